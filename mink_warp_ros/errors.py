@@ -1,0 +1,72 @@
+"""Every error that the package raises on purpose."""
+
+from collections.abc import Iterable
+
+
+def choices(names: Iterable[str]) -> str:
+    """The valid names, as they are listed in a one-line message."""
+    return ", ".join(name for name in names if name) or "(none)"
+
+
+class MinkWarpError(Exception):
+    """Base of all errors below. Its message is one line that names the cause."""
+
+
+class InvalidArgument(MinkWarpError, ValueError):
+    """A shape, option or combination of arguments that cannot work."""
+
+
+class ModelError(MinkWarpError, ValueError):
+    """A model that is missing, malformed or not supported."""
+
+
+class DeviceError(MinkWarpError, ValueError):
+    """A device that this machine does not have."""
+
+
+class UnsupportedFrame(MinkWarpError, ValueError):
+    """A frame type other than body, geom or site."""
+
+
+class InvalidFrame(MinkWarpError, ValueError):
+    """A frame that the model does not have."""
+
+
+class InvalidJoint(MinkWarpError, ValueError):
+    """A joint that the model does not have."""
+
+
+class InvalidKeyframe(MinkWarpError, ValueError):
+    """A keyframe that the model does not have."""
+
+
+class InvalidMocapBody(MinkWarpError, ValueError):
+    """A body that is not a mocap body."""
+
+
+class TaskDefinitionError(MinkWarpError, ValueError):
+    """A cost or another property of a task is wrong."""
+
+
+class TargetNotSet(MinkWarpError):
+    """A task was used before it had a target."""
+
+
+class InvalidTarget(MinkWarpError, ValueError):
+    """A target of the wrong shape."""
+
+
+class InvalidGain(MinkWarpError, ValueError):
+    """A gain outside [0, 1]."""
+
+
+class InvalidDamping(MinkWarpError, ValueError):
+    """A negative damping."""
+
+
+class InvalidConstraint(MinkWarpError, ValueError):
+    """An equality constraint that is unknown, inactive or not supported."""
+
+
+class LimitDefinitionError(MinkWarpError, ValueError):
+    """A limit that cannot be built from its arguments."""
