@@ -1,0 +1,52 @@
+"""Fixtures for every test: devices, robot files, and a private ROS graph."""
+
+import os
+from importlib.metadata import distribution
+from pathlib import Path
+
+import pytest
+
+# Shared memory only: no test, and no process that it starts, opens a network socket.
+os.environ["FASTDDS_BUILTIN_TRANSPORTS"] = "SHM"
+os.environ["RMW_IMPLEMENTATION"] = "rmw_fastrtps_cpp"
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `device` runs on "cpu", and on "cuda" where there is one."""
+    if "device" in metafunc.fixturenames:
+        import warp as wp
+
+        devices = ["cpu", "cuda"] if wp.is_cuda_available() else ["cpu"]
+        metafunc.parametrize("device", devices, indirect=True, scope="session")
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def shared_robots():
+    """The folder of makers' robot files, with urdf/ and mjcf/ in it."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "robots"
+    if not folder.is_dir():
+        pytest.skip("needs makers' robot files in ../shared/robots")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def example_robots():
+    """The robots/ folder of example-robot-data. Its `package://` root is `parents[1]`."""
+    wheel = distribution("example-robot-data")
+    return Path(wheel.locate_file("cmeel.prefix/share/example-robot-data/robots"))
+
+
+def _ros():
+    from ros_support import Ros
+
+    with Ros() as graph:
+        yield graph
+
+
+ros = pytest.fixture(_ros, name="ros")
+ros_module = pytest.fixture(_ros, name="ros_module", scope="module")
