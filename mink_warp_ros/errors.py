@@ -70,3 +70,7 @@ class InvalidConstraint(MinkWarpError, ValueError):
 
 class LimitDefinitionError(MinkWarpError, ValueError):
     """A limit that cannot be built from its arguments."""
+
+
+class ModelWarning(UserWarning):
+    """A model that loaded, but with a part left out or held still."""

@@ -1,19 +1,124 @@
 """`load_model`: a robot file or its text in, a plain `mujoco.MjModel` out."""
 
 import os
+import threading
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
 import mujoco
 
+from mink_warp_ros.errors import ModelError, ModelWarning
+from mink_warp_ros.model import elements, mjcf, urdf
+from mink_warp_ros.model.resources import Resources
+
 BUILT_IN_ARM = Path(__file__).with_name("arm.xml")
+
+_XACRO_LOCK = threading.Lock()  # xacro keeps its state in globals.
+
+PathLike = str | os.PathLike[str]
 
 
 def load_model(
-    source: str | os.PathLike[str] | None = None,
+    source: PathLike | None = None,
     *,
     floating_base: bool = False,
-    package_dirs: Iterable[str | os.PathLike[str]] = (),
+    package_dirs: Iterable[PathLike] = (),
 ) -> mujoco.MjModel:
-    """Reads a robot from MJCF."""
-    return mujoco.MjModel.from_xml_path(str(source or BUILT_IN_ARM))
+    """Reads a robot from URDF, xacro or MJCF.
+
+    Args:
+        source: A path, or the XML itself. None gives the built-in seven-joint arm. xacro evaluates
+            Python, so it runs only on a path whose name has `.xacro` in it, and never on text.
+        floating_base: Give the base a free joint, unless it has one.
+        package_dirs: Folders that are ROS packages or hold them, for `package://` and `$(find)`.
+            The ament index and the folders above the file are searched after these.
+
+    Raises:
+        ModelError: The model is missing or malformed.
+
+    Warns:
+        ModelWarning: Once, if meshes are missing. The model is then without those shapes.
+    """
+    if isinstance(package_dirs, str | os.PathLike):
+        package_dirs = [package_dirs]
+    source = _path_or_text(BUILT_IN_ARM if source is None else source)
+    folder = source.parent if isinstance(source, Path) else None
+    resources = Resources(folder, map(_absolute, package_dirs))
+    label = str(source) if folder else "model text"
+    try:
+        spec = _read(source, resources, floating_base)
+        resources.record(spec)
+        model = spec.compile()
+    except OSError as error:
+        raise ModelError(f"{label}: {error.strerror}") from None
+    except (ValueError, mujoco.FatalError) as error:  # MuJoCo's are several lines long.
+        raise ModelError(f"{label}: {' '.join(str(error).split())}") from None
+    if resources.missing:
+        reference, cause = next(iter(resources.missing.items()))
+        more = len(resources.missing) - 1
+        others = f" and {more} more file{'s' * (more > 1)}" if more else ""
+        message = f"{label}: loaded without {reference} ({cause}){others}"
+        warnings.warn(" ".join(message.split()), ModelWarning, stacklevel=2)
+    return model
+
+
+def _absolute(path: PathLike) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def _path_or_text(source: PathLike) -> Path | str:
+    if not isinstance(source, str | os.PathLike):
+        raise ModelError(f"a model is a path or XML text, not {type(source).__name__}")
+    if isinstance(source, str):
+        text = source.lstrip("\ufeff").strip()
+        if not text:
+            raise ModelError("the model is empty; give a path or XML text")
+        if text.startswith("<") or "\n" in text:
+            return text
+    return _absolute(source)
+
+
+def _read(source: Path | str, resources: Resources, floating_base: bool) -> mujoco.MjSpec:
+    if isinstance(source, Path) and ".xacro" in source.name.lower():
+        source.stat()
+        source = _expand(source, resources)
+    root = elements.parse(source.read_bytes().lstrip() if isinstance(source, Path) else source)
+    _refuse_xacro(root)
+    if root.tag == "robot":
+        return urdf.build(root, resources, floating_base)
+    if root.tag == "mujoco":
+        return mjcf.build(source, resources, floating_base)
+    raise ModelError(f"the root element is <{root.tag}>, not <robot> (URDF) or <mujoco> (MJCF)")
+
+
+def _refuse_xacro(root: Element) -> None:
+    """Without this, the parts that macros stand for would be left out in silence."""
+    found = [f"<{element.tag}>" for element in root.iter() if element.tag.startswith("xacro:")]
+    parts = (e for tag in ("link", "joint") for top in root.findall(tag) for e in top.iter())
+    found += [value for e in parts for value in e.attrib.values() if "${" in value]
+    if found:
+        raise ModelError(
+            f"{found[0]} is unexpanded xacro; run xacro first, or give the path of a .xacro file"
+        )
+
+
+def _expand(file: Path, resources: Resources) -> str:
+    """Runs xacro, with `$(find)` searching where `package://` does."""
+    import xacro
+    from xacro import substitution_args
+
+    def find(name: str) -> str:
+        if not resources.package(name):
+            raise ModelError(f"package '{name}' not found; source its workspace or give its folder")
+        return str(resources.package(name)[0])
+
+    with _XACRO_LOCK:
+        original, substitution_args._eval_find = substitution_args._eval_find, find
+        try:
+            return str(xacro.process_file(str(file)).toxml())
+        except Exception as error:  # Its expressions can raise anything.
+            raise ModelError(f"xacro: {error}") from None
+        finally:
+            substitution_args._eval_find = original

@@ -14,6 +14,7 @@ VELOCITY_PREFIX = "velocity_limit/"
 MISSING_MESHES = "mink_warp_ros/missing_collision_meshes"
 VISUAL_MESHES = "mink_warp_ros/visual_meshes"
 MESH_URIS = "mink_warp_ros/mesh_uris"
+SOFT_LIMITS = "mink_warp_ros/soft_limits"
 
 # MuJoCo's viewer shows groups 0 to 2. Models put shapes that are only for collision above them.
 COLLISION_GROUP = 3
@@ -65,6 +66,11 @@ def velocity_limits(model: mujoco.MjModel) -> dict[str, float]:
         for numeric in fields
         if numeric.name.startswith(VELOCITY_PREFIX)
     }
+
+
+def soft_limits(model: mujoco.MjModel) -> dict[str, tuple[float, float]]:
+    """Joint name to the range of its URDF `<safety_controller>`, where that is the narrower one."""
+    return {name: (lo, hi) for name, (lo, hi) in (_read(model, SOFT_LIMITS) or {}).items()}
 
 
 def missing_collision_meshes(model: mujoco.MjModel) -> dict[str, list[str]]:
@@ -129,8 +135,12 @@ def _geom_visual(
 
 
 def write(spec: mujoco.MjSpec, name: str, value: Any) -> None:
-    """Keeps `value` in the custom text field `name`."""
-    spec.add_text(name=name, data=json.dumps(value))
+    """Keeps `value` in the custom text field `name`, if there is anything to keep.
+
+    A model that was saved as MJCF and is read again keeps what it already has there.
+    """
+    if value and spec.text(name) is None:
+        spec.add_text(name=name, data=json.dumps(value))
 
 
 def _read(model: mujoco.MjModel, name: str) -> Any:

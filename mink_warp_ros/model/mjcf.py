@@ -1,0 +1,108 @@
+"""MJCF to `mujoco.MjSpec`, by MuJoCo itself, less whatever needs a file that is missing."""
+
+import os
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from mink_warp_ros.errors import ModelError, choices
+from mink_warp_ros.model.resources import Resources
+from mink_warp_ros.model.urdf import FLOATING_BASE
+from mink_warp_ros.model.urdf_links import LEAST_INERTIA, LEAST_MASS
+
+_READ_BY_MUJOCO = (".stl", ".obj", ".msh")
+
+
+def build(source: Path | str, resources: Resources, floating_base: bool) -> mujoco.MjSpec:
+    """The model in a file, or in text."""
+    if isinstance(source, Path):
+        spec = mujoco.MjSpec.from_file(str(source))
+    else:
+        spec = mujoco.MjSpec.from_string(source)
+    spec.compiler.balanceinertia = True  # Touches only impossible inertias.
+    _blank_missing_textures(spec, resources)
+    lost = [mesh for mesh in spec.meshes if mesh.file and not _locate(spec, mesh, resources)]
+    if lost:
+        _drop_meshes(spec, lost, resources)
+    if floating_base:
+        _set_free(spec)
+    return spec
+
+
+def _reference(spec: mujoco.MjSpec, folder: str, file: str) -> str:
+    if "://" in file:
+        return file
+    return os.path.join(folder, os.path.basename(file) if spec.strippath else file)
+
+
+def _locate(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh, resources: Resources) -> bool:
+    """Makes a mesh readable, if its file is there."""
+    mesh.name = mesh.name or Path(mesh.file).stem
+    reference = _reference(spec, mesh.compiler.meshdir, mesh.file)
+    suffix = Path(reference).suffix.lower()
+    if "://" in reference or not (suffix in _READ_BY_MUJOCO or mesh.content_type):
+        found = resources.fill(mesh, reference)
+    elif found := bool(file := resources.find(reference)):
+        assert file is not None
+        resources.uris[mesh.name] = resources.uri(file)
+    if suffix == ".msh" or mesh.refpos.any() or mesh.refquat[1:].any():
+        resources.uris.pop(mesh.name, None)  # A viewer could not draw it from the file alone.
+    return found
+
+
+def _drop_meshes(spec: mujoco.MjSpec, meshes: list[mujoco.MjsMesh], resources: Resources) -> None:
+    files = {mesh.name: mesh.file for mesh in meshes}
+    geoms = [geom for geom in spec.geoms if geom.meshname in files]
+    names = {geom.name for geom in geoms if geom.name}
+    pairs = [pair for pair in spec.pairs if names & {pair.geomname1, pair.geomname2}]
+    paired = {name for pair in pairs for name in (pair.geomname1, pair.geomname2)}
+    for geom in geoms:
+        if geom.contype or geom.conaffinity or geom.name in paired:
+            resources.unprotected[geom.parent.name or "(unnamed)"].append(files[geom.meshname])
+    sensors = [
+        sensor
+        for sensor in spec.sensors
+        for kind, name in {(sensor.objtype, sensor.objname), (sensor.reftype, sensor.refname)}
+        if kind == mujoco.mjtObj.mjOBJ_GEOM and name in names
+    ]
+    for element in [*dict.fromkeys(sensors), *pairs, *geoms, *meshes]:
+        spec.delete(element)
+    # A body may have had all its mass from those geoms.
+    spec.compiler.boundmass = max(spec.compiler.boundmass, LEAST_MASS)
+    spec.compiler.boundinertia = max(spec.compiler.boundinertia, LEAST_INERTIA)
+
+
+def _blank_missing_textures(spec: mujoco.MjSpec, resources: Resources) -> None:
+    for texture in spec.textures:
+        files = [file for file in (texture.file, *texture.cubefiles) if file]
+        if not all(resources.find(_reference(spec, texture.compiler.texturedir, f)) for f in files):
+            texture.name = texture.name or Path(files[0]).stem
+            texture.file, texture.content_type, texture.cubefiles = "", "", [""] * 6
+            texture.builtin, texture.width, texture.height = mujoco.mjtBuiltin.mjBUILTIN_FLAT, 1, 1
+
+
+def _set_free(spec: mujoco.MjSpec) -> None:
+    """Gives the robot's base a free joint, unless it has one."""
+    bodies = [body for body in spec.worldbody.bodies if not body.mocap]
+    free = [b for b in bodies if any(j.type == mujoco.mjtJoint.mjJNT_FREE for j in b.joints)]
+    robots = [b for b in bodies if len(b.find_all("joint")) > (b in free)] or bodies
+    if len(robots) == 1 and robots[0] in free:
+        return
+    if len(robots) != 1 or robots[0].joints:
+        raise ModelError(
+            "floating_base needs one robot, whose top body has no joint; "
+            f"add a <freejoint/> to one of: {choices(body.name for body in robots)}"
+        )
+    base = robots[0]
+    before = spec.compile()
+    first = before.body_jntadr[base.id :][before.body_jntnum[base.id :] > 0][:1]
+    qadr = before.jnt_qposadr[first[0]] if len(first) else before.nq
+    vadr = before.jnt_dofadr[first[0]] if len(first) else before.nv
+    pose = np.concatenate([before.body_pos[base.id], before.body_quat[base.id]])
+    base.add_freejoint(name=FLOATING_BASE)
+    for key, qpos, qvel in zip(spec.keys, before.key_qpos, before.key_qvel, strict=True):
+        key.qpos, key.qvel = np.insert(qpos, qadr, pose), np.insert(qvel, vadr, np.zeros(6))
+    if before.body_mass[base.id] < LEAST_MASS:
+        base.mass, base.inertia, base.ipos = LEAST_MASS, [LEAST_INERTIA] * 3, np.zeros(3)
+        base.explicitinertial = True

@@ -1,0 +1,257 @@
+"""URDF to `mujoco.MjSpec`: a body for each link, a joint equality for each mimic.
+
+MuJoCo's own importer drops tip links, velocity limits and mimic joints, and refuses many real
+files over their meshes or inertias.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from xml.etree.ElementTree import Element
+
+import mujoco
+import numpy as np
+
+from mink_warp_ros.errors import ModelError, choices
+from mink_warp_ros.model import metadata
+from mink_warp_ros.model.elements import attribute, child, number, numbers, origin
+from mink_warp_ros.model.resources import Resources
+from mink_warp_ros.model.urdf_links import Links, set_inertia
+
+FLOATING_BASE = "floating_base"
+
+_Joint = mujoco.mjtJoint
+_SCALAR = {
+    "revolute": _Joint.mjJNT_HINGE,
+    "continuous": _Joint.mjJNT_HINGE,
+    "prismatic": _Joint.mjJNT_SLIDE,
+}
+_TYPES = (*_SCALAR, "fixed", "planar", "floating")
+_NO_BOUND = 1e9
+_LOCKED_RANGE = 1e-12  # MuJoCo needs lower < upper.
+
+Pose = tuple[np.ndarray, np.ndarray]
+
+
+def build(robot: Element, resources: Resources, floating_base: bool) -> mujoco.MjSpec:
+    """The model of a `<robot>` element."""
+    return _Builder(robot, resources).build(floating_base)
+
+
+class _Builder:
+    def __init__(self, robot: Element, resources: Resources) -> None:
+        self.spec = mujoco.MjSpec()
+        self.spec.modelname = robot.get("name") or "robot"
+        self.spec.compiler.degree = False
+        self.spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
+        if meshdir := child(child(robot, "mujoco"), "compiler").get("meshdir"):
+            resources.folders.append(resources.folders[0] / meshdir)
+        self.contents = Links(self.spec, robot, resources)
+        self.links, self.joints = _by_name(robot, "link"), _by_name(robot, "joint")
+        self.soft_limits: dict[str, list[float]] = {}
+        self.below: dict[str, list[Element]] = defaultdict(list)
+        self.above: dict[str, Element] = {}
+        for joint in self.joints.values():
+            with _inside(joint):
+                self._connect(joint)
+
+    def build(self, floating_base: bool) -> mujoco.MjSpec:
+        root, world = self._root(), self.spec.worldbody
+        floats = any(joint.get("type") == "floating" for joint in self._first_moving(root))
+        if floating_base and not floats:
+            base = self._floating_base(root)
+        else:
+            base = world if root == "world" else world.add_body(name=root)
+        self._fill(world if root == "world" else base, root)
+
+        # Each entry: a joint, its parent's body, and that body's pose if it is fixed in the world.
+        at_rest: Pose | None = None if base.joints else (np.zeros(3), np.array([1.0, 0, 0, 0]))
+        pending = [(joint, base, at_rest) for joint in reversed(self.below[root])]
+        while pending:
+            joint, parent, at_rest = pending.pop()
+            with _inside(joint):
+                body, at_rest = self._add_body(joint, parent, at_rest)
+            self._fill(body, body.name)
+            pending += [(joint, body, at_rest) for joint in reversed(self.below[body.name])]
+
+        metadata.write(self.spec, metadata.VISUAL_MESHES, self.contents.visual_meshes)
+        metadata.write(self.spec, metadata.SOFT_LIMITS, self.soft_limits)
+        return self.spec
+
+    def _connect(self, joint: Element) -> None:
+        if attribute(joint, "type") not in _TYPES:
+            raise ModelError(f"unknown type '{joint.get('type')}'; valid ones: {choices(_TYPES)}")
+        parent, link = (attribute(child(joint, end), "link") for end in ("parent", "child"))
+        for name in (parent, link):
+            if name not in self.links:
+                raise ModelError(f"there is no link '{name}'; links: {choices(self.links)}")
+        if link == "world":
+            raise ModelError("only the root link may be named 'world'")
+        if link in self.above:
+            other = self.above[link].get("name")
+            raise ModelError(f"link '{link}' is already the child of joint '{other}'")
+        self.above[link] = joint
+        self.below[parent].append(joint)
+
+    def _root(self) -> str:
+        if not self.links:
+            raise ModelError("the robot has no links")
+        roots = [name for name in self.links if name not in self.above]
+        if len(roots) > 1:
+            raise ModelError(f"no joint connects the root links {choices(roots)}")
+        reached = list(roots)
+        for link in reached:
+            reached += map(_child_link, self.below[link])
+        if loop := sorted(self.links.keys() - reached):
+            raise ModelError(f"the joints form a loop, with the links {choices(loop)}")
+        return roots[0]
+
+    def _first_moving(self, root: str) -> Iterator[Element]:
+        """The moving joints that have only fixed ones above them."""
+        joints = list(self.below[root])
+        for joint in joints:
+            if joint.get("type") == "fixed":
+                joints += self.below[_child_link(joint)]
+            else:
+                yield joint
+
+    def _floating_base(self, root: str) -> mujoco.MjsBody:
+        """The link "world" stays where it is, and a new body carries what was attached to it."""
+        body = self.spec.worldbody.add_body(name=FLOATING_BASE if root == "world" else root)
+        body.add_freejoint(name=FLOATING_BASE)
+        set_inertia(body, Element("inertial"))
+        return body
+
+    def _fill(self, body: mujoco.MjsBody, link: str) -> None:
+        with _inside(self.links[link]):
+            self.contents.fill(body, self.links[link])
+
+    def _add_body(
+        self, joint: Element, parent: mujoco.MjsBody, at_rest: Pose | None
+    ) -> tuple[mujoco.MjsBody, Pose | None]:
+        name, kind, pose = joint.attrib["name"], joint.attrib["type"], origin(joint)
+        if kind == "floating" and at_rest:  # MuJoCo has free joints only directly under the world.
+            parent, pose = self.spec.worldbody, _compose(at_rest, pose)
+        body = parent.add_body(name=_child_link(joint), pos=pose[0], quat=pose[1])
+        if kind == "fixed":
+            return body, at_rest and _compose(at_rest, pose)
+        if kind in _SCALAR:
+            self._add_scalar_joint(body, joint)
+        elif kind == "planar":
+            normal = _axis(joint, "0 0 1")
+            x = np.eye(3)[(np.argmax(np.abs(normal)) + 1) % 3]
+            x -= normal * (normal @ x)
+            body.add_joint(name=f"{name}/x", type=_Joint.mjJNT_SLIDE, axis=x)
+            body.add_joint(name=f"{name}/y", type=_Joint.mjJNT_SLIDE, axis=np.cross(normal, x))
+            body.add_joint(name=f"{name}/theta", type=_Joint.mjJNT_HINGE, axis=normal)
+        elif at_rest:
+            body.add_freejoint(name=name)
+        else:
+            for letter, axis in zip("xyz", np.eye(3), strict=True):
+                body.add_joint(name=f"{name}/{letter}", type=_Joint.mjJNT_SLIDE, axis=axis)
+            body.add_joint(name=f"{name}/rotation", type=_Joint.mjJNT_BALL)
+        return body, None
+
+    def _add_scalar_joint(self, body: mujoco.MjsBody, joint: Element) -> None:
+        name, kind, axis = joint.attrib["name"], joint.attrib["type"], _axis(joint, "1 0 0")
+        added = body.add_joint(name=name, type=_SCALAR[kind], axis=axis)
+        speed = number(child(joint, "limit"), "velocity", "0", finite=False)
+        if 0 < speed < np.inf:
+            self.spec.add_numeric(name=metadata.VELOCITY_PREFIX + name, data=[speed], size=1)
+        bounds = None if kind == "continuous" else self._bounds(joint)
+
+        if joint.find("mimic") is not None:
+            leader, multiplier, offset = self._leader(joint)
+            # `ref` makes qpos0 obey the coupling. MuJoCo draws the body as it stands at `ref`.
+            added.ref = offset
+            body.pos, body.quat = _compose((body.pos, body.quat), _motion(kind, axis, offset))
+            if leader is None:
+                bounds = (offset, offset)
+            else:
+                equality = self.spec.add_equality(name=name, name1=name, name2=leader)
+                equality.type, equality.objtype = mujoco.mjtEq.mjEQ_JOINT, mujoco.mjtObj.mjOBJ_JOINT
+                equality.data[:5] = [0, multiplier, 0, 0, 0]
+                if bounds == (0, 0):  # A follower that states no range takes its leader's.
+                    bounds = None
+        if bounds:
+            added.range = [bounds[0], max(bounds[1], bounds[0] + _LOCKED_RANGE)]
+
+    def _bounds(self, joint: Element) -> tuple[float, float] | None:
+        limit, soft = joint.find("limit"), child(joint, "safety_controller")
+        if limit is None:
+            raise ModelError(f"a {joint.get('type')} joint needs a <limit>")
+        lower, upper = (number(limit, end, "0", finite=False) for end in ("lower", "upper"))
+        if lower > upper:
+            raise ModelError(f"the lower limit {lower:g} is above the upper limit {upper:g}")
+        lower, upper = max(lower, -_NO_BOUND), min(upper, _NO_BOUND)
+        inner = [
+            max(lower, number(soft, "soft_lower_limit", "-inf", finite=False)),
+            min(upper, number(soft, "soft_upper_limit", "inf", finite=False)),
+        ]
+        if inner[0] < inner[1] and inner != [lower, upper]:
+            self.soft_limits[joint.attrib["name"]] = inner
+        return None if upper - lower >= 2 * _NO_BOUND else (lower, upper)
+
+    def _leader(self, joint: Element) -> tuple[str | None, float, float]:
+        """Follows a chain of mimics to its end: q = multiplier·q_leader + offset.
+
+        The leader is None if it is a fixed joint.
+        """
+        chain, multiplier, offset = [joint.attrib["name"]], 1.0, 0.0
+        while joint.get("type") != "fixed" and (mimic := joint.find("mimic")) is not None:
+            offset += multiplier * number(mimic, "offset", "0")
+            multiplier *= number(mimic, "multiplier", "1")
+            name = attribute(mimic, "joint")
+            if name in chain:
+                raise ModelError(f"the mimic joints {choices(chain)} form a loop")
+            if name not in self.joints:
+                raise ModelError(
+                    f"there is no joint '{name}' to mimic; joints: {choices(self.joints)}"
+                )
+            chain.append(name)
+            joint = self.joints[name]
+        if joint.get("type") in ("planar", "floating"):
+            raise ModelError(f"the {joint.get('type')} joint '{chain[-1]}' cannot be mimicked")
+        return None if joint.get("type") == "fixed" else chain[-1], multiplier, offset
+
+
+@contextmanager
+def _inside(element: Element) -> Iterator[None]:
+    """Names the link or joint in any error."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{element.tag} '{element.get('name')}': {error}") from None
+
+
+def _by_name(robot: Element, tag: str) -> dict[str, Element]:
+    found: dict[str, Element] = {}
+    for element in robot.findall(tag):
+        name = attribute(element, "name")
+        if found.setdefault(name, element) is not element:
+            raise ModelError(f"two {tag}s are named '{name}'")
+    return found
+
+
+def _child_link(joint: Element) -> str:
+    return attribute(child(joint, "child"), "link")
+
+
+def _axis(joint: Element, default: str) -> np.ndarray:
+    axis = numbers(child(joint, "axis"), "xyz", 3, default)
+    if not axis.any():
+        raise ModelError("its axis is zero")
+    return axis / np.linalg.norm(axis)
+
+
+def _motion(kind: str, axis: np.ndarray, q: float) -> Pose:
+    """What a scalar joint at `q` does to its link."""
+    quat, slides = np.empty(4), kind == "prismatic"
+    mujoco.mju_axisAngle2Quat(quat, axis, 0 if slides else q)
+    return axis * (q if slides else 0), quat
+
+
+def _compose(first: Pose, second: Pose) -> Pose:
+    pos, quat = np.empty(3), np.empty(4)
+    mujoco.mju_mulPose(pos, quat, *first, *second)
+    return pos, quat
