@@ -1,0 +1,33 @@
+"""Poses between ROS messages and the solvers' `(qw, qx, qy, qz, x, y, z)`.
+
+Quaternions are read and written by field name, here and nowhere else.
+"""
+
+import numpy as np
+from geometry_msgs.msg import Point, Pose, Quaternion, Transform, Vector3
+from numpy.typing import ArrayLike
+
+
+def _fields(rotation: Quaternion, position: Point | Vector3) -> tuple[float, ...]:
+    return rotation.w, rotation.x, rotation.y, rotation.z, position.x, position.y, position.z
+
+
+def pose_fields(pose: Pose) -> tuple[float, ...]:
+    """The seven numbers as they were sent: neither checked nor normalised."""
+    return _fields(pose.orientation, pose.position)
+
+
+def pose_from_msg(pose: Pose) -> np.ndarray:
+    """`pose_fields` as an array."""
+    return np.array(pose_fields(pose))
+
+
+def transform_fields(transform: Transform) -> tuple[float, ...]:
+    """The seven numbers of a TF transform."""
+    return _fields(transform.rotation, transform.translation)
+
+
+def pose_to_msg(wxyz_xyz: ArrayLike) -> Pose:
+    """The message for a pose of seven numbers."""
+    qw, qx, qy, qz, x, y, z = np.asarray(wxyz_xyz, dtype=float).tolist()
+    return Pose(position=Point(x=x, y=y, z=z), orientation=Quaternion(w=qw, x=qx, y=qy, z=qz))

@@ -1,0 +1,78 @@
+"""The life of a node process: start, spin, wind down on a signal, exit."""
+
+import gc
+import signal
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import rclpy
+from rclpy.executors import Executor, SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from mink_warp_ros.errors import InvalidArgument, MinkWarpError
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_WIND_DOWN_LIMIT = 4.0  # s of wall time: a simulated clock may stand still.
+
+
+def make_executor() -> Executor:
+    """The quickest executor that this rclpy has."""
+    try:
+        from rclpy.experimental import EventsExecutor
+    except ImportError:  # Early Jazzy.
+        return SingleThreadedExecutor()
+    return EventsExecutor()
+
+
+def run(make_node: Callable[[], Node], args: Sequence[str] | None = None) -> int:
+    """Spins a node until SIGINT or SIGTERM, and returns the process's exit code.
+
+    If the node has a method `wind_down`, spinning goes on after the signal until that returns
+    true. A `MinkWarpError` becomes one line on standard error and exit code 1.
+    """
+    for number in _SIGNALS:  # While starting there is nothing to wind down.
+        signal.signal(number, signal.default_int_handler)
+    try:
+        _init(args)
+        node = make_node()
+        try:
+            _spin(node)
+        finally:
+            node.destroy_node()
+    except KeyboardInterrupt:
+        pass
+    except MinkWarpError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    finally:
+        rclpy.try_shutdown()
+    return 0
+
+
+def _init(args: Sequence[str] | None) -> None:
+    try:
+        # rclpy's own handlers would close the context before a last message could be sent.
+        rclpy.init(args=args, signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InvalidArgument(" ".join(str(error).split())) from None
+
+
+def _spin(node: Any) -> None:
+    received: list[int] = []
+    for number in _SIGNALS:
+        signal.signal(number, lambda number, _: received.append(number))
+    executor = make_executor()
+    executor.add_node(node)
+    gc.collect()
+    gc.freeze()  # A full collection over what start-up built would take many ticks.
+    try:
+        while not received:
+            executor.spin_once(0.1)  # spin() can miss a signal.
+        deadline = time.monotonic() + _WIND_DOWN_LIMIT
+        while hasattr(node, "wind_down") and not node.wind_down() and time.monotonic() < deadline:
+            executor.spin_once(0.01)
+    finally:
+        executor.shutdown()
