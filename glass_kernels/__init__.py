@@ -1,0 +1,1 @@
+"""Robotics operators on NVIDIA Warp."""

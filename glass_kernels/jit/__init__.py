@@ -1,0 +1,135 @@
+"""The kernel builder: a formula over generic scalars becomes SIMD lanes or CUDA threads.
+
+>>> def trace():
+...     x, y = jit.rows("points", 2).load()
+...     jit.rows("angles", 1).store([jit.table("scale")[0] * jit.atan2(y, x)])
+>>> launch = jit.Kernel(trace).bind({"points": p, "angles": a, "scale": s}, count=len(p))
+>>> launch()
+"""
+
+from .compiler import devices, get_device
+from .control import Scratch, any_lane, branch, choose, flatten, loop
+from .cpu import default_lanes, get_num_threads, set_num_threads
+from .derivatives import tangents, watch
+from .elementary import (
+    acos,
+    asin,
+    atan2,
+    cos,
+    exp,
+    expm1,
+    log,
+    log1p,
+    polynomial,
+    sin,
+    sincos,
+    tanh,
+)
+from .graph import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT,
+    Expr,
+    Kind,
+    Scalar,
+    TraceError,
+    cast,
+    is_tracing,
+    is_zero,
+)
+from .kernel import Kernel, Launch
+from .memory import (
+    NO_ROW,
+    Constants,
+    Rows,
+    Table,
+    lane_count,
+    lane_index,
+    lane_minimum,
+    rows,
+    table,
+    take_row,
+    world_row,
+)
+from .primitives import (
+    clip,
+    copysign,
+    epsilon,
+    floor,
+    is_finite,
+    logical_not,
+    maximum,
+    minimum,
+    precision,
+    rint,
+    select,
+    sqrt,
+)
+from .random import random_bits, random_uniform
+
+__all__ = [
+    "BOOL",
+    "Constants",
+    "Expr",
+    "FLOAT32",
+    "FLOAT64",
+    "INT",
+    "Kernel",
+    "Kind",
+    "Launch",
+    "NO_ROW",
+    "Rows",
+    "Scalar",
+    "Scratch",
+    "Table",
+    "TraceError",
+    "acos",
+    "any_lane",
+    "asin",
+    "atan2",
+    "branch",
+    "cast",
+    "choose",
+    "clip",
+    "copysign",
+    "cos",
+    "default_lanes",
+    "devices",
+    "epsilon",
+    "exp",
+    "expm1",
+    "flatten",
+    "floor",
+    "get_device",
+    "get_num_threads",
+    "is_finite",
+    "is_tracing",
+    "is_zero",
+    "lane_count",
+    "lane_index",
+    "lane_minimum",
+    "log",
+    "log1p",
+    "logical_not",
+    "loop",
+    "maximum",
+    "minimum",
+    "polynomial",
+    "precision",
+    "random_bits",
+    "random_uniform",
+    "rint",
+    "rows",
+    "select",
+    "set_num_threads",
+    "sin",
+    "sincos",
+    "sqrt",
+    "table",
+    "take_row",
+    "tangents",
+    "tanh",
+    "watch",
+    "world_row",
+]

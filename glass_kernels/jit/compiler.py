@@ -1,0 +1,112 @@
+"""C source into a loaded Warp kernel, by way of Warp's disk cache."""
+
+import fcntl
+import hashlib
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import warp as wp
+
+_log = logging.getLogger("glass_kernels")
+_lock = threading.RLock()
+
+# The code is vectorised already; looking for more only costs compile time.
+_CPU_FLAGS = "-march=native -fno-slp-vectorize -fno-vectorize"
+_BINARIES = (".o", ".ptx", ".cubin")
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Keep Warp's banner and timing lines off standard output, which is the caller's."""
+    with _lock:
+        level, wp.config.log_level = wp.config.log_level, max(wp.config.log_level, wp.LOG_WARNING)
+        try:
+            yield
+        finally:
+            wp.config.log_level = level
+
+
+@cache
+def _start_warp() -> None:
+    with _quiet():
+        wp.init()
+
+
+def devices() -> list[str]:
+    """The names of this machine's devices."""
+    _start_warp()
+    return [device.alias for device in wp.get_devices()]
+
+
+def get_device(device: Any = None) -> Any:
+    """The Warp device of that name; Warp's default for None. ValueError if there is none."""
+    _start_warp()
+    try:
+        return wp.get_device(device)
+    except (ValueError, RuntimeError):
+        valid = ", ".join(devices())
+        raise ValueError(f"there is no device {device!r} here; valid devices: {valid}") from None
+
+
+@cache
+def define(source: str, words: int, flags: str = "") -> Any:
+    """The Warp kernel that runs `source`, which sees `args` (that many uint64) and `tid`."""
+    block = wp.types.vector(words, wp.uint64)
+
+    def body(args: Any, tid: int) -> None: ...
+
+    body.__annotations__ = {"args": block, "tid": int}
+    native = wp.func_native(source)(body)
+
+    def run(args: Any) -> None:
+        native(args, wp.tid())
+
+    run.__annotations__ = {"args": block}
+    module = wp.get_module("glass_" + hashlib.sha256((flags + source).encode()).hexdigest()[:24])
+    module.options.update(enable_backward=False, cpu_compiler_flags=f"{_CPU_FLAGS} {flags}")
+    return wp.kernel(run, module=module)
+
+
+def _digest(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()
+
+
+def _entries(cache_dir: Path, name: str) -> Iterator[tuple[Path, Path]]:
+    for path in cache_dir.glob(f"wp_{name}_*/*"):
+        if path.suffix in (*_BINARIES, ".meta"):
+            yield path, path.with_name(path.name + ".sha256")
+
+
+@cache
+def load(kernel: Any, device: str, block_dim: int, announce: str | None) -> None:
+    """Compile `kernel` unless a sound copy is on disk, and load it.
+
+    Warp would run a damaged binary, so each file in its cache gets a checksum, and one that
+    fails it is built again. A lock per kernel makes a second process wait for the first.
+    Warp itself keys binaries on the CPU's features, so different CPUs can share a cache.
+    """
+    cache_dir, name = Path(str(wp.config.kernel_cache_dir)), kernel.module.name
+    cache_dir.mkdir(parents=True, exist_ok=True)
+    with _quiet(), open(cache_dir / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for path, checksum in list(_entries(cache_dir, name)):
+            if not checksum.exists() or checksum.read_bytes() != _digest(path):
+                path.unlink()
+        if announce and not any(p.suffix in _BINARIES for p, _ in _entries(cache_dir, name)):
+            _log.warning("Compiling %s for %s; later runs load it from the cache", announce, device)
+        wp.load_module(kernel.module, device=device, block_dim=block_dim)
+        for path, checksum in list(_entries(cache_dir, name)):
+            checksum.write_bytes(_digest(path))
+
+
+def compile_for_cuda(kernel: Any, arch: int, directory: Path, ptx: bool) -> Path:
+    """Compile for the CUDA architecture `arch` without a GPU; returns the PTX or CUBIN file."""
+    _start_warp()
+    with _quiet():
+        wp.compile_aot_module(kernel.module, arch=arch, module_dir=directory, use_ptx=ptx)
+    return next(directory.glob(f"*{kernel.module.name}*.{'ptx' if ptx else 'cubin'}"))

@@ -1,0 +1,211 @@
+"""A graph as C for one world per thread: a CUDA kernel, or the body of a Warp function."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from .graph import BOOL, FLOAT32, FLOAT64, INT, Block, Expr, Graph, Kind, Scalar, kind_of
+from .memory import Constants, Rows, Table
+
+C_TYPES = {BOOL: "bool", INT: "unsigned", FLOAT32: "float", FLOAT64: "double"}
+INFIX = {
+    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "shl": "<<", "shr": ">>"},
+    **{"and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "==", "ne": "!="},
+}
+_LIBM = {"sqrt": "sqrt", "abs": "fabs", "floor": "floor", "rint": "rint", "copysign": "copysign"}
+
+BIT_LAYOUT = {FLOAT32: ("int", 23, 127), FLOAT64: ("long long", 52, 1023)}
+"""Per real kind: the integer of its size, the bits of its mantissa, the bias of its exponent."""
+
+_PRELUDE = """\
+#ifndef GLASS_MATH
+#if defined(__CUDACC__)
+#define GLASS_MATH(name) ::name
+#define GLASS_FLOAT(bits) __int_as_float(bits)
+#define GLASS_DOUBLE(bits) __longlong_as_double(bits)
+#define GLASS_FLOAT_BITS(x) __float_as_int(x)
+#define GLASS_DOUBLE_BITS(x) __double_as_longlong(x)
+#else
+#define GLASS_MATH(name) __builtin_##name
+#define GLASS_FLOAT(bits) __builtin_bit_cast(float, (int)(bits))
+#define GLASS_DOUBLE(bits) __builtin_bit_cast(double, (long long)(bits))
+#define GLASS_FLOAT_BITS(x) __builtin_bit_cast(int, x)
+#define GLASS_DOUBLE_BITS(x) __builtin_bit_cast(long long, x)
+#endif
+#endif"""
+
+
+def literal(x: Scalar, kind: Kind) -> str:
+    """A constant in C."""
+    if kind == BOOL:
+        return "true" if x else "false"
+    if kind == INT:
+        return f"{int(x)}u"
+    if kind == FLOAT32:
+        with np.errstate(over="ignore"):
+            x = float(np.float32(x))
+    if math.isfinite(x):
+        return f"({x!r}{'f' if kind == FLOAT32 else ''})"
+    bits = "0x7fc00000" if math.isnan(x) else "0x7f800000"
+    return f"({'-' if x < 0 else ''}({C_TYPES[kind]})GLASS_FLOAT({bits}))"
+
+
+class ThreadEmitter:
+    """Writes the live nodes of a graph in order, each as one C statement."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.live = graph.live()
+        self.constants: dict[Constants, str] = {}
+
+    def body(self) -> str:
+        """The statements of the graph, with the definitions they need."""
+        lines = list(self.block(self.graph.root))
+        tables = [
+            f"static const {C_TYPES[t.kind]} {name}[] = "
+            f"{{{', '.join(literal(x, t.kind) for x in t.values or [0])}}};"
+            for t, name in self.constants.items()
+        ]
+        return "\n".join([_PRELUDE, *tables, *lines])
+
+    def kernel(self) -> str:
+        """The body of a kernel with the arguments `args` (the argument block) and `tid`."""
+        return f"unsigned row = tid;\nconst unsigned count = args[0];\n{self.body()}\n"
+
+    def block(self, block: Block) -> Iterator[str]:
+        """The lines of one block."""
+        for node in block.nodes:
+            if node.id not in self.live or node.op == "entry":
+                continue
+            if node.op in ("for", "if"):
+                v, head = f"v{node.id}", self.scalar(node.args[0])
+                if node.op == "if":
+                    yield f"if ({head}) {{"
+                else:
+                    yield "#pragma unroll 1"
+                    yield f"for (unsigned {v} = 0; {v} < {head}; ++{v}) {{"
+                yield from self.block(node.data)
+                yield "}"
+            elif node.kind is None:
+                yield self.statement(node)
+            else:
+                yield self.definition(node)
+
+    def scalar(self, x: Scalar, kind: Kind | None = None) -> str:
+        """The name of a node, or a constant of the given kind."""
+        if not isinstance(x, Expr):
+            return literal(x, kind_of(x) if kind is None else kind)
+        return f"v{x.args[0].id}[{x.data}]" if x.op == "entry" else f"v{x.id}"
+
+    def operand_kinds(self, node: Expr) -> list[Kind]:
+        """The kind of each argument, which a constant does not know by itself."""
+        reals = [a.kind for a in node.args if isinstance(a, Expr) and a.kind is not None]
+        if node.op in ("store", "scatter"):
+            reals = [node.data.kind]
+        elif node.op == "keep":
+            reals = [node.args[0].data[0]]
+        elif node.kind is not None and node.op != "cast":
+            reals.append(node.kind)
+        real = max((k for k in reals if k >= FLOAT32), default=self.graph.precision)
+        return [real if isinstance(a, float) else _own_kind(a) for a in node.args]
+
+    def operands(self, node: Expr) -> list[str]:
+        """The arguments of a node, as scalars."""
+        return [self.scalar(a, k) for a, k in zip(node.args, self.operand_kinds(node), strict=True)]
+
+    def table(self, table: Table | Constants) -> str:
+        """A pointer to the entries of a table."""
+        if isinstance(table, Table):
+            return f"((const {C_TYPES[table.kind]}*)args[{table.slot}])"
+        return self.constants.setdefault(table, f"table{len(self.constants)}")
+
+    def definition(self, node: Expr) -> str:
+        """The line that computes a value."""
+        return f"{C_TYPES[node.kind]} v{node.id} = {self.expression(node)};"
+
+    def expression(self, node: Expr) -> str:
+        """The value of a node, from scalars."""
+        a, ctype = self.operands(node), C_TYPES[node.kind]
+        if node.op in INFIX:
+            return f"{a[0]} {INFIX[node.op]} {a[1]}"
+        if node.op in _LIBM and node.kind >= FLOAT32:
+            suffix = "f" if node.kind == FLOAT32 else ""
+            return f"GLASS_MATH({_LIBM[node.op]}{suffix})({', '.join(a)})"
+        match node.op:
+            case "copy" | "variable" | "any" | "least" | "abs":
+                return a[0]
+            case "neg":
+                return f"-{a[0]}"
+            case "not":
+                return f"!{a[0]}"
+            case "select":
+                return f"{a[0]} ? {a[1]} : {a[2]}"
+            case "cast":
+                return f"({ctype}){'(int)' if node.kind == INT else ''}{a[0]}"
+            case "pow2":
+                whole, mantissa, bias = BIT_LAYOUT[node.kind]
+                return f"GLASS_{ctype.upper()}((({whole}){a[0]} + {bias}) << {mantissa})"
+            case "exponent":
+                _, mantissa, bias = BIT_LAYOUT[node.kind]
+                return f"({ctype})((GLASS_{ctype.upper()}_BITS({a[0]}) >> {mantissa}) - {bias})"
+            case "lookup":
+                return f"{self.table(node.data)}[{a[0]}]"
+            case "recall":
+                return f"{a[0]}[{a[1]}]"
+            case "row":
+                return "row"
+            case "take":  # a thread owns one row; the GPU's scheduler does the refilling
+                return f"{a[0]} ? row : ~0u; if ({a[0]}) row = ~0u"
+            case "lane":
+                return "0u"
+            case "lanes":
+                return "1u"
+        return str(node.data).format(*a)
+
+    def statement(self, node: Expr) -> str:
+        """The line of a node that has no value."""
+        a, v = self.operands(node), f"v{node.id}"
+        match node.op:
+            case "assign":
+                return f"{a[0]} = {a[1]};"
+            case "continue_if":
+                return f"if (!{a[0]}) break;"
+            case "scratch":
+                return f"{C_TYPES[node.data[0]]} {v}[{max(node.data[1], 1)}];"
+            case "keep":
+                return f"{a[0]}[{a[1]}] = {a[2]};"
+            case "load":
+                row = (
+                    f"({a[0]} < {self.size(node.data)} ? {a[0]} : {self.size(node.data)} - 1)"
+                    if a
+                    else "row"
+                )
+                entries = ", ".join(f"{v}_[{c}]" for c in range(node.data.width))
+                ctype = C_TYPES[node.data.kind]
+                return (
+                    f"const {ctype}* {v}_ = {self.address(node.data, row)}; "
+                    f"const {ctype} {v}[] = {{{entries}}};"
+                )
+            case "store":
+                return self._write(node.data, "row", a)
+            case "scatter":
+                inside = f"{a[1]} && {a[0]} < {self.size(node.data)}"
+                return f"if ({inside}) {self._write(node.data, a[0], a[2:])}"
+        return str(node.data).format(*a)
+
+    def size(self, rows: Rows) -> str:
+        """The number of rows of an array."""
+        return f"(unsigned)args[{rows.slot + 2}]"
+
+    def address(self, rows: Rows, row: str) -> str:
+        """A pointer to one row of an array."""
+        return f"({C_TYPES[rows.kind]}*)(args[{rows.slot}] + args[{rows.slot + 1}] * {row})"
+
+    def _write(self, rows: Rows, row: str, values: list[str]) -> str:
+        writes = " ".join(f"p[{c}] = {x};" for c, x in enumerate(values))
+        return f"{{ {C_TYPES[rows.kind]}* p = {self.address(rows, row)}; {writes} }}"
+
+
+def _own_kind(x: Scalar) -> Kind:
+    return x.kind if isinstance(x, Expr) else kind_of(x)

@@ -1,0 +1,188 @@
+"""A traced function as a kernel over a batch, and that kernel bound to its arrays."""
+
+import ctypes
+import time
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from . import compiler, cpu
+from .emit import ThreadEmitter
+from .emit_lanes import LaneEmitter
+from .graph import BOOL, FLOAT32, FLOAT64, INT, Graph, Kind
+from .memory import ARRAY_WORDS, HEADER_WORDS, Rows
+
+_DTYPES = {BOOL: ("bool",), INT: ("int32", "uint32"), FLOAT32: ("float32",), FLOAT64: ("float64",)}
+_CUDA_BLOCK = 64  # small blocks spread a modest batch over many multiprocessors
+_WORTH_A_THREAD = 100e-6  # seconds of work that repay waking one more thread
+_CHUNK = 64  # a thread claims rows in multiples of this, which every width divides
+_MAX_ROWS = 2**31 - 1
+
+
+class Kernel:
+    """What `trace` does for one world, to be run for a batch of them on any device.
+
+    `trace` takes no arguments: it declares its arrays with `rows` and `table`. `lanes` is the
+    number of float32 lanes on the CPU (float64 gets half); by default this CPU's. `name`, if
+    given, is logged when the kernel has to be compiled.
+    """
+
+    def __init__(
+        self,
+        trace: Callable[[], object],
+        precision: Kind = FLOAT32,
+        *,
+        lanes: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.name = name
+        self.lanes = lanes or cpu.default_lanes()
+        self.graph = Graph(precision)
+        with self.graph.tracing():
+            trace()
+        self.words = HEADER_WORDS + ARRAY_WORDS * len(self.graph.arrays)
+        self._defined: dict[bool, Any] = {}
+
+    @property
+    def size(self) -> int:
+        """The number of nodes that reach the compiler."""
+        return len(self.graph.live())
+
+    def source(self, cuda: bool = False) -> str:
+        """The generated C."""
+        if cuda:
+            return ThreadEmitter(self.graph).kernel()
+        width = self.lanes if self.graph.precision == FLOAT32 else self.lanes // 2
+        return LaneEmitter(self.graph, width).kernel()
+
+    def _warp_kernel(self, cuda: bool) -> Any:
+        if cuda not in self._defined:
+            self._defined[cuda] = compiler.define(self.source(cuda), self.words)
+        return self._defined[cuda]
+
+    def compile_for_cuda(self, directory: Path, arch: int = 90, ptx: bool = False) -> Path:
+        """Compile for ``sm_<arch>`` into `directory`; needs no GPU. Returns the binary's path."""
+        return compiler.compile_for_cuda(self._warp_kernel(True), arch, directory, ptx)
+
+    def bind(self, arrays: Mapping[Any, Any], count: int, device: Any = "cpu") -> "Launch":
+        """Compile if need be, and prepare launches over `count` rows of `arrays`.
+
+        `arrays` maps each declared key to a Warp array, or on the CPU to a NumPy array too.
+        """
+        return Launch(self, arrays, count, compiler.get_device(device))
+
+
+class Launch:
+    """Call it to run the kernel. It keeps its arrays alive, and is for one thread at a time."""
+
+    def __init__(self, kernel: Kernel, arrays: Mapping[Any, Any], count: int, device: Any) -> None:
+        self.kernel, self.device = kernel, device
+        self.arrays: dict[Hashable, Any] = {}
+        self._cuda: bool = device.is_cuda
+        self._words = (ctypes.c_uint64 * kernel.words)()
+        self._cursor = ctypes.c_uint32()
+        self._seconds_per_row = 1.0
+        self._graph: Any = None
+
+        compiled = kernel._warp_kernel(self._cuda)
+        block_dim = _CUDA_BLOCK if self._cuda else 1
+        compiler.load(compiled, device.alias, block_dim, kernel.name)
+        self._block = compiled.adj.args[0].type
+        self._record: Any = wp.launch(
+            compiled, 1, [self._block()], device=device, block_dim=block_dim, record_cmd=True
+        )
+        self._run: Callable[[], None] = self._record.launch
+        if not self._cuda:
+            # Warp's own entry point, without the 4 us that it spends packing the arguments.
+            bounds = ctypes.byref(self._record.params[0])
+            self._run = partial(self._record.hooks.forward, bounds, ctypes.byref(self._words))
+        self.rebind({key: arrays[key] for key in kernel.graph.arrays}, count)
+
+    def rebind(self, arrays: Mapping[Any, Any], count: int | None = None) -> None:
+        """Replace some arrays, and the number of rows. Nothing is compiled."""
+        count = self.count if count is None else count
+        if not 0 <= count <= _MAX_ROWS:
+            raise ValueError(f"a launch takes 0 to {_MAX_ROWS} rows, not {count}")
+        declared = self.kernel.graph.arrays
+        layouts = {key: self._layout(key, a) for key, a in arrays.items() if key in declared}
+        for key, argument in declared.items():
+            if isinstance(argument, Rows) and argument.by_world:
+                size = layouts[key][2] if key in layouts else self._words[argument.slot + 2]
+                if size < count and (size != 1 or argument.written):
+                    raise ValueError(f"{key!r} has {size} rows; the batch has {count}")
+        for key, layout in layouts.items():
+            self._words[declared[key].slot : declared[key].slot + ARRAY_WORDS] = layout
+            self.arrays[key] = arrays[key]
+        self.count: int = count
+        self._words[0] = count
+        if self._cuda:
+            self._graph = None
+            self._record.set_param_at_index(0, self._block(*self._words))
+            self._record.set_dim(count)
+
+    def _layout(self, key: Hashable, array: Any) -> tuple[int, int, int]:
+        """Address, bytes between rows and number of rows, once the array is seen to fit."""
+        argument = self.kernel.graph.arrays[key]
+        if isinstance(array, np.ndarray):
+            on_device, address, dtype = not self._cuda, array.ctypes.data, array.dtype.name
+        else:
+            on_device, address = array.device == self.device, array.ptr or 0
+            dtype = array.dtype.__name__
+        if not on_device or dtype not in _DTYPES[argument.kind]:
+            raise ValueError(f"{key!r} must be {_DTYPES[argument.kind][0]} on {self.device}")
+        shape, strides = tuple(array.shape), array.strides
+        is_rows = isinstance(argument, Rows)
+        packed = np.dtype(dtype).itemsize
+        for extent, stride in reversed(list(zip(shape, strides, strict=True))[is_rows:]):
+            if extent > 1 and stride != packed and 0 not in shape:
+                raise ValueError(f"the entries of {key!r} must be contiguous")
+            packed *= extent
+        entries = packed // np.dtype(dtype).itemsize
+        if not is_rows:
+            if entries < argument.size:
+                raise ValueError(f"{key!r} needs {argument.size} entries, not {entries}")
+            return address, 0, 1
+        if entries != argument.width:
+            raise ValueError(f"{key!r} must have rows of {argument.width}, not shape {shape}")
+        return address, strides[0] % 2**64 if shape[0] > 1 else 0, shape[0]
+
+    def __call__(self) -> None:
+        """Run once. On the CPU this returns when the work is done; on CUDA, when it is queued."""
+        count = self.count
+        if count <= _CHUNK or self._cuda or cpu._threads == 1:
+            if count:
+                self._run()
+            return
+        work = count * self._seconds_per_row
+        threads = min(cpu._threads, int(work / _WORTH_A_THREAD), -(-count // _CHUNK)) or 1
+        start = time.perf_counter()
+        if threads == 1:
+            self._run()
+        else:
+            self._cursor.value = 0
+            self._words[1] = ctypes.addressof(self._cursor)
+            self._words[2] = _CHUNK * max(1, count // (_CHUNK * 32 * threads))
+            try:
+                cpu.run_together(self._run, threads)
+            finally:
+                self._words[1] = 0
+        self._seconds_per_row = (time.perf_counter() - start) * threads / count
+
+    def replay(self) -> None:
+        """Run once, on CUDA from a captured graph, which reads the arrays' values of the moment."""
+        if not self._cuda or not self.count or self.device.is_capturing:
+            self()
+            return
+        if self._graph is None:
+            with wp.ScopedCapture(self.device, force_module_load=False) as capture:
+                self._run()
+            self._graph = capture.graph
+        wp.capture_launch(self._graph)
+
+    def drop_graph(self) -> None:
+        """Forget the captured graph."""
+        self._graph = None
