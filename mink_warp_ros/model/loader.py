@@ -3,13 +3,15 @@
 import os
 import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
 
-from mink_warp_ros.errors import ModelError, ModelWarning
+from mink_warp_ros.errors import ModelError, ModelWarning, choices
 from mink_warp_ros.model import elements, mjcf, urdf
 from mink_warp_ros.model.resources import Resources
 
@@ -41,9 +43,25 @@ def load_model(
     Warns:
         ModelWarning: Once, if meshes are missing. The model is then without those shapes.
     """
+    source = BUILT_IN_ARM if source is None else _path_or_text(source)
+    return load(source, floating_base=floating_base, package_dirs=package_dirs)
+
+
+def load(
+    source: Path | str,
+    *,
+    floating_base: bool = False,
+    package_dirs: Iterable[PathLike] = (),
+    sites: Mapping[str, tuple[str, ArrayLike]] | None = None,
+) -> mujoco.MjModel:
+    """`load_model` for text that came in a message: a `str` is never taken for a path.
+
+    Args:
+        sites: Frames to add: name to (a site or body, the pose `wxyz_xyz` in it).
+    """
     if isinstance(package_dirs, str | os.PathLike):
         package_dirs = [package_dirs]
-    source = _path_or_text(BUILT_IN_ARM if source is None else source)
+    source = _absolute(source) if isinstance(source, Path) else source.lstrip("\ufeff").strip()
     folder = source.parent if isinstance(source, Path) else None
     resources = Resources(folder, map(_absolute, package_dirs))
     label = str(source) if folder else "model text"
@@ -51,6 +69,10 @@ def load_model(
         spec = _read(source, resources, floating_base)
         resources.record(spec)
         model = spec.compile()
+        if sites:
+            for name, (parent, pose) in sites.items():
+                _add_site(spec, model, name, parent, np.array(pose, dtype=float))
+            model = spec.compile()
     except OSError as error:
         raise ModelError(f"{label}: {error.strerror}") from None
     except (ValueError, mujoco.FatalError) as error:  # MuJoCo's are several lines long.
@@ -60,7 +82,7 @@ def load_model(
         more = len(resources.missing) - 1
         others = f" and {more} more file{'s' * (more > 1)}" if more else ""
         message = f"{label}: loaded without {reference} ({cause}){others}"
-        warnings.warn(" ".join(message.split()), ModelWarning, stacklevel=2)
+        warnings.warn(" ".join(message.split()), ModelWarning, stacklevel=3)
     return model
 
 
@@ -77,7 +99,22 @@ def _path_or_text(source: PathLike) -> Path | str:
             raise ModelError("the model is empty; give a path or XML text")
         if text.startswith("<") or "\n" in text:
             return text
-    return _absolute(source)
+    return Path(source)
+
+
+def _add_site(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, name: str, parent: str, pose: np.ndarray
+) -> None:
+    if pose.shape != (7,) or not np.isfinite(pose).all() or not pose[:4].any():
+        raise ModelError(f"'{name}' needs a finite pose of 7 values, with a non-zero quaternion")
+    offset = pose[4:], pose[:4] / np.linalg.norm(pose[:4])
+    if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_SITE, parent) >= 0:
+        site = model.site(parent)
+        body, offset = spec.site(parent).parent, urdf.compose((site.pos, site.quat), offset)
+    elif (body := spec.body(parent)) is None:
+        names = choices(frame.name for frame in [*spec.sites, *spec.bodies])
+        raise ModelError(f"there is no site or body '{parent}'; valid ones: {names}")
+    body.add_site(name=name, pos=offset[0], quat=offset[1])
 
 
 def _read(source: Path | str, resources: Resources, floating_base: bool) -> mujoco.MjSpec:

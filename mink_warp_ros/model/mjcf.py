@@ -16,8 +16,11 @@ _READ_BY_MUJOCO = (".stl", ".obj", ".msh")
 
 def build(source: Path | str, resources: Resources, floating_base: bool) -> mujoco.MjSpec:
     """The model in a file, or in text."""
-    if isinstance(source, Path):
+    if isinstance(source, Path) and source.suffix == ".xml":
         spec = mujoco.MjSpec.from_file(str(source))
+    elif isinstance(source, Path):  # MuJoCo tells the format by the suffix.
+        alias = f"{source}.xml"
+        spec = mujoco.MjSpec.from_file(alias, include={alias: source.read_bytes()})
     else:
         spec = mujoco.MjSpec.from_string(source)
     spec.compiler.balanceinertia = True  # Touches only impossible inertias.
@@ -43,9 +46,11 @@ def _locate(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh, resources: Resources) -> 
     suffix = Path(reference).suffix.lower()
     if "://" in reference or not (suffix in _READ_BY_MUJOCO or mesh.content_type):
         found = resources.fill(mesh, reference)
-    elif found := bool(file := resources.find(reference)):
-        assert file is not None
-        resources.uris[mesh.name] = resources.uri(file)
+    else:
+        file = resources.find(reference)
+        found = file is not None
+        if file:
+            resources.uris[mesh.name] = resources.uri(file)
     if suffix == ".msh" or mesh.refpos.any() or mesh.refquat[1:].any():
         resources.uris.pop(mesh.name, None)  # A viewer could not draw it from the file alone.
     return found

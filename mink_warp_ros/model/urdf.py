@@ -131,10 +131,10 @@ class _Builder:
     ) -> tuple[mujoco.MjsBody, Pose | None]:
         name, kind, pose = joint.attrib["name"], joint.attrib["type"], origin(joint)
         if kind == "floating" and at_rest:  # MuJoCo has free joints only directly under the world.
-            parent, pose = self.spec.worldbody, _compose(at_rest, pose)
+            parent, pose = self.spec.worldbody, compose(at_rest, pose)
         body = parent.add_body(name=_child_link(joint), pos=pose[0], quat=pose[1])
         if kind == "fixed":
-            return body, at_rest and _compose(at_rest, pose)
+            return body, at_rest and compose(at_rest, pose)
         if kind in _SCALAR:
             self._add_scalar_joint(body, joint)
         elif kind == "planar":
@@ -164,7 +164,7 @@ class _Builder:
             leader, multiplier, offset = self._leader(joint)
             # `ref` makes qpos0 obey the coupling. MuJoCo draws the body as it stands at `ref`.
             added.ref = offset
-            body.pos, body.quat = _compose((body.pos, body.quat), _motion(kind, axis, offset))
+            body.pos, body.quat = compose((body.pos, body.quat), _motion(kind, axis, offset))
             if leader is None:
                 bounds = (offset, offset)
             else:
@@ -251,7 +251,8 @@ def _motion(kind: str, axis: np.ndarray, q: float) -> Pose:
     return axis * (q if slides else 0), quat
 
 
-def _compose(first: Pose, second: Pose) -> Pose:
+def compose(first: Pose, second: Pose) -> Pose:
+    """The pose `second`, given in the frame `first`."""
     pos, quat = np.empty(3), np.empty(4)
     mujoco.mju_mulPose(pos, quat, *first, *second)
     return pos, quat
