@@ -1,0 +1,1 @@
+"""Targets, measured state, time-outs, limits on the output and status. Knows nothing of ROS."""

@@ -1,0 +1,46 @@
+"""What can be changed while the controller runs. docs/ros.md describes each value."""
+
+from dataclasses import dataclass
+
+DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint that states no limit
+DEFAULT_ACCELERATION = 5.0  # rad/s² or m/s², likewise
+
+Triple = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Weights of one frame's error, along and about its own axes. A zero frees that axis."""
+
+    position: Triple = (1.0, 1.0, 1.0)
+    orientation: Triple = (0.4, 0.4, 0.4)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """In radians, metres and seconds. A time-out of 0 never expires.
+
+    Attributes:
+        costs: One per frame, or one for all.
+        max_velocity: A cap on every joint. With None, stated limits stand and other joints get
+            the default. `max_acceleration` works alike.
+        posture: One value per joint. Empty stands for where the robot first was.
+    """
+
+    solver: str = "constrained"
+    costs: tuple[Costs, ...] = (Costs(),)
+    gain: float = 1.0
+    posture_cost: float = 0.0
+    posture: tuple[float, ...] = ()
+    com_cost: Triple = (0.0, 0.0, 0.0)
+    speed_scale: float = 1.0
+    max_velocity: float | None = None
+    max_acceleration: float | None = None
+    max_base_linear_velocity: float = 0.25
+    max_base_angular_velocity: float = 0.5
+    position_tolerance: float = 1e-3
+    orientation_tolerance: float = 1e-2
+    pose_timeout: float = 0.0
+    twist_timeout: float = 0.2
+    joint_state_timeout: float = 0.5
+    max_tracking_error: float = 0.1
