@@ -1,0 +1,57 @@
+"""The compile-time options, and the annotations that give an operator's arguments their shapes.
+
+Arguments are positional and options are keyword-only. The wrappers read both from an operator's
+signature, so they know nothing about any one operator.
+"""
+
+import enum
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from .jit import Kind
+
+
+class _Option(enum.StrEnum):
+    @classmethod
+    def _missing_(cls, value: object) -> Self:
+        if isinstance(value, str) and value.upper() in cls.__members__:
+            return cls[value.upper()]
+        raise ValueError(f"{value!r} is no {cls.__name__}; valid: {', '.join(cls.__members__)}")
+
+
+class QuatLayout(_Option):
+    """Storage order of every quaternion of a call. It changes no mathematics."""
+
+    XYZW = "xyzw"
+    WXYZ = "wxyz"
+    xyzw = XYZW
+    wxyz = WXYZ
+
+
+class ErrorFrame(_Option):
+    """The frame that a rotation error is expressed in."""
+
+    LOCAL = "local"
+    WORLD = "world"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The extents of an argument, and its kind if it is not real.
+
+    An extent is a number, the name of an option, or a letter: a length that the caller chooses.
+    """
+
+    extents: tuple[int | str, ...]
+    kind: Kind | None = None
+
+
+Real = Annotated[Any, Shape(())]
+Vec3 = Annotated[Any, Shape((3,))]
+Vec4 = Annotated[Any, Shape((4,))]
+Vec6 = Annotated[Any, Shape((6,))]
+Vec10 = Annotated[Any, Shape((10,))]
+Mat3 = Annotated[Any, Shape((3, 3))]
+Quat = Annotated[Any, Shape((4,))]
+Pose = Annotated[Any, Shape((7,))]
+Rotation = Annotated[Any, Shape(("lda", "lda"))]
