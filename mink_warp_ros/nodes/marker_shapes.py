@@ -1,0 +1,122 @@
+"""Shapes as rviz markers. Poses are `(qw, qx, qy, qz, x, y, z)`."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import mujoco
+import numpy as np
+from geometry_msgs.msg import Vector3
+from numpy.typing import ArrayLike
+from std_msgs.msg import ColorRGBA
+from visualization_msgs.msg import Marker
+
+from mink_warp_ros.model.metadata import GREY, Visual, visuals
+from mink_warp_ros.nodes.convert import pose_to_msg
+
+IDENTITY = np.array([1.0, 0, 0, 0, 0, 0, 0])
+
+_TYPES = {
+    "box": Marker.CUBE,
+    "sphere": Marker.SPHERE,
+    "cylinder": Marker.CYLINDER,
+    "mesh": Marker.MESH_RESOURCE,
+}
+_COLOURED_FORMATS = (".dae", ".glb", ".gltf")
+_STICK = 0.03  # m, the thickness of a link that has no shape
+
+
+@dataclass(frozen=True)
+class Part:
+    """A marker that is fixed to a body, at `pose` in the body's frame."""
+
+    body: int
+    pose: np.ndarray
+    marker: Marker
+
+
+def compose(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The pose `second`, given in the frame `first`, in the frame that `first` is given in."""
+    pose = np.empty(7)
+    mujoco.mju_mulPose(pose[4:], pose[:4], first[4:], first[:4], second[4:], second[:4])
+    return pose
+
+
+def colour(rgba: ArrayLike) -> ColorRGBA:
+    r, g, b, a = np.asarray(rgba, dtype=float).tolist()
+    return ColorRGBA(r=r, g=g, b=b, a=a)
+
+
+def marker(kind: int, scale: ArrayLike, rgba: ArrayLike) -> Marker:
+    x, y, z = np.broadcast_to(np.asarray(scale, dtype=float), 3).tolist()
+    return Marker(type=kind, scale=Vector3(x=x, y=y, z=z), color=colour(rgba))
+
+
+def placed(shape: Marker, pose: np.ndarray) -> Marker:
+    """The same shape at `pose`. The copy is shallow: a new message costs far more."""
+    moved = copy.copy(shape)
+    moved.pose = pose_to_msg(pose)
+    return moved
+
+
+def between(
+    body: int, shape: str, start: np.ndarray, end: np.ndarray, radius: float, rgba: ArrayLike
+) -> Visual:
+    """A cylinder or capsule whose axis runs from `start` to `end`."""
+    pose = np.concatenate([IDENTITY[:4], (start + end) / 2])
+    mujoco.mju_quatZ2Vec(pose[:4], np.asarray(end - start, dtype=float))
+    size = np.array([2 * radius, 2 * radius, np.linalg.norm(end - start)])
+    return Visual(body, pose, shape, size, np.asarray(rgba))
+
+
+def parts(shapes: Iterable[Visual]) -> list[Part]:
+    """The markers that draw these shapes."""
+    result = []
+    for shape in (piece for whole in shapes for piece in _without_capsules(whole)):
+        if shape.rgba[3] > 0 and shape.size.all():
+            drawn = marker(_TYPES[shape.shape], shape.size, shape.rgba)
+            drawn.mesh_resource = shape.uri
+            drawn.mesh_use_embedded_materials = shape.uri.lower().endswith(_COLOURED_FORMATS)
+            result.append(Part(shape.body, shape.pose, drawn))
+    return result
+
+
+def _without_capsules(shape: Visual) -> Iterator[Visual]:
+    """rviz has no capsule: it is a cylinder and two spheres."""
+    if shape.shape != "capsule":
+        yield shape
+        return
+    diameter, _, length = shape.size
+    yield replace(shape, shape="cylinder")
+    for z in sorted({-length / 2, length / 2}):
+        cap = compose(shape.pose, np.array([1.0, 0, 0, 0, 0, 0, z]))
+        yield replace(shape, shape="sphere", pose=cap, size=np.full(3, diameter))
+
+
+def robot_shapes(model: mujoco.MjModel, folder: Path) -> list[Visual]:
+    """The model's shapes, with sticks for the links that have none.
+
+    A mesh that has no file gets one in `folder`, since rviz rebuilds a triangle list on every
+    message but loads a file once.
+    """
+    shapes = [_on_file(shape, folder / f"{i}.stl") for i, shape in enumerate(visuals(model))]
+    drawn = {0} | {shape.body for shape in shapes}
+    for body in range(1, model.nbody):
+        parent = int(model.body_parentid[body])
+        if parent not in drawn:
+            origin, end = np.zeros(3), model.body_pos[body]
+            shapes.append(between(parent, "cylinder", origin, end, _STICK / 2, GREY))
+        if body not in drawn and model.body_jntnum[body]:
+            size, dark = np.full(3, 1.6 * _STICK), np.array([0.3, 0.3, 0.35, 1.0])
+            shapes.append(Visual(body, IDENTITY, "sphere", size, dark))
+    return shapes
+
+
+def _on_file(shape: Visual, path: Path) -> Visual:
+    if shape.triangles is None:
+        return shape
+    import trimesh  # Slow to import, and few models come here.
+
+    trimesh.Trimesh(**trimesh.triangles.to_kwargs(shape.triangles)).export(path)
+    return replace(shape, uri=path.as_uri(), triangles=None)

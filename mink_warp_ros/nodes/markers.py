@@ -1,0 +1,151 @@
+"""`~/markers`: each robot, its targets, the trails of its tips, and what it must not hit."""
+
+import itertools
+import math
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+from geometry_msgs.msg import Point
+from rclpy.node import Node
+from std_msgs.msg import Header
+from visualization_msgs.msg import Marker, MarkerArray
+
+from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.nodes import marker_shapes as shapes
+from mink_warp_ros.nodes.convert import pose_to_msg
+
+RATE = 20.0  # Hz
+TRAIL_POINTS = 150
+TRAIL_SPACING = 0.005  # m
+
+# A message takes in no further robot once it has this many markers. A large fleet is thus drawn in
+# turns, and never holds up a tick for long.
+MESSAGE_MARKERS = 80
+
+_GREY, _ORANGE, _RED = (0.6, 0.6, 0.6, 0.8), (1.0, 0.55, 0.0, 0.8), (0.9, 0.1, 0.1, 0.8)
+STATUS_COLOURS = {
+    IKStatus.WAITING: _GREY,
+    IKStatus.TRACKING: (0.15, 0.5, 1.0, 0.8),
+    IKStatus.REACHED: (0.1, 0.8, 0.2, 0.8),
+    IKStatus.UNREACHABLE: _RED,
+    IKStatus.AT_LIMIT: _ORANGE,
+    IKStatus.NEAR_SINGULARITY: _ORANGE,
+    IKStatus.BLOCKED: _RED,
+    IKStatus.STALE: _GREY,
+    IKStatus.PAUSED: _GREY,
+    IKStatus.REJECTED: (0.8, 0.2, 0.8, 0.8),
+}
+
+
+class Snapshot(NamedTuple):
+    """R robots with F frames each. Poses are `wxyz_xyz` in the model's coordinates.
+
+    Attributes:
+        q: (R, nq).
+        tips: (R, F, 7), where the frames are.
+        targets: (R, F, 7), NaN where there is none.
+        codes: (R,), `IKStatus` codes.
+    """
+
+    q: np.ndarray
+    tips: np.ndarray
+    targets: np.ndarray
+    codes: np.ndarray
+
+
+class MarkerView:
+    """Publishes `~/markers`. `snapshot` is called only while somebody subscribes.
+
+    Every marker is in `world_frame`, so that rviz needs no TF.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        model: mujoco.MjModel,
+        robots: Sequence[str],
+        base_poses: np.ndarray,
+        world_frame: str,
+        snapshot: Callable[[], Snapshot],
+        scene: Any = None,
+    ) -> None:
+        self.show_collision_shapes = False
+        self._model, self._data = model, mujoco.MjData(model)
+        self._robots, self._bases = list(robots), np.asarray(base_poses, dtype=float)
+        self._header, self._snapshot, self._scene = Header(frame_id=world_frame), snapshot, scene
+        self._meshes = tempfile.TemporaryDirectory(prefix="mink_warp_ros-")
+        self._parts = shapes.parts(shapes.robot_shapes(model, Path(self._meshes.name)))
+        self._turns = itertools.cycle(range(len(self._robots)))
+        self._shown: list[set[tuple[str, int]]] = [set() for _ in self._robots]
+        self._trails: dict[tuple[int, int], deque[Point]] = {}
+        self._publisher = node.create_publisher(MarkerArray, "~/markers", 10)
+        node.create_timer(1 / RATE, self._publish)
+
+    def _publish(self) -> None:
+        if not self._publisher.get_subscription_count():
+            self._trails.clear()
+            return
+        snapshot, message = self._snapshot(), MarkerArray()
+        for robot in itertools.islice(self._turns, len(self._robots)):
+            message.markers.extend(self._draw(robot, snapshot))
+            if len(message.markers) >= MESSAGE_MARKERS:
+                break
+        self._publisher.publish(message)
+
+    def _draw(self, robot: int, snapshot: Snapshot) -> list[Marker]:
+        """One robot's markers, and a deletion for each that it had last time and has no more."""
+        groups = {"targets": self._targets(robot, snapshot)}
+        if np.isfinite(snapshot.q[robot]).all():
+            self._data.qpos[:] = snapshot.q[robot]
+            mujoco.mj_kinematics(self._model, self._data)
+            groups["robot"] = self._placed(robot, self._parts)
+            groups["trails"] = self._trail(robot, snapshot)
+
+        markers = []
+        for group, members in groups.items():
+            namespace = f"{self._robots[robot]}/{group}".lstrip("/")
+            for number, marker in enumerate(members):
+                marker.header, marker.ns, marker.id = self._header, namespace, number
+                markers.append(marker)
+        shown = {(marker.ns, marker.id) for marker in markers}
+        gone, self._shown[robot] = self._shown[robot] - shown, shown
+        return markers + [
+            Marker(header=self._header, ns=ns, id=number, action=Marker.DELETE)
+            for ns, number in gone
+        ]
+
+    def _placed(self, robot: int, parts: list[shapes.Part]) -> Iterator[Marker]:
+        bodies = np.hstack([self._data.xquat, self._data.xpos])
+        for part in parts:
+            pose = shapes.compose(self._bases[robot], shapes.compose(bodies[part.body], part.pose))
+            yield shapes.placed(part.marker, pose)
+
+    def _targets(self, robot: int, snapshot: Snapshot) -> Iterator[Marker]:
+        """A ball in the colour of the status, with red, green and blue axes."""
+        for target in snapshot.targets[robot].astype(float):
+            if np.isfinite(target).all():
+                ball = shapes.marker(Marker.SPHERE, 0.05, STATUS_COLOURS[snapshot.codes[robot]])
+                axes = shapes.marker(Marker.LINE_LIST, 0.005, (1, 1, 1, 1))
+                axes.points, axes.colors = _AXES, _AXIS_COLOURS
+                ball.pose = axes.pose = pose_to_msg(shapes.compose(self._bases[robot], target))
+                yield from (ball, axes)
+
+    def _trail(self, robot: int, snapshot: Snapshot) -> Iterator[Marker]:
+        for frame, (x, y, z) in enumerate(snapshot.tips[robot, :, 4:].tolist()):
+            trail = self._trails.setdefault((robot, frame), deque(maxlen=TRAIL_POINTS))
+            last = (trail[-1].x, trail[-1].y, trail[-1].z) if trail else (math.inf,) * 3
+            if math.dist(last, (x, y, z)) > TRAIL_SPACING and math.isfinite(x + y + z):
+                trail.append(Point(x=x, y=y, z=z))
+            if len(trail) > 1:
+                line = shapes.marker(Marker.LINE_STRIP, 0.004, (1.0, 0.85, 0.2, 1.0))
+                line.pose, line.points = pose_to_msg(self._bases[robot]), list(trail)
+                yield line
+
+
+_AXES = [p for axis in "xyz" for p in (Point(), Point(**{axis: 0.1}))]
+_AXIS_COLOURS = [shapes.colour((*rgb, 1)) for rgb in np.eye(3).repeat(2, axis=0)]

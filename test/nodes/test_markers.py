@@ -1,0 +1,154 @@
+"""The marker stream, over real rclpy, held to MuJoCo's geometry and to what rviz demands."""
+
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+import mujoco
+import numpy as np
+import pytest
+import rclpy
+import trimesh
+from scipy.spatial.transform import Rotation
+from visualization_msgs.msg import Marker, MarkerArray
+
+import mink_warp_ros as mw
+from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.nodes.markers import MESSAGE_MARKERS, STATUS_COLOURS, MarkerView, Snapshot
+
+IDENTITY = [1.0, 0, 0, 0, 0, 0, 0]
+TURNED = [0.5**0.5, 0, 0, 0.5**0.5, 1.0, 2.0, 0.5]  # a quarter turn about z, and a shift
+
+
+def turned(points):
+    return Rotation.from_euler("z", np.pi / 2).apply(points) + TURNED[4:]
+
+
+def xyz(point):
+    return np.array([point.x, point.y, point.z])
+
+
+def apply(pose, points):
+    q = pose.orientation
+    return Rotation.from_quat([q.x, q.y, q.z, q.w]).apply(points) + xyz(pose.position)
+
+
+class Viewer:
+    """Keeps markers as rviz does, and refuses what rviz refuses."""
+
+    def __init__(self, ros, model, robots=("",), base=IDENTITY, scene=None, subscribe=True):
+        n = len(robots)
+        self.state = Snapshot(
+            np.tile(model.qpos0, (n, 1)),
+            np.tile(IDENTITY, (n, 1, 1)),
+            np.full((n, 1, 7), np.nan),
+            np.zeros(n, int),
+        )
+        self.ros, self.snapshots, self.sizes, self.markers = ros, 0, [], {}
+        node = ros.add(rclpy.create_node("ik", context=ros.context))
+        bases = np.tile(base, (n, 1))
+        self.view = MarkerView(node, model, robots, bases, "map", self._snapshot, scene)
+        if subscribe:
+            ros.node.create_subscription(MarkerArray, "ik/markers", self._receive, 100)
+
+    def _snapshot(self):
+        self.snapshots += 1
+        return self.state
+
+    def _receive(self, message):
+        self.sizes.append(len(message.markers))
+        assert len({(m.ns, m.id) for m in message.markers}) == len(message.markers)
+        for m in message.markers:
+            if m.action == Marker.DELETE:
+                self.markers.pop((m.ns, m.id), None)
+                continue
+            assert m.header.frame_id == "map" and m.color.a > 0 and xyz(m.scale).min() > 0
+            assert np.isfinite(apply(m.pose, [xyz(m.scale), *map(xyz, m.points)])).all()
+            self.markers[m.ns, m.id] = m
+
+    def group(self, namespace):
+        return [m for (ns, _), m in self.markers.items() if ns == namespace]
+
+    def fresh(self, namespace):
+        """The group, from a message that was made after this call."""
+        made = self.snapshots
+        self.ros.wait(lambda: len(self.sizes) > made)
+        return self.group(namespace)
+
+
+def test_nothing_is_computed_without_a_subscriber(ros):
+    viewer = Viewer(ros, mw.load_model(), subscribe=False)
+    ros.spin(0.3)
+    assert viewer.snapshots == 0
+
+
+def test_capsules_stand_where_mujoco_puts_them(ros):
+    model = mw.load_model()
+    viewer = Viewer(ros, model, base=TURNED)
+    data = mujoco.MjData(model)
+    data.qpos[:] = viewer.state.q[0] = np.random.default_rng(0).uniform(-1, 1, 7)
+    mujoco.mj_kinematics(model, data)
+    cylinders = [m for m in viewer.fresh("robot") if m.type == Marker.CYLINDER]
+    balls = [xyz(m.pose.position) for m in viewer.group("robot") if m.type == Marker.SPHERE]
+    assert len(cylinders) == model.ngeom
+    for geom, drawn in enumerate(cylinders):
+        radius, half = model.geom_size[geom, :2]
+        ends = turned(data.geom_xpos[geom] + np.outer([-half, half], data.geom_xmat[geom, 2::3]))
+        axis = np.outer([-0.5, 0.5], [0, 0, drawn.scale.z])
+        np.testing.assert_allclose(apply(drawn.pose, axis), ends, atol=1e-9)
+        np.testing.assert_allclose(balls[2 * geom : 2 * geom + 2], ends, atol=1e-9)
+        assert drawn.scale.x == drawn.scale.y == 2 * radius
+
+
+def test_a_target_shows_its_status_and_goes_when_it_is_dropped(ros):
+    codes = {v for k, v in vars(IKStatus).items() if k.isupper() and isinstance(v, int)}
+    assert codes <= set(STATUS_COLOURS) and len(codes) >= 10
+    viewer = Viewer(ros, mw.load_model(), base=TURNED)
+    assert viewer.fresh("targets") == []
+    viewer.state.targets[0, 0] = [1, 0, 0, 0, 0.4, 0, 0.3]
+    for code, strongest in [(IKStatus.UNREACHABLE, 0), (IKStatus.REACHED, 1)]:
+        viewer.state.codes[0] = code
+        ball = viewer.fresh("targets")[0]
+        assert np.argmax([ball.color.r, ball.color.g, ball.color.b]) == strongest
+    np.testing.assert_allclose(xyz(ball.pose.position), turned([0.4, 0, 0.3]), atol=1e-12)
+    viewer.state.targets[:] = np.nan
+    assert viewer.fresh("targets") == []
+
+
+def test_the_trail_holds_the_places_that_the_tip_moved_through(ros):
+    viewer = Viewer(ros, mw.load_model(), base=TURNED)
+    for x in (0.0, 0.1, 0.1001, np.nan, 0.2):
+        viewer.state.tips[0, 0, 4] = x
+        trails = viewer.fresh("trails")
+    points = apply(trails[0].pose, [xyz(point) for point in trails[0].points])
+    np.testing.assert_allclose(points, turned([[0, 0, 0], [0.1, 0, 0], [0.2, 0, 0]]), atol=1e-12)
+
+
+def test_a_large_fleet_is_drawn_in_turns(ros):
+    robots = [f"arm{i}" for i in range(12)]
+    viewer = Viewer(ros, mw.load_model(), robots)
+    ros.wait(lambda: all(viewer.group(f"{robot}/robot") for robot in robots))
+    assert max(viewer.sizes) < MESSAGE_MARKERS + len(viewer.group("arm0/robot"))
+
+
+def test_meshes_are_files_that_exist(ros, example_robots):
+    urdf = example_robots / "ur_description/urdf/ur5_robot.urdf"
+    viewer = Viewer(ros, mw.load_model(urdf, package_dirs=[example_robots.parents[1]]))
+    meshes = [m for m in viewer.fresh("robot") if m.type == Marker.MESH_RESOURCE]
+    assert len(meshes) == 7
+    for mesh in meshes:
+        assert Path(unquote(urlparse(mesh.mesh_resource).path)).is_file()
+        assert mesh.mesh_use_embedded_materials
+
+
+def test_an_inline_mesh_gets_a_file_and_a_bare_link_a_stick(ros):
+    corners = np.array([[0, 0, 0], [0.3, 0, 0], [0, 0.2, 0], [0, 0, 0.1]])
+    model = mujoco.MjModel.from_xml_string(f"""
+        <mujoco><asset><mesh name="m" vertex="{" ".join(map(str, corners.flat))}"/></asset>
+        <worldbody><body><body pos="0 0.5 0"><geom type="mesh" mesh="m"/></body></body></worldbody>
+        </mujoco>""")
+    viewer = Viewer(ros, model)
+    mesh, stick = viewer.fresh("robot")
+    drawn = apply(mesh.pose, trimesh.load(urlparse(mesh.mesh_resource).path).vertices)
+    gaps = np.linalg.norm(drawn[:, None] - corners - [0, 0.5, 0], axis=2)
+    assert gaps.min(axis=0).max() < 1e-6
+    assert apply(stick.pose, [0, 0, stick.scale.z / 2]) == pytest.approx([0, 0.5, 0])
