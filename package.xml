@@ -34,8 +34,11 @@
   <exec_depend>visualization_msgs</exec_depend>
   <exec_depend>xacro</exec_depend>
 
-  <test_depend>python3-pytest</test_depend>
-  <test_depend>rosgraph_msgs</test_depend>
+  <test_depend>ament_cmake_pytest</test_depend>
+  <test_depend>python3-scipy</test_depend>
+  <test_depend>ros2launch</test_depend>
+  <test_depend>ros2service</test_depend>
+  <test_depend>ros2topic</test_depend>
 
   <member_of_group>rosidl_interface_packages</member_of_group>
 

@@ -16,6 +16,7 @@ from visualization_msgs.msg import (
     Marker,
 )
 
+from mink_warp_ros.control.poses import Pose, compose
 from mink_warp_ros.nodes import marker_shapes as shapes
 from mink_warp_ros.nodes.convert import pose_to_msg
 from mink_warp_ros.nodes.markers import Snapshot
@@ -72,9 +73,9 @@ class Handles:
         on_target: OnTarget,
     ) -> None:
         self._server, self._names = server, names
-        self._bases, self._world_frame = np.asarray(base_poses, dtype=float), world_frame
+        self._bases, self._world_frame = np.asarray(base_poses).tolist(), world_frame
         self._snapshot, self._on_target = snapshot, on_target
-        self._poses: dict[tuple[int, int], np.ndarray] = {}
+        self._poses: dict[tuple[int, int], Pose] = {}
         self._held_until = dict.fromkeys(names, 0.0)
         node.create_timer(_PERIOD, self._follow)
 
@@ -82,16 +83,16 @@ class Handles:
         if not self._server.update_pub.get_subscription_count():
             return
         snapshot, now = self._snapshot(), time.monotonic()
-        poses = np.where(np.isnan(snapshot.targets), snapshot.tips, snapshot.targets).astype(float)
+        poses = np.where(np.isnan(snapshot.targets), snapshot.tips, snapshot.targets)
         for key, name in self._names.items():
             if now < self._held_until[key] or not np.isfinite(poses[key]).all():
                 continue
-            pose = shapes.compose(self._bases[key[0]], poses[key])
+            pose = compose(self._bases[key[0]], poses[key].tolist())
             if key not in self._poses:
                 handle = _handle(name, self._world_frame)
                 handle.pose = pose_to_msg(pose)
                 self._server.insert(handle, feedback_callback=partial(self._on_feedback, key))
-            elif not np.array_equal(pose, self._poses[key]):
+            elif pose != self._poses[key]:
                 self._server.setPose(name, pose_to_msg(pose))
             self._poses[key] = pose
         self._server.applyChanges()
@@ -99,7 +100,7 @@ class Handles:
     def _on_feedback(self, key: tuple[int, int], feedback: InteractiveMarkerFeedback) -> None:
         self._held_until[key] = time.monotonic() + _HELD
         if feedback.event_type == InteractiveMarkerFeedback.POSE_UPDATE:
-            self._poses[key] = np.full(7, np.nan)  # If the target is refused, it goes back.
+            self._poses[key] = ()  # If the target is refused, it goes back.
             self._on_target(*key, PoseStamped(header=feedback.header, pose=feedback.pose))
 
 

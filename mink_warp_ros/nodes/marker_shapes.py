@@ -12,10 +12,9 @@ from numpy.typing import ArrayLike
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker
 
+from mink_warp_ros.control.poses import IDENTITY, Pose, compose
 from mink_warp_ros.model.metadata import GREY, Visual, visuals
 from mink_warp_ros.nodes.convert import pose_to_msg
-
-IDENTITY = np.array([1.0, 0, 0, 0, 0, 0, 0])
 
 _TYPES = {
     "box": Marker.CUBE,
@@ -32,15 +31,8 @@ class Part:
     """A marker that is fixed to a body, at `pose` in the body's frame."""
 
     body: int
-    pose: np.ndarray
+    pose: Pose
     marker: Marker
-
-
-def compose(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The pose `second`, given in the frame `first`, in the frame that `first` is given in."""
-    pose = np.empty(7)
-    mujoco.mju_mulPose(pose[4:], pose[:4], first[4:], first[:4], second[4:], second[:4])
-    return pose
 
 
 def colour(rgba: ArrayLike) -> ColorRGBA:
@@ -53,7 +45,7 @@ def marker(kind: int, scale: ArrayLike, rgba: ArrayLike) -> Marker:
     return Marker(type=kind, scale=Vector3(x=x, y=y, z=z), color=colour(rgba))
 
 
-def placed(shape: Marker, pose: np.ndarray) -> Marker:
+def placed(shape: Marker, pose: Pose) -> Marker:
     """The same shape at `pose`. The copy is shallow: a new message costs far more."""
     moved = copy.copy(shape)
     moved.pose = pose_to_msg(pose)
@@ -78,7 +70,7 @@ def parts(shapes: Iterable[Visual]) -> list[Part]:
             drawn = marker(_TYPES[shape.shape], shape.size, shape.rgba)
             drawn.mesh_resource = shape.uri
             drawn.mesh_use_embedded_materials = shape.uri.lower().endswith(_COLOURED_FORMATS)
-            result.append(Part(shape.body, shape.pose, drawn))
+            result.append(Part(shape.body, tuple(shape.pose.tolist()), drawn))
     return result
 
 
@@ -90,7 +82,7 @@ def _without_capsules(shape: Visual) -> Iterator[Visual]:
     diameter, _, length = shape.size
     yield replace(shape, shape="cylinder")
     for z in sorted({-length / 2, length / 2}):
-        cap = compose(shape.pose, np.array([1.0, 0, 0, 0, 0, 0, z]))
+        cap = np.array(compose(shape.pose.tolist(), (1.0, 0, 0, 0, 0, 0, z)))
         yield replace(shape, shape="sphere", pose=cap, size=np.full(3, diameter))
 
 
@@ -109,7 +101,7 @@ def robot_shapes(model: mujoco.MjModel, folder: Path) -> list[Visual]:
             shapes.append(between(parent, "cylinder", origin, end, _STICK / 2, GREY))
         if body not in drawn and model.body_jntnum[body]:
             size, dark = np.full(3, 1.6 * _STICK), np.array([0.3, 0.3, 0.35, 1.0])
-            shapes.append(Visual(body, IDENTITY, "sphere", size, dark))
+            shapes.append(Visual(body, np.array(IDENTITY), "sphere", size, dark))
     return shapes
 
 

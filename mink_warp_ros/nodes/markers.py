@@ -15,6 +15,7 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
+from mink_warp_ros.control.poses import compose
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes import marker_shapes as shapes
 from mink_warp_ros.nodes.convert import pose_to_msg
@@ -76,7 +77,7 @@ class MarkerView:
     ) -> None:
         self.show_collision_shapes = False
         self._model, self._data = model, mujoco.MjData(model)
-        self._robots, self._bases = list(robots), np.asarray(base_poses, dtype=float)
+        self._robots, self._bases = list(robots), np.asarray(base_poses).tolist()
         self._header, self._snapshot, self._scene = Header(frame_id=world_frame), snapshot, scene
         self._meshes = tempfile.TemporaryDirectory(prefix="mink_warp_ros-")
         self._parts = shapes.parts(shapes.robot_shapes(model, Path(self._meshes.name)))
@@ -120,19 +121,19 @@ class MarkerView:
         ]
 
     def _placed(self, robot: int, parts: list[shapes.Part]) -> Iterator[Marker]:
-        bodies = np.hstack([self._data.xquat, self._data.xpos])
+        bodies = np.hstack([self._data.xquat, self._data.xpos]).tolist()
         for part in parts:
-            pose = shapes.compose(self._bases[robot], shapes.compose(bodies[part.body], part.pose))
+            pose = compose(self._bases[robot], compose(bodies[part.body], part.pose))
             yield shapes.placed(part.marker, pose)
 
     def _targets(self, robot: int, snapshot: Snapshot) -> Iterator[Marker]:
         """A ball in the colour of the status, with red, green and blue axes."""
-        for target in snapshot.targets[robot].astype(float):
+        for target in snapshot.targets[robot].tolist():
             if np.isfinite(target).all():
                 ball = shapes.marker(Marker.SPHERE, 0.05, STATUS_COLOURS[snapshot.codes[robot]])
                 axes = shapes.marker(Marker.LINE_LIST, 0.005, (1, 1, 1, 1))
                 axes.points, axes.colors = _AXES, _AXIS_COLOURS
-                ball.pose = axes.pose = pose_to_msg(shapes.compose(self._bases[robot], target))
+                ball.pose = axes.pose = pose_to_msg(compose(self._bases[robot], target))
                 yield from (ball, axes)
 
     def _trail(self, robot: int, snapshot: Snapshot) -> Iterator[Marker]:

@@ -1,0 +1,24 @@
+# ik_node beside a running ros2_control arm:
+#   ros2 launch mink_warp_ros ros2_control.launch.py frames:=tool0 controller:=arm_controller
+#
+# In the controller's own parameters, set `interpolate_from_desired_state: true`. Otherwise it
+# starts each trajectory from the measured state, and a stream of them makes the arm lag.
+ik:
+  ros__parameters:
+    # robot_state_publisher latches the URDF here.
+    robot_description_topic: robot_description
+
+    # The controller drops a message unless it names exactly its joints. The default is the joints
+    # between the base and the frames. If the controller has others, list them all:
+    # joints: [joint1, joint2, joint3, joint4, joint5, joint6]
+
+    # `trajectory` for joint_trajectory_controller; `position` for forward_position_controller,
+    # which needs `joints` in its own order.
+    output: trajectory
+
+    # MoveIt's velocity and acceleration limits, if you have them:
+    # joint_limits: /path/to/joint_limits.yaml
+
+    # A quarter of full speed for the first moves. Raise it while running:
+    #   ros2 param set /ik speed_scale 1.0
+    speed_scale: 0.25

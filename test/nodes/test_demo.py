@@ -1,0 +1,21 @@
+"""`mink-warp-ros demo`, as a user runs it."""
+
+import sys
+
+CLI = "import sys; from mink_warp_ros.cli import main; sys.exit(main(['demo']))"
+
+
+def test_every_pose_is_reached(ros):
+    demo = ros.run(sys.executable, "-c", CLI)
+    assert demo.wait(600) == 0, demo.output
+    rows = [line.split() for line in demo.output.splitlines() if line.endswith("reached")]
+    assert len(rows) == 5
+    for *_, millimetres, milliradians, microseconds, _ in rows:
+        assert float(millimetres) <= 1 and float(milliradians) <= 10 and float(microseconds) > 0
+
+
+def test_a_pose_that_is_missed_fails_the_demo(ros):
+    far = "from mink_warp_ros.nodes import demo; demo.POSES = [(3, 0, 0, 0, 0, 0)]"
+    demo = ros.run(sys.executable, "-c", f"{far}; demo._MOVE_LIMIT = 0.5; {CLI}")
+    assert demo.wait(600) == 1, demo.output
+    assert "NOT REACHED" in demo.output and "Reached 0 of 1 poses." in demo.output

@@ -1,0 +1,170 @@
+"""The launch files, handles and example client, under ROS packages that PyPI does not have."""
+
+import json
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pytest
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+from visualization_msgs.msg import InteractiveMarkerFeedback, InteractiveMarkerUpdate
+from visualization_msgs.srv import GetInteractiveMarkers
+
+import mink_warp_ros as mw
+from mink_warp_ros.msg import IKStatus
+
+ROOT = Path(__file__).resolve().parents[2]
+DOWN = {"x": 1.0, "w": 0.0}  # half a turn about x
+
+
+@pytest.fixture
+def launch(ros):
+    pytest.importorskip("launch_ros", reason="needs launch_ros, from a ROS distribution")
+    if not shutil.which("ros2"):
+        pytest.skip("needs the ros2 command, from a ROS distribution")
+    return lambda file, *arguments: ros.run(
+        "ros2", "launch", "--noninteractive", "mink_warp_ros", file, "rviz:=false", *arguments
+    )
+
+
+def publish_once(ros, topic, position, orientation, frame="world"):
+    pose = {"position": dict(zip("xyz", position)), "orientation": orientation}
+    text = json.dumps({"header": {"frame_id": frame}, "pose": pose})
+    command = ros.run("ros2", "topic", "pub", "--once", topic, "geometry_msgs/PoseStamped", text)
+    ros.wait(lambda: command.poll() == 0)
+
+
+def arrives(ros, model, frame, position, xyzw, topic="joint_states"):
+    """Waits until MuJoCo puts the simulated frame within 1 mm and 0.01 rad of the pose."""
+    data, states = mujoco.MjData(model), ros.record(JointState, topic)
+    tip = data.site(frame) if model.nsite else data.body(frame)
+
+    def there():
+        for name, value in zip(states[-1].name, states[-1].position):
+            data.joint(name).qpos = value
+        mujoco.mj_kinematics(model, data)
+        turn = Rotation.from_matrix(tip.xmat.reshape(3, 3)) * Rotation.from_quat(xyzw).inv()
+        return np.linalg.norm(tip.xpos - position) < 1e-3 and turn.magnitude() < 0.01
+
+    return ros.wait(lambda: states and there())
+
+
+def ready(ros, topic="ik_status"):
+    statuses = ros.record(IKStatus, topic)
+    return ros.wait(lambda: statuses)
+
+
+def test_the_built_in_arm_is_simulated_and_obeys_the_ros2_command(ros, launch):
+    process = launch("ik.launch.py")
+    ready(ros)
+    publish_once(ros, "target_pose", [0.4, 0.2, 0.4], DOWN)
+    assert arrives(ros, mw.load_model(), "tool", [0.4, 0.2, 0.4], [1, 0, 0, 0])
+
+    request = "{targets: [{pose: {position: {x: 0.5, z: 0.3}, orientation: {x: 1, w: 0}}}]}"
+    call = ros.run("ros2", "service", "call", "/ik/solve", "mink_warp_ros/srv/Solve", request)
+    assert call.wait(60) == 0 and "success=[True]" in call.output
+
+    assert process.stop(signal.SIGINT) == 0
+    assert process.output.count("process has finished cleanly") == 2
+
+
+def test_a_real_robot_file(ros, launch, shared_robots):
+    urdf = shared_robots / "urdf" / "ur5.urdf"
+    launch("ik.launch.py", f"model:={urdf}", "frames:=[tool0]", "sim:=true", "device:=cpu")
+    ready(ros)
+    publish_once(ros, "target_pose", [0.45, 0.2, 0.3], DOWN)
+    with pytest.warns(UserWarning, match="mesh"):
+        model = mw.load_model(urdf)
+    assert arrives(ros, model, "tool0", [0.45, 0.2, 0.3], [1, 0, 0, 0])
+
+
+@pytest.mark.parametrize("where", ["argument", "params_file"])
+def test_another_model_starts_no_simulator_and_a_bad_one_ends_the_launch(launch, tmp_path, where):
+    file = tmp_path / "parameters.yaml"
+    file.write_text("\ufeffik:\r\n  ros__parameters:\r\n    model: absent.urdf\r\n")
+    argument = "model:=absent.urdf" if where == "argument" else f"params_file:={file}"
+    process = launch("ik.launch.py", argument)
+    process.wait(120)
+    assert "absent.urdf: No such file" in process.output
+    assert "sim_node" not in process.output and "Traceback" not in process.output
+
+
+def test_a_missing_params_file_starts_nothing(launch):
+    process = launch("ik.launch.py", "params_file:=absent.yaml")
+    assert process.wait(120) == 1
+    assert "absent.yaml" in process.output and "ik_node" not in process.output
+
+
+def test_the_dual_arm(ros, launch):
+    launch("dual_arm.launch.py")
+    ready(ros)
+    hands = {"left_hand": [0.35, 0.3, 0.7], "right_hand": [0.4, -0.15, 0.6]}
+    for hand, position in hands.items():
+        publish_once(ros, f"target_pose/{hand}", position, {"w": 1.0})
+    model = mw.load_model(ROOT / "config" / "dual_arm.urdf.xacro")
+    for hand, position in hands.items():
+        assert arrives(ros, model, hand, position, [0, 0, 0, 1])
+
+
+def test_the_fleet(ros, launch):
+    launch("fleet.launch.py")
+    ready(ros, "west/ik_status")
+    publish_once(ros, "west/target_pose", [-0.8, 0.2, 0.4], DOWN)
+    assert arrives(ros, mw.load_model(), "tool", [0.4, 0.2, 0.4], [1, 0, 0, 0], "west/joint_states")
+
+
+def test_the_ros2_control_wiring(ros, launch, example_robots):
+    urdf = example_robots / "ur_description/urdf/ur5_robot.urdf"
+    model = mw.load_model(urdf)
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    description = ros.node.create_publisher(String, "robot_description", latched)
+    description.publish(String(data=urdf.read_text()))
+    ros.start(
+        "sim_node",
+        *("-r", "joint_trajectory:=arm/joint_trajectory"),
+        model=urdf,
+        joints=[model.joint(i).name for i in range(6)],
+        start_joints=["shoulder_lift_joint", "elbow_joint", "wrist_1_joint", "wrist_2_joint"],
+        start_positions=[-1.5, 1.5, -1.5, -1.5],
+    )
+    process = launch("ros2_control.launch.py", "frames:=tool0", "controller:=arm")
+    ready(ros)
+    publish_once(ros, "target_pose", [0.45, 0.2, 0.3], DOWN)
+    assert arrives(ros, model, "tool0", [0.45, 0.2, 0.3], [1, 0, 0, 0])
+    assert "sim_node" not in process.output
+
+
+def test_the_example_client(ros):
+    pytest.importorskip("tf_transformations", reason="needs it from a ROS distribution")
+    ros.start("sim_node")
+    ros.start("ik_node", switchable_solvers=False)
+    client = ros.run(sys.executable, ROOT / "examples/send_pose.py", 0.4, -0.2, 0.4, 3, 0.2, -0.3)
+    assert client.wait(180) == 0, client.output
+    xyzw = Rotation.from_euler("xyz", [3, 0.2, -0.3]).as_quat()
+    assert arrives(ros, mw.load_model(), "tool", [0.4, -0.2, 0.4], xyzw)
+
+
+def test_dragging_a_handle_moves_the_arm(ros):
+    pytest.importorskip("interactive_markers", reason="needs it from a ROS distribution")
+    ros.start("sim_node")
+    ros.start("ik_node", switchable_solvers=False)
+    ready(ros)
+    ros.record(InteractiveMarkerUpdate, "ik/handles/update")
+    ros.spin(1.5)  # The server ignores a new client in a handle's first second.
+    service = GetInteractiveMarkers, "ik/handles/get_interactive_markers"
+    (handle,) = ros.wait(lambda: ros.call(*service, GetInteractiveMarkers.Request()).markers)
+    p, q = handle.pose.position, handle.pose.orientation
+    assert len(handle.controls) == 7
+    assert arrives(ros, mw.load_model(), "tool", [p.x, p.y, p.z], [q.x, q.y, q.z, q.w])
+
+    p.y += 0.2
+    drag = InteractiveMarkerFeedback(header=handle.header, marker_name=handle.name)
+    drag.event_type, drag.pose = drag.POSE_UPDATE, handle.pose
+    ros.publisher(InteractiveMarkerFeedback, "ik/handles/feedback").publish(drag)
+    assert arrives(ros, mw.load_model(), "tool", [p.x, p.y, p.z], [q.x, q.y, q.z, q.w])
