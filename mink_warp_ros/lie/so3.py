@@ -1,0 +1,134 @@
+"""Rotations."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from transforms3d.euler import quat2euler
+
+import glass_kernels as glass
+from mink_warp_ros.lie.group import UNBOUNDED, Bounds, LieGroup, shaped
+
+WXYZ = glass.QuatLayout.WXYZ
+
+
+class RollPitchYaw(NamedTuple):
+    """Radians, with `R = Rz(yaw)·Ry(pitch)·Rx(roll)`."""
+
+    roll: float
+    pitch: float
+    yaw: float
+
+
+class SO3(LieGroup):
+    """A rotation, as the unit quaternion `wxyz`. A tangent is a rotation vector in radians."""
+
+    matrix_dim, parameters_dim, tangent_dim = 3, 4, 3
+
+    def __init__(self, wxyz: ArrayLike) -> None:
+        self.wxyz = shaped(wxyz, "wxyz", 4)
+
+    @classmethod
+    def identity(cls) -> Self:
+        """No rotation."""
+        return cls([1, 0, 0, 0])
+
+    @classmethod
+    def from_matrix(cls, matrix: ArrayLike) -> Self:
+        """From a 3x3 rotation matrix."""
+        return cls(glass.rot_to_quat(shaped(matrix, "matrix", 3, 3).tolist(), layout=WXYZ))
+
+    @classmethod
+    def from_x_radians(cls, theta: float) -> Self:
+        """A rotation about x."""
+        return cls.exp([theta, 0, 0])
+
+    @classmethod
+    def from_y_radians(cls, theta: float) -> Self:
+        """A rotation about y."""
+        return cls.exp([0, theta, 0])
+
+    @classmethod
+    def from_z_radians(cls, theta: float) -> Self:
+        """A rotation about z."""
+        return cls.exp([0, 0, theta])
+
+    @classmethod
+    def from_rpy_radians(cls, roll: float, pitch: float, yaw: float) -> Self:
+        """`Rz(yaw)·Ry(pitch)·Rx(roll)`, as in URDF and ROS."""
+        return cls.from_z_radians(yaw) @ cls.from_y_radians(pitch) @ cls.from_x_radians(roll)
+
+    @classmethod
+    def sample_uniform(cls) -> Self:
+        """A uniformly random rotation, from NumPy's global generator."""
+        return cls(np.random.standard_normal(4)).normalize()
+
+    def as_matrix(self) -> np.ndarray:
+        """The 3x3 matrix."""
+        return np.array(glass.quat_to_rot(self.wxyz.tolist(), layout=WXYZ))
+
+    def as_rpy_radians(self) -> RollPitchYaw:
+        """The angles, with the pitch in [−π/2, π/2]."""
+        return RollPitchYaw(*quat2euler(self.wxyz, axes="sxyz"))
+
+    def compute_roll_radians(self) -> float:
+        """The roll of `as_rpy_radians`."""
+        return self.as_rpy_radians().roll
+
+    def compute_pitch_radians(self) -> float:
+        """The pitch of `as_rpy_radians`."""
+        return self.as_rpy_radians().pitch
+
+    def compute_yaw_radians(self) -> float:
+        """The yaw of `as_rpy_radians`."""
+        return self.as_rpy_radians().yaw
+
+    def clamp(
+        self,
+        roll_radians: Bounds = UNBOUNDED,
+        pitch_radians: Bounds = UNBOUNDED,
+        yaw_radians: Bounds = UNBOUNDED,
+    ) -> Self:
+        """The rotation with each angle clipped to its `(lower, upper)`."""
+        lower, upper = zip(roll_radians, pitch_radians, yaw_radians)
+        return self.from_rpy_radians(*np.clip(self.as_rpy_radians(), lower, upper))
+
+    def normalize(self) -> Self:
+        """With the quaternion scaled to unit length."""
+        return type(self)(glass.quat_normalize(self.wxyz.tolist(), layout=WXYZ))
+
+    def adjoint(self) -> np.ndarray:
+        """`Ad = R`, with `X·exp(τ) = exp(Ad τ)·X`."""
+        return self.as_matrix()
+
+    def parameters(self) -> np.ndarray:
+        return self.wxyz
+
+    def multiply(self, other: Self) -> Self:
+        return type(self)(glass.quat_mul(self.wxyz.tolist(), other.wxyz.tolist(), layout=WXYZ))
+
+    def apply(self, target: ArrayLike) -> np.ndarray:
+        point = shaped(target, "a point", 3).tolist()
+        return np.array(glass.quat_rotate(self.wxyz.tolist(), point, layout=WXYZ))
+
+    def inverse(self) -> Self:
+        return type(self)(glass.quat_conj(self.wxyz.tolist(), layout=WXYZ))
+
+    @classmethod
+    def exp(cls, tangent: ArrayLike) -> Self:
+        return cls(glass.quat_exp(_phi(tangent), layout=WXYZ))
+
+    def log(self) -> np.ndarray:
+        return np.array(glass.quat_log(self.wxyz.tolist(), layout=WXYZ))
+
+    @classmethod
+    def rjac(cls, other: ArrayLike) -> np.ndarray:
+        return np.array(glass.so3_right_jacobian(_phi(other)))
+
+    @classmethod
+    def rjacinv(cls, other: ArrayLike) -> np.ndarray:
+        return np.array(glass.so3_right_jacobian_inv(_phi(other)))
+
+
+def _phi(tangent: ArrayLike) -> list[float]:
+    return list(shaped(tangent, "a rotation vector", 3).tolist())
