@@ -9,7 +9,7 @@ import numpy as np
 
 from mink_warp_ros.control.poses import IDENTITY, compose
 from mink_warp_ros.errors import InvalidArgument
-from mink_warp_ros.msg import BatchTargets
+from mink_warp_ros.msg import BatchSolutions, BatchTargets
 
 MAX_ROWS = 1_000_000
 SLICE_ROWS = 8192  # Other requests, and shutdown, get their turn between slices.
@@ -83,37 +83,29 @@ class Problems:
         return problems
 
 
-class Answers:
-    """A row per problem, filled by `solve`. The errors are those of the worst frame."""
+def solve(solver: Any, problems: Problems, answers: BatchSolutions) -> Iterator[None]:
+    """Solves one slice each time that it is advanced, and appends its rows to `answers`."""
+    for first in range(0, len(problems.poses), SLICE_ROWS):
+        if first:
+            yield
+        rows = slice(first, first + SLICE_ROWS)
+        targets = transformed(problems.frame, problems.poses[rows][..., problems.columns])
+        q0 = problems.start
+        if problems.seeds is not None:
+            q0 = np.tile(q0, (len(targets), 1))
+            q0[:, problems.addresses] = problems.seeds[rows]
+        started = time.perf_counter()
+        result = solver.solve(targets, q0=q0)
+        answers.solve_time += time.perf_counter() - started
+        for field, values in (
+            (answers.positions, result.q[:, problems.addresses]),
+            (answers.success, result.success),
+            (answers.position_error, _worst(result.position_error)),
+            (answers.orientation_error, _worst(result.orientation_error)),
+        ):
+            field.frombytes(np.asarray(values, field.typecode).tobytes())
 
-    def __init__(self, problems: Problems, dtype: type) -> None:
-        rows = len(problems.poses)
-        self._problems = problems
-        self.positions: np.ndarray = np.empty((rows, len(problems.addresses)), dtype)
-        self.success = np.empty(rows, np.uint8)
-        self.position_error: np.ndarray = np.empty(rows, dtype)
-        self.orientation_error: np.ndarray = np.empty(rows, dtype)
-        self.solve_time = 0.0
 
-    def solve(self, solver: Any) -> Iterator[None]:
-        """Solves one slice each time that it is advanced."""
-        problems = self._problems
-        for first in range(0, len(self.success), SLICE_ROWS):
-            if first:
-                yield
-            rows = slice(first, first + SLICE_ROWS)
-            targets = transformed(problems.frame, problems.poses[rows][..., problems.columns])
-            q0 = problems.start
-            if problems.seeds is not None:
-                q0 = np.tile(q0, (len(targets), 1))
-                q0[:, problems.addresses] = problems.seeds[rows]
-            started = time.perf_counter()
-            result = solver.solve(targets, q0=q0)
-            self.solve_time += time.perf_counter() - started
-            self.positions[rows] = result.q[:, problems.addresses]
-            self.success[rows] = result.success
-            for worst, errors in (
-                (self.position_error, result.position_error),
-                (self.orientation_error, result.orientation_error),
-            ):
-                worst[rows] = errors.reshape(len(targets), -1).max(axis=1)
+def _worst(errors: np.ndarray) -> np.ndarray:
+    """Each row's largest error over the frames."""
+    return errors.reshape(len(errors), -1).max(axis=1)

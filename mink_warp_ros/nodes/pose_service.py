@@ -8,9 +8,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
-from rclpy.task import Future
 from sensor_msgs.msg import JointState
 
 from mink_warp_ros.errors import (
@@ -22,14 +20,14 @@ from mink_warp_ros.errors import (
 )
 from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.msg import BatchSolutions, BatchTargets
-from mink_warp_ros.nodes.batch import Answers, Problems, count_rows, transformed
+from mink_warp_ros.nodes.batch import Problems, count_rows, solve, transformed
 from mink_warp_ros.nodes.convert import pose_from_msg
 from mink_warp_ros.srv import Solve
 
 MAX_PENDING = 16  # Requests in progress. One more is refused, so that memory stays bounded.
 MAX_SERVICE_POSES = 256  # Each is a Python object, and is read between two ticks.
 
-_Done = Callable[[str], None]
+_Done = Callable[[BatchSolutions], None]
 
 
 class PoseServices:
@@ -54,7 +52,7 @@ class PoseServices:
         present: Callable[[int], np.ndarray],
         locate: Callable[[int, str], np.ndarray],
     ) -> None:
-        self._node, self._solver, self._model = node, solver, model
+        self._solver, self._model = solver, model
         self._frames, self._joints, self._robots = frame_count, list(joints), list(robots)
         self._present, self._locate = present, locate
         self._all = Joints(model)
@@ -67,10 +65,10 @@ class PoseServices:
 
         self._solutions = node.create_publisher(BatchSolutions, "~/batch_solutions", MAX_PENDING)
         node.create_subscription(BatchTargets, "~/batch_targets", self._on_batch, 2 * MAX_PENDING)
-        # A callback that waits in the node's own group would stop its ticks.
-        node.create_service(
-            Solve, "~/solve", self._on_solve, callback_group=ReentrantCallbackGroup()
-        )
+        # rclpy sends whatever a callback returns at once, and Jazzy's EventsExecutor cannot await.
+        # So the callback hands the request on to where the answer would be sent, with its header.
+        service = node.create_service(Solve, "~/solve", lambda request, _: request)
+        self._respond, service.send_response = service.send_response, self._on_solve
 
     def close(self) -> None:
         """Finishes the slice in hand and drops the rest."""
@@ -84,58 +82,55 @@ class PoseServices:
         q = self._present(robot)
         return robot, np.where(np.isfinite(q), q, self._model.qpos0)
 
-    def _start(self, answers: Answers, done: _Done) -> None:
-        """Has the worker fill `answers` and then call `done`, with an error or with ""."""
+    def _start(self, problems: Problems, done: _Done) -> None:
+        """Has the worker solve the problems, and then call `done`."""
         if not self._room.acquire(blocking=False):
             raise MinkWarpError(f"busy: {MAX_PENDING} requests are in progress")
-        self._queue(answers.solve(self._solver), done)
+        answers = BatchSolutions(joint_names=self._joints)
+        self._queue(solve(self._solver, problems, answers), answers, done)
 
-    def _queue(self, slices: Iterator[None], done: _Done) -> None:
+    def _queue(self, slices: Iterator[None], answers: BatchSolutions, done: _Done) -> None:
         with contextlib.suppress(RuntimeError):  # Closed.
-            self._worker.submit(self._advance, slices, done)
+            self._worker.submit(self._advance, slices, answers, done)
 
-    def _advance(self, slices: Iterator[None], done: _Done) -> None:
+    def _advance(self, slices: Iterator[None], answers: BatchSolutions, done: _Done) -> None:
         try:
             next(slices)
         except Exception as end:  # Whatever it is, the caller is waiting to hear.
             self._room.release()
-            done("" if isinstance(end, StopIteration) else str(end) or repr(end))
+            done(answers if isinstance(end, StopIteration) else BatchSolutions(error=repr(end)))
         else:
-            self._queue(slices, done)
+            self._queue(slices, answers, done)
 
     def _on_batch(self, request: BatchTargets) -> None:
-        def reply(error: str) -> None:
-            message = BatchSolutions(id=request.id, error=error)
-            if not error:
-                message.joint_names, message.solve_time = self._joints, answers.solve_time
-                for field in ("positions", "success", "position_error", "orientation_error"):
-                    getattr(message, field).frombytes(getattr(answers, field).ravel().view("B"))
-            self._solutions.publish(message)
+        def reply(answers: BatchSolutions) -> None:
+            answers.id = request.id
+            self._solutions.publish(answers)
 
         try:
             robot, start = self._robot(request.robot)
             frame = self._locate(robot, request.frame_id)
             problems = Problems.from_message(request, self._frames, frame, start, self._addresses)
-            answers = Answers(problems, np.float32)
-            self._start(answers, reply)
+            self._start(problems, reply)
         except MinkWarpError as error:
-            reply(str(error))
+            reply(BatchSolutions(error=str(error)))
 
-    async def _on_solve(self, request: Solve.Request, response: Solve.Response) -> Solve.Response:
-        executor, finished = self._node.executor, Future(executor=self._node.executor)
+    def _on_solve(self, request: Solve.Request, header: Any) -> None:
+        def reply(answers: BatchSolutions) -> None:
+            rows = np.reshape(answers.positions, (-1, len(self._joints))).tolist()
+            response = Solve.Response(
+                error=answers.error,
+                solutions=[JointState(name=self._joints, position=row) for row in rows],
+                success=[bool(flag) for flag in answers.success],
+                position_error=answers.position_error.tolist(),
+                orientation_error=answers.orientation_error.tolist(),
+            )
+            self._respond(response, header)
+
         try:
-            answers = Answers(self._read(request), np.float64)
-            self._start(answers, lambda error: executor.create_task(finished.set_result, error))
-            response.error = await finished
+            self._start(self._read(request), reply)
         except MinkWarpError as error:
-            response.error = str(error)
-        if not response.error:
-            rows = answers.positions.tolist()
-            response.solutions = [JointState(name=self._joints, position=row) for row in rows]
-            response.success = answers.success.astype(bool).tolist()
-            response.position_error = answers.position_error.tolist()
-            response.orientation_error = answers.orientation_error.tolist()
-        return response
+            reply(BatchSolutions(error=str(error)))
 
     def _read(self, request: Solve.Request) -> Problems:
         targets = request.targets
