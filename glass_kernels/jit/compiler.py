@@ -3,6 +3,9 @@
 import fcntl
 import hashlib
 import logging
+import os
+import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,8 +36,17 @@ def _quiet() -> Iterator[None]:
 
 @cache
 def _start_warp() -> None:
-    with _quiet():
-        wp.init()
+    """Initialise Warp, less the line that its C code prints on every machine without a GPU."""
+    with _quiet(), tempfile.TemporaryFile("w+") as captured:
+        stderr = os.dup(2)
+        os.dup2(captured.fileno(), 2)
+        try:
+            wp.init()
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+        captured.seek(0)
+        sys.stderr.writelines(line for line in captured if "NVIDIA CUDA driver" not in line)
 
 
 def devices() -> list[str]:

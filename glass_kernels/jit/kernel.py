@@ -2,7 +2,7 @@
 
 import ctypes
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -73,13 +73,19 @@ class Kernel:
 
         `arrays` maps each declared key to a Warp array, or on the CPU to a NumPy array too.
         """
-        return Launch(self, arrays, count, compiler.get_device(device))
+        launch = self.prepare(device)
+        launch.rebind({key: arrays[key] for key in self.graph.arrays}, count)
+        return launch
+
+    def prepare(self, device: Any = "cpu") -> "Launch":
+        """Compile if need be, and give a launch over no rows, for `Launch.point`."""
+        return Launch(self, compiler.get_device(device))
 
 
 class Launch:
     """Call it to run the kernel. It keeps its arrays alive, and is for one thread at a time."""
 
-    def __init__(self, kernel: Kernel, arrays: Mapping[Any, Any], count: int, device: Any) -> None:
+    def __init__(self, kernel: Kernel, device: Any) -> None:
         self.kernel, self.device = kernel, device
         self.arrays: dict[Hashable, Any] = {}
         self._cuda: bool = device.is_cuda
@@ -100,7 +106,7 @@ class Launch:
             # Warp's own entry point, without the 4 us that it spends packing the arguments.
             bounds = ctypes.byref(self._record.params[0])
             self._run = partial(self._record.hooks.forward, bounds, ctypes.byref(self._words))
-        self.rebind({key: arrays[key] for key in kernel.graph.arrays}, count)
+        self.count = 0
 
     def rebind(self, arrays: Mapping[Any, Any], count: int | None = None) -> None:
         """Replace some arrays, and the number of rows. Nothing is compiled."""
@@ -117,8 +123,18 @@ class Launch:
         for key, layout in layouts.items():
             self._words[declared[key].slot : declared[key].slot + ARRAY_WORDS] = layout
             self.arrays[key] = arrays[key]
-        self.count: int = count
-        self._words[0] = count
+        self._set_count(count)
+
+    def point(self, words: Sequence[int], count: int) -> None:
+        """`rebind` for a caller that has checked its arrays itself, and keeps them alive.
+
+        `words` are those of every array (see `ARRAY_WORDS`), in the order of declaration.
+        """
+        self._words[HEADER_WORDS:] = words
+        self._set_count(count)
+
+    def _set_count(self, count: int) -> None:
+        self.count = self._words[0] = count
         if self._cuda:
             self._graph = None
             self._record.set_param_at_index(0, self._block(*self._words))

@@ -1,0 +1,210 @@
+"""The joint positions of a batch of worlds that share one model."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+import warp as wp
+
+from glass_kernels import jit
+
+from .errors import (
+    DeviceError,
+    InvalidArgument,
+    InvalidMocapBody,
+    ModelError,
+    choices,
+)
+from .lie import SE3
+from .model.frames import find_frame
+from .model.joints import Joints
+from .model.kinematics import Kinematics
+from .model.queries import keyframe
+from .parameter import PerWorld, Setting
+from .program import Program, Recent
+
+MAX_DOFS = 128
+"""The most degrees of freedom that a model may have: kernels grow with the model."""
+
+MAX_BODIES = 512
+
+GPU_FROM = 2048
+"""The batch size from which ``device="auto"`` takes a GPU. The CPU solves this many arms in about
+the time that a GPU needs for a launch, an upload and a read-back."""
+
+
+def resolve_device(device: Any, nworld: int) -> Any:
+    """The Warp device for a batch. None is Warp's default; ``"auto"`` goes by the batch size."""
+    if isinstance(device, str) and device == "auto":
+        device = jit.devices()[-1] if nworld >= GPU_FROM else "cpu"
+    try:
+        return jit.get_device(device)
+    except ValueError as error:
+        raise DeviceError(f"{error}, auto") from None
+
+
+def check_size(model: mujoco.MjModel) -> None:
+    """Refuse a model that is past the size limits."""
+    if not isinstance(model, mujoco.MjModel):
+        raise ModelError(
+            f"expected a mujoco.MjModel, as from load_model, not {type(model).__name__}"
+        )
+    if not 0 < model.nv <= MAX_DOFS or model.nbody > MAX_BODIES:
+        raise ModelError(
+            f"the model has {model.nv} degrees of freedom and {model.nbody} bodies; "
+            f"the limits are 1 to {MAX_DOFS} and {MAX_BODIES}"
+        )
+
+
+class Configuration:
+    """`nworld` copies of a model, each with its own q (by default `qpos0`).
+
+    Any q, velocity or pose may be one row or a row per world, as NumPy, Warp, PyTorch or JAX data.
+    Getters compute from the live `q`, and return buffers that the same call overwrites next time.
+    The model's geometry is baked into kernels, so change it before building a configuration.
+    """
+
+    _dt = Setting()
+
+    def __init__(
+        self, model: mujoco.MjModel, q: Any = None, nworld: int = 1, device: Any = None
+    ) -> None:
+        check_size(model)
+        if not isinstance(nworld, int | np.integer) or nworld < 1:
+            raise InvalidArgument(f"nworld must be a whole number from 1, not {nworld!r}")
+        self.model, self.nworld, self.nq, self.nv = model, int(nworld), model.nq, model.nv
+        self.joints = Joints(model)
+        self._device = resolve_device(device, nworld)
+        self.device: str = self._device.alias
+        self.cache = Recent()
+        """Kernels and solvers that were built for these worlds."""
+        self._velocity = PerWorld(model.nv, "velocity")
+        self._mocap: dict[int, PerWorld] = {}
+        for body in np.flatnonzero(model.body_mocapid >= 0):
+            pose = self._mocap[int(model.body_mocapid[body])] = PerWorld(7, "a mocap pose")
+            pose.set(np.r_[model.body_quat[body], model.body_pos[body]])
+        self._q = PerWorld(model.nq, "q")
+        self._q.set(model.qpos0)
+        self._q_array = self.array(self._q)
+        self.update(q)
+
+    @property
+    def q(self) -> Any:
+        """The live (nworld, nq) Warp array."""
+        return self._q_array
+
+    def update(self, q: Any = None) -> None:
+        """Set q. Without one there is nothing to do, since nothing derived from q is kept."""
+        if q is not None:
+            self._q.set(q, self.nworld)
+
+    def update_from_keyframe(self, key_name: str) -> None:
+        """Set every world's q from a keyframe."""
+        self.update(keyframe(self.model, key_name))
+
+    def set_mocap_pose(self, body_name: str, wxyz_xyz: Any) -> None:
+        """Place a mocap body in the world."""
+        ids = {self.model.body(b).name: int(i) for b, i in enumerate(self.model.body_mocapid)}
+        if ids.get(body_name, -1) < 0:
+            valid = choices(name for name, i in ids.items() if i >= 0)
+            raise InvalidMocapBody(f"{body_name!r} is not a mocap body; valid names: {valid}")
+        pose = wxyz_xyz.wxyz_xyz if isinstance(wxyz_xyz, SE3) else wxyz_xyz
+        self._mocap[ids[body_name]].set(pose, self.nworld)
+
+    def get_transform_frame_to_world(self, frame_name: str | int, frame_type: str) -> Any:
+        """(nworld, 7): the pose of a frame, as wxyz_xyz."""
+        return self.get_transform(frame_name, frame_type, 0, "body")
+
+    def get_transform_frame_to_world_se3(self, frame_name: str | int, frame_type: str) -> SE3:
+        """The pose of a frame in world 0, on the host."""
+        pose = self.get_transform_frame_to_world(frame_name, frame_type)
+        return SE3(pose.numpy()[0].astype(np.float64))
+
+    def get_transform(
+        self, frame_name: str | int, frame_type: str, root_name: str | int, root_type: str
+    ) -> Any:
+        """(nworld, 7): the pose of a frame in another, ``T_root⁻¹ T_frame``."""
+
+        def pose(kinematics: Kinematics) -> Any:
+            frame = kinematics.pose(find_frame(self.model, frame_name, frame_type))
+            root = kinematics.pose(find_frame(self.model, root_name, root_type))
+            return frame.relative_to(root).wxyz_xyz()
+
+        return self.evaluate((frame_name, frame_type, root_name, root_type), [(7,)], pose)[0]
+
+    def get_frame_jacobian(self, frame_name: str | int, frame_type: str) -> Any:
+        """(nworld, 6, nv): linear then angular velocity of a frame, in its own axes."""
+
+        def jacobian(kinematics: Kinematics) -> Any:
+            return kinematics.jacobian(find_frame(self.model, frame_name, frame_type))
+
+        return self.evaluate((frame_name, frame_type), [(6, self.nv)], jacobian)[0]
+
+    def get_center_of_mass(self) -> Any:
+        """(nworld, 3): the centre of mass of the subtree of body 1."""
+        return self.evaluate("com", [(3,)], Kinematics.center_of_mass)[0]
+
+    def set_integration_dt(self, dt: float) -> None:
+        """Store the dt that `integrate_inplace` uses when it is given none."""
+        if not math.isfinite(dt):
+            raise InvalidArgument(f"dt must be finite, not {dt}")
+        self._dt = dt
+
+    def integrate(self, velocity: Any, dt: float | None) -> Any:
+        """(nworld, nq): q after `dt` seconds at `velocity`. The configuration stays as it is."""
+        if dt is not None:
+            self.set_integration_dt(dt)
+        elif not hasattr(self, "_dt"):
+            raise InvalidArgument("no dt is stored yet: pass one, or call set_integration_dt")
+        self._velocity.set(velocity, self.nworld)
+
+        def advanced(kinematics: Kinematics) -> Any:
+            step = [self._dt * v for v in self._velocity.load()]
+            return self.joints.integrate(kinematics.q, step)
+
+        return self.evaluate("integrate", [(self.nq,)], advanced)[0]
+
+    def integrate_inplace(self, velocity: Any, dt: float | None = None) -> None:
+        """Advance q by `dt` seconds at `velocity`; by default, by the last dt."""
+        self.update(self.integrate(velocity, dt))
+
+    def array(self, values: PerWorld) -> Any:
+        """The live Warp array of a per-world input, such as a task's `target`, for these worlds."""
+        return values.array_for(self._device, self.nworld)
+
+    def trace_kinematics(self) -> Kinematics:
+        """In a trace: this world's kinematics at its present q."""
+        return Kinematics(self.joints, self._q.load(), lambda i: self._mocap[i].load())
+
+    def trace_update(self, q: list[jit.Scalar]) -> None:
+        """In a trace: set this world's q."""
+        self._q.store(q)
+
+    def program(
+        self, trace: Callable[[], object], arrays: dict[Any, Any], name: str | None = None
+    ) -> Program:
+        """`trace` as a kernel over these worlds."""
+        return Program(trace, self._device, self.nworld, arrays, name)
+
+    def evaluate(
+        self, key: Hashable, shapes: Sequence[tuple[int, ...]], formula: Callable[[Kinematics], Any]
+    ) -> list[Any]:
+        """Run `formula` in every world. Its scalars, in order, fill arrays of (nworld, *shape).
+
+        It is traced once for each `key`.
+        """
+
+        def build() -> Program:
+            def trace() -> None:
+                values = iter(jit.flatten(formula(self.trace_kinematics())))
+                for i, width in enumerate(map(math.prod, shapes)):
+                    jit.rows(i, width).store([next(values) for _ in range(width)])
+
+            outputs = [wp.zeros((self.nworld, *shape), float, self.device) for shape in shapes]
+            return self.program(trace, dict(enumerate(outputs)))
+
+        program = self.cache.find(key, build)
+        program.ready()()
+        return list(program.arrays.values())

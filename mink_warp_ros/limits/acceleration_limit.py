@@ -1,0 +1,83 @@
+"""Bound how fast joint speeds change, and brake in time for the ends of their ranges."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+
+from ..errors import InvalidGain, LimitDefinitionError
+from ..model.kinematics import Kinematics
+from ..model.ranges import ranges_within
+from ..parameter import PerWorld, Setting
+from .limit import Box, Limit, Rank
+from .velocity_limit import bounds_by_dof
+
+
+def longest_step(room: Scalar, slowing: Scalar) -> Scalar:
+    """The longest step that, with followers each shorter by `slowing`, stays within `room`.
+
+    With n followers the steps add up to ``(n + 1) step − slowing·n(n + 1)/2``.
+    """
+    n = jit.floor(jit.sqrt(0.25 + 2.0 * room / slowing) - 0.5)
+    return jit.select(n < 1e9, room / (n + 1.0) + 0.5 * slowing * n, room)
+
+
+class AccelerationLimit(Limit):
+    """``|v − v_previous| ≤ dt·a_max``, and no speed from which a joint could not stop in range.
+
+    `accelerations` maps joint names to bounds. The previous velocity starts at zero and is then
+    the last that the solver returned; call `set_velocity` if the robot did something else.
+    Give `gain` and `min_distance_from_limits` the values that the `ConfigurationLimit` has.
+    """
+
+    rank = Rank.ACCELERATION
+    max_acceleration = Setting(0.0, error=LimitDefinitionError, positive=True)
+    gain = Setting(0.0, 1.0, InvalidGain, positive=True)
+    lower = Setting(error=LimitDefinitionError)
+    upper = Setting(error=LimitDefinitionError)
+
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        accelerations: Mapping[str, Any],
+        gain: float = 0.95,
+        min_distance_from_limits: float = 0.0,
+    ) -> None:
+        self.model, self.nv, self.gain = model, model.nv, gain
+        self.max_acceleration = bounds_by_dof(model, accelerations, "acceleration")
+        self.lower, self.upper = ranges_within(
+            model, min_distance_from_limits, LimitDefinitionError
+        )
+        self._dofs = np.flatnonzero(np.isfinite(self.max_acceleration)).tolist()
+        self.n_inequalities = 2 * len(self._dofs)
+        self.velocity = PerWorld(model.nv, "the previous velocity")
+        self.set_velocity(np.zeros(model.nv))
+
+    def set_velocity(self, velocity: Any) -> None:
+        """Set the previous velocity: nv values, or a row per world."""
+        self.velocity.set(velocity)
+
+    def box(self, kinematics: Kinematics, dt: Scalar) -> Box:
+        """Near the previous step, and within that, short enough to stop."""
+        previous, acceleration = self.velocity.load(), self.max_acceleration
+        gain, lower, upper = self.gain, self.lower, self.upper
+        ranged = {j.dof: j for j in kinematics.joints if j.is_scalar and j.limited}
+        box = {}
+        for dof in self._dofs:
+            change = acceleration[dof] * dt * dt
+            low, high = previous[dof] * dt - change, previous[dof] * dt + change
+            if dof in ranged:
+                q = kinematics.q[ranged[dof].qpos]
+                rooms = (gain * jit.maximum(room, 0.0) for room in (q - lower[dof], upper[dof] - q))
+                down, up = (longest_step(room, change) for room in rooms)
+                low, high = jit.clip(-down, low, high), jit.clip(up, low, high)
+            box[dof] = low, high
+        return box
+
+    def record(self, velocity: Sequence[Scalar]) -> None:
+        """Remember it for the next step."""
+        self.velocity.store(list(velocity))

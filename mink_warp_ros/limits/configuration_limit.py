@@ -1,0 +1,61 @@
+"""Keep joints inside their ranges."""
+
+import math
+
+import mujoco
+
+import glass_kernels as glass
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+from glass_kernels.vectors import norm, scale
+
+from ..errors import InvalidGain, LimitDefinitionError
+from ..model.joints import BALL, WXYZ, Joints
+from ..model.kinematics import Kinematics
+from ..model.ranges import ranges_within
+from ..parameter import Setting
+from .limit import Box, Limit, Row, row_on
+
+
+class ConfigurationLimit(Limit):
+    """``gain·(lower − q) ≤ Δq ≤ gain·(upper − q)`` on limited hinges and slides.
+
+    A limited ball joint gets the row ``axis·Δq ≤ gain·(max_angle − angle)``. `lower` and `upper`
+    are (nv,), and may be assigned.
+    """
+
+    gain = Setting(0.0, 1.0, InvalidGain, positive=True)
+    lower = Setting(error=LimitDefinitionError)
+    upper = Setting(error=LimitDefinitionError)
+
+    def __init__(
+        self, model: mujoco.MjModel, gain: float = 0.95, min_distance_from_limits: float = 0.0
+    ) -> None:
+        self.model, self.nv, self.gain = model, model.nv, gain
+        self.lower, self.upper = ranges_within(
+            model, min_distance_from_limits, LimitDefinitionError
+        )
+        limited = [joint for joint in Joints(model) if joint.limited]
+        self._scalars = [joint for joint in limited if joint.is_scalar]
+        self._balls = [joint for joint in limited if joint.type == BALL]
+        self.n_inequalities = 2 * len(self._scalars) + len(self._balls)
+        self.box_capable = not self._balls
+
+    def box(self, kinematics: Kinematics, dt: Scalar) -> Box:
+        """The share `gain` of the way to either end."""
+        gain, lower, upper, q = self.gain, self.lower, self.upper, kinematics.q
+        return {
+            j.dof: (gain * (lower[j.dof] - q[j.qpos]), gain * (upper[j.dof] - q[j.qpos]))
+            for j in self._scalars
+        }
+
+    def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
+        """A row for each limited ball joint."""
+        rows = []
+        for joint in self._balls:
+            turn = glass.quat_log(kinematics.q[joint.quaternion], layout=WXYZ)
+            angle = norm(turn)
+            axis = scale(jit.select(angle > 1e-9, 1.0 / angle, 0.0), turn)
+            room = self.gain * (self.upper[joint.dof] - angle)
+            rows.append(Row(row_on(self.nv, joint.dofs, axis), -math.inf, room))
+        return rows

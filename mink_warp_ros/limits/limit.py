@@ -1,0 +1,72 @@
+"""The base of all limits: what a limit may ask of a step Δq."""
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import mujoco
+
+from glass_kernels.jit import Scalar
+
+from ..errors import LimitDefinitionError
+from ..model.kinematics import Kinematics
+
+Interval = tuple[Scalar, Scalar]
+Box = dict[int, Interval]
+"""Bounds on the entries of Δq, by dof. They are met exactly."""
+
+
+class Row(NamedTuple):
+    """``lower ≤ coefficients · Δq ≤ upper``, with nv coefficients. A row of zeros asks nothing."""
+
+    coefficients: Sequence[Scalar]
+    lower: Scalar
+    upper: Scalar
+
+
+class Rank(enum.IntEnum):
+    """Where boxes conflict, the earlier holds and the later is met as nearly as that allows."""
+
+    VELOCITY = 0
+    POSITION = 1
+    ACCELERATION = 2
+
+
+class Limit:
+    """A constraint on each step of the constrained solver. Its methods run in a trace."""
+
+    rank = Rank.POSITION
+    box_capable = True
+    supports_cuda_graph = True
+    n_inequalities = 0
+    """How many one-sided rows it amounts to."""
+
+    nv: int
+
+    def box(self, kinematics: Kinematics, dt: Scalar) -> Box:
+        """Bounds on single dofs."""
+        return {}
+
+    def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
+        """Bounds on combinations of dofs."""
+        return []
+
+    def shorten(self, kinematics: Kinematics, step: Sequence[Scalar]) -> Scalar:
+        """The fraction of the solved step that may be taken, where rows are only linearised."""
+        return 1.0
+
+    def record(self, velocity: Sequence[Scalar]) -> None:
+        """Learn the velocity that the solver returns."""
+
+    def check(self, model: mujoco.MjModel) -> None:
+        """Refuse a model that this limit was not built for."""
+        if self.nv != model.nv:
+            raise LimitDefinitionError(
+                f"{type(self).__name__} was built for {self.nv} dofs; the model has {model.nv}"
+            )
+
+
+def row_on(nv: int, dofs: Sequence[int], values: Sequence[Scalar]) -> list[Scalar]:
+    """nv coefficients: `values` at `dofs`, and zeros."""
+    entries = dict(zip(dofs, values, strict=True))
+    return [entries.get(dof, 0.0) for dof in range(nv)]

@@ -1,0 +1,161 @@
+"""A model's joints: where they stand in q, how they are coupled, and how q moves."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import mujoco
+
+import glass_kernels as glass
+from glass_kernels.jit import Scalar, is_zero
+
+from ..errors import InvalidJoint, ModelError, choices
+
+FREE, BALL, SLIDE, HINGE = range(4)  # MuJoCo's mjtJoint
+WXYZ = glass.QuatLayout.WXYZ
+
+
+@dataclass(frozen=True)
+class Joint:
+    """One joint. A mimic joint has ``q = offset + ratio * q[leader]``, with an uncoupled leader."""
+
+    id: int
+    name: str
+    type: int
+    body: int
+    qpos: int  # its first entry in q
+    dof: int  # its first entry in a velocity
+    lower: float  # infinite where it is unlimited; for a ball, `upper` bounds the angle
+    upper: float
+    leader: "Joint | None" = None
+    ratio: float = 1.0
+    offset: float = 0.0
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it is a hinge or a slide."""
+        return self.type in (SLIDE, HINGE)
+
+    @property
+    def limited(self) -> bool:
+        """Whether it has a range."""
+        return math.isfinite(self.upper)
+
+    @property
+    def dofs(self) -> range:
+        """Its entries in a velocity."""
+        return range(self.dof, self.dof + {FREE: 6, BALL: 3}.get(self.type, 1))
+
+    @property
+    def quaternion(self) -> slice:
+        """Where a free or ball joint keeps its wxyz in q."""
+        start = self.qpos + (3 if self.type == FREE else 0)
+        return slice(start, start + 4)
+
+
+class Joints(Sequence[Joint]):
+    """All joints of a model, by id. Active linear joint equalities are read as mimic joints."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self.model = model
+        self._joints = [_read_joint(model, i) for i in range(model.njnt)]
+        for follower, (leader, ratio, offset) in _couplings(model).items():
+            self._joints[follower] = replace(
+                self._joints[follower], leader=self._joints[leader], ratio=ratio, offset=offset
+            )
+
+    def __getitem__(self, index: int) -> Joint:  # type: ignore[override]
+        return self._joints[index]
+
+    def __iter__(self) -> Iterator[Joint]:
+        return iter(self._joints)
+
+    def __len__(self) -> int:
+        return len(self._joints)
+
+    @property
+    def followers(self) -> list[Joint]:
+        """The mimic joints."""
+        return [joint for joint in self if joint.leader]
+
+    def named(self, name: str) -> Joint:
+        """The joint of that name."""
+        for joint in self:
+            if name and joint.name == name:
+                return joint
+        valid = choices(joint.name for joint in self)
+        raise InvalidJoint(f"the model has no joint {name!r}; valid names: {valid}")
+
+    def moving(self, bodies: Iterable[int]) -> list[Joint]:
+        """The independent joints that move any of `bodies`, in the model's order."""
+        above = set()
+        for body in bodies:
+            while body:
+                above.add(body)
+                body = int(self.model.body_parentid[body])
+        ids = {(joint.leader or joint).id for joint in self if joint.body in above}
+        return [self[i] for i in sorted(ids)]
+
+    def range_of(self, joint: Joint) -> tuple[float, float]:
+        """The range of a hinge or slide, narrowed to keep its followers in theirs."""
+        lower, upper = joint.lower, joint.upper
+        for other in self.followers:
+            if other.leader == joint and other.ratio:
+                ends = sorted(
+                    (end - other.offset) / other.ratio for end in (other.lower, other.upper)
+                )
+                low, high = (min(max(end, lower), upper) for end in ends)
+                lower, upper = low, high
+        return lower, upper
+
+    def couple(self, q: Sequence[Scalar]) -> list[Scalar]:
+        """q with every follower where its leader puts it."""
+        q = list(q)
+        for joint in self:
+            if joint.leader:
+                q[joint.qpos] = joint.offset + joint.ratio * q[joint.leader.qpos]
+        return q
+
+    def integrate(self, q: Sequence[Scalar], step: Sequence[Scalar]) -> list[Scalar]:
+        """``q ⊞ step``, as in MuJoCo: a free joint translates in the world and turns in itself."""
+        q = list(q)
+        for joint in self:
+            for i in range({FREE: 3, BALL: 0}.get(joint.type, 1)):
+                q[joint.qpos + i] = q[joint.qpos + i] + step[joint.dof + i]
+            turn = [step[dof] for dof in joint.dofs[-3:]]
+            if not joint.is_scalar and not all(is_zero(x) for x in turn):
+                q[joint.quaternion] = glass.quat_retract(q[joint.quaternion], turn, layout=WXYZ)
+        return q
+
+
+def _read_joint(model: mujoco.MjModel, i: int) -> Joint:
+    lower, upper = model.jnt_range[i].tolist() if model.jnt_limited[i] else (-math.inf, math.inf)
+    addresses = (model.jnt_type, model.jnt_bodyid, model.jnt_qposadr, model.jnt_dofadr)
+    kind, body, qpos, dof = (int(column[i]) for column in addresses)
+    return Joint(i, model.joint(i).name, kind, body, qpos, dof, lower, upper)
+
+
+def _couplings(model: mujoco.MjModel) -> dict[int, tuple[int, float, float]]:
+    """Follower -> (leader, ratio, offset), with chains of followers led from their head."""
+    direct: dict[int, tuple[int, float, float]] = {}
+    for i in range(model.neq):
+        follower, leader, data = int(model.eq_obj1id[i]), int(model.eq_obj2id[i]), model.eq_data[i]
+        is_joint = model.eq_type[i] == mujoco.mjtEq.mjEQ_JOINT and model.eq_active0[i]
+        if is_joint and leader >= 0 and not data[2:5].any() and follower not in direct:
+            rest, leader_rest = model.qpos0[model.jnt_qposadr[[follower, leader]]]
+            direct[follower] = (
+                leader,
+                float(data[1]),
+                float(rest + data[0] - data[1] * leader_rest),
+            )
+    couplings = {}
+    for follower, (leader, ratio, offset) in direct.items():
+        seen = {follower}
+        while leader in direct:
+            if leader in seen:
+                raise ModelError(f"joint {model.joint(leader).name!r} mimics itself through others")
+            seen.add(leader)
+            leader, further_ratio, further_offset = direct[leader]
+            ratio, offset = ratio * further_ratio, offset + ratio * further_offset
+        couplings[follower] = (leader, ratio, offset)
+    return couplings

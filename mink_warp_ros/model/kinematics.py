@@ -1,0 +1,222 @@
+"""Forward kinematics and Jacobians of one world, on floats or on traced scalars.
+
+Rotations are matrices, and the model's constants are snapped to 0 and ±1 where they are within
+rounding of them. Most products then fold away, and a Jacobian's zeros are structural.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import glass_kernels as glass
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+from glass_kernels.vectors import (
+    add,
+    cross,
+    identity,
+    mat_mul,
+    mat_t_vec,
+    mat_vec,
+    scale,
+    sub,
+    transpose,
+)
+
+from .frames import Frame
+from .joints import BALL, FREE, SLIDE, WXYZ, Joint, Joints
+
+Vector = Sequence[Scalar]
+Matrix = Sequence[Sequence[Scalar]]
+ZERO = (0.0, 0.0, 0.0)
+
+
+class Pose(NamedTuple):
+    """A rigid transform: ``x -> rotation x + position``."""
+
+    rotation: Matrix
+    position: Vector
+
+    @staticmethod
+    def from_wxyz_xyz(values: Sequence[Scalar]) -> "Pose":
+        """From seven numbers. The quaternion need not be unit; zero gives NaN."""
+        return Pose(_rotation(values[:4]), tuple(values[4:]))
+
+    def wxyz_xyz(self) -> list[Scalar]:
+        """As seven numbers, with w not negative."""
+        return [*glass.rot_to_quat(self.rotation, layout=WXYZ), *self.position]
+
+    def apply(self, point: Vector) -> Vector:
+        """A point of this frame, in the parent's coordinates."""
+        return add(self.position, mat_vec(self.rotation, point))
+
+    def compose(self, other: "Pose") -> "Pose":
+        """``self · other``."""
+        return Pose(mat_mul(self.rotation, other.rotation), self.apply(other.position))
+
+    def relative_to(self, root: "Pose") -> "Pose":
+        """``root⁻¹ · self``."""
+        rotation = mat_mul(transpose(root.rotation), self.rotation)
+        return Pose(rotation, mat_t_vec(root.rotation, sub(self.position, root.position)))
+
+
+class Axis(NamedTuple):
+    """What a unit speed of one dof does, in world coordinates. A slide has no anchor."""
+
+    direction: Vector
+    anchor: Vector | None
+
+    def velocity(self, point: Vector) -> Vector:
+        """The velocity of a point that it carries."""
+        if self.anchor is None:
+            return self.direction
+        return cross(self.direction, sub(point, self.anchor))
+
+    @property
+    def spin(self) -> Vector:
+        """The angular velocity."""
+        return ZERO if self.anchor is None else self.direction
+
+
+class Kinematics:
+    """The bodies of a model at q. Each is worked out when it is first asked for.
+
+    `mocap` gives the wxyz_xyz of a mocap body from its mocap id; by default they stay where the
+    model puts them. In a trace, what is first asked for inside a loop or branch lives only there.
+    """
+
+    def __init__(
+        self, joints: Joints, q: Sequence[Scalar], mocap: Callable[[int], Vector] | None = None
+    ) -> None:
+        self.joints, self.model, self.q, self._mocap = joints, joints.model, list(q), mocap
+        self._bodies = {0: Pose(identity(3), ZERO)}
+        self._axes: dict[int, dict[int, Axis]] = {0: {}}
+        self._moments: dict[int, tuple[float, Vector]] = {}
+
+    def at(self, q: Sequence[Scalar]) -> "Kinematics":
+        """The same world at another q."""
+        return Kinematics(self.joints, q, self._mocap)
+
+    def body_pose(self, body: int) -> Pose:
+        """The transform from a body to the world."""
+        if body not in self._bodies:
+            model, parent = self.model, int(self.model.body_parentid[body])
+            pose = self.body_pose(parent).compose(
+                _offset(model.body_pos[body], model.body_quat[body])
+            )
+            if self._mocap and model.body_mocapid[body] >= 0:
+                pose = Pose.from_wxyz_xyz(self._mocap(int(model.body_mocapid[body])))
+            axes = dict(self._axes[parent])
+            for i in range(model.body_jntnum[body]):
+                joint = self.joints[model.body_jntadr[body] + i]
+                pose, own = self._through(joint, pose)
+                axes.update(zip(joint.dofs, own, strict=True))
+            self._bodies[body], self._axes[body] = pose, axes
+        return self._bodies[body]
+
+    def pose(self, frame: Frame) -> Pose:
+        """The transform from a frame to the world."""
+        return self.body_pose(frame.body).compose(_offset(frame.position, frame.wxyz))
+
+    def axes(self, body: int) -> dict[int, Axis]:
+        """The dofs that move a body, from the root outwards."""
+        self.body_pose(body)
+        return self._axes[body]
+
+    def world_jacobian(self, body: int, point: Vector) -> list[list[Scalar]]:
+        """(6, nv): the velocity of a point of the body, then its spin, in world axes."""
+        columns = [(*ZERO, *ZERO)] * self.model.nv
+        for dof, axis in self.axes(body).items():
+            columns[dof] = (*axis.velocity(point), *axis.spin)
+        return [[column[r] for column in columns] for r in range(6)]
+
+    def jacobian(self, frame: Frame) -> list[Sequence[Scalar]]:
+        """(6, nv): the same for a frame's origin, in the frame's own axes."""
+        pose = self.pose(frame)
+        world, to_frame = self.world_jacobian(frame.body, pose.position), transpose(pose.rotation)
+        return [*mat_mul(to_frame, world[:3]), *mat_mul(to_frame, world[3:])]
+
+    def center_of_mass(self, root: int = 1) -> Vector:
+        """The centre of mass of a subtree, in the world."""
+        mass, moment = self._moment(root)
+        return scale(1.0 / mass, moment) if mass else self.body_pose(root).position
+
+    def center_of_mass_jacobian(self, root: int = 1) -> list[list[Scalar]]:
+        """(3, nv). Each dof carries the mass below it, as if that were at its own centre."""
+        total = self._moment(root)[0]
+        columns: list[Vector] = [ZERO] * self.model.nv
+        for dof, axis in self.axes(root).items():
+            columns[dof] = axis.velocity(self.center_of_mass(root))
+        for joint in self.joints:
+            if joint.body != root and joint.body in self._subtree(root) and total:
+                share = self._moment(joint.body)[0] / total
+                for dof in joint.dofs:
+                    velocity = self.axes(joint.body)[dof].velocity(self.center_of_mass(joint.body))
+                    columns[dof] = scale(share, velocity)
+        return [[column[r] for column in columns] for r in range(3)]
+
+    def _children(self, body: int) -> list[int]:
+        return [b for b, parent in enumerate(self.model.body_parentid) if b and parent == body]
+
+    def _subtree(self, root: int) -> set[int]:
+        bodies = {root}
+        for body in range(root + 1, self.model.nbody):
+            if self.model.body_parentid[body] in bodies:
+                bodies.add(body)
+        return bodies
+
+    def _moment(self, body: int) -> tuple[float, Vector]:
+        """The mass of a subtree, and the sum of mass times position over it."""
+        if body not in self._moments:
+            mass = float(self.model.body_mass[body])
+            moment = scale(mass, self.body_pose(body).apply(_snapped(self.model.body_ipos[body])))
+            for child in self._children(body):
+                child_mass, child_moment = self._moment(child)
+                mass, moment = mass + child_mass, add(moment, child_moment)
+            self._moments[body] = mass, moment
+        return self._moments[body]
+
+    def _through(self, joint: Joint, before: Pose) -> tuple[Pose, list[Axis]]:
+        """The pose on the far side of a joint, and the joint's axes."""
+        if joint.type == FREE:
+            position = self.q[joint.qpos : joint.qpos + 3]
+            pose = Pose(_rotation(self.q[joint.quaternion]), position)
+            turns = [Axis(column, position) for column in transpose(pose.rotation)]
+            return pose, [*(Axis(row, None) for row in identity(3)), *turns]
+        pivot, axis = (
+            _snapped(self.model.jnt_pos[joint.id]),
+            _snapped(self.model.jnt_axis[joint.id]),
+        )
+        anchor, direction = before.apply(pivot), mat_vec(before.rotation, axis)
+        travel = self.q[joint.qpos] - float(self.model.qpos0[joint.qpos])
+        if joint.type == SLIDE:
+            position = add(before.position, scale(travel, direction))
+            return Pose(before.rotation, position), [Axis(direction, None)]
+        is_ball = joint.type == BALL
+        turn = _rotation(self.q[joint.quaternion]) if is_ball else _about(axis, travel)
+        rotation = mat_mul(before.rotation, turn)
+        directions = transpose(rotation) if is_ball else [direction]
+        pose = Pose(rotation, sub(anchor, mat_vec(rotation, pivot)))
+        return pose, [Axis(d, anchor) for d in directions]
+
+
+def _rotation(wxyz: Sequence[Scalar]) -> Matrix:
+    return glass.quat_to_rot(glass.quat_normalize(wxyz, layout=WXYZ), layout=WXYZ)
+
+
+def _about(axis: Vector, angle: Scalar) -> Matrix:
+    """A turn about a constant axis a: ``aaᵀ + cos (I − aaᵀ) + sin [a]``, which folds best."""
+    sin, cos = jit.sincos(angle)
+    skew = glass.skew(axis)
+    return [
+        [a * b + cos * ((r == c) - a * b) + sin * skew[r][c] for c, b in enumerate(axis)]
+        for r, a in enumerate(axis)
+    ]
+
+
+def _snapped(values: Any) -> tuple[float, ...]:
+    rounding = max(jit.epsilon() / 2, 1e-15)
+    return tuple(float(round(x) if abs(x - round(x)) < rounding else x) for x in values)
+
+
+def _offset(position: Any, wxyz: Any) -> Pose:
+    return Pose([_snapped(row) for row in _rotation([float(x) for x in wxyz])], _snapped(position))

@@ -1,0 +1,254 @@
+"""What all backends share: one kernel per stack of tasks, and one launch per solve."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import warp as wp
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+from glass_kernels.vectors import dot
+
+from ..configuration import Configuration
+from ..errors import InvalidArgument, InvalidDamping
+from ..limits import Limit
+from ..model.kinematics import Kinematics
+from ..parameter import LARGE, PerWorld, Setting, Shared
+from ..program import Program, Recent
+from ..tasks import Task
+from .coordinates import Coordinates
+from .objective import Objective, largest
+
+MAX_ITERATIONS = 1_000_000
+
+
+class Problem(NamedTuple):
+    """One world's solve, as a backend sees it in a trace."""
+
+    tasks: Sequence[Task]
+    start: Kinematics
+    coordinates: Coordinates
+    held: list[Scalar]
+    dt: Scalar
+    damping: Scalar
+    iterations: Scalar
+
+    def objective(self, q: Sequence[Scalar], damping: Scalar, differential: bool) -> Objective:
+        """The tasks, linearised at q."""
+        at = self.start.at(q)
+        return Objective(
+            self.tasks, at, self.coordinates, self.held, damping, differential=differential
+        )
+
+    def cost(self, q: Sequence[Scalar]) -> Scalar:
+        """``F = ½ Σ ‖Ce‖²`` at q."""
+        return self.objective(q, 0.0, differential=False).cost
+
+    def moved(self, q: Sequence[Scalar], step: Sequence[Scalar]) -> list[Scalar]:
+        """``q ⊞ step``."""
+        return self.start.joints.integrate(q, step)
+
+
+class Outcome(NamedTuple):
+    """Where a world ends, the Δq to report, and whether its last step was below the tolerance."""
+
+    q: Sequence[Scalar]
+    step: Sequence[Scalar]
+    converged: Scalar
+
+
+def all_finite(values: Iterable[Scalar]) -> Scalar:
+    """Whether no value is NaN or infinite."""
+    return jit.is_finite(sum(values))
+
+
+class Solver(ABC):
+    """A backend bound to a configuration.
+
+    `iterations` is a cap: a world stops once no entry of its step reaches `tolerance` (radians or
+    metres), and 0 turns that off. Only `joints` move, if they are given. A world with a NaN in its
+    input keeps its q and gets zero velocity. Returned arrays are overwritten by the next solve.
+    """
+
+    name = ""
+    supports_limits = False
+    default_iterations = 1
+    limits: Sequence[Limit] = ()
+
+    tolerance = Setting(0.0, LARGE)
+
+    def __init__(
+        self,
+        configuration: Configuration,
+        *,
+        tolerance: float = 1e-5,
+        joints: Iterable[str] | None = None,
+        **unknown: Any,
+    ) -> None:
+        if "limits" in unknown:
+            raise InvalidArgument(f"the {self.name} solver cannot honour limits: use 'constrained'")
+        if unknown:
+            raise InvalidArgument(f"the {self.name} solver has no option {next(iter(unknown))!r}")
+        self._configuration, self.tolerance = configuration, tolerance
+        self._coordinates = Coordinates(configuration.joints, joints)
+        nworld, device = configuration.nworld, configuration.device
+        self.v = wp.zeros((nworld, configuration.nv), dtype=float, device=device)
+        """(nworld, nv): the velocity of the last solve."""
+        self.converged = wp.zeros(nworld, dtype=wp.bool, device=device)
+        """(nworld,): whether the last solve ended on a step below the tolerance."""
+        self.held: PerWorld | None = None
+        self._call, self._last_call = Shared([0.0] * 4), ()
+        self._programs = Recent()
+        self._tasks: list[Task] | None = None
+        self._program: Any = None
+
+    @property
+    def configuration(self) -> Configuration:
+        """The worlds that it solves for. Another configuration needs another solver."""
+        return self._configuration
+
+    @property
+    def error(self) -> Any:
+        """(nworld,): ``‖Ce‖`` over the tasks of the last solve, at the present q and targets.
+
+        It is worked out when asked for, so a solve does not pay for it.
+        """
+        if self._tasks is None:
+            raise InvalidArgument("there is no error yet: solve first")
+        tasks = tuple(self._tasks)
+
+        def error(kinematics: Kinematics) -> Scalar:
+            rhs = [b for task in tasks for b in task.residual(kinematics, differential=False).rhs]
+            return jit.sqrt(dot(rhs, rhs))
+
+        return self._configuration.evaluate((tasks, "error"), [()], error)[0]
+
+    def solve(
+        self,
+        tasks: Sequence[Task],
+        dt: float,
+        damping: float | None = None,
+        *,
+        iterations: int | None = None,
+        use_graph: bool = False,
+    ) -> Any:
+        """(nworld, nv): the velocity that `solve_and_integrate` would return. q stays as it is."""
+        return self._run(tasks, (dt, damping, iterations, False), use_graph)
+
+    def solve_and_integrate(
+        self,
+        tasks: Sequence[Task],
+        dt: float,
+        *,
+        iterations: int | None = None,
+        use_graph: bool = False,
+        damping: float | None = None,
+    ) -> Any:
+        """Advance q by up to `iterations` steps, and return the (nworld, nv) velocity.
+
+        `use_graph` replays a CUDA graph, which sees every change of a cost, gain, target or dt.
+        """
+        return self._run(tasks, (dt, damping, iterations, True), use_graph)
+
+    def step(
+        self,
+        tasks: Sequence[Task],
+        dt: float,
+        *,
+        iterations: int = 1,
+        use_graph: bool = False,
+        damping: float | None = None,
+    ) -> Any:
+        """`solve_and_integrate`, with one iteration by default."""
+        return self._run(tasks, (dt, damping, iterations, True), use_graph)
+
+    def hold(self, mask: Any) -> None:
+        """Keep still the dofs where `mask`, (nv,) or (nworld, nv), is true.
+
+        A mimic joint goes by its leader's entry. Only the first call needs a new kernel.
+        """
+        held = self.held or PerWorld(self._configuration.nv, "the mask of held dofs")
+        held.set(mask, self._configuration.nworld)
+        if self.held is None:
+            self.held = held
+            self._forget_kernels()
+
+    def compile(self, tasks: Sequence[Task]) -> None:
+        """Build the kernel for `tasks` now, not in the first solve. They need their targets."""
+        self._find_program(tasks)
+
+    def compile_for_cuda(
+        self, tasks: Sequence[Task], directory: Path, arch: int = 90, ptx: bool = False
+    ) -> Path:
+        """Compile the kernel for ``sm_<arch>``, which needs no GPU; returns the binary's path."""
+        return jit.Kernel(lambda: self._trace(tasks)).compile_for_cuda(directory, arch, ptx)
+
+    def invalidate_graph(self) -> None:
+        """Drop the captured CUDA graphs."""
+        for program in self._programs.values():
+            program.launch.drop_graph()
+
+    @abstractmethod
+    def optimise(self, problem: Problem) -> Outcome:
+        """In a trace: the backend's algorithm, for one world."""
+
+    def is_small(self, step: Sequence[Scalar]) -> Scalar:
+        """In a trace: whether a step is below the tolerance."""
+        return largest([abs(x) for x in step]) < self.tolerance
+
+    def _run(self, tasks: Sequence[Task], call: tuple[Any, ...], use_graph: bool) -> Any:
+        if call != self._last_call:
+            self._set_call(*call)
+            self._last_call = call
+        if tasks != self._tasks:
+            tasks = list(tasks)
+            self._program, self._tasks = self._find_program(tasks), tasks
+        if use_graph:
+            self._program.ready().replay()
+        else:
+            self._program.ready()()
+        return self.v
+
+    def _set_call(self, dt: float, damping: float | None, iterations: Any, advance: bool) -> None:
+        iterations = self.default_iterations if iterations is None else iterations
+        if not 1e-12 <= dt < LARGE:
+            raise InvalidArgument(f"dt must be positive and finite, not {dt}")
+        if not 1 <= iterations <= MAX_ITERATIONS or iterations % 1:
+            raise InvalidArgument(f"iterations must be 1 to {MAX_ITERATIONS}, not {iterations}")
+        if damping is not None and not 0 <= damping <= LARGE:
+            raise InvalidDamping(f"damping must be in [0, {LARGE:g}], not {damping}")
+        self._call.set((dt, math.nan if damping is None else damping, iterations, advance))
+
+    def _forget_kernels(self) -> None:
+        self._programs.clear()
+        self._tasks = None
+
+    def _find_program(self, tasks: Sequence[Task]) -> Program:
+        def build() -> Program:
+            for task in tasks:
+                if not isinstance(task, Task):
+                    raise InvalidArgument(f"expected a list of tasks, found {task!r} in it")
+            outputs = {"velocity": self.v, "converged": self.converged}
+            name = f"the {self.name} solver"
+            return self._configuration.program(lambda: self._trace(tasks), outputs, name)
+
+        return self._programs.find(tuple(tasks), build)
+
+    def _trace(self, tasks: Sequence[Task]) -> None:
+        configuration, coordinates = self._configuration, self._coordinates
+        dt, damping, iterations, advance = (self._call[i] for i in range(4))
+        start = configuration.trace_kinematics()
+        mask = self.held.load() if self.held else [0.0] * configuration.nv
+        held = [mask[dof] != 0.0 for dof in coordinates.dofs]
+        count = jit.cast(iterations, jit.INT)
+        outcome = self.optimise(Problem(tasks, start, coordinates, held, dt, damping, count))
+
+        sound = all_finite([*outcome.step, *outcome.q])
+        velocity = [jit.select(sound, x * (1.0 / dt), 0.0) for x in outcome.step]
+        jit.rows("velocity", configuration.nv).store(velocity)
+        jit.rows("converged", 1, jit.BOOL).store([outcome.converged & sound])
+        q = jit.choose(sound, list(outcome.q), start.q)
+        jit.branch(advance != 0.0, lambda: configuration.trace_update(q), None)

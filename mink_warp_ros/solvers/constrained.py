@@ -1,0 +1,132 @@
+"""Differential steps under hard limits."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+from glass_kernels.vectors import scale
+
+from ..configuration import Configuration
+from ..errors import InvalidArgument
+from ..limits import ConfigurationLimit, Limit
+from ..limits.limit import Box, Interval, Row, row_on
+from ..parameter import LARGE, Setting
+from .base import Problem, all_finite
+from .dls import DLSSolver
+from .qp import Admm, BoundedProblem
+
+
+class ConstrainedSolver(DLSSolver):
+    """The DLS step, minimised subject to `limits`: None is one `ConfigurationLimit`, [] is none.
+
+    Boxes are met exactly, rows to about 1e-6 of the step that they cut off. ADMM runs for at most
+    `admm_iters` rounds, only to guess the active constraints, so its settings change the time
+    that a solve takes and not its result. `use_inequalities` treats the boxes as rows.
+    `options` are those of every `Solver`.
+    """
+
+    name = "constrained"
+    supports_limits = True
+    admm_iters = Setting(1, 1e6)
+    rho_scale = Setting(0.0, LARGE, positive=True)
+    rho_min = Setting(0.0, 1e18, positive=True)
+    rho_max = Setting(0.0, 1e18, positive=True)
+    alpha = Setting(0.0, 2.0, positive=True)
+    sigma = Setting(0.0, LARGE)
+
+    def __init__(
+        self,
+        configuration: Configuration,
+        limits: Iterable[Limit] | None = None,
+        *,
+        admm_iters: int = 30,
+        rho_scale: float = 1.0,
+        rho_min: float = 1e-6,
+        rho_max: float = 1e6,
+        alpha: float = 1.6,
+        damping: float = 1e-12,
+        sigma: float = 1e-6,
+        use_inequalities: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(configuration, damping, **options)
+        self.admm_iters, self.alpha, self.sigma = admm_iters, alpha, sigma
+        self.rho_scale, self.rho_min, self.rho_max = rho_scale, rho_min, rho_max
+        if rho_min > rho_max:
+            raise InvalidArgument(f"rho_min {rho_min} is above rho_max {rho_max}")
+        self._use_inequalities = use_inequalities
+        self.limits = [ConfigurationLimit(configuration.model)] if limits is None else limits
+
+    use_inequalities = property(lambda self: self._use_inequalities)
+
+    @property  # type: ignore[override]
+    def limits(self) -> Sequence[Limit]:
+        """The limits, as a tuple. Assigning others needs a new kernel."""
+        return self._limits
+
+    @limits.setter
+    def limits(self, limits: Iterable[Limit]) -> None:
+        limits = (limits,) if isinstance(limits, Limit) else tuple(limits)
+        for limit in limits:
+            if not isinstance(limit, Limit):
+                raise InvalidArgument(f"expected a list of limits, found {limit!r} in it")
+            limit.check(self.configuration.model)
+        self._limits = limits
+        self._forget_kernels()
+
+    def differential_step(
+        self, problem: Problem, q: Sequence[Scalar], damping: Scalar
+    ) -> Sequence[Scalar]:
+        """In a trace: Δq at q."""
+        coordinates, kinematics = problem.coordinates, problem.start.at(q)
+        objective = problem.objective(q, damping, differential=True)
+        ranked = sorted(self._limits, key=lambda limit: limit.rank)
+        box: Box = {}  # over the unknowns
+        by_dof: Box = {}
+        sound: Scalar = True
+        for limit in ranked:
+            for dof, (low, high) in limit.box(kinematics, problem.dt).items():
+                sound = sound & (low <= high)
+                _narrow(by_dof, dof, (low, high))
+                i, ratio = coordinates.source.get(dof, (0, 0.0))
+                if ratio:
+                    ends = (low / ratio, high / ratio)
+                    _narrow(box, i, ends if ratio > 0 else (ends[1], ends[0]))
+        for i, bounds in box.items():
+            box[i] = jit.choose(problem.held[i], (-math.inf, math.inf), bounds)
+        rows = [
+            row._replace(coefficients=objective.unheld(coordinates.reduce(row.coefficients)))
+            for limit in ranked
+            for row in limit.rows(kinematics, problem.dt)
+        ]
+        if self._use_inequalities:
+            rows += [Row(row_on(len(coordinates), [i], [1.0]), *ends) for i, ends in box.items()]
+            box = {}
+
+        rounds = jit.cast(self.admm_iters, jit.INT)
+        admm = Admm(rounds, self.rho_scale, self.rho_min, self.rho_max, self.alpha, self.sigma)
+        step = coordinates.expand(BoundedProblem(objective, box, rows, admm).solve())
+
+        # A follower that is out of place catches up only as fast as its own limits allow.
+        for dof, gap in enumerate(coordinates.catch_up(q, problem.held)):
+            if not jit.is_zero(gap):
+                low, high = by_dof.get(dof, (-math.inf, math.inf))
+                ends = jit.minimum(low, step[dof]), jit.maximum(high, step[dof])
+                step[dof] = jit.clip(step[dof] + gap, *ends)
+        for limit in ranked:
+            step = list(scale(limit.shorten(kinematics, step), step))
+
+        # Clipping would pass an infinite step off as a full-speed one.
+        sound = sound & all_finite([*step, objective.cost])
+        for limit in ranked:
+            limit.record([jit.select(sound, x * (1.0 / problem.dt), 0.0) for x in step])
+        return [jit.select(sound, step[0], math.nan), *step[1:]]
+
+
+def _narrow(box: Box, key: int, interval: Interval) -> None:
+    """Narrow a bound to `interval`, or where they are disjoint, to its end nearest to that."""
+    if key in box:
+        interval = jit.clip(interval[0], *box[key]), jit.clip(interval[1], *box[key])
+    box[key] = interval

@@ -1,0 +1,109 @@
+"""A stack of tasks, linearised at one q, as a least-squares problem in the unknowns."""
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar, is_zero
+from glass_kernels.least_squares import LeastSquares
+from glass_kernels.vectors import dot
+
+from ..model.kinematics import Kinematics, Vector
+from ..tasks import Task
+from .coordinates import Coordinates
+
+RELATIVE_FLOOR = 1e-7
+"""The least weight on an unknown, as a share of the largest diagonal entry of JᵀC²J. The rounding
+of a float32 Jacobian would swamp a smaller one, and steps would wander in the null space."""
+
+RIGID = 1e12
+"""The root of a weight that pins an unknown."""
+
+_TINY = 1e-18
+
+
+def largest(values: Sequence[Scalar]) -> Scalar:
+    """The largest of some non-negative values; 0 for none."""
+    return reduce(jit.maximum, values) if values else 0.0
+
+
+class Objective:
+    """``½‖Ax − b‖² + ½ Σ weight_i (x_i − centre_i)²``, up to a constant.
+
+    A row with one entry, as a posture task has, goes into the second term. So does `damping`,
+    which acts on all of Δq, followers included. With `differential`, gains and `lm_damping` apply.
+    """
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        kinematics: Kinematics,
+        coordinates: Coordinates,
+        held: Sequence[Scalar],
+        damping: Scalar = 0.0,
+        *,
+        differential: bool = True,
+    ) -> None:
+        n, self.held = len(coordinates), held
+        self.rows: list[Vector] = []
+        self.rhs: list[Scalar] = []
+        self.cost: Scalar = 0.0
+        """``½‖b‖²`` over all rows: the value at x = 0."""
+        self._weights: list[Scalar] = [0.0] * n
+        self._pulls: list[Scalar] = [0.0] * n  # weight times centre
+        for task in tasks:
+            residual = task.residual(kinematics, differential=differential)
+            damping = damping + residual.mu
+            self.cost = self.cost + 0.5 * dot(residual.rhs, residual.rhs)
+            for full_row, b in zip(residual.rows, residual.rhs, strict=True):
+                row = coordinates.reduce(full_row)
+                used = [i for i in range(n) if not is_zero(row[i])]
+                if len(used) > 1:
+                    self.rows.append(row)
+                    self.rhs.append(b)
+                elif used:
+                    self._weights[used[0]] += row[used[0]] * row[used[0]]
+                    self._pulls[used[0]] += row[used[0]] * b
+        for i, ratio in coordinates.source.values():
+            self._weights[i] = self._weights[i] + damping * (ratio * ratio)
+        self.columns = [[row[i] for row in self.rows] for i in range(n)]
+
+    @cached_property
+    def stiffness(self) -> list[Scalar]:
+        """The diagonal of AᵀA."""
+        return [dot(column, column) for column in self.columns]
+
+    @cached_property
+    def weights(self) -> list[Scalar]:
+        """The weights, floored where A has a share in the unknown."""
+        floor = RELATIVE_FLOOR * largest(self.stiffness) + _TINY
+        return [
+            jit.maximum(_TINY if is_zero(stiffness) else floor, weight)
+            for weight, stiffness in zip(self._weights, self.stiffness)
+        ]
+
+    @cached_property
+    def centre(self) -> list[Scalar]:
+        """Where the second term is least. The floor makes it pull harder, not elsewhere."""
+        return [
+            jit.select(held, 0.0, pull / jit.maximum(_TINY, weight))
+            for pull, weight, held in zip(self._pulls, self._weights, self.held)
+        ]
+
+    @cached_property
+    def roots(self) -> list[Scalar]:
+        """Square roots of the weights; `RIGID` for a held unknown."""
+        return [jit.select(h, RIGID, jit.sqrt(w)) for w, h in zip(self.weights, self.held)]
+
+    def gradient(self) -> list[Scalar]:
+        """At x = 0."""
+        return self.unheld([-dot(c, self.rhs) - pull for c, pull in zip(self.columns, self._pulls)])
+
+    def unheld(self, x: Sequence[Scalar]) -> list[Scalar]:
+        """x with exact zeros for the held unknowns."""
+        return [jit.select(held, 0.0, value) for value, held in zip(x, self.held)]
+
+    def minimise(self) -> list[Scalar]:
+        """The unconstrained minimiser."""
+        pulls = [root * centre for root, centre in zip(self.roots, self.centre)]
+        return self.unheld(LeastSquares(self.roots, self.rows).solve(pulls, self.rhs).x)

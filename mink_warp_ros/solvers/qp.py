@@ -1,0 +1,236 @@
+"""The step's least-squares problem under bounds: unconstrained solve, ADMM, active-set polish.
+
+Every pass of one loop factors the problem once, with other weights:
+
+- Pass 0 has no constraint, and is the answer wherever that is feasible.
+- Pass 1 adds ADMM's penalty, and its rounds guess which constraints are active.
+- Later passes hold the guessed constraints and correct the guess, until the optimality conditions
+  are met. The first few change all wrong guesses at once, which is fast but may cycle; the rest
+  walk to the first constraint in their way, which always lowers the cost.
+
+A bound on one unknown is held by a rigid weight, and is exact. A row is held by a heavy weight,
+so rows that contradict each other or a bound are met as nearly as the bounds allow.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar, is_zero
+from glass_kernels.least_squares import LeastSquares, Solution
+from glass_kernels.vectors import add, dot, scale
+
+from ..limits.limit import Box, Row
+from ..model.kinematics import Vector
+from .objective import RIGID, Objective, largest
+
+_HEAVY = 1e3  # root weight of an active row, over that of the stiffest unknown
+_BOLD_PASSES = 3
+_STEADY_ROUNDS = 3  # ADMM has told what it knows once its guess has lasted this long
+
+
+class Admm(NamedTuple):
+    """The settings of the ADMM rounds."""
+
+    rounds: Scalar
+    rho_scale: Scalar
+    rho_min: Scalar
+    rho_max: Scalar
+    alpha: Scalar
+    sigma: Scalar
+
+
+class _State(NamedTuple):
+    x: Vector  # inside the box
+    slack: Vector  # for each row, a value inside its bounds; the row is held to it if active
+    side: Vector  # for each constraint, box first: -1 or 1 if active at that end, else 0
+    done: Scalar
+
+
+class BoundedProblem:
+    """`objective` under `box` and `rows`, all over the unknowns."""
+
+    def __init__(self, objective: Objective, box: Box, rows: Sequence[Row], admm: Admm) -> None:
+        self.objective, self.admm, self.n = objective, admm, len(objective.held)
+        rows = [_normalised(row) for row in rows if not all(map(is_zero, row.coefficients))]
+        self.normals = [row.coefficients for row in rows]
+        # An unknown that shares no row with another is solved by clipping, and slows nothing.
+        self.coupled = [
+            i
+            for i in range(self.n)
+            if not all(is_zero(row[i]) for row in (*objective.rows, *self.normals))
+        ]
+        self.loose = {i: bounds for i, bounds in box.items() if i not in self.coupled}
+        self.boxed = [i for i in self.coupled if i in box]
+        self.bounds = [box[i] for i in self.boxed] + [(row.lower, row.upper) for row in rows]
+        self.roots, self.centre = objective.roots, objective.centre
+        self.curvature = [s + w for s, w in zip(objective.stiffness, objective.weights)]
+        self.stiffest = largest([self.curvature[i] for i in self.coupled])
+
+    def solve(self) -> list[Scalar]:
+        """The minimiser."""
+        if self.bounds:
+            start = _State(
+                [0.0] * self.n, [0.0] * len(self.normals), [0.0] * len(self.bounds), False
+            )
+            passes = 2 + _BOLD_PASSES + 4 * len(self.bounds)
+            x = list(jit.loop(passes, self._pass, start, done=lambda state: state.done).x)
+        else:
+            x = self.objective.minimise()
+        for i, bounds in self.loose.items():
+            x[i] = jit.clip(self.centre[i], *bounds)
+        return self.objective.unheld(x)
+
+    def _values(self, x: Vector) -> list[Scalar]:
+        """What each constraint bounds."""
+        return [x[i] for i in self.boxed] + [dot(normal, x) for normal in self.normals]
+
+    def _inside(self, state: _State) -> list[Scalar]:
+        return [*(state.x[i] for i in self.boxed), *state.slack]
+
+    def _state(self, x: Vector, inside: Vector, side: Vector, done: Scalar) -> _State:
+        boxed = dict(zip(self.boxed, inside))
+        x = [boxed.get(i, value) for i, value in enumerate(x)]
+        return _State(x, inside[len(self.boxed) :], side, done)
+
+    def _pass(self, index: Scalar, state: _State) -> _State:
+        weights = jit.branch(index == 1, lambda: self._penalised(state), self._holding(state))
+        roots, centre, row_roots = weights
+        rows = [scale(root, normal) for root, normal in zip(row_roots, self.normals)]
+        factors = LeastSquares(roots, [*self.objective.rows, *rows])
+        rhs = [*self.objective.rhs, *(root * v for root, v in zip(row_roots, state.slack))]
+        solution = factors.solve([root * c for root, c in zip(roots, centre)], rhs)
+
+        values = self._values(solution.x)
+        inside = [jit.clip(v, *bounds) for v, bounds in zip(values, self.bounds)]
+        outside = reduce(
+            or_, ((v < low) | (v > high) for v, (low, high) in zip(values, self.bounds))
+        )
+        new = self._state(solution.x, inside, state.side, jit.logical_not(outside))
+        new = jit.branch(index == 1, lambda: self._guess(state, factors, solution.x), new)
+        return jit.branch(index > 1, lambda: self._polish(index, state, solution, row_roots), new)
+
+    def _holding(self, state: _State) -> tuple[Vector, Vector, Vector]:
+        """Root weights and centres of the unknowns, and root weights of the rows."""
+        roots, centre = list(self.roots), list(self.centre)
+        for i, side in zip(self.boxed, state.side):
+            roots[i], centre[i] = jit.choose(
+                side != 0.0, (RIGID, state.x[i]), (roots[i], centre[i])
+            )
+        heavy = _HEAVY * jit.sqrt(self.stiffest)
+        sides = state.side[len(self.boxed) :]
+        return roots, centre, [jit.select(side != 0.0, heavy, 0.0) for side in sides]
+
+    def _rho(self) -> Scalar:
+        """``√(min H_ii · max H_ii)``, over the unknowns that some task really weighs."""
+        stiffest, softest = self.stiffest, self.stiffest
+        for i in self.coupled:
+            matters = self.curvature[i] > 1e-6 * stiffest
+            softest = jit.select(matters, jit.minimum(softest, self.curvature[i]), softest)
+        rho = self.admm.rho_scale * jit.sqrt(softest) * jit.sqrt(stiffest)
+        return jit.clip(rho, self.admm.rho_min, self.admm.rho_max)
+
+    def _penalised(self, state: _State) -> tuple[Vector, Vector, Vector]:
+        """As `_holding`, for ``M = H + σI + ρGᵀG`` centred on `state`, the box among G."""
+        rho, roots, centre = self._rho(), list(self.roots), list(self.centre)
+        for i in self.coupled:
+            extra = self.admm.sigma + (rho if i in self.boxed else 0.0)
+            weight = roots[i] * roots[i] + extra
+            roots[i] = jit.sqrt(weight)
+            centre[i] = centre[i] + (state.x[i] - centre[i]) * (extra / weight)
+        return roots, centre, [jit.sqrt(rho)] * len(self.normals)
+
+    def _guess(self, state: _State, factors: LeastSquares, first_x: Vector) -> _State:
+        """Over-relaxed ADMM from the clipped unconstrained step, whose first x is `first_x`."""
+        rho, alpha, first_z = self._rho(), self.admm.alpha, self._inside(state)
+        boxes = len(self.boxed)
+
+        def next_x(z: Vector, dual: Vector) -> Vector:
+            pulls = [rho * (a - u - first) for a, u, first in zip(z, dual, first_z)]
+            on_box = dict(zip(self.boxed, pulls))
+            force: Vector = [on_box.get(i, 0.0) for i in range(self.n)]
+            for pull, normal in zip(pulls[boxes:], self.normals):
+                force = add(force, scale(pull, normal))
+            return add(first_x, factors.apply_inverse(force))
+
+        def one_round(_: Scalar, carried: tuple) -> tuple:
+            _, z, dual, steady = carried
+            x = next_x(z, dual)
+            wanted = [
+                alpha * v + (1.0 - alpha) * a + u for v, a, u in zip(self._values(x), z, dual)
+            ]
+            z = [jit.clip(w, *bounds) for w, bounds in zip(wanted, self.bounds)]
+            new_dual = [w - a for w, a in zip(wanted, z)]
+            changed = reduce(or_, ((u == 0.0) ^ (v == 0.0) for u, v in zip(dual, new_dual)))
+            return x, z, new_dual, jit.select(changed, 0.0, steady + 1.0)
+
+        start = (state.x, first_z, [0.0] * len(first_z), 0.0)
+        x, z, dual, _ = jit.loop(
+            self.admm.rounds, one_round, start, lambda c: c[3] >= _STEADY_ROUNDS
+        )
+        guess = self._state(x, z, [_sign(u) for u in dual], False)
+        # A row that x misses starts active, so that the walk starts from a feasible point.
+        side, slack = list(guess.side), list(guess.slack)
+        for r, normal in enumerate(self.normals):
+            value, k = dot(normal, guess.x), boxes + r
+            slack[r] = jit.select(side[k] != 0.0, slack[r], jit.clip(value, *self.bounds[k]))
+            side[k] = jit.select(side[k] != 0.0, side[k], _sign(value - slack[r]))
+        return guess._replace(side=side, slack=slack)
+
+    def _slopes(self, state: _State, solution: Solution, row_roots: Vector) -> list[Scalar]:
+        """For each active constraint, the cost's derivative with respect to where it is held."""
+        slopes = [
+            RIGID * solution.diagonal_residual[i]
+            + self.objective.weights[i] * (state.x[i] - self.centre[i])
+            for i in self.boxed
+        ]
+        residuals = solution.residual[len(self.objective.rows) :]
+        return slopes + [root * residual for root, residual in zip(row_roots, residuals)]
+
+    def _polish(
+        self, index: Scalar, state: _State, solution: Solution, row_roots: Vector
+    ) -> _State:
+        """Move towards the minimiser on the active set, and correct that set."""
+        bold, here = index < 2 + _BOLD_PASSES, self._inside(state)
+        wanted = [
+            jit.select(side != 0.0, at, value)
+            for side, at, value in zip(state.side, here, self._values(solution.x))
+        ]
+        allowed = [jit.clip(w, *bounds) for w, bounds in zip(wanted, self.bounds)]
+        blocked = [a != w for a, w in zip(allowed, wanted)]
+        reach = [
+            jit.select(b, (a - at) / (w - at), 1.0)
+            for b, a, w, at in zip(blocked, allowed, wanted, here)
+        ]
+        fraction = jit.select(bold, 1.0, reduce(jit.minimum, reach))
+        any_blocked = reduce(or_, blocked)
+        may_release = bold | jit.logical_not(any_blocked)
+        noise = jit.epsilon() * self.stiffest * largest([abs(solution.x[i]) for i in self.coupled])
+
+        inside, sides, changed = [], [], any_blocked
+        for k, slope in enumerate(self._slopes(state, solution, row_roots)):
+            low, high = self.bounds[k]
+            hit = blocked[k] & (reach[k] <= fraction)
+            release = may_release & (state.side[k] * slope > 0.25 * noise) & (low < high)
+            walked = jit.clip(here[k] + fraction * (wanted[k] - here[k]), low, high)
+            inside.append(jit.select(hit, allowed[k], walked))
+            kept = jit.select(release, 0.0, state.side[k])
+            sides.append(jit.select(hit, jit.copysign(1.0, wanted[k] - allowed[k]), kept))
+            changed = changed | release
+        x = [old + fraction * (new - old) for old, new in zip(state.x, solution.x)]
+        return self._state(x, inside, sides, jit.logical_not(changed))
+
+
+def _sign(x: Scalar) -> Scalar:
+    return jit.select(x == 0.0, 0.0, jit.copysign(1.0, x))
+
+
+def _normalised(row: Row) -> Row:
+    """The same constraint with a unit normal; one that vanishes at run time asks nothing."""
+    length = jit.sqrt(dot(row.coefficients, row.coefficients))
+    real = length > 1e-9
+    factor = jit.select(real, 1.0 / length, 0.0)
+    lower, upper = (jit.select(real, factor * end, 0.0) for end in (row.lower, row.upper))
+    return Row(scale(factor, row.coefficients), lower, upper)

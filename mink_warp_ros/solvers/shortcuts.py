@@ -1,0 +1,76 @@
+"""Solvers by name, and one-call solves."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..configuration import Configuration
+from ..errors import InvalidArgument, choices
+from ..limits import Limit
+from ..tasks import Task
+from .base import Solver
+from .constrained import ConstrainedSolver
+from .dls import DLSSolver
+from .lbfgs import LBFGSSolver
+from .lm import LMSolver
+
+SOLVERS: dict[str, type[Solver]] = {
+    "dls": DLSSolver,
+    "lm": LMSolver,
+    "lbfgs": LBFGSSolver,
+    "constrained": ConstrainedSolver,
+}
+
+_OMITTED: Any = object()
+
+
+def make_solver(configuration: Configuration, kind: str = "dls", **kwargs: Any) -> Solver:
+    """The backend of that name in `SOLVERS`, built with `kwargs`."""
+    if kind not in SOLVERS:
+        raise InvalidArgument(f"unknown solver {kind!r}; valid solvers: {choices(SOLVERS)}")
+    return SOLVERS[kind](configuration, **kwargs)
+
+
+def solve_ik(
+    configuration: Configuration,
+    tasks: Sequence[Task],
+    dt: float,
+    damping: float | None = None,
+    *,
+    solver: Solver | None = None,
+    limits: Iterable[Limit] | None = _OMITTED,
+) -> Any:
+    """(nworld, nv) velocities. The configuration stays as it is, whatever the solver.
+
+    Without `solver` it uses DLS, or the constrained solver if `limits` is passed at all. Those
+    are kept with the configuration, so a loop that passes the same tasks and limits is fast.
+    """
+    return _solver_for(configuration, solver, limits).solve(tasks, dt, damping)
+
+
+def solve_ik_iterations(
+    configuration: Configuration,
+    tasks: Sequence[Task],
+    dt: float,
+    iterations: int = 10,
+    damping: float = 1e-2,
+    *,
+    solver: Solver | None = None,
+) -> Any:
+    """Advance the configuration by up to `iterations` steps, and return its q."""
+    solver = _solver_for(configuration, solver, _OMITTED)
+    solver.solve_and_integrate(tasks, dt, iterations=iterations, damping=damping)
+    return configuration.q
+
+
+def _solver_for(configuration: Configuration, solver: Solver | None, limits: Any) -> Solver:
+    if solver is None and limits is _OMITTED:
+        return configuration.cache.find(DLSSolver, lambda: DLSSolver(configuration))
+    if solver is None:
+        limits = None if limits is None else tuple(limits)
+        key = (ConstrainedSolver, limits)
+        return configuration.cache.find(key, lambda: ConstrainedSolver(configuration, limits))
+    if solver.configuration is not configuration:
+        raise InvalidArgument("the solver was built for another Configuration")
+    if limits is not _OMITTED:
+        raise InvalidArgument("pass `solver` or `limits`, not both: a solver has its own limits")
+    return solver

@@ -1,0 +1,93 @@
+"""Point one axis of a frame, and leave the roll about it free."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glass_kernels import jit
+from glass_kernels.vectors import mat_t_vec, mat_vec, norm, scale, sub
+
+from ..errors import TaskDefinitionError
+from ..model.frames import check_frame_type, find_frame
+from ..model.kinematics import Kinematics, Pose, Vector
+from ..parameter import Setting, numbers
+from .robot import Robot
+from .task import TargetedTask
+
+if TYPE_CHECKING:
+    from ..configuration import Configuration
+
+
+class _AxisTask(TargetedTask):
+    """``e = axis − d``, where d is the wanted direction in the frame's own axes."""
+
+    k = 3
+    target_width = 3
+    axis = Setting(-1.0, 1.0, TaskDefinitionError)
+
+    def __init__(
+        self,
+        frame_name: str | int,
+        frame_type: str,
+        axis: Any = (0.0, 0.0, 1.0),
+        cost: Any = 1.0,
+        gain: float = 1.0,
+        lm_damping: float = 0.0,
+    ) -> None:
+        super().__init__(cost, gain, lm_damping)
+        self._frame = frame_name, check_frame_type(frame_type)
+        self.set_axis(axis)
+
+    frame_name = property(lambda self: self._frame[0])
+    frame_type = property(lambda self: self._frame[1])
+
+    def set_axis(self, axis: Any) -> None:
+        """The axis to point, in the frame; it is normalised."""
+        axis = numbers(axis, "axis", TaskDefinitionError)
+        if axis.shape != (3,) or not 0 < np.linalg.norm(axis) < np.inf:
+            raise TaskDefinitionError(f"axis must be 3 finite numbers, not all 0: {axis.tolist()}")
+        self.axis = axis / np.linalg.norm(axis)
+
+    def _pose(self, kinematics: Kinematics) -> Pose:
+        return kinematics.pose(find_frame(kinematics.model, *self._frame))
+
+
+class LookAtTask(_AxisTask):
+    """Aim the axis at a point. A point at the frame's origin gives no direction, and no error."""
+
+    def set_target(self, target_pos: Any, *, configuration: "Configuration | None" = None) -> None:
+        """A point in the world, or one per world."""
+        super().set_target(target_pos, configuration=configuration)
+
+    def reached_target(self, kinematics: Kinematics) -> Vector:
+        """The point one metre along the axis."""
+        return self._pose(kinematics).apply(self.axis)
+
+    def error(self, robot: Robot) -> Vector:
+        """The error."""
+        rotation, position = robot.pose(*self._frame)
+        sight = mat_t_vec(rotation, sub(self.target.load(), position))
+        distance = norm(sight)
+        return jit.choose(distance < 1e-6, (0.0,) * 3, sub(self.axis, scale(1.0 / distance, sight)))
+
+
+class AxisAlignTask(_AxisTask):
+    """Turn the axis along a direction."""
+
+    def set_target(self, target_dir: Any, *, configuration: "Configuration | None" = None) -> None:
+        """A direction in the world, of any length but 0, or one per world."""
+        if isinstance(target_dir, np.ndarray | list | tuple):
+            target_dir = numbers(target_dir, self.target.what, self.target.error)
+            if not target_dir.any():
+                raise self.target.error(f"{self.target.what} must be a direction, not zero")
+        super().set_target(target_dir, configuration=configuration)
+
+    def reached_target(self, kinematics: Kinematics) -> Vector:
+        """The present direction of the axis."""
+        return mat_vec(self._pose(kinematics).rotation, self.axis)
+
+    def error(self, robot: Robot) -> Vector:
+        """The error."""
+        direction = self.target.load()
+        direction = list(scale(1.0 / norm(direction), direction))
+        return sub(self.axis, mat_t_vec(robot.pose(*self._frame).rotation, direction))

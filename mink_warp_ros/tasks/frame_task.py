@@ -1,0 +1,141 @@
+"""Bring a frame to a pose, in the world or relative to another frame."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import glass_kernels as glass
+from glass_kernels.vectors import add, mat_mul, mat_scale, mat_vec, neg, scale, transpose
+
+from ..errors import InvalidTarget
+from ..lie import SE3
+from ..model.frames import check_frame_type, find_frame
+from ..model.kinematics import Kinematics, Matrix, Pose, Vector
+from ..parameter import numbers
+from .task import TargetedTask
+
+if TYPE_CHECKING:
+    from ..configuration import Configuration
+
+
+class _PoseTask(TargetedTask):
+    """With ``T = T_root⁻¹ T_frame``, the error ``±log(T⁻¹ T_target)``: linear, then angular."""
+
+    k = 6
+    target_width = 7
+    _sign = 1.0
+
+    def __init__(
+        self,
+        frame: tuple[str | int, str],
+        root: tuple[str | int, str],
+        position_cost: Any,
+        orientation_cost: Any,
+        gain: float,
+        lm_damping: float,
+    ) -> None:
+        super().__init__(0.0, gain, lm_damping)
+        check_frame_type(frame[1])
+        check_frame_type(root[1])
+        self._frame, self._root = frame, root
+        self.set_position_cost(position_cost)
+        self.set_orientation_cost(orientation_cost)
+
+    frame_name = property(lambda self: self._frame[0])
+    frame_type = property(lambda self: self._frame[1])
+
+    def set_position_cost(self, position_cost: Any) -> None:
+        """A scalar, or three weights along the frame's own axes, per metre."""
+        self.cost = np.r_[self._costs(position_cost, 3, "position cost"), self.cost[3:]]
+
+    def set_orientation_cost(self, orientation_cost: Any) -> None:
+        """A scalar, or three weights about the frame's own axes, per radian."""
+        self.cost = np.r_[self.cost[:3], self._costs(orientation_cost, 3, "orientation cost")]
+
+    def _set_pose(self, pose: Any, configuration: "Configuration | None") -> None:
+        """Refuses a target with no rotation at all. In a batch, such a row fails alone."""
+        if type(pose) is not np.ndarray:
+            pose = pose.wxyz_xyz if isinstance(pose, SE3) else pose
+            if isinstance(pose, list | tuple):
+                pose = numbers(pose, self.target.what, InvalidTarget)
+        is_pose = isinstance(pose, np.ndarray) and pose.size and pose.shape[-1:] == (7,)
+        if is_pose and pose.item(0) == 0 and not pose[..., :4].any():
+            raise InvalidTarget(f"{self.target.what} has a zero quaternion; poses are wxyz_xyz")
+        self.target.set(pose, configuration and configuration.nworld)
+
+    def _pose(self, kinematics: Kinematics) -> Pose:
+        frame, root = (find_frame(kinematics.model, *f) for f in (self._frame, self._root))
+        return kinematics.pose(frame).relative_to(kinematics.pose(root))
+
+    def reached_target(self, kinematics: Kinematics) -> Vector:
+        """The frame's present pose."""
+        return self._pose(kinematics).wxyz_xyz()
+
+    def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
+        """``e = log(T⁻¹ T_target)`` and ``J = −Jv(−e)⁻¹ J_frame``, both times the sign."""
+        frame, root = (find_frame(kinematics.model, *f) for f in (self._frame, self._root))
+        target = Pose.from_wxyz_xyz(self.target.load())
+        rho, phi = glass.se3_log(*target.relative_to(self._pose(kinematics)))
+
+        # Jv⁻¹ = (A, B; 0, A). Taking the turn into the frame's axes in first spares each column it.
+        rotation, position = kinematics.pose(frame)
+        blocks = glass.se3_right_jacobian_inv_blocks(neg(rho), neg(phi))
+        a, b = (mat_scale(-self._sign, mat_mul(m, transpose(rotation))) for m in blocks)
+        columns: list[Vector] = [(0.0,) * 6] * kinematics.model.nv
+        of_frame, of_root = kinematics.axes(frame.body), kinematics.axes(root.body)
+        for dof in sorted(of_frame.keys() ^ of_root.keys()):  # a dof that moves both cancels
+            axis, sign = (of_frame[dof], 1.0) if dof in of_frame else (of_root[dof], -1.0)
+            linear = add(mat_vec(a, axis.velocity(position)), mat_vec(b, axis.spin))
+            columns[dof] = scale(sign, (*linear, *mat_vec(a, axis.spin)))
+        return scale(self._sign, (*rho, *phi)), transpose(columns)
+
+
+class FrameTask(_PoseTask):
+    """``e = log(T_frame⁻¹ T_target)``, the twist that points to the target, in the frame's axes."""
+
+    def __init__(
+        self,
+        frame_name: str | int,
+        frame_type: str,
+        position_cost: Any,
+        orientation_cost: Any,
+        gain: float = 1.0,
+        lm_damping: float = 0.0,
+    ) -> None:
+        frame, world = (frame_name, frame_type), (0, "body")
+        super().__init__(frame, world, position_cost, orientation_cost, gain, lm_damping)
+
+    def set_target(
+        self, transform_target_to_world: Any, *, configuration: "Configuration | None" = None
+    ) -> None:
+        """An `SE3`, a wxyz_xyz, or one per world. Quaternions are normalised."""
+        self._set_pose(transform_target_to_world, configuration)
+
+
+class RelativeFrameTask(_PoseTask):
+    """``e = log(T_target⁻¹ T)`` with ``T = T_root⁻¹ T_frame``: the sign opposite to `FrameTask`."""
+
+    _sign = -1.0
+
+    def __init__(
+        self,
+        frame_name: str | int,
+        frame_type: str,
+        root_name: str | int,
+        root_type: str,
+        position_cost: Any,
+        orientation_cost: Any,
+        gain: float = 1.0,
+        lm_damping: float = 0.0,
+    ) -> None:
+        frame, root = (frame_name, frame_type), (root_name, root_type)
+        super().__init__(frame, root, position_cost, orientation_cost, gain, lm_damping)
+
+    root_name = property(lambda self: self._root[0])
+    root_type = property(lambda self: self._root[1])
+
+    def set_target(
+        self, transform_target_to_root: Any, *, configuration: "Configuration | None" = None
+    ) -> None:
+        """An `SE3`, a wxyz_xyz, or one per world. Quaternions are normalised."""
+        self._set_pose(transform_target_to_root, configuration)

@@ -1,0 +1,118 @@
+"""Tasks in joint space. Their Jacobians are diagonal, which costs a solver next to nothing."""
+
+from typing import TYPE_CHECKING, Any
+
+import mujoco
+
+import glass_kernels as glass
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+
+from ..errors import TaskDefinitionError
+from ..model.joints import BALL, FREE, WXYZ
+from ..model.kinematics import Kinematics, Matrix, Vector
+from ..model.ranges import ranges_within
+from ..parameter import Setting
+from .task import TargetedTask, Task
+
+if TYPE_CHECKING:
+    from ..configuration import Configuration
+
+
+def _selection(task: Task, kinematics: Kinematics, dofs: set[int]) -> Matrix:
+    """The (nv, nv) matrix with a 1 on the diagonal for each of `dofs`."""
+    nv = kinematics.model.nv
+    if task.k != nv:
+        raise TaskDefinitionError(
+            f"{type(task).__name__} was built for a model of {task.k} dofs; this one has {nv}"
+        )
+    return [[float(r == c and r in dofs) for c in range(nv)] for r in range(nv)]
+
+
+def _posture_jacobian(task: Task, kinematics: Kinematics) -> Matrix:
+    dofs = {dof for joint in kinematics.joints if joint.type != FREE for dof in joint.dofs}
+    return _selection(task, kinematics, dofs)
+
+
+class PostureTask(TargetedTask):
+    """``e = q ⊖ q_target``, with an identity Jacobian. The rows of a free joint are zero."""
+
+    def __init__(
+        self, model: mujoco.MjModel, cost: Any, gain: float = 1.0, lm_damping: float = 0.0
+    ) -> None:
+        self.model, self.k, self.target_width = model, model.nv, model.nq
+        super().__init__(cost, gain, lm_damping)
+
+    def set_target(self, target_q: Any, *, configuration: "Configuration | None" = None) -> None:
+        """nq joint positions, or a row of them per world."""
+        super().set_target(target_q, configuration=configuration)
+
+    def reached_target(self, kinematics: Kinematics) -> Vector:
+        """q itself."""
+        return kinematics.q
+
+    def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
+        """The error and its Jacobian."""
+        jacobian, q, target = _posture_jacobian(self, kinematics), kinematics.q, self.target.load()
+        error: list[Scalar] = [0.0] * self.k
+        for joint in kinematics.joints:
+            if joint.is_scalar:
+                error[joint.dof] = q[joint.qpos] - target[joint.qpos]
+            elif joint.type == BALL:
+                wanted = glass.quat_conj(target[joint.quaternion], layout=WXYZ)
+                turn = glass.quat_mul(wanted, q[joint.quaternion], layout=WXYZ)
+                error[joint.dof : joint.dof + 3] = glass.quat_log(turn, layout=WXYZ)
+        return error, jacobian
+
+
+class DampingTask(PostureTask):
+    """Penalises joint speed: a posture task whose error is always zero."""
+
+    def __init__(self, model: mujoco.MjModel, cost: Any) -> None:
+        super().__init__(model, cost, gain=0.0)
+
+    def set_target(self, target_q: Any = None, *, configuration: Any = None) -> None:
+        """Does nothing: it has no target."""
+
+    def set_target_from_configuration(self, configuration: "Configuration") -> None:
+        """Does nothing, so that a loop over all tasks may call it."""
+
+    def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
+        """The error and its Jacobian."""
+        return [0.0] * self.k, _posture_jacobian(self, kinematics)
+
+
+class JointLimitTask(Task):
+    """``e = q − clip(q, lower, upper)`` on limited hinges and slides: a soft limit.
+
+    The Jacobian is 1 on those joints inside their range too, so it also damps them.
+    """
+
+    lower = Setting()
+    upper = Setting()
+
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        cost: Any = 1.0,
+        gain: float = 1.0,
+        lm_damping: float = 0.0,
+        min_distance_from_limits: float = 0.0,
+    ) -> None:
+        self.model, self.k = model, model.nv
+        super().__init__(cost, gain, lm_damping)
+        self.lower, self.upper = ranges_within(model, min_distance_from_limits, TaskDefinitionError)
+
+    def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
+        """The error and its Jacobian."""
+        limited = [joint for joint in kinematics.joints if joint.is_scalar and joint.limited]
+        jacobian = _selection(self, kinematics, {joint.dof for joint in limited})
+        error: list[Scalar] = [0.0] * self.k
+        lower, upper = self.lower, self.upper
+        for joint in limited:
+            q = kinematics.q[joint.qpos]
+            error[joint.dof] = q - jit.clip(q, lower[joint.dof], upper[joint.dof])
+        return error, jacobian
+
+
+ConfigurationLimitTask = JointLimitTask

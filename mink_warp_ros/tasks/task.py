@@ -1,0 +1,132 @@
+"""The base of all tasks."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from glass_kernels.jit import Scalar
+from glass_kernels.vectors import dot, scale
+
+from ..errors import InvalidDamping, InvalidGain, InvalidTarget, TaskDefinitionError
+from ..model.kinematics import Kinematics, Matrix, Vector
+from ..parameter import LARGE, PerWorld, Setting, spread
+from .robot import Robot
+
+if TYPE_CHECKING:
+    from ..configuration import Configuration
+
+
+class Residual(NamedTuple):
+    """A task's share of a step: ``½‖rows Δq − rhs‖² + ½ mu ‖Δq‖²``."""
+
+    rows: list[Vector]
+    rhs: Vector
+    mu: Scalar
+
+
+class Task:
+    """An error e(q) of `k` rows to be driven to zero, weighted by ``C = diag(cost)``.
+
+    A differential step minimises ``½‖C(JΔq + gain·e)‖² + ½ μ‖Δq‖²``, with
+    ``μ = lm_damping·‖gain·Ce‖²``. Costs and gains are shared by all worlds.
+
+    A subclass sets `k` and writes `error`; its Jacobian is derived. `error` is traced once, so
+    plain attributes that it reads become constants: declare those that change as `Setting`.
+    """
+
+    k: int = 0
+    supports_cuda_graph = True
+
+    cost = Setting(0.0, LARGE, TaskDefinitionError)
+    gain = Setting(0.0, 1.0, InvalidGain)
+    lm_damping = Setting(0.0, LARGE, InvalidDamping)
+
+    def __init__(self, cost: Any = 1.0, gain: float = 1.0, lm_damping: float = 0.0) -> None:
+        if self.k < 1:
+            raise TaskDefinitionError(f"{type(self).__name__} must set k, its number of rows")
+        self.gain, self.lm_damping = gain, lm_damping
+        self.set_cost(cost)
+
+    def set_cost(self, cost: Any) -> None:
+        """Set the weights: a scalar, or one for each row."""
+        self.cost = self._costs(cost, self.k, "cost")
+
+    def error(self, robot: Robot) -> Vector:
+        """The `k` errors of one world, from `robot`, by plain arithmetic and `glass_kernels`."""
+        raise TaskDefinitionError(f"{type(self).__name__} must define error(self, robot)")
+
+    def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
+        """In a trace: the error and its (k, nv) Jacobian. What is not used costs nothing."""
+        robot = Robot(kinematics)
+        error = self.error(robot)
+        if not isinstance(error, tuple | list) or len(error) != self.k:
+            raise TaskDefinitionError(
+                f"{type(self).__name__}.error must give {self.k} scalars in a list"
+            )
+        return error, robot.jacobian(error)
+
+    def residual(self, kinematics: Kinematics, *, differential: bool = True) -> Residual:
+        """In a trace: ``(CJ, −gain·Ce, μ)``, or if not `differential`, ``(CJ, −Ce, 0)``."""
+        error, jacobian = self.linearize(kinematics)
+        gain, lm_damping = (self.gain, self.lm_damping) if differential else (1.0, 0.0)
+        rhs = [-(gain * c) * e for c, e in zip(self.cost, error, strict=True)]
+        rows: list[Vector] = [scale(c, row) for c, row in zip(self.cost, jacobian, strict=True)]
+        return Residual(rows, rhs, lm_damping * dot(rhs, rhs))
+
+    def compute_error(self, configuration: "Configuration") -> Any:
+        """(nworld, k)."""
+        return configuration.evaluate((self, "e"), [(self.k,)], lambda kin: self.linearize(kin)[0])[
+            0
+        ]
+
+    def compute_jacobian(self, configuration: "Configuration") -> Any:
+        """(nworld, k, nv)."""
+        shapes = [(self.k, configuration.nv)]
+        return configuration.evaluate((self, "J"), shapes, lambda kin: self.linearize(kin)[1])[0]
+
+    def compute_residual(self, configuration: "Configuration") -> tuple[Any, ...]:
+        """``(CJ, −gain·Ce, μ)``, of shapes (nworld, k, nv), (nworld, k) and (nworld,)."""
+        shapes = [(self.k, configuration.nv), (self.k,), ()]
+        return tuple(configuration.evaluate((self, "residual"), shapes, self.residual))
+
+    compute_qp_residual = compute_residual
+
+    def error_cost(self, configuration: "Configuration") -> tuple[Any, Any]:
+        """The unweighted error, and the (k,) weights."""
+        cost = configuration.evaluate((self, "C"), [(self.k,)], lambda _: self.cost)[0]
+        return self.compute_error(configuration), cost[0]
+
+    def error_jacobian_cost(self, configuration: "Configuration") -> tuple[Any, Any, Any]:
+        """The unweighted error and Jacobian, and the (k,) weights."""
+        error, cost = self.error_cost(configuration)
+        return error, self.compute_jacobian(configuration), cost
+
+    def _costs(self, cost: Any, size: int, what: str) -> np.ndarray:
+        return spread(cost, size, f"{type(self).__name__} {what}", TaskDefinitionError)
+
+
+class TargetedTask(Task):
+    """A task with `target_width` numbers of target per world: ``self.target.load()`` in `error`."""
+
+    target_width: int = 0
+
+    def __init__(self, cost: Any = 1.0, gain: float = 1.0, lm_damping: float = 0.0) -> None:
+        super().__init__(cost, gain, lm_damping)
+        if self.target_width < 1:
+            raise TaskDefinitionError(f"{type(self).__name__} must set target_width")
+        self.target = PerWorld(
+            self.target_width, f"the {type(self).__name__} target", InvalidTarget
+        )
+
+    def set_target(self, target: Any, *, configuration: "Configuration | None" = None) -> None:
+        """Copy in one row for all worlds, or a row per world; checked against `configuration`."""
+        self.target.set(target, configuration and configuration.nworld)
+
+    def reached_target(self, kinematics: Kinematics) -> Vector:
+        """In a trace: a target that this world meets as it stands."""
+        raise TaskDefinitionError(f"{type(self).__name__} cannot take its target from q")
+
+    def set_target_from_configuration(self, configuration: "Configuration") -> None:
+        """Give each world a target that it already meets."""
+        shapes = [(self.target_width,)]
+        self.target.set(configuration.evaluate((self, "target"), shapes, self.reached_target)[0])
