@@ -5,7 +5,30 @@ scalars. `batched` runs it over arrays, and `thread`, `warp` and `block` turn it
 for the caller's own Warp kernel. Start with docs/glass-conventions.md.
 """
 
-from .conventions import ErrorFrame, QuatLayout
+from .angles import angle_diff, angle_lerp, angle_wrap, clamp_unit
+from .batch import batched
+from .constraints import (
+    al_hinge_value,
+    al_interval_grad_hess,
+    al_interval_value,
+    al_is_eq_row,
+    al_soc_value,
+    interval_violation,
+    relaxed_barrier_grad,
+    relaxed_barrier_hess,
+    relaxed_barrier_interval_grad,
+    relaxed_barrier_interval_hess,
+    relaxed_barrier_interval_value,
+    relaxed_barrier_value,
+    smooth_hinge,
+    smooth_hinge_grad,
+    soc_project,
+    soc_tail_norm,
+    soc_violation,
+)
+from .conventions import ErrorFrame, OperatorError, QuatLayout
+from .decompositions import closest_rotation, eig3, svd3
+from .gauss_newton import gn_step
 from .geometry import (
     frame_from_vector,
     segment_segment_closest,
@@ -13,6 +36,7 @@ from .geometry import (
     sphere_sphere_dist,
     transform_sphere,
 )
+from .pose_errors import log_cosh, log_cosh_grad, pose_error, quat_angle, quat_error
 from .quaternion import (
     quat_conj,
     quat_exp,
@@ -24,6 +48,16 @@ from .quaternion import (
     quat_to_basis,
     quat_to_rot,
     rot_to_quat,
+)
+from .reductions import (
+    argmax,
+    argmax_fast,
+    argmax_pair,
+    argmin,
+    argmin_fast,
+    argmin_pair,
+    logsumexp,
+    softmax,
 )
 from .se3 import (
     se3_difference,
@@ -45,14 +79,65 @@ from .so3 import (
     so3_right_jacobian,
     so3_right_jacobian_inv,
 )
+from .spatial import (
+    force_cross,
+    force_cross_dual,
+    force_cross_mul,
+    force_transform,
+    force_transform_mul,
+    motion_cross,
+    motion_cross_mul,
+    motion_transform,
+    motion_transform_mul,
+    spatial_inertia,
+    spatial_inertia_mul,
+)
+from .tiers import block, thread, warp
 from .vectors import Matrix
 
 __all__ = [
     "ErrorFrame",
     "Matrix",
+    "OperatorError",
     "QuatLayout",
+    "al_hinge_value",
+    "al_interval_grad_hess",
+    "al_interval_value",
+    "al_is_eq_row",
+    "al_soc_value",
+    "angle_diff",
+    "angle_lerp",
+    "angle_wrap",
+    "argmax",
+    "argmax_fast",
+    "argmax_pair",
+    "argmin",
+    "argmin_fast",
+    "argmin_pair",
+    "batched",
+    "block",
+    "clamp_unit",
+    "closest_rotation",
+    "eig3",
+    "force_cross",
+    "force_cross_dual",
+    "force_cross_mul",
+    "force_transform",
+    "force_transform_mul",
     "frame_from_vector",
+    "gn_step",
+    "interval_violation",
+    "log_cosh",
+    "log_cosh_grad",
+    "logsumexp",
+    "motion_cross",
+    "motion_cross_mul",
+    "motion_transform",
+    "motion_transform_mul",
+    "pose_error",
+    "quat_angle",
     "quat_conj",
+    "quat_error",
     "quat_exp",
     "quat_log",
     "quat_mul",
@@ -61,6 +146,12 @@ __all__ = [
     "quat_rotate",
     "quat_to_basis",
     "quat_to_rot",
+    "relaxed_barrier_grad",
+    "relaxed_barrier_hess",
+    "relaxed_barrier_interval_grad",
+    "relaxed_barrier_interval_hess",
+    "relaxed_barrier_interval_value",
+    "relaxed_barrier_value",
     "rot_to_quat",
     "se3_Q_block",
     "se3_difference",
@@ -73,13 +164,24 @@ __all__ = [
     "se3_right_jacobian_inv_blocks",
     "segment_segment_closest",
     "skew",
+    "smooth_hinge",
+    "smooth_hinge_grad",
     "so3_exp",
     "so3_left_jacobian",
     "so3_left_jacobian_inv",
     "so3_log",
     "so3_right_jacobian",
     "so3_right_jacobian_inv",
+    "soc_project",
+    "soc_tail_norm",
+    "soc_violation",
+    "softmax",
+    "spatial_inertia",
+    "spatial_inertia_mul",
     "sphere_box_dist",
     "sphere_sphere_dist",
+    "svd3",
+    "thread",
     "transform_sphere",
+    "warp",
 ]

@@ -8,7 +8,9 @@ import enum
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from .jit import Kind
+
+class OperatorError(ValueError, TypeError):
+    """An argument or an option that an operator cannot take. The message names what it can."""
 
 
 class _Option(enum.StrEnum):
@@ -16,7 +18,8 @@ class _Option(enum.StrEnum):
     def _missing_(cls, value: object) -> Self:
         if isinstance(value, str) and value.upper() in cls.__members__:
             return cls[value.upper()]
-        raise ValueError(f"{value!r} is no {cls.__name__}; valid: {', '.join(cls.__members__)}")
+        valid = ", ".join(member.name for member in cls)
+        raise OperatorError(f"{value!r} is no {cls.__name__}; valid: {valid}")
 
 
 class QuatLayout(_Option):
@@ -37,13 +40,15 @@ class ErrorFrame(_Option):
 
 @dataclass(frozen=True)
 class Shape:
-    """The extents of an argument, and its kind if it is not real.
+    """The extents of an argument, and what else the wrappers must know about it.
 
     An extent is a number, the name of an option, or a letter: a length that the caller chooses.
     """
 
     extents: tuple[int | str, ...]
-    kind: Kind | None = None
+    integer: bool = False  # holds indices, or (without extents) the length that it is named after
+    updated: bool = False  # the result is a new value for this argument
+    warp_type: str | None = None  # Warp's own type of this size, which a result then keeps
 
 
 Real = Annotated[Any, Shape(())]
@@ -52,6 +57,8 @@ Vec4 = Annotated[Any, Shape((4,))]
 Vec6 = Annotated[Any, Shape((6,))]
 Vec10 = Annotated[Any, Shape((10,))]
 Mat3 = Annotated[Any, Shape((3, 3))]
-Quat = Annotated[Any, Shape((4,))]
-Pose = Annotated[Any, Shape((7,))]
-Rotation = Annotated[Any, Shape(("lda", "lda"))]
+Quat = Annotated[Any, Shape((4,), warp_type="quat")]
+Pose = Annotated[Any, Shape((7,), warp_type="transform")]
+Length = Annotated[Any, Shape((), integer=True)]
+VecM = Annotated[Any, Shape(("m",))]
+VecN = Annotated[Any, Shape(("n",))]

@@ -1,8 +1,10 @@
 """Hamilton quaternions, with vector part v and scalar part w, stored in either layout."""
 
+from typing import Annotated, Any
+
 from . import jit
 from .coefficients import stumpff
-from .conventions import Quat, QuatLayout, Rotation, Vec3
+from .conventions import OperatorError, Quat, QuatLayout, Shape, Vec3
 from .jit import Scalar
 from .vectors import (
     Entries,
@@ -20,6 +22,8 @@ from .vectors import (
 )
 
 XYZW = QuatLayout.XYZW
+Rotation = Annotated[Any, Shape(("lda", "lda"))]
+RotationToUpdate = Annotated[Any, Shape(("lda", "lda"), updated=True)]
 
 
 def _scalar_first(layout: QuatLayout) -> bool:
@@ -39,30 +43,30 @@ def join(v: Entries, w: Scalar, layout: QuatLayout) -> Vector:
 
 def _check_lda(lda: int) -> None:
     if lda not in (3, 4):
-        raise ValueError(f"lda must be 3 or 4, not {lda!r}")
+        raise OperatorError(f"lda must be 3 or 4, not {lda!r}")
 
 
-def quat_mul(a: Quat, b: Quat, *, layout: QuatLayout = XYZW) -> Vector:
+def quat_mul(a: Quat, b: Quat, *, layout: QuatLayout = XYZW) -> Quat:
     """The product ``a ⊗ b``, which rotates by b and then by a. It is not renormalised."""
     (va, wa), (vb, wb) = split(a, layout), split(b, layout)
     v = add(add(scale(wa, vb), scale(wb, va)), cross(va, vb))
     return join(v, wa * wb - dot(va, vb), layout)
 
 
-def quat_conj(q: Quat, *, layout: QuatLayout = XYZW) -> Vector:
+def quat_conj(q: Quat, *, layout: QuatLayout = XYZW) -> Quat:
     """The conjugate, which for a unit q is the inverse rotation."""
     v, w = split(q, layout)
     return join(neg(v), w, layout)
 
 
-def quat_normalize(q: Quat, *, layout: QuatLayout = XYZW, canonical: bool = False) -> Vector:
+def quat_normalize(q: Quat, *, layout: QuatLayout = XYZW, canonical: bool = False) -> Quat:
     """``q / |q|``, negated if `canonical` and w < 0. Zero gives NaN."""
     v, w = split(q, layout)
     sign = jit.select(w < 0.0, -1.0, 1.0) if canonical else 1.0
     return scale(divide(sign, jit.sqrt(dot(v, v) + w * w)), q)
 
 
-def quat_exp(phi: Vec3, *, layout: QuatLayout = XYZW) -> Vector:
+def quat_exp(phi: Vec3, *, layout: QuatLayout = XYZW) -> Quat:
     """The unit quaternion of the rotation vector φ (rad). Past half a turn, w is negative."""
     half = scale(0.5, phi)
     cosine, sinc = stumpff(dot(half, half), 0)
@@ -88,7 +92,7 @@ def quat_rotate(q: Quat, x: Vec3, *, layout: QuatLayout = XYZW) -> Vector:
 
 
 def quat_to_rot(
-    q: Quat, transform: Rotation = None, *, layout: QuatLayout = XYZW, lda: int = 3
+    q: Quat, transform: RotationToUpdate = None, *, layout: QuatLayout = XYZW, lda: int = 3
 ) -> Matrix:
     """``R(q) = I + 2w[v] + 2[v]²``, for a unit q.
 
@@ -121,7 +125,7 @@ def shepperd(R: Entries) -> tuple[Vector, Scalar]:
     return jit.choose(trace > 0.0, ((wx, wy, wz, pw), pw), best)
 
 
-def rot_to_quat(R: Rotation, *, layout: QuatLayout = XYZW, lda: int = 3) -> Vector:
+def rot_to_quat(R: Rotation, *, layout: QuatLayout = XYZW, lda: int = 3) -> Quat:
     """The quaternion of R with w ≥ 0, by Shepperd's method. With ``lda=4``, R is a 4x4."""
     _check_lda(lda)
     (*v, w), pivot = shepperd(R)
@@ -134,6 +138,6 @@ def quat_to_basis(q: Quat, *, layout: QuatLayout = XYZW) -> tuple[Vector, ...]:
     return tuple(transpose(quat_to_rot(quat_normalize(q, layout=layout), layout=layout)))
 
 
-def quat_retract(q: Quat, phi: Vec3, *, layout: QuatLayout = XYZW) -> Vector:
+def quat_retract(q: Quat, phi: Vec3, *, layout: QuatLayout = XYZW) -> Quat:
     """``normalize(q ⊗ exp φ)``: q turned by φ (rad) in its own frame."""
     return quat_normalize(quat_mul(q, quat_exp(phi, layout=layout), layout=layout), layout=layout)

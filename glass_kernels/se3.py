@@ -80,7 +80,7 @@ def se3_log(R: Mat3, p: Vec3) -> tuple[Vector, Vector]:
     return _linear_tangent(p, phi), phi
 
 
-def se3_retract(pose: Pose, rho: Vec3, phi: Vec3, *, layout: QuatLayout = XYZW) -> Vector:
+def se3_retract(pose: Pose, rho: Vec3, phi: Vec3, *, layout: QuatLayout = XYZW) -> Pose:
     """``pose ⊞ ξ``: the pose (position, then quaternion) moved by ξ in its own frame."""
     p, q = tuple(pose)[:3], tuple(pose)[3:]
     step = quat_rotate(q, _translation(rho, phi), layout=layout)

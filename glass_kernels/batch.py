@@ -1,0 +1,266 @@
+"""An operator over arrays: a problem per SIMD lane on the CPU, or per thread on CUDA."""
+
+import math
+import numbers
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import warp as wp
+
+from . import jit
+from .batch_arrays import NUMBER, Checked, Form, check, inspect_value
+from .conventions import OperatorError
+from .folds import Span
+from .jit import Scalar
+from .jit.memory import native_value
+from .signature import Argument, Signature, arranged
+
+_PRECISIONS = {"float32": jit.FLOAT32, "float64": jit.FLOAT64}
+_ITEM_SIZES = {wp.bool: 1, wp.int32: 4, wp.uint32: 4, wp.float32: 4, wp.float64: 8}
+_SPELLINGS = {dtype: {dtype, np.dtype(dtype.__name__)} for dtype in _ITEM_SIZES}
+_DOUBLE, _WORD = struct.Struct("d"), struct.Struct("Q")
+
+# How an argument reaches the kernel: not at all, by value, as rows, or with a run-time length.
+_ABSENT, _VALUE, _ROWS, _SPAN = range(4)
+_Way = tuple[int, tuple[int, ...]]
+
+
+def batched(op: Callable[..., Any], *, device: Any = None, **options: Any) -> "Batched":
+    """`op` over a batch, with its compile-time `options` fixed.
+
+    The result takes the operator's arguments with a batch axis in front, as NumPy, Warp or DLPack
+    (PyTorch, JAX) arrays, and returns Warp arrays in the precision of the input. An argument
+    without the batch axis serves every problem. It runs where its arrays are; NumPy arrays are
+    copied to `device` if one is named. Pass ``out=`` to reuse arrays; they may be the inputs.
+    """
+    alias = None if device is None else jit.get_device(device).alias
+    return _batched(op, alias, tuple(sorted(options.items())))
+
+
+@lru_cache(1024)
+def _batched(op: Callable[..., Any], device: str | None, options: Any) -> "Batched":
+    return Batched(Signature(op, dict(options)), device)
+
+
+def _word(key: Any, offset: int = 0) -> Scalar:
+    """A whole number that the launch passes in one of the three words of the table `key`."""
+    return native_value(f"(unsigned)args[{jit.table(key).slot + offset}]", jit.INT, uniform=True)
+
+
+class _Program:
+    """The kernel for one way of passing each argument. Each array or value fills three words."""
+
+    def __init__(self, signature: Signature, ways: Sequence[_Way], dtype: str) -> None:
+        self.signature, self.ways, self.dtype = signature, ways, dtype
+        self.outputs: list[tuple[tuple[Any, ...], Any]] = []
+        self.kernel = jit.Kernel(self._trace, _PRECISIONS[dtype])
+        self.launches: dict[str, jit.Launch] = {}
+        self.lock = threading.Lock()
+
+    def _trace(self) -> None:
+        arguments = self.signature.arguments
+        values = [self._load(a, *way) for a, way in zip(arguments, self.ways, strict=True)]
+        results, self.several = self.signature.trace(values)
+        index = wp.uint32 if self.signature.has_indices else wp.int32
+        for key, result in enumerate(results):
+            dtype = {jit.BOOL: wp.bool, jit.INT: index}.get(result.kind, getattr(wp, self.dtype))
+            self.outputs.append((result.extents, dtype))
+            if isinstance(result.entries, Span):
+                self._store_span(key, result.entries)
+            else:
+                jit.rows(key, len(result.entries), result.kind).store(result.entries)
+
+    @staticmethod
+    def _load(argument: Argument, way: int, extents: tuple[int, ...]) -> Any:
+        name, size = argument.name, math.prod(extents)
+        kind = jit.INT if argument.shape and argument.shape.integer else jit.precision()
+        if way == _ABSENT:
+            return None
+        if argument.is_length:
+            return _word(name)
+        if way == _VALUE:
+            bits = f"GLASS_DOUBLE(args[{jit.table(name).slot}])"
+            return jit.cast(native_value(bits, jit.FLOAT64, uniform=True), kind)
+        if way == _ROWS:
+            return arranged(jit.rows(name, size, kind).load(), extents)
+        table = jit.table(name, kind)
+        start = jit.world_row() * _word(name, 1)
+
+        def at(i: Scalar) -> Any:
+            return arranged([table[start + i * size + c] for c in range(size)], extents)
+
+        return Span(_word(name, 2), at)
+
+    @staticmethod
+    def _store_span(key: int, span: Span) -> None:
+        flat, start = jit.rows(key, 1), jit.world_row() * span.length
+        jit.loop(span.length, lambda i, _: flat.store([span[i]], start + i), None)
+
+
+class _Plan(NamedTuple):
+    """All that is the same from call to call while the arguments keep their shapes."""
+
+    program: _Program
+    launch: jit.Launch
+    checked: Checked
+    inputs: list[tuple[int, str, int, int]]  # way, dtype, and the two words after the address
+
+
+class Batched:
+    """An operator over a batch; see `batched`. Any thread may call it."""
+
+    def __init__(self, signature: Signature, device: str | None) -> None:
+        self._signature, self._device = signature, device
+        self._names = [a.name for a in signature.arguments]
+        self._lengths = [i for i, a in enumerate(signature.arguments) if a.is_length]
+        self._updated = [
+            i for i, a in enumerate(signature.arguments) if a.shape and a.shape.updated
+        ]
+        self._programs: dict[Any, _Program] = {}
+        self._plan = lru_cache(64)(self._make_plan)
+        self.__doc__ = signature.op.__doc__
+
+    def __repr__(self) -> str:
+        return f"batched({self._signature.name})({', '.join(self._names)})"
+
+    def __call__(self, *args: Any, out: Any = None, **named: Any) -> Any:
+        if named or len(args) != len(self._names):
+            args = self._arrange(args, named, out)
+        values, forms = zip(*map(inspect_value, args), strict=True)
+        program, launch, checked, inputs = self._plan(forms)
+
+        words: list[int] = []
+        alive = []
+        span_length = 0
+        for position, (value, (way, dtype, stride, size)) in enumerate(zip(values, inputs)):
+            if position in self._lengths:
+                span_length = self._length(position, value, checked)
+                words += (span_length, 0, 0)
+            elif way == _VALUE:
+                words += (*_WORD.unpack(_DOUBLE.pack(value)), 0, 0)
+            elif way != _ABSENT:
+                value = _packed(value, dtype, launch.device)
+                alive.append(value)
+                words += (_address(value), stride, size)
+                span_length = size if way == _SPAN and not self._lengths else span_length
+
+        targets = self._targets(out, program)
+        results = []
+        for target, (extents, dtype) in zip(targets, program.outputs):
+            is_span = extents == (None,)
+            shape = (checked.count, span_length) if is_span else (checked.count, *extents)
+            if target is None:
+                array = target = wp.array(shape=shape, dtype=dtype, device=launch.device)
+            else:
+                array = self._writable(target, shape, dtype, checked.device)
+            alive.append(array)
+            results.append(target)
+            item = _ITEM_SIZES[dtype]
+            if is_span:
+                words += (_address(array), item, math.prod(shape))
+            else:
+                words += (_address(array), item * math.prod(extents), checked.count)
+
+        with program.lock:
+            launch.point(words, checked.count)
+            launch()
+        return tuple(results) if program.several else results[0]
+
+    def _arrange(self, args: tuple[Any, ...], named: dict[str, Any], out: Any) -> tuple[Any, ...]:
+        """The arguments in order, with None for each that was left out."""
+        values = list(args)
+        if self._lengths == [0] and len(args) + len(set(named) - {self._names[0]}) < len(
+            self._names
+        ):
+            values.insert(0, None)  # softmax(alpha, x)
+        rest = self._names[len(values) :] + [self._names[i] for i in self._lengths]
+        if len(values) > len(self._names) or not set(named) <= set(rest):
+            raise OperatorError(
+                f"{self._signature.name} takes the arguments ({', '.join(self._names)}); "
+                "options go to batched() itself"
+            )
+        values += [None] * (len(self._names) - len(values))
+        values = [named.get(name, value) for name, value in zip(self._names, values, strict=True)]
+        for i in self._updated:
+            values[i] = out if values[i] is None else values[i]
+        return tuple(values)
+
+    def _make_plan(self, forms: tuple[Form | None, ...]) -> _Plan:
+        checked = check(self._signature, forms, self._device)
+        ways: list[_Way] = []
+        inputs = []
+        for argument, form, own in zip(self._signature.arguments, forms, checked.extents):
+            dtype = "uint32" if argument.shape and argument.shape.integer else checked.dtype
+            if own is None or form is None or form == NUMBER:
+                ways.append((_VALUE if argument.is_length or form else _ABSENT, ()))
+                inputs.append((ways[-1][0], dtype, 0, 0))
+                continue
+            rows = form.shape[0] if len(form.shape) > len(own) else 1
+            stride = math.prod(own) if rows > 1 else 0
+            if argument.shape and own and isinstance(argument.shape.extents[0], str):
+                ways.append((_SPAN, own[1:]))
+                inputs.append((_SPAN, dtype, stride, own[0]))
+            else:
+                ways.append((_ROWS, own))
+                inputs.append((_ROWS, dtype, stride * np.dtype(dtype).itemsize, rows))
+        key = (checked.dtype, *ways)
+        program = self._programs.get(key) or _Program(self._signature, ways, checked.dtype)
+        program = self._programs.setdefault(key, program)
+        with program.lock:
+            if checked.device not in program.launches:
+                program.launches[checked.device] = program.kernel.prepare(checked.device)
+        return _Plan(program, program.launches[checked.device], checked, inputs)
+
+    def _length(self, position: int, value: Any, checked: Checked) -> int:
+        name = self._names[position]
+        most = checked.lengths[name]
+        if value is None:
+            return most
+        if not isinstance(value, numbers.Integral) or not 0 <= int(value) <= most:
+            raise OperatorError(
+                f"{self._signature.name}: {name} must be a whole number from 0 to {most}, "
+                f"not {value!r}"
+            )
+        return int(value)
+
+    def _targets(self, out: Any, program: _Program) -> Sequence[Any]:
+        count = len(program.outputs)
+        targets = (
+            (None,) * count if out is None else out if isinstance(out, tuple | list) else [out]
+        )
+        if len(targets) != count:
+            raise OperatorError(f"{self._signature.name}: out must be {count} arrays, in a tuple")
+        return targets
+
+    def _writable(self, target: Any, shape: tuple[int, ...], dtype: Any, device: str) -> Any:
+        array, form = inspect_value(target)
+        if not (
+            form is not None
+            and form.shape == shape
+            and form.dtype in _SPELLINGS[dtype]
+            and (form.device or "cpu") == device
+            and (array.is_contiguous if form.device else array.flags.carray)
+        ):
+            raise OperatorError(
+                f"{self._signature.name}: out must be a writable, contiguous {dtype.__name__} "
+                f"array of shape {shape} on {device}"
+            )
+        return array
+
+
+def _packed(array: Any, dtype: str, device: Any) -> Any:
+    """The array with no gaps, on the device; itself if it is that already."""
+    if isinstance(array, wp.array) and array.size:
+        return array if array.is_contiguous else array.contiguous()
+    if not array.size:  # some formulas read entry 0 of a vector whatever its length
+        array = np.zeros(1, dtype)
+    array = np.ascontiguousarray(array, dtype)
+    return wp.array(array, device=device) if device.is_cuda else array
+
+
+def _address(array: Any) -> int:
+    return array.ctypes.data if isinstance(array, np.ndarray) else array.ptr or 0

@@ -1,0 +1,165 @@
+"""Warp functions made from text, and small ones that carry values to and from a formula.
+
+Each is overloaded for both precisions, so a wrapper with generic arguments can call them by name.
+"""
+
+import hashlib
+import math
+from collections.abc import Iterable, Mapping
+from functools import cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import warp as wp
+
+from . import jit
+from .teams import Thread
+
+REALS = {jit.FLOAT32: wp.float32, jit.FLOAT64: wp.float64}
+Extents = tuple[int, ...]
+_NATIVE = "@wp.func_native(snippet)\n"  # Warp heeds a return type only under this line
+
+
+class Overload(NamedTuple):
+    """One signature of a function, with a body in Warp's Python or (if `native`) in C."""
+
+    arguments: Mapping[str, Any]
+    body: str
+    returns: Any = None
+    native: bool = True
+    names: Mapping[str, Any] = {}  # what a Python body refers to
+
+
+def function(name: str, overloads: Iterable[Overload]) -> Any:
+    """The Warp function with these overloads. It has no adjoint."""
+    overloads = list(overloads)
+    digest = hashlib.sha256("".join(o.body for o in overloads).encode()).hexdigest()[:16]
+    module = wp.get_module(f"glass_{name}_{digest}")  # its own, so no loaded kernel goes stale
+    made = []
+    for overload in overloads:
+        body = "..." if overload.native else overload.body.replace("\n", "\n    ")
+        arrow = "" if overload.returns is None else " -> Returned"
+        source = f"def {name}({', '.join(overload.arguments)}){arrow}:\n    {body}\n"
+        namespace = {"wp": wp, "__name__": __name__, "Returned": overload.returns, **overload.names}
+        exec(source, namespace)  # Warp takes a function's signature from a Python function
+        stub: Any = namespace[name]
+        stub.__annotations__ = {**overload.arguments, **stub.__annotations__}
+        snippets = {"native_snippet": overload.body, "adj_native_snippet": ""}
+        made.append(
+            wp.Function(
+                stub,
+                name,
+                "",
+                module=module,
+                source=_NATIVE * overload.native + source,
+                scope_locals={},
+                **(snippets if overload.native else {}),
+            )
+        )
+    for other in made[1:]:
+        made[0].add_overload(other)
+    return made[0]
+
+
+def value_type(extents: Extents, scalar: Any) -> Any:
+    """The Warp scalar, vector or matrix of these extents."""
+    if not extents:
+        return scalar
+    if len(extents) == 1:
+        return wp.types.vector(extents[0], scalar)
+    return wp.types.matrix(extents, scalar)
+
+
+def subscripts(extents: Extents) -> list[str]:
+    """How C reaches each entry of such a value, by rows."""
+    places = product(*map(range, extents))
+    return [".data" * (len(extents) == 2) + "".join(f"[{i}]" for i in place) for place in places]
+
+
+def _label(extents: Extents) -> str:
+    return "x".join(map(str, extents))
+
+
+def _arrays(extents: Extents, scalar: Any) -> list[tuple[Any, str]]:
+    """The arrays that can hold such a value, each with the C for entry i (by rows) of `array`."""
+    if len(extents) == 1:
+        return [(wp.array(dtype=scalar), "wp::index(array, (int)i)")]
+    row, column = f"(int)(i / {extents[1]})", f"(int)(i % {extents[1]})"
+    return [
+        (wp.array2d(dtype=scalar), f"wp::index(array, {row}, {column})"),
+        (wp.array(dtype=scalar), f"wp::index(array, {column} * {extents[0]} + {row})"),
+    ]
+
+
+def _own_type(warp_type: str, scalar: Any) -> Any:
+    return getattr(wp, warp_type + ("f" if scalar is wp.float32 else "d"))
+
+
+def _c_type(extents: Extents, scalar: Any) -> str:
+    kind = "vec_t" if len(extents) == 1 else "mat_t"
+    return f"wp::{kind}<{', '.join(map(str, extents))}, wp::{scalar.__name__}>"
+
+
+def _copy(extents: Extents, c_type: str) -> str:
+    moves = " ".join(f"result{s} = value{s};" for s in subscripts(extents))
+    return f"{c_type} result; {moves} return result;"
+
+
+@cache
+def loader(extents: Extents, warp_type: str | None) -> Any:
+    """Gives the plain vector or matrix for a value, or for an array (flat: column-major)."""
+    overloads = []
+    for scalar in REALS.values():
+        plain, c_type = value_type(extents, scalar), _c_type(extents, scalar)
+        overloads.append(Overload({"value": plain}, "return value;", plain))
+        if warp_type:
+            own = _own_type(warp_type, scalar)
+            overloads.append(Overload({"value": own}, _copy(extents, c_type), plain))
+        for array, entry in _arrays(extents, scalar):
+            reads = " ".join(
+                f"{{ const unsigned i = {i}; result{s} = {entry}; }}"
+                for i, s in enumerate(subscripts(extents))
+            )
+            body = f"{c_type} result; {reads} return result;"
+            overloads.append(Overload({"array": array}, body, plain))
+    return function(f"expected_{_label(extents)}_{warp_type or 'entries'}", overloads)
+
+
+@cache
+def retyper(extents: Extents, warp_type: str) -> Any:
+    """Gives `value` as Warp's own quaternion or transform if `model` is one, else as it is."""
+    overloads = [Overload({"model": Any, "value": Any}, "return value", native=False)]
+    for scalar in REALS.values():
+        own = _own_type(warp_type, scalar)
+        arguments = {"model": own, "value": value_type(extents, scalar)}
+        overloads.append(Overload(arguments, _copy(extents, "decltype(model)"), own))
+    return function(f"as_{warp_type}", overloads)
+
+
+@cache
+def storer(team: type[Thread], extents: Extents, kept: frozenset[int], or_value: bool) -> Any:
+    """Writes `value`, but for the entries `kept`, into an array: thread i of N writes i, i + N, ...
+
+    With `or_value`, a value in place of the array is accepted, and left alone.
+    """
+    wanted = " && ".join([f"i != {i}" for i in sorted(kept)]) or "true"
+    entries = ", ".join(f"value{s}" for s in subscripts(extents))
+    overloads = []
+    for scalar in REALS.values():
+        plain = value_type(extents, scalar)
+        if or_value:
+            overloads.append(Overload({"array": plain, "value": plain}, ";"))
+        for array, entry in _arrays(extents, scalar):
+            body = (
+                f"{team.prelude}const wp::{scalar.__name__} entries[] = {{{entries}}};\n"
+                f"for (unsigned i = rank; i < {math.prod(extents)}; i += size)\n"
+                f"    if ({wanted}) {entry} = entries[i];"
+            )
+            overloads.append(Overload({"array": array, "value": plain}, body))
+    return function(f"expected_output_array_of_{_label(extents)}", overloads)
+
+
+@cache
+def barrier(team: type[Thread]) -> Any:
+    """Waits for the team."""
+    return function(f"{team.name}_barrier", [Overload({}, f"{team.prelude}barrier();")])
