@@ -1,0 +1,99 @@
+# Parameters of ik_node, at their defaults. docs/ros.md describes each.
+#   ros2 launch mink_warp_ros ik.launch.py params_file:=my_ik.yaml
+# Those marked "live" can change while it runs:
+#   ros2 param set /ik speed_scale 0.5
+# A list in a ROS parameter file holds one type: write [0.0, 0.0, 0.1], not [0, 0, 0.1].
+ik:
+  ros__parameters:
+    # --- The robot. With no model at all, the built-in arm.
+    model: ""                     # a URDF, xacro or MJCF file
+    robot_description: ""         # or the model as text
+    robot_description_topic: ""   # or a latched topic to wait on, such as robot_description
+    # package_dirs: [/home/me/ws/src]
+    floating_base: false
+    joint_limits: ""              # MoveIt's joint_limits.yaml
+    # frames: [tool0]             # the links or sites that take targets; unset: the only tip
+    # joints: [j1, j2, j3]        # unset: the joints between the base and the frames
+    # frame:
+    #   tool0:
+    #     offset: [0.0, 0.0, 0.15]            # x, y, z, and optionally roll, pitch, yaw
+    #     position_cost: 1.0                  # live
+    #     orientation_cost: [0.4, 0.4, 0.0]   # live; free to spin about the tool's z
+
+    # --- Where it stands, and how many there are.
+    world_frame: world
+    # base_pose: [0.0, 0.0, 0.8]
+    # robots: [left, right]       # a namespace each; unset: one robot, in the node's namespace
+    # base_poses:
+    #   left: [0.0, 0.5, 0.0, 0.0, 0.0, 0.0]
+
+    # --- The loop.
+    rate: 100.0
+    output: trajectory            # or position, for forward_position_controller
+    status_rate: 20.0
+    device: auto                  # cpu, cuda or cuda:N
+    use_tf: true
+    interactive_markers: true
+
+    # --- Speed (live). The model's own limits always hold.
+    speed_scale: 1.0
+    gain: 1.0
+    # Unset, these two apply to joints that state no limit. Set, they cap every joint.
+    # max_velocity: 1.0
+    # max_acceleration: 5.0
+    max_base_linear_velocity: 0.25
+    max_base_angular_velocity: 0.5
+
+    # --- Tasks (live). A cost is one number, or one per axis; 0 frees that axis.
+    position_cost: 1.0
+    orientation_cost: 0.4
+    posture_cost: 0.0             # about 0.01 keeps a redundant arm's elbow in place
+    # posture: [0.0, -0.8, 0.0]   # a value per joint; unset: the first state
+    com_cost: 0.0                 # must be above 0 at the start to be used at all
+    position_tolerance: 0.001     # what counts as reached
+    orientation_tolerance: 0.01
+
+    # --- Faults (live).
+    pose_timeout: 0.0             # 0: a pose lasts for ever
+    twist_timeout: 0.2
+    joint_state_timeout: 0.5
+    max_tracking_error: 0.1
+
+    # --- Collisions. These need the constrained solver.
+    avoid_collisions: false
+    srdf: ""
+    collision_margin: 0.02
+    show_collision_shapes: false  # live
+    # obstacles: [table]          # any obstacle turns avoid_collisions on
+    # obstacle:
+    #   table:
+    #     shape: box              # sphere, capsule, box or plane
+    #     size: [1.0, 1.0, 0.05]  # [radius], [radius, length] or full lengths [x, y, z]
+    #     pose: [0.8, 0.0, 0.1]
+
+    # --- Backends. See docs/solvers.md.
+    solver: constrained           # live; or dls, lm, lbfgs
+    switchable_solvers: true      # false compiles only `solver`, for a quicker start
+    dls:
+      damping: 1.0e-12
+    lm:
+      iterations: 6
+      lambda0: 1.0e-3
+      lambda_min: 1.0e-9
+      lambda_max: 1.0e+9
+      eps: 1.0e-8
+    lbfgs:
+      iterations: 30
+      history: 6
+      line_search: [1.0, 0.5, 0.25, 0.1, 0.05]
+      eps: 1.0e-16
+      curvature_eps: 1.0e-8
+    constrained:
+      admm_iters: 30
+      rho_scale: 1.0
+      rho_min: 1.0e-6
+      rho_max: 1.0e+6
+      alpha: 1.6
+      damping: 1.0e-12
+      sigma: 1.0e-6
+      use_inequalities: false

@@ -1,0 +1,95 @@
+"""The robot that `ik_node` is to move: its model, frames, joints and limits, from parameters."""
+
+import warnings
+from pathlib import Path
+
+import mujoco
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from std_msgs.msg import String
+
+from mink_warp_ros.configuration import check_size
+from mink_warp_ros.control.axes import Axes
+from mink_warp_ros.errors import InvalidArgument, InvalidFrame, ModelWarning, choices
+from mink_warp_ros.model import loader
+from mink_warp_ros.model.frames import find_frame, frame_names
+from mink_warp_ros.model.joint_limits import read_joint_limits
+from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes.parameters import Parameters
+
+_SOURCES = ("model", "robot_description", "robot_description_topic")
+
+
+def describe(node: Node, values: Parameters) -> tuple[list[str], Axes, list[str]]:
+    """The frames as the user names them, the axes, and warnings to log once all is well.
+
+    Declares the frames' parameters. A frame with an offset is a new site in the axes' model.
+    """
+    source = _source(node, values)
+    options = {
+        "floating_base": values["floating_base"],
+        "package_dirs": values["package_dirs"] or (),
+    }
+    with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
+        model = loader.load(source, **options)
+        check_size(model)
+        frames = list(values["frames"] or [_only_tip(model)])
+        sites, aimed = {}, []
+        for name in frames:
+            find_frame(model, name)
+            values.declare(*ik_parameters.of_frame(name))
+            offset = values[f"frame.{name}.offset"]
+            aimed.append(name if offset is None else f"{name}/offset")
+            sites |= {} if offset is None else {aimed[-1]: (name, offset)}
+        if sites:
+            model = loader.load(source, sites=sites, **options)
+
+    stated = read_joint_limits(values["joint_limits"]) if values["joint_limits"] else None
+    axes = Axes(model, aimed, values["joints"] or (), stated, com=any(values["com_cost"]))
+    notes = list(dict.fromkeys(str(warning.message) for warning in caught or ()))
+    if axes.unknown_limits:
+        notes.append(
+            f"joint_limits names joints that the model lacks: {choices(axes.unknown_limits)}"
+        )
+    return frames, axes, notes
+
+
+def _source(node: Node, values: Parameters) -> Path | str:
+    """A path, or text. Text is never taken for a path, so it cannot reach xacro."""
+    if values["model"] and values["robot_description"]:
+        raise InvalidArgument("give 'model' or 'robot_description', not both")
+    path, text, topic = (values[name] for name in _SOURCES)
+    if path:
+        return Path(path)
+    return text or (_latched(node, topic) if topic else loader.BUILT_IN_ARM)
+
+
+def _latched(node: Node, topic: str) -> str:
+    received: list[String] = []
+    qos = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    subscription = node.create_subscription(String, topic, received.append, qos)
+    node.get_logger().info(f"Waiting for the model on {subscription.topic_name}.")
+    executor = SingleThreadedExecutor(context=node.context)
+    executor.add_node(node)
+    while not received:
+        executor.spin_once(0.1)
+    executor.remove_node(node)
+    executor.shutdown()
+    node.destroy_subscription(subscription)
+    return str(received[0].data)
+
+
+def _only_tip(model: mujoco.MjModel) -> str:
+    """The frame that can be meant when none is named: the one site, or else the one last link."""
+    moving = model.body_weldid != 0
+    sites = [n for n, body in zip(frame_names(model, "site"), model.site_bodyid) if moving[body]]
+    leaves = [
+        name
+        for body, name in enumerate(frame_names(model, "body"))
+        if moving[body] and body not in model.body_parentid
+    ]
+    for names in (sites, leaves):
+        if len(names) == 1 and names[0]:
+            return names[0]
+    raise InvalidFrame(f"set 'frames'; the model has several tips: {choices([*sites, *leaves])}")

@@ -1,0 +1,64 @@
+"""`/diagnostics`: how well the loop keeps its rate, and which robots are in trouble."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.node import Node
+
+from mink_warp_ros.control.status import Code
+
+_OVERRUN = 1.5  # periods between two ticks
+
+
+class Diagnostics:
+    """Publishes once a second. `codes` gives the status of every robot."""
+
+    def __init__(
+        self, node: Node, period: float, codes: Callable[[], list[Code]], steady_clock: Any
+    ) -> None:
+        self._node, self._period, self._codes = node, period, codes
+        self._overruns = self._reported_overruns = 0
+        self._restart()
+        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        node.create_timer(1.0, self._publish, clock=steady_clock)
+
+    def _restart(self) -> None:
+        self._since, self._ticks, self._solving, self._slowest = time.monotonic(), 0, 0.0, 0.0
+
+    def record(self, elapsed: float, solve_time: float) -> None:
+        """Counts a tick that came `elapsed` seconds after the last."""
+        self._ticks += 1
+        self._overruns += elapsed > _OVERRUN * self._period
+        self._solving += solve_time
+        self._slowest = max(self._slowest, solve_time)
+
+    def _publish(self) -> None:
+        codes = Counter(self._codes())
+        values = {
+            "loop_rate": f"{self._ticks / (time.monotonic() - self._since):.1f}",
+            "overruns": str(self._overruns),
+            "solve_time": f"{self._solving / max(self._ticks, 1):.6f}",
+            "solve_time_max": f"{self._slowest:.6f}",
+            **{f"robots_{code.name.lower()}": str(count) for code, count in codes.items()},
+        }
+        checks = {
+            "The clock stands still.": not self._ticks,
+            "The loop missed its rate.": self._overruns > self._reported_overruns,
+            "A robot is stopped on stale input.": codes[Code.STALE],
+        }
+        troubles = " ".join(sentence for sentence, found in checks.items() if found)
+        status = DiagnosticStatus(
+            level=DiagnosticStatus.WARN if troubles else DiagnosticStatus.OK,
+            name=f"{self._node.get_fully_qualified_name().lstrip('/')}: control loop",
+            message=troubles or "Running.",
+            hardware_id=self._node.get_fully_qualified_name(),
+            values=[KeyValue(key=key, value=value) for key, value in values.items()],
+        )
+        message = DiagnosticArray(status=[status])
+        message.header.stamp = self._node.get_clock().now().to_msg()
+        self._publisher.publish(message)
+        self._reported_overruns = self._overruns
+        self._restart()

@@ -1,0 +1,238 @@
+"""`ik_node`: targets and joint states in, joint commands out. docs/ros.md is its reference."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import PointStamped, PoseStamped, TwistStamped
+from rclpy.clock import Clock
+from rclpy.clock_type import ClockType
+from rclpy.exceptions import NameValidationException
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import JointState
+from std_srvs.srv import SetBool
+
+from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.control.fleet import HOLD
+from mink_warp_ros.control.poses import IDENTITY, checked, compose, rotate
+from mink_warp_ros.errors import InvalidArgument, MinkWarpError, choices
+from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes.convert import pose_fields
+from mink_warp_ros.nodes.description import describe
+from mink_warp_ros.nodes.diagnostics import Diagnostics
+from mink_warp_ros.nodes.interactive import attach_handles
+from mink_warp_ros.nodes.locator import Locator
+from mink_warp_ros.nodes.markers import MarkerView, Snapshot
+from mink_warp_ros.nodes.outputs import Commands, Statuses, topic
+from mink_warp_ros.nodes.parameters import Parameters, Values
+from mink_warp_ros.nodes.running import run
+
+_TARGET_QOS = 10
+# A best-effort subscription hears both kinds of publisher.
+_STATE_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
+_EARLY_TICK_GAP = 0.9  # periods between two ticks that targets bring forward
+_CLOCK_STOPPED = 0.5  # s of wall time without a tick
+
+
+class IKNode(Node):
+    """Once it is constructed, every kernel is compiled. Spin it on a single-threaded executor."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__("ik", **options)
+        try:
+            self._build()
+        except NameValidationException as error:
+            raise InvalidArgument(" ".join(str(error).replace("^", "").split())) from None
+
+    def _build(self) -> None:
+        values = self._values = Parameters(self)
+        values.declare(*ik_parameters.MODEL, *ik_parameters.LOOP, *ik_parameters.COLLISIONS)
+        values.declare(*ik_parameters.TUNING, *ik_parameters.BACKENDS)
+        robots = self._robots = list(values["robots"] or [""])
+        for robot in filter(None, robots):
+            self.resolve_topic_name(topic(robot, "ik_status"))
+            values.declare(*ik_parameters.of_robot(robot))
+        self._frames, axes, notes = describe(self, values)
+
+        self._simulated = self.get_parameter("use_sim_time").value
+        steady, self._period = Clock(clock_type=ClockType.STEADY_TIME), 1 / values["rate"]
+        self.controller = controller = Controller(
+            axes,
+            len(robots),
+            ik_parameters.settings(values, values.given, self._frames),
+            self._simulated_time if self._simulated else time.monotonic,
+            period=self._period,
+            follows_tail=values["output"] == "trajectory",
+            device=values["device"],
+            backends=ik_parameters.backend_options(values),
+        )
+
+        poses = [(values.get(f"base_poses.{r}"), values["base_pose"], IDENTITY) for r in robots]
+        bases = np.array([next(pose for pose in choice if pose is not None) for choice in poses])
+        world, model = values["world_frame"].lstrip("/"), axes.model
+        self._locator = Locator(
+            self, model, robots, bases, world, controller.measured_qpos, values["use_tf"]
+        )
+        self._commands = Commands(self, controller, robots, self._locator, values["output"])
+        self._statuses = Statuses(
+            self, controller, robots, self._frames, values["status_rate"], steady
+        )
+        self._diagnostics = Diagnostics(self, self._period, self._codes, steady)
+        self._markers = MarkerView(self, model, robots, bases, world, self._snapshot, None)
+        self._markers.show_collision_shapes = values["show_collision_shapes"]
+        if values["interactive_markers"]:
+            self._handles = attach_handles(
+                self, robots, self._frames, bases, world, self._snapshot, self._on_pose
+            )
+
+        self._subscribe()
+        self.create_service(SetBool, "~/pause", self._on_pause)
+        values.watch(self._prepare_change)
+        self._ticked_at = self._hurried_at = -np.inf
+        self._leaving = False
+        clock = self.get_clock() if self._simulated else steady
+        self._timer = self.create_timer(self._period, self._tick, clock=clock)
+
+        if unknown := values.unknown():
+            notes.append(f"Unknown parameters are ignored: {choices(unknown)}")
+        for note in notes:
+            self.get_logger().warning(note)
+        self.get_logger().info(
+            f"Ready: {len(robots)} robot{'s' * (len(robots) > 1)}, frames {choices(self._frames)}; "
+            f"joints {choices(axes.joints)}; {values['solver']} on {controller.device}."
+        )
+
+    def _subscribe(self) -> None:
+        suffixes = [
+            re.sub(r"^(?=\d)|(?:\W|_)+", "_", name, flags=re.ASCII) for name in self._frames
+        ]
+        if len(set(suffixes)) < len(suffixes):
+            raise InvalidArgument(f"two frames would share a topic: {choices(self._frames)}")
+        for index, robot in enumerate(self._robots):
+            inputs: list[tuple[Any, str, Callable[..., None]]] = [
+                (JointState, "joint_states", self._on_joint_states),
+                (TwistStamped, "target_twist", self._on_twist),
+            ]
+            inputs += [(PointStamped, "target_com", self._on_com)] * self.controller.axes.com
+            for kind, name, callback in inputs:
+                qos = _STATE_QOS if kind is JointState else _TARGET_QOS
+                self.create_subscription(kind, topic(robot, name), partial(callback, index), qos)
+            named = [(frame, f"target_pose/{suffix}") for frame, suffix in enumerate(suffixes)]
+            for frame, name in [(0, "target_pose"), *named]:
+                on_pose = partial(self._on_pose, index, frame)
+                self.create_subscription(PoseStamped, topic(robot, name), on_pose, _TARGET_QOS)
+
+    def wind_down(self) -> bool:
+        """Brakes every robot. Call it between spins until it returns true: all are at rest."""
+        if not self._leaving:
+            self._leaving = True
+            self.controller.pause(True)
+            self._tick()
+        if self.controller.is_moving() and time.monotonic() < self._ticked_at + max(
+            _CLOCK_STOPPED, 3 * self._period
+        ):
+            return False
+        self._commands.flush(0.5)
+        return True
+
+    def _simulated_time(self) -> float:
+        return float(self.get_clock().now().nanoseconds * 1e-9)
+
+    def _tick(self) -> None:
+        controller = self.controller
+        controller.tick()
+        self._commands.send()
+        controller.assess()
+        self._statuses.send_changes()
+        self._diagnostics.record(controller.elapsed, controller.solve_time)
+        self._ticked_at = time.monotonic()
+
+    def _accepted(self, robot: int) -> None:
+        """A lone robot's target is served at once, if no other has just been."""
+        self._statuses.accept(robot)
+        now = self.controller.time
+        if len(self._robots) == 1 and now >= self._hurried_at + _EARLY_TICK_GAP * self._period:
+            self._hurried_at = now
+            self._tick()
+            self._timer.reset()
+
+    def _on_joint_states(self, robot: int, message: JointState) -> None:
+        try:
+            self.controller.set_joint_states(robot, message.name, message.position)
+        except MinkWarpError as error:
+            self._statuses.reject(robot, f"A joint state was refused: {error}.")
+
+    def _on_pose(self, robot: int, frame: int, message: PoseStamped) -> None:
+        try:
+            pose = pose_fields(message.pose)
+            origin = self._locator.locate(robot, message.header.frame_id)
+            pose = pose if origin is IDENTITY else compose(origin, checked(pose))
+            self.controller.set_pose(robot, frame, pose)
+        except MinkWarpError as error:
+            self._statuses.reject(robot, f"A target was refused: {error}.")
+        else:
+            self._accepted(robot)
+
+    def _on_twist(self, robot: int, message: TwistStamped) -> None:
+        parts: list[Sequence[float]] = [
+            (v.x, v.y, v.z) for v in (message.twist.linear, message.twist.angular)
+        ]
+        frame_id = message.header.frame_id
+        in_tool = self._locator.link(robot, frame_id) == self._frames[0]
+        try:
+            if not in_tool:
+                origin = self._locator.locate(robot, frame_id)
+                parts = [part if origin is IDENTITY else rotate(origin, part) for part in parts]
+            self.controller.set_twist(robot, [*parts[0], *parts[1]], in_tool)
+        except MinkWarpError as error:
+            self._statuses.reject(robot, f"A twist was refused: {error}.")
+        else:
+            self._accepted(robot)
+
+    def _on_com(self, robot: int, message: PointStamped) -> None:
+        point = message.point
+        try:
+            origin = self._locator.locate(robot, message.header.frame_id)
+            position = compose(origin, (*IDENTITY[:4], point.x, point.y, point.z))[4:]
+            self.controller.set_pose(robot, len(self._frames), (*IDENTITY[:4], *position))
+        except MinkWarpError as error:
+            self._statuses.reject(robot, f"A centre of mass was refused: {error}.")
+        else:
+            self._accepted(robot)
+
+    def _on_pause(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
+        response.success = request.data or not self._leaving
+        if response.success:
+            self.controller.pause(request.data)
+            self._tick()
+        outcome = "Braking to rest." if request.data else "Resuming from the measured state."
+        response.message = outcome if response.success else "The node is shutting down."
+        return response
+
+    def _prepare_change(self, values: Values, given: set[str]) -> Callable[[], None]:
+        settings = ik_parameters.settings(values, given, self._frames)
+        self.controller.check(settings)
+
+        def apply() -> None:
+            self.controller.configure(settings)
+            self._markers.show_collision_shapes = values["show_collision_shapes"]
+
+        return apply
+
+    def _codes(self) -> list[Any]:
+        return [self._statuses.current(robot)[0] for robot in range(len(self._robots))]
+
+    def _snapshot(self) -> Snapshot:
+        fleet, frames = self.controller.fleet, len(self._frames)
+        targets = np.where((fleet.mode == HOLD)[..., None], np.nan, fleet.target)
+        return Snapshot(
+            fleet.q, fleet.tips[:, :frames], targets[:, :frames], np.array(self._codes())
+        )
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    return run(IKNode, args)

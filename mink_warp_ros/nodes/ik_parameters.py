@@ -1,0 +1,162 @@
+"""The parameters of `ik_node`. docs/ros.md and config/ik.yaml are tested against these."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from mink_warp_ros.control.settings import (
+    DEFAULT_ACCELERATION,
+    DEFAULT_VELOCITY,
+    Costs,
+    Settings,
+)
+from mink_warp_ros.nodes.parameters import (
+    COSTS,
+    FLAG,
+    NAMES,
+    NUMBERS,
+    POSE,
+    POSITIVE,
+    TEXT,
+    Spec,
+    Values,
+    number,
+    one_of,
+    whole,
+)
+from mink_warp_ros.solvers import SOLVERS
+
+_SHARE = number(0, 1, above=True)
+_LIMIT = number(1e-4, 1e4)
+
+# fmt: off
+MODEL = [
+    Spec("model", "", TEXT, "A URDF, xacro or MJCF file. With no model at all: the built-in arm."),
+    Spec("robot_description", "", TEXT, "The model as URDF or MJCF text."),
+    Spec("robot_description_topic", "", TEXT, "A latched topic to wait on for that text."),
+    Spec("package_dirs", None, NAMES, "Folders in which to look for package:// meshes."),
+    Spec("floating_base", False, FLAG, "Give the base a free joint."),
+    Spec("joint_limits", "", TEXT, "MoveIt's joint_limits.yaml."),
+    Spec("frames", None, NAMES, "The links or sites that take targets. Unset: the only tip."),
+    Spec("joints", None, NAMES, "The joints to command. Unset: those that move the frames."),
+    Spec("robots", None, NAMES, "A namespace per robot. Unset: one robot, in the node's own."),
+    Spec("world_frame", "world", TEXT, "The frame that base poses and markers are in."),
+    Spec("base_pose", None, POSE, "The model's origin in the world frame."),
+]
+
+LOOP = [
+    Spec("device", "auto", TEXT, "cpu, cuda, cuda:N, or auto to choose by the size of the fleet."),
+    Spec("rate", 100.0, number(1, 2000), "Ticks per second."),
+    Spec("output", "trajectory", one_of(["trajectory", "position"]), "The kind of command."),
+    Spec("status_rate", 20.0, number(0.1, 1000), "How often an unchanged status is repeated."),
+    Spec("switchable_solvers", True, FLAG, "Compile every backend, so that `solver` can change."),
+    Spec("use_tf", True, FLAG, "Listen to TF, where tf2_ros is installed."),
+    Spec("interactive_markers", True, FLAG, "Offer handles to drag, where that is installed."),
+]
+
+COLLISIONS = [
+    Spec("avoid_collisions", False, FLAG, "Avoid the robot itself and obstacles."),
+    Spec("srdf", "", TEXT, "An SRDF file, for its disable_collisions."),
+    Spec("collision_margin", 0.02, number(0.002, 0.5), "The distance to keep, in metres."),
+    Spec("obstacles", None, NAMES, "Names of fixed obstacles. Any turns avoid_collisions on."),
+    Spec("show_collision_shapes", False, FLAG, "Draw the shapes that stand for the robot.", True),
+]
+
+# Each of these has a field of the same name in `Settings`, but for the two frame costs.
+TUNING = [
+    Spec(name, default, kind, description, live=True)
+    for name, default, kind, description in [
+        ("solver", Settings.solver, one_of(SOLVERS), "The backend."),
+        ("position_cost", Costs.position[0], COSTS, "Weight of position, per axis of the frame."),
+        ("orientation_cost", Costs.orientation[0], COSTS, "Weight of orientation, likewise."),
+        ("posture_cost", Settings.posture_cost, number(0, 1e3), "Weight of the posture task."),
+        ("posture", None, NUMBERS, "Its target, a value per joint. Unset: the first state."),
+        ("com_cost", Settings.com_cost[0], COSTS, "Weight of the centre of mass, per world axis."),
+        ("gain", Settings.gain, _SHARE, "Below 1, targets are approached more softly."),
+        ("speed_scale", Settings.speed_scale, _SHARE, "The share of the velocity limits to use."),
+        ("max_velocity", DEFAULT_VELOCITY, _LIMIT,
+            "For joints that state no limit. Once set, it caps the others too."),
+        ("max_acceleration", DEFAULT_ACCELERATION, _LIMIT,
+            "For joints that state no limit. Once set, it caps the others too."),
+        ("max_base_linear_velocity", Settings.max_base_linear_velocity, _LIMIT,
+            "Of a floating base, per axis, in m/s."),
+        ("max_base_angular_velocity", Settings.max_base_angular_velocity, _LIMIT,
+            "Of a floating base, per axis, in rad/s."),
+        ("position_tolerance", Settings.position_tolerance, POSITIVE, "What counts as reached, m."),
+        ("orientation_tolerance", Settings.orientation_tolerance, POSITIVE, "The same, in rad."),
+        ("pose_timeout", Settings.pose_timeout, number(), "Seconds a pose lasts. 0: for ever."),
+        ("twist_timeout", Settings.twist_timeout, POSITIVE, "Seconds a twist lasts."),
+        ("joint_state_timeout", Settings.joint_state_timeout, number(),
+            "Seconds after which joint states are stale. 0: never."),
+        ("max_tracking_error", Settings.max_tracking_error, number(),
+            "How far a joint may stray from its recent commands, in rad or m. 0: any distance."),
+    ]
+]
+
+# Named <backend>.<argument>, after the arguments of the solver's constructor.
+BACKENDS = [
+    Spec("dls.damping", 1e-12, number(0, 1e3), "Added to the diagonal."),
+    Spec("lm.iterations", 6, whole(1, 1000), "The most iterations in a tick."),
+    Spec("lm.lambda0", 1e-3, POSITIVE, "The first damping."),
+    Spec("lm.lambda_min", 1e-9, POSITIVE, "The least damping."),
+    Spec("lm.lambda_max", 1e9, POSITIVE, "The most damping."),
+    Spec("lm.eps", 1e-8, number(), "Guards the ratio of gains."),
+    Spec("lbfgs.iterations", 30, whole(1, 1000), "The most iterations in a tick."),
+    Spec("lbfgs.history", 6, whole(1, 32), "Pairs remembered."),
+    Spec("lbfgs.line_search", [1.0, 0.5, 0.25, 0.1, 0.05], NUMBERS, "Step sizes to try."),
+    Spec("lbfgs.eps", 1e-16, number(), "The least decrease that counts."),
+    Spec("lbfgs.curvature_eps", 1e-8, number(), "The least curvature that is remembered."),
+    Spec("constrained.admm_iters", 30, whole(1, 1000), "The most ADMM rounds."),
+    Spec("constrained.rho_scale", 1.0, POSITIVE, "Scales ADMM's penalty."),
+    Spec("constrained.rho_min", 1e-6, POSITIVE, "The least penalty."),
+    Spec("constrained.rho_max", 1e6, POSITIVE, "The most penalty."),
+    Spec("constrained.alpha", 1.6, number(0, 2, above=True), "Over-relaxation."),
+    Spec("constrained.damping", 1e-12, number(0, 1e3), "Added to the diagonal."),
+    Spec("constrained.sigma", 1e-6, number(), "Regularises the row form."),
+    Spec("constrained.use_inequalities", False, FLAG, "Treat joint limits as general rows."),
+]
+# fmt: on
+
+
+def of_frame(name: str) -> list[Spec]:
+    return [
+        Spec(f"frame.{name}.offset", None, POSE, "The tool's pose in this frame."),
+        Spec(f"frame.{name}.position_cost", None, COSTS, "Replaces position_cost.", True),
+        Spec(f"frame.{name}.orientation_cost", None, COSTS, "Replaces orientation_cost.", True),
+    ]
+
+
+def of_robot(name: str) -> list[Spec]:
+    return [Spec(f"base_poses.{name}", None, POSE, "Replaces base_pose for this robot.")]
+
+
+def of_obstacle(name: str) -> list[Spec]:
+    shapes = one_of(["sphere", "capsule", "box", "plane"])
+    return [
+        Spec(f"obstacle.{name}.shape", "box", shapes, "A capsule lies along z; a plane faces z."),
+        Spec(f"obstacle.{name}.size", None, NUMBERS, "[radius], [radius, length] or [x, y, z]."),
+        Spec(f"obstacle.{name}.pose", [0.0] * 3, POSE, "Of its centre, in the model's axes."),
+    ]
+
+
+def settings(values: Values, given: set[str], frames: Sequence[str]) -> Settings:
+    """The controller's settings from parsed parameters."""
+    costs = tuple(
+        Costs(
+            values[f"frame.{name}.position_cost"] or values["position_cost"],
+            values[f"frame.{name}.orientation_cost"] or values["orientation_cost"],
+        )
+        for name in frames
+    )
+    unset = {"max_velocity", "max_acceleration"} - given
+    names = {field.name for field in dataclasses.fields(Settings)} - unset
+    return Settings(costs=costs, **{n: values[n] for n in names if values.get(n) is not None})
+
+
+def backend_options(values: Values) -> dict[str, dict[str, object]]:
+    """Backend name to options, for each backend that is to be compiled."""
+    names = SOLVERS if values["switchable_solvers"] else [values["solver"]]
+    options: dict[str, dict[str, object]] = {name: {} for name in names}
+    for spec in BACKENDS:
+        backend, option = spec.name.split(".")
+        options.get(backend, {})[option] = values[spec.name]
+    return options

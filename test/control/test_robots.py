@@ -1,0 +1,138 @@
+"""Other shapes of robot: few joints, mimics, continuous joints, two arms, a floating base."""
+
+import mujoco
+import numpy as np
+import pytest
+from control_rig import Rig, frame_pose, pose_distance, shifted
+from toy_robots import TURRET, TWO_ARMS
+
+import mink_warp_ros as mw
+from mink_warp_ros.control.axes import Axes
+from mink_warp_ros.control.settings import Costs, Settings
+from mink_warp_ros.control.status import Code
+from mink_warp_ros.errors import InvalidJoint, ModelError
+from mink_warp_ros.model.joint_limits import JointLimits
+
+ARM = mw.load_model()
+HOME = ARM.key("home").qpos
+POSITION_ONLY = (Costs(orientation=(0, 0, 0)),)
+
+
+def test_limits_come_from_the_model_the_file_the_followers_and_the_settings():
+    model = mw.load_model(TURRET)
+    stated = JointLimits({"lift": 0.7}, {"lift": 2.0, "knuckle": 3.0}, {"lift": (-0.5, np.inf)})
+    axes = Axes(model, ["tip"], stated=stated)
+    assert axes.joints == ["spin", "lift", "bend"]
+    expected = [[-np.inf, -0.5, -1], [np.inf, 1.5, 1], [1, 0.7, 1.5], [5, 2, 1.5]]
+    np.testing.assert_allclose(axes.limits(Settings()), expected, rtol=2e-3)
+    capped = axes.limits(Settings(max_velocity=1.2, max_acceleration=1.8, speed_scale=0.5))
+    np.testing.assert_allclose(capped[2:], [[0.6, 0.35, 0.6], [1.8, 1.8, 1.5]], rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"joints": ["knuckle"]}, InvalidJoint, "mimics 'bend'.*spin, lift, bend"),
+        ({"joints": ["elbow"]}, InvalidJoint, "unknown joint 'elbow'.*spin"),
+        ({"stated": JointLimits({"other": 1.0})}, InvalidJoint, "'other'.*spin"),
+        ({"stated": JointLimits(position={"lift": (2, 3)})}, ModelError, "'lift'"),
+    ],
+)
+def test_joints_and_limits_that_cannot_work_are_named(options, error, words):
+    with pytest.raises(error, match=words):
+        Axes(mw.load_model(TURRET), ["tip"], **options)
+
+
+@pytest.mark.parametrize("turns", [3, -1000])
+def test_a_continuous_joint_is_never_unwound_and_a_mimic_follows(turns):
+    model, start = mw.load_model(TURRET), np.array([3.0 + 2 * np.pi * turns, 0.2, 0.3])
+    rig = Rig(model, ["tip"], start=start, costs=POSITION_ONLY)
+    target = frame_pose(model, "tip", [3.4, 0.3, 0.5, 1.0])
+    rig.controller.set_pose(0, 0, target)
+    rig.settle()
+    np.testing.assert_allclose(rig.actual[0], start + [0.4, 0.1, 0.2], atol=1e-3)
+
+    rig.silent = {0}  # A driver that wraps the angle is not lagging.
+    wrapped = [3.4 - 2 * np.pi, *rig.actual[0, 1:]]
+    rig.run(1.0, lambda: rig.controller.set_joint_states(0, rig.axes.joints, wrapped))
+    assert rig.code() == Code.REACHED
+
+
+@pytest.mark.parametrize(
+    ("joints", "orientation"), [((1, 2, 3, 4), (0, 0, 0)), ((1, 2, 4, 5, 6), (0.4, 0.4, 0))]
+)
+def test_four_or_five_joints_work_by_per_axis_costs(joints, orientation):
+    names, costs = [f"joint{i}" for i in joints], (Costs(orientation=orientation),)
+    rig = Rig(ARM, ["tool"], 8, axes={"joints": names}, costs=costs)
+    goals = [rig.pose(q) for q in rig.actual + rig.rng.uniform(-0.4, 0.4, rig.actual.shape)]
+    for robot, (goal, spin) in enumerate(zip(goals, np.linspace(0, np.pi, 8))):
+        target = goal.copy()
+        mujoco.mju_quatIntegrate(target[:4], [0, 0, 1], spin)
+        rig.controller.set_pose(robot, 0, target)
+    rig.settle()
+    for robot, goal in enumerate(goals):
+        assert rig.code(robot) == Code.REACHED
+        distance, angle = pose_distance(rig.pose(rig.actual[robot]), goal)
+        assert distance < 1e-4 and (angle < 1e-3 or len(joints) == 4)
+
+
+def test_the_posture_task_moves_the_elbow_and_not_the_tip():
+    posture = HOME + [0.6, 0, -0.6, 0, 0, 0, 0]
+    rig = Rig(ARM, ["tool"], posture_cost=0.005, posture=tuple(posture))
+    rig.controller.set_pose(0, 0, rig.pose())
+    rig.settle()
+    assert rig.code() == Code.REACHED
+    assert np.linalg.norm(rig.actual - posture) < 0.8 * np.linalg.norm(HOME - posture)
+
+
+def test_a_hand_without_a_target_stays_where_it_is():
+    rig = Rig(mw.load_model(TWO_ARMS), ["left", "right"], costs=POSITION_ONLY)
+    left, right = rig.pose(frame=0), rig.pose(frame=1)
+    rig.controller.set_pose(0, 1, shifted(right, 0.05, 0.1, 0.05))
+    rig.settle()
+    assert rig.code() == Code.REACHED and abs(rig.actual[0, 0]) > 0.01
+    assert pose_distance(rig.pose(frame=0), left)[0] < 1e-4
+
+
+def test_a_floating_base_has_a_speed_limit_and_the_centre_of_mass_follows_its_target():
+    model = mw.load_model(TWO_ARMS, floating_base=True)
+    rig = Rig(model, ["left"], axes={"com": True}, com_cost=(1, 1, 0))
+    target = np.r_[np.cos(0.6), 0, 0, np.sin(0.6), rig.pose()[4:] + [1.0, 0, 0.1]]
+    rig.controller.set_pose(0, 0, target)
+    rig.controller.set_pose(0, 1, [1, 0, 0, 0, 1.2, 0.1, 9])
+    bases = []
+    for _ in range(900):
+        rig.tick(0.01)
+        bases.append(rig.fleet.q[0, :7].copy())
+    assert rig.code() == Code.REACHED
+    assert max(pose_distance(rig.pose(), target)) < 1e-3
+    data = mujoco.MjData(model)
+    data.qpos[:] = rig.fleet.q[0]
+    mujoco.mj_forward(model, data)
+    np.testing.assert_allclose(data.subtree_com[1, :2], [1.2, 0.1], atol=1e-3)
+
+    assert 0.2 < abs(np.diff(bases, axis=0)[:, :3]).max() / 0.01 <= 0.25
+    turns = np.zeros((len(bases) - 1, 3))
+    for turn, before, after in zip(turns, bases, bases[1:]):
+        mujoco.mju_subQuat(turn, after[3:], before[3:])
+    assert 0 < abs(turns).max() / 0.01 <= 0.5
+
+
+@pytest.mark.parametrize(
+    ("file", "frames"),
+    [
+        ("urdf/ur5.urdf", ["tool0"]),
+        ("urdf/so101.urdf", ["gripper_frame_link"]),
+        ("urdf/pr2.urdf", ["l_gripper_tool_frame", "r_gripper_tool_frame"]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::mink_warp_ros.errors.ModelWarning")
+def test_makers_files_reach_poses_from_their_zero(shared_robots, file, frames):
+    rig = Rig(mw.load_model(shared_robots / file), frames, 8)
+    lower, upper = rig.limits[:2]
+    goals = np.clip(rig.actual + rig.rng.uniform(-0.5, 0.5, rig.actual.shape), lower, upper)
+    for robot, goal in enumerate(goals):
+        for frame in range(len(frames)):
+            rig.controller.set_pose(robot, frame, rig.pose(goal, frame))
+    rig.settle(40.0)
+    assert {rig.code(robot) for robot in range(8)} == {Code.REACHED}
