@@ -48,6 +48,7 @@ from .model.queries import (
     move_mocap_to_frame,
 )
 from .parameter import Setting, to_wp
+from .pose import PoseResult, PoseSolver
 from .solvers import (
     SOLVERS,
     ConstrainedSolver,
@@ -116,6 +117,8 @@ __all__ = [
     "MinkWarpError",
     "ModelError",
     "ModelWarning",
+    "PoseResult",
+    "PoseSolver",
     "PostureTask",
     "RelativeFrameTask",
     "Robot",

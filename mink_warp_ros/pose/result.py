@@ -1,0 +1,19 @@
+"""What a pose query returns."""
+
+from typing import Any, NamedTuple
+
+
+class PoseResult(NamedTuple):
+    """A row per target: NumPy arrays, or Warp arrays where the targets were given on a GPU.
+
+    Attributes:
+        q: (n, nq) float64. Where `success` is false, the closest found; never command it unseen.
+        success: (n,) bool. Whether q meets the tolerances and the limits, and is free of collisions.
+        position_error: (n,) metres, of the worst frame. NaN for a row that was not valid.
+        orientation_error: (n,) radians, likewise.
+    """
+
+    q: Any
+    success: Any
+    position_error: Any
+    orientation_error: Any
