@@ -1,0 +1,71 @@
+"""Lists a model's frames, joints and limits."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+
+import mujoco
+
+from mink_warp_ros.cli.model_options import add_model_arguments, open_model
+from mink_warp_ros.model import metadata
+from mink_warp_ros.model.joints import Joints
+
+_TYPES = ("free", "ball", "slide", "hinge")  # In the order of mjtJoint.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds this command's arguments."""
+    add_model_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Prints the tables."""
+    model = open_model(arguments)
+    print(f"{model.names[: model.names.index(0)].decode()}: nq {model.nq}, nv {model.nv}")
+    _table(("JOINT", "TYPE", "LOWER", "UPPER", "VELOCITY", "NOTE"), list(_joints(model)))
+    _table(("FRAME", "TYPE", "PARENT", "JOINTS", "NOTE"), list(_frames(model)))
+    _table(("KEYFRAME",), [(model.key(i).name or f"#{i}",) for i in range(model.nkey)])
+    missing = metadata.missing_collision_meshes(model)
+    _table(
+        ("LINK", "MISSING COLLISION MESH"), [(k, f) for k, files in missing.items() for f in files]
+    )
+    return 0
+
+
+def _joints(model: mujoco.MjModel) -> Iterator[Sequence[str]]:
+    speeds, soft = metadata.velocity_limits(model), metadata.soft_limits(model)
+    for joint in Joints(model):
+        ends = [f"{end:g}" if joint.limited else "-" for end in (joint.lower, joint.upper)]
+        speed, notes = f"{speeds[joint.name]:g}" if joint.name in speeds else "-", []
+        if joint.leader:
+            notes.append(f"mimic: {joint.ratio:g} * {joint.leader.name} {joint.offset:+g}")
+        if joint.name in soft:
+            notes.append("soft limits {:g} to {:g}".format(*soft[joint.name]))
+        yield joint.name or f"#{joint.id}", _TYPES[joint.type], *ends, speed, "; ".join(notes)
+
+
+def _frames(model: mujoco.MjModel) -> Iterator[Sequence[str]]:
+    """Bodies and named sites, with the number of joints between each and the world."""
+    depth = [0] * model.nbody
+    for index in range(model.nbody):
+        body, parent = model.body(index), model.body_parentid[index]
+        depth[index] = depth[parent] + int(body.jntnum[0])
+        if body.name:
+            tip = "tip" if depth[index] and index not in model.body_parentid else ""
+            yield (
+                body.name,
+                "body",
+                model.body(parent).name if index else "-",
+                str(depth[index]),
+                tip,
+            )
+    for site in map(model.site, range(model.nsite)):
+        if site.name:
+            yield site.name, "site", model.body(site.bodyid[0]).name, str(depth[site.bodyid[0]]), ""
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if rows:
+        widths = [max(map(len, column)) for column in zip(header, *rows)]
+        print()
+        for row in (header, *rows):
+            print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,36 @@
+"""The arguments that name a model."""
+
+import argparse
+from pathlib import Path
+
+import mujoco
+
+from mink_warp_ros.model.loader import load_model
+
+BUILT_IN = "builtin"
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds MODEL and its options."""
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        help=f"a URDF, xacro or MJCF file, or '{BUILT_IN}' for the built-in arm",
+    )
+    parser.add_argument(
+        "--package-dir",
+        metavar="DIR",
+        action="append",
+        default=[],
+        help="a ROS package, or a folder of them, for package:// (repeatable)",
+    )
+    parser.add_argument("--floating-base", action="store_true", help="give the base a free joint")
+
+
+def open_model(arguments: argparse.Namespace) -> mujoco.MjModel:
+    """The model that the arguments name."""
+    return load_model(
+        None if arguments.model == BUILT_IN else Path(arguments.model),
+        floating_base=arguments.floating_base,
+        package_dirs=arguments.package_dir,
+    )

@@ -1,0 +1,245 @@
+"""Poses from CSV. Columns are found by name, so no order is ever guessed."""
+
+import csv
+import math
+import re
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from transforms3d.euler import euler2quat
+
+from mink_warp_ros.errors import InvalidTarget, choices
+
+POSITION, QUATERNION, ANGLES = ("x", "y", "z"), ("qw", "qx", "qy", "qz"), ("roll", "pitch", "yaw")
+
+_NAMES = {
+    **{f"{p}{a}": a for p in ("", "p", "t", "pos", "position", "translation") for a in "xyz"},
+    **{
+        f"{p}{a}": f"q{a}"
+        for p in ("q", "quat", "quaternion", "orientation", "rotation")
+        for a in "wxyz"
+    },
+    **{name: name for name in ANGLES},
+}
+_LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+_TURNS = {"rad": 1.0, "radians": 1.0} | dict.fromkeys(("deg", "degrees", "°"), math.pi / 180)
+_DELIMITERS = ",;\t| "
+_TITLE_LINES = 100
+_AGREEMENT = 0.02  # rad, between a quaternion and angles rounded to whole degrees
+
+
+@dataclass(frozen=True)
+class Poses:
+    """A row for each data row of the file, in order.
+
+    Attributes:
+        targets: `(rows, frames, 7)` as `wxyz_xyz`; NaN in a row that could not be read.
+        faults: Row to the reason why it could not be read.
+        oriented: False if only positions count.
+    """
+
+    targets: np.ndarray
+    faults: dict[int, str]
+    oriented: bool
+
+
+@dataclass(frozen=True)
+class _Column:
+    index: int
+    title: str
+    scale: float
+    grouping: str  # The mark that may separate thousands here, if any.
+
+    def read(self, row: list[str]) -> float:
+        """The cell in metres or radians. Spreadsheets write decimal commas and a long minus."""
+        cell = row[self.index].strip() if self.index < len(row) else ""
+        if self.grouping and re.fullmatch(rf"[-−+]?[1-9][{self.grouping}]\d\d\d", cell):
+            raise InvalidTarget(f"{self.title} '{cell}' is ambiguous: is that mark for thousands?")
+        try:
+            value = float(cell.replace(",", ".").replace("−", "-"))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            problem = f"'{cell[:40]}' is not a finite number" if cell else "is empty"
+            raise InvalidTarget(f"{self.title} {problem}")
+        return value * self.scale
+
+
+_Group = dict[str, _Column]
+
+
+def read_poses(
+    lines: Sequence[str],
+    frames: Sequence[str],
+    position_only: bool = False,
+    watch: Callable[[Sequence[str]], Iterable[str]] = iter,
+) -> Poses:
+    """Reads the lines of a CSV file. `watch` wraps the data lines, to show progress.
+
+    A row that cannot be read is a fault of that row alone.
+
+    Raises:
+        InvalidTarget: The header or the table as a whole cannot be read.
+    """
+    start, delimiter, header = _find_header(lines, frames)
+    titles = _with_units(header, lines[start : start + 1], delimiter)
+    start += titles != header
+    groups = [_columns(titles, frame, frames, delimiter) for frame in frames]
+    bare = sum(map(bool, header)) == 3 * len(frames)  # No column that might be an orientation.
+    oriented = not (position_only or bare)
+    parts = [_parts(group, frame, header, oriented) for frame, group in zip(frames, groups)]
+
+    values, faults, count = array("d"), {}, 0
+    reader, line = _reader(watch(lines[start:]), delimiter), start + 1
+    try:
+        for row in reader:
+            if _holds_data(row) and [cell.strip() for cell in row] != header:
+                try:
+                    if any(map(str.strip, row[len(header) :])):
+                        raise InvalidTarget(f"{len(row)} cells under {len(header)} column names")
+                    values.extend([value for part in parts for value in _pose(row, *part)])
+                except InvalidTarget as fault:
+                    faults[count] = f"line {line}: {fault}"
+                    values.extend([math.nan] * 7 * len(frames))
+                count += 1
+            line = start + reader.line_num + 1
+    except _Degrees as error:
+        raise InvalidTarget(f"line {line}: {error}") from None
+    except csv.Error as error:
+        raise InvalidTarget(f"line {line}: {error}; check its quotes") from None
+    if not count:
+        raise InvalidTarget("there are no poses below the header")
+    if len(faults) == count:
+        raise InvalidTarget(f"no row can be read; {faults[0]}")
+    return Poses(np.reshape(values, (count, len(frames), 7)), faults, oriented)
+
+
+def _reader(lines: Iterable[str], delimiter: str) -> Any:
+    if delimiter == " ":
+        lines = (line.strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+
+def _holds_data(row: list[str]) -> bool:
+    """Blank rows and comments do not. A spreadsheet's #N/A, or an id such as #3, is no comment."""
+    comment = bool(row) and (re.match(r"#(\s|#|$)", row[0]) or (row[0][:1] == "#" and not row[1:]))
+    return not comment and any(map(str.strip, row))
+
+
+def _find_header(lines: Sequence[str], frames: Sequence[str]) -> tuple[int, str, list[str]]:
+    """The number of the line that names x, y and z, its delimiter, and its cells."""
+    for number, line in enumerate(lines[:_TITLE_LINES], 1):
+        if "\0" in line:
+            raise InvalidTarget("this is not UTF-8 text; save it as CSV UTF-8")
+        for delimiter in _DELIMITERS:
+            try:
+                cells = [cell.strip() for cell in next(_reader([line.lstrip("#%")], delimiter))]
+            except csv.Error:
+                continue
+            if {_meaning(cell, frames)[1] for cell in cells} >= set(POSITION):
+                return number, delimiter, cells
+    prefix = f"{frames[0]}." * (len(frames) > 1)
+    example = ",".join(prefix + name for name in POSITION + QUATERNION)
+    raise InvalidTarget(f"no header names the columns x, y and z; start with one such as {example}")
+
+
+def _with_units(header: list[str], below: Sequence[str], delimiter: str) -> list[str]:
+    """The titles, with their units if those have a line of their own, as loggers write them."""
+    try:
+        units = [cell.strip(" ([])") for row in _reader(below, delimiter) for cell in row]
+    except csv.Error:
+        return header
+    if sum(unit.casefold() in _LENGTHS for unit in units) < len(POSITION):
+        return header
+    units += [""] * len(header)
+    return [f"{title} ({unit})" if unit else title for title, unit in zip(header, units)]
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.casefold())
+
+
+def _meaning(title: str, frames: Sequence[str]) -> tuple[str | None, str | None, str]:
+    """The frame, quantity and unit in a title such as `tool0.position.x (mm)` or `roll_deg`."""
+    units = "|".join(_LENGTHS | _TURNS)
+    found = re.search(rf"[(\[](.*)[)\]]$|[\W_]({units})$|(°)$", title.casefold())
+    unit = "".join(found.groups("")).strip() if found else ""
+    name = _letters(title.casefold()[: found.start()] if found else title)
+    for frame in (None, *frames):
+        prefix = _letters(frame or "")
+        quantity = re.sub("^(field)?(pose|transform|target)*", "", name.removeprefix(prefix))
+        if name.startswith(prefix) and quantity in _NAMES:
+            return frame, _NAMES[quantity], unit
+    return None, None, unit
+
+
+def _columns(header: list[str], frame: str, frames: Sequence[str], delimiter: str) -> _Group:
+    group: _Group = {}
+    for index, title in enumerate(header):
+        owner, quantity, unit = _meaning(title, frames)
+        if quantity is None or (owner != frame and len(frames) > 1):
+            continue
+        if quantity in group:
+            raise InvalidTarget(
+                f"the columns '{group[quantity].title}' and '{title}' mean the same"
+            )
+        units = _LENGTHS if quantity in POSITION else _TURNS if quantity in ANGLES else {}
+        if unit and units and unit not in units:
+            raise InvalidTarget(f"column '{title}': unknown unit; valid ones: {choices(units)}")
+        grouping = ("." if delimiter == ";" else ",") * (unit == "mm")
+        group[quantity] = _Column(index, title, units.get(unit, 1.0), grouping)
+    return group
+
+
+def _parts(group: _Group, frame: str, header: list[str], oriented: bool) -> list[list[_Column]]:
+    """The position, quaternion and angle columns of a frame. Each set is whole or empty."""
+    parts: list[list[_Column]] = []
+    for names in (POSITION, QUATERNION, ANGLES):
+        absent = [name for name in names if name not in group]
+        if names != POSITION and (not oriented or len(absent) == len(names)):
+            parts.append([])
+        elif absent:
+            raise InvalidTarget(
+                f"no column {frame}.{absent[0]} or, for one frame, {absent[0]}; "
+                f"columns: {choices(header)}"
+            )
+        else:
+            parts.append([group[name] for name in names])
+    if oriented and not (parts[1] or parts[2]):
+        raise InvalidTarget(
+            f"no orientation for {frame}: name columns qw,qx,qy,qz or roll,pitch,yaw, "
+            f"or pass --position-only; columns: {choices(header)}"
+        )
+    return parts
+
+
+def _pose(
+    row: list[str], position: list[_Column], quaternion: list[_Column], angles: list[_Column]
+) -> list[float]:
+    xyz, wxyz = [column.read(row) for column in position], [1.0, 0.0, 0.0, 0.0]
+    if quaternion:
+        wxyz = [column.read(row) for column in quaternion]
+        if (norm := math.hypot(*wxyz)) < 1e-6:
+            raise InvalidTarget("the quaternion is zero")
+        wxyz = [value / norm for value in wxyz]
+    if angles:
+        rpy = [column.read(row) for column in angles]
+        for column, angle in zip(angles, rpy):
+            if column.scale == 1 and abs(angle) > 2 * math.pi + 0.02:
+                raise _Degrees(
+                    f"{column.title} is {angle:g} radians, more than a turn; "
+                    "for degrees, name the columns roll_deg, pitch_deg and yaw_deg"
+                )
+        turned = euler2quat(*rpy, axes="sxyz").tolist()
+        if not quaternion:
+            wxyz = turned
+        elif abs(np.dot(turned, wxyz)) < math.cos(_AGREEMENT / 2):
+            raise InvalidTarget("the quaternion and roll, pitch and yaw disagree")
+    return wxyz + xyz
+
+
+class _Degrees(Exception):
+    """An angle that looks like degrees. It ends the reading: small ones would pass as radians."""

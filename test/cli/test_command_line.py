@@ -1,0 +1,120 @@
+"""`mink-warp-ros inspect` and `solve`. MuJoCo judges the solutions."""
+
+import csv
+import io
+import subprocess
+import sys
+
+import mujoco
+import numpy as np
+import pytest
+
+import mink_warp_ros as mw
+from mink_warp_ros.cli import main
+
+SOLVE = ["solve", "builtin", "--frame", "tool"]
+HEADER = "x,y,z,qx,qy,qz,qw\n"
+ARM = mw.load_model()
+JOINTS = [f"joint{i}" for i in range(1, 8)]
+
+
+def tool_pose(q):
+    """In the order of HEADER."""
+    data, wxyz = mujoco.MjData(ARM), np.empty(4)
+    data.qpos = q
+    mujoco.mj_kinematics(ARM, data)
+    mujoco.mju_mat2Quat(wxyz, data.site("tool").xmat)
+    return np.array([*data.site("tool").xpos, *np.roll(wxyz, -1)])
+
+
+def lines(poses):
+    return "".join(",".join(map(str, pose)) + "\n" for pose in poses)
+
+
+def joints(row):
+    return np.array([float(row[name]) for name in JOINTS])
+
+
+@pytest.fixture
+def poses():
+    return np.array(
+        [tool_pose(q) for q in np.random.default_rng(0).uniform(*ARM.jnt_range.T, (20, 7))]
+    )
+
+
+def test_solve_writes_only_csv_and_marks_failures(poses):
+    text = "\ufeff" + HEADER + "9,0,0,0,0,0,1\n" + "a,0,0,0,0,0,1\n" + lines(poses)
+    program = "import sys; from mink_warp_ros.cli import main; sys.exit(main())"
+    command = [sys.executable, "-c", program, *SOLVE, "-"]
+    run = subprocess.run(command, input=text, capture_output=True, encoding="utf-8", timeout=300)
+    assert run.returncode == 1 and "20 of 22 poses solved" in run.stderr
+
+    far, unreadable, *rows = csv.DictReader(io.StringIO(run.stdout))
+    for row in (far, unreadable):
+        assert row["success"] == "false" and not any(row[name] for name in JOINTS)
+    assert 8 < float(far["position_error"]) < 9
+    assert unreadable["note"].startswith("line 3: x 'a'")
+    for row, pose in zip(rows, poses, strict=True):
+        q = joints(row)
+        assert row["success"] == "true"
+        assert (ARM.jnt_range[:, 0] <= q).all() and (q <= ARM.jnt_range[:, 1]).all()
+        assert np.linalg.norm(tool_pose(q)[:3] - pose[:3]) <= 1e-4
+        assert abs(tool_pose(q)[3:] @ pose[3:]) >= np.cos(1e-3 / 2)
+
+
+def test_rows_keep_their_order_across_calls(tmp_path, poses):
+    (tmp_path / "in.csv").write_text(HEADER + lines(poses[:7]) * 700)
+    assert main([*SOLVE, str(tmp_path / "in.csv"), "-o", str(tmp_path / "out.csv")]) == 0
+    rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
+    reached = [tool_pose(joints(row))[:3] for row in rows[-7:]]
+    assert len(rows) == 4900
+    np.testing.assert_allclose(reached, poses[:7, :3], atol=1e-4)
+
+
+def test_positions_of_two_fingers_with_a_mimic(tmp_path, capsys):
+    limit = '<limit lower="-1" upper="1"/>'
+    (tmp_path / "r.urdf").write_text(f"""<robot name="r">
+      <link name="palm"/><link name="left"/><link name="right"/>
+      <joint name="l" type="prismatic"><parent link="palm"/><child link="left"/>{limit}</joint>
+      <joint name="r" type="prismatic"><parent link="palm"/><child link="right"/>{limit}
+        <mimic joint="l" multiplier="-2" offset="0.1"/></joint></robot>""")
+    (tmp_path / "in.csv").write_text("left.x,left.y,left.z,right.x,right.y,right.z\n.3,0,0,-.5,0,0")
+    files = [str(tmp_path / name) for name in ("r.urdf", "in.csv")]
+    assert main(["solve", *files, "--frame", "left", "--frame", "right"]) == 0
+    (row,) = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    np.testing.assert_allclose([float(row["l"]), float(row["r"])], [0.3, -0.5], atol=1e-4)
+
+
+def test_inspect(example_robots, capsys):
+    assert main(["inspect", str(example_robots / "panda_description/urdf/panda.urdf")]) == 0
+    table = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert "panda_joint4 hinge -3.0718 -0.0698 2.175" in table
+    assert "panda_finger_joint2 slide 0 0.04 0.2 mimic: 1 * panda_finger_joint1 +0" in table
+    assert "panda_hand_tcp body panda_hand 7 tip" in table
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("inspect gone.urdf", "gone.urdf: No such file"),
+        ("inspect in.csv", "malformed XML"),
+        ("solve builtin in.csv", "--frame"),
+        ("solve builtin --frame hand in.csv", "valid names: tool, world, link0"),
+        ("solve builtin --frame tool gone.csv", "gone.csv: No such file"),
+        ("solve builtin --frame tool out.csv", "out.csv: no header"),
+        ("solve builtin --frame tool in.csv -o ./in.csv", "is an input"),
+        ("solve builtin --frame tool in.csv -o gone/out.csv", "gone/out.csv: No such file"),
+        ("solve builtin --frame tool in.csv -o out.csv --device cuda:99", "cuda:99"),
+        ("solve builtin --frame tool in.csv -o out.csv --position-tolerance -1", "tolerance"),
+    ],
+)
+def test_bad_input_is_one_line_and_loses_nothing(tmp_path, monkeypatch, capfd, command, cause):
+    monkeypatch.chdir(tmp_path)
+    files = {"in.csv": HEADER + "0.4,0,0.4,1,0,0,0\n", "out.csv": "earlier results"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(SystemExit, match="2"):
+        sys.exit(main(command.split()))
+    out, error = capfd.readouterr()
+    assert not out and cause in error and error.count("\n") == 1
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == files
