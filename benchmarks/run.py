@@ -1,0 +1,110 @@
+"""Run the comparisons and write their results into docs/performance.md."""
+
+import argparse
+import datetime
+import os
+import platform
+import re
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+
+from glass_kernels import jit
+
+from . import environments, page, registers
+from .race import Workers
+from .sections import collisions, gpu, poses, scaling, scripts, simd, single, steps
+
+PAGE = environments.ROOT / "docs" / "performance.md"
+ON_REQUEST = ("soak", "gpu")
+
+
+def sections(workers: Workers, folder: Path) -> dict[str, Callable[[], str]]:
+    """What fills each block of the page. Pictures go under `folder`."""
+    node = sorted(path.stem for path in Path(__file__).parent.glob("node_*.py"))
+    return {
+        "steps": partial(steps.steps, workers),
+        "single": partial(single.single, workers),
+        "batches": partial(scaling.batches, workers, folder),
+        "poses": partial(poses.poses, workers),
+        "rates": partial(scripts.run, "pose_rates"),
+        "collisions": partial(collisions.collisions, workers),
+        "safety": partial(scripts.run, "collision_safety"),
+        "threads": partial(scaling.threads, workers),
+        "lanes": partial(simd.lanes, workers),
+        "arithmetic": partial(simd.arithmetic, workers),
+        "memory": partial(scaling.memory, workers),
+        "startup": partial(scaling.startup, workers),
+        "operators": partial(scripts.run, "glass_ops"),
+        "node": partial(scripts.run, *(name for name in node if name != "node_soak")),
+        "soak": partial(scripts.run, "node_soak"),
+        "registers": registers.registers,
+        "gpu": partial(gpu.gpu, workers),
+    }
+
+
+def provenance(section: str) -> str:
+    """When and on what a block was measured. Each has its own, since each can be run alone."""
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    machine = [
+        cpu[1] if cpu else platform.machine(),
+        f"{len(os.sched_getaffinity(0))} cores",
+        f"{jit.cpu.native_lanes()} lanes",
+        *([jit.get_device("cuda:0").name] if section == "gpu" else []),
+        f"Python {platform.python_version()}",
+        f"Warp {metadata.version('warp-lang')}",
+    ]
+    return f"<sub>`--only {section}`, {datetime.date.today()}: {', '.join(machine)}.</sub>"
+
+
+def parse(names: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.run", description=__doc__)
+    add, listed = parser.add_argument, {"nargs": "+", "choices": names, "metavar": "SECTION"}
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda runs the section gpu")
+    add("--only", **listed, help=f"of {', '.join(names)}; by default all but soak and gpu")
+    add("--skip", **listed, default=[], help="sections to leave as they are")
+    add("--page", type=Path, default=PAGE, help="write into this copy of the page")
+    add("--robots", type=Path, metavar="DIR", help="print the step rows for its MJCF files instead")
+    options = parser.parse_args()
+    usual = ["gpu"] if options.device == "cuda" else [n for n in names if n not in ON_REQUEST]
+    options.only = [name for name in options.only or usual if name not in options.skip]
+    if (options.device == "cuda" or "gpu" in options.only) and "cuda:0" not in jit.devices():
+        parser.error("there is no CUDA device here; valid devices: cpu")
+    if options.robots and not any(options.robots.glob("*.xml")):
+        parser.error(f"there is no .xml file in {options.robots}")
+    if not options.page.is_file():
+        parser.error(f"{options.page} is not a file; make it a copy of {PAGE}")
+    return options
+
+
+def main() -> int:
+    """A missed target is a result, and exits with 0. A section that cannot run exits with 1."""
+    failed = []
+    with Workers() as workers:
+        options = parse(list(sections(workers, PAGE.parent)))
+        if options.robots:
+            device = "cuda:0" if options.device == "cuda" else "cpu"
+            print(steps.steps_of_files(workers, sorted(options.robots.glob("*.xml")), device))
+            return 0
+        for name in options.only:
+            print(f"== {name}", flush=True)
+            start = time.monotonic()
+            try:
+                text = sections(workers, options.page.resolve().parent)[name]()
+            except Exception:  # One broken peer must not cost the rest of a long run.
+                traceback.print_exc()
+                failed.append(name)
+                continue
+            page.write(options.page, name, f"{text}\n\n{provenance(name)}")
+            print(f"{text}\n({time.monotonic() - start:.0f} s)\n", flush=True)
+    if failed:
+        print(f"These sections failed, and keep their figures: {' '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

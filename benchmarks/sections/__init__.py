@@ -1,0 +1,1 @@
+"""The comparisons. Each function takes the `Workers` and returns a block of the page."""

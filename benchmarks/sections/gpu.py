@@ -1,0 +1,42 @@
+"""The same races on a GPU, and the published marks to pass."""
+
+from .. import environments, page, robots
+from ..race import Seat, Workers
+from .poses import Queries
+from .steps import cases, row
+
+AIM = 10
+STEP_MARKS = {"arm dls": 10.2e6, "trunk dls": 0.37e6}
+"""mink-warp's published steps a second, at 4,096 worlds on an RTX 4070 Ti SUPER."""
+
+POSE_MARK = 2000, 29.9e-3
+"""PyRoki's published targets and seconds, for the Panda on an RTX 4090."""
+
+
+def gpu(workers: Workers, device: str = "cuda:0") -> str:
+    """Every step row at 4,096 worlds, pose IK beside Newton, and our times against the marks."""
+    rows, marks = [], []
+    for key, case in cases().items():
+        case = case.resized(4096)._replace(targets=(AIM,))
+        ours, theirs = case.race(workers, device)
+        rows.append(row(case, ours, theirs))
+        if key in STEP_MARKS:
+            marks.append((case.name, "mink-warp", case.per_world(ours), 1.0 / STEP_MARKS[key]))
+
+    count, seconds = POSE_MARK
+    queries = Queries(robots.panda_arm(), count)
+    entries = {name: queries.entry(Seat(name), name.title(), device) for name in ("ours", "newton")}
+    ours, theirs = workers.race(entries, wall_clock=True).values()
+    name = f"Panda, pose IK, {count:,} targets"
+    times = {"Ours": ours, environments.title("newton"): theirs}
+    rows.append(
+        {"Work": name}
+        | {n: f"{queries.per_target(r)}, {queries.rate(r):.2%} solved" for n, r in times.items()}
+        | queries.verdict(ours, theirs, (AIM,))
+    )
+    marks.append((name, "PyRoki", ours.seconds / count, seconds / count))
+
+    for name, peer, own, mark in marks:
+        times = {"Ours": page.duration(own), "Published mark": f"{peer}, {page.duration(mark)}"}
+        rows.append({"Work": name} | times | page.verdict(mark / own, (1, AIM)))
+    return page.tables(rows)

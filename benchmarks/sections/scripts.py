@@ -1,0 +1,23 @@
+"""Benchmarks that run alone and print ``{"rows": [...], "notes": "..."}`` as their last line."""
+
+import json
+import subprocess
+import sys
+
+from .. import environments, page
+
+
+def render(output: str) -> str:
+    """The tables and the notes of a script's standard output."""
+    result = json.loads(output.splitlines()[-1])
+    return "\n\n".join(filter(None, [page.tables(result["rows"]), result.get("notes")]))
+
+
+def run(*modules: str) -> str:
+    """Run modules of `benchmarks`, one after the other."""
+    blocks = []
+    for module in modules:
+        command = [sys.executable, "-m", f"benchmarks.{module}"]
+        output = subprocess.check_output(command, cwd=environments.ROOT, encoding="utf-8")
+        blocks.append(render(output))
+    return "\n\n".join(blocks)
