@@ -43,8 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Writes a row for each pose. Returns 1 if any of them is not a solution."""
     model = open_model(arguments)
-    for frame in arguments.frame:
-        find_frame(model, frame)
+    columns = _joint_columns(model, arguments.frame)
     _protect_inputs(arguments)
     poses = _read(arguments)
     solver = PoseSolver(
@@ -58,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     solver.compile()
 
-    columns, solved, total = _joint_columns(model, solver), 0, len(poses.targets)
+    solved, total = 0, len(poses.targets)
     path, first_failure = arguments.output, ""
     with open(path, "w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout) as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -95,12 +94,14 @@ def _read(arguments: argparse.Namespace) -> Poses:
         raise InvalidTarget(f"{'standard input' if piped else source}: {error}") from None
 
 
-def _joint_columns(model: mujoco.MjModel, solver: PoseSolver) -> dict[str, int]:
-    """Column name to entry of q, for the joints that move and those that mimic them."""
+def _joint_columns(model: mujoco.MjModel, frames: list[str]) -> dict[str, int]:
+    """Column name to entry of q, for the joints that move the frames, and their mimics."""
+    joints = Joints(model)
+    moving = joints.moving(find_frame(model, frame).body for frame in frames)
     return {
         (joint.name or f"#{joint.id}") + part: joint.qpos + i
-        for joint in Joints(model)
-        if (joint.leader or joint).name in solver.joints
+        for joint in joints
+        if (joint.leader or joint) in moving
         for i, part in enumerate(_PARTS.get(joint.type, ("",)))
     }
 

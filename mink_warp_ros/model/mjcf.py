@@ -16,6 +16,21 @@ _READ_BY_MUJOCO = (".stl", ".obj", ".msh")
 
 def build(source: Path | str, resources: Resources, floating_base: bool) -> mujoco.MjSpec:
     """The model in a file, or in text."""
+    spec = _parse(source)
+    _blank_missing_textures(spec, resources)
+    lost = [mesh for mesh in spec.meshes if mesh.file and not _locate(spec, mesh, resources)]
+    if resources.missing and _compiles(whole := _parse(source)):
+        # An attached model keeps its files beside itself, in a folder that only MuJoCo knows.
+        spec = whole
+        resources.missing.clear()
+    elif lost:
+        _drop_meshes(spec, lost, resources)
+    if floating_base:
+        _set_free(spec)
+    return spec
+
+
+def _parse(source: Path | str) -> mujoco.MjSpec:
     if isinstance(source, Path) and source.suffix == ".xml":
         spec = mujoco.MjSpec.from_file(str(source))
     elif isinstance(source, Path):  # MuJoCo tells the format by the suffix.
@@ -24,13 +39,15 @@ def build(source: Path | str, resources: Resources, floating_base: bool) -> mujo
     else:
         spec = mujoco.MjSpec.from_string(source)
     spec.compiler.balanceinertia = True  # Touches only impossible inertias.
-    _blank_missing_textures(spec, resources)
-    lost = [mesh for mesh in spec.meshes if mesh.file and not _locate(spec, mesh, resources)]
-    if lost:
-        _drop_meshes(spec, lost, resources)
-    if floating_base:
-        _set_free(spec)
     return spec
+
+
+def _compiles(spec: mujoco.MjSpec) -> bool:
+    try:
+        spec.compile()
+    except ValueError:
+        return False
+    return True
 
 
 def _reference(spec: mujoco.MjSpec, folder: str, file: str) -> str:

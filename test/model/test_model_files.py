@@ -173,3 +173,19 @@ def test_makers_mjcf_loads_without_its_meshes(shared_robots, name, nq):
         model = mw.load_model(shared_robots / "mjcf" / f"{name}.xml")
     assert (model.nq, len(caught)) == (nq, 1)
     assert np.isfinite(at(model).subtree_com).all()
+
+
+@pytest.mark.parametrize(
+    "scene",
+    [
+        '<include file="arm/arm.xml"/>',
+        '<asset><model name="arm" file="arm/arm.xml"/></asset>'
+        '<worldbody><attach model="arm" body="a" prefix="left_"/></worldbody>',
+    ],
+)
+def test_mjcf_in_a_scene_keeps_the_meshes_beside_it(tmp_path, scene):
+    save_box(tmp_path / "arm/m.stl")
+    write(tmp_path / "arm/arm.xml", MJCF.replace('<compiler meshdir="assets"/>', ""))
+    path = write(tmp_path / "scene.xml", f"<mujoco>{scene}</mujoco>")
+    plain = mujoco.MjModel.from_xml_path(str(path))
+    np.testing.assert_array_equal(mw.load_model(path).mesh_vert, plain.mesh_vert)
