@@ -4,6 +4,7 @@ import pkgutil
 
 from glass_kernels.jit import get_num_threads, set_num_threads
 
+from .collision import CollisionAvoidanceLimit, CollisionScene
 from .configuration import Configuration
 from .errors import (
     DeviceError,
@@ -83,6 +84,8 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 __all__ = [
     "AccelerationLimit",
     "AxisAlignTask",
+    "CollisionAvoidanceLimit",
+    "CollisionScene",
     "ComTask",
     "Configuration",
     "ConfigurationLimit",

@@ -1,0 +1,133 @@
+"""Limits that keep the steps of the constrained solver clear of collisions."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+from glass_kernels.vectors import norm
+
+from ..configuration import check_size
+from ..errors import LimitDefinitionError
+from ..limits.limit import Limit, Row
+from ..model.frames import find_frame
+from ..model.joints import Joints
+from ..model.kinematics import Kinematics
+from ..parameter import Setting
+from . import pairs
+from .distances import Distances
+from .layout import Layout
+from .queries import binding_contacts, free_fraction
+from .routes import Routes
+
+ROWS = 8
+LEAST_MARGIN = 1e-3
+_ESCAPE_SPEED = 1.0  # rad/s or m/s along the gradient, with which a pair leaves its margin
+_ESCAPE_STEP = 0.1  # and the most of that in one step, which is only linearised
+
+
+class DistanceLimit(Limit):
+    """``−∇d·Δq ≤ gain·(d − margin)`` for the nearest pairs, and a check along the whole step.
+
+    Inside the margin the bound is negative, and moves the pair apart.
+    """
+
+    box_capable = False
+    n_inequalities = ROWS
+    gain = Setting(0.0, 1.0, LimitDefinitionError, positive=True)
+
+    def __init__(self, layout: Layout, gain: float) -> None:
+        self._layout, self.nv, self.gain = layout, layout.joints.model.nv, gain
+
+    def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
+        """In a trace: the margin, how far beyond it rows begin, and the rows' relaxation."""
+        raise NotImplementedError
+
+    def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
+        """One row for each of the most binding pairs."""
+        margin, within, relaxation = self._distances()
+        count, rows = min(ROWS, self._layout.slots), []
+        if not count:
+            return []
+        escape = jit.minimum(_ESCAPE_SPEED * dt, _ESCAPE_STEP)
+        distances = Distances(self._layout, kinematics)
+        for contact in binding_contacts(distances, kinematics, count, margin, within):
+            wanted = self.gain * (contact.margin - contact.distance)
+            least = jit.minimum(wanted, escape * norm(contact.gradient))
+            rows.append(Row(contact.gradient, least - relaxation, math.inf))
+        return rows
+
+    def shorten(self, kinematics: Kinematics, step: Sequence[Scalar]) -> Scalar:
+        """The fraction that touches nothing, and ends half a margin clear or no nearer than now."""
+        return free_fraction(self._layout, kinematics, step, self._distances()[0])
+
+    def check(self, model: mujoco.MjModel) -> None:
+        """Refuse a model with other bodies, since the shapes are placed by body."""
+        super().check(model)
+        if not np.array_equal(model.body_parentid, self._layout.joints.model.body_parentid):
+            raise LimitDefinitionError(f"{type(self).__name__} was built for another model")
+
+
+class CollisionAvoidanceLimit(DistanceLimit):
+    """Keeps groups of geoms apart, with mink-warp's arguments. Distances are in metres.
+
+    `geom_pairs` lists (group, group), each a list of geom names or ids. Pairs that are welded,
+    adjacent, always touching or excluded by contype and conaffinity are dropped. The bound is on
+    the step itself, so a step closes at most `gain` of the gap, plus `bound_relaxation`. There is
+    always a broad phase, whatever `broadphase` says: it changes no result.
+    """
+
+    minimum_distance_from_collisions = Setting(0.0, 10.0, LimitDefinitionError)
+    collision_detection_distance = Setting(0.0, 1e6, LimitDefinitionError)
+    bound_relaxation = Setting(-10.0, 10.0, LimitDefinitionError)
+
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        geom_pairs: Iterable[Sequence[Sequence[int | str]]],
+        gain: float = 0.85,
+        minimum_distance_from_collisions: float = 0.005,
+        collision_detection_distance: float = 0.01,
+        bound_relaxation: float = 0.0,
+        broadphase: bool = True,
+    ) -> None:
+        check_size(model)
+        self.model, self.broadphase, self.bound_relaxation = model, broadphase, bound_relaxation
+        self.minimum_distance_from_collisions = minimum_distance_from_collisions
+        self.collision_detection_distance = collision_detection_distance
+        routes, named = Routes(Joints(model)), set[pairs.GeomPair]()
+        for groups in geom_pairs:
+            if np.isscalar(groups) or len(groups) != 2 or any(map(np.isscalar, groups)):
+                raise LimitDefinitionError(
+                    f"each of geom_pairs must be two lists of geoms, not {groups!r}"
+                )
+            first, second = ([_geom_id(model, geom) for geom in group] for group in groups)
+            named.update((min(pair), max(pair)) for pair in product(first, second))
+        bodies = {pair: model.geom_bodyid[list(pair)].tolist() for pair in sorted(named)}
+        pairs.require_meshes(model, {body for both in bodies.values() for body in both})
+        kept = [
+            pair
+            for pair, both in bodies.items()
+            if pairs.masks_meet(model, *pair)
+            and any(routes.between(*both))
+            and not pairs.are_adjacent(routes, *both)
+        ]
+        gaps = pairs.survey(routes, kept)
+        self.geom_id_pairs = sorted(gaps)
+        self.max_num_contacts = len(gaps)
+        super().__init__(Layout(routes, gaps), gain)
+
+    def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
+        margin = jit.maximum(self.minimum_distance_from_collisions, LEAST_MARGIN)
+        within = jit.maximum(self.collision_detection_distance - margin, LEAST_MARGIN)
+        return margin, within, self.bound_relaxation
+
+
+def _geom_id(model: mujoco.MjModel, geom: Any) -> int:
+    find_frame(model, geom, "geom")  # raises, with the valid names
+    return model.geom(geom).id

@@ -1,0 +1,144 @@
+"""Which geoms are kept apart, and how far apart they can be asked to stay."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterable
+from itertools import combinations
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from ..errors import ModelError, ModelWarning, choices
+from ..model import elements
+from ..model.joints import BALL, FREE, HINGE, Joints
+from ..model.metadata import missing_collision_meshes
+from .routes import Routes
+from .shapes import is_fixed
+
+GeomPair = tuple[int, int]
+
+_FIRST_SAMPLES, _SAMPLES = 15, 200
+_NEAR = 0.15  # metres; a pair that is usually closer than this gets all samples
+_TOUCHING = 1e-3
+_ALWAYS = 0.95
+
+
+def require_meshes(model: mujoco.MjModel, bodies: Iterable[int]) -> None:
+    """Refuse bodies whose collision meshes were not read."""
+    names = {model.body(body).name for body in bodies}
+    missing = {k: files for k, files in missing_collision_meshes(model).items() if k in names}
+    if missing:
+        raise ModelError(
+            f"collision meshes are missing for {choices(missing)} (the first is "
+            f"{next(iter(missing.values()))[0]}): say where they are with package_dirs"
+        )
+
+
+def colliding_geoms(model: mujoco.MjModel) -> list[int]:
+    """The geoms that MuJoCo would collide with something."""
+    paired = {*model.pair_geom1.tolist(), *model.pair_geom2.tolist()}
+    masks = model.geom_contype | model.geom_conaffinity
+    return [geom for geom in range(model.ngeom) if masks[geom] or geom in paired]
+
+
+def masks_meet(model: mujoco.MjModel, a: int, b: int) -> bool:
+    """Whether the contype of either geom meets the conaffinity of the other."""
+    kind, affinity = model.geom_contype, model.geom_conaffinity
+    return bool(kind[a] & affinity[b] or kind[b] & affinity[a])
+
+
+def are_adjacent(routes: Routes, a: int, b: int) -> bool:
+    """Whether two bodies are a link and its parent, or fingers that one joint closes."""
+    model, (first, second) = routes.model, routes.between(a, b)
+    path = first + second
+    if any(joint.type == FREE for joint in path) or model.body_rootid[a] != model.body_rootid[b]:
+        return False
+    if len({joint.body for joint in path}) > 1:
+        return len({(joint.leader or joint).id for joint in path}) == 1
+    parent, child = (b, a) if first else (a, b)
+    while child > parent:
+        child = model.body_parentid[child]
+    # What is merely fixed beside the base, such as a wall, is no parent.
+    return child == parent or not is_fixed(model, parent)
+
+
+def self_pairs(routes: Routes, ignored: set[frozenset[int]]) -> list[GeomPair]:
+    """The pairs that pass the model's filters, are not adjacent, and are not of `ignored` bodies."""
+    model = routes.model
+    excluded = {frozenset(divmod(int(code), 1 << 16)) for code in model.exclude_signature}
+    listed = {frozenset(pair) for pair in zip(model.pair_geom1.tolist(), model.pair_geom2.tolist())}
+    pairs = []
+    for a, b in combinations(colliding_geoms(model), 2):
+        bodies = model.geom_bodyid[[a, b]].tolist()
+        if frozenset(bodies) in ignored or not any(routes.between(*bodies)):
+            continue
+        allowed = masks_meet(model, a, b) and frozenset(bodies) not in excluded
+        if frozenset((a, b)) in listed or (allowed and not are_adjacent(routes, *bodies)):
+            pairs.append((a, b))
+    return pairs
+
+
+def read_srdf(path: str | os.PathLike[str]) -> list[tuple[str, str]]:
+    """The link pairs of an SRDF's `disable_collisions`."""
+    try:
+        root = elements.parse(Path(path).expanduser().read_bytes())
+        if root.tag != "robot" or root.find("link") is not None:
+            raise ModelError("this is not an SRDF, which is a <robot> with no <link> of its own")
+        return [
+            (elements.attribute(entry, "link1"), elements.attribute(entry, "link2"))
+            for entry in root.iter("disable_collisions")
+        ]
+    except OSError as error:
+        raise ModelError(f"cannot read the SRDF {path}: {error.strerror}") from None
+    except ModelError as error:
+        raise ModelError(f"{path}: {error}") from None
+
+
+def survey(routes: Routes, pairs: Iterable[GeomPair]) -> dict[GeomPair, float]:
+    """For each pair that does not always touch, its usual gap: the median over free samples."""
+    model, data = routes.model, mujoco.MjData(routes.model)
+    gaps: dict[GeomPair, float] = {}
+    distances: dict[GeomPair, list[float]] = {}
+    for pair in pairs:
+        bodies = model.geom_bodyid[list(pair)]
+        floats = any(joint.type == FREE for side in routes.between(*bodies) for joint in side)
+        if floats or (model.body_mocapid[model.body_rootid[bodies]] >= 0).any():
+            gaps[pair] = math.inf
+        else:
+            distances[pair] = []
+    rng, watched = np.random.default_rng(0), list(distances)
+    for sample in range(_SAMPLES):
+        if sample == _FIRST_SAMPLES:
+            watched = [pair for pair in watched if np.median(distances[pair]) < _NEAR]
+        data.qpos[:] = _random_q(routes.joints, rng)
+        mujoco.mj_kinematics(model, data)
+        for pair in watched:
+            distances[pair].append(mujoco.mj_geomDistance(model, data, *pair, 2.0, None))
+
+    doubtful = set()
+    for pair, seen in distances.items():
+        free = [distance for distance in seen if distance > _TOUCHING]
+        if len(free) > (1 - _ALWAYS) * len(seen):
+            gaps[pair] = float(np.median(free))
+        elif free:
+            doubtful.add(" with ".join(model.body(model.geom_bodyid[g]).name for g in pair))
+    if doubtful:
+        message = f"not kept apart, as they touch nearly everywhere: {choices(sorted(doubtful))}"
+        warnings.warn(message, ModelWarning, stacklevel=4)
+    return gaps
+
+
+def _random_q(joints: Joints, rng: np.random.Generator) -> list[float]:
+    step = np.zeros(joints.model.nv)
+    for joint in joints:
+        if joint.is_scalar:
+            zero, reach = joints.model.qpos0[joint.qpos], math.pi if joint.type == HINGE else 1.0
+            ends = np.array(joints.range_of(joint)) - zero
+            step[joint.dof] = rng.uniform(*np.where(np.isfinite(ends), ends, (-reach, reach)))
+        elif joint.type == BALL:
+            axis = rng.normal(size=3)
+            angle = rng.uniform(0, min(joint.upper, math.pi))
+            step[joint.dofs] = angle * axis / np.linalg.norm(axis)
+    return joints.couple(joints.integrate(joints.model.qpos0.tolist(), step.tolist()))

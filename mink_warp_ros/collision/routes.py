@@ -1,0 +1,65 @@
+"""The joints between two bodies, and how fast each can move one against the other."""
+
+import math
+
+import mujoco
+import numpy as np
+
+from ..model.joints import FREE, HINGE, SLIDE, Joint, Joints
+from .shapes import Part
+
+_UNLIMITED_TRAVEL = 100.0  # metres, assumed of a slide that has no range
+
+
+class Routes:
+    """Paths through a model's tree."""
+
+    def __init__(self, joints: Joints) -> None:
+        self.joints, self.model = joints, joints.model
+        self._rest = mujoco.MjData(self.model)
+        mujoco.mj_kinematics(self.model, self._rest)
+        self._above: list[list[Joint]] = [[]]
+        for body in range(1, self.model.nbody):
+            own = [joint for joint in joints if joint.body == body]
+            self._above.append(self._above[self.model.body_parentid[body]] + own)
+
+    def between(self, a: int, b: int) -> tuple[list[Joint], list[Joint]]:
+        """The joints that move body a and not b, and b and not a, from the root outwards."""
+        first, second = self._above[a], self._above[b]
+        shared = sum(x is y for x, y in zip(first, second))
+        return first[shared:], second[shared:]
+
+    def levers(self, a: Part, b: Part | None = None) -> dict[int, float]:
+        """Dof to lever: at any q, the distance of a from b changes by ``Σ lever |Δq|`` at most.
+
+        Without b, that is the distance from anything fixed.
+        """
+        down_to_a, down_to_b = self.between(a.body, b.body if b else 0)
+        options = [self._levers(down_to_a, a)]
+        if b:
+            options[0] |= self._levers(down_to_b, b)
+            if not down_to_a or not down_to_b:  # One carries the other: either may count as still.
+                options.append(self._levers((down_to_a + down_to_b)[::-1], b if down_to_a else a))
+        return min(options, key=lambda levers: sum(levers.values()))
+
+    def _levers(self, path: list[Joint], part: Part) -> dict[int, float]:
+        """For joints in order towards `part`. A turn's lever is the chain's length from it on."""
+        rest, levers = self._rest, {}
+        points = part.corners @ rest.xmat[part.body].reshape(3, 3).T + rest.xpos[part.body]
+        length = part.radius
+        for joint in reversed(path):
+            if joint.type == SLIDE:
+                levers[joint.dof] = 1.0
+                zero = self.model.qpos0[joint.qpos]
+                travel = max(abs(joint.lower - zero), abs(joint.upper - zero))
+                length += travel if math.isfinite(travel) else _UNLIMITED_TRAVEL
+                continue
+            offsets = points - rest.xanchor[joint.id]
+            aside = np.cross(offsets, rest.xaxis[joint.id]) if joint.type == HINGE else offsets
+            levers |= dict.fromkeys(joint.dofs, length + np.linalg.norm(aside, axis=1).max())
+            length += np.linalg.norm(offsets, axis=1).max()
+            points = rest.xanchor[joint.id][None]
+            if joint.type == FREE:
+                levers |= dict.fromkeys(joint.dofs[:3], 1.0)
+                length += _UNLIMITED_TRAVEL
+        return levers

@@ -1,0 +1,209 @@
+"""A robot's own links and the obstacles around it."""
+
+import math
+import os
+import threading
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+
+from ..configuration import check_size
+from ..errors import InvalidArgument, ModelError, ModelWarning, choices
+from ..limits import Limit
+from ..model.frames import find_frame, frame_names
+from ..model.joints import Joints
+from ..model.kinematics import Kinematics
+from ..parameter import Setting, numbers
+from ..program import Program
+from . import pairs
+from .distances import Distances
+from .layout import Layout
+from .limit import LEAST_MARGIN, DistanceLimit
+from .obstacles import MAX_OBSTACLES, Obstacle, checked
+from .queries import Contact, binding_contacts, least_distance
+from .routes import Routes
+from .shapes import Capsule
+
+_ROWS_FROM = 0.04  # metres beyond the margin
+
+
+class CollisionScene:
+    """Self-collision, and obstacles that come, move and go by name with no new kernel.
+
+    Lengths are in metres, and poses are wxyz_xyz in the model's world, or a position alone.
+
+    Args:
+        model: Its collision geoms and contact filters are read now.
+        srdf: An SRDF file, for its `disable_collisions`.
+        ignore: More pairs of link names that may touch.
+        margin: The distance that solvers keep. It may be assigned later.
+        max_obstacles: How many obstacles there may be at once, up to 256.
+    """
+
+    margin = Setting(LEAST_MARGIN, 10.0)
+
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        *,
+        srdf: str | os.PathLike[str] | None = None,
+        ignore: Iterable[Sequence[str]] = (),
+        margin: float = 0.01,
+        max_obstacles: int = 64,
+    ) -> None:
+        check_size(model)
+        if not isinstance(max_obstacles, int | np.integer) or not (
+            0 <= max_obstacles <= MAX_OBSTACLES
+        ):
+            raise InvalidArgument(
+                f"max_obstacles must be 0 to {MAX_OBSTACLES}, not {max_obstacles!r}"
+            )
+        self.model, self.margin = model, margin
+        pairs.require_meshes(model, range(model.nbody))
+        routes = Routes(Joints(model))
+        exposed = [
+            geom
+            for geom in pairs.colliding_geoms(model)
+            if routes.between(model.geom_bodyid[geom], 0)[0]
+        ]
+        if not exposed:
+            raise ModelError("no moving link has a collision shape, so nothing could be protected")
+        gaps = pairs.survey(routes, pairs.self_pairs(routes, _ignored(model, srdf, ignore)))
+        self.geom_pairs = tuple(sorted(gaps))
+        """The ids of the model's geoms that are kept apart from each other."""
+        self._layout = Layout(routes, gaps, exposed, int(max_obstacles))
+        self._limit = _SceneLimit(self, self._layout)
+        self._programs: dict[bool, Program] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def obstacles(self) -> dict[str, Obstacle]:
+        """The present obstacles, by name."""
+        return dict(self._layout.obstacles.named)
+
+    @property
+    def shapes(self) -> list[Capsule]:
+        """The capsules that enclose the links."""
+        return [capsule for part in self._layout.parts for capsule in part.capsules]
+
+    @property
+    def looseness(self) -> dict[str, float]:
+        """Link name to the furthest that its capsules stand out from it."""
+        ordered = sorted(self.shapes, key=lambda capsule: (capsule.body, capsule.looseness))
+        return {self.model.body(capsule.body).name: capsule.looseness for capsule in ordered}
+
+    def add_sphere(self, name: str, pose: Any, radius: float) -> None:
+        """Add a sphere, in place of any obstacle of that name."""
+        self._layout.obstacles.put(name, checked(name, "sphere", pose, [radius]))
+
+    def add_capsule(self, name: str, pose: Any, radius: float, half_length: float) -> None:
+        """Add a capsule along the z axis of `pose`. `half_length` leaves out the caps."""
+        self._layout.obstacles.put(name, checked(name, "capsule", pose, [radius, half_length]))
+
+    def add_box(self, name: str, pose: Any, half_extents: Any) -> None:
+        """Add a box around `pose`."""
+        self._layout.obstacles.put(name, checked(name, "box", pose, half_extents))
+
+    def add_plane(self, name: str, pose: Any) -> None:
+        """Add everything below the xy plane of `pose`."""
+        self._layout.obstacles.put(name, checked(name, "plane", pose, []))
+
+    def remove(self, name: str) -> None:
+        """Remove an obstacle."""
+        self._layout.obstacles.remove(name)
+
+    def limit(self) -> Limit:
+        """The limit that keeps the constrained solver `margin` away from everything here."""
+        return self._limit
+
+    def clearance(self, q: Any, out: np.ndarray | None = None, *, stretched: bool = False) -> Any:
+        """(n,): the least signed distance at each of (n, nq) rows, on the CPU. NaN gives NaN.
+
+        `out` is a float32 array to fill; with that and a float32 q nothing is allocated. Links
+        that are built close together keep a smaller margin; `stretched` scales their distance up
+        in that ratio, so that the result can be compared with `margin`.
+        """
+        q = q.numpy() if hasattr(q, "numpy") else q
+        if not (isinstance(q, np.ndarray) and q.dtype == np.float32 and q.flags.c_contiguous):
+            q = np.ascontiguousarray(numbers(q, "q", InvalidArgument), np.float32)
+        nq = self.model.nq
+        if q.shape == (nq,):
+            return self.clearance(q[None], out, stretched=stretched)[0]
+        if q.ndim != 2 or q.shape[1] != nq:
+            raise InvalidArgument(f"q must have shape ({nq},) or (n, {nq}), not {q.shape}")
+        out = np.empty(len(q), np.float32) if out is None else out
+        if not isinstance(out, np.ndarray) or (out.shape, out.dtype) != ((len(q),), np.float32):
+            raise InvalidArgument(f"out must be a float32 array of shape ({len(q)},)")
+
+        def trace() -> None:
+            kinematics = Kinematics(self._layout.joints, jit.rows("q", nq).load())
+            jit.rows("out", 1).store([self.trace_clearance(kinematics, stretched=stretched)])
+
+        with self._lock:
+            if stretched not in self._programs:
+                first = {"q": np.zeros((1, nq), np.float32), "out": np.zeros(1, np.float32)}
+                program = Program(trace, jit.get_device("cpu"), 1, first, "the clearance check")
+                self._programs[stretched] = program
+            launch = self._programs[stretched].launch
+            if launch.arrays["q"] is not q or launch.arrays["out"] is not out:
+                launch.rebind({"q": q, "out": out}, len(q))
+            launch()
+        return out
+
+    def trace_clearance(
+        self,
+        kinematics: Kinematics,
+        within: Scalar = math.inf,
+        stretched: bool = False,
+        depths: bool = True,
+    ) -> Scalar:
+        """In a trace: `clearance`, or `within` if that is less.
+
+        A small `within` saves most of the work. So does turning `depths` off, which may overstate
+        a penetration.
+        """
+        distances = Distances(self._layout, kinematics, depths)
+        return least_distance(distances, within, self.margin if stretched else None)
+
+    def trace_contacts(
+        self, kinematics: Kinematics, count: int, within: Scalar, depths: bool = True
+    ) -> list[Contact]:
+        """In a trace: the `count` deepest pairs that are less than `within` beyond their margins.
+
+        A slot that is left over has an infinite distance and a zero gradient.
+        """
+        distances = Distances(self._layout, kinematics, depths)
+        return binding_contacts(distances, kinematics, count, self.margin, within)
+
+
+class _SceneLimit(DistanceLimit):
+    def __init__(self, scene: CollisionScene, layout: Layout) -> None:
+        super().__init__(layout, 0.85)
+        self._scene = scene
+
+    def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
+        return self._scene.margin, _ROWS_FROM, 0.0
+
+
+def _ignored(
+    model: mujoco.MjModel, srdf: str | os.PathLike[str] | None, ignore: Iterable[Sequence[str]]
+) -> set[frozenset[int]]:
+    """The pairs of body ids that may touch."""
+    ignored = set()
+    for pair in ignore:
+        if np.isscalar(pair) or len(pair) != 2:
+            raise InvalidArgument(f"each entry of ignore must be two link names, not {pair!r}")
+        ignored.add(frozenset(find_frame(model, name, "body").body for name in pair))
+    ids = {name: body for body, name in enumerate(frame_names(model, "body"))}
+    disabled = [] if srdf is None else pairs.read_srdf(srdf)
+    unknown = sorted({name for pair in disabled for name in pair} - set(ids))
+    if unknown:
+        message = f"{srdf} names links that the model does not have: {choices(unknown)}"
+        warnings.warn(message, ModelWarning, stacklevel=3)
+    return ignored | {frozenset(map(ids.__getitem__, p)) for p in disabled if set(p) <= set(ids)}
