@@ -65,7 +65,7 @@ def are_adjacent(routes: Routes, a: int, b: int) -> bool:
 
 
 def self_pairs(routes: Routes, ignored: set[frozenset[int]]) -> list[GeomPair]:
-    """The pairs that pass the model's filters, are not adjacent, and are not of `ignored` bodies."""
+    """The pairs that pass the model's filters, less adjacent and `ignored` bodies."""
     model = routes.model
     excluded = {frozenset(divmod(int(code), 1 << 16)) for code in model.exclude_signature}
     listed = {frozenset(pair) for pair in zip(model.pair_geom1.tolist(), model.pair_geom2.tolist())}
