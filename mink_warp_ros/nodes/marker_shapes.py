@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker
 
+from mink_warp_ros.collision.obstacles import Obstacle
+from mink_warp_ros.collision.shapes import Capsule
 from mink_warp_ros.control.poses import IDENTITY, Pose, compose
 from mink_warp_ros.model.metadata import GREY, Visual, visuals
 from mink_warp_ros.nodes.convert import pose_to_msg
@@ -23,6 +25,8 @@ _TYPES = {
     "mesh": Marker.MESH_RESOURCE,
 }
 _COLOURED_FORMATS = (".dae", ".glb", ".gltf")
+_OBSTACLE = np.array([0.85, 0.45, 0.2, 0.6])
+_FITTED = np.array([0.2, 0.8, 0.9, 0.3])
 _STICK = 0.03  # m, the thickness of a link that has no shape
 
 
@@ -103,6 +107,22 @@ def robot_shapes(model: mujoco.MjModel, folder: Path) -> list[Visual]:
             size, dark = np.full(3, 1.6 * _STICK), np.array([0.3, 0.3, 0.35, 1.0])
             shapes.append(Visual(body, np.array(IDENTITY), "sphere", size, dark))
     return shapes
+
+
+def obstacle_shape(obstacle: Obstacle) -> Visual:
+    """An obstacle of a `CollisionScene`. A plane is drawn as a thin square."""
+    shape, half = obstacle.shape, obstacle.size
+    if shape == "plane":
+        shape, half = "box", (2.0, 2.0, 0.001)
+    elif shape != "box":
+        half = (half[0], half[0], half[-1])
+    return Visual(0, np.array(obstacle.pose, float), shape, 2 * np.array(half), _OBSTACLE)
+
+
+def fitted_shape(capsule: Capsule) -> Visual:
+    """One of the capsules that stand for the robot in a `CollisionScene`."""
+    start, end = np.array(capsule.start), np.array(capsule.end)
+    return between(capsule.body, "capsule", start, end, capsule.radius, _FITTED)
 
 
 def _on_file(shape: Visual, path: Path) -> Visual:

@@ -6,7 +6,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -15,6 +15,7 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
+from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.poses import compose
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes import marker_shapes as shapes
@@ -73,14 +74,16 @@ class MarkerView:
         base_poses: np.ndarray,
         world_frame: str,
         snapshot: Callable[[], Snapshot],
-        scene: Any = None,
+        scene: CollisionScene | None = None,
     ) -> None:
         self.show_collision_shapes = False
         self._model, self._data = model, mujoco.MjData(model)
+        mujoco.mj_kinematics(model, self._data)
         self._robots, self._bases = list(robots), np.asarray(base_poses).tolist()
         self._header, self._snapshot, self._scene = Header(frame_id=world_frame), snapshot, scene
         self._meshes = tempfile.TemporaryDirectory(prefix="mink_warp_ros-")
         self._parts = shapes.parts(shapes.robot_shapes(model, Path(self._meshes.name)))
+        self._fitted = shapes.parts(map(shapes.fitted_shape, scene.shapes if scene else ()))
         self._turns = itertools.cycle(range(len(self._robots)))
         self._shown: list[set[tuple[str, int]]] = [set() for _ in self._robots]
         self._trails: dict[tuple[int, int], deque[Point]] = {}
@@ -106,6 +109,11 @@ class MarkerView:
             mujoco.mj_kinematics(self._model, self._data)
             groups["robot"] = self._placed(robot, self._parts)
             groups["trails"] = self._trail(robot, snapshot)
+            if self.show_collision_shapes:
+                groups["collision_shapes"] = self._placed(robot, self._fitted)
+        if self._scene:
+            obstacles = map(shapes.obstacle_shape, self._scene.obstacles.values())
+            groups["obstacles"] = self._placed(robot, shapes.parts(obstacles))
 
         markers = []
         for group, members in groups.items():

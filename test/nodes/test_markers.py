@@ -152,3 +152,26 @@ def test_an_inline_mesh_gets_a_file_and_a_bare_link_a_stick(ros):
     gaps = np.linalg.norm(drawn[:, None] - corners - [0, 0.5, 0], axis=2)
     assert gaps.min(axis=0).max() < 1e-6
     assert apply(stick.pose, [0, 0, stick.scale.z / 2]) == pytest.approx([0, 0.5, 0])
+
+
+def test_obstacles_come_and_go_and_fitted_shapes_show_on_request(ros):
+    model = mw.load_model()
+    scene = mw.CollisionScene(model)
+    scene.add_box("table", [1, 0, 0, 0, 0.5, 0, 0.1], [0.1, 0.2, 0.3])
+    scene.add_sphere("ball", [0, 0.5, 0.5], 0.05)
+    scene.add_capsule("post", [0, -0.5, 0.5], 0.02, 0.25)
+    scene.add_plane("floor", [0, 0, 0])
+    viewer = Viewer(ros, model, base=TURNED, scene=scene)
+    table, ball, post, *caps, floor = viewer.fresh("obstacles")
+    np.testing.assert_allclose(xyz(table.pose.position), turned([0.5, 0, 0.1]), atol=1e-6)
+    sizes = [xyz(marker.scale) for marker in (table, ball, post)]
+    np.testing.assert_allclose(sizes, [[0.2, 0.4, 0.6], [0.1] * 3, [0.04, 0.04, 0.5]], atol=1e-6)
+    assert len(caps) == 2 and floor.type == Marker.CUBE
+    assert viewer.group("collision_shapes") == []
+
+    scene.remove("post")
+    viewer.view.show_collision_shapes = True
+    assert [m.type for m in viewer.fresh("obstacles")] == [Marker.CUBE, Marker.SPHERE, Marker.CUBE]
+    fitted, robot = viewer.group("collision_shapes"), viewer.group("robot")
+    middles = [[xyz(m.pose.position) for m in group] for group in (fitted, robot)]
+    np.testing.assert_allclose(*middles, atol=1e-6)  # The built-in arm is its own capsules.
