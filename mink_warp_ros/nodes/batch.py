@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from mink_warp_ros.control.poses import IDENTITY, compose
 from mink_warp_ros.errors import InvalidArgument
 from mink_warp_ros.msg import BatchSolutions, BatchTargets
+from mink_warp_ros.pose import PoseSolver
 
 MAX_ROWS = 1_000_000
 SLICE_ROWS = 8192  # Other requests, and shutdown, get their turn between slices.
@@ -83,7 +83,7 @@ class Problems:
         return problems
 
 
-def solve(solver: Any, problems: Problems, answers: BatchSolutions) -> Iterator[None]:
+def solve(solver: PoseSolver, problems: Problems, answers: BatchSolutions) -> Iterator[None]:
     """Solves one slice each time that it is advanced, and appends its rows to `answers`."""
     for first in range(0, len(problems.poses), SLICE_ROWS):
         if first:
@@ -95,17 +95,12 @@ def solve(solver: Any, problems: Problems, answers: BatchSolutions) -> Iterator[
             q0 = np.tile(q0, (len(targets), 1))
             q0[:, problems.addresses] = problems.seeds[rows]
         started = time.perf_counter()
-        result = solver.solve(targets, q0=q0)
+        result = solver.solve(targets, q0=q0, first_row=first)
         answers.solve_time += time.perf_counter() - started
         for field, values in (
             (answers.positions, result.q[:, problems.addresses]),
             (answers.success, result.success),
-            (answers.position_error, _worst(result.position_error)),
-            (answers.orientation_error, _worst(result.orientation_error)),
+            (answers.position_error, result.position_error),
+            (answers.orientation_error, result.orientation_error),
         ):
             field.frombytes(np.asarray(values, field.typecode).tobytes())
-
-
-def _worst(errors: np.ndarray) -> np.ndarray:
-    """Each row's largest error over the frames."""
-    return errors.reshape(len(errors), -1).max(axis=1)

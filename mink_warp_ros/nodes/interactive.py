@@ -35,7 +35,7 @@ def _handle(name: str, world_frame: str) -> InteractiveMarker:
     ball = InteractiveMarkerControl(
         name="move",
         interaction_mode=InteractiveMarkerControl.MOVE_3D,
-        markers=[shapes.marker(Marker.SPHERE, 0.06, (1, 1, 1, 0.3))],
+        markers=[shapes.marker(Marker.SPHERE, 0.09, (1, 1, 1, 0.2))],
         always_visible=True,
     )
     modes = {

@@ -138,7 +138,7 @@ class MarkerView:
         """A ball in the colour of the status, with red, green and blue axes."""
         for target in snapshot.targets[robot].tolist():
             if np.isfinite(target).all():
-                ball = shapes.marker(Marker.SPHERE, 0.05, STATUS_COLOURS[snapshot.codes[robot]])
+                ball = shapes.marker(Marker.SPHERE, 0.08, STATUS_COLOURS[snapshot.codes[robot]])
                 axes = shapes.marker(Marker.LINE_LIST, 0.005, (1, 1, 1, 1))
                 axes.points, axes.colors = _AXES, _AXIS_COLOURS
                 ball.pose = axes.pose = pose_to_msg(compose(self._bases[robot], target))
@@ -156,5 +156,5 @@ class MarkerView:
                 yield line
 
 
-_AXES = [p for axis in "xyz" for p in (Point(), Point(**{axis: 0.1}))]
+_AXES = [p for axis in "xyz" for p in (Point(), Point(**{axis: 0.12}))]
 _AXIS_COLOURS = [shapes.colour((*rgb, 1)) for rgb in np.eye(3).repeat(2, axis=0)]

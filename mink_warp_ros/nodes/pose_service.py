@@ -22,6 +22,7 @@ from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.msg import BatchSolutions, BatchTargets
 from mink_warp_ros.nodes.batch import Problems, count_rows, solve, transformed
 from mink_warp_ros.nodes.convert import pose_from_msg
+from mink_warp_ros.pose import PoseSolver
 from mink_warp_ros.srv import Solve
 
 MAX_PENDING = 16  # Requests in progress. One more is refused, so that memory stays bounded.
@@ -44,7 +45,7 @@ class PoseServices:
     def __init__(
         self,
         node: Node,
-        solver: Any,
+        solver: PoseSolver,
         model: mujoco.MjModel,
         frame_count: int,
         joints: Sequence[str],
@@ -59,9 +60,7 @@ class PoseServices:
         self._addresses = np.array([self._all.named(name).qpos for name in joints], dtype=int)
         self._room = threading.Semaphore(MAX_PENDING)
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="pose")
-
-        # Compile now, and not on the first request.
-        solver.solve(np.tile([1.0, 0, 0, 0, 0, 0, 0], (1, frame_count, 1)), q0=model.qpos0)
+        solver.compile()
 
         self._solutions = node.create_publisher(BatchSolutions, "~/batch_solutions", MAX_PENDING)
         node.create_subscription(BatchTargets, "~/batch_targets", self._on_batch, 2 * MAX_PENDING)

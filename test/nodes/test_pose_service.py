@@ -14,6 +14,7 @@ from sensor_msgs.msg import JointState
 import mink_warp_ros as mw
 from mink_warp_ros.msg import BatchSolutions, BatchTargets, IKStatus
 from mink_warp_ros.nodes.batch import MAX_ROWS, SLICE_ROWS
+from mink_warp_ros.nodes.pose_service import MAX_PENDING
 from mink_warp_ros.srv import Solve
 
 MODEL = mw.load_model()
@@ -23,7 +24,7 @@ IDS = itertools.count(2**40)
 
 
 def random_joints(rows):
-    return np.random.default_rng(rows).uniform(*(0.9 * MODEL.jnt_range.T - 0.02), (rows, 7))
+    return np.random.default_rng(rows).uniform(*MODEL.jnt_range.T, (rows, 7))
 
 
 def tool_poses(joints, base=(0.0,) * 6):
@@ -175,4 +176,7 @@ def test_tracking_and_other_requests_go_on_during_a_large_batch(ik):
     ik.ros.publisher(PoseStamped, "a/target_pose").publish(stamped(target))
     ik.ros.wait(lambda: ik.statuses[-1].code == IKStatus.REACHED)
     assert large() is None
+
+    queued = [ik.send(out_of_reach[: 4 * SLICE_ROWS]) for _ in range(MAX_PENDING)]
+    assert ik.ros.wait(queued[-1]).error.startswith("busy")
     assert ik.process.stop() == 0
