@@ -191,8 +191,7 @@ class PerWorld:
         if not isinstance(value, wp.array | np.ndarray):
             value = numbers(value, self.what, self.error)
         if value.ndim not in (1, 2) or value.shape[-1] != self.width or not value.shape[0]:
-            if self.width or value.ndim not in (1, 2):
-                raise self.error(self._wrong_shape(value.shape, None))
+            raise self.error(self._wrong_shape(value.shape, None))
         if isinstance(value, wp.array) and value.dtype != wp.float32:
             single = wp.empty(value.shape, dtype=wp.float32, device=value.device)
             wp.utils.array_cast(value.contiguous(), single)

@@ -19,7 +19,7 @@ _log = logging.getLogger("glass_kernels")
 _lock = threading.RLock()
 
 # The code is vectorised already; looking for more only costs compile time.
-_CPU_FLAGS = "-march=native -fno-slp-vectorize -fno-vectorize"
+_CPU_FLAGS = "-fno-slp-vectorize -fno-vectorize"
 _BINARIES = (".o", ".ptx", ".cubin")
 
 

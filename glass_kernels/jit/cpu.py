@@ -53,3 +53,11 @@ def run_together(work: Callable[[], None], threads: int) -> None:
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+
+
+def target_flags(lanes: int) -> str:
+    """Compile for this CPU; but with fewer lanes than AVX-512 has, for the CPUs that have those.
+
+    Then a narrow kernel gets neither its 32 registers nor its masks, and a timing is honest.
+    """
+    return "-target-cpu x86-64-v3" if lanes < 16 == native_lanes() else "-march=native"

@@ -1,6 +1,7 @@
 """A graph as C for one world per thread: a CUDA kernel, or the body of a Warp function."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,12 +22,14 @@ BIT_LAYOUT = {FLOAT32: ("int", 23, 127), FLOAT64: ("long long", 52, 1023)}
 _PRELUDE = """\
 #ifndef GLASS_MATH
 #if defined(__CUDACC__)
+#define GLASS_FUSE
 #define GLASS_MATH(name) ::name
 #define GLASS_FLOAT(bits) __int_as_float(bits)
 #define GLASS_DOUBLE(bits) __longlong_as_double(bits)
 #define GLASS_FLOAT_BITS(x) __float_as_int(x)
 #define GLASS_DOUBLE_BITS(x) __double_as_longlong(x)
 #else
+#define GLASS_FUSE _Pragma("clang fp contract(on)")
 #define GLASS_MATH(name) __builtin_##name
 #define GLASS_FLOAT(bits) __builtin_bit_cast(float, (int)(bits))
 #define GLASS_DOUBLE(bits) __builtin_bit_cast(double, (long long)(bits))
@@ -58,6 +61,7 @@ class ThreadEmitter:
         self.graph = graph
         self.live = graph.live()
         self.constants: dict[Constants, str] = {}
+        self.fused = _fused_products(graph, self.live)
 
     def body(self) -> str:
         """The statements of the graph, with the definitions they need."""
@@ -67,7 +71,7 @@ class ThreadEmitter:
             f"{{{', '.join(literal(x, t.kind) for x in t.values or [0])}}};"
             for t, name in self.constants.items()
         ]
-        return "\n".join([_PRELUDE, *tables, *lines])
+        return "\n".join([_PRELUDE, "{", "GLASS_FUSE", *tables, *lines, "}"])
 
     def kernel(self) -> str:
         """The body of a kernel with the arguments `args` (the argument block) and `tid`."""
@@ -76,7 +80,7 @@ class ThreadEmitter:
     def block(self, block: Block) -> Iterator[str]:
         """The lines of one block."""
         for node in block.nodes:
-            if node.id not in self.live or node.op == "entry":
+            if node.id not in self.live or node.op == "entry" or node.id in self.fused:
                 continue
             if node.op in ("for", "if"):
                 v, head = f"v{node.id}", self.scalar(node.args[0])
@@ -96,6 +100,8 @@ class ThreadEmitter:
         """The name of a node, or a constant of the given kind."""
         if not isinstance(x, Expr):
             return literal(x, kind_of(x) if kind is None else kind)
+        if x.id in self.fused:
+            return " * ".join(self.operands(x))
         return f"v{x.args[0].id}[{x.data}]" if x.op == "entry" else f"v{x.id}"
 
     def operand_kinds(self, node: Expr) -> list[Kind]:
@@ -205,6 +211,23 @@ class ThreadEmitter:
     def _write(self, rows: Rows, row: str, values: list[str]) -> str:
         writes = " ".join(f"p[{c}] = {x};" for c, x in enumerate(values))
         return f"{{ {C_TYPES[rows.kind]}* p = {self.address(rows, row)}; {writes} }}"
+
+
+def _fused_products(graph: Graph, live: set[int]) -> set[int]:
+    """Products to write inside the sum that alone uses them: C fuses only within an expression."""
+    nodes = [node for node in graph.nodes if node.id in live]
+    uses = Counter(a.id for node in nodes for a in node.args if isinstance(a, Expr))
+    fused = set()
+    for node in nodes:
+        if node.op in ("add", "sub") and node.kind >= FLOAT32:
+            products = [
+                a.id
+                for a in node.args
+                if isinstance(a, Expr)
+                and (a.op, uses[a.id], a.block, a.uniform) == ("mul", 1, node.block, node.uniform)
+            ]
+            fused.update(sorted(products)[-1:])  # the later is the more likely to be waited for
+    return fused
 
 
 def _own_kind(x: Scalar) -> Kind:

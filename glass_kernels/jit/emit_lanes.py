@@ -240,8 +240,13 @@ class LaneEmitter(ThreadEmitter):
 
     def _move(self, rows: Rows, name: str, way: str) -> str:
         if rows.width >= 4 <= self.width and rows.kind != BOOL:
-            starts = {min(c, rows.width - 4) for c in range(0, rows.width, 4)}
-            return " ".join(f"{way}4(at, {c}, {name} + {c});" for c in sorted(starts))
+            # The last four columns may overlap the others. Unrolling wide rows compiles slowly.
+            unroll = "unroll" if rows.width <= 16 else "unroll 1"
+            last = rows.width - 4
+            return (
+                f'_Pragma("{unroll}") for (unsigned c = 0; c < {last}; c += 4) '
+                f"{way}4(at, c, {name} + c); {way}4(at, {last}, {name} + {last});"
+            )
         sign = "-" if rows.kind == BOOL else ""
         line = f"{name}[c][l] = {sign}at(l)[c];" if way == "load" else f"at(l)[c] = {name}[c][l];"
         return f"for (unsigned c = 0; c < {rows.width}; ++c) EACH_LANE {line}"

@@ -61,7 +61,8 @@ class Kernel:
 
     def _warp_kernel(self, cuda: bool) -> Any:
         if cuda not in self._defined:
-            self._defined[cuda] = compiler.define(self.source(cuda), self.words)
+            flags = "" if cuda else cpu.target_flags(self.lanes)
+            self._defined[cuda] = compiler.define(self.source(cuda), self.words, flags)
         return self._defined[cuda]
 
     def compile_for_cuda(self, directory: Path, arch: int = 90, ptx: bool = False) -> Path:

@@ -78,10 +78,10 @@ class Joints(Sequence[Joint]):
         """The mimic joints."""
         return [joint for joint in self if joint.leader]
 
-    def named(self, name: str) -> Joint:
-        """The joint of that name."""
+    def named(self, name: str | int) -> Joint:
+        """The joint of that name or id."""
         for joint in self:
-            if name and joint.name == name:
+            if name != "" and name in (joint.name, joint.id):
                 return joint
         valid = choices(joint.name for joint in self)
         raise InvalidJoint(f"the model has no joint {name!r}; valid names: {valid}")

@@ -85,7 +85,7 @@ class Solver(ABC):
         configuration: Configuration,
         *,
         tolerance: float = 1e-5,
-        joints: Iterable[str] | None = None,
+        joints: Iterable[str | int] | None = None,
         **unknown: Any,
     ) -> None:
         if "limits" in unknown:
@@ -227,10 +227,11 @@ class Solver(ABC):
         self._tasks = None
 
     def _find_program(self, tasks: Sequence[Task]) -> Program:
+        for task in tasks:
+            if not isinstance(task, Task):
+                raise InvalidArgument(f"expected a list of tasks, found {task!r} in it")
+
         def build() -> Program:
-            for task in tasks:
-                if not isinstance(task, Task):
-                    raise InvalidArgument(f"expected a list of tasks, found {task!r} in it")
             outputs = {"velocity": self.v, "converged": self.converged}
             name = f"the {self.name} solver"
             return self._configuration.program(lambda: self._trace(tasks), outputs, name)

@@ -12,7 +12,7 @@ from ..model.joints import Joints
 class Coordinates:
     """Maps between nv-vectors and vectors over the independent dofs of the joints in `names`."""
 
-    def __init__(self, joints: Joints, names: Iterable[str] | None) -> None:
+    def __init__(self, joints: Joints, names: Iterable[str | int] | None) -> None:
         if isinstance(names, str):
             raise InvalidJoint(f"joints must be a list of names, not the text {names!r}")
         chosen = joints if names is None else [joints.named(name) for name in names]

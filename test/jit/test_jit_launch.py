@@ -1,0 +1,118 @@
+"""Arrays, threads, lane refill and the disk cache."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import warp as wp
+
+from glass_kernels import jit
+
+
+def reverse(width):
+    def trace():
+        scale = jit.table("scale")[0]
+        jit.rows("out", width).store([scale * x for x in reversed(jit.rows("in", width).load())])
+
+    return jit.Kernel(trace)
+
+
+@pytest.fixture(params=[1, 3])
+def threads(request):
+    jit.set_num_threads(request.param)
+    yield
+    jit.set_num_threads()
+
+
+@pytest.mark.parametrize("width", [1, 3, 4, 7, 19])
+def test_any_batch_size_and_stride_and_nothing_past_the_end(threads, width):
+    kernel, scale = reverse(width), np.array([2], np.float32)
+    data = np.arange(2000 * (width + 1), dtype=np.float32).reshape(2000, -1)
+    for count in (0, 1, 15, 16, 17, 999):
+        for source in (data[:, :width].copy(), data[::-2, 1:], data[:1, 1:]):
+            out = np.full((1000, width), -1, np.float32)
+            kernel.bind({"in": source, "out": out, "scale": scale}, count)()
+            expected = np.broadcast_to(2 * source[: count or 1, ::-1], (count or 1, width))
+            np.testing.assert_array_equal(out[:count], expected[:count])
+            assert (out[count:] == -1).all()
+
+
+def test_lanes_refill_until_every_row_is_done(threads, device):
+    """Rows take 0 to 111 steps of the Collatz map."""
+
+    def trace():
+        def start(row):
+            return row, jit.rows("start", 1, jit.INT).load(row)[0], 0
+
+        def advance(_, state):
+            row, n, steps = state
+            jit.rows("steps", 1, jit.INT).store([steps], row, where=n == 1)
+            onward = row, jit.select(n % 2 == 0, n >> 1, 3 * n + 1), steps + 1
+            return jit.branch(n == 1, lambda: start(jit.take_row()), onward)
+
+        jit.loop(10**9, advance, start(jit.take_row()), done=lambda s: s[0] == jit.NO_ROW)
+
+    def collatz(n):
+        return 0 if n == 1 else 1 + collatz(3 * n + 1 if n % 2 else n // 2)
+
+    starts = np.random.default_rng(0).integers(1, 50, 501)
+    arrays = {"start": wp.array(starts, wp.int32, device=jit.get_device(device))}
+    arrays["steps"] = wp.full(501, -1, wp.int32, device)
+    jit.Kernel(trace).bind(arrays, 501, device)()
+    assert arrays["steps"].numpy().tolist() == [collatz(n) for n in starts]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "says"),
+    [
+        ({"in": np.zeros((5, 3))}, "float32"),
+        ({"in": np.zeros((5, 4), np.float32)}, "rows of 3"),
+        ({"in": np.zeros((3, 5), np.float32).T}, "contiguous"),
+        ({"in": np.zeros((4, 3), np.float32)}, "4 rows"),
+        ({"out": np.zeros((1, 3), np.float32)}, "1 rows"),
+        ({"scale": np.zeros(0, np.float32)}, "needs 1"),
+    ],
+)
+def test_an_array_that_does_not_fit_is_refused(wrong, says):
+    arrays = {key: np.zeros((5, 3), np.float32) for key in ("in", "out", "scale")}
+    with pytest.raises(ValueError, match=says):
+        reverse(3).bind(arrays | wrong, 5)
+
+
+def test_keys_never_reach_the_source():
+    kernel = jit.Kernel(lambda: jit.rows("*/ evil", 1).store([jit.table("evil")[0]]))
+    assert "evil" not in kernel.source() + kernel.source(cuda=True)
+
+
+PROGRAM = """
+import numpy as np
+from glass_kernels import jit
+x = np.arange(3, dtype=np.float32)
+kernel = jit.Kernel(lambda: jit.rows(0, 1).store([jit.rows(0, 1).load()[0] + 1]), name="the test")
+kernel.bind({0: x}, 3)()
+print(x.tolist())
+"""
+
+
+def test_the_cache_survives_a_race_and_damage(tmp_path):
+    def start():
+        environment = os.environ | {"WARP_CACHE_PATH": str(tmp_path)}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [sys.executable, "-c", PROGRAM], env=environment, text=True, **pipes
+        )
+
+    def compiled(process):
+        output, log = process.communicate(timeout=300)
+        assert output == "[1.0, 2.0, 3.0]\n", log
+        return "Compiling the test" in log
+
+    assert sorted(map(compiled, [start(), start()])) == [False, True]
+    assert not compiled(start())
+    (binary,) = tmp_path.rglob("*.o")
+    binary.write_bytes(binary.read_bytes()[:200] + bytes(999))
+    assert compiled(start())
+    next(tmp_path.rglob("*.meta")).write_text("{")
+    compiled(start())

@@ -1,0 +1,128 @@
+"""Compiled results against plain Python, on random programs and on each kind of control flow."""
+
+import operator
+import random
+
+import numpy as np
+import pytest
+from jit_support import run_compiled, run_plain
+
+from glass_kernels import jit
+
+CONSTANTS = [0.0, 1.0, -1.0, 2.0, -0.5, 0, 1, 3]
+EXACT = [
+    operator.add,
+    operator.sub,
+    lambda a, b: -a,
+    lambda a, b: abs(a) - b,
+    lambda a, b: jit.clip(a, -3.0, 3.0) * jit.rint(jit.clip(b, -2.0, 2.0)),
+    lambda a, b: jit.floor(a / 4.0) - b,
+    lambda a, b: jit.copysign(a, b + 1 / 1024),
+    lambda a, b: jit.select((a < b) ^ (a >= 1.0) | (b == 0.0), a, -b),
+    lambda a, b: jit.select(jit.logical_not(a <= b) & (a != 2.0), 1.0, b),
+    jit.minimum,
+    jit.maximum,
+]
+
+
+def random_program(rng, values, depth):
+    """Arithmetic that is exact on small dyadic numbers, under nested loops and branches."""
+    values = list(values)
+    for _ in range(8):
+        a, b, c = (rng.choice(values + CONSTANTS) * 1.0 for _ in range(3))
+        seed, kind = rng.random(), rng.randrange(8) if depth else 7
+
+        def inner(*state, seed=seed):
+            return random_program(random.Random(seed), [*values[:2], *state], depth - 1)[-2:]
+
+        if kind == 0:
+            values += jit.branch(a > b, lambda a=a, c=c: inner(a, c), [b, c])
+        elif kind == 1:
+            values += jit.loop(3, lambda i, s: inner(i * 1.0, *s), [a, b], lambda s, c=c: s[0] > c)
+        else:
+            values.append(jit.clip(rng.choice(EXACT)(a, b), -64.0, 64.0))
+    return values
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+@pytest.mark.parametrize("precision", [jit.FLOAT32, jit.FLOAT64])
+def test_random_programs(device, precision, lanes):
+    def formula(x):
+        return [random_program(random.Random(100 * lanes + i), x, 2)[5:] for i in range(10)]
+
+    inputs = np.random.default_rng(lanes).integers(-24, 24, (53, 5)) / 8
+    compiled = run_compiled(formula, inputs, device, precision, lanes)
+    np.testing.assert_array_equal(compiled, run_plain(formula, inputs))
+    assert len(np.unique(compiled, axis=1).T) > 20
+
+
+def test_loops_swap_their_state_and_index_tables(device):
+    def formula(x):
+        weights, scratch = jit.Constants([3, 1, 4, 1, 5, 9]), jit.Scratch(6)
+
+        def fill(i, pair):
+            scratch[i] = pair[0] * weights[i]
+            return pair[1], pair[0]
+
+        pair = jit.loop(6, fill, (x[0], x[1]))
+        own = jit.cast(x[2], jit.INT)
+        jit.branch(x[0] > x[1], lambda: scratch.__setitem__(5 - own, -1.0), None)
+        steps = jit.loop(99, lambda i, n: n + 1, 0, done=lambda n: n * n > own)
+        return pair, [scratch[i] for i in range(6)], scratch[own], weights[own], steps * 1.0
+
+    inputs = np.random.default_rng(0).integers(0, 6, (37, 3))
+    np.testing.assert_array_equal(run_compiled(formula, inputs, device), run_plain(formula, inputs))
+
+
+def test_float64_inside_a_float32_kernel(device):
+    def formula(x):
+        wide = jit.cast(x[0], jit.FLOAT64)
+        tiny = (wide + 1e-10) - wide
+        return [jit.select(wide > 1.5, tiny, -tiny), (x[0] + 1e-10) - x[0]]
+
+    result = run_compiled(formula, [[1.0], [2.0]], device, jit.FLOAT32)
+    np.testing.assert_allclose(result, [[-1e-10, 0], [1e-10, 0]], rtol=1e-5)
+
+
+def test_random_numbers_are_uniform_and_alike_everywhere(device):
+    def formula(x):
+        return [jit.random_uniform(7, jit.cast(x[0], jit.INT), draw) for draw in (0, 1)]
+
+    rows = np.arange(4000.0)[:, None]
+    draws = run_compiled(formula, rows, device, jit.FLOAT32)
+    np.testing.assert_array_equal(draws, run_plain(formula, rows))
+    counts, *_ = np.histogram2d(*draws.T, bins=5, range=[[0, 1], [0, 1]])
+    assert np.sum((counts - 160) ** 2 / 160) < 52  # chi-squared of 24 degrees, p = 0.001
+
+
+def test_folding_sharing_and_dead_code():
+    def size(formula):
+        return jit.Kernel(lambda: jit.rows(0, 1).store([formula(*jit.rows(1, 2).load())])).size
+
+    plain = size(lambda a, b: a * b)
+    assert size(lambda a, b: (-a * 1.0 + 0.0 * jit.sin(b)) * (0 - b) / 1.0) == plain
+    assert size(lambda a, b: a * b + b * a) == plain + 1
+    assert size(lambda a, b: jit.loop(9, lambda i, s: s * a, b) * 0 + a * b) == plain
+
+
+def escape(x):
+    leaked = []
+    jit.branch(x > 0, lambda: leaked.append(x * x), None)
+    return leaked[0] + 1.0
+
+
+@pytest.mark.parametrize(
+    ("formula", "says"),
+    [
+        (lambda x: 1.0 if x > 0 else 0.0, "select"),
+        (lambda x: float(x), "jit.sin"),
+        (lambda x: x**0.5, "sqrt"),
+        (escape, "escaped"),
+        (lambda x: jit.loop(3, lambda i, s: s + x, 0), "0.0"),
+        (lambda x: jit.loop(jit.cast(x, jit.INT), lambda i, s: s, x), "all lanes"),
+    ],
+)
+def test_what_cannot_be_traced_says_why(formula, says):
+    with pytest.raises(jit.TraceError, match=says):
+        jit.Kernel(lambda: formula(jit.rows("x", 1).load()[0]))
+    assert not jit.is_tracing()
