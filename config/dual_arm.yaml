@@ -4,6 +4,7 @@
 ik:
   ros__parameters:
     frames: [left_hand, right_hand]
+    switchable_solvers: false  # compiles one backend, for a quicker first start
 
 sim:
   ros__parameters:
