@@ -1,11 +1,11 @@
 """One attempt: damped Gauss-Newton steps from one start, until it succeeds or stalls.
 
-A step is ``Δq = Jᵀ (J Jᵀ + λ D)⁻¹ e``. The damping λ follows the squared error, so steps are
-cautious far away and converge quadratically close by. A joint that the last step drove into a
-limit is left out of J until a step would draw it back.
+The cost is ``eᵀ D⁻¹ e``, where the diagonal D makes lengths comparable with angles, and a step is
+``Δq = Jᵀ (J Jᵀ + λ D)⁻¹ e``. The damping λ follows the cost, so steps are cautious far away and
+converge quadratically close by. A joint that the gradient presses into a limit is left out of J.
 """
 
-import os
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -14,14 +14,19 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, is_zero
 from glass_kernels.vectors import dot, identity, neg, sub, transpose
 
-from ..model.joints import SLIDE, FREE
-from ..model.kinematics import ZERO, Kinematics, Pose, Vector
+from ..model.kinematics import Kinematics, Pose, Vector
 from .goal import Goal
 from .space import Space
 
+RADIAN = 0.3
+"""The share of the robot's size that counts as much as a radian."""
 
-def T(i):
-    return jit.table("tune")[i]
+COST_CAP = 10.0
+"""The damping stops growing here, so that a slide or a floating base can cover any distance."""
+
+_LEAST_DAMPING = 50.0  # machine epsilons: keeps the pivots positive where J loses rank
+_PROGRESS = 0.8  # a step that leaves less than this share of the cost uses little credit
+_CHEAP = 0.05
 
 
 class Problem(NamedTuple):
@@ -29,6 +34,8 @@ class Problem(NamedTuple):
 
     targets: list[Pose]
     q0: list[Scalar]
+    origin: list[Scalar]
+    room: list[Scalar]  # the tolerances, less what rounding can hide
     valid: Scalar
 
 
@@ -45,19 +52,18 @@ class Attempt(NamedTuple):
     """The state of a descent. Once it has `ended`, `fit` is that of `x`."""
 
     x: list[Scalar]
-    stopped: list[Scalar]
-    fit: Fit
     gain: Scalar  # λ over the cost
-    credit: Scalar  # it ends when this is used up
-    ended: Scalar
+    credit: Scalar  # a step that makes no progress uses 1; the attempt ends when none is left
+    fit: Fit = Fit(math.inf, 0.0, 0.0, False)
+    ended: Scalar = False
 
 
 class _Shifted(Kinematics):
-    """Kinematics measured from the row's origin. The shift folds into the constants in float64."""
+    """Kinematics measured from the anchor. The shift folds into the constants, in float64."""
 
     def __init__(self, space: Space, q: Vector) -> None:
         super().__init__(space.joints, q)
-        self._bodies[0] = Pose(identity(3), neg(space.anchor))
+        self._bodies[0] = Pose(identity(3), neg(space.extent.anchor))
 
 
 class Descent:
@@ -65,87 +71,69 @@ class Descent:
 
     def __init__(self, space: Space, goals: Sequence[Goal]) -> None:
         self.space, self.goals = space, goals
-        self.length = float(os.environ.get("PL", 0.3)) * space.reach
-        """The distance that weighs as much as a radian."""
-
-    def rounding(self, epsilon: float) -> tuple[float, float]:
-        """Bounds on the error of a computed position and orientation, at a machine epsilon."""
-        angle = epsilon * (6.0 + 1.5 * self.space.depth)
-        return angle * self.space.reach, angle
+        self.pose_width = 7 if any(goal.needs_rotation for goal in goals) else 3
+        """The numbers that a kernel reads for each frame: wxyz_xyz, or xyz alone."""
 
     def origin(self, targets: Vector) -> Vector:
-        """The point that lengths are measured from. A floating robot will end up near its target."""
-        return targets[4:7] if self.space.floats else self.space.anchor
+        """The point that lengths are measured from. A floating robot ends up near its target."""
+        extent = self.space.extent
+        return targets[: self.pose_width][-3:] if extent.floats else extent.anchor
 
-    def pose(self, targets: Vector, q0: Vector) -> Problem:
+    def problem(self, targets: Vector, q0: Vector, tolerances: Vector) -> Problem:
         """The problem of one row, given in float64."""
-        origin, real, poses = self.origin(targets), jit.precision(), []
-        # Only an infinity or a NaN makes x - x other than 0.
-        spoilt = sum(value - value for value in (*q0, *origin))
-        valid = spoilt == 0.0
+        extent, origin, real = self.space.extent, self.origin(targets), jit.precision()
+        size = jit.cast(sum(abs(value) for value in (*q0, *origin)), real)
+        valid, poses = jit.is_finite(size), []
         for i, goal in enumerate(self.goals):
-            wxyz = [jit.cast(value, real) for value in targets[7 * i : 7 * i + 4]]
-            position = [jit.cast(x, real) for x in sub(targets[7 * i + 4 : 7 * i + 7], origin)]
+            *wxyz, x, y, z = targets[i * self.pose_width : (i + 1) * self.pose_width]
+            position = [jit.cast(value, real) for value in sub((x, y, z), origin)]
+            valid &= jit.is_finite(dot(position, position))
             if goal.needs_rotation:
-                poses.append(Pose.from_wxyz_xyz([*wxyz, *position]))
+                wxyz = [jit.cast(value, real) for value in wxyz]
                 valid &= (dot(wxyz, wxyz) > 1e-20) & (dot(wxyz, wxyz) < 1e20)
+                poses.append(Pose.from_wxyz_xyz([*wxyz, *position]))
             else:
                 poses.append(Pose(identity(3), position))
-            valid &= jit.is_finite(dot(position, position))
-        return Problem(poses, self.space.working(q0, origin), valid)
+        coarseness = 2.0**-50 * (1.0 + extent.size) * size  # of the float64 answer itself
+        room = [
+            jit.maximum(tolerance * (1.0 - 8.0 * jit.epsilon()) - doubt - coarseness, 0.0)
+            for tolerance, doubt in zip(tolerances, extent.rounding(jit.epsilon()))
+        ]
+        q0 = self.space.working(q0, origin)
+        return Problem(poses, q0, [jit.cast(value, real) for value in origin], room, valid)
 
-    def begin(self, x: Vector, gain: Scalar, credit: Scalar, ended: Scalar = False) -> Attempt:
-        """An attempt from x."""
-        unknown = Fit(float("inf"), 0.0, 0.0, False)
-        return Attempt(list(x), [False] * len(self.space.scalars), unknown, gain, credit, ended)
-
-    def advance(self, problem: Problem, attempt: Attempt, tolerances: Vector) -> Attempt:
+    def advance(self, problem: Problem, attempt: Attempt) -> Attempt:
         """Judge the attempt's x, and either end there or take a step."""
-        space = self.space
-        q = space.joints.couple(space.merged(attempt.x, problem.q0))
+        space, weights = self.space, ((RADIAN * self.space.extent.size) ** 2, 1.0)
+        q = space.merged(attempt.x, problem.q0)
         kinematics = _Shifted(space, q)
-        pairs = [g.residuals(kinematics, t) for g, t in zip(self.goals, problem.targets)]
+        pairs = [goal.residuals(kinematics, t) for goal, t in zip(self.goals, problem.targets)]
         misses = [[residual.miss for residual in kind] for kind in zip(*pairs)]
+        cost = sum(sum(kind) * (1.0 / weight) for kind, weight in zip(misses, weights))
         position, orientation = (reduce(_worse, kind) for kind in misses)
-        cost = sum(misses[0]) * self.length**-2 + sum(misses[1])
-        met = self._within(q, position, orientation, tolerances)
 
-        credit = attempt.credit - jit.select(cost < T(2) * attempt.fit.cost, T(3), 1.0)
+        met: Scalar = True
+        doubts = space.extent.further_rounding(q, space.bounded)
+        for miss, room, doubt in zip((position, orientation), problem.room, doubts):
+            if not is_zero(miss):
+                room = room if is_zero(doubt) else jit.maximum(room - doubt, 0.0)
+                met &= miss < room * room
+        credit = attempt.credit - jit.select(cost < _PROGRESS * attempt.fit.cost, _CHEAP, 1.0)
         ended = met | (credit <= 0.0)
 
-        damping = attempt.gain * jit.minimum(cost, T(5)) + T(4) * jit.epsilon()
-        rows, error, diagonal = [], [], []
-        for pair in pairs:
-            for residual, weight in zip(pair, (self.length**2, 1.0)):
-                rows += [space.reduce(row) for row in residual.jacobian]
-                error += residual.error
-                diagonal += [weight * damping] * len(residual.error)
-        held = [
-            stopped if not s.turns_fully else False
-            for s, stopped in zip(space.scalars, attempt.stopped)
-        ]
-        if os.environ.get("NOMASK"):
-            held = [False] * len(held)
-        change = _least_norm(rows, error, diagonal, held)
-        x, stopped = space.step(attempt.x, change, held)
-        fit = Fit(cost, position, orientation, met)
-        return Attempt(jit.choose(ended, attempt.x, x), stopped, fit, attempt.gain, credit, ended)
-
-    def _within(
-        self, q: Vector, position: Scalar, orientation: Scalar, tolerances: Vector
-    ) -> Scalar:
-        """Whether the misses are inside the tolerances by more than rounding can have changed them."""
-        epsilon = jit.epsilon()
-        length, angle = self.space.unbounded(q)
-        fixed = self.rounding(epsilon)
-        lever = self.space.reach + length
-        slack = (fixed[1] * length + epsilon * angle * lever, epsilon * angle)
-        met = True
-        for miss, tolerance, *doubts in zip((position, orientation), tolerances, fixed, slack):
-            if not is_zero(miss):
-                room = jit.maximum(tolerance * (1.0 - 8.0 * epsilon) - doubts[0] - doubts[1], 0.0)
-                met &= miss < room * room
-        return met
+        weighted = [pair for both in pairs for pair in zip(both, weights)]
+        rows = [space.reduce(row) for residual, _ in weighted for row in residual.jacobian]
+        error = [e for residual, _ in weighted for e in residual.error]
+        diagonal = [weight for residual, weight in weighted for _ in residual.error]
+        pull = [e * (1.0 / weight) for e, weight in zip(error, diagonal)]
+        for j, (interval, column) in enumerate(zip(space.intervals, transpose(rows))):
+            blocked = interval.is_blocked(attempt.x[j], dot(column, pull))
+            for row in rows:
+                row[j] = jit.select(blocked, 0.0, row[j])
+        damping = attempt.gain * jit.minimum(cost, COST_CAP) + _LEAST_DAMPING * jit.epsilon()
+        change = _least_norm(rows, error, [damping * weight for weight in diagonal])
+        x = jit.choose(ended, attempt.x, space.step(attempt.x, change))
+        return Attempt(x, attempt.gain, credit, Fit(cost, position, orientation, met), ended)
 
 
 def _worse(a: Scalar, b: Scalar) -> Scalar:
@@ -153,22 +141,21 @@ def _worse(a: Scalar, b: Scalar) -> Scalar:
     return a + b if is_zero(a) or is_zero(b) else jit.select((a > b) | (a != a), a, b)
 
 
-def _least_norm(
-    rows: Sequence[Vector], error: Vector, diagonal: Vector, held: Vector
-) -> list[Scalar]:
-    """``Jᵀ y`` where ``(J̃ J̃ᵀ + diag) y = error``, and J̃ is J less the held columns, by LDLᵀ."""
-    kept = [
-        [*(jit.select(h, 0.0, x) for h, x in zip(held, row)), *row[len(held) :]] for row in rows
-    ]
+def _least_norm(rows: Sequence[Vector], error: Vector, diagonal: Vector) -> list[Scalar]:
+    """``Jᵀ (J Jᵀ + diag)⁻¹ error``, by LDLᵀ.
+
+    `glass_kernels.least_squares` is more accurate and costs more. A search needs no accurate
+    step, since it judges where each one lands.
+    """
     lower: list[list[Scalar]] = []
-    inverse: list[Scalar] = []
+    inverse: list[Scalar] = []  # of D
     y: list[Scalar] = []
-    for i, row in enumerate(kept):
+    for i, row in enumerate(rows):
         scaled: list[Scalar] = []  # row i of L D
         for j in range(i):
-            scaled.append(_less(dot(row, kept[j]), scaled, lower[j]))
+            scaled.append(_less(dot(row, rows[j]), scaled, lower[j]))
         lower.append([entry * d for entry, d in zip(scaled, inverse)])
-        inverse.append(1.0 / _less(_less(diagonal[i], row, neg(row)), scaled, lower[i]))
+        inverse.append(1.0 / _less(dot(row, row) + diagonal[i], scaled, lower[i]))
         y.append(_less(error[i], lower[i], y))
     for i in reversed(range(len(y))):
         later = range(len(y) - 1, i, -1)

@@ -1,28 +1,63 @@
 """`PoseSolver`: joints for a pose, or for a million."""
 
 import math
+import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import mujoco
 import numpy as np
 
-from glass_kernels import jit
+from glass_kernels.jit import FLOAT32, FLOAT64
 
+from ..collision import CollisionScene
 from ..configuration import check_size, resolve_device
-from ..errors import InvalidArgument, InvalidFrame, InvalidTarget
+from ..errors import InvalidArgument, InvalidFrame
 from ..model.frames import find_frame
 from ..model.joints import Joints
-from ..parameter import numbers
 from .descent import Descent
+from .distinct import pick_distinct
 from .goal import Goal, read_axes
-from .launcher import Launcher
+from .inputs import on_device, on_host, read_q0, read_targets, target_shapes
+from .launcher import Launcher, Settings
 from .result import PoseResult
+from .search import Counts
 from .space import Space
+
+MAX_ATTEMPTS = 100_000
+MAX_SOLUTIONS = 256
+_SEARCHES_PER_SOLUTION = 16
+_SEARCHES_PER_LAUNCH = 1 << 16
+_WORD = 2**32 - 1
+
+_WHOLE = {"attempts": (1, MAX_ATTEMPTS), "candidates": (1, MAX_ATTEMPTS), "seed": (0, _WORD)}
+_POSITIVE = ("position_tolerance", "orientation_tolerance")
 
 
 class PoseSolver:
-    """Finds joints, within their limits, that put `frames` at target poses."""
+    """Finds joints, within their limits, that put `frames` at target poses.
+
+    The tolerances, `attempts`, `candidates` and `seed` can be assigned later. Calls release the
+    GIL and may overlap. The model's geometry and limits are read once.
+
+    Args:
+        frames: Names, each of a site, else a body, else a geom.
+        position_tolerance: Metres.
+        orientation_tolerance: Radians.
+        position_axes: The target's own axes along which a frame must match it: letters of "xyz",
+            or a list with a string per frame.
+        orientation_axes: Those about which it must. "" frees the orientation; "xy" frees the spin
+            about z.
+        joints: The names of the joints that may move. By default, all that move the frames.
+        collisions: A scene that solutions must be clear of, as it is at each call.
+        attempts: The most starts that one target gets.
+        candidates: With q0, the starts compared for nearness, unless q0 leads to a solution close by.
+        seed: Of the random starts.
+        device: Where targets from the host are solved: "cpu" (None), "cuda:0" or "auto".
+
+    Attributes:
+        joints: The names of the independent joints that move.
+    """
 
     def __init__(
         self,
@@ -34,7 +69,7 @@ class PoseSolver:
         position_axes: str | Sequence[str] = "xyz",
         orientation_axes: str | Sequence[str] = "xyz",
         joints: Iterable[str] | None = None,
-        collisions: Any = None,
+        collisions: CollisionScene | None = None,
         attempts: int = 256,
         candidates: int = 8,
         seed: int = 0,
@@ -44,47 +79,141 @@ class PoseSolver:
         self.model, self.frames = model, [frames] if isinstance(frames, str) else list(frames)
         if not self.frames:
             raise InvalidFrame("frames must name at least one frame")
-        if collisions is not None:
-            raise InvalidArgument("collisions are not supported yet")
         along = read_axes(position_axes, len(self.frames), "position_axes")
         about = read_axes(orientation_axes, len(self.frames), "orientation_axes")
-        goals = [Goal(find_frame(model, f), *axes) for f, *axes in zip(self.frames, along, about)]
-        space = Space(Joints(model), [goal.frame for goal in goals], joints)
-        self.joints = [joint.name for joint in space.moving]
-        self._descent = Descent(space, goals)
-        self._default = space.default()[None]
-        self.position_tolerance, self.orientation_tolerance = (
-            position_tolerance,
-            orientation_tolerance,
-        )
+        goals = [Goal(find_frame(model, f), a, b) for f, a, b in zip(self.frames, along, about)]
+        if not any(along + about):
+            raise InvalidArgument("position_axes and orientation_axes leave nothing to solve for")
+        if collisions is not None and (
+            not isinstance(collisions, CollisionScene) or collisions.model is not model
+        ):
+            raise InvalidArgument("collisions must be a CollisionScene of this same model")
+        self._space = Space(Joints(model), [goal.frame for goal in goals], joints)
+        self.joints = [joint.name for joint in self._space.moving]
+        self._descent = Descent(self._space, goals)
+        self._launcher = Launcher(self._descent, collisions)
+        self._device = "cpu" if device is None else device
+        self._default = self._space.default()[None]
+        self._default_on: dict[str, Any] = {}  # its copies, by device
+
+        shapes = target_shapes(len(goals), self._descent.pose_width)
+        shapes = [shape for shape in shapes if shape[-1] == self._descent.pose_width]
+        is_cpu = resolve_device(self._device, 1).is_cpu
+        self._one_target = {*shapes, *((1, *shape) for shape in shapes)} if is_cpu else set()
+        self._one_q0 = {(model.nq,), (1, model.nq)}
+
+        self.position_tolerance = position_tolerance
+        self.orientation_tolerance = orientation_tolerance
         self.attempts, self.candidates, self.seed = attempts, candidates, seed
-        self._device = resolve_device("cpu", 1)
-        self._launcher = Launcher(self._descent, collisions, jit.FLOAT32)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _WHOLE:
+            value = _whole(value, name, *_WHOLE[name])
+        elif name in _POSITIVE:
+            value = _positive(value, name)
+        super().__setattr__(name, value)
+        if name in (*_WHOLE, *_POSITIVE) and hasattr(self, "seed"):
+            self._plain, self._near = self._settings(0), self._settings(self.candidates)
 
     def compile(self) -> None:
-        """Compile now what the first calls would."""
+        """Compile now what the first calls with targets from the host would."""
         for n in (1, 2):
             self.solve(np.full((n, len(self.frames), 7), np.nan))
 
     def solve(self, targets: Any, q0: Any = None, *, first_row: int = 0) -> PoseResult:
-        """Joints for each target."""
-        targets = (
-            numbers(targets, "targets", InvalidTarget)
-            if type(targets) is not np.ndarray
-            else targets
+        """Joints for each target. A row that is out of reach or not finite fails alone.
+
+        Args:
+            targets: (n, frames, 7) poses as wxyz_xyz in the model's world; for one frame also
+                (n, 7). One target alone counts as n = 1. Where no orientation matters, xyz will do.
+            q0: (nq,) or (n, nq). It is tried first, solutions near it are preferred, and joints
+                that do not move keep its values. Without it, the search starts mid-range.
+            first_row: The index of the first target, on which random starts depend. Slices of a
+                long job then give what one call would.
+        """
+        settings = self._plain if q0 is None else self._near
+        if first_row != 0:
+            counts = settings.counts._replace(first_row=_whole(first_row, "first_row", 0, _WORD))
+            settings = settings._replace(counts=counts)
+        start = self._default if q0 is None else q0
+        if _fits(targets, self._one_target) and _fits(start, self._one_q0):
+            return self._launcher.one(targets, start, settings)
+        return self._solve(*self._read(targets, q0), settings)
+
+    def solve_distinct(
+        self, targets: Any, count: int, q0: Any = None, *, separation: float = 0.1
+    ) -> PoseResult:
+        """Up to `count` solutions per target, nearest to q0 first, as NumPy arrays (n, count, ...).
+
+        Any two differ by more than `separation` (rad or m) in some joint, whole turns aside. Places
+        that are left over fail and hold NaN, but for the first, which then holds the closest found.
+        """
+        count = _whole(count, "count", 1, MAX_SOLUTIONS)
+        separation = _positive(separation, "separation")
+        rows, start = self._read(targets, q0)
+        rows = on_host(rows)
+        start = np.broadcast_to(
+            on_host(self._default if start is None else start), (len(rows), self.model.nq)
         )
-        if targets.shape[-1] == 3:
-            targets = np.concatenate(
-                [np.broadcast_to([1.0, 0, 0, 0], (*targets.shape[:-1], 4)), targets], -1
-            )
-        targets = np.ascontiguousarray(targets, float).reshape(-1, 7 * len(self.frames))
-        counts = (self.seed, first_row, 0, self.attempts, 0 if q0 is None else self.candidates)
-        q0 = (
-            self._default
-            if q0 is None
-            else np.ascontiguousarray(q0, float).reshape(-1, self.model.nq)
+        searches, parts = _SEARCHES_PER_SOLUTION * count, []
+        for first in range(0, max(len(rows), 1), _SEARCHES_PER_LAUNCH // searches):
+            part = slice(first, first + _SEARCHES_PER_LAUNCH // searches)
+            inputs = rows[part], np.ascontiguousarray(start[part])
+            usual = self._plain if q0 is None else self._near
+            usual = usual._replace(counts=usual.counts._replace(first_row=first))
+            short = usual._replace(counts=Counts(self.seed, first * searches & _WORD, 1, 3, 0))
+            found = self._solve(inputs[0].repeat(searches, 0), inputs[1].repeat(searches, 0), short)
+            found = PoseResult(*(a.reshape(-1, searches, *a.shape[1:]) for a in found))
+            for column, thorough in zip(found, self._solve(*inputs, usual)):
+                column[:, 0] = thorough
+            parts.append(pick_distinct(self._space, found, inputs[1], count, separation))
+        return PoseResult(*map(np.concatenate, zip(*parts)))
+
+    def _settings(self, candidates: int) -> Settings:
+        """Float64 is for tolerances of which float32's rounding would take more than a quarter."""
+        angle = self.orientation_tolerance
+        tolerances = (
+            self.position_tolerance,
+            2.0 * math.sin(0.5 * angle) if angle < math.pi else 3.0,
         )
-        tolerances = (self.position_tolerance, 2.0 * math.sin(0.5 * self.orientation_tolerance))
-        if len(targets) == 1:
-            return self._launcher.one(targets, q0, counts, tolerances)
-        return self._launcher.many(targets, q0, counts, tolerances, self._device)
+        goals, rounding = self._descent.goals, self._space.extent.rounding(2.0**-23)
+        matters = any(goal.along for goal in goals), any(goal.about for goal in goals)
+        is_tight = any(m and t < 4.0 * r for m, t, r in zip(matters, tolerances, rounding))
+        counts = Counts(self.seed, 0, 0, self.attempts, min(candidates, self.attempts))
+        return Settings(counts, tolerances, FLOAT64 if is_tight else FLOAT32)
+
+    def _read(self, targets: Any, q0: Any) -> tuple[Any, Any]:
+        rows = read_targets(targets, len(self.frames), self._descent.pose_width)
+        return rows, None if q0 is None else read_q0(q0, rows.shape[0], self.model.nq)
+
+    def _solve(self, rows: Any, q0: Any, settings: Settings) -> PoseResult:
+        """Rows from the host give results on the host; rows on a GPU are solved and answered there."""
+        from_host = isinstance(rows, np.ndarray)
+        device = resolve_device(self._device, len(rows)) if from_host else rows.device
+        if from_host and device.is_cpu:
+            solve = self._launcher.one if len(rows) == 1 else self._launcher.many
+            return solve(rows, self._default if q0 is None else on_host(q0), settings)
+        if q0 is None:
+            if device.alias not in self._default_on:
+                self._default_on[device.alias] = on_device(self._default, device)
+            q0 = self._default_on[device.alias]
+        result = self._launcher.many(on_device(rows, device), on_device(q0, device), settings)
+        return PoseResult(*(array.numpy() for array in result)) if from_host else result
+
+
+def _fits(array: Any, shapes: set[tuple[int, ...]]) -> bool:
+    return type(array) is np.ndarray and array.shape in shapes and array.dtype.kind == "f"
+
+
+def _whole(value: Any, name: str, least: int, most: int) -> int:
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise InvalidArgument(
+            f"{name} must be a whole number from {least} to {most}, not {value!r}"
+        )
+    return int(value)
+
+
+def _positive(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real) or not 0.0 < float(value) < math.inf:
+        raise InvalidArgument(f"{name} must be a finite number above 0, not {value!r}")
+    return float(value)

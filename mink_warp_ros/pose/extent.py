@@ -1,0 +1,80 @@
+"""How large a robot is, and so how much rounding its computed poses can hold."""
+
+import math
+from collections.abc import Sequence
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+from glass_kernels.vectors import norm, sub
+
+from ..model.frames import Frame
+from ..model.joints import FREE, HINGE, SLIDE, Joint, Joints
+from ..model.kinematics import Kinematics, Vector
+from .interval import TURN
+
+
+class Extent:
+    """Of the chains from the world to `frames`."""
+
+    def __init__(self, joints: Joints, frames: Sequence[Frame]) -> None:
+        model = joints.model
+        paths = [_path(joints, frame.body) for frame in frames]
+        self.joints = sorted({joint for path in paths for joint in path}, key=lambda j: j.id)
+        self.floats = all(path[-1].type == FREE for path in paths if path)
+        """Whether every frame that moves hangs from a free joint."""
+        self._qpos0 = model.qpos0.tolist()
+        rest = Kinematics(joints, self._qpos0)
+        self.anchor = rest.body_pose(self.joints[0].body).position
+        """Where the robot stands. Measuring from here keeps float32's digits for the robot."""
+
+        def length(frame: Frame, path: Sequence[Joint]) -> float:
+            pivots = [rest.body_pose(j.body).apply(model.jnt_pos[j.id]) for j in path]
+            points = [rest.pose(frame).position, *pivots]
+            return float(sum(norm(sub(a, b)) for a, b in zip(points, points[1:])))
+
+        self.size = max(map(length, frames, paths)) or 1.0
+        """The length of the longest chain, with its slides at rest."""
+        roots = [rest.body_pose(path[-1].body).position for path in paths if path]
+        apart = max(norm(sub(root, self.anchor)) for root in roots)
+        self._reach = self.size + apart + float(norm(model.jnt_pos[self.joints[0].id]))
+        self._depth = max(sum(len(joint.dofs) for joint in path) for path in paths)
+        slides = [joint for joint in self.joints if joint.type == SLIDE]
+        self._travel = sum(max(-j.lower, j.upper) for j in slides if _has_ends(j))
+
+    def rounding(self, epsilon: float) -> tuple[float, float]:
+        """Bounds on the error of a computed position and orientation, at a machine epsilon.
+
+        Each joint adds a few roundings to a rotation. They are some ten times what is seen.
+        """
+        angle = epsilon * (6.0 + 1.5 * self._depth)
+        return angle * (self._reach + self._travel), angle
+
+    def further_rounding(self, q: Vector, bounded: Sequence[Joint]) -> tuple[Scalar, Scalar]:
+        """What adds to `rounding` at q, from joints whose values have no bound known beforehand."""
+        length: Scalar = 0.0
+        angle: Scalar = 0.0
+        for joint in self.joints:
+            if joint.type == FREE:
+                length = length + sum(abs(x) for x in q[joint.qpos : joint.qpos + 3])
+            elif joint.type in (SLIDE, HINGE):
+                rest = abs(self._qpos0[joint.qpos])
+                size = rest + (0.0 if joint in bounded else abs(q[joint.qpos]))
+                if joint.type == SLIDE:
+                    length = length + size
+                elif joint not in bounded or rest > TURN:
+                    angle = angle + size
+        turned = 2.0 * jit.epsilon() * angle
+        lever = self._reach + self._travel + length
+        return self.rounding(jit.epsilon())[1] * length + turned * lever, turned
+
+
+def _has_ends(joint: Joint) -> bool:
+    return math.isfinite(joint.upper - joint.lower)
+
+
+def _path(joints: Joints, body: int) -> list[Joint]:
+    """The joints from a body up to the world."""
+    if not body:
+        return []
+    own = [joint for joint in joints if joint.body == body]
+    return own[::-1] + _path(joints, int(joints.model.body_parentid[body]))

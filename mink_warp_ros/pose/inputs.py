@@ -1,0 +1,82 @@
+"""Targets and q0 as packed rows: float64 NumPy arrays, or Warp arrays that stay on their GPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from glass_kernels import jit
+
+from ..errors import InvalidArgument, InvalidTarget
+from ..lie import SE3
+from ..parameter import to_wp
+
+
+def target_shapes(frames: int, pose_width: int) -> list[tuple[int, ...]]:
+    """The shapes that one target may have. Where positions alone are read, poses do too."""
+    widths = sorted({7, pose_width}, reverse=True)
+    return [(*count, width) for width in widths for count in [(frames,), ()][: 1 + (frames == 1)]]
+
+
+def read_targets(targets: Any, frames: int, pose_width: int) -> Any:
+    """(n, frames · pose_width)."""
+    array = _array(
+        targets.wxyz_xyz if isinstance(targets, SE3) else targets, "targets", InvalidTarget
+    )
+    shape, shapes = tuple(array.shape), target_shapes(frames, pose_width)
+    if shape not in shapes and shape[1:] not in shapes:
+        batches = " or ".join(f"(n, {', '.join(map(str, one))})" for one in shapes)
+        raise InvalidTarget(f"targets must have shape {batches}, or be one such row, not {shape}")
+    n = shape[0] if shape[1:] in shapes else 1
+    if shape[-1] > pose_width and n:
+        array = array[(slice(None),) * (len(shape) - 1) + (slice(4, 7),)]
+    return _packed(array, n, frames * pose_width)
+
+
+def read_q0(q0: Any, n: int, nq: int) -> Any:
+    """(1, nq) or (n, nq)."""
+    array = _array(q0, "q0", InvalidArgument)
+    shape = tuple(array.shape)
+    if shape not in ((nq,), (1, nq), (n, nq)):
+        raise InvalidArgument(f"q0 must have shape ({nq},) or ({n}, {nq}), not {shape}")
+    return _packed(array, shape[0] if len(shape) == 2 else 1, nq)
+
+
+def on_host(rows: Any) -> np.ndarray:
+    """Packed rows, as float64 NumPy."""
+    return rows if isinstance(rows, np.ndarray) else rows.numpy().astype(float)
+
+
+def on_device(rows: Any, device: Any) -> Any:
+    """Packed rows, as a Warp array there."""
+    if isinstance(rows, np.ndarray):
+        return wp.array(rows, wp.float64, device=device)
+    return rows.to(device)
+
+
+def _array(value: Any, what: str, error: Callable[[str], Exception]) -> Any:
+    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+        jit.devices()  # starts Warp quietly
+        value = to_wp(value)
+        if value.device.is_cuda:
+            scalar = wp.types.type_scalar_type(value.dtype)
+            if scalar not in (wp.float32, wp.float64):
+                raise error(f"{what} on a GPU must be float32 or float64, not {scalar.__name__}")
+            return value if value.dtype is scalar else value.view(scalar)
+        value = value.numpy()
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise error(f"{what} must have rows of equal length") from None
+    if array.dtype.kind not in "fiu":
+        raise error(f"{what} must be made of real numbers, not {array.dtype.name}")
+    return array
+
+
+def _packed(array: Any, n: int, width: int) -> Any:
+    if isinstance(array, np.ndarray):
+        return np.ascontiguousarray(array, float).reshape(n, width)
+    if not n:
+        return wp.empty((0, width), array.dtype, array.device)
+    return array.contiguous().reshape((n, width))
