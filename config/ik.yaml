@@ -32,6 +32,7 @@ ik:
     output: trajectory            # or position, for forward_position_controller
     status_rate: 20.0
     device: auto                  # cpu, cuda or cuda:N
+    pose_services: true           # ~/solve and ~/batch_targets
     use_tf: true
     interactive_markers: true
 
@@ -77,11 +78,11 @@ ik:
     dls:
       damping: 1.0e-12
     lm:
-      iterations: 6
-      lambda0: 1.0e-3
+      iterations: 12
+      lambda0: 1.0e-5
       lambda_min: 1.0e-9
       lambda_max: 1.0e+9
-      eps: 1.0e-8
+      eps: 1.0e-20
     lbfgs:
       iterations: 30
       history: 6

@@ -1,5 +1,6 @@
 """A controller, robots that follow it and a clock, without ROS. MuJoCo judges the poses."""
 
+import functools
 from collections import deque
 
 import mujoco
@@ -11,11 +12,12 @@ from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.settings import Settings
 
 PERIOD = 0.01
+_data = functools.lru_cache(8)(mujoco.MjData)
 
 
 def frame_pose(model, frame, q):
     """wxyz_xyz of a site or body."""
-    data, quat = mujoco.MjData(model), np.empty(4)
+    data, quat = _data(model), np.empty(4)
     data.qpos[:] = q
     mujoco.mj_kinematics(model, data)
     is_site = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_SITE, frame) >= 0

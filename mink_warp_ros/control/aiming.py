@@ -6,7 +6,8 @@ for its linear model to hold. So the tip moves in a line, and no joint leaps to 
 Its step is also held back by a term ½μ‖Δq‖². Gauss-Newton ignores the curvature Σ eᵢ∇²eᵢ, which
 is all that is left at a singularity or at the edge of the workspace; ignoring it is what makes an
 arm shake there. That curvature is of the order of ‖e‖ times the arm's length, and so is μ. It
-vanishes with the error, so it costs no accuracy.
+vanishes with the error, so it costs no accuracy. A slow joint is held back more, since the whole
+step has to wait for it.
 """
 
 from collections.abc import Sequence
@@ -14,16 +15,17 @@ from typing import NamedTuple
 
 import glass_kernels as glass
 from glass_kernels import jit
-from glass_kernels.jit import Scalar, logical_not, select
+from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import add, norm, scale
 from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.fleet import JOG, POSE, Robot, as_plan
 from mink_warp_ros.control.plan import TINY, Vector, largest, rest_position
 from mink_warp_ros.control.poses import WXYZ, Pose, compose, inverse, rotate
+from mink_warp_ros.control.settling import watch_progress
 
 LEAD_DISTANCE = 0.25  # of the arm's length
 LEAD_ANGLE = 0.8  # rad
-_CURVATURE = 0.15
+_CURVATURE = 0.06  # Arms do not shake at two thirds of this either.
 _LEAST_RESTRAINT = 1e-6  # of the largest squared cost: what float32 can still resolve
 _LEASH = 0.3  # s of a twist by which its target may run ahead of the tip
 
@@ -47,7 +49,6 @@ def aim(robot: Robot, axes: Axes) -> Problem:
     targets[0] = jit.choose(robot.mode[0] == JOG, jogged, targets[0])
 
     change = [a - b for a, b in zip(jit.flatten(targets), jit.flatten(robot.aimed_target))]
-    robot.was_calm = robot.was_calm & logical_not(largest(change) > 0)
     robot.target = robot.aimed_target = targets
     robot.aimed_mode, robot.tips = robot.mode, tips
 
@@ -67,7 +68,8 @@ def aim(robot: Robot, axes: Axes) -> Problem:
         for coordinate in span.coordinates:
             restraint[coordinate] = restraint[coordinate] + curvature
         robot.pull = largest([robot.pull, norm(shift) / span.length, norm(turn)])
-    return Problem(leads, restraint)
+    watch_progress(robot, largest(change))
+    return Problem(leads, [mu * r for mu, r in zip(restraint, robot.reluctance)])
 
 
 def pose_error(tip: Pose, target: Pose, costs: Vector) -> tuple[Vector, Vector]:
@@ -86,7 +88,7 @@ def pose_error(tip: Pose, target: Pose, costs: Vector) -> tuple[Vector, Vector]:
 
 
 def _jogged(robot: Robot, tip: Pose, target: Pose, length: float) -> Pose:
-    """The target moved on by the twist, and kept on a leash so that a blocked jog stores nothing."""
+    """The target moved on by the twist, and on a leash so that a blocked jog stores nothing up."""
     to_tool = inverse(target)
     linear, angular = (
         jit.choose(robot.twist_in_tool, tuple(part), rotate(to_tool, part))

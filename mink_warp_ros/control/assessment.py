@@ -12,7 +12,6 @@ from mink_warp_ros.control.plan import Vector, largest
 from mink_warp_ros.control.poses import Pose
 
 NEAR_LIMIT = 1e-3  # rad or m
-_STALLED = 1e-3  # rad of step per unit of error, below which no real progress is being made
 _SINGULAR = 0.04  # arm lengths, or radians, of tip motion per radian of joint motion
 _CREEPING = 0.02  # of the velocity limit
 
@@ -25,16 +24,15 @@ def assess(robot: Robot, axes: Axes) -> None:
     on_target = _within_tolerance(robot, _errors(robot, robot.tips))
 
     step = largest([g - q for g, q in zip(robot.goal, plan.position)])
-    stalled = robot.calm | (step < _STALLED * robot.pull)
     speed = largest([v / top for v, top in zip(plan.step_velocity, limits.velocity)])
     held_back = (robot.daring < DARING) & (speed < _CREEPING)
 
     # Each line overrides those above it.
     reason = select(_is_singular(robot, axes, step), status.SINGULAR, status.TRACKING)
-    reason = select(stalled, status.UNREACHABLE, reason)
+    reason = select(robot.calm, status.UNREACHABLE, reason)
     reason = select(_is_at_limit(robot, limits, plan.position), status.AT_LIMIT, reason)
-    reason = select(stalled & _is_out_of_reach(robot, axes), status.UNREACHABLE, reason)
-    reason = select(robot.hindered & (stalled | held_back), status.BLOCKED, reason)
+    reason = select(robot.calm & _is_out_of_reach(robot, axes), status.UNREACHABLE, reason)
+    reason = select(held_back | (robot.hindered & robot.calm), status.BLOCKED, reason)
     arrived = select(_within_tolerance(robot, robot.errors), status.REACHED, status.ARRIVING)
     settled = robot.calm & (robot.mode[0] != JOG)
     reason = select(on_target, select(settled, arrived, status.TRACKING), reason)

@@ -1,6 +1,7 @@
 """The coordinates that are commanded, their limits, and the frames that they move."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from mink_warp_ros.control.poses import IDENTITY, Pose
 from mink_warp_ros.control.settings import DEFAULT_ACCELERATION, DEFAULT_VELOCITY, Settings
-from mink_warp_ros.errors import InvalidJoint, ModelError, choices
+from mink_warp_ros.errors import InvalidJoint, ModelError, ModelWarning, choices
 from mink_warp_ros.model import metadata
 from mink_warp_ros.model.frames import Frame, find_frame
 from mink_warp_ros.model.joint_limits import JointLimits
@@ -175,7 +176,9 @@ class Axes:
             raise InvalidJoint(
                 f"the joint limits are for '{names[0]}' and the like, not {choices(self.joints)}"
             )
-        self.unknown_limits = sorted(set(names) - set(known))
+        if unknown := sorted(set(names) - set(known)):
+            message = f"the joint limits name joints that the model lacks: {choices(unknown)}"
+            warnings.warn(message, ModelWarning, stacklevel=3)
         speeds = metadata.velocity_limits(self.model) | stated.velocity
         soft = metadata.soft_limits(self.model)
 

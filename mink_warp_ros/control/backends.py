@@ -15,6 +15,8 @@ from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.fleet import Fleet, Robot, as_plan
 from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.poses import WXYZ
+from mink_warp_ros.control.settings import BACKEND_DEFAULTS
+from mink_warp_ros.control.settling import lean
 from mink_warp_ros.control.steering import goal_range
 from mink_warp_ros.errors import InvalidArgument, choices
 from mink_warp_ros.limits import StepBounds
@@ -92,7 +94,11 @@ class Backends:
         self._fixed = ~np.isin(np.arange(model.nv), axes.dofs)
         self._solvers = {}
         for name, given in options.items():
-            arguments = {**given, "joints": names if all(names) else None}
+            arguments = {
+                **BACKEND_DEFAULTS.get(name, {}),
+                **given,
+                "joints": names if all(names) else None,
+            }
             iterations = arguments.pop("iterations", None)
             if name == "constrained":
                 arguments["limits"] = [bounds, *([] if scene is None else [scene.limit()])]
@@ -146,9 +152,11 @@ class Backends:
         robot.posture = jit.choose(robot.engaged, posture, robot.posture)
         centre, weights = [], []
         for i, restraint in enumerate(problem.restraint):
-            stiffness = robot.posture_cost**2 if i < len(axes.joints) else 0.0
+            stiffness, aside = (
+                (robot.posture_cost**2, lean(robot, i)) if i < len(axes.joints) else (0.0, 0.0)
+            )
             share = stiffness / (stiffness + restraint)
-            centre.append(start[i] + share * axes.difference(i, posture[i], x[i]))
+            centre.append(start[i] + aside + share * axes.difference(i, posture[i], x[i]))
             weights.append(jit.sqrt(stiffness + restraint))
         spring = [*axes.qpos(robot.measured, robot.q, centre), *weights]
         self._store(("target", len(problem.leads)), spring)

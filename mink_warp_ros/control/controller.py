@@ -13,6 +13,7 @@ from mink_warp_ros.control.assessment import NEAR_LIMIT, assess
 from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.backends import Backends
 from mink_warp_ros.control.fleet import HOLD, JOG, NEVER, POSE, Fleet, Robot
+from mink_warp_ros.control.guard import Guard
 from mink_warp_ros.control.poses import LARGEST, check_numbers, checked
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.steering import steer
@@ -71,6 +72,7 @@ class Controller:
 
         self._prepare = fleet.kernel(prepare, solver.arrays)
         self._steer = fleet.kernel(lambda robot: steer(robot, solver.trace_step()), solver.arrays)
+        self._guard = None if scene is None else Guard(axes, fleet, scene)
         self._assess = fleet.kernel(lambda robot: assess(robot, axes))
 
         independent = (joint for joint in axes.tree if joint.is_scalar and not joint.leader)
@@ -96,6 +98,8 @@ class Controller:
         """Applies settings that pass `check`. They move the goal; the command goes on smoothly."""
         fleet, frames = self.fleet, len(self.axes.frames)
         fleet.limits[0] = self.axes.limits(settings)
+        speeds = fleet.limits[0, 2]
+        fleet.reluctance[0] = np.maximum(np.median(speeds) / speeds, 1)
         fleet.costs[0, :frames] = [(*c.position, *c.orientation) for c in settings.costs]
         fleet.costs[0, frames:, :3] = settings.com_cost
         fleet.tolerances[0] = settings.position_tolerance, settings.orientation_tolerance
@@ -114,7 +118,7 @@ class Controller:
 
     def wake(self) -> None:
         """Has robots at rest look for their goal again, as after a change to the scene."""
-        self.fleet.calm[:] = False
+        self.fleet.calm[:], self.fleet.slow_for[:] = False, 0
 
     def set_joint_states(
         self, robot: int, names: Sequence[str], positions: Sequence[float]
@@ -169,7 +173,10 @@ class Controller:
         self._ticked_at, self._started = now, True
         self._prepare()
         self._backends.solve()
-        self._steer()
+        if self._guard:
+            self._guard.steer(self._steer)
+        else:
+            self._steer()
         self.solve_time = time.perf_counter() - start
 
     def assess(self) -> None:

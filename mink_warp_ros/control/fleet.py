@@ -33,6 +33,7 @@ class Fleet:
         self.now, self.elapsed, self.horizon = np.zeros((3, 1))
         self.paused = np.zeros(1, bool)
         self.limits = np.zeros((1, len(Limits._fields), n))
+        self.reluctance = np.ones((1, n))  # how much slower than most a joint is
         self.costs = np.zeros((1, aims, 6))
         self.tolerances = np.zeros((1, 2))  # position, orientation
         self.pose_timeout, self.twist_timeout, self.state_timeout = np.zeros((3, 1))
@@ -60,7 +61,9 @@ class Fleet:
         # Aiming.
         self.aimed_mode = each(aims, fill=HOLD, dtype=np.int32)
         self.aimed_target = each(aims, 7)
-        self.pull = each()  # the weighted error that the solver was given
+        self.pull = each()  # the error that the solver was given, in arm lengths or radians
+        self.distance = each()  # to the goal, of the joint that is furthest from it
+        self.slow_for = each()  # s
         self.was_calm, self.calm = each(dtype=bool), each(dtype=bool)  # The goal is where it is.
 
         # The command: what is left of the last plan, and the one that replaces it.

@@ -5,6 +5,13 @@ from dataclasses import dataclass
 DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint that states no limit
 DEFAULT_ACCELERATION = 5.0  # rad/s² or m/s², likewise
 
+# Where a backend's options differ from the library's. The controller damps every problem itself,
+# and works down to costs at which the library's `eps` would read each gain as a failure.
+BACKEND_DEFAULTS: dict[str, dict[str, float]] = {
+    "lm": {"iterations": 12, "lambda0": 1e-5, "eps": 1e-20},
+    "lbfgs": {"iterations": 30},
+}
+
 Triple = tuple[float, float, float]
 
 

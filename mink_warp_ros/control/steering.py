@@ -1,17 +1,13 @@
 """From the solver's step to the points of a trajectory."""
 
 from glass_kernels import jit
-from glass_kernels.jit import Scalar, logical_not, select
+from glass_kernels.jit import Scalar, logical_not
 from mink_warp_ros.control.fleet import Robot, as_plan
 from mink_warp_ros.control.governor import Limits, approach_velocity, govern
 from mink_warp_ros.control.plan import Vector, largest, rest_position, waypoints
+from mink_warp_ros.control.settling import is_calm
 
 _GOAL_MARGIN = 1e-4  # Goals keep this far inside the limits, which leaves the governor some room.
-
-# A robot comes to rest this near its goal, in rad or m. It then takes a new target, or the larger
-# distance, to wake it: the solver's float32 noise and a sensor's never do.
-_SETTLED = 1e-5
-_DISTURBED = 3e-4
 
 
 def goal_range(limits: Limits) -> tuple[list[Scalar], list[Scalar]]:
@@ -31,10 +27,10 @@ def steer(robot: Robot, step: Vector) -> None:
         jit.clip(q + dq, lower, upper)
         for q, dq, lower, upper in zip(left.position, step, *goal_range(limits))
     ]
-    distance = largest(
+    robot.distance = largest(
         [g - q for end in (left.position, rest_position(left)) for g, q in zip(goal, end)]
     )
-    calm = distance < select(robot.was_calm, _DISTURBED, _SETTLED)
+    calm = is_calm(robot)
 
     eased = [q + robot.gain * (g - q) for g, q in zip(goal, left.position)]
     wanted = approach_velocity(left, eased, limits, robot.horizon)

@@ -1,6 +1,5 @@
 """The robot that `ik_node` is to move: its model, frames, joints and limits, from parameters."""
 
-import warnings
 from pathlib import Path
 
 import mujoco
@@ -11,7 +10,7 @@ from std_msgs.msg import String
 
 from mink_warp_ros.configuration import check_size
 from mink_warp_ros.control.axes import Axes
-from mink_warp_ros.errors import InvalidArgument, InvalidFrame, ModelWarning, choices
+from mink_warp_ros.errors import InvalidArgument, InvalidFrame, choices
 from mink_warp_ros.model import loader
 from mink_warp_ros.model.frames import find_frame, frame_names
 from mink_warp_ros.model.joint_limits import read_joint_limits
@@ -21,8 +20,8 @@ from mink_warp_ros.nodes.parameters import Parameters
 _SOURCES = ("model", "robot_description", "robot_description_topic")
 
 
-def describe(node: Node, values: Parameters) -> tuple[list[str], Axes, list[str]]:
-    """The frames as the user names them, the axes, and warnings to log once all is well.
+def describe(node: Node, values: Parameters) -> tuple[list[str], Axes]:
+    """The frames as the user names them, and the axes.
 
     Declares the frames' parameters. A frame with an offset is a new site in the axes' model.
     """
@@ -31,28 +30,22 @@ def describe(node: Node, values: Parameters) -> tuple[list[str], Axes, list[str]
         "floating_base": values["floating_base"],
         "package_dirs": values["package_dirs"] or (),
     }
-    with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
-        model = loader.load(source, **options)
-        check_size(model)
-        frames = list(values["frames"] or [_only_tip(model)])
-        sites, aimed = {}, []
-        for name in frames:
-            find_frame(model, name)
-            values.declare(*ik_parameters.of_frame(name))
-            offset = values[f"frame.{name}.offset"]
-            aimed.append(name if offset is None else f"{name}/offset")
-            sites |= {} if offset is None else {aimed[-1]: (name, offset)}
-        if sites:
-            model = loader.load(source, sites=sites, **options)
+    model = loader.load(source, **options)
+    check_size(model)
+    frames = list(values["frames"] or [_only_tip(model)])
+    sites, aimed = {}, []
+    for name in frames:
+        find_frame(model, name)
+        values.declare(*ik_parameters.of_frame(name))
+        offset = values[f"frame.{name}.offset"]
+        aimed.append(name if offset is None else f"{name}/offset")
+        sites |= {} if offset is None else {aimed[-1]: (name, offset)}
+    if sites:
+        model = loader.load(source, sites=sites, **options)
 
     stated = read_joint_limits(values["joint_limits"]) if values["joint_limits"] else None
     axes = Axes(model, aimed, values["joints"] or (), stated, com=any(values["com_cost"]))
-    notes = list(dict.fromkeys(str(warning.message) for warning in caught or ()))
-    if axes.unknown_limits:
-        notes.append(
-            f"joint_limits names joints that the model lacks: {choices(axes.unknown_limits)}"
-        )
-    return frames, axes, notes
+    return frames, axes
 
 
 def _source(node: Node, values: Parameters) -> Path | str:

@@ -1,39 +1,35 @@
 """`ik_node`: targets and joint states in, joint commands out. docs/ros.md is its reference."""
 
-import re
 import time
+import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import PointStamped, PoseStamped, TwistStamped
 from rclpy.clock import Clock
 from rclpy.clock_type import ClockType
 from rclpy.exceptions import NameValidationException
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool
 
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.fleet import HOLD
-from mink_warp_ros.control.poses import IDENTITY, checked, compose, rotate
-from mink_warp_ros.errors import InvalidArgument, MinkWarpError, choices
+from mink_warp_ros.control.poses import IDENTITY
+from mink_warp_ros.errors import InvalidArgument, ModelWarning, choices
 from mink_warp_ros.nodes import ik_parameters
-from mink_warp_ros.nodes.convert import pose_fields
 from mink_warp_ros.nodes.description import describe
 from mink_warp_ros.nodes.diagnostics import Diagnostics
+from mink_warp_ros.nodes.inputs import Inputs
 from mink_warp_ros.nodes.interactive import attach_handles
 from mink_warp_ros.nodes.locator import Locator
 from mink_warp_ros.nodes.markers import MarkerView, Snapshot
+from mink_warp_ros.nodes.obstacles import ObstacleTopic, make_scene
 from mink_warp_ros.nodes.outputs import Commands, Statuses, topic
 from mink_warp_ros.nodes.parameters import Parameters, Values
+from mink_warp_ros.nodes.pose_service import PoseServices
 from mink_warp_ros.nodes.running import run
+from mink_warp_ros.pose import PoseSolver
 
-_TARGET_QOS = 10
-# A best-effort subscription hears both kinds of publisher.
-_STATE_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
 _EARLY_TICK_GAP = 0.9  # periods between two ticks that targets bring forward
 _CLOCK_STOPPED = 0.5  # s of wall time without a tick
 
@@ -56,7 +52,9 @@ class IKNode(Node):
         for robot in filter(None, robots):
             self.resolve_topic_name(topic(robot, "ik_status"))
             values.declare(*ik_parameters.of_robot(robot))
-        self._frames, axes, notes = describe(self, values)
+        with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
+            self._frames, axes = describe(self, values)
+            scene = make_scene(axes.model, values)
 
         self._simulated = self.get_parameter("use_sim_time").value
         steady, self._period = Clock(clock_type=ClockType.STEADY_TIME), 1 / values["rate"]
@@ -69,7 +67,10 @@ class IKNode(Node):
             follows_tail=values["output"] == "trajectory",
             device=values["device"],
             backends=ik_parameters.backend_options(values),
+            scene=scene,
         )
+
+        self._poses = self._offer_poses(scene) if values["pose_services"] else None
 
         poses = [(values.get(f"base_poses.{r}"), values["base_pose"], IDENTITY) for r in robots]
         bases = np.array([next(pose for pose in choice if pose is not None) for choice in poses])
@@ -79,17 +80,26 @@ class IKNode(Node):
         )
         self._commands = Commands(self, controller, robots, self._locator, values["output"])
         self._statuses = Statuses(
-            self, controller, robots, self._frames, values["status_rate"], steady
+            self,
+            controller,
+            robots,
+            self._frames + ["com"] * axes.com,
+            values["status_rate"],
+            steady,
         )
+        reject = self._statuses.reject
+        inputs = Inputs(
+            self, controller, robots, self._frames, self._locator, self._accepted, reject
+        )
+        ObstacleTopic(self, scene, self._locator, len(robots), controller.wake, reject)
         self._diagnostics = Diagnostics(self, self._period, self._codes, steady)
-        self._markers = MarkerView(self, model, robots, bases, world, self._snapshot, None)
+        self._markers = MarkerView(self, model, robots, bases, world, self._snapshot, scene)
         self._markers.show_collision_shapes = values["show_collision_shapes"]
         if values["interactive_markers"]:
             self._handles = attach_handles(
-                self, robots, self._frames, bases, world, self._snapshot, self._on_pose
+                self, robots, self._frames, bases, world, self._snapshot, inputs.on_pose
             )
 
-        self._subscribe()
         self.create_service(SetBool, "~/pause", self._on_pause)
         values.watch(self._prepare_change)
         self._ticked_at = self._hurried_at = -np.inf
@@ -97,6 +107,7 @@ class IKNode(Node):
         clock = self.get_clock() if self._simulated else steady
         self._timer = self.create_timer(self._period, self._tick, clock=clock)
 
+        notes = list(dict.fromkeys(str(warning.message) for warning in caught or ()))
         if unknown := values.unknown():
             notes.append(f"Unknown parameters are ignored: {choices(unknown)}")
         for note in notes:
@@ -106,25 +117,33 @@ class IKNode(Node):
             f"joints {choices(axes.joints)}; {values['solver']} on {controller.device}."
         )
 
-    def _subscribe(self) -> None:
-        suffixes = [
-            re.sub(r"^(?=\d)|(?:\W|_)+", "_", name, flags=re.ASCII) for name in self._frames
-        ]
-        if len(set(suffixes)) < len(suffixes):
-            raise InvalidArgument(f"two frames would share a topic: {choices(self._frames)}")
-        for index, robot in enumerate(self._robots):
-            inputs: list[tuple[Any, str, Callable[..., None]]] = [
-                (JointState, "joint_states", self._on_joint_states),
-                (TwistStamped, "target_twist", self._on_twist),
-            ]
-            inputs += [(PointStamped, "target_com", self._on_com)] * self.controller.axes.com
-            for kind, name, callback in inputs:
-                qos = _STATE_QOS if kind is JointState else _TARGET_QOS
-                self.create_subscription(kind, topic(robot, name), partial(callback, index), qos)
-            named = [(frame, f"target_pose/{suffix}") for frame, suffix in enumerate(suffixes)]
-            for frame, name in [(0, "target_pose"), *named]:
-                on_pose = partial(self._on_pose, index, frame)
-                self.create_subscription(PoseStamped, topic(robot, name), on_pose, _TARGET_QOS)
+    def _offer_poses(self, scene: Any) -> PoseServices:
+        controller, axes = self.controller, self.controller.axes
+        costs = controller.settings.costs
+        solver = PoseSolver(
+            axes.model,
+            axes.frames,
+            position_axes=[_counted_axes(each.position) for each in costs],
+            orientation_axes=[_counted_axes(each.orientation) for each in costs],
+            joints=axes.joints,
+            collisions=scene,
+            device=self._values["device"],
+        )
+        return PoseServices(
+            self,
+            solver,
+            axes.model,
+            len(axes.frames),
+            axes.joints,
+            self._robots,
+            lambda robot: controller.fleet.q[robot].copy(),
+            lambda robot, frame_id: np.array(self._locator.locate(robot, frame_id)),
+        )
+
+    def destroy_node(self) -> None:
+        if self._poses:
+            self._poses.close()
+        super().destroy_node()
 
     def wind_down(self) -> bool:
         """Brakes every robot. Call it between spins until it returns true: all are at rest."""
@@ -160,50 +179,6 @@ class IKNode(Node):
             self._tick()
             self._timer.reset()
 
-    def _on_joint_states(self, robot: int, message: JointState) -> None:
-        try:
-            self.controller.set_joint_states(robot, message.name, message.position)
-        except MinkWarpError as error:
-            self._statuses.reject(robot, f"A joint state was refused: {error}.")
-
-    def _on_pose(self, robot: int, frame: int, message: PoseStamped) -> None:
-        try:
-            pose = pose_fields(message.pose)
-            origin = self._locator.locate(robot, message.header.frame_id)
-            pose = pose if origin is IDENTITY else compose(origin, checked(pose))
-            self.controller.set_pose(robot, frame, pose)
-        except MinkWarpError as error:
-            self._statuses.reject(robot, f"A target was refused: {error}.")
-        else:
-            self._accepted(robot)
-
-    def _on_twist(self, robot: int, message: TwistStamped) -> None:
-        parts: list[Sequence[float]] = [
-            (v.x, v.y, v.z) for v in (message.twist.linear, message.twist.angular)
-        ]
-        frame_id = message.header.frame_id
-        in_tool = self._locator.link(robot, frame_id) == self._frames[0]
-        try:
-            if not in_tool:
-                origin = self._locator.locate(robot, frame_id)
-                parts = [part if origin is IDENTITY else rotate(origin, part) for part in parts]
-            self.controller.set_twist(robot, [*parts[0], *parts[1]], in_tool)
-        except MinkWarpError as error:
-            self._statuses.reject(robot, f"A twist was refused: {error}.")
-        else:
-            self._accepted(robot)
-
-    def _on_com(self, robot: int, message: PointStamped) -> None:
-        point = message.point
-        try:
-            origin = self._locator.locate(robot, message.header.frame_id)
-            position = compose(origin, (*IDENTITY[:4], point.x, point.y, point.z))[4:]
-            self.controller.set_pose(robot, len(self._frames), (*IDENTITY[:4], *position))
-        except MinkWarpError as error:
-            self._statuses.reject(robot, f"A centre of mass was refused: {error}.")
-        else:
-            self._accepted(robot)
-
     def _on_pause(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         response.success = request.data or not self._leaving
         if response.success:
@@ -232,6 +207,10 @@ class IKNode(Node):
         return Snapshot(
             fleet.q, fleet.tips[:, :frames], targets[:, :frames], np.array(self._codes())
         )
+
+
+def _counted_axes(costs: Sequence[float]) -> str:
+    return "".join(axis for axis, cost in zip("xyz", costs) if cost)
 
 
 def main(args: Sequence[str] | None = None) -> int:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from mink_warp_ros.control.settings import (
+    BACKEND_DEFAULTS,
     DEFAULT_ACCELERATION,
     DEFAULT_VELOCITY,
     Costs,
@@ -26,6 +27,7 @@ from mink_warp_ros.nodes.parameters import (
 from mink_warp_ros.solvers import SOLVERS
 
 _SHARE = number(0, 1, above=True)
+_LM, _LBFGS = BACKEND_DEFAULTS["lm"], BACKEND_DEFAULTS["lbfgs"]
 _LIMIT = number(1e-4, 1e4)
 
 # fmt: off
@@ -49,6 +51,7 @@ LOOP = [
     Spec("output", "trajectory", one_of(["trajectory", "position"]), "The kind of command."),
     Spec("status_rate", 20.0, number(0.1, 1000), "How often an unchanged status is repeated."),
     Spec("switchable_solvers", True, FLAG, "Compile every backend, so that `solver` can change."),
+    Spec("pose_services", True, FLAG, "Offer ~/solve and ~/batch_targets."),
     Spec("use_tf", True, FLAG, "Listen to TF, where tf2_ros is installed."),
     Spec("interactive_markers", True, FLAG, "Offer handles to drag, where that is installed."),
 ]
@@ -95,12 +98,12 @@ TUNING = [
 # Named <backend>.<argument>, after the arguments of the solver's constructor.
 BACKENDS = [
     Spec("dls.damping", 1e-12, number(0, 1e3), "Added to the diagonal."),
-    Spec("lm.iterations", 6, whole(1, 1000), "The most iterations in a tick."),
-    Spec("lm.lambda0", 1e-3, POSITIVE, "The first damping."),
+    Spec("lm.iterations", _LM["iterations"], whole(1, 1000), "The most in a tick."),
+    Spec("lm.lambda0", _LM["lambda0"], POSITIVE, "The first damping."),
     Spec("lm.lambda_min", 1e-9, POSITIVE, "The least damping."),
     Spec("lm.lambda_max", 1e9, POSITIVE, "The most damping."),
-    Spec("lm.eps", 1e-8, number(), "Guards the ratio of gains."),
-    Spec("lbfgs.iterations", 30, whole(1, 1000), "The most iterations in a tick."),
+    Spec("lm.eps", _LM["eps"], number(), "Guards the ratio of gains."),
+    Spec("lbfgs.iterations", _LBFGS["iterations"], whole(1, 1000), "The most in a tick."),
     Spec("lbfgs.history", 6, whole(1, 32), "Pairs remembered."),
     Spec("lbfgs.line_search", [1.0, 0.5, 0.25, 0.1, 0.05], NUMBERS, "Step sizes to try."),
     Spec("lbfgs.eps", 1e-16, number(), "The least decrease that counts."),

@@ -18,13 +18,13 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _WIND_DOWN_LIMIT = 4.0  # s of wall time: a simulated clock may stand still.
 
 
-def make_executor() -> Executor:
+def make_executor(context: Any = None) -> Executor:
     """The quickest executor that this rclpy has."""
     try:
         from rclpy.experimental import EventsExecutor
     except ImportError:  # Early Jazzy.
-        return SingleThreadedExecutor()
-    return EventsExecutor()
+        return SingleThreadedExecutor(context=context)
+    return EventsExecutor(context=context)
 
 
 def run(make_node: Callable[[], Node], args: Sequence[str] | None = None) -> int:

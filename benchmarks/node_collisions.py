@@ -1,0 +1,133 @@
+"""Runs of the node's controller through obstacles and through the robot, with braking tails.
+
+Run it as `python -m benchmarks.node_collisions [--runs N]`. The last line is the result, as JSON.
+"""
+
+import argparse
+import json
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline
+
+import mink_warp_ros as mw
+from mink_warp_ros.control.axes import Axes
+from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.control.settings import Settings
+from mink_warp_ros.control.status import Code
+
+from .collision_safety import ROBOTS, Judge, densely, furnish, load, random_q
+
+PERIOD = 0.01
+TICKS = 80  # for each of a run's two targets
+TAIL_EVERY = 8  # ticks
+ACCELERATION = 10.0  # rad/s²: full speed comes within a run, and tails are up to 0.5 rad long
+
+
+class Outcome(NamedTuple):
+    """Per run."""
+
+    least: np.ndarray  # the judge's least distance
+    pressed: np.ndarray  # whether it came up against a margin
+    speed: np.ndarray  # the most that a joint used of its limit
+    blocked: np.ndarray  # whether its status said so
+
+
+class Trial:
+    """`robots` arms that do exactly as they are told."""
+
+    def __init__(self, name: str, robots: int) -> None:
+        self.model = load(name)
+        self.axes, self.scene = Axes(self.model, [ROBOTS[name][1]]), mw.CollisionScene(self.model)
+        self._now = 0.0
+        settings = Settings(max_acceleration=ACCELERATION, max_tracking_error=0)
+        self.controller = Controller(
+            self.axes, robots, settings, lambda: self._now, scene=self.scene
+        )
+
+    def _tick(self, elapsed: float) -> None:
+        self._now += elapsed
+        self.controller.fleet.measured_at[:] = self.controller.time + elapsed
+        self.controller.tick()
+        self.controller.assess()
+
+    def _restart(self, start: np.ndarray) -> None:
+        self.controller.pause(True)
+        for _ in range(3):
+            self._tick(10.0)
+        self.controller.fleet.measured[:] = start
+        self._tick(PERIOD)
+        self.controller.pause(False)
+
+    def _message(self, robot: int) -> np.ndarray:
+        """The whole of a robot's last message, as a controller would interpolate it."""
+        fleet = self.controller.fleet
+        present = fleet.plan[robot, : 2 * len(self.axes.joints)].reshape(1, 2, -1)
+        times, knots = np.r_[0, fleet.times[robot] @ [1, 1e-9]], [*present, *fleet.points[robot]]
+        rows = np.tile(fleet.q[robot], (5, 1))
+        spline = CubicHermiteSpline(times, *np.swapaxes(knots, 0, 1))
+        rows[:, self.axes.addresses] = spline(np.r_[0, times[1] / 2, times[1:]])
+        return rows
+
+    def run(self, rng: np.random.Generator) -> Outcome:
+        """One random scene. Each arm aims beyond an obstacle, then beyond its own base column."""
+        scene, fleet = self.scene, self.controller.fleet
+        count = len(fleet.q)
+        furnish(scene, rng)
+        start = random_q(self.model, rng, 100 * count)
+        self._restart(start[scene.clearance(start, stretched=True) > scene.margin][:count])
+        centres = np.array([obstacle.pose[4:] for obstacle in scene.obstacles.values()])
+        obstacle = centres[rng.integers(1, len(centres), count)]
+        column = rng.uniform((0, 0, -0.1), (0, 0, 0.4), (count, 3))
+
+        path, tails = [], [[] for _ in range(count)]
+        pressed, blocked, speed = np.zeros((3, count))
+        for aim, way in ((obstacle, obstacle - fleet.tips[:, 0, 4:]), (column, column - obstacle)):
+            for robot, point in enumerate(aim + rng.uniform(0, 0.5, (count, 1)) * way):
+                self.controller.set_pose(robot, 0, [*rng.normal(size=4), *point])
+            for tick in range(TICKS):
+                self._tick(PERIOD * rng.uniform(0.5, 1.5))
+                path.append(fleet.q.copy())
+                pressed += fleet.hindered
+                blocked += [self.controller.status(r)[0] == Code.BLOCKED for r in range(count)]
+                used = abs(fleet.points[:, 0, 1]) / fleet.limits[0, 2]
+                speed = np.maximum(speed, used.max(axis=1))
+                for robot in range(tick % TAIL_EVERY, count, TAIL_EVERY):
+                    tails[robot].append(self._message(robot))
+
+        judge = Judge(self.model, scene.obstacles)
+        least = [
+            min(judge.least(densely(rows)) for rows in [followed, *unfollowed])
+            for followed, unfollowed in zip(np.swapaxes(path, 0, 1), tails)
+        ]
+        return Outcome(np.array(least), pressed > 0, speed, blocked > 0)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=1000, help="shared between the two arms")
+    scenes, rows = max(parser.parse_args().runs // (50 * len(ROBOTS)), 1), []
+    for name in ROBOTS:
+        trial, rng = Trial(name, 50), np.random.default_rng(0)
+        least, pressed, speed, _ = np.hstack([trial.run(rng) for _ in range(scenes)])
+        rows.append(
+            {
+                "Trajectories": name,
+                "Runs": len(least),
+                "Reached a margin": f"{pressed.mean():.0%}",
+                "Reached a speed limit": f"{np.mean(speed > 0.99):.0%}",
+                "Least distance": f"{1e3 * least.min():.1f} mm",
+                "Penetrations": int(np.sum(least < 0)),
+                "Result": bool(least.min() >= 0),
+            }
+        )
+    notes = (
+        f"ik_node's controller at about 100 Hz, {ACCELERATION:g} rad/s² and a 10 mm margin. "
+        "mj_geomDistance judges the original meshes along the commanded path, and along the whole "
+        f"of every {TAIL_EVERY}th message, braking tail included."
+    )
+    print(json.dumps({"rows": rows, "notes": notes}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+"""Target to trajectory, and a batch's round trip, beside a bare rclpy echo in the same run.
+
+Run it as `python -m benchmarks.node_latency`. The last line is the result, as JSON.
+"""
+
+import json
+import time
+
+import numpy as np
+from geometry_msgs.msg import PoseStamped
+from sensor_msgs.msg import JointState
+from trajectory_msgs.msg import JointTrajectory
+
+import mink_warp_ros as mw
+from mink_warp_ros.msg import BatchSolutions, BatchTargets
+
+from .judge import locate
+from .ros_load import ARM, AT_HOME, HOME, Graph, turned
+
+TARGETS, BATCHES, ROWS = 800, 40, 4096
+
+
+class Pendulum:
+    """Sends targets left and right in turn, and times the trajectory that shows each.
+
+    `ik_node` also publishes on every tick. Its answer to a target is told from those by the first
+    joint's acceleration, which changes sign.
+    """
+
+    def __init__(self, graph: Graph, robot: str) -> None:
+        client = graph.client
+        self._graph, self._targets = graph, {sign: turned(sign) for sign in (1, -1)}
+        self._sign, self._velocity, self._answered = 1, 0.0, None
+        self._publisher = client.create_publisher(PoseStamped, f"{robot}/target_pose", 10)
+        client.create_subscription(
+            JointTrajectory, f"{robot}/joint_trajectory", self._on_answer, 10
+        )
+        states = client.create_publisher(JointState, f"{robot}/joint_states", 10)
+        self.reporting = client.create_timer(0.01, lambda: states.publish(AT_HOME))
+
+    def _on_answer(self, message: JointTrajectory) -> None:
+        now, velocity = time.perf_counter(), message.points[0].velocities[0]
+        if self._answered is None and (velocity - self._velocity) * self._sign > 0:
+            self._answered = now
+        self._velocity = velocity
+
+    def swing(self) -> float:
+        self._sign, self._answered = -self._sign, None
+        start = time.perf_counter()
+        self._publisher.publish(self._targets[self._sign])
+        answered = self._graph.until(lambda: self._answered, 1.0)
+        return self._answered - start if answered else np.inf
+
+
+class Batches:
+    def __init__(self, graph: Graph, node: str, poses: np.ndarray) -> None:
+        self._graph, self.replies = graph, []
+        self._request = BatchTargets(quaternion_layout=BatchTargets.WXYZ)
+        self._request.poses.frombytes(np.roll(poses, 3, axis=1).astype(np.float32).tobytes())
+        self._publisher = graph.client.create_publisher(BatchTargets, f"{node}/batch_targets", 10)
+        topic = f"{node}/batch_solutions"
+        replies = graph.client.create_subscription(BatchSolutions, topic, self.replies.append, 10)
+        graph.until(
+            lambda: self._publisher.get_subscription_count() * replies.get_publisher_count()
+        )
+        graph.idle(0.3)
+
+    def round_trip(self) -> float:
+        self.replies.clear()
+        start = time.perf_counter()
+        self._publisher.publish(self._request)
+        self._graph.until(lambda: self.replies)
+        return time.perf_counter() - start
+
+
+def row(work: str, ours: float, echo: float, bound: float, target: str) -> dict:
+    return {
+        "Work": work,
+        "ik_node": f"{1e6 * ours:,.0f} µs",
+        "Echo": f"{1e6 * echo:,.0f} µs",
+        "Ratio": f"{ours / echo:.2f}×",
+        "Target": target,
+        "Result": bool(ours <= bound),
+    }
+
+
+def latency(graph: Graph, rng: np.random.Generator) -> list[dict]:
+    pendulums, times = [Pendulum(graph, robot) for robot in ("/ours", "/echo")], []
+    graph.idle(1.0)
+    for _ in range(TARGETS + 20):
+        times.append([graph.idle(rng.uniform(0.006, 0.014)) or p.swing() for p in pendulums])
+    (ours, echo), (ours_p99, echo_p99) = np.percentile(times[20:], [50, 99], axis=0)
+    return [
+        row("Target to trajectory, median", ours, echo, 1.5 * echo, "1.5×"),
+        row("Target to trajectory, p99", ours_p99, echo_p99, 2 * echo_p99, "2×"),
+    ]
+
+
+def batch(graph: Graph, rng: np.random.Generator) -> list[dict]:
+    poses = locate(ARM, rng.uniform(*ARM.jnt_range.T, (ROWS, 7)), ("tool", "site"))
+    solver = mw.PoseSolver(ARM, ["tool"])
+
+    def solve() -> float:
+        start = time.perf_counter()
+        solver.solve(poses, q0=HOME)
+        return time.perf_counter() - start
+
+    ours, echo = (Batches(graph, node, poses) for node in ("/ours/ik", "/echo"))
+    works = ours.round_trip, echo.round_trip, solve
+    times = [[graph.idle(0.01) or work() for work in works] for _ in range(BATCHES + 2)]
+    if np.mean(ours.replies[0].success) < 0.99:
+        raise RuntimeError(f"the batch was not solved: {ours.replies[0].error}")
+    trip, echoed, solving = np.median(times[2:], axis=0)
+    bound = 1.5 * solving + echoed
+    target = f"{1e6 * bound:,.0f} µs: 1.5 × {1e6 * solving:,.0f} µs of solving, plus the echo"
+    return [row(f"{ROWS:,} batch targets, round trip", trip, echoed, bound, target)]
+
+
+def main() -> None:
+    rng = np.random.default_rng(0)
+    with Graph() as graph:
+        # At this acceleration the command never leaves the reported state by much.
+        ours = graph.start(
+            "ik_node", "-r", "__ns:=/ours", switchable_solvers=False, max_acceleration=0.01
+        )
+        for process in (ours, graph.start_echo("/echo")):
+            graph.ready(process)
+        rows = latency(graph, rng) + batch(graph, rng)
+    notes = (
+        f"The built-in arm at 100 Hz, over shared memory, with {TARGETS} targets at about 50 Hz "
+        "sent to each node in turn. The echo is an rclpy node on the same executor that answers "
+        "with ready-made messages. Solving is timed on PoseSolver itself, outside the node."
+    )
+    print(json.dumps({"rows": rows, "notes": notes}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""Talks to an `ik_node` as a user's program does, over real topics and services."""
+
+import mujoco
+import numpy as np
+from control_rig import frame_pose, pose_distance
+from geometry_msgs.msg import PoseStamped, TwistStamped, Vector3
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
+from sensor_msgs.msg import JointState
+from std_srvs.srv import SetBool
+from trajectory_judge import check_message
+from trajectory_msgs.msg import JointTrajectory
+
+from mink_warp_ros.model.metadata import velocity_limits
+from mink_warp_ros.msg import IKStatus
+
+# What keeps a node quick to start, and running while a busy machine holds up its joint states.
+QUICK = {"switchable_solvers": False, "pose_services": False, "joint_state_timeout": 5.0}
+
+
+def pose_message(pose, frame_id="world"):
+    message = PoseStamped()
+    message.header.frame_id = frame_id
+    q, p = message.pose.orientation, message.pose.position
+    q.w, q.x, q.y, q.z, p.x, p.y, p.z = map(float, pose)
+    return message
+
+
+def stated_limits(model, names):
+    speeds, joints = velocity_limits(model), [model.joint(name) for name in names]
+    ranges = [joint.range if joint.limited[0] else (-np.inf, np.inf) for joint in joints]
+    return *np.transpose(ranges), np.array([speeds.get(name, 1.0) for name in names]), 5.0
+
+
+def set_parameter(ros, name, value):
+    request = SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()])
+    return ros.call(SetParameters, "/ik/set_parameters", request).results[0]
+
+
+def pause(ros, paused):
+    assert ros.call(SetBool, "/ik/pause", SetBool.Request(data=paused)).success
+
+
+class Client:
+    """One robot's topics. `statuses`, `trajectories` and `states` grow while `ros` spins."""
+
+    def __init__(self, ros, model, frame="tool", robot=""):
+        self.ros, self.model, self.frame, self._prefix = ros, model, frame, robot and f"{robot}/"
+        self.statuses = ros.record(IKStatus, self._prefix + "ik_status")
+        self.trajectories = ros.record(JointTrajectory, self._prefix + "joint_trajectory")
+        self.states = []
+        self._publishers = {}
+        ros.wait(lambda: self.statuses)
+
+    def watch_states(self):
+        self.states = self.ros.record(JointState, self._prefix + "joint_states")
+        self.ros.wait(lambda: self.states)
+        return self
+
+    def publish(self, topic, message):
+        if topic not in self._publishers:
+            self._publishers[topic] = self.ros.publisher(type(message), self._prefix + topic)
+        self._publishers[topic].publish(message)
+
+    def send(self, pose, frame_id="world", topic="target_pose"):
+        self.publish(topic, pose_message(pose, frame_id))
+
+    def jog(self, linear, frame_id=""):
+        message = TwistStamped()
+        message.header.frame_id = frame_id
+        message.twist.linear = Vector3(**dict(zip("xyz", map(float, linear))))
+        self.publish("target_twist", message)
+
+    def until(self, *codes, words=""):
+        """The next status that has one of the codes, and these words."""
+        seen = len(self.statuses)
+        return self.ros.wait(
+            lambda: next(
+                (s for s in self.statuses[seen:] if s.code in codes and words in s.message), None
+            )
+        )
+
+    def qpos(self):
+        """As the robot last reported it, with mimic joints where MuJoCo's equalities put them."""
+        model, q = self.model, self.model.qpos0.copy()
+        for name, position in zip(self.states[-1].name, self.states[-1].position):
+            q[model.joint(name).qposadr] = position
+        for equality in np.flatnonzero(model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value):
+            pair = model.jnt_qposadr[[model.eq_obj1id[equality], model.eq_obj2id[equality]]]
+            q[pair[0]] += model.eq_data[equality, 1] * q[pair[1]]
+        return q
+
+    def pose(self, q=None):
+        return frame_pose(self.model, self.frame, self.qpos() if q is None else q)
+
+    def arrives(self, pose, angle=0.01):
+        """Waits until the robot is at `pose`, in the model's coordinates, and is said to be."""
+        self.ros.wait(lambda: (np.array(pose_distance(self.pose(), pose)) < [1e-3, angle]).all())
+        return self.until(IKStatus.REACHED)
+
+    def reach(self, q):
+        self.send(self.pose(q))
+        return self.arrives(self.pose(q))
+
+    def speed(self):
+        """Of the fastest joint in the last trajectory."""
+        return max(map(abs, self.trajectories[-1].points[0].velocities)) if self.trajectories else 0
+
+    def check_trajectories(self, limits=None):
+        assert self.trajectories
+        for message in self.trajectories:
+            check_message(message, limits or stated_limits(self.model, message.joint_names))
