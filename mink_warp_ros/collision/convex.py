@@ -121,6 +121,7 @@ def _reduced(new: Corner, old: tuple[Corner, ...], shift: Vector, best: Gap) -> 
     point = add(scale(1.0 - s - t, new.point), add(scale(s, b.point), scale(t, c.point)))
 
     volume = dot(cross(edges[0], edges[1]), edges[2])
-    solid = abs(volume) > 1e-10
+    a2, b2, c2 = (dot(edge, edge) for edge in edges)
+    solid = volume * volume > 1e-10 * a2 * b2 * c2
     x, y, z = (height * volume < 0.0 for height in heights)
     return _Search((new, b, c), nearest, best._replace(point=point), solid & x & y & z)

@@ -19,6 +19,8 @@ from .convex import Corner, Gap, separation
 from .layout import CORNERS_AT_ONCE, Layout, PartRecord
 from .obstacles import Solid
 
+FOOTHOLDS = 4
+_TIP = 0.15  # radians, about
 _DEPTH_ROUNDS = 8
 _UP = (0.0, 0.0, 1.0)
 _NUDGE = (3e-8, 5e-8, 7e-8)  # gives crossing axes a normal
@@ -63,10 +65,13 @@ class Distances:
         state: Any,
         enough: Callable[[Any, Pair], Scalar],
         visit: Callable[[Any, Pair, Gap], Any],
+        follow_up: Callable[[Any, Pair, Gap, Callable[[Scalar], Gap]], Any] | None = None,
     ) -> Any:
         """``state = visit(state, pair, gap)`` for every pair, in world coordinates.
 
         A gap is exact below ``enough(state, pair)``. From there on it is only a lower bound.
+        `follow_up` comes after each visit to an obstacle, and may ask for the gaps of `FOOTHOLDS`
+        more corners, on all sides of the nearest point.
         """
         layout, among_parts = self.layout, len(self.layout.pairs.rows)
 
@@ -84,7 +89,11 @@ class Distances:
                 pair = Pair(
                     route + row * len(layout.parts), route, (layout.part(a).body, 0.0), usual_gap
                 )
-                return visit(state, pair, self._against(a, solid, enough(state, pair)))
+                gap = self._against(a, solid, enough(state, pair))
+                state = visit(state, pair, gap)
+                if follow_up is None:
+                    return state
+                return follow_up(state, pair, gap, lambda k: self._foothold(a, solid, gap, k))
 
             return over((solid.first, solid.count), of_part, state)
 
@@ -132,6 +141,17 @@ class Distances:
         return jit.branch(
             rough < enough, lambda: self._closer(a, other, enough, rounds), Gap(rough, ZERO, ZERO)
         )
+
+    def _foothold(self, a: Scalar, solid: Solid, gap: Gap, k: Scalar) -> Gap:
+        """The gap of the corner that would be the nearest if the part tipped one way."""
+        part, pose = self.layout.part(a), self._place(a)[0]
+        x, y = (jit.select((k & bit) == 0, _TIP, -_TIP) for bit in (1, 2))
+        tipped = sub((x, y, x * y * (1.0 / _TIP)), mat_t_vec(pose.rotation, gap.normal))
+        point = pose.apply(self._top(part, tipped))
+        local = mat_t_vec(solid.rotation, sub(point, solid.position))
+        on_box = glass.sphere_box_dist(local, solid.radius, solid.half_extents, gradient=True)
+        distance, normal = jit.choose(solid.is_plane, (local[2], _UP), on_box)
+        return Gap(distance - part.radius, mat_vec(solid.rotation, normal), point)
 
     def _closer(self, a: Scalar, other: "_Other", enough: Scalar, rounds: Scalar) -> Gap:
         """The last two stages, worked out in the frame of `other`."""

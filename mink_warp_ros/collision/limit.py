@@ -27,7 +27,7 @@ from .routes import Routes
 
 ROWS = 8
 LEAST_MARGIN = 1e-3
-_ESCAPE_SPEED = 1.0  # rad/s or m/s along the gradient, with which a pair leaves its margin
+_ESCAPE_SPEED = 0.3  # rad/s or m/s along the gradient, with which a pair leaves its margin
 _ESCAPE_STEP = 0.1  # and the most of that in one step, which is only linearised
 
 
@@ -51,12 +51,14 @@ class DistanceLimit(Limit):
     def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
         """One row for each of the most binding pairs."""
         margin, within, relaxation = self._distances()
-        count, rows = min(ROWS, self._layout.slots), []
-        if not count:
+        count, rows = ROWS, []
+        if not self._layout.slots:
             return []
         escape = jit.minimum(_ESCAPE_SPEED * dt, _ESCAPE_STEP)
         distances = Distances(self._layout, kinematics)
-        for contact in binding_contacts(distances, kinematics, count, margin, within):
+        for contact in binding_contacts(
+            distances, kinematics, count, margin, within, footholds=True
+        ):
             wanted = self.gain * (contact.margin - contact.distance)
             least = jit.minimum(wanted, escape * norm(contact.gradient))
             rows.append(Row(contact.gradient, least - relaxation, math.inf))

@@ -1,24 +1,26 @@
 """In a trace: the least distance, the most binding contacts, and how much of a step is free."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import mujoco
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from glass_kernels.vectors import dot, scale
+from glass_kernels.vectors import dot, scale, sub
 
 from ..model.kinematics import ZERO, Kinematics, Vector
 from .convex import Gap
-from .distances import Distances, Pair, over
+from .distances import FOOTHOLDS, Distances, Pair, over
 from .layout import Layout
 
 _LOOKS = 32  # configurations examined along one step, at most
 _RETREATS = 6
 _LOOK_AHEAD = 0.05  # metres; a longer reach saves looks, and makes each dearer
 _ROUNDING = 1e-6
+_RESTING = 0.005  # metres beyond the margin
+_DISTINCT = 0.005
 
 
 class Contact(NamedTuple):
@@ -43,28 +45,58 @@ def least_distance(distances: Distances, within: Scalar, margin: Scalar | None) 
     return jit.select(distances.finite, least, math.nan)
 
 
-def binding_contacts(
-    distances: Distances, kinematics: Kinematics, count: int, margin: Scalar, within: Scalar
-) -> list[Contact]:
-    """The `count` pairs that are least far beyond their margins, if that is under `within`."""
+class _Slot(NamedTuple):
+    rank: Scalar
+    gap: Gap
+    margin: Scalar
+    bodies: tuple[Scalar, Scalar]
 
-    def enough(slots: list, pair: Pair) -> Scalar:
-        reach = pair.margin(margin) + jit.minimum(slots[-1][0], within)
+
+def binding_contacts(
+    distances: Distances,
+    kinematics: Kinematics,
+    count: int,
+    margin: Scalar,
+    within: Scalar,
+    footholds: bool = False,
+) -> list[Contact]:
+    """The `count` pairs that are least far beyond their margins, if that is under `within`.
+
+    A part that lies flat on an obstacle would rock about a single contact. With `footholds`, slots
+    that no pair at its margin needs go to more corners of such parts.
+    """
+
+    def enough(slots: list[_Slot], pair: Pair) -> Scalar:
+        reach = pair.margin(margin) + jit.minimum(slots[-1].rank, within)
         return jit.minimum(reach, 0.9 * pair.usual_gap)  # Links that are as ever need no row.
 
-    def visit(slots: list, pair: Pair, gap: Gap) -> list:
-        def inserted() -> list:
-            moving, kept = (gap.distance - pair.margin(margin), gap, pair.bodies), []
+    def offer(slots: list[_Slot], pair: Pair, gap: Gap, rank: Scalar, real: Scalar) -> list[_Slot]:
+        def inserted() -> list[_Slot]:
+            moving, kept = _Slot(rank, gap, pair.margin(margin), pair.bodies), []
             for slot in slots:
-                ahead = moving[0] < slot[0]
+                ahead = moving.rank < slot.rank
                 kept.append(jit.choose(ahead, moving, slot))
                 moving = jit.choose(ahead, slot, moving)
             return kept
 
-        return jit.branch(gap.distance < enough(slots, pair), inserted, slots)
+        return jit.branch(real, inserted, slots)
 
-    empty = (math.inf, Gap(math.inf, ZERO, ZERO), (0.0, 0.0))
-    slots = distances.fold([empty] * count, enough, visit)
+    def visit(slots: list[_Slot], pair: Pair, gap: Gap) -> list[_Slot]:
+        slack = gap.distance - pair.margin(margin)
+        return offer(slots, pair, gap, slack, gap.distance < enough(slots, pair))
+
+    def follow_up(slots: list[_Slot], pair: Pair, gap: Gap, foothold: Callable) -> list[_Slot]:
+        def one(k: Scalar, slots: list[_Slot]) -> list[_Slot]:
+            other = foothold(k)
+            rank, apart = jit.maximum(other.distance - margin, 0.0), sub(other.point, gap.point)
+            real = (dot(apart, apart) > _DISTINCT**2) & (rank < _RESTING)
+            return offer(slots, pair, other, rank + _RESTING, real)
+
+        resting = gap.distance < jit.minimum(margin + _RESTING, enough(slots, pair))
+        return jit.branch(resting, lambda: jit.loop(FOOTHOLDS, one, slots), slots)
+
+    empty = _Slot(math.inf, Gap(math.inf, ZERO, ZERO), margin, (0.0, 0.0))
+    slots = distances.fold([empty] * count, enough, visit, follow_up if footholds else None)
 
     kinematics, model = kinematics.at(kinematics.q), kinematics.model
     axes = {}
@@ -72,14 +104,13 @@ def binding_contacts(
         axes.update(kinematics.axes(part.body))
     ends = _subtree_ends(model)
     contacts = []
-    for slack, gap, bodies in slots:
+    for _, gap, own_margin, bodies in slots:
         gradient = [0.0] * model.nv
         for dof, axis in axes.items():
             root = int(model.dof_bodyid[dof])
             first, second = ((body >= root) & (body < ends[root]) for body in bodies)
             speed = dot(gap.normal, axis.velocity(gap.point))
             gradient[dof] = jit.select(first ^ second, jit.select(first, speed, -speed), 0.0)
-        own_margin = jit.select(slack < math.inf, gap.distance - slack, margin)
         contacts.append(Contact(gap.distance, own_margin, gradient))
     return contacts
 
