@@ -18,7 +18,7 @@ REQUIREMENTS = {
     "optik": ["optik-py==0.5.0", "numpy"],
     "tracik": ["pytracik==0.0.3", "numpy"],
     "newton": ["newton==1.9.0", "warp-lang==1.20.1"],
-    "ptxas": ["nvidia-cuda-nvcc-cu12==12.9.86"],
+    "ptxas": ["--no-deps", "nvidia-cuda-nvcc==13.4.92"],  # the release that writes Warp's PTX
     "plot": ["matplotlib"],
 }
 

@@ -37,7 +37,7 @@ def verdict(ratio: float, targets: Iterable[float], fault: str = "") -> dict[str
     else:
         result = f"{met[-1]:g}× met, {targets[len(met)]:g}× **missed**" if met else "**missed**"
     if ratio < 1:
-        result += "; the peer wins"
+        result = f"{result}; the peer wins".removeprefix("–; ")
     wanted = ", ".join(f"{target:g}×" for target in targets) or "–"
     return {"Ratio": f"{number(ratio)}×", "Target": wanted, "Result": result}
 

@@ -25,7 +25,10 @@ def assemble(ptx: Path) -> dict[str, int]:
     """What ``ptxas -v`` says of the most demanding function in a file."""
     ptxas = next(environments.folder("ptxas").rglob("bin/ptxas"))
     command = [ptxas, "-v", f"-arch=sm_{ARCH}", ptx, "-o", ptx.with_suffix(".cubin")]
-    report = subprocess.run(command, check=True, stderr=subprocess.PIPE, text=True).stderr
+    status = subprocess.run(command, stderr=subprocess.PIPE, text=True)
+    report = status.stderr
+    if status.returncode:
+        raise RuntimeError(report)
     return {name: max(map(int, re.findall(text, report))) for name, text in _REPORTED.items()}
 
 

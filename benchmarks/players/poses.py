@@ -151,11 +151,12 @@ class TracIk(_Poses):
 class Newton(_Poses):
     """Newton runs a fixed count on a fixed batch. Retrying only the failures is its best use."""
 
-    pieces = 2
-    SLOTS, ITERATIONS, ATTEMPTS, DAMPING, ROTATION_WEIGHT = 128, 16, 200, 0.01, 0.3
+    pieces = 1
+    SLOTS, ITERATIONS, ATTEMPTS, DAMPING, ROTATION_WEIGHT = 1024, 15, 200, 0.07, 0.3
     settings = (
-        f"LM with analytic Jacobians, {ITERATIONS} iterations an attempt; a target that fails gets "
-        f"a random seed in the next batch, up to {ATTEMPTS} times"
+        f"LM with analytic Jacobians, initial damping {DAMPING}, rotation weight {ROTATION_WEIGHT}, "
+        f"batches of {SLOTS:,} and {ITERATIONS} iterations; a target that fails gets a random seed "
+        f"in the next batch, up to {ATTEMPTS} times"
     )
 
     def prepare(self) -> None:
@@ -168,7 +169,7 @@ class Newton(_Poses):
         builder.add_urdf(self.urdf, floating=False)
         model = builder.finalize()
         link = [label.rpartition("/")[2] for label in model.body_label].index(self.tip)
-        self.slots = slots = self.SLOTS if self.device == "cpu" else 16 * self.SLOTS
+        self.slots = slots = self.SLOTS if self.device == "cpu" else 4 * self.SLOTS
         self.positions, self.rotations = wp.zeros(slots, wp.vec3), wp.zeros(slots, wp.vec4)
         self.q = wp.zeros((slots, model.joint_coord_count), float)
         # Its limits are soft, so they are drawn in by what a converged cost leaves room for.

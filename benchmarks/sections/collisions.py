@@ -21,8 +21,8 @@ OBSTACLES = [
 ]
 
 
-def among_obstacles() -> Tracking:
-    """The built-in arm sways between a table and two balls, from the starts that are clear.
+def among_obstacles() -> dict[str, Tracking]:
+    """The built-in arm sways between a table and two balls, from any start or from tight ones.
 
     The pairs are each moving capsule with each obstacle, and capsules four or more links apart.
     """
@@ -38,26 +38,32 @@ def among_obstacles() -> Tracking:
         if body[b] - body[a] >= (4 if body[a] else 3)
     ]
     work = swaying(robot._replace(mjcf=spec.to_xml()), robot.tips, 8 * WORLDS, speed=1.0)
-    clear = np.flatnonzero(judge.clearances(model, work.start, pairs) > 2.0 * MARGIN)
-    return replace(work.of_worlds(clear[:WORLDS]), pairs=pairs)
+    work, room = replace(work, pairs=pairs), judge.clearances(model, work.start, pairs)
+    clear = np.flatnonzero(room > 2.0 * MARGIN)
+    tight = np.sort(clear[np.argsort(room[clear])[:WORLDS]])
+    return {
+        "any start": work.of_worlds(clear[:WORLDS]),
+        f"starts within {1e3 * room[tight].max():.0f} mm": work.of_worlds(tight),
+    }
 
 
 def collisions(workers: Workers) -> str:
     """The usual row, and how near each library came to touching."""
-    work = among_obstacles()
-    case = Case(f"Built-in arm, {len(work.pairs)} pairs", work, "constrained", (30,))
-    ours, theirs = case.race(workers)
-    distances, least = [], {}
-    for name, result in (("ours", ours), ("mink-warp", theirs)):
-        clearances = judge.clearances(work.model(), np.concatenate(result.answers), work.pairs)
-        least[name] = clearances.min()
+    times, distances = [], []
+    for starts, work in among_obstacles().items():
+        case = Case(f"{len(work.pairs)} pairs, {starts}", work, "constrained", (30,))
+        results = case.race(workers)
+        ours, theirs = (
+            judge.clearances(work.model(), np.concatenate(result.answers), work.pairs)
+            for result in results
+        )
+        times.append(row(case, *results, "" if ours.min() >= 0 else "a collision"))
         distances.append(
             {
-                "Solver": name,
-                "Steps that end within two margins": f"{np.mean(clearances < 2.0 * MARGIN):.1%}",
-                "Least distance, mm": 1e3 * float(least[name]),
+                "Work": case.title,
+                "Our steps within two margins": f"{np.mean(ours < 2.0 * MARGIN):.0%}",
+                "Least distance: ours": f"{1e3 * ours.min():.3f} mm",
+                "mink-warp": f"{1e3 * theirs.min():.3f} mm",
             }
         )
-    return page.tables(
-        [row(case, ours, theirs, "" if least["ours"] >= 0 else "a collision"), *distances]
-    )
+    return page.tables(times + distances)

@@ -75,6 +75,8 @@ def cases_of(robot: Robot) -> Iterator[tuple[str, Case]]:
         for backend in BACKENDS:
             targets = (60, 150) if ITERATIONS[backend] == 1 else (60,)
             yield f"body {backend}", Case(f"{robot.name}, whole body", work, backend, targets)
+        fast = swaying(robot, [*robot.tips, None], 1024, speed=2.0 * MAX_SPEED)
+        yield "body saturated", Case(f"{robot.name}, targets too fast", fast, "constrained")
 
 
 @cache

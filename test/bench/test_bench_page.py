@@ -1,0 +1,58 @@
+"""The page says what was measured, and a section's update touches nothing else."""
+
+import json
+
+import pytest
+
+from benchmarks import page, run
+from benchmarks.sections import scripts
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(3.14159e-8, "31.4 ns"), (9.996e-7, "1.00 µs"), (0.0299, "29.9 ms"), (1234.5, "1,230 s")],
+)
+def test_durations(seconds, text):
+    assert page.duration(seconds) == text
+
+
+@pytest.mark.parametrize(
+    ("ratio", "targets", "fault", "result"),
+    [
+        (200.0, (100, 200), "", "met"),
+        (199.9, (100, 200), "", "100× met, 200× **missed**"),
+        (99.9, (100, 200), "", "**missed**"),
+        (float("nan"), (1,), "", "**missed**"),
+        (0.5, (1,), "", "**missed**; the peer wins"),
+        (0.5, (), "", "the peer wins"),
+        (3.0, (), "", "–"),
+        (900.0, (100,), "a larger error", "**missed**: a larger error"),
+    ],
+)
+def test_verdicts(ratio, targets, fault, result):
+    assert page.verdict(ratio, targets, fault)["Result"] == result
+
+
+def test_a_scripts_last_line_becomes_tables():
+    rows = [{"A": "x|y", "B": True}, {"A": 4096, "B": False}, {"C": 0.012345, "D": None}]
+    text = scripts.render("progress\n" + json.dumps({"rows": rows, "notes": "How."}) + "\n")
+    assert text.split("\n\n") == [
+        "| A | B |\n| --- | --- |\n| x\\|y | met |\n| 4,096 | **missed** |",
+        "| C | D |\n| --- | --- |\n| 0.0123 | – |",
+        "How.",
+    ]
+
+
+def test_writing_replaces_one_block(tmp_path):
+    file, text = tmp_path / "page.md", "a\n<!-- x -->\n{}\n<!-- /x -->\n<!-- y -->\nµ\n<!-- /y -->"
+    file.write_text(text.format("old\nold"), "utf-8")
+    page.write(file, "x", r"new \1")
+    with pytest.raises(ValueError, match="<!-- z -->"):
+        page.write(file, "z", "lost")
+    assert file.read_text("utf-8") == text.format(r"new \1")
+
+
+def test_the_page_has_a_block_for_every_section():
+    text = run.PAGE.read_text("utf-8")
+    for name in run.sections(None, run.PAGE.parent):
+        assert text.count(f"<!-- {name} -->") == text.count(f"<!-- /{name} -->") == 1, name
