@@ -20,6 +20,11 @@ from .vectors import dot
 Vector = Sequence[Scalar]
 
 
+def _short_dot(a: Vector, b: Vector) -> Scalar:
+    """A dot product as two sums, which a processor can work on at once."""
+    return dot(a, b) if len(a) < 5 else dot(a[::2], b[::2]) + dot(a[1::2], b[1::2])
+
+
 class _Rotation(NamedTuple):
     """The rotation that takes (s, column) to (norm, 0); `rows` are those where column is not 0."""
 
@@ -28,14 +33,17 @@ class _Rotation(NamedTuple):
     s: Scalar
     inverse_norm: Scalar
     inverse_sum: Scalar  # 1 / (norm + s)
+    inverse_both: Scalar  # their product
 
     def apply(self, top: Scalar, rest: list[Scalar], sign: float) -> Scalar:
         """Rotate (top, rest), backwards if `sign` is -1. Returns the top; changes `rest`."""
         if not self.rows:
             return top
-        along = dot(self.column, [rest[r] for r in self.rows])
+        along = _short_dot(self.column, [rest[r] for r in self.rows])
         turned = (self.s * top + sign * along) * self.inverse_norm
-        share = sign * (top + turned) * self.inverse_sum
+        share = (
+            along * self.inverse_both if is_zero(top) else sign * (top + turned) * self.inverse_sum
+        )
         for r, entry in zip(self.rows, self.column):
             rest[r] = rest[r] - entry * share
         return turned
@@ -53,13 +61,14 @@ class _Triangle:
             touched = [r for r, entry in enumerate(columns[j]) if not is_zero(entry)]
             column, s = [columns[j][r] for r in touched], diagonal[j]
             if touched:
-                norm = jit.sqrt(s * s + dot(column, column))
-                both = 1.0 / (norm * (norm + s))  # one division serves two reciprocals
-                rotation = _Rotation(touched, column, s, both * (norm + s), both * norm)
+                square = _short_dot([s, *column], [s, *column])
+                norm = jit.sqrt(square)
+                both = 1.0 / (square + norm * s)  # one division serves two reciprocals
+                rotation = _Rotation(touched, column, s, both * (norm + s), both * norm, both)
             else:
-                rotation = _Rotation([], [], s, 1.0 / s, 0.0)
+                rotation = _Rotation([], [], s, 1.0 / s, 0.0, 0.0)
             self.rotations[j] = rotation
-            self.below[j] = [rotation.apply(0.0, columns[k], 1.0) for k in range(j)]
+            self.below[j] = [rotation.apply(0.0, c, 1.0) for c in reversed(columns[:j])][::-1]
 
     def rotate(self, top: Vector, rest: Vector, back: bool = False) -> tuple[list, list]:
         """``Qᵀ (top; rest)``, or with `back`, ``Q (top; rest)``."""

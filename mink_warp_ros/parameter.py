@@ -61,7 +61,8 @@ class Setting:
     """An attribute that kernels read at run time: a number, or a vector of fixed length.
 
     Inside a trace it reads as traced scalars, elsewhere as what was assigned (a vector as a
-    read-only array). A value outside [lowest, highest], or at `lowest` if `positive`, raises `error`.
+    read-only array). A value outside [lowest, highest] raises `error`; with `positive`, so does
+    `lowest` itself.
     """
 
     def __init__(
@@ -150,7 +151,11 @@ class PerWorld:
     def set(self, value: Any, nworld: int | None = None) -> None:
         """Copy `value` in. If `nworld` is given, a batch of another size is refused."""
         view = self._view
-        if type(value) is np.ndarray and value.shape in self._shapes and nworld is None:
+        if (
+            type(value) is np.ndarray
+            and value.shape in self._shapes
+            and nworld in (None, len(view))
+        ):
             view[...] = value
             self._one_row = value.size == self.width
             return

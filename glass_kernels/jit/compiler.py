@@ -18,8 +18,9 @@ import warp as wp
 _log = logging.getLogger("glass_kernels")
 _lock = threading.RLock()
 
-# The code is vectorised already; looking for more only costs compile time.
-_CPU_FLAGS = "-fno-slp-vectorize -fno-vectorize"
+# The code is vectorised already; looking for more only costs compile time. Without realigning,
+# each spilled vector would straddle two cache lines.
+_CPU_FLAGS = "-fno-slp-vectorize -fno-vectorize -mstackrealign"
 _BINARIES = (".o", ".ptx", ".cubin")
 
 

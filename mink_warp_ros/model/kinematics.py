@@ -178,7 +178,7 @@ class Kinematics:
     def _through(self, joint: Joint, before: Pose) -> tuple[Pose, list[Axis]]:
         """The pose on the far side of a joint, and the joint's axes."""
         if joint.type == FREE:
-            position = self.q[joint.qpos : joint.qpos + 3]
+            position: Vector = self.q[joint.qpos : joint.qpos + 3]
             pose = Pose(_rotation(self.q[joint.quaternion]), position)
             turns = [Axis(column, position) for column in transpose(pose.rotation)]
             return pose, [*(Axis(row, None) for row in identity(3)), *turns]

@@ -5,8 +5,8 @@ Every pass of one loop factors the problem once, with other weights:
 - Pass 0 has no constraint, and is the answer wherever that is feasible.
 - Pass 1 adds ADMM's penalty, and its rounds guess which constraints are active.
 - Later passes hold the guessed constraints and correct the guess, until the optimality conditions
-  are met. The first few change all wrong guesses at once, which is fast but may cycle; the rest
-  walk to the first constraint in their way, which always lowers the cost.
+  are met. Each walks as far as the first constraint in its way, so it stays feasible and lowers
+  the cost.
 
 A bound on one unknown is held by a rigid weight, and is exact. A row is held by a heavy weight,
 so rows that contradict each other or a bound are met as nearly as the bounds allow.
@@ -27,8 +27,7 @@ from ..model.kinematics import Vector
 from .objective import RIGID, Objective, largest
 
 _HEAVY = 1e3  # root weight of an active row, over that of the stiffest unknown
-_BOLD_PASSES = 3
-_STEADY_ROUNDS = 3  # ADMM has told what it knows once its guess has lasted this long
+_PENALTY_SHARE = 0.5  # of 0.01 to 1, what left the fewest passes on an arm and a humanoid
 
 
 class Admm(NamedTuple):
@@ -75,7 +74,7 @@ class BoundedProblem:
             start = _State(
                 [0.0] * self.n, [0.0] * len(self.normals), [0.0] * len(self.bounds), False
             )
-            passes = 2 + _BOLD_PASSES + 4 * len(self.bounds)
+            passes = 3 + 4 * len(self.bounds)
             x = list(jit.loop(passes, self._pass, start, done=lambda state: state.done).x)
         else:
             x = self.objective.minimise()
@@ -110,7 +109,7 @@ class BoundedProblem:
         )
         new = self._state(solution.x, inside, state.side, jit.logical_not(outside))
         new = jit.branch(index == 1, lambda: self._guess(state, factors, solution.x), new)
-        return jit.branch(index > 1, lambda: self._polish(index, state, solution, row_roots), new)
+        return jit.branch(index > 1, lambda: self._polish(state, solution, row_roots), new)
 
     def _holding(self, state: _State) -> tuple[Vector, Vector, Vector]:
         """Root weights and centres of the unknowns, and root weights of the rows."""
@@ -123,32 +122,34 @@ class BoundedProblem:
         sides = state.side[len(self.boxed) :]
         return roots, centre, [jit.select(side != 0.0, heavy, 0.0) for side in sides]
 
-    def _rho(self) -> Scalar:
-        """``√(min H_ii · max H_ii)``, over the unknowns that some task really weighs."""
-        stiffest, softest = self.stiffest, self.stiffest
-        for i in self.coupled:
-            matters = self.curvature[i] > 1e-6 * stiffest
-            softest = jit.select(matters, jit.minimum(softest, self.curvature[i]), softest)
-        rho = self.admm.rho_scale * jit.sqrt(softest) * jit.sqrt(stiffest)
-        return jit.clip(rho, self.admm.rho_min, self.admm.rho_max)
+    def _penalties(self) -> list[Scalar]:
+        """ρ for each constraint: a share of the curvature of H's diagonal along its normal.
+
+        So a joint that is stiff, or that no task weighs, does not spoil the others' penalty.
+        """
+        along = [self.curvature[i] for i in self.boxed]
+        along += [dot([g * g for g in normal], self.curvature) for normal in self.normals]
+        share = _PENALTY_SHARE * self.admm.rho_scale
+        return [jit.clip(share * h, self.admm.rho_min, self.admm.rho_max) for h in along]
 
     def _penalised(self, state: _State) -> tuple[Vector, Vector, Vector]:
-        """As `_holding`, for ``M = H + σI + ρGᵀG`` centred on `state`, the box among G."""
-        rho, roots, centre = self._rho(), list(self.roots), list(self.centre)
+        """As `_holding`, for ``M = H + σI + Gᵀ diag(ρ) G`` centred on `state`, the box among G."""
+        penalties, roots, centre = self._penalties(), list(self.roots), list(self.centre)
+        on_box = dict(zip(self.boxed, penalties))
         for i in self.coupled:
-            extra = self.admm.sigma + (rho if i in self.boxed else 0.0)
+            extra = self.admm.sigma + on_box.get(i, 0.0)
             weight = roots[i] * roots[i] + extra
             roots[i] = jit.sqrt(weight)
             centre[i] = centre[i] + (state.x[i] - centre[i]) * (extra / weight)
-        return roots, centre, [jit.sqrt(rho)] * len(self.normals)
+        return roots, centre, [jit.sqrt(rho) for rho in penalties[len(self.boxed) :]]
 
     def _guess(self, state: _State, factors: LeastSquares, first_x: Vector) -> _State:
         """Over-relaxed ADMM from the clipped unconstrained step, whose first x is `first_x`."""
-        rho, alpha, first_z = self._rho(), self.admm.alpha, self._inside(state)
+        penalties, alpha, first_z = self._penalties(), self.admm.alpha, self._inside(state)
         boxes = len(self.boxed)
 
         def next_x(z: Vector, dual: Vector) -> Vector:
-            pulls = [rho * (a - u - first) for a, u, first in zip(z, dual, first_z)]
+            pulls = [rho * (a - u - first) for rho, a, u, first in zip(penalties, z, dual, first_z)]
             on_box = dict(zip(self.boxed, pulls))
             force: Vector = [on_box.get(i, 0.0) for i in range(self.n)]
             for pull, normal in zip(pulls[boxes:], self.normals):
@@ -166,10 +167,11 @@ class BoundedProblem:
             changed = reduce(or_, ((u == 0.0) ^ (v == 0.0) for u, v in zip(dual, new_dual)))
             return x, z, new_dual, jit.select(changed, 0.0, steady + 1.0)
 
+        # Stop once the guess has lasted a while. The larger the problem, the more a pass costs
+        # beside a round, and the longer it pays to wait.
+        patience = max(2, len(first_z) // 3)
         start = (state.x, first_z, [0.0] * len(first_z), 0.0)
-        x, z, dual, _ = jit.loop(
-            self.admm.rounds, one_round, start, lambda c: c[3] >= _STEADY_ROUNDS
-        )
+        x, z, dual, _ = jit.loop(self.admm.rounds, one_round, start, lambda c: c[3] >= patience)
         guess = self._state(x, z, [_sign(u) for u in dual], False)
         # A row that x misses starts active, so that the walk starts from a feasible point.
         side, slack = list(guess.side), list(guess.slack)
@@ -189,11 +191,9 @@ class BoundedProblem:
         residuals = solution.residual[len(self.objective.rows) :]
         return slopes + [root * residual for root, residual in zip(row_roots, residuals)]
 
-    def _polish(
-        self, index: Scalar, state: _State, solution: Solution, row_roots: Vector
-    ) -> _State:
+    def _polish(self, state: _State, solution: Solution, row_roots: Vector) -> _State:
         """Move towards the minimiser on the active set, and correct that set."""
-        bold, here = index < 2 + _BOLD_PASSES, self._inside(state)
+        here = self._inside(state)
         wanted = [
             jit.select(side != 0.0, at, value)
             for side, at, value in zip(state.side, here, self._values(solution.x))
@@ -204,9 +204,9 @@ class BoundedProblem:
             jit.select(b, (a - at) / (w - at), 1.0)
             for b, a, w, at in zip(blocked, allowed, wanted, here)
         ]
-        fraction = jit.select(bold, 1.0, reduce(jit.minimum, reach))
+        fraction = reduce(jit.minimum, reach)
         any_blocked = reduce(or_, blocked)
-        may_release = bold | jit.logical_not(any_blocked)
+        may_release = jit.logical_not(any_blocked)
         noise = jit.epsilon() * self.stiffest * largest([abs(solution.x[i]) for i in self.coupled])
 
         inside, sides, changed = [], [], any_blocked

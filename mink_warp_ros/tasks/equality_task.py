@@ -37,7 +37,7 @@ class EqualityConstraintTask(Task):
         lm_damping: float = 0.0,
     ) -> None:
         self.model = model
-        chosen = np.flatnonzero(model.eq_active0) if equalities is None else equalities
+        chosen = np.flatnonzero(model.eq_active0).tolist() if equalities is None else equalities
         self._ids = [_find_equality(model, equality) for equality in chosen]
         if not self._ids:
             raise TaskDefinitionError("EqualityConstraintTask has no active equality to hold")

@@ -61,7 +61,7 @@ class _PoseTask(TargetedTask):
         is_pose = isinstance(pose, np.ndarray) and pose.size and pose.shape[-1:] == (7,)
         if is_pose and pose.item(0) == 0 and not pose[..., :4].any():
             raise InvalidTarget(f"{self.target.what} has a zero quaternion; poses are wxyz_xyz")
-        self.target.set(pose, configuration and configuration.nworld)
+        self.target.set(pose, configuration.nworld if configuration else None)
 
     def _pose(self, kinematics: Kinematics) -> Pose:
         frame, root = (find_frame(kinematics.model, *f) for f in (self._frame, self._root))

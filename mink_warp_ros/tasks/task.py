@@ -120,7 +120,7 @@ class TargetedTask(Task):
 
     def set_target(self, target: Any, *, configuration: "Configuration | None" = None) -> None:
         """Copy in one row for all worlds, or a row per world; checked against `configuration`."""
-        self.target.set(target, configuration and configuration.nworld)
+        self.target.set(target, configuration.nworld if configuration else None)
 
     def reached_target(self, kinematics: Kinematics) -> Vector:
         """In a trace: a target that this world meets as it stands."""

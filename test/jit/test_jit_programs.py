@@ -32,8 +32,8 @@ def random_program(rng, values, depth):
         a, b, c = (rng.choice(values + CONSTANTS) * 1.0 for _ in range(3))
         seed, kind = rng.random(), rng.randrange(8) if depth else 7
 
-        def inner(*state, seed=seed):
-            return random_program(random.Random(seed), [*values[:2], *state], depth - 1)[-2:]
+        def inner(*state, seed=seed, outer=values[:2]):
+            return random_program(random.Random(seed), [*outer, *state], depth - 1)[-2:]
 
         if kind == 0:
             values += jit.branch(a > b, lambda a=a, c=c: inner(a, c), [b, c])
