@@ -54,6 +54,7 @@ class Attempt(NamedTuple):
     x: list[Scalar]
     gain: Scalar  # λ over the cost
     credit: Scalar  # a step that makes no progress uses 1; the attempt ends when none is left
+    adapts: Scalar  # whether the gain follows what each step did to the cost
     fit: Fit = Fit(math.inf, 0.0, 0.0, False)
     ended: Scalar = False
 
@@ -130,10 +131,13 @@ class Descent:
             blocked = interval.is_blocked(attempt.x[j], dot(column, pull))
             for row in rows:
                 row[j] = jit.select(blocked, 0.0, row[j])
-        damping = attempt.gain * jit.minimum(cost, COST_CAP) + _LEAST_DAMPING * jit.epsilon()
+        factor = jit.select(cost < attempt.fit.cost, 0.8, 2.0)
+        gain = jit.select(attempt.adapts, factor * attempt.gain, attempt.gain)
+        damping = gain * jit.minimum(cost, COST_CAP) + _LEAST_DAMPING * jit.epsilon()
         change = _least_norm(rows, error, [damping * weight for weight in diagonal])
         x = jit.choose(ended, attempt.x, space.step(attempt.x, change))
-        return Attempt(x, attempt.gain, credit, Fit(cost, position, orientation, met), ended)
+        fit = Fit(cost, position, orientation, met)
+        return Attempt(x, gain, credit, attempt.adapts, fit, ended)
 
 
 def _worse(a: Scalar, b: Scalar) -> Scalar:

@@ -69,7 +69,7 @@ def _project(axes: Sequence[Vector], rows: Sequence[Vector]) -> list[list[Scalar
     return [[dot(axis, column) for column in transpose(rows)] for axis in axes]
 
 
-# Below, `r` and `t` are the axes of the frame and of its target, and `spin` is the angular Jacobian.
+# Below, `r` and `t` are the axes of the frame and of its target; `spin` is the angular Jacobian.
 def _rotation(
     r: Sequence[Vector], t: Sequence[Vector], spin: Sequence[Vector], _: object
 ) -> Residual:

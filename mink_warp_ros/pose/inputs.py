@@ -45,7 +45,7 @@ def read_q0(q0: Any, n: int, nq: int) -> Any:
 
 def on_host(rows: Any) -> np.ndarray:
     """Packed rows, as float64 NumPy."""
-    return rows if isinstance(rows, np.ndarray) else rows.numpy().astype(float)
+    return rows if isinstance(rows, np.ndarray) else rows.numpy().astype(float, order="C")
 
 
 def on_device(rows: Any, device: Any) -> Any:
@@ -76,7 +76,7 @@ def _array(value: Any, what: str, error: Callable[[str], Exception]) -> Any:
 
 def _packed(array: Any, n: int, width: int) -> Any:
     if isinstance(array, np.ndarray):
-        return np.ascontiguousarray(array, float).reshape(n, width)
+        return np.require(array, float, "CAE").reshape(n, width)
     if not n:
         return wp.empty((0, width), array.dtype, array.device)
     return array.contiguous().reshape((n, width))

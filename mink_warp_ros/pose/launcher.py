@@ -32,7 +32,7 @@ class Launcher:
     """Each thread gets launches of its own, so calls may overlap."""
 
     def __init__(self, descent: Descent, scene: CollisionScene | None) -> None:
-        self._descent, self._scene, self._nq = descent, scene, descent.space.model.nq
+        self._descent, self._scene = descent, scene
         self._kernels: dict[tuple[bool, Kind, _Kinds], jit.Kernel] = {}
         self._lock = threading.Lock()
         self._local = threading.local()
@@ -59,33 +59,33 @@ class Launcher:
             return self._kernels[spread, precision, kinds]
 
     def one(self, target: np.ndarray, q0: np.ndarray, settings: Settings) -> PoseResult:
-        """Solve one row on the CPU. The arguments hold one row each, in any shape."""
+        """Solve one row on the CPU. The arguments hold one row each; the target in any shape."""
         own = self._local.__dict__
         if settings.precision not in own:
             own[settings.precision] = _OneRow(self.kernel(True, settings.precision))
         return own[settings.precision].solve(target, q0, settings)
 
-    def many(self, targets: Any, q0: Any, settings: Settings) -> PoseResult:
-        """Solve packed rows, of float64 NumPy arrays or of Warp arrays. Results are alike."""
-        n, on_host = targets.shape[0], isinstance(targets, np.ndarray)
-        shapes = (n, self._nq), n, n, n
-        if on_host:
-            device, kinds = jit.get_device("cpu"), _DOUBLES
-            result = PoseResult(*map(np.empty, shapes, (float, bool, float, float)))
-        else:
-            device = targets.device
-            kinds = _kind(targets), _kind(q0)
-            types = wp.float64, wp.bool, wp.float64, wp.float64
-            result = PoseResult(*(wp.empty(s, t, device) for s, t in zip(shapes, types)))
+    def on_host(self, targets: np.ndarray, q0: np.ndarray, settings: Settings) -> PoseResult:
+        """Solve packed rows of float64 on the CPU."""
+        own, key = self._local.__dict__, ("host", settings.precision)
+        if key not in own:
+            own[key] = _HostRows(self.kernel(False, settings.precision))
+        return own[key].solve(targets, q0, settings)
+
+    def on_device(self, targets: Any, q0: Any, settings: Settings) -> PoseResult:
+        """Queue one launch over packed Warp arrays, where they are. The results stay there."""
+        n, device = targets.shape[0], targets.device
+        kinds = _kind(targets), _kind(q0)
         own, key = self._local.__dict__, (device.alias, settings.precision, kinds)
         if key not in own:
             own[key] = _Bound(self.kernel(False, settings.precision, kinds), device)
-        bound: _Bound = own[key]
-        bound.apply(settings)
-        bound.launch.rebind({"targets": targets, "q0": q0, **result._asdict()}, n)
-        bound.launch()
-        if device.is_cpu:  # a GPU may still be reading them
-            bound.launch.arrays.clear()
+        result = PoseResult(
+            wp.empty((n, q0.shape[1]), wp.float64, device),
+            *(wp.empty(n, dtype, device) for dtype in (wp.bool, wp.float64, wp.float64)),
+        )
+        own[key].apply(settings)
+        own[key].launch.rebind({"targets": targets, "q0": q0, **result._asdict()}, n)
+        own[key].launch()
         return result
 
 
@@ -97,25 +97,45 @@ class _Bound:
     """A launch with its tables, which are written only when the settings change."""
 
     def __init__(self, kernel: jit.Kernel, device: Any) -> None:
-        self.launch, self.settings = kernel.prepare(device), None
-        self._counts = wp.zeros(len(Counts._fields), wp.uint32, device)
-        self._tolerances = wp.zeros(2, wp.float64, device)
-        self._tables = {"counts": self._counts, "tolerances": self._tolerances}
-        for key in kernel.graph.arrays:
-            if not isinstance(key, str):  # the scene's
-                self._tables[key] = key.array_for(self.launch.device, 1)
-        self.launch.rebind(self._tables)
-        on_host = self.launch.device.is_cpu
-        self._views = [t.numpy() for t in (self._counts, self._tolerances)] if on_host else None
+        self.launch = kernel.prepare(device)
+        self.settings: Settings | None = None
+        device, names = self.launch.device, kernel.graph.arrays
+        self._values = {
+            "counts": np.zeros(len(Counts._fields), np.uint32),
+            "tolerances": np.zeros(2),
+        }
+        self.tables = {key: key.array_for(device, 1) for key in names if not isinstance(key, str)}
+        for name, values in self._values.items():
+            self.tables[name] = values if device.is_cpu else wp.array(values, device=device)
+        self.launch.rebind(self.tables)
 
-    def apply(self, settings: Any) -> None:
+    def apply(self, settings: Settings) -> None:
         if settings != self.settings:
-            if self._views:
-                self._views[0][:], self._views[1][:] = settings.counts, settings.tolerances
-            else:
-                self._counts.assign(np.array(settings.counts, np.uint32))
-                self._tolerances.assign(np.array(settings.tolerances))
-            self.settings = settings
+            for name, values in self._values.items():
+                values[:] = getattr(settings, name)
+                if self.tables[name] is not values:
+                    self.tables[name].assign(values)
+        self.settings = settings
+
+
+class _HostRows(_Bound):
+    """Points the launch at arrays that are known to fit, which is much quicker than binding."""
+
+    def __init__(self, kernel: jit.Kernel) -> None:
+        super().__init__(kernel, "cpu")
+        # `Search` declares its rows first: the targets, q0, and the results in their order.
+        tables = [self.tables[key] for key in kernel.graph.arrays if key in self.tables]
+        self._table_words = [word for table in tables for word in (table.ctypes.data, 0, 1)]
+
+    def solve(self, targets: np.ndarray, q0: np.ndarray, settings: Settings) -> PoseResult:
+        n = len(targets)
+        result = PoseResult(np.empty((n, q0.shape[1])), np.empty(n, bool), np.empty(n), np.empty(n))
+        arrays = targets, q0, *result
+        words = [word for a in arrays for word in (a.ctypes.data, a.strides[0], len(a))]
+        self.apply(settings)
+        self.launch.point(words + self._table_words, n)
+        self.launch()
+        return result
 
 
 class _OneRow(_Bound):

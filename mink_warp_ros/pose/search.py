@@ -6,7 +6,6 @@ a lane makes them one after another (`each_row`) or the lanes make them side by 
 """
 
 import math
-import os
 from typing import NamedTuple
 
 from glass_kernels import jit
@@ -18,11 +17,11 @@ from .descent import COST_CAP, Attempt, Descent, Problem
 
 _GAIN = 0.05
 _CREDIT, _MORE_CREDIT, _MOST_CREDIT = 3.0, 0.05, 8.0  # hard rows get longer attempts
-_POLISHES = 8  # where all attempts fail, these descend from the closest, with ever less damping
-_POLISH_CREDIT = 12.0
+_POLISHES = 6  # where all attempts fail, these descend from the closest, with adaptive damping
+_POLISH_CREDIT = 40.0
 _NEAR = 1.0  # rad; a solution that q0 leads to within this distance ends the search
 _TOUCHING = 0.01  # of the margin; less clearance may be rounding, and counts as a collision
-_TRIES_FOR_MARGIN = 8  # attempts that follow a solution inside the collision margin
+_TRIES_FOR_MARGIN = 24  # attempts that follow a solution inside the collision margin
 _FOREVER = 2**32 - 1
 
 
@@ -75,7 +74,7 @@ class Search:
     def each_row(self) -> None:
         """A row per lane. A lane whose row is answered takes the next, so none waits for long."""
         # Steps between two looks for lanes that have ended. Results do not depend on it.
-        stride = int(os.environ.get("STRIDE", 3 if self.scene is None else 12))
+        stride = 4 if self.scene is None else 12
 
         def turn(_: Scalar, state: tuple[_Lane, Attempt]) -> tuple[_Lane, Attempt]:
             lane, attempt = state
@@ -152,10 +151,10 @@ class Search:
         def polish() -> tuple[Scalar, Scalar]:
             # Out of reach, the curvature that a step leaves out grows as the root of the cost.
             cost, stage = lane.best.rank, jit.cast(number - counts.attempts + 1, real)
-            return jit.sqrt(cost) / (jit.minimum(cost, COST_CAP) * stage**2), _POLISH_CREDIT
+            return stage * jit.sqrt(cost) / jit.minimum(cost, COST_CAP), _POLISH_CREDIT
 
         credit = jit.minimum(_CREDIT + _MORE_CREDIT * jit.cast(number, real), _MOST_CREDIT)
-        return Attempt(x, *jit.branch(polishing, polish, (_GAIN, credit)))
+        return Attempt(x, *jit.branch(polishing, polish, (_GAIN, credit)), polishing)
 
     def _judge(self, lane: _Lane, attempt: Attempt) -> tuple[Outcome, Scalar]:
         """An attempt's outcome, and the number of the last one that is needed in view of it.

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -51,7 +52,7 @@ class PoseSolver:
         joints: The names of the joints that may move. By default, all that move the frames.
         collisions: A scene that solutions must be clear of, as it is at each call.
         attempts: The most starts that one target gets.
-        candidates: With q0, the starts compared for nearness, unless q0 leads to a solution close by.
+        candidates: With q0, the starts compared for nearness, unless q0 leads to one close by.
         seed: Of the random starts.
         device: Where targets from the host are solved: "cpu" (None), "cuda:0" or "auto".
 
@@ -120,6 +121,11 @@ class PoseSolver:
         for n in (1, 2):
             self.solve(np.full((n, len(self.frames), 7), np.nan))
 
+    def compile_for_cuda(self, directory: Path, arch: int = 90, ptx: bool = False) -> Path:
+        """Compile the search for ``sm_<arch>`` into `directory`, without a GPU. Gives the file."""
+        kernel = self._launcher.kernel(precision=self._plain.precision)
+        return kernel.compile_for_cuda(directory, arch, ptx)
+
     def solve(self, targets: Any, q0: Any = None, *, first_row: int = 0) -> PoseResult:
         """Joints for each target. A row that is out of reach or not finite fails alone.
 
@@ -187,17 +193,17 @@ class PoseSolver:
         return rows, None if q0 is None else read_q0(q0, rows.shape[0], self.model.nq)
 
     def _solve(self, rows: Any, q0: Any, settings: Settings) -> PoseResult:
-        """Rows from the host give results on the host; rows on a GPU are solved and answered there."""
+        """Rows from the host give results on the host; those on a GPU are answered there."""
         from_host = isinstance(rows, np.ndarray)
         device = resolve_device(self._device, len(rows)) if from_host else rows.device
         if from_host and device.is_cpu:
-            solve = self._launcher.one if len(rows) == 1 else self._launcher.many
+            solve = self._launcher.one if len(rows) == 1 else self._launcher.on_host
             return solve(rows, self._default if q0 is None else on_host(q0), settings)
         if q0 is None:
             if device.alias not in self._default_on:
                 self._default_on[device.alias] = on_device(self._default, device)
             q0 = self._default_on[device.alias]
-        result = self._launcher.many(on_device(rows, device), on_device(q0, device), settings)
+        result = self._launcher.on_device(on_device(rows, device), on_device(q0, device), settings)
         return PoseResult(*(array.numpy() for array in result)) if from_host else result
 
 

@@ -1,0 +1,197 @@
+"""Solve rates and scaling of `PoseSolver`, judged by MuJoCo in float64.
+
+Run it as `python -m benchmarks.pose_rates [FOLDER]`. The last line is the result, as JSON. Robots
+come from example-robot-data, or from a folder that holds makers' files under the names below.
+"""
+
+import argparse
+import json
+import math
+import time
+import tracemalloc
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+import mink_warp_ros as mw
+from mink_warp_ros.model.joints import Joints
+
+from . import judge
+from .collision_safety import Judge, load
+
+TARGETS = 10_000
+PACKAGED = {
+    "panda_description/urdf/panda.urdf": ["panda_hand"],
+    "ur_description/urdf/ur5_robot.urdf": ["tool0"],
+    "kinova_description/robots/kinova.urdf": ["j2s6s200_end_effector"],
+    "xarm_description/urdf/xarm7.urdf": ["link_eef"],
+    "pr2_description/urdf/pr2.urdf": ["r_gripper_tool_frame", "l_gripper_tool_frame"],
+    "baxter_description/urdf/baxter.urdf": ["left_gripper", "right_gripper"],
+    "g1_description/urdf/g1_29dof_rev_1_0.urdf": ["left_rubber_hand", "right_rubber_hand"],
+}
+MAKERS = [
+    ("urdf/ur5.urdf", ["tool0"]),
+    ("urdf/panda.urdf", ["panda_hand"]),
+    ("urdf/panda_franka_ros.urdf", ["panda_hand_tcp"]),
+    ("urdf/kinova_gen3_2f85.urdf", ["gen3_end_effector_link"]),
+    ("urdf/kuka_iiwa14.urdf", ["tool0"]),
+    ("urdf/dual_iiwa14.urdf", ["left_iiwa_link_ee"]),
+    ("urdf/baxter.urdf", ["left_gripper"]),
+    ("mjcf/panda.xml", ["attachment_site"]),
+    ("mjcf/ur5e.xml", ["attachment_site"]),
+    ("urdf/pr2.urdf", ["r_gripper_tool_frame", "l_gripper_tool_frame"]),
+    ("urdf/baxter.urdf", ["left_gripper", "right_gripper"]),
+    ("urdf/dual_iiwa14.urdf", ["left_iiwa_link_ee", "right_iiwa_link_ee"]),
+    ("urdf/unitree_g1.urdf", ["left_rubber_hand", "right_rubber_hand"]),
+    ("mjcf/g1.xml", ["left_palm", "right_palm"]),
+]
+
+
+def uniform_q(model: mujoco.MjModel, rng: np.random.Generator, count: int) -> np.ndarray:
+    """Hinges and slides uniform in their ranges, or in a turn, with mimic joints in place."""
+    joints, q = Joints(model), np.tile(model.qpos0, (count, 1))
+    for joint in joints:
+        if joint.is_scalar:
+            lower, upper = joints.range_of(joint) if joint.limited else (-math.pi, math.pi)
+            q[:, joint.qpos] = lower + (upper - lower) * rng.random(count)
+    return np.column_stack(joints.couple(list(q.T)))
+
+
+def poses(model: mujoco.MjModel, frames: list[str], q: np.ndarray) -> np.ndarray:
+    """(n, frames, 7), by MuJoCo."""
+    sites = {model.site(i).name for i in range(model.nsite)}
+    typed = [(frame, "site" if frame in sites else "body") for frame in frames]
+    return np.stack([judge.locate(model, q, frame) for frame in typed], axis=1)
+
+
+def solves(solver: mw.PoseSolver, q: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Whether each row of q meets the solver's tolerances, with no joint past a limit at all."""
+    reached = poses(solver.model, solver.frames, q)
+    distance, angle = judge.pose_errors(reached.reshape(-1, 7), targets.reshape(-1, 7))
+    near = (distance <= solver.position_tolerance) & (angle <= solver.orientation_tolerance)
+    return near.reshape(len(q), -1).all(axis=1) & (judge.overshoot(solver.model, q) == 0)
+
+
+def clutter(scene: mw.CollisionScene, rng: np.random.Generator) -> None:
+    """Ten spheres, boxes and capsules within an arm's reach."""
+    for i in range(10):
+        bearing, distance = 2 * math.pi * i / 10, rng.uniform(0.35, 0.7)
+        place = distance * math.cos(bearing), distance * math.sin(bearing), rng.uniform(0.1, 0.9)
+        pose = [*rng.normal(size=4), *place]
+        if i % 3 == 0:
+            scene.add_sphere(f"{i}", pose, rng.uniform(0.06, 0.12))
+        elif i % 3 == 1:
+            scene.add_box(f"{i}", pose, rng.uniform(0.04, 0.12, 3))
+        else:
+            scene.add_capsule(f"{i}", pose, rng.uniform(0.03, 0.06), rng.uniform(0.1, 0.2))
+
+
+def _seconds(*calls: Callable[[], object], rounds: int = 7) -> list[float]:
+    """The least CPU time of each call, taken in turns."""
+    least = [math.inf] * len(calls)
+    for _ in range(rounds):
+        for i, call in enumerate(calls):
+            start = time.thread_time()
+            call()
+            least[i] = min(least[i], time.thread_time() - start)
+    return least
+
+
+def _rate(work: str, success: np.ndarray, good: np.ndarray, seconds: float, least: float) -> dict:
+    solved, wrong = float(np.mean(success & good)), int(np.sum(success & ~good))
+    return {
+        "Work": work,
+        "Solved": f"{solved:.2%}",
+        "Wrongly called solved": wrong,
+        "Per target": f"{1e6 * seconds / len(good):.2f} µs",
+        "Target": f"{least:.2%}",
+        "Result": solved >= least and not wrong,
+    }
+
+
+def rates(files: list[tuple[Path, list[str]]]) -> Iterator[dict[str, Any]]:
+    """One arm, or two hands at once, of each file."""
+    for path, frames in files:
+        with warnings.catch_warnings(action="ignore", category=mw.ModelWarning):
+            model = mw.load_model(path)
+        solver = mw.PoseSolver(model, frames)
+        targets = poses(model, frames, uniform_q(model, np.random.default_rng(0), TARGETS))
+        result = solver.solve(targets)
+        (seconds,) = _seconds(partial(solver.solve, targets))
+        work, least = ("one arm", 0.9995) if len(frames) == 1 else ("two hands", 0.99)
+        good = solves(solver, result.q, targets)
+        yield _rate(f"{path.name}, {work}", result.success, good, seconds, least)
+
+
+def among_obstacles(model: mujoco.MjModel, plain: mw.PoseSolver) -> Iterator[dict[str, Any]]:
+    """Targets are the poses of configurations that MuJoCo finds free, however narrowly."""
+    rng, scene = np.random.default_rng(0), mw.CollisionScene(model)
+    clutter(scene, rng)
+    geometry = Judge(model, scene.obstacles)
+
+    def is_free(rows: np.ndarray) -> np.ndarray:
+        return np.array([geometry.least([q]) > 0 for q in rows])
+
+    q = uniform_q(model, rng, 2 * TARGETS)
+    q[:, 7:] = 0.02  # the fingers
+    q = q[is_free(q)][:TARGETS]
+    targets, solver = (
+        poses(model, plain.frames, q),
+        mw.PoseSolver(model, plain.frames, collisions=scene),
+    )
+    start = np.r_[model.jnt_range[:7].mean(axis=1), q[0, 7:]]
+    solver.candidates = 1  # q0 is here to set the fingers
+    result = solver.solve(targets, start)
+    good = solves(solver, result.q, targets) & is_free(result.q)
+    ours, base = _seconds(partial(solver.solve, targets, start), partial(plain.solve, targets))
+    yield _rate("Panda among 10 obstacles", result.success, good, ours, 0.995)
+    yield _ratio("Time among 10 obstacles, over time without", ours / base, 20)
+
+
+def _ratio(work: str, ratio: float, most: float) -> dict[str, Any]:
+    return {"Work": work, "Ratio": f"{ratio:.1f}×", "Target": f"≤ {most}×", "Result": ratio <= most}
+
+
+def scaling(model: mujoco.MjModel, solver: mw.PoseSolver) -> Iterator[dict[str, Any]]:
+    """Ten times the targets. Each pose stands ten times in the large batch."""
+    small = poses(model, solver.frames, uniform_q(model, np.random.default_rng(1), 100_000))
+    batches, peaks = (small, np.tile(small, (10, 1, 1))), []
+    for targets in batches:
+        tracemalloc.start()
+        solver.solve(targets)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    short, long = _seconds(*(partial(solver.solve, targets) for targets in batches))
+    yield _ratio("Time for 1,000,000 targets, over 100,000", long / short, 12)
+    yield _ratio("Memory for 1,000,000 targets, over 100,000", peaks[1] / peaks[0], 12)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, help="holds urdf/ and mjcf/")
+    folder, names = parser.parse_args().folder, MAKERS
+    if folder is None:
+        share = "cmeel.prefix/share/example-robot-data/robots"
+        folder = Path(str(distribution("example-robot-data").locate_file(share)))
+        names = list(PACKAGED.items())
+    mw.set_num_threads(1)
+    panda = load("Panda")
+    plain = mw.PoseSolver(panda, ["panda_hand"])
+    files = [(folder / name, frames) for name, frames in names]
+    rows = [*rates(files), *among_obstacles(panda, plain), *scaling(panda, plain)]
+    notes = (
+        f"{TARGETS:,} targets a row, each the pose of uniform random joints, solved from mid-range "
+        "to 0.1 mm and 1 mrad on one thread. MuJoCo in float64 judges poses, limits and, on the "
+        "original meshes, collisions."
+    )
+    print(json.dumps({"rows": rows, "notes": notes}))
+
+
+if __name__ == "__main__":
+    main()
