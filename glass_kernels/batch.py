@@ -22,6 +22,7 @@ from .signature import Argument, Signature, arranged
 _PRECISIONS = {"float32": jit.FLOAT32, "float64": jit.FLOAT64}
 _ITEM_SIZES = {wp.bool: 1, wp.int32: 4, wp.uint32: 4, wp.float32: 4, wp.float64: 8}
 _SPELLINGS = {dtype: {dtype, np.dtype(dtype.__name__)} for dtype in _ITEM_SIZES}
+_LARGE = 2**14  # entries
 _DOUBLE, _WORD = struct.Struct("d"), struct.Struct("Q")
 
 # How an argument reaches the kernel: not at all, by value, as rows, or with a run-time length.
@@ -58,6 +59,9 @@ class _Program:
         self.signature, self.ways, self.dtype = signature, ways, dtype
         self.outputs: list[tuple[tuple[Any, ...], Any]] = []
         self.kernel = jit.Kernel(self._trace, _PRECISIONS[dtype])
+        iterates = any(node.op == "for" for node in self.kernel.graph.nodes)
+        if iterates and all(way != _SPAN for way, _ in ways):
+            self.kernel.lanes *= 2  # a second vector fills the waits of a long chain of operations
         self.launches: dict[str, jit.Launch] = {}
         self.lock = threading.Lock()
 
@@ -154,7 +158,7 @@ class Batched:
             is_span = extents == (None,)
             shape = (checked.count, span_length) if is_span else (checked.count, *extents)
             if target is None:
-                array = target = wp.array(shape=shape, dtype=dtype, device=launch.device)
+                array = target = _empty(shape, dtype, launch.device)
             else:
                 array = self._writable(target, shape, dtype, checked.device)
             alive.append(array)
@@ -250,6 +254,13 @@ class Batched:
                 f"array of shape {shape} on {device}"
             )
         return array
+
+
+def _empty(shape: tuple[int, ...], dtype: Any, device: Any) -> Any:
+    if device.is_cuda or math.prod(shape) < _LARGE:
+        return wp.array(shape=shape, dtype=dtype, device=device)
+    # Warp's allocator often maps fresh pages, and touching those costs more than most operators.
+    return wp.array(np.empty(shape, dtype.__name__), dtype, device=device, copy=False)
 
 
 def _packed(array: Any, dtype: str, device: Any) -> Any:

@@ -215,7 +215,7 @@ def _check(signature: Signature, team: type[Thread]) -> None:
 
 
 @cache
-def _wrap(op: Callable[..., Any], team: type[Thread], sync: bool, options: Any) -> Any:
+def _wrap(op: Callable[..., Any], team: Any, sync: bool, options: Any) -> Any:
     signature = Signature(op, dict(options))
     _check(signature, team)
     name = f"{team.name}_{signature.name if signature.name.isidentifier() else 'operator'}"

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import warp as wp
 
 from . import jit
-from .teams import Thread
 
 REALS = {jit.FLOAT32: wp.float32, jit.FLOAT64: wp.float64}
 Extents = tuple[int, ...]
@@ -73,22 +72,25 @@ def value_type(extents: Extents, scalar: Any) -> Any:
 def subscripts(extents: Extents) -> list[str]:
     """How C reaches each entry of such a value, by rows."""
     places = product(*map(range, extents))
-    return [".data" * (len(extents) == 2) + "".join(f"[{i}]" for i in place) for place in places]
+    member = ("", ".c", ".data")[len(extents)]
+    return [member + "".join(f"[{i}]" for i in place) for place in places]
 
 
 def _label(extents: Extents) -> str:
     return "x".join(map(str, extents))
 
 
-def _arrays(extents: Extents, scalar: Any) -> list[tuple[Any, str]]:
-    """The arrays that can hold such a value, each with the C for entry i (by rows) of `array`."""
+def _value_entry(extents: Extents) -> str:
+    return ".c[i]" if len(extents) == 1 else f".data[i / {extents[1]}][i % {extents[1]}]"
+
+
+def _array_entry(extents: Extents) -> str:
+    """The C for entry i (by rows) of `array`. Warp's overloads cannot tell ranks apart."""
     if len(extents) == 1:
-        return [(wp.array(dtype=scalar), "wp::index(array, (int)i)")]
+        return "wp::index(array, (int)i)"
     row, column = f"(int)(i / {extents[1]})", f"(int)(i % {extents[1]})"
-    return [
-        (wp.array2d(dtype=scalar), f"wp::index(array, {row}, {column})"),
-        (wp.array(dtype=scalar), f"wp::index(array, {column} * {extents[0]} + {row})"),
-    ]
+    flat = f"wp::index(array, {column} * {extents[0]} + {row})"
+    return f"(array.ndim == 2 ? wp::index(array, {row}, {column}) : {flat})"
 
 
 def _own_type(warp_type: str, scalar: Any) -> Any:
@@ -101,7 +103,7 @@ def _c_type(extents: Extents, scalar: Any) -> str:
 
 
 def _copy(extents: Extents, c_type: str) -> str:
-    moves = " ".join(f"result{s} = value{s};" for s in subscripts(extents))
+    moves = " ".join(f"result[{i}] = value[{i}];" for i in range(extents[0]))
     return f"{c_type} result; {moves} return result;"
 
 
@@ -115,13 +117,11 @@ def loader(extents: Extents, warp_type: str | None) -> Any:
         if warp_type:
             own = _own_type(warp_type, scalar)
             overloads.append(Overload({"value": own}, _copy(extents, c_type), plain))
-        for array, entry in _arrays(extents, scalar):
-            reads = " ".join(
-                f"{{ const unsigned i = {i}; result{s} = {entry}; }}"
-                for i, s in enumerate(subscripts(extents))
-            )
-            body = f"{c_type} result; {reads} return result;"
-            overloads.append(Overload({"array": array}, body, plain))
+        body = (
+            f"{c_type} result;\nfor (unsigned i = 0; i < {math.prod(extents)}; ++i)\n"
+            f"    result{_value_entry(extents)} = {_array_entry(extents)};\nreturn result;"
+        )
+        overloads.append(Overload({"array": wp.array(dtype=scalar)}, body, plain))
     return function(f"expected_{_label(extents)}_{warp_type or 'entries'}", overloads)
 
 
@@ -137,29 +137,26 @@ def retyper(extents: Extents, warp_type: str) -> Any:
 
 
 @cache
-def storer(team: type[Thread], extents: Extents, kept: frozenset[int], or_value: bool) -> Any:
+def storer(team: Any, extents: Extents, kept: frozenset[int], or_value: bool) -> Any:
     """Writes `value`, but for the entries `kept`, into an array: thread i of N writes i, i + N, ...
 
     With `or_value`, a value in place of the array is accepted, and left alone.
     """
     wanted = " && ".join([f"i != {i}" for i in sorted(kept)]) or "true"
-    entries = ", ".join(f"value{s}" for s in subscripts(extents))
+    body = (
+        f"{team.prelude}for (unsigned i = rank; i < {math.prod(extents)}; i += size)\n"
+        f"    if ({wanted}) {_array_entry(extents)} = value{_value_entry(extents)};"
+    )
     overloads = []
     for scalar in REALS.values():
         plain = value_type(extents, scalar)
         if or_value:
             overloads.append(Overload({"array": plain, "value": plain}, ";"))
-        for array, entry in _arrays(extents, scalar):
-            body = (
-                f"{team.prelude}const wp::{scalar.__name__} entries[] = {{{entries}}};\n"
-                f"for (unsigned i = rank; i < {math.prod(extents)}; i += size)\n"
-                f"    if ({wanted}) {entry} = entries[i];"
-            )
-            overloads.append(Overload({"array": array, "value": plain}, body))
+        overloads.append(Overload({"array": wp.array(dtype=scalar), "value": plain}, body))
     return function(f"expected_output_array_of_{_label(extents)}", overloads)
 
 
 @cache
-def barrier(team: type[Thread]) -> Any:
+def barrier(team: Any) -> Any:
     """Waits for the team."""
     return function(f"{team.name}_barrier", [Overload({}, f"{team.prelude}barrier();")])
