@@ -23,6 +23,8 @@ _PRELUDE = """\
 #ifndef GLASS_MATH
 #if defined(__CUDACC__)
 #define GLASS_FUSE
+// Hoisting a loop's inputs out of it would take the registers that its work needs.
+#define GLASS_REREAD asm volatile("" ::: "memory");
 #define GLASS_MATH(name) ::name
 #define GLASS_FLOAT(bits) __int_as_float(bits)
 #define GLASS_DOUBLE(bits) __longlong_as_double(bits)
@@ -30,6 +32,7 @@ _PRELUDE = """\
 #define GLASS_DOUBLE_BITS(x) __double_as_longlong(x)
 #else
 #define GLASS_FUSE _Pragma("clang fp contract(on)")
+#define GLASS_REREAD
 #define GLASS_MATH(name) __builtin_##name
 #define GLASS_FLOAT(bits) __builtin_bit_cast(float, (int)(bits))
 #define GLASS_DOUBLE(bits) __builtin_bit_cast(double, (long long)(bits))
@@ -88,7 +91,7 @@ class ThreadEmitter:
                     yield f"if ({head}) {{"
                 else:
                     yield "#pragma unroll 1"
-                    yield f"for (unsigned {v} = 0; {v} < {head}; ++{v}) {{"
+                    yield f"for (unsigned {v} = 0; {v} < {head}; ++{v}) {{ GLASS_REREAD"
                 yield from self.block(node.data)
                 yield "}"
             elif node.kind is None:

@@ -108,8 +108,9 @@ class BoundedProblem:
             or_, ((v < low) | (v > high) for v, (low, high) in zip(values, self.bounds))
         )
         new = self._state(solution.x, inside, state.side, jit.logical_not(outside))
-        new = jit.branch(index == 1, lambda: self._guess(state, factors, solution.x), new)
-        return jit.branch(index > 1, lambda: self._polish(state, solution, row_roots), new)
+        # In this order Q is done with before ADMM starts, which spares a GPU thread's registers.
+        new = jit.branch(index > 1, lambda: self._polish(state, solution, row_roots), new)
+        return jit.branch(index == 1, lambda: self._guess(state, factors, solution.x), new)
 
     def _holding(self, state: _State) -> tuple[Vector, Vector, Vector]:
         """Root weights and centres of the unknowns, and root weights of the rows."""
@@ -185,7 +186,7 @@ class BoundedProblem:
         """For each active constraint, the cost's derivative with respect to where it is held."""
         slopes = [
             RIGID * solution.diagonal_residual[i]
-            + self.objective.weights[i] * (state.x[i] - self.centre[i])
+            + self.roots[i] * (self.roots[i] * (state.x[i] - self.centre[i]))
             for i in self.boxed
         ]
         residuals = solution.residual[len(self.objective.rows) :]
