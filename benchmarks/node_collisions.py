@@ -45,7 +45,7 @@ class Trial:
             self.axes, robots, settings, lambda: self._now, scene=self.scene
         )
 
-    def _tick(self, elapsed: float) -> None:
+    def tick(self, elapsed: float) -> None:
         self._now += elapsed
         self.controller.fleet.measured_at[:] = self.controller.time + elapsed
         self.controller.tick()
@@ -54,9 +54,9 @@ class Trial:
     def _restart(self, start: np.ndarray) -> None:
         self.controller.pause(True)
         for _ in range(3):
-            self._tick(10.0)
+            self.tick(10.0)
         self.controller.fleet.measured[:] = start
-        self._tick(PERIOD)
+        self.tick(PERIOD)
         self.controller.pause(False)
 
     def _message(self, robot: int) -> np.ndarray:
@@ -86,7 +86,7 @@ class Trial:
             for robot, point in enumerate(aim + rng.uniform(0, 0.5, (count, 1)) * way):
                 self.controller.set_pose(robot, 0, [*rng.normal(size=4), *point])
             for tick in range(TICKS):
-                self._tick(PERIOD * rng.uniform(0.5, 1.5))
+                self.tick(PERIOD * rng.uniform(0.5, 1.5))
                 path.append(fleet.q.copy())
                 pressed += fleet.hindered
                 blocked += [self.controller.status(r)[0] == Code.BLOCKED for r in range(count)]

@@ -69,7 +69,7 @@ def aim(robot: Robot, axes: Axes) -> Problem:
             restraint[coordinate] = restraint[coordinate] + curvature
         robot.pull = largest([robot.pull, norm(shift) / span.length, norm(turn)])
     watch_progress(robot, largest(change))
-    return Problem(leads, [mu * r for mu, r in zip(restraint, robot.reluctance)])
+    return Problem(leads, [robot.caution * mu * r for mu, r in zip(restraint, robot.reluctance)])
 
 
 def pose_error(tip: Pose, target: Pose, costs: Vector) -> tuple[Vector, Vector]:

@@ -7,13 +7,13 @@ from mink_warp_ros.control import status
 from mink_warp_ros.control.aiming import pose_error
 from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.fleet import HOLD, JOG, Robot, as_plan
-from mink_warp_ros.control.governor import DARING, Limits
+from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.plan import Vector, largest
 from mink_warp_ros.control.poses import Pose
+from mink_warp_ros.control.settling import is_held_back
 
 NEAR_LIMIT = 1e-3  # rad or m
 _SINGULAR = 0.04  # arm lengths, or radians, of tip motion per radian of joint motion
-_CREEPING = 0.02  # of the velocity limit
 
 
 def assess(robot: Robot, axes: Axes) -> None:
@@ -24,15 +24,13 @@ def assess(robot: Robot, axes: Axes) -> None:
     on_target = _within_tolerance(robot, _errors(robot, robot.tips))
 
     step = largest([g - q for g, q in zip(robot.goal, plan.position)])
-    speed = largest([v / top for v, top in zip(plan.step_velocity, limits.velocity)])
-    held_back = (robot.daring < DARING) & (speed < _CREEPING)
 
     # Each line overrides those above it.
     reason = select(_is_singular(robot, axes, step), status.SINGULAR, status.TRACKING)
     reason = select(robot.calm, status.UNREACHABLE, reason)
     reason = select(_is_at_limit(robot, limits, plan.position), status.AT_LIMIT, reason)
     reason = select(robot.calm & _is_out_of_reach(robot, axes), status.UNREACHABLE, reason)
-    reason = select(held_back | (robot.hindered & robot.calm), status.BLOCKED, reason)
+    reason = select(is_held_back(robot) | (robot.hindered & robot.calm), status.BLOCKED, reason)
     arrived = select(_within_tolerance(robot, robot.errors), status.REACHED, status.ARRIVING)
     settled = robot.calm & (robot.mode[0] != JOG)
     reason = select(on_target, select(settled, arrived, status.TRACKING), reason)

@@ -118,7 +118,9 @@ class Controller:
 
     def wake(self) -> None:
         """Has robots at rest look for their goal again, as after a change to the scene."""
-        self.fleet.calm[:], self.fleet.slow_for[:] = False, 0
+        fleet = self.fleet
+        fleet.caution[fleet.calm] = 1
+        fleet.calm[:], fleet.slow_for[:] = False, 0
 
     def set_joint_states(
         self, robot: int, names: Sequence[str], positions: Sequence[float]

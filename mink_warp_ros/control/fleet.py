@@ -63,6 +63,8 @@ class Fleet:
         self.aimed_target = each(aims, 7)
         self.pull = each()  # the error that the solver was given, in arm lengths or radians
         self.distance = each()  # to the goal, of the joint that is furthest from it
+        self.caution = each(fill=1)  # multiplies what holds the solver's step back
+        self.turning = each(dtype=bool)  # The goal lies behind it.
         self.slow_for = each()  # s
         self.was_calm, self.calm = each(dtype=bool), each(dtype=bool)  # The goal is where it is.
 

@@ -38,6 +38,7 @@ class IKNode(Node):
     """Once it is constructed, every kernel is compiled. Spin it on a single-threaded executor."""
 
     def __init__(self, **options: Any) -> None:
+        self._poses: PoseServices | None = None
         super().__init__("ik", **options)
         try:
             self._build()

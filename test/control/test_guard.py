@@ -76,6 +76,16 @@ def test_a_start_inside_an_obstacle_comes_out_and_never_goes_deeper(cell):
     assert rig.code() == Code.BLOCKED
 
 
+def test_an_arm_pressed_against_edges_comes_to_rest():
+    trial = Trial("Panda", 16)
+    trial.run(np.random.default_rng(2))
+    for _ in range(2000):
+        if not trial.controller.is_moving():
+            break
+        trial.tick(0.01)
+    assert not trial.controller.is_moving()
+
+
 def test_only_the_constrained_backend_is_accepted(cell):
     with pytest.raises(InvalidArgument, match="lm solver cannot avoid collisions"):
         cell[0].controller.check(Settings(solver="lm"))

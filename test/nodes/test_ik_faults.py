@@ -183,7 +183,7 @@ def test_a_latched_description_with_a_mimic_a_continuous_joint_a_tool_and_moveit
         "sim_node",
         robot_description=TURRET,
         joints=joints,
-        start_joints=joints,
+        start_joints=list(joints),
         start_positions=start,
     )
     model = mw.load_model(TURRET)
