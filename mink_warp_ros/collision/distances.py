@@ -129,8 +129,8 @@ class Distances:
         return jit.branch(rough < enough, near, Gap(rough, ZERO, ZERO))
 
     def _against(self, a: Scalar, solid: Solid, enough: Scalar) -> Gap:
-        ends = (mat_t_vec(solid.rotation, sub(x, solid.position)) for x in self._place(a)[1:])
-        rough = _beside_box(solid, *ends, self.layout.part(a).bound_radius)
+        p, q = (mat_t_vec(solid.rotation, sub(x, solid.position)) for x in self._place(a)[1:])
+        rough = _beside_box(solid, p, q, self.layout.part(a).bound_radius)
         other = _Other(
             Pose(solid.rotation, solid.position),
             lambda p, q, radius, best: _nearer(_capsule_and_solid(solid, p, q, radius), best),

@@ -124,6 +124,15 @@ class Layout:
         """How many distances there can be: of the pairs, then of each obstacle to each part."""
         return len(self.pairs.rows) + self.obstacles.rows * len(self.parts)
 
+    def names(self, slot: int) -> tuple[str, str]:
+        """The link, and the other link or the obstacle, whose distance has that slot."""
+        links = [self.joints.model.body(part.body).name for part in self.parts]
+        if slot < len(self.pairs.rows):
+            a, b, _ = self.pairs.rows[slot]
+            return links[int(a)], links[int(b)]
+        row, part = divmod(slot - len(self.pairs.rows), len(links))
+        return links[part], self.obstacles.name_at(row) or self.joints.model.body(0).name
+
     def part(self, index: Scalar) -> PartRecord:
         """In a trace: one part."""
         x = self._parts[index]

@@ -27,8 +27,10 @@ from .routes import Routes
 
 ROWS = 8
 LEAST_MARGIN = 1e-3
-_ESCAPE_SPEED = 0.3  # rad/s or m/s along the gradient, with which a pair leaves its margin
+_ESCAPE_SPEED = 1.0  # rad/s or m/s along the gradient, with which a pair leaves its margin
 _ESCAPE_STEP = 0.1  # and the most of that in one step, which is only linearised
+_STEEP = 0.05  # m/rad; on a gentler slope it goes slower, so as to settle on the top
+_LEVEL = 3e-5  # and below this, the gradient's direction is rounding
 
 
 class DistanceLimit(Limit):
@@ -60,8 +62,10 @@ class DistanceLimit(Limit):
             distances, kinematics, count, margin, within, footholds=True
         ):
             wanted = self.gain * (contact.margin - contact.distance)
-            least = jit.minimum(wanted, escape * norm(contact.gradient))
-            rows.append(Row(contact.gradient, least - relaxation, math.inf))
+            slope = norm(contact.gradient)
+            least = jit.minimum(wanted, escape * slope * jit.minimum(slope / _STEEP, 1.0))
+            least = jit.select(slope > _LEVEL, least - relaxation, -math.inf)
+            rows.append(Row(contact.gradient, least, math.inf))
         return rows
 
     def shorten(self, kinematics: Kinematics, step: Sequence[Scalar]) -> Scalar:

@@ -109,6 +109,10 @@ class Obstacles:
         del self.named[name]
         self._write(self._slots.pop(name), 0.0)
 
+    def name_at(self, slot: int) -> str | None:
+        """The name of the obstacle in a row, unless that is a fixed one."""
+        return next((name for name, taken in self._slots.items() if taken == slot), None)
+
     @property
     def used(self) -> Any:
         """In a trace: the number of rows to look at."""

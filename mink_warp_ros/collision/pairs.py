@@ -136,7 +136,8 @@ def _random_q(joints: Joints, rng: np.random.Generator) -> list[float]:
         if joint.is_scalar:
             zero, reach = joints.model.qpos0[joint.qpos], math.pi if joint.type == HINGE else 1.0
             ends = np.array(joints.range_of(joint)) - zero
-            step[joint.dof] = rng.uniform(*np.where(np.isfinite(ends), ends, (-reach, reach)))
+            low, high = np.where(np.isfinite(ends), ends, (-reach, reach))
+            step[joint.dof] = low + rng.random() * (high - low)
         elif joint.type == BALL:
             axis = rng.normal(size=3)
             angle = rng.uniform(0, min(joint.upper, math.pi))

@@ -21,6 +21,7 @@ _LOOK_AHEAD = 0.05  # metres; a longer reach saves looks, and makes each dearer
 _ROUNDING = 1e-6
 _RESTING = 0.005  # metres beyond the margin
 _DISTINCT = 0.005
+_PARALLEL = 0.99999  # a cosine
 
 
 class Contact(NamedTuple):
@@ -31,18 +32,24 @@ class Contact(NamedTuple):
     gradient: Vector
 
 
-def least_distance(distances: Distances, within: Scalar, margin: Scalar | None) -> Scalar:
-    """The least distance, or `within`. With `margin`, each is scaled by it over the pair's own."""
+def least_distance(distances: Distances, within: Scalar, margin: Scalar | None) -> Vector:
+    """The least distance and its pair's slot, or `within` and -1.
+
+    With `margin`, each distance is scaled by that over its pair's own margin.
+    """
 
     def stretch(pair: Pair) -> Scalar:
         return 1.0 if margin is None else margin / pair.margin(margin)
 
-    def visit(least: Scalar, pair: Pair, gap: Gap) -> Scalar:
-        nearer = gap.distance < least / stretch(pair)
-        return jit.select(nearer, gap.distance * stretch(pair), least)
+    def enough(least: Vector, pair: Pair) -> Scalar:
+        return least[0] / stretch(pair)
 
-    least = distances.fold(within + 0.0, lambda least, pair: least / stretch(pair), visit)
-    return jit.select(distances.finite, least, math.nan)
+    def visit(least: Vector, pair: Pair, gap: Gap) -> Vector:
+        found = gap.distance * stretch(pair), pair.slot
+        return jit.choose(gap.distance < enough(least, pair), found, least)
+
+    least = distances.fold((within + 0.0, -1.0), enough, visit)
+    return jit.choose(distances.finite, least, (math.nan, -1.0))
 
 
 class _Slot(NamedTuple):
@@ -70,9 +77,9 @@ def binding_contacts(
         reach = pair.margin(margin) + jit.minimum(slots[-1].rank, within)
         return jit.minimum(reach, 0.9 * pair.usual_gap)  # Links that are as ever need no row.
 
-    def offer(slots: list[_Slot], pair: Pair, gap: Gap, rank: Scalar, real: Scalar) -> list[_Slot]:
+    def offer(slots: list[_Slot], new: _Slot, real: Scalar) -> list[_Slot]:
         def inserted() -> list[_Slot]:
-            moving, kept = _Slot(rank, gap, pair.margin(margin), pair.bodies), []
+            moving, kept = new, []
             for slot in slots:
                 ahead = moving.rank < slot.rank
                 kept.append(jit.choose(ahead, moving, slot))
@@ -82,17 +89,21 @@ def binding_contacts(
         return jit.branch(real, inserted, slots)
 
     def visit(slots: list[_Slot], pair: Pair, gap: Gap) -> list[_Slot]:
-        slack = gap.distance - pair.margin(margin)
-        return offer(slots, pair, gap, slack, gap.distance < enough(slots, pair))
+        new = _Slot(gap.distance - pair.margin(margin), gap, pair.margin(margin), pair.bodies)
+        return offer(slots, new, gap.distance < enough(slots, pair))
 
     def follow_up(slots: list[_Slot], pair: Pair, gap: Gap, foothold: Callable) -> list[_Slot]:
+        level = pair.margin(margin)
+
         def one(k: Scalar, slots: list[_Slot]) -> list[_Slot]:
             other = foothold(k)
-            rank, apart = jit.maximum(other.distance - margin, 0.0), sub(other.point, gap.point)
-            real = (dot(apart, apart) > _DISTINCT**2) & (rank < _RESTING)
-            return offer(slots, pair, other, rank + _RESTING, real)
+            slack, apart = other.distance - level, sub(other.point, gap.point)
+            rank = jit.maximum(slack, 0.0) + _RESTING
+            same_face = dot(other.normal, gap.normal) > _PARALLEL
+            real = same_face & (dot(apart, apart) > _DISTINCT**2) & (slack < _RESTING)
+            return offer(slots, _Slot(rank, other, level, pair.bodies), real)
 
-        resting = gap.distance < jit.minimum(margin + _RESTING, enough(slots, pair))
+        resting = gap.distance < jit.minimum(level + _RESTING, enough(slots, pair))
         return jit.branch(resting, lambda: jit.loop(FOOTHOLDS, one, slots), slots)
 
     empty = _Slot(math.inf, Gap(math.inf, ZERO, ZERO), margin, (0.0, 0.0))
@@ -168,10 +179,12 @@ def free_fraction(
             half, travel = 0.5 * pair.margin(margin), travels[pair.route]
 
             def keep_floor() -> None:
-                floors[pair.slot] = jit.minimum(gap.distance - _ROUNDING, half)
+                floors[pair.slot] = jit.minimum(gap.distance, half)
 
             jit.branch(index == 0, keep_floor, None)
-            clear = (gap.distance >= floors[pair.slot]) | (travel == 0.0)
+            # Only real motion is forgiven its rounding, or tiny steps would creep inwards for ever.
+            rounding = jit.minimum(1e-3 * state.trial * travel, _ROUNDING)
+            clear = (gap.distance >= floors[pair.slot] - rounding) | (travel == 0.0)
             reach = (jit.maximum(gap.distance, 0.0) + half) / travel
             return seen[0] & clear, jit.minimum(reach, seen[1])
 

@@ -4,7 +4,7 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import mujoco
@@ -18,7 +18,7 @@ from ..errors import InvalidArgument, ModelError, ModelWarning, choices
 from ..limits import Limit
 from ..model.frames import find_frame, frame_names
 from ..model.joints import Joints
-from ..model.kinematics import Kinematics
+from ..model.kinematics import Kinematics, Vector
 from ..parameter import Setting, numbers
 from ..program import Program
 from . import pairs
@@ -79,7 +79,7 @@ class CollisionScene:
         """The ids of the model's geoms that are kept apart from each other."""
         self._layout = Layout(routes, gaps, exposed, int(max_obstacles))
         self._limit = _SceneLimit(self, self._layout)
-        self._programs: dict[bool, Program] = {}
+        self._launches: dict[Hashable, jit.Launch] = {}
         self._lock = threading.Lock()
 
     @property
@@ -130,31 +130,27 @@ class CollisionScene:
         in that ratio, so that the result can be compared with `margin`.
         """
         q = q.numpy() if hasattr(q, "numpy") else q
-        if not (isinstance(q, np.ndarray) and q.dtype == np.float32 and q.flags.c_contiguous):
-            q = np.ascontiguousarray(numbers(q, "q", InvalidArgument), np.float32)
-        nq = self.model.nq
-        if q.shape == (nq,):
-            return self.clearance(q[None], out, stretched=stretched)[0]
-        if q.ndim != 2 or q.shape[1] != nq:
-            raise InvalidArgument(f"q must have shape ({nq},) or (n, {nq}), not {q.shape}")
-        out = np.empty(len(q), np.float32) if out is None else out
-        if not isinstance(out, np.ndarray) or (out.shape, out.dtype) != ((len(q),), np.float32):
-            raise InvalidArgument(f"out must be a float32 array of shape ({len(q)},)")
+        rows = self._rows(q)
+        out = np.empty(len(rows), np.float32) if out is None else out
+        if not isinstance(out, np.ndarray) or (out.shape, out.dtype) != ((len(rows),), np.float32):
+            raise InvalidArgument(f"out must be a float32 array of shape ({len(rows)},)")
+        self._run(stretched, rows, out, lambda at: [self.trace_clearance(at, stretched=stretched)])
+        return out if np.ndim(q) == 2 else out[0]
 
-        def trace() -> None:
-            kinematics = Kinematics(self._layout.joints, jit.rows("q", nq).load())
-            jit.rows("out", 1).store([self.trace_clearance(kinematics, stretched=stretched)])
+    def nearest(self, q: Any) -> tuple[float, str, str]:
+        """At one q: the least signed distance, its link, and the other link or the obstacle.
 
-        with self._lock:
-            if stretched not in self._programs:
-                first = {"q": np.zeros((1, nq), np.float32), "out": np.zeros(1, np.float32)}
-                program = Program(trace, jit.get_device("cpu"), 1, first, "the clearance check")
-                self._programs[stretched] = program
-            launch = self._programs[stretched].launch
-            if launch.arrays["q"] is not q or launch.arrays["out"] is not out:
-                launch.rebind({"q": q, "out": out}, len(q))
-            launch()
-        return out
+        The names are empty where there is no pair, or q has a NaN.
+        """
+        rows, out = self._rows(q), np.empty((1, 2), np.float32)
+        if len(rows) != 1:
+            raise InvalidArgument(f"nearest takes one q, not {len(rows)}")
+        layout = self._layout
+        self._run(
+            "pair", rows, out, lambda at: least_distance(Distances(layout, at), math.inf, None)
+        )
+        distance, slot = out[0].tolist()
+        return (distance, *layout.names(int(slot))) if slot >= 0 else (distance, "", "")
 
     def trace_clearance(
         self,
@@ -169,7 +165,7 @@ class CollisionScene:
         a penetration.
         """
         distances = Distances(self._layout, kinematics, depths)
-        return least_distance(distances, within, self.margin if stretched else None)
+        return least_distance(distances, within, self.margin if stretched else None)[0]
 
     def trace_contacts(
         self, kinematics: Kinematics, count: int, within: Scalar, depths: bool = True
@@ -180,6 +176,34 @@ class CollisionScene:
         """
         distances = Distances(self._layout, kinematics, depths)
         return binding_contacts(distances, kinematics, count, self.margin, within)
+
+    def _rows(self, q: Any) -> np.ndarray:
+        """q as (n, nq) float32 rows: itself, if it is that."""
+        nq = self.model.nq
+        if not (isinstance(q, np.ndarray) and q.dtype == np.float32 and q.flags.c_contiguous):
+            q = np.ascontiguousarray(numbers(q, "q", InvalidArgument), np.float32)
+        if q.ndim > 2 or q.shape[-1:] != (nq,):
+            raise InvalidArgument(f"q must have shape ({nq},) or (n, {nq}), not {q.shape}")
+        return q if q.ndim == 2 else q[None]
+
+    def _run(
+        self, key: Hashable, q: np.ndarray, out: np.ndarray, formula: Callable[[Kinematics], Vector]
+    ) -> None:
+        """Fill `out` with `formula` at each row of q. It is traced once for each `key`."""
+
+        def trace() -> None:
+            values = formula(Kinematics(self._layout.joints, jit.rows("q", q.shape[1]).load()))
+            jit.rows("out", len(values)).store(values)
+
+        arrays = {"q": q, "out": out}
+        with self._lock:
+            if key not in self._launches:
+                program = Program(trace, jit.get_device("cpu"), len(q), arrays, "a clearance check")
+                self._launches[key] = program.launch
+            launch = self._launches[key]
+            if launch.arrays["q"] is not q or launch.arrays["out"] is not out:
+                launch.rebind(arrays, len(q))
+            launch()
 
 
 class _SceneLimit(DistanceLimit):
