@@ -190,8 +190,33 @@ def capsule_arm() -> Robot:
     )
 
 
+def _bare(model: mujoco.MjModel) -> str:
+    """MJCF of a model's bodies, joints, sites and equalities alone, which needs no other file."""
+    spec = mujoco.MjSpec()
+    spec.compiler.degree = False
+    bodies = [spec.worldbody]
+    for b in map(model.body, range(1, model.nbody)):
+        inertial = {"mass": b.mass[0], "ipos": b.ipos, "iquat": b.iquat, "inertia": b.inertia}
+        placed = {"name": b.name or f"body {b.id}", "pos": b.pos, "quat": b.quat}
+        bodies.append(bodies[b.parentid[0]].add_body(explicitinertial=True, **placed, **inertial))
+    for j in map(model.joint, range(model.njnt)):
+        joint = bodies[j.bodyid[0]].add_joint(name=j.name or f"joint {j.id}", type=j.type[0])
+        joint.pos, joint.axis, joint.range = j.pos, j.axis, j.range * j.limited
+        joint.ref = j.qpos0[0] if len(j.qpos0) == 1 else 0.0
+    for s in map(model.site, range(model.nsite)):
+        bodies[s.bodyid[0]].add_site(name=s.name or f"site {s.id}", pos=s.pos, quat=s.quat)
+    for e in map(model.equality, range(model.neq)):
+        objtype = mujoco.mjtObj(model.eq_objtype[e.id])
+        by_joint = e.type[0] == mujoco.mjtEq.mjEQ_JOINT
+        ends = spec.joints if by_joint else bodies if objtype == objtype.mjOBJ_BODY else spec.sites
+        first, second = (ends[i].name if i >= 0 else "" for i in (*e.obj1id, *e.obj2id))
+        spec.add_equality(type=e.type[0], objtype=objtype, name1=first, name2=second, data=e.data)
+    spec.compile()
+    return spec.to_xml()
+
+
 def from_file(path: Path) -> Robot:
-    """A self-contained MJCF file, at its first keyframe. The tips go by their usual names."""
+    """An MJCF file, at its first keyframe. The tips go by their usual names."""
     model = mw.load_model(path)
     sites = [(model.site(i).name, "site") for i in range(model.nsite)]
     bodies = [(model.body(i).name, "body") for i in range(model.nbody)]
@@ -200,4 +225,4 @@ def from_file(path: Path) -> Robot:
     floats = model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE
     home = model.key_qpos[0] if model.nkey else model.qpos0
     base = bodies[model.jnt_bodyid[0]] if floats else None
-    return Robot(path.name, path.read_text(), home.copy(), tips[0] or tips[1] or bodies[-1:], base)
+    return Robot(path.name, _bare(model), home.copy(), tips[0] or tips[1] or bodies[-1:], base)

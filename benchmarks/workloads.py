@@ -24,7 +24,7 @@ ITERATIONS = {"dls": 1, "constrained": 1, "lm": 2, "lbfgs": 5}
 class Tracking:
     """`targets` has a (steps, worlds, width) array for each frame, and for None, the CoM.
 
-    Those tasks have cost 1. A posture task pulls towards `start`, and loops stay closed.
+    Those tasks have cost 1. A posture task pulls towards `start`.
     """
 
     mjcf: str
@@ -34,7 +34,7 @@ class Tracking:
     pairs: list[tuple[int, int]] = field(default_factory=list)  # of geoms to keep apart
     dt: float = DT
     posture_cost: float = POSTURE_COST
-    loop_cost: float = LOOP_COST
+    loop_cost: float = 0.0  # of the task on the model's equalities; 0 leaves it out
 
     @property
     def worlds(self) -> int:
@@ -67,7 +67,7 @@ class Tracking:
         for frame, path in self.targets.items():
             found, target = judge.locate(model, q, frame), path[-1].astype(float)
             parts.extend(judge.pose_errors(found, target) if frame else (found - target).T)
-        if model.neq:
+        if self.loop_cost:
             parts.append(self.loop_cost * judge.loop_gaps(model, q))
         return float(np.linalg.norm(parts, axis=0).mean())
 
@@ -118,10 +118,10 @@ def swaying(
 
 
 def squatting(robot: Robot, worlds: int) -> Tracking:
-    """The tips stay where they are, while the base sinks at 0.1 to 0.5 m/s."""
+    """The tips stay where they are and the loops closed, while the base sinks at 0.1 to 0.5 m/s."""
     model, start = robot.model(), np.tile(robot.home, (worlds, 1))
     frames = [robot.base, *robot.tips]
     targets = {f: np.tile(judge.locate(model, start, f), (STEPS, 1, 1)) for f in frames}
     speeds = np.random.default_rng(0).uniform(0.1, 0.5, worlds)
     targets[robot.base][..., 6] -= DT * np.arange(1, STEPS + 1)[:, None] * speeds
-    return _tracking(robot, start, targets)
+    return replace(_tracking(robot, start, targets), loop_cost=LOOP_COST)

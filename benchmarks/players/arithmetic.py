@@ -13,8 +13,13 @@ _ARITHMETIC = ("add", "sub", "mul", "div", "sqrt")
 class MultiplyAdds(Player):
     """Independent chains of ``x = a·x + b``, in registers: the most that the core can do."""
 
-    def __init__(self, chains: int, rounds: int, rows: int) -> None:
+    CHAINS, ROUNDS, ROWS = 14, 4096, 8192  # with the two factors, the chains fill 16 registers
+    OPERATIONS = 2 * CHAINS * ROUNDS * ROWS
+
+    def __init__(self) -> None:
         from glass_kernels import jit
+
+        chains, rounds, rows = self.CHAINS, self.ROUNDS, self.ROWS
 
         def trace() -> None:
             a, b = jit.rows("factors", 2).load()

@@ -154,9 +154,9 @@ class Newton(_Poses):
     pieces = 1
     SLOTS, ITERATIONS, ATTEMPTS, DAMPING, ROTATION_WEIGHT = 1024, 15, 200, 0.07, 0.3
     settings = (
-        f"LM with analytic Jacobians, initial damping {DAMPING}, rotation weight {ROTATION_WEIGHT}, "
-        f"batches of {SLOTS:,} and {ITERATIONS} iterations; a target that fails gets a random seed "
-        f"in the next batch, up to {ATTEMPTS} times"
+        f"LM with analytic Jacobians, initial damping {DAMPING}, rotation weight "
+        f"{ROTATION_WEIGHT}, batches of {SLOTS:,} and {ITERATIONS} iterations; a target that fails "
+        f"gets a random seed in the next batch, up to {ATTEMPTS} times"
     )
 
     def prepare(self) -> None:

@@ -44,7 +44,7 @@ class Steps(Player):
         posture = ik.PostureTask(model, w.posture_cost)
         posture.set_target(w.start, configuration=cfg)
         self.tasks = [task for task, _ in self.moving] + [posture]
-        if model.neq:
+        if w.loop_cost:
             self.tasks.append(ik.EqualityConstraintTask(model, w.loop_cost))
 
         options: dict[str, Any] = {"tolerance": 0.0} if ours else {}

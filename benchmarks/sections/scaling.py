@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from .. import page, robots
-from ..race import Seat, Worker, Workers
+from ..players.arithmetic import MultiplyAdds
+from ..race import Entry, Seat, Worker, Workers
 from .poses import Queries
 from .steps import MINK_WARP, OURS, cases
 
 TWO_THREADS = Seat("ours", threads=2)
+THREAD_TARGETS = (1.6, 1.8)
 SIZES = (1, 8, 64, 512, 4096, 32768)
 PLOT = "images/throughput.svg"
 GROWTH_STEPS = 20_000
@@ -42,25 +44,23 @@ def threads(workers: Workers) -> str:
     """Two threads against one, on large batches."""
     if len(os.sched_getaffinity(0)) < 2:
         return "Not measured: this machine has one core."
-    contests = []
+    rows = []
+
+    def add(name: str, size: int, calls: int, entry: Entry, targets: tuple[float, ...]) -> None:
+        entries = {"One thread": entry, "Two threads": entry._replace(seat=TWO_THREADS)}
+        results = workers.race(entries, wall_clock=True)
+        one, two = results.values()
+        fault = "" if np.array_equal(one.answers, two.answers) else "the answers differ"
+        times = {title: page.duration(result.seconds / calls) for title, result in results.items()}
+        verdict = page.verdict(one.seconds / two.seconds, targets, fault)
+        rows.append({"Work": name, "Batch": size} | times | verdict)
+
     for key, worlds in (("arm dls", 65536), ("arm constrained", 65536), ("body dls", 16384)):
         case = cases()[key].resized(worlds, 4)
-        entries = [case.entry(seat) for seat in (OURS, TWO_THREADS)]
-        contests.append((case.name, worlds, case.work.steps, entries))
+        add(case.name, worlds, case.work.steps, case.entry(OURS), THREAD_TARGETS)
     queries = Queries(robots.panda_arm(), 100_000)
-    entries = [queries.entry(seat, "Ours") for seat in (OURS, TWO_THREADS)]
-    contests.append(("Panda, pose IK", len(queries.targets), 1, entries))
-
-    rows = []
-    for name, size, calls, entries in contests:
-        one, two = workers.race(dict(enumerate(entries)), wall_clock=True).values()
-        fault = "" if np.array_equal(one.answers, two.answers) else "the answers differ"
-        times = {"One thread": one, "Two threads": two}
-        rows.append(
-            {"Work": name, "Batch": size}
-            | {title: page.duration(result.seconds / calls) for title, result in times.items()}
-            | page.verdict(one.seconds / two.seconds, (1.6, 1.8), fault)
-        )
+    add("Panda, pose IK", len(queries.targets), 1, queries.entry(OURS, "Ours"), THREAD_TARGETS)
+    add("Multiply-adds alone", MultiplyAdds.ROWS, 1, Entry(OURS, "arithmetic.MultiplyAdds", {}), ())
     return page.tables(rows)
 
 

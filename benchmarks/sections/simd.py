@@ -5,6 +5,7 @@ import numpy as np
 from glass_kernels.jit.cpu import native_lanes
 
 from .. import page, robots
+from ..players.arithmetic import MultiplyAdds
 from ..race import Entry, Seat, Workers
 from .poses import Queries
 from .steps import MINK_WARP, OURS, cases
@@ -29,29 +30,32 @@ def lanes(workers: Workers) -> str:
         results = workers.race({n: case.entry(s) for n, s in (seats | {"peer": MINK_WARP}).items()})
         spread = np.ptp([results[width].answers[-1] for width in widths], axis=0).max()
         items = case.work.steps * case.work.worlds
-        add(case.name, "mink-warp", results, items, f"q within {spread:.1g}")
+        add(
+            case.name,
+            "mink-warp",
+            results,
+            items,
+            f"q within {spread:.1g}" if spread else "the same q",
+        )
 
     queries = Queries(robots.panda_arm())
     entries = {width: queries.entry(seat, "Ours") for width, seat in seats.items()}
-    results = workers.race(entries | {"peer": queries.entry(Seat("cartan"), "Cartan")})
+    results = workers.race(entries | {"peer": queries.entry(Seat("newton"), "Newton")})
     rate = min(queries.rate(results[width]) for width in widths)
-    add("Panda, pose IK", "cartan", results, len(queries.targets), f"at least {rate:.2%} solved")
+    add("Panda, pose IK", "Newton", results, len(queries.targets), f"at least {rate:.2%} solved")
     return page.tables(rows)
 
 
 def arithmetic(workers: Workers) -> str:
     """Operations a second in whole steps, with their copying and their calls from Python."""
-    chains, rounds, batch = 14, 4096, 1024  # with the two factors, that fills 16 registers
-    peak = Entry(
-        OURS, "arithmetic.MultiplyAdds", {"chains": chains, "rounds": rounds, "rows": batch}
-    )
+    peak = Entry(OURS, "arithmetic.MultiplyAdds", {})
     rows = []
     for key in ("arm dls", "arm constrained", "arm lm", "trunk dls", "body dls", "loops dls"):
         case = cases()[key]
         results = workers.race({"step": case.entry(OURS), "peak": peak})
         count = workers.at(OURS).ask("call", "arithmetic.operations", case.entry(OURS).arguments)
         rate = count / case.per_world(results["step"])
-        most = 2 * chains * rounds * batch / results["peak"].seconds
+        most = MultiplyAdds.OPERATIONS / results["peak"].seconds
         row = {"Work": case.name, "Operations a step": count, "G operations/s": rate / 1e9}
         rows.append(row | {"Peak": most / 1e9, "Share": f"{rate / most:.0%}"})
     return page.tables(rows)

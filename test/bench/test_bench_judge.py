@@ -6,6 +6,7 @@ import pinocchio
 import pytest
 from scipy.spatial.transform import Rotation
 
+import mink_warp_ros as mw
 from benchmarks import judge, robots, workloads
 from benchmarks.players import transforms
 
@@ -89,3 +90,18 @@ def test_broken_limits_are_named():
     assert work.broken_limit([work.start + step, work.start]) == ""
     assert "velocity" in work.broken_limit([work.start + 1.01 * step, work.start])
     assert "position" in work.broken_limit([work.start + 4.0])
+
+
+@pytest.mark.filterwarnings("ignore:.*loaded without")
+@pytest.mark.parametrize(("name", "tips"), [("panda", 1), ("ur5e", 1), ("g1", 4), ("cassie", 2)])
+def test_a_file_keeps_its_kinematics_without_its_shapes(shared_robots, name, tips):
+    path = shared_robots / "mjcf" / f"{name}.xml"
+    robot, whole = robots.from_file(path), mw.load_model(path)
+    bare = robot.model()
+    q = robot.home + np.random.default_rng(0).uniform(-0.2, 0.2, (3, bare.nq))
+    assert (len(robot.tips), bare.ngeom) == (tips, 0)
+    np.testing.assert_allclose(bare.jnt_range, whole.jnt_range, atol=1e-5)
+    np.testing.assert_allclose(judge.loop_gaps(bare, q), judge.loop_gaps(whole, q), atol=1e-5)
+    for frame in [*robot.tips, None]:
+        found, expected = (judge.locate(model, q, frame) for model in (bare, whole))
+        np.testing.assert_allclose(found, expected, atol=1e-5)
