@@ -36,7 +36,10 @@ class Pendulum:
             JointTrajectory, f"{robot}/joint_trajectory", self._on_answer, 10
         )
         states = client.create_publisher(JointState, f"{robot}/joint_states", 10)
-        self.reporting = client.create_timer(0.01, lambda: states.publish(AT_HOME))
+        client.create_timer(0.01, lambda: states.publish(AT_HOME))
+        graph.until(
+            lambda: self._publisher.get_subscription_count() and states.get_subscription_count()
+        )
 
     def _on_answer(self, message: JointTrajectory) -> None:
         now, velocity = time.perf_counter(), message.points[0].velocities[0]
@@ -121,7 +124,7 @@ def main() -> None:
     with Graph() as graph:
         # At this acceleration the command never leaves the reported state by much.
         ours = graph.start(
-            "ik_node", "-r", "__ns:=/ours", switchable_solvers=False, max_acceleration=0.01
+            "ik_node", "-r", "__ns:=/ours", switchable_solvers=False, max_acceleration=1e-4
         )
         for process in (ours, graph.start_echo("/echo")):
             graph.ready(process)

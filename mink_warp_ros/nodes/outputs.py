@@ -159,7 +159,8 @@ class Statuses:
     def _repeat(self) -> None:
         self._turn = (self._turn + 1) % self._turns
         for robot in range(self._turn, len(self._robots), self._turns):
-            self._send(robot, *self.current(robot))
+            if self._publishers[robot].get_subscription_count():
+                self._send(robot, *self.current(robot))
 
     def _announce(self, robot: int, code: Code, sentence: str) -> None:
         self._send(robot, code, sentence)

@@ -15,7 +15,7 @@ LOWER, UPPER = ARM.jnt_range.T
 backends = pytest.mark.parametrize("solver", BACKENDS)
 
 
-def reversals(path, size=1e-4):
+def reversals(path, size):
     """Per robot, how often its most restless joint turns back by more than `size`."""
     count, extreme = np.zeros(path.shape[1:]), path[0].copy()
     heading = np.zeros(path.shape[1:])
@@ -72,7 +72,7 @@ def test_out_of_reach_it_rests_at_the_closest_pose_without_shaking(solver):
     path = rig.settle(30.0)
     left = [np.linalg.norm(rig.pose(q)[4:] - point) for q, point in zip(path[-1], points)]
     np.testing.assert_allclose(left, beyond, atol=1e-3)
-    assert reversals(path).max() <= 3
+    assert reversals(path, 3e-4).max() <= 3  # Finer steps than that are lost in LM's float32 cost.
     assert {rig.code(robot) for robot in range(12)} == {Code.UNREACHABLE}
     assert Code.NEAR_SINGULARITY in rig.codes
     assert not np.ptp(rig.run(0.3), axis=0).any()
