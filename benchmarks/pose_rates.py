@@ -139,17 +139,12 @@ def among_obstacles(model: mujoco.MjModel, plain: mw.PoseSolver) -> Iterator[dic
         return np.array([geometry.least([q]) > 0 for q in rows])
 
     q = uniform_q(model, rng, 2 * TARGETS)
-    q[:, 7:] = 0.02  # the fingers
-    q = q[is_free(q)][:TARGETS]
-    targets, solver = (
-        poses(model, plain.frames, q),
-        mw.PoseSolver(model, plain.frames, collisions=scene),
-    )
-    start = np.r_[model.jnt_range[:7].mean(axis=1), q[0, 7:]]
-    solver.candidates = 1  # q0 is here to set the fingers
-    result = solver.solve(targets, start)
+    q[:, 7:] = 0.0  # the fingers, as they are without q0
+    targets = poses(model, plain.frames, q[is_free(q)][:TARGETS])
+    solver = mw.PoseSolver(model, plain.frames, collisions=scene)
+    result = solver.solve(targets)
     good = solves(solver, result.q, targets) & is_free(result.q)
-    ours, base = _seconds(partial(solver.solve, targets, start), partial(plain.solve, targets))
+    ours, base = _seconds(partial(solver.solve, targets), partial(plain.solve, targets))
     yield _rate("Panda among 10 obstacles", result.success, good, ours, 0.995)
     yield _ratio("Time among 10 obstacles, over time without", ours / base, 20)
 

@@ -40,6 +40,10 @@ class Extent:
         self._depth = max(sum(len(joint.dofs) for joint in path) for path in paths)
         slides = [joint for joint in self.joints if joint.type == SLIDE]
         self._travel = sum(max(-j.lower, j.upper) for j in slides if _has_ends(j))
+        self.endless = not all(map(_has_ends, slides)) or (
+            not self.floats and any(joint.type == FREE for joint in self.joints)
+        )
+        """Whether a frame may be any distance from the point that lengths are measured from."""
 
     def rounding(self, epsilon: float) -> tuple[float, float]:
         """Bounds on the error of a computed position and orientation, at a machine epsilon.

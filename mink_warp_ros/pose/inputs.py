@@ -55,12 +55,17 @@ def on_device(rows: Any, device: Any) -> Any:
     return rows.to(device)
 
 
+def _stays(array: Any) -> bool:
+    """Whether a Warp array is kept as one. On the CPU a NumPy view of it does better."""
+    return array.device.is_cuda
+
+
 def _array(value: Any, what: str, error: Callable[[str], Exception]) -> Any:
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
         jit.devices()  # starts Warp quietly
         value = to_wp(value)
-        if value.device.is_cuda:
-            scalar = wp.types.type_scalar_type(value.dtype)
+        if _stays(value):
+            scalar = getattr(value.dtype, "_wp_scalar_type_", value.dtype)  # of a vector type
             if scalar not in (wp.float32, wp.float64):
                 raise error(f"{what} on a GPU must be float32 or float64, not {scalar.__name__}")
             return value if value.dtype is scalar else value.view(scalar)
@@ -76,7 +81,7 @@ def _array(value: Any, what: str, error: Callable[[str], Exception]) -> Any:
 
 def _packed(array: Any, n: int, width: int) -> Any:
     if isinstance(array, np.ndarray):
-        return np.require(array, float, "CAE").reshape(n, width)
+        return np.require(array, float, ("C", "A", "E")).reshape(n, width)
     if not n:
         return wp.empty((0, width), array.dtype, array.device)
     return array.contiguous().reshape((n, width))

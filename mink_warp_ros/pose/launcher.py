@@ -28,6 +28,11 @@ class Settings(NamedTuple):
     precision: Kind
 
 
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.launches: dict[Any, Any] = {}
+
+
 class Launcher:
     """Each thread gets launches of its own, so calls may overlap."""
 
@@ -35,7 +40,7 @@ class Launcher:
         self._descent, self._scene = descent, scene
         self._kernels: dict[tuple[bool, Kind, _Kinds], jit.Kernel] = {}
         self._lock = threading.Lock()
-        self._local = threading.local()
+        self._local = _PerThread()
 
     def kernel(
         self, spread: bool = False, precision: Kind = FLOAT32, kinds: _Kinds = _DOUBLES
@@ -60,14 +65,14 @@ class Launcher:
 
     def one(self, target: np.ndarray, q0: np.ndarray, settings: Settings) -> PoseResult:
         """Solve one row on the CPU. The arguments hold one row each; the target in any shape."""
-        own = self._local.__dict__
+        own = self._local.launches
         if settings.precision not in own:
             own[settings.precision] = _OneRow(self.kernel(True, settings.precision))
         return own[settings.precision].solve(target, q0, settings)
 
     def on_host(self, targets: np.ndarray, q0: np.ndarray, settings: Settings) -> PoseResult:
         """Solve packed rows of float64 on the CPU."""
-        own, key = self._local.__dict__, ("host", settings.precision)
+        own, key = self._local.launches, ("host", settings.precision)
         if key not in own:
             own[key] = _HostRows(self.kernel(False, settings.precision))
         return own[key].solve(targets, q0, settings)
@@ -76,7 +81,7 @@ class Launcher:
         """Queue one launch over packed Warp arrays, where they are. The results stay there."""
         n, device = targets.shape[0], targets.device
         kinds = _kind(targets), _kind(q0)
-        own, key = self._local.__dict__, (device.alias, settings.precision, kinds)
+        own, key = self._local.launches, (device.alias, settings.precision, kinds)
         if key not in own:
             own[key] = _Bound(self.kernel(False, settings.precision, kinds), device)
         result = PoseResult(
@@ -100,7 +105,7 @@ class _Bound:
         self.launch = kernel.prepare(device)
         self.settings: Settings | None = None
         device, names = self.launch.device, kernel.graph.arrays
-        self._values = {
+        self._values: dict[str, np.ndarray] = {
             "counts": np.zeros(len(Counts._fields), np.uint32),
             "tolerances": np.zeros(2),
         }

@@ -21,7 +21,7 @@ _POLISHES = 6  # where all attempts fail, these descend from the closest, with a
 _POLISH_CREDIT = 40.0
 _NEAR = 1.0  # rad; a solution that q0 leads to within this distance ends the search
 _TOUCHING = 0.01  # of the margin; less clearance may be rounding, and counts as a collision
-_TRIES_FOR_MARGIN = 24  # attempts that follow a solution inside the collision margin
+_TRIES_FOR_MARGIN = 4  # attempts that follow a solution inside the collision margin
 _FOREVER = 2**32 - 1
 
 
@@ -74,7 +74,8 @@ class Search:
     def each_row(self) -> None:
         """A row per lane. A lane whose row is answered takes the next, so none waits for long."""
         # Steps between two looks for lanes that have ended. Results do not depend on it.
-        stride = 4 if self.scene is None else 12
+        # A collision check costs as much as many steps, so solutions wait to share one.
+        stride = 4 if self.scene is None else 16
 
         def turn(_: Scalar, state: tuple[_Lane, Attempt]) -> tuple[_Lane, Attempt]:
             lane, attempt = state
@@ -173,7 +174,7 @@ class Search:
             share = jit.branch(success, lambda: self._share_of_margin(problem, x), 0.0)
             success &= share > 0.0
             rank = select(share < 1.0, -share, rank)
-            last = select(share < 1.0, number + _TRIES_FOR_MARGIN, last)
+            last = select(share < 1.0, jit.maximum(number + _TRIES_FOR_MARGIN, last), last)
             last = jit.minimum(last, jit.maximum(number, self.counts.attempts - 1))
         rank = select(success, rank, select(problem.valid, fit.cost, math.inf))
         last = select(success, jit.minimum(last, lane.last), lane.last)

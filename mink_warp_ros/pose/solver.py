@@ -49,7 +49,7 @@ class PoseSolver:
             or a list with a string per frame.
         orientation_axes: Those about which it must. "" frees the orientation; "xy" frees the spin
             about z.
-        joints: The names of the joints that may move. By default, all that move the frames.
+        joints: Names or ids of the joints that may move. By default, all that move the frames.
         collisions: A scene that solutions must be clear of, as it is at each call.
         attempts: The most starts that one target gets.
         candidates: With q0, the starts compared for nearness, unless q0 leads to one close by.
@@ -69,7 +69,7 @@ class PoseSolver:
         orientation_tolerance: float = 1e-3,
         position_axes: str | Sequence[str] = "xyz",
         orientation_axes: str | Sequence[str] = "xyz",
-        joints: Iterable[str] | None = None,
+        joints: Iterable[str | int] | None = None,
         collisions: CollisionScene | None = None,
         attempts: int = 256,
         candidates: int = 8,
@@ -176,17 +176,18 @@ class PoseSolver:
         return PoseResult(*map(np.concatenate, zip(*parts)))
 
     def _settings(self, candidates: int) -> Settings:
-        """Float64 is for tolerances of which float32's rounding would take more than a quarter."""
+        """Float64 is for when float32's rounding could take over a quarter of a tolerance."""
         angle = self.orientation_tolerance
         tolerances = (
             self.position_tolerance,
             2.0 * math.sin(0.5 * angle) if angle < math.pi else 3.0,
         )
-        goals, rounding = self._descent.goals, self._space.extent.rounding(2.0**-23)
+        goals, extent = self._descent.goals, self._space.extent
+        rounding = extent.rounding(2.0**-23)
         matters = any(goal.along for goal in goals), any(goal.about for goal in goals)
         is_tight = any(m and t < 4.0 * r for m, t, r in zip(matters, tolerances, rounding))
         counts = Counts(self.seed, 0, 0, self.attempts, min(candidates, self.attempts))
-        return Settings(counts, tolerances, FLOAT64 if is_tight else FLOAT32)
+        return Settings(counts, tolerances, FLOAT64 if is_tight or extent.endless else FLOAT32)
 
     def _read(self, targets: Any, q0: Any) -> tuple[Any, Any]:
         rows = read_targets(targets, len(self.frames), self._descent.pose_width)

@@ -27,7 +27,7 @@ class Space:
     """The independent joints that move `frames`, less those that `names` leaves out."""
 
     def __init__(
-        self, joints: Joints, frames: Sequence[Frame], names: Iterable[str] | None
+        self, joints: Joints, frames: Sequence[Frame], names: Iterable[str | int] | None
     ) -> None:
         self.joints, self.model = joints, joints.model
         self.moving = joints.moving(frame.body for frame in frames)

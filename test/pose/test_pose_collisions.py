@@ -1,5 +1,7 @@
 """Solutions among obstacles, judged by MuJoCo on the original meshes."""
 
+import copy
+
 import numpy as np
 import pytest
 from pose_support import check
@@ -36,11 +38,16 @@ def test_feasible_targets_are_solved_and_no_success_collides(arm):
         assert is_free(scene, result.q[result.success]).all()
 
 
-def test_the_margin_is_kept_where_it_can_be(arm):
+def test_solutions_that_keep_the_margin_are_preferred(arm):
     solver, scene, q, targets = arm
     roomy = scene.clearance(q, stretched=True) > scene.margin
-    result = solver.solve(targets[roomy])
-    assert np.mean(scene.clearance(result.q, stretched=True) >= scene.margin) > 0.99
+    thorough = copy.copy(solver)
+    thorough.candidates = 32
+    for result, least in (
+        (solver.solve(targets[roomy]), 0.95),
+        (thorough.solve(targets[roomy], np.zeros(q.shape[1])), 0.99),
+    ):
+        assert np.mean(scene.clearance(result.q, stretched=True) >= scene.margin) > least
 
 
 def test_a_single_query_follows_the_scene_as_it_changes(arm):

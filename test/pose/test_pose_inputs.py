@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import warp as wp
-from pose_support import check, reachable, same, solver_for
+from pose_support import check, errors, reachable, same, solver_for
 
 import mink_warp_ros as mw
+from mink_warp_ros.pose import inputs
 
 
 def test_every_form_of_the_same_targets_gives_the_same_result():
@@ -90,17 +91,29 @@ def test_a_refused_setting_changes_nothing():
     assert solver.position_tolerance == 1e-4
 
 
-def test_warp_arrays_are_solved_and_answered_where_they_are(device):
-    """Through the inner call, so that the CPU runs what `solve` does with arrays on a GPU."""
-    solver = solver_for("ur5")
+@pytest.mark.parametrize("about", ["xyz", ""])
+def test_arrays_on_a_gpu_are_solved_and_answered_there(device, monkeypatch, about):
+    """Without a GPU, the CPU's Warp arrays are made to take the same way."""
+    monkeypatch.setattr(inputs, "_stays", lambda array: True)
+    solver = mw.PoseSolver(solver_for("ur5").model, "tool0", orientation_axes=about)
     q0, targets = reachable(solver, 200)
-    targets = targets.astype(np.float32).astype(float)
-    rows = wp.array(targets[:, 0], wp.float32, device=device)
-    for start in (None, q0[:1]):
-        result = solver._solve(rows, start, solver._plain)
-        assert all(array.device == rows.device for array in result)
-        check(solver, targets, mw.PoseResult(*(array.numpy() for array in result)))
-    assert isinstance(solver.solve(rows).q, wp.array if rows.device.is_cuda else np.ndarray)
+    targets = targets.astype(np.float32)
+    forms = [
+        wp.array(targets, device=device),
+        wp.array(np.hstack([targets[:, 0]] * 2), device=device)[:, 7:],
+        wp.array(targets[:, 0], wp.types.vector(7, wp.float32), device=device),
+    ]
+    for form, start in zip(forms, (None, q0[0], wp.array(q0, wp.float32, device=device))):
+        result = solver.solve(form, start)
+        assert all(array.device == form.device for array in result)
+        distance, angle = errors(solver, result.q.numpy(), targets.astype(float))
+        assert result.success.numpy().all() and distance.max() <= 1e-4
+        assert not about or angle.max() <= 1e-3
+    assert solver.solve(wp.array(targets[0, 0], device=device)).q.shape == (1, 6)
+    assert solver.solve(wp.zeros((0, 7), wp.float32, device)).q.shape == (0, 6)
+    assert solver.solve_distinct(forms[1], 1, start).success.all()
+    with pytest.raises(mw.InvalidTarget, match="float32 or float64"):
+        solver.solve(wp.zeros((2, 7), wp.int32, device))
 
 
 def test_the_search_compiles_for_cuda(tmp_path):

@@ -94,14 +94,20 @@ def test_single_axes_are_those_of_the_target():
     assert 2 * np.arctan(abs(y / w)).max() <= 1e-3
 
 
-def test_a_robot_far_from_the_origin_on_an_endless_rail():
-    solver = mw.PoseSolver(five_joints(base="500000.123 -20000.7 3", rail=""), "tip")
+def test_a_robot_far_from_the_origin():
+    solver = mw.PoseSolver(five_joints(base="500000.123 -20000.7 3"), "tip")
+    _, targets = reachable(solver, 1000)
+    check(solver, targets, solver.solve(targets))
+
+
+def test_a_robot_far_along_an_endless_rail():
+    solver = mw.PoseSolver(five_joints(rail=""), "tip")
     q, _ = reachable(solver, 1000)
     q[:, 0] = np.linspace(-20, 20, 1000)
-    q[-10:, 0] = 1e4  # where float32 cannot tell
+    q[-10:, 0] = 1e4
     targets = poses(solver.model, ["tip"], q)
-    check(solver, targets, solver.solve(targets), least=0.99)
-    check(solver, targets, solver.solve(targets, q), least=0.99)
+    check(solver, targets, solver.solve(targets))
+    check(solver, targets, solver.solve(targets, q))
 
 
 def test_joints_that_do_not_move_keep_q0_exactly():

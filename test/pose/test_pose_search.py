@@ -77,9 +77,9 @@ def test_an_unreachable_row_fails_alone_with_the_closest_pose(distance):
     np.testing.assert_allclose(result.position_error[far], gap[far], rtol=1e-5)
     np.testing.assert_allclose(result.orientation_error[far], angle[far], atol=1e-3)
 
-    def miss(q, target):  # in metres; the UR5's links add up to 1.2 m
+    def miss(q, target):  # in metres; the UR5's links add up to 1.24 m
         gap, angle = errors(solver, q[None], target)
-        return math.hypot(gap[0], 0.3 * 1.2 * 2 * math.sin(angle[0] / 2))
+        return math.hypot(gap[0], 0.3 * 1.24 * 2 * math.sin(angle[0] / 2))
 
     for q, target in zip(result.q[far], targets[far]):
         assert miss(q, target) - minimize(miss, q, args=(target,)).fun < 0.005
