@@ -90,7 +90,7 @@ class Launch:
         self.kernel, self.device = kernel, device
         self.arrays: dict[Hashable, Any] = {}
         self._cuda: bool = device.is_cuda
-        self._words = (ctypes.c_uint64 * kernel.words)()
+        self._words: Any = (ctypes.c_uint64 * kernel.words)()
         self._cursor = ctypes.c_uint32()
         self._seconds_per_row = 1.0
         self._graph: Any = None
