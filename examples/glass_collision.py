@@ -47,7 +47,7 @@ def main():
     spheres = np.c_[rng.uniform(-0.2, 0.2, (SPHERES, 3)), rng.uniform(0.02, 0.06, SPHERES)]
     inputs = [wp.array(q, wp.quat), wp.array(p, wp.vec3), wp.array(spheres, wp.vec4)]
     clearance, away = wp.empty(POSES, dtype=float), wp.empty(POSES, dtype=wp.vec3)
-    wp.launch_tiled(nearest, [POSES], [*inputs, clearance, away], block_dim=32)
+    wp.launch_tiled(nearest, dim=[POSES], inputs=inputs, outputs=[clearance, away], block_dim=32)
 
     expected = brute_force(q, p, spheres)
     error = np.abs(clearance.numpy() - expected).max()

@@ -54,7 +54,8 @@ def main():
     plan, best = wp.empty((CONTROLLERS, HORIZON), dtype=float), wp.empty(CONTROLLERS, dtype=int)
     samples = wp.array(thrust, dtype=float)
     wp.launch(score, cost.shape, [wp.array(goal, dtype=float), samples, cost], block_dim=THREADS)
-    wp.launch_tiled(average, [CONTROLLERS], [samples, cost, weight, plan, best], block_dim=THREADS)
+    arrays = [samples, cost, weight, plan, best]
+    wp.launch_tiled(average, dim=[CONTROLLERS], inputs=arrays, block_dim=THREADS)
 
     expected = np.exp(-cost.numpy().astype(float) / TEMPERATURE)
     error = np.abs(weight.numpy() - expected / expected.sum(axis=1, keepdims=True)).max()

@@ -148,7 +148,7 @@ class _Formula:
 
 
 def _forms(
-    signature: Signature, team: type[Thread], count: int, sync: bool, name: str
+    signature: Signature, team: Any, count: int, sync: bool, name: str
 ) -> Iterator[Overload]:
     """The generic functions of the first `count` arguments: without outputs, and with."""
     formulas = [_Formula(signature, team, count, kind) for kind in REALS]

@@ -157,3 +157,11 @@ def test_import_compiles_nothing_and_needs_no_robot_library(tmp_path):
 def test_the_reference_lists_every_public_name():
     text = "".join(p.read_text() for p in (Path(__file__).parents[2] / "docs").glob("glass-*.md"))
     assert [name for name in glass.__all__ if not re.search(rf"[`.]{name}\b", text)] == []
+
+
+@pytest.mark.parametrize("op, args", [(glass.softmax, [3, 1.0, PHI]), (glass.gn_step, [R, PHI])])
+def test_run_time_lengths_and_numbers_compile_for_sm_90(op, args, tmp_path):
+    function = glass.batched(op)
+    function(*(a.astype(np.float32) if isinstance(a, np.ndarray) else a for a in args))
+    program = next(iter(function._programs.values()))
+    assert program.kernel.compile_for_cuda(tmp_path).stat().st_size > 1000
