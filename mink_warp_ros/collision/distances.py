@@ -7,7 +7,7 @@ a lower bound, and a pair leaves as soon as that is as much as the caller needs 
 import math
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import glass_kernels as glass
 from glass_kernels import jit
@@ -16,7 +16,7 @@ from glass_kernels.vectors import add, dot, mat_t_vec, mat_vec, neg, scale, sub
 
 from ..model.kinematics import ZERO, Kinematics, Pose, Vector
 from .convex import Corner, Gap, separation
-from .layout import CORNERS_AT_ONCE, Layout, PartRecord
+from .layout import CORNERS_AT_ONCE, Layout, Pair, PartRecord, over
 from .obstacles import Solid
 
 FOOTHOLDS = 4
@@ -25,22 +25,6 @@ _DEPTH_ROUNDS = 8
 _UP = (0.0, 0.0, 1.0)
 _NUDGE = (3e-8, 5e-8, 7e-8)  # gives crossing axes a normal
 _PLACED = 18  # numbers per part: rotation, position, and the ends of its bounding capsule
-
-Estimate = tuple[Scalar, Vector]
-"""A lower bound of a distance, and a normal that attains it."""
-
-
-class Pair(NamedTuple):
-    """Two things to keep apart. All of it is the same in every lane."""
-
-    slot: Scalar
-    route: Scalar
-    bodies: tuple[Scalar, Scalar]  # the normal points to the first; an obstacle's is 0
-    usual_gap: Scalar
-
-    def margin(self, wanted: Scalar) -> Scalar:
-        """The margin for this pair: links that are built close keep half of their usual gap."""
-        return jit.minimum(wanted, 0.5 * self.usual_gap)
 
 
 class Distances:
@@ -60,48 +44,11 @@ class Distances:
         self.finite = jit.is_finite(total)
         """Whether every part has a place. Where not, no distance means anything."""
 
-    def fold(
-        self,
-        state: Any,
-        enough: Callable[[Any, Pair], Scalar],
-        visit: Callable[[Any, Pair, Gap], Any],
-        follow_up: Callable[[Any, Pair, Gap, Callable[[Scalar], Gap]], Any] | None = None,
-    ) -> Any:
-        """``state = visit(state, pair, gap)`` for every pair, in world coordinates.
-
-        A gap is exact below ``enough(state, pair)``. From there on it is only a lower bound.
-        `follow_up` comes after each visit to an obstacle, and may ask for the gaps of `FOOTHOLDS`
-        more corners, on all sides of the nearest point.
-        """
-        layout, among_parts = self.layout, len(self.layout.pairs.rows)
-
-        def of_parts(i: Scalar, state: Any) -> Any:
-            a, b, usual_gap = layout.pairs[i]
-            pair = Pair(i, i, (layout.part(a).body, layout.part(b).body), usual_gap)
-            return visit(state, pair, self._between(a, b, enough(state, pair)))
-
-        def of_obstacle(row: Scalar, state: Any) -> Any:
-            solid = layout.obstacles.solid(row)
-
-            def of_part(i: Scalar, state: Any) -> Any:
-                a, usual_gap = layout.exposed[i]
-                route = among_parts + jit.cast(a, jit.INT)
-                pair = Pair(
-                    route + row * len(layout.parts), route, (layout.part(a).body, 0.0), usual_gap
-                )
-                gap = self._against(a, solid, enough(state, pair))
-                state = visit(state, pair, gap)
-                if follow_up is None:
-                    return state
-                return follow_up(state, pair, gap, lambda k: self._foothold(a, solid, gap, k))
-
-            return over((solid.first, solid.count), of_part, state)
-
-        if among_parts:
-            state = jit.loop(among_parts, of_parts, state)
-        if layout.obstacles.rows:
-            state = jit.loop(layout.obstacles.used, of_obstacle, state)
-        return state
+    def gap(self, pair: Pair, enough: Scalar) -> Gap:
+        """In world coordinates. It is exact below `enough`, and from there on a lower bound."""
+        if isinstance(pair.other, Solid):
+            return self._against(pair.part, pair.other, enough)
+        return self._between(pair.part, pair.other, enough)
 
     def _place(self, part: Scalar) -> tuple[Pose, Vector, Vector]:
         start = jit.cast(part, jit.INT) * _PLACED
@@ -111,10 +58,10 @@ class Distances:
     def _between(self, a: Scalar, b: Scalar, enough: Scalar) -> Gap:
         first, second = self.layout.part(a), self.layout.part(b)
         bounds = (*self._place(a)[1:], first.bound_radius, *self._place(b)[1:], second.bound_radius)
-        rough = _capsules(*bounds)[0]
+        rough = _capsules(*bounds).distance
 
-        def estimate(p: Vector, q: Vector, radius: Scalar, best: Estimate) -> Estimate:
-            def one(i: Scalar, best: Estimate) -> Estimate:
+        def estimate(p: Vector, q: Vector, radius: Scalar, best: Gap) -> Gap:
+            def one(i: Scalar, best: Gap) -> Gap:
                 other = self.layout.capsules[i]
                 return _nearer(_capsules(p, q, radius, other[:3], other[3:6], other[6]), best)
 
@@ -124,7 +71,8 @@ class Distances:
             other = _Other(
                 self._place(b)[0], estimate, lambda n: self._top(second, n), second.radius
             )
-            return self._closer(a, other, enough, self._rounds)
+            settled = (first.radius > 0.0) & (second.radius > 0.0)  # Both are their own capsules.
+            return self._closer(a, other, enough, self._rounds, settled)
 
         return jit.branch(rough < enough, near, Gap(rough, ZERO, ZERO))
 
@@ -142,8 +90,8 @@ class Distances:
             rough < enough, lambda: self._closer(a, other, enough, rounds), Gap(rough, ZERO, ZERO)
         )
 
-    def _foothold(self, a: Scalar, solid: Solid, gap: Gap, k: Scalar) -> Gap:
-        """The gap of the corner that would be the nearest if the part tipped one way."""
+    def foothold(self, a: Scalar, solid: Solid, gap: Gap, k: Scalar) -> Gap:
+        """The gap of the corner that would be the nearest if part a tipped the kth way."""
         part, pose = self.layout.part(a), self._place(a)[0]
         x, y = (jit.select((k & bit) == 0, _TIP, -_TIP) for bit in (1, 2))
         tipped = sub((x, y, x * y * (1.0 / _TIP)), mat_t_vec(pose.rotation, gap.normal))
@@ -153,15 +101,17 @@ class Distances:
         distance, normal = jit.choose(solid.is_plane, (local[2], _UP), on_box)
         return Gap(distance - part.radius, mat_vec(solid.rotation, normal), point)
 
-    def _closer(self, a: Scalar, other: "_Other", enough: Scalar, rounds: Scalar) -> Gap:
+    def _closer(
+        self, a: Scalar, other: "_Other", enough: Scalar, rounds: Scalar, settled: Scalar = False
+    ) -> Gap:
         """The last two stages, worked out in the frame of `other`."""
         part, pose = self.layout.part(a), self._place(a)[0].relative_to(other.pose)
 
-        def one(i: Scalar, best: Estimate) -> Estimate:
+        def one(i: Scalar, best: Gap) -> Gap:
             x = self.layout.capsules[i]
             return other.estimate(pose.apply(x[:3]), pose.apply(x[3:6]), x[6], best)
 
-        rough, guess = over(part.capsules, one, (math.inf, _UP))
+        rough = over(part.capsules, one, Gap(math.inf, _UP, ZERO))
 
         def support(normal: Vector) -> Corner:
             point = pose.apply(self._top(part, neg(mat_t_vec(pose.rotation, normal))))
@@ -169,11 +119,13 @@ class Distances:
 
         def exact() -> Gap:
             radii = part.radius + other.radius
-            distance, normal, point = separation(support, guess, enough + radii, rounds)
-            normal = mat_vec(other.pose.rotation, normal)
-            return Gap(distance - radii, normal, other.pose.apply(point))
+            cores = separation(support, rough.normal, enough + radii, rounds)
+            return cores._replace(distance=cores.distance - radii)
 
-        return jit.branch(rough < enough, exact, Gap(rough, ZERO, ZERO))
+        gap = jit.branch((rough.distance < enough) & jit.logical_not(settled), exact, rough)
+        return Gap(
+            gap.distance, mat_vec(other.pose.rotation, gap.normal), other.pose.apply(gap.point)
+        )
 
     def _top(self, part: PartRecord, direction: Vector) -> Vector:
         """The corner of a part that is furthest along a direction, in the part's frame."""
@@ -194,24 +146,19 @@ class _Other(NamedTuple):
     """What a part is measured against, in its own frame."""
 
     pose: Pose
-    estimate: Callable[[Vector, Vector, Scalar, Estimate], Estimate]  # with one more capsule
+    estimate: Callable[[Vector, Vector, Scalar, Gap], Gap]  # with one more capsule
     top: Callable[[Vector], Vector]
     radius: Scalar
 
 
-def over(span: Vector, body: Callable[[Scalar, Any], Any], state: Any) -> Any:
-    """`jit.loop` over the rows of a span."""
-    first = jit.cast(span[0], jit.INT)
-    return jit.loop(span[1], lambda i, state: body(first + i, state), state)
+def _nearer(new: Gap, best: Gap) -> Gap:
+    return jit.choose(new.distance < best.distance, new, best)
 
 
-def _nearer(new: Estimate, best: Estimate) -> Estimate:
-    return jit.choose(new[0] < best[0], new, best)
-
-
-def _capsules(p: Vector, q: Vector, r: Scalar, p2: Vector, q2: Vector, r2: Scalar) -> Estimate:
+def _capsules(p: Vector, q: Vector, r: Scalar, p2: Vector, q2: Vector, r2: Scalar) -> Gap:
     *_, first, second = glass.segment_segment_closest(p, q, p2, q2)
-    return glass.sphere_sphere_dist(add(first, _NUDGE), r, second, r2, gradient=True)
+    distance, normal = glass.sphere_sphere_dist(add(first, _NUDGE), r, second, r2, gradient=True)
+    return Gap(distance, normal, first)
 
 
 def _beside_box(solid: Solid, p: Vector, q: Vector, radius: Scalar) -> Scalar:
@@ -221,7 +168,7 @@ def _beside_box(solid: Solid, p: Vector, q: Vector, radius: Scalar) -> Scalar:
     return jit.select(solid.is_plane, jit.minimum(p[2], q[2]), distance) - radius - solid.radius
 
 
-def _capsule_and_solid(solid: Solid, p: Vector, q: Vector, radius: Scalar) -> Estimate:
+def _capsule_and_solid(solid: Solid, p: Vector, q: Vector, radius: Scalar) -> Gap:
     """The separation along the solid's normal at a point of the segment that is nearly nearest."""
     halves, way, point = solid.half_extents, sub(q, p), scale(0.5, add(p, q))
     inverse = 1.0 / (dot(way, way) + 1e-20)
@@ -231,4 +178,6 @@ def _capsule_and_solid(solid: Solid, p: Vector, q: Vector, radius: Scalar) -> Es
     normal = glass.sphere_box_dist(point, 0.0, halves, gradient=True)[1]
     normal = jit.choose(solid.is_plane, _UP, normal)
     lowest = jit.minimum(dot(normal, p), dot(normal, q))
-    return lowest - dot([abs(x) for x in normal], halves) - radius - solid.radius, normal
+    return Gap(
+        lowest - dot([abs(x) for x in normal], halves) - radius - solid.radius, normal, point
+    )

@@ -1,6 +1,6 @@
 """Parts, pairs and obstacles as the tables that rolled loops walk through."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +13,13 @@ from ..model.frames import Frame
 from ..model.kinematics import Kinematics, Vector
 from ..parameter import Shared
 from .fit import bounding_capsule
-from .obstacles import Obstacle, Obstacles
+from .obstacles import Obstacle, Obstacles, Solid
 from .pairs import GeomPair
 from .routes import Routes
 from .shapes import PLANE, enclose, is_fixed
 
-MAX_PARTS = 512
-MAX_PAIRS = 16_384
+MAX_DISTANCES = 50_000
+"""Pairs of parts, and of a part and an obstacle. A kernel keeps one number each on its stack."""
 CORNERS_AT_ONCE = 4
 FAR = 1e6
 """Metres that stand for no bound."""
@@ -55,6 +55,27 @@ class PartRecord(NamedTuple):
     bound_radius: Scalar
 
 
+class Pair(NamedTuple):
+    """Two things to keep apart. All of it is the same in every lane."""
+
+    part: Scalar
+    other: Scalar | Solid  # a part, or an obstacle
+    slot: Scalar
+    route: Scalar
+    bodies: tuple[Scalar, Scalar]  # the normal points to the first; an obstacle's is 0
+    usual_gap: Scalar
+
+    def margin(self, wanted: Scalar) -> Scalar:
+        """The margin for this pair: links that are built close keep half of their usual gap."""
+        return jit.minimum(wanted, 0.5 * self.usual_gap)
+
+
+def over(span: Vector, body: Callable[[Scalar, Any], Any], state: Any) -> Any:
+    """`jit.loop` over the rows of a span."""
+    first = jit.cast(span[0], jit.INT)
+    return jit.loop(span[1], lambda i, state: body(first + i, state), state)
+
+
 class Layout:
     """The pairs in `gaps` (with their usual gaps), and `exposed` geoms against named obstacles.
 
@@ -71,16 +92,17 @@ class Layout:
     ) -> None:
         self.joints, model = routes.joints, routes.model
         geoms = sorted({*exposed, *(geom for pair in gaps for geom in pair)})
-        if len(geoms) > MAX_PARTS or len(gaps) > MAX_PAIRS:
-            raise ModelError(
-                f"there are {len(geoms)} collision geoms in {len(gaps)} pairs; "
-                f"the limits are {MAX_PARTS} and {MAX_PAIRS}"
-            )
         planes = [
             geom
             for geom in geoms
             if model.geom_type[geom] == PLANE and is_fixed(model, model.geom_bodyid[geom])
         ]
+        distances = len(gaps) + (len(planes) + max_obstacles) * len(geoms)
+        if distances > MAX_DISTANCES:
+            raise ModelError(
+                f"{len(geoms)} collision geoms and room for {max_obstacles} obstacles make "
+                f"{distances} pairs; the limit is {MAX_DISTANCES}"
+            )
         index = {geom: i for i, geom in enumerate(g for g in geoms if g not in planes)}
         self.parts = [enclose(model, geom) for geom in index]
 
@@ -132,6 +154,31 @@ class Layout:
             return links[int(a)], links[int(b)]
         row, part = divmod(slot - len(self.pairs.rows), len(links))
         return links[part], self.obstacles.name_at(row) or self.joints.model.body(0).name
+
+    def fold(self, state: Any, visit: Callable[[Any, Pair], Any]) -> Any:
+        """In a trace: ``state = visit(state, pair)`` for every pair."""
+        among_parts = len(self.pairs.rows)
+
+        def of_parts(i: Scalar, state: Any) -> Any:
+            a, b, usual_gap = self.pairs[i]
+            return visit(state, Pair(a, b, i, i, (self.part(a).body, self.part(b).body), usual_gap))
+
+        def of_obstacle(row: Scalar, state: Any) -> Any:
+            solid = self.obstacles.solid(row)
+
+            def of_part(i: Scalar, state: Any) -> Any:
+                a, usual_gap = self.exposed[i]
+                route = among_parts + jit.cast(a, jit.INT)
+                slot, bodies = route + row * len(self.parts), (self.part(a).body, 0.0)
+                return visit(state, Pair(a, solid, slot, route, bodies, usual_gap))
+
+            return over((solid.first, solid.count), of_part, state)
+
+        if among_parts:
+            state = jit.loop(among_parts, of_parts, state)
+        if self.obstacles.rows:
+            state = jit.loop(self.obstacles.used, of_obstacle, state)
+        return state
 
     def part(self, index: Scalar) -> PartRecord:
         """In a trace: one part."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import mujoco
 import numpy as np
@@ -22,8 +23,9 @@ from ..parameter import Setting
 from . import pairs
 from .distances import Distances
 from .layout import Layout
-from .queries import binding_contacts, free_fraction
+from .queries import binding_contacts
 from .routes import Routes
+from .sweep import Start, free_fraction
 
 ROWS = 8
 LEAST_MARGIN = 1e-3
@@ -45,6 +47,7 @@ class DistanceLimit(Limit):
 
     def __init__(self, layout: Layout, gain: float) -> None:
         self._layout, self.nv, self.gain = layout, layout.joints.model.nv, gain
+        self._starts = WeakKeyDictionary[Kinematics, Start]()  # what `rows` leaves for `shorten`
 
     def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
         """In a trace: the margin, how far beyond it rows begin, and the rows' relaxation."""
@@ -53,13 +56,13 @@ class DistanceLimit(Limit):
     def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
         """One row for each of the most binding pairs."""
         margin, within, relaxation = self._distances()
-        count, rows = ROWS, []
         if not self._layout.slots:
             return []
-        escape = jit.minimum(_ESCAPE_SPEED * dt, _ESCAPE_STEP)
-        distances = Distances(self._layout, kinematics)
+        escape, rows = jit.minimum(_ESCAPE_SPEED * dt, _ESCAPE_STEP), []
+        distances, known = Distances(self._layout, kinematics), jit.Scratch(self._layout.slots)
+        self._starts[kinematics] = Start(known, distances.finite)
         for contact in binding_contacts(
-            distances, kinematics, count, margin, within, footholds=True
+            distances, kinematics, ROWS, margin, within, footholds=True, known=known
         ):
             wanted = self.gain * (contact.margin - contact.distance)
             slope = norm(contact.gradient)
@@ -70,7 +73,8 @@ class DistanceLimit(Limit):
 
     def shorten(self, kinematics: Kinematics, step: Sequence[Scalar]) -> Scalar:
         """The fraction that touches nothing, and ends half a margin clear or no nearer than now."""
-        return free_fraction(self._layout, kinematics, step, self._distances()[0])
+        start = self._starts.pop(kinematics, None)
+        return free_fraction(self._layout, kinematics, step, self._distances()[0], start)
 
     def check(self, model: mujoco.MjModel) -> None:
         """Refuse a model with other bodies, since the shapes are placed by body."""
@@ -114,6 +118,7 @@ class CollisionAvoidanceLimit(DistanceLimit):
                 )
             first, second = ([_geom_id(model, geom) for geom in group] for group in groups)
             named.update((min(pair), max(pair)) for pair in product(first, second))
+        pairs.require_few({geom for pair in named for geom in pair})
         bodies = {pair: model.geom_bodyid[list(pair)].tolist() for pair in sorted(named)}
         pairs.require_meshes(model, {body for both in bodies.values() for body in both})
         kept = [

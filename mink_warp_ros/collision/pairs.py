@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from itertools import combinations
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from .routes import Routes
 from .shapes import is_fixed
 
 GeomPair = tuple[int, int]
+
+MAX_GEOMS = 256
 
 _FIRST_SAMPLES, _SAMPLES = 15, 200
 _NEAR = 0.15  # metres; a pair that is usually closer than this gets all samples
@@ -36,11 +38,19 @@ def require_meshes(model: mujoco.MjModel, bodies: Iterable[int]) -> None:
         )
 
 
+def require_few(geoms: Sized) -> None:
+    """Refuse more geoms than `MAX_GEOMS`, before any work on their pairs."""
+    if len(geoms) > MAX_GEOMS:
+        raise ModelError(f"there are {len(geoms)} collision geoms; the limit is {MAX_GEOMS}")
+
+
 def colliding_geoms(model: mujoco.MjModel) -> list[int]:
     """The geoms that MuJoCo would collide with something."""
     paired = {*model.pair_geom1.tolist(), *model.pair_geom2.tolist()}
     masks = model.geom_contype | model.geom_conaffinity
-    return [geom for geom in range(model.ngeom) if masks[geom] or geom in paired]
+    geoms = [geom for geom in range(model.ngeom) if masks[geom] or geom in paired]
+    require_few(geoms)
+    return geoms
 
 
 def masks_meet(model: mujoco.MjModel, a: int, b: int) -> bool:

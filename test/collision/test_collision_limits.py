@@ -199,3 +199,13 @@ def test_bad_arguments_are_named(walker, arguments, message):
 def test_a_limit_is_refused_for_another_model(walker):
     with pytest.raises(mw.LimitDefinitionError):
         mw.ConstrainedSolver(mw.Configuration(mw.load_model()), [walker[1]])
+
+
+def test_a_limit_without_pairs_changes_nothing():
+    model = mw.load_model()
+    configuration = mw.Configuration(model, model.key("home").qpos, device="cpu")
+    task = mw.PostureTask(model, 1.0)
+    task.set_target(model.key("home").qpos + 0.1)
+    limit = mw.CollisionAvoidanceLimit(model, [(["column"], ["shoulder"])])
+    velocity = mw.ConstrainedSolver(configuration, [limit]).solve([task], 1.0)
+    np.testing.assert_allclose(velocity.numpy(), 0.1, atol=1e-5)
