@@ -74,7 +74,7 @@ def define(source: str, words: int, flags: str = "") -> Any:
     def body(args: Any, tid: int) -> None: ...
 
     body.__annotations__ = {"args": block, "tid": int}
-    native = wp.func_native(source)(body)
+    native = _native(body, source)
 
     def run(args: Any) -> None:
         native(args, wp.tid())
@@ -82,7 +82,21 @@ def define(source: str, words: int, flags: str = "") -> Any:
     run.__annotations__ = {"args": block}
     module = wp.get_module("glass_" + hashlib.sha256((flags + source).encode()).hexdigest()[:24])
     module.options.update(enable_backward=False, cpu_compiler_flags=f"{_CPU_FLAGS} {flags}")
-    return wp.kernel(run, module=module)
+    return wp.Kernel(run, module=module, source=_RUN)
+
+
+# Warp is given the text of both functions above. It would read them from this file, and after an
+# upgrade under a running process it would find other lines and compile a kernel that does nothing.
+_BODY = "def body(args: Any, tid: int) -> None: ...\n"
+_RUN = "def run(args: Any) -> None:\n    native(args, wp.tid())\n"
+
+
+def _native(stub: Any, snippet: str) -> Any:
+    key = stub.__qualname__.replace(".<locals>.", "__locals__")
+    module = wp.get_module(__name__)
+    return wp.Function(
+        stub, key, "", module=module, source=_BODY, native_snippet=snippet, scope_locals={}
+    )
 
 
 def _digest(path: Path) -> bytes:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -165,3 +166,15 @@ def test_run_time_lengths_and_numbers_compile_for_sm_90(op, args, tmp_path):
     function(*(a.astype(np.float32) if isinstance(a, np.ndarray) else a for a in args))
     program = next(iter(function._programs.values()))
     assert program.kernel.compile_for_cuda(tmp_path).stat().st_size > 1000
+
+
+def test_a_process_outlives_an_upgrade_of_the_package(tmp_path):
+    shutil.copytree(Path(glass.__file__).parent, tmp_path / "glass_kernels")
+    code = (
+        "import pathlib, glass_kernels as glass; "
+        "file = pathlib.Path('glass_kernels/jit/compiler.py'); "
+        "assert file.samefile(glass.jit.compiler.__file__); "
+        "file.write_text('\\n' * 5 + file.read_text()); "
+        "print(glass.batched(glass.clamp_unit)([7.0]))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"[1.]\n"
