@@ -114,7 +114,7 @@ class Descent:
         position, orientation = (reduce(_worse, kind) for kind in misses)
 
         met: Scalar = True
-        doubts = space.extent.further_rounding(q, space.bounded)
+        doubts = space.extent.further_rounding(jit.epsilon(), q, space.bounded)
         for miss, room, doubt in zip((position, orientation), problem.room, doubts):
             if not is_zero(miss):
                 room = room if is_zero(doubt) else jit.maximum(room - doubt, 0.0)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import norm, sub
 
@@ -53,7 +52,18 @@ class Extent:
         angle = epsilon * (6.0 + 1.5 * self._depth)
         return angle * (self._reach + self._travel), angle
 
-    def further_rounding(self, q: Vector, bounded: Sequence[Joint]) -> tuple[Scalar, Scalar]:
+    def expected_rounding(self, epsilon: float, bounded: Sequence[Joint]) -> list[float]:
+        """All the rounding, with every joint at the far end of its range, or of a turn."""
+        q = [0.0] * len(self._qpos0)
+        for joint in self.joints:
+            if joint.is_scalar:
+                q[joint.qpos] = max(-joint.lower, joint.upper) if _has_ends(joint) else math.pi
+        further = self.further_rounding(epsilon, q, bounded)
+        return [a + b for a, b in zip(self.rounding(epsilon), further)]
+
+    def further_rounding(
+        self, epsilon: float, q: Vector, bounded: Sequence[Joint]
+    ) -> tuple[Scalar, Scalar]:
         """What adds to `rounding` at q, from joints whose values have no bound known beforehand."""
         length: Scalar = 0.0
         angle: Scalar = 0.0
@@ -67,9 +77,9 @@ class Extent:
                     length = length + size
                 elif joint not in bounded or rest > TURN:
                     angle = angle + size
-        turned = 2.0 * jit.epsilon() * angle
+        turned = 2.0 * epsilon * angle
         lever = self._reach + self._travel + length
-        return self.rounding(jit.epsilon())[1] * length + turned * lever, turned
+        return self.rounding(epsilon)[1] * length + turned * lever, turned
 
 
 def _has_ends(joint: Joint) -> bool:

@@ -18,22 +18,20 @@ class Interval(NamedTuple):
     joint: Joint
     lower: float
     upper: float
-    periodic: bool  # a whole turn leaves every body where it was
+    periodic: bool
 
     @staticmethod
     def of(joint: Joint, joints: Joints) -> "Interval":
         """The range of an independent joint, narrowed by those of its followers."""
-        coupled = [joint, *(other for other in joints.followers if other.leader == joint)]
         lower, upper = joints.range_of(joint)
-        for other in coupled[1:]:
+        for other in _followers(joint, joints):
             value = other.offset + other.ratio * min(max(0.0, lower), upper)
             if not other.lower - 1e-9 <= value <= other.upper + 1e-9:
                 raise ModelError(
                     f"no position of joint {joint.name!r} keeps {other.name!r}, which mimics it, "
                     "within its limits"
                 )
-        periodic = all(j.type == HINGE and j.ratio == round(j.ratio) for j in coupled)
-        return Interval(joint, lower, upper, periodic)
+        return Interval(joint, lower, upper, is_periodic(joint, joints))
 
     @property
     def width(self) -> float:
@@ -73,6 +71,16 @@ class Interval(NamedTuple):
             return x
         centre = clip(to, self.lower + math.pi, self.upper - math.pi)  # of a turn that fits
         return x + TURN * jit.rint((centre - x) * (1.0 / TURN))
+
+
+def is_periodic(joint: Joint, joints: Joints) -> bool:
+    """Whether a whole turn of an independent joint leaves every body where it was."""
+    coupled = [joint, *_followers(joint, joints)]
+    return all(j.type == HINGE and j.ratio == round(j.ratio) for j in coupled)
+
+
+def _followers(joint: Joint, joints: Joints) -> list[Joint]:
+    return [other for other in joints.followers if other.leader == joint]
 
 
 def clip(x: Scalar, lower: float, upper: float) -> Scalar:

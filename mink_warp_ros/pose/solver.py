@@ -183,7 +183,7 @@ class PoseSolver:
             2.0 * math.sin(0.5 * angle) if angle < math.pi else 3.0,
         )
         goals, extent = self._descent.goals, self._space.extent
-        rounding = extent.rounding(2.0**-23)
+        rounding = extent.expected_rounding(2.0**-23, self._space.bounded)
         matters = any(goal.along for goal in goals), any(goal.about for goal in goals)
         is_tight = any(m and t < 4.0 * r for m, t, r in zip(matters, tolerances, rounding))
         counts = Counts(self.seed, 0, 0, self.attempts, min(candidates, self.attempts))

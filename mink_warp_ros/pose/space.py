@@ -18,7 +18,7 @@ from ..model.frames import Frame
 from ..model.joints import BALL, FREE, SLIDE, WXYZ, Joint, Joints
 from ..model.kinematics import Vector
 from .extent import Extent
-from .interval import TURN, Interval, clip
+from .interval import TURN, Interval, clip, is_periodic
 
 _NUDGE = 0.2  # rad; a restart turns a free joint this little, so that the robot stays upright
 
@@ -79,9 +79,11 @@ class Space:
     def working(self, q0: Vector, origin: Vector) -> list[Scalar]:
         """A float64 q in the kernel's precision, with its large parts taken off beforehand."""
         q = self.shifted(q0, neg(origin))
-        for s in self.intervals:
-            if s.periodic and (s.lower, s.upper) == (-math.inf, math.inf):
-                q[s.joint.qpos] = s.wrap(q[s.joint.qpos])
+        for joint in self.extent.joints:
+            if (joint.lower, joint.upper) == (-math.inf, math.inf) and is_periodic(
+                joint, self.joints
+            ):
+                q[joint.qpos] = glass.angle_wrap(q[joint.qpos])
         return [jit.cast(value, jit.precision()) for value in q]
 
     def merged(self, x: Vector, q: Vector) -> list[Scalar]:

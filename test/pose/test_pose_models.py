@@ -110,6 +110,21 @@ def test_a_robot_far_along_an_endless_rail():
     check(solver, targets, solver.solve(targets, q))
 
 
+def test_large_angles_cost_no_solutions():
+    model = five_joints()
+    model.joint("elbow").range += 400.0
+    solver = mw.PoseSolver(model, "tip")
+    _, targets = reachable(solver, 300)
+    check(solver, targets, solver.solve(targets))
+
+    solver = mw.PoseSolver(five_joints(), "tip", joints=["rail", "tilt", "elbow", "roll"])
+    q0, _ = reachable(solver, 300)
+    q0[:, 1] += 1e5  # held, after many turns
+    targets = poses(solver.model, ["tip"], q0)
+    q0[:, 2:] = 0.0
+    check(solver, targets, solver.solve(targets, q0))
+
+
 def test_joints_that_do_not_move_keep_q0_exactly():
     model = mujoco.MjModel.from_xml_string(TWO_ARMS)
     names = ["left_swing", "left_lift", "left_elbow", "right_elbow"]
