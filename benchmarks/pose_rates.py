@@ -162,8 +162,13 @@ def scaling(model: mujoco.MjModel, solver: mw.PoseSolver) -> Iterator[dict[str, 
         solver.solve(targets)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    short, long = _seconds(*(partial(solver.solve, targets) for targets in batches))
-    yield _ratio("Time for 1,000,000 targets, over 100,000", long / short, 12)
+
+    def ten_small() -> None:  # as long as the large one, so that both meet as many disturbances
+        for _ in range(10):
+            solver.solve(small)
+
+    ten, long = _seconds(ten_small, partial(solver.solve, batches[1]))
+    yield _ratio("Time for 1,000,000 targets, over 100,000", 10 * long / ten, 12)
     yield _ratio("Memory for 1,000,000 targets, over 100,000", peaks[1] / peaks[0], 12)
 
 
