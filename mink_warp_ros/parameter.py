@@ -36,6 +36,9 @@ class Shared:
         self._host = np.array(values, dtype=np.float32).ravel()
         self._copies: dict[str, Any] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shared, (self._host,)
+
     def __len__(self) -> int:
         return len(self._host)
 
@@ -104,6 +107,20 @@ class Setting:
         instance.__dict__[self.name] = kept, shared
 
 
+class Bounds(Setting):
+    """A `Setting` whose entries that are infinite at first are left out of the kernel."""
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        finite = np.isfinite(numbers(value, self.name, self.error))
+        allowed = instance.__dict__.setdefault(f"{self.name} in use", finite)
+        if finite.shape == allowed.shape and (finite & ~allowed).any():
+            raise self.error(
+                f"{type(instance).__name__} was built with no {self.name} at entries "
+                f"{np.flatnonzero(finite & ~allowed).tolist()}: build another to bound them"
+            )
+        super().__set__(instance, value)
+
+
 LARGE = 1e9
 """The most that a cost, damping or similar may be: its square must stay far from overflow."""
 
@@ -139,6 +156,13 @@ class PerWorld:
         self._view: Any = None  # of `_array`, if that is on the CPU
         self._shapes: tuple[tuple[int, ...], ...] = ()  # that `_view` takes as they are
         self._one_row = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rows = None if self._array is None else self._array.numpy()[: 1 if self._one_row else None]
+        return PerWorld, (self.width, self.what, self.error), None if rows is None else [rows]
+
+    def __setstate__(self, state: list[np.ndarray]) -> None:
+        self.set(state[0])
 
     def load(self) -> list[Scalar]:
         """In a trace: this world's row."""
@@ -189,10 +213,14 @@ class PerWorld:
         """A two-dimensional NumPy array, or a float32 Warp array on a GPU."""
         if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
             value = to_wp(value)
+            if wp.types.type_is_transformation(value.dtype) or wp.types.type_is_quaternion(
+                value.dtype
+            ):
+                raise self.error(f"{self.what} cannot be of Warp's xyzw types: poses are wxyz_xyz")
             if value.device.is_cpu:
                 value = value.numpy()
             elif wp.types.type_is_vector(value.dtype):
-                value = value.view(wp.types.type_scalar_type(value.dtype))
+                value = value.view(value.dtype._wp_scalar_type_)
         if not isinstance(value, wp.array | np.ndarray):
             value = numbers(value, self.what, self.error)
         if value.ndim not in (1, 2) or value.shape[-1] != self.width or not value.shape[0]:

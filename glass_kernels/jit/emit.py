@@ -151,7 +151,7 @@ class ThreadEmitter:
             case "select":
                 return f"{a[0]} ? {a[1]} : {a[2]}"
             case "cast":
-                return f"({ctype}){'(int)' if node.kind == INT else ''}{a[0]}"
+                return f"({ctype}){'(int)' if INT in (node.kind, node.args[0].kind) else ''}{a[0]}"
             case "pow2":
                 whole, mantissa, bias = BIT_LAYOUT[node.kind]
                 return f"GLASS_{ctype.upper()}((({whole}){a[0]} + {bias}) << {mantissa})"

@@ -162,7 +162,8 @@ class LaneEmitter(ThreadEmitter):
             case "select":
                 return f"{self._convert(a[0], node.kind, _MASKS[node.kind])} ? {a[1]} : {a[2]}"
             case "cast":
-                return f"(U)AS({a[0]}, M32)" if node.kind == INT else f"AS({a[0]}, {vector})"
+                source = f"(M32){a[0]}" if node.args[0].kind == INT else a[0]
+                return f"(U)AS({source}, M32)" if node.kind == INT else f"AS({source}, {vector})"
             case "pow2":
                 _, mantissa, bias = BIT_LAYOUT[node.kind]
                 return f"({vector})((AS({a[0]}, {_MASKS[node.kind]}) + {bias}) << {mantissa})"

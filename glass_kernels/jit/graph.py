@@ -26,7 +26,11 @@ class TraceError(TypeError):
 
 
 class Kind(enum.IntEnum):
-    """Type of a scalar, in order of promotion. INT is unsigned, 32 bits wide, and wraps."""
+    """Type of a scalar, in order of promotion.
+
+    INT is 32 bits wide and wraps. It compares, shifts and divides as unsigned, and becomes a real
+    as signed, so that ``select(c, 1, -1) * x`` is what it looks like.
+    """
 
     BOOL = 0
     INT = 1

@@ -1,6 +1,7 @@
 """Bound how fast joint speeds change, and brake in time for the ends of their ranges."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -10,11 +11,16 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ..errors import InvalidGain, LimitDefinitionError
+from ..model.joints import BALL
 from ..model.kinematics import Kinematics
 from ..model.ranges import ranges_within
-from ..parameter import PerWorld, Setting
-from .limit import Box, Limit, Rank
+from ..parameter import Bounds, PerWorld, Setting
+from .configuration_limit import ball_angle
+from .limit import Box, Limit, Rank, Row
 from .velocity_limit import bounds_by_dof
+
+# The share of the acceleration to brake with where the way curves or the goal is only estimated.
+_CAUTION = 0.5
 
 
 def longest_step(room: Scalar, slowing: Scalar) -> Scalar:
@@ -29,16 +35,18 @@ def longest_step(room: Scalar, slowing: Scalar) -> Scalar:
 class AccelerationLimit(Limit):
     """``|v − v_previous| ≤ dt·a_max``, and no speed from which a joint could not stop in range.
 
+    It also slows the approach to the tasks' targets, so that the robot does not overshoot them.
+
     `accelerations` maps joint names to bounds. The previous velocity starts at zero and is then
     the last that the solver returned; call `set_velocity` if the robot did something else.
     Give `gain` and `min_distance_from_limits` the values that the `ConfigurationLimit` has.
     """
 
     rank = Rank.ACCELERATION
-    max_acceleration = Setting(0.0, error=LimitDefinitionError, positive=True)
+    max_acceleration = Bounds(0.0, error=LimitDefinitionError, positive=True)
     gain = Setting(0.0, 1.0, InvalidGain, positive=True)
-    lower = Setting(error=LimitDefinitionError)
-    upper = Setting(error=LimitDefinitionError)
+    lower = Bounds(error=LimitDefinitionError)
+    upper = Bounds(error=LimitDefinitionError)
 
     def __init__(
         self,
@@ -77,6 +85,27 @@ class AccelerationLimit(Limit):
                 low, high = jit.clip(-down, low, high), jit.clip(up, low, high)
             box[dof] = low, high
         return box
+
+    def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
+        """A ball joint brakes for its largest angle."""
+        rows = []
+        for joint in kinematics.joints:
+            if joint.type == BALL and joint.limited and joint.dof in self._dofs:
+                angle, outwards = ball_angle(joint, kinematics)
+                a, b, c = (self.max_acceleration[dof] for dof in joint.dofs)
+                slowing = _CAUTION * jit.minimum(a, jit.minimum(b, c)) * dt * dt
+                room = self.gain * jit.maximum(self.upper[joint.dof] - angle, 0.0)
+                rows.append(Row(outwards, -math.inf, longest_step(room, slowing)))
+        return rows
+
+    def pace(self, wanted: Callable[[], Sequence[Scalar]], dt: Scalar) -> Scalar:
+        """No faster than lets every joint stop at the goal, or the robot would swing about it."""
+        step, acceleration, share = wanted(), self.max_acceleration, 1.0
+        for dof in self._dofs:
+            way = abs(step[dof]) + 1e-20
+            most = longest_step(way, _CAUTION * acceleration[dof] * dt * dt)
+            share = jit.minimum(most / way, share)
+        return share
 
     def record(self, velocity: Sequence[Scalar]) -> None:
         """Remember it for the next step."""

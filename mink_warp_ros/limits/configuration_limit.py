@@ -10,11 +10,19 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import norm, scale
 
 from ..errors import InvalidGain, LimitDefinitionError
-from ..model.joints import BALL, WXYZ, Joints
+from ..model.joints import BALL, WXYZ, Joint, Joints
 from ..model.kinematics import Kinematics
 from ..model.ranges import ranges_within
-from ..parameter import Setting
+from ..parameter import Bounds, Setting
 from .limit import Box, Limit, Row, row_on
+
+
+def ball_angle(joint: Joint, kinematics: Kinematics) -> tuple[Scalar, list[Scalar]]:
+    """How far a ball joint is turned, and the gradient of that angle over all dofs."""
+    turn = glass.quat_log(kinematics.q[joint.quaternion], layout=WXYZ)
+    angle = norm(turn)
+    axis = scale(jit.select(angle > 1e-9, 1.0 / angle, 0.0), turn)
+    return angle, row_on(kinematics.model.nv, joint.dofs, axis)
 
 
 class ConfigurationLimit(Limit):
@@ -25,8 +33,8 @@ class ConfigurationLimit(Limit):
     """
 
     gain = Setting(0.0, 1.0, InvalidGain, positive=True)
-    lower = Setting(error=LimitDefinitionError)
-    upper = Setting(error=LimitDefinitionError)
+    lower = Bounds(error=LimitDefinitionError)
+    upper = Bounds(error=LimitDefinitionError)
 
     def __init__(
         self, model: mujoco.MjModel, gain: float = 0.95, min_distance_from_limits: float = 0.0
@@ -53,9 +61,7 @@ class ConfigurationLimit(Limit):
         """A row for each limited ball joint."""
         rows = []
         for joint in self._balls:
-            turn = glass.quat_log(kinematics.q[joint.quaternion], layout=WXYZ)
-            angle = norm(turn)
-            axis = scale(jit.select(angle > 1e-9, 1.0 / angle, 0.0), turn)
+            angle, outwards = ball_angle(joint, kinematics)
             room = self.gain * (self.upper[joint.dof] - angle)
-            rows.append(Row(row_on(self.nv, joint.dofs, axis), -math.inf, room))
+            rows.append(Row(outwards, -math.inf, room))
         return rows

@@ -1,7 +1,7 @@
 """The base of all limits: what a limit may ask of a step Δq."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import mujoco
@@ -50,6 +50,10 @@ class Limit:
     def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
         """Bounds on combinations of dofs."""
         return []
+
+    def pace(self, wanted: Callable[[], Sequence[Scalar]], dt: Scalar) -> Scalar:
+        """The share to aim for of `wanted()`, the step that the tasks would take with no limits."""
+        return 1.0
 
     def shorten(self, kinematics: Kinematics, step: Sequence[Scalar]) -> Scalar:
         """The fraction of the solved step that may be taken, where rows are only linearised."""

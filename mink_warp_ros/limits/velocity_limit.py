@@ -1,5 +1,6 @@
 """Bound the speed of joints and of a floating base."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,11 +10,11 @@ import numpy as np
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import transpose
 
-from ..errors import InvalidJoint, LimitDefinitionError, choices
+from ..errors import InvalidJoint, LimitDefinitionError, ModelWarning, choices
 from ..model.joints import FREE, Joints
 from ..model.kinematics import Kinematics
 from ..model.metadata import velocity_limits
-from ..parameter import Setting, spread
+from ..parameter import Bounds, spread
 from .limit import Box, Limit, Rank, Row, row_on
 
 
@@ -44,13 +45,16 @@ class VelocityLimit(Limit):
     """
 
     rank = Rank.VELOCITY
-    max_velocity = Setting(0.0, error=LimitDefinitionError)
+    max_velocity = Bounds(0.0, error=LimitDefinitionError)
 
     def __init__(self, model: mujoco.MjModel, velocities: Mapping[str, Any] | None = None) -> None:
         self.model, self.nv = model, model.nv
         self.max_velocity = bounds_by_dof(model, velocities or velocity_limits(model), "velocity")
         self._dofs = np.flatnonzero(np.isfinite(self.max_velocity)).tolist()
         self.n_inequalities = 2 * len(self._dofs)
+        if not self._dofs and velocities is None:
+            message = "the model states no velocity limits, so VelocityLimit(model) limits nothing"
+            warnings.warn(message, ModelWarning, stacklevel=2)
 
     def box(self, kinematics: Kinematics, dt: Scalar) -> Box:
         """The distance that each dof may cover in dt."""
@@ -62,8 +66,8 @@ class FreeJointVelocityLimit(Limit):
     """Bounds on a floating base's velocity along and about its own axes: a scalar or 3 values."""
 
     rank = Rank.VELOCITY
-    linear_max = Setting(0.0, error=LimitDefinitionError)
-    angular_max = Setting(0.0, error=LimitDefinitionError)
+    linear_max = Bounds(0.0, error=LimitDefinitionError)
+    angular_max = Bounds(0.0, error=LimitDefinitionError)
 
     def __init__(
         self,

@@ -30,6 +30,7 @@ class Joint:
     leader: "Joint | None" = None
     ratio: float = 1.0
     offset: float = 0.0
+    equality: int = -1  # the id of the equality that makes it a follower
 
     @property
     def is_scalar(self) -> bool:
@@ -59,9 +60,13 @@ class Joints(Sequence[Joint]):
     def __init__(self, model: mujoco.MjModel) -> None:
         self.model = model
         self._joints = [_read_joint(model, i) for i in range(model.njnt)]
-        for follower, (leader, ratio, offset) in _couplings(model).items():
+        for follower, (leader, ratio, offset, equality) in _couplings(model).items():
             self._joints[follower] = replace(
-                self._joints[follower], leader=self._joints[leader], ratio=ratio, offset=offset
+                self._joints[follower],
+                leader=self._joints[leader],
+                ratio=ratio,
+                offset=offset,
+                equality=equality,
             )
 
     def __getitem__(self, index: int) -> Joint:  # type: ignore[override]
@@ -135,27 +140,24 @@ def _read_joint(model: mujoco.MjModel, i: int) -> Joint:
     return Joint(i, model.joint(i).name, kind, body, qpos, dof, lower, upper)
 
 
-def _couplings(model: mujoco.MjModel) -> dict[int, tuple[int, float, float]]:
-    """Follower -> (leader, ratio, offset), with chains of followers led from their head."""
-    direct: dict[int, tuple[int, float, float]] = {}
+def _couplings(model: mujoco.MjModel) -> dict[int, tuple[int, float, float, int]]:
+    """Follower -> (leader, ratio, offset, equality), with chains led from their head."""
+    direct: dict[int, tuple[int, float, float, int]] = {}
     for i in range(model.neq):
         follower, leader, data = int(model.eq_obj1id[i]), int(model.eq_obj2id[i]), model.eq_data[i]
         is_joint = model.eq_type[i] == mujoco.mjtEq.mjEQ_JOINT and model.eq_active0[i]
         if is_joint and leader >= 0 and not data[2:5].any() and follower not in direct:
             rest, leader_rest = model.qpos0[model.jnt_qposadr[[follower, leader]]]
-            direct[follower] = (
-                leader,
-                float(data[1]),
-                float(rest + data[0] - data[1] * leader_rest),
-            )
+            offset = float(rest + data[0] - data[1] * leader_rest)
+            direct[follower] = (leader, float(data[1]), offset, i)
     couplings = {}
-    for follower, (leader, ratio, offset) in direct.items():
+    for follower, (leader, ratio, offset, equality) in direct.items():
         seen = {follower}
         while leader in direct:
             if leader in seen:
                 raise ModelError(f"joint {model.joint(leader).name!r} mimics itself through others")
             seen.add(leader)
-            leader, further_ratio, further_offset = direct[leader]
+            leader, further_ratio, further_offset, _ = direct[leader]
             ratio, offset = ratio * further_ratio, offset + ratio * further_offset
-        couplings[follower] = (leader, ratio, offset)
+        couplings[follower] = (leader, ratio, offset, equality)
     return couplings

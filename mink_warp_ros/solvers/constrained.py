@@ -11,10 +11,12 @@ from glass_kernels.vectors import scale
 from ..configuration import Configuration
 from ..errors import InvalidArgument
 from ..limits import ConfigurationLimit, Limit
-from ..limits.limit import Box, Interval, Row, row_on
+from ..limits.limit import Box, Interval, Rank, Row, row_on
+from ..model.kinematics import Vector
 from ..parameter import LARGE, Setting
 from .base import Problem, all_finite
 from .dls import DLSSolver
+from .objective import Objective
 from .qp import Admm, BoundedProblem
 
 
@@ -77,40 +79,41 @@ class ConstrainedSolver(DLSSolver):
         self._forget_kernels()
 
     def differential_step(
-        self, problem: Problem, q: Sequence[Scalar], damping: Scalar
-    ) -> Sequence[Scalar]:
-        """In a trace: Δq at q."""
-        coordinates, kinematics = problem.coordinates, problem.start.at(q)
-        objective = problem.objective(q, damping, differential=True)
+        self, problem: Problem, q: Vector, objective: Objective, gaps: Vector
+    ) -> tuple[Vector, Scalar]:
+        """In a trace: Δq at q, and whether it is the last. Followers are `gaps` out of place."""
+        coordinates, kinematics, dt = problem.coordinates, problem.start.at(q), problem.dt
         ranked = sorted(self._limits, key=lambda limit: limit.rank)
+        boxes = [
+            (limit.rank, *item) for limit in ranked for item in limit.box(kinematics, dt).items()
+        ]
         box: Box = {}  # over the unknowns
         by_dof: Box = {}
-        sound: Scalar = True
-        for limit in ranked:
-            for dof, (low, high) in limit.box(kinematics, problem.dt).items():
-                sound = sound & (low <= high)
-                _narrow(by_dof, dof, (low, high))
-                i, ratio = coordinates.source.get(dof, (0, 0.0))
-                if ratio:
-                    ends = (low / ratio, high / ratio)
-                    _narrow(box, i, ends if ratio > 0 else (ends[1], ends[0]))
+        for _, dof, (low, high) in boxes:
+            _narrow(by_dof, dof, (low, high))
+            i, ratio = coordinates.source.get(dof, (0, 0.0))
+            if ratio:
+                ends = (low / ratio, high / ratio)
+                _narrow(box, i, ends if ratio > 0 else (ends[1], ends[0]))
         for i, bounds in box.items():
             box[i] = jit.choose(problem.held[i], (-math.inf, math.inf), bounds)
         rows = [
             row._replace(coefficients=objective.unheld(coordinates.reduce(row.coefficients)))
             for limit in ranked
-            for row in limit.rows(kinematics, problem.dt)
+            for row in limit.rows(kinematics, dt)
         ]
         if self._use_inequalities:
             rows += [Row(row_on(len(coordinates), [i], [1.0]), *ends) for i, ends in box.items()]
             box = {}
+        for limit in ranked:
+            objective.scale(limit.pace(lambda: coordinates.expand(objective.minimise()), dt))
 
         rounds = jit.cast(self.admm_iters, jit.INT)
         admm = Admm(rounds, self.rho_scale, self.rho_min, self.rho_max, self.alpha, self.sigma)
         step = coordinates.expand(BoundedProblem(objective, box, rows, admm).solve())
 
         # A follower that is out of place catches up only as fast as its own limits allow.
-        for dof, gap in enumerate(coordinates.catch_up(q, problem.held)):
+        for dof, gap in enumerate(gaps):
             if not jit.is_zero(gap):
                 low, high = by_dof.get(dof, (-math.inf, math.inf))
                 ends = jit.minimum(low, step[dof]), jit.maximum(high, step[dof])
@@ -119,10 +122,14 @@ class ConstrainedSolver(DLSSolver):
             step = list(scale(limit.shorten(kinematics, step), step))
 
         # Clipping would pass an infinite step off as a full-speed one.
-        sound = sound & all_finite([*step, objective.cost])
+        sound, converged = all_finite([*step, objective.cost]), self.is_small(step)
+        for rank, dof, (low, high) in boxes:
+            sound = sound & (low <= high)
+            if rank != Rank.POSITION:  # a step that is small only because it may not be larger
+                converged = converged & (4.0 * abs(step[dof]) <= high - low)
         for limit in ranked:
-            limit.record([jit.select(sound, x * (1.0 / problem.dt), 0.0) for x in step])
-        return [jit.select(sound, step[0], math.nan), *step[1:]]
+            limit.record([jit.select(sound, x * (1.0 / dt), 0.0) for x in step])
+        return [jit.select(sound, step[0], math.nan), *step[1:]], converged
 
 
 def _narrow(box: Box, key: int, interval: Interval) -> None:

@@ -1,6 +1,5 @@
 """Damped least squares: repeated linearised steps."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from glass_kernels import jit
@@ -9,8 +8,10 @@ from glass_kernels.vectors import add
 
 from ..configuration import Configuration
 from ..errors import InvalidDamping
+from ..model.kinematics import Vector
 from ..parameter import LARGE, Setting
 from .base import Outcome, Problem, Solver
+from .objective import Objective
 
 
 class DLSSolver(Solver):
@@ -42,18 +43,20 @@ class DLSSolver(Solver):
         damping = jit.select(problem.damping >= 0.0, problem.damping, self.default_damping)
 
         def iterate(_: Scalar, state: Outcome) -> Outcome:
-            step = self.differential_step(problem, state.q, damping)
-            return Outcome(problem.moved(state.q, step), step, self.is_small(step))
+            gaps = problem.coordinates.catch_up(state.q, problem.held)
+            objective = problem.objective(problem.moved(state.q, gaps), damping, differential=True)
+            step, converged = self.differential_step(problem, state.q, objective, gaps)
+            return Outcome(problem.moved(state.q, step), step, converged)
 
         start = Outcome(problem.start.q, [0.0] * self.configuration.nv, False)
         return jit.loop(problem.iterations, iterate, start, done=lambda state: state.converged)
 
     def differential_step(
-        self, problem: Problem, q: Sequence[Scalar], damping: Scalar
-    ) -> Sequence[Scalar]:
-        """In a trace: Δq at q."""
-        x = problem.objective(q, damping, differential=True).minimise()
-        return add(problem.coordinates.expand(x), problem.coordinates.catch_up(q, problem.held))
+        self, problem: Problem, q: Vector, objective: Objective, gaps: Vector
+    ) -> tuple[Vector, Scalar]:
+        """In a trace: Δq at q, and whether it is the last. Followers are `gaps` out of place."""
+        step = add(problem.coordinates.expand(objective.minimise()), gaps)
+        return step, self.is_small(step)
 
 
 IKSolver = DLSSolver

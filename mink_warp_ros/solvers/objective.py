@@ -16,6 +16,10 @@ RELATIVE_FLOOR = 1e-7
 """The least weight on an unknown, as a share of the largest diagonal entry of JᵀC²J. The rounding
 of a float32 Jacobian would swamp a smaller one, and steps would wander in the null space."""
 
+LOWEST_FLOOR = 1e-10
+"""Where costs differ widely, that floor would outweigh the weak tasks. If some task weighs the
+joints themselves, and so holds the null space, it follows the weakest cost down as far as this."""
+
 RIGID = 1e12
 """The root of a weight that pins an unknown."""
 
@@ -49,21 +53,26 @@ class Objective:
         self.rhs: list[Scalar] = []
         self.cost: Scalar = 0.0
         """``½‖b‖²`` over all rows: the value at x = 0."""
+        self._costs: list[Scalar] = []  # of the rows of A
         self._weights: list[Scalar] = [0.0] * n
         self._pulls: list[Scalar] = [0.0] * n  # weight times centre
         for task in tasks:
             residual = task.residual(kinematics, differential=differential)
-            damping = damping + residual.mu
+            damping, costs = damping + residual.mu, task.cost
             self.cost = self.cost + 0.5 * dot(residual.rhs, residual.rhs)
-            for full_row, b in zip(residual.rows, residual.rhs, strict=True):
+            for r, (full_row, b) in enumerate(zip(residual.rows, residual.rhs, strict=True)):
+                if r in task.implied_rows:
+                    continue
                 row = coordinates.reduce(full_row)
                 used = [i for i in range(n) if not is_zero(row[i])]
                 if len(used) > 1:
                     self.rows.append(row)
                     self.rhs.append(b)
+                    self._costs.append(costs[r])
                 elif used:
                     self._weights[used[0]] += row[used[0]] * row[used[0]]
                     self._pulls[used[0]] += row[used[0]] * b
+        self._has_posture = sum(self._weights) > 0.0
         for i, ratio in coordinates.source.values():
             self._weights[i] = self._weights[i] + damping * (ratio * ratio)
         self.columns = [[row[i] for row in self.rows] for i in range(n)]
@@ -76,7 +85,13 @@ class Objective:
     @cached_property
     def weights(self) -> list[Scalar]:
         """The weights, floored where A has a share in the unknown."""
-        floor = RELATIVE_FLOOR * largest(self.stiffness) + _TINY
+        weakest = strongest = largest(self._costs) + _TINY
+        for cost in self._costs:
+            weakest = jit.select(cost > 0.0, jit.minimum(cost, weakest), weakest)
+        share = jit.maximum(RELATIVE_FLOOR * (weakest / strongest) ** 2, LOWEST_FLOOR)
+        floor = (
+            jit.select(self._has_posture, share, RELATIVE_FLOOR) * largest(self.stiffness) + _TINY
+        )
         return [
             jit.maximum(_TINY if is_zero(stiffness) else floor, weight)
             for weight, stiffness in zip(self._weights, self.stiffness)
@@ -94,6 +109,11 @@ class Objective:
     def roots(self) -> list[Scalar]:
         """Square roots of the weights; `RIGID` for a held unknown."""
         return [jit.select(h, RIGID, jit.sqrt(w)) for w, h in zip(self.weights, self.held)]
+
+    def scale(self, factor: Scalar) -> None:
+        """Ask for that share of the step only."""
+        self.rhs = [factor * b for b in self.rhs]
+        self.centre = [factor * centre for centre in self.centre]
 
     def gradient(self) -> list[Scalar]:
         """At x = 0."""

@@ -12,7 +12,7 @@ from glass_kernels.vectors import scale, sub
 
 from ..errors import InvalidConstraint, TaskDefinitionError, choices
 from ..model.frames import Frame, find_frame
-from ..model.joints import WXYZ
+from ..model.joints import WXYZ, Joints
 from ..model.kinematics import Vector
 from .robot import Robot
 from .task import Task
@@ -45,6 +45,9 @@ class EqualityConstraintTask(Task):
             raise TaskDefinitionError(f"an equality is listed twice among {self._ids}")
         self._rows = [_ROWS[int(model.eq_type[i])] for i in self._ids]
         self.k = sum(self._rows)
+        mimics = [joint.equality for joint in Joints(model).followers]
+        implied = np.isin(np.repeat(self._ids, self._rows), mimics)
+        self.implied_rows = frozenset(np.flatnonzero(implied).tolist())
         super().__init__(cost, gain, lm_damping)
 
     def set_cost(self, cost: Any) -> None:

@@ -12,7 +12,7 @@ from ..errors import TaskDefinitionError
 from ..model.joints import BALL, FREE, WXYZ
 from ..model.kinematics import Kinematics, Matrix, Vector
 from ..model.ranges import ranges_within
-from ..parameter import Setting
+from ..parameter import Bounds
 from .task import TargetedTask, Task
 
 if TYPE_CHECKING:
@@ -88,8 +88,8 @@ class JointLimitTask(Task):
     The Jacobian is 1 on those joints inside their range too, so it also damps them.
     """
 
-    lower = Setting()
-    upper = Setting()
+    lower = Bounds()
+    upper = Bounds()
 
     def __init__(
         self,

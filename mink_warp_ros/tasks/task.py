@@ -1,5 +1,6 @@
 """The base of all tasks."""
 
+import copy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,8 @@ class Task:
 
     k: int = 0
     supports_cuda_graph = True
+    implied_rows: frozenset[int] = frozenset()
+    """Rows that hold anyway, once mimic joints are eliminated. Solvers skip them."""
 
     cost = Setting(0.0, LARGE, TaskDefinitionError)
     gain = Setting(0.0, 1.0, InvalidGain)
@@ -46,6 +49,11 @@ class Task:
             raise TaskDefinitionError(f"{type(self).__name__} must set k, its number of rows")
         self.gain, self.lm_damping = gain, lm_damping
         self.set_cost(cost)
+
+    def __copy__(self) -> "Task":
+        """A copy with settings and a target of its own: shared ones would change both tasks."""
+        model = getattr(self, "model", None)
+        return copy.deepcopy(self, {id(model): model})
 
     def set_cost(self, cost: Any) -> None:
         """Set the weights: a scalar, or one for each row."""
@@ -59,6 +67,7 @@ class Task:
         """In a trace: the error and its (k, nv) Jacobian. What is not used costs nothing."""
         robot = Robot(kinematics)
         error = self.error(robot)
+        error = error.tolist() if isinstance(error, np.ndarray) else error
         if not isinstance(error, tuple | list) or len(error) != self.k:
             raise TaskDefinitionError(
                 f"{type(self).__name__}.error must give {self.k} scalars in a list"

@@ -126,3 +126,10 @@ def test_what_cannot_be_traced_says_why(formula, says):
     with pytest.raises(jit.TraceError, match=says):
         jit.Kernel(lambda: formula(jit.rows("x", 1).load()[0]))
     assert not jit.is_tracing()
+
+
+def test_small_negative_integers_mean_what_they_say(device):
+    def formula(x):
+        return [jit.select(x[0] > 0, 1, -1) * x[0], ((x[0] > 0) - (x[0] < 0)) * x[0]]
+
+    assert run_compiled(formula, [[-2.5], [3.0]], device).tolist() == [[2.5, 2.5], [3.0, 3.0]]

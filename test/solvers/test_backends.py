@@ -258,3 +258,14 @@ def test_bad_input_is_refused(call, says):
     with pytest.raises(mw.MinkWarpError, match=says) as raised:
         call(case.configuration, case.tasks)
     assert isinstance(raised.value, ValueError)
+
+
+def test_strong_tasks_do_not_drown_weak_ones(device):
+    case = Case(robot("humanoid"), STACKS["humanoid"], device, distance=0.03)
+    for task, cost in zip(case.tasks, (200.0, 200.0, 1.0, 200.0, 1e-3)):
+        task.set_cost(cost)
+    case.tasks[-1].set_target(case.q + 0.3)
+    mw.DLSSolver(case.configuration).solve_and_integrate(case.tasks, 1.0, iterations=50)
+    hand = case.tasks[2].compute_error(case.configuration).numpy()
+    # The floor, about 4e-5, pulls 0.3 rad against a hand whose softest direction is about 0.05.
+    assert np.median(np.abs(hand).max(axis=1)) < 2 * 4e-5 * 0.3 / 0.05

@@ -165,3 +165,44 @@ def test_each_world_has_its_own_step_bounds(device):
 def test_bad_limits_are_refused(call, error, says):
     with pytest.raises(error, match=says):
         call(robot("zoo"))
+
+
+def test_an_acceleration_limit_does_not_make_the_arm_swing(device):
+    case = Case(robot("arm"), weak_posture, device, count=64, spread=0.1, distance=0.3)
+    limits = [
+        *stock_limits(mw, case.model, 2.0),
+        mw.AccelerationLimit(case.model, speeds(case.model, 5.0)),
+    ]
+    solver = mw.ConstrainedSolver(case.configuration, limits)
+    solver.step(case.tasks, 1e-3)
+    assert not solver.converged.numpy().any(), "a step that is small by force has not converged"
+    least = solver.error.numpy().copy()
+    for _ in range(250):
+        solver.step(case.tasks, 0.01)
+        assert np.all(solver.error.numpy() < least + 2e-3)
+        least = np.minimum(least, solver.error.numpy())
+    assert solver.converged.numpy().all() and least.max() < 1e-4
+
+
+def test_a_ball_joint_brakes_for_its_limit(device):
+    model = robot("zoo")
+    ball = slice(model.joint("ball").qposadr[0], model.joint("ball").qposadr[0] + 4)
+    configuration, task = mw.Configuration(model, device=device), mw.PostureTask(model, 1.0)
+    goal = model.qpos0.copy()
+    goal[ball] = mink.SO3.exp(np.array([2.0, 1.0, -0.5])).wxyz
+    task.set_target(goal)
+    limits = [mw.ConfigurationLimit(model), mw.AccelerationLimit(model, {"ball": 5.0})]
+    solver, angles = mw.ConstrainedSolver(configuration, limits), []
+    for _ in range(200):
+        solver.step([task], 0.01)
+        angles.append(2 * np.arccos(configuration.q.numpy()[0, ball][0]))
+    assert max(angles) < 0.801 and angles[-1] > 0.799
+
+
+def test_a_bound_that_the_kernel_would_not_see_is_refused():
+    limit = mw.ConfigurationLimit(robot("zoo"))
+    limit.upper = 0.5 * limit.upper
+    with pytest.raises(mw.LimitDefinitionError, match="build another"):
+        limit.upper = np.ones(limit.nv)
+    with pytest.warns(UserWarning, match="limits nothing"):
+        mw.VelocityLimit(robot("zoo"))

@@ -57,3 +57,12 @@ def test_a_follower_narrows_its_leaders_limits(device, wanted, reached):
 
     configuration.update(coupled(0.0) + [0, 1, 0])
     assert abs(solver.step(tasks, 0.1).numpy()[0, 1]) <= 1 + 1e-6
+
+
+def test_holding_the_mimic_equalities_as_a_task_changes_nothing(device):
+    configuration, tasks = aimed_at(0.3, device)
+    configuration.update(coupled(0.1) + [0, 0, 0.01])
+    solver = mw.DLSSolver(configuration)
+    plain = solver.solve(tasks, 1.0).numpy().copy()
+    both = solver.solve([*tasks, mw.EqualityConstraintTask(FINGER, 500.0)], 1.0)
+    np.testing.assert_allclose(both.numpy(), plain, atol=1e-6)

@@ -1,3 +1,5 @@
+import copy
+
 import mink
 import mujoco
 import numpy as np
@@ -155,3 +157,17 @@ def frame(**changes):
 def test_bad_input_says_what_was_expected(call, error, says):
     with pytest.raises(error, match=says):
         call(mw.Configuration(robot("arm"), nworld=2))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_task_is_its_own(duplicate):
+    configuration, task = (
+        mw.Configuration(robot("arm"), np.zeros(7)),
+        mw.PostureTask(robot("arm"), 1),
+    )
+    task.set_target(np.ones(7))
+    other = duplicate(task)
+    other.gain = 0.5
+    assert (other.compute_residual(configuration)[1].numpy() == 0.5).all()
+    other.set_target(np.zeros(7))
+    assert (task.compute_residual(configuration)[1].numpy() == 1.0).all()
