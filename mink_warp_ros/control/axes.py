@@ -1,5 +1,6 @@
 """The coordinates that are commanded, their limits, and the frames that they move."""
 
+import copy
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -104,6 +105,14 @@ class Axes:
         ramps = bounds(accelerations, settings.max_acceleration, DEFAULT_ACCELERATION)
         # Just under the limits: time stamps are rounded, and so is a controller's arithmetic.
         return np.array([lower + inside, upper - inside, speeds * (1 - 1e-6), ramps * (1 - 1e-3)])
+
+    def narrowed_model(self) -> mujoco.MjModel:
+        """A copy of the model with the ranges that commands keep to, for other solvers."""
+        model = copy.copy(self.model)
+        for joint, bounds in zip(self._joints, self._ranges):
+            if np.isfinite(bounds).all():
+                model.jnt_range[joint.id], model.jnt_limited[joint.id] = bounds, True
+        return model
 
     def base_pose(self, q: Sequence[Scalar] | np.ndarray) -> Pose:
         assert self._base is not None

@@ -106,6 +106,7 @@ class Backends:
                 continue
             solver = make_solver(cfg, name, **arguments)
             solver.hold(self._fixed)
+            assert solver.held
             self._share(("held", name), cfg.array(solver.held))
             self._solvers[name] = solver, iterations
 

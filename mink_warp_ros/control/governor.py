@@ -67,8 +67,8 @@ def govern(
     chosen = plan
     for retreat in reversed(_RETREATS):
         share = retreat * daring
-        velocity = [b + share * (d - b) for b, d in zip(braking, driving)]
-        velocity = jit.choose(share > 0, velocity, braking)  # A NaN must not reach the brake.
+        blend: Vector = [b + share * (d - b) for b, d in zip(braking, driving)]
+        velocity = jit.choose(share > 0, blend, braking)  # A NaN must not reach the brake.
         brake_time = jit.maximum(_ratio(velocity, limits.acceleration), horizon)
         brake_time = (jit.floor(brake_time * 1e6) + 1) * 1e-6  # whole microseconds
         candidate = Plan(plan.position, plan.velocity, velocity, horizon, brake_time)

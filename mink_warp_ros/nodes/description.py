@@ -1,6 +1,7 @@
 """The robot that `ik_node` is to move: its model, frames, joints and limits, from parameters."""
 
 from pathlib import Path
+from typing import Any
 
 import mujoco
 from rclpy.executors import SingleThreadedExecutor
@@ -33,7 +34,8 @@ def describe(node: Node, values: Parameters) -> tuple[list[str], Axes]:
     model = loader.load(source, **options)
     check_size(model)
     frames = list(values["frames"] or [_only_tip(model)])
-    sites, aimed = {}, []
+    sites: dict[str, tuple[str, Any]] = {}
+    aimed = []
     for name in frames:
         find_frame(model, name)
         values.declare(*ik_parameters.of_frame(name))

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from rclpy.clock import Clock
-from rclpy.clock_type import ClockType
+from rclpy.clock import Clock, ClockType
 from rclpy.exceptions import NameValidationException
 from rclpy.node import Node
 from std_srvs.srv import SetBool
@@ -122,7 +121,7 @@ class IKNode(Node):
         controller, axes = self.controller, self.controller.axes
         costs = controller.settings.costs
         solver = PoseSolver(
-            axes.model,
+            axes.narrowed_model(),
             axes.frames,
             position_axes=[_counted_axes(each.position) for each in costs],
             orientation_axes=[_counted_axes(each.orientation) for each in costs],

@@ -40,7 +40,7 @@ class Locator:
         self._bodies = {model.body(body).name: body for body in range(model.nbody)}
         self._sites = {model.site(site).name: site for site in range(model.nsite)}
         self._root = model.body(min(1, model.nbody - 1)).name
-        self._tf = _listen(node) if use_tf else None
+        self._tf: Any = _listen(node) if use_tf else None
 
     def locate(self, robot: int, frame_id: str) -> Pose:
         """The frame's pose now. It is `IDENTITY` itself where nothing has to be transformed.
@@ -103,4 +103,4 @@ def _listen(node: Node) -> Any:
         from tf2_ros import Buffer, TransformListener
     except ImportError:
         return None
-    return TransformListener(Buffer(), node)
+    return TransformListener(Buffer(node=node), node)

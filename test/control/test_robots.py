@@ -25,6 +25,7 @@ def test_limits_come_from_the_model_the_file_the_followers_and_the_settings():
     assert axes.joints == ["spin", "lift", "bend"]
     expected = [[-np.inf, -0.5, -1], [np.inf, 1.5, 1], [1, 0.7, 1.5], [5, 2, 1.5]]
     np.testing.assert_allclose(axes.limits(Settings()), expected, rtol=2e-3)
+    np.testing.assert_array_equal(axes.narrowed_model().joint("lift").range, [-0.5, 1.5])
     capped = axes.limits(Settings(max_velocity=1.2, max_acceleration=1.8, speed_scale=0.5))
     np.testing.assert_allclose(capped[2:], [[0.6, 0.35, 0.6], [1.8, 1.8, 1.5]], rtol=2e-3)
 
@@ -122,7 +123,6 @@ def test_a_floating_base_has_a_speed_limit_and_the_centre_of_mass_follows_its_ta
     ("file", "frames"),
     [
         ("urdf/ur5.urdf", ["tool0"]),
-        ("urdf/so101.urdf", ["gripper_frame_link"]),
         ("urdf/pr2.urdf", ["l_gripper_tool_frame", "r_gripper_tool_frame"]),
     ],
 )

@@ -124,16 +124,16 @@ def test_a_start_outside_the_limits_returns_and_never_gets_deeper(solver):
 
 @backends
 def test_crossing_a_singularity_makes_no_joint_jump(solver):
-    """The wrist passes a hair's breadth from straight, where the nearest branch changes."""
-    joints = [f"joint{i}" for i in (1, 2, 4, 5, 6, 7)]
-    start = np.array([0, 0.3, -1.5, 0, 2.6, 0])
-    rig = Rig(ARM, ["tool"], solver=solver, axes={"joints": joints}, start=start)
-    for goal in np.linspace(start, start + [0.002, 0, 1.2, 0, 0.9, 0], 300):
-        send(rig, [rig.pose(goal)])
+    """Where joint2 passes zero, joints 1 and 3 line up and two branches of solutions cross."""
+    joints = [f"joint{i}" for i in (1, 2, 3, 4, 6, 7)]
+    line = np.linspace([0.3, -0.4, -0.3, -2, 1.8, 0], [0.4, 0.4, -0.2, -1.8, 2, 0.1], 300)
+    rig = Rig(ARM, ["tool"], solver=solver, axes={"joints": joints}, start=line[0])
+    for goal in line:
+        send(rig, [shifted(rig.pose(goal), 0, 2e-4, 0)])
         rig.tick()
+    assert abs(np.array(rig.path)[:, 0] - line).max() < 0.15
     rig.settle()
     assert rig.code() == Code.REACHED
-    assert np.ptp(np.array(rig.path)[:, 0, [0, 3, 5]], axis=0).max() < 0.3
 
 
 def test_backends_costs_and_speed_change_on_the_move_without_a_jump():
