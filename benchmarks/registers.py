@@ -6,9 +6,14 @@ It needs no GPU. Warp compiles to PTX, and NVIDIA's assembler reports on that.
 import re
 import subprocess
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from . import environments, page
+import mink_warp_ros as mw
+
+from . import environments, page, robots
 from .players.steps import Steps
 from .sections.steps import BACKENDS, OURS, cases
 
@@ -32,21 +37,24 @@ def assemble(ptx: Path) -> dict[str, int]:
     return {name: max(map(int, re.findall(text, report))) for name, text in _REPORTED.items()}
 
 
+def _row(name: str, compile_for_cuda: Callable[..., Path], is_arm: bool) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        used = assemble(compile_for_cuda(Path(folder), ARCH, ptx=True))
+    target = {"Target": "no spills", "Result": used["Spill stores, B"] == 0}
+    return {"Kernel": name} | used | (target if is_arm else dict.fromkeys(target))
+
+
 def registers() -> str:
-    """A row for each backend, on the arm and on the humanoid."""
-    rows = []
+    """A row for pose IK on the arm, and for each backend on the arm and on the humanoid."""
+    arm = robots.panda_arm()
+    poses = mw.PoseSolver(mw.load_model(arm.urdf), [arm.tip], device="cpu")
+    rows = [_row(f"{arm.name}, pose IK", poses.compile_for_cuda, True)]
     for robot in ("arm", "body"):
         for backend in BACKENDS:
             case = cases()[f"{robot} {backend}"].resized(1)
             player = Steps(**case.entry(OURS).arguments)
-            with tempfile.TemporaryDirectory() as folder:
-                used = assemble(
-                    player.solver.compile_for_cuda(player.tasks, Path(folder), ARCH, True)
-                )
-            target = {"Target": "no spills", "Result": used["Spill stores, B"] == 0}
-            rows.append(
-                {"Kernel": case.name} | used | (target if robot == "arm" else dict.fromkeys(target))
-            )
+            compile_for_cuda = partial(player.solver.compile_for_cuda, player.tasks)
+            rows.append(_row(case.name, compile_for_cuda, robot == "arm"))
     return page.tables(rows)
 
 

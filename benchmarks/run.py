@@ -54,6 +54,7 @@ def provenance(section: str) -> str:
         cpu[1] if cpu else platform.machine(),
         f"{len(os.sched_getaffinity(0))} cores",
         f"{jit.cpu.native_lanes()} lanes",
+        f"load average {os.getloadavg()[0]:.1f}",
         *([jit.get_device("cuda:0").name] if section == "gpu" else []),
         f"Python {platform.python_version()}",
         f"Warp {metadata.version('warp-lang')}",

@@ -43,6 +43,14 @@ class MultiplyAdds(Player):
         return None
 
 
+class TargetsAlone(Steps):
+    """The part of a step that copies its targets in."""
+
+    def play(self, piece: int) -> None:
+        for task, rows in self.moving:
+            task.set_target(rows[piece])
+
+
 def operations(arguments: dict[str, Any]) -> int:
     """The arithmetic that one world is sure to do in a step of `Steps`.
 

@@ -52,10 +52,21 @@ def arithmetic(workers: Workers) -> str:
     rows = []
     for key in ("arm dls", "arm constrained", "arm lm", "trunk dls", "body dls", "loops dls"):
         case = cases()[key]
-        results = workers.race({"step": case.entry(OURS), "peak": peak})
-        count = workers.at(OURS).ask("call", "arithmetic.operations", case.entry(OURS).arguments)
+        step = case.entry(OURS)
+        copying = step._replace(player="arithmetic.TargetsAlone")
+        results = workers.race({"step": step, "copying": copying, "peak": peak})
+        count = workers.at(OURS).ask("call", "arithmetic.operations", step.arguments)
         rate = count / case.per_world(results["step"])
         most = MultiplyAdds.OPERATIONS / results["peak"].seconds
-        row = {"Work": case.name, "Operations a step": count, "G operations/s": rate / 1e9}
-        rows.append(row | {"Peak": most / 1e9, "Share": f"{rate / most:.0%}"})
+        copied = results["copying"].seconds / results["step"].seconds
+        rows.append(
+            {
+                "Work": case.name,
+                "Time in `set_target`": f"{copied:.0%}",
+                "Operations a step": count,
+                "G operations/s": rate / 1e9,
+                "Peak": most / 1e9,
+                "Share": f"{rate / most:.0%}",
+            }
+        )
     return page.tables(rows)
