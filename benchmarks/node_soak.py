@@ -103,7 +103,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=600.0)
     seconds = parser.parse_args().seconds
     outcome = soak(seconds)
-    sound = outcome.trajectories and not (outcome.broken or outcome.exit_code)
+    loaded = outcome.targets >= 0.95 * RATE * seconds and outcome.trajectories
+    sound = loaded and not (outcome.broken or outcome.exit_code)
     row = {
         "Soak": f"{seconds:g} s",
         "Targets": f"{outcome.targets:,}",

@@ -10,24 +10,23 @@ vanishes with the error, so it costs no accuracy. A slow joint is held back more
 step has to wait for it.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import glass_kernels as glass
 from glass_kernels import jit
-from glass_kernels.jit import Scalar, select
-from glass_kernels.vectors import add, norm, scale
+from glass_kernels.jit import Scalar
+from glass_kernels.vectors import norm, scale
 from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.fleet import JOG, POSE, Robot, as_plan
-from mink_warp_ros.control.plan import TINY, Vector, largest, rest_position
-from mink_warp_ros.control.poses import WXYZ, Pose, compose, inverse, rotate
+from mink_warp_ros.control.jogging import jogged
+from mink_warp_ros.control.plan import largest, rest_position
+from mink_warp_ros.control.poses import WXYZ, Pose, compose, pose_error
 from mink_warp_ros.control.settling import watch_progress
 
 LEAD_DISTANCE = 0.25  # of the arm's length
 LEAD_ANGLE = 0.8  # rad
 _CURVATURE = 0.06  # Arms do not shake at two thirds of this either.
 _LEAST_RESTRAINT = 1e-6  # of the largest squared cost: what float32 can still resolve
-_LEASH = 0.3  # s of a twist by which its target may run ahead of the tip
 
 
 class Problem(NamedTuple):
@@ -45,8 +44,8 @@ def aim(robot: Robot, axes: Axes) -> Problem:
         jit.choose((mode != POSE) & (mode != before), stop, tuple(target))
         for mode, before, stop, target in zip(robot.mode, robot.aimed_mode, stops, robot.target)
     ]
-    jogged = _jogged(robot, tips[0], targets[0], axes.spans[0].length)
-    targets[0] = jit.choose(robot.mode[0] == JOG, jogged, targets[0])
+    moved = jogged(robot, tips[0], stops[0], targets[0], axes.spans[0].length)
+    targets[0] = jit.choose(robot.mode[0] == JOG, moved, targets[0])
 
     change = [a - b for a, b in zip(jit.flatten(targets), jit.flatten(robot.aimed_target))]
     robot.target = robot.aimed_target = targets
@@ -70,42 +69,3 @@ def aim(robot: Robot, axes: Axes) -> Problem:
         robot.pull = largest([robot.pull, norm(shift) / span.length, norm(turn)])
     watch_progress(robot, largest(change))
     return Problem(leads, [robot.caution * mu * r for mu, r in zip(restraint, robot.reluctance)])
-
-
-def pose_error(tip: Pose, target: Pose, costs: Vector) -> tuple[Vector, Vector]:
-    """The shift and the rotation vector to `target`, in the tip's axes, but for the free axes.
-
-    The twist about free axes is taken out of the rotation first. What is left is then the shortest
-    turn that lines up the rest, however far the free axes are turned.
-    """
-    w, *vector = (relative := compose(inverse(tip), target))[:4]
-    counted = [cost > 0 for cost in costs]
-    twist = [w, *(select(c, 0.0, -x) for c, x in zip(counted[3:], vector))]
-    twist[0] = select(largest(twist) > 1e-9, w, 1.0)
-    turn = glass.quat_log(glass.quat_mul(relative[:4], twist, layout=WXYZ), layout=WXYZ)
-    error = [select(c, e, 0.0) for c, e in zip(counted, (*relative[4:], *turn))]
-    return error[:3], error[3:]
-
-
-def _jogged(robot: Robot, tip: Pose, target: Pose, length: float) -> Pose:
-    """The target moved on by the twist, and on a leash so that a blocked jog stores nothing up."""
-    to_tool = inverse(target)
-    linear, angular = (
-        jit.choose(robot.twist_in_tool, tuple(part), rotate(to_tool, part))
-        for part in (robot.twist[:3], robot.twist[3:])
-    )
-    elapsed = jit.minimum(robot.elapsed, _LEASH)
-    turn = glass.quat_exp(scale(elapsed, angular), layout=WXYZ)
-    ahead = compose(inverse(tip), compose(target, (*turn, *scale(elapsed, linear))))
-
-    # Each half has some slack for the other's speed, or the tip would drift along it unnoticed.
-    speed, spin = norm(linear) / length, norm(angular)
-    distance = length * jit.minimum(_LEASH * (speed + 0.1 * spin), LEAD_DISTANCE)
-    angle = jit.minimum(_LEASH * (spin + speed), LEAD_ANGLE)
-    turn = glass.quat_exp(_within(glass.quat_log(ahead[:4], layout=WXYZ), angle), layout=WXYZ)
-    orientation = glass.quat_normalize(glass.quat_mul(tip[:4], turn, layout=WXYZ), layout=WXYZ)
-    return (*orientation, *add(tip[4:], rotate(tip, _within(ahead[4:], distance))))
-
-
-def _within(vector: Sequence[Scalar], radius: Scalar) -> Vector:
-    return scale(jit.minimum(radius / (norm(vector) + TINY), 1.0), vector)

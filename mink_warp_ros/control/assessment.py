@@ -4,12 +4,11 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import norm, sub
 from mink_warp_ros.control import status
-from mink_warp_ros.control.aiming import pose_error
 from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.fleet import HOLD, JOG, Robot, as_plan
 from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.plan import Vector, largest
-from mink_warp_ros.control.poses import Pose
+from mink_warp_ros.control.poses import Pose, pose_error
 from mink_warp_ros.control.settling import is_held_back
 
 NEAR_LIMIT = 1e-3  # rad or m

@@ -61,6 +61,7 @@ class Fleet:
         # Aiming.
         self.aimed_mode = each(aims, fill=HOLD, dtype=np.int32)
         self.aimed_target = each(aims, 7)
+        self.heading = each(6)  # of the twist that last moved the target
         self.pull = each()  # the error that the solver was given, in arm lengths or radians
         self.distance = each()  # to the goal, of the joint that is furthest from it
         self.caution = each(fill=1)  # multiplies what holds the solver's step back

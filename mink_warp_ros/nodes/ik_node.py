@@ -9,6 +9,7 @@ import numpy as np
 from rclpy.clock import Clock, ClockType
 from rclpy.exceptions import NameValidationException
 from rclpy.node import Node
+from rclpy.validate_topic_name import validate_topic_name
 from std_srvs.srv import SetBool
 
 from mink_warp_ros.control.controller import Controller
@@ -50,7 +51,7 @@ class IKNode(Node):
         values.declare(*ik_parameters.TUNING, *ik_parameters.BACKENDS)
         robots = self._robots = list(values["robots"] or [""])
         for robot in filter(None, robots):
-            self.resolve_topic_name(topic(robot, "ik_status"))
+            validate_topic_name(topic(robot, "ik_status"))
             values.declare(*ik_parameters.of_robot(robot))
         with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
             self._frames, axes = describe(self, values)
@@ -151,9 +152,9 @@ class IKNode(Node):
             self._leaving = True
             self.controller.pause(True)
             self._tick()
-        if self.controller.is_moving() and time.monotonic() < self._ticked_at + max(
-            _CLOCK_STOPPED, 3 * self._period
-        ):
+        silence = time.monotonic() - self._ticked_at
+        stopped = self._simulated and silence > max(_CLOCK_STOPPED, 3 * self._period)
+        if self.controller.is_moving() and not stopped:
             return False
         self._commands.flush(0.5)
         return True

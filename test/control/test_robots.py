@@ -98,19 +98,24 @@ def test_a_hand_without_a_target_stays_where_it_is():
 def test_a_floating_base_has_a_speed_limit_and_the_centre_of_mass_follows_its_target():
     model = mw.load_model(TWO_ARMS, floating_base=True)
     rig = Rig(model, ["left"], axes={"com": True}, com_cost=(1, 1, 0))
-    target = np.r_[np.cos(0.3), 0, 0, np.sin(0.3), rig.pose()[4:] + [1.0, 0, 0.1]]
+    data = mujoco.MjData(model)
+
+    def centre_of_mass(q):
+        data.qpos[:] = q
+        mujoco.mj_forward(model, data)
+        return data.subtree_com[1].copy()
+
+    goal = np.r_[0.6, 0, 0.1, np.cos(0.3), 0, 0, np.sin(0.3), 0.1, 0.1, -0.2, 0.2, 0, 0, 0]
+    target, centre = frame_pose(model, "left", goal), centre_of_mass(goal)
     rig.controller.set_pose(0, 0, target)
-    rig.controller.set_pose(0, 1, [1, 0, 0, 0, 1.0, 0.05, 9])
+    rig.controller.set_pose(0, 1, [1, 0, 0, 0, *centre[:2], 9])
     bases = []
     for _ in range(900):
         rig.tick(0.01)
         bases.append(rig.fleet.q[0, :7].copy())
     assert rig.code() == Code.REACHED
     assert max(pose_distance(rig.pose(), target)) < 1e-3
-    data = mujoco.MjData(model)
-    data.qpos[:] = rig.fleet.q[0]
-    mujoco.mj_forward(model, data)
-    np.testing.assert_allclose(data.subtree_com[1, :2], [1.0, 0.05], atol=1e-3)
+    np.testing.assert_allclose(centre_of_mass(rig.fleet.q[0])[:2], centre[:2], atol=1e-3)
 
     assert 0.2 < abs(np.diff(bases, axis=0)[:, :3]).max() / 0.01 <= 0.25
     turns = np.zeros((len(bases) - 1, 3))

@@ -190,3 +190,31 @@ def test_a_jog_against_the_edge_stores_nothing_up_and_zero_stops_it():
     rig.controller.set_twist(0, [0] * 6)
     rig.settle(0.6)
     assert rig.code() == Code.WAITING
+
+
+@pytest.mark.parametrize(
+    "twist", [[0.2, 0, 0, 0, 0, 0], [0, 0.2, 0, 0, 0, 0], [0, 0, 50, 0, 0, 0], [0, 0, 0, 0, 0, 1]]
+)
+def test_a_blocked_jog_stops_on_its_line_and_can_leave_in_another_direction(twist):
+    rig = Rig(ARM, ["tool"], judged=0)
+    start = rig.pose()
+    path = rig.run(12.0, lambda: rig.controller.set_twist(0, twist))
+    tips = np.array([rig.pose(q) for q in path[::10, 0]])
+    assert abs(tips[:, 4:] - start[4:])[:, np.equal(twist[:3], 0)].max() < 0.025
+    assert any(twist[3:]) or max(pose_distance(tip, start)[1] for tip in tips) < 0.03
+    assert rig.code() in (Code.UNREACHABLE, Code.AT_LIMIT)
+
+    away = np.negative(twist) if any(twist[3:]) else [0, 0, -0.1, 0, 0, 0]
+    rig.run(1.5, lambda: rig.controller.set_twist(0, away))
+    assert max(pose_distance(rig.pose(), tips[-1])) > 0.05
+
+
+@pytest.mark.parametrize(("gain", "period"), [(0.2, 0.01), (1.0, 0.05)])
+def test_a_soft_or_slow_loop_jogs_at_the_same_speed(gain, period):
+    rig, places = Rig(ARM, ["tool"], gain=gain, controller={"period": period}), []
+    for seconds in (2.0, 1.0):
+        for _ in range(round(seconds / period)):
+            rig.controller.set_twist(0, [0, 0.1, 0, 0, 0, 0])
+            rig.tick(period)
+        places.append(rig.pose()[5])
+    assert places[1] - places[0] == pytest.approx(0.1, rel=0.03)

@@ -7,6 +7,7 @@ import pytest
 from control_rig import frame_pose, shifted
 from geometry_msgs.msg import Point, PointStamped, PoseStamped
 from ik_client import QUICK, Client, set_parameter
+from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
@@ -14,7 +15,9 @@ from std_msgs.msg import Float64MultiArray, String
 from toy_robots import TURRET, TWO_ARMS
 
 import mink_warp_ros as mw
+from mink_warp_ros.errors import MinkWarpError
 from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.nodes.ik_node import IKNode
 from ros_support import PATIENCE
 
 ARM = mw.load_model()
@@ -45,7 +48,7 @@ def test_a_signal_in_mid_move_ends_at_rest(ros, signum):
     assert "Traceback" not in ik.output
     ros.wait(lambda: np.allclose(arm.qpos(), arm.trajectories[-1].points[-1].positions, atol=1e-9))
     ros.wait(lambda: not any(arm.states[-1].velocity))
-    assert (arm.speed() == 0) == (signum != signal.SIGKILL)
+    ros.wait(lambda: (arm.speed() == 0) == (signum != signal.SIGKILL))
     arm.check_trajectories()
 
 
@@ -251,8 +254,17 @@ def test_a_floating_base_moves_under_its_speed_limit(ros):
     ],
     ids=lambda value: "-".join(value) if isinstance(value, dict) else "",
 )
-def test_a_bad_start_is_one_line_that_names_the_cause(ros, parameters, words):
+def test_a_bad_start_names_the_cause(ros, parameters, words):
+    overrides = [Parameter(name, value=value) for name, value in parameters.items()]
+    with pytest.raises(MinkWarpError) as caught:
+        IKNode(context=ros.context, parameter_overrides=overrides)
+    (line,) = str(caught.value).splitlines()
+    assert all(word in line for word in words)
+
+
+@pytest.mark.parametrize("parameters", [{"model": "/no/such/robot.urdf"}, {"device": "cuda:9"}])
+def test_a_bad_start_prints_one_line_and_fails(ros, parameters):
     node = ros.start("ik_node", **parameters)
     assert node.wait(PATIENCE) == 1
     (line,) = node.output.splitlines()
-    assert all(word in line for word in words)
+    assert all(value in line for value in parameters.values())
