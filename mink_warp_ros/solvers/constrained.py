@@ -16,7 +16,7 @@ from ..model.kinematics import Vector
 from ..parameter import LARGE, Setting
 from .base import Problem, all_finite
 from .dls import DLSSolver
-from .objective import Objective
+from .objective import Objective, largest
 from .qp import Admm, BoundedProblem
 
 
@@ -84,17 +84,21 @@ class ConstrainedSolver(DLSSolver):
         """In a trace: Δq at q, and whether it is the last. Followers are `gaps` out of place."""
         coordinates, kinematics, dt = problem.coordinates, problem.start.at(q), problem.dt
         ranked = sorted(self._limits, key=lambda limit: limit.rank)
-        boxes = [
-            (limit.rank, *item) for limit in ranked for item in limit.box(kinematics, dt).items()
-        ]
         box: Box = {}  # over the unknowns
         by_dof: Box = {}
-        for _, dof, (low, high) in boxes:
-            _narrow(by_dof, dof, (low, high))
-            i, ratio = coordinates.source.get(dof, (0, 0.0))
-            if ratio:
-                ends = (low / ratio, high / ratio)
-                _narrow(box, i, ends if ratio > 0 else (ends[1], ends[0]))
+        sound: Scalar = True
+        tolerance = self.tolerance
+        for limit in ranked:
+            for dof, (low, high) in limit.box(kinematics, dt).items():
+                sound = sound & (low <= high)
+                if limit.rank != Rank.POSITION:  # a step may be small only because it must be
+                    room = jit.select(low < high, 0.25 * (high - low), math.inf)
+                    tolerance = jit.minimum(room, tolerance)
+                _narrow(by_dof, dof, (low, high))
+                i, ratio = coordinates.source.get(dof, (0, 0.0))
+                if ratio:
+                    ends = (low / ratio, high / ratio)
+                    _narrow(box, i, ends if ratio > 0 else (ends[1], ends[0]))
         for i, bounds in box.items():
             box[i] = jit.choose(problem.held[i], (-math.inf, math.inf), bounds)
         rows = [
@@ -122,11 +126,8 @@ class ConstrainedSolver(DLSSolver):
             step = list(scale(limit.shorten(kinematics, step), step))
 
         # Clipping would pass an infinite step off as a full-speed one.
-        sound, converged = all_finite([*step, objective.cost]), self.is_small(step)
-        for rank, dof, (low, high) in boxes:
-            sound = sound & (low <= high)
-            if rank != Rank.POSITION:  # a step that is small only because it may not be larger
-                converged = converged & (4.0 * abs(step[dof]) <= high - low)
+        sound = sound & all_finite([*step, objective.cost])
+        converged = largest([abs(x) for x in step]) < tolerance
         for limit in ranked:
             limit.record([jit.select(sound, x * (1.0 / dt), 0.0) for x in step])
         return [jit.select(sound, step[0], math.nan), *step[1:]], converged

@@ -3,8 +3,9 @@
 Every pass of one loop factors the problem once, with other weights:
 
 - Pass 0 has no constraint, and is the answer wherever that is feasible.
-- Pass 1 adds ADMM's penalty, and its rounds guess which constraints are active.
-- Later passes hold the guessed constraints and correct the guess, until the optimality conditions
+- Where that breaks only a few constraints, they are the guess of which are active. Once there are
+  more, one pass adds ADMM's penalty, and its rounds make the guess.
+- The other passes hold the guessed constraints and correct the guess, until the optimality conditions
   are met. Each walks as far as the first constraint in its way, so it stays feasible and lowers
   the cost.
 
@@ -46,6 +47,7 @@ class _State(NamedTuple):
     slack: Vector  # for each row, a value inside its bounds; the row is held to it if active
     side: Vector  # for each constraint, box first: -1 or 1 if active at that end, else 0
     done: Scalar
+    unguessed: Scalar = True  # ADMM has not run
 
 
 class BoundedProblem:
@@ -95,7 +97,9 @@ class BoundedProblem:
         return _State(x, inside[len(self.boxed) :], side, done)
 
     def _pass(self, index: Scalar, state: _State) -> _State:
-        weights = jit.branch(index == 1, lambda: self._penalised(state), self._holding(state))
+        many = sum(abs(side) for side in state.side) > max(1, len(self.bounds) // 8)
+        guessing = (index > 0) & many & state.unguessed
+        weights = jit.branch(guessing, lambda: self._penalised(state), self._holding(state))
         roots, centre, row_roots = weights
         rows = [scale(root, normal) for root, normal in zip(row_roots, self.normals)]
         factors = LeastSquares(roots, [*self.objective.rows, *rows])
@@ -104,13 +108,13 @@ class BoundedProblem:
 
         values = self._values(solution.x)
         inside = [jit.clip(v, *bounds) for v, bounds in zip(values, self.bounds)]
-        outside = reduce(
-            or_, ((v < low) | (v > high) for v, (low, high) in zip(values, self.bounds))
-        )
-        new = self._state(solution.x, inside, state.side, jit.logical_not(outside))
+        side = [_sign(v - allowed) for v, allowed in zip(values, inside)]
+        new = self._state(solution.x, inside, side, sum(abs(s) for s in side) == 0.0)
         # In this order Q is done with before ADMM starts, which spares a GPU thread's registers.
-        new = jit.branch(index > 1, lambda: self._polish(state, solution, row_roots), new)
-        return jit.branch(index == 1, lambda: self._guess(state, factors, solution.x), new)
+        polishing = (index > 0) & jit.logical_not(guessing)
+        new = jit.branch(polishing, lambda: self._polish(state, solution, row_roots), new)
+        new = jit.branch(guessing, lambda: self._guess(state, factors, solution.x), new)
+        return new._replace(unguessed=state.unguessed & jit.logical_not(guessing))
 
     def _holding(self, state: _State) -> tuple[Vector, Vector, Vector]:
         """Root weights and centres of the unknowns, and root weights of the rows."""
@@ -225,7 +229,7 @@ class BoundedProblem:
 
 
 def _sign(x: Scalar) -> Scalar:
-    return jit.select(x == 0.0, 0.0, jit.copysign(1.0, x))
+    return jit.select(abs(x) > 0.0, jit.copysign(1.0, x), 0.0)  # 0 for NaN, which ends the passes
 
 
 def _normalised(row: Row) -> Row:
