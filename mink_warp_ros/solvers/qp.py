@@ -5,9 +5,9 @@ Every pass of one loop factors the problem once, with other weights:
 - Pass 0 has no constraint, and is the answer wherever that is feasible.
 - Where that breaks only a few constraints, they are the guess of which are active. Once there are
   more, one pass adds ADMM's penalty, and its rounds make the guess.
-- The other passes hold the guessed constraints and correct the guess, until the optimality conditions
-  are met. Each walks as far as the first constraint in its way, so it stays feasible and lowers
-  the cost.
+- The other passes hold the guessed constraints and correct the guess, until the optimality
+  conditions are met. Each walks as far as the first constraint in its way, so it stays feasible
+  and lowers the cost.
 
 A bound on one unknown is held by a rigid weight, and is exact. A row is held by a heavy weight,
 so rows that contradict each other or a bound are met as nearly as the bounds allow.
