@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -59,11 +59,10 @@ def devices() -> list[str]:
 def get_device(device: Any = None) -> Any:
     """The Warp device of that name; Warp's default for None. ValueError if there is none."""
     _start_warp()
-    try:
-        return wp.get_device(device)
-    except (ValueError, RuntimeError):
-        valid = ", ".join(devices())
-        raise ValueError(f"there is no device {device!r} here; valid devices: {valid}") from None
+    if str(device) != "cuda" or wp.is_cuda_available():  # else Warp would print errors of its own
+        with suppress(ValueError, RuntimeError):
+            return wp.get_device(device)
+    raise ValueError(f"there is no device {device!r} here; valid devices: {', '.join(devices())}")
 
 
 @cache
