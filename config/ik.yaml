@@ -3,14 +3,14 @@
 # Those marked "live" can change while it runs:
 #   ros2 param set /ik speed_scale 0.5
 # A list in a ROS parameter file holds one type: write [0.0, 0.0, 0.1], not [0, 0, 0.1].
-ik:
+/**:  # any node name or namespace: under a key that does not match, the whole file is ignored
   ros__parameters:
     # --- The robot. With no model at all, the built-in arm.
     model: ""                     # a URDF, xacro or MJCF file
     robot_description: ""         # or the model as text
     robot_description_topic: ""   # or a latched topic to wait on, such as robot_description
     # package_dirs: [/home/me/ws/src]
-    floating_base: false
+    floating_base: false          # true lets the base move, on a free joint
     joint_limits: ""              # MoveIt's joint_limits.yaml
     # frames: [tool0]             # the links or sites that take targets; unset: the only tip
     # joints: [j1, j2, j3]        # unset: the joints between the base and the frames
@@ -22,7 +22,7 @@ ik:
 
     # --- Where it stands, and how many there are.
     world_frame: world
-    # base_pose: [0.0, 0.0, 0.8]
+    # base_pose: [0.0, 0.0, 0.8]  # unset: from TF, if that has it
     # robots: [left, right]       # a namespace each; unset: one robot, in the node's namespace
     # base_poses:
     #   left: [0.0, 0.5, 0.0, 0.0, 0.0, 0.0]

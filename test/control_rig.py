@@ -68,6 +68,7 @@ class Rig:
         self.fleet, self.count = self.controller.fleet, len(self.axes.joints)
         start = self.axes.default_qpos()[self.axes.addresses] if start is None else start
         self.actual = np.broadcast_to(start, (robots, self.count)).astype(float)
+        self._others = {name: self.fleet.q[0, at] for name, at in self.axes.needed.items()}
         self.lag, self.noise, self.held, self.silent = lag, 0.0, set(), set()
         self.limits = self.fleet.limits[0, :, : self.count] * [[1], [1], [1 + 1e-6], [1 + 1e-3]]
         self.followers = dict.fromkeys(range(min(judged, robots)))
@@ -95,7 +96,8 @@ class Rig:
         self.now += round(self.rng.uniform(0.7, 1.3) * PERIOD, 6) if elapsed is None else elapsed
         reported = self.actual + self.noise * self.rng.standard_normal(self.actual.shape)
         for robot in set(range(len(reported))) - self.silent:
-            self.controller.set_joint_states(robot, self.axes.joints, reported[robot])
+            state = self._others | dict(zip(self.axes.joints, reported[robot]))
+            self.controller.set_joint_states(robot, list(state), list(state.values()))
         was_engaged = self.fleet.engaged.copy()
         self.controller.tick()
         self.controller.assess()

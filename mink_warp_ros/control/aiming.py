@@ -51,7 +51,7 @@ def aim(robot: Robot, axes: Axes) -> Problem:
     robot.target = robot.aimed_target = targets
     robot.aimed_mode, robot.tips = robot.mode, tips
 
-    leads, robot.pull = [], 0.0
+    leads, pull = [], 0.0
     restraint = [_LEAST_RESTRAINT * largest(jit.flatten(robot.costs)) ** 2 + 1e-12] * len(axes.dofs)
     for tip, target, costs, span in zip(tips, targets, robot.costs, axes.spans):
         shift, turn = pose_error(tip, target, costs)
@@ -66,6 +66,6 @@ def aim(robot: Robot, axes: Axes) -> Problem:
         curvature = _CURVATURE * (span.length * norm(force[:3]) + norm(force[3:]))
         for coordinate in span.coordinates:
             restraint[coordinate] = restraint[coordinate] + curvature
-        robot.pull = largest([robot.pull, norm(shift) / span.length, norm(turn)])
-    watch_progress(robot, largest(change))
+        pull = largest([pull, norm(shift) / span.length, norm(turn)])
+    watch_progress(robot, pull, largest(change))
     return Problem(leads, [robot.caution * mu * r for mu, r in zip(restraint, robot.reluctance)])

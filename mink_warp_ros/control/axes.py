@@ -42,6 +42,11 @@ class Axes:
         joints: By default, the independent hinges and slides between the base and the frames.
         stated: Limits that replace the model's velocities and narrow its ranges.
         com: Whether the centre of mass is an aim, after the frames.
+        floating: Whether a free joint may move. If not, it stays at `default_qpos`.
+
+    Attributes:
+        needed: Name to address in q, of the joints whose state must be known: those commanded,
+            and any other that moves a frame.
     """
 
     def __init__(
@@ -51,6 +56,7 @@ class Axes:
         joints: Sequence[str] = (),
         stated: JointLimits | None = None,
         com: bool = False,
+        floating: bool = True,
     ) -> None:
         self.model, self.tree = model, Joints(model)
         self.frames, self.com, self.aims = list(frames), com, len(frames) + com
@@ -58,7 +64,7 @@ class Axes:
         chain = self.tree.moving(frame.body for frame in self._frames)
         self._joints = [self._commandable(name) for name in joints]
         self._joints = self._joints or [joint for joint in chain if joint.is_scalar]
-        bases = [joint for joint in chain if joint.type == FREE]
+        bases = [joint for joint in chain if joint.type == FREE and floating]
         if len(bases) > 1:
             raise ModelError("the frames hang on more than one free joint")
         self._base = bases[0] if bases else None
@@ -69,6 +75,7 @@ class Axes:
         self.moved = [*self._joints, *bases]
         self.joints = [joint.name for joint in self._joints]
         self.addresses = [joint.qpos for joint in self._joints]
+        self.needed = {j.name: j.qpos for j in [*self._joints, *chain] if j.is_scalar and j.name}
         self.dofs = [dof for joint in self.moved for dof in joint.dofs]
         self.spans = [self._span(name, frame) for name, frame in zip(frames, self._frames)]
         if com:
@@ -165,15 +172,14 @@ class Axes:
         coordinates = [i for i, dof in enumerate(self.dofs) if dof in dofs]
         if not coordinates or not self.joints:
             raise InvalidJoint(f"none of the joints moves frame '{name}': {choices(self.joints)}")
-        kinematics = Kinematics(self.tree, self.model.qpos0.tolist())
+        kinematics = Kinematics(self.tree, q := self.default_qpos().tolist())
         axes = kinematics.axes(frame.body)
         points = [axis.anchor for axis in axes.values() if axis.anchor is not None]
         points.append(kinematics.pose(frame).position)
         length = sum(map(math.dist, points, points[1:]))
         slides = [joint for joint in self.tree if joint.type == SLIDE and joint.dof in axes]
         travel = sum(
-            max(abs(end - self.model.qpos0[joint.qpos]) for end in (joint.lower, joint.upper))
-            for joint in slides
+            max(abs(end - q[joint.qpos]) for end in (joint.lower, joint.upper)) for joint in slides
         )
         reach = math.inf if self.floating else float(length + travel)
         return Span(coordinates, max(length + min(travel, 1.0), _SMALLEST_ARM), points[0], reach)

@@ -128,10 +128,10 @@ class Controller:
         """Merges positions by name. Unknown names are ignored, and so is a message with none.
 
         Raises:
-            InvalidArgument: The lengths differ, or a position is not a number. Sound ones are kept.
+            InvalidArgument: The lengths differ, or a needed position is not a number.
         """
         if len(names) != len(positions):
-            if len(positions) and not self._addresses.keys().isdisjoint(names):
+            if len(positions) and not self.axes.needed.keys().isdisjoint(names):
                 raise InvalidArgument(f"it has {len(names)} names and {len(positions)} positions")
             return
         sources, addresses = self._orders.get(tuple(names)) or self._learn_order(names)
@@ -140,6 +140,7 @@ class Controller:
         if not math.hypot(*positions) < LARGEST:
             sound = abs(values) < LARGEST
             unsound = [names[source] for source in sources[~sound]]
+            unsound = [name for name in unsound if name in self.axes.needed]
             values, addresses = values[sound], addresses[sound]
         self.fleet.measured[robot][addresses] = values
         self.fleet.measured_at[robot][addresses] = now
@@ -189,14 +190,13 @@ class Controller:
         fleet, reason = self.fleet, int(self.fleet.reason[robot])
         code, sentence = status.REASONS[reason]
         if reason == status.NO_STATE:
-            flagged = fleet.measured_at[robot, self.axes.addresses] == NEVER
+            joints = self._unknown(robot)
         elif reason == status.AT_LIMIT:
-            flagged = abs(fleet.limits[0, :2] - fleet.goal[robot]).min(axis=0) < NEAR_LIMIT
+            room = abs(fleet.limits[0, :2] - fleet.goal[robot]).min(axis=0)
+            joints = [joint for joint, left in zip(self.axes.joints, room) if left < NEAR_LIMIT]
         else:
             return code, sentence
-        return code, sentence.format(
-            joints=choices(j for j, f in zip(self.axes.joints, flagged) if f)
-        )
+        return code, sentence.format(joints=choices(joints))
 
     def is_moving(self) -> bool:
         """Whether some robot's command has not come to rest."""
@@ -206,10 +206,14 @@ class Controller:
     def measured_qpos(self, robot: int) -> np.ndarray | None:
         """The model's q as the robot last reported it, or None until every joint is known."""
         fleet, axes = self.fleet, self.axes
-        if (fleet.measured_at[robot, axes.addresses] == NEVER).any():
+        if self._unknown(robot):
             return None
         measured = fleet.measured[robot].tolist()
         return np.array(axes.qpos(measured, fleet.q[robot].tolist(), axes.coordinates(measured)))
+
+    def _unknown(self, robot: int) -> list[str]:
+        heard = self.fleet.measured_at[robot]
+        return [name for name, address in self.axes.needed.items() if heard[address] == NEVER]
 
     def _learn_order(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Which entries of a message are joints of the model, and where those are in q."""

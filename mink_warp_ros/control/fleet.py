@@ -63,6 +63,7 @@ class Fleet:
         self.aimed_target = each(aims, 7)
         self.heading = each(6)  # of the twist that last moved the target
         self.pull = each()  # the error that the solver was given, in arm lengths or radians
+        self.stagnant = each(dtype=bool)  # That error has stopped changing.
         self.distance = each()  # to the goal, of the joint that is furthest from it
         self.caution = each(fill=1)  # multiplies what holds the solver's step back
         self.turning = each(dtype=bool)  # The goal lies behind it.

@@ -38,7 +38,7 @@ def jogged(robot: Robot, tip: Pose, stop: Pose, target: Pose, length: float) -> 
     strain = largest([jit.maximum(lag, 0.0) / leash, aside / (_ASIDE + _ASIDE_PER_LAG * abs(lag))])
     share = jit.clip(4 * (1 - strain), 0.0, 1.0)
 
-    time = share * jit.minimum(robot.elapsed, 0.2 * leash / speed)
+    time = share * jit.minimum(robot.elapsed, 0.15 * leash / speed)
     rotation = glass.quat_mul(
         glass.quat_exp(scale(time, angular), layout=WXYZ), target[:4], layout=WXYZ
     )

@@ -4,9 +4,10 @@ A robot is *calm* once its goal is where it is. It then takes a new target, or a
 to wake it: the solver's float32 noise and a sensor's never do.
 
 Out of reach, an arm would creep on for many seconds along directions that gain it micrometres. So
-it is also calm when it has been *slow* for a while: when its steps are short for the error that is
-left. A slow arm may instead be on a saddle, as when it stands straight and its target is inside
-it. It is leant on slightly meanwhile, which topples it from a saddle and not from a minimum.
+it is also calm when it has been *slow* for a while: when its steps are short, and the error is
+large or stagnant. A slow arm may instead be on a saddle, as when it stands straight and its target
+is inside it. It is leant on slightly meanwhile, which topples it from a saddle and not from a
+minimum.
 
 Against an obstacle the solver's model fails in another way: the nearest points hop from edge to
 edge, and the arm would chatter between them. Each time that it turns back, or cannot
@@ -31,6 +32,7 @@ _NEW_TARGET = 0.004
 _FAR_TARGET = 0.2
 _LEAN = 0.002
 
+_STAGNANT = 0.02  # of the error, per second
 _PATIENCE = 0.6  # s
 _LARGEST_PULL = 0.25
 
@@ -40,9 +42,11 @@ _MOST_CAUTION = 1e3
 _CREEPING = 0.02  # of the velocity limit
 
 
-def watch_progress(robot: Robot, target_change: Scalar) -> None:
+def watch_progress(robot: Robot, error: Scalar, target_change: Scalar) -> None:
     """Updates `was_calm`, `slow_for` and `caution` from the last tick's outcome."""
-    pull = jit.minimum(robot.pull, _LARGEST_PULL)
+    still = _STAGNANT * robot.gain * robot.elapsed * error
+    robot.stagnant = (abs(error - robot.pull) <= still) & (error > robot.tolerances[0])
+    robot.pull, pull = error, jit.minimum(error, _LARGEST_PULL)
     steady = robot.driving & (target_change <= _NEW_TARGET * pull)
     slow = steady & (_is_slow(robot) | _is_close(robot))
     robot.slow_for = select(slow, robot.slow_for + robot.elapsed, 0.0)
@@ -84,7 +88,7 @@ def _is_close(robot: Robot) -> Scalar:
 
 
 def _is_slow(robot: Robot) -> Scalar:
-    bound = _SLOW * jit.minimum(robot.pull, _LARGEST_PULL)
+    bound = _SLOW * select(robot.stagnant, _LARGEST_PULL, jit.minimum(robot.pull, _LARGEST_PULL))
     bound = select(robot.slow_for >= _PATIENCE, 2 * bound, bound)
     short = (robot.distance < bound) | (robot.caution > 0.5 * _MOST_CAUTION)
     return short & (bound > _SETTLED)

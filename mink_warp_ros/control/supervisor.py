@@ -30,7 +30,7 @@ def supervise(robot: Robot, axes: Axes, follows_tail: bool) -> None:
     left = _advance(robot, follows_tail)
     wanted = _expire_targets(robot)
 
-    oldest = reduce(jit.minimum, [robot.measured_at[address] for address in axes.addresses])
+    oldest = reduce(jit.minimum, [robot.measured_at[address] for address in axes.needed.values()])
     stale = _too_old(robot.now - oldest, robot.state_timeout)
     present = select(stale, status.OLD_STATE, status.NO_FAULT)
     present = select(oldest > NEVER, present, status.NO_STATE)

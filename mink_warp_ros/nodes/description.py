@@ -46,8 +46,21 @@ def describe(node: Node, values: Parameters) -> tuple[list[str], Axes]:
         model = loader.load(source, sites=sites, **options)
 
     stated = read_joint_limits(values["joint_limits"]) if values["joint_limits"] else None
-    axes = Axes(model, aimed, values["joints"] or (), stated, com=any(values["com_cost"]))
+    axes = Axes(
+        model,
+        aimed,
+        values["joints"] or (),
+        stated,
+        any(values["com_cost"]),
+        values["floating_base"],
+    )
     return frames, axes
+
+
+def source_name(values: Parameters) -> str:
+    """Where the model came from, in words."""
+    path, text, topic = (values[name] for name in _SOURCES)
+    return path or ("robot_description" if text else topic) or "the built-in arm"
 
 
 def _source(node: Node, values: Parameters) -> Path | str:

@@ -14,10 +14,9 @@ from std_srvs.srv import SetBool
 
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.fleet import HOLD
-from mink_warp_ros.control.poses import IDENTITY
 from mink_warp_ros.errors import InvalidArgument, ModelWarning, choices
 from mink_warp_ros.nodes import ik_parameters
-from mink_warp_ros.nodes.description import describe
+from mink_warp_ros.nodes.description import describe, source_name
 from mink_warp_ros.nodes.diagnostics import Diagnostics
 from mink_warp_ros.nodes.inputs import Inputs
 from mink_warp_ros.nodes.interactive import attach_handles
@@ -73,12 +72,13 @@ class IKNode(Node):
 
         self._poses = self._offer_poses(scene) if values["pose_services"] else None
 
-        poses = [(values.get(f"base_poses.{r}"), values["base_pose"], IDENTITY) for r in robots]
-        bases = np.array([next(pose for pose in choice if pose is not None) for choice in poses])
+        given = [values.get(f"base_poses.{robot}") for robot in robots]
+        given = [values["base_pose"] if pose is None else pose for pose in given]
         world, model = values["world_frame"].lstrip("/"), axes.model
         self._locator = Locator(
-            self, model, robots, bases, world, controller.measured_qpos, values["use_tf"]
+            self, model, robots, given, world, controller.measured_qpos, values["use_tf"]
         )
+        bases = self._locator.base_poses
         self._commands = Commands(self, controller, robots, self._locator, values["output"])
         self._statuses = Statuses(
             self,
@@ -114,7 +114,7 @@ class IKNode(Node):
         for note in notes:
             self.get_logger().warning(note)
         self.get_logger().info(
-            f"Ready: {len(robots)} robot{'s' * (len(robots) > 1)}, frames {choices(self._frames)}; "
+            f"Ready: {len(robots)} x {source_name(values)}; frames {choices(self._frames)}; "
             f"joints {choices(axes.joints)}; {values['solver']} on {controller.device}."
         )
 

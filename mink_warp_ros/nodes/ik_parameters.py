@@ -36,7 +36,7 @@ MODEL = [
     Spec("robot_description", "", TEXT, "The model as URDF or MJCF text."),
     Spec("robot_description_topic", "", TEXT, "A latched topic to wait on for that text."),
     Spec("package_dirs", None, NAMES, "Folders in which to look for package:// meshes."),
-    Spec("floating_base", False, FLAG, "Give the base a free joint."),
+    Spec("floating_base", False, FLAG, "Let the base move, on a free joint."),
     Spec("joint_limits", "", TEXT, "MoveIt's joint_limits.yaml."),
     Spec("frames", None, NAMES, "The links or sites that take targets. Unset: the only tip."),
     Spec("joints", None, NAMES, "The joints to command. Unset: those that move the frames."),

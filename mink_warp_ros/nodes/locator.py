@@ -9,16 +9,23 @@ from rclpy.node import Node
 from rclpy.time import Time
 
 from mink_warp_ros.control.poses import IDENTITY, Pose, checked, compose, inverse
-from mink_warp_ros.errors import InvalidFrame
+from mink_warp_ros.errors import InvalidArgument, InvalidFrame
+from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.nodes.convert import transform_fields
+
+_BASE_PERIOD = 0.05  # s between two looks at TF for the base poses
 
 
 class Locator:
     """Resolves the world frame, the robots' own bodies and sites, and TF frames, in that order.
 
     Args:
-        base_poses: (robots, 7): the model's origin in the world frame.
+        base_poses: Per robot, the model's origin in the world frame. With None, it comes from the
+            link that is the world frame, or else from TF, or else it is the identity.
         measured: A robot's measured qpos, or None while it is unknown.
+
+    Attributes:
+        base_poses: (robots, 7), updated in place as TF moves them.
     """
 
     def __init__(
@@ -26,7 +33,7 @@ class Locator:
         node: Node,
         model: mujoco.MjModel,
         robots: Sequence[str],
-        base_poses: np.ndarray,
+        base_poses: Sequence[np.ndarray | None],
         world_frame: str,
         measured: Callable[[int], np.ndarray | None],
         use_tf: bool,
@@ -34,13 +41,20 @@ class Locator:
         self.world_frame = world_frame
         self._model, self._data, self._measured = model, mujoco.MjData(model), measured
         self._prefixes = [f"{robot.strip('/')}/" if robot else "" for robot in robots]
-        self._bases = [tuple(pose) for pose in base_poses.tolist()]
-        worlds = [IDENTITY if base == IDENTITY else inverse(base) for base in self._bases]
-        self._fixed = [{"": world, world_frame: world} for world in worlds]
-        self._bodies = {model.body(body).name: body for body in range(model.nbody)}
+        # MuJoCo calls the model's origin "world" in every model, which need not be TF's.
+        self._bodies = {model.body(body).name: body for body in range(1, model.nbody)}
         self._sites = {model.site(site).name: site for site in range(model.nsite)}
         self._root = model.body(min(1, model.nbody - 1)).name
         self._tf: Any = _listen(node) if use_tf else None
+        self._fixed: list[dict[str, Pose]] = [{} for _ in robots]
+        self.base_poses = np.zeros((len(robots), 7))
+
+        link = self._world_link(any(pose is not None for pose in base_poses))
+        for robot, pose in enumerate(base_poses):
+            self._place(robot, link or (IDENTITY if pose is None else tuple(pose.tolist())))
+        self._unplaced = [robot for robot, pose in enumerate(base_poses) if pose is None]
+        if self._tf and self._root and self._unplaced and not link and not self._moves(self._root):
+            node.create_timer(_BASE_PERIOD, self._follow_tf)
 
     def locate(self, robot: int, frame_id: str) -> Pose:
         """The frame's pose now. It is `IDENTITY` itself where nothing has to be transformed.
@@ -61,7 +75,42 @@ class Locator:
         return name if known else name.removeprefix(self._prefixes[robot])
 
     def in_world(self, robot: int, pose: Sequence[float]) -> Pose:
-        return compose(self._bases[robot], pose)
+        return compose(self.base_poses[robot].tolist(), pose)
+
+    def _place(self, robot: int, base: Pose) -> None:
+        self.base_poses[robot] = base
+        world = IDENTITY if base == IDENTITY else inverse(base)
+        self._fixed[robot].update({"": world, self.world_frame: world})
+
+    def _moves(self, link: str) -> bool:
+        return bool(self._model.body_weldid[find_frame(self._model, link).body])
+
+    def _world_link(self, has_base_pose: bool) -> Pose | None:
+        """The base pose that follows if the world frame is one of the robot's own."""
+        name = self.world_frame
+        if not name or (name not in self._bodies and name not in self._sites):
+            return None
+        if self._moves(name) or has_base_pose:
+            cause = "it takes no base pose" if has_base_pose else "it must not move with a joint"
+            raise InvalidArgument(f"world_frame '{name}' is a frame of the robot, so {cause}")
+        return inverse(self._on_robot(0, name) or IDENTITY)
+
+    def _follow_tf(self) -> None:
+        for robot in self._unplaced:
+            for root in self._roots(robot):
+                if pose := self._lookup(self.world_frame, root):
+                    self._place(robot, compose(pose, inverse(self.locate(robot, root))))
+
+    def _roots(self, robot: int) -> set[str]:
+        """What TF may call the robot's root link."""
+        bare = {self._root} if len(self._fixed) == 1 else set()
+        return {self._prefixes[robot] + self._root} | bare
+
+    def _lookup(self, parent: str, child: str) -> Pose | None:
+        if not (parent and child and self._tf.buffer.can_transform(parent, child, Time())):
+            return None
+        found = self._tf.buffer.lookup_transform(parent, child, Time())
+        return checked(transform_fields(found.transform))
 
     def _on_robot(self, robot: int, name: str) -> Pose | None:
         model, data, link = self._model, self._data, self.link(robot, name)
@@ -83,14 +132,9 @@ class Locator:
 
     def _in_tf(self, robot: int, name: str) -> Pose:
         """The latest transform, from the robot's root link if TF has that, else from the world."""
-        anchors = [self._prefixes[robot] + self._root, self.world_frame]
-        anchors += [self._root] * (len(self._bases) == 1)
-        for anchor in anchors if self._tf else ():
-            if self._tf.buffer.can_transform(anchor, name, Time()):
-                found = self._tf.buffer.lookup_transform(anchor, name, Time())
-                return compose(
-                    self.locate(robot, anchor), checked(transform_fields(found.transform))
-                )
+        for anchor in [*self._roots(robot), self.world_frame] if self._tf else ():
+            if pose := self._lookup(anchor, name):
+                return compose(self.locate(robot, anchor), pose)
         hint = "nor connected to either in TF" if self._tf else "and TF is not in use"
         raise InvalidFrame(
             f"unknown frame '{name:.100}': not '{self.world_frame}', not on the robot, {hint}"

@@ -153,7 +153,7 @@ class Parameters(dict[str, Any]):
 
 
 def _parse(spec: Spec, value: Any) -> Any:
-    if value is None and spec.default is None:
+    if spec.default is None and value in (None, "null"):  # as `ros2 param dump` writes it
         return None
     parsed = spec.kind.parse(spec.default if value is None else value)
     if parsed is None:

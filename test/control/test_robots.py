@@ -95,6 +95,13 @@ def test_a_hand_without_a_target_stays_where_it_is():
     assert pose_distance(rig.pose(frame=0), left)[0] < 1e-4
 
 
+def test_a_free_joint_can_be_fixed():
+    model = mw.load_model(TWO_ARMS, floating_base=True)
+    axes = Axes(model, ["left"], floating=False)
+    assert not axes.floating and len(axes.dofs) == len(axes.needed) == 4
+    assert "right_elbow" not in axes.needed
+
+
 def test_a_floating_base_has_a_speed_limit_and_the_centre_of_mass_follows_its_target():
     model = mw.load_model(TWO_ARMS, floating_base=True)
     rig = Rig(model, ["left"], axes={"com": True}, com_cost=(1, 1, 0))
@@ -107,6 +114,7 @@ def test_a_floating_base_has_a_speed_limit_and_the_centre_of_mass_follows_its_ta
 
     goal = np.r_[0.6, 0, 0.1, np.cos(0.3), 0, 0, np.sin(0.3), 0.1, 0.1, -0.2, 0.2, 0, 0, 0]
     target, centre = frame_pose(model, "left", goal), centre_of_mass(goal)
+    rig.controller.set_joint_states(0, ["right_elbow"], [np.nan])  # It moves no frame.
     rig.controller.set_pose(0, 0, target)
     rig.controller.set_pose(0, 1, [1, 0, 0, 0, *centre[:2], 9])
     bases = []

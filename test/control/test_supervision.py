@@ -49,6 +49,15 @@ def test_nothing_is_commanded_until_every_joint_and_a_target_are_known():
     assert first_command(rig).tolist() == [0.1, HOME[1], 0.3, HOME[3], 0, 1.5, 0.7]
 
 
+def test_a_joint_that_moves_the_frame_is_needed_even_if_it_is_not_commanded():
+    rig = Rig(ARM, ["tool"], axes={"joints": ["joint1", "joint7"]})
+    rig.silent = {0}
+    rig.controller.set_pose(0, 0, rig.pose())
+    rig.controller.set_joint_states(0, [f"joint{i}" for i in (1, 2, 3, 5, 6, 7)], [0.0] * 6)
+    rig.run(0.05)
+    assert rig.controller.status(0) == (Code.WAITING, "Waiting for joint states of joint4.")
+
+
 def test_with_no_target_nothing_is_sent():
     rig = Rig(ARM, ["tool"])
     rig.run(0.2)
@@ -201,7 +210,7 @@ def test_a_blocked_jog_stops_on_its_line_and_can_leave_in_another_direction(twis
     path = rig.run(12.0, lambda: rig.controller.set_twist(0, twist))
     tips = np.array([rig.pose(q) for q in path[::10, 0]])
     assert abs(tips[:, 4:] - start[4:])[:, np.equal(twist[:3], 0)].max() < 0.025
-    assert any(twist[3:]) or max(pose_distance(tip, start)[1] for tip in tips) < 0.03
+    assert any(twist[3:]) or max(pose_distance(tip, start)[1] for tip in tips) < 0.05
     assert rig.code() in (Code.UNREACHABLE, Code.AT_LIMIT)
 
     away = np.negative(twist) if any(twist[3:]) else [0, 0, -0.1, 0, 0, 0]

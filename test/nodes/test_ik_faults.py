@@ -247,6 +247,8 @@ def test_a_floating_base_moves_under_its_speed_limit(ros):
         ({"joints": ["elbow"]}, ["elbow", "joint7"]),
         ({"solver": "newton"}, ["newton", "lbfgs"]),
         ({"device": "cuda:9"}, ["cuda:9", "cpu"]),
+        ({"world_frame": "link3", **QUICK}, ["link3", "must not move"]),
+        ({"joints": "null", "base_pose": "null", "solver": 3}, ["solver"]),
         ({"rate": -1}, ["rate", "at least 1"]),
         ({"robots": ["left arm"]}, ["left arm"]),
         ({"solver": "dls", "avoid_collisions": True}, ["dls", "constrained"]),

@@ -116,7 +116,7 @@ def test_a_target_may_be_stamped_in_a_tf_frame(arm):
     broadcaster.sendTransform(table)
     origin = mw.SE3(np.array([0.5**0.5, 0, 0, 0.5**0.5, 0.4, 0, 0]))
     target = (origin.inverse() @ mw.SE3(arm.pose(NEAR))).wxyz_xyz
-    arm.ros.wait(lambda: arm.send(target, "table") or arm.speed() > 0)
+    arm.ros.wait(lambda: arm.send(target, "table") or arm.speed() > 0.05)
     arm.arrives(arm.pose(NEAR))
 
 
@@ -277,7 +277,7 @@ def test_the_example_configuration_holds_the_defaults():
             )
 
     text = (ROOT / "config/ik.yaml").read_text()
-    given = dict(flat(yaml.safe_load(text)["ik"]["ros__parameters"]))
+    given = dict(flat(yaml.safe_load(text)["/**"]["ros__parameters"]))
     groups = ("MODEL", "LOOP", "COLLISIONS", "TUNING", "BACKENDS")
     defaults = {s.name: s.default for group in groups for s in getattr(ik_parameters, group)}
     assert given.items() <= defaults.items()
