@@ -6,6 +6,7 @@ import re
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,9 @@ _NAMES = {
     },
     **{name: name for name in ANGLES},
 }
-_LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+_LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "meters": 1.0, "metres": 1.0}
 _TURNS = {"rad": 1.0, "radians": 1.0} | dict.fromkeys(("deg", "degrees", "°"), math.pi / 180)
+_UNITS = _LENGTHS | _TURNS
 _DELIMITERS = ",;\t| "
 _TITLE_LINES = 100
 _AGREEMENT = 0.02  # rad, between a quaternion and angles rounded to whole degrees
@@ -51,24 +53,95 @@ class _Column:
     index: int
     title: str
     scale: float
+    has_unit: bool
     grouping: str  # The mark that may separate thousands here, if any.
 
     def read(self, row: list[str]) -> float:
         """The cell in metres or radians. Spreadsheets write decimal commas and a long minus."""
-        cell = row[self.index].strip() if self.index < len(row) else ""
+        cell = row[self.index].strip()
         if self.grouping and re.fullmatch(rf"[-−+]?[1-9][{self.grouping}]\d\d\d", cell):
             raise InvalidTarget(f"{self.title} '{cell}' is ambiguous: is that mark for thousands?")
-        try:
-            value = float(cell.replace(",", ".").replace("−", "-"))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
+        value = _number(cell)
+        if value is None or not math.isfinite(value):
             problem = f"'{cell[:40]}' is not a finite number" if cell else "is empty"
             raise InvalidTarget(f"{self.title} {problem}")
         return value * self.scale
 
 
 _Group = dict[str, _Column]
+
+
+class _Refusal(Exception):
+    """A line that puts the meaning of other rows in doubt, and so ends the reading."""
+
+
+class _Table:
+    """What the header and its row of units say about the rows below."""
+
+    def __init__(
+        self, header: list[str], delimiter: str, frames: Sequence[str], position_only: bool
+    ) -> None:
+        self.header, self.delimiter, self.frames = header, delimiter, frames
+        bare = sum(map(bool, header)) == 3 * len(frames)  # No column that might be an orientation.
+        self.oriented = not (position_only or bare)
+        self._width = max(i for i, title in enumerate(header, 1) if title)
+        self._measured = [_meaning(title, frames)[1] in POSITION + ANGLES for title in header]
+        self._units: list[str] | None = None
+        self._parts = self._find_parts([""] * len(header))
+
+    def read(self, row: list[str]) -> list[float]:
+        """Seven numbers for each frame."""
+        if not self._fits(row):
+            raise InvalidTarget(self._misfit(row))
+        return [value for part in self._parts for value in _pose(row, *part)]
+
+    def take_heading(self, row: list[str], first: bool) -> bool:
+        """Whether a row with no pose is a header or units. Only the `first` row can set units."""
+        comment = not _holds_data(row)
+        cells = [row[0].lstrip("#%").strip(), *map(str.strip, row[1:])]
+        cells = cells[self.delimiter == " " and not cells[0] :]
+        fits = self._fits(cells)
+        units = [unit.strip(" ([])-").casefold() for unit in cells]
+        told = list(compress(units, self._measured)) if fits else units
+        if any(_number(cell) is not None for cell in told):
+            return False
+        if _names_position(cells, self.frames) and (fits or not comment):
+            if not fits or cells[: self._width] != self.header[: self._width]:
+                raise _Refusal(
+                    "a second header differs from the first; keep one, or split the file"
+                )
+            return True
+
+        known = [unit in _UNITS for unit in told if unit]
+        if comment and (self.delimiter == " " or not fits) and not all(known):
+            return False  # Prose, such as "in metres".
+        words = first and fits and sum(map(str.isalpha, told)) >= len(POSITION)  # Such as ft.
+        if not (any(known) or (words and not comment)):
+            return False
+        if not fits:
+            raise _Refusal(f"the row of units has {self._misfit(cells)}")
+        if first and self._units is None:
+            try:
+                self._units, self._parts = told, self._find_parts(units)
+            except InvalidTarget as error:
+                raise _Refusal(error) from None
+        elif told != self._units:
+            raise _Refusal("the units change here; give them once, right below the header")
+        return True
+
+    def _fits(self, row: list[str]) -> bool:
+        """A missing cell would shift the others. Only delimiters that end a line are optional."""
+        if len(row) < len(self.header):
+            return len(row) == self._width and bool(row[-1].strip())
+        return not any(map(str.strip, row[len(self.header) :]))
+
+    def _misfit(self, row: list[str]) -> str:
+        return f"{len(row)} cells under {len(self.header)} column names"
+
+    def _find_parts(self, units: list[str]) -> list[list[list[_Column]]]:
+        header, frames = self.header, self.frames
+        groups = [_columns(header, units, frame, frames, self.delimiter) for frame in frames]
+        return [_parts(group, frame, header, self.oriented) for frame, group in zip(frames, groups)]
 
 
 def read_poses(
@@ -85,28 +158,24 @@ def read_poses(
         InvalidTarget: The header or the table as a whole cannot be read.
     """
     start, delimiter, header = _find_header(lines, frames)
-    titles = _with_units(header, lines[start : start + 1], delimiter)
-    start += titles != header
-    groups = [_columns(titles, frame, frames, delimiter) for frame in frames]
-    bare = sum(map(bool, header)) == 3 * len(frames)  # No column that might be an orientation.
-    oriented = not (position_only or bare)
-    parts = [_parts(group, frame, header, oriented) for frame, group in zip(frames, groups)]
-
+    table = _Table(header, delimiter, frames, position_only)
     values, faults, count = array("d"), {}, 0
     reader, line = _reader(watch(lines[start:]), delimiter), start + 1
     try:
         for row in reader:
-            if _holds_data(row) and [cell.strip() for cell in row] != header:
+            if _holds_data(row):
                 try:
-                    if any(map(str.strip, row[len(header) :])):
-                        raise InvalidTarget(f"{len(row)} cells under {len(header)} column names")
-                    values.extend([value for part in parts for value in _pose(row, *part)])
+                    values.extend(table.read(row))
+                    count += 1
                 except InvalidTarget as fault:
-                    faults[count] = f"line {line}: {fault}"
-                    values.extend([math.nan] * 7 * len(frames))
-                count += 1
+                    if not table.take_heading(row, first=not count):
+                        faults[count] = f"line {line}: {fault}"
+                        values.extend([math.nan] * 7 * len(frames))
+                        count += 1
+            elif row:
+                table.take_heading(row, first=not count)
             line = start + reader.line_num + 1
-    except _Degrees as error:
+    except _Refusal as error:
         raise InvalidTarget(f"line {line}: {error}") from None
     except csv.Error as error:
         raise InvalidTarget(f"line {line}: {error}; check its quotes") from None
@@ -114,7 +183,7 @@ def read_poses(
         raise InvalidTarget("there are no poses below the header")
     if len(faults) == count:
         raise InvalidTarget(f"no row can be read; {faults[0]}")
-    return Poses(np.reshape(values, (count, len(frames), 7)), faults, oriented)
+    return Poses(np.reshape(values, (count, len(frames), 7)), faults, table.oriented)
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> Any:
@@ -129,33 +198,55 @@ def _holds_data(row: list[str]) -> bool:
     return not comment and any(map(str.strip, row))
 
 
+def _number(cell: str) -> float | None:
+    try:
+        return float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+
+
 def _find_header(lines: Sequence[str], frames: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The number of the line that names x, y and z, its delimiter, and its cells."""
+    """The number of the line that names x, y and z, its delimiter, and its cells.
+
+    Titles and comments may name them too. The header is the last such line above the data that is
+    no comment, or else the comment that is most like a header.
+    """
+    plain, comments = None, []
     for number, line in enumerate(lines[:_TITLE_LINES], 1):
         if "\0" in line:
             raise InvalidTarget("this is not UTF-8 text; save it as CSV UTF-8")
-        for delimiter in _DELIMITERS:
-            try:
-                cells = [cell.strip() for cell in next(_reader([line.lstrip("#%")], delimiter))]
-            except csv.Error:
-                continue
-            if {_meaning(cell, frames)[1] for cell in cells} >= set(POSITION):
-                return number, delimiter, cells
+        split = _as_header(line.lstrip("#%"), frames)
+        if line.startswith(("#", "%")) and split:
+            comments.append((number, *split))
+        elif split:
+            plain = (number, *split)
+        elif plain or (comments and re.match(r"(?!#\D|%).*\d", line)):
+            break
+
+    def likeness(candidate: tuple[int, str, list[str]]) -> tuple[int, int]:
+        cells = candidate[2]
+        return sum(bool(_meaning(cell, frames)[1]) for cell in cells), -len(cells)
+
+    if plain or comments:
+        return plain or max(comments, key=likeness)
     prefix = f"{frames[0]}." * (len(frames) > 1)
     example = ",".join(prefix + name for name in POSITION + QUATERNION)
     raise InvalidTarget(f"no header names the columns x, y and z; start with one such as {example}")
 
 
-def _with_units(header: list[str], below: Sequence[str], delimiter: str) -> list[str]:
-    """The titles, with their units if those have a line of their own, as loggers write them."""
-    try:
-        units = [cell.strip(" ([])") for row in _reader(below, delimiter) for cell in row]
-    except csv.Error:
-        return header
-    if sum(unit.casefold() in _LENGTHS for unit in units) < len(POSITION):
-        return header
-    units += [""] * len(header)
-    return [f"{title} ({unit})" if unit else title for title, unit in zip(header, units)]
+def _as_header(line: str, frames: Sequence[str]) -> tuple[str, list[str]] | None:
+    for delimiter in _DELIMITERS:
+        try:
+            cells = [cell.strip() for cell in next(_reader([line], delimiter))]
+        except csv.Error:
+            continue
+        if _names_position(cells, frames):
+            return delimiter, cells
+    return None
+
+
+def _names_position(cells: list[str], frames: Sequence[str]) -> bool:
+    return {_meaning(cell, frames)[1] for cell in cells} >= set(POSITION)
 
 
 def _letters(text: str) -> str:
@@ -164,7 +255,7 @@ def _letters(text: str) -> str:
 
 def _meaning(title: str, frames: Sequence[str]) -> tuple[str | None, str | None, str]:
     """The frame, quantity and unit in a title such as `tool0.position.x (mm)` or `roll_deg`."""
-    units = "|".join(_LENGTHS | _TURNS)
+    units = "|".join(_UNITS)
     found = re.search(rf"[(\[](.*)[)\]]$|[\W_]({units})$|(°)$", title.casefold())
     unit = "".join(found.groups("")).strip() if found else ""
     name = _letters(title.casefold()[: found.start()] if found else title)
@@ -176,7 +267,9 @@ def _meaning(title: str, frames: Sequence[str]) -> tuple[str | None, str | None,
     return None, None, unit
 
 
-def _columns(header: list[str], frame: str, frames: Sequence[str], delimiter: str) -> _Group:
+def _columns(
+    header: list[str], below: list[str], frame: str, frames: Sequence[str], delimiter: str
+) -> _Group:
     group: _Group = {}
     for index, title in enumerate(header):
         owner, quantity, unit = _meaning(title, frames)
@@ -187,10 +280,16 @@ def _columns(header: list[str], frame: str, frames: Sequence[str], delimiter: st
                 f"the columns '{group[quantity].title}' and '{title}' mean the same"
             )
         units = _LENGTHS if quantity in POSITION else _TURNS if quantity in ANGLES else {}
-        if unit and units and unit not in units:
-            raise InvalidTarget(f"column '{title}': unknown unit; valid ones: {choices(units)}")
+        stated = [name for name in (unit, below[index]) if name and units]
+        for unit in stated:
+            if unit not in units:
+                raise InvalidTarget(
+                    f"column '{title}': unknown unit '{unit[:40]}'; valid ones: {choices(units)}"
+                )
+        if len({units[name] for name in stated}) > 1:
+            raise InvalidTarget(f"column '{title}' has two units: {choices(stated)}")
         grouping = ("." if delimiter == ";" else ",") * (unit == "mm")
-        group[quantity] = _Column(index, title, units.get(unit, 1.0), grouping)
+        group[quantity] = _Column(index, title, units.get(unit, 1.0), bool(stated), grouping)
     return group
 
 
@@ -208,6 +307,9 @@ def _parts(group: _Group, frame: str, header: list[str], oriented: bool) -> list
             )
         else:
             parts.append([group[name] for name in names])
+            if len({column.has_unit for column in parts[-1]}) > 1:
+                titles = choices(column.title for column in parts[-1])
+                raise InvalidTarget(f"only some of the columns {titles} have a unit; give each one")
     if oriented and not (parts[1] or parts[2]):
         raise InvalidTarget(
             f"no orientation for {frame}: name columns qw,qx,qy,qz or roll,pitch,yaw, "
@@ -229,7 +331,7 @@ def _pose(
         rpy = [column.read(row) for column in angles]
         for column, angle in zip(angles, rpy):
             if column.scale == 1 and abs(angle) > 2 * math.pi + 0.02:
-                raise _Degrees(
+                raise _Refusal(  # Smaller angles in degrees would pass as radians.
                     f"{column.title} is {angle:g} radians, more than a turn; "
                     "for degrees, name the columns roll_deg, pitch_deg and yaw_deg"
                 )
@@ -239,7 +341,3 @@ def _pose(
         elif abs(np.dot(turned, wxyz)) < math.cos(_AGREEMENT / 2):
             raise InvalidTarget("the quaternion and roll, pitch and yaw disagree")
     return wxyz + xyz
-
-
-class _Degrees(Exception):
-    """An angle that looks like degrees. It ends the reading: small ones would pass as radians."""

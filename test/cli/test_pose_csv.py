@@ -39,6 +39,13 @@ def read(text, frames=("tool",), **options):
         ",".join([f"pose.position.{a}" for a in "xyz"] + [f"pose.orientation.{a}" for a in "wxyz"])
         + f"\n{ROW}",
         f"{HEADER},roll,pitch,yaw\n{ROW},0,1.287,0",
+        f"# positions x, y, z in metres\nRun one\n{CLEAN}",
+        f"# x,y,z,qx,qy,qz,qw\n{CLEAN}",
+        f"Tool poses x y z roll pitch yaw\n{CLEAN}",
+        f"{HEADER}\n# x, y, z in metres\n{ROW}",
+        f"# positions x, y, z\n# {HEADER}\n# x, y, z in metres\n{ROW}\n# {HEADER}",
+        f"{HEADER},\n{ROW}",
+        f"{HEADER}\nmm,mm,mm,1,1,1,1\n500,-250,125,0.8,0,0.6,0\n{HEADER}\nmm,mm,mm,1,1,1,1",
     ],
 )
 def test_spellings_of_one_pose(text):
@@ -53,6 +60,21 @@ def test_roll_pitch_and_yaw_turn_about_fixed_axes(unit):
     expected = Rotation.from_euler("xyz", [2, -1, 3], degrees=unit not in ("", "_rad"))
     ours = Rotation.from_quat(np.roll(poses.targets[0, 0, :4], -1))
     assert (ours * expected.inv()).magnitude() < 1e-14
+
+
+@pytest.mark.parametrize(
+    "units",
+    [",,,deg,deg,deg", "meters,meters,meters,deg,deg,deg", "\n-,-,-,°,°,°", "# m,m,m,deg,deg,deg"],
+)
+def test_a_row_of_units(units):
+    poses = read(f"x,y,z,roll,pitch,yaw\n{units}\n1,2,3,0,0,5")
+    half = np.radians(2.5)
+    np.testing.assert_allclose(poses.targets, [[[np.cos(half), 0, 0, np.sin(half), 1, 2, 3]]])
+
+
+def test_a_missing_cell_never_shifts_the_others():
+    poses = read("x,y,z,t\n1,2,3,4\n1,3,4\n1,2,3,", position_only=True)
+    assert poses.faults == {1: "line 3: 3 cells under 4 column names"}
 
 
 def test_several_frames():
@@ -71,7 +93,7 @@ def test_several_frames():
         (ROW.replace("0.5", "#N/A"), "x '#N/A' is not a finite number"),
         (ROW.replace("0.5", "nan"), "x 'nan' is not a finite number"),
         (ROW.replace(".", ","), "12 cells under 7 column names"),
-        ("1,2,3", "qw is empty"),
+        ("1,2,3", "3 cells under 7 column names"),
         ("1,2,3,0,0,0,0", "the quaternion is zero"),
     ],
 )
@@ -96,6 +118,18 @@ def test_a_bad_row_fails_alone(row, cause):
         ("x,y,z,roll,pitch,yaw\n0,0,0,1,2,3\n0,0,0,180,0,0", "line 3.*roll_deg"),
         ("x_mm;y_mm;z_mm\n1.250;0;0", "ambiguous"),
         (f"{HEADER},roll,pitch,yaw\n{ROW},0,0,0", "disagree"),
+        ("# Columns: x y z roll pitch yaw\n.4 .1 .3 .5 0 0", "line 2: 6 cells under 7"),
+        ("x [m] y [m] z [m] roll pitch yaw\n.4 .1 .3 .2 .5 0", "line 2: 6 cells under 9"),
+        (f"{CLEAN}x,y,z,qx,qy,qz,qw\n{ROW}", "line 3: a second header"),
+        (f"# {CLEAN}x,y,z,qx,qy,qz,qw\n{ROW}", "line 3: a second header"),
+        (f"# {CLEAN}# x,y,z,qx,qy,qz,qw\n{ROW}", "line 3: a second header"),
+        ("x,y,z,roll,pitch,yaw (deg)\n0,0,0,3,2,5", "only some of the columns roll"),
+        ("x,y,z\n,,mm\n1,2,3", "line 2: only some of the columns x"),
+        ("x,y,z\nft,ft,ft\n1,2,3", "line 2.*unknown unit 'ft'"),
+        ("x,y,z\n# ft,ft,mm\n1,2,3", "line 2.*unknown unit 'ft'"),
+        ("x_mm,y_mm,z_mm\nm,m,m\n1,2,3", "line 2.*two units"),
+        ("x,y,z\n1,2,3\nx,y,z\nmm,mm,mm\n1,2,3", "line 4: the units change"),
+        ("x y z roll pitch yaw\ndeg deg deg\n0 0 0 1 2 3", "line 2: the row of units has 3"),
     ],
 )
 def test_what_would_need_a_guess_is_refused(text, cause):
