@@ -8,8 +8,9 @@ from .jit import Scalar
 
 
 def angle_wrap(x: Real) -> Scalar:
-    """x moved by whole turns into (-π, π]."""
+    """x moved by whole turns into (-π, π], to within the spacing of the numbers near x."""
     x = x - math.tau * jit.rint(x * (1.0 / math.tau))
+    x = jit.clip(x, -math.tau, math.tau)  # of a huge x, rounding leaves more than a turn
     return jit.select(x <= -math.pi, x + math.tau, jit.select(x > math.pi, x - math.tau, x))
 
 

@@ -28,6 +28,8 @@ _DOUBLE, _WORD = struct.Struct("d"), struct.Struct("Q")
 # How an argument reaches the kernel: not at all, by value, as rows, or with a run-time length.
 _ABSENT, _VALUE, _ROWS, _SPAN = range(4)
 _Way = tuple[int, tuple[int, ...]]
+# An input: the word that holds its address, the array, its bytes, and whether it has a batch.
+_Read = tuple[int, Any, int, bool]
 
 
 def batched(op: Callable[..., Any], *, device: Any = None, **options: Any) -> "Batched":
@@ -111,7 +113,7 @@ class _Plan(NamedTuple):
     program: _Program
     launch: jit.Launch
     checked: Checked
-    inputs: list[tuple[int, str, int, int]]  # way, dtype, and the two words after the address
+    inputs: list[tuple[int, str, int, int, int]]  # way, dtype, two words after the address, bytes
 
 
 class Batched:
@@ -139,8 +141,9 @@ class Batched:
 
         words: list[int] = []
         alive = []
+        read: list[_Read] = []
         span_length = 0
-        for position, (value, (way, dtype, stride, size)) in enumerate(zip(values, inputs)):
+        for position, (value, (way, dtype, stride, size, nbytes)) in enumerate(zip(values, inputs)):
             if position in self._lengths:
                 span_length = self._length(position, value, checked)
                 words += (span_length, 0, 0)
@@ -148,7 +151,7 @@ class Batched:
                 words += (*_WORD.unpack(_DOUBLE.pack(value)), 0, 0)
             elif way != _ABSENT:
                 value = _packed(value, dtype, launch.device)
-                alive.append(value)
+                read.append((len(words), value, nbytes, stride != 0))
                 words += (_address(value), stride, size)
                 span_length = size if way == _SPAN and not self._lengths else span_length
 
@@ -163,11 +166,13 @@ class Batched:
                 array = self._writable(target, shape, dtype, checked.device)
             alive.append(array)
             results.append(target)
-            item = _ITEM_SIZES[dtype]
+            item, address, entries = _ITEM_SIZES[dtype], _address(array), math.prod(shape)
+            if out is not None:
+                alive += _copy_overlapped(read, words, address, item * entries)
             if is_span:
-                words += (_address(array), item, math.prod(shape))
+                words += (address, item, entries)
             else:
-                words += (_address(array), item * math.prod(extents), checked.count)
+                words += (address, item * math.prod(extents), checked.count)
 
         with program.lock:
             launch.point(words, checked.count)
@@ -201,16 +206,18 @@ class Batched:
             dtype = "uint32" if argument.shape and argument.shape.integer else checked.dtype
             if own is None or form is None or form == NUMBER:
                 ways.append((_VALUE if argument.is_length or form else _ABSENT, ()))
-                inputs.append((ways[-1][0], dtype, 0, 0))
+                inputs.append((ways[-1][0], dtype, 0, 0, 0))
                 continue
             rows = form.shape[0] if len(form.shape) > len(own) else 1
             stride = math.prod(own) if rows > 1 else 0
+            item = np.dtype(dtype).itemsize
+            nbytes = item * math.prod(form.shape)
             if argument.shape and own and isinstance(argument.shape.extents[0], str):
                 ways.append((_SPAN, own[1:]))
-                inputs.append((_SPAN, dtype, stride, own[0]))
+                inputs.append((_SPAN, dtype, stride, own[0], nbytes))
             else:
                 ways.append((_ROWS, own))
-                inputs.append((_ROWS, dtype, stride * np.dtype(dtype).itemsize, rows))
+                inputs.append((_ROWS, dtype, stride * item, rows, nbytes))
         key = (checked.dtype, *ways)
         program = self._programs.get(key) or _Program(self._signature, ways, checked.dtype)
         program = self._programs.setdefault(key, program)
@@ -256,6 +263,20 @@ class Batched:
         return array
 
 
+def _copy_overlapped(read: list[_Read], words: list[int], start: int, size: int) -> list[Any]:
+    """Points `words` at copies of the inputs that writing these bytes would spoil.
+
+    A problem reads before it writes, so an output may lie on an input row for row.
+    """
+    copies = []
+    for word, array, nbytes, has_rows in read:
+        offset = words[word] - start
+        if -nbytes < offset < size and not (has_rows and offset == 0 and nbytes == size):
+            copies.append(array.copy() if isinstance(array, np.ndarray) else wp.clone(array))
+            words[word] = _address(copies[-1])
+    return copies
+
+
 def _empty(shape: tuple[int, ...], dtype: Any, device: Any) -> Any:
     if device.is_cuda or math.prod(shape) < _LARGE:
         return wp.array(shape=shape, dtype=dtype, device=device)
@@ -269,6 +290,8 @@ def _packed(array: Any, dtype: str, device: Any) -> Any:
         return array if array.is_contiguous else array.contiguous()
     if not array.size:  # some formulas read entry 0 of a vector whatever its length
         array = np.zeros(1, dtype)
+    if dtype == "uint32" and array.dtype.kind == "f":  # from a list; only an integer -1 wraps
+        array = array.astype(np.int64)
     array = np.ascontiguousarray(array, dtype)
     return wp.array(array, device=device) if device.is_cuda else array
 

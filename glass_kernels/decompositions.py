@@ -13,6 +13,7 @@ from .vectors import (
     Matrix,
     Vector,
     add,
+    by_rows,
     cross,
     dot,
     identity,
@@ -89,6 +90,7 @@ def _sorted(items: list[Any]) -> list[Any]:
 
 def eig3(A: Mat3) -> tuple[Vector, Matrix]:
     """W ascending and V with ``A = V diag(W) Vᵀ``. Only the upper triangle of A is read."""
+    A = by_rows(A)
     A, size = _balanced([[A[min(r, c)][max(r, c)] for c in range(3)] for r in range(3)])
     epsilon = jit.epsilon(size)
 
@@ -151,7 +153,7 @@ def svd3(A: Mat3) -> tuple[Matrix, Vector, Matrix]:
     Where σ_i is mere rounding, U is completed: u_0 is e_x, u_1 is ``u_0 × e_i`` normalised for
     the smallest component i of u_0, and u_2 is ``u_0 × u_1``.
     """
-    A, size = _balanced(A)
+    A, size = _balanced(by_rows(A))
     B, V = _orthogonal_columns(A)
     (first, second, third), noise = _left_frame(B)
     third = scale(jit.select(dot(third, B[2]) < -noise, -1.0, 1.0), third)
@@ -160,5 +162,5 @@ def svd3(A: Mat3) -> tuple[Matrix, Vector, Matrix]:
 
 def closest_rotation(A: Mat3) -> Matrix:
     """The rotation nearest to A. For ``A = Σ b_i a_iᵀ`` it best maps the a_i onto the b_i."""
-    B, V = _orthogonal_columns(_balanced(A)[0])
+    B, V = _orthogonal_columns(_balanced(by_rows(A))[0])
     return mat_mul(transpose(_left_frame(B)[0]), (V[0], V[1], cross(V[0], V[1])))

@@ -46,9 +46,14 @@ def sphere_box_dist(c: Vec3, r: Real, h: Vec3, *, gradient: bool = False) -> Any
 
 
 def transform_sphere(q: Quat, p: Vec3, sphere: Vec4, *, layout: QuatLayout = XYZW) -> Vector:
-    """The sphere (centre, radius) with its centre moved to ``R(q) centre + p``."""
+    """The sphere (centre, radius) with its centre moved to ``R(q) centre + p``.
+
+    It is four numbers or, in a direct call, a pair. The result has the same form.
+    """
     *centre, radius = sphere
-    return (*add(quat_rotate(q, centre, layout=layout), p), radius)
+    is_pair = len(centre) == 1
+    moved = add(quat_rotate(q, centre[0] if is_pair else centre, layout=layout), p)
+    return (moved, radius) if is_pair else (*moved, radius)
 
 
 def frame_from_vector(n: Vec3) -> tuple[Vector, Vector]:

@@ -11,6 +11,7 @@ from .vectors import (
     Matrix,
     Vector,
     add,
+    by_rows,
     cross,
     divide,
     dot,
@@ -108,7 +109,7 @@ def quat_to_rot(
     )
     if lda == 3:
         return Matrix(rotation)
-    around = identity(4) if transform is None else transform
+    around = identity(4) if transform is None else by_rows(transform, 4)
     return matrix([*((*rotation[r], around[r][3]) for r in range(3)), around[3]])
 
 
@@ -128,7 +129,7 @@ def shepperd(R: Entries) -> tuple[Vector, Scalar]:
 def rot_to_quat(R: Rotation, *, layout: QuatLayout = XYZW, lda: int = 3) -> Quat:
     """The quaternion of R with w ≥ 0, by Shepperd's method. With ``lda=4``, R is a 4x4."""
     _check_lda(lda)
-    (*v, w), pivot = shepperd(R)
+    (*v, w), pivot = shepperd(by_rows(R, lda))
     factor = jit.select(w < 0.0, -0.5, 0.5) / jit.sqrt(pivot)
     return join(scale(factor, v), factor * w, layout)
 

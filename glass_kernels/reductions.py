@@ -103,17 +103,21 @@ def argmin_fast(n: Length, x: VecN, *, with_value: bool = False) -> Any:
     return _extremum(n, x, operator.lt, _FEW_SLOTS, with_value)
 
 
+def _unsigned(index: Scalar) -> Scalar:
+    return index if isinstance(index, jit.Expr) else int(index) & _EMPTY
+
+
 def argmax_pair(key: LaneKeys, index: LaneIndices, *, with_value: bool = False) -> Any:
     """The index that goes with the largest key; `with_value`, that and the key.
 
     In the warp tier each lane passes its own pair. Elsewhere, pass the pairs as two sequences.
-    The index 2³² - 1 marks an empty lane, and is the result if no lane has a number for a key.
+    The index 2³² - 1 (or -1) marks an empty lane, and is the result if every lane is empty or NaN.
     """
-    winner = _winner(length(key), key, lambda i: index[i], operator.gt, _FEW_SLOTS)
+    winner = _winner(length(key), key, lambda i: _unsigned(index[i]), operator.gt, _FEW_SLOTS)
     return winner if with_value else winner.index
 
 
 def argmin_pair(key: LaneKeys, index: LaneIndices, *, with_value: bool = False) -> Any:
     """The index that goes with the smallest key, by the rules of `argmax_pair`."""
-    winner = _winner(length(key), key, lambda i: index[i], operator.lt, _FEW_SLOTS)
+    winner = _winner(length(key), key, lambda i: _unsigned(index[i]), operator.lt, _FEW_SLOTS)
     return winner if with_value else winner.index

@@ -4,7 +4,7 @@ from .coefficients import k_and_slope, stumpff
 from .conventions import Mat3, Vec3
 from .jit import Scalar
 from .quaternion import quat_log, shepperd
-from .vectors import Entries, Matrix, Vector, add, cross, dot, neg, scale
+from .vectors import Entries, Matrix, Vector, add, by_rows, cross, dot, neg, scale
 
 
 def skew(x: Vec3) -> Matrix:
@@ -38,7 +38,7 @@ def so3_exp(phi: Vec3) -> Matrix:
 
 def so3_log(R: Mat3) -> Vector:
     """The rotation vector of R, at most π long. At π its largest component is positive."""
-    return quat_log(shepperd(R)[0])
+    return quat_log(shepperd(by_rows(R))[0])
 
 
 def so3_right_jacobian(phi: Vec3) -> Matrix:

@@ -18,6 +18,7 @@ from .vectors import (
     Vector,
     add,
     blocks,
+    by_rows,
     cross,
     identity,
     mat_mul,
@@ -95,11 +96,13 @@ def force_cross_mul(
 
 def motion_transform(E: Mat3, r: Vec3) -> Matrix:
     """``X = (E, 0; -E[r], E)``, which takes motions from A to B."""
+    E = by_rows(E)
     return blocks(E, ZERO3, mat_mul(E, skew(neg(r))), E)
 
 
 def force_transform(E: Mat3, r: Vec3) -> Matrix:
     """``X* = (E, -E[r]; 0, E)``, which takes forces from A to B."""
+    E = by_rows(E)
     return blocks(E, mat_mul(E, skew(neg(r))), ZERO3, E)
 
 
@@ -107,6 +110,7 @@ def _transform(
     E: Entries, r: Entries, free: Vector, moment: Vector, inverse: bool
 ) -> tuple[Vector, Vector]:
     """The half that no origin affects (ω or l) and the half that one does (u or n)."""
+    E = by_rows(E)
     if not inverse:
         return mat_vec(E, free), mat_vec(E, sub(moment, cross(r, free)))
     free = mat_t_vec(E, free)

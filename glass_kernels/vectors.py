@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+from .conventions import OperatorError
 from .jit import Expr, Scalar, sqrt
 
 Vector: TypeAlias = tuple[Scalar, ...]
@@ -33,6 +34,15 @@ class Matrix(tuple[Vector, ...]):
 def matrix(rows: Iterable[Iterable[Scalar]]) -> Matrix:
     """The matrix with these rows."""
     return Matrix(map(tuple, rows))
+
+
+def by_rows(m: Entries, n: int = 3) -> Entries:
+    """The rows of an n x n matrix that is given by its rows, or flat and column-major."""
+    if hasattr(m[0], "__len__"):
+        return m
+    if len(m) != n * n:
+        raise OperatorError(f"a flat {n}x{n} matrix must have {n * n} entries, not {len(m)}")
+    return matrix((m[c * n + r] for c in range(n)) for r in range(n))
 
 
 def divide(a: Scalar, b: Scalar) -> Scalar:

@@ -71,6 +71,36 @@ def test_in_place():
     assert (transforms[:, 3] == 7).all() and (transforms[:, :, 3] == 7).all()
 
 
+@pytest.mark.parametrize("wrap", [np.asarray, lambda a: wp.array(a, device="cpu", copy=False)])
+@pytest.mark.parametrize("first", [0, slice(1), 40, slice(100)])
+def test_out_may_overlap_an_input_in_any_way(wrap, first):
+    q = Rotation.from_rotvec(PHI[:101]).as_quat().astype(np.float32)
+    expected = Rotation.from_quat(q[first]) * Rotation.from_quat(q[1:])
+    for out in (slice(1, None), slice(100)):
+        a = q.copy()
+        glass.batched(glass.quat_mul)(wrap(a[first]), wrap(a[1:]), out=wrap(a[out]))
+        np.testing.assert_allclose(a[out], expected.as_quat(), atol=2e-6)
+
+
+def test_flat_matrices_are_column_major_in_a_direct_call():
+    r, v, q = (1, 2, 3), range(6), (0, 0.6, 0, 0.8)
+    T = np.arange(16.0).reshape(4, 4)
+    T[:3, :3] = E = R[0]
+    for call, m in [
+        *((op, E) for op in (glass.rot_to_quat, glass.so3_log, glass.closest_rotation)),
+        *((op, E) for op in (glass.eig3, glass.svd3)),
+        (lambda m: glass.motion_transform(m, r), E),
+        (lambda m: glass.force_transform(m, r), E),
+        (lambda m: glass.motion_transform_mul(1, m, r, v), E),
+        (lambda m: glass.force_transform_mul(1, m, r, v, inverse=True), E),
+        (lambda m: glass.rot_to_quat(m, lda=4), T),
+        (lambda m: glass.quat_to_rot(q, m, lda=4), T),
+    ]:
+        assert call(m.ravel("F")) == call(m.ravel("F").tolist()) == call(m)
+    with pytest.raises(glass.OperatorError, match="9 entries, not 16"):
+        glass.rot_to_quat(T.ravel())
+
+
 def test_an_argument_without_the_batch_axis_serves_all():
     rotate, expected = glass.batched(glass.quat_rotate), PHI[:, [2, 0, 1]]
     for q in ([0.5] * 4, np.full(4, 0.5, "f"), np.full((1, 4), 0.5, "f")):

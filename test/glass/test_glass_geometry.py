@@ -99,3 +99,7 @@ def test_points_and_parallels_follow_the_stated_choice(run):
     ends = [np.outer(table[:, i], [1, 0, 0]) + [0, 0, i // 2] for i in range(4)]
     square, s, t, _, _ = run(glass.segment_segment_closest, *ends)
     run.close(np.c_[s, t, square], np.c_[table[:, 4:], np.ones(5)])
+
+
+def test_a_sphere_may_be_a_pair():
+    assert glass.transform_sphere((0, 0, 1, 0), (1, 2, 3), ((1, 0, 0), 0.5)) == ((0, 2, 3), 0.5)

@@ -177,3 +177,10 @@ def test_angles_at_the_cut(run):
     assert ((-pi < wrapped) & (wrapped <= pi)).all()
     x = [-np.inf, -1.5, 0.25, 7, np.nan]
     np.testing.assert_array_equal(run(glass.clamp_unit, x), np.clip(x, -1, 1))
+
+
+def test_huge_angles_stay_in_range(run):
+    x = np.r_[np.logspace(4, 38, 200), np.finfo(run.dtype).max]
+    wrapped, pi = run(glass.angle_wrap, np.r_[x, -x]), run.dtype.type(np.pi)
+    assert ((-pi < wrapped) & (wrapped <= pi)).all()
+    assert np.isnan(run(glass.angle_wrap, [np.inf, -np.inf, np.nan])).all()

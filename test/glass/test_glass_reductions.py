@@ -49,3 +49,10 @@ def test_pairs(run, op, sign):
     index, key = run(op, keys, indices, with_value=True)
     assert index.tolist() == [7, 3 * 10**9, EMPTY]
     assert (sign * key[:2]).tolist() == [5, -INF]
+
+
+@pytest.mark.parametrize("form", [list, lambda x: np.array(x, np.int32)])
+def test_minus_one_marks_an_empty_lane(form):
+    keys, indices = [[5.0, 1.0, 6.0, 7.0]] * 2, [[-1, 3, -1, -1], [-1] * 4]
+    assert [glass.argmax_pair(k, form(i)) for k, i in zip(keys, indices)] == [3, EMPTY]
+    assert glass.batched(glass.argmax_pair)(keys, form(indices)).numpy().tolist() == [3, EMPTY]
