@@ -78,6 +78,8 @@ from .tasks import (
     Task,
 )
 
+__version__ = "0.1.0"
+
 # Lets a source tree find the generated msg and srv packages of an installed one.
 __path__ = pkgutil.extend_path(__path__, __name__)
 

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import mink_warp_ros
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -19,3 +21,9 @@ def test_every_link_leads_somewhere_and_every_page_is_listed():
         for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
     assert [p.name for p in PAGES[1:] if f"docs/{p.name}" not in PAGES[0].read_text()] == []
+
+
+def test_the_three_versions_agree():
+    version = mink_warp_ros.__version__
+    assert f'version = "{version}"' in (ROOT / "pyproject.toml").read_text()
+    assert f"<version>{version}</version>" in (ROOT / "package.xml").read_text()

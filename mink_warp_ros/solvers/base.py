@@ -207,8 +207,8 @@ class Solver(ABC):
             self._set_call(*call)
             self._last_call = call
         if tasks != self._tasks:
-            tasks = [tasks] if isinstance(tasks, Task) else list(tasks)
-            self._program, self._tasks = self._find_program(tasks), tasks
+            stack: list[Task] = [tasks] if isinstance(tasks, Task) else list(tasks)
+            self._program, self._tasks = self._find_program(stack), stack
         if use_graph:
             self._program.ready().replay()
         else:
@@ -217,11 +217,11 @@ class Solver(ABC):
 
     def _set_call(self, dt: float, damping: float | None, iterations: Any, advance: bool) -> None:
         iterations = self.default_iterations if iterations is None else iterations
-        if not isinstance(dt, Real) or not 1e-12 <= dt < LARGE:
+        if not isinstance(dt, Real) or not 1e-12 <= float(dt) < LARGE:
             raise InvalidArgument(f"dt must be positive and finite, not {dt}")
         if not 1 <= iterations <= MAX_ITERATIONS or iterations % 1:
             raise InvalidArgument(f"iterations must be 1 to {MAX_ITERATIONS}, not {iterations}")
-        if damping is not None and not (isinstance(damping, Real) and 0 <= damping <= LARGE):
+        if damping is not None and not (isinstance(damping, Real) and 0 <= float(damping) <= LARGE):
             raise InvalidDamping(f"damping must be in [0, {LARGE:g}], not {damping}")
         self._call.set((dt, math.nan if damping is None else damping, iterations, advance))
 
