@@ -21,7 +21,7 @@ from .collision_safety import ROBOTS, Judge, densely, furnish, load, random_q
 PERIOD = 0.01
 TICKS = 80  # for each of a run's two targets
 TAIL_EVERY = 8  # ticks
-ACCELERATION = 10.0  # rad/s²: full speed comes within a run, and tails are up to 0.5 rad long
+ACCELERATION = 20.0  # rad/s²: enough for the arms to reach their speed limits
 
 
 class Outcome(NamedTuple):

@@ -29,6 +29,7 @@
 
     # --- The loop.
     rate: 100.0
+    step_duration: 0.02           # longer is smoother under delivery jitter, and responds later
     output: trajectory            # or position, for forward_position_controller
     status_rate: 20.0
     device: auto                  # cpu, cuda or cuda:N
@@ -36,7 +37,7 @@
     use_tf: true
     interactive_markers: true
 
-    # --- Speed (live). The model's own limits always hold.
+    # --- Speed (live). The limits of joint_limits, or else of the model, always hold.
     speed_scale: 1.0
     gain: 1.0
     # Unset, these two apply to joints that state no limit. Set, they cap every joint.
@@ -48,7 +49,7 @@
     # --- Tasks (live). A cost is one number, or one per axis; 0 frees that axis.
     position_cost: 1.0
     orientation_cost: 0.4
-    posture_cost: 0.0             # about 0.01 keeps a redundant arm's elbow in place
+    posture_cost: 0.0             # about 0.003 keeps a redundant arm's elbow in place
     # posture: [0.0, -0.8, 0.0]   # a value per joint; unset: the first state
     com_cost: 0.0                 # must be above 0 at the start to be used at all
     position_tolerance: 0.001     # what counts as reached

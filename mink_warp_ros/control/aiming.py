@@ -44,7 +44,7 @@ def aim(robot: Robot, axes: Axes) -> Problem:
         jit.choose((mode != POSE) & (mode != before), stop, tuple(target))
         for mode, before, stop, target in zip(robot.mode, robot.aimed_mode, stops, robot.target)
     ]
-    moved = jogged(robot, tips[0], stops[0], targets[0], axes.spans[0].length)
+    moved = jogged(robot, tips[0], stops[0], axes.spans[0].length)
     targets[0] = jit.choose(robot.mode[0] == JOG, moved, targets[0])
 
     change = [a - b for a, b in zip(jit.flatten(targets), jit.flatten(robot.aimed_target))]

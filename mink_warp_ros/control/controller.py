@@ -15,14 +15,11 @@ from mink_warp_ros.control.backends import Backends
 from mink_warp_ros.control.fleet import HOLD, JOG, NEVER, POSE, Fleet, Robot
 from mink_warp_ros.control.guard import Guard
 from mink_warp_ros.control.poses import LARGEST, check_numbers, checked
-from mink_warp_ros.control.settings import Settings
+from mink_warp_ros.control.settings import STEP_DURATION, Settings
 from mink_warp_ros.control.steering import steer
 from mink_warp_ros.control.supervisor import supervise
 from mink_warp_ros.errors import InvalidArgument, choices
 
-# A step lasts two periods, so that a tick that is a little late does not find the robot braking.
-# A much shorter one than this would turn a controller's own jitter into large accelerations.
-_LEAST_HORIZON = 0.02  # s
 _REMEMBERED_ORDERS = 64
 
 
@@ -32,6 +29,8 @@ class Controller:
     Args:
         clock: Seconds. It may stand still, or jump either way. Inputs are timed by it on receipt.
         period: The usual time between ticks.
+        step_duration: The least that a step lasts. It lasts two periods if that is longer, so that
+            a tick that is a little late does not find the robot braking.
         follows_tail: True if a robot is sent whole plans, false if only their present position.
         backends: Options by backend name, for each that `Settings.solver` may ever name.
         scene: A `CollisionScene` to stay clear of.
@@ -50,6 +49,7 @@ class Controller:
         clock: Callable[[], float],
         *,
         period: float = 0.01,
+        step_duration: float = STEP_DURATION,
         follows_tail: bool = True,
         device: Any = "cpu",
         backends: Mapping[str, Mapping[str, Any]] | None = None,
@@ -57,7 +57,7 @@ class Controller:
     ) -> None:
         self.axes, self._clock = axes, clock
         self.fleet = fleet = Fleet(robots, len(axes.dofs), axes.default_qpos(), axes.aims)
-        fleet.horizon[0] = round(max(2 * period, _LEAST_HORIZON), 6)
+        fleet.horizon[0] = round(max(2 * period, step_duration), 6)
         options = backends or {settings.solver: {}}
         self._backends = solver = Backends(axes, fleet, device, options, scene)
         self.device = solver.device

@@ -61,6 +61,7 @@ class Fleet:
         # Aiming.
         self.aimed_mode = each(aims, fill=HOLD, dtype=np.int32)
         self.aimed_target = each(aims, 7)
+        self.jog_target = np.tile(np.eye(7)[0], (robots, 1))  # It outlives its jog.
         self.heading = each(6)  # of the twist that last moved the target
         self.pull = each()  # the error that the solver was given, in arm lengths or radians
         self.stagnant = each(dtype=bool)  # That error has stopped changing.

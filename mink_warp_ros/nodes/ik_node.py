@@ -52,6 +52,8 @@ class IKNode(Node):
         for robot in filter(None, robots):
             validate_topic_name(topic(robot, "ik_status"))
             values.declare(*ik_parameters.of_robot(robot))
+        if len({self.resolve_topic_name(topic(r, "ik_status")) for r in robots}) < len(robots):
+            raise InvalidArgument(f"two of 'robots' are the same namespace: {choices(robots)}")
         with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
             self._frames, axes = describe(self, values)
             scene = make_scene(axes.model, values)
@@ -64,6 +66,7 @@ class IKNode(Node):
             ik_parameters.settings(values, values.given, self._frames),
             self._simulated_time if self._simulated else time.monotonic,
             period=self._period,
+            step_duration=values["step_duration"],
             follows_tail=values["output"] == "trajectory",
             device=values["device"],
             backends=ik_parameters.backend_options(values),

@@ -7,6 +7,7 @@ from mink_warp_ros.control.settings import (
     BACKEND_DEFAULTS,
     DEFAULT_ACCELERATION,
     DEFAULT_VELOCITY,
+    STEP_DURATION,
     Costs,
     Settings,
 )
@@ -48,6 +49,7 @@ MODEL = [
 LOOP = [
     Spec("device", "auto", TEXT, "cpu, cuda, cuda:N, or auto to choose by the size of the fleet."),
     Spec("rate", 100.0, number(1, 2000), "Ticks per second."),
+    Spec("step_duration", STEP_DURATION, number(0.002, 1), "Least time to the first point."),
     Spec("output", "trajectory", one_of(["trajectory", "position"]), "The kind of command."),
     Spec("status_rate", 20.0, number(0.1, 1000), "How often an unchanged status is repeated."),
     Spec("switchable_solvers", True, FLAG, "Compile every backend, so that `solver` can change."),

@@ -3,7 +3,6 @@
 import gc
 import signal
 import sys
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +14,6 @@ from rclpy.signals import SignalHandlerOptions
 from mink_warp_ros.errors import InvalidArgument, MinkWarpError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_WIND_DOWN_LIMIT = 4.0  # s of wall time: a simulated clock may stand still.
 
 
 def make_executor(context: Any = None) -> Executor:
@@ -71,8 +69,7 @@ def _spin(node: Any) -> None:
     try:
         while not received:
             executor.spin_once(0.1)  # spin() can miss a signal.
-        deadline = time.monotonic() + _WIND_DOWN_LIMIT
-        while hasattr(node, "wind_down") and not node.wind_down() and time.monotonic() < deadline:
+        while hasattr(node, "wind_down") and not node.wind_down():
             executor.spin_once(0.01)
     finally:
         executor.shutdown()

@@ -227,3 +227,15 @@ def test_a_soft_or_slow_loop_jogs_at_the_same_speed(gain, period):
             rig.tick(period)
         places.append(rig.pose()[5])
     assert places[1] - places[0] == pytest.approx(0.1, rel=0.03)
+
+
+@pytest.mark.parametrize("twist", [[0, 0.2, 0, 0, 0, 0], [0, 0, 0, 0, 0, 1]])
+def test_tapping_a_blocked_jog_does_not_walk_the_tip_sideways(twist):
+    rig = Rig(ARM, ["tool"], judged=0)
+    start = rig.pose()
+    rig.run(5.0, lambda: rig.controller.set_twist(0, twist))
+    for _ in range(20):
+        rig.run(0.3, lambda: rig.controller.set_twist(0, twist))
+        rig.controller.set_twist(0, [0] * 6)
+        rig.run(0.6)
+    assert abs(rig.pose()[4:] - start[4:])[np.equal(twist[:3], 0)].max() < 0.025

@@ -249,6 +249,7 @@ def test_a_floating_base_moves_under_its_speed_limit(ros):
         ({"device": "cuda:9"}, ["cuda:9", "cpu"]),
         ({"world_frame": "link3", **QUICK}, ["link3", "must not move"]),
         ({"joints": "null", "base_pose": "null", "solver": 3}, ["solver"]),
+        ({"robots": ["a", "/a"]}, ["same namespace"]),
         ({"rate": -1}, ["rate", "at least 1"]),
         ({"robots": ["left arm"]}, ["left arm"]),
         ({"solver": "dls", "avoid_collisions": True}, ["dls", "constrained"]),
