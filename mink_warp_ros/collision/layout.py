@@ -1,6 +1,6 @@
 """Parts, pairs and obstacles as the tables that rolled loops walk through."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -155,9 +155,16 @@ class Layout:
         row, part = divmod(slot - len(self.pairs.rows), len(links))
         return links[part], self.obstacles.name_at(row) or self.joints.model.body(0).name
 
-    def fold(self, state: Any, visit: Callable[[Any, Pair], Any]) -> Any:
-        """In a trace: ``state = visit(state, pair)`` for every pair."""
+    def fold(
+        self,
+        state: Any,
+        visit: Callable[[Any, Pair], Any],
+        moved_by: Collection[int] | None = None,
+    ) -> Any:
+        """In a trace: ``state = visit(state, pair)`` for all pairs, or those the dofs move."""
         among_parts = len(self.pairs.rows)
+        if moved_by is not None:
+            visit = self._where_moved(visit, moved_by)
 
         def of_parts(i: Scalar, state: Any) -> Any:
             a, b, usual_gap = self.pairs[i]
@@ -179,6 +186,19 @@ class Layout:
         if self.obstacles.rows:
             state = jit.loop(self.obstacles.used, of_obstacle, state)
         return state
+
+    def _where_moved(
+        self, visit: Callable[[Any, Pair], Any], dofs: Collection[int]
+    ) -> Callable[[Any, Pair], Any]:
+        moves = Records(1)
+        for first, count in self.routes.rows:
+            levers = self.levers.rows[int(first) : int(first + count)]
+            moves.extend([(float(any(dof in dofs for dof, _ in levers)),)])
+
+        def if_moved(state: Any, pair: Pair) -> Any:
+            return jit.branch(moves[pair.route][0] != 0.0, lambda: visit(state, pair), state)
+
+        return if_moved
 
     def part(self, index: Scalar) -> PartRecord:
         """In a trace: one part."""

@@ -1,6 +1,7 @@
 """In a trace: the least distance, and the most binding contacts."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 import mujoco
@@ -26,9 +27,15 @@ class Contact(NamedTuple):
     distance: Scalar
     margin: Scalar
     gradient: Vector
+    with_world: Scalar  # whether the other side is an obstacle, or a geom of the world itself
 
 
-def least_distance(distances: Distances, within: Scalar, margin: Scalar | None) -> Vector:
+def least_distance(
+    distances: Distances,
+    within: Scalar,
+    margin: Scalar | None,
+    moved_by: Collection[int] | None = None,
+) -> Vector:
     """The least distance and its pair's slot, or `within` and -1.
 
     With `margin`, each distance is scaled by that over its pair's own margin.
@@ -39,7 +46,7 @@ def least_distance(distances: Distances, within: Scalar, margin: Scalar | None) 
         distance = distances.gap(pair, least[0] / stretch).distance
         return jit.choose(distance < least[0] / stretch, (distance * stretch, pair.slot), least)
 
-    least = distances.layout.fold((within + 0.0, -1.0), visit)
+    least = distances.layout.fold((within + 0.0, -1.0), visit, moved_by)
     return jit.choose(distances.finite, least, (math.nan, -1.0))
 
 
@@ -116,7 +123,7 @@ def binding_contacts(
             first, second = ((body >= root) & (body < ends[root]) for body in bodies)
             speed = dot(gap.normal, axis.velocity(gap.point))
             gradient[dof] = jit.select(first ^ second, jit.select(first, speed, -speed), 0.0)
-        contacts.append(Contact(gap.distance, own_margin, gradient))
+        contacts.append(Contact(gap.distance, own_margin, gradient, bodies[1] == 0.0))
     return contacts
 
 

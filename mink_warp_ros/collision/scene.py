@@ -4,7 +4,7 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import mujoco
@@ -158,14 +158,15 @@ class CollisionScene:
         within: Scalar = math.inf,
         stretched: bool = False,
         depths: bool = True,
+        moved_by: Collection[int] | None = None,
     ) -> Scalar:
         """In a trace: `clearance`, or `within` if that is less.
 
         A small `within` saves most of the work. So does turning `depths` off, which may overstate
-        a penetration.
+        a penetration. With `moved_by`, pairs that none of those dofs can affect are left out.
         """
         distances = Distances(self._layout, kinematics, depths)
-        return least_distance(distances, within, self.margin if stretched else None)[0]
+        return least_distance(distances, within, self.margin if stretched else None, moved_by)[0]
 
     def trace_contacts(
         self, kinematics: Kinematics, count: int, within: Scalar, depths: bool = True

@@ -3,6 +3,10 @@
 The cost is ``eᵀ D⁻¹ e``, where the diagonal D makes lengths comparable with angles, and a step is
 ``Δq = Jᵀ (J Jᵀ + λ D)⁻¹ e``. The damping λ follows the cost, so steps are cautious far away and
 converge quadratically close by. A joint that the gradient presses into a limit is left out of J.
+
+Where no x meets the target exactly, the least cost shares the miss between position and
+orientation. So once the one with the looser tolerance is within it, its part of D grows by a
+`slack`, and it takes up the miss of the other.
 """
 
 import math
@@ -103,22 +107,27 @@ class Descent:
         q0 = self.space.working(q0, origin)
         return Problem(poses, q0, [jit.cast(value, real) for value in origin], room, valid)
 
-    def advance(self, problem: Problem, attempt: Attempt) -> Attempt:
+    def advance(self, problem: Problem, attempt: Attempt, slack: Vector) -> Attempt:
         """Judge the attempt's x, and either end there or take a step."""
-        space, weights = self.space, ((RADIAN * self.space.extent.size) ** 2, 1.0)
+        space, weights = self.space, [(RADIAN * self.space.extent.size) ** 2, 1.0]
+        inverses = [1.0 / weight for weight in weights]
         q = space.merged(attempt.x, problem.q0)
         kinematics = _Shifted(space, q)
         pairs = [goal.residuals(kinematics, t) for goal, t in zip(self.goals, problem.targets)]
         misses = [[residual.miss for residual in kind] for kind in zip(*pairs)]
-        cost = sum(sum(kind) * (1.0 / weight) for kind, weight in zip(misses, weights))
         position, orientation = (reduce(_worse, kind) for kind in misses)
 
         met: Scalar = True
         doubts = space.extent.further_rounding(jit.epsilon(), q, space.bounded)
-        for miss, room, doubt in zip((position, orientation), problem.room, doubts):
+        for i, (miss, room, doubt) in enumerate(zip((position, orientation), problem.room, doubts)):
             if not is_zero(miss):
                 room = room if is_zero(doubt) else jit.maximum(room - doubt, 0.0)
-                met &= miss < room * room
+                within = miss < room * room
+                met &= within
+                usual, eased = weights[i], weights[i] * slack[i]
+                weights[i] = jit.select(within, eased, usual)
+                inverses[i] = jit.select(within, 1.0 / eased, 1.0 / usual)
+        cost = sum(sum(kind) * inverse for kind, inverse in zip(misses, inverses))
         credit = attempt.credit - jit.select(cost < _PROGRESS * attempt.fit.cost, _CHEAP, 1.0)
         ended = met | (credit <= 0.0)
 
@@ -126,7 +135,7 @@ class Descent:
         rows = [space.reduce(row) for residual, _ in weighted for row in residual.jacobian]
         error = [e for residual, _ in weighted for e in residual.error]
         diagonal = [weight for residual, weight in weighted for _ in residual.error]
-        pull = [e * (1.0 / weight) for e, weight in zip(error, diagonal)]
+        pull = [e * w for both in pairs for kind, w in zip(both, inverses) for e in kind.error]
         for j, (interval, column) in enumerate(zip(space.intervals, transpose(rows))):
             blocked = interval.is_blocked(attempt.x[j], dot(column, pull))
             for row in rows:

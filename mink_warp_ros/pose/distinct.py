@@ -15,6 +15,8 @@ def pick_distinct(
     A target with no solution keeps its first search's result. Places left over hold NaN.
     """
     rows = np.arange(len(found.q))
+    if space.spatial:
+        q0 = np.reshape([space.oriented(q) for q in q0.tolist()], q0.shape)
     distance = np.square(_gaps(space, found.q, q0[:, None], wrap=False)).sum(axis=-1)
     distance[~found.success] = np.inf
     picked = PoseResult(*(np.full((len(rows), count, *a.shape[2:]), np.nan) for a in found))

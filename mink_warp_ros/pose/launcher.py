@@ -25,6 +25,7 @@ class Settings(NamedTuple):
 
     counts: Counts
     tolerances: tuple[float, float]  # a distance, and the chord of an angle
+    slack: tuple[float, float]  # of position and of orientation: see `descent`
     precision: Kind
 
 
@@ -108,6 +109,7 @@ class _Bound:
         self._values: dict[str, np.ndarray] = {
             "counts": np.zeros(len(Counts._fields), np.uint32),
             "tolerances": np.zeros(2),
+            "slack": np.ones(2),
         }
         self.tables = {key: key.array_for(device, 1) for key in names if not isinstance(key, str)}
         for name, values in self._values.items():

@@ -22,6 +22,7 @@ _POLISH_CREDIT = 40.0
 _NEAR = 1.0  # rad; a solution that q0 leads to within this distance ends the search
 _TOUCHING = 0.01  # of the margin; less clearance may be rounding, and counts as a collision
 _TRIES_FOR_MARGIN = 4  # attempts that follow a solution inside the collision margin
+_MARGIN_WORTH = 10.0  # rad from q0 that a solution may be further for each margin that it gains
 _FOREVER = 2**32 - 1
 
 
@@ -70,6 +71,8 @@ class Search:
         counts, tolerances = jit.table("counts", INT), jit.table("tolerances", FLOAT64)
         self.counts = Counts(*(counts[i] for i in range(len(Counts._fields))))
         self.tolerances = [jit.cast(tolerances[i], jit.precision()) for i in range(2)]
+        slack = jit.table("slack", FLOAT64)
+        self.slack = [jit.cast(slack[i], jit.precision()) for i in range(2)]
 
     def each_row(self) -> None:
         """A row per lane. A lane whose row is answered takes the next, so none waits for long."""
@@ -79,7 +82,7 @@ class Search:
 
         def turn(_: Scalar, state: tuple[_Lane, Attempt]) -> tuple[_Lane, Attempt]:
             lane, attempt = state
-            attempt = jit.loop(stride, lambda _, a: self.descent.advance(lane.problem, a), attempt)
+            attempt = jit.loop(stride, lambda _, a: self._advance(lane, a), attempt)
             outcome, last = self._judge(lane, attempt)
             lane = self._after(lane, choose(attempt.ended, outcome, lane.best), last)
             answered = attempt.ended & (lane.number >= lane.last) & (lane.row != NO_ROW)
@@ -109,7 +112,7 @@ class Search:
                 return logical_not(jit.any_lane(logical_not(attempt.ended) & (number <= needed)))
 
             def advance(_: Scalar, attempt: Attempt) -> Attempt:
-                return self.descent.advance(lane.problem, attempt)
+                return self._advance(lane, attempt)
 
             outcome, last = self._judge(lane, jit.loop(_FOREVER, advance, self._begin(lane), done))
             last = jit.lane_minimum(last)
@@ -128,8 +131,12 @@ class Search:
         *_, best = jit.loop(_FOREVER, turn, start, done=lambda state: state[0] > state[1])
         self._store(opened._replace(best=best), None, True)
 
-    def _load(self, row: Scalar) -> list[list[Scalar]]:
-        return [[jit.cast(value, FLOAT64) for value in rows.load(row)] for rows in self.inputs]
+    def _advance(self, lane: _Lane, attempt: Attempt) -> Attempt:
+        return self.descent.advance(lane.problem, attempt, self.slack)
+
+    def _load(self, row: Scalar) -> tuple[list[Scalar], list[Scalar]]:
+        targets, q0 = ([jit.cast(x, FLOAT64) for x in rows.load(row)] for rows in self.inputs)
+        return targets, self.space.oriented(q0)
 
     def _open(self, row: Scalar) -> _Lane:
         """A row before its first attempt. One that is not valid gets no second."""
@@ -161,20 +168,22 @@ class Search:
         """An attempt's outcome, and the number of the last one that is needed in view of it.
 
         Solutions rank from -2 to -1 by their distance from q0, those inside the collision margin
-        from -1 to 0 by their clearance, and failures by their cost.
+        from -1 to 0 by that and the clearance that they lack, and failures by their cost.
         """
         problem, number, candidates = lane.problem, lane.number, self.counts.candidates
         fit, x = attempt.fit, attempt.x
         success = fit.met & problem.valid
         distance = jit.branch(candidates > 0, lambda: self.space.distance(x, problem.q0), 0.0)
         rank = -1.0 - 1.0 / (1.0 + distance)
-        settled = (number == 0) & (distance < _NEAR**2)
+        settled = (number == 0) & (candidates > 0) & (distance < _NEAR**2)
         last = select(settled | (number >= candidates), number, candidates - 1)
         if self.scene:
             share = jit.branch(success, lambda: self._share_of_margin(problem, x), 0.0)
             success &= share > 0.0
-            rank = select(share < 1.0, -share, rank)
-            last = select(share < 1.0, jit.maximum(number + _TRIES_FOR_MARGIN, last), last)
+            price = jit.sqrt(distance) + _MARGIN_WORTH * (1.0 - share)
+            rank = select(share < 1.0, -1.0 / (1.0 + price), rank)
+            goes_on = (share < 1.0) & logical_not(settled)
+            last = select(goes_on, jit.maximum(number + _TRIES_FOR_MARGIN, last), last)
             last = jit.minimum(last, jit.maximum(number, self.counts.attempts - 1))
         rank = select(success, rank, select(problem.valid, fit.cost, math.inf))
         last = select(success, jit.minimum(last, lane.last), lane.last)
@@ -185,8 +194,13 @@ class Search:
         assert self.scene
         space, margin = self.space, self.scene.margin
         q = space.shifted(space.merged(x, problem.q0), problem.origin)
+        moved = [joint for joint in space.joints if (joint.leader or joint) in space.moving]
         clearance = self.scene.trace_clearance(
-            Kinematics(space.joints, q), within=margin, stretched=True, depths=False
+            Kinematics(space.joints, q),
+            within=margin,
+            stretched=True,
+            depths=False,
+            moved_by={dof for joint in moved for dof in joint.dofs},
         )
         doubt = _TOUCHING * margin + 2.0**-19 * sum(abs(value) for value in problem.origin)
         return select(clearance > doubt, clearance / margin, 0.0)

@@ -30,9 +30,12 @@ MAX_SOLUTIONS = 256
 _SEARCHES_PER_SOLUTION = 16
 _SEARCHES_PER_LAUNCH = 1 << 16
 _WORD = 2**32 - 1
+_USUAL_RATIO = 0.1  # m/rad, of the default tolerances
+_MOST_SLACK = 100.0  # beyond it, float32 would lose the looser goal altogether
 
 _WHOLE = {"attempts": (1, MAX_ATTEMPTS), "candidates": (1, MAX_ATTEMPTS), "seed": (0, _WORD)}
 _POSITIVE = ("position_tolerance", "orientation_tolerance")
+_FIXED = ("model", "frames", "position_axes", "orientation_axes", "joints", "collisions", "device")
 
 
 class PoseSolver:
@@ -72,7 +75,7 @@ class PoseSolver:
         joints: Iterable[str | int] | None = None,
         collisions: CollisionScene | None = None,
         attempts: int = 256,
-        candidates: int = 8,
+        candidates: int = 32,
         seed: int = 0,
         device: Any = None,
     ) -> None:
@@ -108,6 +111,8 @@ class PoseSolver:
         self.attempts, self.candidates, self.seed = attempts, candidates, seed
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED and hasattr(self, "seed"):
+            raise InvalidArgument(f"{name} cannot be assigned: pass it to a new PoseSolver")
         if name in _WHOLE:
             value = _whole(value, name, *_WHOLE[name])
         elif name in _POSITIVE:
@@ -187,7 +192,11 @@ class PoseSolver:
         matters = any(goal.along for goal in goals), any(goal.about for goal in goals)
         is_tight = any(m and t < 4.0 * r for m, t, r in zip(matters, tolerances, rounding))
         counts = Counts(self.seed, 0, 0, self.attempts, min(candidates, self.attempts))
-        return Settings(counts, tolerances, FLOAT64 if is_tight or extent.endless else FLOAT32)
+        ratio = self.position_tolerance / angle / _USUAL_RATIO
+        ratio = min(max(ratio, 1.0 / _MOST_SLACK), _MOST_SLACK)
+        slack = max(ratio, 1.0) ** 2, max(1.0 / ratio, 1.0) ** 2
+        precision = FLOAT64 if is_tight or extent.endless else FLOAT32
+        return Settings(counts, tolerances, slack, precision)
 
     def _read(self, targets: Any, q0: Any) -> tuple[Any, Any]:
         rows = read_targets(targets, len(self.frames), self._descent.pose_width)

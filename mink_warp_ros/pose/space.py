@@ -21,6 +21,7 @@ from .extent import Extent
 from .interval import TURN, Interval, clip, is_periodic
 
 _NUDGE = 0.2  # rad; a restart turns a free joint this little, so that the robot stays upright
+_ZERO = 1e-15  # the length below which a quaternion counts as zero
 
 
 class Space:
@@ -67,6 +68,15 @@ class Space:
             if s.width < math.inf:
                 q[s.joint.qpos] = s.middle
         return np.array(self.joints.couple(q.tolist()))
+
+    def oriented(self, q: Vector) -> list[Scalar]:
+        """q with the identity for each zero quaternion, which is how MuJoCo reads one."""
+        q = list(q)
+        for joint in self.joints:
+            if not joint.is_scalar:
+                wxyz = q[joint.quaternion]
+                q[joint.quaternion.start] = jit.select(dot(wxyz, wxyz) < _ZERO**2, 1.0, wxyz[0])
+        return q
 
     def shifted(self, q: Vector, by: Vector, joints: Iterable[Joint] | None = None) -> list[Scalar]:
         """q with the free joints, or those among `joints`, moved by a vector."""

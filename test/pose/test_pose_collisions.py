@@ -1,7 +1,6 @@
 """Solutions among obstacles, judged by MuJoCo on the original meshes."""
 
-import copy
-
+import mujoco
 import numpy as np
 import pytest
 from pose_support import check
@@ -41,13 +40,57 @@ def test_feasible_targets_are_solved_and_no_success_collides(arm):
 def test_solutions_that_keep_the_margin_are_preferred(arm):
     solver, scene, q, targets = arm
     roomy = scene.clearance(q, stretched=True) > scene.margin
-    thorough = copy.copy(solver)
-    thorough.candidates = 32
     for result, least in (
         (solver.solve(targets[roomy]), 0.95),
-        (thorough.solve(targets[roomy], np.zeros(q.shape[1])), 0.99),
+        (solver.solve(targets[roomy], np.zeros(q.shape[1])), 0.99),
     ):
         assert np.mean(scene.clearance(result.q, stretched=True) >= scene.margin) > least
+
+
+def test_an_obstacle_beside_the_tool_sends_no_row_to_a_far_branch(arm):
+    """It is about as near on most branches, and rounding is no reason to change to one."""
+    solver, scene, q, targets = arm
+    rng, tried = np.random.default_rng(0), 0
+    for row in np.flatnonzero(scene.clearance(q, stretched=True) > scene.margin)[:40]:
+        target, far = targets[row], q[row].copy()
+        far[:6] += rng.normal(0, 0.7, 6)
+        usual = solver.solve(target, far).q[0]
+        ahead, height = mw.SO3(target[0, :4]).as_matrix()[:, 2], 0.15
+        for _ in range(30):
+            scene.add_sphere("part", target[0, 4:] + height * ahead, 0.02)
+            height -= scene.clearance(q[row], stretched=True) - 0.005
+        clearances = scene.clearance([q[row], usual], stretched=True)
+        kept, found = (solver.solve(target, q0) for q0 in (q[row], far))
+        gain = scene.clearance(found.q[0], stretched=True) - 0.005
+        scene.remove("part")
+        if abs(clearances - 0.005).max() < 2e-4:
+            tried += 1
+            assert kept.success[0] and abs(kept.q[0] - q[row]).max() < 1e-5
+            detour = np.linalg.norm(found.q[0] - far) - np.linalg.norm(usual - far)
+            assert detour < 0.3 or gain > min(1e-3 * detour, 0.005) - 2e-4  # 1 mm a radian
+    assert tried > 20
+
+
+CUBE = """<mujoco><worldbody><geom type="plane" size="2 2 .1"/>
+<body pos="0 0 .3"><joint/><geom type="capsule" fromto="0 0 0 .3 0 0" size=".03"/>
+  <body pos=".3 0 0"><joint/><geom type="capsule" fromto="0 0 0 .3 0 0" size=".03"/>
+    <site name="tip" pos=".3 0 0"/></body></body>
+<body pos="1.5 0 .02"><freejoint/><geom type="box" size=".02 .02 .02"/></body>
+</worldbody></mujoco>"""
+
+
+def test_only_pairs_that_the_moving_joints_affect_can_fail_a_row():
+    model = mujoco.MjModel.from_xml_string(CUBE)
+    scene = mw.CollisionScene(model)
+    scene.add_sphere("touching the cube", (1.5, 0, 0.05), 0.02)
+    solver = mw.PoseSolver(model, "tip", orientation_axes="", collisions=scene)
+    target, q0 = (0.4, 0.1, 0.3), np.tile(model.qpos0, (3, 1))
+    q0[1, 2:5] = target  # the cube is in the way
+    q0[2, 5:] = 0.0  # a zero quaternion
+    assert scene.clearance(q0[0]) < 0
+    result = solver.solve([target] * 3, q0)
+    assert result.success.tolist() == [True, False, True]
+    np.testing.assert_array_equal(result.q[2, 2:], model.qpos0[2:])
 
 
 def test_a_single_query_follows_the_scene_as_it_changes(arm):

@@ -84,6 +84,15 @@ def test_wrong_options_are_refused_by_name(options, error, words):
         mw.PoseSolver(solver_for("arm").model, **{"frames": ["tool"]} | options)
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["model", "frames", "position_axes", "orientation_axes", "joints", "collisions", "device"],
+)
+def test_what_only_the_constructor_takes_cannot_be_assigned(name):
+    with pytest.raises(mw.InvalidArgument, match=f"{name} cannot be assigned"):
+        setattr(solver_for("arm"), name, None)
+
+
 def test_a_refused_setting_changes_nothing():
     solver = solver_for("arm")
     with pytest.raises(mw.InvalidArgument, match="position_tolerance"):

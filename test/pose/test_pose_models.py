@@ -5,7 +5,7 @@ import math
 import mujoco
 import numpy as np
 import pytest
-from pose_support import check, errors, reachable
+from pose_support import check, errors, reachable, same
 from scipy.spatial.transform import Rotation
 from solver_support import ZOO
 from toy_robots import TURRET, TWO_ARMS
@@ -100,6 +100,19 @@ def test_a_robot_far_from_the_origin():
     check(solver, targets, solver.solve(targets))
 
 
+@pytest.mark.parametrize("loose", ["position_tolerance", "orientation_tolerance"])
+def test_a_loose_tolerance_takes_up_what_five_joints_cannot_meet(loose):
+    solver = mw.PoseSolver(five_joints(base="500000.123 -20000.7 3"), "tip")  # the kernel above
+    _, targets = reachable(solver, 1000)
+    if loose == "position_tolerance":
+        solver.position_tolerance = 0.01
+        targets[:, 0, 4:] += 0.0, 0.004, 0.003
+    else:
+        solver.orientation_tolerance = 0.2
+        targets = turned(targets, [0.6, 0, 0.8], np.linspace(-0.15, 0.15, 1000))
+    check(solver, targets, solver.solve(targets), least=0.99)
+
+
 def test_a_robot_far_along_an_endless_rail():
     solver = mw.PoseSolver(five_joints(rail=""), "tip")
     q, _ = reachable(solver, 1000)
@@ -169,6 +182,8 @@ def test_free_and_ball_joints_far_from_the_origin(floats):
     np.testing.assert_allclose(np.linalg.norm(ball, axis=1), 1.0, atol=1e-12)
     assert 2 * np.arccos(abs(ball[:, 0])).max() <= 0.8
     assert floats or np.array_equal(result.q[:, :7], q0[:, :7])
+    q0[:, 10:14] = 0.0  # as good as the identity that was there
+    assert same(solver.solve(targets, q0), result)
     several = solver.solve_distinct(targets[:5], 2, q0[:5])
     check(solver, targets[:5], mw.PoseResult(*(a[:, 0] for a in several)))
 

@@ -129,10 +129,10 @@ def test_more_candidates_find_the_nearest_solution_more_often():
     (_, targets), (q0, _) = reachable(solver, 500), reachable(solver, 500, seed=1)
     least = np.linalg.norm(solver.solve_distinct(targets, 8, q0).q[:, 0] - q0, axis=1)
     shares = []
-    for solver.candidates in (1, 8, 128):
+    for solver.candidates in (1, 8, 128, solver_for("ur5").candidates):
         distance = np.linalg.norm(solver.solve(targets, q0).q - q0, axis=1)
         shares.append(np.mean(distance < least + 0.02))
-    assert shares[0] + 0.2 < shares[1] and shares[2] > 0.99
+    assert shares[0] + 0.2 < shares[1] and shares[2] > 0.99 and shares[3] > 0.96
 
 
 def test_results_depend_on_the_seed_but_not_on_threads_or_slices(threads):
