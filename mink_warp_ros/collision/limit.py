@@ -33,12 +33,15 @@ _ESCAPE_SPEED = 1.0  # rad/s or m/s along the gradient, with which a pair leaves
 _ESCAPE_STEP = 0.1  # and the most of that in one step, which is only linearised
 _STEEP = 0.05  # m/rad; on a gentler slope it goes slower, so as to settle on the top
 _LEVEL = 3e-5  # and below this, the gradient's direction is rounding
+_LEAST_SHARE = 0.55  # of the margin; just over the half below which `shorten` lets nothing close
 
 
 class DistanceLimit(Limit):
     """``−∇d·Δq ≤ gain·(d − margin)`` for the nearest pairs, and a check along the whole step.
 
-    Inside the margin the bound is negative, and moves the pair apart.
+    Inside the margin the bound is negative, and moves the pair apart. But a link that the joints
+    can hardly move off an obstacle, such as a shoulder over its table, would then hold them at
+    the top of every ripple in its distance. So on a gentle slope its margin shrinks.
     """
 
     box_capable = False
@@ -64,8 +67,9 @@ class DistanceLimit(Limit):
         for contact in binding_contacts(
             distances, kinematics, ROWS, margin, within, footholds=True, known=known
         ):
-            wanted = self.gain * (contact.margin - contact.distance)
             slope = norm(contact.gradient)
+            share = jit.select(contact.with_world, jit.clip(slope / _STEEP, _LEAST_SHARE, 1.0), 1.0)
+            wanted = self.gain * (share * contact.margin - contact.distance)
             least = jit.minimum(wanted, escape * slope * jit.minimum(slope / _STEEP, 1.0))
             least = jit.select(slope > _LEVEL, least - relaxation, -math.inf)
             rows.append(Row(contact.gradient, least, math.inf))

@@ -110,6 +110,20 @@ def test_a_link_that_cannot_leave_the_margin_holds_nothing_up(trial):
     np.testing.assert_allclose(tips(trial, path[0, -1])[:, 4:], target[:, 4:], atol=1e-3)
 
 
+@pytest.mark.parametrize("margin", [0.03, 0.05])
+def test_a_shoulder_that_is_always_inside_the_floors_margin_still_turns(trial, margin):
+    """A UR5's upper arm is 29 mm above the floor at its joint, give or take its facets."""
+    home = np.array(HOMES[trial.model.nq])
+    trial.scene.add_plane("floor", (0, 0, 0))
+    trial.scene.margin = margin
+    goals = home + np.outer(np.linspace(-0.4, 0.2, 48), np.eye(len(home))[1])
+    targets = tips(trial, goals)
+    paths = trial.follow(home, [targets], 100)
+    np.testing.assert_allclose(tips(trial, paths[:, -1])[:, 4:], targets[:, 4:], atol=1e-3)
+    clearances = trial.scene.clearance(paths.reshape(-1, len(home)), stretched=True)
+    assert clearances.min() > min(margin / 2, clearances[0]) - 1e-6
+
+
 def test_a_nan_world_fails_alone(trial):
     trial.scene.add_plane("floor", (0, 0, 0))
     start = np.tile(np.float32(HOMES[trial.model.nq]), (48, 1))
