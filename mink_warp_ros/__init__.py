@@ -6,7 +6,7 @@ from glass_kernels.jit import get_num_threads, set_num_threads
 
 from .collision import CollisionAvoidanceLimit, CollisionScene
 from .configuration import Configuration
-from .errors import (
+from .exceptions import (
     DeviceError,
     InvalidArgument,
     InvalidConstraint,

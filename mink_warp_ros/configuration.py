@@ -10,7 +10,7 @@ import warp as wp
 
 from glass_kernels import jit
 
-from .errors import (
+from .exceptions import (
     DeviceError,
     InvalidArgument,
     InvalidMocapBody,

@@ -14,7 +14,7 @@ import warp as wp
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-from .errors import InvalidArgument, TargetNotSet
+from .exceptions import InvalidArgument, TargetNotSet
 
 reallocations = 0
 """Counts the times that some `PerWorld` moved to a new array, after which launches rebind."""

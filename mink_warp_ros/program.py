@@ -7,7 +7,7 @@ from typing import Any
 from glass_kernels import jit
 
 from . import parameter
-from .errors import ModelError
+from .exceptions import ModelError
 
 MAX_OPERATIONS = 120_000
 """The most operations in one kernel. Past it, compiling would take minutes."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from mink_warp_ros.cli import inspect, solve
-from mink_warp_ros.errors import MinkWarpError
+from mink_warp_ros.exceptions import MinkWarpError
 
 _NAME = "mink-warp-ros"
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from transforms3d.euler import euler2quat
 
-from mink_warp_ros.errors import InvalidTarget, choices
+from mink_warp_ros.exceptions import InvalidTarget, choices
 
 POSITION, QUATERNION, ANGLES = ("x", "y", "z"), ("qw", "qx", "qy", "qz"), ("roll", "pitch", "yaw")
 

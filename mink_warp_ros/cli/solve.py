@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from mink_warp_ros.cli.model_options import add_model_arguments, open_model
 from mink_warp_ros.cli.poses import Poses, read_poses
-from mink_warp_ros.errors import InvalidArgument, InvalidTarget
+from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.model.joints import BALL, FREE, Joints
 from mink_warp_ros.pose import PoseSolver

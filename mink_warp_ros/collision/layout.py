@@ -8,7 +8,7 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-from ..errors import ModelError
+from ..exceptions import ModelError
 from ..model.frames import Frame
 from ..model.kinematics import Kinematics, Vector
 from ..parameter import Shared

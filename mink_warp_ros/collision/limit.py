@@ -14,7 +14,7 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import norm
 
 from ..configuration import check_size
-from ..errors import LimitDefinitionError
+from ..exceptions import LimitDefinitionError
 from ..limits.limit import Limit, Row
 from ..model.frames import find_frame
 from ..model.joints import Joints

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import InvalidArgument, choices
+from ..exceptions import InvalidArgument, choices
 from ..lie import SE3, SO3
 from ..parameter import Shared, numbers
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from ..errors import ModelError, ModelWarning, choices
+from ..exceptions import ModelError, ModelWarning, choices
 from ..model import elements
 from ..model.joints import BALL, FREE, HINGE, Joints
 from ..model.metadata import missing_collision_meshes

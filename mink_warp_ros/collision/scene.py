@@ -14,7 +14,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ..configuration import check_size
-from ..errors import InvalidArgument, ModelError, ModelWarning, choices
+from ..exceptions import InvalidArgument, ModelError, ModelWarning, choices
 from ..limits import Limit
 from ..model.frames import find_frame, frame_names
 from ..model.joints import Joints

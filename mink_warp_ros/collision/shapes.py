@@ -6,7 +6,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from ..errors import ModelError
+from ..exceptions import ModelError
 from ..lie import SO3
 from .fit import fit_capsules, hull_corners
 

@@ -13,7 +13,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from mink_warp_ros.control.poses import IDENTITY, Pose
 from mink_warp_ros.control.settings import DEFAULT_ACCELERATION, DEFAULT_VELOCITY, Settings
-from mink_warp_ros.errors import InvalidJoint, ModelError, ModelWarning, choices
+from mink_warp_ros.exceptions import InvalidJoint, ModelError, ModelWarning, choices
 from mink_warp_ros.model import metadata
 from mink_warp_ros.model.frames import Frame, find_frame
 from mink_warp_ros.model.joint_limits import JointLimits

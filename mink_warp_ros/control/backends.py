@@ -18,7 +18,7 @@ from mink_warp_ros.control.poses import WXYZ
 from mink_warp_ros.control.settings import BACKEND_DEFAULTS
 from mink_warp_ros.control.settling import lean
 from mink_warp_ros.control.steering import goal_range
-from mink_warp_ros.errors import InvalidArgument, choices
+from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.limits import StepBounds
 from mink_warp_ros.model.frames import frame_names
 from mink_warp_ros.model.kinematics import Kinematics, Matrix, Vector

@@ -18,7 +18,7 @@ from mink_warp_ros.control.poses import LARGEST, check_numbers, checked
 from mink_warp_ros.control.settings import STEP_DURATION, Settings
 from mink_warp_ros.control.steering import steer
 from mink_warp_ros.control.supervisor import supervise
-from mink_warp_ros.errors import InvalidArgument, choices
+from mink_warp_ros.exceptions import InvalidArgument, choices
 
 _REMEMBERED_ORDERS = 64
 

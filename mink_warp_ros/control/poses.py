@@ -7,7 +7,7 @@ import glass_kernels as glass
 from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import add, neg
 from mink_warp_ros.control.plan import largest
-from mink_warp_ros.errors import InvalidTarget
+from mink_warp_ros.exceptions import InvalidTarget
 
 Pose = tuple[Scalar, ...]
 

@@ -6,7 +6,7 @@ from typing import ClassVar, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mink_warp_ros.errors import InvalidArgument
+from mink_warp_ros.exceptions import InvalidArgument
 
 Bounds = tuple[float, float]
 UNBOUNDED = (-np.inf, np.inf)

@@ -10,7 +10,7 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-from ..errors import InvalidGain, LimitDefinitionError
+from ..exceptions import InvalidGain, LimitDefinitionError
 from ..model.joints import BALL
 from ..model.kinematics import Kinematics
 from ..model.ranges import ranges_within

@@ -9,7 +9,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import norm, scale
 
-from ..errors import InvalidGain, LimitDefinitionError
+from ..exceptions import InvalidGain, LimitDefinitionError
 from ..model.joints import BALL, WXYZ, Joint, Joints
 from ..model.kinematics import Kinematics
 from ..model.ranges import ranges_within

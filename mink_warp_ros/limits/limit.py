@@ -8,7 +8,7 @@ import mujoco
 
 from glass_kernels.jit import Scalar
 
-from ..errors import LimitDefinitionError
+from ..exceptions import LimitDefinitionError
 from ..model.kinematics import Kinematics
 
 Interval = tuple[Scalar, Scalar]

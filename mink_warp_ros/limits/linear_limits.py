@@ -8,7 +8,7 @@ import numpy as np
 
 from glass_kernels.jit import Scalar
 
-from ..errors import LimitDefinitionError
+from ..exceptions import LimitDefinitionError
 from ..model.kinematics import Kinematics
 from ..parameter import PerWorld, Setting, numbers
 from .limit import Box, Limit, Rank, Row

@@ -10,7 +10,7 @@ import numpy as np
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import transpose
 
-from ..errors import InvalidJoint, LimitDefinitionError, ModelWarning, choices
+from ..exceptions import InvalidJoint, LimitDefinitionError, ModelWarning, choices
 from ..model.joints import FREE, Joints
 from ..model.kinematics import Kinematics
 from ..model.metadata import velocity_limits

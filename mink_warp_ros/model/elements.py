@@ -6,7 +6,7 @@ from xml.parsers import expat
 import mujoco
 import numpy as np
 
-from mink_warp_ros.errors import ModelError
+from mink_warp_ros.exceptions import ModelError
 
 
 def parse(text: str | bytes) -> Element:

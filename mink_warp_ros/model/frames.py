@@ -5,7 +5,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from ..errors import InvalidFrame, UnsupportedFrame, choices
+from ..exceptions import InvalidFrame, UnsupportedFrame, choices
 
 SUPPORTED_FRAMES = ("body", "geom", "site")
 FRAME_TO_ENUM = {kind: getattr(mujoco.mjtObj, f"mjOBJ_{kind.upper()}") for kind in SUPPORTED_FRAMES}

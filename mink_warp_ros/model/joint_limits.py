@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from mink_warp_ros.errors import ModelError
+from mink_warp_ros.exceptions import ModelError
 
 
 @dataclass(frozen=True)

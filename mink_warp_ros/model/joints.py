@@ -9,7 +9,7 @@ import mujoco
 import glass_kernels as glass
 from glass_kernels.jit import Scalar, is_zero
 
-from ..errors import InvalidJoint, ModelError, choices
+from ..exceptions import InvalidJoint, ModelError, choices
 
 FREE, BALL, SLIDE, HINGE = range(4)  # MuJoCo's mjtJoint
 WXYZ = glass.QuatLayout.WXYZ

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mink_warp_ros.errors import ModelError, ModelWarning, choices
+from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
 from mink_warp_ros.model import elements, mjcf, urdf
 from mink_warp_ros.model.resources import Resources
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from mink_warp_ros.errors import ModelError, choices
+from mink_warp_ros.exceptions import ModelError, choices
 from mink_warp_ros.model.resources import Resources
 from mink_warp_ros.model.urdf import FLOATING_BASE
 from mink_warp_ros.model.urdf_links import LEAST_INERTIA, LEAST_MASS

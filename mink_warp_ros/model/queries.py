@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mink_warp_ros.errors import InvalidArgument, InvalidKeyframe, InvalidMocapBody, choices
+from mink_warp_ros.exceptions import InvalidArgument, InvalidKeyframe, InvalidMocapBody, choices
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.model.joints import BALL, FREE, Joints
 

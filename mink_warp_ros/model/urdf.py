@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element
 import mujoco
 import numpy as np
 
-from mink_warp_ros.errors import ModelError, choices
+from mink_warp_ros.exceptions import ModelError, choices
 from mink_warp_ros.model import metadata
 from mink_warp_ros.model.elements import attribute, child, number, numbers, origin
 from mink_warp_ros.model.resources import Resources

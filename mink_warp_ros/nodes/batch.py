@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mink_warp_ros.control.poses import IDENTITY, compose
-from mink_warp_ros.errors import InvalidArgument
+from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.msg import BatchSolutions, BatchTargets
 from mink_warp_ros.pose import PoseSolver
 

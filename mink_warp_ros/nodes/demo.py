@@ -18,7 +18,7 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from transforms3d.euler import euler2quat
 
-from mink_warp_ros.errors import MinkWarpError
+from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.model.loader import load_model
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.convert import pose_to_msg

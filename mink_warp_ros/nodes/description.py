@@ -11,7 +11,7 @@ from std_msgs.msg import String
 
 from mink_warp_ros.configuration import check_size
 from mink_warp_ros.control.axes import Axes
-from mink_warp_ros.errors import InvalidArgument, InvalidFrame, choices
+from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame, choices
 from mink_warp_ros.model import loader
 from mink_warp_ros.model.frames import find_frame, frame_names
 from mink_warp_ros.model.joint_limits import read_joint_limits

@@ -14,7 +14,7 @@ from std_srvs.srv import SetBool
 
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.fleet import HOLD
-from mink_warp_ros.errors import InvalidArgument, ModelWarning, choices
+from mink_warp_ros.exceptions import InvalidArgument, ModelWarning, choices
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.description import describe, source_name
 from mink_warp_ros.nodes.diagnostics import Diagnostics

@@ -11,7 +11,7 @@ from sensor_msgs.msg import JointState
 
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.poses import IDENTITY, checked, compose, rotate
-from mink_warp_ros.errors import InvalidArgument, MinkWarpError, choices
+from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
 from mink_warp_ros.nodes.convert import pose_fields
 from mink_warp_ros.nodes.locator import Locator
 from mink_warp_ros.nodes.outputs import topic

@@ -9,7 +9,7 @@ from rclpy.node import Node
 from rclpy.time import Time
 
 from mink_warp_ros.control.poses import IDENTITY, Pose, checked, compose, inverse
-from mink_warp_ros.errors import InvalidArgument, InvalidFrame
+from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.nodes.convert import transform_fields
 

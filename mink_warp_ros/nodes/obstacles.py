@@ -10,7 +10,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.poses import checked, compose
-from mink_warp_ros.errors import InvalidArgument, MinkWarpError
+from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.convert import pose_fields
 from mink_warp_ros.nodes.locator import Locator

@@ -10,7 +10,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 from transforms3d.euler import euler2quat
 
-from mink_warp_ros.errors import InvalidArgument, MinkWarpError, choices
+from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
 
 Values = Mapping[str, Any]
 

@@ -11,7 +11,7 @@ import numpy as np
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
-from mink_warp_ros.errors import (
+from mink_warp_ros.exceptions import (
     InvalidArgument,
     InvalidJoint,
     InvalidTarget,

@@ -11,7 +11,7 @@ from rclpy.executors import Executor, SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from mink_warp_ros.errors import InvalidArgument, MinkWarpError
+from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 

@@ -13,7 +13,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
-from mink_warp_ros.errors import InvalidArgument, InvalidJoint, ModelWarning, choices
+from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, ModelWarning, choices
 from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.model.loader import load, load_model
 from mink_warp_ros.nodes.parameters import NAMES, NUMBERS, POSITIVE, TEXT, Parameters, Spec, number

@@ -7,7 +7,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add, cross, dot, scale, sub, transpose
 
-from ..errors import InvalidArgument
+from ..exceptions import InvalidArgument
 from ..model.frames import Frame
 from ..model.kinematics import Kinematics, Pose, Vector
 

@@ -8,7 +8,7 @@ import warp as wp
 
 from glass_kernels import jit
 
-from ..errors import InvalidArgument, InvalidTarget
+from ..exceptions import InvalidArgument, InvalidTarget
 from ..lie import SE3
 from ..parameter import to_wp
 

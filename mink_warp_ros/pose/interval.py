@@ -6,7 +6,7 @@ from typing import NamedTuple
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-from ..errors import ModelError
+from ..exceptions import ModelError
 from ..model.joints import HINGE, Joint, Joints
 
 TURN = 2.0 * math.pi

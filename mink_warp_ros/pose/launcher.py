@@ -10,7 +10,7 @@ from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, FLOAT64, Kind
 
 from ..collision import CollisionScene
-from ..errors import ModelError
+from ..exceptions import ModelError
 from ..program import MAX_OPERATIONS
 from .descent import Descent
 from .result import PoseResult

@@ -13,7 +13,7 @@ from glass_kernels.jit import FLOAT32, FLOAT64
 
 from ..collision import CollisionScene
 from ..configuration import check_size, resolve_device
-from ..errors import InvalidArgument, InvalidFrame
+from ..exceptions import InvalidArgument, InvalidFrame
 from ..model.frames import find_frame
 from ..model.joints import Joints
 from .descent import Descent

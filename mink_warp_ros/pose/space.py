@@ -13,7 +13,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import dot, neg, norm, scale
 
-from ..errors import InvalidJoint
+from ..exceptions import InvalidJoint
 from ..model.frames import Frame
 from ..model.joints import BALL, FREE, SLIDE, WXYZ, Joint, Joints
 from ..model.kinematics import Vector

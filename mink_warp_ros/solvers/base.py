@@ -14,7 +14,7 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import dot
 
 from ..configuration import Configuration
-from ..errors import InvalidArgument, InvalidDamping
+from ..exceptions import InvalidArgument, InvalidDamping
 from ..limits import Limit
 from ..model.kinematics import Kinematics
 from ..parameter import LARGE, PerWorld, Setting, Shared

@@ -9,7 +9,7 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import scale
 
 from ..configuration import Configuration
-from ..errors import InvalidArgument
+from ..exceptions import InvalidArgument
 from ..limits import ConfigurationLimit, Limit
 from ..limits.limit import Box, Interval, Rank, Row, row_on
 from ..model.kinematics import Vector

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-from ..errors import InvalidJoint
+from ..exceptions import InvalidJoint
 from ..model.joints import Joints
 
 

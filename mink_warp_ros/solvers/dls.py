@@ -7,7 +7,7 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add
 
 from ..configuration import Configuration
-from ..errors import InvalidDamping
+from ..exceptions import InvalidDamping
 from ..model.kinematics import Vector
 from ..parameter import LARGE, Setting
 from .base import Outcome, Problem, Solver

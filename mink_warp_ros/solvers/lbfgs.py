@@ -10,7 +10,7 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add, dot, scale, sub
 
 from ..configuration import Configuration
-from ..errors import InvalidArgument
+from ..exceptions import InvalidArgument
 from ..model.kinematics import Vector
 from ..parameter import LARGE, Setting, Shared, numbers
 from .base import Outcome, Problem, Solver, all_finite

@@ -8,7 +8,7 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add, dot
 
 from ..configuration import Configuration
-from ..errors import InvalidArgument
+from ..exceptions import InvalidArgument
 from ..parameter import Setting
 from .base import Outcome, Problem, Solver, all_finite
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..configuration import Configuration
-from ..errors import InvalidArgument, choices
+from ..exceptions import InvalidArgument, choices
 from ..limits import Limit
 from ..tasks import Task
 from .base import Solver

@@ -7,7 +7,7 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.vectors import mat_t_vec, mat_vec, norm, scale, sub
 
-from ..errors import TaskDefinitionError
+from ..exceptions import TaskDefinitionError
 from ..model.frames import check_frame_type, find_frame
 from ..model.kinematics import Kinematics, Pose, Vector
 from ..parameter import Setting, numbers

@@ -10,7 +10,7 @@ import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.vectors import scale, sub
 
-from ..errors import InvalidConstraint, TaskDefinitionError, choices
+from ..exceptions import InvalidConstraint, TaskDefinitionError, choices
 from ..model.frames import Frame, find_frame
 from ..model.joints import WXYZ, Joints
 from ..model.kinematics import Vector

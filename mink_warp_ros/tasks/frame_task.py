@@ -7,7 +7,7 @@ import numpy as np
 import glass_kernels as glass
 from glass_kernels.vectors import add, mat_mul, mat_scale, mat_vec, neg, scale, transpose
 
-from ..errors import InvalidTarget
+from ..exceptions import InvalidTarget
 from ..lie import SE3
 from ..model.frames import check_frame_type, find_frame
 from ..model.kinematics import Kinematics, Matrix, Pose, Vector

@@ -8,7 +8,7 @@ import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-from ..errors import TaskDefinitionError
+from ..exceptions import TaskDefinitionError
 from ..model.joints import BALL, FREE, WXYZ
 from ..model.kinematics import Kinematics, Matrix, Vector
 from ..model.ranges import ranges_within

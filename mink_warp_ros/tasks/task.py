@@ -8,7 +8,7 @@ import numpy as np
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import dot, scale
 
-from ..errors import InvalidDamping, InvalidGain, InvalidTarget, TaskDefinitionError
+from ..exceptions import InvalidDamping, InvalidGain, InvalidTarget, TaskDefinitionError
 from ..model.kinematics import Kinematics, Matrix, Vector
 from ..parameter import LARGE, PerWorld, Setting, spread
 from .robot import Robot

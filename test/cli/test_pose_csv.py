@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from mink_warp_ros.cli.poses import read_poses
-from mink_warp_ros.errors import InvalidTarget
+from mink_warp_ros.exceptions import InvalidTarget
 
 HEADER, ROW = "x,y,z,qw,qx,qy,qz", "0.5,-0.25,0.125,0.8,0,0.6,0"
 POSE = [0.8, 0, 0.6, 0, 0.5, -0.25, 0.125]

@@ -9,7 +9,7 @@ from benchmarks.collision_safety import Judge
 from benchmarks.node_collisions import Trial
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
-from mink_warp_ros.errors import InvalidArgument
+from mink_warp_ros.exceptions import InvalidArgument
 
 ARM = mw.load_model()
 HOME = ARM.key("home").qpos

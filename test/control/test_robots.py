@@ -10,7 +10,7 @@ import mink_warp_ros as mw
 from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.settings import Costs, Settings
 from mink_warp_ros.control.status import Code
-from mink_warp_ros.errors import InvalidJoint, ModelError
+from mink_warp_ros.exceptions import InvalidJoint, ModelError
 from mink_warp_ros.model.joint_limits import JointLimits
 
 ARM = mw.load_model()
@@ -139,7 +139,7 @@ def test_a_floating_base_has_a_speed_limit_and_the_centre_of_mass_follows_its_ta
         ("urdf/pr2.urdf", ["l_gripper_tool_frame", "r_gripper_tool_frame"]),
     ],
 )
-@pytest.mark.filterwarnings("ignore::mink_warp_ros.errors.ModelWarning")
+@pytest.mark.filterwarnings("ignore::mink_warp_ros.exceptions.ModelWarning")
 def test_makers_files_reach_poses_from_their_zero(shared_robots, file, frames):
     rig = Rig(mw.load_model(shared_robots / file), frames, 8)
     lower, upper = rig.limits[:2]

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
 from mink_warp_ros.control.status import Code
-from mink_warp_ros.errors import InvalidArgument, InvalidTarget
+from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget
 
 ARM = mw.load_model()
 HOME = ARM.key("home").qpos

@@ -7,7 +7,7 @@ from scipy.linalg import expm
 from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
-from mink_warp_ros.errors import InvalidArgument
+from mink_warp_ros.exceptions import InvalidArgument
 
 pytestmark = pytest.mark.parametrize("group", [mw.SO3, mw.SE3])
 

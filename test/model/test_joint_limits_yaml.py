@@ -6,7 +6,7 @@ import textwrap
 import pytest
 from model_samples import write
 
-from mink_warp_ros.errors import ModelError
+from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.model.joint_limits import JointLimits, read_joint_limits
 
 MOVEIT = """\

@@ -7,10 +7,10 @@ import trimesh
 from model_samples import at, joint, mesh_robot, robot, write
 
 import mink_warp_ros as mw
-from mink_warp_ros.errors import ModelError, ModelWarning
+from mink_warp_ros.exceptions import ModelError, ModelWarning
 from mink_warp_ros.model import loader, metadata
 
-pytestmark = pytest.mark.filterwarnings("error::mink_warp_ros.errors.ModelWarning")
+pytestmark = pytest.mark.filterwarnings("error::mink_warp_ros.exceptions.ModelWarning")
 
 BOUNDS = np.array([[1.0, 2, 3], [1.3, 2.2, 3.1]])
 

@@ -10,7 +10,7 @@ import pytest
 import mink_warp_ros as mw
 from mink_warp_ros.model import metadata
 
-pytestmark = pytest.mark.filterwarnings("ignore::mink_warp_ros.errors.ModelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::mink_warp_ros.exceptions.ModelWarning")
 
 MAKERS = """anymal_c baxter dual_iiwa14 kinova_gen3_2f85 kuka_iiwa14 panda panda_franka_ros pr2
     so101 unitree_g1 unitree_go2 ur5""".split()  # noqa: SIM905

@@ -10,7 +10,7 @@ from model_samples import LIMIT, at, joint, robot
 from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
-from mink_warp_ros.errors import ModelError
+from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.model import loader, metadata
 
 PLACED = '<origin xyz="0.1 0.2 0.3" rpy="0.4 0.5 0.6"/>'

@@ -5,7 +5,7 @@ import pytest
 from toy_robots import TURRET
 
 import mink_warp_ros as mw
-from mink_warp_ros.errors import InvalidArgument, InvalidFrame
+from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame
 from mink_warp_ros.nodes.locator import Locator
 
 TURNED = TURRET.replace(

@@ -8,7 +8,7 @@ from solver_support import Case, relative_errors
 
 import mink_warp_ros as mw
 
-pytestmark = pytest.mark.filterwarnings("ignore::mink_warp_ros.errors.ModelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::mink_warp_ros.exceptions.ModelWarning")
 
 
 def arm(lib, model):
