@@ -7,7 +7,7 @@ import pytest
 from model_samples import at
 
 import mink_warp_ros as mw
-from mink_warp_ros import errors
+from mink_warp_ros import exceptions
 
 MODEL = mujoco.MjModel.from_xml_string("""<mujoco>
   <default><geom size="0.1"/></default>
@@ -51,11 +51,11 @@ def test_mocap(kind):
 
 
 def test_errors_list_the_choices():
-    with pytest.raises(errors.InvalidKeyframe, match="valid names: k"):
+    with pytest.raises(exceptions.InvalidKeyframe, match="valid names: k"):
         mw.custom_configuration_vector(MODEL, "home")
-    with pytest.raises(errors.InvalidJoint, match="ball, x, turn"):
+    with pytest.raises(exceptions.InvalidJoint, match="ball, x, turn"):
         mw.custom_configuration_vector(MODEL, elbow=1)
-    with pytest.raises(errors.InvalidArgument, match="shape"):
+    with pytest.raises(exceptions.InvalidArgument, match="shape"):
         mw.custom_configuration_vector(MODEL, ball=1)
-    with pytest.raises(errors.InvalidMocapBody, match="valid names: handle"):
+    with pytest.raises(exceptions.InvalidMocapBody, match="valid names: handle"):
         mw.move_mocap_to_frame(MODEL, at(MODEL), "a", "tip", "site")
