@@ -17,7 +17,8 @@ from trajectory_msgs.msg import JointTrajectory
 from .ros_load import AT_HOME, Graph, turned
 
 RATE, SECONDS, SHARE = 100, 1.5, 0.95
-FEWEST, MOST, HALVINGS = 10, 320, 5
+WINDOWS = 3  # for either node, so that one stall of the machine does not decide a bisection
+FEWEST, MOST, HALVINGS = 10, 320, 6
 
 
 def processor_time(pid: int) -> float:
@@ -62,12 +63,15 @@ def trial(ours: bool, count: int) -> tuple[bool, float]:
         client.create_timer(1 / RATE, send)
         graph.until(lambda: all(received), 10.0)
         graph.idle(0.3)
-        start, spent = time.monotonic(), processor_time(node.pid)
-        received[:], first = [0] * count, sent[0]
-        graph.idle(SECONDS)
-        due = SHARE * RATE * (time.monotonic() - start)
-        spent = processor_time(node.pid) - spent
-    return min(*received, sent[0] - first) >= due, spent / max(sum(received), 1)
+        for _ in range(WINDOWS):
+            start, spent = time.monotonic(), processor_time(node.pid)
+            received[:], first = [0] * count, sent[0]
+            graph.idle(SECONDS)
+            due = SHARE * RATE * (time.monotonic() - start)
+            spent = processor_time(node.pid) - spent
+            if holds := min(*received, sent[0] - first) >= due:
+                break
+    return holds, spent / max(sum(received), 1)
 
 
 def main() -> None:
@@ -93,7 +97,8 @@ def main() -> None:
     ]
     notes = (
         "Each robot sends joint states and a moving target at 100 Hz. A fleet is held if every "
-        f"robot gets {SHARE:.0%} of its trajectories; sizes are bisected to within 11%. The times "
+        f"robot gets {SHARE:.0%} of its trajectories in one of {WINDOWS} windows of {SECONDS} s; "
+        "sizes are bisected to within 6%. The times "
         "are the node's processor time per trajectory. The client shares the machine."
     )
     print(json.dumps({"rows": rows, "notes": notes}))

@@ -19,6 +19,7 @@ class Seat(NamedTuple):
     environment: str
     threads: int = 1
     lanes: int | None = None
+    first_core: int = 0  # counted from the last
 
 
 class Entry(NamedTuple):
@@ -50,7 +51,7 @@ class Worker:
             variables[f"{library}_NUM_THREADS"] = "1"
         if seat.lanes:
             variables["GLASS_LANES"] = str(seat.lanes)
-        cores = sorted(os.sched_getaffinity(0))[-seat.threads :]
+        cores = sorted(os.sched_getaffinity(0), reverse=True)[seat.first_core :][: seat.threads]
         python = environments.python(seat.environment)
         self._connection, theirs = multiprocessing.Pipe()
         with theirs:
@@ -95,8 +96,10 @@ class Workers(ExitStack):
             self._workers[seat, copy] = self.enter_context(Worker(seat))
         return self._workers[seat, copy]
 
-    def race(self, entries: Mapping[Any, Entry], wall_clock: bool = False) -> dict[Any, Result]:
-        """Alternate turns until each entry has had `ROUNDS` and has done all of its work.
+    def race(
+        self, entries: Mapping[Any, Entry], wall_clock: bool = False, least: int = ROUNDS
+    ) -> dict[Any, Result]:
+        """Alternate turns until each entry has had `least` and has done all of its work.
 
         The clock is the process's CPU time, unless `wall_clock`: that is for threads and GPUs.
         """
@@ -105,7 +108,7 @@ class Workers(ExitStack):
             workers[name] = self.at(seat, sum(other.seat == seat for other in workers.values()))
             workers[name].ask("enter", player, arguments, wall_clock)
         rounds, finished = 0, [False]
-        while rounds < ROUNDS or not all(finished):
+        while rounds < least or not all(finished):
             finished = [worker.ask("turn", TURN_SECONDS) for worker in workers.values()]
             rounds += 1
         return {name: Result(*worker.ask("result")) for name, worker in workers.items()}

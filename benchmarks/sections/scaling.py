@@ -1,6 +1,7 @@
 """Batch size, threads, memory and start-up."""
 
 import os
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -47,12 +48,14 @@ def threads(workers: Workers) -> str:
     rows = []
 
     def add(name: str, size: int, calls: int, entry: Entry, targets: tuple[float, ...]) -> None:
-        entries = {"One thread": entry, "Two threads": entry._replace(seat=TWO_THREADS)}
-        results = workers.race(entries, wall_clock=True)
-        one, two = results.values()
+        seats = entry.seat, entry.seat._replace(first_core=1), TWO_THREADS
+        entries = {seat: entry._replace(seat=seat) for seat in seats}
+        one, other, two = workers.race(entries, wall_clock=True, least=40).values()
+        alone = statistics.harmonic_mean([one.seconds, other.seconds])
         fault = "" if np.array_equal(one.answers, two.answers) else "the answers differ"
-        times = {title: page.duration(result.seconds / calls) for title, result in results.items()}
-        verdict = page.verdict(one.seconds / two.seconds, targets, fault)
+        seconds = {"One thread": alone, "Two threads": two.seconds}
+        times = {title: page.duration(value / calls) for title, value in seconds.items()}
+        verdict = page.verdict(alone / two.seconds, targets, fault)
         rows.append({"Work": name, "Batch": size} | times | verdict)
 
     for key, worlds in (("arm dls", 65536), ("arm constrained", 65536), ("body dls", 16384)):

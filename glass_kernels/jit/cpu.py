@@ -1,7 +1,9 @@
 """How much of the CPU a launch uses: SIMD lanes and threads."""
 
+import ctypes
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -36,22 +38,58 @@ def get_num_threads() -> int:
     return _threads
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1024, "glass")  # threads start on demand, so this is only a cap
+class _Pool(ThreadPoolExecutor):
+    """Threads that keep off the caller's core.
+
+    Linux tends to wake a thread on the core that woke it, and to move it only after some
+    milliseconds, by when a launch is over.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(1024, "glass", self._enrol)  # threads start on demand: this is a cap
+        self._current_core = ctypes.PyDLL(None).sched_getcpu
+        self._ids: list[int] = []
+        self._cores: set[int] = set()
+
+    def _enrol(self) -> None:
+        self._ids.append(threading.get_native_id())
+        self._cores = set()
+
+    def make_way(self) -> None:
+        """Confine the threads to the caller's other cores, if it has any."""
+        allowed = os.sched_getaffinity(0)
+        cores = allowed - {self._current_core()} or allowed
+        if cores != self._cores:
+            self._cores = cores
+            for thread in self._ids:
+                os.sched_setaffinity(thread, cores)
 
 
+_pool = cache(_Pool)
 os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def run_together(work: Callable[[], None], threads: int) -> None:
-    """Call `work`, which drains a shared queue, here and on `threads - 1` other threads."""
-    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+def run_together(shares: Sequence[Callable[[], None]]) -> None:
+    """Drain some queues of work, on as many threads, this one included.
+
+    Each thread begins with its own share, whose data its cache still holds from the last launch,
+    and then helps with the next.
+    """
+
+    def work(own: int) -> None:
+        shares[own]()
+        shares[(own + 1) % len(shares)]()
+
+    pool = _pool()
+    pool.make_way()
+    helpers = {own: pool.submit(work, own) for own in range(1, len(shares))}
     try:
-        work()
+        work(0)
     finally:
-        for helper in helpers:
-            if not helper.cancel():
+        for own, helper in helpers.items():
+            if helper.cancel():  # it never started
+                shares[own]()
+            else:
                 helper.result()
 
 

@@ -91,7 +91,6 @@ class Launch:
         self.arrays: dict[Hashable, Any] = {}
         self._cuda: bool = device.is_cuda
         self._words: Any = (ctypes.c_uint64 * kernel.words)()
-        self._cursor = ctypes.c_uint32()
         self._seconds_per_row = 1.0
         self._graph: Any = None
 
@@ -180,14 +179,25 @@ class Launch:
         if threads == 1:
             self._run()
         else:
-            self._cursor.value = 0
-            self._words[1] = ctypes.addressof(self._cursor)
-            self._words[2] = _CHUNK * max(1, count // (_CHUNK * 32 * threads))
-            try:
-                cpu.run_together(self._run, threads)
-            finally:
-                self._words[1] = 0
+            cpu.run_together(self._shares(threads))
         self._seconds_per_row = (time.perf_counter() - start) * threads / count
+
+    def _shares(self, threads: int) -> list[Callable[[], None]]:
+        """A call for each part of the batch. Any number of threads may make it at once."""
+        chunk = _CHUNK * max(1, self.count // (_CHUNK * 32 * threads))
+        length = _CHUNK * -(-self.count // (_CHUNK * threads))
+        forward, bounds = self._record.hooks.forward, ctypes.byref(self._record.params[0])
+        shares: list[Callable[[], None]] = []
+        for first in range(0, self.count, length):
+            block = (ctypes.c_uint64 * (len(self._words) + 1))()  # the arguments, then the cursor
+            ctypes.memmove(block, self._words, ctypes.sizeof(self._words))
+            cursor = ctypes.addressof(block) + ctypes.sizeof(self._words)
+            block[:HEADER_WORDS], block[-1] = (
+                (min(first + length, self.count), cursor, chunk),
+                first,
+            )
+            shares.append(partial(forward, bounds, ctypes.byref(block)))
+        return shares
 
     def replay(self) -> None:
         """Run once, on CUDA from a captured graph, which reads the arrays' values of the moment."""
