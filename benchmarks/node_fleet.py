@@ -99,7 +99,9 @@ def main() -> None:
         "Each robot sends joint states and a moving target at 100 Hz. A fleet is held if every "
         f"robot gets {SHARE:.0%} of its trajectories in one of {WINDOWS} windows of {SECONDS} s; "
         "sizes are bisected to within 6%. The times "
-        "are the node's processor time per trajectory. The client shares the machine."
+        "are the node's processor time per trajectory. The client shares the machine. "
+        "Once its core is full, ik_node keeps its rate and lets inputs queue and drop, which the "
+        "echo cannot: so the last robots that it holds follow their targets with a delay."
     )
     print(json.dumps({"rows": rows, "notes": notes}))
 

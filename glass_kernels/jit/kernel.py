@@ -192,10 +192,8 @@ class Launch:
             block = (ctypes.c_uint64 * (len(self._words) + 1))()  # the arguments, then the cursor
             ctypes.memmove(block, self._words, ctypes.sizeof(self._words))
             cursor = ctypes.addressof(block) + ctypes.sizeof(self._words)
-            block[:HEADER_WORDS], block[-1] = (
-                (min(first + length, self.count), cursor, chunk),
-                first,
-            )
+            block[:HEADER_WORDS] = [min(first + length, self.count), cursor, chunk]
+            block[-1] = first
             shares.append(partial(forward, bounds, ctypes.byref(block)))
         return shares
 

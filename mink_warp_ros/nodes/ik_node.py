@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,10 @@ class IKNode(Node):
         self._ticked_at = self._hurried_at = -np.inf
         self._leaving = False
         clock = self.get_clock() if self._simulated else steady
-        self._timer = self.create_timer(self._period, self._tick, clock=clock)
+        self._due = time.monotonic() + self._period
+        self._scheduled = len(robots) > 1 and not self._simulated
+        on_timer = partial(self._tick_if_due, 0.5 * self._period) if self._scheduled else self._tick
+        self._timer = self.create_timer(self._period, on_timer, clock=clock)
 
         notes = list(dict.fromkeys(str(warning.message) for warning in caught or ()))
         if unknown := values.unknown():
@@ -174,11 +178,20 @@ class IKNode(Node):
         self._diagnostics.record(controller.elapsed, controller.solve_time)
         self._ticked_at = time.monotonic()
 
+    def _tick_if_due(self, early: float = 0.0) -> None:
+        """A fleet's timer queues behind its inputs, so those look at the schedule too."""
+        now = time.monotonic()
+        if now + early >= self._due:
+            self._due = max(self._due + self._period, now + 0.5 * self._period)
+            self._tick()
+
     def _accepted(self, robot: int) -> None:
         """A lone robot's target is served at once, if no other has just been."""
         self._statuses.accept(robot)
         now = self.controller.time
-        if len(self._robots) == 1 and now >= self._hurried_at + _EARLY_TICK_GAP * self._period:
+        if self._scheduled:
+            self._tick_if_due()
+        elif len(self._robots) == 1 and now >= self._hurried_at + _EARLY_TICK_GAP * self._period:
             self._hurried_at = now
             self._tick()
             self._timer.reset()
