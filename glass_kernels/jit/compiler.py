@@ -130,6 +130,21 @@ def load(kernel: Any, device: str, block_dim: int, announce: str | None) -> None
             checksum.write_bytes(_digest(path))
 
 
+def record(kernel: Any, device: Any, block_dim: int, announce: str | None) -> Any:
+    """Load `kernel`, and give a launch of it to replay. On the CPU a block is a set of fibres."""
+    with _lock:
+        blocks = wp.config.enable_cpu_blocks
+        wp.config.enable_cpu_blocks = blocks or (device.is_cpu and block_dim > 1)
+        try:
+            load(kernel, device.alias, block_dim, announce)
+            arguments = [kernel.adj.args[0].type()]
+            return wp.launch(
+                kernel, 1, arguments, device=device, block_dim=block_dim, record_cmd=True
+            )
+        finally:
+            wp.config.enable_cpu_blocks = blocks
+
+
 def compile_for_cuda(kernel: Any, arch: int, directory: Path, ptx: bool) -> Path:
     """Compile for the CUDA architecture `arch` without a GPU; returns the PTX or CUBIN file."""
     _start_warp()

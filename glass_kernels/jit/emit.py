@@ -54,7 +54,7 @@ def literal(x: Scalar, kind: Kind) -> str:
     if math.isfinite(x):
         return f"({x!r}{'f' if kind == FLOAT32 else ''})"
     bits = "0x7fc00000" if math.isnan(x) else "0x7f800000"
-    return f"({'-' if x < 0 else ''}({C_TYPES[kind]})GLASS_FLOAT({bits}))"
+    return f"({'-' if x < 0 else ''}({C_TYPES[kind]})__builtin_bit_cast(float, {bits}))"
 
 
 class ThreadEmitter:

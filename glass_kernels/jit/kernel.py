@@ -3,24 +3,26 @@
 import ctypes
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import warp as wp
 
-from . import compiler, cpu
+from . import compiler, cpu, layout
 from .emit import ThreadEmitter
 from .emit_lanes import LaneEmitter
+from .emit_warp import WarpEmitter
 from .graph import BOOL, FLOAT32, FLOAT64, INT, Graph, Kind
 from .memory import ARRAY_WORDS, HEADER_WORDS, Rows
+from .schedule import LANES
 
 _DTYPES = {BOOL: ("bool",), INT: ("int32", "uint32"), FLOAT32: ("float32",), FLOAT64: ("float64",)}
 _CUDA_BLOCK = 64  # small blocks spread a modest batch over many multiprocessors
 _WORTH_A_THREAD = 100e-6  # seconds of work that repay waking one more thread
 _CHUNK = 64  # a thread claims rows in multiples of this, which every width divides
-_MAX_ROWS = 2**31 - 1
+_MAX_THREADS = 2**31 - 1
 
 
 class Kernel:
@@ -45,64 +47,87 @@ class Kernel:
         with self.graph.tracing():
             trace()
         self.words = HEADER_WORDS + ARRAY_WORDS * len(self.graph.arrays)
-        self._defined: dict[bool, Any] = {}
+        self._defined: dict[tuple[bool, str], Any] = {}
 
     @property
     def size(self) -> int:
         """The number of nodes that reach the compiler."""
         return len(self.graph.live())
 
-    def source(self, cuda: bool = False) -> str:
+    @cached_property
+    def _shared(self) -> WarpEmitter | None:
+        """The kernel with a world per warp, if it can have that form."""
+        if any(node.op in ("take", "native") for node in self.graph.nodes):
+            return None
+        emitter = WarpEmitter(self.graph)
+        return emitter if emitter.fits else None
+
+    def team(self, count: int, cuda: bool = True) -> str:
+        """What `bind` gives each of `count` worlds: a "thread" (on the CPU, a lane) or a "warp"."""
+        return "warp" if layout.wants_warp(self.graph, count, cuda) and self._shared else "thread"
+
+    def source(self, cuda: bool = False, team: str = "thread") -> str:
         """The generated C."""
+        if team not in layout.TEAMS:
+            raise ValueError(f"the team must be 'thread' or 'warp', not {team!r}")
+        if team == "warp":
+            if self._shared is None:
+                raise ValueError(
+                    "this kernel cannot share a world across a warp: it refills lanes, holds C "
+                    "of its own, or needs more than 48 KiB of shared memory"
+                )
+            return self._shared.kernel()
         if cuda:
             return ThreadEmitter(self.graph).kernel()
         width = self.lanes if self.graph.precision == FLOAT32 else self.lanes // 2
         return LaneEmitter(self.graph, width).kernel()
 
-    def _warp_kernel(self, cuda: bool) -> Any:
-        if cuda not in self._defined:
+    def _warp_kernel(self, cuda: bool, team: str) -> Any:
+        if (cuda, team) not in self._defined:
             flags = "" if cuda else cpu.target_flags(self.lanes)
-            self._defined[cuda] = compiler.define(self.source(cuda), self.words, flags)
-        return self._defined[cuda]
+            self._defined[cuda, team] = compiler.define(self.source(cuda, team), self.words, flags)
+        return self._defined[cuda, team]
 
-    def compile_for_cuda(self, directory: Path, arch: int = 90, ptx: bool = False) -> Path:
+    def compile_for_cuda(
+        self, directory: Path, arch: int = 90, ptx: bool = False, team: str = "thread"
+    ) -> Path:
         """Compile for ``sm_<arch>`` into `directory`; needs no GPU. Returns the binary's path."""
-        return compiler.compile_for_cuda(self._warp_kernel(True), arch, directory, ptx)
+        return compiler.compile_for_cuda(self._warp_kernel(True, team), arch, directory, ptx)
 
     def bind(self, arrays: Mapping[Any, Any], count: int, device: Any = "cpu") -> "Launch":
         """Compile if need be, and prepare launches over `count` rows of `arrays`.
 
         `arrays` maps each declared key to a Warp array, or on the CPU to a NumPy array too.
         """
-        launch = self.prepare(device)
+        device = compiler.get_device(device)
+        launch = Launch(self, device, self.team(count, device.is_cuda))
         launch.rebind({key: arrays[key] for key in self.graph.arrays}, count)
         return launch
 
     def prepare(self, device: Any = "cpu") -> "Launch":
-        """Compile if need be, and give a launch over no rows, for `Launch.point`."""
+        """Compile if need be, and give a launch over no rows, with a world per thread."""
         return Launch(self, compiler.get_device(device))
 
 
 class Launch:
     """Call it to run the kernel. It keeps its arrays alive, and is for one thread at a time."""
 
-    def __init__(self, kernel: Kernel, device: Any) -> None:
-        self.kernel, self.device = kernel, device
+    def __init__(self, kernel: Kernel, device: Any, team: str = "thread") -> None:
+        self.kernel, self.device, self.team = kernel, device, team
         self.arrays: dict[Hashable, Any] = {}
         self._cuda: bool = device.is_cuda
+        self._team_size = LANES if team == "warp" else 1
+        self._in_lanes = not self._cuda and team == "thread"
         self._words: Any = (ctypes.c_uint64 * kernel.words)()
         self._seconds_per_row = 1.0
         self._graph: Any = None
 
-        compiled = kernel._warp_kernel(self._cuda)
-        block_dim = _CUDA_BLOCK if self._cuda else 1
-        compiler.load(compiled, device.alias, block_dim, kernel.name)
+        compiled = kernel._warp_kernel(self._cuda, team)
+        block_dim = LANES if team == "warp" else _CUDA_BLOCK if self._cuda else 1
         self._block = compiled.adj.args[0].type
-        self._record: Any = wp.launch(
-            compiled, 1, [self._block()], device=device, block_dim=block_dim, record_cmd=True
-        )
+        self._record = compiler.record(compiled, device, block_dim, kernel.name)
         self._run: Callable[[], None] = self._record.launch
-        if not self._cuda:
+        if self._in_lanes:
             # Warp's own entry point, without the 4 us that it spends packing the arguments.
             bounds = ctypes.byref(self._record.params[0])
             self._run = partial(self._record.hooks.forward, bounds, ctypes.byref(self._words))
@@ -111,8 +136,9 @@ class Launch:
     def rebind(self, arrays: Mapping[Any, Any], count: int | None = None) -> None:
         """Replace some arrays, and the number of rows. Nothing is compiled."""
         count = self.count if count is None else count
-        if not 0 <= count <= _MAX_ROWS:
-            raise ValueError(f"a launch takes 0 to {_MAX_ROWS} rows, not {count}")
+        most = _MAX_THREADS // self._team_size
+        if not 0 <= count <= most:
+            raise ValueError(f"a launch takes 0 to {most} rows, not {count}")
         declared = self.kernel.graph.arrays
         layouts = {key: self._layout(key, a) for key, a in arrays.items() if key in declared}
         for key, argument in declared.items():
@@ -120,8 +146,8 @@ class Launch:
                 size = layouts[key][2] if key in layouts else self._words[argument.slot + 2]
                 if size < count and (size != 1 or argument.written):
                     raise ValueError(f"{key!r} has {size} rows; the batch has {count}")
-        for key, layout in layouts.items():
-            self._words[declared[key].slot : declared[key].slot + ARRAY_WORDS] = layout
+        for key, words in layouts.items():
+            self._words[declared[key].slot : declared[key].slot + ARRAY_WORDS] = words
             self.arrays[key] = arrays[key]
         self._set_count(count)
 
@@ -135,10 +161,10 @@ class Launch:
 
     def _set_count(self, count: int) -> None:
         self.count = self._words[0] = count
-        if self._cuda:
+        if not self._in_lanes:
             self._graph = None
             self._record.set_param_at_index(0, self._block(*self._words))
-            self._record.set_dim(count)
+            self._record.set_dim(count * self._team_size)
 
     def _layout(self, key: Hashable, array: Any) -> tuple[int, int, int]:
         """Address, bytes between rows and number of rows, once the array is seen to fit."""
@@ -169,7 +195,7 @@ class Launch:
     def __call__(self) -> None:
         """Run once. On the CPU this returns when the work is done; on CUDA, when it is queued."""
         count = self.count
-        if count <= _CHUNK or self._cuda or cpu._threads == 1:
+        if count <= _CHUNK or not self._in_lanes or cpu._threads == 1:
             if count:
                 self._run()
             return

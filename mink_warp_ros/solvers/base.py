@@ -184,10 +184,20 @@ class Solver(ABC):
         self._find_program(tasks)
 
     def compile_for_cuda(
-        self, tasks: Sequence[Task], directory: Path, arch: int = 90, ptx: bool = False
+        self,
+        tasks: Sequence[Task],
+        directory: Path,
+        arch: int = 90,
+        ptx: bool = False,
+        team: str | None = None,
     ) -> Path:
-        """Compile the kernel for ``sm_<arch>``, which needs no GPU; returns the binary's path."""
-        return jit.Kernel(lambda: self._trace(tasks)).compile_for_cuda(directory, arch, ptx)
+        """Compile the kernel for ``sm_<arch>``, which needs no GPU; returns the binary's path.
+
+        `team` gives each world a "thread" or a "warp"; by default, what a solve on CUDA would.
+        """
+        kernel = jit.Kernel(lambda: self._trace(tasks))
+        team = team or kernel.team(self._configuration.nworld)
+        return kernel.compile_for_cuda(directory, arch, ptx, team)
 
     def invalidate_graph(self) -> None:
         """Drop the captured CUDA graphs."""

@@ -1,47 +1,12 @@
 """Compiled results against plain Python, on random programs and on each kind of control flow."""
 
-import operator
 import random
 
 import numpy as np
 import pytest
-from jit_support import run_compiled, run_plain
+from jit_support import random_program, run_compiled, run_plain
 
 from glass_kernels import jit
-
-CONSTANTS = [0.0, 1.0, -1.0, 2.0, -0.5, 0, 1, 3]
-EXACT = [
-    operator.add,
-    operator.sub,
-    lambda a, b: -a,
-    lambda a, b: abs(a) - b,
-    lambda a, b: jit.clip(a, -3.0, 3.0) * jit.rint(jit.clip(b, -2.0, 2.0)),
-    lambda a, b: jit.floor(a / 4.0) - b,
-    lambda a, b: jit.copysign(a, b + 1 / 1024),
-    lambda a, b: jit.select((a < b) ^ (a >= 1.0) | (b == 0.0), a, -b),
-    lambda a, b: jit.select(jit.logical_not(a <= b) & (a != 2.0), 1.0, b),
-    jit.minimum,
-    jit.maximum,
-]
-
-
-def random_program(rng, values, depth):
-    """Arithmetic that is exact on small dyadic numbers, under nested loops and branches."""
-    values = list(values)
-    for _ in range(8):
-        a, b, c = (rng.choice(values + CONSTANTS) * 1.0 for _ in range(3))
-        seed, kind = rng.random(), rng.randrange(8) if depth else 7
-
-        def inner(*state, seed=seed, outer=values[:2]):
-            return random_program(random.Random(seed), [*outer, *state], depth - 1)[-2:]
-
-        if kind == 0:
-            values += jit.branch(a > b, lambda a=a, c=c: inner(a, c), [b, c])
-        elif kind == 1:
-            values += jit.loop(3, lambda i, s: inner(i * 1.0, *s), [a, b], lambda s, c=c: s[0] > c)
-        else:
-            values.append(jit.clip(rng.choice(EXACT)(a, b), -64.0, 64.0))
-    return values
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])
@@ -72,6 +37,13 @@ def test_loops_swap_their_state_and_index_tables(device):
 
     inputs = np.random.default_rng(0).integers(0, 6, (37, 3))
     np.testing.assert_array_equal(run_compiled(formula, inputs, device), run_plain(formula, inputs))
+
+
+def test_a_table_with_infinity_compiles_for_cuda(tmp_path):
+    def trace():
+        jit.rows("out", 1).store([jit.Constants([1.0, -np.inf, np.nan])[jit.world_row()]])
+
+    assert jit.Kernel(trace).compile_for_cuda(tmp_path).read_bytes().startswith(b"\x7fELF")
 
 
 def test_float64_inside_a_float32_kernel(device):

@@ -6,7 +6,7 @@ import tracemalloc
 import mink
 import numpy as np
 import pytest
-from solver_support import STACKS, Case, arm_stack, robot
+from solver_support import STACKS, Case, arm_stack, humanoid_stack, robot
 
 import mink_warp_ros as mw
 from glass_kernels.jit import compiler
@@ -179,9 +179,26 @@ def test_the_lane_width_changes_only_rounding(monkeypatch, lanes):
 
 
 @every_backend
-def test_it_compiles_for_sm_90(kind, tmp_path):
+def test_a_humanoid_shared_across_a_warp_gives_what_a_thread_does(monkeypatch, device, kind):
+    results = {}
+    for team in ("thread", "warp"):
+        monkeypatch.setenv("GLASS_TEAM", team)
+        case = Case(robot("humanoid"), humanoid_stack, device, count=5, spread=0.8)
+        solver = mw.make_solver(case.configuration, kind)
+        velocity = solver.solve_and_integrate(case.tasks, 1.0, iterations=3).numpy()
+        assert solver._program.launch.team == team
+        results[team] = np.hstack([velocity, case.configuration.q.numpy()])
+    assert abs(velocity).max() > 1e-4
+    # On a GPU the compiler fuses more products of a thread's code.
+    np.testing.assert_allclose(*results.values(), rtol=0, atol=0 if device == "cpu" else 1e-4)
+
+
+@every_backend
+@pytest.mark.parametrize("team", ["thread", "warp"])
+def test_it_compiles_for_sm_90(kind, team, tmp_path):
     case = arm("cpu")
-    binary = mw.make_solver(case.configuration, kind).compile_for_cuda(case.tasks, tmp_path)
+    solver = mw.make_solver(case.configuration, kind)
+    binary = solver.compile_for_cuda(case.tasks, tmp_path, team=team)
     assert "sm90" in binary.name and binary.read_bytes().startswith(b"\x7fELF")
 
 

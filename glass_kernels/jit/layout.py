@@ -1,0 +1,51 @@
+"""Whether a world gets a thread or a whole warp."""
+
+import os
+
+from .graph import FLOAT64, Expr, Graph
+
+TEAMS = ("thread", "warp")
+
+HEAVY = 2 * 255
+"""Live values past which a thread spills heavily: twice the registers that it can have."""
+
+MOST_SHARED_WORLDS = 512
+"""The largest batch in which a world gets a warp unasked: about an H100's warp schedulers.
+
+A warp takes about as many instructions for one shared world as for 32 worlds in threads, so
+sharing can pay only while the schedulers would otherwise stand idle.
+"""
+
+
+def wants_warp(graph: Graph, count: int, cuda: bool) -> bool:
+    """Whether `count` worlds should get a warp each. `GLASS_TEAM` overrules, on the CPU too."""
+    team = os.environ.get("GLASS_TEAM", "auto")
+    if team not in (*TEAMS, "auto"):
+        raise ValueError(f"GLASS_TEAM must be thread, warp or auto, not {team!r}")
+    if team != "auto":
+        return team == "warp"
+    return cuda and count <= MOST_SHARED_WORLDS and pressure(graph) > HEAVY
+
+
+def pressure(graph: Graph) -> int:
+    """The most 32-bit values that are alive at once, in the order of the trace.
+
+    Inputs do not count, since they can be read again where they are needed.
+    """
+    live, alive = graph.live(), set()
+    most = now = 0
+    for node in reversed(graph.nodes):
+        if node.id not in live:
+            continue
+        if node.id in alive:
+            now -= _words(node)
+        for a in node.args:
+            if isinstance(a, Expr) and a.id not in alive:
+                alive.add(a.id)
+                now += _words(a)
+        most = max(most, now)
+    return most
+
+
+def _words(node: Expr) -> int:
+    return 0 if node.kind is None or node.op in ("entry", "lookup") else 1 + (node.kind == FLOAT64)
