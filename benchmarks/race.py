@@ -14,12 +14,13 @@ TURN_SECONDS = 0.05
 
 
 class Seat(NamedTuple):
-    """A worker: its environment, its cores, and for us a SIMD width other than the CPU's."""
+    """A worker: its environment, its cores, and for us a `GLASS_LANES` and a `GLASS_TEAM`."""
 
     environment: str
     threads: int = 1
     lanes: int | None = None
     first_core: int = 0  # counted from the last
+    team: str = "auto"
 
 
 class Entry(NamedTuple):
@@ -49,6 +50,7 @@ class Worker:
         self.seat = seat
         for library in ("OMP", "OPENBLAS", "RAYON"):
             variables[f"{library}_NUM_THREADS"] = "1"
+        variables["GLASS_TEAM"] = seat.team
         if seat.lanes:
             variables["GLASS_LANES"] = str(seat.lanes)
         cores = sorted(os.sched_getaffinity(0), reverse=True)[seat.first_core :][: seat.threads]

@@ -1,9 +1,11 @@
 """The same races on a GPU, and the published marks to pass."""
 
+from typing import Any
+
 from .. import environments, page, robots
 from ..race import Seat, Workers
 from .poses import Queries
-from .steps import cases, row
+from .steps import BACKENDS, Case, cases, row
 
 AIM = 10
 STEP_MARKS = {"arm dls": 10.2e6, "trunk dls": 0.37e6}
@@ -13,8 +15,20 @@ POSE_MARK = 2000, 29.9e-3
 """PyRoki's published targets and seconds, for the Panda on an RTX 4090."""
 
 
+def _teams(workers: Workers, case: Case, device: str) -> dict[str, Any]:
+    """A world per thread beside a world per warp."""
+    entries = {team: case.entry(Seat("ours", team=team), device) for team in ("thread", "warp")}
+    results = workers.race(entries, wall_clock=True)
+    errors = (page.number(case.work.error(result.answers[-1])) for result in results.values())
+    return (
+        {"Work": case.name, "Worlds": case.work.worlds}
+        | {f"A {team} each": page.duration(case.per_world(r)) for team, r in results.items()}
+        | {"Error: thread / warp": " / ".join(errors)}
+    )
+
+
 def gpu(workers: Workers, device: str = "cuda:0") -> str:
-    """Every step row at 4,096 worlds, pose IK beside Newton, and our times against the marks."""
+    """Every step row at 4,096 worlds, pose IK beside Newton, the marks, and threads or warps."""
     rows, marks = [], []
     for key, case in cases().items():
         case = case.resized(4096)._replace(targets=(AIM,))
@@ -39,4 +53,8 @@ def gpu(workers: Workers, device: str = "cuda:0") -> str:
     for name, peer, own, mark in marks:
         times = {"Ours": page.duration(own), "Published mark": f"{peer}, {page.duration(mark)}"}
         rows.append({"Work": name} | times | page.verdict(mark / own, (1, AIM)))
+
+    for backend in BACKENDS:
+        humanoid = cases()[f"body {backend}"]
+        rows += [_teams(workers, humanoid.resized(n), device) for n in (64, 512, 4096)]
     return page.tables(rows)
