@@ -4,6 +4,7 @@ from typing import Any
 
 from .. import environments, page, robots
 from ..race import Seat, Workers
+from .collisions import among_obstacles
 from .poses import Queries
 from .steps import BACKENDS, Case, cases, row
 
@@ -54,7 +55,7 @@ def gpu(workers: Workers, device: str = "cuda:0") -> str:
         times = {"Ours": page.duration(own), "Published mark": f"{peer}, {page.duration(mark)}"}
         rows.append({"Work": name} | times | page.verdict(mark / own, (1, AIM)))
 
-    for backend in BACKENDS:
-        humanoid = cases()[f"body {backend}"]
-        rows += [_teams(workers, humanoid.resized(n), device) for n in (64, 512, 4096)]
+    heavy = [cases()[f"body {backend}"] for backend in BACKENDS]
+    heavy.append(Case("Arm among obstacles", among_obstacles()["any start"], "constrained"))
+    rows += [_teams(workers, case.resized(n), device) for case in heavy for n in (64, 512, 4096)]
     return page.tables(rows)

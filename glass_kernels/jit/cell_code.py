@@ -12,7 +12,7 @@ from .schedule import Cell, Operation
 
 
 class CellCode(ThreadEmitter):
-    """Collects operations in `pending`. They round as the statements of `ThreadEmitter` do."""
+    """Collects operations in `pending`. They give `ThreadEmitter`'s bits, a NaN's aside."""
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)

@@ -1,6 +1,7 @@
 """A traced function as a kernel over a batch, and that kernel bound to its arrays."""
 
 import ctypes
+import threading
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, partial
@@ -23,6 +24,7 @@ _CUDA_BLOCK = 64  # small blocks spread a modest batch over many multiprocessors
 _WORTH_A_THREAD = 100e-6  # seconds of work that repay waking one more thread
 _CHUNK = 64  # a thread claims rows in multiples of this, which every width divides
 _MAX_THREADS = 2**31 - 1
+_cpu_warp = threading.Lock()  # a CPU warp's cells are static, and equal kernels share them
 
 
 class Kernel:
@@ -109,6 +111,11 @@ class Kernel:
         return Launch(self, compiler.get_device(device))
 
 
+def _alone(run: Callable[[], None]) -> None:
+    with _cpu_warp:
+        run()
+
+
 class Launch:
     """Call it to run the kernel. It keeps its arrays alive, and is for one thread at a time."""
 
@@ -131,6 +138,8 @@ class Launch:
             # Warp's own entry point, without the 4 us that it spends packing the arguments.
             bounds = ctypes.byref(self._record.params[0])
             self._run = partial(self._record.hooks.forward, bounds, ctypes.byref(self._words))
+        elif not self._cuda:
+            self._run = partial(_alone, self._record.launch)
         self.count = 0
 
     def rebind(self, arrays: Mapping[Any, Any], count: int | None = None) -> None:

@@ -18,13 +18,22 @@ sharing can pay only while the schedulers would otherwise stand idle.
 
 
 def wants_warp(graph: Graph, count: int, cuda: bool) -> bool:
-    """Whether `count` worlds should get a warp each. `GLASS_TEAM` overrules, on the CPU too."""
-    team = os.environ.get("GLASS_TEAM", "auto")
-    if team not in (*TEAMS, "auto"):
-        raise ValueError(f"GLASS_TEAM must be thread, warp or auto, not {team!r}")
-    if team != "auto":
-        return team == "warp"
-    return cuda and count <= MOST_SHARED_WORLDS and pressure(graph) > HEAVY
+    """Whether `count` worlds should get a warp each. `GLASS_TEAM` overrules.
+
+    Its "warp" leaves the CPU alone, where a warp is a thousand times slower than a lane and would
+    stall a control loop. Its "check" gives warps there too.
+    """
+    match os.environ.get("GLASS_TEAM", "auto"):
+        case "auto":
+            return cuda and count <= MOST_SHARED_WORLDS and pressure(graph) > HEAVY
+        case "thread":
+            return False
+        case "warp":
+            return cuda
+        case "check":
+            return True
+        case other:
+            raise ValueError(f"GLASS_TEAM must be auto, thread, warp or check, not {other!r}")
 
 
 def pressure(graph: Graph) -> int:

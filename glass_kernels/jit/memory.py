@@ -52,7 +52,10 @@ class Rows:
 
 @dataclass(eq=False)
 class Table:
-    """A flat, read-only array. Its entries may change between launches. Indices are not checked."""
+    """A flat, read-only array. Indices are not checked.
+
+    Its entries may change between launches but not during one, so it must not overlap written rows.
+    """
 
     slot: int
     kind: Kind

@@ -1,6 +1,7 @@
 """A world per warp. Without a GPU, the same C runs on the 32 fibres of a CPU block."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from glass_kernels.jit.emit_warp import WarpEmitter
 
 @pytest.fixture
 def shared(monkeypatch):
-    monkeypatch.setenv("GLASS_TEAM", "warp")
+    monkeypatch.setenv("GLASS_TEAM", "check")
 
 
 def programs(x):
@@ -105,6 +106,18 @@ def test_rows_are_read_before_they_are_overwritten_and_none_past_the_end(shared,
     assert odd.numpy().tolist() == [0, 0, 0, 80, 0, 0, 0]
 
 
+def test_equal_kernels_on_two_cpu_threads_keep_their_worlds_apart(shared):
+    def trace():
+        x = jit.rows("in", 1).load()[0]
+        jit.rows("out", 1).store([jit.loop(200, lambda _, total: total + x, x)])
+
+    starts = [np.full((200, 1), x, np.float32) for x in (1, 1000)]
+    launches = [jit.Kernel(trace).bind({"in": x, "out": 0 * x}, len(x)) for x in starts]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda launch: launch(), launches))
+    np.testing.assert_array_equal([x.arrays["out"] for x in launches], 201 * np.array(starts))
+
+
 def test_only_a_small_batch_of_a_heavy_kernel_shares_unasked(monkeypatch):
     monkeypatch.delenv("GLASS_TEAM", raising=False)
     light, heavy, most = holding(200), holding(600), layout.MOST_SHARED_WORLDS
@@ -112,8 +125,10 @@ def test_only_a_small_batch_of_a_heavy_kernel_shares_unasked(monkeypatch):
     assert {light.team(1), heavy.team(most + 1), heavy.team(1, cuda=False)} == {"thread"}
     monkeypatch.setenv("GLASS_TEAM", "thread")
     assert heavy.team(1) == "thread"
+    monkeypatch.setenv("GLASS_TEAM", "warp")
+    assert (light.team(most + 1), heavy.team(1, cuda=False)) == ("warp", "thread")
     monkeypatch.setenv("GLASS_TEAM", "block")
-    with pytest.raises(ValueError, match="GLASS_TEAM must be thread, warp or auto"):
+    with pytest.raises(ValueError, match="GLASS_TEAM must be auto, thread, warp or check"):
         heavy.team(1)
 
 

@@ -181,8 +181,8 @@ def test_the_lane_width_changes_only_rounding(monkeypatch, lanes):
 @every_backend
 def test_a_humanoid_shared_across_a_warp_gives_what_a_thread_does(monkeypatch, device, kind):
     results = {}
-    for team in ("thread", "warp"):
-        monkeypatch.setenv("GLASS_TEAM", team)
+    for team, setting in (("thread", "thread"), ("warp", "check")):
+        monkeypatch.setenv("GLASS_TEAM", setting)
         case = Case(robot("humanoid"), humanoid_stack, device, count=5, spread=0.8)
         solver = mw.make_solver(case.configuration, kind)
         velocity = solver.solve_and_integrate(case.tasks, 1.0, iterations=3).numpy()
