@@ -97,5 +97,8 @@ def target_flags(lanes: int) -> str:
     """Compile for this CPU; but with fewer lanes than AVX-512 has, for the CPUs that have those.
 
     Then a narrow kernel gets neither its 32 registers nor its masks, and a timing is honest.
+    Unless told the width, LLVM cuts each 512-bit vector in two for Intel's processors.
     """
-    return "-target-cpu x86-64-v3" if lanes < 16 == native_lanes() else "-march=native"
+    if lanes == 16:
+        return "-march=native -mprefer-vector-width=512"
+    return "-target-cpu x86-64-v3" if native_lanes() == 16 else "-march=native"
