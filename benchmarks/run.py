@@ -49,9 +49,11 @@ def sections(workers: Workers, folder: Path) -> dict[str, Callable[[], str]]:
 
 def provenance(section: str) -> str:
     """When and on what a block was measured. Each has its own, since each can be run alone."""
-    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    # A virtual machine may give several generations one name. The numbers tell them apart.
+    fields = r"cpu family\s*: (.*)\nmodel\s*: (.*)\nmodel name\s*: (.*)"
+    cpu = re.search(fields, Path("/proc/cpuinfo").read_text())
     machine = [
-        cpu[1] if cpu else platform.machine(),
+        f"{cpu[3]} (family {cpu[1]}, model {cpu[2]})" if cpu else platform.machine(),
         f"{len(os.sched_getaffinity(0))} cores",
         f"{jit.cpu.native_lanes()} lanes",
         f"load average {os.getloadavg()[0]:.1f}",
