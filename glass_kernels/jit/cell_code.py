@@ -74,8 +74,7 @@ class CellCode(ThreadEmitter):
 
     def _entry(self, node: Expr) -> None:
         load = node.args[0]
-        size = self.size(load.data)
-        row = f"({{2}} < {size} ? {{2}} : {size} - 1)" if load.args else "row"
+        row = self.clamped(load.data, "{2}") if load.args else "row"
         cells = [self.cell(node.data, INT), *self.arguments(load)]
         self.define(self.cell(node), f"({self.address(load.data, row)})[{{1}}]", cells, ["rows"])
 

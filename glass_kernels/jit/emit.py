@@ -185,11 +185,7 @@ class ThreadEmitter:
             case "keep":
                 return f"{a[0]}[{a[1]}] = {a[2]};"
             case "load":
-                row = (
-                    f"({a[0]} < {self.size(node.data)} ? {a[0]} : {self.size(node.data)} - 1)"
-                    if a
-                    else "row"
-                )
+                row = self.clamped(node.data, a[0]) if a else "row"
                 entries = ", ".join(f"{v}_[{c}]" for c in range(node.data.width))
                 ctype = C_TYPES[node.data.kind]
                 return (
@@ -206,6 +202,10 @@ class ThreadEmitter:
     def size(self, rows: Rows) -> str:
         """The number of rows of an array."""
         return f"(unsigned)args[{rows.slot + 2}]"
+
+    def clamped(self, rows: Rows, row: str) -> str:
+        """`row`, or the array's last one if it lies past the end."""
+        return f"({row} < {self.size(rows)} ? {row} : {self.size(rows)} - 1)"
 
     def address(self, rows: Rows, row: str) -> str:
         """A pointer to one row of an array."""

@@ -110,7 +110,7 @@ class WarpEmitter(CellCode):
     def block(self, block: Block) -> Iterator[str]:
         """The lines of the whole graph."""
         for node in self.scratch:
-            yield f"GLASS_CELLS {C_TYPES[node.data[0]]} v{node.id}[{max(node.data[1], 1)}];"
+            yield f"GLASS_CELLS {self.statement(node)}"
         for kind, size in self._sizes.items():
             name, ctype, constants = _pool(kind), C_TYPES[kind], self._constants(kind)
             if size:
