@@ -11,6 +11,8 @@ import mujoco
 import numpy as np
 
 VELOCITY_PREFIX = "velocity_limit/"
+ACCELERATION_PREFIX = "acceleration_limit/"
+JERK_PREFIX = "jerk_limit/"
 MISSING_MESHES = "mink_warp_ros/missing_collision_meshes"
 VISUAL_MESHES = "mink_warp_ros/visual_meshes"
 MESH_URIS = "mink_warp_ros/mesh_uris"
@@ -60,11 +62,25 @@ class Visual:
 
 def velocity_limits(model: mujoco.MjModel) -> dict[str, float]:
     """Joint name to top speed in rad/s or m/s, for the joints that state one."""
+    return _numerics(model, VELOCITY_PREFIX)
+
+
+def acceleration_limits(model: mujoco.MjModel) -> dict[str, float]:
+    """Joint name to the lesser of its acceleration and deceleration limits, in rad/s² or m/s²."""
+    return _numerics(model, ACCELERATION_PREFIX)
+
+
+def jerk_limits(model: mujoco.MjModel) -> dict[str, float]:
+    """Joint name to its jerk limit in rad/s³ or m/s³, for the joints that state one."""
+    return _numerics(model, JERK_PREFIX)
+
+
+def _numerics(model: mujoco.MjModel, prefix: str) -> dict[str, float]:
     fields = (model.numeric(i) for i in range(model.nnumeric))
     return {
-        numeric.name.removeprefix(VELOCITY_PREFIX): float(numeric.data[0])
+        numeric.name.removeprefix(prefix): float(numeric.data[0])
         for numeric in fields
-        if numeric.name.startswith(VELOCITY_PREFIX)
+        if numeric.name.startswith(prefix)
     }
 
 

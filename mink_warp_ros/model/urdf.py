@@ -27,6 +27,12 @@ _SCALAR = {
     "prismatic": _Joint.mjJNT_SLIDE,
 }
 _TYPES = (*_SCALAR, "fixed", "planar", "floating")
+# Where each limit is stored, and the attributes of <limit> that state it. The smallest counts.
+_RATE_LIMITS = {
+    metadata.VELOCITY_PREFIX: ["velocity"],
+    metadata.ACCELERATION_PREFIX: ["acceleration", "deceleration"],
+    metadata.JERK_PREFIX: ["jerk"],
+}
 _NO_BOUND = 1e9
 _LOCKED_RANGE = 1e-12  # MuJoCo needs lower < upper.
 
@@ -155,9 +161,7 @@ class _Builder:
     def _add_scalar_joint(self, body: mujoco.MjsBody, joint: Element) -> None:
         name, kind, axis = joint.attrib["name"], joint.attrib["type"], _axis(joint, "1 0 0")
         added = body.add_joint(name=name, type=_SCALAR[kind], axis=axis)
-        speed = number(child(joint, "limit"), "velocity", "0", finite=False)
-        if 0 < speed < np.inf:
-            self.spec.add_numeric(name=metadata.VELOCITY_PREFIX + name, data=[speed], size=1)
+        self._add_rate_limits(joint)
         bounds = None if kind == "continuous" else self._bounds(joint)
 
         if joint.find("mimic") is not None:
@@ -175,6 +179,14 @@ class _Builder:
                     bounds = None
         if bounds:
             added.range = [bounds[0], max(bounds[1], bounds[0] + _LOCKED_RANGE)]
+
+    def _add_rate_limits(self, joint: Element) -> None:
+        """Stores the velocity, acceleration and jerk limits. Zero means not stated."""
+        name, limit = joint.attrib["name"], child(joint, "limit")
+        for prefix, keys in _RATE_LIMITS.items():
+            values = [abs(number(limit, key, "0", finite=False)) for key in keys]
+            if stated := [value for value in values if 0 < value < np.inf]:
+                self.spec.add_numeric(name=prefix + name, data=[min(stated)], size=1)
 
     def _bounds(self, joint: Element) -> tuple[float, float] | None:
         limit, soft = joint.find("limit"), child(joint, "safety_controller")

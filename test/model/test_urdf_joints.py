@@ -75,6 +75,21 @@ def test_limits_travel_with_the_model():
 
 
 @pytest.mark.parametrize(
+    ("stated", "acceleration", "jerk"),
+    [
+        ('acceleration="4" deceleration="3" jerk="50"', {"j": 3}, {"j": 50}),
+        ('acceleration="4" deceleration="inf"', {"j": 4}, {}),
+        ('deceleration="3"', {"j": 3}, {}),
+        ("", {}, {}),
+    ],
+)
+def test_acceleration_and_jerk_limits(stated, acceleration, jerk):
+    model = mw.load_model(pair(inside=LIMIT.replace("/>", f" {stated}/>")))
+    assert metadata.acceleration_limits(model) == acceleration
+    assert metadata.jerk_limits(model) == jerk
+
+
+@pytest.mark.parametrize(
     ("axis", "step", "turn"),
     [("", [1, 2, 0], [0, 0, 0.5]), ('<axis xyz="2 0 0"/>', [0, 1, 2], [0.5, 0, 0])],
 )
