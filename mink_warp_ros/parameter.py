@@ -43,7 +43,7 @@ class Shared:
         return len(self._host)
 
     def __getitem__(self, index: Scalar) -> Scalar:
-        return jit.table(self)[index]
+        return jit.cast(jit.table(self, jit.FLOAT32)[index], jit.precision())
 
     def set(self, values: Any) -> None:
         """Overwrite all of them."""

@@ -1,21 +1,20 @@
 """Which geoms are kept apart, and how far apart they can be asked to stay."""
 
 import math
-import os
 import warnings
-from collections.abc import Iterable, Sized
+from collections.abc import Container, Iterable, Mapping, Sized
 from itertools import combinations
-from pathlib import Path
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
 from ..exceptions import ModelError, ModelWarning, choices
-from ..model import elements
 from ..model.joints import BALL, FREE, HINGE, Joints
 from ..model.metadata import missing_collision_meshes
 from .routes import Routes
 from .shapes import is_fixed
+from .srdf import ContactRules
 
 GeomPair = tuple[int, int]
 
@@ -74,40 +73,58 @@ def are_adjacent(routes: Routes, a: int, b: int) -> bool:
     return child == parent or not is_fixed(model, parent)
 
 
-def self_pairs(routes: Routes, ignored: set[frozenset[int]]) -> list[GeomPair]:
-    """The pairs that pass the model's filters, less adjacent and `ignored` bodies."""
+def self_pairs(routes: Routes, rules: ContactRules) -> list[GeomPair]:
+    """The pairs that are not adjacent and pass the model's filters, or that `rules` enable."""
     model = routes.model
     excluded = {frozenset(divmod(int(code), 1 << 16)) for code in model.exclude_signature}
     listed = {frozenset(pair) for pair in zip(model.pair_geom1.tolist(), model.pair_geom2.tolist())}
     pairs = []
     for a, b in combinations(colliding_geoms(model), 2):
         bodies = model.geom_bodyid[[a, b]].tolist()
-        if frozenset(bodies) in ignored or not any(routes.between(*bodies)):
+        if not any(routes.between(*bodies)):
             continue
         allowed = masks_meet(model, a, b) and frozenset(bodies) not in excluded
-        if frozenset((a, b)) in listed or (allowed and not are_adjacent(routes, *bodies)):
+        forced = frozenset((a, b)) in listed or frozenset(bodies) in rules.enabled
+        if forced or (allowed and not are_adjacent(routes, *bodies)):
             pairs.append((a, b))
     return pairs
 
 
-def read_srdf(path: str | os.PathLike[str]) -> list[tuple[str, str]]:
-    """The link pairs of an SRDF's `disable_collisions`."""
-    try:
-        root = elements.parse(Path(path).expanduser().read_bytes())
-        if root.tag != "robot" or root.find("link") is not None:
-            raise ModelError("this is not an SRDF, which is a <robot> with no <link> of its own")
-        return [
-            (elements.attribute(entry, "link1"), elements.attribute(entry, "link2"))
-            for entry in root.iter("disable_collisions")
-        ]
-    except OSError as error:
-        raise ModelError(f"cannot read the SRDF {path}: {error.strerror}") from None
-    except ModelError as error:
-        raise ModelError(f"{path}: {error}") from None
+class Touch(NamedTuple):
+    """Two links that touch, and their signed distance in metres.
+
+    `state` is "checked", "always" (not checked, since they touch in nearly every configuration) or
+    "allowed" (not checked, because the SRDF or `ignore` says so).
+    """
+
+    link: str
+    other: str
+    distance: float
+    state: str
 
 
-def survey(routes: Routes, pairs: Iterable[GeomPair]) -> dict[GeomPair, float]:
-    """For each pair that does not always touch, its usual gap: the median over free samples."""
+def touches(model: mujoco.MjModel, q: np.ndarray, states: Mapping[GeomPair, str]) -> list[Touch]:
+    """One entry for each pair of links that touch at q: checked pairs first, then by depth."""
+    data, found = mujoco.MjData(model), []
+    data.qpos[:] = q
+    mujoco.mj_kinematics(model, data)
+    for pair, state in states.items():
+        if (distance := mujoco.mj_geomDistance(model, data, *pair, _TOUCHING, None)) <= 0.0:
+            link, other = (model.body(model.geom_bodyid[geom]).name for geom in pair)
+            found.append(Touch(link, other, distance, state))
+    unique: dict[tuple[str, str], Touch] = {}
+    for touch in sorted(found, key=lambda touch: (touch.state != "checked", touch.distance)):
+        unique.setdefault((touch.link, touch.other), touch)
+    return list(unique.values())
+
+
+def survey(
+    routes: Routes, pairs: Iterable[GeomPair], enabled: Container[frozenset[int]] = ()
+) -> dict[GeomPair, float]:
+    """For each pair that does not always touch, its usual gap: the median over free samples.
+
+    Warns of a dropped pair that is sometimes free, or whose bodies the user has `enabled`.
+    """
     model, data = routes.model, mujoco.MjData(routes.model)
     gaps: dict[GeomPair, float] = {}
     distances: dict[GeomPair, list[float]] = {}
@@ -132,7 +149,7 @@ def survey(routes: Routes, pairs: Iterable[GeomPair]) -> dict[GeomPair, float]:
         free = [distance for distance in seen if distance > _TOUCHING]
         if len(free) > (1 - _ALWAYS) * len(seen):
             gaps[pair] = float(np.median(free))
-        elif free:
+        elif free or frozenset(model.geom_bodyid[list(pair)].tolist()) in enabled:
             doubtful.add(" with ".join(model.body(model.geom_bodyid[g]).name for g in pair))
     if doubtful:
         message = f"not kept apart, as they touch nearly everywhere: {choices(sorted(doubtful))}"

@@ -6,9 +6,10 @@ import mujoco
 import numpy as np
 
 from ..model.joints import FREE, HINGE, SLIDE, Joint, Joints
-from .shapes import Part
+from .shapes import CAPSULE, CYLINDER, SPHERE, Part
 
 _UNLIMITED_TRAVEL = 100.0  # metres, assumed of a slide that has no range
+_ON_AXIS = 1e-5  # metres; leaves room for a right angle that a file gives as 1.5708
 
 
 class Routes:
@@ -28,6 +29,26 @@ class Routes:
         first, second = self._above[a], self._above[b]
         shared = sum(x is y for x, y in zip(first, second))
         return first[shared:], second[shared:]
+
+    def affecting(self, a: int, b: int | None = None) -> list[Joint]:
+        """The joints that change the distance of geom a from geom b, or from an obstacle."""
+        bodies = self.model.geom_bodyid
+        first, second = self.between(bodies[a], 0 if b is None else bodies[b])
+        path = first[::-1] + second
+        for geom, end in ((a, 0), (b, -1)):
+            while path and geom is not None and self._spins_in_place(geom, path[end]):
+                path.pop(end)
+        return path
+
+    def _spins_in_place(self, geom: int, joint: Joint) -> bool:
+        """Whether a geom is symmetric about a hinge's axis, as a wheel is."""
+        rest, kind = self._rest, self.model.geom_type[geom]
+        if joint.type != HINGE or kind not in (SPHERE, CAPSULE, CYLINDER):
+            return False
+        half = 0.0 if kind == SPHERE else self.model.geom_size[geom, :2].sum()
+        ends = rest.geom_xpos[geom] + np.outer((-half, half), rest.geom_xmat[geom, 2::3])
+        off_axis = np.cross(ends - rest.xanchor[joint.id], rest.xaxis[joint.id])
+        return bool(abs(off_axis).max() < _ON_AXIS)
 
     def levers(self, a: Part, b: Part | None = None) -> dict[int, float]:
         """Dof to lever: at any q, the distance of a from b changes by ``Σ lever |Δq|`` at most.

@@ -3,7 +3,6 @@
 import math
 import os
 import threading
-import warnings
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any
 
@@ -14,9 +13,8 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ..configuration import check_size
-from ..exceptions import InvalidArgument, ModelError, ModelWarning, choices
+from ..exceptions import InvalidArgument, ModelError
 from ..limits import Limit
-from ..model.frames import find_frame, frame_names
 from ..model.joints import Joints
 from ..model.kinematics import Kinematics, Vector
 from ..parameter import Setting, numbers
@@ -29,6 +27,7 @@ from .obstacles import MAX_OBSTACLES, Obstacle, checked
 from .queries import Contact, binding_contacts, least_distance
 from .routes import Routes
 from .shapes import Capsule
+from .srdf import read_rules
 
 _ROWS_FROM = 0.04  # metres beyond the margin
 
@@ -40,7 +39,7 @@ class CollisionScene:
 
     Args:
         model: Its collision geoms and contact filters are read now.
-        srdf: An SRDF file, for its `disable_collisions`.
+        srdf: An SRDF file, whose collision rules are applied as MoveIt applies them.
         ignore: More pairs of link names that may touch.
         margin: The distance that solvers keep. It may be assigned later.
         max_obstacles: How many obstacles there may be at once, up to 256.
@@ -74,7 +73,20 @@ class CollisionScene:
         ]
         if not exposed:
             raise ModelError("no moving link has a collision shape, so nothing could be protected")
-        gaps = pairs.survey(routes, pairs.self_pairs(routes, _ignored(model, srdf, ignore)))
+        rules = read_rules(model, srdf, ignore)
+        exposed = [geom for geom in exposed if model.geom_bodyid[geom] not in rules.exempt]
+        candidates = pairs.self_pairs(routes, rules)
+        wanted = [p for p in candidates if not rules.allows(*model.geom_bodyid[list(p)].tolist())]
+        gaps = pairs.survey(routes, wanted, rules.enabled)
+        if not gaps and not exposed:
+            raise ModelError(f"{srdf} disables every moving link, so nothing could be protected")
+        self._states = dict.fromkeys(candidates, "allowed") | dict.fromkeys(wanted, "always")
+        self._states |= dict.fromkeys(gaps, "checked")
+        checks = [*gaps, *((geom,) for geom in exposed if max_obstacles)]
+        joints = {joint for geoms in checks for joint in routes.affecting(*geoms) if joint.ratio}
+        leaders = {(joint.leader or joint).id for joint in joints if joint.is_scalar}
+        self.protected_joints = tuple(routes.joints[i].name for i in sorted(leaders))
+        """The independent hinges and slides whose position changes a distance that is checked."""
         self.geom_pairs = tuple(sorted(gaps))
         """The ids of the model's geoms that are kept apart from each other."""
         self._layout = Layout(routes, gaps, exposed, int(max_obstacles))
@@ -137,20 +149,38 @@ class CollisionScene:
         self._run(stretched, rows, out, lambda at: [self.trace_clearance(at, stretched=stretched)])
         return out if np.ndim(q) == 2 else out[0]
 
-    def nearest(self, q: Any) -> tuple[float, str, str]:
+    def nearest(
+        self, q: Any, *, stretched: bool = False, joints: Iterable[str | int] | None = None
+    ) -> tuple[float, str, str]:
         """At one q: the least signed distance, its link, and the other link or the obstacle.
 
         The names are empty where there is no pair, or q has a NaN.
+
+        Args:
+            stretched: Scale distances as `clearance` does. The pair is then the one that has the
+                smallest share of its own margin left, which is the one that blocks.
+            joints: Consider only the pairs that these joints, or their mimic joints, can move.
         """
-        rows, out = self._rows(q), np.empty((1, 2), np.float32)
-        if len(rows) != 1:
-            raise InvalidArgument(f"nearest takes one q, not {len(rows)}")
-        layout = self._layout
-        self._run(
-            "pair", rows, out, lambda at: least_distance(Distances(layout, at), math.inf, None)
-        )
+        layout, out, dofs = self._layout, np.empty((1, 2), np.float32), None
+        if joints is not None:
+            names = [joints] if isinstance(joints, str) else joints
+            named = {layout.joints.named(name) for name in names}
+            dofs = frozenset(d for j in layout.joints if {j, j.leader} & named for d in j.dofs)
+
+        def least(at: Kinematics) -> Vector:
+            margin = self.margin if stretched else None
+            return least_distance(Distances(layout, at), math.inf, margin, dofs)
+
+        self._run(("pair", stretched, dofs), self._one_row(q), out, least)
         distance, slot = out[0].tolist()
         return (distance, *layout.names(int(slot))) if slot >= 0 else (distance, "", "")
+
+    def touching(self, q: Any) -> list[pairs.Touch]:
+        """The pairs of links that touch at one q, checked or not, except for adjacent links."""
+        row = self._one_row(q)[0]
+        if not np.isfinite(row).all():
+            raise InvalidArgument(f"q must be finite, not {row.tolist()}")
+        return pairs.touches(self.model, row, self._states)
 
     def trace_clearance(
         self,
@@ -177,6 +207,12 @@ class CollisionScene:
         """
         distances = Distances(self._layout, kinematics, depths)
         return binding_contacts(distances, kinematics, count, self.margin, within)
+
+    def _one_row(self, q: Any) -> np.ndarray:
+        rows = self._rows(q)
+        if len(rows) != 1:
+            raise InvalidArgument(f"expected one q, not {len(rows)}")
+        return rows
 
     def _rows(self, q: Any) -> np.ndarray:
         """q as (n, nq) float32 rows: itself, if it is that."""
@@ -214,21 +250,3 @@ class _SceneLimit(DistanceLimit):
 
     def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
         return self._scene.margin, _ROWS_FROM, 0.0
-
-
-def _ignored(
-    model: mujoco.MjModel, srdf: str | os.PathLike[str] | None, ignore: Iterable[Sequence[str]]
-) -> set[frozenset[int]]:
-    """The pairs of body ids that may touch."""
-    ignored = set()
-    for pair in ignore:
-        if np.isscalar(pair) or len(pair) != 2:
-            raise InvalidArgument(f"each entry of ignore must be two link names, not {pair!r}")
-        ignored.add(frozenset(find_frame(model, name, "body").body for name in pair))
-    ids = {name: body for body, name in enumerate(frame_names(model, "body"))}
-    disabled = [] if srdf is None else pairs.read_srdf(srdf)
-    unknown = sorted({name for pair in disabled for name in pair} - set(ids))
-    if unknown:
-        message = f"{srdf} names links that the model does not have: {choices(unknown)}"
-        warnings.warn(message, ModelWarning, stacklevel=3)
-    return ignored | {frozenset(map(ids.__getitem__, p)) for p in disabled if set(p) <= set(ids)}

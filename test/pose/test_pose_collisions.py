@@ -112,3 +112,19 @@ def test_a_single_query_follows_the_scene_as_it_changes(arm):
 def test_a_scene_of_another_model_is_refused(arm):
     with pytest.raises(mw.InvalidArgument, match="same model"):
         mw.PoseSolver(mw.load_model(), "tool", collisions=arm[1])
+
+
+@pytest.mark.parametrize("base", ["", '<joint type="slide" axis="1 0 0"/>'], ids=["tight", "rail"])
+def test_a_search_in_float64_avoids_obstacles(base):
+    model = mujoco.MjModel.from_xml_string(CUBE.replace('.3"><joint/>', f'.3">{base}<joint/>'))
+    scene, tolerance = mw.CollisionScene(model), 1e-4 if base else 1e-8
+    solver = mw.PoseSolver(
+        model, "tip", orientation_axes="", position_tolerance=tolerance, collisions=scene
+    )
+    scene.add_sphere("ball", (0.3, 0.3, 0.3), 0.05)
+    result = solver.solve([(0.3, 0.3, 0.3), (0.3, -0.3, 0.3)])
+    assert result.success.tolist() == [False, True]
+    assert result.position_error.max() < tolerance
+    assert (
+        np.linalg.norm(poses(model, ["tip"], result.q[1:])[..., 4:] - (0.3, -0.3, 0.3)) < tolerance
+    )
