@@ -6,6 +6,7 @@ from pathlib import Path
 import mujoco
 
 from mink_warp_ros.model.loader import load_model
+from mink_warp_ros.model.xml_files import parse_xacro_args
 
 BUILT_IN = "builtin"
 
@@ -24,6 +25,13 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="a ROS package, or a folder of them, for package:// (repeatable)",
     )
+    parser.add_argument(
+        "--xacro-arg",
+        metavar="NAME:=VALUE",
+        action="append",
+        default=[],
+        help="an argument of the xacro file (repeatable)",
+    )
     parser.add_argument("--floating-base", action="store_true", help="give the base a free joint")
 
 
@@ -33,4 +41,5 @@ def open_model(arguments: argparse.Namespace) -> mujoco.MjModel:
         None if arguments.model == BUILT_IN else Path(arguments.model),
         floating_base=arguments.floating_base,
         package_dirs=arguments.package_dir,
+        xacro_args=parse_xacro_args(arguments.xacro_arg),
     )

@@ -1,23 +1,62 @@
 """XML as robot files use it, and the values in URDF's attributes."""
 
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
+from collections.abc import Callable
+from xml.etree.ElementTree import Element, SubElement
 
 import mujoco
 import numpy as np
+from pugixml import pugi
 
 from mink_warp_ros.exceptions import ModelError
 
+# These may stray outside the root element, where ROS ignores them. They hold no kinematics.
+_HARMLESS = ("gazebo", "material", "ros2_control", "transmission")
+
 
 def parse(text: str | bytes) -> Element:
-    """The root element. Prefixes stay in the tags: ROS accepts files that never declare them."""
-    builder, parser = TreeBuilder(), expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    """The root element, with attributes but no text. Tags keep their prefixes, declared or not.
+
+    Like the parser of ROS, pugixml lets blemishes pass (in a comment, the declaration or a value)
+    and refuses broken structure. It has no recovery mode that could drop an element.
+    """
+    document, options = pugi.XMLDocument(), pugi.PARSE_DEFAULT | pugi.PARSE_DOCTYPE
+    data = text.encode(errors="replace") if isinstance(text, str) else text
+    encoding = pugi.ENCODING_UTF8 if isinstance(text, str) else pugi.ENCODING_AUTO
+    result = document.load_buffer(data, len(data), options, encoding)
+    if not result:
+        line = data.count(b"\n", 0, result.offset) + 1
+        raise ModelError(f"malformed XML: {result.description().lower()}, at line {line}")
+
+    top = Element("")
+    pending = [(document, top)]
+    for node, parent in pending:
+        for inner in node.children():
+            if inner.type() == pugi.NODE_ELEMENT:
+                element = SubElement(parent, _string(inner.name))
+                _copy_attributes(inner, element)
+                pending.append((inner, element))
+            elif inner.type() == pugi.NODE_DOCTYPE and "<!ENTITY" in _string(inner.value):
+                raise ModelError("ROS does not expand an <!ENTITY>; use xacro instead")
+    root, *others = [element for element in top if element.tag not in _HARMLESS] or top
+    if others:
+        raise ModelError(f"malformed XML: <{others[0].tag}> comes after the end of <{root.tag}>")
+    return root
+
+
+def _copy_attributes(node: pugi.XMLNode, element: Element) -> None:
+    for entry in node.attributes():
+        name = _string(entry.name)
+        if name in element.attrib:
+            raise ModelError(f"malformed XML: a <{element.tag}> has '{name}' twice")
+        element.set(name, _string(entry.value))
+
+
+def _string(read: Callable[[], str]) -> str:
+    """A name or value. Bytes that are not UTF-8 are escaped, so different names stay different."""
     try:
-        parser.Parse(text, True)
-    except (expat.ExpatError, ValueError, LookupError) as error:
-        raise ModelError(f"malformed XML: {error}") from None
-    return builder.close()
+        return read()
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="backslashreplace")
 
 
 def child(element: Element, tag: str) -> Element:

@@ -1,7 +1,6 @@
 """`load_model`: a robot file or its text in, a plain `mujoco.MjModel` out."""
 
 import os
-import threading
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,14 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
-from mink_warp_ros.model import elements, mjcf, urdf
+from mink_warp_ros.model import mjcf, urdf
+from mink_warp_ros.model.packages import Packages, PathLike, absolute
 from mink_warp_ros.model.resources import Resources
+from mink_warp_ros.model.xml_files import XacroArguments, content, parse_xml, unexpanded
 
 BUILT_IN_ARM = Path(__file__).with_name("arm.xml")
-
-_XACRO_LOCK = threading.Lock()  # xacro keeps its state in globals.
-
-PathLike = str | os.PathLike[str]
 
 
 def load_model(
@@ -27,6 +24,7 @@ def load_model(
     *,
     floating_base: bool = False,
     package_dirs: Iterable[PathLike] = (),
+    xacro_args: Mapping[str, object] | None = None,
 ) -> mujoco.MjModel:
     """Reads a robot from URDF, xacro or MJCF.
 
@@ -36,6 +34,7 @@ def load_model(
         floating_base: Give the base a free joint, unless it has one.
         package_dirs: Folders that are ROS packages or hold them, for `package://` and `$(find)`.
             The ament index and the folders above the file are searched after these.
+        xacro_args: Values for a xacro file's arguments, by name. They reach xacro as text.
 
     Raises:
         ModelError: The model is missing or malformed.
@@ -44,7 +43,9 @@ def load_model(
         ModelWarning: Once, if meshes are missing. The model is then without those shapes.
     """
     source = BUILT_IN_ARM if source is None else _path_or_text(source)
-    return load(source, floating_base=floating_base, package_dirs=package_dirs)
+    return load(
+        source, floating_base=floating_base, package_dirs=package_dirs, xacro_args=xacro_args
+    )
 
 
 def load(
@@ -52,6 +53,7 @@ def load(
     *,
     floating_base: bool = False,
     package_dirs: Iterable[PathLike] = (),
+    xacro_args: Mapping[str, object] | None = None,
     sites: Mapping[str, tuple[str, ArrayLike]] | None = None,
 ) -> mujoco.MjModel:
     """`load_model` for text that came in a message: a `str` is never taken for a path.
@@ -59,14 +61,13 @@ def load(
     Args:
         sites: Frames to add: name to (a site or body, the pose `wxyz_xyz` in it).
     """
-    if isinstance(package_dirs, str | os.PathLike):
-        package_dirs = [package_dirs]
-    source = _absolute(source) if isinstance(source, Path) else source.lstrip("\ufeff").strip()
+    source = absolute(source) if isinstance(source, Path) else source.lstrip("\ufeff").strip()
     folder = source.parent if isinstance(source, Path) else None
-    resources = Resources(folder, map(_absolute, package_dirs))
+    resources = Resources(folder, Packages(folder, package_dirs))
+    arguments = XacroArguments(xacro_args)
     label = str(source) if folder else "model text"
     try:
-        spec = _read(source, resources, floating_base)
+        spec = _read(source, arguments, resources, floating_base)
         resources.record(spec)
         model = spec.compile()
         if sites:
@@ -77,6 +78,9 @@ def load(
         raise ModelError(f"{label}: {error.strerror}") from None
     except (ValueError, mujoco.FatalError) as error:  # MuJoCo's are several lines long.
         raise ModelError(f"{label}: {' '.join(str(error).split())}") from None
+    if arguments.unused:
+        message = f"{label}: it has no xacro argument {choices(sorted(arguments.unused))}"
+        warnings.warn(message, ModelWarning, stacklevel=3)
     if resources.missing:
         reference, cause = next(iter(resources.missing.items()))
         more = len(resources.missing) - 1
@@ -84,10 +88,6 @@ def load(
         message = f"{label}: loaded without {reference} ({cause}){others}"
         warnings.warn(" ".join(message.split()), ModelWarning, stacklevel=3)
     return model
-
-
-def _absolute(path: PathLike) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 def _path_or_text(source: PathLike) -> Path | str:
@@ -117,45 +117,22 @@ def _add_site(
     body.add_site(name=name, pos=offset[0], quat=offset[1])
 
 
-def _read(source: Path | str, resources: Resources, floating_base: bool) -> mujoco.MjSpec:
-    if isinstance(source, Path) and ".xacro" in source.name.lower():
-        source.stat()
-        source = _expand(source, resources)
-    root = elements.parse(source.read_bytes().lstrip() if isinstance(source, Path) else source)
-    _refuse_xacro(root)
+def _read(
+    source: Path | str, arguments: XacroArguments, resources: Resources, floating_base: bool
+) -> mujoco.MjSpec:
+    text = content(source, arguments, resources.packages) if isinstance(source, Path) else source
+    root = parse_xml(text)
     if root.tag == "robot":
+        if isinstance(text, bytes) or text is source:  # After xacro, a "${" is just text.
+            _refuse_expressions(root)
         return urdf.build(root, resources, floating_base)
     if root.tag == "mujoco":
-        return mjcf.build(source, resources, floating_base)
+        return mjcf.build(text if isinstance(text, str) else source, resources, floating_base)
     raise ModelError(f"the root element is <{root.tag}>, not <robot> (URDF) or <mujoco> (MJCF)")
 
 
-def _refuse_xacro(root: Element) -> None:
-    """Without this, the parts that macros stand for would be left out in silence."""
-    found = [f"<{element.tag}>" for element in root.iter() if element.tag.startswith("xacro:")]
-    parts = (e for tag in ("link", "joint") for top in root.findall(tag) for e in top.iter())
-    found += [value for e in parts for value in e.attrib.values() if "${" in value]
-    if found:
-        raise ModelError(
-            f"{found[0]} is unexpanded xacro; run xacro first, or give the path of a .xacro file"
-        )
-
-
-def _expand(file: Path, resources: Resources) -> str:
-    """Runs xacro, with `$(find)` searching where `package://` does."""
-    import xacro
-    from xacro import substitution_args
-
-    def find(name: str) -> str:
-        if not resources.package(name):
-            raise ModelError(f"package '{name}' not found; source its workspace or give its folder")
-        return str(resources.package(name)[0])
-
-    with _XACRO_LOCK:
-        original, substitution_args._eval_find = substitution_args._eval_find, find
-        try:
-            return str(xacro.process_file(str(file)).toxml())
-        except Exception as error:  # Its expressions can raise anything.
-            raise ModelError(f"xacro: {error}") from None
-        finally:
-            substitution_args._eval_find = original
+def _refuse_expressions(robot: Element) -> None:
+    for part in robot.findall("link") + robot.findall("joint"):
+        for value in (value for element in part.iter() for value in element.attrib.values()):
+            if "${" in value:
+                raise unexpanded(value)

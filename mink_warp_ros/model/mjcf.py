@@ -67,7 +67,7 @@ def _locate(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh, resources: Resources) -> 
         file = resources.find(reference)
         found = file is not None
         if file:
-            resources.uris[mesh.name] = resources.uri(file)
+            resources.uris[mesh.name] = resources.packages.uri(file)
     if suffix == ".msh" or mesh.refpos.any() or mesh.refquat[1:].any():
         resources.uris.pop(mesh.name, None)  # A viewer could not draw it from the file alone.
     return found

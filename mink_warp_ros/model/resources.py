@@ -2,15 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
-from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
 
 from mink_warp_ros.model import metadata
+from mink_warp_ros.model.packages import Packages
 
 # Half the thickness given to a flat mesh, relative to its size. MuJoCo needs a hull with volume.
 _FLAT = 1e-4
@@ -21,37 +21,23 @@ class Resources:
 
     Args:
         folder: Where the model's file is, or None for a model given as text.
-        package_dirs: Folders that are ROS packages or hold them.
+        packages: Resolves `package://`.
     """
 
-    def __init__(self, folder: Path | None, package_dirs: Iterable[Path]) -> None:
+    def __init__(self, folder: Path | None, packages: Packages) -> None:
         self.folders = [folder or Path.cwd()]
-        self._given = list(package_dirs)
-        self._above = [folder, *folder.parents] if folder else []
-        prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
-        self._shares = [Path(prefix, "share").absolute() for prefix in prefixes if prefix]
-        self._packages: dict[str, list[Path]] = {}
+        self.packages = packages
         self.missing: dict[str, str] = {}
         self.unprotected: dict[str, list[str]] = defaultdict(list)
         self.uris: dict[str, str] = {}
 
-    def package(self, name: str) -> list[Path]:
-        """The folders of a package: in `package_dirs`, the ament index, then above the model."""
-        if name not in self._packages:
-            self._packages[name] = [
-                *_packages_at(self._given, name),
-                *self._installed(name),
-                *_packages_at(self._above, name),
-            ]
-        return self._packages[name]
-
     def find(self, reference: str) -> Path | None:
         """The file behind a path or a `package://`, `model://` or `file://` URI."""
         scheme, _, path = reference.strip().replace("\\", "/").rpartition("://")
-        folders = self.folders
+        folders: Iterable[Path] = self.folders
         if scheme in ("package", "model"):
             name, _, path = path.lstrip("/").partition("/")
-            folders, path = self.package(name), path.lstrip("/")
+            folders, path = self.packages.folders(name), path.lstrip("/")
         elif scheme not in ("", "file"):
             folders = []
         for folder in folders:
@@ -60,15 +46,6 @@ class Resources:
                     return file
         self.missing[reference] = "not found"
         return None
-
-    def uri(self, file: Path) -> str:
-        """A name under which rviz finds `file`, on another machine too if it is installed."""
-        for share in self._shares:
-            if file.is_relative_to(share):
-                inside = file.relative_to(share)
-                if any(self._installed(inside.parts[0])):
-                    return f"package://{inside.as_posix()}"
-        return file.resolve().as_uri()
 
     def fill(self, mesh: mujoco.MjsMesh, reference: str) -> bool:
         """Gives `mesh` the triangles of a file. False if the file is absent or unreadable."""
@@ -83,34 +60,13 @@ class Resources:
         mesh.file = mesh.content_type = ""
         mesh.uservert, mesh.userface = vertices.ravel().tolist(), faces.ravel().tolist()
         mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # Needs no closed surface.
-        self.uris[mesh.name] = self.uri(file)
+        self.uris[mesh.name] = self.packages.uri(file)
         return True
 
     def record(self, spec: mujoco.MjSpec) -> None:
         """Keeps in the model where its meshes came from, and which links lack theirs."""
         metadata.write(spec, metadata.MESH_URIS, self.uris)
         metadata.write(spec, metadata.MISSING_MESHES, self.unprotected)
-
-    def _installed(self, name: str) -> Iterator[Path]:
-        for share in self._shares:
-            if os.path.isfile(share / "ament_index/resource_index/packages" / name):
-                yield share / name
-
-
-def _packages_at(folders: Iterable[Path], name: str) -> Iterator[Path]:
-    for folder in folders:
-        if name in (folder.name, _manifest_name(folder)):
-            yield folder
-        if os.path.isdir(folder / name):
-            yield folder / name
-
-
-def _manifest_name(folder: Path) -> str | None:
-    """A checkout need not be named after its package."""
-    try:
-        return ElementTree.parse(folder / "package.xml").findtext("name", "").strip()
-    except (OSError, ElementTree.ParseError):
-        return None
 
 
 def _read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:

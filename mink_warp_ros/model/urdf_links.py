@@ -1,5 +1,6 @@
 """The contents of URDF links: inertia, collision geometry and visuals."""
 
+from contextlib import suppress
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -40,7 +41,8 @@ class Links:
         for index, collision in enumerate(link.findall("collision")):
             self._add_collision(body, collision, f"{body.name}/collision{index}")
         for index, visual in enumerate(link.findall("visual")):
-            self._add_visual(body, visual, f"{body.name}/visual{index}")
+            with suppress(ModelError):  # As in ROS, a malformed visual is only left out.
+                self._add_visual(body, visual, f"{body.name}/visual{index}")
 
     def _add_collision(self, body: mujoco.MjsBody, collision: Element, name: str) -> None:
         shape, (pos, quat) = _shape(collision), origin(collision)
@@ -71,7 +73,7 @@ class Links:
                     "pose": [*quat, *pos],
                     "scale": _scale(shape).tolist(),
                     "rgba": rgba.tolist(),
-                    "uri": self._resources.uri(file),
+                    "uri": self._resources.packages.uri(file),
                 }
             )
 

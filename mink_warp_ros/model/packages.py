@@ -1,0 +1,91 @@
+"""Finds the folders of ROS packages, whether they are installed or only checked out."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+
+PathLike = str | os.PathLike[str]
+
+_DEPTH = 5  # How many levels of folders below a workspace are searched.
+_IGNORE_MARKERS = {"AMENT_IGNORE", "CATKIN_IGNORE", "COLCON_IGNORE"}
+
+
+def absolute(path: PathLike) -> Path:
+    """The path with `~` expanded and symbolic links left alone."""
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+class Packages:
+    """Resolves the package names in `package://` and `$(find)`.
+
+    Args:
+        folder: Where the model's file is, or None for a model given as text.
+        package_dirs: Folders that are ROS packages or hold them.
+    """
+
+    def __init__(self, folder: Path | None, package_dirs: PathLike | Iterable[PathLike]) -> None:
+        given = [package_dirs] if isinstance(package_dirs, str | os.PathLike) else package_dirs
+        self._given = list(map(absolute, given))
+        self._above = [folder, *folder.parents] if folder else []
+        prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
+        self._shares = [Path(prefix, "share").absolute() for prefix in prefixes if prefix]
+        self._searched: dict[tuple[Path, int], dict[str, list[Path]]] = {}
+
+    def folders(self, name: str) -> Iterator[Path]:
+        """The candidates, best first: in `package_dirs`, the ament index, then near the model."""
+        for folder in self._given:
+            yield from self._inside(folder, name, _DEPTH)
+        yield from self._installed(name)
+        for folder in self._above:
+            # The model's own checkout or workspace is searched in depth, and other folders are not.
+            deep = folder.name == "src" or os.path.exists(folder / ".git")
+            yield from self._inside(folder, name, _DEPTH if deep else 1)
+
+    def uri(self, file: Path) -> str:
+        """A name under which rviz finds `file`, on another machine too if it is installed."""
+        for share in self._shares:
+            if file.is_relative_to(share):
+                inside = file.relative_to(share)
+                if any(self._installed(inside.parts[0])):
+                    return f"package://{inside.as_posix()}"
+        return file.resolve().as_uri()
+
+    def _installed(self, name: str) -> Iterator[Path]:
+        for share in self._shares:
+            if os.path.isfile(share / "ament_index/resource_index/packages" / name):
+                yield share / name
+
+    def _inside(self, folder: Path, name: str, depth: int) -> Iterator[Path]:
+        """Folders whose package.xml has this name, and then folders that are only called so."""
+        yield from (near for near in (folder, folder / name) if _package_name(near) == name)
+        if (folder, depth) not in self._searched:
+            self._searched[folder, depth] = _search(folder, depth)
+        yield from self._searched[folder, depth][name]
+        if folder.name == name:
+            yield folder
+        if os.path.isdir(folder / name):
+            yield folder / name
+
+
+def _search(top: Path, depth: int) -> dict[str, list[Path]]:
+    """Package name to its folders below `top`, the least deep first. Skips what colcon skips."""
+    found, level = defaultdict(list), [top]
+    for _ in range(depth + 1):
+        folders, level = level, []
+        for folder in folders:
+            _, children, files = next(os.walk(folder), ("", [], []))
+            if folder == top or _IGNORE_MARKERS.isdisjoint(files):
+                if "package.xml" in files:
+                    found[_package_name(folder)].append(folder)
+                level += [folder / name for name in sorted(children) if not name.startswith(".")]
+    return found
+
+
+def _package_name(folder: Path) -> str:
+    """The name in the folder's package.xml, which need not be the folder's own."""
+    try:
+        return ElementTree.parse(folder / "package.xml").findtext("name", "").strip()
+    except (OSError, ValueError, ElementTree.ParseError):
+        return ""
