@@ -1,9 +1,8 @@
 """A robot's own links and the obstacles around it."""
 
 import math
-import os
 import threading
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -17,6 +16,7 @@ from ..exceptions import InvalidArgument, ModelError
 from ..limits import Limit
 from ..model.joints import Joints
 from ..model.kinematics import Kinematics, Vector
+from ..model.packages import PathLike
 from ..parameter import Setting, numbers
 from ..program import Program
 from . import pairs
@@ -43,6 +43,8 @@ class CollisionScene:
         ignore: More pairs of link names that may touch.
         margin: The distance that solvers keep. It may be assigned later.
         max_obstacles: How many obstacles there may be at once, up to 256.
+        xacro_args: As in `load_model`, for an SRDF whose name has `.xacro` in it.
+        package_dirs: As in `load_model`, for `$(find)` in such an SRDF.
     """
 
     margin = Setting(LEAST_MARGIN, 10.0)
@@ -51,10 +53,12 @@ class CollisionScene:
         self,
         model: mujoco.MjModel,
         *,
-        srdf: str | os.PathLike[str] | None = None,
+        srdf: PathLike | None = None,
         ignore: Iterable[Sequence[str]] = (),
         margin: float = 0.01,
         max_obstacles: int = 64,
+        xacro_args: Mapping[str, object] | None = None,
+        package_dirs: Iterable[PathLike] = (),
     ) -> None:
         check_size(model)
         if not isinstance(max_obstacles, int | np.integer) or not (
@@ -73,7 +77,7 @@ class CollisionScene:
         ]
         if not exposed:
             raise ModelError("no moving link has a collision shape, so nothing could be protected")
-        rules = read_rules(model, srdf, ignore)
+        rules = read_rules(model, ignore, srdf, xacro_args, package_dirs)
         exposed = [geom for geom in exposed if model.geom_bodyid[geom] not in rules.exempt]
         candidates = pairs.self_pairs(routes, rules)
         wanted = [p for p in candidates if not rules.allows(*model.geom_bodyid[list(p)].tolist())]

@@ -1,9 +1,7 @@
 """Which links may touch, from an SRDF file and from the caller's `ignore`."""
 
-import os
 import warnings
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -13,6 +11,8 @@ import numpy as np
 from ..exceptions import InvalidArgument, ModelError, ModelWarning, choices
 from ..model import elements
 from ..model.frames import find_frame, frame_names
+from ..model.packages import PathLike, absolute
+from ..model.xml_files import read_xml
 
 _PAIR = ("link1", "link2")
 _RULES = {
@@ -37,7 +37,11 @@ class ContactRules(NamedTuple):
 
 
 def read_rules(
-    model: mujoco.MjModel, srdf: str | os.PathLike[str] | None, ignore: Iterable[Sequence[str]]
+    model: mujoco.MjModel,
+    ignore: Iterable[Sequence[str]],
+    srdf: PathLike | None,
+    xacro_args: Mapping[str, object] | None,
+    package_dirs: Iterable[PathLike],
 ) -> ContactRules:
     """Warns of every part of the file that concerns collisions and is not applied."""
     found: dict[str, set[frozenset[int]]] = {tag: set() for tag in _RULES}
@@ -47,16 +51,11 @@ def read_rules(
         found["disable_collisions"].add(frozenset(find_frame(model, n, "body").body for n in pair))
     if srdf is not None:
         try:
-            root = _read(Path(srdf).expanduser())
-            entries = [
-                (entry.tag, {elements.attribute(entry, key).strip() for key in _RULES[entry.tag]})
-                for entry in root
-                if entry.tag in _RULES
-            ]
-        except OSError as error:
-            raise ModelError(f"cannot read the SRDF {srdf}: {error.strerror}") from None
+            root = read_xml(srdf, xacro_args, package_dirs)
+            entries = _entries(root)
         except ModelError as error:
-            raise ModelError(f"{srdf}: {error}") from None
+            cause = str(error).removeprefix(f"{absolute(srdf)}: ")
+            raise ModelError(f"cannot read the SRDF {srdf}: {cause}") from None
         ids = {name: body for body, name in enumerate(frame_names(model, "body"))}
         for tag, names in entries:
             if names <= ids.keys():
@@ -70,11 +69,15 @@ def read_rules(
     return ContactRules(disabled, enabled, {body for (body,) in exempt})
 
 
-def _read(path: Path) -> Element:
-    root = elements.parse(path.read_bytes())
+def _entries(root: Element) -> list[tuple[str, set[str]]]:
+    """The tag and the link names of each rule."""
     if root.tag != "robot" or root.find("link") is not None:
         raise ModelError("this is not an SRDF, which is a <robot> with no <link> of its own")
-    return root
+    return [
+        (entry.tag, {elements.attribute(entry, key).strip() for key in _RULES[entry.tag]})
+        for entry in root
+        if entry.tag in _RULES
+    ]
 
 
 def _not_applied(model: mujoco.MjModel, root: Element) -> list[str]:

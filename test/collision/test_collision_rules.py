@@ -50,6 +50,22 @@ def test_rules_have_moveits_precedence(tmp_path, rules, expected):
         assert links(scene_with(tmp_path, rules)) == expected
 
 
+def test_an_srdf_may_be_xacro(tmp_path):
+    start = '<robot xmlns:xacro="http://www.ros.org/wiki/xacro">'
+    package = tmp_path / "far" / "away" / "rules"
+    package.mkdir(parents=True)
+    (package / "hand.xacro").write_text(f"{start}{DISABLE}</robot>")
+    text = f"""{start}<xacro:arg name="hand" default="false"/><xacro:if value="$(arg hand)">
+    <xacro:include filename="$(find rules)/hand.xacro"/></xacro:if></robot>"""
+    for name in ("a.srdf.xacro", "a.srdf"):
+        (tmp_path / name).write_text(text)
+    options = {"srdf": tmp_path / "a.srdf.xacro", "package_dirs": [package.parent]}
+    assert links(mw.CollisionScene(chain(), **options)) == "ac ad bd"
+    assert links(mw.CollisionScene(chain(), xacro_args={"hand": "true"}, **options)) == "ac bd"
+    with pytest.raises(mw.ModelError, match="unexpanded xacro"):
+        mw.CollisionScene(chain(), srdf=tmp_path / "a.srdf")
+
+
 def test_a_link_without_default_collisions_may_touch_obstacles_too(tmp_path):
     scene = scene_with(tmp_path, EXEMPT + ENABLE)
     scene.add_sphere("ball", (0.9, 0, 0), 0.1)
