@@ -11,8 +11,8 @@ import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
 import mink_warp_ros as mw
-from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 
@@ -38,7 +38,10 @@ class Trial:
 
     def __init__(self, name: str, robots: int) -> None:
         self.model = load(name)
-        self.axes, self.scene = Axes(self.model, [ROBOTS[name][1]]), mw.CollisionScene(self.model)
+        self.axes, self.scene = (
+            Mechanism(self.model, [ROBOTS[name][1]]),
+            mw.CollisionScene(self.model),
+        )
         self._now = 0.0
         settings = Settings(max_acceleration=ACCELERATION, max_tracking_error=0)
         self.controller = Controller(

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 from trajectory_judge import Follower
 
-from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.settings import Settings
 
 PERIOD = 0.01
@@ -60,7 +60,7 @@ class Rig:
         controller=None,
         **settings,
     ):
-        self.model, self.axes = model, Axes(model, frames, **(axes or {}))
+        self.model, self.axes = model, Mechanism(model, frames, **(axes or {}))
         self.now, self.rng = 100.0, np.random.default_rng(0)
         self.controller = Controller(
             self.axes, robots, Settings(**settings), lambda: self.now, **(controller or {})

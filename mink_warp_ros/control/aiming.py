@@ -16,11 +16,11 @@ import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import norm, scale
-from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.fleet import JOG, POSE, Robot, as_plan
 from mink_warp_ros.control.jogging import jogged
+from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.plan import largest, rest_position
-from mink_warp_ros.control.poses import WXYZ, Pose, compose, pose_error
+from mink_warp_ros.control.poses import WXYZ, WxyzXyz, compose, pose_error
 from mink_warp_ros.control.settling import watch_progress
 
 LEAD_DISTANCE = 0.25  # of the arm's length
@@ -32,11 +32,11 @@ _LEAST_RESTRAINT = 1e-6  # of the largest squared cost: what float32 can still r
 class Problem(NamedTuple):
     """What the solver gets. Vectors are over the commanded coordinates."""
 
-    leads: list[Pose]
+    leads: list[WxyzXyz]
     restraint: list[Scalar]  # μ
 
 
-def aim(robot: Robot, axes: Axes) -> Problem:
+def aim(robot: Robot, axes: Mechanism) -> Problem:
     """Brings `target` up to date for frames that hold or jog, and poses the problem."""
     tips = axes.poses(robot.q)
     stops = axes.poses(axes.qpos(robot.measured, robot.q, rest_position(as_plan(robot.left))))

@@ -4,18 +4,18 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import norm, sub
 from mink_warp_ros.control import status
-from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.fleet import HOLD, JOG, Robot, as_plan
 from mink_warp_ros.control.governor import Limits
+from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.plan import Vector, largest
-from mink_warp_ros.control.poses import Pose, pose_error
+from mink_warp_ros.control.poses import WxyzXyz, pose_error
 from mink_warp_ros.control.settling import is_held_back
 
 NEAR_LIMIT = 1e-3  # rad or m
 _SINGULAR = 0.04  # arm lengths, or radians, of tip motion per radian of joint motion
 
 
-def assess(robot: Robot, axes: Axes) -> None:
+def assess(robot: Robot, axes: Mechanism) -> None:
     """Sets `errors`, from the measured state, and `reason`."""
     plan, limits = as_plan(robot.plan), Limits(*robot.limits)
     actual = axes.poses(axes.qpos(robot.measured, robot.q, axes.coordinates(robot.measured)))
@@ -38,7 +38,7 @@ def assess(robot: Robot, axes: Axes) -> None:
     robot.reason = select(robot.fault == status.NO_FAULT, reason, robot.fault)
 
 
-def _errors(robot: Robot, tips: list[Pose]) -> list[Vector]:
+def _errors(robot: Robot, tips: list[WxyzXyz]) -> list[Vector]:
     """Distances, then angles, per aim; zero for an aim that has no target."""
     errors = [
         [select(mode == HOLD, 0.0, norm(part)) for part in pose_error(tip, target, costs)]
@@ -52,7 +52,7 @@ def _within_tolerance(robot: Robot, errors: list[Vector]) -> Scalar:
     return (largest(errors[0]) <= position) & (largest(errors[1]) <= orientation)
 
 
-def _is_singular(robot: Robot, axes: Axes, step: Scalar) -> Scalar:
+def _is_singular(robot: Robot, axes: Mechanism, step: Scalar) -> Scalar:
     """Whether the step moves the joints far and the tips hardly at all."""
     goals, motion = axes.poses(axes.qpos(robot.measured, robot.q, robot.goal)), []
     for tip, goal, costs, span in zip(robot.tips, goals, robot.costs, axes.spans):
@@ -70,7 +70,7 @@ def _is_at_limit(robot: Robot, limits: Limits, position: Vector) -> Scalar:
     return found
 
 
-def _is_out_of_reach(robot: Robot, axes: Axes) -> Scalar:
+def _is_out_of_reach(robot: Robot, axes: Mechanism) -> Scalar:
     found: Scalar = False
     for target, span in zip(robot.target, axes.spans):
         found = found | (norm(sub(target[4:], span.centre)) > span.reach)

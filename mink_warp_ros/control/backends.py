@@ -11,9 +11,9 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 from mink_warp_ros.configuration import Configuration
 from mink_warp_ros.control.aiming import Problem
-from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.fleet import Fleet, Robot, as_plan
 from mink_warp_ros.control.governor import Limits
+from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.poses import WXYZ
 from mink_warp_ros.control.settings import BACKEND_DEFAULTS
 from mink_warp_ros.control.settling import lean
@@ -29,7 +29,7 @@ from mink_warp_ros.tasks import ComTask, FrameTask, TargetedTask
 class _Spring(TargetedTask):
     """``e = w·(q ⊖ centre)`` over the commanded coordinates. The target is the centre, then w."""
 
-    def __init__(self, axes: Axes) -> None:
+    def __init__(self, axes: Mechanism) -> None:
         self._axes, self.k = axes, len(axes.dofs)
         self.target_width = axes.model.nq + self.k
         super().__init__()
@@ -58,7 +58,7 @@ class Backends:
 
     def __init__(
         self,
-        axes: Axes,
+        axes: Mechanism,
         fleet: Fleet,
         device: Any,
         options: Mapping[str, Mapping[str, Any]],
@@ -230,5 +230,5 @@ class Backends:
         jit.rows(key, len(values), jit.FLOAT32).store(values)
 
 
-def _frame_type(axes: Axes, name: str) -> str:
+def _frame_type(axes: Mechanism, name: str) -> str:
     return next(kind for kind in ("site", "body", "geom") if name in frame_names(axes.model, kind))

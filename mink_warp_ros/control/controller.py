@@ -10,10 +10,10 @@ import numpy as np
 from mink_warp_ros.control import status
 from mink_warp_ros.control.aiming import aim
 from mink_warp_ros.control.assessment import NEAR_LIMIT, assess
-from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.backends import Backends
 from mink_warp_ros.control.fleet import HOLD, JOG, NEVER, POSE, Fleet, Robot
 from mink_warp_ros.control.guard import Guard
+from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.poses import LARGEST, check_numbers, checked
 from mink_warp_ros.control.settings import STEP_DURATION, Settings
 from mink_warp_ros.control.steering import steer
@@ -43,7 +43,7 @@ class Controller:
 
     def __init__(
         self,
-        axes: Axes,
+        axes: Mechanism,
         robots: int,
         settings: Settings,
         clock: Callable[[], float],

@@ -12,9 +12,9 @@ import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.fleet import Fleet, Robot, as_plan
 from mink_warp_ros.control.governor import BRAKE, COAST, DARING
+from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.plan import Vector, remainder, rest_position
 from mink_warp_ros.model.kinematics import Kinematics
 from mink_warp_ros.program import Program
@@ -30,7 +30,7 @@ class Guard:
     milliradian, and legs end half a margin clear.
     """
 
-    def __init__(self, axes: Axes, fleet: Fleet, scene: Any) -> None:
+    def __init__(self, axes: Mechanism, fleet: Fleet, scene: Any) -> None:
         self._axes, self._fleet, self._scene = axes, fleet, scene
         robots, model = len(fleet.q), axes.model
         self._free = np.ones(robots, bool)

@@ -13,7 +13,7 @@ from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import add, dot, norm, scale, sub
 from mink_warp_ros.control.fleet import JOG, POSE, Robot
 from mink_warp_ros.control.plan import TINY, Vector, largest
-from mink_warp_ros.control.poses import WXYZ, Pose, compose, inverse, pose_error, rotate
+from mink_warp_ros.control.poses import WXYZ, WxyzXyz, compose, inverse, pose_error, rotate
 
 _LONGEST_LEASH = 0.3
 _ASIDE, _ASIDE_PER_LAG = 0.005, 0.04  # how far the tip may be off the line
@@ -21,7 +21,7 @@ _LINE_LOST = 0.03  # A tip that is further off than this has been moved by other
 _SAME_HEADING, _AWAY = 0.7, 0.3  # cosines
 
 
-def jogged(robot: Robot, tip: Pose, stop: Pose, length: float) -> Pose:
+def jogged(robot: Robot, tip: WxyzXyz, stop: WxyzXyz, length: float) -> WxyzXyz:
     """The first frame's target after this tick. `stop` is where the tip would come to rest."""
     linear, angular = (
         jit.choose(robot.twist_in_tool, rotate(tip, part), tuple(part))
@@ -34,7 +34,7 @@ def jogged(robot: Robot, tip: Pose, stop: Pose, length: float) -> Pose:
     heading = scale(1 / (norm(robot.twist) + TINY), robot.twist)
     turned = dot(heading, robot.heading) < _SAME_HEADING
 
-    def split(start: Pose, end: Pose) -> tuple[Scalar, Vector]:
+    def split(start: WxyzXyz, end: WxyzXyz) -> tuple[Scalar, Vector]:
         """The way from one pose to another: how much is along the twist, and the rest."""
         shift, turn = pose_error(start, end, costs)
         way = (*scale(1 / length, shift), *turn)

@@ -9,14 +9,14 @@ from glass_kernels.vectors import add, neg
 from mink_warp_ros.control.plan import largest
 from mink_warp_ros.exceptions import InvalidTarget
 
-Pose = tuple[Scalar, ...]
+WxyzXyz = tuple[Scalar, ...]
 
 IDENTITY = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 LARGEST = 1e6  # No real position, angle or speed is larger, in SI units.
 WXYZ = glass.QuatLayout.WXYZ
 
 
-def checked(pose: Sequence[float]) -> Pose:
+def checked(pose: Sequence[float]) -> WxyzXyz:
     """The pose with a unit quaternion.
 
     Raises:
@@ -37,22 +37,22 @@ def check_numbers(values: Sequence[float]) -> None:
         raise InvalidTarget(f"it holds {'a number too large' if finite else 'NaN or infinity'}")
 
 
-def rotate(pose: Sequence[Scalar], vector: Sequence[Scalar]) -> Pose:
+def rotate(pose: Sequence[Scalar], vector: Sequence[Scalar]) -> WxyzXyz:
     return tuple(glass.quat_rotate(pose[:4], vector, layout=WXYZ))
 
 
-def compose(a: Sequence[Scalar], b: Sequence[Scalar]) -> Pose:
+def compose(a: Sequence[Scalar], b: Sequence[Scalar]) -> WxyzXyz:
     """a·b."""
     return (*glass.quat_mul(a[:4], b[:4], layout=WXYZ), *add(a[4:], rotate(a, b[4:])))
 
 
-def inverse(pose: Sequence[Scalar]) -> Pose:
+def inverse(pose: Sequence[Scalar]) -> WxyzXyz:
     back = glass.quat_conj(pose[:4], layout=WXYZ)
     return (*back, *neg(rotate(back, pose[4:])))
 
 
 def pose_error(
-    tip: Pose, target: Pose, costs: Sequence[Scalar]
+    tip: WxyzXyz, target: WxyzXyz, costs: Sequence[Scalar]
 ) -> tuple[Sequence[Scalar], Sequence[Scalar]]:
     """The shift and the rotation vector to `target`, in the tip's axes, but for the free axes.
 

@@ -11,8 +11,8 @@ from functools import reduce
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from mink_warp_ros.control import status
-from mink_warp_ros.control.axes import Axes
 from mink_warp_ros.control.fleet import HOLD, JOG, NEVER, Robot, as_plan
+from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.plan import Plan, is_at_rest, largest, remainder, standing
 
 SETTLE_TIME = 0.3  # s for a lagging robot to catch up with a command at rest
@@ -20,7 +20,7 @@ ALLOWED_LAG = 0.3  # s: the time constant of the slowest robot that counts as fo
 _LONGEST_GAP = 2.5  # horizons without a position command, after which the robot stands still
 
 
-def supervise(robot: Robot, axes: Axes, follows_tail: bool) -> None:
+def supervise(robot: Robot, axes: Mechanism, follows_tail: bool) -> None:
     """Advances the command by the elapsed time into `left`, and decides whether to drive.
 
     Args:
@@ -87,7 +87,7 @@ def _expire_targets(robot: Robot) -> Scalar:
     return wanted
 
 
-def _is_lagging(robot: Robot, axes: Axes, left: Plan, measured: list[Scalar]) -> Scalar:
+def _is_lagging(robot: Robot, axes: Mechanism, left: Plan, measured: list[Scalar]) -> Scalar:
     """Whether a joint is further than allowed from the stretch that a follower could be on.
 
     The command pushes the ends of that stretch out, and they close in on it with a first-order

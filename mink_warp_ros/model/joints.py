@@ -1,18 +1,22 @@
 """A model's joints: where they stand in q, how they are coupled, and how q moves."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import mujoco
 
 import glass_kernels as glass
-from glass_kernels.jit import Scalar, is_zero
+from glass_kernels.jit import Scalar, is_zero, select
+from glass_kernels.vectors import dot
 
 from ..exceptions import InvalidJoint, ModelError, choices
 
 FREE, BALL, SLIDE, HINGE = range(4)  # MuJoCo's mjtJoint
 WXYZ = glass.QuatLayout.WXYZ
+
+Narrower = Sequence[Mapping[str, tuple[float, float]]]
+"""Position limits besides the model's own: for each source, `(lower, upper)` by joint name."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,11 @@ class Joint:
     def limited(self) -> bool:
         """Whether it has a range."""
         return math.isfinite(self.upper)
+
+    @property
+    def entries(self) -> range:
+        """Its entries in q."""
+        return range(self.qpos, self.qpos + {FREE: 7, BALL: 4}.get(self.type, 1))
 
     @property
     def dofs(self) -> range:
@@ -91,6 +100,13 @@ class Joints(Sequence[Joint]):
         valid = choices(joint.name for joint in self)
         raise InvalidJoint(f"the model has no joint {name!r}; valid names: {valid}")
 
+    def independent(self, names: Iterable[str | int] | None) -> list[Joint]:
+        """The named joints (None is all) in the model's order, with leaders for mimic joints."""
+        if isinstance(names, str):
+            raise InvalidJoint(f"joints must be a list of names, not the text {names!r}")
+        chosen = self if names is None else map(self.named, names)
+        return sorted({joint.leader or joint for joint in chosen}, key=lambda joint: joint.id)
+
     def moving(self, bodies: Iterable[int]) -> list[Joint]:
         """The independent joints that move any of `bodies`, in the model's order."""
         above = set()
@@ -98,28 +114,55 @@ class Joints(Sequence[Joint]):
             while body:
                 above.add(body)
                 body = int(self.model.body_parentid[body])
-        ids = {(joint.leader or joint).id for joint in self if joint.body in above}
-        return [self[i] for i in sorted(ids)]
+        return self.independent(joint.id for joint in self if joint.body in above)
 
-    def range_of(self, joint: Joint) -> tuple[float, float]:
+    def position_limits(self, joint: Joint, narrower: Narrower) -> list[tuple[Joint, float, float]]:
+        """Every range that is stated for a hinge or slide, and then those of its followers."""
+        limits = []
+        for j in [joint, *(other for other in self if other.leader == joint)]:
+            limits.append((j, j.lower, j.upper))
+            limits += [(j, *ranges[j.name]) for ranges in narrower if j.name in ranges]
+        return limits
+
+    def range_of(self, joint: Joint, narrower: Narrower = ()) -> tuple[float, float]:
         """The range of a hinge or slide, narrowed to keep its followers in theirs."""
-        lower, upper = joint.lower, joint.upper
-        for other in self.followers:
-            if other.leader == joint and other.ratio:
-                ends = sorted(
-                    (end - other.offset) / other.ratio for end in (other.lower, other.upper)
-                )
-                low, high = (min(max(end, lower), upper) for end in ends)
-                lower, upper = low, high
+        lower, upper = -math.inf, math.inf
+        for other, *ends in self.position_limits(joint, narrower):
+            if other != joint:
+                if not other.ratio:
+                    continue
+                ends = sorted((end - other.offset) / other.ratio for end in ends)
+            lower, upper = [min(max(end, lower), upper) for end in ends]
         return lower, upper
 
-    def couple(self, q: Sequence[Scalar]) -> list[Scalar]:
-        """q with every follower where its leader puts it."""
+    def couple(self, q: Sequence[Scalar], joints: Iterable[Joint] | None = None) -> list[Scalar]:
+        """q with every follower, or those among `joints`, where its leader puts it."""
         q = list(q)
-        for joint in self:
+        for joint in self if joints is None else joints:
             if joint.leader:
                 q[joint.qpos] = joint.offset + joint.ratio * q[joint.leader.qpos]
         return q
+
+    def oriented(self, q: Sequence[Scalar]) -> list[Scalar]:
+        """q with the identity for each zero quaternion, which is how MuJoCo reads one."""
+        q = list(q)
+        for joint in self:
+            if not joint.is_scalar:
+                wxyz = q[joint.quaternion]
+                q[joint.quaternion.start] = select(dot(wxyz, wxyz) < 1e-30, 1.0, wxyz[0])
+        return q
+
+    def difference(self, a: Sequence[Scalar], b: Sequence[Scalar]) -> list[Scalar]:
+        """``a ⊖ b``: the step of nv entries that `integrate` takes from b to a."""
+        step = []
+        for joint in self:
+            straight = joint.entries if joint.is_scalar else joint.entries[:-4]
+            step += [a[i] - b[i] for i in straight]
+            if not joint.is_scalar:
+                back = glass.quat_conj(b[joint.quaternion], layout=WXYZ)
+                turn = glass.quat_mul(back, a[joint.quaternion], layout=WXYZ)
+                step += glass.quat_log(turn, layout=WXYZ)
+        return step
 
     def integrate(self, q: Sequence[Scalar], step: Sequence[Scalar]) -> list[Scalar]:
         """``q ⊞ step``, as in MuJoCo: a free joint translates in the world and turns in itself."""

@@ -6,13 +6,13 @@ from numpy.typing import ArrayLike
 
 from mink_warp_ros.exceptions import InvalidArgument, InvalidKeyframe, InvalidMocapBody, choices
 from mink_warp_ros.model.frames import find_frame
-from mink_warp_ros.model.joints import BALL, FREE, Joints
+from mink_warp_ros.model.joints import FREE, Joints
 
 
 def get_freejoint_dims(model: mujoco.MjModel) -> tuple[list[int], list[int]]:
     """The entries of all free joints: in q, and in a velocity."""
     free = [joint for joint in Joints(model) if joint.type == FREE]
-    return [j.qpos + i for j in free for i in range(7)], [dof for j in free for dof in j.dofs]
+    return [i for j in free for i in j.entries], [dof for j in free for dof in j.dofs]
 
 
 def get_body_body_ids(model: mujoco.MjModel, body_id: int) -> list[int]:
@@ -56,7 +56,7 @@ def custom_configuration_vector(
     q, joints = model.qpos0.copy() if key_name is None else keyframe(model, key_name), Joints(model)
     for name, value in kwargs.items():
         joint = joints.named(name)
-        width, entries = {FREE: 7, BALL: 4}.get(joint.type, 1), np.atleast_1d(value)
+        width, entries = len(joint.entries), np.atleast_1d(value)
         if entries.shape != (width,):
             raise InvalidArgument(f"joint {name!r} takes shape {(width,)}, not {entries.shape}")
         q[joint.qpos : joint.qpos + width] = entries

@@ -1,11 +1,80 @@
-"""Joint ranges, per dof."""
+"""The ranges of hinges and slides, and the whole turns that make two angles equivalent."""
 
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from .joints import Joints
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+
+from ..exceptions import ModelError
+from .joints import HINGE, Joint, Joints, Narrower
+
+
+class JointRange(NamedTuple):
+    """Where an independent hinge or slide may be. An end that is missing is infinite."""
+
+    joint: Joint
+    lower: float
+    upper: float
+    periodic: bool  # a whole turn leaves every body where it was
+
+    @staticmethod
+    def of(joint: Joint, tree: Joints, narrower: Narrower = ()) -> "JointRange":
+        """The range that meets every limit on a joint and on its followers, or a `ModelError`."""
+        lower, upper = tree.range_of(joint, narrower)
+        limits = tree.position_limits(joint, narrower)
+        for other, low, high in limits:
+            if not low - 1e-9 <= other.offset + other.ratio * clip(0, lower, upper) <= high + 1e-9:
+                mimic = f", for its mimic joint {other.name!r}," if other.leader else ""
+                raise ModelError(f"the limits given{mimic} leave joint {joint.name!r} no position")
+        periodic = all(j.type == HINGE and j.ratio == round(j.ratio) for j, *_ in limits)
+        return JointRange(joint, lower, upper, periodic)
+
+    @property
+    def width(self) -> float:
+        return self.upper - self.lower
+
+    @property
+    def middle(self) -> float:
+        return 0.5 * (self.lower + self.upper)
+
+    @property
+    def continuous(self) -> bool:
+        """Whether it turns without end, both ways."""
+        return self.periodic and (self.lower, self.upper) == (-math.inf, math.inf)
+
+    @property
+    def turns_fully(self) -> bool:
+        """Whether every angle has an equivalent in the range."""
+        return self.periodic and self.width >= math.tau
+
+    def clip(self, x: Scalar) -> Scalar:
+        return clip(x, self.lower, self.upper)
+
+    def difference(self, a: Scalar, b: Scalar) -> Scalar:
+        """a − b; for a continuous joint, the short way round."""
+        return nearest_turn(a - b, 0.0) if self.continuous else a - b
+
+    def nearest(self, x: Scalar, to: Scalar) -> Scalar:
+        """The equivalent of x in the range that is nearest `to`, if the joint turns fully."""
+        if not self.turns_fully:
+            return x
+        return nearest_turn(x, clip(to, self.lower + math.pi, self.upper - math.pi))
+
+
+def nearest_turn(angle: Scalar, centre: Scalar) -> Scalar:
+    """The angle, moved by whole turns to within π of `centre`."""
+    return angle - math.tau * jit.rint((angle - centre) * (1.0 / math.tau))
+
+
+def clip(x: Scalar, lower: float, upper: float) -> Scalar:
+    """`jit.clip`, with no operation for an infinite end."""
+    x = jit.maximum(lower, x) if math.isfinite(lower) else x
+    return jit.minimum(upper, x) if math.isfinite(upper) else x
 
 
 def ranges_within(

@@ -10,7 +10,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import String
 
 from mink_warp_ros.configuration import check_size
-from mink_warp_ros.control.axes import Axes
+from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame, choices
 from mink_warp_ros.model import loader
 from mink_warp_ros.model.frames import find_frame, frame_names
@@ -21,7 +21,7 @@ from mink_warp_ros.nodes.parameters import Parameters
 _SOURCES = ("model", "robot_description", "robot_description_topic")
 
 
-def describe(node: Node, values: Parameters) -> tuple[list[str], Axes]:
+def describe(node: Node, values: Parameters) -> tuple[list[str], Mechanism]:
     """The frames as the user names them, and the axes.
 
     Declares the frames' parameters. A frame with an offset is a new site in the axes' model.
@@ -46,7 +46,7 @@ def describe(node: Node, values: Parameters) -> tuple[list[str], Axes]:
         model = loader.load(source, sites=sites, **options)
 
     stated = read_joint_limits(values["joint_limits"]) if values["joint_limits"] else None
-    axes = Axes(
+    axes = Mechanism(
         model,
         aimed,
         values["joints"] or (),

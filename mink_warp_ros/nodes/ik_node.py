@@ -129,11 +129,11 @@ class IKNode(Node):
         controller, axes = self.controller, self.controller.axes
         costs = controller.settings.costs
         solver = PoseSolver(
-            axes.narrowed_model(),
+            axes.model,
             axes.frames,
             position_axes=[_counted_axes(each.position) for each in costs],
             orientation_axes=[_counted_axes(each.orientation) for each in costs],
-            joints=axes.joints,
+            joints=axes.group,
             collisions=scene,
             device=self._values["device"],
         )

@@ -16,7 +16,7 @@ from visualization_msgs.msg import (
     Marker,
 )
 
-from mink_warp_ros.control.poses import Pose, compose
+from mink_warp_ros.control.poses import WxyzXyz, compose
 from mink_warp_ros.nodes import marker_shapes as shapes
 from mink_warp_ros.nodes.convert import pose_to_msg
 from mink_warp_ros.nodes.markers import Snapshot
@@ -75,7 +75,7 @@ class Handles:
         self._server, self._names = server, names
         self._bases, self._world_frame = np.asarray(base_poses).tolist(), world_frame
         self._snapshot, self._on_target = snapshot, on_target
-        self._poses: dict[tuple[int, int], Pose] = {}
+        self._poses: dict[tuple[int, int], WxyzXyz] = {}
         self._held_until = dict.fromkeys(names, 0.0)
         node.create_timer(_PERIOD, self._follow)
 

@@ -8,7 +8,7 @@ import numpy as np
 from rclpy.node import Node
 from rclpy.time import Time
 
-from mink_warp_ros.control.poses import IDENTITY, Pose, checked, compose, inverse
+from mink_warp_ros.control.poses import IDENTITY, WxyzXyz, checked, compose, inverse
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.nodes.convert import transform_fields
@@ -46,7 +46,7 @@ class Locator:
         self._sites = {model.site(site).name: site for site in range(model.nsite)}
         self._root = model.body(min(1, model.nbody - 1)).name
         self._tf: Any = _listen(node) if use_tf else None
-        self._fixed: list[dict[str, Pose]] = [{} for _ in robots]
+        self._fixed: list[dict[str, WxyzXyz]] = [{} for _ in robots]
         self.base_poses = np.zeros((len(robots), 7))
 
         link = self._world_link(any(pose is not None for pose in base_poses))
@@ -56,7 +56,7 @@ class Locator:
         if self._tf and self._root and self._unplaced and not link and not self._moves(self._root):
             node.create_timer(_BASE_PERIOD, self._follow_tf)
 
-    def locate(self, robot: int, frame_id: str) -> Pose:
+    def locate(self, robot: int, frame_id: str) -> WxyzXyz:
         """The frame's pose now. It is `IDENTITY` itself where nothing has to be transformed.
 
         Raises:
@@ -74,10 +74,10 @@ class Locator:
         known = name in self._bodies or name in self._sites
         return name if known else name.removeprefix(self._prefixes[robot])
 
-    def in_world(self, robot: int, pose: Sequence[float]) -> Pose:
+    def in_world(self, robot: int, pose: Sequence[float]) -> WxyzXyz:
         return compose(self.base_poses[robot].tolist(), pose)
 
-    def _place(self, robot: int, base: Pose) -> None:
+    def _place(self, robot: int, base: WxyzXyz) -> None:
         self.base_poses[robot] = base
         world = IDENTITY if base == IDENTITY else inverse(base)
         self._fixed[robot].update({"": world, self.world_frame: world})
@@ -85,7 +85,7 @@ class Locator:
     def _moves(self, link: str) -> bool:
         return bool(self._model.body_weldid[find_frame(self._model, link).body])
 
-    def _world_link(self, has_base_pose: bool) -> Pose | None:
+    def _world_link(self, has_base_pose: bool) -> WxyzXyz | None:
         """The base pose that follows if the world frame is one of the robot's own."""
         name = self.world_frame
         if not name or (name not in self._bodies and name not in self._sites):
@@ -106,13 +106,13 @@ class Locator:
         bare = {self._root} if len(self._fixed) == 1 else set()
         return {self._prefixes[robot] + self._root} | bare
 
-    def _lookup(self, parent: str, child: str) -> Pose | None:
+    def _lookup(self, parent: str, child: str) -> WxyzXyz | None:
         if not (parent and child and self._tf.buffer.can_transform(parent, child, Time())):
             return None
         found = self._tf.buffer.lookup_transform(parent, child, Time())
         return checked(transform_fields(found.transform))
 
-    def _on_robot(self, robot: int, name: str) -> Pose | None:
+    def _on_robot(self, robot: int, name: str) -> WxyzXyz | None:
         model, data, link = self._model, self._data, self.link(robot, name)
         site = self._sites.get(link)
         body = self._bodies.get(link) if site is None else model.site_bodyid[site]
@@ -130,7 +130,7 @@ class Locator:
             self._fixed[robot][name] = IDENTITY if pose == IDENTITY else pose
         return pose
 
-    def _in_tf(self, robot: int, name: str) -> Pose:
+    def _in_tf(self, robot: int, name: str) -> WxyzXyz:
         """The latest transform, from the robot's root link if TF has that, else from the world."""
         for anchor in [*self._roots(robot), self.world_frame] if self._tf else ():
             if pose := self._lookup(anchor, name):

@@ -14,7 +14,7 @@ from visualization_msgs.msg import Marker
 
 from mink_warp_ros.collision.obstacles import Obstacle
 from mink_warp_ros.collision.shapes import Capsule
-from mink_warp_ros.control.poses import IDENTITY, Pose, compose
+from mink_warp_ros.control.poses import IDENTITY, WxyzXyz, compose
 from mink_warp_ros.model.metadata import GREY, Visual, visuals
 from mink_warp_ros.nodes.convert import pose_to_msg
 
@@ -35,7 +35,7 @@ class Part:
     """A marker that is fixed to a body, at `pose` in the body's frame."""
 
     body: int
-    pose: Pose
+    pose: WxyzXyz
     marker: Marker
 
 
@@ -49,7 +49,7 @@ def marker(kind: int, scale: ArrayLike, rgba: ArrayLike) -> Marker:
     return Marker(type=kind, scale=Vector3(x=x, y=y, z=z), color=colour(rgba))
 
 
-def placed(shape: Marker, pose: Pose) -> Marker:
+def placed(shape: Marker, pose: WxyzXyz) -> Marker:
     """The same shape at `pose`. The copy is shallow: a new message costs far more."""
     moved = copy.copy(shape)
     moved.pose = pose_to_msg(pose)

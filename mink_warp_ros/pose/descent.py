@@ -10,17 +10,21 @@ orientation. So once the one with the looser tolerance is within it, its part of
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
+import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, is_zero
 from glass_kernels.vectors import dot, identity, neg, sub, transpose
 
+from ..model.group import JointGroup
+from ..model.joints import FREE, HINGE, WXYZ, Joint
 from ..model.kinematics import Kinematics, Pose, Vector
+from ..model.ranges import JointRange, clip, nearest_turn
+from .extent import Extent
 from .goal import Goal
-from .space import Space
 
 RADIAN = 0.3
 """The share of the robot's size that counts as much as a radian."""
@@ -33,7 +37,7 @@ _PROGRESS = 0.8  # a step that leaves less than this share of the cost uses litt
 _CHEAP = 0.05
 
 
-class Problem(NamedTuple):
+class Query(NamedTuple):
     """One row of a query, in the kernel's precision and measured from the row's origin."""
 
     targets: list[Pose]
@@ -66,27 +70,34 @@ class Attempt(NamedTuple):
 class _Shifted(Kinematics):
     """Kinematics measured from the anchor. The shift folds into the constants, in float64."""
 
-    def __init__(self, space: Space, q: Vector) -> None:
-        super().__init__(space.joints, q)
-        self._bodies[0] = Pose(identity(3), neg(space.extent.anchor))
+    def __init__(self, descent: "Descent", q: Vector) -> None:
+        super().__init__(descent.group.tree, q)
+        self._bodies[0] = Pose(identity(3), neg(descent.extent.anchor))
 
 
 class Descent:
-    """The formulas of an attempt on `goals` over `space`."""
+    """The formulas of an attempt. Its unknown `x` is the group's `positions`."""
 
-    def __init__(self, space: Space, goals: Sequence[Goal]) -> None:
-        self.space, self.goals = space, goals
+    def __init__(self, group: JointGroup, goals: Sequence[Goal]) -> None:
+        self.group, self.goals = group, goals
+        self.extent = Extent(group, [goal.frame for goal in goals])
+        self.searched = group.subgroup(group.joints)
+        """The group during the search. A joint that can turn fully is searched unbounded, and
+        `answer` wraps it to the turn nearest q0."""
+        self.searched.ranges = [
+            JointRange(r.joint, -math.inf, math.inf, True) if r.turns_fully else r
+            for r in group.ranges
+        ]
         self.pose_width = 7 if any(goal.needs_rotation for goal in goals) else 3
         """The numbers that a kernel reads for each frame: wxyz_xyz, or xyz alone."""
 
     def origin(self, targets: Vector) -> Vector:
         """The point that lengths are measured from. A floating robot ends up near its target."""
-        extent = self.space.extent
-        return targets[: self.pose_width][-3:] if extent.floats else extent.anchor
+        return targets[: self.pose_width][-3:] if self.extent.floats else self.extent.anchor
 
-    def problem(self, targets: Vector, q0: Vector, tolerances: Vector) -> Problem:
-        """The problem of one row, given in float64."""
-        extent, origin, real = self.space.extent, self.origin(targets), jit.precision()
+    def query(self, targets: Vector, q0: Vector, tolerances: Vector) -> Query:
+        """The query of one row, given in float64."""
+        extent, origin, real = self.extent, self.origin(targets), jit.precision()
         size = jit.cast(sum(abs(value) for value in (*q0, *origin)), real)
         valid, poses = jit.is_finite(size), []
         for i, goal in enumerate(self.goals):
@@ -104,22 +115,67 @@ class Descent:
             jit.maximum(tolerance * (1.0 - 8.0 * jit.epsilon()) - doubt - coarseness, 0.0)
             for tolerance, doubt in zip(tolerances, extent.rounding(jit.epsilon()))
         ]
-        q0 = self.space.working(q0, origin)
-        return Problem(poses, q0, [jit.cast(value, real) for value in origin], room, valid)
+        q0 = [jit.cast(value, real) for value in self._reduced(q0, origin)]
+        return Query(poses, q0, [jit.cast(value, real) for value in origin], room, valid)
 
-    def advance(self, problem: Problem, attempt: Attempt, slack: Vector) -> Attempt:
+    def _reduced(self, q0: Vector, origin: Vector) -> list[Scalar]:
+        """q0 without the distance from the origin and the whole turns that float32 would round."""
+        group = self.group
+        q = group.tree.couple(shifted(q0, neg(origin), group.tree), self.extent.joints)
+        held = [j for j in self.extent.joints if j.dof not in group.source]
+        endless = [j for j in held if j.type == HINGE and not j.limited]
+        for joint in endless + [r.joint for r in group.ranges if r.continuous]:
+            q[joint.qpos] = glass.angle_wrap(q[joint.qpos])
+        return q
+
+    def moved(self, q: Vector, change: Vector) -> list[Scalar]:
+        """The x of q after a change, as far as the limits let it."""
+        group = self.searched
+        q = group.tree.integrate(q, group.expand(change))
+        for r in group.ranges:
+            if r.periodic and r.width >= math.pi:  # a step may cross the gap between its ends
+                q[r.joint.qpos] = nearest_turn(q[r.joint.qpos], 0.0 if r.continuous else r.middle)
+        return group.positions(group.clip(q))
+
+    def start(self, q0: Vector) -> list[Scalar]:
+        """The x nearest q0 that is within the limits."""
+        return self.moved(self._normalised(q0), [0.0] * len(self.group))
+
+    def nearest(self, x: Vector, q0: Vector) -> list[Scalar]:
+        """The configuration of x, with the whole turns in range that bring it nearest q0."""
+        q = self.group.configuration(x, q0)
+        for r in self.group.ranges:
+            q[r.joint.qpos] = r.nearest(q[r.joint.qpos], q0[r.joint.qpos])
+        return q
+
+    def answer(self, x: Vector, q0: Vector, origin: Vector) -> list[Scalar]:
+        """The float64 q of x: exactly inside the limits, and exactly q0 where nothing moves."""
+        group, x = self.group, [jit.cast(value, jit.FLOAT64) for value in x]
+        q = group.clip(self._normalised(shifted(self.nearest(x, q0), origin, group.spatial)))
+        q = group.tree.couple(q, self.extent.joints)
+        for joint in group.followers:  # only rounding can have put it outside
+            q[joint.qpos] = clip(q[joint.qpos], *group.range_of(joint))
+        return q
+
+    def _normalised(self, q: Vector) -> list[Scalar]:
+        q = list(q)
+        for joint in self.group.spatial:
+            q[joint.quaternion] = glass.quat_normalize(q[joint.quaternion], layout=WXYZ)
+        return q
+
+    def advance(self, query: Query, attempt: Attempt, slack: Vector) -> Attempt:
         """Judge the attempt's x, and either end there or take a step."""
-        space, weights = self.space, [(RADIAN * self.space.extent.size) ** 2, 1.0]
+        group, weights = self.searched, [(RADIAN * self.extent.size) ** 2, 1.0]
         inverses = [1.0 / weight for weight in weights]
-        q = space.merged(attempt.x, problem.q0)
-        kinematics = _Shifted(space, q)
-        pairs = [goal.residuals(kinematics, t) for goal, t in zip(self.goals, problem.targets)]
+        q = group.configuration(attempt.x, query.q0)
+        kinematics = _Shifted(self, q)
+        pairs = [goal.residuals(kinematics, t) for goal, t in zip(self.goals, query.targets)]
         misses = [[residual.miss for residual in kind] for kind in zip(*pairs)]
         position, orientation = (reduce(_worse, kind) for kind in misses)
 
         met: Scalar = True
-        doubts = space.extent.further_rounding(jit.epsilon(), q, space.bounded)
-        for i, (miss, room, doubt) in enumerate(zip((position, orientation), problem.room, doubts)):
+        doubts = self.extent.further_rounding(jit.epsilon(), q)
+        for i, (miss, room, doubt) in enumerate(zip((position, orientation), query.room, doubts)):
             if not is_zero(miss):
                 room = room if is_zero(doubt) else jit.maximum(room - doubt, 0.0)
                 within = miss < room * room
@@ -132,21 +188,32 @@ class Descent:
         ended = met | (credit <= 0.0)
 
         weighted = [pair for both in pairs for pair in zip(both, weights)]
-        rows = [space.reduce(row) for residual, _ in weighted for row in residual.jacobian]
+        rows = [group.reduce(row) for residual, _ in weighted for row in residual.jacobian]
         error = [e for residual, _ in weighted for e in residual.error]
         diagonal = [weight for residual, weight in weighted for _ in residual.error]
         pull = [e * w for both in pairs for kind, w in zip(both, inverses) for e in kind.error]
-        for j, (interval, column) in enumerate(zip(space.intervals, transpose(rows))):
-            blocked = interval.is_blocked(attempt.x[j], dot(column, pull))
+        for r in (r for r in group.ranges if not r.continuous):
+            j, value = group.dofs.index(r.joint.dof), q[r.joint.qpos]
+            rising = dot([row[j] for row in rows], pull) > 0.0
+            blocked = jit.select(rising, value >= r.upper, value <= r.lower)
             for row in rows:
                 row[j] = jit.select(blocked, 0.0, row[j])
         factor = jit.select(cost < attempt.fit.cost, 0.8, 2.0)
         gain = jit.select(attempt.adapts, factor * attempt.gain, attempt.gain)
         damping = gain * jit.minimum(cost, COST_CAP) + _LEAST_DAMPING * jit.epsilon()
         change = _least_norm(rows, error, [damping * weight for weight in diagonal])
-        x = jit.choose(ended, attempt.x, space.step(attempt.x, change))
+        x = jit.choose(ended, attempt.x, self.moved(q, change))
         fit = Fit(cost, position, orientation, met)
         return Attempt(x, gain, credit, attempt.adapts, fit, ended)
+
+
+def shifted(q: Vector, by: Vector, joints: Iterable[Joint]) -> list[Scalar]:
+    """q with the free joints among `joints` moved by a vector."""
+    q = list(q)
+    for joint in joints:
+        for i in range(3 if joint.type == FREE else 0):
+            q[joint.qpos + i] = q[joint.qpos + i] + by[i]
+    return q
 
 
 def _worse(a: Scalar, b: Scalar) -> Scalar:

@@ -1,23 +1,24 @@
 """Several solutions of one target: the distinct ones among many short searches."""
 
+import math
+
 import numpy as np
 
-from .interval import TURN
+from ..model.group import JointGroup
 from .result import PoseResult
-from .space import Space
 
 
 def pick_distinct(
-    space: Space, found: PoseResult, q0: np.ndarray, count: int, separation: float
+    group: JointGroup, found: PoseResult, q0: np.ndarray, count: int, separation: float
 ) -> PoseResult:
     """Of `found`, shaped (n, searches, ...), the `count` nearest q0 that lie apart, nearest first.
 
     A target with no solution keeps its first search's result. Places left over hold NaN.
     """
     rows = np.arange(len(found.q))
-    if space.spatial:
-        q0 = np.reshape([space.oriented(q) for q in q0.tolist()], q0.shape)
-    distance = np.square(_gaps(space, found.q, q0[:, None], wrap=False)).sum(axis=-1)
+    if group.spatial:
+        q0 = np.reshape([group.tree.oriented(q) for q in q0.tolist()], q0.shape)
+    distance = np.square(_gaps(group, found.q, q0[:, None], wrap=False)).sum(axis=-1)
     distance[~found.success] = np.inf
     picked = PoseResult(*(np.full((len(rows), count, *a.shape[2:]), np.nan) for a in found))
     picked = picked._replace(success=np.zeros((len(rows), count), bool))
@@ -28,20 +29,20 @@ def pick_distinct(
             break
         for column, source in zip(picked, found):
             column[live, place] = source[live, nearest[live]]
-        gaps = _gaps(space, found.q, picked.q[:, place, None], wrap=True)
+        gaps = _gaps(group, found.q, picked.q[:, place, None], wrap=True)
         distance[np.abs(gaps).max(axis=-1) <= separation] = np.inf
     return picked
 
 
-def _gaps(space: Space, a: np.ndarray, b: np.ndarray, wrap: bool) -> np.ndarray:
+def _gaps(group: JointGroup, a: np.ndarray, b: np.ndarray, wrap: bool) -> np.ndarray:
     """How far each moving joint is apart; with `wrap`, whole turns do not count."""
-    entries = [s.joint.qpos for s in space.intervals]
-    entries += [i for j in space.spatial for i in range(j.qpos, j.quaternion.start)]
+    entries = [r.joint.qpos for r in group.ranges]
+    entries += [i for j in group.spatial for i in range(j.qpos, j.quaternion.start)]
     gaps = a[..., entries] - b[..., entries]
-    for i, interval in enumerate(space.intervals):
-        if wrap and interval.turns_fully:
-            gaps[..., i] -= TURN * np.rint(gaps[..., i] / TURN)
-    for joint in space.spatial:
+    for i, r in enumerate(group.ranges):
+        if wrap and r.turns_fully:
+            gaps[..., i] -= math.tau * np.rint(gaps[..., i] / math.tau)
+    for joint in group.spatial:
         p, q = a[..., joint.quaternion], b[..., joint.quaternion]
         cosine = np.abs((p * q).sum(axis=-1)) / np.linalg.norm(q, axis=-1)
         gaps = np.concatenate([gaps, 2.0 * np.arccos(np.minimum(cosine, 1.0))[..., None]], axis=-1)

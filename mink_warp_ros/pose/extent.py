@@ -7,16 +7,16 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import norm, sub
 
 from ..model.frames import Frame
+from ..model.group import JointGroup
 from ..model.joints import FREE, HINGE, SLIDE, Joint, Joints
 from ..model.kinematics import Kinematics, Vector
-from .interval import TURN
 
 
 class Extent:
     """Of the chains from the world to `frames`."""
 
-    def __init__(self, joints: Joints, frames: Sequence[Frame]) -> None:
-        model = joints.model
+    def __init__(self, group: JointGroup, frames: Sequence[Frame]) -> None:
+        joints, model = group.tree, group.model
         paths = [_path(joints, frame.body) for frame in frames]
         self.joints = sorted({joint for path in paths for joint in path}, key=lambda j: j.id)
         self.floats = all(path[-1].type == FREE for path in paths if path)
@@ -37,9 +37,18 @@ class Extent:
         apart = max(norm(sub(root, self.anchor)) for root in roots)
         self._reach = self.size + apart + float(norm(model.jnt_pos[self.joints[0].id]))
         self._depth = max(sum(len(joint.dofs) for joint in path) for path in paths)
-        slides = [joint for joint in self.joints if joint.type == SLIDE]
-        self._travel = sum(max(-j.lower, j.upper) for j in slides if _has_ends(j))
-        self.endless = not all(map(_has_ends, slides)) or (
+        scalars = [joint for joint in self.joints if joint.is_scalar]
+        self._furthest = {joint: max(map(abs, group.range_of(joint))) for joint in scalars}
+        travels = [self._furthest[joint] for joint in scalars if joint.type == SLIDE]
+        self._travel = sum(filter(math.isfinite, travels))
+        self._bounded = [  # the joints whose values `rounding` already allows for
+            r.joint
+            for r in group.ranges
+            if r.turns_fully
+            or max(-r.lower, r.upper) <= math.tau
+            or (r.joint.type == SLIDE and r.width < math.inf)
+        ]
+        self.endless = math.inf in travels or (
             not self.floats and any(joint.type == FREE for joint in self.joints)
         )
         """Whether a frame may be any distance from the point that lengths are measured from."""
@@ -52,18 +61,15 @@ class Extent:
         angle = epsilon * (6.0 + 1.5 * self._depth)
         return angle * (self._reach + self._travel), angle
 
-    def expected_rounding(self, epsilon: float, bounded: Sequence[Joint]) -> list[float]:
+    def expected_rounding(self, epsilon: float) -> list[float]:
         """All the rounding, with every joint at the far end of its range, or of a turn."""
         q = [0.0] * len(self._qpos0)
-        for joint in self.joints:
-            if joint.is_scalar:
-                q[joint.qpos] = max(-joint.lower, joint.upper) if _has_ends(joint) else math.pi
-        further = self.further_rounding(epsilon, q, bounded)
+        for joint, furthest in self._furthest.items():
+            q[joint.qpos] = furthest if furthest < math.inf else math.pi
+        further = self.further_rounding(epsilon, q)
         return [a + b for a, b in zip(self.rounding(epsilon), further)]
 
-    def further_rounding(
-        self, epsilon: float, q: Vector, bounded: Sequence[Joint]
-    ) -> tuple[Scalar, Scalar]:
+    def further_rounding(self, epsilon: float, q: Vector) -> tuple[Scalar, Scalar]:
         """What adds to `rounding` at q, from joints whose values have no bound known beforehand."""
         length: Scalar = 0.0
         angle: Scalar = 0.0
@@ -72,18 +78,14 @@ class Extent:
                 length = length + sum(abs(x) for x in q[joint.qpos : joint.qpos + 3])
             elif joint.type in (SLIDE, HINGE):
                 rest = abs(self._qpos0[joint.qpos])
-                size = rest + (0.0 if joint in bounded else abs(q[joint.qpos]))
+                size = rest + (0.0 if joint in self._bounded else abs(q[joint.qpos]))
                 if joint.type == SLIDE:
                     length = length + size
-                elif joint not in bounded or rest > TURN:
+                elif joint not in self._bounded or rest > math.tau:
                     angle = angle + size
         turned = 2.0 * epsilon * angle
         lever = self._reach + self._travel + length
         return self.rounding(epsilon)[1] * length + turned * lever, turned
-
-
-def _has_ends(joint: Joint) -> bool:
-    return math.isfinite(joint.upper - joint.lower)
 
 
 def _path(joints: Joints, body: int) -> list[Joint]:

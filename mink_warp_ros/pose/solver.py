@@ -13,9 +13,11 @@ from glass_kernels.jit import FLOAT32, FLOAT64
 
 from ..collision import CollisionScene
 from ..configuration import check_size, resolve_device
-from ..exceptions import InvalidArgument, InvalidFrame
+from ..exceptions import InvalidArgument, InvalidFrame, InvalidJoint
 from ..model.frames import find_frame
+from ..model.group import JointGroup
 from ..model.joints import Joints
+from ..model.ranges import clip
 from .descent import Descent
 from .distinct import pick_distinct
 from .goal import Goal, read_axes
@@ -23,7 +25,6 @@ from .inputs import on_device, on_host, read_q0, read_targets, target_shapes
 from .launcher import Launcher, Settings
 from .result import PoseResult
 from .search import Counts
-from .space import Space
 
 MAX_ATTEMPTS = 100_000
 MAX_SOLUTIONS = 256
@@ -53,6 +54,7 @@ class PoseSolver:
         orientation_axes: Those about which it must. "" frees the orientation; "xy" frees the spin
             about z.
         joints: Names or ids of the joints that may move. By default, all that move the frames.
+            A `JointGroup` also brings its limits.
         collisions: A scene that solutions must be clear of, as it is at each call.
         attempts: The most starts that one target gets.
         candidates: With q0, the starts compared for nearness, unless q0 leads to one close by.
@@ -72,7 +74,7 @@ class PoseSolver:
         orientation_tolerance: float = 1e-3,
         position_axes: str | Sequence[str] = "xyz",
         orientation_axes: str | Sequence[str] = "xyz",
-        joints: Iterable[str | int] | None = None,
+        joints: Iterable[str | int] | JointGroup | None = None,
         collisions: CollisionScene | None = None,
         attempts: int = 256,
         candidates: int = 32,
@@ -92,12 +94,12 @@ class PoseSolver:
             not isinstance(collisions, CollisionScene) or collisions.model is not model
         ):
             raise InvalidArgument("collisions must be a CollisionScene of this same model")
-        self._space = Space(Joints(model), [goal.frame for goal in goals], joints)
-        self.joints = [joint.name for joint in self._space.moving]
-        self._descent = Descent(self._space, goals)
+        self._group = _moving(model, goals, joints)
+        self.joints = self._group.names
+        self._descent = Descent(self._group, goals)
         self._launcher = Launcher(self._descent, collisions)
         self._device = "cpu" if device is None else device
-        self._default = self._space.default()[None]
+        self._default = _mid_range(self._group)[None]
         self._default_on: dict[str, Any] = {}  # its copies, by device
 
         shapes = target_shapes(len(goals), self._descent.pose_width)
@@ -177,7 +179,7 @@ class PoseSolver:
             found = PoseResult(*(a.reshape(-1, searches, *a.shape[1:]) for a in found))
             for column, thorough in zip(found, self._solve(*inputs, usual)):
                 column[:, 0] = thorough
-            parts.append(pick_distinct(self._space, found, inputs[1], count, separation))
+            parts.append(pick_distinct(self._group, found, inputs[1], count, separation))
         return PoseResult(*map(np.concatenate, zip(*parts)))
 
     def _settings(self, candidates: int) -> Settings:
@@ -187,8 +189,8 @@ class PoseSolver:
             self.position_tolerance,
             2.0 * math.sin(0.5 * angle) if angle < math.pi else 3.0,
         )
-        goals, extent = self._descent.goals, self._space.extent
-        rounding = extent.expected_rounding(2.0**-23, self._space.bounded)
+        goals, extent = self._descent.goals, self._descent.extent
+        rounding = extent.expected_rounding(2.0**-23)
         matters = any(goal.along for goal in goals), any(goal.about for goal in goals)
         is_tight = any(m and t < 4.0 * r for m, t, r in zip(matters, tolerances, rounding))
         counts = Counts(self.seed, 0, 0, self.attempts, min(candidates, self.attempts))
@@ -215,6 +217,32 @@ class PoseSolver:
             q0 = self._default_on[device.alias]
         result = self._launcher.on_device(on_device(rows, device), on_device(q0, device), settings)
         return PoseResult(*(array.numpy() for array in result)) if from_host else result
+
+
+def _moving(model: mujoco.MjModel, goals: list[Goal], joints: Any) -> JointGroup:
+    """Those of `joints` that move a frame."""
+    tree = Joints(model)
+    chain = tree.moving(goal.frame.body for goal in goals)
+    if not isinstance(joints, JointGroup):
+        group = JointGroup(tree, [j for j in tree.independent(joints) if j in chain], soft=False)
+    elif joints.model is model:
+        group = joints.subgroup(chain)
+    else:
+        raise InvalidArgument("joints must be a JointGroup of this same model")
+    if not group:
+        raise InvalidJoint(f"no joint{'' if joints is None else ' in joints'} moves the frames")
+    return group
+
+
+def _mid_range(group: JointGroup) -> np.ndarray:
+    """(nq,): mid-range for the joints that move; the model's own q, in range, for the rest."""
+    q = group.model.qpos0.tolist()
+    for joint in group.tree:
+        if joint.is_scalar:
+            lower, upper = group.range_of(joint)
+            centred = joint in group.joints and upper - lower < math.inf
+            q[joint.qpos] = 0.5 * (lower + upper) if centred else clip(q[joint.qpos], lower, upper)
+    return np.array(group.tree.couple(q))
 
 
 def _fits(array: Any, shapes: set[tuple[int, ...]]) -> bool:

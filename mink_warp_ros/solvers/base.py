@@ -14,13 +14,13 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import dot
 
 from ..configuration import Configuration
-from ..exceptions import InvalidArgument, InvalidDamping
+from ..exceptions import InvalidArgument, InvalidDamping, InvalidJoint
 from ..limits import Limit
+from ..model.group import JointGroup
 from ..model.kinematics import Kinematics
 from ..parameter import LARGE, PerWorld, Setting, Shared
 from ..program import Program, Recent
 from ..tasks import Task
-from .coordinates import Coordinates
 from .objective import Objective, largest
 
 MAX_ITERATIONS = 1_000_000
@@ -31,7 +31,7 @@ class Problem(NamedTuple):
 
     tasks: Sequence[Task]
     start: Kinematics
-    coordinates: Coordinates
+    coordinates: JointGroup  # the joints that move; its dofs are the unknowns
     held: list[Scalar]
     dt: Scalar
     damping: Scalar
@@ -96,7 +96,9 @@ class Solver(ABC):
         if unknown:
             raise InvalidArgument(f"the {self.name} solver has no option {next(iter(unknown))!r}")
         self._configuration, self.tolerance = configuration, tolerance
-        self._coordinates = Coordinates(configuration.joints, joints)
+        self._group = JointGroup(configuration.joints, configuration.joints.independent(joints))
+        if not self._group:
+            raise InvalidJoint("joints must name at least one joint")
         nworld, device = configuration.nworld, configuration.device
         self.v = wp.zeros((nworld, configuration.nv), dtype=float, device=device)
         """(nworld, nv): the velocity of the last solve."""
@@ -252,7 +254,7 @@ class Solver(ABC):
         return self._programs.find(tuple(tasks), build)
 
     def _trace(self, tasks: Sequence[Task]) -> None:
-        configuration, coordinates = self._configuration, self._coordinates
+        configuration, coordinates = self._configuration, self._group
         dt, damping, iterations, advance = (self._call[i] for i in range(4))
         start = configuration.trace_kinematics()
         mask = self.held.load() if self.held else [0.0] * configuration.nv

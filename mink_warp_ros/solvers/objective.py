@@ -8,9 +8,9 @@ from glass_kernels.jit import Scalar, is_zero
 from glass_kernels.least_squares import LeastSquares
 from glass_kernels.vectors import dot
 
+from ..model.group import JointGroup
 from ..model.kinematics import Kinematics, Vector
 from ..tasks import Task
-from .coordinates import Coordinates
 
 RELATIVE_FLOOR = 1e-7
 """The least weight on an unknown, as a share of the largest diagonal entry of JᵀC²J. The rounding
@@ -42,7 +42,7 @@ class Objective:
         self,
         tasks: Sequence[Task],
         kinematics: Kinematics,
-        coordinates: Coordinates,
+        coordinates: JointGroup,
         held: Sequence[Scalar],
         damping: Scalar = 0.0,
         *,

@@ -4,12 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import mujoco
 
-import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ..exceptions import TaskDefinitionError
-from ..model.joints import BALL, FREE, WXYZ
+from ..model.joints import FREE
 from ..model.kinematics import Kinematics, Matrix, Vector
 from ..model.ranges import ranges_within
 from ..parameter import Bounds
@@ -54,14 +53,10 @@ class PostureTask(TargetedTask):
     def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
         """The error and its Jacobian."""
         jacobian, q, target = _posture_jacobian(self, kinematics), kinematics.q, self.target.load()
-        error: list[Scalar] = [0.0] * self.k
+        error = kinematics.joints.difference(q, target)
         for joint in kinematics.joints:
-            if joint.is_scalar:
-                error[joint.dof] = q[joint.qpos] - target[joint.qpos]
-            elif joint.type == BALL:
-                wanted = glass.quat_conj(target[joint.quaternion], layout=WXYZ)
-                turn = glass.quat_mul(wanted, q[joint.quaternion], layout=WXYZ)
-                error[joint.dof : joint.dof + 3] = glass.quat_log(turn, layout=WXYZ)
+            if joint.type == FREE:
+                error[joint.dof : joint.dof + 6] = [0.0] * 6
         return error, jacobian
 
 

@@ -7,7 +7,7 @@ from control_rig import Rig, frame_pose, pose_distance, shifted
 from toy_robots import TURRET, TWO_ARMS
 
 import mink_warp_ros as mw
-from mink_warp_ros.control.axes import Axes
+from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.settings import Costs, Settings
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidJoint, ModelError
@@ -21,11 +21,10 @@ POSITION_ONLY = (Costs(orientation=(0, 0, 0)),)
 def test_limits_come_from_the_model_the_file_the_followers_and_the_settings():
     model = mw.load_model(TURRET)
     stated = JointLimits({"lift": 0.7}, {"lift": 2.0, "knuckle": 3.0}, {"lift": (-0.5, np.inf)})
-    axes = Axes(model, ["tip"], stated=stated)
+    axes = Mechanism(model, ["tip"], stated=stated)
     assert axes.joints == ["spin", "lift", "bend"]
     expected = [[-np.inf, -0.5, -1], [np.inf, 1.5, 1], [1, 0.7, 1.5], [5, 2, 1.5]]
     np.testing.assert_allclose(axes.limits(Settings()), expected, rtol=2e-3)
-    np.testing.assert_array_equal(axes.narrowed_model().joint("lift").range, [-0.5, 1.5])
     capped = axes.limits(Settings(max_velocity=1.2, max_acceleration=1.8, speed_scale=0.5))
     np.testing.assert_allclose(capped[2:], [[0.6, 0.35, 0.6], [1.8, 1.8, 1.5]], rtol=2e-3)
 
@@ -41,7 +40,7 @@ def test_limits_come_from_the_model_the_file_the_followers_and_the_settings():
 )
 def test_joints_and_limits_that_cannot_work_are_named(options, error, words):
     with pytest.raises(error, match=words):
-        Axes(mw.load_model(TURRET), ["tip"], **options)
+        Mechanism(mw.load_model(TURRET), ["tip"], **options)
 
 
 @pytest.mark.parametrize("turns", [3, -1000])
@@ -97,7 +96,7 @@ def test_a_hand_without_a_target_stays_where_it_is():
 
 def test_a_free_joint_can_be_fixed():
     model = mw.load_model(TWO_ARMS, floating_base=True)
-    axes = Axes(model, ["left"], floating=False)
+    axes = Mechanism(model, ["left"], floating=False)
     assert not axes.floating and len(axes.dofs) == len(axes.needed) == 4
     assert "right_elbow" not in axes.needed
 

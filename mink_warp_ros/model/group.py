@@ -1,0 +1,205 @@
+"""The joint group: the joints that a solve, a controller or a planner moves, with their limits."""
+
+import copy
+import math
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+
+import mujoco
+import numpy as np
+
+import glass_kernels as glass
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+from glass_kernels.vectors import norm, scale
+
+from ..exceptions import InvalidJoint, ModelWarning, choices
+from . import metadata
+from .joint_limits import JointLimits
+from .joints import BALL, FREE, SLIDE, WXYZ, Joint, Joints
+from .kinematics import Vector
+from .ranges import JointRange
+
+RATE_LIMITS: dict[str, Callable[[mujoco.MjModel], dict[str, float]]] = {
+    "velocity": metadata.velocity_limits,
+    "acceleration": lambda _: {},
+}
+"""Each kind of rate limit, and how a model states it. `JointLimits` has a field of that name."""
+
+_BASE_TILT = 0.2  # rad; a sample turns a free joint this little, so that the robot stays upright
+
+
+class JointGroup:
+    """Some independent joints of a model, in a given order. Their mimic joints move with them.
+
+    A *configuration* q has the model's nq entries. A *change* has one entry for each of `dofs`.
+    The methods work on floats and on traced scalars.
+
+    Args:
+        stated: MoveIt's limits. They narrow the model's ranges and replace its rate limits.
+        soft: Whether the soft limits of a URDF's `<safety_controller>` narrow the ranges too.
+
+    Attributes:
+        tree: All the model's joints.
+        entries: The entries of q that belong to `joints`.
+        source: For each dof of the model that moves, its index in a change, and the mimic ratio.
+    """
+
+    def __init__(
+        self,
+        tree: Joints,
+        joints: Iterable[Joint],
+        stated: JointLimits | None = None,
+        soft: bool = True,
+    ) -> None:
+        self.tree, self.model, self._stated = tree, tree.model, stated or JointLimits()
+        self._narrower = [metadata.soft_limits(self.model) if soft else {}, self._stated.position]
+        self._set_joints(joints)
+        names = [name for by_joint in vars(self._stated).values() for name in by_joint]
+        if names and not set(names) & set(self.names):  # Others may be a gripper's, say.
+            raise InvalidJoint(
+                f"the joint limits are for '{names[0]}' and the like, not {choices(self.names)}"
+            )
+        if unknown := sorted(set(names) - {joint.name for joint in tree}):
+            message = f"the joint limits name joints that the model lacks: {choices(unknown)}"
+            warnings.warn(message, ModelWarning, stacklevel=2)
+
+    def _set_joints(self, joints: Iterable[Joint]) -> None:
+        self.joints = list(joints)
+        self.names = [joint.name for joint in self.joints]
+        self.spatial = [joint for joint in self.joints if not joint.is_scalar]
+        self.followers = [joint for joint in self.tree if joint.leader in self.joints]
+        self.entries = [entry for joint in self.joints for entry in joint.entries]
+        self.dofs = [dof for joint in self.joints for dof in joint.dofs]
+        self.source = {dof: (i, 1.0) for i, dof in enumerate(self.dofs)}
+        for joint in self.followers:
+            self.source[joint.dof] = self.dofs.index((joint.leader or joint).dof), joint.ratio
+
+    def __len__(self) -> int:
+        return len(self.dofs)
+
+    def subgroup(self, joints: Sequence[Joint]) -> "JointGroup":
+        """Those of its joints that are among `joints`, with the same limits."""
+        group = copy.copy(self)
+        group._set_joints(joint for joint in self.joints if joint in joints)
+        group.ranges = [r for r in self.ranges if r.joint in joints]
+        return group
+
+    @cached_property
+    def ranges(self) -> list[JointRange]:
+        """Of the hinges and slides, in their order."""
+        return [JointRange.of(j, self.tree, self._narrower) for j in self.joints if j.is_scalar]
+
+    def range_of(self, joint: Joint) -> tuple[float, float]:
+        """The range of any hinge or slide of the model, under this group's limits."""
+        return self.tree.range_of(joint, self._narrower)
+
+    def rate_limits(
+        self, kind: str, cap: float | None = None, default: float = math.inf
+    ) -> np.ndarray:
+        """For each dof, the bound of a kind in `RATE_LIMITS` that its followers can keep too.
+
+        A bound is at most `cap`. Without a cap, a dof that has no stated bound gets `default`.
+        """
+        stated = RATE_LIMITS[kind](self.model) | getattr(self._stated, kind)
+        bounds = np.full(len(self), math.inf)
+        for dof, (i, ratio) in self.source.items():
+            name = self.tree[self.model.dof_jntid[dof]].name
+            if ratio and name in stated:
+                bounds[i] = min(bounds[i], stated[name] / abs(ratio))
+        return np.minimum(bounds, cap) if cap else np.where(np.isinf(bounds), default, bounds)
+
+    def positions(self, q: Vector) -> list[Scalar]:
+        """The `entries` of q."""
+        return [q[i] for i in self.entries]
+
+    def configuration(self, positions: Vector, q: Vector) -> list[Scalar]:
+        """q with `positions` at `entries`, and the followers where those put them."""
+        q = list(q)
+        for i, value in zip(self.entries, positions, strict=True):
+            q[i] = value
+        return self.tree.couple(q, self.followers)
+
+    def reduce(self, row: Vector) -> list[Scalar]:
+        """A Jacobian row of nv entries, over `dofs`: a follower's column adds to its leader's."""
+        reduced: list[Scalar] = [0.0] * len(self)
+        for dof, (i, ratio) in self.source.items():
+            reduced[i] = reduced[i] + ratio * row[dof]
+        return reduced
+
+    def expand(self, change: Vector) -> list[Scalar]:
+        """A change as a Δq of nv entries."""
+        step: list[Scalar] = [0.0] * self.model.nv
+        for dof, (i, ratio) in self.source.items():
+            step[dof] = ratio * change[i]
+        return step
+
+    def catch_up(self, q: Vector, held: Vector) -> list[Scalar]:
+        """The Δq that puts each follower where its leader says, unless that is `held`."""
+        step: list[Scalar] = [0.0] * self.model.nv
+        coupled = self.tree.couple(q)
+        for joint in self.followers:
+            gap = coupled[joint.qpos] - q[joint.qpos]
+            step[joint.dof] = jit.select(held[self.source[joint.dof][0]], 0.0, gap)
+        return step
+
+    def clip(self, q: Vector) -> list[Scalar]:
+        """The nearest configuration within the ranges. Quaternions must be unit."""
+        q = list(q)
+        for r in self.ranges:
+            q[r.joint.qpos] = r.clip(q[r.joint.qpos])
+        for joint in self.spatial:
+            q[joint.quaternion] = _within_cone(joint, q[joint.quaternion])
+        return self.tree.couple(q, self.followers)
+
+    def sample(self, q: Vector, bits: Scalar, travel: float = 1.0) -> list[Scalar]:
+        """In a trace: q with the group drawn uniformly from its ranges, by 32 random bits.
+
+        A slide that lacks an end stays within `travel` metres of q, and a free joint stays put.
+        """
+        signed = (  # in [-1, 1): the top bits of the product with a different odd number each
+            jit.cast((bits * (jit.random_bits(i) | 1)) >> 8, jit.precision()) * 2.0**-23 - 1.0
+            for i in range(len(self.entries))
+        )
+        q = list(q)
+        for r in self.ranges:
+            at = r.joint.qpos
+            if r.continuous:
+                q[at] = math.pi * next(signed)
+            elif r.width < math.inf:
+                q[at] = r.middle + 0.5 * r.width * next(signed)
+            else:
+                half = travel if r.joint.type == SLIDE else math.pi
+                q[at] = r.clip(r.clip(q[at]) + half * next(signed))
+        for joint in self.spatial:
+            most = _BASE_TILT if joint.type == FREE else min(joint.upper, math.pi)
+            start = q[joint.quaternion] if joint.type == FREE else (1.0, 0.0, 0.0, 0.0)
+            turned = glass.quat_retract(start, [most * next(signed) for _ in range(3)], layout=WXYZ)
+            q[joint.quaternion] = _within_cone(joint, turned)
+        return self.tree.couple(q, self.followers)
+
+    def difference(self, a: Vector, b: Vector) -> list[Scalar]:
+        """The change from configuration b to a. A continuous joint goes the short way round."""
+        step = self.tree.difference(a, b)
+        for r in self.ranges:
+            step[r.joint.dof] = r.difference(a[r.joint.qpos], b[r.joint.qpos])
+        return [step[dof] for dof in self.dofs]
+
+    def distance(self, a: Vector, b: Vector) -> Scalar:
+        """The length of `difference`. A radian counts as much as a metre."""
+        return norm(self.difference(a, b))
+
+    def interpolate(self, a: Vector, b: Vector, fraction: Scalar) -> list[Scalar]:
+        """The configuration that is that fraction of the straight way from a to b."""
+        return self.tree.integrate(a, self.expand(scale(fraction, self.difference(b, a))))
+
+
+def _within_cone(joint: Joint, wxyz: Vector) -> list[Scalar]:
+    """A unit quaternion, turned back to just inside a ball joint's largest angle if past it."""
+    if joint.type != BALL or joint.upper >= math.pi:
+        return list(wxyz)
+    (w, *v), half = wxyz, 0.5 * joint.upper * (1.0 - 16.0 * jit.epsilon())
+    sine = norm(v)
+    edge = [jit.copysign(math.cos(half), w), *scale(math.sin(half) / sine, v)]
+    return jit.choose(sine * math.cos(half) > abs(w) * math.sin(half), edge, list(wxyz))
