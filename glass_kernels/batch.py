@@ -3,9 +3,8 @@
 import math
 import numbers
 import struct
-import threading
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from .batch_arrays import NUMBER, Checked, Form, check, inspect_value
 from .conventions import OperatorError
 from .folds import Span
 from .jit import Scalar
+from .jit.kernel import host_address
 from .jit.memory import native_value
 from .signature import Argument, Signature, arranged
 
@@ -54,7 +54,7 @@ def _word(key: Any, offset: int = 0) -> Scalar:
     return native_value(f"(unsigned)args[{jit.table(key).slot + offset}]", jit.INT, uniform=True)
 
 
-class _Program:
+class _Variant:
     """The kernel for one way of passing each argument. Each array or value fills three words."""
 
     def __init__(self, signature: Signature, ways: Sequence[_Way], dtype: str) -> None:
@@ -64,8 +64,7 @@ class _Program:
         iterates = any(node.op == "for" for node in self.kernel.graph.nodes)
         if iterates and all(way != _SPAN for way, _ in ways):
             self.kernel.lanes *= 2  # a second vector fills the waits of a long chain of operations
-        self.launches: dict[str, jit.Launch] = {}
-        self.lock = threading.Lock()
+        self.program = cache(lambda device: jit.Program(self.kernel, device=device))
 
     def _trace(self) -> None:
         arguments = self.signature.arguments
@@ -110,8 +109,8 @@ class _Program:
 class _Plan(NamedTuple):
     """All that is the same from call to call while the arguments keep their shapes."""
 
-    program: _Program
-    launch: jit.Launch
+    variant: _Variant
+    program: jit.Program
     checked: Checked
     inputs: list[tuple[int, str, int, int, int]]  # way, dtype, two words after the address, bytes
 
@@ -126,7 +125,7 @@ class Batched:
         self._updated = [
             i for i, a in enumerate(signature.arguments) if a.shape and a.shape.updated
         ]
-        self._programs: dict[Any, _Program] = {}
+        self._variant = cache(lambda ways, dtype: _Variant(signature, ways, dtype))
         self._plan = lru_cache(64)(self._make_plan)
         self.__doc__ = signature.op.__doc__
 
@@ -137,7 +136,7 @@ class Batched:
         if named or len(args) != len(self._names):
             args = self._arrange(args, named, out)
         values, forms = zip(*map(inspect_value, args), strict=True)
-        program, launch, checked, inputs = self._plan(forms)
+        variant, program, checked, inputs = self._plan(forms)
 
         words: list[int] = []
         alive = []
@@ -150,18 +149,18 @@ class Batched:
             elif way == _VALUE:
                 words += (*_WORD.unpack(_DOUBLE.pack(value)), 0, 0)
             elif way != _ABSENT:
-                value = _packed(value, dtype, launch.device)
+                value = _packed(value, dtype, program.device)
                 read.append((len(words), value, nbytes, stride != 0))
                 words += (_address(value), stride, size)
                 span_length = size if way == _SPAN and not self._lengths else span_length
 
-        targets = self._targets(out, program)
+        targets = self._targets(out, variant)
         results = []
-        for target, (extents, dtype) in zip(targets, program.outputs):
+        for target, (extents, dtype) in zip(targets, variant.outputs):
             is_span = extents == (None,)
             shape = (checked.count, span_length) if is_span else (checked.count, *extents)
             if target is None:
-                array = target = _empty(shape, dtype, launch.device)
+                array = target = _empty(shape, dtype, program.device)
             else:
                 array = self._writable(target, shape, dtype, checked.device)
             alive.append(array)
@@ -174,10 +173,8 @@ class Batched:
             else:
                 words += (address, item * math.prod(extents), checked.count)
 
-        with program.lock:
-            launch.point(words, checked.count)
-            launch()
-        return tuple(results) if program.several else results[0]
+        program.run_unchecked(words, checked.count)
+        return tuple(results) if variant.several else results[0]
 
     def _arrange(self, args: tuple[Any, ...], named: dict[str, Any], out: Any) -> tuple[Any, ...]:
         """The arguments in order, with None for each that was left out."""
@@ -218,13 +215,8 @@ class Batched:
             else:
                 ways.append((_ROWS, own))
                 inputs.append((_ROWS, dtype, stride * item, rows, nbytes))
-        key = (checked.dtype, *ways)
-        program = self._programs.get(key) or _Program(self._signature, ways, checked.dtype)
-        program = self._programs.setdefault(key, program)
-        with program.lock:
-            if checked.device not in program.launches:
-                program.launches[checked.device] = program.kernel.prepare(checked.device)
-        return _Plan(program, program.launches[checked.device], checked, inputs)
+        variant = self._variant(tuple(ways), checked.dtype)
+        return _Plan(variant, variant.program(checked.device), checked, inputs)
 
     def _length(self, position: int, value: Any, checked: Checked) -> int:
         name = self._names[position]
@@ -238,8 +230,8 @@ class Batched:
             )
         return int(value)
 
-    def _targets(self, out: Any, program: _Program) -> Sequence[Any]:
-        count = len(program.outputs)
+    def _targets(self, out: Any, variant: _Variant) -> Sequence[Any]:
+        count = len(variant.outputs)
         targets = (
             (None,) * count if out is None else out if isinstance(out, tuple | list) else [out]
         )
@@ -297,4 +289,4 @@ def _packed(array: Any, dtype: str, device: Any) -> Any:
 
 
 def _address(array: Any) -> int:
-    return array.ctypes.data if isinstance(array, np.ndarray) else array.ptr or 0
+    return host_address(array) if isinstance(array, np.ndarray) else array.ptr or 0

@@ -23,7 +23,7 @@ from .model.joints import Joints
 from .model.kinematics import Kinematics
 from .model.queries import keyframe
 from .parameter import PerWorld, Setting
-from .program import Program, Recent
+from .program import Recent, traced
 
 MAX_DOFS = 128
 """The most degrees of freedom that a model may have: kernels grow with the model."""
@@ -184,9 +184,9 @@ class Configuration:
 
     def program(
         self, trace: Callable[[], object], arrays: dict[Any, Any], name: str | None = None
-    ) -> Program:
+    ) -> jit.Program:
         """`trace` as a kernel over these worlds."""
-        return Program(trace, self._device, self.nworld, arrays, name)
+        return jit.Program(traced(trace, name), arrays, self.nworld, self._device)
 
     def evaluate(
         self, key: Hashable, shapes: Sequence[tuple[int, ...]], formula: Callable[[Kinematics], Any]
@@ -196,7 +196,7 @@ class Configuration:
         It is traced once for each `key`.
         """
 
-        def build() -> Program:
+        def build() -> jit.Program:
             def trace() -> None:
                 values = iter(jit.flatten(formula(self.trace_kinematics())))
                 for i, width in enumerate(map(math.prod, shapes)):
@@ -206,5 +206,5 @@ class Configuration:
             return self.program(trace, dict(enumerate(outputs)))
 
         program = self.cache.find(key, build)
-        program.ready()()
+        program()
         return list(program.arrays.values())

@@ -16,9 +16,6 @@ from glass_kernels.jit import Scalar
 
 from .exceptions import InvalidArgument, TargetNotSet
 
-reallocations = 0
-"""Counts the times that some `PerWorld` moved to a new array, after which launches rebind."""
-
 
 def to_wp(data: Any, *, dtype: Any = float, device: Any = None) -> Any:
     """`data` as a Warp array: itself if it is one, a view of a PyTorch or JAX array, or a copy."""
@@ -152,13 +149,15 @@ class PerWorld:
         self, width: int, what: str, error: Callable[[str], Exception] = InvalidArgument
     ) -> None:
         self.width, self.what, self.error = width, what, error
-        self._array: Any = None
-        self._view: Any = None  # of `_array`, if that is on the CPU
+        self.snapshot: Any = None  # the Warp array; a `jit.Program` rebinds when it is replaced
+        self._view: Any = None  # of `snapshot`, if that is on the CPU
         self._shapes: tuple[tuple[int, ...], ...] = ()  # that `_view` takes as they are
         self._one_row = True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rows = None if self._array is None else self._array.numpy()[: 1 if self._one_row else None]
+        rows = (
+            None if self.snapshot is None else self.snapshot.numpy()[: 1 if self._one_row else None]
+        )
         return PerWorld, (self.width, self.what, self.error), None if rows is None else [rows]
 
     def __setstate__(self, state: list[np.ndarray]) -> None:
@@ -166,11 +165,13 @@ class PerWorld:
 
     def load(self) -> list[Scalar]:
         """In a trace: this world's row."""
-        return jit.rows(self, self.width).load()
+        return [
+            jit.cast(x, jit.precision()) for x in jit.rows(self, self.width, jit.FLOAT32).load()
+        ]
 
     def store(self, values: list[Scalar]) -> None:
         """In a trace: overwrite this world's row."""
-        jit.rows(self, self.width).store(values)
+        jit.rows(self, self.width, jit.FLOAT32).store(values)
 
     def set(self, value: Any, nworld: int | None = None) -> None:
         """Copy `value` in. If `nworld` is given, a batch of another size is refused."""
@@ -188,14 +189,14 @@ class PerWorld:
         if count != 1 and nworld not in (None, count):
             raise self.error(self._wrong_shape(rows.shape, nworld))
         on_host = isinstance(rows, np.ndarray)
-        if self._array is None or count not in (1, self._array.shape[0]):
+        if self.snapshot is None or count not in (1, self.snapshot.shape[0]):
             self._allocate(jit.get_device("cpu") if on_host else rows.device, count)
         self._write(rows)
         self._one_row = count == 1
 
     def array_for(self, device: Any, nworld: int) -> Any:
         """The live (nworld, width) Warp array. It may be written in place."""
-        old = self._array
+        old = self.snapshot
         if old is None:
             raise TargetNotSet(f"{self.what} has not been set")
         if old.device != device or old.shape[0] != nworld:
@@ -203,7 +204,7 @@ class PerWorld:
                 raise self.error(self._wrong_shape(old.shape, nworld))
             self._allocate(device, nworld)
             self._write(self._as_rows(old[:1] if old.shape[0] != nworld else old))
-        return self._array
+        return self.snapshot
 
     def _wrong_shape(self, shape: tuple[int, ...], nworld: int | None) -> str:
         batch = f"({nworld or 'nworld'}, {self.width})"
@@ -236,15 +237,13 @@ class PerWorld:
         )
 
     def _allocate(self, device: Any, nworld: int) -> None:
-        global reallocations
-        reallocations += 1
-        self._array = wp.zeros((nworld, self.width), dtype=wp.float32, device=device)
-        self._view = self._array.numpy() if device.is_cpu else None
+        self.snapshot = wp.zeros((nworld, self.width), dtype=wp.float32, device=device)
+        self._view = self.snapshot.numpy() if device.is_cpu else None
         shapes = ((self.width,), (nworld, self.width), (1, self.width))
         self._shapes = shapes if device.is_cpu else ()
 
     def _write(self, rows: Any) -> None:
-        target = self._array
+        target = self.snapshot
         if self._view is not None:
             self._view[...] = rows if isinstance(rows, np.ndarray) else rows.numpy()
             return

@@ -34,7 +34,7 @@ class MultiplyAdds(Player):
             "factors": np.full((rows, 2), 0.5, np.float32),
             "values": np.ones((rows, chains), np.float32),
         }
-        self.launch = jit.Kernel(trace).bind(arrays, rows)
+        self.launch = jit.Program(jit.Kernel(trace), arrays, rows)
 
     def play(self, piece: int) -> None:
         self.launch()

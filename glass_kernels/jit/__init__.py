@@ -3,8 +3,8 @@
 >>> def trace():
 ...     x, y = jit.rows("points", 2).load()
 ...     jit.rows("angles", 1).store([jit.table("scale")[0] * jit.atan2(y, x)])
->>> launch = jit.Kernel(trace).bind({"points": p, "angles": a, "scale": s}, count=len(p))
->>> launch()
+>>> program = jit.Program(jit.Kernel(trace), {"scale": s})
+>>> program({"points": p, "angles": a}, count=len(p))
 """
 
 from .compiler import devices, get_device
@@ -66,7 +66,9 @@ from .primitives import (
     select,
     sqrt,
 )
+from .program import Program
 from .random import random_bits, random_uniform
+from .tables import Tables
 
 __all__ = [
     "BOOL",
@@ -79,10 +81,12 @@ __all__ = [
     "Kind",
     "Launch",
     "NO_ROW",
+    "Program",
     "Rows",
     "Scalar",
     "Scratch",
     "Table",
+    "Tables",
     "TraceError",
     "acos",
     "any_lane",

@@ -4,7 +4,7 @@ import ctypes
 import threading
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from .emit import ThreadEmitter
 from .emit_lanes import LaneEmitter
 from .emit_warp import WarpEmitter
 from .graph import BOOL, FLOAT32, FLOAT64, INT, Graph, Kind
-from .memory import ARRAY_WORDS, HEADER_WORDS, Rows
+from .memory import ARRAY_WORDS, HEADER_WORDS, Rows, Table
 from .schedule import LANES
 
 _DTYPES = {BOOL: ("bool",), INT: ("int32", "uint32"), FLOAT32: ("float32",), FLOAT64: ("float64",)}
@@ -116,12 +116,43 @@ def _alone(run: Callable[[], None]) -> None:
         run()
 
 
+def host_address(array: Any) -> int:
+    """The address of a NumPy array's first entry."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # a third of the time of `ctypes`
+    except (TypeError, ValueError):  # read-only, strided or empty
+        return array.ctypes.data
+
+
+@lru_cache(1024)
+def _fit(argument: Rows | Table, dtype: Any, shape: Any, strides: Any) -> tuple[int, int]:
+    """The bytes between rows and the number of rows. Raises ValueError if an array does not fit."""
+    name = dtype.name if isinstance(dtype, np.dtype) else dtype.__name__
+    if name not in _DTYPES[argument.kind]:
+        raise ValueError(f"must be {_DTYPES[argument.kind][0]}, not {name}")
+    entries, item = 1, np.dtype(name).itemsize
+    for extent, stride in reversed(list(zip(shape, strides))[isinstance(argument, Rows) :]):
+        if extent > 1 and stride != entries * item and 0 not in shape:
+            raise ValueError("must have contiguous entries")
+        entries *= extent
+    if isinstance(argument, Table):
+        if entries < argument.size:
+            raise ValueError(f"needs {argument.size} entries, not {entries}")
+        return 0, 1
+    if entries != argument.width:
+        raise ValueError(f"must have rows of {argument.width}, not shape {shape}")
+    return strides[0] % 2**64 if shape[0] > 1 else 0, shape[0]
+
+
 class Launch:
-    """Call it to run the kernel. It keeps its arrays alive, and is for one thread at a time."""
+    """A compiled kernel and one set of arguments, for one thread at a time. Prefer `Program`."""
 
     def __init__(self, kernel: Kernel, device: Any, team: str = "thread") -> None:
         self.kernel, self.device, self.team = kernel, device, team
         self.arrays: dict[Hashable, Any] = {}
+        self.snapshots: list[tuple[Any, Any]] = []  # see `Program`
+        declared = kernel.graph.arrays.items()
+        self._by_world = [(key, a) for key, a in declared if isinstance(a, Rows) and a.by_world]
         self._cuda: bool = device.is_cuda
         self._team_size = LANES if team == "warp" else 1
         self._in_lanes = not self._cuda and team == "thread"
@@ -141,6 +172,7 @@ class Launch:
         elif not self._cuda:
             self._run = partial(_alone, self._record.launch)
         self.count = 0
+        self.direct: Callable[[], None] | None = None  # runs a batch that needs no threads
 
     def rebind(self, arrays: Mapping[Any, Any], count: int | None = None) -> None:
         """Replace some arrays, and the number of rows. Nothing is compiled."""
@@ -148,17 +180,28 @@ class Launch:
         most = _MAX_THREADS // self._team_size
         if not 0 <= count <= most:
             raise ValueError(f"a launch takes 0 to {most} rows, not {count}")
-        declared = self.kernel.graph.arrays
-        layouts = {key: self._layout(key, a) for key, a in arrays.items() if key in declared}
-        for key, argument in declared.items():
-            if isinstance(argument, Rows) and argument.by_world:
-                size = layouts[key][2] if key in layouts else self._words[argument.slot + 2]
-                if size < count and (size != 1 or argument.written):
-                    raise ValueError(f"{key!r} has {size} rows; the batch has {count}")
-        for key, words in layouts.items():
-            self._words[declared[key].slot : declared[key].slot + ARRAY_WORDS] = words
-            self.arrays[key] = arrays[key]
-        self._set_count(count)
+        declared, words = self.kernel.graph.arrays, self._words[:]
+        for key, array in arrays.items():
+            if argument := declared.get(key):
+                if isinstance(array, np.ndarray):
+                    on_device, address = not self._cuda, host_address(array)
+                else:
+                    on_device, address = array.device == self.device, array.ptr or 0
+                if not on_device:
+                    raise ValueError(f"{key!r} must be on {self.device}")
+                slot = argument.slot
+                words[slot] = address
+                try:
+                    layout = _fit(argument, array.dtype, array.shape, array.strides)
+                except ValueError as error:
+                    raise ValueError(f"{key!r} {error}") from None
+                words[slot + 1], words[slot + 2] = layout
+        for key, rows in self._by_world:
+            size = words[rows.slot + 2]
+            if size < count and (size != 1 or rows.written):
+                raise ValueError(f"{key!r} has {size} rows; the batch has {count}")
+        self.point(words[HEADER_WORDS:], count)
+        self.arrays.update(arrays)
 
     def point(self, words: Sequence[int], count: int) -> None:
         """`rebind` for a caller that has checked its arrays itself, and keeps them alive.
@@ -166,48 +209,18 @@ class Launch:
         `words` are those of every array (see `ARRAY_WORDS`), in the order of declaration.
         """
         self._words[HEADER_WORDS:] = words
-        self._set_count(count)
-
-    def _set_count(self, count: int) -> None:
         self.count = self._words[0] = count
+        self.direct = None if not count or (self._in_lanes and count > _CHUNK) else self._run
         if not self._in_lanes:
             self._graph = None
             self._record.set_param_at_index(0, self._block(*self._words))
             self._record.set_dim(count * self._team_size)
 
-    def _layout(self, key: Hashable, array: Any) -> tuple[int, int, int]:
-        """Address, bytes between rows and number of rows, once the array is seen to fit."""
-        argument = self.kernel.graph.arrays[key]
-        if isinstance(array, np.ndarray):
-            on_device, address, dtype = not self._cuda, array.ctypes.data, array.dtype.name
-        else:
-            on_device, address = array.device == self.device, array.ptr or 0
-            dtype = array.dtype.__name__
-        if not on_device or dtype not in _DTYPES[argument.kind]:
-            raise ValueError(f"{key!r} must be {_DTYPES[argument.kind][0]} on {self.device}")
-        shape, strides = tuple(array.shape), array.strides
-        is_rows = isinstance(argument, Rows)
-        packed = np.dtype(dtype).itemsize
-        for extent, stride in reversed(list(zip(shape, strides, strict=True))[is_rows:]):
-            if extent > 1 and stride != packed and 0 not in shape:
-                raise ValueError(f"the entries of {key!r} must be contiguous")
-            packed *= extent
-        entries = packed // np.dtype(dtype).itemsize
-        if not is_rows:
-            if entries < argument.size:
-                raise ValueError(f"{key!r} needs {argument.size} entries, not {entries}")
-            return address, 0, 1
-        if entries != argument.width:
-            raise ValueError(f"{key!r} must have rows of {argument.width}, not shape {shape}")
-        return address, strides[0] % 2**64 if shape[0] > 1 else 0, shape[0]
-
     def __call__(self) -> None:
         """Run once. On the CPU this returns when the work is done; on CUDA, when it is queued."""
         count = self.count
-        if count <= _CHUNK or not self._in_lanes or cpu._threads == 1:
-            if count:
-                self._run()
-            return
+        if self.direct or not count:
+            return self.direct() if self.direct else None
         work = count * self._seconds_per_row
         threads = min(cpu._threads, int(work / _WORTH_A_THREAD), -(-count // _CHUNK)) or 1
         start = time.perf_counter()

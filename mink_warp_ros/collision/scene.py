@@ -1,7 +1,6 @@
 """A robot's own links and the obstacles around it."""
 
 import math
-import threading
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from ..model.joints import Joints
 from ..model.kinematics import Kinematics, Vector
 from ..model.packages import PathLike
 from ..parameter import Setting, numbers
-from ..program import Program
+from ..program import traced
 from . import pairs
 from .distances import Distances
 from .layout import Layout
@@ -95,8 +94,7 @@ class CollisionScene:
         """The ids of the model's geoms that are kept apart from each other."""
         self._layout = Layout(routes, gaps, exposed, int(max_obstacles))
         self._limit = _SceneLimit(self, self._layout)
-        self._launches: dict[Hashable, jit.Launch] = {}
-        self._lock = threading.Lock()
+        self._programs: dict[Hashable, jit.Program] = {}
 
     @property
     def obstacles(self) -> dict[str, Obstacle]:
@@ -236,15 +234,9 @@ class CollisionScene:
             values = formula(Kinematics(self._layout.joints, jit.rows("q", q.shape[1]).load()))
             jit.rows("out", len(values)).store(values)
 
-        arrays = {"q": q, "out": out}
-        with self._lock:
-            if key not in self._launches:
-                program = Program(trace, jit.get_device("cpu"), len(q), arrays, "a clearance check")
-                self._launches[key] = program.launch
-            launch = self._launches[key]
-            if launch.arrays["q"] is not q or launch.arrays["out"] is not out:
-                launch.rebind(arrays, len(q))
-            launch()
+        if key not in self._programs:
+            self._programs[key] = jit.Program(traced(trace, "a clearance check"))
+        self._programs[key].run({"q": q, "out": out}, len(q))
 
 
 class _SceneLimit(DistanceLimit):

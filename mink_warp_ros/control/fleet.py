@@ -87,8 +87,8 @@ class Fleet:
 
     def kernel(
         self, step: Callable[["Robot"], None], others: Mapping[Any, np.ndarray] | None = None
-    ) -> jit.Launch:
-        """Compiles what `step` does to one robot into a launch over all, in float64.
+    ) -> jit.Program:
+        """Compiles what `step` does to one robot into a program over all, in float64.
 
         `others` are the arrays, by key, that `step` declares for itself.
         """
@@ -98,7 +98,8 @@ class Fleet:
             step(robot)
             robot.flush()
 
-        return jit.Kernel(trace, jit.FLOAT64).bind({**vars(self), **(others or {})}, len(self.q))
+        arrays = {**vars(self), **(others or {})}
+        return jit.Program(jit.Kernel(trace, jit.FLOAT64), arrays, len(self.q))
 
 
 class Robot:

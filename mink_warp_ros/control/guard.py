@@ -17,7 +17,7 @@ from mink_warp_ros.control.governor import BRAKE, COAST, DARING
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.plan import Vector, remainder, rest_position
 from mink_warp_ros.model.kinematics import Kinematics
-from mink_warp_ros.program import Program
+from mink_warp_ros.program import traced
 
 _RETREATS = (0.4, BRAKE, COAST)
 _IN_THE_WAY = 1.25  # margins
@@ -40,8 +40,7 @@ class Guard:
             "hindered": fleet.hindered,
         }
         self._lay_out = fleet.kernel(self._trace_legs, arrays)
-        cpu = jit.get_device("cpu")
-        self._sweep = Program(self._trace_sweep, cpu, robots, arrays, "the collision guard")
+        self._sweep = jit.Program(traced(self._trace_sweep, "the collision guard"), arrays, robots)
 
     def steer(self, steer: Callable[[], None]) -> None:
         """Runs `steer`, with less daring for each robot until its plan is free."""
@@ -50,7 +49,7 @@ class Guard:
         steer()
         for retreat in _RETREATS:
             self._lay_out()
-            self._sweep.ready()()
+            self._sweep()
             if self._free.all():
                 return
             daring[~self._free] = retreat

@@ -19,7 +19,7 @@ from ..limits import Limit
 from ..model.group import JointGroup
 from ..model.kinematics import Kinematics
 from ..parameter import LARGE, PerWorld, Setting, Shared
-from ..program import Program, Recent
+from ..program import Recent
 from ..tasks import Task
 from .objective import Objective, largest
 
@@ -204,7 +204,7 @@ class Solver(ABC):
     def invalidate_graph(self) -> None:
         """Drop the captured CUDA graphs."""
         for program in self._programs.values():
-            program.launch.drop_graph()
+            program.drop_graphs()
 
     @abstractmethod
     def optimise(self, problem: Problem) -> Outcome:
@@ -221,10 +221,7 @@ class Solver(ABC):
         if tasks != self._tasks:
             stack: list[Task] = [tasks] if isinstance(tasks, Task) else list(tasks)
             self._program, self._tasks = self._find_program(stack), stack
-        if use_graph:
-            self._program.ready().replay()
-        else:
-            self._program.ready()()
+        self._program.run(None, None, use_graph)
         return self.v
 
     def _set_call(self, dt: float, damping: float | None, iterations: Any, advance: bool) -> None:
@@ -241,12 +238,12 @@ class Solver(ABC):
         self._programs.clear()
         self._tasks = None
 
-    def _find_program(self, tasks: Sequence[Task]) -> Program:
+    def _find_program(self, tasks: Sequence[Task]) -> jit.Program:
         for task in tasks:
             if not isinstance(task, Task):
                 raise InvalidArgument(f"expected a list of tasks, found {task!r} in it")
 
-        def build() -> Program:
+        def build() -> jit.Program:
             outputs = {"velocity": self.v, "converged": self.converged}
             name = f"the {self.name} solver"
             return self._configuration.program(lambda: self._trace(tasks), outputs, name)

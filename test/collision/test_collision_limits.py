@@ -49,7 +49,7 @@ def test_an_arm_shared_across_a_warp_meets_a_table_as_a_thread_does(monkeypatch,
         down = tips(trial, HOMES[9])[0, :4]
         targets = [[*down, 0.5, y, 0.1] for y in (-0.2, 0.1)]
         paths.append(trial.follow(HOMES[9], [targets], 20, limited=False))
-        assert trial.solver._program.launch.team == team
+        assert trial.solver._program.team == team
         np.testing.assert_allclose(trial.scene.clearance(paths[-1][:, -1]), 0.01, atol=1e-3)
     np.testing.assert_allclose(*paths, rtol=0, atol=0 if device == "cpu" else 1e-3)
 

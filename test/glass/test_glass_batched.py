@@ -15,6 +15,7 @@ from scipy import special
 from scipy.spatial.transform import Rotation
 
 import glass_kernels as glass
+from glass_kernels.batch_arrays import inspect_value
 
 PHI = np.random.default_rng(0).normal(size=(5000, 3)).astype(np.float32)
 R = Rotation.from_rotvec(PHI).as_matrix()
@@ -193,8 +194,9 @@ def test_the_reference_lists_every_public_name():
 @pytest.mark.parametrize("op, args", [(glass.softmax, [3, 1.0, PHI]), (glass.gn_step, [R, PHI])])
 def test_run_time_lengths_and_numbers_compile_for_sm_90(op, args, tmp_path):
     function = glass.batched(op)
-    function(*(a.astype(np.float32) if isinstance(a, np.ndarray) else a for a in args))
-    program = next(iter(function._programs.values()))
+    args = [a.astype(np.float32) if isinstance(a, np.ndarray) else a for a in args]
+    arranged = function._arrange(args, {}, None)
+    program = function._plan(tuple(inspect_value(a)[1] for a in arranged)).program
     assert program.kernel.compile_for_cuda(tmp_path).stat().st_size > 1000
 
 

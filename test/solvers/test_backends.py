@@ -186,7 +186,7 @@ def test_a_humanoid_shared_across_a_warp_gives_what_a_thread_does(monkeypatch, d
         case = Case(robot("humanoid"), humanoid_stack, device, count=5, spread=0.8)
         solver = mw.make_solver(case.configuration, kind)
         velocity = solver.solve_and_integrate(case.tasks, 1.0, iterations=3).numpy()
-        assert solver._program.launch.team == team
+        assert solver._program.team == team
         results[team] = np.hstack([velocity, case.configuration.q.numpy()])
     assert abs(velocity).max() > 1e-4
     # On a GPU the compiler fuses more products of a thread's code.
