@@ -10,18 +10,12 @@ import warp as wp
 
 from glass_kernels import jit
 
-from .exceptions import (
-    DeviceError,
-    InvalidArgument,
-    InvalidMocapBody,
-    ModelError,
-    choices,
-)
+from .exceptions import DeviceError, InvalidArgument, ModelError
 from .lie import SE3
 from .model.frames import find_frame
 from .model.joints import Joints
 from .model.kinematics import Kinematics
-from .model.queries import keyframe
+from .model.queries import keyframe, mocap_id
 from .parameter import PerWorld, Setting
 from .program import Recent, traced
 
@@ -80,6 +74,7 @@ class Configuration:
         self.device: str = self._device.alias
         self.cache = Recent()
         """Kernels and solvers that were built for these worlds."""
+        self._host_copies: list[tuple[Any, Any]] = []
         self._velocity = PerWorld(model.nv, "velocity")
         self._mocap: dict[int, PerWorld] = {}
         for body in np.flatnonzero(model.body_mocapid >= 0):
@@ -106,12 +101,8 @@ class Configuration:
 
     def set_mocap_pose(self, body_name: str, wxyz_xyz: Any) -> None:
         """Place a mocap body in the world."""
-        ids = {self.model.body(b).name: int(i) for b, i in enumerate(self.model.body_mocapid)}
-        if ids.get(body_name, -1) < 0:
-            valid = choices(name for name, i in ids.items() if i >= 0)
-            raise InvalidMocapBody(f"{body_name!r} is not a mocap body; valid names: {valid}")
         pose = wxyz_xyz.wxyz_xyz if isinstance(wxyz_xyz, SE3) else wxyz_xyz
-        self._mocap[ids[body_name]].set(pose, self.nworld)
+        self._mocap[mocap_id(self.model, body_name)].set(pose, self.nworld)
 
     def get_transform_frame_to_world(self, frame_name: str | int, frame_type: str) -> Any:
         """(nworld, 7): the pose of a frame, as wxyz_xyz."""
@@ -173,6 +164,18 @@ class Configuration:
     def array(self, values: PerWorld) -> Any:
         """The live Warp array of a per-world input, such as a task's `target`, for these worlds."""
         return values.array_for(self._device, self.nworld)
+
+    def host_view(self, array: Any) -> np.ndarray:
+        """A live Warp array, writable as NumPy. For a GPU it is a copy, which `upload` sends."""
+        if not array.device.is_cpu:
+            self._host_copies.append((array, copy := array.to("cpu")))
+            return copy.numpy()
+        return array.numpy()
+
+    def upload(self) -> None:
+        """Send what was written to every `host_view` to the device."""
+        for array, copy in self._host_copies:
+            wp.copy(array, copy)
 
     def trace_kinematics(self) -> Kinematics:
         """In a trace: this world's kinematics at its present q."""

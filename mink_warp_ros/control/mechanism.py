@@ -44,6 +44,7 @@ class Mechanism:
     Attributes:
         group: The commanded hinges and slides, with their limits.
         joints: Their names. `addresses` are their entries in q.
+        tips: The `Frame` of each name in `frames`.
         aims: The number of targets: one for each frame, and one for the centre of mass.
         needed: Name to address in q, of the joints whose state must be known: those commanded,
             and any other that moves a frame.
@@ -60,8 +61,8 @@ class Mechanism:
     ) -> None:
         self.model, self.tree = model, Joints(model)
         self.frames, self.com, self.aims = list(frames), com, len(frames) + com
-        self._frames = [find_frame(model, name) for name in frames]
-        chain = self.tree.moving(frame.body for frame in self._frames)
+        self.tips = [find_frame(model, name) for name in frames]
+        chain = self.tree.moving(frame.body for frame in self.tips)
         scalars = [self._commandable(name) for name in joints] or [j for j in chain if j.is_scalar]
         bases = [joint for joint in chain if joint.type == FREE and floating]
         if len(bases) > 1:
@@ -77,7 +78,7 @@ class Mechanism:
         self._ranges = self.group.ranges
         self.needed = {j.name: j.qpos for j in [*scalars, *chain] if j.is_scalar and j.name}
         self.dofs = [dof for joint in self.moved for dof in joint.dofs]
-        self.spans = [self._span(name, frame) for name, frame in zip(frames, self._frames)]
+        self.spans = [self._span(name, frame) for name, frame in zip(frames, self.tips)]
         if com:
             length = max(span.length for span in self.spans)
             self.spans.append(Span(list(range(len(self.dofs))), length, (0, 0, 0), math.inf))
@@ -136,7 +137,7 @@ class Mechanism:
     def poses(self, q: Sequence[Scalar]) -> list[WxyzXyz]:
         """The pose of every aim. The centre of mass keeps the world's axes."""
         kinematics = Kinematics(self.tree, q)
-        poses = [tuple(kinematics.pose(frame).wxyz_xyz()) for frame in self._frames]
+        poses = [tuple(kinematics.pose(frame).wxyz_xyz()) for frame in self.tips]
         return poses + ([(*IDENTITY[:4], *kinematics.center_of_mass())] if self.com else [])
 
     def _commandable(self, name: str) -> Joint:

@@ -35,8 +35,12 @@ def check_frame_type(frame_type: str) -> str:
     return frame_type
 
 
-def find_frame(model: mujoco.MjModel, name: str | int, frame_type: str | None = None) -> Frame:
+def find_frame(
+    model: mujoco.MjModel, name: str | int | Frame, frame_type: str | None = None
+) -> Frame:
     """The frame of that name or id. Without a type: a site, else a body, else a geom."""
+    if isinstance(name, Frame):
+        return name
     kinds = ("site", "body", "geom") if frame_type is None else (check_frame_type(frame_type),)
     for kind in kinds:
         names = frame_names(model, kind)

@@ -7,21 +7,24 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import warp as wp
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from glass_kernels.vectors import dot
+from glass_kernels.vectors import add, dot
 
 from ..configuration import Configuration
 from ..exceptions import InvalidArgument, InvalidDamping, InvalidJoint
-from ..limits import Limit
+from ..limits import Limit, StepBounds
+from ..limits.limit import Box
 from ..model.group import JointGroup
 from ..model.kinematics import Kinematics
 from ..parameter import LARGE, PerWorld, Setting, Shared
 from ..program import Recent
 from ..tasks import Task
 from .objective import Objective, largest
+from .qp import BoundedProblem
 
 MAX_ITERATIONS = 1_000_000
 
@@ -36,6 +39,7 @@ class Problem(NamedTuple):
     dt: Scalar
     damping: Scalar
     iterations: Scalar
+    box: Box  # bounds on the unknowns' displacement from `start`; empty if there are none
 
     def objective(self, q: Sequence[Scalar], damping: Scalar, differential: bool) -> Objective:
         """The tasks, linearised at q."""
@@ -51,6 +55,26 @@ class Problem(NamedTuple):
     def moved(self, q: Sequence[Scalar], step: Sequence[Scalar]) -> list[Scalar]:
         """``q ⊞ step``."""
         return self.start.joints.integrate(q, step)
+
+    def room(self, q: Sequence[Scalar]) -> Box:
+        """What is left of `box` for a step from q."""
+        moved, dofs = self.start.joints.difference(q, self.start.q), self.coordinates.dofs
+        return {i: (a - moved[dofs[i]], b - moved[dofs[i]]) for i, (a, b) in self.box.items()}
+
+    def clipped(self, q: Sequence[Scalar], x: Sequence[Scalar]) -> list[Scalar]:
+        """A step x of the unknowns from q, cut off at `box`."""
+        room = self.room(q)
+        return [jit.clip(value, *room[i]) if room else value for i, value in enumerate(x)]
+
+    def minimise(self, q: Sequence[Scalar], objective: Objective) -> list[Scalar]:
+        """The step of the unknowns from q that minimises `objective` within `box`."""
+        return BoundedProblem(objective, self.room(q)).solve() if self.box else objective.minimise()
+
+    def first_step(self) -> Sequence[Scalar]:
+        """The Δq that puts the start inside `box`, and mimic joints where their leaders say."""
+        inside = self.clipped(self.start.q, [0.0] * len(self.coordinates))
+        gaps = self.coordinates.catch_up(self.start.q, self.held)
+        return add(self.coordinates.expand(inside), gaps)
 
 
 class Outcome(NamedTuple):
@@ -104,7 +128,9 @@ class Solver(ABC):
         """(nworld, nv): the velocity of the last solve."""
         self.converged = wp.zeros(nworld, dtype=wp.bool, device=device)
         """(nworld,): whether the last solve ended on a step below the tolerance."""
+        self._host_velocity = self.v.numpy() if self.v.device.is_cpu else None
         self.held: PerWorld | None = None
+        self._bounds: StepBounds | None = None
         self._call, self._last_call = Shared([0.0] * 4), ()
         self._programs = Recent()
         self._tasks: list[Task] | None = None
@@ -169,6 +195,17 @@ class Solver(ABC):
     ) -> Any:
         """`solve_and_integrate`, with one iteration by default."""
         return self._run(tasks, (dt, damping, iterations, True), use_graph)
+
+    def solve_on_host(self, tasks: Sequence[Task], dt: float, iterations: int | None) -> np.ndarray:
+        """`solve`, for inputs written through `Configuration.host_view`. It answers in NumPy."""
+        self._configuration.upload()
+        velocity = self._run(tasks, (dt, None, iterations, False), False)
+        return velocity.numpy() if self._host_velocity is None else self._host_velocity
+
+    def keep_within(self, bounds: StepBounds) -> None:
+        """Bound the Δq of the independent joints, even if the solver supports no other limits."""
+        self._bounds = bounds
+        self._forget_kernels()
 
     def hold(self, mask: Any) -> None:
         """Keep still the dofs where `mask`, (nv,) or (nworld, nv), is true.
@@ -257,7 +294,13 @@ class Solver(ABC):
         mask = self.held.load() if self.held else [0.0] * configuration.nv
         held = [mask[dof] != 0.0 for dof in coordinates.dofs]
         count = jit.cast(iterations, jit.INT)
-        outcome = self.optimise(Problem(tasks, start, coordinates, held, dt, damping, count))
+        by_dof = self._bounds.box(start, dt) if self._bounds else {}
+        box = {
+            i: jit.choose(held[i], (0.0, 0.0), by_dof[dof])
+            for i, dof in enumerate(coordinates.dofs)
+            if by_dof
+        }
+        outcome = self.optimise(Problem(tasks, start, coordinates, held, dt, damping, count, box))
 
         sound = all_finite([*outcome.step, *outcome.q])
         velocity = [jit.select(sound, x * (1.0 / dt), 0.0) for x in outcome.step]

@@ -10,7 +10,7 @@ from glass_kernels.vectors import scale
 
 from ..configuration import Configuration
 from ..exceptions import InvalidArgument
-from ..limits import ConfigurationLimit, Limit
+from ..limits import ConfigurationLimit, Limit, StepBounds
 from ..limits.limit import Box, Interval, Rank, Row, row_on
 from ..model.kinematics import Vector
 from ..parameter import LARGE, Setting
@@ -77,6 +77,10 @@ class ConstrainedSolver(DLSSolver):
             limit.check(self.configuration.model)
         self._limits = limits
         self._forget_kernels()
+
+    def keep_within(self, bounds: StepBounds) -> None:
+        """Add `bounds` to the limits."""
+        self.limits = [bounds, *self.limits]
 
     def differential_step(
         self, problem: Problem, q: Vector, objective: Objective, gaps: Vector

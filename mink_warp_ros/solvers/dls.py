@@ -55,7 +55,7 @@ class DLSSolver(Solver):
         self, problem: Problem, q: Vector, objective: Objective, gaps: Vector
     ) -> tuple[Vector, Scalar]:
         """In a trace: Δq at q, and whether it is the last. Followers are `gaps` out of place."""
-        step = add(problem.coordinates.expand(objective.minimise()), gaps)
+        step = add(problem.coordinates.expand(problem.minimise(q, objective)), gaps)
         return step, self.is_small(step)
 
 

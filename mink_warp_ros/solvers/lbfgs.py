@@ -17,6 +17,7 @@ from .base import Outcome, Problem, Solver, all_finite
 
 MAX_HISTORY = 64
 MAX_STEP_SIZES = 64
+_AT_BOUND = 1e-6  # rad or m: float32 rounding of a joint position
 
 
 class _State(NamedTuple):
@@ -115,29 +116,37 @@ class LBFGSSolver(Solver):
         def iterate(index: Scalar, state: _State) -> _State:
             model = problem.objective(state.q, 0.0, differential=False)
             gradient = model.gradient()
-            s, y = state.step, sub(gradient, state.gradient)
+            pressed = {  # unknowns that the gradient presses against the box
+                i: jit.select(gradient[i] < 0.0, high < _AT_BOUND, low > -_AT_BOUND)
+                for i, (low, high) in problem.room(state.q).items()
+            }
+
+            def free(v: Vector) -> Vector:
+                return [jit.select(pressed.get(i, False), 0.0, x) for i, x in enumerate(v)]
+
+            s, y = free(state.step), free(sub(gradient, state.gradient))
             sy, yy = dot(s, y), dot(y, y)
             curved = sy > self.curvature_eps * yy + 1e-30
             memory.keep(index, s, y, jit.select(curved, 1.0 / sy, 0.0))
-            direction = scale(-1.0, memory.apply(index, jit.select(curved, sy / yy, 1.0), gradient))
+            gamma = jit.select(curved, sy / yy, 1.0)
+            direction = free(scale(-1.0, memory.apply(index, gamma, free(gradient))))
 
             def try_size(i: Scalar, best: tuple[Scalar, Scalar]) -> tuple[Scalar, Scalar]:
                 size = self._sizes[i]
-                cost = problem.cost(
-                    problem.moved(state.q, coordinates.expand(scale(size, direction)))
-                )
+                x = problem.clipped(state.q, scale(size, direction))
+                cost = problem.cost(problem.moved(state.q, coordinates.expand(x)))
                 return jit.choose(cost < best[0], (cost, size), best)
 
             count = jit.cast(self._size_count, jit.INT)
             _, size = jit.loop(count, try_size, (model.cost - self.eps, 0.0))
-            x = jit.choose(size > 0.0, scale(size, direction), (0.0,) * n)
+            x = jit.choose(size > 0.0, problem.clipped(state.q, scale(size, direction)), [0.0] * n)
             step = coordinates.expand(x)
             converged = self.is_small(direction) & all_finite(direction)
             return _State(
                 problem.moved(state.q, step), add(state.total, step), x, gradient, converged
             )
 
-        total = coordinates.catch_up(problem.start.q, problem.held)
+        total = problem.first_step()
         start = _State(problem.moved(problem.start.q, total), total, [0.0] * n, [0.0] * n, False)
         end = jit.loop(problem.iterations, iterate, start, done=lambda state: state.converged)
         return Outcome(end.q, end.total, end.converged)

@@ -59,7 +59,7 @@ class LMSolver(Solver):
 
         def iterate(_: Scalar, state: _State) -> _State:
             model = problem.objective(state.q, state.damping, differential=False)
-            x = model.minimise()
+            x = problem.minimise(state.q, model)
             step = problem.coordinates.expand(x)
             trial = problem.moved(state.q, step)
             predicted = 0.5 * (state.damping * dot(step, step) - dot(model.gradient(), x))
@@ -75,7 +75,7 @@ class LMSolver(Solver):
                 converged=self.is_small(step) & all_finite(step),
             )
 
-        total = problem.coordinates.catch_up(problem.start.q, problem.held)
+        total = problem.first_step()
         start = _State(problem.moved(problem.start.q, total), total, self.lambda0, 2.0, False)
         end = jit.loop(problem.iterations, iterate, start, done=lambda state: state.converged)
         return Outcome(end.q, end.total, end.converged)

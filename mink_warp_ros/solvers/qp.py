@@ -34,12 +34,12 @@ _PENALTY_SHARE = 0.5  # of 0.01 to 1, what left the fewest passes on an arm and 
 class Admm(NamedTuple):
     """The settings of the ADMM rounds."""
 
-    rounds: Scalar
-    rho_scale: Scalar
-    rho_min: Scalar
-    rho_max: Scalar
-    alpha: Scalar
-    sigma: Scalar
+    rounds: Scalar = 0
+    rho_scale: Scalar = 1.0
+    rho_min: Scalar = 1e-6
+    rho_max: Scalar = 1e6
+    alpha: Scalar = 1.6
+    sigma: Scalar = 1e-6
 
 
 class _State(NamedTuple):
@@ -51,10 +51,13 @@ class _State(NamedTuple):
 
 
 class BoundedProblem:
-    """`objective` under `box` and `rows`, all over the unknowns."""
+    """`objective` under `box` and `rows`, all over the unknowns. Without `admm`, no ADMM runs."""
 
-    def __init__(self, objective: Objective, box: Box, rows: Sequence[Row], admm: Admm) -> None:
-        self.objective, self.admm, self.n = objective, admm, len(objective.held)
+    def __init__(
+        self, objective: Objective, box: Box, rows: Sequence[Row] = (), admm: Admm | None = None
+    ) -> None:
+        self.objective, self.n = objective, len(objective.held)
+        self.admm, self.has_admm = admm or Admm(), admm is not None
         rows = [_normalised(row) for row in rows if not all(map(is_zero, row.coefficients))]
         self.normals = [row.coefficients for row in rows]
         # An unknown that shares no row with another is solved by clipping, and slows nothing.
@@ -98,7 +101,7 @@ class BoundedProblem:
 
     def _pass(self, index: Scalar, state: _State) -> _State:
         many = sum(abs(side) for side in state.side) > max(1, len(self.bounds) // 8)
-        guessing = (index > 0) & many & state.unguessed
+        guessing = self.has_admm and (index > 0) & many & state.unguessed
         weights = jit.branch(guessing, lambda: self._penalised(state), self._holding(state))
         roots, centre, row_roots = weights
         rows = [scale(root, normal) for root, normal in zip(row_roots, self.normals)]

@@ -9,7 +9,7 @@ from glass_kernels.vectors import add, mat_mul, mat_scale, mat_vec, neg, scale, 
 
 from ..exceptions import InvalidTarget
 from ..lie import SE3
-from ..model.frames import check_frame_type, find_frame
+from ..model.frames import Frame, check_frame_type, find_frame
 from ..model.kinematics import Kinematics, Matrix, Pose, Vector
 from ..parameter import numbers
 from .task import TargetedTask
@@ -27,7 +27,7 @@ class _PoseTask(TargetedTask):
 
     def __init__(
         self,
-        frame: tuple[str | int, str],
+        frame: tuple[str | int | Frame, str],
         root: tuple[str | int, str],
         position_cost: Any,
         orientation_cost: Any,
@@ -95,7 +95,7 @@ class FrameTask(_PoseTask):
 
     def __init__(
         self,
-        frame_name: str | int,
+        frame_name: str | int | Frame,
         frame_type: str,
         position_cost: Any,
         orientation_cost: Any,

@@ -77,6 +77,22 @@ class DampingTask(PostureTask):
         return [0.0] * self.k, _posture_jacobian(self, kinematics)
 
 
+class SpringTask(TargetedTask):
+    """``e = w·(q ⊖ centre)`` on `dofs`. A world's target is its centre (nq), then its weights w."""
+
+    def __init__(self, model: mujoco.MjModel, dofs: list[int]) -> None:
+        self.dofs, self.k, self.target_width = dofs, len(dofs), model.nq + len(dofs)
+        super().__init__()
+
+    def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
+        """The error and its Jacobian."""
+        target, nv = self.target.load(), kinematics.model.nv
+        offset = kinematics.joints.difference(kinematics.q, target)
+        springs = list(zip(self.dofs, target[-self.k :]))
+        rows = [[w if column == dof else 0.0 for column in range(nv)] for dof, w in springs]
+        return [w * offset[dof] for dof, w in springs], rows
+
+
 class JointLimitTask(Task):
     """``e = q − clip(q, lower, upper)`` on limited hinges and slides: a soft limit.
 

@@ -40,8 +40,7 @@ class Robot:
 
     def pose(self, frame: str | int | Frame, frame_type: str | None = None) -> Pose:
         """A frame's `rotation` (3x3) and `position`. Without a type: a site, body or geom."""
-        if not isinstance(frame, Frame):
-            frame = find_frame(self.model, frame, frame_type)
+        frame = find_frame(self.model, frame, frame_type)
         if frame not in self._poses:
             rotation, position = self._kinematics.pose(frame)
             watched = matrix(map(jit.watch, row) for row in rotation)
