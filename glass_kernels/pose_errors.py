@@ -3,7 +3,7 @@
 import math
 
 from . import jit
-from .conventions import ErrorFrame, Pose, Quat, QuatLayout, Real
+from .conventions import ErrorFrame, Pose7, Quat, QuatLayout, Real
 from .jit import Scalar
 from .quaternion import XYZW, quat_conj, quat_log, quat_mul, split
 from .vectors import Vector, norm, sub
@@ -21,7 +21,7 @@ def quat_error(
 
 
 def pose_error(
-    pose: Pose, pose_des: Pose, *, layout: QuatLayout = XYZW, frame: ErrorFrame = LOCAL
+    pose: Pose7, pose_des: Pose7, *, layout: QuatLayout = XYZW, frame: ErrorFrame = LOCAL
 ) -> Vector:
     """``(p - p_des, quat_error)``. The translation is in the world frame whatever `frame` is."""
     now, wanted = tuple(pose), tuple(pose_des)

@@ -7,7 +7,7 @@ of θ², the corner block and the Hessian are just derivatives of that one form.
 
 from . import jit
 from .coefficients import k_and_slope, k_within_half_turn, stumpff
-from .conventions import Mat3, Pose, QuatLayout, Vec3
+from .conventions import Mat3, Pose7, QuatLayout, Vec3
 from .jit import Scalar
 from .quaternion import XYZW, quat_conj, quat_log, quat_mul, quat_retract, quat_rotate
 from .so3 import rodrigues, rodrigues_apply, so3_exp, so3_log
@@ -80,7 +80,7 @@ def se3_log(R: Mat3, p: Vec3) -> tuple[Vector, Vector]:
     return _linear_tangent(p, phi), phi
 
 
-def se3_retract(pose: Pose, rho: Vec3, phi: Vec3, *, layout: QuatLayout = XYZW) -> Pose:
+def se3_retract(pose: Pose7, rho: Vec3, phi: Vec3, *, layout: QuatLayout = XYZW) -> Pose7:
     """``pose ⊞ ξ``: the pose (position, then quaternion) moved by ξ in its own frame."""
     p, q = tuple(pose)[:3], tuple(pose)[3:]
     step = quat_rotate(q, _translation(rho, phi), layout=layout)
@@ -88,7 +88,7 @@ def se3_retract(pose: Pose, rho: Vec3, phi: Vec3, *, layout: QuatLayout = XYZW) 
 
 
 def se3_difference(
-    pose_from: Pose, pose_to: Pose, *, layout: QuatLayout = XYZW
+    pose_from: Pose7, pose_to: Pose7, *, layout: QuatLayout = XYZW
 ) -> tuple[Vector, Vector]:
     """ρ and φ with ``pose_from ⊞ ξ = pose_to`` and ``|φ| ≤ π``."""
     start, end = tuple(pose_from), tuple(pose_to)

@@ -20,8 +20,9 @@ from mink_warp_ros.control.fleet import JOG, POSE, Robot, as_plan
 from mink_warp_ros.control.jogging import jogged
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.plan import largest, rest_position
-from mink_warp_ros.control.poses import WXYZ, WxyzXyz, compose, pose_error
+from mink_warp_ros.control.poses import WXYZ, WxyzXyz, compose
 from mink_warp_ros.control.settling import watch_progress
+from mink_warp_ros.model.goal import pose_error
 
 LEAD_DISTANCE = 0.25  # of the arm's length
 LEAD_ANGLE = 0.8  # rad

@@ -8,8 +8,9 @@ from mink_warp_ros.control.fleet import HOLD, JOG, Robot, as_plan
 from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.plan import Vector, largest
-from mink_warp_ros.control.poses import WxyzXyz, pose_error
+from mink_warp_ros.control.poses import WxyzXyz
 from mink_warp_ros.control.settling import is_held_back
+from mink_warp_ros.model.goal import pose_error
 
 NEAR_LIMIT = 1e-3  # rad or m
 _SINGULAR = 0.04  # arm lengths, or radians, of tip motion per radian of joint motion

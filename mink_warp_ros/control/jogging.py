@@ -13,7 +13,8 @@ from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import add, dot, norm, scale, sub
 from mink_warp_ros.control.fleet import JOG, POSE, Robot
 from mink_warp_ros.control.plan import TINY, Vector, largest
-from mink_warp_ros.control.poses import WXYZ, WxyzXyz, compose, inverse, pose_error, rotate
+from mink_warp_ros.control.poses import WXYZ, WxyzXyz, compose, inverse, rotate
+from mink_warp_ros.model.goal import pose_error
 
 _LONGEST_LEASH = 0.3
 _ASIDE, _ASIDE_PER_LAG = 0.005, 0.04  # how far the tip may be off the line

@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 
 import glass_kernels as glass
-from glass_kernels.jit import Scalar, select
+from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add, neg
-from mink_warp_ros.control.plan import largest
 from mink_warp_ros.exceptions import InvalidTarget
 
 WxyzXyz = tuple[Scalar, ...]
@@ -49,20 +48,3 @@ def compose(a: Sequence[Scalar], b: Sequence[Scalar]) -> WxyzXyz:
 def inverse(pose: Sequence[Scalar]) -> WxyzXyz:
     back = glass.quat_conj(pose[:4], layout=WXYZ)
     return (*back, *neg(rotate(back, pose[4:])))
-
-
-def pose_error(
-    tip: WxyzXyz, target: WxyzXyz, costs: Sequence[Scalar]
-) -> tuple[Sequence[Scalar], Sequence[Scalar]]:
-    """The shift and the rotation vector to `target`, in the tip's axes, but for the free axes.
-
-    The twist about free axes is taken out of the rotation first. What is left is then the shortest
-    turn that lines up the rest, however far the free axes are turned.
-    """
-    w, *vector = (relative := compose(inverse(tip), target))[:4]
-    counted = [cost > 0 for cost in costs]
-    twist = [w, *(select(c, 0.0, -x) for c, x in zip(counted[3:], vector))]
-    twist[0] = select(largest(twist) > 1e-9, w, 1.0)
-    turn = glass.quat_log(glass.quat_mul(relative[:4], twist, layout=WXYZ), layout=WXYZ)
-    error = [select(c, e, 0.0) for c, e in zip(counted, (*relative[4:], *turn))]
-    return error[:3], error[3:]

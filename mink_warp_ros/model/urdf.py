@@ -36,7 +36,7 @@ _RATE_LIMITS = {
 _NO_BOUND = 1e9
 _LOCKED_RANGE = 1e-12  # MuJoCo needs lower < upper.
 
-Pose = tuple[np.ndarray, np.ndarray]
+Origin = tuple[np.ndarray, np.ndarray]
 
 
 def build(robot: Element, resources: Resources, floating_base: bool) -> mujoco.MjSpec:
@@ -71,7 +71,7 @@ class _Builder:
         self._fill(world if root == "world" else base, root)
 
         # Each entry: a joint, its parent's body, and that body's pose if it is fixed in the world.
-        at_rest: Pose | None = None if base.joints else (np.zeros(3), np.array([1.0, 0, 0, 0]))
+        at_rest: Origin | None = None if base.joints else (np.zeros(3), np.array([1.0, 0, 0, 0]))
         pending = [(joint, base, at_rest) for joint in reversed(self.below[root])]
         while pending:
             joint, parent, at_rest = pending.pop()
@@ -133,8 +133,8 @@ class _Builder:
             self.contents.fill(body, self.links[link])
 
     def _add_body(
-        self, joint: Element, parent: mujoco.MjsBody, at_rest: Pose | None
-    ) -> tuple[mujoco.MjsBody, Pose | None]:
+        self, joint: Element, parent: mujoco.MjsBody, at_rest: Origin | None
+    ) -> tuple[mujoco.MjsBody, Origin | None]:
         name, kind, pose = joint.attrib["name"], joint.attrib["type"], origin(joint)
         if kind == "floating" and at_rest:  # MuJoCo has free joints only directly under the world.
             parent, pose = self.spec.worldbody, compose(at_rest, pose)
@@ -256,14 +256,14 @@ def _axis(joint: Element, default: str) -> np.ndarray:
     return axis / np.linalg.norm(axis)
 
 
-def _motion(kind: str, axis: np.ndarray, q: float) -> Pose:
+def _motion(kind: str, axis: np.ndarray, q: float) -> Origin:
     """What a scalar joint at `q` does to its link."""
     quat, slides = np.empty(4), kind == "prismatic"
     mujoco.mju_axisAngle2Quat(quat, axis, 0 if slides else q)
     return axis * (q if slides else 0), quat
 
 
-def compose(first: Pose, second: Pose) -> Pose:
+def compose(first: Origin, second: Origin) -> Origin:
     """The pose `second`, given in the frame `first`."""
     pos, quat = np.empty(3), np.empty(4)
     mujoco.mju_mulPose(pos, quat, *first, *second)

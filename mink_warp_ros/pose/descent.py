@@ -19,12 +19,12 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, is_zero
 from glass_kernels.vectors import dot, identity, neg, sub, transpose
 
+from ..model.goal import FrameGoal
 from ..model.group import JointGroup
 from ..model.joints import FREE, HINGE, WXYZ, Joint
 from ..model.kinematics import Kinematics, Pose, Vector
 from ..model.ranges import JointRange, clip, nearest_turn
 from .extent import Extent
-from .goal import Goal
 
 RADIAN = 0.3
 """The share of the robot's size that counts as much as a radian."""
@@ -78,7 +78,7 @@ class _Shifted(Kinematics):
 class Descent:
     """The formulas of an attempt. Its unknown `x` is the group's `positions`."""
 
-    def __init__(self, group: JointGroup, goals: Sequence[Goal]) -> None:
+    def __init__(self, group: JointGroup, goals: Sequence[FrameGoal]) -> None:
         self.group, self.goals = group, goals
         self.extent = Extent(group, [goal.frame for goal in goals])
         self.searched = group.subgroup(group.joints)

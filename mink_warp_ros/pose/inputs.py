@@ -1,6 +1,6 @@
-"""Targets and q0 as packed rows: float64 NumPy arrays, or Warp arrays that stay on their GPU."""
+"""Reads a solver's arguments. Targets and q0 become packed rows, in NumPy or on their GPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -85,3 +85,13 @@ def _packed(array: Any, n: int, width: int) -> Any:
     if not n:
         return wp.empty((0, width), array.dtype, array.device)
     return array.contiguous().reshape((n, width))
+
+
+def read_axes(axes: str | Sequence[str], frames: int, what: str) -> list[tuple[int, ...]]:
+    """For each frame, the indices of the letters in its string. One string serves all frames."""
+    each = [axes] * frames if isinstance(axes, str) or not isinstance(axes, Sequence) else axes
+    if len(each) != frames or not all(isinstance(s, str) and set(s) <= set("xyz") for s in each):
+        raise InvalidArgument(
+            f"{what} must be letters of 'xyz', or a list of {frames} such strings, not {axes!r}"
+        )
+    return [tuple(i for i, letter in enumerate("xyz") if letter in letters) for letters in each]

@@ -20,7 +20,7 @@ _Kinds = tuple[Kind, Kind]
 _DOUBLES = (FLOAT64, FLOAT64)
 
 
-class Settings(NamedTuple):
+class Options(NamedTuple):
     """What a launch reads besides its rows."""
 
     counts: Counts
@@ -49,20 +49,20 @@ class Launcher:
         name = f"the pose search for {'one target' if spread else 'batches'}"
         return traced(trace, name, precision)
 
-    def one(self, target: np.ndarray, q0: np.ndarray, settings: Settings) -> PoseResult:
+    def one(self, target: np.ndarray, q0: np.ndarray, settings: Options) -> PoseResult:
         """Solve one row on the CPU. The arguments hold one row each; the target in any shape."""
         own: dict[Any, _OneRow] = self._per_thread.__dict__
         if settings.precision not in own:
             own[settings.precision] = _OneRow(self._kernel(True, settings.precision))
         return own[settings.precision].solve(target, q0, settings)
 
-    def on_host(self, targets: np.ndarray, q0: np.ndarray, settings: Settings) -> PoseResult:
+    def on_host(self, targets: np.ndarray, q0: np.ndarray, settings: Options) -> PoseResult:
         """Solve packed rows of float64 on the CPU."""
         n = len(targets)
         result = PoseResult(np.empty((n, q0.shape[1])), np.empty(n, bool), np.empty(n), np.empty(n))
         return self._solve(targets, q0, result, settings, "cpu", _DOUBLES)
 
-    def on_device(self, targets: Any, q0: Any, settings: Settings) -> PoseResult:
+    def on_device(self, targets: Any, q0: Any, settings: Options) -> PoseResult:
         """Queue one launch over packed Warp arrays, on their device. The results stay there."""
         n, device = targets.shape[0], targets.device
         result = PoseResult(
@@ -72,7 +72,7 @@ class Launcher:
         return self._solve(targets, q0, result, settings, device.alias, (_kind(targets), _kind(q0)))
 
     def _solve(
-        self, targets: Any, q0: Any, out: PoseResult, settings: Settings, device: str, kinds: _Kinds
+        self, targets: Any, q0: Any, out: PoseResult, settings: Options, device: str, kinds: _Kinds
     ) -> PoseResult:
         arrays = dict(zip(out._fields, out), targets=targets, q0=q0, **_tables(settings, device))
         self._program(settings.precision, kinds, device).run(arrays, targets.shape[0])
@@ -87,7 +87,7 @@ def _kind(array: Any) -> Kind:
 
 
 @lru_cache(64)
-def _tables(settings: Settings, device: str) -> dict[str, Any]:
+def _tables(settings: Options, device: str) -> dict[str, Any]:
     """The settings as the tables that `Search` declares. They are never written again."""
     tables = {
         "counts": np.array(settings.counts, np.uint32),
@@ -106,12 +106,12 @@ class _OneRow:
         )
         self._result = PoseResult(q, np.zeros(1, bool), np.zeros(1), np.zeros(1))
         self._shaped: dict[tuple[int, ...], np.ndarray] = {}
-        self._settings = Settings(Counts(0, 0, 0, 0, 0), (0.0, 0.0), (0.0, 0.0), FLOAT32)
+        self._settings = Options(Counts(0, 0, 0, 0, 0), (0.0, 0.0), (0.0, 0.0), FLOAT32)
         arrays = {name: table.copy() for name, table in _tables(self._settings, "cpu").items()}
         arrays |= {"targets": self._target, "q0": self._q0, **self._result._asdict()}
         self._program = jit.Program(kernel, arrays, 1)
 
-    def solve(self, target: np.ndarray, q0: np.ndarray, settings: Settings) -> PoseResult:
+    def solve(self, target: np.ndarray, q0: np.ndarray, settings: Options) -> PoseResult:
         if settings is not self._settings:
             for name, table in _tables(settings, "cpu").items():
                 self._program.arrays[name][:] = table

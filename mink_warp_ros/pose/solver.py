@@ -15,14 +15,14 @@ from ..collision import CollisionScene
 from ..configuration import check_size, resolve_device
 from ..exceptions import InvalidArgument, InvalidFrame, InvalidJoint
 from ..model.frames import find_frame
+from ..model.goal import FrameGoal
 from ..model.group import JointGroup
 from ..model.joints import Joints
 from ..model.ranges import clip
 from .descent import Descent
 from .distinct import pick_distinct
-from .goal import Goal, read_axes
-from .inputs import on_device, on_host, read_q0, read_targets, target_shapes
-from .launcher import Launcher, Settings
+from .inputs import on_device, on_host, read_axes, read_q0, read_targets, target_shapes
+from .launcher import Launcher, Options
 from .result import PoseResult
 from .search import Counts
 
@@ -87,7 +87,7 @@ class PoseSolver:
             raise InvalidFrame("frames must name at least one frame")
         along = read_axes(position_axes, len(self.frames), "position_axes")
         about = read_axes(orientation_axes, len(self.frames), "orientation_axes")
-        goals = [Goal(find_frame(model, f), a, b) for f, a, b in zip(self.frames, along, about)]
+        goals = [FrameGoal(find_frame(model, f), *ax) for f, *ax in zip(self.frames, along, about)]
         if not any(along + about):
             raise InvalidArgument("position_axes and orientation_axes leave nothing to solve for")
         if collisions is not None and (
@@ -182,7 +182,7 @@ class PoseSolver:
             parts.append(pick_distinct(self._group, found, inputs[1], count, separation))
         return PoseResult(*map(np.concatenate, zip(*parts)))
 
-    def _settings(self, candidates: int) -> Settings:
+    def _settings(self, candidates: int) -> Options:
         """Float64 is for when float32's rounding could take over a quarter of a tolerance."""
         angle = self.orientation_tolerance
         tolerances = (
@@ -198,13 +198,13 @@ class PoseSolver:
         ratio = min(max(ratio, 1.0 / _MOST_SLACK), _MOST_SLACK)
         slack = max(ratio, 1.0) ** 2, max(1.0 / ratio, 1.0) ** 2
         precision = FLOAT64 if is_tight or extent.endless else FLOAT32
-        return Settings(counts, tolerances, slack, precision)
+        return Options(counts, tolerances, slack, precision)
 
     def _read(self, targets: Any, q0: Any) -> tuple[Any, Any]:
         rows = read_targets(targets, len(self.frames), self._descent.pose_width)
         return rows, None if q0 is None else read_q0(q0, rows.shape[0], self.model.nq)
 
-    def _solve(self, rows: Any, q0: Any, settings: Settings) -> PoseResult:
+    def _solve(self, rows: Any, q0: Any, settings: Options) -> PoseResult:
         """Rows from the host give results on the host; those on a GPU are answered there."""
         from_host = isinstance(rows, np.ndarray)
         device = resolve_device(self._device, len(rows)) if from_host else rows.device
@@ -219,7 +219,7 @@ class PoseSolver:
         return PoseResult(*(array.numpy() for array in result)) if from_host else result
 
 
-def _moving(model: mujoco.MjModel, goals: list[Goal], joints: Any) -> JointGroup:
+def _moving(model: mujoco.MjModel, goals: list[FrameGoal], joints: Any) -> JointGroup:
     """Those of `joints` that move a frame."""
     tree = Joints(model)
     chain = tree.moving(goal.frame.body for goal in goals)

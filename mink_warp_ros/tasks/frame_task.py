@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import glass_kernels as glass
-from glass_kernels.vectors import add, mat_mul, mat_scale, mat_vec, neg, scale, transpose
+from glass_kernels.vectors import mat_scale, scale
 
 from ..exceptions import InvalidTarget
 from ..lie import SE3
 from ..model.frames import Frame, check_frame_type, find_frame
+from ..model.goal import FrameGoal
 from ..model.kinematics import Kinematics, Matrix, Pose, Vector
 from ..parameter import numbers
 from .task import TargetedTask
@@ -63,31 +63,17 @@ class _PoseTask(TargetedTask):
             raise InvalidTarget(f"{self.target.what} has a zero quaternion; poses are wxyz_xyz")
         self.target.set(pose, configuration.nworld if configuration else None)
 
-    def _pose(self, kinematics: Kinematics) -> Pose:
-        frame, root = (find_frame(kinematics.model, *f) for f in (self._frame, self._root))
-        return kinematics.pose(frame).relative_to(kinematics.pose(root))
-
     def reached_target(self, kinematics: Kinematics) -> Vector:
         """The frame's present pose."""
-        return self._pose(kinematics).wxyz_xyz()
+        frame, root = (find_frame(kinematics.model, *f) for f in (self._frame, self._root))
+        return kinematics.pose(frame).relative_to(kinematics.pose(root)).wxyz_xyz()
 
     def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
-        """``e = log(T⁻¹ T_target)`` and ``J = −Jv(−e)⁻¹ J_frame``, both times the sign."""
+        """The goal's twist and its Jacobian, both times the sign."""
         frame, root = (find_frame(kinematics.model, *f) for f in (self._frame, self._root))
         target = Pose.from_wxyz_xyz(self.target.load())
-        rho, phi = glass.se3_log(*target.relative_to(self._pose(kinematics)))
-
-        # Jv⁻¹ = (A, B; 0, A). Taking the turn into the frame's axes in first spares each column it.
-        rotation, position = kinematics.pose(frame)
-        blocks = glass.se3_right_jacobian_inv_blocks(neg(rho), neg(phi))
-        a, b = (mat_scale(-self._sign, mat_mul(m, transpose(rotation))) for m in blocks)
-        columns: list[Vector] = [(0.0,) * 6] * kinematics.model.nv
-        of_frame, of_root = kinematics.axes(frame.body), kinematics.axes(root.body)
-        for dof in sorted(of_frame.keys() ^ of_root.keys()):  # a dof that moves both cancels
-            axis, sign = (of_frame[dof], 1.0) if dof in of_frame else (of_root[dof], -1.0)
-            linear = add(mat_vec(a, axis.velocity(position)), mat_vec(b, axis.spin))
-            columns[dof] = scale(sign, (*linear, *mat_vec(a, axis.spin)))
-        return scale(self._sign, (*rho, *phi)), transpose(columns)
+        error, jacobian = FrameGoal(frame).twist(kinematics, target, root)
+        return scale(self._sign, error), mat_scale(self._sign, jacobian)
 
 
 class FrameTask(_PoseTask):
