@@ -16,13 +16,9 @@ from .model.frames import find_frame
 from .model.joints import Joints
 from .model.kinematics import Kinematics
 from .model.queries import keyframe, mocap_id
+from .model.size import check_counts
 from .parameter import PerWorld, Setting
 from .program import Recent, traced
-
-MAX_DOFS = 128
-"""The most degrees of freedom that a model may have: kernels grow with the model."""
-
-MAX_BODIES = 512
 
 GPU_FROM = 2048
 """The batch size from which ``device="auto"`` takes a GPU. The CPU solves this many arms in about
@@ -45,11 +41,7 @@ def check_size(model: mujoco.MjModel) -> None:
         raise ModelError(
             f"expected a mujoco.MjModel, as from load_model, not {type(model).__name__}"
         )
-    if not 0 < model.nv <= MAX_DOFS or model.nbody > MAX_BODIES:
-        raise ModelError(
-            f"the model has {model.nv} degrees of freedom and {model.nbody} bodies; "
-            f"the limits are 1 to {MAX_DOFS} and {MAX_BODIES}"
-        )
+    check_counts(model.nv, model.nbody)
 
 
 class Configuration:

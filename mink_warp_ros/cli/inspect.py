@@ -33,6 +33,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _joints(model: mujoco.MjModel) -> Iterator[Sequence[str]]:
     speeds, soft = metadata.velocity_limits(model), metadata.soft_limits(model)
+    others = {
+        "acceleration": metadata.acceleration_limits(model),
+        "jerk": metadata.jerk_limits(model),
+    }
     for joint in Joints(model):
         ends = [f"{end:g}" if joint.limited else "-" for end in (joint.lower, joint.upper)]
         speed, notes = f"{speeds[joint.name]:g}" if joint.name in speeds else "-", []
@@ -40,6 +44,7 @@ def _joints(model: mujoco.MjModel) -> Iterator[Sequence[str]]:
             notes.append(f"mimic: {joint.ratio:g} * {joint.leader.name} {joint.offset:+g}")
         if joint.name in soft:
             notes.append("soft limits {:g} to {:g}".format(*soft[joint.name]))
+        notes += [f"{kind} {of[joint.name]:g}" for kind, of in others.items() if joint.name in of]
         yield joint.name or f"#{joint.id}", _TYPES[joint.type], *ends, speed, "; ".join(notes)
 
 

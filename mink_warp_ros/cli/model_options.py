@@ -5,7 +5,7 @@ from pathlib import Path
 
 import mujoco
 
-from mink_warp_ros.model.loader import load_model
+from mink_warp_ros.model.loader import BUILT_IN_ARM, load
 from mink_warp_ros.model.xml_files import parse_xacro_args
 
 BUILT_IN = "builtin"
@@ -35,11 +35,12 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--floating-base", action="store_true", help="give the base a free joint")
 
 
-def open_model(arguments: argparse.Namespace) -> mujoco.MjModel:
-    """The model that the arguments name."""
-    return load_model(
-        None if arguments.model == BUILT_IN else Path(arguments.model),
+def open_model(arguments: argparse.Namespace, solvable: bool = False) -> mujoco.MjModel:
+    """The model that the arguments name. With `solvable`, one that is too large is refused."""
+    return load(
+        BUILT_IN_ARM if arguments.model == BUILT_IN else Path(arguments.model),
         floating_base=arguments.floating_base,
         package_dirs=arguments.package_dir,
         xacro_args=parse_xacro_args(arguments.xacro_arg),
+        solvable=solvable,
     )

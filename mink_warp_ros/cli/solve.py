@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Writes a row for each pose. Returns 1 if any of them is not a solution."""
-    model = open_model(arguments)
+    model = open_model(arguments, solvable=True)
     columns = _joint_columns(model, arguments.frame)
     _protect_inputs(arguments)
     poses = _read(arguments)

@@ -1,5 +1,6 @@
 """XML as robot files use it, and the values in URDF's attributes."""
 
+import math
 from collections.abc import Callable
 from xml.etree.ElementTree import Element, SubElement
 
@@ -79,13 +80,13 @@ def numbers(
     """An attribute of `count` numbers. Without a default it must be there."""
     text = element.get(name) or default or attribute(element, name)
     try:
-        values = np.array(text.split(), dtype=float)
+        values = [float(word) for word in text.split()]
     except ValueError:
-        values = np.empty(0)
-    if len(values) != count or (~np.isfinite(values) if finite else np.isnan(values)).any():
+        values = []
+    if len(values) != count or any(math.isnan(v) or (finite and math.isinf(v)) for v in values):
         wanted = "a number" if count == 1 else f"{count} numbers with spaces between them"
         raise ModelError(f'<{element.tag} {name}="{text}"> must be {wanted}')
-    return values
+    return np.array(values)
 
 
 def number(element: Element, name: str, default: str = "", *, finite: bool = True) -> float:

@@ -102,7 +102,7 @@ class JointGroup:
 
         A bound is at most `cap`. Without a cap, a dof that has no stated bound gets `default`.
         """
-        stated = RATE_LIMITS[kind](self.model) | getattr(self._stated, kind)
+        stated = self._stated.over(kind, RATE_LIMITS[kind](self.model))
         bounds = np.full(len(self), math.inf)
         for dof, (i, ratio) in self.source.items():
             name = self.tree[self.model.dof_jntid[dof]].name

@@ -10,6 +10,16 @@ from typing import Any
 import yaml
 
 from mink_warp_ros.exceptions import ModelError
+from mink_warp_ros.model.notes import Notes
+
+_KINDS = ("position", "velocity", "acceleration", "deceleration", "jerk", "effort")
+_SOFT_ENDS = ("soft_lower_limit", "soft_upper_limit")
+# Every key that MoveIt or ros2_control reads. Another one is probably a misspelt limit.
+_KEYS = {
+    *(key for kind in _KINDS for key in (f"has_{kind}_limits", f"max_{kind}")),
+    *("min_position", "has_soft_limits", *_SOFT_ENDS, "k_position", "k_velocity"),
+    "angle_wraparound",
+}
 
 
 @dataclass(frozen=True)
@@ -18,11 +28,22 @@ class JointLimits:
 
     Attributes:
         position: `(lower, upper)`. A side that the file leaves out is infinite.
+        only_lower: For each joint, the kinds of limit that must not raise the model's own.
     """
 
     velocity: dict[str, float] = field(default_factory=dict)
     acceleration: dict[str, float] = field(default_factory=dict)
     position: dict[str, tuple[float, float]] = field(default_factory=dict)
+    jerk: dict[str, float] = field(default_factory=dict)
+    only_lower: dict[str, list[str]] = field(default_factory=dict)
+
+    def over(self, kind: str, of_model: dict[str, float]) -> dict[str, float]:
+        """The model's velocity, acceleration or jerk limits, with these in their place."""
+        limits = dict(of_model)
+        for joint, value in getattr(self, kind).items():
+            lowers = kind in self.only_lower.get(joint, ())
+            limits[joint] = min(value, limits.get(joint, value)) if lowers else value
+        return limits
 
 
 class _Loader(yaml.SafeLoader):
@@ -47,23 +68,27 @@ _Loader.add_constructor("!radians", lambda _, node: float(node.value))
 def read_joint_limits(path: str | os.PathLike[str]) -> JointLimits:
     """Reads the `joint_limits` section of a file, also from inside a ROS parameter file.
 
-    A limit counts unless its `has_..._limits` is false. Where `max_deceleration` is stated, the
-    acceleration limit is the smaller of the two.
+    A limit counts unless its `has_..._limits` is false. A position limit counts even then, as in
+    MoveIt. Where `max_deceleration` is stated, the acceleration limit is the smaller of the two.
 
     Raises:
         ModelError: The file is missing or malformed, or a limit is not a positive number.
+
+    Warns:
+        ModelWarning: A key is unknown, or MoveIt or ros2_control would read it differently.
     """
-    limits = JointLimits()
+    limits, notes = JointLimits(), Notes()
     try:
         sections = list(_sections(yaml.load(Path(path).expanduser().read_bytes(), _Loader)))
         if len(sections) != 1 or not isinstance(sections[0], dict):
             raise ModelError("expected one section 'joint_limits', with an entry for each joint")
         for joint, entry in sections[0].items():
-            _read_joint(limits, str(joint), entry)
+            _read_joint(limits, str(joint), entry, notes)
     except OSError as error:
         raise ModelError(f"{path}: {error.strerror}") from None
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
         raise ModelError(f"{path}: {' '.join(str(error).split())}") from None
+    notes.warn(path, stacklevel=2)
     return limits
 
 
@@ -73,38 +98,83 @@ def _sections(document: Any, depth: int = 5) -> Iterator[Any]:
             yield from [value] if key == "joint_limits" else _sections(value, depth - 1)
 
 
-def _read_joint(limits: JointLimits, joint: str, entry: Any) -> None:
+def _read_joint(limits: JointLimits, joint: str, entry: Any, notes: Notes) -> None:
     if not isinstance(entry, dict):
         raise ModelError(f"'{joint}' must be a joint, with its limits indented below it")
-
-    def stated(kind: str, *keys: str) -> dict[str, float]:
-        flag = entry.get(f"has_{kind}_limits")
-        if flag is not None and flag not in (True, False):
-            raise ModelError(f"{joint}: has_{kind}_limits must be true or false, not '{flag}'")
-        if flag is not None and not flag:
-            return {}
-        values = {key: _number(joint, key, entry[key]) for key in keys if key in entry}
-        if flag and not values:
-            raise ModelError(f"{joint}: has_{kind}_limits is true, but {keys[-1]} is missing")
-        return values
-
-    def top(kind: str) -> list[float]:
-        values = list(stated(kind, f"max_{kind}").values())
-        if kind == "deceleration":  # Written negative by Pilz, and positive by ros2_control.
-            values = [abs(value) for value in values]
-        if not all(0 < value < math.inf for value in values):
-            raise ModelError(f"{joint}: max_{kind} must be above 0, or has_{kind}_limits false")
-        return values
-
-    if speeds := top("velocity"):
-        limits.velocity[joint] = speeds[0]
-    if accelerations := top("acceleration") + top("deceleration"):
-        limits.acceleration[joint] = min(accelerations)
-    if ends := stated("position", "min_position", "max_position"):
-        lower, upper = ends.get("min_position", -math.inf), ends.get("max_position", math.inf)
+    for key in entry:
+        if key not in _KEYS:
+            notes.add(joint, f"the unknown key '{key}' is ignored")
+    for found, kinds in (
+        (limits.velocity, ["velocity"]),
+        (limits.acceleration, ["acceleration", "deceleration"]),
+        (limits.jerk, ["jerk"]),
+    ):
+        if stated := [value for kind in kinds if (value := _maximum(joint, entry, kind, notes))]:
+            found[joint] = min(stated)
+            if not _switch(joint, entry, kinds[0]):  # MoveIt would keep the model's limit.
+                limits.only_lower.setdefault(joint, []).append(kinds[0])
+    lower, upper = _range(joint, entry, notes)
+    if _switch(joint, entry, "soft"):  # Of ros2_control.
+        soft = _ends(joint, entry, *_SOFT_ENDS)
+        lower, upper = max(lower, soft[0]), min(upper, soft[1])
         if not lower < upper:
-            raise ModelError(f"{joint}: min_position must be below max_position")
+            raise ModelError(f"{joint}: the soft limits leave no range to move in")
+    if (lower, upper) != (-math.inf, math.inf):
         limits.position[joint] = (lower, upper)
+
+
+def _switch(joint: str, entry: dict[str, Any], kind: str) -> bool | None:
+    """The value of `has_<kind>_limits`, or None if it is absent."""
+    flag = entry.get(f"has_{kind}_limits")
+    if flag is not None and flag not in (True, False):
+        raise ModelError(f"{joint}: has_{kind}_limits must be true or false, not '{flag}'")
+    return None if flag is None else bool(flag)
+
+
+def _maximum(joint: str, entry: dict[str, Any], kind: str, notes: Notes) -> float | None:
+    """The limit `max_<kind>`, or None if it is absent or switched off."""
+    key, switch = f"max_{kind}", _switch(joint, entry, kind)
+    if switch is False or (switch is None and key not in entry):
+        return None
+    value = _number(joint, key, entry[key]) if key in entry else None
+    if value and kind == "deceleration":  # Written negative by Pilz, and positive by ros2_control.
+        value = abs(value)
+    if value is None or not 0 < value < math.inf:
+        cause = f"has_{kind}_limits is true, but {key} is missing"
+        if value is not None:
+            cause = f"{key} must be above 0, or has_{kind}_limits false"
+        if kind != "jerk":
+            raise ModelError(f"{joint}: {cause}")
+        notes.add(joint, cause)  # Tracking needs no jerk limit, so the file is still of use.
+        return None
+    if switch is None:
+        notes.add(joint, f"{key} is read here, but MoveIt needs has_{kind}_limits: true for it")
+    return value
+
+
+def _range(joint: str, entry: dict[str, Any], notes: Notes) -> tuple[float, float]:
+    switch = _switch(joint, entry, "position")
+    lower, upper = _ends(joint, entry, "min_position", "max_position")
+    if not entry.keys() & {"min_position", "max_position"}:
+        if switch:
+            raise ModelError(f"{joint}: has_position_limits is true, but max_position is missing")
+    elif not lower < upper:
+        if switch is not False:
+            raise ModelError(f"{joint}: min_position must be below max_position")
+        notes.add(joint, "the empty position range is ignored; MoveIt would lock the joint")
+        return -math.inf, math.inf
+    elif switch is False:
+        notes.add(
+            joint, "as in MoveIt, the position range counts despite has_position_limits: false"
+        )
+    return lower, upper
+
+
+def _ends(joint: str, entry: dict[str, Any], lower: str, upper: str) -> tuple[float, float]:
+    return (
+        _number(joint, lower, entry.get(lower, -math.inf)),
+        _number(joint, upper, entry.get(upper, math.inf)),
+    )
 
 
 def _number(joint: str, key: str, value: Any) -> float:

@@ -12,8 +12,10 @@ from numpy.typing import ArrayLike
 
 from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
 from mink_warp_ros.model import mjcf, urdf
+from mink_warp_ros.model.notes import Notes
 from mink_warp_ros.model.packages import Packages, PathLike, absolute
 from mink_warp_ros.model.resources import Resources
+from mink_warp_ros.model.size import check_counts
 from mink_warp_ros.model.xml_files import XacroArguments, content, parse_xml, unexpanded
 
 BUILT_IN_ARM = Path(__file__).with_name("arm.xml")
@@ -40,7 +42,8 @@ def load_model(
         ModelError: The model is missing or malformed.
 
     Warns:
-        ModelWarning: Once, if meshes are missing. The model is then without those shapes.
+        ModelWarning: Meshes are missing, and the model is without those shapes; or the file is read
+            differently from how ROS reads it.
     """
     source = BUILT_IN_ARM if source is None else _path_or_text(source)
     return load(
@@ -55,19 +58,38 @@ def load(
     package_dirs: Iterable[PathLike] = (),
     xacro_args: Mapping[str, object] | None = None,
     sites: Mapping[str, tuple[str, ArrayLike]] | None = None,
+    solvable: bool = False,
 ) -> mujoco.MjModel:
     """`load_model` for text that came in a message: a `str` is never taken for a path.
 
     Args:
         sites: Frames to add: name to (a site or body, the pose `wxyz_xyz` in it).
+        solvable: Refuse a model that is too large for the solvers, before the work of building it.
     """
     source = absolute(source) if isinstance(source, Path) else source.lstrip("\ufeff").strip()
     folder = source.parent if isinstance(source, Path) else None
     resources = Resources(folder, Packages(folder, package_dirs))
-    arguments = XacroArguments(xacro_args)
+    arguments, notes = XacroArguments(xacro_args), Notes()
     label = str(source) if folder else "model text"
     try:
-        spec = _read(source, arguments, resources, floating_base)
+        text = (
+            content(source, arguments, resources.packages) if isinstance(source, Path) else source
+        )
+        root = parse_xml(text)
+        if root.tag == "robot":
+            if isinstance(text, bytes) or text is source:  # After xacro, a "${" is just text.
+                _refuse_expressions(root)
+            if solvable:
+                _refuse_too_large(*urdf.counts(root))
+            spec = urdf.build(root, resources, floating_base, notes)
+        elif root.tag == "mujoco":
+            spec = mjcf.build(text if isinstance(text, str) else source, resources, floating_base)
+            if solvable:
+                _refuse_too_large(*mjcf.counts(spec))
+        else:
+            raise ModelError(
+                f"the root element is <{root.tag}>, not <robot> (URDF) or <mujoco> (MJCF)"
+            )
         resources.record(spec)
         model = spec.compile()
         if sites:
@@ -78,6 +100,7 @@ def load(
         raise ModelError(f"{label}: {error.strerror}") from None
     except (ValueError, mujoco.FatalError) as error:  # MuJoCo's are several lines long.
         raise ModelError(f"{label}: {' '.join(str(error).split())}") from None
+    notes.warn(label, stacklevel=3)
     if arguments.unused:
         message = f"{label}: it has no xacro argument {choices(sorted(arguments.unused))}"
         warnings.warn(message, ModelWarning, stacklevel=3)
@@ -117,18 +140,9 @@ def _add_site(
     body.add_site(name=name, pos=offset[0], quat=offset[1])
 
 
-def _read(
-    source: Path | str, arguments: XacroArguments, resources: Resources, floating_base: bool
-) -> mujoco.MjSpec:
-    text = content(source, arguments, resources.packages) if isinstance(source, Path) else source
-    root = parse_xml(text)
-    if root.tag == "robot":
-        if isinstance(text, bytes) or text is source:  # After xacro, a "${" is just text.
-            _refuse_expressions(root)
-        return urdf.build(root, resources, floating_base)
-    if root.tag == "mujoco":
-        return mjcf.build(text if isinstance(text, str) else source, resources, floating_base)
-    raise ModelError(f"the root element is <{root.tag}>, not <robot> (URDF) or <mujoco> (MJCF)")
+def _refuse_too_large(dofs: int, bodies: int) -> None:
+    if dofs:  # A model with no joint may yet get a floating base.
+        check_counts(dofs, bodies)
 
 
 def _refuse_expressions(robot: Element) -> None:

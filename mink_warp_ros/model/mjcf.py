@@ -30,6 +30,13 @@ def build(source: Path | str, resources: Resources, floating_base: bool) -> mujo
     return spec
 
 
+def counts(spec: mujoco.MjSpec) -> tuple[int, int]:
+    """The degrees of freedom and the bodies of the compiled model, or fewer if it may fuse some."""
+    dofs = {mujoco.mjtJoint.mjJNT_FREE: 6, mujoco.mjtJoint.mjJNT_BALL: 3}
+    bodies = [body for body in spec.bodies if body.joints or not spec.compiler.fusestatic]
+    return sum(dofs.get(joint.type, 1) for joint in spec.joints), len(bodies)
+
+
 def _parse(source: Path | str) -> mujoco.MjSpec:
     if isinstance(source, Path) and source.suffix == ".xml":
         spec = mujoco.MjSpec.from_file(str(source))

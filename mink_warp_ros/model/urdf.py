@@ -15,7 +15,9 @@ import numpy as np
 from mink_warp_ros.exceptions import ModelError, choices
 from mink_warp_ros.model import metadata
 from mink_warp_ros.model.elements import attribute, child, number, numbers, origin
+from mink_warp_ros.model.notes import Notes
 from mink_warp_ros.model.resources import Resources
+from mink_warp_ros.model.urdf_limits import LimitReader
 from mink_warp_ros.model.urdf_links import Links, set_inertia
 
 FLOATING_BASE = "floating_base"
@@ -26,35 +28,40 @@ _SCALAR = {
     "continuous": _Joint.mjJNT_HINGE,
     "prismatic": _Joint.mjJNT_SLIDE,
 }
-_TYPES = (*_SCALAR, "fixed", "planar", "floating")
-# Where each limit is stored, and the attributes of <limit> that state it. The smallest counts.
-_RATE_LIMITS = {
-    metadata.VELOCITY_PREFIX: ["velocity"],
-    metadata.ACCELERATION_PREFIX: ["acceleration", "deceleration"],
-    metadata.JERK_PREFIX: ["jerk"],
-}
-_NO_BOUND = 1e9
+_DOFS = dict.fromkeys(_SCALAR, 1) | {"fixed": 0, "planar": 3, "floating": 6}
+_MAX_CHAIN = 1022  # MuJoCo refuses more links in a row than this, but only after seconds.
 _LOCKED_RANGE = 1e-12  # MuJoCo needs lower < upper.
 
 Origin = tuple[np.ndarray, np.ndarray]
 
 
-def build(robot: Element, resources: Resources, floating_base: bool) -> mujoco.MjSpec:
+def build(robot: Element, resources: Resources, floating_base: bool, notes: Notes) -> mujoco.MjSpec:
     """The model of a `<robot>` element."""
-    return _Builder(robot, resources).build(floating_base)
+    return _Builder(robot, resources, notes).build(floating_base)
+
+
+def counts(robot: Element) -> tuple[int, int]:
+    """The degrees of freedom and the bodies of a `<robot>`, without a floating base."""
+    dofs = sum(_DOFS.get(joint.get("type", ""), 1) for joint in robot.findall("joint"))
+    return dofs, 1 + sum(link.get("name") != "world" for link in robot.findall("link"))
 
 
 class _Builder:
-    def __init__(self, robot: Element, resources: Resources) -> None:
+    def __init__(self, robot: Element, resources: Resources, notes: Notes) -> None:
         self.spec = mujoco.MjSpec()
         self.spec.modelname = robot.get("name") or "robot"
         self.spec.compiler.degree = False
         self.spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
         if meshdir := child(child(robot, "mujoco"), "compiler").get("meshdir"):
             resources.folders.append(resources.folders[0] / meshdir)
-        self.contents = Links(self.spec, robot, resources)
+        self.contents = Links(self.spec, robot, resources, notes)
         self.links, self.joints = _by_name(robot, "link"), _by_name(robot, "joint")
-        self.soft_limits: dict[str, list[float]] = {}
+        self.notes, version = notes, robot.get("version", "1.0").strip()
+        self.limits = LimitReader(self.spec, version, notes)
+        for part in [*self.links.values(), *self.joints.values()] if version == "1.0" else ():
+            if part.find(".//origin[@quat_xyzw]") is not None:
+                remark = 'quat_xyzw is read here, but ROS needs <robot version="1.1"> for it'
+                notes.add(part.attrib["name"], remark)
         self.below: dict[str, list[Element]] = defaultdict(list)
         self.above: dict[str, Element] = {}
         for joint in self.joints.values():
@@ -81,12 +88,12 @@ class _Builder:
             pending += [(joint, body, at_rest) for joint in reversed(self.below[body.name])]
 
         metadata.write(self.spec, metadata.VISUAL_MESHES, self.contents.visual_meshes)
-        metadata.write(self.spec, metadata.SOFT_LIMITS, self.soft_limits)
+        metadata.write(self.spec, metadata.SOFT_LIMITS, self.limits.soft_limits)
         return self.spec
 
     def _connect(self, joint: Element) -> None:
-        if attribute(joint, "type") not in _TYPES:
-            raise ModelError(f"unknown type '{joint.get('type')}'; valid ones: {choices(_TYPES)}")
+        if attribute(joint, "type") not in _DOFS:
+            raise ModelError(f"unknown type '{joint.get('type')}'; valid ones: {choices(_DOFS)}")
         parent, link = (attribute(child(joint, end), "link") for end in ("parent", "child"))
         for name in (parent, link):
             if name not in self.links:
@@ -105,11 +112,15 @@ class _Builder:
         roots = [name for name in self.links if name not in self.above]
         if len(roots) > 1:
             raise ModelError(f"no joint connects the root links {choices(roots)}")
-        reached = list(roots)
-        for link in reached:
-            reached += map(_child_link, self.below[link])
+        reached, level, chain = set(), roots, 0
+        while level:
+            reached.update(level)
+            level = [_child_link(joint) for link in level for joint in self.below[link]]
+            chain += 1
         if loop := sorted(self.links.keys() - reached):
             raise ModelError(f"the joints form a loop, with the links {choices(loop)}")
+        if chain > _MAX_CHAIN:
+            raise ModelError(f"it has a chain of {chain} links; MuJoCo's limit is {_MAX_CHAIN}")
         return roots[0]
 
     def _first_moving(self, root: str) -> Iterator[Element]:
@@ -144,12 +155,7 @@ class _Builder:
         if kind in _SCALAR:
             self._add_scalar_joint(body, joint)
         elif kind == "planar":
-            normal = _axis(joint, "0 0 1")
-            x = np.eye(3)[(np.argmax(np.abs(normal)) + 1) % 3]
-            x -= normal * (normal @ x)
-            body.add_joint(name=f"{name}/x", type=_Joint.mjJNT_SLIDE, axis=x)
-            body.add_joint(name=f"{name}/y", type=_Joint.mjJNT_SLIDE, axis=np.cross(normal, x))
-            body.add_joint(name=f"{name}/theta", type=_Joint.mjJNT_HINGE, axis=normal)
+            self._add_planar_joint(body, joint)
         elif at_rest:
             body.add_freejoint(name=name)
         else:
@@ -161,8 +167,11 @@ class _Builder:
     def _add_scalar_joint(self, body: mujoco.MjsBody, joint: Element) -> None:
         name, kind, axis = joint.attrib["name"], joint.attrib["type"], _axis(joint, "1 0 0")
         added = body.add_joint(name=name, type=_SCALAR[kind], axis=axis)
-        self._add_rate_limits(joint)
-        bounds = None if kind == "continuous" else self._bounds(joint)
+        stated = numbers(child(joint, "axis"), "xyz", 3, "1 0 0")
+        if kind == "prismatic" and abs(np.linalg.norm(stated) - 1) > 1e-3:
+            self.notes.add(name, "the axis is scaled to length 1; MoveIt scales the travel instead")
+        self.limits.store_rates(joint, [name])
+        bounds = None if kind == "continuous" else self.limits.position_range(joint)
 
         if joint.find("mimic") is not None:
             leader, multiplier, offset = self._leader(joint)
@@ -180,29 +189,23 @@ class _Builder:
         if bounds:
             added.range = [bounds[0], max(bounds[1], bounds[0] + _LOCKED_RANGE)]
 
-    def _add_rate_limits(self, joint: Element) -> None:
-        """Stores the velocity, acceleration and jerk limits. Zero means not stated."""
-        name, limit = joint.attrib["name"], child(joint, "limit")
-        for prefix, keys in _RATE_LIMITS.items():
-            values = [abs(number(limit, key, "0", finite=False)) for key in keys]
-            if stated := [value for value in values if 0 < value < np.inf]:
-                self.spec.add_numeric(name=prefix + name, data=[min(stated)], size=1)
-
-    def _bounds(self, joint: Element) -> tuple[float, float] | None:
-        limit, soft = joint.find("limit"), child(joint, "safety_controller")
-        if limit is None:
-            raise ModelError(f"a {joint.get('type')} joint needs a <limit>")
-        lower, upper = (number(limit, end, "0", finite=False) for end in ("lower", "upper"))
-        if lower > upper:
-            raise ModelError(f"the lower limit {lower:g} is above the upper limit {upper:g}")
-        lower, upper = max(lower, -_NO_BOUND), min(upper, _NO_BOUND)
-        inner = [
-            max(lower, number(soft, "soft_lower_limit", "-inf", finite=False)),
-            min(upper, number(soft, "soft_upper_limit", "inf", finite=False)),
-        ]
-        if inner[0] < inner[1] and inner != [lower, upper]:
-            self.soft_limits[joint.attrib["name"]] = inner
-        return None if upper - lower >= 2 * _NO_BOUND else (lower, upper)
+    def _add_planar_joint(self, body: mujoco.MjsBody, joint: Element) -> None:
+        name, normal = joint.attrib["name"], _axis(joint, "0 0 1")
+        if not child(joint, "axis").get("xyz"):
+            self.notes.add(
+                name, "a planar joint with no <axis> turns about z, as in MoveIt; urdfdom takes x"
+            )
+        elif normal[2] < 1 - 1e-9:
+            self.notes.add(name, "this planar joint turns about its <axis>; MoveIt always takes z")
+        if any(number(child(joint, "limit"), end, "0", finite=False) for end in ("lower", "upper")):
+            self.notes.add(name, "a planar joint's 'lower' and 'upper' are ignored, as in MoveIt")
+        x = np.eye(3)[(np.argmax(np.abs(normal)) + 1) % 3]
+        x -= normal * (normal @ x)
+        names = [f"{name}/{part}" for part in ("x", "y", "theta")]
+        body.add_joint(name=names[0], type=_Joint.mjJNT_SLIDE, axis=x)
+        body.add_joint(name=names[1], type=_Joint.mjJNT_SLIDE, axis=np.cross(normal, x))
+        body.add_joint(name=names[2], type=_Joint.mjJNT_HINGE, axis=normal)
+        self.limits.store_rates(joint, names)
 
     def _leader(self, joint: Element) -> tuple[str | None, float, float]:
         """Follows a chain of mimics to its end: q = multiplier·q_leader + offset.

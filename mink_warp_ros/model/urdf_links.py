@@ -1,6 +1,7 @@
 """The contents of URDF links: inertia, collision geometry and visuals."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -10,6 +11,7 @@ import numpy as np
 from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.model import metadata
 from mink_warp_ros.model.elements import attribute, child, number, numbers, origin
+from mink_warp_ros.model.notes import Notes
 from mink_warp_ros.model.resources import Resources
 
 # MuJoCo refuses a moving body with less than these, in kg and kg m².
@@ -24,8 +26,10 @@ _LEAST_SIZE = 1e-6
 class Links:
     """Fills the bodies of `spec` from the `<link>` elements of `robot`."""
 
-    def __init__(self, spec: mujoco.MjSpec, robot: Element, resources: Resources) -> None:
-        self._spec, self._resources = spec, resources
+    def __init__(
+        self, spec: mujoco.MjSpec, robot: Element, resources: Resources, notes: Notes
+    ) -> None:
+        self._spec, self._resources, self._notes = spec, resources, notes
         self._colours = {
             material.get("name"): material
             for material in [*robot.findall("link/visual/material"), *robot.findall("material")]
@@ -35,14 +39,28 @@ class Links:
         self.visual_meshes: list[dict[str, Any]] = []
 
     def fill(self, body: mujoco.MjsBody, link: Element) -> None:
-        """Gives `body` the link's inertia and shapes."""
+        """Gives `body` the link's inertia and shapes. As in ROS, malformed ones are left out."""
         if body.name != "world":
-            set_inertia(body, child(link, "inertial"))
+            with self._lenient(body, "inertial"):
+                set_inertia(body, child(link, "inertial"))
+            if not body.explicitinertial:
+                set_inertia(body, Element("inertial"))
         for index, collision in enumerate(link.findall("collision")):
-            self._add_collision(body, collision, f"{body.name}/collision{index}")
+            with self._lenient(body, "collision"):
+                self._add_collision(body, collision, f"{body.name}/collision{index}")
         for index, visual in enumerate(link.findall("visual")):
-            with suppress(ModelError):  # As in ROS, a malformed visual is only left out.
+            with self._lenient(body, "visual"):
                 self._add_visual(body, visual, f"{body.name}/visual{index}")
+
+    @contextmanager
+    def _lenient(self, body: mujoco.MjsBody, tag: str) -> Iterator[None]:
+        """Turns an error into a warning. A link that loses a collision shape is unprotected."""
+        try:
+            yield
+        except ModelError as error:
+            self._notes.add(body.name, f"<{tag}> is left out, because {error}")
+            if tag == "collision":
+                self._resources.unprotected[body.name].append(str(error))
 
     def _add_collision(self, body: mujoco.MjsBody, collision: Element, name: str) -> None:
         shape, (pos, quat) = _shape(collision), origin(collision)

@@ -148,5 +148,5 @@ def _explain(error: Exception) -> str:
     text = re.sub(r"<class '[\w.]+'>: (.*) \1", r"\1", str(error)).replace(_INERT_DOLLAR, "$")
     if missing := re.match(r"Undefined substitution argument (\S+)", text):
         name = missing[1]
-        return f"the argument '{name}' needs a value; give it in xacro_args or --xacro-arg {name}:="
+        return f"'{name}' needs a value; give it in xacro_args, or by --xacro-arg {name}:=VALUE"
     return text

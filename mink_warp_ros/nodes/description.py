@@ -30,6 +30,8 @@ def describe(node: Node, values: Parameters) -> tuple[list[str], Mechanism]:
     options = {
         "floating_base": values["floating_base"],
         "package_dirs": values["package_dirs"] or (),
+        "xacro_args": values["xacro_args"],
+        "solvable": True,
     }
     model = loader.load(source, **options)
     check_size(model)

@@ -6,7 +6,7 @@ import textwrap
 import pytest
 from model_samples import write
 
-from mink_warp_ros.exceptions import ModelError
+from mink_warp_ros.exceptions import ModelError, ModelWarning
 from mink_warp_ros.model.joint_limits import JointLimits, read_joint_limits
 
 MOVEIT = """\
@@ -62,6 +62,39 @@ def test_bad_files_get_one_line(tmp_path, old, new, cause):
     with pytest.raises(ModelError, match=cause) as raised:
         read_joint_limits(write(tmp_path / "limits.yaml", MOVEIT.replace(old, new)))
     assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("entry", "warning", "position"),
+    [
+        ("has_position_limits: false, min_position: -1, max_position: 2", "counts", {"j": (-1, 2)}),
+        ("has_position_limits: false, min_position: 0, max_position: 0", "empty", {}),
+        ("max_postion: 1", "unknown key 'max_postion'", {}),
+        ("has_jerk_limits: true, max_jerk: 0", "max_jerk must be above 0", {}),
+    ],
+)
+def test_a_doubtful_entry_is_read_safely_and_named(tmp_path, entry, warning, position):
+    file = write(tmp_path / "limits.yaml", f"joint_limits:\n  j: {{{entry}}}")
+    with pytest.warns(ModelWarning, match=f"j: .*{warning}"):
+        assert read_joint_limits(file) == JointLimits(position=position)
+
+
+def test_jerk_and_the_soft_limits_of_ros2_control(tmp_path):
+    entry = "has_jerk_limits: true, max_jerk: 9, max_position: 2, "
+    entry += "has_soft_limits: true, soft_lower_limit: -1, soft_upper_limit: 3"
+    file = write(tmp_path / "limits.yaml", f"joint_limits:\n  j: {{{entry}}}")
+    assert read_joint_limits(file) == JointLimits(position={"j": (-1, 2)}, jerk={"j": 9})
+
+
+def test_a_limit_that_moveit_would_skip_never_raises_the_models(tmp_path):
+    text = """joint_limits:
+      switched: {has_velocity_limits: true, max_velocity: 5}
+      higher: {max_velocity: 5}
+      lower: {max_velocity: 1}"""
+    with pytest.warns(ModelWarning, match="higher, lower: .*has_velocity_limits"):
+        limits = read_joint_limits(write(tmp_path / "limits.yaml", text))
+    of_model = {"switched": 2, "higher": 2, "lower": 2}
+    assert limits.over("velocity", of_model) == {"switched": 5, "higher": 2, "lower": 1}
 
 
 def test_a_missing_file(tmp_path):

@@ -10,7 +10,7 @@ from model_samples import LIMIT, at, joint, robot
 from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
-from mink_warp_ros.exceptions import ModelError
+from mink_warp_ros.exceptions import ModelError, ModelWarning
 from mink_warp_ros.model import loader, metadata
 
 PLACED = '<origin xyz="0.1 0.2 0.3" rpy="0.4 0.5 0.6"/>'
@@ -58,6 +58,7 @@ def test_a_mimic_of_a_fixed_joint_stays_at_its_offset():
         ("prismatic", '<limit upper="0.5"/>', (0, 0.5)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*locked at 0")
 def test_ranges(kind, limit, expected):
     model = mw.load_model(robot("a b", joint("j", "a", "b", kind, limit)))
     assert model.jnt_limited[0] == (expected is not None)
@@ -84,7 +85,8 @@ def test_limits_travel_with_the_model():
     ],
 )
 def test_acceleration_and_jerk_limits(stated, acceleration, jerk):
-    model = mw.load_model(pair(inside=LIMIT.replace("/>", f" {stated}/>")))
+    text = pair(inside=LIMIT.replace("/>", f" {stated}/>"))
+    model = mw.load_model(text.replace("<robot", '<robot version="1.2"'))
     assert metadata.acceleration_limits(model) == acceleration
     assert metadata.jerk_limits(model) == jerk
 
@@ -94,7 +96,9 @@ def test_acceleration_and_jerk_limits(stated, acceleration, jerk):
     [("", [1, 2, 0], [0, 0, 0.5]), ('<axis xyz="2 0 0"/>', [0, 1, 2], [0.5, 0, 0])],
 )
 def test_a_planar_joint(axis, step, turn):
-    model = mw.load_model(robot("a b", joint("j", "a", "b", "planar", PLACED + axis)))
+    with pytest.warns(ModelWarning, match="j: .*planar joint.*MoveIt"):
+        model = mw.load_model(pair(kind="planar", inside=PLACED + axis + '<limit velocity="2"/>'))
+    assert metadata.velocity_limits(model) == {"j/x": 2, "j/y": 2, "j/theta": 2}
     assert [model.joint(i).name for i in range(3)] == ["j/x", "j/y", "j/theta"]
     body = at(model, [1, 2, 0.5]).body("b")
     np.testing.assert_allclose(body.xpos, TURNED.apply(step) + [0.1, 0.2, 0.3])
@@ -135,6 +139,59 @@ def test_an_impossible_inertia_keeps_mass_and_centre(moments):
     body = mw.load_model(robot("a", link, joint("j", "a", "b"))).body("b")
     assert body.mass[0] == 2
     np.testing.assert_allclose(body.ipos, [0.1, 0.2, 0.3])
+
+
+def soft(ends):
+    return f"{LIMIT}<safety_controller {ends}/>"
+
+
+@pytest.mark.parametrize(
+    ("inside", "warning", "read", "expected"),
+    [
+        (LIMIT.replace('"2"', '"-2"'), "negative", metadata.velocity_limits, {"j": 2}),
+        (LIMIT.replace("/>", ' jerk="9"/>'), 'version="1.2"', metadata.jerk_limits, {"j": 9}),
+        (soft('soft_upper_limit="2"'), "0, as in MoveIt", metadata.soft_limits, {"j": (0, 2)}),
+        (soft('k_velocity="1"'), "MoveIt would lock", metadata.soft_limits, {}),
+        (soft('soft_lower_limit="4" soft_upper_limit="5"'), "would lock", metadata.soft_limits, {}),
+        ('<limit velocity="1"/>', "locked at 0", lambda m: m.jnt_range.max() < 1e-9, True),
+        (LIMIT + '<axis xyz="0 2 0"/>', "length 1", lambda m: m.jnt_axis[0, 1], 1),
+        (LIMIT + '<origin quat_xyzw="1 0 0 0"/>', '"1.1"', lambda m: m.body_quat[2, 1], 1),
+    ],
+)
+def test_a_reading_that_differs_from_ros_is_safe_and_named(inside, warning, read, expected):
+    with pytest.warns(ModelWarning, match=f"j: .*{warning}"):
+        assert read(mw.load_model(pair(kind="prismatic", inside=inside))) == expected
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        '<visual><geometry><mesh filename=""/></geometry></visual>',
+        '<collision><geometry><box size="1"/></geometry></collision>',
+        '<inertial><mass value="heavy"/></inertial>',
+    ],
+)
+def test_a_malformed_part_of_a_link_is_left_out_with_a_warning(part):
+    with pytest.warns(ModelWarning, match="b: <.*> is left out"):
+        model = mw.load_model(robot("a", f'<link name="b">{part}</link>', joint("j", "a", "b")))
+    assert model.nq == 1
+    assert ("b" in metadata.missing_collision_meshes(model)) == ("collision" in part)
+
+
+def test_a_model_that_is_too_large_is_refused_before_it_is_compiled(monkeypatch):
+    def chain(n):
+        joints = (joint(f"j{i}", f"l{i}", f"l{i + 1}") for i in range(n))
+        return robot(" ".join(f"l{i}" for i in range(n + 1)), *joints)
+
+    assert loader.load(chain(128), solvable=True).nv == 128
+    assert mw.load_model(chain(129)).nv == 129
+    monkeypatch.delattr(mujoco.MjSpec, "compile")
+    balls = '<body><joint type="ball"/><geom size="1"/></body>' * 43
+    for text in (chain(129), f"<mujoco><worldbody>{balls}</worldbody></mujoco>"):
+        with pytest.raises(ModelError, match="129 degrees of freedom"):
+            loader.load(text, solvable=True)
+    with pytest.raises(ModelError, match="chain of 1281 links"):
+        mw.load_model(chain(1280))
 
 
 def test_added_sites():
