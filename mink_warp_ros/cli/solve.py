@@ -3,11 +3,14 @@
 import argparse
 import csv
 import os
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, TextIO
 
 import mujoco
 import numpy as np
@@ -59,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     solved, total = 0, len(poses.targets)
     path, first_failure = arguments.output, ""
-    with open(path, "w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout) as file:
+    with _replacing(path) if path else nullcontext(sys.stdout) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*columns, "success", "position_error", "orientation_error", "note"])
         rows = _solve(solver, poses, list(columns.values()))
@@ -71,6 +74,28 @@ def run(arguments: argparse.Namespace) -> int:
     cause = first_failure and f"; the first failure: {first_failure}"
     print(f"{solved} of {total} {goal} solved{cause}", file=sys.stderr)
     return int(solved < total)
+
+
+@contextmanager
+def _replacing(path: str) -> Iterator[TextIO]:
+    """A file to write, which takes the place of `path` only once it is complete."""
+    if os.path.exists(path) and not os.path.isfile(path):  # Such as a pipe, or /dev/null.
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            yield file
+        return
+    target = Path(os.path.realpath(path))  # A symbolic link stays one.
+    try:
+        if target.exists():
+            target.open("a").close()  # Renaming would ignore that the file is read-only.
+        with tempfile.TemporaryDirectory(prefix=".mink-warp-ros-", dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                yield file
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
 
 
 def _protect_inputs(arguments: argparse.Namespace) -> None:

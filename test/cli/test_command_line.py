@@ -85,6 +85,43 @@ def test_positions_of_two_fingers_with_a_mimic(tmp_path, capsys):
     np.testing.assert_allclose([float(row["l"]), float(row["r"])], [0.3, -0.5], atol=1e-4)
 
 
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(28, "No space left on device")])
+def test_a_run_that_fails_half_way_leaves_the_old_output(tmp_path, monkeypatch, poses, error):
+    def failing(rows, desc, **_):
+        yield from rows
+        if desc == "solving":
+            raise error
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("mink_warp_ros.cli.solve._progress", failing)
+    files = {"in.csv": HEADER + lines(poses), "out.csv": "earlier results"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert main([*SOLVE, "in.csv", "-o", "out.csv"]) > 1
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == files
+
+
+def test_the_output_keeps_its_link_and_permissions(tmp_path, poses):
+    source, real, link = (tmp_path / name for name in ("in.csv", "real.csv", "link.csv"))
+    source.write_text(HEADER + lines(poses))
+    real.touch(0o640)
+    link.symlink_to(real)
+    assert main([*SOLVE, str(source), "-o", str(link)]) == 0
+    assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o640
+    assert len(real.read_text().splitlines()) == 21
+
+
+def test_xacro_arguments(tmp_path, capsys):
+    (tmp_path / "r.xacro").write_text("""<robot name="r"><link name="a"/><link name="b"/>
+      <joint name="$(arg name)" type="prismatic"><parent link="a"/><child link="b"/>
+      <limit upper="$(arg travel)"/></joint></robot>""")
+    (tmp_path / "in.csv").write_text("x,y,z\n0.7,0,0\n")
+    model = [str(tmp_path / "r.xacro"), "--xacro-arg", "name:=a b", "--xacro-arg", "travel:=0.75"]
+    assert main(["solve", *model, str(tmp_path / "in.csv"), "--frame", "b"]) == 0
+    (row,) = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    assert float(row["a b"]) == pytest.approx(0.7, abs=1e-4)
+
+
 def test_inspect(example_robots, capsys):
     assert main(["inspect", str(example_robots / "panda_description/urdf/panda.urdf")]) == 0
     table = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
