@@ -59,7 +59,8 @@ class Handles:
     """One handle per robot and frame.
 
     A handle that nobody holds follows its target, or its tip while there is no target, so that
-    taking hold of it never sends the arm back to where the handle was left.
+    taking hold of it never sends the arm back to where the handle was left. `base_poses` is read
+    each time, since TF changes it in place.
     """
 
     def __init__(
@@ -73,7 +74,7 @@ class Handles:
         on_target: OnTarget,
     ) -> None:
         self._server, self._names = server, names
-        self._bases, self._world_frame = np.asarray(base_poses).tolist(), world_frame
+        self._bases, self._world_frame = base_poses, world_frame
         self._snapshot, self._on_target = snapshot, on_target
         self._poses: dict[tuple[int, int], WxyzXyz] = {}
         self._held_until = dict.fromkeys(names, 0.0)
@@ -87,7 +88,7 @@ class Handles:
         for key, name in self._names.items():
             if now < self._held_until[key] or not np.isfinite(poses[key]).all():
                 continue
-            pose = compose(self._bases[key[0]], poses[key].tolist())
+            pose = compose(self._bases[key[0]].tolist(), poses[key].tolist())
             if key not in self._poses:
                 handle = _handle(name, self._world_frame)
                 handle.pose = pose_to_msg(pose)

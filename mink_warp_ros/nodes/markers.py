@@ -63,7 +63,8 @@ class Snapshot(NamedTuple):
 class MarkerView:
     """Publishes `~/markers`. `snapshot` is called only while somebody subscribes.
 
-    Every marker is in `world_frame`, so that rviz needs no TF.
+    Every marker is in `world_frame`, so that rviz needs no TF. `base_poses` is read for each
+    message, since TF changes it in place.
     """
 
     def __init__(
@@ -79,7 +80,7 @@ class MarkerView:
         self.show_collision_shapes = False
         self._model, self._data = model, mujoco.MjData(model)
         mujoco.mj_kinematics(model, self._data)
-        self._robots, self._bases = list(robots), np.asarray(base_poses).tolist()
+        self._robots, self._bases = list(robots), base_poses
         self._header, self._snapshot, self._scene = Header(frame_id=world_frame), snapshot, scene
         self._meshes = tempfile.TemporaryDirectory(prefix="mink_warp_ros-")
         self._parts = shapes.parts(shapes.robot_shapes(model, Path(self._meshes.name)))
@@ -130,8 +131,9 @@ class MarkerView:
 
     def _placed(self, robot: int, parts: list[shapes.Part]) -> Iterator[Marker]:
         bodies = np.hstack([self._data.xquat, self._data.xpos]).tolist()
+        base = self._bases[robot].tolist()
         for part in parts:
-            pose = compose(self._bases[robot], compose(bodies[part.body], part.pose))
+            pose = compose(base, compose(bodies[part.body], part.pose))
             yield shapes.placed(part.marker, pose)
 
     def _targets(self, robot: int, snapshot: Snapshot) -> Iterator[Marker]:
@@ -141,7 +143,7 @@ class MarkerView:
                 ball = shapes.marker(Marker.SPHERE, 0.08, STATUS_COLOURS[snapshot.codes[robot]])
                 axes = shapes.marker(Marker.LINE_LIST, 0.005, (1, 1, 1, 1))
                 axes.points, axes.colors = _AXES, _AXIS_COLOURS
-                ball.pose = axes.pose = pose_to_msg(compose(self._bases[robot], target))
+                ball.pose = axes.pose = pose_to_msg(compose(self._bases[robot].tolist(), target))
                 yield from (ball, axes)
 
     def _trail(self, robot: int, snapshot: Snapshot) -> Iterator[Marker]:
@@ -152,7 +154,7 @@ class MarkerView:
                 trail.append(Point(x=x, y=y, z=z))
             if len(trail) > 1:
                 line = shapes.marker(Marker.LINE_STRIP, 0.004, (1.0, 0.85, 0.2, 1.0))
-                line.pose, line.points = pose_to_msg(self._bases[robot]), list(trail)
+                line.pose, line.points = pose_to_msg(self._bases[robot].tolist()), list(trail)
                 yield line
 
 

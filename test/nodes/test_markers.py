@@ -45,8 +45,8 @@ class Viewer:
         )
         self.ros, self.snapshots, self.sizes, self.markers = ros, 0, [], {}
         node = ros.add(rclpy.create_node("ik", context=ros.context))
-        bases = np.tile(base, (n, 1))
-        self.view = MarkerView(node, model, robots, bases, "map", self._snapshot, scene)
+        self.bases = np.tile(base, (n, 1))
+        self.view = MarkerView(node, model, robots, self.bases, "map", self._snapshot, scene)
         if subscribe:
             ros.node.create_subscription(MarkerArray, "ik/markers", self._receive, 100)
 
@@ -79,6 +79,17 @@ def test_nothing_is_computed_without_a_subscriber(ros):
     viewer = Viewer(ros, mw.load_model(), subscribe=False)
     ros.spin(0.3)
     assert viewer.snapshots == 0
+
+
+def test_every_marker_follows_a_base_pose_that_changes(ros):
+    viewer = Viewer(ros, mw.load_model())
+    viewer.state.targets[:] = [1, 0, 0, 0, 0.4, 0, 0.3]
+    groups = ("robot", "targets")
+    before = [[xyz(m.pose.position) for m in viewer.fresh(group)] for group in groups]
+    viewer.bases[0] = TURNED
+    for group, points in zip(groups, before):
+        after = [xyz(m.pose.position) for m in viewer.fresh(group)]
+        np.testing.assert_allclose(after, turned(points), atol=1e-9)
 
 
 def test_capsules_stand_where_mujoco_puts_them(ros):
