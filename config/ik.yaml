@@ -10,6 +10,7 @@
     robot_description: ""         # or the model as text
     robot_description_topic: ""   # or a latched topic to wait on, such as robot_description
     # package_dirs: [/home/me/ws/src]
+    # xacro_args: ["ur_type:=ur5e", "name:=ur"]
     floating_base: false          # true lets the base move, on a free joint
     joint_limits: ""              # MoveIt's joint_limits.yaml
     # frames: [tool0]             # the links or sites that take targets; unset: the only tip

@@ -28,7 +28,13 @@ def make_scene(model: mujoco.MjModel, values: Parameters) -> CollisionScene | No
         raise InvalidArgument(
             f"the {values['solver']} solver cannot avoid collisions: use 'constrained'"
         )
-    scene = CollisionScene(model, srdf=values["srdf"] or None, margin=values["collision_margin"])
+    scene = CollisionScene(
+        model,
+        srdf=values["srdf"] or None,
+        margin=values["collision_margin"],
+        xacro_args=values["xacro_args"],
+        package_dirs=values["package_dirs"] or (),
+    )
     for name in values["obstacles"] or ():
         values.declare(*ik_parameters.of_obstacle(name))
         shape, size, pose = (values[f"obstacle.{name}.{key}"] for key in ("shape", "size", "pose"))

@@ -11,6 +11,7 @@ from rclpy.parameter import Parameter
 from transforms3d.euler import euler2quat
 
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
+from mink_warp_ros.model.xml_files import parse_xacro_args
 
 Values = Mapping[str, Any]
 
@@ -89,6 +90,10 @@ COSTS = Kind("one number or three, each from 0 to 1000", _costs)
 POSE = Kind("[x, y, z] or [x, y, z, roll, pitch, yaw]", _pose)
 NAMES = Kind("a list of different names", _names)
 TEXT = Kind("text", lambda value: value if isinstance(value, str) else None)
+XACRO_ARGS = Kind(
+    "a list of name:=value",
+    lambda value: parse_xacro_args(value) if isinstance(value, Sequence) else None,
+)
 FLAG = Kind("true or false", lambda value: value if isinstance(value, bool) else None)
 
 

@@ -16,13 +16,24 @@ from trajectory_msgs.msg import JointTrajectory
 from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, ModelWarning, choices
 from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.model.loader import load, load_model
-from mink_warp_ros.nodes.parameters import NAMES, NUMBERS, POSITIVE, TEXT, Parameters, Spec, number
+from mink_warp_ros.nodes.parameters import (
+    NAMES,
+    NUMBERS,
+    POSITIVE,
+    TEXT,
+    XACRO_ARGS,
+    Parameters,
+    Spec,
+    number,
+)
 from mink_warp_ros.nodes.running import run
 from mink_warp_ros.nodes.sim_controller import Follower, rejection
 
 _PARAMETERS = (
     Spec("model", "", TEXT, "A URDF, xacro or MJCF file. Empty: the built-in arm."),
     Spec("robot_description", "", TEXT, "The model as text, used if `model` is empty."),
+    Spec("package_dirs", None, NAMES, "Folders in which xacro looks for packages."),
+    Spec("xacro_args", None, XACRO_ARGS, "Arguments of a xacro model, as name:=value."),
     Spec("robots", None, NAMES, "One namespace per robot. Unset: this node's own."),
     Spec("joints", None, NAMES, "The controller's joints. Unset: any that a message names."),
     Spec("start_joints", None, NAMES, "Joints that do not start at their default."),
@@ -55,7 +66,13 @@ class SimNode(Node):
         start_joints, start_positions = given["start_joints"] or (), given["start_positions"] or ()
 
         with warnings.catch_warnings(action="ignore", category=ModelWarning):  # It needs no mesh.
-            state = _start_state(load(text) if text and not path else load_model(path or None))
+            options = {
+                "package_dirs": given["package_dirs"] or (),
+                "xacro_args": given["xacro_args"],
+            }
+            state = _start_state(
+                load(text) if text and not path else load_model(path or None, **options)
+            )
         for name in (*self._controlled, *start_joints):
             if name not in state:
                 raise InvalidJoint(f"unknown joint {name!r}; choose from {choices(state)}")

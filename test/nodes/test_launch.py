@@ -9,6 +9,8 @@ from pathlib import Path
 import mujoco
 import numpy as np
 import pytest
+from geometry_msgs.msg import Vector3
+from rcl_interfaces.srv import GetParameters
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import JointState
@@ -95,10 +97,35 @@ def test_another_model_starts_no_simulator_and_a_bad_one_ends_the_launch(launch,
     assert "sim_node" not in process.output and "Traceback" not in process.output
 
 
-def test_a_missing_params_file_starts_nothing(launch):
-    process = launch("ik.launch.py", "params_file:=absent.yaml")
+@pytest.mark.parametrize("name", ["params_file", "rviz", "sim", "use_sim_time"])
+def test_a_bad_argument_starts_nothing(launch, name):
+    process = launch("ik.launch.py", f"{name}:=absent.yaml")
     assert process.wait(120) == 1
     assert "absent.yaml" in process.output and "ik_node" not in process.output
+
+
+@pytest.mark.parametrize("file", ["ik.launch.py", "dual_arm.launch.py"])
+def test_without_rviz_the_nodes_run_and_take_use_sim_time(ros, launch, file):
+    if shutil.which("rviz2"):
+        pytest.skip("rviz2 is installed")
+    process = launch(file, "rviz:=true", "use_sim_time:=true")
+    for node in ("sim", "ik"):
+        request = GetParameters.Request(names=["use_sim_time"])
+        assert ros.call(GetParameters, f"{node}/get_parameters", request).values[0].bool_value
+    assert "rviz2 is not installed" in process.output and process.poll() is None
+
+
+def test_xacro_arguments_reach_both_nodes(ros, launch, tmp_path):
+    file = tmp_path / "slide.urdf.xacro"
+    file.write_text("""<robot name="r"><link name="base"/><link name="tool"/>
+      <joint name="$(arg name)" type="prismatic"><parent link="base"/><child link="tool"/>
+      <limit lower="0" upper="$(arg travel)" velocity="1"/></joint></robot>""")
+    arguments = "xacro_args:=name:='010, ${a b}' travel:=0.75"
+    launch("ik.launch.py", f"model:={file}", "sim:=true", arguments)
+    ready(ros)
+    publish_once(ros, "target_pose", [0.7, 0.0, 0.0], {"w": 1.0})
+    model = mw.load_model(file, xacro_args={"name": "010, ${a b}", "travel": "0.75"})
+    assert arrives(ros, model, "tool", [0.7, 0, 0], [0, 0, 0, 1])
 
 
 def test_the_dual_arm(ros, launch):
@@ -150,8 +177,16 @@ def test_the_example_client(ros):
     assert arrives(ros, mw.load_model(), "tool", [0.4, -0.2, 0.4], xyzw)
 
 
-def test_dragging_a_handle_moves_the_arm(ros):
+@pytest.mark.parametrize("base", [[0, 0, 0], [0.3, 0.0, 0.2]], ids=["at the origin", "from TF"])
+def test_dragging_a_handle_moves_the_arm(ros, base):
     pytest.importorskip("interactive_markers", reason="needs it from a ROS distribution")
+    if any(base):
+        tf2_ros = pytest.importorskip("tf2_ros", reason="needs it from a ROS distribution")
+        mount = tf2_ros.TransformStamped(child_frame_id="link0")
+        mount.header.frame_id = "world"
+        mount.transform.translation = Vector3(x=base[0], y=base[1], z=base[2])
+        broadcaster = tf2_ros.StaticTransformBroadcaster(ros.node)
+        broadcaster.sendTransform(mount)
     ros.start("sim_node")
     ros.start("ik_node", switchable_solvers=False)
     ready(ros)
@@ -161,10 +196,15 @@ def test_dragging_a_handle_moves_the_arm(ros):
     (handle,) = ros.wait(lambda: ros.call(*service, GetInteractiveMarkers.Request()).markers)
     p, q = handle.pose.position, handle.pose.orientation
     assert len(handle.controls) == 7
-    assert arrives(ros, mw.load_model(), "tool", [p.x, p.y, p.z], [q.x, q.y, q.z, q.w])
+
+    def tool_is_at_the_handle():
+        position = np.subtract([p.x, p.y, p.z], base)
+        return arrives(ros, mw.load_model(), "tool", position, [q.x, q.y, q.z, q.w])
+
+    assert tool_is_at_the_handle()
 
     p.y += 0.2
     drag = InteractiveMarkerFeedback(header=handle.header, marker_name=handle.name)
     drag.event_type, drag.pose = drag.POSE_UPDATE, handle.pose
     ros.publisher(InteractiveMarkerFeedback, "ik/handles/feedback").publish(drag)
-    assert arrives(ros, mw.load_model(), "tool", [p.x, p.y, p.z], [q.x, q.y, q.z, q.w])
+    assert tool_is_at_the_handle()
