@@ -1,5 +1,6 @@
 """C source into a loaded Warp kernel, by way of Warp's disk cache."""
 
+import errno
 import fcntl
 import hashlib
 import logging
@@ -22,6 +23,8 @@ _lock = threading.RLock()
 # each spilled vector would straddle two cache lines.
 _CPU_FLAGS = "-fno-slp-vectorize -fno-vectorize -mstackrealign"
 _BINARIES = (".o", ".ptx", ".cubin")
+_READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
+_ADVICE = "set WARP_CACHE_PATH to a writable directory"
 
 
 @contextmanager
@@ -37,12 +40,17 @@ def _quiet() -> Iterator[None]:
 
 @cache
 def _start_warp() -> None:
-    """Initialise Warp, less the line that its C code prints on every machine without a GPU."""
-    with _quiet(), tempfile.TemporaryFile("w+") as captured:
+    """Initialise Warp, without the line that its C code prints on every machine with no GPU."""
+    with _quiet(), open(os.memfd_create("stderr"), "w+") as captured:
         stderr = os.dup(2)
         os.dup2(captured.fileno(), 2)
         try:
             wp.init()
+        except OSError as error:
+            if error.errno not in _READ_ONLY:
+                raise
+            message = f"cannot create the kernel cache {wp.config.kernel_cache_dir}: {_ADVICE}"
+            raise OSError(message) from error
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
@@ -108,26 +116,56 @@ def _entries(cache_dir: Path, name: str) -> Iterator[tuple[Path, Path]]:
             yield path, path.with_name(path.name + ".sha256")
 
 
+def _damaged(cache_dir: Path, name: str) -> list[Path]:
+    return [
+        path
+        for path, checksum in _entries(cache_dir, name)
+        if not checksum.exists() or checksum.read_bytes() != _digest(path)
+    ]
+
+
 @cache
 def load(kernel: Any, device: str, block_dim: int, announce: str | None) -> None:
-    """Compile `kernel` unless a sound copy is on disk, and load it.
+    """Compile `kernel` unless an intact copy is on disk, and load it.
 
     Warp would run a damaged binary, so each file in its cache gets a checksum, and one that
     fails it is built again. A lock per kernel makes a second process wait for the first.
     Warp itself keys binaries on the CPU's features, so different CPUs can share a cache.
     """
     cache_dir, name = Path(str(wp.config.kernel_cache_dir)), kernel.module.name
-    cache_dir.mkdir(parents=True, exist_ok=True)
-    with _quiet(), open(cache_dir / f"{name}.lock", "w") as lock:
+    lock_file = cache_dir / f"{name}.lock"
+    try:
+        cache_dir.mkdir(parents=True, exist_ok=True)
+        lock_file.write_bytes(b"")
+    except OSError as error:
+        if error.errno not in _READ_ONLY:
+            raise
+        return _load_read_only(kernel, device, block_dim, announce)
+    with _quiet(), open(lock_file, "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        for path, checksum in list(_entries(cache_dir, name)):
-            if not checksum.exists() or checksum.read_bytes() != _digest(path):
-                path.unlink()
+        for path in _damaged(cache_dir, name):
+            path.unlink()
         if announce and not any(p.suffix in _BINARIES for p, _ in _entries(cache_dir, name)):
             _log.warning("Compiling %s for %s; later runs load it from the cache", announce, device)
         wp.load_module(kernel.module, device=device, block_dim=block_dim)
         for path, checksum in list(_entries(cache_dir, name)):
             checksum.write_bytes(_digest(path))
+
+
+def _load_read_only(kernel: Any, device: str, block_dim: int, announce: str | None) -> None:
+    """Load from a cache that cannot be written. What it lacks is compiled, and not kept."""
+    cache_dir = str(wp.config.kernel_cache_dir)
+    with _quiet():
+        with suppress(OSError):  # Warp found no binary for this processor, and could not build one
+            if not _damaged(Path(cache_dir), kernel.module.name):
+                return wp.load_module(kernel.module, device=device, block_dim=block_dim)
+        message = "Compiling %s at every start, because the kernel cache %s is read-only: %s"
+        _log.warning(message, announce or "a kernel", cache_dir, _ADVICE)
+        try:
+            with tempfile.TemporaryDirectory() as wp.config.kernel_cache_dir:
+                wp.load_module(kernel.module, device=device, block_dim=block_dim)
+        finally:
+            wp.config.kernel_cache_dir = cache_dir
 
 
 def record(kernel: Any, device: Any, block_dim: int, announce: str | None) -> Any:

@@ -1,15 +1,17 @@
-"""How much of the CPU a launch uses: SIMD lanes and threads."""
+"""How much of the CPU a launch uses: SIMD lanes, threads and their stacks."""
 
 import ctypes
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 _threads = len(os.sched_getaffinity(0))
+_LEAST_STACK = 2**24  # bytes for each worker thread; pages that it never touches cost nothing
+_stack_size_lock = threading.Lock()
 
 
 def native_lanes() -> int:
@@ -38,15 +40,31 @@ def get_num_threads() -> int:
     return _threads
 
 
+class _ThisThread(threading.local):
+    """`room` is the number of bytes of the calling thread's stack that a kernel may use."""
+
+    def __init__(self) -> None:
+        libc, size = ctypes.PyDLL(None), ctypes.c_size_t()
+        attributes = (ctypes.c_uint64 * 16)()  # large enough for a pthread_attr_t
+        if libc.pthread_getattr_np(ctypes.c_ulong(threading.get_ident()), attributes) == 0:
+            libc.pthread_attr_getstacksize(attributes, ctypes.byref(size))
+            libc.pthread_attr_destroy(attributes)
+        self.room = size.value * 3 // 4  # the rest is for the frames of its callers
+
+
+this_thread = _ThisThread()
+
+
 class _Pool(ThreadPoolExecutor):
-    """Threads that keep off the caller's core.
+    """Worker threads with stacks of a given size, which stay off the caller's core.
 
     Linux tends to wake a thread on the core that woke it, and to move it only after some
     milliseconds, by when a launch is over.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, stack: int) -> None:
         super().__init__(1024, "glass", self._enrol)  # threads start on demand: this is a cap
+        self._stack = stack
         self._current_core = ctypes.PyDLL(None).sched_getcpu
         self._ids: list[int] = []
         self._cores: set[int] = set()
@@ -55,39 +73,52 @@ class _Pool(ThreadPoolExecutor):
         self._ids.append(threading.get_native_id())
         self._cores = set()
 
-    def make_way(self) -> None:
-        """Confine the threads to the caller's other cores, if it has any."""
+    def start(self, work: Callable[[int], None], first: int, end: int) -> dict[int, Future[None]]:
+        """Start `work(first)` to `work(end - 1)`. If `first` is not 0, the caller works too."""
         allowed = os.sched_getaffinity(0)
-        cores = allowed - {self._current_core()} or allowed
+        cores = (allowed - {self._current_core()} or allowed) if first else allowed
         if cores != self._cores:
             self._cores = cores
             for thread in self._ids:
                 os.sched_setaffinity(thread, cores)
+        with _stack_size_lock:  # `submit` may start a thread, and the size is a global setting
+            usual = threading.stack_size(self._stack)
+            try:
+                return {own: self.submit(work, own) for own in range(first, end)}
+            finally:
+                threading.stack_size(usual)
 
 
 _pool = cache(_Pool)
 os.register_at_fork(after_in_child=_pool.cache_clear)
+os.register_at_fork(
+    before=_stack_size_lock.acquire,
+    after_in_parent=_stack_size_lock.release,
+    after_in_child=_stack_size_lock.release,
+)
 
 
-def run_together(shares: Sequence[Callable[[], None]]) -> None:
-    """Drain some queues of work, on as many threads, this one included.
+def run_together(shares: Sequence[Callable[[], None]], stack: int) -> None:
+    """Drain some queues of work, each on its own thread, where a call needs `stack` bytes.
 
-    Each thread begins with its own share, whose data its cache still holds from the last launch,
-    and then helps with the next.
+    The caller is one of the threads if its stack has room. Each thread begins with its own share,
+    whose data its cache still holds from the last launch, and then helps with the next.
     """
 
     def work(own: int) -> None:
         shares[own]()
-        shares[(own + 1) % len(shares)]()
+        if len(shares) > 1:
+            shares[(own + 1) % len(shares)]()
 
-    pool = _pool()
-    pool.make_way()
-    helpers = {own: pool.submit(work, own) for own in range(1, len(shares))}
+    takes_part = stack <= this_thread.room
+    pool = _pool(max(_LEAST_STACK, 2 << stack.bit_length()))
+    helpers = pool.start(work, int(takes_part), len(shares))
     try:
-        work(0)
+        if takes_part:
+            work(0)
     finally:
         for own, helper in helpers.items():
-            if helper.cancel():  # it never started
+            if takes_part and helper.cancel():  # it never started
                 shares[own]()
             else:
                 helper.result()

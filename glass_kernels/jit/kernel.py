@@ -1,6 +1,7 @@
 """A traced function as a kernel over a batch, and that kernel bound to its arrays."""
 
 import ctypes
+import math
 import threading
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -56,6 +57,15 @@ class Kernel:
         """The number of nodes that reach the compiler."""
         return len(self.graph.live())
 
+    @property
+    def _width(self) -> int:
+        return self.lanes if self.graph.precision == FLOAT32 else self.lanes // 2
+
+    @cached_property
+    def stack(self) -> int:
+        """A bound on the bytes of stack that it needs on the CPU."""
+        return self._width * layout.bytes_per_lane(self.graph)
+
     @cached_property
     def _shared(self) -> WarpEmitter | None:
         """The kernel with a world per warp, if it can have that form."""
@@ -81,8 +91,7 @@ class Kernel:
             return self._shared.kernel()
         if cuda:
             return ThreadEmitter(self.graph).kernel()
-        width = self.lanes if self.graph.precision == FLOAT32 else self.lanes // 2
-        return LaneEmitter(self.graph, width).kernel()
+        return LaneEmitter(self.graph, self._width).kernel()
 
     def _warp_kernel(self, cuda: bool, team: str) -> Any:
         if (cuda, team) not in self._defined:
@@ -156,6 +165,7 @@ class Launch:
         self._cuda: bool = device.is_cuda
         self._team_size = LANES if team == "warp" else 1
         self._in_lanes = not self._cuda and team == "thread"
+        self.stack = kernel.stack if self._in_lanes else 0
         self._words: Any = (ctypes.c_uint64 * kernel.words)()
         self._seconds_per_row = 1.0
         self._graph: Any = None
@@ -164,15 +174,16 @@ class Launch:
         block_dim = LANES if team == "warp" else _CUDA_BLOCK if self._cuda else 1
         self._block = compiled.adj.args[0].type
         self._record = compiler.record(compiled, device, block_dim, kernel.name)
-        self._run: Callable[[], None] = self._record.launch
+        self.direct: Callable[[], None] = self._record.launch
         if self._in_lanes:
             # Warp's own entry point, without the 4 us that it spends packing the arguments.
             bounds = ctypes.byref(self._record.params[0])
-            self._run = partial(self._record.hooks.forward, bounds, ctypes.byref(self._words))
+            self.direct = partial(self._record.hooks.forward, bounds, ctypes.byref(self._words))
         elif not self._cuda:
-            self._run = partial(_alone, self._record.launch)
+            self.direct = partial(_alone, self._record.launch)
         self.count = 0
-        self.direct: Callable[[], None] | None = None  # runs a batch that needs no threads
+        self.direct_stack = math.inf
+        """A thread with this much room may call `direct` in place of the launch, to save time."""
 
     def rebind(self, arrays: Mapping[Any, Any], count: int | None = None) -> None:
         """Replace some arrays, and the number of rows. Nothing is compiled."""
@@ -210,7 +221,7 @@ class Launch:
         """
         self._words[HEADER_WORDS:] = words
         self.count = self._words[0] = count
-        self.direct = None if not count or (self._in_lanes and count > _CHUNK) else self._run
+        self.direct_stack = self.stack if 0 < count <= _CHUNK else math.inf
         if not self._in_lanes:
             self._graph = None
             self._record.set_param_at_index(0, self._block(*self._words))
@@ -219,15 +230,18 @@ class Launch:
     def __call__(self) -> None:
         """Run once. On the CPU this returns when the work is done; on CUDA, when it is queued."""
         count = self.count
-        if self.direct or not count:
-            return self.direct() if self.direct else None
+        if not count:
+            return
         work = count * self._seconds_per_row
-        threads = min(cpu._threads, int(work / _WORTH_A_THREAD), -(-count // _CHUNK)) or 1
+        threads = min(cpu._threads, int(work / _WORTH_A_THREAD), -(-count // _CHUNK))
+        threads = max(threads, 1) if self._in_lanes else 1
         start = time.perf_counter()
-        if threads == 1:
-            self._run()
+        if threads > 1:
+            cpu.run_together(self._shares(threads), self.stack)
+        elif self.stack > cpu.this_thread.room:
+            cpu.run_together([self.direct], self.stack)
         else:
-            cpu.run_together(self._shares(threads))
+            self.direct()
         self._seconds_per_row = (time.perf_counter() - start) * threads / count
 
     def _shares(self, threads: int) -> list[Callable[[], None]]:
@@ -252,7 +266,7 @@ class Launch:
             return
         if self._graph is None:
             with wp.ScopedCapture(self.device, force_module_load=False) as capture:
-                self._run()
+                self.direct()
             self._graph = capture.graph
         wp.capture_launch(self._graph)
 

@@ -1,4 +1,4 @@
-"""Whether a world gets a thread or a whole warp."""
+"""What a world needs of the hardware: a thread or a whole warp, and how much stack."""
 
 import os
 
@@ -54,6 +54,19 @@ def pressure(graph: Graph) -> int:
                 now += _words(a)
         most = max(most, now)
     return most
+
+
+def bytes_per_lane(graph: Graph) -> int:
+    """A bound on a kernel's stack: each value, row buffer and scratch array in its own place."""
+    total, mask = 0, 8 if graph.precision == FLOAT64 else 4
+    for node in map(graph.nodes.__getitem__, graph.live()):
+        kind, count = node.kind, 1
+        if node.op == "scratch":
+            kind, count = node.data
+        elif node.op in ("load", "store", "scatter"):
+            kind, count = node.data.kind, 2 * node.data.width + 2
+        total += count * (8 if kind == FLOAT64 else mask)
+    return total
 
 
 def _words(node: Expr) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from .compiler import get_device
+from .cpu import this_thread
 from .kernel import Kernel, Launch
 from .tables import Tables
 
@@ -68,7 +69,12 @@ class Program:
             if self._may_be_captured and self.device.is_capturing:
                 for owner in self._owners:
                     owner.captured.append(dict(launch.arrays))
-            launch.replay() if graph else (launch.direct or launch)()
+            if graph:
+                launch.replay()
+            elif launch.direct_stack <= this_thread.room:
+                launch.direct()
+            else:
+                launch()
         finally:
             if self._per_call and launch.count > _MOST_KEPT_ROWS and self.device.is_cpu:
                 launch.arrays.clear()
@@ -84,7 +90,7 @@ class Program:
             launch = self._new_launch()
         launch.arrays.clear()
         launch.point(words, count)
-        (launch.direct or launch)()
+        launch()
         self._idle.append(launch)
 
     def drop_graphs(self) -> None:

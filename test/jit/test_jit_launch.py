@@ -116,3 +116,71 @@ def test_the_cache_survives_a_race_and_damage(tmp_path):
     assert compiled(start())
     next(tmp_path.rglob("*.meta")).write_text("{")
     compiled(start())
+
+
+WITHOUT_ROOT = """
+import ctypes
+libc, header = ctypes.CDLL(None), (ctypes.c_uint32 * 2)(0x20080522, 0)
+assert libc.capset(header, (ctypes.c_uint32 * 6)()) == 0  # with no capabilities, root obeys modes
+"""
+
+
+def test_a_read_only_cache_is_used_and_what_it_lacks_is_compiled(tmp_path):
+    def run(cache, program=PROGRAM):
+        command = [sys.executable, "-c", WITHOUT_ROOT + program]
+        environment = os.environ | {"WARP_CACHE_PATH": str(cache)}
+        return subprocess.run(command, env=environment, text=True, capture_output=True, timeout=300)
+
+    def set_modes(mode):
+        for path in [tmp_path, *tmp_path.rglob("*")]:
+            path.chmod(mode)
+
+    run(tmp_path)
+    set_modes(0o555)
+    try:
+        warm = run(tmp_path, "import tempfile; tempfile.tempdir = '/proc'" + PROGRAM)
+        assert (warm.stdout, warm.stderr) == ("[1.0, 2.0, 3.0]\n", "")
+        cold = run(tmp_path, PROGRAM.replace("+ 1", "+ 2"))
+        assert cold.stdout == "[2.0, 3.0, 4.0]\n" and "is read-only" in cold.stderr
+        assert "WARP_CACHE_PATH" in run(tmp_path / "absent").stderr.splitlines()[-1]
+        set_modes(0o755)
+        next(tmp_path.rglob("*.o")).write_bytes(bytes(999))
+        set_modes(0o555)
+        assert run(tmp_path).stdout == "[1.0, 2.0, 3.0]\n"
+    finally:
+        set_modes(0o755)
+
+
+DEEP = """
+import threading
+import numpy as np
+from glass_kernels import jit
+
+N = 400_000  # 6 to 26 MB of stack, depending on the number of lanes
+
+def trace():
+    x, kept = jit.rows("x", 1), jit.Scratch(N)
+    (value,) = x.load()
+    jit.loop(N, lambda i, _: kept.__setitem__(i, value + i), None)
+    x.store([kept[jit.cast(value, jit.INT)] + 1])
+
+def check():
+    for count in (1, 200):
+        x = np.arange(count, dtype=np.float32)
+        program({"x": x}, count)
+        print(x.tolist() == list(range(1, 2 * count, 2)))
+
+jit.set_num_threads(2)
+threading.stack_size(2**18)
+program = jit.Program(jit.Kernel(trace))
+check()
+thread = threading.Thread(target=check)
+thread.start()
+thread.join()
+print(threading.stack_size() == 2**18)
+"""
+
+
+def test_a_kernel_larger_than_the_stack_runs_from_any_thread():
+    result = subprocess.run([sys.executable, "-c", DEEP], text=True, capture_output=True)
+    assert (result.returncode, result.stdout.split()) == (0, ["True"] * 5), result.stderr
