@@ -56,13 +56,8 @@ def _frames(model: mujoco.MjModel) -> Iterator[Sequence[str]]:
         depth[index] = depth[parent] + int(body.jntnum[0])
         if body.name:
             tip = "tip" if depth[index] and index not in model.body_parentid else ""
-            yield (
-                body.name,
-                "body",
-                model.body(parent).name if index else "-",
-                str(depth[index]),
-                tip,
-            )
+            above = model.body(parent).name if index else "-"
+            yield body.name, "body", above, str(depth[index]), tip
     for site in map(model.site, range(model.nsite)):
         if site.name:
             yield site.name, "site", model.body(site.bodyid[0]).name, str(depth[site.bodyid[0]]), ""

@@ -1,4 +1,4 @@
-"""Poses from CSV. Columns are found by name, so no order is ever guessed."""
+"""Poses from CSV. Columns are found by their names, never by their order."""
 
 import csv
 import math
@@ -25,12 +25,12 @@ _NAMES = {
     },
     **{name: name for name in ANGLES},
 }
-_LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "meters": 1.0, "metres": 1.0}
-_TURNS = {"rad": 1.0, "radians": 1.0} | dict.fromkeys(("deg", "degrees", "°"), math.pi / 180)
-_UNITS = _LENGTHS | _TURNS
+_LENGTH_UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "meters": 1.0, "metres": 1.0}
+_ANGLE_UNITS = {"rad": 1.0, "radians": 1.0} | dict.fromkeys(("deg", "degrees", "°"), math.pi / 180)
+_UNITS = _LENGTH_UNITS | _ANGLE_UNITS
 _DELIMITERS = ",;\t| "
 _TITLE_LINES = 100
-_AGREEMENT = 0.02  # rad, between a quaternion and angles rounded to whole degrees
+_AGREEMENT = 0.02  # rad by which a row's quaternion and angles may differ, allowing for rounding
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,12 @@ class _Column:
     title: str
     scale: float
     has_unit: bool
-    grouping: str  # The mark that may separate thousands here, if any.
+    thousands: str  # The mark that may separate thousands here, if any.
 
     def read(self, row: list[str]) -> float:
-        """The cell in metres or radians. Spreadsheets write decimal commas and a long minus."""
+        """The cell in metres or radians. A decimal comma and the Unicode minus are accepted."""
         cell = row[self.index].strip()
-        if self.grouping and re.fullmatch(rf"[-−+]?[1-9][{self.grouping}]\d\d\d", cell):
+        if self.thousands and re.fullmatch(rf"[-−+]?[1-9][{self.thousands}]\d\d\d", cell):
             raise InvalidTarget(f"{self.title} '{cell}' is ambiguous: is that mark for thousands?")
         value = _number(cell)
         if value is None or not math.isfinite(value):
@@ -71,8 +71,8 @@ class _Column:
 _Group = dict[str, _Column]
 
 
-class _Refusal(Exception):
-    """A line that puts the meaning of other rows in doubt, and so ends the reading."""
+class _Ambiguous(Exception):
+    """A line that makes other rows ambiguous too, so that the whole file is refused."""
 
 
 class _Table:
@@ -82,60 +82,61 @@ class _Table:
         self, header: list[str], delimiter: str, frames: Sequence[str], position_only: bool
     ) -> None:
         self.header, self.delimiter, self.frames = header, delimiter, frames
-        bare = sum(map(bool, header)) == 3 * len(frames)  # No column that might be an orientation.
-        self.oriented = not (position_only or bare)
+        only_xyz = sum(map(bool, header)) == 3 * len(frames)
+        self.oriented = not (position_only or only_xyz)
         self._width = max(i for i, title in enumerate(header, 1) if title)
-        self._measured = [_meaning(title, frames)[1] in POSITION + ANGLES for title in header]
+        self._takes_unit = [_parse_title(title, frames)[1] in POSITION + ANGLES for title in header]
         self._units: list[str] | None = None
         self._parts = self._find_parts([""] * len(header))
 
     def read(self, row: list[str]) -> list[float]:
         """Seven numbers for each frame."""
-        if not self._fits(row):
-            raise InvalidTarget(self._misfit(row))
+        if not self._has_all_cells(row):
+            raise InvalidTarget(self._width_error(row))
         return [value for part in self._parts for value in _pose(row, *part)]
 
-    def take_heading(self, row: list[str], first: bool) -> bool:
-        """Whether a row with no pose is a header or units. Only the `first` row can set units."""
+    def read_heading(self, row: list[str], first: bool) -> bool:
+        """True for a repeated header or a row of units. `first`: no pose has been read yet."""
         comment = not _holds_data(row)
         cells = [row[0].lstrip("#%").strip(), *map(str.strip, row[1:])]
         cells = cells[self.delimiter == " " and not cells[0] :]
-        fits = self._fits(cells)
+        complete = self._has_all_cells(cells)
         units = [unit.strip(" ([])-").casefold() for unit in cells]
-        told = list(compress(units, self._measured)) if fits else units
-        if any(_number(cell) is not None for cell in told):
+        unit_cells = list(compress(units, self._takes_unit)) if complete else units
+        if any(_number(cell) is not None for cell in unit_cells):
             return False
-        if _names_position(cells, self.frames) and (fits or not comment):
-            if not fits or cells[: self._width] != self.header[: self._width]:
-                raise _Refusal(
+        if _names_position(cells, self.frames) and (complete or not comment):
+            if not complete or cells[: self._width] != self.header[: self._width]:
+                raise _Ambiguous(
                     "a second header differs from the first; keep one, or split the file"
                 )
             return True
 
-        known = [unit in _UNITS for unit in told if unit]
-        if comment and (self.delimiter == " " or not fits) and not all(known):
+        known = [unit in _UNITS for unit in unit_cells if unit]
+        if comment and (self.delimiter == " " or not complete) and not all(known):
             return False  # Prose, such as "in metres".
-        words = first and fits and sum(map(str.isalpha, told)) >= len(POSITION)  # Such as ft.
+        # A row of words right below the header may be units that are unknown here, such as ft.
+        words = first and complete and sum(map(str.isalpha, unit_cells)) >= len(POSITION)
         if not (any(known) or (words and not comment)):
             return False
-        if not fits:
-            raise _Refusal(f"the row of units has {self._misfit(cells)}")
+        if not complete:
+            raise _Ambiguous(f"the row of units has {self._width_error(cells)}")
         if first and self._units is None:
             try:
-                self._units, self._parts = told, self._find_parts(units)
+                self._units, self._parts = unit_cells, self._find_parts(units)
             except InvalidTarget as error:
-                raise _Refusal(error) from None
-        elif told != self._units:
-            raise _Refusal("the units change here; give them once, right below the header")
+                raise _Ambiguous(error) from None
+        elif unit_cells != self._units:
+            raise _Ambiguous("the units change here; give them once, right below the header")
         return True
 
-    def _fits(self, row: list[str]) -> bool:
-        """A missing cell would shift the others. Only delimiters that end a line are optional."""
+    def _has_all_cells(self, row: list[str]) -> bool:
+        """Whether the row has a cell for each column name. Extra cells must be empty."""
         if len(row) < len(self.header):
             return len(row) == self._width and bool(row[-1].strip())
         return not any(map(str.strip, row[len(self.header) :]))
 
-    def _misfit(self, row: list[str]) -> str:
+    def _width_error(self, row: list[str]) -> str:
         return f"{len(row)} cells under {len(self.header)} column names"
 
     def _find_parts(self, units: list[str]) -> list[list[list[_Column]]]:
@@ -148,9 +149,9 @@ def read_poses(
     lines: Sequence[str],
     frames: Sequence[str],
     position_only: bool = False,
-    watch: Callable[[Sequence[str]], Iterable[str]] = iter,
+    progress: Callable[[Sequence[str]], Iterable[str]] = iter,
 ) -> Poses:
-    """Reads the lines of a CSV file. `watch` wraps the data lines, to show progress.
+    """Reads the lines of a CSV file. `progress` wraps the data lines, to show progress.
 
     A row that cannot be read is a fault of that row alone.
 
@@ -160,7 +161,7 @@ def read_poses(
     start, delimiter, header = _find_header(lines, frames)
     table = _Table(header, delimiter, frames, position_only)
     values, faults, count = array("d"), {}, 0
-    reader, line = _reader(watch(lines[start:]), delimiter), start + 1
+    reader, line = _reader(progress(lines[start:]), delimiter), start + 1
     try:
         for row in reader:
             if _holds_data(row):
@@ -168,14 +169,14 @@ def read_poses(
                     values.extend(table.read(row))
                     count += 1
                 except InvalidTarget as fault:
-                    if not table.take_heading(row, first=not count):
+                    if not table.read_heading(row, first=not count):
                         faults[count] = f"line {line}: {fault}"
                         values.extend([math.nan] * 7 * len(frames))
                         count += 1
             elif row:
-                table.take_heading(row, first=not count)
+                table.read_heading(row, first=not count)
             line = start + reader.line_num + 1
-    except _Refusal as error:
+    except _Ambiguous as error:
         raise InvalidTarget(f"line {line}: {error}") from None
     except csv.Error as error:
         raise InvalidTarget(f"line {line}: {error}; check its quotes") from None
@@ -193,7 +194,7 @@ def _reader(lines: Iterable[str], delimiter: str) -> Any:
 
 
 def _holds_data(row: list[str]) -> bool:
-    """Blank rows and comments do not. A spreadsheet's #N/A, or an id such as #3, is no comment."""
+    """False for blank rows and comments. A first cell such as #N/A or #3 is data."""
     comment = bool(row) and (re.match(r"#(\s|#|$)", row[0]) or (row[0][:1] == "#" and not row[1:]))
     return not comment and any(map(str.strip, row))
 
@@ -208,8 +209,8 @@ def _number(cell: str) -> float | None:
 def _find_header(lines: Sequence[str], frames: Sequence[str]) -> tuple[int, str, list[str]]:
     """The number of the line that names x, y and z, its delimiter, and its cells.
 
-    Titles and comments may name them too. The header is the last such line above the data that is
-    no comment, or else the comment that is most like a header.
+    A title or comment may contain those names too. The header is the last such line above the data
+    that is not a comment. If there is none, it is the comment with the most known column names.
     """
     plain, comments = None, []
     for number, line in enumerate(lines[:_TITLE_LINES], 1):
@@ -225,7 +226,7 @@ def _find_header(lines: Sequence[str], frames: Sequence[str]) -> tuple[int, str,
 
     def likeness(candidate: tuple[int, str, list[str]]) -> tuple[int, int]:
         cells = candidate[2]
-        return sum(bool(_meaning(cell, frames)[1]) for cell in cells), -len(cells)
+        return sum(bool(_parse_title(cell, frames)[1]) for cell in cells), -len(cells)
 
     if plain or comments:
         return plain or max(comments, key=likeness)
@@ -246,14 +247,14 @@ def _as_header(line: str, frames: Sequence[str]) -> tuple[str, list[str]] | None
 
 
 def _names_position(cells: list[str], frames: Sequence[str]) -> bool:
-    return {_meaning(cell, frames)[1] for cell in cells} >= set(POSITION)
+    return {_parse_title(cell, frames)[1] for cell in cells} >= set(POSITION)
 
 
 def _letters(text: str) -> str:
     return re.sub(r"[\W_]", "", text.casefold())
 
 
-def _meaning(title: str, frames: Sequence[str]) -> tuple[str | None, str | None, str]:
+def _parse_title(title: str, frames: Sequence[str]) -> tuple[str | None, str | None, str]:
     """The frame, quantity and unit in a title such as `tool0.position.x (mm)` or `roll_deg`."""
     units = "|".join(_UNITS)
     found = re.search(rf"[(\[](.*)[)\]]$|[\W_]({units})$|(°)$", title.casefold())
@@ -272,14 +273,16 @@ def _columns(
 ) -> _Group:
     group: _Group = {}
     for index, title in enumerate(header):
-        owner, quantity, unit = _meaning(title, frames)
+        owner, quantity, unit = _parse_title(title, frames)
         if quantity is None or (owner != frame and len(frames) > 1):
             continue
         if quantity in group:
             raise InvalidTarget(
                 f"the columns '{group[quantity].title}' and '{title}' mean the same"
             )
-        units = _LENGTHS if quantity in POSITION else _TURNS if quantity in ANGLES else {}
+        units = (
+            _LENGTH_UNITS if quantity in POSITION else _ANGLE_UNITS if quantity in ANGLES else {}
+        )
         stated = [name for name in (unit, below[index]) if name and units]
         for unit in stated:
             if unit not in units:
@@ -288,13 +291,13 @@ def _columns(
                 )
         if len({units[name] for name in stated}) > 1:
             raise InvalidTarget(f"column '{title}' has two units: {choices(stated)}")
-        grouping = ("." if delimiter == ";" else ",") * (unit == "mm")
-        group[quantity] = _Column(index, title, units.get(unit, 1.0), bool(stated), grouping)
+        thousands = ("." if delimiter == ";" else ",") * (unit == "mm")
+        group[quantity] = _Column(index, title, units.get(unit, 1.0), bool(stated), thousands)
     return group
 
 
 def _parts(group: _Group, frame: str, header: list[str], oriented: bool) -> list[list[_Column]]:
-    """The position, quaternion and angle columns of a frame. Each set is whole or empty."""
+    """A frame's position, quaternion and angle columns. A set with a column missing is refused."""
     parts: list[list[_Column]] = []
     for names in (POSITION, QUATERNION, ANGLES):
         absent = [name for name in names if name not in group]
@@ -331,7 +334,7 @@ def _pose(
         rpy = [column.read(row) for column in angles]
         for column, angle in zip(angles, rpy):
             if column.scale == 1 and abs(angle) > 2 * math.pi + 0.02:
-                raise _Refusal(  # Smaller angles in degrees would pass as radians.
+                raise _Ambiguous(  # Other rows in degrees could pass for radians.
                     f"{column.title} is {angle:g} radians, more than a turn; "
                     "for degrees, name the columns roll_deg, pitch_deg and yaw_deg"
                 )

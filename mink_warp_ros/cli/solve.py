@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     """Writes a row for each pose. Returns 1 if any of them is not a solution."""
     model = open_model(arguments, solvable=True)
     columns = _joint_columns(model, arguments.frame)
-    _protect_inputs(arguments)
+    _refuse_input_as_output(arguments)
     poses = _read(arguments)
     solver = PoseSolver(
         model,
@@ -98,7 +98,7 @@ def _replacing(path: str) -> Iterator[TextIO]:
         raise OSError(error.errno, error.strerror, path) from None
 
 
-def _protect_inputs(arguments: argparse.Namespace) -> None:
+def _refuse_input_as_output(arguments: argparse.Namespace) -> None:
     output = arguments.output
     for source in (arguments.poses, arguments.model):
         both_exist = output and os.path.isfile(output) and os.path.isfile(source)
@@ -113,8 +113,8 @@ def _read(arguments: argparse.Namespace) -> Poses:
     with open(source, encoding="utf-8-sig", errors="replace", closefd=not piped) as file:
         lines = file.readlines()
     try:
-        watch = partial(_progress, desc="reading")
-        return read_poses(lines, arguments.frame, arguments.position_only, watch)
+        progress = partial(_progress, desc="reading")
+        return read_poses(lines, arguments.frame, arguments.position_only, progress)
     except InvalidTarget as error:
         raise InvalidTarget(f"{'standard input' if piped else source}: {error}") from None
 
@@ -134,7 +134,7 @@ def _joint_columns(model: mujoco.MjModel, frames: list[str]) -> dict[str, int]:
 def _solve(
     solver: PoseSolver, poses: Poses, entries: list[int]
 ) -> Iterator[tuple[bool, list[Any]]]:
-    """A failed row has no joint values, so that nothing can take it for a solution."""
+    """(success, output row) for each pose. A failed row's joint values are left empty."""
     blank = [""] * len(entries)
     for start in range(0, len(poses.targets), _ROWS_PER_CALL):
         result = solver.solve(poses.targets[start : start + _ROWS_PER_CALL], first_row=start)

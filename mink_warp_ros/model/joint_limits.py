@@ -47,7 +47,7 @@ class JointLimits:
 
 
 class _Loader(yaml.SafeLoader):
-    """Knows the two unit tags of xacro, and refuses a repeated key, which would hide a limit."""
+    """Reads `!degrees` and `!radians`, and refuses a repeated key, which would hide a limit."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()

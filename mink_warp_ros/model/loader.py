@@ -60,21 +60,19 @@ def load(
     sites: Mapping[str, tuple[str, ArrayLike]] | None = None,
     solvable: bool = False,
 ) -> mujoco.MjModel:
-    """`load_model` for text that came in a message: a `str` is never taken for a path.
+    """Like `load_model`, but a `str` is always XML, so text from a message cannot name a file.
 
     Args:
-        sites: Frames to add: name to (a site or body, the pose `wxyz_xyz` in it).
+        sites: Sites to add, each as name: (parent site or body, `wxyz_xyz` pose in the parent).
         solvable: Refuse a model that is too large for the solvers, before the work of building it.
     """
     source = absolute(source) if isinstance(source, Path) else source.lstrip("\ufeff").strip()
     folder = source.parent if isinstance(source, Path) else None
-    resources = Resources(folder, Packages(folder, package_dirs))
-    arguments, notes = XacroArguments(xacro_args), Notes()
+    packages, arguments = Packages(folder, package_dirs), XacroArguments(xacro_args)
+    resources, notes = Resources(folder, packages), Notes()
     label = str(source) if folder else "model text"
     try:
-        text = (
-            content(source, arguments, resources.packages) if isinstance(source, Path) else source
-        )
+        text = content(source, arguments, packages) if isinstance(source, Path) else source
         root = parse_xml(text)
         if root.tag == "robot":
             if isinstance(text, bytes) or text is source:  # After xacro, a "${" is just text.
@@ -87,9 +85,7 @@ def load(
             if solvable:
                 _refuse_too_large(*mjcf.counts(spec))
         else:
-            raise ModelError(
-                f"the root element is <{root.tag}>, not <robot> (URDF) or <mujoco> (MJCF)"
-            )
+            raise ModelError(f"the root is <{root.tag}>, not <robot> (URDF) or <mujoco> (MJCF)")
         resources.record(spec)
         model = spec.compile()
         if sites:
@@ -98,7 +94,7 @@ def load(
             model = spec.compile()
     except OSError as error:
         raise ModelError(f"{label}: {error.strerror}") from None
-    except (ValueError, mujoco.FatalError) as error:  # MuJoCo's are several lines long.
+    except (ValueError, mujoco.FatalError) as error:  # Joins MuJoCo's lines into one.
         raise ModelError(f"{label}: {' '.join(str(error).split())}") from None
     notes.warn(label, stacklevel=3)
     if arguments.unused:

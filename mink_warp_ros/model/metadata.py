@@ -1,4 +1,4 @@
-"""What MuJoCo has no field for, kept in a model's custom fields.
+"""Limits and mesh files, which MuJoCo has no place for, kept in a model's custom fields.
 
 The fields survive copying, pickling and saving, and a model that has none is still read correctly.
 """
@@ -90,12 +90,12 @@ def soft_limits(model: mujoco.MjModel) -> dict[str, tuple[float, float]]:
 
 
 def missing_collision_meshes(model: mujoco.MjModel) -> dict[str, list[str]]:
-    """Link name to the collision meshes that could not be read, and so protect nothing."""
+    """Link name to the collision meshes that could not be read, and are not in the model."""
     return dict(_read(model, MISSING_MESHES) or {})
 
 
 def visuals(model: mujoco.MjModel) -> list[Visual]:
-    """The shapes that draw the robot. A body that has no others shows its collision shapes."""
+    """The shapes that draw the robot. A body with no visual shows its collision shapes."""
     shapes = [
         Visual(
             model.body(mesh["body"]).id,
@@ -143,7 +143,7 @@ def _geom_visual(
         triangles = model.mesh_vert[model.mesh_vertadr[mesh] + faces]
         return Visual(body, pose, shape, np.ones(3), rgba, triangles=triangles)
 
-    # MuJoCo centres and turns a mesh, and moves the geom to match. The file knows nothing of that.
+    # MuJoCo moves a mesh's frame to its centre and principal axes. Undo that to draw the file.
     pos, quat = np.empty(3), np.empty(4)
     mujoco.mju_negPose(pos, quat, model.mesh_pos[mesh], model.mesh_quat[mesh])
     mujoco.mju_mulPose(pose[4:], pose[:4], model.geom_pos[geom], model.geom_quat[geom], pos, quat)

@@ -1,4 +1,4 @@
-"""MJCF to `mujoco.MjSpec`, by MuJoCo itself, less whatever needs a file that is missing."""
+"""MJCF to `mujoco.MjSpec`, by MuJoCo's parser. Shapes whose files are missing are left out."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ import numpy as np
 from mink_warp_ros.exceptions import ModelError, choices
 from mink_warp_ros.model.resources import Resources
 from mink_warp_ros.model.urdf import FLOATING_BASE
-from mink_warp_ros.model.urdf_links import LEAST_INERTIA, LEAST_MASS
+from mink_warp_ros.model.urdf_links import MIN_INERTIA, MIN_MASS
 
 _READ_BY_MUJOCO = (".stl", ".obj", ".msh")
 
@@ -20,13 +20,13 @@ def build(source: Path | str, resources: Resources, floating_base: bool) -> mujo
     _blank_missing_textures(spec, resources)
     lost = [mesh for mesh in spec.meshes if mesh.file and not _locate(spec, mesh, resources)]
     if resources.missing and _compiles(whole := _parse(source)):
-        # An attached model keeps its files beside itself, in a folder that only MuJoCo knows.
+        # MuJoCo found the files after all: an attached model has them in its own folder.
         spec = whole
         resources.missing.clear()
     elif lost:
         _drop_meshes(spec, lost, resources)
     if floating_base:
-        _set_free(spec)
+        _add_floating_base(spec)
     return spec
 
 
@@ -45,7 +45,7 @@ def _parse(source: Path | str) -> mujoco.MjSpec:
         spec = mujoco.MjSpec.from_file(alias, include={alias: source.read_bytes()})
     else:
         spec = mujoco.MjSpec.from_string(source)
-    spec.compiler.balanceinertia = True  # Touches only impossible inertias.
+    spec.compiler.balanceinertia = True  # Repairs impossible inertias, and changes no others.
     return spec
 
 
@@ -64,7 +64,7 @@ def _reference(spec: mujoco.MjSpec, folder: str, file: str) -> str:
 
 
 def _locate(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh, resources: Resources) -> bool:
-    """Makes a mesh readable, if its file is there."""
+    """Finds a mesh's file, and loads it here if MuJoCo cannot. False if that fails."""
     mesh.name = mesh.name or Path(mesh.file).stem
     reference = _reference(spec, mesh.compiler.meshdir, mesh.file)
     suffix = Path(reference).suffix.lower()
@@ -88,7 +88,7 @@ def _drop_meshes(spec: mujoco.MjSpec, meshes: list[mujoco.MjsMesh], resources: R
     paired = {name for pair in pairs for name in (pair.geomname1, pair.geomname2)}
     for geom in geoms:
         if geom.contype or geom.conaffinity or geom.name in paired:
-            resources.unprotected[geom.parent.name or "(unnamed)"].append(files[geom.meshname])
+            resources.missing_by_link[geom.parent.name or "(unnamed)"].append(files[geom.meshname])
     sensors = [
         sensor
         for sensor in spec.sensors
@@ -98,8 +98,8 @@ def _drop_meshes(spec: mujoco.MjSpec, meshes: list[mujoco.MjsMesh], resources: R
     for element in [*dict.fromkeys(sensors), *pairs, *geoms, *meshes]:
         spec.delete(element)
     # A body may have had all its mass from those geoms.
-    spec.compiler.boundmass = max(spec.compiler.boundmass, LEAST_MASS)
-    spec.compiler.boundinertia = max(spec.compiler.boundinertia, LEAST_INERTIA)
+    spec.compiler.boundmass = max(spec.compiler.boundmass, MIN_MASS)
+    spec.compiler.boundinertia = max(spec.compiler.boundinertia, MIN_INERTIA)
 
 
 def _blank_missing_textures(spec: mujoco.MjSpec, resources: Resources) -> None:
@@ -111,7 +111,7 @@ def _blank_missing_textures(spec: mujoco.MjSpec, resources: Resources) -> None:
             texture.builtin, texture.width, texture.height = mujoco.mjtBuiltin.mjBUILTIN_FLAT, 1, 1
 
 
-def _set_free(spec: mujoco.MjSpec) -> None:
+def _add_floating_base(spec: mujoco.MjSpec) -> None:
     """Gives the robot's base a free joint, unless it has one."""
     bodies = [body for body in spec.worldbody.bodies if not body.mocap]
     free = [b for b in bodies if any(j.type == mujoco.mjtJoint.mjJNT_FREE for j in b.joints)]
@@ -132,6 +132,6 @@ def _set_free(spec: mujoco.MjSpec) -> None:
     base.add_freejoint(name=FLOATING_BASE)
     for key, qpos, qvel in zip(spec.keys, before.key_qpos, before.key_qvel, strict=True):
         key.qpos, key.qvel = np.insert(qpos, qadr, pose), np.insert(qvel, vadr, np.zeros(6))
-    if before.body_mass[base.id] < LEAST_MASS:
-        base.mass, base.inertia, base.ipos = LEAST_MASS, [LEAST_INERTIA] * 3, np.zeros(3)
+    if before.body_mass[base.id] < MIN_MASS:
+        base.mass, base.inertia, base.ipos = MIN_MASS, [MIN_INERTIA] * 3, np.zeros(3)
         base.explicitinertial = True

@@ -12,7 +12,7 @@ import numpy as np
 from mink_warp_ros.model import metadata
 from mink_warp_ros.model.packages import Packages
 
-# Half the thickness given to a flat mesh, relative to its size. MuJoCo needs a hull with volume.
+# MuJoCo needs a hull with volume, so a flat mesh is thickened by this share of its size each way.
 _FLAT = 1e-4
 
 
@@ -28,7 +28,7 @@ class Resources:
         self.folders = [folder or Path.cwd()]
         self.packages = packages
         self.missing: dict[str, str] = {}
-        self.unprotected: dict[str, list[str]] = defaultdict(list)
+        self.missing_by_link: dict[str, list[str]] = defaultdict(list)
         self.uris: dict[str, str] = {}
 
     def find(self, reference: str) -> Path | None:
@@ -66,7 +66,7 @@ class Resources:
     def record(self, spec: mujoco.MjSpec) -> None:
         """Keeps in the model where its meshes came from, and which links lack theirs."""
         metadata.write(spec, metadata.MESH_URIS, self.uris)
-        metadata.write(spec, metadata.MISSING_MESHES, self.unprotected)
+        metadata.write(spec, metadata.MISSING_MESHES, self.missing_by_link)
 
 
 def _read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:

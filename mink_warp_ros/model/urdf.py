@@ -18,7 +18,7 @@ from mink_warp_ros.model.elements import attribute, child, number, numbers, orig
 from mink_warp_ros.model.notes import Notes
 from mink_warp_ros.model.resources import Resources
 from mink_warp_ros.model.urdf_limits import LimitReader
-from mink_warp_ros.model.urdf_links import Links, set_inertia
+from mink_warp_ros.model.urdf_links import LinkReader, set_inertia
 
 FLOATING_BASE = "floating_base"
 
@@ -54,7 +54,7 @@ class _Builder:
         self.spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
         if meshdir := child(child(robot, "mujoco"), "compiler").get("meshdir"):
             resources.folders.append(resources.folders[0] / meshdir)
-        self.contents = Links(self.spec, robot, resources, notes)
+        self.link_reader = LinkReader(self.spec, robot, resources, notes)
         self.links, self.joints = _by_name(robot, "link"), _by_name(robot, "joint")
         self.notes, version = notes, robot.get("version", "1.0").strip()
         self.limits = LimitReader(self.spec, version, notes)
@@ -62,10 +62,10 @@ class _Builder:
             if part.find(".//origin[@quat_xyzw]") is not None:
                 remark = 'quat_xyzw is read here, but ROS needs <robot version="1.1"> for it'
                 notes.add(part.attrib["name"], remark)
-        self.below: dict[str, list[Element]] = defaultdict(list)
-        self.above: dict[str, Element] = {}
+        self.child_joints: dict[str, list[Element]] = defaultdict(list)
+        self.parent_joint: dict[str, Element] = {}
         for joint in self.joints.values():
-            with _inside(joint):
+            with _naming(joint):
                 self._connect(joint)
 
     def build(self, floating_base: bool) -> mujoco.MjSpec:
@@ -78,16 +78,16 @@ class _Builder:
         self._fill(world if root == "world" else base, root)
 
         # Each entry: a joint, its parent's body, and that body's pose if it is fixed in the world.
-        at_rest: Origin | None = None if base.joints else (np.zeros(3), np.array([1.0, 0, 0, 0]))
-        pending = [(joint, base, at_rest) for joint in reversed(self.below[root])]
+        in_world: Origin | None = None if base.joints else (np.zeros(3), np.array([1.0, 0, 0, 0]))
+        pending = [(joint, base, in_world) for joint in reversed(self.child_joints[root])]
         while pending:
-            joint, parent, at_rest = pending.pop()
-            with _inside(joint):
-                body, at_rest = self._add_body(joint, parent, at_rest)
+            joint, parent, in_world = pending.pop()
+            with _naming(joint):
+                body, in_world = self._add_body(joint, parent, in_world)
             self._fill(body, body.name)
-            pending += [(joint, body, at_rest) for joint in reversed(self.below[body.name])]
+            pending += [(joint, body, in_world) for joint in reversed(self.child_joints[body.name])]
 
-        metadata.write(self.spec, metadata.VISUAL_MESHES, self.contents.visual_meshes)
+        metadata.write(self.spec, metadata.VISUAL_MESHES, self.link_reader.visual_meshes)
         metadata.write(self.spec, metadata.SOFT_LIMITS, self.limits.soft_limits)
         return self.spec
 
@@ -100,22 +100,22 @@ class _Builder:
                 raise ModelError(f"there is no link '{name}'; links: {choices(self.links)}")
         if link == "world":
             raise ModelError("only the root link may be named 'world'")
-        if link in self.above:
-            other = self.above[link].get("name")
+        if link in self.parent_joint:
+            other = self.parent_joint[link].get("name")
             raise ModelError(f"link '{link}' is already the child of joint '{other}'")
-        self.above[link] = joint
-        self.below[parent].append(joint)
+        self.parent_joint[link] = joint
+        self.child_joints[parent].append(joint)
 
     def _root(self) -> str:
         if not self.links:
             raise ModelError("the robot has no links")
-        roots = [name for name in self.links if name not in self.above]
+        roots = [name for name in self.links if name not in self.parent_joint]
         if len(roots) > 1:
             raise ModelError(f"no joint connects the root links {choices(roots)}")
         reached, level, chain = set(), roots, 0
         while level:
             reached.update(level)
-            level = [_child_link(joint) for link in level for joint in self.below[link]]
+            level = [_child_link(joint) for link in level for joint in self.child_joints[link]]
             chain += 1
         if loop := sorted(self.links.keys() - reached):
             raise ModelError(f"the joints form a loop, with the links {choices(loop)}")
@@ -125,38 +125,38 @@ class _Builder:
 
     def _first_moving(self, root: str) -> Iterator[Element]:
         """The moving joints that have only fixed ones above them."""
-        joints = list(self.below[root])
+        joints = list(self.child_joints[root])
         for joint in joints:
             if joint.get("type") == "fixed":
-                joints += self.below[_child_link(joint)]
+                joints += self.child_joints[_child_link(joint)]
             else:
                 yield joint
 
     def _floating_base(self, root: str) -> mujoco.MjsBody:
-        """The link "world" stays where it is, and a new body carries what was attached to it."""
+        """A body on a free joint: the root link, or a new one if the root is "world"."""
         body = self.spec.worldbody.add_body(name=FLOATING_BASE if root == "world" else root)
         body.add_freejoint(name=FLOATING_BASE)
         set_inertia(body, Element("inertial"))
         return body
 
     def _fill(self, body: mujoco.MjsBody, link: str) -> None:
-        with _inside(self.links[link]):
-            self.contents.fill(body, self.links[link])
+        with _naming(self.links[link]):
+            self.link_reader.fill(body, self.links[link])
 
     def _add_body(
-        self, joint: Element, parent: mujoco.MjsBody, at_rest: Origin | None
+        self, joint: Element, parent: mujoco.MjsBody, in_world: Origin | None
     ) -> tuple[mujoco.MjsBody, Origin | None]:
         name, kind, pose = joint.attrib["name"], joint.attrib["type"], origin(joint)
-        if kind == "floating" and at_rest:  # MuJoCo has free joints only directly under the world.
-            parent, pose = self.spec.worldbody, compose(at_rest, pose)
+        if kind == "floating" and in_world:  # MuJoCo has free joints only directly under the world.
+            parent, pose = self.spec.worldbody, compose(in_world, pose)
         body = parent.add_body(name=_child_link(joint), pos=pose[0], quat=pose[1])
         if kind == "fixed":
-            return body, at_rest and compose(at_rest, pose)
+            return body, in_world and compose(in_world, pose)
         if kind in _SCALAR:
             self._add_scalar_joint(body, joint)
         elif kind == "planar":
             self._add_planar_joint(body, joint)
-        elif at_rest:
+        elif in_world:
             body.add_freejoint(name=name)
         else:
             for letter, axis in zip("xyz", np.eye(3), strict=True):
@@ -175,7 +175,7 @@ class _Builder:
 
         if joint.find("mimic") is not None:
             leader, multiplier, offset = self._leader(joint)
-            # `ref` makes qpos0 obey the coupling. MuJoCo draws the body as it stands at `ref`.
+            # `ref` makes qpos0 obey the mimic. MuJoCo takes the body's pose to be that at `ref`.
             added.ref = offset
             body.pos, body.quat = compose((body.pos, body.quat), _motion(kind, axis, offset))
             if leader is None:
@@ -231,7 +231,7 @@ class _Builder:
 
 
 @contextmanager
-def _inside(element: Element) -> Iterator[None]:
+def _naming(element: Element) -> Iterator[None]:
     """Names the link or joint in any error."""
     try:
         yield
@@ -260,7 +260,7 @@ def _axis(joint: Element, default: str) -> np.ndarray:
 
 
 def _motion(kind: str, axis: np.ndarray, q: float) -> Origin:
-    """What a scalar joint at `q` does to its link."""
+    """The transform across a hinge or slide at position `q`."""
     quat, slides = np.empty(4), kind == "prismatic"
     mujoco.mju_axisAngle2Quat(quat, axis, 0 if slides else q)
     return axis * (q if slides else 0), quat

@@ -15,15 +15,15 @@ from mink_warp_ros.model.notes import Notes
 from mink_warp_ros.model.resources import Resources
 
 # MuJoCo refuses a moving body with less than these, in kg and kg m².
-LEAST_MASS = 1e-9
-LEAST_INERTIA = 1e-12
+MIN_MASS = 1e-9
+MIN_INERTIA = 1e-12
 
 _Geom = mujoco.mjtGeom
 _VISUAL_GROUP = 2
-_LEAST_SIZE = 1e-6
+_MIN_SIZE = 1e-6
 
 
-class Links:
+class LinkReader:
     """Fills the bodies of `spec` from the `<link>` elements of `robot`."""
 
     def __init__(
@@ -54,13 +54,13 @@ class Links:
 
     @contextmanager
     def _lenient(self, body: mujoco.MjsBody, tag: str) -> Iterator[None]:
-        """Turns an error into a warning. A link that loses a collision shape is unprotected."""
+        """Turns an error into a warning. A lost collision shape is recorded as missing."""
         try:
             yield
         except ModelError as error:
             self._notes.add(body.name, f"<{tag}> is left out, because {error}")
             if tag == "collision":
-                self._resources.unprotected[body.name].append(str(error))
+                self._resources.missing_by_link[body.name].append(str(error))
 
     def _add_collision(self, body: mujoco.MjsBody, collision: Element, name: str) -> None:
         shape, (pos, quat) = _shape(collision), origin(collision)
@@ -71,12 +71,12 @@ class Links:
         elif mesh := self._mesh(shape):
             form = {"type": _Geom.mjGEOM_MESH, "meshname": mesh}
         else:
-            self._resources.unprotected[body.name].append(attribute(shape, "filename"))
+            self._resources.missing_by_link[body.name].append(attribute(shape, "filename"))
             return
         body.add_geom(name=name, pos=pos, quat=quat, group=metadata.COLLISION_GROUP, **form)
 
     def _add_visual(self, body: mujoco.MjsBody, visual: Element, name: str) -> None:
-        """A mesh is only looked for, not read: the viewer does that."""
+        """Adds a geom that does not collide. Of a mesh only the URI is kept, for rviz to load."""
         shape, (pos, quat) = _shape(visual), origin(visual)
         if shape is None:
             return
@@ -100,11 +100,11 @@ class Links:
             material = self._colours.get(material.get("name"), material)
         try:
             return numbers(child(material, "color"), "rgba", 4).clip(0, 1)
-        except ModelError:  # No colour is worth refusing a robot for.
+        except ModelError:  # The colour is absent or malformed.
             return np.array(metadata.GREY)
 
     def _mesh(self, shape: Element) -> str | None:
-        """The name of the asset for a `<mesh>`, which links share; None if there is no file."""
+        """The MuJoCo asset for a `<mesh>`, loaded once per file and scale; None if unreadable."""
         reference, scale = attribute(shape, "filename"), _scale(shape)
         key = (reference, *scale)
         if key not in self._meshes:
@@ -125,14 +125,14 @@ def set_inertia(body: mujoco.MjsBody, inertial: Element) -> None:
     entries = [f"i{min(a, b)}{max(a, b)}" for a in "xyz" for b in "xyz"]
     matrix = np.reshape([number(tensor, entry, "0") for entry in entries], (3, 3))
     moments, axes = np.linalg.eigh(matrix)
-    moments = np.maximum(moments, LEAST_INERTIA)
+    moments = np.maximum(moments, MIN_INERTIA)
     moments[2] = min(moments[2], moments[0] + moments[1])
 
     pos, quat = origin(inertial)
     principal, turned = np.empty(4), np.empty(4)
     mujoco.mju_mat2Quat(principal, (axes * np.linalg.det(axes)).ravel())
     mujoco.mju_mulQuat(turned, quat, principal)
-    body.mass, body.inertia, body.ipos, body.iquat = max(mass, LEAST_MASS), moments, pos, turned
+    body.mass, body.inertia, body.ipos, body.iquat = max(mass, MIN_MASS), moments, pos, turned
     body.explicitinertial = True
 
 
@@ -164,4 +164,4 @@ def _primitive(shape: Element) -> dict[str, Any]:
         )
     if (size < 0).any():
         raise ModelError(f"<{shape.tag}> has a negative size")
-    return {"type": kind, "size": np.pad(np.maximum(size, _LEAST_SIZE), (0, 3 - len(size)))}
+    return {"type": kind, "size": np.pad(np.maximum(size, _MIN_SIZE), (0, 3 - len(size)))}

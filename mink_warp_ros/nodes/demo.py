@@ -33,8 +33,8 @@ POSES = (
 )
 POSITION_TOLERANCE = 1e-3  # m
 ORIENTATION_TOLERANCE = 1e-2  # rad
-_START_LIMIT = 600.0  # s, for compiling kernels on a slow machine
-_MOVE_LIMIT = 30.0  # s
+_START_TIMEOUT = 600.0  # s, for compiling kernels on a slow machine
+_MOVE_TIMEOUT = 30.0  # s
 
 # Each of these would add a network transport.
 _NETWORK_SETTINGS = (
@@ -48,8 +48,7 @@ _NETWORK_SETTINGS = (
 
 
 def _isolate() -> str:
-    """Keeps the demo away from real robots: shared memory only, in a domain and a namespace
-    of its own. Returns the namespace."""
+    """Keeps the demo off the network, and so away from real robots. Returns its namespace."""
     for name in _NETWORK_SETTINGS:
         os.environ.pop(name, None)
     os.environ["RMW_IMPLEMENTATION"] = "rmw_fastrtps_cpp"
@@ -59,7 +58,7 @@ def _isolate() -> str:
 
 
 class _Client:
-    """Starts both nodes, and judges the simulated joints by MuJoCo's kinematics."""
+    """Starts both nodes, and checks the simulated tool pose with MuJoCo's kinematics."""
 
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup, self._namespace = cleanup, _isolate()
@@ -77,8 +76,8 @@ class _Client:
         self._node.create_subscription(JointState, "joint_states", self._on_state, 1)
         self._node.create_subscription(IKStatus, "ik_status", self._on_status, 1)
         self._targets = self._node.create_publisher(PoseStamped, "target_pose", 1)
-        if not self._wait(self._connected, _START_LIMIT):
-            raise MinkWarpError(f"ik_node was not ready after {_START_LIMIT:.0f} s")
+        if not self._wait(self._connected, _START_TIMEOUT):
+            raise MinkWarpError(f"ik_node was not ready after {_START_TIMEOUT:.0f} s")
 
     def _start(self, name: str, *arguments: str) -> None:
         code = f"import sys; from mink_warp_ros.nodes.{name} import main; sys.exit(main())"
@@ -126,7 +125,7 @@ class _Client:
             return distance <= POSITION_TOLERANCE and angle <= ORIENTATION_TOLERANCE
 
         self._targets.publish(PoseStamped(pose=pose_to_msg(target)))
-        return self._wait(reached, _MOVE_LIMIT)
+        return self._wait(reached, _MOVE_TIMEOUT)
 
 
 def main() -> int:

@@ -22,9 +22,9 @@ _SOURCES = ("model", "robot_description", "robot_description_topic")
 
 
 def describe(node: Node, values: Parameters) -> tuple[list[str], Mechanism]:
-    """The frames as the user names them, and the axes.
+    """The frames as the user names them, and the mechanism that moves them.
 
-    Declares the frames' parameters. A frame with an offset is a new site in the axes' model.
+    Declares the frames' parameters. A frame with an offset is a new site in the model.
     """
     source = _source(node, values)
     options = {
@@ -37,26 +37,26 @@ def describe(node: Node, values: Parameters) -> tuple[list[str], Mechanism]:
     check_size(model)
     frames = list(values["frames"] or [_only_tip(model)])
     sites: dict[str, tuple[str, Any]] = {}
-    aimed = []
+    tool_frames = []
     for name in frames:
         find_frame(model, name)
         values.declare(*ik_parameters.of_frame(name))
         offset = values[f"frame.{name}.offset"]
-        aimed.append(name if offset is None else f"{name}/offset")
-        sites |= {} if offset is None else {aimed[-1]: (name, offset)}
+        tool_frames.append(name if offset is None else f"{name}/offset")
+        sites |= {} if offset is None else {tool_frames[-1]: (name, offset)}
     if sites:
         model = loader.load(source, sites=sites, **options)
 
     stated = read_joint_limits(values["joint_limits"]) if values["joint_limits"] else None
-    axes = Mechanism(
+    mechanism = Mechanism(
         model,
-        aimed,
+        tool_frames,
         values["joints"] or (),
         stated,
         any(values["com_cost"]),
         values["floating_base"],
     )
-    return frames, axes
+    return frames, mechanism
 
 
 def source_name(values: Parameters) -> str:
@@ -66,7 +66,7 @@ def source_name(values: Parameters) -> str:
 
 
 def _source(node: Node, values: Parameters) -> Path | str:
-    """A path, or text. Text is never taken for a path, so it cannot reach xacro."""
+    """The model's file, or its text. Only a file can run xacro, which evaluates Python."""
     if values["model"] and values["robot_description"]:
         raise InvalidArgument("give 'model' or 'robot_description', not both")
     path, text, topic = (values[name] for name in _SOURCES)
@@ -91,7 +91,7 @@ def _latched(node: Node, topic: str) -> str:
 
 
 def _only_tip(model: mujoco.MjModel) -> str:
-    """The frame that can be meant when none is named: the one site, or else the one last link."""
+    """The default frame: the only site that moves, or else the only moving link with no child."""
     moving = model.body_weldid != 0
     sites = [n for n, body in zip(frame_names(model, "site"), model.site_bodyid) if moving[body]]
     leaves = [

@@ -23,7 +23,7 @@ from mink_warp_ros.nodes.markers import Snapshot
 
 NAMESPACE = "~/handles"
 _PERIOD = 0.1  # s
-_HELD = 1.0  # s after a feedback message during which a handle is left to the mouse
+_HELD = 1.0  # s for which the node does not move a handle after the user has touched it
 
 # A control acts along its own x axis. These quaternions (wxyz) turn that onto x, y and z.
 _AXES = {"x": (1, 0, 0, 0), "y": (0.5**0.5, 0, 0, 0.5**0.5), "z": (0.5**0.5, 0, -(0.5**0.5), 0)}
@@ -101,7 +101,7 @@ class Handles:
     def _on_feedback(self, key: tuple[int, int], feedback: InteractiveMarkerFeedback) -> None:
         self._held_until[key] = time.monotonic() + _HELD
         if feedback.event_type == InteractiveMarkerFeedback.POSE_UPDATE:
-            self._poses[key] = ()  # If the target is refused, it goes back.
+            self._poses[key] = ()  # Forces a redraw, so a refused drag snaps back.
             self._on_target(*key, PoseStamped(header=feedback.header, pose=feedback.pose))
 
 

@@ -1,4 +1,4 @@
-"""Where the frame that a message is stamped in lies, in the model's coordinates."""
+"""Finds the pose of a message's `frame_id` in the model's coordinates."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.nodes.convert import transform_fields
 
-_BASE_PERIOD = 0.05  # s between two looks at TF for the base poses
+_BASE_PERIOD = 0.05  # s between TF lookups of the base poses
 
 
 class Locator:
@@ -52,12 +52,18 @@ class Locator:
         link = self._world_link(any(pose is not None for pose in base_poses))
         for robot, pose in enumerate(base_poses):
             self._place(robot, link or (IDENTITY if pose is None else tuple(pose.tolist())))
-        self._unplaced = [robot for robot, pose in enumerate(base_poses) if pose is None]
-        if self._tf and self._root and self._unplaced and not link and not self._moves(self._root):
+        self._placed_by_tf = [robot for robot, pose in enumerate(base_poses) if pose is None]
+        if (
+            self._tf
+            and self._root
+            and self._placed_by_tf
+            and not link
+            and not self._moves(self._root)
+        ):
             node.create_timer(_BASE_PERIOD, self._follow_tf)
 
     def locate(self, robot: int, frame_id: str) -> WxyzXyz:
-        """The frame's pose now. It is `IDENTITY` itself where nothing has to be transformed.
+        """The frame's current pose. At the model's origin, it is the object `IDENTITY` itself.
 
         Raises:
             InvalidFrame: The frame is unknown, or moves with joints that are not known yet.
@@ -86,7 +92,7 @@ class Locator:
         return bool(self._model.body_weldid[find_frame(self._model, link).body])
 
     def _world_link(self, has_base_pose: bool) -> WxyzXyz | None:
-        """The base pose that follows if the world frame is one of the robot's own."""
+        """The base pose if `world_frame` names a link or site of the robot, and otherwise None."""
         name = self.world_frame
         if not name or (name not in self._bodies and name not in self._sites):
             return None
@@ -96,13 +102,13 @@ class Locator:
         return inverse(self._on_robot(0, name) or IDENTITY)
 
     def _follow_tf(self) -> None:
-        for robot in self._unplaced:
-            for root in self._roots(robot):
+        for robot in self._placed_by_tf:
+            for root in self._root_names(robot):
                 if pose := self._lookup(self.world_frame, root):
                     self._place(robot, compose(pose, inverse(self.locate(robot, root))))
 
-    def _roots(self, robot: int) -> set[str]:
-        """What TF may call the robot's root link."""
+    def _root_names(self, robot: int) -> set[str]:
+        """The root link's names in TF: with the robot's prefix and, for a lone robot, without."""
         bare = {self._root} if len(self._fixed) == 1 else set()
         return {self._prefixes[robot] + self._root} | bare
 
@@ -132,7 +138,7 @@ class Locator:
 
     def _in_tf(self, robot: int, name: str) -> WxyzXyz:
         """The latest transform, from the robot's root link if TF has that, else from the world."""
-        for anchor in [*self._roots(robot), self.world_frame] if self._tf else ():
+        for anchor in [*self._root_names(robot), self.world_frame] if self._tf else ():
             if pose := self._lookup(anchor, name):
                 return compose(self.locate(robot, anchor), pose)
         hint = "nor connected to either in TF" if self._tf else "and TF is not in use"

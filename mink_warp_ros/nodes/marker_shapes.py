@@ -50,7 +50,7 @@ def marker(kind: int, scale: ArrayLike, rgba: ArrayLike) -> Marker:
 
 
 def placed(shape: Marker, pose: WxyzXyz) -> Marker:
-    """The same shape at `pose`. The copy is shallow: a new message costs far more."""
+    """A copy of the marker at `pose`. It is shallow, since building a new message is far slower."""
     moved = copy.copy(shape)
     moved.pose = pose_to_msg(pose)
     return moved
@@ -96,7 +96,7 @@ def robot_shapes(model: mujoco.MjModel, folder: Path) -> list[Visual]:
     A mesh that has no file gets one in `folder`, since rviz rebuilds a triangle list on every
     message but loads a file once.
     """
-    shapes = [_on_file(shape, folder / f"{i}.stl") for i, shape in enumerate(visuals(model))]
+    shapes = [_with_mesh_file(s, folder / f"{i}.stl") for i, s in enumerate(visuals(model))]
     drawn = {0} | {shape.body for shape in shapes}
     for body in range(1, model.nbody):
         parent = int(model.body_parentid[body])
@@ -120,15 +120,15 @@ def obstacle_shape(obstacle: Obstacle) -> Visual:
 
 
 def fitted_shape(capsule: Capsule) -> Visual:
-    """One of the capsules that stand for the robot in a `CollisionScene`."""
+    """One of the capsules that approximate the robot in a `CollisionScene`."""
     start, end = np.array(capsule.start), np.array(capsule.end)
     return between(capsule.body, "capsule", start, end, capsule.radius, _FITTED)
 
 
-def _on_file(shape: Visual, path: Path) -> Visual:
+def _with_mesh_file(shape: Visual, path: Path) -> Visual:
     if shape.triangles is None:
         return shape
-    import trimesh  # Slow to import, and few models come here.
+    import trimesh  # Slow to import, and few models need it.
 
     trimesh.Trimesh(**trimesh.triangles.to_kwargs(shape.triangles)).export(path)
     return replace(shape, uri=path.as_uri(), triangles=None)

@@ -1,4 +1,4 @@
-"""`~/markers`: each robot, its targets, the trails of its tips, and what it must not hit."""
+"""`~/markers`: each robot, its targets, the trails of its tips, and the obstacles."""
 
 import itertools
 import math
@@ -25,8 +25,8 @@ RATE = 20.0  # Hz
 TRAIL_POINTS = 150
 TRAIL_SPACING = 0.005  # m
 
-# A message takes in no further robot once it has this many markers. A large fleet is thus drawn in
-# turns, and never holds up a tick for long.
+# Robots are added to a message until it has this many markers, and the rest wait for the next one.
+# That bounds how long drawing a large fleet can delay the control loop.
 MESSAGE_MARKERS = 80
 
 _GREY, _ORANGE, _RED = (0.6, 0.6, 0.6, 0.8), (1.0, 0.55, 0.0, 0.8), (0.9, 0.1, 0.1, 0.8)
@@ -103,7 +103,7 @@ class MarkerView:
         self._publisher.publish(message)
 
     def _draw(self, robot: int, snapshot: Snapshot) -> list[Marker]:
-        """One robot's markers, and a deletion for each that it had last time and has no more."""
+        """One robot's markers, and a deletion for each earlier marker that is no longer drawn."""
         groups = {"targets": self._targets(robot, snapshot)}
         if np.isfinite(snapshot.q[robot]).all():
             self._data.qpos[:] = snapshot.q[robot]
