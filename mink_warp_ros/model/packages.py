@@ -1,10 +1,13 @@
 """Finds the folders of ROS packages, whether they are installed or only checked out."""
 
 import os
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree import ElementTree
+
+from mink_warp_ros.exceptions import ModelWarning
 
 PathLike = str | os.PathLike[str]
 
@@ -62,7 +65,12 @@ class Packages:
         yield from (near for near in (folder, folder / name) if _package_name(near) == name)
         if (folder, depth) not in self._searched:
             self._searched[folder, depth] = _search(folder, depth)
-        yield from self._searched[folder, depth][name]
+        found = self._searched[folder, depth][name]
+        if len(found) > 1 and len(found[0].parts) == len(found[1].parts):
+            message = f"package '{name}' is taken from {found[0]}, but is also in {found[1]}"
+            warnings.warn(f"{message}; choose one with package_dirs", ModelWarning, stacklevel=1)
+            del found[1:]
+        yield from found
         if folder.name == name:
             yield folder
         if os.path.isdir(folder / name):

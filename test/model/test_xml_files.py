@@ -135,3 +135,11 @@ def test_packages_are_found_by_their_manifests(tmp_path, model, given):
     text = XACRO('<xacro:include filename="$(find parts)/link.xacro"/>')
     file = write(tmp_path / model / "r.xacro", text)
     assert mw.load_model(file, package_dirs=[tmp_path / d for d in given]).body(1).name == "right"
+
+
+def test_two_copies_of_a_package_are_named(tmp_path):
+    for folder in ("new", "old"):
+        write(tmp_path / folder / "package.xml", "<package><name>parts</name></package>")
+    file = write(tmp_path / "r.xacro", XACRO('<link name="$(find parts)"/>'))
+    with pytest.warns(ModelWarning, match="'parts' is taken from .*new, but is also in .*old"):
+        assert mw.load_model(file).body(1).name == str(tmp_path / "new")

@@ -9,7 +9,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 import pytest
-from geometry_msgs.msg import Vector3
+from geometry_msgs.msg import PoseStamped, Vector3
 from rcl_interfaces.srv import GetParameters
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from scipy.spatial.transform import Rotation
@@ -115,15 +115,22 @@ def test_without_rviz_the_nodes_run_and_take_use_sim_time(ros, launch, file):
     assert "rviz2 is not installed" in process.output and process.poll() is None
 
 
-def test_xacro_arguments_reach_both_nodes(ros, launch, tmp_path):
+@pytest.mark.parametrize("way", ["parameter", "launch argument"])
+def test_xacro_arguments_reach_both_nodes(ros, request, tmp_path, way):
     file = tmp_path / "slide.urdf.xacro"
     file.write_text("""<robot name="r"><link name="base"/><link name="tool"/>
       <joint name="$(arg name)" type="prismatic"><parent link="base"/><child link="tool"/>
       <limit lower="0" upper="$(arg travel)" velocity="1"/></joint></robot>""")
     arguments = "xacro_args:=name:='010, ${a b}' travel:=0.75"
-    launch("ik.launch.py", f"model:={file}", "sim:=true", arguments)
+    if way == "parameter":
+        ros.start("sim_node", model=file, xacro_args=["name:=010, ${a b}", "travel:=0.75"])
+        ros.start("ik_node", "-p", arguments, model=file, switchable_solvers=False)
+    else:
+        request.getfixturevalue("launch")("ik.launch.py", f"model:={file}", "sim:=true", arguments)
     ready(ros)
-    publish_once(ros, "target_pose", [0.7, 0.0, 0.0], {"w": 1.0})
+    target = PoseStamped()
+    target.pose.position.x = 0.7
+    ros.publisher(PoseStamped, "target_pose").publish(target)
     model = mw.load_model(file, xacro_args={"name": "010, ${a b}", "travel": "0.75"})
     assert arrives(ros, model, "tool", [0.7, 0, 0], [0, 0, 0, 1])
 
