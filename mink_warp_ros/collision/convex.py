@@ -17,10 +17,11 @@ from glass_kernels.vectors import add, cross, dot, scale, sub
 
 from ..model.kinematics import Vector
 
+UP = (0.0, 0.0, 1.0)
 _ITERATIONS = 24
 _CONVERGED = 2e-6  # metres
-_APART = 2e-4  # closer than this, the nearest point is too short a vector to give a direction
-_LIFT = 1e-3  # how far clear a penetrating set is moved
+_APART = 2e-4  # metres; nearer than this, the nearest point gives no reliable direction
+_LIFT = 1e-3  # metres; how far clear a penetrating set is moved
 _TINY = 1e-30
 
 
@@ -50,10 +51,10 @@ class _Search(NamedTuple):
     done: Scalar
 
 
-def separation(support: Support, guess: Vector, enough: Scalar, rounds: Scalar) -> Gap:
-    """The gap of two sets, searched from the normal `guess` until it is known to be `enough`.
+def separation(support: Support, guess: Vector, cutoff: Scalar, rounds: Scalar) -> Gap:
+    """The gap of two sets, searched from the normal `guess`. It stops on reaching `cutoff`.
 
-    No round keeps the guess, one finds a distance apart, and more find a depth as well.
+    0 `rounds` keep the guess, 1 finds the distance of sets that are apart, and more find a depth.
     """
     first = support(guess)
     start = Gap(dot(guess, first.difference), guess, first.point)
@@ -64,18 +65,18 @@ def separation(support: Support, guess: Vector, enough: Scalar, rounds: Scalar) 
         search = _Search((corner,) * 3, add(corner.difference, shift), old, False)
         search = jit.loop(
             _ITERATIONS,
-            lambda _, search: _iterate(support, shift, search, enough),
+            lambda _, search: _iterate(support, shift, search, cutoff),
             search,
             lambda search: search.done,
         )
         new = search.best.distance
         settled = jit.select(index > 0, new < old.distance + _CONVERGED, new > _APART)
-        return search.best, search.simplex[0], settled | (new >= enough)
+        return search.best, search.simplex[0], settled | (new >= cutoff)
 
-    return jit.loop(rounds, one_round, (start, first, start.distance >= enough), lambda s: s[2])[0]
+    return jit.loop(rounds, one_round, (start, first, start.distance >= cutoff), lambda s: s[2])[0]
 
 
-def _iterate(support: Support, shift: Vector, search: _Search, enough: Scalar) -> _Search:
+def _iterate(support: Support, shift: Vector, search: _Search, cutoff: Scalar) -> _Search:
     squared = dot(search.nearest, search.nearest)
     usable = squared > 1e-14
     normal = scale(1.0 / jit.sqrt(squared + _TINY), search.nearest)
@@ -86,7 +87,7 @@ def _iterate(support: Support, shift: Vector, search: _Search, enough: Scalar) -
 
     a, b, c = (dot(normal, old.difference) for old in search.simplex)
     advanced = usable & (height < jit.minimum(a, jit.minimum(b, c)) - _CONVERGED)
-    going = advanced & (height < enough)
+    going = advanced & (height < cutoff)
     finished = search._replace(best=best, done=True)
     return jit.branch(going, lambda: _reduced(corner, search.simplex, shift, best), finished)
 

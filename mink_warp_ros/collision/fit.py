@@ -4,8 +4,8 @@ A segment inside the hull, with the depth of its shallower end as radius, is a c
 hull. Such capsules are added and moved until no point of the hull is further than δ from one.
 Grown by δ they enclose the hull, and no point of theirs is further than δ from it.
 
-The search sees only samples. The final radii do not rest on them: the hull is cut into tetrahedra,
-and each is put wholly inside one capsule, which is so once its corners are.
+The search uses sample points, but the final radii are exact: the hull is cut into tetrahedra, and
+the four corners of each are put inside one capsule. As that is convex, it holds the tetrahedron.
 """
 
 from functools import lru_cache
@@ -76,7 +76,7 @@ def _misses(hull: _Hull, segments: np.ndarray, points: np.ndarray) -> np.ndarray
 def _another(
     hull: _Hull, points: np.ndarray, miss: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """The best of some random segments between points that are missed badly, drawn inwards."""
+    """One more segment: the best of random ones between poorly covered points, moved inwards."""
     weights = np.maximum(miss / miss.max(), 1e-3) ** 4
     ends = points[rng.choice(len(points), (_CANDIDATES, 2), p=weights / weights.sum())]
     faces = np.exp(-hull.depths(ends) / (0.3 * min(miss.max(), hull.offsets.min())))
@@ -170,7 +170,7 @@ def _fit(data: bytes, tolerance: float, most: int) -> np.ndarray:
 def hull_corners(points: np.ndarray, most: int) -> np.ndarray:
     """At most `most` points whose hull holds `points`: its own corners, if they are that few.
 
-    Otherwise a choice of them, each the furthest beyond a face of those before, scaled up.
+    Otherwise the corners that stand out most are chosen, and their hull is scaled to hold the rest.
     """
     whole = _Hull(np.asarray(points, np.float64))
     corners = whole.vertices

@@ -1,10 +1,9 @@
 """Limits that keep the steps of the constrained solver clear of collisions."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import mujoco
 import numpy as np
@@ -18,72 +17,70 @@ from ..exceptions import LimitDefinitionError
 from ..limits.limit import Limit, Row
 from ..model.frames import find_frame
 from ..model.joints import Joints
-from ..model.kinematics import Kinematics
+from ..model.kinematics import Kinematics, Vector
 from ..parameter import Setting
 from . import pairs
-from .distances import Distances
-from .layout import Layout
-from .queries import binding_contacts
-from .routes import Routes
-from .sweep import Start, free_fraction
+from .chains import Chains
+from .obstacles import LEAST_MARGIN
+from .query import CollisionQuery
+from .tables import PairTables
 
 ROWS = 8
-LEAST_MARGIN = 1e-3
-_ESCAPE_SPEED = 1.0  # rad/s or m/s along the gradient, with which a pair leaves its margin
-_ESCAPE_STEP = 0.1  # and the most of that in one step, which is only linearised
-_STEEP = 0.05  # m/rad; on a gentler slope it goes slower, so as to settle on the top
-_LEVEL = 3e-5  # and below this, the gradient's direction is rounding
-_LEAST_SHARE = 0.55  # of the margin; just over the half below which `shorten` lets nothing close
+_ROWS_FROM = 0.04  # metres beyond a scene's margin at which a pair gets a row
+_ESCAPE_SPEED = 1.0  # rad/s or m/s along the gradient, at which a pair leaves its margin
+_ESCAPE_STEP = 0.1  # rad or m; the most of that in one step, since the step is linearised
+_STEEP = 0.05  # m/rad; below this gradient it leaves more slowly, so that it does not overshoot
+_LEVEL = 3e-5  # m/rad; below this the gradient is rounding error
+_LEAST_SHARE = 0.55  # of the margin; just above the half that the check along the step keeps
 
 
 class DistanceLimit(Limit):
     """``−∇d·Δq ≤ gain·(d − margin)`` for the nearest pairs, and a check along the whole step.
 
-    Inside the margin the bound is negative, and moves the pair apart. But a link that the joints
-    can hardly move off an obstacle, such as a shoulder over its table, would then hold them at
-    the top of every ripple in its distance. So on a gentle slope its margin shrinks.
+    Inside the margin the bound is negative, and moves the pair apart. A link that the joints can
+    hardly move off an obstacle, such as a shoulder above its table, would then lock them at the
+    nearest local maximum of its distance. So the margin shrinks where the gradient is small.
     """
 
     box_capable = False
     n_inequalities = ROWS
     gain = Setting(0.0, 1.0, LimitDefinitionError, positive=True)
 
-    def __init__(self, layout: Layout, gain: float) -> None:
-        self._layout, self.nv, self.gain = layout, layout.joints.model.nv, gain
-        self._starts = WeakKeyDictionary[Kinematics, Start]()  # what `rows` leaves for `shorten`
+    def __init__(self, tables: PairTables, gain: float = 0.85) -> None:
+        self._tables, self.nv, self.gain = tables, tables.joints.model.nv, gain
 
     def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
-        """In a trace: the margin, how far beyond it rows begin, and the rows' relaxation."""
-        raise NotImplementedError
+        """In a trace: the margin (None is the world's), the rows' range beyond it, and slack."""
+        return None, _ROWS_FROM, 0.0
 
     def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
         """One row for each of the most binding pairs."""
+        return self.linearise(kinematics, dt)[0]
+
+    def shorten(self, kinematics: Kinematics, step: Vector) -> Scalar:
+        """The fraction that touches nothing, and ends half a margin clear or no nearer than now."""
+        return CollisionQuery(self._tables, kinematics, self._distances()[0]).free_fraction(step)
+
+    def linearise(self, at: Kinematics, dt: Scalar) -> tuple[list[Row], Callable[[Vector], Scalar]]:
+        """The rows, and a check of the step that reuses their distances."""
+        if not self._tables.checks.rows:
+            return [], lambda step: 1.0
         margin, within, relaxation = self._distances()
-        if not self._layout.slots:
-            return []
         escape, rows = jit.minimum(_ESCAPE_SPEED * dt, _ESCAPE_STEP), []
-        distances, known = Distances(self._layout, kinematics), jit.Scratch(self._layout.slots)
-        self._starts[kinematics] = Start(known, distances.finite)
-        for contact in binding_contacts(
-            distances, kinematics, ROWS, margin, within, footholds=True, known=known
-        ):
+        query = CollisionQuery(self._tables, at, margin)
+        for contact in query.contacts(ROWS, within):
             slope = norm(contact.gradient)
             share = jit.select(contact.with_world, jit.clip(slope / _STEEP, _LEAST_SHARE, 1.0), 1.0)
             wanted = self.gain * (share * contact.margin - contact.distance)
             least = jit.minimum(wanted, escape * slope * jit.minimum(slope / _STEEP, 1.0))
             least = jit.select(slope > _LEVEL, least - relaxation, -math.inf)
             rows.append(Row(contact.gradient, least, math.inf))
-        return rows
-
-    def shorten(self, kinematics: Kinematics, step: Sequence[Scalar]) -> Scalar:
-        """The fraction that touches nothing, and ends half a margin clear or no nearer than now."""
-        start = self._starts.pop(kinematics, None)
-        return free_fraction(self._layout, kinematics, step, self._distances()[0], start)
+        return rows, query.free_fraction
 
     def check(self, model: mujoco.MjModel) -> None:
         """Refuse a model with other bodies, since the shapes are placed by body."""
         super().check(model)
-        if not np.array_equal(model.body_parentid, self._layout.joints.model.body_parentid):
+        if not np.array_equal(model.body_parentid, self._tables.joints.model.body_parentid):
             raise LimitDefinitionError(f"{type(self).__name__} was built for another model")
 
 
@@ -114,7 +111,7 @@ class CollisionAvoidanceLimit(DistanceLimit):
         self.model, self.broadphase, self.bound_relaxation = model, broadphase, bound_relaxation
         self.minimum_distance_from_collisions = minimum_distance_from_collisions
         self.collision_detection_distance = collision_detection_distance
-        routes, named = Routes(Joints(model)), set[pairs.GeomPair]()
+        chains, named = Chains(Joints(model)), set[pairs.GeomPair]()
         for groups in geom_pairs:
             if np.isscalar(groups) or len(groups) != 2 or any(map(np.isscalar, groups)):
                 raise LimitDefinitionError(
@@ -129,13 +126,13 @@ class CollisionAvoidanceLimit(DistanceLimit):
             pair
             for pair, both in bodies.items()
             if pairs.masks_meet(model, *pair)
-            and any(routes.between(*both))
-            and not pairs.are_adjacent(routes, *both)
+            and any(chains.between(*both))
+            and not pairs.are_adjacent(chains, *both)
         ]
-        gaps = pairs.survey(routes, kept)
+        gaps = pairs.usual_gaps(chains, kept)
         self.geom_id_pairs = sorted(gaps)
         self.max_num_contacts = len(gaps)
-        super().__init__(Layout(routes, gaps), gain)
+        super().__init__(PairTables(chains, gaps), gain)
 
     def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
         margin = jit.maximum(self.minimum_distance_from_collisions, LEAST_MARGIN)

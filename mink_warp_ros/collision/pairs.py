@@ -12,7 +12,7 @@ import numpy as np
 from ..exceptions import ModelError, ModelWarning, choices
 from ..model.joints import BALL, FREE, HINGE, Joints
 from ..model.metadata import missing_collision_meshes
-from .routes import Routes
+from .chains import Chains
 from .shapes import is_fixed
 from .srdf import ContactRules
 
@@ -20,10 +20,10 @@ GeomPair = tuple[int, int]
 
 MAX_GEOMS = 256
 
-_FIRST_SAMPLES, _SAMPLES = 15, 200
+_FIRST_SAMPLES, _SAMPLES = 15, 200  # random configurations
 _NEAR = 0.15  # metres; a pair that is usually closer than this gets all samples
-_TOUCHING = 1e-3
-_ALWAYS = 0.95
+_TOUCHING = 1e-3  # metres
+_ALWAYS = 0.95  # a pair that touches in this share of the samples is not checked
 
 
 def require_meshes(model: mujoco.MjModel, bodies: Iterable[int]) -> None:
@@ -58,9 +58,9 @@ def masks_meet(model: mujoco.MjModel, a: int, b: int) -> bool:
     return bool(kind[a] & affinity[b] or kind[b] & affinity[a])
 
 
-def are_adjacent(routes: Routes, a: int, b: int) -> bool:
+def are_adjacent(chains: Chains, a: int, b: int) -> bool:
     """Whether two bodies are a link and its parent, or fingers that one joint closes."""
-    model, (first, second) = routes.model, routes.between(a, b)
+    model, (first, second) = chains.model, chains.between(a, b)
     path = first + second
     if any(joint.type == FREE for joint in path) or model.body_rootid[a] != model.body_rootid[b]:
         return False
@@ -69,23 +69,23 @@ def are_adjacent(routes: Routes, a: int, b: int) -> bool:
     parent, child = (b, a) if first else (a, b)
     while child > parent:
         child = model.body_parentid[child]
-    # What is merely fixed beside the base, such as a wall, is no parent.
+    # A fixed body beside the base, such as a wall, does not count as the first link's parent.
     return child == parent or not is_fixed(model, parent)
 
 
-def self_pairs(routes: Routes, rules: ContactRules) -> list[GeomPair]:
+def self_pairs(chains: Chains, rules: ContactRules) -> list[GeomPair]:
     """The pairs that are not adjacent and pass the model's filters, or that `rules` enable."""
-    model = routes.model
+    model = chains.model
     excluded = {frozenset(divmod(int(code), 1 << 16)) for code in model.exclude_signature}
     listed = {frozenset(pair) for pair in zip(model.pair_geom1.tolist(), model.pair_geom2.tolist())}
     pairs = []
     for a, b in combinations(colliding_geoms(model), 2):
         bodies = model.geom_bodyid[[a, b]].tolist()
-        if not any(routes.between(*bodies)):
+        if not any(chains.between(*bodies)):
             continue
         allowed = masks_meet(model, a, b) and frozenset(bodies) not in excluded
         forced = frozenset((a, b)) in listed or frozenset(bodies) in rules.enabled
-        if forced or (allowed and not are_adjacent(routes, *bodies)):
+        if forced or (allowed and not are_adjacent(chains, *bodies)):
             pairs.append((a, b))
     return pairs
 
@@ -118,19 +118,19 @@ def touches(model: mujoco.MjModel, q: np.ndarray, states: Mapping[GeomPair, str]
     return list(unique.values())
 
 
-def survey(
-    routes: Routes, pairs: Iterable[GeomPair], enabled: Container[frozenset[int]] = ()
+def usual_gaps(
+    chains: Chains, pairs: Iterable[GeomPair], enabled: Container[frozenset[int]] = ()
 ) -> dict[GeomPair, float]:
     """For each pair that does not always touch, its usual gap: the median over free samples.
 
     Warns of a dropped pair that is sometimes free, or whose bodies the user has `enabled`.
     """
-    model, data = routes.model, mujoco.MjData(routes.model)
+    model, data = chains.model, mujoco.MjData(chains.model)
     gaps: dict[GeomPair, float] = {}
     distances: dict[GeomPair, list[float]] = {}
     for pair in pairs:
         bodies = model.geom_bodyid[list(pair)]
-        floats = any(joint.type == FREE for side in routes.between(*bodies) for joint in side)
+        floats = any(joint.type == FREE for side in chains.between(*bodies) for joint in side)
         if floats or (model.body_mocapid[model.body_rootid[bodies]] >= 0).any():
             gaps[pair] = math.inf
         else:
@@ -139,7 +139,7 @@ def survey(
     for sample in range(_SAMPLES):
         if sample == _FIRST_SAMPLES:
             watched = [pair for pair in watched if np.median(distances[pair]) < _NEAR]
-        data.qpos[:] = _random_q(routes.joints, rng)
+        data.qpos[:] = _random_q(chains.joints, rng)
         mujoco.mj_kinematics(model, data)
         for pair in watched:
             distances[pair].append(mujoco.mj_geomDistance(model, data, *pair, 2.0, None))

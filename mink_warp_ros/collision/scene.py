@@ -1,14 +1,13 @@
 """A robot's own links and the obstacles around it."""
 
-import math
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from glass_kernels import jit
-from glass_kernels.jit import Scalar
 
 from ..configuration import check_size
 from ..exceptions import InvalidArgument, ModelError
@@ -16,23 +15,20 @@ from ..limits import Limit
 from ..model.joints import Joints
 from ..model.kinematics import Kinematics, Vector
 from ..model.packages import PathLike
-from ..parameter import Setting, numbers
+from ..parameter import numbers
 from ..program import traced
 from . import pairs
-from .distances import Distances
-from .layout import Layout
-from .limit import LEAST_MARGIN, DistanceLimit
-from .obstacles import MAX_OBSTACLES, Obstacle, checked
-from .queries import Contact, binding_contacts, least_distance
-from .routes import Routes
+from .chains import Chains
+from .limit import DistanceLimit
+from .obstacles import MAX_OBSTACLES, Obstacles
+from .query import CollisionQuery
 from .shapes import Capsule
 from .srdf import read_rules
+from .tables import PairTables
 
-_ROWS_FROM = 0.04  # metres beyond the margin
 
-
-class CollisionScene:
-    """Self-collision, and obstacles that come, move and go by name with no new kernel.
+class CollisionScene(Obstacles):
+    """Self-collision, and named obstacles. Adding, moving or removing one compiles nothing.
 
     Lengths are in metres, and poses are wxyz_xyz in the model's world, or a position alone.
 
@@ -45,8 +41,6 @@ class CollisionScene:
         xacro_args: As in `load_model`, for an SRDF whose name has `.xacro` in it.
         package_dirs: As in `load_model`, for `$(find)` in such an SRDF.
     """
-
-    margin = Setting(LEAST_MARGIN, 10.0)
 
     def __init__(
         self,
@@ -66,45 +60,38 @@ class CollisionScene:
             raise InvalidArgument(
                 f"max_obstacles must be 0 to {MAX_OBSTACLES}, not {max_obstacles!r}"
             )
-        self.model, self.margin = model, margin
+        self.model = model
         pairs.require_meshes(model, range(model.nbody))
-        routes = Routes(Joints(model))
-        exposed = [
-            geom
-            for geom in pairs.colliding_geoms(model)
-            if routes.between(model.geom_bodyid[geom], 0)[0]
-        ]
+        chains = Chains(Joints(model))
+        geoms = pairs.colliding_geoms(model)
+        exposed = [geom for geom in geoms if chains.between(model.geom_bodyid[geom], 0)[0]]
         if not exposed:
             raise ModelError("no moving link has a collision shape, so nothing could be protected")
         rules = read_rules(model, ignore, srdf, xacro_args, package_dirs)
         exposed = [geom for geom in exposed if model.geom_bodyid[geom] not in rules.exempt]
-        candidates = pairs.self_pairs(routes, rules)
+        candidates = pairs.self_pairs(chains, rules)
         wanted = [p for p in candidates if not rules.allows(*model.geom_bodyid[list(p)].tolist())]
-        gaps = pairs.survey(routes, wanted, rules.enabled)
+        gaps = pairs.usual_gaps(chains, wanted, rules.enabled)
         if not gaps and not exposed:
             raise ModelError(f"{srdf} disables every moving link, so nothing could be protected")
         self._states = dict.fromkeys(candidates, "allowed") | dict.fromkeys(wanted, "always")
         self._states |= dict.fromkeys(gaps, "checked")
         checks = [*gaps, *((geom,) for geom in exposed if max_obstacles)]
-        joints = {joint for geoms in checks for joint in routes.affecting(*geoms) if joint.ratio}
+        joints = {joint for geoms in checks for joint in chains.affecting(*geoms) if joint.ratio}
         leaders = {(joint.leader or joint).id for joint in joints if joint.is_scalar}
-        self.protected_joints = tuple(routes.joints[i].name for i in sorted(leaders))
+        self.protected_joints = tuple(chains.joints[i].name for i in sorted(leaders))
         """The independent hinges and slides whose position changes a distance that is checked."""
         self.geom_pairs = tuple(sorted(gaps))
         """The ids of the model's geoms that are kept apart from each other."""
-        self._layout = Layout(routes, gaps, exposed, int(max_obstacles))
-        self._limit = _SceneLimit(self, self._layout)
+        self._tables = tables = PairTables(chains, gaps, exposed)
+        super().__init__(tables.world, tables.obstacle_checks, int(max_obstacles))
+        self.margin, self._limit = margin, DistanceLimit(tables)
         self._programs: dict[Hashable, jit.Program] = {}
-
-    @property
-    def obstacles(self) -> dict[str, Obstacle]:
-        """The present obstacles, by name."""
-        return dict(self._layout.obstacles.named)
 
     @property
     def shapes(self) -> list[Capsule]:
         """The capsules that enclose the links."""
-        return [capsule for part in self._layout.parts for capsule in part.capsules]
+        return [capsule for part in self._tables.parts for capsule in part.capsules]
 
     @property
     def looseness(self) -> dict[str, float]:
@@ -112,25 +99,13 @@ class CollisionScene:
         ordered = sorted(self.shapes, key=lambda capsule: (capsule.body, capsule.looseness))
         return {self.model.body(capsule.body).name: capsule.looseness for capsule in ordered}
 
-    def add_sphere(self, name: str, pose: Any, radius: float) -> None:
-        """Add a sphere, in place of any obstacle of that name."""
-        self._layout.obstacles.put(name, checked(name, "sphere", pose, [radius]))
+    def frozen(self) -> AbstractContextManager[Any]:
+        """A block in which this thread's queries and solvers see the scene as it is now."""
+        return self._world.pinned()
 
-    def add_capsule(self, name: str, pose: Any, radius: float, half_length: float) -> None:
-        """Add a capsule along the z axis of `pose`. `half_length` leaves out the caps."""
-        self._layout.obstacles.put(name, checked(name, "capsule", pose, [radius, half_length]))
-
-    def add_box(self, name: str, pose: Any, half_extents: Any) -> None:
-        """Add a box around `pose`."""
-        self._layout.obstacles.put(name, checked(name, "box", pose, half_extents))
-
-    def add_plane(self, name: str, pose: Any) -> None:
-        """Add everything below the xy plane of `pose`."""
-        self._layout.obstacles.put(name, checked(name, "plane", pose, []))
-
-    def remove(self, name: str) -> None:
-        """Remove an obstacle."""
-        self._layout.obstacles.remove(name)
+    def at(self, kinematics: Kinematics, **options: Any) -> CollisionQuery:
+        """In a trace: the queries at one configuration. See `CollisionQuery` for the options."""
+        return CollisionQuery(self._tables, kinematics, **options)
 
     def limit(self) -> Limit:
         """The limit that keeps the constrained solver `margin` away from everything here."""
@@ -148,7 +123,7 @@ class CollisionScene:
         out = np.empty(len(rows), np.float32) if out is None else out
         if not isinstance(out, np.ndarray) or (out.shape, out.dtype) != ((len(rows),), np.float32):
             raise InvalidArgument(f"out must be a float32 array of shape ({len(rows)},)")
-        self._run(stretched, rows, out, lambda at: [self.trace_clearance(at, stretched=stretched)])
+        self._run(stretched, rows, out, lambda at: self.at(at).nearest(stretched=stretched)[:1])
         return out if np.ndim(q) == 2 else out[0]
 
     def nearest(
@@ -163,19 +138,19 @@ class CollisionScene:
                 smallest share of its own margin left, which is the one that blocks.
             joints: Consider only the pairs that these joints, or their mimic joints, can move.
         """
-        layout, out, dofs = self._layout, np.empty((1, 2), np.float32), None
+        tree, out, dofs = self._tables.joints, np.empty((1, 3), np.float32), None
         if joints is not None:
-            names = [joints] if isinstance(joints, str) else joints
-            named = {layout.joints.named(name) for name in names}
-            dofs = frozenset(d for j in layout.joints if {j, j.leader} & named for d in j.dofs)
+            named = tree.independent(joints)
+            dofs = frozenset(dof for j in tree if (j.leader or j) in named for dof in j.dofs)
 
         def least(at: Kinematics) -> Vector:
-            margin = self.margin if stretched else None
-            return least_distance(Distances(layout, at), math.inf, margin, dofs)
+            return self.at(at, moved_by=dofs).nearest(stretched=stretched)
 
-        self._run(("pair", stretched, dofs), self._one_row(q), out, least)
-        distance, slot = out[0].tolist()
-        return (distance, *layout.names(int(slot))) if slot >= 0 else (distance, "", "")
+        with self.frozen() as world:
+            self._run((stretched, dofs), self._one_row(q), out, least)
+        distance, index, row = out[0].tolist()
+        names = self._tables.names(world, int(index), int(row)) if index >= 0 else ("", "")
+        return distance, *names
 
     def touching(self, q: Any) -> list[pairs.Touch]:
         """The pairs of links that touch at one q, checked or not, except for adjacent links."""
@@ -183,32 +158,6 @@ class CollisionScene:
         if not np.isfinite(row).all():
             raise InvalidArgument(f"q must be finite, not {row.tolist()}")
         return pairs.touches(self.model, row, self._states)
-
-    def trace_clearance(
-        self,
-        kinematics: Kinematics,
-        within: Scalar = math.inf,
-        stretched: bool = False,
-        depths: bool = True,
-        moved_by: Collection[int] | None = None,
-    ) -> Scalar:
-        """In a trace: `clearance`, or `within` if that is less.
-
-        A small `within` saves most of the work. So does turning `depths` off, which may overstate
-        a penetration. With `moved_by`, pairs that none of those dofs can affect are left out.
-        """
-        distances = Distances(self._layout, kinematics, depths)
-        return least_distance(distances, within, self.margin if stretched else None, moved_by)[0]
-
-    def trace_contacts(
-        self, kinematics: Kinematics, count: int, within: Scalar, depths: bool = True
-    ) -> list[Contact]:
-        """In a trace: the `count` deepest pairs that are less than `within` beyond their margins.
-
-        A slot that is left over has an infinite distance and a zero gradient.
-        """
-        distances = Distances(self._layout, kinematics, depths)
-        return binding_contacts(distances, kinematics, count, self.margin, within)
 
     def _one_row(self, q: Any) -> np.ndarray:
         rows = self._rows(q)
@@ -231,18 +180,9 @@ class CollisionScene:
         """Fill `out` with `formula` at each row of q. It is traced once for each `key`."""
 
         def trace() -> None:
-            values = formula(Kinematics(self._layout.joints, jit.rows("q", q.shape[1]).load()))
+            values = formula(Kinematics(self._tables.joints, jit.rows("q", q.shape[1]).load()))
             jit.rows("out", len(values)).store(values)
 
         if key not in self._programs:
             self._programs[key] = jit.Program(traced(trace, "a clearance check"))
         self._programs[key].run({"q": q, "out": out}, len(q))
-
-
-class _SceneLimit(DistanceLimit):
-    def __init__(self, scene: CollisionScene, layout: Layout) -> None:
-        super().__init__(layout, 0.85)
-        self._scene = scene
-
-    def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
-        return self._scene.margin, _ROWS_FROM, 0.0

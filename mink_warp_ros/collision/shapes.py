@@ -12,7 +12,7 @@ from .fit import fit_capsules, hull_corners
 
 PLANE, HEIGHT_FIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)  # mjtGeom
 _SIDES = 32  # of the polygon around a circle
-_TOLERANCE = 0.01  # metres of looseness below which a geom gets no further capsule
+_TOLERANCE = 0.01  # metres; capsules are added until they stand out no further than this
 MAX_CAPSULES, MAX_CORNERS = 6, 256  # per geom
 
 
@@ -30,7 +30,7 @@ class Capsule(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One geom, in the frame of `body`: what is within `radius` of the hull of `corners`."""
+    """One geom, in the frame of `body`: all points within `radius` of the hull of `corners`."""
 
     body: int
     capsules: list[Capsule]

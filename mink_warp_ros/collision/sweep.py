@@ -1,123 +1,104 @@
-"""In a trace: how much of a straight step touches nothing, and ends with no pair under its floor.
+"""In a trace: how much of a straight step is free.
 
-A pair's floor is h, half its margin, or its distance at the start if that is less. Over the step
-its distance changes by L at most (see `Routes.levers`), so most pairs are settled by d − L ≥ h at
-the start. For the others, from a distance d the fraction (d + h)/L is free if its end is at h or
-more, since the two ends' reaches meet. Such stretches are joined, and one whose end is under a
-floor is halved.
+Free means that nothing touches on the way, and that no pair ends below its floor: h, half of its
+margin, or its distance at the start if that is less. Over the step a distance changes by at most L
+(see `Chains.levers`), so a pair that starts at d with d − L ≥ h needs no further test. For the
+others, the fraction (d + h)/L is free if it ends at h or more: touching in between would take more
+travel than there is. Such segments are chained, and one that ends below a floor is halved.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import scale
 
-from ..model.kinematics import Kinematics
+from ..model.kinematics import Vector
 from .distances import Distances
-from .layout import Layout, Pair, over
+from .tables import Check, Pair, loop_over
 
-_LOOKS = 32  # configurations examined along one step, at most
-_RETREATS = 6
-_LOOK_AHEAD = 0.05  # metres; a longer reach saves looks, and makes each dearer
-_ROUNDING = 1e-6
-
-
-class Start(NamedTuple):
-    """A lower bound of each pair's distance, exact below half its margin, and whether they hold."""
-
-    known: jit.Scratch
-    finite: Scalar
+_SAMPLES = 32  # configurations examined along one step, at most
+_HALVINGS = 6
+_LOOK_AHEAD = 0.05  # metres; measuring further takes fewer samples, but each costs more
+_ROUNDING = 1e-6  # metres
 
 
 class _Advance(NamedTuple):
     free: Scalar  # the fraction that is known to be free
-    trial: Scalar  # the next to look at
-    retreats: Scalar
+    trial: Scalar  # the next to examine
+    halvings: Scalar
 
 
 _FAILED = _Advance(math.nan, 0.0, math.inf)
 
 
 def free_fraction(
-    layout: Layout,
-    kinematics: Kinematics,
-    step: Sequence[Scalar],
-    margin: Scalar,
-    start: Start | None = None,
+    start: Distances, step: Vector, margin: Scalar, measured: jit.Scratch | None
 ) -> Scalar:
-    """From 0 to 1, or NaN where a part has no place. Without `start`, that is measured first."""
-    travels = _travels(layout, step)
+    """From 0 to 1, or NaN if a pose is not finite.
 
-    def enough(pair: Pair, left: Scalar) -> Scalar:
-        half = 0.5 * pair.margin(margin)
-        ahead = jit.minimum(left * travels[pair.route] - half, _LOOK_AHEAD)
-        return jit.maximum(jit.minimum(ahead, 0.7 * pair.usual_gap), half + _ROUNDING)
-
-    def measured() -> Start:
-        distances, known = Distances(layout, kinematics), jit.Scratch(layout.slots)
-
-        def keep(_: None, pair: Pair) -> None:
-            known[pair.slot] = distances.gap(pair, enough(pair, 1.0)).distance
-
-        layout.fold(None, keep)
-        return Start(known, distances.finite)
-
-    known, finite = start or measured()
-
-    def in_doubt(pair: Pair) -> Scalar:
-        travel = travels[pair.route]
-        settled = known[pair.slot] - travel >= 0.5 * pair.margin(margin)
-        return jit.logical_not(settled | (travel == 0.0))
-
-    def reach(pair: Pair, distance: Scalar) -> Scalar:
-        return (jit.maximum(distance, 0.0) + 0.5 * pair.margin(margin)) / travels[pair.route]
-
-    def first(state: _Advance, pair: Pair) -> _Advance:
-        trial = jit.minimum(reach(pair, known[pair.slot]), state.trial)
-        return jit.choose(in_doubt(pair), _Advance(0.0, trial, 0.0), state)
-
-    def look(_: Scalar, state: _Advance) -> _Advance:
-        at = kinematics.at(layout.joints.integrate(kinematics.q, scale(state.trial, step)))
-        distances = Distances(layout, at)
-
-        def visit(seen: tuple, pair: Pair) -> tuple:
-            def examined() -> tuple:
-                distance = distances.gap(pair, enough(pair, 1.0 - state.trial)).distance
-                floor = jit.minimum(known[pair.slot], 0.5 * pair.margin(margin))
-                # Only real motion is forgiven its rounding, or tiny steps would creep for ever.
-                rounding = jit.minimum(1e-3 * state.trial * travels[pair.route], _ROUNDING)
-                clear = distance >= floor - rounding
-                return seen[0] & clear, jit.minimum(reach(pair, distance), seen[1])
-
-            return jit.branch(in_doubt(pair) & seen[0], examined, seen)
-
-        clear, further = layout.fold((True, 1.0), visit)
-        onwards = _Advance(state.trial, jit.minimum(state.trial + further, 1.0), state.retreats)
-        back = _Advance(state.free, 0.5 * (state.free + state.trial), state.retreats + 1.0)
-        return jit.choose(distances.finite, jit.choose(clear, onwards, back), _FAILED)
-
-    def finished(state: _Advance) -> Scalar:
-        return (state.free >= 1.0) | (state.retreats >= _RETREATS)
-
-    state = jit.choose(finite, layout.fold(_Advance(1.0, 1.0, 0.0), first), _FAILED)
-    return jit.loop(_LOOKS, look, state, finished).free
-
-
-def _travels(layout: Layout, step: Sequence[Scalar]) -> jit.Scratch:
-    """L for each route."""
-    sizes, travels = jit.Scratch(len(step)), jit.Scratch(len(layout.routes.rows))
+    `measured`, if given, has for each check a lower bound of its distance, which is exact below h.
+    """
+    tables, checks = start.tables, len(start.tables.checks.rows)
+    sizes, travels = jit.Scratch(len(step)), jit.Scratch(checks)  # `travels` holds L
     for dof, x in enumerate(step):
         sizes[dof] = abs(x)
 
     def add_lever(i: Scalar, total: Scalar) -> Scalar:
-        dof, lever = layout.levers[i]
+        dof, lever = tables.levers[i]
         return total + lever * sizes[dof]
 
-    def measure(route: Scalar, _: None) -> None:
-        travels[route] = over(layout.routes[route], add_lever, 0.0)
+    def find_travel(i: Scalar, _: None) -> None:
+        travels[i] = loop_over(tables.check(i).levers, add_lever, 0.0)
 
-    jit.loop(len(layout.routes.rows), measure, None)
-    return travels
+    def cutoff(pair: Pair, left: Scalar) -> Scalar:
+        half = 0.5 * pair.check.margin(margin)
+        ahead = jit.minimum(left * travels[pair.index] - half, _LOOK_AHEAD)
+        return jit.maximum(jit.minimum(ahead, 0.7 * pair.check.usual_gap), half + _ROUNDING)
+
+    def measure(_: None, pair: Pair) -> None:
+        distance = start.gap(pair, cutoff(pair, 1.0)).distance
+        known[pair.index] = jit.minimum(known[pair.index], distance)
+
+    jit.loop(checks, find_travel, None)
+    known = start.least_by_check() if measured is None else measured
+    if measured is None:
+        start.fold(None, measure)
+
+    def in_doubt(i: Scalar, check: Check) -> Scalar:
+        settled = known[i] - travels[i] >= 0.5 * check.margin(margin)
+        return jit.logical_not(settled | (travels[i] == 0.0))
+
+    def reach(i: Scalar, check: Check, distance: Scalar) -> Scalar:
+        return (jit.maximum(distance, 0.0) + 0.5 * check.margin(margin)) / travels[i]
+
+    def first(i: Scalar, state: _Advance) -> _Advance:
+        trial = jit.minimum(reach(i, tables.check(i), known[i]), state.trial)
+        return jit.choose(in_doubt(i, tables.check(i)), _Advance(0.0, trial, 0.0), state)
+
+    def sample(_: Scalar, state: _Advance) -> _Advance:
+        there = start.after(scale(state.trial, step))
+
+        def examine(pair: Pair, further: Scalar) -> tuple[Scalar, Scalar]:
+            i, half = pair.index, 0.5 * pair.check.margin(margin)
+            distance = there.gap(pair, cutoff(pair, 1.0 - state.trial)).distance
+            # The allowance for rounding shrinks with the motion, or tiny steps could creep in.
+            allowed = distance + jit.minimum(1e-3 * state.trial * travels[i], _ROUNDING)
+            floor = jit.minimum(known[i], half)
+            if pair.solid:  # `known` is for the nearest obstacle, and this one may be further.
+                unsure = (allowed >= floor) & (allowed < half)
+                floor = jit.branch(unsure, lambda: start.gap(pair, half).distance, floor)
+            return allowed >= floor, jit.minimum(reach(i, pair.check, distance), further)
+
+        def visit(seen: tuple, pair: Pair) -> tuple:
+            needed = in_doubt(pair.index, pair.check) & seen[0]
+            return jit.branch(needed, lambda: examine(pair, seen[1]), seen)
+
+        clear, further = there.fold((True, 1.0), visit)
+        onwards = _Advance(state.trial, jit.minimum(state.trial + further, 1.0), state.halvings)
+        back = _Advance(state.free, 0.5 * (state.free + state.trial), state.halvings + 1.0)
+        return jit.choose(there.finite, jit.choose(clear, onwards, back), _FAILED)
+
+    state = jit.choose(start.finite, jit.loop(checks, first, _Advance(1.0, 1.0, 0.0)), _FAILED)
+    return jit.loop(_SAMPLES, sample, state, lambda s: (s.free >= 1) | (s.halvings >= _HALVINGS))[0]

@@ -76,11 +76,10 @@ class Guard:
 
         def sweep(leg: Scalar, state: tuple[Any, Scalar]) -> tuple[Any, Scalar]:
             start, step = state[0], jit.choose(leg == 0, first, second)
-            free = scene.limit().shorten(Kinematics(tree, start), step) >= 1.0
+            free = scene.at(Kinematics(tree, start)).is_edge_free(step)
             return tree.integrate(start, step), free
 
         _, free = jit.loop(2, sweep, (q, True), done=lambda state: jit.logical_not(state[1]))
         jit.rows("free", 1, jit.BOOL).store([free])
-        near = _IN_THE_WAY * scene.margin
-        clearance = scene.trace_clearance(Kinematics(tree, q), near, stretched=True, depths=False)
-        jit.rows("hindered", 1, jit.BOOL).store([clearance < near])
+        roomy = scene.at(Kinematics(tree, q), depths=False).is_free(_IN_THE_WAY)
+        jit.rows("hindered", 1, jit.BOOL).store([jit.logical_not(roomy)])

@@ -9,7 +9,7 @@ import mujoco
 from glass_kernels.jit import Scalar
 
 from ..exceptions import LimitDefinitionError
-from ..model.kinematics import Kinematics
+from ..model.kinematics import Kinematics, Vector
 
 Interval = tuple[Scalar, Scalar]
 Box = dict[int, Interval]
@@ -58,6 +58,10 @@ class Limit:
     def shorten(self, kinematics: Kinematics, step: Sequence[Scalar]) -> Scalar:
         """The fraction of the solved step that may be taken, where rows are only linearised."""
         return 1.0
+
+    def linearise(self, at: Kinematics, dt: Scalar) -> tuple[list[Row], Callable[[Vector], Scalar]]:
+        """`rows`, and `shorten` as a function of the step. Override it to let them share work."""
+        return self.rows(at, dt), lambda step: self.shorten(at, step)
 
     def record(self, velocity: Sequence[Scalar]) -> None:
         """Learn the velocity that the solver returns."""

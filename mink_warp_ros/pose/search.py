@@ -200,15 +200,10 @@ class Search:
     def _share_of_margin(self, query: Query, x: Vector) -> Scalar:
         """The clearance at x over the scene's margin, up to 1; 0 in collision."""
         assert self.scene
-        group, margin = self.group, self.scene.margin
+        group = self.group
         q = shifted(group.configuration(x, query.q0), query.origin, group.tree)
-        clearance = self.scene.trace_clearance(
-            Kinematics(group.tree, q),
-            within=margin,
-            stretched=True,
-            depths=False,
-            moved_by=set(group.source),
-        )
+        at = self.scene.at(Kinematics(group.tree, q), moved_by=set(group.source), depths=False)
+        margin, clearance = at.margin, at.nearest(at.margin, stretched=True)[0]
         doubt = _TOUCHING * margin + 2.0**-19 * sum(abs(value) for value in query.origin)
         return select(clearance > doubt, clearance / margin, 0.0)
 

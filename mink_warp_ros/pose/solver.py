@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +98,7 @@ class PoseSolver:
         self._group = _moving(model, goals, joints)
         self.joints = self._group.names
         self._descent = Descent(self._group, goals)
-        self._launcher = Launcher(self._descent, collisions)
+        self._scene, self._launcher = collisions, Launcher(self._descent, collisions)
         self._device = "cpu" if device is None else device
         self._default = _mid_range(self._group)[None]
         self._default_on: dict[str, Any] = {}  # its copies, by device
@@ -169,17 +170,20 @@ class PoseSolver:
             on_host(self._default if start is None else start), (len(rows), self.model.nq)
         )
         searches, parts = _SEARCHES_PER_SOLUTION * count, []
-        for first in range(0, max(len(rows), 1), _SEARCHES_PER_LAUNCH // searches):
-            part = slice(first, first + _SEARCHES_PER_LAUNCH // searches)
-            inputs = rows[part], np.ascontiguousarray(start[part])
-            usual = self._plain if q0 is None else self._near
-            usual = usual._replace(counts=usual.counts._replace(first_row=first))
-            short = usual._replace(counts=Counts(self.seed, first * searches & _WORD, 1, 3, 0))
-            found = self._solve(inputs[0].repeat(searches, 0), inputs[1].repeat(searches, 0), short)
-            found = PoseResult(*(a.reshape(-1, searches, *a.shape[1:]) for a in found))
-            for column, thorough in zip(found, self._solve(*inputs, usual)):
-                column[:, 0] = thorough
-            parts.append(pick_distinct(self._group, found, inputs[1], count, separation))
+        with self._scene.frozen() if self._scene else nullcontext():
+            for first in range(0, max(len(rows), 1), _SEARCHES_PER_LAUNCH // searches):
+                part = slice(first, first + _SEARCHES_PER_LAUNCH // searches)
+                inputs = rows[part], np.ascontiguousarray(start[part])
+                usual = self._plain if q0 is None else self._near
+                usual = usual._replace(counts=usual.counts._replace(first_row=first))
+                short = usual._replace(counts=Counts(self.seed, first * searches & _WORD, 1, 3, 0))
+                found = self._solve(
+                    inputs[0].repeat(searches, 0), inputs[1].repeat(searches, 0), short
+                )
+                found = PoseResult(*(a.reshape(-1, searches, *a.shape[1:]) for a in found))
+                for column, thorough in zip(found, self._solve(*inputs, usual)):
+                    column[:, 0] = thorough
+                parts.append(pick_distinct(self._group, found, inputs[1], count, separation))
         return PoseResult(*map(np.concatenate, zip(*parts)))
 
     def _settings(self, candidates: int) -> Options:

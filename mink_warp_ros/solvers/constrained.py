@@ -105,10 +105,11 @@ class ConstrainedSolver(DLSSolver):
                     _narrow(box, i, ends if ratio > 0 else (ends[1], ends[0]))
         for i, bounds in box.items():
             box[i] = jit.choose(problem.held[i], (-math.inf, math.inf), bounds)
+        linearised = [limit.linearise(kinematics, dt) for limit in ranked]
         rows = [
             row._replace(coefficients=objective.unheld(coordinates.reduce(row.coefficients)))
-            for limit in ranked
-            for row in limit.rows(kinematics, dt)
+            for own, _ in linearised
+            for row in own
         ]
         if self._use_inequalities:
             rows += [Row(row_on(len(coordinates), [i], [1.0]), *ends) for i, ends in box.items()]
@@ -126,8 +127,8 @@ class ConstrainedSolver(DLSSolver):
                 low, high = by_dof.get(dof, (-math.inf, math.inf))
                 ends = jit.minimum(low, step[dof]), jit.maximum(high, step[dof])
                 step[dof] = jit.clip(step[dof] + gap, *ends)
-        for limit in ranked:
-            step = list(scale(limit.shorten(kinematics, step), step))
+        for _, shorten in linearised:
+            step = list(scale(shorten(step), step))
 
         # Clipping would pass an infinite step off as a full-speed one.
         sound = sound & all_finite([*step, objective.cost])

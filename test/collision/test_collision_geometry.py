@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks.collision_safety import load
 from mink_warp_ros.collision import fit
+from mink_warp_ros.collision.chains import Chains
 from mink_warp_ros.collision.convex import Corner, separation
-from mink_warp_ros.collision.routes import Routes
 from mink_warp_ros.collision.shapes import MAX_CAPSULES, enclose
 from mink_warp_ros.model.joints import Joints
 
@@ -128,7 +128,7 @@ TREE = """<mujoco><default><geom type="box" size=".05 .1 .02" pos=".1 .05 0"/></
 
 def test_levers_bound_how_fast_any_distance_changes():
     model, rng = mujoco.MjModel.from_xml_string(TREE), np.random.default_rng(0)
-    routes, data = Routes(Joints(model)), mujoco.MjData(model)
+    chains, data = Chains(Joints(model)), mujoco.MjData(model)
     parts = [enclose(model, geom) for geom in range(model.ngeom)]
 
     def distances():
@@ -144,7 +144,7 @@ def test_levers_bound_how_fast_any_distance_changes():
         mujoco.mj_integratePos(model, data.qpos, np.eye(model.nv)[dof], 1e-5)
         rates = abs(np.subtract(distances(), before)).max(axis=(2, 3)) / 1e-5
         for i, j in zip(*np.triu_indices(len(parts), 1)):
-            lever = routes.levers(parts[i], parts[j]).get(dof, 0.0)
+            lever = chains.levers(parts[i], parts[j]).get(dof, 0.0)
             assert rates[i, j] <= lever + 1e-4
             closest = max(closest, rates[i, j] / lever if lever not in (0.0, 1.0) else 0.0)
     assert closest > 0.9

@@ -231,11 +231,10 @@ def test_no_link_is_silently_unprotected():
         mw.CollisionScene(mw.load_model(urdf.format("")))
 
 
-@pytest.mark.parametrize(("geoms", "message"), [(257, "limit is 256"), (200, "limit is 50000")])
-def test_too_many_geoms_are_refused(geoms, message):
-    balls = '<geom size=".1"/>' * geoms
+def test_too_many_geoms_are_refused():
+    balls = '<geom size=".1"/>' * 257
     model = mujoco.MjModel.from_xml_string(
         f"<mujoco><worldbody><body><joint/>{balls}</body></worldbody></mujoco>"
     )
-    with pytest.raises(mw.ModelError, match=message):
-        mw.CollisionScene(model, max_obstacles=256)
+    with pytest.raises(mw.ModelError, match="limit is 256"):
+        mw.CollisionScene(model)

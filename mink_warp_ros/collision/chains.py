@@ -12,8 +12,8 @@ _UNLIMITED_TRAVEL = 100.0  # metres, assumed of a slide that has no range
 _ON_AXIS = 1e-5  # metres; leaves room for a right angle that a file gives as 1.5708
 
 
-class Routes:
-    """Paths through a model's tree."""
+class Chains:
+    """The kinematic chains of a model."""
 
     def __init__(self, joints: Joints) -> None:
         self.joints, self.model = joints, joints.model
@@ -51,20 +51,20 @@ class Routes:
         return bool(abs(off_axis).max() < _ON_AXIS)
 
     def levers(self, a: Part, b: Part | None = None) -> dict[int, float]:
-        """Dof to lever: at any q, the distance of a from b changes by ``Σ lever |Δq|`` at most.
+        """A lever arm for each dof: the distance of a from b changes by at most ``Σ lever |Δq|``.
 
-        Without b, that is the distance from anything fixed.
+        That holds at any q. Without b, it is the distance from anything fixed.
         """
         down_to_a, down_to_b = self.between(a.body, b.body if b else 0)
         options = [self._levers(down_to_a, a)]
         if b:
             options[0] |= self._levers(down_to_b, b)
-            if not down_to_a or not down_to_b:  # One carries the other: either may count as still.
+            if not down_to_a or not down_to_b:  # One carries the other, so try the reverse too.
                 options.append(self._levers((down_to_a + down_to_b)[::-1], b if down_to_a else a))
         return min(options, key=lambda levers: sum(levers.values()))
 
     def _levers(self, path: list[Joint], part: Part) -> dict[int, float]:
-        """For joints in order towards `part`. A turn's lever is the chain's length from it on."""
+        """For a chain that ends at `part`. A rotation's lever is the chain's length beyond it."""
         rest, levers = self._rest, {}
         points = part.corners @ rest.xmat[part.body].reshape(3, 3).T + rest.xpos[part.body]
         length = part.radius
