@@ -141,7 +141,7 @@ class Mechanism:
         return poses + ([(*IDENTITY[:4], *kinematics.center_of_mass())] if self.com else [])
 
     def _commandable(self, name: str) -> Joint:
-        valid = {j.name: j for j in self.tree if j.is_scalar and not j.leader and j.name}
+        valid = {j.name: j for j in self.tree.independent(None) if j.is_scalar and j.name}
         if name in valid:
             return valid[name]
         leader = next((j.leader for j in self.tree.followers if j.name == name), None)

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 import glass_kernels as glass
 from mink_warp_ros.lie.group import UNBOUNDED, Bounds, LieGroup, shaped
-from mink_warp_ros.lie.so3 import SO3, WXYZ
+from mink_warp_ros.lie.so3 import SO3
+from mink_warp_ros.model.joints import WXYZ
 from mink_warp_ros.model.queries import mocap_id
 
 _ORIGIN = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)  # An operator's pose has the position first.

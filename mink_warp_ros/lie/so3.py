@@ -8,8 +8,7 @@ from transforms3d.euler import quat2euler
 
 import glass_kernels as glass
 from mink_warp_ros.lie.group import UNBOUNDED, Bounds, LieGroup, shaped
-
-WXYZ = glass.QuatLayout.WXYZ
+from mink_warp_ros.model.joints import WXYZ
 
 
 class RollPitchYaw(NamedTuple):

@@ -83,10 +83,8 @@ class FreeJointVelocityLimit(Limit):
             names = choices(joint.name for joint in free)
             raise LimitDefinitionError(f"joint_name must pick one free joint; the model's: {names}")
         self._joint = matches[0]
-        self._linear, self._angular = (
-            max_linear_velocity is not None,
-            max_angular_velocity is not None,
-        )
+        self._linear = max_linear_velocity is not None
+        self._angular = max_angular_velocity is not None
         if not self._linear and not self._angular:
             raise LimitDefinitionError("give max_linear_velocity, max_angular_velocity or both")
         self.linear_max, self.angular_max = (

@@ -13,18 +13,7 @@ from typing import NamedTuple
 import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from glass_kernels.vectors import (
-    add,
-    cross,
-    dot,
-    mat_mul,
-    mat_scale,
-    mat_vec,
-    neg,
-    scale,
-    sub,
-    transpose,
-)
+from glass_kernels.vectors import add, cross, dot, mat_mul, mat_vec, neg, scale, sub, transpose
 
 from .frames import Frame
 from .joints import WXYZ
@@ -56,7 +45,7 @@ class GoalRows(NamedTuple):
     """
 
     error: Vector
-    jacobian: Sequence[Vector]
+    jacobian: Matrix
     miss: Scalar
 
 
@@ -82,11 +71,11 @@ class FrameGoal(NamedTuple):
 
         # Jv⁻¹ = (A, B; 0, A). Turning A and B into world axes once saves turning each column.
         blocks = glass.se3_right_jacobian_inv_blocks(neg(rho), neg(phi))
-        a, b = (mat_scale(-1.0, mat_mul(m, transpose(rotation))) for m in blocks)
+        a, b = (mat_mul(m, transpose(rotation)) for m in blocks)
         columns: list[Vector] = [(0.0,) * 6] * kinematics.model.nv
         of_frame, of_root = kinematics.axes(self.frame.body), kinematics.axes(root.body)
         for dof in sorted(of_frame.keys() ^ of_root.keys()):  # a dof that moves both cancels
-            axis, sign = (of_frame[dof], 1.0) if dof in of_frame else (of_root[dof], -1.0)
+            axis, sign = (of_frame[dof], -1.0) if dof in of_frame else (of_root[dof], 1.0)
             linear = add(mat_vec(a, axis.velocity(position)), mat_vec(b, axis.spin))
             columns[dof] = scale(sign, (*linear, *mat_vec(a, axis.spin)))
         return (*rho, *phi), transpose(columns)
@@ -97,10 +86,11 @@ class FrameGoal(NamedTuple):
         jacobian = kinematics.world_jacobian(self.frame.body, pose.position)
         wanted, actual = transpose(target.rotation), transpose(pose.rotation)
 
-        offset, linear = sub(target.position, pose.position), jacobian[:3]
+        offset = sub(target.position, pose.position)
+        linear: Matrix = jacobian[:3]
         if len(self.along) < 3:
             axes = [wanted[a] for a in self.along]
-            offset, linear = tuple(dot(axis, offset) for axis in axes), _project(axes, linear)
+            offset, linear = mat_vec(axes, offset), mat_mul(axes, linear)
         position = GoalRows(offset, linear, dot(offset, offset))
 
         if not self.about:
@@ -109,43 +99,30 @@ class FrameGoal(NamedTuple):
         return position, turn(actual, wanted, jacobian[3:], self.about)
 
 
-def _project(axes: Sequence[Vector], rows: Sequence[Vector]) -> list[list[Scalar]]:
-    return [[dot(axis, column) for column in transpose(rows)] for axis in axes]
-
-
 # Below, `r` and `t` are the axes of the frame and of its target; `angular` has the Jacobian rows.
-def _rotation(
-    r: Sequence[Vector], t: Sequence[Vector], angular: Sequence[Vector], _: object
-) -> GoalRows:
+def _rotation(r: Matrix, t: Matrix, angular: Matrix, _: object) -> GoalRows:
     """``Σ rᵢ × tᵢ = 2 sin θ · n`` and ``1 + Σ rᵢ · tᵢ = 4 cos²(θ/2)`` give the chord along n."""
-    (rx, ry, rz), (tx, ty, tz) = r, t
+    rows, wanted = transpose(r), transpose(t)
     sine = [
-        dot(
-            [rx[a], ry[a], rz[a], -rx[b], -ry[b], -rz[b]],
-            [tx[b], ty[b], tz[b], tx[a], ty[a], tz[a]],
-        )
+        dot([*rows[a], *neg(rows[b])], [*wanted[b], *wanted[a]])
         for a, b in ((1, 2), (2, 0), (0, 1))
     ]
-    trace = dot([*rx, *ry, *rz], [*tx, *ty, *tz])
+    trace = dot(jit.flatten(r), jit.flatten(t))
     chord = scale(1.0 / jit.sqrt(jit.maximum(1.0 + trace, _TINY)), sine)
     return GoalRows(chord, angular, jit.select(trace > 1.0, dot(chord, chord), 3.0 - trace))
 
 
-def _swing(
-    r: Sequence[Vector], t: Sequence[Vector], angular: Sequence[Vector], about: Sequence[int]
-) -> GoalRows:
+def _swing(r: Matrix, t: Matrix, angular: Matrix, about: Sequence[int]) -> GoalRows:
     """The tilt between the two free axes. Turning about them changes nothing."""
     (free,) = {0, 1, 2} - set(about)
     apart = sub(t[free], r[free])
     miss = dot(apart, apart)
     chord = scale(1.0 / jit.sqrt(jit.maximum(1.0 - 0.25 * miss, _TINY)), cross(r[free], t[free]))
     axes = [r[a] for a in about]
-    return GoalRows([dot(axis, chord) for axis in axes], _project(axes, angular), miss)
+    return GoalRows([dot(axis, chord) for axis in axes], mat_mul(axes, angular), miss)
 
 
-def _spin(
-    r: Sequence[Vector], t: Sequence[Vector], angular: Sequence[Vector], about: Sequence[int]
-) -> GoalRows:
+def _spin(r: Matrix, t: Matrix, angular: Matrix, about: Sequence[int]) -> GoalRows:
     """The turn about one axis that is left once the shortest tilt has brought it to its target."""
     (a,) = about
     b, c = (a + 1) % 3, (a + 2) % 3
@@ -154,4 +131,4 @@ def _spin(
     # Half a turn of tilt leaves no twist defined, and rounding grows on the way there.
     doubt = jit.maximum(gain - 1.0, 0.0) * (64.0 * jit.epsilon())
     chord = 2.0 * jit.sin(0.5 * abs(angle)) + doubt
-    return GoalRows([angle], _project([scale(gain, add(r[a], t[a]))], angular), chord * chord)
+    return GoalRows([angle], mat_mul([scale(gain, add(r[a], t[a]))], angular), chord * chord)

@@ -1,7 +1,7 @@
 """A model's joints: where they stand in q, how they are coupled, and how q moves."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import mujoco
@@ -63,29 +63,15 @@ class Joint:
         return slice(start, start + 4)
 
 
-class Joints(Sequence[Joint]):
+class Joints(list[Joint]):
     """All joints of a model, by id. Active linear joint equalities are read as mimic joints."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
         self.model = model
-        self._joints = [_read_joint(model, i) for i in range(model.njnt)]
-        for follower, (leader, ratio, offset, equality) in _couplings(model).items():
-            self._joints[follower] = replace(
-                self._joints[follower],
-                leader=self._joints[leader],
-                ratio=ratio,
-                offset=offset,
-                equality=equality,
-            )
-
-    def __getitem__(self, index: int) -> Joint:  # type: ignore[override]
-        return self._joints[index]
-
-    def __iter__(self) -> Iterator[Joint]:
-        return iter(self._joints)
-
-    def __len__(self) -> int:
-        return len(self._joints)
+        super().__init__(_read_joint(model, i) for i in range(model.njnt))
+        for i, (leader, ratio, offset, equality) in _couplings(model).items():
+            coupled = replace(self[i], ratio=ratio, offset=offset, equality=equality)
+            self[i] = replace(coupled, leader=self[leader])
 
     @property
     def followers(self) -> list[Joint]:
@@ -107,14 +93,17 @@ class Joints(Sequence[Joint]):
         chosen = self if names is None else map(self.named, names)
         return sorted({joint.leader or joint for joint in chosen}, key=lambda joint: joint.id)
 
+    def above(self, body: int) -> list[Joint]:
+        """The joints from a body up to the world."""
+        bodies = set()
+        while body:
+            bodies.add(body)
+            body = int(self.model.body_parentid[body])
+        return [joint for joint in reversed(self) if joint.body in bodies]
+
     def moving(self, bodies: Iterable[int]) -> list[Joint]:
         """The independent joints that move any of `bodies`, in the model's order."""
-        above = set()
-        for body in bodies:
-            while body:
-                above.add(body)
-                body = int(self.model.body_parentid[body])
-        return self.independent(joint.id for joint in self if joint.body in above)
+        return self.independent(joint.id for body in bodies for joint in self.above(body))
 
     def position_limits(self, joint: Joint, narrower: Narrower) -> list[tuple[Joint, float, float]]:
         """Every range that is stated for a hinge or slide, and then those of its followers."""

@@ -24,6 +24,7 @@ from glass_kernels.vectors import (
 
 from .frames import Frame
 from .joints import BALL, FREE, SLIDE, WXYZ, Joint, Joints
+from .queries import get_body_body_ids, get_subtree_body_ids
 
 Vector = Sequence[Scalar]
 Matrix = Sequence[Sequence[Scalar]]
@@ -92,6 +93,11 @@ class Kinematics:
         self._axes: dict[int, dict[int, Axis]] = {0: {}}
         self._moments: dict[int, tuple[float, Vector]] = {}
 
+    def measured_from(self, origin: Vector) -> "Kinematics":
+        """Before any query: move the world by −origin. Free joints must be moved alike in q."""
+        self._bodies[0] = Pose(identity(3), sub(ZERO, origin))
+        return self
+
     def at(self, q: Sequence[Scalar]) -> "Kinematics":
         """The same world at another q."""
         return Kinematics(self.joints, q, self._mocap)
@@ -142,34 +148,24 @@ class Kinematics:
 
     def center_of_mass_jacobian(self, root: int = 1) -> list[list[Scalar]]:
         """(3, nv). Each dof carries the mass below it, as if that were at its own centre."""
-        total = self._moment(root)[0]
+        total, subtree = self._moment(root)[0], get_subtree_body_ids(self.model, root)
         columns: list[Vector] = [ZERO] * self.model.nv
         for dof, axis in self.axes(root).items():
             columns[dof] = axis.velocity(self.center_of_mass(root))
         for joint in self.joints:
-            if joint.body != root and joint.body in self._subtree(root) and total:
+            if joint.body != root and joint.body in subtree and total:
                 share = self._moment(joint.body)[0] / total
                 for dof in joint.dofs:
                     velocity = self.axes(joint.body)[dof].velocity(self.center_of_mass(joint.body))
                     columns[dof] = scale(share, velocity)
         return [[column[r] for column in columns] for r in range(3)]
 
-    def _children(self, body: int) -> list[int]:
-        return [b for b, parent in enumerate(self.model.body_parentid) if b and parent == body]
-
-    def _subtree(self, root: int) -> set[int]:
-        bodies = {root}
-        for body in range(root + 1, self.model.nbody):
-            if self.model.body_parentid[body] in bodies:
-                bodies.add(body)
-        return bodies
-
     def _moment(self, body: int) -> tuple[float, Vector]:
         """The mass of a subtree, and the sum of mass times position over it."""
         if body not in self._moments:
             mass = float(self.model.body_mass[body])
             moment = scale(mass, self.body_pose(body).apply(_snapped(self.model.body_ipos[body])))
-            for child in self._children(body):
+            for child in get_body_body_ids(self.model, body):
                 child_mass, child_moment = self._moment(child)
                 mass, moment = mass + child_mass, add(moment, child_moment)
             self._moments[body] = mass, moment
@@ -182,10 +178,7 @@ class Kinematics:
             pose = Pose(_rotation(self.q[joint.quaternion]), position)
             turns = [Axis(column, position) for column in transpose(pose.rotation)]
             return pose, [*(Axis(row, None) for row in identity(3)), *turns]
-        pivot, axis = (
-            _snapped(self.model.jnt_pos[joint.id]),
-            _snapped(self.model.jnt_axis[joint.id]),
-        )
+        pivot, axis = (_snapped(v[joint.id]) for v in (self.model.jnt_pos, self.model.jnt_axis))
         anchor, direction = before.apply(pivot), mat_vec(before.rotation, axis)
         travel = self.q[joint.qpos] - float(self.model.qpos0[joint.qpos])
         if joint.type == SLIDE:

@@ -67,14 +67,6 @@ class Attempt(NamedTuple):
     ended: Scalar = False
 
 
-class _Shifted(Kinematics):
-    """Kinematics measured from the anchor. The shift folds into the constants, in float64."""
-
-    def __init__(self, descent: "Descent", q: Vector) -> None:
-        super().__init__(descent.group.tree, q)
-        self._bodies[0] = Pose(identity(3), neg(descent.extent.anchor))
-
-
 class Descent:
     """The formulas of an attempt. Its unknown `x` is the group's `positions`."""
 
@@ -168,7 +160,8 @@ class Descent:
         group, weights = self.searched, [(RADIAN * self.extent.size) ** 2, 1.0]
         inverses = [1.0 / weight for weight in weights]
         q = group.configuration(attempt.x, query.q0)
-        kinematics = _Shifted(self, q)
+        origin = query.origin if self.extent.floats else self.extent.anchor  # a constant folds
+        kinematics = Kinematics(group.tree, q).measured_from(origin)
         pairs = [goal.residuals(kinematics, t) for goal, t in zip(self.goals, query.targets)]
         misses = [[residual.miss for residual in kind] for kind in zip(*pairs)]
         position, orientation = (reduce(_worse, kind) for kind in misses)

@@ -8,7 +8,7 @@ from glass_kernels.vectors import norm, sub
 
 from ..model.frames import Frame
 from ..model.group import JointGroup
-from ..model.joints import FREE, HINGE, SLIDE, Joint, Joints
+from ..model.joints import FREE, HINGE, SLIDE, Joint
 from ..model.kinematics import Kinematics, Vector
 
 
@@ -17,7 +17,7 @@ class Extent:
 
     def __init__(self, group: JointGroup, frames: Sequence[Frame]) -> None:
         joints, model = group.tree, group.model
-        paths = [_path(joints, frame.body) for frame in frames]
+        paths = [joints.above(frame.body) for frame in frames]
         self.joints = sorted({joint for path in paths for joint in path}, key=lambda j: j.id)
         self.floats = all(path[-1].type == FREE for path in paths if path)
         """Whether every frame that moves hangs from a free joint."""
@@ -86,11 +86,3 @@ class Extent:
         turned = 2.0 * epsilon * angle
         lever = self._reach + self._travel + length
         return self.rounding(epsilon)[1] * length + turned * lever, turned
-
-
-def _path(joints: Joints, body: int) -> list[Joint]:
-    """The joints from a body up to the world."""
-    if not body:
-        return []
-    own = [joint for joint in joints if joint.body == body]
-    return own[::-1] + _path(joints, int(joints.model.body_parentid[body]))

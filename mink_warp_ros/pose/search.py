@@ -144,10 +144,7 @@ class Search:
     def _open(self, row: Scalar) -> _Lane:
         """A row before its first attempt. One that is not valid gets no second."""
         targets, q0 = self._load(row)
-        query, first = (
-            self.descent.query(targets, q0, self.tolerances),
-            self.counts.first_attempt,
-        )
+        query, first = self.descent.query(targets, q0, self.tolerances), self.counts.first_attempt
         last = self.counts.attempts + select(first == 0, _POLISHES, 0) - 1
         nothing = Candidate(math.inf, self.descent.start(query.q0), math.nan, math.nan)
         return _Lane(row, query, first, select(query.valid, last, first), nothing)

@@ -45,12 +45,8 @@ class LMSolver(Solver):
         **options: Any,
     ) -> None:
         super().__init__(configuration, **options)
-        self.lambda0, self.lambda_min, self.lambda_max, self.eps = (
-            lambda0,
-            lambda_min,
-            lambda_max,
-            eps,
-        )
+        self.lambda0, self.eps = lambda0, eps
+        self.lambda_min, self.lambda_max = lambda_min, lambda_max
         if lambda_min > lambda_max:
             raise InvalidArgument(f"lambda_min {lambda_min} is above lambda_max {lambda_max}")
 

@@ -84,9 +84,8 @@ class Task:
 
     def compute_error(self, configuration: "Configuration") -> Any:
         """(nworld, k)."""
-        return configuration.evaluate((self, "e"), [(self.k,)], lambda kin: self.linearize(kin)[0])[
-            0
-        ]
+        shapes = [(self.k,)]
+        return configuration.evaluate((self, "e"), shapes, lambda kin: self.linearize(kin)[0])[0]
 
     def compute_jacobian(self, configuration: "Configuration") -> Any:
         """(nworld, k, nv)."""
