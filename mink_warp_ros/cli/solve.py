@@ -19,6 +19,7 @@ from tqdm import tqdm
 from mink_warp_ros.cli.model_options import add_model_arguments, open_model
 from mink_warp_ros.cli.poses import Poses, read_poses
 from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget
+from mink_warp_ros.model.constraints import with_tied_joints
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.model.joints import BALL, FREE, Joints
 from mink_warp_ros.pose import PoseSolver
@@ -120,9 +121,10 @@ def _read(arguments: argparse.Namespace) -> Poses:
 
 
 def _joint_columns(model: mujoco.MjModel, frames: list[str]) -> dict[str, int]:
-    """Column name to entry of q, for the joints that move the frames, and their mimics."""
+    """Column name to entry of q, for the joints that the solver moves, and their mimics."""
     joints = Joints(model)
-    moving = joints.moving(find_frame(model, frame).body for frame in frames)
+    chain = joints.moving(find_frame(model, frame).body for frame in frames)
+    moving = with_tied_joints(joints, chain, joints.independent(None))
     return {
         (joint.name or f"#{joint.id}") + part: joint.qpos + i
         for joint in joints

@@ -1,6 +1,7 @@
 """What tracking needs to know of a robot: its joint group, a floating base, and the frames."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ import numpy as np
 from glass_kernels.jit import Scalar
 from mink_warp_ros.control.poses import IDENTITY, WxyzXyz
 from mink_warp_ros.control.settings import DEFAULT_ACCELERATION, DEFAULT_VELOCITY, Settings
-from mink_warp_ros.exceptions import InvalidJoint, ModelError, choices
+from mink_warp_ros.exceptions import InvalidJoint, ModelError, ModelWarning, choices
+from mink_warp_ros.model.constraints import Constraint, constraints_on
 from mink_warp_ros.model.frames import Frame, find_frame
 from mink_warp_ros.model.group import JointGroup
 from mink_warp_ros.model.joint_limits import JointLimits
@@ -82,6 +84,7 @@ class Mechanism:
         if com:
             length = max(span.length for span in self.spans)
             self.spans.append(Span(list(range(len(self.dofs))), length, (0, 0, 0), math.inf))
+        _check_constraints(constraints_on(self.tree, self.moved))
 
     def default_qpos(self) -> np.ndarray:
         """What stands in for a joint that is never reported: `home` or zero, inside its range."""
@@ -164,3 +167,14 @@ class Mechanism:
         )
         reach = math.inf if self.floating else float(length + travel)
         return Span(coordinates, max(length + min(travel, 1.0), _SMALLEST_ARM), points[0], reach)
+
+
+def _check_constraints(constraints: list[Constraint]) -> None:
+    """Tracking keeps none of them. A linkage holds itself together, but a limit would be passed."""
+    for constraint in constraints:
+        names = choices(sorted(joint.name or f"#{joint.id}" for joint in constraint.joints))
+        cause = f"tracking cannot keep {constraint.description}, which ties the joints {names}"
+        if constraint.equality is None:
+            raise ModelError(f"{cause}: limit those joints instead, or leave them out of 'joints'")
+        message = f"{cause}: commands may break it. Pose IK keeps it, moving only 'joints'"
+        warnings.warn(message, ModelWarning, stacklevel=3)

@@ -1,6 +1,7 @@
 """Keep joints inside their ranges."""
 
 import math
+import warnings
 
 import mujoco
 
@@ -9,10 +10,10 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import norm, scale
 
-from ..exceptions import InvalidGain, LimitDefinitionError
+from ..exceptions import InvalidGain, LimitDefinitionError, ModelError, ModelWarning
 from ..model.joints import BALL, WXYZ, Joint, Joints
 from ..model.kinematics import Kinematics
-from ..model.ranges import ranges_within
+from ..model.ranges import JointRange, ranges_within
 from ..parameter import Bounds, Setting
 from .limit import Box, Limit, Row, row_on
 
@@ -43,7 +44,13 @@ class ConfigurationLimit(Limit):
         self.lower, self.upper = ranges_within(
             model, min_distance_from_limits, LimitDefinitionError
         )
-        limited = [joint for joint in Joints(model) if joint.limited]
+        tree = Joints(model)
+        for leader in tree.independent(joint.id for joint in tree.followers):
+            try:
+                JointRange.of(leader, tree)  # warns if its followers' limits lock it
+            except ModelError as error:
+                warnings.warn(str(error), ModelWarning, stacklevel=2)
+        limited = [joint for joint in tree if joint.limited]
         self._scalars = [joint for joint in limited if joint.is_scalar]
         self._balls = [joint for joint in limited if joint.type == BALL]
         self.n_inequalities = 2 * len(self._scalars) + len(self._balls)

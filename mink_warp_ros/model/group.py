@@ -23,7 +23,8 @@ from .ranges import JointRange
 
 RATE_LIMITS: dict[str, Callable[[mujoco.MjModel], dict[str, float]]] = {
     "velocity": metadata.velocity_limits,
-    "acceleration": lambda _: {},
+    "acceleration": metadata.acceleration_limits,
+    "jerk": metadata.jerk_limits,
 }
 """Each kind of rate limit, and how a model states it. `JointLimits` has a field of that name."""
 
@@ -57,7 +58,8 @@ class JointGroup:
         self._narrower = [metadata.soft_limits(self.model) if soft else {}, self._stated.position]
         self._set_joints(joints)
         names = [name for by_joint in vars(self._stated).values() for name in by_joint]
-        if names and not set(names) & set(self.names):  # Others may be a gripper's, say.
+        own = {joint.name for joint in self.joints + self.followers}
+        if names and own.isdisjoint(names):  # Others may be a gripper's, say.
             raise InvalidJoint(
                 f"the joint limits are for '{names[0]}' and the like, not {choices(self.names)}"
             )

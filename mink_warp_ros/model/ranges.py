@@ -1,6 +1,7 @@
 """The ranges of hinges and slides, and the whole turns that make two angles equivalent."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,8 +11,10 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-from ..exceptions import ModelError
+from ..exceptions import ModelError, ModelWarning
 from .joints import HINGE, Joint, Joints, Narrower
+
+_LOCKED = 0.1  # of the narrowest limit, or of 1 rad or m: less overlap is taken for a mistake
 
 
 class JointRange(NamedTuple):
@@ -24,13 +27,28 @@ class JointRange(NamedTuple):
 
     @staticmethod
     def of(joint: Joint, tree: Joints, narrower: Narrower = ()) -> "JointRange":
-        """The range that meets every limit on a joint and on its followers, or a `ModelError`."""
+        """The range that meets every limit on a joint and on its followers.
+
+        Limits that do not overlap raise `ModelError`, and those that hardly do give a warning.
+        """
         lower, upper = tree.range_of(joint, narrower)
         limits = tree.position_limits(joint, narrower)
         for other, low, high in limits:
             if not low - 1e-9 <= other.offset + other.ratio * clip(0, lower, upper) <= high + 1e-9:
                 mimic = f", for its mimic joint {other.name!r}," if other.leader else ""
                 raise ModelError(f"the limits given{mimic} leave joint {joint.name!r} no position")
+        widths = [(high - low) / abs(j.ratio) for j, low, high in limits if j.ratio]
+        if widths[0] > 0 and upper - lower <= _LOCKED * min(*widths, 1.0):
+            stated = [
+                f"{j.name!r} in [{a:g}, {b:g}]" for j, a, b in limits if min(-a, b) < math.inf
+            ]
+            ratios = {f"{j.name!r} mimics it by {j.ratio:g}" for j, *_ in limits if j.leader}
+            warnings.warn(
+                f"limits that contradict each other hold joint {joint.name!r} within "
+                f"[{lower + 0:g}, {upper + 0:g}]: {'; '.join(stated + sorted(ratios))}",
+                ModelWarning,
+                stacklevel=2,
+            )
         periodic = all(j.type == HINGE and j.ratio == round(j.ratio) for j, *_ in limits)
         return JointRange(joint, lower, upper, periodic)
 

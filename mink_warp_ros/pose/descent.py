@@ -19,11 +19,13 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, is_zero
 from glass_kernels.vectors import dot, identity, neg, sub, transpose
 
+from ..model.constraints import constraints_on
 from ..model.goal import FrameGoal
 from ..model.group import JointGroup
 from ..model.joints import FREE, HINGE, WXYZ, Joint
 from ..model.kinematics import Kinematics, Pose, Vector
 from ..model.ranges import JointRange, clip, nearest_turn
+from .constraints import TOLERANCE, check_supported, constraint_rows
 from .extent import Extent
 
 RADIAN = 0.3
@@ -71,8 +73,17 @@ class Descent:
     """The formulas of an attempt. Its unknown `x` is the group's `positions`."""
 
     def __init__(self, group: JointGroup, goals: Sequence[FrameGoal]) -> None:
+        self.constraints = constraints_on(group.tree, group.joints)
+        check_supported(group.model, self.constraints)
+        self._unwrapped = {j for c in self.constraints if not c.periodic for j in c.joints}
+        """The joints for which a whole turn matters, since a constraint reads their values."""
+        group = group.subgroup(group.joints)
+        group.ranges = [
+            r._replace(periodic=False) if r.joint in self._unwrapped else r for r in group.ranges
+        ]
         self.group, self.goals = group, goals
         self.extent = Extent(group, [goal.frame for goal in goals])
+        self._length = RADIAN * self.extent.size
         self.searched = group.subgroup(group.joints)
         """The group during the search. A joint that can turn fully is searched unbounded, and
         `answer` wraps it to the turn nearest q0."""
@@ -115,6 +126,7 @@ class Descent:
         group = self.group
         q = group.tree.couple(shifted(q0, neg(origin), group.tree), self.extent.joints)
         held = [j for j in self.extent.joints if j.dof not in group.source]
+        held = [j for j in held if (j.leader or j) not in self._unwrapped]
         endless = [j for j in held if j.type == HINGE and not j.limited]
         for joint in endless + [r.joint for r in group.ranges if r.continuous]:
             q[joint.qpos] = glass.angle_wrap(q[joint.qpos])
@@ -157,7 +169,7 @@ class Descent:
 
     def advance(self, query: Query, attempt: Attempt, slack: Vector) -> Attempt:
         """Judge the attempt's x, and either end there or take a step."""
-        group, weights = self.searched, [(RADIAN * self.extent.size) ** 2, 1.0]
+        group, weights = self.searched, [self._length**2, 1.0]
         inverses = [1.0 / weight for weight in weights]
         q = group.configuration(attempt.x, query.q0)
         origin = query.origin if self.extent.floats else self.extent.anchor  # a constant folds
@@ -177,14 +189,19 @@ class Descent:
                 weights[i] = jit.select(within, eased, usual)
                 inverses[i] = jit.select(within, 1.0 / eased, 1.0 / usual)
         cost = sum(sum(kind) * inverse for kind, inverse in zip(misses, inverses))
+        weighted = [entry for both in pairs for entry in zip(both, weights, inverses)]
+        if self.constraints:
+            kept, weight = constraint_rows(kinematics, self.constraints), self._length**2
+            met &= kept.miss < jit.minimum(query.room[0], 0.9 * TOLERANCE) ** 2
+            cost += kept.miss * (1.0 / weight)
+            weighted.append((kept, weight, 1.0 / weight))
         credit = attempt.credit - jit.select(cost < _PROGRESS * attempt.fit.cost, _CHEAP, 1.0)
         ended = met | (credit <= 0.0)
 
-        weighted = [pair for both in pairs for pair in zip(both, weights)]
-        rows = [group.reduce(row) for residual, _ in weighted for row in residual.jacobian]
-        error = [e for residual, _ in weighted for e in residual.error]
-        diagonal = [weight for residual, weight in weighted for _ in residual.error]
-        pull = [e * w for both in pairs for kind, w in zip(both, inverses) for e in kind.error]
+        rows = [group.reduce(row) for part, _, _ in weighted for row in part.jacobian]
+        error = [e for part, _, _ in weighted for e in part.error]
+        diagonal = [weight for part, weight, _ in weighted for _ in part.error]
+        pull = [e * inverse for part, _, inverse in weighted for e in part.error]
         for r in (r for r in group.ranges if not r.continuous):
             j, value = group.dofs.index(r.joint.dof), q[r.joint.qpos]
             rising = dot([row[j] for row in rows], pull) > 0.0

@@ -8,7 +8,8 @@ class PoseResult(NamedTuple):
 
     Attributes:
         q: (n, nq) float64. Where `success` is false, the closest found; never command it unseen.
-        success: (n,) bool. Whether q meets the tolerances and the limits, and collides nowhere.
+        success: (n,) bool. Whether q meets the tolerances, the limits and the model's
+            constraints, and collides nowhere.
         position_error: (n,) metres, of the worst frame. NaN for a row that was not valid.
         orientation_error: (n,) radians, likewise.
     """

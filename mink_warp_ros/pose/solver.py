@@ -15,6 +15,7 @@ from glass_kernels.jit import FLOAT32, FLOAT64
 from ..collision import CollisionScene
 from ..configuration import check_size, resolve_device
 from ..exceptions import InvalidArgument, InvalidFrame, InvalidJoint
+from ..model.constraints import with_tied_joints
 from ..model.frames import find_frame
 from ..model.goal import FrameGoal
 from ..model.group import JointGroup
@@ -54,8 +55,8 @@ class PoseSolver:
             or a list with a string per frame.
         orientation_axes: Those about which it must. "" frees the orientation; "xy" frees the spin
             about z.
-        joints: Names or ids of the joints that may move. By default, all that move the frames.
-            A `JointGroup` also brings its limits.
+        joints: Names or ids of the joints that may move. By default, all that move the frames
+            or close a loop with those. A `JointGroup` also brings its limits.
         collisions: A scene that solutions must be clear of, as it is at each call.
         attempts: The most starts that one target gets.
         candidates: With q0, the starts compared for nearness, unless q0 leads to one close by.
@@ -195,7 +196,8 @@ class PoseSolver:
         )
         goals, extent = self._descent.goals, self._descent.extent
         rounding = extent.expected_rounding(2.0**-23)
-        matters = any(goal.along for goal in goals), any(goal.about for goal in goals)
+        has_lengths = self._descent.constraints or any(goal.along for goal in goals)
+        matters = has_lengths, any(goal.about for goal in goals)
         is_tight = any(m and t < 4.0 * r for m, t, r in zip(matters, tolerances, rounding))
         counts = Counts(self.seed, 0, 0, self.attempts, min(candidates, self.attempts))
         ratio = self.position_tolerance / angle / _USUAL_RATIO
@@ -224,13 +226,14 @@ class PoseSolver:
 
 
 def _moving(model: mujoco.MjModel, goals: list[FrameGoal], joints: Any) -> JointGroup:
-    """Those of `joints` that move a frame."""
+    """Those of `joints` that move a frame, or that a constraint ties to one that does."""
     tree = Joints(model)
     chain = tree.moving(goal.frame.body for goal in goals)
     if not isinstance(joints, JointGroup):
-        group = JointGroup(tree, [j for j in tree.independent(joints) if j in chain], soft=False)
+        moving = with_tied_joints(tree, chain, tree.independent(joints))
+        group = JointGroup(tree, moving, soft=False)
     elif joints.model is model:
-        group = joints.subgroup(chain)
+        group = joints.subgroup(with_tied_joints(tree, chain, joints.joints))
     else:
         raise InvalidArgument("joints must be a JointGroup of this same model")
     if not group:
