@@ -7,9 +7,11 @@ from types import SimpleNamespace
 import mujoco
 import numpy as np
 import pytest
+from control_rig import frame_pose
 from geometry_msgs.msg import PoseStamped
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import JointState
+from toy_robots import TURRET
 
 import mink_warp_ros as mw
 from mink_warp_ros.msg import BatchSolutions, BatchTargets, IKStatus
@@ -169,14 +171,36 @@ def test_a_bad_batch_is_answered_with_its_cause(ik, length, fields, cause):
 
 def test_tracking_and_other_requests_go_on_during_a_large_batch(ik):
     out_of_reach = np.tile([2.0, 0, 0.5, 1, 0, 0, 0], (MAX_ROWS, 1))  # Each uses every restart.
-    large = ik.send(out_of_reach)
+    large = [ik.send(out_of_reach)]
     target = [0.35, 0.1, 0.5, 1, 0, 0, 0]
-    assert list(ik.batch([target]).success) == [1]
-    assert list(ik.solve(stamped(target)).success) == [True]
-    ik.ros.publisher(PoseStamped, "a/target_pose").publish(stamped(target))
-    ik.ros.wait(lambda: ik.statuses[-1].code == IKStatus.REACHED)
-    assert large() is None
+    small = ik.batch([target])
+    assert list(small.success) == [1]
+    assert not large[0]() or ik.answers.index(small) < ik.answers.index(large[0]())
 
-    queued = [ik.send(out_of_reach[: 4 * SLICE_ROWS]) for _ in range(MAX_PENDING)]
-    assert ik.ros.wait(queued[-1]).error.startswith("busy")
+    def while_busy(condition):
+        """However fast the machine is, the worker always has a large batch in hand."""
+        while sum(answer() is None for answer in large) < 2:
+            large.append(ik.send(out_of_reach))
+        return condition()
+
+    assert while_busy(lambda: list(ik.solve(stamped(target)).success)) == [True]
+    ik.ros.publisher(PoseStamped, "a/target_pose").publish(stamped(target))
+    ik.ros.wait(lambda: while_busy(lambda: ik.statuses[-1].code == IKStatus.REACHED))
+
+    # One more than fit, whether or not the large ones end meanwhile.
+    queued = [ik.send(out_of_reach[: 8 * SLICE_ROWS]) for _ in range(MAX_PENDING + 1)]
+    ik.ros.wait(lambda: any(answer() and answer().error.startswith("busy") for answer in queued))
     assert ik.process.stop() == 0
+
+
+def test_the_service_keeps_the_limits_that_tracking_keeps(ros, tmp_path):
+    limits = tmp_path / "joint_limits.yaml"
+    limits.write_text("joint_limits: {spin: {min_position: 0.5}, knuckle: {max_position: 0.4}}")
+    options = {"frames": ["tip"], "joint_limits": limits, "switchable_solvers": False}
+    ros.start("ik_node", robot_description=TURRET, **options)
+    model = mw.load_model(TURRET)
+    poses = [frame_pose(model, "tip", [-1.0, 0.3, bend, 2 * bend]) for bend in (0.1, 0.5)]
+    targets = [stamped(pose[[4, 5, 6, 1, 2, 3, 0]]) for pose in poses]
+    answer = ros.call(Solve, "ik/solve", Solve.Request(targets=targets))
+    assert list(answer.success) == [True, False]
+    np.testing.assert_allclose(answer.solutions[0].position, [2 * np.pi - 1, 0.3, 0.1], atol=5e-3)
