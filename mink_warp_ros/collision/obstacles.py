@@ -89,17 +89,17 @@ class Obstacles:
 
     def add_sphere(self, name: str, pose: Any, radius: float) -> None:
         """Add a sphere, in place of any obstacle of that name."""
-        size = _lengths(name, "radius", [radius], 1)
+        size = lengths(name, "radius", [radius], 1)
         self._add(name, "sphere", pose, size, radius=size[0])
 
     def add_capsule(self, name: str, pose: Any, radius: float, half_length: float) -> None:
         """Add a capsule along the z axis of `pose`. `half_length` leaves out the caps."""
-        size = _lengths(name, "radius and half length", [radius, half_length], 2)
+        size = lengths(name, "radius and half length", [radius, half_length], 2)
         self._add(name, "capsule", pose, size, radius=size[0], half_extents=(0.0, 0.0, size[1]))
 
     def add_box(self, name: str, pose: Any, half_extents: Any) -> None:
         """Add a box around `pose`."""
-        size = _lengths(name, "half extents", half_extents, 3)
+        size = lengths(name, "half extents", half_extents, 3)
         self._add(name, "box", pose, size, half_extents=size)
 
     def add_plane(self, name: str, pose: Any) -> None:
@@ -120,8 +120,10 @@ class Obstacles:
         return {k: value for k, value in self._current().obstacles.items() if isinstance(k, str)}
 
     @property
-    def margin(self) -> float:
-        """The distance that solvers keep, in metres."""
+    def margin(self) -> Scalar:
+        """The distance that solvers keep, in metres. A kernel reads it at each launch."""
+        if jit.is_tracing():
+            return jit.cast(self._world.table("margin", jit.FLOAT64)[0], jit.precision())
         return float(self._current().margin[0])
 
     @margin.setter
@@ -179,7 +181,8 @@ def _unit_pose(name: str, pose: Any) -> tuple[float, ...]:
     return *(value / length for value in x[:4]), *x[4:]
 
 
-def _lengths(name: str, what: str, values: Sequence[float], count: int) -> tuple[float, ...]:
+def lengths(name: str, what: str, values: Sequence[float], count: int) -> tuple[float, ...]:
+    """A caller's `count` sizes for the obstacle `name`, once they are seen to be valid."""
     size = numbers(values, f"the {what} of {name!r}", InvalidArgument)
     if size.shape != (count,) or not all(0 <= x <= MAX_LENGTH for x in size.tolist()):
         raise InvalidArgument(

@@ -79,6 +79,13 @@ def test_a_frozen_scene_misses_later_edits(scene):
     assert scene.clearance([0, 0]) < 0
 
 
+def test_a_users_trace_reads_the_margin_at_each_launch(scene):
+    configuration = mw.Configuration(BALL, device="cpu")
+    for scene.margin in (0.25, 0.5):
+        [seen] = configuration.evaluate("margin", [()], lambda _: scene.margin)
+        assert seen.numpy()[0] == scene.margin
+
+
 def test_a_pose_solver_call_sees_one_world_while_another_thread_edits(scene):
     solver = mw.PoseSolver(BALL, "ball", orientation_axes="", collisions=scene, attempts=4)
     targets, stop = np.tile([(1.0, 0, 0), (-1.0, 0, 0)], (1000, 1)), threading.Event()
