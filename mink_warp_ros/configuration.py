@@ -83,7 +83,7 @@ class Configuration:
         return self._q_array
 
     def update(self, q: Any = None) -> None:
-        """Set q. Without one there is nothing to do, since nothing derived from q is kept."""
+        """Set q. Without an argument it does nothing, since nothing derived from q is cached."""
         if q is not None:
             self._q.set(q, self.nworld)
 

@@ -24,7 +24,7 @@ _SMALLEST_ARM = 0.1  # m
 
 
 class Span(NamedTuple):
-    """What moves a frame: a chain of `length` metres that keeps it within `reach` of `centre`."""
+    """A frame's chain: its coordinates, its length, and its `reach` from `centre`, in metres."""
 
     coordinates: list[int]
     length: float
@@ -87,7 +87,7 @@ class Mechanism:
         _check_constraints(constraints_on(self.tree, self.moved))
 
     def default_qpos(self) -> np.ndarray:
-        """What stands in for a joint that is never reported: `home` or zero, inside its range."""
+        """The q assumed for joints that are never reported: `home` or `qpos0`, within range."""
         home = mujoco.mj_name2id(self.model, mujoco.mjtObj.mjOBJ_KEY, "home")
         q = np.array(self.model.key_qpos[home] if home >= 0 else self.model.qpos0)
         for joint in self.tree:
@@ -96,7 +96,7 @@ class Mechanism:
         return q
 
     def limits(self, settings: Settings) -> np.ndarray:
-        """(4, n): lower, upper, velocity and acceleration."""
+        """(4, coordinates): the lower, upper, velocity and acceleration limits of commands."""
         group, base = self.group, 6 * self.floating
         lower, upper = np.array([r[1:3] for r in self._ranges] + [(-math.inf, math.inf)] * base).T
         inside = np.minimum(_INSIDE, (upper - lower) / 2)
@@ -118,7 +118,7 @@ class Mechanism:
         return self.recentred(self.group.positions(q))
 
     def recentred(self, x: Sequence[Scalar]) -> list[Scalar]:
-        """x once the base's displacement has been taken into its pose."""
+        """x with a zero displacement of the base, for once `qpos` has added that to its pose."""
         return [*x[: len(self.joints)], *[0.0] * 6 * self.floating]
 
     def qpos(

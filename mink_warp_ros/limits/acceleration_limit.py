@@ -19,14 +19,14 @@ from .configuration_limit import ball_angle
 from .limit import Box, Limit, Rank, Row
 from .velocity_limit import bounds_by_dof
 
-# The share of the acceleration to brake with where the way curves or the goal is only estimated.
-_CAUTION = 0.5
+# The share of the acceleration limit to brake with, where the distance to stop in is an estimate.
+_BRAKING_SHARE = 0.5
 
 
 def longest_step(room: Scalar, slowing: Scalar) -> Scalar:
-    """The longest step that, with followers each shorter by `slowing`, stays within `room`.
+    """The longest step that can stop within `room`, if each later step is shorter by `slowing`.
 
-    With n followers the steps add up to ``(n + 1) step − slowing·n(n + 1)/2``.
+    With n later steps the steps add up to ``(n + 1) step − slowing·n(n + 1)/2``.
     """
     n = jit.floor(jit.sqrt(0.25 + 2.0 * room / slowing) - 0.5)
     return jit.select(n < 1e9, room / (n + 1.0) + 0.5 * slowing * n, room)
@@ -70,7 +70,7 @@ class AccelerationLimit(Limit):
         self.velocity.set(velocity)
 
     def box(self, kinematics: Kinematics, dt: Scalar) -> Box:
-        """Near the previous step, and within that, short enough to stop."""
+        """Steps within dt²·a of the previous one, and short enough to stop within the range."""
         previous, acceleration = self.velocity.load(), self.max_acceleration
         gain, lower, upper = self.gain, self.lower, self.upper
         ranged = {j.dof: j for j in kinematics.joints if j.is_scalar and j.limited}
@@ -93,20 +93,20 @@ class AccelerationLimit(Limit):
             if joint.type == BALL and joint.limited and joint.dof in self._dofs:
                 angle, outwards = ball_angle(joint, kinematics)
                 a, b, c = (self.max_acceleration[dof] for dof in joint.dofs)
-                slowing = _CAUTION * jit.minimum(a, jit.minimum(b, c)) * dt * dt
+                slowing = _BRAKING_SHARE * jit.minimum(a, jit.minimum(b, c)) * dt * dt
                 room = self.gain * jit.maximum(self.upper[joint.dof] - angle, 0.0)
                 rows.append(Row(outwards, -math.inf, longest_step(room, slowing)))
         return rows
 
     def pace(self, wanted: Callable[[], Sequence[Scalar]], dt: Scalar) -> Scalar:
-        """No faster than lets every joint stop at the goal, or the robot would swing about it."""
+        """The largest share from which every joint can still stop at the goal, not past it."""
         step, acceleration, share = wanted(), self.max_acceleration, 1.0
         for dof in self._dofs:
             way = abs(step[dof]) + 1e-20
-            most = longest_step(way, _CAUTION * acceleration[dof] * dt * dt)
+            most = longest_step(way, _BRAKING_SHARE * acceleration[dof] * dt * dt)
             share = jit.minimum(most / way, share)
         return share
 
     def record(self, velocity: Sequence[Scalar]) -> None:
-        """Remember it for the next step."""
+        """Keep the velocity as `v_previous` for the next step."""
         self.velocity.store(list(velocity))

@@ -57,7 +57,7 @@ class ConfigurationLimit(Limit):
         self.box_capable = not self._balls
 
     def box(self, kinematics: Kinematics, dt: Scalar) -> Box:
-        """The share `gain` of the way to either end."""
+        """Each joint may cover the fraction `gain` of its distance to either end."""
         gain, lower, upper, q = self.gain, self.lower, self.upper, kinematics.q
         return {
             j.dof: (gain * (lower[j.dof] - q[j.qpos]), gain * (upper[j.dof] - q[j.qpos]))

@@ -17,7 +17,7 @@ Box = dict[int, Interval]
 
 
 class Row(NamedTuple):
-    """``lower ≤ coefficients · Δq ≤ upper``, with nv coefficients. A row of zeros asks nothing."""
+    """``lower ≤ coefficients · Δq ≤ upper``, with nv coefficients. A row of zeros is ignored."""
 
     coefficients: Sequence[Scalar]
     lower: Scalar
@@ -25,7 +25,7 @@ class Row(NamedTuple):
 
 
 class Rank(enum.IntEnum):
-    """Where boxes conflict, the earlier holds and the later is met as nearly as that allows."""
+    """Priority where boxes conflict: the lower rank holds, and the other is met as it allows."""
 
     VELOCITY = 0
     POSITION = 1
@@ -39,7 +39,7 @@ class Limit:
     box_capable = True
     supports_cuda_graph = True
     n_inequalities = 0
-    """How many one-sided rows it amounts to."""
+    """Its number of one-sided inequalities."""
 
     nv: int
 
@@ -64,7 +64,7 @@ class Limit:
         return self.rows(at, dt), lambda step: self.shorten(at, step)
 
     def record(self, velocity: Sequence[Scalar]) -> None:
-        """Learn the velocity that the solver returns."""
+        """Called with the velocity that the solver returns."""
 
     def check(self, model: mujoco.MjModel) -> None:
         """Refuse a model that this limit was not built for."""

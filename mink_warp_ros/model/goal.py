@@ -113,7 +113,7 @@ def _rotation(r: Matrix, t: Matrix, angular: Matrix, _: object) -> GoalRows:
 
 
 def _swing(r: Matrix, t: Matrix, angular: Matrix, about: Sequence[int]) -> GoalRows:
-    """The tilt between the two free axes. Turning about them changes nothing."""
+    """The angle between the frame's free axis and the target's. Spin about it is ignored."""
     (free,) = {0, 1, 2} - set(about)
     apart = sub(t[free], r[free])
     miss = dot(apart, apart)
@@ -123,12 +123,12 @@ def _swing(r: Matrix, t: Matrix, angular: Matrix, about: Sequence[int]) -> GoalR
 
 
 def _spin(r: Matrix, t: Matrix, angular: Matrix, about: Sequence[int]) -> GoalRows:
-    """The turn about one axis that is left once the shortest tilt has brought it to its target."""
+    """The twist about one axis, after the shortest tilt has aligned it with the target's."""
     (a,) = about
     b, c = (a + 1) % 3, (a + 2) % 3
     angle = jit.atan2(dot(r[c], t[b]) - dot(r[b], t[c]), dot(r[b], t[b]) + dot(r[c], t[c]))
     gain = 1.0 / jit.maximum(1.0 + dot(r[a], t[a]), _TINY)
-    # Half a turn of tilt leaves no twist defined, and rounding grows on the way there.
-    doubt = jit.maximum(gain - 1.0, 0.0) * (64.0 * jit.epsilon())
-    chord = 2.0 * jit.sin(0.5 * abs(angle)) + doubt
+    # At a tilt of π the twist is undefined, and near it the rounding error grows: add that.
+    rounding = jit.maximum(gain - 1.0, 0.0) * (64.0 * jit.epsilon())
+    chord = 2.0 * jit.sin(0.5 * abs(angle)) + rounding
     return GoalRows([angle], mat_mul([scale(gain, add(r[a], t[a]))], angular), chord * chord)

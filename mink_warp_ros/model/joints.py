@@ -1,4 +1,4 @@
-"""A model's joints: where they stand in q, how they are coupled, and how q moves."""
+"""A model's joints: where they are in q, how they are coupled, and how q moves."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -173,7 +173,7 @@ def _read_joint(model: mujoco.MjModel, i: int) -> Joint:
 
 
 def _couplings(model: mujoco.MjModel) -> dict[int, tuple[int, float, float, int]]:
-    """Follower -> (leader, ratio, offset, equality), with chains led from their head."""
+    """Follower -> (leader, ratio, offset, equality), with the head of a chain as its leader."""
     direct: dict[int, tuple[int, float, float, int]] = {}
     for i in range(model.neq):
         follower, leader, data = int(model.eq_obj1id[i]), int(model.eq_obj2id[i]), model.eq_data[i]

@@ -82,7 +82,7 @@ class Kinematics:
     """The bodies of a model at q. Each is worked out when it is first asked for.
 
     `mocap` gives the wxyz_xyz of a mocap body from its mocap id; by default they stay where the
-    model puts them. In a trace, what is first asked for inside a loop or branch lives only there.
+    model puts them. In a trace, a pose first computed inside a loop or branch exists only there.
     """
 
     def __init__(
@@ -147,7 +147,7 @@ class Kinematics:
         return scale(1.0 / mass, moment) if mass else self.body_pose(root).position
 
     def center_of_mass_jacobian(self, root: int = 1) -> list[list[Scalar]]:
-        """(3, nv). Each dof carries the mass below it, as if that were at its own centre."""
+        """(3, nv). Each dof moves its subtree's mass, taken as a point at that subtree's centre."""
         total, subtree = self._moment(root)[0], get_subtree_body_ids(self.model, root)
         columns: list[Vector] = [ZERO] * self.model.nv
         for dof, axis in self.axes(root).items():
@@ -197,7 +197,7 @@ def _rotation(wxyz: Sequence[Scalar]) -> Matrix:
 
 
 def _about(axis: Vector, angle: Scalar) -> Matrix:
-    """A turn about a constant axis a: ``aaᵀ + cos (I − aaᵀ) + sin [a]``, which folds best."""
+    """A turn about a constant axis a: ``aaᵀ + cos (I − aaᵀ) + sin [a]``, whose zeros fold."""
     sin, cos = jit.sincos(angle)
     skew = glass.skew(axis)
     return [

@@ -4,9 +4,9 @@ The cost is ``eᵀ D⁻¹ e``, where the diagonal D makes lengths comparable wit
 ``Δq = Jᵀ (J Jᵀ + λ D)⁻¹ e``. The damping λ follows the cost, so steps are cautious far away and
 converge quadratically close by. A joint that the gradient presses into a limit is left out of J.
 
-Where no x meets the target exactly, the least cost shares the miss between position and
-orientation. So once the one with the looser tolerance is within it, its part of D grows by a
-`slack`, and it takes up the miss of the other.
+Where no configuration meets the target exactly, the least cost splits the error between position
+and orientation. So once the one with the looser tolerance is within it, its entries of D are
+multiplied by `slack`. It then costs less, and the other can reach its tighter tolerance.
 """
 
 import math
@@ -28,29 +28,29 @@ from ..model.ranges import JointRange, clip, nearest_turn
 from .constraints import TOLERANCE, check_supported, constraint_rows
 from .extent import Extent
 
-RADIAN = 0.3
+SIZE_PER_RADIAN = 0.3
 """The share of the robot's size that counts as much as a radian."""
 
 COST_CAP = 10.0
 """The damping stops growing here, so that a slide or a floating base can cover any distance."""
 
 _LEAST_DAMPING = 50.0  # machine epsilons: keeps the pivots positive where J loses rank
-_PROGRESS = 0.8  # a step that leaves less than this share of the cost uses little credit
-_CHEAP = 0.05
+_PROGRESS = 0.8  # a step that leaves more than this share of the cost has stalled
+_PROGRESS_PRICE = 0.05  # the budget that any other step uses; a stalled one uses 1
 
 
 class Query(NamedTuple):
-    """One row of a query, in the kernel's precision and measured from the row's origin."""
+    """One row of targets, in the kernel's precision and measured from the row's origin."""
 
     targets: list[Pose]
     q0: list[Scalar]
     origin: list[Scalar]
-    room: list[Scalar]  # the tolerances, less what rounding can hide
+    tolerances: list[Scalar]  # of position and orientation, less the most that rounding can hide
     valid: Scalar
 
 
 class Fit(NamedTuple):
-    """How well some x meets the targets. The misses are squared, and of the worst frame."""
+    """How well an x meets the targets. Its two errors are squared, and of the worst frame."""
 
     cost: Scalar
     position: Scalar
@@ -62,9 +62,9 @@ class Attempt(NamedTuple):
     """The state of a descent. Once it has `ended`, `fit` is that of `x`."""
 
     x: list[Scalar]
-    gain: Scalar  # λ over the cost
-    credit: Scalar  # a step that makes no progress uses 1; the attempt ends when none is left
-    adapts: Scalar  # whether the gain follows what each step did to the cost
+    damping_factor: Scalar  # λ over the cost
+    budget: Scalar  # the stalled steps that are left; the attempt ends at 0
+    adapts: Scalar  # whether that factor falls after a good step and rises after a bad one
     fit: Fit = Fit(math.inf, 0.0, 0.0, False)
     ended: Scalar = False
 
@@ -83,7 +83,7 @@ class Descent:
         ]
         self.group, self.goals = group, goals
         self.extent = Extent(group, [goal.frame for goal in goals])
-        self._length = RADIAN * self.extent.size
+        self._length = SIZE_PER_RADIAN * self.extent.size
         self.searched = group.subgroup(group.joints)
         """The group during the search. A joint that can turn fully is searched unbounded, and
         `answer` wraps it to the turn nearest q0."""
@@ -95,7 +95,7 @@ class Descent:
         """The numbers that a kernel reads for each frame: wxyz_xyz, or xyz alone."""
 
     def origin(self, targets: Vector) -> Vector:
-        """The point that lengths are measured from. A floating robot ends up near its target."""
+        """The point that lengths are measured from. For a floating robot, its first target."""
         return targets[: self.pose_width][-3:] if self.extent.floats else self.extent.anchor
 
     def query(self, targets: Vector, q0: Vector, tolerances: Vector) -> Query:
@@ -113,10 +113,10 @@ class Descent:
                 poses.append(Pose.from_wxyz_xyz([*wxyz, *position]))
             else:
                 poses.append(Pose(identity(3), position))
-        coarseness = 2.0**-50 * (1.0 + extent.size) * size  # of the float64 answer itself
+        resolution = 2.0**-50 * (1.0 + extent.size) * size  # rounding of the float64 answer
         room = [
-            jit.maximum(tolerance * (1.0 - 8.0 * jit.epsilon()) - doubt - coarseness, 0.0)
-            for tolerance, doubt in zip(tolerances, extent.rounding(jit.epsilon()))
+            jit.maximum(tolerance * (1.0 - 8.0 * jit.epsilon()) - rounding - resolution, 0.0)
+            for tolerance, rounding in zip(tolerances, extent.rounding(jit.epsilon()))
         ]
         q0 = [jit.cast(value, real) for value in self._reduced(q0, origin)]
         return Query(poses, q0, [jit.cast(value, real) for value in origin], room, valid)
@@ -172,17 +172,18 @@ class Descent:
         group, weights = self.searched, [self._length**2, 1.0]
         inverses = [1.0 / weight for weight in weights]
         q = group.configuration(attempt.x, query.q0)
-        origin = query.origin if self.extent.floats else self.extent.anchor  # a constant folds
+        origin = query.origin if self.extent.floats else self.extent.anchor  # a constant is free
         kinematics = Kinematics(group.tree, q).measured_from(origin)
         pairs = [goal.residuals(kinematics, t) for goal, t in zip(self.goals, query.targets)]
         misses = [[residual.miss for residual in kind] for kind in zip(*pairs)]
         position, orientation = (reduce(_worse, kind) for kind in misses)
 
         met: Scalar = True
-        doubts = self.extent.further_rounding(jit.epsilon(), q)
-        for i, (miss, room, doubt) in enumerate(zip((position, orientation), query.room, doubts)):
+        roundings = self.extent.further_rounding(jit.epsilon(), q)
+        for i, miss in enumerate((position, orientation)):
+            room, rounding = query.tolerances[i], roundings[i]
             if not is_zero(miss):
-                room = room if is_zero(doubt) else jit.maximum(room - doubt, 0.0)
+                room = room if is_zero(rounding) else jit.maximum(room - rounding, 0.0)
                 within = miss < room * room
                 met &= within
                 usual, eased = weights[i], weights[i] * slack[i]
@@ -192,11 +193,12 @@ class Descent:
         weighted = [entry for both in pairs for entry in zip(both, weights, inverses)]
         if self.constraints:
             kept, weight = constraint_rows(kinematics, self.constraints), self._length**2
-            met &= kept.miss < jit.minimum(query.room[0], 0.9 * TOLERANCE) ** 2
+            met &= kept.miss < jit.minimum(query.tolerances[0], 0.9 * TOLERANCE) ** 2
             cost += kept.miss * (1.0 / weight)
             weighted.append((kept, weight, 1.0 / weight))
-        credit = attempt.credit - jit.select(cost < _PROGRESS * attempt.fit.cost, _CHEAP, 1.0)
-        ended = met | (credit <= 0.0)
+        progressed = cost < _PROGRESS * attempt.fit.cost
+        budget = attempt.budget - jit.select(progressed, _PROGRESS_PRICE, 1.0)
+        ended = met | (budget <= 0.0)
 
         rows = [group.reduce(row) for part, _, _ in weighted for row in part.jacobian]
         error = [e for part, _, _ in weighted for e in part.error]
@@ -208,13 +210,13 @@ class Descent:
             blocked = jit.select(rising, value >= r.upper, value <= r.lower)
             for row in rows:
                 row[j] = jit.select(blocked, 0.0, row[j])
-        factor = jit.select(cost < attempt.fit.cost, 0.8, 2.0)
-        gain = jit.select(attempt.adapts, factor * attempt.gain, attempt.gain)
-        damping = gain * jit.minimum(cost, COST_CAP) + _LEAST_DAMPING * jit.epsilon()
+        adapted = attempt.damping_factor * jit.select(cost < attempt.fit.cost, 0.8, 2.0)
+        factor = jit.select(attempt.adapts, adapted, attempt.damping_factor)
+        damping = factor * jit.minimum(cost, COST_CAP) + _LEAST_DAMPING * jit.epsilon()
         change = _least_norm(rows, error, [damping * weight for weight in diagonal])
         x = jit.choose(ended, attempt.x, self.moved(q, change))
         fit = Fit(cost, position, orientation, met)
-        return Attempt(x, gain, credit, attempt.adapts, fit, ended)
+        return Attempt(x, factor, budget, attempt.adapts, fit, ended)
 
 
 def shifted(q: Vector, by: Vector, joints: Iterable[Joint]) -> list[Scalar]:
@@ -227,7 +229,7 @@ def shifted(q: Vector, by: Vector, joints: Iterable[Joint]) -> list[Scalar]:
 
 
 def _worse(a: Scalar, b: Scalar) -> Scalar:
-    """The larger of two misses; NaN if either is."""
+    """The larger of two errors; NaN if either is."""
     return a + b if is_zero(a) or is_zero(b) else jit.select((a > b) | (a != a), a, b)
 
 
@@ -235,7 +237,7 @@ def _least_norm(rows: Sequence[Vector], error: Vector, diagonal: Vector) -> list
     """``Jᵀ (J Jᵀ + diag)⁻¹ error``, by LDLᵀ.
 
     `glass_kernels.least_squares` is more accurate and costs more. A search needs no accurate
-    step, since it judges where each one lands.
+    step, since it measures the error again after each one.
     """
     lower: list[list[Scalar]] = []
     inverse: list[Scalar] = []  # of D
@@ -243,17 +245,17 @@ def _least_norm(rows: Sequence[Vector], error: Vector, diagonal: Vector) -> list
     for i, row in enumerate(rows):
         scaled: list[Scalar] = []  # row i of L D
         for j in range(i):
-            scaled.append(_less(dot(row, rows[j]), scaled, lower[j]))
+            scaled.append(_minus_dot(dot(row, rows[j]), scaled, lower[j]))
         lower.append([entry * d for entry, d in zip(scaled, inverse)])
-        inverse.append(1.0 / _less(dot(row, row) + diagonal[i], scaled, lower[i]))
-        y.append(_less(error[i], lower[i], y))
+        inverse.append(1.0 / _minus_dot(dot(row, row) + diagonal[i], scaled, lower[i]))
+        y.append(_minus_dot(error[i], lower[i], y))
     for i in reversed(range(len(y))):
         later = range(len(y) - 1, i, -1)
-        y[i] = _less(y[i] * inverse[i], [lower[k][i] for k in later], [y[k] for k in later])
+        y[i] = _minus_dot(y[i] * inverse[i], [lower[k][i] for k in later], [y[k] for k in later])
     return [dot(column[::-1], y[::-1]) for column in transpose(rows)]
 
 
-def _less(total: Scalar, a: Vector, b: Vector) -> Scalar:
+def _minus_dot(total: Scalar, a: Vector, b: Vector) -> Scalar:
     """``total − a · b``, as a run of fused multiply-adds."""
     for x, y in zip(a, b, strict=True):
         total = total - x * y

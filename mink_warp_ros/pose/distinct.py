@@ -13,7 +13,7 @@ def pick_distinct(
 ) -> PoseResult:
     """Of `found`, shaped (n, searches, ...), the `count` nearest q0 that lie apart, nearest first.
 
-    A target with no solution keeps its first search's result. Places left over hold NaN.
+    A target with no solution keeps its first search's result. Unused entries hold NaN.
     """
     rows = np.arange(len(found.q))
     if group.spatial:

@@ -1,4 +1,4 @@
-"""How large a robot is, and so how much rounding its computed poses can hold."""
+"""A robot's size, and bounds on the rounding error of its computed poses."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from ..model.kinematics import Kinematics, Vector
 
 
 class Extent:
-    """Of the chains from the world to `frames`."""
+    """The size of the kinematic chains from the world to `frames`."""
 
     def __init__(self, group: JointGroup, frames: Sequence[Frame]) -> None:
         joints, model = group.tree, group.model
@@ -24,7 +24,7 @@ class Extent:
         self._qpos0 = model.qpos0.tolist()
         rest = Kinematics(joints, self._qpos0)
         self.anchor = rest.body_pose(self.joints[0].body).position
-        """Where the robot stands. Measuring from here keeps float32's digits for the robot."""
+        """The position of the first moving body. Measuring from it saves float32's precision."""
 
         def length(frame: Frame, path: Sequence[Joint]) -> float:
             pivots = [rest.body_pose(j.body).apply(model.jnt_pos[j.id]) for j in path]
@@ -51,18 +51,18 @@ class Extent:
         self.endless = math.inf in travels or (
             not self.floats and any(joint.type == FREE for joint in self.joints)
         )
-        """Whether a frame may be any distance from the point that lengths are measured from."""
+        """Whether a frame can get arbitrarily far from the origin that the search uses."""
 
     def rounding(self, epsilon: float) -> tuple[float, float]:
         """Bounds on the error of a computed position and orientation, at a machine epsilon.
 
-        Each joint adds a few roundings to a rotation. They are some ten times what is seen.
+        Each joint adds a few roundings to a rotation. The bounds are about 10× measured errors.
         """
         angle = epsilon * (6.0 + 1.5 * self._depth)
         return angle * (self._reach + self._travel), angle
 
     def expected_rounding(self, epsilon: float) -> list[float]:
-        """All the rounding, with every joint at the far end of its range, or of a turn."""
+        """The total rounding error with each joint at the far end of its range, or at π."""
         q = [0.0] * len(self._qpos0)
         for joint, furthest in self._furthest.items():
             q[joint.qpos] = furthest if furthest < math.inf else math.pi
@@ -70,7 +70,7 @@ class Extent:
         return [a + b for a, b in zip(self.rounding(epsilon), further)]
 
     def further_rounding(self, epsilon: float, q: Vector) -> tuple[Scalar, Scalar]:
-        """What adds to `rounding` at q, from joints whose values have no bound known beforehand."""
+        """The rounding error at q besides `rounding`, from joints whose values may be large."""
         length: Scalar = 0.0
         angle: Scalar = 0.0
         for joint in self.joints:

@@ -56,7 +56,7 @@ def on_device(rows: Any, device: Any) -> Any:
 
 
 def _stays(array: Any) -> bool:
-    """Whether a Warp array is kept as one. On the CPU a NumPy view of it does better."""
+    """Whether a Warp array stays one. On the CPU, its NumPy view is quicker to bind."""
     return array.device.is_cuda
 
 

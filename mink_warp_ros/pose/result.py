@@ -7,7 +7,7 @@ class PoseResult(NamedTuple):
     """A row per target: NumPy arrays, or Warp arrays where the targets were given on a GPU.
 
     Attributes:
-        q: (n, nq) float64. Where `success` is false, the closest found; never command it unseen.
+        q: (n, nq) float64. Where `success` is false, the closest found; do not command it.
         success: (n,) bool. Whether q meets the tolerances, the limits and the model's
             constraints, and collides nowhere.
         position_error: (n,) metres, of the worst frame. NaN for a row that was not valid.

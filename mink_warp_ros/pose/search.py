@@ -1,8 +1,8 @@
-"""The kernels that make attempts until a row is answered.
+"""The search kernels: they restart the descent until each row of targets has its answer.
 
-Attempt k of a row depends only on the row's inputs, the seed, the row's index and k. The answer
-is the best of attempts 0 to `last`, and `last` drops when one succeeds. So it is the same whether
-a lane makes them one after another (`each_row`) or the lanes make them side by side (`one_row`).
+Attempt k of a row depends only on the row's inputs, the seed, the row's index and k. The answer is
+the best of attempts 0 to `last`, and a success lowers `last`. So the answer is the same whether one
+SIMD lane makes the attempts in turn (`each_row`) or all lanes make them side by side (`one_row`).
 """
 
 import math
@@ -16,29 +16,29 @@ from ..collision import CollisionScene
 from ..model.kinematics import Kinematics, Vector
 from .descent import COST_CAP, Attempt, Descent, Query, shifted
 
-_GAIN = 0.05
-_CREDIT, _MORE_CREDIT, _MOST_CREDIT = 3.0, 0.05, 8.0  # hard rows get longer attempts
-_POLISHES = 6  # where all attempts fail, these descend from the closest, with adaptive damping
-_POLISH_CREDIT = 40.0
-_NEAR = 1.0  # rad; a solution that q0 leads to within this distance ends the search
+_DAMPING_FACTOR = 0.05  # a step's damping over its cost
+_BUDGET, _BUDGET_GROWTH, _MOST_BUDGET = 3.0, 0.05, 8.0  # stalled steps; later attempts get more
+_POLISHES = 6  # extra descents from the closest pose found, once every attempt has failed
+_POLISH_BUDGET = 40.0  # stalled steps
+_NEAR = 1.0  # rad; a solution of the attempt from q0 that is this close to q0 ends the search
 _TOUCHING = 0.01  # of the margin; less clearance may be rounding, and counts as a collision
-_TRIES_FOR_MARGIN = 4  # attempts that follow a solution inside the collision margin
-_MARGIN_WORTH = 10.0  # rad from q0 that a solution may be further for each margin that it gains
+_TRIES_FOR_MARGIN = 4  # further attempts, after a solution that lies inside the collision margin
+_MARGIN_WORTH = 10.0  # rad of distance from q0 that one whole margin of clearance makes up for
 _FOREVER = 2**32 - 1
 
 
 class Counts(NamedTuple):
-    """The whole numbers of a launch, in the order of its table."""
+    """The integer settings of a launch, in the order of the kernel's table "counts"."""
 
     seed: Scalar
-    first_row: Scalar
-    first_attempt: Scalar  # 0 is the one from q0; a search that skips it does not polish either
+    first_row: Scalar  # added to a row's index when its random starts are drawn
+    first_attempt: Scalar  # attempt 0 starts at q0; a search that skips it also skips the polishes
     attempts: Scalar
     candidates: Scalar  # attempts to compare for nearness to q0; 0 takes the first success
 
 
 class Candidate(NamedTuple):
-    """What an attempt came to. The lower its `rank` the better, and below 0 it is a success."""
+    """The result of an attempt. A lower `rank` is better, and one below 0 is a success."""
 
     rank: Scalar
     x: list[Scalar]
@@ -49,13 +49,13 @@ class Candidate(NamedTuple):
 class _Lane(NamedTuple):
     row: Scalar
     query: Query
-    number: Scalar  # of the attempt in hand
-    last: Scalar
+    number: Scalar  # of the present attempt
+    last: Scalar  # the number of the last attempt that the row needs
     best: Candidate
 
 
 class Search:
-    """One trace. `kinds` are those of the arrays of targets and of q0."""
+    """Traces one search kernel. `kinds` are the element types of the targets and of q0."""
 
     def __init__(
         self, descent: Descent, scene: CollisionScene | None, kinds: tuple[Kind, Kind]
@@ -77,15 +77,15 @@ class Search:
 
     def each_row(self) -> None:
         """A row per lane. A lane whose row is answered takes the next, so none waits for long."""
-        # Steps between two looks for lanes that have ended. Results do not depend on it.
-        # A collision check costs as much as many steps, so solutions wait to share one.
+        # Descent steps between two checks for finished attempts. Results do not depend on it.
+        # A collision check costs as much as many steps, so more lanes should share each one.
         stride = 4 if self.scene is None else 16
 
         def turn(_: Scalar, state: tuple[_Lane, Attempt]) -> tuple[_Lane, Attempt]:
             lane, attempt = state
             attempt = jit.loop(stride, lambda _, a: self._advance(lane, a), attempt)
             candidate, last = self._judge(lane, attempt)
-            lane = self._after(lane, choose(attempt.ended, candidate, lane.best), last)
+            lane = self._keep_best(lane, choose(attempt.ended, candidate, lane.best), last)
             answered = attempt.ended & (lane.number >= lane.last) & (lane.row != NO_ROW)
             self._store(lane, lane.row, answered)
             lane = lane._replace(number=lane.number + attempt.ended)
@@ -104,7 +104,7 @@ class Search:
 
         def turn(_: Scalar, state: tuple[Scalar, Scalar, Candidate]) -> tuple[Scalar, ...]:
             first, last, best = state
-            polishing = first >= attempts  # each needs the one before, so all lanes do the same
+            polishing = first >= attempts  # polishes run in turn, so all lanes do the same one
             number = select(polishing, first, jit.minimum(first + jit.lane_index(), attempts - 1))
             lane = _Lane(0, opened.query, number, last, best)
 
@@ -115,9 +115,8 @@ class Search:
             def advance(_: Scalar, attempt: Attempt) -> Attempt:
                 return self._advance(lane, attempt)
 
-            candidate, last = self._judge(
-                lane, jit.loop(_FOREVER, advance, self._begin(lane), done)
-            )
+            attempt = jit.loop(_FOREVER, advance, self._begin(lane), done)
+            candidate, last = self._judge(lane, attempt)
             last = jit.lane_minimum(last)
             rank = select((number <= last) & (candidate.rank < best.rank), candidate.rank, math.inf)
             least = jit.lane_minimum(rank)
@@ -126,7 +125,7 @@ class Search:
                 jit.lane_minimum(select(wins, value, math.inf))
                 for value in jit.flatten(candidate[1:])
             )
-            lane = self._after(lane, Candidate(least, x, position, orientation), last)
+            lane = self._keep_best(lane, Candidate(least, x, position, orientation), last)
             after = select(polishing, first + 1, jit.minimum(first + jit.lane_count(), attempts))
             return after, lane.last, lane.best
 
@@ -142,7 +141,7 @@ class Search:
         return targets, self.group.tree.oriented(q0)
 
     def _open(self, row: Scalar) -> _Lane:
-        """A row before its first attempt. One that is not valid gets no second."""
+        """A lane at the start of a row. A row with invalid input gets only one attempt."""
         targets, q0 = self._load(row)
         query, first = self.descent.query(targets, q0, self.tolerances), self.counts.first_attempt
         last = self.counts.attempts + select(first == 0, _POLISHES, 0) - 1
@@ -150,7 +149,7 @@ class Search:
         return _Lane(row, query, first, select(query.valid, last, first), nothing)
 
     def _begin(self, lane: _Lane) -> Attempt:
-        """Attempt 0 and the polishes start from the best x, which at first is q0's."""
+        """The next attempt: from q0 at first, then at random, and a polish from the best x."""
         counts, number, real = self.counts, lane.number, jit.precision()
         bits = jit.random_bits(jit.random_bits(counts.seed) + counts.first_row + lane.row, number)
         polishing = number >= counts.attempts
@@ -158,18 +157,18 @@ class Search:
         x = choose((number == 0) | polishing, lane.best.x, self.group.positions(drawn))
 
         def polish() -> tuple[Scalar, Scalar]:
-            # Out of reach, the curvature that a step leaves out grows as the root of the cost.
+            # Out of reach, the curvature that Gauss-Newton ignores grows as √cost: damp by that.
             cost, stage = lane.best.rank, jit.cast(number - counts.attempts + 1, real)
-            return stage * jit.sqrt(cost) / jit.minimum(cost, COST_CAP), _POLISH_CREDIT
+            return stage * jit.sqrt(cost) / jit.minimum(cost, COST_CAP), _POLISH_BUDGET
 
-        credit = jit.minimum(_CREDIT + _MORE_CREDIT * jit.cast(number, real), _MOST_CREDIT)
-        return Attempt(x, *jit.branch(polishing, polish, (_GAIN, credit)), polishing)
+        budget = jit.minimum(_BUDGET + _BUDGET_GROWTH * jit.cast(number, real), _MOST_BUDGET)
+        return Attempt(x, *jit.branch(polishing, polish, (_DAMPING_FACTOR, budget)), polishing)
 
     def _judge(self, lane: _Lane, attempt: Attempt) -> tuple[Candidate, Scalar]:
-        """An attempt's candidate, and the number of the last one that is needed in view of it.
+        """An attempt's result, and the number of the last attempt that the row still needs.
 
-        Solutions rank from -2 to -1 by their distance from q0, those inside the collision margin
-        from -1 to 0 by that and the clearance that they lack, and failures by their cost.
+        Solutions rank from -2 to -1, by distance from q0. Those inside the collision margin rank
+        from -1 to 0, by distance and missing clearance. A failure's rank is its cost.
         """
         query, number, candidates = lane.query, lane.number, self.counts.candidates
         fit, x = attempt.fit, attempt.x
@@ -181,10 +180,10 @@ class Search:
         if self.scene:
             share = jit.branch(success, lambda: self._share_of_margin(query, x), 0.0)
             success &= share > 0.0
-            price = jit.sqrt(distance) + _MARGIN_WORTH * (1.0 - share)
-            rank = select(share < 1.0, -1.0 / (1.0 + price), rank)
-            goes_on = (share < 1.0) & logical_not(settled)
-            last = select(goes_on, jit.maximum(number + _TRIES_FOR_MARGIN, last), last)
+            penalty = jit.sqrt(distance) + _MARGIN_WORTH * (1.0 - share)
+            rank = select(share < 1.0, -1.0 / (1.0 + penalty), rank)
+            wants_room = (share < 1.0) & logical_not(settled)
+            last = select(wants_room, jit.maximum(number + _TRIES_FOR_MARGIN, last), last)
             last = jit.minimum(last, jit.maximum(number, self.counts.attempts - 1))
         rank = select(success, rank, select(query.valid, fit.cost, math.inf))
         last = select(success, jit.minimum(last, lane.last), lane.last)
@@ -201,11 +200,11 @@ class Search:
         q = shifted(group.configuration(x, query.q0), query.origin, group.tree)
         at = self.scene.at(Kinematics(group.tree, q), moved_by=set(group.source), depths=False)
         margin, clearance = at.margin, at.nearest(at.margin, stretched=True)[0]
-        doubt = _TOUCHING * margin + 2.0**-19 * sum(abs(value) for value in query.origin)
-        return select(clearance > doubt, clearance / margin, 0.0)
+        rounding = _TOUCHING * margin + 2.0**-19 * sum(abs(value) for value in query.origin)
+        return select(clearance > rounding, clearance / margin, 0.0)
 
-    def _after(self, lane: _Lane, candidate: Candidate, last: Scalar) -> _Lane:
-        """The lane, having seen a candidate. Of two that rank alike the earlier stays."""
+    def _keep_best(self, lane: _Lane, candidate: Candidate, last: Scalar) -> _Lane:
+        """The lane with the better of its best and `candidate`. In a tie the earlier stays."""
         best = choose(candidate.rank < lane.best.rank, candidate, lane.best)
         return lane._replace(best=best, last=last)
 

@@ -1,4 +1,4 @@
-"""`PoseSolver`: joints for a pose, or for a million."""
+"""`PoseSolver`: joint positions for target poses, one at a time or in batches."""
 
 import math
 import numbers
@@ -33,8 +33,8 @@ MAX_SOLUTIONS = 256
 _SEARCHES_PER_SOLUTION = 16
 _SEARCHES_PER_LAUNCH = 1 << 16
 _WORD = 2**32 - 1
-_USUAL_RATIO = 0.1  # m/rad, of the default tolerances
-_MOST_SLACK = 100.0  # beyond it, float32 would lose the looser goal altogether
+_USUAL_RATIO = 0.1  # m/rad: the default position tolerance over the orientation tolerance
+_MOST_SLACK = 100.0  # the largest ratio of weights: past it, float32 loses the lighter one
 
 _WHOLE = {"attempts": (1, MAX_ATTEMPTS), "candidates": (1, MAX_ATTEMPTS), "seed": (0, _WORD)}
 _POSITIVE = ("position_tolerance", "orientation_tolerance")
@@ -53,14 +53,14 @@ class PoseSolver:
         orientation_tolerance: Radians.
         position_axes: The target's own axes along which a frame must match it: letters of "xyz",
             or a list with a string per frame.
-        orientation_axes: Those about which it must. "" frees the orientation; "xy" frees the spin
-            about z.
+        orientation_axes: The target's axes about which a frame must match it. "" frees the
+            orientation; "xy" frees the spin about z.
         joints: Names or ids of the joints that may move. By default, all that move the frames
             or close a loop with those. A `JointGroup` also brings its limits.
         collisions: A scene that solutions must be clear of, as it is at each call.
-        attempts: The most starts that one target gets.
-        candidates: With q0, the starts compared for nearness, unless q0 leads to one close by.
-        seed: Of the random starts.
+        attempts: The most starting configurations that are tried for one target.
+        candidates: With q0, how many starts are compared to find the solution nearest to it.
+        seed: The seed of the random starts.
         device: Where targets from the host are solved: "cpu" (None), "cuda:0" or "auto".
 
     Attributes:
@@ -126,7 +126,7 @@ class PoseSolver:
             self._plain, self._near = self._settings(0), self._settings(self.candidates)
 
     def compile(self) -> None:
-        """Compile now what the first calls with targets from the host would."""
+        """Compile the kernels for targets on the host now, and not in the first calls."""
         for n in (1, 2):
             self.solve(np.full((n, len(self.frames), 7), np.nan))
 
@@ -160,8 +160,8 @@ class PoseSolver:
     ) -> PoseResult:
         """Up to `count` solutions per target, nearest to q0 first, as NumPy arrays (n, count, ...).
 
-        Any two differ by more than `separation` (rad or m) in some joint, whole turns aside. Places
-        that are left over fail and hold NaN, but for the first, which then holds the closest found.
+        Any two differ by more than `separation` (rad or m) in some joint, whole turns aside. Unused
+        entries fail and hold NaN. With no solution, the first entry holds the closest pose found.
         """
         count = _whole(count, "count", 1, MAX_SOLUTIONS)
         separation = _positive(separation, "separation")
@@ -188,7 +188,7 @@ class PoseSolver:
         return PoseResult(*map(np.concatenate, zip(*parts)))
 
     def _settings(self, candidates: int) -> Options:
-        """Float64 is for when float32's rounding could take over a quarter of a tolerance."""
+        """A launch's options. It is in float64 if float32 could round by over ¼ of a tolerance."""
         angle = self.orientation_tolerance
         tolerances = (
             self.position_tolerance,

@@ -78,7 +78,7 @@ class Problem(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Where a world ends, the Δq to report, and whether its last step was below the tolerance."""
+    """A world's final q, the Δq to report, and whether its last step was below the tolerance."""
 
     q: Sequence[Scalar]
     step: Sequence[Scalar]
@@ -145,7 +145,7 @@ class Solver(ABC):
     def error(self) -> Any:
         """(nworld,): ``‖Ce‖`` over the tasks of the last solve, at the present q and targets.
 
-        It is worked out when asked for, so a solve does not pay for it.
+        It is computed on each access, and not by the solve.
         """
         if self._tasks is None:
             raise InvalidArgument("there is no error yet: solve first")
@@ -302,9 +302,9 @@ class Solver(ABC):
         }
         outcome = self.optimise(Problem(tasks, start, coordinates, held, dt, damping, count, box))
 
-        sound = all_finite([*outcome.step, *outcome.q])
-        velocity = [jit.select(sound, x * (1.0 / dt), 0.0) for x in outcome.step]
+        valid = all_finite([*outcome.step, *outcome.q])
+        velocity = [jit.select(valid, x * (1.0 / dt), 0.0) for x in outcome.step]
         jit.rows("velocity", configuration.nv).store(velocity)
-        jit.rows("converged", 1, jit.BOOL).store([outcome.converged & sound])
-        q = jit.choose(sound, list(outcome.q), start.q)
+        jit.rows("converged", 1, jit.BOOL).store([outcome.converged & valid])
+        q = jit.choose(valid, list(outcome.q), start.q)
         jit.branch(advance != 0.0, lambda: configuration.trace_update(q), None)

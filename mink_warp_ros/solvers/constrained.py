@@ -23,7 +23,7 @@ from .qp import Admm, BoundedProblem
 class ConstrainedSolver(DLSSolver):
     """The DLS step, minimised subject to `limits`: None is one `ConfigurationLimit`, [] is none.
 
-    Boxes are met exactly, rows to about 1e-6 of the step that they cut off. ADMM runs for at most
+    Boxes are met exactly, and rows to about 1e-6 of what they remove. ADMM runs for at most
     `admm_iters` rounds, only to guess the active constraints, so its settings change the time
     that a solve takes and not its result. `use_inequalities` treats the boxes as rows.
     `options` are those of every `Solver`.
@@ -85,17 +85,17 @@ class ConstrainedSolver(DLSSolver):
     def differential_step(
         self, problem: Problem, q: Vector, objective: Objective, gaps: Vector
     ) -> tuple[Vector, Scalar]:
-        """In a trace: Δq at q, and whether it is the last. Followers are `gaps` out of place."""
+        """In a trace: Δq at q, and whether it converged. `gaps` is from `JointGroup.catch_up`."""
         coordinates, kinematics, dt = problem.coordinates, problem.start.at(q), problem.dt
         ranked = sorted(self._limits, key=lambda limit: limit.rank)
         box: Box = {}  # over the unknowns
         by_dof: Box = {}
-        sound: Scalar = True
+        valid: Scalar = True
         tolerance = self.tolerance
         for limit in ranked:
             for dof, (low, high) in limit.box(kinematics, dt).items():
-                sound = sound & (low <= high)
-                if limit.rank != Rank.POSITION:  # a step may be small only because it must be
+                valid = valid & (low <= high)
+                if limit.rank != Rank.POSITION:  # a step that it keeps small has not converged
                     room = jit.select(low < high, 0.25 * (high - low), math.inf)
                     tolerance = jit.minimum(room, tolerance)
                 _narrow(by_dof, dof, (low, high))
@@ -130,12 +130,12 @@ class ConstrainedSolver(DLSSolver):
         for _, shorten in linearised:
             step = list(scale(shorten(step), step))
 
-        # Clipping would pass an infinite step off as a full-speed one.
-        sound = sound & all_finite([*step, objective.cost])
+        # Check the cost too: clipping turns an infinite step into one that looks valid.
+        valid = valid & all_finite([*step, objective.cost])
         converged = largest([abs(x) for x in step]) < tolerance
         for limit in ranked:
-            limit.record([jit.select(sound, x * (1.0 / dt), 0.0) for x in step])
-        return [jit.select(sound, step[0], math.nan), *step[1:]], converged
+            limit.record([jit.select(valid, x * (1.0 / dt), 0.0) for x in step])
+        return [jit.select(valid, step[0], math.nan), *step[1:]], converged
 
 
 def _narrow(box: Box, key: int, interval: Interval) -> None:

@@ -54,7 +54,7 @@ class DLSSolver(Solver):
     def differential_step(
         self, problem: Problem, q: Vector, objective: Objective, gaps: Vector
     ) -> tuple[Vector, Scalar]:
-        """In a trace: Δq at q, and whether it is the last. Followers are `gaps` out of place."""
+        """In a trace: Δq at q, and whether it converged. `gaps` is from `JointGroup.catch_up`."""
         step = add(problem.coordinates.expand(problem.minimise(q, objective)), gaps)
         return step, self.is_small(step)
 

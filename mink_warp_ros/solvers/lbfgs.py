@@ -29,7 +29,7 @@ class _State(NamedTuple):
 
 
 class _Memory:
-    """A ring of the newest curvature pairs (s, y). One that was refused has ρ = 0, so no effect."""
+    """A ring of the newest curvature pairs (s, y). A rejected pair has ρ = 0 and no effect."""
 
     def __init__(self, slots: int, n: int) -> None:
         self.slots, self.n = slots, n
@@ -109,7 +109,7 @@ class LBFGSSolver(Solver):
         self._sizes.set(np.resize(sizes, MAX_STEP_SIZES))
 
     def optimise(self, problem: Problem) -> Outcome:
-        """Learn from the last step, find a direction, and take the best step along it."""
+        """Store the last curvature pair, find a direction, and take the best step along it."""
         coordinates, n = problem.coordinates, len(problem.coordinates)
         memory = _Memory(self._history, n)
 

@@ -51,7 +51,7 @@ class LMSolver(Solver):
             raise InvalidArgument(f"lambda_min {lambda_min} is above lambda_max {lambda_max}")
 
     def optimise(self, problem: Problem) -> Outcome:
-        """Try a damped step; keep it and trust the model more, or drop it and damp harder."""
+        """Try a damped step; keep it and lower the damping, or drop it and raise the damping."""
 
         def iterate(_: Scalar, state: _State) -> _State:
             model = problem.objective(state.q, state.damping, differential=False)

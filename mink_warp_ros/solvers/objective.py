@@ -17,11 +17,11 @@ RELATIVE_FLOOR = 1e-7
 of a float32 Jacobian would swamp a smaller one, and steps would wander in the null space."""
 
 LOWEST_FLOOR = 1e-10
-"""Where costs differ widely, that floor would outweigh the weak tasks. If some task weighs the
-joints themselves, and so holds the null space, it follows the weakest cost down as far as this."""
+"""Where costs differ widely, that floor would outweigh the weak tasks. If a posture or damping
+task already fixes the null space, the floor sinks with the smallest cost, as far as this."""
 
 RIGID = 1e12
-"""The root of a weight that pins an unknown."""
+"""The square root of a weight that is large enough to hold an unknown still."""
 
 _TINY = 1e-18
 
@@ -84,7 +84,7 @@ class Objective:
 
     @cached_property
     def weights(self) -> list[Scalar]:
-        """The weights, floored where A has a share in the unknown."""
+        """The weights, with a floor for each unknown whose column of A is not zero."""
         weakest = strongest = largest(self._costs) + _TINY
         for cost in self._costs:
             weakest = jit.select(cost > 0.0, jit.minimum(cost, weakest), weakest)
@@ -99,7 +99,7 @@ class Objective:
 
     @cached_property
     def centre(self) -> list[Scalar]:
-        """Where the second term is least. The floor makes it pull harder, not elsewhere."""
+        """The minimiser of the second term. The floor changes its weights, and not this."""
         return [
             jit.select(held, 0.0, pull / jit.maximum(_TINY, weight))
             for pull, weight, held in zip(self._pulls, self._weights, self.held)
@@ -111,7 +111,7 @@ class Objective:
         return [jit.select(h, RIGID, jit.sqrt(w)) for w, h in zip(self.weights, self.held)]
 
     def scale(self, factor: Scalar) -> None:
-        """Ask for that share of the step only."""
+        """Scale the errors, and so the unconstrained step, by `factor`."""
         self.rhs = [factor * b for b in self.rhs]
         self.centre = [factor * centre for centre in self.centre]
 

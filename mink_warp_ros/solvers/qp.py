@@ -28,7 +28,7 @@ from ..model.kinematics import Vector
 from .objective import RIGID, Objective, largest
 
 _HEAVY = 1e3  # root weight of an active row, over that of the stiffest unknown
-_PENALTY_SHARE = 0.5  # of 0.01 to 1, what left the fewest passes on an arm and a humanoid
+_PENALTY_SHARE = 0.5  # measured from 0.01 to 1: the fewest passes on an arm and a humanoid
 
 
 class Admm(NamedTuple):
@@ -47,7 +47,7 @@ class _State(NamedTuple):
     slack: Vector  # for each row, a value inside its bounds; the row is held to it if active
     side: Vector  # for each constraint, box first: -1 or 1 if active at that end, else 0
     done: Scalar
-    unguessed: Scalar = True  # ADMM has not run
+    before_admm: Scalar = True
 
 
 class BoundedProblem:
@@ -60,7 +60,7 @@ class BoundedProblem:
         self.admm, self.has_admm = admm or Admm(), admm is not None
         rows = [_normalised(row) for row in rows if not all(map(is_zero, row.coefficients))]
         self.normals = [row.coefficients for row in rows]
-        # An unknown that shares no row with another is solved by clipping, and slows nothing.
+        # An unknown that shares no row with another is solved by clipping, outside the loop.
         self.coupled = [
             i
             for i in range(self.n)
@@ -101,7 +101,7 @@ class BoundedProblem:
 
     def _pass(self, index: Scalar, state: _State) -> _State:
         many = sum(abs(side) for side in state.side) > max(1, len(self.bounds) // 8)
-        guessing = self.has_admm and (index > 0) & many & state.unguessed
+        guessing = self.has_admm and (index > 0) & many & state.before_admm
         weights = jit.branch(guessing, lambda: self._penalised(state), self._holding(state))
         roots, centre, row_roots = weights
         rows = [scale(root, normal) for root, normal in zip(row_roots, self.normals)]
@@ -113,11 +113,11 @@ class BoundedProblem:
         inside = [jit.clip(v, *bounds) for v, bounds in zip(values, self.bounds)]
         side = [_sign(v - allowed) for v, allowed in zip(values, inside)]
         new = self._state(solution.x, inside, side, sum(abs(s) for s in side) == 0.0)
-        # In this order Q is done with before ADMM starts, which spares a GPU thread's registers.
+        # Polishing comes first, so that the factor Q is dead during ADMM: it saves GPU registers.
         polishing = (index > 0) & jit.logical_not(guessing)
         new = jit.branch(polishing, lambda: self._polish(state, solution, row_roots), new)
         new = jit.branch(guessing, lambda: self._guess(state, factors, solution.x), new)
-        return new._replace(unguessed=state.unguessed & jit.logical_not(guessing))
+        return new._replace(before_admm=state.before_admm & jit.logical_not(guessing))
 
     def _holding(self, state: _State) -> tuple[Vector, Vector, Vector]:
         """Root weights and centres of the unknowns, and root weights of the rows."""
@@ -133,7 +133,7 @@ class BoundedProblem:
     def _penalties(self) -> list[Scalar]:
         """ρ for each constraint: a share of the curvature of H's diagonal along its normal.
 
-        So a joint that is stiff, or that no task weighs, does not spoil the others' penalty.
+        So a joint that is stiff, or that no task weighs, does not distort the others' penalties.
         """
         along = [self.curvature[i] for i in self.boxed]
         along += [dot([g * g for g in normal], self.curvature) for normal in self.normals]
@@ -175,8 +175,8 @@ class BoundedProblem:
             changed = reduce(or_, ((u == 0.0) ^ (v == 0.0) for u, v in zip(dual, new_dual)))
             return x, z, new_dual, jit.select(changed, 0.0, steady + 1.0)
 
-        # Stop once the guess has lasted a while. The larger the problem, the more a pass costs
-        # beside a round, and the longer it pays to wait.
+        # Stop once the active set is unchanged for `patience` rounds. In a larger problem a pass
+        # costs more rounds, so a better guess is worth a longer wait.
         patience = max(2, len(first_z) // 3)
         start = (state.x, first_z, [0.0] * len(first_z), 0.0)
         x, z, dual, _ = jit.loop(self.admm.rounds, one_round, start, lambda c: c[3] >= patience)
@@ -236,7 +236,7 @@ def _sign(x: Scalar) -> Scalar:
 
 
 def _normalised(row: Row) -> Row:
-    """The same constraint with a unit normal; one that vanishes at run time asks nothing."""
+    """The same constraint with a unit normal; one that is zero at run time is ignored."""
     length = jit.sqrt(dot(row.coefficients, row.coefficients))
     real = length > 1e-9
     factor = jit.select(real, 1.0 / length, 0.0)

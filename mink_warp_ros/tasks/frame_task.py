@@ -53,7 +53,7 @@ class _PoseTask(TargetedTask):
         self.cost = np.r_[self.cost[:3], self._costs(orientation_cost, 3, "orientation cost")]
 
     def _set_pose(self, pose: Any, configuration: "Configuration | None") -> None:
-        """Refuses a target with no rotation at all. In a batch, such a row fails alone."""
+        """Refuses a target whose quaternions are all zero. One zero row in a batch fails alone."""
         if type(pose) is not np.ndarray:
             pose = pose.wxyz_xyz if isinstance(pose, SE3) else pose
             if isinstance(pose, list | tuple):

@@ -38,7 +38,7 @@ class Task:
     k: int = 0
     supports_cuda_graph = True
     implied_rows: frozenset[int] = frozenset()
-    """Rows that hold anyway, once mimic joints are eliminated. Solvers skip them."""
+    """Rows that are always met, since mimic joints are eliminated. Solvers skip them."""
 
     cost = Setting(0.0, LARGE, TaskDefinitionError)
     gain = Setting(0.0, 1.0, InvalidGain)
@@ -64,7 +64,7 @@ class Task:
         raise TaskDefinitionError(f"{type(self).__name__} must define error(self, robot)")
 
     def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
-        """In a trace: the error and its (k, nv) Jacobian. What is not used costs nothing."""
+        """In a trace: the error and its (k, nv) Jacobian. Unused results are not compiled."""
         robot = Robot(kinematics)
         error = self.error(robot)
         error = error.tolist() if isinstance(error, np.ndarray) else error
@@ -131,7 +131,7 @@ class TargetedTask(Task):
         self.target.set(target, configuration.nworld if configuration else None)
 
     def reached_target(self, kinematics: Kinematics) -> Vector:
-        """In a trace: a target that this world meets as it stands."""
+        """In a trace: a target that this world meets at its present q."""
         raise TaskDefinitionError(f"{type(self).__name__} cannot take its target from q")
 
     def set_target_from_configuration(self, configuration: "Configuration") -> None:
