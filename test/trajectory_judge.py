@@ -57,3 +57,75 @@ class Follower:
         knots = np.r_[0, times], np.vstack([q, positions]), np.vstack([v, velocities])
         self._spline, self._since = check_spline(*knots, self.limits), now
         self._rest = np.array(positions[-1])
+
+
+class CycleJudge:
+    """joint_trajectory_controller cycle by cycle, over an arm that does what it was told `lag` ago.
+
+    Written from the controller's source (ros2_controllers 4.42), and shares no code with sim_node.
+
+    Attributes:
+        commands: The position that each cycle wrote.
+        factor: The speed scaling factor.
+        dropped: How many messages had ended before they arrived.
+    """
+
+    def __init__(self, start, now, rate=500, from_desired=False, lag=0.0):
+        self.period, self.from_desired, self.time = 1 / rate, from_desired, now
+        self.factor, self.active, self.dropped = 1.0, True, 0
+        self._delay = round(lag * rate)
+        self._written = [np.array([start, np.zeros(len(start))], float)] * (2 + self._delay)
+        self._inbox, self._curve = [], None
+
+    @property
+    def commands(self):
+        return np.array(self._written)[:, 0]
+
+    @property
+    def command(self):
+        return self._written[-1][0]
+
+    @property
+    def position(self):
+        """Of the arm, as the last cycle read it."""
+        return self._written[-2 - self._delay][0]
+
+    def deliver(self, arrival, stamp, times, positions, velocities):
+        """`times` count from `stamp`, or with a stamp of 0 from the cycle that takes it up."""
+        if stamp and stamp + times[-1] < arrival:
+            self.dropped += 1
+        else:
+            self._inbox.append((arrival, stamp, times, positions, velocities))
+
+    def run_until(self, end):
+        while self.time + self.period <= end:
+            self.time += self.period
+            newest = None
+            while self._inbox and self._inbox[0][0] <= self.time:
+                newest = self._inbox.pop(0)
+            if not self.active:
+                self._curve = None
+            elif newest:
+                self._curve, self._clock = self._spline(*newest[1:]), self.time
+            elif self._curve:
+                self._clock += self.period * self.factor
+            command = self._written[-1] * [[1], [0]]
+            if self._curve:
+                at = min(self._clock + self.period, self._curve.x[-1])
+                command = np.array([self._curve(at), self._curve(at, 1)])
+            self._written.append(command)
+
+    def _spline(self, stamp, times, positions, velocities):
+        times = (stamp or self.time) + np.asarray(times)
+        if self.from_desired:
+            since, (q, v) = self.time - self.period, self._written[-1]
+        else:
+            since, (q, v) = self.time, self._written[-1 - self._delay]
+        if since < times[0]:
+            times, positions, velocities = [since, *times], [q, *positions], [v, *velocities]
+        return CubicHermiteSpline(times, positions, velocities)
+
+    def peaks(self, speed, acceleration):
+        """The largest per-cycle speed and acceleration, as shares of these limits."""
+        first, second = (abs(np.diff(self.commands, k, axis=0)) / self.period**k for k in (1, 2))
+        return (first / speed).max(), (second / acceleration).max()

@@ -1,12 +1,17 @@
 """What joint_trajectory_controller does with a message: which it drops, and how it follows one."""
 
+import math
+from collections import deque
 from collections.abc import Collection, Sequence
 
 import numpy as np
 from builtin_interfaces.msg import Duration, Time
 from trajectory_msgs.msg import JointTrajectory
 
+from mink_warp_ros.trajectory import Trajectory
+
 REST = float(np.finfo(np.float32).eps)  # The most that a last velocity may be.
+_LONGEST_CATCH_UP = 60.0  # s. After a longer leap of the clock, only the last cycles are run.
 
 
 def seconds(stamp: Time | Duration) -> float:
@@ -46,61 +51,91 @@ def rejection(
     return None
 
 
-class Follower:
-    """The joints of one robot, exactly on the last trajectory that it was given.
+class SimulatedArm:
+    """A controller that runs on a regular clock, and an arm that does what it did `lag` ago.
 
-    A trajectory starts from the state that the robot is in when it arrives. Between points that
-    have velocities the path is the cubic Hermite spline, and otherwise the straight line.
+    The cycles are worked out when they are asked for, so they are regular on a busy machine too.
+
+    Args:
+        position: Of every joint, at the time `now`.
+        period: Seconds between two cycles of the controller.
+        from_desired: The controller's `interpolate_from_desired_state`.
+
+    Attributes:
+        time: That of the last cycle.
     """
 
-    def __init__(self, position: np.ndarray) -> None:
-        self.position = position.astype(float)
-        self.velocity = np.zeros_like(self.position)
-        self._columns: Sequence[int] = []
-        self._times = np.empty(0)
-        self._positions = np.empty((0, 0))
-        self._velocities: np.ndarray | None = None
+    def __init__(
+        self, position: np.ndarray, now: float, period: float, lag: float, from_desired: bool
+    ) -> None:
+        self._period, self._from_desired = period, from_desired
+        self._epoch, self._cycle, self.time = now, 0, now
+        # Position and velocity. The arm is at the oldest, and the newest is the last command.
+        self._delay = delay = 2 + math.ceil(lag / period - 1e-9)
+        self._commands = deque(
+            [np.array([position, np.zeros(len(position))], float)] * delay, delay
+        )
+        self._inbox: deque[tuple[float, JointTrajectory, list[int]]] = deque()
+        self._curve: Trajectory | None = None  # in seconds since the epoch
+        self._columns: list[int] = []
 
-    def follow(self, message: JointTrajectory, columns: Sequence[int], now: float) -> None:
-        """Replaces the trajectory by an accepted one, whose joints are at `columns`."""
-        self.advance(now)
-        start = seconds(message.header.stamp) or now
-        points = [p for p in message.points if start + seconds(p.time_from_start) > now]
-        if not points:
-            self.place(columns, message.points[-1].positions)
-            return
-        self._columns = columns
-        self._times = np.array([now, *(start + seconds(p.time_from_start) for p in points)])
-        self._positions = np.array([self.position[columns], *(p.positions for p in points)])
-        self._velocities = None
-        if all(len(point.velocities) for point in points):
-            self._velocities = np.array([self.velocity[columns], *(p.velocities for p in points)])
+    @property
+    def state(self) -> np.ndarray:
+        """The arm's positions and velocities, as the last cycle read them."""
+        return self._commands[0]
+
+    def deliver(self, message: JointTrajectory, columns: Sequence[int], arrival: float) -> None:
+        """Queues an accepted message, whose joints are at `columns`. Messages keep their order."""
+        self._inbox.append((arrival, message, list(columns)))
 
     def place(self, columns: Sequence[int], positions: Sequence[float]) -> None:
-        """Jumps to these positions and stays, as under forward_position_controller."""
-        self.position[columns] = positions
-        self.stop()
+        """Commands these positions from the next cycle on, as forward_position_controller does."""
+        self._columns = list(columns)
+        self._curve = Trajectory(np.zeros(1), np.array([[positions]], float))
 
-    def stop(self) -> None:
-        self.velocity[:] = 0.0
-        self._times = np.empty(0)
+    def advance(self, now: float) -> np.ndarray:
+        """Runs the cycles up to `now`, and returns the position that each commanded."""
+        if now < self.time:  # The clock jumped back.
+            self._epoch, self._cycle, self._curve = now, 0, None
+            self._inbox.clear()
+        last = math.floor((now - self._epoch) / self._period + 1e-6)
+        if (last - self._cycle) * self._period > _LONGEST_CATCH_UP:
+            self._cycle = last - self._delay
+        commanded = [np.empty((0, self.state.shape[1]))]
+        while self._cycle < last:
+            first = self._cycle + 1
+            while self._inbox and self._cycle_of(self._inbox[0][0]) <= first:
+                self._adopt(*self._inbox.popleft()[1:], first * self._period)
+            self._cycle = min(last, self._cycle_of(self._inbox[0][0]) - 1) if self._inbox else last
+            commanded.append(self._command(np.arange(first, self._cycle + 1) * self._period))
+        self.time = self._epoch + self._cycle * self._period
+        return np.concatenate(commanded)
 
-    def advance(self, now: float) -> None:
-        """Sets `position` and `velocity` to the trajectory's at time `now`."""
-        if not len(self._times):
-            return
-        if now >= self._times[-1]:
-            self.place(self._columns, self._positions[-1])
-            return
-        if now < self._times[0]:  # The clock jumped backwards.
-            self.stop()
-            return
-        k = int(np.searchsorted(self._times, now, side="right")) - 1
-        t, span = now - self._times[k], self._times[k + 1] - self._times[k]
-        slope = (self._positions[k + 1] - self._positions[k]) / span
-        v0, v1 = (slope, slope) if self._velocities is None else self._velocities[k : k + 2]
-        c2 = (3 * slope - 2 * v0 - v1) / span
-        c3 = (v0 + v1 - 2 * slope) / span**2
-        self.velocity[:] = 0.0
-        self.position[self._columns] = self._positions[k] + t * (v0 + t * (c2 + t * c3))
-        self.velocity[self._columns] = v0 + t * (2 * c2 + 3 * t * c3)
+    def _cycle_of(self, arrival: float) -> int:
+        return math.ceil((arrival - self._epoch) / self._period - 1e-6)
+
+    def _adopt(self, message: JointTrajectory, columns: list[int], time: float) -> None:
+        stamp, points = seconds(message.header.stamp), message.points
+        times = np.array([seconds(point.time_from_start) for point in points])
+        times += stamp - self._epoch if stamp else time
+        fields = [(point.positions, point.velocities, point.accelerations) for point in points]
+        order = min((*map(len, given), 0).index(0) for given in fields)
+        knots = np.array([given[:order] for given in fields])
+
+        # Up to its first point, the curve comes from the last command or from the measured state.
+        # That command is for this cycle, but the controller remembers it under the one before.
+        since = time - self._period * self._from_desired
+        if times[0] > since:
+            before = self._commands[-1 if self._from_desired else 1][:, columns]
+            before = np.vstack([before, np.zeros(len(columns))])[:order]
+            times, knots = np.r_[since, times], np.concatenate([[before], knots])
+        self._curve, self._columns = Trajectory(times, knots), columns
+
+    def _command(self, times: np.ndarray) -> np.ndarray:
+        commands = np.zeros((len(times), *self.state.shape))
+        commands[:, 0] = self._commands[-1][0]
+        if self._curve is not None:
+            position, velocity, _ = self._curve.at(times + self._period)
+            commands[:, 0, self._columns], commands[:, 1, self._columns] = position, velocity
+        self._commands.extend(commands)
+        return commands[:, 0]

@@ -10,9 +10,10 @@ from rclpy.duration import Duration
 from scipy.interpolate import CubicHermiteSpline
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
+from trajectory_judge import CycleJudge
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from mink_warp_ros.nodes.sim_controller import Follower, rejection
+from mink_warp_ros.nodes.sim_controller import SimulatedArm, rejection
 
 AB = ["a", "b"]
 
@@ -62,25 +63,52 @@ def test_accepted(message):
 
 
 def test_path_is_the_hermite_spline_from_the_present_state():
-    follower = Follower(np.array([0.1, 9.0, 0.2]))
+    arm = SimulatedArm(np.array([0.1, 9.0, 0.2]), 9.75, 0.25, 0.0, False)
     points = point(1, [1.0, 2.0], velocities=[0.5, -1.0]), point(3, velocities=[0.0, 0.0])
-    follower.follow(trajectory(*points), [2, 0], now=10.0)
+    arm.deliver(trajectory(*points), [2, 0], 10.0)
     spline = CubicHermiteSpline(
         [10, 11, 13], [[0.2, 0.1], [1, 2], [0, 0]], [[0, 0], [0.5, -1], [0, 0]]
     )
     for now in np.linspace(10, 14, 17):
-        follower.advance(now)
-        np.testing.assert_allclose(follower.position[[2, 0]], spline(min(now, 13)), atol=1e-12)
-        np.testing.assert_allclose(follower.velocity[[2, 0]], spline(min(now, 13), 1), atol=1e-12)
-    assert follower.position[1] == 9.0
+        arm.advance(now)
+        expected = [spline(min(now, 13), derivative) for derivative in (0, 1)]
+        np.testing.assert_allclose(arm.state[:, [2, 0]], expected, atol=1e-12)
+    assert arm.state[0, 1] == 9.0
+
+
+@pytest.mark.parametrize("stamped", [False, True])
+@pytest.mark.parametrize("from_desired", [False, True])
+@pytest.mark.parametrize(("rate", "lag"), [(100, 0.02), (500, 0.0), (1000, 0.05)])
+def test_every_cycle_is_the_judges(rate, lag, from_desired, stamped):
+    rng, start = np.random.default_rng(0), np.array([0.3, -0.2])
+    arm = SimulatedArm(start, 5.0, 1 / rate, lag, from_desired)
+    judge, commanded = CycleJudge(start, 5.0, rate, from_desired, lag), []
+    for sent in 5.0003 + np.cumsum(rng.uniform(0.001, 0.03, 40)):
+        times = np.cumsum(rng.integers(1, 30, 3)) / 1000
+        positions, velocities = rng.normal(size=(2, 3, 2)) * [[[0.01]], [[1]]]
+        velocities[-1] = 0
+        message = trajectory(
+            *(
+                point(t, q, velocities=v)
+                for t, q, v in zip(times, positions.tolist(), velocities.tolist())
+            )
+        )
+        stamp = round(sent - 0.002, 3) * stamped
+        message.header.stamp = Time(sec=int(stamp), nanosec=round(stamp % 1 * 1e9))
+        arm.deliver(message, [0, 1], sent)
+        judge.deliver(sent, stamp, times, positions, velocities)
+        commanded += list(arm.advance(sent))
+    judge.run_until(arm.time + 1e-6)
+    np.testing.assert_allclose(commanded, judge.commands[-len(commanded) :], atol=1e-8)
+    np.testing.assert_allclose(arm.state[0], judge.position, atol=1e-8)
 
 
 def test_a_clock_that_jumps_back_stops_the_robot_where_it_is():
-    follower = Follower(np.zeros(2))
-    follower.follow(trajectory(point(2, [2.0, 4.0])), [0, 1], now=10.0)
-    for now in (11.0, 3.0, 20.0):
-        follower.advance(now)
-        np.testing.assert_allclose(follower.position, [1, 2])
+    arm = SimulatedArm(np.zeros(2), 9.5, 0.5, 0.0, False)
+    arm.deliver(trajectory(point(2, [2.0, 4.0])), [0, 1], 10.0)
+    for now in (10.5, 3.0, 20.0, 1e9):
+        arm.advance(now)
+    np.testing.assert_allclose(arm.state[0], [1, 2])
 
 
 def test_a_fleet_over_ros(ros):
