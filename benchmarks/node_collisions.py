@@ -15,6 +15,7 @@ from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
+from mink_warp_ros.trajectory import Trajectory
 
 from .collision_safety import ROBOTS, Judge, densely, furnish, load, random_q
 
@@ -42,40 +43,42 @@ class Trial:
             Mechanism(self.model, [ROBOTS[name][1]]),
             mw.CollisionScene(self.model),
         )
-        self._now = 0.0
-        settings = Settings(max_acceleration=ACCELERATION, max_tracking_error=0)
+        self._now, self._reported = 0.0, None
+        settings = Settings(
+            max_acceleration=ACCELERATION, max_tracking_error=0, joint_state_timeout=0
+        )
         self.controller = Controller(
             self.axes, robots, settings, lambda: self._now, scene=self.scene
         )
 
     def tick(self, elapsed: float) -> None:
         self._now += elapsed
-        self.controller.fleet.measured_at[:] = self.controller.time + elapsed
+        if self._reported is not None:
+            for robot, q in enumerate(self._reported[:, self.axes.addresses].tolist()):
+                self.controller.set_joint_states(robot, self.axes.joints, q)
         self.controller.tick()
         self.controller.assess()
 
     def _restart(self, start: np.ndarray) -> None:
         self.controller.pause(True)
-        for _ in range(3):
-            self.tick(10.0)
-        self.controller.fleet.measured[:] = start
-        self.tick(PERIOD)
+        self.tick(10.0)
+        self._reported = start
+        for _ in range(10):
+            self.tick(0.05)
+        self._reported = None
         self.controller.pause(False)
 
-    def _message(self, robot: int) -> np.ndarray:
-        """The whole of a robot's last message, as a controller would interpolate it."""
-        fleet = self.controller.fleet
-        present = fleet.plan[robot, : 2 * len(self.axes.joints)].reshape(1, 2, -1)
-        times, knots = np.r_[0, fleet.times[robot] @ [1, 1e-9]], [*present, *fleet.points[robot]]
-        rows = np.tile(fleet.q[robot], (5, 1))
-        spline = CubicHermiteSpline(times, *np.swapaxes(knots, 0, 1))
-        rows[:, self.axes.addresses] = spline(np.r_[0, times[1] / 2, times[1:]])
+    def _path(self, robot: int, message: Trajectory) -> np.ndarray:
+        """The step and the tail of a message, as a controller would interpolate them."""
+        times, rows = message.times[-4:], np.tile(self.controller.q[robot], (5, 1))
+        spline = CubicHermiteSpline(times, *message.knots[-4:].swapaxes(0, 1))
+        rows[:, self.axes.addresses] = spline(np.r_[times[0], times[:2].mean(), times[1:]])
         return rows
 
     def run(self, rng: np.random.Generator) -> Outcome:
         """One random scene. Each arm aims beyond an obstacle, then beyond its own base column."""
-        scene, fleet = self.scene, self.controller.fleet
-        count = len(fleet.q)
+        scene, controller = self.scene, self.controller
+        count = len(controller.q)
         furnish(scene, rng)
         start = random_q(self.model, rng, 100 * count)
         self._restart(start[scene.clearance(start, stretched=True) > scene.margin][:count])
@@ -85,18 +88,22 @@ class Trial:
 
         path, tails = [], [[] for _ in range(count)]
         pressed, blocked, speed = np.zeros((3, count))
-        for aim, way in ((obstacle, obstacle - fleet.tips[:, 0, 4:]), (column, column - obstacle)):
+        for aim, way in (
+            (obstacle, obstacle - controller.tips[:, 0, 4:]),
+            (column, column - obstacle),
+        ):
             for robot, point in enumerate(aim + rng.uniform(0, 0.5, (count, 1)) * way):
                 self.controller.set_pose(robot, 0, [*rng.normal(size=4), *point])
             for tick in range(TICKS):
                 self.tick(PERIOD * rng.uniform(0.5, 1.5))
-                path.append(fleet.q.copy())
-                pressed += fleet.hindered
+                path.append(controller.q.copy())
+                pressed += scene.clearance(controller.q, stretched=True) < 1.25 * scene.margin
                 blocked += [self.controller.status(r)[0] == Code.BLOCKED for r in range(count)]
-                used = abs(fleet.points[:, 0, 1]) / fleet.limits[0, 2]
-                speed = np.maximum(speed, used.max(axis=1))
-                for robot in range(tick % TAIL_EVERY, count, TAIL_EVERY):
-                    tails[robot].append(self._message(robot))
+                for robot, message in controller.commands().items():
+                    used = abs(message.knots[:, 1]) / controller.limits.velocity
+                    speed[robot] = max(speed[robot], used.max())
+                    if robot % TAIL_EVERY == tick % TAIL_EVERY:
+                        tails[robot].append(self._path(robot, message))
 
         judge = Judge(self.model, scene.obstacles)
         least = [

@@ -65,12 +65,14 @@ class Rig:
         self.controller = Controller(
             self.axes, robots, Settings(**settings), lambda: self.now, **(controller or {})
         )
-        self.fleet, self.count = self.controller.fleet, len(self.axes.joints)
+        self.count = len(self.axes.joints)
         start = self.axes.default_qpos()[self.axes.addresses] if start is None else start
         self.actual = np.broadcast_to(start, (robots, self.count)).astype(float)
-        self._others = {name: self.fleet.q[0, at] for name, at in self.axes.needed.items()}
+        self._others = {name: self.controller.q[0, at] for name, at in self.axes.needed.items()}
         self.lag, self.noise, self.held, self.silent = lag, 0.0, set(), set()
-        self.limits = self.fleet.limits[0, :, : self.count] * [[1], [1], [1 + 1e-6], [1 + 1e-3]]
+        self.limits = np.array(self.controller.limits)[:, : self.count]
+        self.limits *= [[1], [1], [1 + 1e-6], [1 + 1e-3]]
+        self.commands = {}
         self.followers = dict.fromkeys(range(min(judged, robots)))
         self.path, self.codes, self.sent = [], [], np.zeros(robots, int)
         self._commands = deque([(-np.inf, self.actual.copy())])
@@ -81,13 +83,17 @@ class Rig:
         self._commands = deque([(-np.inf, self.actual.copy())])
 
     def qpos(self, joints):
-        q = self.fleet.q[0].copy()
+        q = self.controller.q[0].copy()
         q[self.axes.addresses] = joints
         return q
 
     def pose(self, joints=None, frame=0):
         joints = self.actual[0] if joints is None else joints
         return frame_pose(self.model, self.axes.frames[frame], self.qpos(joints))
+
+    def command(self, robot=0):
+        """The commanded joints."""
+        return self.controller.q[robot, self.axes.addresses]
 
     def code(self, robot=0):
         return self.controller.status(robot)[0]
@@ -98,22 +104,19 @@ class Rig:
         for robot in set(range(len(reported))) - self.silent:
             state = self._others | dict(zip(self.axes.joints, reported[robot]))
             self.controller.set_joint_states(robot, list(state), list(state.values()))
-        was_engaged = self.fleet.engaged.copy()
         self.controller.tick()
         self.controller.assess()
 
-        sending, present = self.fleet.sending, self.fleet.plan[:, : self.count]
-        for robot in self.followers:
-            if sending[robot]:
-                if not was_engaged[robot] or self.followers[robot] is None:
-                    self.followers[robot] = Follower(present[robot], self.limits)
-                points = self.fleet.points[robot, :, :, : self.count].swapaxes(0, 1)
-                follower, times = self.followers[robot], self.fleet.times[robot] @ [1, 1e-9]
-                follower.receive(self.controller.time, times, *points)
-            elif not self.fleet.driving[robot] and not self.controller.is_moving():
-                self.followers[robot] = None
-        self.sent += sending
-        self._command[sending] = present[sending]
+        self.commands = self.controller.commands()
+        for robot, trajectory in self.commands.items():
+            if robot in self.followers:
+                times, (positions, velocities) = trajectory.times, trajectory.knots.swapaxes(0, 1)
+                follower = self.followers[robot] or Follower(positions[0], self.limits)
+                follower.receive(times[0], times[1:] - times[0], positions[1:], velocities[1:])
+                self.followers[robot] = follower
+            self.sent[robot] += 1
+            self._command[robot] = self.command(robot)
+        self.followers |= dict.fromkeys(self.followers.keys() - self.commands.keys())
         self._commands.append((self.controller.time, self._command.copy()))
         while len(self._commands) > 1 and self._commands[1][0] <= self.controller.time - self.lag:
             self._commands.popleft()

@@ -7,13 +7,13 @@ import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
+from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.configuration import Configuration
-from mink_warp_ros.control.aiming import Problem
-from mink_warp_ros.control.fleet import Fleet, Robot, as_plan
-from mink_warp_ros.control.governor import Limits
+from mink_warp_ros.control.aiming import Leads
 from mink_warp_ros.control.mechanism import Mechanism
+from mink_warp_ros.control.records import Aiming, Progress, Setup, Start, Supervision
 from mink_warp_ros.control.settings import BACKEND_DEFAULTS
-from mink_warp_ros.control.settling import lean
+from mink_warp_ros.control.settling import nudge
 from mink_warp_ros.control.steering import goal_range
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.limits import StepBounds
@@ -31,20 +31,22 @@ class Backends:
 
     def __init__(
         self,
-        axes: Mechanism,
-        fleet: Fleet,
-        device: Any,
+        mechanism: Mechanism,
+        robots: int,
+        device: str,
         options: Mapping[str, Mapping[str, Any]],
-        scene: Any,
+        scene: CollisionScene | None,
     ) -> None:
-        self._axes, self._has_scene = axes, scene is not None
-        model, robots = axes.model, len(fleet.q)
-        cfg = Configuration(model, fleet.q, robots, device)
+        self._mechanism, self._has_scene = mechanism, scene is not None
+        model = mechanism.model
+        cfg = Configuration(model, mechanism.default_qpos(), robots, device)
         self.device: str = cfg.device
 
-        self._aims: list[TargetedTask] = [FrameTask(tip, "body", 1.0, 1.0) for tip in axes.tips]
-        self._aims += [ComTask(1.0)] if axes.com else []
-        self._tasks = [*self._aims, SpringTask(model, axes.dofs)]
+        self._aims: list[TargetedTask] = [
+            FrameTask(tip, "body", 1.0, 1.0) for tip in mechanism.tips
+        ]
+        self._aims += [ComTask(1.0)] if mechanism.com else []
+        self._tasks = [*self._aims, SpringTask(model, mechanism.dofs)]
         bounds = StepBounds(model)
         inputs: dict[Hashable, Any] = {"lower": bounds.lower, "upper": bounds.upper}
         for index, task in enumerate(self._tasks):
@@ -62,7 +64,9 @@ class Backends:
                 arguments["limits"] = [] if scene is None else [scene.limit()]
             elif scene is not None:
                 continue
-            solver = make_solver(cfg, name, joints=[joint.id for joint in axes.moved], **arguments)
+            solver = make_solver(
+                cfg, name, joints=[joint.id for joint in mechanism.moved], **arguments
+            )
             solver.keep_within(bounds)
             self._solvers[name] = solver, iterations
 
@@ -87,39 +91,43 @@ class Backends:
             task.set_cost(cost[: task.k])
         self._solver, self._iterations = self._solvers[name]
 
-    def trace_inputs(self, robot: Robot, problem: Problem) -> None:
-        """In a trace: hands one robot's problem to the solvers."""
-        axes, x = self._axes, as_plan(robot.left).position
+    def store_problem(
+        self,
+        setup: Setup,
+        supervision: Supervision,
+        start: Start,
+        aiming: Aiming,
+        leads: Leads,
+        progress: Progress,
+    ) -> None:
+        """In a trace: writes one robot's problem into the solvers' inputs."""
+        mechanism, x = self._mechanism, start.profile.position
         # Whole turns of a continuous joint would only cost the solver its float32 precision.
-        start = [axes.difference(i, value, 0.0) for i, value in enumerate(x)]
-        self._store("start", axes.qpos(robot.measured, robot.q, start))
-        for index, lead in enumerate(problem.leads):
-            self._store(("target", index), lead if index < len(axes.frames) else lead[4:])
+        wrapped = [mechanism.difference(i, value, 0.0) for i, value in enumerate(x)]
+        self._store("start", mechanism.qpos(start.q, start.q, wrapped))
+        for index, pose in enumerate(leads.poses):
+            self._store(("target", index), pose if index < len(mechanism.frames) else pose[4:])
 
-        # The restraint and the posture task are two springs, which add up to one.
-        posture = [select(jit.is_finite(p), p, value) for p, value in zip(robot.posture, x)]
-        robot.posture = jit.choose(robot.engaged, posture, robot.posture)
-        centre, weights = [], []
-        for i, restraint in enumerate(problem.restraint):
-            stiffness, aside = (
-                (robot.posture_cost**2, lean(robot, i)) if i < len(axes.joints) else (0.0, 0.0)
-            )
-            share = stiffness / (stiffness + restraint)
-            centre.append(start[i] + aside + share * axes.difference(i, posture[i], x[i]))
-            weights.append(jit.sqrt(stiffness + restraint))
-        spring = [*axes.qpos(robot.measured, robot.q, centre), *weights]
-        self._store(("target", len(problem.leads)), spring)
+        # The damping and the posture task are two springs, which add up to one.
+        centre, stiffness = list(wrapped), [progress.damping_factor * mu for mu in leads.damping]
+        for i, aside in enumerate(nudge(progress, len(mechanism.joints))):
+            posture = select(jit.is_finite(aiming.posture[i]), aiming.posture[i], x[i])
+            stiffness[i] = stiffness[i] + setup.posture_cost**2
+            share = setup.posture_cost**2 / stiffness[i]
+            centre[i] = centre[i] + aside + share * mechanism.difference(i, posture, x[i])
+        spring = [*mechanism.qpos(start.q, start.q, centre), *map(jit.sqrt, stiffness)]
+        self._store(("target", len(leads.poses)), spring)
 
-        for key, ends, sign in zip(("lower", "upper"), goal_range(Limits(*robot.limits)), (-1, 1)):
-            bounds = [sign * np.inf] * axes.model.nv
-            for dof, end, value in zip(axes.dofs, ends, x):
-                bounds[dof] = select(robot.driving, end - value, bounds[dof])
+        for key, ends, sign in zip(("lower", "upper"), goal_range(setup.limits), (-1, 1)):
+            bounds = [sign * np.inf] * mechanism.model.nv
+            for dof, end, value in zip(mechanism.dofs, ends, x):
+                bounds[dof] = select(supervision.driving, end - value, bounds[dof])
             self._store(key, bounds)
 
-    def trace_step(self) -> list[Scalar]:
-        """In a trace: the step of each commanded coordinate."""
-        step = jit.rows("step", self._axes.model.nv, jit.FLOAT32).load()
-        return [jit.cast(step[dof], jit.FLOAT64) for dof in self._axes.dofs]
+    def load_step(self) -> list[Scalar]:
+        """In a trace: the solver's step, over the commanded coordinates."""
+        step = jit.rows("step", self._mechanism.model.nv, jit.FLOAT32).load()
+        return [jit.cast(step[dof], jit.FLOAT64) for dof in self._mechanism.dofs]
 
     def solve(self) -> None:
         self._step[:] = self._solver.solve_on_host(self._tasks, 1.0, self._iterations)

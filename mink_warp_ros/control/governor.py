@@ -1,8 +1,8 @@
-"""The governor: from a goal in joint space to the next plan, inside every limit.
+"""The governor: from a goal in joint space to the next profile, inside every limit.
 
-A new plan starts at the state that the old one has reached, so the messages join into one curve
+A new profile starts at the state that the old one has reached, so the messages join into one curve
 with continuous velocity, whenever they are sent. It is adopted only if all of it, tail included,
-is inside the position limits. Otherwise the old plan goes on, and that one was. By induction no
+is inside the position limits. Otherwise the old profile goes on, which passed the same check. So no
 goal, however wrong, and no timing can break a limit.
 
 Everything here works on floats and on traced scalars.
@@ -12,19 +12,20 @@ from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from mink_warp_ros.control.plan import TINY, Plan, Vector, largest, rest_position, turning_position
+from mink_warp_ros.control.profile import (
+    TINY,
+    Profile,
+    Vector,
+    largest,
+    rest_position,
+    turning_position,
+)
+from mink_warp_ros.control.tuning import Governing
 
-# `daring`: how far a step may depart from braking towards the wanted velocity.
-DARING, BRAKE, COAST = 1.0, 0.0, -1.0
-_RETREATS = (1.0, 0.5, 0.2, 0.0)
-
-# With g the goal and H the horizon, the approach obeys q̈ = (g − q)/(τH) − q̇(1/H + 1/2τ), which
-# is critically damped at τ = 2.91 H.
-_RESPONSE = 3.0
-# The approach brakes with this share of the acceleration. The rest absorbs a goal that moves
-# closer, as it does when the solver's linear model was optimistic.
-_APPROACH_SHARE = 0.7
-_ROUNDING = 1e-12
+# Values of `step_scale`, which blends braking (0) into the step towards the wanted velocity (1).
+FULL_STEP, BRAKE = 1.0, 0.0
+COAST = -1.0  # Keep the last profile.
+_ROUNDING = 1e-12  # rad or m
 
 
 class Limits(NamedTuple):
@@ -36,45 +37,57 @@ class Limits(NamedTuple):
     acceleration: Vector
 
 
-def approach_velocity(plan: Plan, goal: Vector, limits: Limits, horizon: Scalar) -> Vector:
+def approach_velocity(
+    profile: Profile, goal: Vector, limits: Limits, step_duration: Scalar
+) -> Vector:
     """The fastest velocity λd along d, the way to `goal`, that can still stop there.
 
     Responding takes the time τ and covers λτd. Braking takes λN/β, with N = max |dᵢ|/aᵢ and β
     the share of the acceleration, and covers λ²Nd/2β. Together they must not exceed d. One factor
     λ scales all joints, so the tip keeps its direction.
     """
-    way = [g - q - 0.5 * horizon * v for g, q, v in zip(goal, plan.position, plan.velocity)]
-    response = _RESPONSE * horizon
-    braking = _ratio(way, limits.acceleration) / _APPROACH_SHARE
+    way = [
+        g - q - 0.5 * step_duration * v for g, q, v in zip(goal, profile.position, profile.velocity)
+    ]
+    response = Governing.RESPONSE * step_duration
+    braking = _ratio(way, limits.acceleration) / Governing.BRAKING_SHARE
     duration = 0.5 * (response + jit.sqrt(response * response + 2 * braking))
     duration = jit.maximum(duration, _ratio(way, limits.velocity))
     return [d / duration for d in way]
 
 
 def govern(
-    plan: Plan, wanted: Vector, limits: Limits, horizon: Scalar, daring: Scalar = DARING
-) -> Plan:
-    """The plan that replaces `plan`, with a step of `horizon` towards the velocity `wanted`.
+    profile: Profile,
+    wanted: Vector,
+    limits: Limits,
+    step_duration: Scalar,
+    step_scale: Scalar = FULL_STEP,
+) -> Profile:
+    """The profile that replaces `profile`, with a step towards the velocity `wanted`.
 
-    `plan` is the remainder of the last one, and `wanted` is inside the velocity limits. The new
+    `profile` is the remainder of the last one, and `wanted` is inside the velocity limits. The new
     step ends later than the old by the time that has really passed. Only that time is available
     to change the velocity, so ticking faster gains nothing.
     """
-    window = horizon - plan.step_time
-    braking = _towards(plan.step_velocity, [0.0] * len(wanted), limits, window)
-    driving = _towards(plan.step_velocity, wanted, limits, window)
+    window = step_duration - profile.step_time
+    braking = _towards(profile.step_velocity, [0.0] * len(wanted), limits, window)
+    driving = _towards(profile.step_velocity, wanted, limits, window)
 
-    chosen = plan
-    for retreat in reversed(_RETREATS):
-        share = retreat * daring
+    chosen = profile
+    for tried in reversed(Governing.STEP_SCALES):
+        share = tried * step_scale
         blend: Vector = [b + share * (d - b) for b, d in zip(braking, driving)]
         velocity = jit.choose(share > 0, blend, braking)  # A NaN must not reach the brake.
-        brake_time = jit.maximum(_ratio(velocity, limits.acceleration), horizon)
+        brake_time = jit.maximum(_ratio(velocity, limits.acceleration), step_duration)
         brake_time = (jit.floor(brake_time * 1e6) + 1) * 1e-6  # whole microseconds
-        candidate = Plan(plan.position, plan.velocity, velocity, horizon, brake_time)
+        candidate = Profile(profile.position, profile.velocity, velocity, step_duration, brake_time)
         # A step that already ends at rest is left to finish: stretching it would never end.
-        useful = (largest([*velocity, *plan.step_velocity]) > 0) | (largest(plan.velocity) == 0)
-        chosen = jit.choose(useful & (daring >= 0) & _inside(candidate, limits), candidate, chosen)
+        useful = (largest([*velocity, *profile.step_velocity]) > 0) | (
+            largest(profile.velocity) == 0
+        )
+        chosen = jit.choose(
+            useful & (step_scale >= 0) & _inside(candidate, limits), candidate, chosen
+        )
     return chosen
 
 
@@ -91,11 +104,11 @@ def _towards(start: Vector, end: Vector, limits: Limits, window: Scalar) -> Vect
     return [b - short * d for b, d in zip(end, change)]
 
 
-def _inside(plan: Plan, limits: Limits) -> Scalar:
+def _inside(profile: Profile, limits: Limits) -> Scalar:
     """Whether no joint leaves its range, or goes further out than it is. False for a NaN."""
     inside: Scalar = True
-    for extreme in (turning_position(plan), rest_position(plan)):
-        for x, q, lower, upper in zip(extreme, plan.position, limits.lower, limits.upper):
+    for extreme in (turning_position(profile), rest_position(profile)):
+        for x, q, lower, upper in zip(extreme, profile.position, limits.lower, limits.upper):
             above = x >= jit.minimum(lower - _ROUNDING, q)
             inside = inside & above & (x <= jit.maximum(upper + _ROUNDING, q))
     return inside

@@ -1,85 +1,78 @@
-"""Keeps whole plans clear of obstacles, braking tails included.
+"""Keeps whole profiles clear of obstacles, braking tails included.
 
 The solver's goal is clear, but a robot with momentum does not head straight for it. So each new
-plan is swept through the scene. One that is not free gives way to one that brakes harder, and in
-the end to the last plan, which was free when it was made.
+profile is swept through the scene. One that is not free gives way to one that brakes harder, and in
+the end to the last profile, which was free when it was made.
 """
-
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from mink_warp_ros.control.fleet import Fleet, Robot, as_plan
-from mink_warp_ros.control.governor import BRAKE, COAST, DARING
+from glass_kernels.vectors import sub
+from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.control.fleet import Fleet
+from mink_warp_ros.control.governor import BRAKE, COAST, FULL_STEP
 from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.control.plan import Vector, remainder, rest_position
+from mink_warp_ros.control.profile import remainder, rest_position
+from mink_warp_ros.control.records import Command, Guarded, Start
+from mink_warp_ros.control.tuning import Guarding
+from mink_warp_ros.model.group import JointGroup
 from mink_warp_ros.model.kinematics import Kinematics
 from mink_warp_ros.program import traced
 
-_RETREATS = (0.4, BRAKE, COAST)
-_IN_THE_WAY = 1.25  # margins
-
 
 class Guard:
-    """Checks a plan as two straight legs: the step, and the tail.
+    """Checks a profile as two straight legs: the step, and the tail.
 
     The tail is straight. The step bows from its chord by aH²/8 at most, a fraction of a
     milliradian, and legs end half a margin clear.
     """
 
-    def __init__(self, axes: Mechanism, fleet: Fleet, scene: Any) -> None:
-        self._axes, self._fleet, self._scene = axes, fleet, scene
-        robots, model = len(fleet.q), axes.model
-        self._free = np.ones(robots, bool)
+    def __init__(self, mechanism: Mechanism, fleet: Fleet, scene: CollisionScene) -> None:
+        self._moved, self._scene = JointGroup(mechanism.tree, mechanism.moved), scene
+        robots, model = fleet.robots, mechanism.model
+        self._free, self._guarded = np.ones(robots, bool), fleet.view(Guarded)
         arrays = {
             "legs": np.zeros((robots, model.nq + 2 * model.nv), np.float32),
             "free": self._free,
-            "hindered": fleet.hindered,
+            "hindered": self._guarded.hindered,
         }
-        self._lay_out = fleet.kernel(self._trace_legs, arrays)
+        self._lay_out = fleet.compile(self._store_legs, arrays)
         self._sweep = jit.Program(traced(self._trace_sweep, "the collision guard"), arrays, robots)
 
-    def steer(self, steer: Callable[[], None]) -> None:
-        """Runs `steer`, with less daring for each robot until its plan is free."""
-        daring = self._fleet.daring
-        daring[:] = DARING
-        steer()
-        for retreat in _RETREATS:
-            self._lay_out()
-            self._sweep()
+    def steer(self, steer: jit.Program) -> None:
+        """Runs `steer`, with a smaller step for each robot until its profile is free."""
+        step_scale = self._guarded.step_scale
+        step_scale[:] = FULL_STEP
+        steer.run()
+        for smaller in (Guarding.STEP_SCALE, BRAKE, COAST):
+            self._lay_out.run()
+            self._sweep.run()
             if self._free.all():
                 return
-            daring[~self._free] = retreat
-            steer()
+            step_scale[~self._free] = smaller
+            steer.run()
 
-    def _trace_legs(self, robot: Robot) -> None:
-        plan = as_plan(robot.plan)
-        knots = plan.position, remainder(plan, plan.step_time).position, rest_position(plan)
-        row = list(robot.q)
-        for start, end in zip(knots, knots[1:]):
-            row += self._over_all_dofs([b - a for a, b in zip(start, end)])
+    def _store_legs(self, start: Start, command: Command) -> tuple[()]:
+        profile = command.profile
+        knee = remainder(profile, profile.step_time).position
+        legs = sub(knee, profile.position), sub(rest_position(profile), knee)
+        row = [*start.q, *jit.flatten([self._moved.expand(leg) for leg in legs])]
         jit.rows("legs", len(row), jit.FLOAT32).store(row)
-
-    def _over_all_dofs(self, displacement: Vector) -> list[Scalar]:
-        step = dict(zip(self._axes.dofs, displacement))
-        for joint in self._axes.tree.followers:
-            step[joint.dof] = joint.ratio * step.get((joint.leader or joint).dof, 0.0)
-        return [step.get(dof, 0.0) for dof in range(self._axes.model.nv)]
+        return ()
 
     def _trace_sweep(self) -> None:
-        scene, tree, model = self._scene, self._axes.tree, self._axes.model
+        scene, tree, model = self._scene, self._moved.tree, self._moved.model
         row = jit.rows("legs", model.nq + 2 * model.nv).load()
         q, first, second = row[: model.nq], row[model.nq : -model.nv], row[-model.nv :]
 
-        def sweep(leg: Scalar, state: tuple[Any, Scalar]) -> tuple[Any, Scalar]:
+        def sweep(leg: Scalar, state: tuple[list, Scalar]) -> tuple[list, Scalar]:
             start, step = state[0], jit.choose(leg == 0, first, second)
             free = scene.at(Kinematics(tree, start)).is_edge_free(step)
             return tree.integrate(start, step), free
 
         _, free = jit.loop(2, sweep, (q, True), done=lambda state: jit.logical_not(state[1]))
         jit.rows("free", 1, jit.BOOL).store([free])
-        roomy = scene.at(Kinematics(tree, q), depths=False).is_free(_IN_THE_WAY)
-        jit.rows("hindered", 1, jit.BOOL).store([jit.logical_not(roomy)])
+        roomy = scene.at(Kinematics(tree, q), depths=False).is_free(Guarding.IN_THE_WAY)
+        jit.rows("hindered", 1, jit.FLOAT64).store([jit.logical_not(roomy)])

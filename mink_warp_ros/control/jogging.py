@@ -11,29 +11,34 @@ import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import add, dot, norm, scale, sub
-from mink_warp_ros.control.fleet import JOG, POSE, Robot
-from mink_warp_ros.control.plan import TINY, Vector, largest
 from mink_warp_ros.control.poses import WXYZ, WxyzXyz, compose, inverse, rotate
+from mink_warp_ros.control.profile import TINY, Vector, largest
+from mink_warp_ros.control.records import JOG, POSE, Jog, Setup, Targets, Tick
+from mink_warp_ros.control.tuning import Jogging
 from mink_warp_ros.model.goal import pose_error
 
-_LONGEST_LEASH = 0.3
-_ASIDE, _ASIDE_PER_LAG = 0.005, 0.04  # how far the tip may be off the line
-_LINE_LOST = 0.03  # A tip that is further off than this has been moved by other means.
-_SAME_HEADING, _AWAY = 0.7, 0.3  # cosines
 
-
-def jogged(robot: Robot, tip: WxyzXyz, stop: WxyzXyz, length: float) -> WxyzXyz:
-    """The first frame's target after this tick. `stop` is where the tip would come to rest."""
+def jog(
+    tick: Tick,
+    setup: Setup,
+    targets: Targets,
+    last: Jog,
+    going_on: Scalar,
+    tip: WxyzXyz,
+    stop: WxyzXyz,
+    length: float,
+) -> Jog:
+    """The line after this tick. `stop` is where the tip would come to rest."""
     linear, angular = (
-        jit.choose(robot.twist_in_tool, rotate(tip, part), tuple(part))
-        for part in (robot.twist[:3], robot.twist[3:])
+        jit.choose(targets.twist_in_tool, rotate(tip, part), tuple(part))
+        for part in (targets.twist[:3], targets.twist[3:])
     )
-    costs, to_tip = robot.costs[0], inverse(tip)
+    costs, to_tip = setup.costs[0], inverse(tip)
     twist = (*rotate(to_tip, scale(1 / length, linear)), *rotate(to_tip, angular))
     twist = tuple(select(cost > 0, x, 0.0) for cost, x in zip(costs, twist))
     speed = norm(twist) + TINY
-    heading = scale(1 / (norm(robot.twist) + TINY), robot.twist)
-    turned = dot(heading, robot.heading) < _SAME_HEADING
+    heading = scale(1 / (norm(targets.twist) + TINY), targets.twist)
+    turned = dot(heading, last.heading) < Jogging.SAME_HEADING
 
     def split(start: WxyzXyz, end: WxyzXyz) -> tuple[Scalar, Vector]:
         """The way from one pose to another: how much is along the twist, and the rest."""
@@ -42,32 +47,31 @@ def jogged(robot: Robot, tip: WxyzXyz, stop: WxyzXyz, length: float) -> WxyzXyz:
         along = dot(way, twist) / speed
         return along, sub(way, scale(along / speed, twist))
 
-    _, back = split(stop, robot.jog_target)
+    _, back = split(stop, last.target)
     on_line = compose(stop, (*glass.quat_exp(back[3:], layout=WXYZ), *scale(length, back[:3])))
-    start = jit.choose(logical_not(turned) & (norm(back) < _LINE_LOST), on_line, stop)
-    starting = robot.aimed_mode[0] != JOG
-    target = jit.choose(starting, start, tuple(robot.jog_target))
+    start = jit.choose(logical_not(turned) & (norm(back) < Jogging.LINE_LOST), on_line, stop)
+    target = jit.choose(going_on, last.target, start)
 
-    lag, aside = split(tip, target)
-    # A free tip trails by 3.5 horizons over the gain, and by its braking distance.
-    leash = jit.minimum((0.2 + 7 * robot.horizon / robot.gain) * speed, _LONGEST_LEASH)
-    slack = _ASIDE + _ASIDE_PER_LAG * abs(lag)
-    strain = largest([jit.maximum(lag, 0.0) / leash, norm(aside) / slack])
-    share = jit.clip(4 * (1 - strain), 0.0, 1.0)
+    ahead, aside = split(tip, target)
+    trailing = Jogging.AHEAD_TIME + Jogging.AHEAD_STEPS * setup.step_duration / setup.gain
+    most_ahead = jit.minimum(trailing * speed, Jogging.MOST_AHEAD)
+    most_aside = Jogging.ASIDE + Jogging.ASIDE_PER_LEAD * abs(ahead)
+    strain = largest([jit.maximum(ahead, 0.0) / most_ahead, norm(aside) / most_aside])
+    share = jit.clip(4 * (1 - strain), 0.0, 1.0)  # It slows over the last quarter.
 
-    time = share * jit.minimum(robot.elapsed, 0.15 * leash / speed)
+    time = share * jit.minimum(tick.elapsed, Jogging.MOST_PER_TICK * most_ahead / speed)
     spin = glass.quat_exp(scale(time, angular), layout=WXYZ)
     rotation = glass.quat_normalize(glass.quat_mul(spin, target[:4], layout=WXYZ), layout=WXYZ)
     moved = (*rotation, *add(target[4:], scale(time, linear)))
 
-    # A waiting target would block the ways out too, so a twist that leads away starts afresh.
+    # A waiting target would block the ways out too, so a twist that leads away starts a new line.
     waiting = share < 0.5
-    afresh = waiting & turned & (lag < _AWAY * norm((lag, *aside)))
-    moved = jit.choose(afresh, stop, moved)
+    new_line = waiting & turned & (ahead < Jogging.AWAY * norm((ahead, *aside)))
+    moved = jit.choose(new_line, stop, moved)
 
-    jogging = robot.mode[0] == JOG
-    robot.jog_target = jit.choose(jogging, moved, tuple(robot.jog_target))
-    current = jogging & (starting | afresh | logical_not(waiting))
-    heading = jit.choose(current, heading, tuple(robot.heading))
-    robot.heading = jit.choose(robot.mode[0] == POSE, (0.0,) * 6, heading)
-    return moved
+    jogging = targets.modes[0] == JOG
+    heading = jit.choose(
+        jogging & (new_line | logical_not(going_on & waiting)), heading, tuple(last.heading)
+    )
+    heading = jit.choose(targets.modes[0] == POSE, (0.0,) * 6, heading)
+    return Jog(jit.choose(jogging, moved, last.target), heading)

@@ -1,4 +1,4 @@
-"""Poses between ROS messages and the solvers' `(qw, qx, qy, qz, x, y, z)`.
+"""Topic names, and poses between ROS messages and the solvers' `(qw, qx, qy, qz, x, y, z)`.
 
 Quaternions are read and written by field name, here and nowhere else.
 """
@@ -6,6 +6,11 @@ Quaternions are read and written by field name, here and nowhere else.
 import numpy as np
 from geometry_msgs.msg import Point, Pose, Quaternion, Transform, Vector3
 from numpy.typing import ArrayLike
+
+
+def topic(robot: str, name: str) -> str:
+    """A topic in a robot's namespace."""
+    return f"{robot}/{name}" if robot else name
 
 
 def _fields(rotation: Quaternion, position: Point | Vector3) -> tuple[float, ...]:

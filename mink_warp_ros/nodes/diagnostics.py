@@ -2,34 +2,33 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from rclpy.node import Node
 
 from mink_warp_ros.control.status import Code
+from mink_warp_ros.nodes.context import Context
 
 _OVERRUN = 1.5  # periods between two ticks
 
 
 class Diagnostics:
-    """Publishes once a second. `codes` gives the status of every robot."""
+    """Publishes once a second."""
 
-    def __init__(
-        self, node: Node, period: float, codes: Callable[[], list[Code]], steady_clock: Any
-    ) -> None:
-        self._node, self._period, self._codes = node, period, codes
+    def __init__(self, context: Context) -> None:
+        node = self._node = context.node
+        self._period = context.loop.period
+        self._controller, self._codes = context.controller, context.statuses.codes
+        context.loop.after_tick.append(self._record)
         self._overruns = self._reported_overruns = 0
         self._restart()
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        node.create_timer(1.0, self._publish, clock=steady_clock)
+        node.create_timer(1.0, self._publish, clock=context.steady_clock)
 
     def _restart(self) -> None:
         self._since, self._ticks, self._solving, self._slowest = time.monotonic(), 0, 0.0, 0.0
 
-    def record(self, elapsed: float, solve_time: float) -> None:
-        """Counts a tick that came `elapsed` seconds after the last."""
+    def _record(self) -> None:
+        elapsed, solve_time = self._controller.elapsed, self._controller.solve_time
         self._ticks += 1
         self._overruns += elapsed > _OVERRUN * self._period
         self._solving += solve_time

@@ -1,4 +1,4 @@
-"""The parameters of `ik_node`. docs/ros.md and config/ik.yaml are tested against these."""
+"""The parameters of the shared parts of `ik_node`. A feature declares its own."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -55,9 +55,7 @@ LOOP = [
     Spec("output", "trajectory", one_of(["trajectory", "position"]), "The kind of command."),
     Spec("status_rate", 20.0, number(0.1, 1000), "How often an unchanged status is repeated."),
     Spec("switchable_solvers", True, FLAG, "Compile every backend, so that `solver` can change."),
-    Spec("pose_services", True, FLAG, "Offer ~/solve and ~/batch_targets."),
     Spec("use_tf", True, FLAG, "Listen to TF, where tf2_ros is installed."),
-    Spec("interactive_markers", True, FLAG, "Offer handles to drag, where that is installed."),
 ]
 
 COLLISIONS = [
@@ -65,7 +63,6 @@ COLLISIONS = [
     Spec("srdf", "", TEXT, "An SRDF file, for its disable_collisions."),
     Spec("collision_margin", 0.02, number(0.002, 0.5), "The distance to keep, in metres."),
     Spec("obstacles", None, NAMES, "Names of fixed obstacles. Any turns avoid_collisions on."),
-    Spec("show_collision_shapes", False, FLAG, "Draw the shapes that stand for the robot.", True),
 ]
 
 # Each of these has a field of the same name in `Settings`, but for the two frame costs.
@@ -122,6 +119,8 @@ BACKENDS = [
     Spec("constrained.use_inequalities", False, FLAG, "Treat joint limits as general rows."),
 ]
 # fmt: on
+
+SHARED = [*MODEL, *LOOP, *COLLISIONS, *TUNING, *BACKENDS]
 
 
 def of_frame(name: str) -> list[Spec]:

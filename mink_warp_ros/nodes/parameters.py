@@ -128,7 +128,7 @@ class Parameters(dict[str, Any]):
         return sorted(name for name in self.given if not self._node.has_parameter(name))
 
     def watch(self, prepare: Callable[[Values, set[str]], Callable[[], None]]) -> None:
-        """Lets live parameters change. Call it after the last `declare`.
+        """Follows changes of live parameters. There may be several watchers.
 
         `prepare(values, given)` raises a `MinkWarpError` to refuse, or returns what applies them.
         """

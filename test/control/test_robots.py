@@ -119,10 +119,10 @@ def test_a_floating_base_has_a_speed_limit_and_the_centre_of_mass_follows_its_ta
     bases = []
     for _ in range(900):
         rig.tick(0.01)
-        bases.append(rig.fleet.q[0, :7].copy())
+        bases.append(rig.controller.q[0, :7].copy())
     assert rig.code() == Code.REACHED
     assert max(pose_distance(rig.pose(), target)) < 1e-3
-    np.testing.assert_allclose(centre_of_mass(rig.fleet.q[0])[:2], centre[:2], atol=1e-3)
+    np.testing.assert_allclose(centre_of_mass(rig.controller.q[0])[:2], centre[:2], atol=1e-3)
 
     assert 0.2 < abs(np.diff(bases, axis=0)[:, :3]).max() / 0.01 <= 0.25
     turns = np.zeros((len(bases) - 1, 3))

@@ -27,7 +27,7 @@ def first_command(rig):
     for _ in range(100):
         rig.tick()
         if rig.sent[0] > sent:
-            return rig.fleet.plan[0, :7].copy()
+            return rig.command()
     raise AssertionError("nothing was sent")
 
 
@@ -83,7 +83,7 @@ def test_a_fault_brakes_reports_and_resumes_from_the_measured_state(fault):
     (rig.silent if fault == "stale" else rig.held if fault == "lag" else set()).add(0)
     rig.settle(2.0)
     assert rig.code() == (Code.PAUSED if fault == "pause" else Code.STALE)
-    assert pose_distance(rig.pose(rig.fleet.plan[0, :7]), rig.pose(FAR))[0] > 0.02
+    assert pose_distance(rig.pose(rig.command()), rig.pose(FAR))[0] > 0.02
 
     moved = HOME + 0.2
     rig.place(moved)
@@ -99,7 +99,7 @@ def test_a_robot_that_is_held_from_the_start_is_not_left_far_behind():
     rig.held = {0}
     rig.controller.set_pose(0, 0, rig.pose(FAR))
     gaps = []
-    rig.run(4.0, lambda: gaps.append(abs(rig.fleet.plan[0, :7] - HOME).max()))
+    rig.run(4.0, lambda: gaps.append(abs(rig.command() - HOME).max()))
     assert Code.STALE in rig.codes
     assert max(gaps[1:]) < 0.7
 
@@ -123,7 +123,7 @@ def test_reached_waits_for_the_robot_itself():
     rig.controller.set_pose(0, 0, shifted(rig.pose(), 0.01, 0, 0))
     rig.settle()
     assert rig.code() == Code.TRACKING
-    assert rig.fleet.errors[0, 0, 0] == pytest.approx(0.01)
+    assert rig.controller.errors[0, 0, 0] == pytest.approx(0.01)
 
 
 def test_a_pose_times_out():
@@ -137,10 +137,10 @@ def test_a_pose_times_out():
 
 def test_a_clock_that_stands_still_moves_nothing_and_times_nothing_out():
     rig = under_way()
-    rig.silent, before = {0}, rig.fleet.points.copy()
+    rig.silent, before = {0}, rig.commands[0].knots
     for _ in range(100):
         rig.tick(0.0)
-    np.testing.assert_allclose(rig.fleet.points, before, atol=1e-5)
+    np.testing.assert_allclose(rig.commands[0].knots, before, atol=1e-5)
     assert rig.code() == Code.TRACKING
 
 

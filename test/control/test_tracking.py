@@ -154,7 +154,7 @@ def test_backends_costs_and_speed_change_on_the_move_without_a_jump():
     rig.run(0.6)
     send(rig, [rig.pose(HOME)])
     rig.run(1.0)
-    speed = abs(rig.fleet.points[0, 0, 1]) / rig.limits[2]
+    speed = abs(rig.commands[0].knots[-3, 1]) / rig.limits[2]
     assert speed.max() == pytest.approx(0.1, rel=1e-3)
 
 
@@ -165,6 +165,7 @@ def test_a_flood_of_ticks_cannot_raise_the_speed():
         send(rig, [rig.pose(HOME + [1, 0, 0, 0, 0, 0, 1])])
         while rig.code() != Code.REACHED:
             rig.tick(elapsed)
+            assert rig.controller.time < 10, "it never arrives"
         durations.append(rig.controller.time)
     assert durations[1] == pytest.approx(durations[0], rel=0.1)
 

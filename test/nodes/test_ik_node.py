@@ -17,7 +17,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 import mink_warp_ros as mw
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.msg import IKStatus
-from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes import ik_node, ik_parameters
 from mink_warp_ros.srv import Solve
 
 ROOT = Path(__file__).parents[2]
@@ -278,7 +278,6 @@ def test_the_example_configuration_holds_the_defaults():
 
     text = (ROOT / "config/ik.yaml").read_text()
     given = dict(flat(yaml.safe_load(text)["/**"]["ros__parameters"]))
-    groups = ("MODEL", "LOOP", "COLLISIONS", "TUNING", "BACKENDS")
-    defaults = {s.name: s.default for group in groups for s in getattr(ik_parameters, group)}
+    defaults = {spec.name: spec.default for spec in ik_node.PARAMETERS}
     assert given.items() <= defaults.items()
     assert all(f"# {name}:" in text for name in defaults.keys() - given.keys())

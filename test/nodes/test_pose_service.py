@@ -16,7 +16,7 @@ from toy_robots import TURRET
 import mink_warp_ros as mw
 from mink_warp_ros.msg import BatchSolutions, BatchTargets, IKStatus
 from mink_warp_ros.nodes.batch import MAX_ROWS, SLICE_ROWS
-from mink_warp_ros.nodes.pose_service import MAX_PENDING
+from mink_warp_ros.nodes.jobs import MAX_PENDING
 from mink_warp_ros.srv import Solve
 
 MODEL = mw.load_model()

@@ -1,0 +1,141 @@
+"""The records that the control stages read and return. Each describes one robot.
+
+An *aim* is a frame or the centre of mass. Poses are `wxyz_xyz` in the model's coordinates, vectors
+run over the commanded coordinates, and `q` is a whole configuration of the model. Times are in
+seconds on the controller's clock.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from glass_kernels.jit import Scalar
+from mink_warp_ros.control.governor import FULL_STEP, Limits
+from mink_warp_ros.control.poses import IDENTITY, WxyzXyz
+from mink_warp_ros.control.profile import WAYPOINTS, Profile, Vector, standing
+from mink_warp_ros.control.status import Reason
+
+NEVER = -1e30  # the time of what has not happened
+HOLD, POSE, JOG = range(3)  # what an aim is asked to do
+
+
+class Tick(NamedTuple):
+    """Shared by all robots."""
+
+    now: Scalar = 0.0
+    elapsed: Scalar = 0.0
+    paused: Scalar = False
+
+
+class Setup(NamedTuple):
+    """`Settings` as numbers, shared by all robots. Most fields have their names from there."""
+
+    limits: Limits
+    joint_weights: Vector  # multiply the damping of joints that are slower than most
+    costs: Sequence[Vector]  # per aim: three of position, three of orientation
+    step_duration: Scalar = 0.0
+    gain: Scalar = 1.0
+    posture_cost: Scalar = 0.0
+    position_tolerance: Scalar = 0.0
+    orientation_tolerance: Scalar = 0.0
+    pose_timeout: Scalar = 0.0
+    twist_timeout: Scalar = 0.0
+    joint_state_timeout: Scalar = 0.0
+    max_tracking_error: Scalar = 0.0
+
+
+class Measured(NamedTuple):
+    """The joint states."""
+
+    q: Vector
+    heard_at: Vector  # per entry of q
+
+
+class Targets(NamedTuple):
+    """What the user has asked for. The first three fields are per aim."""
+
+    modes: Vector
+    heard_at: Vector
+    poses: Sequence[WxyzXyz]
+    twist: Vector = (0.0,) * 6
+    twist_in_tool: Scalar = False
+    expired: Scalar = False  # The last target timed out.
+
+
+class Supervision(NamedTuple):
+    corridor: Sequence[Vector]  # the lowest and highest position of an arm that follows
+    engaged: Scalar = False  # The command leads the arm. Otherwise it follows the measured state.
+    driving: Scalar = False  # It is heading for a target.
+    was_driving: Scalar = False  # It was on the last tick too, with no restart in between.
+    sending: Scalar = False  # This tick's command has to go out.
+    fault: Scalar = Reason.NO_FAULT
+    rested: Scalar = 0.0  # for how long the command has stood still
+
+
+class Start(NamedTuple):
+    """Where this tick's command starts."""
+
+    q: Vector
+    profile: Profile  # what is left of the last one
+
+
+class Aiming(NamedTuple):
+    """The first three fields are per aim."""
+
+    modes: Vector
+    targets: Sequence[WxyzXyz]  # For an aim that holds or jogs, the controller sets the target.
+    tips: Sequence[WxyzXyz]  # at the start
+    posture: Vector  # NaN until it is known
+
+
+class Jog(NamedTuple):
+    """The line of the last jog. It is kept when that jog stops."""
+
+    target: WxyzXyz = IDENTITY
+    heading: Vector = (0.0,) * 6  # of the twist that last moved the target
+
+
+class Progress(NamedTuple):
+    error: Scalar = 0.0  # that the solver was given, in arm lengths or radians
+    stagnant: Scalar = False  # That error has stopped changing.
+    slow_for: Scalar = 0.0
+    was_settled: Scalar = False  # on the last tick, and nothing has changed since
+    reversed: Scalar = False  # The goal lies behind the arm.
+    damping_factor: Scalar = 1.0
+
+
+class Guarded(NamedTuple):
+    step_scale: Scalar = FULL_STEP  # the share of the wanted step that is to be tried
+    hindered: Scalar = False  # An obstacle is close enough to be in the way.
+
+
+class Command(NamedTuple):
+    profile: Profile
+    goal: Vector  # the solver's answer
+    times: Vector  # of the trajectory's points, from the start
+    points: Sequence[Sequence[Vector]]  # per point: positions, velocities
+    distance: Scalar = 0.0  # to the goal, of the joint that is furthest from it
+    settled: Scalar = False  # It stays at rest although it has a target.
+
+
+class Assessment(NamedTuple):
+    errors: Sequence[Vector]  # distances, then angles, per aim
+    reason: Scalar = Reason.NO_STATE
+
+
+def initial(q: np.ndarray, n: int, aims: int) -> tuple[list[tuple], list[tuple]]:
+    """The shared records and a robot's own, for n coordinates, before any input."""
+    zeros, per_aim, poses = [0.0] * n, [0.0] * aims, [IDENTITY] * aims
+    return [Tick(), Setup(Limits(*[zeros] * 4), zeros, [[0.0] * 6] * aims)], [
+        Measured(q.tolist(), [NEVER] * len(q)),
+        Targets(per_aim, per_aim, poses),
+        Supervision([zeros] * 2),
+        Start(q.tolist(), standing(zeros)),
+        Aiming(per_aim, poses, poses, [np.nan] * n),
+        Jog(),
+        Progress(),
+        Guarded(),
+        Command(standing(zeros), zeros, [0.0] * WAYPOINTS, [[zeros] * 2] * WAYPOINTS),
+        Assessment([per_aim] * 2),
+    ]

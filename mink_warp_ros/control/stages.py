@@ -1,0 +1,109 @@
+"""One tick of a fleet: the stages in their order, compiled into three kernels around the solver."""
+
+from glass_kernels import jit
+from glass_kernels.jit import logical_not
+from glass_kernels.vectors import sub
+from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.control.aiming import aim, lead
+from mink_warp_ros.control.assessment import assess
+from mink_warp_ros.control.backends import Backends
+from mink_warp_ros.control.fleet import Fleet
+from mink_warp_ros.control.guard import Guard
+from mink_warp_ros.control.mechanism import Mechanism
+from mink_warp_ros.control.profile import is_at_rest, largest
+from mink_warp_ros.control.records import (
+    Aiming,
+    Assessment,
+    Command,
+    Guarded,
+    Jog,
+    Measured,
+    Progress,
+    Setup,
+    Start,
+    Supervision,
+    Targets,
+    Tick,
+)
+from mink_warp_ros.control.settling import watch_progress
+from mink_warp_ros.control.steering import steer
+from mink_warp_ros.control.supervisor import advance, expire, supervise
+
+
+class Stages:
+    """`command()` gives every robot its next `Command`, and `assess()` its `Assessment`."""
+
+    def __init__(
+        self,
+        mechanism: Mechanism,
+        fleet: Fleet,
+        backends: Backends,
+        scene: CollisionScene | None,
+        follows_tail: bool,
+    ) -> None:
+        self._mechanism, self._backends, self._follows_tail = mechanism, backends, follows_tail
+        self._prepare = fleet.compile(self._before_solving, backends.arrays)
+        self._steer = fleet.compile(self._after_solving, backends.arrays)
+        self._guard = scene and Guard(mechanism, fleet, scene)
+        self.assess = fleet.compile(self._after_sending)
+
+    def command(self) -> None:
+        self._prepare.run()
+        self._backends.solve()
+        if self._guard:
+            self._guard.steer(self._steer)
+        else:
+            self._steer.run()
+
+    def _before_solving(
+        self,
+        tick: Tick,
+        setup: Setup,
+        measured: Measured,
+        targets: Targets,
+        supervision: Supervision,
+        start: Start,
+        aimed: Aiming,
+        line: Jog,
+        progress: Progress,
+        guarded: Guarded,
+        command: Command,
+    ) -> tuple[Targets, Supervision, Start, Aiming, Jog, Progress]:
+        mechanism, was_moving = self._mechanism, logical_not(is_at_rest(command.profile))
+        targets = expire(tick, setup, targets)
+        start = Start(start.q, advance(tick, setup, command.profile, self._follows_tail))
+        supervision, start = supervise(
+            mechanism, tick, setup, measured, targets, supervision, start, was_moving
+        )
+        aiming, line = aim(mechanism, tick, setup, targets, supervision, start, aimed, line)
+        leads = lead(mechanism, setup, aiming)
+        change = largest(sub(jit.flatten(aiming.targets), jit.flatten(aimed.targets)))
+        progress = watch_progress(
+            tick, setup, supervision, command, guarded, progress, leads.error, change
+        )
+        self._backends.store_problem(setup, supervision, start, aiming, leads, progress)
+        return targets, supervision, start, aiming, line, progress
+
+    def _after_solving(
+        self,
+        setup: Setup,
+        supervision: Supervision,
+        start: Start,
+        progress: Progress,
+        guarded: Guarded,
+    ) -> tuple[Command]:
+        return (steer(setup, supervision, start, progress, guarded, self._backends.load_step()),)
+
+    def _after_sending(
+        self,
+        setup: Setup,
+        measured: Measured,
+        targets: Targets,
+        supervision: Supervision,
+        start: Start,
+        aiming: Aiming,
+        guarded: Guarded,
+        command: Command,
+    ) -> tuple[Assessment]:
+        records = setup, measured, targets, supervision, start, aiming, guarded, command
+        return (assess(self._mechanism, *records),)

@@ -1,0 +1,85 @@
+"""The controller's tuning constants, by the stage that uses them. Users' settings are not here.
+
+The *error* of a pose is its distance in arm lengths or its angle in radians, whichever is larger.
+"""
+
+
+class Supervising:
+    """Lag, and the return from a fault."""
+
+    SETTLE_TIME = 0.3  # s that a lagging arm gets to catch up with a command at rest
+    ALLOWED_LAG = 0.3  # s: the time constant of the slowest arm that counts as following
+    LONGEST_GAP = 2.5  # steps without a position command, after which the arm is taken to stand
+
+
+class Leading:
+    """The nearby pose that the solver is given in place of a far target."""
+
+    DISTANCE = 0.25  # arm lengths, within which the solver's linear model holds
+    ANGLE = 0.8  # rad, likewise
+    CURVATURE = 0.06  # damping per unit of error; arms do not shake at two thirds of this either
+    LEAST_DAMPING = 1e-6  # of the largest squared cost: what float32 can still resolve
+
+
+class Jogging:
+    """How far a jog's target may get from the tip."""
+
+    MOST_AHEAD = 0.3  # error; more would be motion that is stored up behind an obstacle
+    AHEAD_TIME = 0.2  # s of the jog's speed, for the braking distance by which a free tip trails
+    AHEAD_STEPS = 7.0  # steps more: twice what a free tip trails by, so that it is never slowed
+    MOST_PER_TICK = 0.15  # of the allowed lead, so that one late tick cannot use it all up
+    ASIDE = 0.005  # error off the line, at which the target waits for the tip
+    ASIDE_PER_LEAD = 0.04  # and more per unit of lead, since a fast tip cuts corners
+    LINE_LOST = 0.03  # error off the line, beyond which the tip was moved by other means
+    SAME_HEADING = 0.7  # cosine between two twists that count as one jog
+    AWAY = 0.3  # cosine to the waiting target, below which a new twist leads away from it
+
+
+class Settling:
+    """When an arm with a target comes to rest, and what moves it again."""
+
+    ARRIVED = 1e-5  # rad or m from the goal: about the solver's float32 noise
+    DISTURBED = 3e-4  # rad or m that restart a settled arm: above a joint sensor's noise
+    PATIENCE = 0.6  # s of slow progress, after which the arm rests short of its target
+    LARGEST_ERROR = 0.25  # A larger error counts as this in the ratios below.
+    SLOW = 0.05  # rad or m of step per unit of error, below which progress is slow
+    STAGNANT = 0.02  # of the error per second, below which it has stopped changing
+    CLOSE = 0.1  # of the tolerance; at a singularity the rest would take long to close
+    NEW_TARGET = 0.004  # of the error: a target that moved less is the same one, with noise
+    FAR_TARGET = 0.2  # of the error: a target that moved more resets the damping
+    NUDGE = 0.002  # rad or m per unit of error: tips an arm off a saddle, not out of a minimum
+
+
+class Damping:
+    """Extra damping for an arm that chatters between the edges of an obstacle."""
+
+    GROWTH = 25.0  # 1/s while the guard refuses every step: it reaches MOST in about 0.3 s
+    DECAY = 2.0  # 1/s otherwise: slow, or the chatter would return
+    ON_REVERSAL = 3.0  # the factor each time that the goal flips to behind the arm
+    MOST = 1e3  # the factor at which steps are so short that the arm counts as slow
+    CREEPING = 0.02  # of the velocity limit, below which a refused arm counts as held back
+
+
+class Governing:
+    """The approach to a goal in joint space."""
+
+    # With g the goal and H the step, the approach obeys q̈ = (g − q)/(τH) − q̇(1/H + 1/2τ), which
+    # is critically damped at τ = 2.91 H.
+    RESPONSE = 3.0  # τ, in steps
+    BRAKING_SHARE = 0.7  # of the acceleration limit; the rest absorbs a goal that comes closer
+    STEP_SCALES = (1.0, 0.5, 0.2, 0.0)  # tried in turn, until a profile is inside the ranges
+    GOAL_MARGIN = 1e-4  # rad or m that goals keep inside the ranges, to leave room for braking
+
+
+class Guarding:
+    """Profiles among obstacles."""
+
+    STEP_SCALE = 0.4  # tried when the full step is not free, before braking
+    IN_THE_WAY = 1.25  # margins; the solver rests at one margin, give or take its linearisation
+
+
+class Reporting:
+    """What the status calls a limit or a singularity."""
+
+    NEAR_LIMIT = 1e-3  # rad or m: well above the margin that goals keep
+    SINGULAR = 0.04  # error removed per radian of joint motion, below which the tip is slow

@@ -1,0 +1,113 @@
+"""What the features of `ik_node` share. Each part is built when it is first asked for."""
+
+import time
+from collections.abc import Callable
+from functools import cached_property
+
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.service import Service
+from rclpy.validate_topic_name import validate_topic_name
+
+from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.exceptions import InvalidArgument, choices
+from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes.cell import make_scene
+from mink_warp_ros.nodes.commands import Commands
+from mink_warp_ros.nodes.convert import topic
+from mink_warp_ros.nodes.description import describe
+from mink_warp_ros.nodes.jobs import DeferredService, Jobs
+from mink_warp_ros.nodes.locator import Locator
+from mink_warp_ros.nodes.loop import Loop
+from mink_warp_ros.nodes.parameters import Parameters, Values
+from mink_warp_ros.nodes.statuses import Statuses
+
+
+class Context:
+    """The robot's description, and the parts that are built from it.
+
+    Attributes:
+        robots: The namespace of each robot; "" for a lone one.
+        frames: The frames that take targets, as the user names them.
+    """
+
+    def __init__(
+        self, node: Node, parameters: Parameters, stand_ins: dict[Service, Service]
+    ) -> None:
+        self._stand_ins = stand_ins
+        self.node, self.parameters, self.jobs = node, parameters, Jobs()
+        self.steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
+        self.robots = list(parameters["robots"] or [""])
+        for robot in filter(None, self.robots):
+            validate_topic_name(topic(robot, "ik_status"))
+            parameters.declare(*ik_parameters.of_robot(robot))
+        if len({node.resolve_topic_name(topic(r, "ik_status")) for r in self.robots}) < len(
+            self.robots
+        ):
+            raise InvalidArgument(f"two of 'robots' are the same namespace: {choices(self.robots)}")
+        self.frames, self.mechanism = describe(node, parameters)
+
+    @cached_property
+    def scene(self) -> CollisionScene | None:
+        return make_scene(self.mechanism.model, self.parameters)
+
+    @cached_property
+    def controller(self) -> Controller:
+        values, clock = self.parameters, self.node.get_clock()
+        simulated = self.node.get_parameter("use_sim_time").value
+        values.watch(self._prepare_change)
+        return Controller(
+            self.mechanism,
+            len(self.robots),
+            ik_parameters.settings(values, values.given, self.frames),
+            (lambda: clock.now().nanoseconds * 1e-9) if simulated else time.monotonic,
+            period=1 / values["rate"],
+            step_duration=values["step_duration"],
+            follows_tail=values["output"] == "trajectory",
+            device=values["device"],
+            backends=ik_parameters.backend_options(values),
+            scene=self.scene,
+        )
+
+    @cached_property
+    def locator(self) -> Locator:
+        values = self.parameters
+        given = [values.get(f"base_poses.{robot}") for robot in self.robots]
+        return Locator(
+            self.node,
+            self.mechanism.model,
+            self.robots,
+            [values["base_pose"] if pose is None else pose for pose in given],
+            values["world_frame"].lstrip("/"),
+            self.controller.measured_qpos,
+            values["use_tf"],
+        )
+
+    @cached_property
+    def statuses(self) -> Statuses:
+        aims, rate = self.frames + ["com"] * self.mechanism.com, self.parameters["status_rate"]
+        return Statuses(self.node, self.controller, self.robots, aims, rate, self.steady_clock)
+
+    @cached_property
+    def loop(self) -> Loop:
+        values = self.parameters
+        commands = Commands(self.node, self.controller, self.robots, self.locator, values["output"])
+        return Loop(
+            self.node,
+            self.controller,
+            commands,
+            self.statuses,
+            1 / values["rate"],
+            self.steady_clock,
+        )
+
+    def create_deferred_service(self, kind: type, name: str, handle: Callable[..., None]) -> None:
+        """A service that calls `handle(request, reply)`. Any thread may `reply`, later."""
+        plain = self.node.create_service(kind, name, lambda request, _: request)
+        self._stand_ins[plain] = DeferredService(plain, handle)
+
+    def _prepare_change(self, values: Values, given: set[str]) -> Callable[[], None]:
+        settings = ik_parameters.settings(values, given, self.frames)
+        self.controller.check(settings)
+        return lambda: self.controller.configure(settings)

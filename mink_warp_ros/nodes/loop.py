@@ -1,0 +1,93 @@
+"""When `ik_node` ticks, and `~/pause`."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+
+from rclpy.clock import Clock
+from rclpy.node import Node
+from std_srvs.srv import SetBool
+
+from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.nodes.commands import Commands
+from mink_warp_ros.nodes.statuses import Statuses
+
+_EARLY_TICK_GAP = 0.9  # periods between two ticks that targets bring forward
+_CLOCK_STOPPED = 0.5  # s of wall time without a tick
+
+
+class Loop:
+    """Ticks the controller and sends its commands. A feature may add to `after_tick`."""
+
+    def __init__(
+        self,
+        node: Node,
+        controller: Controller,
+        commands: Commands,
+        statuses: Statuses,
+        period: float,
+        steady_clock: Clock,
+    ) -> None:
+        self.period, self.after_tick = period, list[Callable[[], None]]()
+        self._controller, self._commands, self._statuses = controller, commands, statuses
+        self._ticked_at = self._hurried_at = -math.inf
+        self._due, self._leaving = time.monotonic() + period, False
+        self._simulated, self._alone = (
+            node.get_parameter("use_sim_time").value,
+            len(controller.q) == 1,
+        )
+        self._scheduled = not (self._alone or self._simulated)
+        on_timer = partial(self._tick_if_due, 0.5 * period) if self._scheduled else self._tick
+        clock = node.get_clock() if self._simulated else steady_clock
+        self._timer = node.create_timer(period, on_timer, clock=clock)
+        node.create_service(SetBool, "~/pause", self._on_pause)
+
+    def accepted(self, robot: int) -> None:
+        """A robot has a new target. A lone robot's is served at once, if no other has just been."""
+        self._statuses.accept(robot)
+        now = self._controller.time
+        if self._scheduled:
+            self._tick_if_due()
+        elif self._alone and now >= self._hurried_at + _EARLY_TICK_GAP * self.period:
+            self._hurried_at = now
+            self._tick()
+            self._timer.reset()
+
+    def wind_down(self) -> bool:
+        """Brakes every robot. Call it between spins until it returns true: all are at rest."""
+        if not self._leaving:
+            self._leaving = True
+            self._controller.pause(True)
+            self._tick()
+        silence = time.monotonic() - self._ticked_at
+        stopped = self._simulated and silence > max(_CLOCK_STOPPED, 3 * self.period)
+        if self._controller.is_moving() and not stopped:
+            return False
+        self._commands.flush(0.5)
+        return True
+
+    def _tick(self) -> None:
+        self._controller.tick()
+        self._commands.send()
+        self._controller.assess()
+        self._statuses.send_changes()
+        for listener in self.after_tick:
+            listener()
+        self._ticked_at = time.monotonic()
+
+    def _tick_if_due(self, early: float = 0.0) -> None:
+        """A fleet's timer queues behind its inputs, so those look at the schedule too."""
+        now = time.monotonic()
+        if now + early >= self._due:
+            self._due = max(self._due + self.period, now + 0.5 * self.period)
+            self._tick()
+
+    def _on_pause(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
+        response.success = request.data or not self._leaving
+        if response.success:
+            self._controller.pause(request.data)
+            self._tick()
+        outcome = "Braking to rest." if request.data else "Resuming from the measured state."
+        response.message = outcome if response.success else "The node is shutting down."
+        return response
