@@ -65,7 +65,9 @@ def _winner(n: Scalar, keys: Entries, index: Term, beats: _Beats, slots: int) ->
         return Extremum(jit.select(key == key, index(i), _EMPTY), key)
 
     def better(a: Extremum, b: Extremum) -> Extremum:
-        ahead = beats(b.value, a.value) | ((b.value == a.value) & (b.index < a.index))
+        ahead = beats(b.value, a.value) | (
+            (b.value == a.value) & (_unsigned(b.index) < _unsigned(a.index))
+        )
         return jit.choose((b.index != _EMPTY) & (ahead | (a.index == _EMPTY)), b, a)
 
     return fold(n, entrant, better, Extremum(_EMPTY, math.nan), slots)
@@ -104,7 +106,7 @@ def argmin_fast(n: Length, x: VecN, *, with_value: bool = False) -> Any:
 
 
 def _unsigned(index: Scalar) -> Scalar:
-    return index if isinstance(index, jit.Expr) else int(index) & _EMPTY
+    return jit.cast(index, jit.INT) & _EMPTY
 
 
 def argmax_pair(key: LaneKeys, index: LaneIndices, *, with_value: bool = False) -> Any:

@@ -11,7 +11,7 @@ from . import jit
 from .folds import Combine, Term, fold_serially
 from .jit import Scalar
 from .jit.emit import C_TYPES
-from .jit.graph import kind_of
+from .jit.graph import INT_MASK, kind_of
 from .jit.memory import native_statement, native_value
 
 _SHARED = """\
@@ -147,7 +147,8 @@ auto barrier = [] {{ WP_TILE_SYNC(); }};
 
 def _stride(first: Scalar, step: Scalar, n: Scalar, body: Callable[..., Any], state: Any) -> Any:
     """``for i in range(first, n, step): state = body(i, state)``, with first below step."""
-    return jit.loop((n + (step - 1) - first) // step, lambda j, s: body(first + j * step, s), state)
+    count = ((n + (step - 1) - first) & INT_MASK) // step  # unsigned: n may be near 2**31
+    return jit.loop(count, lambda j, s: body(first + j * step, s), state)
 
 
 def _like(term: Any, values: list[Scalar]) -> Any:

@@ -20,7 +20,7 @@ from .graph import (
     is_tracing,
     kind_of,
 )
-from .primitives import logical_not, precision, select
+from .primitives import logical_not, maximum, precision, select
 
 State = TypeVar("State")
 
@@ -104,7 +104,7 @@ def loop(
         raise TraceError("a loop's count must be the same in all lanes: use `done`")
     graph = current_graph()
     state = _variables(state)
-    index = graph.append("for", [cast(count, INT)], INT, uniform=True)
+    index = graph.append("for", [maximum(cast(count, INT), 0)], INT, uniform=True)
     with graph.nested(index) as block:
         running = True if done is None else logical_not(done(state))
         if running is not True:

@@ -6,12 +6,25 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .graph import BOOL, FLOAT32, FLOAT64, INT, Block, Expr, Graph, Kind, Scalar, kind_of
+from .graph import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT,
+    INT_MASK,
+    Block,
+    Expr,
+    Graph,
+    Kind,
+    Scalar,
+    TraceError,
+    kind_of,
+)
 from .memory import Constants, Rows, Table
 
 C_TYPES = {BOOL: "bool", INT: "unsigned", FLOAT32: "float", FLOAT64: "double"}
 INFIX = {
-    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "shl": "<<", "shr": ">>"},
+    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "shl": "<<", "shr": ">>"},
     **{"and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "==", "ne": "!="},
 }
 _LIBM = {"sqrt": "sqrt", "abs": "fabs", "floor": "floor", "rint": "rint", "copysign": "copysign"}
@@ -47,7 +60,7 @@ def literal(x: Scalar, kind: Kind) -> str:
     if kind == BOOL:
         return "true" if x else "false"
     if kind == INT:
-        return f"{int(x)}u"
+        return f"{int(x) & INT_MASK}u"
     if kind == FLOAT32:
         with np.errstate(over="ignore"):
             x = float(np.float32(x))
@@ -55,6 +68,13 @@ def literal(x: Scalar, kind: Kind) -> str:
         return f"({x!r}{'f' if kind == FLOAT32 else ''})"
     bits = "0x7fc00000" if math.isnan(x) else "0x7f800000"
     return f"({'-' if x < 0 else ''}({C_TYPES[kind]})__builtin_bit_cast(float, {bits}))"
+
+
+def native(node: Expr, operands: list[str]) -> str:
+    """The C that a node carries itself. Any other node that gets here is unknown to the emitter."""
+    if node.op != "native":
+        raise TraceError(f"no C can be written for the operation {node.op!r}")
+    return str(node.data).format(*operands)
 
 
 class ThreadEmitter:
@@ -142,7 +162,7 @@ class ThreadEmitter:
             suffix = "f" if node.kind == FLOAT32 else ""
             return f"GLASS_MATH({_LIBM[node.op]}{suffix})({', '.join(a)})"
         match node.op:
-            case "copy" | "variable" | "any" | "least" | "abs":
+            case "copy" | "variable" | "any" | "least":
                 return a[0]
             case "neg":
                 return f"-{a[0]}"
@@ -170,7 +190,7 @@ class ThreadEmitter:
                 return "0u"
             case "lanes":
                 return "1u"
-        return str(node.data).format(*a)
+        return native(node, a)
 
     def statement(self, node: Expr) -> str:
         """The line of a node that has no value."""
@@ -197,7 +217,7 @@ class ThreadEmitter:
             case "scatter":
                 inside = f"{a[1]} && {a[0]} < {self.size(node.data)}"
                 return f"if ({inside}) {self._write(node.data, a[0], a[2:])}"
-        return str(node.data).format(*a)
+        return native(node, a)
 
     def size(self, rows: Rows) -> str:
         """The number of rows of an array."""

@@ -1,6 +1,6 @@
 """A graph as C for a CPU, with a world in each lane of a SIMD vector (Clang's vector types)."""
 
-from .emit import BIT_LAYOUT, C_TYPES, INFIX, ThreadEmitter
+from .emit import BIT_LAYOUT, C_TYPES, INFIX, ThreadEmitter, native
 from .graph import BOOL, FLOAT32, FLOAT64, INT, Expr, Graph, Kind, Scalar
 from .memory import Rows
 
@@ -151,7 +151,7 @@ class LaneEmitter(ThreadEmitter):
         if node.op in _BUILTINS and node.kind >= FLOAT32:
             return f"__builtin_elementwise_{_BUILTINS[node.op]}({', '.join(a)})"
         match node.op:
-            case "copy" | "variable" | "abs":
+            case "copy" | "variable":
                 return a[0]
             case "neg":
                 return f"-{a[0]}"
@@ -176,7 +176,7 @@ class LaneEmitter(ThreadEmitter):
                 return "next + (lane < filled ? lane : (U)(filled - 1))"
             case "lane":
                 return "lane"
-        return str(node.data).format(*a)
+        return native(node, a)
 
     def statement(self, node: Expr) -> str:
         """The line of a node that has no value."""

@@ -12,6 +12,15 @@ from .emit import C_TYPES
 from .graph import Block, Graph, Kind
 from .schedule import LANES, Cell, Operation, allocate, pack
 
+# This emitter is frozen. A kernel that uses any other operation runs with a world per thread.
+_NAMES = (
+    "add sub mul div neg abs sqrt floor rint copysign pow2 exponent cast select copy "
+    "and or xor not shl shr lt le eq ne variable assign for continue_if if any least "
+    "load entry store scatter lookup scratch keep recall row lane lanes"
+)
+
+OPERATIONS = frozenset(_NAMES.split())
+
 _BYTES = dict(zip(Kind, (1, 4, 4, 8), strict=True))
 _SHARED_BYTES = 48 * 1024  # what CUDA lets a block declare
 _AHEAD = 4  # steps by which a word is fetched early, to hide the wait for it

@@ -19,6 +19,7 @@ Scalar: TypeAlias = Any
 """A Python number or an `Expr`."""
 
 INT_MASK = 0xFFFFFFFF
+_SIGN_BIT = 0x80000000
 
 
 class TraceError(TypeError):
@@ -28,8 +29,9 @@ class TraceError(TypeError):
 class Kind(enum.IntEnum):
     """Type of a scalar, in order of promotion.
 
-    INT is 32 bits wide and wraps. It compares, shifts and divides as unsigned, and becomes a real
-    as signed, so that ``select(c, 1, -1) * x`` is what it looks like.
+    INT is 32 bits wide and wraps. It is signed, and compares, shifts and divides as in Python. For
+    hashes, a constant from 2**31 up is unsigned, and so are the sums, products and bitwise results
+    made from it, such as ``x & 0xFFFFFFFF``. Equality compares the bits.
     """
 
     BOOL = 0
@@ -59,13 +61,14 @@ class Expr:
     statements that must be kept if this node is: a variable's assignments, a loop's exit.
     """
 
-    __slots__ = ("args", "block", "data", "id", "kind", "needs", "op", "uniform")
+    __slots__ = ("args", "block", "data", "id", "kind", "needs", "op", "uniform", "unsigned")
     __array_ufunc__ = None  # a NumPy scalar on the left defers to the reflected operator
 
     op: str
     args: tuple[Scalar, ...]
     kind: Any
     uniform: bool
+    unsigned: bool
     data: Any
     block: Block
     id: int
@@ -102,6 +105,8 @@ class Expr:
         return self.args[0] if self.op == "neg" else operation("neg", self)
 
     def __abs__(self) -> Scalar:
+        if self.kind < FLOAT32:
+            return (self ^ _sign(self)) - _sign(self)
         return abs(self.args[0]) if self.op == "neg" else operation("abs", self)
 
     def __pow__(self, exponent: int) -> Scalar:
@@ -131,7 +136,7 @@ class Expr:
         if not isinstance(other, Expr):
             if not other:
                 return False if self.kind == BOOL else 0
-            if self.kind == BOOL or other == INT_MASK:
+            if self.kind == BOOL or (self.unsigned and other == INT_MASK):
                 return self
         return operation("and", self, other)
 
@@ -144,19 +149,19 @@ class Expr:
         return operation("or", self, other)
 
     def __xor__(self, other: Scalar) -> Scalar:
-        return operation("xor", self, other)
+        return self if is_zero(other) else operation("xor", self, other)
 
     def __lshift__(self, other: Scalar) -> Scalar:
         return operation("shl", self, other)
 
     def __rshift__(self, other: Scalar) -> Scalar:
-        return operation("shr", self, other)
+        return operation("shr", self ^ _sign(self), other) ^ _sign(self)
 
     def __floordiv__(self, other: Scalar) -> Scalar:
-        return _on_integers("div", self, other)
+        return _divmod(self, other)[0]
 
     def __mod__(self, other: Scalar) -> Scalar:
-        return _on_integers("mod", self, other)
+        return _divmod(self, other)[1]
 
     __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
 
@@ -191,6 +196,7 @@ class Graph:
         node = Expr()
         node.op, node.args, node.kind, node.uniform = op, tuple(args), kind, uniform
         node.data, node.block, node.id, node.needs = data, self.stack[-1], len(self.nodes), []
+        node.unsigned = kind == INT and _stays_unsigned(op, args)
         self.nodes.append(node)
         node.block.nodes.append(node)
         return node
@@ -274,15 +280,19 @@ def kind_of(*values: Scalar) -> Kind:
 
 
 def cast(x: Scalar, kind: Kind) -> Scalar:
-    """Convert x. A real becomes an INT by truncation, modulo 2**32, and must be below 2**31."""
+    """Convert x. A real becomes an INT by truncation, and its size must be below 2**31."""
     if not isinstance(x, Expr):
-        return bool(x) if kind == BOOL else int(x) & INT_MASK if kind == INT else float(x)
+        if kind == INT:
+            return int(x) if -_SIGN_BIT <= x < 0 else int(x) & INT_MASK
+        return bool(x) if kind == BOOL else float(x)
     if x.kind == kind:
         return x
     if kind == BOOL:
         return x != 0
     if x.kind == BOOL:
         return current_graph().share("select", (x, cast(1, kind), cast(0, kind)), kind)
+    if x.unsigned:  # the emitters convert as signed, and both halves are exact
+        return cast(x >> 16, kind) * 65536.0 + cast(x & 0xFFFF, kind)
     return current_graph().share("cast", (x,), kind)
 
 
@@ -294,15 +304,52 @@ def operation(op: str, *args: Scalar) -> Expr:
     return current_graph().share(op, [cast(a, kind) for a in args], kind)
 
 
-def _compare(op: str, a: Scalar, b: Scalar) -> Expr:
+def _compare(op: str, a: Scalar, b: Scalar) -> Scalar:
     kind = max(kind_of(a, b), INT)
-    return current_graph().share(op, (cast(a, kind), cast(b, kind)), BOOL)
+    a, b = cast(a, kind), cast(b, kind)
+    if kind != INT or op in ("eq", "ne"):
+        return current_graph().share(op, (a, b), BOOL)
+    if not _is_unsigned(a) and not _is_unsigned(b):
+        return current_graph().share(op, (in_unsigned_order(a), in_unsigned_order(b)), BOOL)
+    return (_sign(a) != 0) | ((_sign(b) == 0) & current_graph().share(op, (a, b), BOOL))
 
 
-def _on_integers(op: str, a: Scalar, b: Scalar) -> Expr:
+# The emitters know only unsigned integers, whose overflow C defines. Signed ones are built on them.
+def _is_unsigned(x: Scalar) -> bool:
+    return x.unsigned if isinstance(x, Expr) else x >= _SIGN_BIT
+
+
+def _stays_unsigned(op: str, args: Sequence[Scalar]) -> bool:
+    """Whether an integer result may be 2**31 or more, rather than negative."""
+    least = min((x for x in args if not isinstance(x, Expr)), default=_SIGN_BIT)
+    if op in ("sub", "neg", "cast", "lookup", "recall", "entry", "for", "native") or least < 0:
+        return False
+    if {"and": 0, "shr": 1, "div": 2}.get(op, _SIGN_BIT) <= least < _SIGN_BIT:
+        return False  # a small constant clears the top bit
+    return op == "take" or any(map(_is_unsigned, args))
+
+
+def in_unsigned_order(x: Scalar) -> Scalar:
+    """A signed integer's bits, changed so that they sort as unsigned. It is its own inverse."""
+    return x ^ -_SIGN_BIT
+
+
+def _sign(x: Scalar) -> Scalar:
+    """-1 for a negative integer, else 0."""
+    if not isinstance(x, Expr):
+        return -int(x < 0)
+    return 0 if x.unsigned or x.kind == BOOL else -operation("shr", x, 31)
+
+
+def _divmod(a: Expr, b: Scalar) -> tuple[Scalar, Scalar]:
+    """Python's ``divmod``, which rounds the quotient down."""
     if kind_of(a, b) != INT:
         raise TraceError("// and % are traced on integers only: use jit.floor")
-    return operation(op, a, b)
+    flip = _sign(b)  # a // b is -a // -b
+    below = _sign(a) if is_zero(flip) else -((a != 0) & (_sign(a) != flip))
+    quotient = operation("div", ((a ^ flip) - flip) ^ below, abs(b)) ^ below
+    remainder = a - quotient * b
+    return quotient, remainder & INT_MASK if _is_unsigned(b) else remainder
 
 
 def _is_negation(x: Scalar) -> bool:

@@ -15,7 +15,7 @@ import warp as wp
 from . import compiler, cpu, layout
 from .emit import ThreadEmitter
 from .emit_lanes import LaneEmitter
-from .emit_warp import WarpEmitter
+from .emit_warp import OPERATIONS, WarpEmitter
 from .graph import BOOL, FLOAT32, FLOAT64, INT, Graph, Kind
 from .memory import ARRAY_WORDS, HEADER_WORDS, Rows, Table
 from .schedule import LANES
@@ -69,7 +69,7 @@ class Kernel:
     @cached_property
     def _shared(self) -> WarpEmitter | None:
         """The kernel with a world per warp, if it can have that form."""
-        if any(node.op in ("take", "native") for node in self.graph.nodes):
+        if any(node.op not in OPERATIONS for node in self.graph.nodes):
             return None
         emitter = WarpEmitter(self.graph)
         return emitter if emitter.fits else None
@@ -85,8 +85,8 @@ class Kernel:
         if team == "warp":
             if self._shared is None:
                 raise ValueError(
-                    "this kernel cannot share a world across a warp: it refills lanes, holds C "
-                    "of its own, or needs more than 48 KiB of shared memory"
+                    "this kernel cannot share a world across a warp: it needs more than 48 KiB of "
+                    "shared memory, or an operation such as lane refill that only threads have"
                 )
             return self._shared.kernel()
         if cuda:

@@ -7,7 +7,18 @@ kernel is bound. Keys never reach the generated source.
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from .graph import BOOL, INT, INT_MASK, Expr, Kind, Scalar, TraceError, cast, current_graph
+from .graph import (
+    BOOL,
+    INT,
+    INT_MASK,
+    Expr,
+    Kind,
+    Scalar,
+    TraceError,
+    cast,
+    current_graph,
+    in_unsigned_order,
+)
 from .primitives import precision
 
 NO_ROW = INT_MASK
@@ -130,7 +141,8 @@ def lane_minimum(x: Scalar) -> Scalar:
     """The least x over all lanes, running or not, for lanes that share one problem."""
     if not isinstance(x, Expr) or x.uniform:
         return x
-    return current_graph().append("least", [x], x.kind, uniform=True)
+    order = in_unsigned_order if x.kind == INT and not x.unsigned else lambda x: x
+    return order(current_graph().append("least", [order(x)], x.kind, uniform=True))
 
 
 def native_value(

@@ -7,6 +7,7 @@ import pytest
 from jit_support import random_program, run_compiled, run_plain
 
 from glass_kernels import jit
+from glass_kernels.jit.graph import current_graph
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])
@@ -105,3 +106,46 @@ def test_small_negative_integers_mean_what_they_say(device):
         return [jit.select(x[0] > 0, 1, -1) * x[0], ((x[0] > 0) - (x[0] < 0)) * x[0]]
 
     assert run_compiled(formula, [[-2.5], [3.0]], device).tolist() == [[2.5, 2.5], [3.0, 3.0]]
+
+
+def integer_formula(x):
+    a, b = (jit.cast(value, jit.INT) for value in x)
+    bits, odd = jit.random_bits(a), b | 1
+    return [
+        *(a < b, a <= b, a > -3, a >= 0, a < 2**31, a - 1 < 0, jit.minimum(a, b), abs(a | 1)),
+        *(a // odd, a % odd, a // 3, a % 3, a // -4, a % -4, a % 8, a >> 3, a & 0xFFFFFFFF),
+        *(bits, bits >> 4, bits % 7, bits // 5, bits > a, bits <= a, bits < 3 * 10**9, bits > -1),
+        *((bits & 3) + (b >> 1) < 0, bits % 5 - 2 < 0, bits % (2**32 - 5), a % (2**32 - 5)),
+        jit.loop(3, lambda i, total: total + (i - 1 < 0), 0),
+    ]
+
+
+@pytest.mark.parametrize("team", ["thread", "check"])
+def test_integers_behave_as_in_python(device, team, monkeypatch):
+    monkeypatch.setenv("GLASS_TEAM", team)
+    values = [-(2**31) + 1, -1000, -12, -7, -1, 0, 1, 2, 7, 12, 2**31 - 1]
+    inputs = [[a, b] for a in values for b in values]
+    compiled = run_compiled(integer_formula, inputs, device)
+    np.testing.assert_array_equal(compiled, run_plain(integer_formula, inputs))
+
+
+def test_a_negative_count_loops_never_and_is_the_least_of_the_lanes():
+    def formula(x):
+        least = jit.lane_minimum(jit.cast(x[0], jit.INT))
+        return least, jit.loop(least, lambda _, turns: turns + 1, 0)
+
+    assert run_compiled(formula, [[5.0], [-2.0]]).tolist() == [[-2, 0], [-2, 0]]
+
+
+@pytest.mark.parametrize("kind", [jit.FLOAT32, None])
+def test_an_unknown_operation_raises_and_never_gets_a_warp(kind, monkeypatch):
+    def trace():
+        graph = current_graph()
+        graph.effects.append(graph.append("cbrt", jit.rows("x", 1).load(), kind))
+
+    monkeypatch.setenv("GLASS_TEAM", "warp")
+    kernel = jit.Kernel(trace)
+    assert kernel.team(1) == "thread"
+    for cuda in (False, True):
+        with pytest.raises(jit.TraceError, match="'cbrt'"):
+            kernel.source(cuda)
