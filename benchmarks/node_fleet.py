@@ -14,7 +14,9 @@ from rclpy.serialization import serialize_message
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory
 
-from .ros_load import AT_HOME, Graph, turned
+from evaluation.ros_graph import Graph
+
+from .ros_load import AT_HOME, start_echo, turned
 
 RATE, SECONDS, SHARE = 100, 1.5, 0.95
 WINDOWS = 3  # for either node, so that one stall of the machine does not decide a bisection
@@ -37,7 +39,7 @@ def trial(ours: bool, count: int) -> tuple[bool, float]:
     with Graph() as graph:
         options = {"switchable_solvers": False, "pose_services": False, "max_tracking_error": 0}
         node = (
-            graph.start("ik_node", robots=robots, **options) if ours else graph.start_echo(*robots)
+            graph.start("ik_node", robots=robots, **options) if ours else start_echo(graph, *robots)
         )
         client, states, targets = graph.client, [], []
         for index, robot in enumerate(robots):

@@ -12,10 +12,11 @@ from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory
 
 import mink_warp_ros as mw
+from evaluation.judge import locate
+from evaluation.ros_graph import ARM, Graph
 from mink_warp_ros.msg import BatchSolutions, BatchTargets
 
-from .judge import locate
-from .ros_load import ARM, AT_HOME, HOME, Graph, turned
+from .ros_load import AT_HOME, HOME, start_echo, turned
 
 TARGETS, BATCHES, ROWS = 800, 40, 4096
 
@@ -126,7 +127,7 @@ def main() -> None:
         ours = graph.start(
             "ik_node", "-r", "__ns:=/ours", switchable_solvers=False, max_acceleration=1e-4
         )
-        for process in (ours, graph.start_echo("/echo")):
+        for process in (ours, start_echo(graph, "/echo")):
             graph.ready(process)
         rows = latency(graph, rng) + batch(graph, rng)
     notes = (

@@ -5,7 +5,6 @@ our kernels drop what no task reads, and theirs do not.
 """
 
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -15,6 +14,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
+from evaluation.collisions import example_robots
 from mink_warp_ros.model.loader import BUILT_IN_ARM
 
 from .environments import FOLDER
@@ -60,9 +60,7 @@ class Arm(NamedTuple):
 
 
 def _description(path: str) -> ElementTree.Element:
-    share = "cmeel.prefix/share/example-robot-data/robots"
-    file = metadata.distribution("example-robot-data").locate_file(f"{share}/{path}")
-    return ElementTree.parse(str(file)).getroot()
+    return ElementTree.parse(example_robots() / path).getroot()
 
 
 def _skeleton(links: list[ElementTree.Element], joints: list[ElementTree.Element]) -> str:

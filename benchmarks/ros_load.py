@@ -1,33 +1,21 @@
-"""What the node's benchmarks share: a private ROS graph, a quick client, and the bare echo node."""
+"""What the node's benchmarks share: the built-in arm's messages, and the bare echo node."""
 
 import array
-import os
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
-os.environ["FASTDDS_BUILTIN_TRANSPORTS"] = "SHM"  # Nothing leaves this machine.
-sys.path.append(str(Path(__file__).parents[1] / "test"))  # for its graph and its judges
-
-import rclpy
-from control_rig import frame_pose
 from geometry_msgs.msg import PoseStamped
-from ik_client import pose_message
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-import mink_warp_ros as mw
+from evaluation.judge import frame_pose
+from evaluation.ros_graph import ARM, JOINTS, Graph, pose_message
 from mink_warp_ros.msg import BatchSolutions, BatchTargets
-from mink_warp_ros.nodes.running import make_executor, run
-from ros_support import PATIENCE, Ros
+from mink_warp_ros.nodes.running import run
 
-ARM = mw.load_model()
 HOME = ARM.key("home").qpos
-JOINTS = [f"joint{i}" for i in range(1, 8)]
 AT_HOME = JointState(name=JOINTS, position=HOME.tolist(), velocity=[0.0] * 7)
 
 
@@ -36,36 +24,8 @@ def turned(angle: float) -> PoseStamped:
     return pose_message(frame_pose(ARM, "tool", [angle, *HOME[1:]]))
 
 
-class Graph(Ros):
-    """`client` spins on the quickest executor, so that it hides little of a node's own time."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.client = rclpy.create_node("client", context=self.context)
-        self.callback(self.client.destroy_node)
-        self._quick = make_executor(self.context)
-        self._quick.add_node(self.client)
-        self.callback(self._quick.shutdown)
-
-    def start_echo(self, *robots: str):
-        return self.run(sys.executable, "-m", "benchmarks.ros_load", *robots)
-
-    def until(self, condition: Callable[[], object], timeout: float = PATIENCE) -> bool:
-        deadline = time.monotonic() + timeout
-        while not condition():
-            if (left := deadline - time.monotonic()) <= 0:
-                return False
-            self._quick.spin_once(min(left, 0.1))
-        return True
-
-    def idle(self, seconds: float) -> None:
-        self.until(lambda: False, seconds)
-
-    def ready(self, process, words: str = "Ready") -> None:
-        while words not in process.output:
-            if process.poll() is not None:
-                raise RuntimeError(process.output)
-            self.idle(0.1)
+def start_echo(graph: Graph, *robots: str):
+    return graph.run(sys.executable, "-m", "benchmarks.ros_load", *robots)
 
 
 class Echo(Node):

@@ -6,7 +6,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from . import judge
+from evaluation import judge
+
 from .robots import Frame, Robot
 
 DT = 0.01

@@ -42,7 +42,7 @@ def example_robots():
 
 
 def _ros():
-    from ros_support import Ros
+    from evaluation.ros_support import Ros
 
     with Ros() as graph:
         yield graph

@@ -1,29 +1,17 @@
 """A controller, robots that follow it and a clock, without ROS. MuJoCo judges the poses."""
 
-import functools
 from collections import deque
 
 import mujoco
 import numpy as np
-from trajectory_judge import Follower
 
+from evaluation.judge import frame_pose
+from evaluation.trajectory_judge import Follower
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.settings import Settings
 
 PERIOD = 0.01
-_data = functools.lru_cache(8)(mujoco.MjData)
-
-
-def frame_pose(model, frame, q):
-    """wxyz_xyz of a site or body."""
-    data, quat = _data(model), np.empty(4)
-    data.qpos[:] = q
-    mujoco.mj_kinematics(model, data)
-    is_site = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_SITE, frame) >= 0
-    item = data.site(frame) if is_site else data.body(frame)
-    mujoco.mju_mat2Quat(quat, item.xmat)
-    return np.r_[quat, item.xpos]
 
 
 def pose_distance(a, b):

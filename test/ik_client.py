@@ -3,33 +3,19 @@
 import mujoco
 import numpy as np
 from control_rig import frame_pose, pose_distance
-from geometry_msgs.msg import PoseStamped, TwistStamped, Vector3
+from geometry_msgs.msg import TwistStamped, Vector3
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool
-from trajectory_judge import check_message
 from trajectory_msgs.msg import JointTrajectory
 
-from mink_warp_ros.model.metadata import velocity_limits
+from evaluation.ros_graph import pose_message, stated_limits
+from evaluation.trajectory_judge import check_message
 from mink_warp_ros.msg import IKStatus
 
 # What keeps a node quick to start, and running while a busy machine holds up its joint states.
 QUICK = {"switchable_solvers": False, "pose_services": False, "joint_state_timeout": 5.0}
-
-
-def pose_message(pose, frame_id="world"):
-    message = PoseStamped()
-    message.header.frame_id = frame_id
-    q, p = message.pose.orientation, message.pose.position
-    q.w, q.x, q.y, q.z, p.x, p.y, p.z = map(float, pose)
-    return message
-
-
-def stated_limits(model, names):
-    speeds, joints = velocity_limits(model), [model.joint(name) for name in names]
-    ranges = [joint.range if joint.limited[0] else (-np.inf, np.inf) for joint in joints]
-    return *np.transpose(ranges), np.array([speeds.get(name, 1.0) for name in names]), 5.0
 
 
 def set_parameter(ros, name, value):

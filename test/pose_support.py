@@ -6,15 +6,15 @@ from functools import cache
 import numpy as np
 
 import mink_warp_ros as mw
-from benchmarks import collision_safety, judge
-from benchmarks.pose_rates import poses, solves, uniform_q
+from evaluation import collisions, judge
+from evaluation.poses import poses, solves, uniform_q
 
 
 @cache
 def _built(name):
     if name == "arm":
         return mw.PoseSolver(mw.load_model(), ["tool"])
-    return mw.PoseSolver(collision_safety.load("UR5"), ["tool0"])
+    return mw.PoseSolver(collisions.load("UR5"), ["tool0"])
 
 
 def solver_for(name, **settings):

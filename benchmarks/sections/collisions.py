@@ -6,7 +6,9 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 
-from .. import judge, page, robots
+from evaluation import judge
+
+from .. import page, robots
 from ..players.steps import MARGIN
 from ..race import Workers
 from ..workloads import Tracking, swaying

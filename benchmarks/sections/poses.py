@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from .. import environments, judge, page, robots
+from evaluation import judge
+
+from .. import environments, page, robots
 from ..race import Entry, Result, Seat, Workers
 from ..robots import Arm
 

@@ -9,7 +9,7 @@ from scipy.optimize import nnls
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from benchmarks.collision_safety import load
+from evaluation.collisions import load
 from mink_warp_ros.collision import fit
 from mink_warp_ros.collision.chains import Chains
 from mink_warp_ros.collision.convex import Corner, separation

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mink_warp_ros as mw
-from benchmarks.collision_safety import Judge, furnish, load, random_q
+from evaluation.collisions import Judge, furnish, load, random_q
 
 
 @pytest.fixture(scope="module", params=["Panda", "UR5"])

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from trajectory_judge import Follower
 
+from evaluation.trajectory_judge import Follower
 from mink_warp_ros.control import governor, profile
 
 HORIZON = 0.02

@@ -5,8 +5,8 @@ import pytest
 from control_rig import Rig, shifted
 
 import mink_warp_ros as mw
-from benchmarks.collision_safety import Judge
-from benchmarks.node_collisions import Trial
+from evaluation.collisions import Judge
+from evaluation.control_trial import Trial
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument

@@ -15,10 +15,10 @@ from std_msgs.msg import Float64MultiArray, String
 from toy_robots import TURRET, TWO_ARMS
 
 import mink_warp_ros as mw
+from evaluation.ros_support import PATIENCE
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.ik_node import IKNode
-from ros_support import PATIENCE
 
 ARM = mw.load_model()
 HOME = ARM.key("home").qpos

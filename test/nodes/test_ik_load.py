@@ -6,8 +6,8 @@ from ik_client import QUICK, Client, pose_message, set_parameter
 from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
-from benchmarks import node_soak
-from benchmarks.collision_safety import Judge, densely
+from evaluation import soak
+from evaluation.collisions import Judge, densely
 from mink_warp_ros.collision.obstacles import Obstacle
 from mink_warp_ros.msg import IKStatus
 
@@ -49,7 +49,7 @@ def test_obstacles_from_parameters_and_from_the_topic_block_targets(ros):
 
 
 def test_a_short_soak():
-    outcome = node_soak.soak(8.0)
+    outcome = soak.soak(8.0)
     assert outcome.trajectories > 0 and outcome.rejections > 0
     assert (outcome.broken, outcome.exit_code) == (0, 0)
-    assert outcome.growth < node_soak.FLAT
+    assert outcome.growth < soak.FLAT

@@ -10,9 +10,9 @@ from rclpy.duration import Duration
 from scipy.interpolate import CubicHermiteSpline
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
-from trajectory_judge import CycleJudge
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from evaluation.trajectory_judge import CycleJudge
 from mink_warp_ros.nodes.sim_controller import SimulatedArm, rejection
 
 AB = ["a", "b"]

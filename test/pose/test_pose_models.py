@@ -11,8 +11,8 @@ from solver_support import ZOO
 from toy_robots import TURRET, TWO_ARMS
 
 import mink_warp_ros as mw
-from benchmarks import judge
-from benchmarks.pose_rates import MAKERS, poses
+from evaluation import judge
+from evaluation.poses import MAKERS, poses
 
 WRIST = """
 <mujoco>

@@ -1,5 +1,7 @@
 """The judge must fail wrong answers, or the benchmarks would reward them."""
 
+from pathlib import Path
+
 import mujoco
 import numpy as np
 import pinocchio
@@ -7,8 +9,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
-from benchmarks import judge, robots, workloads
+from benchmarks import robots, workloads
 from benchmarks.players import transforms
+from evaluation import judge
 
 
 def pose(rotation, position):
@@ -94,8 +97,10 @@ def test_broken_limits_are_named():
 
 @pytest.mark.filterwarnings("ignore:.*loaded without")
 @pytest.mark.parametrize(("name", "tips"), [("panda", 1), ("ur5e", 1), ("g1", 4), ("cassie", 2)])
-def test_a_file_keeps_its_kinematics_without_its_shapes(shared_robots, name, tips):
-    path = shared_robots / "mjcf" / f"{name}.xml"
+def test_a_file_keeps_its_kinematics_without_its_shapes(name, tips):
+    path = Path(__file__).resolve().parents[3] / "shared" / "robots" / "mjcf" / f"{name}.xml"
+    if not path.is_file():
+        pytest.skip("needs makers' robot files in ../shared/robots")
     robot, whole = robots.from_file(path), mw.load_model(path)
     bare = robot.model()
     q = robot.home + np.random.default_rng(0).uniform(-0.2, 0.2, (3, bare.nq))

@@ -1,5 +1,6 @@
 """One judge for every library's answers: MuJoCo in float64, and nothing of ours."""
 
+import functools
 from collections.abc import Sequence
 
 import mujoco
@@ -9,6 +10,8 @@ POSITION_TOLERANCE = 1e-4
 ORIENTATION_TOLERANCE = 1e-3
 LIMIT_TOLERANCE = 1e-6
 """What a joint may be past its limit by, since float32 cannot hold most limits exactly."""
+
+_data = functools.lru_cache(8)(mujoco.MjData)
 
 
 def locate(model: mujoco.MjModel, q: np.ndarray, frame: tuple[str, str] | None) -> np.ndarray:
@@ -25,6 +28,17 @@ def locate(model: mujoco.MjModel, q: np.ndarray, frame: tuple[str, str] | None) 
             mujoco.mj_comPos(model, data)
             row[:] = data.subtree_com[1]
     return found
+
+
+def frame_pose(model, frame, q):
+    """wxyz_xyz of a site or body."""
+    data, quat = _data(model), np.empty(4)
+    data.qpos[:] = q
+    mujoco.mj_kinematics(model, data)
+    is_site = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_SITE, frame) >= 0
+    item = data.site(frame) if is_site else data.body(frame)
+    mujoco.mju_mat2Quat(quat, item.xmat)
+    return np.r_[quat, item.xpos]
 
 
 def pose_errors(poses: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,1 @@
+"""Independent judges and scenarios that the tests and the benchmarks share. Not installed."""
