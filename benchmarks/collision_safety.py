@@ -37,7 +37,6 @@ def main() -> None:
                     "Median travel": f"{np.median(travel):.1f} rad",
                     "Least distance": f"{1e3 * least.min():.1f} mm",
                     "Penetrations": int(np.sum(least < 0)),
-                    "Result": bool(least.min() >= 0),
                 }
             )
     notes = (

@@ -20,7 +20,6 @@ from glass_kernels import jit
 
 PROBLEMS = 100_000
 ROUNDS = 3
-TARGETS = {"SciPy": 5, "copy": 1, "NumPy": 20, "Warp": 3}
 
 
 @wp.kernel(enable_backward=False)
@@ -74,14 +73,10 @@ def compare(op, inputs, expected, peers):
         peers["copy"] = lambda: [a.copy() for a in (*inputs, *outputs)]
     times = best_times({"glass": lambda: ours(*inputs), **peers})
     speedup = {name: times[name] / times["glass"] for name in peers}
-    met = [speedup[name] >= TARGETS[name] for name in peers]
-    either = "copy" in peers
     return {
         "Operator": f"`{op.__name__}`, {inputs[0].dtype.name}",
         "Per problem": f"{1e9 * times['glass'] / PROBLEMS:.3g} ns",
         "Speed": ", ".join(f"{speedup[name]:.3g}× {name}" for name in peers),
-        "Target": (" or " if either else " and ").join(f"{TARGETS[n]}× {n}" for n in peers),
-        "Result": any(met) if either else all(met),
     }
 
 

@@ -27,7 +27,6 @@ def main() -> None:
                 "Reached a speed limit": f"{np.mean(speed > 0.99):.0%}",
                 "Least distance": f"{1e3 * least.min():.1f} mm",
                 "Penetrations": int(np.sum(least < 0)),
-                "Result": bool(least.min() >= 0),
             }
         )
     notes = (

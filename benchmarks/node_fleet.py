@@ -93,8 +93,6 @@ def main() -> None:
             "ik_node": f"{held[True]} robots, {1e6 * cost[True]:.0f} µs each",
             "Echo": f"{held[False]} robots, {1e6 * cost[False]:.0f} µs each",
             "Ratio": f"{held[True] / max(held[False], 1):.0%}",
-            "Target": "70%",
-            "Result": held[True] >= 0.7 * held[False] > 0,
         }
     ]
     notes = (

@@ -77,14 +77,12 @@ class Batches:
         return time.perf_counter() - start
 
 
-def row(work: str, ours: float, echo: float, bound: float, target: str) -> dict:
+def row(work: str, ours: float, echo: float) -> dict:
     return {
         "Work": work,
         "ik_node": f"{1e6 * ours:,.0f} µs",
         "Echo": f"{1e6 * echo:,.0f} µs",
         "Ratio": f"{ours / echo:.2f}×",
-        "Target": target,
-        "Result": bool(ours <= bound),
     }
 
 
@@ -95,8 +93,8 @@ def latency(graph: Graph, rng: np.random.Generator) -> list[dict]:
         times.append([graph.idle(rng.uniform(0.006, 0.014)) or p.swing() for p in pendulums])
     (ours, echo), (ours_p99, echo_p99) = np.percentile(times[20:], [50, 99], axis=0)
     return [
-        row("Target to trajectory, median", ours, echo, 1.5 * echo, "1.5×"),
-        row("Target to trajectory, p99", ours_p99, echo_p99, 2 * echo_p99, "2×"),
+        row("Target to trajectory, median", ours, echo),
+        row("Target to trajectory, p99", ours_p99, echo_p99),
     ]
 
 
@@ -115,9 +113,8 @@ def batch(graph: Graph, rng: np.random.Generator) -> list[dict]:
     if np.mean(ours.replies[0].success) < 0.99:
         raise RuntimeError(f"the batch was not solved: {ours.replies[0].error}")
     trip, echoed, solving = np.median(times[2:], axis=0)
-    bound = 1.5 * solving + echoed
-    target = f"{1e6 * bound:,.0f} µs: 1.5 × {1e6 * solving:,.0f} µs of solving, plus the echo"
-    return [row(f"{ROWS:,} batch targets, round trip", trip, echoed, bound, target)]
+    work = f"{ROWS:,} batch targets, round trip, of which {1e6 * solving:,.0f} µs is solving"
+    return [row(work, trip, echoed)]
 
 
 def main() -> None:

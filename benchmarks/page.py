@@ -26,25 +26,12 @@ def duration(seconds: float) -> str:
     return f"{number(seconds / size)} {unit}"
 
 
-def verdict(ratio: float, targets: Iterable[float], fault: str = "") -> dict[str, str]:
-    """The last cells of a row. A `fault` in our answers misses every target, however fast."""
-    targets = sorted(targets)
-    met = [target for target in targets if ratio >= target]
-    if fault:
-        result = f"**missed**: {fault}"
-    elif len(met) == len(targets):
-        result = "met" if targets else "–"
-    else:
-        result = f"{met[-1]:g}× met, {targets[len(met)]:g}× **missed**" if met else "**missed**"
-    if ratio < 1:
-        result = f"{result}; the peer wins".removeprefix("–; ")
-    wanted = ", ".join(f"{target:g}×" for target in targets) or "–"
-    return {"Ratio": f"{number(ratio)}×", "Target": wanted, "Result": result}
+def ratio(value: float, fault: str = "") -> dict[str, str]:
+    """The last cell of a row. A `fault` in our answers is shown beside the speed."""
+    return {"Ratio": f"{number(value)}×" + (f", **but {fault}**" if fault else "")}
 
 
 def _cell(value: Any) -> str:
-    if isinstance(value, bool):
-        return "met" if value else "**missed**"
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else number(value)
     return "–" if value is None else " ".join(str(value).split()).replace("|", "\\|")

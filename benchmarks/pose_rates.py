@@ -45,15 +45,13 @@ def _seconds(*calls: Callable[[], object], rounds: int = 7) -> list[float]:
     return least
 
 
-def _rate(work: str, success: np.ndarray, good: np.ndarray, seconds: float, least: float) -> dict:
+def _rate(work: str, success: np.ndarray, good: np.ndarray, seconds: float) -> dict:
     solved, wrong = float(np.mean(success & good)), int(np.sum(success & ~good))
     return {
         "Work": work,
         "Solved": f"{solved:.2%}",
         "Wrongly called solved": wrong,
         "Per target": f"{1e6 * seconds / len(good):.2f} µs",
-        "Target": f"{least:.2%}",
-        "Result": solved >= least and not wrong,
     }
 
 
@@ -66,9 +64,9 @@ def rates(files: list[tuple[Path, list[str]]]) -> Iterator[dict[str, Any]]:
         targets = poses(model, frames, uniform_q(model, np.random.default_rng(0), TARGETS))
         result = solver.solve(targets)
         (seconds,) = _seconds(partial(solver.solve, targets))
-        work, least = ("one arm", 0.9995) if len(frames) == 1 else ("two hands", 0.99)
+        work = "one arm" if len(frames) == 1 else "two hands"
         good = solves(solver, result.q, targets)
-        yield _rate(f"{path.name}, {work}", result.success, good, seconds, least)
+        yield _rate(f"{path.name}, {work}", result.success, good, seconds)
 
 
 def among_obstacles(model: mujoco.MjModel, plain: mw.PoseSolver) -> Iterator[dict[str, Any]]:
@@ -87,12 +85,12 @@ def among_obstacles(model: mujoco.MjModel, plain: mw.PoseSolver) -> Iterator[dic
     result = solver.solve(targets)
     good = solves(solver, result.q, targets) & is_free(result.q)
     ours, base = _seconds(partial(solver.solve, targets), partial(plain.solve, targets))
-    yield _rate("Panda among 10 obstacles", result.success, good, ours, 0.995)
-    yield _ratio("Time among 10 obstacles, over time without", ours / base, 20)
+    yield _rate("Panda among 10 obstacles", result.success, good, ours)
+    yield _ratio("Time among 10 obstacles, over time without", ours / base)
 
 
-def _ratio(work: str, ratio: float, most: float) -> dict[str, Any]:
-    return {"Work": work, "Ratio": f"{ratio:.1f}×", "Target": f"≤ {most}×", "Result": ratio <= most}
+def _ratio(work: str, ratio: float) -> dict[str, Any]:
+    return {"Work": work, "Ratio": f"{ratio:.1f}×"}
 
 
 def scaling(model: mujoco.MjModel, solver: mw.PoseSolver) -> Iterator[dict[str, Any]]:
@@ -110,8 +108,8 @@ def scaling(model: mujoco.MjModel, solver: mw.PoseSolver) -> Iterator[dict[str, 
             solver.solve(small)
 
     ten, long = _seconds(ten_small, partial(solver.solve, batches[1]))
-    yield _ratio("Time for 1,000,000 targets, over 100,000", 10 * long / ten, 12)
-    yield _ratio("Memory for 1,000,000 targets, over 100,000", peaks[1] / peaks[0], 12)
+    yield _ratio("Time for 1,000,000 targets, over 100,000", 10 * long / ten)
+    yield _ratio("Memory for 1,000,000 targets, over 100,000", peaks[1] / peaks[0])
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Time several libraries on one workload, in turns, so that the machine's moods hit all alike."""
+"""Time several libraries on one workload, in turns, so that other load slows all alike."""
 
 import multiprocessing
 import os

@@ -40,30 +40,23 @@ def assemble(ptx: Path) -> dict[str, int]:
     return {name: max(map(int, numbers)) for name, numbers in found.items()}
 
 
-def _row(
-    name: str, team: str, compile_for_cuda: Callable[..., Path], spills: bool
-) -> dict[str, Any]:
+def _row(name: str, team: str, compile_for_cuda: Callable[..., Path]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         used = assemble(compile_for_cuda(Path(folder), ARCH, ptx=True))
-    target = {"Target": "no spills", "Result": used["Spill stores, B"] == 0}
-    return (
-        {"Kernel": name, "A world per": team} | used | (dict.fromkeys(target) if spills else target)
-    )
+    return {"Kernel": name, "A world per": team} | used
 
 
 def registers() -> str:
     """A row for pose IK on the arm, and for each backend on the arm and, both ways, the G1."""
     arm = robots.panda_arm()
     poses = mw.PoseSolver(mw.load_model(arm.urdf), [arm.tip], device="cpu")
-    rows = [_row(f"{arm.name}, pose IK", "thread", poses.compile_for_cuda, False)]
+    rows = [_row(f"{arm.name}, pose IK", "thread", poses.compile_for_cuda)]
     for robot, team in (("arm", "thread"), ("body", "thread"), ("body", "warp")):
         for backend in BACKENDS:
             case = cases()[f"{robot} {backend}"].resized(1)
             player = Steps(**case.entry(OURS).arguments)
             compile_for_cuda = partial(player.solver.compile_for_cuda, player.tasks, team=team)
-            rows.append(
-                _row(case.name, team, compile_for_cuda, (robot, team) == ("body", "thread"))
-            )
+            rows.append(_row(case.name, team, compile_for_cuda))
     return page.tables(rows)
 
 

@@ -85,7 +85,7 @@ def parse(names: list[str]) -> argparse.Namespace:
 
 
 def main() -> int:
-    """A missed target is a result, and exits with 0. A section that cannot run exits with 1."""
+    """Exits with 1 if a section cannot run."""
     failed = []
     with Workers() as workers:
         options = parse(list(sections(workers, PAGE.parent)))

@@ -53,7 +53,7 @@ def collisions(workers: Workers) -> str:
     """The usual row, and how near each library came to touching."""
     times, distances = [], []
     for starts, work in among_obstacles().items():
-        case = Case(f"{len(work.pairs)} pairs, {starts}", work, "constrained", (30,))
+        case = Case(f"{len(work.pairs)} pairs, {starts}", work, "constrained")
         results = case.race(workers)
         ours, theirs = (
             judge.clearances(work.model(), np.concatenate(result.answers), work.pairs)

@@ -1,4 +1,4 @@
-"""The same races on a GPU, and the published marks to pass."""
+"""The same races on a GPU, and the peers' published figures."""
 
 from typing import Any
 
@@ -8,7 +8,6 @@ from .collisions import among_obstacles
 from .poses import Queries
 from .steps import BACKENDS, Case, cases, row
 
-AIM = 10
 STEP_MARKS = {"arm dls": 10.2e6, "trunk dls": 0.37e6}
 """mink-warp's published steps a second, at 4,096 worlds on an RTX 4070 Ti SUPER."""
 
@@ -32,7 +31,7 @@ def gpu(workers: Workers, device: str = "cuda:0") -> str:
     """Every step row at 4,096 worlds, pose IK beside Newton, the marks, and threads or warps."""
     rows, marks = [], []
     for key, case in cases().items():
-        case = case.resized(4096)._replace(targets=(AIM,))
+        case = case.resized(4096)
         ours, theirs = case.race(workers, device)
         rows.append(row(case, ours, theirs))
         if key in STEP_MARKS:
@@ -47,13 +46,13 @@ def gpu(workers: Workers, device: str = "cuda:0") -> str:
     rows.append(
         {"Work": name}
         | {n: f"{queries.per_target(r)}, {queries.rate(r):.2%} solved" for n, r in times.items()}
-        | queries.verdict(ours, theirs, (AIM,))
+        | queries.ratio(ours, theirs)
     )
     marks.append((name, "PyRoki", ours.seconds / count, seconds / count))
 
     for name, peer, own, mark in marks:
-        times = {"Ours": page.duration(own), "Published mark": f"{peer}, {page.duration(mark)}"}
-        rows.append({"Work": name} | times | page.verdict(mark / own, (1, AIM)))
+        times = {"Ours": page.duration(own), "Published": f"{peer}, {page.duration(mark)}"}
+        rows.append({"Work": name} | times | page.ratio(mark / own))
 
     heavy = [cases()[f"body {backend}"] for backend in BACKENDS]
     heavy.append(Case("Arm among obstacles", among_obstacles()["any start"], "constrained"))

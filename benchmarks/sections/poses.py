@@ -41,14 +41,14 @@ class Queries:
     def per_target(self, result: Result) -> str:
         return page.duration(result.seconds / len(self.targets))
 
-    def verdict(self, ours: Result, theirs: Result, targets: tuple[float, ...]) -> dict[str, str]:
+    def ratio(self, ours: Result, theirs: Result) -> dict[str, str]:
         fault = "" if self.rate(ours) >= SOLVE_RATE else f"under {SOLVE_RATE:.2%} solved"
-        return page.verdict(theirs.seconds / ours.seconds, targets, fault)
+        return page.ratio(theirs.seconds / ours.seconds, fault)
 
 
 def poses(workers: Workers) -> str:
     """A batch of targets, and the same targets one per call."""
-    rows, ours = [], {"Ours": ("all at once", (100, 200)), "OursOneByOne": ("one per call", (3, 5))}
+    rows, ours = [], {"Ours": "all at once", "OursOneByOne": "one per call"}
     for arm in (robots.panda_arm(), robots.ur5_arm()):
         queries = Queries(arm)
         entries = {player: queries.entry(Seat("ours"), player) for player in ours}
@@ -58,13 +58,10 @@ def poses(workers: Workers) -> str:
         for name, result in results.items():
             row = {
                 "Arm": arm.name,
-                "Solver": f"ours, {ours[name][0]}" if name in ours else environments.title(name),
+                "Solver": f"ours, {ours[name]}" if name in ours else environments.title(name),
                 "Per target": queries.per_target(result),
                 "Solved": f"{queries.rate(result):.2%}",
             }
-            blank = dict.fromkeys(("Ratio", "Target", "Result"))
-            rows.append(
-                row | (queries.verdict(result, fastest, ours[name][1]) if name in ours else blank)
-            )
+            rows.append(row | (queries.ratio(result, fastest) if name in ours else {"Ratio": None}))
     settings = [f"- {environments.title(peer)}: {results[peer].settings}." for peer in PEERS]
     return "\n".join([page.tables(rows), "", f"- Ours: {results['Ours'].settings}.", *settings])

@@ -14,7 +14,6 @@ from .poses import Queries
 from .steps import MINK_WARP, OURS, cases
 
 TWO_THREADS = Seat("ours", threads=2)
-THREAD_TARGETS = (1.6, 1.8)
 SIZES = (1, 8, 64, 512, 4096, 32768)
 PLOT = "images/throughput.svg"
 GROWTH_STEPS = 20_000
@@ -47,7 +46,7 @@ def threads(workers: Workers) -> str:
         return "Not measured: this machine has one core."
     rows = []
 
-    def add(name: str, size: int, calls: int, entry: Entry, targets: tuple[float, ...]) -> None:
+    def add(name: str, size: int, calls: int, entry: Entry) -> None:
         seats = entry.seat, entry.seat._replace(first_core=1), TWO_THREADS
         entries = {seat: entry._replace(seat=seat) for seat in seats}
         one, other, two = workers.race(entries, wall_clock=True, least=40).values()
@@ -55,15 +54,14 @@ def threads(workers: Workers) -> str:
         fault = "" if np.array_equal(one.answers, two.answers) else "the answers differ"
         seconds = {"One thread": alone, "Two threads": two.seconds}
         times = {title: page.duration(value / calls) for title, value in seconds.items()}
-        verdict = page.verdict(alone / two.seconds, targets, fault)
-        rows.append({"Work": name, "Batch": size} | times | verdict)
+        rows.append({"Work": name, "Batch": size} | times | page.ratio(alone / two.seconds, fault))
 
     for key, worlds in (("arm dls", 65536), ("arm constrained", 65536), ("body dls", 16384)):
         case = cases()[key].resized(worlds, 4)
-        add(case.name, worlds, case.work.steps, case.entry(OURS), THREAD_TARGETS)
+        add(case.name, worlds, case.work.steps, case.entry(OURS))
     queries = Queries(robots.panda_arm(), 100_000)
-    add("Panda, pose IK", len(queries.targets), 1, queries.entry(OURS, "Ours"), THREAD_TARGETS)
-    add("Multiply-adds alone", MultiplyAdds.ROWS, 1, Entry(OURS, "arithmetic.MultiplyAdds", {}), ())
+    add("Panda, pose IK", len(queries.targets), 1, queries.entry(OURS, "Ours"))
+    add("Multiply-adds alone", MultiplyAdds.ROWS, 1, Entry(OURS, "arithmetic.MultiplyAdds", {}))
     return page.tables(rows)
 
 
@@ -76,9 +74,7 @@ def memory(workers: Workers) -> str:
         heap, resident = workers.at(OURS).ask("call", "steps.growth", arguments, GROWTH_STEPS)
         row = {"Work": case.name, "Steps": GROWTH_STEPS}
         row |= {"Python's heap": f"{heap:+,} B", "Resident set": f"{resident:+,} B"}
-        rows.append(
-            row | {"Target": "under 1 B a step", "Result": max(heap, resident) < GROWTH_STEPS}
-        )
+        rows.append(row)
     return page.tables(rows)
 
 
@@ -93,11 +89,11 @@ def startup(_: Workers) -> str:
                     with Worker(seat, WARP_CACHE_PATH=cache) as worker:
                         arguments = case.entry(seat).arguments
                         times[seat] = worker.ask("call", "steps.first_solve", arguments)
-        for cache, times, targets in (("empty", cold, [1]), ("full", warm, [])):
+        for cache, times in (("empty", cold), ("full", warm)):
             row = {"Work": case.name, "Kernel cache": cache}
             row |= {
                 "Ours": page.duration(times[OURS]),
                 "mink-warp": page.duration(times[MINK_WARP]),
             }
-            rows.append(row | page.verdict(times[MINK_WARP] / times[OURS], targets))
+            rows.append(row | page.ratio(times[MINK_WARP] / times[OURS]))
     return page.tables(rows)

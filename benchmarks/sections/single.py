@@ -19,8 +19,7 @@ def single(workers: Workers) -> str:
     for name, result in results.items():
         fault = "a larger error" if errors["ours"] > NO_WORSE * errors[name] else ""
         fault = work.broken_limit(paths["ours"]) or fault
-        ratio = result.seconds / results["ours"].seconds
-        verdict = page.verdict(ratio, [1] if name == "placo" else [], fault)
+        ratio = page.ratio(result.seconds / results["ours"].seconds, fault)
         row = {
             "Solver": name if name == "ours" else environments.title(name),
             "Settings": result.settings,
@@ -28,5 +27,5 @@ def single(workers: Workers) -> str:
             "Error": errors[name],
             "Limits": work.broken_limit(paths[name]) or "kept",
         }
-        rows.append(row | (dict.fromkeys(verdict) if name == "ours" else verdict))
+        rows.append(row | (dict.fromkeys(ratio) if name == "ours" else ratio))
     return page.tables(rows)

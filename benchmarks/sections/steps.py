@@ -19,12 +19,11 @@ NO_WORSE = 1.01
 
 
 class Case(NamedTuple):
-    """A workload on a backend, and the ratios to mink-warp that we aim for."""
+    """A workload on a backend."""
 
     title: str
     work: Tracking
     backend: str
-    targets: tuple[float, ...] = ()
 
     @property
     def name(self) -> str:
@@ -57,24 +56,20 @@ def cases_of(robot: Robot) -> Iterator[tuple[str, Case]]:
     """What is measured on an arm, a closed chain or a humanoid, each under a short key."""
     if robot.base is None:
         work = swaying(robot, robot.tips, 4096)
-        yield "arm dls", Case(robot.name, work, "dls", (100, 200))
-        yield "arm constrained", Case(robot.name, work, "constrained", (60, 100))
+        yield "arm dls", Case(robot.name, work, "dls")
+        yield "arm constrained", Case(robot.name, work, "constrained")
         fast = swaying(robot, robot.tips, 4096, speed=2.0 * MAX_SPEED)
         yield "arm saturated", Case(f"{robot.name}, targets too fast", fast, "constrained")
         for backend in ("lm", "lbfgs"):
-            yield f"arm {backend}", Case(robot.name, work.resized(1024), backend, (100,))
+            yield f"arm {backend}", Case(robot.name, work.resized(1024), backend)
     elif robot.model().neq:
-        yield (
-            "loops dls",
-            Case(f"{robot.name}, closed loops", squatting(robot, 1024), "dls", (100,)),
-        )
+        yield "loops dls", Case(f"{robot.name}, closed loops", squatting(robot, 1024), "dls")
     else:
         work = swaying(robot, [robot.base, None], 1024)
-        yield "trunk dls", Case(f"{robot.name}, pelvis and CoM", work, "dls", (200,))
+        yield "trunk dls", Case(f"{robot.name}, pelvis and CoM", work, "dls")
         work = swaying(robot, [*robot.tips, None], 1024)
         for backend in BACKENDS:
-            targets = (60, 150) if ITERATIONS[backend] == 1 else (60,)
-            yield f"body {backend}", Case(f"{robot.name}, whole body", work, backend, targets)
+            yield f"body {backend}", Case(f"{robot.name}, whole body", work, backend)
         fast = swaying(robot, [*robot.tips, None], 1024, speed=2.0 * MAX_SPEED)
         yield "body saturated", Case(f"{robot.name}, targets too fast", fast, "constrained")
 
@@ -88,7 +83,7 @@ def cases() -> dict[str, Case]:
 
 
 def row(case: Case, ours: Result, theirs: Result, fault: str = "") -> dict[str, Any]:
-    """The times, the judged errors and the verdict."""
+    """The times, the judged errors and the ratio."""
     work, name = case.work, case.name
     error, their_error = (work.error(result.answers[-1]) for result in (ours, theirs))
     if np.isnan(error) or error > NO_WORSE * their_error:
@@ -102,7 +97,7 @@ def row(case: Case, ours: Result, theirs: Result, fault: str = "") -> dict[str, 
         "Ours": page.duration(case.per_world(ours)),
         "mink-warp": page.duration(case.per_world(theirs)),
         "Error: ours / theirs": f"{page.number(error)} / {page.number(their_error)}",
-        **page.verdict(theirs.seconds / ours.seconds, case.targets, fault),
+        **page.ratio(theirs.seconds / ours.seconds, fault),
     }
 
 

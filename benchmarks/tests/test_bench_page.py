@@ -16,28 +16,16 @@ def test_durations(seconds, text):
     assert page.duration(seconds) == text
 
 
-@pytest.mark.parametrize(
-    ("ratio", "targets", "fault", "result"),
-    [
-        (200.0, (100, 200), "", "met"),
-        (199.9, (100, 200), "", "100× met, 200× **missed**"),
-        (99.9, (100, 200), "", "**missed**"),
-        (float("nan"), (1,), "", "**missed**"),
-        (0.5, (1,), "", "**missed**; the peer wins"),
-        (0.5, (), "", "the peer wins"),
-        (3.0, (), "", "–"),
-        (900.0, (100,), "a larger error", "**missed**: a larger error"),
-    ],
-)
-def test_verdicts(ratio, targets, fault, result):
-    assert page.verdict(ratio, targets, fault)["Result"] == result
+def test_a_wrong_answer_is_shown_beside_its_speed():
+    assert page.ratio(0.5) == {"Ratio": "0.500×"}
+    assert page.ratio(900.0, "a larger error") == {"Ratio": "900×, **but a larger error**"}
 
 
 def test_a_scripts_last_line_becomes_tables():
-    rows = [{"A": "x|y", "B": True}, {"A": 4096, "B": False}, {"C": 0.012345, "D": None}]
+    rows = [{"A": "x|y", "B": "yes"}, {"A": 4096, "B": 0}, {"C": 0.012345, "D": None}]
     text = scripts.render("progress\n" + json.dumps({"rows": rows, "notes": "How."}) + "\n")
     assert text.split("\n\n") == [
-        "| A | B |\n| --- | --- |\n| x\\|y | met |\n| 4,096 | **missed** |",
+        "| A | B |\n| --- | --- |\n| x\\|y | yes |\n| 4,096 | 0 |",
         "| C | D |\n| --- | --- |\n| 0.0123 | – |",
         "How.",
     ]
