@@ -7,7 +7,6 @@ The last line printed is the result as JSON.
 """
 
 import json
-import time
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,8 @@ from scipy.spatial.transform import Rotation
 
 import glass_kernels as glass
 from glass_kernels import jit
+
+from .race import best_times
 
 PROBLEMS = 100_000
 ROUNDS = 3
@@ -41,18 +42,6 @@ def warp_svd3(
     V[i] = right
 
 
-def best_times(sides):
-    """Seconds per call of each side. They take turns, so that a busy spell touches them all."""
-    best = dict.fromkeys(sides, float("inf"))
-    for _ in range(ROUNDS):
-        for name, call in sides.items():
-            for _ in range(2):  # the second finds its arrays in the cache, whichever side it is
-                start = time.thread_time()
-                call()
-                best[name] = min(best[name], time.thread_time() - start)
-    return best
-
-
 def warp_side(kernel, A, *widths):
     real = wp.dtype_from_numpy(A.dtype)
     types = {3: wp.types.vector(3, real), 9: wp.types.matrix((3, 3), real)}
@@ -71,7 +60,7 @@ def compare(op, inputs, expected, peers):
         raise SystemExit(f"{op.__name__} is off by {error:.1e}")
     if "SciPy" in peers:
         peers["copy"] = lambda: [a.copy() for a in (*inputs, *outputs)]
-    times = best_times({"glass": lambda: ours(*inputs), **peers})
+    times = best_times({"glass": lambda: ours(*inputs), **peers}, ROUNDS)
     speedup = {name: times[name] / times["glass"] for name in peers}
     return {
         "Operator": f"`{op.__name__}`, {inputs[0].dtype.name}",
@@ -113,7 +102,7 @@ def call_overhead():
         "new_result": lambda: [exp(phi).ptr for _ in calls],
         "with_out": lambda: [exp(phi, out=out) for _ in calls],
     }
-    return {name: round(1e6 * t / len(calls), 2) for name, t in best_times(sides).items()}
+    return {name: round(1e6 * t / len(calls), 2) for name, t in best_times(sides, ROUNDS).items()}
 
 
 def main():

@@ -6,11 +6,9 @@ come from example-robot-data, or from a folder that holds makers' files under th
 
 import argparse
 import json
-import math
-import time
 import tracemalloc
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +19,8 @@ import numpy as np
 import mink_warp_ros as mw
 from evaluation.collisions import Judge, example_robots, load
 from evaluation.poses import MAKERS, clutter, poses, solves, uniform_q
+
+from .race import best_times
 
 TARGETS = 10_000
 PACKAGED = {
@@ -34,15 +34,8 @@ PACKAGED = {
 }
 
 
-def _seconds(*calls: Callable[[], object], rounds: int = 7) -> list[float]:
-    """The least CPU time of each call, taken in turns."""
-    least = [math.inf] * len(calls)
-    for _ in range(rounds):
-        for i, call in enumerate(calls):
-            start = time.thread_time()
-            call()
-            least[i] = min(least[i], time.thread_time() - start)
-    return least
+def _seconds(*calls: Callable[[], object]) -> Iterable[float]:
+    return best_times(dict(enumerate(calls)), rounds=7, repeats=1).values()
 
 
 def _rate(work: str, success: np.ndarray, good: np.ndarray, seconds: float) -> dict:

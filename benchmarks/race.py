@@ -1,9 +1,11 @@
 """Time several libraries on one workload, in turns, so that other load slows all alike."""
 
+import math
 import multiprocessing
 import os
 import subprocess
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -13,8 +15,18 @@ ROUNDS = 5
 TURN_SECONDS = 0.05
 
 
+def best_times(calls: Mapping[Any, Callable], rounds: int, repeats: int = 2) -> dict[Any, float]:
+    """The least CPU time of each call in this process. A repeat finds its arrays in the cache."""
+    best = dict.fromkeys(calls, math.inf)
+    for name in [name for name in calls for _ in range(repeats)] * rounds:
+        start = time.thread_time()
+        calls[name]()
+        best[name] = min(best[name], time.thread_time() - start)
+    return best
+
+
 class Seat(NamedTuple):
-    """A worker: its environment, its cores, and for us a `GLASS_LANES` and a `GLASS_TEAM`."""
+    """Where a worker runs: its environment, its cores, and our `GLASS_LANES` and `GLASS_TEAM`."""
 
     environment: str
     threads: int = 1

@@ -1,4 +1,4 @@
-"""Angles on the circle, in radians. π is the working precision's."""
+"""Angles on the circle, in radians. π is rounded to the working precision."""
 
 import math
 
@@ -10,7 +10,7 @@ from .jit import Scalar
 def angle_wrap(x: Real) -> Scalar:
     """x moved by whole turns into (-π, π], to within the spacing of the numbers near x."""
     x = x - math.tau * jit.rint(x * (1.0 / math.tau))
-    x = jit.clip(x, -math.tau, math.tau)  # of a huge x, rounding leaves more than a turn
+    x = jit.clip(x, -math.tau, math.tau)  # for a huge x, rounding can exceed a turn
     return jit.select(x <= -math.pi, x + math.tau, jit.select(x > math.pi, x - math.tau, x))
 
 

@@ -22,7 +22,7 @@ from .signature import Argument, Signature, arranged
 _PRECISIONS = {"float32": jit.FLOAT32, "float64": jit.FLOAT64}
 _ITEM_SIZES = {wp.bool: 1, wp.int32: 4, wp.uint32: 4, wp.float32: 4, wp.float64: 8}
 _SPELLINGS = {dtype: {dtype, np.dtype(dtype.__name__)} for dtype in _ITEM_SIZES}
-_LARGE = 2**14  # entries
+_LARGE = 2**14  # entries, from which a result is allocated by NumPy
 _DOUBLE, _WORD = struct.Struct("d"), struct.Struct("Q")
 
 # How an argument reaches the kernel: not at all, by value, as rows, or with a run-time length.
@@ -63,7 +63,7 @@ class _Variant:
         self.kernel = jit.Kernel(self._trace, _PRECISIONS[dtype])
         iterates = any(node.op == "for" for node in self.kernel.graph.nodes)
         if iterates and all(way != _SPAN for way, _ in ways):
-            self.kernel.lanes *= 2  # a second vector fills the waits of a long chain of operations
+            self.kernel.lanes *= 2  # two vectors at once hide the latency of dependent operations
         self.program = cache(lambda device: jit.Program(self.kernel, device=device))
 
     def _trace(self) -> None:
@@ -107,7 +107,7 @@ class _Variant:
 
 
 class _Plan(NamedTuple):
-    """All that is the same from call to call while the arguments keep their shapes."""
+    """What can be reused between calls whose arguments have the same shapes."""
 
     variant: _Variant
     program: jit.Program
@@ -256,9 +256,9 @@ class Batched:
 
 
 def _copy_overlapped(read: list[_Read], words: list[int], start: int, size: int) -> list[Any]:
-    """Points `words` at copies of the inputs that writing these bytes would spoil.
+    """Points `words` at copies of the inputs that writing these bytes would overwrite.
 
-    A problem reads before it writes, so an output may lie on an input row for row.
+    A problem reads before it writes, so an output may overlap an input row for row.
     """
     copies = []
     for word, array, nbytes, has_rows in read:
@@ -277,7 +277,7 @@ def _empty(shape: tuple[int, ...], dtype: Any, device: Any) -> Any:
 
 
 def _packed(array: Any, dtype: str, device: Any) -> Any:
-    """The array with no gaps, on the device; itself if it is that already."""
+    """The array, contiguous and on the device. It is copied only if it has to be."""
     if isinstance(array, wp.array) and array.size:
         return array if array.is_contiguous else array.contiguous()
     if not array.size:  # some formulas read entry 0 of a vector whatever its length

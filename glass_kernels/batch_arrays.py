@@ -62,7 +62,7 @@ def _from_sequence(value: Any) -> tuple[np.ndarray, Form]:
 
 
 class Checked(NamedTuple):
-    """What the arguments of a call agree on."""
+    """The batch size, precision, device and shapes of a valid call."""
 
     count: int  # type: ignore[assignment]
     dtype: str

@@ -1,8 +1,8 @@
 """The scalar coefficients of SO(3) and SE(3), as functions of ``x = θ²``.
 
 Their closed forms cancel at small angles, so up to half a turn each is one polynomial in x: no
-square root, sine or division, and no threshold at which digits are lost. The closed forms serve
-beyond, in a branch that is skipped unless some lane needs it.
+square root, sine or division, and no threshold at which digits are lost. Larger angles use the
+closed forms, in a branch that is skipped unless some lane needs it.
 """
 
 import math
@@ -13,8 +13,8 @@ from . import jit
 from .jit import Expr, Scalar
 from .jit.derivatives import with_derivative
 
-_REACH = 10.0  # of the polynomials: π², and room for rounding
-_TERMS = 36  # of a Taylor series: enough for float64 at the reach
+_MAX_X = 10.0  # the largest x for the polynomials: π², with room for rounding
+_TERMS = 36  # Taylor terms: enough for float64 at that x
 
 
 def _economised(series: Sequence[float], order: int, epsilon: float) -> tuple[float, ...]:
@@ -23,11 +23,11 @@ def _economised(series: Sequence[float], order: int, epsilon: float) -> tuple[fl
     Chebyshev economisation: the top term is traded for lower ones while that changes nothing.
     """
     first, *tail = (math.perm(j, order) * c for j, c in enumerate(series) if j >= order)
-    allowed = 0.25 * epsilon * abs(first) / _REACH
-    while (allowed := allowed - 2 * abs(tail[-1]) * (_REACH / 4) ** (len(tail) - 1)) > 0:
+    allowed = 0.25 * epsilon * abs(first) / _MAX_X
+    while (allowed := allowed - 2 * abs(tail[-1]) * (_MAX_X / 4) ** (len(tail) - 1)) > 0:
         term, n = tail.pop(), len(tail)
-        for j in reversed(range(n)):  # the terms of T_n(2x / reach - 1), from the top down
-            term *= -_REACH * (2 * j + 1) * (2 * j + 2) / (4 * (n + j) * (n - j))
+        for j in reversed(range(n)):  # the terms of T_n(2x / _MAX_X - 1), from the top down
+            term *= -_MAX_X * (2 * j + 1) * (2 * j + 2) / (4 * (n + j) * (n - j))
             tail[j] -= term
     return (first, *tail)
 
@@ -50,15 +50,15 @@ _Form = Callable[[Scalar], list[Scalar]]
 
 
 def _piecewise(x: Scalar, near: _Form, far: _Form) -> list[Scalar]:
-    """``far(x) if x > reach else near(x)``, with the derivative that a branch lacks."""
+    """``far(x) if x > _MAX_X else near(x)``, with the derivative that `jit.branch` lacks."""
     if not isinstance(x, Expr):
-        return far(x) if x > _REACH else near(x)
+        return far(x) if x > _MAX_X else near(x)
 
     def slope(i: int) -> list[Scalar]:
         y = jit.watch(x)
-        return jit.tangents([jit.select(y > _REACH, far(y)[i], near(y)[i])], [(y, 1.0)])
+        return jit.tangents([jit.select(y > _MAX_X, far(y)[i], near(y)[i])], [(y, 1.0)])
 
-    values = jit.branch(x > _REACH, lambda: far(x), near(x))
+    values = jit.branch(x > _MAX_X, lambda: far(x), near(x))
     return [with_derivative(value, [x], partial(slope, i)) for i, value in enumerate(values)]
 
 

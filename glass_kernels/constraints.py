@@ -51,7 +51,7 @@ def al_soc_value(g: VecM, lam: VecM, rho: Real, m: Length = None) -> Scalar:
 
     def squares(i: Scalar) -> tuple[Scalar, ...]:
         value, multiplier = g[i], lam[i]
-        expanded = value * (0.5 * rho * value - multiplier)  # the whole, where Π changes nothing
+        expanded = value * (0.5 * rho * value - multiplier)  # for use inside the cone
         return _tail_square(i, multiplier - rho * value), multiplier * multiplier, expanded
 
     tail, lam_square, inside = fold(length(g, m), squares, add, (0.0, 0.0, 0.0))

@@ -26,11 +26,11 @@ from .vectors import (
 )
 
 _PAIRS = ((0, 1), (0, 2), (1, 2))  # the pair (p, q) has the number p + q - 1
-_SURE_SWEEPS = 3  # nearly every matrix needs these, so they run without a test
+_MIN_SWEEPS = 3  # nearly every matrix needs these, so they run without a test
 
 
 def _balanced(A: Entries) -> tuple[Matrix, Scalar]:
-    """A over a power of two that brings its largest entry near 1, and that power."""
+    """A divided by the power of two that brings its largest entry near 1, and that power."""
     largest = 0.0
     for entry in (x for row in A for x in row):
         largest = jit.maximum(abs(entry), largest)
@@ -43,9 +43,9 @@ def _balanced(A: Entries) -> tuple[Matrix, Scalar]:
 
 
 def _rotation(pp: Scalar, qq: Scalar, pq: Scalar) -> tuple[Scalar, Scalar, Scalar]:
-    """Cosine and sine of the smaller turn that clears pq, and what that moves from pp to qq."""
+    """The Jacobi rotation that zeroes pq: cosine, sine, and the amount moved from pp to qq."""
     gap, twice = qq - pp, 2.0 * pq
-    tiny = 1e-18 if jit.precision(gap, pq) == jit.FLOAT32 else 1e-150  # its square is still normal
+    tiny = 1e-18 if jit.precision(gap, pq) == jit.FLOAT32 else 1e-150  # tiny² does not underflow
     skip = abs(twice) < tiny
     twice = jit.select(skip, 0.0, twice)
     spread = jit.sqrt(gap * gap + twice * twice)
@@ -62,7 +62,7 @@ def _turned(columns: Entries, p: int, q: int, c: Scalar, s: Scalar) -> list[Vect
     return result
 
 
-def _sweeps(state: Any, rotate: Callable[..., Any], is_clear: Callable[..., Scalar]) -> Any:
+def _sweeps(state: Any, rotate: Callable[..., Any], is_negligible: Callable[..., Scalar]) -> Any:
     """Up to 6 sweeps in float32 and 12 in float64, until another would change nothing."""
 
     def sweep(_: Scalar, state: Any) -> Any:
@@ -71,13 +71,13 @@ def _sweeps(state: Any, rotate: Callable[..., Any], is_clear: Callable[..., Scal
         return state
 
     def done(state: Any) -> Scalar:
-        first, second, third = (is_clear(*state, p, q) for p, q in _PAIRS)
+        first, second, third = (is_negligible(*state, p, q) for p, q in _PAIRS)
         return first & second & third
 
     limit = 6 if jit.precision(*jit.flatten(state)) == jit.FLOAT32 else 12
-    for i in range(_SURE_SWEEPS):
+    for i in range(_MIN_SWEEPS):
         state = sweep(i, state)
-    return jit.loop(limit - _SURE_SWEEPS, sweep, state, done)
+    return jit.loop(limit - _MIN_SWEEPS, sweep, state, done)
 
 
 def _sorted(items: list[Any]) -> list[Any]:
@@ -102,11 +102,11 @@ def eig3(A: Mat3) -> tuple[Vector, Matrix]:
         off[pq], off[pr], off[qr] = 0.0, c * off[pr] - s * off[qr], s * off[pr] + c * off[qr]
         return diagonal, off, _turned(V, p, q, c, s)
 
-    def is_clear(diagonal: Entries, off: Entries, _: Entries, p: int, q: int) -> Scalar:
+    def is_negligible(diagonal: Entries, off: Entries, _: Entries, p: int, q: int) -> Scalar:
         return abs(off[p + q - 1]) <= epsilon * jit.minimum(abs(diagonal[p]), abs(diagonal[q]))
 
     start = [A[i][i] for i in range(3)], [A[p][q] for p, q in _PAIRS], list(identity(3))
-    diagonal, _, V = _sweeps(start, rotate, is_clear)
+    diagonal, _, V = _sweeps(start, rotate, is_negligible)
     values, vectors = zip(*_sorted(list(zip(diagonal, V, strict=True))), strict=True)
     return scale(size, values), transpose(vectors)
 
@@ -123,11 +123,11 @@ def _orthogonal_columns(A: Matrix) -> tuple[Entries, Entries]:
         c, s, _ = _rotation(dot(B[p], B[p]), dot(B[q], B[q]), dot(B[p], B[q]))
         return _turned(B, p, q, c, s), _turned(V, p, q, c, s)
 
-    def is_clear(B: Entries, _: Entries, p: int, q: int) -> Scalar:
+    def is_negligible(B: Entries, _: Entries, p: int, q: int) -> Scalar:
         overlap = dot(B[p], B[q])
         return overlap * overlap <= (2.0 * epsilon) ** 2 * dot(B[p], B[p]) * dot(B[q], B[q])
 
-    B, V = _sweeps((list(transpose(A)), list(identity(3))), rotate, is_clear)
+    B, V = _sweeps((list(transpose(A)), list(identity(3))), rotate, is_negligible)
     _, B, V = zip(*_sorted([(-dot(b, b), b, v) for b, v in zip(B, V, strict=True)]), strict=True)
     return B, V
 
@@ -138,7 +138,7 @@ def _unit(v: Vector, least: Scalar, otherwise: Vector) -> Vector:
 
 
 def _left_frame(B: Entries) -> tuple[tuple[Vector, Vector, Vector], Scalar]:
-    """A right-handed frame along the first two columns, and the length that is only rounding."""
+    """A right-handed frame along the first two columns, and the rounding level of a length."""
     noise = 4.0 * jit.epsilon(*B[0]) * norm(B[0])
     first = _unit(B[0], 0.0, (1.0, 0.0, 0.0))
     (x, y, z), (ex, ey, ez) = map(abs, first), identity(3)
@@ -150,8 +150,8 @@ def _left_frame(B: Entries) -> tuple[tuple[Vector, Vector, Vector], Scalar]:
 def svd3(A: Mat3) -> tuple[Matrix, Vector, Matrix]:
     """U, σ descending and V (not Vᵀ) with ``A = U diag(σ) Vᵀ``. Either determinant may be -1.
 
-    Where σ_i is mere rounding, U is completed: u_0 is e_x, u_1 is ``u_0 × e_i`` normalised for
-    the smallest component i of u_0, and u_2 is ``u_0 × u_1``.
+    Where σ_i is below rounding error, U is completed: u_0 is e_x, u_1 is ``u_0 × e_i`` normalised
+    for the smallest component i of u_0, and u_2 is ``u_0 × u_1``.
     """
     A, size = _balanced(by_rows(A))
     B, V = _orthogonal_columns(A)

@@ -1,7 +1,7 @@
 """Sequences whose length is known only at run time, and the two loops over them.
 
-A formula says what to combine (`fold`) and what to produce (`tabulate`). Who does which part is
-up to the tier, which sets `folding` while it traces.
+A formula says what to combine (`fold`) and what to produce (`tabulate`). The tier decides which
+thread does which part, by setting `folding` while it traces.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from .jit import Expr, Scalar
 from .vectors import Entries
 
 BLOCK_SLOTS = 256
-"""The partial results that a block keeps, however many threads it has."""
+"""The number of partial results that a block keeps, whatever its number of threads."""
 
 Term = Callable[[Scalar], Any]
 Combine = Callable[[Any, Any], Any]

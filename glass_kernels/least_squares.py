@@ -111,7 +111,7 @@ class LeastSquares:
         self._wide = _wide_rows(rows, len(diagonal))
         self._narrow = [r for r in range(len(rows)) if r not in self._wide]
         self._primal = _Triangle(diagonal, [rows[r] for r in self._narrow])
-        # In terms of y = Rx the wide rows are Zᵀ, and what is left is a least-norm problem.
+        # In terms of y = Rx the wide rows are Zᵀ, which leaves a least-norm problem.
         self._z = [self._primal.solve_transposed(rows[r]) for r in self._wide]
         z_rows = [[z[j] for z in self._z] for j in range(len(diagonal))]
         self._dual = _Triangle([1.0] * len(self._wide), z_rows)
@@ -136,7 +136,7 @@ class LeastSquares:
 
 
 def _wide_rows(rows: Sequence[Vector], n: int) -> list[int]:
-    """The widest rows, as many as makes the factorisation cheapest."""
+    """The rows with the most nonzeros, as many as make the factorisation cheapest."""
     supports = [{j for j, entry in enumerate(row) if not is_zero(entry)} for row in rows]
 
     def cost(width: int) -> int:

@@ -60,7 +60,7 @@ _Beats = Callable[[Scalar, Scalar], Scalar]
 
 
 def _winner(n: Scalar, keys: Entries, index: Term, beats: _Beats, slots: int) -> Extremum:
-    def entrant(i: Scalar) -> Extremum:
+    def candidate(i: Scalar) -> Extremum:
         key = keys[i]
         return Extremum(jit.select(key == key, index(i), _EMPTY), key)
 
@@ -70,7 +70,7 @@ def _winner(n: Scalar, keys: Entries, index: Term, beats: _Beats, slots: int) ->
         )
         return jit.choose((b.index != _EMPTY) & (ahead | (a.index == _EMPTY)), b, a)
 
-    return fold(n, entrant, better, Extremum(_EMPTY, math.nan), slots)
+    return fold(n, candidate, better, Extremum(_EMPTY, math.nan), slots)
 
 
 def _extremum(n: Scalar, x: Entries, beats: _Beats, slots: int, with_value: bool) -> Any:
@@ -85,7 +85,7 @@ def _extremum(n: Scalar, x: Entries, beats: _Beats, slots: int, with_value: bool
 def argmax(n: Length, x: VecN, *, with_value: bool = False) -> Any:
     """The index of the largest entry; `with_value`, that and the entry.
 
-    The lowest index wins a tie and NaN is skipped. If nothing is left, the answer is entry 0.
+    The lowest index wins a tie and NaN is skipped. If all are NaN, the answer is entry 0.
     """
     return _extremum(n, x, operator.gt, BLOCK_SLOTS, with_value)
 

@@ -109,7 +109,7 @@ def force_transform(E: Mat3, r: Vec3) -> Matrix:
 def _transform(
     E: Entries, r: Entries, free: Vector, moment: Vector, inverse: bool
 ) -> tuple[Vector, Vector]:
-    """The half that no origin affects (ω or l) and the half that one does (u or n)."""
+    """The half that is independent of the origin (ω or l), and the other half (u or n)."""
     E = by_rows(E)
     if not inverse:
         return mat_vec(E, free), mat_vec(E, sub(moment, cross(r, free)))

@@ -10,6 +10,7 @@ from typing import Any
 from . import jit
 from .folds import Combine, Term, fold_serially
 from .jit import Scalar
+from .jit.control import rebuild
 from .jit.emit import C_TYPES
 from .jit.graph import INT_MASK, kind_of
 from .jit.memory import native_statement, native_value
@@ -26,7 +27,7 @@ _SHARED = """\
 
 
 class Thread:
-    """One thread, alone. `prelude` is C that defines `rank`, `size` and `barrier`."""
+    """A team of one thread. `prelude` is C that defines `rank`, `size` and `barrier`."""
 
     name = "thread"
     prelude = "const unsigned rank = 0, size = 1;\nauto barrier = [] {};\n"
@@ -37,7 +38,7 @@ class Thread:
 
     @staticmethod
     def barrier() -> None:
-        """Wait for the whole team, and see what it wrote."""
+        """Wait for the whole team. Its writes are visible afterwards."""
         native_statement("barrier();")
 
     def each(self, n: Scalar, body: Callable[[Scalar], None]) -> None:
@@ -81,7 +82,7 @@ auto exchange = [&](auto x, unsigned distance) {{
                 native_value("exchange({0}, {1})", kind_of(x), [x, distance])
                 for x in jit.flatten(own)
             ]
-            return combine(own, _like(own, theirs))
+            return combine(own, rebuild(own, iter(theirs)))
 
         own = _stride(self.rank, self.size, n, lambda i, total: combine(total, term(i)), neutral)
         return jit.loop(jit.select(self.size > 1, 5, 0), butterfly, own)
@@ -90,7 +91,7 @@ auto exchange = [&](auto x, unsigned distance) {{
 class Block(Thread):
     """A whole block, of any size.
 
-    The size is hidden from the compiler, which therefore rounds alike at every size.
+    The size is hidden from the compiler, so that rounding is the same at every size.
     """
 
     name = "block"
@@ -111,7 +112,7 @@ auto barrier = [] {{ WP_TILE_SYNC(); }};
     def fold(self, n: Scalar, term: Term, combine: Combine, neutral: Any, slots: int) -> Any:
         """Slot s folds the terms s, s + slots, ..., and a binary tree joins the slots.
 
-        The threads share out the slots, so the order of operations depends on n alone.
+        The slots are divided among the threads, so the order of operations depends on n alone.
         """
         kinds = [kind_of(x) for x in jit.flatten(neutral)]
         if len(kinds) > 4:  # a wide term gets fewer slots, to spare shared memory
@@ -123,7 +124,7 @@ auto barrier = [] {{ WP_TILE_SYNC(); }};
 
         def read(slot: Scalar) -> Any:
             values = [native_value(f"{s}[{{0}}]", k, [slot]) for s, k in zip(names, kinds)]
-            return _like(neutral, values)
+            return rebuild(neutral, iter(values))
 
         def write(slot: Scalar, value: Any) -> None:
             for name, x in zip(names, jit.flatten(value), strict=True):
@@ -149,9 +150,3 @@ def _stride(first: Scalar, step: Scalar, n: Scalar, body: Callable[..., Any], st
     """``for i in range(first, n, step): state = body(i, state)``, with first below step."""
     count = ((n + (step - 1) - first) & INT_MASK) // step  # unsigned: n may be near 2**31
     return jit.loop(count, lambda j, s: body(first + j * step, s), state)
-
-
-def _like(term: Any, values: list[Scalar]) -> Any:
-    if not isinstance(term, tuple):
-        return values[0]
-    return type(term)(*values) if hasattr(term, "_fields") else tuple(values)

@@ -51,7 +51,7 @@ def warp(op: Callable[..., Any], **options: Any) -> Any:
 
 
 def block(op: Callable[..., Any], *, trailing_sync: bool = True, **options: Any) -> Any:
-    """As `warp`, for all threads of a block. The result does not depend on how many they are."""
+    """As `warp`, for all threads of a block. The result is the same at any block size."""
     return _wrap(op, Block, bool(trailing_sync), tuple(sorted(options.items())))
 
 
@@ -70,9 +70,7 @@ class _Formula:
 
     def __init__(self, signature: Signature, team: type[Thread], count: int, kind: Kind) -> None:
         self.real = REALS[kind]
-        self.parameters: dict[
-            str, Any
-        ] = {}  # of the C function, inputs and run-time-length outputs
+        self.parameters: dict[str, Any] = {}  # in C: inputs, and outputs of run-time length
         self.returned: dict[str, Any] = {}
         graph = Graph(kind)
         with graph.tracing():
@@ -92,7 +90,7 @@ class _Formula:
                 folding.reset(token)
         self.source = team.prelude + ThreadEmitter(graph).body()
 
-        # An argument that the result replaces: which entries stay, and whether any other is read.
+        # For an argument that is updated in place: the entries that stay, and if others are read.
         self.target = next(
             (i for i, a in enumerate(signature.arguments[:count]) if a.shape and a.shape.updated),
             None,

@@ -16,7 +16,7 @@ from . import jit
 
 REALS = {jit.FLOAT32: wp.float32, jit.FLOAT64: wp.float64}
 Extents = tuple[int, ...]
-_NATIVE = "@wp.func_native(snippet)\n"  # Warp heeds a return type only under this line
+_NATIVE = "@wp.func_native(snippet)\n"  # Warp reads a return type only after this line
 
 
 class Overload(NamedTuple):
@@ -33,7 +33,7 @@ def function(name: str, overloads: Iterable[Overload]) -> Any:
     """The Warp function with these overloads. It has no adjoint."""
     overloads = list(overloads)
     digest = hashlib.sha256("".join(o.body for o in overloads).encode()).hexdigest()[:16]
-    module = wp.get_module(f"glass_{name}_{digest}")  # its own, so no loaded kernel goes stale
+    module = wp.get_module(f"glass_{name}_{digest}")  # a new one, so nothing loaded is rebuilt
     made = []
     for overload in overloads:
         body = "..." if overload.native else overload.body.replace("\n", "\n    ")
@@ -138,7 +138,7 @@ def retyper(extents: Extents, warp_type: str) -> Any:
 
 @cache
 def storer(team: Any, extents: Extents, kept: frozenset[int], or_value: bool) -> Any:
-    """Writes `value`, but for the entries `kept`, into an array: thread i of N writes i, i + N, ...
+    """Writes `value`, except the entries `kept`, into an array: thread i of N writes i, i + N, ...
 
     With `or_value`, a value in place of the array is accepted, and left alone.
     """

@@ -1,4 +1,4 @@
-"""Run-time inputs of kernels. Changing one never recompiles, and is never missed.
+"""Run-time inputs of kernels. A change never recompiles, and the next launch sees it.
 
 A kernel reads them from arrays that stay in place, so that a captured CUDA graph sees new values
 too. On the CPU the array is the NumPy one itself.
@@ -105,7 +105,7 @@ class Setting:
 
 
 class Bounds(Setting):
-    """A `Setting` whose entries that are infinite at first are left out of the kernel."""
+    """A `Setting` of bounds. An entry that starts infinite is not compiled in, so it stays so."""
 
     def __set__(self, instance: Any, value: Any) -> None:
         finite = np.isfinite(numbers(value, self.name, self.error))
@@ -141,8 +141,8 @@ def spread(value: Any, size: int, what: str, error: Callable[[str], Exception]) 
 class PerWorld:
     """A row of `width` numbers for each world, set from one row or from a row per world.
 
-    It lives on the device and at the batch size that last used it. Warp, PyTorch and JAX arrays
-    on that device are copied there directly, without the host.
+    It is stored on the device, and with the batch size, of the last launch that used it. Warp,
+    PyTorch and JAX arrays on that device are copied directly, without passing through the host.
     """
 
     def __init__(
@@ -150,8 +150,8 @@ class PerWorld:
     ) -> None:
         self.width, self.what, self.error = width, what, error
         self.snapshot: Any = None  # the Warp array; a `jit.Program` rebinds when it is replaced
-        self._view: Any = None  # of `snapshot`, if that is on the CPU
-        self._shapes: tuple[tuple[int, ...], ...] = ()  # that `_view` takes as they are
+        self._view: Any = None  # its NumPy view, if it is on the CPU
+        self._shapes: tuple[tuple[int, ...], ...] = ()  # shapes that `set` can copy with no check
         self._one_row = True
 
     def __reduce__(self) -> tuple[Any, ...]:

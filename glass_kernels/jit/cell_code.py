@@ -12,7 +12,7 @@ from .schedule import Cell, Operation
 
 
 class CellCode(ThreadEmitter):
-    """Collects operations in `pending`. They give `ThreadEmitter`'s bits, a NaN's aside."""
+    """Collects operations in `pending`. Results equal `ThreadEmitter`'s, NaN bits aside."""
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
@@ -53,7 +53,7 @@ class CellCode(ThreadEmitter):
         self.pending.append(Operation(form.format(*names), cells, reads, writes, negated))
 
     def _multiply_add(self, result: Cell, terms: Sequence[Scalar], negated: Sequence[int]) -> None:
-        """``±a b ± c``. One form for sums, products and copies keeps the lanes full."""
+        """``±a b ± c``. One form for sums, products and copies lets them share a step."""
         cells = [self.cell(x, result.kind) for x in terms]
         form = "{0} = GLASS_SIGNED(1, {1}) * {2} + GLASS_SIGNED(3, {3});"
         self._add(form, [result, *cells], cells, [result], negated)

@@ -1,6 +1,6 @@
-"""Loops, branches and scratch arrays that stay rolled in the compiled code.
+"""Loops, branches and scratch arrays that the compiled code keeps, without unrolling.
 
-State is a scalar, or tuples, named tuples and lists of them, nested at will. Each lane gets
+State is a scalar, or tuples, named tuples and lists of them, nested to any depth. Each lane gets
 exactly what plain Python gives for its own values, whatever its neighbours do.
 """
 
@@ -32,10 +32,11 @@ def flatten(tree: Any) -> list[Scalar]:
     return [] if tree is None else [tree]
 
 
-def _rebuild(tree: Any, leaves: Iterator[Scalar]) -> Any:
+def rebuild(tree: Any, leaves: Iterator[Scalar]) -> Any:
+    """The inverse of `flatten`: `leaves` in the structure of `tree`."""
     if not isinstance(tree, tuple | list):
         return None if tree is None else next(leaves)
-    items = [_rebuild(item, leaves) for item in tree]
+    items = [rebuild(item, leaves) for item in tree]
     return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
 
 
@@ -48,13 +49,13 @@ def _paired(old: Any, new: Any) -> Iterator[tuple[Scalar, Scalar]]:
 
 def choose(condition: Scalar, if_true: State, if_false: State) -> State:
     """`select` on whole states."""
-    return _rebuild(if_true, (select(condition, a, b) for a, b in _paired(if_true, if_false)))
+    return rebuild(if_true, (select(condition, a, b) for a, b in _paired(if_true, if_false)))
 
 
 def _variables(state: State) -> State:
     graph = current_graph()
     kinds = [(x, kind_of(x)) for x in flatten(state)]
-    return _rebuild(state, (graph.append("variable", [cast(x, k)], k) for x, k in kinds))
+    return rebuild(state, (graph.append("variable", [cast(x, k)], k) for x, k in kinds))
 
 
 def _assign(variables: Any, values: Any, where: Scalar) -> None:
@@ -71,9 +72,9 @@ def _assign(variables: Any, values: Any, where: Scalar) -> None:
 
 
 def any_lane(condition: Scalar) -> Scalar:
-    """Whether `condition` holds in some running lane: the same in all of them.
+    """Whether `condition` holds in any active lane. All lanes get the same answer.
 
-    For skipping work only. A result that depends on it would depend on a world's neighbours.
+    Use it only to skip work. A result that depends on it would depend on a world's neighbours.
     """
     if not isinstance(condition, Expr):
         return condition
@@ -128,7 +129,7 @@ def branch(condition: Scalar, then: Callable[[], State], otherwise: State) -> St
 
 
 class Scratch:
-    """A world's own array, for what a loop must index. Write an entry before reading it.
+    """An array for each world that a loop can index. Write an entry before reading it.
 
     An index that differs between lanes works, lane by lane. Indices are not checked.
     """

@@ -125,9 +125,9 @@ def run_together(shares: Sequence[Callable[[], None]], stack: int) -> None:
 
 
 def target_flags(lanes: int) -> str:
-    """Compile for this CPU; but with fewer lanes than AVX-512 has, for the CPUs that have those.
+    """Compiler flags for this CPU, or for AVX2 if an AVX-512 CPU is asked for fewer lanes.
 
-    Then a narrow kernel gets neither its 32 registers nor its masks, and a timing is honest.
+    A narrow kernel then lacks AVX-512's registers and masks, so its timing stands for an AVX2 CPU.
     Unless told the width, LLVM cuts each 512-bit vector in two for Intel's processors.
     """
     if lanes == 16:

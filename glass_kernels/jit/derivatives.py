@@ -1,7 +1,7 @@
 """Forward-mode derivatives of straight-line traced code.
 
-Forward mode, since a tangent follows the side that a `select` takes: a singularity on the other
-side cannot turn it into NaN.
+Forward mode is used because a tangent follows the side that a `select` takes: a singularity on
+the other side cannot turn it into NaN.
 """
 
 from collections.abc import Callable, Sequence

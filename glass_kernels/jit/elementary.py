@@ -93,7 +93,7 @@ def asin(x: Scalar) -> Scalar:
 
 
 def _exp_parts(x: Scalar) -> tuple[Scalar, Scalar, Scalar]:
-    """p, a and b with ``exp(x) = (1 + p) a b``. Two powers of 2 reach overflow and underflow."""
+    """p, a and b with ``exp(x) = (1 + p) a b``. Two factors cover overflow and underflow."""
     reach = 110.0 if _is_single(x) else 760.0
     x = clip(x, -reach, reach)
     k = rint(x * (1.0 / math.log(2.0)))
@@ -145,7 +145,7 @@ def log1p(x: Scalar) -> Scalar:
     if not isinstance(x, Expr):
         return math.log1p(x) if x > -1 else log(1.0 + x)
     u = 1.0 + x
-    lost = select(abs(x) < 0.99, (x - (u - 1.0)) / u, 0.0)  # what rounding u took from the result
+    lost = select(abs(x) < 0.99, (x - (u - 1.0)) / u, 0.0)  # corrects for the rounding of u
     return with_derivative(log(u) + lost, [x], lambda: [1.0 / u])
 
 

@@ -128,7 +128,7 @@ class ThreadEmitter:
         return f"v{x.args[0].id}[{x.data}]" if x.op == "entry" else f"v{x.id}"
 
     def operand_kinds(self, node: Expr) -> list[Kind]:
-        """The kind of each argument, which a constant does not know by itself."""
+        """The kind of each argument. A constant takes its kind from the node."""
         reals = [a.kind for a in node.args if isinstance(a, Expr) and a.kind is not None]
         if node.op in ("store", "scatter"):
             reals = [node.data.kind]
@@ -249,7 +249,7 @@ def _fused_products(graph: Graph, live: set[int]) -> set[int]:
                 if isinstance(a, Expr)
                 and (a.op, uses[a.id], a.block, a.uniform) == ("mul", 1, node.block, node.uniform)
             ]
-            fused.update(sorted(products)[-1:])  # the later is the more likely to be waited for
+            fused.update(sorted(products)[-1:])  # the later one is likelier on the critical path
     return fused
 
 

@@ -95,7 +95,7 @@ class LaneEmitter(ThreadEmitter):
         if any(node.op == "take" for node in self.graph.effects):
             return "\n".join([*parts, self.body(), ""])
         parts.append("for (; rows_left(); next += W) {")
-        # Spare lanes repeat the last world, so they need no mask and end no loop late.
+        # Spare lanes repeat the last world, so they need no mask and never prolong a loop.
         parts.append("const unsigned filled = end - next < W ? end - next : W;")
         return "\n".join([*parts, self.body(), "}", ""])
 
@@ -213,7 +213,7 @@ class LaneEmitter(ThreadEmitter):
         if node.op == "store":
             finish = f"if (p == buffer) unstage(p, {self._extent(rows)});"
             return f"{{ {values} {self._window(rows)} {move} {finish} }}"
-        # Few lanes write as a rule, so each writes alone, from a transposed copy.
+        # Usually few lanes write, so each writes separately, from a transposed copy.
         ctype = C_TYPES[rows.kind]
         return (
             f"if (unsigned bits = __builtin_reduce_or(AS({a[1]}, U) & "

@@ -2,7 +2,7 @@
 
 The values live in shared memory, and `schedule` spreads the operations over the lanes. A table
 tells each lane which cells are its own in each step. Every condition belongs to the one world, so
-the lanes never part ways at a loop or a branch. The same C runs on Warp's CPU blocks.
+the lanes never diverge at a loop or a branch. The same C runs on Warp's CPU blocks.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ OPERATIONS = frozenset(_NAMES.split())
 
 _BYTES = dict(zip(Kind, (1, 4, 4, 8), strict=True))
 _SHARED_BYTES = 48 * 1024  # what CUDA lets a block declare
-_AHEAD = 4  # steps by which a word is fetched early, to hide the wait for it
+_AHEAD = 4  # steps by which a word is fetched early, to hide its latency
 
 # A word has a 16-bit field for each cell: its offset in bytes, plus 1 if it is to be negated.
 _PRELUDE = f"""\
@@ -82,7 +82,7 @@ class WarpEmitter(CellCode):
                 self.define(self.cell(node), v, [])
                 self._schedule(node.data)
                 self._control("}}")
-                for cell in self.cells.values():  # what the body reads, each turn must find again
+                for cell in self.cells.values():  # keep the body's inputs for every iteration
                     if cell.first < start <= cell.last:
                         cell.last = len(self.program)
             else:
@@ -110,7 +110,7 @@ class WarpEmitter(CellCode):
         return {k: c for k, c in self.cells.items() if isinstance(k, str) and c.kind == kind}
 
     def _allocate(self) -> dict[Kind, int]:
-        """The size of each kind's pool. Constants come first in it, and stay."""
+        """The size of each kind's pool. Constants come first, and are never overwritten."""
         for kind in Kind:
             for cell in self._constants(kind).values():
                 cell.first, cell.last = -1, len(self.program)

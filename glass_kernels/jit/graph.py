@@ -48,7 +48,7 @@ class Block:
     """Straight-line code: the top level, or the body of a loop or a branch."""
 
     owner: Expr | None = None
-    mask: Scalar = True  # the lanes for which this block really runs
+    mask: Scalar = True  # the lanes that are active in this block
     nodes: list[Expr] = field(default_factory=list)
     shared: dict[tuple[Any, ...], Expr] = field(default_factory=dict)
     open: bool = True
@@ -174,12 +174,12 @@ class Graph:
         self.root = Block()
         self.stack = [self.root]
         self.nodes: list[Expr] = []
-        self.effects: list[Expr] = []  # the statements that are kept for their own sake
+        self.effects: list[Expr] = []  # statements with side effects, which are always kept
         self.arrays: dict[Any, Any] = {}  # kernel arguments, by the key they were declared under
 
     @property
     def mask(self) -> Scalar:
-        """The lanes for which the code now being traced really runs."""
+        """The lanes that are active in the code now being traced."""
         return self.stack[-1].mask
 
     def append(
@@ -202,7 +202,7 @@ class Graph:
         return node
 
     def share(self, op: str, args: Sequence[Scalar], kind: Kind, data: Any = None) -> Expr:
-        """Record a pure node, or find its twin in an enclosing block."""
+        """Record a pure node, or reuse an identical one from an enclosing block."""
         key = (op, kind, data, *[a.id if isinstance(a, Expr) else repr(a) for a in args])
         for block in self.stack:
             if key in block.shared:
@@ -360,7 +360,7 @@ def _commute(op: str, a: Expr, b: Scalar) -> Expr:
     return operation(op, b, a) if isinstance(b, Expr) and b.id < a.id else operation(op, a, b)
 
 
-# Negations move outwards, where sums absorb them and twins can be recognised.
+# Negations move outwards, where sums absorb them and equal subexpressions are found.
 def _add(a: Expr, b: Scalar) -> Scalar:
     if is_zero(b):
         return cast(a, kind_of(a, b))

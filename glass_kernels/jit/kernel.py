@@ -22,7 +22,7 @@ from .schedule import LANES
 
 _DTYPES = {BOOL: ("bool",), INT: ("int32", "uint32"), FLOAT32: ("float32",), FLOAT64: ("float64",)}
 _CUDA_BLOCK = 64  # small blocks spread a modest batch over many multiprocessors
-_WORTH_A_THREAD = 100e-6  # seconds of work that repay waking one more thread
+_SECONDS_PER_THREAD = 100e-6  # seconds of work from which another thread is worth waking
 _CHUNK = 64  # a thread claims rows in multiples of this, which every width divides
 _MAX_THREADS = 2**31 - 1
 _cpu_warp = threading.Lock()  # a CPU warp's cells are static, and equal kernels share them
@@ -106,7 +106,7 @@ class Kernel:
         return compiler.compile_for_cuda(self._warp_kernel(True, team), arch, directory, ptx)
 
     def bind(self, arrays: Mapping[Any, Any], count: int, device: Any = "cpu") -> "Launch":
-        """Compile if need be, and prepare launches over `count` rows of `arrays`.
+        """Compile if needed, and return a launch over `count` rows of `arrays`. Prefer `Program`.
 
         `arrays` maps each declared key to a Warp array, or on the CPU to a NumPy array too.
         """
@@ -116,11 +116,11 @@ class Kernel:
         return launch
 
     def prepare(self, device: Any = "cpu") -> "Launch":
-        """Compile if need be, and give a launch over no rows, with a world per thread."""
+        """Compile if needed, and return a launch with no arrays yet, with a world per thread."""
         return Launch(self, compiler.get_device(device))
 
 
-def _alone(run: Callable[[], None]) -> None:
+def _one_at_a_time(run: Callable[[], None]) -> None:
     with _cpu_warp:
         run()
 
@@ -180,7 +180,7 @@ class Launch:
             bounds = ctypes.byref(self._record.params[0])
             self.direct = partial(self._record.hooks.forward, bounds, ctypes.byref(self._words))
         elif not self._cuda:
-            self.direct = partial(_alone, self._record.launch)
+            self.direct = partial(_one_at_a_time, self._record.launch)
         self.count = 0
         self.direct_stack = math.inf
         """A thread with this much room may call `direct` in place of the launch, to save time."""
@@ -233,7 +233,7 @@ class Launch:
         if not count:
             return
         work = count * self._seconds_per_row
-        threads = min(cpu._threads, int(work / _WORTH_A_THREAD), -(-count // _CHUNK))
+        threads = min(cpu._threads, int(work / _SECONDS_PER_THREAD), -(-count // _CHUNK))
         threads = max(threads, 1) if self._in_lanes else 1
         start = time.perf_counter()
         if threads > 1:
@@ -260,7 +260,7 @@ class Launch:
         return shares
 
     def replay(self) -> None:
-        """Run once, on CUDA from a captured graph, which reads the arrays' values of the moment."""
+        """Run once, on CUDA from a captured graph, which reads the arrays' current values."""
         if not self._cuda or not self.count or self.device.is_capturing:
             self()
             return

@@ -10,7 +10,7 @@ HEAVY = 2 * 255
 """Live values past which a thread spills heavily: twice the registers that it can have."""
 
 MOST_SHARED_WORLDS = 512
-"""The largest batch in which a world gets a warp unasked: about an H100's warp schedulers.
+"""The largest batch that gets a warp per world by default: about an H100's warp schedulers.
 
 A warp takes about as many instructions for one shared world as for 32 worlds in threads, so
 sharing can pay only while the schedulers would otherwise stand idle.
@@ -18,10 +18,10 @@ sharing can pay only while the schedulers would otherwise stand idle.
 
 
 def wants_warp(graph: Graph, count: int, cuda: bool) -> bool:
-    """Whether `count` worlds should get a warp each. `GLASS_TEAM` overrules.
+    """Whether `count` worlds should get a warp each. `GLASS_TEAM` overrides the choice.
 
-    Its "warp" leaves the CPU alone, where a warp is a thousand times slower than a lane and would
-    stall a control loop. Its "check" gives warps there too.
+    The value "warp" applies only to CUDA: on the CPU a warp is a thousand times slower than a lane
+    and would stall a control loop. The value "check" uses warps on the CPU too, for tests.
     """
     match os.environ.get("GLASS_TEAM", "auto"):
         case "auto":

@@ -22,7 +22,7 @@ from .graph import (
 from .primitives import precision
 
 NO_ROW = INT_MASK
-"""What `take_row` gives once the batch is used up."""
+"""What `take_row` returns when no row is left."""
 
 HEADER_WORDS = 3  # the argument block starts with: row count, shared cursor, rows per chunk
 ARRAY_WORDS = 3  # and holds for each array: address, bytes between rows, number of rows
@@ -70,7 +70,7 @@ class Table:
 
     slot: int
     kind: Kind
-    size: int = 0  # the least that the constant indices need
+    size: int = 0  # the number of entries that its constant indices need
 
     def __getitem__(self, index: Scalar) -> Scalar:
         if not isinstance(index, Expr):
@@ -79,7 +79,7 @@ class Table:
 
 
 class Constants:
-    """A table baked into the kernel, for a loop to index. On numbers it is a plain sequence."""
+    """A table compiled into the kernel, for a loop to index. On numbers it is a plain sequence."""
 
     def __init__(self, values: Sequence[float], kind: Kind | None = None) -> None:
         self.kind = precision() if kind is None else kind

@@ -65,7 +65,7 @@ class Program:
                 if source.snapshot is not snapshot:
                     stale = True
             if stale or self._per_call:
-                graph &= not self._bind(launch, arrays or {}, count, stale)
+                graph = not self._bind(launch, arrays or {}, count, stale) and graph
             if self._may_be_captured and self.device.is_capturing:
                 for owner in self._owners:
                     owner.captured.append(dict(launch.arrays))
