@@ -38,7 +38,7 @@ class _Slot(NamedTuple):
 def binding_contacts(
     distances: Distances, count: int, margin: Scalar, within: Scalar, known: jit.Scratch
 ) -> list[Contact]:
-    """See `CollisionQuery.contacts`. Lowers each check's entry in `known` to its least distance.
+    """See `CollisionQuery.contacts`. Lowers each pair's slot in `known` to its distance.
 
     A part that lies flat on an obstacle would rock about a single contact. So its other corners
     get the slots that no pair at its margin needs.
@@ -59,7 +59,7 @@ def binding_contacts(
         cutoff = level + jit.clip(slots[-1].rank, 0.0, within)
         cutoff = jit.minimum(cutoff, 0.9 * check.usual_gap)  # Skip pairs at their usual distance.
         gap = distances.gap(pair, cutoff)
-        known[pair.index] = jit.minimum(known[pair.index], gap.distance)
+        known[pair.slot] = jit.minimum(known[pair.slot], gap.distance)
         near, nearest = gap.distance < cutoff, _Slot(gap.distance - level, gap, level, bodies)
         kept = jit.branch(near, lambda: insert(slots, nearest), slots)
         if solid is None:

@@ -55,12 +55,6 @@ class Distances:
         """``state = visit(state, pair)`` for each pair that counts."""
         return self.tables.fold(state, visit, self._moved_by)
 
-    def least_by_check(self) -> jit.Scratch:
-        """An infinite distance for each check, for the caller to lower."""
-        least = jit.Scratch(len(self.tables.checks.rows))
-        jit.loop(len(least), lambda i, _: least.__setitem__(i, math.inf), None)
-        return least
-
     def gap(self, pair: Pair, cutoff: Scalar) -> Gap:
         """In world coordinates. It is exact below `cutoff`, and from there on a lower bound."""
         a, solid = pair.check.part, pair.solid

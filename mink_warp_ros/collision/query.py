@@ -56,7 +56,7 @@ class CollisionQuery:
 
     def contacts(self, count: int, within: Scalar) -> list[Contact]:
         """The `count` most binding contacts that are less than `within` beyond their margins."""
-        self._known = self._distances.least_by_check()
+        self._known = self._distances.tables.new_slots()
         return binding_contacts(self._distances, count, self.margin, within, self._known)
 
     def free_fraction(self, step: Vector) -> Scalar:

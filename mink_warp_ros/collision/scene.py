@@ -83,7 +83,7 @@ class CollisionScene(Obstacles):
         """The independent hinges and slides whose position changes a distance that is checked."""
         self.geom_pairs = tuple(sorted(gaps))
         """The ids of the model's geoms that are kept apart from each other."""
-        self._tables = tables = PairTables(chains, gaps, exposed)
+        self._tables = tables = PairTables(chains, gaps, exposed, int(max_obstacles))
         super().__init__(tables.world, tables.obstacle_checks, int(max_obstacles))
         self.margin, self._limit = margin, DistanceLimit(tables)
         self._programs: dict[Hashable, jit.Program] = {}

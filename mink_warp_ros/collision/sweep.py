@@ -16,7 +16,7 @@ from glass_kernels.vectors import scale
 
 from ..model.kinematics import Vector
 from .distances import Distances
-from .tables import Check, Pair, loop_over
+from .tables import Pair, loop_over
 
 _SAMPLES = 32  # configurations examined along one step, at most
 _HALVINGS = 6
@@ -38,7 +38,7 @@ def free_fraction(
 ) -> Scalar:
     """From 0 to 1, or NaN if a pose is not finite.
 
-    `measured`, if given, has for each check a lower bound of its distance, which is exact below h.
+    `measured`, if given, has in each slot a lower bound of its distance, which is exact below h.
     """
     tables, checks = start.tables, len(start.tables.checks.rows)
     sizes, travels = jit.Scratch(len(step)), jit.Scratch(checks)  # `travels` holds L
@@ -59,23 +59,23 @@ def free_fraction(
 
     def measure(_: None, pair: Pair) -> None:
         distance = start.gap(pair, cutoff(pair, 1.0)).distance
-        known[pair.index] = jit.minimum(known[pair.index], distance)
+        known[pair.slot] = jit.minimum(known[pair.slot], distance)
 
     jit.loop(checks, find_travel, None)
-    known = start.least_by_check() if measured is None else measured
+    known = tables.new_slots() if measured is None else measured
     if measured is None:
         start.fold(None, measure)
 
-    def in_doubt(i: Scalar, check: Check) -> Scalar:
-        settled = known[i] - travels[i] >= 0.5 * check.margin(margin)
-        return jit.logical_not(settled | (travels[i] == 0.0))
+    def in_doubt(pair: Pair) -> Scalar:
+        settled = known[pair.slot] - travels[pair.index] >= 0.5 * pair.check.margin(margin)
+        return jit.logical_not(settled | (travels[pair.index] == 0.0))
 
-    def reach(i: Scalar, check: Check, distance: Scalar) -> Scalar:
-        return (jit.maximum(distance, 0.0) + 0.5 * check.margin(margin)) / travels[i]
+    def reach(pair: Pair, distance: Scalar) -> Scalar:
+        return (jit.maximum(distance, 0.0) + 0.5 * pair.check.margin(margin)) / travels[pair.index]
 
-    def first(i: Scalar, state: _Advance) -> _Advance:
-        trial = jit.minimum(reach(i, tables.check(i), known[i]), state.trial)
-        return jit.choose(in_doubt(i, tables.check(i)), _Advance(0.0, trial, 0.0), state)
+    def first(state: _Advance, pair: Pair) -> _Advance:
+        trial = jit.minimum(reach(pair, known[pair.slot]), state.trial)
+        return jit.choose(in_doubt(pair), _Advance(0.0, trial, 0.0), state)
 
     def sample(_: Scalar, state: _Advance) -> _Advance:
         there = start.after(scale(state.trial, step))
@@ -85,20 +85,19 @@ def free_fraction(
             distance = there.gap(pair, cutoff(pair, 1.0 - state.trial)).distance
             # The allowance for rounding shrinks with the motion, or tiny steps could creep in.
             allowed = distance + jit.minimum(1e-3 * state.trial * travels[i], _ROUNDING)
-            floor = jit.minimum(known[i], half)
-            if pair.solid:  # `known` is for the nearest obstacle, and this one may be further.
+            floor = jit.minimum(known[pair.slot], half)
+            if pair.solid:  # A nearer obstacle may share the slot, so measure this one again.
                 unsure = (allowed >= floor) & (allowed < half)
                 floor = jit.branch(unsure, lambda: start.gap(pair, half).distance, floor)
-            return allowed >= floor, jit.minimum(reach(i, pair.check, distance), further)
+            return allowed >= floor, jit.minimum(reach(pair, distance), further)
 
         def visit(seen: tuple, pair: Pair) -> tuple:
-            needed = in_doubt(pair.index, pair.check) & seen[0]
-            return jit.branch(needed, lambda: examine(pair, seen[1]), seen)
+            return jit.branch(in_doubt(pair) & seen[0], lambda: examine(pair, seen[1]), seen)
 
         clear, further = there.fold((True, 1.0), visit)
         onwards = _Advance(state.trial, jit.minimum(state.trial + further, 1.0), state.halvings)
         back = _Advance(state.free, 0.5 * (state.free + state.trial), state.halvings + 1.0)
         return jit.choose(there.finite, jit.choose(clear, onwards, back), _FAILED)
 
-    state = jit.choose(start.finite, jit.loop(checks, first, _Advance(1.0, 1.0, 0.0)), _FAILED)
+    state = jit.choose(start.finite, start.fold(_Advance(1.0, 1.0, 0.0), first), _FAILED)
     return jit.loop(_SAMPLES, sample, state, lambda s: (s.free >= 1) | (s.halvings >= _HALVINGS))[0]

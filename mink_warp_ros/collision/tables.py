@@ -1,5 +1,6 @@
 """A robot's shapes and the distances to check, as tables for the loops of a kernel."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from .shapes import PLANE, enclose, is_fixed
 from .world import World
 
 CORNERS_AT_ONCE = 4
+_MOST_SLOTS = 50_000  # obstacle distances that a kernel remembers; more obstacles share slots
 _FAR = 1e6  # metres; the usual gap of a pair that has none
 
 
@@ -70,6 +72,7 @@ class Pair(NamedTuple):
 
     index: Scalar
     check: Check
+    slot: Scalar  # where `PairTables.new_slots` keeps its distance
     solid: Solid | None = None  # the obstacle, if it is one
     row: Scalar = 0.0  # and its row in the world
 
@@ -83,13 +86,16 @@ def loop_over(span: Vector, body: Callable[[Scalar, Any], Any], state: Any) -> A
 class PairTables:
     """Checks for the pairs in `gaps` (with their usual gaps), and for `exposed` geoms.
 
-    Attributes:
-        world: Holds the present `World`. At first that has only the model's own fixed planes.
-        obstacle_checks: The checks of the `exposed` geoms, which every added obstacle gets.
+    `world` holds the present `World`, which starts with only the model's own fixed planes.
+    `obstacle_checks` are those of the `exposed` geoms. `obstacles` is how many to expect.
     """
 
     def __init__(
-        self, chains: Chains, gaps: Mapping[GeomPair, float], exposed: Sequence[int] = ()
+        self,
+        chains: Chains,
+        gaps: Mapping[GeomPair, float],
+        exposed: Sequence[int] = (),
+        obstacles: int = 0,
     ) -> None:
         self.joints, model = chains.joints, chains.model
         geoms, bodies = sorted({*exposed, *(g for pair in gaps for g in pair)}), model.geom_bodyid
@@ -126,7 +132,8 @@ class PairTables:
             checks = add_checks(entry for entry in gaps.items() if plane in entry[0])
             world = world.put(plane, None, solid.row(), checks)
         self.obstacle_checks = add_checks(([geom], _FAR) for geom in exposed)
-        self.world = jit.Tables(world)
+        self.world, self._planes = jit.Tables(world), len(planes)
+        self._banks = max(1, min(obstacles, _MOST_SLOTS // (len(exposed) or 1)))  # of slots
 
     def names(self, world: World, index: int, row: int) -> tuple[str, str]:
         """The link of a `Pair`, and its other link or its obstacle."""
@@ -145,6 +152,14 @@ class PairTables:
         x = self.checks[index]
         return Check(x[0], x[1], x[2], x[3:])
 
+    def new_slots(self) -> jit.Scratch:
+        """In a trace: an infinite distance in the slot of each pair, for the caller to lower."""
+        first, width, more = len(self.checks.rows), len(self.obstacle_checks), self._banks - 1
+        slots, count = jit.Scratch(first + more * width), self.world.table("counts", jit.INT)[0]
+        used = first + jit.select(count < more, count, more) * width
+        jit.loop(used, lambda i, _: slots.__setitem__(i, math.inf), None)
+        return slots
+
     def fold(
         self, state: Any, visit: Callable[[Any, Pair], Any], dofs: Collection[int] | None = None
     ) -> Any:
@@ -154,13 +169,15 @@ class PairTables:
             levers = self.levers.rows[int(first) : int(first + count)]
             moves.extend([(any(dof in (dofs or ()) for dof, _ in levers),)])
 
-        def one(i: Scalar, state: Any, *obstacle: Any) -> Any:
-            moved = dofs is None or moves[i][0] != 0.0
-            return jit.branch(moved, lambda: visit(state, Pair(i, self.check(i), *obstacle)), state)
+        def one(i: Scalar, state: Any, offset: Scalar = 0, *obstacle: Any) -> Any:
+            pair = Pair(i, self.check(i), i + offset, *obstacle)
+            return jit.branch(dofs is None or moves[i][0] != 0.0, lambda: visit(state, pair), state)
 
         def of_obstacle(row: Scalar, state: Any) -> Any:
             solid, span = Solid.read(self.world, row), (spans[2 * row], spans[2 * row + 1])
-            return loop_over(span, lambda i, state: one(i, state, solid, row), state)
+            added = jit.select(row < self._planes, 0, row - self._planes)
+            offset = (added - added // self._banks * self._banks) * len(self.obstacle_checks)
+            return loop_over(span, lambda i, state: one(i, state, offset, solid, row), state)
 
         if self._self_checks:
             state = jit.loop(len(self._self_checks), one, state)

@@ -121,7 +121,10 @@ def test_a_replayed_graph_sees_a_world_that_has_grown(scene, device):
         np.testing.assert_allclose(configuration.q.numpy()[:, 0], wall - 0.15 - scene.margin, 1e-3)
 
 
-def test_being_deep_in_one_obstacle_gives_no_leave_to_approach_another(scene):
+@pytest.mark.parametrize("slots", [1, 1000], ids=["one shared slot", "a slot each"])
+def test_being_deep_in_one_obstacle_does_not_allow_approaching_another(monkeypatch, slots):
+    monkeypatch.setattr("mink_warp_ros.collision.tables._MOST_SLOTS", slots)
+    scene = mw.CollisionScene(BALL)
     scene.add_plane("floor", (0, 0, -0.03))
     scene.add_box("wall", (0.2, 0, 0), (0.1, 1, 1))
     configuration = mw.Configuration(BALL, [[0.0, 0.0], [0.048, 0.0]], 2, "cpu")
@@ -133,3 +136,16 @@ def test_being_deep_in_one_obstacle_gives_no_leave_to_approach_another(scene):
     towards, away = (x.numpy() for x in configuration.evaluate("edges", [(), ()], ask))
     assert 0.04 < 0.06 * towards[0] <= 0.045 + 1e-5 and towards[1] == 0
     assert away.tolist() == [1, 1]
+
+
+def test_pose_ik_follows_edits_on_each_device(scene, device):
+    solver = mw.PoseSolver(
+        BALL, "ball", orientation_axes="", collisions=scene, attempts=4, device=device
+    )
+    targets = [(1.0, 0, 0), (-1.0, 0, 0)]
+    assert solver.solve(targets).success.tolist() == [True, True]
+    scene.add_sphere("a", targets[0], 0.1)
+    assert solver.solve(targets).success.tolist() == [False, True]
+    scene.add_sphere("b", targets[1], 0.1)
+    scene.remove("a")
+    assert solver.solve(targets).success.tolist() == [True, False]
