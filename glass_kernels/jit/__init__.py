@@ -68,9 +68,11 @@ from .primitives import (
 )
 from .program import Program
 from .random import random_bits, random_uniform
+from .sequential import Array, Variable, clock, leave_if, span, subroutine, varying, when
 from .tables import Tables
 
 __all__ = [
+    "Array",
     "BOOL",
     "Constants",
     "Expr",
@@ -88,6 +90,7 @@ __all__ = [
     "Table",
     "Tables",
     "TraceError",
+    "Variable",
     "acos",
     "any_lane",
     "asin",
@@ -96,6 +99,7 @@ __all__ = [
     "cast",
     "choose",
     "clip",
+    "clock",
     "copysign",
     "cos",
     "default_lanes",
@@ -113,6 +117,7 @@ __all__ = [
     "lane_count",
     "lane_index",
     "lane_minimum",
+    "leave_if",
     "log",
     "log1p",
     "logical_not",
@@ -129,11 +134,15 @@ __all__ = [
     "set_num_threads",
     "sin",
     "sincos",
+    "span",
     "sqrt",
+    "subroutine",
     "table",
     "take_row",
     "tangents",
     "tanh",
+    "varying",
     "watch",
+    "when",
     "world_row",
 ]

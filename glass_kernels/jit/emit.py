@@ -28,6 +28,7 @@ INFIX = {
     **{"and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "==", "ne": "!="},
 }
 _LIBM = {"sqrt": "sqrt", "abs": "fabs", "floor": "floor", "rint": "rint", "copysign": "copysign"}
+_UNWRITTEN = ("entry", "parameter")  # nodes that have no line of their own
 
 BIT_LAYOUT = {FLOAT32: ("int", 23, 127), FLOAT64: ("long long", 52, 1023)}
 """Per real kind: the integer of its size, the bits of its mantissa, the bias of its exponent."""
@@ -103,9 +104,14 @@ class ThreadEmitter:
     def block(self, block: Block) -> Iterator[str]:
         """The lines of one block."""
         for node in block.nodes:
-            if node.id not in self.live or node.op == "entry" or node.id in self.fused:
+            if node.id not in self.live or node.op in _UNWRITTEN or node.id in self.fused:
                 continue
-            if node.op in ("for", "if"):
+            if node.op == "function":
+                parameters = ", ".join(f"{self.type_of(p)} v{p.id}" for p in node.needs)
+                yield f"auto v{node.id} = [&]({parameters}) __attribute__((noinline)) {{ GLASS_FUSE"
+                yield from self.block(node.data)
+                yield "};"
+            elif node.op in ("for", "if"):
                 v, head = f"v{node.id}", self.scalar(node.args[0])
                 if node.op == "if":
                     yield f"if ({head}) {{"
@@ -130,8 +136,10 @@ class ThreadEmitter:
     def operand_kinds(self, node: Expr) -> list[Kind]:
         """The kind of each argument. A constant takes its kind from the node."""
         reals = [a.kind for a in node.args if isinstance(a, Expr) and a.kind is not None]
-        if node.op in ("store", "scatter"):
+        if node.op in ("store", "scatter", "write"):
             reals = [node.data.kind]
+        elif node.op == "call":
+            return [INT, *(parameter.kind for parameter in node.args[0].needs)]
         elif node.op == "keep":
             reals = [node.args[0].data[0]]
         elif node.kind is not None and node.op != "cast":
@@ -149,6 +157,16 @@ class ThreadEmitter:
             return f"((const {C_TYPES[table.kind]}*)args[{table.slot}])"
         return self.constants.setdefault(table, f"table{len(self.constants)}")
 
+    def entry(self, array: Table, index: str, width: int = 1) -> str:
+        """An entry of an `Array`: the nearest to `index` at which `width` entries fit."""
+        last = f"{array.size - width}u"
+        start = f"(({C_TYPES[array.kind]}*)args[{array.slot}])"
+        return f"{start}[{index} < {last} ? {index} : {last}]"
+
+    def type_of(self, node: Expr) -> str:
+        """The C type of a value."""
+        return C_TYPES[node.kind]
+
     def definition(self, node: Expr) -> str:
         """The line that computes a value."""
         return f"{C_TYPES[node.kind]} v{node.id} = {self.expression(node)};"
@@ -162,7 +180,7 @@ class ThreadEmitter:
             suffix = "f" if node.kind == FLOAT32 else ""
             return f"GLASS_MATH({_LIBM[node.op]}{suffix})({', '.join(a)})"
         match node.op:
-            case "copy" | "variable" | "any" | "least":
+            case "copy" | "variable" | "mutable" | "any" | "least":
                 return a[0]
             case "neg":
                 return f"-{a[0]}"
@@ -180,6 +198,8 @@ class ThreadEmitter:
                 return f"({ctype})((GLASS_{ctype.upper()}_BITS({a[0]}) >> {mantissa}) - {bias})"
             case "lookup":
                 return f"{self.table(node.data)}[{a[0]}]"
+            case "read" | "read_lanes":
+                return self.entry(node.data, a[0])
             case "recall":
                 return f"{a[0]}[{a[1]}]"
             case "row":
@@ -196,8 +216,12 @@ class ThreadEmitter:
         """The line of a node that has no value."""
         a, v = self.operands(node), f"v{node.id}"
         match node.op:
-            case "assign":
+            case "assign" | "set":
                 return f"{a[0]} = {a[1]};"
+            case "call":
+                return f"{a[0]}({', '.join(a[1:])});"
+            case "write" | "write_lanes":
+                return f"{self.entry(node.data, a[0])} = {a[1]};"
             case "continue_if":
                 return f"if (!{a[0]}) break;"
             case "scratch":

@@ -110,6 +110,10 @@ class LaneEmitter(ThreadEmitter):
         """The arguments of a node, as vectors."""
         return [self.vector(a, k) for a, k in zip(node.args, self.operand_kinds(node), strict=True)]
 
+    def type_of(self, node: Expr) -> str:
+        """The C type of a value."""
+        return super().type_of(node) if node.uniform else _VECTORS[node.kind]
+
     def definition(self, node: Expr) -> str:
         """The line that computes a value."""
         if node.op in ("any", "least"):
@@ -127,6 +131,10 @@ class LaneEmitter(ThreadEmitter):
         if node.op == "lookup":
             entry = f"{'-' if node.kind == BOOL else ''}{self.table(node.data)}[{a[0]}[l]]"
             return f"{start}; EACH_LANE {v}[l] = {entry};"
+        if node.op == "read":
+            return f"{start}; EACH_LANE {v}[l] = {self.entry(node.data, f'{a[0]}[l]')};"
+        if node.op == "read_lanes":
+            return f"{start}; __builtin_memcpy_inline(&{v}, {self._run(node)}, sizeof {v});"
         if node.op == "recall" and _varies(node.args[1]):
             return f"{start}; EACH_LANE {v}[l] = {a[0]}[{a[1]}[l]][l];"
         if node.op == "take":
@@ -136,6 +144,10 @@ class LaneEmitter(ThreadEmitter):
                 f"{v} = lane == (unsigned)__builtin_ctz(bits) ? (U)next++ : {v};"
             )
         return f"{start} = {self._lanewise(node, a)};"
+
+    def _run(self, node: Expr) -> str:
+        """A pointer to W consecutive entries of an `Array`."""
+        return f"&{self.entry(node.data, self.scalar(node.args[0], INT), self.width)}"
 
     def _convert(self, mask: str, kind: Kind, to: str) -> str:
         return mask if _MASKS[kind] == _MASKS[self.graph.precision] else f"AS({mask}, {to})"
@@ -151,7 +163,7 @@ class LaneEmitter(ThreadEmitter):
         if node.op in _BUILTINS and node.kind >= FLOAT32:
             return f"__builtin_elementwise_{_BUILTINS[node.op]}({', '.join(a)})"
         match node.op:
-            case "copy" | "variable":
+            case "copy" | "variable" | "mutable":
                 return a[0]
             case "neg":
                 return f"-{a[0]}"
@@ -182,6 +194,10 @@ class LaneEmitter(ThreadEmitter):
         """The line of a node that has no value."""
         v, a = f"v{node.id}", self.vectors(node)
         match node.op:
+            case "set" if not node.args[0].uniform:
+                return f"{a[0]} = {a[1]};"
+            case "write_lanes":
+                return f"__builtin_memcpy_inline({self._run(node)}, &{a[1]}, sizeof {a[1]});"
             case "scratch":
                 return f"{_VECTORS[node.data[0]]} {v}[{max(node.data[1], 1)}];"
             case "keep" if _varies(node.args[1]):

@@ -160,6 +160,9 @@ class Expr:
     def __floordiv__(self, other: Scalar) -> Scalar:
         return _divmod(self, other)[0]
 
+    def __rfloordiv__(self, other: Scalar) -> Scalar:
+        return _divmod(other, self)[0]
+
     def __mod__(self, other: Scalar) -> Scalar:
         return _divmod(self, other)[1]
 
@@ -176,6 +179,7 @@ class Graph:
         self.nodes: list[Expr] = []
         self.effects: list[Expr] = []  # statements with side effects, which are always kept
         self.arrays: dict[Any, Any] = {}  # kernel arguments, by the key they were declared under
+        self.subroutines: dict[Any, Any] = {}  # see `sequential.subroutine`
 
     @property
     def mask(self) -> Scalar:
@@ -322,7 +326,8 @@ def _is_unsigned(x: Scalar) -> bool:
 def _stays_unsigned(op: str, args: Sequence[Scalar]) -> bool:
     """Whether an integer result may be 2**31 or more, rather than negative."""
     least = min((x for x in args if not isinstance(x, Expr)), default=_SIGN_BIT)
-    if op in ("sub", "neg", "cast", "lookup", "recall", "entry", "for", "native") or least < 0:
+    reads = ("lookup", "recall", "entry", "read", "read_lanes")
+    if op in ("sub", "neg", "cast", "for", "native", *reads) or least < 0:
         return False
     if {"and": 0, "shr": 1, "div": 2}.get(op, _SIGN_BIT) <= least < _SIGN_BIT:
         return False  # a small constant clears the top bit
@@ -341,7 +346,7 @@ def _sign(x: Scalar) -> Scalar:
     return 0 if x.unsigned or x.kind == BOOL else -operation("shr", x, 31)
 
 
-def _divmod(a: Expr, b: Scalar) -> tuple[Scalar, Scalar]:
+def _divmod(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
     """Python's ``divmod``, which rounds the quotient down."""
     if kind_of(a, b) != INT:
         raise TraceError("// and % are traced on integers only: use jit.floor")
