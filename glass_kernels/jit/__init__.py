@@ -8,7 +8,7 @@
 """
 
 from .compiler import devices, get_device
-from .control import Scratch, any_lane, branch, choose, flatten, loop
+from .control import Scratch, any_lane, branch, choose, flatten, loop, walk
 from .cpu import default_lanes, get_num_threads, set_num_threads
 from .derivatives import tangents, watch
 from .elementary import (
@@ -142,6 +142,7 @@ __all__ = [
     "tangents",
     "tanh",
     "varying",
+    "walk",
     "watch",
     "when",
     "world_row",

@@ -11,6 +11,7 @@ from .graph import (
     BOOL,
     FLOAT32,
     INT,
+    INT_MASK,
     Expr,
     Kind,
     Scalar,
@@ -112,6 +113,36 @@ def loop(
             index.needs.append(graph.append("continue_if", [any_lane(running)], None))
             block.mask = block.mask & running
         _assign(state, body(index, state), running)
+    return state
+
+
+def walk(
+    first: Scalar, end: Scalar, body: Callable[[Scalar, State], tuple[Scalar, State]], state: State
+) -> State:
+    """``i = first; while i < end: i, state = body(i, state)``: a loop that may skip forwards.
+
+    `i` is the same in all lanes, and `body` must increase it.
+    """
+    if not is_tracing():
+        while first < end:
+            first, state = body(first, state)
+        return state
+    graph = current_graph()
+
+    def uniform(x: Scalar) -> Scalar:
+        if isinstance(x, Expr) and not x.uniform:
+            raise TraceError("a walk's index must be the same in all lanes: use `any_lane`")
+        return cast(x, INT)
+
+    index, end = graph.append("variable", [uniform(first)], INT, uniform=True), uniform(end)
+    state = _variables(state)
+    head = graph.append("for", [INT_MASK], INT, uniform=True)
+    with graph.nested(head):
+        head.needs.append(graph.append("continue_if", [index < end], None))
+        following, new = body(index, state)
+        following = graph.append("copy", [uniform(following)], INT, uniform=True)
+        _assign(state, new, True)
+        index.needs.append(graph.append("assign", [index, following], None))
     return state
 
 

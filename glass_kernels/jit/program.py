@@ -105,6 +105,8 @@ class Program:
         """All arrays but those of the call, and the snapshots that they come from."""
         # Snapshots are read first, so that a change from here on makes the next launch stale.
         snapshots = {source: source.snapshot for source in self._watched}
+        for owner in self._owners:
+            owner.check(snapshots[owner], count)
         arrays = self.arrays | {key: key.array_for(self.device, count) for key in self._inputs}
         for owner, name in self._tables:
             arrays[owner, name] = owner.array(snapshots[owner], name, self.device)

@@ -54,6 +54,9 @@ class Tables:
         """In a trace: the snapshot's attribute `name`, as a flat table."""
         return table((self, name), kind)
 
+    def check(self, snapshot: Any, count: int) -> None:
+        """Called before `snapshot` is bound for a batch of `count`. A subclass may refuse it."""
+
     def array(self, snapshot: Any, name: str, device: Any) -> Any:
         """A table of `snapshot` on `device`. The last copy to each GPU is reused."""
         host = getattr(snapshot, name)

@@ -22,6 +22,20 @@ def test_random_programs(device, precision, lanes):
     assert len(np.unique(compiled, axis=1).T) > 20
 
 
+def test_a_walk_skips_what_no_lane_needs(device):
+    def formula(x):
+        def body(i, total):
+            needed = x[0] > i
+            return i + jit.select(jit.any_lane(needed), 1, 5), total + jit.select(needed, i, 0)
+
+        return [jit.walk(2, 30, body, x[1])]
+
+    inputs = np.random.default_rng(0).integers(0, 40, (37, 2))
+    expected = [[start + sum(range(2, min(last, 30)))] for last, start in inputs]
+    np.testing.assert_array_equal(run_compiled(formula, inputs, device), expected)
+    np.testing.assert_array_equal(run_plain(formula, inputs), expected)
+
+
 def test_loops_swap_their_state_and_index_tables(device):
     def formula(x):
         weights, scratch = jit.Constants([3, 1, 4, 1, 5, 9]), jit.Scratch(6)
