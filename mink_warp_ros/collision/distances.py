@@ -1,160 +1,265 @@
-"""In a trace: the signed distance of a pair, in three stages.
+"""In a trace: the signed distance of two shapes, in stages.
 
-First one bounding capsule per part, then the part's own capsules, then its convex hull. Each gives
-a lower bound, and the work stops as soon as that reaches the caller's cutoff.
+First one bounding capsule for each, then their own capsules, then their convex hulls, and last the
+triangles or points of a concave shape. Each stage gives a lower bound, and the work stops as soon
+as that reaches the caller's cutoff.
 """
 
 import math
-from collections.abc import Callable, Collection
-from functools import reduce
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from glass_kernels.vectors import add, dot, mat_t_vec, mat_vec, neg, sub
+from glass_kernels.vectors import add, dot, mat_t_vec, mat_vec, neg, norm, scale, sub
 
-from ..model.kinematics import ZERO, Kinematics, Pose, Vector
+from ..model.kinematics import ZERO, Pose, Vector
 from .convex import UP, Corner, Gap, separation
-from .obstacles import Solid
-from .tables import CORNERS_AT_ONCE, Pair, PairTables, PartRow, loop_over
+from .interior import is_inside, surface_gap
+from .pieces import HULL, NUDGE, Found, Piece, Plane, Probe, Search, seed
+from .placement import Pair, Placed, Placement
+from .records import CAPSULE, Row
+from .solids import Solid
 
 TILTS = 4
 _TILT = 0.15  # radians, about
 _DEPTH_ROUNDS = 8
-_NUDGE = (3e-8, 5e-8, 7e-8)  # metres; gives segments that cross a normal
-_PLACED = 18  # numbers per part: rotation, position, and the ends of its bounding capsule
+_TOUCHING = 2e-6  # metres
 
 
-class Distances:
-    """The parts, placed at one configuration. The arguments are those of `CollisionQuery`."""
+class Wanted(NamedTuple):
+    """How much a caller needs to know of a distance. Any answer is a lower bound."""
 
-    def __init__(
-        self, tables: PairTables, at: Kinematics, moved_by: Collection[int] | None, depths: bool
-    ) -> None:
-        self.tables, self.kinematics, self._moved_by, self._depths = tables, at, moved_by, depths
-        self._rounds = _DEPTH_ROUNDS if depths else 1
-        at = at.at(at.q)  # A copy: the caller's must not cache poses that exist only in this block.
-        self._placed = jit.Scratch(_PLACED * len(tables.parts))
-        total = 0.0
-        for i, (part, bound) in enumerate(zip(tables.parts, tables.bounds)):
-            pose = at.body_pose(part.body)
-            ends = [pose.apply([float(x) for x in end]) for end in (bound[:3], bound[3:6])]
-            total = total + sum(pose.position) + sum(pose.rotation[0])
-            for j, value in enumerate(jit.flatten([pose, ends])):
-                self._placed[_PLACED * i + j] = value
-        self.finite = jit.is_finite(total)
-        """Whether every part's pose is finite. If not, the distances are meaningless."""
-
-    def after(self, step: Vector) -> "Distances":
-        """The same at ``q ⊞ step``."""
-        at = self.kinematics.at(self.tables.joints.integrate(self.kinematics.q, step))
-        return Distances(self.tables, at, self._moved_by, self._depths)
-
-    def fold(self, state: Any, visit: Callable[[Any, Pair], Any]) -> Any:
-        """``state = visit(state, pair)`` for each pair that counts."""
-        return self.tables.fold(state, visit, self._moved_by)
-
-    def gap(self, pair: Pair, cutoff: Scalar) -> Gap:
-        """In world coordinates. It is exact below `cutoff`, and from there on a lower bound."""
-        a, solid = pair.check.part, pair.solid
-        if solid is None:
-            return self._between(a, pair.check.other, cutoff)
-        p, q = (_inside(solid.pose, end) for end in self._place(a)[1:])
-        rough = solid.bound(p, q, self.tables.part(a).bound_radius)
-        rounds = jit.select(solid.is_plane, 0, self._rounds)  # A plane has only one normal to try.
-        return jit.branch(
-            rough < cutoff, lambda: self._closer(a, solid, cutoff, rounds), Gap(rough, ZERO, ZERO)
-        )
-
-    def tilted_gap(self, a: Scalar, solid: Solid, gap: Gap, k: Scalar) -> Gap:
-        """The gap of the corner that would be the nearest if part a tilted in the kth direction."""
-        part, pose = self.tables.part(a), self._place(a)[0]
-        x, y = (jit.select((k & bit) == 0, _TILT, -_TILT) for bit in (1, 2))
-        tilted = sub((x, y, x * y * (1.0 / _TILT)), mat_t_vec(pose.rotation, gap.normal))
-        point = pose.apply(_Placed(self.tables, part, pose).support(tilted))
-        distance, normal = solid.point_gap(_inside(solid.pose, point))
-        return Gap(distance - part.radius, mat_vec(solid.pose.rotation, normal), point)
-
-    def _place(self, part: Scalar) -> tuple[Pose, Vector, Vector]:
-        start = jit.cast(part, jit.INT) * _PLACED
-        x = [self._placed[start + i] for i in range(_PLACED)]
-        return Pose([x[0:3], x[3:6], x[6:9]], x[9:12]), x[12:15], x[15:]
-
-    def _between(self, a: Scalar, b: Scalar, cutoff: Scalar) -> Gap:
-        first, second = self.tables.part(a), self.tables.part(b)
-        bounds = (*self._place(a)[1:], first.bound_radius, *self._place(b)[1:], second.bound_radius)
-        rough = _capsules(*bounds).distance
-
-        def near() -> Gap:
-            exact = (first.radius > 0.0) & (second.radius > 0.0)  # Both are spheres or capsules.
-            other = _Placed(self.tables, second, self._place(b)[0])
-            return self._closer(a, other, cutoff, self._rounds, exact)
-
-        return jit.branch(rough < cutoff, near, Gap(rough, ZERO, ZERO))
-
-    def _closer(
-        self, a: Scalar, b: "Solid | _Placed", cutoff: Scalar, rounds: Scalar, exact: Scalar = False
-    ) -> Gap:
-        """The last two stages, in the frame of b. With `exact`, the capsules are the shapes."""
-        part = _Placed(self.tables, self.tables.part(a), self._place(a)[0].relative_to(b.pose))
-        pose = part.pose
-        rough = part.least(lambda p, q, r: b.capsule_gap(pose.apply(p), pose.apply(q), r))
-
-        def support(normal: Vector) -> Corner:
-            point = pose.apply(part.support(neg(mat_t_vec(pose.rotation, normal))))
-            return Corner(sub(point, b.support(normal)), point)
-
-        def of_hulls() -> Gap:
-            radii = part.radius + b.radius
-            cores = separation(support, rough.normal, cutoff + radii, rounds)
-            return cores._replace(distance=cores.distance - radii)
-
-        gap = jit.branch((rough.distance < cutoff) & jit.logical_not(exact), of_hulls, rough)
-        return Gap(gap.distance, mat_vec(b.pose.rotation, gap.normal), b.pose.apply(gap.point))
+    cutoff: Scalar  # it is exact below this
+    hollows: Scalar = math.inf  # but from this distance on, a link's hull may stand for the link
+    depths: bool = True  # if not, a penetration may be overstated
+    yes_or_no: bool = False  # the answer need only be on the right side of the cutoff
+    ignored: Sequence[Plane] = ()  # items of the second shape below these planes do not count
 
 
-class _Placed(NamedTuple):
-    """A part at a pose. Like a `Solid`, it answers in its own frame."""
+def gap(at: Placement, pair: Pair, wanted: Wanted) -> Gap:
+    """The gap of a pair, in world coordinates."""
+    other = Placed(at.form(pair.other), at.other_pose(pair))
+    return between(lambda: at.mover(pair.check.mover), at.ends(pair.check.mover), other, wanted)
 
-    tables: PairTables
-    row: PartRow
+
+def between(
+    mover: Callable[[], Placed], ends: Sequence[Vector], b: Placed, wanted: Wanted
+) -> Gap:
+    """The gap of a mover, whose bounding capsule has these ends, from any shape."""
+    p, q = (_inside(b.pose, end) for end in ends)
+    radius, bound = mover().form.bound[6], b.form.bound
+
+    def of_capsules() -> Scalar:
+        return _capsules(p, q, radius, bound[:3], bound[3:6], bound[6]).distance
+
+    def closer() -> Gap:
+        a = mover()
+        near = _Near(a.form, a.pose.relative_to(b.pose), Probe(p, q, radius - a.form.radius), b.form)
+        ignored = [_plane_in(b.pose, plane) for plane in wanted.ignored]
+        found = near.gap(wanted._replace(ignored=ignored))
+        return Gap(found.distance, mat_vec(b.pose.rotation, found.normal), b.pose.apply(found.point))
+
+    rough = jit.branch(b.form.is_angular, lambda: Solid.of(b.form).bound(p, q, radius), 0.0)
+    rough = jit.branch(jit.logical_not(b.form.is_angular), of_capsules, rough)
+    return jit.branch(rough < wanted.cutoff, closer, Gap(rough, ZERO, ZERO))
+
+
+def tilted_gap(at: Placement, pair: Pair, normal: Vector, k: Scalar, cutoff: Scalar) -> Gap:
+    """The gap of the corner that would be the nearest if the mover tilted in the kth direction."""
+    a, form, pose = at.mover(pair.check.mover), at.form(pair.other), at.other_pose(pair)
+    x, y = (jit.select((k & bit) == 0, _TILT, -_TILT) for bit in (1, 2))
+    tilted = sub((x, y, x * y * (1.0 / _TILT)), mat_t_vec(a.pose.rotation, normal))
+    point = a.pose.apply(Piece(a.form).support(tilted))
+    local, radii = _inside(pose, point), a.form.radius + form.radius
+
+    def of_items() -> tuple[Scalar, Vector]:
+        found = surface_gap(form, local, cutoff + radii)
+        return found.distance - form.radius, found.normal
+
+    distance, normal = jit.branch(form.node_count > 0, of_items, Solid.of(form).point_gap(local))
+    return Gap(distance - a.form.radius, mat_vec(pose.rotation, normal), point)
+
+
+class _Near(NamedTuple):
+    """The later stages, in the frame of b, where a has `pose` and its core lies in `probe`."""
+
+    a: Row
     pose: Pose
+    probe: Probe
+    b: Row
 
-    @property
-    def radius(self) -> Scalar:
-        return self.row.radius
+    def gap(self, wanted: Wanted) -> Gap:
+        rough, most = self._by_capsules()
+        radii = self.a.radius + self.b.radius
 
-    def least(self, gap_of: Callable[[Vector, Vector, Scalar], Gap]) -> Gap:
-        def one(i: Scalar, best: Gap) -> Gap:
-            x = self.tables.capsules[i]
-            gap = gap_of(x[:3], x[3:6], x[6])
-            return jit.choose(gap.distance < best.distance, gap, best)
+        def closer() -> Gap:
+            cores = wanted._replace(cutoff=wanted.cutoff + radii, hollows=wanted.hollows + radii)
+            found = self._of_cores(cores, rough.normal, radii + _TOUCHING)
+            return found._replace(distance=found.distance - radii)
 
-        return loop_over(self.row.capsules, one, Gap(math.inf, UP, ZERO))
+        settled = self.a.is_capsule & self.b.is_capsule
+        if wanted.yes_or_no:
+            settled |= most < wanted.cutoff
+        return jit.branch((rough.distance < wanted.cutoff) & jit.logical_not(settled), closer, rough)
 
-    def capsule_gap(self, p: Vector, q: Vector, radius: Scalar) -> Gap:
-        return self.least(lambda *own: _capsules(p, q, radius, *own))
+    def _by_capsules(self) -> tuple[Gap, Scalar]:
+        """The least gap of a's capsules, and an upper bound of the distance."""
 
-    def support(self, direction: Vector) -> Vector:
-        corners, first = self.tables.corners, jit.cast(self.row.corners[0], jit.INT)
+        def of_one(own: Row) -> tuple[Gap, Scalar]:
+            p, q, radius = self.pose.apply(own.start), self.pose.apply(own.end), own.radius
 
-        def higher(x: tuple, y: tuple) -> tuple:
-            return jit.choose(x[0] > y[0], x, y)
+            def of_two(other: Row) -> tuple[Gap, Scalar]:
+                found = _capsules(p, q, radius, other.start, other.end, other.radius)
+                return found, found.distance
 
-        def some(i: Scalar, best: tuple) -> tuple:
-            rows = [first + i * CORNERS_AT_ONCE + j for j in range(CORNERS_AT_ONCE)]
-            return higher(reduce(higher, [(dot(direction, corners[r]), r) for r in rows]), best)
+            is_angular, nothing = self.b.is_angular, (Gap(0.0, UP, ZERO), 0.0)
+            found = jit.branch(is_angular, lambda: Solid.of(self.b).capsule_gap(p, q, radius), nothing)
+            return jit.branch(jit.logical_not(is_angular), lambda: _least(self.b, of_two), found)
 
-        count = jit.cast(self.row.corners[1], jit.INT) // CORNERS_AT_ONCE
-        return corners[jit.loop(count, some, (-math.inf, first))[1]]
+        return _least(self.a, of_one)
+
+    def _of_cores(self, wanted: Wanted, guess: Vector, touching: Scalar) -> Gap:
+        """The least gap over the pieces of b. A link that touches gives the gap of its hull."""
+        a, b = self.a, self.b
+        with_hull = b.is_link | jit.logical_not(b.is_concave)
+        refined = _Refined.of(wanted, touching)
+        cutoff, enough = jit.choose(with_hull, refined, (wanted.cutoff, -math.inf))
+        enough = jit.maximum(wanted.cutoff, enough) if wanted.yes_or_no else enough
+
+        def measure(piece: Piece, guess: Vector, cutoff: Scalar) -> tuple[Gap, Plane]:
+            return self._from_piece(piece, guess, wanted._replace(cutoff=cutoff), touching)
+
+        search = Search(b, self.probe, measure, cutoff, enough, wanted.ignored, not wanted.yes_or_no)
+        found = search.run(with_hull, guess, wanted.cutoff)
+        by_hull = with_hull & _hull_decides(b, found, wanted.cutoff, cutoff, touching)
+        result = jit.choose(by_hull, found.hull, found.nearest)
+
+        def try_seed(i: Scalar, state: tuple[Scalar, Vector]) -> tuple[Scalar, Vector]:
+            point = self.pose.apply(seed(a, i))
+            return is_inside(b, point), point
+
+        def if_inside() -> Gap:
+            inside, point = jit.loop(a.seed_count, try_seed, (False, ZERO), lambda state: state[0])
+
+            def way_out() -> Gap:
+                surface = surface_gap(b, point, math.inf)
+                return Gap(-surface.distance - a.extent, neg(surface.normal), point)
+
+            buried = Gap(-a.extent, ZERO, point)
+            if wanted.depths:
+                buried = jit.branch(inside & jit.logical_not(b.is_link), way_out, buried)
+            return jit.choose(inside, jit.choose(b.is_link, found.hull, buried), result)
+
+        unsure = b.is_closed & jit.logical_not(by_hull) & (found.hull.distance < touching)
+        if wanted.yes_or_no:
+            unsure &= result.distance >= wanted.cutoff
+        return jit.branch(unsure, if_inside, result)
+
+    def _from_piece(
+        self, piece: Piece, guess: Vector, wanted: Wanted, touching: Scalar
+    ) -> tuple[Gap, Plane]:
+        """The least gap of the pieces of a from one piece of b, and a plane that a lies above."""
+        a, b, pose = self.a, self.b, self.pose
+        refined = _Refined.of(wanted, touching)
+        cutoff = jit.select(b.is_plane, -math.inf, refined.cutoff)  # Here the hull is exact.
+        cutoff = jit.maximum(cutoff, -1e9)
+        enough = jit.maximum(wanted.cutoff, touching) if wanted.yes_or_no else touching
+
+        def measure(own: Piece, direction: Vector, cutoff: Scalar) -> tuple[Gap, Plane]:
+            def support(normal: Vector) -> Corner:
+                point = pose.apply(own.support(neg(mat_t_vec(pose.rotation, normal))))
+                return Corner(sub(point, piece.support(normal)), point)
+
+            is_hull = own.item == HULL
+            rounds = jit.select(is_hull & wanted.depths, _DEPTH_ROUNDS, 1)
+            rounds = jit.select(b.is_plane, 0, rounds)  # A plane has only one normal to try.
+            first = jit.choose(is_hull, guess, neg(mat_vec(pose.rotation, direction)))
+            found = separation(support, first, cutoff, rounds, wanted.yes_or_no)
+            below = Plane(neg(found.normal), found.distance - found.level)
+            return found, _plane_in(pose, below)
+
+        def around_piece() -> Probe:
+            start, end, radius = _capsule_around(piece)
+            return Probe(_inside(pose, start), _inside(pose, end), radius)
+
+        probe = jit.branch(a.is_concave, around_piece, Probe(ZERO, ZERO, 0.0))
+        search = Search(a, probe, measure, cutoff, enough, greedy=not wanted.yes_or_no)
+        found = search.run(True, ZERO, wanted.cutoff)
+        by_hull = _hull_decides(a, found, wanted.cutoff, cutoff, touching)
+
+        def is_buried() -> Scalar:
+            point = jit.branch(piece.item != HULL, lambda: piece.corners()[0], seed(b, 0))
+            return is_inside(a, _inside(pose, point))
+
+        unsure = a.is_closed & jit.logical_not(by_hull) & (found.hull.distance < touching)
+        by_hull |= jit.branch(unsure, is_buried, False)
+        return jit.choose(by_hull, found.hull, found.nearest), Plane(found.hull.normal, found.hull.level)
+
+
+class _Refined(NamedTuple):
+    """The settings of a `Search` of the items inside a hull. It must at least notice a touch."""
+
+    cutoff: Scalar
+    enough: Scalar
+
+    @staticmethod
+    def of(wanted: Wanted, touching: Scalar) -> "_Refined":
+        cutoff = jit.minimum(wanted.cutoff, wanted.hollows)
+        return _Refined(jit.maximum(cutoff, touching + _TOUCHING), touching)
+
+
+def _hull_decides(
+    form: Row, found: Found, cutoff: Scalar, item_cutoff: Scalar, touching: Scalar
+) -> Scalar:
+    """Whether the items were not searched or one touches: a triangle says little about a depth."""
+    skipped = found.hull.distance >= jit.minimum(cutoff, item_cutoff)
+    return jit.logical_not(form.is_concave) | skipped | (found.nearest.distance < touching)
+
+
+def _capsule_around(piece: Piece) -> Probe:
+    """Around the core of a hull, or along the longest side of an item."""
+
+    def of_item() -> Probe:
+        a, b, c = piece.corners()
+        options = [
+            (norm(sub(end, start)), Probe(start, end, 0.0), apex)
+            for start, end, apex in ((a, b, c), (b, c, a), (c, a, b))
+        ]
+        for option in options[1:]:
+            options[0] = jit.choose(option[0] > options[0][0], option, options[0])
+        _, side, apex = options[0]
+        shift = scale(-0.5, side.towards(apex))
+        return Probe(add(side.start, shift), add(side.end, shift), norm(shift))
+
+    bound = piece.form.bound
+    whole = Probe(bound[:3], bound[3:6], bound[6] - piece.form.radius)
+    return jit.branch(piece.item != HULL, of_item, whole)
+
+
+def _least(form: Row, gap_of: Callable[[Row], tuple[Gap, Scalar]]) -> tuple[Gap, Scalar]:
+    """Over a form's capsules: the least gap, and the least upper bound of the shape's distance."""
+
+    def one(i: Scalar, best: tuple[Gap, Scalar]) -> tuple[Gap, Scalar]:
+        capsule = Row(form.world, CAPSULE, form.first_capsule + i)
+        found, most = gap_of(capsule)
+        nearer = jit.choose(found.distance < best[0].distance, found, best[0])
+        return nearer, jit.minimum(most + capsule.looseness, best[1])
+
+    return jit.loop(form.capsule_count, one, (Gap(math.inf, UP, ZERO), math.inf))
 
 
 def _inside(frame: Pose, point: Vector) -> Vector:
     return mat_t_vec(frame.rotation, sub(point, frame.position))
 
 
+def _plane_in(frame: Pose, plane: Plane) -> Plane:
+    level = plane.level - dot(plane.normal, frame.position)
+    return Plane(mat_t_vec(frame.rotation, plane.normal), level)
+
+
 def _capsules(p: Vector, q: Vector, r: Scalar, p2: Vector, q2: Vector, r2: Scalar) -> Gap:
     *_, first, second = glass.segment_segment_closest(p, q, p2, q2)
-    distance, normal = glass.sphere_sphere_dist(add(first, _NUDGE), r, second, r2, gradient=True)
+    distance, normal = glass.sphere_sphere_dist(add(first, NUDGE), r, second, r2, gradient=True)
     return Gap(distance, normal, first)

@@ -1,0 +1,216 @@
+"""In a trace: where every shape is at one configuration, and which pairs may be near."""
+
+import math
+from collections.abc import Callable, Collection
+from functools import reduce
+from typing import Any, NamedTuple
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+
+from ..model.kinematics import Kinematics, Pose, Vector
+from .records import CHECK, ENTRY, FORM, LEVER, Row, reals
+from .tables import PairTables
+
+_PLACED = 24  # numbers per mover: its pose, the ends of its bounding capsule, and a box around that
+
+
+class Placed(NamedTuple):
+    """A `FORM` at its pose in the world."""
+
+    form: Row
+    pose: Pose
+
+
+class Pair(NamedTuple):
+    """The mover of a check, and the number of one form near it. It is the same in all lanes."""
+
+    check: Row
+    other: Scalar
+
+
+def own_margin(check: Row, margin: Scalar) -> Scalar:
+    """The margin of a check: links that are built close keep half of their usual gap."""
+    return jit.minimum(margin, 0.5 * check.usual_gap)
+
+
+class Placement:
+    """The movers at one configuration, in world number `world`. See `CollisionQuery`."""
+
+    def __init__(
+        self, tables: PairTables, at: Kinematics, moved_by: Collection[int] | None, world: Scalar
+    ) -> None:
+        self.tables, self.kinematics, self._moved_by, self._world = tables, at, moved_by, world
+        at = at.at(at.q)  # A copy: the caller's must not cache poses that exist only in this block.
+        self._placed = jit.Scratch(_PLACED * (len(tables.parts) + tables.most_held))
+        total, self.size = 0.0, 0.0
+        """About how far the robot is from the origin, which bounds the rounding of its poses."""
+        for i, (part, bound) in enumerate(zip(tables.parts, tables.bounds)):
+            pose = at.body_pose(part.body)
+            total, self.size = total + sum(pose.position) + sum(pose.rotation[0]), pose.position
+            self._put(i, pose, [float(x) for x in bound])
+        self.size = sum(map(abs, self.size)) if tables.parts else 0.0
+
+        def place_held() -> Scalar:
+            anchors = jit.Scratch(12 * len(tables.anchors))
+            for i, value in enumerate(jit.flatten([at.body_pose(b) for b in tables.anchors])):
+                anchors[i] = value
+
+            def one(i: Scalar, total: Scalar) -> Scalar:
+                form = self.form(len(tables.parts) + i)
+                anchor = _pose([anchors[12 * form.anchor + j] for j in range(12)])
+                self._put(form.number, anchor.compose(self._own_pose(form)), form.bound)
+                return total + sum(anchor.position) + sum(anchor.rotation[0])
+
+            return jit.loop(held, one, total)
+
+        if tables.most_held:
+            held = self._count(1) - len(tables.parts)
+            total = jit.branch(held > 0, place_held, total)
+        self.finite = jit.is_finite(total)
+        """Whether every mover's pose is finite. If not, the distances are meaningless."""
+
+    def after(self, step: Vector) -> "Placement":
+        """The same at ``q ⊞ step``."""
+        at = self.kinematics.at(self.tables.joints.integrate(self.kinematics.q, step))
+        return Placement(self.tables, at, self._moved_by, self._world)
+
+    def form(self, number: Scalar) -> Row:
+        """One `FORM`."""
+        return Row(self.tables.world, FORM, number)
+
+    def mover(self, number: Scalar) -> Placed:
+        """A part of the robot, or something that it holds."""
+        return Placed(self.form(number), _pose(self._recall(number, 0, 12)))
+
+    def ends(self, number: Scalar) -> tuple[Vector, Vector]:
+        """The ends of a mover's bounding capsule."""
+        return self._recall(number, 12, 3), self._recall(number, 15, 3)
+
+    def box(self, number: Scalar) -> tuple[Vector, Vector]:
+        """The lower and upper corner of a box around a mover."""
+        return self._recall(number, 18, 3), self._recall(number, 21, 3)
+
+    def other_pose(self, pair: Pair) -> Pose:
+        """The pose of a pair's second shape."""
+        form, moves = self.form(pair.other), pair.check.other >= 0
+        return jit.branch(moves, lambda: self.mover(pair.other).pose, self._own_pose(form))
+
+    def each_mover(self, state: Any, body: Callable[[Any, Scalar], Any]) -> Any:
+        """``state = body(state, number)`` for each mover that this world has."""
+
+        def one(i: Scalar, state: Any) -> Any:
+            return jit.branch(self._passes(self.form(i).gates), lambda: body(state, i), state)
+
+        return jit.loop(self._count(1), one, state)
+
+    def each_check(
+        self,
+        state: Any,
+        body: Callable[[Any, Row], Any],
+        done: Callable[[Any], Scalar] | None = None,
+        backwards: bool = False,
+    ) -> Any:
+        """``state = body(state, check)`` for each `CHECK`. The closest self-pairs come first."""
+        count = self._count(0)
+
+        def one(i: Scalar, state: Any) -> Any:
+            return body(state, Row(self.tables.world, CHECK, count - 1 - i if backwards else i))
+
+        return jit.loop(count, one, state, done)
+
+    def near(
+        self,
+        check: Row,
+        state: Any,
+        cutoff: Callable[[Any], Scalar],
+        visit: Callable[[Any, Pair], Any],
+    ) -> tuple[Any, Scalar]:
+        """``state = visit(state, pair)`` for the pairs of a check whose boxes are within `cutoff`.
+
+        Also returns a lower bound of the distances of those that were passed over. The cutoff may
+        shrink from one state to the next, but must not grow.
+        """
+        lower, upper = self.box(check.mover)
+        counts, is_self = self._passes(check.gate) & self._is_moved(check), check.other >= 0
+
+        def apart(low: Vector, high: Vector) -> Scalar:
+            gaps = [jit.maximum(a - d, c - b) for a, b, c, d in zip(lower, upper, low, high)]
+            return reduce(jit.maximum, gaps)
+
+        def look(gap: Scalar, state: Any, beyond: Scalar) -> tuple[Scalar, Scalar]:
+            enters = gap < cutoff(state)
+            return enters & counts, jit.minimum(jit.select(enters, math.inf, gap), beyond)
+
+        def step(i: Scalar, both: tuple) -> tuple[Scalar, tuple]:
+            (state, beyond), entry = both, Row(self.tables.world, ENTRY, i)
+            inside, beyond = look(apart(entry.lower, entry.upper), state, beyond)
+            inside &= wanted
+
+            def of_leaf() -> Any:
+                pair = Pair(check, jit.select(is_self, check.other, entry.form))
+                gates = jit.select(is_self, 0, self.form(pair.other).gates + check.mover)
+                gate = self.tables.world.table("gates", jit.INT)[gates]
+                return jit.branch(self._passes(gate), lambda: visit(state, pair), state)
+
+            state = jit.branch(inside & (entry.form >= 0), of_leaf, state)
+            return jit.select(jit.any_lane(inside), i + 1, entry.skip), (state, beyond)
+
+        # The one entry of a pair of movers holds everything, so their own boxes decide.
+        wanted, beyond = jit.branch(
+            is_self, lambda: look(apart(*self.box(check.other)), state, math.inf), (counts, math.inf)
+        )
+        end = jit.select(jit.any_lane(wanted), check.end_entry, 0)
+        state, beyond = jit.walk(check.first_entry, end, step, (state, beyond))
+        return state, jit.select(counts, beyond, math.inf)
+
+    def travel(self, check: Row, sizes: jit.Scratch) -> Scalar:
+        """The most that a check's distance changes while each dof moves by up to its size."""
+
+        def add(i: Scalar, total: Scalar) -> Scalar:
+            lever = Row(self.tables.world, LEVER, check.first_lever + i)
+            return total + lever.length * sizes[lever.dof]
+
+        return jit.loop(check.lever_count, add, 0.0)
+
+    def _is_moved(self, check: Row) -> Scalar:
+        if self._moved_by is None:
+            return True
+        masks, words = self.tables.world.table("dofs", jit.INT), self.tables.dof_words(self._moved_by)
+        shared = [masks[check.number * len(words) + i] & word for i, word in enumerate(words)]
+        return reduce(lambda a, b: a | b, shared) != 0
+
+    def _passes(self, gate: Scalar) -> Scalar:
+        def look_up() -> Scalar:
+            return reals(self.tables.world, "flags", self._in_world(gate), 1)[0] != 0.0
+
+        return jit.branch(gate != 0, look_up, True)
+
+    def _own_pose(self, form: Row) -> Pose:
+        def look_up() -> Vector:
+            return reals(self.tables.world, "poses", 12 * self._in_world(form.own_poses - 1), 12)
+
+        return _pose(jit.branch(form.own_poses != 0, look_up, form.pose))
+
+    def _in_world(self, row: Scalar) -> Scalar:
+        """The index of this world's entry in a row of a table that has one for each world."""
+        count = self._count(2)
+        world = jit.world_row() if self._world is None else self._world
+        return row * count + jit.select((world >= 0) & (world < count), world, 0)
+
+    def _count(self, index: int) -> Scalar:
+        return self.tables.world.table("counts", jit.INT)[index]
+
+    def _put(self, number: Scalar, pose: Pose, bound: Vector) -> None:
+        ends, radius = [pose.apply(end) for end in (bound[:3], bound[3:6])], bound[6]
+        lower = [jit.minimum(*both) - radius for both in zip(*ends)]
+        upper = [jit.maximum(*both) + radius for both in zip(*ends)]
+        for i, value in enumerate(jit.flatten([pose, ends, lower, upper])):
+            self._placed[_PLACED * number + i] = value
+
+    def _recall(self, number: Scalar, first: int, count: int) -> list[Scalar]:
+        return [self._placed[_PLACED * number + (first + i)] for i in range(count)]
+
+
+def _pose(x: Vector) -> Pose:
+    return Pose([x[0:3], x[3:6], x[6:9]], x[9:12])
