@@ -1,5 +1,8 @@
 """The damped Gauss-Newton step of a small dense problem."""
 
+import operator
+from collections.abc import Callable
+from functools import reduce
 from itertools import combinations_with_replacement
 from typing import Annotated, Any, NamedTuple
 
@@ -7,7 +10,7 @@ from . import jit
 from .conventions import Real, Shape, VecM
 from .folds import fold, length
 from .jit import Scalar
-from .vectors import Vector, add, divide, dot
+from .vectors import Entries, Vector, add, divide, minus_dot
 
 Jacobian = Annotated[Any, Shape(("m", "n"))]
 
@@ -45,19 +48,25 @@ def gn_step(
         for a in range(n):
             H[a, a] = H[a, a] + lam * (H[a, a] if reg_diag else 1.0)
 
-    failed: Scalar = False
-    factor = {}
-    for a in range(n):
-        failed = failed | jit.logical_not(H[a, a] > 0.0)
-        inverse = divide(1.0, H[a, a])
-        for b in range(a + 1, n + 1):
-            factor[a, b] = H[a, b] * inverse
-        for b, c in pairs:
-            if b > a:
-                H[b, c] = H[b, c] - factor[a, b] * H[a, c]
-
-    delta: Vector = ()
-    for a in reversed(range(n)):
-        delta = (factor[a, n] - dot([factor[a, b] for b in range(a + 1, n)], delta), *delta)
-    failed = failed if check else False
+    delta, pivots = solve_symmetric(lambda a, b: H[b, a], [H[a, n] for a in range(n)])
+    failed = check and jit.logical_not(reduce(operator.and_, (pivot > 0.0 for pivot in pivots)))
     return Step(tuple(jit.select(failed, 0.0, x) for x in delta), failed)
+
+
+def solve_symmetric(entry: Callable[[int, int], Scalar], b: Entries) -> tuple[list, list]:
+    """x with ``A x = b``, by ``A = L D Lᵀ``, and the pivots D. `entry` gives A's lower triangle."""
+    lower: list[list[Scalar]] = []
+    pivots: list[Scalar] = []
+    inverses: list[Scalar] = []
+    x: list[Scalar] = []
+    for i in range(len(b)):
+        scaled: list[Scalar] = []  # row i of L D
+        for j in range(i):
+            scaled.append(minus_dot(entry(i, j), scaled, lower[j]))
+        lower.append([value * inverse for value, inverse in zip(scaled, inverses)])
+        pivots.append(minus_dot(entry(i, i), scaled, lower[i]))
+        inverses.append(divide(1.0, pivots[i]))
+        x.append(minus_dot(b[i], lower[i], x))
+    for i in reversed(range(len(x))):
+        x[i] = minus_dot(x[i] * inverses[i], [row[i] for row in lower[:i:-1]], x[:i:-1])
+    return x, pivots

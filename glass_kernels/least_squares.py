@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from . import jit
 from .jit import Scalar, is_zero
-from .vectors import dot
+from .vectors import dot, minus_dot
 
 Vector = Sequence[Scalar]
 
@@ -81,9 +81,7 @@ class _Triangle:
         """``R⁻¹ y``."""
         x: list[Scalar] = []
         for j, total in enumerate(y):
-            for entry, known in zip(self.below[j], x):
-                total = total - entry * known
-            x.append(total * self.rotations[j].inverse_norm)
+            x.append(minus_dot(total, self.below[j], x) * self.rotations[j].inverse_norm)
         return x
 
     def solve_transposed(self, y: Vector) -> list[Scalar]:

@@ -60,6 +60,13 @@ def dot(a: Entries, b: Entries) -> Scalar:
     return total
 
 
+def minus_dot(total: Scalar, a: Entries, b: Entries) -> Scalar:
+    """``total − a · b``, as a run of fused multiply-adds."""
+    for x, y in zip(a, b, strict=True):
+        total = total - x * y
+    return total
+
+
 def cross(a: Entries, b: Entries) -> Vector:
     """``a × b``."""
     (ax, ay, az), (bx, by, bz) = a, b

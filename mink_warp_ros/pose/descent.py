@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import glass_kernels as glass
 from glass_kernels import jit
+from glass_kernels.gauss_newton import solve_symmetric
 from glass_kernels.jit import Scalar, is_zero
 from glass_kernels.vectors import dot, identity, neg, sub, transpose
 
@@ -239,24 +240,9 @@ def _least_norm(rows: Sequence[Vector], error: Vector, diagonal: Vector) -> list
     `glass_kernels.least_squares` is more accurate and costs more. A search needs no accurate
     step, since it measures the error again after each one.
     """
-    lower: list[list[Scalar]] = []
-    inverse: list[Scalar] = []  # of D
-    y: list[Scalar] = []
-    for i, row in enumerate(rows):
-        scaled: list[Scalar] = []  # row i of L D
-        for j in range(i):
-            scaled.append(_minus_dot(dot(row, rows[j]), scaled, lower[j]))
-        lower.append([entry * d for entry, d in zip(scaled, inverse)])
-        inverse.append(1.0 / _minus_dot(dot(row, row) + diagonal[i], scaled, lower[i]))
-        y.append(_minus_dot(error[i], lower[i], y))
-    for i in reversed(range(len(y))):
-        later = range(len(y) - 1, i, -1)
-        y[i] = _minus_dot(y[i] * inverse[i], [lower[k][i] for k in later], [y[k] for k in later])
+
+    def entry(i: int, j: int) -> Scalar:
+        return dot(rows[i], rows[j]) + (diagonal[i] if i == j else 0.0)
+
+    y, _ = solve_symmetric(entry, error)
     return [dot(column[::-1], y[::-1]) for column in transpose(rows)]
-
-
-def _minus_dot(total: Scalar, a: Vector, b: Vector) -> Scalar:
-    """``total − a · b``, as a run of fused multiply-adds."""
-    for x, y in zip(a, b, strict=True):
-        total = total - x * y
-    return total
