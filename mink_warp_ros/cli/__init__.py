@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from mink_warp_ros.cli import inspect, solve
+from mink_warp_ros.cli.model_options import add_model_arguments
 from mink_warp_ros.exceptions import MinkWarpError
 
 _NAME = "mink-warp-ros"
@@ -25,7 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, module in (("inspect", inspect), ("solve", solve)):
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
-        module.add_arguments(command)
+        add_model_arguments(command)
+    solve.add_arguments(commands.choices["solve"])
     demo = commands.add_parser("demo", help="Drives the built-in arm through real ROS nodes.")
     demo.set_defaults(run=_demo)
     arguments = parser.parse_args(argv)

@@ -5,16 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import mujoco
 
-from mink_warp_ros.cli.model_options import add_model_arguments, open_model
+from mink_warp_ros.cli.model_options import open_model
 from mink_warp_ros.model import metadata
 from mink_warp_ros.model.joints import Joints
 
 _TYPES = ("free", "ball", "slide", "hinge")  # In the order of mjtJoint.
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Adds this command's arguments."""
-    add_model_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,10 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _joints(model: mujoco.MjModel) -> Iterator[Sequence[str]]:
     speeds, soft = metadata.velocity_limits(model), metadata.soft_limits(model)
-    others = {
-        "acceleration": metadata.acceleration_limits(model),
-        "jerk": metadata.jerk_limits(model),
-    }
+    others = {k: metadata.rate_limits(model, k) for k in metadata.RATE_LIMITS if k != "velocity"}
     for joint in Joints(model):
         ends = [f"{end:g}" if joint.limited else "-" for end in (joint.lower, joint.upper)]
         speed, notes = f"{speeds[joint.name]:g}" if joint.name in speeds else "-", []

@@ -11,7 +11,8 @@ import numpy as np
 from ..exceptions import InvalidArgument, ModelError, ModelWarning, choices
 from ..model import elements
 from ..model.frames import find_frame, frame_names
-from ..model.packages import PathLike, absolute
+from ..model.notes import errors_in
+from ..model.packages import PathLike
 from ..model.xml_files import read_xml
 
 _PAIR = ("link1", "link2")
@@ -50,12 +51,9 @@ def read_rules(
             raise InvalidArgument(f"each entry of ignore must be two link names, not {pair!r}")
         found["disable_collisions"].add(frozenset(find_frame(model, n, "body").body for n in pair))
     if srdf is not None:
-        try:
+        with errors_in(f"cannot read the SRDF {srdf}"):
             root = read_xml(srdf, xacro_args, package_dirs)
             entries = _entries(root)
-        except ModelError as error:
-            cause = str(error).removeprefix(f"{absolute(srdf)}: ")
-            raise ModelError(f"cannot read the SRDF {srdf}: {cause}") from None
         ids = {name: body for body, name in enumerate(frame_names(model, "body"))}
         for tag, names in entries:
             if names <= ids.keys():

@@ -57,9 +57,7 @@ class AccelerationLimit(Limit):
     ) -> None:
         self.model, self.nv, self.gain = model, model.nv, gain
         self.max_acceleration = bounds_by_dof(model, accelerations, "acceleration")
-        self.lower, self.upper = ranges_within(
-            model, min_distance_from_limits, LimitDefinitionError
-        )
+        self.lower, self.upper = ranges_within(model, min_distance_from_limits)
         self._dofs = np.flatnonzero(np.isfinite(self.max_acceleration)).tolist()
         self.n_inequalities = 2 * len(self._dofs)
         self.velocity = PerWorld(model.nv, "the previous velocity")

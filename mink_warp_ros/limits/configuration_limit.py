@@ -41,9 +41,7 @@ class ConfigurationLimit(Limit):
         self, model: mujoco.MjModel, gain: float = 0.95, min_distance_from_limits: float = 0.0
     ) -> None:
         self.model, self.nv, self.gain = model, model.nv, gain
-        self.lower, self.upper = ranges_within(
-            model, min_distance_from_limits, LimitDefinitionError
-        )
+        self.lower, self.upper = ranges_within(model, min_distance_from_limits)
         tree = Joints(model)
         for leader in tree.independent(joint.id for joint in tree.followers):
             try:

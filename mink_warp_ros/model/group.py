@@ -3,10 +3,9 @@
 import copy
 import math
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-import mujoco
 import numpy as np
 
 import glass_kernels as glass
@@ -20,13 +19,6 @@ from .joint_limits import JointLimits
 from .joints import BALL, FREE, SLIDE, WXYZ, Joint, Joints
 from .kinematics import Vector
 from .ranges import JointRange
-
-RATE_LIMITS: dict[str, Callable[[mujoco.MjModel], dict[str, float]]] = {
-    "velocity": metadata.velocity_limits,
-    "acceleration": metadata.acceleration_limits,
-    "jerk": metadata.jerk_limits,
-}
-"""Each kind of rate limit, and how a model states it. `JointLimits` has a field of that name."""
 
 _BASE_TILT = 0.2  # rad; a sample turns a free joint this little, so that the robot stays upright
 
@@ -100,11 +92,11 @@ class JointGroup:
     def rate_limits(
         self, kind: str, cap: float | None = None, default: float = math.inf
     ) -> np.ndarray:
-        """For each dof, the bound of a kind in `RATE_LIMITS` that its followers can keep too.
+        """For each dof, its limit of a kind in `metadata.RATE_LIMITS`, mimic joints included.
 
         A bound is at most `cap`. Without a cap, a dof that has no stated bound gets `default`.
         """
-        stated = self._stated.over(kind, RATE_LIMITS[kind](self.model))
+        stated = self._stated.over(kind, metadata.rate_limits(self.model, kind))
         bounds = np.full(len(self), math.inf)
         for dof, (i, ratio) in self.source.items():
             name = self.tree[self.model.dof_jntid[dof]].name

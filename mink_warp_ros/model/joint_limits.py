@@ -10,9 +10,10 @@ from typing import Any
 import yaml
 
 from mink_warp_ros.exceptions import ModelError
-from mink_warp_ros.model.notes import Notes
+from mink_warp_ros.model.metadata import RATE_LIMITS
+from mink_warp_ros.model.notes import Notes, errors_in
 
-_KINDS = ("position", "velocity", "acceleration", "deceleration", "jerk", "effort")
+_KINDS = ("position", "effort", *(key for keys in RATE_LIMITS.values() for key in keys))
 _SOFT_ENDS = ("soft_lower_limit", "soft_upper_limit")
 # Every key that MoveIt or ros2_control reads. Another one is probably a misspelt limit.
 _KEYS = {
@@ -78,16 +79,12 @@ def read_joint_limits(path: str | os.PathLike[str]) -> JointLimits:
         ModelWarning: A key is unknown, or MoveIt or ros2_control would read it differently.
     """
     limits, notes = JointLimits(), Notes()
-    try:
+    with errors_in(path, yaml.YAMLError, ValueError, TypeError, RecursionError):
         sections = list(_sections(yaml.load(Path(path).expanduser().read_bytes(), _Loader)))
         if len(sections) != 1 or not isinstance(sections[0], dict):
             raise ModelError("expected one section 'joint_limits', with an entry for each joint")
         for joint, entry in sections[0].items():
             _read_joint(limits, str(joint), entry, notes)
-    except OSError as error:
-        raise ModelError(f"{path}: {error.strerror}") from None
-    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
-        raise ModelError(f"{path}: {' '.join(str(error).split())}") from None
     notes.warn(path, stacklevel=2)
     return limits
 
@@ -104,15 +101,11 @@ def _read_joint(limits: JointLimits, joint: str, entry: Any, notes: Notes) -> No
     for key in entry:
         if key not in _KEYS:
             notes.add(joint, f"the unknown key '{key}' is ignored")
-    for found, kinds in (
-        (limits.velocity, ["velocity"]),
-        (limits.acceleration, ["acceleration", "deceleration"]),
-        (limits.jerk, ["jerk"]),
-    ):
-        if stated := [value for kind in kinds if (value := _maximum(joint, entry, kind, notes))]:
-            found[joint] = min(stated)
-            if not _switch(joint, entry, kinds[0]):  # MoveIt would keep the model's limit.
-                limits.only_lower.setdefault(joint, []).append(kinds[0])
+    for kind, keys in RATE_LIMITS.items():
+        if stated := [value for key in keys if (value := _maximum(joint, entry, key, notes))]:
+            getattr(limits, kind)[joint] = min(stated)
+            if not _switch(joint, entry, kind):  # MoveIt would keep the model's limit.
+                limits.only_lower.setdefault(joint, []).append(kind)
     lower, upper = _range(joint, entry, notes)
     if _switch(joint, entry, "soft"):  # Of ros2_control.
         soft = _ends(joint, entry, *_SOFT_ENDS)

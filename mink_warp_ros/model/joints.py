@@ -148,9 +148,7 @@ class Joints(list[Joint]):
             straight = joint.entries if joint.is_scalar else joint.entries[:-4]
             step += [a[i] - b[i] for i in straight]
             if not joint.is_scalar:
-                back = glass.quat_conj(b[joint.quaternion], layout=WXYZ)
-                turn = glass.quat_mul(back, a[joint.quaternion], layout=WXYZ)
-                step += glass.quat_log(turn, layout=WXYZ)
+                step += glass.quat_error(a[joint.quaternion], b[joint.quaternion], layout=WXYZ)
         return step
 
     def integrate(self, q: Sequence[Scalar], step: Sequence[Scalar]) -> list[Scalar]:

@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from xml.etree.ElementTree import Element
 
 import mujoco
 import numpy as np
@@ -12,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
 from mink_warp_ros.model import mjcf, urdf
-from mink_warp_ros.model.notes import Notes
+from mink_warp_ros.model.notes import Notes, errors_in
 from mink_warp_ros.model.packages import Packages, PathLike, absolute
 from mink_warp_ros.model.resources import Resources
 from mink_warp_ros.model.size import check_counts
-from mink_warp_ros.model.xml_files import XacroArguments, content, parse_xml, unexpanded
+from mink_warp_ros.model.xml_files import XacroArguments, content, parse_xml
 
 BUILT_IN_ARM = Path(__file__).with_name("arm.xml")
 
@@ -45,15 +44,11 @@ def load_model(
         ModelWarning: Meshes are missing, and the model is without those shapes; or the file is read
             differently from how ROS reads it.
     """
-    source = BUILT_IN_ARM if source is None else _path_or_text(source)
-    return load(
-        source, floating_base=floating_base, package_dirs=package_dirs, xacro_args=xacro_args
-    )
+    return load(_path_or_text(source), floating_base, package_dirs, xacro_args)
 
 
 def load(
     source: Path | str,
-    *,
     floating_base: bool = False,
     package_dirs: Iterable[PathLike] = (),
     xacro_args: Mapping[str, object] | None = None,
@@ -71,15 +66,13 @@ def load(
     packages, arguments = Packages(folder, package_dirs), XacroArguments(xacro_args)
     resources, notes = Resources(folder, packages), Notes()
     label = str(source) if folder else "model text"
-    try:
+    with errors_in(label, ValueError, mujoco.FatalError):
         text = content(source, arguments, packages) if isinstance(source, Path) else source
-        root = parse_xml(text)
+        root = parse_xml(text, expanded=isinstance(source, Path) and isinstance(text, str))
         if root.tag == "robot":
-            if isinstance(text, bytes) or text is source:  # After xacro, a "${" is just text.
-                _refuse_expressions(root)
             if solvable:
                 _refuse_too_large(*urdf.counts(root))
-            spec = urdf.build(root, resources, floating_base, notes)
+            spec = urdf.UrdfReader(root, resources, notes).build(floating_base)
         elif root.tag == "mujoco":
             spec = mjcf.build(text if isinstance(text, str) else source, resources, floating_base)
             if solvable:
@@ -92,10 +85,6 @@ def load(
             for name, (parent, pose) in sites.items():
                 _add_site(spec, model, name, parent, np.array(pose, dtype=float))
             model = spec.compile()
-    except OSError as error:
-        raise ModelError(f"{label}: {error.strerror}") from None
-    except (ValueError, mujoco.FatalError) as error:  # Joins MuJoCo's lines into one.
-        raise ModelError(f"{label}: {' '.join(str(error).split())}") from None
     notes.warn(label, stacklevel=3)
     if arguments.unused:
         message = f"{label}: it has no xacro argument {choices(sorted(arguments.unused))}"
@@ -109,8 +98,8 @@ def load(
     return model
 
 
-def _path_or_text(source: PathLike) -> Path | str:
-    if not isinstance(source, str | os.PathLike):
+def _path_or_text(source: PathLike | None) -> Path | str:
+    if not isinstance(source, str | os.PathLike | None):
         raise ModelError(f"a model is a path or XML text, not {type(source).__name__}")
     if isinstance(source, str):
         text = source.lstrip("\ufeff").strip()
@@ -118,7 +107,7 @@ def _path_or_text(source: PathLike) -> Path | str:
             raise ModelError("the model is empty; give a path or XML text")
         if text.startswith("<") or "\n" in text:
             return text
-    return Path(source)
+    return Path(source or BUILT_IN_ARM)
 
 
 def _add_site(
@@ -139,10 +128,3 @@ def _add_site(
 def _refuse_too_large(dofs: int, bodies: int) -> None:
     if dofs:  # A model with no joint may yet get a floating base.
         check_counts(dofs, bodies)
-
-
-def _refuse_expressions(robot: Element) -> None:
-    for part in robot.findall("link") + robot.findall("joint"):
-        for value in (value for element in part.iter() for value in element.attrib.values()):
-            if "${" in value:
-                raise unexpanded(value)

@@ -10,9 +10,13 @@ from typing import Any
 import mujoco
 import numpy as np
 
-VELOCITY_PREFIX = "velocity_limit/"
-ACCELERATION_PREFIX = "acceleration_limit/"
-JERK_PREFIX = "jerk_limit/"
+RATE_LIMITS = {
+    "velocity": ["velocity"],
+    "acceleration": ["acceleration", "deceleration"],
+    "jerk": ["jerk"],
+}
+"""Each kind of rate limit, and the names under which files state it. The smallest value counts."""
+
 MISSING_MESHES = "mink_warp_ros/missing_collision_meshes"
 VISUAL_MESHES = "mink_warp_ros/visual_meshes"
 MESH_URIS = "mink_warp_ros/mesh_uris"
@@ -60,38 +64,25 @@ class Visual:
     triangles: np.ndarray | None = field(default=None, repr=False)
 
 
+def rate_limits(model: mujoco.MjModel, kind: str) -> dict[str, float]:
+    """Joint name to its limit of a kind in `RATE_LIMITS`, for the joints that state one."""
+    fields, prefix = map(model.numeric, range(model.nnumeric)), f"{kind}_limit/"
+    return {f.name[len(prefix) :]: float(f.data[0]) for f in fields if f.name.startswith(prefix)}
+
+
 def velocity_limits(model: mujoco.MjModel) -> dict[str, float]:
-    """Joint name to top speed in rad/s or m/s, for the joints that state one."""
-    return _numerics(model, VELOCITY_PREFIX)
-
-
-def acceleration_limits(model: mujoco.MjModel) -> dict[str, float]:
-    """Joint name to the lesser of its acceleration and deceleration limits, in rad/s² or m/s²."""
-    return _numerics(model, ACCELERATION_PREFIX)
-
-
-def jerk_limits(model: mujoco.MjModel) -> dict[str, float]:
-    """Joint name to its jerk limit in rad/s³ or m/s³, for the joints that state one."""
-    return _numerics(model, JERK_PREFIX)
-
-
-def _numerics(model: mujoco.MjModel, prefix: str) -> dict[str, float]:
-    fields = (model.numeric(i) for i in range(model.nnumeric))
-    return {
-        numeric.name.removeprefix(prefix): float(numeric.data[0])
-        for numeric in fields
-        if numeric.name.startswith(prefix)
-    }
+    """Joint name to top speed in rad/s or m/s."""
+    return rate_limits(model, "velocity")
 
 
 def soft_limits(model: mujoco.MjModel) -> dict[str, tuple[float, float]]:
     """Joint name to the range of its URDF `<safety_controller>`, where that is the narrower one."""
-    return {name: (lo, hi) for name, (lo, hi) in (_read(model, SOFT_LIMITS) or {}).items()}
+    return {name: (lo, hi) for name, (lo, hi) in _read(model, SOFT_LIMITS).items()}
 
 
 def missing_collision_meshes(model: mujoco.MjModel) -> dict[str, list[str]]:
     """Link name to the collision meshes that could not be read, and are not in the model."""
-    return dict(_read(model, MISSING_MESHES) or {})
+    return dict(_read(model, MISSING_MESHES))
 
 
 def visuals(model: mujoco.MjModel) -> list[Visual]:
@@ -105,9 +96,9 @@ def visuals(model: mujoco.MjModel) -> list[Visual]:
             np.array(mesh["rgba"]),
             mesh["uri"],
         )
-        for mesh in _read(model, VISUAL_MESHES) or []
+        for mesh in _read(model, VISUAL_MESHES)
     ]
-    uris = _read(model, MESH_URIS) or {}
+    uris = _read(model, MESH_URIS)
     geoms = [g for g in range(model.ngeom) if model.geom_type[g] in _SHAPES]
     shown = [g for g in geoms if model.geom_group[g] < COLLISION_GROUP and _rgba(model, g)[3] > 0]
     shapes += [_geom_visual(model, g, _rgba(model, g), uris) for g in shown]
@@ -162,6 +153,6 @@ def write(spec: mujoco.MjSpec, name: str, value: Any) -> None:
 def _read(model: mujoco.MjModel, name: str) -> Any:
     index = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_TEXT, name)
     if index < 0:
-        return None
+        return {}
     start = model.text_adr[index]
     return json.loads(model.text_data[start : start + model.text_size[index] - 1])

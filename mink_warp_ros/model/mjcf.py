@@ -1,6 +1,7 @@
 """MJCF to `mujoco.MjSpec`, by MuJoCo's parser. Shapes whose files are missing are left out."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import mujoco
@@ -19,11 +20,13 @@ def build(source: Path | str, resources: Resources, floating_base: bool) -> mujo
     spec = _parse(source)
     _blank_missing_textures(spec, resources)
     lost = [mesh for mesh in spec.meshes if mesh.file and not _locate(spec, mesh, resources)]
-    if resources.missing and _compiles(whole := _parse(source)):
-        # MuJoCo found the files after all: an attached model has them in its own folder.
-        spec = whole
-        resources.missing.clear()
-    elif lost:
+    if resources.missing:
+        # MuJoCo may find the files after all: an attached model has them in its own folder.
+        with suppress(ValueError):
+            (whole := _parse(source)).compile()
+            spec, lost = whole, []
+            resources.missing.clear()
+    if lost:
         _drop_meshes(spec, lost, resources)
     if floating_base:
         _add_floating_base(spec)
@@ -47,14 +50,6 @@ def _parse(source: Path | str) -> mujoco.MjSpec:
         spec = mujoco.MjSpec.from_string(source)
     spec.compiler.balanceinertia = True  # Repairs impossible inertias, and changes no others.
     return spec
-
-
-def _compiles(spec: mujoco.MjSpec) -> bool:
-    try:
-        spec.compile()
-    except ValueError:
-        return False
-    return True
 
 
 def _reference(spec: mujoco.MjSpec, folder: str, file: str) -> str:

@@ -1,9 +1,22 @@
-"""Warnings about how a file was read."""
+"""Warnings and errors about a file that is being read."""
 
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from mink_warp_ros.exceptions import ModelWarning, choices
+from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
+
+
+@contextmanager
+def errors_in(place: object, *kinds: type[Exception]) -> Iterator[None]:
+    """Puts `place` before a `ModelError`, an `OSError` or one of `kinds`, in a single line."""
+    caught: tuple[type[Exception], ...] = (ModelError, OSError, *kinds)
+    try:
+        yield
+    except caught as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise ModelError(f"{place}: {cause}") from None
 
 
 class Notes:

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from typing import NamedTuple
 
 import mujoco
@@ -11,7 +10,7 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-from ..exceptions import ModelError, ModelWarning
+from ..exceptions import LimitDefinitionError, ModelError, ModelWarning
 from .joints import HINGE, Joint, Joints, Narrower
 
 _LOCKED = 0.1  # of the narrowest limit, or of 1 rad or m: less overlap is taken for a mistake
@@ -96,7 +95,7 @@ def clip(x: Scalar, lower: float, upper: float) -> Scalar:
 
 
 def ranges_within(
-    model: mujoco.MjModel, margin: float, error: Callable[[str], Exception]
+    model: mujoco.MjModel, margin: float, error: type[Exception] = LimitDefinitionError
 ) -> tuple[np.ndarray, np.ndarray]:
     """(nv,) lower and upper ends, `margin` inside the model's; infinite where there are none.
 

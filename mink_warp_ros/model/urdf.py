@@ -6,7 +6,6 @@ files over their meshes or inertias.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from xml.etree.ElementTree import Element
 
 import mujoco
@@ -15,7 +14,7 @@ import numpy as np
 from mink_warp_ros.exceptions import ModelError, choices
 from mink_warp_ros.model import metadata
 from mink_warp_ros.model.elements import attribute, child, number, numbers, origin
-from mink_warp_ros.model.notes import Notes
+from mink_warp_ros.model.notes import Notes, errors_in
 from mink_warp_ros.model.resources import Resources
 from mink_warp_ros.model.urdf_limits import LimitReader
 from mink_warp_ros.model.urdf_links import LinkReader, set_inertia
@@ -35,18 +34,15 @@ _LOCKED_RANGE = 1e-12  # MuJoCo needs lower < upper.
 Origin = tuple[np.ndarray, np.ndarray]
 
 
-def build(robot: Element, resources: Resources, floating_base: bool, notes: Notes) -> mujoco.MjSpec:
-    """The model of a `<robot>` element."""
-    return _Builder(robot, resources, notes).build(floating_base)
-
-
 def counts(robot: Element) -> tuple[int, int]:
     """The degrees of freedom and the bodies of a `<robot>`, without a floating base."""
     dofs = sum(_DOFS.get(joint.get("type", ""), 1) for joint in robot.findall("joint"))
     return dofs, 1 + sum(link.get("name") != "world" for link in robot.findall("link"))
 
 
-class _Builder:
+class UrdfReader:
+    """Makes the model of a `<robot>` element."""
+
     def __init__(self, robot: Element, resources: Resources, notes: Notes) -> None:
         self.spec = mujoco.MjSpec()
         self.spec.modelname = robot.get("name") or "robot"
@@ -65,7 +61,7 @@ class _Builder:
         self.child_joints: dict[str, list[Element]] = defaultdict(list)
         self.parent_joint: dict[str, Element] = {}
         for joint in self.joints.values():
-            with _naming(joint):
+            with errors_in(f"joint '{joint.get('name')}'"):
                 self._connect(joint)
 
     def build(self, floating_base: bool) -> mujoco.MjSpec:
@@ -82,7 +78,7 @@ class _Builder:
         pending = [(joint, base, in_world) for joint in reversed(self.child_joints[root])]
         while pending:
             joint, parent, in_world = pending.pop()
-            with _naming(joint):
+            with errors_in(f"joint '{joint.get('name')}'"):
                 body, in_world = self._add_body(joint, parent, in_world)
             self._fill(body, body.name)
             pending += [(joint, body, in_world) for joint in reversed(self.child_joints[body.name])]
@@ -140,7 +136,7 @@ class _Builder:
         return body
 
     def _fill(self, body: mujoco.MjsBody, link: str) -> None:
-        with _naming(self.links[link]):
+        with errors_in(f"link '{link}'"):
             self.link_reader.fill(body, self.links[link])
 
     def _add_body(
@@ -228,15 +224,6 @@ class _Builder:
         if joint.get("type") in ("planar", "floating"):
             raise ModelError(f"the {joint.get('type')} joint '{chain[-1]}' cannot be mimicked")
         return None if joint.get("type") == "fixed" else chain[-1], multiplier, offset
-
-
-@contextmanager
-def _naming(element: Element) -> Iterator[None]:
-    """Names the link or joint in any error."""
-    try:
-        yield
-    except ModelError as error:
-        raise ModelError(f"{element.tag} '{element.get('name')}': {error}") from None
 
 
 def _by_name(robot: Element, tag: str) -> dict[str, Element]:

@@ -15,12 +15,6 @@ from mink_warp_ros.model import metadata
 from mink_warp_ros.model.elements import child, number
 from mink_warp_ros.model.notes import Notes
 
-# Where each limit is stored, and the attributes of <limit> that state it. The smallest counts.
-_RATES = {
-    metadata.VELOCITY_PREFIX: ["velocity"],
-    metadata.ACCELERATION_PREFIX: ["acceleration", "deceleration"],
-    metadata.JERK_PREFIX: ["jerk"],
-}
 _SOFT_ENDS = ("soft_lower_limit", "soft_upper_limit")
 _UNBOUNDED = 1e9  # rad or m. A position limit this far out means that there is none.
 
@@ -40,7 +34,7 @@ class LimitReader:
     def store_rates(self, joint: Element, names: Sequence[str]) -> None:
         """Gives the MuJoCo joints `names` the velocity, acceleration and jerk limits of `joint`."""
         limit = child(joint, "limit")
-        for prefix, keys in _RATES.items():
+        for kind, keys in metadata.RATE_LIMITS.items():
             stated = []
             for key in keys:
                 value = number(limit, key, "0", finite=False)
@@ -54,7 +48,7 @@ class LimitReader:
                 if 0 < abs(value) < inf:  # Zero means not stated.
                     stated.append(abs(value))
             for name in names if stated else ():
-                self._spec.add_numeric(name=prefix + name, data=[min(stated)], size=1)
+                self._spec.add_numeric(name=f"{kind}_limit/{name}", data=[min(stated)], size=1)
 
     def position_range(self, joint: Element) -> tuple[float, float] | None:
         """The hard range of a revolute or prismatic joint, or None if it is unbounded."""

@@ -63,7 +63,7 @@ class LinkReader:
                 self._resources.missing_by_link[body.name].append(str(error))
 
     def _add_collision(self, body: mujoco.MjsBody, collision: Element, name: str) -> None:
-        shape, (pos, quat) = _shape(collision), origin(collision)
+        shape, (pos, quat) = collision.find("geometry/*"), origin(collision)
         if shape is None:
             return
         if shape.tag != "mesh":
@@ -77,7 +77,7 @@ class LinkReader:
 
     def _add_visual(self, body: mujoco.MjsBody, visual: Element, name: str) -> None:
         """Adds a geom that does not collide. Of a mesh only the URI is kept, for rviz to load."""
-        shape, (pos, quat) = _shape(visual), origin(visual)
+        shape, (pos, quat) = visual.find("geometry/*"), origin(visual)
         if shape is None:
             return
         rgba = self._colour(child(visual, "material"))
@@ -134,10 +134,6 @@ def set_inertia(body: mujoco.MjsBody, inertial: Element) -> None:
     mujoco.mju_mulQuat(turned, quat, principal)
     body.mass, body.inertia, body.ipos, body.iquat = max(mass, MIN_MASS), moments, pos, turned
     body.explicitinertial = True
-
-
-def _shape(element: Element) -> Element | None:
-    return element.find("geometry/*")
 
 
 def _scale(mesh: Element) -> np.ndarray:

@@ -78,24 +78,11 @@ def _split(text: str) -> list[str]:
 
 
 def read_xml(
-    path: PathLike,
-    xacro_args: Mapping[str, object] | None = None,
-    package_dirs: PathLike | Iterable[PathLike] = (),
+    path: PathLike, xacro_args: Mapping[str, object] | None, package_dirs: Iterable[PathLike]
 ) -> Element:
-    """The root element of a file. xacro runs on it if the file's name has `.xacro` in it.
-
-    Raises:
-        ModelError: The file is missing or malformed. The message starts with its path.
-    """
+    """The root element of a file. xacro runs on it if the file's name has `.xacro` in it."""
     file = absolute(path)
-    try:
-        return parse_xml(
-            content(file, XacroArguments(xacro_args), Packages(file.parent, package_dirs))
-        )
-    except OSError as error:
-        raise ModelError(f"{file}: {error.strerror}") from None
-    except ModelError as error:
-        raise ModelError(f"{file}: {' '.join(str(error).split())}") from None
+    return parse_xml(content(file, XacroArguments(xacro_args), Packages(file.parent, package_dirs)))
 
 
 def content(file: Path, arguments: XacroArguments, packages: Packages) -> str | bytes:
@@ -106,20 +93,23 @@ def content(file: Path, arguments: XacroArguments, packages: Packages) -> str | 
     return _expand(file, arguments, packages).replace(_INERT_DOLLAR, "$")
 
 
-def parse_xml(text: str | bytes) -> Element:
-    """The root element. Refuses macros, since the parts that they stand for would be missing."""
+def parse_xml(text: str | bytes, expanded: bool = True) -> Element:
+    """The root element. Refuses xacro macros, since the parts that they stand for are missing.
+
+    A ``${`` in a URDF's link or joint is refused too, unless xacro has `expanded` the text.
+    """
     root = elements.parse(text)
-    for element in root.iter():
-        if element.tag.startswith("xacro:"):
-            raise unexpanded(f"<{element.tag}>")
+    left = [f"<{element.tag}>" for element in root.iter() if element.tag.startswith("xacro:")]
+    if root.tag == "robot" and not expanded:
+        for part in root.findall("link") + root.findall("joint"):
+            left += [
+                text for inner in part.iter() for text in inner.attrib.values() if "${" in text
+            ]
+    if left:
+        raise ModelError(
+            f"{left[0]} is unexpanded xacro; run xacro first, or give the path of a .xacro file"
+        )
     return root
-
-
-def unexpanded(found: str) -> ModelError:
-    """The error for xacro in a file or a text on which xacro does not run."""
-    return ModelError(
-        f"{found} is unexpanded xacro; run xacro first, or give the path of a .xacro file"
-    )
 
 
 def _expand(file: Path, arguments: XacroArguments, packages: Packages) -> str:

@@ -87,8 +87,8 @@ def test_limits_travel_with_the_model():
 def test_acceleration_and_jerk_limits(stated, acceleration, jerk):
     text = pair(inside=LIMIT.replace("/>", f" {stated}/>"))
     model = mw.load_model(text.replace("<robot", '<robot version="1.2"'))
-    assert metadata.acceleration_limits(model) == acceleration
-    assert metadata.jerk_limits(model) == jerk
+    assert metadata.rate_limits(model, "acceleration") == acceleration
+    assert metadata.rate_limits(model, "jerk") == jerk
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,12 @@ def soft(ends):
     ("inside", "warning", "read", "expected"),
     [
         (LIMIT.replace('"2"', '"-2"'), "negative", metadata.velocity_limits, {"j": 2}),
-        (LIMIT.replace("/>", ' jerk="9"/>'), 'version="1.2"', metadata.jerk_limits, {"j": 9}),
+        (
+            LIMIT.replace("/>", ' jerk="9"/>'),
+            'version="1.2"',
+            lambda model: metadata.rate_limits(model, "jerk"),
+            {"j": 9},
+        ),
         (soft('soft_upper_limit="2"'), "0, as in MoveIt", metadata.soft_limits, {"j": (0, 2)}),
         (soft('k_velocity="1"'), "MoveIt would lock", metadata.soft_limits, {}),
         (soft('soft_lower_limit="4" soft_upper_limit="5"'), "would lock", metadata.soft_limits, {}),

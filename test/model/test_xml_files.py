@@ -96,9 +96,9 @@ def test_missing_and_misspelt_xacro_arguments_are_named(slide):
 
 
 def test_read_xml_expands_any_xacro_file(slide):
-    assert read_xml(slide, {"travel": "2"}).find("joint/limit").get("upper") == "2"
-    with pytest.raises(ModelError, match="plain.srdf: <xacro:arg> is unexpanded"):
-        read_xml(write(slide.with_name("plain.srdf"), slide.read_text()))
+    assert read_xml(slide, {"travel": "2"}, ()).find("joint/limit").get("upper") == "2"
+    with pytest.raises(ModelError, match="<xacro:arg> is unexpanded"):
+        read_xml(write(slide.with_name("plain.srdf"), slide.read_text()), None, ())
 
 
 @pytest.mark.parametrize(
