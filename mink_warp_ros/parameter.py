@@ -26,6 +26,19 @@ def to_wp(data: Any, *, dtype: Any = float, device: Any = None) -> Any:
     return wp.array(np.ascontiguousarray(data), dtype=dtype, device=jit.get_device(device))
 
 
+def scalars(data: Any) -> Any:
+    """Warp, PyTorch or JAX data as a NumPy view or, on a GPU, as a Warp array of scalars."""
+    if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack__"):
+        return data
+    if not isinstance(data, wp.array):
+        jit.devices()  # starts Warp quietly
+    array = to_wp(data)
+    if array.device.is_cpu:
+        return array.numpy()
+    scalar = getattr(array.dtype, "_wp_scalar_type_", array.dtype)  # of a vector type
+    return array if array.dtype is scalar else array.view(scalar)
+
+
 class Shared:
     """Numbers that all worlds share. Index it in a trace; `set` it between solves."""
 
@@ -155,10 +168,9 @@ class PerWorld:
         self._one_row = True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rows = (
-            None if self.snapshot is None else self.snapshot.numpy()[: 1 if self._one_row else None]
-        )
-        return PerWorld, (self.width, self.what, self.error), None if rows is None else [rows]
+        rows = slice(1 if self._one_row else None)
+        state = None if self.snapshot is None else [self.snapshot.numpy()[rows]]
+        return PerWorld, (self.width, self.what, self.error), state
 
     def __setstate__(self, state: list[np.ndarray]) -> None:
         self.set(state[0])
@@ -212,17 +224,10 @@ class PerWorld:
 
     def _as_rows(self, value: Any) -> Any:
         """A two-dimensional NumPy array, or a float32 Warp array on a GPU."""
-        if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
-            value = to_wp(value)
-            if wp.types.type_is_transformation(value.dtype) or wp.types.type_is_quaternion(
-                value.dtype
-            ):
-                raise self.error(f"{self.what} cannot be of Warp's xyzw types: poses are wxyz_xyz")
-            if value.device.is_cpu:
-                value = value.numpy()
-            elif wp.types.type_is_vector(value.dtype):
-                value = value.view(value.dtype._wp_scalar_type_)
-        if not isinstance(value, wp.array | np.ndarray):
+        dtype = value.dtype if isinstance(value, wp.array) else None
+        if wp.types.type_is_transformation(dtype) or wp.types.type_is_quaternion(dtype):
+            raise self.error(f"{self.what} cannot be of Warp's xyzw types: poses are wxyz_xyz")
+        if not isinstance(value := scalars(value), wp.array | np.ndarray):
             value = numbers(value, self.what, self.error)
         if value.ndim not in (1, 2) or value.shape[-1] != self.width or not value.shape[0]:
             raise self.error(self._wrong_shape(value.shape, None))
@@ -232,9 +237,7 @@ class PerWorld:
             value = single
         if value.ndim == 2:
             return value
-        return (value.contiguous() if isinstance(value, wp.array) else value).reshape(
-            (1, self.width)
-        )
+        return value.contiguous().reshape((1, -1)) if isinstance(value, wp.array) else value[None]
 
     def _allocate(self, device: Any, nworld: int) -> None:
         self.snapshot = wp.zeros((nworld, self.width), dtype=wp.float32, device=device)
@@ -250,15 +253,8 @@ class PerWorld:
         if isinstance(rows, np.ndarray):
             rows = wp.array(np.ascontiguousarray(rows, np.float32), device=target.device)
         rows = rows.to(target.device)
-        if rows.shape != target.shape:  # one row, seen by every world
-            strides = (0, rows.strides[1])
-            repeated = wp.array(
-                ptr=rows.ptr,
-                dtype=wp.float32,
-                shape=target.shape,
-                strides=strides,
-                device=rows.device,
-            )
-            wp.copy(target, repeated)
+        if rows.shape != target.shape:  # one row, repeated by a stride of 0
+            layout = {"ptr": rows.ptr, "shape": target.shape, "strides": (0, rows.strides[1])}
+            wp.copy(target, wp.array(dtype=wp.float32, device=rows.device, **layout))
         else:
             wp.copy(target, rows)

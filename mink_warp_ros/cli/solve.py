@@ -12,16 +12,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-import mujoco
 import numpy as np
 from tqdm import tqdm
 
-from mink_warp_ros.cli.model_options import add_model_arguments, open_model
+from mink_warp_ros.cli.model_options import open_model
 from mink_warp_ros.cli.poses import Poses, read_poses
 from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget
-from mink_warp_ros.model.constraints import with_tied_joints
 from mink_warp_ros.model.frames import find_frame
-from mink_warp_ros.model.joints import BALL, FREE, Joints
+from mink_warp_ros.model.group import JointGroup
+from mink_warp_ros.model.joints import BALL, FREE
 from mink_warp_ros.pose import PoseSolver
 
 _ROWS_PER_CALL = 4096
@@ -31,8 +30,7 @@ _progress = partial(tqdm, unit=" rows", delay=1.0, mininterval=0.5, leave=False)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Adds this command's arguments."""
-    add_model_arguments(parser)
+    """Adds the arguments that follow the model's."""
     add = parser.add_argument
     add("poses", metavar="POSES", help="CSV of x,y,z and qw,qx,qy,qz or roll,pitch,yaw; - is stdin")
     add("--frame", action="append", required=True, help="a link, site or geom (repeatable)")
@@ -47,7 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Writes a row for each pose. Returns 1 if any of them is not a solution."""
     model = open_model(arguments, solvable=True)
-    columns = _joint_columns(model, arguments.frame)
+    for frame in arguments.frame:  # before a long file is read
+        find_frame(model, frame)
     _refuse_input_as_output(arguments)
     poses = _read(arguments)
     solver = PoseSolver(
@@ -60,6 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
         device=arguments.device,
     )
     solver.compile()
+    columns = _joint_columns(solver.group)
 
     solved, total = 0, len(poses.targets)
     path, first_failure = arguments.output, ""
@@ -120,15 +120,12 @@ def _read(arguments: argparse.Namespace) -> Poses:
         raise InvalidTarget(f"{'standard input' if piped else source}: {error}") from None
 
 
-def _joint_columns(model: mujoco.MjModel, frames: list[str]) -> dict[str, int]:
+def _joint_columns(group: JointGroup) -> dict[str, int]:
     """Column name to entry of q, for the joints that the solver moves, and their mimics."""
-    joints = Joints(model)
-    chain = joints.moving(find_frame(model, frame).body for frame in frames)
-    moving = with_tied_joints(joints, chain, joints.independent(None))
     return {
         (joint.name or f"#{joint.id}") + part: joint.qpos + i
-        for joint in joints
-        if (joint.leader or joint) in moving
+        for joint in group.tree
+        if joint.dof in group.source
         for i, part in enumerate(_PARTS.get(joint.type, ("",)))
     }
 

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from glass_kernels import jit
-
 from ..exceptions import InvalidArgument, InvalidTarget
 from ..lie import SE3
-from ..parameter import to_wp
+from ..parameter import scalars
 
 
 def target_shapes(frames: int, pose_width: int) -> list[tuple[int, ...]]:
@@ -21,9 +19,8 @@ def target_shapes(frames: int, pose_width: int) -> list[tuple[int, ...]]:
 
 def read_targets(targets: Any, frames: int, pose_width: int) -> Any:
     """(n, frames · pose_width)."""
-    array = _array(
-        targets.wxyz_xyz if isinstance(targets, SE3) else targets, "targets", InvalidTarget
-    )
+    targets = targets.wxyz_xyz if isinstance(targets, SE3) else targets
+    array = _array(targets, "targets", InvalidTarget)
     shape, shapes = tuple(array.shape), target_shapes(frames, pose_width)
     if shape not in shapes and shape[1:] not in shapes:
         batches = " or ".join(f"(n, {', '.join(map(str, one))})" for one in shapes)
@@ -48,28 +45,11 @@ def on_host(rows: Any) -> np.ndarray:
     return rows if isinstance(rows, np.ndarray) else rows.numpy().astype(float, order="C")
 
 
-def on_device(rows: Any, device: Any) -> Any:
-    """Packed rows, as a Warp array there."""
-    if isinstance(rows, np.ndarray):
-        return wp.array(rows, wp.float64, device=device)
-    return rows.to(device)
-
-
-def _stays(array: Any) -> bool:
-    """Whether a Warp array stays one. On the CPU, its NumPy view is quicker to bind."""
-    return array.device.is_cuda
-
-
 def _array(value: Any, what: str, error: Callable[[str], Exception]) -> Any:
-    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
-        jit.devices()  # starts Warp quietly
-        value = to_wp(value)
-        if _stays(value):
-            scalar = getattr(value.dtype, "_wp_scalar_type_", value.dtype)  # of a vector type
-            if scalar not in (wp.float32, wp.float64):
-                raise error(f"{what} on a GPU must be float32 or float64, not {scalar.__name__}")
-            return value if value.dtype is scalar else value.view(scalar)
-        value = value.numpy()
+    if isinstance(value := scalars(value), wp.array):
+        if value.dtype not in (wp.float32, wp.float64):
+            raise error(f"{what} on a GPU must be float32 or float64, not {value.dtype.__name__}")
+        return value
     try:
         array = np.asarray(value)
     except ValueError:

@@ -54,11 +54,11 @@ class _Lane(NamedTuple):
     best: Candidate
 
 
-class Search:
+class PoseSearch:
     """Traces one search kernel. `kinds` are the element types of the targets and of q0."""
 
     def __init__(
-        self, descent: Descent, scene: CollisionScene | None, kinds: tuple[Kind, Kind]
+        self, descent: Descent, scene: CollisionScene | None, kinds: tuple[Kind, ...]
     ) -> None:
         self.descent, self.group, self.scene = descent, descent.group, scene
         nq, width = self.group.model.nq, descent.pose_width * len(descent.goals)

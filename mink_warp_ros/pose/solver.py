@@ -4,11 +4,13 @@ import math
 import numbers
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
+import warp as wp
 
 from glass_kernels.jit import FLOAT32, FLOAT64
 
@@ -21,9 +23,10 @@ from ..model.goal import FrameGoal
 from ..model.group import JointGroup
 from ..model.joints import Joints
 from ..model.ranges import clip
+from ..parameter import to_wp
 from .descent import Descent
 from .distinct import pick_distinct
-from .inputs import on_device, on_host, read_axes, read_q0, read_targets, target_shapes
+from .inputs import on_host, read_axes, read_q0, read_targets, target_shapes
 from .launcher import Launcher, Options
 from .result import PoseResult
 from .search import Counts
@@ -65,6 +68,7 @@ class PoseSolver:
 
     Attributes:
         joints: The names of the independent joints that move.
+        group: Those joints with their limits, as a `JointGroup`.
     """
 
     def __init__(
@@ -96,12 +100,12 @@ class PoseSolver:
             not isinstance(collisions, CollisionScene) or collisions.model is not model
         ):
             raise InvalidArgument("collisions must be a CollisionScene of this same model")
-        self._group = _moving(model, goals, joints)
-        self.joints = self._group.names
-        self._descent = Descent(self._group, goals)
+        self.group = _moving(model, goals, joints)
+        self.joints = self.group.names
+        self._descent = Descent(self.group, goals)
         self._scene, self._launcher = collisions, Launcher(self._descent, collisions)
         self._device = "cpu" if device is None else device
-        self._default = _mid_range(self._group)[None]
+        self._default = _mid_range(self.group)[None]
         self._default_on: dict[str, Any] = {}  # its copies, by device
 
         shapes = target_shapes(len(goals), self._descent.pose_width)
@@ -123,7 +127,7 @@ class PoseSolver:
             value = _positive(value, name)
         super().__setattr__(name, value)
         if name in (*_WHOLE, *_POSITIVE) and hasattr(self, "seed"):
-            self._plain, self._near = self._settings(0), self._settings(self.candidates)
+            self._plain, self._near = self._options(0), self._options(self.candidates)
 
     def compile(self) -> None:
         """Compile the kernels for targets on the host now, and not in the first calls."""
@@ -132,7 +136,7 @@ class PoseSolver:
 
     def compile_for_cuda(self, directory: Path, arch: int = 90, ptx: bool = False) -> Path:
         """Compile the search for ``sm_<arch>`` into `directory`, without a GPU. Gives the file."""
-        kernel = self._launcher.kernel(precision=self._plain.precision)
+        kernel = self._launcher.kernel(False, self._plain.precision)
         return kernel.compile_for_cuda(directory, arch, ptx)
 
     def solve(self, targets: Any, q0: Any = None, *, first_row: int = 0) -> PoseResult:
@@ -146,14 +150,14 @@ class PoseSolver:
             first_row: The index of the first target, on which random starts depend. Slices of a
                 long job then give what one call would.
         """
-        settings = self._plain if q0 is None else self._near
+        options = self._plain if q0 is None else self._near
         if first_row != 0:
-            counts = settings.counts._replace(first_row=_whole(first_row, "first_row", 0, _WORD))
-            settings = settings._replace(counts=counts)
+            counts = options.counts._replace(first_row=_whole(first_row, "first_row", 0, _WORD))
+            options = options._replace(counts=counts)
         start = self._default if q0 is None else q0
         if _fits(targets, self._one_target) and _fits(start, self._one_q0):
-            return self._launcher.one(targets, start, settings)
-        return self._solve(*self._read(targets, q0), settings)
+            return self._launcher.one(targets, start, options)
+        return self._solve(*self._read(targets, q0), options)
 
     def solve_distinct(
         self, targets: Any, count: int, q0: Any = None, *, separation: float = 0.1
@@ -167,9 +171,8 @@ class PoseSolver:
         separation = _positive(separation, "separation")
         rows, start = self._read(targets, q0)
         rows = on_host(rows)
-        start = np.broadcast_to(
-            on_host(self._default if start is None else start), (len(rows), self.model.nq)
-        )
+        start = self._default if start is None else on_host(start)
+        start = np.broadcast_to(start, (len(rows), self.model.nq))
         searches, parts = _SEARCHES_PER_SOLUTION * count, []
         with self._scene.frozen() if self._scene else nullcontext():
             for first in range(0, max(len(rows), 1), _SEARCHES_PER_LAUNCH // searches):
@@ -178,16 +181,15 @@ class PoseSolver:
                 usual = self._plain if q0 is None else self._near
                 usual = usual._replace(counts=usual.counts._replace(first_row=first))
                 short = usual._replace(counts=Counts(self.seed, first * searches & _WORD, 1, 3, 0))
-                found = self._solve(
-                    inputs[0].repeat(searches, 0), inputs[1].repeat(searches, 0), short
-                )
+                repeated, starts = (array.repeat(searches, 0) for array in inputs)
+                found = self._solve(repeated, starts, short)
                 found = PoseResult(*(a.reshape(-1, searches, *a.shape[1:]) for a in found))
                 for column, thorough in zip(found, self._solve(*inputs, usual)):
                     column[:, 0] = thorough
-                parts.append(pick_distinct(self._group, found, inputs[1], count, separation))
+                parts.append(pick_distinct(self.group, found, inputs[1], count, separation))
         return PoseResult(*map(np.concatenate, zip(*parts)))
 
-    def _settings(self, candidates: int) -> Options:
+    def _options(self, candidates: int) -> Options:
         """A launch's options. It is in float64 if float32 could round by over ¼ of a tolerance."""
         angle = self.orientation_tolerance
         tolerances = (
@@ -210,18 +212,18 @@ class PoseSolver:
         rows = read_targets(targets, len(self.frames), self._descent.pose_width)
         return rows, None if q0 is None else read_q0(q0, rows.shape[0], self.model.nq)
 
-    def _solve(self, rows: Any, q0: Any, settings: Options) -> PoseResult:
+    def _solve(self, rows: Any, q0: Any, options: Options) -> PoseResult:
         """Rows from the host give results on the host; those on a GPU are answered there."""
         from_host = isinstance(rows, np.ndarray)
         device = resolve_device(self._device, len(rows)) if from_host else rows.device
         if from_host and device.is_cpu:
-            solve = self._launcher.one if len(rows) == 1 else self._launcher.on_host
-            return solve(rows, self._default if q0 is None else on_host(q0), settings)
-        if q0 is None:
-            if device.alias not in self._default_on:
-                self._default_on[device.alias] = on_device(self._default, device)
-            q0 = self._default_on[device.alias]
-        result = self._launcher.on_device(on_device(rows, device), on_device(q0, device), settings)
+            solve = self._launcher.one if len(rows) == 1 else self._launcher.batch
+            return solve(rows, self._default if q0 is None else on_host(q0), options)
+        there = partial(to_wp, dtype=wp.float64, device=device)
+        if q0 is None and device.alias not in self._default_on:
+            self._default_on[device.alias] = there(self._default)
+        q0 = self._default_on[device.alias] if q0 is None else there(q0).to(device)
+        result = self._launcher.batch(there(rows), q0, options)
         return PoseResult(*(array.numpy() for array in result)) if from_host else result
 
 

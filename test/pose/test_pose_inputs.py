@@ -100,10 +100,16 @@ def test_a_refused_setting_changes_nothing():
     assert solver.position_tolerance == 1e-4
 
 
+def kept_in_warp(data):
+    is_vectors = isinstance(data, wp.array) and wp.types.type_is_vector(data.dtype)
+    return data.view(wp.float32) if is_vectors else data
+
+
 @pytest.mark.parametrize("about", ["xyz", ""])
 def test_arrays_on_a_gpu_are_solved_and_answered_there(device, monkeypatch, about):
     """Without a GPU, the CPU's Warp arrays are made to take the same way."""
-    monkeypatch.setattr(inputs, "_stays", lambda array: True)
+    if device == "cpu":
+        monkeypatch.setattr(inputs, "scalars", kept_in_warp)
     solver = mw.PoseSolver(solver_for("ur5").model, "tool0", orientation_axes=about)
     q0, targets = reachable(solver, 200)
     targets = targets.astype(np.float32)
