@@ -19,10 +19,7 @@ class Chains:
         self.joints, self.model = joints, joints.model
         self._rest = mujoco.MjData(self.model)
         mujoco.mj_kinematics(self.model, self._rest)
-        self._above: list[list[Joint]] = [[]]
-        for body in range(1, self.model.nbody):
-            own = [joint for joint in joints if joint.body == body]
-            self._above.append(self._above[self.model.body_parentid[body]] + own)
+        self._above = [joints.above(body)[::-1] for body in range(self.model.nbody)]
 
     def between(self, a: int, b: int) -> tuple[list[Joint], list[Joint]]:
         """The joints that move body a and not b, and b and not a, from the root outwards."""

@@ -3,13 +3,12 @@
 import math
 from typing import NamedTuple
 
-import mujoco
-
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import dot, sub
 
 from ..model.kinematics import ZERO, Vector
+from ..model.queries import get_subtree_body_ids
 from .convex import Gap
 from .distances import TILTS, Distances
 from .tables import Pair
@@ -81,22 +80,15 @@ def binding_contacts(
 
     at, model = distances.kinematics.at(distances.kinematics.q), tables.joints.model
     axes = {dof: axis for part in tables.parts for dof, axis in at.axes(part.body).items()}
-    ends, contacts = _subtree_ends(model), []
+    # Bodies are numbered depth first, so the subtree that a dof moves is a range of them.
+    subtrees = {dof: get_subtree_body_ids(model, model.dof_bodyid[dof]) for dof in axes}
+    contacts = []
     for _, gap, own_margin, bodies in slots:
         gradient = [0.0] * model.nv
         for dof, axis in axes.items():
-            root = int(model.dof_bodyid[dof])
-            first, second = ((body >= root) & (body < ends[root]) for body in bodies)
+            root, end = subtrees[dof][0], subtrees[dof][-1] + 1
+            first, second = ((body >= root) & (body < end) for body in bodies)
             speed = dot(gap.normal, axis.velocity(gap.point))
             gradient[dof] = jit.select(first ^ second, jit.select(first, speed, -speed), 0.0)
         contacts.append(Contact(gap.distance, own_margin, gradient, bodies[1] == 0.0))
     return contacts
-
-
-def _subtree_ends(model: mujoco.MjModel) -> list[int]:
-    """Where each body's subtree ends. Bodies are numbered depth first, so a subtree is a range."""
-    ends = list(range(1, model.nbody + 1))
-    for body in range(model.nbody - 1, 0, -1):
-        parent = model.body_parentid[body]
-        ends[parent] = max(ends[parent], ends[body])
-    return ends
