@@ -21,22 +21,14 @@ class DLSSolver(Solver):
     """
 
     name = "dls"
-    default_damping = Setting(0.0, LARGE, InvalidDamping)
+    damping = default_damping = Setting(0.0, LARGE, InvalidDamping)
+    """The damping of calls that pass none. Both names are the same setting."""
 
     def __init__(
         self, configuration: Configuration, damping: float = 1e-12, **options: Any
     ) -> None:
         super().__init__(configuration, **options)
         self.default_damping = damping
-
-    @property
-    def damping(self) -> float:
-        """The damping of calls that pass none."""
-        return self.default_damping
-
-    @damping.setter
-    def damping(self, value: float) -> None:
-        self.default_damping = value
 
     def optimise(self, problem: Problem) -> Outcome:
         """Step and integrate, until a step is small."""

@@ -1,21 +1,19 @@
 """Point one axis of a frame, and leave the roll about it free."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.vectors import mat_t_vec, mat_vec, norm, scale, sub
 
+from ..configuration import Configuration
 from ..exceptions import TaskDefinitionError
 from ..model.frames import check_frame_type, find_frame
 from ..model.kinematics import Kinematics, Pose, Vector
 from ..parameter import Setting, numbers
 from .robot import Robot
 from .task import TargetedTask
-
-if TYPE_CHECKING:
-    from ..configuration import Configuration
 
 
 class _AxisTask(TargetedTask):
@@ -55,7 +53,7 @@ class _AxisTask(TargetedTask):
 class LookAtTask(_AxisTask):
     """Aim the axis at a point. A point at the frame's origin gives no direction, and no error."""
 
-    def set_target(self, target_pos: Any, *, configuration: "Configuration | None" = None) -> None:
+    def set_target(self, target_pos: Any, *, configuration: Configuration | None = None) -> None:
         """A point in the world, or one per world."""
         super().set_target(target_pos, configuration=configuration)
 
@@ -74,7 +72,7 @@ class LookAtTask(_AxisTask):
 class AxisAlignTask(_AxisTask):
     """Turn the axis along a direction."""
 
-    def set_target(self, target_dir: Any, *, configuration: "Configuration | None" = None) -> None:
+    def set_target(self, target_dir: Any, *, configuration: Configuration | None = None) -> None:
         """A direction in the world, of any length but 0, or one per world."""
         if isinstance(target_dir, np.ndarray | list | tuple):
             target_dir = numbers(target_dir, self.target.what, self.target.error)

@@ -1,15 +1,13 @@
 """Bring the centre of mass to a point."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from glass_kernels.vectors import sub
 
+from ..configuration import Configuration
 from ..model.kinematics import Kinematics, Vector
 from .robot import Robot
 from .task import TargetedTask
-
-if TYPE_CHECKING:
-    from ..configuration import Configuration
 
 
 class ComTask(TargetedTask):
@@ -18,7 +16,7 @@ class ComTask(TargetedTask):
     k = 3
     target_width = 3
 
-    def set_target(self, target_com: Any, *, configuration: "Configuration | None" = None) -> None:
+    def set_target(self, target_com: Any, *, configuration: Configuration | None = None) -> None:
         """A point, or one per world."""
         super().set_target(target_com, configuration=configuration)
 

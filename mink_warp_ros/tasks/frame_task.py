@@ -1,11 +1,12 @@
 """Bring a frame to a pose, in the world or relative to another frame."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from glass_kernels.vectors import mat_scale, scale
 
+from ..configuration import Configuration
 from ..exceptions import InvalidTarget
 from ..lie import SE3
 from ..model.frames import Frame, check_frame_type, find_frame
@@ -14,9 +15,6 @@ from ..model.kinematics import Kinematics, Matrix, Pose, Vector
 from ..parameter import numbers
 from .task import TargetedTask
 
-if TYPE_CHECKING:
-    from ..configuration import Configuration
-
 
 class _PoseTask(TargetedTask):
     """With ``T = T_root⁻¹ T_frame``, the error ``±log(T⁻¹ T_target)``: linear, then angular."""
@@ -24,20 +22,19 @@ class _PoseTask(TargetedTask):
     k = 6
     target_width = 7
     _sign = 1.0
+    _root: tuple[str | int, str] = (0, "body")  # the world
 
     def __init__(
         self,
-        frame: tuple[str | int | Frame, str],
-        root: tuple[str | int, str],
+        frame_name: str | int | Frame,
+        frame_type: str,
         position_cost: Any,
         orientation_cost: Any,
-        gain: float,
-        lm_damping: float,
+        gain: float = 1.0,
+        lm_damping: float = 0.0,
     ) -> None:
         super().__init__(0.0, gain, lm_damping)
-        check_frame_type(frame[1])
-        check_frame_type(root[1])
-        self._frame, self._root = frame, root
+        self._frame = frame_name, check_frame_type(frame_type)
         self.set_position_cost(position_cost)
         self.set_orientation_cost(orientation_cost)
 
@@ -52,7 +49,7 @@ class _PoseTask(TargetedTask):
         """A scalar, or three weights about the frame's own axes, per radian."""
         self.cost = np.r_[self.cost[:3], self._costs(orientation_cost, 3, "orientation cost")]
 
-    def _set_pose(self, pose: Any, configuration: "Configuration | None") -> None:
+    def _set_pose(self, pose: Any, configuration: Configuration | None) -> None:
         """Refuses a target whose quaternions are all zero. One zero row in a batch fails alone."""
         if type(pose) is not np.ndarray:
             pose = pose.wxyz_xyz if isinstance(pose, SE3) else pose
@@ -79,20 +76,8 @@ class _PoseTask(TargetedTask):
 class FrameTask(_PoseTask):
     """``e = log(T_frame⁻¹ T_target)``, the twist that points to the target, in the frame's axes."""
 
-    def __init__(
-        self,
-        frame_name: str | int | Frame,
-        frame_type: str,
-        position_cost: Any,
-        orientation_cost: Any,
-        gain: float = 1.0,
-        lm_damping: float = 0.0,
-    ) -> None:
-        frame, world = (frame_name, frame_type), (0, "body")
-        super().__init__(frame, world, position_cost, orientation_cost, gain, lm_damping)
-
     def set_target(
-        self, transform_target_to_world: Any, *, configuration: "Configuration | None" = None
+        self, transform_target_to_world: Any, *, configuration: Configuration | None = None
     ) -> None:
         """An `SE3`, a wxyz_xyz, or one per world. Quaternions are normalised."""
         self._set_pose(transform_target_to_world, configuration)
@@ -114,14 +99,14 @@ class RelativeFrameTask(_PoseTask):
         gain: float = 1.0,
         lm_damping: float = 0.0,
     ) -> None:
-        frame, root = (frame_name, frame_type), (root_name, root_type)
-        super().__init__(frame, root, position_cost, orientation_cost, gain, lm_damping)
+        super().__init__(frame_name, frame_type, position_cost, orientation_cost, gain, lm_damping)
+        self._root = root_name, check_frame_type(root_type)
 
     root_name = property(lambda self: self._root[0])
     root_type = property(lambda self: self._root[1])
 
     def set_target(
-        self, transform_target_to_root: Any, *, configuration: "Configuration | None" = None
+        self, transform_target_to_root: Any, *, configuration: Configuration | None = None
     ) -> None:
         """An `SE3`, a wxyz_xyz, or one per world. Quaternions are normalised."""
         self._set_pose(transform_target_to_root, configuration)

@@ -1,21 +1,20 @@
 """Tasks in joint space. Their Jacobians are diagonal, which costs a solver next to nothing."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mujoco
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
+from glass_kernels.vectors import mat_vec
 
+from ..configuration import Configuration
 from ..exceptions import TaskDefinitionError
 from ..model.joints import FREE
 from ..model.kinematics import Kinematics, Matrix, Vector
 from ..model.ranges import ranges_within
 from ..parameter import Bounds
 from .task import TargetedTask, Task
-
-if TYPE_CHECKING:
-    from ..configuration import Configuration
 
 
 def _selection(task: Task, kinematics: Kinematics, dofs: set[int]) -> Matrix:
@@ -42,7 +41,7 @@ class PostureTask(TargetedTask):
         self.model, self.k, self.target_width = model, model.nv, model.nq
         super().__init__(cost, gain, lm_damping)
 
-    def set_target(self, target_q: Any, *, configuration: "Configuration | None" = None) -> None:
+    def set_target(self, target_q: Any, *, configuration: Configuration | None = None) -> None:
         """nq joint positions, or a row of them per world."""
         super().set_target(target_q, configuration=configuration)
 
@@ -53,11 +52,7 @@ class PostureTask(TargetedTask):
     def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
         """The error and its Jacobian."""
         jacobian, q, target = _posture_jacobian(self, kinematics), kinematics.q, self.target.load()
-        error = kinematics.joints.difference(q, target)
-        for joint in kinematics.joints:
-            if joint.type == FREE:
-                error[joint.dof : joint.dof + 6] = [0.0] * 6
-        return error, jacobian
+        return mat_vec(jacobian, kinematics.joints.difference(q, target)), jacobian
 
 
 class DampingTask(PostureTask):
@@ -69,7 +64,7 @@ class DampingTask(PostureTask):
     def set_target(self, target_q: Any = None, *, configuration: Any = None) -> None:
         """Does nothing: it has no target."""
 
-    def set_target_from_configuration(self, configuration: "Configuration") -> None:
+    def set_target_from_configuration(self, configuration: Configuration) -> None:
         """Does nothing, so that a loop over all tasks may call it."""
 
     def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:

@@ -1,20 +1,18 @@
 """The base of all tasks."""
 
 import copy
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import dot, scale
 
+from ..configuration import Configuration
 from ..exceptions import InvalidDamping, InvalidGain, InvalidTarget, TaskDefinitionError
 from ..model.kinematics import Kinematics, Matrix, Vector
 from ..parameter import LARGE, PerWorld, Setting, spread
 from .robot import Robot
-
-if TYPE_CHECKING:
-    from ..configuration import Configuration
 
 
 class Residual(NamedTuple):
@@ -82,29 +80,29 @@ class Task:
         rows: list[Vector] = [scale(c, row) for c, row in zip(self.cost, jacobian, strict=True)]
         return Residual(rows, rhs, lm_damping * dot(rhs, rhs))
 
-    def compute_error(self, configuration: "Configuration") -> Any:
+    def compute_error(self, configuration: Configuration) -> Any:
         """(nworld, k)."""
         shapes = [(self.k,)]
         return configuration.evaluate((self, "e"), shapes, lambda kin: self.linearize(kin)[0])[0]
 
-    def compute_jacobian(self, configuration: "Configuration") -> Any:
+    def compute_jacobian(self, configuration: Configuration) -> Any:
         """(nworld, k, nv)."""
         shapes = [(self.k, configuration.nv)]
         return configuration.evaluate((self, "J"), shapes, lambda kin: self.linearize(kin)[1])[0]
 
-    def compute_residual(self, configuration: "Configuration") -> tuple[Any, ...]:
+    def compute_residual(self, configuration: Configuration) -> tuple[Any, ...]:
         """``(CJ, −gain·Ce, μ)``, of shapes (nworld, k, nv), (nworld, k) and (nworld,)."""
         shapes = [(self.k, configuration.nv), (self.k,), ()]
         return tuple(configuration.evaluate((self, "residual"), shapes, self.residual))
 
     compute_qp_residual = compute_residual
 
-    def error_cost(self, configuration: "Configuration") -> tuple[Any, Any]:
+    def error_cost(self, configuration: Configuration) -> tuple[Any, Any]:
         """The unweighted error, and the (k,) weights."""
         cost = configuration.evaluate((self, "C"), [(self.k,)], lambda _: self.cost)[0]
         return self.compute_error(configuration), cost[0]
 
-    def error_jacobian_cost(self, configuration: "Configuration") -> tuple[Any, Any, Any]:
+    def error_jacobian_cost(self, configuration: Configuration) -> tuple[Any, Any, Any]:
         """The unweighted error and Jacobian, and the (k,) weights."""
         error, cost = self.error_cost(configuration)
         return error, self.compute_jacobian(configuration), cost
@@ -126,7 +124,7 @@ class TargetedTask(Task):
             self.target_width, f"the {type(self).__name__} target", InvalidTarget
         )
 
-    def set_target(self, target: Any, *, configuration: "Configuration | None" = None) -> None:
+    def set_target(self, target: Any, *, configuration: Configuration | None = None) -> None:
         """Copy in one row for all worlds, or a row per world; checked against `configuration`."""
         self.target.set(target, configuration.nworld if configuration else None)
 
@@ -134,7 +132,7 @@ class TargetedTask(Task):
         """In a trace: a target that this world meets at its present q."""
         raise TaskDefinitionError(f"{type(self).__name__} cannot take its target from q")
 
-    def set_target_from_configuration(self, configuration: "Configuration") -> None:
+    def set_target_from_configuration(self, configuration: Configuration) -> None:
         """Give each world a target that it already meets."""
         shapes = [(self.target_width,)]
         self.target.set(configuration.evaluate((self, "target"), shapes, self.reached_target)[0])
