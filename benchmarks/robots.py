@@ -26,7 +26,7 @@ _PANDA_HOME = (0.0, -0.3, 0.0, -2.0, 0.0, 1.8, 0.785)
 _G1_BENDS = {"hip_pitch": -0.4, "knee": 0.8, "ankle_pitch": -0.4, "elbow": 0.5}
 
 
-class Robot(NamedTuple):
+class BenchmarkRobot(NamedTuple):
     """MJCF text, a posture to move around, and the frames that tasks aim."""
 
     name: str
@@ -115,14 +115,14 @@ def ur5_arm() -> Arm:
     return _arm("UR5", "ur_description/urdf/ur5_robot.urdf", "base_link", "tool0")
 
 
-def panda() -> Robot:
+def panda() -> BenchmarkRobot:
     """Seven joints, without the fingers."""
     arm = panda_arm()
     mjcf, tips = _fused(_spec(arm.urdf), [arm.tip])
-    return Robot("Panda", mjcf, np.array(_PANDA_HOME), tips)
+    return BenchmarkRobot("Panda", mjcf, np.array(_PANDA_HOME), tips)
 
 
-def g1() -> Robot:
+def g1() -> BenchmarkRobot:
     """29 joints and a floating base, with bent knees and elbows."""
     robot = _description("g1_description/urdf/g1_29dof_rev_1_0.urdf")
     spec = _spec(_skeleton(robot.findall("link"), robot.findall("joint")))
@@ -135,10 +135,10 @@ def g1() -> Robot:
     for side in ("left", "right"):
         for joint, angle in _G1_BENDS.items():
             home[model.joint(f"{side}_{joint}_joint").qposadr] = angle
-    return Robot("G1", mjcf, home, tips, ("pelvis", "body"))
+    return BenchmarkRobot("G1", mjcf, home, tips, ("pelvis", "body"))
 
 
-def cassie() -> Robot:
+def cassie() -> BenchmarkRobot:
     """32 degrees of freedom and four closed loops, from the link poses and joints of an SDF.
 
     MuJoCo needs a tree. So each Achilles rod hangs from its hip by a ball joint, and `connect`
@@ -178,12 +178,12 @@ def cassie() -> Robot:
             body.add_joint(name=name, axis=numbers(joint, "axis/xyz"))
     home = spec.compile().qpos0.copy()
     feet = [("left-foot", "body"), ("right-foot", "body")]
-    return Robot("Cassie", spec.to_xml(), home, feet, ("pelvis", "body"))
+    return BenchmarkRobot("Cassie", spec.to_xml(), home, feet, ("pelvis", "body"))
 
 
-def capsule_arm() -> Robot:
+def capsule_arm() -> BenchmarkRobot:
     """The built-in arm, whose capsules both libraries can use as they are."""
-    return Robot(
+    return BenchmarkRobot(
         "Built-in arm", BUILT_IN_ARM.read_text(), np.array(_PANDA_HOME), [("tool", "site")]
     )
 
@@ -213,7 +213,7 @@ def _bare(model: mujoco.MjModel) -> str:
     return spec.to_xml()
 
 
-def from_file(path: Path) -> Robot:
+def from_file(path: Path) -> BenchmarkRobot:
     """An MJCF file, at its first keyframe. The tips go by their usual names."""
     model = mw.load_model(path)
     sites = [(model.site(i).name, "site") for i in range(model.nsite)]
@@ -223,4 +223,6 @@ def from_file(path: Path) -> Robot:
     floats = model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE
     home = model.key_qpos[0] if model.nkey else model.qpos0
     base = bodies[model.jnt_bodyid[0]] if floats else None
-    return Robot(path.name, _bare(model), home.copy(), tips[0] or tips[1] or bodies[-1:], base)
+    return BenchmarkRobot(
+        path.name, _bare(model), home.copy(), tips[0] or tips[1] or bodies[-1:], base
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from evaluation import judge
 
-from .robots import Frame, Robot
+from .robots import BenchmarkRobot, Frame
 
 DT = 0.01
 STEPS = 12
@@ -90,7 +90,7 @@ def _hinges(model: mujoco.MjModel) -> np.ndarray:
     return np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE.value)
 
 
-def _tracking(robot: Robot, start: np.ndarray, targets: dict[Any, np.ndarray]) -> Tracking:
+def _tracking(robot: BenchmarkRobot, start: np.ndarray, targets: dict[Any, np.ndarray]) -> Tracking:
     model = robot.model()
     speeds = {model.joint(i).name: MAX_SPEED for i in _hinges(model)}
     targets = {frame: path.astype(np.float32) for frame, path in targets.items()}
@@ -98,7 +98,11 @@ def _tracking(robot: Robot, start: np.ndarray, targets: dict[Any, np.ndarray]) -
 
 
 def swaying(
-    robot: Robot, frames: list[Frame | None], worlds: int, speed: float = 0.5, steps: int = STEPS
+    robot: BenchmarkRobot,
+    frames: list[Frame | None],
+    worlds: int,
+    speed: float = 0.5,
+    steps: int = STEPS,
 ) -> Tracking:
     """`frames` follow a twin whose hinges swing at up to `speed` rad/s, each world in its own way.
 
@@ -118,7 +122,7 @@ def swaying(
     return _tracking(robot, q[0], targets)
 
 
-def squatting(robot: Robot, worlds: int) -> Tracking:
+def squatting(robot: BenchmarkRobot, worlds: int) -> Tracking:
     """The tips stay where they are and the loops closed, while the base sinks at 0.1 to 0.5 m/s."""
     model, start = robot.model(), np.tile(robot.home, (worlds, 1))
     frames = [robot.base, *robot.tips]

@@ -114,7 +114,7 @@ def densely(path: np.ndarray) -> Iterable[np.ndarray]:
         yield from (start + (end - start) * ((i + 1) / count) for i in range(count))
 
 
-class Outcome(NamedTuple):
+class TrackingOutcome(NamedTuple):
     """Per run."""
 
     least: np.ndarray  # the judge's least distance
@@ -148,7 +148,7 @@ class Trial:
                 path.append(self.configuration.q.numpy().copy())
         return np.stack(path, axis=1)
 
-    def run(self, rng: np.random.Generator, limited: bool) -> Outcome:
+    def run(self, rng: np.random.Generator, limited: bool) -> TrackingOutcome:
         """One random scene. Each arm aims beyond an obstacle, then beyond its own base column."""
         scene, worlds = self.scene, self.configuration.nworld
         furnish(scene, rng)
@@ -167,7 +167,7 @@ class Trial:
         paths = self.follow(start, targets, 70 if limited else 10, limited)
         judge = Judge(self.model, scene.obstacles)
         clearances = scene.clearance(paths.reshape(-1, self.model.nq), stretched=True)
-        return Outcome(
+        return TrackingOutcome(
             np.array([judge.least(densely(path)) for path in paths]),
             clearances.reshape(worlds, -1).min(axis=1) < 1.1 * scene.margin,
             abs(np.diff(paths, axis=1)).sum(axis=1).max(axis=1),

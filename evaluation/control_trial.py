@@ -20,7 +20,7 @@ TAIL_EVERY = 8  # ticks
 ACCELERATION = 20.0  # rad/s²: enough for the arms to reach their speed limits
 
 
-class Outcome(NamedTuple):
+class ControlOutcome(NamedTuple):
     """Per run."""
 
     least: np.ndarray  # the judge's least distance
@@ -70,7 +70,7 @@ class Trial:
         rows[:, self.axes.addresses] = spline(np.r_[times[0], times[:2].mean(), times[1:]])
         return rows
 
-    def run(self, rng: np.random.Generator) -> Outcome:
+    def run(self, rng: np.random.Generator) -> ControlOutcome:
         """One random scene. Each arm aims beyond an obstacle, then beyond its own base column."""
         scene, controller = self.scene, self.controller
         count = len(controller.q)
@@ -105,4 +105,4 @@ class Trial:
             min(judge.least(densely(rows)) for rows in [followed, *unfollowed])
             for followed, unfollowed in zip(np.swapaxes(path, 0, 1), tails)
         ]
-        return Outcome(np.array(least), pressed > 0, speed, blocked > 0)
+        return ControlOutcome(np.array(least), pressed > 0, speed, blocked > 0)

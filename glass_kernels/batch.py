@@ -106,7 +106,7 @@ class _Variant:
         jit.loop(span.length, lambda i, _: flat.store([span[i]], start + i), None)
 
 
-class _Plan(NamedTuple):
+class _PreparedCall(NamedTuple):
     """What can be reused between calls whose arguments have the same shapes."""
 
     variant: _Variant
@@ -126,7 +126,7 @@ class Batched:
             i for i, a in enumerate(signature.arguments) if a.shape and a.shape.updated
         ]
         self._variant = cache(lambda ways, dtype: _Variant(signature, ways, dtype))
-        self._plan = lru_cache(64)(self._make_plan)
+        self._prepared = lru_cache(64)(self._prepare)
         self.__doc__ = signature.op.__doc__
 
     def __repr__(self) -> str:
@@ -136,7 +136,7 @@ class Batched:
         if named or len(args) != len(self._names):
             args = self._arrange(args, named, out)
         values, forms = zip(*map(inspect_value, args), strict=True)
-        variant, program, checked, inputs = self._plan(forms)
+        variant, program, checked, inputs = self._prepared(forms)
 
         words: list[int] = []
         alive = []
@@ -195,7 +195,7 @@ class Batched:
             values[i] = out if values[i] is None else values[i]
         return tuple(values)
 
-    def _make_plan(self, forms: tuple[Form | None, ...]) -> _Plan:
+    def _prepare(self, forms: tuple[Form | None, ...]) -> _PreparedCall:
         checked = check(self._signature, forms, self._device)
         ways: list[_Way] = []
         inputs = []
@@ -216,7 +216,7 @@ class Batched:
                 ways.append((_ROWS, own))
                 inputs.append((_ROWS, dtype, stride * item, rows, nbytes))
         variant = self._variant(tuple(ways), checked.dtype)
-        return _Plan(variant, variant.program(checked.device), checked, inputs)
+        return _PreparedCall(variant, variant.program(checked.device), checked, inputs)
 
     def _length(self, position: int, value: Any, checked: Checked) -> int:
         name = self._names[position]

@@ -30,7 +30,7 @@ class Argument:
 
 
 @dataclass(frozen=True)
-class Result:
+class TracedResult:
     """One result of a trace: its entries by rows, or a `Span` whose extents are ``(None,)``."""
 
     extents: tuple[Any, ...]
@@ -88,7 +88,7 @@ class Signature:
         """Whether an argument holds unsigned indices, which makes integer results unsigned."""
         return any(a.shape and a.shape.integer and a.shape.extents for a in self.arguments)
 
-    def trace(self, values: Sequence[Any]) -> tuple[list[Result], bool]:
+    def trace(self, values: Sequence[Any]) -> tuple[list[TracedResult], bool]:
         """The results for these arguments (None for a default), and whether they form a tuple.
 
         A plain tuple of scalars is one vector and a `Matrix` is one matrix. A named tuple, or a
@@ -109,16 +109,16 @@ class Signature:
         return [_result(x) for x in (returned if several else [returned])], several
 
 
-def _result(value: Any) -> Result:
+def _result(value: Any) -> TracedResult:
     if isinstance(value, Span):
-        return Result((None,), jit.precision(), value)
+        return TracedResult((None,), jit.precision(), value)
     entries, extents = jit.flatten(value), []
     while isinstance(value, tuple | list):
         extents.append(len(value))
         value = value[0]
     kind = kind_of(*entries)
     kind = jit.precision() if kind >= jit.FLOAT32 or extents else kind
-    return Result(tuple(extents), kind, [jit.cast(x, kind) for x in entries])
+    return TracedResult(tuple(extents), kind, [jit.cast(x, kind) for x in entries])
 
 
 def arranged(entries: Sequence[Scalar], extents: Sequence[int]) -> Any:

@@ -26,7 +26,7 @@ _SHARED = """\
 """
 
 
-class Thread:
+class ThreadTeam:
     """A team of one thread. `prelude` is C that defines `rank`, `size` and `barrier`."""
 
     name = "thread"
@@ -50,7 +50,7 @@ class Thread:
         return fold_serially(n, term, combine, neutral, slots)
 
 
-class Warp(Thread):
+class WarpTeam(ThreadTeam):
     """32 consecutive threads. In a smaller CPU block, each thread is a warp of its own."""
 
     name = "warp"
@@ -88,7 +88,7 @@ auto exchange = [&](auto x, unsigned distance) {{
         return jit.loop(jit.select(self.size > 1, 5, 0), butterfly, own)
 
 
-class Block(Thread):
+class BlockTeam(ThreadTeam):
     """A whole block, of any size.
 
     The size is hidden from the compiler, so that rounding is the same at every size.

@@ -17,8 +17,8 @@ from .jit import Kind, Scalar
 from .jit.emit import ThreadEmitter
 from .jit.graph import Graph
 from .jit.memory import native_statement, native_value
-from .signature import Argument, Result, Signature, arranged
-from .teams import Block, Thread, Warp
+from .signature import Argument, Signature, TracedResult, arranged
+from .teams import BlockTeam, ThreadTeam, WarpTeam
 from .warp_functions import (
     REALS,
     Overload,
@@ -39,7 +39,7 @@ def thread(op: Callable[..., Any], **options: Any) -> Any:
     and returns its results. Given one more array for each vector or matrix result, it writes
     those there and returns only the scalars.
     """
-    return _wrap(op, Thread, False, tuple(sorted(options.items())))
+    return _wrap(op, ThreadTeam, False, tuple(sorted(options.items())))
 
 
 def warp(op: Callable[..., Any], **options: Any) -> Any:
@@ -47,12 +47,12 @@ def warp(op: Callable[..., Any], **options: Any) -> Any:
 
     The lanes divide reductions and the writing of outputs, and finish with a warp barrier.
     """
-    return _wrap(op, Warp, True, tuple(sorted(options.items())))
+    return _wrap(op, WarpTeam, True, tuple(sorted(options.items())))
 
 
 def block(op: Callable[..., Any], *, trailing_sync: bool = True, **options: Any) -> Any:
     """As `warp`, for all threads of a block. The result is the same at any block size."""
-    return _wrap(op, Block, bool(trailing_sync), tuple(sorted(options.items())))
+    return _wrap(op, BlockTeam, bool(trailing_sync), tuple(sorted(options.items())))
 
 
 def _extents(argument: Argument) -> tuple[Any, ...]:
@@ -68,7 +68,9 @@ def _is_fixed(extents: Sequence[Any]) -> bool:
 class _Formula:
     """The operator traced in one precision, for its first `count` arguments."""
 
-    def __init__(self, signature: Signature, team: type[Thread], count: int, kind: Kind) -> None:
+    def __init__(
+        self, signature: Signature, team: type[ThreadTeam], count: int, kind: Kind
+    ) -> None:
         self.real = REALS[kind]
         self.parameters: dict[str, Any] = {}  # in C: inputs, and outputs of run-time length
         self.returned: dict[str, Any] = {}
@@ -122,7 +124,7 @@ class _Formula:
 
         return Span(native_value(f"{name}.shape[0]", jit.INT, uniform=True), at)
 
-    def _write(self, name: str, result: Result, index: Any) -> None:
+    def _write(self, name: str, result: TracedResult, index: Any) -> None:
         if isinstance(span := result.entries, Span):
             self.parameters[name] = wp.array(dtype=self.real)
             store = f"wp::index({name}, (int){{0}}) = {{1}};"
@@ -200,12 +202,12 @@ def _forms(
         )
 
 
-def _check(signature: Signature, team: type[Thread]) -> None:
+def _check(signature: Signature, team: type[ThreadTeam]) -> None:
     for argument in signature.arguments:
         label = f"{signature.name}: {argument.name}"
         if argument.shape is None:
             raise OperatorError(f"{label} needs a shape from glass_kernels.conventions, as Vec3")
-        if argument.shape.extents == ("lanes",) and team is not Warp:
+        if argument.shape.extents == ("lanes",) and team is not WarpTeam:
             raise OperatorError(f"{signature.name} takes a value per lane, so it needs glass.warp")
         for extent in argument.shape.extents[1:]:
             if isinstance(extent, str):

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import page, robots
 from ..race import Entry, Result, Seat, Workers
-from ..robots import Robot
+from ..robots import BenchmarkRobot
 from ..workloads import ITERATIONS, MAX_SPEED, Tracking, squatting, swaying
 
 OURS, MINK_WARP = Seat("ours"), Seat("mink-warp")
@@ -52,7 +52,7 @@ class Case(NamedTuple):
         return self._replace(work=self.work.resized(*size))
 
 
-def cases_of(robot: Robot) -> Iterator[tuple[str, Case]]:
+def cases_of(robot: BenchmarkRobot) -> Iterator[tuple[str, Case]]:
     """What is measured on an arm, a closed chain or a humanoid, each under a short key."""
     if robot.base is None:
         work = swaying(robot, robot.tips, 4096)

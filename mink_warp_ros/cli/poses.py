@@ -68,14 +68,14 @@ class _Column:
         return value * self.scale
 
 
-_Group = dict[str, _Column]
+_Columns = dict[str, _Column]
 
 
 class _Ambiguous(Exception):
     """A line that makes other rows ambiguous too, so that the whole file is refused."""
 
 
-class _Table:
+class _Layout:
     """What the header and its row of units say about the rows below."""
 
     def __init__(
@@ -159,22 +159,22 @@ def read_poses(
         InvalidTarget: The header or the table as a whole cannot be read.
     """
     start, delimiter, header = _find_header(lines, frames)
-    table = _Table(header, delimiter, frames, position_only)
+    layout = _Layout(header, delimiter, frames, position_only)
     values, faults, count = array("d"), {}, 0
     reader, line = _reader(progress(lines[start:]), delimiter), start + 1
     try:
         for row in reader:
             if _holds_data(row):
                 try:
-                    values.extend(table.read(row))
+                    values.extend(layout.read(row))
                     count += 1
                 except InvalidTarget as fault:
-                    if not table.read_heading(row, first=not count):
+                    if not layout.read_heading(row, first=not count):
                         faults[count] = f"line {line}: {fault}"
                         values.extend([math.nan] * 7 * len(frames))
                         count += 1
             elif row:
-                table.read_heading(row, first=not count)
+                layout.read_heading(row, first=not count)
             line = start + reader.line_num + 1
     except _Ambiguous as error:
         raise InvalidTarget(f"line {line}: {error}") from None
@@ -184,7 +184,7 @@ def read_poses(
         raise InvalidTarget("there are no poses below the header")
     if len(faults) == count:
         raise InvalidTarget(f"no row can be read; {faults[0]}")
-    return Poses(np.reshape(values, (count, len(frames), 7)), faults, table.oriented)
+    return Poses(np.reshape(values, (count, len(frames), 7)), faults, layout.oriented)
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> Any:
@@ -270,8 +270,8 @@ def _parse_title(title: str, frames: Sequence[str]) -> tuple[str | None, str | N
 
 def _columns(
     header: list[str], below: list[str], frame: str, frames: Sequence[str], delimiter: str
-) -> _Group:
-    group: _Group = {}
+) -> _Columns:
+    group: _Columns = {}
     for index, title in enumerate(header):
         owner, quantity, unit = _parse_title(title, frames)
         if quantity is None or (owner != frame and len(frames) > 1):
@@ -296,7 +296,7 @@ def _columns(
     return group
 
 
-def _parts(group: _Group, frame: str, header: list[str], oriented: bool) -> list[list[_Column]]:
+def _parts(group: _Columns, frame: str, header: list[str], oriented: bool) -> list[list[_Column]]:
     """A frame's position, quaternion and angle columns. A set with a column missing is refused."""
     parts: list[list[_Column]] = []
     for names in (POSITION, QUATERNION, ANGLES):

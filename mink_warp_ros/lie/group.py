@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from mink_warp_ros.exceptions import InvalidArgument
 
-Bounds = tuple[float, float]
+Interval = tuple[float, float]
 UNBOUNDED = (-np.inf, np.inf)
 
 

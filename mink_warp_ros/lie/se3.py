@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import glass_kernels as glass
-from mink_warp_ros.lie.group import UNBOUNDED, Bounds, LieGroup, shaped
+from mink_warp_ros.lie.group import UNBOUNDED, Interval, LieGroup, shaped
 from mink_warp_ros.lie.so3 import SO3
 from mink_warp_ros.model.joints import WXYZ
 from mink_warp_ros.model.queries import mocap_id
@@ -80,12 +80,12 @@ class SE3(LieGroup):
 
     def clamp(
         self,
-        x_translation: Bounds = UNBOUNDED,
-        y_translation: Bounds = UNBOUNDED,
-        z_translation: Bounds = UNBOUNDED,
-        roll_radians: Bounds = UNBOUNDED,
-        pitch_radians: Bounds = UNBOUNDED,
-        yaw_radians: Bounds = UNBOUNDED,
+        x_translation: Interval = UNBOUNDED,
+        y_translation: Interval = UNBOUNDED,
+        z_translation: Interval = UNBOUNDED,
+        roll_radians: Interval = UNBOUNDED,
+        pitch_radians: Interval = UNBOUNDED,
+        yaw_radians: Interval = UNBOUNDED,
     ) -> Self:
         """The pose with each coordinate and angle clipped to its `(lower, upper)`."""
         lower, upper = zip(x_translation, y_translation, z_translation)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from transforms3d.euler import quat2euler
 
 import glass_kernels as glass
-from mink_warp_ros.lie.group import UNBOUNDED, Bounds, LieGroup, shaped
+from mink_warp_ros.lie.group import UNBOUNDED, Interval, LieGroup, shaped
 from mink_warp_ros.model.joints import WXYZ
 
 
@@ -84,9 +84,9 @@ class SO3(LieGroup):
 
     def clamp(
         self,
-        roll_radians: Bounds = UNBOUNDED,
-        pitch_radians: Bounds = UNBOUNDED,
-        yaw_radians: Bounds = UNBOUNDED,
+        roll_radians: Interval = UNBOUNDED,
+        pitch_radians: Interval = UNBOUNDED,
+        yaw_radians: Interval = UNBOUNDED,
     ) -> Self:
         """The rotation with each angle clipped to its `(lower, upper)`."""
         lower, upper = zip(roll_radians, pitch_radians, yaw_radians)

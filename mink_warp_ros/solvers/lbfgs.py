@@ -20,7 +20,7 @@ MAX_STEP_SIZES = 64
 _AT_BOUND = 1e-6  # rad or m: float32 rounding of a joint position
 
 
-class _State(NamedTuple):
+class _LBFGSState(NamedTuple):
     q: Vector
     total: Vector  # of the steps taken
     step: Vector  # the last, over the unknowns
@@ -113,7 +113,7 @@ class LBFGSSolver(Solver):
         coordinates, n = problem.coordinates, len(problem.coordinates)
         memory = _Memory(self._history, n)
 
-        def iterate(index: Scalar, state: _State) -> _State:
+        def iterate(index: Scalar, state: _LBFGSState) -> _LBFGSState:
             model = problem.objective(state.q, 0.0, differential=False)
             gradient = model.gradient()
             pressed = {  # unknowns that the gradient presses against the box
@@ -142,11 +142,13 @@ class LBFGSSolver(Solver):
             x = jit.choose(size > 0.0, problem.clipped(state.q, scale(size, direction)), [0.0] * n)
             step = coordinates.expand(x)
             converged = self.is_small(direction) & all_finite(direction)
-            return _State(
+            return _LBFGSState(
                 problem.moved(state.q, step), add(state.total, step), x, gradient, converged
             )
 
         total = problem.first_step()
-        start = _State(problem.moved(problem.start.q, total), total, [0.0] * n, [0.0] * n, False)
+        start = _LBFGSState(
+            problem.moved(problem.start.q, total), total, [0.0] * n, [0.0] * n, False
+        )
         end = jit.loop(problem.iterations, iterate, start, done=lambda state: state.converged)
         return Outcome(end.q, end.total, end.converged)

@@ -13,7 +13,7 @@ from ..parameter import Setting
 from .base import Outcome, Problem, Solver, all_finite
 
 
-class _State(NamedTuple):
+class _LMState(NamedTuple):
     q: Sequence[Scalar]
     total: Sequence[Scalar]  # of the accepted steps
     damping: Scalar  # λ
@@ -53,7 +53,7 @@ class LMSolver(Solver):
     def optimise(self, problem: Problem) -> Outcome:
         """Try a damped step; keep it and lower the damping, or drop it and raise the damping."""
 
-        def iterate(_: Scalar, state: _State) -> _State:
+        def iterate(_: Scalar, state: _LMState) -> _LMState:
             model = problem.objective(state.q, state.damping, differential=False)
             x = problem.minimise(state.q, model)
             step = problem.coordinates.expand(x)
@@ -72,6 +72,6 @@ class LMSolver(Solver):
             )
 
         total = problem.first_step()
-        start = _State(problem.moved(problem.start.q, total), total, self.lambda0, 2.0, False)
+        start = _LMState(problem.moved(problem.start.q, total), total, self.lambda0, 2.0, False)
         end = jit.loop(problem.iterations, iterate, start, done=lambda state: state.converged)
         return Outcome(end.q, end.total, end.converged)

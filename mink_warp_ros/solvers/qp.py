@@ -42,7 +42,7 @@ class Admm(NamedTuple):
     sigma: Scalar = 1e-6
 
 
-class _State(NamedTuple):
+class _Iterate(NamedTuple):
     x: Vector  # inside the box
     slack: Vector  # for each row, a value inside its bounds; the row is held to it if active
     side: Vector  # for each constraint, box first: -1 or 1 if active at that end, else 0
@@ -76,7 +76,7 @@ class BoundedProblem:
     def solve(self) -> list[Scalar]:
         """The minimiser."""
         if self.bounds:
-            start = _State(
+            start = _Iterate(
                 [0.0] * self.n, [0.0] * len(self.normals), [0.0] * len(self.bounds), False
             )
             passes = 3 + 4 * len(self.bounds)
@@ -91,15 +91,15 @@ class BoundedProblem:
         """What each constraint bounds."""
         return [x[i] for i in self.boxed] + [dot(normal, x) for normal in self.normals]
 
-    def _inside(self, state: _State) -> list[Scalar]:
+    def _inside(self, state: _Iterate) -> list[Scalar]:
         return [*(state.x[i] for i in self.boxed), *state.slack]
 
-    def _state(self, x: Vector, inside: Vector, side: Vector, done: Scalar) -> _State:
+    def _state(self, x: Vector, inside: Vector, side: Vector, done: Scalar) -> _Iterate:
         boxed = dict(zip(self.boxed, inside))
         x = [boxed.get(i, value) for i, value in enumerate(x)]
-        return _State(x, inside[len(self.boxed) :], side, done)
+        return _Iterate(x, inside[len(self.boxed) :], side, done)
 
-    def _pass(self, index: Scalar, state: _State) -> _State:
+    def _pass(self, index: Scalar, state: _Iterate) -> _Iterate:
         many = sum(abs(side) for side in state.side) > max(1, len(self.bounds) // 8)
         guessing = self.has_admm and (index > 0) & many & state.before_admm
         weights = jit.branch(guessing, lambda: self._penalised(state), self._holding(state))
@@ -119,7 +119,7 @@ class BoundedProblem:
         new = jit.branch(guessing, lambda: self._guess(state, factors, solution.x), new)
         return new._replace(before_admm=state.before_admm & jit.logical_not(guessing))
 
-    def _holding(self, state: _State) -> tuple[Vector, Vector, Vector]:
+    def _holding(self, state: _Iterate) -> tuple[Vector, Vector, Vector]:
         """Root weights and centres of the unknowns, and root weights of the rows."""
         roots, centre = list(self.roots), list(self.centre)
         for i, side in zip(self.boxed, state.side):
@@ -140,7 +140,7 @@ class BoundedProblem:
         share = _PENALTY_SHARE * self.admm.rho_scale
         return [jit.clip(share * h, self.admm.rho_min, self.admm.rho_max) for h in along]
 
-    def _penalised(self, state: _State) -> tuple[Vector, Vector, Vector]:
+    def _penalised(self, state: _Iterate) -> tuple[Vector, Vector, Vector]:
         """As `_holding`, for ``M = H + σI + Gᵀ diag(ρ) G`` centred on `state`, the box among G."""
         penalties, roots, centre = self._penalties(), list(self.roots), list(self.centre)
         on_box = dict(zip(self.boxed, penalties))
@@ -151,7 +151,7 @@ class BoundedProblem:
             centre[i] = centre[i] + (state.x[i] - centre[i]) * (extra / weight)
         return roots, centre, [jit.sqrt(rho) for rho in penalties[len(self.boxed) :]]
 
-    def _guess(self, state: _State, factors: LeastSquares, first_x: Vector) -> _State:
+    def _guess(self, state: _Iterate, factors: LeastSquares, first_x: Vector) -> _Iterate:
         """Over-relaxed ADMM from the clipped unconstrained step, whose first x is `first_x`."""
         penalties, alpha, first_z = self._penalties(), self.admm.alpha, self._inside(state)
         boxes = len(self.boxed)
@@ -189,7 +189,7 @@ class BoundedProblem:
             side[k] = jit.select(side[k] != 0.0, side[k], _sign(value - slack[r]))
         return guess._replace(side=side, slack=slack)
 
-    def _slopes(self, state: _State, solution: Solution, row_roots: Vector) -> list[Scalar]:
+    def _slopes(self, state: _Iterate, solution: Solution, row_roots: Vector) -> list[Scalar]:
         """For each active constraint, the cost's derivative with respect to where it is held."""
         slopes = [
             RIGID * solution.diagonal_residual[i]
@@ -199,7 +199,7 @@ class BoundedProblem:
         residuals = solution.residual[len(self.objective.rows) :]
         return slopes + [root * residual for root, residual in zip(row_roots, residuals)]
 
-    def _polish(self, state: _State, solution: Solution, row_roots: Vector) -> _State:
+    def _polish(self, state: _Iterate, solution: Solution, row_roots: Vector) -> _Iterate:
         """Move towards the minimiser on the active set, and correct that set."""
         here = self._inside(state)
         wanted = [
