@@ -25,7 +25,7 @@ _SPELLINGS = {dtype: {dtype, np.dtype(dtype.__name__)} for dtype in _ITEM_SIZES}
 _LARGE = 2**14  # entries, from which a result is allocated by NumPy
 _DOUBLE, _WORD = struct.Struct("d"), struct.Struct("Q")
 
-# How an argument reaches the kernel: not at all, by value, as rows, or with a run-time length.
+# An argument's "way" to the kernel: absent, by value, as rows, or as a span of run-time length.
 _ABSENT, _VALUE, _ROWS, _SPAN = range(4)
 _Way = tuple[int, tuple[int, ...]]
 # An input: the word that holds its address, the array, its bytes, and whether it has a batch.
@@ -50,12 +50,12 @@ def _batched(op: Callable[..., Any], device: str | None, options: Any) -> "Batch
 
 
 def _word(key: Any, offset: int = 0) -> Scalar:
-    """A whole number that the launch passes in one of the three words of the table `key`."""
+    """An integer passed by value. `offset` picks one of the three 64-bit words of the argument."""
     return native_value(f"(unsigned)args[{jit.table(key).slot + offset}]", jit.INT, uniform=True)
 
 
 class _Variant:
-    """The kernel for one way of passing each argument. Each array or value fills three words."""
+    """The operator's kernel for one precision and one way of passing each argument."""
 
     def __init__(self, signature: Signature, ways: Sequence[_Way], dtype: str) -> None:
         self.signature, self.ways, self.dtype = signature, ways, dtype
@@ -112,7 +112,7 @@ class _PreparedCall(NamedTuple):
     variant: _Variant
     program: jit.Program
     checked: Checked
-    inputs: list[tuple[int, str, int, int, int]]  # way, dtype, two words after the address, bytes
+    inputs: list[tuple[int, str, int, int, int]]  # way, dtype, stride, rows or length, bytes
 
 
 class Batched:
@@ -282,7 +282,7 @@ def _packed(array: Any, dtype: str, device: Any) -> Any:
         return array if array.is_contiguous else array.contiguous()
     if not array.size:  # some formulas read entry 0 of a vector whatever its length
         array = np.zeros(1, dtype)
-    if dtype == "uint32" and array.dtype.kind == "f":  # from a list; only an integer -1 wraps
+    if dtype == "uint32" and array.dtype.kind == "f":  # via int64, so that -1 wraps to 2³² - 1
         array = array.astype(np.int64)
     array = np.ascontiguousarray(array, dtype)
     return wp.array(array, device=device) if device.is_cuda else array

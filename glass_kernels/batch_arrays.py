@@ -68,7 +68,7 @@ class Checked(NamedTuple):
     dtype: str
     device: str
     extents: list[tuple[int, ...] | None]  # of one problem, by argument
-    lengths: dict[str, int]  # by letter
+    lengths: dict[str, int]  # the run-time lengths, by their names in the shapes, such as "n"
 
 
 def describe(extents: Sequence[int | str]) -> str:

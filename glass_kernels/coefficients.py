@@ -20,7 +20,7 @@ _TERMS = 36  # Taylor terms: enough for float64 at that x
 def _economised(series: Sequence[float], order: int, epsilon: float) -> tuple[float, ...]:
     """A short polynomial within rounding of a derivative of `series`, and exact at 0.
 
-    Chebyshev economisation: the top term is traded for lower ones while that changes nothing.
+    Chebyshev economisation: lower terms replace the top one while the error stays below `epsilon`.
     """
     first, *tail = (math.perm(j, order) * c for j, c in enumerate(series) if j >= order)
     allowed = 0.25 * epsilon * abs(first) / _MAX_X

@@ -47,7 +47,7 @@ class Shape:
 
     extents: tuple[int | str, ...]
     integer: bool = False  # holds indices, or (without extents) the length that it is named after
-    updated: bool = False  # the result is a new value for this argument
+    updated: bool = False  # the result replaces this argument, in place if it is an array
     warp_type: str | None = None  # Warp's own type of this size, which a result then keeps
 
 

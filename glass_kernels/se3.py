@@ -36,7 +36,7 @@ def _first_derivative(phi: Entries, u: Entries, coefficients: list[Scalar]) -> M
 
 
 def _second_derivative(phi: Entries, u: Entries, v: Entries, coefficients: list[Scalar]) -> Matrix:
-    """The derivative of that slope along v, from (α, β, α′, β′, α″, β″)."""
+    """The derivative of `_first_derivative` along v, from (α, β, α′, β′, α″, β″)."""
     _, beta, d_alpha, d_beta, dd_alpha, dd_beta = coefficients
     pu, pv, uv = dot(phi, u), dot(phi, v), dot(u, v)
     mixed = scale(2.0, add(scale(pv, u), scale(pu, v)))

@@ -92,7 +92,8 @@ class _Formula:
                 folding.reset(token)
         self.source = team.prelude + ThreadEmitter(graph).body()
 
-        # For an argument that is updated in place: the entries that stay, and if others are read.
+        # Find the argument that is updated in place, the entries of it that do not change, and
+        # whether the formula reads any entry that does.
         self.target = next(
             (i for i, a in enumerate(signature.arguments[:count]) if a.shape and a.shape.updated),
             None,

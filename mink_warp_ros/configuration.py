@@ -130,7 +130,7 @@ class Configuration:
         return self.evaluate("com", [(3,)], Kinematics.center_of_mass)[0]
 
     def set_integration_dt(self, dt: float) -> None:
-        """Store the dt that `integrate_inplace` uses when it is given none."""
+        """Store the dt, in seconds, that `integrate_inplace` uses when it is given none."""
         if not math.isfinite(dt):
             raise InvalidArgument(f"dt must be finite, not {dt}")
         self._dt = dt

@@ -118,7 +118,7 @@ class Setting:
 
 
 class Bounds(Setting):
-    """A `Setting` of bounds. An entry that starts infinite is not compiled in, so it stays so."""
+    """A `Setting` of bounds. Kernels omit an entry that starts infinite, so it must stay so."""
 
     def __set__(self, instance: Any, value: Any) -> None:
         finite = np.isfinite(numbers(value, self.name, self.error))

@@ -1,7 +1,8 @@
 """The nodes of a graph as operations on cells of shared memory, for `emit_warp`.
 
-In a form, ``GLASS_CELL(type, i)`` is the operation's i-th cell, and ``GLASS_SIGNED(i, x)`` is x,
-negated if i is in its `negated`. No operation reads what it writes, so doing it twice is harmless.
+A *cell* holds one value, and a *form* is the C statement of an operation. In a form,
+``GLASS_CELL(type, i)`` is the operation's i-th cell, and ``GLASS_SIGNED(i, x)`` is x, negated if i
+is in its `negated`. No operation reads what it writes, so doing it twice is harmless.
 """
 
 from collections.abc import Hashable, Sequence

@@ -99,7 +99,7 @@ os.register_at_fork(
 
 
 def run_together(shares: Sequence[Callable[[], None]], stack: int) -> None:
-    """Drain some queues of work, each on its own thread, where a call needs `stack` bytes.
+    """Run each share of a batch on its own thread. A share needs `stack` bytes of stack.
 
     The caller is one of the threads if its stack has room. Each thread begins with its own share,
     whose data its cache still holds from the last launch, and then helps with the next.

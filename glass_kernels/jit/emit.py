@@ -71,7 +71,7 @@ def literal(x: Scalar, kind: Kind) -> str:
 
 
 def native(node: Expr, operands: list[str]) -> str:
-    """The C that a node carries itself. Any other node that gets here is unknown to the emitter."""
+    """The C text of a "native" node. Any other operation is unknown here, and raises."""
     if node.op != "native":
         raise TraceError(f"no C can be written for the operation {node.op!r}")
     return str(node.data).format(*operands)
@@ -237,7 +237,7 @@ class ThreadEmitter:
 
 
 def _fused_products(graph: Graph, live: set[int]) -> set[int]:
-    """Products to write inside the sum that alone uses them: C fuses only within an expression."""
+    """Products whose only use is a sum. Written inside it, they become fused multiply-adds."""
     nodes = [node for node in graph.nodes if node.id in live]
     uses = Counter(a.id for node in nodes for a in node.args if isinstance(a, Expr))
     fused = set()

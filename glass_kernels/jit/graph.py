@@ -360,7 +360,7 @@ def _commute(op: str, a: Expr, b: Scalar) -> Expr:
     return operation(op, b, a) if isinstance(b, Expr) and b.id < a.id else operation(op, a, b)
 
 
-# Negations move outwards, where sums absorb them and equal subexpressions are found.
+# Negations are moved outwards: a + (-b) becomes a - b, and (-a) * b can share the product a * b.
 def _add(a: Expr, b: Scalar) -> Scalar:
     if is_zero(b):
         return cast(a, kind_of(a, b))

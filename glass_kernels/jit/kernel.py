@@ -29,7 +29,7 @@ _cpu_warp = threading.Lock()  # a CPU warp's cells are static, and equal kernels
 
 
 class Kernel:
-    """What `trace` does for one world, to be run for a batch of them on any device.
+    """The function `trace`, recorded for one world, so that any device can run it on a batch.
 
     `trace` takes no arguments: it declares its arrays with `rows` and `table`. `lanes` is the
     number of float32 lanes on the CPU (float64 gets half); by default this CPU's. `name`, if
@@ -75,7 +75,7 @@ class Kernel:
         return emitter if emitter.fits else None
 
     def team(self, count: int, cuda: bool = True) -> str:
-        """What `bind` gives each of `count` worlds: a "thread" (on the CPU, a lane) or a "warp"."""
+        """What runs each world in a batch of `count`: a "thread" (a CPU lane) or a "warp"."""
         return "warp" if layout.wants_warp(self.graph, count, cuda) and self._shared else "thread"
 
     def source(self, cuda: bool = False, team: str = "thread") -> str:
@@ -183,7 +183,7 @@ class Launch:
             self.direct = partial(_one_at_a_time, self._record.launch)
         self.count = 0
         self.direct_stack = math.inf
-        """A thread with this much room may call `direct` in place of the launch, to save time."""
+        """A thread with this many bytes of stack may call `direct`, which has less overhead."""
 
     def rebind(self, arrays: Mapping[Any, Any], count: int | None = None) -> None:
         """Replace some arrays, and the number of rows. Nothing is compiled."""

@@ -36,7 +36,7 @@ class Rows:
     kind: Kind
     width: int
     written: bool = False
-    by_world: bool = False  # used at the world's own row, so it must cover the batch
+    by_world: bool = False  # each world uses its own row, so the array must cover the batch
 
     def load(self, row: Scalar = None) -> list[Scalar]:
         """The world's own row, or the given one. A row past the end reads the last."""

@@ -42,7 +42,7 @@ class Tables:
 
     @contextmanager
     def pinned(self, snapshot: Any = None) -> Iterator[Any]:
-        """Make this thread's launches bind one snapshot; by default, the one they would now."""
+        """Inside the block, this thread's launches all bind `snapshot`, or else the current one."""
         snapshot = self.snapshot if snapshot is None else snapshot
         token = _pinned.set({**_pinned.get({}), self: snapshot})
         try:

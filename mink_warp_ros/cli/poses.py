@@ -153,7 +153,7 @@ def read_poses(
 ) -> Poses:
     """Reads the lines of a CSV file. `progress` wraps the data lines, to show progress.
 
-    A row that cannot be read is a fault of that row alone.
+    A row that cannot be read is listed in `Poses.faults`, and does not affect the others.
 
     Raises:
         InvalidTarget: The header or the table as a whole cannot be read.

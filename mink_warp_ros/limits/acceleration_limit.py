@@ -85,7 +85,7 @@ class AccelerationLimit(Limit):
         return box
 
     def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
-        """A ball joint brakes for its largest angle."""
+        """A row for each limited ball joint, so that it can stop before its largest angle."""
         rows = []
         for joint in kinematics.joints:
             if joint.type == BALL and joint.limited and joint.dof in self._dofs:
@@ -97,7 +97,7 @@ class AccelerationLimit(Limit):
         return rows
 
     def pace(self, wanted: Callable[[], Sequence[Scalar]], dt: Scalar) -> Scalar:
-        """The largest share from which every joint can still stop at the goal, not past it."""
+        """The largest fraction of the wanted step after which no joint overshoots the target."""
         step, acceleration, share = wanted(), self.max_acceleration, 1.0
         for dof in self._dofs:
             way = abs(step[dof]) + 1e-20

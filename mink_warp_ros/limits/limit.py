@@ -25,7 +25,7 @@ class Row(NamedTuple):
 
 
 class Rank(enum.IntEnum):
-    """Priority where boxes conflict: the lower rank holds, and the other is met as it allows."""
+    """Priority where boxes conflict. The lower rank is met, and the other as nearly as possible."""
 
     VELOCITY = 0
     POSITION = 1
@@ -52,11 +52,11 @@ class Limit:
         return []
 
     def pace(self, wanted: Callable[[], Sequence[Scalar]], dt: Scalar) -> Scalar:
-        """The share to aim for of `wanted()`, the step that the tasks would take with no limits."""
+        """A factor, up to 1, that scales the tasks' errors. `wanted()` is the unlimited step."""
         return 1.0
 
     def shorten(self, kinematics: Kinematics, step: Sequence[Scalar]) -> Scalar:
-        """The fraction of the solved step that may be taken, where rows are only linearised."""
+        """The fraction of the solved step that is safe, for limits whose rows are approximate."""
         return 1.0
 
     def linearise(self, at: Kinematics, dt: Scalar) -> tuple[list[Row], Callable[[Vector], Scalar]]:

@@ -47,7 +47,7 @@ class LinearInequalityLimit(Limit):
 
 
 class StepBounds(Limit):
-    """``lower ≤ Δq ≤ upper`` with bounds of its own for each world. It outranks position limits."""
+    """``lower ≤ Δq ≤ upper``, per world. Where it conflicts with a position limit, it wins."""
 
     rank = Rank.VELOCITY
 

@@ -22,7 +22,10 @@ class Constraint(NamedTuple):
 
 
 def constraints_on(tree: Joints, joints: Iterable[Joint]) -> list[Constraint]:
-    """Those that moving `joints` can break. One to a mocap body is a target, and is left out."""
+    """The constraints that moving `joints` can break, except for equalities to mocap bodies.
+
+    A mocap body is a target, and not a part of the robot.
+    """
     model, moving = tree.model, set(joints)
     mimics = {joint.equality for joint in tree.followers}
     found = [_equality(tree, int(i)) for i in np.flatnonzero(model.eq_active0) if i not in mimics]
@@ -33,7 +36,7 @@ def constraints_on(tree: Joints, joints: Iterable[Joint]) -> list[Constraint]:
 
 
 def with_tied_joints(tree: Joints, joints: list[Joint], allowed: list[Joint]) -> list[Joint]:
-    """Of `allowed`: `joints`, and all that must move with them to keep the constraints."""
+    """`joints` and all that a constraint ties to them, as far as they are in `allowed`."""
     moving = [joint for joint in allowed if joint in joints]
     tied = set(moving).union(*(c.joints for c in constraints_on(tree, moving))) & set(allowed)
     return moving if len(tied) == len(moving) else with_tied_joints(tree, list(tied), allowed)

@@ -1,7 +1,7 @@
 """The frame goal: which frame is to reach a target, along and about which axes, and its error.
 
-The error is the pose of one of the two as seen from the other, the *reference*: a shift and a
-rotation vector, less the free axes. `pose_error` defines it. The axes are the reference's own.
+The error is the relative pose of frame and target: a translation and a rotation vector, without the
+free axes. `pose_error` defines it. It is expressed in the axes of one of the two, the *reference*.
 Tracking and `FrameTask` take the frame as the reference, and `PoseSolver` takes the target.
 
 Solvers need it with a Jacobian, which `FrameGoal.twist` and `FrameGoal.residuals` give.
@@ -81,7 +81,7 @@ class FrameGoal(NamedTuple):
         return (*rho, *phi), transpose(columns)
 
     def residuals(self, kinematics: Kinematics, target: Pose) -> tuple[GoalRows, GoalRows]:
-        """Of the position and of the orientation, with the target as the reference."""
+        """The position rows and the orientation rows, with the target as the reference."""
         pose = kinematics.pose(self.frame)
         jacobian = kinematics.world_jacobian(self.frame.body, pose.position)
         wanted, actual = transpose(target.rotation), transpose(pose.rotation)

@@ -51,7 +51,7 @@ class JointGroup:
         self._set_joints(joints)
         names = [name for by_joint in vars(self._stated).values() for name in by_joint]
         own = {joint.name for joint in self.joints + self.followers}
-        if names and own.isdisjoint(names):  # Others may be a gripper's, say.
+        if names and own.isdisjoint(names):  # Some names may be of other joints, but not all.
             raise InvalidJoint(
                 f"the joint limits are for '{names[0]}' and the like, not {choices(self.names)}"
             )
@@ -82,7 +82,7 @@ class JointGroup:
 
     @cached_property
     def ranges(self) -> list[JointRange]:
-        """Of the hinges and slides, in their order."""
+        """The range of each hinge and slide of the group, in the group's order."""
         return [JointRange.of(j, self.tree, self._narrower) for j in self.joints if j.is_scalar]
 
     def range_of(self, joint: Joint) -> tuple[float, float]:
@@ -130,7 +130,7 @@ class JointGroup:
         return step
 
     def catch_up(self, q: Vector, held: Vector) -> list[Scalar]:
-        """The Δq that puts each follower where its leader says, unless that is `held`."""
+        """The Δq that makes each mimic joint match its leader, unless the leader is `held`."""
         step: list[Scalar] = [0.0] * self.model.nv
         coupled = self.tree.couple(q)
         for joint in self.followers:

@@ -39,7 +39,7 @@ class JointLimits:
     only_lower: dict[str, list[str]] = field(default_factory=dict)
 
     def over(self, kind: str, of_model: dict[str, float]) -> dict[str, float]:
-        """The model's velocity, acceleration or jerk limits, with these in their place."""
+        """The model's limits of one kind, such as "velocity", overridden by this file's."""
         limits = dict(of_model)
         for joint, value in getattr(self, kind).items():
             lowers = kind in self.only_lower.get(joint, ())

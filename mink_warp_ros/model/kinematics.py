@@ -61,13 +61,13 @@ class Pose(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """What a unit speed of one dof does, in world coordinates. A slide has no anchor."""
+    """The axis of one dof in the world: its direction, and a point on it (None for a slide)."""
 
     direction: Vector
     anchor: Vector | None
 
     def velocity(self, point: Vector) -> Vector:
-        """The velocity of a point that it carries."""
+        """The velocity of a point that this dof moves, per unit of the dof's speed."""
         if self.anchor is None:
             return self.direction
         return cross(self.direction, sub(point, self.anchor))
@@ -94,7 +94,7 @@ class Kinematics:
         self._moments: dict[int, tuple[float, Vector]] = {}
 
     def measured_from(self, origin: Vector) -> "Kinematics":
-        """Before any query: move the world by −origin. Free joints must be moved alike in q."""
+        """Make positions relative to `origin`. Call it first, with q's free joints shifted too."""
         self._bodies[0] = Pose(identity(3), sub(ZERO, origin))
         return self
 

@@ -13,7 +13,7 @@ from glass_kernels.jit import Scalar
 from ..exceptions import LimitDefinitionError, ModelError, ModelWarning
 from .joints import HINGE, Joint, Joints, Narrower
 
-_LOCKED = 0.1  # of the narrowest limit, or of 1 rad or m: less overlap is taken for a mistake
+_LOCKED = 0.1  # limits that overlap by under this share of the narrowest (or of 1 rad or m) warn
 
 
 class JointRange(NamedTuple):
@@ -28,7 +28,7 @@ class JointRange(NamedTuple):
     def of(joint: Joint, tree: Joints, narrower: Narrower = ()) -> "JointRange":
         """The range that meets every limit on a joint and on its followers.
 
-        Limits that do not overlap raise `ModelError`, and those that hardly do give a warning.
+        Limits that do not overlap raise `ModelError`. A very small overlap gives a warning.
         """
         lower, upper = tree.range_of(joint, narrower)
         limits = tree.position_limits(joint, narrower)
@@ -77,7 +77,7 @@ class JointRange(NamedTuple):
         return nearest_turn(a - b, 0.0) if self.continuous else a - b
 
     def nearest(self, x: Scalar, to: Scalar) -> Scalar:
-        """The equivalent of x in the range that is nearest `to`, if the joint turns fully."""
+        """x plus the whole turns that bring it nearest `to` within the range, if it turns fully."""
         if not self.turns_fully:
             return x
         return nearest_turn(x, clip(to, self.lower + math.pi, self.upper - math.pi))

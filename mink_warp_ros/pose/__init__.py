@@ -1,4 +1,4 @@
-"""Joints for a pose, from anywhere: many short descents, restarted inside one kernel."""
+"""Pose IK: local descents from many starting configurations, restarted inside one kernel."""
 
 from .result import PoseResult
 from .solver import PoseSolver

@@ -14,8 +14,8 @@ from ..model.kinematics import Kinematics, Vector
 from ..tasks import EqualityConstraintTask, Robot
 
 TOLERANCE = 1e-4
-"""The most, in m or rad, that a success misses the constraints by. A tighter position tolerance
-counts instead. Tendons are held this far inside their ranges, so that they never pass an end."""
+"""A solution meets the constraints to this many m or rad, or to the position tolerance if that is
+tighter. Tendons are held this far inside their ranges, so that they never pass an end."""
 
 _Eq, _Wrap = mujoco.mjtEq, mujoco.mjtWrap
 

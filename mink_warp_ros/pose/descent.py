@@ -37,16 +37,16 @@ COST_CAP = 10.0
 
 _LEAST_DAMPING = 50.0  # machine epsilons: keeps the pivots positive where J loses rank
 _PROGRESS = 0.8  # a step that leaves more than this share of the cost has stalled
-_PROGRESS_PRICE = 0.05  # the budget that any other step uses; a stalled one uses 1
+_PROGRESS_PRICE = 0.05  # a stalled step uses 1 of the attempt's budget; any other step uses this
 
 
 class Query(NamedTuple):
-    """One row of targets, in the kernel's precision and measured from the row's origin."""
+    """One row's targets and q0, in the kernel's precision. Positions are relative to `origin`."""
 
     targets: list[Pose]
     q0: list[Scalar]
     origin: list[Scalar]
-    tolerances: list[Scalar]  # of position and orientation, less the most that rounding can hide
+    tolerances: list[Scalar]  # of position and orientation, reduced by the worst rounding error
     valid: Scalar
 
 
@@ -123,7 +123,7 @@ class Descent:
         return Query(poses, q0, [jit.cast(value, real) for value in origin], room, valid)
 
     def _reduced(self, q0: Vector, origin: Vector) -> list[Scalar]:
-        """q0 without the distance from the origin and the whole turns that float32 would round."""
+        """q0 relative to `origin`, with continuous joints wrapped, so that float32 can hold it."""
         group = self.group
         q = group.tree.couple(shifted(q0, neg(origin), group.tree), self.extent.joints)
         held = [j for j in self.extent.joints if j.dof not in group.source]
@@ -134,7 +134,7 @@ class Descent:
         return q
 
     def moved(self, q: Vector, change: Vector) -> list[Scalar]:
-        """The x of q after a change, as far as the limits let it."""
+        """The group's positions after a change from q, clipped to the limits."""
         group = self.searched
         q = group.tree.integrate(q, group.expand(change))
         for r in group.ranges:
@@ -173,7 +173,7 @@ class Descent:
         group, weights = self.searched, [self._length**2, 1.0]
         inverses = [1.0 / weight for weight in weights]
         q = group.configuration(attempt.x, query.q0)
-        origin = query.origin if self.extent.floats else self.extent.anchor  # a constant is free
+        origin = query.origin if self.extent.floats else self.extent.anchor  # constants fold away
         kinematics = Kinematics(group.tree, q).measured_from(origin)
         pairs = [goal.residuals(kinematics, t) for goal, t in zip(self.goals, query.targets)]
         misses = [[residual.miss for residual in kind] for kind in zip(*pairs)]

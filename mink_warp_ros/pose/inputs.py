@@ -12,13 +12,13 @@ from ..parameter import scalars
 
 
 def target_shapes(frames: int, pose_width: int) -> list[tuple[int, ...]]:
-    """The shapes that one target may have. Where positions alone are read, poses do too."""
+    """The shapes that one target may have. A position-only solver accepts full poses too."""
     widths = sorted({7, pose_width}, reverse=True)
     return [(*count, width) for width in widths for count in [(frames,), ()][: 1 + (frames == 1)]]
 
 
 def read_targets(targets: Any, frames: int, pose_width: int) -> Any:
-    """(n, frames · pose_width)."""
+    """The targets, checked, as an array of shape (n, frames · pose_width)."""
     targets = targets.wxyz_xyz if isinstance(targets, SE3) else targets
     array = _array(targets, "targets", InvalidTarget)
     shape, shapes = tuple(array.shape), target_shapes(frames, pose_width)
@@ -32,7 +32,7 @@ def read_targets(targets: Any, frames: int, pose_width: int) -> Any:
 
 
 def read_q0(q0: Any, n: int, nq: int) -> Any:
-    """(1, nq) or (n, nq)."""
+    """q0, checked, as an array of shape (1, nq) or (n, nq)."""
     array = _array(q0, "q0", InvalidArgument)
     shape = tuple(array.shape)
     if shape not in ((nq,), (1, nq), (n, nq)):

@@ -18,7 +18,7 @@ from .search import Counts, PoseSearch
 
 
 class Options(NamedTuple):
-    """What a launch reads besides its rows."""
+    """The settings of one launch, which all of its targets share."""
 
     counts: Counts
     tolerances: tuple[float, float]  # a distance, and the chord of an angle
@@ -62,7 +62,7 @@ class Launcher:
 
 
 def _empty_result(n: int, nq: int, device: str | None = None) -> PoseResult:
-    """Of NumPy arrays, or of Warp arrays on `device`."""
+    """An unfilled result of n rows: NumPy arrays, or Warp arrays if a `device` is given."""
     empty, real = (partial(wp.empty, device=device), wp.float64) if device else (np.empty, float)
     return PoseResult(empty((n, nq), real), empty(n, bool), empty(n, real), empty(n, real))
 

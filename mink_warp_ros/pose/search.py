@@ -23,7 +23,7 @@ _POLISH_BUDGET = 40.0  # stalled steps
 _NEAR = 1.0  # rad; a solution of the attempt from q0 that is this close to q0 ends the search
 _TOUCHING = 0.01  # of the margin; less clearance may be rounding, and counts as a collision
 _TRIES_FOR_MARGIN = 4  # further attempts, after a solution that lies inside the collision margin
-_MARGIN_WORTH = 10.0  # rad of distance from q0 that one whole margin of clearance makes up for
+_MARGIN_WORTH = 10.0  # in the ranking, one margin of clearance is worth this many rad from q0
 _FOREVER = 2**32 - 1
 
 
@@ -76,7 +76,7 @@ class PoseSearch:
         self.slack = [jit.cast(slack[i], jit.precision()) for i in range(2)]
 
     def each_row(self) -> None:
-        """A row per lane. A lane whose row is answered takes the next, so none waits for long."""
+        """The batch kernel: each lane solves one target, then takes the next unclaimed one."""
         # Descent steps between two checks for finished attempts. Results do not depend on it.
         # A collision check costs as much as many steps, so more lanes should share each one.
         stride = 4 if self.scene is None else 16
@@ -99,7 +99,7 @@ class PoseSearch:
         jit.loop(_FOREVER, turn, (first, self._begin(first)), done)
 
     def one_row(self) -> None:
-        """One row, with an attempt in each lane."""
+        """The kernel for a single target: each lane makes a different attempt."""
         attempts, opened = self.counts.attempts, self._open(None)
 
         def turn(_: Scalar, state: tuple[Scalar, Scalar, Candidate]) -> tuple[Scalar, ...]:
@@ -149,7 +149,7 @@ class PoseSearch:
         return _Lane(row, query, first, select(query.valid, last, first), nothing)
 
     def _begin(self, lane: _Lane) -> Attempt:
-        """The next attempt: from q0 at first, then at random, and a polish from the best x."""
+        """The next attempt. The first starts at q0, later ones at random, polishes at the best."""
         counts, number, real = self.counts, lane.number, jit.precision()
         bits = jit.random_bits(jit.random_bits(counts.seed) + counts.first_row + lane.row, number)
         polishing = number >= counts.attempts

@@ -144,7 +144,7 @@ class PoseSolver:
 
         Args:
             targets: (n, frames, 7) poses as wxyz_xyz in the model's world; for one frame also
-                (n, 7). One target alone counts as n = 1. Where no orientation matters, xyz will do.
+                (n, 7). One target alone counts as n = 1. Position-only goals also take xyz.
             q0: (nq,) or (n, nq). It is tried first, solutions near it are preferred, and joints
                 that do not move keep its values. Without it, the search starts mid-range.
             first_row: The index of the first target, on which random starts depend. Slices of a
@@ -213,7 +213,7 @@ class PoseSolver:
         return rows, None if q0 is None else read_q0(q0, rows.shape[0], self.model.nq)
 
     def _solve(self, rows: Any, q0: Any, options: Options) -> PoseResult:
-        """Rows from the host give results on the host; those on a GPU are answered there."""
+        """Targets on the host give NumPy results. Targets on a GPU give Warp arrays there."""
         from_host = isinstance(rows, np.ndarray)
         device = resolve_device(self._device, len(rows)) if from_host else rows.device
         if from_host and device.is_cpu:

@@ -35,7 +35,7 @@ class Problem(NamedTuple):
     tasks: Sequence[Task]
     start: Kinematics
     coordinates: JointGroup  # the joints that move; its dofs are the unknowns
-    held: list[Scalar]
+    held: list[Scalar]  # for each unknown, whether `Solver.hold` keeps it still
     dt: Scalar
     damping: Scalar
     iterations: Scalar
@@ -57,7 +57,7 @@ class Problem(NamedTuple):
         return self.start.joints.integrate(q, step)
 
     def room(self, q: Sequence[Scalar]) -> Box:
-        """What is left of `box` for a step from q."""
+        """Bounds on a further step from q: `box`, minus the displacement so far."""
         moved, dofs = self.start.joints.difference(q, self.start.q), self.coordinates.dofs
         return {i: (a - moved[dofs[i]], b - moved[dofs[i]]) for i, (a, b) in self.box.items()}
 
@@ -71,7 +71,7 @@ class Problem(NamedTuple):
         return BoundedProblem(objective, self.room(q)).solve() if self.box else objective.minimise()
 
     def first_step(self) -> Sequence[Scalar]:
-        """The Δq that puts the start inside `box`, and mimic joints where their leaders say."""
+        """The Δq that puts the start inside `box`, and makes mimic joints match their leaders."""
         inside = self.clipped(self.start.q, [0.0] * len(self.coordinates))
         gaps = self.coordinates.catch_up(self.start.q, self.held)
         return add(self.coordinates.expand(inside), gaps)
@@ -210,7 +210,7 @@ class Solver(ABC):
     def hold(self, mask: Any) -> None:
         """Keep still the dofs where `mask`, (nv,) or (nworld, nv), is true.
 
-        A mimic joint goes by its leader's entry. Only the first call needs a new kernel.
+        A mimic joint is held if its leader is. Only the first call needs a new kernel.
         """
         held = self.held or PerWorld(self._configuration.nv, "the mask of held dofs")
         held.set(mask, self._configuration.nworld)

@@ -23,10 +23,10 @@ from .qp import Admm, BoundedProblem
 class ConstrainedSolver(DLSSolver):
     """The DLS step, minimised subject to `limits`: None is one `ConfigurationLimit`, [] is none.
 
-    Boxes are met exactly, and rows to about 1e-6 of what they remove. ADMM runs for at most
-    `admm_iters` rounds, only to guess the active constraints, so its settings change the time
-    that a solve takes and not its result. `use_inequalities` treats the boxes as rows.
-    `options` are those of every `Solver`.
+    Bounds on single dofs (boxes) are met exactly. Other inequalities (rows) are met to about 1e-6
+    of the unconstrained step's violation. ADMM runs for at most `admm_iters` rounds, only to guess
+    the active constraints, so its settings change the time that a solve takes and not its result.
+    `use_inequalities` treats the boxes as rows. `options` are those of every `Solver`.
     """
 
     name = "constrained"
@@ -95,7 +95,7 @@ class ConstrainedSolver(DLSSolver):
         for limit in ranked:
             for dof, (low, high) in limit.box(kinematics, dt).items():
                 valid = valid & (low <= high)
-                if limit.rank != Rank.POSITION:  # a step that it keeps small has not converged
+                if limit.rank != Rank.POSITION:  # a step that this limit caps has not converged
                     room = jit.select(low < high, 0.25 * (high - low), math.inf)
                     tolerance = jit.minimum(room, tolerance)
                 _narrow(by_dof, dof, (low, high))
@@ -139,7 +139,7 @@ class ConstrainedSolver(DLSSolver):
 
 
 def _narrow(box: Box, key: int, interval: Interval) -> None:
-    """Narrow a bound to `interval`, or where they are disjoint, to its end nearest to that."""
+    """Intersect `box[key]` with `interval`. If they are disjoint, keep the box's nearest end."""
     if key in box:
         interval = jit.clip(interval[0], *box[key]), jit.clip(interval[1], *box[key])
     box[key] = interval

@@ -18,7 +18,7 @@ of a float32 Jacobian would swamp a smaller one, and steps would wander in the n
 
 LOWEST_FLOOR = 1e-10
 """Where costs differ widely, that floor would outweigh the weak tasks. If a posture or damping
-task already fixes the null space, the floor sinks with the smallest cost, as far as this."""
+task already fixes the null space, the floor is lowered with the smallest cost, down to this."""
 
 RIGID = 1e12
 """The square root of a weight that is large enough to hold an unknown still."""
@@ -116,7 +116,7 @@ class Objective:
         self.centre = [factor * centre for centre in self.centre]
 
     def gradient(self) -> list[Scalar]:
-        """At x = 0."""
+        """The objective's gradient at x = 0."""
         return self.unheld([-dot(c, self.rhs) - pull for c, pull in zip(self.columns, self._pulls)])
 
     def unheld(self, x: Sequence[Scalar]) -> list[Scalar]:

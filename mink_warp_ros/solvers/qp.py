@@ -88,7 +88,7 @@ class BoundedProblem:
         return self.objective.unheld(x)
 
     def _values(self, x: Vector) -> list[Scalar]:
-        """What each constraint bounds."""
+        """The value at x of each constraint: the boxed unknowns first, then the rows."""
         return [x[i] for i in self.boxed] + [dot(normal, x) for normal in self.normals]
 
     def _inside(self, state: _Iterate) -> list[Scalar]:
@@ -141,7 +141,7 @@ class BoundedProblem:
         return [jit.clip(share * h, self.admm.rho_min, self.admm.rho_max) for h in along]
 
     def _penalised(self, state: _Iterate) -> tuple[Vector, Vector, Vector]:
-        """As `_holding`, for ``M = H + σI + Gᵀ diag(ρ) G`` centred on `state`, the box among G."""
+        """As `_holding`, for ADMM's ``H + σI + Gᵀ diag(ρ) G`` at `state`. G includes the box."""
         penalties, roots, centre = self._penalties(), list(self.roots), list(self.centre)
         on_box = dict(zip(self.boxed, penalties))
         for i in self.coupled:

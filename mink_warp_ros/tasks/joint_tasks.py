@@ -62,7 +62,7 @@ class DampingTask(PostureTask):
         super().__init__(model, cost, gain=0.0)
 
     def set_target(self, target_q: Any = None, *, configuration: Any = None) -> None:
-        """Does nothing: it has no target."""
+        """Does nothing, since a damping task has no target."""
 
     def set_target_from_configuration(self, configuration: Configuration) -> None:
         """Does nothing, so that a loop over all tasks may call it."""

@@ -31,7 +31,7 @@ class Robot:
 
     @cached_property
     def center_of_mass(self) -> Vector:
-        """Of the subtree of body 1."""
+        """The centre of mass of the subtree of body 1."""
         return tuple(jit.watch(x) for x in self._kinematics.center_of_mass())
 
     def joint(self, name: str) -> Scalar:

@@ -81,12 +81,12 @@ class Task:
         return Residual(rows, rhs, lm_damping * dot(rhs, rhs))
 
     def compute_error(self, configuration: Configuration) -> Any:
-        """(nworld, k)."""
+        """The unweighted error of each world, of shape (nworld, k)."""
         shapes = [(self.k,)]
         return configuration.evaluate((self, "e"), shapes, lambda kin: self.linearize(kin)[0])[0]
 
     def compute_jacobian(self, configuration: Configuration) -> Any:
-        """(nworld, k, nv)."""
+        """The error's Jacobian in each world, of shape (nworld, k, nv)."""
         shapes = [(self.k, configuration.nv)]
         return configuration.evaluate((self, "J"), shapes, lambda kin: self.linearize(kin)[1])[0]
 
