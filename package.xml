@@ -17,6 +17,7 @@
   <!-- Warp, MuJoCo and a few other Python packages come from pip: see docs/install.md. -->
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
+  <exec_depend>control_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>interactive_markers</exec_depend>
   <exec_depend>launch</exec_depend>

@@ -25,7 +25,7 @@ class Pendulum:
     """Sends targets left and right in turn, and times the trajectory that shows each.
 
     `ik_node` also publishes on every tick. Its answer to a target is told from those by the first
-    joint's acceleration, which changes sign.
+    joint's acceleration over the new step, which changes sign.
     """
 
     def __init__(self, graph: Graph, robot: str) -> None:
@@ -43,7 +43,7 @@ class Pendulum:
         )
 
     def _on_answer(self, message: JointTrajectory) -> None:
-        now, velocity = time.perf_counter(), message.points[0].velocities[0]
+        now, velocity = time.perf_counter(), message.points[-3].velocities[0]
         if self._answered is None and (velocity - self._velocity) * self._sign > 0:
             self._answered = now
         self._velocity = velocity

@@ -30,7 +30,10 @@
 
     # --- The loop.
     rate: 100.0
-    step_duration: 0.02           # longer is smoother under delivery jitter, and responds later
+    step_duration: 0.02           # longer is softer, and responds later
+    delivery_window: 0.015        # must cover the delivery and one cycle of the controller
+    trajectory_stamp: auto        # clock or zero; auto is clock unless the clocks disagree
+    use_controller_state: true    # follow the controller's activation and speed scaling
     output: trajectory            # or position, for forward_position_controller
     status_rate: 20.0
     device: auto                  # cpu, cuda or cuda:N
@@ -41,7 +44,7 @@
     # --- Speed (live). The limits of joint_limits, or else of the model, always hold.
     speed_scale: 1.0
     gain: 1.0
-    # Unset, these two apply to joints that state no limit. Set, they cap every joint.
+    # These two cap every joint. Unset, they are the limits only of joints that state none.
     # max_velocity: 1.0
     # max_acceleration: 5.0
     max_base_linear_velocity: 0.25

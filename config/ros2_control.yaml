@@ -1,8 +1,5 @@
 # ik_node beside a running ros2_control arm:
 #   ros2 launch mink_warp_ros ros2_control.launch.py frames:=tool0 controller:=arm_controller
-#
-# In the controller's own parameters, set `interpolate_from_desired_state: true`. Otherwise it
-# starts each trajectory from the measured state, and a stream of them makes the arm lag.
 ik:
   ros__parameters:
     # robot_state_publisher latches the URDF here.

@@ -20,7 +20,7 @@ TAIL_EVERY = 8  # ticks
 ACCELERATION = 20.0  # rad/s²: enough for the arms to reach their speed limits
 
 
-class ControlOutcome(NamedTuple):
+class TrialResult(NamedTuple):
     """Per run."""
 
     least: np.ndarray  # the judge's least distance
@@ -58,7 +58,7 @@ class Trial:
         self.controller.pause(True)
         self.tick(10.0)
         self._reported = start
-        for _ in range(10):
+        for _ in range(40):
             self.tick(0.05)
         self._reported = None
         self.controller.pause(False)
@@ -70,7 +70,7 @@ class Trial:
         rows[:, self.axes.addresses] = spline(np.r_[times[0], times[:2].mean(), times[1:]])
         return rows
 
-    def run(self, rng: np.random.Generator) -> ControlOutcome:
+    def run(self, rng: np.random.Generator) -> TrialResult:
         """One random scene. Each arm aims beyond an obstacle, then beyond its own base column."""
         scene, controller = self.scene, self.controller
         count = len(controller.q)
@@ -105,4 +105,4 @@ class Trial:
             min(judge.least(densely(rows)) for rows in [followed, *unfollowed])
             for followed, unfollowed in zip(np.swapaxes(path, 0, 1), tails)
         ]
-        return ControlOutcome(np.array(least), pressed > 0, speed, blocked > 0)
+        return TrialResult(np.array(least), pressed > 0, speed, blocked > 0)

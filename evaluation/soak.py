@@ -21,7 +21,7 @@ RATE = 1000
 FLAT = 2.0  # MiB of growth, from a fifth of the way in to the end
 
 
-class SoakOutcome(NamedTuple):
+class SoakResult(NamedTuple):
     targets: int
     trajectories: int
     broken: int  # trajectories that break a limit, or that the simulated controller drops
@@ -36,7 +36,7 @@ def resident(pid: int) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) / 1024
 
 
-def soak(seconds: float) -> SoakOutcome:
+def soak(seconds: float) -> SoakResult:
     rng, limits, counts = np.random.default_rng(0), stated_limits(ARM, JOINTS), Counter()
     centre = frame_pose(ARM, "tool", ARM.key("home").qpos)
 
@@ -87,4 +87,4 @@ def soak(seconds: float) -> SoakOutcome:
         broken = counts["broken"] + sim.output.count("Rejected")
         growth, exit_code = memory[-1] - memory[20], node.stop()
     totals = counts["targets"], counts["trajectories"], broken, counts["rejections"]
-    return SoakOutcome(*totals, growth, exit_code)
+    return SoakResult(*totals, growth, exit_code)

@@ -30,12 +30,11 @@ def check_spline(times, positions, velocities, limits):
 
 def check_message(message, limits):
     """One JointTrajectory on its own. Returns its times, positions and velocities."""
-    assert (message.header.stamp.sec, message.header.stamp.nanosec) == (0, 0)
     points = message.points
     times = np.array([p.time_from_start.sec + 1e-9 * p.time_from_start.nanosec for p in points])
     positions = np.array([p.positions for p in points])
     velocities = np.array([p.velocities for p in points])
-    assert times[0] > 0
+    assert times[0] >= 0
     check_spline(times, positions, velocities, limits)
     return times, positions, velocities
 

@@ -6,10 +6,11 @@ import mujoco
 import numpy as np
 
 from evaluation.judge import frame_pose
-from evaluation.trajectory_judge import Follower
+from evaluation.trajectory_judge import check_spline
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.settings import Settings
+from mink_warp_ros.control.status import Reason
 
 PERIOD = 0.01
 
@@ -26,7 +27,7 @@ def shifted(pose, *offset):
 
 
 class Rig:
-    """Every message of the first `judged` robots is held to the limits as a spline follows it.
+    """Every message of the first `judged` robots must keep the limits, and join the one before.
 
     Attributes:
         actual: (robots, joints): where the robots are. A test may move them while none is driven.
@@ -61,13 +62,21 @@ class Rig:
         self.limits = np.array(self.controller.limits)[:, : self.count]
         self.limits *= [[1], [1], [1 + 1e-6], [1 + 1e-3]]
         self.commands = {}
-        self.followers = dict.fromkeys(range(min(judged, robots)))
+        self._judged = range(min(judged, robots))
         self.path, self.codes, self.sent = [], [], np.zeros(robots, int)
         self._commands = deque([(-np.inf, self.actual.copy())])
-        self._command = self.actual.copy()
+        self._command, self._curves, self._splines = self.actual.copy(), {}, {}
+        self._follows_tail = (controller or {}).get("follows_tail", True)
+
+    def stand(self):
+        """Lets the controller see the arms at rest, so that a target moves them at once."""
+        self.run(0.3)
+        self.path, self.codes = [], []
+        return self
 
     def place(self, positions):
         self.actual[:] = self._command[:] = positions
+        self._curves.clear()
         self._commands = deque([(-np.inf, self.actual.copy())])
 
     def qpos(self, joints):
@@ -95,17 +104,22 @@ class Rig:
         self.controller.tick()
         self.controller.assess()
 
-        self.commands = self.controller.commands()
+        before, self.commands, now = self.commands, self.controller.commands(), self.controller.time
         for robot, trajectory in self.commands.items():
-            if robot in self.followers:
-                times, (positions, velocities) = trajectory.times, trajectory.knots.swapaxes(0, 1)
-                follower = self.followers[robot] or Follower(positions[0], self.limits)
-                follower.receive(times[0], times[1:] - times[0], positions[1:], velocities[1:])
-                self.followers[robot] = follower
+            if robot in self._judged:
+                spline = check_spline(
+                    trajectory.times, *trajectory.knots.swapaxes(0, 1), self.limits
+                )
+                if robot in before and now < before[robot].times[-1]:
+                    old = self._splines[robot]
+                    for order in (0, 1):
+                        np.testing.assert_allclose(spline(now, order), old(now, order), atol=1e-8)
+                self._splines[robot] = spline
             self.sent[robot] += 1
-            self._command[robot] = self.command(robot)
-        self.followers |= dict.fromkeys(self.followers.keys() - self.commands.keys())
-        self._commands.append((self.controller.time, self._command.copy()))
+            self._curves[robot] = trajectory
+        for robot, curve in (self._curves if self._follows_tail else self.commands).items():
+            self._command[robot] = curve.at(now)[0][0]
+        self._commands.append((now, self._command.copy()))
         while len(self._commands) > 1 and self._commands[1][0] <= self.controller.time - self.lag:
             self._commands.popleft()
         free = [robot not in self.held for robot in range(len(reported))]
@@ -122,12 +136,18 @@ class Rig:
             self.tick()
         return np.array(self.path[first:])
 
+    def until(self, code, seconds=20.0):
+        end = self.now + seconds
+        while self.code() != code:
+            self.tick()
+            assert self.now < end, self.controller.status(0)
+
     def settle(self, seconds=20.0):
         """Runs until every command is at rest."""
         first = len(self.path)
         self.run(0.05)
-        while self.controller.is_moving():
+        while self.controller.is_moving() or Reason.NOT_AT_REST in self.controller.reasons():
             self.tick()
             assert len(self.path) - first < seconds / PERIOD, "it never comes to rest"
-        self.run(self.lag + 0.03)
+        self.run(self.lag + 0.1)
         return np.array(self.path[first:])

@@ -6,6 +6,7 @@ from control_rig import frame_pose, pose_distance
 from geometry_msgs.msg import TwistStamped, Vector3
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
+from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool
 from trajectory_msgs.msg import JointTrajectory
@@ -25,6 +26,17 @@ def set_parameter(ros, name, value):
 
 def pause(ros, paused):
     assert ros.call(SetBool, "/ik/pause", SetBool.Request(data=paused)).success
+
+
+def report(ros, positions, topic="joint_states"):
+    """Keeps publishing the dict `positions`, best effort, until the returned timer is cancelled."""
+    publisher = ros.publisher(JointState, topic, qos_profile_sensor_data)
+    return ros.node.create_timer(
+        0.01,
+        lambda: publisher.publish(
+            JointState(name=list(positions), position=list(map(float, positions.values())))
+        ),
+    )
 
 
 class Client:
@@ -89,8 +101,9 @@ class Client:
         return self.arrives(self.pose(q))
 
     def speed(self):
-        """Of the fastest joint in the last trajectory."""
-        return max(map(abs, self.trajectories[-1].points[0].velocities)) if self.trajectories else 0
+        """Of the fastest joint, anywhere in the last trajectory."""
+        points = self.trajectories[-1].points if self.trajectories else []
+        return max((abs(v) for point in points for v in point.velocities), default=0)
 
     def check_trajectories(self, limits=None):
         assert self.trajectories

@@ -1,6 +1,5 @@
 """The controller: inputs at any time, and on each tick a safe command for every robot."""
 
-import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,17 +11,18 @@ from mink_warp_ros.control import records
 from mink_warp_ros.control.backends import Backends
 from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.governor import Limits
+from mink_warp_ros.control.joint_states import JointStates
 from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.control.poses import LARGEST, check_numbers, checked
-from mink_warp_ros.control.records import HOLD, JOG, NEVER, POSE
-from mink_warp_ros.control.settings import STEP_DURATION, Settings
+from mink_warp_ros.control.poses import LARGEST, check_numbers, checked, compose, inverse
+from mink_warp_ros.control.records import HOLD, JOG, POSE
+from mink_warp_ros.control.settings import DELIVERY_WINDOW, STEP_DURATION, Settings
 from mink_warp_ros.control.stages import Stages
 from mink_warp_ros.control.status import REASONS, Code, Reason
+from mink_warp_ros.control.stream import Stream
 from mink_warp_ros.control.tuning import Reporting
 from mink_warp_ros.exceptions import InvalidArgument, choices
+from mink_warp_ros.model.kinematics import Kinematics
 from mink_warp_ros.trajectory import Trajectory
-
-_REMEMBERED_ORDERS = 64
 
 
 class Controller:
@@ -33,13 +33,15 @@ class Controller:
         period: The usual time between ticks.
         step_duration: The least that a step lasts. It lasts two periods if that is longer, so that
             a tick that is a little late does not find the robot braking.
+        window: Seconds ahead of a tick at which its command starts, if `follows_tail`.
         follows_tail: True if a robot is sent whole trajectories, false if only positions.
         backends: Options by backend name, for each that `Settings.solver` may ever name.
 
     Attributes:
-        time: Seconds up to the last input or tick. It never goes back.
+        time: Seconds up to the last input or tick, in whole microseconds. It never goes back.
         elapsed: Seconds between the last two ticks.
         solve_time: Seconds of wall time that the last tick took.
+        clock_offsets: See `JointStates`.
         limits: Those that commands keep to now, per coordinate.
         q: (robots, nq), the commanded configuration.
         tips: (robots, aims, 7), the pose of each aim there.
@@ -55,12 +57,14 @@ class Controller:
         *,
         period: float = 0.01,
         step_duration: float = STEP_DURATION,
+        window: float = DELIVERY_WINDOW,
         follows_tail: bool = True,
         device: str = "cpu",
         backends: Mapping[str, Mapping[str, Any]] | None = None,
         scene: CollisionScene | None = None,
     ) -> None:
         self.mechanism, self._clock = mechanism, clock
+        mechanism.require(scene.protected_joints if scene else ())
         initial = records.initial(mechanism.default_qpos(), len(mechanism.dofs), mechanism.aims)
         fleet = Fleet(robots, *initial)
         self._tick, self._setup = fleet.view(records.Tick), fleet.view(records.Setup)
@@ -84,11 +88,16 @@ class Controller:
         self._backends.compile()
         self._stages = Stages(mechanism, fleet, self._backends, scene, follows_tail)
 
-        independent = (joint for joint in mechanism.tree if joint.is_scalar and not joint.leader)
-        self._addresses = {joint.name: joint.qpos for joint in independent}
-        self._orders: dict[tuple[str, ...], tuple[np.ndarray, np.ndarray]] = {}
+        self._states, self._stream = (
+            JointStates(mechanism, fleet),
+            Stream(fleet, len(mechanism.joints), window * follows_tail),
+        )
+        self.clock_offsets = self._states.clock_offsets
+        self._report, self._trust = fleet.view(records.Report), fleet.view(records.Trust)
+        self._scene, self._halt, self._commands = scene, "", dict[int, Trajectory]()
+        self._blocking_pair(0)  # compiles
         self._started = False
-        self._reading = clock()
+        self._reading, self._microseconds = round(clock() * 1e6), 0
         self.time = self._ticked_at = self.elapsed = self.solve_time = 0.0
         self.tick()
         self.assess()
@@ -127,63 +136,75 @@ class Controller:
         self._command.settled[:] = self._progress.slow_for[:] = 0
 
     def set_joint_states(
-        self, robot: int, names: Sequence[str], positions: Sequence[float]
+        self,
+        robot: int,
+        names: Sequence[str],
+        positions: Sequence[float],
+        stamp: float = 0.0,
+        age: float = 0.0,
     ) -> None:
-        """Merges positions by name. Unknown names are ignored, and so is a message with none.
+        """See `JointStates.merge`."""
+        carriers = self.mechanism.carriers
+        assumed = carriers and self._states.unknown(robot, carriers)
+        before = self._measured.q[robot].tolist() if assumed else []
+        self._states.merge(robot, names, positions, self.now(), stamp, age)
+        if assumed and assumed != self._states.unknown(robot, carriers):
+            self._carry_targets(robot, before)
 
-        Raises:
-            InvalidArgument: The lengths differ, or a needed position is not a number.
+    def expect_reports(self, robot: int, expected: bool) -> None:
+        """Says whether the robot's trajectory controller calls `set_report` while it is active."""
+        self._report.offered[robot] = expected
+        if not expected:
+            self._report.speed_factor[robot], self._report.position[robot] = 1.0, np.nan
+
+    def set_report(self, robot: int, position: Sequence[float], speed_factor: float) -> None:
+        """The robot's trajectory controller is active, and commands this position."""
+        report = self._report
+        report.position[robot] = self.mechanism.recentred(position)
+        report.offered[robot], report.heard_at[robot] = True, self.now()
+        report.speed_factor[robot] = speed_factor if speed_factor >= 0 else 0.0  # NaN stops too.
+
+    def set_pose(self, robot: int, aim: int, pose: Sequence[float], body: int = 0) -> None:
+        """A target `wxyz_xyz` in the model's coordinates. A bad one raises and changes nothing.
+
+        `body` is the one that it was given relative to, before it was brought into those.
         """
-        if len(names) != len(positions):
-            if len(positions) and not self.mechanism.needed.keys().isdisjoint(names):
-                raise InvalidArgument(f"it has {len(names)} names and {len(positions)} positions")
-            return
-        sources, addresses = self._orders.get(tuple(names)) or self._learn_order(names)
-        values, now = np.asarray(positions)[sources], self._now()
-        unsound = []
-        if not math.hypot(*positions) < LARGEST:
-            sound = abs(values) < LARGEST
-            unsound = [names[source] for source in sources[~sound]]
-            unsound = [name for name in unsound if name in self.mechanism.needed]
-            values, addresses = values[sound], addresses[sound]
-        self._measured.q[robot][addresses] = values
-        self._measured.heard_at[robot][addresses] = now
-        if unsound:
-            raise InvalidArgument(f"no usable position for {choices(unsound)}")
+        self._targets.poses[robot, aim] = checked(pose)
+        self._set_mode(robot, aim, POSE, body)
 
-    def set_pose(self, robot: int, aim: int, pose: Sequence[float]) -> None:
-        """A target `wxyz_xyz` in the model's coordinates. A bad one raises and changes nothing."""
-        targets = self._targets
-        targets.poses[robot, aim] = checked(pose)
-        targets.modes[robot, aim], targets.heard_at[robot, aim] = POSE, self._now()
-
-    def set_twist(self, robot: int, twist: Sequence[float], in_tool: bool = False) -> None:
+    def set_twist(
+        self, robot: int, twist: Sequence[float], in_tool: bool = False, body: int = 0
+    ) -> None:
         """Jogs the first frame: the velocity of its origin, then its spin. All zeros stops it."""
         check_numbers(twist)
         targets = self._targets
         if any(twist) or targets.modes[robot, 0] == JOG:  # An idle joystick leaves a pose alone.
             targets.twist[robot], targets.twist_in_tool[robot] = twist, in_tool
-            targets.modes[robot, 0] = JOG if any(twist) else HOLD
-            targets.heard_at[robot, 0] = self._now()
+            self._set_mode(robot, 0, JOG if any(twist) else HOLD, body)
 
     def pause(self, paused: bool) -> None:
-        """Brakes every robot, or lets them go on to their targets."""
+        """Brakes every robot, or lets them go on. That also clears latched faults."""
         self._tick.paused[0] = paused
+        if not paused:
+            self._trust.latched[:] = Reason.NO_FAULT
+
+    def halt(self, sentence: str) -> None:
+        """Keeps every robot stopped with this status, until it is called with an empty one."""
+        self._halt, self._tick.halted[0] = sentence, bool(sentence)
 
     def tick(self) -> None:
         """Works out the commands, given the time that has passed since the last tick."""
-        start, now = time.perf_counter(), self._now()
+        start, now = time.perf_counter(), self.now()
         self.elapsed = now - self._ticked_at if self._started else 0.0
         self._tick.now[0], self._tick.elapsed[0] = now, self.elapsed
         self._ticked_at, self._started = now, True
         self._stages.command()
+        self._commands = self._stream.next(now)
         self.solve_time = time.perf_counter() - start
 
     def commands(self) -> dict[int, Trajectory]:
-        """What the last tick has to send, by robot. Each trajectory starts at that tick."""
-        times, points = self._command.times, self._command.points[..., : len(self.mechanism.joints)]
-        due = np.flatnonzero(self._supervision.sending).tolist()
-        return {r: Trajectory(times[r] + self._ticked_at, points[r].copy()) for r in due}
+        """What the last tick has to send, by robot, in seconds of `time`."""
+        return self._commands
 
     def assess(self) -> None:
         """Brings `errors` and the statuses up to date. Send the commands first."""
@@ -197,13 +218,25 @@ class Controller:
         reason = int(self._reasons[robot])
         code, sentence = REASONS[reason]
         if reason == Reason.NO_STATE:
-            joints = self._unknown(robot)
+            asked = self._targets.carried[robot][self._targets.modes[robot] != HOLD]
+            carriers = list(self.mechanism.carriers)[int(min(asked, default=LARGEST)) :]
+            joints = self._states.unknown(robot, [*carriers, *self.mechanism.needed])
         elif reason == Reason.AT_LIMIT:
             room = abs(self.limits[:2] - self._command.goal[robot]).min(axis=0)
             joints = [j for j, x in zip(self.mechanism.joints, room) if x < Reporting.NEAR_LIMIT]
+        elif "{" in sentence:
+            joints = [self._states.disputed[robot]]
         else:
             return code, sentence
-        return code, sentence.format(joints=choices(joints))
+        pair = self._blocking_pair(robot) if reason == Reason.BLOCKED else ""
+        offset = self.clock_offsets[robot]
+        return code, sentence.format(
+            joints=choices(joints), pair=pair, halt=self._halt, offset=offset
+        )
+
+    def is_disputed(self, robot: int) -> bool:
+        """Whether the robot is stopped because its joint states contradict one another."""
+        return self._reasons[robot] in (Reason.DISPUTED_STATE, Reason.DISPUTED_FOR_GOOD)
 
     def targets(self) -> np.ndarray:
         """(robots, aims, 7), NaN for an aim that has none."""
@@ -214,38 +247,58 @@ class Controller:
         profile = self._command.profile
         return bool(profile.velocity.any() or profile.step_velocity.any())
 
-    def measured_qpos(self, robot: int) -> np.ndarray | None:
-        """The model's q as the robot last reported it, or None until every joint is known."""
-        if self._unknown(robot):
-            return None
+    def measured_qpos(self, robot: int, body: int | None = None) -> np.ndarray | None:
+        """The model's q as last reported, or None until it places `body`, or all that is needed."""
         mechanism, measured = self.mechanism, self._measured.q[robot].tolist()
+        names = set(mechanism.needed)
+        if body is not None:
+            names = {j.name for j in mechanism.tree.moving([body]) if j.is_scalar and j.name}
+        if self._states.unknown(robot, names - mechanism.carriers.keys()):
+            return None
         return np.array(
             mechanism.qpos(measured, self.q[robot].tolist(), mechanism.coordinates(measured))
         )
 
-    def _unknown(self, robot: int) -> list[str]:
-        heard = self._measured.heard_at[robot]
-        return [name for name, address in self.mechanism.needed.items() if heard[address] == NEVER]
-
-    def _learn_order(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Which entries of a message are joints of the model, and where those are in q."""
-        if len(self._orders) >= _REMEMBERED_ORDERS:
-            self._orders.clear()
-        sources = [index for index, name in enumerate(names) if name in self._addresses]
-        addresses = [self._addresses[names[index]] for index in sources]
-        order = self._orders[tuple(names)] = np.array(sources, int), np.array(addresses, int)
-        return order
-
-    def _now(self) -> float:
-        reading = self._clock()
+    def now(self) -> float:
+        """Reads the clock, and returns `time`."""
+        reading = round(self._clock() * 1e6)
         step, self._reading = reading - self._reading, reading
         if step >= 0:
-            self.time += step
+            self._microseconds += step
+            self.time = self._microseconds * 1e-6
         else:
             # A simulator was reset, so the robots are elsewhere. Even braking would be a jump.
-            for field in (*self._command.profile[1:], self._supervision.rested):
+            supervision = self._supervision
+            for field in (*self._command.profile[1:], supervision.rested, self._trust.unconfirmed):
                 field[:] = 0
-            self._supervision.fault[self._supervision.engaged != 0] = Reason.CLOCK_JUMPED
-            heard_at = self._measured.heard_at
-            np.minimum(heard_at, self.time - LARGEST, out=heard_at)
+            supervision.detached[:] = supervision.engaged
+            supervision.fault[supervision.engaged != 0] = Reason.CLOCK_JUMPED
+            self._trust.anchor[:] = np.nan
+            self._states.outdate(self.time)
         return self.time
+
+    def _set_mode(self, robot: int, aim: int, mode: int, body: int) -> None:
+        targets, mechanism = self._targets, self.mechanism
+        targets.modes[robot, aim], targets.heard_at[robot, aim] = mode, self.now()
+        if mechanism.carriers:
+            above = {joint.name for joint in mechanism.tree.above(body)}
+            targets.carried[robot, aim] = len(above & mechanism.carriers.keys())
+
+    def _carry_targets(self, robot: int, assumed: list[float]) -> None:
+        """A carrier is reported for the first time. Targets stay where they are on their bodies."""
+        tree, poses = self.mechanism.tree, self._targets.poses[robot]
+        old, new = (Kinematics(tree, q) for q in (assumed, self._measured.q[robot].tolist()))
+        bodies = [0, *(tree.named(name).body for name in self.mechanism.carriers)]
+        for aim, carried in enumerate(self._targets.carried[robot].astype(int)):
+            if base := bodies[carried]:
+                before, after = (at.body_pose(base).wxyz_xyz() for at in (old, new))
+                poses[aim] = compose(compose(after, inverse(before)), poses[aim].tolist())
+        self._supervision.driving[robot] = False  # Aims that hold or jog take their places anew.
+
+    def _blocking_pair(self, robot: int) -> str:
+        if self._scene is None:
+            return ""
+        _, link, other = self._scene.nearest(
+            self.q[robot], stretched=True, joints=self.mechanism.joints
+        )
+        return f"'{link}' is up against '{other}'"

@@ -26,6 +26,7 @@ from mink_warp_ros.control.tuning import Governing
 FULL_STEP, BRAKE = 1.0, 0.0
 COAST = -1.0  # Keep the last profile.
 _ROUNDING = 1e-12  # rad or m
+_INSTANT = 1e-9  # s
 
 
 class Limits(NamedTuple):
@@ -73,6 +74,11 @@ def govern(
     braking = _towards(profile.step_velocity, [0.0] * len(wanted), limits, window)
     driving = _towards(profile.step_velocity, wanted, limits, window)
 
+    # A stop that was promised never gets longer. So after the acceleration limit has been lowered,
+    # a tail that brakes harder than it now allows runs out as it is. So does a longer step.
+    promised = _ratio(profile.step_velocity, limits.acceleration) > profile.brake_time + _INSTANT
+    replaceable = (step_scale >= 0) & (window > -_INSTANT) & jit.logical_not(promised)
+
     chosen = profile
     for tried in reversed(Governing.STEP_SCALES):
         share = tried * step_scale
@@ -85,9 +91,7 @@ def govern(
         useful = (largest([*velocity, *profile.step_velocity]) > 0) | (
             largest(profile.velocity) == 0
         )
-        chosen = jit.choose(
-            useful & (step_scale >= 0) & _inside(candidate, limits), candidate, chosen
-        )
+        chosen = jit.choose(useful & replaceable & _inside(candidate, limits), candidate, chosen)
     return chosen
 
 

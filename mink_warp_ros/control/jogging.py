@@ -30,7 +30,7 @@ def jog(
 ) -> Jog:
     """The line after this tick. `stop` is where the tip would come to rest."""
     linear, angular = (
-        jit.choose(targets.twist_in_tool, rotate(tip, part), tuple(part))
+        scale(setup.speed_factor, jit.choose(targets.twist_in_tool, rotate(tip, part), tuple(part)))
         for part in (targets.twist[:3], targets.twist[3:])
     )
     costs, to_tip = setup.costs[0], inverse(tip)

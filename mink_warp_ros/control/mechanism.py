@@ -2,14 +2,16 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
+from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from mink_warp_ros.control.poses import IDENTITY, WxyzXyz
+from mink_warp_ros.control.profile import largest
 from mink_warp_ros.control.settings import DEFAULT_ACCELERATION, DEFAULT_VELOCITY, Settings
 from mink_warp_ros.exceptions import InvalidJoint, ModelError, ModelWarning, choices
 from mink_warp_ros.model.constraints import Constraint, constraints_on
@@ -49,7 +51,9 @@ class Mechanism:
         tips: The `Frame` of each name in `frames`.
         aims: The number of targets: one for each frame, and one for the centre of mass.
         needed: Name to address in q, of the joints whose state must be known: those commanded,
-            and any other that moves a frame.
+            others that move a frame relative to them, and those given to `require`.
+        carriers: Likewise, from the root outwards, of joints that carry the whole arm. They matter
+            only to a target that is given in a frame which they do not move.
     """
 
     def __init__(
@@ -79,12 +83,26 @@ class Mechanism:
         self.joints, self.addresses = self.group.names, self.group.entries
         self._ranges = self.group.ranges
         self.needed = {j.name: j.qpos for j in [*scalars, *chain] if j.is_scalar and j.name}
+        leaders = {follower.leader for follower in self.tree.followers}
+        self.carriers = {
+            joint.name: self.needed.pop(joint.name)
+            for joint in chain
+            if joint.name in self.needed
+            and joint not in [*leaders, *self.moved]
+            and all(joint in self.tree.above(j.body) and joint.id < j.id for j in self.moved)
+        }
         self.dofs = [dof for joint in self.moved for dof in joint.dofs]
         self.spans = [self._span(name, frame) for name, frame in zip(frames, self.tips)]
         if com:
             length = max(span.length for span in self.spans)
             self.spans.append(Span(list(range(len(self.dofs))), length, (0, 0, 0), math.inf))
         _check_constraints(constraints_on(self.tree, self.moved))
+
+    def require(self, joints: Iterable[str]) -> None:
+        """Adds to `needed`. Call it before a controller is built."""
+        for name in filter(None, joints):
+            self.needed[name] = self.tree.named(name).qpos
+            self.carriers.pop(name, None)
 
     def default_qpos(self) -> np.ndarray:
         """The q assumed for joints that are never reported: `home` or `qpos0`, within range."""
@@ -136,6 +154,11 @@ class Mechanism:
     def difference(self, coordinate: int, a: Scalar, b: Scalar) -> Scalar:
         """a − b; for a continuous joint, the short way round."""
         return self._ranges[coordinate].difference(a, b) if coordinate < len(self.joints) else a - b
+
+    def distance(self, a: Sequence[Scalar], b: Sequence[Scalar]) -> Scalar:
+        """Of the commanded joint that differs most. It is infinite if one is not known."""
+        apart = [r.difference(x, y) for r, x, y in zip(self._ranges, a, b)]
+        return jit.select(jit.is_finite(sum(apart)), largest(apart), math.inf)
 
     def poses(self, q: Sequence[Scalar]) -> list[WxyzXyz]:
         """The pose of every aim. The centre of mass keeps the world's axes."""

@@ -18,6 +18,7 @@ from mink_warp_ros.control.status import Reason
 
 NEVER = -1e30  # the time of what has not happened
 HOLD, POSE, JOG = range(3)  # what an aim is asked to do
+UNTRIED, FOLLOWS, SILENT = range(3)  # how the arm has answered commands
 
 
 class Tick(NamedTuple):
@@ -26,6 +27,7 @@ class Tick(NamedTuple):
     now: Scalar = 0.0
     elapsed: Scalar = 0.0
     paused: Scalar = False
+    halted: Scalar = False  # The node was told something that it cannot honour.
 
 
 class Setup(NamedTuple):
@@ -35,6 +37,7 @@ class Setup(NamedTuple):
     joint_weights: Vector  # multiply the damping of joints that are slower than most
     costs: Sequence[Vector]  # per aim: three of position, three of orientation
     step_duration: Scalar = 0.0
+    speed_factor: Scalar = 1.0  # the controller's, once `scaled` has applied it
     gain: Scalar = 1.0
     posture_cost: Scalar = 0.0
     position_tolerance: Scalar = 0.0
@@ -50,14 +53,36 @@ class Measured(NamedTuple):
 
     q: Vector
     heard_at: Vector  # per entry of q
+    doubt: Scalar = Reason.NO_FAULT  # what is wrong with them, ...
+    doubt_until: Scalar = NEVER  # ... up to this time
+    clock_offset: Scalar = 0.0  # by which their stamps are behind our clock
+
+
+class Report(NamedTuple):
+    """What the arm's trajectory controller says of itself."""
+
+    position: Vector  # that it commands; NaN until it is known
+    offered: Scalar = False  # It would report if it were active.
+    heard_at: Scalar = NEVER
+    speed_factor: Scalar = 1.0
+
+
+class Trust(NamedTuple):
+    anchor: Vector  # where the arm has stood since `still_since`
+    held: Vector  # the last command; NaN before the first
+    still_since: Scalar = 0.0
+    unconfirmed: Scalar = False  # The states have not shown the arm at rest on that command.
+    latched: Scalar = Reason.NO_FAULT  # a fault that only a person may clear
+    rejoined_at: Scalar = NEVER  # when the controller's command will be back on the measured state
 
 
 class Targets(NamedTuple):
-    """What the user has asked for. The first three fields are per aim."""
+    """What the user has asked for. The first four fields are per aim."""
 
     modes: Vector
     heard_at: Vector
     poses: Sequence[WxyzXyz]
+    carried: Vector  # how many of the mechanism's `carriers` also move the target's `frame_id`
     twist: Vector = (0.0,) * 6
     twist_in_tool: Scalar = False
     expired: Scalar = False  # The last target timed out.
@@ -65,11 +90,18 @@ class Targets(NamedTuple):
 
 class Supervision(NamedTuple):
     corridor: Sequence[Vector]  # the lowest and highest position of an arm that follows
+    origin: Vector  # where the arm stood when it was engaged
     engaged: Scalar = False  # The command leads the arm. Otherwise it follows the measured state.
+    leads: Scalar = False  # It was engaged before this tick, so the command goes on from the last.
     driving: Scalar = False  # It is heading for a target.
     was_driving: Scalar = False  # It was on the last tick too, with no restart in between.
     sending: Scalar = False  # This tick's command has to go out.
+    coasting: Scalar = False  # The last command has to run out as it is.
+    detached: Scalar = False  # The controller is no longer on the curve that it was sent.
+    rejoin_time: Scalar = 0.0  # If above 0, the controller gets this long to reach the command.
     fault: Scalar = Reason.NO_FAULT
+    response: Scalar = UNTRIED
+    engaged_for: Scalar = 0.0
     rested: Scalar = 0.0  # for how long the command has stood still
 
 
@@ -127,12 +159,15 @@ class Assessment(NamedTuple):
 def initial(q: np.ndarray, n: int, aims: int) -> tuple[list[tuple], list[tuple]]:
     """The shared records and a robot's own, for n coordinates, before any input."""
     zeros, per_aim, poses = [0.0] * n, [0.0] * aims, [IDENTITY] * aims
+    unknown = [np.nan] * n
     return [Tick(), Setup(Limits(*[zeros] * 4), zeros, [[0.0] * 6] * aims)], [
         Measured(q.tolist(), [NEVER] * len(q)),
-        Targets(per_aim, per_aim, poses),
-        Supervision([zeros] * 2),
+        Report(unknown),
+        Trust(unknown, unknown),
+        Targets(per_aim, per_aim, poses, per_aim),
+        Supervision([zeros] * 2, zeros),
         Start(q.tolist(), standing(zeros)),
-        Aiming(per_aim, poses, poses, [np.nan] * n),
+        Aiming(per_aim, poses, poses, unknown),
         Jog(),
         Progress(),
         Guarded(),

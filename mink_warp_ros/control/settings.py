@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint that states no limit
 DEFAULT_ACCELERATION = 5.0  # rad/s² or m/s², likewise
-STEP_DURATION = 0.02  # s: a much shorter step turns delivery jitter into large accelerations
+STEP_DURATION = 0.02  # s: with a much shorter step, a late tick would find the robot braking
+# s. It covers a cycle of a controller at 100 Hz, a tick's own work, and a few ms of delivery.
+DELIVERY_WINDOW = 0.015
 
 # Where a backend's options differ from the library's. The controller damps every problem itself,
 # and works down to costs at which the library's `eps` would read each gain as a failure.

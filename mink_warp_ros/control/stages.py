@@ -1,7 +1,6 @@
 """One tick of a fleet: the stages in their order, compiled into three kernels around the solver."""
 
 from glass_kernels import jit
-from glass_kernels.jit import logical_not
 from glass_kernels.vectors import sub
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.aiming import aim, lead
@@ -10,7 +9,7 @@ from mink_warp_ros.control.backends import Backends
 from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.guard import Guard
 from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.control.profile import is_at_rest, largest
+from mink_warp_ros.control.profile import largest
 from mink_warp_ros.control.records import (
     Aiming,
     Assessment,
@@ -19,15 +18,17 @@ from mink_warp_ros.control.records import (
     Jog,
     Measured,
     Progress,
+    Report,
     Setup,
     Start,
     Supervision,
     Targets,
     Tick,
+    Trust,
 )
 from mink_warp_ros.control.settling import watch_progress
 from mink_warp_ros.control.steering import steer
-from mink_warp_ros.control.supervisor import advance, expire, supervise
+from mink_warp_ros.control.supervisor import advance, expire, scaled, supervise
 
 
 class Stages:
@@ -60,7 +61,9 @@ class Stages:
         tick: Tick,
         setup: Setup,
         measured: Measured,
+        report: Report,
         targets: Targets,
+        trust: Trust,
         supervision: Supervision,
         start: Start,
         aimed: Aiming,
@@ -68,12 +71,13 @@ class Stages:
         progress: Progress,
         guarded: Guarded,
         command: Command,
-    ) -> tuple[Targets, Supervision, Start, Aiming, Jog, Progress]:
-        mechanism, was_moving = self._mechanism, logical_not(is_at_rest(command.profile))
+    ) -> tuple[Targets, Trust, Supervision, Start, Aiming, Jog, Progress]:
+        mechanism, setup = self._mechanism, scaled(setup, report)
         targets = expire(tick, setup, targets)
         start = Start(start.q, advance(tick, setup, command.profile, self._follows_tail))
-        supervision, start = supervise(
-            mechanism, tick, setup, measured, targets, supervision, start, was_moving
+        inputs = tick, setup, measured, report, targets
+        trust, supervision, start = supervise(
+            mechanism, self._follows_tail, *inputs, trust, supervision, start
         )
         aiming, line = aim(mechanism, tick, setup, targets, supervision, start, aimed, line)
         leads = lead(mechanism, setup, aiming)
@@ -82,17 +86,19 @@ class Stages:
             tick, setup, supervision, command, guarded, progress, leads.error, change
         )
         self._backends.store_problem(setup, supervision, start, aiming, leads, progress)
-        return targets, supervision, start, aiming, line, progress
+        return targets, trust, supervision, start, aiming, line, progress
 
     def _after_solving(
         self,
         setup: Setup,
+        report: Report,
         supervision: Supervision,
         start: Start,
         progress: Progress,
         guarded: Guarded,
     ) -> tuple[Command]:
-        return (steer(setup, supervision, start, progress, guarded, self._backends.load_step()),)
+        setup, step = scaled(setup, report), self._backends.load_step()
+        return (steer(setup, supervision, start, progress, guarded, step),)
 
     def _after_sending(
         self,

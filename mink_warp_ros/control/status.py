@@ -23,6 +23,12 @@ class Reason:
 
     NO_FAULT, NO_STATE, NO_TARGET, TRACKING, ARRIVING, REACHED, UNREACHABLE, AT_LIMIT = range(8)
     SINGULAR, BLOCKED, OLD_STATE, OLD_TARGET, LAGGING, CLOCK_JUMPED, PAUSED = range(8, 15)
+    NOT_AT_REST, REPEATED_STATE, LATE_STATE, DISPUTED_STATE, DISPUTED_FOR_GOOD = range(15, 20)
+    MAYBE_LATE, NO_CONTROLLER, ZERO_SPEED, HALTED, POSITION_ONLY = range(20, 25)
+
+
+_RESUME = "To go on from the measured state, call ~/pause with false."
+_DISPUTE = "Stopped: the joint states put {joints} in two places. Is there a second publisher?"
 
 
 REASONS = {
@@ -37,7 +43,7 @@ REASONS = {
     ),
     Reason.AT_LIMIT: (Code.AT_LIMIT, "A joint limit is in the way: {joints}."),
     Reason.SINGULAR: (Code.NEAR_SINGULARITY, "Near a singularity: the tip moves slowly."),
-    Reason.BLOCKED: (Code.BLOCKED, "The way is blocked by an obstacle or by the robot itself."),
+    Reason.BLOCKED: (Code.BLOCKED, "The way is blocked: {pair}."),
     Reason.OLD_STATE: (Code.STALE, "Stopped: the joint states went stale."),
     Reason.OLD_TARGET: (Code.STALE, "Stopped: the target went stale."),
     Reason.LAGGING: (Code.STALE, "Stopped: the robot lags too far behind its command."),
@@ -46,4 +52,24 @@ REASONS = {
         "Stopped: the clock jumped back, so the joint states are stale.",
     ),
     Reason.PAUSED: (Code.PAUSED, "Paused."),
+    Reason.NOT_AT_REST: (Code.WAITING, "Waiting for fresh joint states that show the arm at rest."),
+    Reason.REPEATED_STATE: (
+        Code.STALE,
+        "Stopped: the joint states are stale; they repeat one stamp.",
+    ),
+    Reason.LATE_STATE: (Code.STALE, "Stopped: the joint states arrive late, by their stamps."),
+    Reason.DISPUTED_STATE: (Code.STALE, _DISPUTE),
+    Reason.DISPUTED_FOR_GOOD: (Code.STALE, f"{_DISPUTE} {_RESUME}"),
+    Reason.MAYBE_LATE: (
+        Code.STALE,
+        "Stopped: the joint states contradict the command, and their stamps are {offset:.2f} s "
+        f"old. Either they arrive late, or the arm lags and the clocks disagree. {_RESUME}",
+    ),
+    Reason.NO_CONTROLLER: (Code.WAITING, "Waiting for the controller to be active."),
+    Reason.ZERO_SPEED: (Code.PAUSED, "Paused: the controller's speed scaling factor is 0."),
+    Reason.HALTED: (Code.REJECTED, "{halt}"),
+    Reason.POSITION_ONLY: (
+        Code.UNREACHABLE,
+        "The position is reached. The orientation is unreachable from here; at the closest one.",
+    ),
 }

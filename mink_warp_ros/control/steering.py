@@ -1,12 +1,20 @@
 """From the solver's step to the points of a trajectory."""
 
 from glass_kernels import jit
-from glass_kernels.jit import Scalar, logical_not
-from mink_warp_ros.control.governor import Limits, approach_velocity, govern
+from glass_kernels.jit import Scalar, logical_not, select
+from mink_warp_ros.control.governor import COAST, Limits, approach_velocity, govern
 from mink_warp_ros.control.profile import Vector, largest, rest_position, waypoints
-from mink_warp_ros.control.records import Command, Guarded, Progress, Setup, Start, Supervision
+from mink_warp_ros.control.records import (
+    SILENT,
+    Command,
+    Guarded,
+    Progress,
+    Setup,
+    Start,
+    Supervision,
+)
 from mink_warp_ros.control.settling import is_settled
-from mink_warp_ros.control.tuning import Governing
+from mink_warp_ros.control.tuning import Governing, Probing
 
 
 def goal_range(limits: Limits) -> tuple[list[Scalar], list[Scalar]]:
@@ -28,7 +36,9 @@ def steer(
     step: Vector,
 ) -> Command:
     """The command towards the goal that is `step` away from the start."""
-    left, limits, duration = start.profile, setup.limits, setup.step_duration
+    left, limits = start.profile, setup.limits
+    probe = select(supervision.response == SILENT, Probing.LATER_STEP, 0.0)
+    duration = jit.maximum(setup.step_duration, select(supervision.driving, probe, 0.0))
     goal = [
         jit.clip(q + dq, lower, upper)
         for q, dq, lower, upper in zip(left.position, step, *goal_range(limits))
@@ -41,7 +51,8 @@ def steer(
     eased = [q + setup.gain * (g - q) for g, q in zip(goal, left.position)]
     wanted = approach_velocity(left, eased, limits, duration)
     wanted = jit.choose(supervision.driving & logical_not(settled), wanted, [0.0] * len(goal))
-    profile = govern(left, wanted, limits, duration, guarded.step_scale)
+    step_scale = select(supervision.coasting, COAST, guarded.step_scale)
+    profile = govern(left, wanted, limits, duration, step_scale)
 
     points = waypoints(profile, duration)
     times, states = [point.time for point in points], [point[1:] for point in points]

@@ -3,7 +3,11 @@
 A robot is *engaged* from its first target until it has stood still without one for a while.
 While it is, every step starts from the last command, and the measured state is only watched.
 Otherwise the command follows the measured state, and nothing is sent. A fault brakes, and lasts
-until the robot is disengaged, so motion always resumes from where the robot really is.
+until the robot is disengaged and its states are trusted, so motion resumes from where the arm is.
+
+An inactive controller ignores messages, and once active it jumps to the next one. So a command
+does not run away from an arm that has not begun to follow: it *coasts* to rest, unsent. Later tries
+are single messages, which a controller either gets from their start or does not get at all.
 """
 
 from collections.abc import Sequence
@@ -11,21 +15,37 @@ from functools import reduce
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
+from glass_kernels.vectors import scale
 from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.control.profile import Profile, Vector, is_at_rest, largest, remainder, standing
+from mink_warp_ros.control.profile import (
+    TINY,
+    Profile,
+    Vector,
+    is_at_rest,
+    largest,
+    remainder,
+    rest_position,
+    standing,
+)
 from mink_warp_ros.control.records import (
+    FOLLOWS,
     HOLD,
     JOG,
     NEVER,
+    SILENT,
+    UNTRIED,
     Measured,
+    Report,
     Setup,
     Start,
     Supervision,
     Targets,
     Tick,
+    Trust,
 )
 from mink_warp_ros.control.status import Reason
-from mink_warp_ros.control.tuning import Supervising
+from mink_warp_ros.control.trust import judge_states, may_be_late, rejoin_time
+from mink_warp_ros.control.tuning import Probing, Supervising
 
 
 def advance(tick: Tick, setup: Setup, last: Profile, follows_tail: bool) -> Profile:
@@ -49,48 +69,155 @@ def expire(tick: Tick, setup: Setup, targets: Targets) -> Targets:
     return targets._replace(modes=modes, expired=expired & (largest(modes) == HOLD))
 
 
+def scaled(setup: Setup, report: Report) -> Setup:
+    """The setup at the controller's speed scaling factor. Braking keeps its full strength."""
+    factor = jit.clip(report.speed_factor, Supervising.LEAST_FACTOR, 1.0)
+    limits = setup.limits._replace(velocity=scale(factor, setup.limits.velocity))
+    return setup._replace(limits=limits, gain=factor * setup.gain, speed_factor=factor)
+
+
 def supervise(
+    mechanism: Mechanism,
+    follows_tail: bool,
+    tick: Tick,
+    setup: Setup,
+    measured: Measured,
+    report: Report,
+    targets: Targets,
+    trust: Trust,
+    last: Supervision,
+    start: Start,
+) -> tuple[Trust, Supervision, Start]:
+    """`start` has the last tick's q and what is left of its profile. Returns the new start."""
+    left, wanted = start.profile, largest(targets.modes) != HOLD
+    actual, watched = mechanism.coordinates(measured.q), setup.max_tracking_error > 0
+    rested = select(last.rested > 0, last.rested + tick.elapsed, TINY)
+    rested = select(is_at_rest(left), rested, 0.0)
+    trust, states = judge_states(
+        mechanism, tick, setup, measured, report, trust, left.position, last.engaged, rested
+    )
+
+    answered = last.engaged & (mechanism.distance(actual, last.origin) > Probing.RESPONSE)
+    response = select(answered & (last.fault == Reason.NO_FAULT), FOLLOWS, last.response)
+    unanswered = last.engaged & watched & _is_too_far_ahead(mechanism, setup, last, response, left)
+    corridor = _followed(last.corridor, left.position, tick.elapsed)
+    strayed = watched & (_distance_from(mechanism, corridor, actual) > setup.max_tracking_error)
+    given_up = unanswered & (rested > Supervising.SETTLE_TIME)
+    lagging = last.engaged & (last.fault == Reason.NO_FAULT) & (strayed | given_up)
+    trust = trust._replace(
+        latched=select(lagging & may_be_late(measured), Reason.MAYBE_LATE, trust.latched)
+    )
+
+    of_controller = _controller_fault(tick, report)
+    present = _first(
+        select(tick.paused, Reason.PAUSED, Reason.NO_FAULT),
+        select(tick.halted, Reason.HALTED, Reason.NO_FAULT),
+        trust.latched,
+        _state_fault(mechanism, tick, setup, measured, targets, states.doubt),
+        of_controller,
+    )
+    fault = _first(present, select(lagging, Reason.LAGGING, last.fault))
+    going_on = wanted & (fault == Reason.NO_FAULT)
+    leads = last.engaged & (going_on | lagging | (rested < Supervising.SETTLE_TIME))
+    lasting = select(
+        (fault == Reason.LAGGING) | (fault == Reason.CLOCK_JUMPED), fault, Reason.NO_FAULT
+    )
+    waiting = _first(lasting, select(wanted, Reason.NOT_AT_REST, Reason.NO_FAULT))
+    fault = select(leads, fault, _first(present, select(states.trusted, Reason.NO_FAULT, waiting)))
+    unsure = (trust.unconfirmed | (last.fault == Reason.LAGGING)) & follows_tail
+    retrying = wanted & unsure & (fault == Reason.NO_FAULT) & logical_not(leads)
+    rejoin = select(
+        retrying, rejoin_time(mechanism, setup.limits, trust.held, states.position), 0.0
+    )
+    rejoining = trust._replace(
+        held=states.position, rejoined_at=tick.now + rejoin + Supervising.SETTLE_TIME
+    )
+    trust, fault = jit.choose(rejoin > 0, rejoining, trust), select(rejoin > 0, waiting, fault)
+    explained = (fault == Reason.LAGGING) | (fault == Reason.NOT_AT_REST)
+    fault = select(explained, _first(states.doubt, fault), fault)
+    driving = wanted & (fault == Reason.NO_FAULT)
+
+    detached = leads & (last.detached | (of_controller != Reason.NO_FAULT))
+    coasting = leads & (detached | unanswered)
+    sending = driving | (leads & (jit.minimum(rested, last.rested) < Supervising.AFTER_REST))
+    sending = sending & logical_not(coasting if follows_tail else detached)
+    # A controller at factor 0 would finish its frozen trajectory later. Replace that, once.
+    frozen = last.detached & logical_not(leads) & (of_controller == Reason.ZERO_SPEED)
+    position = jit.choose(frozen, list(report.position), list(states.position))
+    left = jit.choose(leads, left, standing(position))
+
+    released = (tick.paused & logical_not(leads)) | detached  # Another controller may take over.
+    response = select(released, UNTRIED, select(lagging, SILENT, response))
+    supervision = Supervision(
+        corridor=jit.choose(leads, corridor, [position, position]),
+        origin=jit.choose(leads, list(last.origin), actual),
+        engaged=leads | driving,
+        leads=leads,
+        driving=driving,
+        was_driving=last.driving & leads,
+        sending=sending | frozen | (rejoin > 0),
+        coasting=coasting,
+        detached=detached,
+        rejoin_time=rejoin,
+        fault=fault,
+        response=select(watched, response, FOLLOWS),
+        engaged_for=select(leads, last.engaged_for + tick.elapsed, 0.0),
+        rested=select(driving & logical_not(leads), 0.0, rested),
+    )
+    q = mechanism.qpos(measured.q, start.q, left.position)
+    return trust, supervision, Start(q, left._replace(position=mechanism.recentred(left.position)))
+
+
+def _first(*faults: Scalar) -> Scalar:
+    """The first that is one."""
+    return reduce(lambda a, b: select(a == Reason.NO_FAULT, b, a), faults)
+
+
+def _state_fault(
     mechanism: Mechanism,
     tick: Tick,
     setup: Setup,
     measured: Measured,
     targets: Targets,
-    last: Supervision,
-    start: Start,
-    was_moving: Scalar,
-) -> tuple[Supervision, Start]:
-    """`start` has the last tick's q and what is left of its profile. Returns the new start."""
-    left, wanted = start.profile, largest(targets.modes) != HOLD
-    oldest = reduce(jit.minimum, [measured.heard_at[at] for at in mechanism.needed.values()])
+    doubt: Scalar,
+) -> Scalar:
+    times = [measured.heard_at[address] for address in mechanism.needed.values()]
+    for index, address in enumerate(mechanism.carriers.values()):
+        for mode, carried in zip(targets.modes, targets.carried):
+            matters = (mode != HOLD) & (carried <= index)
+            times.append(select(matters, measured.heard_at[address], tick.now))
+    oldest = reduce(jit.minimum, times)
     stale = _too_old(tick.now - oldest, setup.joint_state_timeout)
-    present = select(stale, Reason.OLD_STATE, Reason.NO_FAULT)
-    present = select(oldest > NEVER, present, Reason.NO_STATE)
-    present = select(tick.paused, Reason.PAUSED, present)
-
-    actual = mechanism.coordinates(measured.q)
-    corridor = _followed(last.corridor, left.position, tick.elapsed)
-    strayed = _distance_from(mechanism, corridor, actual) > setup.max_tracking_error
-    lagging = strayed & (setup.max_tracking_error > 0) & (last.fault == Reason.NO_FAULT)
-    fault = select(present == Reason.NO_FAULT, select(lagging, Reason.LAGGING, last.fault), present)
-    rested = select(is_at_rest(left) & logical_not(lagging), last.rested + tick.elapsed, 0.0)
-
-    leads = last.engaged & (
-        wanted & (fault == Reason.NO_FAULT) | (rested < Supervising.SETTLE_TIME)
+    return _first(
+        select(oldest > NEVER, Reason.NO_FAULT, Reason.NO_STATE),
+        select(
+            stale | (doubt == Reason.DISPUTED_STATE),
+            _first(doubt, Reason.OLD_STATE),
+            Reason.NO_FAULT,
+        ),
     )
-    fault = select(leads, fault, present)
-    driving = wanted & (fault == Reason.NO_FAULT)
-    left = jit.choose(leads, left, standing(actual))
-    supervision = Supervision(
-        corridor=jit.choose(leads, corridor, [actual, actual]),
-        engaged=leads | driving,
-        driving=driving,
-        was_driving=last.driving & leads,
-        sending=driving | (leads & was_moving),
-        fault=fault,
-        rested=rested,
+
+
+def _controller_fault(tick: Tick, report: Report) -> Scalar:
+    # Counted up to the last tick, since a report may be waiting behind this one.
+    silent = tick.now - tick.elapsed - report.heard_at > Supervising.SILENT_CONTROLLER
+    stopped = select(
+        report.speed_factor < Supervising.LEAST_FACTOR, Reason.ZERO_SPEED, Reason.NO_FAULT
     )
-    q = mechanism.qpos(measured.q, start.q, left.position)
-    return supervision, Start(q, left._replace(position=mechanism.recentred(left.position)))
+    return select(report.offered, select(silent, Reason.NO_CONTROLLER, stopped), Reason.NO_FAULT)
+
+
+def _is_too_far_ahead(
+    mechanism: Mechanism, setup: Setup, last: Supervision, response: Scalar, command: Profile
+) -> Scalar:
+    """Whether the command has gone as far as it may before the arm is seen to follow."""
+    now, in_the_end = (
+        mechanism.distance(position, last.origin) / setup.max_tracking_error
+        for position in (command.position, rest_position(command))
+    )
+    first = (now > Probing.FIRST_LEAD) & (last.engaged_for > Probing.FIRST_TIME)
+    later = in_the_end > Probing.LATER_LEAD
+    return ((response == UNTRIED) & first) | ((response == SILENT) & later)
 
 
 def _too_old(age: Scalar, timeout: Scalar) -> Scalar:

@@ -10,6 +10,38 @@ class Supervising:
     SETTLE_TIME = 0.3  # s that a lagging arm gets to catch up with a command at rest
     ALLOWED_LAG = 0.3  # s: the time constant of the slowest arm that counts as following
     LONGEST_GAP = 2.5  # steps without a position command, after which the arm is taken to stand
+    AFTER_REST = 0.08  # s of messages after the command stops, so that the last is at rest all over
+    SILENT_CONTROLLER = 0.1  # s without a report, after which a controller counts as inactive
+    LEAST_FACTOR = 1e-3  # A speed scaling factor below this counts as 0.
+
+
+class Probing:
+    """Until an arm is seen to follow, a controller that came alive would jump to the command."""
+
+    RESPONSE = 3e-4  # rad or m that count as following: a few counts of a coarse encoder
+    FIRST_LEAD = 0.25  # of max_tracking_error that a first try may lead by: past any dead band
+    FIRST_TIME = 0.12  # s that it may take in any case: an arm that lags 50 ms answers in that time
+    LATER_LEAD = 0.1  # of max_tracking_error at which a later try ends
+    LATER_STEP = 0.1  # s: its step is so long that one message is enough to get there
+
+
+class Trusting:
+    """When joint states are believed. The distances grow with a large `max_tracking_error`."""
+
+    USUAL_TRACKING_ERROR = 0.1  # rad or m
+    STILL = 0.005  # rad or m that an arm at rest may seem to move: above a sensor's noise
+    REST_TIME = 0.2  # s within that: two periods of a slow publisher
+    SAME_PLACE = 0.002  # rad or m from the last command, within which the arm has not been moved
+    CONTRADICTION = 0.03  # rad or m from the last command: above the sag of a soft arm
+    LONGEST_DELAY = 1.2  # s that contradicting states get to catch up, whatever their stamps say
+    MOST_DELAY = 10.0  # s: older stamps than this are another clock's, since no queue is so long
+    STALL = 0.1  # s by which a tick is late when the node itself was held up
+    FRESH = 0.2  # s by which a state may be late, or for which it may be repeated
+    CLOCK_TOLERANCE = 0.03  # s between clocks that agree; a message covers that much of the past
+    AGE_WINDOW = 1.0  # s over which the quickest message is looked for: longer than a hiccup
+    LEAP = 0.05  # rad or m between two samples that no joint moves, ...
+    LEAP_SPEED = 5.0  # ... beyond these rad/s or m/s
+    DISPUTE_TIME = 1.5  # s within which a second publisher, even at 1 Hz, shows again
 
 
 class Leading:

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.collision.obstacles import MAX_OBSTACLES
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.parameters import Parameters
@@ -26,6 +27,7 @@ def make_scene(model: mujoco.MjModel, values: Parameters) -> CollisionScene | No
         model,
         srdf=values["srdf"] or None,
         margin=values["collision_margin"],
+        max_obstacles=MAX_OBSTACLES,
         xacro_args=values["xacro_args"],
         package_dirs=values["package_dirs"] or (),
     )

@@ -14,12 +14,20 @@ from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.nodes.convert import pose_to_msg, topic
 from mink_warp_ros.nodes.locator import Locator
 from mink_warp_ros.nodes.wire import TrajectoryWriter
+from mink_warp_ros.trajectory import Trajectory
 
 _DEPTH = 10
+_EXACT = 2e-4  # s within which both clocks were read, unless the process was interrupted
+_STEPPED = 5e-4  # s by which their relation changes only if one was set
 
 
 class Commands:
-    """`joint_trajectory` or `joint_command`, and `base_command` for a floating base."""
+    """`joint_trajectory` or `joint_command`, and `base_command` for a floating base.
+
+    Attributes:
+        topics: The full name of each robot's command topic.
+        falls_back: Whether stamp 0 is used for a robot whose clock disagrees with ours.
+    """
 
     def __init__(
         self,
@@ -28,6 +36,7 @@ class Commands:
         robots: Sequence[str],
         locator: Locator,
         output: str,
+        stamp: str,
     ) -> None:
         self._node, self._controller, self._locator = node, controller, locator
         joints = controller.mechanism.joints
@@ -42,6 +51,8 @@ class Commands:
             else (Float64MultiArray, "joint_command")
         )
         self._publishers = [node.create_publisher(kind, topic(r, name), _DEPTH) for r in robots]
+        self.topics = [publisher.topic_name for publisher in self._publishers]
+        self.falls_back, self._stamp, self._epoch = bool(self._writer) and stamp == "auto", stamp, 0
         self._bases = [
             node.create_publisher(PoseStamped, topic(robot, "base_command"), _DEPTH)
             for robot in robots
@@ -50,10 +61,12 @@ class Commands:
 
     def send(self) -> None:
         """Publishes the last tick's commands."""
-        for robot, trajectory in self._controller.commands().items():
+        now, commands = self._controller.time, self._controller.commands()
+        for robot, trajectory in commands.items():
             if self._writer:
-                times = trajectory.times[1:] - trajectory.times[0]
-                self._publishers[robot].publish(self._writer.write(0, times, trajectory.knots[1:]))
+                self._publishers[robot].publish(
+                    self._writer.write(*self._dated(robot, trajectory, now))
+                )
             else:
                 np.frombuffer(self._position.data)[:] = trajectory.knots[0, 0]
                 self._publishers[robot].publish(self._position)
@@ -63,6 +76,37 @@ class Commands:
                 message.header.frame_id = self._locator.world_frame
                 message.header.stamp = self._node.get_clock().now().to_msg()
                 self._bases[robot].publish(message)
+
+    def follow_clock(self) -> None:
+        """Relates the controller's time to ROS time anew, if that has been stepped.
+
+        Messages agree only while the relation is the same to the nanosecond, so it is kept through
+        the small errors of reading two clocks.
+        """
+        before, reading = self._controller.now(), self._node.get_clock().now().nanoseconds
+        epoch, exact = (
+            reading - round(before * 1e6) * 1000,
+            self._controller.now() - before < _EXACT,
+        )
+        if abs(epoch - self._epoch) > (1e9 * _STEPPED if exact else 1e9):
+            self._epoch = epoch
+
+    def _dated(
+        self, robot: int, trajectory: Trajectory, now: float
+    ) -> tuple[int, np.ndarray, np.ndarray]:
+        """The stamp of a message, and the times and knots of its points."""
+        times, knots = trajectory.times, trajectory.knots
+        if self._stamp != "zero":
+            start = min(times[0], now)
+            stamp = self._epoch + round(start * 1e6) * 1000
+            if stamp > 0 and not (self.falls_back and self._controller.clock_offsets[robot]):
+                return stamp, times - start, knots
+        later = times > now + 5e-7
+        if self._stamp == "zero" or later[0]:
+            return 0, times[later] - now, knots[later]
+        # With the present as its first point, it does not depend on the measured state.
+        present = np.stack(trajectory.at(now)[:2], axis=1)
+        return 0, np.r_[0.0, times[later] - now], np.concatenate((present, knots[later]))
 
     def flush(self, seconds: float) -> None:
         """Waits, that long at most, until the last commands have arrived."""

@@ -30,6 +30,7 @@ class Context:
     Attributes:
         robots: The namespace of each robot; "" for a lone one.
         frames: The frames that take targets, as the user names them.
+        warnings: Per robot, the sentences that apply now, by their kind.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class Context:
     ) -> None:
         self._stand_ins = stand_ins
         self.node, self.parameters, self.jobs = node, parameters, Jobs()
+        self.simulated = node.get_parameter("use_sim_time").value
         self.steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self.robots = list(parameters["robots"] or [""])
         for robot in filter(None, self.robots):
@@ -46,6 +48,7 @@ class Context:
             self.robots
         ):
             raise InvalidArgument(f"two of 'robots' are the same namespace: {choices(self.robots)}")
+        self.warnings: list[dict[str, str]] = [{} for _ in self.robots]
         self.frames, self.mechanism = describe(node, parameters)
 
     @cached_property
@@ -54,21 +57,22 @@ class Context:
 
     @cached_property
     def controller(self) -> Controller:
-        values, clock = self.parameters, self.node.get_clock()
-        simulated = self.node.get_parameter("use_sim_time").value
-        values.watch(self._prepare_change)
-        return Controller(
+        values = self.parameters
+        controller = Controller(
             self.mechanism,
             len(self.robots),
-            ik_parameters.settings(values, values.given, self.frames),
-            (lambda: clock.now().nanoseconds * 1e-9) if simulated else time.monotonic,
+            ik_parameters.settings(values, self.frames),
+            self.ros_time if self.simulated else time.monotonic,
             period=1 / values["rate"],
             step_duration=values["step_duration"],
+            window=values["delivery_window"] if values["trajectory_stamp"] != "zero" else 0.0,
             follows_tail=values["output"] == "trajectory",
             device=values["device"],
             backends=ik_parameters.backend_options(values),
             scene=self.scene,
         )
+        values.watch(self._prepare_change)
+        return controller
 
     @cached_property
     def locator(self) -> Locator:
@@ -90,16 +94,20 @@ class Context:
         return Statuses(self.node, self.controller, self.robots, aims, rate, self.steady_clock)
 
     @cached_property
+    def commands(self) -> Commands:
+        output, stamp = self.parameters["output"], self.parameters["trajectory_stamp"]
+        return Commands(self.node, self.controller, self.robots, self.locator, output, stamp)
+
+    @cached_property
     def loop(self) -> Loop:
-        values = self.parameters
-        commands = Commands(self.node, self.controller, self.robots, self.locator, values["output"])
+        period = 1 / self.parameters["rate"]
         return Loop(
-            self.node,
-            self.controller,
-            commands,
-            self.statuses,
-            1 / values["rate"],
-            self.steady_clock,
+            self.node, self.controller, self.commands, self.statuses, period, self.steady_clock
+        )
+
+    def ros_time(self) -> float:
+        return (
+            float(self.node.get_clock().now().nanoseconds * 1e-9) if self.simulated else time.time()
         )
 
     def create_deferred_service(self, kind: type, name: str, handle: Callable[..., None]) -> None:
@@ -107,7 +115,7 @@ class Context:
         plain = self.node.create_service(kind, name, lambda request, _: request)
         self._stand_ins[plain] = DeferredService(plain, handle)
 
-    def _prepare_change(self, values: Values, given: set[str]) -> Callable[[], None]:
-        settings = ik_parameters.settings(values, given, self.frames)
+    def _prepare_change(self, values: Values) -> Callable[[], None]:
+        settings = ik_parameters.settings(values, self.frames)
         self.controller.check(settings)
         return lambda: self.controller.configure(settings)

@@ -18,6 +18,7 @@ class Diagnostics:
         node = self._node = context.node
         self._period = context.loop.period
         self._controller, self._codes = context.controller, context.statuses.codes
+        self._warnings = context.warnings
         context.loop.after_tick.append(self._record)
         self._overruns = self._reported_overruns = 0
         self._restart()
@@ -47,6 +48,7 @@ class Diagnostics:
             "The clock stands still.": not self._ticks,
             "The loop missed its rate.": self._overruns > self._reported_overruns,
             "A robot is stopped on stale input.": codes[Code.STALE],
+            **{sentence: True for found in self._warnings for sentence in found.values()},
         }
         troubles = " ".join(sentence for sentence, found in checks.items() if found)
         status = DiagnosticStatus(

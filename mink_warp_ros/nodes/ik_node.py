@@ -18,11 +18,13 @@ from mink_warp_ros.nodes.inputs import Inputs
 from mink_warp_ros.nodes.obstacles import ObstacleTopic
 from mink_warp_ros.nodes.parameters import Parameters
 from mink_warp_ros.nodes.pose_service import PoseServices
+from mink_warp_ros.nodes.reports import Reports
 from mink_warp_ros.nodes.running import run
 from mink_warp_ros.nodes.visuals import Visuals
+from mink_warp_ros.nodes.watchdog import Watchdog
 
 # Each is built from the `Context` alone, in any order, and creates its own topics and services.
-FEATURES = (Inputs, ObstacleTopic, PoseServices, Visuals, Diagnostics)
+FEATURES = (Inputs, Reports, Watchdog, ObstacleTopic, PoseServices, Visuals, Diagnostics)
 PARAMETERS = [*ik_parameters.SHARED, *(s for f in FEATURES for s in getattr(f, "PARAMETERS", ()))]
 
 

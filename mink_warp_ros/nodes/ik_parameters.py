@@ -7,6 +7,7 @@ from mink_warp_ros.control.settings import (
     BACKEND_DEFAULTS,
     DEFAULT_ACCELERATION,
     DEFAULT_VELOCITY,
+    DELIVERY_WINDOW,
     STEP_DURATION,
     Costs,
     Settings,
@@ -51,7 +52,11 @@ MODEL = [
 LOOP = [
     Spec("device", "auto", TEXT, "cpu, cuda, cuda:N, or auto to choose by the size of the fleet."),
     Spec("rate", 100.0, number(1, 2000), "Ticks per second."),
-    Spec("step_duration", STEP_DURATION, number(0.002, 1), "Least time to the first point."),
+    Spec("step_duration", STEP_DURATION, number(0.002, 1), "How long a step lasts, at least."),
+    Spec("delivery_window", DELIVERY_WINDOW, number(0.001, 0.25),
+         "Seconds within which the controller takes a message up."),
+    Spec("trajectory_stamp", "auto", one_of(["auto", "clock", "zero"]),
+         "Stamp trajectories by the clock, or with 0. auto: 0 only where the clocks disagree."),
     Spec("output", "trajectory", one_of(["trajectory", "position"]), "The kind of command."),
     Spec("status_rate", 20.0, number(0.1, 1000), "How often an unchanged status is repeated."),
     Spec("switchable_solvers", True, FLAG, "Compile every backend, so that `solver` can change."),
@@ -77,10 +82,10 @@ TUNING = [
         ("com_cost", Settings.com_cost[0], COSTS, "Weight of the centre of mass, per world axis."),
         ("gain", Settings.gain, _SHARE, "Below 1, targets are approached more softly."),
         ("speed_scale", Settings.speed_scale, _SHARE, "The share of the velocity limits to use."),
-        ("max_velocity", DEFAULT_VELOCITY, _LIMIT,
-            "For joints that state no limit. Once set, it caps the others too."),
-        ("max_acceleration", DEFAULT_ACCELERATION, _LIMIT,
-            "For joints that state no limit. Once set, it caps the others too."),
+        ("max_velocity", None, _LIMIT,
+            f"Caps every joint. Unset, a joint that states no limit gets {DEFAULT_VELOCITY:g}."),
+        ("max_acceleration", None, _LIMIT,
+            f"Caps every joint. Unset, one that states no limit gets {DEFAULT_ACCELERATION:g}."),
         ("max_base_linear_velocity", Settings.max_base_linear_velocity, _LIMIT,
             "Of a floating base, per axis, in m/s."),
         ("max_base_angular_velocity", Settings.max_base_angular_velocity, _LIMIT,
@@ -144,7 +149,7 @@ def of_obstacle(name: str) -> list[Spec]:
     ]
 
 
-def settings(values: Values, given: set[str], frames: Sequence[str]) -> Settings:
+def settings(values: Values, frames: Sequence[str]) -> Settings:
     """The controller's settings from parsed parameters."""
     costs = tuple(
         Costs(
@@ -153,8 +158,7 @@ def settings(values: Values, given: set[str], frames: Sequence[str]) -> Settings
         )
         for name in frames
     )
-    unset = {"max_velocity", "max_acceleration"} - given
-    names = {field.name for field in dataclasses.fields(Settings)} - unset
+    names = {field.name for field in dataclasses.fields(Settings)}
     return Settings(costs=costs, **{n: values[n] for n in names if values.get(n) is not None})
 
 

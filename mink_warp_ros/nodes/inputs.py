@@ -15,6 +15,7 @@ from mink_warp_ros.nodes.convert import pose_fields, topic
 
 _TARGET_QOS = 10  # Reliable, or a pose sent once could be lost while the two sides connect.
 _STATE_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)  # hears either kind
+_CLOCK_STEP = 0.25  # s by which a simulator's stamps may be ahead of its last /clock
 
 
 class Inputs:
@@ -52,7 +53,7 @@ def _aim(context: Context, robot: int, aim: int, frame_id: str, pose: Sequence[f
     try:
         origin = context.locator.locate(robot, frame_id)
         pose = pose if origin is IDENTITY else compose(origin, checked(pose))
-        context.controller.set_pose(robot, aim, pose)
+        context.controller.set_pose(robot, aim, pose, context.locator.body(robot, frame_id))
     except MinkWarpError as error:
         context.statuses.reject(robot, f"A target was refused: {error}.")
     else:
@@ -66,7 +67,8 @@ def _on_twist(context: Context, robot: int, message: TwistStamped) -> None:
     try:
         origin = IDENTITY if in_tool else context.locator.locate(robot, frame_id)
         linear, angular = (part if origin is IDENTITY else rotate(origin, part) for part in parts)
-        context.controller.set_twist(robot, [*linear, *angular], in_tool)
+        body = context.locator.body(robot, frame_id)
+        context.controller.set_twist(robot, [*linear, *angular], in_tool, body)
     except MinkWarpError as error:
         context.statuses.reject(robot, f"A twist was refused: {error}.")
     else:
@@ -74,8 +76,14 @@ def _on_twist(context: Context, robot: int, message: TwistStamped) -> None:
 
 
 def _on_joint_states(context: Context, robot: int, message: JointState) -> None:
+    stamp, age = message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec, 0.0
+    if stamp:
+        now = context.ros_time()
+        stamp, age = stamp if now else 0.0, now - stamp  # A simulated clock reads 0 until it runs.
+        if context.simulated and -_CLOCK_STEP < age < 0:
+            age = 0.0
     try:
-        context.controller.set_joint_states(robot, message.name, message.position)
+        context.controller.set_joint_states(robot, message.name, message.position, stamp, age)
     except MinkWarpError as error:
         context.statuses.reject(robot, f"A joint state was refused: {error}.")
 

@@ -22,7 +22,7 @@ class Locator:
     Args:
         base_poses: Per robot, the model's origin in the world frame. With None, it comes from the
             link that is the world frame, or else from TF, or else it is the identity.
-        measured: A robot's measured qpos, or None while it is unknown.
+        measured: A robot's measured qpos, or None while that does not place the given body.
 
     Attributes:
         base_poses: (robots, 7), updated in place as TF moves them.
@@ -35,7 +35,7 @@ class Locator:
         robots: Sequence[str],
         base_poses: Sequence[np.ndarray | None],
         world_frame: str,
-        measured: Callable[[int], np.ndarray | None],
+        measured: Callable[[int, int], np.ndarray | None],
         use_tf: bool,
     ) -> None:
         self.world_frame = world_frame
@@ -80,6 +80,11 @@ class Locator:
         known = name in self._bodies or name in self._sites
         return name if known else name.removeprefix(self._prefixes[robot])
 
+    def body(self, robot: int, frame_id: str) -> int:
+        """The body that a frame is fixed to. It is 0 for any that is not on the robot."""
+        site = self._sites.get(link := self.link(robot, frame_id))
+        return self._bodies.get(link, 0) if site is None else int(self._model.site_bodyid[site])
+
     def in_world(self, robot: int, pose: Sequence[float]) -> WxyzXyz:
         return compose(self.base_poses[robot].tolist(), pose)
 
@@ -120,13 +125,12 @@ class Locator:
 
     def _on_robot(self, robot: int, name: str) -> WxyzXyz | None:
         model, data, link = self._model, self._data, self.link(robot, name)
-        site = self._sites.get(link)
-        body = self._bodies.get(link) if site is None else model.site_bodyid[site]
-        if body is None:
+        site, body = self._sites.get(link), self.body(robot, name)
+        if not body and site is None:
             return None
-        q, moves = self._measured(robot), model.body_weldid[body] != 0
+        q, moves = self._measured(robot, body), model.body_weldid[body] != 0
         if q is None and moves:
-            raise InvalidFrame(f"frame '{name}' cannot be placed before joint states arrive")
+            raise InvalidFrame(f"frame '{name}' cannot be placed before its joint states arrive")
         data.qpos[:] = model.qpos0 if q is None else q
         mujoco.mj_kinematics(model, data)
         pose = (*data.xquat[body].tolist(), *data.xpos[body].tolist())

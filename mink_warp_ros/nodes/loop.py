@@ -33,10 +33,8 @@ class Loop:
         self._controller, self._commands, self._statuses = controller, commands, statuses
         self._ticked_at = self._hurried_at = -math.inf
         self._due, self._leaving = time.monotonic() + period, False
-        self._simulated, self._alone = (
-            node.get_parameter("use_sim_time").value,
-            len(controller.q) == 1,
-        )
+        self._simulated = node.get_parameter("use_sim_time").value
+        self._alone = len(controller.q) == 1
         self._scheduled = not (self._alone or self._simulated)
         on_timer = partial(self._tick_if_due, 0.5 * period) if self._scheduled else self._tick
         clock = node.get_clock() if self._simulated else steady_clock
@@ -62,12 +60,13 @@ class Loop:
             self._tick()
         silence = time.monotonic() - self._ticked_at
         stopped = self._simulated and silence > max(_CLOCK_STOPPED, 3 * self.period)
-        if self._controller.is_moving() and not stopped:
+        if (self._controller.is_moving() or self._controller.commands()) and not stopped:
             return False
         self._commands.flush(0.5)
         return True
 
     def _tick(self) -> None:
+        self._commands.follow_clock()
         self._controller.tick()
         self._commands.send()
         self._controller.assess()

@@ -98,17 +98,13 @@ FLAG = Kind("true or false", lambda value: value if isinstance(value, bool) else
 
 
 class Parameters(dict[str, Any]):
-    """The parsed values of a node's parameters. An unset one is None.
-
-    Attributes:
-        given: The names that the user has set, at start or since.
-    """
+    """The parsed values of a node's parameters. An unset one is None."""
 
     def __init__(self, node: Node) -> None:
         super().__init__()
         self._node = node
         self._specs: dict[str, Spec] = {}
-        self.given = {
+        self._given = {
             name for name, given in node._parameter_overrides.items() if given.value is not None
         }
 
@@ -125,12 +121,12 @@ class Parameters(dict[str, Any]):
 
     def unknown(self) -> list[str]:
         """Names that were given but never declared."""
-        return sorted(name for name in self.given if not self._node.has_parameter(name))
+        return sorted(name for name in self._given if not self._node.has_parameter(name))
 
-    def watch(self, prepare: Callable[[Values, set[str]], Callable[[], None]]) -> None:
+    def watch(self, prepare: Callable[[Values], Callable[[], None]]) -> None:
         """Follows changes of live parameters. There may be several watchers.
 
-        `prepare(values, given)` raises a `MinkWarpError` to refuse, or returns what applies them.
+        `prepare(values)` raises a `MinkWarpError` to refuse, or returns what applies them.
         """
 
         def changed(changes: list[Parameter]) -> dict[str, Any]:
@@ -141,17 +137,14 @@ class Parameters(dict[str, Any]):
 
         def check(changes: list[Parameter]) -> SetParametersResult:
             try:
-                values = changed(changes)
-                prepare(self | values, self.given | set(values))
+                prepare(self | changed(changes))
             except MinkWarpError as error:
                 return SetParametersResult(successful=False, reason=str(error))
             return SetParametersResult(successful=True)
 
         def commit(changes: list[Parameter]) -> None:
-            values = changed(changes)
-            self.update(values)
-            self.given.update(values)
-            prepare(self, self.given)()
+            self.update(changed(changes))
+            prepare(self)()
 
         self._node.add_on_set_parameters_callback(check)
         self._node.add_post_set_parameters_callback(commit)

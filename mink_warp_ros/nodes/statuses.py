@@ -52,7 +52,11 @@ class Statuses:
         """The robot's status. A recent rejection shows, unless the robot has been stopped."""
         code, sentence = self._controller.status(robot)
         refusal, until = self._rejections.get(robot, ("", 0.0))
-        if refusal and time.monotonic() < until and code not in (Code.STALE, Code.PAUSED):
+        if (
+            refusal
+            and time.monotonic() < until
+            and code not in (Code.STALE, Code.PAUSED, Code.REJECTED)
+        ):
             return Code.REJECTED, refusal
         return code, sentence
 

@@ -24,7 +24,7 @@ class Visuals:
         place = context.locator.base_poses, context.locator.world_frame, self._snapshot
         self._markers = MarkerView(node, context.mechanism.model, robots, *place, context.scene)
         self._show(context.parameters)
-        context.parameters.watch(lambda values, _: partial(self._show, values))
+        context.parameters.watch(lambda values: partial(self._show, values))
         if context.parameters["interactive_markers"]:
             on_drag = partial(aim_at_pose, context)
             self._handles = attach_handles(node, robots, context.frames, *place, on_drag)

@@ -148,3 +148,35 @@ def test_makers_files_reach_poses_from_their_zero(shared_robots, file, frames):
             rig.controller.set_pose(robot, frame, rig.pose(goal, frame))
     rig.settle(40.0)
     assert {rig.code(robot) for robot in range(8)} == {Code.REACHED}
+
+
+CARRIED = TURRET.replace(
+    '<link name="base"/>',
+    """<link name="floor"/> <link name="base"/>
+  <joint name="rail" type="prismatic">
+    <parent link="floor"/> <child link="base"/> <axis xyz="1 0 0"/>
+    <limit lower="-2" upper="2" velocity="1" effort="1"/>
+  </joint>""",
+)
+
+
+@pytest.mark.parametrize("relative_to", ["base", "floor"])
+def test_a_joint_that_carries_the_arm_is_needed_only_for_targets_that_it_does_not_carry(
+    relative_to,
+):
+    model = mw.load_model(CARRIED)
+    rig = Rig(model, ["tip"], axes={"joints": ["spin", "lift", "bend"]}, costs=POSITION_ONLY)
+    goal = [0.2, -0.1, 0.2]
+    rig.controller.set_pose(0, 0, rig.pose(goal), model.body(relative_to).id)
+    rig.run(3.0)
+    if relative_to == "floor":
+        assert rig.controller.status(0) == (Code.WAITING, "Waiting for joint states of rail.")
+        assert not rig.sent.any()
+    else:
+        assert rig.code() == Code.REACHED
+
+    # Once the rail is known, a target stays where it was on the link that it was given for.
+    rail = 0.7 if relative_to == "base" else 0.0
+    rig.run(3.0, lambda: rig.controller.set_joint_states(0, ["rail"], [rail]))
+    assert rig.code() == Code.REACHED
+    np.testing.assert_allclose(rig.pose()[4:], rig.pose(goal)[4:], atol=1e-3)

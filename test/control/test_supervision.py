@@ -15,7 +15,7 @@ FAR = HOME + [1.5, 0.5, 0, 0.3, 0, 0, 0.5]
 
 
 def under_way(**options):
-    rig = Rig(ARM, ["tool"], **options)
+    rig = Rig(ARM, ["tool"], **options).stand()
     rig.controller.set_pose(0, 0, rig.pose(FAR))
     rig.run(0.4)
     assert rig.code() == Code.TRACKING
@@ -24,7 +24,7 @@ def under_way(**options):
 
 def first_command(rig):
     sent = rig.sent[0]
-    for _ in range(100):
+    for _ in range(300):
         rig.tick()
         if rig.sent[0] > sent:
             return rig.command()
@@ -90,8 +90,7 @@ def test_a_fault_brakes_reports_and_resumes_from_the_measured_state(fault):
     rig.controller.pause(False)
     rig.silent = rig.held = set()
     np.testing.assert_array_equal(first_command(rig), moved)
-    rig.settle()
-    assert rig.code() == Code.REACHED
+    rig.until(Code.REACHED)
 
 
 def test_a_robot_that_is_held_from_the_start_is_not_left_far_behind():
@@ -108,8 +107,9 @@ def test_a_robot_that_is_held_from_the_start_is_not_left_far_behind():
 def test_a_lag_of_100_ms_changes_nothing_but_the_time(acceleration):
     ends = []
     for lag in (0.0, 0.1):
-        rig = Rig(ARM, ["tool"], lag=lag, max_acceleration=acceleration)
-        for goal, seconds in [(FAR, 0.6), (HOME - 0.5, 0.5), (FAR, 3.0)]:
+        rig = Rig(ARM, ["tool"], lag=lag, max_acceleration=acceleration).stand()
+        # The first move is small: a command waits for an arm that has not yet begun to follow.
+        for goal, seconds in [(HOME + 0.01, 0.2), (FAR, 0.6), (HOME - 0.5, 0.5), (FAR, 3.0)]:
             rig.controller.set_pose(0, 0, rig.pose(goal))
             rig.run(seconds)
         assert set(rig.codes) == {Code.TRACKING, Code.REACHED}
@@ -151,8 +151,7 @@ def test_after_a_jump_back_nothing_is_sent_until_the_new_state_is_known():
     rig.place(HOME)
     assert (rig.code(), rig.sent[0]) == (Code.STALE, sent)
     np.testing.assert_array_equal(first_command(rig), HOME)
-    rig.settle()
-    assert rig.code() == Code.REACHED
+    rig.until(Code.REACHED)
 
 
 def test_position_commands_obey_the_limits_and_never_jump_after_a_stall():

@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 from control_rig import frame_pose, shifted
 from geometry_msgs.msg import Point, PointStamped, PoseStamped
-from ik_client import QUICK, Client, set_parameter
+from ik_client import QUICK, Client, report, set_parameter
 from rclpy.parameter import Parameter
-from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray, String
 from toy_robots import TURRET, TWO_ARMS
 
@@ -24,17 +23,6 @@ ARM = mw.load_model()
 HOME = ARM.key("home").qpos
 FAR = HOME + [2.0, 0, 0, 0, 0, 0, 2.0]
 JOINTS = [f"joint{i}" for i in range(1, 8)]
-
-
-def report(ros, positions, topic="joint_states"):
-    """Keeps publishing the dict `positions`, best effort, until the returned timer is cancelled."""
-    publisher = ros.publisher(JointState, topic, qos_profile_sensor_data)
-    return ros.node.create_timer(
-        0.01,
-        lambda: publisher.publish(
-            JointState(name=list(positions), position=list(map(float, positions.values())))
-        ),
-    )
 
 
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -62,9 +50,10 @@ def test_position_output_reaches_a_pose_and_brakes_on_a_signal(ros):
     arm.send(arm.pose(FAR))
     ros.wait(lambda: arm.qpos()[0] > 0.2)
     assert ik.stop() == 0
-    ros.spin(0.2)
-    steps = abs(np.diff([command.data for command in commands], axis=0)).max(axis=1)
-    assert steps.max() <= 0.5 * 0.05 and steps[-1] < 2e-3
+    ros.wait(lambda: commands[-1].data == commands[-2].data)
+    # However late a tick is, it covers at most 2.5 steps of 20 ms.
+    assert abs(np.diff([command.data for command in commands], axis=0)).max() <= 0.5 * 0.05
+    assert "staircase" in ik.output
     assert not arm.trajectories
 
 
@@ -86,8 +75,7 @@ def test_split_best_effort_joint_states_stale_states_and_a_robot_that_does_not_f
     assert set_parameter(ros, "joint_state_timeout", 0.3).successful
     timer.cancel()
     arm.until(IKStatus.STALE, words="joint states")
-    ros.wait(lambda: arm.speed() == 0)
-    ros.spin(0.5)
+    ros.wait(lambda: len(arm.trajectories) == (ros.spin(0.5) or len(arm.trajectories)))
     arm.check_trajectories()
     arm.trajectories.clear()
     lower["joint1"] = -1.0
@@ -108,7 +96,14 @@ def test_a_robot_that_lags_by_100_ms_does_not_oscillate(ros):
 
 
 def test_simulated_time_through_a_pause_and_a_jump_back(ros):
-    ros.start("ik_node", **QUICK, use_sim_time=True, max_tracking_error=0, pose_timeout=60)
+    ros.start(
+        "ik_node",
+        **QUICK,
+        use_sim_time=True,
+        max_tracking_error=0,
+        pose_timeout=60,
+        status_rate=200,
+    )
     arm, clock = Client(ros, ARM), ros.publisher(Clock, "/clock")
     state = dict(zip(JOINTS, HOME))
     report(ros, state)
@@ -125,19 +120,20 @@ def test_simulated_time_through_a_pause_and_a_jump_back(ros):
 
     ticks = iter(range(50_000, 10**6, 10))
     ros.wait(lambda: set_clock(next(ticks)) or "a target" in arm.statuses[-1].message)
+    before = next(ticks)
     arm.send(arm.pose(FAR))
     ros.wait(lambda: set_clock(next(ticks)) or arm.speed() > 0.3)
-    ros.spin(0.3)
-    sent = len(arm.trajectories)
-    ros.spin(0.5)
-    assert len(arm.trajectories) == sent and arm.statuses[-1].code == IKStatus.TRACKING
+    ros.spin(0.8)  # The clock stands still: there is at most one message for each of its steps.
+    assert len(arm.trajectories) <= (next(ticks) - before) // 10 + 1
+    assert arm.statuses[-1].code == IKStatus.TRACKING
     arm.check_trajectories()
 
     # The simulator is reset: the arm is somewhere else, at an earlier time.
-    arm.trajectories.clear()
     arm.statuses[:-1] = []
     state["joint1"] = -1.0
     ticks = iter(range(1000, 10**6, 20))
+    set_clock(next(ticks))
+    arm.trajectories.clear()
     ros.wait(lambda: set_clock(next(ticks)) or arm.trajectories)
     assert IKStatus.STALE in [status.code for status in arm.statuses]
     first = arm.trajectories[0].points[0].positions

@@ -17,7 +17,7 @@ MODEL = mw.load_model(TURNED)
 
 
 def locator(ros, world_frame, base_pose=None):
-    return Locator(ros.node, MODEL, [""], [base_pose], world_frame, lambda _: None, True)
+    return Locator(ros.node, MODEL, [""], [base_pose], world_frame, lambda *_: None, True)
 
 
 def test_a_world_frame_that_is_a_link_is_that_link(ros):

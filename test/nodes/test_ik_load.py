@@ -38,8 +38,9 @@ def test_obstacles_from_parameters_and_from_the_topic_block_targets(ros):
     wall.scale.x, wall.scale.y, wall.scale.z = 3.0, 0.02, 3.0
     arm.publish("/ik/obstacles", MarkerArray(markers=[wall, Marker(type=Marker.CUBE)]))
     arm.until(IKStatus.REJECTED, words="scale")
+    arm.publish("/ik/obstacles", MarkerArray(markers=[Marker(action=Marker.DELETE)]))
     arm.send(beyond := shifted(start, 0, 0.5, 0))
-    arm.until(IKStatus.BLOCKED)
+    arm.until(IKStatus.BLOCKED, words="'cell/3'")
     stays_clear_of(Obstacle("box", (1, 0, 0, 0, 0, 0.35, 0.5), (1.5, 0.01, 1.5)))
 
     arm.publish("/ik/obstacles", MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))

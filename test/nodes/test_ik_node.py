@@ -49,7 +49,7 @@ def test_one_pose_takes_the_arm_there_and_it_stays(arm):
     status = arm.reach(NEAR)
     assert status.frames == ["tool"] and 0 < status.solve_time < 10
     assert status.position_error[0] < 1e-3 and status.orientation_error[0] < 1e-2
-    assert all(len(m.points) == 3 and m.joint_names == JOINTS for m in arm.trajectories)
+    assert all(m.joint_names == JOINTS for m in arm.trajectories)
 
     arm.ros.wait(lambda: arm.speed() == 0)
     first = len(arm.trajectories)
@@ -153,10 +153,13 @@ def test_pause_brakes_and_it_resumes_from_where_the_arm_was_moved(arm):
     by_hand = JointTrajectoryPoint(positions=NEAR.tolist(), velocities=[0.0] * 7)
     by_hand.time_from_start.nanosec = 400_000_000
     message = JointTrajectory(joint_names=JOINTS, points=[by_hand])
-    arm.ros.wait(
-        lambda: arm.publish("joint_trajectory", message) or by_hand in arm.trajectories[-1].points
-    )
-    arm.ros.wait(lambda: np.allclose(arm.qpos(), NEAR, atol=1e-9))
+
+    def move_by_hand():  # Repeated, since the node's last messages at rest may replace it.
+        arm.publish("joint_trajectory", message)
+        arm.ros.spin(0.8)
+        return np.allclose(arm.qpos(), NEAR, atol=1e-9)
+
+    arm.ros.wait(move_by_hand)
     arm.until(IKStatus.PAUSED)
     arm.trajectories.clear()
     pause(arm.ros, False)
@@ -259,9 +262,9 @@ def test_the_reference_lists_the_topics_and_the_codes(ros_module, nodes):
             node.get_service_names_and_types_by_node,
         )
         for name, _ in query("ik", "/")
-        if not re.search("parameter|rosout|type_description|/tf|/handles", name)
+        if not re.search("parameter|controller_state|rosout|type_description|/tf|/handles", name)
     }
-    optional = {"joint_command", "base_command", "target_com"}
+    optional = {"joint_command", "base_command", "target_com", "controller_state"}
     assert {
         name.removeprefix("/") for name in documented("Topics and services")
     } == names | optional

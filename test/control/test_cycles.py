@@ -1,0 +1,136 @@
+"""The command that joint_trajectory_controller makes of our messages on each of its cycles."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from cycle_rig import ARM, FAR, HOME, CycleRig
+
+from evaluation.judge import frame_pose
+from mink_warp_ros.control.settings import Settings
+from mink_warp_ros.control.status import Code
+
+
+def there_and_back(rig):
+    for goal, seconds in [(FAR, 0.8), (HOME - 0.3, 0.5), (FAR, 2.6)]:
+        rig.aim(goal)
+        rig.run(seconds)
+
+
+@pytest.mark.parametrize("lag", [0.0, 0.02, 0.05])
+@pytest.mark.parametrize("rate", [100, 125, 500, 1000])
+@pytest.mark.parametrize("from_desired", [False, True])
+def test_every_cycle_keeps_the_limits(from_desired, rate, lag):
+    rig = CycleRig(
+        settings=Settings(speed_scale=0.6), rate=rate, from_desired=from_desired, lag=lag
+    )
+    there_and_back(rig)
+    rig.assert_smooth()
+    assert min(rig.peaks()) > 0.9 and rig.code() == Code.REACHED
+    assert not any("Stopped" in sentence for sentence in rig.sentences)
+
+
+@pytest.mark.parametrize(("from_desired", "lag"), [(True, 0.0), (False, 0.02)])
+def test_the_judge_sees_what_stamp_zero_does(from_desired, lag):
+    rig = CycleRig(window=0.0, jitter=0.0, from_desired=from_desired, lag=lag)
+    there_and_back(rig)
+    assert rig.peaks()[1] > 10
+
+
+def test_a_node_that_dies_leaves_a_smooth_stop():
+    rig = CycleRig()
+    rig.aim(FAR)
+    rig.run(0.6)
+    rig.wait(2.0)
+    rig.assert_smooth()
+    assert not np.ptp(rig.arm.commands[-100:], axis=0).any()
+
+
+def inactive(reports):
+    rig = CycleRig()
+    rig.reports, rig.arm.active = reports, False
+    rig.controller.expect_reports(0, reports)
+    rig.run(0.3)
+    rig.aim(FAR)
+    return rig
+
+
+@pytest.mark.parametrize("after", [0.05, 0.4, 3.0])
+def test_a_controller_that_reports_is_activated_without_a_jump(after):
+    rig = inactive(reports=True)
+    rig.run(after)
+    assert rig.controller.status(0) == (Code.WAITING, "Waiting for the controller to be active.")
+    rig.arm.active = True
+    rig.run(3.0)
+    rig.assert_smooth()
+    assert rig.code() == Code.REACHED
+
+
+@pytest.mark.parametrize("after", [0.05, 0.11, 0.4, 1.0, 1.7, 2.3, 3.0])
+def test_without_reports_activation_jumps_little(after):
+    rig = inactive(reports=False)
+    rig.run(after)
+    rig.arm.active = True
+    rig.run(6.0)
+    assert abs(np.diff(rig.arm.commands, axis=0)).max() < 0.04
+    assert rig.code() == Code.REACHED
+
+
+def test_a_controller_that_is_switched_off_in_mid_move_comes_back_without_a_jump():
+    rig = CycleRig()
+    rig.reports = True
+    rig.aim(FAR)
+    rig.run(0.5)
+    rig.arm.active = False
+    rig.run(0.3)
+    rig.arm.active = True
+    rig.run(5.0)
+    assert rig.peaks()[0] <= 1.02 and rig.code() == Code.REACHED
+
+
+def test_the_arm_slows_with_the_speed_scaling_factor():
+    rig = CycleRig()
+    rig.reports, rig.arm.factor = True, 0.25
+    rig.aim(FAR)
+    rig.run(8.0)
+    speed = abs(rig.arm.commands[250:] - rig.arm.commands[:-250]) / 0.5 / rig.speed
+    assert speed.max() == pytest.approx(0.25, rel=0.05)
+    # Each message undoes the slowing of the controller's clock since the last one.
+    steps = abs(np.diff(rig.arm.commands, axis=0)) / rig.speed
+    assert steps.max() <= 0.25 * (0.002 + 0.75 * 0.014) and rig.code() == Code.REACHED
+
+
+def test_at_factor_zero_the_arm_stops_and_later_goes_on_without_a_jump():
+    rig = CycleRig()
+    rig.reports = True
+    rig.aim(FAR)
+    rig.run(0.5)
+    rig.arm.factor = 0.0
+    rig.run(0.05)
+    stopped = rig.arm.command
+    rig.run(3.0)
+    assert rig.code() == Code.PAUSED and "factor is 0" in rig.sentences[-1]
+    np.testing.assert_allclose(rig.arm.command, stopped, atol=1e-9)
+    rig.arm.factor, first = 1.0, len(rig.arm.commands) - 2
+    rig.run(4.0)
+    assert abs(np.diff(rig.arm.commands[first:], 2, axis=0)).max() / rig.arm.period**2 <= 5.0
+    assert rig.code() == Code.REACHED
+
+
+def test_a_lower_acceleration_limit_does_not_lengthen_a_promised_stop():
+    rig = CycleRig(settings=Settings(max_acceleration=5.0))
+    rig.aim(FAR)
+    rig.run(0.3)
+    promised = rig.controller.commands()[0].knots[-1, 0]
+    rig.controller.configure(dataclasses.replace(rig.controller.settings, max_acceleration=0.3))
+    rig.controller.pause(True)
+    rig.run(3.0)
+    assert (abs(rig.arm.command - HOME) <= abs(promised - HOME) + 1e-9).all()
+    rig.assert_smooth()
+
+    rig.controller.pause(False)
+    first = len(rig.arm.commands)
+    rig.run(12.0)
+    assert abs(np.diff(rig.arm.commands[first:], 2, axis=0)).max() / rig.arm.period**2 <= 0.3
+    reached = frame_pose(ARM, "tool", rig.arm.position)
+    np.testing.assert_allclose(reached[4:], frame_pose(ARM, "tool", FAR)[4:], atol=1e-3)

@@ -1,0 +1,135 @@
+"""Joint states that are disputed, repeated, late or queued never make the command jump."""
+
+import numpy as np
+import pytest
+from cycle_rig import FAR, HOME, JOINTS, CycleRig
+
+from mink_warp_ros.control.status import Code
+
+stamps = pytest.mark.parametrize("stamped", [True, False])
+
+
+def under_way(stamped=True, robots=1, **options):
+    rig = CycleRig(robots, **options)
+    rig.stamped = stamped
+    for robot in range(robots):
+        rig.aim(FAR, robot)
+    rig.run(0.5)
+    return rig
+
+
+@stamps
+def test_a_second_publisher_stops_its_robot_until_a_person_resumes(stamped):
+    rig = under_way(stamped, robots=2)
+    rig.second = HOME - 0.5
+    rig.run(4.0)
+    assert rig.code() == Code.STALE and "second publisher" in rig.sentences[-1]
+    assert rig.code(1) == Code.REACHED
+
+    rig.controller.pause(False)  # The cause is still there.
+    rig.run(2.0)
+    rig.second = None
+    rig.run(4.0)
+    assert rig.code() == Code.STALE and "~/pause" in rig.sentences[-1]
+    rig.controller.pause(False)
+    rig.run(4.0)
+    assert rig.code() == Code.REACHED
+    rig.assert_smooth()
+
+
+@stamps
+def test_a_second_publisher_that_is_there_from_the_start_lets_nothing_move(stamped):
+    rig = CycleRig()
+    rig.stamped, rig.second = stamped, HOME + 0.8
+    rig.run(0.5)
+    rig.aim(FAR)
+    rig.run(3.0)
+    assert "second publisher" in rig.sentences[-1]
+    assert not np.ptp(rig.arm.commands, axis=0).any()
+
+
+@stamps
+def test_a_leftover_publisher_that_agreed_at_first_causes_no_jump(stamped):
+    rig = CycleRig()
+    rig.stamped, rig.second = stamped, HOME
+    rig.aim(FAR)
+    rig.run(8.0)
+    assert "second publisher" in rig.sentences[-1]
+    rig.assert_smooth()
+
+
+def test_a_driver_that_repeats_its_state_and_stamp_stops_the_robot_until_it_recovers():
+    rig = under_way()
+    rig.frozen = True
+    rig.run(6.0)
+    assert rig.code() == Code.STALE and "repeat" in rig.sentences[-1]
+    rig.frozen = False
+    rig.run(4.0)
+    assert rig.code() == Code.REACHED
+    rig.assert_smooth()
+
+
+@stamps
+def test_a_driver_that_repeats_its_position_under_new_stamps_causes_no_jump(stamped):
+    rig = under_way(stamped)
+    stuck, rig.delay = rig.arm.position, np.inf
+    rig.run(8.0, lambda: rig.controller.set_joint_states(0, JOINTS, stuck, rig.now * stamped, 0.0))
+    assert any("lags" in sentence for sentence in rig.sentences)
+    rig.assert_smooth()
+
+
+@stamps
+@pytest.mark.parametrize("from_the_start", [False, True])
+@pytest.mark.parametrize("delay", [0.3, 0.5, 1.0, 2.5])
+def test_late_states_cause_no_jump(delay, from_the_start, stamped):
+    rig = CycleRig() if from_the_start else under_way(stamped)
+    rig.stamped, rig.delay = stamped, delay
+    rig.run(3.0 * from_the_start)
+    rig.aim(FAR)
+    rig.run(10.0)
+    rig.assert_smooth()
+
+    rig.delay = 0.0
+    rig.run(3.0)
+    rig.controller.pause(False)
+    rig.run(5.0)
+    assert rig.code() == Code.REACHED
+    rig.assert_smooth()
+
+
+@stamps
+@pytest.mark.parametrize("queued", [1, 10, 200])
+def test_a_node_that_was_held_up_does_not_start_from_a_queued_state(queued, stamped):
+    rig = under_way(stamped)
+    for _ in range(200):
+        rig.wait(0.01)
+    for _ in range(queued):  # It reads the oldest first, and ticks in between.
+        rig.read(1)
+        rig.tick()
+        rig.now += 1e-4
+    rig.run(5.0)
+    assert rig.code() == Code.REACHED
+    rig.assert_smooth()
+
+
+@pytest.mark.parametrize("offset", [-3600.0, -0.5, 0.1, 0.7, 90.0])
+def test_a_driver_on_another_clock_is_noticed_and_the_robot_moves(offset):
+    rig = CycleRig()
+    rig.offset = offset
+    rig.run(2.5)
+    rig.aim(FAR)
+    rig.run(3.0)
+    assert rig.controller.clock_offsets[0] == pytest.approx(offset, abs=0.005)
+    assert rig.code() == Code.REACHED
+
+
+@stamps
+def test_an_arm_that_was_only_held_back_is_tried_again(stamped):
+    rig = under_way(stamped)
+    rig.arm.active = False
+    rig.run(3.0)
+    assert any("lags" in sentence for sentence in rig.sentences)
+    rig.arm.active = True
+    rig.run(6.0)
+    assert rig.code() == Code.REACHED
+    assert abs(np.diff(rig.arm.commands, axis=0)).max() < 0.04
