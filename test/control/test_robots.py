@@ -166,8 +166,7 @@ def test_a_joint_that_carries_the_arm_is_needed_only_for_targets_that_it_does_no
 ):
     model = mw.load_model(CARRIED)
     rig = Rig(model, ["tip"], axes={"joints": ["spin", "lift", "bend"]}, costs=POSITION_ONLY)
-    goal = [0.2, -0.1, 0.2]
-    rig.controller.set_pose(0, 0, rig.pose(goal), model.body(relative_to).id)
+    rig.controller.set_pose(0, 0, [1, 0, 0, 0, 0.5, 0.1, 0.25], model.body(relative_to).id)
     rig.run(3.0)
     if relative_to == "floor":
         assert rig.controller.status(0) == (Code.WAITING, "Waiting for joint states of rail.")
@@ -179,4 +178,4 @@ def test_a_joint_that_carries_the_arm_is_needed_only_for_targets_that_it_does_no
     rail = 0.7 if relative_to == "base" else 0.0
     rig.run(3.0, lambda: rig.controller.set_joint_states(0, ["rail"], [rail]))
     assert rig.code() == Code.REACHED
-    np.testing.assert_allclose(rig.pose()[4:], rig.pose(goal)[4:], atol=1e-3)
+    np.testing.assert_allclose(rig.pose()[4:], [0.5 + rail, 0.1, 0.25], atol=1e-3)
