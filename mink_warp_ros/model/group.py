@@ -3,10 +3,9 @@
 import copy
 import math
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-import mujoco
 import numpy as np
 
 import glass_kernels as glass
@@ -20,13 +19,6 @@ from .joint_limits import JointLimits
 from .joints import BALL, FREE, SLIDE, WXYZ, Joint, Joints
 from .kinematics import Vector
 from .ranges import JointRange
-
-RATE_LIMITS: dict[str, Callable[[mujoco.MjModel], dict[str, float]]] = {
-    "velocity": metadata.velocity_limits,
-    "acceleration": metadata.acceleration_limits,
-    "jerk": metadata.jerk_limits,
-}
-"""Each kind of rate limit, and how a model states it. `JointLimits` has a field of that name."""
 
 _BASE_TILT = 0.2  # rad; a sample turns a free joint this little, so that the robot stays upright
 
@@ -59,7 +51,7 @@ class JointGroup:
         self._set_joints(joints)
         names = [name for by_joint in vars(self._stated).values() for name in by_joint]
         own = {joint.name for joint in self.joints + self.followers}
-        if names and own.isdisjoint(names):  # Others may be a gripper's, say.
+        if names and own.isdisjoint(names):  # Some names may be of other joints, but not all.
             raise InvalidJoint(
                 f"the joint limits are for '{names[0]}' and the like, not {choices(self.names)}"
             )
@@ -90,7 +82,7 @@ class JointGroup:
 
     @cached_property
     def ranges(self) -> list[JointRange]:
-        """Of the hinges and slides, in their order."""
+        """The range of each hinge and slide of the group, in the group's order."""
         return [JointRange.of(j, self.tree, self._narrower) for j in self.joints if j.is_scalar]
 
     def range_of(self, joint: Joint) -> tuple[float, float]:
@@ -100,11 +92,11 @@ class JointGroup:
     def rate_limits(
         self, kind: str, cap: float | None = None, default: float = math.inf
     ) -> np.ndarray:
-        """For each dof, the bound of a kind in `RATE_LIMITS` that its followers can keep too.
+        """For each dof, its limit of a kind in `metadata.RATE_LIMITS`, mimic joints included.
 
         A bound is at most `cap`. Without a cap, a dof that has no stated bound gets `default`.
         """
-        stated = self._stated.over(kind, RATE_LIMITS[kind](self.model))
+        stated = self._stated.over(kind, metadata.rate_limits(self.model, kind))
         bounds = np.full(len(self), math.inf)
         for dof, (i, ratio) in self.source.items():
             name = self.tree[self.model.dof_jntid[dof]].name
@@ -138,7 +130,7 @@ class JointGroup:
         return step
 
     def catch_up(self, q: Vector, held: Vector) -> list[Scalar]:
-        """The Δq that puts each follower where its leader says, unless that is `held`."""
+        """The Δq that makes each mimic joint match its leader, unless the leader is `held`."""
         step: list[Scalar] = [0.0] * self.model.nv
         coupled = self.tree.couple(q)
         for joint in self.followers:
