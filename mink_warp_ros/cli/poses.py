@@ -1,5 +1,6 @@
 """Poses from CSV. Columns are found by their names, never by their order."""
 
+import argparse
 import csv
 import math
 import re
@@ -344,3 +345,16 @@ def _pose(
         elif abs(np.dot(turned, wxyz)) < math.cos(_AGREEMENT / 2):
             raise InvalidTarget("the quaternion and roll, pitch and yaw disagree")
     return wxyz + xyz
+
+
+def parse_pose(text: str) -> list[float]:
+    """An option's `x,y,z` or `x,y,z,roll,pitch,yaw`, as wxyz_xyz. Spaces separate numbers too."""
+    try:
+        values = [float(cell) for cell in text.strip("[]() ").replace(",", " ").split()]
+    except ValueError:
+        values = []
+    if len(values) not in (3, 6) or not all(map(math.isfinite, values)):
+        raise argparse.ArgumentTypeError(f"expected x,y,z or x,y,z,roll,pitch,yaw, not {text!r}")
+    if any(abs(angle) > math.tau for angle in values[3:]):
+        raise argparse.ArgumentTypeError(f"the angles of {text!r} must be in radians")
+    return [*euler2quat(*(values[3:] or (0, 0, 0))).tolist(), *values[:3]]

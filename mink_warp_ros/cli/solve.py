@@ -16,7 +16,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mink_warp_ros.cli.model_options import open_model
-from mink_warp_ros.cli.poses import Poses, read_poses
+from mink_warp_ros.cli.poses import Poses, parse_pose, read_poses
 from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.model.group import JointGroup
@@ -34,6 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("poses", metavar="POSES", help="CSV of x,y,z and qw,qx,qy,qz or roll,pitch,yaw; - is stdin")
     add("--frame", action="append", required=True, help="a link, site or geom (repeatable)")
+    add(
+        "--offset",
+        action="append",
+        type=parse_pose,
+        metavar="X,Y,Z[,ROLL,PITCH,YAW]",
+        help="the tool's pose in the frame, in metres and radians (once, or for each --frame)",
+    )
     add("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
     add("--position-only", action="store_true", help="leave the orientation free")
     add("--position-tolerance", type=float, default=1e-4, metavar="M", help="default: 1e-4")
@@ -47,11 +54,15 @@ def run(arguments: argparse.Namespace) -> int:
     model = open_model(arguments, solvable=True)
     for frame in arguments.frame:  # before a long file is read
         find_frame(model, frame)
+    offsets = arguments.offset
+    if offsets and len(offsets) not in (1, len(arguments.frame)):
+        raise InvalidArgument("give --offset once, or once for each --frame")
     _refuse_input_as_output(arguments)
     poses = _read(arguments)
     solver = PoseSolver(
         model,
         arguments.frame,
+        offset=offsets and offsets * (len(arguments.frame) // len(offsets)),
         position_tolerance=arguments.position_tolerance,
         orientation_tolerance=arguments.orientation_tolerance,
         orientation_axes="xyz" if poses.oriented else "",

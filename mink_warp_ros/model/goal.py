@@ -50,23 +50,32 @@ class GoalRows(NamedTuple):
 
 
 class FrameGoal(NamedTuple):
-    """A frame, its tool offset included, and the axes (0, 1, 2) along and about which it counts."""
+    """A frame, the axes (0, 1, 2) along and about which it counts, and a tool's pose in it.
+
+    The goal applies to the tool. Its `offset` may be traced, and so change at run time.
+    """
 
     frame: Frame
     along: tuple[int, ...] = (0, 1, 2)
     about: tuple[int, ...] = (0, 1, 2)
+    offset: Pose | None = None
 
     @property
     def needs_rotation(self) -> bool:
         """Whether the target's orientation is read at all."""
         return bool(self.about) or len(self.along) in (1, 2)
 
+    def pose(self, kinematics: Kinematics) -> Pose:
+        """The transform from the tool to the world."""
+        pose = kinematics.pose(self.frame)
+        return pose.compose(self.offset) if self.offset else pose
+
     def twist(self, kinematics: Kinematics, target: Pose, root: Frame) -> tuple[Vector, Matrix]:
         """``e = log(T⁻¹ T_target)`` and ``J = −Jv(−e)⁻¹ J_frame``, for T and a target in `root`.
 
         The reference is the frame. All six rows are given, for the caller to weigh.
         """
-        rotation, position = pose = kinematics.pose(self.frame)
+        rotation, position = pose = self.pose(kinematics)
         rho, phi = glass.se3_log(*target.relative_to(pose.relative_to(kinematics.pose(root))))
 
         # Jv⁻¹ = (A, B; 0, A). Turning A and B into world axes once saves turning each column.
@@ -82,7 +91,7 @@ class FrameGoal(NamedTuple):
 
     def residuals(self, kinematics: Kinematics, target: Pose) -> tuple[GoalRows, GoalRows]:
         """The position rows and the orientation rows, with the target as the reference."""
-        pose = kinematics.pose(self.frame)
+        pose = self.pose(kinematics)
         jacobian = kinematics.world_jacobian(self.frame.body, pose.position)
         wanted, actual = transpose(target.rotation), transpose(pose.rotation)
 

@@ -168,14 +168,17 @@ class Descent:
             q[joint.quaternion] = glass.quat_normalize(q[joint.quaternion], layout=WXYZ)
         return q
 
-    def advance(self, query: Query, attempt: Attempt, slack: Vector) -> Attempt:
-        """Judge the attempt's x, and either end there or take a step."""
+    def advance(
+        self, query: Query, attempt: Attempt, slack: Vector, offsets: Sequence[Pose] = ()
+    ) -> Attempt:
+        """Judge the attempt's x, and end there or take a step. `offsets` are the frames' tools."""
         group, weights = self.searched, [self._length**2, 1.0]
         inverses = [1.0 / weight for weight in weights]
         q = group.configuration(attempt.x, query.q0)
         origin = query.origin if self.extent.floats else self.extent.anchor  # constants fold away
         kinematics = Kinematics(group.tree, q).measured_from(origin)
-        pairs = [goal.residuals(kinematics, t) for goal, t in zip(self.goals, query.targets)]
+        goals = [goal._replace(offset=o) for goal, o in zip(self.goals, offsets)] or self.goals
+        pairs = [goal.residuals(kinematics, t) for goal, t in zip(goals, query.targets)]
         misses = [[residual.miss for residual in kind] for kind in zip(*pairs)]
         position, orientation = (reduce(_worse, kind) for kind in misses)
 

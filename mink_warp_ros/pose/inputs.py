@@ -10,6 +10,8 @@ from ..exceptions import InvalidArgument, InvalidTarget
 from ..lie import SE3
 from ..parameter import scalars
 
+MAX_OFFSET = 1e3  # m
+
 
 def target_shapes(frames: int, pose_width: int) -> list[tuple[int, ...]]:
     """The shapes that one target may have. A position-only solver accepts full poses too."""
@@ -65,6 +67,27 @@ def _packed(array: Any, n: int, width: int) -> Any:
     if not n:
         return wp.empty((0, width), array.dtype, array.device)
     return array.contiguous().reshape((n, width))
+
+
+def read_offsets(offset: Any, frames: int) -> np.ndarray:
+    """(frames, 7), read-only: unit wxyz_xyz from one pose or position, or one for each frame."""
+    is_list = isinstance(offset, list | tuple) and not any(map(np.isscalar, offset))
+    each = offset if is_list or getattr(offset, "ndim", 1) == 2 else [offset] * frames
+    rows = [
+        _array(pose.wxyz_xyz if isinstance(pose, SE3) else pose, "offset", InvalidArgument)
+        for pose in each
+    ]
+    if len(rows) == frames and all(row.shape in ((3,), (7,)) for row in rows):
+        poses = np.array([np.r_[1.0, 0.0, 0.0, 0.0, row][-7:] for row in rows])
+        lengths = np.linalg.norm(poses[:, :4], axis=1, keepdims=True)
+        if (abs(poses) <= MAX_OFFSET).all() and (lengths > 1e-6).all():
+            poses[:, :4] /= lengths
+            poses.flags.writeable = False
+            return poses
+    raise InvalidArgument(
+        f"offset must be (x, y, z) or (qw, qx, qy, qz, x, y, z), or a list of {frames} such, "
+        f"within {MAX_OFFSET:g} m and with a quaternion that is not zero, not {offset!r:.200}"
+    )
 
 
 def read_axes(axes: str | Sequence[str], frames: int, what: str) -> list[tuple[int, ...]]:

@@ -24,6 +24,7 @@ class Options(NamedTuple):
     tolerances: tuple[float, float]  # a distance, and the chord of an angle
     slack: tuple[float, float]  # of position and of orientation: see `descent`
     precision: Kind
+    offsets: tuple[float, ...] = ()  # per frame, if any has one: a rotation matrix and a position
 
 
 class Launcher:
@@ -34,11 +35,19 @@ class Launcher:
         self._program = cache(lambda kernel, device: jit.Program(kernel, device=device))
         self._per_thread = threading.local()
 
-    def _trace(self, one_row: bool, precision: Kind, kinds: tuple[Kind, ...] = ()) -> jit.Kernel:
+    def _trace(
+        self,
+        one_row: bool,
+        precision: Kind,
+        kinds: tuple[Kind, ...] = (),
+        has_offsets: bool = False,
+    ) -> jit.Kernel:
         """The search for one row or for a batch, with targets and q0 of `kinds`, or float64."""
 
         def trace() -> None:
-            search = PoseSearch(self._descent, self._scene, kinds or (FLOAT64, FLOAT64))
+            search = PoseSearch(
+                self._descent, self._scene, kinds or (FLOAT64, FLOAT64), has_offsets
+            )
             search.one_row() if one_row else search.each_row()
 
         name = f"the pose search for {'one target' if one_row else 'batches'}"
@@ -47,9 +56,9 @@ class Launcher:
     def one(self, target: np.ndarray, q0: np.ndarray, options: Options) -> PoseResult:
         """Solve one row on the CPU. The arguments hold one row each; the target in any shape."""
         own: dict[Any, _OneRow] = self._per_thread.__dict__
-        if options.precision not in own:
-            own[options.precision] = _OneRow(self.kernel(True, options.precision), options)
-        return own[options.precision].solve(target, q0, options)
+        if (form := (options.precision, (), bool(options.offsets))) not in own:
+            own[form] = _OneRow(self.kernel(True, *form), options)
+        return own[form].solve(target, q0, options)
 
     def batch(self, targets: Any, q0: Any, options: Options) -> PoseResult:
         """Solve packed rows of NumPy arrays, or of Warp arrays on their device, in one launch."""
@@ -57,7 +66,8 @@ class Launcher:
         kinds = tuple(FLOAT32 if a.dtype is wp.float32 else FLOAT64 for a in (targets, q0))
         result = _empty_result(n, q0.shape[1], None if isinstance(targets, np.ndarray) else device)
         arrays = dict(result._asdict(), targets=targets, q0=q0, **_tables(options, device))
-        self._program(self.kernel(False, options.precision, kinds), device).run(arrays, n)
+        kernel = self.kernel(False, options.precision, kinds, bool(options.offsets))
+        self._program(kernel, device).run(arrays, n)
         return result
 
 
@@ -74,7 +84,7 @@ def _tables(options: Options, device: str) -> dict[str, Any]:
         "counts": np.array(options.counts, np.uint32),
         "tolerances": np.array(options.tolerances),
         "slack": np.array(options.slack),
-    }
+    } | ({"offsets": np.array(options.offsets)} if options.offsets else {})
     return tables if device == "cpu" else {k: wp.array(a, device=device) for k, a in tables.items()}
 
 

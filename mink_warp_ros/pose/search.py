@@ -13,7 +13,7 @@ from glass_kernels.jit import BOOL, FLOAT64, INT, NO_ROW, Kind, Scalar, choose, 
 from glass_kernels.vectors import dot
 
 from ..collision import CollisionScene
-from ..model.kinematics import Kinematics, Vector
+from ..model.kinematics import Kinematics, Pose, Vector
 from .descent import COST_CAP, Attempt, Descent, Query, shifted
 
 _DAMPING_FACTOR = 0.05  # a step's damping over its cost
@@ -58,7 +58,11 @@ class PoseSearch:
     """Traces one search kernel. `kinds` are the element types of the targets and of q0."""
 
     def __init__(
-        self, descent: Descent, scene: CollisionScene | None, kinds: tuple[Kind, ...]
+        self,
+        descent: Descent,
+        scene: CollisionScene | None,
+        kinds: tuple[Kind, ...],
+        has_offsets: bool,
     ) -> None:
         self.descent, self.group, self.scene = descent, descent.group, scene
         nq, width = self.group.model.nq, descent.pose_width * len(descent.goals)
@@ -74,6 +78,11 @@ class PoseSearch:
         self.tolerances = [jit.cast(tolerances[i], jit.precision()) for i in range(2)]
         slack = jit.table("slack", FLOAT64)
         self.slack = [jit.cast(slack[i], jit.precision()) for i in range(2)]
+        self.offsets = []
+        for frame in range(len(descent.goals) * has_offsets):
+            table = jit.table("offsets", FLOAT64)
+            x = [jit.cast(table[12 * frame + i], jit.precision()) for i in range(12)]
+            self.offsets.append(Pose([x[0:3], x[3:6], x[6:9]], x[9:]))
 
     def each_row(self) -> None:
         """The batch kernel: each lane solves one target, then takes the next unclaimed one."""
@@ -134,7 +143,7 @@ class PoseSearch:
         self._store(opened._replace(best=best), None, True)
 
     def _advance(self, lane: _Lane, attempt: Attempt) -> Attempt:
-        return self.descent.advance(lane.query, attempt, self.slack)
+        return self.descent.advance(lane.query, attempt, self.slack, self.offsets)
 
     def _load(self, row: Scalar) -> tuple[list[Scalar], list[Scalar]]:
         targets, q0 = ([jit.cast(x, FLOAT64) for x in rows.load(row)] for rows in self.inputs)

@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 import warp as wp
 
-from glass_kernels.jit import FLOAT32, FLOAT64
+from glass_kernels.jit import FLOAT32, FLOAT64, flatten
 
 from ..collision import CollisionScene
 from ..configuration import check_size, resolve_device
@@ -22,11 +22,12 @@ from ..model.frames import find_frame
 from ..model.goal import FrameGoal
 from ..model.group import JointGroup
 from ..model.joints import Joints
+from ..model.kinematics import Pose
 from ..model.ranges import clip
 from ..parameter import to_wp
 from .descent import Descent
 from .distinct import pick_distinct
-from .inputs import on_host, read_axes, read_q0, read_targets, target_shapes
+from .inputs import on_host, read_axes, read_offsets, read_q0, read_targets, target_shapes
 from .launcher import Launcher, Options
 from .result import PoseResult
 from .search import Counts
@@ -47,11 +48,13 @@ _FIXED = ("model", "frames", "position_axes", "orientation_axes", "joints", "col
 class PoseSolver:
     """Finds joints, within their limits, that put `frames` at target poses.
 
-    The tolerances, `attempts`, `candidates` and `seed` can be assigned later. Calls release the
-    GIL and may overlap. The model's geometry and limits are read once.
+    The tolerances, `offset`, `attempts`, `candidates` and `seed` can be assigned later. Calls
+    release the GIL and may overlap. The model's geometry and limits are read once.
 
     Args:
         frames: Names, each of a site, else a body, else a geom.
+        offset: A tool's pose in the frame, as xyz or wxyz_xyz, or a list with one per frame.
+            Targets, tolerances and errors are then the tool's.
         position_tolerance: Metres.
         orientation_tolerance: Radians.
         position_axes: The target's own axes along which a frame must match it: letters of "xyz",
@@ -76,6 +79,7 @@ class PoseSolver:
         model: mujoco.MjModel,
         frames: str | Sequence[str],
         *,
+        offset: Any = None,
         position_tolerance: float = 1e-4,
         orientation_tolerance: float = 1e-3,
         position_axes: str | Sequence[str] = "xyz",
@@ -114,7 +118,7 @@ class PoseSolver:
         self._one_target = {*shapes, *((1, *shape) for shape in shapes)} if is_cpu else set()
         self._one_q0 = {(model.nq,), (1, model.nq)}
 
-        self.position_tolerance = position_tolerance
+        self.offset, self.position_tolerance = offset, position_tolerance
         self.orientation_tolerance = orientation_tolerance
         self.attempts, self.candidates, self.seed = attempts, candidates, seed
 
@@ -125,8 +129,10 @@ class PoseSolver:
             value = _whole(value, name, *_WHOLE[name])
         elif name in _POSITIVE:
             value = _positive(value, name)
+        elif name == "offset" and value is not None:
+            value = read_offsets(value, len(self.frames))
         super().__setattr__(name, value)
-        if name in (*_WHOLE, *_POSITIVE) and hasattr(self, "seed"):
+        if name in (*_WHOLE, *_POSITIVE, "offset") and hasattr(self, "seed"):
             self._plain, self._near = self._options(0), self._options(self.candidates)
 
     def compile(self) -> None:
@@ -136,7 +142,7 @@ class PoseSolver:
 
     def compile_for_cuda(self, directory: Path, arch: int = 90, ptx: bool = False) -> Path:
         """Compile the search for ``sm_<arch>`` into `directory`, without a GPU. Gives the file."""
-        kernel = self._launcher.kernel(False, self._plain.precision)
+        kernel = self._launcher.kernel(False, self._plain.precision, (), self.offset is not None)
         return kernel.compile_for_cuda(directory, arch, ptx)
 
     def solve(self, targets: Any, q0: Any = None, *, first_row: int = 0) -> PoseResult:
@@ -197,7 +203,10 @@ class PoseSolver:
             2.0 * math.sin(0.5 * angle) if angle < math.pi else 3.0,
         )
         goals, extent = self._descent.goals, self._descent.extent
+        tools = [] if self.offset is None else list(map(Pose.from_wxyz_xyz, self.offset.tolist()))
+        lever = max((math.hypot(*tool.position) for tool in tools), default=0.0)
         rounding = extent.expected_rounding(2.0**-23)
+        rounding[0] += lever * rounding[1]
         has_lengths = self._descent.constraints or any(goal.along for goal in goals)
         matters = has_lengths, any(goal.about for goal in goals)
         is_tight = any(m and t < 4.0 * r for m, t, r in zip(matters, tolerances, rounding))
@@ -206,7 +215,10 @@ class PoseSolver:
         ratio = min(max(ratio, 1.0 / _MOST_SLACK), _MOST_SLACK)
         slack = max(ratio, 1.0) ** 2, max(1.0 / ratio, 1.0) ** 2
         precision = FLOAT64 if is_tight or extent.endless else FLOAT32
-        return Options(counts, tolerances, slack, precision)
+        # The kernel allows for rounding up to the frame, and this for the rest of the way.
+        at_tool = lever * rounding[1] * (1.0 if precision is FLOAT32 else 2.0**-29)
+        tolerances = tolerances[0] - at_tool, tolerances[1]
+        return Options(counts, tolerances, slack, precision, tuple(flatten(tools)))
 
     def _read(self, targets: Any, q0: Any) -> tuple[Any, Any]:
         rows = read_targets(targets, len(self.frames), self._descent.pose_width)

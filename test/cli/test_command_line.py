@@ -155,3 +155,17 @@ def test_bad_input_is_one_line_and_loses_nothing(tmp_path, monkeypatch, capfd, c
     out, error = capfd.readouterr()
     assert not out and cause in error and error.count("\n") == 1
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == files
+
+
+def test_solve_puts_an_offset_tool_on_the_poses(tmp_path, capsys):
+    (tmp_path / "poses.csv").write_text("x,y,z,roll,pitch,yaw\n0.4,0.1,0.2,3.14159265,0,0\n")
+    assert main([*SOLVE, "--offset", "0, 0, 0.15", str(tmp_path / "poses.csv")]) == 0
+    (row,) = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    np.testing.assert_allclose(tool_pose(joints(row))[:3], [0.4, 0.1, 0.35], atol=3e-4)
+
+
+@pytest.mark.parametrize("offset", ["0,0", "0,0,nan", "0,0,0.1,0,90,0", "0,0,0,15"])
+def test_a_bad_offset_is_named(offset, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([*SOLVE, "--offset", offset, "-"])
+    assert offset in capsys.readouterr().err
