@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 
 import mink_warp_ros as mw
+from evaluation import triangles
 from mink_warp_ros.collision.obstacles import Obstacle
 from mink_warp_ros.model.joints import Joints
 
@@ -38,6 +39,7 @@ class Judge:
     """A copy of an arm's collision geoms among obstacles, which knows nothing of the scene.
 
     All links count against each other, but for parents with their children and the two fingers.
+    MuJoCo measures convex hulls. Where those are near, coal measures the meshes themselves.
     """
 
     def __init__(self, model: mujoco.MjModel, obstacles: Mapping[str, Obstacle]) -> None:
@@ -57,6 +59,7 @@ class Judge:
         for joint in Joints(model).followers:
             assert joint.leader
             spec.add_exclude("", bodies[joint.body].name, bodies[joint.leader.body].name)
+        meshes = {}
         for geom in map(model.geom, np.flatnonzero(model.geom_contype).tolist()):
             copy = bodies[geom.bodyid[0]].add_geom(
                 type=geom.type[0], size=geom.size, pos=geom.pos, quat=geom.quat
@@ -64,6 +67,8 @@ class Judge:
             if (mesh := geom.dataid[0]) >= 0:
                 vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
                 copy.meshname = spec.add_mesh(name=f"{geom.id}", uservert=vertices.ravel()).name
+                copy.name = f"mesh {geom.id}"
+                meshes[copy.name] = triangles.of_geom(model, geom.id)
         for shape, pose, size in obstacles.values():
             kind = getattr(mujoco.mjtGeom, f"mjGEOM_{shape.upper()}")
             spec.worldbody.add_geom(
@@ -73,16 +78,35 @@ class Judge:
             geom.margin = WATCHED
         self.model = spec.compile()
         self.data = mujoco.MjData(self.model)
+        self._shapes = [
+            meshes.get(self.model.geom(geom).name) or triangles.of_geom(self.model, geom)
+            for geom in range(self.model.ngeom)
+        ]
+
+    def distance(self, a: int, b: int, most: float) -> float:
+        """Between two geoms of `self.model`, up to `most`. A depth is that of their hulls."""
+        model, data = self.model, self.data
+        hulls = mujoco.mj_geomDistance(model, data, a, b, most, None)
+        if hulls >= most or mujoco.mjtGeom.mjGEOM_MESH not in model.geom_type[[a, b]]:
+            return hulls
+        first, second = (self._shapes[g].on(data, model.geom_bodyid[g]) for g in (a, b))
+        true = triangles.distance(first, second)
+        return min(max(true, hulls), most) if true > 0 else min(hulls, 0.0)
 
     def least(self, rows: Iterable[np.ndarray]) -> float:
-        """The least `mj_geomDistance` over rows of q, or `WATCHED`."""
+        """The least distance over rows of q, or `WATCHED`."""
         model, data, least = self.model, self.data, WATCHED
         for q in rows:
             data.qpos[:] = q
             mujoco.mj_kinematics(model, data)
             mujoco.mj_collision(model, data)  # only to find the pairs worth measuring
             for a, b in data.contact.geom[data.contact.dist < WATCHED].tolist():
-                least = min(least, mujoco.mj_geomDistance(model, data, a, b, WATCHED, None))
+                least = min(
+                    least,
+                    self.distance(a, b, least)
+                    if least > 0
+                    else mujoco.mj_geomDistance(model, data, a, b, 0.0, None),
+                )
         return least
 
 

@@ -10,11 +10,15 @@ from glass_kernels.vectors import dot, sub
 from ..model.kinematics import ZERO, Vector
 from ..model.queries import get_subtree_body_ids
 from .convex import Gap
-from .distances import TILTS, Distances
-from .tables import Pair
+from .distances import TILTS, Wanted, gap, tilted_gap
+from .pieces import Plane
+from .placement import Known, Pair, Placement, own_margin
+from .records import Row
 
+_FACES = 3  # contacts of one part with one mesh or cloud, as in the corner of a bin
 _RESTING = 0.005  # metres beyond the margin, within which a part rests on an obstacle
 _DISTINCT = 0.005  # metres between two contact points of one part
+_BEHIND = 1e-4  # metres; a corner that is this much nearer than the part is only one of its hull
 _PARALLEL = 0.99999  # the cosine between two normals of one face
 
 
@@ -35,14 +39,14 @@ class _Slot(NamedTuple):
 
 
 def binding_contacts(
-    distances: Distances, count: int, margin: Scalar, within: Scalar, known: jit.Scratch
+    placed: Placement, count: int, margin: Scalar, within: Scalar, known: Known
 ) -> list[Contact]:
-    """See `CollisionQuery.contacts`. Lowers each pair's slot in `known` to its distance.
+    """See `CollisionQuery.contacts`. Notes each check's distance in `known`.
 
     A part that lies flat on an obstacle would rock about a single contact. So its other corners
     get the slots that no pair at its margin needs.
     """
-    tables = distances.tables
+    robot = placed.tables.robot
 
     def insert(slots: list[_Slot], new: _Slot) -> list[_Slot]:
         kept = []
@@ -52,43 +56,69 @@ def binding_contacts(
             new = jit.choose(ahead, slot, new)
         return kept
 
-    def visit(slots: list[_Slot], pair: Pair) -> list[_Slot]:
-        check, solid, level = pair.check, pair.solid, pair.check.margin(margin)
-        bodies = tables.part(check.part).body, 0.0 if solid else tables.part(check.other).body
-        cutoff = level + jit.clip(slots[-1].rank, 0.0, within)
-        cutoff = jit.minimum(cutoff, 0.9 * check.usual_gap)  # Skip pairs at their usual distance.
-        gap = distances.gap(pair, cutoff)
-        known[pair.slot] = jit.minimum(known[pair.slot], gap.distance)
-        near, nearest = gap.distance < cutoff, _Slot(gap.distance - level, gap, level, bodies)
-        kept = jit.branch(near, lambda: insert(slots, nearest), slots)
-        if solid is None:
-            return kept
+    def cutoff(slots: list[_Slot], check: Row) -> Scalar:
+        wanted = own_margin(check, margin) + jit.clip(slots[-1].rank, 0.0, within)
+        return jit.minimum(wanted, 0.9 * check.usual_gap)  # Skip pairs at their usual distance.
+
+    def add(slots: list[_Slot], pair: Pair, found: Gap) -> list[_Slot]:
+        level = own_margin(pair.check, margin)
+        bodies = placed.form(pair.check.mover).body, placed.form(pair.other).body
 
         def corner(k: Scalar, slots: list[_Slot]) -> list[_Slot]:
-            other = distances.tilted_gap(check.part, solid, gap, k)
-            slack, apart = other.distance - level, sub(other.point, gap.point)
+            other = tilted_gap(placed, pair, found.normal, k, level + _RESTING)
+            slack, apart = other.distance - level, sub(other.point, found.point)
             new = _Slot(jit.maximum(slack, 0.0) + _RESTING, other, level, bodies)
-            same_face = dot(other.normal, gap.normal) > _PARALLEL
+            same_face = dot(other.normal, found.normal) > _PARALLEL
+            same_face &= other.distance > found.distance - _BEHIND
             useful = same_face & (dot(apart, apart) > _DISTINCT**2) & (slack < _RESTING)
             return jit.branch(useful, lambda: insert(slots, new), slots)
 
-        resting = near & (gap.distance < level + _RESTING)
+        kept = insert(slots, _Slot(found.distance - level, found, level, bodies))
+        resting = (pair.check.other < 0) & (found.distance < level + _RESTING)
         return jit.branch(resting, lambda: jit.loop(TILTS, corner, kept), kept)
 
-    empty = _Slot(math.inf, Gap(math.inf, ZERO, ZERO), margin, (0.0, 0.0))
-    slots = distances.fold([empty] * count, visit)
+    def visit(slots: list[_Slot], pair: Pair) -> list[_Slot]:
+        other, hollows = placed.form(pair.other), own_margin(pair.check, margin) + _RESTING
 
-    at, model = distances.kinematics.at(distances.kinematics.q), tables.joints.model
-    axes = {dof: axis for part in tables.parts for dof, axis in at.axes(part.body).items()}
+        def face(_: Scalar, state: tuple) -> tuple:
+            slots, planes, _ = state
+            wanted = Wanted(cutoff(slots, pair.check), hollows, ignored=planes)
+            found = gap(placed, pair, wanted)
+            known.lower(pair.check, found.distance)
+            is_near, radii = (
+                found.distance < wanted.cutoff,
+                other.radius + placed.form(pair.check.mover).radius,
+            )
+            # The next search leaves out the face that was found, and what lies just above it.
+            plane = Plane(
+                found.normal, dot(found.normal, found.point) - found.distance - radii + _DISTINCT
+            )
+            slots = jit.branch(is_near, lambda: add(slots, pair, found), slots)
+            return slots, [plane, *planes[:-1]], jit.logical_not(is_near & (found.distance > 0.0))
+
+        faces = jit.select(other.is_concave & jit.logical_not(other.is_link), _FACES, 1)
+        return jit.loop(faces, face, (slots, [Plane()] * (_FACES - 1), False), lambda x: x[2])[0]
+
+    def of_check(slots: list[_Slot], check: Row) -> list[_Slot]:
+        slots, beyond = placed.near(check, slots, lambda slots: cutoff(slots, check), visit)
+        known.lower(check, beyond)
+        return slots
+
+    empty = _Slot(math.inf, Gap(math.inf, ZERO, ZERO), margin, (0.0, 0.0))
+    slots = placed.each_check([empty] * count, of_check)
+
+    at, model = placed.kinematics.at(placed.kinematics.q), robot.model
+    moved = [*(part.body for part in robot.parts), *robot.anchors]
+    axes = {dof: axis for body in moved for dof, axis in at.axes(body).items()}
     # Bodies are numbered depth first, so the subtree that a dof moves is a range of them.
     subtrees = {dof: get_subtree_body_ids(model, model.dof_bodyid[dof]) for dof in axes}
     contacts = []
-    for _, gap, own_margin, bodies in slots:
+    for _, found, level, bodies in slots:
         gradient = [0.0] * model.nv
         for dof, axis in axes.items():
             root, end = subtrees[dof][0], subtrees[dof][-1] + 1
             first, second = ((body >= root) & (body < end) for body in bodies)
-            speed = dot(gap.normal, axis.velocity(gap.point))
+            speed = dot(found.normal, axis.velocity(found.point))
             gradient[dof] = jit.select(first ^ second, jit.select(first, speed, -speed), 0.0)
-        contacts.append(Contact(gap.distance, own_margin, gradient, bodies[1] == 0.0))
+        contacts.append(Contact(found.distance, level, gradient, bodies[1] == 0.0))
     return contacts

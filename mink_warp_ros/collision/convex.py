@@ -38,6 +38,7 @@ class Gap(NamedTuple):
     distance: Scalar
     normal: Vector
     point: Vector
+    level: Scalar = 0.0  # from `separation`: the least ``normal · a`` over A
 
 
 Support = Callable[[Vector], Corner]
@@ -51,13 +52,20 @@ class _Search(NamedTuple):
     done: Scalar
 
 
-def separation(support: Support, guess: Vector, cutoff: Scalar, rounds: Scalar) -> Gap:
+def separation(
+    support: Support, guess: Vector, cutoff: Scalar, rounds: Scalar, yes_or_no: bool = False
+) -> Gap:
     """The gap of two sets, searched from the normal `guess`. It stops on reaching `cutoff`.
 
     0 `rounds` keep the guess, 1 finds the distance of sets that are apart, and more find a depth.
+    With `yes_or_no` it also stops once the distance is known to be below the cutoff.
     """
     first = support(guess)
-    start = Gap(dot(guess, first.difference), guess, first.point)
+    start = Gap(dot(guess, first.difference), guess, first.point, dot(guess, first.point))
+
+    def done(search: _Search) -> Scalar:
+        is_nearer = (cutoff > 0.0) & (dot(search.nearest, search.nearest) < cutoff * cutoff)
+        return search.done | (yes_or_no and is_nearer)
 
     def one_round(index: Scalar, state: tuple[Gap, Corner, Scalar]) -> tuple[Gap, Corner, Scalar]:
         old, corner, _ = state
@@ -67,7 +75,7 @@ def separation(support: Support, guess: Vector, cutoff: Scalar, rounds: Scalar) 
             _ITERATIONS,
             lambda _, search: _iterate(support, shift, search, cutoff),
             search,
-            lambda search: search.done,
+            done,
         )
         new = search.best.distance
         settled = jit.select(index > 0, new < old.distance + _CONVERGED, new > _APART)
@@ -83,7 +91,8 @@ def _iterate(support: Support, shift: Vector, search: _Search, cutoff: Scalar) -
     corner = support(normal)
     height = dot(normal, corner.difference)
     better = usable & (height > search.best.distance)
-    best = jit.choose(better, Gap(height, normal, search.best.point), search.best)
+    found = Gap(height, normal, search.best.point, dot(normal, corner.point))
+    best = jit.choose(better, found, search.best)
 
     a, b, c = (dot(normal, old.difference) for old in search.simplex)
     advanced = usable & (height < jit.minimum(a, jit.minimum(b, c)) - _CONVERGED)

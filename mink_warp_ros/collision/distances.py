@@ -7,7 +7,7 @@ as that reaches the caller's cutoff.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import glass_kernels as glass
 from glass_kernels import jit
@@ -38,15 +38,23 @@ class Wanted(NamedTuple):
     ignored: Sequence[Plane] = ()  # items of the second shape below these planes do not count
 
 
-def gap(at: Placement, pair: Pair, wanted: Wanted) -> Gap:
-    """The gap of a pair, in world coordinates."""
-    other = Placed(at.form(pair.other), at.other_pose(pair))
-    return between(lambda: at.mover(pair.check.mover), at.ends(pair.check.mover), other, wanted)
-
-
-def between(
-    mover: Callable[[], Placed], ends: Sequence[Vector], b: Placed, wanted: Wanted
+def gap(
+    at: Placement, pair: Pair, wanted: Wanted, instead: tuple[Scalar, Placement] | None = None
 ) -> Gap:
+    """The gap of a pair, in world coordinates. `instead` is a condition and another placement."""
+
+    def read(get: Callable[[Placement], Any]) -> Any:
+        return jit.choose(instead[0], get(instead[1]), get(at)) if instead else get(at)
+
+    def mover() -> Placed:
+        return Placed(at.form(number), read(lambda at: at.mover(number).pose))
+
+    number = pair.check.mover
+    other = Placed(at.form(pair.other), read(lambda at: at.other_pose(pair)))
+    return between(mover, read(lambda at: at.ends(number)), other, wanted)
+
+
+def between(mover: Callable[[], Placed], ends: Sequence[Vector], b: Placed, wanted: Wanted) -> Gap:
     """The gap of a mover, whose bounding capsule has these ends, from any shape."""
     p, q = (_inside(b.pose, end) for end in ends)
     radius, bound = mover().form.bound[6], b.form.bound
@@ -56,10 +64,14 @@ def between(
 
     def closer() -> Gap:
         a = mover()
-        near = _Near(a.form, a.pose.relative_to(b.pose), Probe(p, q, radius - a.form.radius), b.form)
+        near = _Near(
+            a.form, a.pose.relative_to(b.pose), Probe(p, q, radius - a.form.radius), b.form
+        )
         ignored = [_plane_in(b.pose, plane) for plane in wanted.ignored]
         found = near.gap(wanted._replace(ignored=ignored))
-        return Gap(found.distance, mat_vec(b.pose.rotation, found.normal), b.pose.apply(found.point))
+        return Gap(
+            found.distance, mat_vec(b.pose.rotation, found.normal), b.pose.apply(found.point)
+        )
 
     rough = jit.branch(b.form.is_angular, lambda: Solid.of(b.form).bound(p, q, radius), 0.0)
     rough = jit.branch(jit.logical_not(b.form.is_angular), of_capsules, rough)
@@ -102,7 +114,9 @@ class _Near(NamedTuple):
         settled = self.a.is_capsule & self.b.is_capsule
         if wanted.yes_or_no:
             settled |= most < wanted.cutoff
-        return jit.branch((rough.distance < wanted.cutoff) & jit.logical_not(settled), closer, rough)
+        return jit.branch(
+            (rough.distance < wanted.cutoff) & jit.logical_not(settled), closer, rough
+        )
 
     def _by_capsules(self) -> tuple[Gap, Scalar]:
         """The least gap of a's capsules, and an upper bound of the distance."""
@@ -115,7 +129,9 @@ class _Near(NamedTuple):
                 return found, found.distance
 
             is_angular, nothing = self.b.is_angular, (Gap(0.0, UP, ZERO), 0.0)
-            found = jit.branch(is_angular, lambda: Solid.of(self.b).capsule_gap(p, q, radius), nothing)
+            found = jit.branch(
+                is_angular, lambda: Solid.of(self.b).capsule_gap(p, q, radius), nothing
+            )
             return jit.branch(jit.logical_not(is_angular), lambda: _least(self.b, of_two), found)
 
         return _least(self.a, of_one)
@@ -124,17 +140,19 @@ class _Near(NamedTuple):
         """The least gap over the pieces of b. A link that touches gives the gap of its hull."""
         a, b = self.a, self.b
         with_hull = b.is_link | jit.logical_not(b.is_concave)
-        refined = _Refined.of(wanted, touching)
-        cutoff, enough = jit.choose(with_hull, refined, (wanted.cutoff, -math.inf))
+        refined, deepest = _Refined.of(wanted, touching), -math.inf if wanted.depths else touching
+        cutoff, enough = jit.choose(with_hull, refined, (wanted.cutoff, deepest))
         enough = jit.maximum(wanted.cutoff, enough) if wanted.yes_or_no else enough
 
         def measure(piece: Piece, guess: Vector, cutoff: Scalar) -> tuple[Gap, Plane]:
             return self._from_piece(piece, guess, wanted._replace(cutoff=cutoff), touching)
 
-        search = Search(b, self.probe, measure, cutoff, enough, wanted.ignored, not wanted.yes_or_no)
+        search = Search(
+            b, self.probe, measure, cutoff, enough, wanted.ignored, not wanted.yes_or_no
+        )
         found = search.run(with_hull, guess, wanted.cutoff)
         by_hull = with_hull & _hull_decides(b, found, wanted.cutoff, cutoff, touching)
-        result = jit.choose(by_hull, found.hull, found.nearest)
+        result = jit.choose(by_hull, found.hull, _of_items(found, cutoff))
 
         def try_seed(i: Scalar, state: tuple[Scalar, Vector]) -> tuple[Scalar, Vector]:
             point = self.pose.apply(seed(a, i))
@@ -163,8 +181,8 @@ class _Near(NamedTuple):
         """The least gap of the pieces of a from one piece of b, and a plane that a lies above."""
         a, b, pose = self.a, self.b, self.pose
         refined = _Refined.of(wanted, touching)
-        cutoff = jit.select(b.is_plane, -math.inf, refined.cutoff)  # Here the hull is exact.
-        cutoff = jit.maximum(cutoff, -1e9)
+        cutoff = refined.cutoff
+        deep = wanted.depths & ((piece.item == HULL) | jit.logical_not(b.is_link))
         enough = jit.maximum(wanted.cutoff, touching) if wanted.yes_or_no else touching
 
         def measure(own: Piece, direction: Vector, cutoff: Scalar) -> tuple[Gap, Plane]:
@@ -173,9 +191,9 @@ class _Near(NamedTuple):
                 return Corner(sub(point, piece.support(normal)), point)
 
             is_hull = own.item == HULL
-            rounds = jit.select(is_hull & wanted.depths, _DEPTH_ROUNDS, 1)
+            rounds = jit.select(is_hull & deep, _DEPTH_ROUNDS, 1)
             rounds = jit.select(b.is_plane, 0, rounds)  # A plane has only one normal to try.
-            first = jit.choose(is_hull, guess, neg(mat_vec(pose.rotation, direction)))
+            first = jit.choose(is_hull | b.is_plane, guess, neg(mat_vec(pose.rotation, direction)))
             found = separation(support, first, cutoff, rounds, wanted.yes_or_no)
             below = Plane(neg(found.normal), found.distance - found.level)
             return found, _plane_in(pose, below)
@@ -195,7 +213,8 @@ class _Near(NamedTuple):
 
         unsure = a.is_closed & jit.logical_not(by_hull) & (found.hull.distance < touching)
         by_hull |= jit.branch(unsure, is_buried, False)
-        return jit.choose(by_hull, found.hull, found.nearest), Plane(found.hull.normal, found.hull.level)
+        result = jit.choose(by_hull, found.hull, _of_items(found, cutoff))
+        return result, Plane(found.hull.normal, found.hull.level)
 
 
 class _Refined(NamedTuple):
@@ -208,6 +227,13 @@ class _Refined(NamedTuple):
     def of(wanted: Wanted, touching: Scalar) -> "_Refined":
         cutoff = jit.minimum(wanted.cutoff, wanted.hollows)
         return _Refined(jit.maximum(cutoff, touching + _TOUCHING), touching)
+
+
+def _of_items(found: Found, cutoff: Scalar) -> Gap:
+    """The nearest item or, if none is within the cutoff, the cutoff along the hull's normal."""
+    return jit.choose(
+        found.nearest.distance < cutoff, found.nearest, found.hull._replace(distance=cutoff)
+    )
 
 
 def _hull_decides(

@@ -16,6 +16,7 @@ NODE_WIDTH = 8  # a box's centre and half extents, its `skip`, and its first ite
 TRIANGLE_WIDTH = 10  # three corners, and 1 if it helps to enclose a volume
 POINT_WIDTH = 3
 PLACES = ("corners", "nodes", "items", "seeds")  # the fields of `FORM` that point into the block
+ENDLESS = 1e9  # metres
 UNKNOWN = 1e9  # the looseness of a capsule that is not known to hold any of its shape
 
 _TRIANGLES_PER_LEAF, _POINTS_PER_LEAF = 4, 24
@@ -29,34 +30,33 @@ class Geometry:
 
     row: np.ndarray
     block: np.ndarray
-    centre: np.ndarray  # of a box that holds it, less its radius
-    half_extents: np.ndarray
-    radius: float = 0.0
+    box: tuple[float, ...]  # it lies in a rounded box: the centre, half extents and radius of that
+    is_plane: bool = False
     vertices: np.ndarray = field(default_factory=lambda: _NOTHING)  # of a mesh, or a cloud's points
     faces: np.ndarray = field(default_factory=lambda: _NOTHING)
 
-    @property
-    def box_corners(self) -> np.ndarray:
-        """(8, 3): the corners of that box."""
-        return self.centre + _SIGNS * self.half_extents
-
 
 def solid(
-    half_extents: Any = (0.0, 0.0, 0.0), radius: float = 0.0, disc: float = 0.0, is_plane: bool = False
+    half_extents: Any = (0.0, 0.0, 0.0),
+    radius: float = 0.0,
+    disc: float = 0.0,
+    is_plane: bool = False,
 ) -> Geometry:
     """The geometry of a `Solid`."""
     halves = np.add(half_extents, (disc, disc, 0.0))
     is_capsule = not (is_plane or halves[:2].any())
     fields = {"half_extents": half_extents, "disc": disc, "is_plane": is_plane, "radius": radius}
     row = FORM.rows(
-        bound=_capsule_around(np.zeros(3), halves, radius, 0.0 if is_capsule else UNKNOWN),
+        bound=_capsule_around(
+            halves, ENDLESS if is_plane else radius, 0.0 if is_capsule else UNKNOWN
+        ),
         is_capsule=is_capsule,
         is_angular=not is_capsule,
         seed_count=1,  # at place 0 of the table of geometry, which holds zeros
         extent=math.hypot(*halves) + radius,
         **fields,
     )
-    return Geometry(row, _NOTHING.ravel(), np.zeros(3), halves, radius)
+    return Geometry(row, _NOTHING.ravel(), (0.0, 0.0, 0.0, *halves.tolist(), radius), is_plane)
 
 
 def hull(corners: np.ndarray, radius: float = 0.0) -> Geometry:
@@ -137,12 +137,11 @@ def _packed(
         extent=np.linalg.norm(upper - lower) + radius,
         **fields,
     )
-    return Geometry(row, block, (lower + upper) / 2, (upper - lower) / 2, radius, vertices, faces)
+    box = (*((lower + upper) / 2).tolist(), *((upper - lower) / 2).tolist(), radius)
+    return Geometry(row, block, box, False, vertices, faces)
 
 
-def _capsule_around(
-    centre: np.ndarray, halves: np.ndarray, radius: float, looseness: float
-) -> list[float]:
+def _capsule_around(halves: np.ndarray, radius: float, looseness: float) -> list[float]:
     """A `CAPSULE` along the longest axis of a box with rounded edges."""
     along = np.where(np.arange(3) == halves.argmax(), halves, 0.0)
-    return [*(centre - along), *(centre + along), math.hypot(*(halves - along)) + radius, looseness]
+    return [*-along, *along, math.hypot(*(halves - along)) + radius, looseness]

@@ -42,7 +42,7 @@ def is_inside(form: Row, point: Vector) -> Scalar:
 
 
 def surface_gap(form: Row, point: Vector, cutoff: Scalar) -> Gap:
-    """The distance from the nearest triangle or point, up to `cutoff`, and the direction from it."""
+    """The distance from the nearest triangle or point, up to `cutoff`, and the way from it."""
 
     def measure(piece: Piece, *_: object) -> tuple[Gap, Plane]:
         a, b, c = corners = piece.corners()

@@ -23,6 +23,7 @@ from . import pairs
 from .chains import Chains
 from .obstacles import LEAST_MARGIN
 from .query import CollisionQuery
+from .robot import Robot
 from .tables import PairTables
 
 ROWS = 8
@@ -63,7 +64,7 @@ class DistanceLimit(Limit):
 
     def linearise(self, at: Kinematics, dt: Scalar) -> tuple[list[Row], Callable[[Vector], Scalar]]:
         """The rows, and a check of the step that reuses their distances."""
-        if not self._tables.checks.rows:
+        if not self._tables.robot.parts:
             return [], lambda step: 1.0
         margin, within, relaxation = self._distances()
         escape, rows = jit.minimum(_ESCAPE_SPEED * dt, _ESCAPE_STEP), []
@@ -132,7 +133,7 @@ class CollisionAvoidanceLimit(DistanceLimit):
         gaps = pairs.usual_gaps(chains, kept)
         self.geom_id_pairs = sorted(gaps)
         self.max_num_contacts = len(gaps)
-        super().__init__(PairTables(chains, gaps), gain)
+        super().__init__(PairTables(Robot(chains, gaps)), gain)
 
     def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
         margin = jit.maximum(self.minimum_distance_from_collisions, LEAST_MARGIN)

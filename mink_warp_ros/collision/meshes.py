@@ -8,7 +8,7 @@ from . import geometry
 from .fit import hull_corners
 
 _WELD = 1e-6  # metres; vertices that round to the same multiple of this are one
-_DENT = 5e-4  # metres; a mesh with no deeper dents counts as convex
+DENT = 5e-4  # metres; a mesh with no deeper dents counts as convex
 _MOST_CONVEX = 4096  # triangles; a larger mesh is not examined for convexity
 _MOST_HULL_VERTICES, _MOST_CORNERS = 20_000, 256
 _CRACKS = 0.05  # of a link's edges; with more of them open, its inside is unknown
@@ -42,7 +42,9 @@ def of_obstacle(vertices: np.ndarray, faces: np.ndarray) -> geometry.Geometry:
     return geometry.mesh(points, mesh.faces, encloses, corners, seeds, not is_convex)
 
 
-def of_link(vertices: np.ndarray, faces: np.ndarray, corners: np.ndarray) -> geometry.Geometry | None:
+def of_link(
+    vertices: np.ndarray, faces: np.ndarray, corners: np.ndarray
+) -> geometry.Geometry | None:
     """The solid inside the hull of `corners`, or None if that hull should stand for it.
 
     A link is solid even if its mesh has cracks, so each hole is covered by a fan of triangles.
@@ -52,7 +54,9 @@ def of_link(vertices: np.ndarray, faces: np.ndarray, corners: np.ndarray) -> geo
         return None
     points, faces = mesh.vertices, mesh.faces
     if len(mesh.rim):
-        hole = np.unique(_components(len(points), *mesh.rim.T)[mesh.rim[:, 0]], return_inverse=True)[1]
+        hole = np.unique(
+            _components(len(points), *mesh.rim.T)[mesh.rim[:, 0]], return_inverse=True
+        )[1]
         sums = np.column_stack([np.bincount(hole, x) for x in points[mesh.rim[:, 0]].T])
         faces = np.vstack([faces, np.column_stack([mesh.rim[:, ::-1], len(points) + hole])])
         points = np.vstack([points, sums / np.bincount(hole)[:, None]])
@@ -72,8 +76,12 @@ def _shells(vertices: np.ndarray, faces: np.ndarray) -> _Shells:
         first = np.concatenate([a // 3, a // 3 + count])
         second = np.concatenate([b // 3 + count * clash, b // 3 + count * ~clash])
         side = _components(2 * count, first, second)
-        votes = np.bincount(side[:count], minlength=side.max() + 1) + np.arange(side.max() + 1) / 1e9
-        faces = np.where((votes[side[:count]] < votes[side[count:]])[:, None], faces[:, ::-1], faces)
+        votes = (
+            np.bincount(side[:count], minlength=side.max() + 1) + np.arange(side.max() + 1) / 1e9
+        )
+        faces = np.where(
+            (votes[side[:count]] < votes[side[count:]])[:, None], faces[:, ::-1], faces
+        )
         edge, way = _edges(faces)
         order = np.argsort(edge, kind="stable")
 
@@ -148,4 +156,4 @@ def _is_convex(mesh: _Shells) -> bool:
     middles = (triangles + np.roll(triangles, 1, axis=1)).reshape(-1, 3) / 2
     samples = np.vstack([mesh.vertices, middles, triangles.mean(axis=1)])
     heights = samples @ hull.equations[:, :3].T + hull.equations[:, 3]
-    return bool(heights.max(axis=1).min() > -_DENT)
+    return bool(heights.max(axis=1).min() > -DENT)

@@ -98,7 +98,9 @@ class Plane(NamedTuple):
 
     def above(self, centre: Vector, half_extents: Vector) -> Scalar:
         """How far it lies above a box."""
-        return self.level - dot(self.normal, centre) - dot(list(map(abs, self.normal)), half_extents)
+        return (
+            self.level - dot(self.normal, centre) - dot(list(map(abs, self.normal)), half_extents)
+        )
 
 
 class Probe(NamedTuple):
@@ -165,11 +167,15 @@ class Search(NamedTuple):
         def one_pass(index: Scalar, found: Found) -> Found:
             descends = (index == 0) & self.greedy
             first = jit.select((index == 0) & with_hull, 0, 1)
-            end = jit.select(self.form.is_concave | jit.logical_not(with_hull), self.form.node_count, 1)
+            end = jit.select(
+                self.form.is_concave | jit.logical_not(with_hull), self.form.node_count, 1
+            )
 
             def step(i: Scalar, state: tuple) -> tuple[Scalar, tuple]:
                 found, resume, is_last = state
-                node = jit.branch(i > 0, lambda: self._look(i, found, descends, is_last), (True, False))
+                node = jit.branch(
+                    i > 0, lambda: self._look(i, found, descends, is_last), (True, False)
+                )
                 here = (resume <= i) & (found.limit > -math.inf) | (i == 0)
                 enters, is_near = here & node[0], node[1] | (i == 0)
                 box = Node.of(self.form, i)
@@ -218,7 +224,9 @@ class Search(NamedTuple):
 
         def look() -> tuple[Scalar, Vector]:
             corners = piece.corners()
-            lower, upper = ([reduce(pick, x) for x in zip(*corners)] for pick in (jit.minimum, jit.maximum))
+            lower, upper = (
+                [reduce(pick, x) for x in zip(*corners)] for pick in (jit.minimum, jit.maximum)
+            )
             centre = scale(0.5, add(lower, upper))
 
             def above(plane: Plane) -> Scalar:
@@ -238,16 +246,19 @@ class Search(NamedTuple):
         is_near, direction = jit.branch(jit.logical_not(is_hull), look, (True, guess))
 
         def measure() -> Found:
-            gap, plane = self.measure(piece, direction, jit.select(is_hull, hull_cutoff, found.limit))
+            gap, plane = self.measure(
+                piece, direction, jit.select(is_hull, hull_cutoff, found.limit)
+            )
             ends = (gap.distance >= jit.minimum(hull_cutoff, found.limit)) | jit.logical_not(
                 self.form.is_concave
             )
             after_hull = Found(jit.select(ends, -math.inf, found.limit), found.nearest, gap, plane)
             # No item is nearer than the hull.
             ends = gap.distance < jit.maximum(self.enough, found.hull.distance + _TIE)
-            limit = jit.select(ends, -math.inf, gap.distance - _TIE)
-            better = jit.choose(gap.distance < found.limit, (limit, gap), found[:2])
-            return jit.choose(is_hull, after_hull, Found(*better, found.hull, plane))
+            least = gap._replace(distance=gap.distance - _TIE)
+            limit = jit.select(ends, -math.inf, least.distance)
+            better = jit.choose(gap.distance < found.limit, (limit, least), found[:2])
+            return jit.choose(is_hull, after_hull, Found(better[0], better[1], found.hull, plane))
 
         return jit.branch(is_near, measure, found)
 
@@ -263,7 +274,9 @@ def find_items(
         inside = here & enters(node)
 
         def each() -> Any:
-            return jit.loop(node.item_count, lambda k, s: visit(Piece(form, node.first_item + k), s), state)
+            return jit.loop(
+                node.item_count, lambda k, s: visit(Piece(form, node.first_item + k), s), state
+            )
 
         resume = jit.select(here & jit.logical_not(inside), node.skip, resume)
         state = jit.branch(inside & (node.item_count > 0), each, state)

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-from ..model.kinematics import Kinematics, Pose, Vector
-from .records import CHECK, ENTRY, FORM, LEVER, Row, reals
+from ..model.kinematics import ZERO, Kinematics, Pose, Vector
+from .records import CHECK, ENTRY, FORM, LEVER, Counts, Row, reals
 from .tables import PairTables
 
+_ROUNDING = 4e-6  # metres
 _PLACED = 24  # numbers per mover: its pose, the ends of its bounding capsule, and a box around that
 
 
@@ -34,38 +35,73 @@ def own_margin(check: Row, margin: Scalar) -> Scalar:
     return jit.minimum(margin, 0.5 * check.usual_gap)
 
 
+def counts_of(world: jit.Tables) -> Counts:
+    """The numbers of things in the world that is bound."""
+    return Counts(*(world.table("counts", jit.INT)[i] for i in range(len(Counts._fields))))
+
+
+def sizes_of(step: Vector) -> jit.Scratch:
+    """A step as `Placement.travel` takes it."""
+    sizes = jit.Scratch(len(step))
+    for dof, x in enumerate(step):
+        sizes[dof] = abs(x)
+    return sizes
+
+
+class Known:
+    """A lower bound of each check's distance. Checks that share a slot get the least of theirs."""
+
+    def __init__(self, at: "Placement") -> None:
+        self._slots = jit.Scratch(at.tables.robot.slots)
+        used = jit.minimum(at.counts.checks, len(self._slots))
+        jit.loop(used, lambda i, _: self._slots.__setitem__(i, math.inf), None)
+
+    def __getitem__(self, check: Row) -> Scalar:
+        return self._slots[jit.minimum(check.number, len(self._slots) - 1)]
+
+    def lower(self, check: Row, distance: Scalar) -> None:
+        """Note a distance. Until then, a check's is infinite."""
+        least = jit.minimum(distance, self[check])
+        self._slots[jit.minimum(check.number, len(self._slots) - 1)] = least
+
+
 class Placement:
     """The movers at one configuration, in world number `world`. See `CollisionQuery`."""
 
     def __init__(
-        self, tables: PairTables, at: Kinematics, moved_by: Collection[int] | None, world: Scalar
+        self,
+        tables: PairTables,
+        at: Kinematics,
+        moved_by: Collection[int] | jit.Table | None,
+        world: Scalar,
     ) -> None:
         self.tables, self.kinematics, self._moved_by, self._world = tables, at, moved_by, world
         at = at.at(at.q)  # A copy: the caller's must not cache poses that exist only in this block.
-        self._placed = jit.Scratch(_PLACED * (len(tables.parts) + tables.most_held))
-        total, self.size = 0.0, 0.0
-        """About how far the robot is from the origin, which bounds the rounding of its poses."""
-        for i, (part, bound) in enumerate(zip(tables.parts, tables.bounds)):
+        robot, self.counts = tables.robot, counts_of(tables.world)
+        self._placed = jit.Scratch(_PLACED * (len(robot.parts) + robot.most_held))
+        total, position = 0.0, ZERO
+        for i, (part, bound) in enumerate(zip(robot.parts, robot.bounds)):
             pose = at.body_pose(part.body)
-            total, self.size = total + sum(pose.position) + sum(pose.rotation[0]), pose.position
-            self._put(i, pose, [float(x) for x in bound])
-        self.size = sum(map(abs, self.size)) if tables.parts else 0.0
+            total, position = total + sum(pose.position) + sum(pose.rotation[0]), pose.position
+            self._put(i, pose, bound)
+        self.rounding = _ROUNDING + 2.0**-20 * sum(map(abs, position))
+        """A distance below this may be rounding error. It grows away from the origin."""
 
         def place_held() -> Scalar:
-            anchors = jit.Scratch(12 * len(tables.anchors))
-            for i, value in enumerate(jit.flatten([at.body_pose(b) for b in tables.anchors])):
+            anchors = jit.Scratch(12 * len(robot.anchors))
+            for i, value in enumerate(jit.flatten([at.body_pose(b) for b in robot.anchors])):
                 anchors[i] = value
 
             def one(i: Scalar, total: Scalar) -> Scalar:
-                form = self.form(len(tables.parts) + i)
-                anchor = _pose([anchors[12 * form.anchor + j] for j in range(12)])
+                form = self.form(len(robot.parts) + i)
+                anchor = pose_of([anchors[12 * form.anchor + j] for j in range(12)])
                 self._put(form.number, anchor.compose(self._own_pose(form)), form.bound)
                 return total + sum(anchor.position) + sum(anchor.rotation[0])
 
             return jit.loop(held, one, total)
 
-        if tables.most_held:
-            held = self._count(1) - len(tables.parts)
+        if robot.most_held:
+            held = self.counts.movers - len(robot.parts)
             total = jit.branch(held > 0, place_held, total)
         self.finite = jit.is_finite(total)
         """Whether every mover's pose is finite. If not, the distances are meaningless."""
@@ -81,7 +117,7 @@ class Placement:
 
     def mover(self, number: Scalar) -> Placed:
         """A part of the robot, or something that it holds."""
-        return Placed(self.form(number), _pose(self._recall(number, 0, 12)))
+        return Placed(self.form(number), pose_of(self._recall(number, 0, 12)))
 
     def ends(self, number: Scalar) -> tuple[Vector, Vector]:
         """The ends of a mover's bounding capsule."""
@@ -96,14 +132,6 @@ class Placement:
         form, moves = self.form(pair.other), pair.check.other >= 0
         return jit.branch(moves, lambda: self.mover(pair.other).pose, self._own_pose(form))
 
-    def each_mover(self, state: Any, body: Callable[[Any, Scalar], Any]) -> Any:
-        """``state = body(state, number)`` for each mover that this world has."""
-
-        def one(i: Scalar, state: Any) -> Any:
-            return jit.branch(self._passes(self.form(i).gates), lambda: body(state, i), state)
-
-        return jit.loop(self._count(1), one, state)
-
     def each_check(
         self,
         state: Any,
@@ -112,7 +140,7 @@ class Placement:
         backwards: bool = False,
     ) -> Any:
         """``state = body(state, check)`` for each `CHECK`. The closest self-pairs come first."""
-        count = self._count(0)
+        count = self.counts.checks
 
         def one(i: Scalar, state: Any) -> Any:
             return body(state, Row(self.tables.world, CHECK, count - 1 - i if backwards else i))
@@ -158,7 +186,9 @@ class Placement:
 
         # The one entry of a pair of movers holds everything, so their own boxes decide.
         wanted, beyond = jit.branch(
-            is_self, lambda: look(apart(*self.box(check.other)), state, math.inf), (counts, math.inf)
+            is_self,
+            lambda: look(apart(*self.box(check.other)), state, math.inf),
+            (counts, math.inf),
         )
         end = jit.select(jit.any_lane(wanted), check.end_entry, 0)
         state, beyond = jit.walk(check.first_entry, end, step, (state, beyond))
@@ -176,7 +206,13 @@ class Placement:
     def _is_moved(self, check: Row) -> Scalar:
         if self._moved_by is None:
             return True
-        masks, words = self.tables.world.table("dofs", jit.INT), self.tables.dof_words(self._moved_by)
+        moved, robot = self._moved_by, self.tables.robot
+        masks, words = self.tables.world.table("dofs", jit.INT), robot.dof_words(())
+        words = (
+            [moved[i] for i in range(len(words))]
+            if isinstance(moved, jit.Table)
+            else robot.dof_words(moved)
+        )
         shared = [masks[check.number * len(words) + i] & word for i, word in enumerate(words)]
         return reduce(lambda a, b: a | b, shared) != 0
 
@@ -190,16 +226,13 @@ class Placement:
         def look_up() -> Vector:
             return reals(self.tables.world, "poses", 12 * self._in_world(form.own_poses - 1), 12)
 
-        return _pose(jit.branch(form.own_poses != 0, look_up, form.pose))
+        return pose_of(jit.branch(form.own_poses != 0, look_up, form.pose))
 
     def _in_world(self, row: Scalar) -> Scalar:
         """The index of this world's entry in a row of a table that has one for each world."""
-        count = self._count(2)
-        world = jit.world_row() if self._world is None else self._world
-        return row * count + jit.select((world >= 0) & (world < count), world, 0)
-
-    def _count(self, index: int) -> Scalar:
-        return self.tables.world.table("counts", jit.INT)[index]
+        count, only = self.counts.worlds, self.counts.only_world
+        world = jit.select(only >= 0, only, jit.world_row() if self._world is None else self._world)
+        return row * count + jit.select((world >= 0) & (world < count), world, count - 1)
 
     def _put(self, number: Scalar, pose: Pose, bound: Vector) -> None:
         ends, radius = [pose.apply(end) for end in (bound[:3], bound[3:6])], bound[6]
@@ -212,5 +245,6 @@ class Placement:
         return [self._placed[_PLACED * number + (first + i)] for i in range(count)]
 
 
-def _pose(x: Vector) -> Pose:
+def pose_of(x: Vector) -> Pose:
+    """From twelve numbers: the rows of a rotation, and a position."""
     return Pose([x[0:3], x[3:6], x[6:9]], x[9:12])

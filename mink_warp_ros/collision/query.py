@@ -8,9 +8,15 @@ from glass_kernels.jit import Scalar
 
 from ..model.kinematics import Kinematics, Vector
 from .contacts import Contact, binding_contacts
-from .distances import Distances
+from .distances import Wanted, gap
+from .freedom import is_free
+from .placement import Known, Pair, Placement, own_margin
+from .records import Row
 from .sweep import free_fraction
-from .tables import Pair, PairTables
+from .tables import PairTables
+
+HOLLOWS = 0.03
+"""Metres beyond the margin up to which `nearest` measures a link's mesh, and not just its hull."""
 
 
 class CollisionQuery:
@@ -18,8 +24,9 @@ class CollisionQuery:
 
     Args:
         margin: In metres. By default, the world's.
-        moved_by: Consider only the pairs that these dofs can move.
-        depths: Whether to measure penetrations. Without, they may be overstated, at less cost.
+        moved_by: Consider only the pairs that these dofs can move. A table holds their bits.
+        depths: Whether to measure penetrations. Without, their depths mean nothing, at less cost.
+        world: Which of the batch's worlds it is in. By default, that of the kernel's row.
     """
 
     def __init__(
@@ -27,41 +34,61 @@ class CollisionQuery:
         tables: PairTables,
         kinematics: Kinematics,
         margin: Scalar = None,
-        moved_by: Collection[int] | None = None,
+        moved_by: Collection[int] | jit.Table | None = None,
         depths: bool = True,
+        world: Scalar = None,
     ) -> None:
         if margin is None:
             margin = jit.cast(tables.world.table("margin", jit.FLOAT64)[0], jit.precision())
-        self.margin, self._distances = margin, Distances(tables, kinematics, moved_by, depths)
-        self._known: jit.Scratch | None = None  # what `contacts` measured, for `free_fraction`
+        self.margin, self._depths = margin, depths
+        self._at = Placement(tables, kinematics, moved_by, world)
+        self._known: Known | None = None  # what `contacts` measured, for `free_fraction`
 
-    def nearest(self, within: Scalar = math.inf, stretched: bool = False) -> Vector:
-        """The least distance and its `Pair`'s index and row, or `within` and -1 if none is less.
+    def nearest(self, within: Scalar = math.inf, stretched: Scalar = False) -> Vector:
+        """The least distance and the numbers of its two forms, or `within` and -1 if none is less.
 
         A small `within` saves most of the work. `stretched` is as in `CollisionScene.clearance`.
         """
 
-        def visit(least: Vector, pair: Pair) -> Vector:
-            stretch = self.margin / pair.check.margin(self.margin) if stretched else 1.0
-            distance = self._distances.gap(pair, least[0] / stretch).distance
-            nearer = distance < least[0] / stretch
-            return jit.choose(nearer, (distance * stretch, pair.index, pair.row), least)
+        def of_check(least: Vector, check: Row) -> Vector:
+            share = jit.select(stretched, own_margin(check, self.margin) / self.margin, 1.0)
 
-        least = self._distances.fold((within + 0.0, -1.0, 0.0), visit)
-        return jit.choose(self._distances.finite, least, (math.nan, -1.0, 0.0))
+            def visit(least: Vector, pair: Pair) -> Vector:
+                wanted = Wanted(least[0] * share, self.margin + HOLLOWS, self._depths)
+                distance = gap(self._at, pair, wanted).distance
+                found = distance / share, check.mover + 0.0, pair.other + 0.0
+                return jit.choose(distance < wanted.cutoff, found, least)
 
-    def is_free(self, margins: Scalar = 0.0) -> Scalar:
-        """Whether every pair is at least `margins` times its own margin apart. NaN is not free."""
-        return self.nearest(margins * self.margin, stretched=True)[0] >= margins * self.margin
+            return self._at.near(check, least, lambda least: least[0] * share, visit)[0]
+
+        least = self._at.each_check((within + 0.0, -1.0, 0.0), of_check)
+        return jit.choose(self._at.finite, least, (math.nan, -1.0, 0.0))
+
+    def is_free(
+        self, margins: Scalar = 0.0, beyond: Scalar = 0.0, step: Vector | None = None
+    ) -> Scalar:
+        """Whether every pair is apart by `margins` times its own margin, and `beyond` metres more.
+
+        With `step`, that holds wherever each dof has moved by up to its entry, either way.
+        NaN is not free.
+        """
+        return is_free(self._at, self.margin, margins, beyond, step, together=False)
+
+    def all_free(
+        self, margins: Scalar = 0.0, beyond: Scalar = 0.0, step: Vector | None = None
+    ) -> Scalar:
+        """Whether `is_free` holds in all lanes, which share one problem. It ends sooner."""
+        free = is_free(self._at, self.margin, margins, beyond, step, together=True)
+        return jit.logical_not(jit.any_lane(jit.logical_not(free)))
 
     def contacts(self, count: int, within: Scalar) -> list[Contact]:
         """The `count` most binding contacts that are less than `within` beyond their margins."""
-        self._known = self._distances.tables.new_slots()
-        return binding_contacts(self._distances, count, self.margin, within, self._known)
+        self._known = Known(self._at)
+        return binding_contacts(self._at, count, self.margin, within, self._known)
 
     def free_fraction(self, step: Vector) -> Scalar:
         """How much of a straight step of nv entries is free, as `sweep` defines it: 0 to 1."""
-        return free_fraction(self._distances, step, self.margin, self._known)
+        return free_fraction(self._at, step, self.margin, self._known, self._depths)
 
     def is_edge_free(self, step: Vector) -> Scalar:
         """Whether the whole step is."""

@@ -14,6 +14,16 @@ INDEX = 0  # as a field's width: one whole number
 FLAG = -1  # one truth value
 
 
+class Counts(NamedTuple):
+    """The table "counts"."""
+
+    checks: Scalar
+    movers: Scalar
+    worlds: Scalar  # the last of them stands for all later rows of a batch
+    only_world: Scalar  # the world of every row, or -1
+    point: Scalar  # the form of a point at the origin
+
+
 class Record:
     """Rows of float32 in the world's table `table`. Each keyword is a field and its width."""
 

@@ -1,7 +1,9 @@
 """A robot's own links and the obstacles around it."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Any
 
 import mujoco
@@ -13,22 +15,27 @@ from ..configuration import check_size
 from ..exceptions import InvalidArgument, ModelError
 from ..limits import Limit
 from ..model.joints import Joints
-from ..model.kinematics import Kinematics, Vector
-from ..model.packages import PathLike
+from ..model.kinematics import Kinematics
+from ..model.packages import Packages, PathLike
 from ..parameter import numbers
 from ..program import traced
 from . import pairs
+from .arguments import lengths, point_rows, world_number
+from .attachments import Attachments
 from .chains import Chains
+from .checks import link_gaps
 from .limit import DistanceLimit
-from .obstacles import MAX_OBSTACLES, Obstacles
+from .obstacles import MAX_OBSTACLES
+from .points import movers_at, trace_on_robot
 from .query import CollisionQuery
-from .shapes import Capsule
+from .robot import Robot
+from .shapes import Capsule, can_be_checked
 from .srdf import read_rules
 from .tables import PairTables
 
 
-class CollisionScene(Obstacles):
-    """Self-collision, and named obstacles. Adding, moving or removing one compiles nothing.
+class CollisionScene(Attachments):
+    """Self-collision, and named obstacles. No edit of them compiles anything.
 
     Lengths are in metres, and poses are wxyz_xyz in the model's world, or a position alone.
 
@@ -37,9 +44,9 @@ class CollisionScene(Obstacles):
         srdf: An SRDF file, whose collision rules are applied as MoveIt applies them.
         ignore: More pairs of link names that may touch.
         margin: The distance that solvers keep. It may be assigned later.
-        max_obstacles: How many obstacles there may be at once, up to 256.
+        max_obstacles: How many obstacles there may be at once, up to 4,096.
         xacro_args: As in `load_model`, for an SRDF whose name has `.xacro` in it.
-        package_dirs: As in `load_model`, for `$(find)` in such an SRDF.
+        package_dirs: As in `load_model`, for `package://` meshes and `$(find)` in such an SRDF.
     """
 
     def __init__(
@@ -49,7 +56,7 @@ class CollisionScene(Obstacles):
         srdf: PathLike | None = None,
         ignore: Iterable[Sequence[str]] = (),
         margin: float = 0.01,
-        max_obstacles: int = 64,
+        max_obstacles: int = MAX_OBSTACLES,
         xacro_args: Mapping[str, object] | None = None,
         package_dirs: Iterable[PathLike] = (),
     ) -> None:
@@ -67,7 +74,10 @@ class CollisionScene(Obstacles):
         exposed = [geom for geom in geoms if chains.between(model.geom_bodyid[geom], 0)[0]]
         if not exposed:
             raise ModelError("no moving link has a collision shape, so nothing could be protected")
-        rules = read_rules(model, ignore, srdf, xacro_args, package_dirs)
+        package_dirs = (
+            [package_dirs] if isinstance(package_dirs, str | os.PathLike) else [*package_dirs]
+        )
+        moving, rules = exposed, read_rules(model, ignore, srdf, xacro_args, package_dirs)
         exposed = [geom for geom in exposed if model.geom_bodyid[geom] not in rules.exempt]
         candidates = pairs.self_pairs(chains, rules)
         wanted = [p for p in candidates if not rules.allows(*model.geom_bodyid[list(p)].tolist())]
@@ -81,17 +91,25 @@ class CollisionScene(Obstacles):
         leaders = {(joint.leader or joint).id for joint in joints if joint.is_scalar}
         self.protected_joints = tuple(chains.joints[i].name for i in sorted(leaders))
         """The independent hinges and slides whose position changes a distance that is checked."""
-        self.geom_pairs = tuple(sorted(gaps))
-        """The ids of the model's geoms that are kept apart from each other."""
-        self._tables = tables = PairTables(chains, gaps, exposed, int(max_obstacles))
-        super().__init__(tables.world, tables.obstacle_checks, int(max_obstacles))
+        others = [geom for geom in geoms if geom in exposed or can_be_checked(model, geom)]
+        moving = [geom for geom in moving if geom in others and max_obstacles]
+        self._robot = Robot(chains, gaps, others, moving, rules.exempt, is_scene=True)
+        self._tables = tables = PairTables(self._robot)
+        super().__init__(tables.world, int(max_obstacles), Packages(None, package_dirs))
         self.margin, self._limit = margin, DistanceLimit(tables)
-        self._programs: dict[Hashable, jit.Program] = {}
+        self._every_dof = self._robot.dof_words(range(model.nv))
+        self._options = [np.array([*self._every_dof, x], np.int32) for x in (False, True)]
+        self._no_pair = np.zeros((1, 2), np.float32)
+
+    @property
+    def geom_pairs(self) -> tuple[pairs.GeomPair, ...]:
+        """The ids of the model's geoms that are kept apart from each other."""
+        return tuple(sorted(link_gaps(self._robot, self._current().rules)))
 
     @property
     def shapes(self) -> list[Capsule]:
         """The capsules that enclose the links."""
-        return [capsule for part in self._tables.parts for capsule in part.capsules]
+        return [capsule for part in self._robot.parts for capsule in part.capsules]
 
     @property
     def looseness(self) -> dict[str, float]:
@@ -99,9 +117,13 @@ class CollisionScene(Obstacles):
         ordered = sorted(self.shapes, key=lambda capsule: (capsule.body, capsule.looseness))
         return {self.model.body(capsule.body).name: capsule.looseness for capsule in ordered}
 
-    def frozen(self) -> AbstractContextManager[Any]:
-        """A block in which this thread's queries and solvers see the scene as it is now."""
-        return self._world.pinned()
+    def frozen(self, world: int | None = None) -> AbstractContextManager[Any]:
+        """A block in which this thread's queries and solvers see the scene as it is now.
+
+        With `world`, every row of a batch sees the obstacles of that row.
+        """
+        now = self._world.snapshot
+        return self._world.pinned(now if world is None else now.seen_from(world_number(world)))
 
     def at(self, kinematics: Kinematics, **options: Any) -> CollisionQuery:
         """In a trace: the queries at one configuration. See `CollisionQuery` for the options."""
@@ -110,6 +132,14 @@ class CollisionScene(Obstacles):
     def limit(self) -> Limit:
         """The limit that keeps the constrained solver `margin` away from everything here."""
         return self._limit
+
+    def is_free(self, q: Any) -> Any:
+        """(n,): whether nothing touches, at each of (n, nq) rows, on the CPU. NaN is not free."""
+        q = q.numpy() if hasattr(q, "numpy") else q
+        rows = self._rows(q)
+        out = np.empty(len(rows), bool)
+        self._free.run({"q": rows, "out": out}, len(rows))
+        return out if np.ndim(q) == 2 else out[0]
 
     def clearance(self, q: Any, out: np.ndarray | None = None, *, stretched: bool = False) -> Any:
         """(n,): the least signed distance at each of (n, nq) rows, on the CPU. NaN gives NaN.
@@ -123,7 +153,10 @@ class CollisionScene(Obstacles):
         out = np.empty(len(rows), np.float32) if out is None else out
         if not isinstance(out, np.ndarray) or (out.shape, out.dtype) != ((len(rows),), np.float32):
             raise InvalidArgument(f"out must be a float32 array of shape ({len(rows)},)")
-        self._run(stretched, rows, out, lambda at: self.at(at).nearest(stretched=stretched)[:1])
+        options = self._options[bool(stretched)]
+        self._least.run(
+            {"q": rows, "out": out, "pair": self._no_pair, "options": options}, len(rows)
+        )
         return out if np.ndim(q) == 2 else out[0]
 
     def nearest(
@@ -138,26 +171,46 @@ class CollisionScene(Obstacles):
                 smallest share of its own margin left, which is the one that blocks.
             joints: Consider only the pairs that these joints, or their mimic joints, can move.
         """
-        tree, out, dofs = self._tables.joints, np.empty((1, 3), np.float32), None
+        tree, words = self._tables.joints, self._every_dof
         if joints is not None:
             named = tree.independent(joints)
-            dofs = frozenset(dof for j in tree if (j.leader or j) in named for dof in j.dofs)
-
-        def least(at: Kinematics) -> Vector:
-            return self.at(at, moved_by=dofs).nearest(stretched=stretched)
-
+            dofs = [dof for j in tree if (j.leader or j) in named for dof in j.dofs]
+            words = self._robot.dof_words(dofs)
+        out, pair = np.empty(1, np.float32), np.empty((1, 2), np.float32)
+        options = np.array([*words, bool(stretched)], np.int32)
         with self.frozen() as world:
-            self._run((stretched, dofs), self._one_row(q), out, least)
-        distance, index, row = out[0].tolist()
-        names = self._tables.names(world, int(index), int(row)) if index >= 0 else ("", "")
-        return distance, *names
+            self._least.run(
+                {"q": self._one_row(q), "out": out, "pair": pair, "options": options}, 1
+            )
+        owners = [world.owners[int(form)] for form in pair[0]] if pair[0, 0] >= 0 else ["", ""]
+        first, second = (x if isinstance(x, str) else self.model.body(x).name for x in owners)
+        return float(out[0]), first, second
+
+    def on_robot(self, points: Any, q: Any, padding: float) -> np.ndarray:
+        """(n,): whether each of (n, 3) points is within `padding` of a link or what is attached.
+
+        Use it to take the robot out of a camera's cloud. A point with a NaN is not on it.
+        """
+        rows = np.ascontiguousarray(point_rows(points, "points"), np.float32)
+        (padding,), out = lengths("on_robot", "padding", [padding], 1), np.empty(len(rows), bool)
+        at = Kinematics(self._tables.joints, self._finite_row(q).tolist())
+        with self.frozen() as world:
+            movers = movers_at(world, at, padding)
+            self._on_robot.run({"points": rows, "movers": movers, "out": out}, len(rows))
+        return out
 
     def touching(self, q: Any) -> list[pairs.Touch]:
         """The pairs of links that touch at one q, checked or not, except for adjacent links."""
+        checked = self.geom_pairs
+        states = {pair: "allowed" if x == "checked" else x for pair, x in self._states.items()}
+        states |= dict.fromkeys(checked, "checked")
+        return pairs.touches(self.model, self._finite_row(q), states)
+
+    def _finite_row(self, q: Any) -> np.ndarray:
         row = self._one_row(q)[0]
         if not np.isfinite(row).all():
             raise InvalidArgument(f"q must be finite, not {row.tolist()}")
-        return pairs.touches(self.model, row, self._states)
+        return row
 
     def _one_row(self, q: Any) -> np.ndarray:
         rows = self._rows(q)
@@ -174,15 +227,30 @@ class CollisionScene(Obstacles):
             raise InvalidArgument(f"q must have shape ({nq},) or (n, {nq}), not {q.shape}")
         return q if q.ndim == 2 else q[None]
 
-    def _run(
-        self, key: Hashable, q: np.ndarray, out: np.ndarray, formula: Callable[[Kinematics], Vector]
-    ) -> None:
-        """Fill `out` with `formula` at each row of q. It is traced once for each `key`."""
+    def _at_row(self, **options: Any) -> CollisionQuery:
+        q = jit.rows("q", self.model.nq).load()
+        return self.at(Kinematics(self._tables.joints, q), **options)
+
+    @cached_property
+    def _least(self) -> jit.Program:
+        """Its "options" are the words of the dofs that count, and then whether to stretch."""
 
         def trace() -> None:
-            values = formula(Kinematics(self._tables.joints, jit.rows("q", q.shape[1]).load()))
-            jit.rows("out", len(values)).store(values)
+            options = jit.table("options", jit.INT)
+            stretched = options[len(self._every_dof)] != 0
+            distance, *pair = self._at_row(moved_by=options).nearest(stretched=stretched)
+            jit.rows("out", 1).store([distance])
+            jit.rows("pair", 2).store(pair, jit.world_row())
 
-        if key not in self._programs:
-            self._programs[key] = jit.Program(traced(trace, "a clearance check"))
-        self._programs[key].run({"q": q, "out": out}, len(q))
+        return jit.Program(traced(trace, "a clearance check"))
+
+    @cached_property
+    def _free(self) -> jit.Program:
+        def trace() -> None:
+            jit.rows("out", 1, jit.BOOL).store([self._at_row().is_free()])
+
+        return jit.Program(traced(trace, "a collision check"))
+
+    @cached_property
+    def _on_robot(self) -> jit.Program:
+        return jit.Program(traced(lambda: trace_on_robot(self._world), "the filter of points"))

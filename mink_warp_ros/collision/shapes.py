@@ -43,6 +43,12 @@ def is_fixed(model: mujoco.MjModel, body: int) -> bool:
     return model.body_weldid[body] == 0 and model.body_mocapid[model.body_rootid[body]] < 0
 
 
+def can_be_checked(model: mujoco.MjModel, geom: int) -> bool:
+    """Whether a geom is a fixed plane, or a shape that capsules can enclose."""
+    kind = model.geom_type[geom]
+    return SPHERE <= kind <= MESH or (kind == PLANE and is_fixed(model, model.geom_bodyid[geom]))
+
+
 def enclose(model: mujoco.MjModel, geom: int) -> Part:
     """A geom's part. Spheres and capsules stay as they are."""
     kind, size, body = model.geom_type[geom], model.geom_size[geom], int(model.geom_bodyid[geom])
@@ -60,6 +66,13 @@ def enclose(model: mujoco.MjModel, geom: int) -> Part:
         for (start, end), rest in zip(ends.tolist(), fitted[:, 6:].tolist())
     ]
     return Part(body, capsules, corners @ rotation.T + position, radius)
+
+
+def triangles(model: mujoco.MjModel, geom: int) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices, in the frame of its body, and the faces of a mesh geom."""
+    mesh, rotation = model.geom_dataid[geom], SO3(model.geom_quat[geom]).as_matrix()
+    faces = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
+    return _corners(model, geom) @ rotation.T + model.geom_pos[geom], faces
 
 
 def _corners(model: mujoco.MjModel, geom: int) -> np.ndarray:

@@ -41,7 +41,7 @@ class Solid(NamedTuple):
         return jit.select(self.is_plane, jit.minimum(p[2], q[2]), distance) - radius - self.radius
 
     def capsule_gap(self, p: Vector, q: Vector, radius: Scalar) -> tuple[Gap, Scalar]:
-        """A capsule's separation along the normal at about its nearest point, and an upper bound."""
+        """A capsule's separation along the normal near its nearest point, and an upper bound."""
         way, point = sub(q, p), scale(0.5, add(p, q))
         inverse = 1.0 / (dot(way, way) + 1e-20)
         for _ in range(2):
@@ -59,7 +59,9 @@ class Solid(NamedTuple):
         def of_cylinder() -> tuple[Scalar, Vector]:
             x, y, z = point[0] + 1e-12, *point[1:]
             across, halves = _across((x, y)), (self.disc, _ENDLESS, self.half_extents[2])
-            distance, n = glass.sphere_box_dist((across, 0.0, z), self.radius, halves, gradient=True)
+            distance, n = glass.sphere_box_dist(
+                (across, 0.0, z), self.radius, halves, gradient=True
+            )
             return distance, (x * n[0] / across, y * n[0] / across, n[2])
 
         gap = glass.sphere_box_dist(point, self.radius, self.half_extents, gradient=True)

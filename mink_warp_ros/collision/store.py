@@ -27,6 +27,10 @@ class Store:
     def __reduce__(self) -> tuple[type, tuple]:
         return Store, ()
 
+    def has(self, shape: Geometry) -> bool:
+        """Whether `place` would not have to copy it."""
+        return shape in self._places
+
     def place(self, wanted: Iterable[Geometry]) -> tuple[np.ndarray, dict[Geometry, int]]:
         """A table that holds all of these, and the place of each."""
         wanted = [each for each in dict.fromkeys(wanted) if each.block.size]

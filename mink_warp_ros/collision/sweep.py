@@ -15,8 +15,9 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import scale
 
 from ..model.kinematics import Vector
-from .distances import Distances
-from .tables import Pair, loop_over
+from .distances import Wanted, gap
+from .placement import Known, Pair, Placement, own_margin, sizes_of
+from .records import Row
 
 _SAMPLES = 32  # configurations examined along one step, at most
 _HALVINGS = 6
@@ -34,70 +35,72 @@ _FAILED = _Advance(math.nan, 0.0, math.inf)
 
 
 def free_fraction(
-    start: Distances, step: Vector, margin: Scalar, measured: jit.Scratch | None
+    start: Placement, step: Vector, margin: Scalar, measured: Known | None, depths: bool
 ) -> Scalar:
     """From 0 to 1, or NaN if a pose is not finite.
 
-    `measured`, if given, has in each slot a lower bound of its distance, which is exact below h.
+    Without distances already `measured` at the start, the first sample is the start itself.
     """
-    tables, checks = start.tables, len(start.tables.checks.rows)
-    sizes, travels = jit.Scratch(len(step)), jit.Scratch(checks)  # `travels` holds L
-    for dof, x in enumerate(step):
-        sizes[dof] = abs(x)
+    sizes, known = sizes_of(step), measured or Known(start)
 
-    def add_lever(i: Scalar, total: Scalar) -> Scalar:
-        dof, lever = tables.levers[i]
-        return total + lever * sizes[dof]
+    def in_doubt(check: Row, distance: Scalar, travel: Scalar) -> Scalar:
+        settled = distance - travel >= 0.5 * own_margin(check, margin)
+        return jit.logical_not(settled | (travel == 0.0))
 
-    def find_travel(i: Scalar, _: None) -> None:
-        travels[i] = loop_over(tables.check(i).levers, add_lever, 0.0)
+    def reach(check: Row, distance: Scalar, travel: Scalar) -> Scalar:
+        return (jit.maximum(distance, 0.0) + 0.5 * own_margin(check, margin)) / travel
 
-    def cutoff(pair: Pair, left: Scalar) -> Scalar:
-        half = 0.5 * pair.check.margin(margin)
-        ahead = jit.minimum(left * travels[pair.index] - half, _LOOK_AHEAD)
-        return jit.maximum(jit.minimum(ahead, 0.7 * pair.check.usual_gap), half + _ROUNDING)
+    def first(state: _Advance, check: Row) -> _Advance:
+        travel = start.travel(check, sizes)
+        trial = jit.minimum(reach(check, known[check], travel), state.trial)
+        return jit.choose(in_doubt(check, known[check], travel), _Advance(0.0, trial, 0.0), state)
 
-    def measure(_: None, pair: Pair) -> None:
-        distance = start.gap(pair, cutoff(pair, 1.0)).distance
-        known[pair.slot] = jit.minimum(known[pair.slot], distance)
+    def sample(index: Scalar, state: _Advance) -> _Advance:
+        there, at_start = start.after(scale(state.trial, step)), not measured and index == 0
 
-    jit.loop(checks, find_travel, None)
-    known = tables.new_slots() if measured is None else measured
-    if measured is None:
-        start.fold(None, measure)
-
-    def in_doubt(pair: Pair) -> Scalar:
-        settled = known[pair.slot] - travels[pair.index] >= 0.5 * pair.check.margin(margin)
-        return jit.logical_not(settled | (travels[pair.index] == 0.0))
-
-    def reach(pair: Pair, distance: Scalar) -> Scalar:
-        return (jit.maximum(distance, 0.0) + 0.5 * pair.check.margin(margin)) / travels[pair.index]
-
-    def first(state: _Advance, pair: Pair) -> _Advance:
-        trial = jit.minimum(reach(pair, known[pair.slot]), state.trial)
-        return jit.choose(in_doubt(pair), _Advance(0.0, trial, 0.0), state)
-
-    def sample(_: Scalar, state: _Advance) -> _Advance:
-        there = start.after(scale(state.trial, step))
-
-        def examine(pair: Pair, further: Scalar) -> tuple[Scalar, Scalar]:
-            i, half = pair.index, 0.5 * pair.check.margin(margin)
-            distance = there.gap(pair, cutoff(pair, 1.0 - state.trial)).distance
+        def examine(check: Row, travel: Scalar, further: Scalar) -> tuple[Scalar, Scalar]:
+            half = 0.5 * own_margin(check, margin)
+            ahead = jit.minimum((1.0 - state.trial) * travel - half, _LOOK_AHEAD)
+            cutoff = jit.maximum(jit.minimum(ahead, 0.7 * check.usual_gap), half + _ROUNDING)
             # The allowance for rounding shrinks with the motion, or tiny steps could creep in.
-            allowed = distance + jit.minimum(1e-3 * state.trial * travels[i], _ROUNDING)
-            floor = jit.minimum(known[pair.slot], half)
-            if pair.solid:  # A nearer obstacle may share the slot, so measure this one again.
-                unsure = (allowed >= floor) & (allowed < half)
-                floor = jit.branch(unsure, lambda: start.gap(pair, half).distance, floor)
-            return allowed >= floor, jit.minimum(reach(pair, distance), further)
+            allowance = jit.minimum(1e-3 * state.trial * travel, _ROUNDING)
 
-        def visit(seen: tuple, pair: Pair) -> tuple:
-            return jit.branch(in_doubt(pair) & seen[0], lambda: examine(pair, seen[1]), seen)
+            def visit(seen: tuple, pair: Pair) -> tuple:
+                # One loop measures it there and, if need be, at the start: a gap is much code.
+                def measure(k: Scalar, both: tuple) -> tuple:
+                    wanted = Wanted(jit.select(k == 0, cutoff, half), 2.0 * half, depths)
+                    found = gap(there, pair, wanted, (k != 0, start)).distance
+                    allowed = found + allowance
+                    sure = (allowed >= half) | (allowed < known[check]) | at_start
+                    return jit.choose(k == 0, (found, half, sure), (both[0], found, True))
 
-        clear, further = there.fold((True, 1.0), visit)
-        onwards = _Advance(state.trial, jit.minimum(state.trial + further, 1.0), state.halvings)
+                distance, floor, _ = jit.loop(2, measure, (0.0, 0.0, False), lambda x: x[2])
+                clear = at_start | (distance + allowance >= jit.minimum(floor, half))
+                return seen[0] & clear, jit.minimum(distance, seen[1])
+
+            def limit(seen: tuple) -> Scalar:
+                return jit.select(seen[0], cutoff, -math.inf)
+
+            (clear, least), beyond = there.near(check, (True, math.inf), limit, visit)
+            least = jit.minimum(least, beyond)
+            if not measured:
+                known.lower(check, jit.select(at_start, least, math.inf))
+            counts = jit.logical_not(at_start) | in_doubt(check, least, travel)
+            return clear, jit.minimum(jit.select(counts, reach(check, least, travel), 2.0), further)
+
+        def of_check(seen: tuple, check: Row) -> tuple:
+            travel = start.travel(check, sizes)
+            wanted = in_doubt(check, jit.select(at_start, -math.inf, known[check]), travel)
+            return jit.branch(wanted & seen[0], lambda: examine(check, travel, seen[1]), seen)
+
+        clear, further = there.each_check((True, math.inf), of_check)
+        free = jit.select(at_start & (further >= 2.0), 1.0, state.trial)
+        onwards = _Advance(free, jit.minimum(state.trial + further, 1.0), state.halvings)
         back = _Advance(state.free, 0.5 * (state.free + state.trial), state.halvings + 1.0)
         return jit.choose(there.finite, jit.choose(clear, onwards, back), _FAILED)
 
-    state = jit.choose(start.finite, start.fold(_Advance(1.0, 1.0, 0.0), first), _FAILED)
-    return jit.loop(_SAMPLES, sample, state, lambda s: (s.free >= 1) | (s.halvings >= _HALVINGS))[0]
+    state = (
+        start.each_check(_Advance(1.0, 1.0, 0.0), first) if measured else _Advance(0.0, 0.0, 0.0)
+    )
+    state, samples = jit.choose(start.finite, state, _FAILED), _SAMPLES + (not measured)
+    return jit.loop(samples, sample, state, lambda s: (s.free >= 1) | (s.halvings >= _HALVINGS))[0]

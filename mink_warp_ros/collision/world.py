@@ -1,40 +1,52 @@
-"""The obstacles and the margin at one moment, as the tables that a launch binds."""
+"""What a scene holds at one moment. An edit makes the next `World`, and changes none in place."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-SOLID_WIDTH = 17
+from .items import Item, Rules
+from .packing import Packed, pack
+from .robot import Robot
 
 
-class World(NamedTuple):
-    """An immutable snapshot. An edit returns the next one, which shares the unchanged tables.
+@dataclass(frozen=True, eq=False)
+class World:
+    """A snapshot for `jit.Tables`. Its tables are the fields of `Packed`.
 
-    Row i of a table describes the ith of `obstacles`. A last, unused row keeps it from being empty.
+    They are packed when a launch first needs them, so a long run of edits pays for that once.
     """
 
-    obstacles: Mapping[str | int, Any] = {}  # by name; the model's own planes by geom id
-    solids: np.ndarray = np.zeros((1, SOLID_WIDTH), np.float32)  # see `Solid`
-    spans: np.ndarray = np.zeros((1, 2), np.int32)  # each obstacle's first check, and their number
-    counts: np.ndarray = np.zeros(1, np.int32)  # the number of obstacles
-    margin: np.ndarray = np.zeros(1)  # metres
+    robot: Robot
+    items: Mapping[str, Item] = field(default_factory=dict)
+    rules: Rules = field(default_factory=dict)
+    margin: np.ndarray = field(default_factory=lambda: np.zeros(1))  # metres
+    view: tuple["World", int] | None = None  # see `seen_from`
 
-    def put(self, key: str | int, obstacle: Any, solid: list[float], checks: range) -> "World":
-        """With an obstacle added, or in place of the one that has this key."""
-        span = checks.start, len(checks)
-        return self._spliced({**self.obstacles, key: obstacle}, key, [solid], [span])
+    def __getattr__(self, name: str) -> Any:
+        if name not in Packed._fields:
+            raise AttributeError(name)
+        return getattr(self.packed, name)
 
-    def without(self, key: str) -> "World":
-        """With an obstacle removed."""
-        del (obstacles := dict(self.obstacles))[key]
-        return self._spliced(obstacles, key, [], [])
+    @cached_property
+    def packed(self) -> Packed:
+        """The tables that kernels read."""
+        if self.view:
+            return self.view[0].packed.seen_from(self.view[1])
+        return pack(self.robot, self.items, self.rules)
 
-    def _spliced(self, obstacles: Mapping, key: str | int, *rows: list) -> "World":
-        start = [*self.obstacles, key].index(key)
-        end = start + (key in self.obstacles)
-        solids, spans = (
-            np.concatenate([old[:start], new or old[:0], old[end:]], dtype=old.dtype)
-            for old, new in zip((self.solids, self.spans), rows)
-        )
-        return World(obstacles, solids, spans, np.array([len(obstacles)], np.int32), self.margin)
+    def seen_from(self, world: int) -> "World":
+        """The same, but every row of a batch sees what row number `world` does."""
+        return replace(self, view=(self.view[0] if self.view else self, world))
+
+    def put(self, name: str, item: Item) -> "World":
+        """With an obstacle added, or in place of the one of that name."""
+        return replace(self, items={**self.items, name: item})
+
+    def without(self, name: str) -> "World":
+        """With an obstacle removed, and the rules that name it."""
+        del (items := dict(self.items))[name]
+        rules = {pair: allowed for pair, allowed in self.rules.items() if name not in pair}
+        return replace(self, items=items, rules=rules)

@@ -298,7 +298,8 @@ class Controller:
     def _blocking_pair(self, robot: int) -> str:
         if self._scene is None:
             return ""
-        _, link, other = self._scene.nearest(
-            self.q[robot], stretched=True, joints=self.mechanism.joints
-        )
+        with self._scene.frozen(world=robot):
+            _, link, other = self._scene.nearest(
+                self.q[robot], stretched=True, joints=self.mechanism.joints
+            )
         return f"'{link}' is up against '{other}'"

@@ -53,7 +53,7 @@ class Resources:
         if file is None:
             return False
         try:
-            vertices, faces = _read_mesh(file)
+            vertices, faces = read_mesh(file)
         except Exception as error:  # Each of trimesh's readers fails in its own way.
             self.missing[reference] = f"unreadable: {error}"
             return False
@@ -69,7 +69,7 @@ class Resources:
         metadata.write(spec, metadata.MISSING_MESHES, self.missing_by_link)
 
 
-def _read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
+def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
     """Vertices `(n, 3)` with z up, and faces `(m, 3)`, of everything in a mesh file."""
     import trimesh  # Slow to import, and many models have no meshes.
 

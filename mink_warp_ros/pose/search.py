@@ -35,6 +35,7 @@ class Counts(NamedTuple):
     first_attempt: Scalar  # attempt 0 starts at q0; a search that skips it also skips the polishes
     attempts: Scalar
     candidates: Scalar  # attempts to compare for nearness to q0; 0 takes the first success
+    rows_per_world: Scalar = 1  # consecutive rows that are in the same world of a scene
 
 
 class Candidate(NamedTuple):
@@ -187,7 +188,7 @@ class PoseSearch:
         settled = (number == 0) & (candidates > 0) & (distance < _NEAR**2)
         last = select(settled | (number >= candidates), number, candidates - 1)
         if self.scene:
-            share = jit.branch(success, lambda: self._share_of_margin(query, x), 0.0)
+            share = jit.branch(success, lambda: self._share_of_margin(lane, x), 0.0)
             success &= share > 0.0
             penalty = jit.sqrt(distance) + _MARGIN_WORTH * (1.0 - share)
             rank = select(share < 1.0, -1.0 / (1.0 + penalty), rank)
@@ -202,12 +203,16 @@ class PoseSearch:
         change = self.group.difference(self.descent.nearest(x, q0), q0)
         return dot(change, change)
 
-    def _share_of_margin(self, query: Query, x: Vector) -> Scalar:
+    def _share_of_margin(self, lane: _Lane, x: Vector) -> Scalar:
         """The clearance at x over the scene's margin, up to 1; 0 in collision."""
         assert self.scene
-        group = self.group
+        group, query, counts = self.group, lane.query, self.counts
+        row = counts.first_row + lane.row
+        world = jit.branch(counts.rows_per_world > 1, lambda: row // counts.rows_per_world, row)
         q = shifted(group.configuration(x, query.q0), query.origin, group.tree)
-        at = self.scene.at(Kinematics(group.tree, q), moved_by=set(group.source), depths=False)
+        at = self.scene.at(
+            Kinematics(group.tree, q), moved_by=set(group.source), depths=False, world=world
+        )
         margin, clearance = at.margin, at.nearest(at.margin, stretched=True)[0]
         rounding = _TOUCHING * margin + 2.0**-19 * sum(abs(value) for value in query.origin)
         return select(clearance > rounding, clearance / margin, 0.0)

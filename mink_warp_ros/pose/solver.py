@@ -186,7 +186,9 @@ class PoseSolver:
                 inputs = rows[part], np.ascontiguousarray(start[part])
                 usual = self._plain if q0 is None else self._near
                 usual = usual._replace(counts=usual.counts._replace(first_row=first))
-                short = usual._replace(counts=Counts(self.seed, first * searches & _WORD, 1, 3, 0))
+                short = usual._replace(
+                    counts=Counts(self.seed, first * searches & _WORD, 1, 3, 0, searches)
+                )
                 repeated, starts = (array.repeat(searches, 0) for array in inputs)
                 found = self._solve(repeated, starts, short)
                 found = PoseResult(*(a.reshape(-1, searches, *a.shape[1:]) for a in found))

@@ -9,6 +9,8 @@ import pytest
 
 import mink_warp_ros as mw
 from evaluation.collisions import Judge, furnish, load, random_q
+from mink_warp_ros.collision.meshes import DENT
+from mink_warp_ros.collision.query import HOLLOWS
 
 
 @pytest.fixture(scope="module", params=["Panda", "UR5"])
@@ -43,10 +45,11 @@ def test_every_free_pose_is_free_and_no_other(arm, furnished):
     rows, judge = random_q(arm.model, rng, 1500), Judge(arm.model, arm.obstacles)
     truth, ours = np.array([judge.least([q]) for q in rows]), arm.clearance(rows)
     assert 0.05 < np.mean(truth < 0) < 0.95
-    assert np.all(ours[truth < -1e-5] < 0) and np.all(ours[truth > 1e-4] > 0)
+    assert np.all(ours[truth < -1e-5] < 0) and np.all(ours[truth > 2 * DENT] > 0)
+    np.testing.assert_array_equal(arm.is_free(rows)[abs(ours) > 2e-5], ours[abs(ours) > 2e-5] > 0)
 
 
-def test_clearance_is_mujocos_distance(arm):
+def test_clearance_is_the_true_distance_up_to_a_links_dents(arm):
     rng = np.random.default_rng(2)
     furnish(arm, rng)
     rows, judge = random_q(arm.model, rng, 400), Judge(arm.model, arm.obstacles)
@@ -58,8 +61,10 @@ def test_clearance_is_mujocos_distance(arm):
     for q, distance in zip(rows[ours > 1e-3], ours[ours > 1e-3]):
         data.qpos[:] = q
         mujoco.mj_kinematics(model, data)
-        truth = min(mujoco.mj_geomDistance(model, data, *pair, 1.0, None) for pair in pairs)
-        assert distance == pytest.approx(truth, abs=2e-5)
+        hulls = min(mujoco.mj_geomDistance(model, data, *pair, 1.0, None) for pair in pairs)
+        truth = min(judge.distance(*pair, distance + 0.01) for pair in pairs)
+        assert hulls - 2e-5 < distance < truth + 2e-5
+        assert distance > min(truth - 2 * DENT, arm.margin + HOLLOWS - 2e-5)
 
 
 def test_close_built_links_are_kept_and_leave_room_for_any_margin(arm):
@@ -148,7 +153,7 @@ def test_bad_input_is_named_and_changes_nothing(scene, method, arguments, messag
     "options",
     [
         {"margin": 0},
-        {"max_obstacles": 257},
+        {"max_obstacles": 4097},
         {"ignore": ("link1", "link5")},
         {"ignore": [("a", "b")]},
     ],

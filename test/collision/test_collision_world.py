@@ -121,9 +121,7 @@ def test_a_replayed_graph_sees_a_world_that_has_grown(scene, device):
         np.testing.assert_allclose(configuration.q.numpy()[:, 0], wall - 0.15 - scene.margin, 1e-3)
 
 
-@pytest.mark.parametrize("slots", [1, 1000], ids=["one shared slot", "a slot each"])
-def test_being_deep_in_one_obstacle_does_not_allow_approaching_another(monkeypatch, slots):
-    monkeypatch.setattr("mink_warp_ros.collision.tables._MOST_SLOTS", slots)
+def test_being_deep_in_one_obstacle_does_not_allow_approaching_another():
     scene = mw.CollisionScene(BALL)
     scene.add_plane("floor", (0, 0, -0.03))
     scene.add_box("wall", (0.2, 0, 0), (0.1, 1, 1))

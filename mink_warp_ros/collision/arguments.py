@@ -1,0 +1,160 @@
+"""Checks what a caller says about an obstacle, and names the cause of each refusal."""
+
+import hashlib
+import os
+from collections.abc import Hashable, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from ..exceptions import InvalidArgument
+from ..lie import SE3
+from ..model.packages import Packages
+from ..model.resources import Resources, read_mesh
+from ..parameter import numbers
+from . import meshes
+from .geometry import Geometry
+
+MAX_LENGTH = 1e3
+"""The largest size or coordinate, in metres. Beyond it float32 would blur a margin."""
+MAX_TRIANGLES = MAX_POINTS = 2_000_000
+"""In all of a scene's meshes, and in all of its clouds."""
+MAX_WORLDS = 2**20
+
+
+def unit_poses(name: str, poses: Any, many: bool = False) -> np.ndarray:
+    """A pose or a position, or with `many` also rows of them, as (n, 7) with unit quaternions."""
+    poses = poses.wxyz_xyz if isinstance(poses, SE3) else poses
+    given = numbers(poses, f"the pose of {name!r}", InvalidArgument)
+    if 1 <= given.ndim <= 1 + many and given.shape[-1] in (3, 7) and given.size:
+        rows = np.zeros((given.size // given.shape[-1], 7))
+        rows[:, 0], rows[:, -given.shape[-1] :] = 1.0, given
+        sizes = np.hypot(np.hypot(*rows.T[:2]), np.hypot(*rows.T[2:4]))
+        if abs(rows).max() <= MAX_LENGTH and sizes.min() >= 1e-6:
+            rows[:, :4] /= sizes[:, None]
+            return rows
+    shown = given.tolist() if given.size <= 16 else f"this array of shape {given.shape}"
+    raise InvalidArgument(
+        f"the pose of {name!r} must be (x, y, z) or (qw, qx, qy, qz, x, y, z), within "
+        f"{MAX_LENGTH:g} m and with a quaternion that is not zero, not {shown}"
+    )
+
+
+def lengths(name: str, what: str, values: Sequence[float], count: int) -> tuple[float, ...]:
+    """A caller's `count` sizes for the obstacle `name`, once they are seen to be valid."""
+    size = numbers(values, f"the {what} of {name!r}", InvalidArgument)
+    if size.shape != (count,) or not all(0 <= x <= MAX_LENGTH for x in size.tolist()):
+        raise InvalidArgument(
+            f"the {what} of {name!r} must be {count} of the numbers from 0 to {MAX_LENGTH:g}, "
+            f"not {size.tolist()}"
+        )
+    return tuple(size.tolist())
+
+
+def world_number(world: Any) -> int:
+    """One row of a batch."""
+    if not isinstance(world, int | np.integer) or not 0 <= world < MAX_WORLDS:
+        raise InvalidArgument(f"a world must be a row from 0 to {MAX_WORLDS - 1}, not {world!r}")
+    return int(world)
+
+
+def world_numbers(worlds: Any) -> list[int]:
+    """One row of a batch, or a list of at least one."""
+    many = (
+        isinstance(worlds, list | tuple | range | np.ndarray)
+        and np.size(worlds)
+        and np.ndim(worlds)
+    )
+    return [world_number(each) for each in (worlds if many else [worlds])]
+
+
+def point_rows(points: Any, what: str) -> np.ndarray:
+    """(n, 3) floats: `points` itself, if it is that."""
+    if not (isinstance(points, np.ndarray) and points.dtype.kind == "f"):
+        points = numbers(points, what, InvalidArgument)
+    if points.shape == (0,):
+        return points.reshape(0, 3)
+    if points.ndim != 2 or points.shape[1] != 3:
+        raise InvalidArgument(f"{what} must have shape (n, 3), not {points.shape}")
+    return points
+
+
+def finite_columns(name: str, points: Any) -> np.ndarray:
+    """A cloud as (3, n) float32, without the points that have a NaN or an infinity."""
+    rows = point_rows(points, f"the points of {name!r}")
+    with np.errstate(over="ignore"):
+        columns = np.array(rows.T, np.float32, order="C")
+    if columns.size and not -MAX_LENGTH <= columns.min() <= columns.max() <= MAX_LENGTH:
+        columns = columns.compress(np.isfinite(rows.T).all(axis=0), axis=1)
+        if abs(columns).max(initial=0.0) > MAX_LENGTH:
+            raise InvalidArgument(f"the points of {name!r} must lie within {MAX_LENGTH:g} m")
+    if (count := columns.shape[1]) > MAX_POINTS:
+        raise InvalidArgument(f"{name!r} has {count:,} points; the limit is {MAX_POINTS:,}")
+    return columns
+
+
+class MeshLibrary:
+    """Reads and prepares meshes. One that an obstacle still uses is not prepared again."""
+
+    def __init__(self, packages: Packages) -> None:
+        self._packages, self._loaded = packages, WeakValueDictionary[Hashable, Geometry]()
+
+    def load(self, name: str, mesh: Any, scale: Any) -> Geometry:
+        """`mesh` is a path, a URI or (vertices, faces)."""
+        factors = numbers(scale, f"the scale of {name!r}", InvalidArgument)
+        if factors.shape not in ((), (3,)) or not (np.isfinite(factors) & (factors != 0)).all():
+            raise InvalidArgument(
+                f"the scale of {name!r} must be one or three numbers, finite and not 0, not {scale}"
+            )
+        source: Hashable
+        if isinstance(mesh, str | os.PathLike):
+            file = Resources(None, self._packages).find(os.path.expanduser(mesh))
+            if file is None:
+                raise InvalidArgument(f"the mesh of {name!r} is not a local file: {mesh}")
+            status = file.stat()
+            source, arrays = (file, status.st_ino, status.st_mtime_ns, status.st_size), None
+        else:
+            arrays = _arrays(name, mesh)
+            source = tuple(hashlib.sha256(np.ascontiguousarray(x).data).digest() for x in arrays)
+        key = source, *np.broadcast_to(factors, 3).tolist()
+        if (shape := self._loaded.get(key)) is None:
+            vertices, faces = arrays or _arrays(name, _read(name, file))
+            vertices = vertices * factors
+            if abs(vertices).max() > MAX_LENGTH:
+                raise InvalidArgument(
+                    f"the mesh of {name!r} must lie within {MAX_LENGTH:g} m: is it in millimetres? "
+                    "Then give a scale of 0.001"
+                )
+            shape = self._loaded[key] = meshes.of_obstacle(vertices, faces)
+        return shape
+
+
+def _read(name: str, file: Any) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        return read_mesh(file)
+    except Exception as error:  # Each of trimesh's readers fails in its own way.
+        raise InvalidArgument(f"the mesh of {name!r} is unreadable: {file}: {error}") from None
+
+
+def _arrays(name: str, mesh: Any) -> tuple[np.ndarray, np.ndarray]:
+    what = f"the mesh of {name!r}"
+    try:
+        vertices, faces = mesh
+        faces = np.asarray(faces)
+    except (TypeError, ValueError):
+        raise InvalidArgument(f"{what} must be a path, a URI or (vertices, faces)") from None
+    vertices = point_rows(vertices, f"the vertices of {name!r}").astype(float)
+    if not faces.size or not vertices.size:
+        raise InvalidArgument(f"{what} is empty: it has no triangles")
+    if faces.dtype.kind not in "iu" or faces.shape[1:] != (3,):
+        raise InvalidArgument(f"the faces of {name!r} must be integers of shape (n, 3)")
+    if len(faces) > MAX_TRIANGLES:
+        raise InvalidArgument(
+            f"{what} has {len(faces):,} triangles; the limit is {MAX_TRIANGLES:,}"
+        )
+    if faces.min() < 0 or faces.max() >= len(vertices):
+        raise InvalidArgument(f"the faces of {name!r} must be from 0 to {len(vertices) - 1}")
+    if not np.isfinite(vertices).all():
+        raise InvalidArgument(f"{what} has a vertex that is NaN or infinite")
+    return vertices, faces.astype(np.int64)

@@ -1,0 +1,120 @@
+"""Attaching obstacles to links, and the rules for what may touch."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..exceptions import InvalidArgument, choices
+from ..model.frames import find_frame, frame_names
+from ..model.kinematics import Kinematics, Pose
+from ..parameter import numbers
+from .arguments import unit_poses, world_number, world_numbers
+from .checks import forbidden_gaps
+from .items import Hold, Item
+from .obstacles import Obstacles
+
+
+class Attachments(Obstacles):
+    """The edits that involve links. `world` is as in `move`, and q may have a row for each."""
+
+    def attach(
+        self, name: str, link: str, q: Any, touching: Iterable[str] = (), world: Any = None
+    ) -> None:
+        """From now on an obstacle moves with a link or a site, as it lies against that at q.
+
+        It may touch that link, the links welded to it, and those in `touching`.
+        """
+        self._hand_over(name, self._hold(link, touching), q, world)
+
+    def detach(self, name: str, q: Any, world: Any = None) -> None:
+        """An attached obstacle stays where it is at q."""
+        self._hand_over(name, None, q, world)
+
+    def fix(self, name: str, link: str, touching: Iterable[str] = ()) -> None:
+        """Attach an obstacle in all worlds, reading its pose as relative to the link: a tool."""
+        hold = self._hold(link, touching)
+        with self.edit():
+            item = self._item(name)
+            self._put_held(name, replace(item, holds=(hold,) * len(item.holds)))
+
+    def placement(self, name: str, world: int = 0) -> tuple[str | None, tuple[float, ...]]:
+        """An obstacle's link and its pose relative to that, or None and its pose in the world."""
+        item = self._item(name)
+        entry = item.entry(world_number(world))
+        hold = item.holds[entry]
+        return hold.link if hold else None, tuple(item.poses[entry].tolist())
+
+    def allow(self, a: str, b: str, world: Any = None) -> None:
+        """Let two things touch. Each is a link or an obstacle."""
+        self._rule(a, b, True, world)
+
+    def forbid(self, a: str, b: str, world: Any = None) -> None:
+        """Keep two things apart, even if `touching`, `ignore` or the SRDF let them touch."""
+        self._rule(a, b, False, world)
+
+    def _rule(self, a: str, b: str, allowed: bool | None, world: Any) -> None:
+        with self.edit():
+            now, first, second = self._current(), self._party(a), self._party(b)
+            if first == second:
+                raise InvalidArgument(f"expected two different names, not {a!r} twice")
+            pair = frozenset((first, second))
+            rule = list(now.rules.get(pair, (None,)))
+            links = [end for end in pair if isinstance(end, int)]
+            if len(links) == 2 and not allowed and not forbidden_gaps(now.robot, *links):
+                if not any(rule):
+                    raise InvalidArgument(
+                        f"{a!r} and {b!r} cannot be kept apart: they always touch, are welded "
+                        "together, or lack collision shapes"
+                    )
+                allowed = None
+            if world is None:
+                rule = [allowed]
+            else:
+                for each in world_numbers(world):
+                    rule += rule[-1:] * (each + 2 - len(rule))
+                    rule[each] = allowed
+            self._draft(replace(now, rules={**now.rules, pair: tuple(rule)}))
+
+    def _party(self, name: str) -> str | int:
+        world = self._current()
+        links = frame_names(world.robot.model, "body")
+        if not isinstance(name, str) or not name or not (name in links or name in world.items):
+            valid = choices([*world.items, *links])
+            raise InvalidArgument(f"there is no obstacle or link {name!r}; names: {valid}")
+        if name in links and name in world.items:
+            raise InvalidArgument(f"{name!r} is both a link and an obstacle: rename the obstacle")
+        return name if name in world.items else links.index(name)
+
+    def _hold(self, link: str, touching: Iterable[str]) -> Hold:
+        model = self._current().robot.model
+        frame = find_frame(model, link, "body" if link in frame_names(model, "body") else None)
+        names = [touching] if isinstance(touching, str) else touching
+        if not isinstance(names, Iterable):
+            raise InvalidArgument(f"touching must be a list of links, not {touching!r}")
+        return Hold(link, frame, frozenset(find_frame(model, x, "body").body for x in names))
+
+    def _hand_over(self, name: str, hold: Hold | None, q: Any, world: Any) -> None:
+        joints = self._current().robot.joints
+        rows = np.atleast_2d(numbers(q, "q", InvalidArgument))
+        if rows.shape[1:] != (joints.model.nq,) or not np.isfinite(rows).all():
+            raise InvalidArgument(f"q must be rows of {joints.model.nq} finite numbers")
+        with self.edit():
+            item, entries = self._entries(name, world, len(rows))
+            poses, robots = [], [Kinematics(joints, row) for row in rows.tolist()]
+            for i, entry in enumerate(entries):
+                at, pose = robots[i % len(rows)], Pose.from_wxyz_xyz(item.poses[entry].tolist())
+                if old := item.holds[entry]:
+                    pose = at.pose(old.frame).compose(pose)
+                pose = pose.relative_to(at.pose(hold.frame)) if hold else pose
+                poses.append(pose.wxyz_xyz() if old or hold else item.poses[entry])
+            checked = unit_poses(name, poses, many=True)
+            self._put_held(name, item.placed(entries, checked, [hold] * len(entries)))
+
+    def _put_held(self, name: str, item: Item) -> None:
+        self._put(name, item)
+        world = self._current()
+        if sum(len(set(x.holds) - {None}) for x in world.items.values()) > world.robot.most_held:
+            most = world.robot.most_held
+            raise InvalidArgument(f"cannot attach {name!r}: the limit is {most} attachments")
