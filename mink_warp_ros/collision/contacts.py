@@ -10,7 +10,7 @@ from glass_kernels.vectors import dot, sub
 from ..model.kinematics import ZERO, Vector
 from ..model.queries import get_subtree_body_ids
 from .convex import Gap
-from .distances import TILTS, Wanted, gap, tilted_gap
+from .distances import HOLLOWS, TILTS, Wanted, gap, tilted_gap
 from .pieces import Plane
 from .placement import Known, Pair, Placement, own_margin
 from .records import Row
@@ -78,7 +78,7 @@ def binding_contacts(
         return jit.branch(resting, lambda: jit.loop(TILTS, corner, kept), kept)
 
     def visit(slots: list[_Slot], pair: Pair) -> list[_Slot]:
-        other, hollows = placed.form(pair.other), own_margin(pair.check, margin) + _RESTING
+        other, hollows = placed.form(pair.other), own_margin(pair.check, margin) + HOLLOWS
 
         def face(_: Scalar, state: tuple) -> tuple:
             slots, planes, _ = state

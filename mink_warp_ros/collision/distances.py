@@ -22,6 +22,9 @@ from .placement import Pair, Placed, Placement
 from .records import CAPSULE, Row
 from .solids import Solid
 
+HOLLOWS = 0.005
+"""Metres beyond a pair's margin up to which a link's mesh is measured, and not just its hull."""
+
 TILTS = 4
 _TILT = 0.15  # radians, about
 _DEPTH_ROUNDS = 8
@@ -109,7 +112,9 @@ class _Near(NamedTuple):
         def closer() -> Gap:
             cores = wanted._replace(cutoff=wanted.cutoff + radii, hollows=wanted.hollows + radii)
             found = self._of_cores(cores, rough.normal, radii + _TOUCHING)
-            return found._replace(distance=found.distance - radii)
+            distance = found.distance - radii  # Rounding must not take it below the cutoff.
+            least = jit.select(found.distance >= cores.cutoff, wanted.cutoff, distance)
+            return found._replace(distance=jit.maximum(distance, least))
 
         settled = self.a.is_capsule & self.b.is_capsule
         if wanted.yes_or_no:
@@ -159,7 +164,8 @@ class _Near(NamedTuple):
             return is_inside(b, point), point
 
         def if_inside() -> Gap:
-            inside, point = jit.loop(a.seed_count, try_seed, (False, ZERO), lambda state: state[0])
+            outside: tuple[Scalar, Vector] = False, ZERO
+            inside, point = jit.loop(a.seed_count, try_seed, outside, lambda state: state[0])
 
             def way_out() -> Gap:
                 surface = surface_gap(b, point, math.inf)
@@ -230,10 +236,13 @@ class _Refined(NamedTuple):
 
 
 def _of_items(found: Found, cutoff: Scalar) -> Gap:
-    """The nearest item or, if none is within the cutoff, the cutoff along the hull's normal."""
-    return jit.choose(
-        found.nearest.distance < cutoff, found.nearest, found.hull._replace(distance=cutoff)
-    )
+    """The nearest item or, if none is within the cutoff, the cutoff along the hull's normal.
+
+    Where an item is as near as the hull, the hull has the steadier normal.
+    """
+    beyond = found.hull._replace(distance=cutoff)
+    nearest = jit.choose(found.nearest.distance < cutoff, found.nearest, beyond)
+    return jit.choose(found.hull.distance >= nearest.distance, found.hull, nearest)
 
 
 def _hull_decides(

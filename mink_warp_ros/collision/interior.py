@@ -32,8 +32,8 @@ def is_inside(form: Row, point: Vector) -> Scalar:
             low, high = jit.choose(rises, (a, b), (b, a))
             passes = (rises ^ (b[1] <= 0.0)) & (low[2] * high[1] > high[2] * low[1])
             turns += jit.select(passes, jit.select(rises, 1.0, -1.0), 0.0)
-        a, b, c = piece.corners()
-        is_ahead = turns * dot(cross(sub(b, a), sub(c, a)), corners[0]) < 0.0
+        u, v, w = piece.corners()
+        is_ahead = turns * dot(cross(sub(v, u), sub(w, u)), corners[0]) < 0.0
         return winding + jit.select(is_ahead, turns * piece.numbers(9, 1)[0], 0.0)
 
     root = Node.of(form, 1)

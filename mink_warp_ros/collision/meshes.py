@@ -122,7 +122,7 @@ def _rim(edge: np.ndarray, way: np.ndarray, shell: np.ndarray) -> tuple[np.ndarr
     order = np.lexsort((edge, shell))
     edge, shell = edge[order], shell[order]
     starts = np.flatnonzero(np.concatenate([[True], (np.diff(edge) != 0) | (np.diff(shell) != 0)]))
-    surplus = np.add.reduceat(way[order], starts)
+    surplus = np.add.reduceat(way[order], starts).astype(int)
     starts, forwards = starts.repeat(abs(surplus)), (surplus > 0).repeat(abs(surplus))
     ends = np.column_stack([edge[starts] >> 32, edge[starts] & 0xFFFFFFFF])
     return np.where(forwards[:, None], ends, ends[:, ::-1]), shell[starts]

@@ -59,7 +59,7 @@ class Piece(NamedTuple):
             return reals(form.world, "geometry", start, 3)
 
         is_solid = is_hull & (form.corner_count == 0)
-        point = jit.branch(is_solid, lambda: Solid.of(form).support(direction), ZERO)
+        point: Vector = jit.branch(is_solid, lambda: Solid.of(form).support(direction), ZERO)
         point = jit.branch(is_hull & jit.logical_not(is_solid), of_corners, point)
         return jit.branch(jit.logical_not(is_hull), of_item, point)
 

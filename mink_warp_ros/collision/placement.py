@@ -79,10 +79,10 @@ class Placement:
         at = at.at(at.q)  # A copy: the caller's must not cache poses that exist only in this block.
         robot, self.counts = tables.robot, counts_of(tables.world)
         self._placed = jit.Scratch(_PLACED * (len(robot.parts) + robot.most_held))
-        total, position = 0.0, ZERO
+        total, position = 0.0, list(ZERO)
         for i, (part, bound) in enumerate(zip(robot.parts, robot.bounds)):
             pose = at.body_pose(part.body)
-            total, position = total + sum(pose.position) + sum(pose.rotation[0]), pose.position
+            total, position = total + sum(pose.position) + sum(pose.rotation[0]), [*pose.position]
             self._put(i, pose, bound)
         self.rounding = _ROUNDING + 2.0**-20 * sum(map(abs, position))
         """A distance below this may be rounding error. It grows away from the origin."""

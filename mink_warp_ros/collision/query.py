@@ -8,15 +8,12 @@ from glass_kernels.jit import Scalar
 
 from ..model.kinematics import Kinematics, Vector
 from .contacts import Contact, binding_contacts
-from .distances import Wanted, gap
+from .distances import HOLLOWS, Wanted, gap
 from .freedom import is_free
 from .placement import Known, Pair, Placement, own_margin
 from .records import Row
 from .sweep import free_fraction
 from .tables import PairTables
-
-HOLLOWS = 0.03
-"""Metres beyond the margin up to which `nearest` measures a link's mesh, and not just its hull."""
 
 
 class CollisionQuery:
@@ -51,10 +48,11 @@ class CollisionQuery:
         """
 
         def of_check(least: Vector, check: Row) -> Vector:
-            share = jit.select(stretched, own_margin(check, self.margin) / self.margin, 1.0)
+            level = own_margin(check, self.margin)
+            share = jit.select(stretched, level / self.margin, 1.0)
 
             def visit(least: Vector, pair: Pair) -> Vector:
-                wanted = Wanted(least[0] * share, self.margin + HOLLOWS, self._depths)
+                wanted = Wanted(least[0] * share, level + HOLLOWS, self._depths)
                 distance = gap(self._at, pair, wanted).distance
                 found = distance / share, check.mover + 0.0, pair.other + 0.0
                 return jit.choose(distance < wanted.cutoff, found, least)

@@ -51,7 +51,8 @@ class Robot:
         self.numbers = {geom: i for i, geom in enumerate(g for g in geoms if g not in planes)}
         self.parts = [enclose(model, geom) for geom in self.numbers]
 
-        self.geometries, self.bounds, capsules = list[Geometry](), list[list[float]](), []
+        self.geometries, self.bounds = list[Geometry](), list[list[float]]()
+        capsules: list[list[float]] = []
         for geom, part in zip(self.numbers, self.parts):
             shape = None
             if is_scene and model.geom_type[geom] == MESH:

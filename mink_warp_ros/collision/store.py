@@ -20,6 +20,9 @@ class Store:
     still in use moves to a new one.
     """
 
+    _table: np.ndarray
+    _places: WeakKeyDictionary[Geometry, int]
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._start(0)

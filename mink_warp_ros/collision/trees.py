@@ -83,4 +83,4 @@ def _codes() -> list[np.ndarray]:
     """For each axis, each cell's bits where they stand in a key."""
     cells = np.arange(2**_AXIS_BITS)
     spread = sum((cells >> bit & 1) << 3 * bit for bit in range(_AXIS_BITS))
-    return [np.uint64(spread) << np.uint64(_INDEX_BITS + axis) for axis in range(3)]
+    return [np.array(spread, np.uint64) << np.uint64(_INDEX_BITS + axis) for axis in range(3)]

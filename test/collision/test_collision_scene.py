@@ -9,8 +9,8 @@ import pytest
 
 import mink_warp_ros as mw
 from evaluation.collisions import Judge, furnish, load, random_q
+from mink_warp_ros.collision.distances import HOLLOWS
 from mink_warp_ros.collision.meshes import DENT
-from mink_warp_ros.collision.query import HOLLOWS
 
 
 @pytest.fixture(scope="module", params=["Panda", "UR5"])
@@ -46,7 +46,8 @@ def test_every_free_pose_is_free_and_no_other(arm, furnished):
     truth, ours = np.array([judge.least([q]) for q in rows]), arm.clearance(rows)
     assert 0.05 < np.mean(truth < 0) < 0.95
     assert np.all(ours[truth < -1e-5] < 0) and np.all(ours[truth > 2 * DENT] > 0)
-    np.testing.assert_array_equal(arm.is_free(rows)[abs(ours) > 2e-5], ours[abs(ours) > 2e-5] > 0)
+    free = arm.is_free(rows)
+    assert not free[truth <= 0].any() and free[ours > 2e-5].all()
 
 
 def test_clearance_is_the_true_distance_up_to_a_links_dents(arm):
@@ -64,7 +65,7 @@ def test_clearance_is_the_true_distance_up_to_a_links_dents(arm):
         hulls = min(mujoco.mj_geomDistance(model, data, *pair, 1.0, None) for pair in pairs)
         truth = min(judge.distance(*pair, distance + 0.01) for pair in pairs)
         assert hulls - 2e-5 < distance < truth + 2e-5
-        assert distance > min(truth - 2 * DENT, arm.margin + HOLLOWS - 2e-5)
+        assert distance > min(truth - 2 * DENT, HOLLOWS)
 
 
 def test_close_built_links_are_kept_and_leave_room_for_any_margin(arm):
