@@ -122,8 +122,9 @@ def _rim(edge: np.ndarray, way: np.ndarray, shell: np.ndarray) -> tuple[np.ndarr
     order = np.lexsort((edge, shell))
     edge, shell = edge[order], shell[order]
     starts = np.flatnonzero(np.concatenate([[True], (np.diff(edge) != 0) | (np.diff(shell) != 0)]))
-    surplus = np.add.reduceat(way[order], starts).astype(int)
-    starts, forwards = starts.repeat(abs(surplus)), (surplus > 0).repeat(abs(surplus))
+    surplus = np.add.reduceat(way[order], starts)
+    counts = np.abs(surplus).astype(int)
+    starts, forwards = starts.repeat(counts), (surplus > 0).repeat(counts)
     ends = np.column_stack([edge[starts] >> 32, edge[starts] & 0xFFFFFFFF])
     return np.where(forwards[:, None], ends, ends[:, ::-1]), shell[starts]
 
