@@ -87,8 +87,17 @@ def distance(a: Shape, b: Shape) -> float:
     request = coal.DistanceRequest()
     request.gjk_tolerance, request.enable_signed_distance = 1e-9, False
     apart = coal.distance(a.geometry, first, b.geometry, second, request, coal.DistanceResult())
-    if apart <= 1e-9 or any(
-        x.holds(y.rotation @ y.inner + y.position) for x, y in ((a, b), (b, a))
-    ):
-        return 0.0
-    return float(apart)
+    return 0.0 if apart <= 1e-9 or _are_nested(a, b) else float(apart)
+
+
+def are_within(a: Shape, b: Shape, reach: float) -> bool:
+    """False only if they are further apart than `reach`. It is quicker than `distance`."""
+    first, second = (coal.Transform3s(shape.rotation, shape.position) for shape in (a, b))
+    request = coal.CollisionRequest()
+    request.security_margin, request.enable_contact = reach + 1e-4, False
+    near = coal.collide(a.geometry, first, b.geometry, second, request, coal.CollisionResult())
+    return bool(near) or _are_nested(a, b)
+
+
+def _are_nested(a: Shape, b: Shape) -> bool:
+    return any(x.holds(y.rotation @ y.inner + y.position) for x, y in ((a, b), (b, a)))

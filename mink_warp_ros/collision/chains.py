@@ -17,8 +17,8 @@ class Chains:
 
     def __init__(self, joints: Joints) -> None:
         self.joints, self.model = joints, joints.model
-        self._rest = mujoco.MjData(self.model)
-        mujoco.mj_kinematics(self.model, self._rest)
+        self.rest = mujoco.MjData(self.model)
+        mujoco.mj_kinematics(self.model, self.rest)
         self._above = [joints.above(body)[::-1] for body in range(self.model.nbody)]
 
     def between(self, a: int, b: int) -> tuple[list[Joint], list[Joint]]:
@@ -39,7 +39,7 @@ class Chains:
 
     def _spins_in_place(self, geom: int, joint: Joint) -> bool:
         """Whether a geom is symmetric about a hinge's axis, as a wheel is."""
-        rest, kind = self._rest, self.model.geom_type[geom]
+        rest, kind = self.rest, self.model.geom_type[geom]
         if joint.type != HINGE or kind not in (SPHERE, CAPSULE, CYLINDER):
             return False
         half = 0.0 if kind == SPHERE else self.model.geom_size[geom, :2].sum()
@@ -62,7 +62,7 @@ class Chains:
 
     def _levers(self, path: list[Joint], part: Part) -> dict[int, float]:
         """For a chain that ends at `part`. A rotation's lever is the chain's length beyond it."""
-        rest, levers = self._rest, {}
+        rest, levers = self.rest, {}
         points = part.corners @ rest.xmat[part.body].reshape(3, 3).T + rest.xpos[part.body]
         length = part.radius
         for joint in reversed(path):

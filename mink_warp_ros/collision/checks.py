@@ -96,21 +96,24 @@ def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> Checks:
     known, used = robot.recent.get("levers", {}), {}
     rows, targets, levers, dofs = [], [], list[tuple[int, float]](), []
     listed = [x for x in _pairs(robot, held, rules) if any(kept_apart(rules.get(x.key), x.usually))]
+    listed.sort(key=lambda x: x.target != MOVER)
     for a, b, target, gap, *_ in listed:
         key = keys[a], keys[b] if b >= 0 else None
         own = known.get(key) or robot.chains.levers(movers[a], movers[b] if b >= 0 else None)
-        rows.append((a, b, min(gap, FAR), len(levers), len(own)))
+        rows.append(
+            (a, b, min(gap, FAR), robot.grids.numbers.get((a, b), 0), len(levers), len(own))
+        )
         used[key] = own
         targets.append(target)
         levers += own.items()
         dofs += robot.dof_words(own)
     robot.recent["levers"] = used
-    names = "mover", "other", "usual_gap", "first_lever", "lever_count"
+    names = "mover", "other", "usual_gap", "grid", "first_lever", "lever_count"
     return Checks(
         CHECK.rows(len(rows), **dict(zip(names, zip(*rows)))),
         np.array(targets, int),
         [(i, x.key, x.usually) for i, x in enumerate(listed) if x.key in rules],
-        np.array(levers or [(0, 0.0)], np.float32).reshape(-1, LEVER.width),
+        LEVER.rows(len(levers) or 1, **dict(zip(("dof", "length"), zip(*levers)))),
         np.array(dofs or [0], np.int32),
     )
 

@@ -16,6 +16,7 @@ from glass_kernels.vectors import add, dot, mat_t_vec, mat_vec, neg, norm, scale
 
 from ..model.kinematics import ZERO, Pose, Vector
 from .convex import UP, Corner, Gap, separation
+from .geometry import ENDLESS
 from .interior import is_inside, surface_gap
 from .pieces import HULL, NUDGE, Found, Piece, Plane, Probe, Search, seed
 from .placement import Pair, Placed, Placement
@@ -59,26 +60,61 @@ def gap(
 
 def between(mover: Callable[[], Placed], ends: Sequence[Vector], b: Placed, wanted: Wanted) -> Gap:
     """The gap of a mover, whose bounding capsule has these ends, from any shape."""
-    p, q = (_inside(b.pose, end) for end in ends)
-    radius, bound = mover().form.bound[6], b.form.bound
-
-    def of_capsules() -> Scalar:
-        return _capsules(p, q, radius, bound[:3], bound[3:6], bound[6]).distance
 
     def closer() -> Gap:
-        a = mover()
-        near = _Near(
-            a.form, a.pose.relative_to(b.pose), Probe(p, q, radius - a.form.radius), b.form
-        )
         ignored = [_plane_in(b.pose, plane) for plane in wanted.ignored]
-        found = near.gap(wanted._replace(ignored=ignored))
+        found = near().gap(wanted._replace(ignored=ignored))
         return Gap(
             found.distance, mat_vec(b.pose.rotation, found.normal), b.pose.apply(found.point)
         )
 
-    rough = jit.branch(b.form.is_angular, lambda: Solid.of(b.form).bound(p, q, radius), 0.0)
-    rough = jit.branch(jit.logical_not(b.form.is_angular), of_capsules, rough)
+    rough, near = _first_stage(mover, ends, b)
     return jit.branch(rough < wanted.cutoff, closer, Gap(rough, ZERO, ZERO))
+
+
+def bounds(at: Placement, pair: Pair, cutoff: Scalar) -> tuple[Scalar, Scalar]:
+    """A lower and an upper bound of a mover's distance from an obstacle, from capsules alone."""
+
+    def closer() -> tuple[Scalar, Scalar]:
+        found, most = near().by_capsules(cutoff)
+        return found.distance, most
+
+    number, other = pair.check.mover, at.form(pair.other)
+    rough, near = _first_stage(
+        lambda: at.mover(number), at.ends(number), Placed(other, at.own_pose(other))
+    )
+    return jit.branch(rough < cutoff, closer, (rough, math.inf))
+
+
+def capsule_bound(p: Vector, q: Vector, r: Scalar, p2: Vector, q2: Vector, r2: Scalar) -> Scalar:
+    """The distance of two capsules."""
+    return _capsules(p, q, r, p2, q2, r2).distance
+
+
+def _first_stage(
+    mover: Callable[[], Placed], ends: Sequence[Vector], b: Placed
+) -> tuple[Scalar, Callable[[], "_Near"]]:
+    """The bound from the mover's one capsule, and the way to the later stages."""
+    p, q = (_inside(b.pose, end) for end in ends)
+    radius = mover().form.bound[6]
+
+    def near() -> _Near:
+        a = mover()
+        return _Near(
+            a.form, a.pose.relative_to(b.pose), Probe(p, q, radius - a.form.radius), b.form
+        )
+
+    return _outline_bound(b.form, p, q, radius), near
+
+
+def _outline_bound(form: Row, p: Vector, q: Vector, radius: Scalar) -> Scalar:
+    """A cheap lower bound of a capsule's distance from a form, in the frame of that."""
+
+    def of_capsules() -> Scalar:
+        return capsule_bound(p, q, radius, form.bound[:3], form.bound[3:6], form.bound[6])
+
+    rough = jit.branch(form.is_angular, lambda: Solid.of(form).bound(p, q, radius), 0.0)
+    return jit.branch(jit.logical_not(form.is_angular), of_capsules, rough)
 
 
 def tilted_gap(at: Placement, pair: Pair, normal: Vector, k: Scalar, cutoff: Scalar) -> Gap:
@@ -106,12 +142,12 @@ class _Near(NamedTuple):
     b: Row
 
     def gap(self, wanted: Wanted) -> Gap:
-        rough, most = self._by_capsules()
+        rough, most = self.by_capsules(wanted.cutoff)
         radii = self.a.radius + self.b.radius
 
         def closer() -> Gap:
             cores = wanted._replace(cutoff=wanted.cutoff + radii, hollows=wanted.hollows + radii)
-            found = self._of_cores(cores, rough.normal, radii + _TOUCHING)
+            found = self._of_cores(cores, rough.normal, radii + _TOUCHING, most < 0.0)
             distance = found.distance - radii  # Rounding must not take it below the cutoff.
             least = jit.select(found.distance >= cores.cutoff, wanted.cutoff, distance)
             return found._replace(distance=jit.maximum(distance, least))
@@ -123,8 +159,9 @@ class _Near(NamedTuple):
             (rough.distance < wanted.cutoff) & jit.logical_not(settled), closer, rough
         )
 
-    def _by_capsules(self) -> tuple[Gap, Scalar]:
+    def by_capsules(self, cutoff: Scalar) -> tuple[Gap, Scalar]:
         """The least gap of a's capsules, and an upper bound of the distance."""
+        b = self.b
 
         def of_one(own: Row) -> tuple[Gap, Scalar]:
             p, q, radius = self.pose.apply(own.start), self.pose.apply(own.end), own.radius
@@ -133,24 +170,33 @@ class _Near(NamedTuple):
                 found = _capsules(p, q, radius, other.start, other.end, other.radius)
                 return found, found.distance
 
-            is_angular, nothing = self.b.is_angular, (Gap(0.0, UP, ZERO), 0.0)
-            found = jit.branch(
-                is_angular, lambda: Solid.of(self.b).capsule_gap(p, q, radius), nothing
-            )
-            return jit.branch(jit.logical_not(is_angular), lambda: _least(self.b, of_two), found)
+            def closer() -> tuple[Gap, Scalar]:
+                found = jit.branch(b.is_angular, lambda: Solid.of(b).capsule_gap(p, q, radius), far)
+                return jit.branch(jit.logical_not(b.is_angular), lambda: _least(b, of_two), found)
+
+            has_more = b.is_angular | (b.capsule_count > 1)
+            rough = jit.branch(has_more, lambda: _outline_bound(b, p, q, radius), -math.inf)
+            far = Gap(rough, UP, ZERO), math.inf
+            return jit.branch(rough < cutoff, closer, far)
 
         return _least(self.a, of_one)
 
-    def _of_cores(self, wanted: Wanted, guess: Vector, touching: Scalar) -> Gap:
-        """The least gap over the pieces of b. A link that touches gives the gap of its hull."""
+    def _of_cores(self, wanted: Wanted, guess: Vector, touching: Scalar, overlap: Scalar) -> Gap:
+        """The least gap over the pieces of b. A link that touches gives the gap of its hull.
+
+        With `overlap`, the shapes are known to touch, so no link's triangles are searched.
+        """
         a, b = self.a, self.b
         with_hull = b.is_link | jit.logical_not(b.is_concave)
-        refined, deepest = _Refined.of(wanted, touching), -math.inf if wanted.depths else touching
+        refined, deepest = (
+            _Refined.of(wanted, touching, overlap),
+            -math.inf if wanted.depths else touching,
+        )
         cutoff, enough = jit.choose(with_hull, refined, (wanted.cutoff, deepest))
         enough = jit.maximum(wanted.cutoff, enough) if wanted.yes_or_no else enough
 
         def measure(piece: Piece, guess: Vector, cutoff: Scalar) -> tuple[Gap, Plane]:
-            return self._from_piece(piece, guess, wanted._replace(cutoff=cutoff), touching)
+            return self._from_piece(piece, guess, wanted._replace(cutoff=cutoff), touching, overlap)
 
         search = Search(
             b, self.probe, measure, cutoff, enough, wanted.ignored, not wanted.yes_or_no
@@ -182,11 +228,11 @@ class _Near(NamedTuple):
         return jit.branch(unsure, if_inside, result)
 
     def _from_piece(
-        self, piece: Piece, guess: Vector, wanted: Wanted, touching: Scalar
+        self, piece: Piece, guess: Vector, wanted: Wanted, touching: Scalar, overlap: Scalar
     ) -> tuple[Gap, Plane]:
         """The least gap of the pieces of a from one piece of b, and a plane that a lies above."""
         a, b, pose = self.a, self.b, self.pose
-        refined = _Refined.of(wanted, touching)
+        refined = _Refined.of(wanted, touching, overlap)
         cutoff = refined.cutoff
         deep = wanted.depths & ((piece.item == HULL) | jit.logical_not(b.is_link))
         enough = jit.maximum(wanted.cutoff, touching) if wanted.yes_or_no else touching
@@ -230,9 +276,11 @@ class _Refined(NamedTuple):
     enough: Scalar
 
     @staticmethod
-    def of(wanted: Wanted, touching: Scalar) -> "_Refined":
+    def of(wanted: Wanted, touching: Scalar, overlap: Scalar) -> "_Refined":
         cutoff = jit.minimum(wanted.cutoff, wanted.hollows)
-        return _Refined(jit.maximum(cutoff, touching + _TOUCHING), touching)
+        return _Refined(
+            jit.select(overlap, -ENDLESS, jit.maximum(cutoff, touching + _TOUCHING)), touching
+        )
 
 
 def _of_items(found: Found, cutoff: Scalar) -> Gap:

@@ -1,14 +1,22 @@
-"""In a trace: whether every pair has a given room. It costs far less than a distance."""
+"""In a trace: whether every pair has a given room. It costs far less than a distance.
+
+A first pass looks only at boxes, grids and capsules, and finds most lanes that touch something.
+Hulls and triangles are left to a second pass, for the checks that are in doubt in any other lane.
+"""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ..model.kinematics import Vector
-from .distances import Wanted, gap
-from .placement import Pair, Placement, own_margin, sizes_of
-from .records import Row
+from .distances import Wanted, bounds, capsule_bound, gap
+from .placement import Known, Pair, Placement, box_gap, own_margin, sizes_of
+from .records import CHECK, ENTRY, Row
+
+_GROUP = 4  # movers that walk the tree of obstacles together
 
 
 def is_free(
@@ -22,17 +30,128 @@ def is_free(
     """See `CollisionQuery.is_free`. If the lanes are `together`, one that is not free ends all."""
     sizes = None if step is None else sizes_of(step)
 
-    def of_check(free: Scalar, check: Row) -> Scalar:
+    def room_of(check: Row) -> Scalar:
         room = margins * own_margin(check, margin) + beyond
-        room = jit.maximum(at.rounding, room if sizes is None else room + at.travel(check, sizes))
+        return jit.maximum(at.rounding, room if sizes is None else room + at.travel(check, sizes))
+
+    def done(free: Scalar) -> Scalar:
+        return jit.any_lane(jit.logical_not(free)) if together else jit.logical_not(free)
+
+    def of_check(free: Scalar, check: Row) -> Scalar:
+        room = room_of(check)
 
         def visit(free: Scalar, pair: Pair) -> Scalar:
             return gap(at, pair, Wanted(room, depths=False, yes_or_no=True)).distance >= room
 
         return at.near(check, free, lambda free: jit.select(free, room, -math.inf), visit)[0]
 
-    def done(free: Scalar) -> Scalar:
-        return jit.any_lane(jit.logical_not(free)) if together else jit.logical_not(free)
+    sieve = Sieve(at, room_of)
+    free = sieve.run(at.finite & jit.is_finite(margins + beyond + sum(step or ()) + 0.0), done)
+    return sieve.each_in_doubt(free, of_check, done)
 
-    valid = at.finite & jit.is_finite(margins + beyond + sum(step or ()) + 0.0)
-    return at.each_check(valid, of_check, done, backwards=True)
+
+class Sieve:
+    """The first pass. A check is in doubt if one of its pairs may have less than its room.
+
+    A lane is not free if a pair is sure to be nearer than `least`, which by default is its room.
+    """
+
+    def __init__(
+        self, at: Placement, room_of: Callable[[Row], Scalar], least: Scalar = None
+    ) -> None:
+        self._at, self._room_of, self._least = at, room_of, least
+        self._slack = Known(at)  # of each check: negative where it is in doubt
+        self._any = jit.Scratch(1)  # the least of those
+        self._any[0] = 0.0
+
+    def run(self, free: Scalar, done: Callable[[Scalar], Scalar]) -> Scalar:
+        """`free`, where nothing was found to touch."""
+        counts = self._at.counts
+        groups = (counts.checks - counts.self_checks + (_GROUP - 1)) // _GROUP
+        free = jit.loop(groups, self._against_obstacles, free, done)
+        return jit.branch(jit.logical_not(done(free)), lambda: self._between_movers(free), free)
+
+    def each_in_doubt(
+        self, state: Any, body: Callable[[Any, Row], Any], done: Callable[[Any], Scalar]
+    ) -> Any:
+        """The second pass: `Placement.each_check`, for those in doubt."""
+
+        def one(state: Any, check: Row) -> Any:
+            return jit.branch(self._slack[check] < 0.0, lambda: body(state, check), state)
+
+        wanted = (self._any[0] < 0.0) & jit.logical_not(done(state))
+        return jit.branch(
+            wanted, lambda: self._at.each_check(state, one, done, backwards=True), state
+        )
+
+    def _note(self, check: Row, slack: Scalar) -> None:
+        self._slack.lower(check, slack)
+        self._any[0] = jit.minimum(slack, self._any[0])
+
+    def _between_movers(self, free: Scalar) -> Scalar:
+        at = self._at
+
+        def one(i: Scalar, _: None) -> None:
+            check = Row(at.tables.world, CHECK, i)
+            room, a, b = self._room_of(check), check.mover, check.other
+
+            def by_capsules() -> None:
+                radii = at.form(a).bound[6], at.form(b).bound[6]
+                self._note(
+                    check, capsule_bound(*at.ends(a), radii[0], *at.ends(b), radii[1]) - room
+                )
+
+            jit.branch(free & (at.rough_gap(check, room) < room), by_capsules, None)
+
+        jit.loop(at.counts.self_checks, one, None)
+        return free
+
+    def _against_obstacles(self, group: Scalar, free: Scalar) -> Scalar:
+        """From the last check backwards: the tip of a robot is the likeliest to touch."""
+        at, world = self._at, self._at.tables.world
+        last = at.counts.checks - 1 - group * _GROUP
+        count = jit.minimum(last + 1 - at.counts.self_checks, _GROUP)
+        rooms = jit.Scratch(_GROUP)
+
+        def enclose(k: Scalar, box: tuple) -> tuple:
+            check = Row(world, CHECK, last - k)
+            rooms[k] = room = self._room_of(check)
+            lower, upper = at.box(check.mover)
+            return (
+                [jit.minimum(x - room, y) for x, y in zip(lower, box[0])],
+                [jit.maximum(x + room, y) for x, y in zip(upper, box[1])],
+            )
+
+        box = jit.loop(count, enclose, ([math.inf] * 3, [-math.inf] * 3))
+
+        def step(i: Scalar, free: Scalar) -> tuple[Scalar, Scalar]:
+            entry = Row(world, ENTRY, i)
+            inside = free & (box_gap(*box, entry.lower, entry.upper) < 0.0)
+
+            def of_mover(k: Scalar, free: Scalar) -> Scalar:
+                check = Row(world, CHECK, last - k)
+                apart = box_gap(*at.box(check.mover), entry.lower, entry.upper)
+                pair = Pair(check, entry.form)
+                return jit.branch(
+                    free & (apart < rooms[k]), lambda: self._sift(pair, i, rooms[k]), free
+                )
+
+            def of_leaf() -> Scalar:
+                return jit.loop(count, of_mover, free)
+
+            enters = jit.any_lane(inside)
+            return jit.select(enters, i + 1, entry.skip), jit.branch(
+                enters & (entry.form >= 0), of_leaf, free
+            )
+
+        return jit.walk(1, at.counts.entries, step, free)
+
+    def _sift(self, pair: Pair, entry: Scalar, room: Scalar) -> Scalar:
+        def measure() -> Scalar:
+            lower, upper = bounds(at, pair, room)
+            self._note(check, lower - room)
+            return upper >= (room if self._least is None else self._least)
+
+        at, check = self._at, pair.check
+        counts = (entry >= check.first_entry) & (entry < check.end_entry)
+        return jit.branch(counts & at.applies(check) & at.applies_to(pair), measure, True)

@@ -1,5 +1,6 @@
 """Finds out which parts of a triangle mesh are solid, and whether it is convex."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ _WELD = 1e-6  # metres; vertices that round to the same multiple of this are one
 DENT = 5e-4  # metres; a mesh with no deeper dents counts as convex
 _MOST_CONVEX = 4096  # triangles; a larger mesh is not examined for convexity
 _MOST_HULL_VERTICES, _MOST_CORNERS = 20_000, 256
+_DEPTH_STEP = 0.01  # metres
 _CRACKS = 0.05  # of a link's edges; with more of them open, its inside is unknown
 
 
@@ -61,6 +63,30 @@ def of_link(
         faces = np.vstack([faces, np.column_stack([mesh.rim[:, ::-1], len(points) + hole])])
         points = np.vstack([points, sums / np.bincount(hole)[:, None]])
     return geometry.mesh(points, faces, np.ones(len(faces), bool), corners, _seeds(mesh))
+
+
+def depth_of(shape: geometry.Geometry, start: np.ndarray, end: np.ndarray) -> float:
+    """A radius with which a capsule around this segment lies inside a closed mesh, or 0."""
+    from scipy.spatial.distance import cdist
+    from trimesh.triangles import closest_point  # slow to import
+
+    triangles = shape.vertices[shape.faces]
+    rays = triangles - start
+    a, b, c = (rays / (np.linalg.norm(rays, axis=2, keepdims=True) + 1e-30)).transpose(1, 0, 2)
+    angles = np.arctan2((a * np.cross(b, c)).sum(axis=1), 1 + (a * b + b * c + c * a).sum(axis=1))
+    if abs(angles.sum()) < np.pi:  # Half of the solid angle that the mesh covers.
+        return 0.0
+    centres, count = triangles.mean(axis=1), int(np.linalg.norm(end - start) / _DEPTH_STEP) + 2
+    points, sizes = (
+        np.linspace(start, end, count),
+        np.linalg.norm(triangles - centres[:, None], axis=2).max(axis=1),
+    )
+    apart = cdist(points, centres)
+    i, j = np.nonzero(apart - sizes <= apart.min())
+    with np.errstate(all="ignore"):  # A triangle with no area gives NaN, and so a radius of 0.
+        least = np.linalg.norm(closest_point(triangles[j], points[i]) - points[i], axis=1).min()
+    squared = least**2 - (0.5 * _DEPTH_STEP) ** 2  # Between two points it may be this much nearer.
+    return math.sqrt(squared) if squared > 0 else 0.0
 
 
 def _shells(vertices: np.ndarray, faces: np.ndarray) -> _Shells:

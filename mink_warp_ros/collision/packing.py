@@ -26,6 +26,8 @@ class Packed(NamedTuple):
     checks: np.ndarray
     levers: np.ndarray
     dofs: np.ndarray
+    grids: np.ndarray
+    cells: np.ndarray
     entries: np.ndarray
     gates: np.ndarray  # (rows, movers)
     flags: np.ndarray  # (gates, worlds)
@@ -106,13 +108,26 @@ def pack(robot: Robot, items: Mapping[str, Item], rules: Rules) -> Packed:
         CHECK.write(checks, gate=[flags.all_of(*three) for three in each])
 
     return Packed(
-        np.array(Counts(len(checks), movers, worlds, -1, len(forms) - 1), np.int32),
+        np.array(
+            Counts(
+                len(checks),
+                np.sum(listed.targets == MOVER),
+                len(entries),
+                movers,
+                worlds,
+                -1,
+                len(forms) - 1,
+            ),
+            np.int32,
+        ),
         forms,
         capsules,
         table,
         checks if len(checks) else CHECK.rows(),
         listed.levers,
         listed.dofs,
+        robot.grids.rows,
+        robot.grids.cells,
         entries,
         gates,
         np.array(flags.rows, np.float32),

@@ -48,20 +48,29 @@ class Piece(NamedTuple):
             return reduce(_higher, [(dot(direction, x), x) for x in self.corners()])[1]
 
         def of_corners() -> Vector:
-            first = form.corners * BLOCK
-
-            def some(i: Scalar, best: tuple) -> tuple:
-                starts = [first + i * (3 * CORNERS_AT_ONCE) + 3 * j for j in range(CORNERS_AT_ONCE)]
-                heights = [dot(direction, reals(form.world, "geometry", x, 3)) for x in starts]
-                return _higher(reduce(_higher, zip(heights, starts)), best)
-
-            start = jit.loop(form.corner_count // CORNERS_AT_ONCE, some, (-math.inf, first))[1]
-            return reals(form.world, "geometry", start, 3)
+            table, groups = (
+                form.world.table("geometry", jit.FLOAT32),
+                form.corner_count // CORNERS_AT_ONCE,
+            )
+            return furthest_corner(table, form.corners * BLOCK, groups, direction)
 
         is_solid = is_hull & (form.corner_count == 0)
         point: Vector = jit.branch(is_solid, lambda: Solid.of(form).support(direction), ZERO)
         point = jit.branch(is_hull & jit.logical_not(is_solid), of_corners, point)
         return jit.branch(jit.logical_not(is_hull), of_item, point)
+
+
+def furthest_corner(table: jit.Table, first: Scalar, groups: Scalar, direction: Vector) -> Vector:
+    """Of some groups of `CORNERS_AT_ONCE` points in a table, the furthest along a direction."""
+
+    def corner(start: Scalar) -> Vector:
+        return [jit.cast(table[start + i], jit.precision()) for i in range(3)]
+
+    def some(i: Scalar, best: tuple) -> tuple:
+        starts = [first + i * (3 * CORNERS_AT_ONCE) + 3 * j for j in range(CORNERS_AT_ONCE)]
+        return _higher(reduce(_higher, [(dot(direction, corner(x)), x) for x in starts]), best)
+
+    return corner(jit.loop(groups, some, (-math.inf, first))[1])
 
 
 def _higher(a: tuple, b: tuple) -> tuple:

@@ -9,7 +9,8 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ..model.kinematics import ZERO, Kinematics, Pose, Vector
-from .records import CHECK, ENTRY, FORM, LEVER, Counts, Row, reals
+from .grids import grid_bound
+from .records import CHECK, ENTRY, FORM, GRID, LEVER, Counts, Row, pose_of, reals
 from .tables import PairTables
 
 _ROUNDING = 4e-6  # metres
@@ -33,6 +34,12 @@ class Pair(NamedTuple):
 def own_margin(check: Row, margin: Scalar) -> Scalar:
     """The margin of a check: links that are built close keep half of their usual gap."""
     return jit.minimum(margin, 0.5 * check.usual_gap)
+
+
+def box_gap(lower: Vector, upper: Vector, low: Vector, high: Vector) -> Scalar:
+    """The separation of two boxes, each given by two corners, along the best of the axes."""
+    gaps = [jit.maximum(a - d, c - b) for a, b, c, d in zip(lower, upper, low, high)]
+    return reduce(jit.maximum, gaps)
 
 
 def counts_of(world: jit.Tables) -> Counts:
@@ -87,6 +94,10 @@ class Placement:
         self.rounding = _ROUNDING + 2.0**-20 * sum(map(abs, position))
         """A distance below this may be rounding error. It grows away from the origin."""
 
+        self._q = jit.Scratch(len(at.q))
+        for i, x in enumerate(at.q):
+            self._q[i] = x
+
         def place_held() -> Scalar:
             anchors = jit.Scratch(12 * len(robot.anchors))
             for i, value in enumerate(jit.flatten([at.body_pose(b) for b in robot.anchors])):
@@ -95,7 +106,7 @@ class Placement:
             def one(i: Scalar, total: Scalar) -> Scalar:
                 form = self.form(len(robot.parts) + i)
                 anchor = pose_of([anchors[12 * form.anchor + j] for j in range(12)])
-                self._put(form.number, anchor.compose(self._own_pose(form)), form.bound)
+                self._put(form.number, anchor.compose(self.own_pose(form)), form.bound)
                 return total + sum(anchor.position) + sum(anchor.rotation[0])
 
             return jit.loop(held, one, total)
@@ -130,7 +141,7 @@ class Placement:
     def other_pose(self, pair: Pair) -> Pose:
         """The pose of a pair's second shape."""
         form, moves = self.form(pair.other), pair.check.other >= 0
-        return jit.branch(moves, lambda: self.mover(pair.other).pose, self._own_pose(form))
+        return jit.branch(moves, lambda: self.mover(pair.other).pose, self.own_pose(form))
 
     def each_check(
         self,
@@ -160,11 +171,7 @@ class Placement:
         shrink from one state to the next, but must not grow.
         """
         lower, upper = self.box(check.mover)
-        counts, is_self = self._passes(check.gate) & self._is_moved(check), check.other >= 0
-
-        def apart(low: Vector, high: Vector) -> Scalar:
-            gaps = [jit.maximum(a - d, c - b) for a, b, c, d in zip(lower, upper, low, high)]
-            return reduce(jit.maximum, gaps)
+        counts, is_self = self.applies(check), check.other >= 0
 
         def look(gap: Scalar, state: Any, beyond: Scalar) -> tuple[Scalar, Scalar]:
             enters = gap < cutoff(state)
@@ -172,27 +179,47 @@ class Placement:
 
         def step(i: Scalar, both: tuple) -> tuple[Scalar, tuple]:
             (state, beyond), entry = both, Row(self.tables.world, ENTRY, i)
-            inside, beyond = look(apart(entry.lower, entry.upper), state, beyond)
+            inside, beyond = look(box_gap(lower, upper, entry.lower, entry.upper), state, beyond)
             inside &= wanted
 
             def of_leaf() -> Any:
                 pair = Pair(check, jit.select(is_self, check.other, entry.form))
-                gates = jit.select(is_self, 0, self.form(pair.other).gates + check.mover)
-                gate = self.tables.world.table("gates", jit.INT)[gates]
-                return jit.branch(self._passes(gate), lambda: visit(state, pair), state)
+                return jit.branch(self.applies_to(pair), lambda: visit(state, pair), state)
 
             state = jit.branch(inside & (entry.form >= 0), of_leaf, state)
             return jit.select(jit.any_lane(inside), i + 1, entry.skip), (state, beyond)
 
+        def of_movers() -> tuple[Scalar, Scalar]:
+            return look(self.rough_gap(check, cutoff(state)), state, math.inf)
+
         # The one entry of a pair of movers holds everything, so their own boxes decide.
-        wanted, beyond = jit.branch(
-            is_self,
-            lambda: look(apart(*self.box(check.other)), state, math.inf),
-            (counts, math.inf),
-        )
+        wanted, beyond = jit.branch(is_self, of_movers, (counts, math.inf))
         end = jit.select(jit.any_lane(wanted), check.end_entry, 0)
         state, beyond = jit.walk(check.first_entry, end, step, (state, beyond))
         return state, jit.select(counts, beyond, math.inf)
+
+    def rough_gap(self, check: Row, cutoff: Scalar) -> Scalar:
+        """A lower bound for two movers: from their boxes, and below `cutoff` from their grid."""
+        grid = Row(self.tables.world, GRID, check.grid)
+        boxes = box_gap(*self.box(check.mover), *self.box(check.other))
+
+        def by_grid() -> Scalar:
+            return jit.branch(
+                boxes < cutoff, lambda: jit.maximum(grid_bound(grid, self._q), boxes), boxes
+            )
+
+        return jit.branch(grid.number != 0, by_grid, boxes)
+
+    def applies(self, check: Row) -> Scalar:
+        """Whether a check counts in this world, and the query's dofs move it."""
+        return self._passes(check.gate) & self._is_moved(check)
+
+    def applies_to(self, pair: Pair) -> Scalar:
+        """Whether an obstacle is in this world, and must not touch the mover."""
+        gates = self.form(pair.other).gates + pair.check.mover
+        return self._passes(
+            self.tables.world.table("gates", jit.INT)[jit.select(pair.check.other >= 0, 0, gates)]
+        )
 
     def travel(self, check: Row, sizes: jit.Scratch) -> Scalar:
         """The most that a check's distance changes while each dof moves by up to its size."""
@@ -222,7 +249,9 @@ class Placement:
 
         return jit.branch(gate != 0, look_up, True)
 
-    def _own_pose(self, form: Row) -> Pose:
+    def own_pose(self, form: Row) -> Pose:
+        """The pose of a fixed form in the world, or of a held one in the frame of its anchor."""
+
         def look_up() -> Vector:
             return reals(self.tables.world, "poses", 12 * self._in_world(form.own_poses - 1), 12)
 
@@ -243,8 +272,3 @@ class Placement:
 
     def _recall(self, number: Scalar, first: int, count: int) -> list[Scalar]:
         return [self._placed[_PLACED * number + (first + i)] for i in range(count)]
-
-
-def pose_of(x: Vector) -> Pose:
-    """From twelve numbers: the rows of a rotation, and a position."""
-    return Pose([x[0:3], x[3:6], x[6:9]], x[9:12])

@@ -8,8 +8,8 @@ from glass_kernels.vectors import identity
 
 from ..model.kinematics import Kinematics, Pose
 from .distances import Wanted, between
-from .placement import Placed, counts_of, pose_of
-from .records import FORM, Counts, Row
+from .placement import Placed, counts_of
+from .records import FORM, Counts, Row, pose_of
 from .world import World
 
 _WIDTH = 19  # numbers for each mover: its form, its pose, and the corners of a padded box

@@ -9,7 +9,7 @@ from glass_kernels.jit import Scalar
 from ..model.kinematics import Kinematics, Vector
 from .contacts import Contact, binding_contacts
 from .distances import HOLLOWS, Wanted, gap
-from .freedom import is_free
+from .freedom import Sieve, is_free
 from .placement import Known, Pair, Placement, own_margin
 from .records import Row
 from .sweep import free_fraction
@@ -61,6 +61,26 @@ class CollisionQuery:
 
         least = self._at.each_check((within + 0.0, -1.0, 0.0), of_check)
         return jit.choose(self._at.finite, least, (math.nan, -1.0, 0.0))
+
+    def share_of_margin(self) -> Scalar:
+        """The least ratio of a pair's distance to its own margin, from 0 (it touches) up to 1."""
+        at, margin = self._at, self.margin
+
+        def of_check(share: Scalar, check: Row) -> Scalar:
+            level = own_margin(check, margin)
+
+            def visit(share: Scalar, pair: Pair) -> Scalar:
+                distance = gap(at, pair, Wanted(share * level, depths=False)).distance
+                return jit.select(distance < share * level, distance / level, share)
+
+            def cutoff(share: Scalar) -> Scalar:
+                return jit.select(share > 0.0, share * level, -math.inf)
+
+            return at.near(check, share, cutoff, visit)[0]
+
+        sieve = Sieve(at, lambda check: own_margin(check, margin), least=0.0)
+        share = jit.select(sieve.run(at.finite, jit.logical_not), 1.0, 0.0)
+        return jit.maximum(sieve.each_in_doubt(share, of_check, lambda share: share <= 0.0), 0.0)
 
     def is_free(
         self, margins: Scalar = 0.0, beyond: Scalar = 0.0, step: Vector | None = None

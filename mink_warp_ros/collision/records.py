@@ -7,10 +7,15 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-BLOCK = 8
-"""Places in the table of geometry count this many numbers each, so that float32 holds them."""
+from ..model.kinematics import Pose, Vector
 
-INDEX = 0  # as a field's width: one whole number
+BLOCK = 8
+"""Places in the table of geometry count this many numbers each: a node of a tree."""
+
+AS_INTEGERS = "_integers"
+"""After a table's name: the same memory, as int32."""
+
+INDEX = 0  # as a field's width: one int32
 FLAG = -1  # one truth value
 
 
@@ -18,6 +23,8 @@ class Counts(NamedTuple):
     """The table "counts"."""
 
     checks: Scalar
+    self_checks: Scalar  # the first checks: those between two movers
+    entries: Scalar
     movers: Scalar
     worlds: Scalar  # the last of them stands for all later rows of a batch
     only_world: Scalar  # the world of every row, or -1
@@ -40,12 +47,12 @@ class Record:
     def write(self, rows: np.ndarray, **fields: Any) -> np.ndarray:
         """Set some fields of `rows`, and return them."""
         for name, values in fields.items():
-            rows[:, self.columns[name]] = values
+            self.read(rows, name)[...] = values
         return rows
 
     def read(self, rows: np.ndarray, name: str) -> np.ndarray:
         """A view of one field of `rows`."""
-        return rows[:, self.columns[name]]
+        return (rows.view(np.int32) if self.widths[name] == INDEX else rows)[:, self.columns[name]]
 
 
 class Row(NamedTuple):
@@ -58,9 +65,9 @@ class Row(NamedTuple):
     def __getattr__(self, name: str) -> Any:
         width, column = self.record.widths[name], self.record.columns[name]
         start = self.number * self.record.width + (column.start if width > 1 else column)
-        values = reals(self.world, self.record.table, start, max(width, 1))
         if width == INDEX:
-            return jit.cast(values[0], jit.INT)
+            return self.world.table(self.record.table + AS_INTEGERS, jit.INT)[start]
+        values = reals(self.world, self.record.table, start, max(width, 1))
         return values[0] != 0.0 if width == FLAG else values if width > 1 else values[0]
 
 
@@ -68,6 +75,11 @@ def reals(world: jit.Tables, table: str, start: Scalar, count: int) -> list[Scal
     """In a trace: consecutive entries of a float32 table, in the kernel's precision."""
     entries = world.table(table, jit.FLOAT32)
     return [jit.cast(entries[start + i], jit.precision()) for i in range(count)]
+
+
+def pose_of(x: Vector) -> Pose:
+    """From twelve numbers: the rows of a rotation, and a position."""
+    return Pose([x[0:3], x[3:6], x[6:9]], x[9:12])
 
 
 CAPSULE = Record("capsules", start=3, end=3, radius=1, looseness=1)
@@ -112,11 +124,15 @@ CHECK = Record(
     end_entry=INDEX,
     usual_gap=1,
     gate=INDEX,
+    grid=INDEX,  # 0 if it has none
     first_lever=INDEX,
     lever_count=INDEX,
 )
 """One mover against another, or against obstacles. A gate other than 0 is a row of `flags`, which
 says in which worlds a pair counts."""
+
+GRID = Record("grids", first_cell=INDEX, first_angle=INDEX, second_angle=INDEX, counts=2)
+"""See `grids`. The angles are indices of q, and `counts` says into how many cells a turn is cut."""
 
 LEVER = Record("levers", dof=INDEX, length=1)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from . import geometry, meshes
 from .chains import Chains
 from .fit import bounding_capsule
 from .geometry import UNKNOWN, Geometry
+from .grids import Grids, measure_grids
 from .pairs import GeomPair
 from .records import FORM
 from .shapes import MESH, PLANE, Part, enclose, is_fixed, triangles
@@ -59,7 +61,8 @@ class Robot:
                 shape = meshes.of_link(*triangles(model, geom), part.corners)
             rows = np.array([(*c.start, *c.end, c.radius, c.looseness) for c in part.capsules])
             if shape:  # The capsules were fitted to its hull, and may lie in a hollow.
-                rows[:, 7] = UNKNOWN
+                depths = np.array([meshes.depth_of(shape, x[:3], x[3:6]) for x in rows])
+                rows[:, 7] = np.where(depths > 0.0, rows[:, 6] - depths, UNKNOWN)
             self.bounds.append([float(x) for x in bounding_capsule(rows[:, :6], rows[:, 6])])
             self.geometries.append(_as_link(part, shape, self.bounds[-1], len(capsules)))
             capsules += rows.tolist()
@@ -71,6 +74,15 @@ class Robot:
         self.slots = len(gaps) + len(exposed) + (_SPARE_SLOTS if is_scene else 1)
         """How many checks' distances a kernel remembers. Any further checks share the last."""
         self.store, self.recent = Store(), dict[Any, Any]()
+
+    @cached_property
+    def grids(self) -> Grids:
+        """They are measured when a launch first needs them."""
+        numbers = self.numbers
+        gaps = {
+            (numbers[a], numbers[b]): x for (a, b), x in self.gaps.items() if {a, b} <= {*numbers}
+        }
+        return measure_grids(self.chains, self.parts, gaps)
 
     def anchor(self, body: int) -> int:
         """The first of the bodies that are welded to this one."""

@@ -35,10 +35,13 @@ class Solid(NamedTuple):
         return add(self.half_extents, (self.disc, self.disc, 0.0))
 
     def bound(self, p: Vector, q: Vector, radius: Scalar) -> Scalar:
-        """A lower bound of a capsule's distance, from the axis-aligned box around its segment."""
-        halves = [half + 0.5 * abs(y - x) for half, x, y in zip(self._box, p, q)]
-        distance = glass.sphere_box_dist(scale(0.5, add(p, q)), 0.0, halves)
-        return jit.select(self.is_plane, jit.minimum(p[2], q[2]), distance) - radius - self.radius
+        """A lower bound of a capsule's distance: its separation along the best of the three axes."""
+        gaps = [
+            jit.maximum(jit.minimum(x, y), -jit.maximum(x, y)) - half
+            for half, x, y in zip(self._box, p, q)
+        ]
+        best = jit.maximum(jit.maximum(gaps[0], gaps[1]), gaps[2])
+        return jit.select(self.is_plane, jit.minimum(p[2], q[2]), best) - (radius + self.radius)
 
     def capsule_gap(self, p: Vector, q: Vector, radius: Scalar) -> tuple[Gap, Scalar]:
         """A capsule's separation along the normal near its nearest point, and an upper bound."""

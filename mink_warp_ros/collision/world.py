@@ -9,6 +9,7 @@ import numpy as np
 
 from .items import Item, Rules
 from .packing import Packed, pack
+from .records import AS_INTEGERS
 from .robot import Robot
 
 
@@ -26,9 +27,11 @@ class World:
     view: tuple["World", int] | None = None  # see `seen_from`
 
     def __getattr__(self, name: str) -> Any:
-        if name not in Packed._fields:
+        if (key := name.removesuffix(AS_INTEGERS)) not in Packed._fields:
             raise AttributeError(name)
-        return getattr(self.packed, name)
+        table = getattr(self.packed, key)
+        table = self.__dict__[name] = table if key == name else table.view(np.int32)
+        return table
 
     @cached_property
     def packed(self) -> Packed:

@@ -213,9 +213,9 @@ class PoseSearch:
         at = self.scene.at(
             Kinematics(group.tree, q), moved_by=set(group.source), depths=False, world=world
         )
-        margin, clearance = at.margin, at.nearest(at.margin, stretched=True)[0]
+        margin, share = at.margin, at.share_of_margin()
         rounding = _TOUCHING * margin + 2.0**-19 * sum(abs(value) for value in query.origin)
-        return select(clearance > rounding, clearance / margin, 0.0)
+        return select(share * margin > rounding, share, 0.0)
 
     def _keep_best(self, lane: _Lane, candidate: Candidate, last: Scalar) -> _Lane:
         """The lane with the better of its best and `candidate`. In a tie the earlier stays."""
