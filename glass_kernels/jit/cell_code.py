@@ -35,6 +35,10 @@ class CellCode(ThreadEmitter):
         """The arguments of a node, as places in a form. Place 0 is the result's."""
         return [f"{{{i + 1}}}" for i in range(len(node.args))]
 
+    def indexed(self, array: str, index: Scalar) -> str:
+        """A lookup in a form, where the whole index is in a cell."""
+        return f"{array}[{{1}}]"
+
     def define(
         self, result: Cell, value: str, cells: Sequence[Cell], reads: Sequence[Hashable] = ()
     ) -> None:

@@ -4,6 +4,7 @@ State is a scalar, or tuples, named tuples and lists of them, nested to any dept
 exactly what plain Python gives for its own values, whatever its neighbours do.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -21,7 +22,7 @@ from .graph import (
     is_tracing,
     kind_of,
 )
-from .primitives import logical_not, maximum, precision, select
+from .primitives import logical_not, maximum, minimum, precision, select
 
 State = TypeVar("State")
 
@@ -79,9 +80,9 @@ def any_lane(condition: Scalar) -> Scalar:
     """
     if not isinstance(condition, Expr):
         return condition
+    if condition.uniform:  # No block runs without an active lane.
+        return cast(condition, BOOL)
     condition = cast(condition, BOOL) & current_graph().mask
-    if condition.uniform:
-        return condition
     return current_graph().append("any", [condition], BOOL, uniform=True)
 
 
@@ -179,6 +180,15 @@ class Scratch:
         if self._node is None:
             return self._values[index]
         return current_graph().append("recall", [self._node, cast(index, INT)], self.kind)
+
+    def lower(self, index: Scalar, value: Scalar) -> None:
+        """``self[index] = minimum(value, self[index])``, for reals. It needs no masked store."""
+        if self._node is None:
+            self._values[index] = minimum(value, self._values[index])
+            return
+        graph = current_graph()
+        value = minimum(select(graph.mask, cast(value, self.kind), math.inf), self[index])
+        self._node.needs.append(graph.append("keep", [self._node, cast(index, INT), value], None))
 
     def __setitem__(self, index: Scalar, value: Scalar) -> None:
         if self._node is None:

@@ -157,6 +157,15 @@ class ThreadEmitter:
             return f"((const {C_TYPES[table.kind]}*)args[{table.slot}])"
         return self.constants.setdefault(table, f"table{len(self.constants)}")
 
+    def indexed(self, array: str, index: Scalar) -> str:
+        """``array[index]``. A constant term stays apart, so that it becomes an address's offset."""
+        offset = 0
+        while isinstance(index, Expr) and index.op == "add" and _is_small(index.args[1]):
+            index, offset = index.args[0], offset + index.args[1]
+        if not isinstance(index, Expr):
+            return f"{array}[{self.scalar(index, INT)}]"
+        return f"{array}[(long long)(signed){self.scalar(index)} + {offset}]"
+
     def entry(self, array: Table, index: str, width: int = 1) -> str:
         """An entry of an `Array`: the nearest to `index` at which `width` entries fit."""
         last = f"{array.size - width}u"
@@ -197,11 +206,11 @@ class ThreadEmitter:
                 _, mantissa, bias = BIT_LAYOUT[node.kind]
                 return f"({ctype})((GLASS_{ctype.upper()}_BITS({a[0]}) >> {mantissa}) - {bias})"
             case "lookup":
-                return f"{self.table(node.data)}[{a[0]}]"
+                return self.indexed(self.table(node.data), node.args[0])
             case "read" | "read_lanes":
                 return self.entry(node.data, a[0])
             case "recall":
-                return f"{a[0]}[{a[1]}]"
+                return self.indexed(a[0], node.args[1])
             case "row":
                 return "row"
             case "take":  # a thread owns one row; the GPU's scheduler does the refilling
@@ -227,7 +236,7 @@ class ThreadEmitter:
             case "scratch":
                 return f"{C_TYPES[node.data[0]]} {v}[{max(node.data[1], 1)}];"
             case "keep":
-                return f"{a[0]}[{a[1]}] = {a[2]};"
+                return f"{self.indexed(a[0], node.args[1])} = {a[2]};"
             case "load":
                 row = self.clamped(node.data, a[0]) if a else "row"
                 entries = ", ".join(f"{v}_[{c}]" for c in range(node.data.width))
@@ -275,6 +284,10 @@ def _fused_products(graph: Graph, live: set[int]) -> set[int]:
             ]
             fused.update(sorted(products)[-1:])  # the later one is likelier on the critical path
     return fused
+
+
+def _is_small(x: Scalar) -> bool:
+    return isinstance(x, int) and 0 <= x < 2**16
 
 
 def _own_kind(x: Scalar) -> Kind:

@@ -120,7 +120,7 @@ class LaneEmitter(ThreadEmitter):
             x = self.scalar(node.args[0])
             value = f"__builtin_reduce_min({x})"
             if node.op == "any":
-                value = f"__builtin_reduce_or({x}) < 0"
+                value = f"__builtin_reduce_or({x} < 0) != 0"
             return f"{C_TYPES[node.kind]} v{node.id} = {value};"
         if node.op == "lanes":
             return f"unsigned v{node.id} = W;"
@@ -183,7 +183,7 @@ class LaneEmitter(ThreadEmitter):
                 _, mantissa, bias = BIT_LAYOUT[node.kind]
                 return f"AS((({_MASKS[node.kind]}){a[0]} >> {mantissa}) - {bias}, {vector})"
             case "recall":
-                return f"{a[0]}[{self.scalar(node.args[1])}]"
+                return self.indexed(a[0], node.args[1])
             case "row":
                 return "next + (lane < filled ? lane : (U)(filled - 1))"
             case "lane":
@@ -203,7 +203,7 @@ class LaneEmitter(ThreadEmitter):
             case "keep" if _varies(node.args[1]):
                 return f"EACH_LANE {a[0]}[{a[1]}[l]][l] = ({a[2]})[l];"
             case "keep":
-                return f"{a[0]}[{self.scalar(node.args[1])}] = {a[2]};"
+                return f"{self.indexed(a[0], node.args[1])} = {a[2]};"
             case "load":
                 return f"{_VECTORS[node.data.kind]} {v}[{node.data.width}]; {self._load(node, a)}"
             case "store" | "scatter":

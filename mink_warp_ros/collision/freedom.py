@@ -86,7 +86,7 @@ class Sieve:
 
     def _note(self, check: Row, slack: Scalar) -> None:
         self._slack.lower(check, slack)
-        self._any[0] = jit.minimum(slack, self._any[0])
+        self._any.lower(0, slack)
 
     def _between_movers(self, free: Scalar) -> Scalar:
         at = self._at

@@ -68,8 +68,7 @@ class Known:
 
     def lower(self, check: Row, distance: Scalar) -> None:
         """Note a distance. Until then, a check's is infinite."""
-        least = jit.minimum(distance, self[check])
-        self._slots[jit.minimum(check.number, len(self._slots) - 1)] = least
+        self._slots.lower(jit.minimum(check.number, len(self._slots) - 1), distance)
 
 
 class Placement:
