@@ -199,11 +199,11 @@ class _Near(NamedTuple):
             return self._from_piece(piece, guess, wanted._replace(cutoff=cutoff), touching, overlap)
 
         search = Search(
-            b, self.probe, measure, cutoff, enough, wanted.ignored, not wanted.yes_or_no
+            b, self.probe, measure, cutoff, enough, wanted.ignored, touching, not wanted.yes_or_no
         )
         found = search.run(with_hull, guess, wanted.cutoff)
         by_hull = with_hull & _hull_decides(b, found, wanted.cutoff, cutoff, touching)
-        result = jit.choose(by_hull, found.hull, _of_items(found, cutoff))
+        result = jit.choose(by_hull, found.hull, _of_items(found, cutoff, touching))
 
         def try_seed(i: Scalar, state: tuple[Scalar, Vector]) -> tuple[Scalar, Vector]:
             point = self.pose.apply(seed(a, i))
@@ -255,7 +255,9 @@ class _Near(NamedTuple):
             return Probe(_inside(pose, start), _inside(pose, end), radius)
 
         probe = jit.branch(a.is_concave, around_piece, Probe(ZERO, ZERO, 0.0))
-        search = Search(a, probe, measure, cutoff, enough, greedy=not wanted.yes_or_no)
+        search = Search(
+            a, probe, measure, cutoff, enough, (), touching, greedy=not wanted.yes_or_no
+        )
         found = search.run(True, ZERO, wanted.cutoff)
         by_hull = _hull_decides(a, found, wanted.cutoff, cutoff, touching)
 
@@ -265,7 +267,7 @@ class _Near(NamedTuple):
 
         unsure = a.is_closed & jit.logical_not(by_hull) & (found.hull.distance < touching)
         by_hull |= jit.branch(unsure, is_buried, False)
-        result = jit.choose(by_hull, found.hull, _of_items(found, cutoff))
+        result = jit.choose(by_hull, found.hull, _of_items(found, cutoff, touching))
         return result, Plane(found.hull.normal, found.hull.level)
 
 
@@ -283,14 +285,19 @@ class _Refined(NamedTuple):
         )
 
 
-def _of_items(found: Found, cutoff: Scalar) -> Gap:
+def _of_items(found: Found, cutoff: Scalar, touching: Scalar) -> Gap:
     """The nearest item or, if none is within the cutoff, the cutoff along the hull's normal.
 
-    Where an item is as near as the hull, the hull has the steadier normal.
+    Where an item is about as near as the hull, the hull stands for it: that ends a search early,
+    and gives a steadier normal. The distance passes from one to the other without a jump.
     """
-    beyond = found.hull._replace(distance=cutoff)
-    nearest = jit.choose(found.nearest.distance < cutoff, found.nearest, beyond)
-    return jit.choose(found.hull.distance >= nearest.distance, found.hull, nearest)
+    hull, item = found.hull, found.nearest
+    blended = hull.distance + 2.0 * (item.distance - hull.distance - found.hull_slack(touching))
+    distance = jit.select(
+        hull.distance > -math.inf, jit.minimum(blended, item.distance), item.distance
+    )
+    nearest = jit.choose(hull.distance >= distance, hull, item._replace(distance=distance))
+    return jit.choose(item.distance < cutoff, nearest, hull._replace(distance=cutoff))
 
 
 def _hull_decides(

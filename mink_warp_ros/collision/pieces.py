@@ -21,6 +21,7 @@ from .solids import Solid
 
 HULL = -1
 NUDGE = (3e-8, 5e-8, 7e-8)  # metres; gives points that coincide a direction
+_SLACK_SHARE, _MOST_SLACK = 0.2, 1e-3  # of the hull's distance, and in metres
 _TIE = 1e-5  # metres; a piece that cannot be nearer by this much is not measured
 
 
@@ -144,6 +145,10 @@ class Found(NamedTuple):
     hull: Gap
     plane: Plane  # the other shape lies above it
 
+    def hull_slack(self, touching: Scalar) -> Scalar:
+        """By how much the hull may be nearer than an item, and still stand for it."""
+        return jit.clip(_SLACK_SHARE * (self.hull.distance - touching), _TIE, _MOST_SLACK)
+
 
 Measure = Callable[[Piece, Vector, Scalar], tuple[Gap, Plane]]
 """From a piece, a guess of the direction from it to the other shape, and a cutoff."""
@@ -162,6 +167,7 @@ class Search(NamedTuple):
     cutoff: Scalar
     enough: Scalar = -math.inf  # an item that is nearer than this ends the search
     ignored: Sequence[Plane] = ()  # what lies wholly below one of these is left out
+    touching: Scalar = math.inf  # the distance of the cores at which the shapes touch
     greedy: bool = True  # first measure one promising leaf, which lets the rest be passed over
 
     def items(self) -> Gap:
@@ -263,7 +269,9 @@ class Search(NamedTuple):
             )
             after_hull = Found(jit.select(ends, -math.inf, found.limit), found.nearest, gap, plane)
             # No item is nearer than the hull.
-            ends = gap.distance < jit.maximum(self.enough, found.hull.distance + _TIE)
+            ends = gap.distance < jit.maximum(
+                self.enough, found.hull.distance + found.hull_slack(self.touching)
+            )
             least = gap._replace(distance=gap.distance - _TIE)
             limit = jit.select(ends, -math.inf, least.distance)
             better = jit.choose(gap.distance < found.limit, (limit, least), found[:2])

@@ -68,7 +68,7 @@ def free_fraction(
             def visit(seen: tuple, pair: Pair) -> tuple:
                 # One loop measures it there and, if need be, at the start: a gap is much code.
                 def measure(k: Scalar, both: tuple) -> tuple:
-                    wanted = Wanted(jit.select(k == 0, cutoff, half), 2.0 * half, depths)
+                    wanted = Wanted(jit.select(k == 0, cutoff, half), 1.5 * half, depths)
                     found = gap(there, pair, wanted, (k != 0, start)).distance
                     allowed = found + allowance
                     sure = (allowed >= half) | (allowed < known[check]) | at_start
