@@ -58,7 +58,7 @@ def binding_contacts(
         cutoff = level + jit.clip(slots[-1].rank, 0.0, within)
         cutoff = jit.minimum(cutoff, 0.9 * check.usual_gap)  # Skip pairs at their usual distance.
         gap = distances.gap(pair, cutoff)
-        known[pair.slot] = jit.minimum(known[pair.slot], gap.distance)
+        pair.remember(known, gap.distance)
         near, nearest = gap.distance < cutoff, _Slot(gap.distance - level, gap, level, bodies)
         kept = jit.branch(near, lambda: insert(slots, nearest), slots)
         if solid is None:

@@ -58,8 +58,7 @@ def free_fraction(
         return jit.maximum(jit.minimum(ahead, 0.7 * pair.check.usual_gap), half + _ROUNDING)
 
     def measure(_: None, pair: Pair) -> None:
-        distance = start.gap(pair, cutoff(pair, 1.0)).distance
-        known[pair.slot] = jit.minimum(known[pair.slot], distance)
+        pair.remember(known, start.gap(pair, cutoff(pair, 1.0)).distance)
 
     jit.loop(checks, find_travel, None)
     known = tables.new_slots() if measured is None else measured

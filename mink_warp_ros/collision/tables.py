@@ -76,6 +76,10 @@ class Pair(NamedTuple):
     solid: Solid | None = None  # the obstacle, if it is one
     row: Scalar = 0.0  # and its row in the world
 
+    def remember(self, slots: jit.Scratch, distance: Scalar) -> None:
+        """Keep its distance. Obstacles may share a slot, which then holds the least of theirs."""
+        slots[self.slot] = jit.minimum(slots[self.slot], distance) if self.solid else distance
+
 
 def loop_over(span: Vector, body: Callable[[Scalar, Any], Any], state: Any) -> Any:
     """`jit.loop` over the rows of a span."""
@@ -153,11 +157,12 @@ class PairTables:
         return Check(x[0], x[1], x[2], x[3:])
 
     def new_slots(self) -> jit.Scratch:
-        """In a trace: an infinite distance in the slot of each pair, for the caller to lower."""
+        """In a trace: the slots for `Pair.remember`. Those of obstacles start at infinity."""
         first, width, more = len(self.checks.rows), len(self.obstacle_checks), self._banks - 1
         slots, count = jit.Scratch(first + more * width), self.world.table("counts", jit.INT)[0]
         used = first + jit.select(count < more, count, more) * width
-        jit.loop(used, lambda i, _: slots.__setitem__(i, math.inf), None)
+        links = len(self._self_checks)
+        jit.loop(used - links, lambda i, _: slots.__setitem__(links + i, math.inf), None)
         return slots
 
     def fold(
