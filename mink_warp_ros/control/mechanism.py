@@ -25,7 +25,7 @@ _INSIDE = 1e-6  # Commands keep this far from a position limit, so that rounding
 _SMALLEST_ARM = 0.1  # m
 
 
-class Span(NamedTuple):
+class FrameChain(NamedTuple):
     """A frame's chain: its coordinates, its length, and its `reach` from `centre`, in metres."""
 
     coordinates: list[int]
@@ -95,7 +95,7 @@ class Mechanism:
         self.spans = [self._span(name, frame) for name, frame in zip(frames, self.tips)]
         if com:
             length = max(span.length for span in self.spans)
-            self.spans.append(Span(list(range(len(self.dofs))), length, (0, 0, 0), math.inf))
+            self.spans.append(FrameChain(list(range(len(self.dofs))), length, (0, 0, 0), math.inf))
         _check_constraints(constraints_on(self.tree, self.moved))
 
     def require(self, joints: Iterable[str]) -> None:
@@ -174,7 +174,7 @@ class Mechanism:
         cause = f"'{name}' mimics '{leader.name}'" if leader else f"unknown joint '{name}'"
         raise InvalidJoint(f"{cause}; joints that can be commanded: {choices(valid)}")
 
-    def _span(self, name: str, frame: Frame) -> Span:
+    def _span(self, name: str, frame: Frame) -> FrameChain:
         dofs = {dof for joint in self.tree.moving([frame.body]) for dof in joint.dofs}
         coordinates = [i for i, dof in enumerate(self.dofs) if dof in dofs]
         if not coordinates or not self.joints:
@@ -189,7 +189,9 @@ class Mechanism:
             max(abs(end - q[joint.qpos]) for end in (joint.lower, joint.upper)) for joint in slides
         )
         reach = math.inf if self.floating else float(length + travel)
-        return Span(coordinates, max(length + min(travel, 1.0), _SMALLEST_ARM), points[0], reach)
+        return FrameChain(
+            coordinates, max(length + min(travel, 1.0), _SMALLEST_ARM), points[0], reach
+        )
 
 
 def _check_constraints(constraints: list[Constraint]) -> None:

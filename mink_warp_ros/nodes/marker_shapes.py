@@ -31,7 +31,7 @@ _STICK = 0.03  # m, the thickness of a link that has no shape
 
 
 @dataclass(frozen=True)
-class Part:
+class BodyMarker:
     """A marker that is fixed to a body, at `pose` in the body's frame."""
 
     body: int
@@ -66,7 +66,7 @@ def between(
     return Visual(body, pose, shape, size, np.asarray(rgba))
 
 
-def parts(shapes: Iterable[Visual]) -> list[Part]:
+def parts(shapes: Iterable[Visual]) -> list[BodyMarker]:
     """The markers that draw these shapes."""
     result = []
     for shape in (piece for whole in shapes for piece in _without_capsules(whole)):
@@ -74,7 +74,7 @@ def parts(shapes: Iterable[Visual]) -> list[Part]:
             drawn = marker(_TYPES[shape.shape], shape.size, shape.rgba)
             drawn.mesh_resource = shape.uri
             drawn.mesh_use_embedded_materials = shape.uri.lower().endswith(_COLOURED_FORMATS)
-            result.append(Part(shape.body, tuple(shape.pose.tolist()), drawn))
+            result.append(BodyMarker(shape.body, tuple(shape.pose.tolist()), drawn))
     return result
 
 

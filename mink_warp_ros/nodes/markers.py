@@ -129,7 +129,7 @@ class MarkerView:
             for ns, number in gone
         ]
 
-    def _placed(self, robot: int, parts: list[shapes.Part]) -> Iterator[Marker]:
+    def _placed(self, robot: int, parts: list[shapes.BodyMarker]) -> Iterator[Marker]:
         bodies = np.hstack([self._data.xquat, self._data.xpos]).tolist()
         base = self._bases[robot].tolist()
         for part in parts:

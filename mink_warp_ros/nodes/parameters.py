@@ -16,7 +16,7 @@ from mink_warp_ros.model.xml_files import parse_xacro_args
 Values = Mapping[str, Any]
 
 
-class Kind(NamedTuple):
+class ValueType(NamedTuple):
     """`parse` gives the value to use, or None if it is not `expected`."""
 
     expected: str
@@ -28,12 +28,12 @@ class Spec(NamedTuple):
 
     name: str
     default: Any
-    kind: Kind
+    kind: ValueType
     description: str
     live: bool = False
 
 
-def number(least: float = 0.0, most: float = math.inf, *, above: bool = False) -> Kind:
+def number(least: float = 0.0, most: float = math.inf, *, above: bool = False) -> ValueType:
     """A finite number in a range. Whole numbers count: people type `rate:=100`."""
 
     def parse(value: Any) -> float | None:
@@ -43,7 +43,9 @@ def number(least: float = 0.0, most: float = math.inf, *, above: bool = False) -
         return float(value) if fits else None
 
     bounds = f"above {least:g}" if above else f"of at least {least:g}"
-    return Kind(f"a number {bounds}" + (f" and at most {most:g}" if most < math.inf else ""), parse)
+    return ValueType(
+        f"a number {bounds}" + (f" and at most {most:g}" if most < math.inf else ""), parse
+    )
 
 
 def _numbers(value: Any) -> tuple[float, ...] | None:
@@ -73,28 +75,28 @@ def _names(value: Any) -> tuple[str, ...] | None:
     return names if len(set(names)) == len(names) else None
 
 
-def one_of(options: Collection[str]) -> Kind:
-    return Kind(f"one of {choices(options)}", lambda v: v if v in list(options) else None)
+def one_of(options: Collection[str]) -> ValueType:
+    return ValueType(f"one of {choices(options)}", lambda v: v if v in list(options) else None)
 
 
-def whole(least: int, most: int) -> Kind:
-    return Kind(
+def whole(least: int, most: int) -> ValueType:
+    return ValueType(
         f"a whole number from {least} to {most}",
         lambda value: value if type(value) is int and least <= value <= most else None,
     )
 
 
 POSITIVE = number(above=True)
-NUMBERS = Kind("a list of finite numbers", _numbers)
-COSTS = Kind("one number or three, each from 0 to 1000", _costs)
-POSE = Kind("[x, y, z] or [x, y, z, roll, pitch, yaw]", _pose)
-NAMES = Kind("a list of different names", _names)
-TEXT = Kind("text", lambda value: value if isinstance(value, str) else None)
-XACRO_ARGS = Kind(
+NUMBERS = ValueType("a list of finite numbers", _numbers)
+COSTS = ValueType("one number or three, each from 0 to 1000", _costs)
+POSE = ValueType("[x, y, z] or [x, y, z, roll, pitch, yaw]", _pose)
+NAMES = ValueType("a list of different names", _names)
+TEXT = ValueType("text", lambda value: value if isinstance(value, str) else None)
+XACRO_ARGS = ValueType(
     "a list of name:=value",
     lambda value: parse_xacro_args(value) if isinstance(value, Sequence) else None,
 )
-FLAG = Kind("true or false", lambda value: value if isinstance(value, bool) else None)
+FLAG = ValueType("true or false", lambda value: value if isinstance(value, bool) else None)
 
 
 class Parameters(dict[str, Any]):
