@@ -273,7 +273,7 @@ class Controller:
                 field[:] = 0
             supervision.detached[:] = supervision.engaged
             supervision.fault[supervision.engaged != 0] = Reason.CLOCK_JUMPED
-            self._trust.anchor[:] = np.nan
+            self._trust.anchors[:] = np.nan
             self._states.outdate(self.time)
         return self.time
 

@@ -116,7 +116,8 @@ class JointStates:
                 self._doubt(robot, Reason.REPEATED_STATE, now + Trusting.FRESH)
             return source.sampled_at
         offset = source.clock_offset(age, now)
-        delay = max(age - offset, 0.0)
+        # Another clock may also run at another rate, as a simulator's does, so it shows no delay.
+        delay = max(age - offset, 0.0) if abs(offset) < Trusting.MOST_DELAY else 0.0
         if source.is_arm:
             self.clock_offsets[robot] = offset
             if delay > Trusting.FRESH:

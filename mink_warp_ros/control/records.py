@@ -68,9 +68,9 @@ class Report(NamedTuple):
 
 
 class Trust(NamedTuple):
-    anchor: Vector  # where the arm has stood since `still_since`
+    anchors: Sequence[Vector]  # per `Trusting.WIDTHS`: where the arm has stood since `still_since`
     held: Vector  # the last command; NaN before the first
-    still_since: Scalar = 0.0
+    still_since: Vector = (0.0, 0.0)
     unconfirmed: Scalar = False  # The states have not shown the arm at rest on that command.
     latched: Scalar = Reason.NO_FAULT  # a fault that only a person may clear
     rejoined_at: Scalar = NEVER  # when the controller's command will be back on the measured state
@@ -163,7 +163,7 @@ def initial(q: np.ndarray, n: int, aims: int) -> tuple[list[tuple], list[tuple]]
     return [Tick(), Setup(Limits(*[zeros] * 4), zeros, [[0.0] * 6] * aims)], [
         Measured(q.tolist(), [NEVER] * len(q)),
         Report(unknown),
-        Trust(unknown, unknown),
+        Trust([unknown] * 2, unknown),
         Targets(per_aim, per_aim, poses, per_aim),
         Supervision([zeros] * 2, zeros),
         Start(q.tolist(), standing(zeros)),

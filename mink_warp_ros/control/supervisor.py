@@ -7,7 +7,7 @@ until the robot is disengaged and its states are trusted, so motion resumes from
 
 An inactive controller ignores messages, and once active it jumps to the next one. So a command
 does not run away from an arm that has not begun to follow: it *coasts* to rest, unsent. Later tries
-are single messages, which a controller either gets from their start or does not get at all.
+are over in a few messages, which a controller either gets near their start or does not get at all.
 """
 
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ from mink_warp_ros.control.records import (
 )
 from mink_warp_ros.control.status import Reason
 from mink_warp_ros.control.trust import judge_states, may_be_late, rejoin_time
-from mink_warp_ros.control.tuning import Probing, Supervising
+from mink_warp_ros.control.tuning import Probing, Supervising, Trusting
 
 
 def advance(tick: Tick, setup: Setup, last: Profile, follows_tail: bool) -> Profile:
@@ -89,12 +89,15 @@ def supervise(
     start: Start,
 ) -> tuple[Trust, Supervision, Start]:
     """`start` has the last tick's q and what is left of its profile. Returns the new start."""
+    # An overdue answer shows as lag, but is no fault yet: the arm may still begin to follow.
+    was_overdue = last.driving & (last.fault == Reason.LAGGING)
+    last = last._replace(fault=select(was_overdue, Reason.NO_FAULT, last.fault))
     left, wanted = start.profile, largest(targets.modes) != HOLD
     actual, watched = mechanism.coordinates(measured.q), setup.max_tracking_error > 0
     rested = select(last.rested > 0, last.rested + tick.elapsed, TINY)
     rested = select(is_at_rest(left), rested, 0.0)
     trust, states = judge_states(
-        mechanism, tick, setup, measured, report, trust, left.position, last.engaged, rested
+        mechanism, tick, setup, measured, report, trust, left.position, last, rested
     )
 
     answered = last.engaged & (mechanism.distance(actual, last.origin) > Probing.RESPONSE)
@@ -102,7 +105,7 @@ def supervise(
     unanswered = last.engaged & watched & _is_too_far_ahead(mechanism, setup, last, response, left)
     corridor = _followed(last.corridor, left.position, tick.elapsed)
     strayed = watched & (_distance_from(mechanism, corridor, actual) > setup.max_tracking_error)
-    given_up = unanswered & (rested > Supervising.SETTLE_TIME)
+    given_up = unanswered & (rested > Trusting.LONGEST_DELAY)
     lagging = last.engaged & (last.fault == Reason.NO_FAULT) & (strayed | given_up)
     trust = trust._replace(
         latched=select(lagging & may_be_late(measured), Reason.MAYBE_LATE, trust.latched)
@@ -136,6 +139,7 @@ def supervise(
     explained = (fault == Reason.LAGGING) | (fault == Reason.NOT_AT_REST)
     fault = select(explained, _first(states.doubt, fault), fault)
     driving = wanted & (fault == Reason.NO_FAULT)
+    overdue = driving & unanswered & (rested > Supervising.SETTLE_TIME)
 
     detached = leads & (last.detached | (of_controller != Reason.NO_FAULT))
     coasting = leads & (detached | unanswered)
@@ -143,6 +147,7 @@ def supervise(
     sending = sending & logical_not(coasting if follows_tail else detached)
     # A controller at factor 0 would finish its frozen trajectory later. Replace that, once.
     frozen = last.detached & logical_not(leads) & (of_controller == Reason.ZERO_SPEED)
+    frozen = frozen & jit.is_finite(sum(report.position))
     position = jit.choose(frozen, list(report.position), list(states.position))
     left = jit.choose(leads, left, standing(position))
 
@@ -159,7 +164,7 @@ def supervise(
         coasting=coasting,
         detached=detached,
         rejoin_time=rejoin,
-        fault=fault,
+        fault=select(overdue, Reason.LAGGING, fault),
         response=select(watched, response, FOLLOWS),
         engaged_for=select(leads, last.engaged_for + tick.elapsed, 0.0),
         rested=select(driving & logical_not(leads), 0.0, rested),
@@ -215,8 +220,8 @@ def _is_too_far_ahead(
         mechanism.distance(position, last.origin) / setup.max_tracking_error
         for position in (command.position, rest_position(command))
     )
-    first = (now > Probing.FIRST_LEAD) & (last.engaged_for > Probing.FIRST_TIME)
-    later = in_the_end > Probing.LATER_LEAD
+    first = (now > Probing.LEAD) & (last.engaged_for > Probing.FIRST_TIME)
+    later = in_the_end > Probing.LEAD
     return ((response == UNTRIED) & first) | ((response == SILENT) & later)
 
 

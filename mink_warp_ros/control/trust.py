@@ -17,9 +17,9 @@ from glass_kernels.jit import Scalar, logical_not, select
 from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.profile import Vector, largest
-from mink_warp_ros.control.records import Measured, Report, Setup, Tick, Trust
+from mink_warp_ros.control.records import FOLLOWS, Measured, Report, Setup, Supervision, Tick, Trust
 from mink_warp_ros.control.status import Reason
-from mink_warp_ros.control.tuning import Trusting
+from mink_warp_ros.control.tuning import Supervising, Trusting
 
 
 class Verdict(NamedTuple):
@@ -36,23 +36,25 @@ def judge_states(
     report: Report,
     last: Trust,
     command: Vector,
-    engaged: Scalar,
+    supervision: Supervision,
     rested: Scalar,
 ) -> tuple[Trust, Verdict]:
-    """`command` has stood still for `rested` seconds. It is the arm's only if `engaged`."""
-    actual = mechanism.coordinates(measured.q)
+    """`command` has stood still for `rested` seconds. It is the arm's only while it is engaged."""
+    actual, engaged = mechanism.coordinates(measured.q), supervision.engaged
     scale = jit.maximum(setup.max_tracking_error / Trusting.USUAL_TRACKING_ERROR, 1.0)
 
     # After a stall of our own, the states that wait in the queue are older than they seem.
     stalled = tick.elapsed > Trusting.STALL + setup.step_duration
-    still = (mechanism.distance(actual, last.anchor) <= Trusting.STILL * scale) & logical_not(
-        stalled
-    )
-    still_since = select(still, last.still_since, tick.now)
     held = jit.choose(engaged, list(command), list(last.held))
     sampled_at = reduce(jit.minimum, [measured.heard_at[at] for at in mechanism.addresses])
     one_will_do = (setup.joint_state_timeout == 0) | logical_not(jit.is_finite(held[0]))
-    at_rest = select(one_will_do, tick.now, sampled_at) - still_since >= Trusting.REST_TIME
+    seen_at, at_rest = select(one_will_do, tick.now, sampled_at), False
+    anchors, still_since = [], []
+    for width, anchor, since in zip(Trusting.WIDTHS, last.anchors, last.still_since):
+        moved = stalled | (mechanism.distance(actual, anchor) > width * Trusting.STILL * scale)
+        anchors.append(jit.choose(moved, actual, list(anchor)))
+        still_since.append(select(moved, tick.now, since))
+        at_rest = (seen_at - still_since[-1] >= width * Trusting.REST_TIME) | at_rest
     doubt = select(tick.now < measured.doubt_until, measured.doubt, Reason.NO_FAULT)
     steady = at_rest & (doubt == Reason.NO_FAULT)
 
@@ -61,14 +63,16 @@ def judge_states(
     holding = jit.choose(reported, list(report.position), held)
     gap = mechanism.distance(actual, holding)
     agrees = gap <= Trusting.CONTRADICTION * scale
-    position = jit.choose(agrees & (reported | (gap <= Trusting.SAME_PLACE)), holding, actual)
+    # It holds the last command if the arm followed that and has not moved since, even if it sags.
+    unmoved = tick.now - still_since[0] >= rested - Supervising.SETTLE_TIME
+    holds = reported | (gap <= Trusting.SAME_PLACE) | (unmoved & (supervision.response == FOLLOWS))
+    position = jit.choose(agrees & holds, holding, actual)
 
     unconfirmed = (engaged & (rested == 0)) | (last.unconfirmed & logical_not(steady & agrees))
     trusted = steady & (logical_not(unconfirmed) | (rested >= Trusting.LONGEST_DELAY))
     trusted = trusted & (tick.now >= last.rejoined_at)
-    anchor = jit.choose(still, list(last.anchor), actual)
     trust = last._replace(
-        anchor=anchor, held=held, still_since=still_since, unconfirmed=unconfirmed
+        anchors=anchors, held=held, still_since=still_since, unconfirmed=unconfirmed
     )
     return trust, Verdict(trusted, doubt, position)
 

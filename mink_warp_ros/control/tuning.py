@@ -19,10 +19,9 @@ class Probing:
     """Until an arm is seen to follow, a controller that came alive would jump to the command."""
 
     RESPONSE = 3e-4  # rad or m that count as following: a few counts of a coarse encoder
-    FIRST_LEAD = 0.25  # of max_tracking_error that a first try may lead by: past any dead band
-    FIRST_TIME = 0.12  # s that it may take in any case: an arm that lags 50 ms answers in that time
-    LATER_LEAD = 0.1  # of max_tracking_error at which a later try ends
-    LATER_STEP = 0.1  # s: its step is so long that one message is enough to get there
+    LEAD = 0.25  # of max_tracking_error that a try may lead by: past any dead band
+    FIRST_TIME = 0.12  # s that the first may take in any case: an arm that lags 50 ms answers
+    LATER_STEP = 0.1  # s: a later try's step is so long that a message or two get there
 
 
 class Trusting:
@@ -31,6 +30,7 @@ class Trusting:
     USUAL_TRACKING_ERROR = 0.1  # rad or m
     STILL = 0.005  # rad or m that an arm at rest may seem to move: above a sensor's noise
     REST_TIME = 0.2  # s within that: two periods of a slow publisher
+    WIDTHS = (1.0, 4.0)  # Both are multiplied by either, so a coarse sensor only takes longer.
     SAME_PLACE = 0.002  # rad or m from the last command, within which the arm has not been moved
     CONTRADICTION = 0.03  # rad or m from the last command: above the sag of a soft arm
     LONGEST_DELAY = 1.2  # s that contradicting states get to catch up, whatever their stamps say

@@ -11,6 +11,7 @@ from std_msgs.msg import Float64MultiArray, MultiArrayDimension
 from trajectory_msgs.msg import JointTrajectory
 
 from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.control.stream import covers
 from mink_warp_ros.nodes.convert import pose_to_msg, topic
 from mink_warp_ros.nodes.locator import Locator
 from mink_warp_ros.nodes.wire import TrajectoryWriter
@@ -26,7 +27,6 @@ class Commands:
 
     Attributes:
         topics: The full name of each robot's command topic.
-        falls_back: Whether stamp 0 is used for a robot whose clock disagrees with ours.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class Commands:
         )
         self._publishers = [node.create_publisher(kind, topic(r, name), _DEPTH) for r in robots]
         self.topics = [publisher.topic_name for publisher in self._publishers]
-        self.falls_back, self._stamp, self._epoch = bool(self._writer) and stamp == "auto", stamp, 0
+        self._stamp, self._epoch = stamp if self._writer else "", 0
         self._bases = [
             node.create_publisher(PoseStamped, topic(robot, "base_command"), _DEPTH)
             for robot in robots
@@ -77,6 +77,10 @@ class Commands:
                 message.header.stamp = self._node.get_clock().now().to_msg()
                 self._bases[robot].publish(message)
 
+    def falls_back(self, robot: int) -> bool:
+        """Whether stamp 0 is used because the robot's clock disagrees with ours."""
+        return self._stamp == "auto" and not covers(self._controller.clock_offsets.item(robot))
+
     def follow_clock(self) -> None:
         """Relates the controller's time to ROS time anew, if that has been stepped.
 
@@ -99,7 +103,7 @@ class Commands:
         if self._stamp != "zero":
             start = min(times[0], now)
             stamp = self._epoch + round(start * 1e6) * 1000
-            if stamp > 0 and not (self.falls_back and self._controller.clock_offsets[robot]):
+            if stamp > 0 and not self.falls_back(robot):
                 return stamp, times - start, knots
         later = times > now + 5e-7
         if self._stamp == "zero" or later[0]:

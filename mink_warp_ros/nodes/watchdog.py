@@ -63,7 +63,7 @@ class Watchdog:
             found["clocks"] = (
                 f"The clocks disagree: the stamps of joint_states are {abs(offset):.3f} s "
                 f"{'behind' if offset > 0 else 'ahead of'} this node's clock."
-                f"{effect * context.commands.falls_back} "
+                f"{effect * context.commands.falls_back(robot)} "
                 "Synchronise the machines, and check use_sim_time."
             )
         return found

@@ -37,6 +37,18 @@ def test_the_judge_sees_what_stamp_zero_does(from_desired, lag):
     assert rig.peaks()[1] > 10
 
 
+@pytest.mark.parametrize("behind", [0.04, 0.15])
+def test_a_controller_whose_clock_is_a_little_behind_stays_on_the_curve(behind):
+    rig = CycleRig(lag=0.02)
+    rig.offset, deliver = behind, rig.arm.deliver
+    rig.arm.deliver = lambda arrival, stamp, *points: deliver(arrival, stamp + behind, *points)
+    rig.run(2.5)
+    there_and_back(rig)
+    rig.run(1.0)
+    rig.assert_smooth()
+    assert rig.code() == Code.REACHED
+
+
 def test_a_node_that_dies_leaves_a_smooth_stop():
     rig = CycleRig()
     rig.aim(FAR)

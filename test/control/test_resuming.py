@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
-from cycle_rig import FAR, HOME, JOINTS, CycleRig
+from cycle_rig import ARM, FAR, HOME, JOINTS, CycleRig
 
+from evaluation.judge import frame_pose
+from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 
 stamps = pytest.mark.parametrize("stamped", [True, False])
@@ -121,6 +123,77 @@ def test_a_driver_on_another_clock_is_noticed_and_the_robot_moves(offset):
     rig.run(3.0)
     assert rig.controller.clock_offsets[0] == pytest.approx(offset, abs=0.005)
     assert rig.code() == Code.REACHED
+
+
+def test_a_driver_on_a_clock_that_runs_slow_moves_the_robot():
+    """A simulator at half of real time, and a node without use_sim_time."""
+    rig = CycleRig()
+    rig.aim(FAR)
+    rig.run(6.0, lambda: setattr(rig, "offset", 0.5 * rig.now))
+    rig.aim(HOME)
+    rig.run(3.0, lambda: setattr(rig, "offset", 0.5 * rig.now))
+    assert rig.code() == Code.REACHED
+
+
+def misread(rig, error):
+    """What to call on each tick, so that the joint states are off by `error()`."""
+    rig.delay = np.inf
+    return lambda: rig.controller.set_joint_states(0, JOINTS, rig.arm.position + error())
+
+
+def test_a_sensor_that_flickers_by_a_coarse_count_lets_the_robot_start():
+    rig = CycleRig()
+    sense = misread(rig, lambda: np.radians(0.3) * rig.rng.integers(-1, 2, 7))
+    rig.run(0.5, sense)
+    rig.aim(FAR)
+    rig.run(4.0, sense)
+    reached, target = (frame_pose(ARM, "tool", q)[4:] for q in (rig.arm.position, FAR))
+    np.testing.assert_allclose(reached, target, atol=1e-3)
+
+
+def test_the_sag_of_a_soft_arm_does_not_add_up_from_jog_to_jog():
+    rig = CycleRig()
+    sense = misread(rig, lambda: np.array([0, 0.01, 0, 0, 0, 0, 0]))
+    rig.run(0.5, sense)
+    firsts = []
+    for speed in (0.02, -0.02, 0.02):
+        firsts.append(len(rig.arm.commands))
+        rig.controller.set_twist(0, [0, speed, 0, 0, 0, 0])
+        rig.run(1.5, sense)
+    later = rig.arm.commands[firsts[1] - 2 :]
+    assert np.ptp(later[:, 0]) > 1e-3 and np.ptp(later[:, 1]) < 1e-3
+    assert (abs(np.diff(later, 2, axis=0)) / rig.arm.period**2 <= 1.2 * rig.acceleration).all()
+
+
+def test_an_arm_that_answers_after_half_a_second_is_not_given_up():
+    rig = CycleRig(settings=Settings(speed_scale=0.1), lag=0.5)
+    rig.aim(HOME + 0.3)
+    rig.run(6.0)
+    assert rig.code() == Code.REACHED
+    rig.assert_smooth()
+
+
+def test_a_retry_gets_past_a_dead_band():
+    rig, place = CycleRig(settings=Settings(max_acceleration=1.0)), HOME.copy()
+    sense = misread(rig, lambda: place - rig.arm.position)
+    rig.aim(FAR)
+    rig.run(1.0, sense)
+    assert "lags" in rig.sentences[-1]
+    rig.run(1.5, sense)
+
+    def follow():
+        place[:] = place.clip(rig.arm.position - 0.015, rig.arm.position + 0.015)
+        sense()
+
+    rig.run(6.0, follow)
+    assert abs(place - HOME).max() > 0.5
+
+
+def test_a_report_without_positions_never_becomes_a_command():
+    rig = under_way()
+    rig.run(2.0, lambda: rig.controller.set_report(0, [np.nan] * 7, 0.0))
+    assert rig.code() == Code.PAUSED
+    rig.assert_smooth()
 
 
 @stamps

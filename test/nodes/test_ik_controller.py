@@ -52,7 +52,7 @@ def test_stamp_zero_can_be_chosen(ros):
     arm.check_trajectories()
 
 
-@pytest.mark.parametrize("offset", [-100.0, 3.0])
+@pytest.mark.parametrize("offset", [-100.0, -0.05, 3.0])
 def test_where_the_clocks_disagree_the_robot_moves_and_the_node_warns(ros, offset):
     ik = ros.start("ik_node", "-r", "joint_states:=shifted", **QUICK, max_velocity=0.3)
     ros.start("sim_node")
@@ -66,7 +66,7 @@ def test_where_the_clocks_disagree_the_robot_moves_and_the_node_warns(ros, offse
     reports = ros.record(DiagnosticArray, "/diagnostics")
     arm = Client(ros, ARM).watch_states()
     arm.reach(HOME + 0.1)
-    assert not any(map(stamp, arm.trajectories))
+    assert any(map(stamp, arm.trajectories)) == (offset == -0.05)  # That may be a mere delay.
     ros.wait(lambda: "clocks disagree" in ik.output)
     ros.wait(lambda: reports and "clocks disagree" in reports[-1].status[0].message)
 
