@@ -54,7 +54,7 @@ class JointStates:
         self._rows = list(zip(self._measured.q, self._measured.heard_at))
         self._joints = {j.name: j for j in mechanism.tree.independent(None) if j.is_scalar}
         self._sources: list[dict[tuple[str, ...], _Source]] = [{} for _ in self._rows]
-        self._leaps: dict[tuple[int, str], tuple[float, float]] = {}  # when, and from where
+        self._leaps: dict[tuple[int, str], tuple[float, float, float]] = {}  # when, from, to
         self._disputed_at = [NEVER] * fleet.robots
         self.clock_offsets, self.disputed = self._measured.clock_offset, [""] * fleet.robots
 
@@ -126,16 +126,17 @@ class JointStates:
         return source.sampled_at
 
     def _watch_leaps(self, robot: int, values: dict[int, float], now: float) -> None:
-        """No joint leaps away and back again. Two publishers that disagree make it seem to."""
+        """No joint leaps away and straight back. Two publishers that disagree make it seem to."""
         q, heard_at = self._rows[robot]
         for name, address in self._used.items():
             value, before = values.get(address, q[address]), q[address]
             leap = _apart(value, before)
             if leap <= Trusting.LEAP + Trusting.LEAP_SPEED * (now - heard_at[address]):
                 continue
-            then, origin = self._leaps.get((robot, name), (NEVER, 0.0))
-            self._leaps[robot, name] = now, before
-            if now - then < Trusting.DISPUTE_TIME and _apart(value, origin) < 0.5 * leap:
+            then, origin, end = self._leaps.get((robot, name), (NEVER, 0.0, 0.0))
+            self._leaps[robot, name] = now, before, value
+            back = before == end and _apart(value, origin) < 0.5 * leap
+            if back and now - then < Trusting.DISPUTE_TIME:
                 again = 0 < now - self._disputed_at[robot] < 2 * Trusting.DISPUTE_TIME
                 if again and np.isfinite(self._trust.held[robot]).all():
                     self._trust.latched[robot] = Reason.DISPUTED_FOR_GOOD

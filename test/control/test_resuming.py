@@ -189,6 +189,21 @@ def test_a_retry_gets_past_a_dead_band():
     assert abs(place - HOME).max() > 0.5
 
 
+def test_states_that_arrive_in_bursts_are_not_taken_for_a_second_publisher():
+    rig = CycleRig(settings=Settings(max_acceleration=30.0))
+    rig.delay = np.inf
+    for side in [1, -1] * 3:
+        rig.aim(HOME + [0, 0, 0, 0, 0, 0, 2.0 * side])
+        for _ in range(9):
+            burst = []
+            for _ in range(3):
+                rig.run(0.028)
+                burst.append(rig.arm.position)
+            for position in burst:
+                rig.controller.set_joint_states(0, JOINTS, position)
+    assert not any("Stopped" in sentence for sentence in rig.sentences)
+
+
 def test_a_report_without_positions_never_becomes_a_command():
     rig = under_way()
     rig.run(2.0, lambda: rig.controller.set_report(0, [np.nan] * 7, 0.0))
