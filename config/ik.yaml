@@ -53,6 +53,7 @@
     # --- Tasks (live). A cost is one number, or one per axis; 0 frees that axis.
     position_cost: 1.0
     orientation_cost: 0.4
+    position_first: true          # with fewer than six joints, give up orientation, not position
     posture_cost: 0.0             # about 0.003 keeps a redundant arm's elbow in place
     # posture: [0.0, -0.8, 0.0]   # a value per joint; unset: the first state
     com_cost: 0.0                 # must be above 0 at the start to be used at all

@@ -53,3 +53,54 @@ TWO_ARMS = f"""
   </worldbody>
 </mujoco>
 """
+
+
+def _chain(joints, tool):
+    """A URDF of hinges (origin, axis, range) in a row, then a link `tool` at that origin."""
+    parts = ['<link name="link0"/>']
+    for i, (origin, axis, most) in enumerate(joints, 1):
+        parts.append(f"""
+          <link name="link{i}">
+            <collision> <geometry> <sphere radius="0.015"/> </geometry> </collision>
+          </link>
+          <joint name="joint{i}" type="revolute">
+            <parent link="link{i - 1}"/> <child link="link{i}"/> <origin xyz="{origin}"/>
+            <axis xyz="{axis}"/> <limit lower="{-most}" upper="{most}" velocity="2" effort="1"/>
+          </joint>""")
+    parts.append(f"""
+      <link name="tool"/>
+      <joint name="mount" type="fixed">
+        <parent link="link{len(joints)}"/> <child link="tool"/> <origin {tool}/>
+      </joint>""")
+    return f'<robot name="chain">{"".join(parts)}</robot>'
+
+
+_X, _Y, _Z = "1 0 0", "0 1 0", "0 0 1"
+
+# An industrial arm. At zero, joints 4 and 6 are in line.
+SIX_AXES = _chain(
+    [
+        ("0 0 0.4", _Z, 3),
+        ("0.1 0 0", _Y, 2),
+        ("0 0 0.5", _Y, 2.5),
+        ("0 0 0.05", _X, 6.1),
+        ("0.5 0 0", _Y, 2.1),
+        ("0.08 0 0", _X, 6.1),
+    ],
+    'xyz="0.05 0 0"',
+)
+
+# At zero it is stretched upright, with four of its seven axes in line.
+CANDLE = _chain([("0 0 0.17", _Y if i % 2 else _Z, 2.5) for i in range(7)], 'xyz="0 0 0.1"')
+
+# Pan, lift, elbow, flex and roll. At zero it holds the tool level.
+FIVE_AXES = _chain(
+    [
+        ("0 0 0.06", _Z, 1.9),
+        ("0.03 0 0.05", _Y, 1.7),
+        ("0.03 0 0.11", _Y, 1.7),
+        ("0.135 0 0", _Y, 1.6),
+        ("0.06 0 0", _X, 2.8),
+    ],
+    'xyz="0.1 0 -0.008" rpy="0 1.5707963 0"',
+)

@@ -10,16 +10,18 @@ with the error, so it costs no accuracy. A slow joint is damped more, since the 
 wait for it.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
-from glass_kernels.vectors import norm, scale
+from glass_kernels.vectors import dot, norm, scale
 from mink_warp_ros.control.jogging import jog
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.poses import WXYZ, WxyzXyz, compose
-from mink_warp_ros.control.profile import largest, rest_position
+from mink_warp_ros.control.priority import is_position_first, orientation_weight
+from mink_warp_ros.control.profile import Vector, largest, rest_position
 from mink_warp_ros.control.records import (
     JOG,
     POSE,
@@ -37,8 +39,13 @@ from mink_warp_ros.model.goal import pose_error
 
 class Leads(NamedTuple):
     poses: list[WxyzXyz]  # per aim
+    orientation_weights: list[Scalar]  # per aim: below 1 where the orientation yields
+    costs: Sequence[Vector]  # per aim, with that weight in them
     damping: list[Scalar]  # μ, per coordinate
     error: Scalar  # the largest, in arm lengths or radians
+    first_error: Scalar  # likewise, without orientations that yield
+    cost: Scalar  # the sum of the squares of cost times error
+    miss: Scalar  # the largest distance or angle from a target, in tolerances
 
 
 def aim(
@@ -61,9 +68,8 @@ def aim(
             targets.modes, targets.poses, going_on, last.targets, stops
         )
     ]
-    line = jog(
-        tick, setup, targets, line, going_on[0], tips[0], stops[0], mechanism.spans[0].length
-    )
+    length, yields = mechanism.spans[0].length, is_position_first(mechanism, setup, 0)
+    line = jog(tick, setup, targets, line, going_on[0], tips[0], stops[0], length, yields)
     poses[0] = jit.choose(targets.modes[0] == JOG, line.target, poses[0])
     posture = [
         select(jit.is_finite(p) | jit.logical_not(supervision.engaged), p, x)
@@ -73,21 +79,36 @@ def aim(
 
 
 def lead(mechanism: Mechanism, setup: Setup, aiming: Aiming) -> Leads:
-    poses, error = [], 0.0
+    poses, weights, weighted = [], [], []
+    error = first_error = cost = miss = 0.0
     least = Leading.LEAST_DAMPING * largest(jit.flatten(setup.costs)) ** 2 + 1e-12
     damping = [least] * len(mechanism.dofs)
-    for tip, target, costs, span in zip(aiming.tips, aiming.targets, setup.costs, mechanism.spans):
-        shift, turn = pose_error(tip, target, costs)
-        excess = largest(
-            [norm(shift) / (Leading.DISTANCE * span.length), norm(turn) / Leading.ANGLE, 1.0]
+    for index, (costs, span) in enumerate(zip(setup.costs, mechanism.spans)):
+        tip, yields = aiming.tips[index], is_position_first(mechanism, setup, index)
+        shift, turn = pose_error(tip, aiming.targets[index], costs)
+        distance, angle = norm(shift), norm(turn)
+        miss = largest(
+            [miss, distance / setup.position_tolerance, angle / setup.orientation_tolerance]
         )
-        shift, turn = scale(1 / excess, shift), scale(1 / excess, turn)
-        _, position = glass.se3_exp(shift, turn)
+        too_far = jit.maximum(distance / (Leading.DISTANCE * span.length), 1.0)
+        excess = jit.maximum(angle / Leading.ANGLE, too_far)
+        shift, turn = scale(1 / select(yields, too_far, excess), shift), scale(1 / excess, turn)
+        # A turn that may never come must not slow the way to the position, or bend it.
+        position = jit.choose(yields, shift, tuple(glass.se3_exp(shift, turn)[1]))
         poses.append(compose(tip, (*glass.quat_exp(turn, layout=WXYZ), *position)))
 
-        force = [cost * cost * e for cost, e in zip(costs, (*shift, *turn))]
+        force = [c * c * e for c, e in zip(costs, (*shift, *turn))]
+        weight = select(yields, orientation_weight(setup, costs, force, span.length), 1.0)
+        force[3:] = scale(weight * weight, force[3:])
+        weights.append(weight)
+        weighted.append((*costs[:3], *scale(weight, costs[3:])))
+        cost = cost + dot(force, (*shift, *turn))
         curvature = Leading.CURVATURE * (span.length * norm(force[:3]) + norm(force[3:]))
         for coordinate in span.coordinates:
             damping[coordinate] = damping[coordinate] + curvature
         error = largest([error, norm(shift) / span.length, norm(turn)])
-    return Leads(poses, [mu * w for mu, w in zip(damping, setup.joint_weights)], error)
+        first_error = largest(
+            [first_error, norm(shift) / span.length, select(yields, 0.0, norm(turn))]
+        )
+    damping = [mu * w for mu, w in zip(damping, setup.joint_weights)]
+    return Leads(poses, weights, weighted, damping, error, first_error, cost, miss)

@@ -1,6 +1,8 @@
 """How far a robot is from its targets, and why. Runs after the commands have gone out."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
@@ -8,6 +10,7 @@ from glass_kernels.vectors import norm, sub
 from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.poses import WxyzXyz
+from mink_warp_ros.control.priority import is_position_first
 from mink_warp_ros.control.profile import Vector, largest
 from mink_warp_ros.control.records import (
     HOLD,
@@ -42,13 +45,16 @@ def assess(
     """The errors of the measured state, and the reason that the status gives."""
     actual = mechanism.qpos(measured.q, start.q, mechanism.coordinates(measured.q))
     errors, settled = _errors(setup, aiming, mechanism.poses(actual)), command.settled
-    on_target = _within_tolerance(setup, _errors(setup, aiming, aiming.tips))
+    commanded = _errors(setup, aiming, aiming.tips)
+    on_target = _within_tolerance(setup, commanded)
+    yields = reduce(or_, (is_position_first(mechanism, setup, a) for a in range(mechanism.aims)))
+    in_position = yields & (largest(commanded[0]) <= setup.position_tolerance)
     singular = _is_singular(mechanism, setup, start, aiming, command)
     blocked = is_held_back(setup, command, guarded) | (guarded.hindered & settled)
 
     # Each line overrides those above it.
     reason = select(singular, Reason.SINGULAR, Reason.TRACKING)
-    reason = select(settled, Reason.UNREACHABLE, reason)
+    reason = select(settled, select(in_position, Reason.POSITION_ONLY, Reason.UNREACHABLE), reason)
     reason = select(_is_at_limit(setup.limits, command), Reason.AT_LIMIT, reason)
     reason = select(settled & _is_out_of_reach(mechanism, aiming), Reason.UNREACHABLE, reason)
     reason = select(blocked, Reason.BLOCKED, reason)

@@ -7,11 +7,14 @@ import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
+from glass_kernels.vectors import add
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.configuration import Configuration
 from mink_warp_ros.control.aiming import Leads
+from mink_warp_ros.control.escaping import firmness, pull
 from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.control.records import Aiming, Progress, Setup, Start, Supervision
+from mink_warp_ros.control.priority import YieldingFrameTask, has_few_joints
+from mink_warp_ros.control.records import Aiming, Escape, Progress, Setup, Start, Supervision
 from mink_warp_ros.control.settings import BACKEND_DEFAULTS
 from mink_warp_ros.control.settling import nudge
 from mink_warp_ros.control.steering import goal_range
@@ -43,7 +46,10 @@ class Backends:
         self.device: str = cfg.device
 
         self._aims: list[TargetedTask] = [
-            FrameTask(tip, "body", 1.0, 1.0) for tip in mechanism.tips
+            YieldingFrameTask(tip)
+            if has_few_joints(mechanism, aim)
+            else FrameTask(tip, "body", 1.0, 1.0)
+            for aim, tip in enumerate(mechanism.tips)
         ]
         self._aims += [ComTask(1.0)] if mechanism.com else []
         self._tasks = [*self._aims, SpringTask(model, mechanism.dofs)]
@@ -99,20 +105,23 @@ class Backends:
         aiming: Aiming,
         leads: Leads,
         progress: Progress,
+        escape: Escape,
     ) -> None:
         """In a trace: writes one robot's problem into the solvers' inputs."""
         mechanism, x = self._mechanism, start.profile.position
         # Whole turns of a continuous joint would only cost the solver its float32 precision.
         wrapped = [mechanism.difference(i, value, 0.0) for i, value in enumerate(x)]
         self._store("start", mechanism.qpos(start.q, start.q, wrapped))
-        for index, pose in enumerate(leads.poses):
-            self._store(("target", index), pose if index < len(mechanism.frames) else pose[4:])
+        for index, (pose, weight) in enumerate(zip(leads.poses, leads.orientation_weights)):
+            target = (*pose, weight) if has_few_joints(mechanism, index) else pose
+            self._store(("target", index), target if index < len(mechanism.frames) else pose[4:])
 
         # The damping and the posture task are two springs, which add up to one.
         centre, stiffness = list(wrapped), [progress.damping_factor * mu for mu in leads.damping]
-        for i, aside in enumerate(nudge(progress, len(mechanism.joints))):
+        count, firm = len(mechanism.joints), firmness(setup, escape)
+        for i, aside in enumerate(add(nudge(progress, count), pull(escape, x, count))):
             posture = select(jit.is_finite(aiming.posture[i]), aiming.posture[i], x[i])
-            stiffness[i] = stiffness[i] + setup.posture_cost**2
+            stiffness[i] = stiffness[i] + firm + setup.posture_cost**2
             share = setup.posture_cost**2 / stiffness[i]
             centre[i] = centre[i] + aside + share * mechanism.difference(i, posture, x[i])
         spring = [*mechanism.qpos(start.q, start.q, centre), *map(jit.sqrt, stiffness)]

@@ -74,6 +74,7 @@ class Controller:
             fleet.view(records.Aiming),
         )
         self._progress, self._command = fleet.view(records.Progress), fleet.view(records.Command)
+        self._escape = fleet.view(records.Escape)
         self.errors, self._reasons = fleet.view(records.Assessment)
         self.q, self.tips = fleet.view(records.Start).q, self._aiming.tips
         self.limits = Limits(*(rows[0] for rows in self._setup.limits))
@@ -133,7 +134,7 @@ class Controller:
     def wake(self) -> None:
         """Has robots at rest look for their goal again, as after a change to the scene."""
         self._progress.damping_factor[self._command.settled != 0] = 1
-        self._command.settled[:] = self._progress.slow_for[:] = 0
+        self._command.settled[:] = self._progress.slow_for[:] = self._escape.tries[:] = 0
 
     def set_joint_states(
         self,

@@ -40,6 +40,7 @@ class Setup(NamedTuple):
     speed_factor: Scalar = 1.0  # the controller's, once `scaled` has applied it
     gain: Scalar = 1.0
     posture_cost: Scalar = 0.0
+    position_first: Scalar = True
     position_tolerance: Scalar = 0.0
     orientation_tolerance: Scalar = 0.0
     pose_timeout: Scalar = 0.0
@@ -131,10 +132,25 @@ class Jog(NamedTuple):
 class Progress(NamedTuple):
     error: Scalar = 0.0  # that the solver was given, in arm lengths or radians
     stagnant: Scalar = False  # That error has stopped changing.
+    close: Scalar = False  # It is well within the tolerances.
     slow_for: Scalar = 0.0
     was_settled: Scalar = False  # on the last tick, and nothing has changed since
     reversed: Scalar = False  # The goal lies behind the arm.
     damping_factor: Scalar = 1.0
+
+
+class Escape(NamedTuple):
+    """The search for a way out of a singularity, and what it found."""
+
+    detour: Vector  # the end of the best descent
+    targets: Sequence[WxyzXyz]  # at the last search
+    cost: Scalar = 0.0  # at the last search
+    score: Scalar = 1.0  # the share of that cost that is left at the detour
+    stalled_for: Scalar = 0.0
+    attempt: Scalar = 0.0  # descents that the present search has made
+    tries: Scalar = 0.0  # searches that these targets have used up
+    under_way: Scalar = False  # The joints are drawn towards the detour.
+    forced: Scalar = False  # They are drawn firmly, out of a dead end.
 
 
 class Guarded(NamedTuple):
@@ -170,6 +186,7 @@ def initial(q: np.ndarray, n: int, aims: int) -> tuple[list[tuple], list[tuple]]
         Aiming(per_aim, poses, poses, unknown),
         Jog(),
         Progress(),
+        Escape(zeros, poses),
         Guarded(),
         Command(standing(zeros), zeros, [0.0] * WAYPOINTS, [[zeros] * 2] * WAYPOINTS),
         Assessment([per_aim] * 2),

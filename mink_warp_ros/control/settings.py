@@ -54,3 +54,4 @@ class Settings:
     twist_timeout: float = 0.2
     joint_state_timeout: float = 0.5
     max_tracking_error: float = 0.1
+    position_first: bool = True

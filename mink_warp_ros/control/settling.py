@@ -7,6 +7,7 @@ Out of reach, an arm would creep on for many seconds along directions that gain 
 it also settles when it has been *slow* for a while: when its steps are short, and the error is
 large or stagnant. A slow arm may instead be on a saddle, as when it stands straight and its target
 is inside it. It is nudged slightly meanwhile, which tips it off a saddle but not out of a minimum.
+`escaping.py` finds the way off saddles that are too flat for that.
 
 Against an obstacle the solver's model fails in another way: the nearest points hop from edge to
 edge, and the arm would chatter between them. Each time that it turns back or cannot start, its
@@ -18,9 +19,11 @@ import math
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import dot, sub
+from mink_warp_ros.control.aiming import Leads
 from mink_warp_ros.control.governor import FULL_STEP
 from mink_warp_ros.control.profile import largest
 from mink_warp_ros.control.records import Command, Guarded, Progress, Setup, Supervision, Tick
+from mink_warp_ros.control.settings import STEP_DURATION
 from mink_warp_ros.control.tuning import Damping, Settling
 
 
@@ -31,16 +34,22 @@ def watch_progress(
     command: Command,
     guarded: Guarded,
     last: Progress,
-    error: Scalar,
+    leads: Leads,
     target_change: Scalar,
+    searching: Scalar,
 ) -> Progress:
     """Judges the last tick's `command` by the error that is left now."""
+    error = leads.error
     still = Settling.STAGNANT * setup.gain * tick.elapsed * error
     stagnant = (abs(error - last.error) <= still) & (error > setup.position_tolerance)
-    progress = last._replace(error=error, stagnant=stagnant)
-    scale = jit.minimum(error, Settling.LARGEST_ERROR)
+    close = (leads.miss < Settling.CLOSE) & (setup.posture_cost == 0)
+    progress = last._replace(error=error, stagnant=stagnant, close=close)
+    scale = jit.minimum(leads.first_error, Settling.LARGEST_ERROR)
     steady = supervision.driving & (target_change <= Settling.NEW_TARGET * scale)
-    slow = steady & (_is_slow(progress, command.distance) | _is_close(setup, progress))
+    slow = steady & (_is_slow(progress, command.distance) | close)
+    # An approach may still be under way: within the tolerances, or behind an angle that stays.
+    approaching = close | (leads.first_error < error)
+    waited = tick.elapsed * select(searching, 0.0, select(approaching, pace(setup), 1.0))
     was_settled = command.settled & supervision.was_driving & logical_not(target_change > 0)
 
     behind = dot(sub(command.goal, command.profile.position), command.profile.velocity) < 0
@@ -50,11 +59,16 @@ def watch_progress(
     factor = select(behind & logical_not(last.reversed), Damping.ON_REVERSAL * factor, factor)
     afresh = logical_not(supervision.driving) | (target_change > Settling.FAR_TARGET * scale)
     return progress._replace(
-        slow_for=select(slow, last.slow_for + tick.elapsed, 0.0),
+        slow_for=select(slow, last.slow_for + waited, 0.0),
         was_settled=was_settled,
         reversed=behind,
         damping_factor=select(afresh, 1.0, jit.clip(factor, 1.0, Damping.MOST)),
     )
+
+
+def pace(setup: Setup) -> Scalar:
+    """How fast an error closes, as a share of the usual rate."""
+    return jit.minimum(setup.gain * STEP_DURATION / setup.step_duration, 1.0)
 
 
 def nudge(progress: Progress, joints: int) -> list[Scalar]:
@@ -70,18 +84,11 @@ def is_held_back(setup: Setup, command: Command, guarded: Guarded) -> Scalar:
     return (guarded.step_scale < FULL_STEP) & (largest(shares) < Damping.CREEPING)
 
 
-def is_settled(setup: Setup, progress: Progress, distance: Scalar) -> Scalar:
+def is_settled(progress: Progress, distance: Scalar) -> Scalar:
     """Whether to stay at rest, with the goal `distance` away."""
     arrived = distance < select(progress.was_settled, Settling.DISTURBED, Settling.ARRIVED)
     waited = progress.slow_for >= Settling.PATIENCE
-    return select(
-        _is_slow(progress, distance), waited, arrived | (waited & _is_close(setup, progress))
-    )
-
-
-def _is_close(setup: Setup, progress: Progress) -> Scalar:
-    tolerance = jit.minimum(setup.position_tolerance, setup.orientation_tolerance)
-    return (progress.error < Settling.CLOSE * tolerance) & (setup.posture_cost == 0)
+    return select(_is_slow(progress, distance), waited, arrived | (waited & progress.close))
 
 
 def _is_slow(progress: Progress, distance: Scalar) -> Scalar:

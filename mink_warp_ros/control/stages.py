@@ -6,6 +6,7 @@ from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.aiming import aim, lead
 from mink_warp_ros.control.assessment import assess
 from mink_warp_ros.control.backends import Backends
+from mink_warp_ros.control.escaping import escape
 from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.guard import Guard
 from mink_warp_ros.control.mechanism import Mechanism
@@ -14,6 +15,7 @@ from mink_warp_ros.control.records import (
     Aiming,
     Assessment,
     Command,
+    Escape,
     Guarded,
     Jog,
     Measured,
@@ -69,9 +71,10 @@ class Stages:
         aimed: Aiming,
         line: Jog,
         progress: Progress,
+        way_out: Escape,
         guarded: Guarded,
         command: Command,
-    ) -> tuple[Targets, Trust, Supervision, Start, Aiming, Jog, Progress]:
+    ) -> tuple[Targets, Trust, Supervision, Start, Aiming, Jog, Progress, Escape]:
         mechanism, setup = self._mechanism, scaled(setup, report)
         targets = expire(tick, setup, targets)
         start = Start(start.q, advance(tick, setup, command.profile, self._follows_tail))
@@ -83,10 +86,12 @@ class Stages:
         leads = lead(mechanism, setup, aiming)
         change = largest(sub(jit.flatten(aiming.targets), jit.flatten(aimed.targets)))
         progress = watch_progress(
-            tick, setup, supervision, command, guarded, progress, leads.error, change
+            tick, setup, supervision, command, guarded, progress, leads, change, way_out.attempt > 0
         )
-        self._backends.store_problem(setup, supervision, start, aiming, leads, progress)
-        return targets, trust, supervision, start, aiming, line, progress
+        situation = supervision, start, aiming, leads, progress
+        way_out = escape(mechanism, tick, setup, *situation, aimed, guarded, command, way_out)
+        self._backends.store_problem(setup, *situation, way_out)
+        return targets, trust, supervision, start, aiming, line, progress, way_out
 
     def _after_solving(
         self,

@@ -46,7 +46,7 @@ def steer(
     distance = largest(
         [g - q for end in (left.position, rest_position(left)) for g, q in zip(goal, end)]
     )
-    settled = is_settled(setup, progress, distance)
+    settled = is_settled(progress, distance)
 
     eased = [q + setup.gain * (g - q) for g, q in zip(goal, left.position)]
     wanted = approach_velocity(left, eased, limits, duration)

@@ -76,10 +76,50 @@ class Settling:
     LARGEST_ERROR = 0.25  # A larger error counts as this in the ratios below.
     SLOW = 0.05  # rad or m of step per unit of error, below which progress is slow
     STAGNANT = 0.02  # of the error per second, below which it has stopped changing
-    CLOSE = 0.1  # of the tolerance; at a singularity the rest would take long to close
+    CLOSE = 0.5  # of the tolerance; at a singularity the rest would take long to close
     NEW_TARGET = 0.004  # of the error: a target that moved less is the same one, with noise
     FAR_TARGET = 0.2  # of the error: a target that moved more resets the damping
     NUDGE = 0.002  # rad or m per unit of error: tips an arm off a saddle, not out of a minimum
+
+
+class Escaping:
+    """The search for a way out of a singularity. Steps and detours are in rad or m."""
+
+    STALL = 0.2  # of step per unit of error; a free arm's step is about as large as its error
+    CRAWL = 2.0  # errors per second by which the tip moves; a free one is seven times as fast
+    CRAWL_STEP = 0.06  # With a longer step than this, it is the speed limits that slow the tip.
+    HEADWAY = 0.25  # of the cost at the last search, below which a stall is a new one
+    STALL_TIME = 0.04  # s before a search begins
+    LEAST_ERROR = 1e-4  # below which a jog has not stalled, and a target has not moved
+    TRIES = 3  # detours for one target
+    ATTEMPTS = 9  # descents in a round, one on each tick
+    ASIDE = 0.3  # the most by which a joint is off at the start of a descent
+    ITERATIONS = 24  # of a descent
+    FIRST_DAMPING = 0.01  # of the largest squared cost
+    EASING, STIFFENING = 0.25, 6.0  # the factors on it after a step that gains, and one that fails
+    FURTHEST = 2.0  # that a joint may go: above a wrist's quarter turn, below the half of a flip
+    CHARGE = 0.03  # of the cost at the stall, for each squared radian of a detour
+    WORTHWHILE = 0.9  # of that cost, which a detour must get below, its charge included
+    CLEARLY_BETTER = 0.98  # of the best so far; between equals, rounding must not choose
+    LEAST_DETOUR = 4.0  # steps; the solver covers a shorter way by itself
+    PULL = 0.4  # how far the damping's centre is drawn along the detour
+    LEAST_STEP = 0.01  # along the detour, below which it is over
+    NEAR_LIMIT = 0.1  # A stall may begin this far before the limit that makes it a dead end.
+    INWARDS = 1.0  # from its limit at which a joint starts, in the search out of a dead end
+    WORTH_FORCING = 0.4  # of the cost, which a detour out of one must get below
+    OFF_DISTANCE, OFF_ANGLE = 0.03, 0.1  # arm lengths and rad by which it may take a tip aside
+    SHORT_WAY = 0.075  # arm lengths, beyond which those two grow in proportion to the way
+    SAMPLES = 7  # points along the detour at which they are checked
+    FIRMNESS = 0.25  # of the largest squared cost: the damping while it is followed
+    OUTDATED = 0.05  # m or quaternion units by which a target may move during a detour
+
+
+class Yielding:
+    """The cap on an orientation's pull, where position comes first. Pulls are per arm length."""
+
+    SHARE = 0.015  # of the position's pull: less than any lever but one close to a singularity
+    LEAST_PULL = 0.025  # tolerances: on a lever of a quarter of the arm, it costs a tenth of one
+    TOLERANCES = (1e-4, 1e-3)  # m: the range in which that follows `position_tolerance`
 
 
 class Damping:

@@ -77,6 +77,8 @@ TUNING = [
         ("solver", Settings.solver, one_of(SOLVERS), "The backend."),
         ("position_cost", Costs.position[0], COSTS, "Weight of position, per axis of the frame."),
         ("orientation_cost", Costs.orientation[0], COSTS, "Weight of orientation, likewise."),
+        ("position_first", Settings.position_first, FLAG,
+            "With fewer than six joints, give up orientation and not position."),
         ("posture_cost", Settings.posture_cost, number(0, 1e3), "Weight of the posture task."),
         ("posture", None, NUMBERS, "Its target, a value per joint. Unset: the first state."),
         ("com_cost", Settings.com_cost[0], COSTS, "Weight of the centre of mass, per world axis."),
