@@ -70,7 +70,8 @@ class CycleRig:
         self.arm.run_until(self.now)
         if not self.frozen:
             self._sample = self.arm.time, self.arm.position
-        self._states.append((self.now + self.delay, *self._sample))
+        if self.delay < np.inf:
+            self._states.append((self.now + self.delay, *self._sample))
 
     def read(self, most=np.inf):
         """Passes on the joint states that have arrived, the oldest first."""

@@ -187,7 +187,7 @@ class Controller:
         """Brakes every robot, or lets them go on. That also clears latched faults."""
         self._tick.paused[0] = paused
         if not paused:
-            self._trust.latched[:] = Reason.NO_FAULT
+            self._trust.latched[:], self._trust.leapt[:] = Reason.NO_FAULT, False
 
     def halt(self, sentence: str) -> None:
         """Keeps every robot stopped with this status, until it is called with an empty one."""
@@ -222,6 +222,8 @@ class Controller:
             asked = self._targets.carried[robot][self._targets.modes[robot] != HOLD]
             carriers = list(self.mechanism.carriers)[int(min(asked, default=LARGEST)) :]
             joints = self._states.unknown(robot, [*carriers, *self.mechanism.needed])
+            if not joints:  # They have come since the tick.
+                return REASONS[Reason.NOT_AT_REST]
         elif reason == Reason.AT_LIMIT:
             room = abs(self.limits[:2] - self._command.goal[robot]).min(axis=0)
             joints = [j for j, x in zip(self.mechanism.joints, room) if x < Reporting.NEAR_LIMIT]

@@ -134,7 +134,7 @@ class JointStates:
             if leap <= Trusting.LEAP + Trusting.LEAP_SPEED * (now - heard_at[address]):
                 continue
             then, origin, end = self._leaps.get((robot, name), (NEVER, 0.0, 0.0))
-            self._leaps[robot, name] = now, before, value
+            self._leaps[robot, name], self._measured.leapt_at[robot] = (now, before, value), now
             back = before == end and _apart(value, origin) < 0.5 * leap
             if back and now - then < Trusting.DISPUTE_TIME:
                 again = 0 < now - self._disputed_at[robot] < 2 * Trusting.DISPUTE_TIME

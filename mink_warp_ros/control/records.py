@@ -57,6 +57,7 @@ class Measured(NamedTuple):
     doubt: Scalar = Reason.NO_FAULT  # what is wrong with them, ...
     doubt_until: Scalar = NEVER  # ... up to this time
     clock_offset: Scalar = 0.0  # by which their stamps are behind our clock
+    leapt_at: Scalar = NEVER  # when a joint last seemed to move faster than any can
 
 
 class Report(NamedTuple):
@@ -74,6 +75,7 @@ class Trust(NamedTuple):
     still_since: Vector = (0.0, 0.0)
     unconfirmed: Scalar = False  # The states have not shown the arm at rest on that command.
     latched: Scalar = Reason.NO_FAULT  # a fault that only a person may clear
+    leapt: Scalar = False  # The states leapt just as the arm last stopped heading for a target.
     rejoined_at: Scalar = NEVER  # when the controller's command will be back on the measured state
 
 

@@ -24,7 +24,7 @@ class Reason:
     NO_FAULT, NO_STATE, NO_TARGET, TRACKING, ARRIVING, REACHED, UNREACHABLE, AT_LIMIT = range(8)
     SINGULAR, BLOCKED, OLD_STATE, OLD_TARGET, LAGGING, CLOCK_JUMPED, PAUSED = range(8, 15)
     NOT_AT_REST, REPEATED_STATE, LATE_STATE, DISPUTED_STATE, DISPUTED_FOR_GOOD = range(15, 20)
-    MAYBE_LATE, NO_CONTROLLER, ZERO_SPEED, HALTED, POSITION_ONLY = range(20, 25)
+    MAYBE_LATE, NO_CONTROLLER, ZERO_SPEED, HALTED, POSITION_ONLY, LEAPT = range(20, 26)
 
 
 _RESUME = "To go on from the measured state, call ~/pause with false."
@@ -64,6 +64,10 @@ REASONS = {
         Code.STALE,
         "Stopped: the joint states contradict the command, and their stamps are {offset:.2f} s "
         f"old. Either they arrive late, or the arm lags and the clocks disagree. {_RESUME}",
+    ),
+    Reason.LEAPT: (
+        Code.STALE,
+        f"Stopped: the joint states leapt away from the command, faster than an arm can. {_RESUME}",
     ),
     Reason.NO_CONTROLLER: (Code.WAITING, "Waiting for the controller to be active."),
     Reason.ZERO_SPEED: (Code.PAUSED, "Paused: the controller's speed scaling factor is 0."),

@@ -127,11 +127,13 @@ def supervise(
     )
     waiting = _first(lasting, select(wanted, Reason.NOT_AT_REST, Reason.NO_FAULT))
     fault = select(leads, fault, _first(present, select(states.trusted, Reason.NO_FAULT, waiting)))
-    unsure = (trust.unconfirmed | (last.fault == Reason.LAGGING)) & follows_tail
+    unsure = trust.unconfirmed | (last.fault == Reason.LAGGING)
     retrying = wanted & unsure & (fault == Reason.NO_FAULT) & logical_not(leads)
-    rejoin = select(
-        retrying, rejoin_time(mechanism, setup.limits, trust.held, states.position), 0.0
-    )
+    leapt = retrying & watched & states.leapt_away
+    fault = select(leapt, Reason.LEAPT, fault)
+    trust = trust._replace(latched=select(leapt, fault, trust.latched))
+    rejoin = rejoin_time(mechanism, setup.limits, trust.held, states.position)
+    rejoin = select(retrying & logical_not(leapt) & follows_tail, rejoin, 0.0)
     rejoining = trust._replace(
         held=states.position, rejoined_at=tick.now + rejoin + Supervising.SETTLE_TIME
     )

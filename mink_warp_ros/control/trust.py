@@ -26,6 +26,7 @@ class Verdict(NamedTuple):
     trusted: Scalar
     doubt: Scalar  # what is known to be wrong with the states, or `NO_FAULT`
     position: Vector  # from which a new command would start
+    leapt_away: Scalar  # They got far from the last command as no arm could, and stay there.
 
 
 def judge_states(
@@ -71,10 +72,13 @@ def judge_states(
     unconfirmed = (engaged & (rested == 0)) | (last.unconfirmed & logical_not(steady & agrees))
     trusted = steady & (logical_not(unconfirmed) | (rested >= Trusting.LONGEST_DELAY))
     trusted = trusted & (tick.now >= last.rejoined_at)
+    just_leapt = measured.leapt_at >= tick.now - tick.elapsed - 1e-7  # for rounding
+    leapt = select(supervision.driving, just_leapt, last.leapt)
+    away = leapt & (mechanism.distance(actual, held) > setup.max_tracking_error)
     trust = last._replace(
-        anchors=anchors, held=held, still_since=still_since, unconfirmed=unconfirmed
+        anchors=anchors, held=held, still_since=still_since, unconfirmed=unconfirmed, leapt=leapt
     )
-    return trust, Verdict(trusted, doubt, position)
+    return trust, Verdict(trusted, doubt, position, away)
 
 
 def rejoin_time(mechanism: Mechanism, limits: Limits, held: Vector, position: Vector) -> Scalar:

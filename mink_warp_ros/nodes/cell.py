@@ -19,10 +19,6 @@ def make_scene(model: mujoco.MjModel, values: Parameters) -> CollisionScene | No
     """The scene that the parameters ask for, if any. Declares the obstacles' parameters."""
     if not (values["avoid_collisions"] or values["obstacles"]):
         return None
-    if values["solver"] != "constrained":
-        raise InvalidArgument(
-            f"the {values['solver']} solver cannot avoid collisions: use 'constrained'"
-        )
     scene = CollisionScene(
         model,
         srdf=values["srdf"] or None,

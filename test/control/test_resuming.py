@@ -221,3 +221,21 @@ def test_an_arm_that_was_only_held_back_is_tried_again(stamped):
     rig.run(6.0)
     assert rig.code() == Code.REACHED
     assert abs(np.diff(rig.arm.commands, axis=0)).max() < 0.04
+
+
+def test_states_that_leap_to_another_place_and_stay_there_wait_for_a_person():
+    rig = under_way()
+    rig.run(3.0)
+    rig.delay, first = np.inf, len(rig.arm.commands)
+    rig.run(6.0, lambda: rig.controller.set_joint_states(0, JOINTS, HOME))
+    assert rig.code() == Code.STALE and "leapt" in rig.sentences[-1]
+    assert np.ptp(rig.arm.commands[first:], axis=0).max() < 1e-4
+
+    rig.delay = 0.0
+    rig.aim(HOME)
+    rig.run(3.0)
+    assert "~/pause" in rig.sentences[-1]
+    rig.controller.pause(False)
+    rig.run(4.0)
+    assert rig.code() == Code.REACHED
+    rig.assert_smooth()
