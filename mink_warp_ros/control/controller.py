@@ -74,6 +74,7 @@ class Controller:
             fleet.view(records.Aiming),
         )
         self._progress, self._command = fleet.view(records.Progress), fleet.view(records.Command)
+        self._escape = fleet.view(records.Escape)
         self.errors, self._reasons = fleet.view(records.Assessment)
         self.q, self.tips = fleet.view(records.Start).q, self._aiming.tips
         self.limits = Limits(*(rows[0] for rows in self._setup.limits))
@@ -133,7 +134,7 @@ class Controller:
     def wake(self) -> None:
         """Has robots at rest look for their goal again, as after a change to the scene."""
         self._progress.damping_factor[self._command.settled != 0] = 1
-        self._command.settled[:] = self._progress.slow_for[:] = 0
+        self._command.settled[:] = self._progress.slow_for[:] = self._escape.tries[:] = 0
 
     def set_joint_states(
         self,
@@ -186,7 +187,7 @@ class Controller:
         """Brakes every robot, or lets them go on. That also clears latched faults."""
         self._tick.paused[0] = paused
         if not paused:
-            self._trust.latched[:] = Reason.NO_FAULT
+            self._trust.latched[:], self._trust.leapt[:] = Reason.NO_FAULT, False
 
     def halt(self, sentence: str) -> None:
         """Keeps every robot stopped with this status, until it is called with an empty one."""
@@ -221,6 +222,8 @@ class Controller:
             asked = self._targets.carried[robot][self._targets.modes[robot] != HOLD]
             carriers = list(self.mechanism.carriers)[int(min(asked, default=LARGEST)) :]
             joints = self._states.unknown(robot, [*carriers, *self.mechanism.needed])
+            if not joints:  # They have come since the tick.
+                return REASONS[Reason.NOT_AT_REST]
         elif reason == Reason.AT_LIMIT:
             room = abs(self.limits[:2] - self._command.goal[robot]).min(axis=0)
             joints = [j for j, x in zip(self.mechanism.joints, room) if x < Reporting.NEAR_LIMIT]
@@ -273,7 +276,7 @@ class Controller:
                 field[:] = 0
             supervision.detached[:] = supervision.engaged
             supervision.fault[supervision.engaged != 0] = Reason.CLOCK_JUMPED
-            self._trust.anchor[:] = np.nan
+            self._trust.anchors[:] = np.nan
             self._states.outdate(self.time)
         return self.time
 

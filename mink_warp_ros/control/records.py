@@ -40,6 +40,7 @@ class Setup(NamedTuple):
     speed_factor: Scalar = 1.0  # the controller's, once `scaled` has applied it
     gain: Scalar = 1.0
     posture_cost: Scalar = 0.0
+    position_first: Scalar = True
     position_tolerance: Scalar = 0.0
     orientation_tolerance: Scalar = 0.0
     pose_timeout: Scalar = 0.0
@@ -56,6 +57,7 @@ class Measured(NamedTuple):
     doubt: Scalar = Reason.NO_FAULT  # what is wrong with them, ...
     doubt_until: Scalar = NEVER  # ... up to this time
     clock_offset: Scalar = 0.0  # by which their stamps are behind our clock
+    leapt_at: Scalar = NEVER  # when a joint last seemed to move faster than any can
 
 
 class Report(NamedTuple):
@@ -68,11 +70,12 @@ class Report(NamedTuple):
 
 
 class Trust(NamedTuple):
-    anchor: Vector  # where the arm has stood since `still_since`
+    anchors: Sequence[Vector]  # per `Trusting.WIDTHS`: where the arm has stood since `still_since`
     held: Vector  # the last command; NaN before the first
-    still_since: Scalar = 0.0
+    still_since: Vector = (0.0, 0.0)
     unconfirmed: Scalar = False  # The states have not shown the arm at rest on that command.
     latched: Scalar = Reason.NO_FAULT  # a fault that only a person may clear
+    leapt: Scalar = False  # The states leapt just as the arm last stopped heading for a target.
     rejoined_at: Scalar = NEVER  # when the controller's command will be back on the measured state
 
 
@@ -131,10 +134,25 @@ class Jog(NamedTuple):
 class Progress(NamedTuple):
     error: Scalar = 0.0  # that the solver was given, in arm lengths or radians
     stagnant: Scalar = False  # That error has stopped changing.
+    close: Scalar = False  # It is well within the tolerances.
     slow_for: Scalar = 0.0
     was_settled: Scalar = False  # on the last tick, and nothing has changed since
     reversed: Scalar = False  # The goal lies behind the arm.
     damping_factor: Scalar = 1.0
+
+
+class Escape(NamedTuple):
+    """The search for a way out of a singularity, and what it found."""
+
+    detour: Vector  # the end of the best descent
+    targets: Sequence[WxyzXyz]  # at the last search
+    cost: Scalar = 0.0  # at the last search
+    score: Scalar = 1.0  # the share of that cost that is left at the detour
+    stalled_for: Scalar = 0.0
+    attempt: Scalar = 0.0  # descents that the present search has made
+    tries: Scalar = 0.0  # searches that these targets have used up
+    under_way: Scalar = False  # The joints are drawn towards the detour.
+    forced: Scalar = False  # They are drawn firmly, out of a dead end.
 
 
 class Guarded(NamedTuple):
@@ -163,13 +181,14 @@ def initial(q: np.ndarray, n: int, aims: int) -> tuple[list[tuple], list[tuple]]
     return [Tick(), Setup(Limits(*[zeros] * 4), zeros, [[0.0] * 6] * aims)], [
         Measured(q.tolist(), [NEVER] * len(q)),
         Report(unknown),
-        Trust(unknown, unknown),
+        Trust([unknown] * 2, unknown),
         Targets(per_aim, per_aim, poses, per_aim),
         Supervision([zeros] * 2, zeros),
         Start(q.tolist(), standing(zeros)),
         Aiming(per_aim, poses, poses, unknown),
         Jog(),
         Progress(),
+        Escape(zeros, poses),
         Guarded(),
         Command(standing(zeros), zeros, [0.0] * WAYPOINTS, [[zeros] * 2] * WAYPOINTS),
         Assessment([per_aim] * 2),
