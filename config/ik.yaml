@@ -17,7 +17,7 @@
     # joints: [j1, j2, j3]        # unset: the joints between the base and the frames
     # frame:
     #   tool0:
-    #     offset: [0.0, 0.0, 0.15]            # x, y, z, and optionally roll, pitch, yaw
+    #     offset: [0.0, 0.0, 0.15]            # live; x, y, z, and optionally roll, pitch, yaw
     #     position_cost: 1.0                  # live
     #     orientation_cost: [0.4, 0.4, 0.0]   # live; free to spin about the tool's z
 
@@ -69,14 +69,20 @@
     # --- Collisions. These need the constrained solver.
     avoid_collisions: false
     srdf: ""
-    collision_margin: 0.02
+    collision_margin: 0.02        # live
     show_collision_shapes: false  # live
     # obstacles: [table]          # any obstacle turns avoid_collisions on
     # obstacle:
     #   table:
-    #     shape: box              # sphere, capsule, box or plane
+    #     shape: box              # sphere, capsule, cylinder, box, plane or mesh
     #     size: [1.0, 1.0, 0.05]  # [radius], [radius, length] or full lengths [x, y, z]
     #     pose: [0.8, 0.0, 0.1]
+    #     mesh: package://my_cell/table.stl   # for a mesh; `size` is then its scale, if given
+    #     link: tool0             # fixes it to that link, as a tool
+    #     touching: [wrist_3]     # more links that may touch it there
+    points:                       # the cloud on ~/points (live)
+      radius: 0.01
+      timeout: 0.0                # 0: a cloud lasts for ever
 
     # --- Backends. See docs/solvers.md.
     solver: constrained           # live; or dls, lm, lbfgs

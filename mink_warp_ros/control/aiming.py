@@ -59,8 +59,10 @@ def aim(
     line: Jog,
 ) -> tuple[Aiming, Jog]:
     """A target for every aim. One that has none holds the pose at which it can stop."""
-    tips = mechanism.poses(start.q)
-    stops = mechanism.poses(mechanism.qpos(start.q, start.q, rest_position(start.profile)))
+    tips = mechanism.poses(setup.offsets, start.q)
+    stops = mechanism.poses(
+        setup.offsets, mechanism.qpos(start.q, start.q, rest_position(start.profile))
+    )
     going_on = [supervision.was_driving & (a == b) for a, b in zip(targets.modes, last.modes)]
     poses = [
         jit.choose(mode == POSE, given, jit.choose(same, held, stop))

@@ -44,7 +44,10 @@ def assess(
 ) -> Assessment:
     """The errors of the measured state, and the reason that the status gives."""
     actual = mechanism.qpos(measured.q, start.q, mechanism.coordinates(measured.q))
-    errors, settled = _errors(setup, aiming, mechanism.poses(actual)), command.settled
+    errors, settled = (
+        _errors(setup, aiming, mechanism.poses(setup.offsets, actual)),
+        command.settled,
+    )
     commanded = _errors(setup, aiming, aiming.tips)
     on_target = _within_tolerance(setup, commanded)
     yields = reduce(or_, (is_position_first(mechanism, setup, a) for a in range(mechanism.aims)))
@@ -56,7 +59,9 @@ def assess(
     reason = select(singular, Reason.SINGULAR, Reason.TRACKING)
     reason = select(settled, select(in_position, Reason.POSITION_ONLY, Reason.UNREACHABLE), reason)
     reason = select(_is_at_limit(setup.limits, command), Reason.AT_LIMIT, reason)
-    reason = select(settled & _is_out_of_reach(mechanism, aiming), Reason.UNREACHABLE, reason)
+    reason = select(
+        settled & _is_out_of_reach(mechanism, setup, aiming), Reason.UNREACHABLE, reason
+    )
     reason = select(blocked, Reason.BLOCKED, reason)
     arrived = select(_within_tolerance(setup, errors), Reason.REACHED, Reason.ARRIVING)
     finished = settled & (aiming.modes[0] != JOG)
@@ -86,7 +91,10 @@ def _is_singular(
     mechanism: Mechanism, setup: Setup, start: Start, aiming: Aiming, command: Command
 ) -> Scalar:
     """Whether the step moves the joints far and the tips hardly at all."""
-    goals, motion = mechanism.poses(mechanism.qpos(start.q, start.q, command.goal)), []
+    goals, motion = (
+        mechanism.poses(setup.offsets, mechanism.qpos(start.q, start.q, command.goal)),
+        [],
+    )
     for tip, goal, costs, span in zip(aiming.tips, goals, setup.costs, mechanism.spans):
         shift, turn = pose_error(tip, goal, costs)
         motion += [norm(shift) / span.length, norm(turn)]
@@ -104,8 +112,8 @@ def _is_at_limit(limits: Limits, command: Command) -> Scalar:
     return found
 
 
-def _is_out_of_reach(mechanism: Mechanism, aiming: Aiming) -> Scalar:
+def _is_out_of_reach(mechanism: Mechanism, setup: Setup, aiming: Aiming) -> Scalar:
     found: Scalar = False
-    for target, span in zip(aiming.targets, mechanism.spans):
-        found = found | (norm(sub(target[4:], span.centre)) > span.reach)
+    for target, span, offset in zip(aiming.targets, mechanism.spans, setup.offsets):
+        found = found | (norm(sub(target[4:], span.centre)) > span.reach + norm(offset[4:]))
     return found

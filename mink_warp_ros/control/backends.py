@@ -13,16 +13,16 @@ from mink_warp_ros.configuration import Configuration
 from mink_warp_ros.control.aiming import Leads
 from mink_warp_ros.control.escaping import firmness, pull
 from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.control.priority import YieldingFrameTask, has_few_joints
 from mink_warp_ros.control.records import Aiming, Escape, Progress, Setup, Start, Supervision
 from mink_warp_ros.control.settings import BACKEND_DEFAULTS
 from mink_warp_ros.control.settling import nudge
 from mink_warp_ros.control.steering import goal_range
+from mink_warp_ros.control.tool_task import ToolTask
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.limits import StepBounds
 from mink_warp_ros.model.kinematics import Vector
 from mink_warp_ros.solvers import SOLVERS, make_solver
-from mink_warp_ros.tasks import ComTask, FrameTask, TargetedTask
+from mink_warp_ros.tasks import ComTask, TargetedTask
 from mink_warp_ros.tasks.joint_tasks import SpringTask
 
 
@@ -45,12 +45,8 @@ class Backends:
         cfg = Configuration(model, mechanism.default_qpos(), robots, device)
         self.device: str = cfg.device
 
-        self._aims: list[TargetedTask] = [
-            YieldingFrameTask(tip)
-            if has_few_joints(mechanism, aim)
-            else FrameTask(tip, "body", 1.0, 1.0)
-            for aim, tip in enumerate(mechanism.tips)
-        ]
+        self._tools = [ToolTask(tip) for tip in mechanism.tips]
+        self._aims: list[TargetedTask] = [*self._tools]
         self._aims += [ComTask(1.0)] if mechanism.com else []
         self._tasks = [*self._aims, SpringTask(model, mechanism.dofs)]
         bounds = StepBounds(model)
@@ -91,8 +87,10 @@ class Backends:
         for solver, _ in self._solvers.values():
             solver.compile(self._tasks)
 
-    def configure(self, name: str, costs: np.ndarray) -> None:
-        """Chooses the backend, and sets the (aims, 6) costs."""
+    def configure(self, name: str, costs: np.ndarray, offsets: np.ndarray) -> None:
+        """Chooses the backend, and sets the (aims, 6) costs and the (aims, 7) offsets."""
+        for tool, offset in zip(self._tools, offsets):
+            tool.offset = offset
         for task, cost in zip(self._aims, costs):
             task.set_cost(cost[: task.k])
         self._solver, self._iterations = self._solvers[name]
@@ -113,8 +111,9 @@ class Backends:
         wrapped = [mechanism.difference(i, value, 0.0) for i, value in enumerate(x)]
         self._store("start", mechanism.qpos(start.q, start.q, wrapped))
         for index, (pose, weight) in enumerate(zip(leads.poses, leads.orientation_weights)):
-            target = (*pose, weight) if has_few_joints(mechanism, index) else pose
-            self._store(("target", index), target if index < len(mechanism.frames) else pose[4:])
+            self._store(
+                ("target", index), (*pose, weight) if index < len(mechanism.frames) else pose[4:]
+            )
 
         # The damping and the posture task are two springs, which add up to one.
         centre, stiffness = list(wrapped), [progress.damping_factor * mu for mu in leads.damping]

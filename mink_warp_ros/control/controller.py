@@ -19,7 +19,7 @@ from mink_warp_ros.control.settings import DELIVERY_WINDOW, STEP_DURATION, Setti
 from mink_warp_ros.control.stages import Stages
 from mink_warp_ros.control.status import REASONS, Code, Reason
 from mink_warp_ros.control.stream import Stream
-from mink_warp_ros.control.tuning import Reporting
+from mink_warp_ros.control.tuning import Damping, Reporting
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.model.kinematics import Kinematics
 from mink_warp_ros.trajectory import Trajectory
@@ -77,6 +77,7 @@ class Controller:
         self._escape = fleet.view(records.Escape)
         self.errors, self._reasons = fleet.view(records.Assessment)
         self.q, self.tips = fleet.view(records.Start).q, self._aiming.tips
+        self._was_blocked = np.zeros(robots, bool)
         self.limits = Limits(*(rows[0] for rows in self._setup.limits))
         self._setup.step_duration[0] = round(max(2 * period, step_duration), 6)
 
@@ -95,8 +96,9 @@ class Controller:
         )
         self.clock_offsets = self._states.clock_offsets
         self._report, self._trust = fleet.view(records.Report), fleet.view(records.Trust)
-        self._scene, self._halt, self._commands = scene, "", dict[int, Trajectory]()
-        self._blocking_pair(0)  # compiles
+        self._scene, self._commands = scene, dict[int, Trajectory]()
+        self._halts: dict[str, tuple[Code, str]] = {}
+        self.blocking_pair(0)  # compiles
         self._started = False
         self._reading, self._microseconds = round(clock() * 1e6), 0
         self.time = self._ticked_at = self.elapsed = self.solve_time = 0.0
@@ -116,7 +118,7 @@ class Controller:
     def configure(self, settings: Settings) -> None:
         """Applies settings that pass `check`. They move the goal; the command goes on smoothly."""
         setup, frames = self._setup, len(self.mechanism.frames)
-        for name in vars(settings).keys() & set(setup._fields) - {"costs"}:
+        for name in vars(settings).keys() & set(setup._fields) - {"costs", "offsets"}:
             getattr(setup, name)[0] = getattr(settings, name)
         for rows, values in zip(setup.limits, self.mechanism.limits(settings)):
             rows[0] = values
@@ -125,16 +127,28 @@ class Controller:
         )
         setup.costs[0, :frames] = [(*c.position, *c.orientation) for c in settings.costs]
         setup.costs[0, frames:, :3] = settings.com_cost
+        if (setup.offsets[0, :frames] != settings.offsets).any():
+            setup.offsets[0, :frames] = settings.offsets
+            self._supervision.driving[:] = False  # Aims that hold or jog take their places anew.
         if settings.posture != self.settings.posture:
             self._aiming.posture[:, : len(self.mechanism.joints)] = settings.posture or np.nan
-        self._backends.configure(settings.solver, setup.costs[0])
+        self._backends.configure(settings.solver, setup.costs[0], setup.offsets[0])
         self.settings = settings
         self.wake()
 
-    def wake(self) -> None:
-        """Has robots at rest look for their goal again, as after a change to the scene."""
-        self._progress.damping_factor[self._command.settled != 0] = 1
-        self._command.settled[:] = self._progress.slow_for[:] = self._escape.tries[:] = 0
+    def wake(self, only_blocked: bool = False) -> None:
+        """Has robots at rest look for their goal again, as after a change to the scene.
+
+        With `only_blocked`, it is for those that an obstacle stopped and that might stay so: their
+        way has become free, or their damping is too high for them to notice.
+        """
+        progress, settled = self._progress, self._command.settled != 0
+        damped = progress.damping_factor > Damping.ON_REVERSAL
+        freed = self._was_blocked & (self._reasons != Reason.BLOCKED)
+        woken = settled & (damped | freed) if only_blocked else slice(None)
+        progress.damping_factor[woken if only_blocked else settled] = 1
+        self._command.settled[woken] = progress.slow_for[woken] = self._escape.tries[woken] = 0
+        self._was_blocked[woken] = False
 
     def set_joint_states(
         self,
@@ -189,9 +203,13 @@ class Controller:
         if not paused:
             self._trust.latched[:], self._trust.leapt[:] = Reason.NO_FAULT, False
 
-    def halt(self, sentence: str) -> None:
-        """Keeps every robot stopped with this status, until it is called with an empty one."""
-        self._halt, self._tick.halted[0] = sentence, bool(sentence)
+    def halt(self, cause: str, sentence: str, code: Code = Code.REJECTED) -> None:
+        """Keeps every robot stopped with this status, until that cause gets an empty sentence."""
+        if sentence:
+            self._halts[cause] = code, sentence
+        elif self._halts.pop(cause, None) is None:
+            return
+        self._tick.halted[0] = bool(self._halts)
 
     def tick(self) -> None:
         """Works out the commands, given the time that has passed since the last tick."""
@@ -210,6 +228,8 @@ class Controller:
     def assess(self) -> None:
         """Brings `errors` and the statuses up to date. Send the commands first."""
         self._stages.assess.run()
+        if self._scene:
+            self._was_blocked |= self._reasons == Reason.BLOCKED
 
     def reasons(self) -> list[float]:
         """A number for each robot that changes when its status does."""
@@ -218,6 +238,8 @@ class Controller:
     def status(self, robot: int) -> tuple[Code, str]:
         reason = int(self._reasons[robot])
         code, sentence = REASONS[reason]
+        if reason == Reason.HALTED and self._halts:
+            return max(self._halts.values())
         if reason == Reason.NO_STATE:
             asked = self._targets.carried[robot][self._targets.modes[robot] != HOLD]
             carriers = list(self.mechanism.carriers)[int(min(asked, default=LARGEST)) :]
@@ -231,11 +253,18 @@ class Controller:
             joints = [self._states.disputed[robot]]
         else:
             return code, sentence
-        pair = self._blocking_pair(robot) if reason == Reason.BLOCKED else ""
+        pair = self.blocking_pair(robot) if reason == Reason.BLOCKED else ()
         offset = self.clock_offsets[robot]
-        return code, sentence.format(
-            joints=choices(joints), pair=pair, halt=self._halt, offset=offset
-        )
+        return code, sentence.format(joints=choices(joints), pair=pair, offset=offset)
+
+    def blocking_pair(self, robot: int) -> tuple[str, ...]:
+        """The link, and the link or obstacle, that have the least of their margin left."""
+        if self._scene is None:
+            return ()
+        with self._scene.frozen(world=robot):
+            return self._scene.nearest(self.q[robot], stretched=True, joints=self.mechanism.joints)[
+                1:
+            ]
 
     def is_disputed(self, robot: int) -> bool:
         """Whether the robot is stopped because its joint states contradict one another."""
@@ -297,12 +326,3 @@ class Controller:
                 before, after = (at.body_pose(base).wxyz_xyz() for at in (old, new))
                 poses[aim] = compose(compose(after, inverse(before)), poses[aim].tolist())
         self._supervision.driving[robot] = False  # Aims that hold or jog take their places anew.
-
-    def _blocking_pair(self, robot: int) -> str:
-        if self._scene is None:
-            return ""
-        with self._scene.frozen(world=robot):
-            _, link, other = self._scene.nearest(
-                self.q[robot], stretched=True, joints=self.mechanism.joints
-            )
-        return f"'{link}' is up against '{other}'"

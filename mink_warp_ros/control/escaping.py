@@ -153,7 +153,7 @@ def _search(
     end, score = _descend(mechanism, setup, start, aiming, leads, aside, checking)
 
     # The leads only stand in for the targets, so the gain has to hold for those too.
-    tips = mechanism.poses(mechanism.qpos(start.q, start.q, end))
+    tips = mechanism.poses(setup.offsets, mechanism.qpos(start.q, start.q, end))
     nearer = _miss(aiming, leads, tips) < _miss(aiming, leads, aiming.tips)
     far = largest(sub(end, x)) > Escaping.LEAST_DETOUR * command.distance + Escaping.LEAST_STEP
     best = select(is_first, Escaping.WORTHWHILE, last.score)
@@ -202,7 +202,9 @@ def _is_straight(
 
     def check(index: Scalar, straight: Scalar) -> Scalar:
         share = (jit.cast(index, jit.FLOAT64) + 1) / (Escaping.SAMPLES + 1)
-        tips = mechanism.poses(mechanism.qpos(start.q, start.q, add(x, scale(share, sub(end, x)))))
+        tips = mechanism.poses(
+            setup.offsets, mechanism.qpos(start.q, start.q, add(x, scale(share, sub(end, x))))
+        )
         for origin, tip, way, costs, span in zip(first, tips, ways, setup.costs, mechanism.spans):
             slack = jit.maximum(norm(way[0]) / (Escaping.SHORT_WAY * span.length), 1.0)
             allowed = slack * Escaping.OFF_DISTANCE * span.length, slack * Escaping.OFF_ANGLE
@@ -252,7 +254,7 @@ def _descend(
 
     def iterate(index: Scalar, state: _Descent) -> _Descent:
         kinematics = Kinematics(mechanism.tree, mechanism.qpos(start.q, start.q, state.trial))
-        errors, rows = _linearise(mechanism, kinematics, leads)
+        errors, rows = _linearise(mechanism, setup, kinematics, leads)
         rows, moved = [group.reduce(row) for row in rows], sub(state.trial, x)
         off = sub(moved, postures)
         cost = dot(errors, errors) + charge * dot(moved, moved) + dot(springs, [d * d for d in off])
@@ -281,7 +283,7 @@ def _descend(
 
 
 def _linearise(
-    mechanism: Mechanism, kinematics: Kinematics, leads: Leads
+    mechanism: Mechanism, setup: Setup, kinematics: Kinematics, leads: Leads
 ) -> tuple[list[Scalar], list[Vector]]:
     """The solver's errors from the leads and their Jacobian, both times the costs."""
     errors, rows, world = [], [], find_frame(mechanism.model, 0, "body")
@@ -289,7 +291,7 @@ def _linearise(
         error: Vector
         jacobian: Sequence[Vector]
         if aim < len(mechanism.tips):
-            goal = FrameGoal(mechanism.tips[aim])
+            goal = FrameGoal(mechanism.tips[aim], offset=Pose.from_wxyz_xyz(setup.offsets[aim]))
             error, jacobian = goal.twist(kinematics, Pose.from_wxyz_xyz(pose), world)
         else:
             error = sub(kinematics.center_of_mass(), pose[4:])

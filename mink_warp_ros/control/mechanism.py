@@ -10,7 +10,7 @@ import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from mink_warp_ros.control.poses import IDENTITY, WxyzXyz
+from mink_warp_ros.control.poses import IDENTITY, WxyzXyz, compose
 from mink_warp_ros.control.profile import largest
 from mink_warp_ros.control.settings import DEFAULT_ACCELERATION, DEFAULT_VELOCITY, Settings
 from mink_warp_ros.exceptions import InvalidJoint, ModelError, ModelWarning, choices
@@ -44,6 +44,7 @@ class Mechanism:
         stated: Limits that replace the model's rate limits and narrow its ranges.
         com: Whether the centre of mass is an aim, after the frames.
         floating: Whether a free joint may move. If not, it stays at `default_qpos`.
+        tool_length: About how far tools reach beyond the frames. It only scales the errors.
 
     Attributes:
         group: The commanded hinges and slides, with their limits.
@@ -64,6 +65,7 @@ class Mechanism:
         stated: JointLimits | None = None,
         com: bool = False,
         floating: bool = True,
+        tool_length: float = 0.0,
     ) -> None:
         self.model, self.tree = model, Joints(model)
         self.frames, self.com, self.aims = list(frames), com, len(frames) + com
@@ -92,7 +94,9 @@ class Mechanism:
             and all(joint in self.tree.above(j.body) and joint.id < j.id for j in self.moved)
         }
         self.dofs = [dof for joint in self.moved for dof in joint.dofs]
-        self.spans = [self._span(name, frame) for name, frame in zip(frames, self.tips)]
+        self.spans = [
+            self._span(name, frame, tool_length) for name, frame in zip(frames, self.tips)
+        ]
         if com:
             length = max(span.length for span in self.spans)
             self.spans.append(FrameChain(list(range(len(self.dofs))), length, (0, 0, 0), math.inf))
@@ -160,10 +164,13 @@ class Mechanism:
         apart = [r.difference(x, y) for r, x, y in zip(self._ranges, a, b)]
         return jit.select(jit.is_finite(sum(apart)), largest(apart), math.inf)
 
-    def poses(self, q: Sequence[Scalar]) -> list[WxyzXyz]:
-        """The pose of every aim. The centre of mass keeps the world's axes."""
+    def poses(self, offsets: Sequence[WxyzXyz], q: Sequence[Scalar]) -> list[WxyzXyz]:
+        """The pose of every aim's tool. The centre of mass keeps the world's axes."""
         kinematics = Kinematics(self.tree, q)
-        poses = [tuple(kinematics.pose(frame).wxyz_xyz()) for frame in self.tips]
+        poses = [
+            compose(kinematics.pose(frame).wxyz_xyz(), offset)
+            for frame, offset in zip(self.tips, offsets)
+        ]
         return poses + ([(*IDENTITY[:4], *kinematics.center_of_mass())] if self.com else [])
 
     def _commandable(self, name: str) -> Joint:
@@ -174,7 +181,7 @@ class Mechanism:
         cause = f"'{name}' mimics '{leader.name}'" if leader else f"unknown joint '{name}'"
         raise InvalidJoint(f"{cause}; joints that can be commanded: {choices(valid)}")
 
-    def _span(self, name: str, frame: Frame) -> FrameChain:
+    def _span(self, name: str, frame: Frame, tool_length: float) -> FrameChain:
         dofs = {dof for joint in self.tree.moving([frame.body]) for dof in joint.dofs}
         coordinates = [i for i, dof in enumerate(self.dofs) if dof in dofs]
         if not coordinates or not self.joints:
@@ -190,7 +197,10 @@ class Mechanism:
         )
         reach = math.inf if self.floating else float(length + travel)
         return FrameChain(
-            coordinates, max(length + min(travel, 1.0), _SMALLEST_ARM), points[0], reach
+            coordinates,
+            max(length + min(travel, 1.0) + tool_length, _SMALLEST_ARM),
+            points[0],
+            reach,
         )
 
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 import glass_kernels as glass
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add, neg
@@ -38,6 +40,16 @@ def check_numbers(values: Sequence[float]) -> None:
 
 def rotate(pose: Sequence[Scalar], vector: Sequence[Scalar]) -> WxyzXyz:
     return tuple(glass.quat_rotate(pose[:4], vector, layout=WXYZ))
+
+
+def transform_points(pose: Sequence[float], points: np.ndarray) -> np.ndarray:
+    """(n, 3) points of the frame at `pose`, in its parent's coordinates and their own precision."""
+    if tuple(pose) == IDENTITY:
+        return points
+    x, y, z = points.T
+    rows = zip(*(rotate(pose, axis) for axis in np.eye(3).tolist()))
+    # Not `@`: BLAS would wake threads that then spin beside the control loop.
+    return np.stack([x * a + y * b + z * c + t for (a, b, c), t in zip(rows, pose[4:])]).T
 
 
 def compose(a: Sequence[Scalar], b: Sequence[Scalar]) -> WxyzXyz:

@@ -9,15 +9,12 @@ that the arm can have is reached in full.
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from glass_kernels.vectors import norm, scale
+from glass_kernels.vectors import norm
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.profile import TINY, largest
 from mink_warp_ros.control.records import Setup
 from mink_warp_ros.control.tuning import Yielding
-from mink_warp_ros.model.frames import Frame, find_frame
-from mink_warp_ros.model.goal import FrameGoal
-from mink_warp_ros.model.kinematics import Kinematics, Matrix, Pose, Vector
-from mink_warp_ros.tasks import TargetedTask
+from mink_warp_ros.model.kinematics import Vector
 
 
 def has_few_joints(mechanism: Mechanism, aim: int) -> bool:
@@ -38,21 +35,3 @@ def orientation_weight(setup: Setup, costs: Vector, force: Vector, length: float
     least = Yielding.LEAST_PULL * tolerance * largest(costs[:3]) ** 2
     most = length * (Yielding.SHARE * norm(force[:3]) + least)
     return jit.sqrt(jit.minimum(most / (norm(force[3:]) + TINY), 1.0))
-
-
-class YieldingFrameTask(TargetedTask):
-    """A `FrameTask`. A world's target is its pose, then a factor on its orientation's costs."""
-
-    k = 6
-    target_width = 8
-
-    def __init__(self, frame: Frame) -> None:
-        super().__init__()
-        self._goal = FrameGoal(frame)
-
-    def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
-        *pose, weight = self.target.load()
-        world = find_frame(kinematics.model, 0, "body")
-        error, rows = self._goal.twist(kinematics, Pose.from_wxyz_xyz(pose), world)
-        weighted = [scale(weight, row) for row in rows[3:]]
-        return (*error[:3], *scale(weight, error[3:])), [*rows[:3], *weighted]

@@ -36,6 +36,7 @@ class Setup(NamedTuple):
     limits: Limits
     joint_weights: Vector  # multiply the damping of joints that are slower than most
     costs: Sequence[Vector]  # per aim: three of position, three of orientation
+    offsets: Sequence[WxyzXyz]  # per aim: the tool's pose in the frame
     step_duration: Scalar = 0.0
     speed_factor: Scalar = 1.0  # the controller's, once `scaled` has applied it
     gain: Scalar = 1.0
@@ -178,7 +179,7 @@ def initial(q: np.ndarray, n: int, aims: int) -> tuple[list[tuple], list[tuple]]
     """The shared records and a robot's own, for n coordinates, before any input."""
     zeros, per_aim, poses = [0.0] * n, [0.0] * aims, [IDENTITY] * aims
     unknown = [np.nan] * n
-    return [Tick(), Setup(Limits(*[zeros] * 4), zeros, [[0.0] * 6] * aims)], [
+    return [Tick(), Setup(Limits(*[zeros] * 4), zeros, [[0.0] * 6] * aims, poses)], [
         Measured(q.tolist(), [NEVER] * len(q)),
         Report(unknown),
         Trust([unknown] * 2, unknown),

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from mink_warp_ros.control.poses import IDENTITY
+
 DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint that states no limit
 DEFAULT_ACCELERATION = 5.0  # rad/s² or m/s², likewise
 STEP_DURATION = 0.02  # s: with a much shorter step, a late tick would find the robot braking
@@ -32,6 +34,7 @@ class Settings:
 
     Attributes:
         costs: One per frame, or one for all.
+        offsets: Likewise, the tool's pose in the frame, as wxyz_xyz.
         max_velocity: A cap on every joint. With None, stated limits stand and other joints get
             the default. `max_acceleration` works alike.
         posture: One value per joint. Empty stands for where the robot first was.
@@ -39,6 +42,7 @@ class Settings:
 
     solver: str = "constrained"
     costs: tuple[Costs, ...] = (Costs(),)
+    offsets: tuple[tuple[float, ...], ...] = (IDENTITY,)
     gain: float = 1.0
     posture_cost: float = 0.0
     posture: tuple[float, ...] = ()

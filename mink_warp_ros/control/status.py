@@ -43,7 +43,7 @@ REASONS = {
     ),
     Reason.AT_LIMIT: (Code.AT_LIMIT, "A joint limit is in the way: {joints}."),
     Reason.SINGULAR: (Code.NEAR_SINGULARITY, "Near a singularity: the tip moves slowly."),
-    Reason.BLOCKED: (Code.BLOCKED, "The way is blocked: {pair}."),
+    Reason.BLOCKED: (Code.BLOCKED, "The way is blocked: '{pair[0]}' is up against '{pair[1]}'."),
     Reason.OLD_STATE: (Code.STALE, "Stopped: the joint states went stale."),
     Reason.OLD_TARGET: (Code.STALE, "Stopped: the target went stale."),
     Reason.LAGGING: (Code.STALE, "Stopped: the robot lags too far behind its command."),
@@ -71,7 +71,7 @@ REASONS = {
     ),
     Reason.NO_CONTROLLER: (Code.WAITING, "Waiting for the controller to be active."),
     Reason.ZERO_SPEED: (Code.PAUSED, "Paused: the controller's speed scaling factor is 0."),
-    Reason.HALTED: (Code.REJECTED, "{halt}"),
+    Reason.HALTED: (Code.WAITING, "About to go on."),
     Reason.POSITION_ONLY: (
         Code.UNREACHABLE,
         "The position is reached. The orientation is unreachable from here; at the closest one.",

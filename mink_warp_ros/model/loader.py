@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import mujoco
-import numpy as np
-from numpy.typing import ArrayLike
 
 from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
 from mink_warp_ros.model import mjcf, urdf
@@ -52,13 +50,11 @@ def load(
     floating_base: bool = False,
     package_dirs: Iterable[PathLike] = (),
     xacro_args: Mapping[str, object] | None = None,
-    sites: Mapping[str, tuple[str, ArrayLike]] | None = None,
     solvable: bool = False,
 ) -> mujoco.MjModel:
     """Like `load_model`, but a `str` is always XML, so text from a message cannot name a file.
 
     Args:
-        sites: Sites to add, each as name: (parent site or body, `wxyz_xyz` pose in the parent).
         solvable: Refuse a model that is too large for the solvers, before the work of building it.
     """
     source = absolute(source) if isinstance(source, Path) else source.lstrip("\ufeff").strip()
@@ -81,10 +77,6 @@ def load(
             raise ModelError(f"the root is <{root.tag}>, not <robot> (URDF) or <mujoco> (MJCF)")
         resources.record(spec)
         model = spec.compile()
-        if sites:
-            for name, (parent, pose) in sites.items():
-                _add_site(spec, model, name, parent, np.array(pose, dtype=float))
-            model = spec.compile()
     notes.warn(label, stacklevel=3)
     if arguments.unused:
         message = f"{label}: it has no xacro argument {choices(sorted(arguments.unused))}"
@@ -108,21 +100,6 @@ def _path_or_text(source: PathLike | None) -> Path | str:
         if text.startswith("<") or "\n" in text:
             return text
     return Path(source or BUILT_IN_ARM)
-
-
-def _add_site(
-    spec: mujoco.MjSpec, model: mujoco.MjModel, name: str, parent: str, pose: np.ndarray
-) -> None:
-    if pose.shape != (7,) or not np.isfinite(pose).all() or not pose[:4].any():
-        raise ModelError(f"'{name}' needs a finite pose of 7 values, with a non-zero quaternion")
-    offset = pose[4:], pose[:4] / np.linalg.norm(pose[:4])
-    if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_SITE, parent) >= 0:
-        site = model.site(parent)
-        body, offset = spec.site(parent).parent, urdf.compose((site.pos, site.quat), offset)
-    elif (body := spec.body(parent)) is None:
-        names = choices(frame.name for frame in [*spec.sites, *spec.bodies])
-        raise ModelError(f"there is no site or body '{parent}'; valid ones: {names}")
-    body.add_site(name=name, pos=offset[0], quat=offset[1])
 
 
 def _refuse_too_large(dofs: int, bodies: int) -> None:

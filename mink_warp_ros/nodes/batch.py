@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 
+from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.poses import IDENTITY, compose
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.msg import BatchSolutions, BatchTargets
@@ -43,6 +45,7 @@ class Problems:
         poses: (rows, frames, 7), given in `frame`. Taking `columns` makes a pose `wxyz_xyz`.
         start: (nq,), the configuration that every row starts from.
         addresses: Where in it the joints are that `seeds` gives and that the answer holds.
+        robot: Whose world the poses are solved in.
         seeds: (rows, joints), or None to start from `start` alone.
     """
 
@@ -51,6 +54,7 @@ class Problems:
     frame: np.ndarray
     start: np.ndarray
     addresses: np.ndarray
+    robot: int
     seeds: np.ndarray | None = None
 
     @classmethod
@@ -61,6 +65,7 @@ class Problems:
         frame: np.ndarray,
         start: np.ndarray,
         addresses: np.ndarray,
+        robot: int,
     ) -> "Problems":
         """Checks lengths and layout. It copies no array, so it is quick at any size."""
         if message.quaternion_layout not in _COLUMNS:
@@ -70,7 +75,7 @@ class Problems:
             )
         rows, joints = count_rows(len(message.poses), 7 * frames, "poses"), len(addresses)
         poses = np.asarray(message.poses, dtype=np.float32).reshape(rows, frames, 7)
-        problems = cls(poses, _COLUMNS[message.quaternion_layout], frame, start, addresses)
+        problems = cls(poses, _COLUMNS[message.quaternion_layout], frame, start, addresses, robot)
         seeds = np.asarray(message.seeds, dtype=np.float32)
         if len(seeds) == joints:
             start[addresses] = seeds
@@ -83,7 +88,9 @@ class Problems:
         return problems
 
 
-def solve(solver: PoseSolver, problems: Problems, answers: BatchSolutions) -> Iterator[None]:
+def solve(
+    solver: PoseSolver, scene: CollisionScene | None, problems: Problems, answers: BatchSolutions
+) -> Iterator[None]:
     """Solves one slice each time that it is advanced, and appends its rows to `answers`."""
     for first in range(0, len(problems.poses), SLICE_ROWS):
         if first:
@@ -95,7 +102,8 @@ def solve(solver: PoseSolver, problems: Problems, answers: BatchSolutions) -> It
             q0 = np.tile(q0, (len(targets), 1))
             q0[:, problems.addresses] = problems.seeds[rows]
         started = time.perf_counter()
-        result = solver.solve(targets, q0=q0, first_row=first)
+        with scene.frozen(world=problems.robot) if scene else nullcontext():
+            result = solver.solve(targets, q0=q0, first_row=first)
         answers.solve_time += time.perf_counter() - started
         for field, values in (
             (answers.positions, result.q[:, problems.addresses]),

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from functools import cached_property
+from contextlib import ExitStack
+from functools import cached_property, partial
 
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
@@ -17,6 +18,7 @@ from mink_warp_ros.nodes.cell import make_scene
 from mink_warp_ros.nodes.commands import Commands
 from mink_warp_ros.nodes.convert import topic
 from mink_warp_ros.nodes.description import describe
+from mink_warp_ros.nodes.editor import Editor
 from mink_warp_ros.nodes.jobs import DeferredService, Jobs
 from mink_warp_ros.nodes.locator import Locator
 from mink_warp_ros.nodes.loop import Loop
@@ -29,15 +31,23 @@ class Context:
 
     Attributes:
         robots: The namespace of each robot; "" for a lone one.
-        frames: The frames that take targets, as the user names them.
+        frames: The frames that take targets.
         warnings: Per robot, the sentences that apply now, by their kind.
+        counts: Events so far, by name. `/diagnostics` reports their rates.
+        cleanup: What is to be done when the node is destroyed.
     """
 
     def __init__(
-        self, node: Node, parameters: Parameters, stand_ins: dict[Service, Service]
+        self,
+        node: Node,
+        parameters: Parameters,
+        stand_ins: dict[Service, Service],
+        cleanup: ExitStack,
     ) -> None:
-        self._stand_ins = stand_ins
+        self._stand_ins, self.cleanup = stand_ins, cleanup
         self.node, self.parameters, self.jobs = node, parameters, Jobs()
+        cleanup.callback(self.jobs.close)
+        self.counts: dict[str, int] = {}
         self.simulated = node.get_parameter("use_sim_time").value
         self.steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self.robots = list(parameters["robots"] or [""])
@@ -49,11 +59,22 @@ class Context:
         ):
             raise InvalidArgument(f"two of 'robots' are the same namespace: {choices(self.robots)}")
         self.warnings: list[dict[str, str]] = [{} for _ in self.robots]
-        self.frames, self.mechanism = describe(node, parameters)
+        self.mechanism = describe(node, parameters)
+        self.frames = self.mechanism.frames
 
     @cached_property
     def scene(self) -> CollisionScene | None:
-        return make_scene(self.mechanism.model, self.parameters)
+        return make_scene(self.mechanism, self.parameters)
+
+    @cached_property
+    def editor(self) -> Editor | None:
+        if self.scene is None:
+            return None
+        editor = Editor(self.scene, self.controller)
+        self.cleanup.callback(editor.jobs.close)
+        self.loop.after_tick.append(editor.wake_robots)
+        self.parameters.watch(lambda values: partial(editor.set_margin, values["collision_margin"]))
+        return editor
 
     @cached_property
     def controller(self) -> Controller:

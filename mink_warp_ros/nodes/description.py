@@ -1,7 +1,7 @@
 """The robot that `ik_node` is to move: its model, frames, joints and limits, from parameters."""
 
+import math
 from pathlib import Path
-from typing import Any
 
 import mujoco
 from rclpy.executors import SingleThreadedExecutor
@@ -21,42 +21,29 @@ from mink_warp_ros.nodes.parameters import Parameters
 _SOURCES = ("model", "robot_description", "robot_description_topic")
 
 
-def describe(node: Node, values: Parameters) -> tuple[list[str], Mechanism]:
-    """The frames as the user names them, and the mechanism that moves them.
-
-    Declares the frames' parameters. A frame with an offset is a new site in the model.
-    """
-    source = _source(node, values)
-    options = {
-        "floating_base": values["floating_base"],
-        "package_dirs": values["package_dirs"] or (),
-        "xacro_args": values["xacro_args"],
-        "solvable": True,
-    }
-    model = loader.load(source, **options)
+def describe(node: Node, values: Parameters) -> Mechanism:
+    """The mechanism that moves the frames. Declares the frames' parameters."""
+    model = loader.load(
+        _source(node, values),
+        values["floating_base"],
+        values["package_dirs"] or (),
+        values["xacro_args"],
+        solvable=True,
+    )
     check_size(model)
     frames = list(values["frames"] or [_only_tip(model)])
-    sites: dict[str, tuple[str, Any]] = {}
-    tool_frames = []
     for name in frames:
         find_frame(model, name)
         values.declare(*ik_parameters.of_frame(name))
-        offset = values[f"frame.{name}.offset"]
-        tool_frames.append(name if offset is None else f"{name}/offset")
-        sites |= {} if offset is None else {tool_frames[-1]: (name, offset)}
-    if sites:
-        model = loader.load(source, sites=sites, **options)
-
-    stated = read_joint_limits(values["joint_limits"]) if values["joint_limits"] else None
-    mechanism = Mechanism(
+    return Mechanism(
         model,
-        tool_frames,
+        frames,
         values["joints"] or (),
-        stated,
+        read_joint_limits(values["joint_limits"]) if values["joint_limits"] else None,
         any(values["com_cost"]),
         values["floating_base"],
+        max(math.hypot(*pose[4:]) for pose in ik_parameters.settings(values, frames).offsets),
     )
-    return frames, mechanism
 
 
 def source_name(values: Parameters) -> str:

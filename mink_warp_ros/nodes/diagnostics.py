@@ -18,7 +18,7 @@ class Diagnostics:
         node = self._node = context.node
         self._period = context.loop.period
         self._controller, self._codes = context.controller, context.statuses.codes
-        self._warnings = context.warnings
+        self._warnings, self._counts = context.warnings, context.counts
         context.loop.after_tick.append(self._record)
         self._overruns = self._reported_overruns = 0
         self._restart()
@@ -27,6 +27,7 @@ class Diagnostics:
 
     def _restart(self) -> None:
         self._since, self._ticks, self._solving, self._slowest = time.monotonic(), 0, 0.0, 0.0
+        self._counted = dict(self._counts)
 
     def _record(self) -> None:
         elapsed, solve_time = self._controller.elapsed, self._controller.solve_time
@@ -36,9 +37,11 @@ class Diagnostics:
         self._slowest = max(self._slowest, solve_time)
 
     def _publish(self) -> None:
-        codes = Counter(self._codes())
+        codes, seconds = Counter(self._codes()), time.monotonic() - self._since
+        counts = {name: n - self._counted.get(name, 0) for name, n in self._counts.items()}
         values = {
-            "loop_rate": f"{self._ticks / (time.monotonic() - self._since):.1f}",
+            "loop_rate": f"{self._ticks / seconds:.1f}",
+            **{f"{name}_rate": f"{count / seconds:.1f}" for name, count in counts.items()},
             "overruns": str(self._overruns),
             "solve_time": f"{self._solving / max(self._ticks, 1):.6f}",
             "solve_time_max": f"{self._slowest:.6f}",

@@ -11,9 +11,11 @@ from rclpy.service import Service
 
 from mink_warp_ros.exceptions import InvalidArgument, ModelWarning, choices
 from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes.clouds import CloudTopic
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.description import source_name
 from mink_warp_ros.nodes.diagnostics import Diagnostics
+from mink_warp_ros.nodes.grasping import Grasping
 from mink_warp_ros.nodes.inputs import Inputs
 from mink_warp_ros.nodes.obstacles import ObstacleTopic
 from mink_warp_ros.nodes.parameters import Parameters
@@ -24,7 +26,17 @@ from mink_warp_ros.nodes.visuals import Visuals
 from mink_warp_ros.nodes.watchdog import Watchdog
 
 # Each is built from the `Context` alone, in any order, and creates its own topics and services.
-FEATURES = (Inputs, Reports, Watchdog, ObstacleTopic, PoseServices, Visuals, Diagnostics)
+FEATURES = (
+    Inputs,
+    Reports,
+    Watchdog,
+    ObstacleTopic,
+    CloudTopic,
+    Grasping,
+    PoseServices,
+    Visuals,
+    Diagnostics,
+)
 PARAMETERS = [*ik_parameters.SHARED, *(s for f in FEATURES for s in getattr(f, "PARAMETERS", ()))]
 
 
@@ -38,8 +50,7 @@ class IKNode(Node):
         values.declare(*PARAMETERS)
         with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
             try:
-                context = Context(self, values, self._stand_ins)
-                self._cleanup.callback(context.jobs.close)
+                context = Context(self, values, self._stand_ins, self._cleanup)
                 self.wind_down = context.loop.wind_down
                 self._features = [feature(context) for feature in FEATURES]
             except NameValidationException as error:

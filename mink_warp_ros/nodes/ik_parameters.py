@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+from mink_warp_ros.control.poses import IDENTITY
 from mink_warp_ros.control.settings import (
     BACKEND_DEFAULTS,
     DEFAULT_ACCELERATION,
@@ -66,7 +67,7 @@ LOOP = [
 COLLISIONS = [
     Spec("avoid_collisions", False, FLAG, "Avoid the robot itself and obstacles."),
     Spec("srdf", "", TEXT, "An SRDF file, for its disable_collisions."),
-    Spec("collision_margin", 0.02, number(0.002, 0.5), "The distance to keep, in metres."),
+    Spec("collision_margin", 0.02, number(0.002, 0.5), "The distance to keep, in metres.", True),
     Spec("obstacles", None, NAMES, "Names of fixed obstacles. Any turns avoid_collisions on."),
 ]
 
@@ -127,12 +128,22 @@ BACKENDS = [
 ]
 # fmt: on
 
+# The forms that `obstacle.<name>.size` may have, for each shape.
+OBSTACLE_SIZES: dict[str, list[Sequence[str]]] = {
+    "sphere": [["radius"]],
+    "capsule": [["radius", "length"]],
+    "cylinder": [["radius", "length"]],
+    "box": ["xyz"],
+    "plane": [[]],
+    "mesh": [[], ["scale"], ["x scale", "y scale", "z scale"]],
+}
+
 SHARED = [*MODEL, *LOOP, *COLLISIONS, *TUNING, *BACKENDS]
 
 
 def of_frame(name: str) -> list[Spec]:
     return [
-        Spec(f"frame.{name}.offset", None, POSE, "The tool's pose in this frame."),
+        Spec(f"frame.{name}.offset", None, POSE, "The tool's pose in this frame.", True),
         Spec(f"frame.{name}.position_cost", None, COSTS, "Replaces position_cost.", True),
         Spec(f"frame.{name}.orientation_cost", None, COSTS, "Replaces orientation_cost.", True),
     ]
@@ -143,11 +154,16 @@ def of_robot(name: str) -> list[Spec]:
 
 
 def of_obstacle(name: str) -> list[Spec]:
-    shapes = one_of(["sphere", "capsule", "box", "plane"])
     return [
-        Spec(f"obstacle.{name}.shape", "box", shapes, "A capsule lies along z; a plane faces z."),
-        Spec(f"obstacle.{name}.size", None, NUMBERS, "[radius], [radius, length] or [x, y, z]."),
-        Spec(f"obstacle.{name}.pose", [0.0] * 3, POSE, "Of its centre, in the model's axes."),
+        Spec(f"obstacle.{name}.{field}", default, kind, description)
+        for field, default, kind, description in [
+            ("shape", "box", one_of(OBSTACLE_SIZES), "Round ones lie along z; a plane faces z."),
+            ("size", None, NUMBERS, "[radius], [radius, length], [x, y, z], or a mesh's scale."),
+            ("pose", [0.0] * 3, POSE, "Of its centre, in the axes of the model or of its link."),
+            ("mesh", "", TEXT, "A mesh's file, or its package:// URI."),
+            ("link", "", TEXT, "A link that carries it, as a tool."),
+            ("touching", None, NAMES, "More links that may touch it there."),
+        ]
     ]
 
 
@@ -160,8 +176,12 @@ def settings(values: Values, frames: Sequence[str]) -> Settings:
         )
         for name in frames
     )
+    given = (values[f"frame.{name}.offset"] for name in frames)
+    offsets = tuple(IDENTITY if pose is None else tuple(pose.tolist()) for pose in given)
     names = {field.name for field in dataclasses.fields(Settings)}
-    return Settings(costs=costs, **{n: values[n] for n in names if values.get(n) is not None})
+    return Settings(
+        costs=costs, offsets=offsets, **{n: values[n] for n in names if values.get(n) is not None}
+    )
 
 
 def backend_options(values: Values) -> dict[str, dict[str, object]]:

@@ -1,5 +1,6 @@
 """Finds the pose of a message's `frame_id` in the model's coordinates."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -38,7 +39,7 @@ class Locator:
         measured: Callable[[int, int], np.ndarray | None],
         use_tf: bool,
     ) -> None:
-        self.world_frame = world_frame
+        self.world_frame, self._lock = world_frame, threading.Lock()
         self._model, self._data, self._measured = model, mujoco.MjData(model), measured
         self._prefixes = [f"{robot.strip('/')}/" if robot else "" for robot in robots]
         # MuJoCo calls the model's origin "world" in every model, which need not be TF's.
@@ -62,8 +63,13 @@ class Locator:
         ):
             node.create_timer(_BASE_PERIOD, self._follow_tf)
 
-    def locate(self, robot: int, frame_id: str) -> WxyzXyz:
+    def locate(
+        self, robot: int, frame_id: str, q: np.ndarray | None = None, stamp: Time | None = None
+    ) -> WxyzXyz:
         """The frame's current pose. At the model's origin, it is the object `IDENTITY` itself.
+
+        For its pose at an earlier time, give the robot's `q` then, and the `stamp` for TF.
+        Any thread may call it.
 
         Raises:
             InvalidFrame: The frame is unknown, or moves with joints that are not known yet.
@@ -71,8 +77,8 @@ class Locator:
         if pose := self._fixed[robot].get(frame_id):
             return pose
         name = frame_id.lstrip("/")
-        pose = self._fixed[robot].get(name) or self._on_robot(robot, name)
-        return pose or self._in_tf(robot, name)
+        pose = self._fixed[robot].get(name) or self._on_robot(robot, name, q)
+        return pose or self._in_tf(robot, name, stamp)
 
     def link(self, robot: int, frame_id: str) -> str:
         """The model's name for a frame that may carry the robot's namespace."""
@@ -117,33 +123,37 @@ class Locator:
         bare = {self._root} if len(self._fixed) == 1 else set()
         return {self._prefixes[robot] + self._root} | bare
 
-    def _lookup(self, parent: str, child: str) -> WxyzXyz | None:
-        if not (parent and child and self._tf.buffer.can_transform(parent, child, Time())):
-            return None
-        found = self._tf.buffer.lookup_transform(parent, child, Time())
-        return checked(transform_fields(found.transform))
+    def _lookup(self, parent: str, child: str, stamp: Time | None = None) -> WxyzXyz | None:
+        """At the stamp if TF has that, or else the latest."""
+        for time in [Time()] if stamp is None else [stamp, Time()]:
+            if parent and child and self._tf.buffer.can_transform(parent, child, time):
+                found = self._tf.buffer.lookup_transform(parent, child, time)
+                return checked(transform_fields(found.transform))
+        return None
 
-    def _on_robot(self, robot: int, name: str) -> WxyzXyz | None:
+    def _on_robot(self, robot: int, name: str, q: np.ndarray | None = None) -> WxyzXyz | None:
         model, data, link = self._model, self._data, self.link(robot, name)
         site, body = self._sites.get(link), self.body(robot, name)
         if not body and site is None:
             return None
-        q, moves = self._measured(robot, body), model.body_weldid[body] != 0
+        now, moves = self._measured(robot, body), model.body_weldid[body] != 0
+        q = now if q is None or now is None else q
         if q is None and moves:
             raise InvalidFrame(f"frame '{name}' cannot be placed before its joint states arrive")
-        data.qpos[:] = model.qpos0 if q is None else q
-        mujoco.mj_kinematics(model, data)
-        pose = (*data.xquat[body].tolist(), *data.xpos[body].tolist())
+        with self._lock:
+            data.qpos[:] = model.qpos0 if q is None else q
+            mujoco.mj_kinematics(model, data)
+            pose = (*data.xquat[body].tolist(), *data.xpos[body].tolist())
         if site is not None:
             pose = compose(pose, [*model.site_quat[site].tolist(), *model.site_pos[site].tolist()])
         if not moves:
             self._fixed[robot][name] = IDENTITY if pose == IDENTITY else pose
         return pose
 
-    def _in_tf(self, robot: int, name: str) -> WxyzXyz:
-        """The latest transform, from the robot's root link if TF has that, else from the world."""
+    def _in_tf(self, robot: int, name: str, stamp: Time | None) -> WxyzXyz:
+        """The transform from the robot's root link if TF has that, or else from the world."""
         for anchor in [*self._root_names(robot), self.world_frame] if self._tf else ():
-            if pose := self._lookup(anchor, name):
+            if pose := self._lookup(anchor, name, stamp):
                 return compose(self.locate(robot, anchor), pose)
         hint = "nor connected to either in TF" if self._tf else "and TF is not in use"
         raise InvalidFrame(

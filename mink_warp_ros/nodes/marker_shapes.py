@@ -25,7 +25,9 @@ _TYPES = {
     "mesh": Marker.MESH_RESOURCE,
 }
 _COLOURED_FORMATS = (".dae", ".glb", ".gltf")
-_OBSTACLE = np.array([0.85, 0.45, 0.2, 0.6])
+OBSTACLE = np.array([0.85, 0.45, 0.2, 0.6])
+HELD = np.array([0.2, 0.7, 0.5, 0.9])
+BLOCKING = np.array([1.0, 0.1, 0.1, 0.7])
 _FITTED = np.array([0.2, 0.8, 0.9, 0.3])
 _STICK = 0.03  # m, the thickness of a link that has no shape
 
@@ -109,26 +111,32 @@ def robot_shapes(model: mujoco.MjModel, folder: Path) -> list[Visual]:
     return shapes
 
 
-def obstacle_shape(obstacle: Obstacle) -> Visual:
-    """An obstacle of a `CollisionScene`. A plane is drawn as a thin square."""
+def obstacle_shape(obstacle: Obstacle, pose: WxyzXyz, rgba: np.ndarray, uri: str) -> Visual:
+    """A plane is drawn as a thin square, and a mesh from the file at `uri`."""
     shape, half = obstacle.shape, obstacle.size
-    if shape == "plane":
+    if shape == "mesh":
+        half = (0.5,) * 3
+    elif shape == "plane":
         shape, half = "box", (2.0, 2.0, 0.001)
     elif shape != "box":
         half = (half[0], half[0], half[-1])
-    return Visual(0, np.array(obstacle.pose, float), shape, 2 * np.array(half), _OBSTACLE)
+    return Visual(0, np.array(pose, float), shape, 2 * np.array(half), rgba, uri)
 
 
-def fitted_shape(capsule: Capsule) -> Visual:
+def fitted_shape(capsule: Capsule, rgba: np.ndarray = _FITTED) -> Visual:
     """One of the capsules that approximate the robot in a `CollisionScene`."""
     start, end = np.array(capsule.start), np.array(capsule.end)
-    return between(capsule.body, "capsule", start, end, capsule.radius, _FITTED)
+    return between(capsule.body, "capsule", start, end, capsule.radius, rgba)
 
 
 def _with_mesh_file(shape: Visual, path: Path) -> Visual:
     if shape.triangles is None:
         return shape
+    write_stl(shape.triangles, path)
+    return replace(shape, uri=path.as_uri(), triangles=None)
+
+
+def write_stl(triangles: np.ndarray, path: Path) -> None:
     import trimesh  # Slow to import, and few models need it.
 
-    trimesh.Trimesh(**trimesh.triangles.to_kwargs(shape.triangles)).export(path)
-    return replace(shape, uri=path.as_uri(), triangles=None)
+    trimesh.Trimesh(**trimesh.triangles.to_kwargs(triangles), process=False).export(path)

@@ -16,10 +16,12 @@ from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from mink_warp_ros.collision import CollisionScene
-from mink_warp_ros.control.poses import compose
+from mink_warp_ros.control.poses import WxyzXyz, compose
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes import marker_shapes as shapes
 from mink_warp_ros.nodes.convert import pose_to_msg
+from mink_warp_ros.nodes.jobs import Jobs
+from mink_warp_ros.nodes.scene_view import MeshFiles, ObstacleMarkers, PointsView
 
 RATE = 20.0  # Hz
 TRAIL_POINTS = 150
@@ -52,12 +54,14 @@ class Snapshot(NamedTuple):
         tips: (R, F, 7), where the frames are.
         targets: (R, F, 7), NaN where there is none.
         codes: (R,), `IKStatus` codes.
+        blocking_pair: Gives the names of the two things that block a robot.
     """
 
     q: np.ndarray
     tips: np.ndarray
     targets: np.ndarray
     codes: np.ndarray
+    blocking_pair: Callable[[int], Sequence[str]] = lambda _: ()
 
 
 class MarkerView:
@@ -76,6 +80,7 @@ class MarkerView:
         world_frame: str,
         snapshot: Callable[[], Snapshot],
         scene: CollisionScene | None = None,
+        jobs: Jobs | None = None,
     ) -> None:
         self.show_collision_shapes = False
         self._model, self._data = model, mujoco.MjData(model)
@@ -85,6 +90,12 @@ class MarkerView:
         self._meshes = tempfile.TemporaryDirectory(prefix="mink_warp_ros-")
         self._parts = shapes.parts(shapes.robot_shapes(model, Path(self._meshes.name)))
         self._fitted = shapes.parts(map(shapes.fitted_shape, scene.shapes if scene else ()))
+        self._obstacles = []
+        if scene:
+            jobs = jobs or Jobs()
+            files = MeshFiles(Path(self._meshes.name), jobs)
+            self._obstacles = [ObstacleMarkers(scene, r, files) for r in range(len(robots))]
+            self._points = PointsView(node, scene, jobs, world_frame, self._first_robot)
         self._turns = itertools.cycle(range(len(self._robots)))
         self._shown: list[set[tuple[str, int]]] = [set() for _ in self._robots]
         self._trails: dict[tuple[int, int], deque[Point]] = {}
@@ -104,37 +115,53 @@ class MarkerView:
 
     def _draw(self, robot: int, snapshot: Snapshot) -> list[Marker]:
         """One robot's markers, and a deletion for each earlier marker that is no longer drawn."""
+        bodies, prefix = self._bodies(robot, snapshot), self._robots[robot]
+        blocked = snapshot.codes[robot] == IKStatus.BLOCKED
+        pair = snapshot.blocking_pair(robot) if blocked else ()
         groups = {"targets": self._targets(robot, snapshot)}
         if np.isfinite(snapshot.q[robot]).all():
-            self._data.qpos[:] = snapshot.q[robot]
-            mujoco.mj_kinematics(self._model, self._data)
-            groups["robot"] = self._placed(robot, self._parts)
+            groups["robot"] = _placed(self._parts, bodies)
             groups["trails"] = self._trail(robot, snapshot)
             if self.show_collision_shapes:
-                groups["collision_shapes"] = self._placed(robot, self._fitted)
-        if self._scene:
-            obstacles = map(shapes.obstacle_shape, self._scene.obstacles.values())
-            groups["obstacles"] = self._placed(robot, shapes.parts(obstacles))
+                groups["collision_shapes"] = _placed(self._fitted, bodies)
+            if pair:
+                groups["blocked"] = self._blocked(pair, bodies)
 
         markers = []
         for group, members in groups.items():
-            namespace = f"{self._robots[robot]}/{group}".lstrip("/")
             for number, marker in enumerate(members):
-                marker.header, marker.ns, marker.id = self._header, namespace, number
+                marker.ns, marker.id = f"{prefix}/{group}".lstrip("/"), number
                 markers.append(marker)
         shown = {(marker.ns, marker.id) for marker in markers}
         gone, self._shown[robot] = self._shown[robot] - shown, shown
-        return markers + [
-            Marker(header=self._header, ns=ns, id=number, action=Marker.DELETE)
-            for ns, number in gone
-        ]
+        markers += [Marker(ns=ns, id=number, action=Marker.DELETE) for ns, number in gone]
+        for marker in self._obstacles[robot].draw(bodies, pair) if self._obstacles else ():
+            marker.ns = f"{prefix}/obstacles".lstrip("/")
+            markers.append(marker)
+        for marker in markers:
+            marker.header = self._header
+        return markers
 
-    def _placed(self, robot: int, parts: list[shapes.BodyMarker]) -> Iterator[Marker]:
-        bodies = np.hstack([self._data.xquat, self._data.xpos]).tolist()
-        base = self._bases[robot].tolist()
-        for part in parts:
-            pose = compose(base, compose(bodies[part.body], part.pose))
-            yield shapes.placed(part.marker, pose)
+    def _bodies(self, robot: int, snapshot: Snapshot) -> list[WxyzXyz]:
+        """The pose of each body in the world frame."""
+        if np.isfinite(snapshot.q[robot]).all():
+            self._data.qpos[:] = snapshot.q[robot]
+            mujoco.mj_kinematics(self._model, self._data)
+        poses = np.hstack([self._data.xquat, self._data.xpos])
+        return list(zip(*(x.tolist() for x in compose(self._bases[robot].tolist(), list(poses.T)))))
+
+    def _first_robot(self) -> list[WxyzXyz]:
+        return self._bodies(0, self._snapshot())
+
+    def _blocked(self, pair: Sequence[str], bodies: list[WxyzXyz]) -> Iterator[Marker]:
+        """The links of the pair in red, and a label with both names."""
+        assert self._scene is not None
+        capsules = [c for c in self._scene.shapes if self._model.body(c.body).name in pair]
+        red = shapes.parts(shapes.fitted_shape(capsule, shapes.BLOCKING) for capsule in capsules)
+        yield from _placed(red, bodies)
+        label = shapes.marker(Marker.TEXT_VIEW_FACING, 0.04, (1, 1, 1, 1))
+        label.text = " | ".join(pair)
+        yield shapes.placed(label, bodies[capsules[0].body if capsules else 0])
 
     def _targets(self, robot: int, snapshot: Snapshot) -> Iterator[Marker]:
         """A ball in the colour of the status, with red, green and blue axes."""
@@ -156,6 +183,10 @@ class MarkerView:
                 line = shapes.marker(Marker.LINE_STRIP, 0.004, (1.0, 0.85, 0.2, 1.0))
                 line.pose, line.points = pose_to_msg(self._bases[robot].tolist()), list(trail)
                 yield line
+
+
+def _placed(parts: list[shapes.BodyMarker], bodies: list[WxyzXyz]) -> Iterator[Marker]:
+    return (shapes.placed(part.marker, compose(bodies[part.body], part.pose)) for part in parts)
 
 
 _AXES = [p for axis in "xyz" for p in (Point(), Point(**{axis: 0.12}))]

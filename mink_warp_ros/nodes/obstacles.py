@@ -1,23 +1,42 @@
-"""`~/obstacles`: markers that add, move and remove obstacles."""
+"""`~/obstacles`: markers that add, move and remove obstacles.
+
+A few primitives are applied at once. A long message or a mesh is read by the editor's worker, and
+robots wait meanwhile if it brings an obstacle that they do not know yet.
+"""
 
 import math
-from collections.abc import Sequence
+import time
+from collections import deque
+from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
+from rclpy.serialization import deserialize_message
 from visualization_msgs.msg import Marker, MarkerArray
 
-from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.poses import checked, compose
+from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
-from mink_warp_ros.nodes.cell import add_shape
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.convert import pose_fields
+from mink_warp_ros.nodes.editor import Editor
+from mink_warp_ros.nodes.marker_obstacles import LISTS, PRIMITIVES, add_marker
 
-MAX_MARKERS = 512  # in one message, since it is read between two ticks
+MAX_MARKERS = 10_000  # in one message
+_SHORT = 16_000  # bytes of a message that is read between two ticks: about 60 markers
+_LATE = 0.5  # s for which robots may go on while known obstacles are being updated
 _MOST_REFUSED = 10_000  # that are remembered one by one
-_UNLISTED = ("", math.inf)  # stands for any more than those
+_UNLISTED = ("", math.inf)  # stands for markers whose names are not known, or not remembered
+_REMOVALS = (Marker.DELETE, Marker.DELETEALL)
 
 _Key = tuple[str, float]  # a marker's ns and id
+
+
+@dataclass
+class _Waiting:
+    """A message that the worker has not finished."""
+
+    received_at: float
+    brings_news: bool
 
 
 class ObstacleTopic:
@@ -25,83 +44,126 @@ class ObstacleTopic:
 
     def __init__(self, context: Context) -> None:
         self._context, self._robots = context, range(len(context.robots))
-        self._held: set[_Key] = set()
+        self._present: set[_Key] = set()
         self._refused: dict[_Key, str] = {}
-        context.node.create_subscription(MarkerArray, "~/obstacles", self._on_markers, 100)
+        self._waiting, self._long_brought_news = deque[_Waiting](), True
+        if editor := context.editor:
+            context.loop.after_tick.append(self._halt_robots)
+        callback = partial(self._on_markers, editor) if editor else self._refuse
+        context.node.create_subscription(MarkerArray, "~/obstacles", callback, 100, raw=True)
 
-    def _on_markers(self, message: MarkerArray) -> None:
-        scene, controller = self._context.scene, self._context.controller
-        if scene is None:
-            for robot in self._robots:
-                self._context.statuses.reject(
-                    robot, "Obstacles were refused: 'avoid_collisions' is off."
-                )
-            return
-        before, too_long = scene.obstacles, len(message.markers) > MAX_MARKERS
+    def _refuse(self, _: bytes) -> None:
+        for robot in self._robots:
+            self._context.statuses.reject(
+                robot, "Obstacles were refused: 'avoid_collisions' is off."
+            )
+
+    def _on_markers(self, editor: Editor, data: bytes) -> None:
+        is_short = len(data) <= _SHORT
+        markers = deserialize_message(data, MarkerArray).markers if is_short else []
+        if is_short and _are_quick(markers) and editor.is_idle:
+            self._apply(editor, markers)
+            editor.wake_robots()
+        else:
+            news = not _are_quick(markers) and self._has_news(markers)
+            entry = _Waiting(time.monotonic(), news if is_short else self._long_brought_news)
+            self._waiting.append(entry)
+            try:
+                editor.submit(partial(self._read, editor, data, entry), self._finish)
+            except MinkWarpError:
+                self._waiting.pop()
+                self._refused[_UNLISTED] = "messages came faster than they could be read"
+        self._halt_robots()
+
+    def _read(self, editor: Editor, data: bytes, entry: _Waiting) -> None:
+        markers = deserialize_message(data, MarkerArray).markers
+        if len(data) > _SHORT:  # The next long message is taken to be like this one.
+            entry.brings_news = self._long_brought_news = self._has_news(markers)
+        self._apply(editor, markers)
+
+    def _finish(self, error: BaseException | None) -> None:
+        if error:
+            self._refused[_UNLISTED] = f"a message could not be read: {error!r:.200}"
+        self._waiting.popleft()
+
+    def _has_news(self, markers: list[Marker]) -> bool:
+        added = {(m.ns, m.id) for m in markers if m.action not in _REMOVALS and not _is_empty(m)}
+        return not added <= self._present
+
+    def _halt_robots(self) -> None:
+        waiting, late = self._waiting.copy(), time.monotonic() - _LATE
+        code, sentence = Code.REJECTED, ""
+        if refused := self._refused.copy():
+            key, cause = next(iter(refused.items()))
+            more = f" So were {len(refused) - 1} more." * (len(refused) > 1)
+            sentence = (
+                f"Obstacles were lost: {cause}. The robot stays stopped until a DELETEALL."
+                if key == _UNLISTED
+                else f"Obstacle '{_name(key):.100}' was refused: {cause}.{more} "
+                "The robot stays stopped until that is replaced or deleted."
+            )
+        elif any(entry.brings_news or entry.received_at < late for entry in waiting):
+            code, sentence = Code.WAITING, "Waiting for obstacles to be read."
+        self._context.controller.halt("obstacles", sentence, code)
+
+    def _apply(self, editor: Editor, markers: list[Marker]) -> None:
+        scene, refused = editor.scene, self._refused.copy()
+        before, mended = scene.obstacles, set[_Key]()
         with scene.edit():
-            for marker in message.markers:
+            for marker in markers:
                 key = marker.ns, marker.id
                 try:
-                    if marker.action in (Marker.DELETE, Marker.DELETEALL):
-                        self._delete(scene, marker)
-                    elif too_long:
+                    if marker.action in _REMOVALS or _is_empty(marker):
+                        gone = self._delete(editor, marker)
+                    elif len(markers) > MAX_MARKERS:
                         raise InvalidArgument(f"a message may hold {MAX_MARKERS} markers at most")
                     else:
-                        self._add(scene, marker)
-                        self._held.add(key)
-                        self._refused.pop(key, None)
+                        gone = {self._add(editor, marker)}
+                    mended |= gone
                 except MinkWarpError as error:
-                    listed = key in self._refused or len(self._refused) < _MOST_REFUSED
-                    self._refused[key if listed else _UNLISTED] = (
-                        f"'{_name(key):.100}' was refused: {error}"
-                    )
-        if scene.obstacles != before:  # A repeated message wakes no robot.
-            controller.wake()
-        controller.halt(self._sentence())
-
-    def _sentence(self) -> str:
-        if not self._refused:
-            return ""
-        more = f" So were {len(self._refused) - 1} more." * (len(self._refused) > 1)
-        remedy = "The robot stays stopped until that is replaced or deleted."
-        return f"Obstacle {next(iter(self._refused.values()))}.{more} {remedy}"
-
-    def _delete(self, scene: CollisionScene, marker: Marker) -> None:
-        gone: set[_Key] = {(marker.ns, marker.id)}
-        if marker.action == Marker.DELETEALL:
-            gone = {key for key in (*self._held, *self._refused) if marker.ns in ("", key[0])}
-        for key in gone:
+                    listed = key in refused or len(self._refused) < _MOST_REFUSED
+                    self._refused[key := key if listed else _UNLISTED] = str(error)
+                    mended.discard(key)
+        for key in mended:  # Only now, since robots see the edits when the block ends.
             self._refused.pop(key, None)
-            if key in self._held:
-                self._held.remove(key)
-                scene.remove(_name(key))
+        if scene.obstacles != before:  # A repeated message wakes no robot.
+            editor.announce(streamed=not _are_quick(markers))
 
-    def _add(self, scene: CollisionScene, marker: Marker) -> None:
+    def _delete(self, editor: Editor, marker: Marker) -> set[_Key]:
+        gone: set[_Key] = {(marker.ns, marker.id)}
+        spared: set[_Key] = set()
+        if marker.action == Marker.DELETEALL:
+            gone = {k for k in self._present.union(self._refused) if marker.ns in ("", k[0])}
+            spared = {key for key in gone & self._present if self._is_held(editor, key)}
+        for key in (gone & self._present) - spared:
+            self._present.remove(key)
+            editor.scene.remove(_name(key))
+        return gone
+
+    def _is_held(self, editor: Editor, key: _Key) -> bool:
+        return any(editor.scene.placement(_name(key), robot)[0] for robot in self._robots)
+
+    def _add(self, editor: Editor, marker: Marker) -> _Key:
         if marker.action not in (Marker.ADD, Marker.MODIFY):
             raise InvalidArgument("its action must be ADD, DELETE or DELETEALL")
-        x, y, z = size = marker.scale.x, marker.scale.y, marker.scale.z
-        if not all(0 < length < np.inf for length in size):
-            raise InvalidArgument("its scale must be above 0 in x, y and z")
-        enclosing = {
-            Marker.CUBE: ("box", size),
-            Marker.SPHERE: ("sphere", [max(size) / 2]),
-            Marker.CYLINDER: ("capsule", [max(x, y) / 2, z]),
-        }
-        if marker.type not in enclosing:
-            raise InvalidArgument("its type must be CUBE, SPHERE or CYLINDER")
-        shape, lengths = enclosing[marker.type]
-        add_shape(scene, _name((marker.ns, marker.id)), shape, self._place(marker), lengths)
+        key, pose = (marker.ns, marker.id), checked(pose_fields(marker.pose))
+        locate = self._context.locator.locate
+        poses = [compose(locate(robot, marker.header.frame_id), pose) for robot in self._robots]
+        name = _name(key)
+        with editor.scene.edit():
+            add_marker(editor.scene, name, marker, poses[0])
+            editor.place(name, poses)
+        self._present.add(key)
+        return key
 
-    def _place(self, marker: Marker) -> Sequence[float]:
-        """The robots share one scene, so the marker must lie alike for all of them."""
-        first, *others = (
-            self._context.locator.locate(r, marker.header.frame_id) for r in self._robots
-        )
-        if others and not np.allclose(others, first, atol=1e-9):
-            raise InvalidArgument(
-                "the robots share one scene but not this frame; stamp it in their base link"
-            )
-        return compose(first, checked(pose_fields(marker.pose)))
+
+def _are_quick(markers: list[Marker]) -> bool:
+    return all(marker.type in PRIMITIVES or marker.action in _REMOVALS for marker in markers)
+
+
+def _is_empty(marker: Marker) -> bool:
+    """A list of nothing, as a camera's pipeline sends when it sees nothing."""
+    return marker.type in LISTS and not marker.points
 
 
 def _name(key: _Key) -> str:

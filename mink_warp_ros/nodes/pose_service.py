@@ -1,5 +1,6 @@
 """`~/solve` and `~/batch_targets`: joints for poses, found beside the tracking loop."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -37,6 +38,7 @@ class PoseServices:
         self._solver = PoseSolver(
             mechanism.model,
             mechanism.frames,
+            offset=context.controller.settings.offsets,
             position_axes=[_counted_axes(each.position) for each in costs],
             orientation_axes=[_counted_axes(each.orientation) for each in costs],
             joints=mechanism.group,
@@ -67,8 +69,10 @@ class PoseServices:
 
     def _start(self, problems: Problems, reply: Callable[[BatchSolutions], None]) -> None:
         answers = BatchSolutions(joint_names=self._joints)
+        solver = copy.copy(self._solver)  # A job keeps the offsets that it was asked under.
+        solver.offset = self._context.controller.settings.offsets
         self._context.jobs.submit(
-            solve(self._solver, problems, answers),
+            solve(solver, self._context.scene, problems, answers),
             lambda error: reply(BatchSolutions(error=repr(error)) if error else answers),
         )
 
@@ -80,7 +84,9 @@ class PoseServices:
         try:
             robot, start = self._robot(request.robot)
             frame = self._locate(robot, request.frame_id)
-            problems = Problems.from_message(request, self._frames, frame, start, self._addresses)
+            problems = Problems.from_message(
+                request, self._frames, frame, start, self._addresses, robot
+            )
             self._start(problems, reply)
         except MinkWarpError as error:
             reply(BatchSolutions(error=str(error)))
@@ -126,7 +132,7 @@ class PoseServices:
                 raise InvalidArgument(f"the seed of {name!r} is {position}")
             start[joint.qpos] = position
         grouped = np.reshape(poses, (rows, self._frames, 7))
-        return Problems(grouped, list(range(7)), np.eye(7)[0], start, self._addresses)
+        return Problems(grouped, list(range(7)), np.eye(7)[0], start, self._addresses, robot)
 
 
 def _counted_axes(costs: Sequence[float]) -> str:

@@ -14,6 +14,7 @@ from rclpy.signals import SignalHandlerOptions
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SWITCH_INTERVAL = 2e-4  # s for which a worker thread may keep Python's lock from a tick
 
 
 def make_executor(context: Any = None) -> Executor:
@@ -64,6 +65,7 @@ def _spin(node: Any) -> None:
         signal.signal(number, lambda number, _: received.append(number))
     executor = make_executor()
     executor.add_node(node)
+    sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.collect()
     gc.freeze()  # A full collection over what start-up built would take many ticks.
     try:

@@ -22,7 +22,9 @@ class Visuals:
     def __init__(self, context: Context) -> None:
         self._context, node, robots = context, context.node, context.robots
         place = context.locator.base_poses, context.locator.world_frame, self._snapshot
-        self._markers = MarkerView(node, context.mechanism.model, robots, *place, context.scene)
+        self._markers = MarkerView(
+            node, context.mechanism.model, robots, *place, context.scene, context.jobs
+        )
         self._show(context.parameters)
         context.parameters.watch(lambda values: partial(self._show, values))
         if context.parameters["interactive_markers"]:
@@ -35,4 +37,5 @@ class Visuals:
     def _snapshot(self) -> Snapshot:
         controller, frames = self._context.controller, len(self._context.frames)
         tips, targets = controller.tips[:, :frames], controller.targets()[:, :frames]
-        return Snapshot(controller.q, tips, targets, np.array(self._context.statuses.codes()))
+        codes = np.array(self._context.statuses.codes())
+        return Snapshot(controller.q, tips, targets, codes, controller.blocking_pair)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from mink_warp_ros.exceptions import choices
+from mink_warp_ros.model.frames import find_frame
+from mink_warp_ros.nodes.cell import link_frame
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.convert import topic
 
@@ -29,11 +31,19 @@ class Watchdog:
                 "does not interpolate. If it runs faster, the arm moves in a staircase: set "
                 "'rate' to its update_rate, or use output: trajectory."
             )
-        for frame in context.frames if context.scene else ():
-            if values[f"frame.{frame}.offset"] is not None:
+        model = context.mechanism.model
+        frames = context.frames if context.scene else ()
+        links = [values[f"obstacle.{name}.link"] for name in values["obstacles"] or ()]
+        tooled = {model.body_weldid[link_frame(model, link).body] for link in links if link}
+        for frame in frames:
+            body = find_frame(model, frame).body
+            if (
+                values[f"frame.{frame}.offset"] is not None
+                and model.body_weldid[body] not in tooled
+            ):
                 yield (
                     f"The tool at 'frame.{frame}.offset' has no shape, so it is not kept from "
-                    "collisions. Give it a collision shape in the model, if it has none there."
+                    "collisions. If the model lacks it, describe it with 'obstacle.<name>.link'."
                 )
 
     def _look(self) -> None:

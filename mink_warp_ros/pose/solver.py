@@ -97,7 +97,9 @@ class PoseSolver:
             raise InvalidFrame("frames must name at least one frame")
         along = read_axes(position_axes, len(self.frames), "position_axes")
         about = read_axes(orientation_axes, len(self.frames), "orientation_axes")
-        goals = [FrameGoal(find_frame(model, f), *ax) for f, *ax in zip(self.frames, along, about)]
+        goals = [
+            FrameGoal(find_frame(model, f), a, b) for f, a, b in zip(self.frames, along, about)
+        ]
         if not any(along + about):
             raise InvalidArgument("position_axes and orientation_axes leave nothing to solve for")
         if collisions is not None and (

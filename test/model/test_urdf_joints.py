@@ -199,20 +199,6 @@ def test_a_model_that_is_too_large_is_refused_before_it_is_compiled(monkeypatch)
         mw.load_model(chain(1280))
 
 
-def test_added_sites():
-    offset = [0, 0, 0, 2, 0, 0, 0.1]
-    sites = {"tip": ("tool", offset), "mark": ("link7", offset)}
-    data = at(loader.load(loader.BUILT_IN_ARM, sites=sites))
-    np.testing.assert_allclose(
-        data.site("tip").xpos, data.site("tool").xpos - [0, 0, 0.1], atol=1e-12
-    )
-    np.testing.assert_allclose(
-        data.site("mark").xpos, data.body("link7").xpos - [0, 0, 0.1], atol=1e-12
-    )
-    with pytest.raises(ModelError, match="'hand'.*tool.*link7"):
-        loader.load(loader.BUILT_IN_ARM, sites={"tip": ("hand", offset)})
-
-
 def pair(**changes):
     return robot("a b", joint("j", "a", "b", **changes))
 

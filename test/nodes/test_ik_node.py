@@ -264,7 +264,7 @@ def test_the_reference_lists_the_topics_and_the_codes(ros_module, nodes):
         for name, _ in query("ik", "/")
         if not re.search("parameter|controller_state|rosout|type_description|/tf|/handles", name)
     }
-    optional = {"joint_command", "base_command", "target_com", "controller_state"}
+    optional = {"joint_command", "base_command", "target_com", "controller_state", "~/used_points"}
     assert {
         name.removeprefix("/") for name in documented("Topics and services")
     } == names | optional

@@ -1,0 +1,241 @@
+"""`ik_node` in a cell of meshes, clouds, tools and held parts. MuJoCo judges the commands."""
+
+import mujoco
+import numpy as np
+import pytest
+import trimesh
+from control_rig import shifted
+from geometry_msgs.msg import Point
+from ik_client import QUICK, Client, pose_message, set_parameter
+from rclpy.qos import qos_profile_sensor_data
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header
+from visualization_msgs.msg import Marker, MarkerArray
+
+from evaluation.collisions import Judge, densely
+from evaluation.ros_graph import ARM
+from mink_warp_ros.collision.obstacles import Obstacle
+from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.nodes.cloud_messages import points_from_msg, points_to_msg
+from mink_warp_ros.srv import AllowContact, Attach, Solve
+
+HOME = ARM.key("home").qpos  # The tool is at (0.307, 0, 0.590), and points down.
+WALL = Obstacle("box", (1, 0, 0, 0, 0.3, 0.3, 0.6), (0.4, 0.01, 0.4))
+SLAB = trimesh.creation.box(2 * np.array(WALL.size))
+GRID = np.mgrid[-0.39:0.4:0.02, 0:1, -0.39:0.4:0.02].reshape(3, -1).T
+
+
+def marker(kind, scale, position=WALL.pose[4:], points=(), number=0, **fields):
+    made = Marker(ns="cell", id=number, type=kind, **fields)
+    made.pose = pose_message([1, 0, 0, 0, *position]).pose
+    made.scale.x, made.scale.y, made.scale.z = map(float, np.broadcast_to(scale, 3))
+    made.points = [Point(x=x, y=y, z=z) for x, y, z in np.reshape(points, (-1, 3)).tolist()]
+    return made
+
+
+def send(arm, *markers):
+    arm.publish("/ik/obstacles", MarkerArray(markers=markers))
+
+
+def attach(arm, robot="", **fields):
+    """Asks until the obstacle has arrived, since topics and services keep no common order."""
+    request = Attach.Request(**fields)
+    arm.ros.wait(lambda: arm.ros.call(Attach, f"{robot}/attach", request).success)
+
+
+def drawn(arm, wanted):
+    """The next marker on `~/markers` for which `wanted` is true."""
+    seen = []
+    subscription = arm.ros.node.create_subscription(MarkerArray, "/ik/markers", seen.append, 10)
+    found = arm.ros.wait(lambda: next((m for a in seen for m in a.markers if wanted(m)), None))
+    arm.ros.node.destroy_subscription(subscription)
+    return found
+
+
+def is_stopped_by_the_wall(arm, name):
+    arm.trajectories.clear()
+    arm.send(shifted(arm.pose(HOME), 0, 0.45, 0))
+    arm.until(IKStatus.BLOCKED, words=f"'{name}'")
+    judge = Judge(ARM, {"wall": WALL})
+    paths = (densely(np.array([p.positions for p in m.points])) for m in arm.trajectories[::4])
+    return 0 < min(map(judge.least, paths)) < 0.05
+
+
+@pytest.fixture(scope="module")
+def nodes(ros_module):
+    ik = ros_module.start("ik_node", avoid_collisions=True)
+    ros_module.start("sim_node")
+    return ik, Client(ros_module, ARM).watch_states()
+
+
+@pytest.fixture
+def arm(nodes):
+    ik, client = nodes
+    client.reach(HOME)
+    started = len(ik.output)
+    yield client
+    send(client, Marker(action=Marker.DELETEALL))
+    assert "Compiling" not in ik.output[started:] and "Traceback" not in ik.output
+
+
+@pytest.mark.parametrize(
+    "kind", ["MESH_RESOURCE", "TRIANGLE_LIST", "CUBE_LIST", "SPHERE_LIST", "POINTS"]
+)
+def test_each_kind_of_marker_blocks_the_arm(arm, kind, tmp_path):
+    SLAB.copy().apply_scale(1000).export(tmp_path / "a wall.stl")
+    fields = {
+        "MESH_RESOURCE": {"scale": 0.001, "mesh_resource": (tmp_path / "a wall.stl").as_uri()},
+        "TRIANGLE_LIST": {"scale": 1, "points": SLAB.triangles},
+        "POINTS": {"scale": (0.02, 0.02, 0), "points": GRID},
+    }
+    send(arm, marker(getattr(Marker, kind), **fields.get(kind, {"scale": 0.02, "points": GRID})))
+    arm.ros.spin(0.1)
+    assert is_stopped_by_the_wall(arm, "cell/0")
+    assert "cell/0" in drawn(arm, lambda m: m.ns == "blocked" and m.text).text
+    if kind in ("MESH_RESOURCE", "TRIANGLE_LIST", "CUBE_LIST"):
+        shown = drawn(arm, lambda m: m.ns == "obstacles" and m.mesh_resource)
+        mesh = trimesh.load(shown.mesh_resource.removeprefix("file://"))
+        np.testing.assert_allclose(mesh.bounds * shown.scale.x, SLAB.bounds, atol=1e-6)
+
+
+def test_a_turntable_is_flat_and_the_margin_is_live(arm):
+    send(arm, marker(Marker.CYLINDER, (0.5, 0.5, 0.02), (0.45, 0, 0.3)))
+    arm.send(shifted(arm.pose(), 0.1, 0, -0.4))
+    for margin in (0.05, 0.02):
+        assert set_parameter(arm.ros, "collision_margin", margin).successful
+        arm.ros.wait(lambda margin=margin: abs(arm.pose()[6] - 0.31 - margin) < 0.002)
+        arm.until(IKStatus.BLOCKED)
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"kind": Marker.MESH_RESOURCE, "mesh_resource": "ftp:wall.stl"}, "file://"),
+        ({"kind": Marker.MESH_RESOURCE, "mesh_resource": "file:///no/wall.stl"}, "wall.stl"),
+        ({"kind": Marker.TRIANGLE_LIST, "points": GRID[:4]}, "three for each"),
+        ({"kind": Marker.CUBE_LIST, "points": [np.nan, 0, 0]}, "cell/0"),
+        ({"kind": Marker.ARROW}, "its type"),
+    ],
+)
+def test_a_bad_mesh_stops_the_robot_with_the_cause(arm, fields, words):
+    send(arm, marker(scale=1, **fields))
+    arm.until(IKStatus.REJECTED, words=words)
+
+
+def skin(q):
+    """Points on the arm's capsules."""
+    data, rng = mujoco.MjData(ARM), np.random.default_rng(0)
+    data.qpos = q
+    mujoco.mj_kinematics(ARM, data)
+    points = []
+    for (radius, half, _), centre, axes in zip(ARM.geom_size, data.geom_xpos, data.geom_xmat):
+        turn, z = rng.uniform(0, 2 * np.pi, 200), rng.uniform(-half, half, 200)
+        local = np.c_[radius * np.cos(turn), radius * np.sin(turn), z]
+        points.append(centre + local @ axes.reshape(3, 3).T)
+    return np.concatenate(points)
+
+
+def test_a_wrist_camera_sees_a_wall_and_the_arm_and_its_stream_times_out(arm):
+    publisher = arm.ros.publisher(PointCloud2, "/ik/points", qos_profile_sensor_data)
+    used = arm.ros.record(PointCloud2, "/ik/used_points")
+
+    def take_picture():
+        stamp, camera = arm.states[-1].header.stamp, arm.pose()
+        seen = np.concatenate((GRID + WALL.pose[4:], skin(arm.qpos()), [[np.nan] * 3]))
+        local = Rotation.from_quat(camera[:4], scalar_first=True).inv().apply(seen - camera[4:])
+        publisher.publish(points_to_msg(local, Header(stamp=stamp, frame_id="tool")))
+
+    assert set_parameter(arm.ros, "points.timeout", 1.0).successful
+    arm.until(IKStatus.WAITING, words="cloud")
+    stream = arm.ros.node.create_timer(0.05, take_picture)
+    arm.ros.wait(lambda: used and used[-1].width)
+    kept = points_from_msg(used[-1])
+    assert len(kept) == len(GRID) and KDTree(kept).query(GRID + WALL.pose[4:])[0].max() < 1e-3
+    assert is_stopped_by_the_wall(arm, "~/points")
+
+    stream.cancel()
+    arm.until(IKStatus.STALE, words="cloud")
+    assert set_parameter(arm.ros, "points.timeout", 0.0).successful
+    publisher.publish(points_to_msg(GRID, Header(frame_id="camera")))
+    arm.until(IKStatus.REJECTED, words="'camera'")
+    publisher.publish(PointCloud2())
+    arm.arrives(shifted(arm.pose(HOME), 0, 0.45, 0))
+
+
+def test_a_part_is_grasped_carried_against_a_shelf_and_left(arm):
+    part = marker(Marker.CUBE, (0.04, 0.04, 0.1), (0.307, 0, 0.44), number=1)
+    send(arm, part, marker(Marker.CUBE, (0.3, 0.2, 0.02), (0.35, 0.3, 0.3)))
+    arm.send(grasp := shifted(arm.pose(), 0, 0, -0.11))
+    arm.until(IKStatus.BLOCKED, words="'cell/1'")
+    request = AllowContact.Request(a="link7", b="cell/1")
+    assert arm.ros.call(AllowContact, "/allow_contact", request).success
+    arm.arrives(grasp)
+    attach(arm, name="cell/1", link="tool")
+
+    send(arm, Marker(ns="other", action=Marker.DELETEALL), part)  # as a camera's pipeline goes on
+    arm.send(above := shifted(grasp, 0, 0.3, 0))
+    arm.arrives(above)
+    held = drawn(arm, lambda m: m.ns == "obstacles" and m.scale.z == pytest.approx(0.1))
+    assert held.pose.position.y == pytest.approx(0.3, abs=2e-3)
+    arm.send(lower := shifted(above, 0, 0, -0.12))
+    message = arm.until(IKStatus.BLOCKED).message
+    assert "'cell/0'" in message and "'cell/1'" in message
+    assert 0.31 < arm.pose()[6] - 0.09 < 0.34  # The part reaches 9 cm below the tool.
+    asked = Solve.Request(targets=[pose_message(above), pose_message(lower)])
+    assert arm.ros.call(Solve, "/ik/solve", asked).success == [True, False]
+
+    attach(arm, name="cell/1")
+    arm.send(lower := shifted(above, 0, 0, -0.085))
+    arm.arrives(lower)
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [({"name": "cell/9", "link": "link7"}, "cell/9"), ({"name": "cell/0", "link": "hand"}, "hand")],
+)
+def test_a_bad_attachment_is_refused(arm, fields, words):
+    send(arm, marker(Marker.CUBE, 0.1))
+    drawn(arm, lambda m: m.ns == "obstacles" and m.action == Marker.ADD)
+    answer = arm.ros.call(Attach, "/attach", Attach.Request(**fields))
+    assert not answer.success and words in answer.message
+
+
+def test_the_offset_is_live_for_tracking_and_for_the_solve_service(arm):
+    flange = arm.pose()
+    assert set_parameter(arm.ros, "frame.tool.offset", [0.0, 0.0, 0.1]).successful
+    arm.arrives(shifted(flange, 0, 0, 0.1))
+    asked = Solve.Request(targets=[pose_message(shifted(flange, 0.1, 0, 0))])
+    solution = arm.ros.call(Solve, "/ik/solve", asked).solutions[0].position
+    np.testing.assert_allclose(arm.pose(solution)[4:], flange[4:] + [0.1, 0, 0.1], atol=1e-3)
+    assert set_parameter(arm.ros, "frame.tool.offset", [0.0, 0.0, 0.0]).successful
+
+
+def test_a_fleet_shares_a_wall_in_the_world_and_each_robot_has_its_tool_and_its_part(ros, tmp_path):
+    SLAB.export(tmp_path / "slab.stl")
+    cell = {
+        "gripper": {"shape": "cylinder", "size": [0.02, 0.1], "pose": [0.0, 0.0, 0.157]},
+        "table": {"shape": "mesh", "mesh": str(tmp_path / "slab.stl"), "size": [0.5]},
+        "part": {"shape": "sphere", "size": [0.02], "pose": [0.307, 0.0, 0.43]},
+    }
+    cell["gripper"]["link"], cell["table"]["pose"] = "link7", [0.4, 0.0, 0.2, np.pi / 2, 0.0, 0.0]
+    fleet = {"robots": ["a", "b"], "base_poses": {"b": [0.0, -2.0, 0.0]}}
+    ik = ros.start("ik_node", **QUICK, **fleet, obstacles=list(cell), obstacle=cell)
+    ros.start("sim_node", robots=["a", "b"])
+    a, b = (Client(ros, ARM, robot=name).watch_states() for name in "ab")
+    attach(a, "/a", name="part", link="link7")
+    start = a.pose()
+    for arm in (a, b):
+        arm.send(shifted(start, 0, 0, -0.35), "link0")
+    assert all(name in a.until(IKStatus.BLOCKED).message for name in ("'part'", "'table'"))
+    assert all(name in b.until(IKStatus.BLOCKED).message for name in ("'part'", "'gripper'"))
+    assert a.pose()[6] == pytest.approx(0.205 + 0.02 + 0.18, abs=0.005)
+
+    wall = marker(Marker.CUBE, 2 * np.array(WALL.size))
+    ros.publisher(MarkerArray, "/ik/obstacles").publish(MarkerArray(markers=[wall]))
+    for arm in (a, b):
+        arm.send(beyond := shifted(start, 0, 0.45, 0.05), "link0")
+    a.until(IKStatus.BLOCKED, words="'cell/0'")
+    b.arrives(beyond)
+    assert "has no shape" not in ik.output
