@@ -41,8 +41,8 @@ def main() -> None:
             )
     notes = (
         "The constrained solver at 100 Hz with a 10 mm margin, among a table and six random "
-        f"obstacles. MuJoCo {mujoco.__version__}'s mj_geomDistance judges the original meshes at "
-        f"every step, and every {JUDGED_EVERY} rad within longer ones."
+        f"obstacles. MuJoCo {mujoco.__version__} judges the hulls, and coal the triangles where "
+        f"those are near, at every step and every {JUDGED_EVERY} rad within longer ones."
     )
     print(json.dumps({"rows": safety + fits, "notes": notes}))
 

@@ -118,8 +118,8 @@ def main() -> None:
     rows = [*rates(files), *among_obstacles(panda, plain), *scaling(panda, plain)]
     notes = (
         f"{TARGETS:,} targets a row, each the pose of uniform random joints, solved from mid-range "
-        "to 0.1 mm and 1 mrad on one thread. MuJoCo in float64 judges poses, limits and, on the "
-        "original meshes, collisions."
+        "to 0.1 mm and 1 mrad on one thread. MuJoCo in float64 judges poses and limits, and with "
+        "coal, collisions of the original meshes."
     )
     print(json.dumps({"rows": rows, "notes": notes}))
 

@@ -34,6 +34,8 @@ def sections(workers: Workers, folder: Path) -> dict[str, Callable[[], str]]:
         "rates": partial(scripts.run, "pose_rates"),
         "collisions": partial(collisions.collisions, workers),
         "safety": partial(scripts.run, "collision_safety"),
+        "cells": partial(scripts.run, "collision_cells"),
+        "scenes": partial(scripts.run, "collision_speed"),
         "threads": partial(scaling.threads, workers),
         "lanes": partial(simd.lanes, workers),
         "arithmetic": partial(simd.arithmetic, workers),

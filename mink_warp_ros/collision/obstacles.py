@@ -30,6 +30,7 @@ __all__ = ["LEAST_MARGIN", "MAX_MARGIN", "MAX_OBSTACLES", "Obstacle", "Obstacles
 
 MAX_OBSTACLES = 4096
 LEAST_MARGIN, MAX_MARGIN = 1e-3, 10.0  # metres
+_PACKED_AT_ONCE = 64  # obstacles
 
 
 class Obstacles:
@@ -131,7 +132,7 @@ class Obstacles:
             before = self._drafts.setdefault(thread, self._world.latest)
             try:
                 yield
-                if outermost:
+                if outermost and self._drafts[thread] is not before:
                     self._publish(self._drafts[thread])
             except BaseException:
                 self._drafts[thread] = before
@@ -141,7 +142,9 @@ class Obstacles:
                     del self._drafts[thread]
 
     def _publish(self, world: World) -> None:
-        if self._has_new_data:  # This thread copies it, so that no solver has to wait for that.
+        # This thread packs it, so that no solver has to. Adding thousands of primitives one at a
+        # time would then take seconds, so those wait for the first launch.
+        if self._has_new_data or len(world.items) <= _PACKED_AT_ONCE:
             self._has_new_data, _ = False, world.packed
         self._world.publish(world)
 

@@ -215,10 +215,9 @@ class Placement:
 
     def applies_to(self, pair: Pair) -> Scalar:
         """Whether an obstacle is in this world, and must not touch the mover."""
-        gates = self.form(pair.other).gates + pair.check.mover
-        return self._passes(
-            self.tables.world.table("gates", jit.INT)[jit.select(pair.check.other >= 0, 0, gates)]
-        )
+        gates, is_fixed = self.tables.world.table("gates", jit.INT), pair.check.other < 0
+        index = jit.select(is_fixed, self.form(pair.other).gates + pair.check.mover, 0)
+        return self._passes(jit.select(is_fixed, gates[index], 0))
 
     def travel(self, check: Row, sizes: jit.Scratch) -> Scalar:
         """The most that a check's distance changes while each dof moves by up to its size."""

@@ -77,7 +77,7 @@ class Robot:
 
     @cached_property
     def grids(self) -> Grids:
-        """They are measured when a launch first needs them."""
+        """They are measured when they are first needed."""
         numbers = self.numbers
         gaps = {
             (numbers[a], numbers[b]): x for (a, b), x in self.gaps.items() if {a, b} <= {*numbers}

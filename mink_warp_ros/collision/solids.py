@@ -35,7 +35,7 @@ class Solid(NamedTuple):
         return add(self.half_extents, (self.disc, self.disc, 0.0))
 
     def bound(self, p: Vector, q: Vector, radius: Scalar) -> Scalar:
-        """A lower bound of a capsule's distance: its separation along the best of the three axes."""
+        """A lower bound of a capsule's distance: its separation along the best of the axes."""
         gaps = [
             jit.maximum(jit.minimum(x, y), -jit.maximum(x, y)) - half
             for half, x, y in zip(self._box, p, q)

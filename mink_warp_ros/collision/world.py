@@ -17,7 +17,7 @@ from .robot import Robot
 class World:
     """A snapshot for `jit.Tables`. Its tables are the fields of `Packed`.
 
-    They are packed when a launch first needs them, so a long run of edits pays for that once.
+    They are packed when they are first needed, so a block of edits pays for that once.
     """
 
     robot: Robot

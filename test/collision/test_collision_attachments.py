@@ -110,6 +110,20 @@ def test_links_can_be_allowed_and_forbidden(scene):
     assert ignoring.is_free([q] * 3).tolist() == [True, False, True]
 
 
+def test_a_link_that_the_srdf_exempts_may_touch_obstacles_and_excuses_no_other(scene, tmp_path):
+    first = MODEL.body(scene.shapes[0].body).name
+    rules = "".join(f'<disable_default_collisions link="{link}"/>' for link in (first, LAST))
+    (tmp_path / "a.srdf").write_text(f"<robot>{rules}</robot>")
+    exempting = mw.CollisionScene(MODEL, srdf=tmp_path / "a.srdf")
+    rows = random_q(MODEL, np.random.default_rng(0), 1000)
+    touches = [any(x.state == "checked" for x in exempting.touching(q)) for q in rows]
+    assert any(touches) and (~exempting.is_free(rows)).tolist() == touches
+    exempting.add_sphere("part", tool(HOME), 0.005)
+    assert exempting.is_free(HOME)
+    exempting.forbid("part", LAST)
+    assert not exempting.is_free(HOME)
+
+
 def test_worlds_differ_in_poses_and_in_what_they_hold(scene):
     scene.attach("part", LAST, HOME, world=[1, 2])
     scene.move("shelf", (2, 2, 2), world=2)
