@@ -192,3 +192,8 @@ def test_tracking_settles_in_the_corner_of_a_bin(scene, kind, device):
     settled = configuration.q.numpy().copy()
     np.testing.assert_allclose(settled[0], (0.44, 0.44), atol=1e-4)
     np.testing.assert_allclose(settled[1], (0.44, -0.2), atol=2e-3)
+
+
+def test_pose_ik_in_a_scene_compiles_for_cuda(scene, tmp_path):
+    solver = mw.PoseSolver(BALL, "ball", orientation_axes="", collisions=scene)
+    assert b".entry" in solver.compile_for_cuda(tmp_path, ptx=True).read_bytes()

@@ -163,3 +163,21 @@ def test_an_unknown_operation_raises_and_never_gets_a_warp(kind, monkeypatch):
     for cuda in (False, True):
         with pytest.raises(jit.TraceError, match="'cbrt'"):
             kernel.source(cuda)
+
+
+def test_scratch_is_lowered_only_in_active_lanes_at_an_offset_from_a_negative_index(device):
+    def formula(x):
+        least = jit.Scratch(3)
+        for i in range(3):
+            least[i] = 0.5
+
+        def lower(i, _):
+            jit.branch(x[0] > 0.0, lambda: least.lower((i - 2) + 3, x[1] * (i + 1.0)), None)
+
+        jit.loop(2, lower, None)
+        return [least[i] for i in range(3)]
+
+    rows = np.random.default_rng(0).uniform(-1, 1, (40, 2))
+    expected = np.where(rows[:, :1] > 0, np.minimum(rows[:, 1:] * (1, 1, 2), 0.5), 0.5)
+    expected[:, 0] = 0.5
+    np.testing.assert_array_equal(run_compiled(formula, rows, device), expected)
