@@ -101,7 +101,13 @@ def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> Checks:
         key = keys[a], keys[b] if b >= 0 else None
         own = known.get(key) or robot.chains.levers(movers[a], movers[b] if b >= 0 else None)
         rows.append(
-            (a, b, min(gap, FAR), robot.grids.numbers.get((a, b), 0), len(levers), len(own))
+            (
+                *_ordered(robot, a, b),
+                min(gap, FAR),
+                robot.grids.numbers.get((a, b), 0),
+                len(levers),
+                len(own),
+            )
         )
         used[key] = own
         targets.append(target)
@@ -116,6 +122,14 @@ def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> Checks:
         LEVER.rows(len(levers) or 1, **dict(zip(("dof", "length"), zip(*levers)))),
         np.array(dofs or [0], np.int32),
     )
+
+
+def _ordered(robot: Robot, a: int, b: int) -> tuple[int, int]:
+    """Of two concave links, the coarser comes second: its triangles are taken one by one."""
+    if not 0 <= b < len(robot.parts) or a >= len(robot.parts) or not robot.parts[a].body:
+        return a, b
+    first, second = (len(robot.geometries[i].faces) for i in (a, b))
+    return (b, a) if 0 < first < second else (a, b)
 
 
 def _pairs(robot: Robot, held: Sequence[Held], rules: Rules) -> Iterator[_Listed]:

@@ -182,7 +182,9 @@ class CollisionScene(Attachments):
             self._least.run(
                 {"q": self._one_row(q), "out": out, "pair": pair, "options": options}, 1
             )
-        owners = [world.owners[int(form)] for form in pair[0]] if pair[0, 0] >= 0 else ["", ""]
+        forms = pair[0].astype(int).tolist()
+        forms = sorted(forms) if max(forms) < len(self._robot.parts) else forms
+        owners = [world.owners[form] for form in forms] if forms[0] >= 0 else ["", ""]
         first, second = (x if isinstance(x, str) else self.model.body(x).name for x in owners)
         return float(out[0]), first, second
 
