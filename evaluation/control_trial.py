@@ -38,12 +38,15 @@ class Trial:
             Mechanism(self.model, [ROBOTS[name][1]]),
             mw.CollisionScene(self.model),
         )
-        self._now, self._reported = 0.0, None
+        self._now, self._reported, self._robots = 0.0, None, robots
+        self._new_controller()
+
+    def _new_controller(self) -> None:
         settings = Settings(
             max_acceleration=ACCELERATION, max_tracking_error=0, joint_state_timeout=0
         )
         self.controller = Controller(
-            self.axes, robots, settings, lambda: self._now, scene=self.scene
+            self.axes, self._robots, settings, lambda: self._now, scene=self.scene
         )
 
     def tick(self, elapsed: float) -> None:
@@ -55,6 +58,8 @@ class Trial:
         self.controller.assess()
 
     def _restart(self, start: np.ndarray) -> None:
+        if self._now:  # One that has driven these arms would not trust that they are elsewhere.
+            self._new_controller()
         self.controller.pause(True)
         self.tick(10.0)
         self._reported = start
@@ -72,11 +77,11 @@ class Trial:
 
     def run(self, rng: np.random.Generator) -> TrialResult:
         """One random scene. Each arm aims beyond an obstacle, then beyond its own base column."""
-        scene, controller = self.scene, self.controller
-        count = len(controller.q)
+        scene, count = self.scene, self._robots
         furnish(scene, rng)
         start = random_q(self.model, rng, 100 * count)
         self._restart(start[scene.clearance(start, stretched=True) > scene.margin][:count])
+        controller = self.controller
         centres = np.array([obstacle.pose[4:] for obstacle in scene.obstacles.values()])
         obstacle = centres[rng.integers(1, len(centres), count)]
         column = rng.uniform((0, 0, -0.1), (0, 0, 0.4), (count, 3))
