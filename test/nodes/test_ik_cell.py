@@ -164,6 +164,22 @@ def test_a_wrist_camera_sees_a_wall_and_the_arm_and_its_stream_times_out(arm):
     arm.arrives(shifted(arm.pose(HOME), 0, 0.45, 0))
 
 
+def test_a_cloud_in_a_frame_of_tf_blocks_the_arm(arm):
+    tf2_ros = pytest.importorskip("tf2_ros", reason="needs tf2_ros")
+    mount = tf2_ros.TransformStamped(child_frame_id="lens")
+    mount.header.frame_id, mount.transform.translation.y = "world", 1.0
+    mount.transform.rotation.w, mount.transform.rotation.z = 0.0, 1.0
+    broadcaster = tf2_ros.StaticTransformBroadcaster(arm.ros.node)
+    broadcaster.sendTransform(mount)
+    publisher = arm.ros.publisher(PointCloud2, "/ik/points")
+    cloud = points_to_msg((GRID + WALL.pose[4:] - [0, 1, 0]) * [-1, -1, 1], Header(frame_id="lens"))
+    used = arm.ros.record(PointCloud2, "/ik/used_points")
+    arm.ros.wait(lambda: publisher.publish(cloud) or (used and used[-1].width))
+    assert is_stopped_by_the_wall(arm, "~/points")
+    publisher.publish(PointCloud2())
+    arm.arrives(shifted(arm.pose(HOME), 0, 0.45, 0))
+
+
 def test_a_part_is_grasped_carried_against_a_shelf_and_left(arm):
     part = marker(Marker.CUBE, (0.04, 0.04, 0.1), (0.307, 0, 0.44), number=1)
     send(arm, part, marker(Marker.CUBE, (0.3, 0.2, 0.02), (0.35, 0.3, 0.3)))
