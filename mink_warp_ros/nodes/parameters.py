@@ -153,7 +153,8 @@ class Parameters(dict[str, Any]):
 
 
 def _parse(spec: Spec, value: Any) -> Any:
-    if spec.default is None and value in (None, "null"):  # as `ros2 param dump` writes it
+    # An unset value in a dump arrives as "null" from a file, and as "None" from `ros2 param load`.
+    if spec.default is None and value in (None, "null", "None"):
         return None
     parsed = spec.kind.parse(spec.default if value is None else value)
     if parsed is None:

@@ -15,6 +15,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
+from trajectory_msgs.msg import JointTrajectory
 from visualization_msgs.msg import InteractiveMarkerFeedback, InteractiveMarkerUpdate
 from visualization_msgs.srv import GetInteractiveMarkers
 
@@ -74,6 +75,23 @@ def test_the_built_in_arm_is_simulated_and_obeys_the_ros2_command(ros, launch):
 
     assert process.stop(signal.SIGINT) == 0
     assert process.output.count("process has finished cleanly") == 2
+
+
+def test_loading_a_dump_into_the_running_node_unsets_a_later_cap(ros, launch, tmp_path):
+    def param(verb, *arguments):
+        command = ros.run("ros2", "param", verb, "--no-daemon", "--spin-time=3", "/ik", *arguments)
+        assert command.wait(120) == 0, command.output
+        return command.output
+
+    launch("ik.launch.py")
+    ready(ros)
+    (dump := tmp_path / "dump.yaml").write_text(param("dump"))
+    assert "successful" in param("set", "max_velocity", "0.1")
+    param("load", dump)
+    sent = ros.record(JointTrajectory, "joint_trajectory")
+    publish_once(ros, "target_pose", [0.4, 0.2, 0.4], DOWN)
+    assert arrives(ros, mw.load_model(), "tool", [0.4, 0.2, 0.4], [1, 0, 0, 0])
+    assert max(abs(v) for m in sent for p in m.points for v in p.velocities) > 0.5
 
 
 def test_a_real_robot_file(ros, launch, shared_robots):
