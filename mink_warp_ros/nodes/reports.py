@@ -14,6 +14,7 @@ from mink_warp_ros.nodes.parameters import FLAG, Spec
 _QOS = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 _READ_GAP = 0.01  # s. The controller reports on every cycle, and reading each would cost a core.
 _LOOK_PERIOD = 0.5  # s between two looks for a publisher
+_FULL_SPEED = 0.99  # A measured speed scaling factor above this is not worth a warning.
 
 
 class Reports:
@@ -33,7 +34,7 @@ class Reports:
             return
         self._context, self._kind = context, JointTrajectoryControllerState
         self._read_at = [-math.inf] * len(context.robots)
-        self._topics = []
+        self._topics, self._warned = list[str](), set[int]()
         for index, robot in enumerate(context.robots):
             name, resolve = topic(robot, "controller_state"), node.resolve_topic_name
             if resolve(name) == resolve(name, only_expand=True):
@@ -66,4 +67,12 @@ class Reports:
         )
         position = [held.get(name, math.nan) for name in controller.mechanism.joints]
         # Early releases of control_msgs lack the factor.
-        controller.set_report(robot, position, getattr(message, "speed_scaling_factor", 1.0))
+        factor = getattr(message, "speed_scaling_factor", 1.0)
+        controller.set_report(robot, position, factor)
+        if 0 < factor < _FULL_SPEED and robot not in self._warned:
+            self._warned.add(robot)
+            self._context.node.get_logger().warning(
+                f"{self._topics[robot]} reports a speed scaling factor of {factor:.2g}. The arm "
+                "slows, but the controller then makes a small jump at each message. For smooth "
+                "motion, leave its factor at 1 and set 'speed_scale'."
+            )
