@@ -115,7 +115,7 @@ class CloudTopic:
 
     def _on_cloud(self, cloud: PointCloud2) -> None:
         self._cloud, self._received_at = cloud, self._context.controller.now()
-        stamp = Time.from_msg(cloud.header.stamp).nanoseconds * 1e-9
+        stamp = _stamp(cloud).nanoseconds * 1e-9
         then, states = min(self._history, key=lambda e: abs(e[0] - stamp), default=(0.0, []))
         self._seen = states if stamp and abs(then - stamp) < 0.1 * _HISTORY else self._states()
         self._frames: list[WxyzXyz] = []
@@ -127,7 +127,7 @@ class CloudTopic:
         self._known, header = self._count(self._seen), cloud.header
         try:
             self._frames = self._frames or [
-                self._context.locator.locate(robot, header.frame_id, q, Time.from_msg(header.stamp))
+                self._context.locator.locate(robot, header.frame_id, q, _stamp(cloud))
                 for robot, q in enumerate(self._seen)
             ]
             self._reading = True
@@ -152,7 +152,8 @@ class CloudTopic:
                 points = points.T.compress(~own, axis=1).T
         with nullcontext() if alike else scene.edit():
             scene.add_points(NAME, points, radius)
-            self._editor.place(NAME, frames)
+            if not alike:
+                scene.move(NAME, frames)
         self._editor.announce(streamed=True)
 
     def _finish(self, received_at: float, error: BaseException | None) -> None:
@@ -172,3 +173,8 @@ class CloudTopic:
         elif timeout and controller.time - self._used_at > timeout:
             code, sentence = Code.STALE, f"Stopped: the cloud on {self._topic} went stale."
         controller.halt("points", sentence, code)
+
+
+def _stamp(cloud: PointCloud2) -> Time:
+    """A stamp before 0, which rclpy refuses, counts as none."""
+    return Time() if cloud.header.stamp.sec < 0 else Time.from_msg(cloud.header.stamp)

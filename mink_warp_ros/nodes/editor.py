@@ -11,13 +11,14 @@ from mink_warp_ros.control.poses import WxyzXyz
 from mink_warp_ros.nodes.jobs import Done, Jobs
 
 _RETRY_GAP = 1.5  # s between two tries of a stuck robot, while the scene changes all the time
+_MOST_WAITING = 8192  # edits: enough for a full scene that is sent one marker at a time
 
 
 class Editor:
     """It has a worker of its own, so that no cloud waits behind a large batch of poses."""
 
     def __init__(self, scene: CollisionScene, controller: Controller) -> None:
-        self.scene, self._controller, self.jobs = scene, controller, Jobs()
+        self.scene, self._controller, self.jobs = scene, controller, Jobs(_MOST_WAITING)
         self._submitted = self._finished = 0  # Each is written by one thread.
         self._changed = self._streamed = False
         self._retried_at = -math.inf
@@ -48,8 +49,7 @@ class Editor:
     def place(self, name: str, poses: Sequence[WxyzXyz]) -> None:
         """Gives each robot its own pose of an obstacle that was added at the first one's."""
         if not np.allclose(poses, poses[0], rtol=0, atol=1e-9):
-            for robot, pose in enumerate(poses):
-                self.scene.move(name, pose, world=robot)
+            self.scene.move(name, poses)
 
     def set_margin(self, margin: float) -> None:
         """It takes effect before this returns, unless the worker is busy."""

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
+from mink_warp_ros.nodes import clouds
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.convert import topic
 from mink_warp_ros.nodes.editor import Editor
@@ -53,6 +54,8 @@ class Grasping:
     def _attach(self, robot: int, editor: Editor, request: Attach.Request) -> _Change:
         locator, controller, name = self._context.locator, self._context.controller, request.name
         link, *touching = (locator.link(robot, each) for each in (request.link, *request.touching))
+        if link and name == clouds.NAME:
+            raise InvalidArgument(f"'{name}' is all that the camera sees, so it cannot be held")
         q = controller.measured_qpos(robot)
         if q is None or controller.measured_qpos(robot, locator.body(robot, link)) is None:
             raise InvalidArgument("the joint states that place the link have not arrived")
@@ -62,7 +65,11 @@ class Grasping:
         return edit, f"'{name}' moves with '{link}'."
 
     def _allow(self, robot: int, editor: Editor, request: AllowContact.Request) -> _Change:
-        a, b, scene = request.a, request.b, editor.scene
+        locator, scene = self._context.locator, editor.scene
+        a, b = (
+            locator.link(robot, name) if locator.body(robot, name) else name
+            for name in (request.a, request.b)
+        )
         if request.allow:
             return partial(scene.allow, a, b, world=robot), f"'{a}' and '{b}' may touch."
         return partial(scene.forbid, a, b, world=robot), f"'{a}' and '{b}' are kept apart."

@@ -18,8 +18,8 @@ Done = Callable[[BaseException | None], None]
 class Jobs:
     """One worker thread. A job is an iterator; the jobs take turns at advancing by a slice."""
 
-    def __init__(self) -> None:
-        self._room = threading.Semaphore(MAX_PENDING)
+    def __init__(self, most: int = MAX_PENDING) -> None:
+        self._most, self._room = most, threading.Semaphore(most)
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="jobs")
 
     def submit(self, slices: Iterator[None], done: Done) -> Callable[[], None]:
@@ -28,7 +28,7 @@ class Jobs:
         The worker calls `done` with what the job raised, a `CancelledError`, or None.
         """
         if not self._room.acquire(blocking=False):
-            raise MinkWarpError(f"busy: {MAX_PENDING} requests are in progress")
+            raise MinkWarpError(f"busy: {self._most} requests are in progress")
         cancelled = threading.Event()
 
         def advance() -> None:

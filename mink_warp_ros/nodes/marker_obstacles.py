@@ -12,7 +12,7 @@ from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.nodes.cell import add_shape
 
 PRIMITIVES = (Marker.CUBE, Marker.SPHERE, Marker.CYLINDER)
-LISTS = (Marker.CUBE_LIST, Marker.SPHERE_LIST, Marker.POINTS)
+LISTS = (Marker.TRIANGLE_LIST, Marker.CUBE_LIST, Marker.SPHERE_LIST, Marker.POINTS)
 _TYPES = [
     *("CUBE", "SPHERE", "CYLINDER", "MESH_RESOURCE"),
     *("TRIANGLE_LIST", "CUBE_LIST", "SPHERE_LIST", "POINTS"),

@@ -7,6 +7,7 @@ robots wait meanwhile if it brings an obstacle that they do not know yet.
 import math
 import time
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -24,6 +25,7 @@ from mink_warp_ros.nodes.marker_obstacles import LISTS, PRIMITIVES, add_marker
 MAX_MARKERS = 10_000  # in one message
 _SHORT = 16_000  # bytes of a message that is read between two ticks: about 60 markers
 _LATE = 0.5  # s for which robots may go on while known obstacles are being updated
+_BACKLOG = 2**26  # bytes of waiting messages, beyond which one more is lost
 _MOST_REFUSED = 10_000  # that are remembered one by one
 _UNLISTED = ("", math.inf)  # stands for markers whose names are not known, or not remembered
 _REMOVALS = (Marker.DELETE, Marker.DELETEALL)
@@ -37,6 +39,7 @@ class _Waiting:
 
     received_at: float
     brings_news: bool
+    size: int
 
 
 class ObstacleTopic:
@@ -66,9 +69,12 @@ class ObstacleTopic:
             editor.wake_robots()
         else:
             news = not _are_quick(markers) and self._has_news(markers)
-            entry = _Waiting(time.monotonic(), news if is_short else self._long_brought_news)
-            self._waiting.append(entry)
+            news = news if is_short else self._long_brought_news
+            backlog = sum(each.size for each in self._waiting.copy())
+            self._waiting.append(entry := _Waiting(time.monotonic(), news, len(data)))
             try:
+                if backlog > _BACKLOG:
+                    raise MinkWarpError("busy")
                 editor.submit(partial(self._read, editor, data, entry), self._finish)
             except MinkWarpError:
                 self._waiting.pop()
@@ -109,12 +115,14 @@ class ObstacleTopic:
     def _apply(self, editor: Editor, markers: list[Marker]) -> None:
         scene, refused = editor.scene, self._refused.copy()
         before, mended = scene.obstacles, set[_Key]()
+        last = {(m.ns, m.id): i for i, m in enumerate(markers) if m.action not in _REMOVALS}
         with scene.edit():
-            for marker in markers:
+            for index, marker in enumerate(markers):
                 key = marker.ns, marker.id
                 try:
                     if marker.action in _REMOVALS or _is_empty(marker):
-                        gone = self._delete(editor, marker)
+                        later = (k for k, i in last.items() if i > index)
+                        gone = self._delete(editor, marker, later)
                     elif len(markers) > MAX_MARKERS:
                         raise InvalidArgument(f"a message may hold {MAX_MARKERS} markers at most")
                     else:
@@ -129,12 +137,14 @@ class ObstacleTopic:
         if scene.obstacles != before:  # A repeated message wakes no robot.
             editor.announce(streamed=not _are_quick(markers))
 
-    def _delete(self, editor: Editor, marker: Marker) -> set[_Key]:
+    def _delete(self, editor: Editor, marker: Marker, later: Iterable[_Key]) -> set[_Key]:
+        """A DELETEALL spares what the message adds `later`, so that keeps its allowed contacts."""
         gone: set[_Key] = {(marker.ns, marker.id)}
         spared: set[_Key] = set()
         if marker.action == Marker.DELETEALL:
             gone = {k for k in self._present.union(self._refused) if marker.ns in ("", k[0])}
             spared = {key for key in gone & self._present if self._is_held(editor, key)}
+            spared.update(later)
         for key in (gone & self._present) - spared:
             self._present.remove(key)
             editor.scene.remove(_name(key))

@@ -124,6 +124,37 @@ def test_a_bad_mesh_stops_the_robot_with_the_cause(arm, fields, words):
     arm.until(IKStatus.REJECTED, words=words)
 
 
+def test_a_burst_of_messages_waits_its_turn_behind_a_large_mesh(arm, tmp_path):
+    trimesh.creation.icosphere(6, 0.1).export(path := tmp_path / "ball.stl")
+    markers = [marker(Marker.MESH_RESOURCE, 1, (3, 0, 0), number=1, mesh_resource=path.as_uri())]
+    markers += [marker(Marker.CUBE, 0.1, (3, 0, 0), number=number) for number in range(2, 40)]
+    for each in (*markers, marker(Marker.CUBE, 2 * np.array(WALL.size))):
+        send(arm, each)
+        arm.ros.spin(0.002)
+    assert is_stopped_by_the_wall(arm, "cell/0")
+
+
+def test_an_empty_triangle_list_removes_its_obstacle(arm):
+    send(arm, marker(Marker.TRIANGLE_LIST, 1, points=SLAB.triangles))
+    assert is_stopped_by_the_wall(arm, "cell/0")
+    send(arm, marker(Marker.TRIANGLE_LIST, 1))
+    arm.arrives(shifted(arm.pose(HOME), 0, 0.45, 0))
+
+
+def test_an_allowed_contact_outlasts_a_message_that_clears_and_redraws_the_cell(arm):
+    part = marker(Marker.CUBE, (0.04, 0.04, 0.1), (0.307, 0, 0.44), number=1)
+    send(arm, part)
+    request = AllowContact.Request(a="link7", b="cell/1")
+    arm.ros.wait(lambda: arm.ros.call(AllowContact, "/allow_contact", request).success)
+    send(arm, Marker(action=Marker.DELETEALL), part, marker(Marker.CUBE, 0.125, (3, 0, 0)))
+    drawn(arm, lambda m: m.ns == "obstacles" and m.scale.z == 0.125)
+    arm.send(grasp := shifted(arm.pose(), 0, 0, -0.11))
+    arm.arrives(grasp)
+
+    send(arm, part, Marker(action=Marker.DELETEALL))
+    arm.ros.wait(lambda: not arm.ros.call(AllowContact, "/allow_contact", request).success)
+
+
 def skin(q):
     """Points on the arm's capsules."""
     data, rng = mujoco.MjData(ARM), np.random.default_rng(0)
@@ -175,6 +206,19 @@ def test_a_cloud_in_a_frame_of_tf_blocks_the_arm(arm):
     cloud = points_to_msg((GRID + WALL.pose[4:] - [0, 1, 0]) * [-1, -1, 1], Header(frame_id="lens"))
     used = arm.ros.record(PointCloud2, "/ik/used_points")
     arm.ros.wait(lambda: publisher.publish(cloud) or (used and used[-1].width))
+    assert is_stopped_by_the_wall(arm, "~/points")
+    publisher.publish(PointCloud2())
+    arm.arrives(shifted(arm.pose(HOME), 0, 0.45, 0))
+
+
+def test_a_cloud_stamped_before_zero_is_used_and_cannot_be_attached(arm):
+    publisher = arm.ros.publisher(PointCloud2, "/ik/points")
+    cloud = points_to_msg(GRID + WALL.pose[4:], Header(frame_id="world"))
+    cloud.header.stamp.sec = -1  # A driver takes its latency off a simulator's first seconds.
+    used = arm.ros.record(PointCloud2, "/ik/used_points")
+    arm.ros.wait(lambda: publisher.publish(cloud) or (used and used[-1].width))
+    answer = arm.ros.call(Attach, "/attach", Attach.Request(name="~/points", link="tool"))
+    assert not answer.success and "camera" in answer.message
     assert is_stopped_by_the_wall(arm, "~/points")
     publisher.publish(PointCloud2())
     arm.arrives(shifted(arm.pose(HOME), 0, 0.45, 0))
@@ -255,3 +299,15 @@ def test_a_fleet_shares_a_wall_in_the_world_and_each_robot_has_its_tool_and_its_
     a.until(IKStatus.BLOCKED, words="'cell/0'")
     b.arrives(beyond)
     assert "has no shape" not in ik.output
+    request = AllowContact.Request(a="a/link7", b="cell/0")
+    assert ros.call(AllowContact, "/a/allow_contact", request).success
+
+
+def test_a_cloud_keeps_its_frame_in_a_fleet_whose_bases_differ_by_a_rounding_error(ros):
+    bases = {"a": [0.0, -2.0, 0.0], "b": [0.0, -2.0 + 1e-12, 0.0]}
+    ros.start("ik_node", **QUICK, avoid_collisions=True, robots=["a", "b"], base_poses=bases)
+    publisher = ros.publisher(PointCloud2, "/ik/points")
+    cloud = points_to_msg([[1.0, 2.0, 3.0]], Header(frame_id="world"))
+    used = ros.record(PointCloud2, "/ik/used_points")
+    ros.wait(lambda: publisher.publish(cloud) or (used and used[-1].width))
+    np.testing.assert_allclose(points_from_msg(used[-1]), [[1, 2, 3]], atol=1e-5)
