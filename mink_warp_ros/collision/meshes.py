@@ -90,7 +90,20 @@ def depth_of(shape: geometry.Geometry, start: np.ndarray, end: np.ndarray) -> fl
 
 
 def _shells(vertices: np.ndarray, faces: np.ndarray) -> _Shells:
-    vertices, faces = _welded(vertices, faces)
+    """Back faces are dropped: they would make a closed shell open, or cancel its inside."""
+    mesh = _connected(*_welded(vertices, faces))
+    corners = np.sort(mesh.faces, axis=1)
+    order = np.lexsort((corners[:, 2], (corners[:, 0] << 32) + corners[:, 1], mesh.shell))
+    is_twin = ~np.diff(corners[order], axis=0).any(axis=1) & (np.diff(mesh.shell[order]) == 0)
+    backs, sizes = order[1:][is_twin], np.bincount(mesh.shell)
+    # Twins in a closed shell that has other faces too are the wall between two solids.
+    is_flawed = 2 * np.bincount(mesh.shell[backs], minlength=len(sizes)) >= sizes
+    is_flawed[mesh.rim_shell] = True
+    backs = backs[is_flawed[mesh.shell[backs]]]
+    return _connected(mesh.vertices, np.delete(mesh.faces, backs, axis=0)) if len(backs) else mesh
+
+
+def _connected(vertices: np.ndarray, faces: np.ndarray) -> _Shells:
     count = len(faces)
     edge, way = _edges(faces)
     order = np.argsort(edge, kind="stable")

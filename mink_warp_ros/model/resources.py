@@ -1,5 +1,6 @@
 """The files that a model refers to: finding them, and reading meshes."""
 
+import io
 import os
 from collections import defaultdict
 from collections.abc import Iterable
@@ -74,15 +75,21 @@ def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
     import trimesh  # Slow to import, and many models have no meshes.
 
     suffix = file.suffix.lower()
-    scene = trimesh.load_scene(file, process=False, skip_materials=True)
+    source, stated = _plain(file) if suffix in (".obj", ".stl") else (file, None)
+    scene = trimesh.load_scene(source, suffix[1:], process=False, skip_materials=True)
     parts = []
     for node in scene.graph.nodes_geometry:
         transform, name = scene.graph[node]
         part = scene.geometry[name]
         if isinstance(part, trimesh.Trimesh):
-            corners = part.vertices[part.faces].reshape(-1, 3)
+            is_mirrored = np.linalg.det(transform) < 0
+            corners = part.vertices[part.faces[:, ::-1] if is_mirrored else part.faces].reshape(
+                -1, 3
+            )
             unit = trimesh.units.unit_conversion(part.units, "meters") if part.units else 1.0
             parts.append(unit * trimesh.transform_points(corners, transform))
+    if stated not in (None, sum(map(len, parts))):
+        raise ValueError("it is cut off or damaged: some of its triangles cannot be read")
     if not sum(map(len, parts)):
         raise ValueError("it holds no triangles")
     corners = np.concatenate(parts)
@@ -101,3 +108,24 @@ def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
     rows = np.ascontiguousarray(corners, dtype=np.float32).view("V12").ravel()
     vertices, faces = np.unique(rows, return_inverse=True)
     return vertices.view(np.float32).reshape(-1, 3), faces.reshape(-1, 3)
+
+
+def _plain(file: Path) -> tuple[io.BytesIO, int | None]:
+    """An OBJ or STL file in a form that trimesh reads whole, and a text STL's corner count."""
+    data = file.read_bytes()
+    is_stl = file.suffix.lower() == ".stl"
+    if is_stl and b"\0" in data[:1000]:  # It is binary. Some programs pad the end.
+        size = 84 + 50 * int.from_bytes(data[80:84], "little")
+        if len(data) < size:
+            raise ValueError("it is cut off: it holds fewer triangles than it states")
+        return io.BytesIO(data[:size]), None
+    lines, vertices = [], 0
+    for line in data.decode("utf-8-sig", "replace").lower().splitlines():
+        words = line.partition("#")[0].split()
+        keyword = words[0] if words else ""
+        vertices += words.count("vertex") if is_stl and "solid" not in keyword else keyword == "v"
+        if keyword == "f" and "-" in words[-1]:  # trimesh would count back from the file's end.
+            indices = (int(word.partition("/")[0]) for word in words[1:])
+            words = ["f", *(str(i if i > 0 else vertices + 1 + i) for i in indices)]
+        lines.append(" ".join(words))
+    return io.BytesIO("\n".join(lines).encode()), vertices if is_stl else None
