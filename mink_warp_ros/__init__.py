@@ -49,6 +49,7 @@ from .model.queries import (
     move_mocap_to_frame,
 )
 from .parameter import Setting, to_wp
+from .planning import MotionPlanner, MotionResult, PathResult, PlanStatus
 from .pose import PoseResult, PoseSolver
 from .solvers import (
     SOLVERS,
@@ -77,6 +78,7 @@ from .tasks import (
     TargetedTask,
     Task,
 )
+from .trajectory import Trajectory
 
 __version__ = "0.1.0"
 
@@ -122,6 +124,10 @@ __all__ = [
     "MinkWarpError",
     "ModelError",
     "ModelWarning",
+    "MotionPlanner",
+    "MotionResult",
+    "PathResult",
+    "PlanStatus",
     "PoseResult",
     "PoseSolver",
     "PostureTask",
@@ -138,6 +144,7 @@ __all__ = [
     "TargetedTask",
     "Task",
     "TaskDefinitionError",
+    "Trajectory",
     "UnsupportedFrame",
     "VelocityLimit",
     "custom_configuration_vector",

@@ -28,6 +28,9 @@ RATE_LIMITS: dict[str, Callable[[mujoco.MjModel], dict[str, float]]] = {
 }
 """Each kind of rate limit, and how a model states it. `JointLimits` has a field of that name."""
 
+DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint that states no limit
+DEFAULT_ACCELERATION = 5.0  # rad/s² or m/s², likewise
+
 _BASE_TILT = 0.2  # rad; a sample turns a free joint this little, so that the robot stays upright
 
 

@@ -1,0 +1,78 @@
+"""Reads what a caller gives a planner. Anything that cannot be meant raises."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..exceptions import InvalidArgument, InvalidTarget
+from ..lie import SE3
+from ..parameter import numbers
+from ..pose.inputs import on_host, read_targets
+from .space import Space
+
+_FURTHEST = 1e6  # rad or m
+_SAME = 1e-4  # rad or m by which a joint that is not planned may differ between start and goal
+
+
+def read_number(value: Any, name: str, least: float, most: float = math.inf) -> float:
+    """A finite number within these ends."""
+    if not isinstance(value, Real) or not least <= float(value) <= most or value == math.inf:
+        upper = f" and at most {most:g}" if most < math.inf else ""
+        raise InvalidArgument(f"{name} must be a number, at least {least:g}{upper}, not {value!r}")
+    return float(value)
+
+
+def read_configuration(space: Space, q: Any, name: str) -> np.ndarray:
+    """(nq,). One row of a batch will do."""
+    array, nq = numbers(q, name, InvalidArgument), space.nq
+    if array.shape not in ((nq,), (1, nq)):
+        raise InvalidArgument(f"{name} must have shape ({nq},), not {array.shape}")
+    if not abs(array).max() <= _FURTHEST:
+        raise InvalidArgument(f"{name} must be finite, within ±{_FURTHEST:g}, not {array.tolist()}")
+    return array.reshape(nq)
+
+
+def read_goal(space: Space, q0: np.ndarray, q1: Any) -> np.ndarray:
+    """The point of a configuration that differs from q0 only in the planned joints."""
+    q1 = read_configuration(space, q1, "q1")
+    for entry, name in space.held:
+        if abs(q1[entry] - q0[entry]) > _SAME:
+            raise InvalidArgument(
+                f"q0 and q1 differ in joint {name!r}, which is not planned: "
+                "add it to 'joints', or give it the same value in both"
+            )
+    return q1[space.entries]
+
+
+def read_rates(space: Space, rates: Any, name: str) -> np.ndarray:
+    """(n,), from a value for each entry of q or for each planned joint. None is zero."""
+    array = np.zeros(space.nq) if rates is None else numbers(rates, name, InvalidArgument)
+    if array.shape not in ((space.nq,), (1, space.nq), (space.n,)) or not np.isfinite(array).all():
+        sizes = " or ".join(map(str, {space.nq: 0, space.n: 0}))
+        raise InvalidArgument(f"{name} must be {sizes} finite numbers, not {array.tolist()}")
+    return array.ravel()[space.entries] if array.size == space.nq else array
+
+
+def read_poses(poses: Any, frames: int, oriented: bool) -> np.ndarray:
+    """(k, frames, 7), with unit quaternions. Unless `oriented`, positions alone will do."""
+    if isinstance(poses, list | tuple) and poses and isinstance(poses[0], SE3):
+        poses = [pose.wxyz_xyz for pose in poses]
+    width = 7 if oriented else 3
+    rows = on_host(read_targets(poses, frames, width)).reshape(-1, frames, width)
+    if not len(rows):
+        raise InvalidTarget("there must be at least one pose")
+    result = np.zeros((len(rows), frames, 7))
+    result[..., 0], result[..., -width:] = 1.0, rows
+    usable = abs(result).max(axis=-1) <= _FURTHEST
+    lengths = np.sqrt(np.square(np.minimum(abs(result[..., :4]), _FURTHEST)).sum(axis=-1))
+    usable &= lengths > 1e-6
+    if not usable.all():
+        index = int(np.argmin(usable.all(axis=1)))
+        raise InvalidTarget(
+            f"pose {index} must be finite, within ±{_FURTHEST:g}, with a quaternion that is not "
+            f"zero, not {rows[index].squeeze().tolist()}"
+        )
+    result[..., :4] /= lengths[..., None]
+    return result

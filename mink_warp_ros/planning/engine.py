@@ -1,0 +1,146 @@
+"""Runs the planning kernel. Each call borrows a workspace, so calls may overlap."""
+
+import math
+import threading
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from glass_kernels import jit
+
+from ..collision import CollisionScene
+from ..program import traced
+from ..trajectory import Trajectory
+from .memory import MAX_KNOTS, Effort, Exchange, Order, Request
+from .pipeline import Pipeline
+from .result import PlanStatus
+from .space import Space
+
+_STATUSES = list(PlanStatus)
+
+
+class Conditions(NamedTuple):
+    """What all launches for one call share. Times are those of `time.monotonic`."""
+
+    q0: np.ndarray
+    upright: np.ndarray  # the configuration from which the tools' tilt is measured
+    limits: np.ndarray  # (3, n): velocity, acceleration and jerk
+    level: float  # as in `Request`
+    seed: int
+    hurry: float
+    deadline: float
+
+
+class _Workspace:
+    """One set of the kernel's arrays, with views of those that the host uses."""
+
+    def __init__(self, kernel: jit.Kernel, exchange: Exchange) -> None:
+        arrays = {key: key.allocate() for key in kernel.graph.arrays if isinstance(key, jit.Array)}
+        self.program = jit.Program(kernel, arrays, 1)
+        self.bytes = sum(array.nbytes for array in arrays.values())
+        views = {}
+        for name, points in vars(exchange).items():
+            flat = arrays[points.array]
+            views[name] = flat[: len(flat) // points.width * points.width].reshape(-1, points.width)
+        self.request, self.effort = views["request"][0], views["effort"][0]
+        self.report, self.q0, self.limits = views["report"][0], views["q0"], views["limits"][:3]
+        self.candidates, self.corners = views["candidates"], views["corners"]
+        self.knots = views["knots"]
+
+
+class Engine:
+    """The kernel of one space and scene. It is compiled when it is first needed."""
+
+    def __init__(self, space: Space, scene: CollisionScene | None) -> None:
+        self.space, self.scene, self.effort = space, scene, Effort()
+        self._exchange = Exchange(space.group.model.nq, space.n)
+        self._kernel: jit.Kernel | None = None
+        self._idle: list[_Workspace] = []
+        self._lock = threading.Lock()
+
+    def compile(self) -> None:
+        """Compile the kernel, and the one that names a pair that collides, unless that is done."""
+        if self._kernel:
+            return
+        with self._lock:
+            if not self._kernel:
+                space, scene = self.space, self.scene
+                kernel = traced(lambda: Pipeline(space, scene, self._exchange).run(), "the planner")
+                self._idle.append(_Workspace(kernel, self._exchange))
+                if scene:
+                    self.nearest_pair(space.group.model.qpos0)
+                self._kernel = kernel
+
+    def nearest_pair(self, q: np.ndarray) -> tuple[float, str]:
+        """Of the pairs that the group moves: the least distance, and that pair's names."""
+        assert self.scene
+        joints = [joint.id for joint in self.space.group.joints]
+        distance, a, b = self.scene.nearest(q, stretched=True, joints=joints)
+        return distance, f"{a!r} and {b!r}"
+
+    def cause_at(self, conditions: Conditions, x: np.ndarray) -> str:
+        """Why a point at which certifying failed is not allowed."""
+        if self.is_late(conditions.deadline):
+            return "the timeout passed"
+        q = self.space.configurations(x[None], conditions.q0)[0]
+        if self.space.tilt(q, conditions.upright) > 0.99 * conditions.level or not self.scene:
+            return "the tool tilts by more than keep_level"
+        distance, pair = self.nearest_pair(q)
+        return f"{pair} collide" + (", or come within the margin" if distance > 0.0 else "")
+
+    def is_late(self, limit: float) -> bool:
+        """Whether a time of `Conditions` has passed."""
+        return time.monotonic() >= limit
+
+    def plan(
+        self, conditions: Conditions, order: Order, candidates: np.ndarray, iterations: int
+    ) -> tuple[PlanStatus, np.ndarray]:
+        """Search from q0 to one of (k, n) candidates. Gives corners, or the rows of knots."""
+        memory, turns = self._borrow(conditions, order, len(candidates), iterations)
+        memory.candidates[: len(candidates)] = candidates - turns
+        memory.program.run()
+        status, count, _ = memory.report.tolist()
+        found = (memory.corners if order is Order.PATH else memory.knots)[: int(count)].copy()
+        self._idle.append(memory)
+        if self.space.has_continuous:
+            first = int(order is Order.MOTION)
+            found[:, first : first + self.space.n] += turns
+        return _STATUSES[int(status)], found
+
+    def first_fault(self, conditions: Conditions, motion: Trajectory) -> float | None:
+        """Certify cubic pieces that begin at q0. Gives a time at which that failed, or None."""
+        rows = np.column_stack([motion.times, motion.knots.reshape(len(motion.times), -1)])
+        for first in range(0, max(len(rows) - 1, 1), MAX_KNOTS - 1):
+            part = rows[first : first + MAX_KNOTS]
+            memory, turns = self._borrow(conditions, Order.CERTIFY, len(part), 0)
+            memory.candidates[0], memory.knots[: len(part)] = motion.knots[-1, 0] - turns, part
+            memory.knots[: len(part), 1 : 1 + self.space.n] -= turns
+            memory.program.run()
+            status, _, where = memory.report.tolist()
+            self._idle.append(memory)
+            if status != PlanStatus.SUCCESS:
+                return float(np.interp(where, np.arange(len(part)), part[:, 0]))
+        return None
+
+    def _borrow(
+        self, conditions: Conditions, order: Order, count: int, iterations: int
+    ) -> tuple[_Workspace, np.ndarray | float]:
+        """A workspace with the request in it, and what is to be subtracted from all points."""
+        assert self._kernel
+        try:
+            memory = self._idle.pop()
+        except IndexError:
+            memory = _Workspace(self._kernel, self._exchange)
+        seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31
+        memory.request[:] = Request(
+            order, seed, count, iterations, conditions.level, conditions.hurry, conditions.deadline
+        )
+        memory.q0[0], memory.q0[1] = conditions.q0, conditions.upright
+        memory.effort[:], memory.limits[:] = self.effort, conditions.limits
+        turns = 0.0
+        if self.space.has_continuous:  # Whole turns are taken out, which float32 would round.
+            x0 = conditions.q0[self.space.entries]
+            turns = math.tau * np.trunc(x0 / math.tau) * self.space.continuous
+            memory.q0[:2, self.space.entries] -= turns
+        return memory, turns

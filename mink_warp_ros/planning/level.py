@@ -1,0 +1,77 @@
+"""In a trace: how far the tools' z axes have tilted since the start. Angles are chords."""
+
+from functools import reduce
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+from glass_kernels.vectors import add, cross, dot, mat_vec, norm, scale, sub, transpose
+
+from ..model.frames import Frame
+from ..model.kinematics import ZERO, Kinematics, Vector
+from .space import Space
+
+_STEPS = 3  # of Gauss-Newton, in a projection
+_DAMPING = 1e-2
+_AIM = 0.3  # of the limit: where a projection puts a tool that has tilted further
+
+
+class Level:
+    """`limit` is the most that each tool may tilt from its direction at `q0`."""
+
+    def __init__(self, space: Space, q0: Vector, limit: Scalar) -> None:
+        self._space, self._q0, self.limit = space, q0, limit
+        self.applies = limit < 2.0
+        start = space.kinematics(space.group.positions(q0), q0)
+        self._upright = [_axis(start, tool) for tool in space.tools]
+
+    @jit.subroutine
+    def tilt(self, x: Vector, step: Vector, spread: Vector) -> Scalar:
+        """A bound on the tilt at each x + s · step + e, with |s| ≤ 1 and |e| ≤ spread."""
+        space, tilts = self._space, []
+        kinematics = space.kinematics(x, self._q0)
+        for tool, upright in zip(space.tools, self._upright):
+            swing = norm(mat_vec(self._jacobian(kinematics, tool), step))
+            bend = space.turning(step, tool.body) ** 2
+            here = norm(sub(_axis(kinematics, tool), upright))
+            tilts.append(here + swing + bend + space.turning(spread, tool.body))
+        return reduce(jit.maximum, tilts)
+
+    def tilt_at(self, x: Vector) -> Scalar:
+        """The tilt at a point in each lane."""
+        still = [jit.varying(0.0)] * len(x)
+        return self.tilt([jit.varying(value) for value in x], still, still)
+
+    @jit.subroutine
+    def project(self, x: Vector) -> list[Scalar]:
+        """A point near x and within the ranges, at which the tools are nearer to level."""
+        space, point = self._space, [jit.Variable(value) for value in x]
+        for _ in jit.span(jit.select(self.applies, _STEPS, 0)):
+            for tool, upright in zip(space.tools, self._upright):
+                x = [entry.value for entry in point]
+                kinematics = space.kinematics(x, self._q0)
+                error = sub(upright, _axis(kinematics, tool))
+                excess = jit.maximum(1.0 - _AIM * self.limit / (norm(error) + 1e-9), 0.0)
+                change = _damped_step(self._jacobian(kinematics, tool), scale(excess, error))
+                for entry, r, value in zip(point, space.group.ranges, add(x, change)):
+                    entry.value = r.clip(value)
+        return [entry.value for entry in point]
+
+    def _jacobian(self, kinematics: Kinematics, tool: Frame) -> list[list[Scalar]]:
+        """(3, n): the velocity of a tool's z axis."""
+        spins = kinematics.world_jacobian(tool.body, ZERO)[3:]
+        columns = transpose([self._space.group.reduce(row) for row in spins])
+        return [list(row) for row in zip(*(cross(c, _axis(kinematics, tool)) for c in columns))]
+
+
+def _axis(kinematics: Kinematics, tool: Frame) -> Vector:
+    return [row[2] for row in kinematics.pose(tool).rotation]
+
+
+def _damped_step(rows: list[list[Scalar]], error: Vector) -> Vector:
+    """``Jᵀ (J Jᵀ + λ)⁻¹ error`` for three rows, by Cramer's rule."""
+    a, b, c = (
+        [dot(row, other) + _DAMPING * (i == j) for j, other in enumerate(rows)]
+        for i, row in enumerate(rows)
+    )
+    adjugate = cross(b, c), cross(c, a), cross(a, b)
+    return mat_vec(transpose(rows), scale(1.0 / dot(a, adjugate[0]), mat_vec(adjugate, error)))

@@ -1,0 +1,119 @@
+"""The planning kernel's inputs and its workspace, which is allocated once."""
+
+import enum
+from typing import NamedTuple
+
+from glass_kernels import jit
+from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
+
+from ..model.kinematics import Vector
+
+MAX_NODES = 16_384  # in each of the search's two trees
+MAX_CORNERS = 512  # of a path
+MAX_KNOTS = 4 * MAX_CORNERS
+MAX_CANDIDATES = 256  # goals that one launch is offered
+MAX_GOALS = 15  # those of them that it keeps
+VERSIONS = 48  # of a path, kept while it is improved
+WIDEST = 16  # lanes
+
+
+class Order(enum.IntEnum):
+    """What a launch is to do."""
+
+    PATH = 0  # find a short path from the start to one of the candidates
+    MOTION = 1  # the same for a quick motion, and write its knots
+    CERTIFY = 2  # prove the given knots clear
+
+
+class Effort(NamedTuple):
+    """The planner's tuning. Lengths are shares of the robot's size."""
+
+    stride: float = 1.0  # rad: the longest edge of a tree
+    domain: float = 4.0  # rad: how far from a node that has met an obstacle samples still count
+    spacing: float = 0.04  # between the samples of an edge
+    padding: float = 0.004  # kept beyond the margin while sampling, so that certifying is quick
+    zone: float = 0.15  # around an end that has little room, in which a path may have as little
+    patience: float = 600  # iterations of the search before it first lowers the padding
+    path_moves: float = 60  # random changes that are tried on a path
+    path_gain: float = 0.03  # rad: the least that such a change must save
+    motion_moves: float = 400
+    motion_gain: float = 0.004  # seconds
+    searches: float = 3  # for a motion; the quickest result counts
+
+
+class Request(NamedTuple):
+    """The numbers of one launch. Times are those of `time.monotonic`."""
+
+    order: Scalar
+    seed: Scalar
+    count: Scalar  # of candidates, or of knots to certify
+    iterations: Scalar  # the most that a search may take
+    level: Scalar  # the chord of the angle that a tool may tilt; 2 or more is any
+    hurry: Scalar  # when to stop improving
+    deadline: Scalar  # when to give up
+
+
+class Report(NamedTuple):
+    """What a launch found."""
+
+    status: Scalar
+    count: Scalar  # of the corners or knots of the result
+    where: Scalar  # the time at which given knots could not be certified
+
+
+class Points:
+    """Vectors of one length, in a `jit.Array`."""
+
+    def __init__(self, count: int, width: int, kind: jit.Kind = FLOAT64) -> None:
+        self.width, self.array = width, jit.Array(max(count * width, WIDEST), kind)
+
+    def __getitem__(self, index: Scalar) -> list[Scalar]:
+        return [self.array[index * self.width + i] for i in range(self.width)]
+
+    def __setitem__(self, index: Scalar, values: Vector) -> None:
+        for i, value in enumerate(values):
+            self.array[index * self.width + i] = value
+
+
+class Exchange:
+    """The arrays that the host and the kernel both use, for a group of n joints."""
+
+    def __init__(self, nq: int, n: int) -> None:
+        self.request = Points(1, len(Request._fields))
+        self.effort = Points(1, len(Effort._fields), FLOAT32)
+        self.report = Points(1, len(Report._fields))
+        self.q0 = Points(2, nq)  # the start, and where the tools count as level
+        self.limits = Points(3, n)  # of velocity, acceleration and jerk
+        self.candidates = Points(MAX_CANDIDATES, n)
+        self.corners = Points(MAX_CORNERS, n)
+        self.knots = Points(MAX_KNOTS, 1 + 3 * n)  # time, positions, velocities, accelerations
+
+
+class Dice:
+    """In a trace: a sequence of random numbers that depends only on the seed."""
+
+    def __init__(self, seed: Scalar) -> None:
+        self._state = jit.Variable(jit.random_bits(jit.cast(seed, INT)))
+
+    def bits(self) -> Scalar:
+        """32 random bits."""
+        self._state.value += 1
+        return jit.random_bits(self._state.value)
+
+    def uniform(self) -> Scalar:
+        """A number in [0, 1)."""
+        return jit.cast(self.bits() >> 8, FLOAT32) * 2.0**-24
+
+    def below(self, count: Scalar) -> Scalar:
+        """A whole number from 0 to count − 1."""
+        return jit.cast(self.uniform() * jit.cast(count, FLOAT32), INT)
+
+
+def single(x: Vector) -> list[Scalar]:
+    """A vector in float32."""
+    return [jit.cast(value, FLOAT32) for value in x]
+
+
+def double(x: Vector) -> list[Scalar]:
+    """A vector in float64."""
+    return [jit.cast(value, FLOAT64) for value in x]

@@ -1,0 +1,95 @@
+"""Point-to-point moves: offers goals to the kernel, round by round, and says why if that fails."""
+
+from collections.abc import Callable
+from itertools import count
+
+import numpy as np
+
+from ..trajectory import Trajectory
+from .engine import Conditions, Engine
+from .goals import ROUNDS
+from .memory import Order
+from .result import NotPlanned, PlanStatus
+from .space import Space
+
+Goals = Callable[[Conditions, int], np.ndarray]
+"""The (k, n) candidates of a round."""
+
+_RANGE_TOLERANCE = 1e-5
+_FIRST_ITERATIONS = 20_000  # of a round's search; each round may take twice as many as the last
+
+
+def check_range(space: Space, x: np.ndarray, end: str) -> None:
+    """Fails if a point is outside a joint's range."""
+    for r, value in zip(space.group.ranges, x.tolist()):
+        if not r.lower - _RANGE_TOLERANCE <= value <= r.upper + _RANGE_TOLERANCE:
+            raise NotPlanned(
+                PlanStatus.OUT_OF_RANGE,
+                f"the {end} is out of range: joint {r.joint.name!r} is at {value:.6g}, outside its "
+                f"limits [{r.lower:.6g}, {r.upper:.6g}]",
+            )
+
+
+def check_start(engine: Engine, conditions: Conditions) -> None:
+    """Fails if the start collides."""
+    x0 = conditions.q0[engine.space.entries]
+    status, _ = engine.plan(conditions, Order.PATH, x0[None], 0)
+    if status is PlanStatus.START_COLLIDES:
+        raise _failure(engine, conditions, status, x0)
+
+
+def search(
+    engine: Engine, conditions: Conditions, order: Order, goals: Goals, rounds: int = ROUNDS
+) -> np.ndarray:
+    """The kernel's result. A goal that is not usable in any of the first `rounds` is given up."""
+    failure = None
+    for round_ in count():
+        try:
+            candidates = goals(conditions, round_)
+        except NotPlanned as unreached:
+            failure = failure or unreached
+        else:
+            seeded = (
+                conditions._replace(seed=conditions.seed + 7919 * round_) if round_ else conditions
+            )
+            status, found = engine.plan(
+                seeded, order, candidates, _FIRST_ITERATIONS << min(round_, 8)
+            )
+            if status is PlanStatus.SUCCESS:
+                return found
+            if failure is None or _PROGRESS.index(status) > _PROGRESS.index(failure.status):
+                failure = _failure(engine, conditions, status, candidates[0])
+        hopeless = failure.status is not PlanStatus.NO_WAY_FOUND and round_ + 1 >= rounds
+        if hopeless or failure.status is _PROGRESS[-1] or engine.is_late(conditions.deadline):
+            raise failure
+    raise AssertionError
+
+
+_PROGRESS = [  # Of several failures, the last of these is reported.
+    PlanStatus.OUT_OF_REACH,
+    PlanStatus.NOT_LEVEL,
+    PlanStatus.GOAL_COLLIDES,
+    PlanStatus.NO_WAY_FOUND,
+    PlanStatus.START_COLLIDES,
+]
+
+
+def as_motion(rows: np.ndarray) -> Trajectory:
+    """Of the kernel's knots. A motion that goes nowhere has one knot."""
+    knots = rows[:, 1:].reshape(len(rows), 3, -1)
+    moves = len(rows) if knots[:, 1].any() else 1
+    return Trajectory(rows[:moves, 0].copy(), knots[:moves])
+
+
+def _failure(
+    engine: Engine, conditions: Conditions, status: PlanStatus, goal: np.ndarray
+) -> NotPlanned:
+    if status is PlanStatus.NO_WAY_FOUND:
+        level = ", with the tool level," if conditions.level < 2.0 else ""
+        return NotPlanned(status, f"no way to the goal was found{level} within the timeout")
+    if status is PlanStatus.NOT_LEVEL:
+        return NotPlanned(status, "at the goal the tool is tilted by more than keep_level")
+    at_start = status is PlanStatus.START_COLLIDES
+    q = conditions.q0 if at_start else engine.space.configurations(goal[None], conditions.q0)[0]
+    end = "start" if at_start else "goal"
+    return NotPlanned(status, f"the {end} collides: {engine.nearest_pair(q)[1]} touch")

@@ -1,0 +1,180 @@
+"""The planning kernel: choose goals, search, improve and certify, all in one launch."""
+
+import math
+
+from glass_kernels import jit
+from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar, logical_not
+from glass_kernels.vectors import norm, sub
+
+from ..collision import CollisionScene
+from .blends import Blends
+from .curve import Curve
+from .improve import Improver
+from .level import Level
+from .memory import MAX_CORNERS, MAX_GOALS, WIDEST, Dice, Effort, Exchange, Order, Request, single
+from .polyline import Polyline
+from .result import PlanStatus
+from .search import Trees
+from .space import Space
+from .validity import TOUCHING, Validity
+
+_DISTINCT = 0.15  # rad between two goals
+_SAMPLED_ATTEMPTS = 2  # failed proofs, after which every edge of the search is certified
+_NEARLY = 0.05  # seconds: goals whose bounds are this close to the least are searched first
+_FURTHER_ITERATIONS = 1000  # of a search for a better motion, once there is one
+_WORTH_A_SEARCH = 0.06  # seconds that such a search must be able to save
+
+
+class Pipeline:
+    """Traces the kernel."""
+
+    def __init__(self, space: Space, scene: CollisionScene | None, exchange: Exchange) -> None:
+        self._space, self._exchange = space, exchange
+        self._request = request = Request(*exchange.request[0])
+        self._effort = effort = Effort(*exchange.effort[0])
+        dice = Dice(request.seed)
+        level = Level(space, single(exchange.q0[1]), jit.cast(request.level, FLOAT32))
+        q0 = single(exchange.q0[0])
+        self._validity = validity = Validity(space, scene, q0, level, request, effort)
+        self._curve = curve = Curve(validity, effort.spacing * space.size)
+        self._path = path = Polyline(validity)
+        self._blends = Blends(path, exchange.limits)
+        self._trees = Trees(validity, curve, dice, effort)
+        self._improver = Improver(validity, curve, path, self._blends, dice, effort, request)
+        self._timed = request.order == float(Order.MOTION)
+        self._status, self._count = jit.Variable(int(PlanStatus.NO_WAY_FOUND)), jit.Variable(0)
+        self._best = jit.Variable(math.inf, FLOAT64)  # the cost of the result so far
+        self._bounds = jit.Array(WIDEST, FLOAT64)  # the cost of going straight to each goal
+
+    def run(self) -> None:
+        """Carry out the request, and write the report."""
+        validity, exchange = self._validity, self._exchange
+        certifying = self._request.order == float(Order.CERTIFY)
+        validity.add_end(self._space.group.positions(exchange.q0[0]))
+        self._choose_goals(jit.select(certifying, 1, jit.cast(self._request.count, INT)))
+        validity.measure_ends()
+        with jit.when(validity.room_of(0) < TOUCHING * (validity.margin > 0.0)):
+            self._status.value = int(PlanStatus.START_COLLIDES)
+        with jit.when(certifying & (self._status.value != int(PlanStatus.START_COLLIDES))):
+            self._certify_knots()
+        with jit.when(
+            logical_not(certifying) & (self._status.value == int(PlanStatus.NO_WAY_FOUND))
+        ):
+            self._plan()
+        exchange.report[0] = [self._status.value, self._count.value, self._curve.fault.value]
+
+    def _choose_goals(self, count: Scalar) -> None:
+        """Keep the first distinct candidates that have the margin, or else that do not touch."""
+        validity, candidates, lanes = self._validity, self._exchange.candidates, jit.lane_count()
+        usable, some_level = jit.Array(WIDEST, INT), jit.Variable(False)
+        for second in jit.span(2):
+            room = jit.select((second == 0) & (count > 1), validity.margin, 1.5 * TOUCHING)
+            for batch in jit.span((count + lanes - 1) // lanes):
+                first = batch * lanes
+                x = single(candidates[jit.minimum(first + jit.lane_index(), count - 1)])
+                level = jit.Variable(jit.varying(True))
+                with jit.when(validity.level.applies):
+                    level.value = validity.level.tilt_at(x) < 0.999 * validity.level.limit
+                some_level.value |= jit.any_lane(level.value)
+                usable.set_lanes(0, level.value & validity.has_room(x, room))
+                for lane in jit.span(jit.minimum(lanes, count - first)):
+                    with jit.when((usable[lane] != 0) & (validity.end_count.value <= MAX_GOALS)):
+                        self._add_goal(candidates[first + lane])
+                jit.leave_if(validity.end_count.value > MAX_GOALS)
+            jit.leave_if(validity.end_count.value > 1)
+        with jit.when(validity.end_count.value == 1):
+            causes = int(PlanStatus.GOAL_COLLIDES), int(PlanStatus.NOT_LEVEL)
+            self._status.value = jit.select(some_level.value, *causes)
+
+    def _add_goal(self, x: list[Scalar]) -> None:
+        validity, distinct = self._validity, jit.Variable(True)
+        for i in jit.span(validity.end_count.value - 1):
+            distinct.value &= norm(sub(x, validity.ends[i + 1])) > _DISTINCT
+        with jit.when(distinct.value):
+            validity.add_end(x)
+
+    def _certify_knots(self) -> None:
+        knots, curve = self._exchange.knots, self._curve
+        curve.clear()
+        for i in jit.span(jit.cast(self._request.count, INT) - 1):
+            curve.add_between(knots[i], knots[i + 1])
+        with jit.when(curve.is_certified(-1)):
+            self._status.value = int(PlanStatus.SUCCESS)
+
+    def _plan(self) -> None:
+        """Go straight to a goal if that is allowed. Then search for as long as it may pay."""
+        validity, path, improver = self._validity, self._path, self._improver
+        for i in jit.span(validity.end_count.value - 1):
+            path.restart(2, i + 1)
+            improver.begin(self._timed)
+            self._bounds[i + 1] = improver.cost.value
+            with jit.when(improver.cost.value < self._best.value):
+                ends = [single(validity.ends[end]) for end in (0, i + 1)]
+                with jit.when(self._trees.is_edge_allowed(*ends)):
+                    self._finish()
+
+        done, failed = jit.Variable(0), jit.Variable(0)
+        for _ in jit.span():
+            solved = self._best.value < math.inf
+            goals = self._promising_goals(done.value + failed.value == 0)
+            enough = jit.cast(done.value, FLOAT32) >= jit.select(
+                self._timed, self._effort.searches, 1
+            )
+            until = jit.select(solved, self._request.hurry, self._request.deadline)
+            jit.leave_if((goals == 0) | (solved & enough) | (jit.clock() >= until))
+            brief = solved | ((done.value + failed.value == 0) & (validity.end_count.value > 2))
+            iterations = jit.select(
+                brief, _FURTHER_ITERATIONS, jit.cast(self._request.iterations, INT)
+            )
+            found = self._trees.connect(goals, iterations, path)
+            jit.leave_if(logical_not(found | brief))
+            done.value += 1
+            with jit.when(found):
+                self._improve()
+                with jit.when(improver.cost.value < self._best.value):
+                    with jit.when(logical_not(self._finish())):
+                        failed.value += 1
+                        self._curve.spacing.value *= jit.select(
+                            self._trees.certifies.value, 1.0, 0.5
+                        )
+                        self._trees.certifies.value = failed.value >= _SAMPLED_ATTEMPTS
+
+    def _promising_goals(self, only_nearest: Scalar) -> Scalar:
+        """A bit for each goal that could be reached at less than the best cost."""
+        count, least, goals = (
+            self._validity.end_count.value - 1,
+            jit.Variable(self._bounds[1]),
+            jit.Variable(0),
+        )
+        for i in jit.span(count):
+            least.value = jit.minimum(least.value, self._bounds[i + 1])
+        most = self._best.value - _WORTH_A_SEARCH
+        most = jit.select(only_nearest, jit.minimum(most, least.value + _NEARLY), most)
+        for i in jit.span(count):
+            goals.value = 2 * goals.value + (self._bounds[count - i] < most)
+        return 2 * goals.value
+
+    def _improve(self) -> None:
+        effort, improver = self._effort, self._improver
+        improver.begin(False)
+        improver.skip_corners(MAX_CORNERS)
+        with jit.when(self._timed):
+            improver.begin(True)
+            improver.skip_corners(2)
+        tries = jit.select(self._timed, effort.motion_moves, effort.path_moves)
+        improver.try_changes(tries, jit.select(self._timed, effort.motion_gain, effort.path_gain))
+
+    @jit.subroutine
+    def _finish(self) -> Scalar:
+        """Certify the path, and make it the result if it is the best. Returns whether it is clear."""
+        path, exchange, certified = self._path, self._exchange, self._improver.certify()
+        with jit.when(certified & (self._improver.cost.value < self._best.value)):
+            version, self._best.value = path.latest.value, self._improver.cost.value
+            self._status.value, self._count.value = int(PlanStatus.SUCCESS), path.counts[version]
+            for i in jit.span(self._count.value):
+                exchange.corners[i] = path.corner(version, i)
+            with jit.when(self._timed):
+                self._count.value = self._blends.write_knots(version, 0, self._count.value - 1)
+                for i in jit.span(self._count.value):
+                    exchange.knots[i] = self._blends.knots[i]
+        return certified

@@ -1,0 +1,48 @@
+"""What a planner returns."""
+
+import enum
+from typing import NamedTuple
+
+import numpy as np
+
+from ..trajectory import Trajectory
+
+
+class PlanStatus(enum.IntEnum):
+    """How a request ended. A result's `message` says the same in a sentence, with the names."""
+
+    SUCCESS = 0
+    START_COLLIDES = 1
+    GOAL_COLLIDES = 2
+    OUT_OF_RANGE = 3
+    OUT_OF_REACH = 4
+    NOT_LEVEL = 5
+    CANNOT_STOP = 6
+    CANNOT_FOLLOW = 7
+    NO_WAY_FOUND = 8
+
+
+class PathResult(NamedTuple):
+    """`q` is (k, nq): the corners of a path that is straight between them. None on failure."""
+
+    success: bool
+    message: str
+    q: np.ndarray | None
+    status: PlanStatus
+
+
+class MotionResult(NamedTuple):
+    """`trajectory` starts at time 0, and has a column for each entry of q. None on failure."""
+
+    success: bool
+    message: str
+    trajectory: Trajectory | None
+    status: PlanStatus
+
+
+class NotPlanned(Exception):
+    """Ends a request that is valid but cannot be met. The planner returns it as a result."""
+
+    def __init__(self, status: PlanStatus, message: str) -> None:
+        super().__init__(message)
+        self.status = status

@@ -1,0 +1,198 @@
+"""In a trace: RRT-Connect (Kuffner and LaValle, 2000), from the start to any of several goals.
+
+The smaller tree grows next. A node that has met an obstacle draws only samples near it (dynamic
+domains: Yershova et al., 2005). An edge's samples are spread over the lanes, so that a blocked edge
+usually fails in its first batch.
+"""
+
+import math
+
+from glass_kernels import jit
+from glass_kernels.jit import FLOAT32, INT, Scalar, logical_not
+from glass_kernels.vectors import add, dot, norm, scale, sub
+
+from ..model.kinematics import Vector
+from .curve import Curve
+from .memory import MAX_CORNERS, MAX_NODES, WIDEST, Dice, Effort, double, single
+from .polyline import Polyline
+from .validity import Validity, batches_for
+
+_FAR = 1e15  # the coordinates of the unused nodes that fill the last lanes of a tree
+_STRIDE = MAX_NODES + 3 * WIDEST  # between columns; not a power of 2, which would thrash the cache
+_ADAPTATION = 1e-4  # by which a node's domain grows with a success and shrinks with a failure
+_LEAST_DOMAIN = 0.25  # of the first
+_LEVEL_STRIDE = 2.0  # times the root of the tilt's limit: a straight edge sags by its square
+
+
+class Trees:
+    """Tree 0 grows from the start, and tree 1 from the goals. Node i of tree t is t · stride + i.
+
+    Attributes:
+        certifies: Whether each edge is certified, and not only sampled.
+    """
+
+    def __init__(self, validity: Validity, curve: Curve, dice: Dice, effort: Effort) -> None:
+        self._validity, self._curve, self._dice, self._effort = validity, curve, dice, effort
+        self._space = validity.space
+        self._columns = jit.Array(2 * _STRIDE * self._space.n, FLOAT32)
+        self._parents = jit.Array(2 * _STRIDE, INT)  # a root has the negative of its end's index
+        self._domains = jit.Array(2 * _STRIDE, FLOAT32)
+        self._sizes, self._escaped = jit.Array(WIDEST, INT), jit.Array(WIDEST, INT)
+        self.certifies = jit.Variable(False)
+        self._longest = jit.minimum(effort.stride, _LEVEL_STRIDE * jit.sqrt(validity.level.limit))
+
+    def connect(self, goals: Scalar, iterations: Scalar, path: Polyline) -> Scalar:
+        """Search for a way to the ends whose bits are set in `goals`. Returns whether `path` is one.
+
+        It gives up after that many iterations, at the deadline, or when a tree is full.
+        """
+        validity, found = self._validity, jit.Variable(False)
+        self._plant(goals)
+        relax_at, tree = jit.Variable(jit.cast(self._effort.patience, INT)), jit.Variable(0)
+        for i in jit.span(iterations):
+            full = jit.maximum(self._sizes[0], self._sizes[1]) >= MAX_NODES
+            jit.leave_if(full | validity.is_late())
+            with jit.when(i == relax_at.value):
+                relax_at.value = 2 * i
+                self._relax()
+            other = 1 - tree.value
+            tree.value = jit.select(
+                self._sizes[other] < 2 * self._sizes[tree.value], other, 1 - other
+            )
+            new = self._explore(tree.value)
+            with jit.when(new >= 0):
+                met = self._reach(1 - tree.value, self._point(new))
+                with jit.when(met >= 0):
+                    ends = jit.choose(tree.value == 0, (new, met), (met, new))
+                    found.value = self._trace_back(*ends, path)
+            jit.leave_if(found.value)
+        return found.value
+
+    @jit.subroutine
+    def is_edge_allowed(self, a: Vector, b: Vector) -> Scalar:
+        """Of a straight edge whose first end is known to be."""
+        way, allowed, curve = sub(b, a), jit.Variable(True), self._curve
+        batches = batches_for(self._space.travel(way) / curve.spacing.value)
+        each = 1.0 / jit.cast(batches * jit.lane_count(), FLOAT32)
+        for batch in jit.span(batches):
+            share = jit.cast((jit.lane_index() + 1) * batches - batch, FLOAT32) * each
+            allowed.value = self._validity.are_allowed(add(a, scale(share, way)))
+            jit.leave_if(logical_not(allowed.value))
+        with jit.when(allowed.value & self.certifies.value):
+            curve.clear()
+            curve.add_line(a, b)
+            allowed.value = curve.is_certified(-1)
+        return allowed.value
+
+    def _plant(self, goals: Scalar) -> None:
+        for tree in (0, 1):
+            self._sizes[tree] = self._escaped[tree] = 0
+        for end in jit.span(self._validity.end_count.value):
+            with jit.when((end == 0) | (((goals >> end) & 1) != 0)):
+                self._add(jit.minimum(end, 1), single(self._validity.ends[end]), -1 - end)
+
+    def _relax(self) -> None:
+        """Ask less of samples. A tree that cannot leave the zones makes them larger."""
+        validity = self._validity
+        validity.strictness.value *= 0.5
+        with jit.when((self._escaped[0] == 0) | (self._escaped[1] == 0)):
+            validity.zone.value *= 2.0
+
+    def _sample(self) -> list[Scalar]:
+        """A random point. A continuous joint gets a whole turn, beyond the span of the ends."""
+        group, ends = self._space.group, self._validity.ends
+        start = single(ends[0])
+        q = group.configuration(start, group.model.qpos0.tolist())
+        x = group.positions(group.sample(q, self._dice.bits(), self._space.size))
+        if not all(r.width < math.inf for r in group.ranges):
+            end = single(ends[self._dice.below(self._validity.end_count.value)])
+            for i, r in enumerate(group.ranges):
+                if r.width == math.inf:
+                    x[i] = r.clip(x[i] + end[i] - (0.0 if r.continuous else start[i]))
+        return x
+
+    def _explore(self, tree: Scalar) -> Scalar:
+        """Grow a tree towards a random point. Returns the new node, or -1."""
+        target, new = self._sample(), jit.Variable(-1)
+        near, distance = self._nearest(tree, target)
+        domain = self._domains[near]
+        with jit.when(distance < domain):
+            new.value = self._extend(tree, near, target)
+            first = self._effort.domain
+            shrunk = jit.clip(domain * (1.0 - _ADAPTATION), _LEAST_DOMAIN * first, first)
+            self._domains[near] = jit.select(new.value < 0, shrunk, domain * (1.0 + _ADAPTATION))
+        return new.value
+
+    def _reach(self, tree: Scalar, target: Vector) -> Scalar:
+        """Grow a tree to a point. Returns its node there, or -1 if it was stopped."""
+        node, left = (jit.Variable(x) for x in self._nearest(tree, target))
+        for _ in jit.span():
+            node.value = self._extend(tree, node.value, target)
+            jit.leave_if((node.value < 0) | (left.value <= self._longest))
+            before, left.value = left.value, norm(sub(target, self._point(node.value)))
+            stalled = (left.value > before - 0.1 * self._longest) | (self._sizes[tree] >= MAX_NODES)
+            node.value = jit.select(stalled, -1, node.value)
+            jit.leave_if(stalled)
+        return node.value
+
+    @jit.subroutine
+    def _extend(self, tree: Scalar, node: Scalar, target: Vector) -> Scalar:
+        """Add an edge from a node, of at most one stride towards a point. Returns its end or -1."""
+        a, new = self._point(node), jit.Variable(-1)
+        way = sub(target, a)
+        length = norm(way)
+        b = jit.choose(length > self._longest, add(a, scale(self._longest / length, way)), target)
+        b = self._validity.level.project(list(b))
+        with jit.when(self.is_edge_allowed(a, b)):
+            new.value = self._add(tree, b, node)
+        return new.value
+
+    @jit.subroutine
+    def _add(self, tree: Scalar, x: Vector, parent: Scalar) -> Scalar:
+        size = self._sizes[tree]
+        node = tree * _STRIDE + size
+        for i, value in enumerate(x):
+            with jit.when((size & (WIDEST - 1)) == 0):
+                for k in jit.span(WIDEST):
+                    self._columns[2 * _STRIDE * i + node + k] = _FAR
+            self._columns[2 * _STRIDE * i + node] = value
+        self._parents[node], self._domains[node], self._sizes[tree] = parent, math.inf, size + 1
+        with jit.when(self._escaped[tree] == 0):
+            self._escaped[tree] = logical_not(self._validity.is_in_a_zone(x))
+        return node
+
+    def _point(self, node: Scalar) -> list[Scalar]:
+        return [self._columns[2 * _STRIDE * i + node] for i in range(self._space.n)]
+
+    @jit.subroutine
+    def _nearest(self, tree: Scalar, x: Vector) -> tuple[Scalar, Scalar]:
+        """A tree's node that is nearest to a point, and its distance."""
+        lanes = jit.lane_count()
+        least, best = jit.Variable(jit.varying(math.inf)), jit.Variable(jit.varying(0))
+        for batch in jit.span((self._sizes[tree] + lanes - 1) // lanes):
+            first = tree * _STRIDE + batch * lanes
+            way = [self._columns.lanes(2 * _STRIDE * i + first) - at for i, at in enumerate(x)]
+            squared = dot(way, way)
+            best.value = jit.select(squared < least.value, first, best.value)
+            least.value = jit.minimum(squared, least.value)
+        nearest = jit.lane_minimum(least.value)
+        node = jit.select(least.value == nearest, best.value + jit.lane_index(), 2 * _STRIDE)
+        return jit.lane_minimum(node), jit.sqrt(nearest)
+
+    def _trace_back(self, from_start: Scalar, from_goal: Scalar, path: Polyline) -> Scalar:
+        """Write the path through two nodes at the same point. Returns whether it fits."""
+        depth, node = jit.Variable(0), jit.Variable(from_start)
+        for _ in jit.span():
+            node.value = self._parents[node.value]
+            jit.leave_if(node.value < 0)
+            depth.value += 1
+        last = jit.Variable(0)
+        for side in jit.span(2):
+            node.value = jit.select(side == 0, from_start, from_goal)
+            for i in jit.span(MAX_CORNERS):
+                last.value = depth.value + jit.select(side == 0, -i, i)
+                path.put(0, last.value, double(self._point(node.value)))
+                node.value = self._parents[node.value]
+                jit.leave_if(node.value < 0)
+        path.restart(last.value + 1, -1 - node.value)
+        return last.value < MAX_CORNERS // 2

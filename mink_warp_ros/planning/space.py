@@ -1,0 +1,135 @@
+"""The space that a planner searches: a joint group, its tools, and how far each joint moves them."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import mujoco
+import numpy as np
+
+from glass_kernels.jit import Scalar
+from glass_kernels.vectors import norm
+
+from ..exceptions import InvalidJoint, ModelError
+from ..model.constraints import constraints_on
+from ..model.frames import Frame
+from ..model.group import JointGroup
+from ..model.joint_limits import JointLimits
+from ..model.joints import HINGE, SLIDE, Joints
+from ..model.kinematics import Kinematics, Vector
+from ..pose.extent import Extent
+
+_POSTURES = 16  # over which a joint's lever is averaged
+_LEAST_LEVER = 0.1  # of the size: a joint with nothing on it may still turn a held part
+
+
+class Space:
+    """A *point* x has a position for each joint of `group`. Paths are straight between points.
+
+    Attributes:
+        size: Metres: the length of the longest chain to a tool.
+        held: The entries of q that stay, with their joints' names.
+        levers: For each joint, about how many metres the robot moves for a unit of it. They only
+            space samples; nothing is proved with them.
+    """
+
+    def __init__(self, group: JointGroup, tools: Sequence[Frame]) -> None:
+        self.group, self.tools, self.n = group, list(tools), len(group)
+        self.size = Extent(group, tools).size
+        self.lower, self.upper = np.array([r[1:3] for r in group.ranges]).T
+        self.continuous = np.array([r.continuous for r in group.ranges])
+        self.turns_fully = np.array([r.turns_fully for r in group.ranges])
+        self.has_continuous, self.nq = bool(self.continuous.any()), group.model.nq
+        others = [j for j in group.tree if not j.leader and j not in group.joints]
+        self.held = [(entry, joint.name) for joint in others for entry in joint.entries]
+        self.levers = _levers(group, self.size)
+        self.entries = np.array(group.entries)
+        self._followers = [(j, group.source[j.dof][0]) for j in group.followers]
+
+    def travel(self, change: Vector) -> Scalar:
+        """About how many metres the robot moves in a change."""
+        return norm([lever * x for lever, x in zip(self.levers, change)])
+
+    def kinematics(self, x: Vector, q0: Vector) -> Kinematics:
+        """The robot at a point. Joints outside the group are as in q0."""
+        return Kinematics(self.group.tree, self.group.configuration(x, q0))
+
+    def turning(self, sizes: Vector, body: int) -> Scalar:
+        """A bound on the angle by which a body turns, if each joint moves by at most its size."""
+        step = self.group.expand(sizes)
+        return sum(abs(step[j.dof]) for j in self.group.tree.above(body) if j.type == HINGE)
+
+    def tilt(self, q: np.ndarray, upright: np.ndarray) -> float:
+        """The largest chord between a tool's z axis at one configuration and at another."""
+        both = [Kinematics(self.group.tree, each.tolist()) for each in (q, upright)]
+        axes = np.array([[at.pose(tool).rotation for tool in self.tools] for at in both])[..., 2]
+        return float(np.linalg.norm(axes[0] - axes[1], axis=-1).max())
+
+    def configurations(self, x: np.ndarray, q0: np.ndarray) -> np.ndarray:
+        """(k, nq) from (k, n) points."""
+        q = np.empty((len(x), len(q0)))
+        q[:] = q0
+        q[:, self.entries] = x
+        for joint, leader in self._followers:
+            q[:, joint.qpos] = joint.offset + joint.ratio * x[:, leader]
+        return q
+
+    def whole_knots(self, knots: np.ndarray, q0: np.ndarray) -> np.ndarray:
+        """(k, 3, nq) from (k, 3, n) positions, velocities and accelerations."""
+        whole = np.zeros((len(knots), 3, len(q0)))
+        whole[:, 0] = q0
+        whole[:, :, self.entries] = knots
+        for joint, leader in self._followers:
+            whole[:, :, joint.qpos] = joint.ratio * knots[:, :, leader]
+            whole[:, 0, joint.qpos] += joint.offset
+        return whole
+
+
+def planned_group(
+    model: mujoco.MjModel,
+    tools: Sequence[Frame],
+    joints: Iterable[str | int] | JointGroup | None,
+    stated: JointLimits | None,
+) -> JointGroup:
+    """The named joints in their given order, or else the hinges and slides that move the tools."""
+    tree = Joints(model)
+    if isinstance(joints, JointGroup):
+        if joints.model is not model or stated is not None:
+            raise InvalidJoint("a JointGroup must be of this model, and brings its own limits")
+        group = joints
+    elif joints is None:
+        moving = tree.moving(tool.body for tool in tools)
+        group = JointGroup(tree, [joint for joint in moving if joint.is_scalar], stated)
+    elif isinstance(joints, str):
+        raise InvalidJoint(f"joints must be a list of names, not the text {joints!r}")
+    else:
+        named = [joint.leader or joint for joint in map(tree.named, joints)]
+        group = JointGroup(tree, dict.fromkeys(named), stated)
+    if group.spatial:
+        raise InvalidJoint(f"only hinges and slides can be planned, not {group.spatial[0].name!r}")
+    if not set(group.joints) & set(tree.moving(tool.body for tool in tools)):
+        raise InvalidJoint(f"no joint{'' if joints is None else ' in joints'} moves the frames")
+    for constraint in constraints_on(tree, group.joints):
+        raise ModelError(
+            f"a planned motion cannot keep {constraint.description}: switch it off in the model, "
+            "or leave its joints out of 'joints'"
+        )
+    return group
+
+
+def _levers(group: JointGroup, size: float) -> list[float]:
+    """The distance of each hinge's furthest geom from its axis, averaged over random postures."""
+    model, random = group.model, np.random.default_rng(0)
+    data, levers = mujoco.MjData(model), np.zeros((_POSTURES, len(group)))
+    above = [group.tree.above(body) for body in model.geom_bodyid]
+    moved = {j: [j in joints for joints in above] for j in group.joints + group.followers}
+    for lever in levers:
+        x = [r.clip(random.uniform(-math.pi, math.pi)) for r in group.ranges]
+        data.qpos = group.configuration(x, model.qpos0.tolist())
+        mujoco.mj_kinematics(model, data)
+        for joint, geoms in moved.items():
+            aside = np.cross(data.geom_xpos[geoms] - data.xanchor[joint.id], data.xaxis[joint.id])
+            furthest = np.linalg.norm(aside, axis=1) + 0.7 * model.geom_rbound[geoms]
+            i, ratio = group.source[joint.dof]
+            own = 1.0 if joint.type == SLIDE else furthest.max(initial=0.0)
+            lever[i] = max(lever[i], abs(ratio) * own)
+    return [float(f"{max(lever, _LEAST_LEVER * size):.2g}") for lever in levers.mean(axis=0)]

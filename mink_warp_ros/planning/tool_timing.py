@@ -1,0 +1,167 @@
+"""The timing of a tool path, from its joint positions at evenly spaced distances s.
+
+1. The path is smoothed, as far as a tolerance allows. That rounds its corners.
+2. The tool's speed and the limits cap ds/dt at each point. A pass forwards and one backwards limit
+   its rate of change, and a moving average in time then limits the jerk.
+3. Samples at even times become the control points of a cubic B-spline, whose differences bound its
+   velocity, acceleration and jerk everywhere. Where one passes a limit, step 2 is repeated slower.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.linalg import solveh_banded
+from scipy.ndimage import maximum_filter1d
+
+from ..trajectory import Trajectory
+from .blends import TICK
+from .following import Misses
+
+Measure = Callable[[np.ndarray, np.ndarray], Misses]
+"""From points, and their distances along the path."""
+
+TOLERANCE = (5e-4, 5e-3)
+"""Metres and radians by which a tool may leave the lines."""
+
+_SMOOTHING_SHARE, _KNOT_SHARE = 0.55, 0.8  # of the tolerance, for step 1 and at the knots
+_SMOOTHING_TIME = 0.05  # seconds of travel over which the path is smoothed, where it may be
+_SMOOTHING_POINTS = (2.0, 28.0)  # the least and the most that this may span
+_ROUNDS = 16
+_KNOT_TICKS, _MOST_KNOTS = 8, 100_000
+_FASTEST = 10.0  # m/s along the path, for where nothing else limits it
+# Shares of the limits: of acceleration for bends, and of jerk for each term of its chain rule.
+_BENDING, _TWISTING, _MIXED, _RAMPING = 0.85, 0.7, 0.4, 0.45
+
+
+class Timed(NamedTuple):
+    """A motion, and its distance along the path at each knot."""
+
+    motion: Trajectory
+    distances: np.ndarray
+    strays_at: float | None  # a distance at which the tolerance could not be kept
+
+
+def smoothed(x: np.ndarray, s: np.ndarray, speed: float, measure: Measure) -> np.ndarray:
+    """The y with the same ends that minimises ``Σ w (y − x)² + Σ (Δ³y)²`` (Whittaker, 1923).
+
+    The weights w are raised wherever the tool strays, until it does so nowhere.
+    """
+    points = np.clip(speed * _SMOOTHING_TIME / (s[1] - s[0]), *_SMOOTHING_POINTS)
+    weights, stencil = np.full(len(x), points**-6), np.array([-1.0, 3.0, -3.0, 1.0])
+    weights[[0, -1]] = 1e9
+    bands, third, pull = np.zeros((4, len(x))), np.diff(x, 3, axis=0), np.zeros_like(x)
+    for i, entry in enumerate(stencil):
+        pull[i : len(third) + i] -= entry * third
+        for j in range(i, 4):
+            bands[j - i, i : len(third) + i] += entry * stencil[j]
+    for _ in range(_ROUNDS):
+        matrix = np.vstack([bands[0] + weights, bands[1:]])
+        y = x + solveh_banded(matrix, pull, lower=True, check_finite=False)
+        y[[0, -1]] = x[[0, -1]]
+        stray = _stray(measure(y, s)) / _SMOOTHING_SHARE
+        if stray.max() <= 1.0:
+            return y
+        weights *= np.where(
+            maximum_filter1d(stray, 3) > 0.8, 3.0 + 5.0 * min(stray.max() - 1, 4), 1
+        )
+    return y
+
+
+def timed(
+    x: np.ndarray,
+    s: np.ndarray,
+    speed: float,
+    limits: np.ndarray,
+    ranges: tuple[np.ndarray, np.ndarray],
+    measure: Measure,
+) -> Timed:
+    """Steps 2 and 3, for a smoothed path. `limits` is (3, n), and `ranges` must hold its ends."""
+    spline, step = CubicSpline(s, x), s[1] - s[0]
+    d1, d2, d3 = (abs(spline(s, order)) + 1e-12 for order in (1, 2, 3))
+    velocity, acceleration, jerk = limits
+    positions = measure(x, s).positions
+    stretch = np.linalg.norm(np.gradient(positions, step, axis=0), axis=-1).max(axis=1)
+    cap = np.minimum.reduce(
+        [
+            speed / (stretch + speed / _FASTEST * 1e-3),
+            (0.998 * velocity / d1).min(axis=1),
+            np.sqrt((_BENDING * acceleration / d2).min(axis=1)),
+            np.cbrt((_TWISTING * jerk / d3).min(axis=1)),
+        ]
+    ).clip(max=_FASTEST)
+    quickest = math.sqrt(np.median(cap * (d1 / jerk).max(axis=1)) / _RAMPING)
+    window = min(quickest, (acceleration / jerk).max() / _RAMPING)  # of the moving average
+    ticks = max(_KNOT_TICKS, math.ceil((step / cap).sum() / TICK / _MOST_KNOTS))
+    samples = max(round(window / (ticks * TICK)), 1)
+    window, ease = samples * ticks * TICK, np.ones(len(s))
+
+    for _ in range(_ROUNDS):
+        most = _eroded(ease * cap, step, window)[:, None]
+        rate = np.minimum((0.98 * acceleration - d2 * most**2), _RAMPING * jerk * window) / d1
+        rate = np.minimum(rate, _MIXED * jerk / (3.0 * d2 * most)).min(axis=1) * ease**2
+        distances = _time_law(s, most[:, 0], rate, ticks * TICK, samples)
+        control = spline(distances).clip(*ranges)
+        control[:3], control[-3:] = x[0], x[-1]
+        motion = _b_spline(control, ticks * TICK)
+        excess = _excess(control, ticks * TICK, limits)
+        stray = _stray(measure(motion.knots[:, 0], distances[1:-1])) / _KNOT_SHARE
+        slower = np.maximum(excess, np.where(stray > 1.0, 1.3, 0.0))
+        if slower.max() <= 1.0:
+            return Timed(motion, distances[1:-1], None)
+        slower = maximum_filter1d(slower, 2 * samples + 5)
+        ease /= np.maximum(np.interp(s, distances[1:-1], np.where(slower > 1, 1.03 * slower, 1)), 1)
+    motion = _b_spline(control, math.ceil(ticks * max(excess.max(), 1.0)) * TICK)
+    strays_at = float(distances[1 + stray.argmax()]) if stray.max() > 1.0 else None
+    return Timed(motion, distances[1:-1], strays_at)
+
+
+def _stray(misses: Misses) -> np.ndarray:
+    return np.maximum(misses.distance / TOLERANCE[0], misses.angle / TOLERANCE[1])
+
+
+def _eroded(cap: np.ndarray, step: float, window: float) -> np.ndarray:
+    """The least cap within half a window's travel, so that averaging cannot pass a cap."""
+    bins = np.cumsum(np.minimum(step / cap / (window / 8.0), 9.0)).astype(int)
+    least = np.full(bins[-1] + 1, np.inf)
+    np.minimum.at(least, bins, cap)
+    return -maximum_filter1d(-least, 9, mode="nearest")[bins]
+
+
+def _time_law(
+    s: np.ndarray, cap: np.ndarray, rate: np.ndarray, interval: float, samples: int
+) -> np.ndarray:
+    """Distances at even times, from rest to rest, with three at each end."""
+    step, squared = s[1] - s[0], cap**2
+    squared[[0, -1]] = 0.0
+    gain = np.concatenate([[0.0], np.cumsum(2.0 * step * np.minimum(rate[:-1], rate[1:]))])
+    squared = np.minimum.accumulate(squared - gain) + gain
+    squared = np.minimum.accumulate((squared + gain)[::-1])[::-1] - gain
+    speeds = np.sqrt(np.maximum(squared, 0.0))
+    spans = 2.0 * step / np.maximum(speeds[:-1] + speeds[1:], 1e-3 * cap[1:])
+    starts = np.concatenate([[0.0], np.cumsum(spans)])
+    times = np.arange(0.0, starts[-1], interval)
+    i = np.searchsorted(starts, times, "right") - 1
+    t = times - starts[i]
+    raw = s[i] + t * (speeds[i] + 0.5 * t * (speeds[i + 1] - speeds[i]) / spans[i])
+    padded = np.concatenate([np.zeros(samples + 1), raw, np.full(samples + 2, s[-1])])
+    return np.convolve(padded, np.full(samples, 1.0 / samples), "valid").clip(0.0, s[-1])
+
+
+def _b_spline(control: np.ndarray, interval: float) -> Trajectory:
+    before, here, after = control[:-2], control[1:-1], control[2:]
+    bend = (after - here) - (here - before)
+    knots = [here + bend / 6.0, (after - before) / (2.0 * interval), bend / interval**2]
+    return Trajectory(interval * np.arange(len(here)), np.stack(knots, axis=1))
+
+
+def _excess(control: np.ndarray, interval: float, limits: np.ndarray) -> np.ndarray:
+    """For each knot, by what factor time must stretch to keep the limits around it."""
+    excess = np.zeros(len(control))
+    for order, limit in enumerate(limits, 1):
+        ratio = (abs(np.diff(control, order, axis=0)) / limit).max(axis=1)
+        part = excess[1 : 1 + len(ratio)]
+        np.maximum(part, ratio ** (1.0 / order) / interval, out=part)
+    return excess[1:-1]
