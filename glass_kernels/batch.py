@@ -25,7 +25,7 @@ _SPELLINGS = {dtype: {dtype, np.dtype(dtype.__name__)} for dtype in _ITEM_SIZES}
 _LARGE = 2**14  # entries, from which a result is allocated by NumPy
 _DOUBLE, _WORD = struct.Struct("d"), struct.Struct("Q")
 
-# How an argument reaches the kernel: not at all, by value, as rows, or with a run-time length.
+# An argument's "way" to the kernel: absent, by value, as rows, or as a span of run-time length.
 _ABSENT, _VALUE, _ROWS, _SPAN = range(4)
 _Way = tuple[int, tuple[int, ...]]
 # An input: the word that holds its address, the array, its bytes, and whether it has a batch.
@@ -50,12 +50,12 @@ def _batched(op: Callable[..., Any], device: str | None, options: Any) -> "Batch
 
 
 def _word(key: Any, offset: int = 0) -> Scalar:
-    """A whole number that the launch passes in one of the three words of the table `key`."""
+    """An integer passed by value. `offset` picks one of the three 64-bit words of the argument."""
     return native_value(f"(unsigned)args[{jit.table(key).slot + offset}]", jit.INT, uniform=True)
 
 
 class _Variant:
-    """The kernel for one way of passing each argument. Each array or value fills three words."""
+    """The operator's kernel for one precision and one way of passing each argument."""
 
     def __init__(self, signature: Signature, ways: Sequence[_Way], dtype: str) -> None:
         self.signature, self.ways, self.dtype = signature, ways, dtype
@@ -106,13 +106,13 @@ class _Variant:
         jit.loop(span.length, lambda i, _: flat.store([span[i]], start + i), None)
 
 
-class _Plan(NamedTuple):
+class _PreparedCall(NamedTuple):
     """What can be reused between calls whose arguments have the same shapes."""
 
     variant: _Variant
     program: jit.Program
     checked: Checked
-    inputs: list[tuple[int, str, int, int, int]]  # way, dtype, two words after the address, bytes
+    inputs: list[tuple[int, str, int, int, int]]  # way, dtype, stride, rows or length, bytes
 
 
 class Batched:
@@ -126,7 +126,7 @@ class Batched:
             i for i, a in enumerate(signature.arguments) if a.shape and a.shape.updated
         ]
         self._variant = cache(lambda ways, dtype: _Variant(signature, ways, dtype))
-        self._plan = lru_cache(64)(self._make_plan)
+        self._prepared = lru_cache(64)(self._prepare)
         self.__doc__ = signature.op.__doc__
 
     def __repr__(self) -> str:
@@ -136,7 +136,7 @@ class Batched:
         if named or len(args) != len(self._names):
             args = self._arrange(args, named, out)
         values, forms = zip(*map(inspect_value, args), strict=True)
-        variant, program, checked, inputs = self._plan(forms)
+        variant, program, checked, inputs = self._prepared(forms)
 
         words: list[int] = []
         alive = []
@@ -195,7 +195,7 @@ class Batched:
             values[i] = out if values[i] is None else values[i]
         return tuple(values)
 
-    def _make_plan(self, forms: tuple[Form | None, ...]) -> _Plan:
+    def _prepare(self, forms: tuple[Form | None, ...]) -> _PreparedCall:
         checked = check(self._signature, forms, self._device)
         ways: list[_Way] = []
         inputs = []
@@ -216,7 +216,7 @@ class Batched:
                 ways.append((_ROWS, own))
                 inputs.append((_ROWS, dtype, stride * item, rows, nbytes))
         variant = self._variant(tuple(ways), checked.dtype)
-        return _Plan(variant, variant.program(checked.device), checked, inputs)
+        return _PreparedCall(variant, variant.program(checked.device), checked, inputs)
 
     def _length(self, position: int, value: Any, checked: Checked) -> int:
         name = self._names[position]
@@ -282,7 +282,7 @@ def _packed(array: Any, dtype: str, device: Any) -> Any:
         return array if array.is_contiguous else array.contiguous()
     if not array.size:  # some formulas read entry 0 of a vector whatever its length
         array = np.zeros(1, dtype)
-    if dtype == "uint32" and array.dtype.kind == "f":  # from a list; only an integer -1 wraps
+    if dtype == "uint32" and array.dtype.kind == "f":  # via int64, so that -1 wraps to 2³² - 1
         array = array.astype(np.int64)
     array = np.ascontiguousarray(array, dtype)
     return wp.array(array, device=device) if device.is_cuda else array

@@ -42,7 +42,7 @@ class Tables:
 
     @contextmanager
     def pinned(self, snapshot: Any = None) -> Iterator[Any]:
-        """Make this thread's launches bind one snapshot; by default, the one they would now."""
+        """Inside the block, this thread's launches all bind `snapshot`, or else the current one."""
         snapshot = self.snapshot if snapshot is None else snapshot
         token = _pinned.set({**_pinned.get({}), self: snapshot})
         try:
@@ -53,6 +53,9 @@ class Tables:
     def table(self, name: str, kind: Kind) -> Table:
         """In a trace: the snapshot's attribute `name`, as a flat table."""
         return table((self, name), kind)
+
+    def check(self, snapshot: Any, count: int) -> None:
+        """Called before `snapshot` is bound for a batch of `count`. A subclass may refuse it."""
 
     def array(self, snapshot: Any, name: str, device: Any) -> Any:
         """A table of `snapshot` on `device`. The last copy to each GPU is reused."""

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..exceptions import InvalidArgument
-from ..model.group import DEFAULT_ACCELERATION, DEFAULT_VELOCITY, RATE_LIMITS, JointGroup
+from ..model.group import DEFAULT_ACCELERATION, DEFAULT_VELOCITY, JointGroup
+from ..model.metadata import RATE_LIMITS
 from ..parameter import spread
 from ..trajectory import Trajectory
 from .blends import TICK
