@@ -25,6 +25,7 @@ class Conditions(NamedTuple):
 
     q0: np.ndarray
     upright: np.ndarray  # the configuration from which the tools' tilt is measured
+    offsets: np.ndarray  # (frames, 12): each tool's rotation matrix and position in its frame
     limits: np.ndarray  # (3, n): velocity, acceleration and jerk
     level: float  # as in `Request`
     seed: int
@@ -46,7 +47,7 @@ class _Workspace:
         self.request, self.effort = views["request"][0], views["effort"][0]
         self.report, self.q0, self.limits = views["report"][0], views["q0"], views["limits"][:3]
         self.candidates, self.corners = views["candidates"], views["corners"]
-        self.knots = views["knots"]
+        self.knots, self.offsets = views["knots"], views["offsets"][: exchange.offsets.count]
 
 
 class Engine:
@@ -54,7 +55,7 @@ class Engine:
 
     def __init__(self, space: Space, scene: CollisionScene | None) -> None:
         self.space, self.scene, self.effort = space, scene, Effort()
-        self._exchange = Exchange(space.group.model.nq, space.n)
+        self._exchange = Exchange(space.nq, space.n, len(space.tools))
         self._kernel: jit.Kernel | None = None
         self._idle: list[_Workspace] = []
         self._lock = threading.Lock()
@@ -84,7 +85,8 @@ class Engine:
         if self.is_late(conditions.deadline):
             return "the timeout passed"
         q = self.space.configurations(x[None], conditions.q0)[0]
-        if self.space.tilt(q, conditions.upright) > 0.99 * conditions.level or not self.scene:
+        tilt = self.space.tilt(q, conditions.upright, conditions.offsets)
+        if tilt > 0.99 * conditions.level or not self.scene:
             return "the tool tilts by more than keep_level"
         distance, pair = self.nearest_pair(q)
         return f"{pair} collide" + (", or come within the margin" if distance > 0.0 else "")
@@ -138,7 +140,7 @@ class Engine:
         )
         memory.q0[0], memory.q0[1] = conditions.q0, conditions.upright
         memory.effort[:], memory.limits[:] = self.effort, conditions.limits
-        turns = 0.0
+        memory.offsets[:], turns = conditions.offsets, 0.0
         if self.space.has_continuous:  # Whole turns are taken out, which float32 would round.
             x0 = conditions.q0[self.space.entries]
             turns = math.tau * np.trunc(x0 / math.tau) * self.space.continuous

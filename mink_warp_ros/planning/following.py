@@ -11,9 +11,10 @@ from glass_kernels import jit
 from glass_kernels.jit import FLOAT64, INT, Scalar
 
 from ..model.goal import FrameGoal
-from ..model.kinematics import Kinematics, Pose, Vector
+from ..model.kinematics import Pose, Vector
 from ..pose.descent import Attempt, Descent
 from ..program import traced
+from .engine import Conditions
 from .space import Space
 
 _AIM = (1e-8, 1e-7)  # m and rad. So tight, because the timing takes third differences.
@@ -50,7 +51,7 @@ class Follower:
         self._measure = jit.Program(traced(self._trace_measure, "a tool path's check", FLOAT64))
 
     def follow(
-        self, course: Course, poses: np.ndarray, step: float, jump: float
+        self, conditions: Conditions, course: Course, poses: np.ndarray, step: float, jump: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """(k, points, n) along (points, frames, 7) poses `step` apart, and how many each reached.
 
@@ -62,14 +63,15 @@ class Follower:
         arrays = {name: np.ascontiguousarray(value) for name, value in course._asdict().items()}
         arrays["poses"] = np.ascontiguousarray(poses[..., -self._descent.pose_width :])
         arrays["settings"] = np.array([len(poses), step, jump])
+        arrays["offsets"] = conditions.offsets
         self._follow.run(arrays | {"x": x, "reached": reached}, count)
         return x.reshape(count, -1, n), reached
 
-    def misses(self, x: np.ndarray, q0: np.ndarray, poses: np.ndarray) -> Misses:
+    def misses(self, conditions: Conditions, x: np.ndarray, poses: np.ndarray) -> Misses:
         """Of (k, n) points from (k, frames, 7) poses."""
         out = np.empty((len(x), 2 + 3 * len(self._goals)))
-        rows = {"x": np.ascontiguousarray(x), "poses": poses.reshape(len(x), -1), "q0": q0[None]}
-        self._measure.run(rows | {"out": out}, len(x))
+        rows = {"x": np.ascontiguousarray(x), "poses": poses.reshape(len(x), -1), "out": out}
+        self._measure.run(rows | {"q0": conditions.q0[None], "offsets": conditions.offsets}, len(x))
         return Misses(out[:, 0], out[:, 1], out[:, 2:].reshape(len(x), -1, 3))
 
     def _trace_follow(self) -> None:
@@ -78,7 +80,7 @@ class Follower:
         points, step, jump = (jit.table("settings")[i] for i in range(3))
         q0, points = jit.rows("q0", group.model.nq).load(), jit.cast(points, INT)
         (repulsion,), drift = jit.rows("repulsion", 1).load(), jit.rows("drift", len(group)).load()
-        out = jit.rows("x", len(group))
+        out, offsets = jit.rows("x", len(group)), self._offsets()
 
         def advance(i: Scalar, state: tuple[Vector, Scalar, Scalar]) -> tuple:
             before = group.configuration(state[0], q0)
@@ -92,7 +94,7 @@ class Follower:
             query = descent.query(targets, group.configuration(guess, q0), _AIM)
             attempt = jit.loop(
                 _STEPS,
-                lambda _, attempt: descent.advance(query, attempt, (1.0, 1.0)),
+                lambda _, attempt: descent.advance(query, attempt, (1.0, 1.0), offsets),
                 Attempt(descent.start(query.q0), _DAMPING_FACTOR, _STALLS, False),
                 lambda attempt: attempt.ended,
             )
@@ -109,14 +111,20 @@ class Follower:
     def _trace_measure(self) -> None:
         space, poses = self._space, jit.rows("poses", 7 * len(self._goals)).load()
         x, q0 = jit.rows("x", space.n).load(), jit.rows("q0", space.nq).load()
-        kinematics: Kinematics = space.kinematics(x, q0)
+        kinematics = space.kinematics(x, q0)
+        goals = [goal._replace(offset=o) for goal, o in zip(self._goals, self._offsets())]
         rows = [
             goal.residuals(kinematics, Pose.from_wxyz_xyz(poses[7 * i :][:7]))
-            for i, goal in enumerate(self._goals)
+            for i, goal in enumerate(goals)
         ]
         worst = [jit.sqrt(reduce(jit.maximum, [row.miss for row in kind])) for kind in zip(*rows)]
-        positions = [kinematics.pose(goal.frame).position for goal in self._goals]
+        positions = [goal.pose(kinematics).position for goal in goals]
         jit.rows("out", 2 + 3 * len(rows)).store([*worst, *jit.flatten(positions)])
+
+    def _offsets(self) -> list[Pose]:
+        table = jit.table("offsets")
+        rows = [[table[12 * i + j] for j in range(12)] for i in range(len(self._goals))]
+        return [Pose([x[0:3], x[3:6], x[6:9]], x[9:]) for x in rows]
 
 
 def _away_from_limits(x: Scalar, lower: float, upper: float) -> Scalar:

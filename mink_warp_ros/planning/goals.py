@@ -2,9 +2,13 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from glass_kernels import jit
+
+from ..model.kinematics import Pose
 from ..pose import PoseSolver
 from .engine import Conditions
 from .result import NotPlanned, PlanStatus
@@ -28,6 +32,13 @@ class PoseGoals:
         self._space, self.solver = space, solver
         self._moves_a_tool = np.isin(space.group.names, solver.joints)
         self._compiled = False
+
+    def set_offset(self, offset: Any) -> None:
+        """Set the solver's, and `offsets`: for each frame, a rotation matrix and a position."""
+        self.solver.offset, self._compiled = offset, False
+        given = self.solver.offset
+        rows = np.eye(1, 7).repeat(len(self._space.tools), 0) if given is None else given
+        self.offsets = np.array([jit.flatten(Pose.from_wxyz_xyz(r)) for r in rows.tolist()], float)
 
     def compile(self) -> None:
         """Compile pose IK, unless that is done."""

@@ -1,6 +1,8 @@
 """In a trace: how far the tools' z axes have tilted since the start. Angles are chords."""
 
+from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
@@ -15,25 +17,34 @@ _DAMPING = 1e-2
 _AIM = 0.3  # of the limit: where a projection puts a tool that has tilted further
 
 
-class Level:
-    """`limit` is the most that each tool may tilt from its direction at `q0`."""
+class _Tool(NamedTuple):
+    frame: Frame
+    axis: Vector
 
-    def __init__(self, space: Space, q0: Vector, limit: Scalar) -> None:
+
+class Level:
+    """`limit` is the most that each tool may tilt from its direction at `q0`.
+
+    `axes` are the tools' z axes in their frames.
+    """
+
+    def __init__(self, space: Space, q0: Vector, axes: Sequence[Vector], limit: Scalar) -> None:
         self._space, self._q0, self.limit = space, q0, limit
+        self._tools = list(map(_Tool, space.tools, axes))
         self.applies = limit < 2.0
         start = space.kinematics(space.group.positions(q0), q0)
-        self._upright = [_axis(start, tool) for tool in space.tools]
+        self._upright = [_axis(start, tool) for tool in self._tools]
 
     @jit.subroutine
     def tilt(self, x: Vector, step: Vector, spread: Vector) -> Scalar:
         """A bound on the tilt at each x + s · step + e, with |s| ≤ 1 and |e| ≤ spread."""
         space, tilts = self._space, []
         kinematics = space.kinematics(x, self._q0)
-        for tool, upright in zip(space.tools, self._upright):
+        for tool, upright in zip(self._tools, self._upright):
             swing = norm(mat_vec(self._jacobian(kinematics, tool), step))
-            bend = space.turning(step, tool.body) ** 2
+            bend = space.turning(step, tool.frame.body) ** 2
             here = norm(sub(_axis(kinematics, tool), upright))
-            tilts.append(here + swing + bend + space.turning(spread, tool.body))
+            tilts.append(here + swing + bend + space.turning(spread, tool.frame.body))
         return reduce(jit.maximum, tilts)
 
     def tilt_at(self, x: Vector) -> Scalar:
@@ -46,7 +57,7 @@ class Level:
         """A point near x and within the ranges, at which the tools are nearer to level."""
         space, point = self._space, [jit.Variable(value) for value in x]
         for _ in jit.span(jit.select(self.applies, _STEPS, 0)):
-            for tool, upright in zip(space.tools, self._upright):
+            for tool, upright in zip(self._tools, self._upright):
                 x = [entry.value for entry in point]
                 kinematics = space.kinematics(x, self._q0)
                 error = sub(upright, _axis(kinematics, tool))
@@ -56,15 +67,15 @@ class Level:
                     entry.value = r.clip(value)
         return [entry.value for entry in point]
 
-    def _jacobian(self, kinematics: Kinematics, tool: Frame) -> list[list[Scalar]]:
+    def _jacobian(self, kinematics: Kinematics, tool: _Tool) -> list[list[Scalar]]:
         """(3, n): the velocity of a tool's z axis."""
-        spins = kinematics.world_jacobian(tool.body, ZERO)[3:]
+        spins = kinematics.world_jacobian(tool.frame.body, ZERO)[3:]
         columns = transpose([self._space.group.reduce(row) for row in spins])
         return [list(row) for row in zip(*(cross(c, _axis(kinematics, tool)) for c in columns))]
 
 
-def _axis(kinematics: Kinematics, tool: Frame) -> Vector:
-    return [row[2] for row in kinematics.pose(tool).rotation]
+def _axis(kinematics: Kinematics, tool: _Tool) -> Vector:
+    return mat_vec(kinematics.pose(tool.frame).rotation, tool.axis)
 
 
 def _damped_step(rows: list[list[Scalar]], error: Vector) -> Vector:

@@ -65,7 +65,8 @@ class Points:
     """Vectors of one length, in a `jit.Array`."""
 
     def __init__(self, count: int, width: int, kind: jit.Kind = FLOAT64) -> None:
-        self.width, self.array = width, jit.Array(max(count * width, WIDEST), kind)
+        self.count, self.width = count, width
+        self.array = jit.Array(max(count * width, WIDEST), kind)
 
     def __getitem__(self, index: Scalar) -> list[Scalar]:
         return [self.array[index * self.width + i] for i in range(self.width)]
@@ -78,11 +79,12 @@ class Points:
 class Exchange:
     """The arrays that the host and the kernel both use, for a group of n joints."""
 
-    def __init__(self, nq: int, n: int) -> None:
+    def __init__(self, nq: int, n: int, frames: int) -> None:
         self.request = Points(1, len(Request._fields))
         self.effort = Points(1, len(Effort._fields), FLOAT32)
         self.report = Points(1, len(Report._fields))
         self.q0 = Points(2, nq)  # the start, and where the tools count as level
+        self.offsets = Points(frames, 12)  # as in `Conditions`
         self.limits = Points(3, n)  # of velocity, acceleration and jerk
         self.candidates = Points(MAX_CANDIDATES, n)
         self.corners = Points(MAX_CORNERS, n)

@@ -33,7 +33,8 @@ class Pipeline:
         self._request = request = Request(*exchange.request[0])
         self._effort = effort = Effort(*exchange.effort[0])
         dice = Dice(request.seed)
-        level = Level(space, single(exchange.q0[1]), jit.cast(request.level, FLOAT32))
+        axes = [single(exchange.offsets[i][2:9:3]) for i in range(len(space.tools))]
+        level = Level(space, single(exchange.q0[1]), axes, jit.cast(request.level, FLOAT32))
         q0 = single(exchange.q0[0])
         self._validity = validity = Validity(space, scene, q0, level, request, effort)
         self._curve = curve = Curve(validity, effort.spacing * space.size)

@@ -48,7 +48,8 @@ class MotionPlanner:
         joint_limits: MoveIt's `joint_limits.yaml`.
         max_velocity: One number, or one for each of `joints`. It lowers a limit that the model or
             the file states, and stands in for one that they do not. The next two work alike.
-        timeout: Seconds for one call, without compiling. It can be assigned later, as can `seed`.
+        timeout: Seconds for one call, without compiling. It can be assigned later, as can `seed`
+            and `offset`.
         offset: The pose of the tool in its frame. It and the rest are as in `PoseSolver`.
 
     Attributes:
@@ -111,7 +112,7 @@ class MotionPlanner:
         self._most.flags.writeable, self._used = False, self._most * INSIDE
         self.max_velocity, self.max_acceleration, self.max_jerk = self._most
         self.joints, self.collisions = list(group.names), collisions
-        self.timeout, self.seed = timeout, seed
+        self.offset, self.timeout, self.seed = offset, timeout, seed
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FIXED and hasattr(self, "seed"):
@@ -124,6 +125,9 @@ class MotionPlanner:
                     f"seed must be a whole number from 0 to 2³² − 1, not {value!r}"
                 )
             value = int(value)
+        elif name == "offset":
+            self._solutions.set_offset(value)
+            value, self._offsets = self._solutions.solver.offset, self._solutions.offsets
         super().__setattr__(name, value)
 
     def compile(self) -> None:
@@ -241,7 +245,7 @@ class MotionPlanner:
         self._engine.compile()
         now, timeout = time.monotonic(), self.timeout
         times = now + _HURRY * timeout, now + _GIVE_UP * timeout
-        return Conditions(q0, q0, limits, level, self.seed, *times)
+        return Conditions(q0, q0, self._offsets, limits, level, self.seed, *times)
 
     def _to(self, x1: np.ndarray) -> moves.Goals:
         def goals(conditions: Conditions, round_: int) -> np.ndarray:

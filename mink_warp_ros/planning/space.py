@@ -58,10 +58,11 @@ class Space:
         step = self.group.expand(sizes)
         return sum(abs(step[j.dof]) for j in self.group.tree.above(body) if j.type == HINGE)
 
-    def tilt(self, q: np.ndarray, upright: np.ndarray) -> float:
+    def tilt(self, q: np.ndarray, upright: np.ndarray, offsets: np.ndarray) -> float:
         """The largest chord between a tool's z axis at one configuration and at another."""
         both = [Kinematics(self.group.tree, each.tolist()) for each in (q, upright)]
-        axes = np.array([[at.pose(tool).rotation for tool in self.tools] for at in both])[..., 2]
+        rotations = np.array([[at.pose(tool).rotation for tool in self.tools] for at in both])
+        axes = (rotations @ offsets[:, 2:9:3, None])[..., 0]
         return float(np.linalg.norm(axes[0] - axes[1], axis=-1).max())
 
     def configurations(self, x: np.ndarray, q0: np.ndarray) -> np.ndarray:

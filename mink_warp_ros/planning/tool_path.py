@@ -50,7 +50,7 @@ class ToolPaths:
         """For (k, frames, 7) poses. Of several attempts that fail, the furthest is reported."""
         lines, x0 = ToolLines(poses), conditions.q0[self._space.entries]
         moves.check_start(self._engine, conditions)
-        miss = self._follower.misses(x0[None], conditions.q0, poses[:1])
+        miss = self._follower.misses(conditions, x0[None], poses[:1])
         there = miss.distance[0] <= _THERE[0] and miss.angle[0] <= _THERE[1]
         furthest = _Stopped(-1.0, "")
         for round_ in range(1 if there else _ROUNDS):
@@ -108,7 +108,7 @@ class ToolPaths:
         count = min(max(len(starts), len(drifts)), max(_MOST_POINTS // len(s), 1))
         parts = space.configurations(starts, conditions.q0), repulsions, drifts
         courses = Course(*(np.resize(part, (count, *part.shape[1:])) for part in parts))
-        x, reached = self._follower.follow(courses, lines.at(s), step, _COARSE_JUMP)
+        x, reached = self._follower.follow(conditions, courses, lines.at(s), step, _COARSE_JUMP)
 
         velocity, x0 = conditions.limits[0], conditions.q0[space.entries]
         seconds = (abs(np.diff(x, axis=1)) / velocity).max(axis=2)
@@ -153,7 +153,7 @@ class ToolPaths:
     ) -> tool_timing.Timed:
         space, s = self._space, lines.grid(STEP)
         poses, start = lines.at(s), conditions.q0[space.entries]
-        (x,), (reached,) = self._follower.follow(course, poses, lines.step(STEP), _JUMP)
+        (x,), (reached,) = self._follower.follow(conditions, course, poses, lines.step(STEP), _JUMP)
         if reached < len(s):
             last = x[reached - 1] if reached else start
             self._certify(conditions, *_chords(np.vstack([start, x[1:reached]]), lines.step(STEP)))
@@ -166,7 +166,7 @@ class ToolPaths:
             if self._engine.is_late(conditions.deadline):
                 raise _Stopped(-1.0, "")
             targets = poses if distances is s else lines.at(distances)
-            return self._follower.misses(points, conditions.q0, targets)
+            return self._follower.misses(conditions, points, targets)
 
         ranges = np.minimum(space.lower, start), np.maximum(space.upper, start)
         x = tool_timing.smoothed(x, s, speed, measure).clip(*ranges)
