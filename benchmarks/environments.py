@@ -17,6 +17,7 @@ REQUIREMENTS = {
     "cartan": ["cartan-bindings==0.4.2", "numpy"],
     "optik": ["optik-py==0.5.0", "numpy"],
     "tracik": ["pytracik==0.0.3", "numpy"],
+    "roboplan": ["roboplan==0.7.0", "toppra==0.6.10", "ruckig==0.19.4"],
     "newton": ["newton==1.9.0", "warp-lang==1.20.1"],
     "ptxas": ["--no-deps", "nvidia-cuda-nvcc==13.4.92"],  # the release that writes Warp's PTX
     "plot": ["matplotlib"],

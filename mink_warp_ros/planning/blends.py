@@ -105,7 +105,7 @@ class Blends:
 
     @jit.subroutine
     def write_knots(self, version: Scalar, first: Scalar, last: Scalar) -> Scalar:
-        """Write the knots of blends `first` to `last` of the version just timed. Returns how many."""
+        """Write blends `first` to `last` of the version just timed. Returns how many knots."""
         count, time = jit.Variable(0), jit.Variable(0.0, FLOAT64)
         for i in jit.span(last - first + 1):
             k = first + i

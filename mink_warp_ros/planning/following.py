@@ -1,4 +1,4 @@
-"""The joints along a tool path: pose IK from each point to the next, so that it stays on a branch."""
+"""The joints along a tool path: pose IK from each point to the next, to stay on one branch."""
 
 import math
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class Course(NamedTuple):
 
 
 class Misses(NamedTuple):
-    """For each row: how far the worst tool is from its pose, and (frames, 3) where the tools are."""
+    """For each row: the errors of the worst tool, and the (frames, 3) positions of all."""
 
     distance: np.ndarray
     angle: np.ndarray

@@ -63,10 +63,11 @@ class PoseGoals:
         )
         if not found.success.any():
             best = np.argmin(found.position_error + 0.1 * found.orientation_error)
+            distance, angle = found.position_error[best], found.orientation_error[best]
             raise NotPlanned(
                 PlanStatus.OUT_OF_REACH,
                 f"the pose is out of reach: the closest that was found is "
-                f"{found.position_error[best]:.3g} m and {found.orientation_error[best]:.3g} rad off",
+                f"{distance:.3g} m and {angle:.3g} rad off",
             )
         x = found.q[found.success][:, space.entries]
         # The nearest turn may be cut off, as an elbow's is by the arm. Later rounds try others.

@@ -1,6 +1,6 @@
 """Point-to-point moves: offers goals to the kernel, round by round, and says why if that fails."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
 
 import numpy as np
@@ -79,6 +79,14 @@ def as_motion(rows: np.ndarray) -> Trajectory:
     knots = rows[:, 1:].reshape(len(rows), 3, -1)
     moves = len(rows) if knots[:, 1].any() else 1
     return Trajectory(rows[:moves, 0].copy(), knots[:moves])
+
+
+def joined(motions: Sequence[Trajectory]) -> Trajectory:
+    """Motions one after the other. Each begins at rest, where the last one ends."""
+    starts = np.cumsum([0.0, *(motion.duration for motion in motions)])
+    times = [start + motion.times[1:] for start, motion in zip(starts, motions)]
+    knots = [motions[0].knots[:1], *(motion.knots[1:] for motion in motions)]
+    return Trajectory(np.concatenate([[0.0], *times]), np.concatenate(knots))
 
 
 def _failure(

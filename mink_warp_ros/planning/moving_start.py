@@ -46,9 +46,9 @@ def overlapped(
     ends, ticks = np.array([stop.knots[0, 0], motion.knots[-1, 0]]), round(stop.duration / TICK)
     for delay in sorted({ticks * i // _DELAYS for i in range(_DELAYS)}):
         both = summed(stop, motion, delay)
-        if not _broken_limit(engine, both, most, ends) and not engine.is_late(conditions.hurry):
-            if engine.first_fault(conditions, both) is None:
-                return both
+        unfit = _broken_limit(engine, both, most, ends) or engine.is_late(conditions.hurry)
+        if not unfit and engine.first_fault(conditions, both) is None:
+            return both
     return summed(stop, motion, ticks)
 
 

@@ -167,7 +167,7 @@ class Pipeline:
 
     @jit.subroutine
     def _finish(self) -> Scalar:
-        """Certify the path, and make it the result if it is the best. Returns whether it is clear."""
+        """Certify the path, and keep it if it is the best. Returns whether it is clear."""
         path, exchange, certified = self._path, self._exchange, self._improver.certify()
         with jit.when(certified & (self._improver.cost.value < self._best.value)):
             version, self._best.value = path.latest.value, self._improver.cost.value

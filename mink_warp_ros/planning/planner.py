@@ -17,6 +17,7 @@ from ..model.frames import find_frame
 from ..model.goal import FrameGoal
 from ..model.group import JointGroup
 from ..model.joint_limits import JointLimits, read_joint_limits
+from ..model.metadata import RATE_LIMITS
 from ..pose import PoseSolver
 from ..pose.inputs import read_axes
 from ..trajectory import Trajectory
@@ -32,7 +33,7 @@ from .tool_path import ToolPaths
 
 _HURRY, _GIVE_UP = 0.6, 0.9  # shares of the timeout; the rest is for a proof, and for an answer
 _LEAST_TILT = 1e-3  # rad
-_FIXED = ("model", "frames", "joints", "collisions", "max_velocity", "max_acceleration", "max_jerk")
+_FIXED = ("model", "frames", "joints", "group", "collisions", *(f"max_{k}" for k in RATE_LIMITS))
 
 
 class MotionPlanner:
@@ -54,6 +55,7 @@ class MotionPlanner:
 
     Attributes:
         joints: The names of the independent joints that move.
+        group: Those joints with their ranges, as a `JointGroup`.
         max_velocity: The limit in force for each of them; also `max_acceleration` and `max_jerk`.
     """
 
@@ -111,7 +113,7 @@ class MotionPlanner:
         self._most = rate_limits(group, [max_velocity, max_acceleration, max_jerk])
         self._most.flags.writeable, self._used = False, self._most * INSIDE
         self.max_velocity, self.max_acceleration, self.max_jerk = self._most
-        self.joints, self.collisions = list(group.names), collisions
+        self.group, self.joints, self.collisions = group, list(group.names), collisions
         self.offset, self.timeout, self.seed = offset, timeout, seed
 
     def __setattr__(self, name: str, value: Any) -> None:

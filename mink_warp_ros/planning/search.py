@@ -42,7 +42,7 @@ class Trees:
         self._longest = jit.minimum(effort.stride, _LEVEL_STRIDE * jit.sqrt(validity.level.limit))
 
     def connect(self, goals: Scalar, iterations: Scalar, path: Polyline) -> Scalar:
-        """Search for a way to the ends whose bits are set in `goals`. Returns whether `path` is one.
+        """Search for a way to the ends whose bits are set in `goals`. Returns whether `path` is.
 
         It gives up after that many iterations, at the deadline, or when a tree is full.
         """

@@ -1,4 +1,4 @@
-"""The space that a planner searches: a joint group, its tools, and how far each joint moves them."""
+"""The space that a planner searches: a joint group, its tools, and its joints' levers."""
 
 import math
 from collections.abc import Iterable, Sequence

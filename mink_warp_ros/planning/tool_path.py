@@ -144,9 +144,7 @@ class ToolPaths:
         status, rows = engine.plan(conditions, Order.MOTION, start[None], _APPROACH_ITERATIONS)
         if status is not PlanStatus.SUCCESS:
             raise _Stopped(0.0, "no way to it was found")
-        approach = moves.as_motion(rows)
-        times = np.concatenate([approach.times, approach.times[-1] + motion.times[1:]])
-        return Trajectory(times, np.concatenate([approach.knots, motion.knots[1:]]))
+        return moves.joined([moves.as_motion(rows), motion])
 
     def _timed(
         self, conditions: Conditions, lines: ToolLines, course: Course, speed: float

@@ -1,9 +1,9 @@
 """In a trace: whether points, and the neighbourhoods of points, are allowed.
 
-A *room* is a distance in metres that every pair keeps. Up to the scene's margin it counts as a share
-of each pair's own margin; the rest is added to that. Samples must have the margin and some padding,
-so that the motion between them is likely to have the margin, and the proof of that is short. In the
-zone around an end that has less room, both need only what the end has.
+A *room* is a distance in metres that every pair keeps. Up to the scene's margin it counts as a
+share of each pair's own margin; the rest is added to that. Samples must have the margin and some
+padding, so that the motion between them is likely to have the margin, and the proof of that is
+short. In the zone around an end that has less room, both need only what the end has.
 """
 
 from collections.abc import Callable

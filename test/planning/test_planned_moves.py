@@ -1,0 +1,226 @@
+"""Moves of the built-in arm: clear by MuJoCo's distances, and within the limits by SciPy's."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from planning_support import (
+    ARM,
+    DOWN,
+    HOME,
+    arm_planner,
+    check_failure,
+    check_motion,
+    errors,
+    gaps,
+    poses_of,
+    turned,
+    z_axes,
+)
+
+import mink_warp_ros as mw
+
+LEFT, RIGHT = turned(1.0), turned(-1.0)
+KEPT = 2e-3 - 1e-5  # the margin, less the judge's own error
+
+
+@pytest.fixture
+def planner():
+    return arm_planner()
+
+
+def add_blade(scene):
+    """1 mm thick, between LEFT and RIGHT."""
+    scene.add_box("blade", (0.55, 0, 0.45), (0.3, 5e-4, 0.3))
+
+
+def test_paths_and_motions_keep_the_margin_among_thin_obstacles(planner):
+    rng, scene, detours = np.random.default_rng(0), planner.collisions, 0
+    for _ in range(6):
+        for i in range(4):
+            places = rng.uniform((-0.6, -0.6, 0.2), (0.6, 0.6, 0.9), (2, 3))
+            places[:, :2] += 0.25 * np.sign(places[:, :2])
+            scene.add_box(f"plate {i}", [*rng.normal(size=4), *places[0]], (0.15, 0.15, 5e-4))
+            scene.add_capsule(f"wire {i}", [*rng.normal(size=4), *places[1]], 5e-4, 0.25)
+        rows = rng.uniform(*ARM.jnt_range.T, (64, 7))
+        q0, q1 = rows[scene.clearance(rows) > 3e-3][:2]
+        path, pose = planner.find_path(q0, q1), poses_of(ARM, "tool", [q1])[0]
+        assert np.array_equal(path.q[[0, -1]], [q0, q1]) and gaps(scene, path.q).min() >= KEPT
+        q = check_motion(planner, planner.to_joints(q0, q1), q0)
+        assert abs(q[-1] - q1).max() < 1e-12 and gaps(scene, q).min() >= KEPT
+        q = check_motion(planner, planner.to_pose(q0, pose), q0)
+        distance, angle = errors(poses_of(ARM, "tool", q[-1:]), pose)
+        assert distance <= 1e-4 and angle <= 1e-3 and gaps(scene, q).min() >= KEPT
+        detours += len(path.q) > 2
+    assert detours >= 3
+
+
+def test_a_wire_that_only_grazes_the_straight_way_is_avoided(planner):
+    scene, straight = planner.collisions, np.array([LEFT, RIGHT])
+    scene.margin = 1e-4
+    x, _, z = poses_of(ARM, "tool", [HOME])[0, 4:]
+    for angle in np.linspace(-0.5, 0.5, 7):  # The flange's tip passes at the height of the tool.
+        scene.add_sphere("speck", (x * np.cos(angle), x * np.sin(angle), z - 4.5e-4), 5e-4)
+        assert -1e-4 < gaps(scene, straight, step=0.002).min() < 0
+        assert gaps(scene, planner.find_path(LEFT, RIGHT).q, step=0.002).min() >= 0.9e-4
+
+
+def test_a_held_rod_stays_clear(planner):
+    scene, pose = planner.collisions, [1, 0, 0, 0, 0, 0, 0.26]
+    scene.add_capsule("rod", pose, 5e-4, 0.15)
+    scene.fix("rod", "link7")
+    scene.add_box("kerb", (0.4, 0, 0.2), (0.25, 5e-4, 0.2))
+    held = {"rod": ("link7", pose)}
+    assert gaps(scene, np.array([LEFT, RIGHT]), held=held, step=0.001).min() < 0
+    q = check_motion(planner, planner.to_joints(LEFT, RIGHT), LEFT)
+    assert gaps(scene, q, held=held, step=0.001).min() >= KEPT
+
+
+@pytest.mark.parametrize("way", [2.0, 0.1, 1e-3])
+def test_a_free_move_of_one_joint_is_the_time_optimal_s_curve(planner, way):
+    v, a, j = 2.175, 15.0, 500.0
+    peak = min(v, (-a * a / j + np.sqrt(a**4 / j**2 + 4 * a * way)) / 2)
+    least = way / peak + peak / a + a / j if peak > a * a / j else 4 * np.cbrt(way / 2 / j)
+    result = planner.to_joints(HOME, turned(way))
+    check_motion(planner, result, HOME)
+    assert least <= result.trajectory.duration <= least + 4e-3
+    slow = planner.to_joints(HOME, turned(way), speed_scale=0.01).trajectory
+    assert abs(slow.knots[:, 1]).max() <= 0.01 * v
+
+
+def test_going_nowhere_takes_no_time(planner):
+    for result in (
+        planner.to_joints(HOME, HOME),
+        planner.to_pose(HOME, *poses_of(ARM, "tool", [HOME])),
+    ):
+        assert result.trajectory.duration == 0
+        np.testing.assert_allclose(result.trajectory.at([0, 1])[0], [HOME, HOME], atol=1e-12)
+
+
+@pytest.mark.parametrize("angle", [0.02, 0.3])
+def test_the_tool_stays_level(planner, angle):
+    add_blade(planner.collisions)
+    goal = poses_of(ARM, "tool", [RIGHT])[0]
+    for result in (
+        planner.to_joints(LEFT, RIGHT, keep_level=angle),
+        planner.to_pose(LEFT, goal, keep_level=angle),
+    ):
+        q = check_motion(planner, result, LEFT)
+        axes = z_axes(poses_of(ARM, "tool", q))
+        assert (axes @ axes[0]).min() >= np.cos(angle) and gaps(planner.collisions, q).min() >= KEPT
+    tipped = RIGHT + np.eye(7)[5] * 1.1 * angle
+    check_failure(planner.to_joints(LEFT, tipped, keep_level=angle), "NOT_LEVEL", "keep_level")
+
+
+def test_the_offset_moves_the_goal_and_the_axis_that_stays_level(planner):
+    planner.offset = [np.sqrt(0.5), 0, np.sqrt(0.5), 0, 0, 0, 0.1]  # Its z is the frame's x.
+    rolled = [np.cos(0.3), np.sin(0.3), 0, 0]
+    start = mw.SE3(poses_of(ARM, "tool", [HOME])[0])
+    frame = start @ mw.SE3(np.array([*rolled, 0.05, 0.1, 0]))
+    result = planner.to_pose(HOME, frame @ mw.SE3(planner.offset[0].copy()), keep_level=0.05)
+    end = poses_of(ARM, "tool", check_motion(planner, result, HOME)[-1:])
+    distance, angle = errors(end, np.ravel(frame.wxyz_xyz))
+    assert distance < 2e-4 and angle < 1e-3
+
+
+def test_a_start_in_motion_is_taken_up(planner):
+    add_blade(planner.collisions)
+    first = planner.to_joints(LEFT, RIGHT).trajectory
+    for time in np.linspace(0.02, 0.98, 7) * first.duration:
+        state = np.concatenate(first.at(time))
+        for goal in LEFT, RIGHT:
+            result = planner.to_joints(state[0], goal, velocity=state[1], acceleration=state[2])
+            q = check_motion(planner, result, state[0], at_rest=False)
+            np.testing.assert_allclose(result.trajectory.knots[0], state, atol=1e-9)
+            assert abs(q[-1] - goal).max() < 1e-9 and gaps(planner.collisions, q).min() >= KEPT
+
+
+def test_a_start_that_is_too_fast_fails(planner):
+    add_blade(planner.collisions)
+    towards = -2.0 * np.eye(7)[0]
+    check_failure(planner.to_joints(turned(0.3), LEFT, velocity=towards), "CANNOT_STOP", "blade")
+    check_failure(planner.to_joints(turned(-2.85), LEFT, velocity=towards), "CANNOT_STOP", "joint1")
+    check_failure(planner.to_joints(LEFT, RIGHT, velocity=2 * towards), "OUT_OF_RANGE", "joint1")
+
+
+@pytest.mark.parametrize("gap", [1e-4, 5e-3])
+def test_ends_inside_the_margin_are_left_and_reached(planner, gap):
+    scene = planner.collisions
+    scene.margin = 0.02
+    add_blade(scene)
+    for name, (pose,) in (
+        ("a", poses_of(ARM, "tool", [LEFT])),
+        ("b", poses_of(ARM, "tool", [RIGHT])),
+    ):
+        scene.add_box(name, pose[4:] - (0, 0, 0.01 + gap), (0.05, 0.05, 0.01))
+    along = gaps(scene, check_motion(planner, planner.to_joints(LEFT, RIGHT), LEFT))
+    assert along[0] == pytest.approx(gap, abs=1e-5) and along.min() >= max(gap - 1e-4, 0.4 * gap)
+    assert along[len(along) // 3 : -len(along) // 3].min() >= 0.02 - 1e-5
+
+
+def test_each_failure_says_why(planner):
+    add_blade(planner.collisions)
+    for call in planner.find_path, planner.to_joints:
+        check_failure(call(HOME, LEFT), "START_COLLIDES", "start", "'blade'", "link")
+        check_failure(call(LEFT, HOME), "GOAL_COLLIDES", "goal", "'blade'", "link")
+        check_failure(call(turned(2.8974), LEFT), "OUT_OF_RANGE", "start", "joint1")
+        check_failure(call(LEFT, turned(2.8974)), "OUT_OF_RANGE", "goal", "joint1")
+        assert (
+            call(turned(2.8973 + 9e-6), LEFT).success and call(LEFT, turned(2.8973 + 9e-6)).success
+        )
+    check_failure(planner.to_pose(LEFT, [*DOWN, 2, 0, 0.5]), "OUT_OF_REACH", "out of reach")
+    check_failure(planner.to_pose(LEFT, [*DOWN, 0.5, 0, 0.4]), "GOAL_COLLIDES", "'blade'")
+    check_failure(planner.to_pose(HOME, [*DOWN, 0.3, 0.3, 0.4]), "START_COLLIDES", "'blade'")
+
+
+def test_a_wall_with_no_way_round_is_given_up(planner):
+    scene = planner.collisions
+    for side in (-1, 1):  # Only the base and the shoulder fit through the slot that these leave.
+        scene.add_box(f"wall {side}", (side * 2.12, 0, 0), (2, 5e-4, 3))
+    scene.add_box("lintel", (0, 0, 2.42), (0.2, 5e-4, 2))
+    left, right = (np.array([angle, 1.2, 0, -1, 0, 1.5, 0]) for angle in (1.57, -1.57))
+    planner.timeout = 0.2
+    check_failure(planner.to_joints(left, right), "NO_WAY_FOUND", "no way")
+
+
+def test_a_seed_gives_one_motion_in_any_thread(planner):
+    add_blade(planner.collisions)
+    poses = poses_of(ARM, "tool", [turned(angle) for angle in np.linspace(-2, -1, 8)])
+
+    def knots(pose):
+        return planner.to_pose(LEFT, pose).trajectory.knots
+
+    alone = list(map(knots, poses))
+    with ThreadPoolExecutor(4) as threads:
+        assert all(map(np.array_equal, threads.map(knots, [*poses] * 3), alone * 3))
+    planner.seed = 2**32 - 1
+    assert not all(map(np.array_equal, map(knots, poses), alone))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda p: p.find_path(HOME[:6], HOME),
+        lambda p: p.to_joints(HOME, HOME * np.nan),
+        lambda p: p.to_joints(HOME, LEFT, velocity=[1, 2]),
+        lambda p: p.to_joints(HOME, LEFT, keep_level=-1),
+        lambda p: p.to_joints(HOME, LEFT, speed_scale=2),
+        lambda p: p.to_pose(HOME, [0, 0, 0, 0, 0.4, 0, 0.4]),
+        lambda p: p.to_pose(HOME, [*DOWN, np.nan, 0, 0.4]),
+        lambda p: p.to_pose(HOME, [[*DOWN, 0.4, 0, 0.4]] * 2),
+        lambda p: p.along(HOME, [[*DOWN, 0.4, 0, 0.4]], speed=0),
+        lambda p: p.along(HOME, np.empty((0, 7))),
+        lambda p: setattr(p, "timeout", 0),
+        lambda p: setattr(p, "seed", -1),
+        lambda p: setattr(p, "max_velocity", 1.0),
+        lambda p: mw.MotionPlanner(ARM, "hand"),
+        lambda p: mw.MotionPlanner(ARM, "tool", max_jerk=[1, 2]),
+        lambda p: mw.MotionPlanner(ARM, "tool", max_velocity=0),
+        lambda p: mw.MotionPlanner(ARM, "tool", joints="joint1"),
+        lambda p: mw.MotionPlanner(mw.load_model(), "tool", collisions=p.collisions),
+        lambda p: mw.MotionPlanner(ARM, "tool", joints=["joint1"]).find_path(HOME, 0.9 * HOME),
+    ],
+)
+def test_bad_arguments_raise(planner, call):
+    with pytest.raises(mw.MinkWarpError):
+        call(planner)

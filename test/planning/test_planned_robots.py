@@ -1,0 +1,100 @@
+"""Other kinds of joint, other sources of limits, and real meshes."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from planning_support import PATIENT, check_motion, errors, gaps, poses_of
+from toy_robots import TURRET, TWO_ARMS
+
+import mink_warp_ros as mw
+from evaluation.planning import MeshJudge, Robot, sampled
+
+ROOT = Path(__file__).resolve().parents[2]
+ON_A_RAIL = TWO_ARMS.replace('"pelvis">', '"pelvis"><joint name="rail" type="slide" axis="1 0 0"/>')
+
+
+@pytest.fixture(scope="module")
+def turret():
+    model = mw.load_model(TURRET)
+    return mw.MotionPlanner(model, "tip", orientation_axes="", timeout=PATIENT)
+
+
+def test_a_continuous_joint_takes_the_short_way_and_a_mimic_follows(turret):
+    q0 = np.array([3.0 + 2000 * np.pi, 0.0, 0.0, 0.0])
+    result = turret.to_joints(q0, [-3.0, 0.1, 0.9, 1.8])
+    q = check_motion(turret, result, q0)
+    assert q[-1, 0] - q0[0] == pytest.approx(2 * np.pi - 6.0, abs=1e-9)
+    np.testing.assert_allclose(q[:, 3], 2 * q[:, 2], atol=1e-12)
+    assert 2.99 < abs(result.trajectory.knots[:, 1, 3]).max() <= 3.0  # the mimic's own limit
+    assert "'bend'" in turret.to_joints(q0, [0, 0, 1.2, 2.4]).message  # and its own range
+
+
+def test_positions_alone_can_be_reached_and_followed(turret):
+    q0 = np.array([3.0, 0.2, 0.3, 0.6])
+    rows = [[angle, -0.5, 0.7, 1.4] for angle in np.linspace(3.0, 10.0, 50)]
+    points = poses_of(turret.model, "tip", rows)[:, 4:]
+    for result in turret.to_pose(q0, points[-1]), turret.along(q0, points, 0.3):
+        q = check_motion(turret, result, q0)
+        assert np.linalg.norm(poses_of(turret.model, "tip", q[-1:])[0, 4:] - points[-1]) <= 1e-4
+    assert q[-1, 0] == pytest.approx(10.0, abs=1e-3)
+
+
+def test_limits_come_from_the_model_the_file_the_arguments_and_the_defaults(turret, tmp_path):
+    assert turret.max_velocity.tolist() == [1, 2, 1.5]
+    assert turret.max_acceleration.tolist() == [5, 5, 5]
+    file = tmp_path / "joint_limits.yaml"
+    file.write_text(
+        "joint_limits:\n"
+        "  lift: {has_jerk_limits: true, max_jerk: 7.0, has_velocity_limits: true,"
+        " max_velocity: 0.5}\n"
+        "  knuckle: {has_acceleration_limits: true, max_acceleration: 3.0}\n"
+    )
+    planner = mw.MotionPlanner(turret.model, "tip", joint_limits=file, max_velocity=[4, 4, 1])
+    assert planner.max_velocity.tolist() == [4, 0.5, 1]
+    assert planner.max_acceleration.tolist() == [5, 5, 1.5] and planner.max_jerk[1] == 7
+    check_motion(planner, planner.to_joints(np.zeros(4), [1, 1, 0.5, 1]), np.zeros(4))
+    soft = '<safety_controller soft_lower_limit="-1" soft_upper_limit="0.5" k_velocity="1"/>'
+    model = mw.load_model(TURRET.replace('<child link="arm"/>', '<child link="arm"/>' + soft))
+    result = mw.MotionPlanner(model, "tip").to_joints([0, 0.6, 0, 0], np.zeros(4))
+    assert result.status == mw.PlanStatus.OUT_OF_RANGE and "'lift'" in result.message
+
+
+def test_two_arms_on_a_torso_on_a_rail_pass_a_bar():
+    model, hands = mw.load_model(ON_A_RAIL), ["left", "right"]
+    scene = mw.CollisionScene(model, margin=5e-3)
+    scene.add_capsule("post", (0, 0.42, 0.2), 5e-4, 0.5)
+    planner = mw.MotionPlanner(model, hands, collisions=scene, orientation_axes="", timeout=PATIENT)
+    q0 = np.array([-0.8, 0, 1.2, 0, 0, -0.4, 0, 0])
+    q1 = np.array([0.8, 0.3, 1.2, -0.3, 0.2, 0.5, -0.5, 0.4])
+    assert gaps(scene, np.array([q0, q1]), ON_A_RAIL).min() < 0
+    targets = np.array([poses_of(model, hand, [q1])[0] for hand in hands])
+    for result in planner.to_joints(q0, q1), planner.to_pose(q0, targets):
+        q = check_motion(planner, result, q0)
+        ends = np.array([poses_of(model, hand, q[-1:])[0] for hand in hands])
+        assert errors(ends, targets)[0].max() <= 1e-4
+        assert gaps(scene, q, ON_A_RAIL).min() >= 5e-3 - 1e-5
+
+
+@pytest.mark.filterwarnings("ignore::mink_warp_ros.ModelWarning")
+def test_benchmark_problems_are_solved_without_touching_the_triangles():
+    folder = ROOT.parent / "shared" / "planning" / "ur5"
+    if not folder.is_dir():
+        pytest.skip("needs MotionBenchMaker's problems in ../shared/planning")
+    robot = Robot(folder)
+    judge, robot.planner.timeout = MeshJudge(robot.urdf, robot.srdf), PATIENT
+    for problem in robot.problems[::25]:
+        robot.furnish(problem)
+        judge.furnish(problem.obstacles)
+        result = robot.planner.to_joints(problem.start, problem.goal)
+        check_motion(robot.planner, result, problem.start)
+        assert not judge.touches(sampled(result.trajectory))
+    assert judge.touches(np.array([problem.start, problem.goal]))
+
+
+def test_the_example_carries_a_cup_over_a_wall():
+    names = runpy.run_path(str(ROOT / "examples" / "planning.py"))
+    for motion in names["carry"], names["wipe"]:
+        q = check_motion(names["planner"], motion, motion.trajectory.knots[0, 0])
+        assert gaps(names["scene"], q).min() >= names["scene"].margin - 1e-5

@@ -1,0 +1,107 @@
+"""`along`: MuJoCo's kinematics judge the line and the speed."""
+
+import numpy as np
+import pytest
+from planning_support import (
+    ARM,
+    DOWN,
+    HOME,
+    arm_planner,
+    check_failure,
+    check_motion,
+    errors,
+    gaps,
+    poses_of,
+)
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation, Slerp
+
+from evaluation.planning import densely
+
+
+@pytest.fixture
+def planner():
+    return arm_planner()
+
+
+def pointing_down(points):
+    return np.column_stack([np.tile(DOWN, (len(points), 1)), points]).astype(float)
+
+
+def follow(planner, poses, speed, q0=HOME):
+    """Asserts the tolerances from the first pose on. Gives the tool's positions, each ms."""
+    result = planner.along(q0, poses, speed)
+    q = check_motion(planner, result, q0)
+    actual = poses_of(ARM, "tool", q)
+    if planner.offset is not None:
+        turns = Rotation.from_quat(actual[:, :4], scalar_first=True)
+        actual[:, 4:] += turns.apply(planner.offset[0, 4:].copy())
+    first = np.argmax(np.max(errors(actual, poses[0]), axis=0) < 2e-4)
+    index = densely(np.column_stack([poses[:, 4:], 1e-9 * np.arange(len(poses))]), 2e-5)
+    turns = Slerp(np.arange(len(poses)), Rotation.from_quat(poses[:, :4], scalar_first=True))
+    nearest = index[KDTree(index[:, :3]).query(actual[first:, 4:])[1]]
+    wxyz = turns((1e9 * nearest[:, 3]).clip(0, len(poses) - 1)).as_quat(scalar_first=True)
+    distances, angles = errors(actual[first:], np.column_stack([wxyz, nearest[:, :3]]))
+    assert distances.max() <= 5e-4 and angles.max() <= 5e-3
+    assert KDTree(actual[:, 4:]).query(poses[:, 4:])[0].max() <= 5e-4 + speed * 5e-4
+    assert np.max(errors(actual[-1], poses[-1])) < 1e-4
+    assert gaps(planner.collisions, q).min() >= planner.collisions.margin - 1e-5
+    speeds = np.linalg.norm(np.diff(actual[first:, 4:], axis=0), axis=1) * (len(q) - 1)
+    speeds /= result.trajectory.duration * speed
+    assert speeds[200:].max() <= 1.03
+    return actual[first:, 4:], speeds
+
+
+def test_a_glue_path_of_2000_poses_is_followed_at_its_speed(planner):
+    t = np.linspace(0, 2 * np.pi, 2000)
+    points = np.column_stack([0.45 + 0.12 * np.cos(t), 0.2 * np.sin(t), 0.3 + 0.03 * np.sin(3 * t)])
+    turns = Rotation.from_euler("xyz", np.column_stack([np.pi + 0.3 * np.sin(t), 0 * t, 0.5 * t]))
+    planner.collisions.add_plane("table", (0, 0, -0.01))
+    _, speeds = follow(planner, np.column_stack([turns.as_quat(scalar_first=True), points]), 0.15)
+    assert speeds[250:-250].min() >= 0.97
+
+
+@pytest.mark.parametrize("offset", [None, (0.02, 0, 0.1)])
+def test_the_tool_slows_only_near_corners(planner, offset):
+    planner.offset = offset
+    corners = np.array([(0.4, -0.1, 0.3), (0.55, -0.1, 0.3), (0.55, 0.1, 0.3), (0.4, -0.05, 0.35)])
+    points, speeds = follow(
+        planner, pointing_down(corners.repeat([1, 2, 1, 1], axis=0))[[0, 1, 3, 4]], 0.1
+    )
+    away = KDTree(corners).query(points[1:])[0] > 0.015
+    assert speeds[away].min() >= 0.97
+
+
+def test_a_speed_beyond_the_limits_gives_what_they_allow(planner):
+    poses = pointing_down([(0.45, -0.4, 0.3), (0.45, 0.4, 0.3)])
+    q0 = planner.to_pose(HOME, poses[0]).trajectory.knots[-1, 0]
+    result = planner.along(q0, poses, 50.0)
+    check_motion(planner, result, q0)
+    assert (abs(result.trajectory.knots[:, 1]) / planner.max_velocity).max() > 0.95
+    assert result.trajectory.duration < 1.2
+
+
+def test_the_start_is_chosen_so_that_a_long_turn_fits_the_range(planner):
+    angles = np.linspace(0, 5.0, 40)
+    turns = Rotation.from_euler("xz", np.column_stack([np.pi + 0 * angles, angles - 0.785]))
+    points = np.linspace((0.4, -0.1, 0.4), (0.4, 0.1, 0.4), 40)
+    follow(planner, np.column_stack([turns.as_quat(scalar_first=True), points]), 0.05)
+
+
+def test_one_pose_is_a_move_to_it(planner):
+    pose = pointing_down([(0.4, 0.2, 0.3)])
+    for poses in pose, pose.repeat(3, axis=0):
+        q = check_motion(planner, planner.along(HOME, poses), HOME)
+        assert np.max(errors(poses_of(ARM, "tool", q[-1:]), pose)) < 1e-3
+
+
+def test_a_failure_names_the_pose_and_the_cause(planner):
+    line = pointing_down([(0.4, y, 0.3) for y in (-0.3, -0.2, -0.1, 0.1, 0.2)])
+    far = np.vstack([line[:4], pointing_down([(1.5, 0, 0.3)])])
+    check_failure(planner.along(HOME, far), "CANNOT_FOLLOW", "pose 4", "out of reach")
+    check_failure(planner.along(HOME, far[::-1]), "CANNOT_FOLLOW", "pose 0", "out of reach")
+    planner.collisions.add_box("foil", (0.4, 0, 0.2), (0.05, 5e-4, 0.12))
+    check_failure(planner.along(HOME, line), "CANNOT_FOLLOW", "pose 3", "'foil'")
+    check_failure(
+        planner.along(HOME, line[:3] * [1, 1, 1, 1, 1, 0, 1]), "CANNOT_FOLLOW", "pose 0", "'foil'"
+    )
