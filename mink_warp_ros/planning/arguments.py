@@ -29,9 +29,10 @@ def read_configuration(space: Space, q: Any, name: str) -> np.ndarray:
     array, nq = numbers(q, name, InvalidArgument), space.nq
     if array.shape not in ((nq,), (1, nq)):
         raise InvalidArgument(f"{name} must have shape ({nq},), not {array.shape}")
-    if not abs(array).max() <= _FURTHEST:
+    array = array.reshape(nq)
+    if not math.hypot(*array.tolist()) <= _FURTHEST:
         raise InvalidArgument(f"{name} must be finite, within ±{_FURTHEST:g}, not {array.tolist()}")
-    return array.reshape(nq)
+    return array
 
 
 def read_goal(space: Space, q0: np.ndarray, q1: Any) -> np.ndarray:
@@ -57,6 +58,10 @@ def read_rates(space: Space, rates: Any, name: str) -> np.ndarray:
 
 def read_poses(poses: Any, frames: int, oriented: bool) -> np.ndarray:
     """(k, frames, 7), with unit quaternions. Unless `oriented`, positions alone will do."""
+    if type(poses) is np.ndarray and poses.shape == (7,) and poses.dtype == float and frames == 1:
+        values = poses.tolist()  # The usual case, without the cost of a dozen NumPy calls.
+        if abs(math.hypot(*values[:4]) - 1.0) < 1e-12 and math.hypot(*values[4:]) <= _FURTHEST:
+            return poses.reshape(1, 1, 7).copy()
     if isinstance(poses, list | tuple) and poses and isinstance(poses[0], SE3):
         poses = [pose.wxyz_xyz for pose in poses]
     width = 7 if oriented else 3

@@ -12,7 +12,7 @@ from glass_kernels import jit
 from ..collision import CollisionScene
 from ..program import traced
 from ..trajectory import Trajectory
-from .memory import MAX_KNOTS, Effort, Exchange, Order, Request
+from .memory import MAX_KNOTS, Effort, Exchange, Order, Request, Workspace
 from .pipeline import Pipeline
 from .result import PlanStatus
 from .space import Space
@@ -33,23 +33,6 @@ class Conditions(NamedTuple):
     deadline: float
 
 
-class _Workspace:
-    """One set of the kernel's arrays, with views of those that the host uses."""
-
-    def __init__(self, kernel: jit.Kernel, exchange: Exchange) -> None:
-        arrays = {key: key.allocate() for key in kernel.graph.arrays if isinstance(key, jit.Array)}
-        self.program = jit.Program(kernel, arrays, 1)
-        self.bytes = sum(array.nbytes for array in arrays.values())
-        views = {}
-        for name, points in vars(exchange).items():
-            flat = arrays[points.array]
-            views[name] = flat[: len(flat) // points.width * points.width].reshape(-1, points.width)
-        self.request, self.effort = views["request"][0], views["effort"][0]
-        self.report, self.q0, self.limits = views["report"][0], views["q0"], views["limits"][:3]
-        self.candidates, self.corners = views["candidates"], views["corners"]
-        self.knots, self.offsets = views["knots"], views["offsets"][: exchange.offsets.count]
-
-
 class Engine:
     """The kernel of one space and scene. It is compiled when it is first needed."""
 
@@ -57,7 +40,7 @@ class Engine:
         self.space, self.scene, self.effort = space, scene, Effort()
         self._exchange = Exchange(space.nq, space.n, len(space.tools))
         self._kernel: jit.Kernel | None = None
-        self._idle: list[_Workspace] = []
+        self._idle: list[Workspace] = []
         self._lock = threading.Lock()
 
     def compile(self) -> None:
@@ -68,7 +51,7 @@ class Engine:
             if not self._kernel:
                 space, scene = self.space, self.scene
                 kernel = traced(lambda: Pipeline(space, scene, self._exchange).run(), "the planner")
-                self._idle.append(_Workspace(kernel, self._exchange))
+                self._idle.append(Workspace(kernel, self._exchange))
                 if scene:
                     self.nearest_pair(space.group.model.qpos0)
                 self._kernel = kernel
@@ -102,7 +85,7 @@ class Engine:
         memory, turns = self._borrow(conditions, order, len(candidates), iterations)
         memory.candidates[: len(candidates)] = candidates - turns
         memory.program.run()
-        status, count, _ = memory.report.tolist()
+        status, count, _ = memory.report[0].tolist()
         found = (memory.corners if order is Order.PATH else memory.knots)[: int(count)].copy()
         self._idle.append(memory)
         if self.space.has_continuous:
@@ -119,7 +102,7 @@ class Engine:
             memory.candidates[0], memory.knots[: len(part)] = motion.knots[-1, 0] - turns, part
             memory.knots[: len(part), 1 : 1 + self.space.n] -= turns
             memory.program.run()
-            status, _, where = memory.report.tolist()
+            status, _, where = memory.report[0].tolist()
             self._idle.append(memory)
             if status != PlanStatus.SUCCESS:
                 return float(np.interp(where, np.arange(len(part)), part[:, 0]))
@@ -127,22 +110,22 @@ class Engine:
 
     def _borrow(
         self, conditions: Conditions, order: Order, count: int, iterations: int
-    ) -> tuple[_Workspace, np.ndarray | float]:
+    ) -> tuple[Workspace, np.ndarray | float]:
         """A workspace with the request in it, and what is to be subtracted from all points."""
         assert self._kernel
         try:
             memory = self._idle.pop()
         except IndexError:
-            memory = _Workspace(self._kernel, self._exchange)
+            memory = Workspace(self._kernel, self._exchange)
         seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31
-        memory.request[:] = Request(
+        memory.request[0] = Request(
             order, seed, count, iterations, conditions.level, conditions.hurry, conditions.deadline
         )
         memory.q0[0], memory.q0[1] = conditions.q0, conditions.upright
-        memory.effort[:], memory.limits[:] = self.effort, conditions.limits
+        memory.effort[0], memory.limits[:] = self.effort, conditions.limits
         memory.offsets[:], turns = conditions.offsets, 0.0
         if self.space.has_continuous:  # Whole turns are taken out, which float32 would round.
             x0 = conditions.q0[self.space.entries]
             turns = math.tau * np.trunc(x0 / math.tau) * self.space.continuous
-            memory.q0[:2, self.space.entries] -= turns
+            memory.q0[:, self.space.entries] -= turns
         return memory, turns

@@ -1,7 +1,6 @@
 """The joints along a tool path: pose IK from each point to the next, to stay on one branch."""
 
 import math
-from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -10,11 +9,11 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT64, INT, Scalar
 
-from ..model.goal import FrameGoal
 from ..model.kinematics import Pose, Vector
 from ..pose.descent import Attempt, Descent
 from ..program import traced
 from .engine import Conditions
+from .memory import as_pose
 from .space import Space
 
 _AIM = (1e-8, 1e-7)  # m and rad. So tight, because the timing takes third differences.
@@ -42,11 +41,10 @@ class Misses(NamedTuple):
 class Follower:
     """Two kernels in float64, compiled when it is made."""
 
-    def __init__(self, space: Space, goals: Sequence[FrameGoal]) -> None:
-        self._space, self._goals, group = space, goals, space.group
-        moving = group.subgroup(group.tree.moving(goal.frame.body for goal in goals))
-        self._descent = Descent(moving, goals)
-        self.is_redundant = len(moving) > sum(len(g.along) + len(g.about) for g in goals)
+    def __init__(self, space: Space, descent: Descent) -> None:
+        self._space, self._descent, self._goals = space, descent, descent.goals
+        axes = sum(len(goal.along) + len(goal.about) for goal in descent.goals)
+        self.is_redundant = len(descent.group) > axes
         self._follow = jit.Program(traced(self._trace_follow, "tool paths", FLOAT64))
         self._measure = jit.Program(traced(self._trace_measure, "a tool path's check", FLOAT64))
 
@@ -123,8 +121,7 @@ class Follower:
 
     def _offsets(self) -> list[Pose]:
         table = jit.table("offsets")
-        rows = [[table[12 * i + j] for j in range(12)] for i in range(len(self._goals))]
-        return [Pose([x[0:3], x[3:6], x[6:9]], x[9:]) for x in rows]
+        return [as_pose([table[12 * i + j] for j in range(12)]) for i in range(len(self._goals))]
 
 
 def _away_from_limits(x: Scalar, lower: float, upper: float) -> Scalar:

@@ -1,12 +1,14 @@
 """The planning kernel's inputs and its workspace, which is allocated once."""
 
 import enum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
 
-from ..model.kinematics import Vector
+from ..model.kinematics import Pose, Vector
 
 MAX_NODES = 16_384  # in each of the search's two trees
 MAX_CORNERS = 512  # of a path
@@ -30,6 +32,8 @@ class Effort(NamedTuple):
 
     stride: float = 1.0  # rad: the longest edge of a tree
     domain: float = 4.0  # rad: how far from a node that has met an obstacle samples still count
+    first_spread: float = 0.3  # of the joints' ranges: how far samples first stray from the line
+    spreading: float = 1000  # iterations after which they cover the whole ranges
     spacing: float = 0.04  # between the samples of an edge
     padding: float = 0.004  # kept beyond the margin while sampling, so that certifying is quick
     zone: float = 0.15  # around an end that has little room, in which a path may have as little
@@ -91,6 +95,21 @@ class Exchange:
         self.knots = Points(MAX_KNOTS, 1 + 3 * n)  # time, positions, velocities, accelerations
 
 
+class Workspace:
+    """One set of a kernel's arrays. Each `Points` of `shared` is an attribute: a view of its rows."""
+
+    def __init__(self, kernel: jit.Kernel, shared: object) -> None:
+        arrays = {key: key.allocate() for key in kernel.graph.arrays if isinstance(key, jit.Array)}
+        self.program = jit.Program(kernel, arrays, 1)
+        for name, points in vars(shared).items():
+            rows = arrays.get(points.array, points.array.allocate())[: points.count * points.width]
+            setattr(self, name, rows.reshape(points.count, points.width))
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> np.ndarray: ...
+
+
 class Dice:
     """In a trace: a sequence of random numbers that depends only on the seed."""
 
@@ -109,6 +128,11 @@ class Dice:
     def below(self, count: Scalar) -> Scalar:
         """A whole number from 0 to count − 1."""
         return jit.cast(self.uniform() * jit.cast(count, FLOAT32), INT)
+
+
+def as_pose(x: Vector) -> Pose:
+    """From the rows of a rotation matrix, and a position."""
+    return Pose([x[0:3], x[3:6], x[6:9]], x[9:12])
 
 
 def single(x: Vector) -> list[Scalar]:

@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 from typing import Any
 
 import mujoco
@@ -14,17 +13,15 @@ import numpy as np
 from ..collision import CollisionScene
 from ..exceptions import InvalidArgument, InvalidFrame, InvalidTarget
 from ..model.frames import find_frame
-from ..model.goal import FrameGoal
 from ..model.group import JointGroup
 from ..model.joint_limits import JointLimits, read_joint_limits
 from ..model.metadata import RATE_LIMITS
 from ..pose import PoseSolver
-from ..pose.inputs import read_axes
 from ..trajectory import Trajectory
 from . import moves, moving_start
 from .arguments import read_configuration, read_goal, read_number, read_poses, read_rates
 from .engine import Conditions, Engine
-from .goals import ATTEMPTS, ROUNDS, PoseGoals, joint_goals
+from .goals import ROUNDS, PoseGoals, joint_goals
 from .limits import INSIDE, rate_limits
 from .memory import Order
 from .result import MotionResult, NotPlanned, PathResult, PlanStatus
@@ -99,17 +96,12 @@ class MotionPlanner:
             orientation_axes=orientation_axes,
             position_tolerance=position_tolerance,
             orientation_tolerance=orientation_tolerance,
-            attempts=ATTEMPTS,
-            candidates=1,
         )
-        axes = [read_axes(each, len(tools), "axes") for each in (position_axes, orientation_axes)]
-        self._goals = [FrameGoal(*goal) for goal in zip(tools, *axes)]
-        self._oriented = any(goal.needs_rotation for goal in self._goals)
+        self._oriented = solver.descent.pose_width == 7
         self._space = Space(group, tools)
-        self._engine, self._solutions = (
-            Engine(self._space, collisions),
-            PoseGoals(self._space, solver),
-        )
+        self._engine = Engine(self._space, collisions)
+        self._solutions = PoseGoals(self._space, solver)
+        self._tool_paths = ToolPaths(self._engine, self._solutions)
         self._most = rate_limits(group, [max_velocity, max_acceleration, max_jerk])
         self._most.flags.writeable, self._used = False, self._most * INSIDE
         self.max_velocity, self.max_acceleration, self.max_jerk = self._most
@@ -221,10 +213,6 @@ class MotionPlanner:
         self.compile()
         conditions = self._begin(q0, keep_level, speed_scale)
         return self._result(q0, lambda: self._tool_paths.plan(conditions, poses, speed))
-
-    @cached_property
-    def _tool_paths(self) -> ToolPaths:
-        return ToolPaths(self._engine, self._solutions, self._goals)
 
     def _frozen(self) -> AbstractContextManager[Any]:
         return self.collisions.frozen() if self.collisions else nullcontext()

@@ -38,7 +38,7 @@ class Trees:
         self._parents = jit.Array(2 * _STRIDE, INT)  # a root has the negative of its end's index
         self._domains = jit.Array(2 * _STRIDE, FLOAT32)
         self._sizes, self._escaped = jit.Array(WIDEST, INT), jit.Array(WIDEST, INT)
-        self.certifies = jit.Variable(False)
+        self.certifies, self._roots = jit.Variable(False), jit.Variable(0)
         self._longest = jit.minimum(effort.stride, _LEVEL_STRIDE * jit.sqrt(validity.level.limit))
 
     def connect(self, goals: Scalar, iterations: Scalar, path: Polyline) -> Scalar:
@@ -59,7 +59,7 @@ class Trees:
             tree.value = jit.select(
                 self._sizes[other] < 2 * self._sizes[tree.value], other, 1 - other
             )
-            new = self._explore(tree.value)
+            new = self._explore(tree.value, self._sample(i))
             with jit.when(new >= 0):
                 met = self._reach(1 - tree.value, self._point(new))
                 with jit.when(met >= 0):
@@ -90,6 +90,7 @@ class Trees:
         for end in jit.span(self._validity.end_count.value):
             with jit.when((end == 0) | (((goals >> end) & 1) != 0)):
                 self._add(jit.minimum(end, 1), single(self._validity.ends[end]), -1 - end)
+        self._roots.value = self._sizes[1]
 
     def _relax(self) -> None:
         """Ask less of samples. A tree that cannot leave the zones makes them larger."""
@@ -98,22 +99,25 @@ class Trees:
         with jit.when((self._escaped[0] == 0) | (self._escaped[1] == 0)):
             validity.zone.value *= 2.0
 
-    def _sample(self) -> list[Scalar]:
-        """A random point. A continuous joint gets a whole turn, beyond the span of the ends."""
-        group, ends = self._space.group, self._validity.ends
-        start = single(ends[0])
+    def _sample(self, iteration: Scalar) -> list[Scalar]:
+        """A random point. Early ones lie near the line to a goal, so that short ways come first.
+
+        A continuous joint gets a whole turn, beyond the span of the ends.
+        """
+        group, effort = self._space.group, self._effort
+        start, end = self._point(0), self._point(_STRIDE + self._dice.below(self._roots.value))
+        near = add(start, scale(self._dice.uniform(), sub(end, start)))
         q = group.configuration(start, group.model.qpos0.tolist())
         x = group.positions(group.sample(q, self._dice.bits(), self._space.size))
-        if not all(r.width < math.inf for r in group.ranges):
-            end = single(ends[self._dice.below(self._validity.end_count.value)])
-            for i, r in enumerate(group.ranges):
-                if r.width == math.inf:
-                    x[i] = r.clip(x[i] + end[i] - (0.0 if r.continuous else start[i]))
-        return x
+        for i, r in enumerate(group.ranges):
+            if r.width == math.inf:
+                x[i] = r.clip(x[i] + near[i] - (0.0 if r.continuous else start[i]))
+        spread = effort.first_spread + jit.cast(iteration, FLOAT32) / effort.spreading
+        return list(add(near, scale(jit.minimum(spread, 1.0), sub(x, near))))
 
-    def _explore(self, tree: Scalar) -> Scalar:
+    def _explore(self, tree: Scalar, target: Vector) -> Scalar:
         """Grow a tree towards a random point. Returns the new node, or -1."""
-        target, new = self._sample(), jit.Variable(-1)
+        new = jit.Variable(-1)
         near, distance = self._nearest(tree, target)
         domain = self._domains[near]
         with jit.when(distance < domain):

@@ -37,7 +37,6 @@ class Space:
         self.size = Extent(group, tools).size
         self.lower, self.upper = np.array([r[1:3] for r in group.ranges]).T
         self.continuous = np.array([r.continuous for r in group.ranges])
-        self.turns_fully = np.array([r.turns_fully for r in group.ranges])
         self.has_continuous, self.nq = bool(self.continuous.any()), group.model.nq
         others = [j for j in group.tree if not j.leader and j not in group.joints]
         self.held = [(entry, joint.name) for joint in others for entry in joint.entries]

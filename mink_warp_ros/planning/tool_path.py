@@ -1,11 +1,10 @@
 """A tool path: choose the joints to start from, follow the lines, time that, and certify it."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from ..model.goal import FrameGoal
 from ..trajectory import Trajectory
 from . import moves, tool_timing
 from .engine import Conditions, Engine
@@ -36,15 +35,15 @@ class _Stopped(Exception):
 class ToolPaths:
     """Plans them for one planner."""
 
-    def __init__(self, engine: Engine, solutions: PoseGoals, goals: Sequence[FrameGoal]) -> None:
-        self._engine, self._solutions, self._goals = engine, solutions, goals
+    def __init__(self, engine: Engine, solutions: PoseGoals) -> None:
+        self._engine, self._solutions = engine, solutions
         self._space, self._lock = engine.space, threading.Lock()
 
     def compile(self) -> None:
         """Compile the kernels, unless that is done."""
         with self._lock:
             if not hasattr(self, "_follower"):
-                self._follower = Follower(self._space, self._goals)
+                self._follower = Follower(self._space, self._solutions.solver.descent)
 
     def plan(self, conditions: Conditions, poses: np.ndarray, speed: float) -> Trajectory:
         """For (k, frames, 7) poses. Of several attempts that fail, the furthest is reported."""

@@ -135,6 +135,16 @@ class PoseSolver:
         if name in (*_WHOLE, *_POSITIVE, "offset") and hasattr(self, "seed"):
             self._plain, self._near = self._options(0), self._options(self.candidates)
 
+    @property
+    def descent(self) -> Descent:
+        """The formulas of one attempt, for a kernel that makes its own."""
+        return self._descent
+
+    @property
+    def options(self) -> Options:
+        """The precision and the tolerances that go with `descent`."""
+        return self._plain
+
     def compile(self) -> None:
         """Compile the kernels for targets on the host now, and not in the first calls."""
         for n in (1, 2):

@@ -1,0 +1,157 @@
+"""A kernel that finds many solutions of one pose, and sorts them by how soon they can be reached.
+
+Each lane makes one attempt of pose IK. Early starts lie near q0, and later ones anywhere.
+"""
+
+import math
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from glass_kernels import jit
+from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
+from glass_kernels.vectors import dot, sub
+
+from ..model.kinematics import Vector
+from ..pose.descent import Attempt, Descent
+from ..pose.launcher import Options
+from ..program import traced
+from .engine import Conditions
+from .memory import MAX_CANDIDATES, WIDEST, Points, Workspace, as_pose, single
+from .space import Space
+
+_FIRST_STARTS = 64  # of round 0; later rounds have MAX_CANDIDATES
+_NEAR_STARTS = 48  # of each round
+_DAMPING_FACTOR, _STEPS = 0.05, 400
+_STALLS, _MORE_STALLS = 3.0, 3.0  # steps with little progress that end an attempt; more each round
+_ADAPTS_FROM = 2  # the round from which the damping adapts, as it must at the edge of reach
+_ROUNDING = 5e-7  # rad within which a solution is q0 itself
+_SAME = 0.02  # rad within which two solutions count as one
+
+
+class _Layout:
+    """The kernel's arrays. A solution is a column of `found`, so that lanes can compare many."""
+
+    def __init__(self, space: Space) -> None:
+        frames = len(space.tools)
+        self.settings = Points(1, 6)  # seed, round, two tolerances and their slack
+        self.q0, self.speeds = Points(1, space.nq), Points(1, space.n)
+        self.poses, self.offsets = Points(frames, 7), Points(frames, 12)
+        self.report, self.solutions = Points(1, 3), Points(MAX_CANDIDATES, space.n)
+
+
+class Solutions(NamedTuple):
+    """(k, n) points. If there are none, the errors of the closest pose that was found."""
+
+    x: np.ndarray
+    distance: float
+    angle: float
+
+
+class SolutionSearch:
+    """It is compiled when it is made. Calls may overlap."""
+
+    def __init__(self, space: Space, descent: Descent, precision: jit.Kind) -> None:
+        self._space, self._descent, self._layout = space, descent, _Layout(space)
+        self._kernel = traced(self._trace, "a pose's solutions", precision)
+        self._idle = [Workspace(self._kernel, self._layout)]
+
+    def run(
+        self, conditions: Conditions, pose: np.ndarray, round_: int, options: Options
+    ) -> Solutions:
+        """For a (frames, 7) pose. `options` are those of a `PoseSolver` with the tolerances."""
+        try:
+            memory = self._idle.pop()
+        except IndexError:
+            memory = Workspace(self._kernel, self._layout)
+        memory.settings[0] = conditions.seed >> 1, round_, *options.tolerances, *options.slack
+        memory.q0[0], memory.speeds[0] = conditions.q0, conditions.limits[0]
+        memory.poses[:], memory.offsets[:] = pose, conditions.offsets
+        memory.program.run()
+        count, distance, chord = memory.report[0].tolist()
+        x = memory.solutions[: int(count)].copy()
+        self._idle.append(memory)
+        return Solutions(x, distance, 2.0 * math.asin(min(0.5 * chord, 1.0)))
+
+    def _trace(self) -> None:
+        layout, lanes, space = self._layout, jit.lane_count(), self._space
+        round_ = jit.cast(layout.settings[0][1], INT)
+        batches = jit.select(round_ == 0, _FIRST_STARTS, MAX_CANDIDATES) // lanes
+        columns = [jit.Array(MAX_CANDIDATES + WIDEST, FLOAT64) for _ in range(space.n)]
+        ranks = jit.Array(MAX_CANDIDATES + WIDEST, FLOAT32)
+        closest = [jit.Variable(jit.varying(math.inf), FLOAT32) for _ in range(3)]
+        x0, speeds = space.group.positions(layout.q0[0]), single(layout.speeds[0])
+        for batch in jit.span(batches):
+            x, attempt = self._attempt(round_, batch * lanes + jit.lane_index())
+            way = [abs(change) for change in single(sub(x, x0))]
+            seconds = reduce(jit.maximum, [change / speed for change, speed in zip(way, speeds)])
+            rank = jit.select(attempt.fit.met & attempt.ended, seconds + 0.01 * sum(way), math.inf)
+            for array, value in zip([ranks, *columns], [rank, *x]):
+                array.set_lanes(batch * lanes, value)
+            errors = single(attempt.fit[:3])
+            closer = errors[0] < closest[0].value
+            for variable, error in zip(closest, errors):
+                variable.value = jit.select(closer, error, variable.value)
+        is_best = closest[0].value == jit.lane_minimum(closest[0].value)
+        errors = [jit.lane_minimum(jit.select(is_best, e.value, math.inf)) for e in closest[1:]]
+        layout.report[0] = [self._sort(batches, ranks, columns), *map(jit.sqrt, errors)]
+
+    def _attempt(self, round_: Scalar, number: Scalar) -> tuple[Vector, Attempt]:
+        """A point in float64, and the attempt that found it."""
+        layout, descent, group = self._layout, self._descent, self._space.group
+        real, frames = jit.precision(), range(len(self._space.tools))
+        (seed, _, *tolerances), q0 = layout.settings[0], layout.q0[0]
+        tolerances = [jit.cast(value, real) for value in tolerances]
+        targets = jit.flatten([layout.poses[i][-descent.pose_width :] for i in frames])
+        offsets = [as_pose([jit.cast(x, real) for x in layout.offsets[i]]) for i in frames]
+
+        bits = jit.random_bits(jit.random_bits(jit.cast(seed, INT)) + round_, number)
+        x0, drawn = group.positions(q0), group.positions(group.sample(q0, bits, self._space.size))
+        share = jit.minimum(jit.cast(number, real) * (1.0 / _NEAR_STARTS), 1.0)
+        start = [
+            # A joint that moves no tool stays in round 0. Later it may have to get out of the way.
+            x + (there if r.continuous else there - x)
+            * (share if r.joint in descent.group.joints else jit.select(round_ == 0, 0.0, share))
+            for x, there, r in zip(x0, drawn, group.ranges)
+        ]  # fmt: skip
+        query = descent.query(targets, group.configuration(start, q0), tolerances[:2])
+        stalls = _STALLS + _MORE_STALLS * jit.cast(round_, real)
+        attempt = jit.loop(
+            _STEPS,
+            lambda _, attempt: descent.advance(query, attempt, tolerances[2:], offsets),
+            Attempt(descent.start(query.q0), _DAMPING_FACTOR, stalls, round_ >= _ADAPTS_FROM),
+            lambda attempt: attempt.ended,
+        )
+        # The nearest turn may be cut off, as an elbow's is by the arm. Odd rounds try others.
+        aim = [
+            jit.select((round_ & 1) == 0, x, there) if r.joint in descent.group.joints else there
+            for x, there, r in zip(x0, start, group.ranges)
+        ]
+        q = descent.answer(attempt.x, group.configuration(aim, q0), descent.origin(targets))
+        x = group.positions(q)
+        stays = dot(sub(x, x0), sub(x, x0)) < _ROUNDING**2
+        return jit.choose(stays, x0, x), attempt
+
+    def _sort(self, batches: Scalar, ranks: jit.Array, columns: list[jit.Array]) -> Scalar:
+        """Write the solutions in the order of their ranks, without repeats. Returns how many."""
+        lanes, count = jit.lane_count(), jit.Variable(0)
+        last = [jit.Variable(1e30, FLOAT64) for _ in columns]
+        for _ in jit.span(MAX_CANDIDATES):
+            least, best = jit.Variable(jit.varying(math.inf), FLOAT32), jit.Variable(jit.varying(0))
+            for batch in jit.span(batches):
+                first = batch * lanes
+                way = [array.lanes(first) - x.value for array, x in zip(columns, last)]
+                rank = jit.select(dot(way, way) < _SAME**2, math.inf, ranks.lanes(first))
+                ranks.set_lanes(first, rank)
+                best.value = jit.select(rank < least.value, first, best.value)
+                least.value = jit.minimum(rank, least.value)
+            lowest = jit.lane_minimum(least.value)
+            jit.leave_if(lowest == math.inf)
+            own = jit.select(least.value == lowest, best.value + jit.lane_index(), MAX_CANDIDATES)
+            x = [array[jit.lane_minimum(own)] for array in columns]
+            for variable, value in zip(last, x):
+                variable.value = value
+            self._layout.solutions[count.value] = x
+            count.value += 1
+        return count.value
