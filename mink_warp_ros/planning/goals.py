@@ -20,7 +20,7 @@ ROUNDS = 12
 
 
 class PoseGoals:
-    """Solutions of poses, by the goals and tolerances of `solver`. Collisions are left for later."""
+    """Solutions of poses, to the tolerances of `solver`. They may collide."""
 
     def __init__(self, space: Space, solver: PoseSolver) -> None:
         self._space, self.solver = space, solver

@@ -17,16 +17,16 @@ from .memory import MAX_CORNERS, Dice, Effort, Request, double, single
 from .polyline import Polyline
 from .validity import Validity
 
-_DETOUR = (
-    0.04  # seconds that a radian of length costs, so that joints with time to spare go straight
-)
+_DETOUR = 0.04  # seconds that a radian of length costs, so that joints with time go straight
 _USUAL_CORNERS = 6  # a path with more gets more tries in proportion
 
 
 class Improver:
-    """Attributes:
-    timed: Whether the path is judged as a motion, by its duration, or else by its length.
-    cost: That of the latest version.
+    """Works on the latest version of a path.
+
+    Attributes:
+        timed: Whether the path is judged as a motion, by its duration, or else by its length.
+        cost: That of the latest version.
     """
 
     def __init__(
@@ -71,7 +71,7 @@ class Improver:
             inner = path.counts[path.latest.value] - 2
             jit.leave_if((inner == 0) | (inner + 4 > MAX_CORNERS) | self._must_hurry())
             k, kind = 1 + dice.below(inner), dice.uniform()
-            odds = jit.choose(self.timed.value, (0.35, 0.45, 0.7, 0.9), (0.5, 0.75, 0.9, 1.0))
+            odds = jit.choose(self.timed.value, (0.45, 0.55, 0.8, 0.95), (0.72, 0.86, 0.92, 1.0))
             changes = self._straighten, self._cut, self._nudge, self._merge, self._change_goal
             first, added = jit.Variable(k), jit.Variable(0)
             for change, low, high in zip(changes, (0.0, *odds), (*odds, 1.0)):
@@ -105,7 +105,7 @@ class Improver:
         total, gone = jit.Variable(1e-9), jit.Variable(0.0)
         for i in jit.span(count + 1):
             total.value += norm(sub(self._corner(first + i), self._corner(first + i - 1)))
-        share, odds = jit.minimum(0.2 + 1.2 * dice.uniform(), 1.0), 0.15 + dice.uniform()
+        share, odds = jit.minimum(0.3 + 0.9 * dice.uniform(), 1.0), 0.1 + dice.uniform()
         shares = [jit.select(dice.uniform() < odds, share, 0.0) for _ in a]
         for i in jit.span(count):
             x = self._corner(first + i)

@@ -30,19 +30,21 @@ class Order(enum.IntEnum):
 class Effort(NamedTuple):
     """The planner's tuning. Lengths are shares of the robot's size."""
 
-    stride: float = 1.0  # rad: the longest edge of a tree
-    domain: float = 4.0  # rad: how far from a node that has met an obstacle samples still count
-    first_spread: float = 0.3  # of the joints' ranges: how far samples first stray from the line
-    spreading: float = 1000  # iterations after which they cover the whole ranges
-    spacing: float = 0.04  # between the samples of an edge
-    padding: float = 0.004  # kept beyond the margin while sampling, so that certifying is quick
+    stride: float = 0.75  # rad: the longest edge of a tree
+    domain: float = 0.85  # of `Space.width`: the reach of a node that has met an obstacle
+    first_spread: float = 0.22  # of the joints' ranges: how far samples first stray from the line
+    spreading: float = 1000  # iterations in which that grows by the whole ranges
+    spacing: float = 0.05  # between the samples of an edge
+    padding: float = 0.003  # kept beyond the margin while sampling, so that certifying is quick
     zone: float = 0.15  # around an end that has little room, in which a path may have as little
     patience: float = 600  # iterations of the search before it first lowers the padding
-    path_moves: float = 60  # random changes that are tried on a path
-    path_gain: float = 0.03  # rad: the least that such a change must save
-    motion_moves: float = 400
-    motion_gain: float = 0.004  # seconds
-    searches: float = 3  # for a motion; the quickest result counts
+    path_moves: float = 70  # random changes that are tried on a path
+    path_gain: float = 0.1  # rad: the least that such a change must save
+    path_search_gain: float = 2.0  # rad that a further search must be able to save
+    motion_moves: float = 160  # these three are the same for a motion, in seconds
+    motion_gain: float = 0.02
+    motion_search_gain: float = 0.35
+    searches: float = 4  # the most for one request; the best result counts
 
 
 class Request(NamedTuple):
@@ -96,7 +98,7 @@ class Exchange:
 
 
 class Workspace:
-    """One set of a kernel's arrays. Each `Points` of `shared` is an attribute: a view of its rows."""
+    """One set of a kernel's arrays. A view of each `Points` of `shared` is an attribute."""
 
     def __init__(self, kernel: jit.Kernel, shared: object) -> None:
         arrays = {key: key.allocate() for key in kernel.graph.arrays if isinstance(key, jit.Array)}

@@ -22,7 +22,6 @@ _DISTINCT = 0.15  # rad between two goals
 _SAMPLED_ATTEMPTS = 2  # failed proofs, after which every edge of the search is certified
 _NEARLY = 0.05  # seconds: goals whose bounds are this close to the least are searched first
 _FURTHER_ITERATIONS = 1000  # of a search for a better motion, once there is one
-_WORTH_A_SEARCH = 0.06  # seconds that such a search must be able to save
 
 
 class Pipeline:
@@ -113,21 +112,21 @@ class Pipeline:
                 ends = [single(validity.ends[end]) for end in (0, i + 1)]
                 with jit.when(self._trees.is_edge_allowed(*ends)):
                     self._finish()
+        self._search()
 
+    def _search(self) -> None:
+        """After a failed proof the samples are closer, and after several every edge is proved."""
+        request, trees, improver = self._request, self._trees, self._improver
         done, failed = jit.Variable(0), jit.Variable(0)
         for _ in jit.span():
-            solved = self._best.value < math.inf
-            goals = self._promising_goals(done.value + failed.value == 0)
-            enough = jit.cast(done.value, FLOAT32) >= jit.select(
-                self._timed, self._effort.searches, 1
-            )
-            until = jit.select(solved, self._request.hurry, self._request.deadline)
-            jit.leave_if((goals == 0) | (solved & enough) | (jit.clock() >= until))
-            brief = solved | ((done.value + failed.value == 0) & (validity.end_count.value > 2))
-            iterations = jit.select(
-                brief, _FURTHER_ITERATIONS, jit.cast(self._request.iterations, INT)
-            )
-            found = self._trees.connect(goals, iterations, path)
+            solved, is_first = self._best.value < math.inf, done.value == 0
+            goals = self._promising_goals(is_first)
+            enough = solved & (done.value >= jit.cast(self._effort.searches, INT))
+            until = jit.select(solved, request.hurry, request.deadline)
+            jit.leave_if((goals == 0) | enough | (jit.clock() >= until))
+            brief = solved | (is_first & (self._validity.end_count.value > 2))
+            iterations = jit.select(brief, _FURTHER_ITERATIONS, jit.cast(request.iterations, INT))
+            found = trees.connect(goals, iterations, self._path)
             jit.leave_if(logical_not(found | brief))
             done.value += 1
             with jit.when(found):
@@ -135,21 +134,17 @@ class Pipeline:
                 with jit.when(improver.cost.value < self._best.value):
                     with jit.when(logical_not(self._finish())):
                         failed.value += 1
-                        self._curve.spacing.value *= jit.select(
-                            self._trees.certifies.value, 1.0, 0.5
-                        )
-                        self._trees.certifies.value = failed.value >= _SAMPLED_ATTEMPTS
+                        self._curve.spacing.value *= jit.select(trees.certifies.value, 1.0, 0.5)
+                        trees.certifies.value = failed.value >= _SAMPLED_ATTEMPTS
 
     def _promising_goals(self, only_nearest: Scalar) -> Scalar:
         """A bit for each goal that could be reached at less than the best cost."""
-        count, least, goals = (
-            self._validity.end_count.value - 1,
-            jit.Variable(self._bounds[1]),
-            jit.Variable(0),
-        )
+        count = self._validity.end_count.value - 1
+        least, goals = jit.Variable(self._bounds[1]), jit.Variable(0)
         for i in jit.span(count):
             least.value = jit.minimum(least.value, self._bounds[i + 1])
-        most = self._best.value - _WORTH_A_SEARCH
+        gains = self._effort.motion_search_gain, self._effort.path_search_gain
+        most = self._best.value - jit.select(self._timed, *gains)
         most = jit.select(only_nearest, jit.minimum(most, least.value + _NEARLY), most)
         for i in jit.span(count):
             goals.value = 2 * goals.value + (self._bounds[count - i] < most)

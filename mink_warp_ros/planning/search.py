@@ -1,8 +1,8 @@
 """In a trace: RRT-Connect (Kuffner and LaValle, 2000), from the start to any of several goals.
 
-The smaller tree grows next. A node that has met an obstacle draws only samples near it (dynamic
-domains: Yershova et al., 2005). An edge's samples are spread over the lanes, so that a blocked edge
-usually fails in its first batch.
+The trees take turns, unless one is much larger. A node that has met an obstacle draws only samples
+near it (dynamic domains: Yershova et al., 2005). An edge's samples are spread over the lanes, so
+that a blocked edge usually fails in its first batch.
 """
 
 import math
@@ -57,7 +57,7 @@ class Trees:
                 self._relax()
             other = 1 - tree.value
             tree.value = jit.select(
-                self._sizes[other] < 2 * self._sizes[tree.value], other, 1 - other
+                2 * self._sizes[other] < 3 * self._sizes[tree.value], other, 1 - other
             )
             new = self._explore(tree.value, self._sample(i))
             with jit.when(new >= 0):
@@ -122,7 +122,7 @@ class Trees:
         domain = self._domains[near]
         with jit.when(distance < domain):
             new.value = self._extend(tree, near, target)
-            first = self._effort.domain
+            first = self._effort.domain * self._space.width
             shrunk = jit.clip(domain * (1.0 - _ADAPTATION), _LEAST_DOMAIN * first, first)
             self._domains[near] = jit.select(new.value < 0, shrunk, domain * (1.0 + _ADAPTATION))
         return new.value

@@ -27,6 +27,7 @@ class Space:
 
     Attributes:
         size: Metres: the length of the longest chain to a tool.
+        width: The usual distance between two random points.
         held: The entries of q that stay, with their joints' names.
         levers: For each joint, about how many metres the robot moves for a unit of it. They only
             space samples; nothing is proved with them.
@@ -36,6 +37,8 @@ class Space:
         self.group, self.tools, self.n = group, list(tools), len(group)
         self.size = Extent(group, tools).size
         self.lower, self.upper = np.array([r[1:3] for r in group.ranges]).T
+        spans = np.where(self.upper - self.lower < math.inf, self.upper - self.lower, math.tau)
+        self.width = float(np.linalg.norm(spans)) / math.sqrt(6.0)
         self.continuous = np.array([r.continuous for r in group.ranges])
         self.has_continuous, self.nq = bool(self.continuous.any()), group.model.nq
         others = [j for j in group.tree if not j.leader and j not in group.joints]

@@ -35,7 +35,7 @@ def add_blade(scene):
 
 
 def test_paths_and_motions_keep_the_margin_among_thin_obstacles(planner):
-    rng, scene, detours = np.random.default_rng(0), planner.collisions, 0
+    rng, scene = np.random.default_rng(0), planner.collisions
     for _ in range(6):
         for i in range(4):
             places = rng.uniform((-0.6, -0.6, 0.2), (0.6, 0.6, 0.9), (2, 3))
@@ -43,7 +43,8 @@ def test_paths_and_motions_keep_the_margin_among_thin_obstacles(planner):
             scene.add_box(f"plate {i}", [*rng.normal(size=4), *places[0]], (0.15, 0.15, 5e-4))
             scene.add_capsule(f"wire {i}", [*rng.normal(size=4), *places[1]], 5e-4, 0.25)
         rows = rng.uniform(*ARM.jnt_range.T, (64, 7))
-        q0, q1 = rows[scene.clearance(rows) > 3e-3][:2]
+        q0, *others = rows[scene.clearance(rows) > 3e-3]
+        q1 = next(q for q in others if not scene.is_free(np.linspace(q0, q, 200)).all())
         path, pose = planner.find_path(q0, q1), poses_of(ARM, "tool", [q1])[0]
         assert np.array_equal(path.q[[0, -1]], [q0, q1]) and gaps(scene, path.q).min() >= KEPT
         q = check_motion(planner, planner.to_joints(q0, q1), q0)
@@ -51,18 +52,16 @@ def test_paths_and_motions_keep_the_margin_among_thin_obstacles(planner):
         q = check_motion(planner, planner.to_pose(q0, pose), q0)
         distance, angle = errors(poses_of(ARM, "tool", q[-1:]), pose)
         assert distance <= 1e-4 and angle <= 1e-3 and gaps(scene, q).min() >= KEPT
-        detours += len(path.q) > 2
-    assert detours >= 3
 
 
-def test_a_wire_that_only_grazes_the_straight_way_is_avoided(planner):
+def test_a_speck_that_only_grazes_the_straight_way_is_avoided(planner):
     scene, straight = planner.collisions, np.array([LEFT, RIGHT])
-    scene.margin = 1e-4
+    scene.margin = 1e-3
     x, _, z = poses_of(ARM, "tool", [HOME])[0, 4:]
     for angle in np.linspace(-0.5, 0.5, 7):  # The flange's tip passes at the height of the tool.
         scene.add_sphere("speck", (x * np.cos(angle), x * np.sin(angle), z - 4.5e-4), 5e-4)
         assert -1e-4 < gaps(scene, straight, step=0.002).min() < 0
-        assert gaps(scene, planner.find_path(LEFT, RIGHT).q, step=0.002).min() >= 0.9e-4
+        assert gaps(scene, planner.find_path(LEFT, RIGHT).q, step=0.002).min() >= 0.99e-3
 
 
 def test_a_held_rod_stays_clear(planner):
