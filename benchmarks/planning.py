@@ -1,7 +1,7 @@
 """`MotionPlanner` beside RoboPlan, toppra and Ruckig, judged by coal on the triangle meshes.
 
-Run it as `python -m benchmarks.planning FOLDER...`. The last line is the result, as JSON. A folder
-is named `panda` or `ur5`, and holds that robot's URDF and SRDF under the same name, and
+Run it as `python -m benchmarks.planning FOLDER`. The last line is the result, as JSON. The folder
+holds `panda/` and `ur5/`. Each has that robot's URDF and SRDF under the same name, and
 `problems.json`: `{"joints": [...], "problems": [...]}`, with the fields of `Problem`.
 """
 
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import mink_warp_ros as mw
-from evaluation.planning import MeshJudge, Problem, Robot, length, limit_shares, sampled
+from evaluation.planning import TIPS, MeshJudge, Problem, Robot, length, limit_shares, sampled
 
 from . import page
 from .players.planning import ROBOPLAN
@@ -100,14 +100,15 @@ def in_free_space(robot: Robot, problems: list[Problem], peers: Worker) -> dict[
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--robots", nargs="+", choices=TIPS, default=list(TIPS))
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take each Nth problem")
     options, rows, free = parser.parse_args(), [], []
     mw.set_num_threads(1)
     with Worker(Seat("roboplan")) as peers:
-        for folder in options.folders:
+        for name in options.robots:
             with warnings.catch_warnings(action="ignore", category=mw.ModelWarning):
-                robot = Robot(folder.resolve())
+                robot = Robot(options.folder.resolve() / name)
             robot.planner.compile()
             rows += among_obstacles(robot, robot.problems[:: options.every], peers)
             free.append(in_free_space(robot, robot.problems[:: options.every], peers))

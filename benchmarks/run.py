@@ -20,10 +20,12 @@ from .race import Workers
 from .sections import collisions, gpu, poses, scaling, scripts, simd, single, steps
 
 PAGE = environments.ROOT / "docs" / "performance.md"
-ON_REQUEST = ("soak", "gpu")
+ON_REQUEST = ("soak", "planning", "gpu")
 
 
-def sections(workers: Workers, folder: Path) -> dict[str, Callable[[], str]]:
+def sections(
+    workers: Workers, folder: Path, problems: Path | None = None
+) -> dict[str, Callable[[], str]]:
     """What fills each block of the page. Pictures go under `folder`."""
     node = sorted(path.stem for path in Path(__file__).parent.glob("node_*.py"))
     return {
@@ -34,6 +36,7 @@ def sections(workers: Workers, folder: Path) -> dict[str, Callable[[], str]]:
         "rates": partial(scripts.run, "pose_rates"),
         "collisions": partial(collisions.collisions, workers),
         "safety": partial(scripts.run, "collision_safety"),
+        "planning": partial(scripts.run, "planning", arguments=[str(problems)]),
         "threads": partial(scaling.threads, workers),
         "lanes": partial(simd.lanes, workers),
         "arithmetic": partial(simd.arithmetic, workers),
@@ -68,10 +71,13 @@ def parse(names: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.run", description=__doc__)
     add, listed = parser.add_argument, {"nargs": "+", "choices": names, "metavar": "SECTION"}
     add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda runs the section gpu")
-    add("--only", **listed, help=f"of {', '.join(names)}; by default all but soak and gpu")
+    add(
+        "--only", **listed, help=f"of {', '.join(names)}; by default all but soak, planning and gpu"
+    )
     add("--skip", **listed, default=[], help="sections to leave as they are")
     add("--page", type=Path, default=PAGE, help="write into this copy of the page")
     add("--robots", type=Path, metavar="DIR", help="print the step rows for its MJCF files instead")
+    add("--problems", type=Path, metavar="DIR", help="for the section planning")
     options = parser.parse_args()
     usual = ["gpu"] if options.device == "cuda" else [n for n in names if n not in ON_REQUEST]
     options.only = [name for name in options.only or usual if name not in options.skip]
@@ -79,6 +85,9 @@ def parse(names: list[str]) -> argparse.Namespace:
         parser.error("there is no CUDA device here; valid devices: cpu")
     if options.robots and not any(options.robots.glob("*.xml")):
         parser.error(f"there is no .xml file in {options.robots}")
+    if "planning" in options.only and not options.problems:
+        parser.error("the section planning needs --problems")
+    options.problems = options.problems and options.problems.resolve()
     if not options.page.is_file():
         parser.error(f"{options.page} is not a file; make it a copy of {PAGE}")
     return options
@@ -97,7 +106,7 @@ def main() -> int:
             print(f"== {name}", flush=True)
             start = time.monotonic()
             try:
-                text = sections(workers, options.page.resolve().parent)[name]()
+                text = sections(workers, options.page.resolve().parent, options.problems)[name]()
             except Exception:  # One broken peer must not cost the rest of a long run.
                 traceback.print_exc()
                 failed.append(name)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
 
 from .. import environments, page
 
@@ -13,11 +14,11 @@ def render(output: str) -> str:
     return "\n\n".join(filter(None, [page.tables(result["rows"]), result.get("notes")]))
 
 
-def run(*modules: str) -> str:
+def run(*modules: str, arguments: Sequence[str] = ()) -> str:
     """Run modules of `benchmarks`, one after the other."""
     blocks = []
     for module in modules:
-        command = [sys.executable, "-m", f"benchmarks.{module}"]
+        command = [sys.executable, "-m", f"benchmarks.{module}", *arguments]
         output = subprocess.check_output(command, cwd=environments.ROOT, encoding="utf-8")
         blocks.append(render(output))
     return "\n\n".join(blocks)

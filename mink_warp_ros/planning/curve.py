@@ -104,7 +104,7 @@ class Curve:
             jit.leave_if(top == 0)
             first = self._top.value = jit.maximum(top - lanes, 0)
             interval = [a[jit.minimum(first + jit.lane_index(), top - 1)] for a in self._stack]
-            proved, travel = self._try(*interval, goal)
+            proved, travel = self._try(goal, *interval)
             with jit.when(jit.any_lane(jit.logical_not(proved))):
                 for array, value in zip(
                     self._failed, [*interval, jit.select(proved, -1.0, travel)]
@@ -120,7 +120,7 @@ class Curve:
             jit.leave_if(jit.logical_not(good.value))
         return good.value
 
-    def _try(self, piece: Scalar, u: Scalar, half: Scalar, goal: Scalar) -> tuple[Scalar, Scalar]:
+    def _try(self, goal: Scalar, piece: Scalar, u: Scalar, half: Scalar) -> tuple[Scalar, Scalar]:
         """Whether an interval is proved, and about how far the robot moves in half of it."""
         x, step, spread = [], [], []
         for c in self._coefficients(jit.cast(piece, INT)):

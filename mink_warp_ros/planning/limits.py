@@ -38,6 +38,15 @@ def rate_limits(group: JointGroup, caps: list[Any]) -> np.ndarray:
     return limits
 
 
+def integrated(times: np.ndarray, x0: np.ndarray, v0: np.ndarray, a: np.ndarray) -> Trajectory:
+    """Cubic pieces from their (k, n) accelerations, which must bring the joints to rest."""
+    span = np.diff(times)[:, None]
+    v = np.cumsum([v0, *(0.5 * span * (a[:-1] + a[1:]))], axis=0)
+    x = np.cumsum([x0, *(span * (v[:-1] + span * (2.0 * a[:-1] + a[1:]) / 6.0))], axis=0)
+    v[-1] = 0.0
+    return Trajectory(times, np.stack([x, v, a], axis=1))
+
+
 def extremes(motion: Trajectory) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of cubic pieces: each joint's lowest and highest position, and its (3, n) largest rates."""
     (x, v, a), span = motion.knots.transpose(1, 0, 2), np.diff(motion.times)[:, None]

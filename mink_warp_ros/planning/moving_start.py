@@ -11,7 +11,7 @@ import numpy as np
 from ..trajectory import Trajectory
 from .blends import TICK
 from .engine import Conditions, Engine
-from .limits import INSIDE, extremes
+from .limits import INSIDE, extremes, integrated
 from .result import NotPlanned, PlanStatus
 
 _EASES = np.geomspace(1.0, 1e-3, 200)[:, None]  # shares of a joint's limits that it may brake with
@@ -42,7 +42,7 @@ def overlapped(
     engine: Engine, conditions: Conditions, stop: Trajectory, motion: Trajectory
 ) -> Trajectory:
     """The stop, and a motion from its end that begins as early as limits and obstacles allow."""
-    most = np.maximum(conditions.limits / INSIDE, extremes(stop)[2])
+    most = np.maximum(conditions.limits / INSIDE, extremes, integrated(stop)[2])
     ends, ticks = np.array([stop.knots[0, 0], motion.knots[-1, 0]]), round(stop.duration / TICK)
     for delay in sorted({ticks * i // _DELAYS for i in range(_DELAYS)}):
         both = summed(stop, motion, delay)
@@ -93,10 +93,10 @@ def _stops(state: np.ndarray, most: np.ndarray) -> Iterator[Trajectory]:
     in_time = kinks[2] <= kinks[2, 0].max()
     gentlest = len(_EASES) - 1 - in_time[::-1].argmax(axis=0)
     for ease in (gentlest, 0 * gentlest):
-        yield _integrated(state, kinks[:, ease, joints], (sign * peak)[ease, joints])
+        yield _on_ticks(state, kinks[:, ease, joints], (sign * peak)[ease, joints])
 
 
-def _integrated(state: np.ndarray, kinks: np.ndarray, peak: np.ndarray) -> Trajectory:
+def _on_ticks(state: np.ndarray, kinks: np.ndarray, peak: np.ndarray) -> Trajectory:
     """The motion whose accelerations go to `peak`, stay and go to 0, with knots on whole ticks.
 
     Rounding the kinks leaves a little velocity, which two more ticks take out.
@@ -109,7 +109,4 @@ def _integrated(state: np.ndarray, kinks: np.ndarray, peak: np.ndarray) -> Traje
     )
     a[0], span = state[2], np.diff(times)[:, None]
     a[-2] -= (state[1] + (0.5 * span * (a[:-1] + a[1:])).sum(axis=0)) / TICK
-    v = np.cumsum([state[1], *(0.5 * span * (a[:-1] + a[1:]))], axis=0)
-    x = np.cumsum([state[0], *(span * (v[:-1] + span * (2.0 * a[:-1] + a[1:]) / 6.0))], axis=0)
-    v[-1] = 0.0
-    return Trajectory(times, np.stack([x, v, a], axis=1))
+    return integrated(times, state[0], state[1], a)

@@ -25,6 +25,7 @@ from .goals import ROUNDS, PoseGoals, joint_goals
 from .limits import INSIDE, rate_limits
 from .memory import Order
 from .result import MotionResult, NotPlanned, PathResult, PlanStatus
+from .s_curves import quickened
 from .space import Space, planned_group
 from .tool_path import ToolPaths
 
@@ -90,7 +91,7 @@ class MotionPlanner:
         group = planned_group(model, tools, joints, joint_limits)
         solver = PoseSolver(
             model,
-            tools,
+            self.frames,
             joints=group,
             position_axes=position_axes,
             orientation_axes=orientation_axes,
@@ -249,7 +250,8 @@ class MotionPlanner:
     ) -> Trajectory:
         engine, q0 = self._engine, conditions.q0
         if rates is None:
-            return moves.as_motion(moves.search(engine, conditions, Order.MOTION, goals, rounds))
+            motion = moves.as_motion(moves.search(engine, conditions, Order.MOTION, goals, rounds))
+            return quickened(engine, conditions, motion)
         moves.check_start(engine, conditions)
         state = np.vstack([q0[self._space.entries], rates])
         stop = moving_start.brake(engine, conditions, state, self._most)

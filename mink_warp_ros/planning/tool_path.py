@@ -77,7 +77,7 @@ class ToolPaths:
 
     def _starts(self, conditions: Conditions, pose: np.ndarray, round_: int) -> np.ndarray:
         """Distinct solutions of the first pose."""
-        left, starts = self._solutions.solutions(conditions, pose, round_), []
+        left, starts = self._solutions.solutions(conditions, pose, round_), list[np.ndarray]()
         while len(left) and len(starts) < _MOST_STARTS:
             starts.append(left[0])
             left = left[abs(left - left[0]).max(axis=1) > _DISTINCT]

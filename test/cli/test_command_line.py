@@ -93,7 +93,7 @@ def test_a_run_that_fails_half_way_leaves_the_old_output(tmp_path, monkeypatch, 
             raise error
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("mink_warp_ros.cli.solve._progress", failing)
+    monkeypatch.setattr("mink_warp_ros.cli.files.progress", failing)
     files = {"in.csv": HEADER + lines(poses), "out.csv": "earlier results"}
     for name, text in files.items():
         (tmp_path / name).write_text(text)

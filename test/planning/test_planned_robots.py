@@ -61,6 +61,17 @@ def test_limits_come_from_the_model_the_file_the_arguments_and_the_defaults(turr
     assert result.status == mw.PlanStatus.OUT_OF_RANGE and "'lift'" in result.message
 
 
+def test_joints_with_unlike_limits_take_only_as_long_as_the_slowest(turret):
+    limits = {"max_velocity": [1, 2, 1], "max_acceleration": [50, 2, 5], "max_jerk": 1000}
+    planner = mw.MotionPlanner(turret.model, "tip", timeout=PATIENT, **limits)
+    start, goals = np.zeros(4), np.diag([1.4, 1.0, 0.1, 0.0])
+    goals[:, 3] = 2 * goals[:, 2]
+    alone = max(planner.to_joints(start, goal).trajectory.duration for goal in goals)
+    result = planner.to_joints(start, goals.sum(axis=0))
+    np.testing.assert_allclose(check_motion(planner, result, start)[-1], goals.sum(axis=0))
+    assert result.trajectory.duration == pytest.approx(alone, abs=3e-3)
+
+
 def test_two_arms_on_a_torso_on_a_rail_pass_a_bar():
     model, hands = mw.load_model(ON_A_RAIL), ["left", "right"]
     scene = mw.CollisionScene(model, margin=5e-3)

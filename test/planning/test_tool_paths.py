@@ -36,7 +36,7 @@ def follow(planner, poses, speed, q0=HOME):
     if planner.offset is not None:
         turns = Rotation.from_quat(actual[:, :4], scalar_first=True)
         actual[:, 4:] += turns.apply(planner.offset[0, 4:].copy())
-    first = np.argmax(np.max(errors(actual, poses[0]), axis=0) < 2e-4)
+    first = np.argmax((np.transpose(errors(actual, poses[0])) < (1e-4, 1e-3)).all(axis=1))
     index = densely(np.column_stack([poses[:, 4:], 1e-9 * np.arange(len(poses))]), 2e-5)
     turns = Slerp(np.arange(len(poses)), Rotation.from_quat(poses[:, :4], scalar_first=True))
     nearest = index[KDTree(index[:, :3]).query(actual[first:, 4:])[1]]
