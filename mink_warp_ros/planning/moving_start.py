@@ -42,7 +42,7 @@ def overlapped(
     engine: Engine, conditions: Conditions, stop: Trajectory, motion: Trajectory
 ) -> Trajectory:
     """The stop, and a motion from its end that begins as early as limits and obstacles allow."""
-    most = np.maximum(conditions.limits / INSIDE, extremes, integrated(stop)[2])
+    most = np.maximum(conditions.limits / INSIDE, extremes(stop)[2])
     ends, ticks = np.array([stop.knots[0, 0], motion.knots[-1, 0]]), round(stop.duration / TICK)
     for delay in sorted({ticks * i // _DELAYS for i in range(_DELAYS)}):
         both = summed(stop, motion, delay)
