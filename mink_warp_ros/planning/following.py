@@ -54,13 +54,13 @@ class Follower:
         """(k, points, n) along (points, frames, 7) poses `step` apart, and how many each reached.
 
         An attempt ends at a pose that it misses, or at which a joint moves by more than `jump`.
-        The point that it found there follows those that it reached.
+        The point that it found there follows those that it reached. All end at the deadline.
         """
         count, n = len(course.q0), self._space.n
         x, reached = np.zeros((count * len(poses), n)), np.empty(count, np.int32)
         arrays = {name: np.ascontiguousarray(value) for name, value in course._asdict().items()}
         arrays["poses"] = np.ascontiguousarray(poses[..., -self._descent.pose_width :])
-        arrays["settings"] = np.array([len(poses), step, jump])
+        arrays["settings"] = np.array([len(poses), step, jump, conditions.deadline])
         arrays["offsets"] = conditions.offsets
         self._follow.run(arrays | {"x": x, "reached": reached}, count)
         return x.reshape(count, -1, n), reached
@@ -75,7 +75,7 @@ class Follower:
     def _trace_follow(self) -> None:
         descent, group = self._descent, self._space.group
         table, width = jit.table("poses"), descent.pose_width * len(self._goals)
-        points, step, jump = (jit.table("settings")[i] for i in range(3))
+        points, step, jump, deadline = (jit.table("settings")[i] for i in range(4))
         q0, points = jit.rows("q0", group.model.nq).load(), jit.cast(points, INT)
         (repulsion,), drift = jit.rows("repulsion", 1).load(), jit.rows("drift", len(group)).load()
         out, offsets = jit.rows("x", len(group)), self._offsets()
@@ -101,6 +101,7 @@ class Follower:
             good = attempt.ended & (attempt.fit.position < _ENOUGH[0] ** 2)
             good &= attempt.fit.orientation < _ENOUGH[1] ** 2
             good &= reduce(jit.maximum, [abs(a - b) for a, b in zip(x, state[0])]) <= jump
+            good &= jit.clock() < deadline
             return x, state[1] + good, jit.logical_not(good)
 
         state = jit.loop(points, advance, (group.positions(q0), 0, False), lambda state: state[2])

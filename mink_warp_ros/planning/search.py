@@ -20,6 +20,7 @@ from .validity import Validity, batches_for
 _FAR = 1e15  # the coordinates of the unused nodes that fill the last lanes of a tree
 _STRIDE = MAX_NODES + 3 * WIDEST  # between columns; not a power of 2, which would thrash the cache
 _ADAPTATION = 1e-4  # by which a node's domain grows with a success and shrinks with a failure
+_DRAGGING = 0.2  # the strictness, which halves each time the iterations double
 _LEAST_DOMAIN = 0.25  # of the first
 _LEVEL_STRIDE = 2.0  # times the root of the tilt's limit: a straight edge sags by its square
 
@@ -93,10 +94,11 @@ class Trees:
         self._roots.value = self._sizes[1]
 
     def _relax(self) -> None:
-        """Ask less of samples. A tree that cannot leave the zones makes them larger."""
+        """Ask less of samples. The zones grow if a tree cannot leave them, or the search drags."""
         validity = self._validity
         validity.strictness.value *= 0.5
-        with jit.when((self._escaped[0] == 0) | (self._escaped[1] == 0)):
+        trapped = (self._escaped[0] == 0) | (self._escaped[1] == 0)
+        with jit.when(trapped | (validity.strictness.value < _DRAGGING)):
             validity.zone.value *= 2.0
 
     def _sample(self, iteration: Scalar) -> list[Scalar]:

@@ -109,6 +109,8 @@ class ToolPaths:
         courses = Course(*(np.resize(part, (count, *part.shape[1:])) for part in parts))
         x, reached = self._follower.follow(conditions, courses, lines.at(s), step, _COARSE_JUMP)
 
+        if self._engine.is_late(conditions.deadline):
+            return
         velocity, x0 = conditions.limits[0], conditions.q0[space.entries]
         seconds = (abs(np.diff(x, axis=1)) / velocity).max(axis=2)
         # Slowing the tool is worse than a longer approach, and so is moving joints for nothing.
@@ -151,6 +153,7 @@ class ToolPaths:
         space, s = self._space, lines.grid(STEP)
         poses, start = lines.at(s), conditions.q0[space.entries]
         (x,), (reached,) = self._follower.follow(conditions, course, poses, lines.step(STEP), _JUMP)
+        self._check_time(conditions)
         if reached < len(s):
             last = x[reached - 1] if reached else start
             self._certify(conditions, *_chords(np.vstack([start, x[1:reached]]), lines.step(STEP)))
@@ -160,8 +163,7 @@ class ToolPaths:
         x[0] = start
 
         def measure(points: np.ndarray, distances: np.ndarray) -> Misses:
-            if self._engine.is_late(conditions.deadline):
-                raise _Stopped(-1.0, "")
+            self._check_time(conditions)
             targets = poses if distances is s else lines.at(distances)
             return self._follower.misses(conditions, points, targets)
 
@@ -172,11 +174,14 @@ class ToolPaths:
             raise _Stopped(timed.strays_at, "the tool cannot be kept on its line")
         return timed
 
+    def _check_time(self, conditions: Conditions) -> None:
+        if self._engine.is_late(conditions.deadline):
+            raise _Stopped(-1.0, "")
+
     def _certify(self, conditions: Conditions, motion: Trajectory, distances: np.ndarray) -> None:
         fault = self._engine.first_fault(conditions, motion)
         if fault is not None:
-            if self._engine.is_late(conditions.deadline):
-                raise _Stopped(-1.0, "")
+            self._check_time(conditions)
             x = [np.interp(fault, motion.times, column) for column in motion.knots[:, 0].T]
             distance = float(np.interp(fault, motion.times, distances))
             raise _Stopped(distance, self._engine.cause_at(conditions, np.array(x)))
