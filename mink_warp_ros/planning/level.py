@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from glass_kernels.vectors import add, cross, dot, mat_vec, norm, scale, sub, transpose
+from glass_kernels.vectors import add, cross, mat_vec, norm, scale, sub, transpose
 
 from ..model.frames import Frame
 from ..model.kinematics import ZERO, Kinematics, Vector
+from ..pose.descent import least_norm
 from .space import Space
 
 _STEPS = 3  # of Gauss-Newton, in a projection
@@ -62,7 +63,8 @@ class Level:
                 kinematics = space.kinematics(x, self._q0)
                 error = sub(upright, _axis(kinematics, tool))
                 excess = jit.maximum(1.0 - _AIM * self.limit / (norm(error) + 1e-9), 0.0)
-                change = _damped_step(self._jacobian(kinematics, tool), scale(excess, error))
+                rows = self._jacobian(kinematics, tool)
+                change = least_norm(rows, scale(excess, error), [_DAMPING] * 3)
                 for entry, r, value in zip(point, space.group.ranges, add(x, change)):
                     entry.value = r.clip(value)
         return [entry.value for entry in point]
@@ -76,13 +78,3 @@ class Level:
 
 def _axis(kinematics: Kinematics, tool: _Tool) -> Vector:
     return mat_vec(kinematics.pose(tool.frame).rotation, tool.axis)
-
-
-def _damped_step(rows: list[list[Scalar]], error: Vector) -> Vector:
-    """``Jᵀ (J Jᵀ + λ)⁻¹ error`` for three rows, by Cramer's rule."""
-    a, b, c = (
-        [dot(row, other) + _DAMPING * (i == j) for j, other in enumerate(rows)]
-        for i, row in enumerate(rows)
-    )
-    adjugate = cross(b, c), cross(c, a), cross(a, b)
-    return mat_vec(transpose(rows), scale(1.0 / dot(a, adjugate[0]), mat_vec(adjugate, error)))

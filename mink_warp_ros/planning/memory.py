@@ -30,18 +30,19 @@ class Order(enum.IntEnum):
 class Effort(NamedTuple):
     """The planner's tuning. Lengths are shares of the robot's size."""
 
-    stride: float = 0.75  # rad: the longest edge of a tree
-    domain: float = 0.85  # of `Space.width`: the reach of a node that has met an obstacle
-    first_spread: float = 0.22  # of the joints' ranges: how far samples first stray from the line
+    stride: float = 0.85  # rad: the longest edge of a tree
+    domain: float = 1.0  # of `Space.width`: the reach of a node that has met an obstacle
+    first_spread: float = 0.25  # of the joints' ranges: how far samples first stray from the line
     spreading: float = 1000  # iterations in which that grows by the whole ranges
-    spacing: float = 0.05  # between the samples of an edge
+    sliding: float = 0.5  # the share of steps that are those of `sliding.py`
+    spacing: float = 0.058  # between the samples of an edge
     padding: float = 0.003  # kept beyond the margin while sampling, so that certifying is quick
     zone: float = 0.15  # around an end that has little room, in which a path may have as little
     patience: float = 600  # iterations of the search before it first lowers the padding
     path_moves: float = 70  # random changes that are tried on a path
     path_gain: float = 0.1  # rad: the least that such a change must save
     path_search_gain: float = 2.0  # rad that a further search must be able to save
-    motion_moves: float = 160  # these three are the same for a motion, in seconds
+    motion_moves: float = 110  # these three are the same for a motion, in seconds
     motion_gain: float = 0.02
     motion_search_gain: float = 0.35
     searches: float = 4  # the most for one request; the best result counts

@@ -15,6 +15,7 @@ from ..model.kinematics import Vector
 from .curve import Curve
 from .memory import MAX_CORNERS, MAX_NODES, WIDEST, Dice, Effort, double, single
 from .polyline import Polyline
+from .sliding import slid
 from .validity import Validity, batches_for
 
 _FAR = 1e15  # the coordinates of the unused nodes that fill the last lanes of a tree
@@ -118,12 +119,17 @@ class Trees:
         return list(add(near, scale(jit.minimum(spread, 1.0), sub(x, near))))
 
     def _explore(self, tree: Scalar, target: Vector) -> Scalar:
-        """Grow a tree towards a random point. Returns the new node, or -1."""
+        """Grow a tree from its node nearest to a random point. Returns the new node, or -1."""
         new = jit.Variable(-1)
         near, distance = self._nearest(tree, target)
         domain = self._domains[near]
         with jit.when(distance < domain):
-            new.value = self._extend(tree, near, target)
+            aim = [jit.Variable(x) for x in target]
+            with jit.when(self._dice.uniform() < self._effort.sliding):
+                at = self._space.kinematics(self._point(near), self._validity.q0)
+                for variable, x in zip(aim, slid(self._space, at, self._dice)):
+                    variable.value = x
+            new.value = self._extend(tree, near, [x.value for x in aim])
             first = self._effort.domain * self._space.width
             shrunk = jit.clip(domain * (1.0 - _ADAPTATION), _LEAST_DOMAIN * first, first)
             self._domains[near] = jit.select(new.value < 0, shrunk, domain * (1.0 + _ADAPTATION))

@@ -44,7 +44,7 @@ class Validity:
         request: Request,
         effort: Effort,
     ) -> None:
-        self.space, self._scene, self._q0, self._request = space, scene, q0, request
+        self.space, self._scene, self.q0, self._request = space, scene, q0, request
         self.level = level
         self.margin = scene.margin if scene else 0.0
         self.ends, self.end_count = Points(1 + MAX_GOALS, space.n), jit.Variable(0)
@@ -156,7 +156,7 @@ class Validity:
     def _ask(self, x: Vector, room: Scalar, method: Callable, step: Vector | None = None) -> Scalar:
         assert self._scene
         space, beyond = self.space, jit.maximum(room - self.margin, 0.0)
-        query = self._scene.at(space.kinematics(x, self._q0), moved_by=set(space.group.source))
+        query = self._scene.at(space.kinematics(x, self.q0), moved_by=set(space.group.source))
         return method(query)(jit.minimum(room / self.margin, 1.0), beyond, step)
 
 

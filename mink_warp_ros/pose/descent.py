@@ -217,7 +217,7 @@ class Descent:
         adapted = attempt.damping_factor * jit.select(cost < attempt.fit.cost, 0.8, 2.0)
         factor = jit.select(attempt.adapts, adapted, attempt.damping_factor)
         damping = factor * jit.minimum(cost, COST_CAP) + _LEAST_DAMPING * jit.epsilon()
-        change = _least_norm(rows, error, [damping * weight for weight in diagonal])
+        change = least_norm(rows, error, [damping * weight for weight in diagonal])
         x = jit.choose(ended, attempt.x, self.moved(q, change))
         fit = Fit(cost, position, orientation, met)
         return Attempt(x, factor, budget, attempt.adapts, fit, ended)
@@ -237,7 +237,7 @@ def _worse(a: Scalar, b: Scalar) -> Scalar:
     return a + b if is_zero(a) or is_zero(b) else jit.select((a > b) | (a != a), a, b)
 
 
-def _least_norm(rows: Sequence[Vector], error: Vector, diagonal: Vector) -> list[Scalar]:
+def least_norm(rows: Sequence[Vector], error: Vector, diagonal: Vector) -> list[Scalar]:
     """``Jᵀ (J Jᵀ + diag)⁻¹ error``, by LDLᵀ.
 
     `glass_kernels.least_squares` is more accurate and costs more. A search needs no accurate
