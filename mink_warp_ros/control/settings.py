@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from mink_warp_ros.control.poses import IDENTITY
+
 STEP_DURATION = 0.02  # s: with a much shorter step, a late tick would find the robot braking
 # s. It covers a cycle of a controller at 100 Hz, a tick's own work, and a few ms of delivery.
 DELIVERY_WINDOW = 0.015
@@ -30,6 +32,7 @@ class Settings:
 
     Attributes:
         costs: One per frame, or one for all.
+        offsets: Likewise, the tool's pose in the frame, as wxyz_xyz.
         max_velocity: A cap on every joint. With None, stated limits stand and other joints get
             the default. `max_acceleration` works alike.
         posture: One value per joint. Empty stands for where the robot first was.
@@ -37,6 +40,7 @@ class Settings:
 
     solver: str = "constrained"
     costs: tuple[Costs, ...] = (Costs(),)
+    offsets: tuple[tuple[float, ...], ...] = (IDENTITY,)
     gain: float = 1.0
     posture_cost: float = 0.0
     posture: tuple[float, ...] = ()
@@ -52,3 +56,4 @@ class Settings:
     twist_timeout: float = 0.2
     joint_state_timeout: float = 0.5
     max_tracking_error: float = 0.1
+    position_first: bool = True
