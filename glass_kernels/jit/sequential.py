@@ -14,7 +14,7 @@ inside a `loop` or `branch` whose lanes differ.
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, TypeVar
 
 import numpy as np
@@ -154,6 +154,10 @@ class _Clock:
     def array_for(self, device: Any, count: int) -> np.ndarray:
         if not device.is_cpu:
             raise ValueError("a kernel that reads the clock runs only on the CPU")
+        return self._address
+
+    @cached_property
+    def _address(self) -> np.ndarray:
         address = ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p).value
         return np.array([address], np.uint64).view(np.uint32)
 

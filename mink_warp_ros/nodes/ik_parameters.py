@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+from mink_warp_ros.cell import OBSTACLE_SIZES
 from mink_warp_ros.control.poses import IDENTITY
 from mink_warp_ros.control.settings import (
     BACKEND_DEFAULTS,
@@ -126,16 +127,6 @@ BACKENDS = [
     Spec("constrained.use_inequalities", False, FLAG, "Treat joint limits as general rows."),
 ]
 # fmt: on
-
-# The forms that `obstacle.<name>.size` may have, for each shape.
-OBSTACLE_SIZES: dict[str, list[Sequence[str]]] = {
-    "sphere": [["radius"]],
-    "capsule": [["radius", "length"]],
-    "cylinder": [["radius", "length"]],
-    "box": ["xyz"],
-    "plane": [[]],
-    "mesh": [[], ["scale"], ["x scale", "y scale", "z scale"]],
-}
 
 SHARED = [*MODEL, *LOOP, *COLLISIONS, *TUNING, *BACKENDS]
 

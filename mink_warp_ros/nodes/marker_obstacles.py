@@ -6,10 +6,10 @@ import math
 import numpy as np
 from visualization_msgs.msg import Marker
 
+from mink_warp_ros.cell import add_shape
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.poses import IDENTITY, WxyzXyz
 from mink_warp_ros.exceptions import InvalidArgument, choices
-from mink_warp_ros.nodes.cell import add_shape
 
 PRIMITIVES = (Marker.CUBE, Marker.SPHERE, Marker.CYLINDER)
 LISTS = (Marker.CUBE_LIST, Marker.SPHERE_LIST, Marker.POINTS)
