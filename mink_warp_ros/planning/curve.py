@@ -26,6 +26,7 @@ class Curve:
 
     Attributes:
         spacing: Metres of travel between samples.
+        is_wary: Whether samples have missed so much that every edge and change is now certified.
         fault: The piece at which certifying last failed, plus its u there.
     """
 
@@ -36,6 +37,7 @@ class Curve:
         self._count, self._top = jit.Variable(0), jit.Variable(0)
         self._stack = [jit.Array(_STACK, FLOAT32) for _ in range(3)]  # piece, middle, half width
         self._failed = [jit.Array(WIDEST, FLOAT32) for _ in range(4)]  # the same, and the travel
+        self.is_wary = jit.Variable(False)
         self.spacing, self.fault = jit.Variable(spacing), jit.Variable(0.0)
 
     def clear(self) -> None:
@@ -70,7 +72,7 @@ class Curve:
 
     @jit.subroutine
     def seems_allowed(self) -> Scalar:
-        """Whether evenly spaced samples are. Each batch is spread over the whole curve."""
+        """Whether evenly spaced samples are, or if `is_wary`, all of it. Each batch spans it."""
         count, allowed = self._count.value, jit.Variable(True)
         total = self._travel[count]
         batches = batches_for(total / self.spacing.value)
@@ -88,6 +90,8 @@ class Curve:
             x = [jit.polynomial(u, c) for c in self._coefficients(piece)]
             allowed.value = self._validity.are_allowed(x)
             jit.leave_if(jit.logical_not(allowed.value))
+        with jit.when(allowed.value & self.is_wary.value):
+            allowed.value = self.is_certified(-1)
         return allowed.value
 
     @jit.subroutine

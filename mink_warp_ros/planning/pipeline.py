@@ -19,7 +19,7 @@ from .space import Space
 from .validity import TOUCHING, Validity
 
 _DISTINCT = 0.15  # rad between two goals
-_SAMPLED_ATTEMPTS = 2  # failed proofs, after which every edge of the search is certified
+_SAMPLED_ATTEMPTS = 2  # failed proofs, after which every edge and change is certified
 _NEARLY = 0.05  # seconds: goals whose bounds are this close to the least are searched first
 _FURTHER_ITERATIONS = 1000  # of a search for a better motion, once there is one
 
@@ -116,7 +116,7 @@ class Pipeline:
 
     def _search(self) -> None:
         """After a failed proof the samples are closer, and after several every edge is proved."""
-        request, trees, improver = self._request, self._trees, self._improver
+        request, trees, curve, improver = self._request, self._trees, self._curve, self._improver
         done, failed = jit.Variable(0), jit.Variable(0)
         for _ in jit.span():
             solved, is_first = self._best.value < math.inf, done.value == 0
@@ -134,8 +134,8 @@ class Pipeline:
                 with jit.when(improver.cost.value < self._best.value):
                     with jit.when(logical_not(self._finish())):
                         failed.value += 1
-                        self._curve.spacing.value *= jit.select(trees.certifies.value, 1.0, 0.5)
-                        trees.certifies.value = failed.value >= _SAMPLED_ATTEMPTS
+                        curve.spacing.value *= jit.select(curve.is_wary.value, 1.0, 0.5)
+                        curve.is_wary.value = failed.value >= _SAMPLED_ATTEMPTS
 
     def _promising_goals(self, only_nearest: Scalar) -> Scalar:
         """A bit for each goal that could be reached at less than the best cost."""

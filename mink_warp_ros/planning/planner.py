@@ -5,7 +5,8 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import mujoco
 import numpy as np
@@ -27,7 +28,9 @@ from .memory import Order
 from .result import MotionResult, NotPlanned, PathResult, PlanStatus
 from .s_curves import quickened
 from .space import Space, planned_group
-from .tool_path import ToolPaths
+
+if TYPE_CHECKING:
+    from .tool_path import ToolPaths
 
 _HURRY, _GIVE_UP = 0.6, 0.9  # shares of the timeout; the rest is for a proof, and for an answer
 _LEAST_TILT = 1e-3  # rad
@@ -102,7 +105,6 @@ class MotionPlanner:
         self._space = Space(group, tools)
         self._engine = Engine(self._space, collisions)
         self._solutions = PoseGoals(self._space, solver)
-        self._tool_paths = ToolPaths(self._engine, self._solutions)
         self._most = rate_limits(group, [max_velocity, max_acceleration, max_jerk])
         self._most.flags.writeable, self._used = False, self._most * INSIDE
         self.max_velocity, self.max_acceleration, self.max_jerk = self._most
@@ -127,8 +129,9 @@ class MotionPlanner:
 
     def compile(self) -> None:
         """Compile all kernels now, and not in the first calls."""
-        for part in (self._engine, self._solutions, self._tool_paths):
-            part.compile()
+        self._engine.compile()
+        self._solutions.compile()
+        self._tool_paths.compile()
 
     def find_path(self, q0: Any, q1: Any, *, keep_level: float | None = None) -> PathResult:
         """A short path between two configurations, with no timing. See `to_joints`."""
@@ -214,6 +217,12 @@ class MotionPlanner:
         self.compile()
         conditions = self._begin(q0, keep_level, speed_scale)
         return self._result(q0, lambda: self._tool_paths.plan(conditions, poses, speed))
+
+    @cached_property
+    def _tool_paths(self) -> "ToolPaths":
+        from .tool_path import ToolPaths  # Its parts of SciPy take half a second to import.
+
+        return ToolPaths(self._engine, self._solutions)
 
     def _frozen(self) -> AbstractContextManager[Any]:
         return self.collisions.frozen() if self.collisions else nullcontext()

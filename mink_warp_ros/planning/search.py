@@ -27,11 +27,7 @@ _LEVEL_STRIDE = 2.0  # times the root of the tilt's limit: a straight edge sags 
 
 
 class Trees:
-    """Tree 0 grows from the start, and tree 1 from the goals. Node i of tree t is t · stride + i.
-
-    Attributes:
-        certifies: Whether each edge is certified, and not only sampled.
-    """
+    """Tree 0 grows from the start, and tree 1 from the goals. Node i of tree t is t · stride + i."""
 
     def __init__(self, validity: Validity, curve: Curve, dice: Dice, effort: Effort) -> None:
         self._validity, self._curve, self._dice, self._effort = validity, curve, dice, effort
@@ -40,7 +36,7 @@ class Trees:
         self._parents = jit.Array(2 * _STRIDE, INT)  # a root has the negative of its end's index
         self._domains = jit.Array(2 * _STRIDE, FLOAT32)
         self._sizes, self._escaped = jit.Array(WIDEST, INT), jit.Array(WIDEST, INT)
-        self.certifies, self._roots = jit.Variable(False), jit.Variable(0)
+        self._roots = jit.Variable(0)
         self._longest = jit.minimum(effort.stride, _LEVEL_STRIDE * jit.sqrt(validity.level.limit))
 
     def connect(self, goals: Scalar, iterations: Scalar, path: Polyline) -> Scalar:
@@ -80,7 +76,7 @@ class Trees:
             share = jit.cast((jit.lane_index() + 1) * batches - batch, FLOAT32) * each
             allowed.value = self._validity.are_allowed(add(a, scale(share, way)))
             jit.leave_if(logical_not(allowed.value))
-        with jit.when(allowed.value & self.certifies.value):
+        with jit.when(allowed.value & curve.is_wary.value):
             curve.clear()
             curve.add_line(a, b)
             allowed.value = curve.is_certified(-1)

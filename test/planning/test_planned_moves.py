@@ -64,15 +64,17 @@ def test_a_speck_that_only_grazes_the_straight_way_is_avoided(planner):
         assert gaps(scene, planner.find_path(LEFT, RIGHT).q, step=0.002).min() >= 0.99e-3
 
 
-def test_a_held_rod_stays_clear(planner):
+@pytest.mark.parametrize("half_height", [0.2, 5e-4], ids=["kerb", "wire"])
+def test_a_held_rod_stays_clear(planner, half_height):
     scene, pose = planner.collisions, [1, 0, 0, 0, 0, 0, 0.26]
     scene.add_capsule("rod", pose, 5e-4, 0.15)
     scene.fix("rod", "link7")
-    scene.add_box("kerb", (0.4, 0, 0.2), (0.25, 5e-4, 0.2))
+    scene.add_box("bar", (0.4, 0, 0.5 - half_height), (0.4, 5e-4, half_height))
     held = {"rod": ("link7", pose)}
     assert gaps(scene, np.array([LEFT, RIGHT]), held=held, step=0.001).min() < 0
-    q = check_motion(planner, planner.to_joints(LEFT, RIGHT), LEFT)
-    assert gaps(scene, q, held=held, step=0.001).min() >= KEPT
+    for planner.seed in range(3):
+        q = check_motion(planner, planner.to_joints(LEFT, RIGHT), LEFT)
+        assert gaps(scene, q, held=held, step=0.001).min() >= KEPT
 
 
 @pytest.mark.parametrize("way", [2.0, 0.1, 1e-3])

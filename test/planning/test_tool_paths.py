@@ -6,16 +6,19 @@ from planning_support import (
     ARM,
     DOWN,
     HOME,
+    PATIENT,
     arm_planner,
     check_failure,
     check_motion,
     errors,
     gaps,
     poses_of,
+    z_axes,
 )
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation, Slerp
 
+import mink_warp_ros as mw
 from evaluation.planning import densely
 
 
@@ -87,6 +90,21 @@ def test_the_start_is_chosen_so_that_a_long_turn_fits_the_range(planner):
     follow(planner, poses, 0.05)
     nearest = planner.to_pose(HOME, poses[0]).trajectory.knots[-1, 0]
     assert nearest[6] - 3.6 < ARM.jnt_range[6, 0]
+
+
+def test_a_free_spin_lets_the_tool_pass_where_its_joint_could_not(planner):
+    angles = np.linspace(0, 12.0, 100)
+    turns = Rotation.from_euler("xz", np.column_stack([np.pi + 0 * angles, angles]))
+    points = np.linspace((0.4, -0.1, 0.4), (0.4, 0.1, 0.4), 100)
+    poses = np.column_stack([turns.as_quat(scalar_first=True), points])
+    check_failure(planner.along(HOME, poses), "CANNOT_FOLLOW", "limit")
+    free = mw.MotionPlanner(
+        ARM, "tool", collisions=planner.collisions, orientation_axes="xy", timeout=PATIENT
+    )
+    result = free.along(HOME, poses)
+    actual = poses_of(ARM, "tool", check_motion(free, result, HOME)[-1950:])
+    assert abs(actual[:, [4, 6]] - 0.4).max() < 5e-4 and z_axes(actual)[:, 2].max() < -np.cos(5e-3)
+    assert np.median(np.diff(actual[:, 5])) == pytest.approx(1e-4, rel=0.01)
 
 
 def test_one_pose_is_a_move_to_it(planner):
