@@ -27,7 +27,7 @@ _LEVEL_STRIDE = 2.0  # times the root of the tilt's limit: a straight edge sags 
 
 
 class Trees:
-    """Tree 0 grows from the start, and tree 1 from the goals. Node i of tree t is t · stride + i."""
+    """Tree 0 grows from the start, tree 1 from the goals. Node i of tree t is t · stride + i."""
 
     def __init__(self, validity: Validity, curve: Curve, dice: Dice, effort: Effort) -> None:
         self._validity, self._curve, self._dice, self._effort = validity, curve, dice, effort

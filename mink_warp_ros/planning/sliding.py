@@ -27,7 +27,7 @@ def slid(space: Space, kinematics: Kinematics, dice: Dice) -> list[Scalar]:
                 kinematics.pose(tool).position,
                 kinematics.body_pose(chain[-1].body).position,
             )
-            way = [2.0 * dice.uniform() - 1.0 for _ in range(3)]
+            way: Vector = [2.0 * dice.uniform() - 1.0 for _ in range(3)]
             way = add(way, _with_length(_INWARD, sub(base, tip)))
             rows = [group.reduce(row) for row in kinematics.world_jacobian(tool.body, tip)]
             damping = [_SHIFT_DAMPING * space.size**2] * 3 + [_TURN_DAMPING] * 3

@@ -69,7 +69,7 @@ def test_a_held_rod_stays_clear(planner, half_height):
     scene, pose = planner.collisions, [1, 0, 0, 0, 0, 0, 0.26]
     scene.add_capsule("rod", pose, 5e-4, 0.15)
     scene.fix("rod", "link7")
-    scene.add_box("bar", (0.4, 0, 0.5 - half_height), (0.4, 5e-4, half_height))
+    scene.add_box("bar", (0.5, 0, 0.5 - half_height), (0.3, 5e-4, half_height))
     held = {"rod": ("link7", pose)}
     assert gaps(scene, np.array([LEFT, RIGHT]), held=held, step=0.001).min() < 0
     for planner.seed in range(3):
