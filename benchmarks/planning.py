@@ -8,7 +8,6 @@ holds `panda/` and `ur5/`. Each has that robot's URDF and SRDF under the same na
 import argparse
 import json
 import time
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -107,8 +106,7 @@ def main() -> None:
     mw.set_num_threads(1)
     with Worker(Seat("roboplan")) as peers:
         for name in options.robots:
-            with warnings.catch_warnings(action="ignore", category=mw.ModelWarning):
-                robot = Robot(options.folder.resolve() / name)
+            robot = Robot(options.folder.resolve() / name)
             robot.planner.compile()
             rows += among_obstacles(robot, robot.problems[:: options.every], peers)
             free.append(in_free_space(robot, robot.problems[:: options.every], peers))

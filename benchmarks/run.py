@@ -36,6 +36,8 @@ def sections(
         "rates": partial(scripts.run, "pose_rates"),
         "collisions": partial(collisions.collisions, workers),
         "safety": partial(scripts.run, "collision_safety"),
+        "cells": partial(scripts.run, "collision_cells"),
+        "scenes": partial(scripts.run, "collision_speed"),
         "planning": partial(scripts.run, "planning", arguments=[str(problems)]),
         "threads": partial(scaling.threads, workers),
         "lanes": partial(simd.lanes, workers),

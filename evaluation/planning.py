@@ -1,6 +1,5 @@
 """Planning problems from a folder, and judges of paths and motions that share no code with ours."""
 
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +10,8 @@ import pinocchio as pin
 from scipy.interpolate import BPoly, PPoly
 
 import mink_warp_ros as mw
+
+from .problems import Problems
 
 TIPS = {"panda": "panda_hand", "ur5": "ee_link"}
 MARGIN = 1e-3  # metres
@@ -32,13 +33,13 @@ class Robot:
 
     def __init__(self, folder: Path) -> None:
         self.urdf, self.srdf = (folder / f"{folder.name}.{kind}" for kind in ("urdf", "srdf"))
-        self.tip, self.model = TIPS[folder.name], mw.load_model(self.urdf)
-        stored = json.loads((folder / "problems.json").read_text())
+        self._stored = stored = Problems(folder.name, folder.parent)
+        self.tip, self.model, self.scene = TIPS[folder.name], stored.model, stored.scene
         self.problems = [
             Problem(**entry | {end: np.array(entry[end]) for end in ("start", "goal")})
-            for entry in stored["problems"]
+            for entry in stored.problems
         ]
-        self.scene = mw.CollisionScene(self.model, srdf=self.srdf, margin=MARGIN)
+        self.scene.margin = MARGIN
         speeds = [2.175] * 4 + [2.61] * 3 if folder.name == "panda" else None
         self.planner = mw.MotionPlanner(
             self.model,
@@ -48,19 +49,11 @@ class Robot:
             max_acceleration=15.0,
             max_jerk=500.0,
         )
-        assert self.planner.joints == stored["joints"]
 
     def furnish(self, problem: Problem) -> None:
         """Replace the scene's obstacles."""
-        with self.scene.edit():
-            for name in list(self.scene.obstacles):
-                self.scene.remove(name)
-            for i, entry in enumerate(problem.obstacles):
-                pose = [*entry["wxyz"], *entry["position"]]
-                if entry["type"] == "box":
-                    self.scene.add_box(f"box {i}", pose, np.divide(entry["size"], 2))
-                else:
-                    self.scene.add_cylinder(f"can {i}", pose, entry["radius"], entry["length"] / 2)
+        ends = self._stored.enter(problem._asdict())
+        assert np.array_equal(ends, [problem.start, problem.goal])  # The joints are in q's order.
 
 
 class MeshJudge:

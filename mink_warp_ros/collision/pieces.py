@@ -21,6 +21,7 @@ from .solids import Solid
 
 HULL = -1
 NUDGE = (3e-8, 5e-8, 7e-8)  # metres; gives points that coincide a direction
+_SLACK_SHARE, _MOST_SLACK = 0.2, 1e-3  # of the hull's distance, and in metres
 _TIE = 1e-5  # metres; a piece that cannot be nearer by this much is not measured
 
 
@@ -48,20 +49,29 @@ class Piece(NamedTuple):
             return reduce(_higher, [(dot(direction, x), x) for x in self.corners()])[1]
 
         def of_corners() -> Vector:
-            first = form.corners * BLOCK
-
-            def some(i: Scalar, best: tuple) -> tuple:
-                starts = [first + i * (3 * CORNERS_AT_ONCE) + 3 * j for j in range(CORNERS_AT_ONCE)]
-                heights = [dot(direction, reals(form.world, "geometry", x, 3)) for x in starts]
-                return _higher(reduce(_higher, zip(heights, starts)), best)
-
-            start = jit.loop(form.corner_count // CORNERS_AT_ONCE, some, (-math.inf, first))[1]
-            return reals(form.world, "geometry", start, 3)
+            table, groups = (
+                form.world.table("geometry", jit.FLOAT32),
+                form.corner_count // CORNERS_AT_ONCE,
+            )
+            return furthest_corner(table, form.corners * BLOCK, groups, direction)
 
         is_solid = is_hull & (form.corner_count == 0)
         point: Vector = jit.branch(is_solid, lambda: Solid.of(form).support(direction), ZERO)
         point = jit.branch(is_hull & jit.logical_not(is_solid), of_corners, point)
         return jit.branch(jit.logical_not(is_hull), of_item, point)
+
+
+def furthest_corner(table: jit.Table, first: Scalar, groups: Scalar, direction: Vector) -> Vector:
+    """Of some groups of `CORNERS_AT_ONCE` points in a table, the furthest along a direction."""
+
+    def corner(start: Scalar) -> Vector:
+        return [jit.cast(table[start + i], jit.precision()) for i in range(3)]
+
+    def some(i: Scalar, best: tuple) -> tuple:
+        starts = [first + i * (3 * CORNERS_AT_ONCE) + 3 * j for j in range(CORNERS_AT_ONCE)]
+        return _higher(reduce(_higher, [(dot(direction, corner(x)), x) for x in starts]), best)
+
+    return corner(jit.loop(groups, some, (-math.inf, first))[1])
 
 
 def _higher(a: tuple, b: tuple) -> tuple:
@@ -135,6 +145,10 @@ class Found(NamedTuple):
     hull: Gap
     plane: Plane  # the other shape lies above it
 
+    def hull_slack(self, touching: Scalar) -> Scalar:
+        """By how much the hull may be nearer than an item, and still stand for it."""
+        return jit.clip(_SLACK_SHARE * (self.hull.distance - touching), _TIE, _MOST_SLACK)
+
 
 Measure = Callable[[Piece, Vector, Scalar], tuple[Gap, Plane]]
 """From a piece, a guess of the direction from it to the other shape, and a cutoff."""
@@ -153,6 +167,7 @@ class Search(NamedTuple):
     cutoff: Scalar
     enough: Scalar = -math.inf  # an item that is nearer than this ends the search
     ignored: Sequence[Plane] = ()  # what lies wholly below one of these is left out
+    touching: Scalar = math.inf  # the distance of the cores at which the shapes touch
     greedy: bool = True  # first measure one promising leaf, which lets the rest be passed over
 
     def items(self) -> Gap:
@@ -254,7 +269,9 @@ class Search(NamedTuple):
             )
             after_hull = Found(jit.select(ends, -math.inf, found.limit), found.nearest, gap, plane)
             # No item is nearer than the hull.
-            ends = gap.distance < jit.maximum(self.enough, found.hull.distance + _TIE)
+            ends = gap.distance < jit.maximum(
+                self.enough, found.hull.distance + found.hull_slack(self.touching)
+            )
             least = gap._replace(distance=gap.distance - _TIE)
             limit = jit.select(ends, -math.inf, least.distance)
             better = jit.choose(gap.distance < found.limit, (limit, least), found[:2])

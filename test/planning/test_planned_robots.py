@@ -88,7 +88,6 @@ def test_two_arms_on_a_torso_on_a_rail_pass_a_bar():
         assert gaps(scene, q, ON_A_RAIL).min() >= 5e-3 - 1e-5
 
 
-@pytest.mark.filterwarnings("ignore::mink_warp_ros.ModelWarning")
 def test_benchmark_problems_are_solved_without_touching_the_triangles():
     folder = ROOT.parent / "shared" / "planning" / "ur5"
     if not folder.is_dir():
