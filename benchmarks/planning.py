@@ -42,8 +42,8 @@ def trials(robot: Robot, problem: Problem, pose: np.ndarray, peers: Worker) -> d
     planner, ends, limits = robot.planner, (problem.start, problem.goal), _limits(robot.planner)
     files = robot.urdf, robot.srdf, tuple(planner.joints)
     found = {PEER: Trial(*peers.ask("call", "planning.roboplan", *files, ends, problem.obstacles))}
-    robot.furnish(problem)
     for name, goal in (("find_path", problem.goal), ("to_joints", problem.goal), ("to_pose", pose)):
+        robot.furnish(problem)  # Each call then pays for binding a new scene.
         call, before = getattr(planner, name), time.thread_time()
         result = call(problem.start, goal)
         seconds = time.thread_time() - before

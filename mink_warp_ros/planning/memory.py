@@ -42,10 +42,10 @@ class Effort(NamedTuple):
     path_moves: float = 70  # random changes that are tried on a path
     path_gain: float = 0.1  # rad: the least that such a change must save
     path_search_gain: float = 1.7  # rad that a further search must be able to save
-    motion_moves: float = 110  # these three are the same for a motion, in seconds
+    motion_moves: float = 70  # these three are the same for a motion, in seconds
     motion_gain: float = 0.02
     motion_search_gain: float = 0.3
-    searches: float = 4  # the most for one request; the best result counts
+    searches: float = 8  # the most for one request; the best result counts
 
 
 class Request(NamedTuple):
