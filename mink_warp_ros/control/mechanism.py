@@ -12,11 +12,11 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from mink_warp_ros.control.poses import IDENTITY, WxyzXyz, compose
 from mink_warp_ros.control.profile import largest
-from mink_warp_ros.control.settings import DEFAULT_ACCELERATION, DEFAULT_VELOCITY, Settings
+from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.exceptions import InvalidJoint, ModelError, ModelWarning, choices
 from mink_warp_ros.model.constraints import Constraint, constraints_on
 from mink_warp_ros.model.frames import Frame, find_frame
-from mink_warp_ros.model.group import JointGroup
+from mink_warp_ros.model.group import DEFAULT_ACCELERATION, DEFAULT_VELOCITY, JointGroup
 from mink_warp_ros.model.joint_limits import JointLimits
 from mink_warp_ros.model.joints import FREE, SLIDE, Joint, Joints
 from mink_warp_ros.model.kinematics import Kinematics

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from mink_warp_ros.control.poses import IDENTITY
 
-DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint that states no limit
-DEFAULT_ACCELERATION = 5.0  # rad/s² or m/s², likewise
 STEP_DURATION = 0.02  # s: with a much shorter step, a late tick would find the robot braking
 # s. It covers a cycle of a controller at 100 Hz, a tick's own work, and a few ms of delivery.
 DELIVERY_WINDOW = 0.015

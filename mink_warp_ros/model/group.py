@@ -20,6 +20,9 @@ from .joints import BALL, FREE, SLIDE, WXYZ, Joint, Joints
 from .kinematics import Vector
 from .ranges import JointRange
 
+DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint that states no limit
+DEFAULT_ACCELERATION = 5.0  # rad/s² or m/s², likewise
+
 _BASE_TILT = 0.2  # rad; a sample turns a free joint this little, so that the robot stays upright
 
 

@@ -3,16 +3,16 @@
 import dataclasses
 from collections.abc import Sequence
 
+from mink_warp_ros.cell import OBSTACLE_SIZES
 from mink_warp_ros.control.poses import IDENTITY
 from mink_warp_ros.control.settings import (
     BACKEND_DEFAULTS,
-    DEFAULT_ACCELERATION,
-    DEFAULT_VELOCITY,
     DELIVERY_WINDOW,
     STEP_DURATION,
     Costs,
     Settings,
 )
+from mink_warp_ros.model.group import DEFAULT_ACCELERATION, DEFAULT_VELOCITY
 from mink_warp_ros.nodes.parameters import (
     COSTS,
     FLAG,
@@ -127,16 +127,6 @@ BACKENDS = [
     Spec("constrained.use_inequalities", False, FLAG, "Treat joint limits as general rows."),
 ]
 # fmt: on
-
-# The forms that `obstacle.<name>.size` may have, for each shape.
-OBSTACLE_SIZES: dict[str, list[Sequence[str]]] = {
-    "sphere": [["radius"]],
-    "capsule": [["radius", "length"]],
-    "cylinder": [["radius", "length"]],
-    "box": ["xyz"],
-    "plane": [[]],
-    "mesh": [[], ["scale"], ["x scale", "y scale", "z scale"]],
-}
 
 SHARED = [*MODEL, *LOOP, *COLLISIONS, *TUNING, *BACKENDS]
 
