@@ -34,6 +34,8 @@ def brake(
             fault = engine.first_fault(conditions, stop)
             if fault is None:
                 return stop
+            if engine.is_late(conditions.deadline):  # An unfinished proof says nothing of the stop.
+                raise NotPlanned(PlanStatus.NO_WAY_FOUND, "no way was found within the timeout")
             cause = engine.cause_at(conditions, stop.at(fault)[0][0])
     raise NotPlanned(PlanStatus.CANNOT_STOP, f"the robot cannot stop in time: {cause}")
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -93,7 +94,8 @@ class ToolPaths:
     ) -> Iterator[tuple[Course, np.ndarray, bool]]:
         """Courses, the points that each reaches in coarse steps, and whether that is all of them.
 
-        Those that get furthest come first, and of those the quickest.
+        Those that get furthest come first, then those whose ends have the margin, and of those the
+        quickest.
         """
         space, s, step = self._space, lines.grid(_COARSE_STEP), lines.step(_COARSE_STEP)
         repulsions, drifts = np.zeros(1), np.zeros((1, space.n))
@@ -117,9 +119,27 @@ class ToolPaths:
         cost = (4.0 * np.maximum(seconds / 0.8, step / speed) + 0.2 * seconds).sum(axis=1)
         cost += (abs(x[:, 0] - x0) / velocity).max(axis=1)
         cost += 1e-2 * (courses.repulsion + abs(courses.drift).sum(axis=1))
-        for i in np.lexsort((cost, -reached)):
+        order = np.lexsort((cost, -reached))
+        whole = reached[order] == len(s)
+        for i in chain(self._roomy_first(conditions, x, order[whole]), order[~whole]):
             course = Course(*(part[i : i + 1] for part in courses))
             yield course, x[i, : reached[i]], reached[i] == len(s)
+
+    def _roomy_first(
+        self, conditions: Conditions, x: np.ndarray, order: np.ndarray
+    ) -> Iterator[int]:
+        """Puts off the courses with an end inside the margin, which a proof would let pass."""
+        engine, later = self._engine, []
+        for i in order:
+            tight = 0
+            if engine.scene and not engine.is_late(conditions.deadline):
+                ends = self._space.configurations(x[i, [0, -1]], conditions.q0)
+                tight = sum(engine.nearest_pair(q)[0] < engine.scene.margin for q in ends)
+            if tight:
+                later.append((tight, i))
+            else:
+                yield i
+        yield from (i for _, i in sorted(later, key=lambda entry: entry[0]))
 
     def _attempt(
         self,

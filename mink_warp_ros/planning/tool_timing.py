@@ -82,8 +82,9 @@ def timed(
     spline, step = CubicSpline(s, x), s[1] - s[0]
     d1, d2, d3 = (abs(spline(s, order)) + 1e-12 for order in (1, 2, 3))
     velocity, acceleration, jerk = limits
-    positions = measure(x, s).positions
-    stretch = np.linalg.norm(np.gradient(positions, step, axis=0), axis=-1).max(axis=1)
+    # The longer chord beside each point: a central difference vanishes where the tool turns back.
+    chords = np.linalg.norm(np.diff(measure(x, s).positions, axis=0), axis=-1).max(axis=1)
+    stretch = np.maximum(np.append(chords, 0.0), np.append(0.0, chords)) / step
     cap = np.minimum.reduce(
         [
             speed / (stretch + speed / _FASTEST * 1e-3),

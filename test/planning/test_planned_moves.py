@@ -144,6 +144,11 @@ def test_a_start_that_is_too_fast_fails(planner):
     check_failure(planner.to_joints(LEFT, RIGHT, velocity=2 * towards), "OUT_OF_RANGE", "joint1")
 
 
+def test_a_stop_that_is_not_proved_in_time_is_not_called_impossible(planner):
+    planner.timeout = 1e-6
+    check_failure(planner.to_joints(LEFT, RIGHT, velocity=[0.1] * 7), "NO_WAY_FOUND", "timeout")
+
+
 @pytest.mark.parametrize("gap", [1e-4, 5e-3])
 def test_ends_inside_the_margin_are_left_and_reached(planner, gap):
     scene = planner.collisions

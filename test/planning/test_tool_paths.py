@@ -73,6 +73,23 @@ def test_the_tool_slows_only_near_corners(planner, offset):
     assert speeds[away].min() >= 0.97
 
 
+def test_a_slow_tool_does_not_speed_up_where_it_turns_back(planner):
+    poses = poses_of(ARM, "tool", [HOME] * 3)
+    poses[1:, 4] += 0.01, 0.003
+    motion = planner.along(HOME, poses, 0.002).trajectory
+    times, interval = np.linspace(0, motion.duration, 3000, retstep=True)
+    points = poses_of(ARM, "tool", motion.at(times)[0])[:, 4:]
+    speeds = np.linalg.norm(np.diff(points, axis=0), axis=1) / interval
+    assert speeds.max() == pytest.approx(0.002, rel=0.03)
+
+
+def test_a_solution_that_has_the_margin_at_both_ends_is_preferred(planner):
+    planner.collisions.margin = 0.01  # The quickest solution folds the wrist to within 4 mm.
+    turn = [0.112, -0.123, -0.592, 0.789]
+    result = planner.along(HOME, [[*turn, 0.222, -0.619, 0.418], [*turn, 0.248, -0.596, 0.387]])
+    assert gaps(planner.collisions, check_motion(planner, result, HOME)).min() >= 0.01 - 1e-5
+
+
 def test_a_speed_beyond_the_limits_gives_what_they_allow(planner):
     poses = pointing_down([(0.45, -0.4, 0.3), (0.45, 0.4, 0.3)])
     q0 = planner.to_pose(HOME, poses[0]).trajectory.knots[-1, 0]
