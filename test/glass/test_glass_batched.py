@@ -196,7 +196,7 @@ def test_run_time_lengths_and_numbers_compile_for_sm_90(op, args, tmp_path):
     function = glass.batched(op)
     args = [a.astype(np.float32) if isinstance(a, np.ndarray) else a for a in args]
     arranged = function._arrange(args, {}, None)
-    program = function._plan(tuple(inspect_value(a)[1] for a in arranged)).program
+    program = function._prepare(tuple(inspect_value(a)[1] for a in arranged)).program
     assert program.kernel.compile_for_cuda(tmp_path).stat().st_size > 1000
 
 
