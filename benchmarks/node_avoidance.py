@@ -19,6 +19,8 @@ def main() -> None:
     for name in ROBOTS:
         trial, rng = Trial(name, 50), np.random.default_rng(0)
         least, pressed, speed, _ = np.hstack([trial.run(rng) for _ in range(scenes)])
+        if np.mean(speed > 0) < 0.9:
+            raise RuntimeError(f"most of the {name}'s runs did not move")
         rows.append(
             {
                 "Trajectories": name,
@@ -31,7 +33,7 @@ def main() -> None:
         )
     notes = (
         f"ik_node's controller at about 100 Hz, {ACCELERATION:g} rad/s² and a 10 mm margin. "
-        "mj_geomDistance judges the original meshes along the commanded path, and along the whole "
+        "MuJoCo and coal judge the original meshes along the commanded path, and along the whole "
         f"of every {TAIL_EVERY}th message, braking tail included."
     )
     print(json.dumps({"rows": rows, "notes": notes}))

@@ -52,8 +52,9 @@ class Trial:
     def tick(self, elapsed: float) -> None:
         self._now += elapsed
         if self._reported is not None:
-            for robot, q in enumerate(self._reported[:, self.axes.addresses].tolist()):
-                self.controller.set_joint_states(robot, self.axes.joints, q)
+            needed = self.axes.needed  # with the fingers, which the controller waits for too
+            for robot, q in enumerate(self._reported[:, list(needed.values())].tolist()):
+                self.controller.set_joint_states(robot, list(needed), q)
         self.controller.tick()
         self.controller.assess()
 
