@@ -1,5 +1,6 @@
 """C source into a loaded Warp kernel, by way of Warp's disk cache."""
 
+import ctypes
 import errno
 import fcntl
 import hashlib
@@ -41,7 +42,8 @@ def _quiet() -> Iterator[None]:
 @cache
 def _start_warp() -> None:
     """Initialise Warp, without the line that its C code prints on every machine with no GPU."""
-    with _quiet(), open(os.memfd_create("stderr"), "w+") as captured:
+    in_memory = ctypes.CDLL(None).memfd_create(b"stderr", 0)  # conda's Python has none in `os`
+    with _quiet(), open(in_memory, "w+") as captured:
         stderr = os.dup(2)
         os.dup2(captured.fileno(), 2)
         try:
