@@ -1,10 +1,8 @@
 """A graph as C for one world per thread: a CUDA kernel, or the body of a Warp function."""
 
+import ctypes
 import math
 from collections import Counter
-from collections.abc import Iterator
-
-import numpy as np
 
 from .graph import (
     BOOL,
@@ -27,6 +25,7 @@ INFIX = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "shl": "<<", "shr": ">>"},
     **{"and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "==", "ne": "!="},
 }
+ARITHMETIC = frozenset(INFIX) - {"lt", "le", "eq", "ne"}  # their operands have their kind
 _LIBM = {"sqrt": "sqrt", "abs": "fabs", "floor": "floor", "rint": "rint", "copysign": "copysign"}
 _UNWRITTEN = ("entry", "parameter")  # nodes that have no line of their own
 
@@ -63,8 +62,7 @@ def literal(x: Scalar, kind: Kind) -> str:
     if kind == INT:
         return f"{int(x) & INT_MASK}u"
     if kind == FLOAT32:
-        with np.errstate(over="ignore"):
-            x = float(np.float32(x))
+        x = ctypes.c_float(x).value
     if math.isfinite(x):
         return f"({x!r}{'f' if kind == FLOAT32 else ''})"
     bits = "0x7fc00000" if math.isnan(x) else "0x7f800000"
@@ -89,7 +87,7 @@ class ThreadEmitter:
 
     def body(self) -> str:
         """The statements of the graph, with the definitions they need."""
-        lines = list(self.block(self.graph.root))
+        lines = self.block(self.graph.root)
         tables = [
             f"static const {C_TYPES[t.kind]} {name}[] = "
             f"{{{', '.join(literal(x, t.kind) for x in t.values or [0])}}};"
@@ -101,33 +99,33 @@ class ThreadEmitter:
         """The body of a kernel with the arguments `args` (the argument block) and `tid`."""
         return f"unsigned row = tid;\nconst unsigned count = args[0];\n{self.body()}\n"
 
-    def block(self, block: Block) -> Iterator[str]:
+    def block(self, block: Block) -> list[str]:
         """The lines of one block."""
+        lines = []
         for node in block.nodes:
             if node.id not in self.live or node.op in _UNWRITTEN or node.id in self.fused:
                 continue
-            if node.op == "function":
-                parameters = ", ".join(f"{self.type_of(p)} v{p.id}" for p in node.needs)
-                yield f"auto v{node.id} = [&]({parameters}) __attribute__((noinline)) {{ GLASS_FUSE"
-                yield from self.block(node.data)
-                yield "};"
-            elif node.op in ("for", "if"):
-                v, head = f"v{node.id}", self.scalar(node.args[0])
-                if node.op == "if":
-                    yield f"if ({head}) {{"
-                else:
-                    yield "#pragma unroll 1"
-                    yield f"for (unsigned {v} = 0; {v} < {head}; ++{v}) {{ GLASS_REREAD"
-                yield from self.block(node.data)
-                yield "}"
-            elif node.kind is None:
-                yield self.statement(node)
+            if node.op in ("function", "for", "if"):
+                lines += self._compound(node)
             else:
-                yield self.definition(node)
+                lines.append(self.statement(node) if node.kind is None else self.definition(node))
+        return lines
+
+    def _compound(self, node: Expr) -> list[str]:
+        v = f"v{node.id}"
+        if node.op == "function":
+            parameters = ", ".join(f"{self.type_of(p)} v{p.id}" for p in node.needs)
+            head = f"auto {v} = [&]({parameters}) __attribute__((noinline)) {{ GLASS_FUSE"
+            return [head, *self.block(node.data), "};"]
+        value = self.scalar(node.args[0])
+        if node.op == "if":
+            return [f"if ({value}) {{", *self.block(node.data), "}"]
+        head = f"for (unsigned {v} = 0; {v} < {value}; ++{v}) {{ GLASS_REREAD"
+        return ["#pragma unroll 1", head, *self.block(node.data), "}"]
 
     def scalar(self, x: Scalar, kind: Kind | None = None) -> str:
         """The name of a node, or a constant of the given kind."""
-        if not isinstance(x, Expr):
+        if type(x) is not Expr:
             return literal(x, kind_of(x) if kind is None else kind)
         if x.id in self.fused:
             return " * ".join(self.operands(x))
@@ -135,7 +133,12 @@ class ThreadEmitter:
 
     def operand_kinds(self, node: Expr) -> list[Kind]:
         """The kind of each argument. A constant takes its kind from the node."""
-        reals = [a.kind for a in node.args if isinstance(a, Expr) and a.kind is not None]
+        if node.op in ARITHMETIC:
+            return [node.kind] * len(node.args)
+        kinds = [a.kind for a in node.args if type(a) is Expr]
+        if len(kinds) == len(node.args) and node.op != "call":
+            return kinds
+        reals = [kind for kind in kinds if kind is not None]
         if node.op in ("store", "scatter", "write"):
             reals = [node.data.kind]
         elif node.op == "call":
@@ -149,7 +152,7 @@ class ThreadEmitter:
 
     def operands(self, node: Expr) -> list[str]:
         """The arguments of a node, as scalars."""
-        return [self.scalar(a, k) for a, k in zip(node.args, self.operand_kinds(node), strict=True)]
+        return list(map(self.scalar, node.args, self.operand_kinds(node)))
 
     def table(self, table: Table | Constants) -> str:
         """A pointer to the entries of a table."""
@@ -271,19 +274,18 @@ class ThreadEmitter:
 
 def _fused_products(graph: Graph, live: set[int]) -> set[int]:
     """Products whose only use is a sum. Written inside it, they become fused multiply-adds."""
-    nodes = [node for node in graph.nodes if node.id in live]
-    uses = Counter(a.id for node in nodes for a in node.args if isinstance(a, Expr))
+    nodes = list(map(graph.nodes.__getitem__, live))
+    uses = Counter([a.id for node in nodes for a in node.args if type(a) is Expr])
     fused = set()
     for node in nodes:
         if node.op in ("add", "sub") and node.kind >= FLOAT32:
-            products = [
-                a.id
-                for a in node.args
-                if isinstance(a, Expr)
-                and (a.op, uses[a.id], a.block, a.uniform) == ("mul", 1, node.block, node.uniform)
-            ]
-            fused.update(sorted(products)[-1:])  # the later one is likelier on the critical path
-    return fused
+            latest = -1  # of two products, the later is likelier on the critical path
+            for a in node.args:
+                is_own_product = type(a) is Expr and a.op == "mul" and uses[a.id] == 1
+                if is_own_product and a.block is node.block and a.uniform == node.uniform:
+                    latest = max(latest, a.id)
+            fused.add(latest)
+    return fused - {-1}
 
 
 def _is_small(x: Scalar) -> bool:

@@ -1,6 +1,6 @@
 """A graph as C for a CPU, with a world in each lane of a SIMD vector (Clang's vector types)."""
 
-from .emit import BIT_LAYOUT, C_TYPES, INFIX, ThreadEmitter, native
+from .emit import ARITHMETIC, BIT_LAYOUT, C_TYPES, INFIX, ThreadEmitter, native
 from .graph import BOOL, FLOAT32, FLOAT64, INT, Expr, Graph, Kind, Scalar
 from .memory import Rows
 
@@ -102,13 +102,13 @@ class LaneEmitter(ThreadEmitter):
     def vector(self, x: Scalar, kind: Kind) -> str:
         """A value in every lane."""
         name = self.scalar(x, kind)
-        if isinstance(x, Expr) and not x.uniform:
+        if type(x) is Expr and not x.uniform:
             return name
         return f"(B)({name} ? -1 : 0)" if kind == BOOL else f"({_VECTORS[kind]}){name}"
 
     def vectors(self, node: Expr) -> list[str]:
         """The arguments of a node, as vectors."""
-        return [self.vector(a, k) for a, k in zip(node.args, self.operand_kinds(node), strict=True)]
+        return list(map(self.vector, node.args, self.operand_kinds(node)))
 
     def type_of(self, node: Expr) -> str:
         """The C type of a value."""
@@ -116,6 +116,9 @@ class LaneEmitter(ThreadEmitter):
 
     def definition(self, node: Expr) -> str:
         """The line that computes a value."""
+        if node.op in ARITHMETIC and not node.uniform:
+            left, right = self.vector(node.args[0], node.kind), self.vector(node.args[1], node.kind)
+            return f"{_VECTORS[node.kind]} v{node.id} = {left} {INFIX[node.op]} {right};"
         if node.op in ("any", "least"):
             x = self.scalar(node.args[0])
             value = f"__builtin_reduce_min({x})"
@@ -158,8 +161,6 @@ class LaneEmitter(ThreadEmitter):
             return self._convert(
                 f"{a[0]} {INFIX[node.op]} {a[1]}", self.operand_kinds(node)[0], "B"
             )
-        if node.op in INFIX:
-            return f"{a[0]} {INFIX[node.op]} {a[1]}"
         if node.op in _BUILTINS and node.kind >= FLOAT32:
             return f"__builtin_elementwise_{_BUILTINS[node.op]}({', '.join(a)})"
         match node.op:

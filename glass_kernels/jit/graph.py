@@ -20,6 +20,7 @@ Scalar: TypeAlias = Any
 
 INT_MASK = 0xFFFFFFFF
 _SIGN_BIT = 0x80000000
+_ESCAPED = "a value escaped from its loop, branch or kernel: return it instead"
 
 
 class TraceError(TypeError):
@@ -52,6 +53,11 @@ class Block:
     nodes: list[Expr] = field(default_factory=list)
     shared: dict[tuple[Any, ...], Expr] = field(default_factory=dict)
     open: bool = True
+
+    def close(self) -> None:
+        """End it: its values can no longer be used."""
+        self.open = False
+        self.shared.clear()
 
 
 class Expr:
@@ -180,6 +186,7 @@ class Graph:
         self.effects: list[Expr] = []  # statements with side effects, which are always kept
         self.arrays: dict[Any, Any] = {}  # kernel arguments, by the key they were declared under
         self.subroutines: dict[Any, Any] = {}  # see `sequential.subroutine`
+        self._live: set[int] | None = None
 
     @property
     def mask(self) -> Scalar:
@@ -195,24 +202,32 @@ class Graph:
         data: Any = None,
     ) -> Expr:
         """Record a node that is never shared."""
-        if any(isinstance(a, Expr) and not a.block.open for a in args):
-            raise TraceError("a value escaped from its loop, branch or kernel: return it instead")
-        node = Expr()
-        node.op, node.args, node.kind, node.uniform = op, tuple(args), kind, uniform
-        node.data, node.block, node.id, node.needs = data, self.stack[-1], len(self.nodes), []
+        for a in args:
+            if type(a) is Expr and not a.block.open:
+                raise TraceError(_ESCAPED)
+        node, block = Expr(), self.stack[-1]
+        node.op, node.args, node.kind = op, tuple(args), kind
+        node.uniform, node.data, node.needs = uniform, data, []
+        node.block, node.id = block, len(self.nodes)
         node.unsigned = kind == INT and _stays_unsigned(op, args)
         self.nodes.append(node)
-        node.block.nodes.append(node)
+        block.nodes.append(node)
         return node
 
     def share(self, op: str, args: Sequence[Scalar], kind: Kind, data: Any = None) -> Expr:
         """Record a pure node, or reuse an identical one from an enclosing block."""
-        key = (op, kind, data, *[a.id if isinstance(a, Expr) else repr(a) for a in args])
+        key: tuple[Any, ...] = (op, kind, data)
+        uniform = True
+        for a in args:
+            if type(a) is Expr:
+                key += (a.id,)
+                uniform = uniform and a.uniform
+            else:
+                key += (repr(a),)
         for block in self.stack:
             if key in block.shared:
                 return block.shared[key]
-        uniform = all(a.uniform for a in args if isinstance(a, Expr))
-        node = self.stack[-1].shared[key] = self.append(op, args, kind, uniform, data)
+        node = block.shared[key] = self.append(op, args, kind, uniform, data)
         return node
 
     @contextmanager
@@ -221,7 +236,7 @@ class Graph:
         owner.data = block = Block(owner, self.mask)
         self.stack.append(block)
         yield block
-        self.stack.pop().open = False
+        self.stack.pop().close()
 
     @contextmanager
     def tracing(self) -> Iterator[Graph]:
@@ -231,17 +246,21 @@ class Graph:
             yield self
         finally:
             _current.reset(token)
-            self.root.open = False
+            self.root.close()
 
     def live(self) -> set[int]:
-        """Ids of the nodes that some effect depends on."""
+        """Ids of the nodes that some effect depends on. Do not change the set."""
+        if self._live is not None:
+            return self._live
         seen: set[int] = set()
         todo: list[Any] = list(self.effects)
-        while todo:
-            node = todo.pop()
-            if isinstance(node, Expr) and node.id not in seen:
+        for node in todo:
+            if type(node) is Expr and node.id not in seen:
                 seen.add(node.id)
-                todo += [*node.args, *node.needs, node.block.owner]
+                todo += node.args
+                todo += node.needs
+                todo.append(node.block.owner)
+        self._live = None if self.root.open else seen
         return seen
 
 
@@ -271,11 +290,13 @@ def kind_of(*values: Scalar) -> Kind:
     kind, has_float = BOOL, False
     for x in values:
         if isinstance(x, Expr):
-            kind = max(kind, x.kind)
+            if x.kind > kind:
+                kind = x.kind
         elif isinstance(x, float):
             has_float = True
-        elif isinstance(x, numbers.Integral):
-            kind = kind if isinstance(x, bool) else max(kind, INT)
+        elif isinstance(x, (int, numbers.Integral)):
+            if kind is BOOL and not isinstance(x, bool):
+                kind = INT
         else:
             has_float |= isinstance(x, numbers.Real)
     if has_float and kind < FLOAT32:
@@ -302,10 +323,19 @@ def cast(x: Scalar, kind: Kind) -> Scalar:
 
 def operation(op: str, *args: Scalar) -> Expr:
     """Record `op` on arguments promoted to their common kind, which is the result's."""
+    first, last = args[0], args[-1]
+    if type(first) is Expr and len(args) <= 2:  # Most operations need no promotion.
+        kind = first.kind
+        if kind and (last.kind is kind if type(last) is Expr else _is_real(last, kind)):
+            return current_graph().share(op, args, kind)
     kind = kind_of(*args)
     if kind == BOOL and op not in ("and", "or", "xor", "not"):
         kind = INT
     return current_graph().share(op, [cast(a, kind) for a in args], kind)
+
+
+def _is_real(constant: Scalar, kind: Kind) -> bool:
+    return type(constant) is float and kind >= FLOAT32
 
 
 def _compare(op: str, a: Scalar, b: Scalar) -> Scalar:
@@ -358,15 +388,27 @@ def _divmod(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def _is_negation(x: Scalar) -> bool:
-    return isinstance(x, Expr) and x.op == "neg" and x.kind >= FLOAT32
+    return type(x) is Expr and x.op == "neg" and x.kind >= FLOAT32
+
+
+def _are_alike(a: Scalar, b: Scalar) -> bool:
+    """Whether both are traced numbers of one kind, and nothing can be folded: the usual case."""
+    return (
+        type(a) is Expr is type(b)
+        and a.kind is b.kind is not BOOL
+        and a.op != "neg"
+        and b.op != "neg"
+    )
 
 
 def _commute(op: str, a: Expr, b: Scalar) -> Expr:
-    return operation(op, b, a) if isinstance(b, Expr) and b.id < a.id else operation(op, a, b)
+    return operation(op, b, a) if type(b) is Expr and b.id < a.id else operation(op, a, b)
 
 
 # Negations are moved outwards: a + (-b) becomes a - b, and (-a) * b can share the product a * b.
 def _add(a: Expr, b: Scalar) -> Scalar:
+    if _are_alike(a, b):
+        return current_graph().share("add", (b, a) if b.id < a.id else (a, b), a.kind)
     if is_zero(b):
         return cast(a, kind_of(a, b))
     if _is_negation(b):
@@ -377,6 +419,8 @@ def _add(a: Expr, b: Scalar) -> Scalar:
 
 
 def _sub(a: Scalar, b: Scalar) -> Scalar:
+    if _are_alike(a, b):
+        return current_graph().share("sub", (a, b), a.kind)
     if is_zero(b):
         return cast(a, kind_of(a, b))
     if is_zero(a):
@@ -389,6 +433,8 @@ def _sub(a: Scalar, b: Scalar) -> Scalar:
 
 
 def _mul(a: Expr, b: Scalar) -> Scalar:
+    if _are_alike(a, b):
+        return current_graph().share("mul", (b, a) if b.id < a.id else (a, b), a.kind)
     if not isinstance(b, Expr):
         kind = max(kind_of(a, b), INT)
         if b == 0:
