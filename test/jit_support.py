@@ -5,6 +5,7 @@ import numpy as np
 import warp as wp
 
 from glass_kernels import jit
+from glass_kernels.jit import compiler, machine_code
 
 DTYPES = {jit.FLOAT32: np.float32, jit.FLOAT64: np.float64}
 CONSTANTS = [0.0, 1.0, -1.0, 2.0, -0.5, 0, 1, 3]
@@ -59,6 +60,11 @@ def run_compiled(formula, inputs, device="cpu", precision=jit.FLOAT64, lanes=Non
     arrays["out"] = wp.zeros(shape, dtype, device)
     kernel.bind(arrays, len(inputs), device)()
     return arrays["out"].numpy()
+
+
+def count_kernels():
+    """How many different kernels this process has compiled or loaded, for any device."""
+    return len(machine_code._loaded) + compiler.define.cache_info().currsize
 
 
 def run_plain(formula, inputs):

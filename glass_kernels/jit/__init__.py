@@ -39,6 +39,7 @@ from .graph import (
     is_zero,
 )
 from .kernel import Kernel, Launch
+from .machine_code import compiling_together
 from .memory import (
     NO_ROW,
     Constants,
@@ -100,6 +101,7 @@ __all__ = [
     "choose",
     "clip",
     "clock",
+    "compiling_together",
     "copysign",
     "cos",
     "default_lanes",

@@ -1,4 +1,4 @@
-"""C source into a loaded Warp kernel, by way of Warp's disk cache."""
+"""Warp's devices, and C for threads or warps into a Warp kernel, by way of Warp's disk cache."""
 
 import ctypes
 import errno
@@ -22,9 +22,9 @@ _lock = threading.RLock()
 
 # The code is vectorised already; looking for more only costs compile time. Without realigning,
 # each spilled vector would straddle two cache lines.
-_CPU_FLAGS = "-fno-slp-vectorize -fno-vectorize -mstackrealign"
+CPU_FLAGS = "-fno-slp-vectorize -fno-vectorize -mstackrealign"
 _BINARIES = (".o", ".ptx", ".cubin")
-_READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
+READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 _ADVICE = "set WARP_CACHE_PATH to a writable directory"
 
 
@@ -40,7 +40,7 @@ def _quiet() -> Iterator[None]:
 
 
 @cache
-def _start_warp() -> None:
+def start_warp() -> None:
     """Initialise Warp, without the line that its C code prints on every machine with no GPU."""
     in_memory = ctypes.CDLL(None).memfd_create(b"stderr", 0)  # conda's Python has none in `os`
     with _quiet(), open(in_memory, "w+") as captured:
@@ -49,7 +49,7 @@ def _start_warp() -> None:
         try:
             wp.init()
         except OSError as error:
-            if error.errno not in _READ_ONLY:
+            if error.errno not in READ_ONLY:
                 raise
             message = f"cannot create the kernel cache {wp.config.kernel_cache_dir}: {_ADVICE}"
             raise OSError(message) from error
@@ -62,13 +62,13 @@ def _start_warp() -> None:
 
 def devices() -> list[str]:
     """The names of this machine's devices."""
-    _start_warp()
+    start_warp()
     return [device.alias for device in wp.get_devices()]
 
 
 def get_device(device: Any = None) -> Any:
     """The Warp device of that name; Warp's default for None. ValueError if there is none."""
-    _start_warp()
+    start_warp()
     if str(device) != "cuda" or wp.is_cuda_available():  # else Warp would print errors of its own
         with suppress(ValueError, RuntimeError):
             return wp.get_device(device)
@@ -90,7 +90,7 @@ def define(source: str, words: int, flags: str = "") -> Any:
 
     run.__annotations__ = {"args": block}
     module = wp.get_module("glass_" + hashlib.sha256((flags + source).encode()).hexdigest()[:24])
-    module.options.update(enable_backward=False, cpu_compiler_flags=f"{_CPU_FLAGS} {flags}")
+    module.options.update(enable_backward=False, cpu_compiler_flags=f"{CPU_FLAGS} {flags}")
     return wp.Kernel(run, module=module, source=_RUN)
 
 
@@ -106,6 +106,18 @@ def _native(stub: Any, snippet: str) -> Any:
     return wp.Function(
         stub, key, "", module=module, source=_BODY, native_snippet=snippet, scope_locals={}
     )
+
+
+def announce_compiling(name: str | None, device: str) -> None:
+    """Log that a kernel is not in the cache, if it has a name."""
+    if name:
+        _log.warning("Compiling %s for %s; later runs load it from the cache", name, device)
+
+
+def announce_read_only(name: str | None) -> None:
+    """Log that a kernel is not in the cache, and cannot be put there."""
+    message = "Compiling %s at every start, because the kernel cache %s is read-only: %s"
+    _log.warning(message, name or "a kernel", wp.config.kernel_cache_dir, _ADVICE)
 
 
 def _digest(path: Path) -> bytes:
@@ -140,15 +152,15 @@ def load(kernel: Any, device: str, block_dim: int, announce: str | None) -> None
         cache_dir.mkdir(parents=True, exist_ok=True)
         lock_file.write_bytes(b"")
     except OSError as error:
-        if error.errno not in _READ_ONLY:
+        if error.errno not in READ_ONLY:
             raise
         return _load_read_only(kernel, device, block_dim, announce)
     with _quiet(), open(lock_file, "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         for path in _damaged(cache_dir, name):
             path.unlink()
-        if announce and not any(p.suffix in _BINARIES for p, _ in _entries(cache_dir, name)):
-            _log.warning("Compiling %s for %s; later runs load it from the cache", announce, device)
+        if not any(p.suffix in _BINARIES for p, _ in _entries(cache_dir, name)):
+            announce_compiling(announce, device)
         wp.load_module(kernel.module, device=device, block_dim=block_dim)
         for path, checksum in list(_entries(cache_dir, name)):
             checksum.write_bytes(_digest(path))
@@ -161,8 +173,7 @@ def _load_read_only(kernel: Any, device: str, block_dim: int, announce: str | No
         with suppress(OSError):  # Warp found no binary for this processor, and could not build one
             if not _damaged(Path(cache_dir), kernel.module.name):
                 return wp.load_module(kernel.module, device=device, block_dim=block_dim)
-        message = "Compiling %s at every start, because the kernel cache %s is read-only: %s"
-        _log.warning(message, announce or "a kernel", cache_dir, _ADVICE)
+        announce_read_only(announce)
         try:
             with tempfile.TemporaryDirectory() as wp.config.kernel_cache_dir:
                 wp.load_module(kernel.module, device=device, block_dim=block_dim)
@@ -187,7 +198,7 @@ def record(kernel: Any, device: Any, block_dim: int, announce: str | None) -> An
 
 def compile_for_cuda(kernel: Any, arch: int, directory: Path, ptx: bool) -> Path:
     """Compile for the CUDA architecture `arch` without a GPU; returns the PTX or CUBIN file."""
-    _start_warp()
+    start_warp()
     with _quiet():
         wp.compile_aot_module(kernel.module, arch=arch, module_dir=directory, use_ptx=ptx)
     return next(directory.glob(f"*{kernel.module.name}*.{'ptx' if ptx else 'cubin'}"))

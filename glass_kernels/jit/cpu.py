@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from typing import Any
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
@@ -55,16 +56,34 @@ class _ThisThread(threading.local):
 this_thread = _ThisThread()
 
 
-class _Pool(ThreadPoolExecutor):
-    """Worker threads with stacks of a given size, which stay off the caller's core.
+class Workers(ThreadPoolExecutor):
+    """Up to `count` threads, which start on demand, with `stack` bytes of stack each."""
+
+    def __init__(
+        self, count: int, name: str, stack: int, initializer: Callable[[], None] | None = None
+    ) -> None:
+        super().__init__(count, name, initializer)
+        self._stack = stack
+
+    def submit(self, work: Callable[..., Any], /, *args: Any, **options: Any) -> Future[Any]:
+        """Start `work(*args, **options)`."""
+        with _stack_size_lock:  # this may start a thread, and the size is a global setting
+            usual = threading.stack_size(self._stack)
+            try:
+                return super().submit(work, *args, **options)
+            finally:
+                threading.stack_size(usual)
+
+
+class _Pool(Workers):
+    """The threads of launches, which stay off the caller's core.
 
     Linux tends to wake a thread on the core that woke it, and to move it only after some
     milliseconds, by when a launch is over.
     """
 
     def __init__(self, stack: int) -> None:
-        super().__init__(1024, "glass", self._enrol)  # threads start on demand: this is a cap
-        self._stack = stack
+        super().__init__(1024, "glass", stack, self._enrol)
         self._current_core = ctypes.PyDLL(None).sched_getcpu
         self._ids: list[int] = []
         self._cores: set[int] = set()
@@ -81,12 +100,7 @@ class _Pool(ThreadPoolExecutor):
             self._cores = cores
             for thread in self._ids:
                 os.sched_setaffinity(thread, cores)
-        with _stack_size_lock:  # `submit` may start a thread, and the size is a global setting
-            usual = threading.stack_size(self._stack)
-            try:
-                return {own: self.submit(work, own) for own in range(first, end)}
-            finally:
-                threading.stack_size(usual)
+        return {own: self.submit(work, own) for own in range(first, end)}
 
 
 _pool = cache(_Pool)

@@ -3,6 +3,7 @@
 import ctypes
 import math
 from collections import Counter
+from collections.abc import Iterable
 
 from .graph import (
     BOOL,
@@ -87,7 +88,7 @@ class ThreadEmitter:
 
     def body(self) -> str:
         """The statements of the graph, with the definitions they need."""
-        lines = self.block(self.graph.root)
+        lines = list(self.block(self.graph.root))
         tables = [
             f"static const {C_TYPES[t.kind]} {name}[] = "
             f"{{{', '.join(literal(x, t.kind) for x in t.values or [0])}}};"
@@ -99,7 +100,7 @@ class ThreadEmitter:
         """The body of a kernel with the arguments `args` (the argument block) and `tid`."""
         return f"unsigned row = tid;\nconst unsigned count = args[0];\n{self.body()}\n"
 
-    def block(self, block: Block) -> list[str]:
+    def block(self, block: Block) -> Iterable[str]:
         """The lines of one block."""
         lines = []
         for node in block.nodes:

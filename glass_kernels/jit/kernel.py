@@ -1,10 +1,13 @@
 """A traced function as a kernel over a batch, and that kernel bound to its arrays."""
 
 import ctypes
+import gc
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +15,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from . import compiler, cpu, layout
+from . import compiler, cpu, layout, machine_code
 from .emit import ThreadEmitter
 from .emit_lanes import LaneEmitter
 from .emit_warp import OPERATIONS, WarpEmitter
@@ -26,6 +29,19 @@ _SECONDS_PER_THREAD = 100e-6  # seconds of work from which another thread is wor
 _CHUNK = 64  # a thread claims rows in multiples of this, which every width divides
 _MAX_THREADS = 2**31 - 1
 _cpu_warp = threading.Lock()  # a CPU warp's cells are static, and equal kernels share them
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A growing graph holds no garbage, and looking for some would double the time of a trace."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 class Kernel:
@@ -47,10 +63,11 @@ class Kernel:
         self.name = name
         self.lanes = lanes or cpu.default_lanes()
         self.graph = Graph(precision)
-        with self.graph.tracing():
+        with _collector_paused(), self.graph.tracing():
             trace()
         self.words = HEADER_WORDS + ARRAY_WORDS * len(self.graph.arrays)
         self._defined: dict[tuple[bool, str], Any] = {}
+        self._code: Future[machine_code.Entry] | None = None
 
     @property
     def size(self) -> int:
@@ -92,6 +109,13 @@ class Kernel:
         if cuda:
             return ThreadEmitter(self.graph).kernel()
         return LaneEmitter(self.graph, self._width).kernel()
+
+    def _machine_code(self) -> Future[machine_code.Entry]:
+        code = self._code
+        if code is None or (code.done() and (code.cancelled() or code.exception())):
+            flags = cpu.target_flags(self.lanes)
+            code = self._code = machine_code.request(self.source(), self.words, flags, self.name)
+        return code
 
     def _warp_kernel(self, cuda: bool, team: str) -> Any:
         if (cuda, team) not in self._defined:
@@ -170,20 +194,25 @@ class Launch:
         self._seconds_per_row = 1.0
         self._graph: Any = None
 
-        compiled = kernel._warp_kernel(self._cuda, team)
-        block_dim = LANES if team == "warp" else _CUDA_BLOCK if self._cuda else 1
-        self._block = compiled.adj.args[0].type
-        self._record = compiler.record(compiled, device, block_dim, kernel.name)
-        self.direct: Callable[[], None] = self._record.launch
+        self.direct: Callable[[], None]
         if self._in_lanes:
-            # Warp's own entry point, without the 4 us that it spends packing the arguments.
-            bounds = ctypes.byref(self._record.params[0])
-            self.direct = partial(self._record.hooks.forward, bounds, ctypes.byref(self._words))
-        elif not self._cuda:
-            self.direct = partial(_one_at_a_time, self._record.launch)
+            code, words = kernel._machine_code(), ctypes.byref(self._words)
+            self._code, self.direct = code, lambda: code.result()(words)
+            code.add_done_callback(self._stop_waiting)
+        else:
+            compiled = kernel._warp_kernel(self._cuda, team)
+            block_dim = LANES if team == "warp" else _CUDA_BLOCK
+            self._block = compiled.adj.args[0].type
+            self._record = compiler.record(compiled, device, block_dim, kernel.name)
+            launch = self._record.launch
+            self.direct = launch if self._cuda else partial(_one_at_a_time, launch)
         self.count = 0
         self.direct_stack = math.inf
         """A thread with this many bytes of stack may call `direct`, which has less overhead."""
+
+    def _stop_waiting(self, code: Future[machine_code.Entry]) -> None:
+        if not code.cancelled() and not code.exception():
+            self.direct = partial(code.result(), ctypes.byref(self._words))
 
     def rebind(self, arrays: Mapping[Any, Any], count: int | None = None) -> None:
         """Replace some arrays, and the number of rows. Nothing is compiled."""
@@ -248,7 +277,7 @@ class Launch:
         """A call for each part of the batch. Any number of threads may make it at once."""
         chunk = _CHUNK * max(1, self.count // (_CHUNK * 32 * threads))
         length = _CHUNK * -(-self.count // (_CHUNK * threads))
-        forward, bounds = self._record.hooks.forward, ctypes.byref(self._record.params[0])
+        entry = self._code.result()
         shares: list[Callable[[], None]] = []
         for first in range(0, self.count, length):
             block = (ctypes.c_uint64 * (len(self._words) + 1))()  # the arguments, then the cursor
@@ -256,7 +285,7 @@ class Launch:
             cursor = ctypes.addressof(block) + ctypes.sizeof(self._words)
             block[:HEADER_WORDS] = [min(first + length, self.count), cursor, chunk]
             block[-1] = first
-            shares.append(partial(forward, bounds, ctypes.byref(block)))
+            shares.append(partial(entry, ctypes.byref(block)))
         return shares
 
     def replay(self) -> None:

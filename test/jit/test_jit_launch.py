@@ -1,14 +1,17 @@
 """Arrays, threads, lane refill and the disk cache."""
 
+import gc
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
 import warp as wp
 
 from glass_kernels import jit
+from glass_kernels.jit import compiler, machine_code
 
 
 def reverse(width):
@@ -96,7 +99,13 @@ print(x.tolist())
 """
 
 
-def test_the_cache_survives_a_race_and_damage(tmp_path):
+@pytest.fixture(params=["thread", "check"], ids=["lanes", "warp-module"])
+def either_cache(request, monkeypatch):
+    """Lanes have a cache of their own. A warp on the CPU is cached as CUDA's kernels are."""
+    monkeypatch.setenv("GLASS_TEAM", request.param)
+
+
+def test_the_cache_survives_a_race_and_damage(tmp_path, either_cache):
     def start():
         environment = os.environ | {"WARP_CACHE_PATH": str(tmp_path)}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -114,8 +123,62 @@ def test_the_cache_survives_a_race_and_damage(tmp_path):
     (binary,) = tmp_path.rglob("*.o")
     binary.write_bytes(binary.read_bytes()[:200] + bytes(999))
     assert compiled(start())
-    next(tmp_path.rglob("*.meta")).write_text("{")
+    for path in tmp_path.rglob("*.meta"):
+        path.write_text("{")
     compiled(start())
+
+
+def adding(constant):
+    return jit.Kernel(lambda: jit.rows(0, 1).store([jit.rows(0, 1).load()[0] + constant]))
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    jit.devices()
+    monkeypatch.setattr(wp.config, "kernel_cache_dir", str(tmp_path))
+    monkeypatch.setattr(machine_code, "_loaded", {})
+
+
+def test_programs_are_built_while_others_compile(empty_cache, monkeypatch, threads):
+    translate, all_built = machine_code.translate, threading.Event()
+
+    def later(*arguments):
+        assert all_built.wait(300)
+        return translate(*arguments)
+
+    monkeypatch.setattr(machine_code, "translate", later)
+    x = np.zeros(200, np.float32)
+    with jit.compiling_together():
+        with jit.compiling_together():
+            programs = [jit.Program(adding(c), {0: x}, len(x)) for c in (1, 10, 100, 1)]
+        all_built.set()
+        programs[2]()
+        assert (x == 100).all()
+    monkeypatch.setattr(machine_code, "translate", None)
+    for program in programs:
+        program()
+    assert (x == 212).all()
+
+
+def test_a_failure_to_compile_together_is_raised_and_not_kept(empty_cache, monkeypatch):
+    kernel, x = adding(1), np.zeros(1, np.float32)
+    with monkeypatch.context() as patch:
+        patch.setattr(compiler, "CPU_FLAGS", "-include absent.h")
+        with pytest.raises(Exception, match="build failed"), jit.compiling_together():
+            jit.Program(kernel, {0: x}, 1)
+    jit.Program(kernel, {0: x}, 1)()
+    assert x[0] == 1
+
+
+@pytest.mark.parametrize("enabled", [False, True])
+def test_a_failed_trace_leaves_the_garbage_collector_as_it_was(enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        with pytest.raises(jit.TraceError):
+            jit.Kernel(lambda: bool(jit.table(0)[0]))
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
 
 
 WITHOUT_ROOT = """
@@ -125,7 +188,7 @@ assert libc.capset(header, (ctypes.c_uint32 * 6)()) == 0  # with no capabilities
 """
 
 
-def test_a_read_only_cache_is_used_and_what_it_lacks_is_compiled(tmp_path):
+def test_a_read_only_cache_is_used_and_what_it_lacks_is_compiled(tmp_path, either_cache):
     def run(cache, program=PROGRAM):
         command = [sys.executable, "-c", WITHOUT_ROOT + program]
         environment = os.environ | {"WARP_CACHE_PATH": str(cache)}

@@ -3,10 +3,9 @@
 import subprocess
 
 import pytest
-import warp as wp
 
 from glass_kernels import jit
-from glass_kernels.jit import compiler, cpu
+from glass_kernels.jit import cpu, machine_code
 
 
 @pytest.mark.parametrize("processor", ["skylake-avx512", "sapphirerapids", "znver4"])
@@ -17,8 +16,8 @@ def test_sixteen_lanes_fill_a_512_bit_register(processor, tmp_path):
 
     kernel = jit.Kernel(trace, lanes=16)
     flags = cpu.target_flags(16).replace("-march=native", f"-target-cpu {processor}")
-    module = compiler.define(kernel.source(), kernel.words, flags).module
-    wp.compile_aot_module(module, device=jit.get_device("cpu"), module_dir=tmp_path)
-    listing = subprocess.check_output(["objdump", "-d", next(tmp_path.glob("*.o"))], text=True)
+    source = machine_code.as_function(kernel.source(), kernel.words)
+    (binary := tmp_path / "kernel.o").write_bytes(machine_code.translate(source, flags))
+    listing = subprocess.check_output(["objdump", "-d", binary], text=True)
     products = [line for line in listing.splitlines() if "vmulps" in line]
     assert products and all("zmm" in line for line in products)
