@@ -44,9 +44,9 @@ def trials(robot: Robot, problem: Problem, pose: np.ndarray, peers: Worker) -> d
     found = {PEER: Trial(*peers.ask("call", "planning.roboplan", *files, ends, problem.obstacles))}
     for name, goal in (("find_path", problem.goal), ("to_joints", problem.goal), ("to_pose", pose)):
         robot.furnish(problem)  # Each call then pays for binding a new scene.
-        call, before = getattr(planner, name), time.thread_time()
+        call, before = getattr(planner, name), time.process_time()
         result = call(problem.start, goal)
-        seconds = time.thread_time() - before
+        seconds = time.process_time() - before
         if name == "find_path" or not result.success:
             found[f"`{name}`"] = Trial(seconds, result[2])
         else:
@@ -111,7 +111,7 @@ def main() -> None:
             rows += among_obstacles(robot, robot.problems[:: options.every], peers)
             free.append(in_free_space(robot, robot.problems[:: options.every], peers))
     notes = (
-        "Times are the CPU time of one thread, around the first call for each problem, with the "
+        "Times are the CPU time of the process, around the first call for each problem, with the "
         "planners taking turns. Touch counts the results in which coal finds a contact with the "
         f"triangle meshes, looking every 0.005 rad. RoboPlan runs {ROBOPLAN}. toppra follows its "
         "own spline through the corners, and does not limit jerk."

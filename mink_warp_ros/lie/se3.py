@@ -1,6 +1,6 @@
 """Poses."""
 
-from typing import Self
+from typing import Any, Self
 
 import mujoco
 import numpy as np
@@ -13,6 +13,13 @@ from mink_warp_ros.model.joints import WXYZ
 from mink_warp_ros.model.queries import mocap_id
 
 _ORIGIN = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)  # An operator's pose has the position first.
+
+
+def pose_values(poses: Any) -> Any:
+    """The wxyz_xyz of an `SE3`, ours or mink's, or of each in a list. Anything else is returned."""
+    if isinstance(poses, list | tuple) and poses and hasattr(poses[0], "wxyz_xyz"):
+        return [pose_values(pose) for pose in poses]
+    return getattr(poses, "wxyz_xyz", poses)
 
 
 class SE3(LieGroup):

@@ -3,13 +3,14 @@
 import math
 import threading
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glass_kernels import jit
 
 from ..collision import CollisionScene
+from ..interrupt import run_interruptibly
 from ..program import traced
 from ..trajectory import Trajectory
 from .memory import MAX_KNOTS, Effort, Exchange, Order, Request, Workspace
@@ -18,6 +19,7 @@ from .result import PlanStatus
 from .space import Space
 
 _STATUSES = list(PlanStatus)
+_HURRY, _DEADLINE = map(Request._fields.index, ("hurry", "deadline"))
 
 
 class Conditions(NamedTuple):
@@ -31,6 +33,7 @@ class Conditions(NamedTuple):
     seed: int
     hurry: float
     deadline: float
+    listen: float = math.inf  # from when launches listen for Ctrl-C
 
 
 class Engine:
@@ -42,6 +45,9 @@ class Engine:
         self._kernel: jit.Kernel | None = None
         self._idle: list[Workspace] = []
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.space, self.scene), {"effort": self.effort}
 
     def compile(self) -> None:
         """Compile the kernel, and the one that names a pair that collides, unless that is done."""
@@ -84,7 +90,7 @@ class Engine:
         """Search from q0 to one of (k, n) candidates. Gives corners, or the rows of knots."""
         memory, turns = self._borrow(conditions, order, len(candidates), iterations)
         memory.candidates[: len(candidates)] = candidates - turns
-        memory.program.run()
+        self._launch(memory, conditions)
         status, count, _ = memory.report[0].tolist()
         found = (memory.corners if order is Order.PATH else memory.knots)[: int(count)].copy()
         self._idle.append(memory)
@@ -101,12 +107,26 @@ class Engine:
             memory, turns = self._borrow(conditions, Order.CERTIFY, len(part), 0)
             memory.candidates[0], memory.knots[: len(part)] = motion.knots[-1, 0] - turns, part
             memory.knots[: len(part), 1 : 1 + self.space.n] -= turns
-            memory.program.run()
+            self._launch(memory, conditions)
             status, _, where = memory.report[0].tolist()
             self._idle.append(memory)
             if status != PlanStatus.SUCCESS:
                 return float(np.interp(where, np.arange(len(part)), part[:, 0]))
         return None
+
+    def _launch(self, memory: Workspace, conditions: Conditions) -> None:
+        """Most launches are too short to be worth the second thread that Ctrl-C needs.
+
+        So one that begins early is tried without, and repeated if it has not ended by `listen`.
+        """
+        request = memory.request[0]
+        if not self.is_late(conditions.listen):
+            request[_DEADLINE] = min(conditions.deadline, conditions.listen)
+            memory.program.run()
+            if not self.is_late(conditions.listen):
+                return
+            request[_DEADLINE] = conditions.deadline
+        run_interruptibly(memory.program.run, lambda: request.put([_HURRY, _DEADLINE], -math.inf))
 
     def _borrow(
         self, conditions: Conditions, order: Order, count: int, iterations: int

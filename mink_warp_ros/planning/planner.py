@@ -13,6 +13,8 @@ import numpy as np
 
 from ..collision import CollisionScene
 from ..exceptions import InvalidArgument, InvalidFrame, InvalidTarget
+from ..interrupt import hears_signals
+from ..lie.se3 import pose_values
 from ..model.frames import find_frame
 from ..model.group import JointGroup
 from ..model.joint_limits import JointLimits, read_joint_limits
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
     from .tool_path import ToolPaths
 
 _HURRY, _GIVE_UP = 0.6, 0.9  # shares of the timeout; the rest is for a proof, and for an answer
+_LISTEN = 0.1  # seconds into a call from which it listens for Ctrl-C
+_BRIEF = 0.4  # seconds: a timeout for which Ctrl-C can wait
 _LEAST_TILT = 1e-3  # rad
 _FIXED = ("model", "frames", "joints", "group", "collisions", *(f"max_{k}" for k in RATE_LIMITS))
 
@@ -127,6 +131,16 @@ class MotionPlanner:
             value, self._offsets = self._solutions.solver.offset, self._solutions.offsets
         super().__setattr__(name, value)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_tool_paths"}
+        return state | {"_solutions": self._solutions.solver}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state["_most"].flags.writeable = False
+        vars(self).update(state, _solutions=PoseGoals(state["_space"], state["_solutions"]))
+        vars(self).update(zip((f"max_{kind}" for kind in RATE_LIMITS), self._most))
+        self.offset = self.offset
+
     def compile(self) -> None:
         """Compile all kernels now, and not in the first calls."""
         self._engine.compile()
@@ -186,7 +200,7 @@ class MotionPlanner:
             pose: wxyz_xyz in the model's world: (7,), or (frames, 7).
         """
         q0, rates = read_configuration(self._space, q0, "q0"), self._rates(velocity, acceleration)
-        poses = read_poses(pose, len(self.frames), self._oriented)
+        poses = read_poses(pose_values(pose), len(self.frames), self._oriented)
         if len(poses) != 1:
             raise InvalidTarget(f"to_pose takes one pose for each frame, not {len(poses)}")
         self._solutions.compile()
@@ -213,7 +227,7 @@ class MotionPlanner:
             speed: Of the tool, in m/s; with several, of the fastest.
         """
         q0, speed = read_configuration(self._space, q0, "q0"), read_number(speed, "speed", 1e-5)
-        poses = read_poses(poses, len(self.frames), self._oriented)
+        poses = read_poses(pose_values(poses), len(self.frames), self._oriented)
         self.compile()
         conditions = self._begin(q0, keep_level, speed_scale)
         return self._result(q0, lambda: self._tool_paths.plan(conditions, poses, speed))
@@ -245,7 +259,8 @@ class MotionPlanner:
         self._engine.compile()
         now, timeout = time.monotonic(), self.timeout
         times = now + _HURRY * timeout, now + _GIVE_UP * timeout
-        return Conditions(q0, q0, self._offsets, limits, level, self.seed, *times)
+        listen = now + _LISTEN if timeout > _BRIEF and hears_signals() else math.inf
+        return Conditions(q0, q0, self._offsets, limits, level, self.seed, *times, listen)
 
     def _to(self, x1: np.ndarray) -> moves.Goals:
         def goals(conditions: Conditions, round_: int) -> np.ndarray:
