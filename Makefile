@@ -18,13 +18,19 @@ install: .venv/installed
 .venv/installed: $(INSTALLED)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable ".[test,lint]"
-	touch $@
+	touch $@ .venv/runnable
+
+# The package alone, without the test and lint tools.
+.venv/runnable: $(INSTALLED)
+	@test -x $(BIN)/pip || { echo "Creating .venv"; $(PYTHON) -m venv .venv; }
+	@$(BIN)/python scripts/pip_progress.py .venv/install.log $(BIN)/pip install --editable .
+	@touch $@
 
 test: install
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
-demo: install
-	$(BIN)/mink-warp-ros demo
+demo: .venv/runnable
+	@$(BIN)/mink-warp-ros demo
 
 lint: install
 	$(BIN)/ruff check .

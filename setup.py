@@ -1,6 +1,10 @@
-"""What pip calls: runs the same CMakeLists.txt as colcon, against the ROS 2 wheels."""
+"""What pip calls: runs the same CMakeLists.txt as colcon, against the ROS 2 wheels.
+
+Those exist only for x86-64. Elsewhere nothing is compiled, and colcon builds the messages.
+"""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -67,7 +71,8 @@ setup(
         include=[PKG, f"{PKG}.*", "glass_kernels*"], exclude=["*.__pycache__"]
     ),
     package_dir={"": "."},  # editable = plain .pth, which extend_path in __init__.py needs
-    ext_modules=[Extension(f"{PKG}._interfaces", [])],  # makes it a platform wheel
+    # The extension makes it a platform wheel, and without it BuildInterfaces does not run.
+    ext_modules=[Extension(f"{PKG}._interfaces", [])] if platform.machine() == "x86_64" else [],
     cmdclass={"build_ext": BuildInterfaces},
     data_files=[],  # filled by BuildInterfaces
 )
