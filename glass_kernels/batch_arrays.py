@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import warp as wp
 
-from . import jit
+from .batch_imports import imported
 from .conventions import OperatorError
 from .signature import Argument, Signature
 
@@ -46,8 +46,7 @@ def inspect_value(value: Any) -> tuple[Any, Form | None]:
             return _from_sequence(value)
         if getattr(value, "ndim", None) == 0:
             return value.item(), NUMBER
-        jit.devices()  # starts Warp quietly
-        value = wp.from_dlpack(value)
+        value = imported(value)
     dtype = getattr(value.dtype, "_wp_scalar_type_", value.dtype)
     shape = value.shape if dtype is value.dtype else (*value.shape, *value.dtype._shape_)
     return value, Form(dtype, shape, value.device.alias)

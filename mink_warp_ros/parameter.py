@@ -12,6 +12,7 @@ import numpy as np
 import warp as wp
 
 from glass_kernels import jit
+from glass_kernels.batch_imports import imported
 from glass_kernels.jit import Scalar
 
 from .exceptions import InvalidArgument, TargetNotSet
@@ -22,16 +23,27 @@ def to_wp(data: Any, *, dtype: Any = float, device: Any = None) -> Any:
     if isinstance(data, wp.array):
         return data
     if not isinstance(data, np.ndarray) and hasattr(data, "__dlpack__"):
-        return wp.from_dlpack(data.detach() if hasattr(data, "detach") else data)
+        return imported(data.detach() if hasattr(data, "detach") else data)
     return wp.array(np.ascontiguousarray(data), dtype=dtype, device=jit.get_device(device))
+
+
+def to_numpy(array: Any) -> np.ndarray:
+    """A Warp array as NumPy: a view on the CPU, or a copy once the current stream has finished.
+
+    On a GPU, `array.numpy()` makes the null stream current for the whole process and then restores
+    the one that it found. Two threads that do so at once can leave the null stream in place.
+    """
+    if array.device.is_cpu:
+        return array.numpy()
+    copy = array.to("cpu")
+    wp.synchronize_stream(array.device.stream)
+    return copy.numpy()
 
 
 def scalars(data: Any) -> Any:
     """Warp, PyTorch or JAX data as a NumPy view or, on a GPU, as a Warp array of scalars."""
     if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack__"):
         return data
-    if not isinstance(data, wp.array):
-        jit.devices()  # starts Warp quietly
     array = to_wp(data)
     if array.device.is_cpu:
         return array.numpy()
@@ -168,8 +180,10 @@ class PerWorld:
         self._one_row = True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rows = slice(1 if self._one_row else None)
-        state = None if self.snapshot is None else [self.snapshot.numpy()[rows]]
+        state = None
+        if self.snapshot is not None:
+            rows = to_numpy(self.snapshot)  # They may have been written in place since `set`.
+            state = [rows[:1] if self._one_row and (rows == rows[0]).all() else rows]
         return PerWorld, (self.width, self.what, self.error), state
 
     def __setstate__(self, state: list[np.ndarray]) -> None:
@@ -248,7 +262,7 @@ class PerWorld:
     def _write(self, rows: Any) -> None:
         target = self.snapshot
         if self._view is not None:
-            self._view[...] = rows if isinstance(rows, np.ndarray) else rows.numpy()
+            self._view[...] = rows if isinstance(rows, np.ndarray) else to_numpy(rows)
             return
         if isinstance(rows, np.ndarray):
             rows = wp.array(np.ascontiguousarray(rows, np.float32), device=target.device)

@@ -26,6 +26,16 @@ def device(request):
 
 
 @pytest.fixture(scope="session")
+def cuda():
+    """The first GPU, for a test that means nothing on the CPU."""
+    import warp as wp
+
+    if not wp.is_cuda_available():
+        pytest.skip("needs a CUDA device")
+    return wp.get_device("cuda:0")
+
+
+@pytest.fixture(scope="session")
 def shared_robots():
     """The folder of makers' robot files, with urdf/ and mjcf/ in it."""
     folder = Path(__file__).resolve().parents[2] / "shared" / "robots"

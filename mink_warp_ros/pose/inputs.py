@@ -8,7 +8,7 @@ import warp as wp
 
 from ..exceptions import InvalidArgument, InvalidTarget
 from ..lie import SE3
-from ..parameter import scalars
+from ..parameter import scalars, to_numpy
 
 MAX_OFFSET = 1e3  # m
 
@@ -44,7 +44,7 @@ def read_q0(q0: Any, n: int, nq: int) -> Any:
 
 def on_host(rows: Any) -> np.ndarray:
     """Packed rows, as float64 NumPy."""
-    return rows if isinstance(rows, np.ndarray) else rows.numpy().astype(float, order="C")
+    return rows if isinstance(rows, np.ndarray) else to_numpy(rows).astype(float, order="C")
 
 
 def _array(value: Any, what: str, error: Callable[[str], Exception]) -> Any:

@@ -11,10 +11,16 @@ from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, FLOAT64, Kind
 
 from ..collision import CollisionScene
+from ..interrupt import run_interruptibly
 from ..program import traced
 from .descent import Descent
 from .result import PoseResult
 from .search import Counts, PoseSearch
+
+_MOST_DEAF_SECONDS = 0.2  # a search that cannot take longer stays on the caller's thread
+# The most that an attempt costs, for each operation of its kernel; 3.3 ns was measured on an EPYC.
+# In a scene, loops over obstacles and triangles repeat many operations.
+_SECONDS_PER_OPERATION, _SCENE_FACTOR = 5e-9, 20
 
 
 class Options(NamedTuple):
@@ -33,7 +39,11 @@ class Launcher:
     def __init__(self, descent: Descent, scene: CollisionScene | None) -> None:
         self._descent, self._scene, self.kernel = descent, scene, cache(self._trace)
         self._program = cache(lambda kernel, device: jit.Program(kernel, device=device))
+        self._size = cache(lambda kernel: kernel.size)
         self._per_thread = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Launcher, (self._descent, self._scene)
 
     def _trace(
         self,
@@ -57,18 +67,59 @@ class Launcher:
         """Solve one row on the CPU. The arguments hold one row each; the target in any shape."""
         own: dict[Any, _OneRow] = self._per_thread.__dict__
         if (form := (options.precision, (), bool(options.offsets))) not in own:
-            own[form] = _OneRow(self.kernel(True, *form), options)
-        return own[form].solve(target, q0, options)
+            kernel = self.kernel(True, *form)
+            own[form] = _OneRow(kernel, options, self._quick_attempts(kernel) * kernel.lanes // 2)
+        row = own[form]
+        if options.counts.attempts <= row.most_attempts:
+            return row.solve(target, q0, options)
+        target, q0 = (np.array(array, float, order="C").reshape(1, -1) for array in (target, q0))
+        return self._launch(self.kernel(True, *form), target, q0, options, is_long=True)
 
-    def batch(self, targets: Any, q0: Any, options: Options) -> PoseResult:
-        """Solve packed rows of NumPy arrays, or of Warp arrays on their device, in one launch."""
-        n, device = len(targets), "cpu" if isinstance(targets, np.ndarray) else targets.device.alias
+    def batch(self, targets: Any, q0: Any, options: Options, wait: bool = True) -> PoseResult:
+        """Solve packed rows of NumPy arrays, or of Warp arrays on their device, in one launch.
+
+        Unless told to `wait`, it only queues the work of a GPU.
+        """
         kinds = tuple(FLOAT32 if a.dtype is wp.float32 else FLOAT64 for a in (targets, q0))
+        kernel = self.kernel(False, options.precision, kinds, bool(options.offsets))
+        in_turn = options.counts.attempts * -(-len(targets) // kernel.lanes)
+        is_long = wait and in_turn > self._quick_attempts(kernel)
+        return self._launch(kernel, targets, q0, options, is_long)
+
+    def _quick_attempts(self, kernel: jit.Kernel) -> int:
+        """How many attempts a lane can make in turn, in so short a time that Ctrl-C may wait."""
+        operations = self._size(kernel) * (_SCENE_FACTOR if self._scene else 1)
+        return int(_MOST_DEAF_SECONDS / (_SECONDS_PER_OPERATION * operations))
+
+    def _launch(
+        self, kernel: jit.Kernel, targets: Any, q0: Any, options: Options, is_long: bool
+    ) -> PoseResult:
+        n, device = len(targets), "cpu" if isinstance(targets, np.ndarray) else targets.device.alias
         result = _empty_result(n, q0.shape[1], None if isinstance(targets, np.ndarray) else device)
         arrays = dict(result._asdict(), targets=targets, q0=q0, **_tables(options, device))
-        kernel = self.kernel(False, options.precision, kinds, bool(options.offsets))
-        self._program(kernel, device).run(arrays, n)
+        program = self._program(kernel, device)
+        if is_long:
+            _run_until_interrupted(program, arrays, n)
+        else:
+            program.run(arrays, n)
         return result
+
+
+def _run_until_interrupted(program: jit.Program, arrays: dict[str, Any], count: int) -> None:
+    """Run to the end, unless a signal's handler raises. The kernel polls the table "stop"."""
+    device = program.device
+    if device.is_cpu:
+        flag = np.zeros(1, np.uint32)
+        run = partial(program.run, arrays | {"stop": flag}, count)
+        run_interruptibly(run, partial(flag.fill, 1))
+        return
+    stop, stream = wp.zeros(1, wp.uint32, device), device.stream
+    program.run(arrays | {"stop": stop}, count)
+    run_interruptibly(
+        partial(wp.synchronize_stream, stream),
+        # On the kernel's own stream, the copy would wait for the kernel.
+        lambda: wp.copy(stop, wp.ones(1, wp.uint32, "cpu"), stream=wp.Stream(device)),
+    )
 
 
 def _empty_result(n: int, nq: int, device: str | None = None) -> PoseResult:
@@ -84,6 +135,7 @@ def _tables(options: Options, device: str) -> dict[str, Any]:
         "counts": np.array(options.counts, np.uint32),
         "tolerances": np.array(options.tolerances),
         "slack": np.array(options.slack),
+        "stop": np.zeros(1, np.uint32),
     } | ({"offsets": np.array(options.offsets)} if options.offsets else {})
     return tables if device == "cpu" else {k: wp.array(a, device=device) for k, a in tables.items()}
 
@@ -91,7 +143,8 @@ def _tables(options: Options, device: str) -> dict[str, Any]:
 class _OneRow:
     """One thread's buffers: copying a row in and out is quicker than binding new arrays."""
 
-    def __init__(self, kernel: jit.Kernel, options: Options) -> None:
+    def __init__(self, kernel: jit.Kernel, options: Options, most_attempts: int) -> None:
+        self.most_attempts = most_attempts  # with more, a search may be too long to ignore Ctrl-C
         width, nq = (kernel.graph.arrays[name].width for name in ("targets", "q0"))
         self._target, self._q0 = np.zeros((1, width)), np.zeros((1, nq))
         self._result, self._options = _empty_result(1, nq), options

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import BOOL, FLOAT64, INT, NO_ROW, Kind, Scalar, choose, logical_not, select
+from glass_kernels.jit.memory import native_value
 from glass_kernels.vectors import dot
 
 from ..collision import CollisionScene
@@ -53,6 +54,12 @@ class _Lane(NamedTuple):
     number: Scalar  # of the present attempt
     last: Scalar  # the number of the last attempt that the row needs
     best: Candidate
+
+
+def _is_stopped() -> Scalar:
+    """Whether the table "stop" is set. Unlike a table's entry, it is read anew each time."""
+    flag = f"*(volatile unsigned*)args[{jit.table('stop', INT).slot}]"
+    return native_value(flag, INT, uniform=True) != 0
 
 
 class PoseSearch:
@@ -103,7 +110,7 @@ class PoseSearch:
             return lane, choose(attempt.ended, self._begin(lane), attempt)
 
         def done(state: tuple[_Lane, Attempt]) -> Scalar:
-            return logical_not(jit.any_lane(state[0].row != NO_ROW))
+            return logical_not(jit.any_lane(state[0].row != NO_ROW)) | _is_stopped()
 
         first = self._open(jit.take_row())
         jit.loop(_FOREVER, turn, (first, self._begin(first)), done)
@@ -140,7 +147,7 @@ class PoseSearch:
             return after, lane.last, lane.best
 
         start = opened.number, opened.last, opened.best
-        *_, best = jit.loop(_FOREVER, turn, start, done=lambda state: state[0] > state[1])
+        *_, best = jit.loop(_FOREVER, turn, start, done=lambda s: (s[0] > s[1]) | _is_stopped())
         self._store(opened._replace(best=best), None, True)
 
     def _advance(self, lane: _Lane, attempt: Attempt) -> Attempt:

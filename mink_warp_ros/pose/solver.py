@@ -15,7 +15,7 @@ import warp as wp
 from glass_kernels.jit import FLOAT32, FLOAT64, flatten
 
 from ..collision import CollisionScene
-from ..configuration import check_size, resolve_device
+from ..configuration import GPU_FROM, check_size, resolve_device
 from ..exceptions import InvalidArgument, InvalidFrame, InvalidJoint
 from ..model.constraints import with_tied_joints
 from ..model.frames import find_frame
@@ -24,7 +24,7 @@ from ..model.group import JointGroup
 from ..model.joints import Joints
 from ..model.kinematics import Pose
 from ..model.ranges import clip
-from ..parameter import to_wp
+from ..parameter import to_numpy, to_wp
 from .descent import Descent
 from .distinct import pick_distinct
 from .inputs import on_host, read_axes, read_offsets, read_q0, read_targets, target_shapes
@@ -137,6 +137,9 @@ class PoseSolver:
         if name in (*_WHOLE, *_POSITIVE, "offset") and hasattr(self, "seed"):
             self._plain, self._near = self._options(0), self._options(self.candidates)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_default_on": {}}
+
     @property
     def descent(self) -> Descent:
         """The formulas of one attempt, for a kernel that makes its own."""
@@ -148,8 +151,12 @@ class PoseSolver:
         return self._plain
 
     def compile(self) -> None:
-        """Compile the kernels for targets on the host now, and not in the first calls."""
-        for n in (1, 2):
+        """Compile the kernels for targets on the host now, and not in the first calls.
+
+        With ``device="auto"`` that includes the GPU's, if there is one.
+        """
+        large = [GPU_FROM] if isinstance(self._device, str) and self._device == "auto" else []
+        for n in (1, 2, *large):
             self.solve(np.full((n, len(self.frames), 7), np.nan))
 
     def compile_for_cuda(self, directory: Path, arch: int = 90, ptx: bool = False) -> Path:
@@ -249,8 +256,8 @@ class PoseSolver:
         if q0 is None and device.alias not in self._default_on:
             self._default_on[device.alias] = there(self._default)
         q0 = self._default_on[device.alias] if q0 is None else there(q0).to(device)
-        result = self._launcher.batch(there(rows), q0, options)
-        return PoseResult(*(array.numpy() for array in result)) if from_host else result
+        result = self._launcher.batch(there(rows), q0, options, wait=from_host)
+        return PoseResult(*map(to_numpy, result)) if from_host else result
 
 
 def _moving(model: mujoco.MjModel, goals: list[FrameGoal], joints: Any) -> JointGroup:
