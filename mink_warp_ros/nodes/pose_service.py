@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from sensor_msgs.msg import JointState
@@ -43,7 +44,9 @@ class PoseServices:
             orientation_axes=[_counted_axes(each.orientation) for each in costs],
             joints=mechanism.group,
             collisions=context.scene,
-            device=context.parameters["device"],
+            # A tick that shared a GPU with a batch would wait for its hardest row. Another stream
+            # would not help: Warp frees memory on the null stream, which waits for all the others.
+            device=context.parameters["device"] if context.controller.device == "cpu" else "cpu",
         )
         self._solver.compile()
         self._frames, self._joints, self._robots = (
@@ -54,7 +57,9 @@ class PoseServices:
         self._addresses = np.array(mechanism.addresses)
 
         self._solutions = node.create_publisher(BatchSolutions, "~/batch_solutions", MAX_PENDING)
-        node.create_subscription(BatchTargets, "~/batch_targets", self._on_batch, 2 * MAX_PENDING)
+        for name, nearest in (("~/batch_targets", True), ("~/batch_targets/any", False)):
+            on_batch = partial(self._on_batch, nearest)
+            node.create_subscription(BatchTargets, name, on_batch, 2 * MAX_PENDING)
         context.create_deferred_service(Solve, "~/solve", self._on_solve)
 
     def _locate(self, robot: int, frame_id: str) -> np.ndarray:
@@ -67,16 +72,20 @@ class PoseServices:
         robot = self._robots.index(name) if name else 0
         return robot, self._context.controller.q[robot].copy()
 
-    def _start(self, problems: Problems, reply: Callable[[BatchSolutions], None]) -> None:
+    def _start(
+        self, problems: Problems, reply: Callable[[BatchSolutions], None], nearest: bool = True
+    ) -> None:
         answers = BatchSolutions(joint_names=self._joints)
         solver = copy.copy(self._solver)  # A job keeps the offsets that it was asked under.
         solver.offset = self._context.controller.settings.offsets
+        if not nearest:
+            solver.candidates = 1
         self._context.jobs.submit(
             solve(solver, self._context.scene, problems, answers),
             lambda error: reply(BatchSolutions(error=repr(error)) if error else answers),
         )
 
-    def _on_batch(self, request: BatchTargets) -> None:
+    def _on_batch(self, nearest: bool, request: BatchTargets) -> None:
         def reply(answers: BatchSolutions) -> None:
             answers.id = request.id
             self._solutions.publish(answers)
@@ -87,7 +96,7 @@ class PoseServices:
             problems = Problems.from_message(
                 request, self._frames, frame, start, self._addresses, robot
             )
-            self._start(problems, reply)
+            self._start(problems, reply, nearest)
         except MinkWarpError as error:
             reply(BatchSolutions(error=str(error)))
 

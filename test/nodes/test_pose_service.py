@@ -70,12 +70,13 @@ def ik(ros_module):
     answers = ros.record(BatchSolutions, "ik/batch_solutions")
     statuses = ros.record(IKStatus, "a/ik_status")
     targets = ros.publisher(BatchTargets, "ik/batch_targets", 100)
+    any_targets = ros.publisher(BatchTargets, "ik/batch_targets/any")
     ros.wait(lambda: statuses)
 
-    def send(poses, layout=BatchTargets.XYZW, seeds=(), **fields):
+    def send(poses, layout=BatchTargets.XYZW, seeds=(), topic=targets, **fields):
         message = BatchTargets(id=next(IDS), quaternion_layout=layout, **fields)
         message.poses, message.seeds = floats(poses), floats(seeds)
-        targets.publish(message)
+        topic.publish(message)
         return lambda: next((answer for answer in answers if answer.id == message.id), None)
 
     def solve(*poses, **fields):
@@ -147,6 +148,17 @@ def test_seeds_stay_with_their_rows_across_slices(ik):
     np.testing.assert_allclose(np.reshape(answer.positions, (-1, 7)), joints, atol=0.02)
     one = ik.batch(tool_poses(joints[[0, 0]]), seeds=joints[0])
     np.testing.assert_allclose(np.reshape(one.positions, (2, 7)), joints[[0, 0]], atol=0.02)
+
+
+def test_any_solution_is_the_first_that_is_found_and_later_requests_get_the_nearest(ik):
+    poses, home = tool_poses(random_joints(300)), MODEL.key("home").qpos
+    answers = [ik.batch(poses, seeds=home, topic=t) for t in (ik.any_targets, ik.targets)]
+    first, nearest = (np.reshape(answer.positions, (-1, 7)) for answer in answers)
+    assert all(all(answer.success) for answer in answers)
+    assert_same(tool_poses(first), poses)
+    extra = np.linalg.norm(first - home, axis=1) - np.linalg.norm(nearest - home, axis=1)
+    assert extra.min() > -1e-3 and extra.mean() > 0.3
+    assert "layout is 0" in ik.batch(poses, layout=0, topic=ik.any_targets).error
 
 
 def test_an_empty_batch_gets_an_empty_answer(ik):
