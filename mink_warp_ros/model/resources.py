@@ -15,6 +15,7 @@ from mink_warp_ros.model.packages import Packages
 
 # MuJoCo needs a hull with volume, so a flat mesh is thickened by this share of its size each way.
 _FLAT = 1e-4
+_STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("flags", "<u2")])
 
 
 class Resources:
@@ -72,29 +73,13 @@ class Resources:
 
 def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
     """Vertices `(n, 3)` with z up, and faces `(m, 3)`, of everything in a mesh file."""
-    import trimesh  # Slow to import, and many models have no meshes.
-
-    suffix = file.suffix.lower()
-    source, stated = _plain(file) if suffix in (".obj", ".stl") else (file, None)
-    scene = trimesh.load_scene(source, suffix[1:], process=False, skip_materials=True)
-    parts = []
-    for node in scene.graph.nodes_geometry:
-        transform, name = scene.graph[node]
-        part = scene.geometry[name]
-        if isinstance(part, trimesh.Trimesh):
-            is_mirrored = np.linalg.det(transform) < 0
-            corners = part.vertices[part.faces[:, ::-1] if is_mirrored else part.faces].reshape(
-                -1, 3
-            )
-            unit = trimesh.units.unit_conversion(part.units, "meters") if part.units else 1.0
-            parts.append(unit * trimesh.transform_points(corners, transform))
-    if stated not in (None, sum(map(len, parts))):
-        raise ValueError("it is cut off or damaged: some of its triangles cannot be read")
-    if not sum(map(len, parts)):
+    is_stl = file.suffix.lower() == ".stl"
+    if is_stl and b"\0" in (data := file.read_bytes())[:1000]:
+        corners = _binary_stl(data)
+    else:
+        corners = _corners(file)
+    if not len(corners):
         raise ValueError("it holds no triangles")
-    corners = np.concatenate(parts)
-    if suffix in (".gltf", ".glb"):  # glTF has y up.
-        corners = corners[:, [0, 2, 1]] * [1, -1, 1]
 
     centred = corners - corners.mean(axis=0)
     axes = np.linalg.eigh(centred.T @ centred)[1]
@@ -110,15 +95,40 @@ def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
     return vertices.view(np.float32).reshape(-1, 3), faces.reshape(-1, 3)
 
 
+def _binary_stl(data: bytes) -> np.ndarray:
+    """Three corners for each triangle. Most collision meshes are such, and so need no trimesh."""
+    count = int.from_bytes(data[80:84], "little")
+    if len(data) < 84 + _STL_TRIANGLE.itemsize * count:  # Some programs pad the end.
+        raise ValueError("it is cut off: it holds fewer triangles than it states")
+    return np.frombuffer(data, _STL_TRIANGLE, count, 84)["corners"].reshape(-1, 3).astype(float)
+
+
+def _corners(file: Path) -> np.ndarray:
+    """Three corners for each triangle of a file in any other format."""
+    import trimesh  # It takes longer to import than a robot's kernels take to load.
+
+    suffix = file.suffix.lower()
+    source, stated = _plain(file) if suffix in (".obj", ".stl") else (file, None)
+    scene = trimesh.load_scene(source, suffix[1:], process=False, skip_materials=True)
+    parts = [np.empty((0, 3))]
+    for node in scene.graph.nodes_geometry:
+        transform, name = scene.graph[node]
+        part = scene.geometry[name]
+        if isinstance(part, trimesh.Trimesh):
+            faces = part.faces[:, ::-1] if np.linalg.det(transform) < 0 else part.faces
+            unit = trimesh.units.unit_conversion(part.units, "meters") if part.units else 1.0
+            parts.append(unit * trimesh.transform_points(part.vertices[faces.ravel()], transform))
+    corners = np.concatenate(parts)
+    if stated not in (None, len(corners)):
+        raise ValueError("it is cut off or damaged: some of its triangles cannot be read")
+    if suffix in (".gltf", ".glb"):  # glTF has y up.
+        corners = corners[:, [0, 2, 1]] * [1, -1, 1]
+    return corners
+
+
 def _plain(file: Path) -> tuple[io.BytesIO, int | None]:
-    """An OBJ or STL file in a form that trimesh reads whole, and a text STL's corner count."""
-    data = file.read_bytes()
-    is_stl = file.suffix.lower() == ".stl"
-    if is_stl and b"\0" in data[:1000]:  # It is binary. Some programs pad the end.
-        size = 84 + 50 * int.from_bytes(data[80:84], "little")
-        if len(data) < size:
-            raise ValueError("it is cut off: it holds fewer triangles than it states")
-        return io.BytesIO(data[:size]), None
+    """An OBJ or text STL file in a form that trimesh reads whole, and an STL's corner count."""
+    data, is_stl = file.read_bytes(), file.suffix.lower() == ".stl"
     lines, vertices = [], 0
     for line in data.decode("utf-8-sig", "replace").lower().splitlines():
         words = line.partition("#")[0].split()
