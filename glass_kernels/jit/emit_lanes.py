@@ -132,14 +132,14 @@ class LaneEmitter(ThreadEmitter):
         v, a = f"v{node.id}", self.vectors(node)
         start = f"{_VECTORS[node.kind]} {v}"
         if node.op == "lookup":
-            entry = f"{'-' if node.kind == BOOL else ''}{self.table(node.data)}[{a[0]}[l]]"
-            return f"{start}; EACH_LANE {v}[l] = {entry};"
+            table = f"{'-' if node.kind == BOOL else ''}{self.table(node.data)}"
+            return f"{start} = {self._gathered(f'{table}[{a[0]}[@]]')};"
         if node.op == "read":
-            return f"{start}; EACH_LANE {v}[l] = {self.entry(node.data, f'{a[0]}[l]')};"
+            return f"{start} = {self._gathered(self.entry(node.data, f'{a[0]}[@]'))};"
         if node.op == "read_lanes":
             return f"{start}; __builtin_memcpy_inline(&{v}, {self._run(node)}, sizeof {v});"
         if node.op == "recall" and _varies(node.args[1]):
-            return f"{start}; EACH_LANE {v}[l] = {a[0]}[{a[1]}[l]][l];"
+            return f"{start} = {self._gathered(f'{a[0]}[{a[1]}[@]][@]')};"
         if node.op == "take":
             return (
                 f"{start} = ~0u; for (unsigned bits = __builtin_reduce_or(AS({a[0]}, U) & "
@@ -147,6 +147,10 @@ class LaneEmitter(ThreadEmitter):
                 f"{v} = lane == (unsigned)__builtin_ctz(bits) ? (U)next++ : {v};"
             )
         return f"{start} = {self._lanewise(node, a)};"
+
+    def _gathered(self, entry: str) -> str:
+        """A vector of `entry`, in which @ is the lane. A loop would be slow to unroll."""
+        return f"{{{', '.join(entry.replace('@', str(lane)) for lane in range(self.width))}}}"
 
     def _run(self, node: Expr) -> str:
         """A pointer to W consecutive entries of an `Array`."""

@@ -25,6 +25,12 @@ from . import compiler, cpu
 Entry = Callable[[Any], None]
 """A kernel's function, which takes a pointer to the argument block."""
 
+# A graph is shared and pruned already, so -O2's further passes find nothing. (Instructions are
+# still chosen at -O2.) Neither do lifetimes matter: the stack is bounded without them.
+FLAGS = (
+    f"{compiler.CPU_FLAGS} -O1 -disable-lifetime-markers "
+    "-w -disable-llvm-verifier -discard-value-names"
+)
 _DIGEST_BYTES = 32
 _CLANG_STACK = 2**26  # bytes
 
@@ -65,7 +71,7 @@ def request(body: str, words: int, flags: str, announce: str | None) -> Future[E
     Outside `compiling_together`, it is ready when this returns.
     """
     compiler.start_warp()
-    source, flags = as_function(body, words), f"{compiler.CPU_FLAGS} {flags}"
+    source, flags = as_function(body, words), f"{FLAGS} {flags}"
     # The target's hash covers the compiler's version and, for -march=native, the CPU's features.
     identity = "\n".join([wp.config.version, context._get_cpu_target_hash(flags), flags, source])
     key = hashlib.sha256(identity.encode()).hexdigest()[:32]

@@ -11,7 +11,7 @@ import pytest
 import warp as wp
 
 from glass_kernels import jit
-from glass_kernels.jit import compiler, machine_code
+from glass_kernels.jit import machine_code
 
 
 def reverse(width):
@@ -163,7 +163,7 @@ def test_programs_are_built_while_others_compile(empty_cache, monkeypatch, threa
 def test_a_failure_to_compile_together_is_raised_and_not_kept(empty_cache, monkeypatch):
     kernel, x = adding(1), np.zeros(1, np.float32)
     with monkeypatch.context() as patch:
-        patch.setattr(compiler, "CPU_FLAGS", "-include absent.h")
+        patch.setattr(machine_code, "FLAGS", "-include absent.h")
         with pytest.raises(Exception, match="build failed"), jit.compiling_together():
             jit.Program(kernel, {0: x}, 1)
     jit.Program(kernel, {0: x}, 1)()
