@@ -196,9 +196,7 @@ class Launch:
 
         self.direct: Callable[[], None]
         if self._in_lanes:
-            code, words = kernel._machine_code(), ctypes.byref(self._words)
-            self._code, self.direct = code, lambda: code.result()(words)
-            code.add_done_callback(self._stop_waiting)
+            self.direct = self._bind_code() if kernel._machine_code().done() else self._run_first
         else:
             compiled = kernel._warp_kernel(self._cuda, team)
             block_dim = LANES if team == "warp" else _CUDA_BLOCK
@@ -210,9 +208,13 @@ class Launch:
         self.direct_stack = math.inf
         """A thread with this many bytes of stack may call `direct`, which has less overhead."""
 
-    def _stop_waiting(self, code: Future[machine_code.Entry]) -> None:
-        if not code.cancelled() and not code.exception():
-            self.direct = partial(code.result(), ctypes.byref(self._words))
+    def _bind_code(self) -> Callable[[], None]:
+        return partial(self.kernel._machine_code().result(), ctypes.byref(self._words))
+
+    def _run_first(self) -> None:
+        """The first run of a launch that was made while its kernel was being compiled."""
+        self.direct = self._bind_code()
+        self.direct()
 
     def rebind(self, arrays: Mapping[Any, Any], count: int | None = None) -> None:
         """Replace some arrays, and the number of rows. Nothing is compiled."""
@@ -277,7 +279,7 @@ class Launch:
         """A call for each part of the batch. Any number of threads may make it at once."""
         chunk = _CHUNK * max(1, self.count // (_CHUNK * 32 * threads))
         length = _CHUNK * -(-self.count // (_CHUNK * threads))
-        entry = self._code.result()
+        entry = self.kernel._machine_code().result()
         shares: list[Callable[[], None]] = []
         for first in range(0, self.count, length):
             block = (ctypes.c_uint64 * (len(self._words) + 1))()  # the arguments, then the cursor

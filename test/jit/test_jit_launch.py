@@ -165,8 +165,8 @@ def test_a_failure_to_compile_together_is_raised_and_not_kept(empty_cache, monke
     with monkeypatch.context() as patch:
         patch.setattr(machine_code, "FLAGS", "-include absent.h")
         with pytest.raises(Exception, match="build failed"), jit.compiling_together():
-            jit.Program(kernel, {0: x}, 1)
-    jit.Program(kernel, {0: x}, 1)()
+            program = jit.Program(kernel, {0: x}, 1)
+    program()
     assert x[0] == 1
 
 
