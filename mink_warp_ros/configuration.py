@@ -1,8 +1,10 @@
 """The joint positions of a batch of worlds that share one model."""
 
+import logging
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
+from weakref import WeakSet
 
 import mujoco
 import numpy as np
@@ -10,25 +12,28 @@ import warp as wp
 
 from glass_kernels import jit
 
-from .exceptions import DeviceError, InvalidArgument, ModelError
+from .arrays import quick_to_read
+from .exceptions import DeviceError, InvalidArgument, ModelError, NotWithinConfigurationLimits
 from .lie import SE3
+from .lie.se3 import pose_values
 from .model.frames import find_frame
-from .model.joints import Joints
+from .model.joints import BALL, Joints
 from .model.kinematics import Kinematics
 from .model.queries import keyframe, mocap_id
 from .model.size import check_counts
-from .parameter import PerWorld, Setting
+from .parameter import PerWorld, Setting, numbers, scalars, to_numpy
 from .program import Recent, traced
 
 GPU_FROM = 2048
-"""The batch size from which ``device="auto"`` takes a GPU. The CPU solves this many arms in about
-the time that a GPU needs for a launch, an upload and a read-back."""
+"""The batch size from which ``device="auto"`` takes the first GPU. The CPU solves this many arms in
+about the time that a GPU needs for a launch, an upload and a read-back."""
 
 
 def resolve_device(device: Any, nworld: int) -> Any:
     """The Warp device for a batch. None is Warp's default; ``"auto"`` goes by the batch size."""
     if isinstance(device, str) and device == "auto":
-        device = jit.devices()[-1] if nworld >= GPU_FROM else "cpu"
+        gpus = [name for name in jit.devices() if name != "cpu"]
+        device = gpus[0] if gpus and nworld >= GPU_FROM else "cpu"
     try:
         return jit.get_device(device)
     except ValueError as error:
@@ -62,20 +67,37 @@ class Configuration:
             raise InvalidArgument(f"nworld must be a whole number from 1, not {nworld!r}")
         self.model, self.nworld, self.nq, self.nv = model, int(nworld), model.nq, model.nv
         self.joints = Joints(model)
-        self._device = resolve_device(device, nworld)
-        self.device: str = self._device.alias
-        self.cache = Recent()
-        """Kernels and solvers that were built for these worlds."""
-        self._host_copies: list[tuple[Any, Any]] = []
-        self._velocity = PerWorld(model.nv, "velocity")
+        self.device: str = resolve_device(device, nworld).alias
         self._mocap: dict[int, PerWorld] = {}
         for body in np.flatnonzero(model.body_mocapid >= 0):
             pose = self._mocap[int(model.body_mocapid[body])] = PerWorld(7, "a mocap pose")
             pose.set(np.r_[model.body_quat[body], model.body_pos[body]])
-        self._q = PerWorld(model.nq, "q")
-        self._q.set(model.qpos0)
-        self._q_array = self.array(self._q)
+        self._attach()
         self.update(q)
+
+    def _attach(self) -> None:
+        """Create what belongs to this process: arrays on the device, and room for programs."""
+        self._device = resolve_device(self.device, self.nworld)
+        self.cache = Recent()
+        """Kernels and solvers that were built for these worlds."""
+        self.solvers = WeakSet[Any]()
+        """Every solver of these worlds, for `reset`."""
+        self._host_copies: list[tuple[Any, Any]] = []
+        self._velocity = PerWorld(self.nv, "velocity")
+        self._chosen, self._fresh_q = PerWorld(1, "the mask"), PerWorld(self.nq, "q")
+        self._q = PerWorld(self.nq, "q")
+        self._q.set(self.model.qpos0)
+        self._q_array = quick_to_read(self.array(self._q))
+
+    def __getstate__(self) -> tuple[dict[str, Any], np.ndarray]:
+        attached = {"_device", "cache", "solvers", "_host_copies", "_q_array"}
+        attached |= {"_velocity", "_chosen", "_fresh_q", "_q"}
+        return {k: v for k, v in vars(self).items() if k not in attached}, to_numpy(self.q)
+
+    def __setstate__(self, state: tuple[dict[str, Any], np.ndarray]) -> None:
+        vars(self).update(state[0])
+        self._attach()
+        self.update(state[1])
 
     @property
     def q(self) -> Any:
@@ -91,10 +113,72 @@ class Configuration:
         """Set every world's q from a keyframe."""
         self.update(keyframe(self.model, key_name))
 
+    def reset(self, mask: Any, q: Any = None) -> None:
+        """Start some worlds afresh: set their q, and clear what solvers and limits remember.
+
+        Inputs, such as targets, costs and held joints, stay as they are.
+
+        Args:
+            mask: (nworld,), true for the worlds to reset.
+            q: One row, or a row per world, of which the chosen are read. On the host it may also
+                be a row per chosen world. By default `qpos0`.
+        """
+        mask, q = self._read_mask(mask), scalars(self.model.qpos0 if q is None else q)
+        if isinstance(mask, np.ndarray) and not isinstance(q, wp.array):
+            q = numbers(q, "q", InvalidArgument)
+            if q.shape == (np.count_nonzero(mask), self.nq):
+                rows, q = q, np.zeros((self.nworld, self.nq))
+                q[mask[:, 0]] = rows
+        self._fresh_q.set(q, self.nworld)
+        self._chosen.set(mask, self.nworld)
+
+        def trace() -> None:
+            chosen = self._chosen.load()[0] != 0.0
+            self._q.store(jit.choose(chosen, self._fresh_q.load(), self._q.load()))
+
+        self.cache.find("reset", lambda: self.program(trace, {})).run()
+        for solver in list(self.solvers):
+            solver.forget(self._chosen)
+
+    def _read_mask(self, mask: Any) -> Any:
+        """As one column: booleans on the host, or a Warp array on a GPU."""
+        if not isinstance(mask := scalars(mask), wp.array):
+            mask = numbers(mask, "the mask", InvalidArgument)
+        on_host = isinstance(mask, np.ndarray)
+        if mask.shape not in ((self.nworld,), (self.nworld, 1)):
+            raise InvalidArgument(f"the mask must have shape ({self.nworld},), not {mask.shape}")
+        if on_host and ((mask != 0) & (mask != 1)).any():
+            raise InvalidArgument("the mask must be true or false for each world, and not indices")
+        return (mask != 0 if on_host else mask.contiguous()).reshape((self.nworld, 1))
+
+    def check_limits(self, tol: float = 1e-6, safety_break: bool = True) -> None:
+        """Raise `NotWithinConfigurationLimits` if a joint of any world is out of range, or NaN.
+
+        `tol` is in radians or metres. Without `safety_break` it logs a warning instead.
+        """
+        q = to_numpy(self.q)
+        for joint in self.joints:
+            if not joint.limited:
+                continue
+            value = q[:, joint.qpos]
+            lower, upper = np.array([joint.lower, joint.upper], np.float32).tolist()
+            if joint.type == BALL:
+                w, *xyz = q[:, joint.quaternion].T
+                value, lower = 2.0 * np.arctan2(np.linalg.norm(xyz, axis=0), abs(w)), 0.0
+            outside = np.flatnonzero(~((lower - value <= tol) & (value - upper <= tol)))
+            if len(outside):
+                message = (
+                    f"joint {joint.name or joint.id!r} is at {value[outside[0]]:.7g} in world "
+                    f"{outside[0]}, outside its limits [{lower:.7g}, {upper:.7g}]; "
+                    f"it is outside in {len(outside)} of {self.nworld} worlds"
+                )
+                if safety_break:
+                    raise NotWithinConfigurationLimits(message)
+                logging.getLogger(__package__).warning(message)
+
     def set_mocap_pose(self, body_name: str, wxyz_xyz: Any) -> None:
         """Place a mocap body in the world."""
-        pose = wxyz_xyz.wxyz_xyz if isinstance(wxyz_xyz, SE3) else wxyz_xyz
-        self._mocap[mocap_id(self.model, body_name)].set(pose, self.nworld)
+        self._mocap[mocap_id(self.model, body_name)].set(pose_values(wxyz_xyz), self.nworld)
 
     def get_transform_frame_to_world(self, frame_name: str | int, frame_type: str) -> Any:
         """(nworld, 7): the pose of a frame, as wxyz_xyz."""
@@ -103,7 +187,7 @@ class Configuration:
     def get_transform_frame_to_world_se3(self, frame_name: str | int, frame_type: str) -> SE3:
         """The pose of a frame in world 0, on the host."""
         pose = self.get_transform_frame_to_world(frame_name, frame_type)
-        return SE3(pose.numpy()[0].astype(np.float64))
+        return SE3(to_numpy(pose)[0].astype(np.float64))
 
     def get_transform(
         self, frame_name: str | int, frame_type: str, root_name: str | int, root_type: str

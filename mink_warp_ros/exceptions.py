@@ -72,5 +72,9 @@ class LimitDefinitionError(MinkWarpError, ValueError):
     """A limit that cannot be built from its arguments."""
 
 
+class NotWithinConfigurationLimits(MinkWarpError):
+    """A joint is outside its range."""
+
+
 class ModelWarning(UserWarning):
     """A model that loaded, but with a part left out or held still."""

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ..exceptions import InvalidArgument
-from ..lie import SE3
+from ..lie.se3 import pose_values
 from ..model.packages import Packages
 from ..model.resources import Resources, read_mesh
 from ..parameter import numbers
@@ -25,8 +25,7 @@ MAX_WORLDS = 2**20
 
 def unit_poses(name: str, poses: Any, many: bool = False) -> np.ndarray:
     """A pose or a position, or with `many` also rows of them, as (n, 7) with unit quaternions."""
-    poses = poses.wxyz_xyz if isinstance(poses, SE3) else poses
-    given = numbers(poses, f"the pose of {name!r}", InvalidArgument)
+    given = numbers(pose_values(poses), f"the pose of {name!r}", InvalidArgument)
     if 1 <= given.ndim <= 1 + many and given.shape[-1] in (3, 7) and given.size:
         rows = np.zeros((given.size // given.shape[-1], 7))
         rows[:, 0], rows[:, -given.shape[-1] :] = 1.0, given
@@ -99,6 +98,9 @@ class MeshLibrary:
 
     def __init__(self, packages: Packages) -> None:
         self._packages, self._loaded = packages, WeakValueDictionary[Hashable, Geometry]()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MeshLibrary, (self._packages,)
 
     def load(self, name: str, mesh: Any, scale: Any) -> Geometry:
         """`mesh` is a path, a URI or (vertices, faces)."""

@@ -19,6 +19,7 @@ from ..model.frames import find_frame
 from ..model.joints import Joints
 from ..model.kinematics import Kinematics, Vector
 from ..parameter import Setting
+from ..weights import Weight
 from . import pairs
 from .chains import Chains
 from .obstacles import LEAST_MARGIN
@@ -45,7 +46,7 @@ class DistanceLimit(Limit):
 
     box_capable = False
     n_inequalities = ROWS
-    gain = Setting(0.0, 1.0, LimitDefinitionError, positive=True)
+    gain = Weight(1.0, LimitDefinitionError, positive=True)
 
     def __init__(self, tables: PairTables, gain: float = 0.85) -> None:
         self._tables, self.nv, self.gain = tables, tables.joints.model.nv, gain
@@ -68,11 +69,11 @@ class DistanceLimit(Limit):
             return [], lambda step: 1.0
         margin, within, relaxation = self._distances()
         escape, rows = jit.minimum(_ESCAPE_SPEED * dt, _ESCAPE_STEP), []
-        query = CollisionQuery(self._tables, at, margin)
+        query, gain = CollisionQuery(self._tables, at, margin), self.gain
         for contact in query.contacts(ROWS, within):
             slope = norm(contact.gradient)
             share = jit.select(contact.with_world, jit.clip(slope / _STEEP, _LEAST_SHARE, 1.0), 1.0)
-            wanted = self.gain * (share * contact.margin - contact.distance)
+            wanted = gain * (share * contact.margin - contact.distance)
             least = jit.minimum(wanted, escape * slope * jit.minimum(slope / _STEEP, 1.0))
             least = jit.select(slope > _LEVEL, least - relaxation, -math.inf)
             rows.append(Row(contact.gradient, least, math.inf))

@@ -44,6 +44,14 @@ class Obstacles:
         self._lock, self._drafts = threading.RLock(), dict[int, World]()  # by the editing thread
         self._has_new_data = False
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What is published, without the programs, which are loaded again when they are needed."""
+        state = {k: v for k, v in vars(self).items() if not isinstance(v, jit.Program)}
+        return state | {"_lock": None, "_drafts": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
     def add_sphere(self, name: str, pose: Any, radius: float) -> None:
         """Add a sphere around `pose`."""
         size = lengths(name, "radius", [radius], 1)

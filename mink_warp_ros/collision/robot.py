@@ -75,6 +75,9 @@ class Robot:
         """How many checks' distances a kernel remembers. Any further checks share the last."""
         self.store, self.recent = Store(), dict[Any, Any]()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"recent": {}}
+
     @cached_property
     def grids(self) -> Grids:
         """They are measured when they are first needed."""

@@ -26,6 +26,9 @@ class World:
     margin: np.ndarray = field(default_factory=lambda: np.zeros(1))  # metres
     view: tuple["World", int] | None = None  # see `seen_from`
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return World, (self.robot, self.items, self.rules, self.margin, self.view)
+
     def __getattr__(self, name: str) -> Any:
         if (key := name.removesuffix(AS_INTEGERS)) not in Packed._fields:
             raise AttributeError(name)

@@ -14,7 +14,8 @@ from ..exceptions import InvalidGain, LimitDefinitionError
 from ..model.joints import BALL
 from ..model.kinematics import Kinematics
 from ..model.ranges import ranges_within
-from ..parameter import Bounds, PerWorld, Setting
+from ..parameter import Bounds, PerWorld
+from ..weights import Weight
 from .configuration_limit import ball_angle
 from .limit import Box, Limit, Rank, Row
 from .velocity_limit import bounds_by_dof
@@ -44,7 +45,7 @@ class AccelerationLimit(Limit):
 
     rank = Rank.ACCELERATION
     max_acceleration = Bounds(0.0, error=LimitDefinitionError, positive=True)
-    gain = Setting(0.0, 1.0, InvalidGain, positive=True)
+    gain = Weight(1.0, InvalidGain, positive=True)
     lower = Bounds(error=LimitDefinitionError)
     upper = Bounds(error=LimitDefinitionError)
 
@@ -108,3 +109,7 @@ class AccelerationLimit(Limit):
     def record(self, velocity: Sequence[Scalar]) -> None:
         """Keep the velocity as `v_previous` for the next step."""
         self.velocity.store(list(velocity))
+
+    def forget(self, chosen: Scalar) -> None:
+        """A chosen world is at rest."""
+        self.velocity.store(jit.choose(chosen, [0.0] * self.nv, self.velocity.load()))

@@ -14,7 +14,8 @@ from ..exceptions import InvalidGain, LimitDefinitionError, ModelError, ModelWar
 from ..model.joints import BALL, WXYZ, Joint, Joints
 from ..model.kinematics import Kinematics
 from ..model.ranges import JointRange, ranges_within
-from ..parameter import Bounds, Setting
+from ..parameter import Bounds
+from ..weights import Weight
 from .limit import Box, Limit, Row, row_on
 
 
@@ -33,7 +34,7 @@ class ConfigurationLimit(Limit):
     are (nv,), and may be assigned.
     """
 
-    gain = Setting(0.0, 1.0, InvalidGain, positive=True)
+    gain = Weight(1.0, InvalidGain, positive=True)
     lower = Bounds(error=LimitDefinitionError)
     upper = Bounds(error=LimitDefinitionError)
 

@@ -66,6 +66,9 @@ class Limit:
     def record(self, velocity: Sequence[Scalar]) -> None:
         """Called with the velocity that the solver returns."""
 
+    def forget(self, chosen: Scalar) -> None:
+        """Called by a reset: if this world is `chosen`, undo what `record` has kept."""
+
     def check(self, model: mujoco.MjModel) -> None:
         """Refuse a model that this limit was not built for."""
         if self.nv != model.nv:

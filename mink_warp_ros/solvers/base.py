@@ -2,10 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from numbers import Real
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import warp as wp
@@ -14,19 +13,26 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add, dot
 
+from ..arrays import quick_to_read
 from ..configuration import Configuration
-from ..exceptions import InvalidArgument, InvalidDamping, InvalidJoint
+from ..exceptions import InvalidArgument, InvalidJoint
+from ..interrupt import run_interruptibly
 from ..limits import Limit, StepBounds
 from ..limits.limit import Box
 from ..model.group import JointGroup
 from ..model.kinematics import Kinematics
-from ..parameter import LARGE, PerWorld, Setting, Shared
+from ..parameter import LARGE, PerWorld, Setting, to_numpy
 from ..program import Recent
 from ..tasks import Task
+from .call import Call
 from .objective import Objective, largest
 from .qp import BoundedProblem
 
-MAX_ITERATIONS = 1_000_000
+State = TypeVar("State")
+
+_LONG = 10**8
+"""Operations times iterations times worlds, from which a solve on the CPU listens for Ctrl-C. That
+costs about 0.1 ms, and a solve of this size takes 5 ms or more unless it converges early."""
 
 
 class Problem(NamedTuple):
@@ -40,6 +46,18 @@ class Problem(NamedTuple):
     damping: Scalar
     iterations: Scalar
     box: Box  # bounds on the unknowns' displacement from `start`; empty if there are none
+    is_stopped: Callable[[Scalar], Scalar] = lambda iteration: False  # by Ctrl-C
+
+    def repeat(self, iterate: Callable[[Scalar, State], State], start: State) -> State:
+        """``state = iterate(i, state)``, until `state.converged`, `iterations` or Ctrl-C."""
+
+        def body(i: Scalar, carried: Any) -> Any:
+            return iterate(i, carried[0]), self.is_stopped(i)
+
+        def is_done(carried: Any) -> Scalar:
+            return carried[0].converged | carried[1]
+
+        return jit.loop(self.iterations, body, (start, False), is_done)[0]
 
     def objective(self, q: Sequence[Scalar], damping: Scalar, differential: bool) -> Objective:
         """The tasks, linearised at q."""
@@ -123,18 +141,33 @@ class Solver(ABC):
         self._group = JointGroup(configuration.joints, configuration.joints.independent(joints))
         if not self._group:
             raise InvalidJoint("joints must name at least one joint")
-        nworld, device = configuration.nworld, configuration.device
-        self.v = wp.zeros((nworld, configuration.nv), dtype=float, device=device)
-        """(nworld, nv): the velocity of the last solve."""
-        self.converged = wp.zeros(nworld, dtype=wp.bool, device=device)
-        """(nworld,): whether the last solve ended on a step below the tolerance."""
-        self._host_velocity = self.v.numpy() if self.v.device.is_cpu else None
         self.held: PerWorld | None = None
         self._bounds: StepBounds | None = None
-        self._call, self._last_call = Shared([0.0] * 4), ()
-        self._programs = Recent()
-        self._tasks: list[Task] | None = None
+        self._last_tasks: list[Task] | None = None
+        nworld = configuration.nworld
+        self._attach(np.zeros((nworld, configuration.nv)), np.zeros(nworld, bool))
+
+    def _attach(self, velocity: np.ndarray, converged: np.ndarray) -> None:
+        """Create what belongs to this process: arrays on the device, and room for programs."""
+        device = self._configuration.device
+        self.v = quick_to_read(wp.array(velocity, wp.float32, device=device))
+        """(nworld, nv): the velocity of the last solve."""
+        self.converged = quick_to_read(wp.array(converged, wp.bool, device=device))
+        """(nworld,): whether the last solve ended on a step below the tolerance."""
+        self._call, self._programs = Call(device, self.default_iterations), Recent()
+        self._tasks: list[Task] | None = None  # those of `_program`
         self._program: Any = None
+        self._most_quick = math.inf  # iterations for which Ctrl-C can wait
+        self._configuration.solvers.add(self)
+
+    def __getstate__(self) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
+        attached = ("v", "converged", "_call", "_programs", "_tasks", "_program")
+        state = {name: value for name, value in vars(self).items() if name not in attached}
+        return state, to_numpy(self.v), to_numpy(self.converged)
+
+    def __setstate__(self, state: tuple[dict[str, Any], np.ndarray, np.ndarray]) -> None:
+        vars(self).update(state[0])
+        self._attach(*state[1:])
 
     @property
     def configuration(self) -> Configuration:
@@ -147,9 +180,9 @@ class Solver(ABC):
 
         It is computed on each access, and not by the solve.
         """
-        if self._tasks is None:
+        if self._last_tasks is None:
             raise InvalidArgument("there is no error yet: solve first")
-        tasks = tuple(self._tasks)
+        tasks = tuple(self._last_tasks)
 
         def error(kinematics: Kinematics) -> Scalar:
             rhs = [b for task in tasks for b in task.residual(kinematics, differential=False).rhs]
@@ -199,8 +232,22 @@ class Solver(ABC):
     def solve_on_host(self, tasks: Sequence[Task], dt: float, iterations: int | None) -> np.ndarray:
         """`solve`, for inputs written through `Configuration.host_view`. It answers in NumPy."""
         self._configuration.upload()
-        velocity = self._run(tasks, (dt, None, iterations, False), False)
-        return velocity.numpy() if self._host_velocity is None else self._host_velocity
+        return to_numpy(self._run(tasks, (dt, None, iterations, False), False))
+
+    def reset(self, mask: Any, q: Any = None) -> None:
+        """Start some worlds afresh, as `Configuration.reset` does."""
+        self._configuration.reset(mask, q)
+
+    def forget(self, chosen: PerWorld) -> None:
+        """Clear what this solver and its limits remember of the worlds where `chosen` is not 0."""
+
+        def build() -> jit.Program:
+            def trace() -> None:
+                self._trace_forget(chosen.load()[0] != 0.0)
+
+            return self._configuration.program(trace, self._arrays())
+
+        self._programs.find(chosen, build).run()
 
     def keep_within(self, bounds: StepBounds) -> None:
         """Bound the Δq of the independent joints, even if the solver supports no other limits."""
@@ -252,28 +299,37 @@ class Solver(ABC):
         return largest([abs(x) for x in step]) < self.tolerance
 
     def _run(self, tasks: Sequence[Task], call: tuple[Any, ...], use_graph: bool) -> Any:
-        if call != self._last_call:
-            self._set_call(*call)
-            self._last_call = call
+        if call != self._call.unchanged:
+            self._call.set(call)
         if tasks != self._tasks:
-            stack: list[Task] = [tasks] if isinstance(tasks, Task) else list(tasks)
-            self._program, self._tasks = self._find_program(stack), stack
-        self._program.run(None, None, use_graph)
+            self._use([tasks] if isinstance(tasks, Task) else list(tasks))
+        if self._call.iterations > self._most_quick:
+            run_interruptibly(self._program.run, self._call.stop)
+        else:
+            self._program.run(None, None, use_graph)
         return self.v
 
-    def _set_call(self, dt: float, damping: float | None, iterations: Any, advance: bool) -> None:
-        iterations = self.default_iterations if iterations is None else iterations
-        if not isinstance(dt, Real) or not 1e-12 <= float(dt) < LARGE:
-            raise InvalidArgument(f"dt must be positive and finite, not {dt}")
-        if not 1 <= iterations <= MAX_ITERATIONS or iterations % 1:
-            raise InvalidArgument(f"iterations must be 1 to {MAX_ITERATIONS}, not {iterations}")
-        if damping is not None and not (isinstance(damping, Real) and 0 <= float(damping) <= LARGE):
-            raise InvalidDamping(f"damping must be in [0, {LARGE:g}], not {damping}")
-        self._call.set((dt, math.nan if damping is None else damping, iterations, advance))
+    def _use(self, tasks: list[Task]) -> None:
+        self._program = program = self._find_program(tasks)
+        self._tasks = self._last_tasks = tasks
+        if program.device.is_cpu:
+            worlds = max(self._configuration.nworld, program.kernel.lanes)
+            self._most_quick = _LONG / (worlds * len(program.kernel.graph.nodes))
 
     def _forget_kernels(self) -> None:
         self._programs.clear()
         self._tasks = None
+
+    def _arrays(self) -> dict[str, Any]:
+        return {"velocity": self.v, "converged": self.converged}
+
+    def _trace_forget(self, chosen: Scalar) -> None:
+        velocity = jit.rows("velocity", self._configuration.nv)
+        velocity.store([jit.select(chosen, 0.0, x) for x in velocity.load()])
+        converged = jit.rows("converged", 1, jit.BOOL)
+        converged.store([converged.load()[0] & jit.logical_not(chosen)])
+        for limit in self.limits:
+            limit.forget(chosen)
 
     def _find_program(self, tasks: Sequence[Task]) -> jit.Program:
         for task in tasks:
@@ -281,30 +337,29 @@ class Solver(ABC):
                 raise InvalidArgument(f"expected a list of tasks, found {task!r} in it")
 
         def build() -> jit.Program:
-            outputs = {"velocity": self.v, "converged": self.converged}
             name = f"the {self.name} solver"
-            return self._configuration.program(lambda: self._trace(tasks), outputs, name)
+            return self._configuration.program(lambda: self._trace(tasks), self._arrays(), name)
 
         return self._programs.find(tuple(tasks), build)
 
     def _trace(self, tasks: Sequence[Task]) -> None:
         configuration, coordinates = self._configuration, self._group
-        dt, damping, iterations, advance = (self._call[i] for i in range(4))
+        dt, damping, iterations, advance = self._call.load()
         start = configuration.trace_kinematics()
         mask = self.held.load() if self.held else [0.0] * configuration.nv
         held = [mask[dof] != 0.0 for dof in coordinates.dofs]
-        count = jit.cast(iterations, jit.INT)
         by_dof = self._bounds.box(start, dt) if self._bounds else {}
         box = {
             i: jit.choose(held[i], (0.0, 0.0), by_dof[dof])
             for i, dof in enumerate(coordinates.dofs)
             if by_dof
         }
-        outcome = self.optimise(Problem(tasks, start, coordinates, held, dt, damping, count, box))
+        given = dt, damping, iterations, box, self._call.is_stopped
+        outcome = self.optimise(Problem(tasks, start, coordinates, held, *given))
 
         valid = all_finite([*outcome.step, *outcome.q])
         velocity = [jit.select(valid, x * (1.0 / dt), 0.0) for x in outcome.step]
         jit.rows("velocity", configuration.nv).store(velocity)
         jit.rows("converged", 1, jit.BOOL).store([outcome.converged & valid])
         q = jit.choose(valid, list(outcome.q), start.q)
-        jit.branch(advance != 0.0, lambda: configuration.trace_update(q), None)
+        jit.branch(advance, lambda: configuration.trace_update(q), None)

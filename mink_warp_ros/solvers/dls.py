@@ -41,7 +41,7 @@ class DLSSolver(Solver):
             return Outcome(problem.moved(state.q, step), step, converged)
 
         start = Outcome(problem.start.q, [0.0] * self.configuration.nv, False)
-        return jit.loop(problem.iterations, iterate, start, done=lambda state: state.converged)
+        return problem.repeat(iterate, start)
 
     def differential_step(
         self, problem: Problem, q: Vector, objective: Objective, gaps: Vector

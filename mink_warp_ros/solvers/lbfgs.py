@@ -150,5 +150,5 @@ class LBFGSSolver(Solver):
         start = _LBFGSState(
             problem.moved(problem.start.q, total), total, [0.0] * n, [0.0] * n, False
         )
-        end = jit.loop(problem.iterations, iterate, start, done=lambda state: state.converged)
+        end = problem.repeat(iterate, start)
         return Outcome(end.q, end.total, end.converged)

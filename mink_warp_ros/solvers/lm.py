@@ -73,5 +73,5 @@ class LMSolver(Solver):
 
         total = problem.first_step()
         start = _LMState(problem.moved(problem.start.q, total), total, self.lambda0, 2.0, False)
-        end = jit.loop(problem.iterations, iterate, start, done=lambda state: state.converged)
+        end = problem.repeat(iterate, start)
         return Outcome(end.q, end.total, end.converged)

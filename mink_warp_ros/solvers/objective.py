@@ -58,7 +58,7 @@ class Objective:
         self._pulls: list[Scalar] = [0.0] * n  # weight times centre
         for task in tasks:
             residual = task.residual(kinematics, differential=differential)
-            damping, costs = damping + residual.mu, task.cost
+            damping, costs = damping + residual.mu, residual.costs or task.cost
             self.cost = self.cost + 0.5 * dot(residual.rhs, residual.rhs)
             for r, (full_row, b) in enumerate(zip(residual.rows, residual.rhs, strict=True)):
                 if r in task.implied_rows:

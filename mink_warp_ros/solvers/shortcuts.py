@@ -1,6 +1,7 @@
 """Solvers by name, and one-call solves."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
 from typing import Any
 
 from ..configuration import Configuration
@@ -22,6 +23,13 @@ SOLVERS: dict[str, type[Solver]] = {
 
 _OMITTED: Any = object()
 
+_QP_NAMES = (  # those of `qpsolvers`, which mink takes
+    "clarabel copt cvxopt daqp ecos gurobi highs hpipm jaxopt_osqp kvxopt mosek nppro osqp pdhcg "
+    "piqp proxqp pyqpmad qpalm qpax qpoases qpswift qtqp quadprog scs sip"
+)
+_QP_SOLVERS = _QP_NAMES.split()
+_MINKS_ORDER = ("solver", "damping", "safety_break", "limits")
+
 
 def make_solver(configuration: Configuration, kind: str = "dls", **kwargs: Any) -> Solver:
     """The backend of that name in `SOLVERS`, built with `kwargs`."""
@@ -30,20 +38,47 @@ def make_solver(configuration: Configuration, kind: str = "dls", **kwargs: Any) 
     return SOLVERS[kind](configuration, **kwargs)
 
 
+def _also_in_minks_order(solve: Callable[..., Any]) -> Callable[..., Any]:
+    """Where text follows dt, it and the next positional arguments are those of mink."""
+
+    @wraps(solve)
+    def call(*given: Any, **named: Any) -> Any:
+        if 3 < len(given) <= 3 + len(_MINKS_ORDER) and isinstance(given[3], str):
+            return solve(*given[:3], **dict(zip(_MINKS_ORDER, given[3:])), **named)
+        return solve(*given, **named)
+
+    return call
+
+
+@_also_in_minks_order
 def solve_ik(
     configuration: Configuration,
     tasks: Sequence[Task],
     dt: float,
     damping: float | None = None,
     *,
-    solver: Solver | None = None,
+    solver: Solver | str | None = None,
     limits: Iterable[Limit] | None = _OMITTED,
+    safety_break: bool = False,
 ) -> Any:
     """(nworld, nv) velocities. The configuration stays as it is, whatever the solver.
 
     Without `solver` it uses DLS, or the constrained solver if `limits` is passed at all. Those
     are kept with the configuration, so a loop that passes the same tasks and limits is fast.
+
+    ``solve_ik(configuration, tasks, dt, "daqp", damping, safety_break, limits)`` is mink's form.
+    Every QP solver's name means the constrained solver, and joint limits are on by default.
+    `safety_break` calls `Configuration.check_limits` first.
     """
+    if isinstance(solver, str):
+        if solver not in _QP_SOLVERS:
+            raise InvalidArgument(
+                f"unknown QP solver {solver!r}: pass a solver from make_solver, or one of "
+                f"{choices(_QP_SOLVERS)}"
+            )
+        solver, limits = None, None if limits is _OMITTED else limits
+    if safety_break:
+        configuration.check_limits()
     return _solver_for(configuration, solver, limits).solve(tasks, dt, damping)
 
 

@@ -51,8 +51,8 @@ class EqualityConstraintTask(Task):
         super().__init__(cost, gain, lm_damping)
 
     def set_cost(self, cost: Any) -> None:
-        """A scalar, or one weight for each equality."""
-        self.cost = np.repeat(self._costs(cost, len(self._ids), "cost"), self._rows)
+        """A scalar, or one weight for each equality; or a row of either per world."""
+        self.cost = np.repeat(self._costs(cost, len(self._ids), "cost"), self._rows, axis=-1)
 
     def error(self, robot: Robot) -> Vector:
         """The residuals, one equality after another."""

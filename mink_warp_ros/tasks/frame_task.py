@@ -7,12 +7,13 @@ import numpy as np
 from glass_kernels.vectors import mat_scale, scale
 
 from ..configuration import Configuration
-from ..exceptions import InvalidTarget
-from ..lie import SE3
+from ..exceptions import InvalidTarget, TaskDefinitionError
+from ..lie.se3 import pose_values
 from ..model.frames import Frame, check_frame_type, find_frame
 from ..model.goal import FrameGoal
 from ..model.kinematics import Kinematics, Matrix, Pose, Vector
 from ..parameter import numbers
+from ..weights import side_by_side
 from .task import TargetedTask
 
 
@@ -42,21 +43,30 @@ class _PoseTask(TargetedTask):
     frame_type = property(lambda self: self._frame[1])
 
     def set_position_cost(self, position_cost: Any) -> None:
-        """A scalar, or three weights along the frame's own axes, per metre."""
-        self.cost = np.r_[self._costs(position_cost, 3, "position cost"), self.cost[3:]]
+        """Per metre: a scalar or three along the frame's axes, or a row of either per world."""
+        self._join_costs(self._costs(position_cost, 3, "position cost"), self._kept(3))
 
     def set_orientation_cost(self, orientation_cost: Any) -> None:
-        """A scalar, or three weights about the frame's own axes, per radian."""
-        self.cost = np.r_[self.cost[:3], self._costs(orientation_cost, 3, "orientation cost")]
+        """Per radian: a scalar or three about the frame's axes, or a row of either per world."""
+        self._join_costs(self._kept(0), self._costs(orientation_cost, 3, "orientation cost"))
+
+    def _kept(self, first: int) -> np.ndarray:
+        """Three of the present costs: one row, unless they differ between worlds."""
+        rows = np.atleast_2d(self.cost)[:, first : first + 3]
+        return rows[0] if (rows == rows[0]).all() else rows
+
+    def _join_costs(self, *parts: np.ndarray) -> None:
+        what = f"the position and orientation costs of {type(self).__name__}"
+        self.cost = side_by_side(list(parts), what, TaskDefinitionError)
 
     def _set_pose(self, pose: Any, configuration: Configuration | None) -> None:
         """Refuses a target whose quaternions are all zero. One zero row in a batch fails alone."""
         if type(pose) is not np.ndarray:
-            pose = pose.wxyz_xyz if isinstance(pose, SE3) else pose
+            pose = pose_values(pose)
             if isinstance(pose, list | tuple):
                 pose = numbers(pose, self.target.what, InvalidTarget)
-        is_pose = isinstance(pose, np.ndarray) and pose.size and pose.shape[-1:] == (7,)
-        if is_pose and pose.item(0) == 0 and not pose[..., :4].any():
+        is_suspect = isinstance(pose, np.ndarray) and pose.size and pose.item(0) == 0
+        if is_suspect and pose.shape[-1:] == (7,) and pose.item(1) == 0 and not pose[..., :4].any():
             raise InvalidTarget(f"{self.target.what} has a zero quaternion; poses are wxyz_xyz")
         self.target.set(pose, configuration.nworld if configuration else None)
 
@@ -79,7 +89,7 @@ class FrameTask(_PoseTask):
     def set_target(
         self, transform_target_to_world: Any, *, configuration: Configuration | None = None
     ) -> None:
-        """An `SE3`, a wxyz_xyz, or one per world. Quaternions are normalised."""
+        """An `SE3` (ours or mink's) or a wxyz_xyz, or one per world. Quaternions are normalised."""
         self._set_pose(transform_target_to_world, configuration)
 
 
@@ -108,5 +118,5 @@ class RelativeFrameTask(_PoseTask):
     def set_target(
         self, transform_target_to_root: Any, *, configuration: Configuration | None = None
     ) -> None:
-        """An `SE3`, a wxyz_xyz, or one per world. Quaternions are normalised."""
+        """An `SE3` (ours or mink's) or a wxyz_xyz, or one per world. Quaternions are normalised."""
         self._set_pose(transform_target_to_root, configuration)

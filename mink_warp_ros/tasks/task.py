@@ -11,7 +11,8 @@ from glass_kernels.vectors import dot, scale
 from ..configuration import Configuration
 from ..exceptions import InvalidDamping, InvalidGain, InvalidTarget, TaskDefinitionError
 from ..model.kinematics import Kinematics, Matrix, Vector
-from ..parameter import LARGE, PerWorld, Setting, spread
+from ..parameter import LARGE, PerWorld
+from ..weights import Weight, host_numbers, weights_of
 from .robot import Robot
 
 
@@ -21,13 +22,14 @@ class Residual(NamedTuple):
     rows: list[Vector]
     rhs: Vector
     mu: Scalar
+    costs: Vector = ()  # of the rows
 
 
 class Task:
     """An error e(q) of `k` rows to be driven to zero, weighted by ``C = diag(cost)``.
 
     A differential step minimises ``½‖C(JΔq + gain·e)‖² + ½ μ‖Δq‖²``, with
-    ``μ = lm_damping·‖gain·Ce‖²``. Costs and gains are shared by all worlds.
+    ``μ = lm_damping·‖gain·Ce‖²``. Each cost, `gain` and `lm_damping` may differ per world.
 
     A subclass sets `k` and writes `error`; its Jacobian is derived. `error` is traced once, so
     plain attributes that it reads become constants: declare those that change as `Setting`.
@@ -38,9 +40,9 @@ class Task:
     implied_rows: frozenset[int] = frozenset()
     """Rows that are always met, since mimic joints are eliminated. Solvers skip them."""
 
-    cost = Setting(0.0, LARGE, TaskDefinitionError)
-    gain = Setting(0.0, 1.0, InvalidGain)
-    lm_damping = Setting(0.0, LARGE, InvalidDamping)
+    cost = Weight(LARGE, TaskDefinitionError, vector=True)
+    gain = Weight(1.0, InvalidGain)
+    lm_damping = Weight(LARGE, InvalidDamping)
 
     def __init__(self, cost: Any = 1.0, gain: float = 1.0, lm_damping: float = 0.0) -> None:
         if self.k < 1:
@@ -54,7 +56,7 @@ class Task:
         return copy.deepcopy(self, {id(model): model})
 
     def set_cost(self, cost: Any) -> None:
-        """Set the weights: a scalar, or one for each row."""
+        """Set the weights: a scalar, one for each row, or per world (nworld, 1) or (nworld, k)."""
         self.cost = self._costs(cost, self.k, "cost")
 
     def error(self, robot: Robot) -> Vector:
@@ -75,10 +77,12 @@ class Task:
     def residual(self, kinematics: Kinematics, *, differential: bool = True) -> Residual:
         """In a trace: ``(CJ, −gain·Ce, μ)``, or if not `differential`, ``(CJ, −Ce, 0)``."""
         error, jacobian = self.linearize(kinematics)
-        gain, lm_damping = (self.gain, self.lm_damping) if differential else (1.0, 0.0)
-        rhs = [-(gain * c) * e for c, e in zip(self.cost, error, strict=True)]
-        rows: list[Vector] = [scale(c, row) for c, row in zip(self.cost, jacobian, strict=True)]
-        return Residual(rows, rhs, lm_damping * dot(rhs, rhs))
+        weights = weights_of(self).load()
+        gain, lm_damping = (weights["gain"], weights["lm_damping"]) if differential else (1.0, 0.0)
+        costs = weights["cost"]
+        rhs = [-(gain * c) * e for c, e in zip(costs, error, strict=True)]
+        rows: list[Vector] = [scale(c, row) for c, row in zip(costs, jacobian, strict=True)]
+        return Residual(rows, rhs, lm_damping * dot(rhs, rhs), costs)
 
     def compute_error(self, configuration: Configuration) -> Any:
         """The unweighted error of each world, of shape (nworld, k)."""
@@ -98,17 +102,26 @@ class Task:
     compute_qp_residual = compute_residual
 
     def error_cost(self, configuration: Configuration) -> tuple[Any, Any]:
-        """The unweighted error, and the (k,) weights."""
+        """The unweighted error, and the weights: (k,), or (nworld, k) if they differ."""
         cost = configuration.evaluate((self, "C"), [(self.k,)], lambda _: self.cost)[0]
-        return self.compute_error(configuration), cost[0]
+        return self.compute_error(configuration), cost if self.cost.ndim == 2 else cost[0]
 
     def error_jacobian_cost(self, configuration: Configuration) -> tuple[Any, Any, Any]:
-        """The unweighted error and Jacobian, and the (k,) weights."""
+        """The unweighted error and Jacobian, and the weights."""
         error, cost = self.error_cost(configuration)
         return error, self.compute_jacobian(configuration), cost
 
     def _costs(self, cost: Any, size: int, what: str) -> np.ndarray:
-        return spread(cost, size, f"{type(self).__name__} {what}", TaskDefinitionError)
+        """A caller's costs for `size` rows, as (size,) or (nworld, size)."""
+        what = f"{type(self).__name__} {what}"
+        array = host_numbers(cost, what, TaskDefinitionError)
+        if array.ndim > 2 or array.shape[-1:] not in ((), (1,), (size,)):
+            raise TaskDefinitionError(
+                f"{what} must be a scalar or have shape ({size},), or per world (nworld, 1) or "
+                f"(nworld, {size}), not {array.shape}"
+            )
+        rows = array.shape[:-1] if array.shape[:-1] != (1,) else ()
+        return np.broadcast_to(array if rows else array.ravel(), (*rows, size))
 
 
 class TargetedTask(Task):

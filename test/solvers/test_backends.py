@@ -1,15 +1,16 @@
 """What holds for every backend, and DLS against mink."""
 
 import gc
+import sys
 import tracemalloc
 
 import mink
 import numpy as np
 import pytest
+from jit_support import count_kernels
 from solver_support import STACKS, Case, arm_stack, humanoid_stack, robot
 
 import mink_warp_ros as mw
-from glass_kernels.jit import compiler
 
 every_backend = pytest.mark.parametrize("kind", mw.SOLVERS)
 
@@ -126,7 +127,7 @@ def test_changes_are_never_missed_and_never_recompile(device, kind):
         return using.solve(case.tasks, dt, iterations=2, use_graph=using is solver).numpy().copy()
 
     last = solve(solver)
-    kernels = compiler.define.cache_info().currsize
+    kernels = count_kernels()
     for change in changes:
         change()
         previous, last = last, solve(solver)
@@ -134,7 +135,7 @@ def test_changes_are_never_missed_and_never_recompile(device, kind):
     solver.invalidate_graph()
     np.testing.assert_allclose(solve(solver, dt=0.2), last / 2, rtol=1e-6)
     mw.make_solver(mw.Configuration(case.model, case.q[0], 19, device), kind).solve(case.tasks, 1.0)
-    assert compiler.define.cache_info().currsize == kernels
+    assert count_kernels() == kernels
 
 
 @every_backend
@@ -212,6 +213,7 @@ def test_ticks_allocate_nothing_that_stays(device):
             case.tasks[0].set_target(target)
             solver.step(case.tasks, 0.01 + 1e-6 * i)
         gc.collect()
+        sys._clear_type_cache()  # It keeps the names of attributes that Warp looks up.
         return tracemalloc.get_traced_memory()[0]
 
     solver.compile(case.tasks)

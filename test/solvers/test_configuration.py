@@ -125,3 +125,7 @@ def test_a_model_past_the_size_limit_is_refused():
 
 def test_auto_keeps_a_small_batch_on_the_cpu():
     assert mw.Configuration(robot("arm"), device="auto").device == "cpu"
+
+
+def test_auto_takes_the_first_cuda_device_for_a_large_batch(cuda):
+    assert mw.Configuration(robot("arm"), nworld=2048, device="auto").device == "cuda:0"

@@ -1,0 +1,68 @@
+"""The arguments of one solve, as its kernel reads them."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import warp as wp
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+
+from ..exceptions import InvalidArgument, InvalidDamping
+from ..parameter import LARGE, Shared
+
+MAX_ITERATIONS = 1_000_000
+
+
+class Call:
+    """A table of the cap on iterations (twice), dt, the damping, and whether q advances."""
+
+    def __init__(self, device: str, default_iterations: int) -> None:
+        self._device, self._default = jit.get_device(device), default_iterations
+        self._table = Shared([0.0] * 5)
+        self._captured: dict[tuple[Any, ...], Any] = {}  # what users' CUDA graphs copy from
+        self._written: tuple[Any, ...] = ()
+        self.iterations = 0
+        self.unchanged: tuple[Any, ...] = ()
+        """Arguments for which `set` may be skipped."""
+
+    def set(self, arguments: tuple[Any, ...]) -> None:
+        """Check (dt, damping, iterations, advance), and make the next launch use them.
+
+        A caller's own CUDA graph records the copy too, so it keeps the arguments of its capture.
+        """
+        is_capturing = self._device.is_cuda and self._device.stream.is_capturing
+        if arguments == self._written and not is_capturing:
+            return
+        dt, damping, iterations, advance = arguments
+        iterations = self._default if iterations is None else iterations
+        if not isinstance(dt, Real) or not 1e-12 <= float(dt) < LARGE:
+            raise InvalidArgument(f"dt must be positive and finite, not {dt}")
+        if not 1 <= iterations <= MAX_ITERATIONS or iterations % 1:
+            raise InvalidArgument(f"iterations must be 1 to {MAX_ITERATIONS}, not {iterations}")
+        if damping is not None and not (isinstance(damping, Real) and 0 <= float(damping) <= LARGE):
+            raise InvalidDamping(f"damping must be in [0, {LARGE:g}], not {damping}")
+        values = (iterations, iterations, dt, math.nan if damping is None else damping, advance)
+        if is_capturing:
+            source = self._captured.setdefault(values, wp.array(values, wp.float32, device="cpu"))
+            wp.copy(self._table.array_for(self._device, 1), source)
+        else:
+            self._table.set(values)
+        self.iterations = iterations
+        self._written = () if self._captured else arguments  # A replay overwrites the table.
+        self.unchanged = arguments if self._device.is_cpu else ()
+
+    def stop(self) -> None:
+        """Make a launch that is running on the CPU begin no more iterations."""
+        self._written = self.unchanged = ()
+        self._table.array_for(self._device, 1)[:2] = 0.0
+
+    def load(self) -> tuple[Scalar, Scalar, Scalar, Scalar]:
+        """In a trace: the arguments of `set`. A damping that was not given is NaN."""
+        table = self._table
+        return table[2], table[3], jit.cast(table[0], jit.INT), table[4] != 0.0
+
+    def is_stopped(self, iteration: Scalar) -> Scalar:
+        """In a trace: whether `stop` was called. The address alternates, so it is read anew."""
+        return self._table[iteration & 1] == 0.0
