@@ -23,18 +23,18 @@ class _Single(Player):
         raise NotImplementedError
 
     def answer(self) -> np.ndarray:
-        return np.array(self.path)[:, None, -len(self.start) :]
+        return np.vstack(self.path)[:, None, -len(self.start) :]
 
 
 class Ours(_Single):
-    settings = "the constrained backend with its defaults"
+    settings = "constrained: `set_target`, `solve_and_integrate`, `configuration.q.numpy()`"
 
     def prepare(self, poses: np.ndarray) -> None:
         import mink_warp_ros as mw
 
         model = mw.load_model(self.work.mjcf)
         configuration = mw.Configuration(model, device="cpu")
-        self.q, self.targets = configuration.q.numpy()[0], list(poses)
+        self.configuration, self.targets = configuration, list(poses.astype(np.float32))
         self.tasks = [
             mw.FrameTask(*self.frame, 1, 1),
             mw.PostureTask(model, self.work.posture_cost),
@@ -44,14 +44,16 @@ class Ours(_Single):
         self.solver = mw.make_solver(configuration, "constrained", limits=limits)
 
     def rewind(self) -> None:
-        self.q[:], self.path = self.start, []
+        self.configuration.update(self.start)
+        self.path = []
 
     def play(self, piece: int) -> None:
-        solver, tasks, dt, q, path = self.solver, self.tasks, self.work.dt, self.q, self.path
+        solver, tasks, dt, path = self.solver, self.tasks, self.work.dt, self.path
+        configuration = self.configuration
         for target in self.targets:
             tasks[0].set_target(target)
-            solver.step(tasks, dt)
-            path.append(q.copy())
+            solver.solve_and_integrate(tasks, dt)
+            path.append(configuration.q.numpy().copy())
 
 
 class Placo(_Single):
