@@ -53,12 +53,19 @@ class Process(subprocess.Popen):
 
     def stop(self, signum=signal.SIGINT, timeout=20.0):
         """Send the signal and return the exit code. One that ignores it is killed."""
+        # Killed while it publishes, a node would reach some subscribers and not others.
+        while signum == signal.SIGKILL and self._is_running():
+            time.sleep(1e-3)
         self.send_signal(signum)
         try:
             return self.wait(timeout)
         except subprocess.TimeoutExpired:
             os.killpg(self.pid, signal.SIGKILL)
             return self.wait()
+
+    def _is_running(self):
+        """Whether its main thread is at work, and not waiting for its next event."""
+        return self.poll() is None and ") R " in Path(f"/proc/{self.pid}/stat").read_text()
 
 
 class Ros(ExitStack):
