@@ -20,6 +20,7 @@ def main() -> None:
         "Rejections reported": f"{outcome.rejections:,}",
         "Trajectories": f"{outcome.trajectories:,}",
         "Limits broken": outcome.broken,
+        "Dropped": outcome.dropped,
         "Memory growth": f"{outcome.growth:.2f} MiB",
         "Exit code": outcome.exit_code,
     }

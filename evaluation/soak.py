@@ -24,7 +24,8 @@ FLAT = 2.0  # MiB of growth, from a fifth of the way in to the end
 class SoakResult(NamedTuple):
     targets: int
     trajectories: int
-    broken: int  # trajectories that break a limit, or that the simulated controller drops
+    broken: int  # trajectories that break a limit
+    dropped: int  # trajectories that the simulated controller refuses
     rejections: int
     growth: float  # MiB
     exit_code: int
@@ -84,7 +85,7 @@ def soak(seconds: float) -> SoakResult:
         for _ in tqdm(range(100), "soak", disable=None):
             graph.idle(seconds / 100)
             memory.append(resident(node.pid) if node.poll() is None else np.nan)
-        broken = counts["broken"] + sim.output.count("Rejected")
+        dropped = sim.output.count("Rejected")
         growth, exit_code = memory[-1] - memory[20], node.stop()
-    totals = counts["targets"], counts["trajectories"], broken, counts["rejections"]
+    totals = counts["targets"], counts["trajectories"], counts["broken"], dropped, counts["rejections"]
     return SoakResult(*totals, growth, exit_code)

@@ -214,7 +214,8 @@ class Controller:
     def tick(self) -> None:
         """Works out the commands, given the time that has passed since the last tick."""
         start, now = time.perf_counter(), self.now()
-        self.elapsed = now - self._ticked_at if self._started else 0.0
+        # Whole microseconds, or a piece of a few would show the rounding of `now` as acceleration.
+        self.elapsed = round(now - self._ticked_at, 6) if self._started else 0.0
         self._tick.now[0], self._tick.elapsed[0] = now, self.elapsed
         self._ticked_at, self._started = now, True
         self._stages.command()

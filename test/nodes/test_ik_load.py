@@ -52,5 +52,5 @@ def test_obstacles_from_parameters_and_from_the_topic_block_targets(ros):
 def test_a_short_soak():
     outcome = soak.soak(8.0)
     assert outcome.trajectories > 0 and outcome.rejections > 0
-    assert (outcome.broken, outcome.exit_code) == (0, 0)
+    assert (outcome.broken, outcome.dropped, outcome.exit_code) == (0, 0, 0)
     assert outcome.growth < soak.FLAT
