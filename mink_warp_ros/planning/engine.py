@@ -34,6 +34,7 @@ class Conditions(NamedTuple):
     hurry: float
     deadline: float
     listen: float = math.inf  # from when launches listen for Ctrl-C
+    share: float = 1.0  # as in `Request`
 
 
 class Engine:
@@ -99,13 +100,19 @@ class Engine:
             found[:, first : first + self.space.n] += turns
         return _STATUSES[int(status)], found
 
-    def first_fault(self, conditions: Conditions, motion: Trajectory) -> float | None:
-        """Certify cubic pieces that begin at q0. Gives a time at which that failed, or None."""
+    def first_fault(
+        self, conditions: Conditions, motion: Trajectory, goal: np.ndarray | None = None
+    ) -> float | None:
+        """Certify cubic pieces on the way from q0 to `goal`, which by default is their end.
+
+        Gives a time at which that failed, or None.
+        """
+        goal = motion.knots[-1, 0] if goal is None else goal
         rows = np.column_stack([motion.times, motion.knots.reshape(len(motion.times), -1)])
         for first in range(0, max(len(rows) - 1, 1), MAX_KNOTS - 1):
             part = rows[first : first + MAX_KNOTS]
             memory, turns = self._borrow(conditions, Order.CERTIFY, len(part), 0)
-            memory.candidates[0], memory.knots[: len(part)] = motion.knots[-1, 0] - turns, part
+            memory.candidates[0], memory.knots[: len(part)] = goal - turns, part
             memory.knots[: len(part), 1 : 1 + self.space.n] -= turns
             self._launch(memory, conditions)
             status, _, where = memory.report[0].tolist()
@@ -138,8 +145,9 @@ class Engine:
         except IndexError:
             memory = Workspace(self._kernel, self._exchange)
         seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31
+        times = conditions.hurry, conditions.deadline
         memory.request[0] = Request(
-            order, seed, count, iterations, conditions.level, conditions.hurry, conditions.deadline
+            order, seed, count, iterations, conditions.level, *times, conditions.share
         )
         memory.q0[0], memory.q0[1] = conditions.q0, conditions.upright
         memory.effort[0], memory.limits[:] = self.effort, conditions.limits

@@ -58,6 +58,7 @@ class Request(NamedTuple):
     level: Scalar  # the chord of the angle that a tool may tilt; 2 or more is any
     hurry: Scalar  # when to stop improving
     deadline: Scalar  # when to give up
+    share: Scalar  # of the room that a proof usually asks for
 
 
 class Report(NamedTuple):

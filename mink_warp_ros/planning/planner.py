@@ -64,6 +64,10 @@ class MotionPlanner:
         max_velocity: The limit in force for each of them; also `max_acceleration` and `max_jerk`.
     """
 
+    max_velocity: np.ndarray
+    max_acceleration: np.ndarray
+    max_jerk: np.ndarray
+
     def __init__(
         self,
         model: mujoco.MjModel,
@@ -109,10 +113,8 @@ class MotionPlanner:
         self._space = Space(group, tools)
         self._engine = Engine(self._space, collisions)
         self._solutions = PoseGoals(self._space, solver)
-        self._most = rate_limits(group, [max_velocity, max_acceleration, max_jerk])
-        self._most.flags.writeable, self._used = False, self._most * INSIDE
-        self.max_velocity, self.max_acceleration, self.max_jerk = self._most
         self.group, self.joints, self.collisions = group, list(group.names), collisions
+        self.set_limits(max_velocity, max_acceleration, max_jerk)
         self.offset, self.timeout, self.seed = offset, timeout, seed
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -141,6 +143,14 @@ class MotionPlanner:
         vars(self).update(zip((f"max_{kind}" for kind in RATE_LIMITS), self._most))
         self.offset = self.offset
 
+    def set_limits(
+        self, max_velocity: Any = None, max_acceleration: Any = None, max_jerk: Any = None
+    ) -> None:
+        """Replace all three of these arguments of the constructor, for later calls."""
+        most = rate_limits(self.group, [max_velocity, max_acceleration, max_jerk])
+        most.flags.writeable, self._most, self._used = False, most, most * INSIDE
+        vars(self).update(zip((f"max_{kind}" for kind in RATE_LIMITS), most))
+
     def compile(self) -> None:
         """Compile all kernels now, and not in the first calls."""
         self._engine.compile()
@@ -168,6 +178,7 @@ class MotionPlanner:
         velocity: Any = None,
         acceleration: Any = None,
         keep_level: float | None = None,
+        upright: Any = None,
         speed_scale: float = 1.0,
     ) -> MotionResult:
         """A quick motion from q0 that ends at rest at q1.
@@ -177,11 +188,12 @@ class MotionPlanner:
             velocity: At the start: a value for each entry of q, or for each of `joints`.
             acceleration: Likewise.
             keep_level: Radians by which each tool's z axis may leave its direction at the start.
+            upright: A configuration to measure that from instead, as when a move is planned anew.
             speed_scale: Up to 1: the share of the velocity limits to use.
         """
         q0 = read_configuration(self._space, q0, "q0")
         goals, rates = self._to(read_goal(self._space, q0, q1)), self._rates(velocity, acceleration)
-        conditions = self._begin(q0, keep_level, speed_scale)
+        conditions = self._begin(q0, keep_level, speed_scale, upright)
         return self._result(q0, lambda: self._move(conditions, rates, goals, 1))
 
     def to_pose(
@@ -192,6 +204,7 @@ class MotionPlanner:
         velocity: Any = None,
         acceleration: Any = None,
         keep_level: float | None = None,
+        upright: Any = None,
         speed_scale: float = 1.0,
     ) -> MotionResult:
         """As `to_joints`, to whichever solution of a pose gives the quickest motion.
@@ -204,7 +217,7 @@ class MotionPlanner:
         if len(poses) != 1:
             raise InvalidTarget(f"to_pose takes one pose for each frame, not {len(poses)}")
         self._solutions.compile()
-        conditions = self._begin(q0, keep_level, speed_scale)
+        conditions = self._begin(q0, keep_level, speed_scale, upright)
 
         def goals(conditions: Conditions, round_: int) -> np.ndarray:
             return self._solutions.solutions(conditions, poses[0], round_)
@@ -232,6 +245,24 @@ class MotionPlanner:
         conditions = self._begin(q0, keep_level, speed_scale)
         return self._result(q0, lambda: self._tool_paths.plan(conditions, poses, speed))
 
+    def is_clear(
+        self, trajectory: Trajectory, q0: Any = None, q1: Any = None, *, margin_scale: float = 1.0
+    ) -> bool:
+        """Whether a planned trajectory, or some of its pieces, is proved clear of the scene now.
+
+        Args:
+            q0: The start of the whole motion, and the place of the joints that are not planned.
+            q1: Its goal. Both are by default the trajectory's own ends.
+            margin_scale: Up to 1: the share of the planner's usual room to ask for.
+        """
+        space, ends = self._space, zip((q0, q1), trajectory.knots[[0, -1], 0], ("q0", "q1"))
+        q0, q1 = (read_configuration(space, own if q is None else q, n) for q, own, n in ends)
+        share = read_number(margin_scale, "margin_scale", 0.1, 1.0)
+        conditions = self._begin(q0, None)._replace(share=share)
+        motion = Trajectory(trajectory.times, trajectory.knots[..., space.entries])
+        with self._frozen():
+            return self._engine.first_fault(conditions, motion, q1[space.entries]) is None
+
     @cached_property
     def _tool_paths(self) -> "ToolPaths":
         from .tool_path import ToolPaths  # Its parts of SciPy take half a second to import.
@@ -249,18 +280,21 @@ class MotionPlanner:
         rates = np.array([read_rates(self._space, value, name) for name, value in given.items()])
         return rates if rates.any() else None
 
-    def _begin(self, q0: np.ndarray, keep_level: Any, speed_scale: Any = 1.0) -> Conditions:
+    def _begin(
+        self, q0: np.ndarray, keep_level: Any, speed_scale: Any = 1.0, upright: Any = None
+    ) -> Conditions:
         """Compile if need be, and then start the clock."""
         level, limits = 3.0, self._used
         if keep_level is not None and read_number(keep_level, "keep_level", _LEAST_TILT) < math.pi:
             level = 2.0 * math.sin(0.5 * keep_level)
         if type(speed_scale) is not float or speed_scale != 1.0:
             limits = limits * [[read_number(speed_scale, "speed_scale", 1e-3, 1.0)], [1.0], [1.0]]
+        upright = q0 if upright is None else read_configuration(self._space, upright, "upright")
         self._engine.compile()
         now, timeout = time.monotonic(), self.timeout
         times = now + _HURRY * timeout, now + _GIVE_UP * timeout
         listen = now + _LISTEN if timeout > _BRIEF and hears_signals() else math.inf
-        return Conditions(q0, q0, self._offsets, limits, level, self.seed, *times, listen)
+        return Conditions(q0, upright, self._offsets, limits, level, self.seed, *times, listen)
 
     def _to(self, x1: np.ndarray) -> moves.Goals:
         def goals(conditions: Conditions, round_: int) -> np.ndarray:

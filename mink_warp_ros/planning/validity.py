@@ -138,7 +138,8 @@ class Validity:
                 eased = jit.minimum(room.value, _floor(own, 1.0))
                 room.value = jit.select(self._from_end(x, end) < 1.0, eased, room.value)
         box = [abs(along) + aside for along, aside in zip(step, spread)]
-        proved = jit.Variable(self._box_has_room(x, box, room.value))
+        share = jit.cast(self._request.share, FLOAT32)
+        proved = jit.Variable(self._box_has_room(x, box, share * room.value))
         with jit.when(self.level.applies):
             proved.value &= self.level.tilt(x, step, spread) <= self.level.limit - 1e-6
         return proved.value

@@ -230,3 +230,33 @@ def test_a_seed_gives_one_motion_in_any_thread(planner):
 def test_bad_arguments_raise(planner, call):
     with pytest.raises(mw.MinkWarpError):
         call(planner)
+
+
+def test_a_trajectory_is_checked_again_after_the_scene_has_changed(planner):
+    scene, motion = planner.collisions, planner.to_joints(LEFT, RIGHT).trajectory
+    scene.margin = 0.01
+    assert planner.is_clear(motion)
+    corners = motion.knots[:, 0]
+    scene.add_sphere("ball", (0.0, 0.0, 5.0), 0.03)
+    below = poses_of(ARM, "tool", [HOME])[0, 4:]
+    for depth in np.linspace(0.02, 0.06, 9):
+        scene.move("ball", below - [0, 0, depth])
+        gap = gaps(scene, corners, step=0.01).min()
+        for scale in (1.0, 0.5):
+            if abs(gap - scale * 0.01) > 5e-4:
+                assert planner.is_clear(motion, margin_scale=scale) == (gap > scale * 0.01)
+
+
+def test_limits_can_be_replaced(planner):
+    try:
+        planner.set_limits(max_velocity=0.5, max_acceleration=1.0)
+        assert set(planner.max_velocity) == {0.5} and set(planner.max_acceleration) == {1.0}
+        check_motion(planner, planner.to_joints(LEFT, RIGHT), LEFT)
+    finally:
+        planner.set_limits(max_acceleration=15, max_jerk=500)
+
+
+def test_tilt_can_be_measured_from_another_configuration(planner):
+    tilted, further = (HOME + np.eye(7)[5] * angle for angle in (0.08, 0.16))
+    assert planner.to_joints(tilted, further, keep_level=0.1).success
+    check_failure(planner.to_joints(tilted, further, keep_level=0.1, upright=HOME), "NOT_LEVEL")
