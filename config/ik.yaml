@@ -38,6 +38,8 @@
     status_rate: 20.0
     device: auto                  # cpu, cuda or cuda:N
     pose_services: true           # ~/solve and ~/batch_targets
+    moves: true                   # the move action and move_pose; false starts sooner
+    planning_timeout: 1.0         # live
     use_tf: true
     interactive_markers: true
 
@@ -47,6 +49,7 @@
     # These two cap every joint. Unset, they are the limits only of joints that state none.
     # max_velocity: 1.0
     # max_acceleration: 5.0
+    # max_jerk: 500.0             # unset, only stated limits hold; changes only at rest
     max_base_linear_velocity: 0.25
     max_base_angular_velocity: 0.5
 
@@ -59,6 +62,11 @@
     com_cost: 0.0                 # must be above 0 at the start to be used at all
     position_tolerance: 0.001     # what counts as reached
     orientation_tolerance: 0.01
+
+    # --- Streamed targets (live). config/teleop.yaml turns these on.
+    feed_forward: false           # use the target's velocity, and so trail it less
+    target_noise: 0.0             # metres of noise to filter out
+    max_target_speed: 0.0         # m/s; a pose that jumps faster is ignored. 0: none is
 
     # --- Faults (live).
     pose_timeout: 0.0             # 0: a pose lasts for ever

@@ -87,5 +87,11 @@ def soak(seconds: float) -> SoakResult:
             memory.append(resident(node.pid) if node.poll() is None else np.nan)
         dropped = sim.output.count("Rejected")
         growth, exit_code = memory[-1] - memory[20], node.stop()
-    totals = counts["targets"], counts["trajectories"], counts["broken"], dropped, counts["rejections"]
+    totals = (
+        counts["targets"],
+        counts["trajectories"],
+        counts["broken"],
+        dropped,
+        counts["rejections"],
+    )
     return SoakResult(*totals, growth, exit_code)

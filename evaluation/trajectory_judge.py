@@ -124,7 +124,10 @@ class CycleJudge:
             times, positions, velocities = [since, *times], [q, *positions], [v, *velocities]
         return CubicHermiteSpline(times, positions, velocities)
 
-    def peaks(self, speed, acceleration):
-        """The largest per-cycle speed and acceleration, as shares of these limits."""
-        first, second = (abs(np.diff(self.commands, k, axis=0)) / self.period**k for k in (1, 2))
-        return (first / speed).max(), (second / acceleration).max()
+    def rates(self, order):
+        """Per cycle: velocities for 1, accelerations for 2, jerks for 3."""
+        return np.diff(self.commands, order, axis=0) / self.period**order
+
+    def peaks(self, *limits):
+        """The largest per-cycle speed, acceleration and so on, as shares of these limits."""
+        return tuple((abs(self.rates(k)) / most).max() for k, most in enumerate(limits, 1))

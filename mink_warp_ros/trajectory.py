@@ -48,6 +48,16 @@ class Trajectory:
         values[(times < self.times[0]) | (times >= self.times[-1]), 1:] = 0.0
         return origin + values[:, 0], values[:, 1], values[:, 2]
 
+    def joined(self, later: "Trajectory", since: float) -> "Trajectory":
+        """Its pieces from the one that holds `since`, up to where `later` begins, then those.
+
+        Times within half a microsecond count as one.
+        """
+        first, end = self.times.searchsorted((since + 5e-7, later.times[0] - 5e-7)).tolist()
+        kept = slice(max(first - 1, 0), end)
+        times, knots = (self.times[kept], later.times), (self.knots[kept], later.knots)
+        return Trajectory(np.concatenate(times), np.concatenate(knots))
+
 
 @cache
 def _hermite_basis(order: int) -> np.ndarray:

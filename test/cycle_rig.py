@@ -2,6 +2,7 @@
 
 import functools
 from collections import deque
+from concurrent.futures import Executor, Future
 
 import numpy as np
 
@@ -20,6 +21,25 @@ PERIOD = 0.01
 mechanism = functools.cache(lambda: Mechanism(ARM, ["tool"]))
 
 
+class Workers(Executor):
+    """Runs each job on the first tick that is `delay` seconds after the one that it came from."""
+
+    def __init__(self):
+        self.delay, self.count, self._now, self._jobs = 0.0, 0, 0.0, deque()
+
+    def submit(self, job, *args):
+        self._jobs.append((self._now + self.delay, future := Future(), job, args))
+        return future
+
+    def run(self, now):
+        self._now = now
+        while self._jobs and self._jobs[0][0] <= now:
+            _, future, job, args = self._jobs.popleft()
+            if future.set_running_or_notify_cancel():
+                future.set_result(job(*args))
+                self.count += 1
+
+
 class CycleRig:
     """Robot 0 is under a `CycleJudge`. Any others do at once what they are told.
 
@@ -32,7 +52,19 @@ class CycleRig:
         reports: Whether the controller's state is passed on while it is active.
     """
 
-    def __init__(self, robots=1, *, jitter=0.002, window=DELIVERY_WINDOW, settings=None, **judge):
+    def __init__(
+        self,
+        robots=1,
+        *,
+        jitter=0.002,
+        window=DELIVERY_WINDOW,
+        settings=None,
+        arm=None,
+        scene=None,
+        start=HOME,
+        **judge,
+    ):
+        self.mechanism = arm or mechanism()
         self.now, self.rng, self.jitter, self.window = (
             100.0,
             np.random.default_rng(0),
@@ -40,14 +72,20 @@ class CycleRig:
             window,
         )
         self.controller = Controller(
-            mechanism(), robots, settings or Settings(), lambda: self.now, window=window
+            self.mechanism,
+            robots,
+            settings or Settings(),
+            lambda: self.now,
+            window=window,
+            scene=scene,
         )
-        self.arm = CycleJudge(HOME, self.now, **judge)
+        self._joints, self.workers = self.mechanism.joints, Workers()
+        self.arm = CycleJudge(start, self.now, **judge)
         self.speed, self.acceleration = np.array(self.controller.limits[2:])
         self.delay = self.offset = 0.0
         self.stamped, self.frozen, self.second, self.reports = True, False, None, False
         self.sentences, self._states, self._ticks = [], deque(), 0
-        self._others = np.tile(HOME, (robots, 1))
+        self._others = np.tile(start, (robots, 1))
         self.run(0.3)
 
     def aim(self, q, robot=0):
@@ -78,7 +116,7 @@ class CycleRig:
         while most and self._states and self._states[0][0] <= self.now:
             _, taken_at, position = self._states.popleft()
             stamp, most = (taken_at - self.offset) * self.stamped, most - 1
-            self.controller.set_joint_states(0, JOINTS, position, stamp, self.now - stamp)
+            self.controller.set_joint_states(0, self._joints, position, stamp, self.now - stamp)
 
     def tick(self):
         controller, self._ticks = self.controller, self._ticks + 1
@@ -88,6 +126,7 @@ class CycleRig:
             controller.set_joint_states(robot, JOINTS, self._others[robot])
         if self.reports and self.arm.active:
             controller.set_report(0, self.arm.command, self.arm.factor)
+        self.workers.run(self.now)
         controller.tick()
         controller.assess()
         self.sentences.append(controller.status(0)[1])

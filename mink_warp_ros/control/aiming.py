@@ -18,10 +18,11 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import dot, norm, scale
 from mink_warp_ros.control.jogging import jog
+from mink_warp_ros.control.joint_targets import is_in_joints, joint_step, joint_target
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.poses import WXYZ, WxyzXyz, compose
 from mink_warp_ros.control.priority import is_position_first, orientation_weight
-from mink_warp_ros.control.profile import Vector, largest, rest_position
+from mink_warp_ros.control.profile import Vector, largest
 from mink_warp_ros.control.records import (
     JOG,
     POSE,
@@ -46,6 +47,7 @@ class Leads(NamedTuple):
     first_error: Scalar  # likewise, without orientations that yield
     cost: Scalar  # the sum of the squares of cost times error
     miss: Scalar  # the largest distance or angle from a target, in tolerances
+    step: Vector  # towards a target in joint space
 
 
 def aim(
@@ -60,10 +62,10 @@ def aim(
 ) -> tuple[Aiming, Jog]:
     """A target for every aim. One that has none holds the pose at which it can stop."""
     tips = mechanism.poses(setup.offsets, start.q)
-    stops = mechanism.poses(
-        setup.offsets, mechanism.qpos(start.q, start.q, rest_position(start.profile))
-    )
     going_on = [supervision.was_driving & (a == b) for a, b in zip(targets.modes, last.modes)]
+    joints = joint_target(mechanism, setup, targets, start, last, going_on[0])
+    stops = mechanism.poses(setup.offsets, mechanism.qpos(start.q, start.q, joints))
+    going_on = [same & jit.logical_not(is_in_joints(targets.modes)) for same in going_on]
     poses = [
         jit.choose(mode == POSE, given, jit.choose(same, held, stop))
         for mode, given, same, held, stop in zip(
@@ -77,10 +79,10 @@ def aim(
         select(jit.is_finite(p) | jit.logical_not(supervision.engaged), p, x)
         for p, x in zip(last.posture, start.profile.position)
     ]
-    return Aiming(targets.modes, poses, tips, posture), line
+    return Aiming(targets.modes, poses, tips, posture, joints), line
 
 
-def lead(mechanism: Mechanism, setup: Setup, aiming: Aiming) -> Leads:
+def lead(mechanism: Mechanism, setup: Setup, start: Start, aiming: Aiming) -> Leads:
     poses, weights, weighted = [], [], []
     error = first_error = cost = miss = 0.0
     least = Leading.LEAST_DAMPING * largest(jit.flatten(setup.costs)) ** 2 + 1e-12
@@ -113,4 +115,15 @@ def lead(mechanism: Mechanism, setup: Setup, aiming: Aiming) -> Leads:
             [first_error, norm(shift) / span.length, select(yields, 0.0, norm(turn))]
         )
     damping = [mu * w for mu, w in zip(damping, setup.joint_weights)]
-    return Leads(poses, weights, weighted, damping, error, first_error, cost, miss)
+    step = joint_step(setup, start, aiming)
+    leads = Leads(poses, weights, weighted, damping, error, first_error, cost, miss, step)
+
+    way, stiff = largest(step), Leading.JOINT_STIFFNESS * least / Leading.LEAST_DAMPING
+    of_joints = leads._replace(
+        poses=list(aiming.tips),
+        damping=[stiff] * len(step),
+        error=way,
+        first_error=way,
+        miss=way / setup.position_tolerance,
+    )
+    return jit.choose(is_in_joints(aiming.modes), of_joints, leads)

@@ -8,6 +8,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import norm, sub
 from mink_warp_ros.control.governor import Limits
+from mink_warp_ros.control.joint_targets import is_in_joints
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.poses import WxyzXyz
 from mink_warp_ros.control.priority import is_position_first
@@ -15,6 +16,8 @@ from mink_warp_ros.control.profile import Vector, largest
 from mink_warp_ros.control.records import (
     HOLD,
     JOG,
+    JOINT_JOG,
+    MOVE,
     Aiming,
     Assessment,
     Command,
@@ -43,16 +46,25 @@ def assess(
     command: Command,
 ) -> Assessment:
     """The errors of the measured state, and the reason that the status gives."""
-    actual = mechanism.qpos(measured.q, start.q, mechanism.coordinates(measured.q))
+    position = mechanism.coordinates(measured.q)
+    actual = mechanism.qpos(measured.q, start.q, position)
     errors, settled = (
         _errors(setup, aiming, mechanism.poses(setup.offsets, actual)),
         command.settled,
     )
     commanded = _errors(setup, aiming, aiming.tips)
-    on_target = _within_tolerance(setup, commanded)
+    in_joints, mode = is_in_joints(aiming.modes), aiming.modes[0]
+
+    def is_at(position: Vector, joints: Vector) -> Scalar:
+        return mechanism.distance(position, joints) <= setup.orientation_tolerance
+
+    on_target, is_there = (
+        _within_tolerance(setup, each) & (is_at(x, aiming.joints) | logical_not(in_joints))
+        for each, x in ((commanded, start.profile.position), (errors, position))
+    )
     yields = reduce(or_, (is_position_first(mechanism, setup, a) for a in range(mechanism.aims)))
     in_position = yields & (largest(commanded[0]) <= setup.position_tolerance)
-    singular = _is_singular(mechanism, setup, start, aiming, command)
+    singular = _is_singular(mechanism, setup, start, aiming, command) & logical_not(in_joints)
     blocked = is_held_back(setup, command, guarded) | (guarded.hindered & settled)
 
     # Each line overrides those above it.
@@ -63,10 +75,14 @@ def assess(
         settled & _is_out_of_reach(mechanism, setup, aiming), Reason.UNREACHABLE, reason
     )
     reason = select(blocked, Reason.BLOCKED, reason)
-    arrived = select(_within_tolerance(setup, errors), Reason.REACHED, Reason.ARRIVING)
-    finished = settled & (aiming.modes[0] != JOG)
+    arrived = select(is_there, Reason.REACHED, Reason.ARRIVING)
+    finished = settled & (mode != JOG) & (mode != JOINT_JOG)
     reason = select(on_target, select(finished, arrived, Reason.TRACKING), reason)
-    idle = select(targets.expired, Reason.OLD_TARGET, Reason.NO_TARGET)
+    of_move = select(targets.reason == Reason.ARRIVING, arrived, targets.reason)
+    reason = select(mode == MOVE, of_move, reason)
+    moved_on = (targets.reason == Reason.MOVED) & logical_not(is_at(position, targets.joints))
+    idle = select(moved_on, Reason.NO_TARGET, targets.reason)
+    idle = select(targets.expired, Reason.OLD_TARGET, idle)
     reason = select(supervision.driving, reason, idle)
     return Assessment(
         errors, select(supervision.fault == Reason.NO_FAULT, reason, supervision.fault)

@@ -12,11 +12,12 @@ from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.configuration import Configuration
 from mink_warp_ros.control.aiming import Leads
 from mink_warp_ros.control.escaping import firmness, pull
+from mink_warp_ros.control.governor import goal_range
+from mink_warp_ros.control.joint_targets import is_in_joints
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.records import Aiming, Escape, Progress, Setup, Start, Supervision
 from mink_warp_ros.control.settings import BACKEND_DEFAULTS
 from mink_warp_ros.control.settling import nudge
-from mink_warp_ros.control.steering import goal_range
 from mink_warp_ros.control.tool_task import ToolTask
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.limits import StepBounds
@@ -118,18 +119,23 @@ class Backends:
         # The damping and the posture task are two springs, which add up to one.
         centre, stiffness = list(wrapped), [progress.damping_factor * mu for mu in leads.damping]
         count, firm = len(mechanism.joints), firmness(setup, escape)
+        in_joints = is_in_joints(aiming.modes)
         for i, aside in enumerate(add(nudge(progress, count), pull(escape, x, count))):
             posture = select(jit.is_finite(aiming.posture[i]), aiming.posture[i], x[i])
             stiffness[i] = stiffness[i] + firm + setup.posture_cost**2
             share = setup.posture_cost**2 / stiffness[i]
-            centre[i] = centre[i] + aside + share * mechanism.difference(i, posture, x[i])
+            aside = aside + share * mechanism.difference(i, posture, x[i])
+            centre[i] = centre[i] + select(
+                in_joints, leads.step[i] / progress.damping_factor, aside
+            )
         spring = [*mechanism.qpos(start.q, start.q, centre), *map(jit.sqrt, stiffness)]
         self._store(("target", len(leads.poses)), spring)
 
         for key, ends, sign in zip(("lower", "upper"), goal_range(setup.limits), (-1, 1)):
             bounds = [sign * np.inf] * mechanism.model.nv
-            for dof, end, value in zip(mechanism.dofs, ends, x):
-                bounds[dof] = select(supervision.driving, end - value, bounds[dof])
+            for dof, end, value, step in zip(mechanism.dofs, ends, x, leads.step):
+                bound = select(in_joints, select(sign * step > 0, step, 0.0), end - value)
+                bounds[dof] = select(supervision.driving, bound, bounds[dof])
             self._store(key, bounds)
 
     def load_step(self) -> list[Scalar]:

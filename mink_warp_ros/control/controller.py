@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,20 @@ from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control import records
 from mink_warp_ros.control.backends import Backends
 from mink_warp_ros.control.fleet import Fleet
-from mink_warp_ros.control.governor import Limits
+from mink_warp_ros.control.hands import Hands
 from mink_warp_ros.control.joint_states import JointStates
+from mink_warp_ros.control.limiting import Limiter
 from mink_warp_ros.control.mechanism import Mechanism
+from mink_warp_ros.control.move import Outcome
+from mink_warp_ros.control.move_planner import MovePlanner
+from mink_warp_ros.control.moves import Moves
 from mink_warp_ros.control.poses import LARGEST, check_numbers, checked, compose, inverse
-from mink_warp_ros.control.records import HOLD, JOG, POSE
+from mink_warp_ros.control.records import HOLD, JOG, JOINT_JOG, JOINTS, POSE
 from mink_warp_ros.control.settings import DELIVERY_WINDOW, STEP_DURATION, Settings
 from mink_warp_ros.control.stages import Stages
-from mink_warp_ros.control.status import REASONS, Code, Reason
+from mink_warp_ros.control.status import REASONS, STUCK, Code, Reason
 from mink_warp_ros.control.stream import Stream
-from mink_warp_ros.control.tuning import Damping, Reporting
+from mink_warp_ros.control.tuning import Damping, Reporting, Supervising
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.model.kinematics import Kinematics
 from mink_warp_ros.trajectory import Trajectory
@@ -78,9 +83,13 @@ class Controller:
         self.errors, self._reasons = fleet.view(records.Assessment)
         self.q, self.tips = fleet.view(records.Start).q, self._aiming.tips
         self._was_blocked = np.zeros(robots, bool)
-        self.limits = Limits(*(rows[0] for rows in self._setup.limits))
+        self._limiter = Limiter(mechanism, fleet, scene)
+        self.limits = self._limiter.limits
         self._setup.step_duration[0] = round(max(2 * period, step_duration), 6)
 
+        self.moves: Moves | None = None
+        self._scene, self._fleet, self._hands = scene, fleet, Hands()
+        self._follows_tail = follows_tail
         self._backends = Backends(
             mechanism, robots, device, backends or {settings.solver: {}}, scene
         )
@@ -96,7 +105,7 @@ class Controller:
         )
         self.clock_offsets = self._states.clock_offsets
         self._report, self._trust = fleet.view(records.Report), fleet.view(records.Trust)
-        self._scene, self._commands = scene, dict[int, Trajectory]()
+        self._commands = dict[int, Trajectory]()
         self._halts: dict[str, tuple[Code, str]] = {}
         self.blocking_pair(0)  # compiles
         self._started = False
@@ -106,6 +115,19 @@ class Controller:
         self.assess()
         self._started = False  # However long it is until the first real tick, that is not late.
 
+    def enable_moves(
+        self, workers: Executor, on_planned: Callable[[], None] = lambda: None
+    ) -> Moves:
+        """Compiles the planner. See `MovePlanner` for the arguments.
+
+        Raises:
+            ModelError: This robot's motions cannot be planned.
+        """
+        planner = MovePlanner(self.mechanism, self.settings, self._scene, workers, on_planned)
+        self.moves = Moves(self.mechanism, self._fleet, self._stream, planner, self.status)
+        self._set_limits()
+        return self.moves
+
     def check(self, settings: Settings) -> None:
         """Raises `InvalidArgument` if `configure` could not apply these."""
         self._backends.check(settings.solver)
@@ -114,17 +136,16 @@ class Controller:
             raise InvalidArgument(f"'posture' needs a value for each of {choices(joints)}")
         if any(settings.com_cost) and not self.mechanism.com:
             raise InvalidArgument("'com_cost' can change only if it was above 0 at the start")
+        if settings.max_jerk != self.settings.max_jerk and (
+            self.is_moving() or not self._limiter.is_calm()
+        ):
+            raise InvalidArgument("'max_jerk' can change only while every robot is at rest")
 
     def configure(self, settings: Settings) -> None:
         """Applies settings that pass `check`. They move the goal; the command goes on smoothly."""
         setup, frames = self._setup, len(self.mechanism.frames)
         for name in vars(settings).keys() & set(setup._fields) - {"costs", "offsets"}:
             getattr(setup, name)[0] = getattr(settings, name)
-        for rows, values in zip(setup.limits, self.mechanism.limits(settings)):
-            rows[0] = values
-        setup.joint_weights[0] = np.maximum(
-            np.median(self.limits.velocity) / self.limits.velocity, 1
-        )
         setup.costs[0, :frames] = [(*c.position, *c.orientation) for c in settings.costs]
         setup.costs[0, frames:, :3] = settings.com_cost
         if (setup.offsets[0, :frames] != settings.offsets).any():
@@ -134,6 +155,7 @@ class Controller:
             self._aiming.posture[:, : len(self.mechanism.joints)] = settings.posture or np.nan
         self._backends.configure(settings.solver, setup.costs[0], setup.offsets[0])
         self.settings = settings
+        self._set_limits()
         self.wake()
 
     def wake(self, only_blocked: bool = False) -> None:
@@ -184,7 +206,10 @@ class Controller:
 
         `body` is the one that it was given relative to, before it was brought into those.
         """
-        self._targets.poses[robot, aim] = checked(pose)
+        pose, settings = checked(pose), self.settings
+        if settings.target_noise or settings.max_target_speed:
+            pose = self._hands.take((robot, aim), pose, self.now(), settings)
+        self._targets.poses[robot, aim] = pose
         self._set_mode(robot, aim, POSE, body)
 
     def set_twist(
@@ -196,6 +221,29 @@ class Controller:
         if any(twist) or targets.modes[robot, 0] == JOG:  # An idle joystick leaves a pose alone.
             targets.twist[robot], targets.twist_in_tool[robot] = twist, in_tool
             self._set_mode(robot, 0, JOG if any(twist) else HOLD, body)
+
+    def set_joints(self, robot: int, values: Mapping[str, float], jog: bool = False) -> None:
+        """Positions for some commanded joints, or with `jog` their velocities. Zeros stop a jog."""
+        check_numbers(list(values.values()))
+        targets, mode = self._targets, JOINT_JOG if jog else JOINTS
+        if jog and not any(values.values()):
+            if targets.modes[robot, 0] == JOINT_JOG:
+                targets.modes[robot] = HOLD
+            return
+        if jog or targets.modes[robot, 0] != JOINTS:
+            targets.joints[robot] = np.nan
+        for name, value in values.items():
+            targets.joints[robot, self.mechanism.joints.index(name)] = value
+        self._set_mode(robot, slice(None), mode, 0)
+        targets.carried[robot] = len(self.mechanism.carriers)
+
+    def stop(self) -> None:
+        """Brakes every robot, and forgets every target and move."""
+        if self.moves:
+            for robot in range(len(self.q)):
+                self.moves.end(robot, Outcome.STOPPED, "The move was stopped.")
+        targets = self._targets
+        targets.modes[:], targets.expired[:], targets.reason[:] = HOLD, False, Reason.STOPPED
 
     def pause(self, paused: bool) -> None:
         """Brakes every robot, or lets them go on. That also clears latched faults."""
@@ -218,8 +266,17 @@ class Controller:
         self.elapsed = round(now - self._ticked_at, 6) if self._started else 0.0
         self._tick.now[0], self._tick.elapsed[0] = now, self.elapsed
         self._ticked_at, self._started = now, True
+        for (robot, aim), pose in self._hands.ended(now).items():
+            self._targets.poses[robot, aim] = pose
+        if self._limiter.is_outdated():
+            self._set_limits()
+        if not self._follows_tail:
+            self._mind_gap()
+        moves, begin = self.moves, now + self._stream.window
+        if moves:
+            moves.before_stages(begin)
         self._stages.command()
-        self._commands = self._stream.next(now)
+        self._commands = self._stream.next(now, moves.after_stages(begin) if moves else {})
         self.solve_time = time.perf_counter() - start
 
     def commands(self) -> dict[int, Trajectory]:
@@ -229,6 +286,8 @@ class Controller:
     def assess(self) -> None:
         """Brings `errors` and the statuses up to date. Send the commands first."""
         self._stages.assess.run()
+        if self.moves:
+            self.moves.review(self.time)
         if self._scene:
             self._was_blocked |= self._reasons == Reason.BLOCKED
 
@@ -250,6 +309,8 @@ class Controller:
         elif reason == Reason.AT_LIMIT:
             room = abs(self.limits[:2] - self._command.goal[robot]).min(axis=0)
             joints = [j for j, x in zip(self.mechanism.joints, room) if x < Reporting.NEAR_LIMIT]
+        elif "{move}" in sentence and self.moves:
+            return code, sentence.format(move=self.moves.sentences[robot])
         elif "{" in sentence:
             joints = [self._states.disputed[robot]]
         else:
@@ -267,6 +328,17 @@ class Controller:
                 1:
             ]
 
+    def stuck(self) -> list[int]:
+        """The robots that have come to rest short of a pose."""
+        found = np.isin(self._reasons, STUCK) & (self._command.settled != 0)
+        return list(np.flatnonzero(found & (self._aiming.modes == POSE).any(axis=1)).tolist())
+
+    def check_carriers(self, robot: int, body: int) -> None:
+        """Raises `InvalidArgument` if it is not known where the arm is, relative to a body."""
+        above = {joint.name for joint in self.mechanism.tree.above(body)}
+        if unknown := self._states.unknown(robot, self.mechanism.carriers.keys() - above):
+            raise InvalidArgument(f"no joint states have arrived for {choices(sorted(unknown))}")
+
     def is_disputed(self, robot: int) -> bool:
         """Whether the robot is stopped because its joint states contradict one another."""
         return self._reasons[robot] in (Reason.DISPUTED_STATE, Reason.DISPUTED_FOR_GOOD)
@@ -278,7 +350,8 @@ class Controller:
     def is_moving(self) -> bool:
         """Whether some robot's command has not come to rest."""
         profile = self._command.profile
-        return bool(profile.velocity.any() or profile.step_velocity.any())
+        on_a_move = self.moves and self.moves.has_curves()
+        return bool(profile.velocity.any() or profile.step_velocity.any() or on_a_move)
 
     def measured_qpos(self, robot: int, body: int | None = None) -> np.ndarray | None:
         """The model's q as last reported, or None until it places `body`, or all that is needed."""
@@ -308,10 +381,34 @@ class Controller:
             supervision.fault[supervision.engaged != 0] = Reason.CLOCK_JUMPED
             self._trust.anchors[:] = np.nan
             self._states.outdate(self.time)
+            if self.moves:
+                self.moves.leave_curves()
         return self.time
 
-    def _set_mode(self, robot: int, aim: int, mode: int, body: int) -> None:
+    def unread_time(self) -> float:
+        """Seconds since the tick before last. Inputs that are older than that have been read."""
+        return self.now() - self._ticked_at + self.elapsed
+
+    def _set_limits(self) -> None:
+        self._limiter.apply(self.settings)
+        if self.moves:
+            self.moves.planner.configure(self.settings, np.array(self.limits.acceleration))
+
+    def _mind_gap(self) -> None:
+        """A robot that is sent only positions has stood through a long gap, as `advance` has it."""
+        step = self._setup.step_duration.item(0)
+        if self.elapsed > Supervising.LONGEST_GAP * step:
+            self._stream.postpone(round(self.elapsed - 0.5 * step, 6))
+            if self.moves:
+                self.moves.leave_curves()
+
+    def _set_mode(self, robot: int, aim: int | slice, mode: int, body: int) -> None:
         targets, mechanism = self._targets, self.mechanism
+        if targets.modes.item(robot, 0) >= JOINTS:  # All its aims share that mode.
+            if self.moves:
+                self.moves.preempt(robot, "A newer target has taken over.")
+            targets.modes[robot] = HOLD
+        targets.reason[robot] = Reason.NO_TARGET
         targets.modes[robot, aim], targets.heard_at[robot, aim] = mode, self.now()
         if mechanism.carriers:
             above = {joint.name for joint in mechanism.tree.above(body)}

@@ -24,6 +24,8 @@ from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.least_squares import LeastSquares
 from glass_kernels.vectors import add, dot, neg, norm, scale, sub
 from mink_warp_ros.control.aiming import Leads
+from mink_warp_ros.control.governor import goal_range
+from mink_warp_ros.control.joint_targets import is_in_joints
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.poses import WxyzXyz
 from mink_warp_ros.control.profile import TINY, Vector, largest
@@ -40,7 +42,6 @@ from mink_warp_ros.control.records import (
     Tick,
 )
 from mink_warp_ros.control.settling import is_held_back, pace
-from mink_warp_ros.control.steering import goal_range
 from mink_warp_ros.control.tuning import Escaping, Settling
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.model.goal import FrameGoal, pose_error
@@ -72,6 +73,7 @@ def escape(
     crawling = (command.distance < Escaping.CRAWL_STEP) & (motion < crawl)
     missed = (leads.miss > 1) | (jogging & (leads.error > Escaping.LEAST_ERROR))
     stalled = supervision.driving & supervision.was_driving & (short | crawling) & missed
+    stalled = stalled & logical_not(is_in_joints(aiming.modes))
 
     def attend() -> Escape:
         moved = largest(sub(jit.flatten(aiming.targets), jit.flatten(last.targets)))
@@ -90,6 +92,7 @@ def escape(
             & supervision.was_driving
             & (gained > Escaping.LEAST_STEP * norm(way))
             & (moved < Escaping.OUTDATED)
+            & logical_not(is_in_joints(aiming.modes))
             & logical_not(is_held_back(setup, command, guarded))
         )
         state = last._replace(

@@ -38,6 +38,27 @@ class Limits(NamedTuple):
     acceleration: Vector
 
 
+def goal_range(limits: Limits) -> tuple[list[Scalar], list[Scalar]]:
+    """The lowest and the highest goal of each coordinate."""
+    ranges = zip(limits.lower, limits.upper)
+    margins = [jit.minimum(Governing.GOAL_MARGIN, 0.5 * (upper - lower)) for lower, upper in ranges]
+    return (
+        [lower + margin for lower, margin in zip(limits.lower, margins)],
+        [upper - margin for upper, margin in zip(limits.upper, margins)],
+    )
+
+
+def within_speed(velocity: Vector, limits: Limits) -> Vector:
+    """The velocity, slowed as a whole until it is inside the limits."""
+    excess = jit.maximum(_ratio(velocity, limits.velocity), 1.0)
+    return [v / excess for v in velocity]
+
+
+def braking(position: Vector, velocity: Vector, limits: Limits) -> Profile:
+    """The profile that is all tail."""
+    return Profile(position, velocity, velocity, 0.0, _ratio(velocity, limits.acceleration))
+
+
 def approach_velocity(
     profile: Profile, goal: Vector, limits: Limits, step_duration: Scalar
 ) -> Vector:
@@ -51,10 +72,17 @@ def approach_velocity(
         g - q - 0.5 * step_duration * v for g, q, v in zip(goal, profile.position, profile.velocity)
     ]
     response = Governing.RESPONSE * step_duration
-    braking = _ratio(way, limits.acceleration) / Governing.BRAKING_SHARE
-    duration = 0.5 * (response + jit.sqrt(response * response + 2 * braking))
+    stopping = _ratio(way, limits.acceleration) / Governing.BRAKING_SHARE
+    duration = 0.5 * (response + jit.sqrt(response * response + 2 * stopping))
     duration = jit.maximum(duration, _ratio(way, limits.velocity))
     return [d / duration for d in way]
+
+
+def lead_for(profile: Profile, wanted: Vector, limits: Limits, step_duration: Scalar) -> Vector:
+    """The way to the goal for which `approach_velocity` gives `wanted`."""
+    stopping = _ratio(wanted, limits.acceleration) / Governing.BRAKING_SHARE
+    duration = Governing.RESPONSE * step_duration + 0.5 * stopping
+    return [duration * w + 0.5 * step_duration * v for w, v in zip(wanted, profile.velocity)]
 
 
 def govern(
@@ -71,7 +99,7 @@ def govern(
     to change the velocity, so ticking faster gains nothing.
     """
     window = step_duration - profile.step_time
-    braking = _towards(profile.step_velocity, [0.0] * len(wanted), limits, window)
+    slowing = _towards(profile.step_velocity, [0.0] * len(wanted), limits, window)
     driving = _towards(profile.step_velocity, wanted, limits, window)
 
     # A stop that was promised never gets longer. So after the acceleration limit has been lowered,
@@ -82,8 +110,8 @@ def govern(
     chosen = profile
     for tried in reversed(Governing.STEP_SCALES):
         share = tried * step_scale
-        blend: Vector = [b + share * (d - b) for b, d in zip(braking, driving)]
-        velocity = jit.choose(share > 0, blend, braking)  # A NaN must not reach the brake.
+        blend: Vector = [b + share * (d - b) for b, d in zip(slowing, driving)]
+        velocity = jit.choose(share > 0, blend, slowing)  # A NaN must not reach the brake.
         brake_time = jit.maximum(_ratio(velocity, limits.acceleration), step_duration)
         brake_time = (jit.floor(brake_time * 1e6) + 1) * 1e-6  # whole microseconds
         candidate = Profile(profile.position, profile.velocity, velocity, step_duration, brake_time)

@@ -58,6 +58,8 @@ class Guard:
         profile = command.profile
         knee = remainder(profile, profile.step_time).position
         legs = sub(knee, profile.position), sub(rest_position(profile), knee)
+        # A move guards its own curve.
+        legs = jit.choose(start.on_path & (profile.step_time == 0), ((0.0,) * len(knee),) * 2, legs)
         row = [*start.q, *jit.flatten([self._moved.expand(leg) for leg in legs])]
         jit.rows("legs", len(row), jit.FLOAT32).store(row)
         return ()

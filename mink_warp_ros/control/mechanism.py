@@ -130,6 +130,10 @@ class Mechanism:
         # Just under the limits: time stamps are rounded, and so is a controller's arithmetic.
         return np.array([lower + inside, upper - inside, speeds * (1 - 1e-6), ramps * (1 - 1e-3)])
 
+    def jerks(self, settings: Settings) -> np.ndarray:
+        """The jerk limit of each joint's commands; infinite where none is stated."""
+        return self.group.rate_limits("jerk", settings.max_jerk) * (1 - 1e-3)
+
     def base_pose(self, q: Sequence[Scalar] | np.ndarray) -> WxyzXyz:
         assert self._base is not None
         return (*q[self._base.quaternion], *q[self._base.qpos : self._base.qpos + 3])

@@ -17,7 +17,7 @@ from mink_warp_ros.control.profile import WAYPOINTS, Profile, Vector, standing
 from mink_warp_ros.control.status import Reason
 
 NEVER = -1e30  # the time of what has not happened
-HOLD, POSE, JOG = range(3)  # what an aim is asked to do
+HOLD, POSE, JOG, JOINTS, JOINT_JOG, MOVE = range(6)  # what an aim is asked to do
 UNTRIED, FOLLOWS, SILENT = range(3)  # how the arm has answered commands
 
 
@@ -38,6 +38,9 @@ class Setup(NamedTuple):
     costs: Sequence[Vector]  # per aim: three of position, three of orientation
     offsets: Sequence[WxyzXyz]  # per aim: the tool's pose in the frame
     step_duration: Scalar = 0.0
+    smoothing: Scalar = 0.0  # the time over which commands are averaged, for the jerk limits
+    least_jerk: Scalar = np.inf  # of those limits
+    feed_forward: Scalar = False
     speed_factor: Scalar = 1.0  # the controller's, once `scaled` has applied it
     gain: Scalar = 1.0
     posture_cost: Scalar = 0.0
@@ -87,6 +90,8 @@ class Targets(NamedTuple):
     heard_at: Vector
     poses: Sequence[WxyzXyz]
     carried: Vector  # how many of the mechanism's `carriers` also move the target's `frame_id`
+    joints: Vector  # positions, or a joint jog's velocities; NaN where there is none
+    reason: Scalar = Reason.NO_TARGET  # the status of a move, and without a target that of the last
     twist: Vector = (0.0,) * 6
     twist_in_tool: Scalar = False
     expired: Scalar = False  # The last target timed out.
@@ -107,6 +112,15 @@ class Supervision(NamedTuple):
     response: Scalar = UNTRIED
     engaged_for: Scalar = 0.0
     rested: Scalar = 0.0  # for how long the command has stood still
+    only_halted: Scalar = False  # A halt is all that has stopped it, so it need not come to rest.
+
+
+class OnPath(NamedTuple):
+    """The state of a move's curve, where this tick's command starts."""
+
+    position: Vector
+    velocity: Vector
+    active: Scalar = False  # The command is on that curve.
 
 
 class Start(NamedTuple):
@@ -114,6 +128,7 @@ class Start(NamedTuple):
 
     q: Vector
     profile: Profile  # what is left of the last one
+    on_path: Scalar = False  # A move's curve is the command. `profile` only has its state.
 
 
 class Aiming(NamedTuple):
@@ -123,6 +138,24 @@ class Aiming(NamedTuple):
     targets: Sequence[WxyzXyz]  # For an aim that holds or jogs, the controller sets the target.
     tips: Sequence[WxyzXyz]  # at the start
     posture: Vector  # NaN until it is known
+    joints: Vector  # the target in joint space; without one, where the robot can stop
+
+
+class Sampling(NamedTuple):
+    """The last sample of an aim's target. Speeds are in arm lengths or radians per second."""
+
+    heard_at: Scalar = NEVER
+    period: Scalar = 0.0  # the mean time between samples; 0 unless they stream
+    speed: Scalar = 0.0  # of the target, since the sample before
+    most: Scalar = 0.0  # the joint velocity that this can explain
+    pose: WxyzXyz = IDENTITY
+
+
+class Feed(NamedTuple):
+    samplings: Sequence[Sampling]  # per aim
+    goal: Vector  # the solver's, at the last sample
+    slope: Vector  # its change per second since the sample before
+    velocity: Vector  # to feed forward
 
 
 class Jog(NamedTuple):
@@ -183,10 +216,12 @@ def initial(q: np.ndarray, n: int, aims: int) -> tuple[list[tuple], list[tuple]]
         Measured(q.tolist(), [NEVER] * len(q)),
         Report(unknown),
         Trust([unknown] * 2, unknown),
-        Targets(per_aim, per_aim, poses, per_aim),
+        Targets(per_aim, per_aim, poses, per_aim, unknown),
         Supervision([zeros] * 2, zeros),
+        OnPath(zeros, zeros),
         Start(q.tolist(), standing(zeros)),
-        Aiming(per_aim, poses, poses, unknown),
+        Aiming(per_aim, poses, poses, unknown, zeros),
+        Feed([Sampling()] * aims, zeros, zeros, zeros),
         Jog(),
         Progress(),
         Escape(zeros, poses),

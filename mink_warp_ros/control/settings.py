@@ -1,6 +1,7 @@
 """What can be changed while the controller runs. docs/ros.md describes each value."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from mink_warp_ros.control.poses import IDENTITY
 
@@ -34,7 +35,7 @@ class Settings:
         costs: One per frame, or one for all.
         offsets: Likewise, the tool's pose in the frame, as wxyz_xyz.
         max_velocity: A cap on every joint. With None, stated limits stand and other joints get
-            the default. `max_acceleration` works alike.
+            the default. `max_acceleration` works alike, and `max_jerk` has no default.
         posture: One value per joint. Empty stands for where the robot first was.
     """
 
@@ -48,6 +49,7 @@ class Settings:
     speed_scale: float = 1.0
     max_velocity: float | None = None
     max_acceleration: float | None = None
+    max_jerk: float | None = None
     max_base_linear_velocity: float = 0.25
     max_base_angular_velocity: float = 0.5
     position_tolerance: float = 1e-3
@@ -57,3 +59,18 @@ class Settings:
     joint_state_timeout: float = 0.5
     max_tracking_error: float = 0.1
     position_first: bool = True
+    feed_forward: bool = False
+    target_noise: float = 0.0
+    max_target_speed: float = 0.0
+    planning_timeout: float = 1.0
+
+    def counted_axes(self, frames: int) -> dict[str, Any]:
+        """The axes that have a cost, as arguments of `PoseSolver` and `MotionPlanner`."""
+        costs = self.costs * (frames // len(self.costs))
+        return {
+            f"{part}_axes": [
+                "".join(axis for axis, cost in zip("xyz", getattr(each, part)) if cost)
+                for each in costs
+            ]
+            for part in ("position", "orientation")
+        }

@@ -7,8 +7,11 @@ from mink_warp_ros.control.aiming import aim, lead
 from mink_warp_ros.control.assessment import assess
 from mink_warp_ros.control.backends import Backends
 from mink_warp_ros.control.escaping import escape
+from mink_warp_ros.control.feeding import feed, reference
 from mink_warp_ros.control.fleet import Fleet
+from mink_warp_ros.control.governor import braking
 from mink_warp_ros.control.guard import Guard
+from mink_warp_ros.control.joint_targets import is_in_joints
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.profile import largest
 from mink_warp_ros.control.records import (
@@ -16,9 +19,11 @@ from mink_warp_ros.control.records import (
     Assessment,
     Command,
     Escape,
+    Feed,
     Guarded,
     Jog,
     Measured,
+    OnPath,
     Progress,
     Report,
     Setup,
@@ -29,7 +34,7 @@ from mink_warp_ros.control.records import (
     Trust,
 )
 from mink_warp_ros.control.settling import watch_progress
-from mink_warp_ros.control.steering import steer
+from mink_warp_ros.control.steering import goal_at, steer
 from mink_warp_ros.control.supervisor import advance, expire, scaled, supervise
 
 
@@ -65,6 +70,7 @@ class Stages:
         measured: Measured,
         report: Report,
         targets: Targets,
+        path: OnPath,
         trust: Trust,
         supervision: Supervision,
         start: Start,
@@ -77,14 +83,18 @@ class Stages:
     ) -> tuple[Targets, Trust, Supervision, Start, Aiming, Jog, Progress, Escape]:
         mechanism, setup = self._mechanism, scaled(setup, report)
         targets = expire(tick, setup, targets)
-        start = Start(start.q, advance(tick, setup, command.profile, self._follows_tail))
+        left = advance(tick, setup, command.profile, self._follows_tail)
+        left = jit.choose(path.active, braking(path.position, path.velocity, setup.limits), left)
+        start = Start(start.q, left, path.active)
         inputs = tick, setup, measured, report, targets
         trust, supervision, start = supervise(
             mechanism, self._follows_tail, *inputs, trust, supervision, start
         )
         aiming, line = aim(mechanism, tick, setup, targets, supervision, start, aimed, line)
-        leads = lead(mechanism, setup, aiming)
+        leads = lead(mechanism, setup, start, aiming)
         change = largest(sub(jit.flatten(aiming.targets), jit.flatten(aimed.targets)))
+        of_joints = largest([change, *sub(aiming.joints, aimed.joints)])
+        change = jit.select(is_in_joints(aiming.modes), of_joints, change)
         progress = watch_progress(
             tick, setup, supervision, command, guarded, progress, leads, change, way_out.attempt > 0
         )
@@ -95,15 +105,22 @@ class Stages:
 
     def _after_solving(
         self,
+        tick: Tick,
         setup: Setup,
         report: Report,
+        targets: Targets,
         supervision: Supervision,
         start: Start,
+        aiming: Aiming,
         progress: Progress,
         guarded: Guarded,
-    ) -> tuple[Command]:
-        setup, step = scaled(setup, report), self._backends.load_step()
-        return (steer(setup, supervision, start, progress, guarded, step),)
+        fed: Feed,
+    ) -> tuple[Feed, Command]:
+        mechanism, setup = self._mechanism, scaled(setup, report)
+        goal = goal_at(setup, start, self._backends.load_step())
+        fed = feed(mechanism, setup, targets, supervision, aiming, progress, goal, fed)
+        wanted = reference(mechanism, tick, aiming, fed, goal)
+        return fed, steer(setup, supervision, start, aiming, progress, guarded, goal, wanted)
 
     def _after_sending(
         self,

@@ -25,9 +25,13 @@ class Reason:
     SINGULAR, BLOCKED, OLD_STATE, OLD_TARGET, LAGGING, CLOCK_JUMPED, PAUSED = range(8, 15)
     NOT_AT_REST, REPEATED_STATE, LATE_STATE, DISPUTED_STATE, DISPUTED_FOR_GOOD = range(15, 20)
     MAYBE_LATE, NO_CONTROLLER, ZERO_SPEED, HALTED, POSITION_ONLY, LEAPT = range(20, 26)
+    PLANNING, MOVING, MOVED, NO_SOLUTION, NO_WAY, MOVE_ENDED, STOPPED = range(26, 33)
 
+
+STUCK = (Reason.UNREACHABLE, Reason.AT_LIMIT, Reason.BLOCKED, Reason.POSITION_ONLY)
 
 _RESUME = "To go on from the measured state, call ~/pause with false."
+_OF_MOVE = "{move}"
 _DISPUTE = "Stopped: the joint states put {joints} in two places. Is there a second publisher?"
 
 
@@ -72,6 +76,13 @@ REASONS = {
     Reason.NO_CONTROLLER: (Code.WAITING, "Waiting for the controller to be active."),
     Reason.ZERO_SPEED: (Code.PAUSED, "Paused: the controller's speed scaling factor is 0."),
     Reason.HALTED: (Code.WAITING, "About to go on."),
+    Reason.PLANNING: (Code.TRACKING, "Planning a move."),
+    Reason.MOVING: (Code.TRACKING, "On a move."),
+    Reason.MOVED: (Code.REACHED, "The move is done."),
+    Reason.NO_SOLUTION: (Code.UNREACHABLE, _OF_MOVE),
+    Reason.NO_WAY: (Code.BLOCKED, _OF_MOVE),
+    Reason.MOVE_ENDED: (Code.WAITING, f"{_OF_MOVE} Waiting for a target."),
+    Reason.STOPPED: (Code.WAITING, "Stopped on request. Waiting for a target."),
     Reason.POSITION_ONLY: (
         Code.UNREACHABLE,
         "The position is reached. The orientation is unreachable from here; at the closest one.",

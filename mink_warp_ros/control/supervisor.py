@@ -31,6 +31,8 @@ from mink_warp_ros.control.records import (
     FOLLOWS,
     HOLD,
     JOG,
+    JOINT_JOG,
+    MOVE,
     NEVER,
     SILENT,
     UNTRIED,
@@ -62,8 +64,10 @@ def expire(tick: Tick, setup: Setup, targets: Targets) -> Targets:
     """The targets without those that have timed out."""
     modes, expired = [], targets.expired
     for mode, heard_at in zip(targets.modes, targets.heard_at):
-        timeout = select(mode == JOG, setup.twist_timeout, setup.pose_timeout)
-        too_old = (mode != HOLD) & _too_old(tick.now - heard_at, timeout)
+        timeout = select(
+            (mode == JOG) | (mode == JOINT_JOG), setup.twist_timeout, setup.pose_timeout
+        )
+        too_old = (mode != HOLD) & (mode != MOVE) & _too_old(tick.now - heard_at, timeout)
         modes.append(select(too_old, HOLD, mode))
         expired = expired | too_old
     return targets._replace(modes=modes, expired=expired & (largest(modes) == HOLD))
@@ -91,11 +95,11 @@ def supervise(
     """`start` has the last tick's q and what is left of its profile. Returns the new start."""
     # An overdue answer shows as lag, but is no fault yet: the arm may still begin to follow.
     was_overdue = last.driving & (last.fault == Reason.LAGGING)
-    last = last._replace(fault=select(was_overdue, Reason.NO_FAULT, last.fault))
+    last = last._replace(fault=select(was_overdue | last.only_halted, Reason.NO_FAULT, last.fault))
     left, wanted = start.profile, largest(targets.modes) != HOLD
     actual, watched = mechanism.coordinates(measured.q), setup.max_tracking_error > 0
     rested = select(last.rested > 0, last.rested + tick.elapsed, TINY)
-    rested = select(is_at_rest(left), rested, 0.0)
+    rested = select(is_at_rest(left) & logical_not(start.on_path), rested, 0.0)
     trust, states = judge_states(
         mechanism, tick, setup, measured, report, trust, left.position, last, rested
     )
@@ -112,14 +116,16 @@ def supervise(
     )
 
     of_controller = _controller_fault(tick, report)
+    of_states = _state_fault(mechanism, tick, setup, measured, targets, states.doubt)
+    of_robot = _first(trust.latched, of_states, of_controller)
     present = _first(
         select(tick.paused, Reason.PAUSED, Reason.NO_FAULT),
         select(tick.halted, Reason.HALTED, Reason.NO_FAULT),
-        trust.latched,
-        _state_fault(mechanism, tick, setup, measured, targets, states.doubt),
-        of_controller,
+        of_robot,
     )
-    fault = _first(present, select(lagging, Reason.LAGGING, last.fault))
+    earlier = select(lagging, Reason.LAGGING, last.fault)
+    fault = _first(present, earlier)
+    only_halted = (fault == Reason.HALTED) & (_first(of_robot, earlier) == Reason.NO_FAULT)
     going_on = wanted & (fault == Reason.NO_FAULT)
     leads = last.engaged & (going_on | lagging | (rested < Supervising.SETTLE_TIME))
     lasting = select(
@@ -132,7 +138,7 @@ def supervise(
     leapt = retrying & watched & states.leapt_away
     fault = select(leapt, Reason.LEAPT, fault)
     trust = trust._replace(latched=select(leapt, fault, trust.latched))
-    rejoin = rejoin_time(mechanism, setup.limits, trust.held, states.position)
+    rejoin = rejoin_time(mechanism, setup, trust.held, states.position)
     rejoin = select(retrying & logical_not(leapt) & follows_tail, rejoin, 0.0)
     rejoining = trust._replace(
         held=states.position, rejoined_at=tick.now + rejoin + Supervising.SETTLE_TIME
@@ -145,7 +151,8 @@ def supervise(
 
     detached = leads & (last.detached | (of_controller != Reason.NO_FAULT))
     coasting = leads & (detached | unanswered)
-    sending = driving | (leads & (jit.minimum(rested, last.rested) < Supervising.AFTER_REST))
+    after_rest = Supervising.AFTER_REST + setup.smoothing
+    sending = driving | (leads & (jit.minimum(rested, last.rested) < after_rest))
     sending = sending & logical_not(coasting if follows_tail else detached)
     # A controller at factor 0 would finish its frozen trajectory later. Replace that, once.
     frozen = last.detached & logical_not(leads) & (of_controller == Reason.ZERO_SPEED)
@@ -170,9 +177,11 @@ def supervise(
         response=select(watched, response, FOLLOWS),
         engaged_for=select(leads, last.engaged_for + tick.elapsed, 0.0),
         rested=select(driving & logical_not(leads), 0.0, rested),
+        only_halted=only_halted & leads,
     )
     q = mechanism.qpos(measured.q, start.q, left.position)
-    return trust, supervision, Start(q, left._replace(position=mechanism.recentred(left.position)))
+    left = left._replace(position=mechanism.recentred(left.position))
+    return trust, supervision, Start(q, left, start.on_path & leads)
 
 
 def _first(*faults: Scalar) -> Scalar:
@@ -222,7 +231,7 @@ def _is_too_far_ahead(
         mechanism.distance(position, last.origin) / setup.max_tracking_error
         for position in (command.position, rest_position(command))
     )
-    first = (now > Probing.LEAD) & (last.engaged_for > Probing.FIRST_TIME)
+    first = (now > Probing.LEAD) & (last.engaged_for > Probing.FIRST_TIME + 0.5 * setup.smoothing)
     later = in_the_end > Probing.LEAD
     return ((response == UNTRIED) & first) | ((response == SILENT) & later)
 

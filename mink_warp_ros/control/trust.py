@@ -14,12 +14,11 @@ from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
-from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.profile import Vector, largest
 from mink_warp_ros.control.records import FOLLOWS, Measured, Report, Setup, Supervision, Tick, Trust
 from mink_warp_ros.control.status import Reason
-from mink_warp_ros.control.tuning import Supervising, Trusting
+from mink_warp_ros.control.tuning import Smoothing, Supervising, Trusting
 
 
 class Verdict(NamedTuple):
@@ -81,13 +80,15 @@ def judge_states(
     return trust, Verdict(trusted, doubt, position, away)
 
 
-def rejoin_time(mechanism: Mechanism, limits: Limits, held: Vector, position: Vector) -> Scalar:
+def rejoin_time(mechanism: Mechanism, setup: Setup, held: Vector, position: Vector) -> Scalar:
     """Of a cubic between two points at rest that keeps the limits. 0 if they are one place."""
     ways = [
         abs(mechanism.difference(j, held[j], position[j])) for j in range(len(mechanism.joints))
     ]
+    # Its acceleration sets in within one cycle of the controller.
+    limits, sudden = setup.limits, setup.least_jerk * Smoothing.SHORTEST_CYCLE
     times = [
-        jit.maximum(1.5 * way / speed, jit.sqrt(6 * way / acceleration))
+        jit.maximum(1.5 * way / speed, jit.sqrt(6 * way / jit.minimum(acceleration, sudden)))
         for way, speed, acceleration in zip(ways, limits.velocity, limits.acceleration)
     ]
     gap = mechanism.distance(held, position)

@@ -51,6 +51,8 @@ class Leading:
     ANGLE = 0.8  # rad, likewise
     CURVATURE = 0.06  # damping per unit of error; arms do not shake at two thirds of this either
     LEAST_DAMPING = 1e-6  # of the largest squared cost: what float32 can still resolve
+    JOINTS = 2.0  # rad or m of the way to a joint target: room to brake from full speed
+    JOINT_STIFFNESS = 1e4  # of the largest squared cost, so that the frames hardly resist
 
 
 class Jogging:
@@ -148,6 +150,61 @@ class Guarding:
 
     STEP_SCALE = 0.4  # tried when the full step is not free, before braking
     IN_THE_WAY = 1.25  # margins; the solver rests at one margin, give or take its linearisation
+
+
+class Smoothing:
+    """The moving average that keeps the jerk limits."""
+
+    LONGEST = 0.1  # s: with more, the robot would answer late. It accelerates less instead.
+    CORNER = 0.25  # margins by which it may cut a corner; the guard keeps half a margin
+    SHORTEST_CYCLE = 1e-3  # s, of a trajectory controller
+
+
+class Feeding:
+    """The velocity of a streamed target."""
+
+    LONGEST_PERIOD = 0.12  # s between samples that count as a stream
+    PERIOD_SHARE = 0.2  # of a new interval in the mean period
+    DELAY, JITTER = 1.1, 0.003  # periods, and s more, after which a sample is overdue
+    SMOOTHING = 0.015  # s: the time constant that evens out the jitter of the arrival times
+    MOST_RATIO = 8.0  # of a joint's speed to the target's; more comes from a singularity
+    FAR, FADING = 0.25, 0.1  # error at which none is fed forward, and over which it fades
+
+
+class Filtering:
+    """The noise and the jumps of a hand tracker."""
+
+    LEVER = 0.1  # m from the tool, at which a turn is measured as a distance
+    STILL_TIME = 0.5  # s: the filter's time constant for a hand that is still
+    OPENS_AT = 1.5  # times the noise: the error at which that has halved
+    ERROR_TIME = 0.02  # s over which the error is averaged, so that noise alone opens it less
+    LEAST_INTERVAL = 1e-3  # s that a sample counts for
+    BURST = 0.02  # s that a hand may have moved for, however soon the next sample arrives
+    BACK = 0.25  # of a jump: a stream that has drifted this near again has returned
+    LONGEST_JUMP = 0.5  # s after which a tracker is believed in its new place
+    SILENCE = 0.15  # s after which a stream has ended
+
+
+class Pacing:
+    """The command along a planned motion."""
+
+    PLANNED_SHARE = 0.95  # of the acceleration limits; the rest lets it slow down anywhere
+    DEVIATION = 2e-4  # rad or m from the plan, which sets the time between knots ...
+    INTERVALS = (0.002, 0.04)  # ... within these seconds
+    MOST_POINTS = 256  # of a stop. A robot is not let go so fast that it would need more.
+
+
+class Moving:
+    """The course of a move."""
+
+    LEAD = 0.04  # s ahead at which a new plan takes over: time for the planner, and a tick
+    LOOK_AHEAD = 2.0  # s of a plan, beyond the braking tail, that are checked for new obstacles
+    ROOM = 0.5  # of the planner's, which they must leave; noise in a cloud takes less
+    OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, which change the scene
+    SAME_PLACE = 1e-9  # rad or m: rounding
+    START_TOLERANCE = 0.01  # rad or m from a fixed path, within which the robot is led onto it
+    PATIENCE = 10.0  # s for which a move waits for joint states, the controller or the scene
+    ARRIVAL_TIME = 3.0  # s that the robot gets to catch up with the end of its command
 
 
 class Reporting:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property, partial
 
@@ -12,7 +13,8 @@ from rclpy.validate_topic_name import validate_topic_name
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.controller import Controller
-from mink_warp_ros.exceptions import InvalidArgument, choices
+from mink_warp_ros.control.moves import Moves
+from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, ModelError, choices
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.cell import make_scene
 from mink_warp_ros.nodes.commands import Commands
@@ -24,6 +26,9 @@ from mink_warp_ros.nodes.locator import Locator
 from mink_warp_ros.nodes.loop import Loop
 from mink_warp_ros.nodes.parameters import Parameters, Values
 from mink_warp_ros.nodes.statuses import Statuses
+from mink_warp_ros.trajectory import Trajectory
+
+_MOST_WORKERS = 16
 
 
 class Context:
@@ -34,6 +39,7 @@ class Context:
         frames: The frames that take targets.
         warnings: Per robot, the sentences that apply now, by their kind.
         counts: Events so far, by name. `/diagnostics` reports their rates.
+        previews: Per robot, the last plan that was only asked for.
         cleanup: What is to be done when the node is destroyed.
     """
 
@@ -48,6 +54,8 @@ class Context:
         self.node, self.parameters, self.jobs = node, parameters, Jobs()
         cleanup.callback(self.jobs.close)
         self.counts: dict[str, int] = {}
+        self.previews: dict[int, Trajectory] = {}
+        self._no_moves = "'moves' is off"
         self.simulated = node.get_parameter("use_sim_time").value
         self.steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self.robots = list(parameters["robots"] or [""])
@@ -94,6 +102,28 @@ class Context:
         )
         values.watch(self._prepare_change)
         return controller
+
+    @cached_property
+    def workers(self) -> ThreadPoolExecutor:
+        """For planning. There are enough that one robot's hard plan delays no other's."""
+        workers = ThreadPoolExecutor(min(3 + len(self.robots), _MOST_WORKERS), "planning")
+        self.cleanup.callback(workers.shutdown, cancel_futures=True)
+        return workers
+
+    @cached_property
+    def moves(self) -> Moves | None:
+        try:
+            if self.parameters["moves"]:
+                return self.controller.enable_moves(self.workers, self.loop.wake)
+        except ModelError as error:
+            self._no_moves = str(error)
+        return None
+
+    def require_moves(self) -> Moves:
+        """Raises `MinkWarpError`, with the cause, where no move can be made."""
+        if self.moves is None or self.loop.is_leaving:
+            raise MinkWarpError("the node is shutting down" if self.moves else self._no_moves)
+        return self.moves
 
     @cached_property
     def locator(self) -> Locator:

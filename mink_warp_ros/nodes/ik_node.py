@@ -11,12 +11,14 @@ from rclpy.service import Service
 
 from mink_warp_ros.exceptions import InvalidArgument, ModelWarning, choices
 from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes.advice import Advice
 from mink_warp_ros.nodes.clouds import CloudTopic
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.description import source_name
 from mink_warp_ros.nodes.diagnostics import Diagnostics
 from mink_warp_ros.nodes.grasping import Grasping
 from mink_warp_ros.nodes.inputs import Inputs
+from mink_warp_ros.nodes.move_server import MoveServer
 from mink_warp_ros.nodes.obstacles import ObstacleTopic
 from mink_warp_ros.nodes.parameters import Parameters
 from mink_warp_ros.nodes.pose_service import PoseServices
@@ -33,6 +35,8 @@ FEATURES = (
     ObstacleTopic,
     CloudTopic,
     Grasping,
+    MoveServer,
+    Advice,
     PoseServices,
     Visuals,
     Diagnostics,

@@ -27,6 +27,7 @@ class Inputs:
             inputs = [
                 (JointState, "joint_states", partial(_on_joint_states, context, index)),
                 (TwistStamped, "target_twist", partial(_on_twist, context, index)),
+                (JointState, "target_joints", partial(_on_target_joints, context, index)),
                 (PoseStamped, "target_pose", partial(aim_at_pose, context, index, 0)),
                 *(
                     (PoseStamped, n, partial(aim_at_pose, context, index, f))
@@ -36,7 +37,7 @@ class Inputs:
             if context.mechanism.com:
                 inputs.append((PointStamped, "target_com", partial(_on_com, context, index)))
             for kind, name, callback in inputs:
-                qos = _STATE_QOS if kind is JointState else _TARGET_QOS
+                qos = _STATE_QOS if name == "joint_states" else _TARGET_QOS
                 context.node.create_subscription(kind, topic(robot, name), callback, qos)
 
 
@@ -73,6 +74,35 @@ def _on_twist(context: Context, robot: int, message: TwistStamped) -> None:
         context.statuses.reject(robot, f"A twist was refused: {error}.")
     else:
         context.loop.accepted(robot)
+
+
+def _on_target_joints(context: Context, robot: int, message: JointState) -> None:
+    jog = not len(message.position)
+    given = (message.velocity, "velocities") if jog else (message.position, "positions")
+    try:
+        context.controller.set_joints(robot, by_joint(context, message.name, *given), jog)
+    except MinkWarpError as error:
+        context.statuses.reject(robot, f"A joint target was refused: {error}.")
+    else:
+        context.loop.accepted(robot)
+
+
+def by_joint(
+    context: Context, names: Sequence[str], values: Sequence[float], kind: str
+) -> dict[str, float]:
+    """The values of commanded joints. Others of the model are left out, and unknown ones raise."""
+    mechanism = context.mechanism
+    if len(names) != len(values):
+        raise InvalidArgument(f"it has {len(names)} names and {len(values)} {kind}")
+    if len(set(names)) < len(names):
+        raise InvalidArgument("it names a joint twice")
+    given = dict(zip(names, values))
+    for name in given.keys() - mechanism.joints:
+        mechanism.tree.named(name)
+        del given[name]
+    if not given:
+        raise InvalidArgument(f"it names none of {choices(mechanism.joints)}")
+    return given
 
 
 def _on_joint_states(context: Context, robot: int, message: JointState) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import Pose, PoseStamped
 from rclpy.node import Node
 from std_msgs.msg import Header
 from visualization_msgs.msg import (
@@ -14,6 +14,7 @@ from visualization_msgs.msg import (
     InteractiveMarkerControl,
     InteractiveMarkerFeedback,
     Marker,
+    MenuEntry,
 )
 
 from mink_warp_ros.control.poses import WxyzXyz, compose
@@ -29,6 +30,14 @@ _HELD = 1.0  # s for which the node does not move a handle after the user has to
 _AXES = {"x": (1, 0, 0, 0), "y": (0.5**0.5, 0, 0, 0.5**0.5), "z": (0.5**0.5, 0, -(0.5**0.5), 0)}
 
 OnTarget = Callable[[int, int, PoseStamped], None]
+
+MOVE_HERE, TOGGLE = 1, 2  # the ids of a handle's menu entries
+
+
+def _menu(is_parked: bool) -> list[MenuEntry]:
+    toggle = "Follow the handle again" if is_parked else "Drag the handle without the robot"
+    titles = {MOVE_HERE: "Move here by a planned path", TOGGLE: toggle}
+    return [MenuEntry(id=number, title=title) for number, title in titles.items()]
 
 
 def _handle(name: str, world_frame: str) -> InteractiveMarker:
@@ -61,6 +70,9 @@ class Handles:
     A handle that nobody holds follows its target, or its tip while there is no target, so that
     taking hold of it never sends the arm back to where the handle was left. `base_poses` is read
     each time, since TF changes it in place.
+
+    With `on_move` a handle has a menu. That can also *park* it: it then stays where it is dragged,
+    and the robot goes there only when asked.
     """
 
     def __init__(
@@ -72,10 +84,12 @@ class Handles:
         world_frame: str,
         snapshot: Callable[[], Snapshot],
         on_target: OnTarget,
+        on_move: OnTarget | None = None,
     ) -> None:
         self._server, self._names = server, names
         self._bases, self._world_frame = base_poses, world_frame
         self._snapshot, self._on_target = snapshot, on_target
+        self._on_move, self._parked = on_move, set[tuple[int, int]]()
         self._poses: dict[tuple[int, int], WxyzXyz] = {}
         self._held_until = dict.fromkeys(names, 0.0)
         node.create_timer(_PERIOD, self._follow)
@@ -86,23 +100,35 @@ class Handles:
         snapshot, now = self._snapshot(), time.monotonic()
         poses = np.where(np.isnan(snapshot.targets), snapshot.tips, snapshot.targets)
         for key, name in self._names.items():
-            if now < self._held_until[key] or not np.isfinite(poses[key]).all():
+            held = now < self._held_until[key] or key in self._parked
+            if held or not np.isfinite(poses[key]).all():
                 continue
             pose = compose(self._bases[key[0]].tolist(), poses[key].tolist())
             if key not in self._poses:
-                handle = _handle(name, self._world_frame)
-                handle.pose = pose_to_msg(pose)
-                self._server.insert(handle, feedback_callback=partial(self._on_feedback, key))
+                self._insert(key, pose_to_msg(pose))
             elif pose != self._poses[key]:
                 self._server.setPose(name, pose_to_msg(pose))
             self._poses[key] = pose
         self._server.applyChanges()
 
+    def _insert(self, key: tuple[int, int], pose: Pose) -> None:
+        handle = _handle(self._names[key], self._world_frame)
+        handle.pose, handle.menu_entries = pose, _menu(key in self._parked) if self._on_move else []
+        self._server.insert(handle, feedback_callback=partial(self._on_feedback, key))
+
     def _on_feedback(self, key: tuple[int, int], feedback: InteractiveMarkerFeedback) -> None:
         self._held_until[key] = time.monotonic() + _HELD
+        target = PoseStamped(header=feedback.header, pose=feedback.pose)
         if feedback.event_type == InteractiveMarkerFeedback.POSE_UPDATE:
             self._poses[key] = ()  # Forces a redraw, so a refused drag snaps back.
-            self._on_target(*key, PoseStamped(header=feedback.header, pose=feedback.pose))
+            if key not in self._parked:
+                self._on_target(*key, target)
+        elif feedback.event_type == InteractiveMarkerFeedback.MENU_SELECT and self._on_move:
+            if feedback.menu_entry_id == MOVE_HERE:
+                self._on_move(*key, target)
+            elif feedback.menu_entry_id == TOGGLE:
+                self._parked ^= {key}
+                self._insert(key, feedback.pose)
 
 
 def attach_handles(
@@ -113,10 +139,12 @@ def attach_handles(
     world_frame: str,
     snapshot: Callable[[], Snapshot],
     on_target: OnTarget,
+    on_move: OnTarget | None = None,
 ) -> Handles | None:
     """Serves handles under `~/handles`, or returns None without `interactive_markers`.
 
-    A drag calls `on_target(robot, frame, pose)`, with indices into `robots` and `frames`.
+    A drag calls `on_target(robot, frame, pose)`, with indices into `robots` and `frames`. The
+    menu calls `on_move` alike.
     """
     try:
         from interactive_markers import InteractiveMarkerServer
@@ -128,4 +156,4 @@ def attach_handles(
         for f, frame in enumerate(frames)
     }
     server = InteractiveMarkerServer(node, NAMESPACE)
-    return Handles(node, server, names, base_poses, world_frame, snapshot, on_target)
+    return Handles(node, server, names, base_poses, world_frame, snapshot, on_target, on_move)

@@ -1,4 +1,4 @@
-"""When `ik_node` ticks, and `~/pause`."""
+"""When `ik_node` ticks, `~/pause` and `~/stop`."""
 
 import math
 import time
@@ -7,7 +7,7 @@ from functools import partial
 
 from rclpy.clock import Clock
 from rclpy.node import Node
-from std_srvs.srv import SetBool
+from std_srvs.srv import SetBool, Trigger
 
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.nodes.commands import Commands
@@ -18,7 +18,10 @@ _CLOCK_STOPPED = 0.5  # s of wall time without a tick
 
 
 class Loop:
-    """Ticks the controller and sends its commands. A feature may add to `after_tick`."""
+    """Ticks the controller and sends its commands.
+
+    A feature may add to `after_tick`, and to `unfinished`: tests that keep the node from exiting.
+    """
 
     def __init__(
         self,
@@ -32,7 +35,8 @@ class Loop:
         self.period, self.after_tick = period, list[Callable[[], None]]()
         self._controller, self._commands, self._statuses = controller, commands, statuses
         self._ticked_at = self._hurried_at = -math.inf
-        self._due, self._leaving = time.monotonic() + period, False
+        self.unfinished, self._node = list[Callable[[], bool]](), node
+        self._due, self.is_leaving = time.monotonic() + period, False
         self._simulated = node.get_parameter("use_sim_time").value
         self._alone = len(controller.q) == 1
         self._scheduled = not (self._alone or self._simulated)
@@ -40,27 +44,35 @@ class Loop:
         clock = node.get_clock() if self._simulated else steady_clock
         self._timer = node.create_timer(period, on_timer, clock=clock)
         node.create_service(SetBool, "~/pause", self._on_pause)
+        node.create_service(Trigger, "~/stop", self._on_stop)
 
-    def accepted(self, robot: int) -> None:
+    def accepted(self, robot: int, hurry: bool = True) -> None:
         """A robot has a new target. A lone robot's is served at once, if no other has just been."""
         self._statuses.accept(robot)
         now = self._controller.time
         if self._scheduled:
             self._tick_if_due()
-        elif self._alone and now >= self._hurried_at + _EARLY_TICK_GAP * self.period:
+        elif hurry and self._alone and now >= self._hurried_at + _EARLY_TICK_GAP * self.period:
             self._hurried_at = now
             self._tick()
             self._timer.reset()
 
+    def wake(self) -> None:
+        """A plan is ready. A lone robot starts on it at once. Any thread may call this."""
+        if self._alone and (executor := self._node.executor):
+            executor.create_task(self._tick)
+
     def wind_down(self) -> bool:
         """Brakes every robot. Call it between spins until it returns true: all are at rest."""
-        if not self._leaving:
-            self._leaving = True
+        if not self.is_leaving:
+            self.is_leaving = True
+            self._controller.stop()
             self._controller.pause(True)
             self._tick()
         silence = time.monotonic() - self._ticked_at
         stopped = self._simulated and silence > max(_CLOCK_STOPPED, 3 * self.period)
-        if (self._controller.is_moving() or self._controller.commands()) and not stopped:
+        busy = self._controller.is_moving() or self._controller.commands()
+        if (busy or any(test() for test in self.unfinished)) and not stopped:
             return False
         self._commands.flush(0.5)
         return True
@@ -82,8 +94,14 @@ class Loop:
             self._due = max(self._due + self.period, now + 0.5 * self.period)
             self._tick()
 
+    def _on_stop(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        self._controller.stop()
+        self._tick()
+        response.success, response.message = True, "Braking to rest. Every target is forgotten."
+        return response
+
     def _on_pause(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
-        response.success = request.data or not self._leaving
+        response.success = request.data or not self.is_leaving
         if response.success:
             self._controller.pause(request.data)
             self._tick()

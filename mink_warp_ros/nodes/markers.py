@@ -1,10 +1,10 @@
-"""`~/markers`: each robot, its targets, the trails of its tips, and the obstacles."""
+"""`~/markers`: each robot, its targets, its tips' trails and planned paths, and the obstacles."""
 
 import itertools
 import math
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,6 +55,7 @@ class Snapshot(NamedTuple):
         targets: (R, F, 7), NaN where there is none.
         codes: (R,), `IKStatus` codes.
         blocking_pair: Gives the names of the two things that block a robot.
+        paths: For some robots, the planned way of each frame, in the model's coordinates.
     """
 
     q: np.ndarray
@@ -62,6 +63,7 @@ class Snapshot(NamedTuple):
     targets: np.ndarray
     codes: np.ndarray
     blocking_pair: Callable[[int], Sequence[str]] = lambda _: ()
+    paths: Mapping[int, Sequence[list[Point]]] = {}
 
 
 class MarkerView:
@@ -118,7 +120,7 @@ class MarkerView:
         bodies, prefix = self._bodies(robot, snapshot), self._robots[robot]
         blocked = snapshot.codes[robot] == IKStatus.BLOCKED
         pair = snapshot.blocking_pair(robot) if blocked else ()
-        groups = {"targets": self._targets(robot, snapshot)}
+        groups = {"targets": self._targets(robot, snapshot), "path": self._path(robot, snapshot)}
         if np.isfinite(snapshot.q[robot]).all():
             groups["robot"] = _placed(self._parts, bodies)
             groups["trails"] = self._trail(robot, snapshot)
@@ -172,6 +174,12 @@ class MarkerView:
                 axes.points, axes.colors = _AXES, _AXIS_COLOURS
                 ball.pose = axes.pose = pose_to_msg(compose(self._bases[robot].tolist(), target))
                 yield from (ball, axes)
+
+    def _path(self, robot: int, snapshot: Snapshot) -> Iterator[Marker]:
+        for points in snapshot.paths.get(robot, ()):
+            line = shapes.marker(Marker.LINE_STRIP, 0.006, (0.2, 0.9, 0.9, 1.0))
+            line.pose, line.points = pose_to_msg(self._bases[robot].tolist()), points
+            yield line
 
     def _trail(self, robot: int, snapshot: Snapshot) -> Iterator[Marker]:
         for frame, (x, y, z) in enumerate(snapshot.tips[robot, :, 4:].tolist()):

@@ -17,7 +17,9 @@ _DEPTH = 10
 _REJECTION_SHOWN = 1.0  # s
 _WARNING_GAP = 5.0  # s between two log lines about one code
 _STATUS_BURST = 16  # The repeats of a larger fleet are spread out, so that none delays a tick.
-_WARNED = (Code.UNREACHABLE, Code.AT_LIMIT, Code.BLOCKED, Code.STALE, Code.REJECTED)
+_DELIVERY = 0.02  # s that a target may take to get here
+_STUCK = (Code.UNREACHABLE, Code.AT_LIMIT, Code.BLOCKED)
+_FINAL, _WARNED = (*_STUCK, Code.REACHED), (*_STUCK, Code.STALE, Code.REJECTED)
 
 
 class Statuses:
@@ -44,6 +46,9 @@ class Statuses:
         ]
         self._reasons = controller.reasons()
         self._rejections: dict[int, tuple[str, float]] = {}
+        self._advice: dict[int, str] = {}
+        self._unassessed: dict[int, bool] = {}  # robots with a new target: whether a repeat is owed
+        self._stamps = [0] * len(robots)
         self._warned_at: dict[Code, float] = {}
         self._turn, self._turns = 0, math.ceil(len(robots) / _STATUS_BURST)
         node.create_timer(1 / (rate * self._turns), self._repeat, clock=steady_clock)
@@ -58,13 +63,19 @@ class Statuses:
             and code not in (Code.STALE, Code.PAUSED, Code.REJECTED)
         ):
             return Code.REJECTED, refusal
+        if (advice := self._advice.get(robot)) and code in _STUCK:
+            return code, f"{sentence} {advice}"
         return code, sentence
 
     def codes(self) -> list[Code]:
         return [self.current(robot)[0] for robot in range(len(self._robots))]
 
     def send_changes(self) -> None:
-        reasons = self._controller.reasons()
+        """Call it after each tick."""
+        reasons, unassessed, self._unassessed = self._controller.reasons(), self._unassessed, {}
+        for robot, is_owed in unassessed.items():
+            if is_owed and reasons[robot] == self._reasons[robot]:
+                self._send(robot, *self.current(robot))
         if reasons != self._reasons:
             for robot, (new, old) in enumerate(zip(reasons, self._reasons)):
                 if new != old:
@@ -77,13 +88,25 @@ class Statuses:
         self._announce(robot, Code.REJECTED, sentence)
 
     def accept(self, robot: int) -> None:
-        """A good target has arrived, so a rejection is no longer news."""
+        """A good target has arrived, so a rejection is no longer news.
+
+        The status is still that of the last target, so none is repeated until the next tick.
+        """
         self._rejections.pop(robot, None)
+        self._unassessed.setdefault(robot, False)
+
+    def advise(self, robot: int, sentence: str) -> None:
+        """Adds a sentence to the status of a robot that is stuck, until it gets an empty one."""
+        self._advice[robot] = sentence
+        if sentence and robot not in self._unassessed:
+            self._send(robot, *self.current(robot))
 
     def _repeat(self) -> None:
         self._turn = (self._turn + 1) % self._turns
         for robot in range(self._turn, len(self._robots), self._turns):
-            if self._publishers[robot].get_subscription_count():
+            if robot in self._unassessed and self._controller.status(robot)[0] in _FINAL:
+                self._unassessed[robot] = True
+            elif self._publishers[robot].get_subscription_count():
                 self._send(robot, *self.current(robot))
 
     def _announce(self, robot: int, code: Code, sentence: str) -> None:
@@ -95,7 +118,12 @@ class Statuses:
 
     def _send(self, robot: int, code: Code, sentence: str) -> None:
         message, stamp = self._message, self._message.header.stamp
-        stamp.sec, stamp.nanosec = divmod(self._node.get_clock().now().nanoseconds, 10**9)
+        now, last = self._node.get_clock().now().nanoseconds, self._stamps[robot]
+        if code == Code.REACHED:  # Dated before any target that may still be on its way here.
+            unsure = round(1e9 * (_DELIVERY + self._controller.unread_time()))
+            now = min(max(now - unsure, last), now)
+        self._stamps[robot] = now
+        stamp.sec, stamp.nanosec = divmod(now, 10**9)
         message.code, message.message = int(code), sentence
         message.solve_time = self._controller.solve_time
         self._errors[0][:], self._errors[1][:] = self._controller.errors[robot]

@@ -1,0 +1,89 @@
+"""A move as its caller sees it: what is asked, how far it has got, and how it ended."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from mink_warp_ros.control.mechanism import Mechanism
+from mink_warp_ros.control.poses import LARGEST
+from mink_warp_ros.exceptions import InvalidArgument
+from mink_warp_ros.planning.limits import extremes, integrated
+from mink_warp_ros.trajectory import Trajectory
+
+TOOL_SPEED = 0.1  # m/s
+
+
+class Outcome(IntEnum):
+    """The constants of the Move action's result."""
+
+    SUCCEEDED = 0
+    REJECTED = 1
+    NOT_PLANNED = 2
+    BLOCKED = 3
+    CANCELED = 4
+    PREEMPTED = 5
+    STOPPED = 6
+    FAULT = 7
+
+
+class Goal(NamedTuple):
+    """One of `poses`, `joints` and `trajectory`. What is NaN in the first two ends where it began.
+
+    Attributes:
+        poses: (rows, frames, 7), in the model's coordinates. Several rows need `straight`.
+        joints: A position for each commanded joint.
+        trajectory: Cubic pieces of the commanded joints, from rest to rest.
+    """
+
+    poses: np.ndarray | None = None
+    joints: np.ndarray | None = None
+    trajectory: Trajectory | None = None
+    straight: bool = False
+    tool_speed: float = TOOL_SPEED
+    speed_scale: float = 1.0
+    keep_level: float | None = None
+
+    @property
+    def is_free(self) -> bool:
+        """Whether any way to the goal will do, so that it can be planned anew."""
+        return not self.straight and self.trajectory is None
+
+
+@dataclass(eq=False)
+class Move:
+    """The controller keeps it up to date.
+
+    Attributes:
+        trajectory: The latest plan, of the commanded joints.
+        outcome: Set as soon as it is known. The robot may still be braking.
+        is_over: Whether the robot is at rest, or on its way elsewhere.
+    """
+
+    goal: Goal
+    fraction: float = 0.0
+    trajectory: Trajectory | None = None
+    outcome: Outcome | None = None
+    sentence: str = ""
+    is_over: bool = False
+
+
+def check_plan(plan: Trajectory, mechanism: Mechanism) -> None:
+    """Raises `InvalidArgument` unless a trajectory is such as the planner makes, and in range.
+
+    Its speed is not checked: pacing slows it to the limits.
+    """
+    x, v, a = plan.knots.transpose(1, 0, 2)
+    if not (abs(plan.knots) < LARGEST).all():
+        raise InvalidArgument("the trajectory holds NaN, infinity or a number too large")
+    if not (np.diff(plan.times) >= 1e-4).all():
+        raise InvalidArgument("each point's time must be at least 0.1 ms after the last")
+    if v[[0, -1]].any():
+        raise InvalidArgument("the trajectory must begin and end at rest")
+    if not np.allclose(integrated(plan.times, x[0], v[0], a).knots, plan.knots, 0, 1e-7):
+        raise InvalidArgument("the trajectory's pieces are not cubics, as those of a result are")
+    lowest, highest, _ = extremes(plan)
+    for joint, low, high in zip(mechanism.group.ranges, lowest, highest):
+        if low < joint.lower - 1e-5 or high > joint.upper + 1e-5:
+            raise InvalidArgument(f"the trajectory takes '{joint.joint.name}' out of its range")

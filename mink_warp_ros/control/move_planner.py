@@ -1,0 +1,207 @@
+"""Plans the moves of a fleet on other threads, and checks a route again when the scene changes."""
+
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.control.mechanism import Mechanism
+from mink_warp_ros.control.move import Goal
+from mink_warp_ros.control.pacing import Route
+from mink_warp_ros.control.settings import Settings
+from mink_warp_ros.control.tuning import Moving, Pacing
+from mink_warp_ros.exceptions import MinkWarpError, ModelError
+from mink_warp_ros.planning.planner import MotionPlanner
+from mink_warp_ros.planning.result import MotionResult, NotPlanned, PlanStatus
+from mink_warp_ros.trajectory import Trajectory
+
+
+class Leg(NamedTuple):
+    """A route, from that τ on. Between two legs the robot is at rest."""
+
+    route: Route
+    progress: float = 0.0
+
+
+class Errand(NamedTuple):
+    """What a worker is asked to plan.
+
+    Attributes:
+        q: The whole configuration at the start. `velocity` is that of the commanded joints.
+        first_q: Where the move began: what the goal leaves open is taken from there.
+        rejoin: In place of a new plan, the way back onto this leg.
+    """
+
+    robot: int
+    goal: Goal
+    q: np.ndarray
+    first_q: np.ndarray
+    velocity: np.ndarray | None = None
+    rejoin: Leg | None = None
+
+
+class Plan(NamedTuple):
+    """It has no legs if planning failed. `seconds` is the wall time since it was asked for."""
+
+    legs: list[Leg]
+    status: PlanStatus
+    message: str
+    seconds: float
+
+    @property
+    def refusal(self) -> str:
+        return f"No move was planned: {self.message}."
+
+
+class MovePlanner:
+    """Constructing it compiles every kernel.
+
+    Args:
+        workers: Runs the plans.
+        on_planned: Called by a worker when a plan is ready.
+    """
+
+    def __init__(
+        self,
+        mechanism: Mechanism,
+        settings: Settings,
+        scene: CollisionScene | None,
+        workers: Executor,
+        on_planned: Callable[[], None] = lambda: None,
+    ) -> None:
+        if mechanism.floating:
+            raise ModelError("a floating base cannot be planned")
+        self._mechanism, self._scene = mechanism, scene
+        self._workers, self._on_planned = workers, on_planned
+        self._planner = MotionPlanner(
+            mechanism.model,
+            mechanism.frames,
+            collisions=scene,
+            joints=mechanism.group,
+            **settings.counted_axes(len(mechanism.frames)),
+        )
+        self._planner.compile()
+        others = (j for j in mechanism.tree.independent(None) if j not in mechanism.moved)
+        self.others = np.array([entry for joint in others for entry in joint.entries], int)
+
+    def configure(self, settings: Settings, acceleration: np.ndarray) -> None:
+        """Plans are at full speed. Pacing applies `Settings.speed_scale`, so that it is live."""
+        planner, frames = self._planner, len(self._mechanism.frames)
+        speeds = self._mechanism.limits(settings)[2] / settings.speed_scale
+        planner.set_limits(speeds, Pacing.PLANNED_SHARE * acceleration, settings.max_jerk)
+        self._offsets = settings.offsets * (frames // len(settings.offsets))
+        planner.offset, planner.timeout = self._offsets, settings.planning_timeout
+
+    def submit(self, errand: Errand) -> Future[Plan]:
+        future = self._workers.submit(self._plan, errand, time.monotonic())
+        future.add_done_callback(lambda _: self._on_planned())
+        return future
+
+    def world(self) -> object:
+        """Another object after each edit of the scene."""
+        with self._scene.frozen() if self._scene else nullcontext() as world:
+            return world
+
+    def is_clear(self, robot: int, q: np.ndarray, route: Route, since: float, until: float) -> bool:
+        """Whether a stretch of a route has half the room that the planner gives it.
+
+        The planner's nearness at the route's two ends counts. So does that of a robot to which an
+        obstacle has come close. Joints that are not commanded are as in q.
+        """
+        plan = route.plan
+        since, until = max(since, 0.0), min(until, route.duration)
+        if self._scene is None or until - since < 1e-6:
+            return True
+        inner = (plan.times > since + 1e-9) & (plan.times < until - 1e-9)
+        times = np.concatenate([[since], plan.times[inner], [until]])
+        knots = np.zeros((len(times), 3, len(q)))
+        knots[..., self._mechanism.addresses] = np.stack(plan.at(times), axis=1)
+        stretch, goal = Trajectory(times, knots), self._whole(q, plan.knots[-1, 0])
+        with self._frozen(robot):
+            return any(
+                self._planner.is_clear(stretch, self._whole(q, x), goal, margin_scale=Moving.ROOM)
+                for x in (plan.knots[0, 0], knots[0, 0, self._mechanism.addresses])
+            )
+
+    def _frozen(self, robot: int) -> AbstractContextManager[Any]:
+        return self._scene.frozen(world=robot) if self._scene else nullcontext()
+
+    def _whole(self, q: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return np.array(self._mechanism.group.configuration(x.tolist(), q.tolist()))
+
+    def _plan(self, errand: Errand, asked_at: float) -> Plan:
+        legs, status, message = list[Leg](), PlanStatus.SUCCESS, ""
+        try:
+            with self._frozen(errand.robot):
+                legs = self._legs(errand)
+        except NotPlanned as failure:
+            status, message = failure.status, str(failure)
+        except MinkWarpError as error:
+            status, message = PlanStatus.CANNOT_FOLLOW, str(error)
+        return Plan(legs, status, message, time.monotonic() - asked_at)
+
+    def _legs(self, errand: Errand) -> list[Leg]:
+        goal, planner, q, mechanism = errand.goal, self._planner, errand.q, self._mechanism
+        if errand.rejoin:
+            return self._rejoined(errand, errand.rejoin)
+        if goal.trajectory is not None:
+            times, knots = goal.trajectory.times, goal.trajectory.knots
+            slowed = knots * goal.speed_scale ** np.arange(3)[:, None]
+            slowed[:, 0] += _whole_turns(mechanism, q[mechanism.addresses] - knots[0, 0])
+            return self._rejoined(errand, Leg(Route(Trajectory(times / goal.speed_scale, slowed))))
+
+        options: dict[str, Any] = {"keep_level": goal.keep_level, "speed_scale": goal.speed_scale}
+        if goal.poses is not None and goal.straight:
+            here = self._tools(q)
+            poses = np.concatenate([[here], np.where(np.isnan(goal.poses), here, goal.poses)])
+            return [self._leg(planner.along(q, poses, goal.tool_speed, **options))]
+        options["upright"] = errand.first_q
+        if errand.velocity is not None:
+            options["velocity"] = np.zeros(len(q))
+            options["velocity"][mechanism.addresses] = errand.velocity
+        if goal.poses is not None:
+            pose = goal.poses[0]
+            if np.isnan(pose).any():
+                pose = np.where(np.isnan(pose), self._tools(errand.first_q), pose)
+            return [self._leg(planner.to_pose(q, pose.squeeze(), **options))]
+        assert goal.joints is not None
+        x = np.where(np.isnan(goal.joints), errand.first_q[mechanism.addresses], goal.joints)
+        return [self._leg(planner.to_joints(q, self._whole(q, x), **options))]
+
+    def _rejoined(self, errand: Errand, leg: Leg) -> list[Leg]:
+        """From the nearest point of what the robot has just passed, with a short move to there."""
+        route, here = leg.route, errand.q[self._mechanism.addresses]
+        times = np.maximum(leg.progress - np.arange(0.0, Moving.LOOK_AHEAD, 1e-3), 0.0)
+        points = route.plan.at(times[: 1 + math.ceil(1e3 * leg.progress)])[0]
+        apart = abs(points - here).max(axis=1)
+        nearest = int(apart.argmin())
+        if not apart[nearest] <= Moving.START_TOLERANCE:
+            where = "its path" if leg.progress else "the start of the trajectory"
+            message = f"a joint is {apart[nearest]:.3g} rad or m away from {where}"
+            raise NotPlanned(PlanStatus.CANNOT_FOLLOW, message)
+        leg = Leg(route, times.item(nearest))
+        if not self.is_clear(errand.robot, errand.q, route, leg.progress, math.inf):
+            raise NotPlanned(PlanStatus.NO_WAY_FOUND, "its path is not clear of obstacles")
+        if apart[nearest] < Moving.SAME_PLACE:
+            return [leg]
+        lead_in = self._planner.to_joints(errand.q, self._whole(errand.q, points[nearest]))
+        return [self._leg(lead_in), leg]
+
+    def _leg(self, result: MotionResult) -> Leg:
+        if result.trajectory is None:
+            raise NotPlanned(result.status, result.message)
+        times, knots = result.trajectory.times, result.trajectory.knots
+        return Leg(Route(Trajectory(times, knots[..., self._mechanism.addresses])))
+
+    def _tools(self, q: np.ndarray) -> np.ndarray:
+        return np.array(self._mechanism.poses(self._offsets, q.tolist())[: len(self._offsets)])
+
+
+def _whole_turns(mechanism: Mechanism, way: np.ndarray) -> np.ndarray:
+    """The part of a way that continuous joints need not go."""
+    return way - [mechanism.difference(i, x, 0.0) for i, x in enumerate(way.tolist())]

@@ -1,0 +1,250 @@
+"""One robot's move: asks for plans, takes them up, and keeps the command on a clear route.
+
+A plan for a robot in motion starts from the state that its command will have a little later. Until
+then the command is left as it is, so the two join exactly. A plan that comes too late, or after the
+robot has had to brake, is asked for again.
+"""
+
+import math
+from concurrent.futures import Future
+from typing import NamedTuple
+
+import numpy as np
+
+from mink_warp_ros.control.governor import Limits
+from mink_warp_ros.control.move import Move, Outcome
+from mink_warp_ros.control.move_planner import Errand, Leg, MovePlanner, Plan
+from mink_warp_ros.control.pacing import Pacer, Passage, Route, knot_interval
+from mink_warp_ros.control.stream import state_at
+from mink_warp_ros.control.tuning import Moving
+from mink_warp_ros.planning.result import PlanStatus
+from mink_warp_ros.trajectory import Trajectory
+
+_INSTANT = 5e-7  # s: all times are whole microseconds
+_OF_THE_START = (PlanStatus.CANNOT_STOP, PlanStatus.OUT_OF_RANGE, PlanStatus.START_COLLIDES)
+
+
+class Means(NamedTuple):
+    """What a mover works with. `q` and `limits` are views, which the controller keeps current."""
+
+    robot: int
+    q: np.ndarray
+    addresses: list[int]
+    limits: Limits
+    step_duration: float
+    planner: MovePlanner
+    pacer: Pacer
+
+
+class _Asked(NamedTuple):
+    plan: Future[Plan]
+    errand: Errand
+    watch: "_Watch"
+    curve: Trajectory | None  # that the robot was on
+    time: float  # at which the plan takes over from it, if the robot still moves then
+    interval: float
+
+
+class _Watch:
+    """How far a route is known to be clear, in the scene as it is now."""
+
+    def __init__(self, means: Means) -> None:
+        self._means, self.is_blocked, self._clear_until = means, False, math.inf
+        self._world, self._others = means.planner.world(), means.q[means.planner.others]
+
+    def forget(self) -> None:
+        self._clear_until, self.is_blocked = -math.inf, False
+
+    def allows(self, passage: Passage) -> bool:
+        """Whether all of it is clear. Sets `is_blocked` if the route is not, further on."""
+        means, planner = self._means, self._means.planner
+        world, others = planner.world(), means.q[planner.others]
+        moved = len(others) and abs(others - self._others).max() > Moving.OTHERS_MOVED
+        if world is not self._world or moved:
+            self._world, self._others = world, others
+            self.forget()
+        since, end = passage.progress.item(0), passage.progress.item(-1)
+        for until in (end + Moving.LOOK_AHEAD, end):
+            looks_ahead = until > end
+            if looks_ahead and self.is_blocked:
+                continue
+            if end + 0.5 * (until - end) <= self._clear_until:
+                return True
+            if planner.is_clear(means.robot, means.q, passage.route, since, until):
+                self._clear_until = until
+                return True
+            self.is_blocked = True
+        return False
+
+
+class Mover:
+    """It lasts until its move is over and its curve has run out.
+
+    Attributes:
+        curve: The command from now on, in the controller's time. None while the robot stands.
+        failure: Why the move could not be planned.
+    """
+
+    def __init__(self, means: Means, curve: Trajectory | None) -> None:
+        self._means, self.curve = means, curve
+        self._passage: Passage | None = None
+        self._asked: _Asked | None = None
+        self._watch = _Watch(means)
+
+    def begin(self, move: Move) -> None:
+        """Takes on a move, in place of any other. The robot goes on along its present curve."""
+        self._drop_request()
+        self.move, self.failure = move, PlanStatus.SUCCESS
+        self.has_started, self.is_through = False, False
+        self._legs, self._first_q = list[Leg](), self._means.q.copy()
+        self._lead, self._done = Moving.LEAD, 0.0
+
+    def end(self, outcome: Outcome, sentence: str) -> None:
+        if self.move.outcome is None:
+            self._drop_request()
+            self.move.outcome, self.move.sentence = outcome, sentence
+
+    def leave_curve(self) -> None:
+        """The command is no longer on the curve: tracking has taken over, or the robot stands."""
+        if self.curve is not None:
+            self.curve = None
+            self._lose_place()
+
+    def brake(self, start: float) -> None:
+        """Brakes along the route, from the first knot that may still change."""
+        if self._passage and self.curve is not None:
+            self._adopt(self._paced(self._passage, start, start), start)
+
+    def drive(self, start: float) -> None:
+        """One tick of a robot that may move. `start` is where its command may change."""
+        means, passage = self._means, self._passage
+        if passage and self.curve is None:
+            if abs(passage.points[-1] - means.q[means.addresses]).max() > Moving.SAME_PLACE:
+                self._lose_place()
+            elif passage.is_through and len(self._legs) > 1:
+                del self._legs[0]
+                self._stand_on(self._legs[0], means.q[means.addresses])
+                self._watch.forget()
+        if self._asked and self._asked.plan.done():
+            self._take_up(self._asked, start)
+        if self._passage and self._legs and not self._asked:
+            self._go_on(self._passage, start)
+        elif self._passage and self.curve is not None and not self._watch.allows(self._passage):
+            self.brake(start)
+        needs_plan = not (self._passage and self._legs) or self._watch.is_blocked
+        if needs_plan and self.move.outcome is None and not self._asked:
+            self.ask(start)
+
+    def ask(self, start: float) -> None:
+        """Has the move planned from where the command will be."""
+        means, goal = self._means, self.move.goal
+        if self._passage and self.curve is not None and goal.is_free and self._passage.driven:
+            further = self._paced(self._passage, start, start + Moving.LEAD)
+            self._adopt(further, start) if self._watch.allows(further) else self.brake(start)
+        time, q, velocity = start + self._lead, means.q.copy(), None
+        interval = knot_interval(means.limits.acceleration)
+        if self.curve is not None and goal.is_free and time < self.curve.times[-1]:
+            x, velocity = state_at(self.curve, time)
+            q[means.addresses] = x + 0.5 * interval * velocity
+        elif self.curve is not None:
+            q[means.addresses] = self.curve.knots[-1, 0]
+        if not self.has_started:
+            self._first_q = q
+        rejoin = self._legs[-1] if self._legs and not goal.is_free else None
+        errand = Errand(means.robot, goal, q, self._first_q, velocity, rejoin)
+        watch = _Watch(means)
+        self._asked = _Asked(
+            means.planner.submit(errand), errand, watch, self.curve, time, interval
+        )
+
+    def _take_up(self, asked: _Asked, start: float) -> None:
+        means, plan, in_motion = self._means, asked.plan.result(), asked.errand.velocity is not None
+        if in_motion:
+            fits = self.curve is asked.curve and start <= asked.time + _INSTANT
+            if fits and plan.legs and asked.time - start > Moving.LEAD + _INSTANT:
+                return
+        else:
+            if self.curve is not None and plan.legs:
+                return
+            here = means.q[means.addresses] if self.curve is None else self.curve.knots[-1, 0]
+            fits = abs(asked.errand.q[means.addresses] - here).max() <= Moving.SAME_PLACE
+        self._asked = None
+        if not plan.legs:
+            if in_motion and plan.status in _OF_THE_START:
+                self._retry_braking(start, 2 * self._lead)
+            elif fits or in_motion:
+                self._fail(plan, start)
+        elif not fits:
+            self._lead = max(2 * self._lead, 2 * plan.seconds) if start > asked.time else self._lead
+        elif not in_motion:
+            self._follow(plan.legs, asked.watch)
+            self._stand_on(plan.legs[0], here)
+        else:
+            self._enter(plan, asked, start)
+
+    def _enter(self, plan: Plan, asked: _Asked, start: float) -> None:
+        route, limits = plan.legs[0].route, self._means.limits
+        entering = Passage.entering(route, asked.time, asked.interval, limits)
+        passage = self._paced(entering, start, start + self._means.step_duration)
+        fits = passage is not entering and route.rate_for_acceleration(limits) == 1.0
+        if fits and asked.watch.allows(passage):
+            self._follow(plan.legs, asked.watch)
+            self._adopt(passage, start)
+        else:
+            self._retry_braking(start, 2 * self._lead)
+
+    def _retry_braking(self, start: float, lead: float) -> None:
+        self._lead = lead
+        self.brake(start)
+
+    def _follow(self, legs: list[Leg], watch: _Watch) -> None:
+        self._legs, self._watch, self._lead = legs, watch, Moving.LEAD
+        self._done, self.has_started = self.move.fraction, True
+        self.move.trajectory = legs[-1].route.plan
+
+    def _stand_on(self, leg: Leg, x: np.ndarray) -> None:
+        self._passage = Passage.at_rest(leg.route, leg.progress, x, self._means.limits)
+
+    def _go_on(self, passage: Passage, start: float) -> None:
+        further = self._paced(passage, start, start + self._means.step_duration)
+        is_clear = self._watch.allows(further)
+        if self._watch.is_blocked and not self.move.goal.is_free:
+            self.end(Outcome.BLOCKED, "Stopped: an obstacle is in the way of the path.")
+        if is_clear and self.move.outcome is None:
+            self._adopt(further, start)
+        else:
+            self.brake(start)
+        if len(self._legs) == 1:
+            route: Route = passage.route
+            share = min(max(further.progress.item(0), 0.0) / (route.duration or 1.0), 1.0)
+            if self.move.goal.is_free:
+                share = self._done + (1 - self._done) * share
+            self.move.fraction = max(share, self.move.fraction)
+            self.is_through = passage.is_through and self.curve is None
+
+    def _paced(self, passage: Passage, start: float, until: float) -> Passage:
+        return self._means.pacer.continued(passage, start, until, self._means.limits)
+
+    def _adopt(self, passage: Passage, start: float) -> None:
+        if passage is not self._passage:
+            self._passage, curve = passage, passage.curve
+            self.curve = curve if self.curve is None else self.curve.joined(curve, start)
+
+    def _lose_place(self) -> None:
+        """A path that must be kept is later rejoined where it was left."""
+        if self._passage and len(self._legs) == 1:
+            self._legs = [Leg(self._passage.route, self._passage.progress.item(-1))]
+        self._passage, self.is_through = None, False
+
+    def _fail(self, plan: Plan, start: float) -> None:
+        self.failure = plan.status
+        if self.has_started and plan.status is not PlanStatus.CANNOT_FOLLOW:
+            self.end(Outcome.BLOCKED, f"The move cannot go on: {plan.message}.")
+        else:
+            self.end(Outcome.NOT_PLANNED, plan.refusal)
+        self.brake(start)
+
+    def _drop_request(self) -> None:
+        if self._asked:
+            self._asked.plan.cancel()
+            self._asked = None

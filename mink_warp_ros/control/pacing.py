@@ -1,0 +1,189 @@
+"""How fast a robot goes along a planned motion P(τ), and how it brakes on it.
+
+The command is a quadratic B-spline with a knot every h seconds, whose control points cₖ = P(τₖ) lie
+on the plan. Its velocity at a knot is (cₖ − cₖ₋₁)/h, and its acceleration up to the next is
+(cₖ₊₁ − 2cₖ + cₖ₋₁)/h², so the limits are conditions on the points alone. It keeps within ah²/8 of
+the plan.
+
+Each stride τₖ₊₁ − τₖ is as near to the wanted one as the acceleration limits allow. The wanted one
+is at most h, and 0 for braking. Repeating the last stride is always allowed, since that is the plan
+at a constant rate. So the robot can stop from anywhere, at the plan's end if not before.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from glass_kernels import jit
+from glass_kernels.jit import FLOAT64, INT, Scalar
+from mink_warp_ros.control.governor import Limits
+from mink_warp_ros.control.profile import Vector, largest
+from mink_warp_ros.control.tuning import Pacing
+from mink_warp_ros.planning.limits import peak_speeds
+from mink_warp_ros.planning.memory import Points, Workspace
+from mink_warp_ros.trajectory import Trajectory
+
+_BISECTIONS = 16
+
+
+def knot_interval(acceleration: Vector) -> float:
+    """h, in whole microseconds."""
+    time = math.sqrt(8 * Pacing.DEVIATION / max(acceleration))
+    return round(min(max(time, Pacing.INTERVALS[0]), Pacing.INTERVALS[1]), 6)
+
+
+class Route:
+    """A plan of cubic pieces for the commanded joints, prepared for pacing."""
+
+    def __init__(self, plan: Trajectory) -> None:
+        self.plan, self.duration = plan, plan.duration
+        x, v, a = plan.knots.transpose(1, 0, 2)
+        rows = np.zeros((len(x), 2 + 4 * x.shape[1]))  # begin, end, and each joint's polynomial
+        rows[:, 0], rows[:-1, 1], rows[-1, 1] = plan.times, plan.times[1:], math.inf
+        rows[:, 2::4], rows[:-1, 3::4], rows[:-1, 4::4] = x, v[:-1], a[:-1] / 2
+        rows[:-1, 5::4] = np.diff(a, axis=0) / (6 * np.diff(plan.times)[:, None])
+        self.table = rows.ravel()
+        speeds = np.vstack([peak_speeds(plan), 0 * x[0]])
+        self._speeds = np.maximum.accumulate(speeds[::-1])[::-1] + 1e-12  # from each piece on
+        self._accelerations = abs(a).max(axis=0) + 1e-12
+
+    def piece(self, progress: float) -> int:
+        return max(int(self.plan.times.searchsorted(progress, "right")) - 1, 0)
+
+    def rate_for_speed(self, progress: float, limits: Limits) -> float:
+        """The highest rate dτ/dt that keeps the velocity limits all the rest of the way."""
+        return float((limits.velocity / self._speeds[self.piece(progress)]).min())
+
+    def rate_for_acceleration(self, limits: Limits) -> float:
+        """Likewise for acceleration, with some left for braking. It is 1 for a fresh plan."""
+        share = Pacing.PLANNED_SHARE * (limits.acceleration / self._accelerations).min()
+        return min(math.sqrt(share) * (1 + 1e-6), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Passage:
+    """The command along a route, up to rest.
+
+    Attributes:
+        begin: The time of the first knot, which lies between the first two points.
+        progress: τ of each of the `points`.
+        driven: How many strides after the first knot go at the wanted rate, before it brakes.
+        acceleration: The limits that it was paced for.
+    """
+
+    route: Route
+    interval: float
+    acceleration: np.ndarray
+    begin: float
+    progress: np.ndarray
+    points: np.ndarray
+    driven: int = 0
+
+    @classmethod
+    def at_rest(cls, route: Route, progress: float, x: np.ndarray, limits: Limits) -> "Passage":
+        """Standing at x, which is on the route at that τ."""
+        interval, most = knot_interval(limits.acceleration), np.array(limits.acceleration)
+        return cls(route, interval, most, -1.0, np.full(2, progress), np.array([x, x]))
+
+    @classmethod
+    def entering(cls, route: Route, time: float, interval: float, limits: Limits) -> "Passage":
+        """At full rate from a time at which the robot is half an interval short of the route."""
+        x, v = route.plan.knots[0, :2]
+        points, most = np.array([x - interval * v, x]), np.array(limits.acceleration)
+        return cls(route, interval, most, time, np.array([-interval, 0.0]), points, -1)
+
+    @cached_property
+    def curve(self) -> Trajectory:
+        knots = np.empty((len(self.points) - 1, 2, self.points.shape[1]))
+        strides = self.points[1:] - self.points[:-1]
+        knots[:, 0], knots[:, 1] = self.points[:-1] + 0.5 * strides, strides / self.interval
+        return Trajectory(self.begin + self.interval * np.arange(len(knots)), knots)
+
+    @property
+    def is_through(self) -> bool:
+        """Whether it ends at the end of the route."""
+        return bool(self.progress[-2] >= self.route.duration)
+
+    def knot_at(self, time: float) -> int:
+        """The index of the first knot that is not before that time."""
+        return max(math.ceil((time - self.begin - 5e-7) / self.interval), 0)
+
+
+class _Memory:
+    def __init__(self, joints: int) -> None:
+        self.request, self.bounds = Points(1, 4), Points(1, joints)
+        self.count, self.steps = Points(1, 1), Points(Pacing.MOST_POINTS, 1 + joints)  # τ, point
+
+
+class Pacer:
+    """Constructing it compiles its kernel. It is for one thread."""
+
+    def __init__(self, joints: int) -> None:
+        self._joints, self._layout = joints, _Memory(joints)
+        self._memory = Workspace(jit.Kernel(self._trace, FLOAT64), self._layout)
+
+    def continued(self, last: Passage, start: float, until: float, limits: Limits) -> Passage:
+        """`last` up to its first knot from `start`, then driving up to `until`, then braking."""
+        first = last.knot_at(start)
+        if first >= len(last.points) - 2 and last.driven >= 0:  # It is at rest by then.
+            begin = max(start, last.curve.times.item(-1))
+            ends = {"progress": last.progress[[-1, -1]], "points": last.points[[-1, -1]]}
+            if until <= begin or last.is_through:
+                return last
+            last, first = replace(last, begin=begin, driven=0, **ends), 0
+        driven = max(last.knot_at(until) - first, 0)
+        if last.driven >= 0 and driven == max(last.driven - first, 0):
+            return last
+
+        route, memory, h = last.route, self._memory, last.interval
+        before, here = last.progress[first : first + 2].tolist()
+        calm = route.rate_for_acceleration(limits)
+        # After the limits were lowered, the old ones hold until it is slow enough for the new.
+        is_slow = here - before <= calm * h * (1 + 1e-9)
+        most = np.array(limits.acceleration) if is_slow else last.acceleration
+        wanted = h * min(calm, route.rate_for_speed(here, limits))
+        memory.request[0], memory.bounds[0] = (
+            (wanted, driven, route.piece(here), route.duration),
+            most * h * h,
+        )
+        memory.steps[:2, 0], memory.steps[:2, 1:] = (before, here), last.points[first : first + 2]
+        memory.program.run({"route": route.table})
+        if not (count := int(memory.count[0, 0])):  # The stop would be too long for a message.
+            return last
+        steps, begin = memory.steps[:count].copy(), last.begin + first * h
+        return Passage(route, h, most, begin, steps[:, 0], steps[:, 1:], driven)
+
+    def _trace(self) -> None:
+        layout, route, width = self._layout, jit.table("route", FLOAT64), 2 + 4 * self._joints
+        wanted, driven, first_piece, duration = layout.request[0]
+        piece, steps = jit.Variable(jit.cast(first_piece, INT)), layout.steps
+
+        def position(progress: Scalar) -> tuple[Scalar, Vector]:
+            found = jit.Variable(piece.value)
+            for _ in jit.span():
+                jit.leave_if(jit.logical_not(progress >= route[found.value * width + 1]))
+                found.value += 1
+            row = [route[found.value * width + i] for i in range(width)]
+            t = progress - row[0]
+            return found.value, [jit.polynomial(t, row[i : i + 4]) for i in range(2, width, 4)]
+
+        layout.count[0] = [0.0]
+        for k in jit.span(Pacing.MOST_POINTS - 2):
+            (before, *a), (here, *b) = steps[k], steps[k + 1]
+            good = jit.Variable(here - before)
+            bad = jit.Variable(jit.select(jit.cast(k, FLOAT64) < driven, wanted, 0.0))
+            for i in jit.span(_BISECTIONS):
+                trial = jit.select(i == 0, bad.value, 0.5 * (good.value + bad.value))
+                points = zip(a, b, position(here + trial)[1], layout.bounds[0])
+                fits = largest([(z - 2 * y + x) / most for x, y, z, most in points]) <= 1.0
+                good.value = jit.select(fits, trial, good.value)
+                bad.value = jit.select(fits, bad.value, trial)
+                jit.leave_if(fits & (i == 0))
+            piece.value, c = position(here + good.value)
+            stopped = (good.value == 0.0) | (here >= duration)
+            steps[k + 2] = [here + good.value, *jit.choose(stopped, list(b), c)]
+            with jit.when(stopped):
+                layout.count[0] = [jit.cast(k + 3, FLOAT64)]
+            jit.leave_if(stopped)

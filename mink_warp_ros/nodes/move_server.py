@@ -1,0 +1,150 @@
+"""The `move` action and `move_pose`, for each robot."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from geometry_msgs.msg import PoseStamped
+from rclpy.action import ActionServer, CancelResponse
+
+from mink_warp_ros import action
+from mink_warp_ros.control.move import Goal, Move, Outcome
+from mink_warp_ros.control.move_planner import Plan
+from mink_warp_ros.exceptions import MinkWarpError
+from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.convert import topic
+from mink_warp_ros.nodes.jobs import MAX_PENDING
+from mink_warp_ros.nodes.move_goals import read_goal, read_poses, trajectory_message
+
+_FEEDBACK_GAP = 0.05  # s
+_RESULT_KEPT = 60  # s for which a client may still ask for it
+
+
+@dataclass(eq=False)
+class _Accepted:
+    """A goal that has no result yet. With `plan_only` it has a `plan`, and the robot ignores it."""
+
+    robot: int
+    handle: Any
+    move: Move
+    plan: Future[Plan] | None = None
+    reported_at: float = -1.0
+
+
+class MoveServer:
+    """A goal that is malformed is accepted and then aborted, since a rejection carries no cause.
+
+    Nothing here waits for a move: Jazzy's `EventsExecutor` cannot await. A goal's execute callback
+    is scheduled only once its result is known.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._accepted, self._answering = context, list[_Accepted](), 0
+        self._servers = []
+        context.moves  # noqa: B018  (compiles)
+        for index, robot in enumerate(context.robots):
+            on_pose = partial(move_to_pose, context, index, 0)
+            context.node.create_subscription(PoseStamped, topic(robot, "move_pose"), on_pose, 10)
+            server = ActionServer(
+                context.node,
+                action.Move,
+                topic(robot, "move"),
+                None,
+                handle_accepted_callback=partial(self._on_goal, index),
+                cancel_callback=self._on_cancel,
+                result_timeout=_RESULT_KEPT,
+            )
+            context.cleanup.callback(server.destroy)
+            self._servers.append(server)
+        context.loop.after_tick.append(self._report)
+        context.loop.unfinished.append(lambda: bool(self._accepted or self._answering))
+
+    def _on_goal(self, robot: int, handle: Any) -> None:
+        context, request, plan = self._context, handle.request, None
+        handle.execute()
+        try:
+            moves, goal = context.require_moves(), read_goal(context, robot, request)
+            if not request.plan_only:
+                move = moves.start(robot, goal, context.controller.now())
+            elif sum(each.plan is not None for each in self._accepted) < MAX_PENDING:
+                move, plan = Move(goal), moves.plan(robot, goal)
+            else:
+                raise MinkWarpError(f"busy: {MAX_PENDING} plans are in progress")
+        except MinkWarpError as error:
+            sentence = f"A move was refused: {error}."
+            context.statuses.reject(robot, sentence)
+            move = Move(Goal(), outcome=Outcome.REJECTED, sentence=sentence)
+            self._answer(_Accepted(robot, handle, move))
+            return
+        self._accepted.append(_Accepted(robot, handle, move, plan))
+        if plan is None:
+            context.loop.accepted(robot, hurry=False)
+
+    def _on_cancel(self, handle: Any) -> CancelResponse:
+        for each in self._accepted:
+            if each.handle is handle and each.move.outcome is None:
+                sentence, move = "The move was canceled.", each.move
+                if each.plan:
+                    each.plan.cancel()
+                    move.outcome, move.sentence, move.is_over = Outcome.CANCELED, sentence, True
+                else:
+                    self._context.require_moves().end(each.robot, Outcome.CANCELED, sentence)
+                return CancelResponse.ACCEPT
+        return CancelResponse.REJECT
+
+    def _report(self) -> None:
+        now = self._context.controller.time
+        for each in self._accepted.copy():
+            move = each.move
+            if each.plan and each.plan.done() and not move.is_over:
+                self._take_plan(each.robot, move, each.plan.result())
+            ended_well = move.outcome is Outcome.SUCCEEDED
+            if not each.plan and (ended_well or now >= each.reported_at + _FEEDBACK_GAP):
+                each.reported_at = now
+                each.handle.publish_feedback(action.Move.Feedback(fraction=move.fraction))
+            if move.is_over:
+                self._accepted.remove(each)
+                self._answer(each)
+
+    def _take_plan(self, robot: int, move: Move, plan: Plan) -> None:
+        move.is_over = True
+        if plan.legs:
+            move.trajectory = self._context.previews[robot] = plan.legs[-1].route.plan
+            move.outcome, move.sentence = Outcome.SUCCEEDED, "The move is planned."
+        else:
+            move.outcome, move.sentence = Outcome.NOT_PLANNED, plan.refusal
+
+    def _answer(self, accepted: _Accepted) -> None:
+        """A worker writes the result, since a long trajectory would delay a tick."""
+        context, move, server = self._context, accepted.move, self._servers[accepted.robot]
+        result = action.Move.Result(code=int(move.outcome or 0), message=move.sentence)
+
+        def conclude(handle: Any) -> action.Move.Result:
+            self._answering -= 1
+            ending: Callable[[], None] = (
+                handle.canceled if handle.is_cancel_requested else handle.abort
+            )
+            (handle.succeed if move.outcome is Outcome.SUCCEEDED else ending)()
+            return result
+
+        def write() -> None:
+            if move.trajectory:
+                result.trajectory = trajectory_message(context.mechanism.joints, move.trajectory)
+            server.notify_execute(accepted.handle, conclude)
+
+        self._answering += 1
+        context.workers.submit(write)
+
+
+def move_to_pose(context: Context, robot: int, frame: int, message: PoseStamped) -> None:
+    """Starts a planned move of one frame. `ik_status` says what becomes of it."""
+    try:
+        moves = context.require_moves()
+        goal = Goal(poses=read_poses(context, robot, [message], False, frame))
+    except MinkWarpError as error:
+        context.statuses.reject(robot, f"A move was refused: {error}.")
+    else:
+        moves.start(robot, goal, context.controller.now())
+        context.loop.accepted(robot, hurry=False)
