@@ -131,7 +131,7 @@ class CycleRig:
         controller.assess()
         self.sentences.append(controller.status(0)[1])
         for robot, trajectory in controller.commands().items():
-            self._others[robot] = controller.q[robot]
+            self._others[robot] = controller.q[robot, self.mechanism.addresses]
             if robot == 0:
                 self._deliver(trajectory)
 

@@ -91,16 +91,20 @@ def govern(
     limits: Limits,
     step_duration: Scalar,
     step_scale: Scalar = FULL_STEP,
+    prompt: Scalar = False,
 ) -> Profile:
     """The profile that replaces `profile`, with a step towards the velocity `wanted`.
 
     `profile` is the remainder of the last one, and `wanted` is inside the velocity limits. The new
     step ends later than the old by the time that has really passed. Only that time is available
-    to change the velocity, so ticking faster gains nothing.
+    to change the velocity, so ticking faster gains nothing, and the acceleration builds up over
+    about a step. If `prompt`, all of the step is available, and it sets in at once.
     """
     window = step_duration - profile.step_time
-    slowing = _towards(profile.step_velocity, [0.0] * len(wanted), limits, window)
-    driving = _towards(profile.step_velocity, wanted, limits, window)
+    origin = jit.choose(prompt, list(profile.velocity), list(profile.step_velocity))
+    time = jit.select(prompt, step_duration, window)
+    slowing = _towards(origin, [0.0] * len(wanted), limits, time)
+    driving = _towards(origin, wanted, limits, time)
 
     # A stop that was promised never gets longer. So after the acceleration limit has been lowered,
     # a tail that brakes harder than it now allows runs out as it is. So does a longer step.

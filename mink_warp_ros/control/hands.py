@@ -73,7 +73,8 @@ def _filter(stream: _Stream, interval: float, noise: float) -> WxyzXyz:
     shares = []
     for size, part in ((2 * Filtering.LEVER, errors[:4]), (1.0, errors[4:])):
         excess = min(size * math.hypot(*part) / (Filtering.OPENS_AT * noise), 1e3)
-        shares += [interval / (interval + Filtering.STILL_TIME / (1 + excess**4))] * len(part)
+        time = Filtering.STILL_TIME / (1 + excess**4)
+        shares += [interval / (interval + time)] * len(part)
     return checked([x + s * d for x, s, d in zip(last, shares, way)])
 
 

@@ -187,7 +187,8 @@ class Mover:
         entering = Passage.entering(route, asked.time, asked.interval, limits)
         passage = self._paced(entering, start, start + self._means.step_duration)
         fits = passage is not entering and route.rate_for_acceleration(limits) == 1.0
-        if fits and asked.watch.allows(passage):
+        asked.watch.forget()  # The planner may brake into the margin, where the old route need not.
+        if fits and asked.watch.allows(passage) and not asked.watch.is_blocked:
             self._follow(plan.legs, asked.watch)
             self._adopt(passage, start)
         else:

@@ -6,7 +6,7 @@ on the plan. Its velocity at a knot is (cₖ − cₖ₋₁)/h, and its accelera
 the plan.
 
 Each stride τₖ₊₁ − τₖ is as near to the wanted one as the acceleration limits allow. The wanted one
-is at most h, and 0 for braking. Repeating the last stride is always allowed, since that is the plan
+is h, or less where the velocity limits have been lowered, and 0 for braking. Repeating the last stride is always allowed, since that is the plan
 at a constant rate. So the robot can stop from anywhere, at the plan's end if not before.
 """
 
@@ -18,10 +18,10 @@ import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT64, INT, Scalar
+from glass_kernels.vectors import sub
 from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.profile import Vector, largest
 from mink_warp_ros.control.tuning import Pacing
-from mink_warp_ros.planning.limits import peak_speeds
 from mink_warp_ros.planning.memory import Points, Workspace
 from mink_warp_ros.trajectory import Trajectory
 
@@ -45,19 +45,13 @@ class Route:
         rows[:, 2::4], rows[:-1, 3::4], rows[:-1, 4::4] = x, v[:-1], a[:-1] / 2
         rows[:-1, 5::4] = np.diff(a, axis=0) / (6 * np.diff(plan.times)[:, None])
         self.table = rows.ravel()
-        speeds = np.vstack([peak_speeds(plan), 0 * x[0]])
-        self._speeds = np.maximum.accumulate(speeds[::-1])[::-1] + 1e-12  # from each piece on
         self._accelerations = abs(a).max(axis=0) + 1e-12
 
     def piece(self, progress: float) -> int:
         return max(int(self.plan.times.searchsorted(progress, "right")) - 1, 0)
 
-    def rate_for_speed(self, progress: float, limits: Limits) -> float:
-        """The highest rate dτ/dt that keeps the velocity limits all the rest of the way."""
-        return float((limits.velocity / self._speeds[self.piece(progress)]).min())
-
     def rate_for_acceleration(self, limits: Limits) -> float:
-        """Likewise for acceleration, with some left for braking. It is 1 for a fresh plan."""
+        """The highest dτ/dt that leaves some acceleration for braking. It is 1 for a fresh plan."""
         share = Pacing.PLANNED_SHARE * (limits.acceleration / self._accelerations).min()
         return min(math.sqrt(share) * (1 + 1e-6), 1.0)
 
@@ -113,7 +107,7 @@ class Passage:
 
 class _Memory:
     def __init__(self, joints: int) -> None:
-        self.request, self.bounds = Points(1, 4), Points(1, joints)
+        self.request, self.bounds = Points(1, 4), Points(2, joints)
         self.count, self.steps = Points(1, 1), Points(Pacing.MOST_POINTS, 1 + joints)  # τ, point
 
 
@@ -143,11 +137,8 @@ class Pacer:
         # After the limits were lowered, the old ones hold until it is slow enough for the new.
         is_slow = here - before <= calm * h * (1 + 1e-9)
         most = np.array(limits.acceleration) if is_slow else last.acceleration
-        wanted = h * min(calm, route.rate_for_speed(here, limits))
-        memory.request[0], memory.bounds[0] = (
-            (wanted, driven, route.piece(here), route.duration),
-            most * h * h,
-        )
+        memory.request[0] = calm * h, driven, route.piece(here), route.duration
+        memory.bounds[0], memory.bounds[1] = np.multiply(limits.velocity, h), most * h * h
         memory.steps[:2, 0], memory.steps[:2, 1:] = (before, here), last.points[first : first + 2]
         memory.program.run({"route": route.table})
         if not (count := int(memory.count[0, 0])):  # The stop would be too long for a message.
@@ -157,7 +148,7 @@ class Pacer:
 
     def _trace(self) -> None:
         layout, route, width = self._layout, jit.table("route", FLOAT64), 2 + 4 * self._joints
-        wanted, driven, first_piece, duration = layout.request[0]
+        longest, driven, first_piece, duration = layout.request[0]
         piece, steps = jit.Variable(jit.cast(first_piece, INT)), layout.steps
 
         def position(progress: Scalar) -> tuple[Scalar, Vector]:
@@ -169,14 +160,25 @@ class Pacer:
             t = progress - row[0]
             return found.value, [jit.polynomial(t, row[i : i + 4]) for i in range(2, width, 4)]
 
+        def wanted(here: Scalar, last: Scalar) -> Scalar:
+            """A stride that keeps the velocity limits a little further on, and lastly here."""
+            stride = jit.Variable(longest)
+            for i in jit.span(Pacing.FORESIGHT + 2):
+                left = jit.maximum(jit.cast(Pacing.FORESIGHT - i, FLOAT64), 0.0)
+                there = here + left * last
+                way = sub(position(there + stride.value)[1], position(there)[1])
+                stride.value /= largest([1.0, *(x / most for x, most in zip(way, layout.bounds[0]))])
+            return stride.value
+
         layout.count[0] = [0.0]
         for k in jit.span(Pacing.MOST_POINTS - 2):
             (before, *a), (here, *b) = steps[k], steps[k + 1]
-            good = jit.Variable(here - before)
-            bad = jit.Variable(jit.select(jit.cast(k, FLOAT64) < driven, wanted, 0.0))
+            good, bad = jit.Variable(here - before), jit.Variable(0.0, FLOAT64)
+            with jit.when(jit.cast(k, FLOAT64) < driven):
+                bad.value = wanted(here, good.value)
             for i in jit.span(_BISECTIONS):
                 trial = jit.select(i == 0, bad.value, 0.5 * (good.value + bad.value))
-                points = zip(a, b, position(here + trial)[1], layout.bounds[0])
+                points = zip(a, b, position(here + trial)[1], layout.bounds[1])
                 fits = largest([(z - 2 * y + x) / most for x, y, z, most in points]) <= 1.0
                 good.value = jit.select(fits, trial, good.value)
                 bad.value = jit.select(fits, bad.value, trial)

@@ -62,7 +62,7 @@ def steer(
     # A move brakes along its path, so only a new target may take the command off that.
     of_a_move = (aiming.modes[0] == MOVE) | (start.on_path & logical_not(supervision.driving))
     step_scale = select(supervision.coasting | of_a_move, COAST, guarded.step_scale)
-    profile = govern(left, wanted, limits, duration, step_scale)
+    profile = govern(left, wanted, limits, duration, step_scale, setup.feed_forward)
 
     points = waypoints(profile, duration)
     times, states = [point.time for point in points], [point[1:] for point in points]

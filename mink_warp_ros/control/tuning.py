@@ -165,7 +165,7 @@ class Feeding:
 
     LONGEST_PERIOD = 0.12  # s between samples that count as a stream
     PERIOD_SHARE = 0.2  # of a new interval in the mean period
-    DELAY, JITTER = 1.1, 0.003  # periods, and s more, after which a sample is overdue
+    DELAY, JITTER = 1.0, 0.003  # periods, and s more, after which a sample is overdue
     SMOOTHING = 0.015  # s: the time constant that evens out the jitter of the arrival times
     MOST_RATIO = 8.0  # of a joint's speed to the target's; more comes from a singularity
     FAR, FADING = 0.25, 0.1  # error at which none is fed forward, and over which it fades
@@ -191,6 +191,7 @@ class Pacing:
     PLANNED_SHARE = 0.95  # of the acceleration limits; the rest lets it slow down anywhere
     DEVIATION = 2e-4  # rad or m from the plan, which sets the time between knots ...
     INTERVALS = (0.002, 0.04)  # ... within these seconds
+    FORESIGHT = 6  # knots ahead at which it already slows for a lowered velocity limit
     MOST_POINTS = 256  # of a stop. A robot is not let go so fast that it would need more.
 
 

@@ -47,14 +47,6 @@ def integrated(times: np.ndarray, x0: np.ndarray, v0: np.ndarray, a: np.ndarray)
     return Trajectory(times, np.stack([x, v, a], axis=1))
 
 
-def peak_speeds(motion: Trajectory) -> np.ndarray:
-    """(pieces, n): each joint's largest speed in each cubic piece."""
-    (_, v, a), span = motion.knots.transpose(1, 0, 2), np.diff(motion.times)[:, None]
-    turns = a[:-1] * a[1:] < 0.0
-    gained = 0.5 * span * a[:-1] ** 2 / np.where(turns, a[:-1] - a[1:], math.inf)
-    return np.maximum(abs(v[:-1] + gained), np.maximum(abs(v[:-1]), abs(v[1:])))
-
-
 def extremes(motion: Trajectory) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of cubic pieces: each joint's lowest and highest position, and its (3, n) largest rates."""
     (x, v, a), span = motion.knots.transpose(1, 0, 2), np.diff(motion.times)[:, None]
@@ -62,7 +54,8 @@ def extremes(motion: Trajectory) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     x0, v0, a0 = x[:-1], v[:-1], a[:-1]
     with np.errstate(all="ignore"):  # A root that does not exist becomes an end of the piece.
         half = -0.5 * (a0 + np.copysign(np.sqrt(a0 * a0 - 2.0 * jerk * v0), a0))
-        t = np.clip(np.nan_to_num([2.0 * half / jerk, v0 / half]), 0.0, span)
+        t = np.clip(np.nan_to_num([-a0 / jerk, 2.0 * half / jerk, v0 / half]), 0.0, span)
     positions = np.concatenate([x, *(x0 + t * (v0 + t * (a0 / 2.0 + t * jerk / 6.0)))])
-    rates = [abs(rate).max(axis=0, initial=0.0) for rate in (peak_speeds(motion), a, jerk)]
+    velocities = np.concatenate([v, v0 + t[0] * (a0 + t[0] * jerk / 2.0)])
+    rates = [abs(rate).max(axis=0, initial=0.0) for rate in (velocities, a, jerk)]
     return positions.min(axis=0), positions.max(axis=0), np.array(rates)

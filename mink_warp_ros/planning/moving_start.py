@@ -4,7 +4,8 @@ Accelerations add where the motions overlap. If the new motion goes the same way
 the braking and the robot hardly slows; if it goes back, it has to wait.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from .result import NotPlanned, PlanStatus
 
 _EASES = np.geomspace(1.0, 1e-3, 200)[:, None]  # shares of a joint's limits that it may brake with
 _DELAYS = 12
+_LEAST_SHARE = 0.15  # of a joint's acceleration limit, for a gentler motion
+_SLOWER = 1.15  # times as long as stopping first, which not stopping may take
 _ROUNDING = 1.0 + 1e-9
 
 
@@ -40,10 +43,35 @@ def brake(
     raise NotPlanned(PlanStatus.CANNOT_STOP, f"the robot cannot stop in time: {cause}")
 
 
-def overlapped(
-    engine: Engine, conditions: Conditions, stop: Trajectory, motion: Trajectory
+def onwards(
+    engine: Engine,
+    conditions: Conditions,
+    stop: Trajectory,
+    plan: Callable[[np.ndarray], Trajectory],
 ) -> Trajectory:
-    """The stop, and a motion from its end that begins as early as limits and obstacles allow."""
+    """The stop, and then what `plan(limits)` gives from its end, overlapped if that can be done.
+
+    A joint that turns back cannot both brake and start at its limit. If that is what prevents an
+    overlap, a gentler motion is tried, so that the other joints need not stop.
+    """
+    motion, limits = plan(conditions.limits), conditions.limits
+    if both := _overlapped(engine, conditions, stop, motion):
+        return both
+    ticks, braking = round(stop.duration / TICK), extremes(stop)[2][1]
+    turns = stop.knots[0, 1] * motion.at(stop.duration / 2)[1][0] < 0.0
+    gentler = limits * [[1.0], [1.0], [0.5]]
+    gentler[1] = np.maximum(limits[1] - braking * turns, _LEAST_SHARE * limits[1])
+    if turns.any() and not engine.is_late(conditions.hurry):
+        with suppress(NotPlanned):
+            both = _overlapped(engine, conditions, stop, plan(gentler))
+    worthwhile = both and both.duration <= _SLOWER * (stop.duration + motion.duration)
+    return both if both and worthwhile else summed(stop, motion, ticks)
+
+
+def _overlapped(
+    engine: Engine, conditions: Conditions, stop: Trajectory, motion: Trajectory
+) -> Trajectory | None:
+    """With the motion begun as early as limits and obstacles allow."""
     most = np.maximum(conditions.limits / INSIDE, extremes(stop)[2])
     ends, ticks = np.array([stop.knots[0, 0], motion.knots[-1, 0]]), round(stop.duration / TICK)
     for delay in sorted({ticks * i // _DELAYS for i in range(_DELAYS)}):
@@ -51,7 +79,7 @@ def overlapped(
         unfit = _broken_limit(engine, both, most, ends) or engine.is_late(conditions.hurry)
         if not unfit and engine.first_fault(conditions, both) is None:
             return both
-    return summed(stop, motion, ticks)
+    return None
 
 
 def summed(first: Trajectory, second: Trajectory, delay: int) -> Trajectory:

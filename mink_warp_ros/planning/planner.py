@@ -314,8 +314,11 @@ class MotionPlanner:
         state = np.vstack([q0[self._space.entries], rates])
         stop = moving_start.brake(engine, conditions, state, self._most)
         at_rest = conditions._replace(q0=self._space.configurations(stop.knots[-1:, 0], q0)[0])
-        motion = self._move(at_rest, None, goals, rounds)
-        return moving_start.overlapped(engine, conditions, stop, motion)
+
+        def from_rest(limits: np.ndarray) -> Trajectory:
+            return self._move(at_rest._replace(limits=limits), None, goals, rounds)
+
+        return moving_start.onwards(engine, conditions, stop, from_rest)
 
     def _result(self, q0: np.ndarray, plan: Callable[[], Trajectory]) -> MotionResult:
         try:
