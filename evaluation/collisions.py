@@ -40,9 +40,15 @@ class Judge:
 
     All links count against each other, but for parents with their children and the two fingers.
     MuJoCo measures convex hulls. Where those are near, coal measures the meshes themselves.
+    `held` are more obstacles, each on a link and with its pose in that.
     """
 
-    def __init__(self, model: mujoco.MjModel, obstacles: Mapping[str, Obstacle]) -> None:
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        obstacles: Mapping[str, Obstacle],
+        held: Iterable[tuple[str, Obstacle]] = (),
+    ) -> None:
         spec = mujoco.MjSpec()
         bodies = [spec.worldbody]
         for body in map(model.body, range(1, model.nbody)):
@@ -69,9 +75,9 @@ class Judge:
                 copy.meshname = spec.add_mesh(name=f"{geom.id}", uservert=vertices.ravel()).name
                 copy.name = f"mesh {geom.id}"
                 meshes[copy.name] = triangles.of_geom(model, geom.id)
-        for shape, pose, size in obstacles.values():
+        for link, (shape, pose, size) in [*(("world", x) for x in obstacles.values()), *held]:
             kind = getattr(mujoco.mjtGeom, f"mjGEOM_{shape.upper()}")
-            spec.worldbody.add_geom(
+            spec.body(link).add_geom(
                 type=kind, size=(*size, 1, 1, 1)[:3], quat=pose[:4], pos=pose[4:]
             )
         for geom in spec.geoms:

@@ -144,7 +144,14 @@ class Ros(ExitStack):
     def call(self, service_type, name, request):
         client = self.node.create_client(service_type, name)
         self.wait(client.service_is_ready)
-        future = client.call_async(request)
-        self.wait(future.done)
+        # A busy server may not know a new client yet. It then drops its answer, and logs that.
+        while True:
+            lost, future = self._lost_answers(), client.call_async(request)
+            self.wait(lambda lost=lost, future=future: future.done() or self._lost_answers() > lost)
+            if future.done():
+                break
         self.node.destroy_client(client)
         return future.result()
+
+    def _lost_answers(self):
+        return sum(process.output.count("failed to send response") for process in self.processes)

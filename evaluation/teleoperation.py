@@ -51,7 +51,7 @@ class Hand:
         self._pose = self._tool(rig.arm.command)
 
     def stream(self, offset, seconds):
-        """Sends `offset(time)`, unless that is None. Gives the times and offsets of the commands."""
+        """Sends `offset(time)`, unless that is None. Gives the commands' times and offsets."""
         rig, began, cycle = self.rig, self.rig.now, len(self.rig.arm.commands)
         for sample in np.arange(1, round(seconds * RATE) + 1) / RATE:
             arrival = began + sample + rig.rng.uniform(0, rig.jitter)

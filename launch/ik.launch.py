@@ -22,6 +22,7 @@ ARGUMENTS = {
     "frames": ("", "The frames to move, separated by commas."),
     "solver": ("", "The solver backend."),
     "device": ("", "cpu, cuda or auto."),
+    "avoid_collisions": ("", "true to avoid the robot itself and obstacles."),
     "use_sim_time": ("", "true to take the time from /clock."),
     "params_file": ("", "A YAML file of parameters, such as a copy of config/ik.yaml."),
     "rviz": ("true", "Start rviz2."),
@@ -66,9 +67,10 @@ def nodes(context):
         if given[name]:
             stated[name] = given[name]
             parameters.append({name: ParameterValue(given[name], value_type=str)})
-    if given["use_sim_time"]:
-        stated["use_sim_time"] = is_true(given, "use_sim_time")
-        parameters.append({"use_sim_time": stated["use_sim_time"]})
+    for name in ("avoid_collisions", "use_sim_time"):
+        if given[name]:
+            stated[name] = is_true(given, name)
+            parameters.append({name: stated[name]})
     frames = [word.strip(" '\"") for word in given["frames"].strip(" []").split(",")]
     if any(frames):
         parameters.append(

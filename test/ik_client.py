@@ -5,6 +5,7 @@ import numpy as np
 from control_rig import frame_pose, pose_distance
 from geometry_msgs.msg import TwistStamped, Vector3
 from rcl_interfaces.srv import SetParameters
+from rclpy.action import ActionClient
 from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
@@ -13,6 +14,7 @@ from trajectory_msgs.msg import JointTrajectory
 
 from evaluation.ros_graph import pose_message, stated_limits
 from evaluation.trajectory_judge import check_message
+from mink_warp_ros.action import Move
 from mink_warp_ros.msg import IKStatus
 
 # What keeps a node quick to start, and running while a busy machine holds up its joint states.
@@ -110,3 +112,30 @@ class Client:
         assert self.trajectories
         for message in self.trajectories:
             check_message(message, limits or stated_limits(self.model, message.joint_names))
+
+
+class MoveClient(Client):
+    """With the `move` action. It keeps the last goal's `fractions` and the last result's `status`."""
+
+    def __init__(self, ros, model, frame="tool", robot=""):
+        self._action = ActionClient(ros.node, Move, f"{robot}/move".lstrip("/"))
+        ros.callback(self._action.destroy)
+        super().__init__(ros, model, frame, robot)
+        ros.wait(lambda: self._action.server_is_ready() and len(self.statuses) > 10)
+
+    def start(self, **fields):
+        self.fractions = fractions = []
+        goal = self._action.send_goal_async(
+            Move.Goal(**fields), lambda message: fractions.append(message.feedback.fraction)
+        )
+        self.ros.wait(goal.done)
+        return goal.result()
+
+    def result(self, goal):
+        future = goal.get_result_async()
+        self.ros.wait(future.done)
+        self.status = future.result().status
+        return future.result().result
+
+    def move(self, **fields):
+        return self.result(self.start(**fields))

@@ -58,5 +58,7 @@ def _draw(rig, rng):
     q, velocity, _ = (row[0] for row in plan.at(after + 0.05))
     stop = after + 0.05 + 0.5 * abs(velocity / rig.acceleration).max()
     passed = plan.at(np.r_[np.linspace(after, stop, 15), plan.duration])[0]
-    judge = Judge(ARM, {"ball": ("sphere", np.r_[1, 0, 0, 0, centre], (radius + rig.scene.margin,))})
+    judge = Judge(
+        ARM, {"ball": ("sphere", np.r_[1, 0, 0, 0, centre], (radius + rig.scene.margin,))}
+    )
     return (goal, after, centre, radius) if judge.least(passed) > 0 else None

@@ -16,6 +16,7 @@ from mink_warp_ros.control.pacing import Route
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.tuning import Moving, Pacing
 from mink_warp_ros.exceptions import MinkWarpError, ModelError
+from mink_warp_ros.planning.limits import LEAST_LIMIT
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import MotionResult, NotPlanned, PlanStatus
 from mink_warp_ros.trajectory import Trajectory
@@ -93,7 +94,8 @@ class MovePlanner:
         """Plans are at full speed. Pacing applies `Settings.speed_scale`, so that it is live."""
         planner, frames = self._planner, len(self._mechanism.frames)
         speeds = self._mechanism.limits(settings)[2] / settings.speed_scale
-        planner.set_limits(speeds, Pacing.PLANNED_SHARE * acceleration, settings.max_jerk)
+        most = np.maximum([speeds, Pacing.PLANNED_SHARE * acceleration], LEAST_LIMIT)
+        planner.set_limits(most[0], most[1], settings.max_jerk)
         self._offsets = settings.offsets * (frames // len(settings.offsets))
         planner.offset, planner.timeout = self._offsets, settings.planning_timeout
 

@@ -6,8 +6,9 @@ on the plan. Its velocity at a knot is (cₖ − cₖ₋₁)/h, and its accelera
 the plan.
 
 Each stride τₖ₊₁ − τₖ is as near to the wanted one as the acceleration limits allow. The wanted one
-is h, or less where the velocity limits have been lowered, and 0 for braking. Repeating the last stride is always allowed, since that is the plan
-at a constant rate. So the robot can stop from anywhere, at the plan's end if not before.
+is h, or less where the velocity limits have been lowered, and 0 for braking. Repeating the last
+stride is always allowed, since that is the plan at a constant rate. So the robot can stop from
+anywhere, at the plan's end if not before.
 """
 
 import math
@@ -167,7 +168,9 @@ class Pacer:
                 left = jit.maximum(jit.cast(Pacing.FORESIGHT - i, FLOAT64), 0.0)
                 there = here + left * last
                 way = sub(position(there + stride.value)[1], position(there)[1])
-                stride.value /= largest([1.0, *(x / most for x, most in zip(way, layout.bounds[0]))])
+                stride.value /= largest(
+                    [1.0, *(x / most for x, most in zip(way, layout.bounds[0]))]
+                )
             return stride.value
 
         layout.count[0] = [0.0]

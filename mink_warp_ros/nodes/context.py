@@ -14,7 +14,7 @@ from rclpy.validate_topic_name import validate_topic_name
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.moves import Moves
-from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, ModelError, choices
+from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.cell import make_scene
 from mink_warp_ros.nodes.commands import Commands
@@ -115,7 +115,7 @@ class Context:
         try:
             if self.parameters["moves"]:
                 return self.controller.enable_moves(self.workers, self.loop.wake)
-        except ModelError as error:
+        except MinkWarpError as error:
             self._no_moves = str(error)
         return None
 

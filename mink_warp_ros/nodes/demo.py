@@ -1,4 +1,4 @@
-"""`mink-warp-ros demo`: `ik_node` takes the simulated built-in arm through a series of poses."""
+"""`mink-warp-ros demo`: `ik_node` takes the simulated built-in arm round a wall, and through poses."""
 
 import math
 import os
@@ -13,13 +13,16 @@ from contextlib import ExitStack
 import mujoco
 import numpy as np
 import rclpy
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import Pose, PoseStamped, Vector3
+from rclpy.action import ActionClient
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from transforms3d.euler import euler2quat
+from visualization_msgs.msg import Marker, MarkerArray
 
+from mink_warp_ros.action import Move
 from mink_warp_ros.exceptions import MinkWarpError
-from mink_warp_ros.model.loader import load_model
+from mink_warp_ros.model.loader import BUILT_IN_ARM
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.convert import pose_to_msg
 
@@ -31,6 +34,9 @@ POSES = (
     (0.40, -0.35, 0.35, 160, 0, -45),
     (0.30, 0.00, 0.55, 180, 0, -20),
 )
+# The wall's centre and full lengths, and the tool's position on either side of it.
+WALL = (0.50, 0.0, 0.15), (0.30, 0.02, 0.30)
+BESIDE_WALL = (0.50, 0.25, 0.15), (0.50, -0.25, 0.15)
 POSITION_TOLERANCE = 1e-3  # m
 ORIENTATION_TOLERANCE = 1e-2  # rad
 _START_TIMEOUT = 600.0  # s, for compiling kernels on a slow machine
@@ -58,16 +64,22 @@ def _isolate() -> str:
 
 
 class _Client:
-    """Starts both nodes, and checks the simulated tool pose with MuJoCo's kinematics."""
+    """Starts both nodes, and checks the simulated arm with MuJoCo."""
 
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup, self._namespace = cleanup, _isolate()
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._start("sim_node")
-        self._start("ik_node", "-p", "switchable_solvers:=false")
+        self._start("ik_node", "-p", "avoid_collisions:=true", "-p", "pose_services:=false")
 
-        self._model = load_model()
+        spec = mujoco.MjSpec.from_file(str(BUILT_IN_ARM))
+        spec.worldbody.add_geom(
+            type=mujoco.mjtGeom.mjGEOM_BOX, pos=WALL[0], size=np.divide(WALL[1], 2)
+        )
+        self._model = spec.compile()
         self._data = mujoco.MjData(self._model)
+        self._wall = int(np.flatnonzero(self._model.geom_bodyid == 0)[0])
+        self._gaps: list[float] | None = None  # to the wall, while it stands
         self.status: IKStatus | None = None
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         cleanup.callback(rclpy.try_shutdown)
@@ -76,6 +88,9 @@ class _Client:
         self._node.create_subscription(JointState, "joint_states", self._on_state, 1)
         self._node.create_subscription(IKStatus, "ik_status", self._on_status, 1)
         self._targets = self._node.create_publisher(PoseStamped, "target_pose", 1)
+        self._obstacles = self._node.create_publisher(MarkerArray, "ik/obstacles", 1)
+        self._moves = ActionClient(self._node, Move, "move")
+        cleanup.callback(self._moves.destroy)
         if not self._wait(self._connected, _START_TIMEOUT):
             raise MinkWarpError(f"ik_node was not ready after {_START_TIMEOUT:.0f} s")
 
@@ -89,12 +104,18 @@ class _Client:
     def _on_state(self, state: JointState) -> None:
         for name, position in zip(state.name, state.position):
             self._data.joint(name).qpos = position
+        if self._gaps is not None:
+            model, data = self._model, self._data
+            mujoco.mj_kinematics(model, data)
+            for link in np.flatnonzero(model.geom_bodyid):
+                self._gaps.append(mujoco.mj_geomDistance(model, data, link, self._wall, 1.0, None))
 
     def _on_status(self, status: IKStatus) -> None:
         self.status = status
 
     def _connected(self) -> bool:
-        return self.status is not None and self._targets.get_subscription_count() > 0
+        heard = all(each.get_subscription_count() for each in (self._targets, self._obstacles))
+        return self.status is not None and heard and self._moves.server_is_ready()
 
     def _wait(self, condition: Callable[[], bool], limit: float) -> bool:
         deadline = time.monotonic() + limit
@@ -115,6 +136,32 @@ class _Client:
         mujoco.mju_subQuat(turn, target[:4], quaternion)
         return math.dist(tool.xpos, target[4:]), math.hypot(*turn)
 
+    def go_round_wall(self) -> tuple[str, float]:
+        """Gives what went wrong, if anything, and the arm's least distance from the wall."""
+        centre, size = WALL
+        wall = Marker(type=Marker.CUBE, pose=pose_to_msg((1, 0, 0, 0, *centre)))
+        wall.scale = Vector3(**dict(zip("xyz", size)))
+        self._send(wall)
+        self._gaps, failure = [], ""
+        for position in BESIDE_WALL:
+            failure = failure or self._plan_and_go(pose_to_msg((0, 1, 0, 0, *position)))
+        least, self._gaps = min(self._gaps, default=math.nan), None
+        self._send(Marker(action=Marker.DELETEALL))
+        return failure, least
+
+    def _send(self, marker: Marker) -> None:
+        self._obstacles.publish(MarkerArray(markers=[marker]))
+        self._obstacles.wait_for_all_acked()
+
+    def _plan_and_go(self, pose: Pose) -> str:
+        goal = self._moves.send_goal_async(Move.Goal(poses=[PoseStamped(pose=pose)]))
+        if self._wait(goal.done, _MOVE_TIMEOUT):
+            answer = goal.result().get_result_async()
+            if self._wait(answer.done, _MOVE_TIMEOUT):
+                result = answer.result().result
+                return "" if result.code == Move.Result.SUCCEEDED else str(result.message)
+        return "The node did not answer."
+
     def move(self, target: np.ndarray) -> bool:
         """Publishes the target once, and waits until both the node and MuJoCo call it reached."""
 
@@ -129,12 +176,17 @@ class _Client:
 
 
 def main() -> int:
-    """Returns 0 only if every pose was reached."""
+    """Returns 0 only if the wall was passed without a touch, and every pose was reached."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # The nodes must not outlive this.
     print("Starting ik_node and sim_node. The first run compiles kernels.", flush=True)
     reached = 0
     with ExitStack() as cleanup:
         client = _Client(cleanup)
+        failure, gap = client.go_round_wall()
+        outcome = (
+            f"FAILED. {failure}" if failure else f"done, never nearer than {1e3 * gap:.0f} mm."
+        )
+        print(f"A planned move round a wall: {outcome}\nTracking:", flush=True)
         print("     x      y      z   roll  pitch    yaw   error mm  error mrad  solve us")
         for *position, roll, pitch, yaw in POSES:
             target = np.array([*euler2quat(*np.radians([roll, pitch, yaw])), *position])
@@ -150,4 +202,4 @@ def main() -> int:
                 flush=True,
             )
     print(f"Reached {reached} of {len(POSES)} poses.")
-    return 0 if reached == len(POSES) else 1
+    return 0 if reached == len(POSES) and not failure and gap > 0 else 1

@@ -33,12 +33,20 @@ class _Accepted:
     reported_at: float = -1.0
 
 
-class MoveServer:
-    """A goal that is malformed is accepted and then aborted, since a rejection carries no cause.
+class _Server(ActionServer):
+    """A goal can be marked as executing without running a callback.
 
-    Nothing here waits for a move: Jazzy's `EventsExecutor` cannot await. A goal's execute callback
-    is scheduled only once its result is known.
+    Jazzy's `EventsExecutor` cannot await, so no callback may wait for a move. Each goal gets its
+    own, through `notify_execute`, once its result is known.
     """
+
+    def notify_execute(self, goal_handle: Any, execute_callback: Any) -> None:
+        if execute_callback:
+            super().notify_execute(goal_handle, execute_callback)
+
+
+class MoveServer:
+    """A goal that is malformed is accepted and then aborted, since a rejection carries no cause."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._accepted, self._answering = context, list[_Accepted](), 0
@@ -47,11 +55,11 @@ class MoveServer:
         for index, robot in enumerate(context.robots):
             on_pose = partial(move_to_pose, context, index, 0)
             context.node.create_subscription(PoseStamped, topic(robot, "move_pose"), on_pose, 10)
-            server = ActionServer(
+            server = _Server(
                 context.node,
                 action.Move,
                 topic(robot, "move"),
-                None,
+                lambda _: action.Move.Result(),
                 handle_accepted_callback=partial(self._on_goal, index),
                 cancel_callback=self._on_cancel,
                 result_timeout=_RESULT_KEPT,

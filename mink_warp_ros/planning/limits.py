@@ -18,7 +18,7 @@ DEFAULT_RAMP = 0.02
 INSIDE = 1.0 - 1e-4
 """The share of each limit that is used, so that a controller's rounding cannot pass it."""
 
-_LEAST, _MOST = 1e-4, 1e12
+LEAST_LIMIT, _MOST = 1e-4, 1e12
 
 
 def rate_limits(group: JointGroup, caps: list[Any]) -> np.ndarray:
@@ -28,8 +28,8 @@ def rate_limits(group: JointGroup, caps: list[Any]) -> np.ndarray:
         row[:] = group.rate_limits(kind)
         if cap is not None:
             values = spread(cap, len(group), f"max_{kind}", InvalidArgument)
-            if not (values >= _LEAST).all():
-                raise InvalidArgument(f"max_{kind} must be at least {_LEAST:g}, not {cap!r}")
+            if not (values >= LEAST_LIMIT).all():
+                raise InvalidArgument(f"max_{kind} must be at least {LEAST_LIMIT:g}, not {cap!r}")
             np.minimum(row, np.minimum(values, _MOST), out=row)
     for row, default in zip(limits, (DEFAULT_VELOCITY, DEFAULT_ACCELERATION)):
         row[row == math.inf] = default

@@ -88,7 +88,9 @@ def test_a_stream_that_stops_dead_is_overshot_by_the_braking_distance(hand, fall
     last, arm = follower.sent, follower.rig.arm
     braking = 0.5 * SINE_SPEED * abs(arm.rates(1)[-1] / FRANKA[0]).max()
     _, tips = follower.stream(None if falls_silent else lambda _: last, 1.0)
-    assert tips[:, 1].max() - last[1] <= braking + SINE_SPEED * PERIOD * falls_silent  # seen a tick on
+    assert (
+        tips[:, 1].max() - last[1] <= braking + SINE_SPEED * PERIOD * falls_silent
+    )  # seen a tick on
     assert abs(tips[-1] - last).max() < 1e-4 and follower.rig.code() == Code.REACHED
     assert_frankas_limits(follower)
 
@@ -141,7 +143,9 @@ def test_a_joint_jog_has_its_speed_and_stops_at_a_limit_or_a_time_out():
         expected = min(speed, rig.speed[0]) * np.array([1, 0, 0, 0, 0, 0, -0.5])
         np.testing.assert_allclose(rig.arm.rates(1)[-1], expected, rtol=0.02, atol=1e-6)
     rig.run(2.5, lambda: jog({"joint1": 2.0}))
-    assert rig.code() == Code.AT_LIMIT and rig.arm.commands[:, 0].max() < rig.controller.limits[1][0]
+    assert (
+        rig.code() == Code.AT_LIMIT and rig.arm.commands[:, 0].max() < rig.controller.limits[1][0]
+    )
     jog({"joint1": -1.0})
     rig.run(1.0)
     assert rig.code() == Code.STALE and not rig.arm.rates(1)[-100:].any()

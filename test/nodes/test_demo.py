@@ -1,5 +1,6 @@
 """`mink-warp-ros demo`, as a user runs it."""
 
+import re
 import sys
 
 CLI = "import sys; from mink_warp_ros.cli import main; sys.exit(main(['demo']))"
@@ -8,6 +9,8 @@ CLI = "import sys; from mink_warp_ros.cli import main; sys.exit(main(['demo']))"
 def test_every_pose_is_reached(ros):
     demo = ros.run(sys.executable, "-c", CLI)
     assert demo.wait(600) == 0, demo.output
+    gap = re.search(r"round a wall: done, never nearer than (\d+) mm", demo.output)
+    assert gap and 19 <= int(gap[1]) < 150
     rows = [line.split() for line in demo.output.splitlines() if line.endswith("reached")]
     assert len(rows) == 5
     for *_, millimetres, milliradians, microseconds, _ in rows:

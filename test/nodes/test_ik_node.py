@@ -10,6 +10,7 @@ from control_rig import frame_pose, shifted
 from diagnostic_msgs.msg import DiagnosticArray
 from ik_client import Client, pause, pose_message, set_parameter
 from rcl_interfaces.srv import DescribeParameters, ListParameters
+from rclpy.action import get_action_server_names_and_types_by_node
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from visualization_msgs.msg import Marker, MarkerArray
@@ -262,8 +263,11 @@ def test_the_reference_lists_the_topics_and_the_codes(ros_module, nodes):
             node.get_service_names_and_types_by_node,
         )
         for name, _ in query("ik", "/")
-        if not re.search("parameter|controller_state|rosout|type_description|/tf|/handles", name)
+        if not re.search(
+            "_action|parameter|controller_state|rosout|type_description|/tf|/handles", name
+        )
     }
+    names |= {name[1:] for name, _ in get_action_server_names_and_types_by_node(node, "ik", "/")}
     optional = {"joint_command", "base_command", "target_com", "controller_state", "~/used_points"}
     assert {
         name.removeprefix("/") for name in documented("Topics and services")
