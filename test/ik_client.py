@@ -115,7 +115,7 @@ class Client:
 
 
 class MoveClient(Client):
-    """With the `move` action. It keeps the last goal's `fractions` and the last result's `status`."""
+    """With the `move` action. It keeps the last `fractions` of feedback, and result `status`."""
 
     def __init__(self, ros, model, frame="tool", robot=""):
         self._action = ActionClient(ros.node, Move, f"{robot}/move".lstrip("/"))

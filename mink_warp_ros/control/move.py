@@ -9,10 +9,11 @@ import numpy as np
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.poses import LARGEST
 from mink_warp_ros.exceptions import InvalidArgument
-from mink_warp_ros.planning.limits import extremes, integrated
+from mink_warp_ros.planning.limits import extremes
 from mink_warp_ros.trajectory import Trajectory
 
 TOOL_SPEED = 0.1  # m/s
+_ROUNDING = 3e-6  # rad or rad/s: the planner's knots have passed through float32
 
 
 class Outcome(IntEnum):
@@ -77,11 +78,14 @@ def check_plan(plan: Trajectory, mechanism: Mechanism) -> None:
     x, v, a = plan.knots.transpose(1, 0, 2)
     if not (abs(plan.knots) < LARGEST).all():
         raise InvalidArgument("the trajectory holds NaN, infinity or a number too large")
-    if not (np.diff(plan.times) >= 1e-4).all():
-        raise InvalidArgument("each point's time must be at least 0.1 ms after the last")
+    if not (np.diff(plan.times) >= 9e-4).all():
+        raise InvalidArgument("each point's time must be at least 1 ms after the last")
     if v[[0, -1]].any():
         raise InvalidArgument("the trajectory must begin and end at rest")
-    if not np.allclose(integrated(plan.times, x[0], v[0], a).knots, plan.knots, 0, 1e-7):
+    span = np.diff(plan.times)[:, None]
+    speeds = v[:-1] + span * (a[:-1] + a[1:]) / 2
+    places = x[:-1] + span * (v[:-1] + span * (2 * a[:-1] + a[1:]) / 6)
+    if not np.allclose([places, speeds], [x[1:], v[1:]], 0, _ROUNDING):
         raise InvalidArgument("the trajectory's pieces are not cubics, as those of a result are")
     lowest, highest, _ = extremes(plan)
     for joint, low, high in zip(mechanism.group.ranges, lowest, highest):

@@ -1,4 +1,4 @@
-"""`mink-warp-ros demo`: `ik_node` takes the simulated built-in arm round a wall, and through poses."""
+"""`mink-warp-ros demo`: `ik_node` takes a simulated arm round a wall, and through some poses."""
 
 import math
 import os
