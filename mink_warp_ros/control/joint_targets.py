@@ -32,8 +32,8 @@ def joint_target(
             zip(known, targets.joints, left.position, held)
         )
     ]
-    velocity = [select(is_known, v, 0.0) for is_known, v in zip(known, targets.joints)]
-    velocity = within_speed(scale(setup.speed_factor, velocity), setup.limits)
+    asked = [select(is_known, v, 0.0) for is_known, v in zip(known, targets.joints)]
+    velocity = within_speed(scale(setup.speed_factor, asked), setup.limits)
     ahead = lead_for(left, velocity, setup.limits, setup.step_duration)
     jogged = [x + way / setup.gain for x, way in zip(left.position, ahead)]
     chosen = jit.choose(targets.modes[0] == JOINT_JOG, jogged, positions)

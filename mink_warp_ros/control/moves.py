@@ -6,6 +6,7 @@ own command is used again once a new target has given them a step that is safe.
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class Moves:
         self._factors = fleet.view(records.Report).speed_factor
         self._reasons = fleet.view(records.Assessment).reason
         self._movers: dict[int, Mover] = {}
-        self._limits: dict[int, Limits] = {}
+        self._speeds: Any = np.zeros((fleet.robots, len(mechanism.joints)))  # at its own factor
         self._waiting_since: dict[int, float] = {}
         self.sentences = [""] * fleet.robots
 
@@ -61,12 +62,12 @@ class Moves:
         self.preempt(robot, "A newer goal has taken over.")
         if robot not in self._movers:
             limits = Limits(*(rows[0] for rows in self._setup.limits))
-            self._limits[robot] = limits = limits._replace(velocity=limits.velocity.copy())
+            self._speeds[robot] = limits.velocity
             means = Means(
                 robot,
                 self._q[robot],
                 self._mechanism.addresses,
-                limits,
+                limits._replace(velocity=self._speeds[robot]),
                 self._setup.step_duration.item(0),
                 self.planner,
                 self._pacer,
@@ -139,7 +140,7 @@ class Moves:
             elif mover.curve is not None and start >= mover.curve.times[-1] - 5e-7:
                 mover.curve = None
             factor = min(max(self._factors.item(robot), Supervising.LEAST_FACTOR), 1.0)
-            np.multiply(self._setup.limits.velocity[0], factor, self._limits[robot].velocity)
+            self._speeds[robot] = factor * self._setup.limits.velocity[0]
             if supervision.coasting[robot]:
                 pass
             elif mover.move.outcome is None and supervision.driving[robot]:
@@ -160,7 +161,7 @@ class Moves:
                 rested = self._supervision.rested[robot] - self._setup.smoothing[0]
                 if mover.move.is_over or rested > Supervising.AFTER_REST:
                     mover.move.is_over = True
-                    del self._movers[robot], self._limits[robot]
+                    del self._movers[robot]
 
     def _report(self, robot: int, mover: Mover) -> None:
         if mover.move.outcome is not None:

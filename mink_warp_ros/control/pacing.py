@@ -124,10 +124,10 @@ class Pacer:
         first = last.knot_at(start)
         if first >= len(last.points) - 2 and last.driven >= 0:  # It is at rest by then.
             begin = max(start, last.curve.times.item(-1))
-            ends = {"progress": last.progress[[-1, -1]], "points": last.points[[-1, -1]]}
             if until <= begin or last.is_through:
                 return last
-            last, first = replace(last, begin=begin, driven=0, **ends), 0
+            progress, points = last.progress[[-1, -1]], last.points[[-1, -1]]
+            last, first = replace(last, begin=begin, progress=progress, points=points, driven=0), 0
         driven = max(last.knot_at(until) - first, 0)
         if last.driven >= 0 and driven == max(last.driven - first, 0):
             return last

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 import pytest
-from cycle_rig import ARM, FAR, HOME, CycleRig
 
+from evaluation.cycle_rig import ARM, FAR, HOME, CycleRig
 from evaluation.judge import frame_pose
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from control_rig import pose_distance, shifted
-from cycle_rig import HOME, JOINTS
-from move_support import LEFT, RIGHT, shared_rig, to_pose, tool
-from replanning import run_with_a_sudden_obstacle
 from scipy.spatial import cKDTree
 
 from evaluation.collisions import WATCHED
+from evaluation.cycle_rig import HOME, JOINTS
+from evaluation.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
+from evaluation.replanning import run_with_a_sudden_obstacle
 from mink_warp_ros.control.move import Goal, Outcome
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from cycle_rig import ARM, FAR, HOME, JOINTS, CycleRig
 
+from evaluation.cycle_rig import ARM, FAR, HOME, JOINTS, CycleRig
 from evaluation.judge import frame_pose
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code

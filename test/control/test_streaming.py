@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import yaml
 from control_rig import shifted
-from cycle_rig import FAR, HOME, JOINTS, PERIOD, CycleRig
-from move_support import LEFT, shared_rig, tool
 
+from evaluation.cycle_rig import FAR, HOME, JOINTS, PERIOD, CycleRig
+from evaluation.move_rig import LEFT, shared_rig, tool
 from evaluation.teleoperation import FRANKA, SINE_SPEED, Hand, lag, panda, sine
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code

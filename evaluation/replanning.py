@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from cycle_rig import ARM, HOME
-from move_support import tool
 
 from evaluation.collisions import Judge
+from evaluation.cycle_rig import ARM, HOME
+from evaluation.move_rig import tool
 from mink_warp_ros.control.move import Goal, Outcome
 
 STOPPED = 0.05  # rad/s of the fastest joint

@@ -3,10 +3,10 @@
 import functools
 
 import numpy as np
-from cycle_rig import ARM, HOME, CycleRig
 
 import mink_warp_ros as mw
 from evaluation.collisions import Judge
+from evaluation.cycle_rig import ARM, HOME, CycleRig
 from evaluation.judge import frame_pose
 from evaluation.trajectory_judge import CycleJudge
 from mink_warp_ros.control.move import Goal
