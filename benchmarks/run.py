@@ -46,6 +46,8 @@ def sections(
         "startup": partial(scaling.startup, workers),
         "operators": partial(scripts.run, "glass_ops"),
         "node": partial(scripts.run, *(name for name in node if name != "node_soak")),
+        "moves": partial(scripts.run, "move_latency", "move_replanning"),
+        "teleoperation": partial(scripts.run, "teleoperation"),
         "soak": partial(scripts.run, "node_soak"),
         "registers": registers.registers,
         "gpu": partial(gpu.gpu, workers),

@@ -3,28 +3,30 @@
 from pathlib import Path
 
 import numpy as np
+import yaml
 
 import mink_warp_ros as mw
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.exceptions import InvalidTarget
 from mink_warp_ros.model.joint_limits import JointLimits
 
+from .collisions import load
 from .judge import frame_pose
 
+_FILE = Path(__file__).parents[1] / "config" / "teleop.yaml"
+TELEOP = yaml.safe_load(_FILE.read_text())["/**"]["ros__parameters"]
 RATE = 72.0
 FRANKA = np.outer([1, 500], [15, 7.5, 10, 12.5, 15, 20, 20])  # accelerations and jerks
 READY = np.array([0.0, -0.3, 0.0, -2.2, 0.0, 2.0, 0.785])
 SINE_SPEED = 0.15 * np.pi  # m/s at its fastest
 
 
-def panda(example_robots: Path):
+def panda():
     """Its mechanism, and its joints at the start."""
-    urdf = example_robots / "panda_description/urdf/panda.urdf"
-    model = mw.load_model(urdf, package_dirs=[example_robots.parents[1]])
     names = [f"panda_joint{i}" for i in range(1, 8)]
     acceleration, jerk = (dict(zip(names, row.tolist())) for row in FRANKA)
     stated = JointLimits(acceleration=acceleration, jerk=jerk)
-    return Mechanism(model, ["panda_hand"], stated=stated), READY
+    return Mechanism(load("Panda"), ["panda_hand"], stated=stated), READY
 
 
 def sine(time):

@@ -10,19 +10,16 @@ from control_rig import shifted
 
 from evaluation.cycle_rig import FAR, HOME, JOINTS, PERIOD, CycleRig
 from evaluation.move_rig import LEFT, shared_rig, tool
-from evaluation.teleoperation import FRANKA, SINE_SPEED, Hand, lag, panda, sine
+from evaluation.teleoperation import FRANKA, SINE_SPEED, TELEOP, Hand, lag, panda, sine
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidTarget
 
-TELEOP = yaml.safe_load((Path(__file__).parents[2] / "config" / "teleop.yaml").read_text())
-TELEOP = TELEOP["/**"]["ros__parameters"]
-
 
 @pytest.fixture(scope="module")
-def hand(example_robots):
+def hand():
     """Makes a hand over a Panda that has Franka's limits."""
-    arm, start = panda(example_robots)
+    arm, start = panda()
 
     def make(**settings):
         return Hand(CycleRig(arm=arm, start=start, settings=Settings(**settings), rate=1000))
