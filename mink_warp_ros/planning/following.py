@@ -1,7 +1,7 @@
 """The joints along a tool path: pose IK from each point to the next, to stay on one branch."""
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT64, INT, Scalar
 
+from ..interrupt import run_interruptibly
 from ..model.kinematics import Pose, Vector
 from ..pose.descent import Attempt, Descent
 from ..program import traced
@@ -20,6 +21,7 @@ _AIM = (1e-8, 1e-7)  # m and rad. So tight, because the timing takes third diffe
 _ENOUGH = (1e-4, 1e-3)  # for an arm with too few joints to do better
 _DAMPING_FACTOR, _STALLS, _STEPS = 0.05, 2.0, 30
 _NEAR_A_LIMIT = 0.15  # of a range
+_MANY_POINTS = 4000  # from which a launch listens for Ctrl-C
 
 
 class Course(NamedTuple):
@@ -62,7 +64,11 @@ class Follower:
         arrays["poses"] = np.ascontiguousarray(poses[..., -self._descent.pose_width :])
         arrays["settings"] = np.array([len(poses), step, jump, conditions.deadline])
         arrays["offsets"] = conditions.offsets
-        self._follow.run(arrays | {"x": x, "reached": reached}, count)
+        run = partial(self._follow.run, arrays | {"x": x, "reached": reached}, count)
+        if len(poses) > _MANY_POINTS:
+            run_interruptibly(run, lambda: arrays["settings"].put(3, -np.inf))
+        else:
+            run()
         return x.reshape(count, -1, n), reached
 
     def misses(self, conditions: Conditions, x: np.ndarray, poses: np.ndarray) -> Misses:
@@ -75,7 +81,7 @@ class Follower:
     def _trace_follow(self) -> None:
         descent, group = self._descent, self._space.group
         table, width = jit.table("poses"), descent.pose_width * len(self._goals)
-        points, step, jump, deadline = (jit.table("settings")[i] for i in range(4))
+        points, step, jump = (jit.table("settings")[i] for i in range(3))
         q0, points = jit.rows("q0", group.model.nq).load(), jit.cast(points, INT)
         (repulsion,), drift = jit.rows("repulsion", 1).load(), jit.rows("drift", len(group)).load()
         out, offsets = jit.rows("x", len(group)), self._offsets()
@@ -101,7 +107,7 @@ class Follower:
             good = attempt.ended & (attempt.fit.position < _ENOUGH[0] ** 2)
             good &= attempt.fit.orientation < _ENOUGH[1] ** 2
             good &= reduce(jit.maximum, [abs(a - b) for a, b in zip(x, state[0])]) <= jump
-            good &= jit.clock() < deadline
+            good &= jit.clock() < jit.table("settings")[3]  # read here, since Ctrl-C lowers it
             return x, state[1] + good, jit.logical_not(good)
 
         state = jit.loop(points, advance, (group.positions(q0), 0, False), lambda state: state[2])

@@ -98,6 +98,17 @@ class Exchange:
         self.corners = Points(MAX_CORNERS, n)
         self.knots = Points(MAX_KNOTS, 1 + 3 * n)  # time, positions, velocities, accelerations
 
+    def live_request(self) -> Request:
+        """In a trace: the request. Its times are read at each use, so the host can end a launch."""
+
+        def live(name: str) -> property:
+            return property(lambda _: self.request.array[Request._fields.index(name)])
+
+        class Live(Request):
+            hurry, deadline = live("hurry"), live("deadline")
+
+        return Live(*self.request[0])
+
 
 class Workspace:
     """One set of a kernel's arrays. A view of each `Points` of `shared` is an attribute."""

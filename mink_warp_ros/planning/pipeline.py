@@ -11,7 +11,7 @@ from .blends import Blends
 from .curve import Curve
 from .improve import Improver
 from .level import Level
-from .memory import MAX_CORNERS, MAX_GOALS, WIDEST, Dice, Effort, Exchange, Order, Request, single
+from .memory import MAX_CORNERS, MAX_GOALS, WIDEST, Dice, Effort, Exchange, Order, single
 from .polyline import Polyline
 from .result import PlanStatus
 from .search import Trees
@@ -29,7 +29,7 @@ class Pipeline:
 
     def __init__(self, space: Space, scene: CollisionScene | None, exchange: Exchange) -> None:
         self._space, self._exchange = space, exchange
-        self._request = request = Request(*exchange.request[0])
+        self._request = request = exchange.live_request()
         self._effort = effort = Effort(*exchange.effort[0])
         dice = Dice(request.seed)
         axes = [single(exchange.offsets[i][2:9:3]) for i in range(len(space.tools))]
