@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -30,9 +30,7 @@ from .memory import Order
 from .result import MotionResult, NotPlanned, PathResult, PlanStatus
 from .s_curves import quickened
 from .space import Space, planned_group
-
-if TYPE_CHECKING:
-    from .tool_path import ToolPaths
+from .tool_path import ToolPaths
 
 _HURRY, _GIVE_UP = 0.6, 0.9  # shares of the timeout; the rest is for a proof, and for an answer
 _LISTEN = 0.1  # seconds into a call from which it listens for Ctrl-C
@@ -264,9 +262,7 @@ class MotionPlanner:
             return self._engine.first_fault(conditions, motion, q1[space.entries]) is None
 
     @cached_property
-    def _tool_paths(self) -> "ToolPaths":
-        from .tool_path import ToolPaths  # Its parts of SciPy take half a second to import.
-
+    def _tool_paths(self) -> ToolPaths:
         return ToolPaths(self._engine, self._solutions)
 
     def _frozen(self) -> AbstractContextManager[Any]:

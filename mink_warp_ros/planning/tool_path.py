@@ -6,6 +6,8 @@ from itertools import chain
 
 import numpy as np
 
+from glass_kernels import banded
+
 from ..trajectory import Trajectory
 from . import moves, tool_timing
 from .engine import Conditions, Engine
@@ -44,6 +46,7 @@ class ToolPaths:
         """Compile the kernels, unless that is done."""
         with self._lock:
             if not hasattr(self, "_follower"):
+                banded.program()
                 self._follower = Follower(self._space, self._solutions.solver.descent)
 
     def plan(self, conditions: Conditions, poses: np.ndarray, speed: float) -> Trajectory:

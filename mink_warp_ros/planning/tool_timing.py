@@ -12,13 +12,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
-from scipy.linalg import solveh_banded
-from scipy.ndimage import maximum_filter1d
+
+from glass_kernels.banded import solve_banded
 
 from ..trajectory import Trajectory
 from .blends import TICK
 from .following import Misses
+from .sampled import Spline, running_maximum
 
 Measure = Callable[[np.ndarray, np.ndarray], Misses]
 """From points, and their distances along the path."""
@@ -59,14 +59,12 @@ def smoothed(x: np.ndarray, s: np.ndarray, speed: float, measure: Measure) -> np
             bands[j - i, i : len(third) + i] += entry * stencil[j]
     for _ in range(_ROUNDS):
         matrix = np.vstack([bands[0] + weights, bands[1:]])
-        y = x + solveh_banded(matrix, pull, lower=True, check_finite=False)
+        y = x + solve_banded(matrix, pull)
         y[[0, -1]] = x[[0, -1]]
         stray = _stray(measure(y, s)) / _SMOOTHING_SHARE
         if stray.max() <= 1.0:
             return y
-        weights *= np.where(
-            maximum_filter1d(stray, 3) > 0.8, 3.0 + 5.0 * min(stray.max() - 1, 4), 1
-        )
+        weights *= np.where(running_maximum(stray, 3) > 0.8, 3.0 + 5.0 * min(stray.max() - 1, 4), 1)
     return y
 
 
@@ -79,7 +77,7 @@ def timed(
     measure: Measure,
 ) -> Timed:
     """Steps 2 and 3, for a smoothed path. `limits` is (3, n), and `ranges` must hold its ends."""
-    spline, step = CubicSpline(s, x), s[1] - s[0]
+    spline, step = Spline(s, x), s[1] - s[0]
     d1, d2, d3 = (abs(spline(s, order)) + 1e-12 for order in (1, 2, 3))
     velocity, acceleration, jerk = limits
     # The longer chord beside each point: a central difference vanishes where the tool turns back.
@@ -112,7 +110,7 @@ def timed(
         slower = np.maximum(excess, np.where(stray > 1.0, 1.3, 0.0))
         if slower.max() <= 1.0:
             return Timed(motion, distances[1:-1], None)
-        slower = maximum_filter1d(slower, 2 * samples + 5)
+        slower = running_maximum(slower, 2 * samples + 5)
         ease /= np.maximum(np.interp(s, distances[1:-1], np.where(slower > 1, 1.03 * slower, 1)), 1)
     motion = _b_spline(control, math.ceil(ticks * max(excess.max(), 1.0)) * TICK)
     strays_at = float(distances[1 + stray.argmax()]) if stray.max() > 1.0 else None
@@ -128,7 +126,7 @@ def _eroded(cap: np.ndarray, step: float, window: float) -> np.ndarray:
     bins = np.cumsum(np.minimum(step / cap / (window / 8.0), 9.0)).astype(int)
     least = np.full(bins[-1] + 1, np.inf)
     np.minimum.at(least, bins, cap)
-    return -maximum_filter1d(-least, 9, mode="nearest")[bins]
+    return -running_maximum(-least, 9)[bins]
 
 
 def _time_law(
