@@ -16,7 +16,10 @@ SETTINGS = {"Defaults": {}, "`feed_forward`": {"feed_forward": True}, "teleop.ya
 
 def row(name: str) -> dict:
     (arm, start), rng = panda(), np.random.default_rng(0)
-    rigs = (CycleRig(arm=arm, start=start, settings=Settings(**SETTINGS[name]), rate=1000) for _ in range(3))
+    rigs = (
+        CycleRig(arm=arm, start=start, settings=Settings(**SETTINGS[name]), rate=1000)
+        for _ in range(3)
+    )
     moving, still, jumping = hands = list(map(Hand, rigs))
     behind = lag(*moving.stream(sine, 6.0))
     overshoot = moving.stream(None, 1.0)[1][:, 1].max() - moving.sent[1]

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-import mink_warp_ros as mw
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.exceptions import InvalidTarget
 from mink_warp_ros.model.joint_limits import JointLimits

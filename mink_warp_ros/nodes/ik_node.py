@@ -9,6 +9,7 @@ from rclpy.exceptions import NameValidationException
 from rclpy.node import Node
 from rclpy.service import Service
 
+from glass_kernels import jit
 from mink_warp_ros.exceptions import InvalidArgument, ModelWarning, choices
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.advice import Advice
@@ -28,14 +29,15 @@ from mink_warp_ros.nodes.visuals import Visuals
 from mink_warp_ros.nodes.watchdog import Watchdog
 
 # Each is built from the `Context` alone, in any order, and creates its own topics and services.
+# The planner is first so that it compiles while later features wait for their own kernels.
 FEATURES = (
+    MoveServer,
     Inputs,
     Reports,
     Watchdog,
     ObstacleTopic,
     CloudTopic,
     Grasping,
-    MoveServer,
     Advice,
     PoseServices,
     Visuals,
@@ -55,8 +57,9 @@ class IKNode(Node):
         with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
             try:
                 context = Context(self, values, self._stand_ins, self._cleanup)
-                self.wind_down = context.loop.wind_down
-                self._features = [feature(context) for feature in FEATURES]
+                with jit.compiling_together():
+                    self.wind_down = context.loop.wind_down
+                    self._features = [feature(context) for feature in FEATURES]
             except NameValidationException as error:
                 raise InvalidArgument(" ".join(str(error).replace("^", "").split())) from None
 

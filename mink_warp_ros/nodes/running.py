@@ -34,6 +34,7 @@ def run(make_node: Callable[[], Node], args: Sequence[str] | None = None) -> int
     """
     for number in _SIGNALS:  # While starting there is nothing to wind down.
         signal.signal(number, signal.default_int_handler)
+    gc.disable()  # Until `_spin`. What start-up builds stays, so collecting would find nothing.
     try:
         _init(args)
         node = make_node()
@@ -47,6 +48,7 @@ def run(make_node: Callable[[], Node], args: Sequence[str] | None = None) -> int
         print(f"error: {error}", file=sys.stderr)
         return 1
     finally:
+        gc.enable()
         rclpy.try_shutdown()
     return 0
 
@@ -68,6 +70,7 @@ def _spin(node: Any) -> None:
     sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.collect()
     gc.freeze()  # A full collection over what start-up built would take many ticks.
+    gc.enable()
     try:
         while not received:
             executor.spin_once(0.1)  # spin() can miss a signal.

@@ -1,11 +1,9 @@
 """Streamed targets, cycle by cycle: jerk limits, lag, a noisy hand, a jump, and joint targets."""
 
 import functools
-from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 from control_rig import shifted
 
 from evaluation.cycle_rig import FAR, HOME, JOINTS, PERIOD, CycleRig
