@@ -15,7 +15,7 @@ from mink_warp_ros.control.move import Goal
 from mink_warp_ros.control.pacing import Route
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.tuning import Moving, Pacing
-from mink_warp_ros.exceptions import MinkWarpError, ModelError
+from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.planning.limits import LEAST_LIMIT
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import MotionResult, NotPlanned, PlanStatus
@@ -143,7 +143,7 @@ class MovePlanner:
                 legs = self._legs(errand)
         except NotPlanned as failure:
             status, message = failure.status, str(failure)
-        except MinkWarpError as error:
+        except Exception as error:  # Whatever it is, it must end the move and not the node.
             status, message = PlanStatus.CANNOT_FOLLOW, str(error)
         return Plan(legs, status, message, time.monotonic() - asked_at)
 

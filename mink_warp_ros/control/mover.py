@@ -14,7 +14,7 @@ import numpy as np
 from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.move import Move, Outcome
 from mink_warp_ros.control.move_planner import Errand, Leg, MovePlanner, Plan
-from mink_warp_ros.control.pacing import Pacer, Passage, Route, knot_interval
+from mink_warp_ros.control.pacing import Pacer, Passage, knot_interval
 from mink_warp_ros.control.stream import state_at
 from mink_warp_ros.control.tuning import Moving
 from mink_warp_ros.planning.result import PlanStatus
@@ -85,15 +85,18 @@ class Mover:
         failure: Why the move could not be planned.
     """
 
-    def __init__(self, means: Means, curve: Trajectory | None) -> None:
-        self._means, self.curve = means, curve
+    def __init__(self, means: Means) -> None:
+        self._means = means
+        self.curve: Trajectory | None = None
         self._passage: Passage | None = None
         self._asked: _Asked | None = None
         self._watch = _Watch(means)
 
-    def begin(self, move: Move) -> None:
-        """Takes on a move, in place of any other. The robot goes on along its present curve."""
+    def begin(self, move: Move, tracking: Trajectory | None) -> None:
+        """Takes on a move in place of any other, or of tracking, whose curve then runs out."""
         self._drop_request()
+        if tracking:
+            self.curve, self._passage = tracking, None
         self.move, self.failure = move, PlanStatus.SUCCESS
         self.has_started, self.is_through = False, False
         self._legs, self._first_q = list[Leg](), self._means.q.copy()
@@ -138,9 +141,12 @@ class Mover:
     def ask(self, start: float) -> None:
         """Has the move planned from where the command will be."""
         means, goal = self._means, self.move.goal
-        if self._passage and self.curve is not None and goal.is_free and self._passage.driven:
+        if self._passage and goal.is_free and self._passage.drives_at(start):
             further = self._paced(self._passage, start, start + Moving.LEAD)
-            self._adopt(further, start) if self._watch.allows(further) else self.brake(start)
+            if self._watch.allows(further):
+                self._adopt(further, start)
+            else:
+                self.brake(start)
         time, q, velocity = start + self._lead, means.q.copy(), None
         interval = knot_interval(means.limits.acceleration)
         if self.curve is not None and goal.is_free and time < self.curve.times[-1]:
@@ -216,7 +222,7 @@ class Mover:
         else:
             self.brake(start)
         if len(self._legs) == 1:
-            route: Route = passage.route
+            route = passage.route
             share = min(max(further.progress.item(0), 0.0) / (route.duration or 1.0), 1.0)
             if self.move.goal.is_free:
                 share = self._done + (1 - self._done) * share

@@ -72,10 +72,11 @@ class Moves:
                 self.planner,
                 self._pacer,
             )
-            moving = self._profile.velocity[robot].any() or self._profile.step_velocity[robot].any()
-            self._movers[robot] = Mover(means, self._stream.curve(robot) if moving else None)
-        mover, targets = self._movers[robot], self._targets
-        mover.begin(Move(goal))
+            self._movers[robot] = Mover(means)
+        mover, targets, profile = self._movers[robot], self._targets, self._profile
+        moving = profile.velocity[robot].any() or profile.step_velocity[robot].any()
+        tracks = moving and mover.curve is None
+        mover.begin(Move(goal), self._stream.curve(robot) if tracks else None)
         targets.modes[robot], targets.joints[robot] = records.MOVE, np.nan
         targets.carried[robot], targets.reason[robot] = (
             len(self._mechanism.carriers),

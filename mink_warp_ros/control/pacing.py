@@ -101,6 +101,10 @@ class Passage:
         """Whether it ends at the end of the route."""
         return bool(self.progress[-2] >= self.route.duration)
 
+    def drives_at(self, time: float) -> bool:
+        """Whether it has not begun to brake by then."""
+        return self.driven > 0 and self.knot_at(time) <= self.driven
+
     def knot_at(self, time: float) -> int:
         """The index of the first knot that is not before that time."""
         return max(math.ceil((time - self.begin - 5e-7) / self.interval), 0)
