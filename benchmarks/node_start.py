@@ -23,7 +23,7 @@ from evaluation.ros_graph import Graph
 from . import page
 from .environments import ROOT
 
-TITLES = {"arm": "Built-in arm", "panda": "Panda", "avoiding": "Panda, avoiding collisions"}
+TITLES = {"arm": "Built-in arm", "panda": "Panda", "avoiding": "UR5, avoiding collisions"}
 WARM_STARTS = 3  # after each cold one
 
 
@@ -36,10 +36,12 @@ class Start(NamedTuple):
 
 def cases() -> dict[str, list[str]]:
     """The parameters of each node. All others have their defaults."""
-    file, frame = ROBOTS["Panda"]
-    panda = [f"model:={example_robots() / file}", f"frames:=[{frame}]"]
-    panda.append(f"package_dirs:=[{example_robots().parents[1]}]")
-    return {"arm": [], "panda": panda, "avoiding": [*panda, "avoid_collisions:=true"]}
+    folder = example_robots()
+    panda, ur5 = (
+        [f"model:={folder / file}", f"frames:=[{frame}]", f"package_dirs:=[{folder.parents[1]}]"]
+        for file, frame in (ROBOTS["Panda"], ROBOTS["UR5"])
+    )
+    return {"arm": [], "panda": panda, "avoiding": [*ur5, "avoid_collisions:=true"]}
 
 
 def start(graph: Graph, checkout: Path, parameters: Sequence[str], cache: str) -> Start:

@@ -12,9 +12,10 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from queue import PriorityQueue
 from typing import Any
 
 import warp as wp
@@ -36,7 +37,36 @@ _CLANG_STACK = 2**26  # bytes
 
 _loaded: dict[str, Entry] = {}
 _handles = itertools.count()
-_together: ContextVar[Callable[..., Future[Entry]] | None] = ContextVar("together", default=None)
+_together: ContextVar["_Compilers | None"] = ContextVar("together", default=None)
+
+
+class _Compilers:
+    """A thread for each core. A free one takes the largest job, so that they end together."""
+
+    def __init__(self) -> None:
+        self.started: list[Future[Entry]] = []
+        self._waiting: PriorityQueue[tuple[int, int, Callable[[], Entry]]] = PriorityQueue()
+        self._workers = cpu.Workers(cpu.get_num_threads(), "glass-compiler", _CLANG_STACK)
+
+    def start(self, size: int, job: Callable[[], Entry]) -> Future[Entry]:
+        self.started.append(Future())
+        self._waiting.put((-size, len(self.started) - 1, job))
+        self._workers.submit(self._do_largest)
+        return self.started[-1]
+
+    def close(self) -> None:
+        """Drop the jobs that wait, and finish the others."""
+        for future in self.started:
+            future.cancel()
+        self._workers.shutdown()
+
+    def _do_largest(self) -> None:
+        _, index, job = self._waiting.get()
+        if (future := self.started[index]).set_running_or_notify_cancel():
+            try:
+                future.set_result(job())
+            except Exception as error:
+                future.set_exception(error)
 
 
 @contextmanager
@@ -48,21 +78,14 @@ def compiling_together() -> Iterator[None]:
     if _together.get():
         yield
         return
-    started: list[Future[Entry]] = []
-    with cpu.Workers(cpu.get_num_threads(), "glass-compiler", _CLANG_STACK) as workers:
-
-        def start(*call: Any) -> Future[Entry]:
-            started.append(workers.submit(*call))
-            return started[-1]
-
-        token = _together.set(start)
+    with closing(_Compilers()) as compilers:
+        token = _together.set(compilers)
         try:
             yield
-            for future in started:
-                future.result()
         finally:
             _together.reset(token)
-            workers.shutdown(cancel_futures=True)
+        for future in compilers.started:
+            future.result()
 
 
 def request(body: str, words: int, flags: str, announce: str | None) -> Future[Entry]:
@@ -81,8 +104,8 @@ def request(body: str, words: int, flags: str, announce: str | None) -> Future[E
         return _loaded.setdefault(key, _link(binary or _build(path, source, flags, announce)))
 
     binary = None if key in _loaded else _read(path)
-    if key not in _loaded and not binary and (start := _together.get()):
-        return start(finish)
+    if key not in _loaded and not binary and (compilers := _together.get()):
+        return compilers.start(len(source), finish)
     ready: Future[Entry] = Future()
     ready.set_result(_loaded.get(key) or finish(binary))
     return ready

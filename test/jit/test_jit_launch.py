@@ -160,6 +160,16 @@ def test_programs_are_built_while_others_compile(empty_cache, monkeypatch, threa
     assert (x == 212).all()
 
 
+def test_programs_outlive_an_interrupted_compilation(empty_cache, threads):
+    x = np.zeros(1, np.float32)
+    with pytest.raises(KeyboardInterrupt), jit.compiling_together():
+        programs = [jit.Program(adding(c), {0: x}, 1) for c in (1, 2, 4, 8, 16)]
+        raise KeyboardInterrupt
+    for program in programs:
+        program()
+    assert x[0] == 31
+
+
 def test_a_failure_to_compile_together_is_raised_and_not_kept(empty_cache, monkeypatch):
     kernel, x = adding(1), np.zeros(1, np.float32)
     with monkeypatch.context() as patch:
