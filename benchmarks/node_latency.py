@@ -57,11 +57,13 @@ class Pendulum:
 
 
 class Batches:
-    def __init__(self, graph: Graph, node: str, poses: np.ndarray) -> None:
+    def __init__(self, graph: Graph, node: str, poses: np.ndarray, kind: str = "") -> None:
         self._graph, self.replies = graph, []
         self._request = BatchTargets(quaternion_layout=BatchTargets.WXYZ)
         self._request.poses.frombytes(np.roll(poses, 3, axis=1).astype(np.float32).tobytes())
-        self._publisher = graph.client.create_publisher(BatchTargets, f"{node}/batch_targets", 10)
+        self._publisher = graph.client.create_publisher(
+            BatchTargets, f"{node}/batch_targets{kind}", 10
+        )
         topic = f"{node}/batch_solutions"
         replies = graph.client.create_subscription(BatchSolutions, topic, self.replies.append, 10)
         graph.until(
@@ -117,6 +119,38 @@ def batch(graph: Graph, rng: np.random.Generator) -> list[dict]:
     return [row(work, trip, echoed)]
 
 
+def any_solution(graph: Graph, rng: np.random.Generator) -> list[dict]:
+    """The solving time that the node reports, beside `PoseSolver` with no q0."""
+    poses = locate(ARM, rng.uniform(*ARM.jnt_range.T, (ROWS, 7)), ("tool", "site"))
+    solver, topics = mw.PoseSolver(ARM, ["tool"]), {"": "the nearest", "/any": "any"}
+    senders = [Batches(graph, "/ours/ik", poses, kind) for kind in topics]
+
+    def in_the_node(batches: Batches) -> float:
+        graph.idle(0.01)  # Both senders hear each answer.
+        batches.round_trip()
+        if np.mean(batches.replies[0].success) < 0.999:
+            raise RuntimeError(f"the batch was not solved: {batches.replies[0].error}")
+        return batches.replies[0].solve_time
+
+    def alone() -> float:
+        graph.idle(0.01)
+        start = time.perf_counter()
+        solver.solve(poses)
+        return time.perf_counter() - start
+
+    times = [[*map(in_the_node, senders), alone()] for _ in range(BATCHES + 2)]
+    *ours, library = np.median(times[2:], axis=0) / ROWS
+    return [
+        {
+            "Solving time for a row": f"`~/batch_targets{kind}`: {which} solution",
+            "ik_node": f"{1e6 * seconds:.2f} µs",
+            "PoseSolver, any solution": f"{1e6 * library:.2f} µs",
+            "Ratio": f"{seconds / library:.2f}×",
+        }
+        for (kind, which), seconds in zip(topics.items(), ours)
+    ]
+
+
 def main() -> None:
     rng = np.random.default_rng(0)
     with Graph() as graph:
@@ -126,7 +160,7 @@ def main() -> None:
         )
         for process in (ours, start_echo(graph, "/echo")):
             graph.ready(process)
-        rows = latency(graph, rng) + batch(graph, rng)
+        rows = latency(graph, rng) + batch(graph, rng) + any_solution(graph, rng)
     notes = (
         f"The built-in arm at 100 Hz, over shared memory, with {TARGETS} targets at about 50 Hz "
         "sent to each node in turn. The echo is an rclpy node on the same executor that answers "
