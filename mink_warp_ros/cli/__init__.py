@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mink_warp_ros.cli import inspect, plan, solve
+from mink_warp_ros.cli import check, inspect, plan, solve
 from mink_warp_ros.cli.model_options import add_model_arguments
 from mink_warp_ros.exceptions import MinkWarpError
 
@@ -20,7 +20,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns 0 on success, 1 if a pose was not reached, and 2 for bad input."""
+    """Returns 0 on success, 1 if a pose or a check failed, and 2 for bad input."""
     parser = _Parser(prog=_NAME, description="Inverse kinematics for URDF, xacro and MJCF robots.")
     commands = parser.add_subparsers(required=True)
     for name, module in (("inspect", inspect), ("solve", solve), ("plan", plan)):
@@ -29,6 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         add_model_arguments(command)
     solve.add_arguments(commands.choices["solve"])
     plan.add_arguments(commands.choices["plan"])
+    checker = commands.add_parser("check", help=check.__doc__, description=check.__doc__)
+    checker.set_defaults(run=check.run)
+    check.add_arguments(checker)
     demo = commands.add_parser("demo", help="Drives the built-in arm through real ROS nodes.")
     demo.set_defaults(run=_demo)
     arguments = parser.parse_args(argv)
