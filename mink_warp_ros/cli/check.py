@@ -24,9 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", action="append", help="cpu or cuda:N (repeatable); by default, every device")
     add("--worlds", type=int, default=4096, metavar="N", help="the batch size (default 4096)")
-    add(
-        "--collisions", action="store_true", help="also avoid an obstacle (slower to compile)"
-    )
+    add("--collisions", action="store_true", help="also avoid an obstacle (slower to compile)")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,6 +1,7 @@
 """The search kernels of one solver, and the arrays that a call hands to them."""
 
 import threading
+from contextlib import nullcontext
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -11,12 +12,14 @@ from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, FLOAT64, Kind
 
 from ..collision import CollisionScene
-from ..interrupt import run_interruptibly
+from ..interrupt import hears_signals
 from ..program import traced
 from .descent import Descent
 from .result import PoseResult
 from .search import Counts, PoseSearch
+from .stopping import Search, finish_on_cpu, finish_on_gpu, spans
 
+_UNANSWERED = -1.0  # as a row's error
 _MOST_DEAF_SECONDS = 0.2  # a search that cannot take longer stays on the caller's thread
 # The most that an attempt costs, for each operation of its kernel; 3.3 ns was measured on an EPYC.
 # In a scene, loops over obstacles and triangles repeat many operations.
@@ -73,7 +76,9 @@ class Launcher:
         if options.counts.attempts <= row.most_attempts:
             return row.solve(target, q0, options)
         target, q0 = (np.array(array, float, order="C").reshape(1, -1) for array in (target, q0))
-        return self._launch(self.kernel(True, *form), target, q0, options, is_long=True)
+        result = _empty_result(1, q0.shape[1])
+        finish_on_cpu([self._bound(self.kernel(True, *form), target, q0, result, options)])
+        return result
 
     def batch(self, targets: Any, q0: Any, options: Options, wait: bool = True) -> PoseResult:
         """Solve packed rows of NumPy arrays, or of Warp arrays on their device, in one launch.
@@ -82,44 +87,50 @@ class Launcher:
         """
         kinds = tuple(FLOAT32 if a.dtype is wp.float32 else FLOAT64 for a in (targets, q0))
         kernel = self.kernel(False, options.precision, kinds, bool(options.offsets))
-        in_turn = options.counts.attempts * -(-len(targets) // kernel.lanes)
-        is_long = wait and in_turn > self._quick_attempts(kernel)
-        return self._launch(kernel, targets, q0, options, is_long)
-
-    def _quick_attempts(self, kernel: jit.Kernel) -> int:
-        """How many attempts a lane can make in turn, in so short a time that Ctrl-C may wait."""
-        operations = self._size(kernel) * (_SCENE_FACTOR if self._scene else 1)
-        return int(_MOST_DEAF_SECONDS / (_SECONDS_PER_OPERATION * operations))
-
-    def _launch(
-        self, kernel: jit.Kernel, targets: Any, q0: Any, options: Options, is_long: bool
-    ) -> PoseResult:
-        n, device = len(targets), "cpu" if isinstance(targets, np.ndarray) else targets.device.alias
-        result = _empty_result(n, q0.shape[1], None if isinstance(targets, np.ndarray) else device)
-        arrays = dict(result._asdict(), targets=targets, q0=q0, **_tables(options, device))
-        program = self._program(kernel, device)
-        if is_long:
-            _run_until_interrupted(program, arrays, n)
+        launch, quick = partial(self._bound, kernel, targets, q0), self._quick_attempts(kernel)
+        on_host = isinstance(targets, np.ndarray)
+        result = _empty_result(len(targets), q0.shape[1], None if on_host else targets.device.alias)
+        most = options.counts.attempts * -(-len(targets) // kernel.lanes)
+        if most <= quick or not wait or not hears_signals():
+            launch(result, options)()
+        elif not on_host:
+            finish_on_gpu(launch(result, options), targets.device)
         else:
-            program.run(arrays, n)
+            with self._scene.frozen() if self._scene else nullcontext():
+                # Most batches are far easier than the worst, and end here without another thread.
+                result.position_error.fill(_UNANSWERED)
+                launch(result, options._replace(counts=options.counts._replace(turns=quick)))()
+                left = spans(result.position_error == _UNANSWERED)
+                finish_on_cpu([launch(result, options, rows) for rows in left])
         return result
 
+    def _quick_attempts(self, kernel: jit.Kernel) -> int:
+        """How many attempts a lane can make in turn, in so short a time that Ctrl-C may wait.
 
-def _run_until_interrupted(program: jit.Program, arrays: dict[str, Any], count: int) -> None:
-    """Run to the end, unless a signal's handler raises. The kernel polls the table "stop"."""
-    device = program.device
-    if device.is_cpu:
-        flag = np.zeros(1, np.uint32)
-        run = partial(program.run, arrays | {"stop": flag}, count)
-        run_interruptibly(run, partial(flag.fill, 1))
-        return
-    stop, stream = wp.zeros(1, wp.uint32, device), device.stream
-    program.run(arrays | {"stop": stop}, count)
-    run_interruptibly(
-        partial(wp.synchronize_stream, stream),
-        # On the kernel's own stream, the copy would wait for the kernel.
-        lambda: wp.copy(stop, wp.ones(1, wp.uint32, "cpu"), stream=wp.Stream(device)),
-    )
+        A turn of the batch kernel's loop costs no more than an attempt.
+        """
+        operations = self._size(kernel) * (_SCENE_FACTOR if self._scene else 1)
+        return 1 + int(_MOST_DEAF_SECONDS / (_SECONDS_PER_OPERATION * operations))
+
+    def _bound(
+        self,
+        kernel: jit.Kernel,
+        targets: Any,
+        q0: Any,
+        result: PoseResult,
+        options: Options,
+        rows: slice | None = None,
+    ) -> Search:
+        """A launch for all rows, or for those."""
+        if rows:
+            first_row = (options.counts.first_row + rows.start) % 2**32
+            options = options._replace(counts=options.counts._replace(first_row=first_row))
+            targets, q0 = targets[rows], q0 if len(q0) == 1 else q0[rows]
+            result = PoseResult(*(array[rows] for array in result))
+        device = "cpu" if isinstance(targets, np.ndarray) else targets.device.alias
+        arrays = dict(result._asdict(), targets=targets, q0=q0, **_tables(options, device))
+        program = self._program(kernel, device)
+        return lambda **stop: program.run(arrays | stop, len(targets))
 
 
 def _empty_result(n: int, nq: int, device: str | None = None) -> PoseResult:

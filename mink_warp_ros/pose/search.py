@@ -37,6 +37,7 @@ class Counts(NamedTuple):
     attempts: Scalar
     candidates: Scalar  # attempts to compare for nearness to q0; 0 takes the first success
     rows_per_world: Scalar = 1  # consecutive rows that are in the same world of a scene
+    turns: Scalar = 0  # if not 0, a thread leaves a batch unfinished after so many turns
 
 
 class Candidate(NamedTuple):
@@ -54,6 +55,9 @@ class _Lane(NamedTuple):
     number: Scalar  # of the present attempt
     last: Scalar  # the number of the last attempt that the row needs
     best: Candidate
+
+
+_BatchState = tuple[_Lane, Attempt, Scalar]  # the last: whether the lane has work to go on with
 
 
 def _is_stopped() -> Scalar:
@@ -98,8 +102,8 @@ class PoseSearch:
         # A collision check costs as much as many steps, so more lanes should share each one.
         stride = 4 if self.scene is None else 16
 
-        def turn(_: Scalar, state: tuple[_Lane, Attempt]) -> tuple[_Lane, Attempt]:
-            lane, attempt = state
+        def turn(index: Scalar, state: _BatchState) -> _BatchState:
+            lane, attempt, _ = state
             attempt = jit.loop(stride, lambda _, a: self._advance(lane, a), attempt)
             candidate, last = self._judge(lane, attempt)
             lane = self._keep_best(lane, choose(attempt.ended, candidate, lane.best), last)
@@ -107,13 +111,14 @@ class PoseSearch:
             self._store(lane, lane.row, answered)
             lane = lane._replace(number=lane.number + attempt.ended)
             lane = choose(answered, self._open(jit.take_row(answered)), lane)
-            return lane, choose(attempt.ended, self._begin(lane), attempt)
+            goes_on = (lane.row != NO_ROW) & (index + 1 != self.counts.turns)
+            return lane, choose(attempt.ended, self._begin(lane), attempt), goes_on
 
-        def done(state: tuple[_Lane, Attempt]) -> Scalar:
-            return logical_not(jit.any_lane(state[0].row != NO_ROW)) | _is_stopped()
+        def done(state: _BatchState) -> Scalar:
+            return logical_not(jit.any_lane(state[2])) | _is_stopped()
 
         first = self._open(jit.take_row())
-        jit.loop(_FOREVER, turn, (first, self._begin(first)), done)
+        jit.loop(_FOREVER, turn, (first, self._begin(first), first.row != NO_ROW), done)
 
     def one_row(self) -> None:
         """The kernel for a single target: each lane makes a different attempt."""

@@ -12,7 +12,8 @@ from pose_support import check, reachable, solver_for
 
 import glass_kernels as glass
 import mink_warp_ros as mw
-from mink_warp_ros.pose import launcher
+from glass_kernels import jit
+from mink_warp_ros.pose import stopping
 
 PATIENCE = 120.0  # seconds
 
@@ -106,7 +107,7 @@ def test_two_threads_on_one_pose_solver_leave_the_stream_as_it_was(cuda, monkeyp
 def test_a_stopped_search_ends_on_the_gpu_too(cuda, monkeypatch):
     """Unless the kernel sees the flag, these rows take all 100,000 attempts."""
     solver = mw.PoseSolver(solver_for("arm").model, "tool", attempts=100_000, device=cuda)
-    run, held = launcher.jit.Program.run, []
+    run, held = jit.Program.run, []
 
     def stop_first(wait, stop):
         stop()
@@ -115,8 +116,8 @@ def test_a_stopped_search_ends_on_the_gpu_too(cuda, monkeypatch):
         wait()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(launcher.jit.Program, "run", lambda *arguments: held.extend(arguments))
-    monkeypatch.setattr(launcher, "run_interruptibly", stop_first)
+    monkeypatch.setattr(jit.Program, "run", lambda *arguments: held.extend(arguments))
+    monkeypatch.setattr(stopping, "run_interruptibly", stop_first)
     with pytest.raises(KeyboardInterrupt):
         solver.solve(np.tile([1.0, 0, 0, 0, 5, 0, 0], (64, 1)))
     assert held[1]["stop"].numpy().tolist() == [1]
