@@ -5,13 +5,15 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
+from queue import SimpleQueue
 from typing import Any
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 _threads = len(os.sched_getaffinity(0))
 _LEAST_STACK = 2**24  # bytes for each worker thread; pages that it never touches cost nothing
+_MOST_THREADS = 1024
 _stack_size_lock = threading.Lock()
 
 
@@ -56,43 +58,52 @@ class _ThisThread(threading.local):
 this_thread = _ThisThread()
 
 
+def _with_stack(stack: int, start: Callable[[], Any]) -> Any:
+    """`start()`, whose new threads get `stack` bytes of stack. That size is a global setting."""
+    with _stack_size_lock:
+        usual = threading.stack_size(stack)
+        try:
+            return start()
+        finally:
+            threading.stack_size(usual)
+
+
 class Workers(ThreadPoolExecutor):
     """Up to `count` threads, which start on demand, with `stack` bytes of stack each."""
 
-    def __init__(
-        self, count: int, name: str, stack: int, initializer: Callable[[], None] | None = None
-    ) -> None:
-        super().__init__(count, name, initializer)
+    def __init__(self, count: int, name: str, stack: int) -> None:
+        super().__init__(count, name)
         self._stack = stack
 
     def submit(self, work: Callable[..., Any], /, *args: Any, **options: Any) -> Future[Any]:
         """Start `work(*args, **options)`."""
-        with _stack_size_lock:  # this may start a thread, and the size is a global setting
-            usual = threading.stack_size(self._stack)
-            try:
-                return super().submit(work, *args, **options)
-            finally:
-                threading.stack_size(usual)
+        return _with_stack(self._stack, partial(super().submit, work, *args, **options))
 
 
-class _Pool(Workers):
-    """The threads of launches, which stay off the caller's core.
+class _Pool:
+    """The threads of launches, which start on demand and stay off the caller's core.
 
     Linux tends to wake a thread on the core that woke it, and to move it only after some
-    milliseconds, by when a launch is over.
+    milliseconds, by when a launch is over. This is no `ThreadPoolExecutor`, because Ctrl-C at the
+    wrong moment leaves one of its locks held, and the next launch would hang.
     """
 
     def __init__(self, stack: int) -> None:
-        super().__init__(1024, "glass", stack, self._enrol)
+        self._stack = stack
         self._current_core = ctypes.PyDLL(None).sched_getcpu
+        self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._idle: list[None] = []  # an entry for each thread that has nothing to do
         self._ids: list[int] = []
         self._cores: set[int] = set()
 
-    def _enrol(self) -> None:
+    def _serve(self) -> None:
         self._ids.append(threading.get_native_id())
         self._cores = set()
+        while True:
+            self._calls.get()()
+            self._idle.append(None)
 
-    def start(self, work: Callable[[int], None], first: int, end: int) -> dict[int, Future[None]]:
+    def start(self, work: Callable[[int], None], first: int, end: int) -> None:
         """Start `work(first)` to `work(end - 1)`. If `first` is not 0, the caller works too."""
         allowed = os.sched_getaffinity(0)
         cores = (allowed - {self._current_core()} or allowed) if first else allowed
@@ -100,7 +111,14 @@ class _Pool(Workers):
             self._cores = cores
             for thread in self._ids:
                 os.sched_setaffinity(thread, cores)
-        return {own: self.submit(work, own) for own in range(first, end)}
+        for own in range(first, end):
+            try:
+                self._idle.pop()
+            except IndexError:
+                if len(self._ids) < _MOST_THREADS:
+                    helper = threading.Thread(target=self._serve, name="glass", daemon=True)
+                    _with_stack(self._stack, helper.start)
+            self._calls.put(partial(work, own))
 
 
 _pool = cache(_Pool)
@@ -118,24 +136,41 @@ def run_together(shares: Sequence[Callable[[], None]], stack: int) -> None:
     The caller is one of the threads if its stack has room. Each thread begins with its own share,
     whose data its cache still holds from the last launch, and then helps with the next.
     """
+    takes_part = stack <= this_thread.room
+    helpers = range(int(takes_part), len(shares))
+    unclaimed, at_work = dict.fromkeys(helpers, True), [threading.Lock() for _ in shares]
+    outcomes: SimpleQueue[Exception | None] = SimpleQueue()
 
     def work(own: int) -> None:
         shares[own]()
         if len(shares) > 1:
             shares[(own + 1) % len(shares)]()
 
-    takes_part = stack <= this_thread.room
-    pool = _pool(max(_LEAST_STACK, 2 << stack.bit_length()))
-    helpers = pool.start(work, int(takes_part), len(shares))
+    def assist(own: int) -> None:
+        with at_work[own]:
+            if unclaimed.pop(own, False):
+                try:
+                    work(own)
+                except Exception as error:
+                    outcomes.put(error)
+                else:
+                    outcomes.put(None)
+
     try:
+        _pool(max(_LEAST_STACK, 2 << stack.bit_length())).start(assist, helpers.start, helpers.stop)
         if takes_part:
             work(0)
-    finally:
-        for own, helper in helpers.items():
-            if takes_part and helper.cancel():  # it never started
+        for own in helpers:
+            if takes_part and unclaimed.pop(own, False):  # its helper never started
                 shares[own]()
-            else:
-                helper.result()
+            elif error := outcomes.get():
+                raise error
+    except BaseException:  # such as Ctrl-C; the caller may next free the arrays that helpers write
+        unclaimed.clear()
+        for lock in at_work:
+            with lock:
+                pass
+        raise
 
 
 def target_flags(lanes: int) -> str:
