@@ -1,12 +1,14 @@
 """The command that joint_trajectory_controller makes of our messages on each of its cycles."""
 
 import dataclasses
+from dataclasses import astuple
 
 import numpy as np
 import pytest
 
 from evaluation.cycle_rig import ARM, FAR, HOME, CycleRig
 from evaluation.judge import frame_pose
+from evaluation.trajectory_judge import check_spline
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 
@@ -146,3 +148,18 @@ def test_a_lower_acceleration_limit_does_not_lengthen_a_promised_stop():
     assert abs(np.diff(rig.arm.commands[first:], 2, axis=0)).max() / rig.arm.period**2 <= 0.3
     reached = frame_pose(ARM, "tool", rig.arm.position)
     np.testing.assert_allclose(reached[4:], frame_pose(ARM, "tool", FAR)[4:], atol=1e-3)
+
+
+def test_a_piece_of_a_microsecond_keeps_the_limits_after_days_of_running():
+    rig = CycleRig()
+    rig.now = rig.arm.time = rig.now + 3e5
+    rig.run(0.5)
+    rig.aim(FAR)
+    rig.run(0.2)
+    limits = np.array(rig.controller.limits) * [[1], [1], [1.001], [1.001]]
+    for _ in range(20):
+        rig.wait(0.020001)  # one more than a step
+        rig.read()
+        rig.tick()
+        times, knots = astuple(rig.controller.commands()[0])
+        check_spline(np.round(times - times[0], 6), knots[:, 0], knots[:, 1], limits)
