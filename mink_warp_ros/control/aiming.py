@@ -25,6 +25,7 @@ from mink_warp_ros.control.priority import is_position_first, orientation_weight
 from mink_warp_ros.control.profile import Vector, largest
 from mink_warp_ros.control.records import (
     JOG,
+    MOVE,
     POSE,
     Aiming,
     Jog,
@@ -67,7 +68,11 @@ def aim(
     stops = mechanism.poses(setup.offsets, mechanism.qpos(start.q, start.q, joints))
     going_on = [same & jit.logical_not(is_in_joints(targets.modes)) for same in going_on]
     poses = [
-        jit.choose(mode == POSE, given, jit.choose(same, held, stop))
+        jit.choose(
+            (mode == POSE) | ((mode == MOVE) & jit.is_finite(given[0])),
+            given,
+            jit.choose(same, held, stop),
+        )
         for mode, given, same, held, stop in zip(
             targets.modes, targets.poses, going_on, last.targets, stops
         )

@@ -404,9 +404,9 @@ class Controller:
 
     def _set_mode(self, robot: int, aim: int | slice, mode: int, body: int) -> None:
         targets, mechanism = self._targets, self.mechanism
+        if self.moves:
+            self.moves.preempt(robot, "A newer target has taken over.")
         if targets.modes.item(robot, 0) >= JOINTS:  # All its aims share that mode.
-            if self.moves:
-                self.moves.preempt(robot, "A newer target has taken over.")
             targets.modes[robot] = HOLD
         targets.reason[robot] = Reason.NO_TARGET
         targets.modes[robot, aim], targets.heard_at[robot, aim] = mode, self.now()

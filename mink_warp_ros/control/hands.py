@@ -17,7 +17,7 @@ class _Stream:
     filtered: WxyzXyz
     errors: tuple[float, ...] = (0.0,) * 7  # of the filtered pose, averaged over a few samples
     jumped_at: float | None = None
-    jump: float = 0.0  # m, from the accepted pose
+    speed: float = 0.0  # m/s, up to the accepted pose
 
 
 class Hands:
@@ -34,10 +34,14 @@ class Hands:
             return pose
         interval, stream.heard_at = max(now - stream.heard_at, Filtering.LEAST_INTERVAL), now
         step, stream.latest = _distance(pose, stream.latest), pose
+        returns = stream.jumped_at is not None
         if settings.max_target_speed:
             leapt = step > settings.max_target_speed * max(interval, Filtering.BURST)
             _guard(stream, leapt, now)
-        stream.accepted = pose
+        stream.accepted, stream.speed = (
+            pose,
+            0.0 if returns else step / max(interval, Filtering.BURST),
+        )
         stream.filtered = _filter(stream, interval, settings.target_noise)
         return stream.filtered
 
@@ -48,15 +52,14 @@ class Hands:
 
 
 def _guard(stream: _Stream, leapt: bool, now: float) -> None:
-    """A jump is over when the stream comes most of the way back, or stays away for good."""
-    away = _distance(stream.latest, stream.accepted)
+    """A jump is over when the stream is back where the hand can be, or stays away for good."""
     if stream.jumped_at is None:
-        stream.jumped_at, stream.jump = (now if leapt else None), away
-    elif (
-        away < (stream.jump if leapt else Filtering.BACK * stream.jump)
-        or now - stream.jumped_at > Filtering.LONGEST_JUMP
-    ):
-        stream.jumped_at = None
+        stream.jumped_at = now if leapt else None
+    else:
+        lasted = now - stream.jumped_at
+        reach = Filtering.BACK + leapt * Filtering.SPEEDING_UP * stream.speed * lasted
+        if _distance(stream.latest, stream.accepted) < reach or lasted > Filtering.LONGEST_JUMP:
+            stream.jumped_at = None
     if stream.jumped_at is not None:
         raise InvalidTarget("it jumped faster than 'max_target_speed'")
 

@@ -84,6 +84,8 @@ class MovePlanner:
             mechanism.frames,
             collisions=scene,
             joints=mechanism.group,
+            position_tolerance=min(0.5 * settings.position_tolerance, Moving.TOLERANCES[0]),
+            orientation_tolerance=min(0.5 * settings.orientation_tolerance, Moving.TOLERANCES[1]),
             **settings.counted_axes(len(mechanism.frames)),
         )
         self._planner.compile()

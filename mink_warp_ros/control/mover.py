@@ -100,12 +100,18 @@ class Mover:
         self.move, self.failure = move, PlanStatus.SUCCESS
         self.has_started, self.is_through = False, False
         self._legs, self._first_q = list[Leg](), self._means.q.copy()
-        self._lead, self._done = Moving.LEAD, 0.0
+        self._lead, self._done, self._corrections = Moving.LEAD, 0.0, 0
 
     def end(self, outcome: Outcome, sentence: str) -> None:
         if self.move.outcome is None:
             self._drop_request()
             self.move.outcome, self.move.sentence = outcome, sentence
+
+    def correct(self) -> bool:
+        """Has a move that is through planned once more. False if that is not to be done."""
+        self._corrections += 1
+        self._legs, self._passage, self.is_through = [], None, False
+        return self.move.goal.is_free and self._corrections <= Moving.CORRECTIONS
 
     def leave_curve(self) -> None:
         """The command is no longer on the curve: tracking has taken over, or the robot stands."""

@@ -78,6 +78,9 @@ class Moves:
         tracks = moving and mover.curve is None
         mover.begin(Move(goal), self._stream.curve(robot) if tracks else None)
         targets.modes[robot], targets.joints[robot] = records.MOVE, np.nan
+        targets.poses[robot] = np.nan
+        if goal.poses is not None:
+            targets.poses[robot, : goal.poses.shape[1]] = goal.poses[-1]
         targets.carried[robot], targets.reason[robot] = (
             len(self._mechanism.carriers),
             Reason.PLANNING,
@@ -176,6 +179,9 @@ class Moves:
         if reason == Reason.REACHED:
             self.end(robot, Outcome.SUCCEEDED, "The move is done.")
             mover.move.fraction, mover.move.is_over = 1.0, True
+        elif reason == Reason.OFF_GOAL:  # The tool's offset, or a joint that carries it, has moved.
+            if not mover.correct():
+                self.end(robot, Outcome.FAULT, self._status(robot)[1])
         elif reason == Reason.ARRIVING:
             if waited > Moving.ARRIVAL_TIME:
                 cause = "the command is on the goal, but the robot stays outside the tolerances"

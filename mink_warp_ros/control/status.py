@@ -25,7 +25,7 @@ class Reason:
     SINGULAR, BLOCKED, OLD_STATE, OLD_TARGET, LAGGING, CLOCK_JUMPED, PAUSED = range(8, 15)
     NOT_AT_REST, REPEATED_STATE, LATE_STATE, DISPUTED_STATE, DISPUTED_FOR_GOOD = range(15, 20)
     MAYBE_LATE, NO_CONTROLLER, ZERO_SPEED, HALTED, POSITION_ONLY, LEAPT = range(20, 26)
-    PLANNING, MOVING, MOVED, NO_SOLUTION, NO_WAY, MOVE_ENDED, STOPPED = range(26, 33)
+    PLANNING, MOVING, MOVED, NO_SOLUTION, NO_WAY, MOVE_ENDED, STOPPED, OFF_GOAL = range(26, 34)
 
 
 STUCK = (Reason.UNREACHABLE, Reason.AT_LIMIT, Reason.BLOCKED, Reason.POSITION_ONLY)
@@ -78,6 +78,7 @@ REASONS = {
     Reason.HALTED: (Code.WAITING, "About to go on."),
     Reason.PLANNING: (Code.TRACKING, "Planning a move."),
     Reason.MOVING: (Code.TRACKING, "On a move."),
+    Reason.OFF_GOAL: (Code.TRACKING, "The end of the plan is no longer on the goal."),
     Reason.MOVED: (Code.REACHED, "The move is done."),
     Reason.NO_SOLUTION: (Code.UNREACHABLE, _OF_MOVE),
     Reason.NO_WAY: (Code.BLOCKED, _OF_MOVE),

@@ -80,7 +80,8 @@ class Stream:
                 since -= Trusting.CLOCK_TOLERANCE + (round(offset, 6) if covers(offset) else 0.0)
             past = self._curves[robot] if leads else Trajectory(np.array([since]), ahead.knots[:1])
             curve = self._curves[robot] = past.joined(ahead, since - smoothing)
-            due[robot] = averaged(curve, smoothing, since) if smoothing else curve
+            plain = curve if self.window else ahead
+            due[robot] = averaged(curve, smoothing, since) if smoothing else plain
         return due
 
     def _from(self, curve: Trajectory, start: float) -> Trajectory:

@@ -180,7 +180,8 @@ class Filtering:
     ERROR_TIME = 0.02  # s over which the error is averaged, so that noise alone opens it less
     LEAST_INTERVAL = 1e-3  # s that a sample counts for
     BURST = 0.02  # s that a hand may have moved for, however soon the next sample arrives
-    BACK = 0.25  # of a jump: a stream that has drifted this near again has returned
+    BACK = 0.02  # m from the last good pose, within which a stream has come back, ...
+    SPEEDING_UP = 2.0  # ... and after a leap, this many times the way that the hand was going
     LONGEST_JUMP = 0.5  # s after which a tracker is believed in its new place
     SILENCE = 0.15  # s after which a stream has ended
 
@@ -205,6 +206,8 @@ class Moving:
     SAME_PLACE = 1e-9  # rad or m: rounding
     START_TOLERANCE = 0.01  # rad or m from a fixed path, within which the robot is led onto it
     PATIENCE = 10.0  # s for which a move waits for joint states, the controller or the scene
+    TOLERANCES = (1e-4, 1e-3)  # m and rad of a plan's end, unless the node's are under twice that
+    CORRECTIONS = 5  # further plans, if the end of one is no longer on the pose
     ARRIVAL_TIME = 3.0  # s that the robot gets to catch up with the end of its command
 
 

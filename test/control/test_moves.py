@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from control_rig import pose_distance, shifted
+from control_rig import Rig, pose_distance, shifted
 from scipy.spatial import cKDTree
 
 from evaluation.collisions import WATCHED
-from evaluation.cycle_rig import HOME, JOINTS
+from evaluation.cycle_rig import ARM, HOME, JOINTS, Workers
 from evaluation.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
 from evaluation.replanning import run_with_a_sudden_obstacle
 from mink_warp_ros.control.move import Goal, Outcome
@@ -237,6 +237,44 @@ def test_moves_keep_a_jerk_limit_when_they_are_interrupted(rig, jerk):
     assert rig.finish(rig.start(Goal(joints=RIGHT))) == Outcome.SUCCEEDED
     assert max(rig.arm.peaks(rig.speed, rig.acceleration, jerk)) <= 1.001
     assert rig.least_distance() == WATCHED
+
+
+def test_a_goal_just_after_a_target_just_after_a_move_joins_the_moving_command(rig):
+    canceled = rig.start(Goal(joints=RIGHT))
+    rig.run(0.5)
+    rig.moves.end(0, Outcome.CANCELED, "Canceled.")
+    rig.aim(HOME)
+    assert canceled.is_over and canceled.outcome == Outcome.CANCELED
+    rig.run(0.001)
+    move = rig.start(Goal(joints=RIGHT))
+    rig.tick()  # at the same reading of the clock
+    rig.tick()
+    assert rig.finish(move) == Outcome.SUCCEEDED
+    assert_within_limits(rig)
+
+
+@pytest.mark.parametrize(("straight", "outcome"), [(False, 0), (True, Outcome.FAULT)])
+def test_a_move_succeeds_only_with_the_tool_on_the_pose(rig, straight, outcome):
+    pose = shifted(tool(LEFT), 0, 0, -0.1)
+    move = rig.start(to_pose(pose, straight=straight))
+    rig.run(0.2)
+    rig.configure(offsets=((1, 0, 0, 0, 0, 0, 0.05),))
+    assert rig.finish(move) == outcome
+    assert straight or pose_distance(tool(rig.arm.position), shifted(pose, 0, 0, 0.05))[0] < 1.1e-3
+
+
+@pytest.mark.parametrize("jerk", [None, 200.0])
+def test_positions_alone_keep_the_limits_on_a_move(jerk):
+    rig = Rig(ARM, ["tool"], judged=0, controller={"follows_tail": False}, max_jerk=jerk).stand()
+    moves, sent = rig.controller.enable_moves(workers := Workers()), []
+    move = moves.start(0, Goal(joints=RIGHT), rig.controller.now())
+    while not move.is_over:
+        workers.run(rig.now)
+        rig.tick(0.01)
+        sent.append(rig.commands[0].knots[0, 0])
+    assert move.outcome == Outcome.SUCCEEDED
+    for order, most in enumerate([*rig.limits[2:], jerk or np.inf], 1):
+        assert (abs(np.diff(sent, order, axis=0)) <= most * 0.01**order).all()
 
 
 def test_obstacles_that_appear_on_the_path_are_gone_round_without_stopping(rig):

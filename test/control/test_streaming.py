@@ -110,6 +110,13 @@ def test_a_trackers_jump_is_ignored_unless_it_lasts(hand, jump):
     assert follower.rig.code() == Code.REACHED and tips[-1, 2] == pytest.approx(jump / 2, abs=1e-3)
 
 
+def test_a_jump_to_two_places_in_turn_is_ignored(hand):
+    _, tips = hand(**TELEOP).stream(
+        lambda t: [0.3 * (0.3 < t <= 0.35) - 0.2 * (0.35 < t < 0.4), 0, 0], 1.2
+    )
+    assert abs(tips).max() < 1e-4
+
+
 @pytest.mark.parametrize("solver", ["constrained", "dls", "lm", "lbfgs"])
 def test_joint_positions_are_tracked_in_a_straight_line(solver):
     rig = CycleRig(settings=Settings(solver=solver))
