@@ -7,7 +7,7 @@ import numpy as np
 import warp as wp
 
 from ..exceptions import InvalidArgument, InvalidTarget
-from ..lie import SE3
+from ..lie.se3 import pose_values
 from ..parameter import scalars, to_numpy
 
 MAX_OFFSET = 1e3  # m
@@ -21,8 +21,7 @@ def target_shapes(frames: int, pose_width: int) -> list[tuple[int, ...]]:
 
 def read_targets(targets: Any, frames: int, pose_width: int) -> Any:
     """The targets, checked, as an array of shape (n, frames · pose_width)."""
-    targets = targets.wxyz_xyz if isinstance(targets, SE3) else targets
-    array = _array(targets, "targets", InvalidTarget)
+    array = _array(pose_values(targets), "targets", InvalidTarget)
     shape, shapes = tuple(array.shape), target_shapes(frames, pose_width)
     if shape not in shapes and shape[1:] not in shapes:
         batches = " or ".join(f"(n, {', '.join(map(str, one))})" for one in shapes)
@@ -73,10 +72,7 @@ def read_offsets(offset: Any, frames: int) -> np.ndarray:
     """(frames, 7), read-only: unit wxyz_xyz from one pose or position, or one for each frame."""
     is_list = isinstance(offset, list | tuple) and not any(map(np.isscalar, offset))
     each = offset if is_list or getattr(offset, "ndim", 1) == 2 else [offset] * frames
-    rows = [
-        _array(pose.wxyz_xyz if isinstance(pose, SE3) else pose, "offset", InvalidArgument)
-        for pose in each
-    ]
+    rows = [_array(pose_values(pose), "offset", InvalidArgument) for pose in each]
     if len(rows) == frames and all(row.shape in ((3,), (7,)) for row in rows):
         poses = np.array([np.r_[1.0, 0.0, 0.0, 0.0, row][-7:] for row in rows])
         lengths = np.linalg.norm(poses[:, :4], axis=1, keepdims=True)
