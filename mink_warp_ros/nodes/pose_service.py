@@ -1,7 +1,7 @@
 """`~/solve` and `~/batch_targets`: joints for poses, found beside the tracking loop."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -35,13 +35,12 @@ class PoseServices:
         if not context.parameters["pose_services"]:
             return
         self._context, node, mechanism = context, context.node, context.mechanism
-        costs = context.controller.settings.costs
+        settings = context.controller.settings
         self._solver = PoseSolver(
             mechanism.model,
             mechanism.frames,
-            offset=context.controller.settings.offsets,
-            position_axes=[_counted_axes(each.position) for each in costs],
-            orientation_axes=[_counted_axes(each.orientation) for each in costs],
+            offset=settings.offsets,
+            **settings.counted_axes(len(mechanism.frames)),
             joints=mechanism.group,
             collisions=context.scene,
             # A tick that shared a GPU with a batch would wait for its hardest row. Another stream
@@ -142,7 +141,3 @@ class PoseServices:
             start[joint.qpos] = position
         grouped = np.reshape(poses, (rows, self._frames, 7))
         return Problems(grouped, list(range(7)), np.eye(7)[0], start, self._addresses, robot)
-
-
-def _counted_axes(costs: Sequence[float]) -> str:
-    return "".join(axis for axis, cost in zip("xyz", costs) if cost)

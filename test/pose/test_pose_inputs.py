@@ -3,6 +3,7 @@
 import runpy
 from pathlib import Path
 
+import mink
 import numpy as np
 import pytest
 import warp as wp
@@ -25,7 +26,7 @@ def test_every_form_of_the_same_targets_gives_the_same_result():
 
     one = solver.solve(targets[:1], q0)
     assert [a.shape for a in one] == [(1, 7), (1,), (1,), (1,)]
-    for form in (rows[0], rows[:1], tuple(rows[0]), mw.SE3(rows[0])):
+    for form in (rows[0], rows[:1], tuple(rows[0]), mw.SE3(rows[0]), mink.SE3(rows[0])):
         np.testing.assert_allclose(solver.solve(form, q0[None]).q, one.q, atol=1e-4)
 
 
