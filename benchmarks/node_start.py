@@ -23,7 +23,11 @@ from evaluation.ros_graph import Graph
 from . import page
 from .environments import ROOT
 
-TITLES = {"arm": "Built-in arm", "panda": "Panda", "avoiding": "UR5, avoiding collisions"}
+TITLES = {
+    "arm": "Built-in arm",
+    "panda": "Panda",
+    "avoiding": "Panda, with collisions and no pose services",
+}
 WARM_STARTS = 3  # after each cold one
 
 
@@ -36,12 +40,12 @@ class Start(NamedTuple):
 
 def cases() -> dict[str, list[str]]:
     """The parameters of each node. All others have their defaults."""
-    folder = example_robots()
-    panda, ur5 = (
-        [f"model:={folder / file}", f"frames:=[{frame}]", f"package_dirs:=[{folder.parents[1]}]"]
-        for file, frame in (ROBOTS["Panda"], ROBOTS["UR5"])
-    )
-    return {"arm": [], "panda": panda, "avoiding": [*ur5, "avoid_collisions:=true"]}
+    folder, (file, frame) = example_robots(), ROBOTS["Panda"]
+    panda = [f"model:={folder / file}", f"frames:=[{frame}]"]
+    panda.append(f"package_dirs:=[{folder.parents[1]}]")
+    # Release 0.1.0 cannot start with both collisions and the pose services.
+    avoiding = [*panda, "avoid_collisions:=true", "pose_services:=false"]
+    return {"arm": [], "panda": panda, "avoiding": avoiding}
 
 
 def start(graph: Graph, checkout: Path, parameters: Sequence[str], cache: str) -> Start:
@@ -98,7 +102,7 @@ def main() -> None:
         graph.env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         rows = [r for case in options.only for r in measure(graph, checkouts, case, options.rounds)]
     notes = (
-        "From launch to `Ready`, with default parameters: every kernel is compiled by then. "
+        "From launch to `Ready`. Every kernel is compiled by then, the planner's too. "
         f"Medians of {options.rounds} and {options.rounds * WARM_STARTS} starts."
     )
     print(json.dumps({"rows": rows, "notes": notes}))
