@@ -209,6 +209,8 @@ class Controller:
         pose, settings = checked(pose), self.settings
         if settings.target_noise or settings.max_target_speed:
             pose = self._hands.take((robot, aim), pose, self.now(), settings)
+        else:
+            self._hands.forget((robot, aim))
         self._targets.poses[robot, aim] = pose
         self._set_mode(robot, aim, POSE, body)
 
@@ -267,7 +269,8 @@ class Controller:
         self._tick.now[0], self._tick.elapsed[0] = now, self.elapsed
         self._ticked_at, self._started = now, True
         for (robot, aim), pose in self._hands.ended(now).items():
-            self._targets.poses[robot, aim] = pose
+            if self._targets.modes[robot, aim] == POSE:
+                self._targets.poses[robot, aim] = pose
         if self._limiter.is_outdated():
             self._set_limits()
         if not self._follows_tail:

@@ -45,6 +45,9 @@ class Hands:
         stream.filtered = _filter(stream, interval, settings.target_noise)
         return stream.filtered
 
+    def forget(self, key: tuple[int, int]) -> None:
+        self._streams.pop(key, None)
+
     def ended(self, now: float) -> dict[tuple[int, int], WxyzXyz]:
         """Forgets the streams that have fallen silent, and gives the last good pose of each."""
         silent = [k for k, s in self._streams.items() if now - s.heard_at > Filtering.SILENCE]

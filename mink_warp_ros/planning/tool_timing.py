@@ -30,7 +30,8 @@ _SMOOTHING_SHARE, _KNOT_SHARE = 0.55, 0.8  # of the tolerance, for step 1 and at
 _SMOOTHING_TIME = 0.05  # seconds of travel over which the path is smoothed, where it may be
 _SMOOTHING_POINTS = (2.0, 28.0)  # the least and the most that this may span
 _ROUNDS = 16
-_KNOT_TICKS, _MOST_KNOTS = 8, 100_000
+_KNOT_SPACING = 2.5e-4  # metres between the knots of a slow path, ...
+_KNOT_TICKS, _MOST_KNOTS = (8, 100), 100_000  # ... within these ticks
 _FASTEST = 10.0  # m/s along the path, for where nothing else limits it
 # Shares of the limits: of acceleration for bends, and of jerk for each term of its chain rule.
 _BENDING, _TWISTING, _MIXED, _RAMPING = 0.85, 0.7, 0.4, 0.45
@@ -93,7 +94,8 @@ def timed(
     ).clip(max=_FASTEST)
     quickest = math.sqrt(np.median(cap * (d1 / jerk).max(axis=1)) / _RAMPING)
     window = min(quickest, (acceleration / jerk).max() / _RAMPING)  # of the moving average
-    ticks = max(_KNOT_TICKS, math.ceil((step / cap).sum() / TICK / _MOST_KNOTS))
+    ticks = int(np.clip(_KNOT_SPACING / np.percentile(cap, 90) / TICK, *_KNOT_TICKS))
+    ticks = max(ticks, math.ceil((step / cap).sum() / TICK / _MOST_KNOTS))
     samples = max(round(window / (ticks * TICK)), 1)
     window, ease = samples * ticks * TICK, np.ones(len(s))
 

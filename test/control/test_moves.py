@@ -277,6 +277,16 @@ def test_positions_alone_keep_the_limits_on_a_move(jerk):
         assert (abs(np.diff(sent, order, axis=0)) <= most * 0.01**order).all()
 
 
+def test_a_filtered_stream_does_not_outlast_what_follows_it(rig):
+    for follows in ("move", "target"):
+        rig.reset(target_noise=1e-3).run(0.1, lambda: rig.aim(LEFT))
+        rig.configure()
+        rig.start(to_pose(tool(HOME))) if follows == "move" else rig.aim(HOME)
+        rig.run(3.0)
+        assert rig.code() == Code.REACHED
+        assert pose_distance(tool(rig.arm.position), tool(HOME))[0] < 1e-3
+
+
 def test_obstacles_that_appear_on_the_path_are_gone_round_without_stopping(rig):
     runs = [run_with_a_sudden_obstacle(rig, seed) for seed in range(200)]
     assert all(run.arrived and run.least_distance > 0 and run.peak <= 1.001 for run in runs)

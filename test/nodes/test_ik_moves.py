@@ -60,8 +60,9 @@ def fleet(ros_module):
 
 
 @pytest.fixture
-def arm(fleet):
+def arm(ros_module, fleet):
     assert fleet[0].move(joints=joints(LEFT)).code == Move.Result.SUCCEEDED
+    ros_module.wait(lambda: abs(fleet[0].qpos() - LEFT).max() < 1e-3)  # States may be queued here.
     yield fleet[0]
     fleet[0].check_trajectories()
     fleet[0].trajectories.clear()

@@ -141,3 +141,11 @@ def test_a_failure_names_the_pose_and_the_cause(planner):
     check_failure(
         planner.along(HOME, line[:3] * [1, 1, 1, 1, 1, 0, 1]), "CANNOT_FOLLOW", "pose 0", "'foil'"
     )
+
+
+def test_a_slow_path_has_few_knots():
+    planner, start = arm_planner(), poses_of(ARM, "tool", [HOME])[0]
+    corner = np.array([start, start + np.eye(7)[4] * 0.05, start + [0, 0, 0, 0, 0.05, 0.05, 0]])
+    motion = planner.along(HOME, corner, speed=0.005)
+    check_motion(planner, motion, HOME)
+    assert len(motion.trajectory.times) < 500 and 19.5 < motion.trajectory.duration < 21
