@@ -5,6 +5,7 @@ python examples/pick_and_place.py
 """
 
 import sys
+import time
 
 import rclpy
 from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion, Vector3
@@ -76,8 +77,7 @@ class Cell(Node):
             for number, (centre, size) in enumerate(boxes)
         ]
         self._obstacles.publish(MarkerArray(markers=markers))
-        self._obstacles.wait_for_all_acked()
-        self.attach("")  # Lets go of the part. It fails unless the node has the cell.
+        self.attach("", tries=50)  # Letting go of the part fails until the node has the cell.
 
     def move(self, step, **goal):
         handle = self._wait(self._move.send_goal_async(Move.Goal(**goal)))
@@ -86,10 +86,13 @@ class Cell(Node):
         if result.code != Move.Result.SUCCEEDED:
             sys.exit(1)
 
-    def attach(self, link):
-        response = self._wait(self._attach.call_async(Attach.Request(name="part/0", link=link)))
-        if not response.success:
-            sys.exit(response.message)
+    def attach(self, link, tries=1):
+        for _ in range(tries):
+            response = self._wait(self._attach.call_async(Attach.Request(name="part/0", link=link)))
+            if response.success:
+                return
+            time.sleep(0.1)
+        sys.exit(response.message)
 
     def _wait(self, future):
         rclpy.spin_until_future_complete(self, future)

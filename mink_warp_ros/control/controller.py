@@ -85,7 +85,7 @@ class Controller:
         self._was_blocked = np.zeros(robots, bool)
         self._limiter = Limiter(mechanism, fleet, scene)
         self.limits = self._limiter.limits
-        self._setup.step_duration[0] = round(max(2 * period, step_duration), 6)
+        self.step_duration = self._setup.step_duration[0] = round(max(2 * period, step_duration), 6)
 
         self.moves: Moves | None = None
         self._scene, self._fleet, self._hands = scene, fleet, Hands()
@@ -399,7 +399,7 @@ class Controller:
 
     def _mind_gap(self) -> None:
         """A robot that is sent only positions has stood through a long gap, as `advance` has it."""
-        step = self._setup.step_duration.item(0)
+        step = self.step_duration
         if self.elapsed > Supervising.LONGEST_GAP * step:
             self._stream.postpone(round(self.elapsed - 0.5 * step, 6))
             if self.moves:

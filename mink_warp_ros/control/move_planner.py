@@ -16,7 +16,7 @@ from mink_warp_ros.control.pacing import Route
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.tuning import Moving, Pacing
 from mink_warp_ros.exceptions import ModelError
-from mink_warp_ros.planning.limits import LEAST_LIMIT
+from mink_warp_ros.planning.limits import LEAST_LIMIT, integrated
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import MotionResult, NotPlanned, PlanStatus
 from mink_warp_ros.trajectory import Trajectory
@@ -89,6 +89,7 @@ class MovePlanner:
             **settings.counted_axes(len(mechanism.frames)),
         )
         self._planner.compile()
+        self._ranges = np.array([each[1:3] for each in mechanism.group.ranges]).T
         others = (j for j in mechanism.tree.independent(None) if j not in mechanism.moved)
         self.others = np.array([entry for joint in others for entry in joint.entries], int)
 
@@ -142,12 +143,26 @@ class MovePlanner:
         legs, status, message = list[Leg](), PlanStatus.SUCCESS, ""
         try:
             with self._frozen(errand.robot):
-                legs = self._legs(errand)
+                way_in = self._into_range(errand)
+                q = self._whole(errand.q, way_in[0].route.plan.knots[-1, 0]) if way_in else errand.q
+                legs = way_in + self._legs(errand._replace(q=q))
         except NotPlanned as failure:
             status, message = failure.status, str(failure)
         except Exception as error:  # Whatever it is, it must end the move and not the node.
             status, message = PlanStatus.CANNOT_FOLLOW, str(error)
         return Plan(legs, status, message, time.monotonic() - asked_at)
+
+    def _into_range(self, errand: Errand) -> list[Leg]:
+        """A leg for a robot that stands just outside a range, as one on a stop may be measured."""
+        x = errand.q[self._mechanism.addresses]
+        way = x.clip(self._ranges[0], self._ranges[1]) - x
+        if errand.velocity is not None or not 0 < abs(way).max() <= Moving.START_TOLERANCE:
+            return []
+        ramp = Moving.WAY_IN / 4
+        accelerations = np.outer([0, 1, 0, -1, 0], way / (2 * ramp**2))
+        route = Route(integrated(ramp * np.arange(5), x, 0 * x, accelerations))
+        is_clear = self.is_clear(errand.robot, errand.q, route, 0.0, math.inf)
+        return [Leg(route)] if is_clear else []
 
     def _legs(self, errand: Errand) -> list[Leg]:
         goal, planner, q, mechanism = errand.goal, self._planner, errand.q, self._mechanism

@@ -100,7 +100,7 @@ class Mover:
         self.move, self.failure = move, PlanStatus.SUCCESS
         self.has_started, self.is_through = False, False
         self._legs, self._first_q = list[Leg](), self._means.q.copy()
-        self._lead, self._done, self._corrections = Moving.LEAD, 0.0, 0
+        self._lead, self._done, self._corrections, self._hiccups = Moving.LEAD, 0.0, 0, 0
 
     def end(self, outcome: Outcome, sentence: str) -> None:
         if self.move.outcome is None:
@@ -112,6 +112,11 @@ class Mover:
         self._corrections += 1
         self._legs, self._passage, self.is_through = [], None, False
         return self.move.goal.is_free and self._corrections <= Moving.CORRECTIONS
+
+    def forgives(self) -> bool:
+        """Whether the move may wait out one more hiccup of the joint states."""
+        self._hiccups += self.has_started
+        return self._hiccups <= Moving.HICCUPS
 
     def leave_curve(self) -> None:
         """The command is no longer on the curve: tracking has taken over, or the robot stands."""

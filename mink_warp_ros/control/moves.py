@@ -55,6 +55,8 @@ class Moves:
         self._movers: dict[int, Mover] = {}
         self._speeds: Any = np.zeros((fleet.robots, len(mechanism.joints)))  # at its own factor
         self._waiting_since: dict[int, float] = {}
+        self._held_up = set[int]()  # robots whose fault may be no more than old joint states
+        self._heard_at = fleet.view(records.Measured).heard_at
         self.sentences = [""] * fleet.robots
 
     def start(self, robot: int, goal: Goal, now: float) -> Move:
@@ -188,8 +190,15 @@ class Moves:
                 self.end(robot, Outcome.FAULT, f"The move has failed: {cause}.")
         elif self._supervision.driving[robot] or (status := self._status(robot))[0] == Code.PAUSED:
             self._waiting_since[robot] = now
-        elif waited > Moving.PATIENCE or (mover.has_started and status[0] != Code.WAITING):
-            self.end(robot, Outcome.FAULT, status[1])
+            self._held_up.discard(robot)
+        else:
+            age = now - self._heard_at[robot, self._mechanism.addresses].min()
+            if age > Moving.OLD_STATE and robot not in self._held_up and mover.forgives():
+                self._held_up.add(robot)
+            patience = Moving.HICCUP if robot in self._held_up else -1.0
+            waits = status[0] == Code.WAITING or not mover.has_started
+            if waited > (Moving.PATIENCE if waits else patience):
+                self.end(robot, Outcome.FAULT, status[1])
 
     def _release(self, robot: int, mover: Mover) -> None:
         """Leaves the robot without a target, and with a status that says how the move ended."""

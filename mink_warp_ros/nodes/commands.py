@@ -106,6 +106,8 @@ class Commands:
             if stamp > 0 and not self.falls_back(robot):
                 return stamp, times - start, knots
         later = times > now + 5e-7
+        if self._stamp == "zero":  # The controller needs time to get onto the curve.
+            later[:-1] &= times[:-1] >= now + 0.5 * self._controller.step_duration
         if self._stamp == "zero" or later[0]:
             return 0, times[later] - now, knots[later]
         # With the present as its first point, it does not depend on the measured state.

@@ -13,12 +13,11 @@ from contextlib import ExitStack
 import mujoco
 import numpy as np
 import rclpy
-from geometry_msgs.msg import Pose, PoseStamped, Vector3
+from geometry_msgs.msg import Pose, PoseStamped
 from rclpy.action import ActionClient
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from transforms3d.euler import euler2quat
-from visualization_msgs.msg import Marker, MarkerArray
 
 from mink_warp_ros.action import Move
 from mink_warp_ros.exceptions import MinkWarpError
@@ -70,7 +69,9 @@ class _Client:
         self._cleanup, self._namespace = cleanup, _isolate()
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._start("sim_node")
-        self._start("ik_node", "-p", "avoid_collisions:=true", "-p", "pose_services:=false")
+        wall = [f"obstacle.wall.{k}:={list(v)}" for k, v in zip(("pose", "size"), WALL)]
+        settings = "obstacles:=[wall]", *wall, "pose_services:=false"
+        self._start("ik_node", *(word for setting in settings for word in ("-p", setting)))
 
         spec = mujoco.MjSpec.from_file(str(BUILT_IN_ARM))
         spec.worldbody.add_geom(
@@ -79,7 +80,7 @@ class _Client:
         self._model = spec.compile()
         self._data = mujoco.MjData(self._model)
         self._wall = int(np.flatnonzero(self._model.geom_bodyid == 0)[0])
-        self._gaps: list[float] | None = None  # to the wall, while it stands
+        self._least_gap = 1.0  # m, between the arm and the wall
         self.status: IKStatus | None = None
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         cleanup.callback(rclpy.try_shutdown)
@@ -88,7 +89,6 @@ class _Client:
         self._node.create_subscription(JointState, "joint_states", self._on_state, 1)
         self._node.create_subscription(IKStatus, "ik_status", self._on_status, 1)
         self._targets = self._node.create_publisher(PoseStamped, "target_pose", 1)
-        self._obstacles = self._node.create_publisher(MarkerArray, "ik/obstacles", 1)
         self._moves = ActionClient(self._node, Move, "move")
         cleanup.callback(self._moves.destroy)
         if not self._wait(self._connected, _START_TIMEOUT):
@@ -104,17 +104,17 @@ class _Client:
     def _on_state(self, state: JointState) -> None:
         for name, position in zip(state.name, state.position):
             self._data.joint(name).qpos = position
-        if self._gaps is not None:
-            model, data = self._model, self._data
-            mujoco.mj_kinematics(model, data)
-            for link in np.flatnonzero(model.geom_bodyid):
-                self._gaps.append(mujoco.mj_geomDistance(model, data, link, self._wall, 1.0, None))
+        model, data = self._model, self._data
+        mujoco.mj_kinematics(model, data)
+        for link in np.flatnonzero(model.geom_bodyid):
+            gap = mujoco.mj_geomDistance(model, data, link, self._wall, self._least_gap, None)
+            self._least_gap = min(gap, self._least_gap)
 
     def _on_status(self, status: IKStatus) -> None:
         self.status = status
 
     def _connected(self) -> bool:
-        heard = all(each.get_subscription_count() for each in (self._targets, self._obstacles))
+        heard = self._targets.get_subscription_count() > 0
         return self.status is not None and heard and self._moves.server_is_ready()
 
     def _wait(self, condition: Callable[[], bool], limit: float) -> bool:
@@ -130,7 +130,6 @@ class _Client:
 
     def errors(self, target: np.ndarray) -> tuple[float, float]:
         """How far the simulated tool is from the target, in metres and radians."""
-        mujoco.mj_kinematics(self._model, self._data)
         tool, quaternion, turn = self._data.site("tool"), np.empty(4), np.empty(3)
         mujoco.mju_mat2Quat(quaternion, tool.xmat)
         mujoco.mju_subQuat(turn, target[:4], quaternion)
@@ -138,20 +137,10 @@ class _Client:
 
     def go_round_wall(self) -> tuple[str, float]:
         """Gives what went wrong, if anything, and the arm's least distance from the wall."""
-        centre, size = WALL
-        wall = Marker(type=Marker.CUBE, pose=pose_to_msg((1, 0, 0, 0, *centre)))
-        wall.scale = Vector3(**dict(zip("xyz", size)))
-        self._send(wall)
-        self._gaps, failure = [], ""
+        failure = ""
         for position in BESIDE_WALL:
             failure = failure or self._plan_and_go(pose_to_msg((0, 1, 0, 0, *position)))
-        least, self._gaps = min(self._gaps, default=math.nan), None
-        self._send(Marker(action=Marker.DELETEALL))
-        return failure, least
-
-    def _send(self, marker: Marker) -> None:
-        self._obstacles.publish(MarkerArray(markers=[marker]))
-        self._obstacles.wait_for_all_acked()
+        return failure, self._least_gap
 
     def _plan_and_go(self, pose: Pose) -> str:
         goal = self._moves.send_goal_async(Move.Goal(poses=[PoseStamped(pose=pose)]))

@@ -1,5 +1,7 @@
 """The `move` action and `move_pose`, for each robot."""
 
+import math
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -19,6 +21,7 @@ from mink_warp_ros.nodes.jobs import MAX_PENDING
 from mink_warp_ros.nodes.move_goals import read_goal, read_poses, trajectory_message
 
 _FEEDBACK_GAP = 0.05  # s
+_SENDING = 0.3  # s that rclpy gets to send a result, before the node exits
 _RESULT_KEPT = 60  # s for which a client may still ask for it
 
 
@@ -50,7 +53,7 @@ class MoveServer:
 
     def __init__(self, context: Context) -> None:
         self._context, self._accepted, self._answering = context, list[_Accepted](), 0
-        self._servers = []
+        self._servers, self._answered_at = [], -math.inf
         context.moves  # noqa: B018  (compiles)
         for index, robot in enumerate(context.robots):
             on_pose = partial(move_to_pose, context, index, 0)
@@ -67,7 +70,11 @@ class MoveServer:
             context.cleanup.callback(server.destroy)
             self._servers.append(server)
         context.loop.after_tick.append(self._report)
-        context.loop.unfinished.append(lambda: bool(self._accepted or self._answering))
+        context.loop.unfinished.append(self._is_busy)
+
+    def _is_busy(self) -> bool:
+        sending = time.monotonic() < self._answered_at + _SENDING
+        return bool(self._accepted or self._answering or sending)
 
     def _on_goal(self, robot: int, handle: Any) -> None:
         context, request, plan = self._context, handle.request, None
@@ -130,7 +137,7 @@ class MoveServer:
         result = action.Move.Result(code=int(move.outcome or 0), message=move.sentence)
 
         def conclude(handle: Any) -> action.Move.Result:
-            self._answering -= 1
+            self._answering, self._answered_at = self._answering - 1, time.monotonic()
             ending: Callable[[], None] = (
                 handle.canceled if handle.is_cancel_requested else handle.abort
             )

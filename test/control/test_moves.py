@@ -72,7 +72,7 @@ def test_every_interruption_brakes_along_the_path(rig, how, after):
             "pause": lambda: rig.controller.pause(True),
         }
         actions[how]()
-    rig.run(1.5 * (how != "kill"))
+    rig.run({"kill": 0.0, "fault": 4.5}.get(how, 1.5))
     expected = {"cancel": Outcome.CANCELED, "stop": Outcome.STOPPED, "fault": Outcome.FAULT}
     assert move.outcome == expected.get(how) and move.is_over == (how in expected)
     assert not rig.speeds()[-100:].any() and abs(rig.arm.command - RIGHT).max() > 0.05
@@ -285,6 +285,37 @@ def test_a_filtered_stream_does_not_outlast_what_follows_it(rig):
         rig.run(3.0)
         assert rig.code() == Code.REACHED
         assert pose_distance(tool(rig.arm.position), tool(HOME))[0] < 1e-3
+
+
+def test_a_move_starts_from_just_outside_a_range(rig):
+    rig.reset(np.r_[ARM.jnt_range[0, 1] + 0.004, HOME[1:]])
+    assert rig.finish(rig.start(Goal(joints=LEFT))) == Outcome.SUCCEEDED
+    assert rig.arm.commands[:, 0].max() <= ARM.jnt_range[0, 1] + 0.004
+    assert_within_limits(rig)
+
+
+@pytest.mark.parametrize("gap", [0.3, 0.45, 1.0])
+@pytest.mark.parametrize("who", ["driver", "node"])
+def test_a_move_goes_on_after_a_hiccup(rig, who, gap):
+    move = rig.start(Goal(joints=RIGHT))
+    rig.run(0.5)
+    if who == "node":
+        rig.wait(gap)
+        rig.tick()
+    else:
+        rig.delay = np.inf
+        rig.run(gap)
+        rig.delay = 0.0
+    assert rig.finish(move) == Outcome.SUCCEEDED
+    assert_within_limits(rig)
+
+
+def test_a_move_ends_at_once_if_the_arm_is_held(rig):
+    move = rig.start(Goal(joints=RIGHT))
+    rig.run(0.5)
+    rig.arm.active = False
+    rig.run(0.5)
+    assert move.outcome == Outcome.FAULT and "lags" in move.sentence
 
 
 def test_obstacles_that_appear_on_the_path_are_gone_round_without_stopping(rig):

@@ -219,6 +219,8 @@ def test_one_of_two_arms_moves_with_position_output_and_a_signal_ends_the_goal(r
     goal = arm.start(joints=joints(start, names), speed_scale=0.02)
     result = goal.get_result_async()
     ros.wait(lambda: abs(arm.qpos() - there).max() > 0.01 and len(arm.fractions) > 3)
+    pause(ros, True)
+    ros.spin(1.0)  # With nothing left to brake, the node could exit at once.
     ik.send_signal(signal.SIGINT)
     ros.wait(result.done)
     assert result.result().result.code == Move.Result.STOPPED and ik.wait(60) == 0
