@@ -192,6 +192,7 @@ class Launch:
         self.stack = kernel.stack if self._in_lanes else 0
         self._words: Any = (ctypes.c_uint64 * kernel.words)()
         self._seconds_per_row = 1.0
+        self._entry: machine_code.Entry | None = None
         self._graph: Any = None
 
         self.direct: Callable[[], None]
@@ -279,7 +280,8 @@ class Launch:
         """A call for each part of the batch. Any number of threads may make it at once."""
         chunk = _CHUNK * max(1, self.count // (_CHUNK * 32 * threads))
         length = _CHUNK * -(-self.count // (_CHUNK * threads))
-        entry = self.kernel._machine_code().result()
+        # Asked for once: Ctrl-C inside a `Future` can leave its lock held against other threads.
+        entry = self._entry = self._entry or self.kernel._machine_code().result()
         shares: list[Callable[[], None]] = []
         for first in range(0, self.count, length):
             block = (ctypes.c_uint64 * (len(self._words) + 1))()  # the arguments, then the cursor
