@@ -20,6 +20,7 @@ from visualization_msgs.msg import InteractiveMarkerFeedback, InteractiveMarkerU
 from visualization_msgs.srv import GetInteractiveMarkers
 
 import mink_warp_ros as mw
+from evaluation.ros_support import PATIENCE
 from mink_warp_ros.msg import IKStatus
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -94,6 +95,26 @@ def test_loading_a_dump_into_the_running_node_unsets_a_later_cap(ros, launch, tm
     assert max(abs(v) for m in sent for p in m.points for v in p.velocities) > 0.5
 
 
+@pytest.mark.parametrize("stated", ["true", "false"])
+def test_the_argument_avoid_collisions_overrides_the_file(ros, launch, tmp_path, stated):
+    other = {"true": "false", "false": "true"}[stated]
+    file = tmp_path / "parameters.yaml"
+    file.write_text(f"ik:\n  ros__parameters:\n    avoid_collisions: {other}\n")
+    launch("ik.launch.py", f"avoid_collisions:={stated}", f"params_file:={file}")
+    ready(ros)
+    request = GetParameters.Request(names=["avoid_collisions"])
+    (value,) = ros.call(GetParameters, "ik/get_parameters", request).values
+    assert value.bool_value == (stated == "true")
+
+
+def test_the_readmes_cell_runs(ros, launch):
+    launch("ik.launch.py", "avoid_collisions:=true")
+    example = ros.run(sys.executable, ROOT / "examples/pick_and_place.py")
+    ros.wait(lambda: example.poll() is not None, 2 * PATIENCE)
+    assert example.returncode == 0, example.output
+    assert example.output.count("The move is done") == 6
+
+
 def test_a_real_robot_file(ros, launch, shared_robots):
     urdf = shared_robots / "urdf" / "ur5.urdf"
     launch("ik.launch.py", f"model:={urdf}", "frames:=[tool0]", "sim:=true", "device:=cpu")
@@ -115,7 +136,7 @@ def test_another_model_starts_no_simulator_and_a_bad_one_ends_the_launch(launch,
     assert "sim_node" not in process.output and "Traceback" not in process.output
 
 
-@pytest.mark.parametrize("name", ["params_file", "rviz", "sim", "use_sim_time"])
+@pytest.mark.parametrize("name", ["params_file", "rviz", "sim", "use_sim_time", "avoid_collisions"])
 def test_a_bad_argument_starts_nothing(launch, name):
     process = launch("ik.launch.py", f"{name}:=absent.yaml")
     assert process.wait(120) == 1
@@ -233,3 +254,55 @@ def test_dragging_a_handle_moves_the_arm(ros, base):
     drag.event_type, drag.pose = drag.POSE_UPDATE, handle.pose
     ros.publisher(InteractiveMarkerFeedback, "ik/handles/feedback").publish(drag)
     assert tool_is_at_the_handle()
+
+
+def test_a_handle_is_parked_and_its_menu_plans_a_move(ros):
+    pytest.importorskip("interactive_markers", reason="needs it from a ROS distribution")
+    ros.start("sim_node")
+    ros.start("ik_node", switchable_solvers=False, joint_state_timeout=30.0, planning_timeout=30.0)
+    statuses = ready(ros)
+    sent = ros.record(JointTrajectory, "joint_trajectory")
+    ros.record(InteractiveMarkerUpdate, "ik/handles/update")
+    service = GetInteractiveMarkers, "ik/handles/get_interactive_markers"
+    feedback = ros.publisher(InteractiveMarkerFeedback, "ik/handles/feedback")
+
+    def handle():
+        return ros.wait(lambda: ros.call(*service, GetInteractiveMarkers.Request()).markers)[0]
+
+    def menu():
+        """rviz2 lists an entry without a parent at the top, and reports a FEEDBACK one's id."""
+        entries = handle().menu_entries
+        assert all(e.id and not e.parent_id and e.command_type == e.FEEDBACK for e in entries)
+        return {entry.title: entry.id for entry in entries}
+
+    def report(dy=0.0, **fields):
+        """As rviz2 does, with the pose at which it shows the handle."""
+        shown = handle()
+        shown.pose.position.y += dy
+        place = {"header": shown.header, "marker_name": shown.name, "pose": shown.pose}
+        feedback.publish(InteractiveMarkerFeedback(**place, **fields))
+        p, q = shown.pose.position, shown.pose.orientation
+        return [p.x, p.y, p.z], [q.x, q.y, q.z, q.w]
+
+    def choose(title):
+        return report(event_type=InteractiveMarkerFeedback.MENU_SELECT, menu_entry_id=menu()[title])
+
+    def drag(dy):
+        position, xyzw = report(dy, event_type=InteractiveMarkerFeedback.POSE_UPDATE)
+        ros.wait(lambda: handle().pose.position.y == position[1])
+        return position, xyzw
+
+    choose("Drag the handle without the robot")
+    ros.wait(lambda: "Follow the handle again" in menu())
+    parked = drag(0.2)
+    ros.spin(1.5)  # By now a handle that is not parked would be back on the tool.
+    assert handle().pose.position.y == parked[0][1] and not sent
+
+    choose("Move here by a planned path")
+    ros.wait(lambda: statuses[-1].message == "The move is done.")
+    assert arrives(ros, mw.load_model(), "tool", *parked)
+
+    drag(-0.3)
+    choose("Follow the handle again")
+    ros.wait(lambda: abs(handle().pose.position.y - parked[0][1]) < 1e-3)
+    assert arrives(ros, mw.load_model(), "tool", *drag(-0.1))
