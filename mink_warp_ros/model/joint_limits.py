@@ -138,7 +138,7 @@ def _maximum(joint: str, entry: dict[str, Any], kind: str, notes: Notes) -> floa
             cause = f"{key} must be above 0, or has_{kind}_limits false"
         if kind != "jerk":
             raise ModelError(f"{joint}: {cause}")
-        notes.add(joint, cause)  # Tracking needs no jerk limit, so the file is still of use.
+        notes.add(joint, cause)  # Earlier releases read such a file, so it still loads.
         return None
     if switch is None:
         notes.add(joint, f"{key} is read here, but MoveIt needs has_{kind}_limits: true for it")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from control_rig import Rig, pose_distance, shifted
+from jit_support import count_kernels
 from scipy.spatial import cKDTree
 
 from evaluation.collisions import WATCHED
@@ -316,6 +317,21 @@ def test_a_move_ends_at_once_if_the_arm_is_held(rig):
     rig.arm.active = False
     rig.run(0.5)
     assert move.outcome == Outcome.FAULT and "lags" in move.sentence
+
+
+def test_nothing_compiles_once_moves_are_enabled(rig):
+    kernels = count_kernels()
+    move = rig.start(Goal(joints=RIGHT))
+    rig.run(0.2)
+    rig.scene.add_points("cloud", tool(HOME)[4:] + 0.02 * np.eye(3))
+    rig.scene.add_mesh("far", [3, 0, 0], (np.eye(3), [[0, 1, 2]]))
+    rig.configure(speed_scale=0.8, max_acceleration=4.0, offsets=((1, 0, 0, 0, 0, 0, 0.1),))
+    assert rig.finish(move) == Outcome.SUCCEEDED
+    rig.scene.add_sphere("part", tool(RIGHT)[4:] - [0, 0, 0.03], 0.02)
+    rig.scene.attach("part", "link7", RIGHT)
+    for goal in (to_pose(tool(RIGHT), straight=True), Goal(joints=HOME), to_pose(tool(LEFT))):
+        rig.finish(rig.start(goal))
+    assert count_kernels() == kernels
 
 
 def test_obstacles_that_appear_on_the_path_are_gone_round_without_stopping(rig):

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from control_rig import shifted
 
+import mink_warp_ros as mw
 from evaluation.cycle_rig import FAR, HOME, JOINTS, PERIOD, CycleRig
 from evaluation.move_rig import LEFT, shared_rig, tool
 from evaluation.teleoperation import FRANKA, SINE_SPEED, TELEOP, Hand, lag, panda, sine
+from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidTarget
@@ -48,6 +50,19 @@ def test_tracking_jogging_and_braking_keep_a_jerk_limit(jerk, rate):
     assert rig.code() == Code.REACHED
     *others, share = rig.arm.peaks(rig.speed, 5.0, jerk)
     assert max(others) <= 1 and 0.49 < share <= 1
+
+
+def test_a_urdfs_jerk_limit_is_kept(tmp_path):
+    (path := tmp_path / "slide.urdf").write_text("""
+        <robot name="slide" version="1.2"> <link name="base"/> <link name="tool"/>
+          <joint name="x" type="prismatic"> <parent link="base"/> <child link="tool"/>
+            <limit lower="-1" upper="1" effort="1" velocity="1" acceleration="4" jerk="150"/>
+          </joint>
+        </robot>""")
+    rig = CycleRig(arm=Mechanism(mw.load_model(path), ["tool"]), start=[0.0])
+    rig.controller.set_pose(0, 0, (1, 0, 0, 0, 0.5, 0, 0))
+    rig.run(2.0)
+    assert rig.code() == Code.REACHED and max(rig.arm.peaks(1.0, 4.0, 150.0)) <= 1
 
 
 def test_a_jerk_limit_can_be_set_at_rest():
