@@ -112,6 +112,7 @@ class Supervision(NamedTuple):
     response: Scalar = UNTRIED
     engaged_for: Scalar = 0.0
     rested: Scalar = 0.0  # for how long the command has stood still
+    frozen_for: Scalar = 0.0  # for how long the controller's speed scaling factor has been 0
     only_halted: Scalar = False  # A halt is all that has stopped it, so it need not come to rest.
 
 

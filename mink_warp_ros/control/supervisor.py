@@ -128,6 +128,11 @@ def supervise(
     only_halted = (fault == Reason.HALTED) & (_first(of_robot, earlier) == Reason.NO_FAULT)
     going_on = wanted & (fault == Reason.NO_FAULT)
     leads = last.engaged & (going_on | lagging | (rested < Supervising.SETTLE_TIME))
+    # A controller at factor 0 would later finish its frozen trajectory, from rest at its old speed.
+    # So that is replaced, once, as soon as its reports show where it has stopped.
+    is_frozen = (of_controller == Reason.ZERO_SPEED) & jit.is_finite(sum(report.position))
+    frozen_for = select(is_frozen, last.frozen_for + tick.elapsed, 0.0)
+    leads = leads & logical_not(is_frozen & (last.frozen_for > Supervising.FREEZING))
     lasting = select(
         (fault == Reason.LAGGING) | (fault == Reason.CLOCK_JUMPED), fault, Reason.NO_FAULT
     )
@@ -154,9 +159,7 @@ def supervise(
     after_rest = Supervising.AFTER_REST + setup.smoothing
     sending = driving | (leads & (jit.minimum(rested, last.rested) < after_rest))
     sending = sending & logical_not(coasting if follows_tail else detached)
-    # A controller at factor 0 would finish its frozen trajectory later. Replace that, once.
-    frozen = last.detached & logical_not(leads) & (of_controller == Reason.ZERO_SPEED)
-    frozen = frozen & jit.is_finite(sum(report.position))
+    frozen = last.detached & logical_not(leads) & is_frozen
     position = jit.choose(frozen, list(report.position), list(states.position))
     left = jit.choose(leads, left, standing(position))
 
@@ -177,6 +180,7 @@ def supervise(
         response=select(watched, response, FOLLOWS),
         engaged_for=select(leads, last.engaged_for + tick.elapsed, 0.0),
         rested=select(driving & logical_not(leads), 0.0, rested),
+        frozen_for=frozen_for,
         only_halted=only_halted & leads,
     )
     q = mechanism.qpos(measured.q, start.q, left.position)

@@ -12,6 +12,7 @@ class Supervising:
     LONGEST_GAP = 2.5  # steps without a position command, after which the arm is taken to stand
     AFTER_REST = 0.08  # s of messages after the command stops, so that the last is at rest all over
     SILENT_CONTROLLER = 0.1  # s without a report, after which a controller counts as inactive
+    FREEZING = 0.05  # s at factor 0, after which a report includes the last message's step
     LEAST_FACTOR = 1e-3  # A speed scaling factor below this counts as 0.
 
 

@@ -114,7 +114,8 @@ def test_the_arm_slows_with_the_speed_scaling_factor():
     assert steps.max() <= 0.25 * (0.002 + 0.75 * 0.014) and rig.code() == Code.REACHED
 
 
-def test_at_factor_zero_the_arm_stops_and_later_goes_on_without_a_jump():
+@pytest.mark.parametrize("hold", [0.07, 0.5, 3.0])
+def test_at_factor_zero_the_arm_stops_and_later_goes_on_without_a_jump(hold):
     rig = CycleRig()
     rig.reports = True
     rig.aim(FAR)
@@ -122,11 +123,11 @@ def test_at_factor_zero_the_arm_stops_and_later_goes_on_without_a_jump():
     rig.arm.factor = 0.0
     rig.run(0.05)
     stopped = rig.arm.command
-    rig.run(3.0)
+    rig.run(hold)
     assert rig.code() == Code.PAUSED and "factor is 0" in rig.sentences[-1]
     np.testing.assert_allclose(rig.arm.command, stopped, atol=1e-9)
     rig.arm.factor, first = 1.0, len(rig.arm.commands) - 2
-    rig.run(4.0)
+    rig.run(5.0)
     assert abs(np.diff(rig.arm.commands[first:], 2, axis=0)).max() / rig.arm.period**2 <= 5.0
     assert rig.code() == Code.REACHED
 

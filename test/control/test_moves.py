@@ -334,6 +334,16 @@ def test_nothing_compiles_once_moves_are_enabled(rig):
     assert count_kernels() == kernels
 
 
+def test_a_move_goes_on_smoothly_after_a_moment_at_factor_zero(rig):
+    rig.reports, move = True, rig.start(Goal(joints=RIGHT))
+    rig.run(0.5)
+    rig.arm.factor = 0.0
+    rig.run(0.15)
+    rig.arm.factor, cycle = 1.0, len(rig.arm.commands) - 2
+    assert rig.finish(move) == Outcome.SUCCEEDED
+    assert abs(rig.arm.rates(2)[cycle:]).max() <= 5.0
+
+
 def test_obstacles_that_appear_on_the_path_are_gone_round_without_stopping(rig):
     runs = [run_with_a_sudden_obstacle(rig, seed) for seed in range(200)]
     assert all(run.arrived and run.least_distance > 0 and run.peak <= 1.001 for run in runs)
