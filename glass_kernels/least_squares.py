@@ -114,6 +114,11 @@ class LeastSquares:
         z_rows = [[z[j] for z in self._z] for j in range(len(diagonal))]
         self._dual = _Triangle([1.0] * len(self._wide), z_rows)
 
+    def minimiser(self, u: Vector, b: Vector) -> list[Scalar]:
+        """The x of `solve`, which a branch may then call for the residuals alone."""
+        y, _ = self._primal.rotate(u, [b[r] for r in self._narrow])
+        return self._finish(y, [b[r] for r in self._wide])[0]
+
     def solve(self, u: Vector, b: Vector) -> Solution:
         """Minimise ``‖Ax − b‖² + ‖Sx − u‖²``."""
         y, unexplained = self._primal.rotate(u, [b[r] for r in self._narrow])

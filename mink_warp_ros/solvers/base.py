@@ -47,6 +47,7 @@ class Problem(NamedTuple):
     iterations: Scalar
     box: Box  # bounds on the unknowns' displacement from `start`; empty if there are none
     is_stopped: Callable[[Scalar], Scalar] = lambda iteration: False  # by Ctrl-C
+    advances: Scalar = False  # whether the final q is kept
 
     def repeat(self, iterate: Callable[[Scalar, State], State], start: State) -> State:
         """``state = iterate(i, state)``, until `state.converged`, `iterations` or Ctrl-C."""
@@ -354,7 +355,7 @@ class Solver(ABC):
             for i, dof in enumerate(coordinates.dofs)
             if by_dof
         }
-        given = dt, damping, iterations, box, self._call.is_stopped
+        given = dt, damping, iterations, box, self._call.is_stopped, advance
         outcome = self.optimise(Problem(tasks, start, coordinates, held, *given))
 
         valid = all_finite([*outcome.step, *outcome.q])

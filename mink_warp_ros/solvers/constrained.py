@@ -18,6 +18,7 @@ from .base import Problem, all_finite
 from .dls import DLSSolver
 from .objective import Objective, largest
 from .qp import Admm, BoundedProblem
+from .warm_start import WarmStart
 
 
 class ConstrainedSolver(DLSSolver):
@@ -59,6 +60,7 @@ class ConstrainedSolver(DLSSolver):
         if rho_min > rho_max:
             raise InvalidArgument(f"rho_min {rho_min} is above rho_max {rho_max}")
         self._use_inequalities = use_inequalities
+        self._warm_start = WarmStart(len(self._group))
         self.limits = [ConfigurationLimit(configuration.model)] if limits is None else limits
 
     use_inequalities = property(lambda self: self._use_inequalities)
@@ -119,7 +121,10 @@ class ConstrainedSolver(DLSSolver):
 
         rounds = jit.cast(self.admm_iters, jit.INT)
         admm = Admm(rounds, self.rho_scale, self.rho_min, self.rho_max, self.alpha, self.sigma)
-        step = coordinates.expand(BoundedProblem(objective, box, rows, admm).solve())
+        bounded, guess = BoundedProblem(objective, box, rows, admm), None
+        if bounded.boxed and not bounded.normals:  # Rows may change places between steps.
+            guess = bounded.solve_from(self._warm_start.is_known(q), self._warm_start.recall)
+        step = coordinates.expand(guess.x if guess else bounded.solve())
 
         # A follower that is out of place catches up only as fast as its own limits allow.
         for dof, gap in enumerate(gaps):
@@ -135,7 +140,15 @@ class ConstrainedSolver(DLSSolver):
         converged = largest([abs(x) for x in step]) < tolerance
         for limit in ranked:
             limit.record([jit.select(valid, x * (1.0 / dt), 0.0) for x in step])
-        return [jit.select(valid, step[0], math.nan), *step[1:]], converged
+        step = [jit.select(valid, step[0], math.nan), *step[1:]]
+        if guess:
+            end = problem.moved(q, step)
+            jit.branch(problem.advances, lambda: self._warm_start.keep(guess, end), None)
+        return step, converged
+
+    def _trace_forget(self, chosen: Scalar) -> None:
+        super()._trace_forget(chosen)
+        self._warm_start.forget(chosen)
 
 
 def _narrow(box: Box, key: int, interval: Interval) -> None:

@@ -9,11 +9,13 @@ Every pass of one loop factors the problem once, with other weights:
   conditions are met. Each walks as far as the first constraint in its way, so it stays feasible
   and lowers the cost.
 
+With a `Guess` from the last step, pass 0 is left out: it begins with the bounds that were active.
+
 A bound on one unknown is held by a rigid weight, and is exact. A row is held by a heavy weight,
 so rows that contradict each other or a bound are met as nearly as the bounds allow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
@@ -29,6 +31,7 @@ from .objective import RIGID, Objective, largest
 
 _HEAVY = 1e3  # root weight of an active row, over that of the stiffest unknown
 _PENALTY_SHARE = 0.5  # measured from 0.01 to 1: the fewest passes on an arm and a humanoid
+_WARM_SHARES = 0.7, 0.07  # the same after a `Guess`: on the bounds that it holds, and on the others
 
 
 class Admm(NamedTuple):
@@ -42,12 +45,20 @@ class Admm(NamedTuple):
     sigma: Scalar = 1e-6
 
 
+class Guess(NamedTuple):
+    """The solution of a similar problem."""
+
+    x: Vector
+    forces: Vector  # for each unknown, its bound's multiplier: > 0 at the upper, 0 if it is free
+
+
 class _Iterate(NamedTuple):
     x: Vector  # inside the box
     slack: Vector  # for each row, a value inside its bounds; the row is held to it if active
     side: Vector  # for each constraint, box first: -1 or 1 if active at that end, else 0
     done: Scalar
     before_admm: Scalar = True
+    forces: Vector = ()  # as in `Guess`, for the boxed unknowns; empty if there is no guess
 
 
 class BoundedProblem:
@@ -72,20 +83,43 @@ class BoundedProblem:
         self.roots, self.centre = objective.roots, objective.centre
         self.curvature = [s + w for s, w in zip(objective.stiffness, objective.weights)]
         self.stiffest = largest([self.curvature[i] for i in self.coupled])
+        self._is_warm: Scalar = False
 
     def solve(self) -> list[Scalar]:
         """The minimiser."""
+        return self._finish(self._cold_start())[0]
+
+    def solve_from(self, is_known: Scalar, recall: Callable[[], Guess]) -> Guess:
+        """The same minimiser, sooner where a good guess is known. It needs a box, and no rows."""
+        cold = self._cold_start()._replace(forces=[0.0] * len(self.boxed))
+        is_known = is_known & jit.is_finite(self.objective.cost)
+        start = jit.branch(is_known, lambda: self._warm_start(recall()), cold)
+        self._is_warm = is_known
+        x, found = self._finish(start)
+        by_unknown = dict(zip(self.boxed, found))
+        return Guess(x, [by_unknown.get(i, 0.0) for i in range(self.n)])
+
+    def _cold_start(self) -> _Iterate:
+        return _Iterate([0.0] * self.n, [0.0] * len(self.normals), [0.0] * len(self.bounds), False)
+
+    def _warm_start(self, guess: Guess) -> _Iterate:
+        inside, forces = [], []
+        for i, (low, high) in zip(self.boxed, self.bounds, strict=True):
+            end = jit.select(guess.forces[i] > 0.0, high, low)
+            is_held = (guess.forces[i] != 0.0) & jit.is_finite(end)
+            inside.append(jit.select(is_held, end, jit.clip(guess.x[i], low, high)))
+            forces.append(jit.select(is_held, guess.forces[i], 0.0))
+        start = self._state([0.0] * self.n, inside, [_sign(force) for force in forces], False)
+        return start._replace(forces=forces)
+
+    def _finish(self, state: _Iterate) -> tuple[list[Scalar], Vector]:
+        """The minimiser, and the `forces` there."""
         if self.bounds:
-            start = _Iterate(
-                [0.0] * self.n, [0.0] * len(self.normals), [0.0] * len(self.bounds), False
-            )
-            passes = 3 + 4 * len(self.bounds)
-            x = list(jit.loop(passes, self._pass, start, done=lambda state: state.done).x)
-        else:
-            x = self.objective.minimise()
+            state = jit.loop(3 + 4 * len(self.bounds), self._pass, state, lambda state: state.done)
+        x = list(state.x) if self.bounds else self.objective.minimise()
         for i, bounds in self.loose.items():
             x[i] = jit.clip(self.centre[i], *bounds)
-        return self.objective.unheld(x)
+        return self.objective.unheld(x), state.forces
 
     def _values(self, x: Vector) -> list[Scalar]:
         """The value at x of each constraint: the boxed unknowns first, then the rows."""
@@ -101,22 +135,29 @@ class BoundedProblem:
 
     def _pass(self, index: Scalar, state: _Iterate) -> _Iterate:
         many = sum(abs(side) for side in state.side) > max(1, len(self.bounds) // 8)
-        guessing = self.has_admm and (index > 0) & many & state.before_admm
+        begun = (index > 0) | self._is_warm
+        guessing = self.has_admm and begun & many & state.before_admm
         weights = jit.branch(guessing, lambda: self._penalised(state), self._holding(state))
         roots, centre, row_roots = weights
         rows = [scale(root, normal) for root, normal in zip(row_roots, self.normals)]
         factors = LeastSquares(roots, [*self.objective.rows, *rows])
         rhs = [*self.objective.rhs, *(root * v for root, v in zip(row_roots, state.slack))]
-        solution = factors.solve([root * c for root, c in zip(roots, centre)], rhs)
+        pulls = [root * c for root, c in zip(roots, centre)]
+        x = factors.minimiser(pulls, rhs)
 
-        values = self._values(solution.x)
-        inside = [jit.clip(v, *bounds) for v, bounds in zip(values, self.bounds)]
-        side = [_sign(v - allowed) for v, allowed in zip(values, inside)]
-        new = self._state(solution.x, inside, side, sum(abs(s) for s in side) == 0.0)
+        def clipped() -> _Iterate:
+            values = self._values(x)
+            inside = [jit.clip(v, *bounds) for v, bounds in zip(values, self.bounds)]
+            side = [_sign(v - allowed) for v, allowed in zip(values, inside)]
+            new = self._state(x, inside, side, sum(abs(s) for s in side) == 0.0)
+            return new._replace(forces=state.forces)
+
+        def polished() -> _Iterate:
+            return self._polish(state, factors.solve(pulls, rhs), row_roots)
+
         # Polishing comes first, so that the factor Q is dead during ADMM: it saves GPU registers.
-        polishing = (index > 0) & jit.logical_not(guessing)
-        new = jit.branch(polishing, lambda: self._polish(state, solution, row_roots), new)
-        new = jit.branch(guessing, lambda: self._guess(state, factors, solution.x), new)
+        new = jit.branch(begun & jit.logical_not(guessing), polished, clipped())
+        new = jit.branch(guessing, lambda: self._guess(state, factors, x), new)
         return new._replace(before_admm=state.before_admm & jit.logical_not(guessing))
 
     def _holding(self, state: _Iterate) -> tuple[Vector, Vector, Vector]:
@@ -130,19 +171,23 @@ class BoundedProblem:
         sides = state.side[len(self.boxed) :]
         return roots, centre, [jit.select(side != 0.0, heavy, 0.0) for side in sides]
 
-    def _penalties(self) -> list[Scalar]:
+    def _penalties(self, state: _Iterate) -> list[Scalar]:
         """ρ for each constraint: a share of the curvature of H's diagonal along its normal.
 
         So a joint that is stiff, or that no task weighs, does not distort the others' penalties.
         """
         along = [self.curvature[i] for i in self.boxed]
         along += [dot([g * g for g in normal], self.curvature) for normal in self.normals]
-        share = _PENALTY_SHARE * self.admm.rho_scale
-        return [jit.clip(share * h, self.admm.rho_min, self.admm.rho_max) for h in along]
+        shares = [
+            jit.select(self._is_warm, jit.select(side != 0.0, *_WARM_SHARES), _PENALTY_SHARE)
+            for side in state.side
+        ]
+        ends = self.admm.rho_min, self.admm.rho_max
+        return [jit.clip(s * self.admm.rho_scale * h, *ends) for s, h in zip(shares, along)]
 
     def _penalised(self, state: _Iterate) -> tuple[Vector, Vector, Vector]:
         """As `_holding`, for ADMM's ``H + σI + Gᵀ diag(ρ) G`` at `state`. G includes the box."""
-        penalties, roots, centre = self._penalties(), list(self.roots), list(self.centre)
+        penalties, roots, centre = self._penalties(state), list(self.roots), list(self.centre)
         on_box = dict(zip(self.boxed, penalties))
         for i in self.coupled:
             extra = self.admm.sigma + on_box.get(i, 0.0)
@@ -152,8 +197,8 @@ class BoundedProblem:
         return roots, centre, [jit.sqrt(rho) for rho in penalties[len(self.boxed) :]]
 
     def _guess(self, state: _Iterate, factors: LeastSquares, first_x: Vector) -> _Iterate:
-        """Over-relaxed ADMM from the clipped unconstrained step, whose first x is `first_x`."""
-        penalties, alpha, first_z = self._penalties(), self.admm.alpha, self._inside(state)
+        """Over-relaxed ADMM from `state`, whose first x without multipliers is `first_x`."""
+        penalties, alpha, first_z = self._penalties(state), self.admm.alpha, self._inside(state)
         boxes = len(self.boxed)
 
         def next_x(z: Vector, dual: Vector) -> Vector:
@@ -177,8 +222,9 @@ class BoundedProblem:
 
         # Stop once the active set is unchanged for `patience` rounds. In a larger problem a pass
         # costs more rounds, so a better guess is worth a longer wait.
-        patience = max(2, len(first_z) // 3)
-        start = (state.x, first_z, [0.0] * len(first_z), 0.0)
+        patience = jit.select(self._is_warm, *(float(max(2, len(first_z) // k)) for k in (6, 3)))
+        duals = [force / rho for force, rho in zip(state.forces, penalties)]
+        start = (state.x, first_z, duals or [0.0] * len(first_z), 0.0)
         x, z, dual, _ = jit.loop(self.admm.rounds, one_round, start, lambda c: c[3] >= patience)
         guess = self._state(x, z, [_sign(u) for u in dual], False)
         # A row that x misses starts active, so that the walk starts from a feasible point.
@@ -187,7 +233,7 @@ class BoundedProblem:
             value, k = dot(normal, guess.x), boxes + r
             slack[r] = jit.select(side[k] != 0.0, slack[r], jit.clip(value, *self.bounds[k]))
             side[k] = jit.select(side[k] != 0.0, side[k], _sign(value - slack[r]))
-        return guess._replace(side=side, slack=slack)
+        return guess._replace(side=side, slack=slack, forces=state.forces)
 
     def _slopes(self, state: _Iterate, solution: Solution, row_roots: Vector) -> list[Scalar]:
         """For each active constraint, the cost's derivative with respect to where it is held."""
@@ -217,18 +263,22 @@ class BoundedProblem:
         may_release = jit.logical_not(any_blocked)
         noise = jit.epsilon() * self.stiffest * largest([abs(solution.x[i]) for i in self.coupled])
 
-        inside, sides, changed = [], [], any_blocked
+        inside, sides, forces, changed = [], [], [], any_blocked
         for k, slope in enumerate(self._slopes(state, solution, row_roots)):
             low, high = self.bounds[k]
             hit = blocked[k] & (reach[k] <= fraction)
             release = may_release & (state.side[k] * slope > 0.25 * noise) & (low < high)
             walked = jit.clip(here[k] + fraction * (wanted[k] - here[k]), low, high)
-            inside.append(jit.select(hit, allowed[k], walked))
+            inside.append(jit.select(hit | may_release, allowed[k], walked))
+            forces.append(jit.select(state.side[k] * slope < -noise, -slope, 0.0))
             kept = jit.select(release, 0.0, state.side[k])
             sides.append(jit.select(hit, jit.copysign(1.0, wanted[k] - allowed[k]), kept))
             changed = changed | release
         x = [old + fraction * (new - old) for old, new in zip(state.x, solution.x)]
-        return self._state(x, inside, sides, jit.logical_not(changed))
+        # The last pass gives its own solution, so no rounding of the way there is left in it.
+        x = jit.choose(any_blocked, x, solution.x)
+        new = self._state(x, inside, sides, jit.logical_not(changed))
+        return new._replace(forces=forces[: len(state.forces)])
 
 
 def _sign(x: Scalar) -> Scalar:

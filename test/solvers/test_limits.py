@@ -3,7 +3,7 @@
 import mink
 import numpy as np
 import pytest
-from solver_support import STACKS, Case, arm_stack, relative_errors, robot
+from solver_support import STACKS, Case, arm_stack, near, relative_errors, robot
 
 import mink_warp_ros as mw
 from mink_warp_ros.model.metadata import velocity_limits
@@ -48,6 +48,26 @@ def test_boxes_give_the_exact_step(device, name, speed):
     stack, count = (weak_posture, 300) if name == "arm" else (STACKS[name], 40)
     case = Case(robot(name), stack, device, count, spread=1.5, distance=0.3)
     assert_exact(case, *(stock_limits(lib, case.model, speed) for lib in (mw, mink)))
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_steps_that_start_from_the_last_stay_exact_when_targets_and_bounds_jump(device, name):
+    stack, count = (weak_posture, 64) if name == "arm" else (STACKS[name], 16)
+    case = Case(robot(name), stack, device, count, spread=1.5, distance=0.3)
+    limits = stock_limits(mw, case.model, 0.5)
+    solver, bounded = mw.ConstrainedSolver(case.configuration, limits), limits[1].max_velocity < 9
+    for tick, speed in enumerate([0.5, 0.5, 0.5, 0.5, 3.0, 3.0, 500.0, 0.5, 0.5]):
+        if tick in (3, 5, 7):
+            case.goal = near(case.model, case.q, 0.3, count, seed=tick)
+            there = mw.Configuration(case.model, case.goal, count, device)
+            for task in case.tasks:
+                if isinstance(task, mw.TargetedTask):
+                    task.set_target_from_configuration(there)
+        limits[1].max_velocity = np.where(bounded, speed, np.inf)
+        step = DT * solver.step(case.tasks, DT).numpy()
+        exact = case.mink_steps(DT, stock_limits(mink, case.model, speed))
+        assert relative_errors(step, exact).max() < 0.01
+        case.q = case.configuration.q.numpy().astype(float)
 
 
 @pytest.mark.parametrize(

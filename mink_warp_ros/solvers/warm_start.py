@@ -1,0 +1,52 @@
+"""What the constrained solver remembers of a step that bounds held back, to guess the next.
+
+A guess only saves time, since the solver goes on to the exact answer from any. It is used only at
+the q where its step ended, so a world that is put anywhere else starts as a new one does.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+
+from ..parameter import PerWorld
+from .qp import Guess
+
+
+class WarmStart:
+    """A `Guess` over n unknowns for each world. Its methods run in a trace."""
+
+    def __init__(self, n: int) -> None:
+        self._n = n
+        self._where = PerWorld(1, "the sum of q")  # after the step; NaN if there is no guess
+        self._guess = PerWorld(2 * n, "the last step and its multipliers")
+        self._where.set([math.nan])
+        self._guess.set(np.zeros(2 * n))
+
+    def is_known(self, q: Sequence[Scalar]) -> Scalar:
+        """Whether there is a guess for a step from q."""
+        return self._where.load()[0] == sum(q)
+
+    def recall(self) -> Guess:
+        """The guess."""
+        row = self._guess.load()
+        return Guess(row[: self._n], row[self._n :])
+
+    def keep(self, guess: Guess, q: Sequence[Scalar]) -> None:
+        """Remember the step that ended at q, if a bound held it back."""
+        is_bound = reduce(or_, (force != 0.0 for force in guess.forces))
+
+        def store() -> None:
+            self._where.store([jit.select(is_bound, sum(q), math.nan)])
+            self._guess.store(jit.flatten(guess))
+
+        jit.branch(is_bound | jit.is_finite(self._where.load()[0]), store, None)
+
+    def forget(self, chosen: Scalar) -> None:
+        """Drop the guess of a world that is `chosen`."""
+        self._where.store([jit.select(chosen, math.nan, self._where.load()[0])])
