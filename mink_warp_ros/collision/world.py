@@ -9,7 +9,7 @@ import numpy as np
 
 from .items import Item, Rules
 from .packing import Packed, pack
-from .records import AS_INTEGERS
+from .records import AS_INTEGERS, Counts
 from .robot import Robot
 
 
@@ -45,6 +45,8 @@ class World:
 
     def seen_from(self, world: int) -> "World":
         """The same, but every row of a batch sees what row number `world` does."""
+        if Counts(*self.packed.counts.tolist()).worlds == 1:  # Launches then keep their tables.
+            return self
         return replace(self, view=(self.view[0] if self.view else self, world))
 
     def put(self, name: str, item: Item) -> "World":
