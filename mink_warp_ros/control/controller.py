@@ -11,22 +11,21 @@ from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control import records
 from mink_warp_ros.control.backends import Backends
 from mink_warp_ros.control.fleet import Fleet
-from mink_warp_ros.control.hands import Hands
 from mink_warp_ros.control.joint_states import JointStates
 from mink_warp_ros.control.limiting import Limiter
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.move import Outcome
 from mink_warp_ros.control.move_planner import MovePlanner
 from mink_warp_ros.control.moves import Moves
-from mink_warp_ros.control.poses import LARGEST, check_numbers, checked, compose, inverse
-from mink_warp_ros.control.records import HOLD, JOG, JOINT_JOG, JOINTS, POSE
+from mink_warp_ros.control.poses import LARGEST
+from mink_warp_ros.control.records import HOLD, POSE
+from mink_warp_ros.control.requests import Requests
 from mink_warp_ros.control.settings import DELIVERY_WINDOW, STEP_DURATION, Settings
 from mink_warp_ros.control.stages import Stages
 from mink_warp_ros.control.status import REASONS, STUCK, Code, Reason
 from mink_warp_ros.control.stream import Stream
 from mink_warp_ros.control.tuning import Damping, Reporting, Supervising
 from mink_warp_ros.exceptions import InvalidArgument, choices
-from mink_warp_ros.model.kinematics import Kinematics
 from mink_warp_ros.trajectory import Trajectory
 
 
@@ -46,6 +45,8 @@ class Controller:
         time: Seconds up to the last input or tick, in whole microseconds. It never goes back.
         elapsed: Seconds between the last two ticks.
         solve_time: Seconds of wall time that the last tick took.
+        set_pose, set_twist, set_joints: Give a robot a target. See `Requests`.
+        moves: Set by `enable_moves`.
         clock_offsets: See `JointStates`.
         limits: Those that commands keep to now, per coordinate.
         q: (robots, nq), the commanded configuration.
@@ -88,8 +89,10 @@ class Controller:
         self.step_duration = self._setup.step_duration[0] = round(max(2 * period, step_duration), 6)
 
         self.moves: Moves | None = None
-        self._scene, self._fleet, self._hands = scene, fleet, Hands()
-        self._follows_tail = follows_tail
+        self._scene, self._fleet, self._follows_tail = scene, fleet, follows_tail
+        self._requests = requests = Requests(mechanism, fleet, self.now, self._preempt)
+        self.set_pose, self.set_twist = requests.set_pose, requests.set_twist
+        self.set_joints = requests.set_joints
         self._backends = Backends(
             mechanism, robots, device, backends or {settings.solver: {}}, scene
         )
@@ -154,7 +157,7 @@ class Controller:
         if settings.posture != self.settings.posture:
             self._aiming.posture[:, : len(self.mechanism.joints)] = settings.posture or np.nan
         self._backends.configure(settings.solver, setup.costs[0], setup.offsets[0])
-        self.settings = settings
+        self.settings = self._requests.settings = settings
         self._set_limits()
         self.wake()
 
@@ -186,7 +189,8 @@ class Controller:
         before = self._measured.q[robot].tolist() if assumed else []
         self._states.merge(robot, names, positions, self.now(), stamp, age)
         if assumed and assumed != self._states.unknown(robot, carriers):
-            self._carry_targets(robot, before)
+            self._requests.carry(robot, before, self._measured.q[robot].tolist())
+            self._supervision.driving[robot] = False  # Aims that hold or jog take new places.
 
     def expect_reports(self, robot: int, expected: bool) -> None:
         """Says whether the robot's trajectory controller calls `set_report` while it is active."""
@@ -201,51 +205,12 @@ class Controller:
         report.offered[robot], report.heard_at[robot] = True, self.now()
         report.speed_factor[robot] = speed_factor if speed_factor >= 0 else 0.0  # NaN stops too.
 
-    def set_pose(self, robot: int, aim: int, pose: Sequence[float], body: int = 0) -> None:
-        """A target `wxyz_xyz` in the model's coordinates. A bad one raises and changes nothing.
-
-        `body` is the one that it was given relative to, before it was brought into those.
-        """
-        pose, settings = checked(pose), self.settings
-        if settings.target_noise or settings.max_target_speed:
-            pose = self._hands.take((robot, aim), pose, self.now(), settings)
-        else:
-            self._hands.forget((robot, aim))
-        self._targets.poses[robot, aim] = pose
-        self._set_mode(robot, aim, POSE, body)
-
-    def set_twist(
-        self, robot: int, twist: Sequence[float], in_tool: bool = False, body: int = 0
-    ) -> None:
-        """Jogs the first frame: the velocity of its origin, then its spin. All zeros stops it."""
-        check_numbers(twist)
-        targets = self._targets
-        if any(twist) or targets.modes[robot, 0] == JOG:  # An idle joystick leaves a pose alone.
-            targets.twist[robot], targets.twist_in_tool[robot] = twist, in_tool
-            self._set_mode(robot, 0, JOG if any(twist) else HOLD, body)
-
-    def set_joints(self, robot: int, values: Mapping[str, float], jog: bool = False) -> None:
-        """Positions for some commanded joints, or with `jog` their velocities. Zeros stop a jog."""
-        check_numbers(list(values.values()))
-        targets, mode = self._targets, JOINT_JOG if jog else JOINTS
-        if jog and not any(values.values()):
-            if targets.modes[robot, 0] == JOINT_JOG:
-                targets.modes[robot] = HOLD
-            return
-        if jog or targets.modes[robot, 0] != JOINTS:
-            targets.joints[robot] = np.nan
-        for name, value in values.items():
-            targets.joints[robot, self.mechanism.joints.index(name)] = value
-        self._set_mode(robot, slice(None), mode, 0)
-        targets.carried[robot] = len(self.mechanism.carriers)
-
     def stop(self) -> None:
         """Brakes every robot, and forgets every target and move."""
         if self.moves:
             for robot in range(len(self.q)):
                 self.moves.end(robot, Outcome.STOPPED, "The move was stopped.")
-        targets = self._targets
-        targets.modes[:], targets.expired[:], targets.reason[:] = HOLD, False, Reason.STOPPED
+        self._requests.forget_all()
 
     def pause(self, paused: bool) -> None:
         """Brakes every robot, or lets them go on. That also clears latched faults."""
@@ -268,9 +233,7 @@ class Controller:
         self.elapsed = round(now - self._ticked_at, 6) if self._started else 0.0
         self._tick.now[0], self._tick.elapsed[0] = now, self.elapsed
         self._ticked_at, self._started = now, True
-        for (robot, aim), pose in self._hands.ended(now).items():
-            if self._targets.modes[robot, aim] == POSE:
-                self._targets.poses[robot, aim] = pose
+        self._requests.end_streams(now)
         if self._limiter.is_outdated():
             self._set_limits()
         if not self._follows_tail:
@@ -405,25 +368,6 @@ class Controller:
             if self.moves:
                 self.moves.leave_curves()
 
-    def _set_mode(self, robot: int, aim: int | slice, mode: int, body: int) -> None:
-        targets, mechanism = self._targets, self.mechanism
+    def _preempt(self, robot: int) -> None:
         if self.moves:
             self.moves.preempt(robot, "A newer target has taken over.")
-        if targets.modes.item(robot, 0) >= JOINTS:  # All its aims share that mode.
-            targets.modes[robot] = HOLD
-        targets.reason[robot] = Reason.NO_TARGET
-        targets.modes[robot, aim], targets.heard_at[robot, aim] = mode, self.now()
-        if mechanism.carriers:
-            above = {joint.name for joint in mechanism.tree.above(body)}
-            targets.carried[robot, aim] = len(above & mechanism.carriers.keys())
-
-    def _carry_targets(self, robot: int, assumed: list[float]) -> None:
-        """A carrier is reported for the first time. Targets stay where they are on their bodies."""
-        tree, poses = self.mechanism.tree, self._targets.poses[robot]
-        old, new = (Kinematics(tree, q) for q in (assumed, self._measured.q[robot].tolist()))
-        bodies = [0, *(tree.named(name).body for name in self.mechanism.carriers)]
-        for aim, carried in enumerate(self._targets.carried[robot].astype(int)):
-            if base := bodies[carried]:
-                before, after = (at.body_pose(base).wxyz_xyz() for at in (old, new))
-                poses[aim] = compose(compose(after, inverse(before)), poses[aim].tolist())
-        self._supervision.driving[robot] = False  # Aims that hold or jog take their places anew.
