@@ -19,6 +19,7 @@ def test_every_pose_is_reached(ros):
 
 def test_a_pose_that_is_missed_fails_the_demo(ros):
     far = "from mink_warp_ros.nodes import demo; demo.POSES = [(3, 0, 0, 0, 0, 0)]"
-    demo = ros.run(sys.executable, "-c", f"{far}; demo._MOVE_LIMIT = 0.5; {CLI}")
+    brief = "demo.BESIDE_WALL, demo._MOVE_TIMEOUT = (), 0.5"
+    demo = ros.run(sys.executable, "-c", f"{far}; {brief}; {CLI}")
     assert demo.wait(600) == 1, demo.output
     assert "NOT REACHED" in demo.output and "Reached 0 of 1 poses." in demo.output
