@@ -27,7 +27,6 @@ def sections(
     workers: Workers, folder: Path, problems: Path | None = None
 ) -> dict[str, Callable[[], str]]:
     """What fills each block of the page. Pictures go under `folder`."""
-    node = sorted(path.stem for path in Path(__file__).parent.glob("node_*.py"))
     return {
         "steps": partial(steps.steps, workers),
         "single": partial(single.single, workers),
@@ -45,7 +44,9 @@ def sections(
         "memory": partial(scaling.memory, workers),
         "startup": partial(scaling.startup, workers),
         "operators": partial(scripts.run, "glass_ops"),
-        "node": partial(scripts.run, *(name for name in node if name != "node_soak")),
+        "node": partial(scripts.run, "node_avoidance", "node_cloud", "node_fleet"),
+        "latency": partial(scripts.run, "node_latency"),
+        "launch": partial(scripts.run, "node_start"),
         "moves": partial(scripts.run, "move_latency", "move_replanning"),
         "teleoperation": partial(scripts.run, "teleoperation"),
         "soak": partial(scripts.run, "node_soak"),
