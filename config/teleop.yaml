@@ -3,6 +3,6 @@
 # Copy it, and add your robot's model and joint_limits. docs/your-robot.md has the recipe.
 /**:
   ros__parameters:
-    feed_forward: true      # use the hand's velocity, and so trail it by about 35 ms, not 110
+    feed_forward: true      # use the hand's velocity, and so trail it by under 40 ms, not over 100
     target_noise: 0.001     # metres of noise per axis in a still hand's poses; 0 for no filter
     max_target_speed: 3.0   # m/s; a pose that jumps faster is ignored for up to 0.5 s
