@@ -46,7 +46,7 @@ class Moves:
     ) -> None:
         self._mechanism, self._stream, self.planner = mechanism, stream, planner
         self._status, self._pacer = status, Pacer(len(mechanism.joints))
-        self._setup, self._tick = fleet.view(records.Setup), fleet.view(records.Tick)
+        self._setup = fleet.view(records.Setup)
         self._targets, self._path = fleet.view(records.Targets), fleet.view(records.OnPath)
         self._supervision, self._q = fleet.view(records.Supervision), fleet.view(records.Start).q
         self._profile = fleet.view(records.Command).profile

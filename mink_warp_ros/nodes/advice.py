@@ -1,6 +1,5 @@
 """Finds out whether a planned move would reach a pose at which tracking is stuck."""
 
-import itertools
 from concurrent.futures import Future
 
 import numpy as np
@@ -21,7 +20,7 @@ class Advice:
     def __init__(self, context: Context) -> None:
         if context.moves is None:
             return
-        self._context, self._turns = context, itertools.count()
+        self._context = context
         self._tried: dict[int, np.ndarray] = {}
         self._trying: tuple[int, Future[Plan]] | None = None
         moves = context.moves
@@ -44,6 +43,6 @@ class Advice:
             if robot in self._tried and plan.result().legs:
                 statuses.advise(robot, ADVICE)
         if not self._trying and (untried := [r for r in stuck if r not in self._tried]):
-            robot = untried[next(self._turns) % len(untried)]
+            robot = untried[0]
             self._tried[robot] = targets[robot]
             self._trying = robot, moves.plan(robot, Goal(poses=targets[robot][None]))
