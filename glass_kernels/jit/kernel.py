@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import warp as wp
@@ -157,6 +157,21 @@ def host_address(array: Any) -> int:
         return array.ctypes.data
 
 
+class HostTable(NamedTuple):
+    """A NumPy array that has been checked for use as a table."""
+
+    address: int
+    size: int
+    array: np.ndarray
+
+
+def host_table(name: str, array: np.ndarray, kind: Kind) -> HostTable:
+    """Raises ValueError unless the array is contiguous, and of that kind."""
+    if array.dtype not in _DTYPES[kind] or not array.flags.c_contiguous:
+        raise ValueError(f"{name!r} must be a contiguous array of {_DTYPES[kind][0]}")
+    return HostTable(host_address(array), array.size, array)
+
+
 @lru_cache(1024)
 def _fit(argument: Rows | Table, dtype: Any, shape: Any, strides: Any) -> tuple[int, int]:
     """The bytes between rows and the number of rows. Raises ValueError if an array does not fit."""
@@ -183,7 +198,7 @@ class Launch:
     def __init__(self, kernel: Kernel, device: Any, team: str = "thread") -> None:
         self.kernel, self.device, self.team = kernel, device, team
         self.arrays: dict[Hashable, Any] = {}
-        self.snapshots: list[tuple[Any, Any]] = []  # see `Program`
+        self.snapshots: dict[Any, Any] = {}  # see `Program`
         declared = kernel.graph.arrays.items()
         self._by_world = [(key, a) for key, a in declared if isinstance(a, Rows) and a.by_world]
         self._cuda: bool = device.is_cuda
@@ -245,6 +260,14 @@ class Launch:
                 raise ValueError(f"{key!r} has {size} rows; the batch has {count}")
         self.point(words[HEADER_WORDS:], count)
         self.arrays.update(arrays)
+
+    def place(self, tables: Mapping[str, Table], found: Mapping[str, HostTable]) -> None:
+        """A quick `rebind` of tables in the CPU's lanes. The caller keeps `found` alive."""
+        words = self._words
+        for name, table in tables.items():
+            words[table.slot], size, _ = found[name]
+            if size < table.size:
+                raise ValueError(f"{name!r} needs {table.size} entries, not {size}")
 
     def point(self, words: Sequence[int], count: int) -> None:
         """`rebind` for a caller that has checked its arrays itself, and keeps them alive.

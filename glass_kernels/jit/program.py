@@ -41,6 +41,11 @@ class Program:
         self._per_call = [key for key in others if key not in {*self._tables, *self._inputs}]
         self._owners = list({owner: None for owner, _ in self._tables})
         self._watched = [*self._owners, *(k for k in self._inputs if hasattr(k, "snapshot"))]
+        self._placed: dict[Tables, dict[str, Any]] = {}
+        if self.device.is_cpu and self.team == "thread":
+            for owner, name in self._tables:
+                self._placed.setdefault(owner, {})[name] = kernel.graph.arrays[owner, name]
+            self._tables = []
         self._may_be_captured = self.device.is_cuda and bool(self._owners)
         if count is not None:
             self._resolve(count)  # an input that is not set raises before the slow compilation
@@ -61,7 +66,7 @@ class Program:
             if count is None:
                 count = self.count
             stale = count != launch.count or not launch.arrays
-            for source, snapshot in launch.snapshots:
+            for source, snapshot in launch.snapshots.items():
                 if source.snapshot is not snapshot:
                     stale = True
             if stale or self._per_call:
@@ -101,23 +106,23 @@ class Program:
     def _new_launch(self) -> Launch:
         return Launch(self.kernel, self.device, self.team)
 
-    def _resolve(self, count: int) -> tuple[dict[Hashable, Any], list[tuple[Any, Any]]]:
-        """All arrays but those of the call, and the snapshots that they come from."""
+    def _resolve(self, count: int) -> tuple[dict[Hashable, Any], dict[Any, Any]]:
+        """The arrays that can be replaced between calls, and the snapshots that they come from."""
         # Snapshots are read first, so that a change from here on makes the next launch stale.
         snapshots = {source: source.snapshot for source in self._watched}
         for owner in self._owners:
             owner.check(snapshots[owner], count)
-        arrays = self.arrays | {key: key.array_for(self.device, count) for key in self._inputs}
+        arrays = {key: key.array_for(self.device, count) for key in self._inputs}
         for owner, name in self._tables:
             arrays[owner, name] = owner.array(snapshots[owner], name, self.device)
-        return arrays, list(snapshots.items())
+        return arrays, snapshots
 
     def _bind(self, launch: Launch, given: Mapping[Any, Any], count: Any, stale: bool) -> bool:
         """Point `launch` at the arrays that were replaced. Returns whether anything changed."""
         if count is None:
             raise ValueError("this program needs the batch size with each call")
         arrays, snapshots = self._resolve(count) if stale else ({}, launch.snapshots)
-        bound, replaced = launch.arrays.get, {}
+        bound, replaced = launch.arrays.get, {} if launch.arrays else dict(self.arrays)
         for keys, source in (arrays, arrays), (self._per_call, given):
             for key in keys:
                 if source[key] is not bound(key):
@@ -125,5 +130,10 @@ class Program:
         changed = bool(replaced) or count != launch.count
         if changed:
             launch.rebind(replaced, count)
-        launch.snapshots = snapshots
+        if stale:
+            launch.count = -1  # If a table is refused, the next call binds them all again.
+            for owner, tables in self._placed.items():
+                launch.arrays[owner] = found = owner.locate(snapshots[owner])
+                launch.place(tables, found)
+        launch.snapshots, launch.count = snapshots, count
         return changed

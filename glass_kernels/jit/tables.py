@@ -8,7 +8,8 @@ from typing import Any
 
 import warp as wp
 
-from .graph import Kind
+from .graph import Kind, TraceError
+from .kernel import HostTable, host_table
 from .memory import Table, table
 
 _pinned: ContextVar[dict["Tables", Any]] = ContextVar("glass_pinned")
@@ -25,6 +26,8 @@ class Tables:
         self.latest = snapshot
         self.captured: list[Any] = []  # arrays that a caller's own CUDA graph points to
         self._uploads: dict[tuple[str, str], tuple[Any, Any]] = {}
+        self._kinds: dict[str, Kind] = {}  # of the tables that any kernel reads
+        self._located: tuple[Any, dict[str, HostTable]] = None, {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tables, (self.latest,)
@@ -52,10 +55,24 @@ class Tables:
 
     def table(self, name: str, kind: Kind) -> Table:
         """In a trace: the snapshot's attribute `name`, as a flat table."""
+        if self._kinds.setdefault(name, kind) != kind:
+            raise TraceError(f"the table {name!r} is read as two kinds of number")
         return table((self, name), kind)
 
     def check(self, snapshot: Any, count: int) -> None:
         """Called before `snapshot` is bound for a batch of `count`. A subclass may refuse it."""
+
+    def locate(self, snapshot: Any) -> dict[str, HostTable]:
+        """Check a snapshot's tables, and find their addresses, once for all programs on the CPU.
+
+        The thread that edits may call this before it publishes, so that no launch has to.
+        """
+        last, found = self._located
+        if last is not snapshot or len(found) != len(self._kinds):
+            kinds = self._kinds.copy().items()
+            found = {name: host_table(name, getattr(snapshot, name), kind) for name, kind in kinds}
+            self._located = snapshot, found
+        return found
 
     def array(self, snapshot: Any, name: str, device: Any) -> Any:
         """A table of `snapshot` on `device`. The last copy to each GPU is reused."""

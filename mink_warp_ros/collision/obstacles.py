@@ -154,6 +154,7 @@ class Obstacles:
         # time would then take seconds, so those wait for the first launch.
         if self._has_new_data or len(world.items) <= _PACKED_AT_ONCE:
             self._has_new_data, _ = False, world.packed
+            self._world.locate(world)
         self._world.publish(world)
 
     def _current(self) -> World:

@@ -119,6 +119,25 @@ def test_a_refused_call_spoils_no_later_one_and_a_large_batch_is_released():
     assert alive() is None
 
 
+@pytest.mark.parametrize(
+    ("values", "count", "cause"),
+    [
+        (np.ones(2, np.float32), np.ones(1, np.int32), "float64"),
+        (np.ones(4)[::2], np.ones(1, np.int32), "contiguous"),
+        (np.ones(2), np.ones(0, np.int32), "needs 1 entries"),
+    ],
+)
+def test_a_table_that_does_not_fit_is_refused_and_leaves_no_trace(values, count, cause):
+    tables, out = jit.Tables(good := world(3)), np.zeros(1)
+    program = jit.Program(summing(tables), {"out": out}, 1)
+    program()
+    with tables.pinned(World(values, count)), pytest.raises(ValueError, match=cause):
+        program()
+    out[:] = 0
+    program()
+    assert tables.latest is good and out[0] == 9
+
+
 @pytest.mark.parametrize("precision", [jit.FLOAT32, jit.FLOAT64])
 def test_programs_of_two_sizes_follow_the_inputs_that_they_share(device, precision):
     scale, offset = Shared([2.0]), PerWorld(1, "offset")
