@@ -7,6 +7,9 @@ from math import perm
 import numpy as np
 from numpy.typing import ArrayLike
 
+SAME_TIME = 5e-7
+"""Seconds within which two times count as one. The controller's are whole microseconds."""
+
 
 @dataclass(frozen=True, slots=True)
 class Trajectory:
@@ -49,11 +52,9 @@ class Trajectory:
         return origin + values[:, 0], values[:, 1], values[:, 2]
 
     def joined(self, later: "Trajectory", since: float) -> "Trajectory":
-        """Its pieces from the one that holds `since`, up to where `later` begins, then those.
-
-        Times within half a microsecond count as one.
-        """
-        first, end = self.times.searchsorted((since + 5e-7, later.times[0] - 5e-7)).tolist()
+        """Its pieces from the one that holds `since`, up to where `later` begins, then those."""
+        ends = since + SAME_TIME, later.times[0] - SAME_TIME
+        first, end = self.times.searchsorted(ends).tolist()
         kept = slice(max(first - 1, 0), end)
         times, knots = (self.times[kept], later.times), (self.knots[kept], later.knots)
         return Trajectory(np.concatenate(times), np.concatenate(knots))

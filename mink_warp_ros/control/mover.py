@@ -18,9 +18,8 @@ from mink_warp_ros.control.pacing import Pacer, Passage, knot_interval
 from mink_warp_ros.control.stream import state_at
 from mink_warp_ros.control.tuning import Moving
 from mink_warp_ros.planning.result import PlanStatus
-from mink_warp_ros.trajectory import Trajectory
+from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
-_INSTANT = 5e-7  # s: all times are whole microseconds
 _OF_THE_START = (PlanStatus.CANNOT_STOP, PlanStatus.OUT_OF_RANGE, PlanStatus.START_COLLIDES)
 
 
@@ -177,8 +176,8 @@ class Mover:
     def _take_up(self, asked: _Asked, start: float) -> None:
         means, plan, in_motion = self._means, asked.plan.result(), asked.errand.velocity is not None
         if in_motion:
-            fits = self.curve is asked.curve and start <= asked.time + _INSTANT
-            if fits and plan.legs and asked.time - start > Moving.LEAD + _INSTANT:
+            fits = self.curve is asked.curve and start <= asked.time + SAME_TIME
+            if fits and plan.legs and asked.time - start > Moving.LEAD + SAME_TIME:
                 return
         else:
             if self.curve is not None and plan.legs:

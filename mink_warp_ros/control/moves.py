@@ -24,7 +24,7 @@ from mink_warp_ros.control.stream import Stream, state_at
 from mink_warp_ros.control.tuning import Moving, Supervising
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.planning.result import PlanStatus
-from mink_warp_ros.trajectory import Trajectory
+from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 _UNREACHABLE = (PlanStatus.OUT_OF_RANGE, PlanStatus.OUT_OF_REACH, PlanStatus.NOT_LEVEL)
 
@@ -143,7 +143,7 @@ class Moves:
         for robot, mover in self._movers.items():
             if self._profile.step_time[robot] > 0 or not supervision.leads[robot]:
                 mover.leave_curve()
-            elif mover.curve is not None and start >= mover.curve.times[-1] - 5e-7:
+            elif mover.curve is not None and start >= mover.curve.times[-1] - SAME_TIME:
                 mover.curve = None
             factor = min(max(self._factors.item(robot), Supervising.LEAST_FACTOR), 1.0)
             self._speeds[robot] = factor * self._setup.limits.velocity[0]

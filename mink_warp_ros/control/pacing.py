@@ -24,7 +24,7 @@ from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.profile import Vector, largest
 from mink_warp_ros.control.tuning import Pacing
 from mink_warp_ros.planning.memory import Points, Workspace
-from mink_warp_ros.trajectory import Trajectory
+from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 _BISECTIONS = 16
 
@@ -107,7 +107,7 @@ class Passage:
 
     def knot_at(self, time: float) -> int:
         """The index of the first knot that is not before that time."""
-        return max(math.ceil((time - self.begin - 5e-7) / self.interval), 0)
+        return max(math.ceil((time - self.begin - SAME_TIME) / self.interval), 0)
 
 
 class _Memory:

@@ -13,9 +13,7 @@ from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.records import Command, Measured, Setup, Supervision
 from mink_warp_ros.control.smoothing import averaged
 from mink_warp_ros.control.tuning import Trusting
-from mink_warp_ros.trajectory import Trajectory
-
-_HALF_TICK = 5e-7  # s: all times are whole microseconds
+from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 
 def covers(clock_offset: float) -> bool:
@@ -28,7 +26,7 @@ def covers(clock_offset: float) -> bool:
 
 def state_at(curve: Trajectory, time: float) -> tuple[np.ndarray, np.ndarray]:
     """The position and velocity on a curve of quadratics: a quick `Trajectory.at`."""
-    piece = max(int(curve.times.searchsorted(time + _HALF_TICK)) - 1, 0)
+    piece = max(int(curve.times.searchsorted(time + SAME_TIME)) - 1, 0)
     x, v = curve.knots[piece]
     if piece + 1 == len(curve.times):
         return x, v
@@ -86,7 +84,7 @@ class Stream:
 
     def _from(self, curve: Trajectory, start: float) -> Trajectory:
         """From its first knot that is not before `start`; with no window, from `start` itself."""
-        first = curve.times.searchsorted(start - _HALF_TICK)
+        first = curve.times.searchsorted(start - SAME_TIME)
         rest = Trajectory(curve.times[first:], curve.knots[first:])
         if self.window:
             return rest

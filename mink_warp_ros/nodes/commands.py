@@ -15,7 +15,7 @@ from mink_warp_ros.control.stream import covers
 from mink_warp_ros.nodes.convert import pose_to_msg, topic
 from mink_warp_ros.nodes.locator import Locator
 from mink_warp_ros.nodes.wire import TrajectoryWriter
-from mink_warp_ros.trajectory import Trajectory
+from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 _DEPTH = 10
 _EXACT = 2e-4  # s within which both clocks were read, unless the process was interrupted
@@ -105,7 +105,7 @@ class Commands:
             stamp = self._epoch + round(start * 1e6) * 1000
             if stamp > 0 and not self.falls_back(robot):
                 return stamp, times - start, knots
-        later = times > now + 5e-7
+        later = times > now + SAME_TIME
         if self._stamp == "zero":  # The controller needs time to get onto the curve.
             later[:-1] &= times[:-1] >= now + 0.5 * self._controller.step_duration
         if self._stamp == "zero" or later[0]:
