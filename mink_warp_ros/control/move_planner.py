@@ -16,6 +16,7 @@ from mink_warp_ros.control.pacing import Route
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.tuning import Moving, Pacing
 from mink_warp_ros.exceptions import ModelError
+from mink_warp_ros.interrupt import Abort
 from mink_warp_ros.planning.limits import LEAST_LIMIT, integrated
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import MotionResult, NotPlanned, PlanStatus
@@ -57,6 +58,19 @@ class Plan(NamedTuple):
     @property
     def refusal(self) -> str:
         return f"No move was planned: {self.message}."
+
+
+class Planning:
+    """A plan that has been asked for."""
+
+    def __init__(self, future: Future[Plan], abort: Abort) -> None:
+        self._future, self._abort = future, abort
+        self.done, self.result = future.done, future.result
+
+    def cancel(self) -> None:
+        """Frees its worker at once, for other robots' plans. The result then means nothing."""
+        self._future.cancel()
+        self._abort.set()
 
 
 class MovePlanner:
@@ -102,10 +116,11 @@ class MovePlanner:
         self._offsets = settings.offsets * (frames // len(settings.offsets))
         planner.offset, planner.timeout = self._offsets, settings.planning_timeout
 
-    def submit(self, errand: Errand) -> Future[Plan]:
-        future = self._workers.submit(self._plan, errand, time.monotonic())
+    def submit(self, errand: Errand) -> Planning:
+        abort = Abort()
+        future = self._workers.submit(self._plan, errand, time.monotonic(), abort)
         future.add_done_callback(lambda _: self._on_planned())
-        return future
+        return Planning(future, abort)
 
     def world(self) -> object:
         """Another object after each edit of the scene."""
@@ -139,10 +154,10 @@ class MovePlanner:
     def _whole(self, q: np.ndarray, x: np.ndarray) -> np.ndarray:
         return np.array(self._mechanism.group.configuration(x.tolist(), q.tolist()))
 
-    def _plan(self, errand: Errand, asked_at: float) -> Plan:
+    def _plan(self, errand: Errand, asked_at: float, abort: Abort) -> Plan:
         legs, status, message = list[Leg](), PlanStatus.SUCCESS, ""
         try:
-            with self._frozen(errand.robot):
+            with abort, self._frozen(errand.robot):
                 way_in = self._into_range(errand)
                 q = self._whole(errand.q, way_in[0].route.plan.knots[-1, 0]) if way_in else errand.q
                 legs = way_in + self._legs(errand._replace(q=q))

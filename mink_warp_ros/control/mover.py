@@ -6,14 +6,13 @@ robot has had to brake, is asked for again.
 """
 
 import math
-from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
 
 from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.move import Move, Outcome
-from mink_warp_ros.control.move_planner import Errand, Leg, MovePlanner, Plan
+from mink_warp_ros.control.move_planner import Errand, Leg, MovePlanner, Plan, Planning
 from mink_warp_ros.control.pacing import Pacer, Passage, knot_interval
 from mink_warp_ros.control.stream import state_at
 from mink_warp_ros.control.tuning import Moving
@@ -36,7 +35,7 @@ class Means(NamedTuple):
 
 
 class _Asked(NamedTuple):
-    plan: Future[Plan]
+    plan: Planning
     errand: Errand
     watch: "_Watch"
     curve: Trajectory | None  # that the robot was on

@@ -5,7 +5,6 @@ own command is used again once a new target has given them a step that is safe.
 """
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.move import Goal, Move, Outcome
-from mink_warp_ros.control.move_planner import Errand, MovePlanner, Plan
+from mink_warp_ros.control.move_planner import Errand, MovePlanner, Planning
 from mink_warp_ros.control.mover import Means, Mover
 from mink_warp_ros.control.pacing import Pacer
 from mink_warp_ros.control.profile import Profile, rest_position
@@ -92,7 +91,7 @@ class Moves:
             mover.ask(now)
         return mover.move
 
-    def plan(self, robot: int, goal: Goal) -> Future[Plan]:
+    def plan(self, robot: int, goal: Goal) -> Planning:
         """Plans from where the robot would come to rest, and leaves it to what it is doing."""
         if self._supervision.fault[robot] == Reason.NO_STATE:
             raise InvalidArgument("the robot's joint states have not arrived")

@@ -1,11 +1,9 @@
 """Finds out whether a planned move would reach a pose at which tracking is stuck."""
 
-from concurrent.futures import Future
-
 import numpy as np
 
 from mink_warp_ros.control.move import Goal
-from mink_warp_ros.control.move_planner import Plan
+from mink_warp_ros.control.move_planner import Planning
 from mink_warp_ros.control.moves import Moves
 from mink_warp_ros.nodes.context import Context
 
@@ -22,7 +20,7 @@ class Advice:
             return
         self._context = context
         self._tried: dict[int, np.ndarray] = {}
-        self._trying: tuple[int, Future[Plan]] | None = None
+        self._trying: tuple[int, Planning] | None = None
         moves = context.moves
         context.node.create_timer(_PERIOD, lambda: self._look(moves), clock=context.steady_clock)
 
@@ -37,10 +35,11 @@ class Advice:
                 del self._tried[robot]
                 statuses.advise(robot, "")
                 if self._trying and self._trying[0] == robot:
-                    self._trying = -1, self._trying[1]
+                    self._trying[1].cancel()
+                    self._trying = None
         if self._trying and self._trying[1].done():
             (robot, plan), self._trying = self._trying, None
-            if robot in self._tried and plan.result().legs:
+            if plan.result().legs:
                 statuses.advise(robot, ADVICE)
         if not self._trying and (untried := [r for r in stuck if r not in self._tried]):
             robot = untried[0]

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from rclpy.action import ActionServer, CancelResponse
 
 from mink_warp_ros import action
 from mink_warp_ros.control.move import Goal, Move, Outcome
-from mink_warp_ros.control.move_planner import Plan
+from mink_warp_ros.control.move_planner import Plan, Planning
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.convert import topic
@@ -32,7 +31,7 @@ class _Accepted:
     robot: int
     handle: Any
     move: Move
-    plan: Future[Plan] | None = None
+    plan: Planning | None = None
     reported_at: float = -1.0
 
 

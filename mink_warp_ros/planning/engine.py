@@ -10,7 +10,7 @@ import numpy as np
 from glass_kernels import jit
 
 from ..collision import CollisionScene
-from ..interrupt import run_interruptibly
+from ..interrupt import present_abort, run_interruptibly
 from ..program import traced
 from ..trajectory import Trajectory
 from .memory import MAX_KNOTS, Effort, Exchange, Order, Request, Workspace
@@ -82,8 +82,9 @@ class Engine:
         return f"{pair} collide" + (", or come within the margin" if distance > 0.0 else "")
 
     def is_late(self, limit: float) -> bool:
-        """Whether a time of `Conditions` has passed."""
-        return time.monotonic() >= limit
+        """Whether a time of `Conditions` has passed. After an `Abort`, all have."""
+        abort = present_abort()
+        return time.monotonic() >= limit or bool(abort and abort.is_set)
 
     def plan(
         self, conditions: Conditions, order: Order, candidates: np.ndarray, iterations: int
@@ -127,7 +128,7 @@ class Engine:
         So one that begins early is tried without, and repeated if it has not ended by `listen`.
         """
         request = memory.request[0]
-        if not self.is_late(conditions.listen):
+        if not (present_abort() or self.is_late(conditions.listen)):
             request[_DEADLINE] = min(conditions.deadline, conditions.listen)
             memory.program.run()
             if not self.is_late(conditions.listen):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from action_msgs.msg import GoalStatus
 from control_rig import pose_distance, shifted
+from geometry_msgs.msg import Point, Vector3
 from ik_client import MoveClient, pause, set_parameter
 from rclpy.serialization import deserialize_message
 from rclpy.time import Time
@@ -17,7 +18,7 @@ from std_msgs.msg import Float64MultiArray
 from std_srvs.srv import Trigger
 from toy_robots import TWO_ARMS
 from trajectory_msgs.msg import JointTrajectory
-from visualization_msgs.msg import MarkerArray
+from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
 from evaluation.collisions import Judge
@@ -109,6 +110,41 @@ def test_an_interrupted_goal_is_told(ros_module, arm, how):
         ros_module.wait(lambda: arm.speed() == 0)
     else:
         arm.arrives(tool(LEFT))
+
+
+def ring_around_the_upper_arm(q):
+    """Balls that leave the arm room to stand, and no way out."""
+    frame = mw.SE3(frame_pose(ARM, "link2", q))
+    ring = Marker(ns="ring", type=Marker.SPHERE_LIST, scale=Vector3(x=0.04, y=0.04, z=0.04))
+    for angle in np.linspace(0, 2 * np.pi, 12, endpoint=False):
+        x, y, z = frame.apply(np.array([0.11 * np.cos(angle), -0.17, 0.11 * np.sin(angle)]))
+        ring.points.append(Point(x=x, y=y, z=z))
+    return ring
+
+
+def test_plans_that_find_no_way_hold_up_no_other_robot(ros_module, fleet, arm):
+    other, leaning = fleet[1], np.r_[1.2, 1.0, 0.0, -1.0, HOME[4:]]
+    away = np.r_[-1.2, leaning[1:]]
+    for each, q in (arm, leaning), (other, away):
+        assert each.move(joints=joints(q)).code == Move.Result.SUCCEEDED
+    ring = ring_around_the_upper_arm(leaning)
+    obstacles = ros_module.publisher(MarkerArray, "/ik/obstacles")
+    obstacles.publish(MarkerArray(markers=[ring]))
+    on_the_ring = joints(leaning + np.eye(7)[1] * 0.5)
+    ros_module.wait(lambda: "ring" in arm.move(joints=on_the_ring, plan_only=True).message)
+
+    first = arm.start(joints=joints(away), plan_only=True)
+    timed_out = first.get_result_async()
+    goals = [arm.start(joints=joints(away)) for _ in range(8)]  # more than there are workers
+    assert other.move(joints=joints(away + 0.1)).code == Move.Result.SUCCEEDED
+    other.reach(away)
+    assert not timed_out.done()
+
+    for goal in (first, goals[-1]):
+        goal.cancel_goal_async()
+        assert arm.result(goal).code == Move.Result.CANCELED
+    obstacles.publish(MarkerArray(markers=[Marker(ns="ring", action=Marker.DELETE)]))
+    ros_module.wait(lambda: "ring" not in arm.move(joints=on_the_ring, plan_only=True).message)
 
 
 def test_a_paused_move_goes_on_and_bad_goals_leave_it_alone(ros_module, arm):
