@@ -44,6 +44,8 @@ def scalars(data: Any) -> Any:
     """Warp, PyTorch or JAX data as a NumPy view or, on a GPU, as a Warp array of scalars."""
     if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack__"):
         return data
+    if getattr(data, "ndim", None) == 0:  # Warp has no such arrays.
+        return np.array(data.item())
     array = to_wp(data)
     if array.device.is_cpu:
         return array.numpy()

@@ -117,6 +117,22 @@ def test_the_optimisers_weigh_each_world_by_itself(device, kind):
     assert (found[0] != found[1]).all()
 
 
+class ZeroDimensional:
+    """Like ``torch.tensor(0.5)``, or the mean of a JAX array."""
+
+    def __init__(self, value):
+        array = np.array(value)
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.ndim, self.item = 0, array.item
+
+
+def test_a_scalar_tensor_is_a_cost_or_a_gain():
+    task = mw.FrameTask("tool", "site", ZeroDimensional(2.0), 1.0, gain=ZeroDimensional(0.5))
+    assert task.cost.tolist() == [2, 2, 2, 1, 1, 1] and task.gain == 0.5
+    with pytest.raises(mw.InvalidTarget, match=r"not \(\)"):
+        task.set_target(ZeroDimensional(1.0))
+
+
 def test_weights_for_another_number_of_worlds_are_refused():
     case = arm(count=3)
     solver, (frame, _) = mw.DLSSolver(case.configuration), case.tasks
