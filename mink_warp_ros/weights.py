@@ -105,7 +105,8 @@ class Weights:
 class Weight:
     """An attribute like a `Setting`, that may also have a value for each world.
 
-    A number may be given as (nworld,) or (nworld, 1). With `vector` it is (k,) or (nworld, k).
+    A number may be given as (nworld,) or (nworld, 1). With `vector` it is (k,) or (nworld, k); once
+    it has been set, one number may stand for all k.
     """
 
     def __init__(
@@ -134,7 +135,10 @@ class Weight:
             raise self.error(f"{what} must be in {bounds}, not {array[~valid][0]}")
         if self.vector:
             k = np.shape(weights.values.get(self.name, array))[-1:]
-            fits, shapes = array.ndim in (1, 2) and array.shape[-1:] == k, f"{k}, or rows of that"
+            if k and array.shape[-1:] in ((), (1,)):
+                array = np.broadcast_to(array, (*array.shape[:-1], *k))
+            fits = array.ndim in (1, 2) and array.shape[-1:] == k
+            shapes = f"() or {k}, or a row of either per world"
             columns = array
         else:
             fits, shapes = array.shape[1:] in ((), (1,)), "(), (nworld,) or (nworld, 1)"

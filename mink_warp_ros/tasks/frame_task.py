@@ -50,6 +50,9 @@ class _PoseTask(TargetedTask):
         """Per radian: a scalar or three about the frame's axes, or a row of either per world."""
         self._join_costs(self._kept(0), self._costs(orientation_cost, 3, "orientation cost"))
 
+    position_cost = property(lambda self: self._kept(0), set_position_cost)
+    orientation_cost = property(lambda self: self._kept(3), set_orientation_cost)
+
     def _kept(self, first: int) -> np.ndarray:
         """Three of the present costs: one row, unless they differ between worlds."""
         rows = np.atleast_2d(self.cost)[:, first : first + 3]

@@ -117,6 +117,25 @@ def test_the_optimisers_weigh_each_world_by_itself(device, kind):
     assert (found[0] != found[1]).all()
 
 
+def test_each_form_of_a_cost_may_be_assigned():
+    case, twin = arm(count=2), arm(count=2)
+    solver, other = (mw.DLSSolver(each.configuration) for each in (case, twin))
+    frame, posture = case.tasks
+    for cost in (0.5, [[0.2], [3.0]]):
+        frame.position_cost, frame.orientation_cost, posture.cost = cost, [0, 1, 2], cost
+        twin.tasks[0].set_position_cost(cost)
+        twin.tasks[0].set_orientation_cost([0, 1, 2])
+        twin.tasks[1].set_cost(cost)
+        found, expected = solver.solve(case.tasks, DT), other.solve(twin.tasks, DT)
+        np.testing.assert_array_equal(found.numpy(), expected.numpy())
+    assert frame.position_cost.tolist() == [[0.2] * 3, [3.0] * 3]
+    assert frame.orientation_cost.tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="read-only"):
+        frame.orientation_cost[0] = 1.0
+    with pytest.raises(mw.TaskDefinitionError, match=r"\(7,\)"):
+        posture.cost = [1.0, 2.0]
+
+
 class ZeroDimensional:
     """Like ``torch.tensor(0.5)``, or the mean of a JAX array."""
 
