@@ -126,6 +126,7 @@ class Configuration:
         mask, q = self._read_mask(mask), scalars(self.model.qpos0 if q is None else q)
         if isinstance(mask, np.ndarray) and not isinstance(q, wp.array):
             q = numbers(q, "q", InvalidArgument)
+            q = q.reshape(0, self.nq) if q.shape == (0,) and not mask.any() else q
             if q.shape == (np.count_nonzero(mask), self.nq):
                 rows, q = q, np.zeros((self.nworld, self.nq))
                 q[mask[:, 0]] = rows
@@ -146,7 +147,10 @@ class Configuration:
             mask = numbers(mask, "the mask", InvalidArgument)
         on_host = isinstance(mask, np.ndarray)
         if mask.shape not in ((self.nworld,), (self.nworld, 1)):
-            raise InvalidArgument(f"the mask must have shape ({self.nworld},), not {mask.shape}")
+            raise InvalidArgument(
+                f"the mask must be true or false for each world, with shape ({self.nworld},), "
+                f"not {mask.shape}"
+            )
         if on_host and ((mask != 0) & (mask != 1)).any():
             raise InvalidArgument("the mask must be true or false for each world, and not indices")
         return (mask != 0 if on_host else mask.contiguous()).reshape((self.nworld, 1))

@@ -54,6 +54,7 @@ def test_a_reset_reaches_every_solver_and_takes_each_form_of_q():
     q = configuration.q.numpy().copy()
     for mask, given, expected in [
         ([False] * 3, np.zeros((0, 7)), q),
+        ([False] * 3, [], q),
         ([1, 0, 1], case.q[:2], [case.q[0], q[1], case.q[1]]),
         ([True, False, False], case.q[2], [case.q[2], q[1], case.q[1]]),
         (np.array([0.0, 0.0, 1.0]), None, [case.q[2], q[1], case.model.qpos0]),
@@ -64,6 +65,8 @@ def test_a_reset_reaches_every_solver_and_takes_each_form_of_q():
     for mask, given, says in [
         ([True], None, r"\(3,\)"),
         ([0, 1, 2], None, "indices"),
+        ([0, 2], None, "true or false for each world"),
+        ([1, 0, 0], [], r"not \(0,\)"),
         ([1, 0, 0], case.q[:2], r"\(3, 7\)"),
     ]:
         with pytest.raises(mw.InvalidArgument, match=says):
