@@ -112,6 +112,8 @@ class Setting:
             raise AttributeError(f"{type(instance).__name__}.{self.name} has not been set")
         value, shared = instance.__dict__[self.name]
         if not jit.is_tracing():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False  # here, since `pickle` and `deepcopy` lose the flag
             return value
         return [shared[i] for i in range(len(shared))] if np.ndim(value) else shared[0]
 
@@ -126,7 +128,6 @@ class Setting:
         if np.shape(old) != array.shape:
             raise self.error(f"{what} must have shape {np.shape(old)}, not {array.shape}")
         shared.set(array.ravel())
-        array.flags.writeable = False
         kept = array if array.ndim else value if isinstance(value, int) else float(array)
         instance.__dict__[self.name] = kept, shared
 

@@ -100,6 +100,18 @@ def test_a_copy_is_reset_by_itself(device):
         own_tasks[0].cost[0] = 2.0
 
 
+def pickled(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, pickled])
+def test_a_copy_refuses_an_edit_that_its_kernel_would_miss(duplicate):
+    limit, solver = duplicate((mw.VelocityLimit(ARM), mw.PoseSolver(ARM, "tool", offset=[0, 0, 1])))
+    for array in (limit.max_velocity, solver.offset):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0.1
+
+
 def interrupt(call):
     """Press Ctrl-C once `call` has handed its launch over. Unheard, it would run for hours."""
     ended, main = threading.Event(), threading.get_ident()

@@ -140,6 +140,11 @@ class PoseSolver:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_default_on": {}}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.offset is not None:
+            self.offset.flags.writeable = False
+
     @property
     def descent(self) -> Descent:
         """The formulas of one attempt, for a kernel that makes its own."""
