@@ -13,6 +13,7 @@ from planning_support import ARM, HOME, arm_planner, poses_of, turned
 from solver_support import Case, arm_stack
 
 import mink_warp_ros as mw
+from glass_kernels import jit
 
 TETRAHEDRON = 0.1 * np.eye(4, 3), [[0, 1, 2], [0, 3, 1], [0, 2, 3], [1, 3, 2]]
 
@@ -110,6 +111,12 @@ def test_a_copy_refuses_an_edit_that_its_kernel_would_miss(duplicate):
     for array in (limit.max_velocity, solver.offset):
         with pytest.raises(ValueError, match="read-only"):
             array[0] = 0.1
+
+
+def test_a_pose_solver_that_was_given_a_warp_device_is_pickled():
+    solver = mw.PoseSolver(ARM, "tool", device=jit.get_device("cpu"))
+    pose = [0, 1, 0, 0, 0.4, 0, 0.4]
+    assert_same(pickled(solver).solve(pose), solver.solve(pose))
 
 
 def interrupt(call):

@@ -110,7 +110,8 @@ class PoseSolver:
         self.joints = self.group.names
         self._descent = Descent(self.group, goals)
         self._scene, self._launcher = collisions, Launcher(self._descent, collisions)
-        self._device = "cpu" if device is None else device
+        device = "cpu" if device is None else device  # kept as a name, which can be pickled
+        self._device = device if isinstance(device, str) else resolve_device(device, 1).alias
         self._default = _mid_range(self.group)[None]
         self._default_on: dict[str, Any] = {}  # its copies, by device
 
@@ -160,7 +161,7 @@ class PoseSolver:
 
         With ``device="auto"`` that includes the GPU's, if there is one.
         """
-        large = [GPU_FROM] if isinstance(self._device, str) and self._device == "auto" else []
+        large = [GPU_FROM] if self._device == "auto" else []
         for n in (1, 2, *large):
             self.solve(np.full((n, len(self.frames), 7), np.nan))
 
