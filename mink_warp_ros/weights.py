@@ -15,7 +15,7 @@ import warp as wp
 from glass_kernels import jit
 
 from .exceptions import InvalidArgument
-from .parameter import Shared, numbers, scalars, to_numpy
+from .parameter import PerWorld, Shared, numbers, scalars, to_numpy
 
 Error = Callable[[str], Exception]
 
@@ -149,6 +149,12 @@ class Weight:
             columns = columns[0]
         kept = columns if self.vector else columns[:, 0] if columns.ndim == 2 else columns.item()
         weights.set(self.name, kept, columns, self.error)
+
+
+def is_input(attribute: Any) -> bool:
+    """Whether an entry of `vars(instance)` holds what kernels read at run time."""
+    is_setting = isinstance(attribute, tuple) and any(isinstance(x, Shared) for x in attribute)
+    return is_setting or isinstance(attribute, Shared | PerWorld | Weights)
 
 
 def weights_of(instance: Any) -> Weights:

@@ -119,6 +119,15 @@ def test_a_pose_solver_that_was_given_a_warp_device_is_pickled():
     assert_same(pickled(solver).solve(pose), solver.solve(pose))
 
 
+def test_a_shallow_copy_of_a_limit_leaves_the_original_alone():
+    (_, (solver, tasks)), (_, untouched) = stepping("constrained"), stepping("constrained")
+    velocity, acceleration = map(copy.copy, solver.limits)
+    velocity.max_velocity, acceleration.gain = 0.01 * velocity.max_velocity, 0.01
+    acceleration.set_velocity(np.ones(7))
+    assert_same(steps(solver, tasks), steps(*untouched))
+    assert velocity.model is ARM
+
+
 def interrupt(call):
     """Press Ctrl-C once `call` has handed its launch over. Unheard, it would run for hours."""
     ended, main = threading.Event(), threading.get_ident()

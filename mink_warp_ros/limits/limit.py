@@ -1,8 +1,9 @@
 """The base of all limits: what a limit may ask of a step Δq."""
 
+import copy
 import enum
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import mujoco
 
@@ -10,6 +11,7 @@ from glass_kernels.jit import Scalar
 
 from ..exceptions import LimitDefinitionError
 from ..model.kinematics import Kinematics, Vector
+from ..weights import is_input
 
 Interval = tuple[Scalar, Scalar]
 Box = dict[int, Interval]
@@ -42,6 +44,13 @@ class Limit:
     """Its number of one-sided inequalities."""
 
     nv: int
+
+    def __copy__(self) -> Self:
+        """A copy with bounds and a memory of its own, for the same model and scene."""
+        other = object.__new__(type(self))
+        for name, value in vars(self).items():
+            vars(other)[name] = copy.deepcopy(value) if is_input(value) else value
+        return other
 
     def box(self, kinematics: Kinematics, dt: Scalar) -> Box:
         """Bounds on single dofs."""
