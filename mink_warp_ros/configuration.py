@@ -72,6 +72,7 @@ class Configuration:
         for body in np.flatnonzero(model.body_mocapid >= 0):
             pose = self._mocap[int(model.body_mocapid[body])] = PerWorld(7, "a mocap pose")
             pose.set(np.r_[model.body_quat[body], model.body_pos[body]])
+        self._inherited_limits: list[Any] = []  # see `__getstate__`
         self._attach()
         self.update(q)
 
@@ -90,9 +91,14 @@ class Configuration:
         self._q_array = quick_to_read(self.array(self._q))
 
     def __getstate__(self) -> tuple[dict[str, Any], np.ndarray]:
+        """A copy lacks the solvers that `solve_ik` kept, so it resets their limits itself."""
+        kept = [solver for solver in self.cache.values() if solver in self.solvers]
+        limits = [limit for solver in kept for limit in solver.limits if limit.has_memory]
         attached = {"_device", "cache", "solvers", "_host_copies", "_q_array"}
         attached |= {"_velocity", "_chosen", "_fresh_q", "_q"}
-        return {k: v for k, v in vars(self).items() if k not in attached}, to_numpy(self.q)
+        state = {k: v for k, v in vars(self).items() if k not in attached}
+        state["_inherited_limits"] = list(dict.fromkeys(self._inherited_limits + limits))
+        return state, to_numpy(self.q)
 
     def __setstate__(self, state: tuple[dict[str, Any], np.ndarray]) -> None:
         vars(self).update(state[0])
@@ -136,6 +142,8 @@ class Configuration:
         def trace() -> None:
             chosen = self._chosen.load()[0] != 0.0
             self._q.store(jit.choose(chosen, self._fresh_q.load(), self._q.load()))
+            for limit in self._inherited_limits:
+                limit.forget(chosen)
 
         self.cache.find("reset", lambda: self.program(trace, {})).run()
         for solver in list(self.solvers):

@@ -128,6 +128,16 @@ def test_a_shallow_copy_of_a_limit_leaves_the_original_alone():
     assert velocity.model is ARM
 
 
+def test_a_copy_resets_the_limits_that_solve_ik_has_used():
+    _, (solver, tasks) = stepping("constrained")
+    original, limits, mask = solver.configuration, solver.limits, np.arange(19) % 2 == 0
+    mw.solve_ik(original, tasks, 0.02, "daqp", limits=limits)
+    configuration, (_, acceleration) = copy.deepcopy(pickled((original, limits)))
+    configuration.reset(mask)
+    assert (configuration.array(acceleration.velocity).numpy().any(axis=1) == ~mask).all()
+    assert original.array(limits[1].velocity).numpy().any(axis=1).all()
+
+
 def interrupt(call):
     """Press Ctrl-C once `call` has handed its launch over. Unheard, it would run for hours."""
     ended, main = threading.Event(), threading.get_ident()

@@ -78,6 +78,11 @@ class Limit:
     def forget(self, chosen: Scalar) -> None:
         """Called by a reset: if this world is `chosen`, undo what `record` has kept."""
 
+    @property
+    def has_memory(self) -> bool:
+        """Whether a reset has anything to clear."""
+        return type(self).forget is not Limit.forget
+
     def check(self, model: mujoco.MjModel) -> None:
         """Refuse a model that this limit was not built for."""
         if self.nv != model.nv:
