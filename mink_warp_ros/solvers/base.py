@@ -109,6 +109,13 @@ def all_finite(values: Iterable[Scalar]) -> Scalar:
     return jit.is_finite(sum(values))
 
 
+def check_configuration(given: Any) -> None:
+    """Refuse anything but this package's `Configuration`, such as mink's."""
+    if not isinstance(given, Configuration):
+        kind = f"{type(given).__module__}.{type(given).__name__}"
+        raise InvalidArgument(f"expected a Configuration of mink_warp_ros, not {kind}")
+
+
 class Solver(ABC):
     """A backend bound to a configuration.
 
@@ -132,8 +139,7 @@ class Solver(ABC):
         joints: Iterable[str | int] | None = None,
         **unknown: Any,
     ) -> None:
-        if not isinstance(configuration, Configuration):
-            raise InvalidArgument(f"expected a Configuration, not {type(configuration).__name__}")
+        check_configuration(configuration)
         if "limits" in unknown:
             raise InvalidArgument(f"the {self.name} solver cannot honour limits: use 'constrained'")
         if unknown:

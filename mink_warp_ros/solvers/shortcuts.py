@@ -8,7 +8,7 @@ from ..configuration import Configuration
 from ..exceptions import InvalidArgument, choices
 from ..limits import Limit
 from ..tasks import Task
-from .base import Solver
+from .base import Solver, check_configuration
 from .constrained import ConstrainedSolver
 from .dls import DLSSolver
 from .lbfgs import LBFGSSolver
@@ -70,6 +70,7 @@ def solve_ik(
     Every QP solver's name means the constrained solver, and joint limits are on by default.
     `safety_break` calls `Configuration.check_limits` first.
     """
+    check_configuration(configuration)
     if isinstance(solver, str):
         if solver not in _QP_SOLVERS:
             raise InvalidArgument(
@@ -101,6 +102,7 @@ def _solver_for(configuration: Configuration, solver: Solver | None, limits: Any
     if solver is None and limits is _OMITTED:
         return configuration.cache.find(DLSSolver, lambda: DLSSolver(configuration))
     if solver is None:
+        limits = [limits] if isinstance(limits, Limit) else limits
         limits = None if limits is None else tuple(limits)
         key = (ConstrainedSolver, limits)
         return configuration.cache.find(key, lambda: ConstrainedSolver(configuration, limits))

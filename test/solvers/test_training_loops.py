@@ -220,6 +220,16 @@ def test_a_loop_written_for_mink_gives_minks_path():
         mw.solve_ik(configuration, tasks, DT, "lm")
 
 
+def test_solve_ik_names_minks_configuration_and_takes_a_lone_limit():
+    case = arm()
+    with pytest.raises(mw.InvalidArgument, match="of mink_warp_ros, not mink.configuration"):
+        mw.solve_ik(mink.Configuration(case.model), case.tasks, DT, "daqp")
+    limit = mw.ConfigurationLimit(case.model)
+    expected = mw.ConstrainedSolver(case.configuration, limit).solve(case.tasks, DT)
+    found = mw.solve_ik(case.configuration, case.tasks, DT, "daqp", limits=limit)
+    np.testing.assert_array_equal(found.numpy(), expected.numpy())
+
+
 def test_poses_of_mink_are_targets():
     case = arm(count=2)
     poses, task = [mink.SE3.exp(np.full(6, x)) for x in (0.1, 0.2)], case.tasks[0]
