@@ -40,6 +40,13 @@ def to_numpy(array: Any) -> np.ndarray:
     return copy.numpy()
 
 
+def keep_for_replay(source: np.ndarray, target: Any) -> np.ndarray:
+    """`source`, kept alive by `target` if a CUDA graph is recording the copy between them."""
+    if target.device.is_cuda and target.device.stream.is_capturing:
+        vars(target).setdefault("_replayed_sources", []).append(source)
+    return source
+
+
 def scalars(data: Any) -> Any:
     """Warp, PyTorch or JAX data as a NumPy view or, on a GPU, as a Warp array of scalars."""
     if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack__"):
@@ -268,7 +275,8 @@ class PerWorld:
             self._view[...] = rows if isinstance(rows, np.ndarray) else to_numpy(rows)
             return
         if isinstance(rows, np.ndarray):
-            rows = wp.array(np.ascontiguousarray(rows, np.float32), device=target.device)
+            rows = keep_for_replay(np.ascontiguousarray(rows, np.float32), target)
+            rows = wp.array(rows, device=target.device)
         rows = rows.to(target.device)
         if rows.shape != target.shape:  # one row, repeated by a stride of 0
             layout = {"ptr": rows.ptr, "shape": target.shape, "strides": (0, rows.strides[1])}

@@ -15,7 +15,7 @@ import warp as wp
 from glass_kernels import jit
 
 from .exceptions import InvalidArgument
-from .parameter import PerWorld, Shared, numbers, scalars, to_numpy
+from .parameter import PerWorld, Shared, keep_for_replay, numbers, scalars, to_numpy
 
 Error = Callable[[str], Exception]
 
@@ -58,7 +58,7 @@ class Weights:
         """Keep `value` for callers, and the same as (k,) or (nworld, k) `columns` for kernels."""
         changed = self._columns | {name: columns}
         what = f"the costs and gains of {self.owner}"
-        rows = side_by_side(list(changed.values()), what, error).astype(np.float32)
+        rows = side_by_side(list(changed.values()), what, error).astype(np.float32, order="C")
         first = [rows.ndim == 2, *np.atleast_2d(rows)[0]]
         if name in self._columns:
             self._first.set(first)
@@ -71,7 +71,7 @@ class Weights:
         self.values[name], self._columns, self._rows = value, changed, rows
         for array in list(self._arrays.values()):
             if array.shape == rows.shape:
-                array.assign(rows)
+                array.assign(keep_for_replay(rows, array))
 
     def load(self) -> dict[str, Any]:
         """In a trace: this world's weights, each a scalar or a list."""

@@ -14,6 +14,7 @@ import glass_kernels as glass
 import mink_warp_ros as mw
 from glass_kernels import jit
 from mink_warp_ros.pose import stopping
+from mink_warp_ros.weights import weights_of
 
 PATIENCE = 120.0  # seconds
 
@@ -70,6 +71,24 @@ def test_an_import_during_a_capture_touches_no_event(cuda, monkeypatch):
     source.assign(np.arange(28, dtype=np.float32).reshape(2, 14))
     wp.capture_launch(capture.graph)
     np.testing.assert_array_equal(configuration.q.numpy().ravel(), np.arange(0, 28, 2))
+
+
+def test_a_captured_reset_or_gain_does_not_read_host_memory_that_was_freed(cuda):
+    model = solver_for("arm").model
+    configuration, home = mw.Configuration(model, nworld=2, device=cuda), model.key("home").qpos
+    task, mask = mw.DampingTask(model, 1.0), wp.array([1.0, 0.0], float, device=cuda)
+    weights = weights_of(task).array_for(cuda, 2)
+    configuration.reset(mask, home)
+    with wp.ScopedCapture(cuda, force_module_load=False) as capture:
+        configuration.reset(mask, home)
+        task.gain = [0.25, 0.5]
+    task.gain = 1.0
+    configuration.update(np.zeros(7))
+    reused = [np.full(size, 9.0, np.float32) for size in (7, weights.size) for _ in range(100)]
+    wp.capture_launch(capture.graph)
+    del reused
+    np.testing.assert_array_equal(configuration.q.numpy(), np.float32([home, np.zeros(7)]))
+    assert weights.numpy()[:, 0].tolist() == [0.25, 0.5]
 
 
 def test_two_threads_on_one_pose_solver_leave_the_stream_as_it_was(cuda, monkeypatch):
