@@ -41,6 +41,27 @@ def test_a_device_that_computes_wrongly_fails(only_dls, monkeypatch, capsys, err
     assert results(capsys, "cpu") == {"dls": "FAILED: a target was missed", "pose": "ok"}
 
 
+@pytest.mark.parametrize(
+    ("field", "change", "says"),
+    [
+        ("q", lambda q: q + 1e-3, "a target was missed"),
+        ("q", lambda q: q + 2 * np.pi, "a joint is past its limit"),
+        ("success", lambda success: success & (np.arange(8) < 6), "only 6 poses were solved"),
+    ],
+)
+def test_a_wrong_pose_search_fails(monkeypatch, capsys, field, change, says):
+    solve = mw.PoseSolver.solve
+
+    def wrong(solver, targets):
+        result = solve(solver, targets)
+        return result._replace(**{field: change(getattr(result, field))})
+
+    monkeypatch.setattr(trials, "SOLVERS", {})
+    monkeypatch.setattr(mw.PoseSolver, "solve", wrong)
+    assert main(["check", "--device", "cpu", "--worlds", "8"]) == 1
+    assert results(capsys, "cpu") == {"pose": f"FAILED: {says}"}
+
+
 def test_a_kernel_that_cannot_run_fails_alone(only_dls, monkeypatch, capsys):
     def refuse(*_):
         raise RuntimeError("CUDA error 222:\n  unsupported PTX version")
