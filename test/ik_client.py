@@ -95,9 +95,11 @@ class Client:
         return frame_pose(self.model, self.frame, self.qpos() if q is None else q)
 
     def arrives(self, pose, angle=0.01):
-        """Waits until the robot is at `pose`, in the model's coordinates, and is said to be."""
+        """Waits until the robot is said to be at `pose`, in the model's frame, and rests there."""
         self.ros.wait(lambda: (np.array(pose_distance(self.pose(), pose)) < [1e-3, angle]).all())
-        return self.until(IKStatus.REACHED)
+        status = self.until(IKStatus.REACHED)
+        self.ros.wait(lambda: self.speed() == 0)
+        return status
 
     def reach(self, q):
         self.send(self.pose(q))

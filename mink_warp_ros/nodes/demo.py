@@ -40,6 +40,7 @@ POSITION_TOLERANCE = 1e-3  # m
 ORIENTATION_TOLERANCE = 1e-2  # rad
 _START_TIMEOUT = 600.0  # s, for compiling kernels on a slow machine
 _MOVE_TIMEOUT = 30.0  # s
+_RETRIES = 2  # of a move that ends because the simulated arm got its commands late
 
 # Each of these would add a network transport.
 _NETWORK_SETTINGS = (
@@ -142,12 +143,15 @@ class _Client:
             failure = failure or self._plan_and_go(pose_to_msg((0, 1, 0, 0, *position)))
         return failure, self._least_gap
 
-    def _plan_and_go(self, pose: Pose) -> str:
+    def _plan_and_go(self, pose: Pose, retries: int = _RETRIES) -> str:
         goal = self._moves.send_goal_async(Move.Goal(poses=[PoseStamped(pose=pose)]))
         if self._wait(goal.done, _MOVE_TIMEOUT):
             answer = goal.result().get_result_async()
             if self._wait(answer.done, _MOVE_TIMEOUT):
                 result = answer.result().result
+                if result.code == Move.Result.FAULT and retries:
+                    print(f"{result.message} Is the computer busy? Trying again.", flush=True)
+                    return self._plan_and_go(pose, retries - 1)
                 return "" if result.code == Move.Result.SUCCEEDED else str(result.message)
         return "The node did not answer."
 

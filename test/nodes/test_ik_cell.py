@@ -84,16 +84,17 @@ def arm(nodes):
     "kind", ["MESH_RESOURCE", "TRIANGLE_LIST", "CUBE_LIST", "SPHERE_LIST", "POINTS"]
 )
 def test_each_kind_of_marker_blocks_the_arm(arm, kind, tmp_path):
+    number = getattr(Marker, kind)  # Under one name, the last mesh is drawn until this is written.
     SLAB.copy().apply_scale(1000).export(tmp_path / "a wall.stl")
     fields = {
         "MESH_RESOURCE": {"scale": 0.001, "mesh_resource": (tmp_path / "a wall.stl").as_uri()},
         "TRIANGLE_LIST": {"scale": 1, "points": SLAB.triangles},
         "POINTS": {"scale": (0.02, 0.02, 0), "points": GRID},
     }
-    send(arm, marker(getattr(Marker, kind), **fields.get(kind, {"scale": 0.02, "points": GRID})))
+    send(arm, marker(number, number=number, **fields.get(kind, {"scale": 0.02, "points": GRID})))
     arm.ros.spin(0.1)
-    assert is_stopped_by_the_wall(arm, "cell/0")
-    assert "cell/0" in drawn(arm, lambda m: m.ns == "blocked" and m.text).text
+    assert is_stopped_by_the_wall(arm, f"cell/{number}")
+    assert f"cell/{number}" in drawn(arm, lambda m: m.ns == "blocked" and m.text).text
     if kind in ("MESH_RESOURCE", "TRIANGLE_LIST", "CUBE_LIST"):
         shown = drawn(arm, lambda m: m.ns == "obstacles" and m.mesh_resource)
         mesh = trimesh.load(shown.mesh_resource.removeprefix("file://"))

@@ -10,7 +10,7 @@ import pytest
 from action_msgs.msg import GoalStatus
 from control_rig import pose_distance, shifted
 from geometry_msgs.msg import Point, Vector3
-from ik_client import MoveClient, pause, set_parameter
+from ik_client import Client, MoveClient, pause, set_parameter
 from rclpy.serialization import deserialize_message
 from rclpy.time import Time
 from sensor_msgs.msg import JointState
@@ -267,6 +267,9 @@ def test_the_example_runs_a_cell_and_no_command_touches_it(ros):
     """Every parameter is at its default, but for the one that turns obstacles on."""
     ros.start("ik_node", avoid_collisions=True)
     ros.start("sim_node")
+    Client(ros, ARM).watch_states().reach(HOME + 0.02)  # A move fails if its commands are lost.
+    for subscription in list(ros.node.subscriptions):
+        ros.node.destroy_subscription(subscription)
     raw = []
     ros.node.create_subscription(JointTrajectory, "joint_trajectory", raw.append, 10_000, raw=True)
     example = ros.run(sys.executable, EXAMPLE)
