@@ -10,10 +10,12 @@ from ..exceptions import InvalidArgument, InvalidTarget
 from ..lie import SE3
 from ..parameter import numbers
 from ..pose.inputs import on_host, read_targets
+from ..trajectory import Trajectory
 from .space import Space
 
 _FURTHEST = 1e6  # rad or m
 _SAME = 1e-4  # rad or m by which a joint that is not planned may differ between start and goal
+_CUBIC = 1e-4  # rad or m by which a piece may leave the cubic that is checked in its place
 
 
 def read_number(value: Any, name: str, least: float, most: float = math.inf) -> float:
@@ -54,6 +56,35 @@ def read_rates(space: Space, rates: Any, name: str) -> np.ndarray:
         sizes = " or ".join(map(str, {space.nq: 0, space.n: 0}))
         raise InvalidArgument(f"{name} must be {sizes} finite numbers, not {array.tolist()}")
     return array.ravel()[space.entries] if array.size == space.nq else array
+
+
+def read_trajectory(space: Space, trajectory: Any) -> Trajectory:
+    """The planned joints' part. A proof holds only for cubics along which no other joint moves."""
+    if not isinstance(trajectory, Trajectory):
+        raise InvalidArgument(f"expected a Trajectory, not {type(trajectory).__name__}")
+    times = numbers(trajectory.times, "the trajectory's times", InvalidArgument)
+    knots = numbers(trajectory.knots, "the trajectory's knots", InvalidArgument)
+    if times.ndim != 1 or not len(times) or knots.shape != (len(times), 3, space.nq):
+        raise InvalidArgument(
+            f"the trajectory must have k times and knots of shape (k, 3, {space.nq}), "
+            f"not {times.shape} and {knots.shape}"
+        )
+    own, span = knots[..., space.entries], (times[1:] - times[:-1])[:, None]
+    x, v, a = own.transpose(1, 0, 2)
+    places = x[:-1] + span * (v[:-1] + span * (2.0 * a[:-1] + a[1:]) / 6.0)
+    speeds = v[:-1] + 0.5 * span * (a[:-1] + a[1:])
+    # The quintic that makes up for an error e in the last velocity strays by under e · span / 5.
+    if not (abs(places - x[1:]) + 0.2 * abs(span * (speeds - v[1:])) <= _CUBIC).all():
+        raise InvalidArgument("the trajectory's pieces are not cubics, as a planned one's are")
+    if space.held:
+        others = knots[..., [entry for entry, _ in space.held]]
+        others[:, 0] -= others[0, 0]
+        for i in np.flatnonzero(~(abs(others) <= _SAME).all(axis=(0, 1))):
+            raise InvalidArgument(
+                f"the trajectory moves joint {space.held[i][1]!r}, which is not planned: "
+                "add it to 'joints'"
+            )
+    return Trajectory(times, own)
 
 
 def read_poses(poses: Any, frames: int, oriented: bool) -> np.ndarray:

@@ -22,7 +22,14 @@ from ..model.metadata import RATE_LIMITS
 from ..pose import PoseSolver
 from ..trajectory import Trajectory
 from . import moves, moving_start
-from .arguments import read_configuration, read_goal, read_number, read_poses, read_rates
+from .arguments import (
+    read_configuration,
+    read_goal,
+    read_number,
+    read_poses,
+    read_rates,
+    read_trajectory,
+)
 from .engine import Conditions, Engine
 from .goals import ROUNDS, PoseGoals, joint_goals
 from .limits import INSIDE, rate_limits
@@ -253,11 +260,11 @@ class MotionPlanner:
             q1: Its goal. Both are by default the trajectory's own ends.
             margin_scale: Up to 1: the share of the planner's usual room to ask for.
         """
+        motion = read_trajectory(self._space, trajectory)
         space, ends = self._space, zip((q0, q1), trajectory.knots[[0, -1], 0], ("q0", "q1"))
         q0, q1 = (read_configuration(space, own if q is None else q, n) for q, own, n in ends)
         share = read_number(margin_scale, "margin_scale", 0.1, 1.0)
         conditions = self._begin(q0, None)._replace(share=share)
-        motion = Trajectory(trajectory.times, trajectory.knots[..., space.entries])
         with self._frozen():
             return self._engine.first_fault(conditions, motion, q1[space.entries]) is None
 

@@ -247,6 +247,21 @@ def test_a_trajectory_is_checked_again_after_the_scene_has_changed(planner):
                 assert planner.is_clear(motion, margin_scale=scale) == (gap > scale * 0.01)
 
 
+def test_a_trajectory_that_a_proof_would_not_cover_is_refused(planner):
+    add_blade(planner.collisions)
+    through = np.zeros((2, 3, 7))
+    through[:, 0] = LEFT, RIGHT
+    for knots, cause in (through, "cubics"), (through[:, :2], "shape"):
+        with pytest.raises(mw.InvalidArgument, match=cause):
+            planner.is_clear(mw.Trajectory(np.array([0.0, 2.0]), knots))
+    result = planner.to_joints(LEFT, RIGHT, speed_scale=1e-3)
+    assert planner.is_clear(result.trajectory)
+    with pytest.raises(mw.InvalidArgument, match="MotionResult"):
+        planner.is_clear(result)
+    with pytest.raises(mw.InvalidArgument, match="'joint1', which is not planned"):
+        mw.MotionPlanner(ARM, "tool", joints=["joint7"]).is_clear(result.trajectory)
+
+
 def test_limits_can_be_replaced(planner):
     try:
         planner.set_limits(max_velocity=0.5, max_acceleration=1.0)
