@@ -19,8 +19,9 @@ _CUBIC = 1e-4  # rad or m by which a piece may leave the cubic that is checked i
 
 
 def read_number(value: Any, name: str, least: float, most: float = math.inf) -> float:
-    """A finite number within these ends."""
-    if not isinstance(value, Real) or not least <= float(value) <= most or value == math.inf:
+    """A finite number within these ends. True is none: as `keep_level` it would allow 57°."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not least <= float(value) <= most or value == math.inf:
         upper = f" and at most {most:g}" if most < math.inf else ""
         raise InvalidArgument(f"{name} must be a number, at least {least:g}{upper}, not {value!r}")
     return float(value)

@@ -12,6 +12,7 @@ import mujoco
 import numpy as np
 
 from ..collision import CollisionScene
+from ..configuration import check_size
 from ..exceptions import InvalidArgument, InvalidFrame, InvalidTarget
 from ..interrupt import hears_signals
 from ..lie.se3 import pose_values
@@ -92,6 +93,7 @@ class MotionPlanner:
         position_tolerance: float = 1e-4,
         orientation_tolerance: float = 1e-3,
     ) -> None:
+        check_size(model)
         self.model, self.frames = model, [frames] if isinstance(frames, str) else list(frames)
         if not self.frames:
             raise InvalidFrame("frames must name at least one frame")
