@@ -30,6 +30,14 @@ def check_range(space: Space, x: np.ndarray, end: str) -> None:
             )
 
 
+def check_level(space: Space, conditions: Conditions) -> None:
+    """Fails if the start is tilted too far from a configuration that is given as upright."""
+    q0, upright, level = conditions.q0, conditions.upright, conditions.level
+    if upright is not q0 and level < 2.0 and space.tilt(q0, upright, conditions.offsets) > level:
+        message = "at the start the tool is tilted by more than keep_level"
+        raise NotPlanned(PlanStatus.NOT_LEVEL, message)
+
+
 def check_start(engine: Engine, conditions: Conditions) -> None:
     """Fails if the start collides."""
     x0 = conditions.q0[engine.space.entries]

@@ -313,6 +313,7 @@ class MotionPlanner:
     ) -> Trajectory:
         engine, q0 = self._engine, conditions.q0
         if rates is None:
+            moves.check_level(self._space, conditions)
             motion = moves.as_motion(moves.search(engine, conditions, Order.MOTION, goals, rounds))
             return quickened(engine, conditions, motion)
         moves.check_start(engine, conditions)

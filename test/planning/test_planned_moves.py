@@ -277,3 +277,6 @@ def test_tilt_can_be_measured_from_another_configuration(planner):
     tilted, further = (HOME + np.eye(7)[5] * angle for angle in (0.08, 0.16))
     assert planner.to_joints(tilted, further, keep_level=0.1).success
     check_failure(planner.to_joints(tilted, further, keep_level=0.1, upright=HOME), "NOT_LEVEL")
+    planner.timeout = 0.2
+    result = planner.to_joints(further, tilted, keep_level=0.1, upright=HOME)
+    check_failure(result, "NOT_LEVEL", "at the start")
