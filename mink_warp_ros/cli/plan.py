@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--start", metavar="Q,...", help="a value for each joint that moves, or a keyframe's name")
     add("--speed", type=float, metavar="M/S", help="go straight through the poses at this speed")
-    add("--keep-level", type=float, metavar="RAD", help="the most that the tool's z axis may tilt")
+    add("--keep-level", type=float, metavar="RAD", help="the most tilt of the tool from the start")
     add("--joint-limits", metavar="FILE", help="MoveIt's joint_limits.yaml")
     for kind in ("velocity", "acceleration", "jerk"):
         add(f"--max-{kind}", type=_numbers, metavar="X[,...]", help="one limit, or one per joint")
@@ -140,9 +140,9 @@ def _plan(
         if result.trajectory is None:
             raise NotPlanned(result.status, result.message)
         return result.trajectory
-    motions = []
+    motions, upright = [], q
     for index, pose in enumerate(poses):
-        result = planner.to_pose(q, pose[None], keep_level=level)
+        result = planner.to_pose(q, pose[None], keep_level=level, upright=upright)
         if result.trajectory is None:
             raise NotPlanned(result.status, f"at pose {index}, {result.message}")
         motions.append(result.trajectory)

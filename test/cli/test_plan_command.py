@@ -71,6 +71,14 @@ def test_a_failure_names_the_pose_and_writes_nothing(plan, tmp_path):
     assert not (tmp_path / "out.csv").exists()
 
 
+def test_tilt_does_not_add_up_from_move_to_move(plan, tmp_path):
+    rows = "".join(f"0.4,0.2,0.4,{roll},0,0\n" for roll in (185, 190))
+    (tmp_path / "poses.csv").write_text("x,y,z,roll_deg,pitch_deg,yaw_deg\n" + rows)
+    code, said = plan("--keep-level", "0.1")
+    assert code == 1 and "pose 1" in said and "tilted" in said
+    assert plan("--keep-level", "0.2")[0] == 0
+
+
 @pytest.mark.parametrize(
     ("file", "text", "options", "named"),
     [
