@@ -9,22 +9,36 @@ from transforms3d.euler import euler2quat
 
 from mink_warp_ros.cell import OBSTACLE_SIZES, add_described
 from mink_warp_ros.collision import CollisionScene
-from mink_warp_ros.exceptions import InvalidArgument, choices
+from mink_warp_ros.exceptions import InvalidArgument, ModelError, choices
+from mink_warp_ros.model.joint_limits import _Loader
 from mink_warp_ros.parameter import numbers
 
 _DEFAULTS = {"shape": "box", "size": [], "pose": [0.0] * 3, "mesh": "", "link": "", "touching": []}
+_READ = ("obstacles", "obstacle", "collision_margin", "srdf")
 _MOST_ENTRIES = 100_000  # YAML's aliases can make a short file endless
 
 
 def read_parameters(path: str) -> dict[str, Any]:
-    """By dotted name. The lines for the node's name and `ros__parameters` may be left out."""
+    """By dotted name. The lines for the node's name and `ros__parameters` may be left out.
+
+    A parameter with two values is refused, since either choice could drop an obstacle.
+    """
     try:
         with open(path, "rb") as file:
-            tree = yaml.safe_load(file)
+            tree = yaml.load(file, _Loader)  # It is safe, and refuses a repeated key.
         entries = [entry for entry, _ in zip(_flattened(tree, ""), range(_MOST_ENTRIES))]
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, ModelError, ValueError, RecursionError) as error:
         raise InvalidArgument(f"{path} is not valid YAML: {error}") from None
-    values = {name.rpartition("ros__parameters.")[2]: value for name, value in entries}
+    values: dict[str, Any] = {}
+    for whole_name, value in entries:
+        name = whole_name.rpartition("ros__parameters.")[2]
+        if name.partition(".")[0] not in _READ:
+            continue
+        if name in values and values[name] != value:
+            raise InvalidArgument(
+                f"{path} gives '{name}' two values: keep only the section of one node"
+            )
+        values[name] = value
     if "obstacles" not in values or len(entries) == _MOST_ENTRIES:
         raise InvalidArgument(f"{path} must list the obstacles' names as 'obstacles'")
     return values
