@@ -69,8 +69,8 @@ def world_numbers(worlds: Any) -> list[int]:
 
 
 def point_rows(points: Any, what: str) -> np.ndarray:
-    """(n, 3) floats: `points` itself, if it is that."""
-    if not (isinstance(points, np.ndarray) and points.dtype.kind == "f"):
+    """(n, 3) floats: `points` itself, if it is that. A masked array would hide its NaNs."""
+    if not (type(points) is np.ndarray and points.dtype.kind == "f"):
         points = numbers(points, what, InvalidArgument)
     if points.shape == (0,):
         return points.reshape(0, 3)

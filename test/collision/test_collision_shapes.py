@@ -99,6 +99,11 @@ def test_meshes_come_from_paths_and_uris_and_are_scaled(tmp_path):
     np.testing.assert_allclose(vertices.max(axis=0), (0.2, 1, 1))
 
 
+def test_the_nans_of_a_masked_array_are_skipped(scene):
+    scene.add_points("cloud", np.ma.masked_invalid([(0, 0, math.nan), (1, 0, 0)]))
+    assert scene.obstacles["cloud"].data.tolist() == [[1, 0, 0]]
+
+
 def test_a_cloud_is_its_balls_without_the_nans(scene):
     rng = np.random.default_rng(0)
     points = rng.uniform((-2, -2, -0.3), (2, 2, 0.3), (5000, 3))
