@@ -47,9 +47,21 @@ class Trajectory:
         ends *= span[:, None] ** np.arange(order)[:, None]
         powers = phase.clip(0.0, 1.0) ** np.arange(2 * order)
         weights = np.einsum("tp,dpe->tde", powers[:, 0], _hermite_basis(order))
-        values = weights @ ends.reshape(len(times), 2 * order, -1) / span ** np.arange(3)[:, None]
+        values = weights @ ends.reshape(len(times), 2 * order, origin.shape[1])
+        values /= span ** np.arange(3)[:, None]
         values[(times < self.times[0]) | (times >= self.times[-1]), 1:] = 0.0
         return origin + values[:, 0], values[:, 1], values[:, 2]
+
+    def strays_from_cubics(self) -> float:
+        """With accelerations: about the furthest that a piece is from a cubic, in rad or m.
+
+        That cubic starts at the piece's first knot, and has the accelerations of both knots.
+        """
+        (x, v, a), span = self.knots.transpose(1, 0, 2), np.diff(self.times)[:, None]
+        places = x[:-1] + span * (v[:-1] + span * (2.0 * a[:-1] + a[1:]) / 6.0)
+        speeds = v[:-1] + 0.5 * span * (a[:-1] + a[1:])
+        # A quintic that makes up for an error e in the last velocity strays by under e · span / 5.
+        return float((abs(places - x[1:]) + 0.2 * abs(span * (speeds - v[1:]))).max(initial=0.0))
 
     def joined(self, later: "Trajectory", since: float) -> "Trajectory":
         """Its pieces from the one that holds `since`, up to where `later` begins, then those."""

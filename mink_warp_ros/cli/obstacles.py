@@ -10,7 +10,7 @@ from transforms3d.euler import euler2quat
 from mink_warp_ros.cell import OBSTACLE_SIZES, add_described
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.exceptions import InvalidArgument, ModelError, choices
-from mink_warp_ros.model.joint_limits import _Loader
+from mink_warp_ros.model.joint_limits import StrictLoader
 from mink_warp_ros.parameter import numbers
 
 _DEFAULTS = {"shape": "box", "size": [], "pose": [0.0] * 3, "mesh": "", "link": "", "touching": []}
@@ -25,7 +25,7 @@ def read_parameters(path: str) -> dict[str, Any]:
     """
     try:
         with open(path, "rb") as file:
-            tree = yaml.load(file, _Loader)  # It is safe, and refuses a repeated key.
+            tree = yaml.load(file, StrictLoader)  # It is safe, and refuses a repeated key.
         entries = [entry for entry, _ in zip(_flattened(tree, ""), range(_MOST_ENTRIES))]
     except (yaml.YAMLError, ModelError, ValueError, RecursionError) as error:
         raise InvalidArgument(f"{path} is not valid YAML: {error}") from None

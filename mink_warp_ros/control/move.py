@@ -13,7 +13,7 @@ from mink_warp_ros.planning.limits import extremes
 from mink_warp_ros.trajectory import Trajectory
 
 TOOL_SPEED = 0.1  # m/s
-_ROUNDING = 3e-6  # rad or rad/s: the planner's knots have passed through float32
+_ROUNDING = 3e-6  # rad or m: the planner's knots have passed through float32
 
 
 class Outcome(IntEnum):
@@ -75,17 +75,13 @@ def check_plan(plan: Trajectory, mechanism: Mechanism) -> None:
 
     Its speed is not checked: pacing slows it to the limits.
     """
-    x, v, a = plan.knots.transpose(1, 0, 2)
     if not (abs(plan.knots) < LARGEST).all():
         raise InvalidArgument("the trajectory holds NaN, infinity or a number too large")
     if not (np.diff(plan.times) >= 9e-4).all():
         raise InvalidArgument("each point's time must be at least 1 ms after the last")
-    if v[[0, -1]].any():
+    if plan.knots[[0, -1], 1].any():
         raise InvalidArgument("the trajectory must begin and end at rest")
-    span = np.diff(plan.times)[:, None]
-    speeds = v[:-1] + span * (a[:-1] + a[1:]) / 2
-    places = x[:-1] + span * (v[:-1] + span * (2 * a[:-1] + a[1:]) / 6)
-    if not np.allclose([places, speeds], [x[1:], v[1:]], 0, _ROUNDING):
+    if not plan.strays_from_cubics() <= _ROUNDING:
         raise InvalidArgument("the trajectory's pieces are not cubics, as those of a result are")
     lowest, highest, _ = extremes(plan)
     for joint, low, high in zip(mechanism.group.ranges, lowest, highest):

@@ -141,6 +141,8 @@ class MovePlanner:
         times = np.concatenate([[since], plan.times[inner], [until]])
         knots = np.zeros((len(times), 3, len(q)))
         knots[..., self._mechanism.addresses] = np.stack(plan.at(times), axis=1)
+        if until == route.duration:  # `at` has no acceleration there, and a given trajectory may.
+            knots[-1][:, self._mechanism.addresses] = plan.knots[-1]
         stretch, goal = Trajectory(times, knots), self._whole(q, plan.knots[-1, 0])
         with self._frozen(robot):
             return any(

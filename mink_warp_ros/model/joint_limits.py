@@ -47,8 +47,8 @@ class JointLimits:
         return limits
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads `!degrees` and `!radians`, and refuses a repeated key, which would hide a limit."""
+class StrictLoader(yaml.SafeLoader):
+    """Reads `!degrees` and `!radians`, and refuses a repeated key, which would hide a value."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -62,8 +62,8 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-_Loader.add_constructor("!degrees", lambda _, node: math.radians(float(node.value)))
-_Loader.add_constructor("!radians", lambda _, node: float(node.value))
+StrictLoader.add_constructor("!degrees", lambda _, node: math.radians(float(node.value)))
+StrictLoader.add_constructor("!radians", lambda _, node: float(node.value))
 
 
 def read_joint_limits(path: str | os.PathLike[str]) -> JointLimits:
@@ -80,7 +80,7 @@ def read_joint_limits(path: str | os.PathLike[str]) -> JointLimits:
     """
     limits, notes = JointLimits(), Notes()
     with errors_in(path, yaml.YAMLError, ValueError, TypeError, RecursionError):
-        sections = list(_sections(yaml.load(Path(path).expanduser().read_bytes(), _Loader)))
+        sections = list(_sections(yaml.load(Path(path).expanduser().read_bytes(), StrictLoader)))
         if len(sections) != 1 or not isinstance(sections[0], dict):
             raise ModelError("expected one section 'joint_limits', with an entry for each joint")
         for joint, entry in sections[0].items():

@@ -70,12 +70,8 @@ def read_trajectory(space: Space, trajectory: Any) -> Trajectory:
             f"the trajectory must have k times and knots of shape (k, 3, {space.nq}), "
             f"not {times.shape} and {knots.shape}"
         )
-    own, span = knots[..., space.entries], (times[1:] - times[:-1])[:, None]
-    x, v, a = own.transpose(1, 0, 2)
-    places = x[:-1] + span * (v[:-1] + span * (2.0 * a[:-1] + a[1:]) / 6.0)
-    speeds = v[:-1] + 0.5 * span * (a[:-1] + a[1:])
-    # The quintic that makes up for an error e in the last velocity strays by under e · span / 5.
-    if not (abs(places - x[1:]) + 0.2 * abs(span * (speeds - v[1:])) <= _CUBIC).all():
+    own = Trajectory(times, knots[..., space.entries])
+    if not own.strays_from_cubics() <= _CUBIC:
         raise InvalidArgument("the trajectory's pieces are not cubics, as a planned one's are")
     if space.held:
         others = knots[..., [entry for entry, _ in space.held]]
@@ -85,7 +81,7 @@ def read_trajectory(space: Space, trajectory: Any) -> Trajectory:
                 f"the trajectory moves joint {space.held[i][1]!r}, which is not planned: "
                 "add it to 'joints'"
             )
-    return Trajectory(times, own)
+    return own
 
 
 def read_poses(poses: Any, frames: int, oriented: bool) -> np.ndarray:

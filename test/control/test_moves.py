@@ -6,6 +6,7 @@ from control_rig import Rig, pose_distance, shifted
 from jit_support import count_kernels
 from scipy.spatial import cKDTree
 
+import mink_warp_ros as mw
 from evaluation.collisions import WATCHED
 from evaluation.cycle_rig import ARM, HOME, JOINTS, Workers
 from evaluation.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
@@ -191,6 +192,18 @@ def test_a_plan_is_run_later_only_from_its_start_and_if_it_is_clear(rig):
     assert rig.finish(rig.start(plan)) == Outcome.SUCCEEDED
     move = rig.start(plan)
     assert rig.finish(move) == Outcome.NOT_PLANNED and "away from the start" in move.sentence
+    assert_within_limits(rig)
+
+
+def test_a_given_trajectory_is_checked_up_to_an_end_that_has_acceleration(rig):
+    way = RIGHT - LEFT
+    knots = np.array([[LEFT, 0 * way, 6 * way / 16], [RIGHT, 0 * way, -6 * way / 16]])
+    goal = Goal(trajectory=mw.Trajectory(np.array([0.0, 4.0]), knots))
+    add_wall(rig)
+    move = rig.start(goal)
+    assert rig.finish(move) == Outcome.NOT_PLANNED and "not clear" in move.sentence
+    rig.reset()
+    assert rig.finish(rig.start(goal)) == Outcome.SUCCEEDED
     assert_within_limits(rig)
 
 

@@ -19,4 +19,5 @@ def test_it_is_the_hermite_spline_and_stands_still_beyond_its_ends(order):
     position, velocity, acceleration = trajectory.at([-1.0, 99.0])
     np.testing.assert_allclose(position, knots[[0, -1], 0], atol=1e-12)
     assert not velocity.any() and not acceleration.any()
+    assert trajectory.at([])[0].shape == (0, 4)
     assert trajectory.duration == times[-1] - times[0]
