@@ -189,7 +189,10 @@ class Controller:
         before = self._measured.q[robot].tolist() if assumed else []
         self._states.merge(robot, names, positions, self.now(), stamp, age)
         if assumed and assumed != self._states.unknown(robot, carriers):
-            self._requests.carry(robot, before, self._measured.q[robot].tolist())
+            after = self._measured.q[robot].tolist()
+            self._requests.carry(robot, before, after)
+            if self.moves:
+                self.moves.carry(robot, before, after)
             self._supervision.driving[robot] = False  # Aims that hold or jog take new places.
 
     def expect_reports(self, robot: int, expected: bool) -> None:

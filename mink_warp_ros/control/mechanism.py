@@ -10,7 +10,7 @@ import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from mink_warp_ros.control.poses import IDENTITY, WxyzXyz, compose
+from mink_warp_ros.control.poses import IDENTITY, WxyzXyz, compose, inverse
 from mink_warp_ros.control.profile import largest
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.exceptions import InvalidJoint, ModelError, ModelWarning, choices
@@ -137,6 +137,12 @@ class Mechanism:
     def base_pose(self, q: Sequence[Scalar] | np.ndarray) -> WxyzXyz:
         assert self._base is not None
         return (*q[self._base.quaternion], *q[self._base.qpos : self._base.qpos + 3])
+
+    def carrier_shift(self, carrier: int, old: Sequence[float], new: Sequence[float]) -> WxyzXyz:
+        """What takes a pose along with the body of one of the `carriers`, from one q to another."""
+        body = self.tree.named(list(self.carriers)[carrier]).body
+        before, after = (Kinematics(self.tree, q).body_pose(body).wxyz_xyz() for q in (old, new))
+        return compose(after, inverse(before))
 
     # These work on floats and on traced scalars.
 

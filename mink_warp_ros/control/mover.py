@@ -14,6 +14,7 @@ from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.move import Move, Outcome
 from mink_warp_ros.control.move_planner import Errand, Leg, MovePlanner, Plan, Planning
 from mink_warp_ros.control.pacing import Pacer, Passage, knot_interval
+from mink_warp_ros.control.poses import WxyzXyz, compose
 from mink_warp_ros.control.stream import state_at
 from mink_warp_ros.control.tuning import Moving
 from mink_warp_ros.planning.result import PlanStatus
@@ -104,6 +105,14 @@ class Mover:
         if self.move.outcome is None:
             self._drop_request()
             self.move.outcome, self.move.sentence = outcome, sentence
+
+    def carry(self, shift: WxyzXyz, carriers: dict[int, float]) -> None:
+        """The joints at these addresses are not where they were assumed, which shifts the arm."""
+        self._first_q = self._first_q.copy()  # A worker may be reading it.
+        self._first_q.put(list(carriers), list(carriers.values()))
+        if (poses := self.move.goal.poses) is not None:
+            shifted = np.stack(compose(shift, list(poses.T))).T
+            self.move.goal = self.move.goal._replace(poses=shifted)
 
     def correct(self) -> bool:
         """Has a move that is through planned once more. False if that is not to be done."""

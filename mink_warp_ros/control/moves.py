@@ -115,6 +115,13 @@ class Moves:
         if mover := self._movers.get(robot):
             mover.move.is_over = True
 
+    def carry(self, robot: int, assumed: list[float], measured: list[float]) -> None:
+        """A carrier is reported for the first time. A goal keeps its place relative to it."""
+        carried = {address: measured[address] for address in self._mechanism.carriers.values()}
+        self._q[robot].put(list(carried), list(carried.values()))  # for a goal before the next tick
+        if mover := self._movers.get(robot):
+            mover.carry(self._mechanism.carrier_shift(-1, assumed, measured), carried)
+
     def plans(self) -> dict[int, Trajectory]:
         """Of the moves that are under way."""
         moves = {robot: mover.move for robot, mover in self._movers.items()}

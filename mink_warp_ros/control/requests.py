@@ -7,11 +7,10 @@ import numpy as np
 from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.hands import Hands
 from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.control.poses import check_numbers, checked, compose, inverse
+from mink_warp_ros.control.poses import check_numbers, checked, compose
 from mink_warp_ros.control.records import HOLD, JOG, JOINT_JOG, JOINTS, POSE, Targets
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Reason
-from mink_warp_ros.model.kinematics import Kinematics
 
 
 class Requests:
@@ -83,13 +82,11 @@ class Requests:
 
     def carry(self, robot: int, assumed: list[float], measured: list[float]) -> None:
         """A carrier is reported for the first time. Targets stay where they are on their bodies."""
-        tree, poses = self._mechanism.tree, self._targets.poses[robot]
-        old, new = Kinematics(tree, assumed), Kinematics(tree, measured)
-        bodies = [0, *(tree.named(name).body for name in self._mechanism.carriers)]
+        poses = self._targets.poses[robot]
         for aim, carried in enumerate(self._targets.carried[robot].astype(int)):
-            if base := bodies[carried]:
-                before, after = (at.body_pose(base).wxyz_xyz() for at in (old, new))
-                poses[aim] = compose(compose(after, inverse(before)), poses[aim].tolist())
+            if carried:
+                shift = self._mechanism.carrier_shift(carried - 1, assumed, measured)
+                poses[aim] = compose(shift, poses[aim].tolist())
 
     def _set_mode(self, robot: int, aim: int | slice, mode: int, body: int) -> None:
         targets, mechanism = self._targets, self._mechanism
