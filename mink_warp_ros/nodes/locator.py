@@ -45,6 +45,8 @@ class Locator:
         # MuJoCo calls the model's origin "world" in every model, which need not be TF's.
         self._bodies = {model.body(body).name: body for body in range(1, model.nbody)}
         self._sites = {model.site(site).name: site for site in range(model.nsite)}
+        for names in (self._bodies, self._sites):  # An empty frame_id is the world frame.
+            names.pop("", None)
         self._root = model.body(min(1, model.nbody - 1)).name
         self._tf: Any = _listen(node) if use_tf else None
         self._fixed: list[dict[str, WxyzXyz]] = [{} for _ in robots]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from toy_robots import TURRET
+from toy_robots import TURRET, TWO_ARMS
 
 import mink_warp_ros as mw
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame
@@ -30,6 +30,11 @@ def test_a_world_frame_that_is_a_link_is_that_link(ros):
 def test_the_models_origin_is_not_taken_for_another_frame_called_world(ros):
     with pytest.raises(InvalidFrame, match="'world'"):
         locator(ros, "map").locate(0, "world")
+
+
+def test_an_empty_frame_id_is_not_taken_for_a_body_or_site_that_has_no_name():
+    model = mw.load_model(TWO_ARMS.replace('name="right" ', ""))
+    assert Locator(None, model, [""], [None], "world", lambda *_: None, False).body(0, "") == 0
 
 
 @pytest.mark.parametrize("world_frame", ["world", "map"])
