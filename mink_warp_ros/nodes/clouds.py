@@ -5,6 +5,7 @@ import os
 from collections import deque
 from contextlib import nullcontext
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import rclpy
@@ -25,8 +26,18 @@ _QOS = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)  # hears e
 _HISTORY = 1.0  # s of measured states, among which the one at a cloud's stamp is looked for
 _SPACING = 0.005  # s between them, at least
 _LOOK_PERIOD = 0.5  # s between two looks for a publisher
+_SIZES = ("points.radius", "collision_margin")  # After a change, the last cloud is read again.
 
 _States = list[np.ndarray | None]  # each robot's q
+
+
+class _View(NamedTuple):
+    """A cloud's points, their frame for each robot, and the q at which a robot is taken out."""
+
+    cloud: PointCloud2
+    points: np.ndarray
+    frames: list[WxyzXyz]
+    states: dict[int, np.ndarray | None]
 
 
 class CloudTopic:
@@ -43,6 +54,7 @@ class CloudTopic:
 
     def __init__(self, context: Context) -> None:
         self._context, node = context, context.node
+        self._sizes = [context.parameters[name] for name in _SIZES]
         self._check(context.parameters)
         context.parameters.watch(self._check)
         if (editor := context.editor) is None:
@@ -55,6 +67,9 @@ class CloudTopic:
         self._known = 0  # the robots whose states were known when that was last read
         self._received_at = self._used_at = -math.inf
         self._reading, self._published, self._refusal = False, True, ""
+        self._used: _View | None = None  # Only the editor's worker uses these two.
+        self._grasps: dict[int, np.ndarray] = {}  # since that was taken: each robot's q
+        editor.after_attach.append(self._take_out_part)
 
         editor.scene.on_robot(
             np.zeros((1, 3), np.float32), context.controller.q[0], 0.0
@@ -79,7 +94,11 @@ class CloudTopic:
     def _check(self, values: Values) -> partial[None]:
         if values["points.timeout"] and self._context.editor is None:
             raise InvalidArgument("'points.timeout' needs 'avoid_collisions'")
-        return partial(setattr, self, "_known", -1)  # The last cloud is read again.
+        return partial(self._resize, [values[name] for name in _SIZES])
+
+    def _resize(self, sizes: list[float]) -> None:
+        if sizes != self._sizes:
+            self._sizes, self._known = sizes, -1
 
     def _refuse(self, _: bytes) -> None:
         for robot in range(len(self._context.robots)):
@@ -139,21 +158,36 @@ class CloudTopic:
             self._finish(self._received_at, error)
 
     def _read(self, cloud: PointCloud2, frames: list[WxyzXyz], states: _States) -> None:
-        scene, radius = self._editor.scene, self._context.parameters["points.radius"]
-        points, alike = points_from_msg(cloud), frames.count(frames[0]) == len(frames)
-        if alike:
+        if self._grasps and self._used and self._used.cloud is cloud:  # The parts stay out.
+            self._use(self._used._replace(states=dict(enumerate(states)) | self._grasps))
+            return
+        points = points_from_msg(cloud)
+        if _are_alike(frames):
             points, frames = transform_points(frames[0], points), [IDENTITY] * len(frames)
+        self._use(_View(cloud, points, frames, dict(enumerate(states))))
+        self._grasps.clear()
+
+    def _take_out_part(self, robot: int, q: np.ndarray) -> None:
+        """The camera saw the part where it lay, so a part that is now held is in its own points."""
+        if self._used:
+            self._grasps[robot] = q
+            self._use(self._used._replace(states={robot: q}))
+
+    def _use(self, view: _View) -> None:
+        scene, radius = self._editor.scene, self._context.parameters["points.radius"]
+        points, frames, alike = view.points, view.frames, _are_alike(view.frames)
         # A robot keeps half a margin from every ball, so whatever is nearer is the robot itself.
         padding = radius + 0.5 * scene.margin
-        for robot, (frame, q) in enumerate(zip(frames, states)):
+        for robot, q in view.states.items():
             if q is not None:
                 with scene.frozen(world=robot):
-                    own = scene.on_robot(transform_points(frame, points), q, padding)
+                    own = scene.on_robot(transform_points(frames[robot], points), q, padding)
                 points = points.T.compress(~own, axis=1).T
         with nullcontext() if alike else scene.edit():
             scene.add_points(NAME, points, radius)
             if not alike:
                 scene.move(NAME, frames)
+        self._used = view._replace(points=points)
         self._editor.announce(streamed=True)
 
     def _finish(self, received_at: float, error: BaseException | None) -> None:
@@ -173,6 +207,10 @@ class CloudTopic:
         elif timeout and controller.time - self._used_at > timeout:
             code, sentence = Code.STALE, f"Stopped: the cloud on {self._topic} went stale."
         controller.halt("points", sentence, code)
+
+
+def _are_alike(frames: list[WxyzXyz]) -> bool:
+    return frames.count(frames[0]) == len(frames)
 
 
 def _stamp(cloud: PointCloud2) -> Time:

@@ -15,11 +15,16 @@ _MOST_WAITING = 8192  # edits: enough for a full scene that is sent one marker a
 
 
 class Editor:
-    """It has a worker of its own, so that no cloud waits behind a large batch of poses."""
+    """It has a worker of its own, so that no cloud waits behind a large batch of poses.
+
+    Attributes:
+        after_attach: The worker calls these with a robot that has taken hold of a part, and its q.
+    """
 
     def __init__(self, scene: CollisionScene, controller: Controller) -> None:
         self.scene, self._controller, self.jobs = scene, controller, Jobs(_MOST_WAITING)
         self._submitted = self._finished = 0  # Each is written by one thread.
+        self.after_attach = list[Callable[[int, np.ndarray], None]]()
         self._changed = self._streamed = False
         self._retried_at = -math.inf
         self._margin = self._applied_margin = scene.margin

@@ -61,7 +61,12 @@ class Grasping:
             raise InvalidArgument("the joint states that place the link have not arrived")
         if not link:
             return partial(editor.scene.detach, name, q, world=robot), f"'{name}' is detached."
-        edit = partial(editor.scene.attach, name, link, q, touching, world=robot)
+
+        def edit() -> None:
+            editor.scene.attach(name, link, q, touching, world=robot)
+            for listener in editor.after_attach:
+                listener(robot, q)
+
         return edit, f"'{name}' moves with '{link}'."
 
     def _allow(self, robot: int, editor: Editor, request: AllowContact.Request) -> _Change:

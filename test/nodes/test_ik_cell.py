@@ -252,6 +252,31 @@ def test_a_part_is_grasped_carried_against_a_shelf_and_left(arm):
     arm.arrives(lower)
 
 
+def test_a_part_that_is_attached_leaves_the_last_cloud(arm):
+    publisher = arm.ros.publisher(PointCloud2, "/ik/points")
+    used = arm.ros.record(PointCloud2, "/ik/used_points")
+    centre, lower = (0.307, 0, 0.48), shifted(arm.pose(HOME), 0, 0, -0.005)
+    seen = np.concatenate((centre + 0.02 * np.eye(3), GRID + WALL.pose[4:]))
+    wall, both = (points_to_msg(points, Header(frame_id="world")) for points in (seen[3:], seen))
+    arm.ros.wait(lambda: publisher.publish(wall) or (used and used[-1].width))
+    publisher.publish(both)  # Only once, or a later one would be read after the attachment.
+    arm.ros.wait(lambda: used[-1].width == len(seen))
+    send(arm, marker(Marker.CUBE, 0.04, centre, number=1))
+    attach(arm, name="cell/1", link="tool")
+    asked = Solve.Request(targets=[pose_message(lower)])
+    assert arm.ros.call(Solve, "/ik/solve", asked).success == [True]
+
+    arm.send(away := shifted(lower, 0, -0.1, 0))
+    arm.arrives(away)
+    for radius in (0.012, 0.01):  # The cloud is read again.
+        assert set_parameter(arm.ros, "points.radius", radius).successful
+        used.clear()
+        arm.ros.wait(lambda: used)
+        assert used[-1].width == len(GRID)
+    attach(arm, name="cell/1")
+    arm.ros.wait(lambda: publisher.publish(PointCloud2()) or not used[-1].width)
+
+
 @pytest.mark.parametrize(
     ("fields", "words"),
     [({"name": "cell/9", "link": "link7"}, "cell/9"), ({"name": "cell/0", "link": "hand"}, "hand")],
