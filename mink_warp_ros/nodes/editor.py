@@ -11,7 +11,7 @@ from mink_warp_ros.control.poses import WxyzXyz
 from mink_warp_ros.nodes.jobs import Done, Jobs
 
 _RETRY_GAP = 1.5  # s between two tries of a stuck robot, while the scene changes all the time
-_MOST_WAITING = 8192  # edits: enough for a full scene that is sent one marker at a time
+MOST_WAITING = 8192  # edits: enough for a full scene that is sent one marker at a time
 
 
 class Editor:
@@ -22,7 +22,7 @@ class Editor:
     """
 
     def __init__(self, scene: CollisionScene, controller: Controller) -> None:
-        self.scene, self._controller, self.jobs = scene, controller, Jobs(_MOST_WAITING)
+        self.scene, self._controller, self.jobs = scene, controller, Jobs(MOST_WAITING)
         self._submitted = self._finished = 0  # Each is written by one thread.
         self.after_attach = list[Callable[[int, np.ndarray], None]]()
         self._changed = self._streamed = False

@@ -1,7 +1,8 @@
 """`~/obstacles`: markers that add, move and remove obstacles.
 
-A few primitives are applied at once. A long message or a mesh is read by the editor's worker, and
-robots wait meanwhile if it brings an obstacle that they do not know yet.
+One message of a few primitives is applied between two ticks. A long message, a mesh or a burst is
+read by the editor's worker, and robots wait meanwhile if it brings an obstacle that they do not
+know yet.
 """
 
 import math
@@ -19,7 +20,7 @@ from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.convert import pose_fields
-from mink_warp_ros.nodes.editor import Editor
+from mink_warp_ros.nodes.editor import MOST_WAITING, Editor
 from mink_warp_ros.nodes.marker_obstacles import LISTS, PRIMITIVES, add_marker
 
 MAX_MARKERS = 10_000  # in one message
@@ -40,6 +41,7 @@ class _Waiting:
     received_at: float
     brings_news: bool
     size: int
+    losses: int  # of messages before it
 
 
 class ObstacleTopic:
@@ -50,10 +52,18 @@ class ObstacleTopic:
         self._present: set[_Key] = set()
         self._refused: dict[_Key, str] = {}
         self._waiting, self._long_brought_news = deque[_Waiting](), True
+        self._losses = 0
+        self._has_time = True  # to apply a message before the next tick
         if editor := context.editor:
-            context.loop.after_tick.append(self._halt_robots)
+            context.loop.after_tick.append(self._after_tick)
         callback = partial(self._on_markers, editor) if editor else self._refuse
-        context.node.create_subscription(MarkerArray, "~/obstacles", callback, 100, raw=True)
+        # The middleware silently drops what its queue cannot hold, so that is as long as ours.
+        depth = MOST_WAITING if editor else 1
+        context.node.create_subscription(MarkerArray, "~/obstacles", callback, depth, raw=True)
+
+    def _after_tick(self) -> None:
+        self._has_time = True
+        self._halt_robots()
 
     def _refuse(self, _: bytes) -> None:
         for robot in self._robots:
@@ -64,20 +74,23 @@ class ObstacleTopic:
     def _on_markers(self, editor: Editor, data: bytes) -> None:
         is_short = len(data) <= _SHORT
         markers = deserialize_message(data, MarkerArray).markers if is_short else []
-        if is_short and _are_quick(markers) and editor.is_idle:
-            self._apply(editor, markers)
+        if is_short and _are_quick(markers) and editor.is_idle and self._has_time:
+            self._has_time = False
+            self._apply(editor, markers, self._losses)
             editor.wake_robots()
         else:
-            news = not _are_quick(markers) and self._has_news(markers)
+            is_prompt = _are_quick(markers) and not self._waiting  # It only waits for a cloud.
+            news = not is_prompt and self._has_news(markers)
             news = news if is_short else self._long_brought_news
             backlog = sum(each.size for each in self._waiting.copy())
-            self._waiting.append(entry := _Waiting(time.monotonic(), news, len(data)))
+            self._waiting.append(entry := _Waiting(time.monotonic(), news, len(data), self._losses))
             try:
                 if backlog > _BACKLOG:
                     raise MinkWarpError("busy")
                 editor.submit(partial(self._read, editor, data, entry), self._finish)
             except MinkWarpError:
                 self._waiting.pop()
+                self._losses += 1
                 self._refused[_UNLISTED] = "messages came faster than they could be read"
         self._halt_robots()
 
@@ -85,7 +98,7 @@ class ObstacleTopic:
         markers = deserialize_message(data, MarkerArray).markers
         if len(data) > _SHORT:  # The next long message is taken to be like this one.
             entry.brings_news = self._long_brought_news = self._has_news(markers)
-        self._apply(editor, markers)
+        self._apply(editor, markers, entry.losses)
 
     def _finish(self, error: BaseException | None) -> None:
         if error:
@@ -112,7 +125,7 @@ class ObstacleTopic:
             code, sentence = Code.WAITING, "Waiting for obstacles to be read."
         self._context.controller.halt("obstacles", sentence, code)
 
-    def _apply(self, editor: Editor, markers: list[Marker]) -> None:
+    def _apply(self, editor: Editor, markers: list[Marker], losses: int) -> None:
         scene, refused = editor.scene, self._refused.copy()
         before, mended = scene.obstacles, set[_Key]()
         last = {(m.ns, m.id): i for i, m in enumerate(markers) if m.action not in _REMOVALS}
@@ -132,6 +145,8 @@ class ObstacleTopic:
                     listed = key in refused or len(self._refused) < _MOST_REFUSED
                     self._refused[key := key if listed else _UNLISTED] = str(error)
                     mended.discard(key)
+        if losses != self._losses:  # A DELETEALL does not make up for a message that followed it.
+            mended.discard(_UNLISTED)
         for key in mended:  # Only now, since robots see the edits when the block ends.
             self._refused.pop(key, None)
         if scene.obstacles != before:  # A repeated message wakes no robot.

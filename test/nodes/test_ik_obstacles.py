@@ -11,7 +11,7 @@ import mink_warp_ros as mw
 from evaluation.ros_graph import ARM
 from mink_warp_ros.collision.obstacles import MAX_OBSTACLES
 from mink_warp_ros.msg import IKStatus
-from mink_warp_ros.srv import Solve
+from mink_warp_ros.srv import AllowContact, Solve
 
 HOME = ARM.key("home").qpos
 
@@ -79,6 +79,18 @@ def test_a_refused_obstacle_keeps_the_robot_stopped_until_it_is_dealt_with(arm, 
 def test_one_obstacle_too_many_stops_the_robot(arm):
     send(arm, *(cube("far", number) for number in range(MAX_OBSTACLES)), wall("cell", 0))
     assert str(MAX_OBSTACLES) in arm.until(IKStatus.REJECTED, words="'cell/0'").message
+
+
+def test_no_message_of_a_burst_is_lost(arm):
+    publisher = arm.ros.publisher(MarkerArray, "/ik/obstacles", 300)
+    for message in [MarkerArray(markers=[cube("burst", number)]) for number in range(300)]:
+        publisher.publish(message)
+
+    def allow(name):
+        return arm.ros.call(AllowContact, "/allow_contact", AllowContact.Request(a="link7", b=name))
+
+    arm.ros.wait(lambda: allow("burst/299").success)
+    assert allow("unknown").message.count("burst/") == 300  # The refusal lists every name.
 
 
 def test_delete_all_keeps_to_its_namespace(arm):

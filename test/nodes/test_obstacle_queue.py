@@ -1,0 +1,70 @@
+"""Markers that wait for the editor's worker, which these tests hold up. There is no node."""
+
+import threading
+from unittest.mock import Mock
+
+import pytest
+from rclpy.serialization import serialize_message
+from visualization_msgs.msg import Marker, MarkerArray
+
+import mink_warp_ros as mw
+from mink_warp_ros.control.poses import IDENTITY
+from mink_warp_ros.control.status import Code
+from mink_warp_ros.nodes import obstacles
+from mink_warp_ros.nodes.editor import Editor
+
+
+class Topic:
+    def __init__(self):
+        self._context = context = Mock(robots=[""])
+        context.loop.after_tick, context.locator.locate.return_value = [], IDENTITY
+        self.editor = context.editor = Editor(mw.CollisionScene(mw.load_model()), Mock())
+        obstacles.ObstacleTopic(context)
+        self.go = threading.Event()
+        self.editor.submit(self.go.wait, lambda _: None)
+
+    def send(self, **fields):
+        marker = Marker(type=Marker.CUBE, **fields)
+        marker.scale.x = marker.scale.y = marker.scale.z = 0.1
+        callback = self._context.node.create_subscription.call_args.args[2]
+        callback(serialize_message(MarkerArray(markers=[marker])))
+
+    def catch_up(self):
+        done = threading.Event()
+        self.editor.submit(lambda: None, lambda _: done.set())
+        self.go.set()
+        assert done.wait(60)
+
+    def halt(self):
+        """The code for which robots stop after the next tick, or None."""
+        for listener in self._context.loop.after_tick:
+            listener()
+        _, sentence, code = self._context.controller.halt.call_args.args
+        return code if sentence else None
+
+
+@pytest.fixture
+def topic(monkeypatch):
+    monkeypatch.setattr(obstacles, "_LATE", 600.0)
+    yield (made := Topic())
+    made.go.set()
+    made.editor.jobs.close()
+
+
+def test_robots_wait_for_a_new_primitive_that_is_behind_other_markers(topic):
+    topic.send(id=1)
+    assert topic.halt() is None  # It is only behind another edit, such as a cloud.
+    topic.send(id=2)
+    assert topic.halt() == Code.WAITING
+    topic.catch_up()
+    assert topic.halt() is None and len(topic.editor.scene.obstacles) == 2
+
+
+def test_only_a_later_delete_all_makes_up_for_a_lost_message(topic, monkeypatch):
+    monkeypatch.setattr(obstacles, "_BACKLOG", 0)
+    topic.send(action=Marker.DELETEALL)
+    topic.send(id=1)
+    topic.catch_up()
+    assert topic.halt() == Code.REJECTED and not topic.editor.scene.obstacles
+    topic.send(action=Marker.DELETEALL)
+    assert topic.halt() is None
