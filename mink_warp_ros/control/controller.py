@@ -229,6 +229,10 @@ class Controller:
             return
         self._tick.halted[0] = bool(self._halts)
 
+    def halt_status(self) -> tuple[Code, str] | None:
+        """What `halt` keeps the robots stopped for, if anything. Any thread may call it."""
+        return max(self._halts.copy().values(), default=None)
+
     def tick(self) -> None:
         """Works out the commands, given the time that has passed since the last tick."""
         start, now = time.perf_counter(), self.now()
@@ -267,8 +271,8 @@ class Controller:
     def status(self, robot: int) -> tuple[Code, str]:
         reason = int(self._reasons[robot])
         code, sentence = REASONS[reason]
-        if reason == Reason.HALTED and self._halts:
-            return max(self._halts.values())
+        if reason == Reason.HALTED and (halt := self.halt_status()):
+            return halt
         if reason == Reason.NO_STATE:
             asked = self._targets.carried[robot][self._targets.modes[robot] != HOLD]
             carriers = list(self.mechanism.carriers)[int(min(asked, default=LARGEST)) :]

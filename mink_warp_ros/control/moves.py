@@ -45,7 +45,7 @@ class Moves:
     ) -> None:
         self._mechanism, self._stream, self.planner = mechanism, stream, planner
         self._status, self._pacer = status, Pacer(len(mechanism.joints))
-        self._setup = fleet.view(records.Setup)
+        self._setup, self._halted = fleet.view(records.Setup), fleet.view(records.Tick).halted
         self._targets, self._path = fleet.view(records.Targets), fleet.view(records.OnPath)
         self._supervision, self._q = fleet.view(records.Supervision), fleet.view(records.Start).q
         self._profile = fleet.view(records.Command).profile
@@ -87,7 +87,8 @@ class Moves:
             Reason.PLANNING,
         )
         self._waiting_since[robot] = now
-        if self._supervision.fault[robot] == Reason.NO_FAULT and mover.curve is None:
+        may_move = self._supervision.fault[robot] == Reason.NO_FAULT and not self._halted[0]
+        if may_move and mover.curve is None:
             mover.ask(now)
         return mover.move
 

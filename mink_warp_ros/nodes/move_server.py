@@ -13,6 +13,7 @@ from rclpy.action import ActionServer, CancelResponse
 from mink_warp_ros import action
 from mink_warp_ros.control.move import Goal, Move, Outcome
 from mink_warp_ros.control.move_planner import Plan, Planning
+from mink_warp_ros.control.tuning import Moving
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.convert import topic
@@ -26,11 +27,16 @@ _RESULT_KEPT = 60  # s for which a client may still ask for it
 
 @dataclass(eq=False)
 class _Accepted:
-    """A goal that has no result yet. With `plan_only` it has a `plan`, and the robot ignores it."""
+    """A goal that has no result yet.
+
+    With `plan_only` the robot ignores it, and it gets a `plan` once the scene is ready.
+    """
 
     robot: int
     handle: Any
     move: Move
+    plan_only: bool = False
+    accepted_at: float = 0.0
     plan: Planning | None = None
     reported_at: float = -1.0
 
@@ -76,14 +82,16 @@ class MoveServer:
         return bool(self._accepted or self._answering or sending)
 
     def _on_goal(self, robot: int, handle: Any) -> None:
-        context, request, plan = self._context, handle.request, None
+        context, request, now = self._context, handle.request, self._context.controller.now()
         handle.execute()
+        plan = None
         try:
             moves, goal = context.require_moves(), read_goal(context, robot, request)
             if not request.plan_only:
-                move = moves.start(robot, goal, context.controller.now())
-            elif sum(each.plan is not None for each in self._accepted) < MAX_PENDING:
-                move, plan = Move(goal), moves.plan(robot, goal)
+                move = moves.start(robot, goal, now)
+            elif sum(each.plan_only for each in self._accepted) < MAX_PENDING:
+                move = Move(goal)
+                plan = None if context.controller.halt_status() else moves.plan(robot, goal)
             else:
                 raise MinkWarpError(f"busy: {MAX_PENDING} plans are in progress")
         except MinkWarpError as error:
@@ -92,17 +100,16 @@ class MoveServer:
             move = Move(Goal(), outcome=Outcome.REJECTED, sentence=sentence)
             self._answer(_Accepted(robot, handle, move))
             return
-        self._accepted.append(_Accepted(robot, handle, move, plan))
-        if plan is None:
+        self._accepted.append(_Accepted(robot, handle, move, request.plan_only, now, plan))
+        if not request.plan_only:
             context.loop.accepted(robot, hurry=False)
 
     def _on_cancel(self, handle: Any) -> CancelResponse:
         for each in self._accepted:
             if each.handle is handle and each.move.outcome is None:
-                sentence, move = "The move was canceled.", each.move
-                if each.plan:
-                    each.plan.cancel()
-                    move.outcome, move.sentence, move.is_over = Outcome.CANCELED, sentence, True
+                sentence = "The move was canceled."
+                if each.plan_only:
+                    _give_up(each, Outcome.CANCELED, sentence)
                 else:
                     self._context.require_moves().end(each.robot, Outcome.CANCELED, sentence)
                 return CancelResponse.ACCEPT
@@ -112,15 +119,32 @@ class MoveServer:
         now = self._context.controller.time
         for each in self._accepted.copy():
             move = each.move
-            if each.plan and each.plan.done() and not move.is_over:
-                self._take_plan(each.robot, move, each.plan.result())
+            if each.plan_only and not move.is_over:
+                self._preview(each, now)
             ended_well = move.outcome is Outcome.SUCCEEDED
-            if not each.plan and (ended_well or now >= each.reported_at + _FEEDBACK_GAP):
+            if not each.plan_only and (ended_well or now >= each.reported_at + _FEEDBACK_GAP):
                 each.reported_at = now
                 each.handle.publish_feedback(action.Move.Feedback(fraction=move.fraction))
             if move.is_over:
                 self._accepted.remove(each)
                 self._answer(each)
+
+    def _preview(self, each: _Accepted, now: float) -> None:
+        """It waits for the scene as a move does, or its plan could lead through an obstacle."""
+        context = self._context
+        if context.loop.is_leaving:
+            _give_up(each, Outcome.STOPPED, "The node is shutting down.")
+        elif each.plan:
+            if each.plan.done():
+                self._take_plan(each.robot, each.move, each.plan.result())
+        elif halt := context.controller.halt_status():
+            if now > each.accepted_at + Moving.PATIENCE:
+                _give_up(each, Outcome.FAULT, halt[1])
+        else:
+            try:
+                each.plan = context.require_moves().plan(each.robot, each.move.goal)
+            except MinkWarpError as error:
+                _give_up(each, Outcome.REJECTED, f"A move was refused: {error}.")
 
     def _take_plan(self, robot: int, move: Move, plan: Plan) -> None:
         move.is_over = True
@@ -150,6 +174,12 @@ class MoveServer:
 
         self._answering += 1
         context.workers.submit(write)
+
+
+def _give_up(preview: _Accepted, outcome: Outcome, sentence: str) -> None:
+    if preview.plan:
+        preview.plan.cancel()
+    preview.move.outcome, preview.move.sentence, preview.move.is_over = outcome, sentence, True
 
 
 def move_to_pose(context: Context, robot: int, frame: int, message: PoseStamped) -> None:

@@ -1,12 +1,15 @@
 """`~/solve` and `~/batch_targets`: joints for poses, found beside the tracking loop."""
 
 import copy
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 from sensor_msgs.msg import JointState
 
+from mink_warp_ros.control.status import Code
+from mink_warp_ros.control.tuning import Moving
 from mink_warp_ros.exceptions import (
     InvalidArgument,
     InvalidJoint,
@@ -24,6 +27,7 @@ from mink_warp_ros.pose import PoseSolver
 from mink_warp_ros.srv import Solve
 
 MAX_SERVICE_POSES = 256  # Each is a Python object, and is read between two ticks.
+_LOOK_PERIOD = 0.002  # s between two looks at whether the scene is ready
 
 
 class PoseServices:
@@ -80,9 +84,21 @@ class PoseServices:
         if not nearest:
             solver.candidates = 1
         self._context.jobs.submit(
-            solve(solver, self._context.scene, problems, answers),
-            lambda error: reply(BatchSolutions(error=repr(error)) if error else answers),
+            self._in_whole_scene(solve(solver, self._context.scene, problems, answers)),
+            lambda error: reply(
+                BatchSolutions(error=str(error) or repr(error)) if error else answers
+            ),
         )
+
+    def _in_whole_scene(self, slices: Iterator[None]) -> Iterator[None]:
+        """No answer may ignore an obstacle that is still being read, or was refused."""
+        deadline = time.monotonic() + Moving.PATIENCE
+        while halt := self._context.controller.halt_status():
+            if halt[0] != Code.WAITING or time.monotonic() > deadline:
+                raise MinkWarpError(halt[1])
+            time.sleep(_LOOK_PERIOD)
+            yield
+        yield from slices
 
     def _on_batch(self, nearest: bool, request: BatchTargets) -> None:
         def reply(answers: BatchSolutions) -> None:

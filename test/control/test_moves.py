@@ -237,6 +237,16 @@ def test_a_short_wait_for_obstacles_does_not_stop_a_move(rig):
     assert rig.speeds()[-500:-250].min() > 0.5
 
 
+def test_a_goal_just_behind_obstacles_is_planned_once_they_are_read(rig):
+    rig.scene.add_sphere("old", tool(RIGHT)[4:], 0.05)
+    rig.controller.halt("obstacles", "Waiting.", Code.WAITING)
+    move = rig.start(Goal(joints=RIGHT))
+    rig.run(0.05)
+    rig.scene.remove("old")
+    rig.controller.halt("obstacles", "")
+    assert rig.finish(move) == Outcome.SUCCEEDED
+
+
 @pytest.mark.parametrize("jerk", [20.0, 2500.0])
 def test_moves_keep_a_jerk_limit_when_they_are_interrupted(rig, jerk):
     add_wall(rig.reset(max_jerk=jerk))

@@ -81,6 +81,13 @@ def test_one_obstacle_too_many_stops_the_robot(arm):
     assert str(MAX_OBSTACLES) in arm.until(IKStatus.REJECTED, words="'cell/0'").message
 
 
+def test_no_pose_is_solved_while_an_obstacle_stands_refused(arm):
+    send(arm, cube("cell", 1, size=(np.nan, 1.0, 1.0)))
+    arm.until(IKStatus.REJECTED, words="'cell/1'")
+    answer = arm.ros.call(Solve, "/ik/solve", Solve.Request(targets=[pose_message(arm.pose())]))
+    assert "'cell/1'" in answer.error and not answer.success
+
+
 def test_no_message_of_a_burst_is_lost(arm):
     publisher = arm.ros.publisher(MarkerArray, "/ik/obstacles", 300)
     for message in [MarkerArray(markers=[cube("burst", number)]) for number in range(300)]:
