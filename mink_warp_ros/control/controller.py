@@ -119,14 +119,19 @@ class Controller:
         self._started = False  # However long it is until the first real tick, that is not late.
 
     def enable_moves(
-        self, workers: Executor, on_planned: Callable[[], None] = lambda: None
+        self,
+        workers: Executor,
+        on_planned: Callable[[], None] = lambda: None,
+        previews: Executor | None = None,
     ) -> Moves:
         """Compiles the planner. See `MovePlanner` for the arguments.
 
         Raises:
             ModelError: This robot's motions cannot be planned.
         """
-        planner = MovePlanner(self.mechanism, self.settings, self._scene, workers, on_planned)
+        planner = MovePlanner(
+            self.mechanism, self.settings, self._scene, workers, on_planned, previews
+        )
         self.moves = Moves(self.mechanism, self._fleet, self._stream, planner, self.status)
         self._set_limits()
         return self.moves

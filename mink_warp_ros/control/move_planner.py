@@ -79,6 +79,7 @@ class MovePlanner:
     Args:
         workers: Runs the plans.
         on_planned: Called by a worker when a plan is ready.
+        previews: Runs the plans that no robot waits for. By default `workers` does.
     """
 
     def __init__(
@@ -88,11 +89,12 @@ class MovePlanner:
         scene: CollisionScene | None,
         workers: Executor,
         on_planned: Callable[[], None] = lambda: None,
+        previews: Executor | None = None,
     ) -> None:
         if mechanism.floating:
             raise ModelError("a floating base cannot be planned")
         self._mechanism, self._scene = mechanism, scene
-        self._workers, self._on_planned = workers, on_planned
+        self._workers, self._previews, self._on_planned = workers, previews or workers, on_planned
         self._planner = MotionPlanner(
             mechanism.model,
             mechanism.frames,
@@ -116,9 +118,9 @@ class MovePlanner:
         self._offsets = settings.offsets * (frames // len(settings.offsets))
         planner.offset, planner.timeout = self._offsets, settings.planning_timeout
 
-    def submit(self, errand: Errand) -> Planning:
-        abort = Abort()
-        future = self._workers.submit(self._plan, errand, time.monotonic(), abort)
+    def submit(self, errand: Errand, is_preview: bool = False) -> Planning:
+        abort, workers = Abort(), self._previews if is_preview else self._workers
+        future = workers.submit(self._plan, errand, time.monotonic(), abort)
         future.add_done_callback(lambda _: self._on_planned())
         return Planning(future, abort)
 

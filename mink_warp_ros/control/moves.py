@@ -102,7 +102,7 @@ class Moves:
             if mover and mover.curve is not None
             else rest_position(Profile(*(field[robot].tolist() for field in self._profile)))
         )
-        return self.planner.submit(Errand(robot, goal, q, q))
+        return self.planner.submit(Errand(robot, goal, q, q), is_preview=True)
 
     def end(self, robot: int, outcome: Outcome, sentence: str) -> None:
         """Brakes a move along its path, unless it has ended already."""

@@ -29,6 +29,7 @@ from mink_warp_ros.nodes.statuses import Statuses
 from mink_warp_ros.trajectory import Trajectory
 
 _MOST_WORKERS = 16
+_PREVIEW_WORKERS = 3
 
 
 class Context:
@@ -106,15 +107,14 @@ class Context:
     @cached_property
     def workers(self) -> ThreadPoolExecutor:
         """For planning. There are enough that one robot's hard plan delays no other's."""
-        workers = ThreadPoolExecutor(min(3 + len(self.robots), _MOST_WORKERS), "planning")
-        self.cleanup.callback(workers.shutdown, cancel_futures=True)
-        return workers
+        return self._threads(min(3 + len(self.robots), _MOST_WORKERS), "planning")
 
     @cached_property
     def moves(self) -> Moves | None:
         try:
             if self.parameters["moves"]:
-                return self.controller.enable_moves(self.workers, self.loop.wake)
+                previews = self._threads(_PREVIEW_WORKERS, "previews")
+                return self.controller.enable_moves(self.workers, self.loop.wake, previews)
         except MinkWarpError as error:
             self._no_moves = str(error)
         return None
@@ -165,6 +165,11 @@ class Context:
         """A service that calls `handle(request, reply)`. Any thread may `reply`, later."""
         plain = self.node.create_service(kind, name, lambda request, _: request)
         self._stand_ins[plain] = DeferredService(plain, handle)
+
+    def _threads(self, count: int, name: str) -> ThreadPoolExecutor:
+        threads = ThreadPoolExecutor(count, name)
+        self.cleanup.callback(threads.shutdown, cancel_futures=True)
+        return threads
 
     def _prepare_change(self, values: Values) -> Callable[[], None]:
         settings = ik_parameters.settings(values, self.frames)

@@ -147,6 +147,32 @@ def test_plans_that_find_no_way_hold_up_no_other_robot(ros_module, fleet, arm):
     ros_module.wait(lambda: "ring" not in arm.move(joints=on_the_ring, plan_only=True).message)
 
 
+def test_a_plan_waits_for_the_scene_and_leaves_the_workers_to_moves(ros_module, fleet, arm):
+    other, leaning = fleet[1], np.r_[1.2, 1.0, 0.0, -1.0, HOME[4:]]
+    away = np.r_[-1.2, leaning[1:]]
+    for each, q in (arm, leaning), (other, away):
+        assert each.move(joints=joints(q)).code == Move.Result.SUCCEEDED
+    obstacles = ros_module.publisher(MarkerArray, "/ik/obstacles")
+    obstacles.publish(MarkerArray(markers=[Marker(ns="ring", type=Marker.ARROW)]))
+    arm.until(IKStatus.REJECTED, words="'ring/0'")
+    early = arm.start(joints=joints(leaning + np.eye(7)[1] * 0.5), plan_only=True)
+    arm.until(IKStatus.REJECTED, words="'ring/0'")
+    obstacles.publish(MarkerArray(markers=[ring_around_the_upper_arm(leaning)]))
+    assert "ring" in arm.result(early).message
+
+    goals = [arm.start(joints=joints(away), plan_only=True) for _ in range(6)]
+    results = [goal.get_result_async() for goal in goals]
+    assert other.move(joints=joints(away + 0.02)).code == Move.Result.SUCCEEDED
+    assert not any(result.done() for result in results)
+
+    for goal in reversed(goals):
+        goal.cancel_goal_async()
+    ros_module.wait(lambda: all(result.done() for result in results))
+    obstacles.publish(MarkerArray(markers=[Marker(ns="ring", action=Marker.DELETE)]))
+    on_the_ring = joints(leaning + np.eye(7)[1] * 0.5)
+    ros_module.wait(lambda: "ring" not in arm.move(joints=on_the_ring, plan_only=True).message)
+
+
 def test_a_paused_move_goes_on_and_bad_goals_leave_it_alone(ros_module, arm):
     plan = arm.move(joints=joints(RIGHT), plan_only=True).trajectory
     kinked = JointTrajectory(joint_names=JOINTS, points=plan.points[::2] + plan.points[-1:])
