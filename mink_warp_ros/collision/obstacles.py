@@ -30,14 +30,19 @@ __all__ = ["LEAST_MARGIN", "MAX_MARGIN", "MAX_OBSTACLES", "Obstacle", "Obstacles
 
 MAX_OBSTACLES = 4096
 LEAST_MARGIN, MAX_MARGIN = 1e-3, 10.0  # metres
-_PACKED_AT_ONCE = 64  # obstacles
+FEW_OBSTACLES = 64  # whose tables are packed in about 2 ms
 
 
 class Obstacles:
     """Edits a `World`. Any thread may call these methods.
 
     Adding a name again replaces that obstacle. Where it is attached, it keeps its link and pose.
+
+    Attributes:
+        always_packs: Whether an edit of more than `FEW_OBSTACLES` packs its tables too.
     """
+
+    always_packs = False
 
     def __init__(self, world: jit.Tables, capacity: int, packages: Packages) -> None:
         self._world, self._capacity, self._meshes = world, capacity, MeshLibrary(packages)
@@ -129,7 +134,7 @@ class Obstacles:
         if value.shape or not LEAST_MARGIN <= value <= MAX_MARGIN:
             raise InvalidArgument(f"margin must be {LEAST_MARGIN} to {MAX_MARGIN} m, not {margin}")
         with self.edit():
-            self._draft(replace(self._current(), margin=value[None]))
+            self._draft(self._current().with_margin(value[None]))
 
     @contextmanager
     def edit(self) -> Iterator[None]:
@@ -152,7 +157,7 @@ class Obstacles:
     def _publish(self, world: World) -> None:
         # This thread packs it, so that no solver has to. Adding thousands of primitives one at a
         # time would then take seconds, so those wait for the first launch.
-        if self._has_new_data or len(world.items) <= _PACKED_AT_ONCE:
+        if self._has_new_data or self.always_packs or len(world.items) <= FEW_OBSTACLES:
             self._has_new_data, _ = False, world.packed
             self._world.locate(world)
         self._world.publish(world)

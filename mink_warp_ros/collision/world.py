@@ -49,6 +49,13 @@ class World:
             return self
         return replace(self, view=(self.view[0] if self.view else self, world))
 
+    def with_margin(self, margin: np.ndarray) -> "World":
+        """With another margin. No other table depends on that, so they are not packed again."""
+        world = replace(self, margin=margin)
+        if "packed" in vars(self):
+            vars(world)["packed"] = self.packed
+        return world
+
     def put(self, name: str, item: Item) -> "World":
         """With an obstacle added, or in place of the one of that name."""
         return replace(self, items={**self.items, name: item})

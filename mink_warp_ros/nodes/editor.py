@@ -41,6 +41,8 @@ class Editor:
         """
 
         def one_slice() -> Iterator[None]:
+            # Packing a large scene would delay a tick. Of a burst, only the last edit does it.
+            self.scene.always_packs = self._submitted - self._finished <= 1
             edit()
             yield from ()
 

@@ -1,8 +1,8 @@
 """`~/obstacles`: markers that add, move and remove obstacles.
 
-One message of a few primitives is applied between two ticks. A long message, a mesh or a burst is
-read by the editor's worker, and robots wait meanwhile if it brings an obstacle that they do not
-know yet.
+One message of a few primitives is applied between two ticks. A long message, a mesh, a burst or an
+edit of a large scene goes to the editor's worker, and robots wait meanwhile if it brings an
+obstacle that they do not know yet.
 """
 
 import math
@@ -15,6 +15,7 @@ from functools import partial
 from rclpy.serialization import deserialize_message
 from visualization_msgs.msg import Marker, MarkerArray
 
+from mink_warp_ros.collision.obstacles import FEW_OBSTACLES
 from mink_warp_ros.control.poses import checked, compose
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
@@ -74,12 +75,13 @@ class ObstacleTopic:
     def _on_markers(self, editor: Editor, data: bytes) -> None:
         is_short = len(data) <= _SHORT
         markers = deserialize_message(data, MarkerArray).markers if is_short else []
-        if is_short and _are_quick(markers) and editor.is_idle and self._has_time:
+        has_time = self._has_time and editor.is_idle and len(self._present) <= FEW_OBSTACLES
+        if is_short and _are_quick(markers) and has_time:
             self._has_time = False
             self._apply(editor, markers, self._losses)
             editor.wake_robots()
         else:
-            is_prompt = _are_quick(markers) and not self._waiting  # It only waits for a cloud.
+            is_prompt = _are_quick(markers) and not self._waiting  # It is applied in milliseconds.
             news = not is_prompt and self._has_news(markers)
             news = news if is_short else self._long_brought_news
             backlog = sum(each.size for each in self._waiting.copy())

@@ -1,6 +1,7 @@
 """Markers that wait for the editor's worker, which these tests hold up. There is no node."""
 
 import threading
+import time
 from unittest.mock import Mock
 
 import pytest
@@ -8,6 +9,7 @@ from rclpy.serialization import serialize_message
 from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
+from mink_warp_ros.collision import world
 from mink_warp_ros.control.poses import IDENTITY
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.nodes import obstacles
@@ -58,6 +60,22 @@ def test_robots_wait_for_a_new_primitive_that_is_behind_other_markers(topic):
     assert topic.halt() == Code.WAITING
     topic.catch_up()
     assert topic.halt() is None and len(topic.editor.scene.obstacles) == 2
+
+
+def test_no_tick_has_to_pack_a_large_scene(topic, monkeypatch):
+    scene, packers, pack = topic.editor.scene, [], world.pack
+    for number in range(100):
+        topic.send(id=number)
+    topic.catch_up()
+    topic.halt()
+    monkeypatch.setattr(world, "pack", lambda *a: packers.append(threading.get_ident()) or pack(*a))
+    topic.send(id=100)
+    while not topic.editor.is_idle:
+        time.sleep(0.01)
+    topic.editor.set_margin(0.03)
+    with scene.frozen() as snapshot:
+        assert "/100" in snapshot.owners and snapshot.margin == 0.03
+    assert len(packers) == 1 and packers[0] != threading.get_ident()
 
 
 def test_only_a_later_delete_all_makes_up_for_a_lost_message(topic, monkeypatch):
