@@ -55,6 +55,9 @@ OPTIONS = {
     "loop": [{}, {"rate": 40, "step_duration": 0.06, "delivery_window": 0.05, "status_rate": 50}],
     "collisions": [{}, {"avoid_collisions": True, "srdf": ""}, TABLE],
     "services": [{}, {"pose_services": False}],
+    "moves": [{}, {"moves": False}],
+    "jerk": [{}, {"max_jerk": 200.0}],
+    "hand": [{}, {"feed_forward": True, "target_noise": 0.001, "max_target_speed": 3.0}],
     "fleet": [{}, {"robots": ["a", "b"]}],
     "base": [{}, {"base_pose": [0.1, 0.2, 0.3, 0.0, 0.0, 1.0], "world_frame": "map"}],
     "floating": [{}, {"floating_base": True, "com_cost": [1e-3, 1e-3, 0.0]}],
@@ -84,7 +87,7 @@ def run_clock(ros):
     ros.node.create_timer(0.01, step)
 
 
-@pytest.mark.parametrize("row", pairwise(OPTIONS, seed=0))
+@pytest.mark.parametrize("row", pairwise(OPTIONS, seed=82))  # Its rows share many kernels.
 def test_each_pair_of_options(ros, row, tmp_path):
     given = {"robot_description": MODEL, "frames": ["tool"]}
     given |= {name: value for option in row.values() for name, value in option.items()}
