@@ -52,16 +52,18 @@ class Trajectory:
         values[(times < self.times[0]) | (times >= self.times[-1]), 1:] = 0.0
         return origin + values[:, 0], values[:, 1], values[:, 2]
 
-    def strays_from_cubics(self) -> float:
+    def misses_of_cubics(self) -> tuple[float, float]:
         """With accelerations: about the furthest that a piece is from a cubic, in rad or m.
 
-        That cubic starts at the piece's first knot, and has the accelerations of both knots.
+        That cubic starts at the piece's first knot, and has the accelerations of both knots. The
+        second number is the most by which such a cubic misses the next knot's velocity.
         """
         (x, v, a), span = self.knots.transpose(1, 0, 2), np.diff(self.times)[:, None]
-        places = x[:-1] + span * (v[:-1] + span * (2.0 * a[:-1] + a[1:]) / 6.0)
-        speeds = v[:-1] + 0.5 * span * (a[:-1] + a[1:])
+        places = abs(x[:-1] + span * (v[:-1] + span * (2.0 * a[:-1] + a[1:]) / 6.0) - x[1:])
+        speeds = abs(v[:-1] + 0.5 * span * (a[:-1] + a[1:]) - v[1:])
         # A quintic that makes up for an error e in the last velocity strays by under e · span / 5.
-        return float((abs(places - x[1:]) + 0.2 * abs(span * (speeds - v[1:]))).max(initial=0.0))
+        strays = places + 0.2 * abs(span) * speeds
+        return float(strays.max(initial=0.0)), float(speeds.max(initial=0.0))
 
     def joined(self, later: "Trajectory", since: float) -> "Trajectory":
         """Its pieces from the one that holds `since`, up to where `later` begins, then those."""

@@ -13,7 +13,7 @@ from mink_warp_ros.planning.limits import extremes
 from mink_warp_ros.trajectory import Trajectory
 
 TOOL_SPEED = 0.1  # m/s
-_ROUNDING = 3e-6  # rad or m: the planner's knots have passed through float32
+_ROUNDING = 3e-6  # rad or rad/s: the planner's knots have passed through float32
 
 
 class Outcome(IntEnum):
@@ -81,7 +81,7 @@ def check_plan(plan: Trajectory, mechanism: Mechanism) -> None:
         raise InvalidArgument("each point's time must be at least 1 ms after the last")
     if plan.knots[[0, -1], 1].any():
         raise InvalidArgument("the trajectory must begin and end at rest")
-    if not plan.strays_from_cubics() <= _ROUNDING:
+    if not max(plan.misses_of_cubics()) <= _ROUNDING:
         raise InvalidArgument("the trajectory's pieces are not cubics, as those of a result are")
     lowest, highest, _ = extremes(plan)
     for joint, low, high in zip(mechanism.group.ranges, lowest, highest):

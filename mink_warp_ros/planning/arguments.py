@@ -71,7 +71,7 @@ def read_trajectory(space: Space, trajectory: Any) -> Trajectory:
             f"not {times.shape} and {knots.shape}"
         )
     own = Trajectory(times, knots[..., space.entries])
-    if not own.strays_from_cubics() <= _CUBIC:
+    if not own.misses_of_cubics()[0] <= _CUBIC:
         raise InvalidArgument("the trajectory's pieces are not cubics, as a planned one's are")
     if space.held:
         others = knots[..., [entry for entry, _ in space.held]]

@@ -11,7 +11,7 @@ from evaluation.collisions import WATCHED
 from evaluation.cycle_rig import ARM, HOME, JOINTS, Workers
 from evaluation.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
 from evaluation.replanning import run_with_a_sudden_obstacle
-from mink_warp_ros.control.move import Goal, Outcome
+from mink_warp_ros.control.move import Goal, Outcome, check_plan
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument
 
@@ -205,6 +205,12 @@ def test_a_given_trajectory_is_checked_up_to_an_end_that_has_acceleration(rig):
     rig.reset()
     assert rig.finish(rig.start(goal)) == Outcome.SUCCEEDED
     assert_within_limits(rig)
+
+
+def test_a_given_trajectory_may_not_jump_in_velocity_between_close_points(rig):
+    knots = np.array([[LEFT, np.full(7, speed), 0 * LEFT] for speed in (0.0, 1e-3, 0.0)])
+    with pytest.raises(mw.InvalidArgument, match="not cubics"):
+        check_plan(mw.Trajectory(1e-3 * np.arange(3), knots), rig.controller.mechanism)
 
 
 def test_a_failure_has_the_planners_reason(rig):
