@@ -20,6 +20,14 @@ class ModelError(MinkWarpError, ValueError):
     """A model that is missing, malformed or not supported."""
 
 
+class MissingMeshes(ModelError):
+    """Collisions cannot be checked, because some of the model's collision meshes were not read."""
+
+
+class NoCollisionShapes(ModelError):
+    """There is nothing to check for collisions, as in a model that only describes kinematics."""
+
+
 class DeviceError(MinkWarpError, ValueError):
     """A device that this machine does not have."""
 

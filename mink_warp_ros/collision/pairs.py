@@ -9,7 +9,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from ..exceptions import ModelError, ModelWarning, choices
+from ..exceptions import MissingMeshes, ModelError, ModelWarning, choices
 from ..model.joints import BALL, FREE, HINGE, Joints
 from ..model.metadata import missing_collision_meshes
 from .chains import Chains
@@ -31,7 +31,7 @@ def require_meshes(model: mujoco.MjModel, bodies: Iterable[int]) -> None:
     names = {model.body(body).name for body in bodies}
     missing = {k: files for k, files in missing_collision_meshes(model).items() if k in names}
     if missing:
-        raise ModelError(
+        raise MissingMeshes(
             f"collision meshes are missing for {choices(missing)} (the first is "
             f"{next(iter(missing.values()))[0]}): say where they are with package_dirs"
         )
@@ -153,7 +153,7 @@ def usual_gaps(
             doubtful.add(" with ".join(model.body(model.geom_bodyid[g]).name for g in pair))
     if doubtful:
         message = f"not kept apart, as they touch nearly everywhere: {choices(sorted(doubtful))}"
-        warnings.warn(message, ModelWarning, stacklevel=4)
+        warnings.warn(message, ModelWarning, stacklevel=5)
     return gaps
 
 

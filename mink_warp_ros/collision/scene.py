@@ -12,9 +12,8 @@ import numpy as np
 from glass_kernels import jit
 
 from ..configuration import check_size
-from ..exceptions import InvalidArgument, ModelError
+from ..exceptions import InvalidArgument
 from ..limits import Limit
-from ..model.joints import Joints
 from ..model.kinematics import Kinematics
 from ..model.packages import Packages, PathLike
 from ..parameter import numbers
@@ -22,15 +21,13 @@ from ..program import traced
 from . import pairs
 from .arguments import lengths, point_rows, world_number
 from .attachments import Attachments
-from .chains import Chains
 from .checks import link_gaps
 from .limit import DistanceLimit
 from .obstacles import MAX_OBSTACLES
 from .points import movers_at, trace_on_robot
 from .query import CollisionQuery
-from .robot import Robot
-from .shapes import Capsule, can_be_checked
-from .srdf import read_rules
+from .selection import Selection
+from .shapes import Capsule
 from .tables import PairTables
 
 
@@ -47,6 +44,10 @@ class CollisionScene(Attachments):
         max_obstacles: How many obstacles there may be at once, up to 4,096.
         xacro_args: As in `load_model`, for an SRDF whose name has `.xacro` in it.
         package_dirs: As in `load_model`, for `package://` meshes and `$(find)` in such an SRDF.
+
+    Raises:
+        MissingMeshes: A collision mesh of the model was not found, or could not be read.
+        NoCollisionShapes: No moving link has a collision shape that could be checked.
     """
 
     def __init__(
@@ -68,32 +69,15 @@ class CollisionScene(Attachments):
                 f"max_obstacles must be 0 to {MAX_OBSTACLES}, not {max_obstacles!r}"
             )
         self.model = model
-        pairs.require_meshes(model, range(model.nbody))
-        chains = Chains(Joints(model))
-        geoms = pairs.colliding_geoms(model)
-        exposed = [geom for geom in geoms if chains.between(model.geom_bodyid[geom], 0)[0]]
-        if not exposed:
-            raise ModelError("no moving link has a collision shape, so nothing could be protected")
         package_dirs = (
             [package_dirs] if isinstance(package_dirs, str | os.PathLike) else [*package_dirs]
         )
-        moving, rules = exposed, read_rules(model, ignore, srdf, xacro_args, package_dirs)
-        exposed = [geom for geom in exposed if model.geom_bodyid[geom] not in rules.exempt]
-        candidates = pairs.self_pairs(chains, rules)
-        wanted = [p for p in candidates if not rules.allows(*model.geom_bodyid[list(p)].tolist())]
-        gaps = pairs.usual_gaps(chains, wanted, rules.enabled)
-        if not gaps and not exposed:
-            raise ModelError(f"{srdf} disables every moving link, so nothing could be protected")
-        self._states = dict.fromkeys(candidates, "allowed") | dict.fromkeys(wanted, "always")
-        self._states |= dict.fromkeys(gaps, "checked")
-        checks = [*gaps, *((geom,) for geom in exposed if max_obstacles)]
-        joints = {joint for geoms in checks for joint in chains.affecting(*geoms) if joint.ratio}
-        leaders = {(joint.leader or joint).id for joint in joints if joint.is_scalar}
-        self.protected_joints = tuple(chains.joints[i].name for i in sorted(leaders))
+        self._selection = Selection(
+            model, srdf, ignore, xacro_args, package_dirs, max_obstacles > 0
+        )
+        self._robot = self._selection.robot
+        self.protected_joints = self._selection.protected_joints
         """The independent hinges and slides whose position changes a distance that is checked."""
-        others = [geom for geom in geoms if geom in exposed or can_be_checked(model, geom)]
-        moving = [geom for geom in moving if geom in others and max_obstacles]
-        self._robot = Robot(chains, gaps, others, moving, rules.exempt, is_scene=True)
         self._tables = tables = PairTables(self._robot)
         super().__init__(tables.world, int(max_obstacles), Packages(None, package_dirs))
         self.margin, self._limit = margin, DistanceLimit(tables)
@@ -203,10 +187,7 @@ class CollisionScene(Attachments):
 
     def touching(self, q: Any) -> list[pairs.Touch]:
         """The pairs of links that touch at one q, checked or not, except for adjacent links."""
-        checked = self.geom_pairs
-        states = {pair: "allowed" if x == "checked" else x for pair, x in self._states.items()}
-        states |= dict.fromkeys(checked, "checked")
-        return pairs.touches(self.model, self._finite_row(q), states)
+        return self._selection.touching(self._finite_row(q), self.geom_pairs)
 
     def _finite_row(self, q: Any) -> np.ndarray:
         row = self._one_row(q)[0]

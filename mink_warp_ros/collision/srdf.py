@@ -8,12 +8,12 @@ from xml.etree.ElementTree import Element
 import mujoco
 import numpy as np
 
-from ..exceptions import InvalidArgument, ModelError, ModelWarning, choices
+from ..exceptions import InvalidArgument, ModelWarning, choices
 from ..model import elements
 from ..model.frames import find_frame, frame_names
 from ..model.notes import errors_in
 from ..model.packages import PathLike
-from ..model.xml_files import read_xml
+from ..model.semantics import read_srdf
 
 _PAIR = ("link1", "link2")
 _RULES = {
@@ -52,7 +52,7 @@ def read_rules(
         found["disable_collisions"].add(frozenset(find_frame(model, n, "body").body for n in pair))
     if srdf is not None:
         with errors_in(f"cannot read the SRDF {srdf}"):
-            root = read_xml(srdf, xacro_args, package_dirs)
+            root = read_srdf(srdf, xacro_args, package_dirs)
             entries = _entries(root)
         ids = {name: body for body, name in enumerate(frame_names(model, "body"))}
         for tag, names in entries:
@@ -62,15 +62,13 @@ def read_rules(
         if unknown := {name for _, names in entries for name in names} - ids.keys():
             notes.append(f"it names links that the model does not have: {choices(sorted(unknown))}")
         if notes:
-            warnings.warn(f"{srdf}: {'; '.join(notes)}", ModelWarning, stacklevel=3)
+            warnings.warn(f"{srdf}: {'; '.join(notes)}", ModelWarning, stacklevel=4)
     disabled, enabled, exempt = found.values()
     return ContactRules(disabled, enabled, {body for (body,) in exempt})
 
 
 def _entries(root: Element) -> list[tuple[str, set[str]]]:
     """The tag and the link names of each rule."""
-    if root.tag != "robot" or root.find("link") is not None:
-        raise ModelError("this is not an SRDF, which is a <robot> with no <link> of its own")
     return [
         (entry.tag, {elements.attribute(entry, key).strip() for key in _RULES[entry.tag]})
         for entry in root
