@@ -86,7 +86,7 @@ def in_free_space(robot: Robot, problems: list[Problem], peers: Worker) -> dict[
     """The same ends with no scene, beside the time-optimal motion."""
     limits, ratios = _limits(robot.planner), []
     caps = dict(zip(("max_velocity", "max_acceleration", "max_jerk"), limits))
-    planner = mw.MotionPlanner(robot.model, robot.tip, **caps)
+    planner = mw.MotionPlanner(robot.model, robot.tip, collisions=False, **caps)
     for problem in problems:
         least = peers.ask("call", "planning.ruckig", np.array(problem[2:4]), limits)
         ratios.append(planner.to_joints(problem.start, problem.goal).trajectory.duration / least)

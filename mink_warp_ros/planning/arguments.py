@@ -4,9 +4,11 @@ import math
 from numbers import Real
 from typing import Any
 
+import mujoco
 import numpy as np
 
-from ..exceptions import InvalidArgument, InvalidTarget
+from ..collision import CollisionScene
+from ..exceptions import InvalidArgument, InvalidTarget, ModelError, NoCollisionShapes
 from ..lie import SE3
 from ..parameter import numbers
 from ..pose.inputs import on_host, read_targets
@@ -25,6 +27,25 @@ def read_number(value: Any, name: str, least: float, most: float = math.inf) -> 
         upper = f" and at most {most:g}" if most < math.inf else ""
         raise InvalidArgument(f"{name} must be a number, at least {least:g}{upper}, not {value!r}")
     return float(value)
+
+
+def read_scene(model: mujoco.MjModel, collisions: Any) -> CollisionScene | None:
+    """Returns the scene to stay clear of, or None if there is nothing to check.
+
+    None and True ask for the robot alone. A model with no collision shapes cannot hit itself.
+    """
+    if collisions is False:
+        return None
+    if collisions is None or collisions is True:
+        try:
+            return CollisionScene(model)
+        except NoCollisionShapes:
+            return None
+        except ModelError as error:
+            raise type(error)(f"{error}; or pass collisions=False to check nothing") from None
+    if not isinstance(collisions, CollisionScene) or collisions.model is not model:
+        raise InvalidArgument("collisions must be a CollisionScene of this same model, or False")
+    return collisions
 
 
 def read_configuration(space: Space, q: Any, name: str) -> np.ndarray:

@@ -29,6 +29,7 @@ from .arguments import (
     read_number,
     read_poses,
     read_rates,
+    read_scene,
     read_trajectory,
 )
 from .engine import Conditions, Engine
@@ -55,7 +56,8 @@ class MotionPlanner:
 
     Args:
         frames: The tools: names, each of a site, else a body, else a geom.
-        collisions: The scene to stay clear of. Without one, nothing is in the way.
+        collisions: The scene to stay clear of. By default it is a new one with the robot alone,
+            which is then the attribute `collisions`. False checks nothing.
         joints: The hinges and slides that may move. By default, those that move the frames.
         joint_limits: MoveIt's `joint_limits.yaml`.
         max_velocity: One number, or one for each of `joints`. It lowers a limit that the model or
@@ -79,7 +81,7 @@ class MotionPlanner:
         model: mujoco.MjModel,
         frames: str | Sequence[str],
         *,
-        collisions: CollisionScene | None = None,
+        collisions: CollisionScene | bool | None = None,
         joints: Iterable[str | int] | JointGroup | None = None,
         joint_limits: str | os.PathLike[str] | JointLimits | None = None,
         max_velocity: Any = None,
@@ -97,10 +99,6 @@ class MotionPlanner:
         self.model, self.frames = model, [frames] if isinstance(frames, str) else list(frames)
         if not self.frames:
             raise InvalidFrame("frames must name at least one frame")
-        if collisions is not None and (
-            not isinstance(collisions, CollisionScene) or collisions.model is not model
-        ):
-            raise InvalidArgument("collisions must be a CollisionScene of this same model")
         if isinstance(joint_limits, str | os.PathLike):
             joint_limits = read_joint_limits(joint_limits)
         if not isinstance(joint_limits, JointLimits | None):
@@ -118,9 +116,10 @@ class MotionPlanner:
         )
         self._oriented = solver.descent.pose_width == 7
         self._space = Space(group, tools)
-        self._engine = Engine(self._space, collisions)
+        scene = read_scene(model, collisions)
+        self._engine = Engine(self._space, scene)
         self._solutions = PoseGoals(self._space, solver)
-        self.group, self.joints, self.collisions = group, list(group.names), collisions
+        self.group, self.joints, self.collisions = group, list(group.names), scene
         self.set_limits(max_velocity, max_acceleration, max_jerk)
         self.offset, self.timeout, self.seed = offset, timeout, seed
 
