@@ -74,8 +74,8 @@
     joint_state_timeout: 0.5
     max_tracking_error: 0.1
 
-    # --- Collisions. These need the constrained solver.
-    avoid_collisions: false
+    # --- Collisions.
+    # avoid_collisions: true      # false checks nothing. If set to true, missing meshes are an error
     srdf: ""
     collision_margin: 0.02        # live
     show_collision_shapes: false  # live

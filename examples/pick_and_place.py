@@ -1,6 +1,6 @@
 """Take a part from a bin to a shelf with the built-in arm, through the `move` action.
 
-ros2 launch mink_warp_ros ik.launch.py avoid_collisions:=true
+ros2 launch mink_warp_ros ik.launch.py
 python examples/pick_and_place.py
 """
 

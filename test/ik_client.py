@@ -20,6 +20,7 @@ from mink_warp_ros.msg import IKStatus
 # What keeps a node quick to start, and running while a busy machine holds up its joint states.
 QUICK = {"switchable_solvers": False, "pose_services": False, "moves": False}
 QUICK["joint_state_timeout"] = 5.0
+UNCHECKED = QUICK | {"avoid_collisions": False}
 
 
 def set_parameter(ros, name, value):

@@ -16,7 +16,7 @@ from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.moves import Moves
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
 from mink_warp_ros.nodes import ik_parameters
-from mink_warp_ros.nodes.cell import make_scene
+from mink_warp_ros.nodes.cell import Cell, make_cell
 from mink_warp_ros.nodes.commands import Commands
 from mink_warp_ros.nodes.convert import topic
 from mink_warp_ros.nodes.description import describe
@@ -72,8 +72,17 @@ class Context:
         self.frames = self.mechanism.frames
 
     @cached_property
+    def _cell(self) -> Cell:
+        return make_cell(self.mechanism, self.parameters)
+
+    @property
     def scene(self) -> CollisionScene | None:
-        return make_scene(self.mechanism, self.parameters)
+        return self._cell.scene
+
+    @property
+    def no_scene(self) -> str:
+        """A sentence that says why `scene` is None, with the remedy. Otherwise it is empty."""
+        return self._cell.no_scene
 
     @cached_property
     def editor(self) -> Editor | None:
@@ -112,6 +121,8 @@ class Context:
     @cached_property
     def moves(self) -> Moves | None:
         try:
+            if not self._cell.may_plan:
+                raise MinkWarpError(self.no_scene.removesuffix("."))
             if self.parameters["moves"]:
                 previews = self._threads(_PREVIEW_WORKERS, "previews")
                 return self.controller.enable_moves(self.workers, self.loop.wake, previews)

@@ -66,7 +66,7 @@ LOOP = [
 ]
 
 COLLISIONS = [
-    Spec("avoid_collisions", False, FLAG, "Avoid the robot itself and obstacles."),
+    Spec("avoid_collisions", True, FLAG, "Avoid the robot itself and obstacles."),
     Spec("srdf", "", TEXT, "An SRDF file, for its disable_collisions."),
     Spec("collision_margin", 0.02, number(0.002, 0.5), "The distance to keep, in metres.", True),
     Spec("obstacles", None, NAMES, "Names of fixed obstacles. Any turns avoid_collisions on."),

@@ -121,6 +121,10 @@ class Parameters(dict[str, Any]):
             declared = self._node.declare_parameter(spec.name, spec.default, descriptor)
             self._specs[spec.name], self[spec.name] = spec, _parse(spec, declared.value)
 
+    def is_given(self, name: str) -> bool:
+        """Whether the user set this parameter at the start, if only to its default."""
+        return name in self._given
+
     def unknown(self) -> list[str]:
         """Names that were given but never declared."""
         return sorted(name for name in self._given if not self._node.has_parameter(name))

@@ -25,6 +25,8 @@ class Watchdog:
 
     def _of_parameters(self) -> Iterator[str]:
         context, values = self._context, self._context.parameters
+        if context.no_scene:
+            yield context.no_scene
         if values["output"] == "position":
             yield (
                 f"output: position sends {values['rate']:g} steps a second, and the controller "

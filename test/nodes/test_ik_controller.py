@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
-from ik_client import QUICK, Client, pause, report
+from ik_client import UNCHECKED, Client, pause, report
 from rclpy.duration import Duration
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
@@ -43,7 +43,7 @@ def test_with_default_parameters_the_messages_keep_the_limits_on_every_cycle(ros
 
 
 def test_stamp_zero_can_be_chosen(ros):
-    ros.start("ik_node", **QUICK, trajectory_stamp="zero", max_velocity=0.3)
+    ros.start("ik_node", **UNCHECKED, trajectory_stamp="zero", max_velocity=0.3)
     ros.start("sim_node", interpolate_from_desired_state=True)
     arm = Client(ros, ARM).watch_states()
     arm.reach(HOME + 0.1)
@@ -54,7 +54,7 @@ def test_stamp_zero_can_be_chosen(ros):
 
 @pytest.mark.parametrize("offset", [-100.0, -0.05, 3.0])
 def test_where_the_clocks_disagree_the_robot_moves_and_the_node_warns(ros, offset):
-    ik = ros.start("ik_node", "-r", "joint_states:=shifted", **QUICK, max_velocity=0.3)
+    ik = ros.start("ik_node", "-r", "joint_states:=shifted", **UNCHECKED, max_velocity=0.3)
     ros.start("sim_node")
     publisher = ros.publisher(JointState, "shifted", qos_profile_sensor_data)
 
@@ -72,7 +72,7 @@ def test_where_the_clocks_disagree_the_robot_moves_and_the_node_warns(ros, offse
 
 
 def test_second_publishers_are_named_and_the_robot_waits_for_a_person(ros):
-    ik = ros.start("ik_node", **QUICK)
+    ik = ros.start("ik_node", **UNCHECKED)
     ros.start("sim_node")
     arm = Client(ros, ARM).watch_states()
     arm.reach(HOME + 0.1)
@@ -95,7 +95,7 @@ def test_second_publishers_are_named_and_the_robot_waits_for_a_person(ros):
 
 def test_controller_state_holds_the_robot_until_it_is_active_and_scales_its_speed(ros):
     messages = pytest.importorskip("control_msgs.msg", reason="needs control_msgs")
-    ik = ros.start("ik_node", "-r", "joint_trajectory:=/arm/joint_trajectory", **QUICK)
+    ik = ros.start("ik_node", "-r", "joint_trajectory:=/arm/joint_trajectory", **UNCHECKED)
     ros.start("sim_node", "-r", "joint_trajectory:=/arm/joint_trajectory")
     state = messages.JointTrajectoryControllerState(joint_names=JOINTS, speed_scaling_factor=0.0)
     publisher = ros.publisher(type(state), "/arm/controller_state")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from control_rig import frame_pose, shifted
 from geometry_msgs.msg import Point, PointStamped, PoseStamped
-from ik_client import QUICK, Client, report, set_parameter
+from ik_client import UNCHECKED, Client, report, set_parameter
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
@@ -27,7 +27,7 @@ JOINTS = [f"joint{i}" for i in range(1, 8)]
 
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_in_mid_move_ends_at_rest(ros, signum):
-    ik = ros.start("ik_node", **QUICK, max_velocity=0.5)
+    ik = ros.start("ik_node", **UNCHECKED, max_velocity=0.5)
     ros.start("sim_node")
     arm = Client(ros, ARM).watch_states()
     arm.send(arm.pose(FAR))
@@ -42,7 +42,7 @@ def test_a_signal_in_mid_move_ends_at_rest(ros, signum):
 
 def test_position_output_reaches_a_pose_and_brakes_on_a_signal(ros):
     order = JOINTS[::-1]
-    ik = ros.start("ik_node", **QUICK, output="position", joints=order, max_velocity=0.5)
+    ik = ros.start("ik_node", **UNCHECKED, output="position", joints=order, max_velocity=0.5)
     ros.start("sim_node", joints=order)
     commands = ros.record(Float64MultiArray, "joint_command")
     arm = Client(ros, ARM).watch_states()
@@ -58,7 +58,7 @@ def test_position_output_reaches_a_pose_and_brakes_on_a_signal(ros):
 
 
 def test_split_best_effort_joint_states_stale_states_and_a_robot_that_does_not_follow(ros):
-    ros.start("ik_node", **QUICK)
+    ros.start("ik_node", **UNCHECKED)
     arm = Client(ros, ARM)
     arm.send(arm.pose(FAR))
     upper = {"finger": 0.02, **dict(zip(JOINTS[:3:-1], HOME[:3:-1]))}
@@ -85,7 +85,7 @@ def test_split_best_effort_joint_states_stale_states_and_a_robot_that_does_not_f
 
 
 def test_a_robot_that_lags_by_100_ms_does_not_oscillate(ros):
-    ros.start("ik_node", **QUICK, max_velocity=0.3)
+    ros.start("ik_node", **UNCHECKED, max_velocity=0.3)
     ros.start("sim_node", lag=0.1)
     arm = Client(ros, ARM).watch_states()
     arm.send(target := shifted(arm.pose(), 0.1, 0, 0))
@@ -98,7 +98,7 @@ def test_a_robot_that_lags_by_100_ms_does_not_oscillate(ros):
 def test_simulated_time_through_a_pause_and_a_jump_back(ros):
     ros.start(
         "ik_node",
-        **QUICK,
+        **UNCHECKED,
         use_sim_time=True,
         max_tracking_error=0,
         pose_timeout=60,
@@ -142,7 +142,9 @@ def test_simulated_time_through_a_pause_and_a_jump_back(ros):
 
 def test_a_fleet_has_base_poses_and_one_robots_trouble_stays_its_own(ros):
     bases = {"a": [0.0, 1.0, 0.2, 0.0, 0.0, np.pi / 2]}
-    ros.start("ik_node", **QUICK, robots=["a", "b", "lost"], base_poses=bases, world_frame="map")
+    ros.start(
+        "ik_node", **UNCHECKED, robots=["a", "b", "lost"], base_poses=bases, world_frame="map"
+    )
     ros.start("sim_node", robots=["a", "b"])
     a, b, lost = (Client(ros, ARM, robot=name) for name in ("a", "b", "lost"))
     goal, base = a.pose(HOME + 0.2), mw.SE3(np.array([0.5**0.5, 0, 0, 0.5**0.5, 0, 1, 0.2]))
@@ -171,7 +173,7 @@ def test_a_latched_description_with_a_mimic_a_continuous_joint_a_tool_and_moveit
     ros.node.create_publisher(String, "robot_description", latched).publish(String(data=TURRET))
     ros.start(
         "ik_node",
-        **QUICK,
+        **UNCHECKED,
         robot_description_topic="robot_description",
         joint_limits=limits,
         orientation_cost=0,
@@ -200,7 +202,7 @@ def test_a_latched_description_with_a_mimic_a_continuous_joint_a_tool_and_moveit
 
 
 def test_a_start_outside_the_limits_returns_and_a_target_past_one_is_reported(ros):
-    ros.start("ik_node", **QUICK, joints=["joint1", "joint7"])
+    ros.start("ik_node", **UNCHECKED, joints=["joint1", "joint7"])
     ros.start("sim_node", start_joints=["joint1"], start_positions=[3.05])
     arm = Client(ros, ARM).watch_states()
     arm.send(arm.pose([3.1, *HOME[1:]]))
@@ -214,7 +216,7 @@ def test_a_start_outside_the_limits_returns_and_a_target_past_one_is_reported(ro
 def test_a_floating_base_moves_under_its_speed_limit(ros):
     ros.start(
         "ik_node",
-        **QUICK,
+        **UNCHECKED,
         robot_description=TWO_ARMS,
         floating_base=True,
         frames="left",
@@ -243,12 +245,11 @@ def test_a_floating_base_moves_under_its_speed_limit(ros):
         ({"joints": ["elbow"]}, ["elbow", "joint7"]),
         ({"solver": "newton"}, ["newton", "lbfgs"]),
         ({"device": "cuda:9"}, ["cuda:9", "cpu"]),
-        ({"world_frame": "link3", **QUICK}, ["link3", "must not move"]),
+        ({"world_frame": "link3", **UNCHECKED}, ["link3", "must not move"]),
         ({"joints": "null", "base_pose": "null", "solver": 3}, ["solver"]),
         ({"robots": ["a", "/a"]}, ["same namespace"]),
         ({"rate": -1}, ["rate", "at least 1"]),
         ({"robots": ["left arm"]}, ["left arm"]),
-        ({"solver": "dls", "avoid_collisions": True}, ["dls", "constrained"]),
         ({"obstacles": ["table"]}, ["obstacle.table.size", "x, y, z"]),
     ],
     ids=lambda value: "-".join(value) if isinstance(value, dict) else "",

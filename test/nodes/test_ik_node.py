@@ -13,7 +13,7 @@ from rcl_interfaces.srv import DescribeParameters, ListParameters
 from rclpy.action import get_action_server_names_and_types_by_node
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
-from visualization_msgs.msg import Marker, MarkerArray
+from visualization_msgs.msg import MarkerArray
 
 import mink_warp_ros as mw
 from mink_warp_ros.control.status import Code
@@ -30,7 +30,7 @@ JOINTS = [f"joint{i}" for i in range(1, 8)]
 
 @pytest.fixture(scope="module")
 def nodes(ros_module):
-    ik = ros_module.start("ik_node", joint_state_timeout=5)
+    ik = ros_module.start("ik_node", joint_state_timeout=5, avoid_collisions=False)
     sim = ros_module.start("sim_node", joints=JOINTS)
     return ik, sim, Client(ros_module, ARM).watch_states()
 
@@ -221,11 +221,6 @@ def test_diagnostics_markers_and_the_solve_service_are_wired(arm):
     np.testing.assert_allclose(
         arm.pose(answer.solutions[0].position)[4:], arm.pose(NEAR)[4:], atol=1e-4
     )
-
-
-def test_obstacles_are_not_silently_ignored_while_avoidance_is_off(arm):
-    arm.publish("/ik/obstacles", MarkerArray(markers=[Marker()]))
-    arm.until(IKStatus.REJECTED, words="avoid_collisions")
 
 
 def test_a_joint_state_that_is_not_a_number_is_refused(arm):

@@ -11,7 +11,6 @@ from rosgraph_msgs.msg import Clock
 
 import mink_warp_ros as mw
 from evaluation.ros_graph import ARM
-from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.ik_node import IKNode
 from mink_warp_ros.nodes.sim_node import SimNode
@@ -53,7 +52,7 @@ OPTIONS = {
     "output": [{}, {"output": "position"}],
     "stamp": [{}, {"trajectory_stamp": "clock"}, {"trajectory_stamp": "zero"}],
     "loop": [{}, {"rate": 40, "step_duration": 0.06, "delivery_window": 0.05, "status_rate": 50}],
-    "collisions": [{}, {"avoid_collisions": True, "srdf": ""}, TABLE],
+    "collisions": [{"avoid_collisions": False}, {"srdf": ""}, TABLE],
     "services": [{}, {"pose_services": False}],
     "moves": [{}, {"moves": False}],
     "jerk": [{}, {"max_jerk": 200.0}],
@@ -94,10 +93,6 @@ def test_each_pair_of_options(ros, row, tmp_path):
     for name in given.keys() & FILES.keys():
         (tmp_path / name).write_text(FILES[name])
         given[name] = str(tmp_path / name)
-    if row["collisions"] and row["solver"]:
-        with pytest.raises(InvalidArgument, match="cannot avoid collisions: use 'constrained'"):
-            start(ros, IKNode, given)
-        del given["solver"]  # The row's other pairs are still to be tried.
 
     start(ros, IKNode, given)
     shared = {name: given[name] for name in given.keys() & {"robots", "use_sim_time"}}

@@ -108,7 +108,7 @@ def test_the_argument_avoid_collisions_overrides_the_file(ros, launch, tmp_path,
 
 
 def test_the_readmes_cell_runs(ros, launch):
-    launch("ik.launch.py", "avoid_collisions:=true")
+    launch("ik.launch.py")
     example = ros.run(sys.executable, ROOT / "examples/pick_and_place.py")
     ros.wait(lambda: example.poll() is not None, 2 * PATIENCE)
     assert example.returncode == 0, example.output

@@ -1,0 +1,93 @@
+"""What `ik_node` checks when it is told nothing, and what it does when it cannot check."""
+
+import mujoco
+import numpy as np
+import pytest
+from control_rig import frame_pose
+from ik_client import QUICK, MoveClient, pose_message
+from rclpy.parameter import Parameter
+from sensor_msgs.msg import JointState
+from visualization_msgs.msg import Marker, MarkerArray
+
+import mink_warp_ros as mw
+from mink_warp_ros.action import Move
+from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.nodes.ik_node import IKNode
+
+ARM = mw.load_model()
+HOME = ARM.key("home").qpos
+JOINTS = [f"joint{i}" for i in range(1, 8)]
+PATIENT = {"planning_timeout": 30.0, "joint_state_timeout": 30.0, "max_tracking_error": 0.5}
+PATIENT |= {"delivery_window": 0.05, "switchable_solvers": False, "pose_services": False}
+FLOOR = {"obstacles": ["floor"], "obstacle.floor.shape": "plane"}
+SLIDE = """<robot name="r"><link name="base"/><link name="tool">{}</link>
+  <joint name="x" type="prismatic"><parent link="base"/><child link="tool"/>
+  <limit lower="0" upper="1" velocity="1"/></joint></robot>"""
+NO_SHAPES = SLIDE.format("")
+NO_MESH = SLIDE.format('<collision><geometry><mesh filename="gone.stl"/></geometry></collision>')
+
+
+def test_a_default_node_goes_round_a_box_that_it_is_sent(ros):
+    ros.start("sim_node", start_joints=["joint1"], start_positions=[1.0])
+    ros.start("ik_node", **PATIENT)
+    arm = MoveClient(ros, ARM).watch_states()
+    centre, size = frame_pose(ARM, "tool", HOME)[4:], np.array([0.2, 0.1, 0.2])
+    box = Marker(type=Marker.CUBE, pose=pose_message([1, 0, 0, 0, *centre]).pose)
+    box.scale.x, box.scale.y, box.scale.z = size
+    arm.publish("/ik/obstacles", MarkerArray(markers=[box]))
+    drawn = ros.record(MarkerArray, "/ik/markers", 1)
+    ros.wait(lambda: drawn and any("obstacle" in marker.ns for marker in drawn[-1].markers))
+
+    goal = JointState(name=JOINTS, position=(HOME - np.eye(7)[0]).tolist())
+    assert arm.move(joints=goal).code == Move.Result.SUCCEEDED
+    spec = mujoco.MjSpec.from_file(str(mw.model.loader.BUILT_IN_ARM))
+    spec.worldbody.add_geom(name="box", type=mujoco.mjtGeom.mjGEOM_BOX, pos=centre, size=size / 2)
+    model = spec.compile()
+    data, links = mujoco.MjData(model), np.flatnonzero(model.geom_bodyid)
+    for state in arm.states:
+        data.qpos[:] = state.position
+        mujoco.mj_kinematics(model, data)
+        gaps = [
+            mujoco.mj_geomDistance(model, data, g, model.geom("box").id, 1, None) for g in links
+        ]
+        assert min(gaps) > 0.01
+
+
+@pytest.mark.parametrize(
+    ("model", "parameters", "warning", "plans"),
+    [
+        (NO_MESH, {}, "package_dirs", False),
+        (NO_MESH, {"avoid_collisions": False}, "'avoid_collisions' is off", True),
+        (NO_SHAPES, {}, "no moving link has a collision shape", True),
+    ],
+    ids=["a missing mesh", "checking off", "no shapes"],
+)
+def test_without_a_scene_the_node_warns_and_tracks(ros, model, parameters, warning, plans):
+    ros.start("sim_node", robot_description=model)
+    ik = ros.start("ik_node", robot_description=model, **PATIENT, **parameters)
+    arm = MoveClient(ros, mw.load_model(NO_SHAPES)).watch_states()
+    arm.reach(np.array([0.05]))
+    (line,) = [line for line in ik.output.splitlines() if "Collisions are not checked" in line]
+    assert "WARN" in line and warning in line
+
+    result = arm.move(joints=JointState(name=["x"], position=[0.1]))
+    assert (result.code == Move.Result.SUCCEEDED) == plans
+    if not plans:
+        assert all(word in result.message for word in ("gone.stl", warning, "avoid_collisions"))
+    arm.publish("/ik/obstacles", MarkerArray(markers=[Marker(type=Marker.CUBE)]))
+    arm.until(IKStatus.REJECTED)
+
+
+@pytest.mark.parametrize("asked", [FLOOR, {"avoid_collisions": True}], ids=["obstacles", "true"])
+@pytest.mark.parametrize(
+    ("model", "error"),
+    [(NO_MESH, mw.MissingMeshes), (NO_SHAPES, mw.NoCollisionShapes)],
+    ids=["mesh", "shapes"],
+)
+def test_checking_that_was_asked_for_is_not_left_out(ros, asked, model, error):
+    given = {"robot_description": model, **QUICK, **asked}
+    with pytest.raises(error):
+        IKNode(
+            context=ros.context,
+            parameter_overrides=[Parameter(name, value=value) for name, value in given.items()],
+        )
