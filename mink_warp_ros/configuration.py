@@ -13,7 +13,8 @@ import warp as wp
 from glass_kernels import jit
 
 from .arrays import quick_to_read
-from .exceptions import DeviceError, InvalidArgument, ModelError, NotWithinConfigurationLimits
+from .devices import resolve_device
+from .exceptions import InvalidArgument, ModelError, NotWithinConfigurationLimits
 from .lie import SE3
 from .lie.se3 import pose_values
 from .model.frames import find_frame
@@ -23,21 +24,6 @@ from .model.queries import keyframe, mocap_id
 from .model.size import check_counts
 from .parameter import PerWorld, Setting, numbers, scalars, to_numpy
 from .program import Recent, traced
-
-GPU_FROM = 2048
-"""The batch size from which ``device="auto"`` takes the first GPU. The CPU solves this many arms in
-about the time that a GPU needs for a launch, an upload and a read-back."""
-
-
-def resolve_device(device: Any, nworld: int) -> Any:
-    """The Warp device for a batch. None is Warp's default; ``"auto"`` goes by the batch size."""
-    if isinstance(device, str) and device == "auto":
-        gpus = [name for name in jit.devices() if name != "cpu"]
-        device = gpus[0] if gpus and nworld >= GPU_FROM else "cpu"
-    try:
-        return jit.get_device(device)
-    except ValueError as error:
-        raise DeviceError(f"{error}, auto") from None
 
 
 def check_size(model: mujoco.MjModel) -> None:

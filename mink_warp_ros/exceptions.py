@@ -29,7 +29,7 @@ class NoCollisionShapes(ModelError):
 
 
 class DeviceError(MinkWarpError, ValueError):
-    """A device that this machine does not have."""
+    """A device that this machine does not have, or a GPU that fails its self-test."""
 
 
 class UnsupportedFrame(MinkWarpError, ValueError):

@@ -12,8 +12,8 @@ import warp as wp
 from glass_kernels import jit
 from mink_warp_ros import __version__
 from mink_warp_ros.cli.trials import ANGLE_TOLERANCE, DISTANCE_TOLERANCE, Outcome, Trials
-from mink_warp_ros.configuration import resolve_device
-from mink_warp_ros.exceptions import InvalidArgument
+from mink_warp_ros.devices import find_device
+from mink_warp_ros.exceptions import DeviceError, InvalidArgument
 
 MAX_WORLDS = 1_000_000
 _ROW = "{:<8}{:<13}{:>10}{:>12}{:>14}  {}"
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not 1 <= arguments.worlds <= MAX_WORLDS:
         raise InvalidArgument(f"--worlds must be 1 to {MAX_WORLDS:,}, not {arguments.worlds}")
     names = arguments.device or jit.devices()
-    devices = dict.fromkeys(resolve_device(name, arguments.worlds).alias for name in names)
+    devices = dict.fromkeys(find_device(name).alias for name in names)
     for name, text in _setup():
         print(f"{name:<15}{text}")
     print(
@@ -54,7 +54,7 @@ def _report(device: str, name: str, trial: Callable[[], Outcome]) -> bool:
         distance, angle, rate, fault = trial()
         cells = ["-" if error is None else f"{1e3 * error:.4f}" for error in (distance, angle)]
         cells.append(f"{rate:,.0f}")
-    except RuntimeError as error:  # Warp's, from the compiler or the driver
+    except (DeviceError, RuntimeError) as error:  # The second is Warp's: compiler or driver.
         cells, fault = ["-"] * 3, " ".join(str(error).split()) or repr(error)
     print(_ROW.format(device, name, *cells, f"FAILED: {fault}" if fault else "ok"), flush=True)
     return not fault

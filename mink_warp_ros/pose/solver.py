@@ -15,7 +15,8 @@ import warp as wp
 from glass_kernels.jit import FLOAT32, FLOAT64, flatten
 
 from ..collision import CollisionScene
-from ..configuration import GPU_FROM, check_size, resolve_device
+from ..configuration import check_size
+from ..devices import GPU_FROM, resolve_device
 from ..exceptions import InvalidArgument, InvalidFrame, InvalidJoint
 from ..model.constraints import with_tied_joints
 from ..model.frames import find_frame
@@ -254,7 +255,7 @@ class PoseSolver:
     def _solve(self, rows: Any, q0: Any, options: Options) -> PoseResult:
         """Targets on the host give NumPy results. Targets on a GPU give Warp arrays there."""
         from_host = isinstance(rows, np.ndarray)
-        device = resolve_device(self._device, len(rows)) if from_host else rows.device
+        device = resolve_device(self._device if from_host else rows.device, len(rows))
         if from_host and device.is_cpu:
             solve = self._launcher.one if len(rows) == 1 else self._launcher.batch
             return solve(rows, self._default if q0 is None else on_host(q0), options)

@@ -9,7 +9,7 @@ from rclpy.parameter import Parameter
 import mink_warp_ros as mw
 from evaluation.judge import locate
 from glass_kernels import jit
-from mink_warp_ros.configuration import GPU_FROM
+from mink_warp_ros.devices import GPU_FROM
 from mink_warp_ros.msg import BatchSolutions, BatchTargets
 from mink_warp_ros.nodes.ik_node import IKNode
 
