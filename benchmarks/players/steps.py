@@ -77,6 +77,19 @@ class Steps(Player):
         return self.configuration.q.numpy().copy()
 
 
+class HostSteps(Steps):
+    """As a control loop steps: the targets are NumPy arrays, and q is read back every time."""
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        paths = self.work.targets.values()
+        self.moving = [(task, list(path)) for (task, _), path in zip(self.moving, paths)]
+
+    def play(self, piece: int) -> None:
+        super().play(piece)
+        self.configuration.q.numpy()
+
+
 def first_solve(arguments: dict[str, Any]) -> float:
     """CPU seconds from before the library's import to the end of its first step."""
     start = time.process_time()
