@@ -127,6 +127,7 @@ class Mechanism:
         speeds = settings.speed_scale * np.append(speeds, of_base[:base])
         ramps = group.rate_limits("acceleration", settings.max_acceleration, DEFAULT_ACCELERATION)
         ramps = np.append(ramps, [settings.max_acceleration or DEFAULT_ACCELERATION] * base)
+        ramps *= settings.acceleration_scale
         # Just under the limits: time stamps are rounded, and so is a controller's arithmetic.
         return np.array([lower + inside, upper - inside, speeds * (1 - 1e-6), ramps * (1 - 1e-3)])
 

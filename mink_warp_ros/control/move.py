@@ -30,12 +30,17 @@ class Outcome(IntEnum):
 
 
 class Goal(NamedTuple):
-    """One of `poses`, `joints` and `trajectory`. What is NaN in the first two ends where it began.
+    """Where a move is to go: one of `poses`, `joints` and `trajectory`.
+
+    A frame or a joint that is NaN has no goal. An arm that has none does not move.
 
     Attributes:
         poses: (rows, frames, 7), in the model's coordinates. Several rows need `straight`.
         joints: A position for each commanded joint.
         trajectory: Cubic pieces of the commanded joints, from rest to rest.
+        speed_scale: The share of the velocity limits to plan with. With None it is that of the
+            settings, and a `trajectory` runs as it is. `acceleration_scale` works alike.
+        up: The direction that `keep_level` refers to, in the model's axes.
     """
 
     poses: np.ndarray | None = None
@@ -43,8 +48,10 @@ class Goal(NamedTuple):
     trajectory: Trajectory | None = None
     straight: bool = False
     tool_speed: float = TOOL_SPEED
-    speed_scale: float = 1.0
+    speed_scale: float | None = None
+    acceleration_scale: float | None = None
     keep_level: float | None = None
+    up: tuple[float, float, float] = (0.0, 0.0, 1.0)
 
     @property
     def is_free(self) -> bool:

@@ -59,6 +59,11 @@ class Plan(NamedTuple):
     def refusal(self) -> str:
         return f"No move was planned: {self.message}."
 
+    def success(self, sentence: str) -> str:
+        """`sentence`, and then any remark of the planner's, such as that a speed is missed."""
+        remark = self.message
+        return f"{sentence} {remark[0].upper()}{remark[1:]}." if remark else sentence
+
 
 class Planning:
     """A plan that has been asked for."""
@@ -98,7 +103,7 @@ class MovePlanner:
         self._planner = MotionPlanner(
             mechanism.model,
             mechanism.frames,
-            collisions=scene,
+            collisions=scene or False,
             joints=mechanism.group,
             position_tolerance=min(0.5 * settings.position_tolerance, Moving.TOLERANCES[0]),
             orientation_tolerance=min(0.5 * settings.orientation_tolerance, Moving.TOLERANCES[1]),
@@ -112,6 +117,7 @@ class MovePlanner:
     def configure(self, settings: Settings, acceleration: np.ndarray) -> None:
         """Plans are at full speed. Pacing applies `Settings.speed_scale`, so that it is live."""
         planner, frames = self._planner, len(self._mechanism.frames)
+        self._settings = settings
         speeds = self._mechanism.limits(settings)[2] / settings.speed_scale
         most = np.maximum([speeds, Pacing.PLANNED_SHARE * acceleration], LEAST_LIMIT)
         planner.set_limits(most[0], most[1], settings.max_jerk)
@@ -189,11 +195,12 @@ class MovePlanner:
             return self._rejoined(errand, errand.rejoin)
         if goal.trajectory is not None:
             times, knots = goal.trajectory.times, goal.trajectory.knots
-            slowed = knots * goal.speed_scale ** np.arange(3)[:, None]
+            rate = min(goal.speed_scale or 1.0, math.sqrt(goal.acceleration_scale or 1.0))
+            slowed = knots * rate ** np.arange(3)[:, None]
             slowed[:, 0] += _whole_turns(mechanism, q[mechanism.addresses] - knots[0, 0])
-            return self._rejoined(errand, Leg(Route(Trajectory(times / goal.speed_scale, slowed))))
+            return self._rejoined(errand, Leg(Route(Trajectory(times / rate, slowed))))
 
-        options: dict[str, Any] = {"keep_level": goal.keep_level, "speed_scale": goal.speed_scale}
+        options: dict[str, Any] = {"keep_level": goal.keep_level, **self._scales(goal)}
         if goal.poses is not None and goal.straight:
             here = self._tools(q)
             poses = np.concatenate([[here], np.where(np.isnan(goal.poses), here, goal.poses)])
@@ -210,6 +217,9 @@ class MovePlanner:
         assert goal.joints is not None
         x = np.where(np.isnan(goal.joints), errand.first_q[mechanism.addresses], goal.joints)
         return [self._leg(planner.to_joints(q, self._whole(q, x), **options))]
+
+    def _scales(self, goal: Goal) -> dict[str, Any]:
+        return {"speed_scale": goal.speed_scale or self._settings.move_speed_scale}
 
     def _rejoined(self, errand: Errand, leg: Leg) -> list[Leg]:
         """From the nearest point of what the robot has just passed, with a short move to there."""

@@ -36,6 +36,10 @@ class Settings:
         offsets: Likewise, the tool's pose in the frame, as wxyz_xyz.
         max_velocity: A cap on every joint. With None, stated limits stand and other joints get
             the default. `max_acceleration` works alike, and `max_jerk` has no default.
+        speed_scale: The share of the velocity limits that any command may use.
+            `acceleration_scale` works alike.
+        move_speed_scale: The share that a move is planned with if its goal states none.
+            `move_acceleration_scale` works alike. Neither slows tracking.
         posture: One value per joint. Empty stands for where the robot first was.
     """
 
@@ -47,6 +51,9 @@ class Settings:
     posture: tuple[float, ...] = ()
     com_cost: Triple = (0.0, 0.0, 0.0)
     speed_scale: float = 1.0
+    acceleration_scale: float = 1.0
+    move_speed_scale: float = 1.0
+    move_acceleration_scale: float = 1.0
     max_velocity: float | None = None
     max_acceleration: float | None = None
     max_jerk: float | None = None
