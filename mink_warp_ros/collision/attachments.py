@@ -1,4 +1,4 @@
-"""Attaching obstacles to links, and the rules for what may touch."""
+"""Attaching obstacles to links, and the rules and margins of single pairs."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,9 +11,9 @@ from ..model.frames import find_frame, frame_names
 from ..model.kinematics import Kinematics, Pose
 from ..parameter import numbers
 from .arguments import unit_poses, world_number, world_numbers
-from .checks import forbidden_gaps
+from .checks import forbidden_gaps, geom_pairs
 from .items import Hold, Item
-from .obstacles import Obstacles
+from .obstacles import Obstacles, read_margin
 
 
 class Attachments(Obstacles):
@@ -54,13 +54,37 @@ class Attachments(Obstacles):
         """Keep two things apart, even if `touching`, `ignore` or the SRDF let them touch."""
         self._rule(a, b, False, world)
 
+    def set_margin(self, a: str, b: str, margin: float | None, world: Any = None) -> None:
+        """Give one pair a margin of its own, in metres. None restores the scene's.
+
+        Each of the two is a link or an obstacle. The margin may be smaller or larger than the
+        scene's. It has no effect while the two are allowed to touch.
+        """
+        value = None if margin is None else read_margin(margin)
+        with self.edit():
+            now, pair = self._current(), self._pair(a, b)
+            links = [end for end in pair if isinstance(end, int)]
+            as_built = len(links) == 2 and pair not in now.rules
+            if value and as_built and not now.robot.gaps.keys() & geom_pairs(now.robot, *links):
+                raise InvalidArgument(
+                    f"{a!r} and {b!r} are not checked against each other, so no margin could be "
+                    "kept: forbid their contact first"
+                )
+            values = _with_entries(now.pair_margins.get(pair, (None,)), value, world)
+            margins = {**now.pair_margins, pair: values}
+            if not any(values):
+                del margins[pair]
+            self._draft(replace(now, pair_margins=margins))
+
+    def margin_of(self, a: str, b: str, world: int = 0) -> float:
+        """The margin that `set_margin` gave to a pair, or else the scene's."""
+        values = self._current().pair_margins.get(self._pair(a, b), (None,))
+        return values[min(world_number(world), len(values) - 1)] or self.margin
+
     def _rule(self, a: str, b: str, allowed: bool | None, world: Any) -> None:
         with self.edit():
-            now, first, second = self._current(), self._party(a), self._party(b)
-            if first == second:
-                raise InvalidArgument(f"expected two different names, not {a!r} twice")
-            pair = frozenset((first, second))
-            rule = list(now.rules.get(pair, (None,)))
+            now, pair = self._current(), self._pair(a, b)
+            rule = now.rules.get(pair, (None,))
             links = [end for end in pair if isinstance(end, int)]
             if len(links) == 2 and not allowed and not forbidden_gaps(now.robot, *links):
                 if not any(rule):
@@ -69,13 +93,14 @@ class Attachments(Obstacles):
                         "together, or lack collision shapes"
                     )
                 allowed = None
-            if world is None:
-                rule = [allowed]
-            else:
-                for each in world_numbers(world):
-                    rule += rule[-1:] * (each + 2 - len(rule))
-                    rule[each] = allowed
-            self._draft(replace(now, rules={**now.rules, pair: tuple(rule)}))
+            rule = _with_entries(rule, allowed, world)
+            self._draft(replace(now, rules={**now.rules, pair: rule}))
+
+    def _pair(self, a: str, b: str) -> frozenset[str | int]:
+        pair = frozenset((self._party(a), self._party(b)))
+        if len(pair) == 1:
+            raise InvalidArgument(f"expected two different names, not {a!r} twice")
+        return pair
 
     def _party(self, name: str) -> str | int:
         world = self._current()
@@ -118,3 +143,14 @@ class Attachments(Obstacles):
         if sum(len(set(x.holds) - {None}) for x in world.items.values()) > world.robot.most_held:
             most = world.robot.most_held
             raise InvalidArgument(f"cannot attach {name!r}: the limit is {most} attachments")
+
+
+def _with_entries(entries: tuple, value: Any, world: Any) -> tuple:
+    """A pair's entries for each world, with `value` in some worlds, or with None in all."""
+    if world is None:
+        return (value,)
+    changed = list(entries)
+    for each in world_numbers(world):
+        changed += changed[-1:] * (each + 2 - len(changed))
+        changed[each] = value
+    return tuple(changed)

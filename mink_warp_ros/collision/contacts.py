@@ -12,7 +12,7 @@ from ..model.queries import get_subtree_body_ids
 from .convex import Gap
 from .distances import HOLLOWS, TILTS, Wanted, gap, tilted_gap
 from .pieces import Plane
-from .placement import Known, Pair, Placement, own_margin
+from .placement import Known, Pair, Placement
 from .records import Row
 
 _FACES = 3  # contacts of one part with one mesh or cloud, as in the corner of a bin
@@ -38,9 +38,7 @@ class _Slot(NamedTuple):
     bodies: tuple[Scalar, Scalar]  # the normal points to the first; an obstacle's is 0
 
 
-def binding_contacts(
-    placed: Placement, count: int, margin: Scalar, within: Scalar, known: Known
-) -> list[Contact]:
+def binding_contacts(placed: Placement, count: int, within: Scalar, known: Known) -> list[Contact]:
     """See `CollisionQuery.contacts`. Notes each check's distance in `known`.
 
     A part that lies flat on an obstacle would rock about a single contact. So its other corners
@@ -56,12 +54,12 @@ def binding_contacts(
             new = jit.choose(ahead, slot, new)
         return kept
 
-    def cutoff(slots: list[_Slot], check: Row) -> Scalar:
-        wanted = own_margin(check, margin) + jit.clip(slots[-1].rank, 0.0, within)
-        return jit.minimum(wanted, 0.9 * check.usual_gap)  # Skip pairs at their usual distance.
+    def cutoff(slots: list[_Slot], check: Row, level: Scalar) -> Scalar:
+        wanted = level + jit.clip(slots[-1].rank, 0.0, within)
+        # Skip pairs at their usual distance, unless they were given a margin near that.
+        return jit.minimum(wanted, jit.maximum(0.9 * check.usual_gap, 1.8 * level))
 
-    def add(slots: list[_Slot], pair: Pair, found: Gap) -> list[_Slot]:
-        level = own_margin(pair.check, margin)
+    def add(slots: list[_Slot], pair: Pair, level: Scalar, found: Gap) -> list[_Slot]:
         bodies = placed.form(pair.check.mover).body, placed.form(pair.other).body
 
         def corner(k: Scalar, slots: list[_Slot]) -> list[_Slot]:
@@ -78,11 +76,11 @@ def binding_contacts(
         return jit.branch(resting, lambda: jit.loop(TILTS, corner, kept), kept)
 
     def visit(slots: list[_Slot], pair: Pair) -> list[_Slot]:
-        other, hollows = placed.form(pair.other), own_margin(pair.check, margin) + HOLLOWS
+        other, level = placed.form(pair.other), placed.margin_of(pair)
 
         def face(_: Scalar, state: tuple) -> tuple:
             slots, planes, _ = state
-            wanted = Wanted(cutoff(slots, pair.check), hollows, ignored=planes)
+            wanted = Wanted(cutoff(slots, pair.check, level), level + HOLLOWS, ignored=planes)
             found = gap(placed, pair, wanted)
             known.lower(pair.check, found.distance)
             is_near, radii = (
@@ -93,18 +91,19 @@ def binding_contacts(
             plane = Plane(
                 found.normal, dot(found.normal, found.point) - found.distance - radii + _DISTINCT
             )
-            slots = jit.branch(is_near, lambda: add(slots, pair, found), slots)
+            slots = jit.branch(is_near, lambda: add(slots, pair, level, found), slots)
             return slots, [plane, *planes[:-1]], jit.logical_not(is_near & (found.distance > 0.0))
 
         faces = jit.select(other.is_concave & jit.logical_not(other.is_link), _FACES, 1)
         return jit.loop(faces, face, (slots, [Plane()] * (_FACES - 1), False), lambda x: x[2])[0]
 
     def of_check(slots: list[_Slot], check: Row) -> list[_Slot]:
-        slots, beyond = placed.near(check, slots, lambda slots: cutoff(slots, check), visit)
+        widest = placed.widest_margin(check)
+        slots, beyond = placed.near(check, slots, lambda slots: cutoff(slots, check, widest), visit)
         known.lower(check, beyond)
         return slots
 
-    empty = _Slot(math.inf, Gap(math.inf, ZERO, ZERO), margin, (0.0, 0.0))
+    empty = _Slot(math.inf, Gap(math.inf, ZERO, ZERO), placed.margin, (0.0, 0.0))
     slots = placed.each_check([empty] * count, of_check)
 
     at, model = placed.kinematics.at(placed.kinematics.q), robot.model

@@ -13,41 +13,55 @@ from glass_kernels.jit import Scalar
 
 from ..model.kinematics import Vector
 from .distances import Wanted, bounds, capsule_bound, gap
-from .placement import Known, Pair, Placement, box_gap, own_margin, sizes_of
+from .placement import Known, Pair, Placement, box_gap, sizes_of
 from .records import CHECK, ENTRY, Row
 
 _GROUP = 4  # movers that walk the tree of obstacles together
 
 
-def is_free(
-    at: Placement,
-    margin: Scalar,
-    margins: Scalar,
-    beyond: Scalar,
-    step: Vector | None,
-    together: bool,
-) -> Scalar:
-    """See `CollisionQuery.is_free`. If the lanes are `together`, one that is not free ends all."""
-    sizes = None if step is None else sizes_of(step)
+class Rooms:
+    """The distance that each pair must have. For the arguments, see `CollisionQuery.is_free`."""
 
-    def room_of(check: Row) -> Scalar:
-        room = margins * own_margin(check, margin) + beyond
-        return jit.maximum(at.rounding, room if sizes is None else room + at.travel(check, sizes))
+    def __init__(
+        self, at: Placement, margins: Scalar, beyond: Scalar = 0.0, step: Vector | None = None
+    ) -> None:
+        self._at, self._margins, self._beyond = at, margins, beyond
+        self._sizes = None if step is None else sizes_of(step)
+        self.finite = jit.is_finite(margins + beyond + sum(step or ()) + 0.0)
+
+    def of_check(self, check: Row) -> Scalar:
+        """The most that any pair of a check needs."""
+        return self._room(check, self._at.widest_margin(check))
+
+    def of_pair(self, pair: Pair, most: Scalar) -> Scalar:
+        """What one pair needs, where `most` is the room of its check."""
+        check = pair.check
+        differs = (check.widest != 0) & (check.other < 0)
+        return jit.branch(differs, lambda: self._room(check, self._at.margin_of(pair)), most)
+
+    def _room(self, check: Row, margin: Scalar) -> Scalar:
+        at, room = self._at, self._margins * margin + self._beyond
+        travel = 0.0 if self._sizes is None else at.travel(check, self._sizes)
+        return jit.maximum(at.rounding, room + travel)
+
+
+def is_free(at: Placement, rooms: Rooms, together: bool) -> Scalar:
+    """Whether all pairs have their rooms. If the lanes are `together`, one failure ends all."""
 
     def done(free: Scalar) -> Scalar:
         return jit.any_lane(jit.logical_not(free)) if together else jit.logical_not(free)
 
     def of_check(free: Scalar, check: Row) -> Scalar:
-        room = room_of(check)
+        most = rooms.of_check(check)
 
         def visit(free: Scalar, pair: Pair) -> Scalar:
+            room = rooms.of_pair(pair, most)
             return gap(at, pair, Wanted(room, depths=False, yes_or_no=True)).distance >= room
 
-        return at.near(check, free, lambda free: jit.select(free, room, -math.inf), visit)[0]
+        return at.near(check, free, lambda free: jit.select(free, most, -math.inf), visit)[0]
 
-    sieve = Sieve(at, room_of)
-    free = sieve.run(at.finite & jit.is_finite(margins + beyond + sum(step or ()) + 0.0), done)
-    return sieve.each_in_doubt(free, of_check, done)
+    sieve = Sieve(at, rooms)
+    return sieve.each_in_doubt(sieve.run(at.finite & rooms.finite, done), of_check, done)
 
 
 class Sieve:
@@ -56,10 +70,8 @@ class Sieve:
     A lane is not free if a pair is sure to be nearer than `least`, which by default is its room.
     """
 
-    def __init__(
-        self, at: Placement, room_of: Callable[[Row], Scalar], least: Scalar = None
-    ) -> None:
-        self._at, self._room_of, self._least = at, room_of, least
+    def __init__(self, at: Placement, rooms: Rooms, least: Scalar = None) -> None:
+        self._at, self._rooms, self._least = at, rooms, least
         self._slack = Known(at)  # of each check: negative where it is in doubt
         self._any = jit.Scratch(1)  # the least of those
         self._any[0] = 0.0
@@ -93,7 +105,7 @@ class Sieve:
 
         def one(i: Scalar, _: None) -> None:
             check = Row(at.tables.world, CHECK, i)
-            room, a, b = self._room_of(check), check.mover, check.other
+            room, a, b = self._rooms.of_check(check), check.mover, check.other
 
             def by_capsules() -> None:
                 radii = at.form(a).bound[6], at.form(b).bound[6]
@@ -115,7 +127,7 @@ class Sieve:
 
         def enclose(k: Scalar, box: tuple) -> tuple:
             check = Row(world, CHECK, last - k)
-            rooms[k] = room = self._room_of(check)
+            rooms[k] = room = self._rooms.of_check(check)
             lower, upper = at.box(check.mover)
             return (
                 [jit.minimum(x - room, y) for x, y in zip(lower, box[0])],
@@ -146,8 +158,9 @@ class Sieve:
 
         return jit.walk(1, at.counts.entries, step, free)
 
-    def _sift(self, pair: Pair, entry: Scalar, room: Scalar) -> Scalar:
+    def _sift(self, pair: Pair, entry: Scalar, most: Scalar) -> Scalar:
         def measure() -> Scalar:
+            room = self._rooms.of_pair(pair, most)
             lower, upper = bounds(at, pair, room)
             self._note(check, lower - room)
             return upper >= (room if self._least is None else self._least)

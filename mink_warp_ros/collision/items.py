@@ -16,6 +16,9 @@ Rule = tuple[bool | None, ...]
 Rules = Mapping[frozenset[str | int], Rule]
 """What callers have said. An obstacle goes by its name, and a link by its body's id."""
 
+Margins = Mapping[frozenset[str | int], tuple[float | None, ...]]
+"""The margins of single pairs in metres, or None for the usual. Keys and entries are as above."""
+
 
 def kept_apart(rule: Rule | None, usually: bool, worlds: int = 0) -> list[bool]:
     """For each of at least that many worlds, whether a pair is checked."""

@@ -34,6 +34,8 @@ _ESCAPE_STEP = 0.1  # rad or m; the most of that in one step, since the step is 
 _STEEP = 0.05  # m/rad; below this gradient it leaves more slowly, so that it does not overshoot
 _LEVEL = 3e-5  # m/rad; below this the gradient is rounding error
 _LEAST_SHARE = 0.55  # of the margin; just above the half that the check along the step keeps
+_KEPT_SHARE = 0.9  # the same for a pair that has `_CLEAR`; just above what a controller keeps
+_CLEAR = 0.8  # of the margin
 
 
 class DistanceLimit(Limit):
@@ -72,7 +74,9 @@ class DistanceLimit(Limit):
         query, gain = CollisionQuery(self._tables, at, margin), self.gain
         for contact in query.contacts(ROWS, within):
             slope = norm(contact.gradient)
-            share = jit.select(contact.with_world, jit.clip(slope / _STEEP, _LEAST_SHARE, 1.0), 1.0)
+            is_clear = contact.distance >= _CLEAR * contact.margin
+            share = jit.clip(slope / _STEEP, jit.select(is_clear, _KEPT_SHARE, _LEAST_SHARE), 1.0)
+            share = jit.select(contact.with_world, share, 1.0)
             wanted = gain * (share * contact.margin - contact.distance)
             least = jit.minimum(wanted, escape * slope * jit.minimum(slope / _STEEP, 1.0))
             least = jit.select(slope > _LEVEL, least - relaxation, -math.inf)

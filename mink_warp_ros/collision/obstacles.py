@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
@@ -31,6 +33,15 @@ __all__ = ["LEAST_MARGIN", "MAX_MARGIN", "MAX_OBSTACLES", "Obstacle", "Obstacles
 MAX_OBSTACLES = 4096
 LEAST_MARGIN, MAX_MARGIN = 1e-3, 10.0  # metres
 FEW_OBSTACLES = 64  # whose tables are packed in about 2 ms
+
+
+def read_margin(margin: Any) -> float:
+    """Returns a margin as a float, or raises `InvalidArgument`. True would be read as 1 m."""
+    value = numbers(margin, "the margin", InvalidArgument)
+    is_flag = isinstance(margin, bool | np.bool_)
+    if value.shape or is_flag or not LEAST_MARGIN <= value <= MAX_MARGIN:
+        raise InvalidArgument(f"margin must be {LEAST_MARGIN} to {MAX_MARGIN} m, not {margin}")
+    return float(value)
 
 
 class Obstacles:
@@ -111,7 +122,7 @@ class Obstacles:
             self._put(name, item.moved(entries, poses))
 
     def remove(self, name: str) -> None:
-        """Remove an obstacle, and what `allow` and `forbid` said about it."""
+        """Remove an obstacle, and what `allow`, `forbid` and `set_margin` said about it."""
         with self.edit():
             self._item(name)
             self._draft(self._current().without(name))
@@ -130,11 +141,16 @@ class Obstacles:
 
     @margin.setter
     def margin(self, margin: float) -> None:
-        value = numbers(margin, "the margin", InvalidArgument)
-        if value.shape or not LEAST_MARGIN <= value <= MAX_MARGIN:
-            raise InvalidArgument(f"margin must be {LEAST_MARGIN} to {MAX_MARGIN} m, not {margin}")
+        value = read_margin(margin)
         with self.edit():
-            self._draft(self._current().with_margin(value[None]))
+            self._draft(self._current().with_margin(np.array([value])))
+
+    @property
+    def least_margin(self) -> Scalar:
+        """The smallest of `margin` and those that `set_margin` gave to pairs, in any world."""
+        if jit.is_tracing():
+            return jit.cast(self._world.table("least_margin", jit.FLOAT64)[0], jit.precision())
+        return float(self._current().least_margin[0])
 
     @contextmanager
     def edit(self) -> Iterator[None]:

@@ -8,7 +8,8 @@ import numpy as np
 from . import geometry, trees
 from .checks import EVERYTHING, MOVER, OBSTACLES, Held, list_checks
 from .geometry import ENDLESS, PLACES, Geometry
-from .items import Hold, Item, Rule, Rules, kept_apart
+from .items import Hold, Item, Margins, Rule, Rules, kept_apart
+from .margins import pack_margins
 from .records import CHECK, ENTRY, FORM, Counts
 from .robot import Robot
 
@@ -32,6 +33,8 @@ class Packed(NamedTuple):
     gates: np.ndarray  # (rows, movers)
     flags: np.ndarray  # (gates, worlds)
     poses: np.ndarray  # (rows, worlds, 12)
+    margins: np.ndarray  # this and the next are `MarginTables`
+    margin_rows: np.ndarray
     owners: list[str | int]  # of each form: an obstacle's name, or a body
 
     def seen_from(self, world: int) -> "Packed":
@@ -74,9 +77,10 @@ class _Flags:
         return self.gate(np.all([self.rows[gate] for gate in gates], axis=0))
 
 
-def pack(robot: Robot, items: Mapping[str, Item], rules: Rules) -> Packed:
+def pack(robot: Robot, items: Mapping[str, Item], rules: Rules, margins: Margins) -> Packed:
     """The tables of one `World`."""
-    worlds = max([1, *(len(item.holds) for item in items.values()), *map(len, rules.values())])
+    by_world = *(item.holds for item in items.values()), *rules.values(), *margins.values()
+    worlds = max([1, *map(len, by_world)])
     every = list(_instances(items, worlds))
     held, fixed = [each for each in every if each.hold], [each for each in every if not each.hold]
     fixed.sort(key=lambda each: each.geometry.block.size > 0 or not each.geometry.is_plane)
@@ -106,6 +110,7 @@ def pack(robot: Robot, items: Mapping[str, Item], rules: Rules) -> Packed:
         ends = zip(*(CHECK.read(checks, end).astype(int) for end in ("mover", "other")))
         each = [(presence[a], presence[b], ruled.get(i, 0)) for i, (a, b) in enumerate(ends)]
         CHECK.write(checks, gate=[flags.all_of(*three) for three in each])
+    margin_tables = pack_margins(margins, owners, movers, worlds, forms, checks)
 
     return Packed(
         np.array(
@@ -132,6 +137,7 @@ def pack(robot: Robot, items: Mapping[str, Item], rules: Rules) -> Packed:
         gates,
         np.array(flags.rows, np.float32),
         poses,
+        *margin_tables,
         owners,
     )
 

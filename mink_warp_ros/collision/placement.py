@@ -31,11 +31,6 @@ class Pair(NamedTuple):
     other: Scalar
 
 
-def own_margin(check: Row, margin: Scalar) -> Scalar:
-    """The margin of a check: links that are built close keep half of their usual gap."""
-    return jit.minimum(margin, 0.5 * check.usual_gap)
-
-
 def box_gap(lower: Vector, upper: Vector, low: Vector, high: Vector) -> Scalar:
     """The separation of two boxes, each given by two corners, along the best of the axes."""
     gaps = [jit.maximum(a - d, c - b) for a, b, c, d in zip(lower, upper, low, high)]
@@ -78,10 +73,12 @@ class Placement:
         self,
         tables: PairTables,
         at: Kinematics,
+        margin: Scalar,
         moved_by: Collection[int] | jit.Table | None,
         world: Scalar,
     ) -> None:
         self.tables, self.kinematics, self._moved_by, self._world = tables, at, moved_by, world
+        self.margin = margin
         at = at.at(at.q)  # A copy: the caller's must not cache poses that exist only in this block.
         robot, self.counts = tables.robot, counts_of(tables.world)
         self._placed = jit.Scratch(_PLACED * (len(robot.parts) + robot.most_held))
@@ -119,7 +116,7 @@ class Placement:
     def after(self, step: Vector) -> "Placement":
         """The same at ``q ⊞ step``."""
         at = self.kinematics.at(self.tables.joints.integrate(self.kinematics.q, step))
-        return Placement(self.tables, at, self._moved_by, self._world)
+        return Placement(self.tables, at, self.margin, self._moved_by, self._world)
 
     def form(self, number: Scalar) -> Row:
         """One `FORM`."""
@@ -141,6 +138,41 @@ class Placement:
         """The pose of a pair's second shape."""
         form, moves = self.form(pair.other), pair.check.other >= 0
         return jit.branch(moves, lambda: self.mover(pair.other).pose, self.own_pose(form))
+
+    def margin_of(self, pair: Pair) -> Scalar:
+        """The margin that a pair keeps: the one that was set for it, or else the usual one."""
+        check, usual = pair.check, self._usual_margin(pair.check)
+
+        def look_up() -> Scalar:
+            rows, is_fixed = self.tables.world.table("margin_rows", jit.INT), check.other < 0
+            index = jit.select(is_fixed, self.form(pair.other).margins + check.mover, 0)
+            return self._set_margin(jit.select(is_fixed, rows[index], check.widest), usual)
+
+        return jit.branch(check.widest != 0, look_up, usual)
+
+    def widest_margin(self, check: Row) -> Scalar:
+        """An upper bound of the margins of a check's pairs."""
+        return self._margin_bound(check, check.widest, jit.maximum)
+
+    def narrowest_margin(self, check: Row) -> Scalar:
+        """A lower bound of the margins of a check's pairs."""
+        return self._margin_bound(check, check.narrowest, jit.minimum)
+
+    def _margin_bound(self, check: Row, row: Scalar, pick: Callable[..., Scalar]) -> Scalar:
+        def look_up() -> Scalar:
+            own = self._set_margin(row, usual)
+            return jit.select(check.other < 0, pick(own, usual), own)
+
+        usual = self._usual_margin(check)
+        return jit.branch(row != 0, look_up, usual)
+
+    def _usual_margin(self, check: Row) -> Scalar:
+        """The scene's margin, except that links which are built close keep half their usual gap."""
+        return jit.minimum(self.margin, 0.5 * check.usual_gap)
+
+    def _set_margin(self, row: Scalar, usual: Scalar) -> Scalar:
+        (own,) = reals(self.tables.world, "margins", self._in_world(row), 1)
+        return jit.select(own > 0.0, own, usual)
 
     def each_check(
         self,

@@ -9,8 +9,8 @@ from glass_kernels.jit import Scalar
 from ..model.kinematics import Kinematics, Vector
 from .contacts import Contact, binding_contacts
 from .distances import HOLLOWS, Wanted, gap
-from .freedom import Sieve, is_free
-from .placement import Known, Pair, Placement, own_margin
+from .freedom import Rooms, Sieve, is_free
+from .placement import Known, Pair, Placement
 from .records import Row
 from .sweep import free_fraction
 from .tables import PairTables
@@ -20,7 +20,7 @@ class CollisionQuery:
     """The robot at one configuration, in the `World` that the launch has bound.
 
     Args:
-        margin: In metres. By default, the world's.
+        margin: In metres, of the pairs that have none of their own. By default, the world's.
         moved_by: Consider only the pairs that these dofs can move. A table holds their bits.
         depths: Whether to measure penetrations. Without, their depths mean nothing, at less cost.
         world: Which of the batch's worlds it is in. By default, that of the kernel's row.
@@ -38,7 +38,7 @@ class CollisionQuery:
         if margin is None:
             margin = jit.cast(tables.world.table("margin", jit.FLOAT64)[0], jit.precision())
         self.margin, self._depths = margin, depths
-        self._at = Placement(tables, kinematics, moved_by, world)
+        self._at = Placement(tables, kinematics, margin, moved_by, world)
         self._known: Known | None = None  # what `contacts` measured, for `free_fraction`
 
     def nearest(self, within: Scalar = math.inf, stretched: Scalar = False) -> Vector:
@@ -46,39 +46,48 @@ class CollisionQuery:
 
         A small `within` saves most of the work. `stretched` is as in `CollisionScene.clearance`.
         """
+        at = self._at
+
+        def share_of(level: Scalar) -> Scalar:
+            return jit.select(stretched, level / self.margin, 1.0)
 
         def of_check(least: Vector, check: Row) -> Vector:
-            level = own_margin(check, self.margin)
-            share = jit.select(stretched, level / self.margin, 1.0)
+            shares = share_of(at.narrowest_margin(check)), share_of(at.widest_margin(check))
+
+            def cutoff(least: Vector) -> Scalar:
+                return jit.maximum(least[0] * shares[0], least[0] * shares[1])
 
             def visit(least: Vector, pair: Pair) -> Vector:
+                level = at.margin_of(pair)
+                share = share_of(level)
                 wanted = Wanted(least[0] * share, level + HOLLOWS, self._depths)
-                distance = gap(self._at, pair, wanted).distance
+                distance = gap(at, pair, wanted).distance
                 found = distance / share, check.mover + 0.0, pair.other + 0.0
                 return jit.choose(distance < wanted.cutoff, found, least)
 
-            return self._at.near(check, least, lambda least: least[0] * share, visit)[0]
+            return at.near(check, least, cutoff, visit)[0]
 
-        least = self._at.each_check((within + 0.0, -1.0, 0.0), of_check)
-        return jit.choose(self._at.finite, least, (math.nan, -1.0, 0.0))
+        least = at.each_check((within + 0.0, -1.0, 0.0), of_check)
+        return jit.choose(at.finite, least, (math.nan, -1.0, 0.0))
 
     def share_of_margin(self) -> Scalar:
         """The least ratio of a pair's distance to its own margin, from 0 (it touches) up to 1."""
-        at, margin = self._at, self.margin
+        at = self._at
 
         def of_check(share: Scalar, check: Row) -> Scalar:
-            level = own_margin(check, margin)
+            widest = at.widest_margin(check)
 
             def visit(share: Scalar, pair: Pair) -> Scalar:
+                level = at.margin_of(pair)
                 distance = gap(at, pair, Wanted(share * level, depths=False)).distance
                 return jit.select(distance < share * level, distance / level, share)
 
             def cutoff(share: Scalar) -> Scalar:
-                return jit.select(share > 0.0, share * level, -math.inf)
+                return jit.select(share > 0.0, share * widest, -math.inf)
 
             return at.near(check, share, cutoff, visit)[0]
 
-        sieve = Sieve(at, lambda check: own_margin(check, margin), least=0.0)
+        sieve = Sieve(at, Rooms(at, 1.0), least=0.0)
         share = jit.select(sieve.run(at.finite, jit.logical_not), 1.0, 0.0)
         return jit.maximum(sieve.each_in_doubt(share, of_check, lambda share: share <= 0.0), 0.0)
 
@@ -90,24 +99,27 @@ class CollisionQuery:
         With `step`, that holds wherever each dof has moved by up to its entry, either way.
         NaN is not free.
         """
-        return is_free(self._at, self.margin, margins, beyond, step, together=False)
+        return is_free(self._at, Rooms(self._at, margins, beyond, step), together=False)
 
     def all_free(
         self, margins: Scalar = 0.0, beyond: Scalar = 0.0, step: Vector | None = None
     ) -> Scalar:
         """Whether `is_free` holds in all lanes, which share one problem. It ends sooner."""
-        free = is_free(self._at, self.margin, margins, beyond, step, together=True)
+        free = is_free(self._at, Rooms(self._at, margins, beyond, step), together=True)
         return jit.logical_not(jit.any_lane(jit.logical_not(free)))
 
     def contacts(self, count: int, within: Scalar) -> list[Contact]:
         """The `count` most binding contacts that are less than `within` beyond their margins."""
         self._known = Known(self._at)
-        return binding_contacts(self._at, count, self.margin, within, self._known)
+        return binding_contacts(self._at, count, within, self._known)
 
-    def free_fraction(self, step: Vector) -> Scalar:
-        """How much of a straight step of nv entries is free, as `sweep` defines it: 0 to 1."""
-        return free_fraction(self._at, step, self.margin, self._known, self._depths)
+    def free_fraction(self, step: Vector, keep: Scalar = 0.5) -> Scalar:
+        """How much of a straight step of nv entries is free, as `sweep` defines it: 0 to 1.
 
-    def is_edge_free(self, step: Vector) -> Scalar:
+        `keep` is the share of its margin that each pair must have at the end.
+        """
+        return free_fraction(self._at, step, keep, self._known, self._depths)
+
+    def is_edge_free(self, step: Vector, keep: Scalar = 0.5) -> Scalar:
         """Whether the whole step is."""
-        return self.free_fraction(step) >= 1.0
+        return self.free_fraction(step, keep) >= 1.0

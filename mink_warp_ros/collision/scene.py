@@ -40,7 +40,7 @@ class CollisionScene(Attachments):
         model: Its collision geoms and contact filters are read now.
         srdf: An SRDF file, whose collision rules are applied as MoveIt applies them.
         ignore: More pairs of link names that may touch.
-        margin: The distance that solvers keep. It may be assigned later.
+        margin: The distance that solvers keep. It may be assigned later. See also `set_margin`.
         max_obstacles: How many obstacles there may be at once, up to 4,096.
         xacro_args: As in `load_model`, for an SRDF whose name has `.xacro` in it.
         package_dirs: As in `load_model`, for `package://` meshes and `$(find)` in such an SRDF.
@@ -128,9 +128,9 @@ class CollisionScene(Attachments):
     def clearance(self, q: Any, out: np.ndarray | None = None, *, stretched: bool = False) -> Any:
         """(n,): the least signed distance at each of (n, nq) rows, on the CPU. NaN gives NaN.
 
-        `out` is a float32 array to fill; with that and a float32 q nothing is allocated. Links
-        that are built close together keep a smaller margin; `stretched` scales their distance up
-        in that ratio, so that the result can be compared with `margin`.
+        `out` is a float32 array to fill; with that and a float32 q nothing is allocated. A pair
+        may have a margin of its own, by `set_margin` or because its links are built close together.
+        `stretched` scales its distance in that ratio, so the result can be compared with `margin`.
         """
         q = q.numpy() if hasattr(q, "numpy") else q
         rows = self._rows(q)

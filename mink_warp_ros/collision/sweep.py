@@ -1,10 +1,11 @@
 """In a trace: how much of a straight step is free.
 
-Free means that nothing touches on the way, and that no pair ends below its floor: h, half of its
-margin, or its distance at the start if that is less. Over the step a distance changes by at most L
-(see `Chains.levers`), so a pair that starts at d with d − L ≥ h needs no further test. For the
-others, the fraction (d + h)/L is free if it ends at h or more: touching in between would take more
-travel than there is. Such segments are chained, and one that ends below a floor is halved.
+Free means that nothing touches on the way, and that no pair ends below its floor: h, a share of its
+own margin, or its distance at the start if that is less. Over the step a distance changes by at
+most L (see `Chains.levers`), so a pair that starts at d with d − L ≥ h needs no further test. For
+the others, the fraction (d + h)/L is free if it ends at h or more: touching in between would take
+more travel than there is. Such segments are chained, and one that ends below a floor is
+halved.
 """
 
 import math
@@ -16,7 +17,7 @@ from glass_kernels.vectors import scale
 
 from ..model.kinematics import Vector
 from .distances import Wanted, gap
-from .placement import Known, Pair, Placement, own_margin, sizes_of
+from .placement import Known, Pair, Placement, sizes_of
 from .records import Row
 
 _SAMPLES = 32  # configurations examined along one step, at most
@@ -35,7 +36,7 @@ _FAILED = _Advance(math.nan, 0.0, math.inf)
 
 
 def free_fraction(
-    start: Placement, step: Vector, margin: Scalar, measured: Known | None, depths: bool
+    start: Placement, step: Vector, keep: Scalar, measured: Known | None, depths: bool
 ) -> Scalar:
     """From 0 to 1, or NaN if a pose is not finite.
 
@@ -44,49 +45,55 @@ def free_fraction(
     sizes, known = sizes_of(step), measured or Known(start)
 
     def in_doubt(check: Row, distance: Scalar, travel: Scalar) -> Scalar:
-        settled = distance - travel >= 0.5 * own_margin(check, margin)
+        settled = distance - travel >= keep * start.widest_margin(check)
         return jit.logical_not(settled | (travel == 0.0))
 
-    def reach(check: Row, distance: Scalar, travel: Scalar) -> Scalar:
-        return (jit.maximum(distance, 0.0) + 0.5 * own_margin(check, margin)) / travel
+    def reach(distance: Scalar, margin: Scalar) -> Scalar:
+        return jit.maximum(distance, 0.0) + keep * margin
 
     def first(state: _Advance, check: Row) -> _Advance:
         travel = start.travel(check, sizes)
-        trial = jit.minimum(reach(check, known[check], travel), state.trial)
+        trial = reach(known[check], start.narrowest_margin(check)) / travel
+        trial = jit.minimum(trial, state.trial)
         return jit.choose(in_doubt(check, known[check], travel), _Advance(0.0, trial, 0.0), state)
 
     def sample(index: Scalar, state: _Advance) -> _Advance:
         there, at_start = start.after(scale(state.trial, step)), not measured and index == 0
 
         def examine(check: Row, travel: Scalar, further: Scalar) -> tuple[Scalar, Scalar]:
-            half = 0.5 * own_margin(check, margin)
-            ahead = jit.minimum((1.0 - state.trial) * travel - half, _LOOK_AHEAD)
-            cutoff = jit.maximum(jit.minimum(ahead, 0.7 * check.usual_gap), half + _ROUNDING)
+            narrowest, highest = start.narrowest_margin(check), keep * start.widest_margin(check)
+            ahead = jit.minimum((1.0 - state.trial) * travel - keep * narrowest, _LOOK_AHEAD)
+            cutoff = jit.maximum(jit.minimum(ahead, 0.7 * check.usual_gap), highest + _ROUNDING)
             # The allowance for rounding shrinks with the motion, or tiny steps could creep in.
             allowance = jit.minimum(1e-3 * state.trial * travel, _ROUNDING)
 
             def visit(seen: tuple, pair: Pair) -> tuple:
+                margin = start.margin_of(pair)
+                kept = keep * margin
+
                 # One loop measures it there and, if need be, at the start: a gap is much code.
                 def measure(k: Scalar, both: tuple) -> tuple:
-                    wanted = Wanted(jit.select(k == 0, cutoff, half), 1.5 * half, depths)
+                    wanted = Wanted(jit.select(k == 0, cutoff, kept), kept + 0.25 * margin, depths)
                     found = gap(there, pair, wanted, (k != 0, start)).distance
                     allowed = found + allowance
-                    sure = (allowed >= half) | (allowed < known[check]) | at_start
-                    return jit.choose(k == 0, (found, half, sure), (both[0], found, True))
+                    sure = (allowed >= kept) | (allowed < known[check]) | at_start
+                    return jit.choose(k == 0, (found, kept, sure), (both[0], found, True))
 
                 distance, floor, _ = jit.loop(2, measure, (0.0, 0.0, False), lambda x: x[2])
-                clear = at_start | (distance + allowance >= jit.minimum(floor, half))
-                return seen[0] & clear, jit.minimum(distance, seen[1])
+                clear = at_start | (distance + allowance >= jit.minimum(floor, kept))
+                span = jit.minimum(reach(distance, margin), seen[2])
+                return seen[0] & clear, jit.minimum(distance, seen[1]), span
 
             def limit(seen: tuple) -> Scalar:
                 return jit.select(seen[0], cutoff, -math.inf)
 
-            (clear, least), beyond = there.near(check, (True, math.inf), limit, visit)
-            least = jit.minimum(least, beyond)
+            nothing = True, math.inf, math.inf
+            (clear, least, span), beyond = there.near(check, nothing, limit, visit)
+            least, span = jit.minimum(least, beyond), jit.minimum(span, reach(beyond, narrowest))
             if not measured:
                 known.lower(check, jit.select(at_start, least, math.inf))
             counts = jit.logical_not(at_start) | in_doubt(check, least, travel)
-            return clear, jit.minimum(jit.select(counts, reach(check, least, travel), 2.0), further)
+            return clear, jit.minimum(jit.select(counts, span / travel, 2.0), further)
 
         def of_check(seen: tuple, check: Row) -> tuple:
             travel = start.travel(check, sizes)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .items import Item, Rules
+from .items import Item, Margins, Rules
 from .packing import Packed, pack
 from .records import AS_INTEGERS, Counts
 from .robot import Robot
@@ -25,9 +25,17 @@ class World:
     rules: Rules = field(default_factory=dict)
     margin: np.ndarray = field(default_factory=lambda: np.zeros(1))  # metres
     view: tuple["World", int] | None = None  # see `seen_from`
+    pair_margins: Margins = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return World, (self.robot, self.items, self.rules, self.margin, self.view)
+        return World, (
+            self.robot,
+            self.items,
+            self.rules,
+            self.margin,
+            self.view,
+            self.pair_margins,
+        )
 
     def __getattr__(self, name: str) -> Any:
         if (key := name.removesuffix(AS_INTEGERS)) not in Packed._fields:
@@ -41,7 +49,13 @@ class World:
         """The tables that kernels read."""
         if self.view:
             return self.view[0].packed.seen_from(self.view[1])
-        return pack(self.robot, self.items, self.rules)
+        return pack(self.robot, self.items, self.rules, self.pair_margins)
+
+    @cached_property
+    def least_margin(self) -> np.ndarray:
+        """The smallest of the scene's margin and those of single pairs, as a table."""
+        own = [margin for values in self.pair_margins.values() for margin in values if margin]
+        return np.array([min([self.margin[0], *own])])
 
     def seen_from(self, world: int) -> "World":
         """The same, but every row of a batch sees what row number `world` does."""
@@ -61,7 +75,8 @@ class World:
         return replace(self, items={**self.items, name: item})
 
     def without(self, name: str) -> "World":
-        """With an obstacle removed, and the rules that name it."""
+        """With an obstacle removed, and the rules and margins that name it."""
         del (items := dict(self.items))[name]
         rules = {pair: allowed for pair, allowed in self.rules.items() if name not in pair}
-        return replace(self, items=items, rules=rules)
+        margins = {pair: values for pair, values in self.pair_margins.items() if name not in pair}
+        return replace(self, items=items, rules=rules, pair_margins=margins)
