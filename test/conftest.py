@@ -20,6 +20,12 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", devices, indirect=True, scope="session")
 
 
+def pytest_itemcollected(item):
+    """`-k cuda` selects every test that needs a GPU, whatever its name."""
+    if "cuda" in item.fixturenames:
+        item.extra_keyword_matches.add("cuda")
+
+
 @pytest.fixture(scope="session")
 def device(request):
     return request.param
