@@ -1,6 +1,6 @@
-"""The solvers of a controller. Whichever is chosen gives a step that is inside the joint limits."""
+"""The solvers of a controller. Each gives a step inside the joint limits and clear of the scene."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from mink_warp_ros.control.escaping import firmness, pull
 from mink_warp_ros.control.governor import goal_range
 from mink_warp_ros.control.joint_targets import is_in_joints
 from mink_warp_ros.control.mechanism import Mechanism
+from mink_warp_ros.control.poses import WxyzXyz
+from mink_warp_ros.control.projection import linear_targets
 from mink_warp_ros.control.records import Aiming, Escape, Progress, Setup, Start, Supervision
 from mink_warp_ros.control.settings import BACKEND_DEFAULTS
 from mink_warp_ros.control.settling import nudge
@@ -22,7 +24,7 @@ from mink_warp_ros.control.tool_task import ToolTask
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.limits import StepBounds
 from mink_warp_ros.model.kinematics import Vector
-from mink_warp_ros.solvers import SOLVERS, make_solver
+from mink_warp_ros.solvers import SOLVERS, ConstrainedSolver, make_solver
 from mink_warp_ros.tasks import ComTask, TargetedTask
 from mink_warp_ros.tasks.joint_tasks import SpringTask
 
@@ -31,6 +33,10 @@ class Backends:
     """One batch, one stack of tasks, and a solver for each backend in `options`.
 
     The controller's kernels write the solvers' inputs in place, through `arrays`.
+
+    Attributes:
+        may_project: Whether some backend needs `project` to keep clear of the scene.
+        projects: Whether the chosen one does.
     """
 
     def __init__(
@@ -41,7 +47,7 @@ class Backends:
         options: Mapping[str, Mapping[str, Any]],
         scene: CollisionScene | None,
     ) -> None:
-        self._mechanism, self._has_scene = mechanism, scene is not None
+        self._mechanism, self._offered = mechanism, set(options)
         model = mechanism.model
         cfg = Configuration(model, mechanism.default_qpos(), robots, device)
         self.device: str = cfg.device
@@ -60,26 +66,26 @@ class Backends:
         self.arrays |= {"start": cfg.host_view(cfg.q), "step": self._step}
 
         self._solvers = {}
+        if scene is not None:
+            options = {ConstrainedSolver.name: {}, **options}
         for name, given in options.items():
             arguments: dict[str, Any] = {**BACKEND_DEFAULTS.get(name, {}), **given}
             iterations = arguments.pop("iterations", None)
             if name in SOLVERS and SOLVERS[name].supports_limits:
                 arguments["limits"] = [] if scene is None else [scene.limit()]
-            elif scene is not None:
-                continue
             solver = make_solver(
                 cfg, name, joints=[joint.id for joint in mechanism.moved], **arguments
             )
             solver.keep_within(bounds)
             self._solvers[name] = solver, iterations
+        self._unaware = {name for name in options if scene and not SOLVERS[name].supports_limits}
+        self.may_project, self.projects = bool(self._unaware), False
 
     def check(self, name: str) -> None:
         """Raises `InvalidArgument` unless that backend can be chosen."""
         if name not in SOLVERS:
             raise InvalidArgument(f"unknown solver '{name}'; valid ones: {choices(SOLVERS)}")
-        if self._has_scene and not SOLVERS[name].supports_limits:
-            raise InvalidArgument(f"the {name} solver cannot avoid collisions: use 'constrained'")
-        if name not in self._solvers:
+        if name not in self._offered:
             raise InvalidArgument(
                 f"the {name} solver was not compiled at the start: see 'switchable_solvers'"
             )
@@ -95,6 +101,7 @@ class Backends:
         for task, cost in zip(self._aims, costs):
             task.set_cost(cost[: task.k])
         self._solver, self._iterations = self._solvers[name]
+        self.projects = name in self._unaware
 
     def store_problem(
         self,
@@ -108,13 +115,9 @@ class Backends:
     ) -> None:
         """In a trace: writes one robot's problem into the solvers' inputs."""
         mechanism, x = self._mechanism, start.profile.position
-        # Whole turns of a continuous joint would only cost the solver its float32 precision.
-        wrapped = [mechanism.difference(i, value, 0.0) for i, value in enumerate(x)]
+        wrapped = mechanism.wrapped(x)
         self._store("start", mechanism.qpos(start.q, start.q, wrapped))
-        for index, (pose, weight) in enumerate(zip(leads.poses, leads.orientation_weights)):
-            self._store(
-                ("target", index), (*pose, weight) if index < len(mechanism.frames) else pose[4:]
-            )
+        self._store_aims(leads.poses, leads.orientation_weights)
 
         # The damping and the posture task are two springs, which add up to one.
         centre, stiffness = list(wrapped), [progress.damping_factor * mu for mu in leads.damping]
@@ -138,6 +141,16 @@ class Backends:
                 bounds[dof] = select(supervision.driving, bound, bounds[dof])
             self._store(key, bounds)
 
+    def store_projection(self, setup: Setup, start: Start, aiming: Aiming) -> tuple[()]:
+        """A stage that turns the problem just solved into the one that `project` solves."""
+        mechanism, step = self._mechanism, self.load_step()
+        weights = [self._load(("target", aim))[-1] for aim in range(len(mechanism.frames))]
+        self._store_aims(linear_targets(mechanism, setup, start, aiming, step), weights)
+        centre = add(mechanism.wrapped(start.profile.position), step)
+        roots = self._load(("target", mechanism.aims))[mechanism.model.nq :]
+        self._store(("target", mechanism.aims), [*mechanism.qpos(start.q, start.q, centre), *roots])
+        return ()
+
     def load_step(self) -> list[Scalar]:
         """In a trace: the solver's step, over the commanded coordinates."""
         step = jit.rows("step", self._mechanism.model.nv, jit.FLOAT32).load()
@@ -145,6 +158,21 @@ class Backends:
 
     def solve(self) -> None:
         self._step[:] = self._solver.solve_on_host(self._tasks, 1.0, self._iterations)
+
+    def project(self) -> None:
+        """Replaces the step by the nearest one that keeps clear. `store_projection` comes first."""
+        solver, _ = self._solvers[ConstrainedSolver.name]
+        self._step[:] = solver.solve_on_host(self._tasks, 1.0, 1)
+
+    def _store_aims(self, poses: Sequence[WxyzXyz], orientation_weights: Vector) -> None:
+        for aim, pose in enumerate(poses):
+            is_frame = aim < len(self._mechanism.frames)
+            self._store(
+                ("target", aim), (*pose, orientation_weights[aim]) if is_frame else pose[4:]
+            )
+
+    def _load(self, key: Hashable) -> list[Scalar]:
+        return list(jit.rows(key, self.arrays[key].shape[1], jit.FLOAT32).load())
 
     @staticmethod
     def _store(key: Hashable, values: Vector) -> None:

@@ -170,6 +170,10 @@ class Mechanism:
         """a − b; for a continuous joint, the short way round."""
         return self._ranges[coordinate].difference(a, b) if coordinate < len(self.joints) else a - b
 
+    def wrapped(self, x: Sequence[Scalar]) -> list[Scalar]:
+        """x without whole turns of continuous joints, which would cost float32 its precision."""
+        return [self.difference(i, value, 0.0) for i, value in enumerate(x)]
+
     def distance(self, a: Sequence[Scalar], b: Sequence[Scalar]) -> Scalar:
         """Of the commanded joint that differs most. It is infinite if one is not known."""
         apart = [r.difference(x, y) for r, x, y in zip(self._ranges, a, b)]

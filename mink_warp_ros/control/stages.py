@@ -52,12 +52,17 @@ class Stages:
         self._mechanism, self._backends, self._follows_tail = mechanism, backends, follows_tail
         self._prepare = fleet.compile(self._before_solving, backends.arrays)
         self._steer = fleet.compile(self._after_solving, backends.arrays)
+        if backends.may_project:
+            self._reframe = fleet.compile(backends.store_projection, backends.arrays)
         self._guard = scene and Guard(mechanism, fleet, scene)
         self.assess = fleet.compile(self._after_sending)
 
     def command(self) -> None:
         self._prepare.run()
         self._backends.solve()
+        if self._backends.projects:
+            self._reframe.run()
+            self._backends.project()
         if self._guard:
             self._guard.steer(self._steer)
         else:

@@ -9,7 +9,7 @@ from evaluation.collisions import Judge
 from evaluation.control_trial import Trial
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
-from mink_warp_ros.exceptions import InvalidArgument
+from mink_warp_ros.solvers import SOLVERS
 
 ARM = mw.load_model()
 HOME = ARM.key("home").qpos
@@ -31,7 +31,9 @@ def test_no_trajectory_penetrates_at_full_speed_braking_tails_included(trial):
 @pytest.fixture(scope="module")
 def shared():
     scene = mw.CollisionScene(ARM, margin=0.02)
-    return Rig(ARM, ["tool"], controller={"scene": scene}), scene
+    return Rig(
+        ARM, ["tool"], controller={"scene": scene, "backends": dict.fromkeys(SOLVERS, {})}
+    ), scene
 
 
 @pytest.fixture
@@ -42,6 +44,7 @@ def cell(shared):
     rig.controller.pause(True)
     rig.run(1.5)
     rig.place(HOME)
+    rig.controller.configure(Settings())
     rig.controller.pause(False)
     return rig, scene
 
@@ -59,15 +62,6 @@ def test_a_blocked_target_is_reported_and_reached_once_the_obstacle_goes(cell):
     rig.controller.wake()
     rig.settle()
     assert rig.code() == Code.REACHED
-
-
-def test_the_arm_slides_round_a_ball(cell):
-    rig, scene = cell
-    scene.add_sphere("ball", rig.pose()[4:] + [0.05, 0.2, -0.03], 0.04)
-    rig.controller.set_pose(0, 0, shifted(rig.pose(), 0, 0.45, 0))
-    path = rig.settle()[:, 0]
-    assert rig.code() == Code.REACHED
-    assert 0 < scene.clearance(path).min() < 0.03
 
 
 def test_a_start_inside_an_obstacle_comes_out_and_never_goes_deeper(cell):
@@ -90,6 +84,19 @@ def test_an_arm_pressed_against_edges_comes_to_rest(trial):
     assert not trial.controller.is_moving()
 
 
-def test_only_the_constrained_backend_is_accepted(cell):
-    with pytest.raises(InvalidArgument, match="lm solver cannot avoid collisions"):
-        cell[0].controller.check(Settings(solver="lm"))
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_every_backend_slides_round_a_ball_and_rests_above_a_table(cell, solver):
+    rig, scene = cell
+    rig.controller.check(settings := Settings(solver=solver))
+    rig.controller.configure(settings)
+    scene.add_sphere("ball", rig.pose()[4:] + [0.05, 0.2, -0.03], 0.04)
+    rig.controller.set_pose(0, 0, shifted(rig.pose(), 0, 0.45, 0))
+    path = rig.settle()[:, 0]
+    assert rig.code() == Code.REACHED
+    assert 0.016 <= scene.clearance(path, stretched=True).min() < 0.04
+
+    scene.add_box("table", [0.6, 0, 0.1], [0.4, 0.8, 0.1])
+    rig.controller.set_pose(0, 0, shifted(rig.pose(), 0.1, 0, -0.5))
+    path = rig.settle()[:, 0]
+    assert rig.code() == Code.BLOCKED
+    assert 0.016 <= scene.clearance(path, stretched=True).min() < 0.025
