@@ -26,12 +26,9 @@ def arm_planner():
     planner = _arm_planner()
     for name in list(planner.collisions.obstacles):
         planner.collisions.remove(name)
-    planner.collisions.margin, planner.timeout, planner.seed, planner.offset = (
-        2e-3,
-        PATIENT,
-        0,
-        None,
-    )
+    planner.collisions.margin = 2e-3
+    planner.timeout, planner.seed, planner.offset = PATIENT, 0, None
+    planner.position_tolerance, planner.orientation_tolerance = 1e-4, 1e-3
     return planner
 
 

@@ -1,6 +1,7 @@
 """Reads what a caller gives a planner. Anything that cannot be meant raises."""
 
 import math
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -8,8 +9,16 @@ import mujoco
 import numpy as np
 
 from ..collision import CollisionScene
-from ..exceptions import InvalidArgument, InvalidTarget, ModelError, NoCollisionShapes
-from ..lie import SE3
+from ..exceptions import (
+    InvalidArgument,
+    InvalidFrame,
+    InvalidJoint,
+    InvalidTarget,
+    ModelError,
+    NoCollisionShapes,
+    choices,
+)
+from ..lie.se3 import pose_values
 from ..parameter import numbers
 from ..pose.inputs import on_host, read_targets
 from ..trajectory import Trajectory
@@ -22,7 +31,7 @@ _CUBIC = 1e-4  # rad or m by which a piece may leave the cubic that is checked i
 
 def read_number(value: Any, name: str, least: float, most: float = math.inf) -> float:
     """A finite number within these ends. True is none: as `keep_level` it would allow 57°."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    is_number = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
     if not is_number or not least <= float(value) <= most or value == math.inf:
         upper = f" and at most {most:g}" if most < math.inf else ""
         raise InvalidArgument(f"{name} must be a number, at least {least:g}{upper}, not {value!r}")
@@ -59,8 +68,27 @@ def read_configuration(space: Space, q: Any, name: str) -> np.ndarray:
     return array
 
 
-def read_goal(space: Space, q0: np.ndarray, q1: Any) -> np.ndarray:
-    """The point of a configuration that differs from q0 only in the planned joints."""
+def read_direction(vector: Any, name: str) -> list[float]:
+    """Returns three numbers as a unit vector."""
+    array = numbers(vector, name, InvalidArgument)
+    length = math.hypot(*array.tolist()) if array.shape == (3,) else 0.0
+    if not 1e-9 < length < math.inf:
+        raise InvalidArgument(f"{name} must be three finite numbers, not all zero, not {vector!r}")
+    return (array / length).tolist()
+
+
+def read_goal(space: Space, q0: np.ndarray, q1: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the goal's point, and (n,) flags for the joints that must stay still on the way.
+
+    q1 is a configuration that differs from q0 only in planned joints, or positions by joint name.
+    """
+    if isinstance(q1, Mapping):
+        named = _flags(q1, space.group.names, "planned joint", InvalidJoint)
+        x1 = q0[space.entries]
+        for name, value in q1.items():
+            position = read_number(value, f"the goal of joint {name!r}", -_FURTHEST, _FURTHEST)
+            x1[space.group.names.index(name)] = position
+        return x1, space.limbs.held_for_joints(named)
     q1 = read_configuration(space, q1, "q1")
     for entry, name in space.held:
         if abs(q1[entry] - q0[entry]) > _SAME:
@@ -68,7 +96,17 @@ def read_goal(space: Space, q0: np.ndarray, q1: Any) -> np.ndarray:
                 f"q0 and q1 differ in joint {name!r}, which is not planned: "
                 "add it to 'joints', or give it the same value in both"
             )
-    return q1[space.entries]
+    return q1[space.entries], np.zeros(space.n, bool)
+
+
+def _flags(given: Mapping, names: Sequence[str], kind: str, error: type[Exception]) -> np.ndarray:
+    """For each name, whether it is a key of a goal."""
+    if not given:
+        raise error(f"the goal must name at least one {kind}: {choices(names)}")
+    for key in given:
+        if key not in names:
+            raise error(f"{key!r} is not a {kind}; valid names: {choices(names)}")
+    return np.array([name in given for name in names])
 
 
 def read_rates(space: Space, rates: Any, name: str) -> np.ndarray:
@@ -105,14 +143,28 @@ def read_trajectory(space: Space, trajectory: Any) -> Trajectory:
     return own
 
 
-def read_poses(poses: Any, frames: int, oriented: bool) -> np.ndarray:
-    """(k, frames, 7), with unit quaternions. Unless `oriented`, positions alone will do."""
+def read_poses(poses: Any, frames: Sequence[str], oriented: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Returns (k, frames, 7) poses with unit quaternions, and flags for the frames that have any.
+
+    `poses` is for all frames, or a mapping from the names of some. Unless `oriented`, positions
+    alone will do.
+    """
+    if not isinstance(poses, Mapping):
+        return _pose_rows(pose_values(poses), len(frames), oriented), np.ones(len(frames), bool)
+    given = _flags(poses, frames, "frame of this planner", InvalidFrame)
+    own = {name: _pose_rows(pose_values(rows), 1, oriented) for name, rows in poses.items()}
+    if len({len(rows) for rows in own.values()}) > 1:
+        counts = ", ".join(f"{len(rows)} for {name!r}" for name, rows in own.items())
+        raise InvalidTarget(f"all frames must have the same number of poses, not {counts}")
+    unused = next(iter(own.values()))
+    return np.concatenate([own.get(name, unused) for name in frames], axis=1), given
+
+
+def _pose_rows(poses: Any, frames: int, oriented: bool) -> np.ndarray:
     if type(poses) is np.ndarray and poses.shape == (7,) and poses.dtype == float and frames == 1:
         values = poses.tolist()  # The usual case, without the cost of a dozen NumPy calls.
         if abs(math.hypot(*values[:4]) - 1.0) < 1e-12 and math.hypot(*values[4:]) <= _FURTHEST:
             return poses.reshape(1, 1, 7).copy()
-    if isinstance(poses, list | tuple) and poses and isinstance(poses[0], SE3):
-        poses = [pose.wxyz_xyz for pose in poses]
     width = 7 if oriented else 3
     rows = on_host(read_targets(poses, frames, width)).reshape(-1, frames, width)
     if not len(rows):

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ class Conditions(NamedTuple):
 
     q0: np.ndarray
     upright: np.ndarray  # the configuration from which the tools' tilt is measured
+    up: Sequence[float]  # a unit vector in the world, likewise
+    held: np.ndarray  # (n,): flags for the joints that stay as they are in q0
     offsets: np.ndarray  # (frames, 12): each tool's rotation matrix and position in its frame
     limits: np.ndarray  # (3, n): velocity, acceleration and jerk
     level: float  # as in `Request`
@@ -42,7 +45,7 @@ class Engine:
 
     def __init__(self, space: Space, scene: CollisionScene | None) -> None:
         self.space, self.scene, self.effort = space, scene, Effort()
-        self._exchange = Exchange(space.nq, space.n, len(space.tools))
+        self._exchange = Exchange(space.nq, space.n)
         self._kernel: jit.Kernel | None = None
         self._idle: list[Workspace] = []
         self._lock = threading.Lock()
@@ -75,7 +78,7 @@ class Engine:
         if self.is_late(conditions.deadline):
             return "the timeout passed"
         q = self.space.configurations(x[None], conditions.q0)[0]
-        tilt = self.space.tilt(q, conditions.upright, conditions.offsets)
+        tilt = self.space.tilt(q, conditions.upright, conditions.up)
         if tilt > 0.99 * conditions.level or not self.scene:
             return "the tool tilts by more than keep_level"
         distance, pair = self.nearest_pair(q)
@@ -87,11 +90,20 @@ class Engine:
         return time.monotonic() >= limit or bool(abort and abort.is_set)
 
     def plan(
-        self, conditions: Conditions, order: Order, candidates: np.ndarray, iterations: int
+        self,
+        conditions: Conditions,
+        order: Order,
+        candidates: np.ndarray,
+        iterations: int,
+        weights: np.ndarray | float = 1.0,
     ) -> tuple[PlanStatus, np.ndarray]:
-        """Search from q0 to one of (k, n) candidates. Gives corners, or the rows of knots."""
+        """Search from q0 to one of (k, n) candidates. Gives corners, or the rows of knots.
+
+        Motions are compared by their durations, each times the weight of its candidate.
+        """
         memory, turns = self._borrow(conditions, order, len(candidates), iterations)
         memory.candidates[: len(candidates)] = candidates - turns
+        memory.weights[: len(candidates), 0] = weights
         self._launch(memory, conditions)
         status, count, _ = memory.report[0].tolist()
         found = (memory.corners if order is Order.PATH else memory.knots)[: int(count)].copy()
@@ -152,7 +164,8 @@ class Engine:
         )
         memory.q0[0], memory.q0[1] = conditions.q0, conditions.upright
         memory.effort[0], memory.limits[:] = self.effort, conditions.limits
-        memory.offsets[:], turns = conditions.offsets, 0.0
+        memory.up[0], memory.held[0] = conditions.up, conditions.held
+        turns = 0.0
         if self.space.has_continuous:  # Whole turns are taken out, which float32 would round.
             x0 = conditions.q0[self.space.entries]
             turns = math.tau * np.trunc(x0 / math.tau) * self.space.continuous

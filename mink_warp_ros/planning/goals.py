@@ -1,29 +1,38 @@
-"""The points that a search is offered as goals, in rounds: more with each, and less obvious."""
+"""The goal of a move, and the points that it offers a search in rounds: more with each round."""
 
 import math
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glass_kernels import jit
 
-from ..model.kinematics import Pose
+from ..model.goal import FrameGoal
+from ..model.kinematics import Kinematics, Pose
 from ..pose import PoseSolver
+from .ends import check_goal_range
 from .engine import Conditions
+from .memory import as_pose
 from .result import NotPlanned, PlanStatus
 from .solutions import SolutionSearch
 from .space import Space
 
-ROUNDS = 12
-"""After these, a pose that has no usable solution is given up."""
+_SAME = 1e-9  # rad or m within which a joint is already at its goal
 
 
-class PoseGoals:
-    """Solutions of poses, to the tolerances of `solver`. They may collide."""
+class Candidates(NamedTuple):
+    """(k, n) points, the best first, and the factor on the duration of a motion to each."""
+
+    x: np.ndarray
+    weights: np.ndarray | float = 1.0
+
+
+class PoseSolutions:
+    """Finds solutions of poses, to the tolerances of `solver`. They may collide."""
 
     def __init__(self, space: Space, solver: PoseSolver) -> None:
-        self._space, self.solver = space, solver
+        self.space, self.solver = space, solver
         self._searches: dict[jit.Kind, SolutionSearch] = {}
         self._lock = threading.Lock()
 
@@ -31,34 +40,98 @@ class PoseGoals:
         """Set the solver's, and `offsets`: for each frame, a rotation matrix and a position."""
         self.solver.offset = offset
         given = self.solver.offset
-        rows = np.eye(1, 7).repeat(len(self._space.tools), 0) if given is None else given
+        rows = np.eye(1, 7).repeat(len(self.space.tools), 0) if given is None else given
         self.offsets = np.array([jit.flatten(Pose.from_wxyz_xyz(r)) for r in rows.tolist()], float)
 
-    def compile(self) -> SolutionSearch:
-        """The kernel in the precision that the tolerances need. It is compiled once."""
-        precision = self.solver.options.precision
+    def compile(self, precision: jit.Kind | None = None) -> SolutionSearch:
+        """Returns the kernel, by default in the precision that the tolerances need."""
+        precision = self.solver.options.precision if precision is None else precision
         with self._lock:
             if precision not in self._searches:
-                search = SolutionSearch(self._space, self.solver.descent, precision)
+                search = SolutionSearch(self.space, self.solver.descent, precision)
                 self._searches[precision] = search
             return self._searches[precision]
 
-    def solutions(self, conditions: Conditions, pose: np.ndarray, round_: int) -> np.ndarray:
-        """(k, n) for a (frames, 7) pose, those that are quickest to reach first."""
-        found = self.compile().run(conditions, pose, round_, self.solver.options)
+    def find(self, conditions: Conditions, pose: np.ndarray, round_: int) -> Candidates:
+        """Returns the solutions of a (frames, 7) pose, or raises `NotPlanned` if it finds none."""
+        options = self.solver.options
+        found = self.compile(options.precision).run(conditions, pose, round_, options)
         if not len(found.x):
             raise NotPlanned(
                 PlanStatus.OUT_OF_REACH,
                 f"the pose is out of reach: the closest that was found is "
                 f"{found.distance:.3g} m and {found.angle:.3g} rad off",
             )
-        return found.x
+        return Candidates(found.x, found.weights)
+
+    def completed(self, conditions: Conditions, poses: np.ndarray, given: np.ndarray) -> np.ndarray:
+        """Returns (..., frames, 7) poses, with the tools that are not `given` as they are at q0."""
+        if given.all():
+            return poses
+        kinematics = Kinematics(self.space.group.tree, conditions.q0.tolist())
+        here = [goal.pose(kinematics).wxyz_xyz() for goal in self._goals(conditions)]
+        return np.where(given[:, None], poses, np.array(here))
+
+    def idle_joints(self, conditions: Conditions, pose: np.ndarray) -> np.ndarray:
+        """Returns (n,) flags for the joints that move a tool which is already at its pose."""
+        limbs, tolerances = self.space.limbs, self.solver.options.tolerances
+        kinematics = Kinematics(self.space.group.tree, conditions.q0.tolist())
+        misses = [
+            [rows.miss for rows in goal.residuals(kinematics, Pose.from_wxyz_xyz(target))]
+            for goal, target in zip(self._goals(conditions), pose.tolist())
+        ]
+        return limbs.held_for_frames(np.sum(np.sqrt(misses) > tolerances, axis=1) > 0)
+
+    def _goals(self, conditions: Conditions) -> list[FrameGoal]:
+        offsets = map(as_pose, conditions.offsets.tolist())
+        return [goal._replace(offset=o) for goal, o in zip(self.solver.descent.goals, offsets)]
 
 
-def joint_goals(space: Space, x0: np.ndarray, x1: np.ndarray, round_: int) -> np.ndarray:
-    """x1, with its continuous joints the short way round; later also with each the long way."""
-    if not space.has_continuous:
-        return x1[None]
-    short = x1 - math.tau * np.rint((x1 - x0) / math.tau) * space.continuous
-    turns = np.diag(np.where(short > x0, -math.tau, math.tau))[space.continuous]
-    return np.vstack([short, short + turns]) if round_ else short[None]
+class PoseGoal:
+    """A (frames, 7) pose, of which only the rows that are flagged in `given` count."""
+
+    rounds = 12
+    """After these, a pose that has no usable solution is given up."""
+
+    def __init__(self, solutions: PoseSolutions, pose: np.ndarray, given: np.ndarray) -> None:
+        self._solutions, self._pose, self._given = solutions, pose, given
+
+    def candidates(self, conditions: Conditions, round_: int) -> Candidates:
+        """Returns the solutions that a round finds."""
+        return self._solutions.find(conditions, self._completed(conditions), round_)
+
+    def idle_joints(self, conditions: Conditions) -> np.ndarray:
+        """Returns (n,) flags for the joints that seem to have nothing to do."""
+        return self._solutions.idle_joints(conditions, self._completed(conditions))
+
+    def _completed(self, conditions: Conditions) -> np.ndarray:
+        return self._solutions.completed(conditions, self._pose, self._given)
+
+
+class JointGoal:
+    """The point x1, for a move from x0. A joint may end as far out of its range as it begins."""
+
+    rounds = 1
+
+    def __init__(self, space: Space, x0: np.ndarray, x1: np.ndarray) -> None:
+        self._space, self._x0, self._x1 = space, x0, x1
+
+    def candidates(self, conditions: Conditions, round_: int) -> Candidates:
+        """Returns x1 with its continuous joints the short way round; later also the long way."""
+        space, x0 = self._space, conditions.q0[self._space.entries]
+        check_goal_range(space, self._x0, self._x1)
+        x1 = np.where(conditions.held, x0, self._x1)
+        if not space.has_continuous:
+            return Candidates(x1[None])
+        short = x1 - math.tau * np.rint((x1 - x0) / math.tau) * space.continuous
+        turns = np.diag(np.where(short > x0, -math.tau, math.tau))
+        turns = turns[space.continuous & ~conditions.held]
+        return Candidates(np.vstack([short, short + turns]) if round_ else short[None])
+
+    def idle_joints(self, conditions: Conditions) -> np.ndarray:
+        """Returns (n,) flags for the joints of the limbs that are at their goals already."""
+        way = abs(self._x1 - conditions.q0[self._space.entries])
+        return self._space.limbs.held_for_joints((way > _SAME) & ~conditions.held)
+
+
+Goal = PoseGoal | JointGoal

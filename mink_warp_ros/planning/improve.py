@@ -25,7 +25,8 @@ class Improver:
     """Works on the latest version of a path.
 
     Attributes:
-        timed: Whether the path is judged as a motion, by its duration, or else by its length.
+        timed: Whether the path is judged as a motion, by its duration times the weight of its
+            goal, or else by its length.
         cost: That of the latest version.
     """
 
@@ -188,10 +189,10 @@ class Improver:
         """Exact below `bound`."""
         cost = jit.Variable(self._path.length(version))
         with jit.when(self.timed.value):
-            detour = _DETOUR * cost.value
-            cost.value = detour + self._blends.lower_bound(version)
+            detour, weight = _DETOUR * cost.value, self._path.weights[self._path.goals[version]]
+            cost.value = weight * (detour + self._blends.lower_bound(version))
             with jit.when(cost.value < 1.001 * bound):
-                cost.value = detour + self._blends.duration(self._path.counts[version])
+                cost.value = weight * (detour + self._blends.duration(self._path.counts[version]))
         return cost.value
 
     @jit.subroutine

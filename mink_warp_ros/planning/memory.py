@@ -87,14 +87,17 @@ class Points:
 class Exchange:
     """The arrays that the host and the kernel both use, for a group of n joints."""
 
-    def __init__(self, nq: int, n: int, frames: int) -> None:
+    def __init__(self, nq: int, n: int) -> None:
         self.request = Points(1, len(Request._fields))
         self.effort = Points(1, len(Effort._fields), FLOAT32)
         self.report = Points(1, len(Report._fields))
         self.q0 = Points(2, nq)  # the start, and where the tools count as level
-        self.offsets = Points(frames, 12)  # as in `Conditions`
+        self.up, self.held = Points(1, 3), Points(1, n)  # as in `Conditions`
         self.limits = Points(3, n)  # of velocity, acceleration and jerk
         self.candidates = Points(MAX_CANDIDATES, n)
+        self.weights = Points(
+            MAX_CANDIDATES, 1
+        )  # by which the cost of a motion to each is multiplied
         self.corners = Points(MAX_CORNERS, n)
         self.knots = Points(MAX_KNOTS, 1 + 3 * n)  # time, positions, velocities, accelerations
 

@@ -1,39 +1,27 @@
 """Point-to-point moves: offers goals to the kernel, round by round, and says why if that fails."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import count
 
 import numpy as np
 
 from ..trajectory import Trajectory
 from .engine import Conditions, Engine
-from .goals import ROUNDS
+from .goals import Goal
 from .memory import Order
 from .result import NotPlanned, PlanStatus
 from .space import Space
 
-Goals = Callable[[Conditions, int], np.ndarray]
-"""The (k, n) candidates of a round."""
-
-_RANGE_TOLERANCE = 1e-5
 _FIRST_ITERATIONS = 20_000  # of a round's search; each round may take twice as many as the last
-
-
-def check_range(space: Space, x: np.ndarray, end: str) -> None:
-    """Fails if a point is outside a joint's range."""
-    for r, value in zip(space.group.ranges, x.tolist()):
-        if not r.lower - _RANGE_TOLERANCE <= value <= r.upper + _RANGE_TOLERANCE:
-            raise NotPlanned(
-                PlanStatus.OUT_OF_RANGE,
-                f"the {end} is out of range: joint {r.joint.name!r} is at {value:.6g}, outside its "
-                f"limits [{r.lower:.6g}, {r.upper:.6g}]",
-            )
+_IDLE_ROUNDS = 2  # the most in which limbs that have nothing to do are held still
 
 
 def check_level(space: Space, conditions: Conditions) -> None:
     """Fails if the start is tilted too far from a configuration that is given as upright."""
     q0, upright, level = conditions.q0, conditions.upright, conditions.level
-    if upright is not q0 and level < 2.0 and space.tilt(q0, upright, conditions.offsets) > level:
+    if upright is not q0 and level < 2.0 and space.tilt(q0, upright, conditions.up) > level:
         message = "at the start the tool is tilted by more than keep_level"
         raise NotPlanned(PlanStatus.NOT_LEVEL, message)
 
@@ -46,31 +34,50 @@ def check_start(engine: Engine, conditions: Conditions) -> None:
         raise _failure(engine, conditions, status, x0)
 
 
-def search(
-    engine: Engine, conditions: Conditions, order: Order, goals: Goals, rounds: int = ROUNDS
+def search(engine: Engine, conditions: Conditions, order: Order, goal: Goal) -> np.ndarray:
+    """The kernel's result. A limb that is at its goal already moves only if it has to make way."""
+    has_limbs = len(engine.space.limbs.masks) > 1
+    if has_limbs and (still := with_idle_joints_held(conditions, goal.idle_joints(conditions))):
+        with suppress(NotPlanned):
+            return _rounds(engine, still, order, goal, range(min(goal.rounds, _IDLE_ROUNDS)))
+    return _rounds(engine, conditions, order, goal, count())
+
+
+def with_idle_joints_held(conditions: Conditions, idle: np.ndarray) -> Conditions | None:
+    """Returns the conditions for a first try in half of the time, unless none or all are idle."""
+    held = conditions.held | idle
+    if held.all() or (held == conditions.held).all():
+        return None
+    now = time.monotonic()
+    hurry, deadline = (0.5 * (now + end) for end in (conditions.hurry, conditions.deadline))
+    return conditions._replace(held=held, hurry=hurry, deadline=deadline)
+
+
+def _rounds(
+    engine: Engine, conditions: Conditions, order: Order, goal: Goal, rounds: Iterable[int]
 ) -> np.ndarray:
-    """The kernel's result. A goal that is not usable in any of the first `rounds` is given up."""
+    """A goal that is not usable in any of its first `goal.rounds` is given up."""
     failure = None
-    for round_ in count():
+    for round_ in rounds:
         try:
-            candidates = goals(conditions, round_)
+            points, weights = goal.candidates(conditions, round_)
         except NotPlanned as unreached:
             failure = failure or unreached
         else:
             seeded = (
                 conditions._replace(seed=conditions.seed + 7919 * round_) if round_ else conditions
             )
-            status, found = engine.plan(
-                seeded, order, candidates, _FIRST_ITERATIONS << min(round_, 8)
-            )
+            iterations = _FIRST_ITERATIONS << min(round_, 8)
+            status, found = engine.plan(seeded, order, points, iterations, weights)
             if status is PlanStatus.SUCCESS:
                 return found
             if failure is None or _PROGRESS.index(status) > _PROGRESS.index(failure.status):
-                failure = _failure(engine, conditions, status, candidates[0])
-        hopeless = failure.status is not PlanStatus.NO_WAY_FOUND and round_ + 1 >= rounds
+                failure = _failure(engine, conditions, status, points[0])
+        hopeless = failure.status is not PlanStatus.NO_WAY_FOUND and round_ + 1 >= goal.rounds
         if hopeless or failure.status is _PROGRESS[-1] or engine.is_late(conditions.deadline):
-            raise failure
-    raise AssertionError
+            break
+    assert failure
+    raise failure
 
 
 _PROGRESS = [  # Of several failures, the last of these is reported.

@@ -25,13 +25,18 @@ _ROUNDING = 1.0 + 1e-9
 def brake(
     engine: Engine, conditions: Conditions, state: np.ndarray, most: np.ndarray
 ) -> Trajectory:
-    """A certified stop from (3, n) positions, velocities and accelerations, within `most`."""
+    """A certified stop from (3, n) positions, velocities and accelerations.
+
+    It keeps the request's scaled limits of acceleration and jerk if it can, and `most` in any case.
+    """
     names = engine.space.group.names
     for kind, values, limits in zip(("velocity", "acceleration"), abs(state[1:]), most):
         for i in np.flatnonzero(values > limits * _ROUNDING):
             message = f"the {kind} of joint {names[i]!r} is {values[i]:g}, over its {limits[i]:g}"
             raise NotPlanned(PlanStatus.OUT_OF_RANGE, message)
-    for stop in _stops(state, most):
+    scaled = np.vstack([most[:1], conditions.limits[1:] / INSIDE])
+    choices = [scaled, most] if (scaled * _ROUNDING < most).any() else [most]
+    for stop in (stop for limits in choices for stop in _stops(state, limits)):
         cause = _broken_limit(engine, stop, most, stop.knots[0, 0])
         if not cause:
             fault = engine.first_fault(conditions, stop)

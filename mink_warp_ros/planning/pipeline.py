@@ -11,6 +11,7 @@ from .blends import Blends
 from .curve import Curve
 from .improve import Improver
 from .level import Level
+from .limbs import Movable
 from .memory import MAX_CORNERS, MAX_GOALS, WIDEST, Dice, Effort, Exchange, Order, single
 from .polyline import Polyline
 from .result import PlanStatus
@@ -32,14 +33,14 @@ class Pipeline:
         self._request = request = exchange.live_request()
         self._effort = effort = Effort(*exchange.effort[0])
         dice = Dice(request.seed)
-        axes = [single(exchange.offsets[i][2:9:3]) for i in range(len(space.tools))]
-        level = Level(space, single(exchange.q0[1]), axes, jit.cast(request.level, FLOAT32))
-        q0 = single(exchange.q0[0])
+        movable = Movable(space.group, exchange.held[0], space.group.positions(exchange.q0[0]))
+        q0, upright, up = single(exchange.q0[0]), single(exchange.q0[1]), single(exchange.up[0])
+        level = Level(space, movable, q0, upright, up, jit.cast(request.level, FLOAT32))
         self._validity = validity = Validity(space, scene, q0, level, request, effort)
         self._curve = curve = Curve(validity, effort.spacing * space.size)
-        self._path = path = Polyline(validity)
+        self._path = path = Polyline(validity, movable)
         self._blends = Blends(path, exchange.limits)
-        self._trees = Trees(validity, curve, dice, effort)
+        self._trees = Trees(validity, movable, curve, dice, effort)
         self._improver = Improver(validity, curve, path, self._blends, dice, effort, request)
         self._timed = request.order == float(Order.MOTION)
         self._status, self._count = jit.Variable(int(PlanStatus.NO_WAY_FOUND)), jit.Variable(0)
@@ -79,18 +80,20 @@ class Pipeline:
                 usable.set_lanes(0, level.value & validity.has_room(x, room))
                 for lane in jit.span(jit.minimum(lanes, count - first)):
                     with jit.when((usable[lane] != 0) & (validity.end_count.value <= MAX_GOALS)):
-                        self._add_goal(candidates[first + lane])
+                        self._add_goal(first + lane)
                 jit.leave_if(validity.end_count.value > MAX_GOALS)
             jit.leave_if(validity.end_count.value > 1)
         with jit.when(validity.end_count.value == 1):
             causes = int(PlanStatus.GOAL_COLLIDES), int(PlanStatus.NOT_LEVEL)
             self._status.value = jit.select(some_level.value, *causes)
 
-    def _add_goal(self, x: list[Scalar]) -> None:
+    def _add_goal(self, candidate: Scalar) -> None:
         validity, distinct = self._validity, jit.Variable(True)
+        x = self._exchange.candidates[candidate]
         for i in jit.span(validity.end_count.value - 1):
             distinct.value &= norm(sub(x, validity.ends[i + 1])) > _DISTINCT
         with jit.when(distinct.value):
+            (self._path.weights[validity.end_count.value],) = self._exchange.weights[candidate]
             validity.add_end(x)
 
     def _certify_knots(self) -> None:
@@ -144,10 +147,11 @@ class Pipeline:
         for i in jit.span(count):
             least.value = jit.minimum(least.value, self._bounds[i + 1])
         gains = self._effort.motion_search_gain, self._effort.path_search_gain
-        most = self._best.value - jit.select(self._timed, *gains)
-        most = jit.select(only_nearest, jit.minimum(most, least.value + _NEARLY), most)
         for i in jit.span(count):
-            goals.value = 2 * goals.value + (self._bounds[count - i] < most)
+            bound, weight = self._bounds[count - i], self._path.weights[count - i]
+            promising = bound + weight * jit.select(self._timed, *gains) < self._best.value
+            near = logical_not(only_nearest) | (bound < least.value + weight * _NEARLY)
+            goals.value = 2 * goals.value + (promising & near)
         return 2 * goals.value
 
     def _improve(self) -> None:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import mujoco
@@ -13,9 +14,8 @@ import numpy as np
 
 from ..collision import CollisionScene
 from ..configuration import check_size
-from ..exceptions import InvalidArgument, InvalidFrame, InvalidTarget
+from ..exceptions import InvalidArgument, InvalidFrame, InvalidTarget, choices
 from ..interrupt import hears_signals
-from ..lie.se3 import pose_values
 from ..model.frames import find_frame
 from ..model.group import JointGroup
 from ..model.joint_limits import JointLimits, read_joint_limits
@@ -25,6 +25,7 @@ from ..trajectory import Trajectory
 from . import moves, moving_start
 from .arguments import (
     read_configuration,
+    read_direction,
     read_goal,
     read_number,
     read_poses,
@@ -32,11 +33,12 @@ from .arguments import (
     read_scene,
     read_trajectory,
 )
+from .ends import check_start_range
 from .engine import Conditions, Engine
-from .goals import ROUNDS, PoseGoals, joint_goals
+from .goals import Goal, JointGoal, PoseGoal, PoseSolutions
 from .limits import INSIDE, rate_limits
 from .memory import Order
-from .result import MotionResult, NotPlanned, PathResult, PlanStatus
+from .result import FOUND, MotionResult, NotPlanned, PathResult, PlanStatus
 from .s_curves import quickened
 from .space import Space, planned_group
 from .tool_path import ToolPaths
@@ -45,7 +47,10 @@ _HURRY, _GIVE_UP = 0.6, 0.9  # shares of the timeout; the rest is for a proof, a
 _LISTEN = 0.1  # seconds into a call from which it listens for Ctrl-C
 _BRIEF = 0.4  # seconds: a timeout for which Ctrl-C can wait
 _LEAST_TILT = 1e-3  # rad
-_FIXED = ("model", "frames", "joints", "group", "collisions", *(f"max_{k}" for k in RATE_LIMITS))
+_UP = (0.0, 0.0, 1.0)
+_TOLERANCES = ("position_tolerance", "orientation_tolerance")
+_FIXED = ("model", "frames", "joints", "limbs", "group", "collisions")
+_FIXED_LIMITS = tuple(f"max_{kind}" for kind in RATE_LIMITS)
 
 
 class MotionPlanner:
@@ -62,12 +67,13 @@ class MotionPlanner:
         joint_limits: MoveIt's `joint_limits.yaml`.
         max_velocity: One number, or one for each of `joints`. It lowers a limit that the model or
             the file states, and stands in for one that they do not. The next two work alike.
-        timeout: Seconds for one call, without compiling. It can be assigned later, as can `seed`
-            and `offset`.
+        timeout: Seconds for one call, without compiling. It can be assigned later, as can `seed`,
+            `offset` and the two tolerances.
         offset: The pose of the tool in its frame. It and the rest are as in `PoseSolver`.
 
     Attributes:
         joints: The names of the independent joints that move.
+        limbs: Those names, in a tuple for each arm, torso or other chain that has no fork.
         group: Those joints with their ranges, as a `JointGroup`.
         max_velocity: The limit in force for each of them; also `max_acceleration` and `max_jerk`.
     """
@@ -118,13 +124,16 @@ class MotionPlanner:
         self._space = Space(group, tools)
         scene = read_scene(model, collisions)
         self._engine = Engine(self._space, scene)
-        self._solutions = PoseGoals(self._space, solver)
+        self._solutions = PoseSolutions(self._space, solver)
         self.group, self.joints, self.collisions = group, list(group.names), scene
+        self.limbs = tuple(tuple(compress(self.joints, mask)) for mask in self._space.limbs.masks)
+        self.position_tolerance = position_tolerance
+        self.orientation_tolerance = orientation_tolerance
         self.set_limits(max_velocity, max_acceleration, max_jerk)
         self.offset, self.timeout, self.seed = offset, timeout, seed
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED and hasattr(self, "seed"):
+        if name in (*_FIXED, *_FIXED_LIMITS) and hasattr(self, "seed"):
             raise InvalidArgument(f"{name} cannot be assigned: pass it to a new MotionPlanner")
         if name == "timeout":
             value = read_number(value, name, 1e-6)
@@ -137,6 +146,9 @@ class MotionPlanner:
         elif name == "offset":
             self._solutions.set_offset(value)
             value, self._offsets = self._solutions.solver.offset, self._solutions.offsets
+        elif name in _TOLERANCES:
+            setattr(self._solutions.solver, name, value)
+            value = getattr(self._solutions.solver, name)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -145,7 +157,7 @@ class MotionPlanner:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state["_most"].flags.writeable = False
-        vars(self).update(state, _solutions=PoseGoals(state["_space"], state["_solutions"]))
+        vars(self).update(state, _solutions=PoseSolutions(state["_space"], state["_solutions"]))
         vars(self).update(zip((f"max_{kind}" for kind in RATE_LIMITS), self._most))
         self.offset = self.offset
 
@@ -163,14 +175,17 @@ class MotionPlanner:
         self._solutions.compile()
         self._tool_paths.compile()
 
-    def find_path(self, q0: Any, q1: Any, *, keep_level: float | None = None) -> PathResult:
+    def find_path(
+        self, q0: Any, q1: Any, *, keep_level: float | None = None, up: Any = _UP
+    ) -> PathResult:
         """A short path between two configurations, with no timing. See `to_joints`."""
         q0 = read_configuration(self._space, q0, "q0")
-        goals, conditions = self._to(read_goal(self._space, q0, q1)), self._begin(q0, keep_level)
+        x0, (x1, held) = q0[self._space.entries], read_goal(self._space, q0, q1)
+        goal, conditions = JointGoal(self._space, x0, x1), self._begin(q0, held, keep_level, up)
         try:
-            moves.check_range(self._space, q0[self._space.entries], "start")
+            check_start_range(self._space, x0)
             with self._frozen():
-                corners = moves.search(self._engine, conditions, Order.PATH, goals, 1)
+                corners = moves.search(self._engine, conditions, Order.PATH, goal)
         except NotPlanned as failure:
             return PathResult(False, str(failure), None, failure.status)
         q = self._space.configurations(corners, q0)
@@ -184,23 +199,32 @@ class MotionPlanner:
         velocity: Any = None,
         acceleration: Any = None,
         keep_level: float | None = None,
+        up: Any = _UP,
         upright: Any = None,
         speed_scale: float = 1.0,
+        acceleration_scale: float = 1.0,
     ) -> MotionResult:
         """A quick motion from q0 that ends at rest at q1.
 
         Args:
             q0: (nq,). Joints that are not planned keep its values, which q1 must have too.
+            q1: (nq,), or a dict of positions by joint name. The joints that it leaves out end as
+                they are in q0, and those of `limbs` of which it names no joint stay still.
             velocity: At the start: a value for each entry of q, or for each of `joints`.
             acceleration: Likewise.
-            keep_level: Radians by which each tool's z axis may leave its direction at the start.
-            upright: A configuration to measure that from instead, as when a move is planned anew.
+            keep_level: Radians by which each tool may tilt. What counts is the direction in the
+                tool that points along `up` at the start.
+            up: A direction in the model's world.
+            upright: A configuration that takes the start's place in that, as when a move is
+                planned anew.
             speed_scale: Up to 1: the share of the velocity limits to use.
+            acceleration_scale: The same for the limits of acceleration and jerk.
         """
-        q0 = read_configuration(self._space, q0, "q0")
-        goals, rates = self._to(read_goal(self._space, q0, q1)), self._rates(velocity, acceleration)
-        conditions = self._begin(q0, keep_level, speed_scale, upright)
-        return self._result(q0, lambda: self._move(conditions, rates, goals, 1))
+        q0, rates = read_configuration(self._space, q0, "q0"), self._rates(velocity, acceleration)
+        x1, held = read_goal(self._space, q0, q1)
+        goal = JointGoal(self._space, q0[self._space.entries], x1)
+        conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
+        return self._result(q0, lambda: (self._move(conditions, rates, goal), ""))
 
     def to_pose(
         self,
@@ -210,25 +234,29 @@ class MotionPlanner:
         velocity: Any = None,
         acceleration: Any = None,
         keep_level: float | None = None,
+        up: Any = _UP,
         upright: Any = None,
         speed_scale: float = 1.0,
+        acceleration_scale: float = 1.0,
     ) -> MotionResult:
-        """As `to_joints`, to whichever solution of a pose gives the quickest motion.
+        """As `to_joints`, to one of the solutions of a pose.
+
+        It prefers a solution that is quick to reach, on the arm's present branch, and far from
+        joint limits and singularities.
 
         Args:
-            pose: wxyz_xyz in the model's world: (7,), or (frames, 7).
+            pose: wxyz_xyz in the model's world: (7,), (frames, 7), or a dict of poses by frame
+                name. No joint moves that would move a frame which the dict leaves out.
         """
         q0, rates = read_configuration(self._space, q0, "q0"), self._rates(velocity, acceleration)
-        poses = read_poses(pose_values(pose), len(self.frames), self._oriented)
+        poses, given = read_poses(pose, self.frames, self._oriented)
         if len(poses) != 1:
             raise InvalidTarget(f"to_pose takes one pose for each frame, not {len(poses)}")
         self._solutions.compile()
-        conditions = self._begin(q0, keep_level, speed_scale, upright)
-
-        def goals(conditions: Conditions, round_: int) -> np.ndarray:
-            return self._solutions.solutions(conditions, poses[0], round_)
-
-        return self._result(q0, lambda: self._move(conditions, rates, goals, ROUNDS))
+        goal = PoseGoal(self._solutions, poses[0], given)
+        held = self._space.limbs.held_for_frames(given)
+        conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
+        return self._result(q0, lambda: (self._move(conditions, rates, goal), ""), given)
 
     def along(
         self,
@@ -237,37 +265,56 @@ class MotionPlanner:
         speed: float = 0.1,
         *,
         keep_level: float | None = None,
+        up: Any = _UP,
+        upright: Any = None,
         speed_scale: float = 1.0,
+        acceleration_scale: float = 1.0,
     ) -> MotionResult:
         """From rest, straight through poses. If the first is elsewhere, a planned move leads there.
 
+        If the tool cannot keep its speed, the result's message says so and gives the lowest.
+
         Args:
-            poses: (k, 7), or (k, frames, 7).
+            poses: (k, 7), (k, frames, 7), or a dict of (k, 7) by frame name, as in `to_pose`.
             speed: Of the tool, in m/s; with several, of the fastest.
         """
         q0, speed = read_configuration(self._space, q0, "q0"), read_number(speed, "speed", 1e-5)
-        poses = read_poses(pose_values(poses), len(self.frames), self._oriented)
+        poses, given = read_poses(poses, self.frames, self._oriented)
         self.compile()
-        conditions = self._begin(q0, keep_level, speed_scale)
-        return self._result(q0, lambda: self._tool_paths.plan(conditions, poses, speed))
+        held = self._space.limbs.held_for_frames(given)
+        conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
+        poses = self._solutions.completed(conditions, poses, given)
+        return self._result(q0, lambda: self._tool_paths.plan(conditions, poses, speed), given)
 
     def is_clear(
-        self, trajectory: Trajectory, q0: Any = None, q1: Any = None, *, margin_scale: float = 1.0
-    ) -> bool:
+        self,
+        trajectory: Trajectory,
+        q0: Any = None,
+        q1: Any = None,
+        *,
+        margin_scale: float = 1.0,
+        timeout: float | None = None,
+    ) -> bool | None:
         """Whether a planned trajectory, or some of its pieces, is proved clear of the scene now.
+
+        Returns None if the time ran out before that was decided.
 
         Args:
             q0: The start of the whole motion, and the place of the joints that are not planned.
             q1: Its goal. Both are by default the trajectory's own ends.
             margin_scale: Up to 1: the share of the planner's usual room to ask for.
+            timeout: Seconds, in place of the planner's.
         """
         motion = read_trajectory(self._space, trajectory)
         space, ends = self._space, zip((q0, q1), trajectory.knots[[0, -1], 0], ("q0", "q1"))
         q0, q1 = (read_configuration(space, own if q is None else q, n) for q, own, n in ends)
         share = read_number(margin_scale, "margin_scale", 0.1, 1.0)
-        conditions = self._begin(q0, None)._replace(share=share)
+        timeout = None if timeout is None else read_number(timeout, "timeout", 1e-6)
+        conditions = self._begin(q0, np.zeros(space.n, bool), timeout=timeout)._replace(share=share)
         with self._frozen():
-            return self._engine.first_fault(conditions, motion, q1[space.entries]) is None
+            if self._engine.first_fault(conditions, motion, q1[space.entries]) is None:
+                return True
+        return None if self._engine.is_late(conditions.deadline) else False
 
     @cached_property
     def _tool_paths(self) -> ToolPaths:
@@ -285,35 +332,39 @@ class MotionPlanner:
         return rates if rates.any() else None
 
     def _begin(
-        self, q0: np.ndarray, keep_level: Any, speed_scale: Any = 1.0, upright: Any = None
+        self,
+        q0: np.ndarray,
+        held: np.ndarray,
+        keep_level: Any = None,
+        up: Any = _UP,
+        upright: Any = None,
+        speed_scale: Any = 1.0,
+        acceleration_scale: Any = 1.0,
+        timeout: float | None = None,
     ) -> Conditions:
-        """Compile if need be, and then start the clock."""
+        """Read the options of a call, compile if need be, and then start the clock."""
         level, limits = 3.0, self._used
         if keep_level is not None and read_number(keep_level, "keep_level", _LEAST_TILT) < math.pi:
             level = 2.0 * math.sin(0.5 * keep_level)
-        if type(speed_scale) is not float or speed_scale != 1.0:
-            limits = limits * [[read_number(speed_scale, "speed_scale", 1e-3, 1.0)], [1.0], [1.0]]
+        speed = read_number(speed_scale, "speed_scale", 1e-3, 1.0)
+        push = read_number(acceleration_scale, "acceleration_scale", 1e-3, 1.0)
+        if speed < 1.0 or push < 1.0:
+            limits = limits * [[speed], [push], [push]]
+        up = up if up is _UP else read_direction(up, "up")
         upright = q0 if upright is None else read_configuration(self._space, upright, "upright")
         self._engine.compile()
-        now, timeout = time.monotonic(), self.timeout
+        now, timeout = time.monotonic(), timeout or self.timeout
         times = now + _HURRY * timeout, now + _GIVE_UP * timeout
         listen = now + _LISTEN if timeout > _BRIEF and hears_signals() else math.inf
-        return Conditions(q0, upright, self._offsets, limits, level, self.seed, *times, listen)
+        return Conditions(
+            q0, upright, up, held, self._offsets, limits, level, self.seed, *times, listen
+        )
 
-    def _to(self, x1: np.ndarray) -> moves.Goals:
-        def goals(conditions: Conditions, round_: int) -> np.ndarray:
-            moves.check_range(self._space, x1, "goal")
-            return joint_goals(self._space, conditions.q0[self._space.entries], x1, round_)
-
-        return goals
-
-    def _move(
-        self, conditions: Conditions, rates: np.ndarray | None, goals: moves.Goals, rounds: int
-    ) -> Trajectory:
+    def _move(self, conditions: Conditions, rates: np.ndarray | None, goal: Goal) -> Trajectory:
         engine, q0 = self._engine, conditions.q0
         if rates is None:
             moves.check_level(self._space, conditions)
-            motion = moves.as_motion(moves.search(engine, conditions, Order.MOTION, goals, rounds))
+            motion = moves.as_motion(moves.search(engine, conditions, Order.MOTION, goal))
             return quickened(engine, conditions, motion)
         moves.check_start(engine, conditions)
         state = np.vstack([q0[self._space.entries], rates])
@@ -321,16 +372,36 @@ class MotionPlanner:
         at_rest = conditions._replace(q0=self._space.configurations(stop.knots[-1:, 0], q0)[0])
 
         def from_rest(limits: np.ndarray) -> Trajectory:
-            return self._move(at_rest._replace(limits=limits), None, goals, rounds)
+            return self._move(at_rest._replace(limits=limits), None, goal)
 
         return moving_start.onwards(engine, conditions, stop, from_rest)
 
-    def _result(self, q0: np.ndarray, plan: Callable[[], Trajectory]) -> MotionResult:
+    def _result(
+        self,
+        q0: np.ndarray,
+        plan: Callable[[], tuple[Trajectory, str]],
+        given: np.ndarray | None = None,
+    ) -> MotionResult:
+        """`plan` gives a motion and what it falls short in. `given` flags the frames with poses."""
         try:
-            moves.check_range(self._space, q0[self._space.entries], "start")
+            check_start_range(self._space, q0[self._space.entries])
             with self._frozen():
-                motion = plan()
+                motion, shortfall = plan()
         except NotPlanned as failure:
-            return MotionResult(False, str(failure), None, failure.status)
+            return MotionResult(False, f"{failure}{self._shared(given)}", None, failure.status)
         whole = Trajectory(motion.times, self._space.whole_knots(motion.knots, q0))
-        return MotionResult(True, "a motion was found", whole, PlanStatus.SUCCESS)
+        message = f"{FOUND}, but {shortfall}" if shortfall else FOUND
+        return MotionResult(True, message, whole, PlanStatus.SUCCESS)
+
+    def _shared(self, given: np.ndarray | None) -> str:
+        """The end of a failure's message, if joints that could have helped were held still."""
+        if given is None:
+            return ""
+        drives = self._space.limbs.drives
+        shared = drives[given].any(axis=0) & drives[~given].any(axis=0)
+        if not shared.any():
+            return ""
+        return (
+            f". These joints were held still: {choices(compress(self.joints, shared))}. To use "
+            f"them, also give a pose for {choices(compress(self.frames, ~given))}"
+        )

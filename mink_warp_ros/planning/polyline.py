@@ -1,11 +1,12 @@
 """In a trace: the successive versions of a path, each a list of corners."""
 
 from glass_kernels import jit
-from glass_kernels.jit import INT, Scalar
+from glass_kernels.jit import FLOAT64, INT, Scalar
 from glass_kernels.vectors import norm, sub
 
 from ..model.kinematics import Vector
-from .memory import MAX_CORNERS, VERSIONS, Points
+from .limbs import Movable
+from .memory import MAX_CORNERS, MAX_GOALS, VERSIONS, Points
 from .validity import Validity
 
 _SLOT = MAX_CORNERS + 1
@@ -15,11 +16,16 @@ class Polyline:
     """Version `latest` is the path, and the next one is the draft of a change to it.
 
     Corners are float64, so that the ends are exact, and they are within the joints' ranges.
+
+    Attributes:
+        goals: For each version, the index of the end that it leads to.
+        weights: For each end, the factor on the cost of a motion to it.
     """
 
-    def __init__(self, validity: Validity) -> None:
-        self._ends, self._space = validity.ends, validity.space
-        self._corners = Points((VERSIONS + 1) * _SLOT, self._space.n)
+    def __init__(self, validity: Validity, movable: Movable) -> None:
+        self._ends, self._movable = validity.ends, movable
+        self._corners = Points((VERSIONS + 1) * _SLOT, validity.space.n)
+        self.weights = jit.Array(1 + MAX_GOALS, FLOAT64)
         self.counts, self.goals = jit.Array(VERSIONS + 1, INT), jit.Array(VERSIONS + 1, INT)
         self.latest = jit.Variable(0)
 
@@ -29,8 +35,7 @@ class Polyline:
 
     def put(self, version: Scalar, index: Scalar, x: Vector) -> None:
         """Set a corner between the ends."""
-        ranges = self._space.group.ranges
-        self._corners[version * _SLOT + index] = [r.clip(value) for r, value in zip(ranges, x)]
+        self._corners[version * _SLOT + index] = self._movable.clip(x, FLOAT64)
 
     def set_goal(self, version: Scalar, goal: Scalar) -> None:
         """Put a version's last corner at one of the ends."""
@@ -75,7 +80,7 @@ class Polyline:
 
     def length(self, version: Scalar) -> Scalar:
         """The sum of its edges' lengths."""
-        total = jit.Variable(0.0, jit.FLOAT64)
+        total = jit.Variable(0.0, FLOAT64)
         for i in jit.span(self.counts[version] - 1):
             total.value += norm(sub(self.corner(version, i + 1), self.corner(version, i)))
         return total.value

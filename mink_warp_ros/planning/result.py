@@ -7,6 +7,9 @@ import numpy as np
 
 from ..trajectory import Trajectory
 
+FOUND = "a motion was found"
+"""The message of a success, unless there is more to say."""
+
 
 class PlanStatus(enum.IntEnum):
     """How a request ended. A result's `message` says the same in a sentence, with the names."""

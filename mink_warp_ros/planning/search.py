@@ -13,6 +13,7 @@ from glass_kernels.vectors import add, dot, norm, scale, sub
 
 from ..model.kinematics import Vector
 from .curve import Curve
+from .limbs import Movable
 from .memory import MAX_CORNERS, MAX_NODES, WIDEST, Dice, Effort, double, single
 from .polyline import Polyline
 from .sliding import slid
@@ -29,9 +30,11 @@ _LEVEL_STRIDE = 2.0  # times the root of the tilt's limit: a straight edge sags 
 class Trees:
     """Tree 0 grows from the start, tree 1 from the goals. Node i of tree t is t · stride + i."""
 
-    def __init__(self, validity: Validity, curve: Curve, dice: Dice, effort: Effort) -> None:
+    def __init__(
+        self, validity: Validity, movable: Movable, curve: Curve, dice: Dice, effort: Effort
+    ) -> None:
         self._validity, self._curve, self._dice, self._effort = validity, curve, dice, effort
-        self._space = validity.space
+        self._space, self._movable = validity.space, movable
         self._columns = jit.Array(2 * _STRIDE * self._space.n, FLOAT32)
         self._parents = jit.Array(2 * _STRIDE, INT)  # a root has the negative of its end's index
         self._domains = jit.Array(2 * _STRIDE, FLOAT32)
@@ -112,7 +115,7 @@ class Trees:
             if r.width == math.inf:
                 x[i] = r.clip(x[i] + near[i] - (0.0 if r.continuous else start[i]))
         spread = effort.first_spread + jit.cast(iteration, FLOAT32) / effort.spreading
-        return list(add(near, scale(jit.minimum(spread, 1.0), sub(x, near))))
+        return self._movable.clip(add(near, scale(jit.minimum(spread, 1.0), sub(x, near))))
 
     def _explore(self, tree: Scalar, target: Vector) -> Scalar:
         """Grow a tree from its node nearest to a random point. Returns the new node, or -1."""
@@ -123,7 +126,7 @@ class Trees:
             aim = [jit.Variable(x) for x in target]
             with jit.when(self._dice.uniform() < self._effort.sliding):
                 at = self._space.kinematics(self._point(near), self._validity.q0)
-                for variable, x in zip(aim, slid(self._space, at, self._dice)):
+                for variable, x in zip(aim, slid(self._space, self._movable, at, self._dice)):
                     variable.value = x
             new.value = self._extend(tree, near, [x.value for x in aim])
             first = self._effort.domain * self._space.width

@@ -9,6 +9,7 @@ from glass_kernels.vectors import add, norm, scale, sub
 
 from ..model.kinematics import Kinematics, Vector
 from ..pose.descent import least_norm
+from .limbs import Movable
 from .memory import Dice
 from .space import Space
 
@@ -17,7 +18,7 @@ _INWARD = 0.7  # added to a direction whose entries are drawn from −1 to 1
 _SHIFT_DAMPING, _TURN_DAMPING = 0.005, 0.1  # times the size squared, and as it is
 
 
-def slid(space: Space, kinematics: Kinematics, dice: Dice) -> list[Scalar]:
+def slid(space: Space, movable: Movable, kinematics: Kinematics, dice: Dice) -> list[Scalar]:
     """The point that one damped least-squares step reaches, within the ranges."""
     group = space.group
     x = group.positions(kinematics.q)
@@ -32,8 +33,8 @@ def slid(space: Space, kinematics: Kinematics, dice: Dice) -> list[Scalar]:
             rows = [group.reduce(row) for row in kinematics.world_jacobian(tool.body, tip)]
             damping = [_SHIFT_DAMPING * space.size**2] * 3 + [_TURN_DAMPING] * 3
             shift = _with_length(_LENGTH * space.size, way)
-            x = list(add(x, least_norm(rows, [*shift, 0.0, 0.0, 0.0], damping)))
-    return [r.clip(value) for r, value in zip(group.ranges, x)]
+            x = list(add(x, least_norm(movable.columns(rows), [*shift, 0.0, 0.0, 0.0], damping)))
+    return movable.clip(x)
 
 
 def _with_length(length: float, v: Vector) -> Vector:

@@ -1,6 +1,7 @@
-"""A kernel that finds many solutions of one pose, and sorts them by how soon they can be reached.
+"""A kernel that finds many solutions of one pose, and sorts them, the best first.
 
-Each lane makes one attempt of pose IK. Early starts lie near q0, and later ones anywhere.
+Each lane makes one attempt of pose IK. Early starts lie near q0, and later ones anywhere. A
+solution's rank is the time that it takes to reach, times the weight that `posture.py` gives it.
 """
 
 import math
@@ -14,11 +15,14 @@ from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
 from glass_kernels.vectors import dot, sub
 
 from ..model.kinematics import Vector
+from ..model.ranges import JointRange, clip
 from ..pose.descent import Attempt, Descent
 from ..pose.launcher import Options
 from ..program import traced
 from .engine import Conditions
+from .limbs import Movable
 from .memory import MAX_CANDIDATES, WIDEST, Points, Workspace, as_pose, single
+from .posture import Posture, limit_zone
 from .space import Space
 
 _FIRST_STARTS = 64  # of round 0; later rounds have MAX_CANDIDATES
@@ -37,14 +41,17 @@ class _Layout:
         frames = len(space.tools)
         self.settings = Points(1, 6)  # seed, round, two tolerances and their slack
         self.q0, self.speeds = Points(1, space.nq), Points(1, space.n)
+        self.held = Points(1, space.n)
         self.poses, self.offsets = Points(frames, 7), Points(frames, 12)
         self.report, self.solutions = Points(1, 3), Points(MAX_CANDIDATES, space.n)
+        self.weights = Points(MAX_CANDIDATES, 1)
 
 
 class Solutions(NamedTuple):
-    """(k, n) points. If there are none, the errors of the closest pose that was found."""
+    """(k, n) points and their weights. If there are none, the errors of the closest pose."""
 
     x: np.ndarray
+    weights: np.ndarray
     distance: float
     angle: float
 
@@ -68,26 +75,31 @@ class SolutionSearch:
         memory.settings[0] = conditions.seed >> 1, round_, *options.tolerances, *options.slack
         memory.q0[0], memory.speeds[0] = conditions.q0, conditions.limits[0]
         memory.poses[:], memory.offsets[:] = pose, conditions.offsets
+        memory.held[0] = conditions.held
         memory.program.run()
         count, distance, chord = memory.report[0].tolist()
-        x = memory.solutions[: int(count)].copy()
+        x, weights = memory.solutions[: int(count)].copy(), memory.weights[: int(count), 0].copy()
         self._idle.append(memory)
-        return Solutions(x, distance, 2.0 * math.asin(min(0.5 * chord, 1.0)))
+        return Solutions(x, weights, distance, 2.0 * math.asin(min(0.5 * chord, 1.0)))
 
     def _trace(self) -> None:
         layout, lanes, space = self._layout, jit.lane_count(), self._space
         round_ = jit.cast(layout.settings[0][1], INT)
         batches = jit.select(round_ == 0, _FIRST_STARTS, MAX_CANDIDATES) // lanes
         columns = [jit.Array(MAX_CANDIDATES + WIDEST, FLOAT64) for _ in range(space.n)]
-        ranks = jit.Array(MAX_CANDIDATES + WIDEST, FLOAT32)
+        ranks, weights = (jit.Array(MAX_CANDIDATES + WIDEST, FLOAT32) for _ in range(2))
         closest = [jit.Variable(jit.varying(math.inf), FLOAT32) for _ in range(3)]
         x0, speeds = space.group.positions(layout.q0[0]), single(layout.speeds[0])
+        movable = Movable(space.group, layout.held[0], x0)
+        posture = Posture(space, self._descent, movable, single(layout.q0[0]))
         for batch in jit.span(batches):
-            x, attempt = self._attempt(round_, batch * lanes + jit.lane_index())
+            x, attempt = self._attempt(round_, batch * lanes + jit.lane_index(), movable)
+            weight = posture.weight(single(x))
             way = [abs(change) for change in single(sub(x, x0))]
             seconds = reduce(jit.maximum, [change / speed for change, speed in zip(way, speeds)])
-            rank = jit.select(attempt.fit.met & attempt.ended, seconds + 0.01 * sum(way), math.inf)
-            for array, value in zip([ranks, *columns], [rank, *x]):
+            rank = weight * (seconds + 0.01 * sum(way))
+            rank = jit.select(attempt.fit.met & attempt.ended, rank, math.inf)
+            for array, value in zip([ranks, weights, *columns], [rank, weight, *x]):
                 array.set_lanes(batch * lanes, value)
             errors = single(attempt.fit[:3])
             closer = errors[0] < closest[0].value
@@ -95,9 +107,9 @@ class SolutionSearch:
                 variable.value = jit.select(closer, error, variable.value)
         is_best = closest[0].value == jit.lane_minimum(closest[0].value)
         errors = [jit.lane_minimum(jit.select(is_best, e.value, math.inf)) for e in closest[1:]]
-        layout.report[0] = [self._sort(batches, ranks, columns), *map(jit.sqrt, errors)]
+        layout.report[0] = [self._sort(batches, ranks, weights, columns), *map(jit.sqrt, errors)]
 
-    def _attempt(self, round_: Scalar, number: Scalar) -> tuple[Vector, Attempt]:
+    def _attempt(self, round_: Scalar, number: Scalar, movable: Movable) -> tuple[Vector, Attempt]:
         """A point in float64, and the attempt that found it."""
         layout, descent, group = self._layout, self._descent, self._space.group
         real, frames = jit.precision(), range(len(self._space.tools))
@@ -110,30 +122,41 @@ class SolutionSearch:
         x0, drawn = group.positions(q0), group.positions(group.sample(q0, bits, self._space.size))
         share = jit.minimum(jit.cast(number, real) * (1.0 / _NEAR_STARTS), 1.0)
         start = [
-            # A joint that moves no tool stays in round 0. Later it may have to get out of the way.
-            x + (there if r.continuous else there - x)
-            * (share if r.joint in descent.group.joints else jit.select(round_ == 0, 0.0, share))
+            x + share * (there if r.continuous else there - x)
             for x, there, r in zip(x0, drawn, group.ranges)
-        ]  # fmt: skip
+        ]
+        start = movable.hold(start, FLOAT64)
         query = descent.query(targets, group.configuration(start, q0), tolerances[:2])
+        held = [movable.held[group.joints.index(joint)] for joint in descent.group.joints]
+
+        def pinned(x: Vector) -> list[Scalar]:
+            """A descent clips every joint to its range, and one that is held may be outside."""
+            return list(map(jit.select, held, descent.group.positions(query.q0), x))
+
+        def advance(_: Scalar, attempt: Attempt) -> Attempt:
+            attempt = descent.advance(query, attempt, tolerances[2:], offsets, held)
+            return attempt._replace(x=pinned(attempt.x))
+
         stalls = _STALLS + _MORE_STALLS * jit.cast(round_, real)
+        first = pinned(descent.start(query.q0))
         attempt = jit.loop(
             _STEPS,
-            lambda _, attempt: descent.advance(query, attempt, tolerances[2:], offsets),
-            Attempt(descent.start(query.q0), _DAMPING_FACTOR, stalls, round_ >= _ADAPTS_FROM),
+            advance,
+            Attempt(first, _DAMPING_FACTOR, stalls, round_ >= _ADAPTS_FROM),
             lambda attempt: attempt.ended,
         )
         # The nearest turn may be cut off, as an elbow's is by the arm. Odd rounds try others.
-        aim = [
-            jit.select((round_ & 1) == 0, x, there) if r.joint in descent.group.joints else there
-            for x, there, r in zip(x0, start, group.ranges)
-        ]
+        aim = [jit.select((round_ & 1) == 0, x, there) for x, there in zip(x0, start)]
+        # It may also be next to a limit. Odd attempts then take the next turn.
+        aim = [jit.select((number & 1) == 0, x, _inward(r, x)) for r, x in zip(group.ranges, aim)]
         q = descent.answer(attempt.x, group.configuration(aim, q0), descent.origin(targets))
-        x = group.positions(q)
+        x = movable.hold(group.positions(q), FLOAT64)
         stays = dot(sub(x, x0), sub(x, x0)) < _ROUNDING**2
         return jit.choose(stays, x0, x), attempt
 
-    def _sort(self, batches: Scalar, ranks: jit.Array, columns: list[jit.Array]) -> Scalar:
+    def _sort(
+        self, batches: Scalar, ranks: jit.Array, weights: jit.Array, columns: list[jit.Array]
+    ) -> Scalar:
         """Write the solutions in the order of their ranks, without repeats. Returns how many."""
         lanes, count = jit.lane_count(), jit.Variable(0)
         last = [jit.Variable(1e30, FLOAT64) for _ in columns]
@@ -153,5 +176,12 @@ class SolutionSearch:
             for variable, value in zip(last, x):
                 variable.value = value
             self._layout.solutions[count.value] = x
+            self._layout.weights[count.value] = [weights[jit.lane_minimum(own)]]
             count.value += 1
         return count.value
+
+
+def _inward(r: JointRange, x: Scalar) -> Scalar:
+    """Returns the angle nearest to x for which all within half a turn are far from the limits."""
+    edge = math.pi + limit_zone(r)
+    return clip(x, r.lower + edge, r.upper - edge) if r.width >= 2.0 * edge else x

@@ -17,6 +17,7 @@ from ..model.joint_limits import JointLimits
 from ..model.joints import HINGE, SLIDE, Joints
 from ..model.kinematics import Kinematics, Vector
 from ..pose.extent import Extent
+from .limbs import Limbs
 
 _POSTURES = 16  # over which a joint's lever is averaged
 _LEAST_LEVER = 0.1  # of the size: a joint with nothing on it may still turn a held part
@@ -35,6 +36,7 @@ class Space:
 
     def __init__(self, group: JointGroup, tools: Sequence[Frame]) -> None:
         self.group, self.tools, self.n = group, list(tools), len(group)
+        self.limbs = Limbs(group, tools)
         self.size = Extent(group, tools).size
         self.lower, self.upper = np.array([r[1:3] for r in group.ranges]).T
         spans = np.where(self.upper - self.lower < math.inf, self.upper - self.lower, math.tau)
@@ -60,12 +62,12 @@ class Space:
         step = self.group.expand(sizes)
         return sum(abs(step[j.dof]) for j in self.group.tree.above(body) if j.type == HINGE)
 
-    def tilt(self, q: np.ndarray, upright: np.ndarray, offsets: np.ndarray) -> float:
-        """The largest chord between a tool's z axis at one configuration and at another."""
+    def tilt(self, q: np.ndarray, upright: np.ndarray, up: Sequence[float]) -> float:
+        """The largest chord by which the tools tilt from `up`, between `upright` and q."""
         both = [Kinematics(self.group.tree, each.tolist()) for each in (q, upright)]
         rotations = np.array([[at.pose(tool).rotation for tool in self.tools] for at in both])
-        axes = (rotations @ offsets[:, 2:9:3, None])[..., 0]
-        return float(np.linalg.norm(axes[0] - axes[1], axis=-1).max())
+        axes = rotations[0] @ rotations[1].transpose(0, 2, 1) @ up
+        return float(np.linalg.norm(axes - up, axis=-1).max())
 
     def configurations(self, x: np.ndarray, q0: np.ndarray) -> np.ndarray:
         """(k, nq) from (k, n) points."""

@@ -12,7 +12,7 @@ from ..trajectory import Trajectory
 from . import moves, tool_timing
 from .engine import Conditions, Engine
 from .following import Course, Follower, Misses
-from .goals import PoseGoals
+from .goals import PoseSolutions
 from .memory import Order
 from .result import NotPlanned, PlanStatus
 from .tool_lines import STEP, ToolLines
@@ -38,7 +38,7 @@ class _Stopped(Exception):
 class ToolPaths:
     """Plans them for one planner."""
 
-    def __init__(self, engine: Engine, solutions: PoseGoals) -> None:
+    def __init__(self, engine: Engine, solutions: PoseSolutions) -> None:
         self._engine, self._solutions = engine, solutions
         self._space, self._lock = engine.space, threading.Lock()
 
@@ -49,7 +49,9 @@ class ToolPaths:
                 banded.program()
                 self._follower = Follower(self._space, self._solutions.solver.descent)
 
-    def plan(self, conditions: Conditions, poses: np.ndarray, speed: float) -> Trajectory:
+    def plan(
+        self, conditions: Conditions, poses: np.ndarray, speed: float
+    ) -> tuple[Trajectory, str]:
         """For (k, frames, 7) poses. Of several attempts that fail, the furthest is reported."""
         lines, x0 = ToolLines(poses), conditions.q0[self._space.entries]
         moves.check_start(self._engine, conditions)
@@ -66,7 +68,7 @@ class ToolPaths:
                 if self._engine.is_late(conditions.deadline):
                     break
                 try:
-                    return self._attempt(conditions, lines, course, coarse, speed, there)
+                    return self._attempt(conditions, lines, course, coarse, speed, there), ""
                 except _Stopped as stopped:
                     furthest = max(furthest, stopped, key=_distance)
                 if not whole and furthest.distance >= (len(coarse) - 2) * lines.step(_COARSE_STEP):
@@ -81,7 +83,7 @@ class ToolPaths:
 
     def _starts(self, conditions: Conditions, pose: np.ndarray, round_: int) -> np.ndarray:
         """Distinct solutions of the first pose."""
-        left, starts = self._solutions.solutions(conditions, pose, round_), list[np.ndarray]()
+        left, starts = self._solutions.find(conditions, pose, round_).x, list[np.ndarray]()
         while len(left) and len(starts) < _MOST_STARTS:
             starts.append(left[0])
             left = left[abs(left - left[0]).max(axis=1) > _DISTINCT]
@@ -220,7 +222,7 @@ class ToolPaths:
         for i in np.flatnonzero(wrapped if wrapped.any() else pressed):
             return f"joint {space.group.names[i]!r} reaches its limit"
         try:
-            self._solutions.solutions(conditions, poses[min(8, len(poses) - 1)], 1)
+            self._solutions.find(conditions, poses[min(8, len(poses) - 1)], 1)
         except NotPlanned:
             return "it is out of reach"
         return "the joints would have to jump, at a singularity or to another branch"

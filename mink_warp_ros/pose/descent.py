@@ -169,9 +169,17 @@ class Descent:
         return q
 
     def advance(
-        self, query: Query, attempt: Attempt, slack: Vector, offsets: Sequence[Pose] = ()
+        self,
+        query: Query,
+        attempt: Attempt,
+        slack: Vector,
+        offsets: Sequence[Pose] = (),
+        held: Vector = (),
     ) -> Attempt:
-        """Judge the attempt's x, and end there or take a step. `offsets` are the frames' tools."""
+        """Judge the attempt's x, and end there or take a step.
+
+        `offsets` are the frames' tools. A joint whose flag in `held` is set takes no step.
+        """
         group, weights = self.searched, [self._length**2, 1.0]
         inverses = [1.0 / weight for weight in weights]
         q = group.configuration(attempt.x, query.q0)
@@ -205,6 +213,8 @@ class Descent:
         ended = met | (budget <= 0.0)
 
         rows = [group.reduce(row) for part, _, _ in weighted for row in part.jacobian]
+        if held:
+            rows = [[jit.select(still, 0.0, x) for x, still in zip(row, held)] for row in rows]
         error = [e for part, _, _ in weighted for e in part.error]
         diagonal = [weight for part, weight, _ in weighted for _ in part.error]
         pull = [e * inverse for part, _, inverse in weighted for e in part.error]

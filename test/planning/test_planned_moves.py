@@ -17,8 +17,10 @@ from planning_support import (
     turned,
     z_axes,
 )
+from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
+from evaluation.planning import limit_shares, sampled
 
 LEFT, RIGHT = turned(1.0), turned(-1.0)
 KEPT = 2e-3 - 1e-5  # the margin, less the judge's own error
@@ -113,12 +115,31 @@ def test_the_tool_stays_level(planner, angle):
     check_failure(planner.to_joints(LEFT, tipped, keep_level=angle), "NOT_LEVEL", "keep_level")
 
 
-def test_the_offset_moves_the_goal_and_the_axis_that_stays_level(planner):
-    planner.offset = [np.sqrt(0.5), 0, np.sqrt(0.5), 0, 0, 0, 0.1]  # Its z is the frame's x.
+def test_a_load_that_is_held_from_the_side_stays_level(planner):
+    start = LEFT + np.eye(7)[5] * np.pi / 2  # The tool's z axis is level.
+    swung, rolled = start - np.eye(7)[0] * 2.0, start + np.eye(7)[6] * 0.2
+    planner.collisions.add_sphere("ball", poses_of(ARM, "tool", [(start + swung) / 2])[0], 0.05)
+    assert gaps(planner.collisions, np.array([start, swung])).min() < 0
+    result = planner.to_pose(start, poses_of(ARM, "tool", [swung])[0], keep_level=0.1)
+    q = check_motion(planner, result, start)
+    turns = Rotation.from_quat(poses_of(ARM, "tool", q)[:, :4], scalar_first=True)
+    assert (turns * turns[0].inv()).apply([0, 0, 1])[:, 2].min() >= np.cos(0.1)
+
+    tool_axis = z_axes(poses_of(ARM, "tool", [start]))[0]
+    for call in planner.find_path, planner.to_joints:
+        check_failure(call(start, rolled, keep_level=0.1), "NOT_LEVEL")
+        assert call(start, rolled, keep_level=0.1, up=3 * tool_axis).success
+    poses = poses_of(ARM, "tool", [start, rolled])
+    check_failure(planner.along(start, poses, keep_level=0.1), "CANNOT_FOLLOW", "keep_level")
+    assert planner.along(start, poses, keep_level=0.1, up=tool_axis).success
+
+
+def test_the_offset_moves_the_goal(planner):
+    planner.offset = [np.sqrt(0.5), 0, np.sqrt(0.5), 0, 0, 0, 0.1]
     rolled = [np.cos(0.3), np.sin(0.3), 0, 0]
     start = mw.SE3(poses_of(ARM, "tool", [HOME])[0])
     frame = start @ mw.SE3(np.array([*rolled, 0.05, 0.1, 0]))
-    result = planner.to_pose(HOME, frame @ mw.SE3(planner.offset[0].copy()), keep_level=0.05)
+    result = planner.to_pose(HOME, frame @ mw.SE3(planner.offset[0].copy()))
     end = poses_of(ARM, "tool", check_motion(planner, result, HOME)[-1:])
     distance, angle = errors(end, np.ravel(frame.wxyz_xyz))
     assert distance < 2e-4 and angle < 1e-3
@@ -169,7 +190,7 @@ def test_each_failure_says_why(planner):
     for call in planner.find_path, planner.to_joints:
         check_failure(call(HOME, LEFT), "START_COLLIDES", "start", "'blade'", "link")
         check_failure(call(LEFT, HOME), "GOAL_COLLIDES", "goal", "'blade'", "link")
-        check_failure(call(turned(2.8974), LEFT), "OUT_OF_RANGE", "start", "joint1")
+        check_failure(call(turned(2.91), LEFT), "OUT_OF_RANGE", "start", "joint1")
         check_failure(call(LEFT, turned(2.8974)), "OUT_OF_RANGE", "goal", "joint1")
         assert (
             call(turned(2.8973 + 9e-6), LEFT).success and call(LEFT, turned(2.8973 + 9e-6)).success
@@ -177,6 +198,54 @@ def test_each_failure_says_why(planner):
     check_failure(planner.to_pose(LEFT, [*DOWN, 2, 0, 0.5]), "OUT_OF_REACH", "out of reach")
     check_failure(planner.to_pose(LEFT, [*DOWN, 0.5, 0, 0.4]), "GOAL_COLLIDES", "'blade'")
     check_failure(planner.to_pose(HOME, [*DOWN, 0.3, 0.3, 0.4]), "START_COLLIDES", "'blade'")
+
+
+def test_a_start_that_is_a_hair_out_of_range_goes_no_further_out(planner):
+    add_blade(planner.collisions)
+    start = turned(2.8973 + 0.009)
+    pose = poses_of(ARM, "tool", [RIGHT])[0]
+    stays = start + np.eye(7)[3] * 0.3
+    for result in (
+        planner.to_joints(start, RIGHT),
+        planner.to_joints(start, RIGHT, velocity=-0.1 * np.eye(7)[0]),
+        planner.to_joints(start, stays),
+        planner.to_pose(start, pose),
+    ):
+        q = sampled(result.trajectory)
+        assert np.array_equal(q[0], start) and q[:, 0].max() <= start[0] + 1e-12
+    check_failure(planner.to_joints(start, turned(2.8973 + 0.0095)), "OUT_OF_RANGE", "goal")
+    check_failure(planner.to_joints(start, RIGHT, velocity=0.1 * np.eye(7)[0]), "CANNOT_STOP")
+
+
+def test_the_acceleration_can_be_scaled(planner):
+    add_blade(planner.collisions)
+    line = poses_of(ARM, "tool", [LEFT, turned(1.3)])
+    limits = planner.max_velocity, 0.2 * planner.max_acceleration, 0.2 * planner.max_jerk
+    for result in (
+        planner.to_joints(LEFT, RIGHT, acceleration_scale=0.2),
+        planner.to_joints(LEFT, RIGHT, velocity=np.eye(7)[0], acceleration_scale=0.2),
+        planner.to_pose(LEFT, line[1], acceleration_scale=0.2),
+        planner.along(LEFT, line, 2.0, acceleration_scale=0.2),
+    ):
+        shares = limit_shares(result.trajectory, limits)
+        assert shares.max() <= 1.0 and shares[1] > 0.7
+
+
+def test_the_tolerances_can_be_assigned(planner):
+    pose = poses_of(ARM, "tool", [HOME])[0] + np.eye(7)[4] * 0.004
+    planner.position_tolerance = 0.005
+    assert planner.to_pose(HOME, pose).trajectory.duration == 0
+    planner.position_tolerance, planner.orientation_tolerance = 2e-5, 1e-4
+    end = poses_of(ARM, "tool", planner.to_pose(HOME, pose).trajectory.knots[-1:, 0])
+    distance, angle = errors(end, pose)
+    assert distance <= 2e-5 and angle <= 1e-4
+
+
+def test_a_check_that_runs_out_of_time_is_not_an_obstacle(planner):
+    motion = planner.to_joints(LEFT, RIGHT).trajectory
+    assert planner.is_clear(motion, timeout=1e-6) is None and planner.is_clear(motion) is True
+    add_blade(planner.collisions)
+    assert planner.is_clear(motion) is False
 
 
 def test_a_wall_with_no_way_round_is_given_up(planner):
@@ -212,6 +281,14 @@ def test_a_seed_gives_one_motion_in_any_thread(planner):
         lambda p: p.to_joints(HOME, LEFT, keep_level=-1),
         lambda p: p.to_joints(HOME, LEFT, keep_level=True),
         lambda p: p.to_joints(HOME, LEFT, speed_scale=2),
+        lambda p: p.to_joints(HOME, LEFT, acceleration_scale=0),
+        lambda p: p.to_joints(HOME, LEFT, keep_level=0.1, up=(0, 0, 0)),
+        lambda p: p.to_joints(HOME, LEFT, keep_level=0.1, up="z"),
+        lambda p: p.to_joints(HOME, {}),
+        lambda p: p.to_joints(HOME, {"joint9": 0.1}),
+        lambda p: p.to_joints(HOME, {"joint1": np.nan}),
+        lambda p: p.to_pose(HOME, {"hand": [*DOWN, 0.4, 0, 0.4]}),
+        lambda p: setattr(p, "position_tolerance", 0),
         lambda p: p.to_pose(HOME, [0, 0, 0, 0, 0.4, 0, 0.4]),
         lambda p: p.to_pose(HOME, [*DOWN, np.nan, 0, 0.4]),
         lambda p: p.to_pose(HOME, [[*DOWN, 0.4, 0, 0.4]] * 2),

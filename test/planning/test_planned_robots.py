@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from planning_support import PATIENT, check_motion, errors, gaps, poses_of
-from toy_robots import TURRET, TWO_ARMS
+from planning_support import PATIENT, check_motion, gaps, poses_of
+from toy_robots import TURRET
 
 import mink_warp_ros as mw
 from evaluation.planning import MeshJudge, Robot, sampled
 
 ROOT = Path(__file__).resolve().parents[2]
-ON_A_RAIL = TWO_ARMS.replace('"pelvis">', '"pelvis"><joint name="rail" type="slide" axis="1 0 0"/>')
 
 
 @pytest.fixture(scope="module")
@@ -70,22 +69,6 @@ def test_joints_with_unlike_limits_take_only_as_long_as_the_slowest(turret):
     result = planner.to_joints(start, goals.sum(axis=0))
     np.testing.assert_allclose(check_motion(planner, result, start)[-1], goals.sum(axis=0))
     assert result.trajectory.duration == pytest.approx(alone, abs=3e-3)
-
-
-def test_two_arms_on_a_torso_on_a_rail_pass_a_bar():
-    model, hands = mw.load_model(ON_A_RAIL), ["left", "right"]
-    scene = mw.CollisionScene(model, margin=5e-3)
-    scene.add_capsule("post", (0, 0.42, 0.2), 5e-4, 0.5)
-    planner = mw.MotionPlanner(model, hands, collisions=scene, orientation_axes="", timeout=PATIENT)
-    q0 = np.array([-0.8, 0, 1.2, 0, 0, -0.4, 0, 0])
-    q1 = np.array([0.8, 0.3, 1.2, -0.3, 0.2, 0.5, -0.5, 0.4])
-    assert gaps(scene, np.array([q0, q1]), ON_A_RAIL).min() < 0
-    targets = np.array([poses_of(model, hand, [q1])[0] for hand in hands])
-    for result in planner.to_joints(q0, q1), planner.to_pose(q0, targets):
-        q = check_motion(planner, result, q0)
-        ends = np.array([poses_of(model, hand, q[-1:])[0] for hand in hands])
-        assert errors(ends, targets)[0].max() <= 1e-4
-        assert gaps(scene, q, ON_A_RAIL).min() >= 5e-3 - 1e-5
 
 
 def test_benchmark_problems_are_solved_without_touching_the_triangles():
