@@ -35,6 +35,12 @@ class Geometry:
     vertices: np.ndarray = field(default_factory=lambda: _NOTHING)  # of a mesh, or a cloud's points
     faces: np.ndarray = field(default_factory=lambda: _NOTHING)
 
+    def solid_triangles(self) -> np.ndarray:
+        """(n, 3, 3): the corners of those triangles of a mesh that enclose a volume."""
+        start = int(FORM.read(self.row, "items")[0]) * BLOCK
+        items = self.block[start:][: len(self.faces) * TRIANGLE_WIDTH].reshape(-1, TRIANGLE_WIDTH)
+        return items[items[:, 9] > 0, :9].reshape(-1, 3, 3)
+
 
 def solid(
     half_extents: Any = (0.0, 0.0, 0.0),

@@ -1,29 +1,21 @@
 """Which geoms are kept apart, and how far apart they can be asked to stay."""
 
-import math
-import warnings
-from collections.abc import Container, Iterable, Mapping, Sized
+from collections.abc import Iterable, Sized
 from itertools import combinations
-from typing import NamedTuple
 
 import mujoco
-import numpy as np
 
-from ..exceptions import MissingMeshes, ModelError, ModelWarning, choices
-from ..model.joints import BALL, FREE, HINGE, Joints
+from ..exceptions import MissingMeshes, ModelError, choices
+from ..model.joints import FREE
 from ..model.metadata import missing_collision_meshes
+from . import gaps
 from .chains import Chains
-from .shapes import is_fixed
+from .gaps import GeomPair
+from .gaps import Touch as Touch
+from .links import Links
 from .srdf import ContactRules
 
-GeomPair = tuple[int, int]
-
 MAX_GEOMS = 256
-
-_FIRST_SAMPLES, _SAMPLES = 15, 200  # random configurations
-_NEAR = 0.15  # metres; a pair that is usually closer than this gets all samples
-_TOUCHING = 1e-3  # metres
-_ALWAYS = 0.95  # a pair that touches in this share of the samples is not checked
 
 
 def require_meshes(model: mujoco.MjModel, bodies: Iterable[int]) -> None:
@@ -64,13 +56,9 @@ def are_adjacent(chains: Chains, a: int, b: int) -> bool:
     path = first + second
     if any(joint.type == FREE for joint in path) or model.body_rootid[a] != model.body_rootid[b]:
         return False
-    if len({joint.body for joint in path}) > 1:
+    if first and second:
         return len({(joint.leader or joint).id for joint in path}) == 1
-    parent, child = (b, a) if first else (a, b)
-    while child > parent:
-        child = model.body_parentid[child]
-    # A fixed body beside the base, such as a wall, does not count as the first link's parent.
-    return child == parent or not is_fixed(model, parent)
+    return bool(model.body_parentid[max(a, b)] == min(a, b))
 
 
 def self_pairs(chains: Chains, rules: ContactRules) -> list[GeomPair]:
@@ -90,83 +78,7 @@ def self_pairs(chains: Chains, rules: ContactRules) -> list[GeomPair]:
     return pairs
 
 
-class Touch(NamedTuple):
-    """Two links that touch, and their signed distance in metres.
-
-    `state` is "checked", "always" (not checked, since they touch in nearly every configuration) or
-    "allowed" (not checked, because the SRDF or `ignore` says so).
-    """
-
-    link: str
-    other: str
-    distance: float
-    state: str
-
-
-def touches(model: mujoco.MjModel, q: np.ndarray, states: Mapping[GeomPair, str]) -> list[Touch]:
-    """One entry for each pair of links that touch at q: checked pairs first, then by depth."""
-    data, found = mujoco.MjData(model), []
-    data.qpos[:] = q
-    mujoco.mj_kinematics(model, data)
-    for pair, state in states.items():
-        if (distance := mujoco.mj_geomDistance(model, data, *pair, _TOUCHING, None)) <= 0.0:
-            link, other = (model.body(model.geom_bodyid[geom]).name for geom in pair)
-            found.append(Touch(link, other, distance, state))
-    unique: dict[tuple[str, str], Touch] = {}
-    for touch in sorted(found, key=lambda touch: (touch.state != "checked", touch.distance)):
-        unique.setdefault((touch.link, touch.other), touch)
-    return list(unique.values())
-
-
-def usual_gaps(
-    chains: Chains, pairs: Iterable[GeomPair], enabled: Container[frozenset[int]] = ()
-) -> dict[GeomPair, float]:
-    """For each pair that does not always touch, its usual gap: the median over free samples.
-
-    Warns of a dropped pair that is sometimes free, or whose bodies the user has `enabled`.
-    """
-    model, data = chains.model, mujoco.MjData(chains.model)
-    gaps: dict[GeomPair, float] = {}
-    distances: dict[GeomPair, list[float]] = {}
-    for pair in pairs:
-        bodies = model.geom_bodyid[list(pair)]
-        floats = any(joint.type == FREE for side in chains.between(*bodies) for joint in side)
-        if floats or (model.body_mocapid[model.body_rootid[bodies]] >= 0).any():
-            gaps[pair] = math.inf
-        else:
-            distances[pair] = []
-    rng, watched = np.random.default_rng(0), list(distances)
-    for sample in range(_SAMPLES):
-        if sample == _FIRST_SAMPLES:
-            watched = [pair for pair in watched if np.median(distances[pair]) < _NEAR]
-        data.qpos[:] = _random_q(chains.joints, rng)
-        mujoco.mj_kinematics(model, data)
-        for pair in watched:
-            distances[pair].append(mujoco.mj_geomDistance(model, data, *pair, 2.0, None))
-
-    doubtful = set()
-    for pair, seen in distances.items():
-        free = [distance for distance in seen if distance > _TOUCHING]
-        if len(free) > (1 - _ALWAYS) * len(seen):
-            gaps[pair] = float(np.median(free))
-        elif free or frozenset(model.geom_bodyid[list(pair)].tolist()) in enabled:
-            doubtful.add(" with ".join(model.body(model.geom_bodyid[g]).name for g in pair))
-    if doubtful:
-        message = f"not kept apart, as they touch nearly everywhere: {choices(sorted(doubtful))}"
-        warnings.warn(message, ModelWarning, stacklevel=5)
-    return gaps
-
-
-def _random_q(joints: Joints, rng: np.random.Generator) -> list[float]:
-    step = np.zeros(joints.model.nv)
-    for joint in joints:
-        if joint.is_scalar:
-            zero, reach = joints.model.qpos0[joint.qpos], math.pi if joint.type == HINGE else 1.0
-            ends = np.array(joints.range_of(joint)) - zero
-            low, high = np.where(np.isfinite(ends), ends, (-reach, reach))
-            step[joint.dof] = low + rng.random() * (high - low)
-        elif joint.type == BALL:
-            axis = rng.normal(size=3)
-            angle = rng.uniform(0, min(joint.upper, math.pi))
-            step[joint.dofs] = angle * axis / np.linalg.norm(axis)
-    return joints.couple(joints.integrate(joints.model.qpos0.tolist(), step.tolist()))
+def usual_gaps(chains: Chains, pairs: Iterable[GeomPair]) -> dict[GeomPair, float]:
+    """The usual gaps of the hulls of those pairs that do not nearly always touch."""
+    links = Links(chains)
+    return gaps.usual_gaps(links, gaps.measure(links, pairs))

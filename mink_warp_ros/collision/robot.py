@@ -1,22 +1,16 @@
 """The part of a scene that no edit changes: the robot's shapes, and the pairs built into it."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from ..model.frames import find_frame
 from ..model.kinematics import Kinematics
-from . import geometry, meshes
 from .chains import Chains
-from .fit import bounding_capsule
-from .geometry import UNKNOWN, Geometry
+from .gaps import GeomPair, measure, usual_gaps
 from .grids import Grids, measure_grids
-from .pairs import GeomPair
-from .records import FORM
-from .shapes import MESH, PLANE, Part, enclose, is_fixed, triangles
+from .links import Links, is_scenery, joined
+from .shapes import PLANE, is_fixed
 from .store import Store
 
 MOST_HELD = 32
@@ -31,7 +25,7 @@ class Robot:
     Args:
         exposed: The geoms that are checked against obstacles.
         exempt: The bodies that may touch any obstacle, unless a rule says otherwise.
-        is_scene: Whether it can hold things, and its meshes keep their hollows.
+        links: A scene's shapes. Without them, meshes are their hulls, and nothing can be held.
     """
 
     def __init__(
@@ -41,7 +35,7 @@ class Robot:
         others: Sequence[int] = (),
         exposed: Collection[int] = (),
         exempt: Collection[int] = (),
-        is_scene: bool = False,
+        links: Links | None = None,
     ) -> None:
         self.chains, self.joints, self.model = chains, chains.joints, chains.model
         self.gaps, self.exposed, self.exempt, model = gaps, exposed, exempt, chains.model
@@ -51,23 +45,13 @@ class Robot:
         self.planes = {g: self.rest.pose(find_frame(model, g, "geom")) for g in planes}
         """The model's own fixed planes, which count as obstacles."""
         self.numbers = {geom: i for i, geom in enumerate(g for g in geoms if g not in planes)}
-        self.parts = [enclose(model, geom) for geom in self.numbers]
+        self.links = links or Links(chains)
+        shapes = [self.links[geom] for geom in self.numbers]
+        self.parts = [shape.part for shape in shapes]
+        self.bounds = [shape.bound for shape in shapes]
+        self.geometries, self.capsules = joined(shapes)
 
-        self.geometries, self.bounds = list[Geometry](), list[list[float]]()
-        capsules: list[list[float]] = []
-        for geom, part in zip(self.numbers, self.parts):
-            shape = None
-            if is_scene and model.geom_type[geom] == MESH:
-                shape = meshes.of_link(*triangles(model, geom), part.corners)
-            rows = np.array([(*c.start, *c.end, c.radius, c.looseness) for c in part.capsules])
-            if shape:  # The capsules were fitted to its hull, and may lie in a hollow.
-                depths = np.array([meshes.depth_of(shape, x[:3], x[3:6]) for x in rows])
-                rows[:, 7] = np.where(depths > 0.0, rows[:, 6] - depths, UNKNOWN)
-            self.bounds.append([float(x) for x in bounding_capsule(rows[:, :6], rows[:, 6])])
-            self.geometries.append(_as_link(part, shape, self.bounds[-1], len(capsules)))
-            capsules += rows.tolist()
-        self.capsules = np.array(capsules, np.float32).reshape(-1, 8)
-
+        is_scene = links is not None
         self.most_held = MOST_HELD if is_scene else 0
         self.anchors = sorted({self.anchor(b) for b in range(model.nbody)} if is_scene else ())
         """The bodies whose poses place whatever is held."""
@@ -87,6 +71,22 @@ class Robot:
         }
         return measure_grids(self.chains, self.parts, gaps)
 
+    def usual_gaps(self, pairs: Sequence[GeomPair]) -> dict[GeomPair, float]:
+        """The usual gaps of those of some further pairs that do not nearly always touch."""
+        return usual_gaps(self.links, measure(self.links, pairs))
+
+    def ordered(self, a: int, b: int) -> tuple[int, int]:
+        """Two movers in the order in which to measure them. The second is taken piece by piece.
+
+        That is the scenery, or else the coarser of two concave links.
+        """
+        if not (0 <= a < len(self.parts) and 0 <= b < len(self.parts)):
+            return a, b
+        first, second = self.geometries[a], self.geometries[b]
+        if is_scenery(first) or is_scenery(second):
+            return (b, a) if is_scenery(first) else (a, b)
+        return (b, a) if self.parts[a].body and 0 < len(first.faces) < len(second.faces) else (a, b)
+
     def anchor(self, body: int) -> int:
         """The first of the bodies that are welded to this one."""
         model = self.model
@@ -98,17 +98,3 @@ class Robot:
         """A set of dofs as bits, 30 to a word."""
         bits = sum(1 << int(dof) for dof in set(dofs))
         return [bits >> first & (2**30 - 1) for first in range(0, self.model.nv + 1, 30)]
-
-
-def _as_link(part: Part, shape: Geometry | None, bound: list[float], capsule: int) -> Geometry:
-    shape = shape or geometry.hull(part.corners, part.radius)
-    row = FORM.write(
-        shape.row.copy(),
-        body=part.body,
-        bound=[*bound, UNKNOWN],
-        first_capsule=capsule,
-        capsule_count=len(part.capsules),
-        is_capsule=part.radius > 0.0,
-        is_link=True,
-    )
-    return replace(shape, row=row)

@@ -10,9 +10,11 @@ from ..model.joints import Joints
 from ..model.packages import PathLike
 from . import pairs
 from .chains import Chains
+from .gaps import GeomPair, Touch, measure, nearly_always_touch, touches, usual_gaps
 from .robot import Robot
 from .shapes import can_be_checked
 from .srdf import read_rules
+from .true_links import TrueLinks
 
 
 class Selection:
@@ -48,7 +50,8 @@ class Selection:
         exposed = [geom for geom in moving if model.geom_bodyid[geom] not in rules.exempt]
         candidates = pairs.self_pairs(chains, rules)
         wanted = [p for p in candidates if not rules.allows(*model.geom_bodyid[list(p)].tolist())]
-        gaps = pairs.usual_gaps(chains, wanted, rules.enabled)
+        links, distances = _measure(TrueLinks(chains), wanted)
+        gaps = usual_gaps(links, distances, rules.enabled)
         if not gaps and not exposed:
             raise NoCollisionShapes(
                 f"{srdf} disables every moving link, so nothing could be protected"
@@ -63,9 +66,25 @@ class Selection:
 
         others = [geom for geom in geoms if geom in exposed or can_be_checked(model, geom)]
         moving = [geom for geom in moving if geom in others and has_obstacles]
-        self.robot = Robot(chains, gaps, others, moving, rules.exempt, is_scene=True)
+        self.robot = Robot(chains, gaps, others, moving, rules.exempt, links)
 
-    def touching(self, q: np.ndarray, checked: Iterable[pairs.GeomPair]) -> list[pairs.Touch]:
+    def touching(self, q: np.ndarray, checked: Iterable[GeomPair]) -> list[Touch]:
         """The pairs of links that touch at q, given the pairs of geoms that are now checked."""
         states = self._states | dict.fromkeys(checked, "checked")
-        return pairs.touches(self.robot.model, q, states)
+        return touches(self.robot.links, q, states)
+
+
+def _measure(
+    links: TrueLinks, wanted: Sequence[GeomPair]
+) -> tuple[TrueLinks, dict[GeomPair, np.ndarray]]:
+    """The shapes to check, and the distances of each pair in random configurations.
+
+    A link's mesh is filled, unless that makes it touch a link which its own triangles do not.
+    """
+    distances = measure(links, wanted)
+    stuck = [pair for pair in wanted if nearly_always_touch(links, pair, distances[pair])]
+    doubtful = [pair for pair in stuck if any(map(links.is_open, pair))]
+    opened = links.with_openings(geom for pair in doubtful for geom in pair)
+    distances |= measure(opened, doubtful)
+    freed = [pair for pair in doubtful if not nearly_always_touch(opened, pair, distances[pair])]
+    return links.with_openings(geom for pair in freed for geom in pair), distances

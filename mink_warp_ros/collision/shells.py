@@ -1,0 +1,135 @@
+"""Splits a triangle mesh into shells, and finds the edges at which each is open."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_WELD = 1e-6  # metres; vertices that are about this near are one
+_NEIGHBOURS = 12  # how many of its nearest points each point of a cluster is linked to
+
+
+class Shells(NamedTuple):
+    """A mesh whose neighbouring faces wind alike. A shell is a set of connected faces."""
+
+    vertices: np.ndarray
+    faces: np.ndarray
+    shell: np.ndarray  # of each face
+    rim: np.ndarray  # (k, 2): the directed edges that no face runs back along
+    rim_shell: np.ndarray
+
+    @property
+    def is_closed(self) -> np.ndarray:
+        """For each face, whether its shell has no rim."""
+        return ~np.isin(self.shell, self.rim_shell)
+
+
+def find_shells(vertices: np.ndarray, faces: np.ndarray) -> Shells:
+    """The shells of a mesh, with its repeated vertices joined and its back faces dropped.
+
+    Back faces would make a closed shell open, or cancel its inside.
+    """
+    mesh = connected(*_welded(vertices, faces))
+    if len(mesh.rim):  # Rounding leaves some equal vertices on either side of a cell's wall.
+        loose = np.unique(mesh.rim)
+        names = np.arange(len(mesh.vertices))
+        names[loose] = loose[clusters(mesh.vertices[loose], np.full(len(loose), 2 * _WELD))]
+        if (names[loose] != loose).any():
+            mesh = connected(*_welded(mesh.vertices, names[mesh.faces]))
+    corners = np.sort(mesh.faces, axis=1)
+    order = np.lexsort((corners[:, 2], (corners[:, 0] << 32) + corners[:, 1], mesh.shell))
+    is_twin = ~np.diff(corners[order], axis=0).any(axis=1) & (np.diff(mesh.shell[order]) == 0)
+    backs, sizes = order[1:][is_twin], np.bincount(mesh.shell)
+    # Twins in a closed shell that has other faces too are the wall between two solids.
+    is_flawed = 2 * np.bincount(mesh.shell[backs], minlength=len(sizes)) >= sizes
+    is_flawed[mesh.rim_shell] = True
+    backs = backs[is_flawed[mesh.shell[backs]]]
+    return connected(mesh.vertices, np.delete(mesh.faces, backs, axis=0)) if len(backs) else mesh
+
+
+def connected(vertices: np.ndarray, faces: np.ndarray) -> Shells:
+    """The shells of faces that share vertices. The faces keep their order, but may be flipped."""
+    count = len(faces)
+    edge, way = _edges(faces)
+    order = np.argsort(edge, kind="stable")
+    repeated = np.concatenate([[False], np.diff(edge[order]) == 0, [False]])
+    pairs = np.flatnonzero(repeated[1:-1] & ~repeated[:-2] & ~repeated[2:])  # edges of two faces
+    a, b = order[pairs], order[pairs + 1]
+    if (clash := way[a] * way[b] > 0).any():
+        # Face i is node i as it is, and node count + i flipped. Agreeing nodes are connected.
+        first = np.concatenate([a // 3, a // 3 + count])
+        second = np.concatenate([b // 3 + count * clash, b // 3 + count * ~clash])
+        side = components(2 * count, first, second)
+        votes = (
+            np.bincount(side[:count], minlength=side.max() + 1) + np.arange(side.max() + 1) / 1e9
+        )
+        faces = np.where(
+            (votes[side[:count]] < votes[side[count:]])[:, None], faces[:, ::-1], faces
+        )
+        edge, way = _edges(faces)
+        order = np.argsort(edge, kind="stable")
+
+    # Shells that meet at an edge stay apart if each is closed by itself. Open ones are joined.
+    shell = components(count, a // 3, b // 3)
+    rim, rim_shell = _rim(edge, way, shell.repeat(3))
+    if len(rim):
+        loose = order[np.isin(shell, rim_shell)[order // 3] & (way[order] != 0)]
+        shared = np.diff(edge[loose]) == 0
+        links = shell[loose[:-1][shared] // 3], shell[loose[1:][shared] // 3]
+        shell = components(shell.max() + 1, *links)[shell]
+        rim, rim_shell = _rim(edge, way, shell.repeat(3))
+    return Shells(vertices, faces, shell, rim, rim_shell)
+
+
+def _welded(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Without repeated or unused vertices, and with each face listed once for each way it winds."""
+    used = np.flatnonzero(np.bincount(faces.ravel(), minlength=len(vertices)))
+    cells = np.rint(vertices[used].astype(float) / _WELD).astype(np.int64)
+    order = np.lexsort((cells[:, 2], (cells[:, 0] << 32) + cells[:, 1]))
+    is_new = np.concatenate([[True], np.diff(cells[order], axis=0).any(axis=1)])
+    renamed = np.empty(len(vertices), np.int64)
+    renamed[used[order]] = np.cumsum(is_new) - 1
+    faces = renamed[faces]
+    turned = np.take_along_axis(faces, (faces.argmin(axis=1)[:, None] + np.arange(3)) % 3, axis=1)
+    rows = np.lexsort((turned[:, 2], (turned[:, 0] << 32) + turned[:, 1]))
+    kept = rows[np.concatenate([[True], np.diff(turned[rows], axis=0).any(axis=1)])]
+    return vertices[used[order[is_new]]].astype(float), faces[np.sort(kept)]
+
+
+def _edges(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each side of each face: a key for its two vertices, and which way it runs (or 0)."""
+    start, end = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
+    return np.minimum(start, end) << 32 | np.maximum(start, end), np.sign(end - start)
+
+
+def _rim(edge: np.ndarray, way: np.ndarray, shell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.lexsort((edge, shell))
+    edge, shell = edge[order], shell[order]
+    starts = np.flatnonzero(np.concatenate([[True], (np.diff(edge) != 0) | (np.diff(shell) != 0)]))
+    surplus = np.add.reduceat(way[order], starts)
+    counts = np.abs(surplus).astype(int)
+    starts, forwards = starts.repeat(counts), (surplus > 0).repeat(counts)
+    ends = np.column_stack([edge[starts] >> 32, edge[starts] & 0xFFFFFFFF])
+    return np.where(forwards[:, None], ends, ends[:, ::-1]), shell[starts]
+
+
+def components(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The connected component of each of `count` nodes, in the graph with edges from a to b."""
+    from scipy.sparse import coo_array, csgraph  # slow to import
+
+    graph = coo_array((np.ones(len(a), bool), (a, b)), (count, count))
+    return csgraph.connected_components(graph, directed=False)[1]
+
+
+def clusters(points: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """For each point, the index of the first in its cluster.
+
+    Two points are in one cluster if each is within the other's `reach`.
+    """
+    from scipy.spatial import KDTree  # slow to import
+
+    apart, near = KDTree(points).query(points, _NEIGHBOURS, distance_upper_bound=reach.max())
+    a, rank = np.nonzero(apart <= reach[:, None])
+    b = near[a, rank]
+    mutual = apart[a, rank] <= reach[b]
+    cluster = components(len(points), a[mutual], b[mutual])
+    return np.unique(cluster, return_index=True)[1][cluster]
