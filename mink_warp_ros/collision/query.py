@@ -1,7 +1,7 @@
 """In a trace: every question that a solver or the node asks about collisions."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
@@ -10,6 +10,7 @@ from ..model.kinematics import Kinematics, Vector
 from .contacts import Contact, binding_contacts
 from .distances import HOLLOWS, Wanted, gap
 from .freedom import Rooms, Sieve, is_free
+from .marching import Verdict, prove_piece
 from .placement import Known, Pair, Placement
 from .records import Row
 from .sweep import free_fraction
@@ -112,6 +113,12 @@ class CollisionQuery:
         """The `count` most binding contacts that are less than `within` beyond their margins."""
         self._known = Known(self._at)
         return binding_contacts(self._at, count, within, self._known)
+
+    def prove_piece(
+        self, polynomials: Sequence[Vector], is_planned: Scalar, samples: Scalar
+    ) -> Verdict:
+        """Whether all of a cubic keeps its distances. See `marching`: this is the reference."""
+        return prove_piece(self._at, polynomials, is_planned, samples)
 
     def free_fraction(self, step: Vector, keep: Scalar = 0.5) -> Scalar:
         """How much of a straight step of nv entries is free, as `sweep` defines it: 0 to 1.

@@ -76,6 +76,7 @@ def assess(
     )
     reason = select(blocked, Reason.BLOCKED, reason)
     arrived = select(is_there, Reason.REACHED, Reason.ARRIVING)
+    arrived = select(guarded.touching, Reason.BLOCKED, arrived)
     finished = settled & (mode != JOG) & (mode != JOINT_JOG)
     reason = select(on_target, select(finished, arrived, Reason.TRACKING), reason)
     at_the_end = select(on_target, arrived, Reason.OFF_GOAL)

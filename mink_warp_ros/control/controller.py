@@ -11,6 +11,7 @@ from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control import records
 from mink_warp_ros.control.backends import Backends
 from mink_warp_ros.control.fleet import Fleet
+from mink_warp_ros.control.guard import Guard
 from mink_warp_ros.control.joint_states import JointStates
 from mink_warp_ros.control.limiting import Limiter
 from mink_warp_ros.control.mechanism import Mechanism
@@ -18,6 +19,7 @@ from mink_warp_ros.control.move import Outcome
 from mink_warp_ros.control.move_planner import MovePlanner
 from mink_warp_ros.control.moves import Moves
 from mink_warp_ros.control.poses import LARGEST
+from mink_warp_ros.control.proving import Prover
 from mink_warp_ros.control.records import HOLD, POSE
 from mink_warp_ros.control.requests import Requests
 from mink_warp_ros.control.settings import DELIVERY_WINDOW, STEP_DURATION, Settings
@@ -100,12 +102,12 @@ class Controller:
         self.check(settings)
         self.configure(settings)
         self._backends.compile()
-        self._stages = Stages(mechanism, fleet, self._backends, scene, follows_tail)
+        self._stream = Stream(fleet, len(mechanism.joints), window * follows_tail)
+        self._prover = Prover(mechanism, scene) if scene else None
+        guard = Guard(fleet, self._stream, self._prover) if self._prover else None
+        self._stages = Stages(mechanism, fleet, self._backends, guard, follows_tail)
 
-        self._states, self._stream = (
-            JointStates(mechanism, fleet),
-            Stream(fleet, len(mechanism.joints), window * follows_tail),
-        )
+        self._states = JointStates(mechanism, fleet)
         self.clock_offsets = self._states.clock_offsets
         self._report, self._trust = fleet.view(records.Report), fleet.view(records.Trust)
         self._commands = dict[int, Trajectory]()
@@ -132,7 +134,9 @@ class Controller:
         planner = MovePlanner(
             self.mechanism, self.settings, self._scene, workers, on_planned, previews
         )
-        self.moves = Moves(self.mechanism, self._fleet, self._stream, planner, self.status)
+        self.moves = Moves(
+            self.mechanism, self._fleet, self._stream, planner, self._prover, self.status
+        )
         self._set_limits()
         return self.moves
 
@@ -253,7 +257,7 @@ class Controller:
         moves, begin = self.moves, now + self._stream.window
         if moves:
             moves.before_stages(begin)
-        self._stages.command()
+        self._stages.command(now)
         self._commands = self._stream.next(now, moves.after_stages(begin) if moves else {})
         self.solve_time = time.perf_counter() - start
 

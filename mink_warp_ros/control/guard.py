@@ -1,80 +1,102 @@
-"""Keeps whole profiles clear of obstacles, braking tails included.
+"""Keeps the commands of tracking and jogging clear of the scene, braking tails included.
 
 The solver's goal is clear, but a robot with momentum does not head straight for it. So each new
-profile is swept through the scene. One that is not free gives way to one that brakes harder, and in
-the end to the last profile, which was free when it was made.
+command is proved, as it would be sent: under a jerk limit, after averaging. One that is not proved
+gives way to one that brakes harder, and in the end to the last, which was proved when it was made.
 """
 
 import numpy as np
 
 from glass_kernels import jit
-from glass_kernels.jit import Scalar
-from glass_kernels.vectors import sub
-from mink_warp_ros.collision import CollisionScene
+from glass_kernels.jit import select
+from mink_warp_ros.collision.marching import NEAR
 from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.governor import BRAKE, COAST, FULL_STEP
-from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.control.profile import remainder, rest_position
-from mink_warp_ros.control.records import Command, Guarded, Start
+from mink_warp_ros.control.profile import WAYPOINTS, largest
+from mink_warp_ros.control.proving import ROBOT, SAMPLES, Piece, Prover
+from mink_warp_ros.control.records import Command, Guarded, Setup, Start
+from mink_warp_ros.control.stream import Stream
 from mink_warp_ros.control.tuning import Guarding
-from mink_warp_ros.model.group import JointGroup
-from mink_warp_ros.model.kinematics import Kinematics
-from mink_warp_ros.program import traced
+from mink_warp_ros.trajectory import Trajectory
+
+_PIECES = WAYPOINTS - 1
 
 
 class Guard:
-    """Checks a profile as two straight legs: the step, and the tail.
+    """Chooses each robot's `Guarded.step_scale`, and notes how near it is to anything."""
 
-    The tail is straight. The step bows from its chord by aH²/8 at most, a fraction of a
-    milliradian, and legs end half a margin clear.
-    """
+    def __init__(self, fleet: Fleet, stream: Stream, prover: Prover) -> None:
+        self._stream, self._prover = stream, prover
+        self._guarded, self._command = fleet.view(Guarded), fleet.view(Command)
+        self._start = fleet.view(Start)
+        # All first pieces, then all second ones: neighbouring lanes then have about as much to do.
+        self._rows = np.zeros((_PIECES, fleet.robots, prover.width))
+        self._verdicts = np.zeros((_PIECES, fleet.robots, 2), np.float32)
+        self._robots = np.arange(float(fleet.robots))
+        arrays = {("piece", i): rows for i, rows in enumerate(self._rows)}
+        self._lay_out = fleet.compile(self._store_pieces, arrays | {"robot": self._robots})
+        self._prove = prover.bound_to(
+            self._rows.reshape(-1, prover.width), self._verdicts.reshape(-1, 2)
+        )
 
-    def __init__(self, mechanism: Mechanism, fleet: Fleet, scene: CollisionScene) -> None:
-        self._moved, self._scene = JointGroup(mechanism.tree, mechanism.moved), scene
-        robots, model = fleet.robots, mechanism.model
-        self._free, self._guarded = np.ones(robots, bool), fleet.view(Guarded)
-        arrays = {
-            "legs": np.zeros((robots, model.nq + 2 * model.nv), np.float32),
-            "free": self._free,
-            "hindered": self._guarded.hindered,
-        }
-        self._lay_out = fleet.compile(self._store_legs, arrays)
-        self._sweep = jit.Program(traced(self._trace_sweep, "the collision guard"), arrays, robots)
-
-    def steer(self, steer: jit.Program) -> None:
-        """Runs `steer`, with a smaller step for each robot until its profile is free."""
-        step_scale = self._guarded.step_scale
-        step_scale[:] = FULL_STEP
+    def steer(self, steer: jit.Program, now: float) -> None:
+        """Runs `steer`, with a smaller step for each robot until its command is proved."""
+        guarded, is_smoothed = self._guarded, self._stream.smoothing > 0
+        guarded.step_scale[:] = FULL_STEP
         steer.run()
+        self._lay_out.run()
+        self._prove.run()
+        share = self._verdicts[0, :, 1]
+        guarded.hindered[:], guarded.touching[:] = share < NEAR, share <= 0
+        refused = np.ones(len(share), bool)
         for smaller in (Guarding.STEP_SCALE, BRAKE, COAST):
-            self._lay_out.run()
-            self._sweep.run()
-            if self._free.all():
+            if is_smoothed:
+                refused = self._refused_after_averaging(refused, now)
+            else:
+                if smaller != Guarding.STEP_SCALE:
+                    self._lay_out.run()
+                    self._rows[:, ~refused, SAMPLES] = 0
+                    self._prove.run()
+                refused = self._verdicts[..., 0].min(axis=0) == 0
+            if not refused.any():
                 return
-            step_scale[~self._free] = smaller
+            guarded.step_scale[refused] = smaller
+            self._stream.discard_drafts(np.flatnonzero(refused).tolist())
             steer.run()
 
-    def _store_legs(self, start: Start, command: Command) -> tuple[()]:
-        profile = command.profile
-        knee = remainder(profile, profile.step_time).position
-        legs = sub(knee, profile.position), sub(rest_position(profile), knee)
-        # A move guards its own curve.
-        legs = jit.choose(start.on_path & (profile.step_time == 0), ((0.0,) * len(knee),) * 2, legs)
-        row = [*start.q, *jit.flatten([self._moved.expand(leg) for leg in legs])]
-        jit.rows("legs", len(row), jit.FLOAT32).store(row)
+    def _is_on_a_move(self) -> np.ndarray:
+        """Per robot: whether a move's curve takes the place of the command. That guards itself."""
+        return (self._start.on_path != 0) & (self._command.profile.step_time == 0)
+
+    def _refused_after_averaging(self, candidates: np.ndarray, now: float) -> np.ndarray:
+        refused, rows = np.zeros(len(candidates), bool), []
+        for robot in np.flatnonzero(candidates & ~self._is_on_a_move()).tolist():
+            if curve := self._stream.draft(robot, now):
+                curve = self._with_base(robot, curve)
+                rows.append(self._prover.rows(robot, curve, self._start.q[robot]))
+        if rows:
+            pieces = np.concatenate(rows)
+            refused[pieces[~self._prover.prove(pieces), ROBOT].astype(int)] = True
+        return refused
+
+    def _with_base(self, robot: int, curve: Trajectory) -> Trajectory:
+        """Adds the coordinates of a floating base, which are not averaged."""
+        base = self._command.points[robot, ..., curve.knots.shape[2] :]
+        if not base.size:
+            return curve
+        states = Trajectory(self._command.times[robot], base).at(curve.times - curve.times[0])
+        knots = np.concatenate([curve.knots, np.stack(states[:2], axis=1)], axis=2)
+        return Trajectory(curve.times, knots)
+
+    def _store_pieces(self, setup: Setup, start: Start, command: Command) -> tuple[()]:
+        """Where another curve is sent in the command's place, only the start is examined."""
+        (robot,), times, points = jit.rows("robot", 1).load(), command.times, command.points
+        replaced = (start.on_path & (command.profile.step_time == 0)) | (setup.smoothing > 0)
+        for i in range(_PIECES):
+            moves = largest([*points[i][1], *points[i + 1][1]]) > 0
+            samples = select(moves & jit.logical_not(replaced), Guarding.SAMPLES, float(i == 0))
+            duration = select(replaced, 0.0, times[i + 1] - times[i])
+            last = jit.choose(replaced, points[i], points[i + 1])
+            row = jit.flatten(Piece(robot, samples, 0.0, duration, points[i], last, start.q))
+            jit.rows(("piece", i), len(row)).store(row)
         return ()
-
-    def _trace_sweep(self) -> None:
-        scene, tree, model = self._scene, self._moved.tree, self._moved.model
-        row = jit.rows("legs", model.nq + 2 * model.nv).load()
-        q, first, second = row[: model.nq], row[model.nq : -model.nv], row[-model.nv :]
-
-        def sweep(leg: Scalar, state: tuple[list, Scalar]) -> tuple[list, Scalar]:
-            start, step = state[0], jit.choose(leg == 0, first, second)
-            free = scene.at(Kinematics(tree, start)).is_edge_free(step)
-            return tree.integrate(start, step), free
-
-        _, free = jit.loop(2, sweep, (q, True), done=lambda state: jit.logical_not(state[1]))
-        jit.rows("free", 1, jit.BOOL).store([free])
-        roomy = scene.at(Kinematics(tree, q), depths=False).is_free(Guarding.IN_THE_WAY)
-        jit.rows("hindered", 1, jit.FLOAT64).store([jit.logical_not(roomy)])

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from mink_warp_ros.planning.limits import LEAST_LIMIT, integrated
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import MotionResult, NotPlanned, PlanStatus
 from mink_warp_ros.trajectory import Trajectory
+
+Result = TypeVar("Result")
 
 
 class Leg(NamedTuple):
@@ -65,10 +67,10 @@ class Plan(NamedTuple):
         return f"{sentence} {remark[0].upper()}{remark[1:]}." if remark else sentence
 
 
-class Planning:
-    """A plan that has been asked for."""
+class Job(Generic[Result]):
+    """Work that a worker has been asked for."""
 
-    def __init__(self, future: Future[Plan], abort: Abort) -> None:
+    def __init__(self, future: Future[Result], abort: Abort) -> None:
         self._future, self._abort = future, abort
         self.done, self.result = future.done, future.result
 
@@ -76,6 +78,9 @@ class Planning:
         """Frees its worker at once, for other robots' plans. The result then means nothing."""
         self._future.cancel()
         self._abort.set()
+
+
+Planning = Job[Plan]
 
 
 class MovePlanner:
@@ -128,11 +133,23 @@ class MovePlanner:
         abort, workers = Abort(), self._previews if is_preview else self._workers
         future = workers.submit(self._plan, errand, time.monotonic(), abort)
         future.add_done_callback(lambda _: self._on_planned())
-        return Planning(future, abort)
+        return Job(future, abort)
+
+    def prove(
+        self, robot: int, q: np.ndarray, route: Route, since: float, until: float
+    ) -> Job[bool | None]:
+        """Has a worker answer `is_clear`."""
+
+        def run() -> bool | None:
+            with abort:
+                return self.is_clear(robot, q, route, since, until)
+
+        abort = Abort()
+        return Job(self._workers.submit(run), abort)
 
     def world(self) -> object:
         """Another object after each edit of the scene."""
-        with self._scene.frozen() if self._scene else nullcontext() as world:
+        with self.frozen() as world:
             return world
 
     def is_clear(self, robot: int, q: np.ndarray, route: Route, since: float, until: float) -> bool:
@@ -152,13 +169,14 @@ class MovePlanner:
         if until == route.duration:  # `at` has no acceleration there, and a given trajectory may.
             knots[-1][:, self._mechanism.addresses] = plan.knots[-1]
         stretch, goal = Trajectory(times, knots), self._whole(q, plan.knots[-1, 0])
-        with self._frozen(robot):
+        with self.frozen(robot):
             return any(
                 self._planner.is_clear(stretch, self._whole(q, x), goal, margin_scale=Moving.ROOM)
                 for x in (plan.knots[0, 0], knots[0, 0, self._mechanism.addresses])
             )
 
-    def _frozen(self, robot: int) -> AbstractContextManager[Any]:
+    def frozen(self, robot: int | None = None) -> AbstractContextManager[Any]:
+        """A block in which this thread sees the scene as it is now, or as that robot does."""
         return self._scene.frozen(world=robot) if self._scene else nullcontext()
 
     def _whole(self, q: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -167,7 +185,7 @@ class MovePlanner:
     def _plan(self, errand: Errand, asked_at: float, abort: Abort) -> Plan:
         legs, status, message = list[Leg](), PlanStatus.SUCCESS, ""
         try:
-            with abort, self._frozen(errand.robot):
+            with abort, self.frozen(errand.robot):
                 way_in = self._into_range(errand)
                 q = self._whole(errand.q, way_in[0].route.plan.knots[-1, 0]) if way_in else errand.q
                 legs = way_in + self._legs(errand._replace(q=q))

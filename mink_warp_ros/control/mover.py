@@ -15,7 +15,9 @@ from mink_warp_ros.control.move import Move, Outcome
 from mink_warp_ros.control.move_planner import Errand, Leg, MovePlanner, Plan, Planning
 from mink_warp_ros.control.pacing import Pacer, Passage, knot_interval
 from mink_warp_ros.control.poses import WxyzXyz, compose
-from mink_warp_ros.control.stream import state_at
+from mink_warp_ros.control.proving import Prover
+from mink_warp_ros.control.route_guard import RouteGuard
+from mink_warp_ros.control.stream import Stream, state_at
 from mink_warp_ros.control.tuning import Moving
 from mink_warp_ros.planning.result import PlanStatus
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
@@ -33,51 +35,29 @@ class Means(NamedTuple):
     step_duration: float
     planner: MovePlanner
     pacer: Pacer
+    prover: Prover | None
+    stream: Stream
 
 
 class _Asked(NamedTuple):
     plan: Planning
     errand: Errand
-    watch: "_Watch"
+    guard: RouteGuard
     curve: Trajectory | None  # that the robot was on
     time: float  # at which the plan takes over from it, if the robot still moves then
     interval: float
 
 
-class _Watch:
-    """How far a route is known to be clear, in the scene as it is now."""
+class _Proposal(NamedTuple):
+    """A passage, and the mover's curve and marks if it were adopted."""
 
-    def __init__(self, means: Means) -> None:
-        self._means, self.is_blocked, self._clear_until = means, False, math.inf
-        self._world, self._others = means.planner.world(), means.q[means.planner.others]
-
-    def forget(self) -> None:
-        self._clear_until, self.is_blocked = -math.inf, False
-
-    def allows(self, passage: Passage) -> bool:
-        """Whether all of it is clear. Sets `is_blocked` if the route is not, further on."""
-        means, planner = self._means, self._means.planner
-        world, others = planner.world(), means.q[planner.others]
-        moved = len(others) and abs(others - self._others).max() > Moving.OTHERS_MOVED
-        if world is not self._world or moved:
-            self._world, self._others = world, others
-            self.forget()
-        since, end = passage.progress.item(0), passage.progress.item(-1)
-        for until in (end + Moving.LOOK_AHEAD, end):
-            looks_ahead = until > end
-            if looks_ahead and self.is_blocked:
-                continue
-            if end + 0.5 * (until - end) <= self._clear_until:
-                return True
-            if planner.is_clear(means.robot, means.q, passage.route, since, until):
-                self._clear_until = until
-                return True
-            self.is_blocked = True
-        return False
+    passage: Passage
+    curve: Trajectory
+    marks: Trajectory
 
 
 class Mover:
-    """It lasts until its move is over and its curve has run out.
+    """The state of one robot's move. It lasts until its move is over and its curve has run out.
 
     Attributes:
         curve: The command from now on, in the controller's time. None while the robot stands.
@@ -89,7 +69,10 @@ class Mover:
         self.curve: Trajectory | None = None
         self._passage: Passage | None = None
         self._asked: _Asked | None = None
-        self._watch = _Watch(means)
+        self._guard = self._new_guard()
+        self._marks: Trajectory | None = None  # of the passages so far: see `Passage.marks`
+        self._checked = 0  # `RouteGuard.changes` when the passage was last proved
+        self._rate, self._refused_since = 1.0, math.inf
 
     def begin(self, move: Move, tracking: Trajectory | None) -> None:
         """Takes on a move in place of any other, or of tracking, whose curve then runs out."""
@@ -104,6 +87,7 @@ class Mover:
     def end(self, outcome: Outcome, sentence: str) -> None:
         if self.move.outcome is None:
             self._drop_request()
+            self._guard.drop_proof()
             self.move.outcome, self.move.sentence = outcome, sentence
 
     def carry(self, shift: WxyzXyz, carriers: dict[int, float]) -> None:
@@ -134,7 +118,12 @@ class Mover:
     def brake(self, start: float) -> None:
         """Brakes along the route, from the first knot that may still change."""
         if self._passage and self.curve is not None:
-            self._adopt(self._paced(self._passage, start, start), start)
+            braking = self._paced(self._passage, start, start)
+            if braking is self._passage or self._try(braking, start):
+                return
+            # A stop that is proved is better than one that is a tick or two sooner, and is not.
+            if not self._allows(self._passage, start, self._guard):
+                self._adopt(self._proposal(braking, start))
 
     def drive(self, start: float) -> None:
         """One tick of a robot that may move. `start` is where its command may change."""
@@ -145,14 +134,16 @@ class Mover:
             elif passage.is_through and len(self._legs) > 1:
                 del self._legs[0]
                 self._stand_on(self._legs[0], means.q[means.addresses])
-                self._watch.forget()
+                self._guard.forget()
         if self._asked and self._asked.plan.done():
             self._take_up(self._asked, start)
+        if self._passage:
+            self._guard.look_ahead(self._passage)
         if self._passage and self._legs and not self._asked:
             self._go_on(self._passage, start)
-        elif self._passage and self.curve is not None and not self._watch.allows(self._passage):
+        elif self._passage and not self._try(self._passage, start):
             self.brake(start)
-        needs_plan = not (self._passage and self._legs) or self._watch.is_blocked
+        needs_plan = not (self._passage and self._legs) or self._guard.is_blocked
         if needs_plan and self.move.outcome is None and not self._asked:
             self.ask(start)
 
@@ -161,9 +152,7 @@ class Mover:
         means, goal = self._means, self.move.goal
         if self._passage and goal.is_free and self._passage.drives_at(start):
             further = self._paced(self._passage, start, start + Moving.LEAD)
-            if self._watch.allows(further):
-                self._adopt(further, start)
-            else:
+            if not self._try(further, start):
                 self.brake(start)
         time, q, velocity = start + self._lead, means.q.copy(), None
         interval = knot_interval(means.limits.acceleration)
@@ -176,9 +165,9 @@ class Mover:
             self._first_q = q
         rejoin = self._legs[-1] if self._legs and not goal.is_free else None
         errand = Errand(means.robot, goal, q, self._first_q, velocity, rejoin)
-        watch = _Watch(means)
+        guard = self._new_guard()
         self._asked = _Asked(
-            means.planner.submit(errand), errand, watch, self.curve, time, interval
+            means.planner.submit(errand), errand, guard, self.curve, time, interval
         )
 
     def _take_up(self, asked: _Asked, start: float) -> None:
@@ -201,7 +190,7 @@ class Mover:
         elif not fits:
             self._lead = max(2 * self._lead, 2 * plan.seconds) if start > asked.time else self._lead
         elif not in_motion:
-            self._follow(plan.legs, asked.watch)
+            self._follow(plan.legs, asked.guard)
             self._stand_on(plan.legs[0], here)
         else:
             self._enter(plan, asked, start)
@@ -209,12 +198,13 @@ class Mover:
     def _enter(self, plan: Plan, asked: _Asked, start: float) -> None:
         route, limits = plan.legs[0].route, self._means.limits
         entering = Passage.entering(route, asked.time, asked.interval, limits)
-        passage = self._paced(entering, start, start + self._means.step_duration)
+        passage = self._means.pacer.continued(
+            entering, start, start + self._means.step_duration, limits
+        )
         fits = passage is not entering and route.rate_for_acceleration(limits) == 1.0
-        asked.watch.forget()  # The planner may brake into the margin, where the old route need not.
-        if fits and asked.watch.allows(passage) and not asked.watch.is_blocked:
-            self._follow(plan.legs, asked.watch)
-            self._adopt(passage, start)
+        if fits and (proposal := self._allows(passage, start, asked.guard)):
+            self._follow(plan.legs, asked.guard)
+            self._adopt(proposal)
         else:
             self._retry_braking(start, 2 * self._lead)
 
@@ -222,8 +212,11 @@ class Mover:
         self._lead = lead
         self.brake(start)
 
-    def _follow(self, legs: list[Leg], watch: _Watch) -> None:
-        self._legs, self._watch, self._lead = legs, watch, Moving.LEAD
+    def _follow(self, legs: list[Leg], guard: RouteGuard) -> None:
+        self._guard.drop_proof()
+        self._checked = guard.changes
+        self._legs, self._guard, self._lead = legs, guard, Moving.LEAD
+        self._rate, self._refused_since = 1.0, math.inf
         self._done, self.has_started = self.move.fraction, True
         self.move.trajectory = legs[-1].route.plan
 
@@ -232,13 +225,14 @@ class Mover:
 
     def _go_on(self, passage: Passage, start: float) -> None:
         further = self._paced(passage, start, start + self._means.step_duration)
-        is_clear = self._watch.allows(further)
-        if self._watch.is_blocked and not self.move.goal.is_free:
+        if self._guard.is_blocked and not self.move.goal.is_free:
             self.end(Outcome.BLOCKED, "Stopped: an obstacle is in the way of the path.")
-        if is_clear and self.move.outcome is None:
-            self._adopt(further, start)
-        else:
+        if self.move.outcome is not None:
             self.brake(start)
+        elif not self._try(further, start):
+            self._ease(further, start)
+        elif further is not passage:
+            self._rate, self._refused_since = min(Moving.RECOVERY * self._rate, 1.0), math.inf
         if len(self._legs) == 1:
             route = passage.route
             share = min(max(further.progress.item(0), 0.0) / (route.duration or 1.0), 1.0)
@@ -247,13 +241,51 @@ class Mover:
             self.move.fraction = max(share, self.move.fraction)
             self.is_through = passage.is_through and self.curve is None
 
-    def _paced(self, passage: Passage, start: float, until: float) -> Passage:
-        return self._means.pacer.continued(passage, start, until, self._means.limits)
+    def _ease(self, refused: Passage, start: float) -> None:
+        """Brakes. A slower command keeps closer to its route, and is quicker to prove."""
+        self.brake(start)
+        if self._guard.is_proved(refused):
+            self._rate = max(Moving.EASING * self._rate, Moving.LEAST_RATE)
+        self._refused_since = min(self._refused_since, start)
+        if start > self._refused_since + Moving.PATIENCE:
+            self.end(Outcome.FAULT, "The move cannot go on: its path was not proved clear in time.")
 
-    def _adopt(self, passage: Passage, start: float) -> None:
-        if passage is not self._passage:
-            self._passage, curve = passage, passage.curve
-            self.curve = curve if self.curve is None else self.curve.joined(curve, start)
+    def _paced(self, passage: Passage, start: float, until: float) -> Passage:
+        return self._means.pacer.continued(passage, start, until, self._means.limits, self._rate)
+
+    def _try(self, passage: Passage, start: float) -> bool:
+        """Adopts a passage if it is proved. The present one is proved again after any change."""
+        if passage is self._passage and (
+            self.curve is None or self._checked == self._guard.changes
+        ):
+            return True
+        if proposal := self._allows(passage, start, self._guard):
+            self._adopt(proposal)
+            self._checked = self._guard.changes
+        return proposal is not None
+
+    def _allows(self, passage: Passage, start: float, guard: RouteGuard) -> _Proposal | None:
+        """The command that a passage would make, if that is proved clear."""
+        means, proposal = self._means, self._proposal(passage, start)
+        if means.prover is None:
+            return proposal
+        sent = means.stream.draft(means.robot, start - means.stream.window, proposal.curve)
+        return proposal if sent and guard.allows(passage, sent, proposal.marks) else None
+
+    def _proposal(self, passage: Passage, start: float) -> _Proposal:
+        curve, marks = passage.curve, passage.marks(0.5 * self._means.stream.smoothing)
+        if self.curve is not None:
+            curve = self.curve if passage is self._passage else self.curve.joined(curve, start)
+            if self._marks and self._passage and self._passage.route is passage.route:
+                marks = self._marks.joined(marks, start)
+        return _Proposal(passage, curve, marks)
+
+    def _adopt(self, proposal: _Proposal) -> None:
+        self._passage, self.curve, self._marks = proposal
+
+    def _new_guard(self) -> RouteGuard:
+        means = self._means
+        return RouteGuard(means.robot, means.q, means.planner, means.prover)
 
     def _lose_place(self) -> None:
         """A path that must be kept is later rejoined where it was left."""

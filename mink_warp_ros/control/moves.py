@@ -18,6 +18,7 @@ from mink_warp_ros.control.move_planner import Errand, MovePlanner, Planning
 from mink_warp_ros.control.mover import Means, Mover
 from mink_warp_ros.control.pacing import Pacer
 from mink_warp_ros.control.profile import Profile, rest_position
+from mink_warp_ros.control.proving import Prover
 from mink_warp_ros.control.status import Code, Reason
 from mink_warp_ros.control.stream import Stream, state_at
 from mink_warp_ros.control.tuning import Moving, Supervising
@@ -41,9 +42,11 @@ class Moves:
         fleet: Fleet,
         stream: Stream,
         planner: MovePlanner,
+        prover: Prover | None,
         status: Callable[[int], tuple[Code, str]],
     ) -> None:
         self._mechanism, self._stream, self.planner = mechanism, stream, planner
+        self._prover = prover
         self._status, self._pacer = status, Pacer(len(mechanism.joints))
         self._setup, self._halted = fleet.view(records.Setup), fleet.view(records.Tick).halted
         self._targets, self._path = fleet.view(records.Targets), fleet.view(records.OnPath)
@@ -72,6 +75,8 @@ class Moves:
                 self._setup.step_duration.item(0),
                 self.planner,
                 self._pacer,
+                self._prover,
+                self._stream,
             )
             self._movers[robot] = Mover(means)
         mover, targets, profile = self._movers[robot], self._targets, self._profile
@@ -188,6 +193,8 @@ class Moves:
         if reason == Reason.REACHED:
             self.end(robot, Outcome.SUCCEEDED, "The move is done.")
             mover.move.fraction, mover.move.is_over = 1.0, True
+        elif reason == Reason.BLOCKED:  # Something touches the robot at its goal.
+            self.end(robot, Outcome.BLOCKED, self._status(robot)[1])
         elif reason == Reason.OFF_GOAL:  # The tool's offset, or a joint that carries it, has moved.
             if not mover.correct():
                 self.end(robot, Outcome.FAULT, self._status(robot)[1])

@@ -96,6 +96,12 @@ class Passage:
         knots[:, 0], knots[:, 1] = self.points[:-1] + 0.5 * strides, strides / self.interval
         return Trajectory(self.begin + self.interval * np.arange(len(knots)), knots)
 
+    def marks(self, delay: float) -> Trajectory:
+        """Its points on the route, at the times at which a curve that is `delay` late passes."""
+        first = int(self.progress[0] < 0)
+        times = self.begin + delay + self.interval * (np.arange(first, len(self.points)) - 0.5)
+        return Trajectory(times, self.points[first:, None])
+
     @property
     def is_through(self) -> bool:
         """Whether it ends at the end of the route."""
@@ -123,8 +129,13 @@ class Pacer:
         self._joints, self._layout = joints, _Memory(joints)
         self._memory = Workspace(jit.Kernel(self._trace, FLOAT64), self._layout)
 
-    def continued(self, last: Passage, start: float, until: float, limits: Limits) -> Passage:
-        """`last` up to its first knot from `start`, then driving up to `until`, then braking."""
+    def continued(
+        self, last: Passage, start: float, until: float, limits: Limits, rate: float = 1.0
+    ) -> Passage:
+        """`last` up to its first knot from `start`, then driving up to `until`, then braking.
+
+        It drives at up to `rate` times the plan's own.
+        """
         first = last.knot_at(start)
         if first >= len(last.points) - 2 and last.driven >= 0:  # It is at rest by then.
             begin = max(start, last.curve.times.item(-1))
@@ -142,7 +153,7 @@ class Pacer:
         # After the limits were lowered, the old ones hold until it is slow enough for the new.
         is_slow = here - before <= calm * h * (1 + 1e-9)
         most = np.array(limits.acceleration) if is_slow else last.acceleration
-        memory.request[0] = calm * h, driven, route.piece(here), route.duration
+        memory.request[0] = min(calm, rate) * h, driven, route.piece(here), route.duration
         memory.bounds[0], memory.bounds[1] = np.multiply(limits.velocity, h), most * h * h
         memory.steps[:2, 0], memory.steps[:2, 1:] = (before, here), last.points[first : first + 2]
         memory.program.run({"route": route.table})

@@ -193,6 +193,7 @@ class Escape(NamedTuple):
 class Guarded(NamedTuple):
     step_scale: Scalar = FULL_STEP  # the share of the wanted step that is to be tried
     hindered: Scalar = False  # An obstacle is close enough to be in the way.
+    touching: Scalar = False  # The robot is in collision.
 
 
 class Command(NamedTuple):

@@ -2,7 +2,6 @@
 
 from glass_kernels import jit
 from glass_kernels.vectors import sub
-from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.aiming import aim, lead
 from mink_warp_ros.control.assessment import assess
 from mink_warp_ros.control.backends import Backends
@@ -46,7 +45,7 @@ class Stages:
         mechanism: Mechanism,
         fleet: Fleet,
         backends: Backends,
-        scene: CollisionScene | None,
+        guard: Guard | None,
         follows_tail: bool,
     ) -> None:
         self._mechanism, self._backends, self._follows_tail = mechanism, backends, follows_tail
@@ -54,17 +53,17 @@ class Stages:
         self._steer = fleet.compile(self._after_solving, backends.arrays)
         if backends.may_project:
             self._reframe = fleet.compile(backends.store_projection, backends.arrays)
-        self._guard = scene and Guard(mechanism, fleet, scene)
+        self._guard = guard
         self.assess = fleet.compile(self._after_sending)
 
-    def command(self) -> None:
+    def command(self, now: float) -> None:
         self._prepare.run()
         self._backends.solve()
         if self._backends.projects:
             self._reframe.run()
             self._backends.project()
         if self._guard:
-            self._guard.steer(self._steer)
+            self._guard.steer(self._steer, now)
         else:
             self._steer.run()
 

@@ -150,14 +150,17 @@ class Guarding:
     """Profiles among obstacles."""
 
     STEP_SCALE = 0.4  # tried when the full step is not free, before braking
-    IN_THE_WAY = 1.25  # margins; the solver rests at one margin, give or take its linearisation
+    SAMPLES = 48  # of one piece: enough to brake from 2 rad/s along an obstacle, 10 mm from it
+    SAMPLES_OF_CURVE = 1024  # of all pieces of one robot's command
 
 
 class Smoothing:
     """The moving average that keeps the jerk limits."""
 
     LONGEST = 0.1  # s: with more, the robot would answer late. It accelerates less instead.
-    CORNER = 0.25  # margins by which it may cut a corner; the guard keeps half a margin
+    CORNER = (
+        0.25  # margins by which it could cut a corner at worst, so that the guard seldom objects
+    )
     SHORTEST_CYCLE = 1e-3  # s, of a trajectory controller
 
 
@@ -202,7 +205,11 @@ class Moving:
 
     LEAD = 0.04  # s ahead at which a new plan takes over: time for the planner, and a tick
     LOOK_AHEAD = 2.0  # s of a plan, beyond the braking tail, that are checked for new obstacles
-    ROOM = 0.5  # of the planner's, which they must leave; noise in a cloud takes less
+    # After a change to the scene, a route counts as clear if it keeps this share of its planned
+    # clearance. Noise in a cloud then causes no replanning. With less, the guard would refuse it.
+    ROOM = 0.9
+    EASING, RECOVERY = 0.6, 1.2  # factors on the rate after a passage is refused, and adopted
+    LEAST_RATE = 0.01  # of the planned one
     OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, which change the scene
     SAME_PLACE = 1e-9  # rad or m: rounding
     START_TOLERANCE = 0.01  # rad or m from a fixed path, within which the robot is led onto it

@@ -1,0 +1,127 @@
+"""Proves commands clear of the scene, piece by piece, as a trajectory controller interpolates them.
+
+One launch takes any number of cubic pieces, of any robots. `collision/marching.py` has the proof.
+Each piece has a budget of samples, so the work of a tick is bounded. A piece that runs out of it
+is not proved, and its robot slows down.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glass_kernels import jit
+from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
+from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.control.mechanism import Mechanism
+from mink_warp_ros.control.profile import Vector
+from mink_warp_ros.control.tuning import Guarding
+from mink_warp_ros.model.group import JointGroup
+from mink_warp_ros.model.kinematics import Kinematics
+from mink_warp_ros.program import traced
+from mink_warp_ros.trajectory import Trajectory
+
+
+class Piece(NamedTuple):
+    """A cubic between two knots, each a position and a velocity of the commanded coordinates."""
+
+    robot: Scalar
+    samples: Scalar  # its budget; with 0 it is passed over, and counts as proved
+    is_planned: Scalar  # whether `reference` lies on a proved path, or is the command's start
+    duration: Scalar
+    first: tuple[Vector, Vector]
+    last: tuple[Vector, Vector]
+    reference: Vector  # a whole q. A floating base's displacement is counted from there.
+
+
+ROBOT, SAMPLES, _IS_PLANNED, _DURATION, _KNOTS = range(5)  # columns of a flattened `Piece`
+
+
+class Prover:
+    """The kernel that proves pieces. Constructing it compiles that. It is for one thread.
+
+    Attributes:
+        width: The length of a row, which is a flattened `Piece`.
+    """
+
+    def __init__(self, mechanism: Mechanism, scene: CollisionScene) -> None:
+        self._mechanism, self._scene = mechanism, scene
+        self._count = len(mechanism.dofs)
+        self.width = _KNOTS + 4 * self._count + mechanism.model.nq
+        self._kernel = traced(self._trace, "the collision guard")
+        self._program = jit.Program(self._kernel)
+        self._reserve(64)
+
+    def bound_to(self, rows: np.ndarray, verdicts: np.ndarray) -> jit.Program:
+        """A program for rows that stay in place. It writes a `Verdict` for each, in float32."""
+        return jit.Program(self._kernel, {"pieces": rows, "verdicts": verdicts}, len(rows))
+
+    def rows(self, robot: int, curve: Trajectory, q: np.ndarray) -> np.ndarray:
+        """The pieces of a curve, with its start as their reference. Other joints are as in q."""
+        count, knots = len(curve.times) - 1, curve.knots.reshape(len(curve.times), -1)
+        rows, size = np.empty((count, self.width)), knots.shape[1]
+        samples = min(Guarding.SAMPLES, 1 + Guarding.SAMPLES_OF_CURVE // (count or 1))
+        rows[:, :_DURATION] = robot, samples, False
+        rows[:, _DURATION] = curve.times[1:] - curve.times[:-1]
+        rows[:, _KNOTS : _KNOTS + size] = knots[:-1]
+        rows[:, _KNOTS + size : _KNOTS + 2 * size] = knots[1:]
+        rows[:, -len(q) :] = q
+        self.refer(rows, curve.knots[0, 0, : len(self._mechanism.joints)], is_planned=False)
+        return rows
+
+    def refer(self, rows: np.ndarray, positions: np.ndarray, is_planned: bool) -> None:
+        """Gives rows another reference: positions of the commanded joints, for all or for each."""
+        rows[:, _KNOTS + 4 * self._count :][:, self._mechanism.addresses] = positions
+        rows[:, _IS_PLANNED] = is_planned
+
+    def prove(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each row is proved."""
+        if not (count := len(rows)):
+            return np.empty(0, bool)
+        if count > len(self._arrays["pieces"]):
+            self._reserve(2 * count)
+        self._arrays["pieces"][:count] = rows
+        self._program.run(self._arrays, count)
+        return self._arrays["verdicts"][:count, 0] != 0
+
+    def _reserve(self, count: int) -> None:
+        self._arrays = {
+            "pieces": np.zeros((count, self.width)),
+            "verdicts": np.zeros((count, 2), np.float32),
+        }
+
+    def _trace(self) -> None:
+        mechanism, count = self._mechanism, self._count
+        row = jit.rows("pieces", self.width, FLOAT64).load()
+        x0, v0, x1, v1 = (row[_KNOTS + i * count :][:count] for i in range(4))
+        piece = Piece(*row[:_KNOTS], (x0, v0), (x1, v1), row[_KNOTS + 4 * count :])
+        moved = JointGroup(mechanism.tree, mechanism.moved)
+
+        def prove() -> tuple[Scalar, Scalar]:
+            q, origin = piece.reference, mechanism.coordinates(piece.reference)
+            q = _single(mechanism.qpos(q, q, mechanism.wrapped(origin)))
+            by_power = zip(*map(_single, _from_the_end(piece, origin)))
+            query = self._scene.at(
+                Kinematics(mechanism.tree, q),
+                moved_by=set(moved.source),
+                world=jit.cast(piece.robot, INT),
+            )
+            polynomials = list(zip(*map(moved.expand, by_power)))
+            samples = jit.cast(piece.samples, FLOAT32)
+            return tuple(query.prove_piece(polynomials, piece.is_planned != 0.0, samples))
+
+        is_proved, share = jit.branch(piece.samples > 0.0, prove, (True, 0.0))
+        jit.rows("verdicts", 2).store([jit.select(is_proved, 1.0, 0.0), share])
+
+
+def _from_the_end(piece: Piece, origin: Vector) -> list[Vector]:
+    """Each coordinate's cubic, from the last knot back to the first: a fault is likeliest there."""
+    cubics: list[Vector] = []
+    for x0, v0, x1, v1, zero in zip(*piece.first, *piece.last, origin):
+        way, leaving, arriving = x0 - x1, -piece.duration * v1, -piece.duration * v0
+        square, cube = 3.0 * way - 2.0 * leaving - arriving, leaving + arriving - 2.0 * way
+        cubics.append((x1 - zero, leaving, square, cube))
+    return cubics
+
+
+def _single(values: Vector) -> list[Scalar]:
+    return [jit.cast(value, FLOAT32) for value in values]
