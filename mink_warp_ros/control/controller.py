@@ -52,6 +52,7 @@ class Controller:
         clock_offsets: See `JointStates`.
         limits: Those that commands keep to now, per coordinate.
         q: (robots, nq), the commanded configuration.
+        reported_q: (robots, nq), the configuration as the joint states last reported it.
         tips: (robots, aims, 7), the pose of each aim there.
         errors: (robots, 2, aims), the distances and angles of the measured state from the targets.
     """
@@ -85,6 +86,7 @@ class Controller:
         self._escape = fleet.view(records.Escape)
         self.errors, self._reasons = fleet.view(records.Assessment)
         self.q, self.tips = fleet.view(records.Start).q, self._aiming.tips
+        self.reported_q = self._measured.q
         self._was_blocked = np.zeros(robots, bool)
         self._limiter = Limiter(mechanism, fleet, scene)
         self.limits = self._limiter.limits

@@ -9,6 +9,7 @@ import numpy as np
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.poses import LARGEST
 from mink_warp_ros.exceptions import InvalidArgument
+from mink_warp_ros.planning.ends import START_TOLERANCE
 from mink_warp_ros.planning.limits import extremes
 from mink_warp_ros.trajectory import Trajectory
 
@@ -91,6 +92,9 @@ def check_plan(plan: Trajectory, mechanism: Mechanism) -> None:
     if not max(plan.misses_of_cubics()) <= _ROUNDING:
         raise InvalidArgument("the trajectory's pieces are not cubics, as those of a result are")
     lowest, highest, _ = extremes(plan)
-    for joint, low, high in zip(mechanism.group.ranges, lowest, highest):
-        if low < joint.lower - 1e-5 or high > joint.upper + 1e-5:
+    for joint, low, high, start in zip(mechanism.group.ranges, lowest, highest, plan.knots[0, 0]):
+        # As a plan may, it can start a little outside, if it goes no further out.
+        lower = max(min(joint.lower, start), joint.lower - START_TOLERANCE)
+        upper = min(max(joint.upper, start), joint.upper + START_TOLERANCE)
+        if low < lower - 1e-5 or high > upper + 1e-5:
             raise InvalidArgument(f"the trajectory takes '{joint.joint.name}' out of its range")

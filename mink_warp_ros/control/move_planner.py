@@ -17,9 +17,9 @@ from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.tuning import Moving, Pacing
 from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.interrupt import Abort
-from mink_warp_ros.planning.limits import LEAST_LIMIT, integrated
+from mink_warp_ros.planning.limits import LEAST_LIMIT
 from mink_warp_ros.planning.planner import MotionPlanner
-from mink_warp_ros.planning.result import MotionResult, NotPlanned, PlanStatus
+from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
 from mink_warp_ros.trajectory import Trajectory
 
 Result = TypeVar("Result")
@@ -50,7 +50,12 @@ class Errand(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """It has no legs if planning failed. `seconds` is the wall time since it was asked for."""
+    """A worker's answer. It has no legs if planning failed.
+
+    Attributes:
+        message: Why it failed. Otherwise it is empty, or a remark for the user.
+        seconds: The wall time since it was asked for.
+    """
 
     legs: list[Leg]
     status: PlanStatus
@@ -110,8 +115,7 @@ class MovePlanner:
             mechanism.frames,
             collisions=scene or False,
             joints=mechanism.group,
-            position_tolerance=min(0.5 * settings.position_tolerance, Moving.TOLERANCES[0]),
-            orientation_tolerance=min(0.5 * settings.orientation_tolerance, Moving.TOLERANCES[1]),
+            **_tolerances(settings),
             **settings.counted_axes(len(mechanism.frames)),
         )
         self._planner.compile()
@@ -128,6 +132,8 @@ class MovePlanner:
         planner.set_limits(most[0], most[1], settings.max_jerk)
         self._offsets = settings.offsets * (frames // len(settings.offsets))
         planner.offset, planner.timeout = self._offsets, settings.planning_timeout
+        for name, tolerance in _tolerances(settings).items():
+            setattr(planner, name, tolerance)
 
     def submit(self, errand: Errand, is_preview: bool = False) -> Planning:
         abort, workers = Abort(), self._previews if is_preview else self._workers
@@ -152,8 +158,10 @@ class MovePlanner:
         with self.frozen() as world:
             return world
 
-    def is_clear(self, robot: int, q: np.ndarray, route: Route, since: float, until: float) -> bool:
-        """Whether a stretch of a route has half the room that the planner gives it.
+    def is_clear(
+        self, robot: int, q: np.ndarray, route: Route, since: float = 0.0, until: float = math.inf
+    ) -> bool | None:
+        """Whether a stretch of a route keeps `Moving.ROOM`, or None if time ran out.
 
         The planner's nearness at the route's two ends counts. So does that of a robot to which an
         obstacle has come close. Joints that are not commanded are as in q.
@@ -170,10 +178,17 @@ class MovePlanner:
             knots[-1][:, self._mechanism.addresses] = plan.knots[-1]
         stretch, goal = Trajectory(times, knots), self._whole(q, plan.knots[-1, 0])
         with self.frozen(robot):
-            return any(
-                self._planner.is_clear(stretch, self._whole(q, x), goal, margin_scale=Moving.ROOM)
-                for x in (plan.knots[0, 0], knots[0, 0, self._mechanism.addresses])
-            )
+            is_clear: bool | None = False
+            for x in (plan.knots[0, 0], knots[0, 0, self._mechanism.addresses]):
+                if is_clear is False:
+                    is_clear = self._planner.is_clear(
+                        stretch,
+                        self._whole(q, x),
+                        goal,
+                        margin_scale=Moving.ROOM,
+                        timeout=Moving.PATIENCE,
+                    )
+            return is_clear
 
     def frozen(self, robot: int | None = None) -> AbstractContextManager[Any]:
         """A block in which this thread sees the scene as it is now, or as that robot does."""
@@ -183,61 +198,79 @@ class MovePlanner:
         return np.array(self._mechanism.group.configuration(x.tolist(), q.tolist()))
 
     def _plan(self, errand: Errand, asked_at: float, abort: Abort) -> Plan:
-        legs, status, message = list[Leg](), PlanStatus.SUCCESS, ""
+        legs, status = list[Leg](), PlanStatus.SUCCESS
         try:
             with abort, self.frozen(errand.robot):
-                way_in = self._into_range(errand)
-                q = self._whole(errand.q, way_in[0].route.plan.knots[-1, 0]) if way_in else errand.q
-                legs = way_in + self._legs(errand._replace(q=q))
+                legs, message = self._legs(errand)
         except NotPlanned as failure:
             status, message = failure.status, str(failure)
         except Exception as error:  # Whatever it is, it must end the move and not the node.
             status, message = PlanStatus.CANNOT_FOLLOW, str(error)
         return Plan(legs, status, message, time.monotonic() - asked_at)
 
-    def _into_range(self, errand: Errand) -> list[Leg]:
-        """A leg for a robot that stands just outside a range, as one on a stop may be measured."""
-        x = errand.q[self._mechanism.addresses]
-        way = x.clip(self._ranges[0], self._ranges[1]) - x
-        if errand.velocity is not None or not 0 < abs(way).max() <= Moving.START_TOLERANCE:
-            return []
-        ramp = Moving.WAY_IN / 4
-        accelerations = np.outer([0, 1, 0, -1, 0], way / (2 * ramp**2))
-        route = Route(integrated(ramp * np.arange(5), x, 0 * x, accelerations))
-        is_clear = self.is_clear(errand.robot, errand.q, route, 0.0, math.inf)
-        return [Leg(route)] if is_clear else []
-
-    def _legs(self, errand: Errand) -> list[Leg]:
-        goal, planner, q, mechanism = errand.goal, self._planner, errand.q, self._mechanism
+    def _legs(self, errand: Errand) -> tuple[list[Leg], str]:
+        """The legs of a move, and the planner's remark on them."""
+        goal, mechanism = errand.goal, self._mechanism
         if errand.rejoin:
-            return self._rejoined(errand, errand.rejoin)
+            return self._rejoined(errand, errand.rejoin), ""
         if goal.trajectory is not None:
             times, knots = goal.trajectory.times, goal.trajectory.knots
             rate = min(goal.speed_scale or 1.0, math.sqrt(goal.acceleration_scale or 1.0))
             slowed = knots * rate ** np.arange(3)[:, None]
-            slowed[:, 0] += _whole_turns(mechanism, q[mechanism.addresses] - knots[0, 0])
-            return self._rejoined(errand, Leg(Route(Trajectory(times / rate, slowed))))
+            slowed[:, 0] += _whole_turns(mechanism, errand.q[mechanism.addresses] - knots[0, 0])
+            return self._rejoined(errand, Leg(Route(Trajectory(times / rate, slowed)))), ""
+        result = self._motion(errand)
+        leg = self._leg(result)
+        # The planner may brake into a margin, where the route that the robot is on need not.
+        if errand.velocity is not None and not self.is_clear(errand.robot, errand.q, leg.route):
+            raise NotPlanned(PlanStatus.CANNOT_STOP, "the robot would brake too near an obstacle")
+        return [leg], "" if result.message == FOUND else result.message
 
-        options: dict[str, Any] = {"keep_level": goal.keep_level, **self._scales(goal)}
-        if goal.poses is not None and goal.straight:
-            here = self._tools(q)
-            poses = np.concatenate([[here], np.where(np.isnan(goal.poses), here, goal.poses)])
-            return [self._leg(planner.along(q, poses, goal.tool_speed, **options))]
-        options["upright"] = errand.first_q
+    def _motion(self, errand: Errand) -> MotionResult:
+        goal, planner, q, mechanism = errand.goal, self._planner, errand.q, self._mechanism
+        options: dict[str, Any] = {
+            "keep_level": goal.keep_level,
+            "up": goal.up,
+            "upright": errand.first_q,
+        }
+        options |= self._scales(goal)
         if errand.velocity is not None:
             options["velocity"] = np.zeros(len(q))
             options["velocity"][mechanism.addresses] = errand.velocity
-        if goal.poses is not None:
-            pose = goal.poses[0]
-            if np.isnan(pose).any():
-                pose = np.where(np.isnan(pose), self._tools(errand.first_q), pose)
-            return [self._leg(planner.to_pose(q, pose.squeeze(), **options))]
-        assert goal.joints is not None
-        x = np.where(np.isnan(goal.joints), errand.first_q[mechanism.addresses], goal.joints)
-        return [self._leg(planner.to_joints(q, self._whole(q, x), **options))]
+        if goal.poses is None:
+            return planner.to_joints(q, self._joint_goal(errand), **options)
+        given = {
+            frame: (here, poses)
+            for frame, here, poses in zip(
+                mechanism.frames, self._tools(q), goal.poses.swapaxes(0, 1)
+            )
+            if not np.isnan(poses).all()
+        }
+        if goal.straight:
+            lines = {frame: np.vstack(both) for frame, both in given.items()}
+            return planner.along(q, lines, goal.tool_speed, **options)
+        return planner.to_pose(q, {frame: both[1][0] for frame, both in given.items()}, **options)
+
+    def _joint_goal(self, errand: Errand) -> dict[str, float]:
+        """The joints that the goal names, and the others of their limbs as the move found them."""
+        names, addresses = self._mechanism.joints, self._mechanism.addresses
+        assert errand.goal.joints is not None
+        named = {
+            name: x for name, x in zip(names, errand.goal.joints.tolist()) if not math.isnan(x)
+        }
+        here, (lower, upper) = errand.q[addresses], self._ranges
+        first = errand.first_q[addresses].clip(np.minimum(lower, here), np.maximum(upper, here))
+        moved = {name for limb in self._planner.limbs if named.keys() & set(limb) for name in limb}
+        return {name: x for name, x in zip(names, first.tolist()) if name in moved} | named
 
     def _scales(self, goal: Goal) -> dict[str, Any]:
-        return {"speed_scale": goal.speed_scale or self._settings.move_speed_scale}
+        """The planner's acceleration limits already have the settings' scale: the lower counts."""
+        settings = self._settings
+        acceleration = goal.acceleration_scale or settings.move_acceleration_scale
+        return {
+            "speed_scale": goal.speed_scale or settings.move_speed_scale,
+            "acceleration_scale": min(acceleration / settings.acceleration_scale, 1.0),
+        }
 
     def _rejoined(self, errand: Errand, leg: Leg) -> list[Leg]:
         """From the nearest point of what the robot has just passed, with a short move to there."""
@@ -251,11 +284,14 @@ class MovePlanner:
             message = f"a joint is {apart[nearest]:.3g} rad or m away from {where}"
             raise NotPlanned(PlanStatus.CANNOT_FOLLOW, message)
         leg = Leg(route, times.item(nearest))
-        if not self.is_clear(errand.robot, errand.q, route, leg.progress, math.inf):
+        if (is_clear := self.is_clear(errand.robot, errand.q, route, leg.progress)) is None:
+            raise NotPlanned(PlanStatus.CANNOT_FOLLOW, "its path was not proved clear in time")
+        if not is_clear:
             raise NotPlanned(PlanStatus.NO_WAY_FOUND, "its path is not clear of obstacles")
         if apart[nearest] < Moving.SAME_PLACE:
             return [leg]
-        lead_in = self._planner.to_joints(errand.q, self._whole(errand.q, points[nearest]))
+        there = self._whole(errand.q, points[nearest])
+        lead_in = self._planner.to_joints(errand.q, there, **self._scales(errand.goal))
         return [self._leg(lead_in), leg]
 
     def _leg(self, result: MotionResult) -> Leg:
@@ -266,6 +302,15 @@ class MovePlanner:
 
     def _tools(self, q: np.ndarray) -> np.ndarray:
         return np.array(self._mechanism.poses(self._offsets, q.tolist())[: len(self._offsets)])
+
+
+def _tolerances(settings: Settings) -> dict[str, Any]:
+    """The planner's, which leave the robot at least half of the settings' for following."""
+    position, orientation = Moving.TOLERANCES
+    return {
+        "position_tolerance": min(0.5 * settings.position_tolerance, position),
+        "orientation_tolerance": min(0.5 * settings.orientation_tolerance, orientation),
+    }
 
 
 def _whole_turns(mechanism: Mechanism, way: np.ndarray) -> np.ndarray:

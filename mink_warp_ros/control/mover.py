@@ -62,6 +62,7 @@ class Mover:
     Attributes:
         curve: The command from now on, in the controller's time. None while the robot stands.
         failure: Why the move could not be planned.
+        success: The sentence for a move that succeeds.
     """
 
     def __init__(self, means: Means) -> None:
@@ -80,6 +81,7 @@ class Mover:
         if tracking:
             self.curve, self._passage = tracking, None
         self.move, self.failure = move, PlanStatus.SUCCESS
+        self.success = "The move is done."
         self.has_started, self.is_through = False, False
         self._legs, self._first_q = list[Leg](), self._means.q.copy()
         self._lead, self._done, self._corrections, self._hiccups = Moving.LEAD, 0.0, 0, 0
@@ -190,7 +192,7 @@ class Mover:
         elif not fits:
             self._lead = max(2 * self._lead, 2 * plan.seconds) if start > asked.time else self._lead
         elif not in_motion:
-            self._follow(plan.legs, asked.guard)
+            self._follow(plan, asked.guard)
             self._stand_on(plan.legs[0], here)
         else:
             self._enter(plan, asked, start)
@@ -203,7 +205,7 @@ class Mover:
         )
         fits = passage is not entering and route.rate_for_acceleration(limits) == 1.0
         if fits and (proposal := self._allows(passage, start, asked.guard)):
-            self._follow(plan.legs, asked.guard)
+            self._follow(plan, asked.guard)
             self._adopt(proposal)
         else:
             self._retry_braking(start, 2 * self._lead)
@@ -212,13 +214,15 @@ class Mover:
         self._lead = lead
         self.brake(start)
 
-    def _follow(self, legs: list[Leg], guard: RouteGuard) -> None:
+    def _follow(self, plan: Plan, guard: RouteGuard) -> None:
+        if not self.has_started:
+            self.success = plan.success(self.success)
         self._guard.drop_proof()
         self._checked = guard.changes
-        self._legs, self._guard, self._lead = legs, guard, Moving.LEAD
+        self._legs, self._guard, self._lead = plan.legs, guard, Moving.LEAD
         self._rate, self._refused_since = 1.0, math.inf
         self._done, self.has_started = self.move.fraction, True
-        self.move.trajectory = legs[-1].route.plan
+        self.move.trajectory = plan.legs[-1].route.plan
 
     def _stand_on(self, leg: Leg, x: np.ndarray) -> None:
         self._passage = Passage.at_rest(leg.route, leg.progress, x, self._means.limits)
@@ -295,7 +299,12 @@ class Mover:
 
     def _fail(self, plan: Plan, start: float) -> None:
         self.failure = plan.status
-        if self.has_started and plan.status is not PlanStatus.CANNOT_FOLLOW:
+        # A search that times out has met an obstacle only if one was found on the old route.
+        timed_out = self.move.goal.is_free and plan.status is PlanStatus.NO_WAY_FOUND
+        by_obstacle = (
+            self._guard.is_blocked if timed_out else plan.status is not PlanStatus.CANNOT_FOLLOW
+        )
+        if self.has_started and by_obstacle:
             self.end(Outcome.BLOCKED, f"The move cannot go on: {plan.message}.")
         else:
             self.end(Outcome.NOT_PLANNED, plan.refusal)

@@ -191,7 +191,7 @@ class Moves:
     def _judge(self, robot: int, mover: Mover, now: float) -> None:
         reason, waited = self._reasons[robot], now - self._waiting_since[robot]
         if reason == Reason.REACHED:
-            self.end(robot, Outcome.SUCCEEDED, "The move is done.")
+            self.end(robot, Outcome.SUCCEEDED, mover.success)
             mover.move.fraction, mover.move.is_over = 1.0, True
         elif reason == Reason.BLOCKED:  # Something touches the robot at its goal.
             self.end(robot, Outcome.BLOCKED, self._status(robot)[1])

@@ -5,6 +5,7 @@ Each piece has a budget of samples, so the work of a tick is bounded. A piece th
 is not proved, and its robot slows down.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +29,8 @@ class Piece(NamedTuple):
     samples: Scalar  # its budget; with 0 it is passed over, and counts as proved
     is_planned: Scalar  # whether `reference` lies on a proved path, or is the command's start
     duration: Scalar
-    first: tuple[Vector, Vector]
-    last: tuple[Vector, Vector]
+    first: Sequence[Vector]
+    last: Sequence[Vector]
     reference: Vector  # a whole q. A floating base's displacement is counted from there.
 
 
@@ -93,7 +94,7 @@ class Prover:
         mechanism, count = self._mechanism, self._count
         row = jit.rows("pieces", self.width, FLOAT64).load()
         x0, v0, x1, v1 = (row[_KNOTS + i * count :][:count] for i in range(4))
-        piece = Piece(*row[:_KNOTS], (x0, v0), (x1, v1), row[_KNOTS + 4 * count :])
+        piece = Piece._make([*row[:_KNOTS], (x0, v0), (x1, v1), row[_KNOTS + 4 * count :]])
         moved = JointGroup(mechanism.tree, mechanism.moved)
 
         def prove() -> tuple[Scalar, Scalar]:
