@@ -1,6 +1,8 @@
 """Six-axis handles that drag the targets in rviz, where `interactive_markers` is installed."""
 
+import math
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -19,12 +21,14 @@ from visualization_msgs.msg import (
 
 from mink_warp_ros.control.poses import WxyzXyz, compose
 from mink_warp_ros.nodes import marker_shapes as shapes
-from mink_warp_ros.nodes.convert import pose_to_msg
+from mink_warp_ros.nodes.convert import pose_fields, pose_to_msg
 from mink_warp_ros.nodes.markers import Snapshot
 
 NAMESPACE = "~/handles"
 _PERIOD = 0.1  # s
 _HELD = 1.0  # s for which the node does not move a handle after the user has touched it
+_CLICK = (0.003, 0.02)  # m and rad by which a handle must move to be dragged, and not just clicked
+_SHOWN = 50  # recent poses of a handle, any of which a slow rviz may still be showing
 
 # A control acts along its own x axis. These quaternions (wxyz) turn that onto x, y and z.
 _AXES = {"x": (1, 0, 0, 0), "y": (0.5**0.5, 0, 0, 0.5**0.5), "z": (0.5**0.5, 0, -(0.5**0.5), 0)}
@@ -64,6 +68,32 @@ def _handle(name: str, world_frame: str) -> InteractiveMarker:
     return InteractiveMarker(header=header, name=name, scale=0.2, controls=[ball, *axes])
 
 
+class _Grip:
+    """Tells a drag of one handle from a click, for which rviz also reports a pose."""
+
+    def __init__(self) -> None:
+        self.held_until, self._is_dragged = 0.0, False
+        self.shown = deque[WxyzXyz](maxlen=_SHOWN)
+
+    def is_drag(self, feedback: InteractiveMarkerFeedback) -> bool:
+        """Takes note of any feedback. Returns whether it is a pose to which the user dragged."""
+        now, pose, event = time.monotonic(), pose_fields(feedback.pose), feedback.event_type
+        self._is_dragged &= now < self.held_until
+        self.held_until = now + _HELD
+        if event == InteractiveMarkerFeedback.POSE_UPDATE:
+            self._is_dragged |= not any(_is_near(pose, shown) for shown in self.shown)
+            return self._is_dragged
+        if event != InteractiveMarkerFeedback.KEEP_ALIVE:
+            self._is_dragged = False
+            self.shown.append(pose)
+        return False
+
+
+def _is_near(a: WxyzXyz, b: WxyzXyz) -> bool:
+    cosine = abs(np.dot(a[:4], b[:4]))
+    return math.dist(a[4:], b[4:]) < _CLICK[0] and cosine > math.cos(0.5 * _CLICK[1])
+
+
 class Handles:
     """One handle per robot and frame.
 
@@ -91,7 +121,7 @@ class Handles:
         self._snapshot, self._on_target = snapshot, on_target
         self._on_move, self._parked = on_move, set[tuple[int, int]]()
         self._poses: dict[tuple[int, int], WxyzXyz] = {}
-        self._held_until = dict.fromkeys(names, 0.0)
+        self._grips = {key: _Grip() for key in names}
         node.create_timer(_PERIOD, self._follow)
 
     def _follow(self) -> None:
@@ -100,7 +130,7 @@ class Handles:
         snapshot, now = self._snapshot(), time.monotonic()
         poses = np.where(np.isnan(snapshot.targets), snapshot.tips, snapshot.targets)
         for key, name in self._names.items():
-            held = now < self._held_until[key] or key in self._parked
+            held = now < self._grips[key].held_until or key in self._parked
             if held or not np.isfinite(poses[key]).all():
                 continue
             pose = compose(self._bases[key[0]].tolist(), poses[key].tolist())
@@ -109,6 +139,7 @@ class Handles:
             elif pose != self._poses[key]:
                 self._server.setPose(name, pose_to_msg(pose))
             self._poses[key] = pose
+            self._grips[key].shown.append(pose)
         self._server.applyChanges()
 
     def _insert(self, key: tuple[int, int], pose: Pose) -> None:
@@ -117,11 +148,11 @@ class Handles:
         self._server.insert(handle, feedback_callback=partial(self._on_feedback, key))
 
     def _on_feedback(self, key: tuple[int, int], feedback: InteractiveMarkerFeedback) -> None:
-        self._held_until[key] = time.monotonic() + _HELD
+        is_drag = self._grips[key].is_drag(feedback)
         target = PoseStamped(header=feedback.header, pose=feedback.pose)
         if feedback.event_type == InteractiveMarkerFeedback.POSE_UPDATE:
             self._poses[key] = ()  # Forces a redraw, so a refused drag snaps back.
-            if key not in self._parked:
+            if is_drag and key not in self._parked:
                 self._on_target(*key, target)
         elif feedback.event_type == InteractiveMarkerFeedback.MENU_SELECT and self._on_move:
             if feedback.menu_entry_id == MOVE_HERE:
