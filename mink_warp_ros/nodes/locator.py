@@ -55,14 +55,9 @@ class Locator:
         link = self._world_link(any(pose is not None for pose in base_poses))
         for robot, pose in enumerate(base_poses):
             self._place(robot, link or (IDENTITY if pose is None else tuple(pose.tolist())))
-        self._placed_by_tf = [robot for robot, pose in enumerate(base_poses) if pose is None]
-        if (
-            self._tf
-            and self._root
-            and self._placed_by_tf
-            and not link
-            and not self._moves(self._root)
-        ):
+        follows_tf = self._tf and self._root and not link and not self._moves(self._root)
+        self._placed_by_tf = {r for r, pose in enumerate(base_poses) if follows_tf and pose is None}
+        if self._placed_by_tf:
             node.create_timer(_BASE_PERIOD, self._follow_tf)
 
     def locate(
@@ -93,6 +88,41 @@ class Locator:
         site = self._sites.get(link := self.link(robot, frame_id))
         return self._bodies.get(link, 0) if site is None else int(self._model.site_bodyid[site])
 
+    def pin(
+        self, robot: int, frame_id: str, q: np.ndarray | None, stamp: Time | None
+    ) -> tuple[WxyzXyz, str | None]:
+        """Where a frame was at a stamp, for something that then stays there while the base moves.
+
+        Returns:
+            A pose, and the frame that it is given in: the world frame or, for a frame that is
+            known only relative to the robot, None for the model's coordinates.
+        """
+        name = frame_id.lstrip("/")
+        if name in ("", self.world_frame):
+            return IDENTITY, self.world_frame
+        pose, roots = self.locate(robot, name, q, stamp), self._root_names(robot)
+        if robot in self._placed_by_tf and (base := self._base_in_tf(robot, stamp)):
+            return compose(base, pose), self.world_frame
+        is_own = self.link(robot, name) in self._bodies.keys() | self._sites.keys()
+        if is_own or any(self._transform(root, name, Time()) for root in roots):
+            return pose, None
+        return self.in_world(robot, pose), self.world_frame
+
+    def carrier(self, robot: int, frame_id: str) -> tuple[str, WxyzXyz] | None:
+        """The moving link or site that a frame is rigidly fixed to, and its pose in that."""
+        if body := self.body(robot, frame_id):
+            return (self.link(robot, frame_id), IDENTITY) if self.is_moving(body) else None
+        for link, body in self._bodies.items() if self._tf else ():
+            for parent in self._tf_names(robot, link) if self.is_moving(body) else ():
+                found = self._transform(parent, frame_id.lstrip("/"), Time())
+                if found and not _nanoseconds(found):  # Only a static chain has no stamp.
+                    return link, checked(transform_fields(found.transform))
+        return None
+
+    def is_moving(self, body: int) -> bool:
+        """Whether a joint moves this body."""
+        return bool(self._model.body_weldid[body])
+
     def in_world(self, robot: int, pose: Sequence[float]) -> WxyzXyz:
         return compose(self.base_poses[robot].tolist(), pose)
 
@@ -102,7 +132,7 @@ class Locator:
         self._fixed[robot].update({"": world, self.world_frame: world})
 
     def _moves(self, link: str) -> bool:
-        return bool(self._model.body_weldid[find_frame(self._model, link).body])
+        return self.is_moving(find_frame(self._model, link).body)
 
     def _world_link(self, has_base_pose: bool) -> WxyzXyz | None:
         """The base pose if `world_frame` names a link or site of the robot, and otherwise None."""
@@ -116,21 +146,40 @@ class Locator:
 
     def _follow_tf(self) -> None:
         for robot in self._placed_by_tf:
-            for root in self._root_names(robot):
-                if pose := self._lookup(self.world_frame, root):
-                    self._place(robot, compose(pose, inverse(self.locate(robot, root))))
+            if base := self._base_in_tf(robot):
+                self._place(robot, base)
+
+    def _base_in_tf(self, robot: int, stamp: Time | None = None) -> WxyzXyz | None:
+        for root in self._root_names(robot):
+            if pose := self._lookup(self.world_frame, root, stamp):
+                return compose(pose, inverse(self.locate(robot, root)))
+        return None
 
     def _root_names(self, robot: int) -> set[str]:
-        """The root link's names in TF: with the robot's prefix and, for a lone robot, without."""
-        bare = {self._root} if len(self._fixed) == 1 else set()
-        return {self._prefixes[robot] + self._root} | bare
+        return self._tf_names(robot, self._root)
+
+    def _tf_names(self, robot: int, link: str) -> set[str]:
+        """A link's names in TF: with the robot's prefix and, for a lone robot, without."""
+        bare = {link} if len(self._fixed) == 1 else set()
+        return {self._prefixes[robot] + link} | bare
 
     def _lookup(self, parent: str, child: str, stamp: Time | None = None) -> WxyzXyz | None:
-        """At the stamp if TF has that, or else the latest."""
-        for time in [Time()] if stamp is None else [stamp, Time()]:
-            if parent and child and self._tf.buffer.can_transform(parent, child, time):
-                found = self._tf.buffer.lookup_transform(parent, child, time)
-                return checked(transform_fields(found.transform))
+        """The child's pose at the stamp, or the latest if TF has not got that far yet.
+
+        Raises:
+            InvalidFrame: The stamp is older than what TF has.
+        """
+        found = self._transform(parent, child, Time())
+        if found and stamp is not None and stamp.nanoseconds < _nanoseconds(found):
+            late = _nanoseconds(found) - stamp.nanoseconds
+            found = self._transform(parent, child, stamp)
+            if not found:
+                raise too_old(child, 1e-9 * late)
+        return checked(transform_fields(found.transform)) if found else None
+
+    def _transform(self, parent: str, child: str, time: Time) -> Any:
+        if self._tf and parent and child and self._tf.buffer.can_transform(parent, child, time):
+            return self._tf.buffer.lookup_transform(parent, child, time)
         return None
 
     def _on_robot(self, robot: int, name: str, q: np.ndarray | None = None) -> WxyzXyz | None:
@@ -138,7 +187,7 @@ class Locator:
         site, body = self._sites.get(link), self.body(robot, name)
         if not body and site is None:
             return None
-        now, moves = self._measured(robot, body), model.body_weldid[body] != 0
+        now, moves = self._measured(robot, body), self.is_moving(body)
         q = now if q is None or now is None else q
         if q is None and moves:
             raise InvalidFrame(f"frame '{name}' cannot be placed before its joint states arrive")
@@ -161,6 +210,18 @@ class Locator:
         raise InvalidFrame(
             f"unknown frame '{name:.100}': not '{self.world_frame}', not on the robot, {hint}"
         )
+
+
+def too_old(frame: str, age: float) -> InvalidFrame:
+    """The error for a frame that moves, and a stamp at which its pose is not known."""
+    return InvalidFrame(
+        f"it is not known where frame '{frame:.100}' was at the stamp, {age:.3g} s ago "
+        "(a stamp of 0 means now)"
+    )
+
+
+def _nanoseconds(transform: Any) -> int:
+    return Time.from_msg(transform.header.stamp).nanoseconds
 
 
 def _listen(node: Node) -> Any:

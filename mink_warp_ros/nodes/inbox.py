@@ -1,0 +1,88 @@
+"""A subscription that hears every publisher: latched or volatile, reliable or best effort."""
+
+import itertools
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from rclpy.event_handler import SubscriptionEventCallbacks
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+LOOK_PERIOD = 0.1  # s between two calls of `Inbox.look`
+_PATIENCE = 10  # looks for which a latched message is expected; its publisher may have none
+_REMEMBERED = 20_000  # messages, to recognise their copies
+
+_Kind = tuple[ReliabilityPolicy, DurabilityPolicy]
+
+
+class Inbox:
+    """Passes on the messages of a topic, each once and in their publisher's order.
+
+    No one QoS profile serves all publishers. A volatile subscription misses what was latched before
+    it began, and a latched one does not match a volatile publisher. So a further subscription is
+    made for each kind of publisher that appears, and the copies that this brings are dropped.
+
+    Args:
+        qos: The profile of the first subscription, which is volatile.
+
+    Attributes:
+        has_publisher: Whether the last `look` found one.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        message_type: type,
+        topic: str,
+        callback: Callable[[Any], None],
+        qos: QoSProfile,
+        raw: bool = False,
+    ) -> None:
+        self._node, self._topic = node, node.resolve_topic_name(topic)
+        self._create = partial(node.create_subscription, message_type, topic, raw=raw)
+        self._callback, self._qos = callback, qos
+        self._turns = itertools.count(1)
+        self._passed_on = OrderedDict[tuple[int, int], int]()  # a message's turn
+        self._latest: dict[_Kind, int] = {}  # the turn of each subscription's last message
+        self._patience = 0
+        self._subscribe((qos.reliability, DurabilityPolicy.VOLATILE))
+        self.look()
+
+    @property
+    def expects_latched(self) -> bool:
+        """Whether a latched publisher has just been found, and its messages have yet to come."""
+        return self._patience > 0
+
+    def look(self) -> None:
+        """Subscribes to any new kind of publisher."""
+        self._patience -= 1
+        publishers = self._node.get_publishers_info_by_topic(self._topic)
+        self.has_publisher = bool(publishers)
+        for offer in (publisher.qos_profile for publisher in publishers):
+            kind = offer.reliability, offer.durability
+            is_latched = offer.durability == DurabilityPolicy.TRANSIENT_LOCAL
+            is_served = not is_latched and offer.reliability == ReliabilityPolicy.RELIABLE
+            if not is_served and kind not in self._latest:
+                self._subscribe(kind)
+                self._patience = _PATIENCE if is_latched else self._patience
+
+    def _subscribe(self, kind: _Kind) -> None:
+        self._latest[kind] = 0
+        qos = QoSProfile(depth=self._qos.depth, reliability=kind[0], durability=kind[1])
+        quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # on QoS that differs
+        self._create(partial(self._receive, kind), qos, event_callbacks=quiet)
+
+    def _receive(self, kind: _Kind, message: Any, info: dict[str, Any]) -> None:
+        if kind[1] == DurabilityPolicy.TRANSIENT_LOCAL:
+            self._patience = 0
+        key = info["source_timestamp"], info["publication_sequence_number"]
+        turn = self._passed_on.get(key, -1)
+        # A copy counts again if it overtook an older message, which would else have the last word.
+        if turn <= self._latest[kind]:
+            turn = self._passed_on[key] = next(self._turns)
+            if len(self._passed_on) > _REMEMBERED:
+                self._passed_on.popitem(last=False)
+            self._callback(message)
+        self._latest[kind] = turn
