@@ -8,12 +8,13 @@ import numpy as np
 
 from .items import Hold, Rules, kept_apart
 from .pairs import GeomPair, usual_gaps
-from .records import CHECK, LEVER
+from .records import CHECK, FORM, LEVER
 from .robot import Robot
 from .shapes import Part, is_fixed
 
 FAR = 1e6  # metres; the usual gap of a pair that has none
 MOVER, OBSTACLES, EVERYTHING = 0, -1, -2  # see `Checks.targets`
+_CELL = 2.0  # times the size of a link
 
 
 class Held(NamedTuple):
@@ -100,9 +101,12 @@ def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> Checks:
     for a, b, target, gap, *_ in listed:
         key = keys[a], keys[b] if b >= 0 else None
         own = known.get(key) or robot.chains.levers(movers[a], movers[b] if b >= 0 else None)
+        first, second = _ordered(robot, a, b)
         rows.append(
             (
-                *_ordered(robot, a, b),
+                first,
+                second,
+                not 0 <= second < len(robot.parts) or not robot.anchor(robot.parts[second].body),
                 min(gap, FAR),
                 robot.grids.numbers.get((a, b), 0),
                 len(levers),
@@ -114,7 +118,7 @@ def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> Checks:
         levers += own.items()
         dofs += robot.dof_words(own)
     robot.recent["levers"] = used
-    names = "mover", "other", "usual_gap", "grid", "first_lever", "lever_count"
+    names = "mover", "other", "with_surroundings", "usual_gap", "grid", "first_lever", "lever_count"
     return Checks(
         CHECK.rows(len(rows), **dict(zip(names, zip(*rows)))),
         np.array(targets, int),
@@ -125,11 +129,23 @@ def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> Checks:
 
 
 def _ordered(robot: Robot, a: int, b: int) -> tuple[int, int]:
-    """Of two concave links, the coarser comes second: its triangles are taken one by one."""
-    if not 0 <= b < len(robot.parts) or a >= len(robot.parts) or not robot.parts[a].body:
+    """The second's triangles are taken one by one: those of a cell, or of the coarser link."""
+    if not 0 <= b < len(robot.parts) or a >= len(robot.parts):
+        return a, b
+    for link, cell in ((a, b), (b, a)):
+        if _is_cell(robot, cell, link):
+            return link, cell
+    if not robot.parts[a].body:
         return a, b
     first, second = (len(robot.geometries[i].faces) for i in (a, b))
     return (b, a) if 0 < first < second else (a, b)
+
+
+def _is_cell(robot: Robot, part: int, link: int) -> bool:
+    """Whether a part is a mesh that is fixed to the world, and much larger than a link."""
+    own, other = (FORM.read(robot.geometries[i].row, "extent")[0] for i in (part, link))
+    is_mesh = len(robot.geometries[part].faces) > 0
+    return is_mesh and not robot.anchor(robot.parts[part].body) and own > _CELL * other
 
 
 def _pairs(robot: Robot, held: Sequence[Held], rules: Rules) -> Iterator[_Listed]:

@@ -32,6 +32,13 @@ _DEPTH_ROUNDS = 8
 _TOUCHING = 2e-6  # metres
 
 
+class Spared(NamedTuple):
+    """Leaves out the items of the second shape that the first was near at some earlier poses."""
+
+    count: Scalar  # of those poses; the same in all lanes
+    pose: Callable[[Scalar], tuple[Pose, Scalar]]  # in the second's frame, and how near counts
+
+
 class Wanted(NamedTuple):
     """How much a caller needs to know of a distance. Any answer is a lower bound."""
 
@@ -40,6 +47,7 @@ class Wanted(NamedTuple):
     depths: bool = True  # if not, a penetration may be overstated
     yes_or_no: bool = False  # the answer need only be on the right side of the cutoff
     ignored: Sequence[Plane] = ()  # items of the second shape below these planes do not count
+    spared: Spared | None = None  # only with `yes_or_no`
 
 
 def gap(
@@ -154,7 +162,7 @@ class _Near(NamedTuple):
 
         settled = self.a.is_capsule & self.b.is_capsule
         if wanted.yes_or_no:
-            settled |= most < wanted.cutoff
+            settled |= (most < wanted.cutoff) & (not wanted.spared or wanted.spared.count == 0)
         return jit.branch(
             (rough.distance < wanted.cutoff) & jit.logical_not(settled), closer, rough
         )
@@ -196,7 +204,10 @@ class _Near(NamedTuple):
         enough = jit.maximum(wanted.cutoff, enough) if wanted.yes_or_no else enough
 
         def measure(piece: Piece, guess: Vector, cutoff: Scalar) -> tuple[Gap, Plane]:
-            return self._from_piece(piece, guess, wanted._replace(cutoff=cutoff), touching, overlap)
+            own = wanted._replace(cutoff=cutoff)
+            if wanted.spared:
+                return self._unless_spared(piece, guess, own, wanted.spared, touching, overlap)
+            return self._from_piece(piece, guess, own, touching, overlap)
 
         search = Search(
             b, self.probe, measure, cutoff, enough, wanted.ignored, touching, not wanted.yes_or_no
@@ -226,6 +237,36 @@ class _Near(NamedTuple):
         if wanted.yes_or_no:
             unsure &= result.distance >= wanted.cutoff
         return jit.branch(unsure, if_inside, result)
+
+    def _unless_spared(
+        self,
+        piece: Piece,
+        guess: Vector,
+        wanted: Wanted,
+        spared: Spared,
+        touching: Scalar,
+        overlap: Scalar,
+    ) -> tuple[Gap, Plane]:
+        """As `_from_piece`, but an item that is spared counts as being at the cutoff.
+
+        One loop measures it now and, if need be, at the earlier poses: a measurement is much code.
+        """
+
+        def earlier(k: Scalar) -> tuple[Pose, Scalar]:
+            pose, within = spared.pose(k - 1)
+            return pose, within + self.a.radius + self.b.radius
+
+        def measure(k: Scalar, state: tuple[Gap, Plane]) -> tuple[Gap, Plane]:
+            pose, cutoff = jit.branch(k > 0, lambda: earlier(k), (self.pose, wanted.cutoff))
+            found = self._replace(pose=pose)._from_piece(
+                piece, guess, wanted._replace(cutoff=cutoff), touching, overlap
+            )
+            distance = jit.select(found[0].distance < cutoff, wanted.cutoff, state[0].distance)
+            return jit.choose(k == 0, found, (state[0]._replace(distance=distance), state[1]))
+
+        count = jit.select(piece.item == HULL, 1, 1 + spared.count)
+        nothing = Gap(-math.inf, ZERO, ZERO), Plane()
+        return jit.loop(count, measure, nothing, lambda state: state[0].distance >= wanted.cutoff)
 
     def _from_piece(
         self, piece: Piece, guess: Vector, wanted: Wanted, touching: Scalar, overlap: Scalar

@@ -6,21 +6,32 @@ Hulls and triangles are left to a second pass, for the checks that are in doubt 
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ..model.kinematics import Vector
-from .distances import Wanted, bounds, capsule_bound, gap
+from .distances import Spared, Wanted, bounds, capsule_bound, gap
 from .placement import Known, Pair, Placement, box_gap, sizes_of
 from .records import CHECK, ENTRY, Row
 
 _GROUP = 4  # movers that walk the tree of obstacles together
 
 
+class Need(NamedTuple):
+    """The distances that one pair must have. Only a mesh or a cloud may have two that differ."""
+
+    room: Scalar  # from all of the other shape
+    elsewhere: Scalar  # from those of its items that are not `spared`
+    spared: Spared | None = None
+
+
 class Rooms:
-    """The distance that each pair must have. For the arguments, see `CollisionQuery.is_free`."""
+    """The distance that each pair must have. For the arguments, see `CollisionQuery.is_free`.
+
+    A subclass may ask less of some pairs, as the planner's does of those that are tight at an end.
+    """
 
     def __init__(
         self, at: Placement, margins: Scalar, beyond: Scalar = 0.0, step: Vector | None = None
@@ -33,16 +44,23 @@ class Rooms:
         """The most that any pair of a check needs."""
         return self._room(check, self._at.widest_margin(check))
 
-    def of_pair(self, pair: Pair, most: Scalar) -> Scalar:
+    def of_pair(self, pair: Pair, most: Scalar) -> Need:
         """What one pair needs, where `most` is the room of its check."""
         check = pair.check
         differs = (check.widest != 0) & (check.other < 0)
-        return jit.branch(differs, lambda: self._room(check, self._at.margin_of(pair)), most)
+        room = jit.branch(differs, lambda: self._room(check, self._at.margin_of(pair)), most)
+        return Need(room, room)
+
+    def note(self, pair: Pair, has_room: Scalar) -> None:
+        """Called with the verdict on a pair."""
+
+    def travel(self, check: Row) -> Scalar:
+        """The most that a check's distance changes within the step."""
+        return 0.0 if self._sizes is None else self._at.travel(check, self._sizes)
 
     def _room(self, check: Row, margin: Scalar) -> Scalar:
-        at, room = self._at, self._margins * margin + self._beyond
-        travel = 0.0 if self._sizes is None else at.travel(check, self._sizes)
-        return jit.maximum(at.rounding, room + travel)
+        room = self._margins * margin + self._beyond + self.travel(check)
+        return jit.maximum(self._at.rounding, room)
 
 
 def is_free(at: Placement, rooms: Rooms, together: bool) -> Scalar:
@@ -55,13 +73,29 @@ def is_free(at: Placement, rooms: Rooms, together: bool) -> Scalar:
         most = rooms.of_check(check)
 
         def visit(free: Scalar, pair: Pair) -> Scalar:
-            room = rooms.of_pair(pair, most)
-            return gap(at, pair, Wanted(room, depths=False, yes_or_no=True)).distance >= room
+            free = _is_met(at, pair, rooms.of_pair(pair, most))
+            rooms.note(pair, free)
+            return free
 
         return at.near(check, free, lambda free: jit.select(free, most, -math.inf), visit)[0]
 
     sieve = Sieve(at, rooms)
     return sieve.each_in_doubt(sieve.run(at.finite & rooms.finite, done), of_check, done)
+
+
+def _is_met(at: Placement, pair: Pair, need: Need) -> Scalar:
+    def has(room: Scalar, spared: Spared | None) -> Scalar:
+        wanted = Wanted(room, depths=False, yes_or_no=True, spared=spared)
+        return gap(at, pair, wanted).distance >= room
+
+    def part(k: Scalar, _: Scalar) -> Scalar:
+        assert need.spared
+        spared = need.spared._replace(count=k * need.spared.count)
+        return has(jit.select(k == 0, need.room, need.elsewhere), spared)
+
+    if not need.spared:
+        return has(need.room, None)
+    return jit.loop(1 + jit.any_lane(need.elsewhere > need.room), part, True, jit.logical_not)
 
 
 class Sieve:
@@ -160,10 +194,12 @@ class Sieve:
 
     def _sift(self, pair: Pair, entry: Scalar, most: Scalar) -> Scalar:
         def measure() -> Scalar:
-            room = self._rooms.of_pair(pair, most)
-            lower, upper = bounds(at, pair, room)
-            self._note(check, lower - room)
-            return upper >= (room if self._least is None else self._least)
+            need = self._rooms.of_pair(pair, most)
+            lower, upper = bounds(at, pair, need.elsewhere)
+            self._note(check, lower - need.elsewhere)
+            may_be_free = upper >= (need.room if self._least is None else self._least)
+            self._rooms.note(pair, may_be_free)
+            return may_be_free
 
         at, check = self._at, pair.check
         counts = (entry >= check.first_entry) & (entry < check.end_entry)

@@ -42,10 +42,17 @@ class CollisionQuery:
         self._at = Placement(tables, kinematics, margin, moved_by, world)
         self._known: Known | None = None  # what `contacts` measured, for `free_fraction`
 
-    def nearest(self, within: Scalar = math.inf, stretched: Scalar = False) -> Vector:
+    @property
+    def placement(self) -> Placement:
+        """Where the shapes are, for a question that no method here asks."""
+        return self._at
+
+    def nearest(
+        self, within: Scalar = math.inf, stretched: Scalar = False, exact: Scalar = False
+    ) -> Vector:
         """The least distance and the numbers of its two forms, or `within` and -1 if none is less.
 
-        A small `within` saves most of the work. `stretched` is as in `CollisionScene.clearance`.
+        A small `within` saves most of the work. The flags are as in `CollisionScene.clearance`.
         """
         at = self._at
 
@@ -61,7 +68,8 @@ class CollisionQuery:
             def visit(least: Vector, pair: Pair) -> Vector:
                 level = at.margin_of(pair)
                 share = share_of(level)
-                wanted = Wanted(least[0] * share, level + HOLLOWS, self._depths)
+                hollows = jit.select(exact, math.inf, level + HOLLOWS)
+                wanted = Wanted(least[0] * share, hollows, self._depths)
                 distance = gap(at, pair, wanted).distance
                 found = distance / share, check.mover + 0.0, pair.other + 0.0
                 return jit.choose(distance < wanted.cutoff, found, least)
@@ -101,13 +109,6 @@ class CollisionQuery:
         NaN is not free.
         """
         return is_free(self._at, Rooms(self._at, margins, beyond, step), together=False)
-
-    def all_free(
-        self, margins: Scalar = 0.0, beyond: Scalar = 0.0, step: Vector | None = None
-    ) -> Scalar:
-        """Whether `is_free` holds in all lanes, which share one problem. It ends sooner."""
-        free = is_free(self._at, Rooms(self._at, margins, beyond, step), together=True)
-        return jit.logical_not(jit.any_lane(jit.logical_not(free)))
 
     def contacts(self, count: int, within: Scalar) -> list[Contact]:
         """The `count` most binding contacts that are less than `within` beyond their margins."""

@@ -1,5 +1,6 @@
 """A robot's own links and the obstacles around it."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -29,6 +30,7 @@ from .query import CollisionQuery
 from .selection import Selection
 from .shapes import Capsule
 from .tables import PairTables
+from .world import World
 
 
 class CollisionScene(Attachments):
@@ -82,7 +84,10 @@ class CollisionScene(Attachments):
         super().__init__(tables.world, int(max_obstacles), Packages(None, package_dirs))
         self.margin, self._limit = margin, DistanceLimit(tables)
         self._every_dof = self._robot.dof_words(range(model.nv))
-        self._options = [np.array([*self._every_dof, x], np.int32) for x in (False, True)]
+        self._options = np.array(
+            [[[*self._every_dof, stretched, exact] for exact in (0, 1)] for stretched in (0, 1)],
+            np.int32,
+        )
         self._no_pair = np.zeros((1, 2), np.float32)
 
     @property
@@ -109,6 +114,15 @@ class CollisionScene(Attachments):
         now = self._world.snapshot
         return self._world.pinned(now if world is None else now.seen_from(world_number(world)))
 
+    @property
+    def snapshot(self) -> World:
+        """The obstacles, rules and margins that this thread's queries see now. See `as_in`."""
+        return self._world.snapshot
+
+    def as_in(self, snapshot: World) -> AbstractContextManager[Any]:
+        """A block in which this thread's queries and solvers see an earlier `snapshot`."""
+        return self._world.pinned(snapshot)
+
     def at(self, kinematics: Kinematics, **options: Any) -> CollisionQuery:
         """In a trace: the queries at one configuration. See `CollisionQuery` for the options."""
         return CollisionQuery(self._tables, kinematics, **options)
@@ -125,19 +139,22 @@ class CollisionScene(Attachments):
         self._free.run({"q": rows, "out": out}, len(rows))
         return out if np.ndim(q) == 2 else out[0]
 
-    def clearance(self, q: Any, out: np.ndarray | None = None, *, stretched: bool = False) -> Any:
+    def clearance(
+        self, q: Any, out: np.ndarray | None = None, *, stretched: bool = False, exact: bool = False
+    ) -> Any:
         """(n,): the least signed distance at each of (n, nq) rows, on the CPU. NaN gives NaN.
 
         `out` is a float32 array to fill; with that and a float32 q nothing is allocated. A pair
         may have a margin of its own, by `set_margin` or because its links are built close together.
         `stretched` scales its distance in that ratio, so the result can be compared with `margin`.
+        With `exact`, a concave link's triangles are measured at any distance, and not its hull.
         """
         q = q.numpy() if hasattr(q, "numpy") else q
         rows = self._rows(q)
         out = np.empty(len(rows), np.float32) if out is None else out
         if not isinstance(out, np.ndarray) or (out.shape, out.dtype) != ((len(rows),), np.float32):
             raise InvalidArgument(f"out must be a float32 array of shape ({len(rows)},)")
-        options = self._options[bool(stretched)]
+        options = self._options[int(bool(stretched)), int(bool(exact))]
         self._least.run(
             {"q": rows, "out": out, "pair": self._no_pair, "options": options}, len(rows)
         )
@@ -161,16 +178,12 @@ class CollisionScene(Attachments):
             dofs = [dof for j in tree if (j.leader or j) in named for dof in j.dofs]
             words = self._robot.dof_words(dofs)
         out, pair = np.empty(1, np.float32), np.empty((1, 2), np.float32)
-        options = np.array([*words, bool(stretched)], np.int32)
+        options = np.array([*words, bool(stretched), False], np.int32)
         with self.frozen() as world:
             self._least.run(
                 {"q": self._one_row(q), "out": out, "pair": pair, "options": options}, 1
             )
-        forms = pair[0].astype(int).tolist()
-        forms = sorted(forms) if max(forms) < len(self._robot.parts) else forms
-        owners = [world.owners[form] for form in forms] if forms[0] >= 0 else ["", ""]
-        first, second = (x if isinstance(x, str) else self.model.body(x).name for x in owners)
-        return float(out[0]), first, second
+        return float(out[0]), *world.names(*pair[0].astype(int).tolist())
 
     def on_robot(self, points: Any, q: Any, padding: float) -> np.ndarray:
         """(n,): whether each of (n, 3) points is within `padding` of a link or what is attached.
@@ -216,12 +229,12 @@ class CollisionScene(Attachments):
 
     @cached_property
     def _least(self) -> jit.Program:
-        """Its "options" are the words of the dofs that count, and then whether to stretch."""
+        """Its "options" are the words of the dofs that count, and then `stretched` and `exact`."""
 
         def trace() -> None:
             options = jit.table("options", jit.INT)
-            stretched = options[len(self._every_dof)] != 0
-            distance, *pair = self._at_row(moved_by=options).nearest(stretched=stretched)
+            stretched, exact = (options[len(self._every_dof) + i] != 0 for i in range(2))
+            distance, *pair = self._at_row(moved_by=options).nearest(math.inf, stretched, exact)
             jit.rows("out", 1).store([distance])
             jit.rows("pair", 2).store(pair, jit.world_row())
 

@@ -57,6 +57,15 @@ class World:
         own = [margin for values in self.pair_margins.values() for margin in values if margin]
         return np.array([min([self.margin[0], *own])])
 
+    def names(self, mover: int, other: int) -> tuple[str, str]:
+        """The link or obstacle of each of a pair's two forms. A mover of -1 gives empty names."""
+        if mover < 0:
+            return "", ""
+        forms = sorted((mover, other)) if mover < len(self.robot.parts) else (mover, other)
+        owners, model = (self.packed.owners[form] for form in forms), self.robot.model
+        first, second = (x if isinstance(x, str) else model.body(x).name for x in owners)
+        return first, second
+
     def seen_from(self, world: int) -> "World":
         """The same, but every row of a batch sees what row number `world` does."""
         if Counts(*self.packed.counts.tolist()).worlds == 1:  # Launches then keep their tables.

@@ -23,6 +23,7 @@ from ..parameter import numbers
 from ..pose.inputs import on_host, read_targets
 from ..trajectory import Trajectory
 from .space import Space
+from .stretches import Planned, stretches_of
 
 _FURTHEST = 1e6  # rad or m
 _SAME = 1e-4  # rad or m by which a joint that is not planned may differ between start and goal
@@ -118,7 +119,7 @@ def read_rates(space: Space, rates: Any, name: str) -> np.ndarray:
     return array.ravel()[space.entries] if array.size == space.nq else array
 
 
-def read_trajectory(space: Space, trajectory: Any) -> Trajectory:
+def read_trajectory(space: Space, trajectory: Any) -> Planned:
     """The planned joints' part. A proof holds only for cubics along which no other joint moves."""
     if not isinstance(trajectory, Trajectory):
         raise InvalidArgument(f"expected a Trajectory, not {type(trajectory).__name__}")
@@ -140,7 +141,17 @@ def read_trajectory(space: Space, trajectory: Any) -> Trajectory:
                 f"the trajectory moves joint {space.held[i][1]!r}, which is not planned: "
                 "add it to 'joints'"
             )
-    return own
+    whole = trajectory if isinstance(trajectory, Planned) else Trajectory(times, knots)
+    stretches = (each._replace(ends=each.ends[:, space.entries]) for each in stretches_of(whole))
+    return Planned(own.times, own.knots, tuple(stretches))
+
+
+def read_interval(between: Any) -> tuple[float, float]:
+    """Returns two times in order, or raises `InvalidArgument`."""
+    times = numbers(between, "between", InvalidArgument)
+    if times.shape != (2,) or not times[0] <= times[1]:
+        raise InvalidArgument(f"between must be two times, the earlier first, not {between!r}")
+    return float(times[0]), float(times[1])
 
 
 def read_poses(poses: Any, frames: Sequence[str], oriented: bool) -> tuple[np.ndarray, np.ndarray]:

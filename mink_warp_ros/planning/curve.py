@@ -2,16 +2,18 @@
 
 To certify it, each lane takes an interval of a piece and tries to prove all of it allowed, from the
 distances at its middle and a bound on the motion. An interval that fails is split, until it is
-proved or so short that the curve must be at the limit there.
+proved or so short that the curve must be at the limit there. Intervals are taken in order, so
+a proof that is cut short has covered the curve up to some place.
 """
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT32, INT, Scalar
+from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
 from glass_kernels.vectors import scale, sub
 
 from ..model.kinematics import Vector
-from .memory import MAX_KNOTS, WIDEST, Points, single
-from .validity import Validity, batches_for
+from .memory import MAX_KNOTS, WIDEST, Points, double, single
+from .tight_pairs import ANY_END
+from .validity import Validity, Verdict, batches_for
 
 _FIRST_INTERVAL = 0.04  # of the robot's size
 _MOST_FIRST_INTERVALS = 256  # of one piece
@@ -22,12 +24,13 @@ _STACK = 2048  # intervals: a piece's first ones, and what 16 lanes leave at eac
 
 
 class Curve:
-    """Piece i is ``c0 + c1 u + c2 u² + c3 u³``, for u from 0 to 1.
+    """Piece i is ``c0 + c1 u + c2 u² + c3 u³``, for u from 0 to 1. i + u is a *place* on it.
 
     Attributes:
         spacing: Metres of travel between samples.
         is_wary: Whether samples have missed so much that every edge and change is now certified.
-        fault: The piece at which certifying last failed, plus its u there.
+        stopped: The place at which a proof last failed, or `ran_out` of time.
+        blamed: The check and the second form of the pair that failed it, or -1.
     """
 
     def __init__(self, validity: Validity, spacing: Scalar) -> None:
@@ -37,8 +40,10 @@ class Curve:
         self._count, self._top = jit.Variable(0), jit.Variable(0)
         self._stack = [jit.Array(_STACK, FLOAT32) for _ in range(3)]  # piece, middle, half width
         self._failed = [jit.Array(WIDEST, FLOAT32) for _ in range(4)]  # the same, and the travel
-        self.is_wary = jit.Variable(False)
-        self.spacing, self.fault = jit.Variable(spacing), jit.Variable(0.0)
+        self._pairs = [jit.Array(WIDEST, INT) for _ in range(2)]  # that failed them
+        self.is_wary, self.spacing = jit.Variable(False), jit.Variable(spacing)
+        self.ran_out = jit.Variable(False)
+        self.stopped, self.blamed = jit.Variable(0.0, FLOAT64), (jit.Variable(-1), jit.Variable(-1))
 
     def clear(self) -> None:
         """Remove all pieces."""
@@ -64,6 +69,17 @@ class Curve:
         self._pieces[i] = jit.flatten(c)
         self._travel[i + 1] = self._travel[i] + travel
         self._count.value = i + 1
+
+    def point(self, place: Scalar) -> list[Scalar]:
+        """The joints' positions at a place."""
+        piece = jit.minimum(jit.cast(place, INT), self._count.value - 1)
+        u = jit.cast(place - jit.cast(piece, FLOAT64), FLOAT32)
+        return [jit.polynomial(u, c) for c in self._coefficients(piece)]
+
+    def travel_between(self, first: Scalar, last: Scalar) -> Scalar:
+        """About how many metres the robot moves in the pieces that two places span."""
+        end = jit.minimum(jit.cast(last, INT) + 1, self._count.value)
+        return self._travel[end] - self._travel[jit.cast(first, INT)]
 
     def _coefficients(self, piece: Scalar) -> list[list[Scalar]]:
         """For each joint, its c0 to c3."""
@@ -91,40 +107,59 @@ class Curve:
             allowed.value = self._validity.are_allowed(x)
             jit.leave_if(jit.logical_not(allowed.value))
         with jit.when(allowed.value & self.is_wary.value):
-            allowed.value = self.is_certified(-1)
+            allowed.value = self.is_certified(ANY_END)
         return allowed.value
 
-    @jit.subroutine
     def is_certified(self, goal: Scalar) -> Scalar:
-        """Whether every point is proved allowed before the deadline. `goal` is an end's index."""
-        lanes, begun, good = jit.lane_count(), jit.Variable(0), jit.Variable(True)
-        self._top.value = 0
+        """Whether every point is proved allowed in time. `goal` is as in `Validity.is_proved`."""
+        return self.is_certified_between(goal, *double([0.0, self._count.value]))
+
+    @jit.subroutine
+    def is_certified_between(self, goal: Scalar, start: Scalar, end: Scalar) -> Scalar:
+        """The same between two places."""
+        lanes, begun = jit.lane_count(), jit.Variable(jit.cast(start, INT))
+        good, self._top.value, self.ran_out.value = jit.Variable(True), 0, False
         for _ in jit.span():
             for _ in jit.span():
-                jit.leave_if((self._top.value >= lanes) | (begun.value == self._count.value))
-                self._begin(begun.value)
+                piece = jit.cast(begun.value, FLOAT64)
+                jit.leave_if((self._top.value >= lanes) | (piece >= end))
+                span = jit.maximum(start - piece, 0.0), jit.minimum(end - piece, 1.0)
+                self._begin(begun.value, *single(span))
                 begun.value += 1
             top = self._top.value
             jit.leave_if(top == 0)
-            first = self._top.value = jit.maximum(top - lanes, 0)
-            interval = [a[jit.minimum(first + jit.lane_index(), top - 1)] for a in self._stack]
-            proved, travel = self._try(goal, *interval)
-            with jit.when(jit.any_lane(jit.logical_not(proved))):
-                for array, value in zip(
-                    self._failed, [*interval, jit.select(proved, -1.0, travel)]
-                ):
-                    array.set_lanes(0, value)
-                for lane in jit.span(top - first):
-                    piece, middle, half, travel = (array[lane] for array in self._failed)
-                    with jit.when(jit.logical_not(travel < 0.0)):
-                        with jit.when(jit.logical_not((travel > _SHORTEST) & (half > _FINEST))):
-                            good.value, self.fault.value = False, piece + middle
-                        self._push(piece, middle - half, half, _SPLIT)
-            good.value &= (self._top.value < _STACK) & jit.logical_not(self._validity.is_late())
+            with jit.when(self._validity.is_late()):
+                piece, middle, half = double([array[top - 1] for array in self._stack])
+                good.value, self.ran_out.value = False, True
+                self.stopped.value = jit.maximum(piece + (middle - half), start)
+            jit.leave_if(self.ran_out.value)
+            good.value = self._try_next(goal)
             jit.leave_if(jit.logical_not(good.value))
         return good.value
 
-    def _try(self, goal: Scalar, piece: Scalar, u: Scalar, half: Scalar) -> tuple[Scalar, Scalar]:
+    def _try_next(self, goal: Scalar) -> Scalar:
+        """Prove or split the intervals on top of the stack. Returns False at a fault."""
+        top, good = self._top.value, jit.Variable(True)
+        first = self._top.value = jit.maximum(top - jit.lane_count(), 0)
+        interval = [a[jit.minimum(first + jit.lane_index(), top - 1)] for a in self._stack]
+        (proved, *pair), travel = self._try(goal, *interval)
+        with jit.when(jit.any_lane(jit.logical_not(proved))):
+            values = [*interval, jit.select(proved, -1.0, travel), *pair]
+            for array, value in zip(self._failed + self._pairs, values):
+                array.set_lanes(0, value)
+            for lane in jit.span(top - first):
+                piece, middle, half, travel = (array[lane] for array in self._failed)
+                with jit.when(jit.logical_not(travel < 0.0)):
+                    can_split = (travel > _SHORTEST) & (half > _FINEST)
+                    with jit.when(jit.logical_not(can_split & (self._top.value + _SPLIT < _STACK))):
+                        good.value, self.stopped.value = False, sum(double([piece, middle]))
+                        for variable, array in zip(self.blamed, self._pairs):
+                            variable.value = array[lane]
+                    self._write(self._top.value, piece, middle + half, half, _SPLIT)
+                    self._top.value += _SPLIT
+        return good.value
+
+    def _try(self, goal: Scalar, piece: Scalar, u: Scalar, half: Scalar) -> tuple[Verdict, Scalar]:
         """Whether an interval is proved, and about how far the robot moves in half of it."""
         x, step, spread = [], [], []
         for c in self._coefficients(jit.cast(piece, INT)):
@@ -134,16 +169,21 @@ class Curve:
         travel = self._space.travel([abs(along) + aside for along, aside in zip(step, spread)])
         return self._validity.is_proved(x, step, spread, goal), travel
 
-    def _begin(self, piece: Scalar) -> None:
-        travel = self._travel[piece + 1] - self._travel[piece]
+    def _begin(self, piece: Scalar, start: Scalar, end: Scalar) -> None:
+        """Put part of a piece under the few intervals that are on the stack."""
+        travel = (end - start) * (self._travel[piece + 1] - self._travel[piece])
         parts = jit.minimum(travel / (_FIRST_INTERVAL * self._space.size), _MOST_FIRST_INTERVALS)
-        self._push(jit.cast(piece, FLOAT32), 0.0, 0.5, jit.cast(parts, INT) + 1)
+        parts, top = jit.cast(parts, INT) + 1, self._top.value
+        for i in jit.span(top):
+            for array in self._stack:
+                array[top - 1 - i + parts] = array[top - 1 - i]
+        self._write(0, jit.cast(piece, FLOAT32), end, 0.5 * (end - start), parts)
+        self._top.value = top + parts
 
-    def _push(self, piece: Scalar, start: Scalar, half: Scalar, parts: Scalar) -> None:
-        """Put an interval on the stack, in equal parts."""
+    def _write(self, at: Scalar, piece: Scalar, end: Scalar, half: Scalar, parts: Scalar) -> None:
+        """Write an interval into the stack in equal parts, of which the first comes on top."""
         half = half / jit.cast(parts, FLOAT32)
         for i in jit.span(parts):
-            middle = start + half * jit.cast(2 * i + 1, FLOAT32)
+            middle = end - half * jit.cast(2 * i + 1, FLOAT32)
             for array, value in zip(self._stack, (piece, middle, half)):
-                array[self._top.value] = value
-            self._top.value += 1
+                array[at + i] = value

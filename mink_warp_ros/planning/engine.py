@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,16 @@ import numpy as np
 from glass_kernels import jit
 
 from ..collision import CollisionScene
+from ..collision.records import CHECK
 from ..interrupt import present_abort, run_interruptibly
 from ..program import traced
 from ..trajectory import Trajectory
-from .memory import MAX_KNOTS, Effort, Exchange, Order, Request, Workspace
+from .memory import Effort, Exchange, Order, Report, Request, Span, Workspace
+from .mounting import Mounting
 from .pipeline import Pipeline
 from .result import PlanStatus
 from .space import Space
+from .stretches import Batch, Proof, Stretch, batches, stretches_of
 
 _STATUSES = list(PlanStatus)
 _HURRY, _DEADLINE = map(Request._fields.index, ("hurry", "deadline"))
@@ -40,12 +44,21 @@ class Conditions(NamedTuple):
     share: float = 1.0  # as in `Request`
 
 
+class Found(NamedTuple):
+    """The outcome of a search."""
+
+    status: PlanStatus
+    rows: np.ndarray  # corners, or the rows of knots
+    reach: float  # as in `Stretch`
+
+
 class Engine:
     """The kernel of one space and scene. It is compiled when it is first needed."""
 
     def __init__(self, space: Space, scene: CollisionScene | None) -> None:
         self.space, self.scene, self.effort = space, scene, Effort()
         self._exchange = Exchange(space.nq, space.n)
+        self.mounting = Mounting(self)
         self._kernel: jit.Kernel | None = None
         self._idle: list[Workspace] = []
         self._lock = threading.Lock()
@@ -73,16 +86,18 @@ class Engine:
         distance, a, b = self.scene.nearest(q, stretched=True, joints=joints)
         return distance, f"{a!r} and {b!r}"
 
-    def cause_at(self, conditions: Conditions, x: np.ndarray) -> str:
-        """Why a point at which certifying failed is not allowed."""
+    def cause_at(self, conditions: Conditions, x: np.ndarray, pair: str = "") -> str:
+        """Why a point at which a proof failed is not allowed. `pair` is the one that it names."""
         if self.is_late(conditions.deadline):
             return "the timeout passed"
         q = self.space.configurations(x[None], conditions.q0)[0]
         tilt = self.space.tilt(q, conditions.upright, conditions.up)
         if tilt > 0.99 * conditions.level or not self.scene:
             return "the tool tilts by more than keep_level"
-        distance, pair = self.nearest_pair(q)
-        return f"{pair} collide" + (", or come within the margin" if distance > 0.0 else "")
+        distance, nearest = self.nearest_pair(q)
+        if distance <= 0.0:
+            return f"{nearest} collide"
+        return f"{pair or nearest} collide, or come within the margin"
 
     def is_late(self, limit: float) -> bool:
         """Whether a time of `Conditions` has passed. After an `Abort`, all have."""
@@ -96,8 +111,8 @@ class Engine:
         candidates: np.ndarray,
         iterations: int,
         weights: np.ndarray | float = 1.0,
-    ) -> tuple[PlanStatus, np.ndarray]:
-        """Search from q0 to one of (k, n) candidates. Gives corners, or the rows of knots.
+    ) -> Found:
+        """Search from q0 to one of (k, n) candidates.
 
         Motions are compared by their durations, each times the weight of its candidate.
         """
@@ -105,34 +120,71 @@ class Engine:
         memory.candidates[: len(candidates)] = candidates - turns
         memory.weights[: len(candidates), 0] = weights
         self._launch(memory, conditions)
-        status, count, _ = memory.report[0].tolist()
+        status, count, reach, *_ = memory.report[0].tolist()
         found = (memory.corners if order is Order.PATH else memory.knots)[: int(count)].copy()
         self._idle.append(memory)
         if self.space.has_continuous:
             first = int(order is Order.MOTION)
             found[:, first : first + self.space.n] += turns
-        return _STATUSES[int(status)], found
+        return Found(_STATUSES[int(status)], found, reach)
+
+    def prove(
+        self,
+        conditions: Conditions,
+        motion: Trajectory,
+        stretches: Sequence[Stretch] | None = None,
+        between: Sequence[float] = (-math.inf, math.inf),
+    ) -> Proof:
+        """Certify a motion's cubic pieces between two times, in order, until the deadline.
+
+        By default its stretches are its own: see `stretches_of`.
+        """
+        stretches, times = stretches or stretches_of(motion), motion.times
+        rows = np.column_stack([times, motion.knots.reshape(len(times), -1)])
+        if len(rows) == 1:  # It stands still, for a piece of any length.
+            rows = rows.repeat(2, axis=0)
+            rows[1, 0], rows[:, 1 + self.space.n :] = rows[0, 0] + 1.0, 0.0
+            between = -math.inf, math.inf
+        with self.scene.frozen() if self.scene else nullcontext():
+            for batch in batches(rows[:, 0], stretches, between):
+                report = self._certify(conditions, rows, batch)
+                if report.status != PlanStatus.SUCCESS:
+                    place = batch.knots.start + report.stopped
+                    until = float(np.interp(place, np.arange(len(times)), times))
+                    if report.ran_out:
+                        return Proof(None, until)
+                    return Proof(False, until, self._name(int(report.check), int(report.other)))
+        return Proof(True, min(between[1], float(times[-1])))
 
     def first_fault(
-        self, conditions: Conditions, motion: Trajectory, goal: np.ndarray | None = None
+        self, conditions: Conditions, motion: Trajectory, stretches: Sequence[Stretch] | None = None
     ) -> float | None:
-        """Certify cubic pieces on the way from q0 to `goal`, which by default is their end.
+        """The time at which `prove` failed or stopped, or None if the motion is clear."""
+        proof = self.prove(conditions, motion, stretches)
+        return None if proof.clear else proof.until
 
-        Gives a time at which that failed, or None.
-        """
-        goal = motion.knots[-1, 0] if goal is None else goal
-        rows = np.column_stack([motion.times, motion.knots.reshape(len(motion.times), -1)])
-        for first in range(0, max(len(rows) - 1, 1), MAX_KNOTS - 1):
-            part = rows[first : first + MAX_KNOTS]
-            memory, turns = self._borrow(conditions, Order.CERTIFY, len(part), 0)
-            memory.candidates[0], memory.knots[: len(part)] = goal - turns, part
-            memory.knots[: len(part), 1 : 1 + self.space.n] -= turns
-            self._launch(memory, conditions)
-            status, _, where = memory.report[0].tolist()
-            self._idle.append(memory)
-            if status != PlanStatus.SUCCESS:
-                return float(np.interp(where, np.arange(len(part)), part[:, 0]))
-        return None
+    def crowding(self, conditions: Conditions, ends: np.ndarray) -> int:
+        """How many pairs are inside their margins at (2, n) points, and could be outside them."""
+        batch = Batch(slice(0, 0), [Span(0.0, 0.0, 0.0, 0.0, 1.0)], [ends])
+        return int(self._certify(conditions, np.zeros((0, 1 + 3 * self.space.n)), batch).count)
+
+    def _certify(self, conditions: Conditions, rows: np.ndarray, batch: Batch) -> Report:
+        rows, count = rows[batch.knots], len(batch.spans)
+        memory, turns = self._borrow(conditions, Order.CERTIFY, len(rows), 0, count)
+        memory.candidates[: 2 * count] = np.concatenate(batch.ends) - turns
+        memory.spans[:count], memory.knots[: len(rows)] = batch.spans, rows
+        memory.knots[: len(rows), 1 : 1 + self.space.n] -= turns
+        self._launch(memory, conditions)
+        report = Report(*memory.report[0].tolist())
+        self._idle.append(memory)
+        return report
+
+    def _name(self, check: int, other: int) -> str:
+        if not self.scene or check < 0:
+            return ""
+        world = self.scene.snapshot
+        a, b = world.names(int(CHECK.read(world.packed.checks, "mover")[check]), other)
+        return f"{a!r} and {b!r}"
 
     def _launch(self, memory: Workspace, conditions: Conditions) -> None:
         """Most launches are too short to be worth the second thread that Ctrl-C needs.
@@ -149,7 +201,7 @@ class Engine:
         run_interruptibly(memory.program.run, lambda: request.put([_HURRY, _DEADLINE], -math.inf))
 
     def _borrow(
-        self, conditions: Conditions, order: Order, count: int, iterations: int
+        self, conditions: Conditions, order: Order, count: int, iterations: int, stretches: int = 0
     ) -> tuple[Workspace, np.ndarray | float]:
         """A workspace with the request in it, and what is to be subtracted from all points."""
         assert self._kernel
@@ -160,7 +212,7 @@ class Engine:
         seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31
         times = conditions.hurry, conditions.deadline
         memory.request[0] = Request(
-            order, seed, count, iterations, conditions.level, *times, conditions.share
+            order, seed, count, iterations, conditions.level, *times, conditions.share, stretches
         )
         memory.q0[0], memory.q0[1] = conditions.q0, conditions.upright
         memory.effort[0], memory.limits[:] = self.effort, conditions.limits

@@ -15,6 +15,7 @@ MAX_CORNERS = 512  # of a path
 MAX_KNOTS = 4 * MAX_CORNERS
 MAX_CANDIDATES = 256  # goals that one launch is offered
 MAX_GOALS = 15  # those of them that it keeps
+MAX_STRETCHES = MAX_CANDIDATES // 2  # that one launch proves: their ends are the candidates
 VERSIONS = 48  # of a path, kept while it is improved
 WIDEST = 16  # lanes
 
@@ -37,7 +38,7 @@ class Effort(NamedTuple):
     sliding: float = 0.5  # the share of steps that are those of `sliding.py`
     spacing: float = 0.058  # between the samples of an edge
     padding: float = 0.003  # kept beyond the margin while sampling, so that certifying is quick
-    zone: float = 0.15  # around an end that has little room, in which a path may have as little
+    fading: float = 0.15  # the distance over which the padding fades, at an end that lacks it
     patience: float = 600  # iterations of the search before it first lowers the padding
     path_moves: float = 70  # random changes that are tried on a path
     path_gain: float = 0.1  # rad: the least that such a change must save
@@ -59,14 +60,29 @@ class Request(NamedTuple):
     hurry: Scalar  # when to stop improving
     deadline: Scalar  # when to give up
     share: Scalar  # of the room that a proof usually asks for
+    stretches: Scalar  # how many there are to certify
 
 
 class Report(NamedTuple):
     """What a launch found."""
 
     status: Scalar
-    count: Scalar  # of the corners or knots of the result
-    where: Scalar  # the time at which given knots could not be certified
+    count: Scalar  # of the corners or knots of the result; after a proof, see `Engine.crowding`
+    reach: Scalar  # of the result, as in `Stretch`
+    stopped: Scalar  # the rest are as in `Curve`
+    ran_out: Scalar
+    check: Scalar
+    other: Scalar
+
+
+class Span(NamedTuple):
+    """A stretch that is to be certified, by places on the `Curve`."""
+
+    start: Scalar
+    end: Scalar
+    first: Scalar  # only the part from here to `last` is proved
+    last: Scalar
+    reach: Scalar
 
 
 class Points:
@@ -98,6 +114,7 @@ class Exchange:
         self.weights = Points(
             MAX_CANDIDATES, 1
         )  # by which the cost of a motion to each is multiplied
+        self.spans = Points(MAX_STRETCHES, len(Span._fields))
         self.corners = Points(MAX_CORNERS, n)
         self.knots = Points(MAX_KNOTS, 1 + 3 * n)  # time, positions, velocities, accelerations
 

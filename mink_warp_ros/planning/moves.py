@@ -3,16 +3,17 @@
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 
 import numpy as np
 
 from ..trajectory import Trajectory
-from .engine import Conditions, Engine
+from .engine import Conditions, Engine, Found
 from .goals import Goal
 from .memory import Order
 from .result import NotPlanned, PlanStatus
 from .space import Space
+from .stretches import Planned, stretches_of
 
 _FIRST_ITERATIONS = 20_000  # of a round's search; each round may take twice as many as the last
 _IDLE_ROUNDS = 2  # the most in which limbs that have nothing to do are held still
@@ -29,12 +30,12 @@ def check_level(space: Space, conditions: Conditions) -> None:
 def check_start(engine: Engine, conditions: Conditions) -> None:
     """Fails if the start collides."""
     x0 = conditions.q0[engine.space.entries]
-    status, _ = engine.plan(conditions, Order.PATH, x0[None], 0)
+    status = engine.plan(conditions, Order.PATH, x0[None], 0).status
     if status is PlanStatus.START_COLLIDES:
         raise _failure(engine, conditions, status, x0)
 
 
-def search(engine: Engine, conditions: Conditions, order: Order, goal: Goal) -> np.ndarray:
+def search(engine: Engine, conditions: Conditions, order: Order, goal: Goal) -> Found:
     """The kernel's result. A limb that is at its goal already moves only if it has to make way."""
     has_limbs = len(engine.space.limbs.masks) > 1
     if has_limbs and (still := with_idle_joints_held(conditions, goal.idle_joints(conditions))):
@@ -55,7 +56,7 @@ def with_idle_joints_held(conditions: Conditions, idle: np.ndarray) -> Condition
 
 def _rounds(
     engine: Engine, conditions: Conditions, order: Order, goal: Goal, rounds: Iterable[int]
-) -> np.ndarray:
+) -> Found:
     """A goal that is not usable in any of its first `goal.rounds` is given up."""
     failure = None
     for round_ in rounds:
@@ -68,8 +69,8 @@ def _rounds(
                 conditions._replace(seed=conditions.seed + 7919 * round_) if round_ else conditions
             )
             iterations = _FIRST_ITERATIONS << min(round_, 8)
-            status, found = engine.plan(seeded, order, points, iterations, weights)
-            if status is PlanStatus.SUCCESS:
+            found = engine.plan(seeded, order, points, iterations, weights)
+            if (status := found.status) is PlanStatus.SUCCESS:
                 return found
             if failure is None or _PROGRESS.index(status) > _PROGRESS.index(failure.status):
                 failure = _failure(engine, conditions, status, points[0])
@@ -89,19 +90,33 @@ _PROGRESS = [  # Of several failures, the last of these is reported.
 ]
 
 
-def as_motion(rows: np.ndarray) -> Trajectory:
-    """Of the kernel's knots. A motion that goes nowhere has one knot."""
+def approach(engine: Engine, conditions: Conditions, goal: np.ndarray, iterations: int) -> Planned:
+    """A move to one point by a single search, above the mounting plane if it can be."""
+
+    def plan(conditions: Conditions) -> Planned:
+        found = engine.plan(conditions, Order.MOTION, goal[None], iterations)
+        if found.status is not PlanStatus.SUCCESS:
+            raise NotPlanned(found.status, "no way to it was found")
+        return as_motion(found)
+
+    return engine.mounting.prefer(conditions, plan, lambda _: goal)
+
+
+def as_motion(found: Found) -> Planned:
+    """Returns the kernel's knots as a trajectory. A motion that goes nowhere has one knot."""
+    rows = found.rows
     knots = rows[:, 1:].reshape(len(rows), 3, -1)
     moves = len(rows) if knots[:, 1].any() else 1
-    return Trajectory(rows[:moves, 0].copy(), knots[:moves])
+    return Planned.between_own_ends(Trajectory(rows[:moves, 0].copy(), knots[:moves]), found.reach)
 
 
-def joined(motions: Sequence[Trajectory]) -> Trajectory:
+def joined(motions: Sequence[Trajectory]) -> Planned:
     """Motions one after the other. Each begins at rest, where the last one ends."""
     starts = np.cumsum([0.0, *(motion.duration for motion in motions)])
     times = [start + motion.times[1:] for start, motion in zip(starts, motions)]
     knots = [motions[0].knots[:1], *(motion.knots[1:] for motion in motions)]
-    return Trajectory(np.concatenate([[0.0], *times]), np.concatenate(knots))
+    stretches = tuple(chain(*map(stretches_of, motions, starts.tolist())))
+    return Planned(np.concatenate([[0.0], *times]), np.concatenate(knots), stretches)
 
 
 def _failure(

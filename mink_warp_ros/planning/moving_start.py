@@ -6,6 +6,7 @@ the braking and the robot hardly slows; if it goes back, it has to wait.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from .blends import TICK
 from .engine import Conditions, Engine
 from .limits import INSIDE, extremes, integrated
 from .result import NotPlanned, PlanStatus
+from .stretches import ANYWHERE, Planned, Stretch, stretches_of
 
 _EASES = np.geomspace(1.0, 1e-3, 200)[:, None]  # shares of a joint's limits that it may brake with
 _DELAYS = 12
@@ -28,6 +30,7 @@ def brake(
     """A certified stop from (3, n) positions, velocities and accelerations.
 
     It keeps the request's scaled limits of acceleration and jerk if it can, and `most` in any case.
+    Only if no stop keeps the margins may it end inside one.
     """
     names = engine.space.group.names
     for kind, values, limits in zip(("velocity", "acceleration"), abs(state[1:]), most):
@@ -36,15 +39,17 @@ def brake(
             raise NotPlanned(PlanStatus.OUT_OF_RANGE, message)
     scaled = np.vstack([most[:1], conditions.limits[1:] / INSIDE])
     choices = [scaled, most] if (scaled * _ROUNDING < most).any() else [most]
-    for stop in (stop for limits in choices for stop in _stops(state, limits)):
-        cause = _broken_limit(engine, stop, most, stop.knots[0, 0])
-        if not cause:
-            fault = engine.first_fault(conditions, stop)
-            if fault is None:
-                return stop
-            if engine.is_late(conditions.deadline):  # An unfinished proof says nothing of the stop.
+    for (end, reach), limits in product([(0, 1.0), (-1, ANYWHERE)], choices):
+        for stop in _stops(state, limits):
+            if cause := _broken_limit(engine, stop, most, stop.knots[0, 0]):
+                continue
+            stretch = Stretch(stop.duration, stop.knots[[0, end], 0], reach)
+            proof = engine.prove(conditions, stop, [stretch])
+            if proof.clear:
+                return Planned(stop.times, stop.knots, (stretch,))
+            if proof.clear is None:  # An unfinished proof says nothing of the stop.
                 raise NotPlanned(PlanStatus.NO_WAY_FOUND, "no way was found within the timeout")
-            cause = engine.cause_at(conditions, stop.at(fault)[0][0])
+            cause = engine.cause_at(conditions, stop.at(proof.until)[0][0], proof.pair)
     raise NotPlanned(PlanStatus.CANNOT_STOP, f"the robot cannot stop in time: {cause}")
 
 
@@ -70,7 +75,10 @@ def onwards(
         with suppress(NotPlanned):
             both = _overlapped(engine, conditions, stop, plan(gentler))
     worthwhile = both and both.duration <= _SLOWER * (stop.duration + motion.duration)
-    return both if both and worthwhile else summed(stop, motion, ticks)
+    if both and worthwhile:
+        return both
+    both = summed(stop, motion, ticks)
+    return Planned(both.times, both.knots, stretches_of(stop) + stretches_of(motion, stop.duration))
 
 
 def _overlapped(
@@ -79,10 +87,11 @@ def _overlapped(
     """With the motion begun as early as limits and obstacles allow."""
     most = np.maximum(conditions.limits / INSIDE, extremes(stop)[2])
     ends, ticks = np.array([stop.knots[0, 0], motion.knots[-1, 0]]), round(stop.duration / TICK)
+    reach = stretches_of(motion)[0].reach
     for delay in sorted({ticks * i // _DELAYS for i in range(_DELAYS)}):
-        both = summed(stop, motion, delay)
+        both = Planned.between_own_ends(summed(stop, motion, delay), reach)
         unfit = _broken_limit(engine, both, most, ends) or engine.is_late(conditions.hurry)
-        if not unfit and engine.first_fault(conditions, both) is None:
+        if not unfit and engine.prove(conditions, both).clear:
             return both
     return None
 

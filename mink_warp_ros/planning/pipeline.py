@@ -12,12 +12,25 @@ from .curve import Curve
 from .improve import Improver
 from .level import Level
 from .limbs import Movable
-from .memory import MAX_CORNERS, MAX_GOALS, WIDEST, Dice, Effort, Exchange, Order, single
+from .memory import (
+    MAX_CORNERS,
+    MAX_GOALS,
+    WIDEST,
+    Dice,
+    Effort,
+    Exchange,
+    Order,
+    Report,
+    Span,
+    single,
+)
 from .polyline import Polyline
 from .result import PlanStatus
 from .search import Trees
 from .space import Space
-from .validity import TOUCHING, Validity
+from .survey import TOUCHING, Survey
+from .tight_pairs import Demand
+from .validity import GIVE, Validity
 
 _DISTINCT = 0.15  # rad between two goals
 _SAMPLED_ATTEMPTS = 2  # failed proofs, after which every edge and change is certified
@@ -38,6 +51,7 @@ class Pipeline:
         level = Level(space, movable, q0, upright, up, jit.cast(request.level, FLOAT32))
         self._validity = validity = Validity(space, scene, q0, level, request, effort)
         self._curve = curve = Curve(validity, effort.spacing * space.size)
+        self._survey = Survey(validity, curve)
         self._path = path = Polyline(validity, movable)
         self._blends = Blends(path, exchange.limits)
         self._trees = Trees(validity, movable, curve, dice, effort)
@@ -45,31 +59,47 @@ class Pipeline:
         self._timed = request.order == float(Order.MOTION)
         self._status, self._count = jit.Variable(int(PlanStatus.NO_WAY_FOUND)), jit.Variable(0)
         self._best = jit.Variable(math.inf, FLOAT64)  # the cost of the result so far
+        self._reach = jit.Variable(1.0)  # that it needs
         self._bounds = jit.Array(WIDEST, FLOAT64)  # the cost of going straight to each goal
 
     def run(self) -> None:
         """Carry out the request, and write the report."""
-        validity, exchange = self._validity, self._exchange
-        certifying = self._request.order == float(Order.CERTIFY)
-        validity.add_end(self._space.group.positions(exchange.q0[0]))
-        self._choose_goals(jit.select(certifying, 1, jit.cast(self._request.count, INT)))
-        validity.measure_ends()
-        with jit.when(validity.room_of(0) < TOUCHING * (validity.margin > 0.0)):
-            self._status.value = int(PlanStatus.START_COLLIDES)
-        with jit.when(certifying & (self._status.value != int(PlanStatus.START_COLLIDES))):
+        curve, certifying = self._curve, self._request.order == float(Order.CERTIFY)
+        with jit.when(certifying):
             self._certify_knots()
-        with jit.when(
-            logical_not(certifying) & (self._status.value == int(PlanStatus.NO_WAY_FOUND))
-        ):
-            self._plan()
-        exchange.report[0] = [self._status.value, self._count.value, self._curve.fault.value]
+        with jit.when(logical_not(certifying)):
+            self._take_ends()
+            with jit.when(self._status.value == int(PlanStatus.NO_WAY_FOUND)):
+                self._plan()
+        found = self._status, self._count, self._reach, curve.stopped, curve.ran_out, *curve.blamed
+        self._exchange.report[0] = Report(*(variable.value for variable in found))
 
-    def _choose_goals(self, count: Scalar) -> None:
-        """Keep the first distinct candidates that have the margin, or else that do not touch."""
+    def _take_ends(self) -> None:
+        """Choose the goals, and find what they and the start allow. A failure sets the status."""
+        validity, survey = self._validity, self._survey
+        validity.add_end(self._space.group.positions(self._exchange.q0[0]))
+        is_apart = survey.find_tight_pairs(0, False)
+        with jit.when(logical_not(is_apart)):
+            self._status.value = int(PlanStatus.START_COLLIDES)
+        with jit.when(is_apart):
+            are_roomy = self._choose_goals(jit.cast(self._request.count, INT))
+            with jit.when(logical_not(are_roomy) | (validity.tight.count.value > 0)):
+                for i in jit.span(validity.end_count.value - 1):
+                    survey.find_tight_pairs(i + 1, False)
+                survey.widen_towards_other_end(1.0)
+            validity.choose_padding()
+
+    def _choose_goals(self, count: Scalar) -> Scalar:
+        """Keep the first distinct candidates that have their margins, or else that do not touch.
+
+        Returns whether they have. A pair that is tight at the start may be so at them too.
+        """
         validity, candidates, lanes = self._validity, self._exchange.candidates, jit.lane_count()
         usable, some_level = jit.Array(WIDEST, INT), jit.Variable(False)
+        are_roomy = jit.Variable(True)
         for second in jit.span(2):
-            room = jit.select((second == 0) & (count > 1), validity.margin, 1.5 * TOUCHING)
+            are_roomy.value = second == 0
+            room = jit.choose(are_roomy.value, (1.0, GIVE), (0.0, 1.5 * TOUCHING))
             for batch in jit.span((count + lanes - 1) // lanes):
                 first = batch * lanes
                 x = single(candidates[jit.minimum(first + jit.lane_index(), count - 1)])
@@ -77,7 +107,8 @@ class Pipeline:
                 with jit.when(validity.level.applies):
                     level.value = validity.level.tilt_at(x) < 0.999 * validity.level.limit
                 some_level.value |= jit.any_lane(level.value)
-                usable.set_lanes(0, level.value & validity.has_room(x, room))
+                verdict = validity.meets(x, Demand(*room, ends=(0, 0)))
+                usable.set_lanes(0, level.value & verdict.allowed)
                 for lane in jit.span(jit.minimum(lanes, count - first)):
                     with jit.when((usable[lane] != 0) & (validity.end_count.value <= MAX_GOALS)):
                         self._add_goal(first + lane)
@@ -86,6 +117,7 @@ class Pipeline:
         with jit.when(validity.end_count.value == 1):
             causes = int(PlanStatus.GOAL_COLLIDES), int(PlanStatus.NOT_LEVEL)
             self._status.value = jit.select(some_level.value, *causes)
+        return are_roomy.value
 
     def _add_goal(self, candidate: Scalar) -> None:
         validity, distinct = self._validity, jit.Variable(True)
@@ -97,11 +129,33 @@ class Pipeline:
             validity.add_end(x)
 
     def _certify_knots(self) -> None:
-        knots, curve = self._exchange.knots, self._curve
+        """Prove each stretch in turn, with the tight pairs of its own two ends."""
+        exchange, validity, curve, survey = (
+            self._exchange,
+            self._validity,
+            self._curve,
+            self._survey,
+        )
+        knots, good = exchange.knots, jit.Variable(True)
         curve.clear()
         for i in jit.span(jit.cast(self._request.count, INT) - 1):
             curve.add_between(knots[i], knots[i + 1])
-        with jit.when(curve.is_certified(-1)):
+        for i in jit.span(jit.cast(self._request.stretches, INT)):
+            span = Span(*exchange.spans[i])
+            is_dictated = span.reach == math.inf
+            validity.clear_ends()
+            for end in jit.span(2):
+                validity.add_end(exchange.candidates[2 * i + end])
+                survey.find_tight_pairs(end, is_dictated)
+            with jit.when(is_dictated):
+                survey.widen_along_curve(span.start, span.end)
+            with jit.when(logical_not(is_dictated)):
+                survey.widen_towards_other_end(jit.cast(span.reach, FLOAT32))
+            good.value = curve.is_certified_between(1, span.first, span.last)
+            jit.leave_if(logical_not(good.value))
+        for i in jit.span(validity.tight.count.value):
+            self._count.value += validity.tight.reach[i] < math.inf
+        with jit.when(good.value):
             self._status.value = int(PlanStatus.SUCCESS)
 
     def _plan(self) -> None:
@@ -129,7 +183,7 @@ class Pipeline:
             jit.leave_if((goals == 0) | enough | (jit.clock() >= until))
             brief = solved | (is_first & (self._validity.end_count.value > 2))
             iterations = jit.select(brief, _FURTHER_ITERATIONS, jit.cast(request.iterations, INT))
-            found = trees.connect(goals, iterations, self._path)
+            found = trees.connect(goals, iterations, logical_not(solved), self._path)
             jit.leave_if(logical_not(found | brief))
             done.value += 1
             with jit.when(found):
@@ -171,6 +225,7 @@ class Pipeline:
         with jit.when(certified & (self._improver.cost.value < self._best.value)):
             version, self._best.value = path.latest.value, self._improver.cost.value
             self._status.value, self._count.value = int(PlanStatus.SUCCESS), path.counts[version]
+            self._reach.value = self._validity.tight.most_widening(path.goals[version])
             for i in jit.span(self._count.value):
                 exchange.corners[i] = path.corner(version, i)
             with jit.when(self._timed):

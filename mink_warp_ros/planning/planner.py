@@ -27,12 +27,14 @@ from .arguments import (
     read_configuration,
     read_direction,
     read_goal,
+    read_interval,
     read_number,
     read_poses,
     read_rates,
     read_scene,
     read_trajectory,
 )
+from .clearance import Clearance
 from .ends import check_start_range
 from .engine import Conditions, Engine
 from .goals import Goal, JointGoal, PoseGoal, PoseSolutions
@@ -41,6 +43,7 @@ from .memory import Order
 from .result import FOUND, MotionResult, NotPlanned, PathResult, PlanStatus
 from .s_curves import quickened
 from .space import Space, planned_group
+from .stretches import Planned, stretches_of, with_ends
 from .tool_path import ToolPaths
 
 _HURRY, _GIVE_UP = 0.6, 0.9  # shares of the timeout; the rest is for a proof, and for an answer
@@ -182,10 +185,14 @@ class MotionPlanner:
         q0 = read_configuration(self._space, q0, "q0")
         x0, (x1, held) = q0[self._space.entries], read_goal(self._space, q0, q1)
         goal, conditions = JointGoal(self._space, x0, x1), self._begin(q0, held, keep_level, up)
+
+        def search(conditions: Conditions) -> np.ndarray:
+            return moves.search(self._engine, conditions, Order.PATH, goal).rows
+
         try:
             check_start_range(self._space, x0)
             with self._frozen():
-                corners = moves.search(self._engine, conditions, Order.PATH, goal)
+                corners = self._engine.mounting.prefer(conditions, search, lambda x: x[-1])
         except NotPlanned as failure:
             return PathResult(False, str(failure), None, failure.status)
         q = self._space.configurations(corners, q0)
@@ -292,16 +299,20 @@ class MotionPlanner:
         q0: Any = None,
         q1: Any = None,
         *,
+        between: Sequence[float] = (-math.inf, math.inf),
         margin_scale: float = 1.0,
         timeout: float | None = None,
     ) -> bool | None:
         """Whether a planned trajectory, or some of its pieces, is proved clear of the scene now.
 
-        Returns None if the time ran out before that was decided.
+        Returns None if the time ran out before that was decided. The rules are those of planning.
+        A result's own trajectory knows its poses and what its ends needed, which a copy of some
+        pieces does not: to check a part, give `between`.
 
         Args:
             q0: The start of the whole motion, and the place of the joints that are not planned.
             q1: Its goal. Both are by default the trajectory's own ends.
+            between: Two times of the trajectory.
             margin_scale: Up to 1: the share of the planner's usual room to ask for.
             timeout: Seconds, in place of the planner's.
         """
@@ -311,10 +322,9 @@ class MotionPlanner:
         share = read_number(margin_scale, "margin_scale", 0.1, 1.0)
         timeout = None if timeout is None else read_number(timeout, "timeout", 1e-6)
         conditions = self._begin(q0, np.zeros(space.n, bool), timeout=timeout)._replace(share=share)
-        with self._frozen():
-            if self._engine.first_fault(conditions, motion, q1[space.entries]) is None:
-                return True
-        return None if self._engine.is_late(conditions.deadline) else False
+        between = read_interval(between)
+        stretches = with_ends(motion, q0[space.entries], q1[space.entries], between[0])
+        return self._engine.prove(conditions, motion, stretches, between).clear
 
     @cached_property
     def _tool_paths(self) -> ToolPaths:
@@ -361,6 +371,12 @@ class MotionPlanner:
         )
 
     def _move(self, conditions: Conditions, rates: np.ndarray | None, goal: Goal) -> Trajectory:
+        return self._engine.mounting.prefer(
+            conditions, lambda own: self._move_now(own, rates, goal), lambda x: x.knots[-1, 0]
+        )
+
+    def _move_now(self, conditions: Conditions, rates: np.ndarray | None, goal: Goal) -> Trajectory:
+        """A move in the world that this thread sees."""
         engine, q0 = self._engine, conditions.q0
         if rates is None:
             moves.check_level(self._space, conditions)
@@ -372,7 +388,7 @@ class MotionPlanner:
         at_rest = conditions._replace(q0=self._space.configurations(stop.knots[-1:, 0], q0)[0])
 
         def from_rest(limits: np.ndarray) -> Trajectory:
-            return self._move(at_rest._replace(limits=limits), None, goal)
+            return self._move_now(at_rest._replace(limits=limits), None, goal)
 
         return moving_start.onwards(engine, conditions, stop, from_rest)
 
@@ -385,13 +401,21 @@ class MotionPlanner:
         """`plan` gives a motion and what it falls short in. `given` flags the frames with poses."""
         try:
             check_start_range(self._space, q0[self._space.entries])
-            with self._frozen():
+            with self._frozen() as world:
                 motion, shortfall = plan()
         except NotPlanned as failure:
             return MotionResult(False, f"{failure}{self._shared(given)}", None, failure.status)
-        whole = Trajectory(motion.times, self._space.whole_knots(motion.knots, q0))
+        stretches = stretches_of(motion)
+        ends = self._space.configurations(np.concatenate([x.ends for x in stretches]), q0)
+        stretches = tuple(
+            each._replace(ends=ends[2 * i : 2 * i + 2]) for i, each in enumerate(stretches)
+        )
+        whole = Planned(motion.times, self._space.whole_knots(motion.knots, q0), stretches)
         message = f"{FOUND}, but {shortfall}" if shortfall else FOUND
-        return MotionResult(True, message, whole, PlanStatus.SUCCESS)
+        result = MotionResult(True, message, whole, PlanStatus.SUCCESS)
+        if self.collisions:
+            result._clearance = Clearance(self.collisions, world, whole)
+        return result
 
     def _shared(self, given: np.ndarray | None) -> str:
         """The end of a failure's message, if joints that could have helped were held still."""

@@ -1,7 +1,7 @@
 """What a planner returns."""
 
 import enum
-from typing import NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -34,13 +34,26 @@ class PathResult(NamedTuple):
     status: PlanStatus
 
 
-class MotionResult(NamedTuple):
-    """`trajectory` starts at time 0, and has a column for each entry of q. None on failure."""
-
+class _Outcome(NamedTuple):
     success: bool
     message: str
     trajectory: Trajectory | None
     status: PlanStatus
+
+
+class MotionResult(_Outcome):
+    """`trajectory` starts at time 0, and has a column for each entry of q. None on failure."""
+
+    _clearance: SupportsFloat | None = None
+
+    @property
+    def clearance(self) -> float | None:
+        """The least distance of any checked pair along the motion, in the scene as it was then.
+
+        It is in metres, never too large, and at most 1 mm too small. It is measured when it is
+        first read. None on failure, or if the planner checks no collisions.
+        """
+        return None if self._clearance is None else float(self._clearance)
 
 
 class NotPlanned(Exception):

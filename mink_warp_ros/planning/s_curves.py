@@ -36,7 +36,7 @@ def quickened(engine: Engine, conditions: Conditions, motion: Trajectory) -> Tra
     shapes = np.column_stack([np.interp(ticks, own, [0, 1, 1, 0, 0, -1, -1, 0]) for own in kinks.T])
     curves = integrated(TICK * ticks, start, 0.0 * start, shapes * peaks)
     curves.knots[-1, 0] = goal
-    return curves if engine.first_fault(conditions, curves) is None else motion
+    return curves if engine.prove(conditions, curves).clear else motion
 
 
 def _boxes(way: float, velocity: float, acceleration: float, jerk: float) -> tuple[int, int, int]:

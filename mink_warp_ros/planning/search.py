@@ -17,12 +17,14 @@ from .limbs import Movable
 from .memory import MAX_CORNERS, MAX_NODES, WIDEST, Dice, Effort, double, single
 from .polyline import Polyline
 from .sliding import slid
-from .validity import Validity, batches_for
+from .tight_pairs import ANY_END, Demand
+from .validity import GIVE, Validity, batches_for
 
 _FAR = 1e15  # the coordinates of the unused nodes that fill the last lanes of a tree
 _STRIDE = MAX_NODES + 3 * WIDEST  # between columns; not a power of 2, which would thrash the cache
 _ADAPTATION = 1e-4  # by which a node's domain grows with a success and shrinks with a failure
-_DRAGGING = 0.2  # the strictness, which halves each time the iterations double
+_FIRST_WIDENING = 150  # iterations before a tight pair's reach first doubles, and then as they do
+_SLOW, _DRAGGING = 600, 2400  # iterations: see `Trees._widen`
 _LEAST_DOMAIN = 0.25  # of the first
 _LEVEL_STRIDE = 2.0  # times the root of the tilt's limit: a straight edge sags by its square
 
@@ -38,24 +40,31 @@ class Trees:
         self._columns = jit.Array(2 * _STRIDE * self._space.n, FLOAT32)
         self._parents = jit.Array(2 * _STRIDE, INT)  # a root has the negative of its end's index
         self._domains = jit.Array(2 * _STRIDE, FLOAT32)
-        self._sizes, self._escaped = jit.Array(WIDEST, INT), jit.Array(WIDEST, INT)
-        self._roots = jit.Variable(0)
+        self._ends = jit.Array(2 * _STRIDE, INT)  # the index of the end at each node's root
+        self._sizes, self._roots = jit.Array(WIDEST, INT), jit.Variable(0)
         self._longest = jit.minimum(effort.stride, _LEVEL_STRIDE * jit.sqrt(validity.level.limit))
 
-    def connect(self, goals: Scalar, iterations: Scalar, path: Polyline) -> Scalar:
+    def connect(
+        self, goals: Scalar, iterations: Scalar, may_widen: Scalar, path: Polyline
+    ) -> Scalar:
         """Search for a way to the ends whose bits are set in `goals`. Returns whether `path` is.
 
-        It gives up after that many iterations, at the deadline, or when a tree is full.
+        It gives up after that many iterations, at the deadline, or when a tree is full. With
+        `may_widen`, the tight pairs that hold it back get the reach that its path needs.
         """
         validity, found = self._validity, jit.Variable(False)
         self._plant(goals)
         relax_at, tree = jit.Variable(jit.cast(self._effort.patience, INT)), jit.Variable(0)
+        widen_at = jit.Variable(_FIRST_WIDENING)
         for i in jit.span(iterations):
             full = jit.maximum(self._sizes[0], self._sizes[1]) >= MAX_NODES
             jit.leave_if(full | validity.is_late())
             with jit.when(i == relax_at.value):
                 relax_at.value = 2 * i
-                self._relax()
+                validity.strictness.value *= 0.5
+            with jit.when(may_widen & (i == widen_at.value)):
+                widen_at.value = 2 * i
+                self._widen(goals, i)
             other = 1 - tree.value
             tree.value = jit.select(
                 2 * self._sizes[other] < 3 * self._sizes[tree.value], other, 1 - other
@@ -67,6 +76,8 @@ class Trees:
                     ends = jit.choose(tree.value == 0, (new, met), (met, new))
                     found.value = self._trace_back(*ends, path)
             jit.leave_if(found.value)
+        with jit.when(found.value & may_widen):
+            self._narrow(path)
         return found.value
 
     @jit.subroutine
@@ -82,24 +93,60 @@ class Trees:
         with jit.when(allowed.value & curve.is_wary.value):
             curve.clear()
             curve.add_line(a, b)
-            allowed.value = curve.is_certified(-1)
+            allowed.value = curve.is_certified(ANY_END)
         return allowed.value
 
     def _plant(self, goals: Scalar) -> None:
         for tree in (0, 1):
-            self._sizes[tree] = self._escaped[tree] = 0
+            self._sizes[tree] = 0
         for end in jit.span(self._validity.end_count.value):
-            with jit.when((end == 0) | (((goals >> end) & 1) != 0)):
+            with jit.when(_is_planted(end, goals)):
                 self._add(jit.minimum(end, 1), single(self._validity.ends[end]), -1 - end)
         self._roots.value = self._sizes[1]
 
-    def _relax(self) -> None:
-        """Ask less of samples. The zones grow if a tree cannot leave them, or the search drags."""
-        validity = self._validity
-        validity.strictness.value *= 0.5
-        trapped = (self._escaped[0] == 0) | (self._escaped[1] == 0)
-        with jit.when(trapped | (validity.strictness.value < _DRAGGING)):
-            validity.zone.value *= 2.0
+    def _widen(self, goals: Scalar, iteration: Scalar) -> None:
+        """Double the reach of each tight pair that has its margin at no node of its end's tree.
+
+        A pair that has it nowhere gains only parts of a mesh, so it waits until the search is
+        slow. Once the search drags, all are widened.
+        """
+        tight = self._validity.tight
+        for i in jit.span(tight.count.value):
+            with jit.when(_is_planted(tight.end[i], goals)):
+                holds_back = jit.Variable(iteration >= _SLOW)
+                with jit.when(tight.reach[i] < math.inf):
+                    holds_back.value = logical_not(self._has_left(i))
+                times = jit.select(holds_back.value, 2.0, 1.0)
+                times *= jit.select(iteration >= _DRAGGING, 2.0, 1.0)
+                tight.widen(i, times * tight.widening[i])
+
+    def _has_left(self, row: Scalar) -> Scalar:
+        """Whether a tight pair has its margin at a node that has grown from its end."""
+        end, lanes, found = self._validity.tight.end[row], jit.lane_count(), jit.Variable(False)
+        tree = jit.minimum(end, 1)
+        for batch in jit.span((self._sizes[tree] + lanes - 1) // lanes):
+            back = batch * lanes + jit.lane_index()
+            node = tree * _STRIDE + jit.maximum(self._sizes[tree] - 1 - back, 0)
+            verdict = self._validity.meets(self._point(node), Demand(1.0, GIVE, only=row))
+            found.value = jit.any_lane(verdict.allowed & (self._ends[node] == end))
+            jit.leave_if(found.value)
+        return found.value
+
+    def _narrow(self, path: Polyline) -> None:
+        """Halve each reach that was widened, for as long as the path stays allowed."""
+        tight = self._validity.tight
+        for i in jit.span(tight.count.value):
+            for _ in jit.span():
+                before, allowed = tight.widening[i], jit.Variable(True)
+                jit.leave_if((before <= 1.0) | self._validity.is_late())
+                tight.widen(i, jit.maximum(0.5 * before, 1.0))
+                for k in jit.span(path.counts[0] - 1):
+                    corners = (single(path.corner(0, k + j)) for j in range(2))
+                    allowed.value = self.is_edge_allowed(*corners)
+                    jit.leave_if(logical_not(allowed.value))
+                with jit.when(logical_not(allowed.value)):
+                    tight.widen(i, before)
+                jit.leave_if(logical_not(allowed.value))
 
     def _sample(self, iteration: Scalar) -> list[Scalar]:
         """A random point. Early ones lie near the line to a goal, so that short ways come first.
@@ -168,8 +215,7 @@ class Trees:
                     self._columns[2 * _STRIDE * i + node + k] = _FAR
             self._columns[2 * _STRIDE * i + node] = value
         self._parents[node], self._domains[node], self._sizes[tree] = parent, math.inf, size + 1
-        with jit.when(self._escaped[tree] == 0):
-            self._escaped[tree] = logical_not(self._validity.is_in_a_zone(x))
+        self._ends[node] = jit.select(parent < 0, -1 - parent, self._ends[jit.maximum(parent, 0)])
         return node
 
     def _point(self, node: Scalar) -> list[Scalar]:
@@ -207,3 +253,7 @@ class Trees:
                 jit.leave_if(node.value < 0)
         path.restart(last.value + 1, -1 - node.value)
         return last.value < MAX_CORNERS // 2
+
+
+def _is_planted(end: Scalar, goals: Scalar) -> Scalar:
+    return (end == 0) | (((goals >> end) & 1) != 0)

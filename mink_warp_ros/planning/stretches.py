@@ -1,12 +1,19 @@
 """The parts of a motion that are proved one by one, and what a proof finds."""
 
 import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from ..trajectory import Trajectory
+from .memory import MAX_KNOTS, MAX_STRETCHES, Span
+
 ANYWHERE = math.inf
 """The `reach` of a stretch whose course is dictated: a line, an arc or a stop."""
+
+_SAME = 1e-9  # rad or m
 
 
 class Stretch(NamedTuple):
@@ -24,13 +31,83 @@ class Stretch(NamedTuple):
     reach: float = 1.0
 
 
+@dataclass(frozen=True, slots=True)
+class Planned(Trajectory):
+    """A planner's trajectory, with the stretches by which it was proved."""
+
+    stretches: tuple[Stretch, ...] = field(repr=False)
+
+    @staticmethod
+    def between_own_ends(motion: Trajectory, reach: float = 1.0) -> "Planned":
+        """The motion as one stretch."""
+        stretch = Stretch(float(motion.times[-1]), motion.knots[[0, -1], 0], reach)
+        return Planned(motion.times, motion.knots, (stretch,))
+
+
+def stretches_of(motion: Trajectory, delay: float = 0.0) -> tuple[Stretch, ...]:
+    """A trajectory's stretches, `delay` seconds later. One that has none is a single move."""
+    planned = motion if isinstance(motion, Planned) else Planned.between_own_ends(motion)
+    return tuple(each._replace(until=each.until + delay) for each in planned.stretches)
+
+
+def with_ends(motion: Planned, start: np.ndarray, goal: np.ndarray, since: float) -> list[Stretch]:
+    """A motion's stretches, for a caller who may name other ends than the motion's own.
+
+    Another start is that of the stretch which is under way at the time `since`.
+    """
+    stretches = list(motion.stretches)
+    under_way = sum(each.until <= since for each in stretches[:-1])
+    for i, side, x in ((under_way, 0, start), (-1, -1, goal)):
+        if abs(x - motion.knots[side, 0]).max() > _SAME:
+            ends = stretches[i].ends.copy()
+            ends[side] = x
+            stretches[i] = stretches[i]._replace(ends=ends)
+    return stretches
+
+
 class Proof(NamedTuple):
     """The outcome of a proof.
 
     Attributes:
-        clear: True if all of it is allowed, False at a fault, None if time or work ran out.
+        clear: True if all of it is allowed, False at a fault, None if the time ran out.
         until: The time of the fault, or else the time up to which the motion is proved.
+        pair: The names of the pair at fault, as text. It is empty if the fault is a tilt.
     """
 
     clear: bool | None
     until: float
+    pair: str = ""
+
+
+class Batch(NamedTuple):
+    """What one launch proves: some knots, and the stretches on them."""
+
+    knots: slice
+    spans: list[Span]  # by places on those knots
+    ends: list[np.ndarray]
+
+
+def batches(
+    times: np.ndarray, stretches: Sequence[Stretch], between: Sequence[float]
+) -> Iterator[Batch]:
+    """Divides the proof of a motion between two times into launches."""
+    limits = [*between, times[0], *(each.until for each in stretches[:-1]), times[-1]]
+    first, last, *places = np.interp(limits, times, np.arange(len(times))).tolist()
+    batch = None
+    for stretch, start, whole_end in zip(stretches, places, places[1:]):
+        while start < whole_end:
+            end = min(whole_end, math.floor(start) + MAX_KNOTS - 1.0)
+            if end > first and start < last:
+                stop = math.ceil(end) + 1
+                is_full = batch and len(batch.spans) == MAX_STRETCHES
+                if batch and (is_full or stop - batch.knots.start > MAX_KNOTS):
+                    yield batch
+                    batch = None
+                batch = batch or Batch(slice(math.floor(start), stop), [], [])
+                batch = batch._replace(knots=slice(batch.knots.start, stop))
+                own = start, end, max(start, first), min(end, last)
+                batch.spans.append(Span(*(x - batch.knots.start for x in own), stretch.reach))
+                batch.ends.append(stretch.ends)
+            start = end
+    if batch:
+        yield batch

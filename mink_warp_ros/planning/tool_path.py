@@ -13,7 +13,6 @@ from . import moves, tool_timing
 from .engine import Conditions, Engine
 from .following import Course, Follower, Misses
 from .goals import PoseSolutions
-from .memory import Order
 from .result import NotPlanned, PlanStatus
 from .tool_lines import STEP, ToolLines
 
@@ -167,10 +166,11 @@ class ToolPaths:
             motion = timed.motion
         if there:
             return motion
-        status, rows = engine.plan(conditions, Order.MOTION, start[None], _APPROACH_ITERATIONS)
-        if status is not PlanStatus.SUCCESS:
-            raise _Stopped(0.0, "no way to it was found")
-        return moves.joined([moves.as_motion(rows), motion])
+        try:
+            approach = moves.approach(engine, conditions, start, _APPROACH_ITERATIONS)
+        except NotPlanned as failure:
+            raise _Stopped(0.0, str(failure)) from None
+        return moves.joined([approach, motion])
 
     def _timed(
         self, conditions: Conditions, lines: ToolLines, course: Course, speed: float

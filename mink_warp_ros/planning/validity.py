@@ -1,29 +1,38 @@
 """In a trace: whether points, and the neighbourhoods of points, are allowed.
 
-A *room* is a distance in metres that every pair keeps. Up to the scene's margin it counts as a
-share of each pair's own margin; the rest is added to that. Samples must have the margin and some
-padding, so that the motion between them is likely to have the margin, and the proof of that is
-short. In the zone around an end that has less room, both need only what the end has.
+Every pair must have its own margin, except as `tight_pairs.py` allows. Samples must have some
+padding too, so that the motion between them is likely to have the margin, and the proof of that is
+short. The padding fades near an end that lacks it.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, INT, Scalar
 from glass_kernels.vectors import sub
 
 from ..collision import CollisionScene
+from ..collision.freedom import is_free
+from ..collision.placement import Placement
 from ..model.kinematics import Vector
 from .level import Level
 from .memory import MAX_GOALS, WIDEST, Effort, Points, Request, single
 from .space import Space
+from .tight_pairs import ANY_END, Demand, ProofRooms, SampleRooms, TightPairs
 
-TOUCHING = 2e-5
-"""Metres. Less room may be rounding, and counts as a collision."""
+GIVE = 6e-5
+"""Metres by which a move may have less room than its end: a proof needs some slack."""
 
 _ROUNDING = 5e-6  # metres, added to the margin in a proof
-_GIVE = 6e-5  # metres by which a path may have less room than its end: a proof needs some slack
 _LEVEL_PADDING = 0.15  # of the limit
+
+
+class Verdict(NamedTuple):
+    """For each lane, whether it is allowed. If a pair forbids it, its check and its second form."""
+
+    allowed: Scalar
+    check: Scalar = -1
+    other: Scalar = -1
 
 
 class Validity:
@@ -31,8 +40,8 @@ class Validity:
 
     Attributes:
         ends: The start, and then the goals. There are `end_count`.
+        tight: The pairs that are inside their margins at those. A `Survey` finds them.
         strictness: From 1 down: the share of the padding that samples must keep.
-        zone: The radius of the zones, in metres of `Space.travel`.
     """
 
     def __init__(
@@ -44,121 +53,111 @@ class Validity:
         request: Request,
         effort: Effort,
     ) -> None:
-        self.space, self._scene, self.q0, self._request = space, scene, q0, request
-        self.level = level
-        self.margin = scene.margin if scene else 0.0
+        self.space, self.scene, self.q0, self._request = space, scene, q0, request
+        self.level, self.tight = level, TightPairs()
         self.ends, self.end_count = Points(1 + MAX_GOALS, space.n), jit.Variable(0)
-        self._rooms = jit.Array(2 * WIDEST, FLOAT32)
+        self._spare = jit.Array(2 * WIDEST, FLOAT32)  # of each end: metres beyond the margins
         self._most_padding, self._padding = effort.padding * space.size, jit.Variable(0.0)
+        self._fading = effort.fading * space.size
         self._most_tilt = jit.Variable(0.0)  # of a sample
-        self.strictness, self.zone = jit.Variable(1.0), jit.Variable(effort.zone * space.size)
+        self.strictness = jit.Variable(1.0)
 
     def is_late(self) -> Scalar:
         """Whether the deadline has passed."""
         return jit.clock() >= self._request.deadline
+
+    def clear_ends(self) -> None:
+        """Forget the ends, and their tight pairs."""
+        self.end_count.value = self.tight.count.value = 0
 
     def add_end(self, x: Vector) -> None:
         """Append to `ends`."""
         self.ends[self.end_count.value] = x
         self.end_count.value += 1
 
-    def measure_ends(self) -> None:
-        """Find each end's room by bisection, and from the rooms the padding."""
-        last, plenty = self.end_count.value - 1, self.margin + 2.0 * self._most_padding
+    def choose_padding(self) -> None:
+        """Find by bisection how much each end can spare, leaving out its tight pairs."""
+        last, plenty = self.end_count.value - 1, 2.0 * self._most_padding
         roomiest, tilt = jit.Variable(0.0), jit.Variable(0.0)
         for batch in jit.span(last // jit.lane_count() + 1):
             first = batch * jit.lane_count()
-            x = single(self.ends[jit.minimum(first + jit.lane_index(), last)])
-            low, high = jit.Variable(jit.varying(0.0)), jit.Variable(jit.varying(plenty))
+            end = jit.minimum(first + jit.lane_index(), last)
+            x = single(self.ends[end])
+            low, high = jit.Variable(jit.varying(GIVE)), jit.Variable(jit.varying(plenty))
             for i in jit.span():
-                room = jit.select(i == 0, plenty, 0.5 * (low.value + high.value))
-                free = self.has_room(x, room)
-                low.value = jit.select(free, room, low.value)
-                high.value = jit.select(free, high.value, room)
-                # Beyond the margin, a room only sets the padding, and need not be exact.
-                enough = jit.maximum(0.1 * _GIVE, 0.5 * (low.value - self.margin - _GIVE))
+                spare = jit.select(i == 0, plenty, 0.5 * (low.value + high.value))
+                free = self.meets(x, Demand(1.0, spare, (end, end))).allowed
+                low.value = jit.select(free, spare, low.value)
+                high.value = jit.select(free, high.value, spare)
+                enough = jit.maximum(0.1 * GIVE, 0.5 * (low.value - GIVE))
                 jit.leave_if(jit.logical_not(jit.any_lane(high.value - low.value > enough)))
-            self._rooms.set_lanes(first, low.value)
+            self._spare.set_lanes(first, low.value)
             roomiest.value = jit.maximum(roomiest.value, -jit.lane_minimum(-low.value))
             with jit.when(self.level.applies):
                 tilt.value = jit.maximum(tilt.value, -jit.lane_minimum(-self.level.tilt_at(x)))
-        # Links that are built close leave no end much room, and then no sample has more.
-        self._padding.value = jit.maximum(0.5 * (roomiest.value - self.margin), 0.5 * _GIVE)
+        # Links that are built close leave no end much to spare, and then no sample has more.
+        self._padding.value = 0.5 * roomiest.value
         limit = self.level.limit
         self._most_tilt.value = jit.maximum(
             limit - _LEVEL_PADDING * limit, (limit + tilt.value) / 2
         )
 
-    def room_of(self, end: Scalar) -> Scalar:
-        """What `measure_ends` found."""
-        return self._rooms[end]
-
-    def has_room(self, x: Vector, room: Scalar) -> Scalar:
-        """For each lane, whether its point has that room."""
-        return self._box_has_room(_lanes(x), _lanes([0.0] * len(x)), jit.varying(room))
-
-    def is_in_a_zone(self, x: Vector) -> Scalar:
-        """Whether one point is near an end that has less than the margin."""
-        inside = jit.Variable(False)
-        for end in jit.span(self.end_count.value):
-            with jit.when(self._rooms[end] < self.margin + _GIVE):
-                inside.value |= self._from_end(x, end) < 1.0
-        return inside.value
+    def meets(self, x: Vector, demand: Demand, box: Vector | None = None) -> Verdict:
+        """For each lane, whether its point meets a demand, or all points within `box` of it do."""
+        margins, beyond, ends, only = demand
+        ends = tuple(jit.varying(jit.cast(end, INT)) for end in ends)
+        demand = Demand(*in_lanes([margins, beyond]), ends, jit.cast(only, INT))
+        return self._meets(in_lanes(x), demand, in_lanes(box or [0.0] * len(x)))
 
     @jit.subroutine
     def are_allowed(self, x: Vector) -> Scalar:
         """Whether the samples in all lanes are."""
         allowed = jit.Variable(True)
         with jit.when(self.level.applies):
-            allowed.value = _in_all_lanes(self.level.tilt_at(x) <= self._most_tilt.value)
-        if self._scene:
+            allowed.value = in_all_lanes(self.level.tilt_at(x) <= self._most_tilt.value)
+        if self.scene:
             with jit.when(allowed.value):
-                padding = self.strictness.value * self._padding.value
-                usual = self.margin + jit.maximum(padding, 0.5 * _GIVE)
-                room = jit.Variable(jit.varying(usual))
-                for end in jit.span(self.end_count.value):
-                    own = self._rooms[end]
-                    with jit.when(own < self.margin + 2.0 * padding + _GIVE):
-                        away = self._from_end(x, end)
-                        near = jit.minimum(_floor(own, 0.5), 0.5 * (own + self.margin))
-                        eased = jit.minimum(room.value, near + padding * away * away)
-                        room.value = jit.select(away < 1.0, eased, room.value)
-                allowed.value = self._ask(x, room.value, lambda query: query.all_free)
+                at = self.placement(x)
+                rooms = SampleRooms(at, self.tight, Demand(1.0, self._padding_at(x), (0, ANY_END)))
+                allowed.value = in_all_lanes(is_free(at, rooms, together=True))
         return allowed.value
 
-    def is_proved(self, x: Vector, step: Vector, spread: Vector, goal: Scalar) -> Scalar:
+    def is_proved(self, x: Vector, step: Vector, spread: Vector, goal: Scalar) -> Verdict:
         """For each lane, whether all x + s · step + e with |s| ≤ 1 and |e| ≤ spread are allowed.
 
-        Only the zones of the start and of that goal count, or with -1 those of all ends.
+        Only the tight pairs of the start and of that goal need less, or with `ANY_END` of all ends.
         """
-        room = jit.Variable(jit.varying(self.margin + _ROUNDING))
-        for end in jit.span(self.end_count.value):
-            own, counts = self._rooms[end], (end == 0) | (end == goal) | (goal < 0)
-            with jit.when(counts & (own < self.margin + _GIVE)):
-                eased = jit.minimum(room.value, _floor(own, 1.0))
-                room.value = jit.select(self._from_end(x, end) < 1.0, eased, room.value)
         box = [abs(along) + aside for along, aside in zip(step, spread)]
         share = jit.cast(self._request.share, FLOAT32)
-        proved = jit.Variable(self._box_has_room(x, box, share * room.value))
+        verdict = self.meets(x, Demand(share, share * _ROUNDING, (0, goal)), box)
+        proved = jit.Variable(verdict.allowed)
         with jit.when(self.level.applies):
             proved.value &= self.level.tilt(x, step, spread) <= self.level.limit - 1e-6
-        return proved.value
+        return verdict._replace(allowed=proved.value)
 
-    def _from_end(self, x: Vector, end: Scalar) -> Scalar:
-        """The distance from an end, in radii of its zone."""
-        return self.space.travel(sub(x, single(self.ends[end]))) / self.zone.value
+    def placement(self, x: Vector) -> Placement:
+        """The robot's shapes at a point."""
+        assert self.scene
+        space = self.space
+        query = self.scene.at(space.kinematics(x, self.q0), moved_by=set(space.group.source))
+        return query.placement
+
+    def _padding_at(self, x: Vector) -> Scalar:
+        padding = self.strictness.value * self._padding.value
+        here = jit.Variable(jit.varying(jit.maximum(padding, 0.5 * GIVE)))
+        for end in jit.span(self.end_count.value):
+            with jit.when(self._spare[end] < 2.0 * padding + GIVE):
+                away = self.space.travel(sub(x, single(self.ends[end]))) / self._fading
+                here.value = jit.minimum(here.value, 0.5 * self._spare[end] + padding * away * away)
+        return here.value
 
     @jit.subroutine
-    def _box_has_room(self, x: Vector, box: Vector, room: Scalar) -> Scalar:
-        if not self._scene:
-            return jit.varying(True)
-        return self._ask(x, room, lambda query: query.is_free, self.space.group.expand(box))
-
-    def _ask(self, x: Vector, room: Scalar, method: Callable, step: Vector | None = None) -> Scalar:
-        assert self._scene
-        space, beyond = self.space, jit.maximum(room - self.margin, 0.0)
-        query = self._scene.at(space.kinematics(x, self.q0), moved_by=set(space.group.source))
-        return method(query)(jit.minimum(room / self.margin, 1.0), beyond, step)
+    def _meets(self, x: Vector, demand: Demand, box: Vector) -> Verdict:
+        if not self.scene:
+            return Verdict(*map(jit.varying, Verdict(True)))
+        at = self.placement(x)
+        rooms = ProofRooms(at, self.tight, demand, self.space.group.expand(box))
+        return Verdict(is_free(at, rooms, together=False), *rooms.blamed)
 
 
 def batches_for(samples: Scalar) -> Scalar:
@@ -166,13 +165,11 @@ def batches_for(samples: Scalar) -> Scalar:
     return jit.cast(jit.minimum(samples / jit.cast(jit.lane_count(), FLOAT32), 1e6), INT) + 1
 
 
-def _floor(room: Scalar, give: float) -> Scalar:
-    return room - give * jit.minimum(_GIVE, 0.5 * room)
-
-
-def _lanes(x: Vector) -> list[Scalar]:
-    return [jit.varying(value) for value in x]
-
-
-def _in_all_lanes(condition: Scalar) -> Scalar:
+def in_all_lanes(condition: Scalar) -> Scalar:
+    """Whether a condition holds in every lane."""
     return jit.logical_not(jit.any_lane(jit.logical_not(condition)))
+
+
+def in_lanes(x: Vector) -> list[Scalar]:
+    """A vector in float32, as values that may differ between lanes."""
+    return [jit.varying(value) for value in single(x)]

@@ -1,0 +1,75 @@
+"""The least distance along a motion, which is measured only if someone asks for it."""
+
+from typing import Any
+
+import numpy as np
+
+from ..collision import CollisionScene
+from ..collision.records import LEVER
+from ..collision.world import World
+from ..trajectory import Trajectory
+
+_TOLERANCE = 3e-4  # metres by which the search may end below the least distance
+_SPLIT = 4
+_AT_ONCE = 2**14  # intervals
+
+
+class Clearance:
+    """`float(clearance)` is the least distance of any checked pair along a planned motion.
+
+    It is in metres, never too large, and at most 1 mm too small.
+
+    Args:
+        world: The scene's snapshot in which the motion was planned.
+        trajectory: Cubic pieces, with a column for each entry of q.
+    """
+
+    def __init__(self, scene: CollisionScene, world: World, trajectory: Trajectory) -> None:
+        self._scene, self._world, self._trajectory = scene, world, trajectory
+        self._value: float | None = None
+
+    def __float__(self) -> float:
+        if self._value is None:
+            with self._scene.as_in(self._world):
+                self._value = _least_distance(self._scene, self._world, self._trajectory)
+        return self._value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return float, (float(self),)
+
+
+def _least_distance(scene: CollisionScene, world: World, motion: Trajectory) -> float:
+    """Branch and bound: an interval is split while it could hold a distance below the least seen.
+
+    From its middle, no distance changes by more than the lever arms times the joints' travel.
+    """
+    least = float(scene.clearance(motion.knots[:, 0], exact=True).min())
+    levers, bound, spans = _levers(world), least, np.diff(motion.times)
+    jerks = abs(np.diff(motion.knots[:, 2], axis=0)) / spans[:, None]
+    left = np.column_stack([motion.times[:-1] + 0.5 * spans, 0.5 * spans, np.arange(len(spans))])
+    while len(left):
+        taken, left = left[:_AT_ONCE], left[_AT_ONCE:]
+        middle, half, piece = taken.T
+        q, velocity, acceleration = motion.at(middle)
+        terms = abs(velocity), abs(acceleration) / 2.0, jerks[piece.astype(int)] / 6.0
+        travel = sum(half**power * (term @ levers) for power, term in enumerate(terms, 1))
+        distances = scene.clearance(q, exact=True)
+        least, lowest = min(least, float(distances.min())), distances - travel
+        in_doubt = lowest < least - _TOLERANCE
+        bound = lowest[~in_doubt].min(initial=bound)
+        parts = taken[in_doubt].repeat(_SPLIT, axis=0)
+        parts[:, 1] /= _SPLIT
+        parts[:, 0] += parts[:, 1] * np.resize(np.arange(1 - _SPLIT, _SPLIT, 2), len(parts))
+        left = np.concatenate([left, parts])
+    return max(float(bound), 0.0)  # The planner has proved that nothing touches.
+
+
+def _levers(world: World) -> np.ndarray:
+    """For each entry of q, the most by which a unit of it changes any checked distance."""
+    model, rows = world.robot.model, world.packed.levers
+    by_dof, by_entry = np.zeros(model.nv), np.zeros(model.nq)
+    np.maximum.at(by_dof, LEVER.read(rows, "dof"), LEVER.read(rows, "length"))
+    for joint in world.robot.joints:
+        if joint.is_scalar:  # A planned motion moves no others.
+            by_entry[joint.qpos] = by_dof[joint.dof]
+    return by_entry

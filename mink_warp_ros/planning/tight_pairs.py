@@ -1,0 +1,239 @@
+"""In a trace: the pairs that are inside their margins at an end of a motion, and what they need.
+
+Such a *tight pair* may stay as near as it is at that end, while its link is within the pair's
+*reach* of its place there. Of a mesh or a cloud, that holds only for the triangles or points that
+the link is near at the end. Every other pair, and every other part, needs the whole margin.
+"""
+
+import math
+from typing import NamedTuple
+
+from glass_kernels import jit
+from glass_kernels.jit import FLOAT32, INT, Scalar
+from glass_kernels.vectors import mat_t_vec, norm, sub
+
+from ..collision.distances import Spared
+from ..collision.freedom import Need, Rooms
+from ..collision.placement import Pair, Placement
+from ..collision.records import Row, pose_of
+from ..model.kinematics import Pose, Vector
+from .memory import MAX_GOALS, Points
+
+MAX_TIGHT = 4096
+ANY_END, NO_END = -1, MAX_GOALS + 1
+
+_BUCKETS = 256
+_SPREAD = 0.2  # of the reach: how far beyond the margin an item may be at the end, and be spared
+_MOST_WIDENING = 1e3
+_UNWANTED = -1e9  # metres; the room of a pair that is not asked about
+
+
+class Place(NamedTuple):
+    """Where the two shapes of a pair are, relative to each other."""
+
+    pose: Pose  # of the first in the frame of the second
+    marks: tuple[Vector, Vector]  # two points of the smaller, in the frame of the larger
+
+    @staticmethod
+    def of(at: Placement, pair: Pair) -> "Place":
+        """The marks are the ends of a bounding capsule."""
+        pose = at.mover(pair.check.mover).pose.relative_to(at.other_pose(pair))
+        own, other = at.form(pair.check.mover), at.form(pair.other)
+        swapped = (pair.check.other >= 0) & (other.extent < own.extent)
+        first, second = (
+            jit.choose(
+                swapped,
+                mat_t_vec(pose.rotation, sub(other.bound[i : i + 3], pose.position)),
+                pose.apply(own.bound[i : i + 3]),
+            )
+            for i in (0, 3)
+        )
+        return Place(pose, (first, second))
+
+    @staticmethod
+    def of_numbers(x: Vector) -> "Place":
+        """The reverse of `jit.flatten`."""
+        return Place(pose_of(x[:12]), (x[12:15], x[15:]))
+
+    def distance_to(self, other: "Place") -> Scalar:
+        """How far the link has moved between the two, in metres."""
+        return jit.maximum(*(norm(sub(a, b)) for a, b in zip(self.marks, other.marks)))
+
+
+class TightPairs:
+    """A table with a row for each tight pair of each end. Each attribute is a column.
+
+    Attributes:
+        check: The pair's `CHECK`. `other` is its second form, and `end` the index of the end.
+        distance: The pair's distance at the end. `give` is how much less a proof accepts.
+        reach: In metres, or infinite.
+        spread: The items of a mesh or cloud that are this far beyond the margin at the end are
+            still spared. It is infinite if all are, or if the other shape is in one piece.
+        widening: The factor by which `reach` and `spread` exceed their usual values.
+    """
+
+    def __init__(self) -> None:
+        self.count = jit.Variable(0)
+        self.check, self.other, self.end, self._next = (jit.Array(MAX_TIGHT, INT) for _ in range(4))
+        self.distance, self.give, self.reach, self.spread, self.widening = (
+            jit.Array(MAX_TIGHT, FLOAT32) for _ in range(5)
+        )
+        self._places = Points(MAX_TIGHT, 18, FLOAT32)
+        # The rows of a check are a linked list, which it shares with few others.
+        self._first, self._last = (jit.Array(_BUCKETS, INT) for _ in range(2))
+
+    def add(self, end: Scalar, place: Place, reach: Scalar, in_parts: Scalar) -> None:
+        """Append the next row, whose `check`, `other`, `distance` and `give` are written."""
+        i = self.count.value
+        bucket = self.check[i] & (_BUCKETS - 1)
+        with jit.when(i == 0):
+            for k in jit.span(_BUCKETS):
+                self._first[k] = MAX_TIGHT
+        is_first = self._first[bucket] == MAX_TIGHT
+        with jit.when(jit.logical_not(is_first)):
+            self._next[self._last[bucket]] = i
+        with jit.when(is_first):
+            self._first[bucket] = i
+        self._last[bucket], self._next[i], self.count.value = i, MAX_TIGHT, i + 1
+        self.end[i], self._places[i] = end, jit.flatten(place)
+        self.reach[i], self.widening[i] = reach, 1.0
+        self.spread[i] = jit.select(in_parts, _SPREAD * reach, math.inf)
+
+    def place(self, i: Scalar) -> Place:
+        """Where a pair is at its end."""
+        return Place.of_numbers(self._places[i])
+
+    def widen(self, i: Scalar, widening: Scalar) -> None:
+        """Set a row's `widening`, and scale its reach and spread to match."""
+        widening = jit.minimum(widening, _MOST_WIDENING)
+        factor, self.widening[i] = widening / self.widening[i], widening
+        self.reach[i], self.spread[i] = factor * self.reach[i], factor * self.spread[i]
+
+    def most_widening(self, goal: Scalar) -> Scalar:
+        """The largest `widening` of the pairs of the start and of one goal."""
+        most = jit.Variable(1.0)
+        for i in jit.span(self.count.value):
+            with jit.when((self.end[i] == 0) | (self.end[i] == goal)):
+                most.value = jit.maximum(most.value, self.widening[i])
+        return most.value
+
+    def first_row(self, check: Row) -> Scalar:
+        """The first row that may be of this check, or `MAX_TIGHT`."""
+        return jit.select(
+            self.count.value > 0, self._first[check.number & (_BUCKETS - 1)], MAX_TIGHT
+        )
+
+    def next_row(self, i: Scalar) -> Scalar:
+        """The row after i that may be of the same check, or `MAX_TIGHT`."""
+        return self._next[i]
+
+
+class Demand(NamedTuple):
+    """What is asked of a point: `margins` times each pair's margin, and `beyond` metres more."""
+
+    margins: Scalar = 1.0
+    beyond: Scalar = 0.0
+    ends: tuple[Scalar, Scalar] = (NO_END, NO_END)  # whose tight pairs need less
+    only: Scalar = -1  # a row of `TightPairs`, if no other pair is asked about
+
+
+class _Eased(NamedTuple):
+    """What the rows of one pair allow."""
+
+    room: Scalar
+    spares_all: Scalar = False
+    rows: tuple[Scalar, Scalar] = (-1, -1)  # in reach: that of the start, and of the nearest goal
+    moved: Scalar = math.inf  # from that goal
+
+
+class _Relaxed(Rooms):
+    """Asks less of tight pairs. A subclass says how much."""
+
+    def __init__(
+        self, at: Placement, tight: TightPairs, demand: Demand, step: Vector | None = None
+    ) -> None:
+        super().__init__(at, demand.margins, demand.beyond, step)
+        self._tight, self._demand = tight, demand
+
+    def of_pair(self, pair: Pair, most: Scalar) -> Need:
+        tight, full = self._tight, super().of_pair(pair, most).room
+        ends = self._demand.ends
+
+        def apply(i: Scalar, old: _Eased) -> _Eased:
+            moved = Place.of(self._at, pair).distance_to(tight.place(i))
+            room = jit.maximum(self._eased_room(pair, i, moved, full), self._at.rounding)
+            is_goal = tight.end[i] != 0
+            is_nearest = is_goal & (moved < old.moved)
+            new = _Eased(
+                jit.minimum(room, old.room),
+                old.spares_all | (tight.spread[i] == math.inf),
+                (jit.select(is_goal, old.rows[0], i), jit.select(is_nearest, i, old.rows[1])),
+                jit.select(is_nearest, moved, old.moved),
+            )
+            return jit.choose(room < full, new, old)
+
+        def step(i: Scalar, eased: _Eased) -> tuple[Scalar, _Eased]:
+            is_pair = (tight.check[i] == pair.check.number) & (tight.other[i] == pair.other)
+            counts = (tight.end[i] == ends[0]) | (tight.end[i] == ends[1]) | (ends[1] == ANY_END)
+            return tight.next_row(i), jit.branch(is_pair & counts, lambda: apply(i, eased), eased)
+
+        def spared_pose(k: Scalar) -> tuple[Pose, Scalar]:
+            row = jit.select(k == 0, *eased.rows)
+            i = jit.maximum(row, 0)
+            within = self._at.margin_of(pair) + tight.spread[i]
+            return tight.place(i).pose, jit.select(row >= 0, within, _UNWANTED)
+
+        eased = jit.walk(tight.first_row(pair.check), MAX_TIGHT, step, _Eased(full))
+        elsewhere = jit.select(eased.spares_all, eased.room, full)
+        return Need(eased.room, elsewhere, Spared(len(eased.rows), spared_pose))
+
+    def _eased_room(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
+        """What row i asks of its pair, whose link has moved that far and which needs `full`."""
+        raise NotImplementedError
+
+
+class SampleRooms(_Relaxed):
+    """The rooms of samples. Over the outer half of its reach, a pair's room rises to the full one.
+
+    They are stricter than `ProofRooms`, so that what lies between the samples can be proved.
+    """
+
+    def _eased_room(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
+        tight = self._tight
+        least, risen = tight.distance[i] - 0.5 * tight.give[i], 2.0 * moved / tight.reach[i] - 1.0
+        return jit.select(risen < 1.0, least + jit.maximum(risen, 0.0) * (full - least), full)
+
+
+class ProofRooms(_Relaxed):
+    """The rooms of a box of configurations. It remembers a pair that lacks its room."""
+
+    def __init__(self, at: Placement, tight: TightPairs, demand: Demand, step: Vector) -> None:
+        super().__init__(at, tight, demand, step)
+        row = jit.maximum(demand.only, 0)
+        self._only = tight.check[row], tight.other[row]
+        self._blamed = jit.Scratch(2, INT)
+        self._blamed[0] = self._blamed[1] = -1
+
+    @property
+    def blamed(self) -> tuple[Scalar, Scalar]:
+        """The check and the second form of a pair that lacked its room, or -1."""
+        return self._blamed[0], self._blamed[1]
+
+    def of_check(self, check: Row) -> Scalar:
+        wanted = (self._demand.only < 0) | (check.number == self._only[0])
+        return jit.branch(wanted, lambda: _Relaxed.of_check(self, check), _UNWANTED)
+
+    def of_pair(self, pair: Pair, most: Scalar) -> Need:
+        need = super().of_pair(pair, most)
+        is_it = (pair.check.number == self._only[0]) & (pair.other == self._only[1])
+        rooms = jit.choose((self._demand.only < 0) | is_it, need[:2], (_UNWANTED, _UNWANTED))
+        return Need(rooms[0], rooms[1], need.spared)
+
+    def note(self, pair: Pair, has_room: Scalar) -> None:
+        for k, value in enumerate((pair.check.number, pair.other)):
+            self._blamed[k] = jit.select(has_room, self._blamed[k], value)
+
+    def _eased_room(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
+        tight, travel = self._tight, self.travel(pair.check)
+        least = self._demand.margins * (tight.distance[i] - tight.give[i]) + travel
+        return jit.select(moved + travel <= tight.reach[i], least, full)
