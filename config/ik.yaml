@@ -3,7 +3,7 @@
 # Those marked "live" can change while it runs:
 #   ros2 param set /ik speed_scale 0.5
 # A list in a ROS parameter file holds one type: write [0.0, 0.0, 0.1], not [0, 0, 0.1].
-/**:  # any node name or namespace: under a key that does not match, the whole file is ignored
+/**:  # any node name or namespace: ROS reads only the sections whose key matches
   ros__parameters:
     # --- The robot. With no model at all, the built-in arm.
     model: ""                     # a URDF, xacro or MJCF file
@@ -44,7 +44,9 @@
     interactive_markers: true
 
     # --- Speed (live). The limits of joint_limits, or else of the model, always hold.
-    speed_scale: 1.0
+    # Unset, these two are 1, and moves use the default scaling factors of joint_limits.
+    # speed_scale: 1.0
+    # acceleration_scale: 1.0
     gain: 1.0
     # These two cap every joint. Unset, they are the limits only of joints that state none.
     # max_velocity: 1.0
@@ -90,7 +92,7 @@
     #     touching: [wrist_3]     # more links that may touch it there
     points:                       # the cloud on ~/points (live)
       radius: 0.01
-      timeout: 0.0                # 0: a cloud lasts for ever
+      # timeout: 0.5              # unset: found from the stream; 0: a cloud lasts for ever
 
     # --- Backends. See docs/solvers.md.
     solver: constrained           # live; or dls, lm, lbfgs

@@ -7,6 +7,7 @@ import numpy as np
 
 from .collision import CollisionScene
 from .exceptions import InvalidArgument
+from .model import units
 
 OBSTACLE_SIZES: dict[str, list[Sequence[str]]] = {
     "sphere": [["radius"]],
@@ -22,6 +23,7 @@ OBSTACLE_SIZES: dict[str, list[Sequence[str]]] = {
 def add_described(
     scene: CollisionScene,
     name: str,
+    reach: float,
     shape: str,
     size: Sequence[float] | None,
     pose: Any,
@@ -29,7 +31,10 @@ def add_described(
     link: str,
     touching: Sequence[str] | None,
 ) -> None:
-    """Adds an obstacle from the values of `obstacle.<name>.*`. `pose` is wxyz_xyz."""
+    """Adds an obstacle from the values of `obstacle.<name>.*`. `pose` is wxyz_xyz.
+
+    The robot's `reach`, in metres, shows which lengths can only be millimetres.
+    """
     size, forms = size or (), OBSTACLE_SIZES[shape]
     if len(size) not in map(len, forms):
         expected = " or ".join(f"[{', '.join(form)}]" for form in forms)
@@ -38,6 +43,13 @@ def add_described(
         raise InvalidArgument(f"'obstacle.{name}.mesh' and the shape 'mesh' need each other")
     if touching and not link:
         raise InvalidArgument(f"'obstacle.{name}.touching' needs 'obstacle.{name}.link'")
+    lengths = () if mesh else size
+    if link:
+        units.check_tool(f"'obstacle.{name}.pose'", pose[4:])
+        units.check_tool(f"'obstacle.{name}.size'", lengths)
+    else:
+        units.check_place(f"'obstacle.{name}.pose'", pose[4:], reach)
+        units.check_size(f"'obstacle.{name}.size'", lengths, reach)
     if mesh:
         scene.add_mesh(name, pose, mesh, np.broadcast_to(size or 1.0, 3))
     else:

@@ -5,18 +5,17 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-import mujoco
 from tqdm import tqdm
 
 from mink_warp_ros.cli.poses import Poses, parse_pose, read_poses
 from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget
-from mink_warp_ros.model.frames import find_frame
+from mink_warp_ros.model import units
 from mink_warp_ros.model.group import JointGroup
 from mink_warp_ros.model.joints import BALL, FREE
 
@@ -29,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds POSES, its frames, and the output."""
     add = parser.add_argument
     add("poses", metavar="POSES", help="CSV of x,y,z and qw,qx,qy,qz or roll,pitch,yaw; - is stdin")
-    add("--frame", action="append", required=True, help="a link, site or geom (repeatable)")
+    add("--frame", action="append", help="a link, site or geom (repeatable)")
     add(
         "--offset",
         action="append",
@@ -41,17 +40,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--position-only", action="store_true", help="leave the orientation free")
 
 
-def offsets(arguments: argparse.Namespace, model: mujoco.MjModel) -> list[list[float]] | None:
-    """One for each frame, or None. The frames are checked too, before a long file is read."""
-    for frame in arguments.frame:
-        find_frame(model, frame)
+def offsets(arguments: argparse.Namespace, frames: int) -> list[list[float]] | None:
+    """The option's pose for each of so many frames, or None."""
     given = arguments.offset
-    if given and len(given) not in (1, len(arguments.frame)):
+    if given and len(given) not in (1, frames):
         raise InvalidArgument("give --offset once, or once for each --frame")
-    return given and given * (len(arguments.frame) // len(given))
+    for pose in given or ():
+        units.check_tool("--offset", pose[4:])
+    return given and given * (frames // len(given))
 
 
-def read(arguments: argparse.Namespace, *inputs: str | None) -> Poses:
+def read(arguments: argparse.Namespace, frames: Sequence[str], *inputs: str | None) -> Poses:
     """The poses. An output that is their file, the model or another of `inputs` is refused."""
     target = arguments.output
     for path in filter(None, (arguments.poses, arguments.model, *inputs)):
@@ -65,7 +64,7 @@ def read(arguments: argparse.Namespace, *inputs: str | None) -> Poses:
         lines = file.readlines()
     try:
         reading = partial(progress, desc="reading")
-        return read_poses(lines, arguments.frame, arguments.position_only, reading)
+        return read_poses(lines, frames, arguments.position_only, reading)
     except InvalidTarget as error:
         raise InvalidTarget(f"{'standard input' if piped else source}: {error}") from None
 

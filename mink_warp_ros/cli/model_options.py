@@ -35,10 +35,15 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--floating-base", action="store_true", help="give the base a free joint")
 
 
+def model_path(arguments: argparse.Namespace) -> Path:
+    """The file that MODEL names."""
+    return BUILT_IN_ARM if arguments.model == BUILT_IN else Path(arguments.model)
+
+
 def open_model(arguments: argparse.Namespace, solvable: bool = False) -> mujoco.MjModel:
     """The model that the arguments name. With `solvable`, one that is too large is refused."""
     return load(
-        BUILT_IN_ARM if arguments.model == BUILT_IN else Path(arguments.model),
+        model_path(arguments),
         floating_base=arguments.floating_base,
         package_dirs=arguments.package_dir,
         xacro_args=parse_xacro_args(arguments.xacro_arg),

@@ -4,40 +4,48 @@ import argparse
 import csv
 import math
 import sys
+from typing import Any
 
-import mujoco
 import numpy as np
 
-from mink_warp_ros.cli import files, obstacles
-from mink_warp_ros.cli.model_options import open_model
-from mink_warp_ros.collision import CollisionScene
-from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget, ModelError, choices
-from mink_warp_ros.model.xml_files import parse_xacro_args
+from mink_warp_ros.cli import files, obstacles, problem
+from mink_warp_ros.cli.problem import Problem
+from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget, choices
+from mink_warp_ros.model import units
+from mink_warp_ros.nodes import robot
 from mink_warp_ros.planning import MotionPlanner
-from mink_warp_ros.planning.arguments import read_number
 from mink_warp_ros.planning.moves import joined
-from mink_warp_ros.planning.result import NotPlanned
+from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned
+from mink_warp_ros.ros_parameters.specs import number
 from mink_warp_ros.trajectory import Trajectory
 
-_MARGIN = 0.01  # m
+_TIMEOUT = 10.0  # s
+_TOLERANCES = 1e-4, 1e-3  # m and rad, unless the node's are tighter
 _ROWS_AT_ONCE = 4096
+_SHARE = number(0.001, 1)
+_OPTIONS = {
+    "rate": number(0, 1e4),
+    "speed": number(0, 10, above=True, unit="m/s"),
+    "keep_level": number(0, math.pi, unit="radians"),
+    "speed_scale": _SHARE,
+    "acceleration_scale": _SHARE,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds the arguments that follow the model's."""
-    files.add_arguments(parser)
+    problem.add_arguments(parser)
     add = parser.add_argument
-    add("--start", metavar="Q,...", help="a value for each joint that moves, or a keyframe's name")
+    add("--start", metavar="Q,...", help="a value for each joint that moves, or a state's name")
     add("--speed", type=float, metavar="M/S", help="go straight through the poses at this speed")
-    add("--keep-level", type=float, metavar="RAD", help="the most tilt of the tool from the start")
-    add("--joint-limits", metavar="FILE", help="MoveIt's joint_limits.yaml")
+    add(
+        "--keep-level", type=float, metavar="RAD", help="the most that what the tool holds may tilt"
+    )
     for kind in ("velocity", "acceleration", "jerk"):
         add(f"--max-{kind}", type=_numbers, metavar="X[,...]", help="one limit, or one per joint")
-    add("--obstacles", metavar="FILE", help="a parameter file of ik_node that lists obstacles")
-    add("--srdf", metavar="FILE", help="an SRDF, for the links that may touch")
-    add("--margin", type=float, metavar="M", help=f"the distance to keep (default: {_MARGIN})")
-    add("--no-collisions", action="store_true", help="check nothing, not even the robot itself")
-    add("--timeout", type=float, default=10.0, metavar="S", help="for each move (default: 10)")
+    for name, kind in (("speed", "velocity"), ("acceleration", "acceleration")):
+        add(f"--{name}-scale", type=float, metavar="X", help=f"the share of the {kind} limits")
+    add("--timeout", type=float, metavar="S", help=f"for each move (default: {_TIMEOUT:g})")
     add("--seed", type=int, default=0, help="of the search (default: 0)")
     add("--rate", type=float, default=100.0, metavar="HZ", help="of the rows; 0 writes the knots")
     add("--plot", metavar="FILE", help="draw the motion against its limits, as PNG, SVG or PDF")
@@ -45,38 +53,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Returns 1, and writes nothing, unless the whole motion is found."""
-    read_number(arguments.rate, "--rate", 0.0, 1e4)
+    for name, kind in _OPTIONS.items():
+        if (value := getattr(arguments, name)) is not None:
+            kind.read(f"--{name.replace('_', '-')}", value)
     if arguments.plot:
         from mink_warp_ros.cli import plot  # Importing matplotlib takes half a second.
 
         plot.check_format(arguments.plot)
-    model = open_model(arguments, solvable=True)
-    offset = files.offsets(arguments, model)
-    poses = files.read(arguments, arguments.obstacles, arguments.joint_limits, arguments.srdf)
-    for fault in poses.faults.values():
+    given = problem.read(arguments)
+    for fault in given.poses.faults.values():
         raise InvalidTarget(f"{arguments.poses}: {fault}")
-    planner = MotionPlanner(
-        model,
-        arguments.frame,
-        collisions=_scene(arguments, model),
-        joint_limits=arguments.joint_limits,
-        max_velocity=arguments.max_velocity,
-        max_acceleration=arguments.max_acceleration,
-        max_jerk=arguments.max_jerk,
-        timeout=arguments.timeout,
-        seed=arguments.seed,
-        offset=offset,
-        orientation_axes="xyz" if poses.oriented else "",
-    )
+    planner = _planner(given, arguments)
     try:
-        motion = _plan(planner, _start(planner, arguments.start), poses.targets, arguments)
+        motion = _plan(planner, _start(planner, given, arguments.start), given, arguments)
     except NotPlanned as failure:
         print(f"not planned: {failure}", file=sys.stderr)
         return 1
     if arguments.plot:
         plot.draw(planner, motion, arguments.plot)
     _write(planner, motion, arguments)
-    print(f"{len(poses.targets)} poses in {motion.duration:.3f} s", file=sys.stderr)
+    print(f"{len(given.poses.targets)} poses in {motion.duration:.3f} s", file=sys.stderr)
     return 0
 
 
@@ -87,67 +83,89 @@ def _numbers(text: str) -> list[float]:
         raise argparse.ArgumentTypeError(f"expected numbers, not {text!r}") from None
 
 
-def _scene(arguments: argparse.Namespace, model: mujoco.MjModel) -> CollisionScene | None:
-    """The options override the file's `srdf` and `collision_margin`."""
-    if arguments.no_collisions:
-        if arguments.obstacles or arguments.srdf or arguments.margin is not None:
-            raise InvalidArgument("--no-collisions excludes --obstacles, --srdf and --margin")
-        return None
-    values = obstacles.read_parameters(arguments.obstacles) if arguments.obstacles else {}
-    margin = arguments.margin
-    try:
-        scene = CollisionScene(
-            model,
-            srdf=arguments.srdf or str(values.get("srdf") or "") or None,
-            margin=values.get("collision_margin", _MARGIN) if margin is None else margin,
-            xacro_args=parse_xacro_args(arguments.xacro_arg),
-            package_dirs=arguments.package_dir,
-        )
-    except ModelError as error:
-        raise ModelError(f"{error}; --no-collisions plans without checking") from None
-    if values:
-        obstacles.add_obstacles(scene, values)
-    return scene
+def _planner(given: Problem, arguments: argparse.Namespace) -> MotionPlanner:
+    values, settings, timeout = given.values, given.settings, arguments.timeout
+    caps = {
+        name: getattr(arguments, name) for name in ("max_velocity", "max_acceleration", "max_jerk")
+    }
+    planner = MotionPlanner(
+        given.model,
+        given.frames,
+        **given.tools,
+        **{name: values[name] if cap is None else cap for name, cap in caps.items()},
+        collisions=obstacles.make_scene(arguments, given.model, values, moves=True) or False,
+        joints=robot.commanded_joints(given.model, given.frames, values),
+        joint_limits=given.limits,
+        position_tolerance=min(0.5 * settings.position_tolerance, _TOLERANCES[0]),
+        orientation_tolerance=min(0.5 * settings.orientation_tolerance, _TOLERANCES[1]),
+        timeout=max(settings.planning_timeout, _TIMEOUT) if timeout is None else timeout,
+        seed=arguments.seed,
+    )
+    robot.check_units(planner.group, values)
+    robot.check_speed_cap("--max-velocity", planner.group, arguments.max_velocity or ())
+    return planner
 
 
-def _start(planner: MotionPlanner, text: str | None) -> np.ndarray:
+def _start(planner: MotionPlanner, given: Problem, text: str | None) -> np.ndarray:
     """By default the first keyframe, or else the model's rest position, brought into range."""
     model, group = planner.model, planner.group
     keys = [model.key(i).name for i in range(model.nkey)]
+    states = robot.read_srdf(model, given.values).states
     if text in keys:
         return model.key(text).qpos
     q = model.key(0).qpos.tolist() if keys else group.clip(model.qpos0.tolist())
-    try:
-        values = group.positions(q) if text is None else _numbers(text)
-    except argparse.ArgumentTypeError:
-        values = []
-    if len(values) == len(group):
-        return np.array(group.configuration(values, q))
-    if len(values) == model.nq:
-        return np.array(values)
-    raise InvalidArgument(
-        f"--start must have a number for each of {choices(planner.joints)}"
-        + (f", or be one of the keyframes {choices(keys)}" if any(keys) else "")
-    )
+    if text in states:
+        for name, value in states[text].items():
+            q[group.tree.named(name).qpos] = value
+        q = group.tree.couple(q)
+    elif text is not None:
+        try:
+            values = _numbers(text)
+        except argparse.ArgumentTypeError:
+            values = []
+        if len(values) not in (len(group), model.nq):
+            raise InvalidArgument(
+                f"--start must have a number for each of {choices(planner.joints)}"
+                + (f", or be one of {choices([*keys, *states])}" if any(keys) or states else "")
+            )
+        q = group.configuration(values, q) if len(values) == len(group) else values
+    for joint in group.joints:
+        units.check_position("--start", joint, q[joint.qpos])
+    return np.array(q)
+
+
+def _options(given: Problem, arguments: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of every move. joint_limits.yaml's factors apply with a node's file only."""
+    options: dict[str, Any] = {"keep_level": arguments.keep_level, "up": given.up}
+    for name in ("speed_scale", "acceleration_scale"):
+        default = getattr(given.settings, f"move_{name}") if arguments.obstacles else 1.0
+        options[name] = getattr(arguments, name) or given.values[name] or default
+        if options[name] < 1:
+            print(f"{name} is {options[name]:g}", file=sys.stderr)
+    return options
 
 
 def _plan(
-    planner: MotionPlanner, q: np.ndarray, poses: np.ndarray, arguments: argparse.Namespace
+    planner: MotionPlanner, q: np.ndarray, given: Problem, arguments: argparse.Namespace
 ) -> Trajectory:
-    level = arguments.keep_level
+    poses, options = given.poses.targets, _options(given, arguments)
     if arguments.speed is not None:
-        result = planner.along(q, poses, arguments.speed, keep_level=level)
-        if result.trajectory is None:
-            raise NotPlanned(result.status, result.message)
-        return result.trajectory
+        result = planner.along(q, poses, arguments.speed, **options)
+        if result.success and result.message != FOUND:
+            print(result.message, file=sys.stderr)
+        return _trajectory(result)
     motions, upright = [], q
     for index, pose in enumerate(poses):
-        result = planner.to_pose(q, pose[None], keep_level=level, upright=upright)
-        if result.trajectory is None:
-            raise NotPlanned(result.status, f"at pose {index}, {result.message}")
-        motions.append(result.trajectory)
-        q = result.trajectory.knots[-1, 0]
+        result = planner.to_pose(q, pose[None], upright=upright, **options)
+        motions.append(_trajectory(result, f"at pose {index}, "))
+        q = motions[-1].knots[-1, 0]
     return joined(motions)
+
+
+def _trajectory(result: MotionResult, where: str = "") -> Trajectory:
+    if result.trajectory is None:
+        raise NotPlanned(result.status, where + result.message)
+    return result.trajectory
 
 
 def _write(planner: MotionPlanner, motion: Trajectory, arguments: argparse.Namespace) -> None:

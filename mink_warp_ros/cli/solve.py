@@ -8,9 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from mink_warp_ros.cli import files
-from mink_warp_ros.cli.model_options import open_model
+from mink_warp_ros.cli import files, obstacles, problem
 from mink_warp_ros.cli.poses import Poses
+from mink_warp_ros.cli.problem import Problem
+from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.model.group import JointGroup
+from mink_warp_ros.model.joints import Joints
+from mink_warp_ros.nodes import robot
+from mink_warp_ros.nodes.ik_parameters import ORIENTATION_TOLERANCE, POSITION_TOLERANCE
 from mink_warp_ros.pose import PoseSolver
 
 _ROWS_PER_CALL = 4096
@@ -18,7 +23,7 @@ _ROWS_PER_CALL = 4096
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds the arguments that follow the model's."""
-    files.add_arguments(parser)
+    problem.add_arguments(parser)
     add = parser.add_argument
     add("--position-tolerance", type=float, default=1e-4, metavar="M", help="default: 1e-4")
     add("--orientation-tolerance", type=float, default=1e-3, metavar="RAD", help="default: 1e-3")
@@ -28,15 +33,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Writes a row for each pose. Returns 1 if any of them is not a solution."""
-    model = open_model(arguments, solvable=True)
-    offset, poses = files.offsets(arguments, model), files.read(arguments)
+    distance = POSITION_TOLERANCE.read("--position-tolerance", arguments.position_tolerance)
+    angle = ORIENTATION_TOLERANCE.read("--orientation-tolerance", arguments.orientation_tolerance)
+    given = problem.read(arguments)
+    poses = given.poses
+    scene = obstacles.make_scene(arguments, given.model, given.values, moves=False)
     solver = PoseSolver(
-        model,
-        arguments.frame,
-        offset=offset,
-        position_tolerance=arguments.position_tolerance,
-        orientation_tolerance=arguments.orientation_tolerance,
-        orientation_axes="xyz" if poses.oriented else "",
+        given.model,
+        given.frames,
+        **given.tools,
+        joints=_joints(given, as_the_node=bool(arguments.obstacles)),
+        collisions=scene,
+        position_tolerance=distance,
+        orientation_tolerance=angle,
         seed=arguments.seed,
         device=arguments.device,
     )
@@ -48,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     with files.output(arguments) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*columns, "success", "position_error", "orientation_error", "note"])
-        rows = _solve(solver, poses, list(columns.values()))
+        rows = _solve(solver, scene, poses, list(columns.values()))
         for success, row in files.progress(rows, total=total, desc="solving"):
             writer.writerow(row)
             solved += success
@@ -59,8 +68,17 @@ def run(arguments: argparse.Namespace) -> int:
     return int(solved < total)
 
 
+def _joints(given: Problem, as_the_node: bool) -> JointGroup | None:
+    """The joints that may move, with their limits. None leaves both to the solver."""
+    tree = Joints(given.model)
+    names = robot.commanded_joints(given.model, given.frames, given.values)
+    if not (names or given.limits or as_the_node):
+        return None
+    return JointGroup(tree, tree.independent(names), given.limits, soft=as_the_node)
+
+
 def _solve(
-    solver: PoseSolver, poses: Poses, entries: list[int]
+    solver: PoseSolver, scene: CollisionScene | None, poses: Poses, entries: list[int]
 ) -> Iterator[tuple[bool, list[Any]]]:
     """(success, output row) for each pose. A failed row's joint values are left empty."""
     blank = [""] * len(entries)
@@ -68,6 +86,7 @@ def _solve(
         result = solver.solve(poses.targets[start : start + _ROWS_PER_CALL], first_row=start)
         errors = np.column_stack([result.position_error, result.orientation_error]).tolist()
         rows = zip(result.success.tolist(), result.q[:, entries].tolist(), errors)
+        tolerances = solver.position_tolerance, solver.orientation_tolerance
         for index, (success, q, (distance, angle)) in enumerate(rows, start):
             misses = [f"{distance:.3g}", f"{angle:.3g}" if poses.oriented else ""]
             if index in poses.faults:
@@ -75,4 +94,8 @@ def _solve(
             elif success:
                 yield True, [*q, "true", *misses, ""]
             else:
-                yield False, [*blank, "false", *misses, "no solution found"]
+                note = "no solution found"
+                if scene and distance <= tolerances[0] and angle <= tolerances[1]:
+                    gap, link, other = scene.nearest(result.q[index - start])
+                    note += f" in which '{link}' is clear of '{other}'" * (gap <= 0)
+                yield False, [*blank, "false", *misses, note]

@@ -14,7 +14,7 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import norm, scale
 
 from ..exceptions import InvalidJoint, ModelWarning, choices
-from . import metadata
+from . import metadata, units
 from .joint_limits import JointLimits
 from .joints import BALL, FREE, SLIDE, WXYZ, Joint, Joints
 from .kinematics import Vector
@@ -23,6 +23,7 @@ from .ranges import JointRange
 DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint that states no limit
 DEFAULT_ACCELERATION = 5.0  # rad/s² or m/s², likewise
 
+_UNLIMITED = 1e5  # In any unit, a limit this large stands for none.
 _BASE_TILT = 0.2  # rad; a sample turns a free joint this little, so that the robot stays upright
 
 
@@ -52,7 +53,7 @@ class JointGroup:
         self.tree, self.model, self._stated = tree, tree.model, stated or JointLimits()
         self._narrower = [metadata.soft_limits(self.model) if soft else {}, self._stated.position]
         self._set_joints(joints)
-        names = [name for by_joint in vars(self._stated).values() for name in by_joint]
+        names = self._stated.joints
         own = {joint.name for joint in self.joints + self.followers}
         if names and own.isdisjoint(names):  # Some names may be of other joints, but not all.
             raise InvalidJoint(
@@ -61,6 +62,19 @@ class JointGroup:
         if unknown := sorted(set(names) - {joint.name for joint in tree}):
             message = f"the joint limits name joints that the model lacks: {choices(unknown)}"
             warnings.warn(message, ModelWarning, stacklevel=2)
+        self._check_units()
+
+    def _check_units(self) -> None:
+        """In degrees, a stated velocity would raise the limit, and a range would narrow nothing."""
+        speeds = metadata.rate_limits(self.model, "velocity") if self._stated.velocity else {}
+        for joint in self.joints + self.followers:
+            for end in self._stated.position.get(joint.name, ()):
+                if abs(end) < _UNLIMITED:
+                    units.check_position("a position in the joint limits", joint, end)
+            speed = self._stated.velocity.get(joint.name, math.inf)
+            if speed < _UNLIMITED and (joint.limited or joint.name in speeds):  # A wheel is fast.
+                name, own = "a max_velocity in the joint limits", speeds.get(joint.name, math.inf)
+                units.check_speed(name, joint, speed, own)
 
     def _set_joints(self, joints: Iterable[Joint]) -> None:
         self.joints = list(joints)

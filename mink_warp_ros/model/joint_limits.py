@@ -12,6 +12,7 @@ import yaml
 from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.model.metadata import RATE_LIMITS
 from mink_warp_ros.model.notes import Notes, errors_in
+from mink_warp_ros.spelling import meant
 
 _KINDS = ("position", "effort", *(key for keys in RATE_LIMITS.values() for key in keys))
 _SOFT_ENDS = ("soft_lower_limit", "soft_upper_limit")
@@ -21,6 +22,7 @@ _KEYS = {
     *("min_position", "has_soft_limits", *_SOFT_ENDS, "k_position", "k_velocity"),
     "angle_wraparound",
 }
+_BESIDE = ("default_velocity_scaling_factor", "default_acceleration_scaling_factor")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class JointLimits:
     Attributes:
         position: `(lower, upper)`. A side that the file leaves out is infinite.
         only_lower: For each joint, the kinds of limit that must not raise the model's own.
+        velocity_scale: The file's `default_velocity_scaling_factor`, for planned moves.
+            `acceleration_scale` is its `default_acceleration_scaling_factor`.
     """
 
     velocity: dict[str, float] = field(default_factory=dict)
@@ -37,6 +41,13 @@ class JointLimits:
     position: dict[str, tuple[float, float]] = field(default_factory=dict)
     jerk: dict[str, float] = field(default_factory=dict)
     only_lower: dict[str, list[str]] = field(default_factory=dict)
+    velocity_scale: float | None = field(default=None, compare=False)
+    acceleration_scale: float | None = field(default=None, compare=False)
+
+    @property
+    def joints(self) -> list[str]:
+        """The names of the joints that have any limit."""
+        return [*{**self.velocity, **self.acceleration, **self.position, **self.jerk}]
 
     def over(self, kind: str, of_model: dict[str, float]) -> dict[str, float]:
         """The model's limits of one kind, such as "velocity", overridden by this file's."""
@@ -78,21 +89,36 @@ def read_joint_limits(path: str | os.PathLike[str]) -> JointLimits:
     Warns:
         ModelWarning: A key is unknown, or MoveIt or ros2_control would read it differently.
     """
-    limits, notes = JointLimits(), Notes()
+    notes = Notes()
     with errors_in(path, yaml.YAMLError, ValueError, TypeError, RecursionError):
         sections = list(_sections(yaml.load(Path(path).expanduser().read_bytes(), StrictLoader)))
-        if len(sections) != 1 or not isinstance(sections[0], dict):
+        if len(sections) != 1 or not isinstance(sections[0]["joint_limits"], dict):
             raise ModelError("expected one section 'joint_limits', with an entry for each joint")
-        for joint, entry in sections[0].items():
+        limits = JointLimits(
+            velocity_scale=_scale(sections[0], "default_velocity_scaling_factor"),
+            acceleration_scale=_scale(sections[0], "default_acceleration_scaling_factor"),
+        )
+        for key in sections[0].keys() - _BESIDE:
+            if right := meant(str(key), _BESIDE):
+                raise ModelError(f"there is no key '{key}': did you mean '{right}'?")
+        for joint, entry in sections[0]["joint_limits"].items():
             _read_joint(limits, str(joint), entry, notes)
     notes.warn(path, stacklevel=2)
     return limits
 
 
-def _sections(document: Any, depth: int = 5) -> Iterator[Any]:
+def _sections(document: Any, depth: int = 5) -> Iterator[dict[Any, Any]]:
+    """The mappings that have the key `joint_limits`."""
     if isinstance(document, dict) and depth:
         for key, value in document.items():
-            yield from [value] if key == "joint_limits" else _sections(value, depth - 1)
+            yield from [document] if key == "joint_limits" else _sections(value, depth - 1)
+
+
+def _scale(section: dict[Any, Any], key: str) -> float | None:
+    """The scaling factor, or None. As in MoveIt, 0 states none."""
+    if not 0 <= (value := _number("", key, section.get(key, 0))) <= 1:
+        raise ModelError(f"{key} must be a share of at most 1, such as 0.1, not {value:g}")
+    return value or None
 
 
 def _read_joint(limits: JointLimits, joint: str, entry: Any, notes: Notes) -> None:
@@ -174,4 +200,5 @@ def _number(joint: str, key: str, value: Any) -> float:
     try:
         return float(str(value) if isinstance(value, bool) else value)  # YAML reads 1e3 as text.
     except (TypeError, ValueError):
-        raise ModelError(f"{joint}: {key} must be a number, such as 2.5") from None
+        name = f"{joint}: {key}" if joint else key
+        raise ModelError(f"{name} must be a number, such as 0.5") from None

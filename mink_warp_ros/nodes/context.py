@@ -16,7 +16,7 @@ from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.moves import Moves
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
 from mink_warp_ros.nodes import ik_parameters
-from mink_warp_ros.nodes.cell import Cell, make_cell
+from mink_warp_ros.nodes.cell import Cell, declare_obstacles, make_cell
 from mink_warp_ros.nodes.commands import Commands
 from mink_warp_ros.nodes.convert import topic
 from mink_warp_ros.nodes.description import describe
@@ -25,6 +25,8 @@ from mink_warp_ros.nodes.jobs import DeferredService, Jobs
 from mink_warp_ros.nodes.locator import Locator
 from mink_warp_ros.nodes.loop import Loop
 from mink_warp_ros.nodes.parameters import Parameters, Values
+from mink_warp_ros.nodes.placer import Placer
+from mink_warp_ros.nodes.robot import check_units
 from mink_warp_ros.nodes.statuses import Statuses
 from mink_warp_ros.trajectory import Trajectory
 
@@ -38,6 +40,7 @@ class Context:
     Attributes:
         robots: The namespace of each robot; "" for a lone one.
         frames: The frames that take targets.
+        joint_limits: What the file of that parameter states, if one is given.
         warnings: Per robot, the sentences that apply now, by their kind.
         counts: Events so far, by name. `/diagnostics` reports their rates.
         previews: Per robot, the last plan that was only asked for.
@@ -68,7 +71,8 @@ class Context:
         ):
             raise InvalidArgument(f"two of 'robots' are the same namespace: {choices(self.robots)}")
         self.warnings: list[dict[str, str]] = [{} for _ in self.robots]
-        self.mechanism = describe(node, parameters)
+        declare_obstacles(parameters)
+        self.mechanism, self.joint_limits = describe(node, parameters)
         self.frames = self.mechanism.frames
 
     @cached_property
@@ -95,12 +99,20 @@ class Context:
         return editor
 
     @cached_property
+    def placer(self) -> Placer:
+        """Places frames as they were at a stamp. Only a node that has a scene has one."""
+        assert self.editor
+        placer = Placer(self.editor, self.locator, self.controller, self.ros_time)
+        self.loop.after_tick.append(placer.after_tick)
+        return placer
+
+    @cached_property
     def controller(self) -> Controller:
         values = self.parameters
         controller = Controller(
             self.mechanism,
             len(self.robots),
-            ik_parameters.settings(values, self.frames),
+            ik_parameters.settings(values, self.frames, self.joint_limits),
             self.ros_time if self.simulated else time.monotonic,
             period=1 / values["rate"],
             step_duration=values["step_duration"],
@@ -183,6 +195,7 @@ class Context:
         return threads
 
     def _prepare_change(self, values: Values) -> Callable[[], None]:
-        settings = ik_parameters.settings(values, self.frames)
+        settings = ik_parameters.settings(values, self.frames, self.joint_limits)
+        check_units(self.mechanism.group, values)
         self.controller.check(settings)
         return lambda: self.controller.configure(settings)

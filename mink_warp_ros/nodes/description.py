@@ -3,7 +3,6 @@
 import math
 from pathlib import Path
 
-import mujoco
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -11,39 +10,32 @@ from std_msgs.msg import String
 
 from mink_warp_ros.configuration import check_size
 from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame, choices
+from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.model import loader
-from mink_warp_ros.model.frames import find_frame, frame_names
-from mink_warp_ros.model.joint_limits import read_joint_limits
-from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.model.joint_limits import JointLimits
+from mink_warp_ros.nodes import ik_parameters, robot
 from mink_warp_ros.nodes.parameters import Parameters
 
 _SOURCES = ("model", "robot_description", "robot_description_topic")
 
 
-def describe(node: Node, values: Parameters) -> Mechanism:
-    """The mechanism that moves the frames. Declares the frames' parameters."""
-    model = loader.load(
-        _source(node, values),
-        values["floating_base"],
-        values["package_dirs"] or (),
-        values["xacro_args"],
-        solvable=True,
-    )
+def describe(node: Node, values: Parameters) -> tuple[Mechanism, JointLimits | None]:
+    """The mechanism that moves the frames, and its stated limits. Declares `frame.*`."""
+    model = robot.load_model(_source(node, values), values)
     check_size(model)
-    frames = list(values["frames"] or [_only_tip(model)])
-    for name in frames:
-        find_frame(model, name)
-        values.declare(*ik_parameters.of_frame(name))
-    return Mechanism(
+    frames, stated = robot.read_frames(model, values), robot.read_limits(values)
+    settings = ik_parameters.settings(values, frames)
+    mechanism = Mechanism(
         model,
         frames,
-        values["joints"] or (),
-        read_joint_limits(values["joint_limits"]) if values["joint_limits"] else None,
+        robot.commanded_joints(model, frames, values) or (),
+        stated,
         any(values["com_cost"]),
         values["floating_base"],
-        max(math.hypot(*pose[4:]) for pose in ik_parameters.settings(values, frames).offsets),
+        max(math.hypot(*pose[4:]) for pose in settings.offsets),
     )
+    robot.check_units(mechanism.group, values)
+    return mechanism, stated
 
 
 def source_name(values: Parameters) -> str:
@@ -75,18 +67,3 @@ def _latched(node: Node, topic: str) -> str:
     executor.shutdown()
     node.destroy_subscription(subscription)
     return str(received[0].data)
-
-
-def _only_tip(model: mujoco.MjModel) -> str:
-    """The default frame: the only site that moves, or else the only moving link with no child."""
-    moving = model.body_weldid != 0
-    sites = [n for n, body in zip(frame_names(model, "site"), model.site_bodyid) if moving[body]]
-    leaves = [
-        name
-        for body, name in enumerate(frame_names(model, "body"))
-        if moving[body] and body not in model.body_parentid
-    ]
-    for names in (sites, leaves):
-        if len(names) == 1 and names[0]:
-            return names[0]
-    raise InvalidFrame(f"set 'frames'; the model has several tips: {choices([*sites, *leaves])}")

@@ -1,8 +1,11 @@
 """`ik_node`: targets and joint states in, joint commands out. docs/ros.md is its reference."""
 
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from rclpy.exceptions import NameValidationException
@@ -11,7 +14,7 @@ from rclpy.service import Service
 
 from glass_kernels import jit
 from mink_warp_ros.exceptions import InvalidArgument, ModelWarning, choices
-from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes import ik_files, ik_parameters
 from mink_warp_ros.nodes.advice import Advice
 from mink_warp_ros.nodes.clouds import CloudTopic
 from mink_warp_ros.nodes.context import Context
@@ -27,6 +30,7 @@ from mink_warp_ros.nodes.reports import Reports
 from mink_warp_ros.nodes.running import run
 from mink_warp_ros.nodes.visuals import Visuals
 from mink_warp_ros.nodes.watchdog import Watchdog
+from mink_warp_ros.ros_parameters.typos import refuse_typos
 
 # Each is built from the `Context` alone, in any order, and creates its own topics and services.
 # The planner is first so that it compiles while later features wait for their own kernels.
@@ -47,13 +51,23 @@ PARAMETERS = [*ik_parameters.SHARED, *(s for f in FEATURES for s in getattr(f, "
 
 
 class IKNode(Node):
-    """Once it is constructed, every kernel is compiled. Spin it on a single-threaded executor."""
+    """The IK node. Spin it on a single-threaded executor.
 
-    def __init__(self, **options: Any) -> None:
+    Once it is constructed, every kernel is compiled.
+
+    Args:
+        files: The parameter files that ROS was given. They are checked for what ROS drops.
+    """
+
+    def __init__(self, files: Sequence[str] = (), **options: Any) -> None:
         self._cleanup, self._stand_ins = ExitStack(), dict[Service, Service]()
         super().__init__("ik", **options)
+        for path in files:
+            ik_files.check(path, self.get_fully_qualified_name())
         values = Parameters(self)
         values.declare(*PARAMETERS)
+        bases = [f"base_poses.{robot}" for robot in values["robots"] or ()]
+        refuse_typos(values.given, [*values, *ik_parameters.names(), *bases, "use_sim_time"])
         with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
             try:
                 context = Context(self, values, self._stand_ins, self._cleanup)
@@ -68,6 +82,8 @@ class IKNode(Node):
             notes.append(f"Unknown parameters are ignored: {choices(unknown)}")
         for note in notes:
             self.get_logger().warning(note)
+        for note in _scaling_notes(context):
+            self.get_logger().info(note)
         self.get_logger().info(
             f"Ready: {len(context.robots)} x {source_name(values)}; "
             f"frames {choices(context.frames)}; joints {choices(context.mechanism.joints)}; "
@@ -84,5 +100,18 @@ class IKNode(Node):
         super().destroy_node()
 
 
+def _scaling_notes(context: Context) -> Iterator[str]:
+    values = context.parameters
+    for name, factor in ik_parameters.default_scales(context.joint_limits).items():
+        kind = "velocity" if name == "speed_scale" else "acceleration"
+        source = f"default_{kind}_scaling_factor in {values['joint_limits']}"
+        if values[name] is None:
+            yield f"Moves use {factor:g} of the {kind} limits, by {source}. '{name}' replaces that."
+        else:
+            yield f"'{name}' is {values[name]:g}, in place of the {factor:g} of {source}."
+
+
 def main(args: Sequence[str] | None = None) -> int:
-    return run(IKNode, args)
+    words = sys.argv if args is None else args
+    files = [path for flag, path in pairwise(words) if flag == "--params-file"]
+    return run(partial(IKNode, files), args)

@@ -13,7 +13,9 @@ from mink_warp_ros.control.settings import (
     Settings,
 )
 from mink_warp_ros.model.group import DEFAULT_ACCELERATION, DEFAULT_VELOCITY
-from mink_warp_ros.nodes.parameters import (
+from mink_warp_ros.model.joint_limits import JointLimits
+from mink_warp_ros.ros_parameters.specs import (
+    BASE_POSE,
     COSTS,
     FLAG,
     NAMES,
@@ -21,6 +23,7 @@ from mink_warp_ros.nodes.parameters import (
     POSE,
     POSITIVE,
     TEXT,
+    TOOL_POSE,
     XACRO_ARGS,
     Spec,
     Values,
@@ -33,6 +36,10 @@ from mink_warp_ros.solvers import SOLVERS
 _SHARE = number(0, 1, above=True)
 _LM, _LBFGS = BACKEND_DEFAULTS["lm"], BACKEND_DEFAULTS["lbfgs"]
 _LIMIT = number(1e-4, 1e4)
+_HALF_TURN = 3.2  # rad, rounded up
+
+POSITION_TOLERANCE = number(0, 0.99, above=True, unit="metres")
+ORIENTATION_TOLERANCE = number(0, _HALF_TURN, above=True, unit="radians")
 
 # fmt: off
 MODEL = [
@@ -47,7 +54,7 @@ MODEL = [
     Spec("joints", None, NAMES, "The joints to command. Unset: those that move the frames."),
     Spec("robots", None, NAMES, "A namespace per robot. Unset: one robot, in the node's own."),
     Spec("world_frame", "world", TEXT, "The frame that base poses and markers are in."),
-    Spec("base_pose", None, POSE, "The model's origin in the world frame."),
+    Spec("base_pose", None, BASE_POSE, "The model's origin in the world frame."),
 ]
 
 LOOP = [
@@ -67,8 +74,9 @@ LOOP = [
 
 COLLISIONS = [
     Spec("avoid_collisions", True, FLAG, "Avoid the robot itself and obstacles."),
-    Spec("srdf", "", TEXT, "An SRDF file, for its disable_collisions."),
-    Spec("collision_margin", 0.02, number(0.002, 0.5), "The distance to keep, in metres.", True),
+    Spec("srdf", "", TEXT, "An SRDF file, for its collision rules and passive joints."),
+    Spec("collision_margin", 0.02, number(0.002, 0.5, unit="metres"),
+         "The distance to keep.", True),
     Spec("obstacles", None, NAMES, "Names of fixed obstacles. Any turns avoid_collisions on."),
 ]
 
@@ -85,24 +93,28 @@ TUNING = [
         ("posture", None, NUMBERS, "Its target, a value per joint. Unset: the first state."),
         ("com_cost", Settings.com_cost[0], COSTS, "Weight of the centre of mass, per world axis."),
         ("gain", Settings.gain, _SHARE, "Below 1, targets are approached more softly."),
-        ("speed_scale", Settings.speed_scale, _SHARE, "The share of the velocity limits to use."),
+        ("speed_scale", None, _SHARE,
+            "The share of the velocity limits to use. Unset: 1, and for moves joint_limits' own."),
+        ("acceleration_scale", None, _SHARE, "The same, for the acceleration limits."),
         ("max_velocity", None, _LIMIT,
             f"Caps every joint. Unset, a joint that states no limit gets {DEFAULT_VELOCITY:g}."),
         ("max_acceleration", None, _LIMIT,
             f"Caps every joint. Unset, one that states no limit gets {DEFAULT_ACCELERATION:g}."),
         ("max_jerk", None, number(0.1, 1e9),
             "Caps every joint, and changes only at rest. Unset, only stated limits hold."),
-        ("max_base_linear_velocity", Settings.max_base_linear_velocity, _LIMIT,
-            "Of a floating base, per axis, in m/s."),
-        ("max_base_angular_velocity", Settings.max_base_angular_velocity, _LIMIT,
-            "Of a floating base, per axis, in rad/s."),
-        ("position_tolerance", Settings.position_tolerance, POSITIVE, "What counts as reached, m."),
-        ("orientation_tolerance", Settings.orientation_tolerance, POSITIVE, "The same, in rad."),
+        ("max_base_linear_velocity", Settings.max_base_linear_velocity,
+            number(1e-4, 30, unit="m/s"), "Of a floating base, per axis."),
+        ("max_base_angular_velocity", Settings.max_base_angular_velocity,
+            number(1e-4, 15, unit="rad/s"), "Of a floating base, per axis."),
+        ("position_tolerance", Settings.position_tolerance, POSITION_TOLERANCE,
+            "The distance that counts as reached."),
+        ("orientation_tolerance", Settings.orientation_tolerance, ORIENTATION_TOLERANCE,
+            "The angle that counts as reached."),
         ("feed_forward", Settings.feed_forward, FLAG,
             "Use the velocity of a streamed target, and so trail it less."),
-        ("target_noise", Settings.target_noise, number(0, 0.1),
+        ("target_noise", Settings.target_noise, number(0, 0.1, unit="metres"),
             "The noise of streamed poses per axis, in m, to filter out. 0: no filter."),
-        ("max_target_speed", Settings.max_target_speed, number(),
+        ("max_target_speed", Settings.max_target_speed, number(0, 100, unit="m/s"),
             "A streamed pose that jumps faster than this, in m/s, is ignored. 0: none is."),
         ("planning_timeout", Settings.planning_timeout, number(0.001, 60),
             "Seconds in which a move must be planned."),
@@ -110,7 +122,7 @@ TUNING = [
         ("twist_timeout", Settings.twist_timeout, POSITIVE, "Seconds a twist lasts."),
         ("joint_state_timeout", Settings.joint_state_timeout, number(),
             "Seconds after which joint states are stale. 0: never."),
-        ("max_tracking_error", Settings.max_tracking_error, number(),
+        ("max_tracking_error", Settings.max_tracking_error, number(0, _HALF_TURN, unit="rad or m"),
             "How far a joint may stray from its recent commands, in rad or m. 0: any distance."),
     ]
 ]
@@ -144,14 +156,14 @@ SHARED = [*MODEL, *LOOP, *COLLISIONS, *TUNING, *BACKENDS]
 
 def of_frame(name: str) -> list[Spec]:
     return [
-        Spec(f"frame.{name}.offset", None, POSE, "The tool's pose in this frame.", True),
+        Spec(f"frame.{name}.offset", None, TOOL_POSE, "The tool's pose in this frame.", True),
         Spec(f"frame.{name}.position_cost", None, COSTS, "Replaces position_cost.", True),
         Spec(f"frame.{name}.orientation_cost", None, COSTS, "Replaces orientation_cost.", True),
     ]
 
 
 def of_robot(name: str) -> list[Spec]:
-    return [Spec(f"base_poses.{name}", None, POSE, "Replaces base_pose for this robot.")]
+    return [Spec(f"base_poses.{name}", None, BASE_POSE, "Replaces base_pose for this robot.")]
 
 
 def of_obstacle(name: str) -> list[Spec]:
@@ -168,8 +180,13 @@ def of_obstacle(name: str) -> list[Spec]:
     ]
 
 
-def settings(values: Values, frames: Sequence[str]) -> Settings:
-    """The controller's settings from parsed parameters."""
+def names() -> list[str]:
+    """The names of all of these parameters, with `*` for a frame's or an obstacle's name."""
+    return [spec.name for spec in (*SHARED, *of_frame("*"), *of_obstacle("*"))]
+
+
+def settings(values: Values, frames: Sequence[str], stated: JointLimits | None = None) -> Settings:
+    """The controller's settings from parsed parameters, and the scaling factors in `stated`."""
     costs = tuple(
         Costs(
             values[f"frame.{name}.position_cost"] or values["position_cost"],
@@ -179,10 +196,22 @@ def settings(values: Values, frames: Sequence[str]) -> Settings:
     )
     given = (values[f"frame.{name}.offset"] for name in frames)
     offsets = tuple(IDENTITY if pose is None else tuple(pose.tolist()) for pose in given)
-    names = {field.name for field in dataclasses.fields(Settings)}
-    return Settings(
-        costs=costs, offsets=offsets, **{n: values[n] for n in names if values.get(n) is not None}
-    )
+    fields = (field.name for field in dataclasses.fields(Settings))
+    chosen = {name: values[name] for name in fields if values.get(name) is not None}
+    for name, factor in default_scales(stated).items():
+        if values[name] is None:
+            chosen[f"move_{name}"] = factor
+    return Settings(costs=costs, offsets=offsets, **chosen)
+
+
+def default_scales(stated: JointLimits | None) -> dict[str, float]:
+    """The scaling factors that joint_limits.yaml states, by the parameter that replaces each."""
+    stated = stated or JointLimits()
+    factors = {
+        "speed_scale": stated.velocity_scale,
+        "acceleration_scale": stated.acceleration_scale,
+    }
+    return {name: factor for name, factor in factors.items() if factor is not None}
 
 
 def backend_options(values: Values) -> dict[str, dict[str, object]]:

@@ -2,8 +2,9 @@
 
 import random
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -15,30 +16,30 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
-from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, ModelWarning, choices
-from mink_warp_ros.model.joints import Joints
-from mink_warp_ros.model.loader import load, load_model
-from mink_warp_ros.nodes.parameters import (
-    FLAG,
-    NAMES,
-    NUMBERS,
-    POSITIVE,
-    TEXT,
-    XACRO_ARGS,
-    Parameters,
-    Spec,
-    number,
-)
+from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
+from mink_warp_ros.model.loader import BUILT_IN_ARM, load
+from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes.cell import add_obstacles, declare_obstacles, robot_scene
+from mink_warp_ros.nodes.parameters import Parameters
 from mink_warp_ros.nodes.running import run
 from mink_warp_ros.nodes.sim_controller import SimulatedArm, rejection
+from mink_warp_ros.nodes.sim_start import START, start_state
+from mink_warp_ros.ros_parameters.specs import FLAG, NAMES, NUMBERS, POSITIVE, TEXT, Spec, number
+from mink_warp_ros.ros_parameters.typos import refuse_typos
 
-_PARAMETERS = (
+# These mean what they do to `ik_node`. All but the first two only decide where the robot starts.
+_AS_FOR_IK = (
+    *("package_dirs", "xacro_args", "frames", "joint_limits"),
+    *("srdf", "collision_margin", "obstacles"),
+)
+PARAMETERS = (
     Spec("model", "", TEXT, "A URDF, xacro or MJCF file. Empty: the built-in arm."),
     Spec("robot_description", "", TEXT, "The model as text, used if `model` is empty."),
-    Spec("package_dirs", None, NAMES, "Folders in which xacro looks for packages."),
-    Spec("xacro_args", None, XACRO_ARGS, "Arguments of a xacro model, as name:=value."),
+    *(spec._replace(live=False) for spec in ik_parameters.SHARED if spec.name in _AS_FOR_IK),
     Spec("robots", None, NAMES, "One namespace per robot. Unset: this node's own."),
     Spec("joints", None, NAMES, "The controller's joints. Unset: any that a message names."),
+    Spec("start", None, START, "A state of the SRDF, a keyframe, or a position for each joint."),
     Spec("start_joints", None, NAMES, "Joints that do not start at their default."),
     Spec("start_positions", None, NUMBERS, "Where those start, in rad or m."),
     Spec("lag", 0.0, number(0, 600), "Seconds by which the robot trails its commands."),
@@ -51,15 +52,25 @@ _PARAMETERS = (
 )
 
 
-def _start_state(model: mujoco.MjModel) -> dict[str, float]:
-    """The independent joints, at the keyframe `home` or else at their zero, inside their limits."""
-    home = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_KEY, "home")
-    q = model.key_qpos[home] if home >= 0 else model.qpos0
-    return {
-        joint.name: float(np.clip(q[joint.qpos], joint.lower, joint.upper))
-        for joint in Joints(model)
-        if joint.is_scalar and not joint.leader
-    }
+def _start(given: Parameters) -> Mapping[str, float]:
+    """The position of each independent hinge and slide."""
+    source = Path(given["model"]) if given["model"] else given["robot_description"] or BUILT_IN_ARM
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):  # `ik_node` logs them.
+        model = load(source, False, given["package_dirs"] or (), given["xacro_args"])
+        is_known_free = source is BUILT_IN_ARM and not any(
+            map(given.get, ("obstacles", "srdf", "joint_limits"))
+        )
+        return start_state(model, given, None if is_known_free else _scene(model, given))
+
+
+def _scene(model: mujoco.MjModel, given: Parameters) -> CollisionScene | None:
+    """None for a model that cannot be checked, which can be simulated all the same."""
+    try:
+        scene = robot_scene(model, given)
+    except ModelError:
+        return None
+    add_obstacles(scene, given)
+    return scene
 
 
 class SimNode(Node):
@@ -68,26 +79,12 @@ class SimNode(Node):
     def __init__(self, **options: Any) -> None:
         super().__init__("sim", **options)
         given = Parameters(self)
-        given.declare(*_PARAMETERS)
-        path, text = given["model"], given["robot_description"]
+        given.declare(*PARAMETERS)
+        refuse_typos(given.given, [*given, *ik_parameters.names(), "use_sim_time"])
+        declare_obstacles(given)
         self._controlled, self._jitter = given["joints"] or (), given["delivery_jitter"]
         self._random = random.Random(0)
-        start_joints, start_positions = given["start_joints"] or (), given["start_positions"] or ()
-
-        with warnings.catch_warnings(action="ignore", category=ModelWarning):  # It needs no mesh.
-            options = {
-                "package_dirs": given["package_dirs"] or (),
-                "xacro_args": given["xacro_args"],
-            }
-            state = _start_state(
-                load(text) if text and not path else load_model(path or None, **options)
-            )
-        for name in (*self._controlled, *start_joints):
-            if name not in state:
-                raise InvalidJoint(f"unknown joint {name!r}; choose from {choices(state)}")
-        if len(start_joints) != len(start_positions):
-            raise InvalidArgument("'start_joints' and 'start_positions' differ in length")
-        state.update(zip(start_joints, start_positions))
+        state = _start(given)
         self._columns = {name: column for column, name in enumerate(state)}
 
         self._robots: list[tuple[SimulatedArm, Publisher]] = []

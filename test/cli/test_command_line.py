@@ -16,6 +16,7 @@ SOLVE = ["solve", "builtin", "--frame", "tool"]
 HEADER = "x,y,z,qx,qy,qz,qw\n"
 ARM = mw.load_model()
 JOINTS = [f"joint{i}" for i in range(1, 8)]
+SAMPLES = np.random.default_rng(0).uniform(*ARM.jnt_range.T, (100, 7))
 
 
 def tool_pose(q):
@@ -35,11 +36,18 @@ def joints(row):
     return np.array([float(row[name]) for name in JOINTS])
 
 
+def gap(q):
+    """The least distance between links that are at least four joints apart."""
+    data, links = mujoco.MjData(ARM), ARM.geom_bodyid
+    data.qpos = q
+    mujoco.mj_kinematics(ARM, data)
+    pairs = np.argwhere(links[:, None] - links >= 4)
+    return min(mujoco.mj_geomDistance(ARM, data, a, b, 1.0, None) for a, b in pairs)
+
+
 @pytest.fixture
 def poses():
-    return np.array(
-        [tool_pose(q) for q in np.random.default_rng(0).uniform(*ARM.jnt_range.T, (20, 7))]
-    )
+    return np.array([tool_pose(q) for q in SAMPLES if gap(q) > 0][:20])
 
 
 def test_solve_writes_only_csv_and_marks_failures(poses):
@@ -60,6 +68,41 @@ def test_solve_writes_only_csv_and_marks_failures(poses):
         assert (ARM.jnt_range[:, 0] <= q).all() and (q <= ARM.jnt_range[:, 1]).all()
         assert np.linalg.norm(tool_pose(q)[:3] - pose[:3]) <= 1e-4
         assert abs(tool_pose(q)[3:] @ pose[3:]) >= np.cos(1e-3 / 2)
+
+
+def test_solve_reports_no_collision_as_a_success(tmp_path, capsys):
+    (file := tmp_path / "in.csv").write_text(HEADER + lines(map(tool_pose, SAMPLES)))
+
+    def solve(*options):
+        code = main([*SOLVE, str(file), *options])
+        rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
+        least = min(gap(joints(row)) for row in rows if row["success"] == "true")
+        return code, least, {row["note"] for row in rows}
+
+    code, least, notes = solve()
+    assert code == 1 and least > 0
+    assert "no solution found in which 'link0' is clear of 'link7'" in notes
+    code, least, _ = solve("--no-collisions")
+    assert code == 0 and least < 0
+
+
+def test_missing_meshes_are_a_warning_for_solve_and_refuse_a_plan(tmp_path, capsys):
+    (tmp_path / "r.urdf").write_text("""<robot name="r"><link name="base"/><link name="tool">
+      <collision><geometry><mesh filename="gone.stl"/></geometry></collision></link>
+      <joint name="x" type="prismatic"><parent link="base"/><child link="tool"/>
+      <limit lower="0" upper="1" velocity="1"/></joint></robot>""")
+    (tmp_path / "in.csv").write_text("x,y,z,roll,pitch,yaw\n0.5,0,0,0,0,0")
+    words = [str(tmp_path / "r.urdf"), str(tmp_path / "in.csv"), "--frame", "tool"]
+    assert main(["solve", *words]) == 0
+    assert "warning: collisions are not checked" in capsys.readouterr().err
+    assert main(["plan", *words]) == 2
+    assert "--no-collisions" in capsys.readouterr().err
+    assert main(["plan", *words, "--no-collisions"]) == 0
+
+
+def test_the_command_line_imports_no_ros():
+    program = "import sys, mink_warp_ros.cli; sys.exit('rclpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], timeout=300).returncode == 0
 
 
 def test_rows_keep_their_order_across_calls(tmp_path, poses):
@@ -143,6 +186,8 @@ def test_inspect(example_robots, capsys):
         ("solve builtin --frame tool in.csv -o gone/out.csv", "gone/out.csv: No such file"),
         ("solve builtin --frame tool in.csv -o out.csv --device cuda:99", "cuda:99"),
         ("solve builtin --frame tool in.csv -o out.csv --position-tolerance -1", "tolerance"),
+        ("solve builtin --frame tool in.csv -o out.csv --position-tolerance 1", "metres"),
+        ("solve builtin --frame tool in.csv -o out.csv --orientation-tolerance 5", "radians"),
     ],
 )
 def test_bad_input_is_one_line_and_loses_nothing(tmp_path, monkeypatch, capfd, command, cause):

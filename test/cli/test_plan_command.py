@@ -79,6 +79,59 @@ def test_tilt_does_not_add_up_from_move_to_move(plan, tmp_path):
     assert plan("--keep-level", "0.2")[0] == 0
 
 
+def test_the_rest_of_the_nodes_file_counts(plan, tmp_path):
+    limits = "default_acceleration_scaling_factor: 0.5\njoint_limits:\n"
+    limits += "  joint1: {has_acceleration_limits: true, max_acceleration: 0.4}"
+    (tmp_path / "limits.yaml").write_text(limits)
+    (tmp_path / "ik.yaml").write_text("""
+/**:
+  ros__parameters: {robots: [a, b], speed_scale: 0.9, update_rate: 500}
+arm_controller:
+  ros__parameters: {joints: [joint1]}
+ik:
+  ros__parameters:
+    frames: [tool]
+    frame: {tool: {offset: [0.0, 0.0, 0.1]}}
+    base_poses: {b: [0.1, 0.0, -0.1, 0.0, 0.0, 1.5707963]}
+    joint_limits: limits.yaml
+    max_velocity: 6e-1
+    speed_scale: 0.5
+""")
+    code, said = plan("--params-file", "ik.yaml")
+    assert code == 2 and "--robot from a, b" in said
+    assert (
+        main(
+            [
+                "plan",
+                "builtin",
+                "poses.csv",
+                "-o",
+                "out.csv",
+                "--params-file",
+                "ik.yaml",
+                "--robot",
+                "b",
+            ]
+        )
+        == 0
+    )
+    _, q, velocity, acceleration = read()
+    np.testing.assert_allclose(poses_of(ARM, "tool", q)[-1, 4:], [-0.25, -0.4, 0.4], atol=3e-4)
+    assert 0.28 < abs(velocity).max() <= 0.3
+    assert 0.1 < abs(acceleration[:, 0]).max() <= 0.2
+
+
+def test_it_starts_at_a_state_of_the_srdf_and_leaves_its_passive_joint(plan, tmp_path):
+    (tmp_path / "arm.srdf").write_text("""<robot><passive_joint name="joint3"/>
+      <group_state name="left" group="arm"><joint name="joint1" value="0.6"/></group_state>
+    </robot>""")
+    assert plan("--srdf", "arm.srdf", "--start", "left")[0] == 0
+    q = read()[1]
+    assert "joint3" not in (tmp_path / "out.csv").read_text() and q[0, 0] == 0.6
+    end = np.insert(q[-1:], 2, HOME[2], axis=1)
+    np.testing.assert_allclose(poses_of(ARM, "tool", end)[0, 4:], POINTS[-1], atol=2e-4)
+
+
 @pytest.mark.parametrize(
     ("file", "text", "options", "named"),
     [
@@ -93,6 +146,13 @@ def test_tilt_does_not_add_up_from_move_to_move(plan, tmp_path):
         ("cell.yaml", "", "", "'obstacles'"),
         ("poses.csv", "x,y,z\n0.4,0,0.4\n0.4,oops,0.4\n", "", "line 3"),
         ("cell.yaml", CELL, "--start 1,2", "joint7"),
+        ("poses.csv", "x,y,z\n400,0,400\n300,100,200\n", "", "x_mm"),
+        ("cell.yaml", CELL, "--start 0,-45,0,-135,0,90,45", "-0.7854"),
+        ("cell.yaml", CELL, "--keep-level 5", "radians"),
+        ("cell.yaml", CELL, "--speed 250", "m/s"),
+        ("cell.yaml", CELL, "--margin 10", "metres"),
+        ("cell.yaml", CELL, "--max-velocity 90", "radians"),
+        ("cell.yaml", CELL, "--offset 0,0,150", "metres"),
         ("cell.yaml", CELL, "--plot motion.doc", "png"),
         ("cell.yaml", CELL, "--rate -1", "--rate"),
         ("cell.yaml", CELL, "--no-collisions", "--obstacles"),

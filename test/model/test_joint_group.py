@@ -112,3 +112,27 @@ def test_samples_distances_and_straight_ways_agree_with_mujoco():
         between = group.interpolate(a.tolist(), b.tolist(), 0.3)
         mujoco.mj_integratePos(model, a, change, 0.3)
         np.testing.assert_allclose(between, a, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("stated", "refused"),
+    [
+        (JointLimits(velocity={"hinge": 180.0}), "180 degrees"),
+        (JointLimits(velocity={"rail": 500.0}), "500 mm"),
+        (JointLimits(position={"hinge": (-170.0, 170.0)}), "-170 degrees"),
+        (JointLimits(position={"rail": (0.0, 2500.0)}), "2500 mm"),
+        (JointLimits(velocity={"hinge": 12.0, "wheel": 100.0}), None),
+        (JointLimits(position={"rail": (0.0, 31.0), "wheel": (-20.0, 20.0)}), None),
+        (JointLimits(position={"hinge": (-1e9, 6.28)}), None),
+    ],
+)
+def test_limits_in_degrees_or_millimetres_are_refused(stated, refused):
+    model = mujoco.MjModel.from_xml_string("""<mujoco><worldbody><body><geom size="1"/>
+      <joint name="rail" type="slide" range="0 30"/><joint name="hinge" range="-170 170"/>
+      <joint name="wheel" axis="1 0 0"/></body></worldbody></mujoco>""")
+    tree = Joints(model)
+    if refused:
+        with pytest.raises(mw.InvalidArgument, match=refused):
+            JointGroup(tree, tree, stated)
+    else:
+        assert JointGroup(tree, tree, stated).names == ["rail", "hinge", "wheel"]

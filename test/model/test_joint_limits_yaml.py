@@ -100,3 +100,29 @@ def test_a_limit_that_moveit_would_skip_never_raises_the_models(tmp_path):
 def test_a_missing_file(tmp_path):
     with pytest.raises(ModelError, match="gone.yaml: No such file"):
         read_joint_limits(tmp_path / "gone.yaml")
+
+
+@pytest.mark.parametrize(
+    ("line", "scale"),
+    [
+        ("", None),
+        ("default_velocity_scaling_factor: 0", None),
+        ("default_velocity_scaling_factor: 1e-1", 0.1),
+    ],
+)
+def test_the_default_scaling_factor(tmp_path, line, scale):
+    limits = read_joint_limits(write(tmp_path / "limits.yaml", f"{line}\njoint_limits: {{}}"))
+    assert (limits.velocity_scale, limits.acceleration_scale) == (scale, None)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("default_velocity_scaling_factor: 10", "at most 1"),
+        ("default_acceleration_scaling_factor: 0,1", "must be a number"),
+        ("default_velocity_scaling_facter: 0.1", "did you mean 'default_velocity_scaling_factor'"),
+    ],
+)
+def test_a_bad_scaling_factor_is_refused(tmp_path, line, cause):
+    with pytest.raises(ModelError, match=cause):
+        read_joint_limits(write(tmp_path / "limits.yaml", f"{line}\njoint_limits: {{}}"))

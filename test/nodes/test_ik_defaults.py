@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 from control_rig import frame_pose
-from ik_client import QUICK, MoveClient, pose_message
+from ik_client import QUICK, UNCHECKED, Client, MoveClient, pose_message, set_parameter
 from rclpy.parameter import Parameter
 from sensor_msgs.msg import JointState
 from visualization_msgs.msg import Marker, MarkerArray
@@ -91,3 +91,42 @@ def test_checking_that_was_asked_for_is_not_left_out(ros, asked, model, error):
             context=ros.context,
             parameter_overrides=[Parameter(name, value=value) for name, value in given.items()],
         )
+
+
+def test_moves_use_the_default_scaling_factors_until_a_scale_is_set(ros, tmp_path):
+    (file := tmp_path / "joint_limits.yaml").write_text(
+        "default_velocity_scaling_factor: 0.1\ndefault_acceleration_scaling_factor: 0.2\n"
+        "joint_limits:\n  x: {has_acceleration_limits: true, max_acceleration: 4}\n"
+    )
+    ros.start("sim_node", robot_description=NO_SHAPES)
+    ik = ros.start("ik_node", robot_description=NO_SHAPES, joint_limits=file, **PATIENT)
+    arm = MoveClient(ros, mw.load_model(NO_SHAPES)).watch_states()
+    assert "Moves use 0.1 of the velocity limits" in ik.output
+    assert "Moves use 0.2 of the acceleration limits" in ik.output
+
+    def peaks():
+        goal = JointState(name=["x"], position=[0.9])
+        points = arm.move(joints=goal, plan_only=True).trajectory.points
+        return np.abs([[*p.velocities, *p.accelerations] for p in points]).max(axis=0)
+
+    speed, acceleration = peaks()
+    assert speed == pytest.approx(0.1, rel=0.01) and 0.5 < acceleration <= 0.8
+    assert set_parameter(ros, "speed_scale", 1.0).successful
+    speed, acceleration = peaks()
+    assert speed > 0.5 and acceleration <= 0.8
+    assert set_parameter(ros, "acceleration_scale", 1.0).successful
+    assert 2 < peaks()[1] <= 4
+
+
+def test_a_passive_joint_is_followed_and_not_commanded(ros, tmp_path):
+    (srdf := tmp_path / "arm.srdf").write_text('<robot><passive_joint name="joint3"/></robot>')
+    ros.start("sim_node", start_joints=["joint3"], start_positions=[0.3])
+    ros.start("ik_node", **UNCHECKED, srdf=srdf)
+    arm = Client(ros, ARM).watch_states()
+    arm.reach(HOME + [0.1, 0.1, 0.3, 0.1, 0, 0, 0])
+    assert arm.qpos()[2] == 0.3
+    assert {name for m in arm.trajectories for name in m.joint_names} == set(JOINTS) - {"joint3"}
+
+    listed = [Parameter("srdf", value=str(srdf)), Parameter("joints", value=JOINTS)]
+    with pytest.raises(mw.InvalidJoint, match="joint3.*passive"):
+        IKNode(context=ros.context, parameter_overrides=listed)

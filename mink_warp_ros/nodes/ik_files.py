@@ -1,0 +1,71 @@
+"""The part of a parameter file that is meant for `ik_node`. It needs no ROS."""
+
+import os
+import re
+from typing import Any
+
+from mink_warp_ros.exceptions import InvalidArgument
+from mink_warp_ros.ros_parameters.files import Entry, read_entries, read_value
+
+_NAMES = ("ik", "ik_node")  # of the node, and of its executable
+# Where no section has one of those names, these parameters show which is a renamed node's.
+_TELLING = re.compile(r"obstacles|frames|avoid_collisions|(obstacle|frame)\..+\..+")
+_WILD = ("*", "**")
+
+
+def check(path: str | os.PathLike[str], node: str) -> None:
+    """Refuses a file of which ROS would silently give the node less than it describes.
+
+    Args:
+        node: The node's full name.
+    """
+    entries = read_entries(path)
+    received = [entry for entry in entries if entry.applies_to(node)]
+    _refuse_repeats(path, received)
+    if any(_last(entry) not in _WILD for entry in received):
+        return
+    # Beside a section for all nodes, `/left/ik` may be what one of several nodes has in addition.
+    lost = [e for e in entries if _last(e) in _NAMES and (not received or e.node.count("/") == 1)]
+    if lost:
+        raise InvalidArgument(
+            f"{path} has parameters for '{lost[0].node}', but this node is '{node}', and would "
+            "not get them: change that heading to the node's name, or to /**"
+        )
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The node's parameters, by dotted name. The file's headings may be left out.
+
+    The node's name is not known here. Sections for `/**` and for `ik` combine as in ROS, where the
+    later value counts. Two values for nodes of other names are refused: either could be meant.
+    """
+    entries = read_entries(path)
+    nodes = {entry.node for entry in entries if _last(entry) in _NAMES}
+    nodes = nodes or {entry.node for entry in entries if _TELLING.fullmatch(entry.name)}
+    entries = [entry for entry in entries if entry.node in nodes or _last(entry) in _WILD]
+    _refuse_repeats(path, entries)
+    values, owners = dict[str, Any](), dict[str, Entry]()
+    for entry in entries:
+        value, owner = read_value(path, entry), owners.setdefault(entry.name, entry)
+        combine = owner.node == entry.node or (owner.applies_to("/ik") and entry.applies_to("/ik"))
+        if not combine and values[entry.name] != value:
+            raise InvalidArgument(
+                f"{path} gives '{entry.name}' two values: keep only the section of one node"
+            )
+        values[entry.name] = value
+    return values
+
+
+def _refuse_repeats(path: str | os.PathLike[str], entries: list[Entry]) -> None:
+    """ROS would merge two obstacles of one name into one."""
+    first: dict[tuple[str, str], Entry] = {}
+    for entry in (entry for entry in entries if entry.name.startswith("obstacle.")):
+        earlier = first.setdefault((entry.node, entry.name), entry)
+        if earlier is not entry and read_value(path, earlier) != read_value(path, entry):
+            name = entry.name.removeprefix("obstacle.").rpartition(".")[0]
+            line = entry.written.start_mark.line + 1
+            raise InvalidArgument(f"{path}: the obstacle '{name}' is given twice (line {line})")
+
+
+def _last(entry: Entry) -> str:
+    return entry.node.rpartition("/")[2]

@@ -1,0 +1,88 @@
+"""ROS parameter files: the sections of each node, and the parameters in them."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, NamedTuple
+
+import yaml
+
+from mink_warp_ros.exceptions import InvalidArgument
+from mink_warp_ros.model.joint_limits import StrictLoader
+
+_MARK = "ros__parameters"
+_MOST_ENTRIES = 100_000  # YAML's aliases can make a short file endless
+
+
+class _Loader(yaml.CSafeLoader):
+    """It has the parser that ROS uses, and like ROS reads `1e-3` and `-.5` as numbers."""
+
+    yaml_constructors = StrictLoader.yaml_constructors
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"),
+    "-+.0123456789",
+)
+
+
+class Entry(NamedTuple):
+    """One parameter in a file.
+
+    Attributes:
+        node: Its section's heading, such as `/left/ik` or `/**`. A file with none has `/**`.
+        name: With dots between its parts.
+        written: Its value, for `read_value`.
+    """
+
+    node: str
+    name: str
+    written: yaml.Node
+
+    def applies_to(self, node: str) -> bool:
+        """Whether ROS gives it to the node of this full name."""
+        pattern = re.escape(self.node).replace(r"/\*\*", "(/[^/]+)*").replace(r"/\*", "/[^/]+")
+        return re.fullmatch(pattern, node) is not None
+
+
+def read_entries(path: str | os.PathLike[str]) -> list[Entry]:
+    """The parameters of all nodes, in the file's order."""
+    with _reading(path), open(path, "rb") as file:
+        documents = yaml.compose_all(file, _Loader)
+        found = (entry for root in documents for entry in _entries(root, ()))
+        entries = list(islice(found, _MOST_ENTRIES))
+    if len(entries) == _MOST_ENTRIES:
+        raise InvalidArgument(f"{path} has too many entries")
+    return entries
+
+
+def read_value(path: str | os.PathLike[str], entry: Entry) -> Any:
+    """The entry's value, as numbers, text, flags and lists."""
+    with _reading(path):
+        return _Loader("").construct_object(entry.written, deep=True)
+
+
+@contextmanager
+def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+        cause = " ".join(str(error).split())
+        raise InvalidArgument(f"{path} is not valid YAML: {cause}") from None
+
+
+def _entries(tree: yaml.Node, keys: tuple[str, ...]) -> Iterator[Entry]:
+    if not isinstance(tree, yaml.MappingNode):
+        at = keys.index(_MARK) if _MARK in keys else -1
+        heading = "/".join(key.strip("/") for key in keys[: max(at, 0)]) or "**"
+        yield Entry(f"/{heading}", ".".join(keys[at + 1 :]), tree)
+        return
+    own = [(str(key.value), value) for key, value in tree.value if key.value != "<<"]
+    merged = yaml.MappingNode(tree.tag, [pair for pair in tree.value if pair[0].value == "<<"])
+    _Loader("").flatten_mapping(merged)
+    inherited = {str(key.value): v for key, v in merged.value if str(key.value) not in dict(own)}
+    for key, value in [*inherited.items(), *own]:
+        yield from _entries(value, (*keys, key))
