@@ -5,7 +5,7 @@
   ros__parameters:
     robots: [north, south, east, west]
 
-ik:
+/**/ik:
   ros__parameters:
     base_poses:  # x, y, z, roll, pitch, yaw in the world frame
       north: [0.0, 1.2, 0.0, 0.0, 0.0, -1.5708]

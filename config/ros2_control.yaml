@@ -1,6 +1,6 @@
 # ik_node beside a running ros2_control arm:
 #   ros2 launch mink_warp_ros ros2_control.launch.py frames:=tool0 controller:=arm_controller
-ik:
+/**/ik:
   ros__parameters:
     # robot_state_publisher latches the URDF here.
     robot_description_topic: robot_description
@@ -13,9 +13,11 @@ ik:
     # which needs `joints` in its own order.
     output: trajectory
 
-    # MoveIt's velocity and acceleration limits, if you have them:
+    # From your MoveIt configuration, if you have one. They are launch arguments too.
     # joint_limits: /path/to/joint_limits.yaml
+    # srdf: /path/to/my_arm.srdf
 
-    # A quarter of full speed for the first moves. Raise it while running:
+    # A quarter of full speed for the first moves, in place of joint_limits' default velocity
+    # scaling factor. Raise it while running:
     #   ros2 param set /ik speed_scale 1.0
     speed_scale: 0.25

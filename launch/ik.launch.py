@@ -1,5 +1,7 @@
 """`ik_node`, with rviz2 and, for the built-in arm, the simulator."""
 
+import sys
+from difflib import get_close_matches
 from pathlib import Path
 
 import yaml
@@ -19,10 +21,14 @@ MODEL_SOURCES = ("model", "robot_description", "robot_description_topic")
 ARGUMENTS = {
     "model": ("", "A URDF, xacro or MJCF file. Empty: the built-in arm."),
     "xacro_args": ("", "Arguments of a xacro model, as name:=value with spaces between them."),
+    "package_dirs": ("", "Folders in which to look for package:// meshes, separated by commas."),
+    "srdf": ("", "An SRDF file: the links that may touch, passive joints and named states."),
+    "joint_limits": ("", "MoveIt's joint_limits.yaml."),
     "frames": ("", "The frames to move, separated by commas."),
     "solver": ("", "The solver backend."),
     "device": ("", "cpu, cuda or auto."),
-    "avoid_collisions": ("", "true to avoid the robot itself and obstacles."),
+    "avoid_collisions": ("", "false to check no collisions."),
+    "start": ("", "Where sim_node starts: a state's name, or joint positions separated by commas."),
     "use_sim_time": ("", "true to take the time from /clock."),
     "params_file": ("", "A YAML file of parameters, such as a copy of config/ik.yaml."),
     "rviz": ("true", "Start rviz2."),
@@ -52,8 +58,25 @@ def has_rviz(context):
     return True
 
 
+def refuse_unknown_arguments(context):
+    """`ros2 launch` ignores them. If another package's file includes this, they may be its own."""
+    folder = Path(__file__).resolve().parent
+    files = [word for word in sys.argv if word.endswith(".launch.py")]
+    if PACKAGE not in sys.argv and not any(Path(f).resolve().parent == folder for f in files):
+        return
+    known = [*ARGUMENTS, *context.launch_configurations.get("more_arguments", "").split()]
+    for name in (word.partition(":=")[0] for word in context.argv):
+        if name not in known:
+            hint = "".join(f" Did you mean '{x}'?" for x in get_close_matches(name, known, 1, 0.7))
+            raise ValueError(
+                f"there is no argument '{name}'.{hint} The arguments are {', '.join(known)}. "
+                "Other parameters of the nodes go into the params_file"
+            )
+
+
 def nodes(context):
     """Checks every argument before any node starts: a later error would leave nodes running."""
+    refuse_unknown_arguments(context)
     given = context.launch_configurations
     parameters, stated = [], {}
     if given["params_file"]:
@@ -63,7 +86,7 @@ def nodes(context):
             raise ValueError(f"{path} is not a ROS parameter file")
         stated = {key: value for key, value in leaves(tree) if value}
         parameters.append(path)
-    for name in ("model", "xacro_args", "solver", "device"):
+    for name in ("model", "xacro_args", "srdf", "joint_limits", "solver", "device"):
         if given[name]:
             stated[name] = given[name]
             parameters.append({name: ParameterValue(given[name], value_type=str)})
@@ -71,18 +94,22 @@ def nodes(context):
         if given[name]:
             stated[name] = is_true(given, name)
             parameters.append({name: stated[name]})
-    frames = [word.strip(" '\"") for word in given["frames"].strip(" []").split(",")]
-    if any(frames):
-        parameters.append(
-            {"frames": ParameterValue(list(filter(None, frames)), value_type=list[str])}
-        )
+    for name in ("frames", "package_dirs"):
+        words = [word.strip(" '\"") for word in given[name].strip(" []").split(",")]
+        if any(words):
+            value = ParameterValue(list(filter(None, words)), value_type=list[str])
+            parameters.append({name: value})
 
-    options = {"package": PACKAGE, "parameters": parameters, "output": "screen"}
-    actions = [Node(executable="ik_node", on_exit=Shutdown(), **options)]
+    options = {"package": PACKAGE, "output": "screen"}
+    actions = [Node(executable="ik_node", parameters=parameters, on_exit=Shutdown(), **options)]
     # By default, a simulator never starts beside what may be a real robot.
     built_in = not any(source in stated for source in MODEL_SOURCES)
     if built_in if given["sim"] == "auto" else is_true(given, "sim"):
-        actions.append(Node(executable="sim_node", **options))
+        start = [{"start": ParameterValue(given["start"], value_type=str)}] * bool(given["start"])
+        own = [*parameters, *start]
+        actions.append(Node(executable="sim_node", parameters=own, on_exit=Shutdown(), **options))
+    elif given["start"]:
+        raise ValueError("start is where the simulator starts, so it needs sim:=true")
     if is_true(given, "rviz") and has_rviz(context):
         config = get_package_share_path(PACKAGE) / "config" / "ik.rviz"
         rviz = Node(

@@ -24,7 +24,10 @@ def generate_launch_description():
                 [
                     SetRemap("joint_trajectory", [controller, "/joint_trajectory"]),
                     SetRemap("joint_command", [controller, "/commands"]),
-                    IncludeLaunchDescription(str(share / "launch" / "ik.launch.py")),
+                    IncludeLaunchDescription(
+                        str(share / "launch" / "ik.launch.py"),
+                        launch_arguments=[("more_arguments", "controller")],
+                    ),
                 ]
             ),
         ]
