@@ -1,4 +1,4 @@
-"""Closes the shells that are solids but for a seam or a tiny hole.
+"""Closes the shells that are solids but for a seam, a tiny hole or an inner wall.
 
 No vertex moves, and no face is lost. Thin triangles are added across the seams, and fans over the
 holes. They are kept only in the shells that they close, so a surface stays exactly as it was.
@@ -27,6 +27,7 @@ def mended(mesh: Shells) -> Shells:
     count = len(work.faces)
     # The slightest flaws come first, so that a solid is closed before it could join a neighbour.
     for repair in (
+        _back_inner_walls,
         _cover_holes,
         partial(_join_vertices, share=0.02 * _SEAM),
         _cover_holes,
@@ -53,6 +54,31 @@ def fans(vertices: np.ndarray, rim: np.ndarray, hole: np.ndarray) -> _Patch:
     sums = np.column_stack([np.bincount(hole, x) for x in vertices[rim[:, 0]].T])
     centres = sums / np.bincount(hole)[:, None]
     return np.vstack([vertices, centres]), np.column_stack([rim[:, ::-1], len(vertices) + hole])
+
+
+def _back_inner_walls(mesh: Shells) -> _Patch:
+    """Gives a second side to each wall inside a solid, whose outline is otherwise a rim."""
+    starts, ends = mesh.faces.ravel(), np.roll(mesh.faces, -1, axis=1).ravel()
+    keys = np.minimum(starts, ends) << 32 | np.maximum(starts, ends)
+    _, first, edge, counts = np.unique(keys, True, True, True)
+    face, counts = np.arange(len(keys)) // 3, counts[edge]
+    sheet = components(len(mesh.faces), face[counts == 2], first[edge[counts == 2]] // 3)
+    outline = np.flatnonzero(counts != 2)
+    sides, owners = starts[outline] << 32 | ends[outline], sheet[face[outline]]
+    is_joint = (counts[outline] > 2) & np.isin(sides, mesh.rim[:, 0] << 32 | mesh.rim[:, 1])
+    candidates = np.setdiff1d(owners, owners[~is_joint])
+
+    # The part of the outer surface on one side of a wall has the same outline, but a larger area.
+    areas, walls = np.bincount(sheet, _areas(mesh.vertices[mesh.faces])), []
+    outlines = defaultdict(set)
+    for owner, side in zip(owners[is_joint].tolist(), sides[is_joint].tolist()):
+        outlines[owner].add(side)
+    covered: set[int] = set()
+    for candidate in candidates[np.argsort(areas[candidates])].tolist():
+        if covered.isdisjoint(outlines[candidate]):
+            covered |= outlines[candidate]
+            walls.append(candidate)
+    return mesh.vertices, mesh.faces[np.isin(sheet, walls), ::-1]
 
 
 def _cover_holes(mesh: Shells) -> _Patch:

@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from mink_warp_ros.exceptions import ModelError, choices
+from mink_warp_ros.model.mesh_files import has_several_parts
 from mink_warp_ros.model.resources import Resources
 from mink_warp_ros.model.urdf import FLOATING_BASE
 from mink_warp_ros.model.urdf_links import MIN_INERTIA, MIN_MASS
@@ -68,7 +69,10 @@ def _locate(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh, resources: Resources) -> 
     else:
         file = resources.find(reference)
         found = file is not None
-        if file:
+        if file and suffix == ".obj" and has_several_parts(file):  # MuJoCo reads only the first.
+            inertia = mesh.inertia
+            found, mesh.inertia = resources.fill(mesh, reference), inertia
+        elif file:
             resources.uris[mesh.name] = resources.packages.uri(file)
     if suffix == ".msh" or mesh.refpos.any() or mesh.refquat[1:].any():
         resources.uris.pop(mesh.name, None)  # A viewer could not draw it from the file alone.
