@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .items import Hold, Rules, kept_apart
-from .pairs import GeomPair, usual_gaps
-from .records import CHECK, FORM, LEVER
+from .pairs import GeomPair
+from .records import CHECK, LEVER
 from .robot import Robot
 from .shapes import Part, is_fixed
 
 FAR = 1e6  # metres; the usual gap of a pair that has none
 MOVER, OBSTACLES, EVERYTHING = 0, -1, -2  # see `Checks.targets`
-_CELL = 2.0  # times the size of a link
 
 
 class Held(NamedTuple):
@@ -60,7 +59,7 @@ def forbidden_gaps(robot: Robot, a: int, b: int) -> dict[GeomPair, float]:
     key = frozenset((a, b))
     if key not in robot.recent:
         pairs = geom_pairs(robot, a, b) if robot.anchor(a) != robot.anchor(b) else []
-        robot.recent[key] = usual_gaps(robot.chains, pairs)
+        robot.recent[key] = robot.usual_gaps(pairs)
     return robot.recent[key]
 
 
@@ -101,12 +100,9 @@ def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> Checks:
     for a, b, target, gap, *_ in listed:
         key = keys[a], keys[b] if b >= 0 else None
         own = known.get(key) or robot.chains.levers(movers[a], movers[b] if b >= 0 else None)
-        first, second = _ordered(robot, a, b)
         rows.append(
             (
-                first,
-                second,
-                not 0 <= second < len(robot.parts) or not robot.anchor(robot.parts[second].body),
+                *robot.ordered(a, b),
                 min(gap, FAR),
                 robot.grids.numbers.get((a, b), 0),
                 len(levers),
@@ -118,7 +114,7 @@ def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> Checks:
         levers += own.items()
         dofs += robot.dof_words(own)
     robot.recent["levers"] = used
-    names = "mover", "other", "with_surroundings", "usual_gap", "grid", "first_lever", "lever_count"
+    names = "mover", "other", "usual_gap", "grid", "first_lever", "lever_count"
     return Checks(
         CHECK.rows(len(rows), **dict(zip(names, zip(*rows)))),
         np.array(targets, int),
@@ -126,26 +122,6 @@ def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> Checks:
         LEVER.rows(len(levers) or 1, **dict(zip(("dof", "length"), zip(*levers)))),
         np.array(dofs or [0], np.int32),
     )
-
-
-def _ordered(robot: Robot, a: int, b: int) -> tuple[int, int]:
-    """The second's triangles are taken one by one: those of a cell, or of the coarser link."""
-    if not 0 <= b < len(robot.parts) or a >= len(robot.parts):
-        return a, b
-    for link, cell in ((a, b), (b, a)):
-        if _is_cell(robot, cell, link):
-            return link, cell
-    if not robot.parts[a].body:
-        return a, b
-    first, second = (len(robot.geometries[i].faces) for i in (a, b))
-    return (b, a) if 0 < first < second else (a, b)
-
-
-def _is_cell(robot: Robot, part: int, link: int) -> bool:
-    """Whether a part is a mesh that is fixed to the world, and much larger than a link."""
-    own, other = (FORM.read(robot.geometries[i].row, "extent")[0] for i in (part, link))
-    is_mesh = len(robot.geometries[part].faces) > 0
-    return is_mesh and not robot.anchor(robot.parts[part].body) and own > _CELL * other
 
 
 def _pairs(robot: Robot, held: Sequence[Held], rules: Rules) -> Iterator[_Listed]:

@@ -127,7 +127,6 @@ CHECK = Record(
     widest=INDEX,  # the row of `margins` with the largest that is set for one of its pairs, or 0
     narrowest=INDEX,  # likewise, the smallest
     gate=INDEX,
-    with_surroundings=FLAG,  # the other side is an obstacle, or a link that is fixed to the world
     grid=INDEX,  # 0 if it has none
     first_lever=INDEX,
     lever_count=INDEX,

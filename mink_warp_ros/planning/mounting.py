@@ -65,27 +65,24 @@ class Mounting:
         """Returns `plan(conditions)`, made above the planes if that succeeds in part of the time.
 
         If an end is below a plane, the move goes no deeper than that where it can. `goal_of` gives
-        the point at which a plan ends.
+        the point at which a plan ends. The scene must be frozen.
         """
         scene = self._engine.scene
-        if not (scene and self._planes):
+        if not (scene and self._planes) or _has_obstacles(world := scene.snapshot):
             return plan(conditions)
-        with scene.frozen() as world:
-            if _has_obstacles(world):
-                return plan(conditions)
-            last = self._last
-            if last is None or last[0] is not world:
-                last = self._last = world, self._with_planes(world, 0.0)
-            with suppress(NotPlanned), scene.as_in(last[1]):
+        last = self._last
+        if last is None or last[0] is not world:
+            last = self._last = world, self._with_planes(world, 0.0)
+        with suppress(NotPlanned), scene.as_in(last[1]):
+            return plan(_in_part_of_the_time(conditions))
+        found = plan(conditions)
+        with scene.as_in(last[1]):
+            depth = self._depth(conditions.q0, goal_of(found))
+        if depth > 0.0 and not self._engine.is_late(conditions.hurry):
+            lowered = self._with_planes(world, depth + min(_MARGIN, scene.margin))
+            with suppress(NotPlanned), scene.as_in(lowered):
                 return plan(_in_part_of_the_time(conditions))
-            found = plan(conditions)
-            with scene.as_in(last[1]):
-                depth = self._depth(conditions.q0, goal_of(found))
-            if depth > 0.0 and not self._engine.is_late(conditions.hurry):
-                lowered = self._with_planes(world, depth + min(_MARGIN, scene.margin))
-                with suppress(NotPlanned), scene.as_in(lowered):
-                    return plan(_in_part_of_the_time(conditions))
-            return found
+        return found
 
     def _depth(self, q0: np.ndarray, goal: np.ndarray) -> float:
         """Whole steps by which the planes must be lowered for both ends to be clear of them."""

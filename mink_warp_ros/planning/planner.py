@@ -43,7 +43,7 @@ from .memory import Order
 from .result import FOUND, MotionResult, NotPlanned, PathResult, PlanStatus
 from .s_curves import quickened
 from .space import Space, planned_group
-from .stretches import Planned, stretches_of, with_ends
+from .stretches import Planned, Stretch, stretches_of, with_ends
 from .tool_path import ToolPaths
 
 _HURRY, _GIVE_UP = 0.6, 0.9  # shares of the timeout; the rest is for a proof, and for an answer
@@ -405,10 +405,9 @@ class MotionPlanner:
                 motion, shortfall = plan()
         except NotPlanned as failure:
             return MotionResult(False, f"{failure}{self._shared(given)}", None, failure.status)
-        stretches = stretches_of(motion)
-        ends = self._space.configurations(np.concatenate([x.ends for x in stretches]), q0)
         stretches = tuple(
-            each._replace(ends=ends[2 * i : 2 * i + 2]) for i, each in enumerate(stretches)
+            Stretch(until, self._space.configurations(ends, q0), reach)
+            for until, ends, reach in stretches_of(motion)
         )
         whole = Planned(motion.times, self._space.whole_knots(motion.knots, q0), stretches)
         message = f"{FOUND}, but {shortfall}" if shortfall else FOUND

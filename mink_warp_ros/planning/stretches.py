@@ -47,7 +47,9 @@ class Planned(Trajectory):
 def stretches_of(motion: Trajectory, delay: float = 0.0) -> tuple[Stretch, ...]:
     """A trajectory's stretches, `delay` seconds later. One that has none is a single move."""
     planned = motion if isinstance(motion, Planned) else Planned.between_own_ends(motion)
-    return tuple(each._replace(until=each.until + delay) for each in planned.stretches)
+    if not delay:
+        return planned.stretches
+    return tuple(Stretch(until + delay, ends, reach) for until, ends, reach in planned.stretches)
 
 
 def with_ends(motion: Planned, start: np.ndarray, goal: np.ndarray, since: float) -> list[Stretch]:

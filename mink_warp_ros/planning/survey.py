@@ -167,5 +167,6 @@ class Survey:
         """Row i's place at x, its margin, and whether its second shape counts in parts."""
         at = self._validity.placement(x)
         pair = Pair(Row(at.tables.world, CHECK, self._tight.check[i]), self._tight.other[i])
-        in_parts = pair.check.with_surroundings & at.form(pair.other).is_concave
+        other = at.form(pair.other)
+        in_parts = other.is_concave & logical_not(other.is_link)
         return Place.of(at, pair), jit.varying(at.margin_of(pair)), in_parts
