@@ -143,6 +143,45 @@ def test_a_bad_argument_starts_nothing(launch, name):
     assert "absent.yaml" in process.output and "ik_node" not in process.output
 
 
+@pytest.mark.parametrize("file", ["ik", "fleet", "dual_arm", "ros2_control"])
+def test_an_unknown_argument_is_refused_with_the_right_name(launch, file):
+    process = launch(f"{file}.launch.py", "joint_limit:=limits.yaml")
+    assert process.wait(120) == 1
+    assert "Did you mean 'joint_limits'?" in process.output and "ik_node" not in process.output
+
+
+@pytest.mark.parametrize("file", ["ik", "fleet", "dual_arm", "ros2_control"])
+def test_the_srdf_the_limits_and_the_start_reach_the_nodes(ros, launch, tmp_path, file):
+    joint = "left_elbow" if file == "dual_arm" else "joint1"
+    (srdf := tmp_path / "arm.srdf").write_text(f"""<robot><group_state name="aside" group="arm">
+      <joint name="{joint}" value="-0.75"/></group_state></robot>""")
+    (limits := tmp_path / "limits.yaml").write_text(
+        "default_acceleration_scaling_factor: 0.3\njoint_limits: {}"
+    )
+    arguments = [f"srdf:={srdf}", f"joint_limits:={limits}", "start:=aside", "sim:=true"]
+    if file == "ros2_control":
+        arguments += [f"model:={mw.model.loader.BUILT_IN_ARM}", "controller:=arm"]
+    process = launch(f"{file}.launch.py", *arguments)
+    states = ros.record(JointState, "west/" * (file == "fleet") + "joint_states")
+    ros.wait(lambda: states and "Ready" in process.output)
+    assert states[0].position[states[0].name.index(joint)] == -0.75
+    assert "Moves use 0.3 of the acceleration limits" in process.output
+    assert "Unknown" not in process.output and "self-collision" not in process.output
+    request = GetParameters.Request(names=["srdf"])
+    assert ros.call(GetParameters, "ik/get_parameters", request).values[0].string_value == str(srdf)
+
+
+def test_a_panda_needs_no_argument_for_safety(ros, launch, example_robots):
+    urdf = example_robots / "panda_description/urdf/panda.urdf"
+    process = launch("ik.launch.py", f"model:={urdf}", "frames:=panda_hand_tcp", "sim:=true")
+    statuses = ready(ros)
+    publish_once(ros, "target_pose", [0.45, 0.2, 0.3], DOWN)
+    assert arrives(ros, mw.load_model(urdf), "panda_hand_tcp", [0.45, 0.2, 0.3], [1, 0, 0, 0])
+    publish_once(ros, "target_pose", [0.0, 0.0, 0.2], DOWN)  # inside its first link
+    ros.wait(lambda: statuses[-1].code == IKStatus.BLOCKED)
+    assert "self-collision" not in process.output
+
+
 @pytest.mark.parametrize("file", ["ik.launch.py", "dual_arm.launch.py"])
 def test_without_rviz_the_nodes_run_and_take_use_sim_time(ros, launch, file):
     if shutil.which("rviz2"):
