@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
@@ -71,6 +72,9 @@ def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
         cause = " ".join(str(error).split())
+        if mark := getattr(error, "problem_mark", None):  # A tab or a no-break space then shows.
+            lines = Path(path).read_text(errors="replace").splitlines()
+            cause += "".join(f": {line!r:.80}" for line in lines[mark.line : mark.line + 1])
         raise InvalidArgument(f"{path} is not valid YAML: {cause}") from None
 
 
