@@ -1,4 +1,4 @@
-"""Lists a model's frames, joints and limits."""
+"""Lists a model's frames, joints and limits, and the links that touch."""
 
 import argparse
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 import mujoco
 
 from mink_warp_ros.cli.model_options import open_model
+from mink_warp_ros.collision.selection import Selection
+from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.model import metadata
 from mink_warp_ros.model.joints import Joints
 
@@ -23,7 +25,23 @@ def run(arguments: argparse.Namespace) -> int:
     _table(
         ("LINK", "MISSING COLLISION MESH"), [(k, f) for k, files in missing.items() for f in files]
     )
+    if not missing:
+        try:
+            _table(("LINK", "OTHER LINK", "WITHOUT AN SRDF"), list(_contacts(model)))
+        except ModelError as error:
+            print(f"\nCollisions cannot be checked: {error}")
     return 0
+
+
+def _contacts(model: mujoco.MjModel) -> Iterator[Sequence[str]]:
+    """The pairs that a scene would leave out, and those that collide in each keyframe."""
+    selection = Selection(model, None, (), None, (), has_obstacles=True)
+    for pair in selection.always_touching:
+        yield *pair, "not checked: they touch in nearly every pose"
+    for key in map(model.key, range(model.nkey)):
+        for touch in selection.touching(key.qpos, selection.robot.gaps):
+            if touch.state == "checked":
+                yield touch.link, touch.other, f"collide in keyframe {key.name or f'#{key.id}'}"
 
 
 def _joints(model: mujoco.MjModel) -> Iterator[Sequence[str]]:

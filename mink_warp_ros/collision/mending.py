@@ -13,7 +13,8 @@ from .shells import Shells, clusters, components, connected
 
 _SEAM = 0.01  # of a shell's size: the widest gap between two rims that is a seam
 _HOLES = 0.01  # of a shell's area: with holes that add up to less, it is a solid
-_MOST_PAIRS = 4_000_000  # of an edge and a vertex near it, in the search for T-junctions
+_SAMPLE = 1000  # vertices
+_MOST_PAIRS = 2_000_000  # of an edge and a vertex near it, in the search for T-junctions
 
 _Patch = tuple[np.ndarray, np.ndarray]  # all vertices, and the faces to add
 
@@ -41,7 +42,10 @@ def mended(mesh: Shells) -> Shells:
         faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
         if len(faces):
             work = connected(vertices, np.vstack([work.faces, faces]))
-    kept = work.is_closed
+    # A scrap of surface can be closed by a copy of itself, which doubles its area. It is no solid.
+    areas = _areas(work.vertices[work.faces])
+    added = np.bincount(work.shell[count:], areas[count:], work.shell.max() + 1)
+    kept = work.is_closed & (added < 0.45 * np.bincount(work.shell, areas))[work.shell]
     if not kept.any():
         return mesh
     kept[:count] = True
@@ -143,12 +147,14 @@ def _join_edges(mesh: Shells) -> _Patch:
     starts, ends = mesh.vertices[mesh.rim.T]
     ways, middles = ends - starts, (starts + ends) / 2
     lengths = np.linalg.norm(ways, axis=1)
-    tree, radii = KDTree(mesh.vertices[loose]), lengths / 2 + widths
-    counts = tree.query_ball_point(middles, radii, return_length=True)
+    points, radii = mesh.vertices[loose], lengths / 2 + widths
+    # A thinned tree estimates the work. Where that is too much, the busiest edges are left out.
+    stride = len(loose) // _SAMPLE + 1
+    counts = stride * KDTree(points[::stride]).query_ball_point(middles, radii, return_length=True)
     order = np.argsort(counts, kind="stable")
     searched = order[: max(np.searchsorted(np.cumsum(counts[order]), _MOST_PAIRS), 1)]
-    near = tree.query_ball_point(middles[searched], radii[searched])
-    edge, vertex = searched.repeat(counts[searched]), loose[np.concatenate(near).astype(int)]
+    near = KDTree(points).query_ball_point(middles[searched], radii[searched])
+    edge, vertex = searched.repeat(list(map(len, near))), loose[np.concatenate(near).astype(int)]
 
     offsets = mesh.vertices[vertex] - starts[edge]
     along = (offsets * ways[edge]).sum(axis=1) / (lengths[edge] ** 2 + 1e-30)

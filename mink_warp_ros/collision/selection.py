@@ -68,6 +68,14 @@ class Selection:
         moving = [geom for geom in moving if geom in others and has_obstacles]
         self.robot = Robot(chains, gaps, others, moving, rules.exempt, links)
 
+    @property
+    def always_touching(self) -> list[tuple[str, str]]:
+        """The names of the links with geoms that are not checked, as they nearly always touch."""
+        model = self.robot.model
+        names = [model.body(body).name or f"#{body}" for body in model.geom_bodyid]
+        left_out = [pair for pair, state in self._states.items() if state == "always"]
+        return list(dict.fromkeys((names[a], names[b]) for a, b in left_out))
+
     def touching(self, q: np.ndarray, checked: Iterable[GeomPair]) -> list[Touch]:
         """The pairs of links that touch at q, given the pairs of geoms that are now checked."""
         states = self._states | dict.fromkeys(checked, "checked")

@@ -82,12 +82,14 @@ SOLIDS = {
 }
 WALLS = CUBE.subdivide().subdivide().subdivide()
 x, y, z = WALLS.triangles_center.T
+SCAN = icosphere(6)
 SURFACES = {
     "a bin": without(CUBE, CUBE.face_normals[:, 2] > 0.5),
     "a cracked bin": noisy(trimesh.Trimesh(*without(CUBE, CUBE.face_normals[:, 2] > 0.5)), 1e-4),
     "a room with a door": without(WALLS, (x > 0.59) & (abs(y) < 0.15) & (z < 0)),
     "a tube": without(CAN, abs(CAN.face_normals[:, 2]) > 0.5),
     "a bowl": without(FINE, FINE.triangles_center[:, 2] > 0.7),
+    "a ragged bowl": without(SCAN, SCAN.triangles_center[:, 2] > 0.5),
     "halves that stand apart": split(BALL, 0.1),
     "a sheet": soup(FLOOR),
 }

@@ -1,6 +1,5 @@
 """A pair is left out only if it is a link and its parent, or its true shapes always touch."""
 
-
 import coal
 import mujoco
 import numpy as np
@@ -9,6 +8,7 @@ import trimesh
 from trimesh.creation import box
 
 import mink_warp_ros as mw
+from mink_warp_ros.cli import main
 
 pytestmark = pytest.mark.filterwarnings("error::mink_warp_ros.exceptions.ModelWarning")
 
@@ -125,6 +125,8 @@ def test_a_cell_that_is_one_mesh_is_checked(tmp_path, name):
     assert is_free(scene, rows[(truth > 1e-3) & outside]).all()  # Some others are in the pillar.
     if name in ("a closed surface", "no ceiling"):
         np.testing.assert_array_equal(scene.is_free(rows), truth > 0)
+        points = [(0.3, 0.3, 0.5), (0.695, 0, 0.5)]  # in the room's air, and at its wall
+        assert scene.on_robot(points, [0, 0, 0], 0.01).tolist() == [False, True]
         np.testing.assert_allclose(scene.clearance(rows)[truth > 0], truth[truth > 0], atol=3e-5)
     assert scene.touching([0, 0, 0]) == []
     assert {touch.link for touch in scene.touching(rows[truth.argmin()])} == {"cell"}
@@ -226,6 +228,19 @@ def test_a_slide_that_always_touches_the_polygon_around_a_cylinder_is_not_locked
 def test_a_makers_robot_needs_no_srdf_to_be_free_in_its_usual_poses(example_robots, urdf, q):
     model = mw.load_model(example_robots / urdf, package_dirs=[example_robots.parents[1]])
     assert is_free(mw.CollisionScene(model), q)
+
+
+def test_inspect_lists_the_pairs_that_are_left_out_or_collide(tmp_path, capsys):
+    (tmp_path / "a.xml").write_text("""<mujoco><default><geom size=".05"/></default><worldbody>
+    <body name="a"><geom/><body name="b" pos=".3 0 0"><joint/><geom/>
+      <body name="c" pos=".3 0 0"><joint/><geom/><body name="d" pos=".3 0 0"><joint/>
+        <geom size=".66"/></body></body></body></body></worldbody>
+    <keyframe><key name="out" qpos="0 0 0"/><key name="in" qpos="2 0 0"/></keyframe></mujoco>""")
+    assert main(["inspect", str(tmp_path / "a.xml")]) == 0
+    assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()[-2:]] == [
+        "b d not checked: they touch in nearly every pose",
+        "a d collide in keyframe in",
+    ]
 
 
 def test_the_two_kinds_of_model_that_cannot_be_checked_have_their_own_errors():
