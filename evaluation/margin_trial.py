@@ -1,0 +1,254 @@
+"""Seeded runs of the controller among thin obstacles. MuJoCo and coal judge each pair's margin."""
+
+import itertools
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline
+
+import mink_warp_ros as mw
+from evaluation import triangles
+from evaluation.collisions import ROBOTS, Judge, load, random_q
+from evaluation.cycle_rig import ARM, Workers
+from evaluation.judge import frame_pose
+from mink_warp_ros.collision.checks import link_gaps
+from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.control.mechanism import Mechanism
+from mink_warp_ros.control.move import Goal, Outcome
+from mink_warp_ros.control.settings import Settings
+from mink_warp_ros.solvers import SOLVERS
+
+KINDS = ("poses", "joint targets", "twists", "joint jogs", "moves", "moves with tight ends")
+MARGIN = 0.02
+OWN_MARGINS = (0.004, 0.03)  # of the first two obstacles, from every link
+JERKS = (20.0, 100.0, 1000.0)
+ACCELERATIONS = (None, 15.0)
+PERIOD = 0.01
+LEGS = (0.7, 0.3, 0.9)  # seconds for which each of a run's targets or goals lasts
+WHOLE_EVERY = 10  # ticks between two messages of a robot that are judged up to their end
+FINEST = 1e-3  # s between two judged points
+MEASURED = 0.06  # metres, up to which the judge knows a distance
+KEPT = 0.8  # of each margin
+
+
+class Run(NamedTuple):
+    share: float  # the least ratio of any pair's distance to its margin
+    travel: float  # radians that the busiest joint covered
+    arrived: bool  # whether the last move succeeded
+
+
+class MarginJudge(Judge):
+    """Knows each pair's margin. It takes those from the scene, and none of the distances."""
+
+    def __init__(self, scene):
+        model = scene.model
+        super().__init__(model, scene.obstacles)
+        self.model.geom_margin[:] = self.model.body_margin[:] = MEASURED / 2
+        # The copy keeps the order of the geoms, and has the obstacles after those of the world.
+        own = np.flatnonzero(model.geom_contype)
+        first, count = np.sum(model.geom_bodyid[own] == 0), len(scene.obstacles)
+        copy = {geom: i + count * (i >= first) for i, geom in enumerate(own.tolist())}
+        self.margins = np.full((self.model.ngeom,) * 2, np.nan)
+        with scene.frozen() as world:
+            for (a, b), usual in link_gaps(world.robot, world.rules).items():
+                self.margins[copy[a], copy[b]] = min(scene.margin, 0.5 * usual)
+        for (i, name), geom in itertools.product(enumerate(scene.obstacles, first), copy):
+            if model.body_weldid[body := model.geom_bodyid[geom]]:
+                self.margins[copy[geom], i] = scene.margin_of(model.body(body).name, name)
+        self.margins = np.fmin(self.margins, self.margins.T)
+        # No point is further from a joint than the links beyond it, and the largest shape, are long.
+        lengths = np.linalg.norm(model.body_pos, axis=1)
+        shapes = (model.geom_rbound + np.linalg.norm(model.geom_pos, axis=1))[own].max()
+        self._levers = np.array([lengths[body + 1 :].sum() + shapes for body in model.jnt_bodyid])
+
+    def near(self, q, margins):
+        """The pairs within `MEASURED`, and their distances. Those inside `margins` are coal's."""
+        model, data = self.model, self.data
+        data.qpos[:] = q
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        a, b = data.contact.geom.T
+        counts = margins[a, b] > 0
+        a, b, distances = a[counts], b[counts], data.contact.dist[counts]
+        for i in np.flatnonzero(distances < 0.9 * margins[a, b]):
+            shapes = (self._shapes[g].on(data, model.geom_bodyid[g]) for g in (a[i], b[i]))
+            distances[i] = triangles.distance(*shapes)
+        return a, b, distances
+
+    def lowered_to(self, q):
+        """The margins, or the distances at q where those are less."""
+        margins = self.margins.copy()
+        a, b, distances = self.near(q, self.margins / 0.9)
+        for pair in ((a, b), (b, a)):
+            np.minimum.at(margins, pair, distances)
+        return margins
+
+    def share(self, path, margins):
+        """The least ratio of a distance to its margin over rows of q, up to 1.
+
+        Rows are passed over only as far as no pair could fall to `KEPT` of its margin.
+        """
+        travel = np.r_[0.0, np.cumsum(abs(np.diff(path, axis=0)) @ self._levers)]
+        least, row = 1.0, 0
+        while row < len(path):
+            a, b, distances = self.near(path[row], margins)
+            least = (distances / margins[a, b]).min(initial=least)
+            spare = (distances - KEPT * margins[a, b]).min(initial=MEASURED / 2 - KEPT * MARGIN)
+            row = max(row + 1, travel.searchsorted(travel[row] + spare, "right"))
+        return least
+
+
+class MarginTrial:
+    """A fleet in one scene, whose arms do exactly as they are told. Each arm makes one run."""
+
+    def __init__(self, robots, name=None, solvers=tuple(SOLVERS)):
+        self.model, self._frame = (load(name), ROBOTS[name][1]) if name else (ARM, "tool")
+        self.scene = mw.CollisionScene(self.model, margin=MARGIN)
+        self._mechanism, self._now = Mechanism(self.model, [self._frame]), 0.0
+        self.controller = Controller(
+            self._mechanism,
+            robots,
+            Settings(),
+            lambda: self._now,
+            scene=self.scene,
+            backends=dict.fromkeys(solvers, {}),
+        )
+        self._solvers, self._workers, self._robots = solvers, Workers(), range(robots)
+        self._moves = self.controller.enable_moves(self._workers)
+
+    def run(self, kind, jerk_limited, seed):
+        """One scene, which the seed chooses along with the backend and the limits."""
+        self._rng = rng = np.random.default_rng([KINDS.index(kind), jerk_limited, seed])
+        self._furnish()
+        starts, judge = self._free(len(self._robots)), MarginJudge(self.scene)
+        settings = Settings(
+            solver=self._solvers[seed % len(self._solvers)],
+            max_acceleration=ACCELERATIONS[rng.integers(len(ACCELERATIONS))],
+            max_jerk=JERKS[seed % len(JERKS)] if jerk_limited else None,
+            max_tracking_error=0,
+            twist_timeout=0,
+            planning_timeout=60.0,
+        )
+        self._restart(starts, settings)
+        self._sent, margins = [[] for _ in self._robots], [judge.margins] * len(starts)
+        if kind == "moves with tight ends":
+            ends, starts = zip(*(self._tight_end() for _ in self._robots))
+            self._restart(np.array(starts), settings)
+            margins = [judge.lowered_to(end) for end in ends]
+            arrived = self._move_to(ends) & self._move_to(starts)
+        else:
+            for seconds in LEGS:
+                moves = [self._aim(kind, robot) for robot in self._robots]
+                for _ in range(round(seconds / PERIOD)):
+                    self._tick(PERIOD * rng.uniform(0.7, 1.3))
+            arrived = self._finish(moves) if kind == "moves" else [False] * len(starts)
+        return [self._judge(judge, *each) for each in zip(self._robots, margins, arrived)]
+
+    def _furnish(self):
+        """Plates 4 mm thick and rods 10 mm thick, where the tool can go."""
+        scene, rng = self.scene, self._rng
+        for name in list(scene.obstacles):
+            scene.remove(name)
+        for i, q in enumerate(self._draw(14)):
+            pose = np.r_[rng.normal(size=4), frame_pose(self.model, self._frame, q)[4:]]
+            pose[4:6] *= max(1.0, 0.35 / np.linalg.norm(pose[4:6]))  # away from the base column
+            if i % 2:
+                scene.add_box(f"plate {i}", pose, [0.08, 0.08, 0.002])
+            else:
+                scene.add_capsule(f"rod {i}", pose, 0.005, 0.15)
+        bodies = set(self.model.geom_bodyid[self.model.geom_contype > 0].tolist())
+        for (name, margin), body in itertools.product(zip(scene.obstacles, OWN_MARGINS), bodies):
+            if self.model.body_weldid[body]:
+                scene.set_margin(self.model.body(body).name, name, margin)
+
+    def _draw(self, count):
+        """Configurations in the middle half of the ranges, and at most 1.5 rad from the middle."""
+        middle, rows = self.model.jnt_range.mean(axis=1), random_q(self.model, self._rng, count)
+        return middle + (rows - middle) * np.minimum(0.6, 3 / np.ptp(self.model.jnt_range, axis=1))
+
+    def _free(self, count):
+        """Configurations that have every margin."""
+        rows = self._draw(100 * count + 1000)
+        return rows[self.scene.clearance(rows, stretched=True) > 1.01 * MARGIN][:count]
+
+    def _tight_end(self):
+        """A configuration that is 0.5 to 5 mm from something, and a free one to come from."""
+        while True:
+            start, wanted = self._free(1)[0], self._rng.uniform(5e-4, 5e-3)
+            way = np.zeros(len(start))
+            way[self._mechanism.addresses] = self._rng.uniform(-1, 1, len(self._mechanism.joints))
+            line = np.clip(start + np.linspace(0, 1, 2000)[:, None] * way, *self.model.jnt_range.T)
+            if (near := self.scene.clearance(line) < wanted).any():
+                return line[near.argmax() - 1], start
+
+    def _restart(self, starts, settings):
+        controller, self._sent = self.controller, None
+        controller.stop()
+        controller.pause(True)
+        for _ in range(40):
+            self._tick(0.1)
+        controller.check(settings)
+        controller.configure(settings)
+        for _ in range(40):
+            self._tick(0.05, starts)
+        controller.pause(False)
+        self._sent = [[] for _ in self._robots]
+
+    def _aim(self, kind, robot):
+        controller, rng, mechanism = self.controller, self._rng, self._mechanism
+        q = self._free(1)[0] if kind == "moves" else self._draw(1)[0]
+        if kind == "poses":
+            controller.set_pose(robot, 0, frame_pose(self.model, self._frame, q))
+        elif kind == "joint targets":
+            controller.set_joints(robot, dict(zip(mechanism.joints, q[mechanism.addresses])))
+        elif kind == "joint jogs":
+            speeds = rng.uniform(-2, 2, len(mechanism.joints))
+            controller.set_joints(robot, dict(zip(mechanism.joints, speeds)), jog=True)
+        elif kind == "twists":
+            place = rng.choice([each.pose[4:] for each in self.scene.obstacles.values()])
+            way = place - controller.tips[robot, 0, 4:]
+            controller.set_twist(robot, [*(0.8 * way / np.linalg.norm(way)), *rng.normal(size=3)])
+        else:
+            return self._moves.start(robot, Goal(joints=q[mechanism.addresses]), controller.now())
+
+    def _move_to(self, goals):
+        addresses, now = self._mechanism.addresses, self.controller.now()
+        goals = [Goal(joints=q[addresses]) for q in goals]
+        return self._finish([self._moves.start(r, goal, now) for r, goal in enumerate(goals)])
+
+    def _finish(self, moves):
+        while not all(move.is_over for move in moves):
+            self._tick(PERIOD * self._rng.uniform(0.7, 1.3))
+        self.sentences = [move.sentence for move in moves]
+        return np.array([move.outcome == Outcome.SUCCEEDED for move in moves])
+
+    def _tick(self, elapsed, states=None):
+        controller, needed = self.controller, self._mechanism.needed
+        self._now += elapsed
+        states = controller.q if states is None else states
+        for robot, q in enumerate(states[:, list(needed.values())].tolist()):
+            controller.set_joint_states(robot, list(needed), q)
+        self._workers.run(self._now)
+        controller.tick()
+        controller.assess()
+        for robot, message in controller.commands().items() if self._sent else ():
+            self._sent[robot].append(message)
+
+    def _judge(self, judge, robot, margins, arrived):
+        """Judges what the controller would follow, and the whole of some of the messages."""
+        if not (sent := self._sent[robot]):
+            return Run(1.0, 0.0, bool(arrived))
+        kept = [old.times < new.times[0] - 1e-7 for old, new in itertools.pairwise(sent)] + [...]
+        times = np.concatenate([message.times[k] for message, k in zip(sent, kept)])
+        knots = np.concatenate([message.knots[k] for message, k in zip(sent, kept)])
+        curves = [(m.times, m.knots) for m in sent[robot % WHOLE_EVERY :: WHOLE_EVERY]]
+        paths = [self._path(robot, *curve) for curve in [(times, knots), *curves]]
+        share = min(judge.share(path, margins) for path in paths)
+        return Run(share, abs(np.diff(paths[0], axis=0)).sum(axis=0).max(), bool(arrived))
+
+    def _path(self, robot, times, knots):
+        dense = np.r_[np.arange(times[0], times[-1], FINEST), times[-1]]
+        rows = np.tile(self.controller.q[robot], (len(dense), 1))
+        rows[:, self._mechanism.addresses] = CubicHermiteSpline(times, *knots.swapaxes(0, 1))(dense)
+        return rows
