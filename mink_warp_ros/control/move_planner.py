@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager, nullcontext
@@ -20,6 +21,7 @@ from mink_warp_ros.interrupt import Abort
 from mink_warp_ros.planning.limits import LEAST_LIMIT
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
+from mink_warp_ros.planning.stretches import ANYWHERE, Planned, Stretch, stretches_of
 from mink_warp_ros.trajectory import Trajectory
 
 Result = TypeVar("Result")
@@ -119,6 +121,7 @@ class MovePlanner:
             **settings.counted_axes(len(mechanism.frames)),
         )
         self._planner.compile()
+        self._tool_paths = deque[Route](maxlen=Moving.TOOL_PATHS_KEPT)
         self._ranges = np.array([each[1:3] for each in mechanism.group.ranges]).T
         others = (j for j in mechanism.tree.independent(None) if j not in mechanism.moved)
         self.others = np.array([entry for joint in others for entry in joint.entries], int)
@@ -166,29 +169,24 @@ class MovePlanner:
         The planner's nearness at the route's two ends counts. So does that of a robot to which an
         obstacle has come close. Joints that are not commanded are as in q.
         """
-        plan = route.plan
-        since, until = max(since, 0.0), min(until, route.duration)
-        if self._scene is None or until - since < 1e-6:
+        plan, between = route.plan, (max(since, 0.0), min(until, route.duration))
+        if self._scene is None or between[1] - between[0] < 1e-6:
             return True
-        inner = (plan.times > since + 1e-9) & (plan.times < until - 1e-9)
-        times = np.concatenate([[since], plan.times[inner], [until]])
-        knots = np.zeros((len(times), 3, len(q)))
-        knots[..., self._mechanism.addresses] = np.stack(plan.at(times), axis=1)
-        if until == route.duration:  # `at` has no acceleration there, and a given trajectory may.
-            knots[-1][:, self._mechanism.addresses] = plan.knots[-1]
-        stretch, goal = Trajectory(times, knots), self._whole(q, plan.knots[-1, 0])
+        knots = np.zeros((len(plan.times), 3, len(q)))
+        knots[..., self._mechanism.addresses] = plan.knots
+        whole, goal = Planned(plan.times, knots, route.stretches), self._whole(q, plan.knots[-1, 0])
+
+        def as_if_from(x: np.ndarray) -> bool | None:
+            options: dict[str, Any] = {
+                "between": between,
+                "margin_scale": Moving.ROOM,
+                "timeout": Moving.PATIENCE,
+            }
+            return self._planner.is_clear(whole, self._whole(q, x), goal, **options)
+
         with self.frozen(robot):
-            is_clear: bool | None = False
-            for x in (plan.knots[0, 0], knots[0, 0, self._mechanism.addresses]):
-                if is_clear is False:
-                    is_clear = self._planner.is_clear(
-                        stretch,
-                        self._whole(q, x),
-                        goal,
-                        margin_scale=Moving.ROOM,
-                        timeout=Moving.PATIENCE,
-                    )
-            return is_clear
+            is_clear = as_if_from(plan.knots[0, 0])
+            return as_if_from(plan.at(since)[0][0]) if is_clear is False and since > 0 else is_clear
 
     def frozen(self, robot: int | None = None) -> AbstractContextManager[Any]:
         """A block in which this thread sees the scene as it is now, or as that robot does."""
@@ -210,21 +208,46 @@ class MovePlanner:
 
     def _legs(self, errand: Errand) -> tuple[list[Leg], str]:
         """The legs of a move, and the planner's remark on them."""
-        goal, mechanism = errand.goal, self._mechanism
+        goal = errand.goal
         if errand.rejoin:
             return self._rejoined(errand, errand.rejoin), ""
         if goal.trajectory is not None:
-            times, knots = goal.trajectory.times, goal.trajectory.knots
-            rate = min(goal.speed_scale or 1.0, math.sqrt(goal.acceleration_scale or 1.0))
-            slowed = knots * rate ** np.arange(3)[:, None]
-            slowed[:, 0] += _whole_turns(mechanism, errand.q[mechanism.addresses] - knots[0, 0])
-            return self._rejoined(errand, Leg(Route(Trajectory(times / rate, slowed)))), ""
+            return self._rejoined(errand, Leg(self._given(errand, goal.trajectory))), ""
         result = self._motion(errand)
         leg = self._leg(result)
-        # The planner may brake into a margin, where the route that the robot is on need not.
-        if errand.velocity is not None and not self.is_clear(errand.robot, errand.q, leg.route):
-            raise NotPlanned(PlanStatus.CANNOT_STOP, "the robot would brake too near an obstacle")
+        if goal.straight:
+            self._tool_paths.append(leg.route)
+        elif errand.velocity is not None:
+            # The planner may brake into a margin, where the route that the robot is on need not.
+            as_one = self._as_one(errand.q, leg.route.plan, leg.route.stretches[-1].reach)
+            if not self.is_clear(errand.robot, errand.q, Route(leg.route.plan, as_one)):
+                raise NotPlanned(PlanStatus.CANNOT_STOP, "the robot would brake inside a margin")
         return [leg], "" if result.message == FOUND else result.message
+
+    def _given(self, errand: Errand, plan: Trajectory) -> Route:
+        """The route of a goal's own trajectory, slowed by its scales.
+
+        A pair may be as near as at its ends or, if it is a recent tool path, as at its poses.
+        """
+        goal, addresses = errand.goal, self._mechanism.addresses
+        stretches = self._as_one(errand.q, plan, ANYWHERE)
+        for known in self._tool_paths.copy():
+            if np.array_equal(known.plan.knots, plan.knots):
+                stretches = known.stretches
+        rate = min(goal.speed_scale or 1.0, math.sqrt(goal.acceleration_scale or 1.0))
+        turns = np.zeros(len(errand.q))
+        turns[addresses] = _whole_turns(self._mechanism, errand.q[addresses] - plan.knots[0, 0])
+        knots = plan.knots * rate ** np.arange(3)[:, None]
+        knots[:, 0] += turns[addresses]
+        stretches = tuple(
+            Stretch(end / rate, ends + turns, reach) for end, ends, reach in stretches
+        )
+        return Route(Trajectory(plan.times / rate, knots), stretches)
+
+    def _as_one(self, q: np.ndarray, plan: Trajectory, reach: float) -> tuple[Stretch, ...]:
+        """The stretches by which a plan is proved as a single move between its own ends."""
+        ends = np.array([self._whole(q, x) for x in plan.knots[[0, -1], 0]])
+        return (Stretch(plan.times.item(-1), ends, reach),)
 
     def _motion(self, errand: Errand) -> MotionResult:
         goal, planner, q, mechanism = errand.goal, self._planner, errand.q, self._mechanism
@@ -298,7 +321,8 @@ class MovePlanner:
         if result.trajectory is None:
             raise NotPlanned(result.status, result.message)
         times, knots = result.trajectory.times, result.trajectory.knots
-        return Leg(Route(Trajectory(times, knots[..., self._mechanism.addresses])))
+        plan = Trajectory(times, knots[..., self._mechanism.addresses])
+        return Leg(Route(plan, stretches_of(result.trajectory)))
 
     def _tools(self, q: np.ndarray) -> np.ndarray:
         return np.array(self._mechanism.poses(self._offsets, q.tolist())[: len(self._offsets)])

@@ -49,11 +49,10 @@ class _Asked(NamedTuple):
 
 
 class _Proposal(NamedTuple):
-    """A passage, and the mover's curve and marks if it were adopted."""
+    """The curve that a passage would give, and the passages that shape its message."""
 
-    passage: Passage
     curve: Trajectory
-    marks: Trajectory
+    passages: list[Passage]
 
 
 class Mover:
@@ -71,7 +70,7 @@ class Mover:
         self._passage: Passage | None = None
         self._asked: _Asked | None = None
         self._guard = self._new_guard()
-        self._marks: Trajectory | None = None  # of the passages so far: see `Passage.marks`
+        self._passages = list[Passage]()  # the last that were adopted
         self._checked = 0  # `RouteGuard.changes` when the passage was last proved
         self._rate, self._refused_since = 1.0, math.inf
 
@@ -127,8 +126,13 @@ class Mover:
             if not self._allows(self._passage, start, self._guard):
                 self._adopt(self._proposal(braking, start))
 
-    def drive(self, start: float) -> None:
-        """One tick of a robot that may move. `start` is where its command may change."""
+    def drive(self, start: float, world: object) -> None:
+        """One tick of a robot that may move.
+
+        Args:
+            start: The time from which its command may change.
+            world: `MovePlanner.world` in this tick.
+        """
         means, passage = self._means, self._passage
         if passage and self.curve is None:
             if abs(passage.points[-1] - means.q[means.addresses]).max() > Moving.SAME_PLACE:
@@ -140,7 +144,7 @@ class Mover:
         if self._asked and self._asked.plan.done():
             self._take_up(self._asked, start)
         if self._passage:
-            self._guard.look_ahead(self._passage)
+            self._guard.look_ahead(self._passage, world)
         if self._passage and self._legs and not self._asked:
             self._go_on(self._passage, start)
         elif self._passage and not self._try(self._passage, start):
@@ -273,19 +277,23 @@ class Mover:
         means, proposal = self._means, self._proposal(passage, start)
         if means.prover is None:
             return proposal
-        sent = means.stream.draft(means.robot, start - means.stream.window, proposal.curve)
-        return proposal if sent and guard.allows(passage, sent, proposal.marks) else None
+        stream = means.stream
+        sent = stream.draft(means.robot, start - stream.window, proposal.curve)
+        is_clear = sent and guard.allows(sent, proposal.passages, 0.5 * stream.smoothing)
+        return proposal if is_clear else None
 
     def _proposal(self, passage: Passage, start: float) -> _Proposal:
-        curve, marks = passage.curve, passage.marks(0.5 * self._means.stream.smoothing)
-        if self.curve is not None:
-            curve = self.curve if passage is self._passage else self.curve.joined(curve, start)
-            if self._marks and self._passage and self._passage.route is passage.route:
-                marks = self._marks.joined(marks, start)
-        return _Proposal(passage, curve, marks)
+        if self.curve is None:
+            return _Proposal(passage.curve, [passage])
+        if passage is self._passage:
+            return _Proposal(self.curve, self._passages)
+        since = start - self._means.stream.smoothing - 2 * passage.interval
+        earlier = [p for p in self._passages if p.route is passage.route and p.begin >= since]
+        return _Proposal(self.curve.joined(passage.curve, start), [*earlier, passage])
 
     def _adopt(self, proposal: _Proposal) -> None:
-        self._passage, self.curve, self._marks = proposal
+        self.curve, self._passages = proposal
+        self._passage = self._passages[-1]
 
     def _new_guard(self) -> RouteGuard:
         means = self._means

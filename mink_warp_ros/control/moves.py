@@ -152,6 +152,7 @@ class Moves:
     def after_stages(self, start: float) -> dict[int, Trajectory]:
         """Goes on with each move, and gives the curves that replace the stages' commands."""
         supervision, curves = self._supervision, {}
+        world = self.planner.world() if self._movers else None
         for robot, mover in self._movers.items():
             if self._profile.step_time[robot] > 0 or not supervision.leads[robot]:
                 mover.leave_curve()
@@ -162,7 +163,7 @@ class Moves:
             if supervision.coasting[robot]:
                 pass
             elif mover.move.outcome is None and supervision.driving[robot]:
-                mover.drive(start)
+                mover.drive(start, world)
                 self._report(robot, mover)
             else:
                 mover.brake(start)

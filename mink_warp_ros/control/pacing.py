@@ -24,6 +24,7 @@ from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.profile import Vector, largest
 from mink_warp_ros.control.tuning import Pacing
 from mink_warp_ros.planning.memory import Points, Workspace
+from mink_warp_ros.planning.stretches import Stretch
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 _BISECTIONS = 16
@@ -36,10 +37,14 @@ def knot_interval(acceleration: Vector) -> float:
 
 
 class Route:
-    """A plan of cubic pieces for the commanded joints, prepared for pacing."""
+    """A plan of cubic pieces for the commanded joints, prepared for pacing.
 
-    def __init__(self, plan: Trajectory) -> None:
-        self.plan, self.duration = plan, plan.duration
+    Args:
+        stretches: What the planner needs in order to prove it again. Their ends are whole q.
+    """
+
+    def __init__(self, plan: Trajectory, stretches: tuple[Stretch, ...]) -> None:
+        self.plan, self.stretches, self.duration = plan, stretches, plan.duration
         x, v, a = plan.knots.transpose(1, 0, 2)
         rows = np.zeros((len(x), 2 + 4 * x.shape[1]))  # begin, end, and each joint's polynomial
         rows[:, 0], rows[:-1, 1], rows[-1, 1] = plan.times, plan.times[1:], math.inf
@@ -96,10 +101,11 @@ class Passage:
         knots[:, 0], knots[:, 1] = self.points[:-1] + 0.5 * strides, strides / self.interval
         return Trajectory(self.begin + self.interval * np.arange(len(knots)), knots)
 
-    def marks(self, delay: float) -> Trajectory:
-        """Its points on the route, at the times at which a curve that is `delay` late passes."""
+    @property
+    def marks(self) -> Trajectory:
+        """Its points that lie on the route, at the times at which its curve passes them."""
         first = int(self.progress[0] < 0)
-        times = self.begin + delay + self.interval * (np.arange(first, len(self.points)) - 0.5)
+        times = self.begin + self.interval * (np.arange(first, len(self.points)) - 0.5)
         return Trajectory(times, self.points[first:, None])
 
     @property

@@ -35,10 +35,11 @@ class Piece(NamedTuple):
 
 
 ROBOT, SAMPLES, _IS_PLANNED, _DURATION, _KNOTS = range(5)  # columns of a flattened `Piece`
+_SMALLEST_BATCH = 32
 
 
 class Prover:
-    """The kernel that proves pieces. Constructing it compiles that. It is for one thread.
+    """The kernel that proves pieces. It is for one thread.
 
     Attributes:
         width: The length of a row, which is a flattened `Piece`.
@@ -46,11 +47,11 @@ class Prover:
 
     def __init__(self, mechanism: Mechanism, scene: CollisionScene) -> None:
         self._mechanism, self._scene = mechanism, scene
-        self._count = len(mechanism.dofs)
+        self._count, self._addresses = len(mechanism.dofs), np.array(mechanism.addresses)
         self.width = _KNOTS + 4 * self._count + mechanism.model.nq
         self._kernel = traced(self._trace, "the collision guard")
-        self._program = jit.Program(self._kernel)
-        self._reserve(64)
+        # By size: to bind arrays anew for each call would cost more than most proofs do.
+        self._batches: dict[int, tuple[np.ndarray, np.ndarray, jit.Program]] = {}
 
     def bound_to(self, rows: np.ndarray, verdicts: np.ndarray) -> jit.Program:
         """A program for rows that stay in place. It writes a `Verdict` for each, in float32."""
@@ -65,30 +66,27 @@ class Prover:
         rows[:, _DURATION] = curve.times[1:] - curve.times[:-1]
         rows[:, _KNOTS : _KNOTS + size] = knots[:-1]
         rows[:, _KNOTS + size : _KNOTS + 2 * size] = knots[1:]
-        rows[:, -len(q) :] = q
-        self.refer(rows, curve.knots[0, 0, : len(self._mechanism.joints)], is_planned=False)
+        start = q.copy()
+        start[self._addresses] = knots[0, : len(self._addresses)]
+        rows[:, -len(q) :] = start
         return rows
 
-    def refer(self, rows: np.ndarray, positions: np.ndarray, is_planned: bool) -> None:
-        """Gives rows another reference: positions of the commanded joints, for all or for each."""
-        rows[:, _KNOTS + 4 * self._count :][:, self._mechanism.addresses] = positions
-        rows[:, _IS_PLANNED] = is_planned
+    def refer_to_plan(self, rows: np.ndarray, positions: np.ndarray) -> None:
+        """Gives rows a planned reference: positions of the commanded joints, one or one each."""
+        rows[:, _KNOTS + 4 * self._count + self._addresses] = positions
+        rows[:, _IS_PLANNED] = True
 
     def prove(self, rows: np.ndarray) -> np.ndarray:
         """Whether each row is proved."""
-        if not (count := len(rows)):
-            return np.empty(0, bool)
-        if count > len(self._arrays["pieces"]):
-            self._reserve(2 * count)
-        self._arrays["pieces"][:count] = rows
-        self._program.run(self._arrays, count)
-        return self._arrays["verdicts"][:count, 0] != 0
-
-    def _reserve(self, count: int) -> None:
-        self._arrays = {
-            "pieces": np.zeros((count, self.width)),
-            "verdicts": np.zeros((count, 2), np.float32),
-        }
+        count = len(rows)
+        size = max(1 << count.bit_length(), _SMALLEST_BATCH)
+        if size not in self._batches:
+            arrays = np.zeros((size, self.width)), np.zeros((size, 2), np.float32)
+            self._batches[size] = *arrays, self.bound_to(*arrays)
+        pieces, verdicts, program = self._batches[size]
+        pieces[:count], pieces[count:, SAMPLES] = rows, 0
+        program.run()
+        return verdicts[:count, 0] != 0
 
     def _trace(self) -> None:
         mechanism, count = self._mechanism, self._count

@@ -9,7 +9,7 @@ in the present scene. Until then it may be only as near as it starts, or as the 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -60,11 +60,15 @@ class RouteGuard:
             self._proof.job.cancel()
             self._proof = None
 
-    def look_ahead(self, passage: Passage) -> None:
-        """Takes in a worker's finding, and asks for the next that is needed. It never waits."""
+    def look_ahead(self, passage: Passage, world: object) -> None:
+        """Takes in a worker's finding, and asks for the next that is needed. It never waits.
+
+        Args:
+            world: `MovePlanner.world` in this tick.
+        """
         if self._prover is None:
             return
-        self._notice_changes(self._planner.world())
+        self._notice_changes(world)
         if (proof := self._proof) and proof.job.done():
             is_clear, self._proof = proof.job.result(), None
             self.is_blocked = is_clear is False
@@ -81,36 +85,39 @@ class RouteGuard:
         """Whether the route was proved up to the passage's end, in the scene as last seen."""
         return passage.progress.item(-1) <= self._clear_until
 
-    def allows(self, passage: Passage, sent: Trajectory, marks: Trajectory) -> bool:
-        """Whether `sent`, the new part of the message that a passage would make, is proved.
+    def allows(self, sent: Trajectory, passages: Sequence[Passage], delay: float) -> bool:
+        """Whether `sent`, the new part of a message, is proved clear.
 
         Args:
-            marks: Points of the route, at the times at which `sent` passes them.
+            passages: Those of one route that it is made from, up to the newest.
+            delay: The seconds by which smoothing makes it run behind them.
         """
-        if self._prover is None:
-            return True
+        assert self._prover
         rows = self._prover.rows(self._robot, sent, self._q)
-        left = np.arange(len(rows))
+        if (proved := self._prover.prove(rows)).all():
+            return True
         with self._planner.frozen() as world:
             self._notice_changes(world)
-            for positions, is_planned in self._references(passage, sent, marks):
-                self._prover.refer(rows, positions, is_planned)
-                left = left[~self._prover.prove(rows[left])]
-                if not len(left):
+            for positions in self._references(sent, passages, delay):
+                self._prover.refer_to_plan(rows, positions)
+                proved[~proved] = self._prover.prove(rows[~proved])
+                if proved.all():
                     return True
         return False
 
     def _references(
-        self, passage: Passage, sent: Trajectory, marks: Trajectory
-    ) -> Iterator[tuple[np.ndarray, bool]]:
-        """What the pieces may be as near as. A piece needs a proof by only one of them."""
-        if is_proved := self.is_proved(passage):
-            points, last = marks.knots[:, 0], len(marks.times) - 1
-            yield points[np.minimum(marks.times.searchsorted(sent.times[1:]), last)], True
-            yield points[np.maximum(marks.times.searchsorted(sent.times[:-1]) - 1, 0)], True
-        yield sent.knots[0, 0], False
-        if not is_proved:
-            yield passage.route.plan.knots[-1, 0], True
+        self, sent: Trajectory, passages: Sequence[Passage], delay: float
+    ) -> list[np.ndarray]:
+        """What the pieces may be as near as: the route just after or just before each one."""
+        if not self.is_proved(passages[-1]):
+            return [passages[-1].route.plan.knots[-1, 0]]
+        marks = passages[0].marks
+        for passage in passages[1:]:
+            marks = marks.joined(passage.marks, -math.inf)
+        found = marks.times.searchsorted(sent.times - delay)
+        return [
+            marks.knots[i.clip(0, len(marks.times) - 1), 0] for i in (found[1:], found[:-1] - 1)
+        ]
 
     def _notice_changes(self, world: object) -> None:
         others = self._q[self._planner.others]
