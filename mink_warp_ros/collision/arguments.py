@@ -8,10 +8,11 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ..exceptions import InvalidArgument
+from ..exceptions import InvalidArgument, ModelError
 from ..lie.se3 import pose_values
+from ..model.mesh_files import read_mesh
 from ..model.packages import Packages
-from ..model.resources import Resources, read_mesh
+from ..model.resources import Resources
 from ..parameter import numbers
 from . import meshes
 from .geometry import Geometry
@@ -135,7 +136,7 @@ class MeshLibrary:
 def _read(name: str, file: Any) -> tuple[np.ndarray, np.ndarray]:
     try:
         return read_mesh(file)
-    except Exception as error:  # Each of trimesh's readers fails in its own way.
+    except (ModelError, OSError) as error:
         raise InvalidArgument(f"the mesh of {name!r} is unreadable: {file}: {error}") from None
 
 

@@ -92,7 +92,12 @@ def pack(robot: Robot, items: Mapping[str, Item], rules: Rules, margins: Margins
     parts, movers = len(robot.parts), len(robot.parts) + len(held)
     forms, capsules, table = _forms(robot, [each.geometry for each in others])
     poses, lower, upper = _place(robot, others, forms[parts:], worlds)
-    owners = [*(part.body for part in robot.parts), *(each.owner for each in others)]
+    bodies = [part.body for part in robot.parts]
+    owners: list[str | int] = [*bodies, *(each.owner for each in others)]
+
+    firsts = dict[int, int]()
+    moving = [firsts.setdefault(b, i) if robot.anchor(b) else i for i, b in enumerate(bodies)]
+    FORM.write(forms, party=[*moving, *range(parts, len(forms))])
 
     flags = _Flags(worlds)
     presence = [0] * parts + [0 if x.present is None else flags.gate(x.present) for x in others]

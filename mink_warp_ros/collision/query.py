@@ -79,11 +79,15 @@ class CollisionQuery:
         least = at.each_check((within + 0.0, -1.0, 0.0), of_check)
         return jit.choose(at.finite, least, (math.nan, -1.0, 0.0))
 
-    def share_of_margin(self) -> Scalar:
-        """The least ratio of a pair's distance to its own margin, from 0 (it touches) up to 1."""
+    def shares_of_margins(self) -> tuple[Scalar, Scalar]:
+        """The least ratio of a pair's distance to its own margin, from 0 (it touches) up to 1.
+
+        Also the sum over the checks of what their ratios lack of 1, unless the least is 0. Unlike
+        the least, that still tells configurations apart if one pair is always near.
+        """
         at = self._at
 
-        def of_check(share: Scalar, check: Row) -> Scalar:
+        def of_check(state: tuple[Scalar, Scalar], check: Row) -> tuple[Scalar, Scalar]:
             widest = at.widest_margin(check)
 
             def visit(share: Scalar, pair: Pair) -> Scalar:
@@ -94,11 +98,13 @@ class CollisionQuery:
             def cutoff(share: Scalar) -> Scalar:
                 return jit.select(share > 0.0, share * widest, -math.inf)
 
-            return at.near(check, share, cutoff, visit)[0]
+            share = at.near(check, 1.0, cutoff, visit)[0]
+            return jit.minimum(share, state[0]), state[1] + (1.0 - share)
 
         sieve = Sieve(at, Rooms(at, 1.0), least=0.0)
-        share = jit.select(sieve.run(at.finite, jit.logical_not), 1.0, 0.0)
-        return jit.maximum(sieve.each_in_doubt(share, of_check, lambda share: share <= 0.0), 0.0)
+        state = jit.select(sieve.run(at.finite, jit.logical_not), 1.0, 0.0), 0.0
+        least, lacking = sieve.each_in_doubt(state, of_check, lambda state: state[0] <= 0.0)
+        return jit.maximum(least, 0.0), lacking
 
     def is_free(
         self, margins: Scalar = 0.0, beyond: Scalar = 0.0, step: Vector | None = None

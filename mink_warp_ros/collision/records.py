@@ -91,6 +91,7 @@ FORM = Record(
     own_poses=INDEX,  # if its pose differs between worlds, its row of `poses`, counting from 1
     anchor=INDEX,  # which of the robot's `anchors` carries it, if it is held
     body=1,  # the body that moves it, or 0
+    party=INDEX,  # the first form of its link, if that can move; else its own number
     gates=INDEX,  # for a fixed obstacle, where `gates` lists its gate for each mover
     margins=INDEX,  # likewise, where `margin_rows` lists its row of `margins` for each mover
     bound=8,  # one `CAPSULE` around it

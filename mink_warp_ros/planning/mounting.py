@@ -48,13 +48,13 @@ class Mounting:
     """The mounting planes of a planner's arms. A model that has a floor of its own needs none."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._planes = engine, list[Plane]()
+        self._engine, self.planes = engine, list[Plane]()
         self._last: tuple[World, World] | None = None  # a world, and the same with the planes
         if engine.scene:
             robot = engine.scene.snapshot.robot
             chains = [robot.joints.above(tool.body) for tool in engine.space.tools]
             roots = dict.fromkeys(chain[-1] for chain in chains if chain and not robot.planes)
-            self._planes = [_plane_under(robot, root) for root in roots]
+            self.planes = [_plane_under(robot, root) for root in roots]
 
     def prefer(
         self,
@@ -68,7 +68,7 @@ class Mounting:
         the point at which a plan ends. The scene must be frozen.
         """
         scene = self._engine.scene
-        if not (scene and self._planes) or _has_obstacles(world := scene.snapshot):
+        if not (scene and self.planes) or _has_obstacles(world := scene.snapshot):
             return plan(conditions)
         last = self._last
         if last is None or last[0] is not world:
@@ -99,7 +99,7 @@ class Mounting:
         holds = {name: item.holds[item.entry(row)] for name, item in items.items()}
         bodies: dict[str | int, int] = {part.body: part.body for part in world.robot.parts}
         bodies |= {name: hold.frame.body for name, hold in holds.items() if hold}
-        for i, plane in enumerate(self._planes):
+        for i, plane in enumerate(self.planes):
             name, pose = f"\0mounting plane {i}", np.zeros((1, 7))
             mujoco.mju_quatZ2Vec(pose[0, :4], plane.normal)
             pose[0, 4:] = plane.point - depth * plane.normal

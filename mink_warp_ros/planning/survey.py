@@ -13,12 +13,10 @@ from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, Scalar, logical_not
 from glass_kernels.vectors import add, scale, sub
 
-from ..collision.placement import Pair
-from ..collision.records import CHECK, Row
 from ..model.kinematics import Vector
 from .curve import Curve
 from .memory import single
-from .tight_pairs import MAX_TIGHT, Demand, Place
+from .tight_pairs import MAX_TIGHT, Demand, Place, key_of
 from .validity import GIVE, Validity, batches_for, in_all_lanes, in_lanes
 
 TOUCHING = 2e-5
@@ -52,15 +50,15 @@ class Survey:
             tight.check[i], tight.other[i] = map(jit.lane_minimum, verdict[1:])
             is_apart.value = (tight.other[i] >= 0) & (i < MAX_TIGHT - 1)
             jit.leave_if(logical_not(is_apart.value))
-            place, margin, in_parts = self._describe(i, in_lanes(x))
+            place, margin, key, in_parts = self._describe(i, in_lanes(x))
             margin = jit.lane_minimum(margin)
             distance = self._distance(i, x, margin + give)
             is_apart.value = distance >= TOUCHING
             jit.leave_if(logical_not(is_apart.value))
             tight.distance[i], tight.give[i] = distance, jit.minimum(give, 0.5 * distance)
-            reach = _REACH * self._space.size + 2.0 * jit.maximum(margin - distance, 4.0 * give)
+            reach = _REACH * self._space.size + 2.0 * jit.maximum(margin - distance, give)
             place = Place.of_numbers([jit.lane_minimum(value) for value in jit.flatten(place)])
-            tight.add(end, place, reach, jit.any_lane(in_parts))
+            tight.add(end, key, place, reach, jit.any_lane(in_parts))
             with jit.when(logical_not(is_dictated)):
                 with jit.when(logical_not(self._can_leave(i, x))):
                     tight.reach[i] = math.inf
@@ -163,10 +161,10 @@ class Survey:
         return low.value
 
     @jit.subroutine
-    def _describe(self, i: Scalar, x: Vector) -> tuple[Place, Scalar, Scalar]:
-        """Row i's place at x, its margin, and whether its second shape counts in parts."""
+    def _describe(self, i: Scalar, x: Vector) -> tuple[Place, Scalar, Scalar, Scalar]:
+        """Row i's place at x, its margin, its key, and whether its second shape counts in parts."""
         at = self._validity.placement(x)
-        pair = Pair(Row(at.tables.world, CHECK, self._tight.check[i]), self._tight.other[i])
+        pair = self._tight.pair(at, i)
         other = at.form(pair.other)
         in_parts = other.is_concave & logical_not(other.is_link)
-        return Place.of(at, pair), jit.varying(at.margin_of(pair)), in_parts
+        return Place.of(at, pair), jit.varying(at.margin_of(pair)), key_of(at, pair), in_parts

@@ -3,6 +3,8 @@
 Such a *tight pair* may stay as near as it is at that end, while its link is within the pair's
 *reach* of its place there. Of a mesh or a cloud, that holds only for the triangles or points that
 the link is near at the end. Every other pair, and every other part, needs the whole margin.
+
+All geoms of a moving link count as one here. Fixed geoms, such as those of a cell, do not.
 """
 
 import math
@@ -15,7 +17,7 @@ from glass_kernels.vectors import mat_t_vec, norm, sub
 from ..collision.distances import Spared
 from ..collision.freedom import Need, Rooms
 from ..collision.placement import Pair, Placement
-from ..collision.records import Row, pose_of
+from ..collision.records import CHECK, Row, pose_of
 from ..model.kinematics import Pose, Vector
 from .memory import MAX_GOALS, Points
 
@@ -23,7 +25,8 @@ MAX_TIGHT = 4096
 ANY_END, NO_END = -1, MAX_GOALS + 1
 
 _BUCKETS = 256
-_SPREAD = 0.2  # of the reach: how far beyond the margin an item may be at the end, and be spared
+_PARTIES = 2**15 + 1  # more than a scene has forms, and odd, so that keys spread over the buckets
+_FIRST_SPREAD, _SPREAD = 0.02, 0.2  # of the usual reach: at first, and for each unit of widening
 _MOST_WIDENING = 1e3
 _UNWANTED = -1e9  # metres; the room of a pair that is not asked about
 
@@ -60,16 +63,24 @@ class Place(NamedTuple):
         return jit.maximum(*(norm(sub(a, b)) for a, b in zip(self.marks, other.marks)))
 
 
+def key_of(at: Placement, pair: Pair) -> Scalar:
+    """A number that is the same for all pairs of shapes of the same two links or obstacles."""
+    parties = at.form(pair.check.mover).party, at.form(pair.other).party
+    return jit.minimum(*parties) * _PARTIES + jit.maximum(*parties)
+
+
 class TightPairs:
     """A table with a row for each tight pair of each end. Each attribute is a column.
 
     Attributes:
-        check: The pair's `CHECK`. `other` is its second form, and `end` the index of the end.
+        check: The `CHECK` of two of its shapes, of which `other` is the second form.
+        end: The index of the end.
+        key: See `key_of`.
         distance: The pair's distance at the end. `give` is how much less a proof accepts.
         reach: In metres, or infinite.
         spread: The items of a mesh or cloud that are this far beyond the margin at the end are
             still spared. It is infinite if all are, or if the other shape is in one piece.
-        widening: The factor by which `reach` and `spread` exceed their usual values.
+        widening: The factor by which `reach` exceeds its usual value. `spread` grows with it.
     """
 
     def __init__(self) -> None:
@@ -78,14 +89,14 @@ class TightPairs:
         self.distance, self.give, self.reach, self.spread, self.widening = (
             jit.Array(MAX_TIGHT, FLOAT32) for _ in range(5)
         )
+        self.key, self._usual = jit.Array(MAX_TIGHT, INT), jit.Array(MAX_TIGHT, FLOAT32)
         self._places = Points(MAX_TIGHT, 18, FLOAT32)
-        # The rows of a check are a linked list, which it shares with few others.
+        # The rows of a pair are a linked list, which it shares with few others.
         self._first, self._last = (jit.Array(_BUCKETS, INT) for _ in range(2))
 
-    def add(self, end: Scalar, place: Place, reach: Scalar, in_parts: Scalar) -> None:
+    def add(self, end: Scalar, key: Scalar, place: Place, reach: Scalar, in_parts: Scalar) -> None:
         """Append the next row, whose `check`, `other`, `distance` and `give` are written."""
-        i = self.count.value
-        bucket = self.check[i] & (_BUCKETS - 1)
+        i, bucket = self.count.value, key & (_BUCKETS - 1)
         with jit.when(i == 0):
             for k in jit.span(_BUCKETS):
                 self._first[k] = MAX_TIGHT
@@ -95,19 +106,26 @@ class TightPairs:
         with jit.when(is_first):
             self._first[bucket] = i
         self._last[bucket], self._next[i], self.count.value = i, MAX_TIGHT, i + 1
-        self.end[i], self._places[i] = end, jit.flatten(place)
-        self.reach[i], self.widening[i] = reach, 1.0
-        self.spread[i] = jit.select(in_parts, _SPREAD * reach, math.inf)
+        self.end[i], self.key[i], self._places[i] = end, key, jit.flatten(place)
+        self._usual[i], self.reach[i] = reach, reach
+        self.spread[i] = jit.select(in_parts, 0.0, math.inf)
+        self.widen(i, 1.0)
+
+    def pair(self, at: Placement, i: Scalar) -> Pair:
+        """The two shapes by which a row's `place` is measured."""
+        return Pair(Row(at.tables.world, CHECK, self.check[i]), self.other[i])
 
     def place(self, i: Scalar) -> Place:
         """Where a pair is at its end."""
         return Place.of_numbers(self._places[i])
 
     def widen(self, i: Scalar, widening: Scalar) -> None:
-        """Set a row's `widening`, and scale its reach and spread to match."""
-        widening = jit.minimum(widening, _MOST_WIDENING)
-        factor, self.widening[i] = widening / self.widening[i], widening
-        self.reach[i], self.spread[i] = factor * self.reach[i], factor * self.spread[i]
+        """Set a row's `widening`, and its reach and spread to match, unless they are infinite."""
+        self.widening[i] = widening = jit.minimum(widening, _MOST_WIDENING)
+        usual = self._usual[i]
+        spread = 2.0 * self.give[i] + usual * (_FIRST_SPREAD + _SPREAD * (widening - 1.0))
+        for column, value in ((self.reach, usual * widening), (self.spread, spread)):
+            column[i] = jit.select(column[i] < math.inf, value, math.inf)
 
     def most_widening(self, goal: Scalar) -> Scalar:
         """The largest `widening` of the pairs of the start and of one goal."""
@@ -117,14 +135,12 @@ class TightPairs:
                 most.value = jit.maximum(most.value, self.widening[i])
         return most.value
 
-    def first_row(self, check: Row) -> Scalar:
-        """The first row that may be of this check, or `MAX_TIGHT`."""
-        return jit.select(
-            self.count.value > 0, self._first[check.number & (_BUCKETS - 1)], MAX_TIGHT
-        )
+    def first_row(self, key: Scalar) -> Scalar:
+        """The first row that may have this key, or `MAX_TIGHT`."""
+        return jit.select(self.count.value > 0, self._first[key & (_BUCKETS - 1)], MAX_TIGHT)
 
     def next_row(self, i: Scalar) -> Scalar:
-        """The row after i that may be of the same check, or `MAX_TIGHT`."""
+        """The row after i that may have the same key, or `MAX_TIGHT`."""
         return self._next[i]
 
 
@@ -157,10 +173,10 @@ class _Relaxed(Rooms):
 
     def of_pair(self, pair: Pair, most: Scalar) -> Need:
         tight, full = self._tight, super().of_pair(pair, most).room
-        ends = self._demand.ends
+        ends, key = self._demand.ends, key_of(self._at, pair)
 
         def apply(i: Scalar, old: _Eased) -> _Eased:
-            moved = Place.of(self._at, pair).distance_to(tight.place(i))
+            moved = Place.of(self._at, tight.pair(self._at, i)).distance_to(tight.place(i))
             room = jit.maximum(self._eased_room(pair, i, moved, full), self._at.rounding)
             is_goal = tight.end[i] != 0
             is_nearest = is_goal & (moved < old.moved)
@@ -173,7 +189,7 @@ class _Relaxed(Rooms):
             return jit.choose(room < full, new, old)
 
         def step(i: Scalar, eased: _Eased) -> tuple[Scalar, _Eased]:
-            is_pair = (tight.check[i] == pair.check.number) & (tight.other[i] == pair.other)
+            is_pair = tight.key[i] == key
             counts = (tight.end[i] == ends[0]) | (tight.end[i] == ends[1]) | (ends[1] == ANY_END)
             return tight.next_row(i), jit.branch(is_pair & counts, lambda: apply(i, eased), eased)
 
@@ -183,7 +199,7 @@ class _Relaxed(Rooms):
             within = self._at.margin_of(pair) + tight.spread[i]
             return tight.place(i).pose, jit.select(row >= 0, within, _UNWANTED)
 
-        eased = jit.walk(tight.first_row(pair.check), MAX_TIGHT, step, _Eased(full))
+        eased = jit.walk(tight.first_row(key), MAX_TIGHT, step, _Eased(full))
         elsewhere = jit.select(eased.spares_all, eased.room, full)
         return Need(eased.room, elsewhere, Spared(len(eased.rows), spared_pose))
 
@@ -209,8 +225,7 @@ class ProofRooms(_Relaxed):
 
     def __init__(self, at: Placement, tight: TightPairs, demand: Demand, step: Vector) -> None:
         super().__init__(at, tight, demand, step)
-        row = jit.maximum(demand.only, 0)
-        self._only = tight.check[row], tight.other[row]
+        self._only = tight.pair(at, jit.maximum(demand.only, 0))
         self._blamed = jit.Scratch(2, INT)
         self._blamed[0] = self._blamed[1] = -1
 
@@ -220,13 +235,23 @@ class ProofRooms(_Relaxed):
         return self._blamed[0], self._blamed[1]
 
     def of_check(self, check: Row) -> Scalar:
-        wanted = (self._demand.only < 0) | (check.number == self._only[0])
+        def is_in_it() -> Scalar:
+            own, (first, second) = party(check.mover), self._only
+            return (own == party(first.mover)) | (own == party(second))
+
+        def party(form: Scalar) -> Scalar:
+            return self._at.form(form).party
+
+        wanted = jit.branch(self._demand.only >= 0, is_in_it, True)
         return jit.branch(wanted, lambda: _Relaxed.of_check(self, check), _UNWANTED)
 
     def of_pair(self, pair: Pair, most: Scalar) -> Need:
         need = super().of_pair(pair, most)
-        is_it = (pair.check.number == self._only[0]) & (pair.other == self._only[1])
-        rooms = jit.choose((self._demand.only < 0) | is_it, need[:2], (_UNWANTED, _UNWANTED))
+        at, only = self._at, self._only
+        wanted = jit.branch(
+            self._demand.only >= 0, lambda: key_of(at, pair) == key_of(at, only), True
+        )
+        rooms = jit.choose(wanted, need[:2], (_UNWANTED, _UNWANTED))
         return Need(rooms[0], rooms[1], need.spared)
 
     def note(self, pair: Pair, has_room: Scalar) -> None:

@@ -200,9 +200,9 @@ class PoseSearch:
         settled = (number == 0) & (candidates > 0) & (distance < _NEAR**2)
         last = select(settled | (number >= candidates), number, candidates - 1)
         if self.scene:
-            share = jit.branch(success, lambda: self._share_of_margin(lane, x), 0.0)
+            share, lacking = jit.branch(success, lambda: self._shares(lane, x), (0.0, 0.0))
             success &= share > 0.0
-            penalty = jit.sqrt(distance) + _MARGIN_WORTH * (1.0 - share)
+            penalty = jit.sqrt(distance) + _MARGIN_WORTH * lacking
             rank = select(share < 1.0, -1.0 / (1.0 + penalty), rank)
             wants_room = (share < 1.0) & logical_not(settled)
             last = select(wants_room, jit.maximum(number + _TRIES_FOR_MARGIN, last), last)
@@ -215,8 +215,8 @@ class PoseSearch:
         change = self.group.difference(self.descent.nearest(x, q0), q0)
         return dot(change, change)
 
-    def _share_of_margin(self, lane: _Lane, x: Vector) -> Scalar:
-        """The clearance at x over the scene's margin, up to 1; 0 in collision."""
+    def _shares(self, lane: _Lane, x: Vector) -> tuple[Scalar, Scalar]:
+        """`CollisionQuery.shares_of_margins` at x. The least is 0 in a collision."""
         assert self.scene
         group, query, counts = self.group, lane.query, self.counts
         row = counts.first_row + lane.row
@@ -225,9 +225,9 @@ class PoseSearch:
         at = self.scene.at(
             Kinematics(group.tree, q), moved_by=set(group.source), depths=False, world=world
         )
-        margin, share = at.margin, at.share_of_margin()
-        rounding = _TOUCHING * margin + 2.0**-19 * sum(abs(value) for value in query.origin)
-        return select(share * margin > rounding, share, 0.0)
+        share, lacking = at.shares_of_margins()
+        rounding = 2.0**-19 * sum(abs(value) for value in query.origin)
+        return select(share > _TOUCHING + rounding / self.scene.least_margin, share, 0.0), lacking
 
     def _keep_best(self, lane: _Lane, candidate: Candidate, last: Scalar) -> _Lane:
         """The lane with the better of its best and `candidate`. In a tie the earlier stays."""

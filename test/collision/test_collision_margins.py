@@ -83,7 +83,7 @@ def test_stretched_distances_are_shares_of_each_pairs_margin(scene):
 
     def ask(kinematics):
         at = scene.at(kinematics)
-        return at.share_of_margin(), at.is_free(1.0) + 0.0
+        return at.shares_of_margins()[0], at.is_free(1.0) + 0.0
 
     configuration = mw.Configuration(BALL, q, len(q), "cpu")
     share, free = (x.numpy() for x in configuration.evaluate("margins", [(), ()], ask))

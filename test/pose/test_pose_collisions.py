@@ -128,3 +128,16 @@ def test_a_search_in_float64_avoids_obstacles(base):
     assert (
         np.linalg.norm(poses(model, ["tip"], result.q[1:])[..., 4:] - (0.3, -0.3, 0.3)) < tolerance
     )
+
+
+def test_a_pair_that_is_always_inside_its_margin_does_not_hide_the_others(arm):
+    """All solutions then rank by distance and room together, so a near one may lack a little."""
+    solver, scene, q, targets = arm
+    roomy = np.flatnonzero(scene.clearance(q, stretched=True) > scene.margin)
+    base = scene.model.body(int(scene.model.jnt_bodyid[0])).name
+    scene.add_plane("far below", (0, 0, -3))
+    scene.set_margin(base, "far below", 10.0)
+    found = solver.solve(targets[roomy], np.zeros(q.shape[1])).q
+    assert (scene.clearance(found, stretched=True) < 0.4 * scene.margin).all()
+    scene.remove("far below")
+    assert np.mean(scene.clearance(found, stretched=True) >= scene.margin) > 0.98
