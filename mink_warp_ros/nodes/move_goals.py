@@ -11,7 +11,7 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from mink_warp_ros.action import Move
 from mink_warp_ros.control.move import TOOL_SPEED, Goal, check_plan
-from mink_warp_ros.control.poses import check_numbers, checked, compose
+from mink_warp_ros.control.poses import check_numbers, checked, compose, rotate
 from mink_warp_ros.control.tuning import Moving
 from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, choices
 from mink_warp_ros.nodes.context import Context
@@ -36,8 +36,10 @@ def read_goal(context: Context, robot: int, request: Move.Goal) -> Goal:
     goal = Goal(
         straight=request.straight,
         tool_speed=read_number(request.tool_speed or TOOL_SPEED, "tool_speed", 1e-4, 100.0),
-        speed_scale=read_number(request.speed_scale or 1.0, "speed_scale", 1e-3, 1.0),
+        speed_scale=_read_scale(request, "speed_scale"),
+        acceleration_scale=_read_scale(request, "acceleration_scale"),
         keep_level=level,
+        up=rotate(context.locator.locate(robot, ""), (0.0, 0.0, 1.0)),
     )
     if request.poses:
         return goal._replace(poses=read_poses(context, robot, request.poses, request.straight))
@@ -67,6 +69,12 @@ def read_poses(
     if len(rows) == 1:
         rows = [rows[0] if index == frame else (math.nan,) * 7 for index in range(frames)]
     return np.reshape(rows, (-1, frames, 7))
+
+
+def _read_scale(request: Move.Goal, field: str) -> float | None:
+    """None for a field that was left at 0."""
+    value = getattr(request, field)
+    return read_number(value, field, 1e-3, 1.0) if value else None
 
 
 def _read_joints(context: Context, robot: int, message: JointState) -> np.ndarray:

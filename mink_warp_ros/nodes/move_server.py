@@ -150,14 +150,16 @@ class MoveServer:
         move.is_over = True
         if plan.legs:
             move.trajectory = self._context.previews[robot] = plan.legs[-1].route.plan
-            move.outcome, move.sentence = Outcome.SUCCEEDED, "The move is planned."
+            move.outcome, move.sentence = Outcome.SUCCEEDED, plan.success("The move is planned.")
         else:
             move.outcome, move.sentence = Outcome.NOT_PLANNED, plan.refusal
 
     def _answer(self, accepted: _Accepted) -> None:
         """A worker writes the result, since a long trajectory would delay a tick."""
         context, move, server = self._context, accepted.move, self._servers[accepted.robot]
-        result = action.Move.Result(code=int(move.outcome or 0), message=move.sentence)
+        result = action.Move.Result(message=move.sentence)
+        if move.outcome is not None:
+            result.code = int(move.outcome)
 
         def conclude(handle: Any) -> action.Move.Result:
             self._answering, self._answered_at = self._answering - 1, time.monotonic()
