@@ -45,7 +45,7 @@ class Grasping:
 
         try:
             if editor is None:
-                raise InvalidArgument("'avoid_collisions' is off")
+                raise InvalidArgument(self._context.no_scene.rstrip("."))
             edit, sentence = prepare(editor, request)
             editor.submit(edit, finish)
         except MinkWarpError as error:
@@ -75,6 +75,13 @@ class Grasping:
             locator.link(robot, name) if locator.body(robot, name) else name
             for name in (request.a, request.b)
         )
-        if request.allow:
+        if request.allow and not request.margin:
             return partial(scene.allow, a, b, world=robot), f"'{a}' and '{b}' may touch."
-        return partial(scene.forbid, a, b, world=robot), f"'{a}' and '{b}' are kept apart."
+        margin = request.margin or None
+
+        def edit() -> None:
+            with scene.edit():
+                scene.forbid(a, b, world=robot)
+                scene.set_margin(a, b, margin, world=robot)
+
+        return edit, f"'{a}' and '{b}' are kept {f'{margin:g} m ' if margin else ''}apart."
