@@ -1,13 +1,12 @@
 """Edits of the scene while the node runs, in their order and off the control loop's thread."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.controller import Controller
-from mink_warp_ros.control.poses import WxyzXyz
 from mink_warp_ros.nodes.jobs import Done, Jobs
 
 _RETRY_GAP = 1.5  # s between two tries of a stuck robot, while the scene changes all the time
@@ -52,11 +51,6 @@ class Editor:
 
         self.jobs.submit(one_slice(), finish)
         self._submitted += 1
-
-    def place(self, name: str, poses: Sequence[WxyzXyz]) -> None:
-        """Gives each robot its own pose of an obstacle that was added at the first one's."""
-        if not np.allclose(poses, poses[0], rtol=0, atol=1e-9):
-            self.scene.move(name, poses)
 
     def set_margin(self, margin: float) -> None:
         """It takes effect before this returns, unless the worker is busy."""

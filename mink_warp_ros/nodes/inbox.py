@@ -1,16 +1,18 @@
 """A subscription that hears every publisher: latched or volatile, reliable or best effort."""
 
 import itertools
+import math
+import time
 from collections import OrderedDict
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-LOOK_PERIOD = 0.1  # s between two calls of `Inbox.look`
+_LOOK_PERIOD = 0.1  # s between two looks for publishers
 _PATIENCE = 10  # looks for which a latched message is expected; its publisher may have none
 _REMEMBERED = 20_000  # messages, to recognise their copies
 
@@ -46,7 +48,7 @@ class Inbox:
         self._turns = itertools.count(1)
         self._passed_on = OrderedDict[tuple[int, int], int]()  # a message's turn
         self._latest: dict[_Kind, int] = {}  # the turn of each subscription's last message
-        self._patience = 0
+        self._patience, self._looked_at = 0, -math.inf
         self._subscribe((qos.reliability, DurabilityPolicy.VOLATILE))
         self.look()
 
@@ -55,8 +57,11 @@ class Inbox:
         """Whether a latched publisher has just been found, and its messages have yet to come."""
         return self._patience > 0
 
-    def look(self) -> None:
-        """Subscribes to any new kind of publisher."""
+    def look(self) -> bool:
+        """Subscribes to any new kind of publisher. Call it often: returns whether it was due."""
+        if (now := time.monotonic()) < self._looked_at + _LOOK_PERIOD:
+            return False
+        self._looked_at = now
         self._patience -= 1
         publishers = self._node.get_publishers_info_by_topic(self._topic)
         self.has_publisher = bool(publishers)
@@ -67,12 +72,13 @@ class Inbox:
             if not is_served and kind not in self._latest:
                 self._subscribe(kind)
                 self._patience = _PATIENCE if is_latched else self._patience
+        return True
 
     def _subscribe(self, kind: _Kind) -> None:
         self._latest[kind] = 0
         qos = QoSProfile(depth=self._qos.depth, reliability=kind[0], durability=kind[1])
         quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # on QoS that differs
-        self._create(partial(self._receive, kind), qos, event_callbacks=quiet)
+        self._create(_with_info(partial(self._receive, kind)), qos, event_callbacks=quiet)
 
     def _receive(self, kind: _Kind, message: Any, info: dict[str, Any]) -> None:
         if kind[1] == DurabilityPolicy.TRANSIENT_LOCAL:
@@ -86,3 +92,13 @@ class Inbox:
                 self._passed_on.popitem(last=False)
             self._callback(message)
         self._latest[kind] = turn
+
+
+def _with_info(callback: Callable[[Any, dict[str, Any]], None]) -> Callable[..., None]:
+    """rclpy's `EventsExecutor` passes a message and its info as one tuple, not as two."""
+
+    @wraps(callback)  # rclpy reads from the signature that the info is wanted.
+    def unpack(*arguments: Any) -> None:
+        callback(*(arguments[0] if len(arguments) == 1 else arguments))
+
+    return unpack

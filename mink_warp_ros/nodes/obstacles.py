@@ -12,17 +12,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
+from rclpy.qos import QoSProfile
 from rclpy.serialization import deserialize_message
 from visualization_msgs.msg import Marker, MarkerArray
 
 from mink_warp_ros.collision.obstacles import FEW_OBSTACLES
-from mink_warp_ros.control.poses import checked, compose
+from mink_warp_ros.control.poses import checked
 from mink_warp_ros.control.status import Code
-from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
+from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame, MinkWarpError
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.convert import pose_fields
 from mink_warp_ros.nodes.editor import MOST_WAITING, Editor
+from mink_warp_ros.nodes.inbox import Inbox
 from mink_warp_ros.nodes.marker_obstacles import LISTS, PRIMITIVES, add_marker
+from mink_warp_ros.nodes.placer import Place
 
 MAX_MARKERS = 10_000  # in one message
 _SHORT = 16_000  # bytes of a message that is read between two ticks: about 60 markers
@@ -49,27 +52,44 @@ class ObstacleTopic:
     """Applies each marker on its own. While one stands refused, every robot is kept stopped."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._robots = context, range(len(context.robots))
+        self._context, node = context, context.node
         self._present: set[_Key] = set()
         self._refused: dict[_Key, str] = {}
+        self._unplaced: dict[_Key, Marker] = {}  # refused for a frame that may yet become known
         self._waiting, self._long_brought_news = deque[_Waiting](), True
         self._losses = 0
         self._has_time = True  # to apply a message before the next tick
         if editor := context.editor:
-            context.loop.after_tick.append(self._after_tick)
+            self._placer = context.placer
         callback = partial(self._on_markers, editor) if editor else self._refuse
         # The middleware silently drops what its queue cannot hold, so that is as long as ours.
-        depth = MOST_WAITING if editor else 1
-        context.node.create_subscription(MarkerArray, "~/obstacles", callback, depth, raw=True)
+        qos = QoSProfile(depth=MOST_WAITING)
+        self._inbox = Inbox(node, MarkerArray, "~/obstacles", callback, qos, raw=True)
+        context.loop.after_tick.append(self._after_tick)
+        self._halt_robots()
 
     def _after_tick(self) -> None:
         self._has_time = True
+        if self._inbox.look() and (editor := self._context.editor):
+            self._retry(editor)
         self._halt_robots()
 
-    def _refuse(self, _: bytes) -> None:
-        for robot in self._robots:
-            self._context.statuses.reject(
-                robot, "Obstacles were refused: 'avoid_collisions' is off."
+    def _refuse(self, data: bytes) -> None:
+        """Without a scene, every obstacle stands refused until it is deleted."""
+        for marker in deserialize_message(data, MarkerArray).markers:
+            if _removes(marker):
+                for key in self._named_by(marker):
+                    self._refused.pop(key, None)
+            else:
+                self._note_refusal(marker, self._context.no_scene.rstrip("."))
+        self._halt_robots()
+
+    def _retry(self, editor: Editor) -> None:
+        """A latched marker may come before the joint states or the transforms that place it."""
+        if self._unplaced and editor.is_idle:
+            editor.submit(
+                lambda: self._apply(editor, [*self._unplaced.values()][:MAX_MARKERS], self._losses),
+                lambda _: None,
             )
 
     def _on_markers(self, editor: Editor, data: bytes) -> None:
@@ -108,7 +128,7 @@ class ObstacleTopic:
         self._waiting.popleft()
 
     def _has_news(self, markers: list[Marker]) -> bool:
-        added = {(m.ns, m.id) for m in markers if m.action not in _REMOVALS and not _is_empty(m)}
+        added = {(m.ns, m.id) for m in markers if not _removes(m)}
         return not added <= self._present
 
     def _halt_robots(self) -> None:
@@ -123,63 +143,71 @@ class ObstacleTopic:
                 else f"Obstacle '{_name(key):.100}' was refused: {cause}.{more} "
                 "The robot stays stopped until that is replaced or deleted."
             )
-        elif any(entry.brings_news or entry.received_at < late for entry in waiting):
+        elif self._inbox.expects_latched or any(
+            entry.brings_news or entry.received_at < late for entry in waiting
+        ):
             code, sentence = Code.WAITING, "Waiting for obstacles to be read."
         self._context.controller.halt("obstacles", sentence, code)
 
     def _apply(self, editor: Editor, markers: list[Marker], losses: int) -> None:
-        scene, refused = editor.scene, self._refused.copy()
+        scene, frames = editor.scene, dict[tuple, list[Place]]()
         before, mended = scene.obstacles, set[_Key]()
         last = {(m.ns, m.id): i for i, m in enumerate(markers) if m.action not in _REMOVALS}
         with scene.edit():
             for index, marker in enumerate(markers):
-                key = marker.ns, marker.id
                 try:
-                    if marker.action in _REMOVALS or _is_empty(marker):
-                        later = (k for k, i in last.items() if i > index)
-                        gone = self._delete(editor, marker, later)
+                    if _removes(marker):
+                        mended |= self._delete(marker, (k for k, i in last.items() if i > index))
                     elif len(markers) > MAX_MARKERS:
                         raise InvalidArgument(f"a message may hold {MAX_MARKERS} markers at most")
                     else:
-                        gone = {self._add(editor, marker)}
-                    mended |= gone
+                        mended.add(self._add(editor, marker, frames))
                 except MinkWarpError as error:
-                    listed = key in refused or len(self._refused) < _MOST_REFUSED
-                    self._refused[key := key if listed else _UNLISTED] = str(error)
-                    mended.discard(key)
+                    mended.discard(key := self._note_refusal(marker, str(error)))
+                    self._unplaced.pop(key, None)
+                    if isinstance(error, InvalidFrame) and key != _UNLISTED:
+                        self._unplaced[key] = marker
         if losses != self._losses:  # A DELETEALL does not make up for a message that followed it.
             mended.discard(_UNLISTED)
         for key in mended:  # Only now, since robots see the edits when the block ends.
             self._refused.pop(key, None)
+            self._unplaced.pop(key, None)
         if scene.obstacles != before:  # A repeated message wakes no robot.
             editor.announce(streamed=not _are_quick(markers))
 
-    def _delete(self, editor: Editor, marker: Marker, later: Iterable[_Key]) -> set[_Key]:
+    def _note_refusal(self, marker: Marker, cause: str) -> _Key:
+        key: _Key = marker.ns, marker.id
+        if key not in self._refused and len(self._refused) >= _MOST_REFUSED:
+            key = _UNLISTED
+        self._refused[key] = cause
+        return key
+
+    def _named_by(self, removal: Marker) -> set[_Key]:
+        if removal.action == Marker.DELETEALL:
+            return {k for k in self._present.union(self._refused) if removal.ns in ("", k[0])}
+        return {(removal.ns, removal.id)}
+
+    def _delete(self, marker: Marker, later: Iterable[_Key]) -> set[_Key]:
         """A DELETEALL spares what the message adds `later`, so that keeps its allowed contacts."""
-        gone: set[_Key] = {(marker.ns, marker.id)}
-        spared: set[_Key] = set()
+        gone, spared = self._named_by(marker), set[_Key]()
         if marker.action == Marker.DELETEALL:
-            gone = {k for k in self._present.union(self._refused) if marker.ns in ("", k[0])}
-            spared = {key for key in gone & self._present if self._is_held(editor, key)}
+            spared = {key for key in gone & self._present if self._placer.is_grasped(_name(key))}
             spared.update(later)
         for key in (gone & self._present) - spared:
             self._present.remove(key)
-            editor.scene.remove(_name(key))
+            self._placer.remove(_name(key))
         return gone
 
-    def _is_held(self, editor: Editor, key: _Key) -> bool:
-        return any(editor.scene.placement(_name(key), robot)[0] for robot in self._robots)
-
-    def _add(self, editor: Editor, marker: Marker) -> _Key:
+    def _add(self, editor: Editor, marker: Marker, frames: dict[tuple, list[Place]]) -> _Key:
+        """`frames` holds those that the message's earlier markers were found in."""
         if marker.action not in (Marker.ADD, Marker.MODIFY):
             raise InvalidArgument("its action must be ADD, DELETE or DELETEALL")
-        key, pose = (marker.ns, marker.id), checked(pose_fields(marker.pose))
-        locate = self._context.locator.locate
-        poses = [compose(locate(robot, marker.header.frame_id), pose) for robot in self._robots]
-        name = _name(key)
-        with editor.scene.edit():
-            add_marker(editor.scene, name, marker, poses[0])
-            editor.place(name, poses)
+        key, pose, header = (marker.ns, marker.id), checked(pose_fields(marker.pose)), marker.header
+        frame = header.frame_id, header.stamp.sec, header.stamp.nanosec, marker.frame_locked
+        if frame not in frames:
+            frames[frame] = self._placer.find(header, marker.frame_locked)
+        add = partial(add_marker, editor.scene, _name(key), marker)
+        self._placer.put(_name(key), frames[frame], pose, add)
         self._present.add(key)
         return key
 
@@ -188,9 +216,9 @@ def _are_quick(markers: list[Marker]) -> bool:
     return all(marker.type in PRIMITIVES or marker.action in _REMOVALS for marker in markers)
 
 
-def _is_empty(marker: Marker) -> bool:
-    """A list of nothing, as a camera's pipeline sends when it sees nothing."""
-    return marker.type in LISTS and not marker.points
+def _removes(marker: Marker) -> bool:
+    """A list of nothing does too: a camera's pipeline sends that when it sees nothing."""
+    return marker.action in _REMOVALS or (marker.type in LISTS and not marker.points)
 
 
 def _name(key: _Key) -> str:

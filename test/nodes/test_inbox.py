@@ -7,6 +7,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Int32
 
 from mink_warp_ros.nodes.inbox import Inbox
+from mink_warp_ros.nodes.running import make_executor
 
 LATCHED, VOLATILE = DurabilityPolicy.TRANSIENT_LOCAL, DurabilityPolicy.VOLATILE
 RELIABLE, BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
@@ -37,6 +38,16 @@ def test_each_message_is_heard_once(ros, reliability, durability, matches):
     ros.wait(lambda: 19 in heard)
     ros.spin(0.1)
     assert heard == list(range(20))
+
+
+def test_the_nodes_own_executor_delivers_too(ros):
+    ros.executor.remove_node(ros.node)
+    ros.executor = make_executor(ros.context)
+    ros.executor.add_node(ros.node)
+    ros.callback(ros.executor.shutdown)
+    _, heard = listen(ros)
+    publisher(ros, RELIABLE, LATCHED).publish(Int32(data=7))
+    assert ros.wait(lambda: heard) == [7]
 
 
 def test_what_was_latched_is_expected_and_heard_beside_a_volatile_publisher(ros):

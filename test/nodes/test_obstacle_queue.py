@@ -14,13 +14,17 @@ from mink_warp_ros.control.poses import IDENTITY
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.nodes import obstacles
 from mink_warp_ros.nodes.editor import Editor
+from mink_warp_ros.nodes.placer import Placer
 
 
 class Topic:
     def __init__(self):
         self._context = context = Mock(robots=[""])
-        context.loop.after_tick, context.locator.locate.return_value = [], IDENTITY
+        context.loop.after_tick = []
+        context.locator.pin.return_value = IDENTITY, None
+        context.node.get_publishers_info_by_topic.return_value = []
         self.editor = context.editor = Editor(mw.CollisionScene(mw.load_model()), Mock())
+        context.placer = Placer(self.editor, context.locator, Mock(q=[None]), time.time)
         obstacles.ObstacleTopic(context)
         self.go = threading.Event()
         self.editor.submit(self.go.wait, lambda _: None)
@@ -29,7 +33,8 @@ class Topic:
         marker = Marker(type=Marker.CUBE, **fields)
         marker.scale.x = marker.scale.y = marker.scale.z = 0.1
         callback = self._context.node.create_subscription.call_args.args[2]
-        callback(serialize_message(MarkerArray(markers=[marker])))
+        info = {"source_timestamp": time.time_ns(), "publication_sequence_number": 0}
+        callback(serialize_message(MarkerArray(markers=[marker])), info)
 
     def catch_up(self):
         done = threading.Event()

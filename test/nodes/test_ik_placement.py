@@ -1,0 +1,190 @@
+"""Markers and clouds reach the scene, at the right place, whenever and however they are sent."""
+
+import numpy as np
+import pytest
+from control_rig import shifted
+from ik_client import QUICK, UNCHECKED, Client, pose_message
+from rclpy.parameter import Parameter
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.time import Time
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header
+from visualization_msgs.msg import Marker, MarkerArray
+
+from evaluation.ros_graph import ARM
+from mink_warp_ros.action import Move
+from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.nodes import context
+from mink_warp_ros.nodes.cloud_messages import points_to_msg
+from mink_warp_ros.nodes.ik_node import IKNode
+from mink_warp_ros.srv import AllowContact
+
+HOME = ARM.key("home").qpos  # The tool is at (0.307, 0, 0.590), and points down.
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+FAR_CLOUD = points_to_msg([[3.0, 0.0, 0.0]], Header(frame_id="world"))
+
+
+def cube(centre, frame="world", stamp=None, number=0, **fields):
+    marker = Marker(ns="cell", id=number, type=Marker.CUBE, **fields)
+    marker.header.frame_id, marker.header.stamp = frame, stamp or marker.header.stamp
+    marker.pose = pose_message([1, 0, 0, 0, *centre]).pose
+    marker.scale.x = marker.scale.y = marker.scale.z = 0.04
+    return marker
+
+
+def send(arm, *markers):
+    arm.publish("/ik/obstacles", MarkerArray(markers=markers))
+
+
+@pytest.fixture
+def start(ros, monkeypatch):
+    """Starts a node in this process, so that its scene can be read. Gives a client and that."""
+    contexts, build = [], context.Context.__init__
+    monkeypatch.setattr(context.Context, "__init__", lambda *a: contexts.append(a[0]) or build(*a))
+
+    def start(parameters=QUICK, simulate=True):
+        overrides = [Parameter(name, value=value) for name, value in parameters.items()]
+        ros.add(IKNode(context=ros.context, parameter_overrides=overrides))
+        arm = Client(ros, ARM)
+        if simulate:
+            ros.start("sim_node")
+            arm.watch_states().reach(HOME)
+        return arm, contexts[0].scene
+
+    return start
+
+
+def centre(ros, scene, name="cell/0"):
+    ros.wait(lambda: name in scene.obstacles)
+    return np.array(scene.obstacles[name].pose[4:])
+
+
+def test_a_new_node_reads_a_latched_cell_and_cloud_once_it_can_place_them(ros, start):
+    markers = MarkerArray(markers=[cube((0.3, 0.2, 0.59)), cube((0, 0, 0.3), "tool", number=1)])
+    ros.node.create_publisher(MarkerArray, "/ik/obstacles", LATCHED).publish(markers)
+    ros.node.create_publisher(PointCloud2, "/ik/points", LATCHED).publish(FAR_CLOUD)
+    arm, scene = start(simulate=False)
+    arm.until(IKStatus.REJECTED, words="before its joint states")
+    ros.start("sim_node")
+    np.testing.assert_allclose(centre(ros, scene, "cell/1"), [0.307, 0, 0.29], atol=1e-3)
+    arm.send(shifted(arm.pose(HOME), 0, 0.2, 0))
+    arm.until(IKStatus.BLOCKED, words="'cell/0'")
+    assert "~/points" in scene.obstacles
+
+
+def test_a_marker_on_a_link_is_placed_as_at_its_stamp_or_carried_if_locked(ros, start):
+    arm, scene = start()
+    ros.spin(0.2)
+    then = ros.node.get_clock().now().to_msg()
+    ros.spin(0.2)
+    arm.send(away := shifted(arm.pose(HOME), 0, 0.2, 0))
+    arm.arrives(away)
+    locked = cube((0, 0, 0.1), "tool", then, 2, frame_locked=True)
+    send(arm, cube((0, 0, 0.3), "tool", then), cube((0, 0, 0.4), "tool", number=1), locked)
+    np.testing.assert_allclose(centre(ros, scene), [0.307, 0, 0.29], atol=2e-3)
+    np.testing.assert_allclose(centre(ros, scene, "cell/1"), [0.307, 0.2, 0.19], atol=2e-3)
+
+    locked.pose.position.z = 0.15
+    send(arm, locked)
+    ros.wait(lambda: centre(ros, scene, "cell/2") == pytest.approx([0, 0, 0.15], abs=1e-6))
+    arm.send(shifted(away, 0, 0, -0.3))
+    message = arm.until(IKStatus.BLOCKED).message
+    assert "'cell/1'" in message and "'cell/2'" in message
+
+    send(arm, Marker(action=Marker.DELETEALL))
+    ros.wait(lambda: not scene.obstacles)
+    long_ago = Time(seconds=then.sec - 60).to_msg()
+    send(arm, cube((3, 0, 0), "link0", long_ago), cube((0, 0, 0.3), "tool", long_ago, 1))
+    arm.until(IKStatus.REJECTED, words="'cell/1' was refused: it is not known where frame 'tool'")
+    assert list(scene.obstacles) == ["cell/0"]
+
+
+def test_a_pair_keeps_the_margin_that_it_is_given(ros, start):
+    arm, scene = start()
+    send(arm, cube((0.307, 0, 0.42)))
+    centre(ros, scene)
+    arm.send(shifted(arm.pose(HOME), 0, 0, -0.2))
+    for fields, gap in [({"margin": 0.005}, 0.005), ({"margin": 0.05}, 0.05), ({}, 0.02)]:
+        request = AllowContact.Request(a="link7", b="cell/0", allow=bool(fields), **fields)
+        assert ros.call(AllowContact, "/allow_contact", request).success
+        ros.wait(lambda gap=gap: abs(arm.pose()[6] - 0.44 - gap) < 0.2 * gap)
+        arm.until(IKStatus.BLOCKED)
+        assert arm.pose()[6] - 0.44 == pytest.approx(gap, rel=0.2)
+    request = AllowContact.Request(a="link7", b="cell/0", margin=-1.0)
+    assert "margin" in ros.call(AllowContact, "/allow_contact", request).message
+
+
+def test_by_default_a_camera_is_awaited_one_cloud_lasts_and_a_dead_stream_stops(ros, start):
+    arm, _ = start()
+    camera = ros.publisher(PointCloud2, "/ik/points")
+    arm.until(IKStatus.WAITING, words="cloud")
+    camera.publish(FAR_CLOUD)
+    ros.spin(1.2)
+    arm.reach(HOME + 0.05)
+    stream = ros.node.create_timer(0.05, lambda: camera.publish(FAR_CLOUD))
+    ros.spin(0.5)
+    arm.reach(HOME)
+    stream.cancel()
+    arm.until(IKStatus.STALE, words="cloud")
+
+
+def test_a_node_that_checks_nothing_stops_for_an_obstacle_until_that_is_gone(ros, start):
+    arm, _ = start(UNCHECKED)
+    camera = ros.publisher(PointCloud2, "/ik/points")
+    for give, take_back in [
+        (lambda: send(arm, cube((3, 0, 0))), lambda: send(arm, Marker(action=Marker.DELETEALL))),
+        (lambda: camera.publish(FAR_CLOUD), lambda: camera.publish(PointCloud2())),
+    ]:
+        give()
+        arm.until(IKStatus.REJECTED, words="avoid_collisions")
+        before = arm.qpos()
+        arm.send(target := shifted(arm.pose(), 0.03, 0, 0))
+        ros.spin(0.5)
+        np.testing.assert_allclose(arm.qpos(), before, atol=1e-4)
+        take_back()
+        arm.arrives(target)
+
+
+def test_an_empty_result_of_a_move_is_no_success():
+    assert Move.Result().code == Move.Result.UNKNOWN != Move.Result.SUCCEEDED
+
+
+def test_obstacles_follow_tf_as_rviz_draws_them(ros, start):
+    tf2_ros = pytest.importorskip("tf2_ros", reason="needs tf2_ros")
+    arm, scene = start()
+
+    def transform(parent, child, x):
+        made = tf2_ros.TransformStamped(child_frame_id=child)
+        made.header = Header(frame_id=parent, stamp=ros.node.get_clock().now().to_msg())
+        made.transform.translation.x = x
+        return made
+
+    fixed = tf2_ros.StaticTransformBroadcaster(ros.node)
+    fixed.sendTransform(transform("link7", "lens", 0.2))
+    moving, x = tf2_ros.TransformBroadcaster(ros.node), {"link0": 0.0, "cart": 2.0}
+    ros.node.create_timer(
+        0.02, lambda: moving.sendTransform([transform("world", *each) for each in x.items()])
+    )
+    send(arm, cube((0, 0, 0), "cart", frame_locked=True))
+    ros.wait(lambda: centre(ros, scene)[0] == 2.0)
+    ros.spin(0.2)
+    then = ros.node.get_clock().now().to_msg()
+    ros.spin(0.2)
+    x["cart"] = 3.0
+    ros.wait(lambda: centre(ros, scene)[0] == pytest.approx(3.0))
+    send(
+        arm,
+        cube((0, 0, 0), "cart", then, 1),
+        cube((4, 0, 0), number=2),
+        cube((5, 0, 0), "link0", number=3),
+        cube((6, 0, 0), "link0", number=4, frame_locked=True),
+        cube((0, 0, 0), "lens", number=5, frame_locked=True),
+    )
+    assert centre(ros, scene, "cell/5") == pytest.approx([0.2, 0, 0], abs=1e-6)
+    assert scene.obstacles["cell/5"].link == "link7"
+    x["link0"] = 0.5
+    expected = pytest.approx([2.5, 1.5, 3.5, 4.5, 6.0])
+    ros.wait(lambda: [centre(ros, scene, f"cell/{i}")[0] for i in range(5)] == expected)
+
+    send(arm, cube((0, 0, 0), "cart", Time(seconds=then.sec - 60).to_msg(), 6))
+    arm.until(IKStatus.REJECTED, words="not known where frame 'cart'")
