@@ -25,6 +25,7 @@ from ..trajectory import Trajectory
 from .space import Space
 from .stretches import Planned, stretches_of
 
+_LEAST_TILT, _MOST_TILT = 1e-3, 3.15  # rad; the second is π, however it is rounded
 _FURTHEST = 1e6  # rad or m
 _SAME = 1e-4  # rad or m by which a joint that is not planned may differ between start and goal
 _CUBIC = 1e-4  # rad or m by which a piece may leave the cubic that is checked in its place
@@ -37,6 +38,17 @@ def read_number(value: Any, name: str, least: float, most: float = math.inf) -> 
         upper = f" and at most {most:g}" if most < math.inf else ""
         raise InvalidArgument(f"{name} must be a number, at least {least:g}{upper}, not {value!r}")
     return float(value)
+
+
+def read_tilt(keep_level: Any) -> float:
+    """Returns `keep_level` in radians. More than half a turn can only be meant in degrees."""
+    angle = read_number(keep_level, "keep_level", _LEAST_TILT)
+    if angle > _MOST_TILT:
+        raise InvalidArgument(
+            f"keep_level is {angle:g}, more than any tilt: angles are in radians, so {angle:g} "
+            f"degrees is {math.radians(angle):.5g}"
+        )
+    return angle
 
 
 def read_scene(model: mujoco.MjModel, collisions: Any) -> CollisionScene | None:

@@ -165,8 +165,8 @@ class Engine:
 
     def crowding(self, conditions: Conditions, ends: np.ndarray) -> int:
         """How many pairs are inside their margins at (2, n) points, and could be outside them."""
-        batch = Batch(slice(0, 0), [Span(0.0, 0.0, 0.0, 0.0, 1.0)], [ends])
-        return int(self._certify(conditions, np.zeros((0, 1 + 3 * self.space.n)), batch).count)
+        batch = Batch(slice(0, 1), [Span(0.0, 0.0, 0.0, 0.0, 1.0)], [ends])
+        return int(self._certify(conditions, np.zeros((1, 1 + 3 * self.space.n)), batch).count)
 
     def _certify(self, conditions: Conditions, rows: np.ndarray, batch: Batch) -> Report:
         rows, count = rows[batch.knots], len(batch.spans)

@@ -72,15 +72,22 @@ class PoseSolutions:
         here = [goal.pose(kinematics).wxyz_xyz() for goal in self._goals(conditions)]
         return np.where(given[:, None], poses, np.array(here))
 
-    def idle_joints(self, conditions: Conditions, pose: np.ndarray) -> np.ndarray:
-        """Returns (n,) flags for the joints that move a tool which is already at its pose."""
+    def idle_joints(
+        self, conditions: Conditions, pose: np.ndarray, leaves: np.ndarray | bool = False
+    ) -> np.ndarray:
+        """Returns (n,) flags for the joints that move a tool which is already at its pose.
+
+        `leaves` flags the tools that are to move on from there, which do not count.
+        """
         limbs, tolerances = self.space.limbs, self.solver.options.tolerances
         kinematics = Kinematics(self.space.group.tree, conditions.q0.tolist())
         misses = [
             [rows.miss for rows in goal.residuals(kinematics, Pose.from_wxyz_xyz(target))]
             for goal, target in zip(self._goals(conditions), pose.tolist())
         ]
-        return limbs.held_for_frames(np.sum(np.sqrt(misses) > tolerances, axis=1) > 0)
+        return limbs.held_for_frames(
+            np.logical_or((np.sqrt(misses) > tolerances).any(axis=1), leaves)
+        )
 
     def _goals(self, conditions: Conditions) -> list[FrameGoal]:
         offsets = map(as_pose, conditions.offsets.tolist())

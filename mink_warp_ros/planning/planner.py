@@ -32,6 +32,7 @@ from .arguments import (
     read_poses,
     read_rates,
     read_scene,
+    read_tilt,
     read_trajectory,
 )
 from .clearance import Clearance
@@ -49,7 +50,6 @@ from .tool_path import ToolPaths
 _HURRY, _GIVE_UP = 0.6, 0.9  # shares of the timeout; the rest is for a proof, and for an answer
 _LISTEN = 0.1  # seconds into a call from which it listens for Ctrl-C
 _BRIEF = 0.4  # seconds: a timeout for which Ctrl-C can wait
-_LEAST_TILT = 1e-3  # rad
 _UP = (0.0, 0.0, 1.0)
 _TOLERANCES = ("position_tolerance", "orientation_tolerance")
 _FIXED = ("model", "frames", "joints", "limbs", "group", "collisions")
@@ -354,7 +354,7 @@ class MotionPlanner:
     ) -> Conditions:
         """Read the options of a call, compile if need be, and then start the clock."""
         level, limits = 3.0, self._used
-        if keep_level is not None and read_number(keep_level, "keep_level", _LEAST_TILT) < math.pi:
+        if keep_level is not None and read_tilt(keep_level) < math.pi:
             level = 2.0 * math.sin(0.5 * keep_level)
         speed = read_number(speed_scale, "speed_scale", 1e-3, 1.0)
         push = read_number(acceleration_scale, "acceleration_scale", 1e-3, 1.0)

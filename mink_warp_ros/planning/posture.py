@@ -72,7 +72,7 @@ class Posture:
             # The product of σ² / (σ² + μ²) over the singular values σ: near 1 unless one is small.
             ease = volume / _determinant(end, end, _SINGULAR_VALUE**2)
             weight += jit.select(same, 0.0, _OTHER_BRANCH)
-            weight += _SINGULAR * jit.clip(1.0 - ease, 0.0, 1.0) ** 2
+            weight += _SINGULAR * jit.select(ease > 0.0, 1.0 - ease, 1.0) ** 2  # also for NaN
         return weight
 
     def _nearness_to_limits(self, x: Vector) -> Scalar:

@@ -87,19 +87,13 @@ class SolutionSearch:
         round_ = jit.cast(layout.settings[0][1], INT)
         batches = jit.select(round_ == 0, _FIRST_STARTS, MAX_CANDIDATES) // lanes
         columns = [jit.Array(MAX_CANDIDATES + WIDEST, FLOAT64) for _ in range(space.n)]
-        ranks, weights = (jit.Array(MAX_CANDIDATES + WIDEST, FLOAT32) for _ in range(2))
+        ranks = jit.Array(MAX_CANDIDATES + WIDEST, FLOAT32)
         closest = [jit.Variable(jit.varying(math.inf), FLOAT32) for _ in range(3)]
-        x0, speeds = space.group.positions(layout.q0[0]), single(layout.speeds[0])
-        movable = Movable(space.group, layout.held[0], x0)
-        posture = Posture(space, self._descent, movable, single(layout.q0[0]))
+        movable = Movable(space.group, layout.held[0], space.group.positions(layout.q0[0]))
         for batch in jit.span(batches):
             x, attempt = self._attempt(round_, batch * lanes + jit.lane_index(), movable)
-            weight = posture.weight(single(x))
-            way = [abs(change) for change in single(sub(x, x0))]
-            seconds = reduce(jit.maximum, [change / speed for change, speed in zip(way, speeds)])
-            rank = weight * (seconds + 0.01 * sum(way))
-            rank = jit.select(attempt.fit.met & attempt.ended, rank, math.inf)
-            for array, value in zip([ranks, weights, *columns], [rank, weight, *x]):
+            rank = jit.select(attempt.fit.met & attempt.ended, self._seconds(x), math.inf)
+            for array, value in zip([ranks, *columns], [rank, *x]):
                 array.set_lanes(batch * lanes, value)
             errors = single(attempt.fit[:3])
             closer = errors[0] < closest[0].value
@@ -107,7 +101,18 @@ class SolutionSearch:
                 variable.value = jit.select(closer, error, variable.value)
         is_best = closest[0].value == jit.lane_minimum(closest[0].value)
         errors = [jit.lane_minimum(jit.select(is_best, e.value, math.inf)) for e in closest[1:]]
-        layout.report[0] = [self._sort(batches, ranks, weights, columns), *map(jit.sqrt, errors)]
+        distinct = Points(MAX_CANDIDATES, space.n)
+        count = self._remove_repeats(batches, ranks, columns, distinct)
+        posture = Posture(space, self._descent, movable, single(layout.q0[0]))
+        self._write_by_rank(count, distinct, posture)
+        layout.report[0] = [count, *map(jit.sqrt, errors)]
+
+    def _seconds(self, x: Vector) -> Scalar:
+        """About how long a point takes to reach. Of two that tie, the nearer has less."""
+        x0, speeds = self._space.group.positions(self._layout.q0[0]), single(self._layout.speeds[0])
+        way = [abs(change) for change in single(sub(x, x0))]
+        seconds = reduce(jit.maximum, [change / speed for change, speed in zip(way, speeds)])
+        return seconds + 0.01 * sum(way)
 
     def _attempt(self, round_: Scalar, number: Scalar, movable: Movable) -> tuple[Vector, Attempt]:
         """A point in float64, and the attempt that found it."""
@@ -154,10 +159,10 @@ class SolutionSearch:
         stays = dot(sub(x, x0), sub(x, x0)) < _ROUNDING**2
         return jit.choose(stays, x0, x), attempt
 
-    def _sort(
-        self, batches: Scalar, ranks: jit.Array, weights: jit.Array, columns: list[jit.Array]
+    def _remove_repeats(
+        self, batches: Scalar, ranks: jit.Array, columns: list[jit.Array], distinct: Points
     ) -> Scalar:
-        """Write the solutions in the order of their ranks, without repeats. Returns how many."""
+        """Write the quickest solution of each cluster to `distinct`. Returns how many there are."""
         lanes, count = jit.lane_count(), jit.Variable(0)
         last = [jit.Variable(1e30, FLOAT64) for _ in columns]
         for _ in jit.span(MAX_CANDIDATES):
@@ -175,10 +180,25 @@ class SolutionSearch:
             x = [array[jit.lane_minimum(own)] for array in columns]
             for variable, value in zip(last, x):
                 variable.value = value
-            self._layout.solutions[count.value] = x
-            self._layout.weights[count.value] = [weights[jit.lane_minimum(own)]]
+            distinct[count.value] = x
             count.value += 1
         return count.value
+
+    def _write_by_rank(self, count: Scalar, distinct: Points, posture: Posture) -> None:
+        """Weigh the solutions, and write each after all that have a lower rank."""
+        lanes = jit.lane_count()
+        ranks, weights = (jit.Array(MAX_CANDIDATES + WIDEST, FLOAT32) for _ in range(2))
+        for batch in jit.span((count + lanes - 1) // lanes):
+            x = distinct[jit.minimum(batch * lanes + jit.lane_index(), count - 1)]
+            weight = posture.weight(single(x))
+            weights.set_lanes(batch * lanes, weight)
+            ranks.set_lanes(batch * lanes, weight * self._seconds(x))
+        for i in jit.span(count):
+            place = jit.Variable(0)
+            for j in jit.span(count):
+                place.value += (ranks[j] < ranks[i]) | ((ranks[j] == ranks[i]) & (j < i))
+            self._layout.solutions[place.value] = distinct[i]
+            self._layout.weights[place.value] = [weights[i]]
 
 
 def _inward(r: JointRange, x: Scalar) -> Scalar:

@@ -1,4 +1,7 @@
-"""The timing of a tool path, from its joint positions at evenly spaced distances s.
+"""The timing of a tool path, from its joint positions at evenly spaced places s.
+
+A place is a distance along the path, except that it also grows where the joints move much and the
+tool little, as they do near a singularity.
 
 1. The path is smoothed, as far as a tolerance allows. That rounds its corners.
 2. The tool's speed and the limits cap ds/dt at each point. A pass forwards and one backwards limit
@@ -17,32 +20,45 @@ from glass_kernels.banded import solve_banded
 
 from ..trajectory import Trajectory
 from .blends import TICK
-from .following import Misses
+from .following import Misses, Track
 from .sampled import Spline, running_maximum
 
 Measure = Callable[[np.ndarray, np.ndarray], Misses]
-"""From points, and their distances along the path."""
+"""From points, and their places."""
 
-TOLERANCE = (5e-4, 5e-3)
-"""Metres and radians by which a tool may leave the lines."""
+KNOT_SHARE = 0.8
+"""The share of the path's tolerance that a knot may use. The rest is for between the knots."""
 
-_SMOOTHING_SHARE, _KNOT_SHARE = 0.55, 0.8  # of the tolerance, for step 1 and at the knots
+_SMOOTHING_SHARE, _LEAST_SHARE = 0.55, 0.12  # of that: for step 1, and beyond a point's own error
 _SMOOTHING_TIME = 0.05  # seconds of travel over which the path is smoothed, where it may be
 _SMOOTHING_POINTS = (2.0, 28.0)  # the least and the most that this may span
 _ROUNDS = 16
 _KNOT_SPACING = 2.5e-4  # metres between the knots of a slow path, ...
 _KNOT_TICKS, _MOST_KNOTS = (8, 100), 100_000  # ... within these ticks
+_AT_THE_CAP = 0.98  # of a cap
 _FASTEST = 10.0  # m/s along the path, for where nothing else limits it
 # Shares of the limits: of acceleration for bends, and of jerk for each term of its chain rule.
 _BENDING, _TWISTING, _MIXED, _RAMPING = 0.85, 0.7, 0.4, 0.45
 
 
 class Timed(NamedTuple):
-    """A motion, and its distance along the path at each knot."""
+    """A motion, and for each of its knots the place and how far the tools are off the lines."""
 
     motion: Trajectory
-    distances: np.ndarray
-    strays_at: float | None  # a distance at which the tolerance could not be kept
+    places: np.ndarray
+    misses: Misses
+    is_capped: np.ndarray  # for each piece, whether it moves at the cap of step 2
+
+
+def evenly_spaced(
+    track: Track, step: float, turn: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns points, their places and their distances, about `step` metres or `turn` rad apart."""
+    turns = abs(np.diff(track.x, axis=0)).max(axis=1) * (step / turn)
+    own = np.append(0.0, np.cumsum(np.maximum(np.diff(track.distances), turns)))
+    s = np.linspace(0.0, own[-1], max(round(own[-1] / step), 7) + 1)
+    x = np.column_stack([np.interp(s, own, column) for column in track.x.T])
+    return x, s, np.interp(s, own, track.distances)
 
 
 def smoothed(x: np.ndarray, s: np.ndarray, speed: float, measure: Measure) -> np.ndarray:
@@ -58,11 +74,12 @@ def smoothed(x: np.ndarray, s: np.ndarray, speed: float, measure: Measure) -> np
         pull[i : len(third) + i] -= entry * third
         for j in range(i, 4):
             bands[j - i, i : len(third) + i] += entry * stencil[j]
+    allowed = np.maximum(running_maximum(measure(x, s).share, 3) + _LEAST_SHARE, _SMOOTHING_SHARE)
     for _ in range(_ROUNDS):
         matrix = np.vstack([bands[0] + weights, bands[1:]])
         y = x + solve_banded(matrix, pull)
         y[[0, -1]] = x[[0, -1]]
-        stray = _stray(measure(y, s)) / _SMOOTHING_SHARE
+        stray = measure(y, s).share / allowed
         if stray.max() <= 1.0:
             return y
         weights *= np.where(running_maximum(stray, 3) > 0.8, 3.0 + 5.0 * min(stray.max() - 1, 4), 1)
@@ -108,19 +125,17 @@ def timed(
         control[:3], control[-3:] = x[0], x[-1]
         motion = _b_spline(control, ticks * TICK)
         excess = _excess(control, ticks * TICK, limits)
-        stray = _stray(measure(motion.knots[:, 0], distances[1:-1])) / _KNOT_SHARE
-        slower = np.maximum(excess, np.where(stray > 1.0, 1.3, 0.0))
+        misses = measure(motion.knots[:, 0], distances[1:-1])
+        slower = np.maximum(excess, np.where(misses.share > KNOT_SHARE, 1.3, 0.0))
         if slower.max() <= 1.0:
-            return Timed(motion, distances[1:-1], None)
+            break
         slower = running_maximum(slower, 2 * samples + 5)
         ease /= np.maximum(np.interp(s, distances[1:-1], np.where(slower > 1, 1.03 * slower, 1)), 1)
-    motion = _b_spline(control, math.ceil(ticks * max(excess.max(), 1.0)) * TICK)
-    strays_at = float(distances[1 + stray.argmax()]) if stray.max() > 1.0 else None
-    return Timed(motion, distances[1:-1], strays_at)
-
-
-def _stray(misses: Misses) -> np.ndarray:
-    return np.maximum(misses.distance / TOLERANCE[0], misses.angle / TOLERANCE[1])
+    else:
+        motion = _b_spline(control, math.ceil(ticks * max(excess.max(), 1.0)) * TICK)
+    places = distances[1:-1]
+    caps = np.interp(0.5 * (places[:-1] + places[1:]), s, most[:, 0])
+    return Timed(motion, places, misses, np.diff(places) / (ticks * TICK) >= _AT_THE_CAP * caps)
 
 
 def _eroded(cap: np.ndarray, step: float, window: float) -> np.ndarray:

@@ -62,12 +62,14 @@ def test_the_joints_are_split_into_limbs(planner):
 def test_an_arm_with_no_goal_or_at_its_goal_stays_exactly_still(planner):
     block_the_left_arm(planner)
     target, here = place(planner, "left", GOAL), place(planner, "right", START)
+    line = np.array([target, target + [0, 0, 0.03]])
     for planner.seed in range(3):
         for result, end in (
             (planner.to_joints(START, {"left_swing": GOAL[2]}), target),
             (planner.to_joints(START, GOAL), target),
             (planner.to_pose(START, {"left": target}), target),
             (planner.to_pose(START, [target, here]), target),
+            (planner.along(START, {"left": line}), line[1]),
         ):
             q = check_motion(planner, result, START)
             knots = result.trajectory.knots[..., OTHERS]

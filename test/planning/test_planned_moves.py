@@ -280,6 +280,7 @@ def test_a_seed_gives_one_motion_in_any_thread(planner):
         lambda p: p.to_joints(HOME, LEFT, velocity=[1, 2]),
         lambda p: p.to_joints(HOME, LEFT, keep_level=-1),
         lambda p: p.to_joints(HOME, LEFT, keep_level=True),
+        lambda p: p.to_joints(HOME, LEFT, keep_level=5),
         lambda p: p.to_joints(HOME, LEFT, speed_scale=2),
         lambda p: p.to_joints(HOME, LEFT, acceleration_scale=0),
         lambda p: p.to_joints(HOME, LEFT, keep_level=0.1, up=(0, 0, 0)),
