@@ -38,6 +38,7 @@ def trial(ours: bool, count: int) -> tuple[bool, float]:
 
     with Graph() as graph:
         options = {"switchable_solvers": False, "pose_services": False, "max_tracking_error": 0}
+        options["avoid_collisions"] = False
         node = (
             graph.start("ik_node", robots=robots, **options) if ours else start_echo(graph, *robots)
         )
@@ -96,7 +97,8 @@ def main() -> None:
         }
     ]
     notes = (
-        "Each robot sends joint states and a moving target at 100 Hz. A fleet is held if every "
+        "Each robot sends joint states and a moving target at 100 Hz, with `avoid_collisions` off. "
+        "A fleet is held if every "
         f"robot gets {SHARE:.0%} of its trajectories in one of {WINDOWS} windows of {SECONDS} s; "
         "sizes are bisected to within 6%. The times "
         "are the node's processor time per trajectory. The client shares the machine. "

@@ -155,14 +155,14 @@ def main() -> None:
     rng = np.random.default_rng(0)
     with Graph() as graph:
         # At this acceleration the command never leaves the reported state by much.
-        ours = graph.start(
-            "ik_node", "-r", "__ns:=/ours", switchable_solvers=False, max_acceleration=1e-4
-        )
+        options = {"switchable_solvers": False, "avoid_collisions": False, "max_acceleration": 1e-4}
+        ours = graph.start("ik_node", "-r", "__ns:=/ours", **options)
         for process in (ours, start_echo(graph, "/echo")):
             graph.ready(process)
         rows = latency(graph, rng) + batch(graph, rng) + any_solution(graph, rng)
     notes = (
-        f"The built-in arm at 100 Hz, over shared memory, with {TARGETS} targets at about 50 Hz "
+        f"The built-in arm at 100 Hz, with `avoid_collisions` off, over shared memory, "
+        f"with {TARGETS} targets at about 50 Hz "
         "sent to each node in turn. The echo is an rclpy node on the same executor that answers "
         "with ready-made messages. Solving is timed on PoseSolver itself, outside the node."
     )

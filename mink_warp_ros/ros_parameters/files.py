@@ -72,7 +72,10 @@ def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
         cause = " ".join(str(error).split())
-        if mark := getattr(error, "problem_mark", None):  # A tab or a no-break space then shows.
+        if isinstance(error, yaml.MarkedYAMLError) and (
+            mark := error.context_mark or error.problem_mark
+        ):
+            # In its repr, a tab or a no-break space shows.
             lines = Path(path).read_text(errors="replace").splitlines()
             cause += "".join(f": {line!r:.80}" for line in lines[mark.line : mark.line + 1])
         raise InvalidArgument(f"{path} is not valid YAML: {cause}") from None
