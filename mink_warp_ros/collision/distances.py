@@ -47,7 +47,7 @@ class Wanted(NamedTuple):
     depths: bool = True  # if not, a penetration may be overstated
     yes_or_no: bool = False  # the answer need only be on the right side of the cutoff
     ignored: Sequence[Plane] = ()  # items of the second shape below these planes do not count
-    spared: Spared | None = None  # only with `yes_or_no`
+    spared: Spared | None = None
 
 
 def gap(

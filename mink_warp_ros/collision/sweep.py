@@ -6,6 +6,8 @@ most L (see `Chains.levers`), so a pair that starts at d with d − L ≥ h need
 the others, the fraction (d + h)/L is free if it ends at h or more: touching in between would take
 more travel than there is. Such segments are chained, and one that ends below a floor is
 halved.
+
+Of a mesh or a cloud, only the parts that start inside the margin may end nearer than h.
 """
 
 import math
@@ -15,8 +17,8 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import scale
 
-from ..model.kinematics import Vector
-from .distances import Wanted, gap
+from ..model.kinematics import Pose, Vector
+from .distances import Spared, Wanted, gap
 from .placement import Known, Pair, Placement, sizes_of
 from .records import Row
 
@@ -71,16 +73,28 @@ def free_fraction(
                 margin = start.margin_of(pair)
                 kept = keep * margin
 
-                # One loop measures it there and, if need be, at the start: a gap is much code.
-                def measure(k: Scalar, both: tuple) -> tuple:
-                    wanted = Wanted(jit.select(k == 0, cutoff, kept), kept + 0.25 * margin, depths)
-                    found = gap(there, pair, wanted, (k != 0, start)).distance
-                    allowed = found + allowance
-                    sure = (allowed >= kept) | (allowed < known[check]) | at_start
-                    return jit.choose(k == 0, (found, kept, sure), (both[0], found, True))
+                other = start.form(pair.other)
+                in_parts = other.is_concave & jit.logical_not(other.is_link)
 
-                distance, floor, _ = jit.loop(2, measure, (0.0, 0.0, False), lambda x: x[2])
-                clear = at_start | (distance + allowance >= jit.minimum(floor, kept))
+                def at_first(_: Scalar) -> tuple[Pose, Scalar]:
+                    own = start.mover(check.mover).pose
+                    return own.relative_to(start.other_pose(pair)), margin
+
+                # One loop makes all measurements, since a gap is much code: there, and if that is
+                # too near, at the start, and there again without the parts that were near then.
+                def measure(k: Scalar, state: tuple) -> tuple:
+                    distance, spared = state[0], Spared(jit.select(k == 2, 1, 0), at_first)
+                    wanted = Wanted(jit.select(k == 0, cutoff, kept), kept + 0.25 * margin, depths)
+                    found = gap(there, pair, wanted._replace(spared=spared), (k == 1, start))
+                    allowed = found.distance + allowance
+                    clear = at_start | (allowed >= kept)
+                    first = found.distance, clear, clear | (allowed < known[check])
+                    no_nearer = distance + allowance >= jit.minimum(found.distance, kept)
+                    second = distance, no_nearer, jit.logical_not(no_nearer & in_parts)
+                    third = distance, clear, True
+                    return jit.choose(k == 0, first, jit.choose(k == 1, second, third))
+
+                distance, clear, _ = jit.loop(3, measure, (0.0, False, False), lambda x: x[2])
                 span = jit.minimum(reach(distance, margin), seen[2])
                 return seen[0] & clear, jit.minimum(distance, seen[1]), span
 

@@ -132,3 +132,19 @@ def test_a_margin_that_cannot_be_kept_is_refused(scene, arguments, cause):
     with pytest.raises(mw.InvalidArgument, match=cause):
         scene.set_margin(*arguments)
     assert scene.least_margin == scene.margin_of("ball", "right") == 0.02
+
+
+def test_a_step_that_starts_too_near_one_part_of_a_mesh_keeps_clear_of_another(scene):
+    """The ball can never leave the floor, 3 mm below it. A thin wall is in its way."""
+    floor = [(x, y, -0.053) for x in (-1, 1) for y in (-1, 1)]
+    wall = [(0.19, y, z) for y in (-1, 1) for z in (-0.05, 0.05)]
+    scene.add_mesh("cell", (0, 0, 0), (floor + wall, [(0, 1, 2), (1, 2, 3), (4, 5, 6), (5, 6, 7)]))
+    configuration = mw.Configuration(BALL, [[0.0, 0.0]], 1, "cpu")
+    task = mw.PostureTask(BALL, cost=1.0)
+    task.set_target([0.3, 0.0])
+    solver = mw.make_solver(configuration, "constrained", limits=[scene.limit()])
+    reached = []
+    for _ in range(30):
+        solver.solve_and_integrate([task], 0.01, iterations=1)
+        reached.append(configuration.q.numpy()[0, 0])
+    assert max(reached) < 0.13 + 1e-5 and reached[-1] == pytest.approx(0.12, abs=1e-3)
