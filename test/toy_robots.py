@@ -55,7 +55,7 @@ TWO_ARMS = f"""
 """
 
 
-def _chain(joints, tool):
+def chain(joints, tool):
     """A URDF of hinges (origin, axis, range) in a row, then a link `tool` at that origin."""
     parts = ['<link name="link0"/>']
     for i, (origin, axis, most) in enumerate(joints, 1):
@@ -78,7 +78,7 @@ def _chain(joints, tool):
 _X, _Y, _Z = "1 0 0", "0 1 0", "0 0 1"
 
 # An industrial arm. At zero, joints 4 and 6 are in line.
-SIX_AXES = _chain(
+SIX_AXES = chain(
     [
         ("0 0 0.4", _Z, 3),
         ("0.1 0 0", _Y, 2),
@@ -91,10 +91,10 @@ SIX_AXES = _chain(
 )
 
 # At zero it is stretched upright, with four of its seven axes in line.
-CANDLE = _chain([("0 0 0.17", _Y if i % 2 else _Z, 2.5) for i in range(7)], 'xyz="0 0 0.1"')
+CANDLE = chain([("0 0 0.17", _Y if i % 2 else _Z, 2.5) for i in range(7)], 'xyz="0 0 0.1"')
 
 # Pan, lift, elbow, flex and roll. At zero it holds the tool level.
-FIVE_AXES = _chain(
+FIVE_AXES = chain(
     [
         ("0 0 0.06", _Z, 1.9),
         ("0.03 0 0.05", _Y, 1.7),

@@ -73,14 +73,16 @@ class Courses:
         tracks = self._follower.follow(self._conditions, courses, self._lines, FINE)
         if self._engine.is_late(self._conditions.deadline):
             return
-        order = [0, 1, 2, 3] if tracks[0].has_stopped else [0, 2] if tracks[0].has_slowed else [0]
+        if not tracks[0].has_slowed:
+            yield Preview(course, tracks[0])
+            return
 
         def rank(i: int) -> tuple[float, float]:
             track = tracks[i]
             left = 0.0 if track.is_whole else 1.0 + self._lines.length - track.distances[-1]
             return left, abs(np.diff(track.x, axis=0)).max(axis=1).sum() + _WORTHWHILE * i
 
-        for i in sorted(order, key=rank):
+        for i in sorted(range(4) if tracks[0].has_stopped else (0, 2), key=rank):
             yield Preview(course, tracks[i])
             if not tracks[i].is_whole:
                 break

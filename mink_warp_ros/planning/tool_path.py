@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import compress
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from .engine import Conditions, Engine
 from .following import FINE, Course, Follower, Misses, Track
 from .goals import PoseSolutions
 from .result import NotPlanned, PlanStatus
-from .stretches import ANYWHERE, Planned, Stretch
+from .stretches import ANYWHERE, Planned, Proof, Stretch
 from .tool_courses import Courses, Preview
 from .tool_lines import ToolLines
 from .tool_speed import shortfall
@@ -24,6 +23,7 @@ from .tool_tolerance import PathTolerance
 _THERE = 0.4  # of the tolerance from the first pose, within which no move leads to it
 _ROUNDS = 4  # of solutions for the first pose
 _MOST_DOUBTFUL = 3  # courses of a round that are tried although their coarse tracks fail
+_MANY_POSES = 16
 _AHEAD = 2e-3  # metres beyond a failure at which the path is looked at for its cause
 _APPROACH_ITERATIONS = 20_000
 
@@ -189,23 +189,33 @@ class _Search:
     def _clear_distance(self, course: Course, track: Track) -> float | None:
         """How far along the path a track's chords are clear, or None if all are."""
         motion, distances = _chords(track)
-        conditions = self._conditions._replace(q0=course.q0[0])
-        proof = self._engine.prove(conditions, self._by_lines(track, motion, distances))
+        _, proof = self._prove(course, track, motion, distances)
         return None if proof.clear else float(np.interp(proof.until, motion.times, distances))
 
     def _certified(
         self, course: Course, track: Track, motion: Trajectory, distances: np.ndarray
     ) -> Planned:
         """Returns a motion with its stretches, or stops the attempt where it is not clear."""
-        conditions = self._conditions._replace(q0=course.q0[0])
-        planned = self._by_lines(track, motion, distances)
-        proof = self._engine.prove(conditions, planned)
+        planned, proof = self._prove(course, track, motion, distances)
         if not proof.clear:
             self._check_time()
             x = [np.interp(proof.until, motion.times, column) for column in motion.knots[:, 0].T]
-            distance = float(np.interp(proof.until, motion.times, distances))
-            raise _Stopped(distance, self._engine.cause_at(conditions, np.array(x), proof.pair))
+            cause = self._engine.cause_at(self._conditions, np.array(x), proof.pair)
+            raise _Stopped(float(np.interp(proof.until, motion.times, distances)), cause)
         return planned
+
+    def _prove(
+        self, course: Course, track: Track, motion: Trajectory, distances: np.ndarray
+    ) -> tuple[Planned, Proof]:
+        """Many lines are first proved as one, which is quicker if they keep every margin."""
+        engine, conditions = self._engine, self._conditions._replace(q0=course.q0[0])
+        is_long = len(self._lines.distances) > _MANY_POSES
+        if is_long and not engine.crowding(conditions, track.x[[0, -1]]):
+            planned = Planned.between_own_ends(motion)
+            if (proof := engine.prove(conditions, planned)).clear:
+                return planned, proof
+        planned = self._by_lines(track, motion, distances)
+        return planned, engine.prove(conditions, planned)
 
     def _by_lines(self, track: Track, motion: Trajectory, distances: np.ndarray) -> Planned:
         """Gives a motion a stretch for each line, on which a pair may be as near as at its poses.
@@ -226,20 +236,16 @@ class _Search:
     def _cause(self, track: Track) -> str:
         """Why a track gets no further."""
         space, conditions, end = self._engine.space, self._conditions, track.distances[-1]
-        x = track.x[np.searchsorted(track.distances, end - FINE.length)]
-        pressed = ((x <= space.lower) | (x >= space.upper)) & ~conditions.held
-        limits = [
-            f"joint {name!r} reaches its limit" for name in compress(space.group.names, pressed)
-        ]
+        x = track.x[np.searchsorted(track.distances, end - FINE.length) :]
+        pressed = ((x <= space.lower) | (x >= space.upper)).sum(axis=0) * ~conditions.held
+        limit = f"joint {space.group.names[pressed.argmax()]!r} reaches its limit"
         try:
             self._solutions.find(conditions, self._lines.at(np.array([end + _AHEAD]))[0], 1)
         except NotPlanned:
-            return ", and ".join(["it is out of reach", *limits[:1]])
-        return (
-            limits[0]
-            if limits
-            else "the joints would have to jump, at a singularity or to another branch"
-        )
+            return "it is out of reach" + (f", and {limit}" if pressed.any() else "")
+        if pressed.any():
+            return limit
+        return "the joints would have to jump, at a singularity or to another branch"
 
 
 def _chords(track: Track) -> tuple[Trajectory, np.ndarray]:

@@ -54,6 +54,8 @@ def evenly_spaced(
     track: Track, step: float, turn: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns points, their places and their distances, about `step` metres or `turn` rad apart."""
+    if not track.has_slowed:
+        return np.ascontiguousarray(track.x), track.distances, track.distances
     turns = abs(np.diff(track.x, axis=0)).max(axis=1) * (step / turn)
     own = np.append(0.0, np.cumsum(np.maximum(np.diff(track.distances), turns)))
     s = np.linspace(0.0, own[-1], max(round(own[-1] / step), 7) + 1)

@@ -1,5 +1,7 @@
 """`along`: MuJoCo's kinematics judge the line and the speed."""
 
+import re
+
 import numpy as np
 import pytest
 from planning_support import (
@@ -149,3 +151,39 @@ def test_a_slow_path_has_few_knots():
     motion = planner.along(HOME, corner, speed=0.005)
     check_motion(planner, motion, HOME)
     assert len(motion.trajectory.times) < 500 and 19.5 < motion.trajectory.duration < 21
+
+
+def lowest_speed(result):
+    return float(re.search(r"lowest speed is ([\d.]+) m/s", result.message)[1])
+
+
+def test_a_path_that_misses_its_speed_says_so(planner):
+    line = pointing_down([(0.45, -0.3, 0.3), (0.45, 0.3, 0.3)])
+    q0 = planner.to_pose(HOME, line[0]).trajectory.knots[-1, 0]
+    assert planner.along(q0, line, 0.2).message == "a motion was found"
+    turn = np.array([line[0], [0, np.cos(0.3), np.sin(0.3), 0, *line[0, 4:]]])
+    assert planner.along(q0, turn, 0.2).message == "a motion was found"
+
+    corner = np.vstack([line, pointing_down([(0.55, 0.3, 0.3)])])
+    for poses, scale, pose in (line, 0.1, ""), (corner, 1.0, "pose 1"):
+        result = planner.along(q0, poses, 0.2, speed_scale=scale)
+        q = check_motion(planner, result, q0)[100:-100]
+        speeds = 1e3 * np.linalg.norm(np.diff(poses_of(ARM, "tool", q)[:, 4:], axis=0), axis=1)
+        assert lowest_speed(result) == pytest.approx(speeds.min(), abs=5e-3)
+        assert pose in result.message
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_a_line_may_be_as_near_as_its_two_poses_and_no_nearer(planner, count):
+    scene = planner.collisions
+    scene.margin = 0.01
+    scene.add_box("work", (0.5, 0, 0.1), (0.2, 0.3, 0.1))
+    corners = [(0.5, -0.1, 0.25), (0.5, -0.1, 0.205), (0.5, 0.1, 0.205), (0.5, 0.1, 0.25)]
+    places = np.linspace(0, 3, 3 * count + 1)
+    poses = pointing_down(np.column_stack([np.interp(places, range(4), x) for x in zip(*corners)]))
+    result = planner.along(HOME, poses)
+    assert gaps(scene, check_motion(planner, result, HOME)).min() == pytest.approx(5e-3, abs=6e-4)
+    assert planner.is_clear(result.trajectory)
+    if count == 1:  # Neither pose is near this one.
+        scene.add_sphere("bead", (0.5, 0, 0.2), 0.003)
+        check_failure(planner.along(HOME, poses), "CANNOT_FOLLOW", "pose 2", "'bead'")
