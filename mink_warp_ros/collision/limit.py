@@ -44,14 +44,16 @@ class DistanceLimit(Limit):
     Inside the margin the bound is negative, and moves the pair apart. A link that the joints can
     hardly move off an obstacle, such as a shoulder above its table, would then lock them at the
     nearest local maximum of its distance. So the margin shrinks where the gradient is small.
+    A `firm` limit never lets a pair that is well inside its margin come nearer.
     """
 
     box_capable = False
     n_inequalities = ROWS
     gain = Weight(1.0, LimitDefinitionError, positive=True)
 
-    def __init__(self, tables: PairTables, gain: float = 0.85) -> None:
+    def __init__(self, tables: PairTables, gain: float = 0.85, firm: bool = False) -> None:
         self._tables, self.nv, self.gain = tables, tables.joints.model.nv, gain
+        self._firm = firm
 
     def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
         """In a trace: the margin (None is the world's), the rows' range beyond it, and slack."""
@@ -74,7 +76,7 @@ class DistanceLimit(Limit):
         query, gain = CollisionQuery(self._tables, at, margin), self.gain
         for contact in query.contacts(ROWS, within):
             slope = norm(contact.gradient)
-            is_clear = contact.distance >= _CLEAR * contact.margin
+            is_clear = self._firm or contact.distance >= _CLEAR * contact.margin
             share = jit.clip(slope / _STEEP, jit.select(is_clear, _KEPT_SHARE, _LEAST_SHARE), 1.0)
             share = jit.select(contact.with_world, share, 1.0)
             wanted = gain * (share * contact.margin - contact.distance)

@@ -127,13 +127,6 @@ class CollisionQuery:
         """Whether all of a cubic keeps its distances. See `marching`: this is the reference."""
         return prove_piece(self._at, polynomials, is_planned, samples)
 
-    def free_fraction(self, step: Vector, keep: Scalar = 0.5) -> Scalar:
-        """How much of a straight step of nv entries is free, as `sweep` defines it: 0 to 1.
-
-        `keep` is the share of its margin that each pair must have at the end.
-        """
-        return free_fraction(self._at, step, keep, self._known, self._depths)
-
-    def is_edge_free(self, step: Vector, keep: Scalar = 0.5) -> Scalar:
-        """Whether the whole step is."""
-        return self.free_fraction(step, keep) >= 1.0
+    def free_fraction(self, step: Vector) -> Scalar:
+        """How much of a straight step of nv entries is free, as `sweep` defines it: 0 to 1."""
+        return free_fraction(self._at, step, self._known, self._depths)

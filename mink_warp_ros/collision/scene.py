@@ -127,9 +127,14 @@ class CollisionScene(Attachments):
         """In a trace: the queries at one configuration. See `CollisionQuery` for the options."""
         return CollisionQuery(self._tables, kinematics, **options)
 
-    def limit(self) -> Limit:
-        """The limit that keeps the constrained solver `margin` away from everything here."""
-        return self._limit
+    def limit(self, *, firm: bool = False) -> Limit:
+        """The limit that keeps the constrained solver `margin` away from everything here.
+
+        Args:
+            firm: Whether even a link that the joints can hardly move off an obstacle must get no
+                deeper into its margin, as the controller demands.
+        """
+        return DistanceLimit(self._tables, firm=True) if firm else self._limit
 
     def is_free(self, q: Any) -> Any:
         """(n,): whether nothing touches, at each of (n, nq) rows, on the CPU. NaN is not free."""

@@ -1,6 +1,6 @@
 """In a trace: how much of a straight step is free.
 
-Free means that nothing touches on the way, and that no pair ends below its floor: h, a share of its
+Free means that nothing touches on the way, and that no pair ends below its floor: h, half of its
 own margin, or its distance at the start if that is less. Over the step a distance changes by at
 most L (see `Chains.levers`), so a pair that starts at d with d − L ≥ h needs no further test. For
 the others, the fraction (d + h)/L is free if it ends at h or more: touching in between would take
@@ -22,6 +22,7 @@ from .distances import Spared, Wanted, gap
 from .placement import Known, Pair, Placement, sizes_of
 from .records import Row
 
+_KEPT = 0.5  # of a pair's margin
 _SAMPLES = 32  # configurations examined along one step, at most
 _HALVINGS = 6
 _LOOK_AHEAD = 0.05  # metres; measuring further takes fewer samples, but each costs more
@@ -37,9 +38,7 @@ class _Advance(NamedTuple):
 _FAILED = _Advance(math.nan, 0.0, math.inf)
 
 
-def free_fraction(
-    start: Placement, step: Vector, keep: Scalar, measured: Known | None, depths: bool
-) -> Scalar:
+def free_fraction(start: Placement, step: Vector, measured: Known | None, depths: bool) -> Scalar:
     """From 0 to 1, or NaN if a pose is not finite.
 
     Without distances already `measured` at the start, the first sample is the start itself.
@@ -47,11 +46,11 @@ def free_fraction(
     sizes, known = sizes_of(step), measured or Known(start)
 
     def in_doubt(check: Row, distance: Scalar, travel: Scalar) -> Scalar:
-        settled = distance - travel >= keep * start.widest_margin(check)
+        settled = distance - travel >= _KEPT * start.widest_margin(check)
         return jit.logical_not(settled | (travel == 0.0))
 
     def reach(distance: Scalar, margin: Scalar) -> Scalar:
-        return jit.maximum(distance, 0.0) + keep * margin
+        return jit.maximum(distance, 0.0) + _KEPT * margin
 
     def first(state: _Advance, check: Row) -> _Advance:
         travel = start.travel(check, sizes)
@@ -63,15 +62,15 @@ def free_fraction(
         there, at_start = start.after(scale(state.trial, step)), not measured and index == 0
 
         def examine(check: Row, travel: Scalar, further: Scalar) -> tuple[Scalar, Scalar]:
-            narrowest, highest = start.narrowest_margin(check), keep * start.widest_margin(check)
-            ahead = jit.minimum((1.0 - state.trial) * travel - keep * narrowest, _LOOK_AHEAD)
+            narrowest, highest = start.narrowest_margin(check), _KEPT * start.widest_margin(check)
+            ahead = jit.minimum((1.0 - state.trial) * travel - _KEPT * narrowest, _LOOK_AHEAD)
             cutoff = jit.maximum(jit.minimum(ahead, 0.7 * check.usual_gap), highest + _ROUNDING)
             # The allowance for rounding shrinks with the motion, or tiny steps could creep in.
             allowance = jit.minimum(1e-3 * state.trial * travel, _ROUNDING)
 
             def visit(seen: tuple, pair: Pair) -> tuple:
                 margin = start.margin_of(pair)
-                kept = keep * margin
+                kept = _KEPT * margin
 
                 other = start.form(pair.other)
                 in_parts = other.is_concave & jit.logical_not(other.is_link)

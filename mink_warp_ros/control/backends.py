@@ -72,7 +72,7 @@ class Backends:
             arguments: dict[str, Any] = {**BACKEND_DEFAULTS.get(name, {}), **given}
             iterations = arguments.pop("iterations", None)
             if name in SOLVERS and SOLVERS[name].supports_limits:
-                arguments["limits"] = [] if scene is None else [scene.limit()]
+                arguments["limits"] = [] if scene is None else [scene.limit(firm=True)]
             solver = make_solver(
                 cfg, name, joints=[joint.id for joint in mechanism.moved], **arguments
             )

@@ -142,6 +142,8 @@ def read_trajectory(space: Space, trajectory: Any) -> Planned:
             f"the trajectory must have k times and knots of shape (k, 3, {space.nq}), "
             f"not {times.shape} and {knots.shape}"
         )
+    if not (np.isfinite(times).all() and (times[1:] > times[:-1]).all()):
+        raise InvalidArgument("the trajectory's times must be finite, and must increase")
     own = Trajectory(times, knots[..., space.entries])
     if not own.misses_of_cubics()[0] <= _CUBIC:
         raise InvalidArgument("the trajectory's pieces are not cubics, as a planned one's are")

@@ -156,17 +156,15 @@ class Engine:
                     return Proof(False, until, self._name(int(report.check), int(report.other)))
         return Proof(True, min(between[1], float(times[-1])))
 
-    def first_fault(
-        self, conditions: Conditions, motion: Trajectory, stretches: Sequence[Stretch] | None = None
-    ) -> float | None:
-        """The time at which `prove` failed or stopped, or None if the motion is clear."""
-        proof = self.prove(conditions, motion, stretches)
-        return None if proof.clear else proof.until
-
     def crowding(self, conditions: Conditions, ends: np.ndarray) -> int:
-        """How many pairs are inside their margins at (2, n) points, and could be outside them."""
+        """How many pairs are inside their margins at (2, n) points, and could be outside them.
+
+        A collision counts as many, and the mounting plane as an obstacle while it applies.
+        """
         batch = Batch(slice(0, 1), [Span(0.0, 0.0, 0.0, 0.0, 1.0)], [ends])
-        return int(self._certify(conditions, np.zeros((1, 1 + 3 * self.space.n)), batch).count)
+        rows, world = np.zeros((1, 1 + 3 * self.space.n)), self.mounting.world()
+        with self.scene.as_in(world) if self.scene and world else nullcontext():
+            return int(self._certify(conditions, rows, batch).count)
 
     def _certify(self, conditions: Conditions, rows: np.ndarray, batch: Batch) -> Report:
         rows, count = rows[batch.knots], len(batch.spans)

@@ -56,6 +56,15 @@ class Mounting:
             roots = dict.fromkeys(chain[-1] for chain in chains if chain and not robot.planes)
             self.planes = [_plane_under(robot, root) for root in roots]
 
+    def world(self) -> World | None:
+        """The scene's present world with the planes in it, or None if it has obstacles."""
+        scene, last = self._engine.scene, self._last
+        if not (scene and self.planes) or _has_obstacles(world := scene.snapshot):
+            return None
+        if last is None or last[0] is not world:
+            last = self._last = world, self._with_planes(world, 0.0)
+        return last[1]
+
     def prefer(
         self,
         conditions: Conditions,
@@ -67,19 +76,16 @@ class Mounting:
         If an end is below a plane, the move goes no deeper than that where it can. `goal_of` gives
         the point at which a plan ends. The scene must be frozen.
         """
-        scene = self._engine.scene
-        if not (scene and self.planes) or _has_obstacles(world := scene.snapshot):
+        scene, above = self._engine.scene, self.world()
+        if not (scene and above):
             return plan(conditions)
-        last = self._last
-        if last is None or last[0] is not world:
-            last = self._last = world, self._with_planes(world, 0.0)
-        with suppress(NotPlanned), scene.as_in(last[1]):
+        with suppress(NotPlanned), scene.as_in(above):
             return plan(_in_part_of_the_time(conditions))
         found = plan(conditions)
-        with scene.as_in(last[1]):
+        with scene.as_in(above):
             depth = self._depth(conditions.q0, goal_of(found))
         if depth > 0.0 and not self._engine.is_late(conditions.hurry):
-            lowered = self._with_planes(world, depth + min(_MARGIN, scene.margin))
+            lowered = self._with_planes(scene.snapshot, depth + min(_MARGIN, scene.margin))
             with suppress(NotPlanned), scene.as_in(lowered):
                 return plan(_in_part_of_the_time(conditions))
         return found

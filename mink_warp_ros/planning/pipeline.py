@@ -29,7 +29,7 @@ from .result import PlanStatus
 from .search import Trees
 from .space import Space
 from .survey import TOUCHING, Survey
-from .tight_pairs import Demand
+from .tight_pairs import MAX_TIGHT, Demand
 from .validity import GIVE, Validity
 
 _DISTINCT = 0.15  # rad between two goals
@@ -146,7 +146,8 @@ class Pipeline:
             validity.clear_ends()
             for end in jit.span(2):
                 validity.add_end(exchange.candidates[2 * i + end])
-                survey.find_tight_pairs(end, is_dictated)
+                is_apart = survey.find_tight_pairs(end, is_dictated)
+                self._count.value += jit.select(is_apart, 0, MAX_TIGHT)
             with jit.when(is_dictated):
                 survey.widen_along_curve(span.start, span.end)
             with jit.when(logical_not(is_dictated)):

@@ -91,19 +91,17 @@ def test_stretched_distances_are_shares_of_each_pairs_margin(scene):
     assert (free == (distances >= margins).all(axis=1)).all() and 0 < free.sum() < len(q)
 
 
-def test_a_sweep_ends_at_a_share_of_each_pairs_margin(scene):
+def test_a_sweep_ends_at_half_of_each_pairs_margin(scene):
     scene.set_margin("ball", "right", 0.002)
     scene.set_margin("ball", "left", 0.1)
-    starts = np.array([0.3984, 0.3988, -0.319, -0.321])
+    starts = np.array([0.3989, 0.3991, -0.349, -0.351])
     configuration = mw.Configuration(BALL, np.column_stack([starts, 0 * starts]), 4, "cpu")
 
     def ask(kinematics):
         step = [0.1 * kinematics.q[0] / abs(kinematics.q[0]), 0.0]
-        return (scene.at(kinematics).is_edge_free(step, keep=0.75) + 0.0,)
+        return (scene.at(kinematics).free_fraction(step),)
 
-    assert configuration.evaluate("legs", [()], ask)[0].numpy().tolist() == [1, 0, 1, 1]
-    scene.set_margin("ball", "left", 0.11)
-    assert configuration.evaluate("legs", [()], ask)[0].numpy().tolist() == [1, 0, 0, 0]
+    assert (configuration.evaluate("legs", [()], ask)[0].numpy() == 1).tolist() == [1, 0, 1, 0]
 
 
 def test_a_margin_lasts_until_its_obstacle_is_removed(scene):

@@ -215,8 +215,36 @@ def test_the_clearance_is_that_of_the_scene_at_planning(planner):
     assert planner.to_joints(HOME, turned(9.0)).clearance is None
 
 
+def test_a_tool_path_is_as_near_as_its_poses_and_costs_the_other_pairs_nothing(planner):
+    """It dips to a seam 5 mm above the work, while the column is always 2 mm from the duct."""
+    seam = [(0.45, y, 0.205) for y in np.linspace(0.3, -0.3, 300)]
+    poses = [[*DOWN, *point] for point in [(0.45, 0.3, 0.3), *seam, (0.45, -0.3, 0.3)]]
+    work = "box", (0.6, 0, 0.1), (0.3, 0.6, 0.1)
+    add(planner.collisions, "duct", *DUCT)
+    add(planner.collisions, "work", *work)
+    motion = planner.along(HOME, poses, speed=0.5)
+    found = distances(sampled(motion), *work)
+    assert found[:, :-1].min() > KEPT and found.min() == pytest.approx(0.005, abs=5e-4)
+    assert planner.is_clear(motion.trajectory)
+    add(planner.collisions, "clamp", "sphere", (0.45 + 0.055, 0, 0.25), [0.01])
+    assert planner.is_clear(motion.trajectory, between=(0, 0.2))
+    failed = planner.along(HOME, [poses[0], poses[1], poses[-2]])
+    assert "'link7' and 'clamp'" in failed.message
+
+
+def test_a_line_may_follow_a_cloud_but_not_come_near_another_part_of_it(planner):
+    poses = [[*DOWN, 0.45, y, 0.205] for y in (0.3, -0.3)]
+    rail = np.array([(0.45, y, 0.19) for y in np.arange(-0.3, 0.3001, 0.002)])
+    planner.collisions.add_points("camera", rail, 0.01)
+    assert planner.along(HOME, poses).success
+    planner.collisions.add_points("camera", rail[[0, 150, -1]], 0.01)
+    assert planner.along(HOME, poses).status == mw.PlanStatus.CANNOT_FOLLOW
+
+
 def test_a_bad_interval_is_refused(planner):
     motion = planner.to_joints(HOME, turned(1.0)).trajectory
     for between in ((1.0, 0.0), (0.0, np.nan), 1.0, "all"):
         with pytest.raises(mw.InvalidArgument, match="between"):
             planner.is_clear(motion, between=between)
+    with pytest.raises(mw.InvalidArgument, match="must increase"):
+        planner.is_clear(mw.Trajectory(motion.times[::-1], motion.knots[::-1] * [[1], [-1], [1]]))

@@ -10,6 +10,7 @@ from evaluation.planning import densely
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.planning.engine import Engine
 from mink_warp_ros.planning.space import Space, planned_group
+from mink_warp_ros.planning.stretches import ANYWHERE, Planned, Stretch
 
 
 def lowest(model, rows, base, first):
@@ -73,9 +74,10 @@ def test_a_move_with_an_end_below_the_floor_goes_no_deeper():
 
 
 def urdf(mount="0 0 0", first='<origin xyz="0 0 0.1"/><axis xyz="0 0 1"/>'):
-    """A turret with a boom that can swing down through the plane, or up to 2.6 rad either way."""
+    """A turret with a boom that can swing through the plane. It has two balls, 0.4 m out."""
     return f"""<robot name="crane"><link name="world"/><link name="base"/><link name="turret"/>
 <link name="boom"><collision><origin xyz="0 0 0.4"/><geometry><sphere radius="0.03"/></geometry>
+</collision><collision><origin xyz="0.1 0 0.387298"/><geometry><sphere radius="0.03"/></geometry>
 </collision></link>
 <joint name="mount" type="fixed"><parent link="world"/><child link="base"/>
 <origin xyz="0.3 -1 2" rpy="{mount}"/></joint>
@@ -85,10 +87,27 @@ def urdf(mount="0 0 0", first='<origin xyz="0 0 0.1"/><axis xyz="0 0 1"/>'):
 <limit lower="-1" upper="6" velocity="2" effort="1"/></joint></robot>"""
 
 
-def test_a_move_that_has_no_way_above_the_plane_is_still_planned(tmp_path):
-    (tmp_path / "crane.urdf").write_text(urdf("0 1.5708 0"))
-    model = mw.load_model(tmp_path / "crane.urdf")
-    planner = mw.MotionPlanner(model, "boom", timeout=PATIENT)
+@pytest.fixture(scope="module")
+def crane(tmp_path_factory):
+    """Its planner, on a wall."""
+    file = tmp_path_factory.mktemp("crane") / "crane.urdf"
+    file.write_text(urdf("0 1.5707963 0"))
+    return mw.MotionPlanner(mw.load_model(file), "boom", joints=["turn", "swing"])
+
+
+def test_all_geoms_of_a_link_are_one_tight_pair(crane):
+    """One ball starts 3 mm from a bead, and the other then passes it at the same distance."""
+    crane.collisions.add_sphere("bead", (0.3 + 0.1 + 0.443, -1, 2), 0.01)
+    x = np.linspace([0, 0.0], [0, -0.6], 2)
+    swing = mw.Trajectory(np.array([0.0, 1.0]), np.stack([x, x[[1, 1]], 0 * x], axis=1))
+    line = Planned(swing.times, swing.knots, (Stretch(1.0, x, ANYWHERE),))
+    found = crane.is_clear(line, timeout=PATIENT), crane.is_clear(swing, timeout=PATIENT)
+    crane.collisions.remove("bead")
+    assert found == (True, False)  # A move could step aside, so there the bead is soon off limits.
+
+
+def test_a_move_that_has_no_way_above_the_plane_is_still_planned(crane):
+    planner, model, crane.timeout = crane, crane.model, PATIENT
     assert lowest(model, along(planner.to_joints([0, 1.0], [2, -1.0])), "base", 0).min() > 0
     planner.timeout = 1.5
     assert lowest(model, along(planner.to_joints([0, 1.0], [0, 5.5])), "base", 0).min() < -0.3
