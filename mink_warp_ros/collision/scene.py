@@ -188,7 +188,8 @@ class CollisionScene(Attachments):
             self._least.run(
                 {"q": self._one_row(q), "out": out, "pair": pair, "options": options}, 1
             )
-        return float(out[0]), *world.names(*pair[0].astype(int).tolist())
+        first, second = world.names(*pair[0].astype(int).tolist())
+        return float(out[0]), first, second
 
     def on_robot(self, points: Any, q: Any, padding: float) -> np.ndarray:
         """(n,): whether each of (n, 3) points is within `padding` of a link or what is attached.

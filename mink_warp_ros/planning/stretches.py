@@ -108,7 +108,9 @@ def batches(
                 batch = batch or Batch(slice(math.floor(start), stop), [], [])
                 batch = batch._replace(knots=slice(batch.knots.start, stop))
                 own = start, end, max(start, first), min(end, last)
-                batch.spans.append(Span(*(x - batch.knots.start for x in own), stretch.reach))
+                batch.spans.append(
+                    Span._make([*(x - batch.knots.start for x in own), stretch.reach])
+                )
                 batch.ends.append(stretch.ends)
             start = end
     if batch:

@@ -106,7 +106,8 @@ class Validity:
         """For each lane, whether its point meets a demand, or all points within `box` of it do."""
         margins, beyond, ends, only = demand
         ends = tuple(jit.varying(jit.cast(end, INT)) for end in ends)
-        demand = Demand(*in_lanes([margins, beyond]), ends, jit.cast(only, INT))
+        margins, beyond = in_lanes([margins, beyond])
+        demand = Demand(margins, beyond, ends, jit.cast(only, INT))
         return self._meets(in_lanes(x), demand, in_lanes(box or [0.0] * len(x)))
 
     @jit.subroutine
