@@ -64,7 +64,7 @@ def aim(
     """A target for every aim. One that has none holds the pose at which it can stop."""
     tips = mechanism.poses(setup.offsets, start.q)
     going_on = [supervision.was_driving & (a == b) for a, b in zip(targets.modes, last.modes)]
-    joints = joint_target(mechanism, setup, targets, start, last, going_on[0])
+    joints = joint_target(mechanism, setup, targets, start, last, supervision.was_driving)
     stops = mechanism.poses(setup.offsets, mechanism.qpos(start.q, start.q, joints))
     going_on = [same & jit.logical_not(is_in_joints(targets.modes)) for same in going_on]
     poses = [

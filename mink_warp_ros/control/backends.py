@@ -13,6 +13,7 @@ from mink_warp_ros.configuration import Configuration
 from mink_warp_ros.control.aiming import Leads
 from mink_warp_ros.control.escaping import firmness, pull
 from mink_warp_ros.control.governor import goal_range
+from mink_warp_ros.control.holding import idle_coordinates
 from mink_warp_ros.control.joint_targets import is_in_joints
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.poses import WxyzXyz
@@ -134,10 +135,12 @@ class Backends:
         spring = [*mechanism.qpos(start.q, start.q, centre), *map(jit.sqrt, stiffness)]
         self._store(("target", len(leads.poses)), spring)
 
+        idle = idle_coordinates(mechanism, setup, aiming.modes)
         for key, ends, sign in zip(("lower", "upper"), goal_range(setup.limits), (-1, 1)):
             bounds = [sign * np.inf] * mechanism.model.nv
-            for dof, end, value, step in zip(mechanism.dofs, ends, x, leads.step):
+            for dof, end, value, step, stays in zip(mechanism.dofs, ends, x, leads.step, idle):
                 bound = select(in_joints, select(sign * step > 0, step, 0.0), end - value)
+                bound = select(stays, step, bound)
                 bounds[dof] = select(supervision.driving, bound, bounds[dof])
             self._store(key, bounds)
 

@@ -9,6 +9,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import scale, sub
 from mink_warp_ros.control.governor import goal_range, lead_for, within_speed
+from mink_warp_ros.control.holding import idle_coordinates
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.profile import Vector, largest, rest_position
 from mink_warp_ros.control.records import JOINT_JOG, JOINTS, Aiming, Setup, Start, Targets
@@ -21,11 +22,21 @@ def is_in_joints(modes: Vector) -> Scalar:
 
 
 def joint_target(
-    mechanism: Mechanism, setup: Setup, targets: Targets, start: Start, last: Aiming, same: Scalar
+    mechanism: Mechanism,
+    setup: Setup,
+    targets: Targets,
+    start: Start,
+    last: Aiming,
+    was_driving: Scalar,
 ) -> Vector:
     """Where each coordinate is to go. One without a target stays where it could first stop."""
     left, known = start.profile, [jit.is_finite(given) for given in targets.joints]
-    held = jit.choose(same & is_in_joints(targets.modes), list(last.joints), rest_position(left))
+    same = was_driving & (targets.modes[0] == last.modes[0]) & is_in_joints(targets.modes)
+    idle = zip(*(idle_coordinates(mechanism, setup, each.modes) for each in (targets, last)))
+    held = [
+        select(same | (was_driving & now & before), old, stop)
+        for (now, before), old, stop in zip(idle, last.joints, rest_position(left))
+    ]
     positions = [
         select(is_known, x + mechanism.difference(i, given, x), stop)
         for i, (is_known, given, x, stop) in enumerate(
