@@ -26,7 +26,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 
 from ..model.kinematics import Vector
-from .distances import HOLLOWS, Wanted, gap
+from .distances import Wanted, gap
 from .placement import Known, Pair, Placement, sizes_of
 from .records import Row
 
@@ -35,9 +35,6 @@ FLOOR = 0.802
 
 PLANNED = 0.9
 """The share of a planned path's distance that a pair keeps, where that is less than the floor."""
-
-NEAR = 1.25
-"""The number of margins up to which `Verdict.share` is measured."""
 
 _SAMPLED = 0.85  # of the margin, which samples keep: at the floor they would have no reach
 _LEAST_REACH = 0.05  # margins, of a pair that started too near: one that touches has none to prove
@@ -69,12 +66,19 @@ class _March(NamedTuple):
 
 
 def prove_piece(
-    reference: Placement, polynomials: Sequence[Vector], is_planned: Scalar, samples: Scalar
+    reference: Placement,
+    polynomials: Sequence[Vector],
+    is_planned: Scalar,
+    samples: Scalar,
+    notice: Scalar,
 ) -> Verdict:
     """Proves ``reference ⊞ (c₀ + c₁u + c₂u² + c₃u³)``, given the four c of each dof.
 
     u = 0 is sampled, and u = 1 may not be: it has to be checked as part of a neighbouring piece.
     A piece that needs more than `samples` samples is not proved.
+
+    Args:
+        notice: The number of margins, from 1 to 2, up to which `Verdict.share` is exact.
     """
     rates = [_largest(c1, c1 + c2, c1 + 2.0 * c2 + 3.0 * c3) for _, c1, c2, c3 in polynomials]
     speeds, turning = sizes_of(rates), 2.0 * sum(rates)
@@ -97,11 +101,12 @@ def prove_piece(
             widest = reference.widest_margin(check)
             cutoff = jit.minimum(bounds.distance_for(needed, FLOOR * widest), _LOOK_AHEAD + widest)
             cutoff = jit.minimum(cutoff, 0.7 * check.usual_gap)
-            cutoff = jit.maximum(cutoff, select(index == 0, NEAR, 1.0) * widest) + _ROUNDING
+            cutoff = jit.maximum(cutoff, select(index == 0, notice, 1.0) * widest) + _ROUNDING
 
             def visit(seen: _Seen, pair: Pair) -> _Seen:
                 margin = reference.margin_of(pair)
-                distance, there_before = _distances(there, reference, pair, cutoff, margin)
+                wanted = Wanted(cutoff, hollows=notice * margin + _ROUNDING)
+                distance, there_before = _distances(there, reference, pair, wanted, margin)
                 inner = jit.branch(
                     distance < _SAMPLED * margin,
                     lambda: _judge_near(
@@ -115,7 +120,7 @@ def prove_piece(
             def limit(seen: _Seen) -> Scalar:
                 return select(seen.is_allowed | (index == 0), cutoff, -math.inf)
 
-            own, beyond = there.near(check, _Seen(seen.is_allowed, 2.0, NEAR), limit, visit)
+            own, beyond = there.near(check, _Seen(seen.is_allowed, 2.0, 2.0), limit, visit)
             rest = bounds.reach(jit.minimum(beyond, 1e3), FLOOR * widest)
             own = own._replace(reach=jit.minimum(own.reach, rest))
             first_reach.lower(check, select(index == 0, own.reach, math.inf))
@@ -125,7 +130,7 @@ def prove_piece(
             in_doubt = (index == 0) | (seen.is_allowed & (first_reach[check] < 1.0))
             return jit.branch(in_doubt, lambda: examine(seen, check), seen)
 
-        seen = there.each_check(_Seen(there.finite, 2.0, NEAR), of_check)
+        seen = there.each_check(_Seen(there.finite, 2.0, 2.0), of_check)
         joins = march.trial - seen.reach <= march.proved
         proved = select(joins, march.trial + seen.reach, march.proved)
         trial = jit.minimum(proved + _STRIDE * seen.reach, 0.5 * (proved + 1.0))
@@ -136,7 +141,7 @@ def prove_piece(
         return (march.proved >= 1.0) | (march.samples <= 0.0) | jit.logical_not(march.is_allowed)
 
     valid = reference.finite & jit.is_finite(sum(jit.flatten(polynomials)))
-    end = jit.loop(_MOST_SAMPLES, sample, _March(0.0, 0.0, valid, NEAR, samples), is_over)
+    end = jit.loop(_MOST_SAMPLES, sample, _March(0.0, 0.0, valid, 2.0, samples), is_over)
     return Verdict(end.is_allowed & (end.proved >= 1.0), end.share)
 
 
@@ -182,14 +187,13 @@ def _judge_near(
 
 
 def _distances(
-    there: Placement, reference: Placement, pair: Pair, cutoff: Scalar, margin: Scalar
+    there: Placement, reference: Placement, pair: Pair, wanted: Wanted, margin: Scalar
 ) -> tuple[Scalar, Scalar]:
     """A pair's distance at a sample and, only if that is too near, at the reference."""
-    hollows = jit.maximum(margin + HOLLOWS, NEAR * margin + _ROUNDING)
 
     # One loop measures both, since a gap is much code.
     def measure(k: Scalar, state: tuple) -> tuple:
-        found = gap(there, pair, Wanted(cutoff, hollows), (k != 0, reference)).distance
+        found = gap(there, pair, wanted, (k != 0, reference)).distance
         first = found, margin, found >= _SAMPLED * margin
         return jit.choose(k == 0, first, (state[0], found, True))
 

@@ -122,10 +122,10 @@ class CollisionQuery:
         return binding_contacts(self._at, count, within, self._known)
 
     def prove_piece(
-        self, polynomials: Sequence[Vector], is_planned: Scalar, samples: Scalar
+        self, polynomials: Sequence[Vector], is_planned: Scalar, samples: Scalar, notice: Scalar
     ) -> Verdict:
         """Whether all of a cubic keeps its distances. See `marching`: this is the reference."""
-        return prove_piece(self._at, polynomials, is_planned, samples)
+        return prove_piece(self._at, polynomials, is_planned, samples, notice)
 
     def free_fraction(self, step: Vector) -> Scalar:
         """How much of a straight step of nv entries is free, as `sweep` defines it: 0 to 1."""

@@ -5,16 +5,17 @@ command is proved, as it would be sent: under a jerk limit, after averaging. One
 gives way to one that brakes harder, and in the end to the last, which was proved when it was made.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import select
-from mink_warp_ros.collision.marching import NEAR
 from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.governor import BRAKE, COAST, FULL_STEP
 from mink_warp_ros.control.profile import WAYPOINTS, largest
-from mink_warp_ros.control.proving import ROBOT, SAMPLES, Piece, Prover
-from mink_warp_ros.control.records import Command, Guarded, Setup, Start
+from mink_warp_ros.control.proving import NOTICE, ROBOT, SAMPLES, Piece, Prover
+from mink_warp_ros.control.records import Command, Escape, Guarded, Setup, Start
 from mink_warp_ros.control.stream import Stream
 from mink_warp_ros.control.tuning import Guarding
 from mink_warp_ros.trajectory import Trajectory
@@ -47,37 +48,42 @@ class Guard:
         self._lay_out.run()
         self._prove.run()
         share = self._verdicts[0, :, 1]
-        guarded.hindered[:], guarded.touching[:] = share < NEAR, share <= 0
-        refused = np.ones(len(share), bool)
+        guarded.hindered[:], guarded.touching[:] = share < self._rows[0, :, NOTICE], share <= 0
+        if is_smoothed:
+            refused = self._refused_after_averaging(range(len(share)), now)
+        else:
+            refused = self._refused_rows()
         for smaller in (Guarding.STEP_SCALE, BRAKE, COAST):
-            if is_smoothed:
-                refused = self._refused_after_averaging(refused, now)
-            else:
-                if smaller != Guarding.STEP_SCALE:
-                    self._lay_out.run()
-                    self._rows[:, ~refused, SAMPLES] = 0
-                    self._prove.run()
-                refused = self._verdicts[..., 0].min(axis=0) == 0
-            if not refused.any():
+            if not refused:
                 return
             guarded.step_scale[refused] = smaller
-            self._stream.discard_drafts(np.flatnonzero(refused).tolist())
+            self._stream.discard_drafts(refused)
             steer.run()
+            if smaller != COAST:
+                retry = self._refused_after_averaging if is_smoothed else self._refused_again
+                refused = retry(refused, now)
 
-    def _is_on_a_move(self) -> np.ndarray:
-        """Per robot: whether a move's curve takes the place of the command. That guards itself."""
-        return (self._start.on_path != 0) & (self._command.profile.step_time == 0)
+    def _refused_rows(self) -> list[int]:
+        proved = self._verdicts[..., 0]
+        return [] if proved.all() else list(np.flatnonzero(proved.min(axis=0) == 0).tolist())
 
-    def _refused_after_averaging(self, candidates: np.ndarray, now: float) -> np.ndarray:
-        refused, rows = np.zeros(len(candidates), bool), []
-        for robot in np.flatnonzero(candidates & ~self._is_on_a_move()).tolist():
-            if curve := self._stream.draft(robot, now):
+    def _refused_again(self, robots: Sequence[int], now: float) -> list[int]:
+        self._lay_out.run()
+        self._rows[:, np.isin(self._robots, robots, invert=True), SAMPLES] = 0
+        self._prove.run()
+        return self._refused_rows()
+
+    def _refused_after_averaging(self, robots: Sequence[int], now: float) -> list[int]:
+        """A robot that takes no step has nothing new to prove: it coasts, or is on a move."""
+        steps, rows = self._command.profile.step_time.tolist(), []
+        for robot in robots:
+            if steps[robot] and (curve := self._stream.draft(robot, now)):
                 curve = self._with_base(robot, curve)
                 rows.append(self._prover.rows(robot, curve, self._start.q[robot]))
-        if rows:
-            pieces = np.concatenate(rows)
-            refused[pieces[~self._prover.prove(pieces), ROBOT].astype(int)] = True
-        return refused
+        if not rows:
+            return []
+        pieces = np.concatenate(rows)
+        return sorted(set(pieces[~self._prover.prove(pieces), ROBOT].astype(int).tolist()))
 
     def _with_base(self, robot: int, curve: Trajectory) -> Trajectory:
         """Adds the coordinates of a floating base, which are not averaged."""
@@ -88,15 +94,21 @@ class Guard:
         knots = np.concatenate([curve.knots, np.stack(states[:2], axis=1)], axis=2)
         return Trajectory(curve.times, knots)
 
-    def _store_pieces(self, setup: Setup, start: Start, command: Command) -> tuple[()]:
+    def _store_pieces(
+        self, setup: Setup, start: Start, escape: Escape, command: Command
+    ) -> tuple[()]:
         """Where another curve is sent in the command's place, only the start is examined."""
         (robot,), times, points = jit.rows("robot", 1).load(), command.times, command.points
         replaced = (start.on_path & (command.profile.step_time == 0)) | (setup.smoothing > 0)
+        # Only a robot that gets no further needs to know whether an obstacle is the cause.
+        notice = select(command.settled | (escape.stalled_for > 0), Guarding.IN_THE_WAY, 1.0)
         for i in range(_PIECES):
             moves = largest([*points[i][1], *points[i + 1][1]]) > 0
             samples = select(moves & jit.logical_not(replaced), Guarding.SAMPLES, float(i == 0))
             duration = select(replaced, 0.0, times[i + 1] - times[i])
             last = jit.choose(replaced, points[i], points[i + 1])
-            row = jit.flatten(Piece(robot, samples, 0.0, duration, points[i], last, start.q))
+            row = jit.flatten(
+                Piece(robot, samples, notice, 0.0, duration, points[i], last, start.q)
+            )
             jit.rows(("piece", i), len(row)).store(row)
         return ()

@@ -27,6 +27,7 @@ class Piece(NamedTuple):
 
     robot: Scalar
     samples: Scalar  # its budget; with 0 it is passed over, and counts as proved
+    notice: Scalar  # margins up to which its last knot's nearness is measured: 1 costs least
     is_planned: Scalar  # whether `reference` lies on a proved path, or is the command's start
     duration: Scalar
     first: Sequence[Vector]
@@ -34,7 +35,7 @@ class Piece(NamedTuple):
     reference: Vector  # a whole q. A floating base's displacement is counted from there.
 
 
-ROBOT, SAMPLES, _IS_PLANNED, _DURATION, _KNOTS = range(5)  # columns of a flattened `Piece`
+ROBOT, SAMPLES, NOTICE, _IS_PLANNED, _DURATION, _KNOTS = range(6)  # columns of a flattened `Piece`
 _SMALLEST_BATCH = 32
 
 
@@ -62,7 +63,7 @@ class Prover:
         count, knots = len(curve.times) - 1, curve.knots.reshape(len(curve.times), -1)
         rows, size = np.empty((count, self.width)), knots.shape[1]
         samples = min(Guarding.SAMPLES, 1 + Guarding.SAMPLES_OF_CURVE // (count or 1))
-        rows[:, :_DURATION] = robot, samples, False
+        rows[:, :_DURATION] = robot, samples, 1.0, False
         rows[:, _DURATION] = curve.times[1:] - curve.times[:-1]
         rows[:, _KNOTS : _KNOTS + size] = knots[:-1]
         rows[:, _KNOTS + size : _KNOTS + 2 * size] = knots[1:]
@@ -105,8 +106,8 @@ class Prover:
                 world=jit.cast(piece.robot, INT),
             )
             polynomials = list(zip(*map(moved.expand, by_power)))
-            samples = jit.cast(piece.samples, FLOAT32)
-            return tuple(query.prove_piece(polynomials, piece.is_planned != 0.0, samples))
+            effort = _single([piece.samples, piece.notice])
+            return tuple(query.prove_piece(polynomials, piece.is_planned != 0.0, *effort))
 
         is_proved, share = jit.branch(piece.samples > 0.0, prove, (True, 0.0))
         jit.rows("verdicts", 2).store([jit.select(is_proved, 1.0, 0.0), share])

@@ -150,6 +150,7 @@ class Guarding:
     """Profiles among obstacles."""
 
     STEP_SCALE = 0.4  # tried when the full step is not free, before braking
+    IN_THE_WAY = 1.25  # margins; the solver rests at one margin, give or take its linearisation
     SAMPLES = 48  # of one piece: enough to brake from 2 rad/s along an obstacle, 10 mm from it
     SAMPLES_OF_CURVE = 1024  # of all pieces of one robot's command
 
