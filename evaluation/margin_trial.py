@@ -57,7 +57,7 @@ class MarginJudge(Judge):
             if model.body_weldid[body := model.geom_bodyid[geom]]:
                 self.margins[copy[geom], i] = scene.margin_of(model.body(body).name, name)
         self.margins = np.fmin(self.margins, self.margins.T)
-        # No point is further from a joint than the links beyond it, and the largest shape, are long.
+        # A bound on how far any point is from each joint: the links beyond it, and a shape.
         lengths = np.linalg.norm(model.body_pos, axis=1)
         shapes = (model.geom_rbound + np.linalg.norm(model.geom_pos, axis=1))[own].max()
         self._levers = np.array([lengths[body + 1 :].sum() + shapes for body in model.jnt_bodyid])
@@ -220,7 +220,6 @@ class MarginTrial:
     def _finish(self, moves):
         while not all(move.is_over for move in moves):
             self._tick(PERIOD * self._rng.uniform(0.7, 1.3))
-        self.sentences = [move.sentence for move in moves]
         return np.array([move.outcome == Outcome.SUCCEEDED for move in moves])
 
     def _tick(self, elapsed, states=None):

@@ -89,9 +89,18 @@ def test_the_posture_task_moves_the_elbow_and_not_the_tip():
     assert np.linalg.norm(rig.actual - posture) < 0.8 * np.linalg.norm(HOME - posture)
 
 
-def test_a_hand_without_a_target_stays_where_it_is():
+@pytest.mark.parametrize(("way", "reached"), [((0.05, 0.1, 0.05), True), ((-1, 2, 0), False)])
+def test_an_arm_without_a_target_does_not_move_and_nor_does_its_torso(way, reached):
+    rig = Rig(mw.load_model(TWO_ARMS), ["left", "right"], costs=POSITION_ONLY)
+    rig.controller.set_pose(0, 1, shifted(rig.pose(frame=1), *way))
+    assert not rig.settle()[..., :4].any() and abs(rig.actual[0, 4:]).max() > 0.1
+    assert (rig.code() == Code.REACHED) == reached
+
+
+def test_a_hand_whose_target_is_where_it_stands_lets_the_torso_help():
     rig = Rig(mw.load_model(TWO_ARMS), ["left", "right"], costs=POSITION_ONLY)
     left, right = rig.pose(frame=0), rig.pose(frame=1)
+    rig.controller.set_pose(0, 0, left)
     rig.controller.set_pose(0, 1, shifted(right, 0.05, 0.1, 0.05))
     rig.settle()
     assert rig.code() == Code.REACHED and abs(rig.actual[0, 0]) > 0.01

@@ -1,0 +1,112 @@
+"""What the settings and a goal ask of a move: scales, tolerances, level, and arms left alone."""
+
+import numpy as np
+import pytest
+from control_rig import Rig, pose_distance, shifted
+from scipy.spatial.transform import Rotation
+from toy_robots import TWO_ARMS
+
+import mink_warp_ros as mw
+from evaluation.cycle_rig import ARM, HOME, JOINTS, Workers
+from evaluation.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
+from mink_warp_ros.control.move import Goal, Outcome, check_plan
+from mink_warp_ros.control.settings import Costs
+from mink_warp_ros.control.status import Code
+
+DEFAULTS = {"move_speed_scale": 0.3, "move_acceleration_scale": 0.2}
+
+
+@pytest.mark.parametrize(
+    ("settings", "goal", "shares"),
+    [
+        (DEFAULTS, {}, (0.3, 0.2)),
+        (DEFAULTS, {"speed_scale": 0.5}, (0.5, 0.2)),
+        (DEFAULTS, {"acceleration_scale": 1.0}, (0.3, 1.0)),
+        ({"acceleration_scale": 0.4}, {"speed_scale": 0.4, "acceleration_scale": 0.8}, (0.4, 0.4)),
+        ({"acceleration_scale": 0.8}, {"speed_scale": 0.4, "acceleration_scale": 0.4}, (0.4, 0.4)),
+    ],
+)
+def test_a_move_uses_its_shares_of_the_limits(settings, goal, shares):
+    rig = shared_rig().reset(**settings)
+    assert rig.finish(rig.start(Goal(joints=RIGHT, **goal))) == Outcome.SUCCEEDED
+    used = np.divide(rig.peaks(), shares)
+    assert used.min() > 0.9 and used.max() <= 1.001
+
+
+@pytest.mark.parametrize(("settings", "share"), [(DEFAULTS, 1), ({"acceleration_scale": 0.5}, 0.5)])
+def test_tracking_is_slowed_by_the_scale_and_not_by_the_defaults_of_moves(settings, share):
+    rig = shared_rig().reset(**settings)
+    rig.controller.set_joints(0, dict(zip(JOINTS, RIGHT)))
+    rig.until(lambda: rig.code() == Code.REACHED)
+    assert rig.peaks()[0] > 0.7 and 0.95 * share < rig.peaks()[1] <= 1.001 * share
+
+
+def test_a_plan_that_is_run_later_is_not_slowed_a_second_time():
+    rig = shared_rig().reset(**DEFAULTS)
+    preview = rig.moves.plan(0, Goal(joints=HOME))
+    rig.until(preview.done)
+    plan = preview.result().legs[0].route.plan
+    assert rig.finish(rig.start(Goal(trajectory=plan))) == Outcome.SUCCEEDED
+    assert 0.29 < rig.peaks()[0] <= 0.3
+
+
+def test_a_plan_from_just_outside_a_range_can_be_run_later():
+    rig = shared_rig().reset(np.r_[ARM.jnt_range[0, 1] + 0.004, HOME[1:]])
+    preview = rig.moves.plan(0, Goal(joints=LEFT))
+    rig.until(preview.done)
+    check_plan(plan := preview.result().legs[0].route.plan, rig.mechanism)
+    assert rig.finish(rig.start(Goal(trajectory=plan))) == Outcome.SUCCEEDED
+
+
+def test_a_tolerance_that_is_lowered_reaches_the_planner():
+    rig = shared_rig().reset(position_tolerance=3e-5, orientation_tolerance=1e-4)
+    for q in LEFT + np.random.default_rng(0).uniform(-0.5, 0.5, (10, 7)):
+        preview = rig.moves.plan(0, to_pose(tool(q)))
+        rig.until(preview.done)
+        end = preview.result().legs[0].route.plan.knots[-1, 0]
+        assert np.less(pose_distance(tool(end), tool(q)), [1.6e-5, 5.1e-5]).all()
+
+
+@pytest.mark.parametrize(("speed", "is_missed"), [(0.05, False), (5.0, True)])
+def test_a_straight_move_says_if_it_misses_its_speed(speed, is_missed):
+    rig = shared_rig().reset()
+    goal = to_pose(shifted(tool(LEFT), 0, 0, -0.1), straight=True, tool_speed=speed)
+    preview, move = rig.moves.plan(0, goal), rig.start(goal)
+    assert rig.finish(move) == Outcome.SUCCEEDED and move.sentence.startswith("The move is done.")
+    assert ("m/s" in move.sentence) == ("m/s" in preview.result().success("Planned.")) == is_missed
+
+
+def test_keep_level_holds_the_direction_that_is_up_for_the_goal():
+    """The tool turns about the model's x, which tilts it unless that is up."""
+    rig, pose = shared_rig().reset(HOME), tool(HOME)
+    turned = Rotation.from_rotvec([0.6, 0, 0]) * Rotation.from_quat(np.roll(pose[:4], -1))
+    pose[:4] = np.roll(turned.as_quat(), 1)
+    assert rig.finish(rig.start(to_pose(pose, keep_level=0.1))) == Outcome.NOT_PLANNED
+    assert rig.finish(rig.start(to_pose(pose, keep_level=0.1, up=(1, 0, 0)))) == Outcome.SUCCEEDED
+
+
+@pytest.mark.parametrize("kind", ["pose", "line", "joints"])
+def test_an_arm_that_has_no_goal_does_not_move(kind):
+    rig = Rig(mw.load_model(TWO_ARMS), ["left", "right"], costs=(Costs(orientation=(0, 0, 0)),))
+    moves, left = rig.stand().controller.enable_moves(workers := Workers()), slice(1, 4)
+    joints, poses = np.full(7, np.nan), np.full((1, 2, 7), np.nan)
+    joints[left] = 0.5, -0.3, 0.4
+    poses[0, 0] = rig.pose(np.nan_to_num(joints))
+    goal = Goal(joints=joints) if kind == "joints" else Goal(poses=poses, straight=kind == "line")
+    move = moves.start(0, goal, rig.controller.now())
+    while not move.is_over:
+        workers.run(rig.now)
+        rig.tick()
+    assert move.outcome == Outcome.SUCCEEDED
+    assert not np.delete(rig.path, left, axis=2).any()
+
+
+def test_a_halt_stops_robots_that_have_no_scene():
+    rig = Rig(ARM, ["tool"], 2).stand()
+    for robot in range(2):
+        rig.controller.set_pose(robot, 0, tool(RIGHT))
+    rig.run(0.3)
+    rig.controller.halt("obstacles", "An obstacle was refused.")
+    rig.run(1.0)
+    assert not np.ptp(rig.run(0.5), axis=0).any() and abs(rig.actual[:, 0] - RIGHT[0]).min() > 0.2
+    assert rig.controller.status(1) == (Code.REJECTED, "An obstacle was refused.")
