@@ -107,8 +107,8 @@ class Trees:
     def _widen(self, goals: Scalar, iteration: Scalar) -> None:
         """Double the reach of each tight pair that has its margin at no node of its end's tree.
 
-        A pair that has it nowhere gains only parts of a mesh, so it waits until the search is
-        slow. Once the search drags, all are widened.
+        A pair that has it nowhere would be let nearer, so it waits until the search is slow. Once
+        the search drags, all are widened.
         """
         tight = self._validity.tight
         for i in jit.span(tight.count.value):

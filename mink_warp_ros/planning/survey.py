@@ -55,7 +55,7 @@ class Survey:
             distance = self._distance(i, x, margin + give)
             is_apart.value = distance >= TOUCHING
             jit.leave_if(logical_not(is_apart.value))
-            tight.distance[i], tight.give[i] = distance, jit.minimum(give, 0.5 * distance)
+            tight.distance[i], tight.give[i] = distance, jit.minimum(give, 0.4 * distance)
             reach = _REACH * self._space.size + 2.0 * jit.maximum(margin - distance, give)
             place = Place.of_numbers([jit.lane_minimum(value) for value in jit.flatten(place)])
             tight.add(end, key, place, reach, jit.any_lane(in_parts))

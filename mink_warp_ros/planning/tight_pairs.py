@@ -127,6 +127,15 @@ class TightPairs:
         for column, value in ((self.reach, usual * widening), (self.spread, spread)):
             column[i] = jit.select(column[i] < math.inf, value, math.inf)
 
+    def least(self, i: Scalar) -> Scalar:
+        """How near a row's pair may be: as near as at its end.
+
+        A pair that has its margin nowhere is built close, as some links are, and its distance may
+        vary as a joint turns. Widening takes it down towards half of that at the end.
+        """
+        lowered = 0.5 + 0.5 / self.widening[i]
+        return self.distance[i] * jit.select(self.reach[i] < math.inf, 1.0, lowered)
+
     def most_widening(self, goal: Scalar) -> Scalar:
         """The largest `widening` of the pairs of the start and of one goal."""
         most = jit.Variable(1.0)
@@ -216,7 +225,7 @@ class SampleRooms(_Relaxed):
 
     def _eased_room(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
         tight = self._tight
-        least, risen = tight.distance[i] - 0.5 * tight.give[i], 2.0 * moved / tight.reach[i] - 1.0
+        least, risen = tight.least(i) - 0.5 * tight.give[i], 2.0 * moved / tight.reach[i] - 1.0
         return jit.select(risen < 1.0, least + jit.maximum(risen, 0.0) * (full - least), full)
 
 
@@ -260,5 +269,5 @@ class ProofRooms(_Relaxed):
 
     def _eased_room(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
         tight, travel = self._tight, self.travel(pair.check)
-        least = self._demand.margins * (tight.distance[i] - tight.give[i]) + travel
+        least = self._demand.margins * (tight.least(i) - tight.give[i]) + travel
         return jit.select(moved + travel <= tight.reach[i], least, full)

@@ -106,6 +106,20 @@ def test_all_geoms_of_a_link_are_one_tight_pair(crane):
     assert found == (True, False)  # A move could step aside, so there the bead is soon off limits.
 
 
+@pytest.mark.parametrize(("swing", "must"), [(-0.95, False), (0.9, True)])
+def test_a_pair_that_is_always_inside_its_margin_comes_nearer_only_if_it_must(crane, swing, must):
+    """The boom is nearest to a wall when it is upright, and has to pass that to change sides."""
+    scene, crane.timeout = crane.collisions, PATIENT
+    scene.add_plane("wall", (0.7071068, 0, -0.7071068, 0, 0.3 + 1.5, 0, 0))
+    scene.set_margin("boom", "wall", 3.0)
+    start = [0.0, -0.9]
+    motion = crane.to_joints(start, [2.0, swing])
+    found = scene.clearance(along(motion))
+    assert crane.is_clear(motion.trajectory)
+    scene.remove("wall")
+    assert (found.min() < found[[0, -1]].min() - 1e-3) == must
+
+
 def test_a_move_that_has_no_way_above_the_plane_is_still_planned(crane):
     planner, model, crane.timeout = crane, crane.model, PATIENT
     assert lowest(model, along(planner.to_joints([0, 1.0], [2, -1.0])), "base", 0).min() > 0
