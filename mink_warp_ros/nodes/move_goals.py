@@ -14,14 +14,16 @@ from mink_warp_ros.control.move import TOOL_SPEED, Goal, check_plan
 from mink_warp_ros.control.poses import check_numbers, checked, compose, rotate
 from mink_warp_ros.control.tuning import Moving
 from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, choices
+from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.convert import pose_fields
 from mink_warp_ros.nodes.inputs import by_joint
-from mink_warp_ros.planning.arguments import read_number
+from mink_warp_ros.planning.arguments import read_number, read_tilt
 from mink_warp_ros.trajectory import Trajectory
 
 MAX_POSES = 1000  # Each is a Python object, and is read between two ticks.
 MAX_POINTS = 20_000  # of a trajectory
+_FASTEST_TOOL = 15.0  # m/s; more can only be meant in mm/s
 
 
 def read_goal(context: Context, robot: int, request: Move.Goal) -> Goal:
@@ -32,10 +34,12 @@ def read_goal(context: Context, robot: int, request: Move.Goal) -> Goal:
         raise InvalidArgument(f"it has {count} of poses, joints and a trajectory")
     if request.straight and not request.poses:
         raise InvalidArgument("'straight' needs poses")
-    level = read_number(request.keep_level, "keep_level", 1e-3) if request.keep_level else None
+    level = read_tilt(request.keep_level) if request.keep_level else None
+    if _FASTEST_TOOL < request.tool_speed < math.inf:
+        raise units.millimetres(f"tool_speed is {request.tool_speed:g} m/s", request.tool_speed)
     goal = Goal(
         straight=request.straight,
-        tool_speed=read_number(request.tool_speed or TOOL_SPEED, "tool_speed", 1e-4, 100.0),
+        tool_speed=read_number(request.tool_speed or TOOL_SPEED, "tool_speed", 1e-4),
         speed_scale=_read_scale(request, "speed_scale"),
         acceleration_scale=_read_scale(request, "acceleration_scale"),
         keep_level=level,

@@ -118,10 +118,11 @@ def test_a_turntable_is_flat_and_the_margin_is_live(arm):
         ({"kind": Marker.TRIANGLE_LIST, "points": GRID[:4]}, "three for each"),
         ({"kind": Marker.CUBE_LIST, "points": [np.nan, 0, 0]}, "cell/0"),
         ({"kind": Marker.ARROW}, "its type"),
+        ({"kind": Marker.CUBE, "scale": (400, 300, 20)}, "20 mm is 0.02"),
     ],
 )
-def test_a_bad_mesh_stops_the_robot_with_the_cause(arm, fields, words):
-    send(arm, marker(scale=1, **fields))
+def test_a_bad_marker_stops_the_robot_with_the_cause(arm, fields, words):
+    send(arm, marker(**{"scale": 1} | fields))
     arm.until(IKStatus.REJECTED, words=words)
 
 

@@ -12,6 +12,7 @@ import mink_warp_ros as mw
 from mink_warp_ros.collision import world
 from mink_warp_ros.control.poses import IDENTITY
 from mink_warp_ros.control.status import Code
+from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.nodes import obstacles
 from mink_warp_ros.nodes.editor import Editor
 from mink_warp_ros.nodes.placer import Placer
@@ -24,6 +25,7 @@ class Topic:
         context.locator.pin.return_value = IDENTITY, None
         context.node.get_publishers_info_by_topic.return_value = []
         self.editor = context.editor = Editor(mw.CollisionScene(mw.load_model()), Mock())
+        context.mechanism.tree = Joints(self.editor.scene.model)
         context.placer = Placer(self.editor, context.locator, Mock(q=[None]), time.time)
         obstacles.ObstacleTopic(context)
         self.go = threading.Event()
