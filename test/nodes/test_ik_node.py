@@ -8,10 +8,9 @@ import pytest
 import yaml
 from control_rig import frame_pose, shifted
 from diagnostic_msgs.msg import DiagnosticArray
-from ik_client import Client, pause, pose_message, set_parameter
+from ik_client import Client, pause, pose_message, report, set_parameter
 from rcl_interfaces.srv import DescribeParameters, ListParameters
 from rclpy.action import get_action_server_names_and_types_by_node
-from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from visualization_msgs.msg import MarkerArray
 
@@ -224,8 +223,9 @@ def test_diagnostics_markers_and_the_solve_service_are_wired(arm):
 
 
 def test_a_joint_state_that_is_not_a_number_is_refused(arm):
-    arm.publish("joint_states", JointState(name=["joint2"], position=[np.nan]))
+    timer = report(arm.ros, {"joint2": np.nan})  # The topic is best effort, so one may be lost.
     arm.until(IKStatus.REJECTED, words="joint2")
+    timer.cancel()
     arm.reach(NEAR)
 
 
@@ -264,6 +264,7 @@ def test_the_reference_lists_the_topics_and_the_codes(ros_module, nodes):
     }
     names |= {name[1:] for name, _ in get_action_server_names_and_types_by_node(node, "ik", "/")}
     optional = {"joint_command", "base_command", "target_com", "controller_state", "~/used_points"}
+    optional.add("~/points")  # A hidden node subscribes to it.
     assert {
         name.removeprefix("/") for name in documented("Topics and services")
     } == names | optional
@@ -282,4 +283,4 @@ def test_the_example_configuration_holds_the_defaults():
     given = dict(flat(yaml.safe_load(text)["/**"]["ros__parameters"]))
     defaults = {spec.name: spec.default for spec in ik_node.PARAMETERS}
     assert given.items() <= defaults.items()
-    assert all(f"# {name}:" in text for name in defaults.keys() - given.keys())
+    assert all(f"# {name.split('.')[-1]}:" in text for name in defaults.keys() - given.keys())
