@@ -34,7 +34,7 @@ def sections(
         "poses": partial(poses.poses, workers),
         "rates": partial(scripts.run, "pose_rates"),
         "collisions": partial(collisions.collisions, workers),
-        "safety": partial(scripts.run, "collision_safety"),
+        "safety": partial(scripts.run, "collision_safety", "command_margins"),
         "cells": partial(scripts.run, "collision_cells"),
         "scenes": partial(scripts.run, "collision_speed"),
         "planning": partial(scripts.run, "planning", arguments=[str(problems)]),

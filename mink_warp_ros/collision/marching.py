@@ -15,6 +15,7 @@ configuration, in one of two ways:
 
 - The reference is where the command starts. No sample may then be nearer than that. A distance that
   stays constant leaves a proof no slack, so between samples it is proved to keep `FLOOR` of that.
+  Of a mesh or a cloud, only the parts that start inside the margin are let off in this way.
 - The reference lies on a planned path, and the pair keeps `PLANNED` of its distance there.
 """
 
@@ -25,8 +26,8 @@ from typing import NamedTuple
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 
-from ..model.kinematics import Vector
-from .distances import Wanted, gap
+from ..model.kinematics import Pose, Vector
+from .distances import Spared, Wanted, gap
 from .placement import Known, Pair, Placement, sizes_of
 from .records import Row
 
@@ -41,6 +42,7 @@ _LEAST_REACH = 0.05  # margins, of a pair that started too near: one that touche
 _STRIDE = 0.8  # of the last reach, by which the next sample is placed beyond what is proved
 _LOOK_AHEAD = 0.05  # metres; measuring further takes fewer samples, but each costs more
 _MOST_SAMPLES = 1024
+_FAR = 1e3  # metres
 _ROUNDING = 1e-6  # metres
 
 
@@ -106,22 +108,28 @@ def prove_piece(
             def visit(seen: _Seen, pair: Pair) -> _Seen:
                 margin = reference.margin_of(pair)
                 wanted = Wanted(cutoff, hollows=notice * margin + _ROUNDING)
-                distance, there_before = _distances(there, reference, pair, wanted, margin)
+                distance, before, of_rest, _ = _measure(there, reference, pair, wanted, is_planned)
                 inner = jit.branch(
                     distance < _SAMPLED * margin,
                     lambda: _judge_near(
-                        distance, there_before, margin, is_planned, reference.travel(check, away)
+                        distance,
+                        before,
+                        margin,
+                        is_planned,
+                        bounds.speed + reference.travel(check, away),
                     ),
                     _Rule(True, FLOOR * margin, 0.0),
                 )
                 reach = jit.maximum(bounds.reach(distance, inner.floor), bounds.time(inner.least))
-                return _both(seen, _Seen(inner.is_allowed, reach, distance / margin))
+                reach = jit.minimum(reach, bounds.reach(of_rest, FLOOR * margin))
+                is_allowed = inner.is_allowed & (of_rest >= _SAMPLED * margin)
+                return _both(seen, _Seen(is_allowed, reach, distance / margin))
 
             def limit(seen: _Seen) -> Scalar:
                 return select(seen.is_allowed | (index == 0), cutoff, -math.inf)
 
             own, beyond = there.near(check, _Seen(seen.is_allowed, 2.0, 2.0), limit, visit)
-            rest = bounds.reach(jit.minimum(beyond, 1e3), FLOOR * widest)
+            rest = bounds.reach(jit.minimum(beyond, _FAR), FLOOR * widest)
             own = own._replace(reach=jit.minimum(own.reach, rest))
             first_reach.lower(check, select(index == 0, own.reach, math.inf))
             return _both(seen, own)
@@ -186,19 +194,34 @@ def _judge_near(
     return jit.choose(is_planned, planned, _Rule(no_deeper, floor, _LEAST_REACH * margin))
 
 
-def _distances(
-    there: Placement, reference: Placement, pair: Pair, wanted: Wanted, margin: Scalar
-) -> tuple[Scalar, Scalar]:
-    """A pair's distance at a sample and, only if that is too near, at the reference."""
+class _Measured(NamedTuple):
+    """The distances of one pair. The last two are measured only if the first is too near."""
 
-    # One loop measures both, since a gap is much code.
-    def measure(k: Scalar, state: tuple) -> tuple:
-        found = gap(there, pair, wanted, (k != 0, reference)).distance
-        first = found, margin, found >= _SAMPLED * margin
-        return jit.choose(k == 0, first, (state[0], found, True))
+    distance: Scalar  # at the sample
+    before: Scalar  # at the reference
+    of_rest: Scalar  # at the sample, of the parts of a mesh or cloud that were not near before
+    is_done: Scalar
 
-    distance, before, _ = jit.loop(2, measure, (0.0, 0.0, False), lambda state: state[2])
-    return distance, before
+
+def _measure(
+    there: Placement, reference: Placement, pair: Pair, wanted: Wanted, is_planned: Scalar
+) -> _Measured:
+    margin, other = reference.margin_of(pair), reference.form(pair.other)
+    is_whole = is_planned | other.is_link | jit.logical_not(other.is_concave)
+
+    def at_reference(_: Scalar) -> tuple[Pose, Scalar]:
+        own = reference.mover(pair.check.mover).pose
+        return own.relative_to(reference.other_pose(pair)), margin
+
+    # One loop measures all three, since a gap is much code.
+    def measure(k: Scalar, last: _Measured) -> _Measured:
+        spared = Spared(select(k == 2, 1, 0), at_reference)
+        found = gap(there, pair, wanted._replace(spared=spared), (k == 1, reference)).distance
+        first = last._replace(distance=found, is_done=found >= _SAMPLED * margin)
+        second = last._replace(before=found, is_done=is_whole)
+        return jit.choose(k == 0, first, jit.choose(k == 1, second, last._replace(of_rest=found)))
+
+    return jit.loop(3, measure, _Measured(0.0, 0.0, _FAR, False), lambda last: last.is_done)
 
 
 def _both(a: _Seen, b: _Seen) -> _Seen:

@@ -110,6 +110,26 @@ def test_a_start_inside_the_margin_gets_no_deeper_and_can_leave(gap, jerk):
     assert rig.scene.clearance(rig.arm.command) > rig.scene.margin
 
 
+def test_being_near_one_part_of_a_mesh_gives_no_licence_near_another(trial):
+    """The tool swings 8 mm above a floor, towards a rim that is part of the same mesh."""
+    scene, (x, _, z) = trial.scene, tool(HOME)[4:]
+    for name in list(scene.obstacles):
+        scene.remove(name)
+    floor = [(x + dx, y, z - 0.008) for dx in (-0.1, 0.1) for y in (-0.3, 0.3)]
+    rim = [(x + dx, 0.065, z + dz) for dx in (-0.1, 0.1) for dz in (0, 0.03)]
+    faces = [(0, 1, 2), (1, 2, 3)]
+    scene.add_mesh("cell", (0, 0, 0), (rim, faces))
+    ends = HOME + np.linspace(0.01, 0.14, 50)[:, None] * np.eye(7)[0]
+    shares = scene.clearance(ends) / scene.margin
+    scene.add_mesh("cell", (0, 0, 0), (floor + rim, [*faces, *np.add(faces, 4)]))
+    prover = Prover(Mechanism(ARM, ["tool"]), scene)
+    swings = [Trajectory(np.arange(2.0), np.array([[HOME, 0 * q], [q, 0 * q]])) for q in ends]
+    proved = prover.prove(np.vstack([prover.rows(0, swing, HOME) for swing in swings]))
+    nearest = np.minimum.accumulate(shares)
+    assert proved[0] and proved[nearest > 1].all() and nearest[proved].min() >= KEPT
+    assert scene.clearance(HOME) < 0.0081 and ((nearest > 0.45) & (nearest < KEPT)).any()
+
+
 def test_a_target_is_not_reached_in_collision():
     rig = shared_rig().reset(HOME)
     rig.scene.add_sphere("ball", tool(HOME)[4:], 0.02)
