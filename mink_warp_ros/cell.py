@@ -43,13 +43,11 @@ def add_described(
         raise InvalidArgument(f"'obstacle.{name}.mesh' and the shape 'mesh' need each other")
     if touching and not link:
         raise InvalidArgument(f"'obstacle.{name}.touching' needs 'obstacle.{name}.link'")
-    lengths = () if mesh else size
     if link:
         units.check_tool(f"'obstacle.{name}.pose'", pose[4:])
-        units.check_tool(f"'obstacle.{name}.size'", lengths)
+        units.check_tool(f"'obstacle.{name}.size'", () if mesh else size)
     else:
         units.check_place(f"'obstacle.{name}.pose'", pose[4:], reach)
-        units.check_size(f"'obstacle.{name}.size'", lengths, reach)
     if mesh:
         scene.add_mesh(name, pose, mesh, np.broadcast_to(size or 1.0, 3))
     else:

@@ -1,5 +1,6 @@
 """Adding, moving and removing obstacles. Each kind is one `add_` method."""
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ..exceptions import InvalidArgument, choices
+from ..model import units
 from ..model.packages import Packages
 from ..parameter import numbers
 from . import geometry
@@ -55,7 +57,8 @@ class Obstacles:
 
     always_packs = False
 
-    def __init__(self, world: jit.Tables, capacity: int, packages: Packages) -> None:
+    def __init__(self, world: jit.Tables, capacity: int, packages: Packages, reach: float) -> None:
+        self._reach = reach  # of the robot, in metres
         self._world, self._capacity, self._meshes = world, capacity, MeshLibrary(packages)
         self._lock, self._drafts = threading.RLock(), dict[int, World]()  # by the editing thread
         self._has_new_data = False
@@ -211,6 +214,12 @@ class Obstacles:
         if not isinstance(name, str) or not name:
             raise InvalidArgument(f"an obstacle's name must be text, not {name!r}")
         item = Item(kind, size, shape, unit_poses(name, pose))
+        if shape and kind not in ("plane", "points"):
+            shift = max(math.hypot(*pose[4:]) for pose in item.poses.tolist())
+            if kind == "mesh":
+                units.check_mesh(f"the mesh of {name!r}", shape.box, shift, self._reach)
+            else:
+                units.check_size(f"the size of {name!r}", shape.box, shift, self._reach)
         with self.edit():
             if (old := self._current().items.get(name)) and any(old.holds):
                 old = old.moved(range(len(old.holds)), item.poses)

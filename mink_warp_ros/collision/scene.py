@@ -15,6 +15,7 @@ from glass_kernels import jit
 from ..configuration import check_size
 from ..exceptions import InvalidArgument
 from ..limits import Limit
+from ..model import units
 from ..model.kinematics import Kinematics
 from ..model.packages import Packages, PathLike
 from ..parameter import numbers
@@ -81,7 +82,8 @@ class CollisionScene(Attachments):
         self.protected_joints = self._selection.protected_joints
         """The independent hinges and slides whose position changes a distance that is checked."""
         self._tables = tables = PairTables(self._robot)
-        super().__init__(tables.world, int(max_obstacles), Packages(None, package_dirs))
+        reach = units.reach(tables.joints, {model.geom_bodyid[g] for g in self._robot.exposed})
+        super().__init__(tables.world, int(max_obstacles), Packages(None, package_dirs), reach)
         self.margin, self._limit = margin, DistanceLimit(tables)
         self._every_dof = self._robot.dof_words(range(model.nv))
         self._options = np.array(

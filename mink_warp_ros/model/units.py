@@ -13,6 +13,7 @@ _TURN = math.tau + 0.02  # rad, with room for rounding
 _LONGEST_TOOL = 10.0  # m
 _FAR = 50.0  # m from the origin, for a robot that cannot travel
 _THICK = 10.0  # m, in an obstacle's thinnest direction
+_HUGE_MESHES = ((20.0, 20.0), (2.0, 100.0))  # m thick and long; a hall is less, a floor thinner
 _OUT_OF_RANGE = 0.5  # rad or m by which a measured joint is never past a limit
 _FAST = 15.0  # rad/s or m/s, for a joint whose model states a limit far below this
 _FASTEST = 50.0  # rad/s or m/s, for a joint whose model states none
@@ -56,10 +57,32 @@ def check_place(name: str, position: Sequence[float], robot_reach: float) -> Non
         raise millimetres(f"{name} is {distance:.4g} m from the robot", max(position, key=abs))
 
 
-def check_size(name: str, lengths: Sequence[float], robot_reach: float) -> None:
-    """Refuses a solid that dwarfs the robot. A floor or a wall is thin, so it may be any size."""
-    if lengths and min(lengths) >= _THICK and max(lengths) > _WELL_BEYOND * robot_reach:
-        raise millimetres(f"{name} is at least {min(lengths):g} m in every direction", min(lengths))
+def check_size(name: str, box: Sequence[float], shift: float, robot_reach: float) -> None:
+    """Refuses a solid that dwarfs the robot, and that either swallows it or is far from it.
+
+    A floor or a wall may be of any size, since its surface is near the robot.
+
+    Args:
+        box: The centre, the half extents and the radius of a rounded box around it.
+        shift: The furthest that its origin is placed from the model's.
+    """
+    halves = [half + box[6] for half in box[3:6]]
+    thinnest, is_huge = 2 * min(halves), 2 * max(halves) > _WELL_BEYOND * robot_reach
+    is_apart = is_far(shift - math.hypot(*halves), robot_reach)
+    if is_huge and thinnest >= _THICK and (shift < thinnest / 4 or is_apart):
+        raise millimetres(f"{name} is at least {thinnest:g} m in every direction", thinnest)
+
+
+def check_mesh(name: str, box: Sequence[float], shift: float, robot_reach: float) -> None:
+    """Refuses a mesh that is larger than a hall, or far from both its own origin and the robot."""
+    thinnest, _, longest = sorted(2 * half for half in box[3:6])
+    is_huge = longest > _WELL_BEYOND * robot_reach and any(
+        thinnest >= thick and longest >= long for thick, long in _HUGE_MESHES
+    )
+    distance = math.hypot(*(max(abs(x) - half, 0.0) for x, half in zip(box[:3], box[3:6])))
+    if is_huge or is_far(distance - shift, robot_reach):
+        fault = f"is {longest:.4g} m long" if is_huge else f"lies {distance:.4g} m from its origin"
+        raise InvalidArgument(f"{name} {fault}: is it in millimetres? Then give a scale of 0.001")
 
 
 def check_position(name: str, joint: Joint, value: float) -> None:
