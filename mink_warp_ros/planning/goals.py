@@ -79,6 +79,8 @@ class PoseSolutions:
 
         `leaves` flags the tools that are to move on from there, which do not count.
         """
+        if len(pose) == 1:  # A single tool that is at its pose leaves nothing to plan.
+            return conditions.held
         limbs, tolerances = self.space.limbs, self.solver.options.tolerances
         kinematics = Kinematics(self.space.group.tree, conditions.q0.tolist())
         misses = [

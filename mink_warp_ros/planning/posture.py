@@ -1,20 +1,21 @@
 """In a trace: how much a person would dislike ending a move at a solution of its pose.
 
 The answer is a *weight*, from 1 up, by which the move's duration is multiplied when solutions are
-compared. It grows with a change of branch, and near a joint limit or a singularity.
+compared. It grows with a change of branch, near a joint limit or a singularity, and with how far the
+links sweep. So an arm with a spare joint does not swing its shoulder to save its wrist a moment.
 
 A branch is a region of joint space that singularities bound, such as "elbow up, wrist down". So no
 joint needs a name or a role: the arm changes branch if the straight way to the solution meets a
 singularity. For Jacobians A and B at two points close together, ``det(A Bᵀ)`` is about the product
 of their manipulabilities. It is negative if one singularity lies between them, and tiny if two do.
+With a spare joint a wrist can flip without a singularity of the whole arm, so it is checked too.
 """
 
 import math
-from functools import reduce
 
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, Scalar
-from glass_kernels.vectors import add, dot, scale, sub, transpose
+from glass_kernels.vectors import add, cross, dot, scale, sub, transpose
 
 from ..model.kinematics import Matrix, Vector
 from ..model.ranges import JointRange
@@ -23,13 +24,16 @@ from .limbs import Movable
 from .space import Space
 
 # What each fault adds to the weight, at its worst. Another branch must thus be twice as quick.
-_OTHER_BRANCH, _AT_A_LIMIT, _SINGULAR = 1.0, 0.5, 0.5
+_OTHER_BRANCH, _AT_A_LIMIT, _SINGULAR = 1.0, 0.9, 0.5
+_OFF_CENTRE = 0.1  # for each joint, by the fourth power: keeps a spare joint from drifting
+_SWEEP = 0.4  # the share that is added for each of the robot's sizes that its links sweep
 
 _LIMIT_ZONE, _LIMIT_SHARE = 0.25, 0.1  # rad or m from a limit, and at most that share of the range
 _SINGULAR_VALUE = 0.1  # of the Jacobian, with lengths in radians, below which the tool is slow
 _INTERVALS = 6  # into which the straight way is split
 _FIRST = 0.02  # of the way. Before that nothing counts: a singular start is on every branch
 _DIP = 0.02  # of the lesser determinant at the ends, below which a singularity is passed
+_STRAIGHT_WRIST = 0.01  # the product of its two bends' sines, within which a wrist does not flip
 _RIDGE = 1e-4  # added to the diagonal, for the directions in which an arm can never move its tool
 
 
@@ -64,26 +68,38 @@ class Posture:
                 for variable, value in zip(jit.flatten(before[k]), jit.flatten(now)):
                     variable.value = value
 
-        weight: Scalar = 1.0 + _AT_A_LIMIT * self._nearness_to_limits(x)
+        weight: Scalar = 1.0 + self._for_limits(x)
+        wrists = self._wrists(x0), self._wrists(x)
         for k, matrix in enumerate(before):
             end = [[variable.value for variable in row] for row in matrix]
             volume = _determinant(end, end, _RIDGE)
             same = least[k].value > _DIP * jit.minimum(first[k].value, volume)
             # The product of σ² / (σ² + μ²) over the singular values σ: near 1 unless one is small.
             ease = volume / _determinant(end, end, _SINGULAR_VALUE**2)
+            same &= wrists[0][k] * wrists[1][k] > -_STRAIGHT_WRIST
             weight += jit.select(same, 0.0, _OTHER_BRANCH)
             weight += _SINGULAR * jit.select(ease > 0.0, 1.0 - ease, 1.0) ** 2  # also for NaN
-        return weight
+        return weight * (1.0 + _SWEEP / self._space.size * self._space.travel(way))
 
-    def _nearness_to_limits(self, x: Vector) -> Scalar:
-        """From 0, if no joint is in the zone of a limit, to 1 if one is on a limit."""
-        depths = [
-            1.0 - jit.minimum(value - r.lower, r.upper - value) * (1.0 / limit_zone(r))
-            if 0.0 < r.width < math.inf
-            else 0.0
-            for r, value in zip(self._space.group.ranges, x)
-        ]
-        return reduce(jit.maximum, self._movable.columns([depths])[0], 0.0) ** 2
+    def _for_limits(self, x: Vector) -> Scalar:
+        """What the limits add: much for the joint that is nearest to one, and a little for all."""
+        deepest, off_centre = 0.0, 0.0
+        for r, value, held in zip(self._space.group.ranges, x, self._movable.held):
+            if 0.0 < r.width < math.inf:
+                away = jit.select(held, 0.0, abs(value - r.middle))
+                deepest = jit.maximum(deepest, 1.0 + (away - 0.5 * r.width) * (1.0 / limit_zone(r)))
+                off_centre += (away * (2.0 / r.width)) ** 4
+        return _AT_A_LIMIT * deepest**2 + _OFF_CENTRE * off_centre
+
+    def _wrists(self, x: Vector) -> list[Scalar]:
+        """For each tool, the triple product of its last three axes. A flip changes its sign."""
+        kinematics, bends = self._space.kinematics(x, self._q0), list[Scalar]()
+        for goal in self._goals:
+            axes = kinematics.axes(goal.frame.body)
+            spins = [axes[dof].spin for dof in sorted(axes)[-3:]]
+            has_wrist = len(spins) == 3 and len(goal.about) > 1
+            bends.append(dot(spins[0], cross(spins[1], spins[2])) if has_wrist else 0.0)
+        return bends
 
     def _jacobians(self, x: Vector) -> list[Matrix]:
         """Each tool's Jacobian for the axes that count, transposed if it is taller than wide."""
