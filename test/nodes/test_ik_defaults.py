@@ -13,6 +13,7 @@ import mink_warp_ros as mw
 from mink_warp_ros.action import Move
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.ik_node import IKNode
+from mink_warp_ros.srv import Solve
 
 ARM = mw.load_model()
 HOME = ARM.key("home").qpos
@@ -25,6 +26,13 @@ SLIDE = """<robot name="r"><link name="base"/><link name="tool">{}</link>
   <limit lower="0" upper="1" velocity="1"/></joint></robot>"""
 NO_SHAPES = SLIDE.format("")
 NO_MESH = SLIDE.format('<collision><geometry><mesh filename="gone.stl"/></geometry></collision>')
+
+
+def test_a_default_node_solves_for_no_pose_inside_the_robot(ros):
+    ros.start("ik_node", switchable_solvers=False, moves=False)
+    inside = np.array([0.6, 1.1, 0.3, -2.9, -0.8, 1.6, -1.2])  # The tool is in the base.
+    poses = [pose_message(frame_pose(ARM, "tool", q)) for q in (HOME, inside)]
+    assert ros.call(Solve, "/ik/solve", Solve.Request(targets=poses)).success == [True, False]
 
 
 def test_a_default_node_goes_round_a_box_that_it_is_sent(ros):

@@ -65,7 +65,11 @@ def ik(ros_module):
     ros = ros_module
     ros.start("sim_node", robots=["a", "b"])
     process = ros.start(
-        "ik_node", robots=["a", "b"], base_poses={"b": BASE}, switchable_solvers=False
+        "ik_node",
+        robots=["a", "b"],
+        base_poses={"b": BASE},
+        switchable_solvers=False,
+        avoid_collisions=False,
     )
     answers = ros.record(BatchSolutions, "ik/batch_solutions")
     statuses = ros.record(IKStatus, "a/ik_status")
