@@ -1,8 +1,8 @@
 """In a trace: how much a person would dislike ending a move at a solution of its pose.
 
 The answer is a *weight*, from 1 up, by which the move's duration is multiplied when solutions are
-compared. It grows with a change of branch, near a joint limit or a singularity, and with how far the
-links sweep. So an arm with a spare joint does not swing its shoulder to save its wrist a moment.
+compared. It grows with a change of branch, near a joint limit or a singularity, and with how far
+the links sweep. So a redundant arm does not swing its shoulder to save its wrist a moment.
 
 A branch is a region of joint space that singularities bound, such as "elbow up, wrist down". So no
 joint needs a name or a role: the arm changes branch if the straight way to the solution meets a

@@ -1,6 +1,8 @@
 """Moves of the built-in arm: clear by MuJoCo's distances, and within the limits by SciPy's."""
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from planning_support import (
     ARM,
     DOWN,
     HOME,
+    PATIENT,
     arm_planner,
     check_failure,
     check_motion,
@@ -18,6 +21,7 @@ from planning_support import (
     z_axes,
 )
 from scipy.spatial.transform import Rotation
+from toy_robots import SIX_AXES
 
 import mink_warp_ros as mw
 from evaluation.planning import limit_shares, sampled
@@ -54,6 +58,29 @@ def test_paths_and_motions_keep_the_margin_among_thin_obstacles(planner):
         q = check_motion(planner, planner.to_pose(q0, pose), q0)
         distance, angle = errors(poses_of(ARM, "tool", q[-1:]), pose)
         assert distance <= 1e-4 and angle <= 1e-3 and gaps(scene, q).min() >= KEPT
+
+
+def test_a_planner_with_no_options_keeps_the_robot_off_itself():
+    careful = mw.MotionPlanner(ARM, "tool", timeout=PATIENT)
+    scene, rows = careful.collisions, np.random.default_rng(0).uniform(*ARM.jnt_range.T, (2000, 7))
+    ends = rows[scene.clearance(rows) > 0.012]
+    hitting = [(a, b) for a, b in pairwise(ends) if not scene.is_free(np.linspace(a, b)).all()]
+    assert len(hitting) >= 5
+    for q0, q1 in hitting[:5]:
+        assert gaps(scene, np.array([q0, q1]), step=0.02).min() < 0
+        q = check_motion(careful, careful.to_joints(q0, q1), q0)
+        assert gaps(scene, q, step=0.02).min() > 0
+    assert mw.MotionPlanner(ARM, "tool", collisions=None).collisions is not None
+    assert mw.MotionPlanner(ARM, "tool", collisions=False).collisions is None
+
+
+def test_a_model_whose_meshes_are_missing_is_refused_with_the_remedy():
+    urdf = SIX_AXES.replace('<sphere radius="0.015"/>', '<mesh filename="package://gone/a.stl"/>')
+    with warnings.catch_warnings(action="ignore", category=mw.ModelWarning):
+        model = mw.load_model(urdf)
+    with pytest.raises(mw.MissingMeshes, match=r"package_dirs.*collisions=False"):
+        mw.MotionPlanner(model, "tool")
+    assert mw.MotionPlanner(model, "tool", collisions=False).collisions is None
 
 
 def test_a_speck_that_only_grazes_the_straight_way_is_avoided(planner):
