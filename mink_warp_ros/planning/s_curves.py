@@ -47,5 +47,5 @@ def _boxes(way: float, velocity: float, acceleration: float, jerk: float) -> tup
     if run < push + ramp:  # Nor that of velocity.
         ramp = min(acceleration / jerk, math.cbrt(0.5 * way / jerk))
         push = max(0.5 * (math.sqrt(ramp * ramp + 4.0 * way / acceleration) - ramp), ramp)
-    run, push, ramp = (max(math.ceil(length / TICK), 1) for length in (run, push, ramp))
-    return max(run, push + ramp), push, ramp
+    push, ramp = math.ceil(push / TICK) or 1, math.ceil(ramp / TICK) or 1
+    return max(math.ceil(run / TICK), push + ramp), push, ramp

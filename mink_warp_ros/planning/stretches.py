@@ -40,7 +40,7 @@ class Planned(Trajectory):
     @staticmethod
     def between_own_ends(motion: Trajectory, reach: float = 1.0) -> "Planned":
         """The motion as one stretch."""
-        stretch = Stretch(float(motion.times[-1]), motion.knots[[0, -1], 0], reach)
+        stretch = Stretch(float(motion.times[-1]), motion.knots[:, 0].take((0, -1), axis=0), reach)
         return Planned(motion.times, motion.knots, (stretch,))
 
 

@@ -8,6 +8,7 @@ All geoms of a moving link count as one here. Fixed geoms, such as those of a ce
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 from glass_kernels import jit
@@ -145,8 +146,8 @@ class TightPairs:
         return most.value
 
     def first_row(self, key: Scalar) -> Scalar:
-        """The first row that may have this key, or `MAX_TIGHT`."""
-        return jit.select(self.count.value > 0, self._first[key & (_BUCKETS - 1)], MAX_TIGHT)
+        """The first row that may have this key, or `MAX_TIGHT`. The table must not be empty."""
+        return self._first[key & (_BUCKETS - 1)]
 
     def next_row(self, i: Scalar) -> Scalar:
         """The row after i that may have the same key, or `MAX_TIGHT`."""
@@ -182,7 +183,7 @@ class _Relaxed(Rooms):
 
     def of_pair(self, pair: Pair, most: Scalar) -> Need:
         tight, full = self._tight, super().of_pair(pair, most).room
-        ends, key = self._demand.ends, key_of(self._at, pair)
+        ends = self._demand.ends
 
         def apply(i: Scalar, old: _Eased) -> _Eased:
             moved = Place.of(self._at, tight.pair(self._at, i)).distance_to(tight.place(i))
@@ -197,7 +198,7 @@ class _Relaxed(Rooms):
             )
             return jit.choose(room < full, new, old)
 
-        def step(i: Scalar, eased: _Eased) -> tuple[Scalar, _Eased]:
+        def step(key: Scalar, i: Scalar, eased: _Eased) -> tuple[Scalar, _Eased]:
             is_pair = tight.key[i] == key
             counts = (tight.end[i] == ends[0]) | (tight.end[i] == ends[1]) | (ends[1] == ANY_END)
             return tight.next_row(i), jit.branch(is_pair & counts, lambda: apply(i, eased), eased)
@@ -208,7 +209,11 @@ class _Relaxed(Rooms):
             within = self._at.margin_of(pair) + tight.spread[i]
             return tight.place(i).pose, jit.select(row >= 0, within, _UNWANTED)
 
-        eased = jit.walk(tight.first_row(key), MAX_TIGHT, step, _Eased(full))
+        def look_up() -> _Eased:
+            key = key_of(self._at, pair)
+            return jit.walk(tight.first_row(key), MAX_TIGHT, partial(step, key), _Eased(full))
+
+        eased = jit.branch(tight.count.value > 0, look_up, _Eased(full))
         elsewhere = jit.select(eased.spares_all, eased.room, full)
         return Need(eased.room, elsewhere, Spared(len(eased.rows), spared_pose))
 
@@ -244,15 +249,13 @@ class ProofRooms(_Relaxed):
         return self._blamed[0], self._blamed[1]
 
     def of_check(self, check: Row) -> Scalar:
-        def is_in_it() -> Scalar:
-            own, (first, second) = party(check.mover), self._only
-            return (own == party(first.mover)) | (own == party(second))
+        def if_in_it() -> Scalar:
+            forms = check.mover, self._only.check.mover, self._only.other
+            own, first, second = (self._at.form(form).party for form in forms)
+            return jit.select((own == first) | (own == second), room, _UNWANTED)
 
-        def party(form: Scalar) -> Scalar:
-            return self._at.form(form).party
-
-        wanted = jit.branch(self._demand.only >= 0, is_in_it, True)
-        return jit.branch(wanted, lambda: _Relaxed.of_check(self, check), _UNWANTED)
+        room = super().of_check(check)
+        return jit.branch(self._demand.only >= 0, if_in_it, room)
 
     def of_pair(self, pair: Pair, most: Scalar) -> Need:
         need = super().of_pair(pair, most)
