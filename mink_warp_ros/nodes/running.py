@@ -32,8 +32,8 @@ def run(make_node: Callable[[], Node], args: Sequence[str] | None = None) -> int
     If the node has a method `wind_down`, spinning goes on after the signal until that returns
     true. A `MinkWarpError` becomes one line on standard error and exit code 1.
     """
-    for number in _SIGNALS:  # While starting there is nothing to wind down.
-        signal.signal(number, signal.default_int_handler)
+    for number in _SIGNALS:
+        signal.signal(number, _abandon_start)
     gc.disable()  # Until `_spin`. What start-up builds stays, so collecting would find nothing.
     try:
         _init(args)
@@ -51,6 +51,13 @@ def run(make_node: Callable[[], Node], args: Sequence[str] | None = None) -> int
         gc.enable()
         rclpy.try_shutdown()
     return 0
+
+
+def _abandon_start(*_: Any) -> None:
+    """Nothing needs winding down yet. A second signal ends the wait for a running compiler."""
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    raise KeyboardInterrupt
 
 
 def _init(args: Sequence[str] | None) -> None:
