@@ -16,6 +16,7 @@ from mink_warp_ros.exceptions import (
 )
 from mink_warp_ros.nodes import ik_files, ik_parameters
 from mink_warp_ros.nodes.cell import add_obstacles, declare_obstacles, robot_scene
+from mink_warp_ros.nodes.robot import declare_bases
 from mink_warp_ros.ros_parameters.specs import ParameterValues, number
 from mink_warp_ros.ros_parameters.typos import refuse_typos
 
@@ -42,9 +43,8 @@ def read_parameters(path: str | os.PathLike[str] | None) -> ParameterValues:
     values = ParameterValues(ik_files.read(path) if path else {})
     try:
         values.declare(*ik_parameters.SHARED)
-        for robot in values["robots"] or ():
-            values.declare(*ik_parameters.of_robot(robot))
-        refuse_typos(values.given, [*values, *ik_parameters.names()])
+        refuse_typos(values.given, ik_parameters.names())
+        declare_bases(values)
         declare_obstacles(values)
     except InvalidArgument as error:
         raise InvalidArgument(f"{path}: {error}") from None

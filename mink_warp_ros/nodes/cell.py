@@ -21,12 +21,12 @@ class Cell(NamedTuple):
 
     Attributes:
         no_scene: Without a scene, a sentence that gives the cause and the remedy.
-        may_plan: False if the robot has shapes that should be checked, and cannot be.
+        no_moves: Why nothing may be planned, if the robot has shapes that cannot be checked.
     """
 
     scene: CollisionScene | None
     no_scene: str = ""
-    may_plan: bool = True
+    no_moves: str = ""
 
 
 def declare_obstacles(values: ParameterValues) -> None:
@@ -55,7 +55,7 @@ def make_cell(mechanism: Mechanism, values: ParameterValues) -> Cell:
         remedy = f"{error}; or set 'avoid_collisions' to false, to move without checking"
         if not isinstance(error, MissingMeshes):
             raise ModelError(remedy) from None
-        return Cell(None, f"Collisions are not checked, and no move is planned: {remedy}.", False)
+        return Cell(None, f"Collisions are not checked, and no move is planned: {remedy}.", remedy)
     add_obstacles(scene, values)
     for name in values["obstacles"] or ():
         if link := values[f"obstacle.{name}.link"]:

@@ -26,7 +26,7 @@ from mink_warp_ros.nodes.locator import Locator
 from mink_warp_ros.nodes.loop import Loop
 from mink_warp_ros.nodes.parameters import Parameters, Values
 from mink_warp_ros.nodes.placer import Placer
-from mink_warp_ros.nodes.robot import check_units
+from mink_warp_ros.nodes.robot import check_units, declare_bases
 from mink_warp_ros.nodes.statuses import Statuses
 from mink_warp_ros.trajectory import Trajectory
 
@@ -65,7 +65,7 @@ class Context:
         self.robots = list(parameters["robots"] or [""])
         for robot in filter(None, self.robots):
             validate_topic_name(topic(robot, "ik_status"))
-            parameters.declare(*ik_parameters.of_robot(robot))
+        declare_bases(parameters)
         if len({node.resolve_topic_name(topic(r, "ik_status")) for r in self.robots}) < len(
             self.robots
         ):
@@ -133,8 +133,8 @@ class Context:
     @cached_property
     def moves(self) -> Moves | None:
         try:
-            if not self._cell.may_plan:
-                raise MinkWarpError(self.no_scene.removesuffix("."))
+            if self._cell.no_moves:
+                raise MinkWarpError(self._cell.no_moves)
             if self.parameters["moves"]:
                 previews = self._threads(_PREVIEW_WORKERS, "previews")
                 return self.controller.enable_moves(self.workers, self.loop.wake, previews)

@@ -66,8 +66,7 @@ class IKNode(Node):
             ik_files.check(path, self.get_fully_qualified_name())
         values = Parameters(self)
         values.declare(*PARAMETERS)
-        bases = [f"base_poses.{robot}" for robot in values["robots"] or ()]
-        refuse_typos(values.given, [*values, *ik_parameters.names(), *bases, "use_sim_time"])
+        refuse_typos(values.given, [*values, *ik_parameters.names(), "use_sim_time"])
         with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
             try:
                 context = Context(self, values, self._stand_ins, self._cleanup)

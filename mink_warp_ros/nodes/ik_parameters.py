@@ -181,8 +181,8 @@ def of_obstacle(name: str) -> list[Spec]:
 
 
 def names() -> list[str]:
-    """The names of all of these parameters, with `*` for a frame's or an obstacle's name."""
-    return [spec.name for spec in (*SHARED, *of_frame("*"), *of_obstacle("*"))]
+    """The names of all of these parameters, with `*` for the part that the user chooses."""
+    return [spec.name for spec in (*SHARED, *of_frame("*"), *of_robot("*"), *of_obstacle("*"))]
 
 
 def settings(values: Values, frames: Sequence[str], stated: JointLimits | None = None) -> Settings:

@@ -34,6 +34,18 @@ def read_srdf(model: mujoco.MjModel, values: Values) -> Semantics:
     return read_semantics(model, values["srdf"], values["xacro_args"], values["package_dirs"] or ())
 
 
+def declare_bases(values: ParameterValues) -> None:
+    """Declares `base_poses.*`. One for an unknown robot is refused if some robot has none."""
+    robots = values["robots"] or ()
+    for name in robots:
+        values.declare(*ik_parameters.of_robot(name))
+    if robots and all(values[f"base_poses.{name}"] is not None for name in robots):
+        return
+    for name in values.given:
+        if name.startswith("base_poses.") and name not in values:
+            raise InvalidArgument(f"'{name}' is for none of the 'robots': {choices(robots)}")
+
+
 def read_frames(
     model: mujoco.MjModel, values: ParameterValues, instead: Sequence[str] = ()
 ) -> list[str]:

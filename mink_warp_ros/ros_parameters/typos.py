@@ -16,8 +16,7 @@ def refuse_typos(given: Collection[str], known: Collection[str]) -> None:
     A known name may have `*` for a part that the user chooses, as in `obstacle.*.size`.
     """
     for name in given:
-        chosen = name.partition(".")[2].rpartition(".")[0]
-        candidates = [each.replace("*", chosen) for each in known if chosen or "*" not in each]
+        candidates = [each for pattern in known if (each := _filled(pattern, name))]
         if name in candidates or name in _OTHER_WORDS:
             continue
         # Beside `frames`, a `frame` is not meant to set it again.
@@ -27,6 +26,15 @@ def refuse_typos(given: Collection[str], known: Collection[str]) -> None:
                 f"there is no parameter '{name}': did you mean '{right}'? "
                 "If it is another node's, put it under that node's name"
             )
+
+
+def _filled(pattern: str, name: str) -> str:
+    """The pattern with its `*` replaced by that part of `name`. It is empty if there is none."""
+    if "*" not in pattern:
+        return pattern
+    chosen = name.partition(".")[2]
+    chosen = chosen if pattern.endswith("*") else chosen.rpartition(".")[0]
+    return chosen and pattern.replace("*", chosen)
 
 
 def described(
