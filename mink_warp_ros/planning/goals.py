@@ -66,7 +66,7 @@ class PoseSolutions:
 
     def completed(self, conditions: Conditions, poses: np.ndarray, given: np.ndarray) -> np.ndarray:
         """Returns (..., frames, 7) poses, with the tools that are not `given` as they are at q0."""
-        if given.all():
+        if all(given.tolist()):
             return poses
         kinematics = Kinematics(self.space.group.tree, conditions.q0.tolist())
         here = [goal.pose(kinematics).wxyz_xyz() for goal in self._goals(conditions)]

@@ -29,6 +29,7 @@ class Limbs:
             return [joint in joints for joint in group.joints]
 
         self.drives = np.array([moving(tool.body) for tool in tools])
+        self._unused = ~self.drives.any(axis=0)
         chains = {tuple(moving(joint.body)) for joint in group.joints}
         tips = [c for c in chains if not any(c != d and all(np.less_equal(c, d)) for d in chains)]
         limbs = defaultdict(list)
@@ -42,7 +43,9 @@ class Limbs:
 
     def held_for_frames(self, given: np.ndarray) -> np.ndarray:
         """Returns (n,) flags for the joints that move no `given` tool, or that move another."""
-        return self.drives[~given].any(axis=0) | ~self.drives[given].any(axis=0)
+        if all(given.tolist()):
+            return self._unused
+        return self._unused | self.drives[~given].any(axis=0)
 
 
 class Movable:

@@ -25,10 +25,13 @@ def quickened(engine: Engine, conditions: Conditions, motion: Trajectory) -> Tra
     if not 1 < len(motion.times) <= _STRAIGHT_KNOTS:
         return motion
     start, goal = motion.knots[0, 0], motion.knots[-1, 0]
-    boxes = list(map(_boxes, abs(goal - start).tolist(), *conditions.limits.tolist()))
-    total = max(map(sum, boxes))
-    if total * TICK > _WORTHWHILE * motion.duration:
+    joints = list(zip(abs(goal - start).tolist(), *conditions.limits.tolist()))
+    slowest = max(joints, key=lambda joint: joint[0] / joint[1])  # It usually settles the matter.
+    most = _WORTHWHILE * motion.duration / TICK
+    if any(sum(_boxes(*joint)) > most for joint in (slowest, *joints)):
         return motion
+    boxes = [_boxes(*joint) for joint in joints]
+    total = max(map(sum, boxes))
     _, push, ramp = np.array(boxes).T
     run, rising = total - push - ramp, np.array([0 * ramp, ramp, push, push + ramp])
     kinks, peaks = np.vstack([rising, run + rising]), (goal - start) / (run * push * TICK**2)
