@@ -1,7 +1,7 @@
 """How much of each pair's margin the controller's commands keep, among thin obstacles.
 
-Run it as `python -m benchmarks.command_margins [--runs N] [--robot NAME]`. The last line is the
-result, as JSON. It exits with 1 if a run keeps less than 80%.
+Run it as `python -m benchmarks.command_margins [--runs N] [--robot NAME] [--kinds ...]`. The last
+line is the result, as JSON. It exits with 1 if a run keeps less than 80%.
 """
 
 import argparse
@@ -21,9 +21,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="of each kind and jerk setting")
     parser.add_argument("--robot", choices=ROBOTS, help="in place of the built-in arm")
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     arguments, rows = parser.parse_args(), []
     trial, seeds = MarginTrial(FLEET, arguments.robot), range(max(arguments.runs // FLEET, 1))
-    for kind, jerk_limited in itertools.product(KINDS, (False, True)):
+    for kind, jerk_limited in itertools.product(arguments.kinds, (False, True)):
         runs = [run for seed in seeds for run in trial.run(kind, jerk_limited, seed)]
         share, travel, arrived = np.transpose(runs)
         if np.mean(travel > 0) < 0.9:

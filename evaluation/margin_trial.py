@@ -1,5 +1,6 @@
 """Seeded runs of the controller among thin obstacles. MuJoCo and coal judge each pair's margin."""
 
+import bisect
 import itertools
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ class MarginJudge(Judge):
     def __init__(self, scene):
         model = scene.model
         super().__init__(model, scene.obstacles)
-        self.model.geom_margin[:] = self.model.body_margin[:] = MEASURED / 2
+        self.model.geom_margin[:] = self.model.body_margin[:] = MEASURED / 2  # A pair's two add up.
         # The copy keeps the order of the geoms, and has the obstacles after those of the world.
         own = np.flatnonzero(model.geom_contype)
         first, count = np.sum(model.geom_bodyid[own] == 0), len(scene.obstacles)
@@ -61,27 +62,28 @@ class MarginJudge(Judge):
         lengths = np.linalg.norm(model.body_pos, axis=1)
         shapes = (model.geom_rbound + np.linalg.norm(model.geom_pos, axis=1))[own].max()
         self._levers = np.array([lengths[body + 1 :].sum() + shapes for body in model.jnt_bodyid])
+        # For each geom of the serial arm, how many of the joints carry it. Those move no pair.
+        above = model.jnt_bodyid.searchsorted(self.model.geom_bodyid, "right")
+        self._above = np.minimum(above, model.njnt - 1).tolist()
 
     def near(self, q, margins):
-        """The pairs within `MEASURED`, and their distances. Those inside `margins` are coal's."""
+        """Each pair within `MEASURED`, with its distance. Inside `margins`, that is coal's."""
         model, data = self.model, self.data
         data.qpos[:] = q
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
-        a, b = data.contact.geom.T
-        counts = margins[a, b] > 0
-        a, b, distances = a[counts], b[counts], data.contact.dist[counts]
-        for i in np.flatnonzero(distances < 0.9 * margins[a, b]):
-            shapes = (self._shapes[g].on(data, model.geom_bodyid[g]) for g in (a[i], b[i]))
-            distances[i] = triangles.distance(*shapes)
-        return a, b, distances
+        for (a, b), distance in zip(data.contact.geom.tolist(), data.contact.dist.tolist()):
+            if (margin := margins.item(a, b)) > 0:
+                if distance < 0.9 * margin:
+                    shapes = (self._shapes[g].on(data, model.geom_bodyid[g]) for g in (a, b))
+                    distance = triangles.distance(*shapes)
+                yield a, b, distance
 
     def lowered_to(self, q):
         """The margins, or the distances at q where those are less."""
         margins = self.margins.copy()
-        a, b, distances = self.near(q, self.margins / 0.9)
-        for pair in ((a, b), (b, a)):
-            np.minimum.at(margins, pair, distances)
+        for a, b, distance in self.near(q, self.margins / 0.9):
+            margins[a, b] = margins[b, a] = min(margins[a, b], distance)
         return margins
 
     def share(self, path, margins):
@@ -89,13 +91,18 @@ class MarginJudge(Judge):
 
         Rows are passed over only as far as no pair could fall to `KEPT` of its margin.
         """
-        travel = np.r_[0.0, np.cumsum(abs(np.diff(path, axis=0)) @ self._levers)]
-        least, row = 1.0, 0
+        # travels[k]: how far the joints from number k on may have moved any point, up to each row
+        moved = np.cumsum(abs(np.diff(path, axis=0, prepend=path[:1])) * self._levers, axis=0)
+        travels = np.cumsum(moved[:, ::-1], axis=1).T[::-1].tolist()
+        least, row, unseen = 1.0, 0, MEASURED - KEPT * np.nanmax(margins)
         while row < len(path):
-            a, b, distances = self.near(path[row], margins)
-            least = (distances / margins[a, b]).min(initial=least)
-            spare = (distances - KEPT * margins[a, b]).min(initial=MEASURED / 2 - KEPT * MARGIN)
-            row = max(row + 1, travel.searchsorted(travel[row] + spare, "right"))
+            spare = {0: unseen}
+            for a, b, distance in self.near(path[row], margins):
+                margin, k = margins.item(a, b), min(self._above[a], self._above[b])
+                least = min(least, distance / margin)
+                spare[k] = min(distance - KEPT * margin, spare.get(k, unseen))
+            ends = (bisect.bisect(travels[k], travels[k][row] + x) for k, x in spare.items())
+            row = max(row + 1, min(ends))
         return least
 
 

@@ -116,6 +116,11 @@ class Mover:
             self.curve = None
             self._lose_place()
 
+    def hold(self, start: float) -> None:
+        """One tick of a robot that may not move."""
+        self._refused_since = math.inf
+        self.brake(start)
+
     def brake(self, start: float) -> None:
         """Brakes along the route, from the first knot that may still change."""
         if self._passage and self.curve is not None:
@@ -156,7 +161,7 @@ class Mover:
     def ask(self, start: float) -> None:
         """Has the move planned from where the command will be."""
         means, goal = self._means, self.move.goal
-        if self._passage and goal.is_free and self._passage.drives_at(start):
+        if self.curve and self._passage and goal.is_free and self._passage.drives_at(start):
             further = self._paced(self._passage, start, start + Moving.LEAD)
             if not self._try(further, start):
                 self.brake(start)

@@ -166,7 +166,7 @@ class Moves:
                 mover.drive(start, world)
                 self._report(robot, mover)
             else:
-                mover.brake(start)
+                mover.hold(start)
             if mover.curve is not None:
                 curves[robot] = mover.curve
         return curves
