@@ -21,7 +21,8 @@ def check_start_range(space: Space, x0: np.ndarray) -> None:
 def check_goal_range(space: Space, x0: np.ndarray, x1: np.ndarray) -> None:
     """Raises `NotPlanned` if the goal is out of range, and further out than the start."""
     for i, (r, start, value) in enumerate(zip(space.group.ranges, x0.tolist(), x1.tolist())):
-        if not min(r.lower - _ROUNDING, start) <= value <= max(r.upper + _ROUNDING, start):
+        too_low = value < r.lower - _ROUNDING and value < start
+        if too_low or (value > r.upper + _ROUNDING and value > start):
             raise _out_of_range(space, "goal", i, value)
 
 

@@ -29,7 +29,7 @@ class Limbs:
             return [joint in joints for joint in group.joints]
 
         self.drives = np.array([moving(tool.body) for tool in tools])
-        self._unused = ~self.drives.any(axis=0)
+        self._unused = self.drives.sum(axis=0) == 0
         chains = {tuple(moving(joint.body)) for joint in group.joints}
         tips = [c for c in chains if not any(c != d and all(np.less_equal(c, d)) for d in chains)]
         limbs = defaultdict(list)
