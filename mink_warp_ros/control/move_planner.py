@@ -1,16 +1,18 @@
 """Plans the moves of a fleet on other threads, and checks a route again when the scene changes."""
 
 import math
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.control.errands import Errand, Job, Leg
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.move import Goal
 from mink_warp_ros.control.pacing import Route
@@ -24,31 +26,7 @@ from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanS
 from mink_warp_ros.planning.stretches import ANYWHERE, Planned, Stretch, stretches_of
 from mink_warp_ros.trajectory import Trajectory
 
-Result = TypeVar("Result")
-
-
-class Leg(NamedTuple):
-    """A route, from that τ on. Between two legs the robot is at rest."""
-
-    route: Route
-    progress: float = 0.0
-
-
-class Errand(NamedTuple):
-    """What a worker is asked to plan.
-
-    Attributes:
-        q: The whole configuration at the start. `velocity` is that of the commanded joints.
-        first_q: Where the move began: what the goal leaves open is taken from there.
-        rejoin: In place of a new plan, the way back onto this leg.
-    """
-
-    robot: int
-    goal: Goal
-    q: np.ndarray
-    first_q: np.ndarray
-    velocity: np.ndarray | None = None
-    rejoin: Leg | None = None
+_OF_TOLERANCE = (PlanStatus.OUT_OF_REACH, PlanStatus.CANNOT_FOLLOW)
 
 
 class Plan(NamedTuple):
@@ -72,19 +50,6 @@ class Plan(NamedTuple):
         """`sentence`, and then any remark of the planner's, such as that a speed is missed."""
         remark = self.message
         return f"{sentence} {remark[0].upper()}{remark[1:]}." if remark else sentence
-
-
-class Job(Generic[Result]):
-    """Work that a worker has been asked for."""
-
-    def __init__(self, future: Future[Result], abort: Abort) -> None:
-        self._future, self._abort = future, abort
-        self.done, self.result = future.done, future.result
-
-    def cancel(self) -> None:
-        """Frees its worker at once, for other robots' plans. The result then means nothing."""
-        self._future.cancel()
-        self._abort.set()
 
 
 Planning = Job[Plan]
@@ -122,6 +87,7 @@ class MovePlanner:
         )
         self._planner.compile()
         self._tool_paths = deque[Route](maxlen=Moving.TOOL_PATHS_KEPT)
+        self._loosened = threading.Lock()
         self._ranges = np.array([each[1:3] for each in mechanism.group.ranges]).T
         others = (j for j in mechanism.tree.independent(None) if j not in mechanism.moved)
         self.others = np.array([entry for joint in others for entry in joint.entries], int)
@@ -135,8 +101,7 @@ class MovePlanner:
         planner.set_limits(most[0], most[1], settings.max_jerk)
         self._offsets = settings.offsets * (frames // len(settings.offsets))
         planner.offset, planner.timeout = self._offsets, settings.planning_timeout
-        for name, tolerance in _tolerances(settings).items():
-            setattr(planner, name, tolerance)
+        self._set_tolerances(_tolerances(settings))
 
     def submit(self, errand: Errand, is_preview: bool = False) -> Planning:
         abort, workers = Abort(), self._previews if is_preview else self._workers
@@ -214,6 +179,8 @@ class MovePlanner:
         if goal.trajectory is not None:
             return self._rejoined(errand, Leg(self._given(errand, goal.trajectory))), ""
         result = self._motion(errand)
+        if goal.poses is not None and result.status in _OF_TOLERANCE:
+            result = self._loosely(errand, result)
         leg = self._leg(result)
         if goal.straight:
             self._tool_paths.append(leg.route)
@@ -274,6 +241,30 @@ class MovePlanner:
             return planner.along(q, lines, goal.tool_speed, **options)
         return planner.to_pose(q, {frame: both[1][0] for frame, both in given.items()}, **options)
 
+    def _loosely(self, errand: Errand, failure: MotionResult) -> MotionResult:
+        """Plans again with the settings' tolerances, if they are looser than the default ones.
+
+        An arm with few joints may need them. A plan that another robot makes meanwhile may use
+        them too, and is then still within the settings.
+        """
+        loose = {
+            name: tolerance - 0.5 * getattr(Settings, name)
+            for name in _tolerances(self._settings)
+            if (tolerance := getattr(self._settings, name)) > getattr(Settings, name)
+        }
+        if not loose:
+            return failure
+        with self._loosened:
+            self._set_tolerances(loose)
+            try:
+                return self._motion(errand)
+            finally:
+                self._set_tolerances(_tolerances(self._settings))
+
+    def _set_tolerances(self, tolerances: dict[str, Any]) -> None:
+        for name, tolerance in tolerances.items():
+            setattr(self._planner, name, tolerance)
+
     def _joint_goal(self, errand: Errand) -> dict[str, float]:
         """The joints that the goal names, and the others of their limbs as the move found them."""
         names, addresses = self._mechanism.joints, self._mechanism.addresses
@@ -329,7 +320,7 @@ class MovePlanner:
 
 
 def _tolerances(settings: Settings) -> dict[str, Any]:
-    """The planner's, which leave the robot at least half of the settings' for following."""
+    """The planner's usual tolerances, which leave the robot at least half of the settings'."""
     position, orientation = Moving.TOLERANCES
     return {
         "position_tolerance": min(0.5 * settings.position_tolerance, position),

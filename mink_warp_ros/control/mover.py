@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mink_warp_ros.control.errands import Errand, Leg
 from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.move import Move, Outcome
-from mink_warp_ros.control.move_planner import Errand, Leg, MovePlanner, Plan, Planning
+from mink_warp_ros.control.move_planner import MovePlanner, Plan, Planning
 from mink_warp_ros.control.pacing import Pacer, Passage, knot_interval
 from mink_warp_ros.control.poses import WxyzXyz, compose
 from mink_warp_ros.control.proving import Prover

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from mink_warp_ros.control import records
+from mink_warp_ros.control.errands import Errand
 from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.governor import Limits
 from mink_warp_ros.control.mechanism import Mechanism
 from mink_warp_ros.control.move import Goal, Move, Outcome
-from mink_warp_ros.control.move_planner import Errand, MovePlanner, Planning
+from mink_warp_ros.control.move_planner import MovePlanner, Planning
 from mink_warp_ros.control.mover import Means, Mover
 from mink_warp_ros.control.pacing import Pacer
 from mink_warp_ros.control.profile import Profile, rest_position

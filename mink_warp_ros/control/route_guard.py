@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mink_warp_ros.control.move_planner import Job, MovePlanner
+from mink_warp_ros.control.errands import Job
+from mink_warp_ros.control.move_planner import MovePlanner
 from mink_warp_ros.control.pacing import Passage
 from mink_warp_ros.control.proving import Prover
 from mink_warp_ros.control.tuning import Moving

@@ -4,16 +4,31 @@ import numpy as np
 import pytest
 from control_rig import Rig, pose_distance, shifted
 from scipy.spatial.transform import Rotation
-from toy_robots import TWO_ARMS
+from toy_robots import FIVE_AXES, TWO_ARMS
 
 import mink_warp_ros as mw
 from evaluation.cycle_rig import ARM, HOME, JOINTS, Workers
 from evaluation.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
 from mink_warp_ros.control.move import Goal, Outcome, check_plan
-from mink_warp_ros.control.settings import Costs
+from mink_warp_ros.control.settings import Costs, Settings
 from mink_warp_ros.control.status import Code
 
 DEFAULTS = {"move_speed_scale": 0.3, "move_acceleration_scale": 0.2}
+
+
+def finish(rig, workers, goal):
+    move = rig.controller.moves.start(0, goal, rig.controller.now())
+    while not move.is_over:
+        workers.run(rig.now)
+        rig.tick()
+    return move.outcome
+
+
+@pytest.fixture(scope="module")
+def five_joints():
+    rig = Rig(mw.load_model(FIVE_AXES), ["tool"], start=[0, 0.2, 0.3, -0.5, 0]).stand()
+    rig.controller.enable_moves(workers := Workers())
+    return rig, workers
 
 
 @pytest.mark.parametrize(
@@ -67,6 +82,17 @@ def test_a_tolerance_that_is_lowered_reaches_the_planner():
         assert np.less(pose_distance(tool(end), tool(q)), [1.6e-5, 5.1e-5]).all()
 
 
+@pytest.mark.parametrize("straight", [False, True])
+def test_a_tolerance_that_is_raised_lets_five_joints_reach_a_pose(five_joints, straight):
+    """To the side, the arm has to pan, which turns the tool by 0.08 rad."""
+    rig, workers = five_joints
+    pose = shifted(rig.pose(), 0, 0.025, 0)
+    for tolerance, outcome in ((0.01, Outcome.NOT_PLANNED), (0.15, Outcome.SUCCEEDED)):
+        rig.controller.configure(Settings(orientation_tolerance=tolerance, planning_timeout=60))
+        assert finish(rig, workers, to_pose(pose, straight=straight)) == outcome
+    assert np.less(pose_distance(rig.pose(), pose), [1e-3, 0.15]).all()
+
+
 @pytest.mark.parametrize(("speed", "is_missed"), [(0.05, False), (5.0, True)])
 def test_a_straight_move_says_if_it_misses_its_speed(speed, is_missed):
     rig = shared_rig().reset()
@@ -88,16 +114,12 @@ def test_keep_level_holds_the_direction_that_is_up_for_the_goal():
 @pytest.mark.parametrize("kind", ["pose", "line", "joints"])
 def test_an_arm_that_has_no_goal_does_not_move(kind):
     rig = Rig(mw.load_model(TWO_ARMS), ["left", "right"], costs=(Costs(orientation=(0, 0, 0)),))
-    moves, left = rig.stand().controller.enable_moves(workers := Workers()), slice(1, 4)
-    joints, poses = np.full(7, np.nan), np.full((1, 2, 7), np.nan)
+    rig.stand().controller.enable_moves(workers := Workers())
+    joints, poses, left = np.full(7, np.nan), np.full((1, 2, 7), np.nan), slice(1, 4)
     joints[left] = 0.5, -0.3, 0.4
     poses[0, 0] = rig.pose(np.nan_to_num(joints))
     goal = Goal(joints=joints) if kind == "joints" else Goal(poses=poses, straight=kind == "line")
-    move = moves.start(0, goal, rig.controller.now())
-    while not move.is_over:
-        workers.run(rig.now)
-        rig.tick()
-    assert move.outcome == Outcome.SUCCEEDED
+    assert finish(rig, workers, goal) == Outcome.SUCCEEDED
     assert not np.delete(rig.path, left, axis=2).any()
 
 
