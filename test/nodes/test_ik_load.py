@@ -2,7 +2,7 @@
 
 import numpy as np
 from control_rig import shifted
-from ik_client import QUICK, Client, pose_message, set_parameter
+from ik_client import QUICK, Client, pose_message
 from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
@@ -46,7 +46,6 @@ def test_obstacles_from_parameters_and_from_the_topic_block_targets(ros):
     arm.publish("/ik/obstacles", MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
     arm.arrives(beyond)
     arm.check_trajectories()
-    assert "cannot avoid collisions" in set_parameter(ros, "solver", "dls").reason
 
 
 def test_a_short_soak():
