@@ -10,7 +10,6 @@ from mink_warp_ros.cell import add_shape
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.poses import IDENTITY, WxyzXyz
 from mink_warp_ros.exceptions import InvalidArgument, choices
-from mink_warp_ros.model import units
 
 PRIMITIVES = (Marker.CUBE, Marker.SPHERE, Marker.CYLINDER)
 LISTS = (Marker.TRIANGLE_LIST, Marker.CUBE_LIST, Marker.SPHERE_LIST, Marker.POINTS)
@@ -26,23 +25,14 @@ _SIDES = np.array(
 _FACES = np.concatenate((_SIDES[:, [0, 1, 2]], _SIDES[:, [0, 2, 3]]))
 
 
-def add_marker(
-    scene: CollisionScene, reach: float, name: str, marker: Marker, pose: WxyzXyz
-) -> None:
-    """Call it inside `scene.edit()`.
-
-    Args:
-        reach: The robot's, in metres. A solid that dwarfs it is taken to be in millimetres.
-        pose: The marker's, in the model's coordinates.
-    """
+def add_marker(scene: CollisionScene, name: str, marker: Marker, pose: WxyzXyz) -> None:
+    """Call it inside `scene.edit()`. `pose` is the marker's, in the model's coordinates."""
     if marker.type not in (getattr(Marker, kind) for kind in _TYPES):
         raise InvalidArgument(f"its type must be one of {choices(_TYPES)}")
     x, y, z = size = marker.scale.x, marker.scale.y, marker.scale.z
     used = size[:2] if marker.type == Marker.POINTS else size
     if not all(0 < length < math.inf for length in used):
         raise InvalidArgument(f"its scale must be above 0 in {choices('xyz'[: len(used)])}")
-    if marker.type not in (Marker.MESH_RESOURCE, Marker.TRIANGLE_LIST):  # Their scale is a factor.
-        units.check_size("it", used, reach)
     points = np.array([(p.x, p.y, p.z) for p in marker.points]).reshape(-1, 3)
 
     if marker.type == Marker.CUBE:

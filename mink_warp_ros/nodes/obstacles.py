@@ -20,7 +20,6 @@ from mink_warp_ros.collision.obstacles import FEW_OBSTACLES
 from mink_warp_ros.control.poses import checked
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame, MinkWarpError
-from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.convert import pose_fields
 from mink_warp_ros.nodes.editor import MOST_WAITING, Editor
@@ -61,8 +60,7 @@ class ObstacleTopic:
         self._losses = 0
         self._has_time = True  # to apply a message before the next tick
         if editor := context.editor:
-            self._placer, tree = context.placer, context.mechanism.tree
-            self._reach = units.reach(tree, range(tree.model.nbody))
+            self._placer = context.placer
         callback = partial(self._on_markers, editor) if editor else self._refuse
         # The middleware silently drops what its queue cannot hold, so that is as long as ours.
         qos = QoSProfile(depth=MOST_WAITING)
@@ -208,7 +206,7 @@ class ObstacleTopic:
         frame = header.frame_id, header.stamp.sec, header.stamp.nanosec, marker.frame_locked
         if frame not in frames:
             frames[frame] = self._placer.find(header, marker.frame_locked)
-        add = partial(add_marker, editor.scene, self._reach, _name(key), marker)
+        add = partial(add_marker, editor.scene, _name(key), marker)
         self._placer.put(_name(key), frames[frame], pose, add)
         self._present.add(key)
         return key
