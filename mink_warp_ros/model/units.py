@@ -69,7 +69,7 @@ def check_size(name: str, box: Sequence[float], shift: float, robot_reach: float
     halves = [half + box[6] for half in box[3:6]]
     thinnest, is_huge = 2 * min(halves), 2 * max(halves) > _WELL_BEYOND * robot_reach
     is_apart = is_far(shift - math.hypot(*halves), robot_reach)
-    if is_huge and thinnest >= _THICK and (shift < thinnest / 4 or is_apart):
+    if is_huge and thinnest > _THICK and (shift < thinnest / 4 or is_apart):
         raise millimetres(f"{name} is at least {thinnest:g} m in every direction", thinnest)
 
 
