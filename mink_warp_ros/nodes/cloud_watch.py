@@ -8,7 +8,7 @@ from mink_warp_ros.control.status import Code
 _STEADY_GAPS = 3  # gaps in a row between clouds that make a stream
 _LONGEST_GAP = 2.0  # s; clouds that are further apart are single snapshots
 _REMEMBERED_GAPS = 20
-_MISSED = 3  # times the longest recent gap, after which a stream is dead
+_MISSED = 3  # times the second longest recent gap, after which a stream is dead
 _LEAST_TIMEOUT = 1.0  # s
 
 
@@ -28,7 +28,7 @@ class CloudWatch:
         elif gap > 0:
             self._gaps.append(gap)
         if len(self._gaps) >= _STEADY_GAPS:
-            self._stream_timeout = max(_LEAST_TIMEOUT, _MISSED * max(self._gaps))
+            self._stream_timeout = max(_LEAST_TIMEOUT, _MISSED * sorted(self._gaps)[-2])
         self._last = received_at
 
     def status(

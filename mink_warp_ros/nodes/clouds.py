@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from sensor_msgs.msg import PointCloud2
 from mink_warp_ros.control.poses import IDENTITY, WxyzXyz, transform_points
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame, MinkWarpError
+from mink_warp_ros.model import units
 from mink_warp_ros.nodes.cloud_messages import points_from_msg
 from mink_warp_ros.nodes.cloud_watch import CloudWatch
 from mink_warp_ros.nodes.context import Context
@@ -24,6 +26,8 @@ from mink_warp_ros.nodes.placer import Place
 NAME = "~/points"  # of the topic, and of the obstacle
 _QOS = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)  # hears either kind
 _SIZES = ("points.radius", "collision_margin")  # After a change, the last cloud is read again.
+_TF_PATIENCE = 0.25  # s for which a cloud waits for TF to reach its stamp
+_MANY = 100  # points, from which a cloud that is wholly out of range can only be in millimetres
 
 _States = list[np.ndarray | None]  # each robot's q
 
@@ -64,11 +68,13 @@ class CloudTopic:
         self._watch, self._refusal = CloudWatch(self._topic), ""
         self._cloud: PointCloud2 | None = None
         self._known = 0  # the robots whose states were known when that was last read
-        self._reading = self._is_unplaced = False
+        self._reading = self._is_unplaced = self._awaits_tf = False
         self._used: _View | None = None  # Only the editor's worker uses these two.
         self._grasps: dict[int, np.ndarray] = {}  # since that was taken: each robot's q
         if editor := context.editor:
             self._editor, self._placer = editor, context.placer
+            tree = context.mechanism.tree
+            self._reach = units.reach(tree, range(tree.model.nbody))
             context.counts["cloud"] = 0
             editor.after_attach.append(self._take_out_part)
             point = np.zeros((1, 3), np.float32)
@@ -107,11 +113,11 @@ class CloudTopic:
     def _poll(self) -> None:
         """A spin costs as much as a tick, so without a publisher it is done only now and then."""
         has_looked = self._inbox.look()
-        if (has_looked or self._inbox.has_publisher) and not self._reading:
+        if (has_looked or self._inbox.has_publisher) and not (self._reading or self._awaits_tf):
             self._executor.spin_once(0.0)
         # A latched cloud may come before the transform that places it.
-        is_due = self._cloud and ((has_looked and self._is_unplaced) or self._is_outdated())
-        if is_due and not self._reading:
+        is_due = self._awaits_tf or (has_looked and self._is_unplaced)
+        if self._cloud and (is_due or self._is_outdated()) and not self._reading:
             self._start(self._cloud)
         self._halt_robots()
 
@@ -128,12 +134,17 @@ class CloudTopic:
 
     def _start(self, cloud: PointCloud2) -> None:
         """Has the worker read the cloud, with each robot where it was when that was taken."""
-        measured = self._context.controller.measured_qpos
+        controller = self._context.controller
+        measured, self._awaits_tf = controller.measured_qpos, False
         self._seen = [measured(robot) if q is None else q for robot, q in enumerate(self._seen)]
         self._known = _count(self._seen)
         try:
-            self._frames = self._frames or self._placer.find(cloud.header)
-            self._reading = True
+            frames = self._frames or self._placer.find(cloud.header)
+            can_wait = controller.time < self._received_at + _TF_PATIENCE
+            if can_wait and any(frame.is_provisional for frame in frames):
+                self._awaits_tf = True
+                return
+            self._frames, self._reading = frames, True
             self._editor.submit(
                 partial(self._read, cloud, self._frames, self._seen),
                 partial(self._finish, self._received_at),
@@ -146,11 +157,22 @@ class CloudTopic:
             self._use(self._used._replace(states=dict(enumerate(states)) | self._grasps))
             return
         points = points_from_msg(cloud)
+        self._check_unit(points, frames)
         if len({frame.pose for frame in frames}) == 1:  # The points are then transformed only once.
             points = transform_points(frames[0].pose, points)
             frames = [frame._replace(pose=IDENTITY) for frame in frames]
         self._use(_View(cloud, points, frames, dict(enumerate(states))))
         self._grasps.clear()
+
+    def _check_unit(self, points: np.ndarray, frames: list[Place]) -> None:
+        """Refuses a cloud that has nothing to do with any robot. Mostly, one point settles that."""
+        if len(points) < _MANY:
+            return
+        for some, frame in product((points[:1], points), frames):
+            nearest = np.linalg.norm(transform_points(frame.pose, some), axis=1).min()
+            if not units.is_far(nearest, self._reach):
+                return
+        raise units.millimetres(f"its nearest point is {nearest:.4g} m from the robot", nearest)
 
     def _take_out_part(self, robot: int, q: np.ndarray) -> None:
         """The camera saw the part where it lay, so a part that is now held is in its own points."""

@@ -5,11 +5,14 @@ from functools import partial
 from typing import Any
 
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
+from mink_warp_ros.model import units
 from mink_warp_ros.nodes import clouds
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.convert import topic
 from mink_warp_ros.nodes.editor import Editor
 from mink_warp_ros.srv import AllowContact, Attach
+
+_WIDEST_MARGIN = 1.0  # m; more can only be meant in millimetres
 
 _Change = tuple[Callable[[], None], str]  # an edit, and the sentence that reports it
 
@@ -78,6 +81,8 @@ class Grasping:
         if request.allow and not request.margin:
             return partial(scene.allow, a, b, world=robot), f"'{a}' and '{b}' may touch."
         margin = request.margin or None
+        if margin and margin > _WIDEST_MARGIN:
+            raise units.millimetres(f"the margin is {margin:g} m", margin)
 
         def edit() -> None:
             with scene.edit():

@@ -100,13 +100,28 @@ class Locator:
         name = frame_id.lstrip("/")
         if name in ("", self.world_frame):
             return IDENTITY, self.world_frame
-        pose, roots = self.locate(robot, name, q, stamp), self._root_names(robot)
+        is_own, roots = self._is_own(robot, name), self._root_names(robot)
+        is_in_tf_world = not is_own and robot in self._placed_by_tf and self._base_in_tf(robot)
+        if is_in_tf_world and (pose := self._lookup(self.world_frame, name, stamp)):
+            return pose, self.world_frame  # Where the base was then does not matter.
+        pose = self.locate(robot, name, q, stamp)
         if robot in self._placed_by_tf and (base := self._base_in_tf(robot, stamp)):
             return compose(base, pose), self.world_frame
-        is_own = self.link(robot, name) in self._bodies.keys() | self._sites.keys()
         if is_own or any(self._transform(root, name, Time()) for root in roots):
             return pose, None
         return self.in_world(robot, pose), self.world_frame
+
+    def is_behind(self, robot: int, frame_id: str, stamp: Time) -> bool:
+        """Whether TF has yet to reach the stamp, so that `pin` gives an earlier pose."""
+        name, roots = frame_id.lstrip("/"), self._root_names(robot)
+        if not self._tf or name in ("", self.world_frame):
+            return False
+        if self._is_own(robot, name):
+            chains = [(self.world_frame, root) for root in roots if robot in self._placed_by_tf]
+        else:
+            chains = [(parent, name) for parent in (*roots, self.world_frame)]
+        latest = (self._transform(*chain, Time()) for chain in chains)
+        return any(found and 0 < _nanoseconds(found) < stamp.nanoseconds for found in latest)
 
     def carrier(self, robot: int, frame_id: str) -> tuple[str, WxyzXyz] | None:
         """The moving link or site that a frame is rigidly fixed to, and its pose in that."""
@@ -130,6 +145,10 @@ class Locator:
         self.base_poses[robot] = base
         world = IDENTITY if base == IDENTITY else inverse(base)
         self._fixed[robot].update({"": world, self.world_frame: world})
+
+    def _is_own(self, robot: int, frame_id: str) -> bool:
+        link = self.link(robot, frame_id)
+        return link in self._bodies or link in self._sites
 
     def _moves(self, link: str) -> bool:
         return self.is_moving(find_frame(self._model, link).body)

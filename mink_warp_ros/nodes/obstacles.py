@@ -55,7 +55,7 @@ class ObstacleTopic:
         self._context, node = context, context.node
         self._present: set[_Key] = set()
         self._refused: dict[_Key, str] = {}
-        self._unplaced: dict[_Key, Marker] = {}  # refused for a frame that may yet become known
+        self._unplaced: dict[_Key, Marker] = {}  # whose frame may yet become known, at their stamp
         self._waiting, self._long_brought_news = deque[_Waiting](), True
         self._losses = 0
         self._has_time = True  # to apply a message before the next tick
@@ -85,7 +85,7 @@ class ObstacleTopic:
         self._halt_robots()
 
     def _retry(self, editor: Editor) -> None:
-        """A latched marker may come before the joint states or the transforms that place it."""
+        """A marker may come before the joint states or the transforms that place it."""
         if self._unplaced and editor.is_idle:
             editor.submit(
                 lambda: self._apply(editor, [*self._unplaced.values()][:MAX_MARKERS], self._losses),
@@ -151,27 +151,33 @@ class ObstacleTopic:
 
     def _apply(self, editor: Editor, markers: list[Marker], losses: int) -> None:
         scene, frames = editor.scene, dict[tuple, list[Place]]()
-        before, mended = scene.obstacles, set[_Key]()
+        before, mended = scene.obstacles, dict[_Key, Marker | None]()  # None: it was removed
         last = {(m.ns, m.id): i for i, m in enumerate(markers) if m.action not in _REMOVALS}
         with scene.edit():
             for index, marker in enumerate(markers):
                 try:
                     if _removes(marker):
-                        mended |= self._delete(marker, (k for k, i in last.items() if i > index))
+                        later = (key for key, i in last.items() if i > index)
+                        mended |= dict.fromkeys(self._delete(marker, later))
                     elif len(markers) > MAX_MARKERS:
                         raise InvalidArgument(f"a message may hold {MAX_MARKERS} markers at most")
                     else:
-                        mended.add(self._add(editor, marker, frames))
+                        mended[self._add(editor, marker, frames)] = marker
                 except MinkWarpError as error:
-                    mended.discard(key := self._note_refusal(marker, str(error)))
+                    mended.pop(key := self._note_refusal(marker, str(error)), None)
                     self._unplaced.pop(key, None)
                     if isinstance(error, InvalidFrame) and key != _UNLISTED:
                         self._unplaced[key] = marker
         if losses != self._losses:  # A DELETEALL does not make up for a message that followed it.
-            mended.discard(_UNLISTED)
-        for key in mended:  # Only now, since robots see the edits when the block ends.
+            mended.pop(_UNLISTED, None)
+        for (
+            key,
+            added,
+        ) in mended.items():  # Only now, since robots see the edits when the block ends.
             self._refused.pop(key, None)
             self._unplaced.pop(key, None)
+            if added and self._placer.is_provisional(_name(key)):
+                self._unplaced[key] = added
         if scene.obstacles != before:  # A repeated message wakes no robot.
             editor.announce(streamed=not _are_quick(markers))
 

@@ -21,6 +21,7 @@ from mink_warp_ros.nodes.history import History
 from mink_warp_ros.nodes.locator import Locator, too_old
 
 _FOLLOW_PERIOD = 0.05  # s between two looks at the frames that obstacles follow
+_TF_DELAY = 2.0  # s around a stamp in which TF is still expected to reach it
 _SAME = 1e-9  # poses that differ by less are one
 
 
@@ -31,12 +32,14 @@ class Place(NamedTuple):
         pose: In the model's coordinates. With a `link`, it is that at the model's `qpos0`.
         anchor: The frame that it stays fixed in, if any. `anchor_pose` is where that was.
         link: The link that carries it, if any.
+        is_provisional: TF has yet to reach the stamp, so this is the frame's latest pose.
     """
 
     pose: WxyzXyz
     anchor: str | None = None
     anchor_pose: WxyzXyz = IDENTITY
     link: str | None = None
+    is_provisional: bool = False
 
 
 class Placer:
@@ -95,6 +98,10 @@ class Placer:
         self._editor.scene.remove(name)
         del self._places[name]
 
+    def is_provisional(self, name: str) -> bool:
+        """Whether an obstacle was put before TF had reached its stamp."""
+        return any(place.is_provisional for place in self._places[name])
+
     def is_grasped(self, name: str) -> bool:
         """Whether a robot holds an obstacle because of `attach`, and not because of its frame."""
         placement = self._editor.scene.placement
@@ -124,15 +131,18 @@ class Placer:
 
     def _at_stamp(self, robot: int, frame: str, stamp: Time | None) -> Place:
         locator, q = self._locator, None
+        age = math.inf if stamp is None else self._clock() - 1e-9 * stamp.nanoseconds
+        is_recent = abs(age) < _TF_DELAY
+        is_provisional = stamp is not None and is_recent and locator.is_behind(robot, frame, stamp)
         if stamp is not None and locator.is_moving(locator.body(robot, frame)):
             locator.locate(robot, frame)  # It names the cause if no joint states have come.
             if (q := self._state_at(robot, stamp)) is None:
-                raise too_old(frame, self._clock() - 1e-9 * stamp.nanoseconds)
+                raise too_old(frame, age)
         pose, anchor = locator.pin(robot, frame, q, stamp)
         if anchor is None:
-            return Place(pose)
+            return Place(pose, is_provisional=is_provisional)
         anchor_pose = locator.locate(robot, anchor)
-        return Place(compose(anchor_pose, pose), anchor, anchor_pose)
+        return Place(compose(anchor_pose, pose), anchor, anchor_pose, is_provisional=is_provisional)
 
     def _locked(self, robot: int, frame: str) -> Place:
         locator = self._locator

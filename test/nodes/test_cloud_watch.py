@@ -29,6 +29,11 @@ def test_a_steady_stream_that_dies_is_stale(rate, lasts):
     assert halt(times, 1.01 * lasts) == Code.STALE
 
 
+def test_one_hiccup_does_not_delay_the_stop_but_regular_pauses_do():
+    assert halt([0, 1.9, 2.0, 2.1, 2.2], 3.3) == Code.STALE
+    assert halt([0, 1.9, 2.0, 3.9, 4.0], 5.9) is None
+
+
 @pytest.mark.parametrize("times", [[0], [0, 0, 0, 0, 0], [0, 0.1], [0, 10, 20, 30, 40]])
 def test_single_clouds_last(times):
     assert halt(times, 1e6) is None

@@ -14,7 +14,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from evaluation.ros_graph import ARM
 from mink_warp_ros.action import Move
 from mink_warp_ros.msg import IKStatus
-from mink_warp_ros.nodes import context
+from mink_warp_ros.nodes import clouds, context, placer
 from mink_warp_ros.nodes.cloud_messages import points_to_msg
 from mink_warp_ros.nodes.ik_node import IKNode
 from mink_warp_ros.srv import AllowContact
@@ -110,15 +110,19 @@ def test_a_pair_keeps_the_margin_that_it_is_given(ros, start):
         ros.wait(lambda gap=gap: abs(arm.pose()[6] - 0.44 - gap) < 0.2 * gap)
         arm.until(IKStatus.BLOCKED)
         assert arm.pose()[6] - 0.44 == pytest.approx(gap, rel=0.2)
-    request = AllowContact.Request(a="link7", b="cell/0", margin=-1.0)
-    assert "margin" in ros.call(AllowContact, "/allow_contact", request).message
+    for margin, words in [(-1.0, "margin must be"), (5.0, "5 mm is 0.005")]:
+        request = AllowContact.Request(a="link7", b="cell/0", margin=margin)
+        assert words in ros.call(AllowContact, "/allow_contact", request).message
 
 
 def test_by_default_a_camera_is_awaited_one_cloud_lasts_and_a_dead_stream_stops(ros, start):
     arm, _ = start()
     camera = ros.publisher(PointCloud2, "/ik/points")
     arm.until(IKStatus.WAITING, words="cloud")
-    camera.publish(FAR_CLOUD)
+    wall = np.linspace([800.0, -500.0, 300.0], [800.0, 500.0, 300.0], 200)
+    camera.publish(points_to_msg(wall, Header(frame_id="world")))
+    arm.until(IKStatus.REJECTED, words="lengths are in metres")
+    camera.publish(points_to_msg([*wall, *wall / 1000], Header(frame_id="world")))
     ros.spin(1.2)
     arm.reach(HOME + 0.05)
     stream = ros.node.create_timer(0.05, lambda: camera.publish(FAR_CLOUD))
@@ -186,5 +190,44 @@ def test_obstacles_follow_tf_as_rviz_draws_them(ros, start):
     expected = pytest.approx([2.5, 1.5, 3.5, 4.5, 6.0])
     ros.wait(lambda: [centre(ros, scene, f"cell/{i}")[0] for i in range(5)] == expected)
 
-    send(arm, cube((0, 0, 0), "cart", Time(seconds=then.sec - 60).to_msg(), 6))
+    # A frame that stands still in the world needs no past of the base.
+    fixed.sendTransform(transform("world", "table", 7.0))
+    long_ago = Time(seconds=then.sec - 60).to_msg()
+    send(arm, cube((0, 0, 0), "table", long_ago, 6))
+    assert centre(ros, scene, "cell/6")[0] == pytest.approx(6.5)
+    send(arm, cube((0, 0, 0), "cart", long_ago, 7))
     arm.until(IKStatus.REJECTED, words="not known where frame 'cart'")
+
+
+def test_what_overtakes_its_transform_is_placed_by_that(ros, start, monkeypatch):
+    tf2_ros = pytest.importorskip("tf2_ros", reason="needs tf2_ros")
+    monkeypatch.setattr(placer, "_TF_DELAY", 60.0)  # for a busy machine
+    monkeypatch.setattr(clouds, "_TF_PATIENCE", 60.0)
+    arm, scene = start()
+    tracker, camera = (
+        tf2_ros.TransformBroadcaster(ros.node),
+        ros.publisher(PointCloud2, "/ik/points"),
+    )
+
+    def sighting(x):
+        seen = tf2_ros.TransformStamped(child_frame_id="cart")
+        seen.header = Header(frame_id="world", stamp=ros.node.get_clock().now().to_msg())
+        seen.transform.translation.x = x
+        return seen
+
+    first = sighting(3.0)
+    repeat = ros.node.create_timer(0.02, lambda: tracker.sendTransform(first))
+    send(arm, cube((0, 0, 0), "cart"))
+    assert centre(ros, scene)[0] == 3.0
+    repeat.cancel()
+
+    second = sighting(0.307)
+    header = Header(frame_id="cart", stamp=second.header.stamp)
+    camera.publish(points_to_msg([[0.0, 0.2, 0.59]], header))
+    send(arm, cube((0, 2, 0), "cart", header.stamp, 1))
+    assert centre(ros, scene, "cell/1")[0] == 3.0
+    ros.spin(0.3)
+    tracker.sendTransform(second)
+    ros.wait(lambda: centre(ros, scene, "cell/1")[0] == pytest.approx(0.307))
+    arm.send(shifted(arm.pose(HOME), 0, 0.2, 0))
+    arm.until(IKStatus.BLOCKED, words="~/points")
