@@ -8,7 +8,7 @@ import numpy as np
 from . import geometry
 from .fit import hull_corners
 from .mending import fans, mended
-from .shells import Shells, components, find_shells
+from .shells import Shells, components, find_shells, wound_outwards
 
 DENT = 5e-4  # metres; a mesh with no deeper dents counts as convex
 _DENT_SHARE = 0.01  # of its size: the same for a mesh that is smaller than 5 cm
@@ -22,7 +22,7 @@ def of_obstacle(vertices: np.ndarray, faces: np.ndarray) -> geometry.Geometry:
     """The geometry of an obstacle. Its closed shells are solid, and the others are surfaces."""
     from scipy.spatial import QhullError
 
-    mesh = mended(find_shells(vertices, faces))
+    mesh = wound_outwards(mended(find_shells(vertices, faces)))
     points, is_convex = mesh.vertices, not len(mesh.rim) and _is_convex(mesh)
     ends = np.array([points.min(axis=0), points.max(axis=0)])
     corners = ends[np.indices((2, 2, 2)).reshape(3, 8).T, range(3)]
@@ -62,7 +62,7 @@ def as_drawn(
             and the geom nearest to the base first. A closed shell that a robot stands in is a room,
             and so a surface too.
     """
-    mesh = mended(find_shells(vertices, faces))
+    mesh = wound_outwards(mended(find_shells(vertices, faces)))
     encloses = mesh.is_closed
     for centres in robots:
         encloses &= ~np.isin(mesh.shell, _rooms(mesh, encloses, centres))

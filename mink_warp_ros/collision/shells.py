@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _WELD = 1e-6  # metres; vertices that are about this near are one
+_MOST_SOLIDS = 1000  # the largest are searched for cavities; in the rest, those count as solid
 _NEIGHBOURS = 12  # how many of its nearest points each point of a cluster is linked to
 
 
@@ -78,6 +79,33 @@ def connected(vertices: np.ndarray, faces: np.ndarray) -> Shells:
         shell = components(shell.max() + 1, *links)[shell]
         rim, rim_shell = _rim(edge, way, shell.repeat(3))
     return Shells(vertices, faces, shell, rim, rim_shell)
+
+
+def wound_outwards(mesh: Shells) -> Shells:
+    """The mesh with no solid wound against another, which would cancel where they overlap.
+
+    A mirrored part of an assembly often is. A shell within the bounds of a larger one may be a
+    cavity, so it is flipped only together with that.
+    """
+    triangles, count = mesh.vertices[mesh.faces], mesh.shell.max() + 1
+    if count == 1:
+        return mesh
+    a, b, c = triangles.transpose(1, 0, 2)
+    volumes = np.bincount(mesh.shell, (a * np.cross(b, c)).sum(axis=1) * mesh.is_closed)
+    if not volumes.min() < 0.0 < volumes.max():
+        return mesh
+    lower, upper = np.full((count, 3), np.inf), np.full((count, 3), -np.inf)
+    np.minimum.at(lower, mesh.shell, triangles.min(axis=1))
+    np.maximum.at(upper, mesh.shell, triangles.max(axis=1))
+    flipped, left = np.zeros(count, bool), np.argsort(-abs(volumes))[: np.count_nonzero(volumes)]
+    for _ in range(_MOST_SOLIDS):
+        if not len(left):
+            break
+        within = ((lower[left] >= lower[left[0]]) & (upper[left] <= upper[left[0]])).all(axis=1)
+        flipped[left[within]] = volumes[left[0]] < 0.0
+        left = left[~within]
+    flipped[left] = volumes[left] < 0.0
+    return mesh._replace(faces=np.where(flipped[mesh.shell, None], mesh.faces[:, ::-1], mesh.faces))
 
 
 def _welded(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

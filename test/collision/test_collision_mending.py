@@ -78,6 +78,13 @@ SOLIDS = {
     "loose panels": (CUBE, panels(1e-3)),
     "loose panels of mixed winding": (CUBE, panels(1e-4, mixed=True)),
     "faces meshed apart": (CAN, lidded_can()),
+    "a mirrored part that overlaps": (
+        CUBE,
+        soup(
+            box(bounds=[(-0.6, -0.6, -0.6), (0.4, 0.6, 0.6)]).triangles,
+            box(bounds=[(-0.4, -0.6, -0.6), (0.6, 0.6, 0.6)]).triangles[:, ::-1],
+        ),
+    ),
     "beside a sheet": (BALL, soup(noisy(BALL, 1e-4)[0].reshape(-1, 3, 3), FLOOR * 1.2)),
 }
 WALLS = CUBE.subdivide().subdivide().subdivide()
