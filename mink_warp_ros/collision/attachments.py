@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from ..exceptions import InvalidArgument, choices
@@ -14,6 +15,7 @@ from .arguments import unit_poses, world_number, world_numbers
 from .checks import forbidden_gaps, geom_pairs
 from .items import Hold, Item
 from .obstacles import Obstacles, read_margin
+from .pairs import colliding_geoms
 
 
 class Attachments(Obstacles):
@@ -64,6 +66,8 @@ class Attachments(Obstacles):
         with self.edit():
             now, pair = self._current(), self._pair(a, b)
             links = [end for end in pair if isinstance(end, int)]
+            if value and len(links) == 1:
+                _require_shape(now.robot.model, links[0])
             as_built = len(links) == 2 and pair not in now.rules
             if value and as_built and not now.robot.gaps.keys() & geom_pairs(now.robot, *links):
                 raise InvalidArgument(
@@ -143,6 +147,17 @@ class Attachments(Obstacles):
         if sum(len(set(x.holds) - {None}) for x in world.items.values()) > world.robot.most_held:
             most = world.robot.most_held
             raise InvalidArgument(f"cannot attach {name!r}: the limit is {most} attachments")
+
+
+def _require_shape(model: mujoco.MjModel, link: int) -> None:
+    """Refuse a link such as `tool0`, which is only a frame: its margin would have no effect."""
+    shaped = dict.fromkeys(model.geom_bodyid[colliding_geoms(model)].tolist())
+    if link not in shaped:
+        welded = [body for body in shaped if model.body_weldid[body] == model.body_weldid[link]]
+        raise InvalidArgument(
+            f"{model.body(link).name!r} has no collision shape, so no margin could be kept: "
+            f"name a link that has one: {choices(model.body(x).name for x in welded or shaped)}"
+        )
 
 
 def _with_entries(entries: tuple, value: Any, world: Any) -> tuple:

@@ -122,6 +122,7 @@ def test_a_margin_lasts_until_its_obstacle_is_removed(scene):
         (("ball", "rihgt", 0.01), "no obstacle or link 'rihgt'"),
         (("ball", "ball", 0.01), "two different names"),
         (("post", "world", 0.01), "not checked against each other"),
+        (("world", "right", 0.01), "'world' has no collision shape.*has one: '?post'?$"),
         (("ball", "right", 0.01, -1), "a world must be"),
         *((("ball", "right", x), "margin") for x in (0, -1, 20, np.nan, True, "wide", [0.1, 0.2])),
     ],
