@@ -23,7 +23,7 @@ from mink_warp_ros.interrupt import Abort
 from mink_warp_ros.planning.limits import LEAST_LIMIT
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
-from mink_warp_ros.planning.stretches import ANYWHERE, Planned, Stretch, stretches_of
+from mink_warp_ros.planning.stretches import ANYWHERE, Planned, Reach, Stretch, stretches_of
 from mink_warp_ros.trajectory import Trajectory
 
 _OF_TOLERANCE = (PlanStatus.OUT_OF_REACH, PlanStatus.CANNOT_FOLLOW)
@@ -211,7 +211,7 @@ class MovePlanner:
         )
         return Route(Trajectory(plan.times / rate, knots), stretches)
 
-    def _as_one(self, q: np.ndarray, plan: Trajectory, reach: float) -> tuple[Stretch, ...]:
+    def _as_one(self, q: np.ndarray, plan: Trajectory, reach: Reach) -> tuple[Stretch, ...]:
         """The stretches by which a plan is proved as a single move between its own ends."""
         ends = np.array([self._whole(q, x) for x in plan.knots[[0, -1], 0]])
         return (Stretch(plan.times.item(-1), ends, reach),)

@@ -12,7 +12,6 @@ from glass_kernels.vectors import scale, sub
 
 from ..model.kinematics import Vector
 from .memory import MAX_KNOTS, WIDEST, Points, double, single
-from .tight_pairs import ANY_END
 from .validity import Validity, Verdict, batches_for
 
 _FIRST_INTERVAL = 0.04  # of the robot's size
@@ -107,7 +106,7 @@ class Curve:
             allowed.value = self._validity.are_allowed(x)
             jit.leave_if(jit.logical_not(allowed.value))
         with jit.when(allowed.value & self.is_wary.value):
-            allowed.value = self.is_certified(ANY_END)
+            allowed.value = self.is_certified(self._validity.goal.value)
         return allowed.value
 
     def is_certified(self, goal: Scalar) -> Scalar:

@@ -21,7 +21,7 @@ from .mounting import Mounting
 from .pipeline import Pipeline
 from .result import PlanStatus
 from .space import Space
-from .stretches import Batch, Proof, Stretch, batches, stretches_of
+from .stretches import USUAL, Batch, Proof, Reach, Stretch, batches, stretches_of
 
 _STATUSES = list(PlanStatus)
 _HURRY, _DEADLINE = map(Request._fields.index, ("hurry", "deadline"))
@@ -42,6 +42,7 @@ class Conditions(NamedTuple):
     deadline: float
     listen: float = math.inf  # from when launches listen for Ctrl-C
     share: float = 1.0  # as in `Request`
+    searches: float = math.inf  # how many may find no way before the move is given up
 
 
 class Found(NamedTuple):
@@ -49,7 +50,7 @@ class Found(NamedTuple):
 
     status: PlanStatus
     rows: np.ndarray  # corners, or the rows of knots
-    reach: float  # as in `Stretch`
+    reach: Reach
 
 
 class Engine:
@@ -120,13 +121,13 @@ class Engine:
         memory.candidates[: len(candidates)] = candidates - turns
         memory.weights[: len(candidates), 0] = weights
         self._launch(memory, conditions)
-        status, count, reach, *_ = memory.report[0].tolist()
+        status, count, widening, easing, *_ = memory.report[0].tolist()
         found = (memory.corners if order is Order.PATH else memory.knots)[: int(count)].copy()
         self._idle.append(memory)
         if self.space.has_continuous:
             first = int(order is Order.MOTION)
             found[:, first : first + self.space.n] += turns
-        return Found(_STATUSES[int(status)], found, reach)
+        return Found(_STATUSES[int(status)], found, Reach(widening, easing))
 
     def prove(
         self,
@@ -161,7 +162,7 @@ class Engine:
 
         A collision counts as many, and the mounting plane as an obstacle while it applies.
         """
-        batch = Batch(slice(0, 1), [Span(0.0, 0.0, 0.0, 0.0, 1.0)], [ends])
+        batch = Batch(slice(0, 1), [Span(0.0, 0.0, 0.0, 0.0, *USUAL)], [ends])
         rows, world = np.zeros((1, 1 + 3 * self.space.n)), self.mounting.world()
         with self.scene.as_in(world) if self.scene and world else nullcontext():
             return int(self._certify(conditions, rows, batch).count)

@@ -179,6 +179,7 @@ class Improver:
             reach = 1 + self.timed.value  # A change of timing moves the next blends too.
             last = jit.minimum(first + added + reach - 1, path.counts[draft] - 1)
             self._lay_out(draft, jit.maximum(first - reach, 0), last)
+            self._validity.goal.value = path.goals[draft]
             with jit.when(self._curve.seems_allowed()):
                 adopted.value, self.cost.value = True, cost
                 path.adopt()

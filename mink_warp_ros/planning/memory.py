@@ -68,7 +68,8 @@ class Report(NamedTuple):
 
     status: Scalar
     count: Scalar  # of the corners or knots of the result; after a proof, see `Engine.crowding`
-    reach: Scalar  # of the result, as in `Stretch`
+    widening: Scalar  # these two are the result's `Reach`
+    easing: Scalar
     stopped: Scalar  # the rest are as in `Curve`
     ran_out: Scalar
     check: Scalar
@@ -82,7 +83,8 @@ class Span(NamedTuple):
     end: Scalar
     first: Scalar  # only the part from here to `last` is proved
     last: Scalar
-    reach: Scalar
+    widening: Scalar  # these two are the stretch's `Reach`
+    easing: Scalar
 
 
 class Points:

@@ -30,6 +30,7 @@ Plan = TypeVar("Plan")
 
 _MARGIN = 0.01  # metres that links keep from the plane, unless the scene's margin is less
 _SHARE = 1 / 3  # of the time that is left, for a try above the plane
+_SEARCHES = 3  # the most for that try, so that a long timeout is not waited out
 _STEP = 1e-3  # metres; a plane is lowered by whole steps
 _ALONG = 0.7  # the cosine above which a base points along its first hinge
 _ALIGNED = 1e-3  # rad; leaves room for a right angle that a file gives as 1.571
@@ -70,25 +71,26 @@ class Mounting:
         conditions: Conditions,
         plan: Callable[[Conditions], Plan],
         goal_of: Callable[[Plan], np.ndarray],
-    ) -> Plan:
+    ) -> tuple[Plan, str]:
         """Returns `plan(conditions)`, made above the planes if that succeeds in part of the time.
 
         If an end is below a plane, the move goes no deeper than that where it can. `goal_of` gives
-        the point at which a plan ends. The scene must be frozen.
+        the point at which a plan ends. The scene must be frozen. The text is a clause for the
+        result's message if the plan was made with no plane, and otherwise empty.
         """
         scene, above = self._engine.scene, self.world()
         if not (scene and above):
-            return plan(conditions)
+            return plan(conditions), ""
         with suppress(NotPlanned), scene.as_in(above):
-            return plan(_in_part_of_the_time(conditions))
+            return plan(_briefly(conditions)), ""
         found = plan(conditions)
         with scene.as_in(above):
             depth = self._depth(conditions.q0, goal_of(found))
         if depth > 0.0 and not self._engine.is_late(conditions.hurry):
             lowered = self._with_planes(scene.snapshot, depth + min(_MARGIN, scene.margin))
             with suppress(NotPlanned), scene.as_in(lowered):
-                return plan(_in_part_of_the_time(conditions))
-        return found
+                return plan(_briefly(conditions)), ""
+        return found, "it may pass below the mounting plane"
 
     def _depth(self, q0: np.ndarray, goal: np.ndarray) -> float:
         """Whole steps by which the planes must be lowered for both ends to be clear of them."""
@@ -130,12 +132,12 @@ def _has_obstacles(world: World) -> bool:
     return any(item.geometry and not item.holds[item.entry(row)] for item in world.items.values())
 
 
-def _in_part_of_the_time(conditions: Conditions) -> Conditions:
+def _briefly(conditions: Conditions) -> Conditions:
     now = time.monotonic()
     hurry, deadline = (
         now + _SHARE * (end - now) for end in (conditions.hurry, conditions.deadline)
     )
-    return conditions._replace(hurry=hurry, deadline=deadline)
+    return conditions._replace(hurry=hurry, deadline=deadline, searches=_SEARCHES)
 
 
 def _plane_under(robot: Robot, root: Joint) -> Plane:

@@ -58,7 +58,7 @@ def _rounds(
     engine: Engine, conditions: Conditions, order: Order, goal: Goal, rounds: Iterable[int]
 ) -> Found:
     """A goal that is not usable in any of its first `goal.rounds` is given up."""
-    failure = None
+    failure, searches = None, conditions.searches
     for round_ in rounds:
         try:
             points, weights = goal.candidates(conditions, round_)
@@ -72,10 +72,12 @@ def _rounds(
             found = engine.plan(seeded, order, points, iterations, weights)
             if (status := found.status) is PlanStatus.SUCCESS:
                 return found
+            searches -= status is PlanStatus.NO_WAY_FOUND
             if failure is None or _PROGRESS.index(status) > _PROGRESS.index(failure.status):
                 failure = _failure(engine, conditions, status, points[0])
         hopeless = failure.status is not PlanStatus.NO_WAY_FOUND and round_ + 1 >= goal.rounds
-        if hopeless or failure.status is _PROGRESS[-1] or engine.is_late(conditions.deadline):
+        is_spent = searches <= 0 or engine.is_late(conditions.deadline)
+        if hopeless or is_spent or failure.status is _PROGRESS[-1]:
             break
     assert failure
     raise failure
@@ -90,8 +92,10 @@ _PROGRESS = [  # Of several failures, the last of these is reported.
 ]
 
 
-def approach(engine: Engine, conditions: Conditions, goal: np.ndarray, iterations: int) -> Planned:
-    """A move to one point by a single search, above the mounting plane if it can be."""
+def approach(
+    engine: Engine, conditions: Conditions, goal: np.ndarray, iterations: int
+) -> tuple[Planned, str]:
+    """A move to one point by a single search, and the remark of `Mounting.prefer`."""
 
     def plan(conditions: Conditions) -> Planned:
         found = engine.plan(conditions, Order.MOTION, goal[None], iterations)

@@ -15,7 +15,7 @@ from .blends import TICK
 from .engine import Conditions, Engine
 from .limits import INSIDE, extremes, integrated
 from .result import NotPlanned, PlanStatus
-from .stretches import ANYWHERE, Planned, Stretch, stretches_of
+from .stretches import ANYWHERE, USUAL, Planned, Stretch, stretches_of
 
 _EASES = np.geomspace(1.0, 1e-3, 200)[:, None]  # shares of a joint's limits that it may brake with
 _DELAYS = 12
@@ -39,7 +39,7 @@ def brake(
             raise NotPlanned(PlanStatus.OUT_OF_RANGE, message)
     scaled = np.vstack([most[:1], conditions.limits[1:] / INSIDE])
     choices = [scaled, most] if (scaled * _ROUNDING < most).any() else [most]
-    for (end, reach), limits in product([(0, 1.0), (-1, ANYWHERE)], choices):
+    for (end, reach), limits in product([(0, USUAL), (-1, ANYWHERE)], choices):
         for stop in _stops(state, limits):
             if cause := _broken_limit(engine, stop, most, stop.knots[0, 0]):
                 continue

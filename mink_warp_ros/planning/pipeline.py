@@ -29,13 +29,14 @@ from .result import PlanStatus
 from .search import Trees
 from .space import Space
 from .survey import TOUCHING, Survey
-from .tight_pairs import MAX_TIGHT, Demand
+from .tight_pairs import ANY_END, MAX_TIGHT, Demand
 from .validity import GIVE, Validity
 
 _DISTINCT = 0.15  # rad between two goals
 _SAMPLED_ATTEMPTS = 2  # failed proofs, after which every edge and change is certified
 _NEARLY = 0.05  # seconds: goals whose bounds are this close to the least are searched first
 _FURTHER_ITERATIONS = 1000  # of a search for a better motion, once there is one
+_TURNS = 8  # searches among which goals that lack their margins share a request's iterations
 
 
 class Pipeline:
@@ -59,8 +60,9 @@ class Pipeline:
         self._timed = request.order == float(Order.MOTION)
         self._status, self._count = jit.Variable(int(PlanStatus.NO_WAY_FOUND)), jit.Variable(0)
         self._best = jit.Variable(math.inf, FLOAT64)  # the cost of the result so far
-        self._reach = jit.Variable(1.0)  # that it needs
+        self._reach = jit.Variable(1.0), jit.Variable(1.0)  # the `Reach` that it needs
         self._bounds = jit.Array(WIDEST, FLOAT64)  # the cost of going straight to each goal
+        self._in_turn = jit.Variable(False)  # whether each search has only one of the goals
 
     def run(self) -> None:
         """Carry out the request, and write the report."""
@@ -71,7 +73,7 @@ class Pipeline:
             self._take_ends()
             with jit.when(self._status.value == int(PlanStatus.NO_WAY_FOUND)):
                 self._plan()
-        found = self._status, self._count, self._reach, curve.stopped, curve.ran_out, *curve.blamed
+        found = self._status, self._count, *self._reach, curve.stopped, curve.ran_out, *curve.blamed
         self._exchange.report[0] = Report(*(variable.value for variable in found))
 
     def _take_ends(self) -> None:
@@ -83,10 +85,11 @@ class Pipeline:
             self._status.value = int(PlanStatus.START_COLLIDES)
         with jit.when(is_apart):
             are_roomy = self._choose_goals(jit.cast(self._request.count, INT))
+            self._in_turn.value = logical_not(are_roomy) & (validity.end_count.value > 2)
             with jit.when(logical_not(are_roomy) | (validity.tight.count.value > 0)):
                 for i in jit.span(validity.end_count.value - 1):
                     survey.find_tight_pairs(i + 1, False)
-                survey.widen_towards_other_end(1.0)
+                survey.widen_towards_other_end()
             validity.choose_padding()
 
     def _choose_goals(self, count: Scalar) -> Scalar:
@@ -142,7 +145,7 @@ class Pipeline:
             curve.add_between(knots[i], knots[i + 1])
         for i in jit.span(jit.cast(self._request.stretches, INT)):
             span = Span(*exchange.spans[i])
-            is_dictated = span.reach == math.inf
+            is_dictated = span.widening == math.inf
             validity.clear_ends()
             for end in jit.span(2):
                 validity.add_end(exchange.candidates[2 * i + end])
@@ -151,7 +154,7 @@ class Pipeline:
             with jit.when(is_dictated):
                 survey.widen_along_curve(span.start, span.end)
             with jit.when(logical_not(is_dictated)):
-                survey.widen_towards_other_end(jit.cast(span.reach, FLOAT32))
+                survey.widen_towards_other_end(*single([span.widening, span.easing]))
             good.value = curve.is_certified_between(1, span.first, span.last)
             jit.leave_if(logical_not(good.value))
         for i in jit.span(validity.tight.count.value):
@@ -164,6 +167,7 @@ class Pipeline:
         validity, path, improver = self._validity, self._path, self._improver
         for i in jit.span(validity.end_count.value - 1):
             path.restart(2, i + 1)
+            validity.goal.value = i + 1
             improver.begin(self._timed)
             self._bounds[i + 1] = improver.cost.value
             with jit.when(improver.cost.value < self._best.value):
@@ -173,20 +177,29 @@ class Pipeline:
         self._search()
 
     def _search(self) -> None:
-        """After a failed proof the samples are closer, and after several every edge is proved."""
+        """After a failed proof the samples are closer, and after several every edge is proved.
+
+        Goals that lack their margins take turns: a way to one must not use what another allows.
+        """
         request, trees, curve, improver = self._request, self._trees, self._curve, self._improver
-        done, failed = jit.Variable(0), jit.Variable(0)
+        done, failed, turn = jit.Variable(0), jit.Variable(0), jit.Variable(1)
+        in_turn, usual = self._in_turn.value, jit.cast(request.iterations, INT)
         for _ in jit.span():
             solved, is_first = self._best.value < math.inf, done.value == 0
-            goals = self._promising_goals(is_first)
+            goals = self._promising_goals(is_first & logical_not(in_turn))
             enough = solved & (done.value >= jit.cast(self._effort.searches, INT))
             until = jit.select(solved, request.hurry, request.deadline)
             jit.leave_if((goals == 0) | enough | (jit.clock() >= until))
             brief = solved | (is_first & (self._validity.end_count.value > 2))
-            iterations = jit.select(brief, _FURTHER_ITERATIONS, jit.cast(request.iterations, INT))
+            iterations = jit.select(brief, _FURTHER_ITERATIONS, usual)
+            iterations = jit.select(in_turn & logical_not(solved), usual // _TURNS, iterations)
+            turn.value = _next_goal(goals, turn.value)
+            self._validity.goal.value = jit.select(in_turn, turn.value, ANY_END)
+            goals = jit.select(in_turn, ((goals >> turn.value) & 1) << turn.value, goals)
             found = trees.connect(goals, iterations, logical_not(solved), self._path)
-            jit.leave_if(logical_not(found | brief))
             done.value += 1
+            jit.leave_if(logical_not(found | brief | (in_turn & (done.value < _TURNS))))
+            turn.value += logical_not(found | solved)
             with jit.when(found):
                 self._improve()
                 with jit.when(improver.cost.value < self._best.value):
@@ -226,7 +239,9 @@ class Pipeline:
         with jit.when(certified & (self._improver.cost.value < self._best.value)):
             version, self._best.value = path.latest.value, self._improver.cost.value
             self._status.value, self._count.value = int(PlanStatus.SUCCESS), path.counts[version]
-            self._reach.value = self._validity.tight.most_widening(path.goals[version])
+            tight = self._validity.tight
+            for factor, column in zip(self._reach, (tight.widening, tight.easing)):
+                factor.value = tight.largest(column, path.goals[version])
             for i in jit.span(self._count.value):
                 exchange.corners[i] = path.corner(version, i)
             with jit.when(self._timed):
@@ -234,3 +249,12 @@ class Pipeline:
                 for i in jit.span(self._count.value):
                     exchange.knots[i] = self._blends.knots[i]
         return certified
+
+
+def _next_goal(goals: Scalar, first: Scalar) -> Scalar:
+    """The lowest bit from `first` on that is set in `goals`, or else the lowest of all."""
+    goal = jit.Variable(first)
+    for _ in jit.span(MAX_GOALS + 1):
+        jit.leave_if(((goals >> goal.value) & 1) != 0)
+        goal.value = jit.select(goal.value < MAX_GOALS, goal.value + 1, 1)
+    return goal.value

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -22,7 +22,7 @@ from ..model.joint_limits import JointLimits, read_joint_limits
 from ..model.metadata import RATE_LIMITS
 from ..pose import PoseSolver
 from ..trajectory import Trajectory
-from . import moves, moving_start
+from . import moves
 from .arguments import (
     read_configuration,
     read_direction,
@@ -38,13 +38,13 @@ from .arguments import (
 from .clearance import Clearance
 from .ends import check_start_range
 from .engine import Conditions, Engine
-from .goals import Goal, JointGoal, PoseGoal, PoseSolutions
+from .goals import JointGoal, PoseGoal, PoseSolutions
 from .limits import INSIDE, rate_limits
 from .memory import Order
 from .result import FOUND, MotionResult, NotPlanned, PathResult, PlanStatus
-from .s_curves import quickened
 from .space import Space, planned_group
 from .stretches import Planned, Stretch, stretches_of, with_ends
+from .timed_moves import plan_move
 from .tool_path import ToolPaths
 
 _HURRY, _GIVE_UP = 0.6, 0.9  # shares of the timeout; the rest is for a proof, and for an answer
@@ -192,11 +192,11 @@ class MotionPlanner:
         try:
             check_start_range(self._space, x0)
             with self._frozen():
-                corners = self._engine.mounting.prefer(conditions, search, lambda x: x[-1])
+                corners, remark = self._engine.mounting.prefer(conditions, search, lambda x: x[-1])
         except NotPlanned as failure:
             return PathResult(False, str(failure), None, failure.status)
         q = self._space.configurations(corners, q0)
-        return PathResult(True, "a path was found", q, PlanStatus.SUCCESS)
+        return PathResult(True, _remarked("a path was found", remark), q, PlanStatus.SUCCESS)
 
     def to_joints(
         self,
@@ -231,7 +231,8 @@ class MotionPlanner:
         x1, held = read_goal(self._space, q0, q1)
         goal = JointGoal(self._space, q0[self._space.entries], x1)
         conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
-        return self._result(q0, lambda: (self._move(conditions, rates, goal), ""))
+        plan = partial(plan_move, self._engine, conditions, goal, rates, self._most)
+        return self._result(q0, plan)
 
     def to_pose(
         self,
@@ -263,7 +264,8 @@ class MotionPlanner:
         goal = PoseGoal(self._solutions, poses[0], given)
         held = self._space.limbs.held_for_frames(given)
         conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
-        return self._result(q0, lambda: (self._move(conditions, rates, goal), ""), given)
+        plan = partial(plan_move, self._engine, conditions, goal, rates, self._most)
+        return self._result(q0, plan, given)
 
     def along(
         self,
@@ -370,28 +372,6 @@ class MotionPlanner:
             q0, upright, up, held, self._offsets, limits, level, self.seed, *times, listen
         )
 
-    def _move(self, conditions: Conditions, rates: np.ndarray | None, goal: Goal) -> Trajectory:
-        return self._engine.mounting.prefer(
-            conditions, lambda own: self._move_now(own, rates, goal), lambda x: x.knots[-1, 0]
-        )
-
-    def _move_now(self, conditions: Conditions, rates: np.ndarray | None, goal: Goal) -> Trajectory:
-        """A move in the world that this thread sees."""
-        engine, q0 = self._engine, conditions.q0
-        if rates is None:
-            moves.check_level(self._space, conditions)
-            motion = moves.as_motion(moves.search(engine, conditions, Order.MOTION, goal))
-            return quickened(engine, conditions, motion)
-        moves.check_start(engine, conditions)
-        state = np.vstack([q0[self._space.entries], rates])
-        stop = moving_start.brake(engine, conditions, state, self._most)
-        at_rest = conditions._replace(q0=self._space.configurations(stop.knots[-1:, 0], q0)[0])
-
-        def from_rest(limits: np.ndarray) -> Trajectory:
-            return self._move_now(at_rest._replace(limits=limits), None, goal)
-
-        return moving_start.onwards(engine, conditions, stop, from_rest)
-
     def _result(
         self,
         q0: np.ndarray,
@@ -410,8 +390,7 @@ class MotionPlanner:
             for until, ends, reach in stretches_of(motion)
         )
         whole = Planned(motion.times, self._space.whole_knots(motion.knots, q0), stretches)
-        message = f"{FOUND}, but {shortfall}" if shortfall else FOUND
-        result = MotionResult(True, message, whole, PlanStatus.SUCCESS)
+        result = MotionResult(True, _remarked(FOUND, shortfall), whole, PlanStatus.SUCCESS)
         if self.collisions:
             result._clearance = Clearance(self.collisions, world, whole)
         return result
@@ -428,3 +407,7 @@ class MotionPlanner:
             f". These joints were held still: {choices(compress(self.joints, shared))}. To use "
             f"them, also give a pose for {choices(compress(self.frames, ~given))}"
         )
+
+
+def _remarked(message: str, remark: str) -> str:
+    return f"{message}, but {remark}" if remark else message

@@ -6,6 +6,7 @@ that a blocked edge usually fails in its first batch.
 """
 
 import math
+from collections.abc import Callable
 
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, INT, Scalar, logical_not
@@ -17,14 +18,14 @@ from .limbs import Movable
 from .memory import MAX_CORNERS, MAX_NODES, WIDEST, Dice, Effort, double, single
 from .polyline import Polyline
 from .sliding import slid
-from .tight_pairs import ANY_END, Demand
+from .tight_pairs import Demand
 from .validity import GIVE, Validity, batches_for
 
 _FAR = 1e15  # the coordinates of the unused nodes that fill the last lanes of a tree
 _STRIDE = MAX_NODES + 3 * WIDEST  # between columns; not a power of 2, which would thrash the cache
 _ADAPTATION = 1e-4  # by which a node's domain grows with a success and shrinks with a failure
 _FIRST_WIDENING = 150  # iterations before a tight pair's reach first doubles, and then as they do
-_SLOW, _DRAGGING = 600, 2400  # iterations: see `Trees._widen`
+_SLOW, _STUCK, _DRAGGING = 600, 1200, 2400  # iterations: see `Trees._widen`
 _LEAST_DOMAIN = 0.25  # of the first
 _LEVEL_STRIDE = 2.0  # times the root of the tilt's limit: a straight edge sags by its square
 
@@ -76,6 +77,8 @@ class Trees:
                     ends = jit.choose(tree.value == 0, (new, met), (met, new))
                     found.value = self._trace_back(*ends, path)
             jit.leave_if(found.value)
+        with jit.when(found.value):
+            validity.goal.value = path.goals[0]  # Its proof will not count other goals' pairs.
         with jit.when(found.value & may_widen):
             self._narrow(path)
         return found.value
@@ -93,7 +96,7 @@ class Trees:
         with jit.when(allowed.value & curve.is_wary.value):
             curve.clear()
             curve.add_line(a, b)
-            allowed.value = curve.is_certified(ANY_END)
+            allowed.value = curve.is_certified(self._validity.goal.value)
         return allowed.value
 
     def _plant(self, goals: Scalar) -> None:
@@ -107,15 +110,17 @@ class Trees:
     def _widen(self, goals: Scalar, iteration: Scalar) -> None:
         """Double the reach of each tight pair that has its margin at no node of its end's tree.
 
-        A pair that has it nowhere would be let nearer, so it waits until the search is slow. Once
-        the search drags, all are widened.
+        If that goes on, the pair is eased too. One that has its margin nowhere is widened and eased
+        as soon as the search is slow. Once the search drags, all are widened.
         """
         tight = self._validity.tight
         for i in jit.span(tight.count.value):
             with jit.when(_is_planted(tight.end[i], goals)):
-                holds_back = jit.Variable(iteration >= _SLOW)
-                with jit.when(tight.reach[i] < math.inf):
+                holds_back, can_leave = jit.Variable(iteration >= _SLOW), tight.reach[i] < math.inf
+                with jit.when(can_leave):
                     holds_back.value = logical_not(self._has_left(i))
+                with jit.when(holds_back.value & (logical_not(can_leave) | (iteration >= _STUCK))):
+                    tight.ease(i, 2.0 * tight.easing[i])
                 times = jit.select(holds_back.value, 2.0, 1.0)
                 times *= jit.select(iteration >= _DRAGGING, 2.0, 1.0)
                 tight.widen(i, times * tight.widening[i])
@@ -133,19 +138,29 @@ class Trees:
         return found.value
 
     def _narrow(self, path: Polyline) -> None:
-        """Halve each reach that was widened, for as long as the path stays allowed."""
+        """Take back the easing and the widening that a path does not need."""
         tight = self._validity.tight
-        for i in jit.span(tight.count.value):
+        self._halve(path, tight.easing, tight.ease)
+        self._halve(path, tight.widening, tight.widen)
+
+    def _halve(
+        self, path: Polyline, column: jit.Array, put: Callable[[Scalar, Scalar], None]
+    ) -> None:
+        """Halve each factor in a column of the tight pairs, while the path stays allowed."""
+        validity = self._validity
+        for i in jit.span(validity.tight.count.value):
+            with jit.when((validity.tight.end[i] != 0) & (validity.tight.end[i] != path.goals[0])):
+                put(i, 1.0)
             for _ in jit.span():
-                before, allowed = tight.widening[i], jit.Variable(True)
-                jit.leave_if((before <= 1.0) | self._validity.is_late())
-                tight.widen(i, jit.maximum(0.5 * before, 1.0))
+                before, allowed = column[i], jit.Variable(True)
+                jit.leave_if((before <= 1.0) | validity.is_late())
+                put(i, jit.maximum(0.5 * before, 1.0))
                 for k in jit.span(path.counts[0] - 1):
                     corners = (single(path.corner(0, k + j)) for j in range(2))
                     allowed.value = self.is_edge_allowed(*corners)
                     jit.leave_if(logical_not(allowed.value))
                 with jit.when(logical_not(allowed.value)):
-                    tight.widen(i, before)
+                    put(i, before)
                 jit.leave_if(logical_not(allowed.value))
 
     def _sample(self, iteration: Scalar) -> list[Scalar]:

@@ -10,10 +10,27 @@ import numpy as np
 from ..trajectory import Trajectory
 from .memory import MAX_KNOTS, MAX_STRETCHES, Span
 
-ANYWHERE = math.inf
-"""The `reach` of a stretch whose course is dictated: a line, an arc or a stop."""
-
 _SAME = 1e-9  # rad or m
+
+
+class Reach(NamedTuple):
+    """What the pairs may do that are inside their margins at an end: see `TightPairs`.
+
+    A search raises these only if the end is hard to leave.
+
+    Attributes:
+        widening: How far from the end they may stay inside, as a multiple of the usual distance.
+        easing: Above 1, they may come nearer than they are at the end.
+    """
+
+    widening: float = 1.0
+    easing: float = 1.0
+
+
+USUAL = Reach()
+
+ANYWHERE = Reach(math.inf)
+"""The reach of a stretch whose course is dictated: a line, an arc or a stop."""
 
 
 class Stretch(NamedTuple):
@@ -22,13 +39,12 @@ class Stretch(NamedTuple):
     Attributes:
         until: The time at which it ends. It begins where the one before it ends.
         ends: (2, n) points: a move's start and goal, or the joints at a line's two poses.
-        reach: How far from an end such a pair may stay inside its margin, as a multiple of the
-            usual distance. A search raises it only if the end is hard to leave.
+        reach: What such a pair may do.
     """
 
     until: float
     ends: np.ndarray
-    reach: float = 1.0
+    reach: Reach = USUAL
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +54,7 @@ class Planned(Trajectory):
     stretches: tuple[Stretch, ...] = field(repr=False)
 
     @staticmethod
-    def between_own_ends(motion: Trajectory, reach: float = 1.0) -> "Planned":
+    def between_own_ends(motion: Trajectory, reach: Reach = USUAL) -> "Planned":
         """The motion as one stretch."""
         stretch = Stretch(float(motion.times[-1]), motion.knots[:, 0].take((0, -1), axis=0), reach)
         return Planned(motion.times, motion.knots, (stretch,))
@@ -109,7 +125,7 @@ def batches(
                 batch = batch._replace(knots=slice(batch.knots.start, stop))
                 own = start, end, max(start, first), min(end, last)
                 batch.spans.append(
-                    Span._make([*(x - batch.knots.start for x in own), stretch.reach])
+                    Span._make([*(x - batch.knots.start for x in own), *stretch.reach])
                 )
                 batch.ends.append(stretch.ends)
             start = end

@@ -65,10 +65,10 @@ class Survey:
         return is_apart.value
 
     @jit.subroutine
-    def widen_towards_other_end(self, least: Scalar) -> None:
+    def widen_towards_other_end(self, least: Scalar = 1.0, easing: Scalar = 1.0) -> None:
         """Let each pair reach as far along the straight way as it cannot step out of its margin.
 
-        Each gets a `widening` of at least `least`.
+        Each gets a `widening` of at least `least`, and that `easing`.
         """
         tight = self._tight
         for i in jit.span(tight.count.value):
@@ -77,6 +77,7 @@ class Survey:
                 moved = self._moved_until_clear(i, 1.0, batches, probe)
                 tight.widen(i, 1.0 + 2.0 * moved / tight.reach[i])
             tight.widen(i, jit.maximum(tight.widening[i], least))
+            tight.ease(i, easing)
 
     def widen_along_curve(self, first: Scalar, last: Scalar) -> None:
         """Set the reaches for a dictated part of the curve, between two places on it.

@@ -28,7 +28,7 @@ ANY_END, NO_END = -1, MAX_GOALS + 1
 _BUCKETS = 256
 _PARTIES = 2**15 + 1  # more than a scene has forms, and odd, so that keys spread over the buckets
 _FIRST_SPREAD, _SPREAD = 0.02, 0.2  # of the usual reach: at first, and for each unit of widening
-_MOST_WIDENING = 1e3
+_MOST_WIDENING, _MOST_EASING = 1e3, 32.0
 _UNWANTED = -1e9  # metres; the room of a pair that is not asked about
 
 
@@ -82,13 +82,14 @@ class TightPairs:
         spread: The items of a mesh or cloud that are this far beyond the margin at the end are
             still spared. It is infinite if all are, or if the other shape is in one piece.
         widening: The factor by which `reach` exceeds its usual value. `spread` grows with it.
+        easing: From 1 up. As it grows, the pair may come nearer than at its end: see `least`.
     """
 
     def __init__(self) -> None:
         self.count = jit.Variable(0)
         self.check, self.other, self.end, self._next = (jit.Array(MAX_TIGHT, INT) for _ in range(4))
-        self.distance, self.give, self.reach, self.spread, self.widening = (
-            jit.Array(MAX_TIGHT, FLOAT32) for _ in range(5)
+        self.distance, self.give, self.reach, self.spread, self.widening, self.easing = (
+            jit.Array(MAX_TIGHT, FLOAT32) for _ in range(6)
         )
         self.key, self._usual = jit.Array(MAX_TIGHT, INT), jit.Array(MAX_TIGHT, FLOAT32)
         self._places = Points(MAX_TIGHT, 18, FLOAT32)
@@ -108,7 +109,7 @@ class TightPairs:
             self._first[bucket] = i
         self._last[bucket], self._next[i], self.count.value = i, MAX_TIGHT, i + 1
         self.end[i], self.key[i], self._places[i] = end, key, jit.flatten(place)
-        self._usual[i], self.reach[i] = reach, reach
+        self._usual[i], self.reach[i], self.easing[i] = reach, reach, 1.0
         self.spread[i] = jit.select(in_parts, 0.0, math.inf)
         self.widen(i, 1.0)
 
@@ -128,21 +129,24 @@ class TightPairs:
         for column, value in ((self.reach, usual * widening), (self.spread, spread)):
             column[i] = jit.select(column[i] < math.inf, value, math.inf)
 
+    def ease(self, i: Scalar, easing: Scalar) -> None:
+        """Set a row's `easing`."""
+        self.easing[i] = jit.minimum(easing, _MOST_EASING)
+
     def least(self, i: Scalar) -> Scalar:
-        """How near a row's pair may be: as near as at its end.
+        """How near a row's pair may be: as near as at its end, or with easing down to half of that.
 
-        A pair that has its margin nowhere is built close, as some links are, and its distance may
-        vary as a joint turns. Widening takes it down towards half of that at the end.
+        Fingers on both sides of a part have no way out on which neither comes nearer, but for one
+        straight line. And the distance of links that are built close varies as their joints turn.
         """
-        lowered = 0.5 + 0.5 / self.widening[i]
-        return self.distance[i] * jit.select(self.reach[i] < math.inf, 1.0, lowered)
+        return self.distance[i] * (0.5 + 0.5 / self.easing[i])
 
-    def most_widening(self, goal: Scalar) -> Scalar:
-        """The largest `widening` of the pairs of the start and of one goal."""
+    def largest(self, column: jit.Array, goal: Scalar) -> Scalar:
+        """The largest `widening` or `easing` of the pairs of the start and of one goal."""
         most = jit.Variable(1.0)
         for i in jit.span(self.count.value):
             with jit.when((self.end[i] == 0) | (self.end[i] == goal)):
-                most.value = jit.maximum(most.value, self.widening[i])
+                most.value = jit.maximum(most.value, column[i])
         return most.value
 
     def first_row(self, key: Scalar) -> Scalar:

@@ -154,10 +154,10 @@ class _Search:
         if self._there:
             return motion, slow
         try:
-            approach = moves.approach(engine, conditions, start, _APPROACH_ITERATIONS)
+            approach, remark = moves.approach(engine, conditions, start, _APPROACH_ITERATIONS)
         except NotPlanned as failure:
             raise _Stopped(0.0, str(failure)) from None
-        return moves.joined([approach, motion]), slow
+        return moves.joined([approach, motion]), ", and ".join(filter(None, [remark, slow]))
 
     def _timed(self, track: Track) -> tuple[Trajectory, np.ndarray, str]:
         """Returns the motion, the distance along the path at each knot, and any lack of speed."""

@@ -41,6 +41,7 @@ class Validity:
     Attributes:
         ends: The start, and then the goals. There are `end_count`.
         tight: The pairs that are inside their margins at those. A `Survey` finds them.
+        goal: The end whose tight pairs count for samples, beside the start's, or `ANY_END`.
         strictness: From 1 down: the share of the padding that samples must keep.
     """
 
@@ -60,7 +61,7 @@ class Validity:
         self._most_padding, self._padding = effort.padding * space.size, jit.Variable(0.0)
         self._fading = effort.fading * space.size
         self._most_tilt = jit.Variable(0.0)  # of a sample
-        self.strictness = jit.Variable(1.0)
+        self.goal, self.strictness = jit.Variable(ANY_END), jit.Variable(1.0)
 
     def is_late(self) -> Scalar:
         """Whether the deadline has passed."""
@@ -119,7 +120,8 @@ class Validity:
         if self.scene:
             with jit.when(allowed.value):
                 at = self.placement(x)
-                rooms = SampleRooms(at, self.tight, Demand(1.0, self._padding_at(x), (0, ANY_END)))
+                demand = Demand(1.0, self._padding_at(x), (0, self.goal.value))
+                rooms = SampleRooms(at, self.tight, demand)
                 allowed.value = in_all_lanes(is_free(at, rooms, together=True))
         return allowed.value
 

@@ -160,6 +160,29 @@ def test_a_pair_stays_inside_its_margin_for_as_long_as_it_must(planner):
     assert planner.is_clear(motion.trajectory)
 
 
+@pytest.mark.parametrize("way", ["in", "out"])
+def test_a_move_enters_and_leaves_a_well_whose_walls_are_all_inside_the_margin(planner, way):
+    """No curve keeps its distance from all four. The pose has many solutions, each as tight."""
+    (inside,), scene = pointing_down(planner, (0.5, 0.0, 0.3)), planner.collisions
+    walls = []
+    for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+        size = (0.005, 0.05, 0.04) if x else (0.05, 0.005, 0.04)
+        gap = distances([inside], "box", (0.5 + 0.1 * x, 0.1 * y, 0.31), size)[0, -1]
+        offset = 0.1 - gap + 0.004
+        walls.append(("box", (0.5 + offset * x, offset * y, 0.31), size))
+        add(scene, f"wall {x} {y}", *walls[-1])
+    if way == "in":
+        motion = planner.to_pose(HOME, [*DOWN, 0.5, 0.0, 0.3])
+    else:
+        motion = planner.to_joints(inside, HOME)
+    rows = sampled(motion)
+    for wall in walls:
+        found = distances(rows, *wall)
+        assert found[[0, -1]].min() == pytest.approx(0.004, abs=3e-4)
+        assert found[:, -1].min() > 0.002 and found[:, :-1].min() > KEPT
+    assert planner.is_clear(motion.trajectory)
+
+
 @pytest.mark.parametrize("margin", [0.002, 0.08])
 def test_a_pairs_own_margin_is_planned_for(planner, margin):
     tool = poses_of(ARM, "tool", [HOME])[0, 4:]

@@ -123,8 +123,11 @@ def test_a_pair_that_is_always_inside_its_margin_comes_nearer_only_if_it_must(cr
 def test_a_move_that_has_no_way_above_the_plane_is_still_planned(crane):
     planner, model, crane.timeout = crane, crane.model, PATIENT
     assert lowest(model, along(planner.to_joints([0, 1.0], [2, -1.0])), "base", 0).min() > 0
-    planner.timeout = 1.5
-    assert lowest(model, along(planner.to_joints([0, 1.0], [0, 5.5])), "base", 0).min() < -0.3
+    assert "mounting plane" not in planner.to_joints([0, 1.0], [2, -1.0]).message
+    planner.timeout = 1e6  # It does not wait for a share of this.
+    motion = planner.to_joints([0, 1.0], [0, 5.5])
+    assert lowest(model, along(motion), "base", 0).min() < -0.3
+    assert "below the mounting plane" in motion.message
 
 
 def planes(model, frame):
