@@ -62,11 +62,13 @@ class Grasping:
         q = controller.measured_qpos(robot)
         if q is None or controller.measured_qpos(robot, locator.body(robot, link)) is None:
             raise InvalidArgument("the joint states that place the link have not arrived")
+        placer = self._context.placer
         if not link:
             return partial(editor.scene.detach, name, q, world=robot), f"'{name}' is detached."
 
         def edit() -> None:
             editor.scene.attach(name, link, q, touching, world=robot)
+            placer.note_grasp(name, robot)
             for listener in editor.after_attach:
                 listener(robot, q)
 

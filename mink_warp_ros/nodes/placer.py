@@ -81,22 +81,30 @@ class Placer:
         """
         scene, qpos0 = self._editor.scene, self._editor.scene.model.qpos0
         poses = [compose(place.pose, pose) for place in places]
+        places = list(places)  # Other markers share the caller's.
         with scene.edit():
             for robot in self._robots:
                 if self._is_carried(name, robot):
                     scene.detach(name, qpos0, world=robot)
             add(poses[0])
-            if not np.allclose(poses, poses[0], rtol=0, atol=_SAME):
+            if len(set(poses)) > 1 and not np.allclose(poses, poses[0], rtol=0, atol=_SAME):
                 scene.move(name, poses)
             for robot, place in enumerate(places):
-                if place.link and not scene.placement(name, robot)[0]:
+                if place.link and scene.placement(name, robot)[0]:  # A grasp comes first.
+                    places[robot] = place._replace(link=None)
+                elif place.link:
                     scene.attach(name, place.link, qpos0, world=robot)
-        self._note(name, list(places))
+        self._note(name, places)
 
     def remove(self, name: str) -> None:
         """Removes an obstacle."""
         self._editor.scene.remove(name)
         del self._places[name]
+
+    def note_grasp(self, name: str, robot: int) -> None:
+        """From now on it is `attach` that holds this obstacle, and not its frame."""
+        if places := self._places.get(name):
+            places[robot] = places[robot]._replace(link=None)
 
     def is_provisional(self, name: str) -> bool:
         """Whether an obstacle was put before TF had reached its stamp."""

@@ -17,7 +17,7 @@ from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes import clouds, context, placer
 from mink_warp_ros.nodes.cloud_messages import points_to_msg
 from mink_warp_ros.nodes.ik_node import IKNode
-from mink_warp_ros.srv import AllowContact
+from mink_warp_ros.srv import AllowContact, Attach
 
 HOME = ARM.key("home").qpos  # The tool is at (0.307, 0, 0.590), and points down.
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -97,6 +97,18 @@ def test_a_marker_on_a_link_is_placed_as_at_its_stamp_or_carried_if_locked(ros, 
     send(arm, cube((3, 0, 0), "link0", long_ago), cube((0, 0, 0.3), "tool", long_ago, 1))
     arm.until(IKStatus.REJECTED, words="'cell/1' was refused: it is not known where frame 'tool'")
     assert list(scene.obstacles) == ["cell/0"]
+
+
+@pytest.mark.parametrize("is_locked_first", [False, True])
+def test_a_grasp_outlasts_a_marker_that_is_locked_to_the_same_link(ros, start, is_locked_first):
+    arm, scene = start()
+    send(arm, cube((0, 0, 0.3), "link7", frame_locked=is_locked_first))
+    centre(ros, scene)
+    assert ros.call(Attach, "/attach", Attach.Request(name="cell/0", link="link7")).success
+    held, elsewhere = centre(ros, scene), cube((0, 0, 0.4), "link7", frame_locked=True)
+    send(arm, elsewhere, elsewhere, Marker(action=Marker.DELETEALL), cube((3, 0, 0), number=1))
+    centre(ros, scene, "cell/1")
+    assert scene.obstacles["cell/0"].pose[4:] == pytest.approx(held)
 
 
 def test_a_pair_keeps_the_margin_that_it_is_given(ros, start):
