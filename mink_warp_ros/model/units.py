@@ -13,6 +13,7 @@ _TURN = math.tau + 0.02  # rad, with room for rounding
 _LONGEST_TOOL = 10.0  # m
 _FAR = 50.0  # m from the origin, for a robot that cannot travel
 _THICK = 10.0  # m, in an obstacle's thinnest direction
+_LONG = 100.0  # m, in the longest direction of a thick solid that is not centred near the robot
 _HUGE_MESHES = ((20.0, 20.0), (2.0, 100.0))  # m thick and long; a hall is less, a floor thinner
 _OUT_OF_RANGE = 0.5  # rad or m by which a measured joint is never past a limit
 _FAST = 15.0  # rad/s or m/s, for a joint whose model states a limit far below this
@@ -60,7 +61,7 @@ def check_place(name: str, position: Sequence[float], robot_reach: float) -> Non
 def check_size(name: str, box: Sequence[float], shift: float, robot_reach: float) -> None:
     """Refuses a solid that dwarfs the robot, and that either swallows it or is far from it.
 
-    A floor or a wall may be of any size, since its surface is near the robot.
+    A floor or a wall may be of any size, since the middle of its surface is near the robot.
 
     Args:
         box: The centre, the half extents and the radius of a rounded box around it.
@@ -69,7 +70,9 @@ def check_size(name: str, box: Sequence[float], shift: float, robot_reach: float
     halves = [half + box[6] for half in box[3:6]]
     thinnest, is_huge = 2 * min(halves), 2 * max(halves) > _WELL_BEYOND * robot_reach
     is_apart = is_far(shift - math.hypot(*halves), robot_reach)
-    if is_huge and thinnest > _THICK and (shift < thinnest / 4 or is_apart):
+    is_beside = 2 * max(halves) >= _LONG and is_far(shift - thinnest / 2, robot_reach)
+    is_misplaced = thinnest > _THICK and (shift < thinnest / 4 or is_apart)
+    if is_huge and (is_misplaced or (thinnest >= _THICK and is_beside)):
         raise millimetres(f"{name} is at least {thinnest:g} m in every direction", thinnest)
 
 

@@ -73,8 +73,6 @@ class CloudTopic:
         self._grasps: dict[int, np.ndarray] = {}  # since that was taken: each robot's q
         if editor := context.editor:
             self._editor, self._placer = editor, context.placer
-            tree = context.mechanism.tree
-            self._reach = units.reach(tree, range(tree.model.nbody))
             context.counts["cloud"] = 0
             editor.after_attach.append(self._take_out_part)
             point = np.zeros((1, 3), np.float32)
@@ -170,7 +168,7 @@ class CloudTopic:
             return
         for some, frame in product((points[:1], points), frames):
             nearest = np.linalg.norm(transform_points(frame.pose, some), axis=1).min()
-            if not units.is_far(nearest, self._reach):
+            if not units.is_far(nearest, self._context.reach):
                 return
         raise units.millimetres(f"its nearest point is {nearest:.4g} m from the robot", nearest)
 

@@ -15,6 +15,7 @@ from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.moves import Moves
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
+from mink_warp_ros.model import units
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.cell import Cell, declare_obstacles, make_cell
 from mink_warp_ros.nodes.commands import Commands
@@ -40,6 +41,7 @@ class Context:
     Attributes:
         robots: The namespace of each robot; "" for a lone one.
         frames: The frames that take targets.
+        reach: A bound on how far the robot gets from its model's origin, in metres.
         joint_limits: What the file of that parameter states, if one is given.
         warnings: Per robot, the sentences that apply now, by their kind.
         counts: Events so far, by name. `/diagnostics` reports their rates.
@@ -74,6 +76,7 @@ class Context:
         declare_obstacles(parameters)
         self.mechanism, self.joint_limits = describe(node, parameters)
         self.frames = self.mechanism.frames
+        self.reach = units.reach(self.mechanism.tree, range(self.mechanism.model.nbody))
 
     @cached_property
     def _cell(self) -> Cell:

@@ -1,5 +1,6 @@
 """What `ik_node` subscribes to for each robot. A refused message changes nothing."""
 
+import math
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -10,6 +11,7 @@ from sensor_msgs.msg import JointState
 
 from mink_warp_ros.control.poses import IDENTITY, checked, compose, rotate
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
+from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.convert import pose_fields, topic
 
@@ -53,7 +55,8 @@ def _on_com(context: Context, robot: int, message: PointStamped) -> None:
 def _aim(context: Context, robot: int, aim: int, frame_id: str, pose: Sequence[float]) -> None:
     try:
         origin = context.locator.locate(robot, frame_id)
-        pose = pose if origin is IDENTITY else compose(origin, checked(pose))
+        pose = checked(pose) if origin is IDENTITY else compose(origin, checked(pose))
+        units.check_place("it", pose[4:], context.reach)
         context.controller.set_pose(robot, aim, pose, context.locator.body(robot, frame_id))
     except MinkWarpError as error:
         context.statuses.reject(robot, f"A target was refused: {error}.")
@@ -80,7 +83,11 @@ def _on_target_joints(context: Context, robot: int, message: JointState) -> None
     jog = not len(message.position)
     given = (message.velocity, "velocities") if jog else (message.position, "positions")
     try:
-        context.controller.set_joints(robot, by_joint(context, message.name, *given), jog)
+        values = by_joint(context, message.name, *given)
+        for name, position in () if jog else values.items():
+            if abs(position) < math.inf:  # The controller names the fault of any other.
+                units.check_position("the position", context.mechanism.tree.named(name), position)
+        context.controller.set_joints(robot, values, jog)
     except MinkWarpError as error:
         context.statuses.reject(robot, f"A joint target was refused: {error}.")
     else:

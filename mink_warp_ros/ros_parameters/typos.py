@@ -7,7 +7,7 @@ from mink_warp_ros.ros_parameters.specs import Spec
 from mink_warp_ros.spelling import meant
 
 _SHORT = 7  # letters, under which another node may well have a name that is one letter from ours
-_OTHER_WORDS = ("mode", "modes")  # near `model` and `moves`, and common in drivers
+_OTHER_WORDS = ("mode", "modes", "sdf", "use_ft")  # near ours, and common in drivers
 
 
 def refuse_typos(given: Collection[str], known: Collection[str]) -> None:

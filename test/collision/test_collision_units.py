@@ -40,6 +40,9 @@ def test_a_primitive_in_millimetres_is_refused(scene):
         scene.add_box("it", (500, 0, 200), (200, 10, 200))
     with pytest.raises(mw.InvalidArgument, match="metres"):
         scene.add_cylinder("it", ORIGIN, 40, 100)
+    for centre, halves in [((500, 0, -5), (400, 300, 5)), ((400, 0, 500), (10, 500, 500))]:
+        with pytest.raises(mw.InvalidArgument, match="metres"):
+            scene.add_box("a table or a wall", centre, halves)
 
 
 def test_large_things_in_metres_are_taken(scene):

@@ -249,7 +249,11 @@ def test_joint_targets_and_jogs(ros_module, arm):
     ros_module.wait(lambda: arm.qpos()[6] > 0.6)
     timer.cancel()
     arm.until(IKStatus.STALE, words="target")
-    for bad, cause in [(joints([0], ["elbow"]), "elbow"), (JointState(name=["joint1"]), "0 vel")]:
+    for bad, cause in [
+        (joints([0], ["elbow"]), "elbow"),
+        (JointState(name=["joint1"]), "0 vel"),
+        (joints([90], ["joint1"]), "90 degrees is 1.5708"),
+    ]:
         arm.publish("target_joints", bad)
         arm.until(IKStatus.REJECTED, words=cause)
 

@@ -80,6 +80,7 @@ def test_a_quaternion_is_normalised_and_its_sign_does_not_matter(arm, quaternion
         ([0, 0, 0, 0, 0.3, 0, 0.5], "world", "quaternion is zero"),
         ([1, 0, 0, 0, np.nan, 0, 0.5], "world", "NaN"),
         ([1, 0, 0, 0, 0.3, 0, 0.5], "camera_7", "camera_7"),
+        ([1, 0, 0, 0, 300, 0, 500], "world", "500 mm is 0.5"),
     ],
 )
 def test_a_bad_target_is_refused_with_its_reason_and_the_last_one_stands(arm, pose, frame, words):

@@ -123,8 +123,8 @@ def test_the_parameters_of_other_nodes_are_no_typos():
     base_frame map_frame robot_ip robot_name robot_description_semantic joint_names use_tf_static
     robot_description_planning.joint_limits.j1.max_velocity joint_limits.j1.max_velocity gains.j1.p
     min_velocity max_deceleration max_velocity_scaling_factor planning_time planning_frame mode urdf
-    date state_rate obstacle_range obstacle_layer.enabled max_angular_velocity output_topic
-    qos_overrides./tf.publisher.depth start_type_description_service command_interfaces"""
+    date state_rate obstacle_range obstacle_layer.enabled max_angular_velocity output_topic sdf
+    qos_overrides./tf.publisher.depth start_type_description_service command_interfaces use_ft"""
     given = [*others.split(), *(spec.name for spec in sim_node.PARAMETERS), "frames", "frame"]
     refuse_typos(given, KNOWN)
     refuse_typos(KNOWN, [spec.name for spec in sim_node.PARAMETERS])
