@@ -80,10 +80,15 @@ class MarginJudge(Judge):
                 yield a, b, distance
 
     def lowered_to(self, q):
-        """The margins, or the distances at q where those are less."""
-        margins = self.margins.copy()
+        """The margins, or the distances at q where those are less.
+
+        As for `set_margin`, one side of a pair is a whole link, which may have several geoms.
+        """
+        margins, bodies = self.margins.copy(), self.model.geom_bodyid
+        owners = np.where(bodies > 0, bodies, -np.arange(len(bodies)))  # An obstacle is its own.
         for a, b, distance in self.near(q, self.margins / 0.9):
-            margins[a, b] = margins[b, a] = min(margins[a, b], distance)
+            pair = np.outer(owners == owners[a], owners == owners[b])
+            np.minimum(margins, distance, out=margins, where=pair | pair.T)
         return margins
 
     def share(self, path, margins):
