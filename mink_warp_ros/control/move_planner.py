@@ -86,7 +86,7 @@ class MovePlanner:
             **settings.counted_axes(len(mechanism.frames)),
         )
         self._planner.compile()
-        self._tool_paths = deque[Route](maxlen=Moving.TOOL_PATHS_KEPT)
+        self._recent = deque[Route](maxlen=Moving.ROUTES_KEPT)
         self._loosened = threading.Lock()
         self._ranges = np.array([each[1:3] for each in mechanism.group.ranges]).T
         others = (j for j in mechanism.tree.independent(None) if j not in mechanism.moved)
@@ -182,9 +182,9 @@ class MovePlanner:
         if goal.poses is not None and result.status in _OF_TOLERANCE:
             result = self._loosely(errand, result)
         leg = self._leg(result)
-        if goal.straight:
-            self._tool_paths.append(leg.route)
-        elif errand.velocity is not None:
+        if goal.straight or any(each.reach.easing > 1.0 for each in leg.route.stretches):
+            self._recent.append(leg.route)
+        if not goal.straight and errand.velocity is not None:
             # The planner may brake into a margin, where the route that the robot is on need not.
             as_one = self._as_one(errand.q, leg.route.plan, leg.route.stretches[-1].reach)
             if not self.is_clear(errand.robot, errand.q, Route(leg.route.plan, as_one)):
@@ -194,11 +194,11 @@ class MovePlanner:
     def _given(self, errand: Errand, plan: Trajectory) -> Route:
         """The route of a goal's own trajectory, slowed by its scales.
 
-        A pair may be as near as at its ends or, if it is a recent tool path, as at its poses.
+        A pair may be as near as at its ends or, if it is a recent plan, as that allowed.
         """
         goal, addresses = errand.goal, self._mechanism.addresses
         stretches = self._as_one(errand.q, plan, ANYWHERE)
-        for known in self._tool_paths.copy():
+        for known in self._recent.copy():
             if np.array_equal(known.plan.knots, plan.knots):
                 stretches = known.stretches
         rate = min(goal.speed_scale or 1.0, math.sqrt(goal.acceleration_scale or 1.0))

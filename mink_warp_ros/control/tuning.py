@@ -214,10 +214,8 @@ class Moving:
     OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, which change the scene
     SAME_PLACE = 1e-9  # rad or m: rounding
     START_TOLERANCE = 0.01  # rad or m from a fixed path, within which the robot is led onto it
-    TOOL_PATHS_KEPT = 64  # whose poses are still known if one comes back as a goal's trajectory
-    PATIENCE = (
-        10.0  # s for which a move waits for joint states, the controller, the scene or a proof
-    )
+    ROUTES_KEPT = 64  # whose stretches are still known if one comes back as a goal's trajectory
+    PATIENCE = 10.0  # s that a move waits for joint states, the controller, the scene or a proof
     TOLERANCES = (1e-4, 1e-3)  # m and rad of a plan's end, unless the node's are under twice that
     OLD_STATE = 0.05  # s: a fault with joint states this old may be a computer's hiccup, ...
     HICCUP = 4.0  # ... and the robot gets these seconds to brake, rest and be trusted again

@@ -80,10 +80,11 @@ def test_averaging_for_a_jerk_limit_cuts_no_corner():
 
 
 @pytest.mark.parametrize("jerk", [None, 30.0])
-def test_a_move_turns_back_half_a_millimetre_from_a_table(jerk):
+def test_a_move_turns_back_under_a_millimetre_from_a_table(jerk):
+    """The gap is 0.7 mm: a plan may itself leave its line by 0.5 mm."""
     rig = shared_rig().reset(max_jerk=jerk)
     down = shifted(tool(LEFT), 0, 0, -0.1)
-    rig.scene.add_box("table", down[4:] - [0, 0, 0.0505], [0.1, 0.1, 0.05])
+    rig.scene.add_box("table", down[4:] - [0, 0, 0.0507], [0.1, 0.1, 0.05])
     poses = down, shifted(down, 0.05, 0, 0), shifted(down, 0.05, 0, 0.1)
     preview = rig.moves.plan(0, to_pose(*poses, straight=True, tool_speed=0.25))
     rig.until(preview.done)

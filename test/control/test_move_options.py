@@ -65,6 +65,19 @@ def test_a_plan_that_is_run_later_is_not_slowed_a_second_time():
     assert 0.29 < rig.peaks()[0] <= 0.3
 
 
+def test_a_plan_out_of_a_narrow_well_can_be_run_later():
+    """On the way out, the tool comes nearer to a wall than it is at the start."""
+    rig = shared_rig().reset(HOME)
+    for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+        size = (0.005, 0.06, 0.06) if x else (0.06, 0.005, 0.06)
+        rig.scene.add_box(f"{x} {y}", tool(HOME)[4:] + [0.043 * x, 0.043 * y, 0.01], size)
+    preview = rig.moves.plan(0, Goal(joints=LEFT))
+    rig.until(preview.done)
+    start, plan = rig.scene.clearance(HOME), preview.result().legs[0].route.plan
+    assert rig.finish(rig.start(Goal(trajectory=plan))) == Outcome.SUCCEEDED
+    assert rig.least_distance() > 0.5 * start
+
+
 def test_a_plan_from_just_outside_a_range_can_be_run_later():
     rig = shared_rig().reset(np.r_[ARM.jnt_range[0, 1] + 0.004, HOME[1:]])
     preview = rig.moves.plan(0, Goal(joints=LEFT))
