@@ -26,7 +26,7 @@ from .environments import ROOT
 TITLES = {
     "arm": "Built-in arm",
     "panda": "Panda",
-    "avoiding": "Panda, with collisions and no pose services",
+    "unchecked": "Panda, with `avoid_collisions` off",
 }
 WARM_STARTS = 3  # after each cold one
 
@@ -43,9 +43,9 @@ def cases() -> dict[str, list[str]]:
     folder, (file, frame) = example_robots(), ROBOTS["Panda"]
     panda = [f"model:={folder / file}", f"frames:=[{frame}]"]
     panda.append(f"package_dirs:=[{folder.parents[1]}]")
-    # Release 0.1.0 cannot start with both collisions and the pose services.
-    avoiding = [*panda, "avoid_collisions:=true", "pose_services:=false"]
-    return {"arm": [], "panda": panda, "avoiding": avoiding}
+    checked = "avoid_collisions:=true"  # stated, since a checkout beside ours may default to false
+    unchecked = [*panda, "avoid_collisions:=false"]
+    return {"arm": [checked], "panda": [*panda, checked], "unchecked": unchecked}
 
 
 def start(graph: Graph, checkout: Path, parameters: Sequence[str], cache: str) -> Start:
@@ -86,7 +86,7 @@ def measure(graph: Graph, checkouts: list[Path], case: str, rounds: int) -> list
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="such as a release")
-    parser.add_argument("--only", nargs="+", choices=TITLES, default=["panda", "avoiding"])
+    parser.add_argument("--only", nargs="+", choices=TITLES, default=["panda", "unchecked"])
     parser.add_argument("--rounds", type=int, default=1, help="cold starts of each node")
     options = parser.parse_args()
     if options.beside and not (options.beside / "scripts" / "ik_node").is_file():
