@@ -3,6 +3,7 @@
 import threading
 
 import numpy as np
+import pytest
 from ik_client import Client
 from rclpy.parameter import Parameter
 
@@ -17,9 +18,10 @@ ARM = mw.load_model()
 HOME = ARM.key("home").qpos
 
 
-def start(ros, monkeypatch, device):
+def start(ros, monkeypatch, device, avoids=False):
     """Returns the (thread, device) of each launch from now on, and the devices of new programs."""
     values = {"device": device, "switchable_solvers": False, "joint_state_timeout": 60.0}
+    values |= {"avoid_collisions": avoids, "moves": False}
     overrides = [Parameter(name, value=value) for name, value in values.items()]
     ros.add(IKNode(context=ros.context, parameter_overrides=overrides))
     launches, built, run, build = set(), [], jit.Program.run, jit.Program.__init__
@@ -50,8 +52,9 @@ def solve_a_large_batch(ros):
     assert np.linalg.norm(reached[:, 4:] - poses[:, 4:], axis=1).max() < 1.01e-4
 
 
-def test_the_node_tracks_on_a_gpu_and_keeps_pose_batches_off_it(ros, cuda, monkeypatch):
-    launches, built = start(ros, monkeypatch, "cuda")
+@pytest.mark.parametrize("avoids", [False, True], ids=["unchecked", "avoiding"])
+def test_the_node_tracks_on_a_gpu_and_keeps_pose_batches_off_it(ros, cuda, monkeypatch, avoids):
+    launches, built = start(ros, monkeypatch, "cuda", avoids)
     ros.start("sim_node")
     arm = Client(ros, ARM).watch_states()
     arm.reach(HOME + 0.1)
