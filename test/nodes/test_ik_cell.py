@@ -65,7 +65,7 @@ def is_stopped_by_the_wall(arm, name):
 
 @pytest.fixture(scope="module")
 def nodes(ros_module):
-    ik = ros_module.start("ik_node", avoid_collisions=True)
+    ik = ros_module.start("ik_node", points={"timeout": 0.0})  # Tests send clouds now and then.
     ros_module.start("sim_node")
     return ik, Client(ros_module, ARM).watch_states()
 
