@@ -104,6 +104,9 @@ class PoseGoal:
 
     def __init__(self, solutions: PoseSolutions, pose: np.ndarray, given: np.ndarray) -> None:
         self._solutions, self._pose, self._given = solutions, pose, given
+        self.brief_rounds = 2 if solutions.space.has_turns else 0
+        """The first rounds, whose searches are short. The arm itself may cut off the nearest turn
+        of a joint, which round 0 offers, and a long search for it would leave round 1 no time."""
 
     def candidates(self, conditions: Conditions, round_: int) -> Candidates:
         """Returns the solutions that a round finds."""
@@ -120,7 +123,7 @@ class PoseGoal:
 class JointGoal:
     """The point x1, for a move from x0. A joint may end as far out of its range as it begins."""
 
-    rounds = 1
+    rounds, brief_rounds = 1, 0
 
     def __init__(self, space: Space, x0: np.ndarray, x1: np.ndarray) -> None:
         self._space, self._x0, self._x1 = space, x0, x1

@@ -15,7 +15,8 @@ from .result import NotPlanned, PlanStatus
 from .space import Space
 from .stretches import Planned, stretches_of
 
-_FIRST_ITERATIONS = 20_000  # of a round's search; each round may take twice as many as the last
+_BRIEF_ITERATIONS = 3000  # of a search in one of `Goal.brief_rounds`
+_FIRST_ITERATIONS = 20_000  # of the next round's; each later one may take twice as many
 _IDLE_ROUNDS = 2  # the most in which limbs that have nothing to do are held still
 
 
@@ -68,7 +69,8 @@ def _rounds(
             seeded = (
                 conditions._replace(seed=conditions.seed + 7919 * round_) if round_ else conditions
             )
-            iterations = _FIRST_ITERATIONS << min(round_, 8)
+            later = round_ - goal.brief_rounds
+            iterations = _BRIEF_ITERATIONS if later < 0 else _FIRST_ITERATIONS << min(later, 8)
             found = engine.plan(seeded, order, points, iterations, weights)
             if (status := found.status) is PlanStatus.SUCCESS:
                 return found

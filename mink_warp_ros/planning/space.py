@@ -43,6 +43,8 @@ class Space:
         self.width = float(np.linalg.norm(spans)) / math.sqrt(6.0)
         self.continuous = np.array([r.continuous for r in group.ranges])
         self.has_continuous, self.nq = bool(self.continuous.any()), group.model.nq
+        self.has_turns = any(r.periodic and r.width > 1.1 * math.tau for r in group.ranges)
+        """Whether a joint's range holds many of its angles twice, a whole turn apart."""
         others = [j for j in group.tree if not j.leader and j not in group.joints]
         self.held = [(entry, joint.name) for joint in others for entry in joint.entries]
         self.levers = _levers(group, self.size)

@@ -9,7 +9,10 @@ from planning_support import PATIENT, check_motion, gaps, poses_of
 from toy_robots import TURRET
 
 import mink_warp_ros as mw
+from evaluation.collisions import Judge
+from evaluation.judge import locate
 from evaluation.planning import MeshJudge, Robot, sampled
+from mink_warp_ros.planning.engine import Engine
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -69,6 +72,21 @@ def test_joints_with_unlike_limits_take_only_as_long_as_the_slowest(turret):
     result = planner.to_joints(start, goals.sum(axis=0))
     np.testing.assert_allclose(check_motion(planner, result, start)[-1], goals.sum(axis=0))
     assert result.trajectory.duration == pytest.approx(alone, abs=3e-3)
+
+
+def test_a_joint_soon_takes_another_turn_if_the_arm_cuts_off_the_nearest(
+    example_robots, monkeypatch
+):
+    """With the node's margin, a UR5's wrist cannot swing past its forearm."""
+    model = mw.load_model(example_robots / "ur_description/urdf/ur5_robot.urdf")
+    scene, searched, plan = mw.CollisionScene(model, margin=0.02), [], Engine.plan
+    planner = mw.MotionPlanner(model, "tool0", collisions=scene, timeout=PATIENT)
+    monkeypatch.setattr(Engine, "plan", lambda *a: searched.append(a[4]) or plan(*a))
+    goal = np.array([[1.77, -0.811, -0.045, -0.309, -1.841, -2.854]])
+    pose = locate(model, goal, ("tool0", "body"))[0]
+    result = planner.to_pose([-0.8, -1.075, 1.556, 1.081, 1.836, -1.796], pose)
+    assert result.success and sum(searched) <= 10_000
+    assert Judge(model, {}).least(sampled(result.trajectory)) > 0
 
 
 def test_benchmark_problems_are_solved_without_touching_the_triangles():
