@@ -170,10 +170,8 @@ class ObstacleTopic:
                         self._unplaced[key] = marker
         if losses != self._losses:  # A DELETEALL does not make up for a message that followed it.
             mended.pop(_UNLISTED, None)
-        for (
-            key,
-            added,
-        ) in mended.items():  # Only now, since robots see the edits when the block ends.
+        # Only now, since robots see the edits when the block ends.
+        for key, added in mended.items():
             self._refused.pop(key, None)
             self._unplaced.pop(key, None)
             if added and self._placer.is_provisional(_name(key)):
