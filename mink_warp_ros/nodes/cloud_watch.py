@@ -6,7 +6,8 @@ from collections import deque
 from mink_warp_ros.control.status import Code
 
 _STEADY_GAPS = 3  # gaps in a row between clouds that make a stream
-_LONGEST_GAP = 2.0  # s; clouds that are further apart are single snapshots
+_SHORT_GAP = 2.0  # s; gaps up to this make a stream however uneven they are
+_EVEN = 1.5  # longer ones do if the longest is at most this many times the shortest
 _REMEMBERED_GAPS = 20
 _MISSED = 3  # times the second longest recent gap, after which a stream is dead
 _LEAST_TIMEOUT = 1.0  # s
@@ -22,13 +23,13 @@ class CloudWatch:
 
     def note_cloud(self, received_at: float) -> None:
         """Counts a cloud that is now in use. One that is read again counts once."""
-        gap = received_at - self._last
-        if gap > _LONGEST_GAP:
-            self._gaps.clear()
-        elif gap > 0:
-            self._gaps.append(gap)
-        if len(self._gaps) >= _STEADY_GAPS:
-            self._stream_timeout = max(_LEAST_TIMEOUT, _MISSED * sorted(self._gaps)[-2])
+        gaps, gap = self._gaps, received_at - self._last
+        if 0 < gap < math.inf:
+            gaps.append(gap)
+            while max(gaps) > max(_SHORT_GAP, _EVEN * min(gaps)):
+                gaps.popleft()
+        if len(gaps) >= _STEADY_GAPS:
+            self._stream_timeout = max(_LEAST_TIMEOUT, _MISSED * sorted(gaps)[-2])
         self._last = received_at
 
     def status(

@@ -22,7 +22,7 @@ def test_the_first_cloud_is_awaited_once_there_is_a_publisher_even_if_that_leave
         assert "Waiting" in watch.status(5.0, None, has_publisher, False)[1]
 
 
-@pytest.mark.parametrize(("rate", "lasts"), [(30, 1.0), (4, 1.0), (1, 3.0), (0.6, 5.0)])
+@pytest.mark.parametrize(("rate", "lasts"), [(30, 1.0), (4, 1.0), (1, 3.0), (0.6, 5.0), (0.1, 30)])
 def test_a_steady_stream_that_dies_is_stale(rate, lasts):
     times = np.arange(-5, 1) / rate
     assert halt(times, 0.99 * lasts) is None
@@ -34,7 +34,7 @@ def test_one_hiccup_does_not_delay_the_stop_but_regular_pauses_do():
     assert halt([0, 1.9, 2.0, 3.9, 4.0], 5.9) is None
 
 
-@pytest.mark.parametrize("times", [[0], [0, 0, 0, 0, 0], [0, 0.1], [0, 10, 20, 30, 40]])
+@pytest.mark.parametrize("times", [[0], [0, 0, 0, 0, 0], [0, 0.1], [0, 10, 40, 45, 90]])
 def test_single_clouds_last(times):
     assert halt(times, 1e6) is None
 
