@@ -14,7 +14,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
-from evaluation.collisions import example_robots
+from evaluation.oracles.collisions import example_robots
 from mink_warp_ros.model.loader import BUILT_IN_ARM
 
 from .environments import FOLDER

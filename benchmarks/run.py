@@ -17,7 +17,8 @@ from glass_kernels import jit
 
 from . import environments, page, registers
 from .race import Workers
-from .sections import collisions, gpu, poses, scaling, scripts, simd, single, steps
+from .sections import gpu, poses, scaling, scripts, simd, single, steps
+from .sections.collision import tracking
 
 PAGE = environments.ROOT / "docs" / "performance.md"
 ON_REQUEST = ("soak", "planning", "gpu")
@@ -33,24 +34,24 @@ def sections(
         "batches": partial(scaling.batches, workers, folder),
         "poses": partial(poses.poses, workers),
         "rates": partial(scripts.run, "pose_rates"),
-        "collisions": partial(collisions.collisions, workers),
-        "safety": partial(scripts.run, "collision_safety"),
-        "margins": partial(scripts.run, "command_margins"),
-        "cells": partial(scripts.run, "collision_cells"),
-        "scenes": partial(scripts.run, "collision_speed"),
+        "collisions": partial(tracking.collisions, workers),
+        "safety": partial(scripts.run, "collision.safety"),
+        "margins": partial(scripts.run, "collision.margins"),
+        "cells": partial(scripts.run, "collision.cells"),
+        "scenes": partial(scripts.run, "collision.speed"),
         "planning": partial(scripts.run, "planning", arguments=[str(problems)]),
         "threads": partial(scaling.threads, workers),
         "lanes": partial(simd.lanes, workers),
         "arithmetic": partial(simd.arithmetic, workers),
         "memory": partial(scaling.memory, workers),
         "startup": partial(scaling.startup, workers),
-        "operators": partial(scripts.run, "glass_ops"),
-        "node": partial(scripts.run, "node_avoidance", "node_cloud", "node_fleet"),
-        "latency": partial(scripts.run, "node_latency"),
-        "launch": partial(scripts.run, "node_start"),
-        "moves": partial(scripts.run, "move_latency", "move_replanning"),
-        "teleoperation": partial(scripts.run, "teleoperation"),
-        "soak": partial(scripts.run, "node_soak"),
+        "operators": partial(scripts.run, "operators"),
+        "node": partial(scripts.run, "node.avoidance", "node.cloud", "node.fleet"),
+        "latency": partial(scripts.run, "node.latency"),
+        "launch": partial(scripts.run, "node.start"),
+        "moves": partial(scripts.run, "node.move_latency", "node.replanning"),
+        "teleoperation": partial(scripts.run, "node.teleoperation"),
+        "soak": partial(scripts.run, "node.soak"),
         "registers": registers.registers,
         "gpu": partial(gpu.gpu, workers),
     }
@@ -64,7 +65,7 @@ def provenance(section: str) -> str:
     machine = [
         f"{cpu[3]} (family {cpu[1]}, model {cpu[2]})" if cpu else platform.machine(),
         f"{len(os.sched_getaffinity(0))} cores",
-        f"{jit.cpu.native_lanes()} lanes",
+        f"{cpu.native_lanes()} lanes",
         f"load average {os.getloadavg()[0]:.1f}",
         *([jit.get_device("cuda:0").name] if section == "gpu" else []),
         f"Python {platform.python_version()}",

@@ -6,7 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from evaluation import judge
+from evaluation.oracles import judge
 
 from .robots import BenchmarkRobot, Frame
 

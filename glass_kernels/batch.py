@@ -15,8 +15,8 @@ from .batch_arrays import NUMBER, Checked, Form, check, inspect_value
 from .conventions import OperatorError
 from .folds import Span
 from .jit import Scalar
-from .jit.kernel import host_address
-from .jit.memory import native_value
+from .jit.run.kernel import host_address
+from .jit.trace.memory import native_value
 from .signature import Argument, Signature, arranged
 
 _PRECISIONS = {"float32": jit.FLOAT32, "float64": jit.FLOAT64}

@@ -11,7 +11,7 @@ from functools import cache, partial
 
 from . import jit
 from .jit import Expr, Scalar
-from .jit.derivatives import with_derivative
+from .jit.trace.derivatives import with_derivative
 
 _MAX_X = 10.0  # the largest x for the polynomials: π², with room for rounding
 _TERMS = 36  # Taylor terms: enough for float64 at that x

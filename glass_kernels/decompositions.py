@@ -7,7 +7,7 @@ from typing import Any
 from . import jit
 from .conventions import Mat3
 from .jit import Expr, Scalar
-from .jit.graph import operation
+from .jit.trace.graph import operation
 from .vectors import (
     Entries,
     Matrix,

@@ -11,7 +11,7 @@ from . import jit
 from .conventions import OperatorError, Shape
 from .folds import Span
 from .jit import Kind, Scalar
-from .jit.graph import kind_of
+from .jit.trace.graph import kind_of
 from .vectors import Matrix
 
 

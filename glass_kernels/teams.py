@@ -10,10 +10,10 @@ from typing import Any
 from . import jit
 from .folds import Combine, Term, fold_serially
 from .jit import Scalar
-from .jit.control import rebuild
-from .jit.emit import C_TYPES
-from .jit.graph import INT_MASK, kind_of
-from .jit.memory import native_statement, native_value
+from .jit.codegen.emit import C_TYPES
+from .jit.trace.control import rebuild
+from .jit.trace.graph import INT_MASK, kind_of
+from .jit.trace.memory import native_statement, native_value
 
 _SHARED = """\
 #if defined(__CUDACC__)

@@ -51,9 +51,9 @@ from .model.queries import (
     get_subtree_joint_ids,
     move_mocap_to_frame,
 )
-from .parameter import Setting, to_wp
 from .planning import MotionPlanner, MotionResult, PathResult, PlanStatus
 from .pose import PoseResult, PoseSolver
+from .runtime.inputs import Setting, to_wp
 from .solvers import (
     SOLVERS,
     ConstrainedSolver,

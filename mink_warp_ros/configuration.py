@@ -12,8 +12,6 @@ import warp as wp
 
 from glass_kernels import jit
 
-from .arrays import quick_to_read
-from .devices import resolve_device
 from .exceptions import InvalidArgument, ModelError, NotWithinConfigurationLimits
 from .lie import SE3
 from .lie.se3 import pose_values
@@ -22,8 +20,10 @@ from .model.joints import BALL, Joints
 from .model.kinematics import Kinematics
 from .model.queries import keyframe, mocap_id
 from .model.size import check_counts
-from .parameter import PerWorld, Setting, numbers, scalars, to_numpy
-from .program import Recent, traced
+from .runtime.arrays import quick_to_read
+from .runtime.devices import resolve_device
+from .runtime.inputs import PerWorld, Setting, numbers, scalars, to_numpy
+from .runtime.kernels import Recent, traced
 
 
 def check_size(model: mujoco.MjModel) -> None:

@@ -58,7 +58,7 @@ def example_robots():
 
 
 def _ros():
-    from evaluation.ros_support import Ros
+    from evaluation.rigs.ros_support import Ros
 
     with Ros() as graph:
         yield graph

@@ -5,7 +5,7 @@ import numpy as np
 import warp as wp
 
 from glass_kernels import jit
-from glass_kernels.jit import compiler, machine_code
+from glass_kernels.jit.run import compiler, machine_code
 
 DTYPES = {jit.FLOAT32: np.float32, jit.FLOAT64: np.float64}
 CONSTANTS = [0.0, 1.0, -1.0, 2.0, -0.5, 0, 1, 3]

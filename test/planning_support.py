@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 import mink_warp_ros as mw
-from evaluation.planning import densely, limit_shares, sampled
+from evaluation.oracles.planning import densely, limit_shares, sampled
 from mink_warp_ros.model.loader import BUILT_IN_ARM
 
 ARM = mw.load_model()

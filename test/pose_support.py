@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 import mink_warp_ros as mw
-from evaluation import collisions, judge
-from evaluation.poses import poses, solves, uniform_q
+from evaluation.oracles import collisions, judge
+from evaluation.oracles.poses import poses, solves, uniform_q
 
 
 @cache

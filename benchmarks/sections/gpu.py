@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import environments, page, robots
 from ..race import Entry, Seat, Workers
-from .collisions import among_obstacles
+from .collision.tracking import among_obstacles
 from .poses import Queries
 from .steps import BACKENDS, Case, cases, row
 

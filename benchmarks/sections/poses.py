@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evaluation import judge
+from evaluation.oracles import judge
 
 from .. import environments, page, robots
 from ..race import Entry, Result, Seat, Workers

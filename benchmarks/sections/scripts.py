@@ -15,10 +15,10 @@ def render(output: str) -> str:
 
 
 def run(*modules: str, arguments: Sequence[str] = ()) -> str:
-    """Run modules of `benchmarks`, one after the other."""
+    """Run modules of `benchmarks.sections`, one after the other."""
     blocks = []
     for module in modules:
-        command = [sys.executable, "-m", f"benchmarks.{module}", *arguments]
+        command = [sys.executable, "-m", f"benchmarks.sections.{module}", *arguments]
         output = subprocess.check_output(command, cwd=environments.ROOT, encoding="utf-8")
         blocks.append(render(output))
     return "\n\n".join(blocks)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glass_kernels.jit.cpu import native_lanes
+from glass_kernels.jit.run.cpu import native_lanes
 
 from .. import page, robots
 from ..players.arithmetic import MultiplyAdds

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 import mink_warp_ros as mw
 from benchmarks import robots, workloads
 from benchmarks.players import transforms
-from evaluation import judge
+from evaluation.oracles import judge
 
 
 def pose(rotation, position):

@@ -7,11 +7,15 @@
 >>> program({"points": p, "angles": a}, count=len(p))
 """
 
-from .compiler import devices, get_device
-from .control import Scratch, any_lane, branch, choose, flatten, loop, walk
-from .cpu import default_lanes, get_num_threads, set_num_threads
-from .derivatives import tangents, watch
-from .elementary import (
+from .run.compiler import devices, get_device
+from .run.cpu import default_lanes, get_num_threads, set_num_threads
+from .run.kernel import Kernel, Launch
+from .run.machine_code import compiling_together
+from .run.program import Program
+from .run.tables import Tables
+from .trace.control import Scratch, any_lane, branch, choose, flatten, loop, walk
+from .trace.derivatives import tangents, watch
+from .trace.elementary import (
     acos,
     asin,
     atan2,
@@ -25,7 +29,7 @@ from .elementary import (
     sincos,
     tanh,
 )
-from .graph import (
+from .trace.graph import (
     BOOL,
     FLOAT32,
     FLOAT64,
@@ -38,9 +42,7 @@ from .graph import (
     is_tracing,
     is_zero,
 )
-from .kernel import Kernel, Launch
-from .machine_code import compiling_together
-from .memory import (
+from .trace.memory import (
     NO_ROW,
     Constants,
     Rows,
@@ -53,7 +55,7 @@ from .memory import (
     take_row,
     world_row,
 )
-from .primitives import (
+from .trace.primitives import (
     clip,
     copysign,
     epsilon,
@@ -67,10 +69,8 @@ from .primitives import (
     select,
     sqrt,
 )
-from .program import Program
-from .random import random_bits, random_uniform
-from .sequential import Array, Variable, clock, leave_if, span, subroutine, varying, when
-from .tables import Tables
+from .trace.random import random_bits, random_uniform
+from .trace.sequential import Array, Variable, clock, leave_if, span, subroutine, varying, when
 
 __all__ = [
     "Array",

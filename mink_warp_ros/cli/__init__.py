@@ -60,7 +60,7 @@ def _say(message: str) -> None:
 
 def _demo(_: argparse.Namespace) -> int:
     try:
-        from mink_warp_ros.nodes import demo
+        from mink_warp_ros.nodes.sim import demo
     except ImportError as error:
         raise MinkWarpError(f"the demo needs rclpy and the built messages: {error}") from None
     return demo.main()

@@ -12,8 +12,8 @@ import warp as wp
 from glass_kernels import jit
 from mink_warp_ros import __version__
 from mink_warp_ros.cli.trials import ANGLE_TOLERANCE, DISTANCE_TOLERANCE, Outcome, Trials
-from mink_warp_ros.devices import find_device
 from mink_warp_ros.exceptions import DeviceError, InvalidArgument
+from mink_warp_ros.runtime.devices import find_device
 
 MAX_WORLDS = 1_000_000
 _ROW = "{:<8}{:<13}{:>10}{:>12}{:>14}  {}"
@@ -72,7 +72,7 @@ def _setup() -> Iterator[tuple[str, str]]:
     yield "NumPy", np.__version__
     yield "Kernel cache", str(wp.config.kernel_cache_dir)
     yield "NVIDIA driver", f"supports {_cuda(driver)}" if driver else "none found"
-    yield "cpu", f"{jit.cpu.default_lanes()} lanes, {jit.get_num_threads()} threads"
+    yield "cpu", f"{jit.default_lanes()} lanes, {jit.get_num_threads()} threads"
     for gpu in gpus:
         yield gpu.alias, f"{gpu.name}, sm_{gpu.arch}, {gpu.total_memory / 2**30:.0f} GiB"
     if driver and toolkit and driver[0] < toolkit[0]:

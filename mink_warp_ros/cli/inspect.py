@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import mujoco
 
 from mink_warp_ros.cli.model_options import open_model
-from mink_warp_ros.collision.selection import Selection
+from mink_warp_ros.collision.robot.pair_selection import Selection
 from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.model import metadata
 from mink_warp_ros.model.joints import Joints

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import mujoco
 
+from mink_warp_ros.model.files.xml_reader import parse_xacro_args
 from mink_warp_ros.model.loader import BUILT_IN_ARM, load
-from mink_warp_ros.model.xml_files import parse_xacro_args
 
 BUILT_IN = "builtin"
 

@@ -14,9 +14,10 @@ from mink_warp_ros.exceptions import (
     ModelWarning,
     NoCollisionShapes,
 )
-from mink_warp_ros.nodes import ik_files, ik_parameters
-from mink_warp_ros.nodes.cell import add_obstacles, declare_obstacles, robot_scene
-from mink_warp_ros.nodes.robot import declare_bases
+from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes.config import parameter_file
+from mink_warp_ros.nodes.config.robot import declare_bases
+from mink_warp_ros.nodes.config.scene import add_obstacles, declare_obstacles, robot_scene
 from mink_warp_ros.ros_parameters.specs import ParameterValues, number
 from mink_warp_ros.ros_parameters.typos import refuse_typos
 
@@ -40,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def read_parameters(path: str | os.PathLike[str] | None) -> ParameterValues:
     """The node's parameters, checked as the node checks them. None gives their defaults."""
-    values = ParameterValues(ik_files.read(path) if path else {})
+    values = ParameterValues(parameter_file.read(path) if path else {})
     try:
         values.declare(*ik_parameters.SHARED)
         refuse_typos(values.given, ik_parameters.names())

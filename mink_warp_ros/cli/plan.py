@@ -12,9 +12,9 @@ from mink_warp_ros.cli import files, obstacles, problem
 from mink_warp_ros.cli.problem import Problem
 from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget, choices
 from mink_warp_ros.model import units
-from mink_warp_ros.nodes import robot
+from mink_warp_ros.nodes.config import robot
 from mink_warp_ros.planning import MotionPlanner
-from mink_warp_ros.planning.moves import joined
+from mink_warp_ros.planning.point_to_point import joined
 from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned
 from mink_warp_ros.ros_parameters.specs import number
 from mink_warp_ros.trajectory import Trajectory

@@ -11,18 +11,19 @@ import numpy as np
 from mink_warp_ros.cli import files, obstacles
 from mink_warp_ros.cli.model_options import model_path
 from mink_warp_ros.cli.poses import Poses
-from mink_warp_ros.control.poses import IDENTITY, WxyzXyz, compose, inverse
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.lie import SO3
 from mink_warp_ros.model import units
+from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
+from mink_warp_ros.model.files.xml_reader import parse_xacro_args
 from mink_warp_ros.model.frames import find_frame, frame_names
-from mink_warp_ros.model.joint_limits import JointLimits
 from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.model.kinematics import Kinematics
-from mink_warp_ros.model.xml_files import parse_xacro_args
-from mink_warp_ros.nodes import ik_parameters, robot
+from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes.config import robot
 from mink_warp_ros.ros_parameters.specs import ParameterValues
+from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse
 
 
 class Problem(NamedTuple):

@@ -14,7 +14,7 @@ from mink_warp_ros.cli.problem import Problem
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.model.group import JointGroup
 from mink_warp_ros.model.joints import Joints
-from mink_warp_ros.nodes import robot
+from mink_warp_ros.nodes.config import robot
 from mink_warp_ros.nodes.ik_parameters import ORIENTATION_TOLERANCE, POSITION_TOLERANCE
 from mink_warp_ros.pose import PoseSolver
 

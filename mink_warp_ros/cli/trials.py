@@ -14,8 +14,8 @@ from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.configuration import Configuration
 from mink_warp_ros.limits import ConfigurationLimit, VelocityLimit
 from mink_warp_ros.model.loader import BUILT_IN_ARM, load_model
-from mink_warp_ros.parameter import to_numpy, to_wp
 from mink_warp_ros.pose import PoseSolver
+from mink_warp_ros.runtime.inputs import to_numpy, to_wp
 from mink_warp_ros.solvers import SOLVERS, make_solver
 from mink_warp_ros.tasks import FrameTask
 

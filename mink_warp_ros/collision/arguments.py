@@ -10,12 +10,12 @@ import numpy as np
 
 from ..exceptions import InvalidArgument, ModelError
 from ..lie.se3 import pose_values
-from ..model.mesh_files import read_mesh
-from ..model.packages import Packages
-from ..model.resources import Resources
-from ..parameter import numbers
-from . import meshes
+from ..model.files.meshes import read_mesh
+from ..model.files.packages import Packages
+from ..model.files.resources import Resources
+from ..runtime.inputs import numbers
 from .geometry import Geometry
+from .snapshot import mesh_topology
 
 MAX_LENGTH = 1e3
 """The largest size or coordinate, in metres. Beyond it float32 would blur a margin."""
@@ -129,7 +129,7 @@ class MeshLibrary:
                     f"the mesh of {name!r} must lie within {MAX_LENGTH:g} m: is it in millimetres? "
                     "Then give a scale of 0.001"
                 )
-            shape = self._loaded[key] = meshes.of_obstacle(vertices, faces)
+            shape = self._loaded[key] = mesh_topology.of_obstacle(vertices, faces)
         return shape
 
 

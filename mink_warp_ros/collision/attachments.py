@@ -10,12 +10,12 @@ import numpy as np
 from ..exceptions import InvalidArgument, choices
 from ..model.frames import find_frame, frame_names
 from ..model.kinematics import Kinematics, Pose
-from ..parameter import numbers
+from ..runtime.inputs import numbers
 from .arguments import unit_poses, world_number, world_numbers
-from .checks import forbidden_gaps, geom_pairs
-from .items import Hold, Item
 from .obstacles import Obstacles, read_margin
-from .pairs import colliding_geoms
+from .robot.pairs import colliding_geoms
+from .snapshot.items import Hold, Item
+from .snapshot.pair_table import forbidden_gaps, geom_pairs
 
 
 class Attachments(Obstacles):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from . import trees
-from .fit import bounding_capsule
-from .records import BLOCK, FORM
+from .robot.capsule_fit import bounding_capsule
+from .snapshot import bvh
+from .snapshot.schema import BLOCK, FORM
 
 CORNERS_AT_ONCE = 4
 NODE_WIDTH = 8  # a box's centre and half extents, its `skip`, and its first item
@@ -81,7 +81,7 @@ def mesh(
     """Triangles, of which those marked in `encloses` bound a solid, in the hull of `corners`."""
     triangles = np.ascontiguousarray(vertices.T, np.float32)[:, faces.T]  # axis, corner, face
     lower, upper = triangles.min(axis=1), triangles.max(axis=1)
-    tree = trees.build(lower + upper, _TRIANGLES_PER_LEAF)
+    tree = bvh.build(lower + upper, _TRIANGLES_PER_LEAF)
     items = np.empty((len(faces), TRIANGLE_WIDTH), np.float32)
     items[:, :9] = triangles.T.reshape(-1, 9).take(tree.order, axis=0)
     items[:, 9] = encloses[tree.order]
@@ -93,7 +93,7 @@ def mesh(
 
 def cloud(columns: np.ndarray, radius: float) -> Geometry:
     """Balls around the (3, n) float32 points, of which there is at least one."""
-    tree = trees.build(columns, _POINTS_PER_LEAF)
+    tree = bvh.build(columns, _POINTS_PER_LEAF)
     columns = columns.take(tree.order, axis=1)
     lower, upper = tree.boxes(columns, columns)
     corners = np.where(_SIGNS < 0, lower[:, 0], upper[:, 0]).astype(float)
@@ -101,7 +101,7 @@ def cloud(columns: np.ndarray, radius: float) -> Geometry:
     return _packed(corners, radius, sections, is_concave=True)
 
 
-def _nodes(tree: trees.Tree, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+def _nodes(tree: bvh.Tree, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
     """Node 0 is left empty: to a search it stands for the hull. The last only ends the items."""
     nodes = np.zeros((len(tree.skip) + 2, NODE_WIDTH), np.float32)
     centres = 0.5 * (lower + upper)

@@ -18,14 +18,14 @@ from ..limits.limit import Limit, Row
 from ..model.frames import find_frame
 from ..model.joints import Joints
 from ..model.kinematics import Kinematics, Vector
-from ..parameter import Setting
-from ..weights import Weight
-from . import pairs
-from .chains import Chains
+from ..runtime.inputs import Setting
+from ..runtime.weights import Weight
+from .kernel.query import CollisionQuery
 from .obstacles import LEAST_MARGIN
-from .query import CollisionQuery
-from .robot import Robot
-from .tables import PairTables
+from .robot import pairs
+from .robot.model import Robot
+from .robot.motion_bounds import Chains
+from .snapshot.tables import PairTables
 
 ROWS = 8
 _ROWS_FROM = 0.04  # metres beyond a scene's margin at which a pair gets a row

@@ -14,8 +14,8 @@ from glass_kernels.jit import Scalar
 
 from ..exceptions import InvalidArgument, choices
 from ..model import units
-from ..model.packages import Packages
-from ..parameter import numbers
+from ..model.files.packages import Packages
+from ..runtime.inputs import numbers
 from . import geometry
 from .arguments import (
     MAX_POINTS,
@@ -27,8 +27,8 @@ from .arguments import (
     world_numbers,
 )
 from .geometry import Geometry, solid
-from .items import Item, Obstacle
-from .world import World
+from .snapshot.items import Item, Obstacle
+from .snapshot.snapshot import Snapshot
 
 __all__ = ["LEAST_MARGIN", "MAX_MARGIN", "MAX_OBSTACLES", "Obstacle", "Obstacles", "lengths"]
 
@@ -47,7 +47,7 @@ def read_margin(margin: Any) -> float:
 
 
 class Obstacles:
-    """Edits a `World`. Any thread may call these methods.
+    """Edits a `Snapshot`. Any thread may call these methods.
 
     Adding a name again replaces that obstacle. Where it is attached, it keeps its link and pose.
 
@@ -60,7 +60,7 @@ class Obstacles:
     def __init__(self, world: jit.Tables, capacity: int, packages: Packages, reach: float) -> None:
         self._reach = reach  # of the robot, in metres
         self._world, self._capacity, self._meshes = world, capacity, MeshLibrary(packages)
-        self._lock, self._drafts = threading.RLock(), dict[int, World]()  # by the editing thread
+        self._lock, self._drafts = threading.RLock(), dict[int, Snapshot]()  # by the editing thread
         self._has_new_data = False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -173,7 +173,7 @@ class Obstacles:
                 if outermost:
                     del self._drafts[thread]
 
-    def _publish(self, world: World) -> None:
+    def _publish(self, world: Snapshot) -> None:
         # This thread packs it, so that no solver has to. Adding thousands of primitives one at a
         # time would then take seconds, so those wait for the first launch.
         if self._has_new_data or self.always_packs or len(world.items) <= FEW_OBSTACLES:
@@ -181,10 +181,10 @@ class Obstacles:
             self._world.locate(world)
         self._world.publish(world)
 
-    def _current(self) -> World:
+    def _current(self) -> Snapshot:
         return self._drafts.get(threading.get_ident()) or self._world.snapshot
 
-    def _draft(self, world: World) -> None:
+    def _draft(self, world: Snapshot) -> None:
         self._drafts[threading.get_ident()] = world
 
     def _put(self, name: str, item: Item) -> None:

@@ -16,22 +16,22 @@ from ..configuration import check_size
 from ..exceptions import InvalidArgument
 from ..limits import Limit
 from ..model import units
+from ..model.files.packages import Packages, PathLike
 from ..model.kinematics import Kinematics
-from ..model.packages import Packages, PathLike
-from ..parameter import numbers
-from ..program import traced
-from . import pairs
+from ..runtime.inputs import numbers
+from ..runtime.kernels import traced
 from .arguments import lengths, point_rows, world_number
 from .attachments import Attachments
-from .checks import link_gaps
+from .kernel.query import CollisionQuery
+from .kernel.self_filter import movers_at, trace_on_robot
 from .limit import DistanceLimit
 from .obstacles import MAX_OBSTACLES
-from .points import movers_at, trace_on_robot
-from .query import CollisionQuery
-from .selection import Selection
-from .shapes import Capsule
-from .tables import PairTables
-from .world import World
+from .robot import pairs
+from .robot.link_shapes import Capsule
+from .robot.pair_selection import Selection
+from .snapshot.pair_table import link_gaps
+from .snapshot.snapshot import Snapshot
+from .snapshot.tables import PairTables
 
 
 class CollisionScene(Attachments):
@@ -117,11 +117,11 @@ class CollisionScene(Attachments):
         return self._world.pinned(now if world is None else now.seen_from(world_number(world)))
 
     @property
-    def snapshot(self) -> World:
+    def snapshot(self) -> Snapshot:
         """The obstacles, rules and margins that this thread's queries see now. See `as_in`."""
         return self._world.snapshot
 
-    def as_in(self, snapshot: World) -> AbstractContextManager[Any]:
+    def as_in(self, snapshot: Snapshot) -> AbstractContextManager[Any]:
         """A block in which this thread's queries and solvers see an earlier `snapshot`."""
         return self._world.pinned(snapshot)
 

@@ -9,26 +9,26 @@ import numpy as np
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control import records
-from mink_warp_ros.control.backends import Backends
 from mink_warp_ros.control.fleet import Fleet
-from mink_warp_ros.control.guard import Guard
-from mink_warp_ros.control.joint_states import JointStates
-from mink_warp_ros.control.limiting import Limiter
-from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.control.move import Outcome
-from mink_warp_ros.control.move_planner import MovePlanner
-from mink_warp_ros.control.moves import Moves
-from mink_warp_ros.control.poses import LARGEST
-from mink_warp_ros.control.proving import Prover
+from mink_warp_ros.control.ik_step import Backends
+from mink_warp_ros.control.inputs.joint_states import JointStates
+from mink_warp_ros.control.inputs.targets import Requests
+from mink_warp_ros.control.moves.goal import Outcome
+from mink_warp_ros.control.moves.manager import Moves
+from mink_warp_ros.control.moves.plan_requests import MovePlanner
+from mink_warp_ros.control.output.active_limits import Limiter
+from mink_warp_ros.control.output.collision_guard import Guard
+from mink_warp_ros.control.output.command_proof import Prover
+from mink_warp_ros.control.output.splicing import Stream
 from mink_warp_ros.control.records import HOLD, POSE
-from mink_warp_ros.control.requests import Requests
+from mink_warp_ros.control.robot import Mechanism
 from mink_warp_ros.control.settings import DELIVERY_WINDOW, STEP_DURATION, Settings
 from mink_warp_ros.control.stages import Stages
 from mink_warp_ros.control.status import REASONS, STUCK, Code, Reason
-from mink_warp_ros.control.stream import Stream
 from mink_warp_ros.control.tuning import Damping, Reporting, Supervising
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.trajectory import Trajectory
+from mink_warp_ros.transforms import LARGEST
 
 
 class Controller:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from glass_kernels.jit import Scalar
-from mink_warp_ros.control.governor import FULL_STEP, Limits
-from mink_warp_ros.control.poses import IDENTITY, WxyzXyz
-from mink_warp_ros.control.profile import WAYPOINTS, Profile, Vector, standing
+from mink_warp_ros.control.output.profile import WAYPOINTS, Profile, Vector, standing
+from mink_warp_ros.control.output.rate_limiter import FULL_STEP, Limits
 from mink_warp_ros.control.status import Reason
+from mink_warp_ros.transforms import IDENTITY, WxyzXyz
 
 NEVER = -1e30  # the time of what has not happened
 HOLD, POSE, JOG, JOINTS, JOINT_JOG, MOVE = range(6)  # what an aim is asked to do

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mink_warp_ros.control.poses import IDENTITY
+from mink_warp_ros.transforms import IDENTITY
 
 STEP_DURATION = 0.02  # s: with a much shorter step, a late tick would find the robot braking
 # s. It covers a cycle of a controller at 100 Hz, a tick's own work, and a few ms of delivery.

@@ -2,17 +2,12 @@
 
 from glass_kernels import jit
 from glass_kernels.vectors import sub
-from mink_warp_ros.control.aiming import aim, lead
-from mink_warp_ros.control.assessment import assess
-from mink_warp_ros.control.backends import Backends
-from mink_warp_ros.control.escaping import escape
-from mink_warp_ros.control.feeding import feed, reference
 from mink_warp_ros.control.fleet import Fleet
-from mink_warp_ros.control.governor import braking
-from mink_warp_ros.control.guard import Guard
-from mink_warp_ros.control.joint_targets import is_in_joints
-from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.control.profile import largest
+from mink_warp_ros.control.ik_step import Backends
+from mink_warp_ros.control.output.collision_guard import Guard
+from mink_warp_ros.control.output.profile import largest
+from mink_warp_ros.control.output.rate_limiter import braking
+from mink_warp_ros.control.output.steering import goal_at, steer
 from mink_warp_ros.control.records import (
     Aiming,
     Assessment,
@@ -32,9 +27,14 @@ from mink_warp_ros.control.records import (
     Tick,
     Trust,
 )
-from mink_warp_ros.control.settling import watch_progress
-from mink_warp_ros.control.steering import goal_at, steer
-from mink_warp_ros.control.supervisor import advance, expire, scaled, supervise
+from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.supervision.status_reason import assess
+from mink_warp_ros.control.supervision.supervisor import advance, expire, scaled, supervise
+from mink_warp_ros.control.tracking.convergence import watch_progress
+from mink_warp_ros.control.tracking.feed_forward import feed, reference
+from mink_warp_ros.control.tracking.joint_target import is_in_joints
+from mink_warp_ros.control.tracking.pose_target import aim, lead
+from mink_warp_ros.control.tracking.singularity import escape
 
 
 class Stages:

@@ -218,7 +218,9 @@ class Moving:
     PATIENCE = 10.0  # s that a move waits for joint states, the controller, the scene or a proof
     TOLERANCES = (1e-4, 1e-3)  # m and rad of a plan's end, unless the node's are under twice that
     OLD_STATE = 0.05  # s: a fault with joint states this old may be a computer's hiccup, ...
-    HICCUP = 4.0  # ... and the robot gets these seconds to brake, rest and be trusted again
+    STALE_STATE_WAIT = (
+        4.0  # ... and the robot gets these seconds to brake, rest and be trusted again
+    )
     HICCUPS = 3  # in one move
     CORRECTIONS = 5  # further plans, if the end of one is no longer on the pose
     ARRIVAL_TIME = 3.0  # s that the robot gets to catch up with the end of its command

@@ -14,8 +14,8 @@ from ..exceptions import InvalidGain, LimitDefinitionError
 from ..model.joints import BALL
 from ..model.kinematics import Kinematics
 from ..model.ranges import ranges_within
-from ..parameter import Bounds, PerWorld
-from ..weights import Weight
+from ..runtime.inputs import Bounds, PerWorld
+from ..runtime.weights import Weight
 from .configuration_limit import ball_angle
 from .limit import Box, Limit, Rank, Row
 from .velocity_limit import bounds_by_dof

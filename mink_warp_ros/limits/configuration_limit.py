@@ -14,8 +14,8 @@ from ..exceptions import InvalidGain, LimitDefinitionError, ModelError, ModelWar
 from ..model.joints import BALL, WXYZ, Joint, Joints
 from ..model.kinematics import Kinematics
 from ..model.ranges import JointRange, ranges_within
-from ..parameter import Bounds
-from ..weights import Weight
+from ..runtime.inputs import Bounds
+from ..runtime.weights import Weight
 from .limit import Box, Limit, Row, row_on
 
 

@@ -11,7 +11,7 @@ from glass_kernels.jit import Scalar
 
 from ..exceptions import LimitDefinitionError
 from ..model.kinematics import Kinematics, Vector
-from ..weights import is_input
+from ..runtime.weights import is_input
 
 Interval = tuple[Scalar, Scalar]
 Box = dict[int, Interval]

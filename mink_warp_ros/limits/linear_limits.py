@@ -10,7 +10,7 @@ from glass_kernels.jit import Scalar
 
 from ..exceptions import LimitDefinitionError
 from ..model.kinematics import Kinematics
-from ..parameter import PerWorld, Setting, numbers
+from ..runtime.inputs import PerWorld, Setting, numbers
 from .limit import Box, Limit, Rank, Row
 
 

@@ -14,7 +14,7 @@ from ..exceptions import InvalidJoint, LimitDefinitionError, ModelWarning, choic
 from ..model.joints import FREE, Joints
 from ..model.kinematics import Kinematics
 from ..model.metadata import velocity_limits
-from ..parameter import Bounds, spread
+from ..runtime.inputs import Bounds, spread
 from .limit import Box, Limit, Rank, Row, row_on
 
 

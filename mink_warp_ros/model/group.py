@@ -15,7 +15,7 @@ from glass_kernels.vectors import norm, scale
 
 from ..exceptions import InvalidJoint, ModelWarning, choices
 from . import metadata, units
-from .joint_limits import JointLimits
+from .files.joint_limits_yaml import JointLimits
 from .joints import BALL, FREE, SLIDE, WXYZ, Joint, Joints
 from .kinematics import Vector
 from .ranges import JointRange

@@ -8,12 +8,12 @@ from pathlib import Path
 import mujoco
 
 from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
-from mink_warp_ros.model import mjcf, urdf
-from mink_warp_ros.model.notes import Notes, errors_in
-from mink_warp_ros.model.packages import Packages, PathLike, absolute
-from mink_warp_ros.model.resources import Resources
+from mink_warp_ros.model.files import mjcf, urdf
+from mink_warp_ros.model.files.notes import Notes, errors_in
+from mink_warp_ros.model.files.packages import Packages, PathLike, absolute
+from mink_warp_ros.model.files.resources import Resources
+from mink_warp_ros.model.files.xml_reader import XacroArguments, content, parse_xml
 from mink_warp_ros.model.size import check_counts
-from mink_warp_ros.model.xml_files import XacroArguments, content, parse_xml
 
 BUILT_IN_ARM = Path(__file__).with_name("arm.xml")
 

@@ -13,22 +13,22 @@ from rclpy.validate_topic_name import validate_topic_name
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.controller import Controller
-from mink_warp_ros.control.moves import Moves
+from mink_warp_ros.control.moves.manager import Moves
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes import ik_parameters
-from mink_warp_ros.nodes.cell import Cell, declare_obstacles, make_cell
-from mink_warp_ros.nodes.commands import Commands
-from mink_warp_ros.nodes.convert import topic
-from mink_warp_ros.nodes.description import describe
-from mink_warp_ros.nodes.editor import Editor
-from mink_warp_ros.nodes.jobs import DeferredService, Jobs
-from mink_warp_ros.nodes.locator import Locator
-from mink_warp_ros.nodes.loop import Loop
+from mink_warp_ros.nodes.config.robot import check_units, declare_bases
+from mink_warp_ros.nodes.config.scene import Cell, declare_obstacles, make_cell
+from mink_warp_ros.nodes.core.command_publisher import Commands
+from mink_warp_ros.nodes.core.frames import Locator
+from mink_warp_ros.nodes.core.jobs import DeferredService, Jobs
+from mink_warp_ros.nodes.core.loop import Loop
+from mink_warp_ros.nodes.core.obstacle_frames import Placer
+from mink_warp_ros.nodes.core.robot_description import describe
+from mink_warp_ros.nodes.core.scene_updates import Editor
+from mink_warp_ros.nodes.core.status_publisher import Statuses
+from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.parameters import Parameters, Values
-from mink_warp_ros.nodes.placer import Placer
-from mink_warp_ros.nodes.robot import check_units, declare_bases
-from mink_warp_ros.nodes.statuses import Statuses
 from mink_warp_ros.trajectory import Trajectory
 
 _MOST_WORKERS = 16

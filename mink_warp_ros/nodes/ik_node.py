@@ -14,22 +14,23 @@ from rclpy.service import Service
 
 from glass_kernels import jit
 from mink_warp_ros.exceptions import InvalidArgument, ModelWarning, choices
-from mink_warp_ros.nodes import ik_files, ik_parameters
-from mink_warp_ros.nodes.advice import Advice
-from mink_warp_ros.nodes.clouds import CloudTopic
+from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes.config import parameter_file
 from mink_warp_ros.nodes.context import Context
-from mink_warp_ros.nodes.description import source_name
-from mink_warp_ros.nodes.diagnostics import Diagnostics
-from mink_warp_ros.nodes.grasping import Grasping
-from mink_warp_ros.nodes.inputs import Inputs
-from mink_warp_ros.nodes.move_server import MoveServer
-from mink_warp_ros.nodes.obstacles import ObstacleTopic
+from mink_warp_ros.nodes.core.process import run
+from mink_warp_ros.nodes.core.robot_description import source_name
+from mink_warp_ros.nodes.features.attach import Grasping
+from mink_warp_ros.nodes.features.controller_state import Reports
+from mink_warp_ros.nodes.features.diagnostics import Diagnostics
+from mink_warp_ros.nodes.features.move_action import MoveServer
+from mink_warp_ros.nodes.features.move_hint import Advice
+from mink_warp_ros.nodes.features.obstacle_markers import ObstacleTopic
+from mink_warp_ros.nodes.features.point_cloud import CloudTopic
+from mink_warp_ros.nodes.features.setup_warnings import Watchdog
+from mink_warp_ros.nodes.features.solve_service import PoseServices
+from mink_warp_ros.nodes.features.targets import Inputs
 from mink_warp_ros.nodes.parameters import Parameters
-from mink_warp_ros.nodes.pose_service import PoseServices
-from mink_warp_ros.nodes.reports import Reports
-from mink_warp_ros.nodes.running import run
-from mink_warp_ros.nodes.visuals import Visuals
-from mink_warp_ros.nodes.watchdog import Watchdog
+from mink_warp_ros.nodes.rviz.feature import Visuals
 from mink_warp_ros.ros_parameters.typos import refuse_typos
 
 # Each is built from the `Context` alone, in any order, and creates its own topics and services.
@@ -63,7 +64,7 @@ class IKNode(Node):
         self._cleanup, self._stand_ins = ExitStack(), dict[Service, Service]()
         super().__init__("ik", **options)
         for path in files:
-            ik_files.check(path, self.get_fully_qualified_name())
+            parameter_file.check(path, self.get_fully_qualified_name())
         values = Parameters(self)
         values.declare(*PARAMETERS)
         refuse_typos(values.given, [*values, *ik_parameters.names(), "use_sim_time"])

@@ -3,8 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from mink_warp_ros.cell import OBSTACLE_SIZES
-from mink_warp_ros.control.poses import IDENTITY
+from mink_warp_ros.collision.from_parameters import OBSTACLE_SIZES
 from mink_warp_ros.control.settings import (
     BACKEND_DEFAULTS,
     DELIVERY_WINDOW,
@@ -12,8 +11,8 @@ from mink_warp_ros.control.settings import (
     Costs,
     Settings,
 )
+from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 from mink_warp_ros.model.group import DEFAULT_ACCELERATION, DEFAULT_VELOCITY
-from mink_warp_ros.model.joint_limits import JointLimits
 from mink_warp_ros.ros_parameters.specs import (
     BASE_POSE,
     COSTS,
@@ -32,6 +31,7 @@ from mink_warp_ros.ros_parameters.specs import (
     whole,
 )
 from mink_warp_ros.solvers import SOLVERS
+from mink_warp_ros.transforms import IDENTITY
 
 _SHARE = number(0, 1, above=True)
 _LM, _LBFGS = BACKEND_DEFAULTS["lm"], BACKEND_DEFAULTS["lbfgs"]

@@ -20,11 +20,11 @@ from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
 from mink_warp_ros.model.loader import BUILT_IN_ARM, load
 from mink_warp_ros.nodes import ik_parameters
-from mink_warp_ros.nodes.cell import add_obstacles, declare_obstacles, robot_scene
+from mink_warp_ros.nodes.config.scene import add_obstacles, declare_obstacles, robot_scene
+from mink_warp_ros.nodes.core.process import run
 from mink_warp_ros.nodes.parameters import Parameters
-from mink_warp_ros.nodes.running import run
-from mink_warp_ros.nodes.sim_controller import SimulatedArm, rejection
-from mink_warp_ros.nodes.sim_start import START, start_state
+from mink_warp_ros.nodes.sim.controller import SimulatedArm, rejection
+from mink_warp_ros.nodes.sim.start import START, start_state
 from mink_warp_ros.ros_parameters.specs import FLAG, NAMES, NUMBERS, POSITIVE, TEXT, Spec, number
 from mink_warp_ros.ros_parameters.typos import refuse_typos
 

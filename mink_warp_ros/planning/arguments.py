@@ -19,8 +19,8 @@ from ..exceptions import (
     choices,
 )
 from ..lie.se3 import pose_values
-from ..parameter import numbers
 from ..pose.inputs import on_host, read_targets
+from ..runtime.inputs import numbers
 from ..trajectory import Trajectory
 from .space import Space
 from .stretches import Planned, stretches_of

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..collision import CollisionScene
-from ..collision.records import LEVER
-from ..collision.world import World
+from ..collision.snapshot.schema import LEVER
+from ..collision.snapshot.snapshot import Snapshot
 from ..trajectory import Trajectory
 
 _TOLERANCE = 3e-4  # metres by which the search may end below the least distance
@@ -24,7 +24,7 @@ class Clearance:
         trajectory: Cubic pieces, with a column for each entry of q.
     """
 
-    def __init__(self, scene: CollisionScene, world: World, trajectory: Trajectory) -> None:
+    def __init__(self, scene: CollisionScene, world: Snapshot, trajectory: Trajectory) -> None:
         self._scene, self._world, self._trajectory = scene, world, trajectory
         self._value: float | None = None
 
@@ -38,7 +38,7 @@ class Clearance:
         return float, (float(self),)
 
 
-def _least_distance(scene: CollisionScene, world: World, motion: Trajectory) -> float:
+def _least_distance(scene: CollisionScene, world: Snapshot, motion: Trajectory) -> float:
     """Branch and bound: an interval is split while it could hold a distance below the least seen.
 
     From its middle, no distance changes by more than the lever arms times the joints' travel.
@@ -64,7 +64,7 @@ def _least_distance(scene: CollisionScene, world: World, motion: Trajectory) -> 
     return max(float(bound), 0.0)  # The planner has proved that nothing touches.
 
 
-def _levers(world: World) -> np.ndarray:
+def _levers(world: Snapshot) -> np.ndarray:
     """For each entry of q, the most by which a unit of it changes any checked distance."""
     model, rows = world.robot.model, world.packed.levers
     by_dof, by_entry = np.zeros(model.nv), np.zeros(model.nq)

@@ -12,10 +12,10 @@ from ..model.goal import FrameGoal
 from ..model.kinematics import Kinematics, Pose
 from ..pose import PoseSolver
 from .ends import check_goal_range
-from .engine import Conditions
-from .memory import as_pose
+from .ik.solutions import SolutionSearch
+from .kernel.layout import as_pose
+from .launcher import Conditions
 from .result import NotPlanned, PlanStatus
-from .solutions import SolutionSearch
 from .space import Space
 
 _SAME = 1e-9  # rad or m within which a joint is already at its goal

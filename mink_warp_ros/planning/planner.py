@@ -15,14 +15,14 @@ import numpy as np
 from ..collision import CollisionScene
 from ..configuration import check_size
 from ..exceptions import InvalidArgument, InvalidFrame, InvalidTarget, choices
-from ..interrupt import hears_signals
+from ..model.files.joint_limits_yaml import JointLimits, read_joint_limits
 from ..model.frames import find_frame
 from ..model.group import JointGroup
-from ..model.joint_limits import JointLimits, read_joint_limits
 from ..model.metadata import RATE_LIMITS
 from ..pose import PoseSolver
+from ..runtime.cancel import hears_signals
 from ..trajectory import Trajectory
-from . import moves
+from . import point_to_point
 from .arguments import (
     read_configuration,
     read_direction,
@@ -35,19 +35,22 @@ from .arguments import (
     read_tilt,
     read_trajectory,
 )
+from .cartesian.planner import ToolPaths
 from .clearance import Clearance
 from .ends import check_start_range
-from .engine import Conditions, Engine
 from .goals import JointGoal, PoseGoal, PoseSolutions
-from .limits import INSIDE, rate_limits
-from .memory import Order
+from .kernel.layout import Mode
+from .launcher import Conditions, Engine
 from .result import FOUND, MotionResult, NotPlanned, PathResult, PlanStatus
 from .space import Space, planned_group
 from .stretches import Planned, Stretch, stretches_of, with_ends
-from .timed_moves import plan_move
-from .tool_path import ToolPaths
+from .timing.limits import INSIDE, rate_limits
+from .timing.timed_move import plan_move
 
-_HURRY, _GIVE_UP = 0.6, 0.9  # shares of the timeout; the rest is for a proof, and for an answer
+_IMPROVE_UNTIL, _GIVE_UP = (
+    0.6,
+    0.9,
+)  # shares of the timeout; the rest is for a proof, and for an answer
 _LISTEN = 0.1  # seconds into a call from which it listens for Ctrl-C
 _BRIEF = 0.4  # seconds: a timeout for which Ctrl-C can wait
 _UP = (0.0, 0.0, 1.0)
@@ -187,7 +190,7 @@ class MotionPlanner:
         goal, conditions = JointGoal(self._space, x0, x1), self._begin(q0, held, keep_level, up)
 
         def search(conditions: Conditions) -> np.ndarray:
-            return moves.search(self._engine, conditions, Order.PATH, goal).rows
+            return point_to_point.search(self._engine, conditions, Mode.PATH, goal).rows
 
         try:
             check_start_range(self._space, x0)
@@ -366,7 +369,7 @@ class MotionPlanner:
         upright = q0 if upright is None else read_configuration(self._space, upright, "upright")
         self._engine.compile()
         now, timeout = time.monotonic(), timeout or self.timeout
-        times = now + _HURRY * timeout, now + _GIVE_UP * timeout
+        times = now + _IMPROVE_UNTIL * timeout, now + _GIVE_UP * timeout
         listen = now + _LISTEN if timeout > _BRIEF and hears_signals() else math.inf
         return Conditions(
             q0, upright, up, held, self._offsets, limits, level, self.seed, *times, listen

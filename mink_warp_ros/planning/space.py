@@ -11,9 +11,9 @@ from glass_kernels.vectors import norm
 
 from ..exceptions import InvalidJoint, ModelError
 from ..model.constraints import constraints_on
+from ..model.files.joint_limits_yaml import JointLimits
 from ..model.frames import Frame
 from ..model.group import JointGroup
-from ..model.joint_limits import JointLimits
 from ..model.joints import HINGE, SLIDE, Joints
 from ..model.kinematics import Kinematics, Vector
 from ..pose.extent import Extent

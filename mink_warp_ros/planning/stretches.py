@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..trajectory import Trajectory
-from .memory import MAX_KNOTS, MAX_STRETCHES, Span
+from .kernel.layout import MAX_KNOTS, MAX_STRETCHES, Span
 
 _SAME = 1e-9  # rad or m
 

@@ -8,7 +8,7 @@ import warp as wp
 
 from ..exceptions import InvalidArgument, InvalidTarget
 from ..lie.se3 import pose_values
-from ..parameter import scalars, to_numpy
+from ..runtime.inputs import scalars, to_numpy
 
 MAX_OFFSET = 1e3  # m
 

@@ -12,8 +12,8 @@ from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, FLOAT64, Kind
 
 from ..collision import CollisionScene
-from ..interrupt import hears_signals
-from ..program import traced
+from ..runtime.cancel import hears_signals
+from ..runtime.kernels import traced
 from .descent import Descent
 from .result import PoseResult
 from .search import Counts, PoseSearch

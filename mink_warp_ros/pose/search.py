@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import BOOL, FLOAT64, INT, NO_ROW, Kind, Scalar, choose, logical_not, select
-from glass_kernels.jit.memory import native_value
+from glass_kernels.jit.trace.memory import native_value
 from glass_kernels.vectors import dot
 
 from ..collision import CollisionScene

@@ -16,7 +16,6 @@ from glass_kernels.jit import FLOAT32, FLOAT64, flatten
 
 from ..collision import CollisionScene
 from ..configuration import check_size
-from ..devices import GPU_FROM, resolve_device
 from ..exceptions import InvalidArgument, InvalidFrame, InvalidJoint
 from ..model.constraints import with_tied_joints
 from ..model.frames import find_frame
@@ -25,7 +24,8 @@ from ..model.group import JointGroup
 from ..model.joints import Joints
 from ..model.kinematics import Pose
 from ..model.ranges import clip
-from ..parameter import to_numpy, to_wp
+from ..runtime.devices import GPU_FROM, resolve_device
+from ..runtime.inputs import to_numpy, to_wp
 from .descent import Descent
 from .distinct import pick_distinct
 from .inputs import on_host, read_axes, read_offsets, read_q0, read_targets, target_shapes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from ..interrupt import run_interruptibly
+from ..runtime.cancel import run_interruptibly
 
 Search = Callable[..., None]
 """Launches a search. Its one optional argument is the table `stop`."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from mink_warp_ros.exceptions import InvalidArgument
-from mink_warp_ros.model.joint_limits import StrictLoader
+from mink_warp_ros.model.files.joint_limits_yaml import StrictLoader
 
 _MARK = "ros__parameters"
 _MOST_ENTRIES = 100_000  # YAML's aliases can make a short file endless

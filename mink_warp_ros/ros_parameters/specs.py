@@ -9,7 +9,7 @@ from transforms3d.euler import euler2quat
 
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.model import units
-from mink_warp_ros.model.xml_files import parse_xacro_args
+from mink_warp_ros.model.files.xml_reader import parse_xacro_args
 
 Values = Mapping[str, Any]
 

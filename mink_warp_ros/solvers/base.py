@@ -13,16 +13,16 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add, dot
 
-from ..arrays import quick_to_read
 from ..configuration import Configuration
 from ..exceptions import InvalidArgument, InvalidJoint
-from ..interrupt import run_interruptibly
 from ..limits import Limit, StepBounds
 from ..limits.limit import Box
 from ..model.group import JointGroup
 from ..model.kinematics import Kinematics
-from ..parameter import LARGE, PerWorld, Setting, to_numpy
-from ..program import Recent
+from ..runtime.arrays import quick_to_read
+from ..runtime.cancel import run_interruptibly
+from ..runtime.inputs import LARGE, PerWorld, Setting, to_numpy
+from ..runtime.kernels import Recent
 from ..tasks import Task
 from .call import Call
 from .objective import Objective, largest

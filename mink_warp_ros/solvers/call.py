@@ -10,7 +10,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ..exceptions import InvalidArgument, InvalidDamping
-from ..parameter import LARGE, Shared
+from ..runtime.inputs import LARGE, Shared
 
 MAX_ITERATIONS = 1_000_000
 

@@ -13,7 +13,7 @@ from ..exceptions import InvalidArgument
 from ..limits import ConfigurationLimit, Limit, StepBounds
 from ..limits.limit import Box, Interval, Rank, Row, row_on
 from ..model.kinematics import Vector
-from ..parameter import LARGE, Setting
+from ..runtime.inputs import LARGE, Setting
 from .base import Problem, all_finite
 from .dls import DLSSolver
 from .objective import Objective, largest

@@ -9,7 +9,7 @@ from glass_kernels.vectors import add
 from ..configuration import Configuration
 from ..exceptions import InvalidDamping
 from ..model.kinematics import Vector
-from ..parameter import LARGE, Setting
+from ..runtime.inputs import LARGE, Setting
 from .base import Outcome, Problem, Solver
 from .objective import Objective
 

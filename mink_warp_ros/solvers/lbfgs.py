@@ -12,7 +12,7 @@ from glass_kernels.vectors import add, dot, scale, sub
 from ..configuration import Configuration
 from ..exceptions import InvalidArgument
 from ..model.kinematics import Vector
-from ..parameter import LARGE, Setting, Shared, numbers
+from ..runtime.inputs import LARGE, Setting, Shared, numbers
 from .base import Outcome, Problem, Solver, all_finite
 
 MAX_HISTORY = 64

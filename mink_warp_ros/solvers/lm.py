@@ -9,7 +9,7 @@ from glass_kernels.vectors import add, dot
 
 from ..configuration import Configuration
 from ..exceptions import InvalidArgument
-from ..parameter import Setting
+from ..runtime.inputs import Setting
 from .base import Outcome, Problem, Solver, all_finite
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-from ..parameter import PerWorld
+from ..runtime.inputs import PerWorld
 from .qp import Guess
 
 

@@ -11,7 +11,7 @@ from ..configuration import Configuration
 from ..exceptions import TaskDefinitionError
 from ..model.frames import check_frame_type, find_frame
 from ..model.kinematics import Kinematics, Pose, Vector
-from ..parameter import Setting, numbers
+from ..runtime.inputs import Setting, numbers
 from .robot import Robot
 from .task import TargetedTask
 

@@ -12,8 +12,8 @@ from ..lie.se3 import pose_values
 from ..model.frames import Frame, check_frame_type, find_frame
 from ..model.goal import FrameGoal
 from ..model.kinematics import Kinematics, Matrix, Pose, Vector
-from ..parameter import numbers
-from ..weights import side_by_side
+from ..runtime.inputs import numbers
+from ..runtime.weights import side_by_side
 from .task import TargetedTask
 
 

@@ -13,7 +13,7 @@ from ..exceptions import TaskDefinitionError
 from ..model.joints import FREE
 from ..model.kinematics import Kinematics, Matrix, Vector
 from ..model.ranges import ranges_within
-from ..parameter import Bounds
+from ..runtime.inputs import Bounds
 from .task import TargetedTask, Task
 
 

@@ -11,8 +11,8 @@ from glass_kernels.vectors import dot, scale
 from ..configuration import Configuration
 from ..exceptions import InvalidDamping, InvalidGain, InvalidTarget, TaskDefinitionError
 from ..model.kinematics import Kinematics, Matrix, Vector
-from ..parameter import LARGE, PerWorld
-from ..weights import Weight, host_numbers, weights_of
+from ..runtime.inputs import LARGE, PerWorld
+from ..runtime.weights import Weight, host_numbers, weights_of
 from .robot import Robot
 
 

@@ -8,8 +8,8 @@ import pytest
 import trimesh
 
 import mink_warp_ros as mw
-from evaluation import triangles
-from evaluation.collisions import random_q
+from evaluation.oracles import triangles
+from evaluation.oracles.collisions import random_q
 
 MODEL = mw.load_model()
 HOME = MODEL.key("home").qpos

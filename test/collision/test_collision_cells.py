@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from evaluation.cells import JUDGED_WITHIN, KINDS, Cell
-from evaluation.problems import FOLDER, Problems
-from mink_warp_ros.collision.distances import HOLLOWS
-from mink_warp_ros.collision.meshes import DENT
+from evaluation.trials.cells import JUDGED_WITHIN, KINDS, Cell
+from evaluation.trials.problems import FOLDER, Problems
+from mink_warp_ros.collision.kernel.narrow_phase import HOLLOWS
+from mink_warp_ros.collision.snapshot.mesh_topology import DENT
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,11 @@ from scipy.optimize import nnls
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from evaluation.collisions import load
-from mink_warp_ros.collision import fit
-from mink_warp_ros.collision.chains import Chains
-from mink_warp_ros.collision.convex import Corner, separation
-from mink_warp_ros.collision.shapes import MAX_CAPSULES, enclose
+from evaluation.oracles.collisions import load
+from mink_warp_ros.collision.kernel.gjk import Corner, separation
+from mink_warp_ros.collision.robot import capsule_fit
+from mink_warp_ros.collision.robot.link_shapes import MAX_CAPSULES, enclose
+from mink_warp_ros.collision.robot.motion_bounds import Chains
 from mink_warp_ros.model.joints import Joints
 
 
@@ -81,7 +81,7 @@ def test_primitives_are_enclosed(kind, size):
 
 def test_a_hull_of_many_corners_is_enclosed_by_few():
     points = unit(np.random.default_rng(0), 5000) * (0.3, 0.05, 0.02)
-    corners = fit.hull_corners(points, 256)
+    corners = capsule_fit.hull_corners(points, 256)
     faces = ConvexHull(corners).equations
     assert len(corners) <= 256
     assert (points @ faces[:, :3].T + faces[:, 3]).max() < 1e-9
@@ -90,9 +90,9 @@ def test_a_hull_of_many_corners_is_enclosed_by_few():
 
 def test_the_fit_is_repeatable():
     points = np.random.default_rng(0).normal(size=(40, 3)) * 0.05
-    first = fit.fit_capsules(points, 0.01, 4).copy()
-    fit._fit.cache_clear()
-    np.testing.assert_array_equal(fit.fit_capsules(points, 0.01, 4), first)
+    first = capsule_fit.fit_capsules(points, 0.01, 4).copy()
+    capsule_fit._fit.cache_clear()
+    np.testing.assert_array_equal(capsule_fit.fit_capsules(points, 0.01, 4), first)
 
 
 def test_separation_is_exact_apart_and_never_understates_a_depth():

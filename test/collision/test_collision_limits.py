@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mink_warp_ros as mw
-from evaluation.collisions import DT, Judge, Trial, furnish, random_q
+from evaluation.oracles.collisions import DT, Judge, Trial, furnish, random_q
 
 HOMES = {9: [0, -0.3, 0, -2, 0, 1.8, 0.785, 0.02, 0.02], 6: [0, -1.4, 1.3, -1.47, -1.57, 0]}
 

@@ -6,7 +6,7 @@ import pytest
 import trimesh
 
 import mink_warp_ros as mw
-from mink_warp_ros.model.mesh_files import read_mesh
+from mink_warp_ros.model.files.meshes import read_mesh
 
 ARM = mw.load_model()
 HOME = ARM.key("home").qpos

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import mink_warp_ros as mw
-from evaluation.collisions import Judge, furnish, load, random_q
-from mink_warp_ros.collision.distances import HOLLOWS
-from mink_warp_ros.collision.meshes import DENT
+from evaluation.oracles.collisions import Judge, furnish, load, random_q
+from mink_warp_ros.collision.kernel.narrow_phase import HOLLOWS
+from mink_warp_ros.collision.snapshot.mesh_topology import DENT
 
 
 @pytest.fixture(scope="module", params=["Panda", "UR5"])

@@ -6,9 +6,9 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
-from evaluation.cycle_rig import ARM, FAR, HOME, CycleRig
-from evaluation.judge import frame_pose
-from evaluation.trajectory_judge import check_spline
+from evaluation.oracles.judge import frame_pose
+from evaluation.oracles.trajectory_judge import check_spline
+from evaluation.rigs.cycle_rig import ARM, FAR, HOME, CycleRig
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from control_rig import Rig, shifted
 
 import mink_warp_ros as mw
-from evaluation.collisions import Judge
-from evaluation.control_trial import Trial
+from evaluation.oracles.collisions import Judge
+from evaluation.rigs.control_rig import Rig, shifted
+from evaluation.trials.control_trial import Trial
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.solvers import SOLVERS

@@ -2,17 +2,17 @@
 
 import numpy as np
 import pytest
-from control_rig import Rig, shifted
 from toy_robots import TWO_ARMS
 
 import mink_warp_ros as mw
-from evaluation.collisions import Judge
-from evaluation.cycle_rig import ARM, HOME, JOINTS
-from evaluation.margin_trial import KEPT, KINDS, MarginJudge, MarginTrial
-from evaluation.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
-from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.control.move import Goal, Outcome
-from mink_warp_ros.control.proving import Prover
+from evaluation.oracles.collisions import Judge
+from evaluation.rigs.control_rig import Rig, shifted
+from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS
+from evaluation.rigs.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
+from evaluation.trials.margin_trial import KEPT, KINDS, MarginJudge, MarginTrial
+from mink_warp_ros.control.moves.goal import Goal, Outcome
+from mink_warp_ros.control.output.command_proof import Prover
+from mink_warp_ros.control.robot import Mechanism
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.trajectory import Trajectory
 
@@ -30,7 +30,7 @@ def share_kept(rig):
 @pytest.mark.parametrize("jerk_limited", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_sample_of_the_trial(trial, kind, jerk_limited):
-    """The seeds take the backends in turn. `benchmarks.command_margins` makes 1,000 runs."""
+    """The seeds take the backends in turn. The benchmark `margins` makes 1,000 runs."""
     share, travel, arrived = np.transpose(trial.run(kind, jerk_limited, KINDS.index(kind)))
     assert share.min() >= KEPT and np.median(travel) > 0.3
     assert arrived.all() or not kind.startswith("moves")

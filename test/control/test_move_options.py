@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from control_rig import Rig, pose_distance, shifted
 from scipy.spatial.transform import Rotation
 from toy_robots import FIVE_AXES, TWO_ARMS
 
 import mink_warp_ros as mw
-from evaluation.cycle_rig import ARM, HOME, JOINTS, Workers
-from evaluation.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
-from mink_warp_ros.control.move import Goal, Outcome, check_plan
+from evaluation.rigs.control_rig import Rig, pose_distance, shifted
+from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS, Workers
+from evaluation.rigs.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
+from mink_warp_ros.control.moves.goal import Goal, Outcome, check_plan
 from mink_warp_ros.control.settings import Costs, Settings
 from mink_warp_ros.control.status import Code
 

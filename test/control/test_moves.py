@@ -2,16 +2,16 @@
 
 import numpy as np
 import pytest
-from control_rig import Rig, pose_distance, shifted
 from jit_support import count_kernels
 from scipy.spatial import cKDTree
 
 import mink_warp_ros as mw
-from evaluation.collisions import WATCHED
-from evaluation.cycle_rig import ARM, HOME, JOINTS, Workers
-from evaluation.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
-from evaluation.replanning import run_with_a_sudden_obstacle
-from mink_warp_ros.control.move import Goal, Outcome, check_plan
+from evaluation.oracles.collisions import WATCHED
+from evaluation.rigs.control_rig import Rig, pose_distance, shifted
+from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS, Workers
+from evaluation.rigs.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
+from evaluation.trials.replanning import run_with_a_sudden_obstacle
+from mink_warp_ros.control.moves.goal import Goal, Outcome, check_plan
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument
 

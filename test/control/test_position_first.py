@@ -3,10 +3,10 @@
 import mujoco
 import numpy as np
 import pytest
-from control_rig import Rig, pose_distance, shifted
 from toy_robots import FIVE_AXES
 
 import mink_warp_ros as mw
+from evaluation.rigs.control_rig import Rig, pose_distance, shifted
 from mink_warp_ros.control.settings import Costs
 from mink_warp_ros.control.status import Code
 

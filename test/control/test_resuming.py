@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from evaluation.cycle_rig import ARM, FAR, HOME, JOINTS, CycleRig
-from evaluation.judge import frame_pose
+from evaluation.oracles.judge import frame_pose
+from evaluation.rigs.cycle_rig import ARM, FAR, HOME, JOINTS, CycleRig
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 

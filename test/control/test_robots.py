@@ -5,17 +5,17 @@ from unittest.mock import Mock
 import mujoco
 import numpy as np
 import pytest
-from control_rig import Rig, frame_pose, pose_distance, shifted
 from toy_robots import TURRET, TWO_ARMS
 
 import mink_warp_ros as mw
-from evaluation.cycle_rig import Workers
-from mink_warp_ros.control.mechanism import Mechanism
-from mink_warp_ros.control.move import Goal
+from evaluation.rigs.control_rig import Rig, frame_pose, pose_distance, shifted
+from evaluation.rigs.cycle_rig import Workers
+from mink_warp_ros.control.moves.goal import Goal
+from mink_warp_ros.control.robot import Mechanism
 from mink_warp_ros.control.settings import Costs, Settings
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidJoint, ModelError
-from mink_warp_ros.model.joint_limits import JointLimits
+from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 
 ARM = mw.load_model()
 HOME = ARM.key("home").qpos

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from control_rig import Rig, pose_distance, shifted
 from toy_robots import CANDLE, SIX_AXES
 
 import mink_warp_ros as mw
-from evaluation.collisions import Judge
+from evaluation.oracles.collisions import Judge
+from evaluation.rigs.control_rig import Rig, pose_distance, shifted
 from mink_warp_ros.control.status import Code
 
 SIDEWAYS = [(0, 0.1, 0), (0, -0.1, 0), (0, 0.01, 0)]

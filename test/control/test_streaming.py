@@ -4,13 +4,13 @@ import functools
 
 import numpy as np
 import pytest
-from control_rig import shifted
 
 import mink_warp_ros as mw
-from evaluation.cycle_rig import FAR, HOME, JOINTS, PERIOD, CycleRig
-from evaluation.move_rig import LEFT, shared_rig, tool
-from evaluation.teleoperation import FRANKA, SINE_SPEED, TELEOP, Hand, lag, panda, sine
-from mink_warp_ros.control.mechanism import Mechanism
+from evaluation.rigs.control_rig import shifted
+from evaluation.rigs.cycle_rig import FAR, HOME, JOINTS, PERIOD, CycleRig
+from evaluation.rigs.move_rig import LEFT, shared_rig, tool
+from evaluation.trials.teleoperation import FRANKA, SINE_SPEED, TELEOP, Hand, lag, panda, sine
+from mink_warp_ros.control.robot import Mechanism
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidTarget

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from control_rig import Rig, pose_distance, shifted
 from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
+from evaluation.rigs.control_rig import Rig, pose_distance, shifted
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from control_rig import Rig, pose_distance, shifted
 
 import mink_warp_ros as mw
+from evaluation.rigs.control_rig import Rig, pose_distance, shifted
 from mink_warp_ros.control.settings import Costs, Settings
 from mink_warp_ros.control.status import Code
 

@@ -204,8 +204,8 @@ def test_a_process_outlives_an_upgrade_of_the_package(tmp_path):
     shutil.copytree(Path(glass.__file__).parent, tmp_path / "glass_kernels")
     code = (
         "import pathlib, glass_kernels as glass; "
-        "file = pathlib.Path('glass_kernels/jit/compiler.py'); "
-        "assert file.samefile(glass.jit.compiler.__file__); "
+        "file = pathlib.Path('glass_kernels/jit/run/compiler.py'); "
+        "assert file.samefile(glass.jit.run.compiler.__file__); "
         "file.write_text('\\n' * 5 + file.read_text()); "
         "print(glass.batched(glass.clamp_unit)([7.0]))"
     )

@@ -10,7 +10,7 @@ import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.conventions import Length, Real, Vec3, VecN
 from glass_kernels.folds import fold
-from glass_kernels.jit.memory import native_value
+from glass_kernels.jit.trace.memory import native_value
 
 
 @pytest.fixture(autouse=True)

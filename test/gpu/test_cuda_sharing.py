@@ -14,7 +14,7 @@ import glass_kernels as glass
 import mink_warp_ros as mw
 from glass_kernels import jit
 from mink_warp_ros.pose import stopping
-from mink_warp_ros.weights import weights_of
+from mink_warp_ros.runtime.weights import weights_of
 
 PATIENCE = 120.0  # seconds
 

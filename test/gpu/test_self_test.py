@@ -5,10 +5,10 @@ import pytest
 import warp as wp
 
 import mink_warp_ros as mw
-from evaluation.judge import locate
+from evaluation.oracles.judge import locate
 from glass_kernels import jit
-from mink_warp_ros import devices
 from mink_warp_ros.cli import main
+from mink_warp_ros.runtime import devices
 
 ARM = mw.load_model()
 

@@ -11,17 +11,17 @@ import pytest
 import warp as wp
 
 from glass_kernels import jit
-from mink_warp_ros.parameter import PerWorld, Shared
+from mink_warp_ros.runtime.inputs import PerWorld, Shared
 
 
-class World(NamedTuple):
+class Snapshot(NamedTuple):
     values: np.ndarray
     count: np.ndarray
 
 
 def world(n):
     """Its values sum to n², and do so only with its own count."""
-    return World(np.full(n, float(n)), np.array([n], np.int32))
+    return Snapshot(np.full(n, float(n)), np.array([n], np.int32))
 
 
 def summing(tables):
@@ -131,7 +131,7 @@ def test_a_table_that_does_not_fit_is_refused_and_leaves_no_trace(values, count,
     tables, out = jit.Tables(good := world(3)), np.zeros(1)
     program = jit.Program(summing(tables), {"out": out}, 1)
     program()
-    with tables.pinned(World(values, count)), pytest.raises(ValueError, match=cause):
+    with tables.pinned(Snapshot(values, count)), pytest.raises(ValueError, match=cause):
         program()
     out[:] = 0
     program()

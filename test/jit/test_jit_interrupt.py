@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from glass_kernels.jit import cpu
+from glass_kernels.jit.run import cpu
 
 PATIENCE = 60.0  # seconds
 

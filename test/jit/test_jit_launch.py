@@ -11,7 +11,7 @@ import pytest
 import warp as wp
 
 from glass_kernels import jit
-from glass_kernels.jit import machine_code
+from glass_kernels.jit.run import machine_code
 
 
 def reverse(width):

@@ -7,7 +7,7 @@ import pytest
 from jit_support import random_program, run_compiled, run_plain
 
 from glass_kernels import jit
-from glass_kernels.jit.graph import current_graph
+from glass_kernels.jit.trace.graph import current_graph
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])

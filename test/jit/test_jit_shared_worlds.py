@@ -9,8 +9,8 @@ import warp as wp
 from jit_support import random_program, run_compiled, run_plain
 
 from glass_kernels import jit
-from glass_kernels.jit import layout
-from glass_kernels.jit.emit_warp import WarpEmitter
+from glass_kernels.jit.codegen import layout
+from glass_kernels.jit.codegen.emit_warp import WarpEmitter
 
 
 @pytest.fixture

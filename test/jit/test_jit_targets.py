@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from glass_kernels import jit
-from glass_kernels.jit import cpu, machine_code
+from glass_kernels.jit.run import cpu, machine_code
 
 
 @pytest.mark.parametrize("processor", ["skylake-avx512", "sapphirerapids", "znver4"])

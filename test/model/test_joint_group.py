@@ -13,10 +13,10 @@ from toy_robots import TURRET
 
 import mink_warp_ros as mw
 from glass_kernels import jit
-from mink_warp_ros.control.mechanism import Mechanism
+from mink_warp_ros.control.robot import Mechanism
 from mink_warp_ros.control.settings import Settings
+from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 from mink_warp_ros.model.group import JointGroup
-from mink_warp_ros.model.joint_limits import JointLimits
 from mink_warp_ros.model.joints import Joints
 
 KNUCKLE = '<limit lower="-2" upper="2" velocity="3" effort="1"/>'

@@ -7,7 +7,7 @@ import pytest
 from model_samples import write
 
 from mink_warp_ros.exceptions import ModelError, ModelWarning
-from mink_warp_ros.model.joint_limits import JointLimits, read_joint_limits
+from mink_warp_ros.model.files.joint_limits_yaml import JointLimits, read_joint_limits
 
 MOVEIT = """\
 default_velocity_scaling_factor: 0.1

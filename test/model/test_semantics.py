@@ -3,7 +3,7 @@
 import pytest
 
 import mink_warp_ros as mw
-from mink_warp_ros.model.semantics import read_semantics
+from mink_warp_ros.model.files.srdf_states import read_semantics
 
 ARM = mw.load_model()
 SRDF = """<robot xmlns:xacro="http://www.ros.org/wiki/xacro"><xacro:arg name="bend" default="0"/>

@@ -7,7 +7,7 @@ from model_samples import LIMIT, joint, robot, write
 
 import mink_warp_ros as mw
 from mink_warp_ros.exceptions import InvalidArgument, ModelError, ModelWarning
-from mink_warp_ros.model.xml_files import parse_xacro_args, read_xml
+from mink_warp_ros.model.files.xml_reader import parse_xacro_args, read_xml
 
 pytestmark = pytest.mark.filterwarnings("error::mink_warp_ros.exceptions.ModelWarning")
 

@@ -7,7 +7,7 @@ import pytest
 from sensor_msgs.msg import PointCloud2, PointField
 
 from mink_warp_ros.exceptions import InvalidArgument
-from mink_warp_ros.nodes.cloud_messages import points_from_msg
+from mink_warp_ros.nodes.messages.point_cloud import points_from_msg
 
 GOOD = [(1.0, 2.0, 3.0), (0.0, 0.0, 0.5), (-4.0, 0.25, 0.0)]
 POINTS = [GOOD[0], (np.nan,) * 3, GOOD[1], (0.0, 0.0, 0.0), (np.inf, 1.0, 1.0), GOOD[2]]

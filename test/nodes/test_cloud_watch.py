@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mink_warp_ros.control.status import Code
-from mink_warp_ros.nodes.cloud_watch import CloudWatch
+from mink_warp_ros.nodes.core.camera_timeout import CloudWatch
 
 
 def halt(times, now, timeout=None, has_publisher=True):

@@ -18,7 +18,7 @@ def test_every_pose_is_reached(ros):
 
 
 def test_a_pose_that_is_missed_fails_the_demo(ros):
-    far = "from mink_warp_ros.nodes import demo; demo.POSES = [(3, 0, 0, 0, 0, 0)]"
+    far = "from mink_warp_ros.nodes.sim import demo; demo.POSES = [(3, 0, 0, 0, 0, 0)]"
     brief = "demo.BESIDE_WALL, demo._MOVE_TIMEOUT = (), 0.5"
     demo = ros.run(sys.executable, "-c", f"{far}; {brief}; {CLI}")
     assert demo.wait(600) == 1, demo.output

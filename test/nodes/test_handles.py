@@ -4,10 +4,10 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from ik_client import pose_message
 from visualization_msgs.msg import InteractiveMarkerFeedback as Feedback
 
-from mink_warp_ros.nodes.interactive import Handles
+from evaluation.rigs.ik_client import pose_message
+from mink_warp_ros.nodes.rviz.handles import Handles
 
 
 class Handle:

@@ -4,9 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 import trimesh
-from control_rig import shifted
 from geometry_msgs.msg import Point
-from ik_client import QUICK, Client, pose_message, set_parameter
 from rclpy.qos import qos_profile_sensor_data
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
@@ -14,11 +12,13 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from evaluation.collisions import Judge, densely
-from evaluation.ros_graph import ARM
+from evaluation.oracles.collisions import Judge, densely
+from evaluation.rigs.control_rig import shifted
+from evaluation.rigs.ik_client import QUICK, Client, pose_message, set_parameter
+from evaluation.rigs.ros_graph import ARM
 from mink_warp_ros.collision.obstacles import Obstacle
 from mink_warp_ros.msg import IKStatus
-from mink_warp_ros.nodes.cloud_messages import points_from_msg, points_to_msg
+from mink_warp_ros.nodes.messages.point_cloud import points_from_msg, points_to_msg
 from mink_warp_ros.srv import AllowContact, Attach, Solve
 
 HOME = ARM.key("home").qpos  # The tool is at (0.307, 0, 0.590), and points down.

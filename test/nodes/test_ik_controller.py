@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
-from ik_client import UNCHECKED, Client, pause, report
 from rclpy.duration import Duration
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory
 
-from evaluation.ros_graph import ARM, JOINTS, stated_limits
-from evaluation.trajectory_judge import CycleJudge, check_message
+from evaluation.oracles.trajectory_judge import CycleJudge, check_message
+from evaluation.rigs.ik_client import UNCHECKED, Client, pause, report
+from evaluation.rigs.ros_graph import ARM, JOINTS, stated_limits
 from mink_warp_ros.control.settings import DELIVERY_WINDOW
 from mink_warp_ros.msg import IKStatus
 

@@ -4,15 +4,15 @@ import threading
 
 import numpy as np
 import pytest
-from ik_client import Client
 from rclpy.parameter import Parameter
 
 import mink_warp_ros as mw
-from evaluation.judge import locate
+from evaluation.oracles.judge import locate
+from evaluation.rigs.ik_client import Client
 from glass_kernels import jit
-from mink_warp_ros.devices import GPU_FROM
 from mink_warp_ros.msg import BatchSolutions, BatchTargets
 from mink_warp_ros.nodes.ik_node import IKNode
+from mink_warp_ros.runtime.devices import GPU_FROM
 
 ARM = mw.load_model()
 HOME = ARM.key("home").qpos

@@ -3,13 +3,20 @@
 import mujoco
 import numpy as np
 import pytest
-from control_rig import frame_pose
-from ik_client import QUICK, UNCHECKED, Client, MoveClient, pose_message, set_parameter
 from rclpy.parameter import Parameter
 from sensor_msgs.msg import JointState
 from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
+from evaluation.rigs.control_rig import frame_pose
+from evaluation.rigs.ik_client import (
+    QUICK,
+    UNCHECKED,
+    Client,
+    MoveClient,
+    pose_message,
+    set_parameter,
+)
 from mink_warp_ros.action import Move
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.ik_node import IKNode

@@ -4,9 +4,7 @@ import signal
 
 import numpy as np
 import pytest
-from control_rig import frame_pose, shifted
 from geometry_msgs.msg import Point, PointStamped, PoseStamped
-from ik_client import UNCHECKED, Client, report, set_parameter
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
@@ -14,7 +12,9 @@ from std_msgs.msg import Float64MultiArray, String
 from toy_robots import TURRET, TWO_ARMS
 
 import mink_warp_ros as mw
-from evaluation.ros_support import PATIENCE
+from evaluation.rigs.control_rig import frame_pose, shifted
+from evaluation.rigs.ik_client import UNCHECKED, Client, report, set_parameter
+from evaluation.rigs.ros_support import PATIENCE
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.ik_node import IKNode

@@ -6,7 +6,7 @@ from toy_robots import TURRET, TWO_ARMS
 
 import mink_warp_ros as mw
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame
-from mink_warp_ros.nodes.locator import Locator
+from mink_warp_ros.nodes.core.frames import Locator
 
 TURNED = TURRET.replace(
     "</robot>",

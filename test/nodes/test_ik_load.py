@@ -1,13 +1,13 @@
 """`ik_node` among obstacles, and in a short soak."""
 
 import numpy as np
-from control_rig import shifted
-from ik_client import QUICK, Client, pose_message
 from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
-from evaluation import soak
-from evaluation.collisions import Judge, densely
+from evaluation.oracles.collisions import Judge, densely
+from evaluation.rigs.control_rig import shifted
+from evaluation.rigs.ik_client import QUICK, Client, pose_message
+from evaluation.trials import soak
 from mink_warp_ros.collision.obstacles import Obstacle
 from mink_warp_ros.msg import IKStatus
 

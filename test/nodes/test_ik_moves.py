@@ -8,9 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from action_msgs.msg import GoalStatus
-from control_rig import pose_distance, shifted
 from geometry_msgs.msg import Point, Vector3
-from ik_client import Client, MoveClient, pause, set_parameter
 from rclpy.serialization import deserialize_message
 from rclpy.time import Time
 from sensor_msgs.msg import JointState
@@ -21,12 +19,14 @@ from trajectory_msgs.msg import JointTrajectory
 from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
-from evaluation.collisions import Judge
-from evaluation.judge import frame_pose
-from evaluation.ros_graph import pose_message, stated_limits
-from evaluation.trajectory_judge import check_message
+from evaluation.oracles.collisions import Judge
+from evaluation.oracles.judge import frame_pose
+from evaluation.oracles.trajectory_judge import check_message
+from evaluation.rigs.control_rig import pose_distance, shifted
+from evaluation.rigs.ik_client import Client, MoveClient, pause, set_parameter
+from evaluation.rigs.ros_graph import pose_message, stated_limits
 from mink_warp_ros.action import Move
-from mink_warp_ros.control.move import Outcome
+from mink_warp_ros.control.moves.goal import Outcome
 from mink_warp_ros.msg import IKStatus
 
 ARM = mw.load_model()

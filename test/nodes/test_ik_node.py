@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from control_rig import frame_pose, shifted
 from diagnostic_msgs.msg import DiagnosticArray
-from ik_client import Client, pause, pose_message, report, set_parameter
 from rcl_interfaces.srv import DescribeParameters, ListParameters
 from rclpy.action import get_action_server_names_and_types_by_node
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from visualization_msgs.msg import MarkerArray
 
 import mink_warp_ros as mw
+from evaluation.rigs.control_rig import frame_pose, shifted
+from evaluation.rigs.ik_client import Client, pause, pose_message, report, set_parameter
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes import ik_node, ik_parameters

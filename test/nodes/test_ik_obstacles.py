@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from control_rig import shifted
-from ik_client import QUICK, Client, pose_message, report
 from toy_robots import TWO_ARMS
 from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
-from evaluation.ros_graph import ARM
+from evaluation.rigs.control_rig import shifted
+from evaluation.rigs.ik_client import QUICK, Client, pose_message, report
+from evaluation.rigs.ros_graph import ARM
 from mink_warp_ros.collision.obstacles import MAX_OBSTACLES
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.srv import AllowContact, Solve

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 import yaml
-from ik_client import Client, pose_message
 from pairwise import pairwise
 from rcl_interfaces.srv import GetParameters, ListParameters
 from rclpy.parameter import Parameter, parameter_value_to_python
 from rosgraph_msgs.msg import Clock
 
 import mink_warp_ros as mw
-from evaluation.ros_graph import ARM
+from evaluation.rigs.ik_client import Client, pose_message
+from evaluation.rigs.ros_graph import ARM
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.ik_node import IKNode
 from mink_warp_ros.nodes.sim_node import SimNode

@@ -6,8 +6,8 @@ import pytest
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Int32
 
-from mink_warp_ros.nodes.inbox import Inbox
-from mink_warp_ros.nodes.running import make_executor
+from mink_warp_ros.nodes.core.process import make_executor
+from mink_warp_ros.nodes.core.subscription import Inbox
 
 LATCHED, VOLATILE = DurabilityPolicy.TRANSIENT_LOCAL, DurabilityPolicy.VOLATILE
 RELIABLE, BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT

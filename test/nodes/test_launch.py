@@ -20,7 +20,7 @@ from visualization_msgs.msg import InteractiveMarkerFeedback, InteractiveMarkerU
 from visualization_msgs.srv import GetInteractiveMarkers
 
 import mink_warp_ros as mw
-from evaluation.ros_support import PATIENCE
+from evaluation.rigs.ros_support import PATIENCE
 from mink_warp_ros.msg import IKStatus
 
 ROOT = Path(__file__).resolve().parents[2]

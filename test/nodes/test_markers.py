@@ -13,7 +13,12 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
 from mink_warp_ros.msg import IKStatus
-from mink_warp_ros.nodes.markers import MESSAGE_MARKERS, STATUS_COLOURS, MarkerView, Snapshot
+from mink_warp_ros.nodes.rviz.robot_markers import (
+    MESSAGE_MARKERS,
+    STATUS_COLOURS,
+    MarkerView,
+    RobotView,
+)
 
 IDENTITY = [1.0, 0, 0, 0, 0, 0, 0]
 TURNED = [0.5**0.5, 0, 0, 0.5**0.5, 1.0, 2.0, 0.5]  # a quarter turn about z, and a shift
@@ -37,7 +42,7 @@ class Viewer:
 
     def __init__(self, ros, model, robots=("",), base=IDENTITY, scene=None, subscribe=True):
         n = len(robots)
-        self.state = Snapshot(
+        self.state = RobotView(
             np.tile(model.qpos0, (n, 1)),
             np.tile(IDENTITY, (n, 1, 1)),
             np.full((n, 1, 7), np.nan),

@@ -9,13 +9,13 @@ from rclpy.serialization import serialize_message
 from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
-from mink_warp_ros.collision import world
-from mink_warp_ros.control.poses import IDENTITY
+from mink_warp_ros.collision.snapshot import snapshot
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.model.joints import Joints
-from mink_warp_ros.nodes import obstacles
-from mink_warp_ros.nodes.editor import Editor
-from mink_warp_ros.nodes.placer import Placer
+from mink_warp_ros.nodes.core.obstacle_frames import Placer
+from mink_warp_ros.nodes.core.scene_updates import Editor
+from mink_warp_ros.nodes.features import obstacle_markers
+from mink_warp_ros.transforms import IDENTITY
 
 
 class Topic:
@@ -27,7 +27,7 @@ class Topic:
         self.editor = context.editor = Editor(mw.CollisionScene(mw.load_model()), Mock())
         context.mechanism.tree = Joints(self.editor.scene.model)
         context.placer = Placer(self.editor, context.locator, Mock(q=[None]), time.time)
-        obstacles.ObstacleTopic(context)
+        obstacle_markers.ObstacleTopic(context)
         self.go = threading.Event()
         self.editor.submit(self.go.wait, lambda _: None)
 
@@ -54,7 +54,7 @@ class Topic:
 
 @pytest.fixture
 def topic(monkeypatch):
-    monkeypatch.setattr(obstacles, "_LATE", 600.0)
+    monkeypatch.setattr(obstacle_markers, "_LATE", 600.0)
     yield (made := Topic())
     made.go.set()
     made.editor.jobs.close()
@@ -70,23 +70,25 @@ def test_robots_wait_for_a_new_primitive_that_is_behind_other_markers(topic):
 
 
 def test_no_tick_has_to_pack_a_large_scene(topic, monkeypatch):
-    scene, packers, pack = topic.editor.scene, [], world.pack
+    scene, packers, pack = topic.editor.scene, [], snapshot.pack
     for number in range(100):
         topic.send(id=number)
     topic.catch_up()
     topic.halt()
-    monkeypatch.setattr(world, "pack", lambda *a: packers.append(threading.get_ident()) or pack(*a))
+    monkeypatch.setattr(
+        snapshot, "pack", lambda *a: packers.append(threading.get_ident()) or pack(*a)
+    )
     topic.send(id=100)
     while not topic.editor.is_idle:
         time.sleep(0.01)
     topic.editor.set_margin(0.03)
-    with scene.frozen() as snapshot:
-        assert "/100" in snapshot.owners and snapshot.margin == 0.03
+    with scene.frozen() as frozen:
+        assert "/100" in frozen.owners and frozen.margin == 0.03
     assert len(packers) == 1 and packers[0] != threading.get_ident()
 
 
 def test_only_a_later_delete_all_makes_up_for_a_lost_message(topic, monkeypatch):
-    monkeypatch.setattr(obstacles, "_BACKLOG", 0)
+    monkeypatch.setattr(obstacle_markers, "_BACKLOG", 0)
     topic.send(action=Marker.DELETEALL)
     topic.send(id=1)
     topic.catch_up()

@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from ik_client import QUICK
 from rcl_interfaces.msg import ParameterType
 from rclpy.node import Node
 
 import mink_warp_ros as mw
+from evaluation.rigs.ik_client import QUICK
 from mink_warp_ros.cli import main, obstacles
-from mink_warp_ros.nodes import ik_files, ik_node, ik_parameters, robot, sim_node
-from mink_warp_ros.nodes.cell import add_obstacles
+from mink_warp_ros.nodes import ik_node, ik_parameters, sim_node
+from mink_warp_ros.nodes.config import parameter_file, robot
+from mink_warp_ros.nodes.config.scene import add_obstacles
 from mink_warp_ros.ros_parameters.typos import refuse_typos
 
 ARM = mw.load_model()
@@ -161,7 +162,7 @@ def test_a_file_has_the_values_that_ros_reads(ros, tmp_path):
         for name, each in node.get_parameters_by_prefix("").items()
         if name not in ("use_sim_time", "start_type_description_service")
     }
-    assert ik_files.read(file) == of_ros and len(of_ros) == 7
+    assert parameter_file.read(file) == of_ros and len(of_ros) == 7
 
 
 @pytest.mark.parametrize(
@@ -177,8 +178,8 @@ def test_sections_for_other_nodes_are_not_refused(tmp_path):
     text = yaml.safe_dump({name: {"ros__parameters": each} for name, each in sections.items()})
     (file := tmp_path / "shared.yaml").write_text(text)
     for node in ("/left/ik", "/right/ik"):
-        ik_files.check(file, node)
-    assert ik_files.read(file)["frames"] == ["tool"]
+        parameter_file.check(file, node)
+    assert parameter_file.read(file)["frames"] == ["tool"]
 
 
 def test_two_obstacles_of_one_name_are_refused(ros, tmp_path):

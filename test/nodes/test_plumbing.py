@@ -9,8 +9,8 @@ import pytest
 from rclpy.serialization import deserialize_message
 from trajectory_msgs.msg import JointTrajectory
 
-from mink_warp_ros.nodes.jobs import Jobs
-from mink_warp_ros.nodes.wire import TrajectoryWriter
+from mink_warp_ros.nodes.core.jobs import Jobs
+from mink_warp_ros.nodes.messages.trajectory import TrajectoryWriter
 
 
 def test_jobs_take_turns_and_end_by_finishing_failing_or_being_cancelled():

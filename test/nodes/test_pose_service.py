@@ -7,16 +7,16 @@ from types import SimpleNamespace
 import mujoco
 import numpy as np
 import pytest
-from control_rig import frame_pose
 from geometry_msgs.msg import PoseStamped
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import JointState
 from toy_robots import TURRET
 
 import mink_warp_ros as mw
+from evaluation.rigs.control_rig import frame_pose
 from mink_warp_ros.msg import BatchSolutions, BatchTargets, IKStatus
-from mink_warp_ros.nodes.batch import MAX_ROWS, SLICE_ROWS
-from mink_warp_ros.nodes.jobs import MAX_PENDING
+from mink_warp_ros.nodes.core.jobs import MAX_PENDING
+from mink_warp_ros.nodes.messages.pose_batch import MAX_ROWS, SLICE_ROWS
 from mink_warp_ros.srv import Solve
 
 MODEL = mw.load_model()

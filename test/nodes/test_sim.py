@@ -12,8 +12,8 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from evaluation.trajectory_judge import CycleJudge
-from mink_warp_ros.nodes.sim_controller import SimulatedArm, rejection
+from evaluation.oracles.trajectory_judge import CycleJudge
+from mink_warp_ros.nodes.sim.controller import SimulatedArm, rejection
 
 AB = ["a", "b"]
 

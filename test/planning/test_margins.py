@@ -8,7 +8,7 @@ import pytest
 from planning_support import ARM, DOWN, HOME, arm_planner, poses_of, turned
 
 import mink_warp_ros as mw
-from evaluation.planning import densely
+from evaluation.oracles.planning import densely
 from mink_warp_ros.model.loader import BUILT_IN_ARM
 
 MARGIN = 0.02

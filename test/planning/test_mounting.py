@@ -6,9 +6,9 @@ import pytest
 from planning_support import ARM, HOME, PATIENT, arm_planner
 
 import mink_warp_ros as mw
-from evaluation.planning import densely
+from evaluation.oracles.planning import densely
 from mink_warp_ros.model.frames import find_frame
-from mink_warp_ros.planning.engine import Engine
+from mink_warp_ros.planning.launcher import Engine
 from mink_warp_ros.planning.space import Space, planned_group
 from mink_warp_ros.planning.stretches import ANYWHERE, Planned, Stretch
 

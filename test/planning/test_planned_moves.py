@@ -24,7 +24,7 @@ from scipy.spatial.transform import Rotation
 from toy_robots import SIX_AXES
 
 import mink_warp_ros as mw
-from evaluation.planning import limit_shares, sampled
+from evaluation.oracles.planning import limit_shares, sampled
 
 LEFT, RIGHT = turned(1.0), turned(-1.0)
 KEPT = 2e-3 - 1e-5  # the margin, less the judge's own error

@@ -9,10 +9,10 @@ from planning_support import PATIENT, check_motion, gaps, poses_of
 from toy_robots import TURRET
 
 import mink_warp_ros as mw
-from evaluation.collisions import Judge
-from evaluation.judge import locate
-from evaluation.planning import MeshJudge, Robot, sampled
-from mink_warp_ros.planning.engine import Engine
+from evaluation.oracles.collisions import Judge
+from evaluation.oracles.judge import locate
+from evaluation.oracles.planning import MeshJudge, Robot, sampled
+from mink_warp_ros.planning.launcher import Engine
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -21,7 +21,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation, Slerp
 
 import mink_warp_ros as mw
-from evaluation.planning import densely
+from evaluation.oracles.planning import densely
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import pytest
 from pose_support import check
 
 import mink_warp_ros as mw
-from evaluation.collisions import Judge, load
-from evaluation.poses import clutter, poses, uniform_q
+from evaluation.oracles.collisions import Judge, load
+from evaluation.oracles.poses import clutter, poses, uniform_q
 
 
 @pytest.fixture(scope="module", params=[("Panda", "panda_hand"), ("UR5", "tool0")], ids=min)

@@ -8,7 +8,7 @@ import pytest
 
 import mink_warp_ros as mw
 from mink_warp_ros.cli import main
-from mink_warp_ros.control.mechanism import Mechanism
+from mink_warp_ros.control.robot import Mechanism
 
 LINKAGE = """
 <mujoco>

@@ -11,8 +11,8 @@ from solver_support import ZOO
 from toy_robots import TURRET, TWO_ARMS
 
 import mink_warp_ros as mw
-from evaluation import judge
-from evaluation.poses import MAKERS, poses
+from evaluation.oracles import judge
+from evaluation.oracles.poses import MAKERS, poses
 
 WRIST = """
 <mujoco>

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
-from evaluation.poses import poses, uniform_q
+from evaluation.oracles.poses import poses, uniform_q
 from glass_kernels import jit
 
 ARM = mw.load_model()

@@ -9,7 +9,7 @@ from pose_support import check, errors, reachable, same, solver_for
 from scipy.optimize import minimize
 
 import mink_warp_ros as mw
-from evaluation.poses import poses, solves
+from evaluation.oracles.poses import poses, solves
 from glass_kernels import jit
 
 

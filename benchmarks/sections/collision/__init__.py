@@ -1,0 +1,1 @@
+"""The sections on collision checking: its speed, and the safety of its answers."""

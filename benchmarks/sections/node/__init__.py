@@ -1,0 +1,1 @@
+"""The sections on the node and its controller."""

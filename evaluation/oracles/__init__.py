@@ -1,0 +1,1 @@
+"""Independent judges of results, built on MuJoCo and coal."""

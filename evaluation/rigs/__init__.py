@@ -1,0 +1,1 @@
+"""Simulated robots and private ROS graphs that drive the controller and the node."""

@@ -1,0 +1,1 @@
+"""Seeded scenarios that the tests and the benchmarks share."""

@@ -1,0 +1,1 @@
+"""Writes a graph as C, for SIMD lanes or CUDA threads."""

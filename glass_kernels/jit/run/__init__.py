@@ -1,0 +1,1 @@
+"""Compiles kernels, binds them to arrays and launches them."""

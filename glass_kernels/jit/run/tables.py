@@ -1,0 +1,86 @@
+"""Tables that are replaced together, so that no launch sees half of an edit."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import warp as wp
+
+from ..trace.graph import Kind, TraceError
+from ..trace.memory import Table, table
+from .kernel import HostTable, host_table
+
+_pinned: ContextVar[dict["Tables", Any]] = ContextVar("glass_pinned")
+
+
+class Tables:
+    """Holds a snapshot: an immutable object whose attributes include contiguous NumPy arrays.
+
+    A launch binds all of its tables from one snapshot. To edit, publish a new snapshot, which
+    should share the arrays that did not change. Any table may change its size.
+    """
+
+    def __init__(self, snapshot: Any) -> None:
+        self.latest = snapshot
+        self.captured: list[Any] = []  # arrays that a caller's own CUDA graph points to
+        self._uploads: dict[tuple[str, str], tuple[Any, Any]] = {}
+        self._kinds: dict[str, Kind] = {}  # of the tables that any kernel reads
+        self._located: tuple[Any, dict[str, HostTable]] = None, {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tables, (self.latest,)
+
+    @property
+    def snapshot(self) -> Any:
+        """What a launch on this thread binds: the pinned snapshot, or else the latest."""
+        return _pinned.get({}).get(self, self.latest)
+
+    def publish(self, snapshot: Any) -> None:
+        """Make `snapshot` the latest. A launch that is running keeps the one that it has."""
+        self.latest = snapshot
+        if self.captured:
+            warnings.warn("your own CUDA graph misses this edit: capture it again", stacklevel=2)
+
+    @contextmanager
+    def pinned(self, snapshot: Any = None) -> Iterator[Any]:
+        """Inside the block, this thread's launches all bind `snapshot`, or else the current one."""
+        snapshot = self.snapshot if snapshot is None else snapshot
+        token = _pinned.set({**_pinned.get({}), self: snapshot})
+        try:
+            yield snapshot
+        finally:
+            _pinned.reset(token)
+
+    def table(self, name: str, kind: Kind) -> Table:
+        """In a trace: the snapshot's attribute `name`, as a flat table."""
+        if self._kinds.setdefault(name, kind) != kind:
+            raise TraceError(f"the table {name!r} is read as two kinds of number")
+        return table((self, name), kind)
+
+    def check(self, snapshot: Any, count: int) -> None:
+        """Called before `snapshot` is bound for a batch of `count`. A subclass may refuse it."""
+
+    def locate(self, snapshot: Any) -> dict[str, HostTable]:
+        """Check a snapshot's tables, and find their addresses, once for all programs on the CPU.
+
+        The thread that edits may call this before it publishes, so that no launch has to.
+        """
+        last, found = self._located
+        if last is not snapshot or len(found) != len(self._kinds):
+            kinds = self._kinds.copy().items()
+            found = {name: host_table(name, getattr(snapshot, name), kind) for name, kind in kinds}
+            self._located = snapshot, found
+        return found
+
+    def array(self, snapshot: Any, name: str, device: Any) -> Any:
+        """A table of `snapshot` on `device`. The last copy to each GPU is reused."""
+        host = getattr(snapshot, name)
+        if device.is_cpu:
+            return host
+        upload = self._uploads.get((name, device.alias))
+        if upload is None or upload[0] is not host:
+            copy = wp.array(host.ravel(), wp.dtype_from_numpy(host.dtype), device=device)
+            upload = self._uploads[name, device.alias] = host, copy
+        return upload[1]

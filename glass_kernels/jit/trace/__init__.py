@@ -1,0 +1,1 @@
+"""Traced scalars, and the graph that records a formula."""

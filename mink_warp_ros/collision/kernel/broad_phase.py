@@ -1,0 +1,304 @@
+"""In a trace: where every shape is at one configuration, and which pairs may be near."""
+
+import math
+from collections.abc import Callable, Collection
+from functools import reduce
+from typing import Any, NamedTuple
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+
+from ...model.kinematics import ZERO, Kinematics, Pose, Vector
+from ..robot.distance_grids import grid_bound
+from ..snapshot.schema import CHECK, ENTRY, FORM, GRID, LEVER, Counts, Row, pose_of, reals
+from ..snapshot.tables import PairTables
+
+_ROUNDING = 4e-6  # metres
+_PLACED = 24  # numbers per mover: its pose, the ends of its bounding capsule, and a box around that
+
+
+class Placed(NamedTuple):
+    """A `FORM` at its pose in the world."""
+
+    form: Row
+    pose: Pose
+
+
+class Pair(NamedTuple):
+    """The mover of a check, and the number of one form near it. It is the same in all lanes."""
+
+    check: Row
+    other: Scalar
+
+
+def box_gap(lower: Vector, upper: Vector, low: Vector, high: Vector) -> Scalar:
+    """The separation of two boxes, each given by two corners, along the best of the axes."""
+    gaps = [jit.maximum(a - d, c - b) for a, b, c, d in zip(lower, upper, low, high)]
+    return reduce(jit.maximum, gaps)
+
+
+def counts_of(world: jit.Tables) -> Counts:
+    """The numbers of things in the world that is bound."""
+    return Counts(*(world.table("counts", jit.INT)[i] for i in range(len(Counts._fields))))
+
+
+def sizes_of(step: Vector) -> jit.Scratch:
+    """A step as `Placement.travel` takes it."""
+    sizes = jit.Scratch(len(step))
+    for dof, x in enumerate(step):
+        sizes[dof] = abs(x)
+    return sizes
+
+
+class Known:
+    """A lower bound of each check's distance. Checks that share a slot get the least of theirs."""
+
+    def __init__(self, at: "Placement") -> None:
+        self._slots = jit.Scratch(at.tables.robot.slots)
+        used = jit.minimum(at.counts.checks, len(self._slots))
+        jit.loop(used, lambda i, _: self._slots.__setitem__(i, math.inf), None)
+
+    def __getitem__(self, check: Row) -> Scalar:
+        return self._slots[jit.minimum(check.number, len(self._slots) - 1)]
+
+    def lower(self, check: Row, distance: Scalar) -> None:
+        """Note a distance. Until then, a check's is infinite."""
+        self._slots.lower(jit.minimum(check.number, len(self._slots) - 1), distance)
+
+
+class Placement:
+    """The movers at one configuration, in world number `world`. See `CollisionQuery`."""
+
+    def __init__(
+        self,
+        tables: PairTables,
+        at: Kinematics,
+        margin: Scalar,
+        moved_by: Collection[int] | jit.Table | None,
+        world: Scalar,
+    ) -> None:
+        self.tables, self.kinematics, self._moved_by, self._world = tables, at, moved_by, world
+        self.margin = margin
+        at = at.at(at.q)  # A copy: the caller's must not cache poses that exist only in this block.
+        robot, self.counts = tables.robot, counts_of(tables.world)
+        self._placed = jit.Scratch(_PLACED * (len(robot.parts) + robot.most_held))
+        total, position = 0.0, list(ZERO)
+        for i, (part, bound) in enumerate(zip(robot.parts, robot.bounds)):
+            pose = at.body_pose(part.body)
+            total, position = total + sum(pose.position) + sum(pose.rotation[0]), [*pose.position]
+            self._put(i, pose, bound)
+        self.rounding = _ROUNDING + 2.0**-20 * sum(map(abs, position))
+        """A distance below this may be rounding error. It grows away from the origin."""
+
+        self._q = jit.Scratch(len(at.q))
+        for i, x in enumerate(at.q):
+            self._q[i] = x
+
+        def place_held() -> Scalar:
+            anchors = jit.Scratch(12 * len(robot.anchors))
+            for i, value in enumerate(jit.flatten([at.body_pose(b) for b in robot.anchors])):
+                anchors[i] = value
+
+            def one(i: Scalar, total: Scalar) -> Scalar:
+                form = self.form(len(robot.parts) + i)
+                anchor = pose_of([anchors[12 * form.anchor + j] for j in range(12)])
+                self._put(form.number, anchor.compose(self.own_pose(form)), form.bound)
+                return total + sum(anchor.position) + sum(anchor.rotation[0])
+
+            return jit.loop(held, one, total)
+
+        if robot.most_held:
+            held = self.counts.movers - len(robot.parts)
+            total = jit.branch(held > 0, place_held, total)
+        self.finite = jit.is_finite(total)
+        """Whether every mover's pose is finite. If not, the distances are meaningless."""
+
+    def after(self, step: Vector) -> "Placement":
+        """The same at ``q ⊞ step``."""
+        at = self.kinematics.at(self.tables.joints.integrate(self.kinematics.q, step))
+        return Placement(self.tables, at, self.margin, self._moved_by, self._world)
+
+    def form(self, number: Scalar) -> Row:
+        """One `FORM`."""
+        return Row(self.tables.world, FORM, number)
+
+    def mover(self, number: Scalar) -> Placed:
+        """A part of the robot, or something that it holds."""
+        return Placed(self.form(number), pose_of(self._recall(number, 0, 12)))
+
+    def ends(self, number: Scalar) -> tuple[Vector, Vector]:
+        """The ends of a mover's bounding capsule."""
+        return self._recall(number, 12, 3), self._recall(number, 15, 3)
+
+    def box(self, number: Scalar) -> tuple[Vector, Vector]:
+        """The lower and upper corner of a box around a mover."""
+        return self._recall(number, 18, 3), self._recall(number, 21, 3)
+
+    def other_pose(self, pair: Pair) -> Pose:
+        """The pose of a pair's second shape."""
+        form, moves = self.form(pair.other), pair.check.other >= 0
+        return jit.branch(moves, lambda: self.mover(pair.other).pose, self.own_pose(form))
+
+    def margin_of(self, pair: Pair) -> Scalar:
+        """The margin that a pair keeps: the one that was set for it, or else the usual one."""
+        check, usual = pair.check, self._usual_margin(pair.check)
+
+        def look_up() -> Scalar:
+            rows, is_fixed = self.tables.world.table("margin_rows", jit.INT), check.other < 0
+            index = jit.select(is_fixed, self.form(pair.other).margins + check.mover, 0)
+            return self._set_margin(jit.select(is_fixed, rows[index], check.widest), usual)
+
+        return jit.branch(check.widest != 0, look_up, usual)
+
+    def widest_margin(self, check: Row) -> Scalar:
+        """An upper bound of the margins of a check's pairs."""
+        return self._margin_bound(check, check.widest, jit.maximum)
+
+    def narrowest_margin(self, check: Row) -> Scalar:
+        """A lower bound of the margins of a check's pairs."""
+        return self._margin_bound(check, check.narrowest, jit.minimum)
+
+    def _margin_bound(self, check: Row, row: Scalar, pick: Callable[..., Scalar]) -> Scalar:
+        def look_up() -> Scalar:
+            own = self._set_margin(row, usual)
+            return jit.select(check.other < 0, pick(own, usual), own)
+
+        usual = self._usual_margin(check)
+        return jit.branch(row != 0, look_up, usual)
+
+    def _usual_margin(self, check: Row) -> Scalar:
+        """The scene's margin, except that links which are built close keep half their usual gap."""
+        return jit.minimum(self.margin, 0.5 * check.usual_gap)
+
+    def _set_margin(self, row: Scalar, usual: Scalar) -> Scalar:
+        (own,) = reals(self.tables.world, "margins", self._in_world(row), 1)
+        return jit.select(own > 0.0, own, usual)
+
+    def each_check(
+        self,
+        state: Any,
+        body: Callable[[Any, Row], Any],
+        done: Callable[[Any], Scalar] | None = None,
+        backwards: bool = False,
+    ) -> Any:
+        """``state = body(state, check)`` for each `CHECK`. The closest self-pairs come first."""
+        count = self.counts.checks
+
+        def one(i: Scalar, state: Any) -> Any:
+            return body(state, Row(self.tables.world, CHECK, count - 1 - i if backwards else i))
+
+        return jit.loop(count, one, state, done)
+
+    def near(
+        self,
+        check: Row,
+        state: Any,
+        cutoff: Callable[[Any], Scalar],
+        visit: Callable[[Any, Pair], Any],
+    ) -> tuple[Any, Scalar]:
+        """``state = visit(state, pair)`` for the pairs of a check whose boxes are within `cutoff`.
+
+        Also returns a lower bound of the distances of those that were passed over. The cutoff may
+        shrink from one state to the next, but must not grow.
+        """
+        lower, upper = self.box(check.mover)
+        counts, is_self = self.applies(check), check.other >= 0
+
+        def look(gap: Scalar, state: Any, beyond: Scalar) -> tuple[Scalar, Scalar]:
+            enters = gap < cutoff(state)
+            return enters & counts, jit.minimum(jit.select(enters, math.inf, gap), beyond)
+
+        def step(i: Scalar, both: tuple) -> tuple[Scalar, tuple]:
+            (state, beyond), entry = both, Row(self.tables.world, ENTRY, i)
+            inside, beyond = look(box_gap(lower, upper, entry.lower, entry.upper), state, beyond)
+            inside &= wanted
+
+            def of_leaf() -> Any:
+                pair = Pair(check, jit.select(is_self, check.other, entry.form))
+                return jit.branch(self.applies_to(pair), lambda: visit(state, pair), state)
+
+            state = jit.branch(inside & (entry.form >= 0), of_leaf, state)
+            return jit.select(jit.any_lane(inside), i + 1, entry.skip), (state, beyond)
+
+        def of_movers() -> tuple[Scalar, Scalar]:
+            return look(self.rough_gap(check, cutoff(state)), state, math.inf)
+
+        # The one entry of a pair of movers holds everything, so their own boxes decide.
+        wanted, beyond = jit.branch(is_self, of_movers, (counts, math.inf))
+        end = jit.select(jit.any_lane(wanted), check.end_entry, 0)
+        state, beyond = jit.walk(check.first_entry, end, step, (state, beyond))
+        return state, jit.select(counts, beyond, math.inf)
+
+    def rough_gap(self, check: Row, cutoff: Scalar) -> Scalar:
+        """A lower bound for two movers: from their boxes, and below `cutoff` from their grid."""
+        grid = Row(self.tables.world, GRID, check.grid)
+        boxes = box_gap(*self.box(check.mover), *self.box(check.other))
+
+        def by_grid() -> Scalar:
+            return jit.branch(
+                boxes < cutoff, lambda: jit.maximum(grid_bound(grid, self._q), boxes), boxes
+            )
+
+        return jit.branch(grid.number != 0, by_grid, boxes)
+
+    def applies(self, check: Row) -> Scalar:
+        """Whether a check counts in this world, and the query's dofs move it."""
+        return self._passes(check.gate) & self._is_moved(check)
+
+    def applies_to(self, pair: Pair) -> Scalar:
+        """Whether an obstacle is in this world, and must not touch the mover."""
+        gates, is_fixed = self.tables.world.table("gates", jit.INT), pair.check.other < 0
+        index = jit.select(is_fixed, self.form(pair.other).gates + pair.check.mover, 0)
+        return self._passes(jit.select(is_fixed, gates[index], 0))
+
+    def travel(self, check: Row, sizes: jit.Scratch) -> Scalar:
+        """The most that a check's distance changes while each dof moves by up to its size."""
+
+        def add(i: Scalar, total: Scalar) -> Scalar:
+            lever = Row(self.tables.world, LEVER, check.first_lever + i)
+            return total + lever.length * sizes[lever.dof]
+
+        return jit.loop(check.lever_count, add, 0.0)
+
+    def _is_moved(self, check: Row) -> Scalar:
+        if self._moved_by is None:
+            return True
+        moved, robot = self._moved_by, self.tables.robot
+        masks, words = self.tables.world.table("dofs", jit.INT), robot.dof_words(())
+        words = (
+            [moved[i] for i in range(len(words))]
+            if isinstance(moved, jit.Table)
+            else robot.dof_words(moved)
+        )
+        shared = [masks[check.number * len(words) + i] & word for i, word in enumerate(words)]
+        return reduce(lambda a, b: a | b, shared) != 0
+
+    def _passes(self, gate: Scalar) -> Scalar:
+        def look_up() -> Scalar:
+            return reals(self.tables.world, "flags", self._in_world(gate), 1)[0] != 0.0
+
+        return jit.branch(gate != 0, look_up, True)
+
+    def own_pose(self, form: Row) -> Pose:
+        """The pose of a fixed form in the world, or of a held one in the frame of its anchor."""
+
+        def look_up() -> Vector:
+            return reals(self.tables.world, "poses", 12 * self._in_world(form.own_poses - 1), 12)
+
+        return pose_of(jit.branch(form.own_poses != 0, look_up, form.pose))
+
+    def _in_world(self, row: Scalar) -> Scalar:
+        """The index of this world's entry in a row of a table that has one for each world."""
+        count, only = self.counts.worlds, self.counts.only_world
+        world = jit.select(only >= 0, only, jit.world_row() if self._world is None else self._world)
+        return row * count + jit.select((world >= 0) & (world < count), world, count - 1)
+
+    def _put(self, number: Scalar, pose: Pose, bound: Vector) -> None:
+        ends, radius = [pose.apply(end) for end in (bound[:3], bound[3:6])], bound[6]
+        lower = [jit.minimum(*both) - radius for both in zip(*ends)]
+        upper = [jit.maximum(*both) + radius for both in zip(*ends)]
+        for i, value in enumerate(jit.flatten([pose, ends, lower, upper])):
+            self._placed[_PLACED * number + i] = value
+
+    def _recall(self, number: Scalar, first: int, count: int) -> list[Scalar]:
+        return [self._placed[_PLACED * number + (first + i)] for i in range(count)]

@@ -1,0 +1,62 @@
+"""In a trace: where a point lies against a mesh or a cloud, in the frame of that."""
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+from glass_kernels.vectors import add, cross, dot, neg, norm, scale, sub
+
+from ...model.kinematics import Vector
+from ..snapshot.schema import Row
+from .gjk import Gap
+from .mesh_distance import NUDGE, Node, Piece, Plane, Probe, Search, find_items
+
+_SLACK = 1e-6  # of a box's size and place; covers the rounding of its centre
+
+
+def is_inside(form: Row, point: Vector) -> Scalar:
+    """Whether a mesh's closed shells wind around a point, by their crossings of a ray along x.
+
+    Two triangles that share an edge see the ray on the same side of it, however that is rounded.
+    So no crossing is lost or counted twice.
+    """
+
+    def is_crossed(node: Node) -> Scalar:
+        x, y, z = sub(point, node.centre)
+        a, b, c = (h + _SLACK * (h + abs(at)) for h, at in zip(node.half_extents, node.centre))
+        return (x <= a) & (abs(y) <= b) & (abs(z) <= c)
+
+    def count(piece: Piece, winding: Scalar) -> Scalar:
+        corners = [sub(corner, point) for corner in piece.corners()]
+        turns = 0.0  # of the triangle's outline around the ray
+        for a, b in zip(corners, [*corners[1:], corners[0]]):
+            rises = a[1] <= 0.0
+            low, high = jit.choose(rises, (a, b), (b, a))
+            passes = (rises ^ (b[1] <= 0.0)) & (low[2] * high[1] > high[2] * low[1])
+            turns += jit.select(passes, jit.select(rises, 1.0, -1.0), 0.0)
+        u, v, w = piece.corners()
+        is_ahead = turns * dot(cross(sub(v, u), sub(w, u)), corners[0]) < 0.0
+        return winding + jit.select(is_ahead, turns * piece.numbers(9, 1)[0], 0.0)
+
+    root = Node.of(form, 1)
+    may_be = is_crossed(root) & (point[0] >= root.centre[0] - root.half_extents[0])
+    return jit.branch(may_be, lambda: find_items(form, is_crossed, count, 0.0), 0.0) != 0.0
+
+
+def surface_gap(form: Row, point: Vector, cutoff: Scalar) -> Gap:
+    """The distance from the nearest triangle or point, up to `cutoff`, and the way from it."""
+
+    def measure(piece: Piece, *_: object) -> tuple[Gap, Plane]:
+        a, b, c = corners = piece.corners()
+        face = cross(sub(b, a), sub(c, a))
+        area = dot(face, face)
+        away, is_over = scale(dot(face, sub(point, a)) / (area + 1e-30), face), area > 1e-24
+        edges = []
+        for start, end in zip(corners, (b, c, a)):
+            is_over &= dot(cross(face, sub(end, start)), sub(point, start)) >= 0.0
+            edges.append(neg(Probe(start, end, 0.0).towards(point)))
+        for edge in edges[1:]:
+            edges[0] = jit.choose(dot(edge, edge) < dot(edges[0], edges[0]), edge, edges[0])
+        away = add(jit.choose(is_over, away, edges[0]), scale(1e-3, NUDGE))
+        length = norm(away)
+        return Gap(length, scale(1.0 / (length + 1e-15), away), point), Plane()
+
+    return Search(form, Probe(point, point, 0.0), measure, cutoff, greedy=False).items()

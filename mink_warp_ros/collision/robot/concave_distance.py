@@ -1,0 +1,144 @@
+"""A scene's links, whose meshes keep their hollows, and the distance between two of them."""
+
+import copy
+from collections.abc import Iterable
+from functools import cache, cached_property
+from types import SimpleNamespace
+
+import numpy as np
+
+from glass_kernels import jit
+from glass_kernels.vectors import identity
+
+from ...model.kinematics import ZERO, Pose
+from ..geometry import PLACES
+from ..kernel.broad_phase import Placed
+from ..kernel.narrow_phase import Wanted, between
+from ..snapshot import mesh_topology
+from ..snapshot.mesh_shells import find_shells
+from ..snapshot.schema import FORM, Row, pose_of
+from ..snapshot.store import Store
+from .gap_sampling import FURTHEST, random_states
+from .geom_cache import Link, Links, is_scenery, joined
+from .link_shapes import CYLINDER, ELLIPSOID, MESH, SPHERE, enclose, is_fixed, triangles
+from .motion_bounds import Chains
+from .pairs import colliding_geoms
+
+_ROOM_SAMPLES = 32  # random configurations in which to look for a robot inside a fixed mesh
+_ARM_JOINTS = 3  # a branch with fewer, beside a longer one, is a wheel or a lid and no robot
+
+
+class TrueLinks(Links):
+    """The `Link` of each geom, with a concave mesh as its own triangles.
+
+    A mesh that moves is filled, so that whatever is inside it collides. A fixed one may be a room,
+    a bin or a sheet, so it is taken as it is drawn.
+    """
+
+    def __init__(self, chains: Chains) -> None:
+        super().__init__(chains)
+        self._opened: frozenset[int] = frozenset()
+        self._open: dict[int, bool] = {}
+        bodies = self.model.geom_bodyid
+        self._moving = [
+            geom for geom in colliding_geoms(self.model) if chains.between(bodies[geom], 0)[0]
+        ]
+
+    def __getitem__(self, geom: int) -> Link:
+        key = geom, geom in self._opened
+        if key not in self._built:
+            self._built[key] = self._build(geom)
+        return self._built[key]
+
+    def with_openings(self, geoms: Iterable[int]) -> "TrueLinks":
+        """The same links, but with the open meshes among `geoms` as drawn, and not filled."""
+        other = copy.copy(self)
+        other._opened |= {geom for geom in geoms if self.is_open(geom)}
+        return other
+
+    def oversize(self, geom: int) -> float:
+        """How far the polyhedron that kernels use for a round geom may stand out from it."""
+        kind, size = self.model.geom_type[geom], self.model.geom_size[geom]
+        return {CYLINDER: 0.005 * size[0], ELLIPSOID: 0.05 * size.max()}.get(kind, 0.0)
+
+    def refine(self, a: int, b: int, frames: np.ndarray, hulls: np.ndarray) -> np.ndarray:
+        """The distances that the scene's kernels find. Depths mean nothing."""
+        if not all(SPHERE <= kind <= MESH for kind in self.model.geom_type[[a, b]]):
+            return hulls
+        first, second = self[a], self[b]
+        is_concave = len(first.geometry.faces) or len(second.geometry.faces)
+        if not (is_concave or np.median(hulls) > 0.0 and self.oversize(a) + self.oversize(b)):
+            return hulls
+        if is_scenery(first.geometry):
+            first, second = second, first
+        return _distances(first, second, frames[:, first.part.body], frames[:, second.part.body])
+
+    def is_open(self, geom: int) -> bool:
+        """Whether a geom is a moving mesh with a rim."""
+        if geom not in self._open:
+            is_mesh = geom in self._moving and self.model.geom_type[geom] == MESH
+            self._open[geom] = is_mesh and len(find_shells(*triangles(self.model, geom)).rim) > 0
+        return self._open[geom]
+
+    def _build(self, geom: int) -> Link:
+        model, part = self.model, enclose(self.model, geom)
+        if model.geom_type[geom] != MESH:
+            return Link.of(part)
+        mesh = *triangles(model, geom), part.corners
+        if not is_fixed(model, part.body):
+            read = mesh_topology.as_drawn if geom in self._opened else mesh_topology.filled
+            return Link.of(part, read(*mesh))
+        rest = self.chains.rest
+        rotation, position = rest.xmat[part.body].reshape(3, 3), rest.xpos[part.body]
+        robots = [(centres - position) @ rotation for centres in self._robots]
+        scenery = model.geom_rbound[geom] > model.geom_rbound[self._moving].max()
+        return Link.of(part, mesh_topology.as_drawn(*mesh, robots), scenery)
+
+    @cached_property
+    def _robots(self) -> list[np.ndarray]:
+        """For each branch of the tree that is a robot, its geoms' centres: see `as_drawn`."""
+        branches: dict[int, list[int]] = {}
+        depths: dict[int, int] = {}
+        for geom in self._moving:
+            joints = self.chains.between(self.model.geom_bodyid[geom], 0)[0]
+            branches.setdefault(joints[0].id, []).append(geom)
+            depths[joints[0].id] = max(depths.get(joints[0].id, 0), len(joints))
+        states = random_states(self.chains, _ROOM_SAMPLES)
+        centres = np.array([self.chains.rest.geom_xpos, *(x.geom_xpos.copy() for x in states)])
+        least = min(_ARM_JOINTS, max(depths.values()))
+        return [centres[:, geoms] for root, geoms in branches.items() if depths[root] >= least]
+
+
+def _distances(a: Link, b: Link, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The distance of two links at each of their (n, 3, 4) poses. It is negative if they touch."""
+    inverse = second[:, :, :3].transpose(0, 2, 1)
+    shifts = inverse @ (first[:, :, 3:] - second[:, :, 3:])
+    poses = np.hstack([(inverse @ first[:, :, :3]).reshape(-1, 9), shifts[..., 0]])
+    shapes, capsules = joined([a, b])
+    table, places = Store().place(shapes)
+    forms = np.concatenate([shape.row for shape in shapes])
+    starts = np.array([places[shape] for shape in shapes])
+    FORM.write(forms, **{name: FORM.read(forms, name) + starts for name in PLACES})
+    world = SimpleNamespace(
+        forms=forms, forms_integers=forms.view(np.int32), capsules=capsules, geometry=table
+    )
+    tables, program = _program()
+    out = np.empty(len(poses), np.float32)
+    with tables.pinned(world):
+        program.run({"poses": poses.astype(np.float32), "out": out}, len(out))
+    return out
+
+
+@cache
+def _program() -> tuple[jit.Tables, jit.Program]:
+    """The distance of form 0, at each of many poses, from form 1. It serves every robot."""
+    tables = jit.Tables(None)
+
+    def trace() -> None:
+        a = Placed(Row(tables, FORM, 0), pose_of(jit.rows("poses", 12).load()))
+        b = Placed(Row(tables, FORM, 1), Pose(identity(3), ZERO))
+        ends = [a.pose.apply(a.form.bound[k : k + 3]) for k in (0, 3)]
+        found = between(lambda: a, ends, b, Wanted(FURTHEST, depths=False))
+        jit.rows("out", 1).store([found.distance])
+
+    return tables, jit.Program(jit.Kernel(trace, name="the distance of two concave links"))

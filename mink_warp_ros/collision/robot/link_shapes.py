@@ -1,0 +1,97 @@
+"""A model's geoms as kernels see them: enclosing capsules, and a convex core."""
+
+from itertools import product
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from ...exceptions import ModelError
+from ...lie import SO3
+from .capsule_fit import fit_capsules, hull_corners
+
+PLANE, HEIGHT_FIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)  # mjtGeom
+_SIDES = 32  # of the polygon around a circle
+_TOLERANCE = 0.01  # metres; capsules are added until they stand out no further than this
+MAX_CAPSULES, MAX_CORNERS = 6, 256  # per geom
+
+
+class Capsule(NamedTuple):
+    """All points within `radius` of a segment, in the frame of `body`. Lengths are in metres.
+
+    No point of it is further than `looseness` from the geom that it helps to enclose.
+    """
+
+    body: int
+    start: tuple[float, ...]
+    end: tuple[float, ...]
+    radius: float
+    looseness: float
+
+
+class Part(NamedTuple):
+    """One geom, in the frame of `body`: all points within `radius` of the hull of `corners`."""
+
+    body: int
+    capsules: list[Capsule]
+    corners: np.ndarray
+    radius: float
+
+
+def is_fixed(model: mujoco.MjModel, body: int) -> bool:
+    """Whether nothing moves a body."""
+    return model.body_weldid[body] == 0 and model.body_mocapid[model.body_rootid[body]] < 0
+
+
+def can_be_checked(model: mujoco.MjModel, geom: int) -> bool:
+    """Whether a geom is a fixed plane, or a shape that capsules can enclose."""
+    kind = model.geom_type[geom]
+    return SPHERE <= kind <= MESH or (kind == PLANE and is_fixed(model, model.geom_bodyid[geom]))
+
+
+def enclose(model: mujoco.MjModel, geom: int) -> Part:
+    """A geom's part. Spheres and capsules stay as they are."""
+    kind, size, body = model.geom_type[geom], model.geom_size[geom], int(model.geom_bodyid[geom])
+    if kind in (SPHERE, CAPSULE):
+        half, radius = size[1] if kind == CAPSULE else 0.0, float(size[0])
+        corners = np.array([[0, 0, -half], [0, 0, half]])
+        fitted = np.array([[*corners.ravel(), radius, 0.0]])
+    else:
+        corners, radius = hull_corners(_corners(model, geom), MAX_CORNERS), 0.0
+        fitted = fit_capsules(corners, _TOLERANCE, MAX_CAPSULES)
+    rotation, position = SO3(model.geom_quat[geom]).as_matrix(), model.geom_pos[geom]
+    ends = fitted[:, :6].reshape(-1, 2, 3) @ rotation.T + position
+    capsules = [
+        Capsule(body, tuple(start), tuple(end), *rest)
+        for (start, end), rest in zip(ends.tolist(), fitted[:, 6:].tolist())
+    ]
+    return Part(body, capsules, corners @ rotation.T + position, radius)
+
+
+def triangles(model: mujoco.MjModel, geom: int) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices, in the frame of its body, and the faces of a mesh geom."""
+    mesh, rotation = model.geom_dataid[geom], SO3(model.geom_quat[geom]).as_matrix()
+    faces = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
+    return _corners(model, geom) @ rotation.T + model.geom_pos[geom], faces
+
+
+def _corners(model: mujoco.MjModel, geom: int) -> np.ndarray:
+    """Points whose convex hull holds a geom, in the geom's frame."""
+    kind, size = model.geom_type[geom], model.geom_size[geom]
+    if kind == MESH:
+        mesh = model.geom_dataid[geom]
+        return model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    if kind == BOX:
+        return size * np.array(list(product((-1, 1), repeat=3)))
+    angles = np.arange(_SIDES) * (2 * np.pi / _SIDES)
+    polygon = np.column_stack([np.cos(angles), np.sin(angles)]) / np.cos(np.pi / _SIDES)
+    if kind == CYLINDER:
+        return np.array([(*(size[0] * xy), z) for xy in polygon for z in (-size[1], size[1])])
+    if kind == ELLIPSOID:
+        meridian = polygon[: _SIDES // 2 + 1]
+        return size * np.array([(*(across * xy), z) for xy in polygon for z, across in meridian])
+    name = mujoco.mjtGeom(kind).name.removeprefix("mjGEOM_").lower()
+    raise ModelError(
+        f"link {model.body(model.geom_bodyid[geom]).name!r} has a {name} geom, which capsules "
+        "cannot enclose: give it contype and conaffinity 0, and add obstacles in its place"
+    )

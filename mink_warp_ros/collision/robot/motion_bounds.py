@@ -1,0 +1,83 @@
+"""The joints between two bodies, and how fast each can move one against the other."""
+
+import math
+
+import mujoco
+import numpy as np
+
+from ...model.joints import FREE, HINGE, SLIDE, Joint, Joints
+from .link_shapes import CAPSULE, CYLINDER, SPHERE, Part
+
+_UNLIMITED_TRAVEL = 100.0  # metres, assumed of a slide that has no range
+_ON_AXIS = 1e-5  # metres; leaves room for a right angle that a file gives as 1.5708
+
+
+class Chains:
+    """The kinematic chains of a model."""
+
+    def __init__(self, joints: Joints) -> None:
+        self.joints, self.model = joints, joints.model
+        self.rest = mujoco.MjData(self.model)
+        mujoco.mj_kinematics(self.model, self.rest)
+        self._above = [joints.above(body)[::-1] for body in range(self.model.nbody)]
+
+    def between(self, a: int, b: int) -> tuple[list[Joint], list[Joint]]:
+        """The joints that move body a and not b, and b and not a, from the root outwards."""
+        first, second = self._above[a], self._above[b]
+        shared = sum(x is y for x, y in zip(first, second))
+        return first[shared:], second[shared:]
+
+    def affecting(self, a: int, b: int | None = None) -> list[Joint]:
+        """The joints that change the distance of geom a from geom b, or from an obstacle."""
+        bodies = self.model.geom_bodyid
+        first, second = self.between(bodies[a], 0 if b is None else bodies[b])
+        path = first[::-1] + second
+        for geom, end in ((a, 0), (b, -1)):
+            while path and geom is not None and self._spins_in_place(geom, path[end]):
+                path.pop(end)
+        return path
+
+    def _spins_in_place(self, geom: int, joint: Joint) -> bool:
+        """Whether a geom is symmetric about a hinge's axis, as a wheel is."""
+        rest, kind = self.rest, self.model.geom_type[geom]
+        if joint.type != HINGE or kind not in (SPHERE, CAPSULE, CYLINDER):
+            return False
+        half = 0.0 if kind == SPHERE else self.model.geom_size[geom, :2].sum()
+        ends = rest.geom_xpos[geom] + np.outer((-half, half), rest.geom_xmat[geom, 2::3])
+        off_axis = np.cross(ends - rest.xanchor[joint.id], rest.xaxis[joint.id])
+        return bool(abs(off_axis).max() < _ON_AXIS)
+
+    def levers(self, a: Part, b: Part | None = None) -> dict[int, float]:
+        """A lever arm for each dof: the distance of a from b changes by at most ``Σ lever |Δq|``.
+
+        That holds at any q. Without b, it is the distance from anything fixed.
+        """
+        down_to_a, down_to_b = self.between(a.body, b.body if b else 0)
+        options = [self._levers(down_to_a, a)]
+        if b:
+            options[0] |= self._levers(down_to_b, b)
+            if not down_to_a or not down_to_b:  # One carries the other, so try the reverse too.
+                options.append(self._levers((down_to_a + down_to_b)[::-1], b if down_to_a else a))
+        return min(options, key=lambda levers: sum(levers.values()))
+
+    def _levers(self, path: list[Joint], part: Part) -> dict[int, float]:
+        """For a chain that ends at `part`. A rotation's lever is the chain's length beyond it."""
+        rest, levers = self.rest, {}
+        points = part.corners @ rest.xmat[part.body].reshape(3, 3).T + rest.xpos[part.body]
+        length = part.radius
+        for joint in reversed(path):
+            if joint.type == SLIDE:
+                levers[joint.dof] = 1.0
+                zero = self.model.qpos0[joint.qpos]
+                travel = max(abs(joint.lower - zero), abs(joint.upper - zero))
+                length += travel if math.isfinite(travel) else _UNLIMITED_TRAVEL
+                continue
+            offsets = points - rest.xanchor[joint.id]
+            aside = np.cross(offsets, rest.xaxis[joint.id]) if joint.type == HINGE else offsets
+            levers |= dict.fromkeys(joint.dofs, length + np.linalg.norm(aside, axis=1).max())
+            length += np.linalg.norm(offsets, axis=1).max()
+            points = rest.xanchor[joint.id][None]
+            if joint.type == FREE:
+                levers |= dict.fromkeys(joint.dofs[:3], 1.0)
+                length += _UNLIMITED_TRAVEL
+        return levers

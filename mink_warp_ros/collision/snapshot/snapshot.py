@@ -1,0 +1,91 @@
+"""The contents of a scene at one moment. An edit makes the next `Snapshot`, and changes none."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..robot.model import Robot
+from .items import Item, Margins, Rules
+from .packing import Packed, pack
+from .schema import AS_INTEGERS, Counts
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A snapshot for `jit.Tables`. Its tables are the fields of `Packed`.
+
+    They are packed when they are first needed, so a block of edits pays for that once.
+    """
+
+    robot: Robot
+    items: Mapping[str, Item] = field(default_factory=dict)
+    rules: Rules = field(default_factory=dict)
+    margin: np.ndarray = field(default_factory=lambda: np.zeros(1))  # metres
+    view: tuple["Snapshot", int] | None = None  # see `seen_from`
+    pair_margins: Margins = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Snapshot, (
+            self.robot,
+            self.items,
+            self.rules,
+            self.margin,
+            self.view,
+            self.pair_margins,
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if (key := name.removesuffix(AS_INTEGERS)) not in Packed._fields:
+            raise AttributeError(name)
+        table = getattr(self.packed, key)
+        table = self.__dict__[name] = table if key == name else table.view(np.int32)
+        return table
+
+    @cached_property
+    def packed(self) -> Packed:
+        """The tables that kernels read."""
+        if self.view:
+            return self.view[0].packed.seen_from(self.view[1])
+        return pack(self.robot, self.items, self.rules, self.pair_margins)
+
+    @cached_property
+    def least_margin(self) -> np.ndarray:
+        """The smallest of the scene's margin and those of single pairs, as a table."""
+        own = [margin for values in self.pair_margins.values() for margin in values if margin]
+        return np.array([min([self.margin[0], *own])])
+
+    def names(self, mover: int, other: int) -> tuple[str, str]:
+        """The link or obstacle of each of a pair's two forms. A mover of -1 gives empty names."""
+        if mover < 0:
+            return "", ""
+        forms = sorted((mover, other)) if mover < len(self.robot.parts) else (mover, other)
+        owners, model = (self.packed.owners[form] for form in forms), self.robot.model
+        first, second = (x if isinstance(x, str) else model.body(x).name for x in owners)
+        return first, second
+
+    def seen_from(self, world: int) -> "Snapshot":
+        """The same, but every row of a batch sees what row number `world` does."""
+        if Counts(*self.packed.counts.tolist()).worlds == 1:  # Launches then keep their tables.
+            return self
+        return replace(self, view=(self.view[0] if self.view else self, world))
+
+    def with_margin(self, margin: np.ndarray) -> "Snapshot":
+        """With another margin. No other table depends on that, so they are not packed again."""
+        world = replace(self, margin=margin)
+        if "packed" in vars(self):
+            vars(world)["packed"] = self.packed
+        return world
+
+    def put(self, name: str, item: Item) -> "Snapshot":
+        """With an obstacle added, or in place of the one of that name."""
+        return replace(self, items={**self.items, name: item})
+
+    def without(self, name: str) -> "Snapshot":
+        """With an obstacle removed, and the rules and margins that name it."""
+        del (items := dict(self.items))[name]
+        rules = {pair: allowed for pair, allowed in self.rules.items() if name not in pair}
+        margins = {pair: values for pair, values in self.pair_margins.items() if name not in pair}
+        return replace(self, items=items, rules=rules, pair_margins=margins)

@@ -1,0 +1,1 @@
+"""Checks and stores what arrives between ticks: targets and joint states."""

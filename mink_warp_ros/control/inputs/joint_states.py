@@ -1,0 +1,163 @@
+"""Merges joint states by name, and notices those that are late, repeated or contradictory."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mink_warp_ros.control.fleet import Fleet
+from mink_warp_ros.control.records import NEVER, Measured, Trust
+from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.status import Reason
+from mink_warp_ros.control.tuning import Trusting
+from mink_warp_ros.exceptions import InvalidArgument, choices
+from mink_warp_ros.transforms import LARGEST
+
+_REMEMBERED_SOURCES = 64  # for each robot
+
+
+@dataclass(slots=True)
+class _Source:
+    """The messages that one robot gets with one list of names: usually those of one publisher."""
+
+    entries: np.ndarray  # of the message, that are joints of the model
+    addresses: np.ndarray  # of those joints in q
+    is_arm: bool  # whether any of them is commanded
+    sample: tuple[float, list[float]] | None = None  # the last stamp and positions
+    sampled_at: float = NEVER  # when those first arrived
+    least_ages: tuple[float, float] = (math.inf, math.inf)  # in the last window and in this one
+    window_end: float = NEVER
+
+    def clock_offset(self, age: float, now: float) -> float:
+        """How far the publisher's clock is behind ours, judged by its quickest recent message."""
+        if now >= self.window_end:
+            self.least_ages, self.window_end = (self.least_ages[1], age), now + Trusting.AGE_WINDOW
+        elif age < self.least_ages[1]:
+            self.least_ages = self.least_ages[0], age
+        least = min(self.least_ages)
+        return least if abs(least) > Trusting.CLOCK_TOLERANCE else 0.0
+
+
+class JointStates:
+    """Writes the `Measured` records.
+
+    Attributes:
+        clock_offsets: Per robot, the seconds by which the stamps of its arm's states are behind
+            our clock. It is 0 where the clocks agree, or the states have no stamps.
+        disputed: Per robot, the last joint that was reported in two places at once.
+    """
+
+    def __init__(self, mechanism: Mechanism, fleet: Fleet) -> None:
+        self._mechanism, self._used = mechanism, mechanism.needed | mechanism.carriers
+        self._measured, self._trust = fleet.view(Measured), fleet.view(Trust)
+        self._rows = list(zip(self._measured.q, self._measured.heard_at))
+        self._joints = {j.name: j for j in mechanism.tree.independent(None) if j.is_scalar}
+        self._sources: list[dict[tuple[str, ...], _Source]] = [{} for _ in self._rows]
+        self._leaps: dict[tuple[int, str], tuple[float, float, float]] = {}  # when, from, to
+        self._disputed_at = [NEVER] * fleet.robots
+        self.clock_offsets, self.disputed = self._measured.clock_offset, [""] * fleet.robots
+
+    def merge(
+        self,
+        robot: int,
+        names: Sequence[str],
+        positions: Sequence[float],
+        now: float,
+        stamp: float = 0.0,
+        age: float = 0.0,
+    ) -> None:
+        """Unknown names are ignored, and so is a message with no positions.
+
+        Args:
+            stamp: The message's own, or 0 if it has none.
+            age: Our clock at receipt, less that stamp.
+
+        Raises:
+            InvalidArgument: The lengths differ, or a position that is used is not a number.
+        """
+        if len(names) != len(positions):
+            if len(positions) and not self._used.keys().isdisjoint(names):
+                raise InvalidArgument(f"it has {len(names)} names and {len(positions)} positions")
+            return
+        source = self._sources[robot].get(tuple(names)) or self._new_source(robot, names)
+        values, addresses, unusable = np.asarray(positions)[source.entries], source.addresses, []
+        if not math.hypot(*positions) < LARGEST:
+            usable = abs(values) < LARGEST
+            unusable = [names[i] for i in source.entries[~usable] if names[i] in self._used]
+            values, addresses = values[usable], addresses[usable]
+
+        listed, (q, heard_at) = values.tolist(), self._rows[robot]
+        taken_at = self._date(robot, source, listed, now, stamp, age) if stamp else now
+        if math.dist(listed, q[addresses].tolist()) > Trusting.LEAP:
+            self._watch_leaps(robot, dict(zip(addresses.tolist(), listed)), now)
+        q[addresses], heard_at[addresses] = values, taken_at
+        if unusable:
+            raise InvalidArgument(f"no usable position for {choices(unusable)}")
+
+    def unknown(self, robot: int, names: Collection[str]) -> list[str]:
+        """Those of these joints that have never been reported."""
+        heard_at = self._rows[robot][1]
+        return [name for name in names if heard_at[self._joints[name].qpos] == NEVER]
+
+    def outdate(self, now: float) -> None:
+        """Makes every state old, and forgets what their stamps showed."""
+        np.minimum(self._measured.heard_at, now - LARGEST, out=self._measured.heard_at)
+        self._leaps.clear()
+        for sources in self._sources:
+            sources.clear()
+
+    def _date(
+        self, robot: int, source: _Source, values: list[float], now: float, stamp: float, age: float
+    ) -> float:
+        """When a stamped sample was taken, on our clock."""
+        if (stamp, values) == source.sample:
+            if source.is_arm and now - source.sampled_at > Trusting.FRESH:
+                self._doubt(robot, Reason.REPEATED_STATE, now + Trusting.FRESH)
+            return source.sampled_at
+        offset = source.clock_offset(age, now)
+        # Another clock may also run at another rate, as a simulator's does, so it shows no delay.
+        delay = max(age - offset, 0.0) if abs(offset) < Trusting.MOST_DELAY else 0.0
+        if source.is_arm:
+            self.clock_offsets[robot] = offset
+            if delay > Trusting.FRESH:
+                self._doubt(robot, Reason.LATE_STATE, now + Trusting.FRESH)
+        source.sample, source.sampled_at = (stamp, values), now - delay
+        return source.sampled_at
+
+    def _watch_leaps(self, robot: int, values: dict[int, float], now: float) -> None:
+        """No joint leaps away and straight back. Two publishers that disagree make it seem to."""
+        q, heard_at = self._rows[robot]
+        for name, address in self._used.items():
+            value, before = values.get(address, q[address]), q[address]
+            leap = _apart(value, before)
+            if leap <= Trusting.LEAP + Trusting.LEAP_SPEED * (now - heard_at[address]):
+                continue
+            then, origin, end = self._leaps.get((robot, name), (NEVER, 0.0, 0.0))
+            self._leaps[robot, name], self._measured.leapt_at[robot] = (now, before, value), now
+            back = before == end and _apart(value, origin) < 0.5 * leap
+            if back and now - then < Trusting.DISPUTE_TIME:
+                again = 0 < now - self._disputed_at[robot] < 2 * Trusting.DISPUTE_TIME
+                if again and np.isfinite(self._trust.held[robot]).all():
+                    self._trust.latched[robot] = Reason.DISPUTED_FOR_GOOD
+                self._disputed_at[robot], self.disputed[robot] = now, name
+                self._doubt(robot, Reason.DISPUTED_STATE, now + Trusting.DISPUTE_TIME)
+
+    def _doubt(self, robot: int, reason: int, until: float) -> None:
+        if until >= self._measured.doubt_until[robot]:
+            self._measured.doubt[robot], self._measured.doubt_until[robot] = reason, until
+
+    def _new_source(self, robot: int, names: Sequence[str]) -> _Source:
+        sources = self._sources[robot]
+        if len(sources) >= _REMEMBERED_SOURCES:
+            sources.clear()
+        entries = [index for index, name in enumerate(names) if name in self._joints]
+        addresses = [self._joints[names[index]].qpos for index in entries]
+        is_arm = not set(names).isdisjoint(self._mechanism.joints)
+        sources[tuple(names)] = _Source(np.array(entries, int), np.array(addresses, int), is_arm)
+        return sources[tuple(names)]
+
+
+def _apart(a: float, b: float) -> float:
+    """Whole turns do not count, since a driver may wrap a continuous joint."""
+    return abs(math.remainder(a - b, math.tau))

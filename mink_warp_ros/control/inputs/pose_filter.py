@@ -1,0 +1,90 @@
+"""Poses from a hand tracker: an optional filter for its noise, and a guard against its jumps."""
+
+import math
+from dataclasses import dataclass
+
+from mink_warp_ros.control.settings import Settings
+from mink_warp_ros.control.tuning import Filtering
+from mink_warp_ros.exceptions import InvalidTarget
+from mink_warp_ros.transforms import WxyzXyz, checked
+
+
+@dataclass(slots=True)
+class _Stream:
+    heard_at: float
+    latest: WxyzXyz
+    accepted: WxyzXyz
+    filtered: WxyzXyz
+    errors: tuple[float, ...] = (0.0,) * 7  # of the filtered pose, averaged over a few samples
+    jumped_at: float | None = None
+    speed: float = 0.0  # m/s, up to the accepted pose
+
+
+class Hands:
+    """One stream for each robot and aim. A pose that follows a silence passes as it is."""
+
+    def __init__(self) -> None:
+        self._streams: dict[tuple[int, int], _Stream] = {}
+
+    def take(self, key: tuple[int, int], pose: WxyzXyz, now: float, settings: Settings) -> WxyzXyz:
+        """The pose to aim at. Raises `InvalidTarget` for one that is part of a jump."""
+        stream = self._streams.get(key)
+        if stream is None:
+            self._streams[key] = _Stream(now, pose, pose, pose)
+            return pose
+        interval, stream.heard_at = max(now - stream.heard_at, Filtering.LEAST_INTERVAL), now
+        step, stream.latest = _distance(pose, stream.latest), pose
+        returns = stream.jumped_at is not None
+        if settings.max_target_speed:
+            leapt = step > settings.max_target_speed * max(interval, Filtering.BURST)
+            _guard(stream, leapt, now)
+        stream.accepted, stream.speed = (
+            pose,
+            0.0 if returns else step / max(interval, Filtering.BURST),
+        )
+        stream.filtered = _filter(stream, interval, settings.target_noise)
+        return stream.filtered
+
+    def forget(self, key: tuple[int, int]) -> None:
+        self._streams.pop(key, None)
+
+    def ended(self, now: float) -> dict[tuple[int, int], WxyzXyz]:
+        """Forgets the streams that have fallen silent, and gives the last good pose of each."""
+        silent = [k for k, s in self._streams.items() if now - s.heard_at > Filtering.SILENCE]
+        return {key: self._streams.pop(key).accepted for key in silent}
+
+
+def _guard(stream: _Stream, leapt: bool, now: float) -> None:
+    """A jump is over when the stream is back where the hand can be, or stays away for good."""
+    if stream.jumped_at is None:
+        stream.jumped_at = now if leapt else None
+    else:
+        lasted = now - stream.jumped_at
+        reach = Filtering.BACK + leapt * Filtering.SPEEDING_UP * stream.speed * lasted
+        if _distance(stream.latest, stream.accepted) < reach or lasted > Filtering.LONGEST_JUMP:
+            stream.jumped_at = None
+    if stream.jumped_at is not None:
+        raise InvalidTarget("it jumped faster than 'max_target_speed'")
+
+
+def _filter(stream: _Stream, interval: float, noise: float) -> WxyzXyz:
+    """A low-pass filter that opens as the hand gets further from it than noise explains."""
+    pose, last = stream.accepted, stream.filtered
+    if not noise:
+        return pose
+    sign = math.copysign(1.0, sum(a * b for a, b in zip(pose[:4], last)))
+    way = [a * s - b for a, b, s in zip(pose, last, (sign,) * 4 + (1.0,) * 3)]
+    share = interval / (interval + Filtering.ERROR_TIME)
+    stream.errors = errors = tuple(e + share * (d - e) for e, d in zip(stream.errors, way))
+    shares = []
+    for size, part in ((2 * Filtering.LEVER, errors[:4]), (1.0, errors[4:])):
+        excess = min(size * math.hypot(*part) / (Filtering.OPENS_AT * noise), 1e3)
+        time = Filtering.STILL_TIME / (1 + excess**4)
+        shares += [interval / (interval + time)] * len(part)
+    return checked([x + s * d for x, s, d in zip(last, shares, way)])
+
+
+def _distance(a: WxyzXyz, b: WxyzXyz) -> float:
+    """In metres: how far the tool's origin moves, or a point that is `LEVER` from it."""
+    cosine = min(abs(sum(x * y for x, y in zip(a[:4], b))), 1.0)
+    return max(math.dist(a[4:], b[4:]), 2 * Filtering.LEVER * math.acos(cosine))

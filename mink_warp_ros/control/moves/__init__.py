@@ -1,0 +1,1 @@
+"""Planned moves, from a goal to the commands that follow its plan."""

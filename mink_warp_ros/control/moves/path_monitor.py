@@ -1,0 +1,128 @@
+"""Keeps the command of a move clear of the scene.
+
+Two proofs are at work. Each passage is proved in the tick, as it would be sent, with a budget. That
+alone makes the command safe. After a change to the scene, a worker also proves the route further
+ahead. Only its finding of an obstacle blocks a move: a proof that is slow or unfinished never does.
+
+A passage may come nearer than the margin where its route does, provided that the route is proved
+in the present scene. Until then it may be only as near as it starts, or as the goal is.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mink_warp_ros.control.moves.errands import Job
+from mink_warp_ros.control.moves.plan_requests import MovePlanner
+from mink_warp_ros.control.moves.time_scaling import ScaledPath
+from mink_warp_ros.control.output.command_proof import Prover
+from mink_warp_ros.control.tuning import Moving
+from mink_warp_ros.trajectory import Trajectory
+
+
+class _Proof(NamedTuple):
+    """A stretch of the route that a worker is proving."""
+
+    job: Job[bool | None]
+    until: float
+    changes: int  # `RouteGuard.changes` when it was asked for
+
+
+class RouteGuard:
+    """The guard of one plan, which was made in the scene as it is when this is constructed.
+
+    Args:
+        q: A view of the robot's configuration, which the controller keeps current.
+
+    Attributes:
+        is_blocked: Whether an obstacle has been found on the route.
+        changes: How often the scene, or a joint that is not commanded, has been seen to change.
+    """
+
+    def __init__(
+        self, robot: int, q: np.ndarray, planner: MovePlanner, prover: Prover | None
+    ) -> None:
+        self._robot, self._q, self._planner, self._prover = robot, q, planner, prover
+        self._world, self._others = planner.world(), q[planner.others]
+        self._clear_until = math.inf  # the τ up to which the route is proved in that world
+        self._proof: _Proof | None = None
+        self.is_blocked, self.changes = False, 0
+
+    def forget(self) -> None:
+        """Drops all that is known of the route, as when the move goes on to its next leg."""
+        self.drop_proof()
+        self._clear_until, self.is_blocked = -math.inf, False
+
+    def drop_proof(self) -> None:
+        """Frees the worker that is looking ahead, if one is."""
+        if self._proof:
+            self._proof.job.cancel()
+            self._proof = None
+
+    def look_ahead(self, passage: ScaledPath, world: object) -> None:
+        """Takes in a worker's finding, and asks for the next that is needed. It never waits.
+
+        Args:
+            world: `MovePlanner.world` in this tick.
+        """
+        if self._prover is None:
+            return
+        self._notice_changes(world)
+        if (proof := self._proof) and proof.job.done():
+            is_clear, self._proof = proof.job.result(), None
+            self.is_blocked = is_clear is False
+            if is_clear and proof.changes == self.changes:
+                self._clear_until = proof.until
+        since, end = passage.progress.item(0), passage.progress.item(-1)
+        runs_short = self._clear_until < end + 0.5 * Moving.LOOK_AHEAD
+        if runs_short and not (self._proof or self.is_blocked):
+            until = end + Moving.LOOK_AHEAD
+            job = self._planner.prove(self._robot, self._q.copy(), passage.route, since, until)
+            self._proof = _Proof(job, until, self.changes)
+
+    def is_proved(self, passage: ScaledPath) -> bool:
+        """Whether the route was proved up to the passage's end, in the scene as last seen."""
+        return passage.progress.item(-1) <= self._clear_until
+
+    def allows(self, sent: Trajectory, passages: Sequence[ScaledPath], delay: float) -> bool:
+        """Whether `sent`, the new part of a message, is proved clear.
+
+        Args:
+            passages: Those of one route that it is made from, up to the newest.
+            delay: The seconds by which smoothing makes it run behind them.
+        """
+        assert self._prover
+        rows = self._prover.rows(self._robot, sent, self._q)
+        if (proved := self._prover.prove(rows)).all():
+            return True
+        with self._planner.frozen() as world:
+            self._notice_changes(world)
+            for positions in self._references(sent, passages, delay):
+                self._prover.refer_to_plan(rows, positions)
+                proved[~proved] = self._prover.prove(rows[~proved])
+                if proved.all():
+                    return True
+        return False
+
+    def _references(
+        self, sent: Trajectory, passages: Sequence[ScaledPath], delay: float
+    ) -> list[np.ndarray]:
+        """What the pieces may be as near as: the route just after or just before each one."""
+        if not self.is_proved(passages[-1]):
+            return [passages[-1].route.plan.knots[-1, 0]]
+        marks = passages[0].marks
+        for passage in passages[1:]:
+            marks = marks.joined(passage.marks, -math.inf)
+        found = marks.times.searchsorted(sent.times - delay)
+        return [
+            marks.knots[i.clip(0, len(marks.times) - 1), 0] for i in (found[1:], found[:-1] - 1)
+        ]
+
+    def _notice_changes(self, world: object) -> None:
+        others = self._q[self._planner.others]
+        moved = len(others) and abs(others - self._others).max() > Moving.OTHERS_MOVED
+        if world is not self._world or moved:
+            self._world, self._others, self._clear_until = world, others, -math.inf
+            self.changes += 1

@@ -1,0 +1,1 @@
+"""Turns a step into a command that keeps the limits and is clear of the scene."""

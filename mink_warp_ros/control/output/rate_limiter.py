@@ -1,0 +1,150 @@
+"""The governor: from a goal in joint space to the next profile, inside every limit.
+
+A new profile starts at the state that the old one has reached, so the messages join into one curve
+with continuous velocity, whenever they are sent. It is adopted only if all of it, tail included,
+is inside the position limits. Otherwise the old profile goes on, which passed the same check. So no
+goal, however wrong, and no timing can break a limit.
+
+Everything here works on floats and on traced scalars.
+"""
+
+from typing import NamedTuple
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+from mink_warp_ros.control.output.profile import (
+    TINY,
+    Profile,
+    Vector,
+    largest,
+    rest_position,
+    turning_position,
+)
+from mink_warp_ros.control.tuning import Governing
+
+# Values of `step_scale`, which blends braking (0) into the step towards the wanted velocity (1).
+FULL_STEP, BRAKE = 1.0, 0.0
+COAST = -1.0  # Keep the last profile.
+_ROUNDING = 1e-12  # rad or m
+_INSTANT = 1e-9  # s
+
+
+class Limits(NamedTuple):
+    """Per joint, in radians or metres and seconds."""
+
+    lower: Vector
+    upper: Vector
+    velocity: Vector
+    acceleration: Vector
+
+
+def goal_range(limits: Limits) -> tuple[list[Scalar], list[Scalar]]:
+    """The lowest and the highest goal of each coordinate."""
+    ranges = zip(limits.lower, limits.upper)
+    margins = [jit.minimum(Governing.GOAL_MARGIN, 0.5 * (upper - lower)) for lower, upper in ranges]
+    return (
+        [lower + margin for lower, margin in zip(limits.lower, margins)],
+        [upper - margin for upper, margin in zip(limits.upper, margins)],
+    )
+
+
+def within_speed(velocity: Vector, limits: Limits) -> Vector:
+    """The velocity, slowed as a whole until it is inside the limits."""
+    excess = jit.maximum(_ratio(velocity, limits.velocity), 1.0)
+    return [v / excess for v in velocity]
+
+
+def braking(position: Vector, velocity: Vector, limits: Limits) -> Profile:
+    """The profile that is all tail."""
+    return Profile(position, velocity, velocity, 0.0, _ratio(velocity, limits.acceleration))
+
+
+def approach_velocity(
+    profile: Profile, goal: Vector, limits: Limits, step_duration: Scalar
+) -> Vector:
+    """The fastest velocity λd along d, the way to `goal`, that can still stop there.
+
+    Responding takes the time τ and covers λτd. Braking takes λN/β, with N = max |dᵢ|/aᵢ and β
+    the share of the acceleration, and covers λ²Nd/2β. Together they must not exceed d. One factor
+    λ scales all joints, so the tip keeps its direction.
+    """
+    way = [
+        g - q - 0.5 * step_duration * v for g, q, v in zip(goal, profile.position, profile.velocity)
+    ]
+    response = Governing.RESPONSE * step_duration
+    stopping = _ratio(way, limits.acceleration) / Governing.BRAKING_SHARE
+    duration = 0.5 * (response + jit.sqrt(response * response + 2 * stopping))
+    duration = jit.maximum(duration, _ratio(way, limits.velocity))
+    return [d / duration for d in way]
+
+
+def lead_for(profile: Profile, wanted: Vector, limits: Limits, step_duration: Scalar) -> Vector:
+    """The way to the goal for which `approach_velocity` gives `wanted`."""
+    stopping = _ratio(wanted, limits.acceleration) / Governing.BRAKING_SHARE
+    duration = Governing.RESPONSE * step_duration + 0.5 * stopping
+    return [duration * w + 0.5 * step_duration * v for w, v in zip(wanted, profile.velocity)]
+
+
+def govern(
+    profile: Profile,
+    wanted: Vector,
+    limits: Limits,
+    step_duration: Scalar,
+    step_scale: Scalar = FULL_STEP,
+    prompt: Scalar = False,
+) -> Profile:
+    """The profile that replaces `profile`, with a step towards the velocity `wanted`.
+
+    `profile` is the remainder of the last one, and `wanted` is inside the velocity limits. The new
+    step ends later than the old by the time that has really passed. Only that time is available
+    to change the velocity, so ticking faster gains nothing, and the acceleration builds up over
+    about a step. If `prompt`, all of the step is available, and it sets in at once.
+    """
+    window = step_duration - profile.step_time
+    origin = jit.choose(prompt, list(profile.velocity), list(profile.step_velocity))
+    time = jit.select(prompt, step_duration, window)
+    slowing = _towards(origin, [0.0] * len(wanted), limits, time)
+    driving = _towards(origin, wanted, limits, time)
+
+    # A stop that was promised never gets longer. So after the acceleration limit has been lowered,
+    # a tail that brakes harder than it now allows runs out as it is. So does a longer step.
+    promised = _ratio(profile.step_velocity, limits.acceleration) > profile.brake_time + _INSTANT
+    replaceable = (step_scale >= 0) & (window > -_INSTANT) & jit.logical_not(promised)
+
+    chosen = profile
+    for tried in reversed(Governing.STEP_SCALES):
+        share = tried * step_scale
+        blend: Vector = [b + share * (d - b) for b, d in zip(slowing, driving)]
+        velocity = jit.choose(share > 0, blend, slowing)  # A NaN must not reach the brake.
+        brake_time = jit.maximum(_ratio(velocity, limits.acceleration), step_duration)
+        brake_time = (jit.floor(brake_time * 1e6) + 1) * 1e-6  # whole microseconds
+        candidate = Profile(profile.position, profile.velocity, velocity, step_duration, brake_time)
+        # A step that already ends at rest is left to finish: stretching it would never end.
+        useful = (largest([*velocity, *profile.step_velocity]) > 0) | (
+            largest(profile.velocity) == 0
+        )
+        chosen = jit.choose(useful & replaceable & _inside(candidate, limits), candidate, chosen)
+    return chosen
+
+
+def _ratio(values: Vector, bounds: Vector) -> Scalar:
+    """max |xᵢ|/boundᵢ."""
+    return largest([x / bound for x, bound in zip(values, bounds)])
+
+
+def _towards(start: Vector, end: Vector, limits: Limits, window: Scalar) -> Vector:
+    """The velocity nearest to `end`, on the line from `start`, that `window` seconds can reach."""
+    change = [b - a for a, b in zip(start, end)]
+    needed = _ratio(change, limits.acceleration)
+    short = jit.maximum(needed - window, 0.0) / jit.maximum(needed, TINY)
+    return [b - short * d for b, d in zip(end, change)]
+
+
+def _inside(profile: Profile, limits: Limits) -> Scalar:
+    """Whether no joint leaves its range, or goes further out than it is. False for a NaN."""
+    inside: Scalar = True
+    for extreme in (turning_position(profile), rest_position(profile)):
+        for x, q, lower, upper in zip(extreme, profile.position, limits.lower, limits.upper):
+            above = x >= jit.minimum(lower - _ROUNDING, q)
+            inside = inside & above & (x <= jit.maximum(upper + _ROUNDING, q))
+    return inside

@@ -1,0 +1,137 @@
+"""How far a robot is from its targets, and why. Runs after the commands have gone out."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar, logical_not, select
+from glass_kernels.vectors import norm, sub
+from mink_warp_ros.control.output.profile import Vector, largest
+from mink_warp_ros.control.output.rate_limiter import Limits
+from mink_warp_ros.control.records import (
+    HOLD,
+    JOG,
+    JOINT_JOG,
+    MOVE,
+    Aiming,
+    Assessment,
+    Command,
+    Guarded,
+    Measured,
+    Setup,
+    Start,
+    Supervision,
+    Targets,
+)
+from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.status import Reason
+from mink_warp_ros.control.tracking.convergence import is_held_back
+from mink_warp_ros.control.tracking.joint_target import is_in_joints
+from mink_warp_ros.control.tracking.position_first import is_position_first
+from mink_warp_ros.control.tuning import Reporting
+from mink_warp_ros.model.goal import pose_error
+from mink_warp_ros.transforms import WxyzXyz
+
+
+def assess(
+    mechanism: Mechanism,
+    setup: Setup,
+    measured: Measured,
+    targets: Targets,
+    supervision: Supervision,
+    start: Start,
+    aiming: Aiming,
+    guarded: Guarded,
+    command: Command,
+) -> Assessment:
+    """The errors of the measured state, and the reason that the status gives."""
+    position = mechanism.coordinates(measured.q)
+    actual = mechanism.qpos(measured.q, start.q, position)
+    errors, settled = (
+        _errors(setup, aiming, mechanism.poses(setup.offsets, actual)),
+        command.settled,
+    )
+    commanded = _errors(setup, aiming, aiming.tips)
+    in_joints, mode = is_in_joints(aiming.modes), aiming.modes[0]
+
+    def is_at(position: Vector, joints: Vector) -> Scalar:
+        return mechanism.distance(position, joints) <= setup.orientation_tolerance
+
+    on_target, is_there = (
+        _within_tolerance(setup, each) & (is_at(x, aiming.joints) | logical_not(in_joints))
+        for each, x in ((commanded, start.profile.position), (errors, position))
+    )
+    yields = reduce(or_, (is_position_first(mechanism, setup, a) for a in range(mechanism.aims)))
+    in_position = yields & (largest(commanded[0]) <= setup.position_tolerance)
+    singular = _is_singular(mechanism, setup, start, aiming, command) & logical_not(in_joints)
+    blocked = is_held_back(setup, command, guarded) | (guarded.hindered & settled)
+
+    # Each line overrides those above it.
+    reason = select(singular, Reason.SINGULAR, Reason.TRACKING)
+    reason = select(settled, select(in_position, Reason.POSITION_ONLY, Reason.UNREACHABLE), reason)
+    reason = select(_is_at_limit(setup.limits, command), Reason.AT_LIMIT, reason)
+    reason = select(
+        settled & _is_out_of_reach(mechanism, setup, aiming), Reason.UNREACHABLE, reason
+    )
+    reason = select(blocked, Reason.BLOCKED, reason)
+    arrived = select(is_there, Reason.REACHED, Reason.ARRIVING)
+    arrived = select(guarded.touching, Reason.BLOCKED, arrived)
+    finished = settled & (mode != JOG) & (mode != JOINT_JOG)
+    reason = select(on_target, select(finished, arrived, Reason.TRACKING), reason)
+    at_the_end = select(on_target, arrived, Reason.OFF_GOAL)
+    of_move = select(targets.reason == Reason.ARRIVING, at_the_end, targets.reason)
+    reason = select(mode == MOVE, of_move, reason)
+    moved_on = (targets.reason == Reason.MOVED) & logical_not(is_at(position, targets.joints))
+    idle = select(moved_on, Reason.NO_TARGET, targets.reason)
+    idle = select(targets.expired, Reason.OLD_TARGET, idle)
+    reason = select(supervision.driving, reason, idle)
+    return Assessment(
+        errors, select(supervision.fault == Reason.NO_FAULT, reason, supervision.fault)
+    )
+
+
+def _errors(setup: Setup, aiming: Aiming, tips: Sequence[WxyzXyz]) -> list[Vector]:
+    """Distances, then angles, per aim; zero for an aim that has no target."""
+    errors = [
+        [select(mode == HOLD, 0.0, norm(part)) for part in pose_error(tip, target, costs)]
+        for mode, tip, target, costs in zip(aiming.modes, tips, aiming.targets, setup.costs)
+    ]
+    return list(zip(*errors))
+
+
+def _within_tolerance(setup: Setup, errors: list[Vector]) -> Scalar:
+    distance, angle = map(largest, errors)
+    return (distance <= setup.position_tolerance) & (angle <= setup.orientation_tolerance)
+
+
+def _is_singular(
+    mechanism: Mechanism, setup: Setup, start: Start, aiming: Aiming, command: Command
+) -> Scalar:
+    """Whether the step moves the joints far and the tips hardly at all."""
+    goals, motion = (
+        mechanism.poses(setup.offsets, mechanism.qpos(start.q, start.q, command.goal)),
+        [],
+    )
+    for tip, goal, costs, span in zip(aiming.tips, goals, setup.costs, mechanism.spans):
+        shift, turn = pose_error(tip, goal, costs)
+        motion += [norm(shift) / span.length, norm(turn)]
+    step = largest(sub(command.goal, command.profile.position))
+    return largest(motion) < Reporting.SINGULAR * step
+
+
+def _is_at_limit(limits: Limits, command: Command) -> Scalar:
+    """Whether a joint is at a limit and is to stay there."""
+    found: Scalar = False
+    for q, goal, lower, upper in zip(command.profile.position, command.goal, *limits[:2]):
+        room = jit.minimum(jit.maximum(q, goal) - lower, upper - jit.minimum(q, goal))
+        locked = upper - lower < Reporting.NEAR_LIMIT
+        found = found | ((room < Reporting.NEAR_LIMIT) & logical_not(locked))
+    return found
+
+
+def _is_out_of_reach(mechanism: Mechanism, setup: Setup, aiming: Aiming) -> Scalar:
+    found: Scalar = False
+    for target, span, offset in zip(aiming.targets, mechanism.spans, setup.offsets):
+        found = found | (norm(sub(target[4:], span.centre)) > span.reach + norm(offset[4:]))
+    return found

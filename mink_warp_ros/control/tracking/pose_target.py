@@ -1,0 +1,134 @@
+"""From targets to the problem that the solver is given this tick.
+
+The solver never sees a far target. It sees a *lead*: a pose on the straight way there, near enough
+for its linear model to hold. So the tip moves in a line, and no joint leaps to another branch.
+
+Its step is also damped by a term ½μ‖Δq‖². Gauss-Newton ignores the curvature Σ eᵢ∇²eᵢ, which is
+all that is left at a singularity or at the edge of the workspace; ignoring it is what makes an arm
+shake there. That curvature is of the order of ‖e‖ times the arm's length, and so is μ. It vanishes
+with the error, so it costs no accuracy. A slow joint is damped more, since the whole step has to
+wait for it.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import glass_kernels as glass
+from glass_kernels import jit
+from glass_kernels.jit import Scalar, select
+from glass_kernels.vectors import dot, norm, scale
+from mink_warp_ros.control.output.profile import Vector, largest
+from mink_warp_ros.control.records import (
+    JOG,
+    MOVE,
+    POSE,
+    Aiming,
+    Jog,
+    Setup,
+    Start,
+    Supervision,
+    Targets,
+    Tick,
+)
+from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.tracking.joint_target import is_in_joints, joint_step, joint_target
+from mink_warp_ros.control.tracking.position_first import is_position_first, orientation_weight
+from mink_warp_ros.control.tracking.twist_jog import jog
+from mink_warp_ros.control.tuning import Leading
+from mink_warp_ros.model.goal import pose_error
+from mink_warp_ros.transforms import WXYZ, WxyzXyz, compose
+
+
+class Leads(NamedTuple):
+    poses: list[WxyzXyz]  # per aim
+    orientation_weights: list[Scalar]  # per aim: below 1 where the orientation yields
+    costs: Sequence[Vector]  # per aim, with that weight in them
+    damping: list[Scalar]  # μ, per coordinate
+    error: Scalar  # the largest, in arm lengths or radians
+    first_error: Scalar  # likewise, without orientations that yield
+    cost: Scalar  # the sum of the squares of cost times error
+    miss: Scalar  # the largest distance or angle from a target, in tolerances
+    step: Vector  # towards a target in joint space
+
+
+def aim(
+    mechanism: Mechanism,
+    tick: Tick,
+    setup: Setup,
+    targets: Targets,
+    supervision: Supervision,
+    start: Start,
+    last: Aiming,
+    line: Jog,
+) -> tuple[Aiming, Jog]:
+    """A target for every aim. One that has none holds the pose at which it can stop."""
+    tips = mechanism.poses(setup.offsets, start.q)
+    going_on = [supervision.was_driving & (a == b) for a, b in zip(targets.modes, last.modes)]
+    joints = joint_target(mechanism, setup, targets, start, last, supervision.was_driving)
+    stops = mechanism.poses(setup.offsets, mechanism.qpos(start.q, start.q, joints))
+    going_on = [same & jit.logical_not(is_in_joints(targets.modes)) for same in going_on]
+    poses = [
+        jit.choose(
+            (mode == POSE) | ((mode == MOVE) & jit.is_finite(given[0])),
+            given,
+            jit.choose(same, held, stop),
+        )
+        for mode, given, same, held, stop in zip(
+            targets.modes, targets.poses, going_on, last.targets, stops
+        )
+    ]
+    length, yields = mechanism.spans[0].length, is_position_first(mechanism, setup, 0)
+    line = jog(tick, setup, targets, line, going_on[0], tips[0], stops[0], length, yields)
+    poses[0] = jit.choose(targets.modes[0] == JOG, line.target, poses[0])
+    posture = [
+        select(jit.is_finite(p) | jit.logical_not(supervision.engaged), p, x)
+        for p, x in zip(last.posture, start.profile.position)
+    ]
+    return Aiming(targets.modes, poses, tips, posture, joints), line
+
+
+def lead(mechanism: Mechanism, setup: Setup, start: Start, aiming: Aiming) -> Leads:
+    poses, weights, weighted = [], [], []
+    error = first_error = cost = miss = 0.0
+    least = Leading.LEAST_DAMPING * largest(jit.flatten(setup.costs)) ** 2 + 1e-12
+    damping = [least] * len(mechanism.dofs)
+    for index, (costs, span) in enumerate(zip(setup.costs, mechanism.spans)):
+        tip, yields = aiming.tips[index], is_position_first(mechanism, setup, index)
+        shift, turn = pose_error(tip, aiming.targets[index], costs)
+        distance, angle = norm(shift), norm(turn)
+        miss = largest(
+            [miss, distance / setup.position_tolerance, angle / setup.orientation_tolerance]
+        )
+        too_far = jit.maximum(distance / (Leading.DISTANCE * span.length), 1.0)
+        excess = jit.maximum(angle / Leading.ANGLE, too_far)
+        shift, turn = scale(1 / select(yields, too_far, excess), shift), scale(1 / excess, turn)
+        # A turn that may never come must not slow the way to the position, or bend it.
+        position = jit.choose(yields, shift, tuple(glass.se3_exp(shift, turn)[1]))
+        poses.append(compose(tip, (*glass.quat_exp(turn, layout=WXYZ), *position)))
+
+        force = [c * c * e for c, e in zip(costs, (*shift, *turn))]
+        weight = select(yields, orientation_weight(setup, costs, force, span.length), 1.0)
+        force[3:] = scale(weight * weight, force[3:])
+        weights.append(weight)
+        weighted.append((*costs[:3], *scale(weight, costs[3:])))
+        cost = cost + dot(force, (*shift, *turn))
+        curvature = Leading.CURVATURE * (span.length * norm(force[:3]) + norm(force[3:]))
+        for coordinate in span.coordinates:
+            damping[coordinate] = damping[coordinate] + curvature
+        error = largest([error, norm(shift) / span.length, norm(turn)])
+        first_error = largest(
+            [first_error, norm(shift) / span.length, select(yields, 0.0, norm(turn))]
+        )
+    damping = [mu * w for mu, w in zip(damping, setup.joint_weights)]
+    step = joint_step(setup, start, aiming)
+    leads = Leads(poses, weights, weighted, damping, error, first_error, cost, miss, step)
+
+    way, stiff = largest(step), Leading.JOINT_STIFFNESS * least / Leading.LEAST_DAMPING
+    of_joints = leads._replace(
+        poses=list(aiming.tips),
+        damping=[stiff] * len(step),
+        error=way,
+        first_error=way,
+        miss=way / setup.position_tolerance,
+    )
+    return jit.choose(is_in_joints(aiming.modes), of_joints, leads)

@@ -1,0 +1,93 @@
+"""A twist, as a target that moves along the commanded line.
+
+The target is never dragged after the tip. Where the tip falls behind it or is forced off the line,
+the target waits, so a blocked jog stops near the line and stores up no motion. A jog that stops and
+starts again the same way keeps its line, or tapping a key would walk the tip sideways.
+
+Where position comes first, a jog that moves the tip has a line of positions only. Its orientation
+is dragged after the tip, since the arm has to turn the tool in order to move it.
+
+Lengths are in arm lengths here, which puts them on a par with radians.
+"""
+
+import glass_kernels as glass
+from glass_kernels import jit
+from glass_kernels.jit import Scalar, logical_not, select
+from glass_kernels.vectors import add, dot, norm, scale, sub
+from mink_warp_ros.control.output.profile import TINY, Vector, largest
+from mink_warp_ros.control.records import JOG, POSE, Jog, Setup, Targets, Tick
+from mink_warp_ros.control.tuning import Jogging
+from mink_warp_ros.model.goal import pose_error
+from mink_warp_ros.transforms import WXYZ, WxyzXyz, compose, inverse, rotate
+
+
+def jog(
+    tick: Tick,
+    setup: Setup,
+    targets: Targets,
+    last: Jog,
+    going_on: Scalar,
+    tip: WxyzXyz,
+    stop: WxyzXyz,
+    length: float,
+    position_first: Scalar,
+) -> Jog:
+    """The line after this tick. `stop` is where the tip would come to rest."""
+    linear, angular = (
+        scale(setup.speed_factor, jit.choose(targets.twist_in_tool, rotate(tip, part), tuple(part)))
+        for part in (targets.twist[:3], targets.twist[3:])
+    )
+    costs, to_tip = list(setup.costs[0]), inverse(tip)
+    yields = position_first & (largest(targets.twist[:3]) > 0)
+    costs[3:] = [select(yields, 0.0, cost) for cost in costs[3:]]
+    twist = (*rotate(to_tip, scale(1 / length, linear)), *rotate(to_tip, angular))
+    twist = tuple(select(cost > 0, x, 0.0) for cost, x in zip(costs, twist))
+    speed = norm(twist) + TINY
+    heading = scale(1 / (norm(targets.twist) + TINY), targets.twist)
+    turned = dot(heading, last.heading) < Jogging.SAME_HEADING
+
+    def split(start: WxyzXyz, end: WxyzXyz) -> tuple[Scalar, Vector]:
+        """The way from one pose to another: how much is along the twist, and the rest."""
+        shift, turn = pose_error(start, end, costs)
+        way = (*scale(1 / length, shift), *turn)
+        along = dot(way, twist) / speed
+        return along, sub(way, scale(along / speed, twist))
+
+    _, back = split(stop, last.target)
+    on_line = compose(stop, (*glass.quat_exp(back[3:], layout=WXYZ), *scale(length, back[:3])))
+    start = jit.choose(logical_not(turned) & (norm(back) < Jogging.LINE_LOST), on_line, stop)
+    target = jit.choose(going_on, last.target, start)
+
+    ahead, aside = split(tip, target)
+    trailing = Jogging.AHEAD_TIME + Jogging.AHEAD_STEPS * setup.step_duration / setup.gain
+    most_ahead = jit.minimum(trailing * speed, Jogging.MOST_AHEAD)
+    most_aside = Jogging.ASIDE + Jogging.ASIDE_PER_LEAD * abs(ahead)
+    strain = largest([jit.maximum(ahead, 0.0) / most_ahead, norm(aside) / most_aside])
+    share = jit.clip(4 * (1 - strain), 0.0, 1.0)  # It slows over the last quarter.
+
+    time = share * jit.minimum(tick.elapsed, Jogging.MOST_PER_TICK * most_ahead / speed)
+    spin_time = jit.minimum(tick.elapsed, Jogging.MOST_AHEAD / (norm(angular) + TINY))
+    spin = glass.quat_exp(scale(select(yields, spin_time, time), angular), layout=WXYZ)
+    rotation = glass.quat_normalize(glass.quat_mul(spin, target[:4], layout=WXYZ), layout=WXYZ)
+    moved = (*rotation, *add(target[4:], scale(time, linear)))
+    moved = jit.choose(yields, _dragged(tip, moved, setup.costs[0]), moved)
+
+    # A waiting target would block the ways out too, so a twist that leads away starts a new line.
+    waiting = share < 0.5
+    new_line = waiting & turned & (ahead < Jogging.AWAY * norm((ahead, *aside)))
+    moved = jit.choose(new_line, stop, moved)
+
+    jogging = targets.modes[0] == JOG
+    heading = jit.choose(
+        jogging & (new_line | logical_not(going_on & waiting)), heading, tuple(last.heading)
+    )
+    heading = jit.choose(targets.modes[0] == POSE, (0.0,) * 6, heading)
+    return Jog(jit.choose(jogging, moved, last.target), heading)
+
+
+def _dragged(tip: WxyzXyz, target: WxyzXyz, costs: Vector) -> WxyzXyz:
+    """The target, turned towards the tip until it leads by no more than is allowed."""
+    _, turn = pose_error(tip, target, costs)
+    share = Jogging.MOST_AHEAD / (norm(turn) + TINY)
+    near = glass.quat_mul(tip[:4], glass.quat_exp(scale(share, turn), layout=WXYZ), layout=WXYZ)
+    return jit.choose(share < 1, (*near, *target[4:]), target)

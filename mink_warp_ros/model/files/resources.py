@@ -1,0 +1,67 @@
+"""The files that a model refers to: finding them, and reading meshes."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import unquote
+
+import mujoco
+
+from mink_warp_ros.exceptions import ModelError
+from mink_warp_ros.model import metadata
+from mink_warp_ros.model.files.meshes import read_mesh
+from mink_warp_ros.model.files.packages import Packages
+
+
+class Resources:
+    """Finds the files of one model, and remembers those that are missing.
+
+    Args:
+        folder: Where the model's file is, or None for a model given as text.
+        packages: Resolves `package://`.
+    """
+
+    def __init__(self, folder: Path | None, packages: Packages) -> None:
+        self.folders = [folder or Path.cwd()]
+        self.packages = packages
+        self.missing: dict[str, str] = {}
+        self.missing_by_link: dict[str, list[str]] = defaultdict(list)
+        self.uris: dict[str, str] = {}
+
+    def find(self, reference: str) -> Path | None:
+        """The file behind a path or a `package://`, `model://` or `file://` URI."""
+        scheme, _, path = reference.strip().replace("\\", "/").rpartition("://")
+        folders: Iterable[Path] = self.folders
+        if scheme in ("package", "model"):
+            name, _, path = path.lstrip("/").partition("/")
+            folders, path = self.packages.folders(name), path.lstrip("/")
+        elif scheme not in ("", "file"):
+            folders = []
+        for folder in folders:
+            for file in (folder / path, folder / unquote(path)):
+                if os.path.isfile(file):
+                    return file
+        self.missing[reference] = "not found"
+        return None
+
+    def fill(self, mesh: mujoco.MjsMesh, reference: str) -> bool:
+        """Gives `mesh` the triangles of a file. False if the file is absent or unreadable."""
+        file = self.find(reference)
+        if file is None:
+            return False
+        try:
+            vertices, faces = read_mesh(file)
+        except (ModelError, OSError) as error:
+            self.missing[reference] = f"unreadable: {error}"
+            return False
+        mesh.file = mesh.content_type = ""
+        mesh.uservert, mesh.userface = vertices.ravel().tolist(), faces.ravel().tolist()
+        mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # Needs no closed surface.
+        self.uris[mesh.name] = self.packages.uri(file)
+        return True
+
+    def record(self, spec: mujoco.MjSpec) -> None:
+        """Keeps in the model where its meshes came from, and which links lack theirs."""
+        metadata.write(spec, metadata.MESH_URIS, self.uris)
+        metadata.write(spec, metadata.MISSING_MESHES, self.missing_by_link)

@@ -1,0 +1,1 @@
+"""The parts that `Context` builds, and that the features share."""

@@ -1,0 +1,121 @@
+"""The one owner of the command topics."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from geometry_msgs.msg import PoseStamped
+from rclpy.duration import Duration
+from rclpy.node import Node
+from std_msgs.msg import Float64MultiArray, MultiArrayDimension
+from trajectory_msgs.msg import JointTrajectory
+
+from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.control.output.splicing import covers
+from mink_warp_ros.nodes.core.frames import Locator
+from mink_warp_ros.nodes.messages.geometry import pose_to_msg, topic
+from mink_warp_ros.nodes.messages.trajectory import TrajectoryWriter
+from mink_warp_ros.trajectory import SAME_TIME, Trajectory
+
+_DEPTH = 10
+_EXACT = 2e-4  # s within which both clocks were read, unless the process was interrupted
+_STEPPED = 5e-4  # s by which their relation changes only if one was set
+
+
+class Commands:
+    """`joint_trajectory` or `joint_command`, and `base_command` for a floating base.
+
+    Attributes:
+        topics: The full name of each robot's command topic.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        controller: Controller,
+        robots: Sequence[str],
+        locator: Locator,
+        output: str,
+        stamp: str,
+    ) -> None:
+        self._node, self._controller, self._locator = node, controller, locator
+        joints = controller.mechanism.joints
+        self._writer = TrajectoryWriter(joints) if output == "trajectory" else None
+        self._position = Float64MultiArray(data=[0.0] * len(joints))
+        self._position.layout.dim = [
+            MultiArrayDimension(label="joints", size=len(joints), stride=len(joints))
+        ]
+        kind, name = (
+            (JointTrajectory, "joint_trajectory")
+            if self._writer
+            else (Float64MultiArray, "joint_command")
+        )
+        self._publishers = [node.create_publisher(kind, topic(r, name), _DEPTH) for r in robots]
+        self.topics = [publisher.topic_name for publisher in self._publishers]
+        self._stamp, self._epoch = stamp if self._writer else "", 0
+        self._bases = [
+            node.create_publisher(PoseStamped, topic(robot, "base_command"), _DEPTH)
+            for robot in robots
+            if controller.mechanism.floating
+        ]
+
+    def send(self) -> None:
+        """Publishes the last tick's commands."""
+        now, commands = self._controller.time, self._controller.commands()
+        for robot, trajectory in commands.items():
+            if self._writer:
+                self._publishers[robot].publish(
+                    self._writer.write(*self._dated(robot, trajectory, now))
+                )
+            else:
+                np.frombuffer(self._position.data)[:] = trajectory.knots[0, 0]
+                self._publishers[robot].publish(self._position)
+            if self._bases:
+                pose = self._controller.mechanism.base_pose(self._controller.q[robot])
+                message = PoseStamped(pose=pose_to_msg(self._locator.in_world(robot, pose)))
+                message.header.frame_id = self._locator.world_frame
+                message.header.stamp = self._node.get_clock().now().to_msg()
+                self._bases[robot].publish(message)
+
+    def falls_back(self, robot: int) -> bool:
+        """Whether stamp 0 is used because the robot's clock disagrees with ours."""
+        return self._stamp == "auto" and not covers(self._controller.clock_offsets.item(robot))
+
+    def follow_clock(self) -> None:
+        """Relates the controller's time to ROS time anew, if that has been stepped.
+
+        Messages agree only while the relation is the same to the nanosecond, so it is kept through
+        the small errors of reading two clocks.
+        """
+        before, reading = self._controller.now(), self._node.get_clock().now().nanoseconds
+        epoch, exact = (
+            reading - round(before * 1e6) * 1000,
+            self._controller.now() - before < _EXACT,
+        )
+        if abs(epoch - self._epoch) > (1e9 * _STEPPED if exact else 1e9):
+            self._epoch = epoch
+
+    def _dated(
+        self, robot: int, trajectory: Trajectory, now: float
+    ) -> tuple[int, np.ndarray, np.ndarray]:
+        """The stamp of a message, and the times and knots of its points."""
+        times, knots = trajectory.times, trajectory.knots
+        if self._stamp != "zero":
+            start = min(times[0], now)
+            stamp = self._epoch + round(start * 1e6) * 1000
+            if stamp > 0 and not self.falls_back(robot):
+                return stamp, times - start, knots
+        later = times > now + SAME_TIME
+        if self._stamp == "zero":  # The controller needs time to get onto the curve.
+            later[:-1] &= times[:-1] >= now + 0.5 * self._controller.step_duration
+        if self._stamp == "zero" or later[0]:
+            return 0, times[later] - now, knots[later]
+        # With the present as its first point, it does not depend on the measured state.
+        present = np.stack(trajectory.at(now)[:2], axis=1)
+        return 0, np.r_[0.0, times[later] - now], np.concatenate((present, knots[later]))
+
+    def flush(self, seconds: float) -> None:
+        """Waits, that long at most, until the last commands have arrived."""
+        deadline = time.monotonic() + seconds
+        for publisher in self._publishers:
+            publisher.wait_for_all_acked(Duration(seconds=max(deadline - time.monotonic(), 1e-6)))

@@ -1,0 +1,252 @@
+"""Finds the pose of a message's `frame_id` in the model's coordinates."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+from rclpy.node import Node
+from rclpy.time import Time
+
+from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame
+from mink_warp_ros.model.frames import find_frame
+from mink_warp_ros.nodes.messages.geometry import transform_fields
+from mink_warp_ros.transforms import IDENTITY, WxyzXyz, checked, compose, inverse
+
+_BASE_PERIOD = 0.05  # s between TF lookups of the base poses
+
+
+class Locator:
+    """Resolves the world frame, the robots' own bodies and sites, and TF frames, in that order.
+
+    Args:
+        base_poses: Per robot, the model's origin in the world frame. With None, it comes from the
+            link that is the world frame, or else from TF, or else it is the identity.
+        measured: A robot's measured qpos, or None while that does not place the given body.
+
+    Attributes:
+        base_poses: (robots, 7), updated in place as TF moves them.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        model: mujoco.MjModel,
+        robots: Sequence[str],
+        base_poses: Sequence[np.ndarray | None],
+        world_frame: str,
+        measured: Callable[[int, int], np.ndarray | None],
+        use_tf: bool,
+    ) -> None:
+        self.world_frame, self._lock = world_frame, threading.Lock()
+        self._model, self._data, self._measured = model, mujoco.MjData(model), measured
+        self._prefixes = [f"{robot.strip('/')}/" if robot else "" for robot in robots]
+        # MuJoCo calls the model's origin "world" in every model, which need not be TF's.
+        self._bodies = {model.body(body).name: body for body in range(1, model.nbody)}
+        self._sites = {model.site(site).name: site for site in range(model.nsite)}
+        for names in (self._bodies, self._sites):  # An empty frame_id is the world frame.
+            names.pop("", None)
+        self._root = model.body(min(1, model.nbody - 1)).name
+        self._tf: Any = _listen(node) if use_tf else None
+        self._fixed: list[dict[str, WxyzXyz]] = [{} for _ in robots]
+        self.base_poses = np.zeros((len(robots), 7))
+
+        link = self._world_link(any(pose is not None for pose in base_poses))
+        for robot, pose in enumerate(base_poses):
+            self._place(robot, link or (IDENTITY if pose is None else tuple(pose.tolist())))
+        follows_tf = self._tf and self._root and not link and not self._moves(self._root)
+        self._placed_by_tf = {r for r, pose in enumerate(base_poses) if follows_tf and pose is None}
+        if self._placed_by_tf:
+            node.create_timer(_BASE_PERIOD, self._follow_tf)
+
+    def locate(
+        self, robot: int, frame_id: str, q: np.ndarray | None = None, stamp: Time | None = None
+    ) -> WxyzXyz:
+        """The frame's current pose. At the model's origin, it is the object `IDENTITY` itself.
+
+        For its pose at an earlier time, give the robot's `q` then, and the `stamp` for TF.
+        Any thread may call it.
+
+        Raises:
+            InvalidFrame: The frame is unknown, or moves with joints that are not known yet.
+        """
+        if pose := self._fixed[robot].get(frame_id):
+            return pose
+        name = frame_id.lstrip("/")
+        pose = self._fixed[robot].get(name) or self._on_robot(robot, name, q)
+        return pose or self._in_tf(robot, name, stamp)
+
+    def link(self, robot: int, frame_id: str) -> str:
+        """The model's name for a frame that may carry the robot's namespace."""
+        name = frame_id.lstrip("/")
+        known = name in self._bodies or name in self._sites
+        return name if known else name.removeprefix(self._prefixes[robot])
+
+    def body(self, robot: int, frame_id: str) -> int:
+        """The body that a frame is fixed to. It is 0 for any that is not on the robot."""
+        site = self._sites.get(link := self.link(robot, frame_id))
+        return self._bodies.get(link, 0) if site is None else int(self._model.site_bodyid[site])
+
+    def pin(
+        self, robot: int, frame_id: str, q: np.ndarray | None, stamp: Time | None
+    ) -> tuple[WxyzXyz, str | None]:
+        """Where a frame was at a stamp, for something that then stays there while the base moves.
+
+        Returns:
+            A pose, and the frame that it is given in: the world frame or, for a frame that is
+            known only relative to the robot, None for the model's coordinates.
+        """
+        name = frame_id.lstrip("/")
+        if name in ("", self.world_frame):
+            return IDENTITY, self.world_frame
+        is_own, roots = self._is_own(robot, name), self._root_names(robot)
+        is_in_tf_world = not is_own and robot in self._placed_by_tf and self._base_in_tf(robot)
+        if is_in_tf_world and (pose := self._lookup(self.world_frame, name, stamp)):
+            return pose, self.world_frame  # Where the base was then does not matter.
+        pose = self.locate(robot, name, q, stamp)
+        if robot in self._placed_by_tf and (base := self._base_in_tf(robot, stamp)):
+            return compose(base, pose), self.world_frame
+        if is_own or any(self._transform(root, name, Time()) for root in roots):
+            return pose, None
+        return self.in_world(robot, pose), self.world_frame
+
+    def is_behind(self, robot: int, frame_id: str, stamp: Time) -> bool:
+        """Whether TF has yet to reach the stamp, so that `pin` gives an earlier pose."""
+        name, roots = frame_id.lstrip("/"), self._root_names(robot)
+        if not self._tf or name in ("", self.world_frame):
+            return False
+        if self._is_own(robot, name):
+            chains = [(self.world_frame, root) for root in roots if robot in self._placed_by_tf]
+        else:
+            chains = [(parent, name) for parent in (*roots, self.world_frame)]
+        latest = (self._transform(*chain, Time()) for chain in chains)
+        return any(found and 0 < _nanoseconds(found) < stamp.nanoseconds for found in latest)
+
+    def carrier(self, robot: int, frame_id: str) -> tuple[str, WxyzXyz] | None:
+        """The moving link or site that a frame is rigidly fixed to, and its pose in that."""
+        if body := self.body(robot, frame_id):
+            return (self.link(robot, frame_id), IDENTITY) if self.is_moving(body) else None
+        for link, body in self._bodies.items() if self._tf else ():
+            for parent in self._tf_names(robot, link) if self.is_moving(body) else ():
+                found = self._transform(parent, frame_id.lstrip("/"), Time())
+                if found and not _nanoseconds(found):  # Only a static chain has no stamp.
+                    return link, checked(transform_fields(found.transform))
+        return None
+
+    def is_moving(self, body: int) -> bool:
+        """Whether a joint moves this body."""
+        return bool(self._model.body_weldid[body])
+
+    def in_world(self, robot: int, pose: Sequence[float]) -> WxyzXyz:
+        return compose(self.base_poses[robot].tolist(), pose)
+
+    def _place(self, robot: int, base: WxyzXyz) -> None:
+        self.base_poses[robot] = base
+        world = IDENTITY if base == IDENTITY else inverse(base)
+        self._fixed[robot].update({"": world, self.world_frame: world})
+
+    def _is_own(self, robot: int, frame_id: str) -> bool:
+        link = self.link(robot, frame_id)
+        return link in self._bodies or link in self._sites
+
+    def _moves(self, link: str) -> bool:
+        return self.is_moving(find_frame(self._model, link).body)
+
+    def _world_link(self, has_base_pose: bool) -> WxyzXyz | None:
+        """The base pose if `world_frame` names a link or site of the robot, and otherwise None."""
+        name = self.world_frame
+        if not name or (name not in self._bodies and name not in self._sites):
+            return None
+        if self._moves(name) or has_base_pose:
+            cause = "it takes no base pose" if has_base_pose else "it must not move with a joint"
+            raise InvalidArgument(f"world_frame '{name}' is a frame of the robot, so {cause}")
+        return inverse(self._on_robot(0, name) or IDENTITY)
+
+    def _follow_tf(self) -> None:
+        for robot in self._placed_by_tf:
+            if base := self._base_in_tf(robot):
+                self._place(robot, base)
+
+    def _base_in_tf(self, robot: int, stamp: Time | None = None) -> WxyzXyz | None:
+        for root in self._root_names(robot):
+            if pose := self._lookup(self.world_frame, root, stamp):
+                return compose(pose, inverse(self.locate(robot, root)))
+        return None
+
+    def _root_names(self, robot: int) -> set[str]:
+        return self._tf_names(robot, self._root)
+
+    def _tf_names(self, robot: int, link: str) -> set[str]:
+        """A link's names in TF: with the robot's prefix and, for a lone robot, without."""
+        bare = {link} if len(self._fixed) == 1 else set()
+        return {self._prefixes[robot] + link} | bare
+
+    def _lookup(self, parent: str, child: str, stamp: Time | None = None) -> WxyzXyz | None:
+        """The child's pose at the stamp, or the latest if TF has not got that far yet.
+
+        Raises:
+            InvalidFrame: The stamp is older than what TF has.
+        """
+        found = self._transform(parent, child, Time())
+        if found and stamp is not None and stamp.nanoseconds < _nanoseconds(found):
+            late = _nanoseconds(found) - stamp.nanoseconds
+            found = self._transform(parent, child, stamp)
+            if not found:
+                raise too_old(child, 1e-9 * late)
+        return checked(transform_fields(found.transform)) if found else None
+
+    def _transform(self, parent: str, child: str, time: Time) -> Any:
+        if self._tf and parent and child and self._tf.buffer.can_transform(parent, child, time):
+            return self._tf.buffer.lookup_transform(parent, child, time)
+        return None
+
+    def _on_robot(self, robot: int, name: str, q: np.ndarray | None = None) -> WxyzXyz | None:
+        model, data, link = self._model, self._data, self.link(robot, name)
+        site, body = self._sites.get(link), self.body(robot, name)
+        if not body and site is None:
+            return None
+        now, moves = self._measured(robot, body), self.is_moving(body)
+        q = now if q is None or now is None else q
+        if q is None and moves:
+            raise InvalidFrame(f"frame '{name}' cannot be placed before its joint states arrive")
+        with self._lock:
+            data.qpos[:] = model.qpos0 if q is None else q
+            mujoco.mj_kinematics(model, data)
+            pose = (*data.xquat[body].tolist(), *data.xpos[body].tolist())
+        if site is not None:
+            pose = compose(pose, [*model.site_quat[site].tolist(), *model.site_pos[site].tolist()])
+        if not moves:
+            self._fixed[robot][name] = IDENTITY if pose == IDENTITY else pose
+        return pose
+
+    def _in_tf(self, robot: int, name: str, stamp: Time | None) -> WxyzXyz:
+        """The transform from the robot's root link if TF has that, or else from the world."""
+        for anchor in [*self._root_names(robot), self.world_frame] if self._tf else ():
+            if pose := self._lookup(anchor, name, stamp):
+                return compose(self.locate(robot, anchor), pose)
+        hint = "nor connected to either in TF" if self._tf else "and TF is not in use"
+        raise InvalidFrame(
+            f"unknown frame '{name:.100}': not '{self.world_frame}', not on the robot, {hint}"
+        )
+
+
+def too_old(frame: str, age: float) -> InvalidFrame:
+    """The error for a frame that moves, and a stamp at which its pose is not known."""
+    return InvalidFrame(
+        f"it is not known where frame '{frame:.100}' was at the stamp, {age:.3g} s ago "
+        "(a stamp of 0 means now)"
+    )
+
+
+def _nanoseconds(transform: Any) -> int:
+    return Time.from_msg(transform.header.stamp).nanoseconds
+
+
+def _listen(node: Node) -> Any:
+    """A TF listener, or None where tf2_ros is not installed."""
+    try:
+        from tf2_ros import Buffer, TransformListener
+    except ImportError:
+        return None
+    return TransformListener(Buffer(node=node), node)

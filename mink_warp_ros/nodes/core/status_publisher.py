@@ -1,0 +1,130 @@
+"""`ik_status`, for each robot."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from rclpy.clock import Clock
+from rclpy.node import Node
+
+from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.control.status import Code
+from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.nodes.messages.geometry import topic
+
+_DEPTH = 10
+_REJECTION_SHOWN = 1.0  # s
+_WARNING_GAP = 5.0  # s between two log lines about one code
+_STATUS_BURST = 16  # The repeats of a larger fleet are spread out, so that none delays a tick.
+_DELIVERY = 0.02  # s that a target may take to get here
+_STUCK = (Code.UNREACHABLE, Code.AT_LIMIT, Code.BLOCKED)
+_FINAL, _WARNED = (*_STUCK, Code.REACHED), (*_STUCK, Code.STALE, Code.REJECTED)
+
+
+class Statuses:
+    """`ik_status`: at once when it changes, and again at `rate`. Trouble is logged, throttled."""
+
+    def __init__(
+        self,
+        node: Node,
+        controller: Controller,
+        robots: Sequence[str],
+        frames: Sequence[str],
+        rate: float,
+        steady_clock: Clock,
+    ) -> None:
+        self._node, self._controller, self._robots = node, controller, robots
+        self._publishers = [
+            node.create_publisher(IKStatus, topic(robot, "ik_status"), _DEPTH) for robot in robots
+        ]
+        zeros = [0.0] * len(frames)
+        self._message = IKStatus(frames=frames, position_error=zeros, orientation_error=zeros)
+        self._errors = [
+            np.frombuffer(field)
+            for field in (self._message.position_error, self._message.orientation_error)
+        ]
+        self._reasons = controller.reasons()
+        self._rejections: dict[int, tuple[str, float]] = {}
+        self._advice: dict[int, str] = {}
+        self._unassessed: dict[int, bool] = {}  # robots with a new target: whether a repeat is owed
+        self._stamps = [0] * len(robots)
+        self._warned_at: dict[Code, float] = {}
+        self._turn, self._turns = 0, math.ceil(len(robots) / _STATUS_BURST)
+        node.create_timer(1 / (rate * self._turns), self._repeat, clock=steady_clock)
+
+    def current(self, robot: int) -> tuple[Code, str]:
+        """The robot's status. A recent rejection shows, unless the robot has been stopped."""
+        code, sentence = self._controller.status(robot)
+        refusal, until = self._rejections.get(robot, ("", 0.0))
+        if (
+            refusal
+            and time.monotonic() < until
+            and code not in (Code.STALE, Code.PAUSED, Code.REJECTED)
+        ):
+            return Code.REJECTED, refusal
+        if (advice := self._advice.get(robot)) and code in _STUCK:
+            return code, f"{sentence} {advice}"
+        return code, sentence
+
+    def codes(self) -> list[Code]:
+        return [self.current(robot)[0] for robot in range(len(self._robots))]
+
+    def send_changes(self) -> None:
+        """Call it after each tick."""
+        reasons, unassessed, self._unassessed = self._controller.reasons(), self._unassessed, {}
+        for robot, is_owed in unassessed.items():
+            if is_owed and reasons[robot] == self._reasons[robot]:
+                self._send(robot, *self.current(robot))
+        if reasons != self._reasons:
+            for robot, (new, old) in enumerate(zip(reasons, self._reasons)):
+                if new != old:
+                    self._announce(robot, *self.current(robot))
+            self._reasons = reasons
+
+    def reject(self, robot: int, sentence: str) -> None:
+        """Reports a refused input."""
+        self._rejections[robot] = sentence, time.monotonic() + _REJECTION_SHOWN
+        self._announce(robot, Code.REJECTED, sentence)
+
+    def accept(self, robot: int) -> None:
+        """A good target has arrived, so a rejection is no longer news.
+
+        The status is still that of the last target, so none is repeated until the next tick.
+        """
+        self._rejections.pop(robot, None)
+        self._unassessed.setdefault(robot, False)
+
+    def advise(self, robot: int, sentence: str) -> None:
+        """Adds a sentence to the status of a robot that is stuck, until it gets an empty one."""
+        self._advice[robot] = sentence
+        if sentence and robot not in self._unassessed:
+            self._send(robot, *self.current(robot))
+
+    def _repeat(self) -> None:
+        self._turn = (self._turn + 1) % self._turns
+        for robot in range(self._turn, len(self._robots), self._turns):
+            if robot in self._unassessed and self._controller.status(robot)[0] in _FINAL:
+                self._unassessed[robot] = True
+            elif self._publishers[robot].get_subscription_count():
+                self._send(robot, *self.current(robot))
+
+    def _announce(self, robot: int, code: Code, sentence: str) -> None:
+        self._send(robot, code, sentence)
+        now = time.monotonic()
+        if code in _WARNED and now > self._warned_at.get(code, -math.inf) + _WARNING_GAP:
+            self._warned_at[code] = now
+            self._node.get_logger().warning(f"{self._robots[robot]}: {sentence}".lstrip(": "))
+
+    def _send(self, robot: int, code: Code, sentence: str) -> None:
+        message, stamp = self._message, self._message.header.stamp
+        now, last = self._node.get_clock().now().nanoseconds, self._stamps[robot]
+        if code == Code.REACHED:  # Dated before any target that may still be on its way here.
+            unsure = round(1e9 * (_DELIVERY + self._controller.unread_time()))
+            now = min(max(now - unsure, last), now)
+        self._stamps[robot] = now
+        stamp.sec, stamp.nanosec = divmod(now, 10**9)
+        message.code, message.message = int(code), sentence
+        message.solve_time = self._controller.solve_time
+        self._errors[0][:], self._errors[1][:] = self._controller.errors[robot]
+        self._publishers[robot].publish(message)

@@ -1,0 +1,102 @@
+"""Warns of what can move a robot wrongly, but is for the user to put right."""
+
+from collections.abc import Iterator
+
+from mink_warp_ros.exceptions import choices
+from mink_warp_ros.model.frames import find_frame
+from mink_warp_ros.nodes.config.scene import link_frame
+from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.messages.geometry import topic
+
+_PERIOD = 0.5  # s in which every robot is looked at, ...
+_BURST = 16  # ... at most this many at a time, so that no tick is held up
+
+
+class Watchdog:
+    """Logs each warning when it first applies. `Context.warnings` holds those that apply now."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._turn = context, 0
+        self._turns = -(-len(context.robots) // _BURST)
+        self._unchecked = set(range(len(context.robots))) if context.scene else set()
+        context.node.create_timer(_PERIOD / self._turns, self._look, clock=context.steady_clock)
+        for sentence in self._of_parameters():
+            context.node.get_logger().warning(sentence)
+
+    def _of_parameters(self) -> Iterator[str]:
+        context, values = self._context, self._context.parameters
+        if context.no_scene:
+            yield context.no_scene
+        if values["output"] == "position":
+            yield (
+                f"output: position sends {values['rate']:g} steps a second, and the controller "
+                "does not interpolate. If it runs faster, the arm moves in a staircase: set "
+                "'rate' to its update_rate, or use output: trajectory."
+            )
+        model = context.mechanism.model
+        frames = context.frames if context.scene else ()
+        links = [values[f"obstacle.{name}.link"] for name in values["obstacles"] or ()]
+        tooled = {model.body_weldid[link_frame(model, link).body] for link in links if link}
+        for frame in frames:
+            body = find_frame(model, frame).body
+            if (
+                values[f"frame.{frame}.offset"] is not None
+                and model.body_weldid[body] not in tooled
+            ):
+                yield (
+                    f"The tool at 'frame.{frame}.offset' has no shape, so it is not kept from "
+                    "collisions. If the model lacks it, describe it with 'obstacle.<name>.link'."
+                )
+
+    def _look(self) -> None:
+        context, self._turn = self._context, (self._turn + 1) % self._turns
+        for robot in range(self._turn, len(context.robots), self._turns):
+            found = self._of_robot(robot)
+            fresh = [found[kind] for kind in found.keys() - context.warnings[robot].keys()]
+            context.warnings[robot] = found
+            for sentence in (*fresh, *self._of_first_state(robot)):
+                context.node.get_logger().warning(
+                    f"{context.robots[robot]}: {sentence}".lstrip(": ")
+                )
+
+    def _of_robot(self, robot: int) -> dict[str, str]:
+        context, node, found = self._context, self._context.node, {}
+        name = context.commands.topics[robot]
+        if node.count_publishers(name) > 1:
+            found["commands"] = (
+                f"{name} has a second publisher, and their commands replace one another: "
+                f"{self._publishers(name)}."
+            )
+        if context.controller.is_disputed(robot):
+            name = node.resolve_topic_name(topic(context.robots[robot], "joint_states"))
+            found["states"] = f"The publishers of {name} disagree: {self._publishers(name)}."
+        if offset := context.controller.clock_offsets[robot]:
+            effect = " Trajectories go out with stamp 0, which a controller follows less smoothly."
+            found["clocks"] = (
+                f"The clocks disagree: the stamps of joint_states are {abs(offset):.3f} s "
+                f"{'behind' if offset > 0 else 'ahead of'} this node's clock."
+                f"{effect * context.commands.falls_back(robot)} "
+                "Synchronise the machines, and check use_sim_time."
+            )
+        return found
+
+    def _of_first_state(self, robot: int) -> Iterator[str]:
+        scene, controller = self._context.scene, self._context.controller
+        if (
+            not scene
+            or robot not in self._unchecked
+            or (q := controller.measured_qpos(robot)) is None
+        ):
+            return
+        self._unchecked.remove(robot)
+        touching = scene.touching(q)
+        for state, remedy in (
+            ("checked", "They will not go deeper. If they may touch, list them in an SRDF."),
+            ("always", "They touch in every pose, so they are not checked."),
+        ):
+            if pairs := [f"{t.link} and {t.other}" for t in touching if t.state == state]:
+                yield f"The robot starts in self-collision: {choices(pairs)}. {remedy}"
+
+    def _publishers(self, name: str) -> str:
+        found = self._context.node.get_publishers_info_by_topic(name)
+        return choices([f"{each.node_namespace.rstrip('/')}/{each.node_name}" for each in found])

@@ -1,0 +1,159 @@
+"""`~/solve` and `~/batch_targets`: joints for poses, found beside the tracking loop."""
+
+import copy
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from sensor_msgs.msg import JointState
+
+from mink_warp_ros.control.status import Code
+from mink_warp_ros.control.tuning import Moving
+from mink_warp_ros.exceptions import (
+    InvalidArgument,
+    InvalidJoint,
+    InvalidTarget,
+    MinkWarpError,
+    choices,
+)
+from mink_warp_ros.msg import BatchSolutions, BatchTargets
+from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.core.jobs import MAX_PENDING
+from mink_warp_ros.nodes.messages.geometry import pose_from_msg
+from mink_warp_ros.nodes.messages.pose_batch import Problems, count_rows, solve, transformed
+from mink_warp_ros.nodes.parameters import FLAG, Spec
+from mink_warp_ros.pose import PoseSolver
+from mink_warp_ros.srv import Solve
+
+MAX_SERVICE_POSES = 256  # Each is a Python object, and is read between two ticks.
+_LOOK_PERIOD = 0.002  # s between two looks at whether the scene is ready
+
+
+class PoseServices:
+    """Requests are checked on the node's thread, and solved as jobs."""
+
+    PARAMETERS = (Spec("pose_services", True, FLAG, "Offer ~/solve and ~/batch_targets."),)
+
+    def __init__(self, context: Context) -> None:
+        if not context.parameters["pose_services"]:
+            return
+        self._context, node, mechanism = context, context.node, context.mechanism
+        settings = context.controller.settings
+        self._solver = PoseSolver(
+            mechanism.model,
+            mechanism.frames,
+            offset=settings.offsets,
+            **settings.counted_axes(len(mechanism.frames)),
+            joints=mechanism.group,
+            collisions=context.scene,
+            # A tick that shared a GPU with a batch would wait for its hardest row. Another stream
+            # would not help: Warp frees memory on the null stream, which waits for all the others.
+            device=context.parameters["device"] if context.controller.device == "cpu" else "cpu",
+        )
+        self._solver.compile()
+        self._frames, self._joints, self._robots = (
+            len(mechanism.frames),
+            mechanism.joints,
+            context.robots,
+        )
+        self._addresses = np.array(mechanism.addresses)
+
+        self._solutions = node.create_publisher(BatchSolutions, "~/batch_solutions", MAX_PENDING)
+        for name, nearest in (("~/batch_targets", True), ("~/batch_targets/any", False)):
+            on_batch = partial(self._on_batch, nearest)
+            node.create_subscription(BatchTargets, name, on_batch, 2 * MAX_PENDING)
+        context.create_deferred_service(Solve, "~/solve", self._on_solve)
+
+    def _locate(self, robot: int, frame_id: str) -> np.ndarray:
+        return np.array(self._context.locator.locate(robot, frame_id))
+
+    def _robot(self, name: str) -> tuple[int, np.ndarray]:
+        """The robot's index, and a copy of its configuration."""
+        if name and name not in self._robots:
+            raise InvalidArgument(f"unknown robot {name!r}; choose from {choices(self._robots)}")
+        robot = self._robots.index(name) if name else 0
+        return robot, self._context.controller.q[robot].copy()
+
+    def _start(
+        self, problems: Problems, reply: Callable[[BatchSolutions], None], nearest: bool = True
+    ) -> None:
+        answers = BatchSolutions(joint_names=self._joints)
+        solver = copy.copy(self._solver)  # A job keeps the offsets that it was asked under.
+        solver.offset = self._context.controller.settings.offsets
+        if not nearest:
+            solver.candidates = 1
+        self._context.jobs.submit(
+            self._in_whole_scene(solve(solver, self._context.scene, problems, answers)),
+            lambda error: reply(
+                BatchSolutions(error=str(error) or repr(error)) if error else answers
+            ),
+        )
+
+    def _in_whole_scene(self, slices: Iterator[None]) -> Iterator[None]:
+        """No answer may ignore an obstacle that is still being read, or was refused."""
+        deadline = time.monotonic() + Moving.PATIENCE
+        while halt := self._context.controller.halt_status():
+            if halt[0] != Code.WAITING or time.monotonic() > deadline:
+                raise MinkWarpError(halt[1])
+            time.sleep(_LOOK_PERIOD)
+            yield
+        yield from slices
+
+    def _on_batch(self, nearest: bool, request: BatchTargets) -> None:
+        def reply(answers: BatchSolutions) -> None:
+            answers.id = request.id
+            self._solutions.publish(answers)
+
+        try:
+            robot, start = self._robot(request.robot)
+            frame = self._locate(robot, request.frame_id)
+            problems = Problems.from_message(
+                request, self._frames, frame, start, self._addresses, robot
+            )
+            self._start(problems, reply, nearest)
+        except MinkWarpError as error:
+            reply(BatchSolutions(error=str(error)))
+
+    def _on_solve(self, request: Solve.Request, respond: Callable[[Solve.Response], None]) -> None:
+        def reply(answers: BatchSolutions) -> None:
+            rows = np.reshape(answers.positions, (-1, len(self._joints))).tolist()
+            response = Solve.Response(
+                error=answers.error,
+                solutions=[JointState(name=self._joints, position=row) for row in rows],
+                success=[bool(flag) for flag in answers.success],
+                position_error=answers.position_error.tolist(),
+                orientation_error=answers.orientation_error.tolist(),
+            )
+            respond(response)
+
+        try:
+            self._start(self._read(request), reply)
+        except MinkWarpError as error:
+            reply(BatchSolutions(error=str(error)))
+
+    def _read(self, request: Solve.Request) -> Problems:
+        targets = request.targets
+        if not 0 < len(targets) <= MAX_SERVICE_POSES:
+            raise InvalidTarget(
+                f"there are {len(targets)} targets; send 1 to {MAX_SERVICE_POSES}, "
+                "or use batch_targets"
+            )
+        rows = count_rows(len(targets), self._frames, "targets")
+        robot, start = self._robot(request.robot)
+        frames = {name: self._locate(robot, name) for name in {t.header.frame_id for t in targets}}
+        poses = [transformed(frames[t.header.frame_id], pose_from_msg(t.pose)) for t in targets]
+
+        seed = request.seed
+        if len(seed.name) != len(seed.position):
+            raise InvalidArgument(
+                f"the seed has {len(seed.name)} names and {len(seed.position)} positions"
+            )
+        for name, position in zip(seed.name, seed.position):
+            if not (joint := self._context.mechanism.tree.named(name)).is_scalar:
+                raise InvalidJoint(f"the seed's joint {name!r} is neither a hinge nor a slide")
+            if not np.isfinite(position):
+                raise InvalidArgument(f"the seed of {name!r} is {position}")
+            start[joint.qpos] = position
+        grouped = np.reshape(poses, (rows, self._frames, 7))
+        return Problems(grouped, list(range(7)), np.eye(7)[0], start, self._addresses, robot)

@@ -1,0 +1,130 @@
+"""What `ik_node` subscribes to for each robot. A refused message changes nothing."""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import partial
+
+from geometry_msgs.msg import PointStamped, PoseStamped, TwistStamped
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import JointState
+
+from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
+from mink_warp_ros.model import units
+from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.messages.geometry import pose_fields, topic
+from mink_warp_ros.transforms import IDENTITY, checked, compose, rotate
+
+_TARGET_QOS = 10  # Reliable, or a pose sent once could be lost while the two sides connect.
+_STATE_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)  # hears either kind
+_CLOCK_STEP = 0.25  # s by which a simulator's stamps may be ahead of its last /clock
+
+
+class Inputs:
+    def __init__(self, context: Context) -> None:
+        names = [f"target_pose/{_token(frame)}" for frame in context.frames]
+        if len(set(names)) < len(names):
+            raise InvalidArgument(f"two frames would share a topic: {choices(context.frames)}")
+        for index, robot in enumerate(context.robots):
+            inputs = [
+                (JointState, "joint_states", partial(_on_joint_states, context, index)),
+                (TwistStamped, "target_twist", partial(_on_twist, context, index)),
+                (JointState, "target_joints", partial(_on_target_joints, context, index)),
+                (PoseStamped, "target_pose", partial(aim_at_pose, context, index, 0)),
+                *(
+                    (PoseStamped, n, partial(aim_at_pose, context, index, f))
+                    for f, n in enumerate(names)
+                ),
+            ]
+            if context.mechanism.com:
+                inputs.append((PointStamped, "target_com", partial(_on_com, context, index)))
+            for kind, name, callback in inputs:
+                qos = _STATE_QOS if name == "joint_states" else _TARGET_QOS
+                context.node.create_subscription(kind, topic(robot, name), callback, qos)
+
+
+def aim_at_pose(context: Context, robot: int, frame: int, message: PoseStamped) -> None:
+    _aim(context, robot, frame, message.header.frame_id, pose_fields(message.pose))
+
+
+def _on_com(context: Context, robot: int, message: PointStamped) -> None:
+    pose = (*IDENTITY[:4], message.point.x, message.point.y, message.point.z)
+    _aim(context, robot, len(context.frames), message.header.frame_id, pose)
+
+
+def _aim(context: Context, robot: int, aim: int, frame_id: str, pose: Sequence[float]) -> None:
+    try:
+        origin = context.locator.locate(robot, frame_id)
+        pose = checked(pose) if origin is IDENTITY else compose(origin, checked(pose))
+        units.check_place("it", pose[4:], context.reach)
+        context.controller.set_pose(robot, aim, pose, context.locator.body(robot, frame_id))
+    except MinkWarpError as error:
+        context.statuses.reject(robot, f"A target was refused: {error}.")
+    else:
+        context.loop.accepted(robot)
+
+
+def _on_twist(context: Context, robot: int, message: TwistStamped) -> None:
+    frame_id, twist = message.header.frame_id, message.twist
+    parts = [(part.x, part.y, part.z) for part in (twist.linear, twist.angular)]
+    in_tool = context.locator.link(robot, frame_id) == context.frames[0]
+    try:
+        origin = IDENTITY if in_tool else context.locator.locate(robot, frame_id)
+        linear, angular = (part if origin is IDENTITY else rotate(origin, part) for part in parts)
+        body = context.locator.body(robot, frame_id)
+        context.controller.set_twist(robot, [*linear, *angular], in_tool, body)
+    except MinkWarpError as error:
+        context.statuses.reject(robot, f"A twist was refused: {error}.")
+    else:
+        context.loop.accepted(robot)
+
+
+def _on_target_joints(context: Context, robot: int, message: JointState) -> None:
+    jog = not len(message.position)
+    given = (message.velocity, "velocities") if jog else (message.position, "positions")
+    try:
+        values = by_joint(context, message.name, *given)
+        for name, position in () if jog else values.items():
+            if abs(position) < math.inf:  # The controller names the fault of any other.
+                units.check_position("the position", context.mechanism.tree.named(name), position)
+        context.controller.set_joints(robot, values, jog)
+    except MinkWarpError as error:
+        context.statuses.reject(robot, f"A joint target was refused: {error}.")
+    else:
+        context.loop.accepted(robot)
+
+
+def by_joint(
+    context: Context, names: Sequence[str], values: Sequence[float], kind: str
+) -> dict[str, float]:
+    """The values of commanded joints. Others of the model are left out, and unknown ones raise."""
+    mechanism = context.mechanism
+    if len(names) != len(values):
+        raise InvalidArgument(f"it has {len(names)} names and {len(values)} {kind}")
+    if len(set(names)) < len(names):
+        raise InvalidArgument("it names a joint twice")
+    given = dict(zip(names, values))
+    for name in given.keys() - mechanism.joints:
+        mechanism.tree.named(name)
+        del given[name]
+    if not given:
+        raise InvalidArgument(f"it names none of {choices(mechanism.joints)}")
+    return given
+
+
+def _on_joint_states(context: Context, robot: int, message: JointState) -> None:
+    stamp, age = message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec, 0.0
+    if stamp:
+        now = context.ros_time()
+        stamp, age = stamp if now else 0.0, now - stamp  # A simulated clock reads 0 until it runs.
+        if context.simulated and -_CLOCK_STEP < age < 0:
+            age = 0.0
+    try:
+        context.controller.set_joint_states(robot, message.name, message.position, stamp, age)
+    except MinkWarpError as error:
+        context.statuses.reject(robot, f"A joint state was refused: {error}.")
+
+
+def _token(name: str) -> str:
+    """A name as a part of a topic: letters, digits and single underscores, with no digit first."""
+    return re.sub(r"^(?=\d)|[\W_]+", "_", name, flags=re.ASCII)

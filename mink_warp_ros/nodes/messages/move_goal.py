@@ -1,0 +1,121 @@
+"""Between the messages of the `Move` action and the controller's goals. Anything amiss raises."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from builtin_interfaces.msg import Duration
+from geometry_msgs.msg import PoseStamped
+from sensor_msgs.msg import JointState
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+
+from mink_warp_ros.action import Move
+from mink_warp_ros.control.moves.goal import TOOL_SPEED, Goal, check_plan
+from mink_warp_ros.control.tuning import Moving
+from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, choices
+from mink_warp_ros.model import units
+from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.features.targets import by_joint
+from mink_warp_ros.nodes.messages.geometry import pose_fields
+from mink_warp_ros.planning.arguments import read_number, read_tilt
+from mink_warp_ros.trajectory import Trajectory
+from mink_warp_ros.transforms import check_numbers, checked, compose, rotate
+
+MAX_POSES = 1000  # Each is a Python object, and is read between two ticks.
+MAX_POINTS = 20_000  # of a trajectory
+_FASTEST_TOOL = 15.0  # m/s; more can only be meant in mm/s
+
+
+def read_goal(context: Context, robot: int, request: Move.Goal) -> Goal:
+    joints, trajectory = request.joints, request.trajectory
+    given = len(request.poses), len(joints.name) + len(joints.position), len(trajectory.points)
+    if np.count_nonzero(given) != 1:
+        count = "more than one" if any(given) else "none"
+        raise InvalidArgument(f"it has {count} of poses, joints and a trajectory")
+    if request.straight and not request.poses:
+        raise InvalidArgument("'straight' needs poses")
+    level = read_tilt(request.keep_level) if request.keep_level else None
+    if _FASTEST_TOOL < request.tool_speed < math.inf:
+        raise units.millimetres(f"tool_speed is {request.tool_speed:g} m/s", request.tool_speed)
+    goal = Goal(
+        straight=request.straight,
+        tool_speed=read_number(request.tool_speed or TOOL_SPEED, "tool_speed", 1e-4),
+        speed_scale=_read_scale(request, "speed_scale"),
+        acceleration_scale=_read_scale(request, "acceleration_scale"),
+        keep_level=level,
+        up=rotate(context.locator.locate(robot, ""), (0.0, 0.0, 1.0)),
+    )
+    if request.poses:
+        return goal._replace(poses=read_poses(context, robot, request.poses, request.straight))
+    if not trajectory.points:
+        return goal._replace(joints=_read_joints(context, robot, joints))
+    if level:
+        raise InvalidArgument("'keep_level' cannot be applied to a given trajectory")
+    return goal._replace(trajectory=_read_trajectory(context, trajectory))
+
+
+def read_poses(
+    context: Context, robot: int, poses: Sequence[PoseStamped], straight: bool, frame: int = 0
+) -> np.ndarray:
+    """(rows, frames, 7). A lone pose is for that frame, and leaves the others NaN."""
+    frames, locator = len(context.frames), context.locator
+    if len(poses) > MAX_POSES:
+        raise InvalidArgument(f"it has {len(poses)} poses, and {MAX_POSES} is the most")
+    if len(poses) > 1 and len(poses) % frames:
+        raise InvalidArgument(f"it needs a pose for each of {choices(context.frames)}")
+    if len(poses) > frames and not straight:
+        raise InvalidArgument("several poses for one frame need 'straight'")
+    origins = {}
+    for name in {pose.header.frame_id for pose in poses}:
+        origins[name] = locator.locate(robot, name)
+        context.controller.check_carriers(robot, locator.body(robot, name))
+    rows = [compose(origins[p.header.frame_id], checked(pose_fields(p.pose))) for p in poses]
+    if len(rows) == 1:
+        rows = [rows[0] if index == frame else (math.nan,) * 7 for index in range(frames)]
+    return np.reshape(rows, (-1, frames, 7))
+
+
+def _read_scale(request: Move.Goal, field: str) -> float | None:
+    """None for a field that was left at 0."""
+    value = getattr(request, field)
+    return read_number(value, field, 1e-3, 1.0) if value else None
+
+
+def _read_joints(context: Context, robot: int, message: JointState) -> np.ndarray:
+    """A joint that is not commanded may be named, if it is already there."""
+    mechanism, q = context.mechanism, context.controller.q[robot]
+    given = by_joint(context, message.name, message.position, "positions")
+    check_numbers(list(message.position))
+    for name, position in zip(message.name, message.position):
+        joint = mechanism.tree.named(name)
+        follows = joint.leader and joint.leader.name in given
+        is_there = abs(position - q[joint.qpos]) <= Moving.START_TOLERANCE
+        if not (name in given or follows or is_there):
+            raise InvalidJoint(f"'{name}' is not one of {choices(mechanism.joints)}")
+    return np.array([given.get(name, math.nan) for name in mechanism.joints])
+
+
+def _read_trajectory(context: Context, message: JointTrajectory) -> Trajectory:
+    joints, names, points = context.mechanism.joints, list(message.joint_names), message.points
+    if sorted(names) != sorted(joints):
+        raise InvalidJoint(f"the trajectory must be of the joints {choices(joints)}")
+    if len(points) > MAX_POINTS:
+        raise InvalidArgument(f"it has {len(points)} points, and {MAX_POINTS} is the most")
+    rows = [(p.positions, p.velocities, p.accelerations) for p in points]
+    if {len(values) for row in rows for values in row} != {len(joints)}:
+        raise InvalidArgument("each point needs all positions, velocities and accelerations")
+    times = np.array([p.time_from_start.sec + 1e-9 * p.time_from_start.nanosec for p in points])
+    knots = np.array(rows)[..., [names.index(name) for name in joints]]
+    check_plan(plan := Trajectory(times - times[0], knots), context.mechanism)
+    return plan
+
+
+def trajectory_message(joints: Sequence[str], plan: Trajectory) -> JointTrajectory:
+    message = JointTrajectory(joint_names=joints)
+    for time, (x, v, a) in zip(plan.times.tolist(), plan.knots.tolist()):
+        sec, nanosec = divmod(round(time * 1e9), 10**9)
+        after = Duration(sec=sec, nanosec=nanosec)
+        message.points.append(
+            JointTrajectoryPoint(positions=x, velocities=v, accelerations=a, time_from_start=after)
+        )
+    return message

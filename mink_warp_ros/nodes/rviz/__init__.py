@@ -1,0 +1,1 @@
+"""What `ik_node` shows in rviz."""

@@ -1,0 +1,71 @@
+"""What `ik_node` shows in rviz: markers, and handles to drag."""
+
+from functools import partial
+
+import numpy as np
+from geometry_msgs.msg import Point
+
+from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.features.move_action import move_to_pose
+from mink_warp_ros.nodes.features.targets import aim_at_pose
+from mink_warp_ros.nodes.parameters import FLAG, Spec, Values
+from mink_warp_ros.nodes.rviz.handles import attach_handles
+from mink_warp_ros.nodes.rviz.robot_markers import MarkerView, RobotView
+from mink_warp_ros.trajectory import Trajectory
+
+_PATH_POINTS = 60
+
+
+class Visuals:
+    PARAMETERS = (
+        Spec("interactive_markers", True, FLAG, "Offer handles to drag, where that is installed."),
+        Spec(
+            "show_collision_shapes", False, FLAG, "Draw the shapes that stand for the robot.", True
+        ),
+    )
+
+    def __init__(self, context: Context) -> None:
+        self._context, node, robots = context, context.node, context.robots
+        self._paths: dict[int, tuple[Trajectory, list[list[Point]]]] = {}
+        place = context.locator.base_poses, context.locator.world_frame, self._snapshot
+        self._markers = MarkerView(
+            node, context.mechanism.model, robots, *place, context.scene, context.jobs
+        )
+        self._show(context.parameters)
+        context.parameters.watch(lambda values: partial(self._show, values))
+        if context.parameters["interactive_markers"]:
+            on_drag = partial(aim_at_pose, context)
+            on_move = partial(move_to_pose, context) if context.moves else None
+            self._handles = attach_handles(node, robots, context.frames, *place, on_drag, on_move)
+
+    def _show(self, values: Values) -> None:
+        self._markers.show_collision_shapes = values["show_collision_shapes"]
+
+    def _snapshot(self) -> RobotView:
+        controller, frames = self._context.controller, len(self._context.frames)
+        tips, targets = controller.tips[:, :frames], controller.targets()[:, :frames]
+        codes = np.array(self._context.statuses.codes())
+        return RobotView(
+            controller.q, tips, targets, codes, controller.blocking_pair, self._lines()
+        )
+
+    def _lines(self) -> dict[int, list[list[Point]]]:
+        """The way of each tool on the plan under way, or else on one that was only asked for."""
+        context = self._context
+        running = context.moves.plans() if context.moves else {}
+        for robot in running:
+            context.previews.pop(robot, None)
+        plans = context.previews | running
+        for robot, plan in plans.items():
+            if robot not in self._paths or self._paths[robot][0] is not plan:
+                self._paths[robot] = plan, []
+                q = context.controller.q[robot].tolist()
+                context.workers.submit(self._trace, plan, q, self._paths[robot][1])
+        return {robot: self._paths[robot][1] for robot in plans}
+
+    def _trace(self, plan: Trajectory, q: list[float], lines: list[list[Point]]) -> None:
+        mechanism, offsets = self._context.mechanism, self._context.controller.settings.offsets
+        samples = plan.at(np.linspace(0.0, plan.duration, _PATH_POINTS))[0].tolist()
+        poses = [mechanism.poses(offsets, mechanism.qpos(q, q, x)) for x in samples]
+        ways = list(zip(*poses))[: len(offsets)]
+        lines += [[Point(x=x, y=y, z=z) for *_, x, y, z in way] for way in ways]

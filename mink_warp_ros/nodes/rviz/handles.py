@@ -1,0 +1,190 @@
+"""Six-axis handles that drag the targets in rviz, where `interactive_markers` is installed."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import Pose, PoseStamped
+from rclpy.node import Node
+from std_msgs.msg import Header
+from visualization_msgs.msg import (
+    InteractiveMarker,
+    InteractiveMarkerControl,
+    InteractiveMarkerFeedback,
+    Marker,
+    MenuEntry,
+)
+
+from mink_warp_ros.nodes.messages.geometry import pose_fields, pose_to_msg
+from mink_warp_ros.nodes.rviz import shapes
+from mink_warp_ros.nodes.rviz.robot_markers import RobotView
+from mink_warp_ros.transforms import WxyzXyz, compose
+
+NAMESPACE = "~/handles"
+_PERIOD = 0.1  # s
+_HELD = 1.0  # s for which the node does not move a handle after the user has touched it
+_CLICK = (0.003, 0.02)  # m and rad by which a handle must move to be dragged, and not just clicked
+_SHOWN = 50  # recent poses of a handle, any of which a slow rviz may still be showing
+
+# A control acts along its own x axis. These quaternions (wxyz) turn that onto x, y and z.
+_AXES = {"x": (1, 0, 0, 0), "y": (0.5**0.5, 0, 0, 0.5**0.5), "z": (0.5**0.5, 0, -(0.5**0.5), 0)}
+
+OnTarget = Callable[[int, int, PoseStamped], None]
+
+MOVE_HERE, TOGGLE = 1, 2  # the ids of a handle's menu entries
+
+
+def _menu(is_parked: bool) -> list[MenuEntry]:
+    toggle = "Follow the handle again" if is_parked else "Drag the handle without the robot"
+    titles = {MOVE_HERE: "Move here by a planned path", TOGGLE: toggle}
+    return [MenuEntry(id=number, title=title) for number, title in titles.items()]
+
+
+def _handle(name: str, world_frame: str) -> InteractiveMarker:
+    ball = InteractiveMarkerControl(
+        name="move",
+        interaction_mode=InteractiveMarkerControl.MOVE_3D,
+        markers=[shapes.marker(Marker.SPHERE, 0.09, (1, 1, 1, 0.2))],
+        always_visible=True,
+    )
+    modes = {
+        "move": InteractiveMarkerControl.MOVE_AXIS,
+        "rotate": InteractiveMarkerControl.ROTATE_AXIS,
+    }
+    axes = [
+        InteractiveMarkerControl(
+            name=f"{verb}_{axis}",
+            interaction_mode=mode,
+            orientation=pose_to_msg((*wxyz, 0, 0, 0)).orientation,
+        )
+        for axis, wxyz in _AXES.items()
+        for verb, mode in modes.items()
+    ]
+    header = Header(frame_id=world_frame)
+    return InteractiveMarker(header=header, name=name, scale=0.2, controls=[ball, *axes])
+
+
+class _Grip:
+    """Tells a drag of one handle from a click, for which rviz also reports a pose."""
+
+    def __init__(self) -> None:
+        self.held_until, self._is_dragged = 0.0, False
+        self.shown = deque[WxyzXyz](maxlen=_SHOWN)
+
+    def is_drag(self, feedback: InteractiveMarkerFeedback) -> bool:
+        """Takes note of any feedback. Returns whether it is a pose to which the user dragged."""
+        now, pose, event = time.monotonic(), pose_fields(feedback.pose), feedback.event_type
+        self._is_dragged &= now < self.held_until
+        self.held_until = now + _HELD
+        if event == InteractiveMarkerFeedback.POSE_UPDATE:
+            self._is_dragged |= not any(_is_near(pose, shown) for shown in self.shown)
+            return self._is_dragged
+        if event != InteractiveMarkerFeedback.KEEP_ALIVE:
+            self._is_dragged = False
+            self.shown.append(pose)
+        return False
+
+
+def _is_near(a: WxyzXyz, b: WxyzXyz) -> bool:
+    cosine = abs(np.dot(a[:4], b[:4]))
+    return math.dist(a[4:], b[4:]) < _CLICK[0] and cosine > math.cos(0.5 * _CLICK[1])
+
+
+class Handles:
+    """One handle per robot and frame.
+
+    A handle that nobody holds follows its target, or its tip while there is no target, so that
+    taking hold of it never sends the arm back to where the handle was left. `base_poses` is read
+    each time, since TF changes it in place.
+
+    With `on_move` a handle has a menu. That can also *park* it: it then stays where it is dragged,
+    and the robot goes there only when asked.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        server: Any,
+        names: dict[tuple[int, int], str],
+        base_poses: np.ndarray,
+        world_frame: str,
+        snapshot: Callable[[], RobotView],
+        on_target: OnTarget,
+        on_move: OnTarget | None = None,
+    ) -> None:
+        self._server, self._names = server, names
+        self._bases, self._world_frame = base_poses, world_frame
+        self._snapshot, self._on_target = snapshot, on_target
+        self._on_move, self._parked = on_move, set[tuple[int, int]]()
+        self._poses: dict[tuple[int, int], WxyzXyz] = {}
+        self._grips = {key: _Grip() for key in names}
+        node.create_timer(_PERIOD, self._follow)
+
+    def _follow(self) -> None:
+        if not self._server.update_pub.get_subscription_count():
+            return
+        snapshot, now = self._snapshot(), time.monotonic()
+        poses = np.where(np.isnan(snapshot.targets), snapshot.tips, snapshot.targets)
+        for key, name in self._names.items():
+            held = now < self._grips[key].held_until or key in self._parked
+            if held or not np.isfinite(poses[key]).all():
+                continue
+            pose = compose(self._bases[key[0]].tolist(), poses[key].tolist())
+            if key not in self._poses:
+                self._insert(key, pose_to_msg(pose))
+            elif pose != self._poses[key]:
+                self._server.setPose(name, pose_to_msg(pose))
+            self._poses[key] = pose
+            self._grips[key].shown.append(pose)
+        self._server.applyChanges()
+
+    def _insert(self, key: tuple[int, int], pose: Pose) -> None:
+        handle = _handle(self._names[key], self._world_frame)
+        handle.pose, handle.menu_entries = pose, _menu(key in self._parked) if self._on_move else []
+        self._server.insert(handle, feedback_callback=partial(self._on_feedback, key))
+
+    def _on_feedback(self, key: tuple[int, int], feedback: InteractiveMarkerFeedback) -> None:
+        is_drag = self._grips[key].is_drag(feedback)
+        target = PoseStamped(header=feedback.header, pose=feedback.pose)
+        if feedback.event_type == InteractiveMarkerFeedback.POSE_UPDATE:
+            self._poses[key] = ()  # Forces a redraw, so a refused drag snaps back.
+            if is_drag and key not in self._parked:
+                self._on_target(*key, target)
+        elif feedback.event_type == InteractiveMarkerFeedback.MENU_SELECT and self._on_move:
+            if feedback.menu_entry_id == MOVE_HERE:
+                self._on_move(*key, target)
+            elif feedback.menu_entry_id == TOGGLE:
+                self._parked ^= {key}
+                self._insert(key, feedback.pose)
+
+
+def attach_handles(
+    node: Node,
+    robots: Sequence[str],
+    frames: Sequence[str],
+    base_poses: np.ndarray,
+    world_frame: str,
+    snapshot: Callable[[], RobotView],
+    on_target: OnTarget,
+    on_move: OnTarget | None = None,
+) -> Handles | None:
+    """Serves handles under `~/handles`, or returns None without `interactive_markers`.
+
+    A drag calls `on_target(robot, frame, pose)`, with indices into `robots` and `frames`. The
+    menu calls `on_move` alike.
+    """
+    try:
+        from interactive_markers import InteractiveMarkerServer
+    except ImportError:
+        return None
+    names = {
+        (r, f): f"{robot}/{frame}".lstrip("/")
+        for r, robot in enumerate(robots)
+        for f, frame in enumerate(frames)
+    }
+    server = InteractiveMarkerServer(node, NAMESPACE)
+    return Handles(node, server, names, base_poses, world_frame, snapshot, on_target, on_move)

@@ -1,0 +1,201 @@
+"""`~/markers`: each robot, its targets, its tips' trails and planned paths, and the obstacles."""
+
+import itertools
+import math
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+from geometry_msgs.msg import Point
+from rclpy.node import Node
+from std_msgs.msg import Header
+from visualization_msgs.msg import Marker, MarkerArray
+
+from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.nodes.core.jobs import Jobs
+from mink_warp_ros.nodes.messages.geometry import pose_to_msg
+from mink_warp_ros.nodes.rviz import shapes
+from mink_warp_ros.nodes.rviz.scene_markers import MeshFiles, ObstacleMarkers, PointsView
+from mink_warp_ros.transforms import WxyzXyz, compose
+
+RATE = 20.0  # Hz
+TRAIL_POINTS = 150
+TRAIL_SPACING = 0.005  # m
+
+# Robots are added to a message until it has this many markers, and the rest wait for the next one.
+# That bounds how long drawing a large fleet can delay the control loop.
+MESSAGE_MARKERS = 80
+
+_GREY, _ORANGE, _RED = (0.6, 0.6, 0.6, 0.8), (1.0, 0.55, 0.0, 0.8), (0.9, 0.1, 0.1, 0.8)
+STATUS_COLOURS = {
+    IKStatus.WAITING: _GREY,
+    IKStatus.TRACKING: (0.15, 0.5, 1.0, 0.8),
+    IKStatus.REACHED: (0.1, 0.8, 0.2, 0.8),
+    IKStatus.UNREACHABLE: _RED,
+    IKStatus.AT_LIMIT: _ORANGE,
+    IKStatus.NEAR_SINGULARITY: _ORANGE,
+    IKStatus.BLOCKED: _RED,
+    IKStatus.STALE: _GREY,
+    IKStatus.PAUSED: _GREY,
+    IKStatus.REJECTED: (0.8, 0.2, 0.8, 0.8),
+}
+
+
+class RobotView(NamedTuple):
+    """R robots with F frames each. Poses are `wxyz_xyz` in the model's coordinates.
+
+    Attributes:
+        q: (R, nq).
+        tips: (R, F, 7), where the frames are.
+        targets: (R, F, 7), NaN where there is none.
+        codes: (R,), `IKStatus` codes.
+        blocking_pair: Gives the names of the two things that block a robot.
+        paths: For some robots, the planned way of each frame, in the model's coordinates.
+    """
+
+    q: np.ndarray
+    tips: np.ndarray
+    targets: np.ndarray
+    codes: np.ndarray
+    blocking_pair: Callable[[int], Sequence[str]] = lambda _: ()
+    paths: Mapping[int, Sequence[list[Point]]] = {}
+
+
+class MarkerView:
+    """Publishes `~/markers`. `snapshot` is called only while somebody subscribes.
+
+    Every marker is in `world_frame`, so that rviz needs no TF. `base_poses` is read for each
+    message, since TF changes it in place.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        model: mujoco.MjModel,
+        robots: Sequence[str],
+        base_poses: np.ndarray,
+        world_frame: str,
+        snapshot: Callable[[], RobotView],
+        scene: CollisionScene | None = None,
+        jobs: Jobs | None = None,
+    ) -> None:
+        self.show_collision_shapes = False
+        self._model, self._data = model, mujoco.MjData(model)
+        mujoco.mj_kinematics(model, self._data)
+        self._robots, self._bases = list(robots), base_poses
+        self._header, self._snapshot, self._scene = Header(frame_id=world_frame), snapshot, scene
+        self._meshes = tempfile.TemporaryDirectory(prefix="mink_warp_ros-")
+        self._parts = shapes.parts(shapes.robot_shapes(model, Path(self._meshes.name)))
+        self._fitted = shapes.parts(map(shapes.fitted_shape, scene.shapes if scene else ()))
+        self._obstacles = []
+        if scene:
+            jobs = jobs or Jobs()
+            files = MeshFiles(Path(self._meshes.name), jobs)
+            self._obstacles = [ObstacleMarkers(scene, r, files) for r in range(len(robots))]
+            self._points = PointsView(node, scene, jobs, world_frame, self._first_robot)
+        self._turns = itertools.cycle(range(len(self._robots)))
+        self._shown: list[set[tuple[str, int]]] = [set() for _ in self._robots]
+        self._trails: dict[tuple[int, int], deque[Point]] = {}
+        self._publisher = node.create_publisher(MarkerArray, "~/markers", 10)
+        node.create_timer(1 / RATE, self._publish)
+
+    def _publish(self) -> None:
+        if not self._publisher.get_subscription_count():
+            self._trails.clear()
+            return
+        snapshot, message = self._snapshot(), MarkerArray()
+        for robot in itertools.islice(self._turns, len(self._robots)):
+            message.markers.extend(self._draw(robot, snapshot))
+            if len(message.markers) >= MESSAGE_MARKERS:
+                break
+        self._publisher.publish(message)
+
+    def _draw(self, robot: int, snapshot: RobotView) -> list[Marker]:
+        """One robot's markers, and a deletion for each earlier marker that is no longer drawn."""
+        bodies, prefix = self._bodies(robot, snapshot), self._robots[robot]
+        blocked = snapshot.codes[robot] == IKStatus.BLOCKED
+        pair = snapshot.blocking_pair(robot) if blocked else ()
+        groups = {"targets": self._targets(robot, snapshot), "path": self._path(robot, snapshot)}
+        if np.isfinite(snapshot.q[robot]).all():
+            groups["robot"] = _placed(self._parts, bodies)
+            groups["trails"] = self._trail(robot, snapshot)
+            if self.show_collision_shapes:
+                groups["collision_shapes"] = _placed(self._fitted, bodies)
+            if pair:
+                groups["blocked"] = self._blocked(pair, bodies)
+
+        markers = []
+        for group, members in groups.items():
+            for number, marker in enumerate(members):
+                marker.ns, marker.id = f"{prefix}/{group}".lstrip("/"), number
+                markers.append(marker)
+        shown = {(marker.ns, marker.id) for marker in markers}
+        gone, self._shown[robot] = self._shown[robot] - shown, shown
+        markers += [Marker(ns=ns, id=number, action=Marker.DELETE) for ns, number in gone]
+        for marker in self._obstacles[robot].draw(bodies, pair) if self._obstacles else ():
+            marker.ns = f"{prefix}/obstacles".lstrip("/")
+            markers.append(marker)
+        for marker in markers:
+            marker.header = self._header
+        return markers
+
+    def _bodies(self, robot: int, snapshot: RobotView) -> list[WxyzXyz]:
+        """The pose of each body in the world frame."""
+        if np.isfinite(snapshot.q[robot]).all():
+            self._data.qpos[:] = snapshot.q[robot]
+            mujoco.mj_kinematics(self._model, self._data)
+        poses = np.hstack([self._data.xquat, self._data.xpos])
+        return list(zip(*(x.tolist() for x in compose(self._bases[robot].tolist(), list(poses.T)))))
+
+    def _first_robot(self) -> list[WxyzXyz]:
+        return self._bodies(0, self._snapshot())
+
+    def _blocked(self, pair: Sequence[str], bodies: list[WxyzXyz]) -> Iterator[Marker]:
+        """The links of the pair in red, and a label with both names."""
+        assert self._scene is not None
+        capsules = [c for c in self._scene.shapes if self._model.body(c.body).name in pair]
+        red = shapes.parts(shapes.fitted_shape(capsule, shapes.BLOCKING) for capsule in capsules)
+        yield from _placed(red, bodies)
+        label = shapes.marker(Marker.TEXT_VIEW_FACING, 0.04, (1, 1, 1, 1))
+        label.text = " | ".join(pair)
+        yield shapes.placed(label, bodies[capsules[0].body if capsules else 0])
+
+    def _targets(self, robot: int, snapshot: RobotView) -> Iterator[Marker]:
+        """A ball in the colour of the status, with red, green and blue axes."""
+        for target in snapshot.targets[robot].tolist():
+            if np.isfinite(target).all():
+                ball = shapes.marker(Marker.SPHERE, 0.08, STATUS_COLOURS[snapshot.codes[robot]])
+                axes = shapes.marker(Marker.LINE_LIST, 0.005, (1, 1, 1, 1))
+                axes.points, axes.colors = _AXES, _AXIS_COLOURS
+                ball.pose = axes.pose = pose_to_msg(compose(self._bases[robot].tolist(), target))
+                yield from (ball, axes)
+
+    def _path(self, robot: int, snapshot: RobotView) -> Iterator[Marker]:
+        for points in snapshot.paths.get(robot, ()):
+            line = shapes.marker(Marker.LINE_STRIP, 0.006, (0.2, 0.9, 0.9, 1.0))
+            line.pose, line.points = pose_to_msg(self._bases[robot].tolist()), points
+            yield line
+
+    def _trail(self, robot: int, snapshot: RobotView) -> Iterator[Marker]:
+        for frame, (x, y, z) in enumerate(snapshot.tips[robot, :, 4:].tolist()):
+            trail = self._trails.setdefault((robot, frame), deque(maxlen=TRAIL_POINTS))
+            last = (trail[-1].x, trail[-1].y, trail[-1].z) if trail else (math.inf,) * 3
+            if math.dist(last, (x, y, z)) > TRAIL_SPACING and math.isfinite(x + y + z):
+                trail.append(Point(x=x, y=y, z=z))
+            if len(trail) > 1:
+                line = shapes.marker(Marker.LINE_STRIP, 0.004, (1.0, 0.85, 0.2, 1.0))
+                line.pose, line.points = pose_to_msg(self._bases[robot].tolist()), list(trail)
+                yield line
+
+
+def _placed(parts: list[shapes.BodyMarker], bodies: list[WxyzXyz]) -> Iterator[Marker]:
+    return (shapes.placed(part.marker, compose(bodies[part.body], part.pose)) for part in parts)
+
+
+_AXES = [p for axis in "xyz" for p in (Point(), Point(**{axis: 0.12}))]
+_AXIS_COLOURS = [shapes.colour((*rgb, 1)) for rgb in np.eye(3).repeat(2, axis=0)]

@@ -1,0 +1,142 @@
+"""Shapes as rviz markers. Poses are `(qw, qx, qy, qz, x, y, z)`."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import mujoco
+import numpy as np
+from geometry_msgs.msg import Vector3
+from numpy.typing import ArrayLike
+from std_msgs.msg import ColorRGBA
+from visualization_msgs.msg import Marker
+
+from mink_warp_ros.collision.obstacles import Obstacle
+from mink_warp_ros.collision.robot.link_shapes import Capsule
+from mink_warp_ros.model.metadata import GREY, Visual, visuals
+from mink_warp_ros.nodes.messages.geometry import pose_to_msg
+from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose
+
+_TYPES = {
+    "box": Marker.CUBE,
+    "sphere": Marker.SPHERE,
+    "cylinder": Marker.CYLINDER,
+    "mesh": Marker.MESH_RESOURCE,
+}
+_COLOURED_FORMATS = (".dae", ".glb", ".gltf")
+OBSTACLE = np.array([0.85, 0.45, 0.2, 0.6])
+HELD = np.array([0.2, 0.7, 0.5, 0.9])
+BLOCKING = np.array([1.0, 0.1, 0.1, 0.7])
+_FITTED = np.array([0.2, 0.8, 0.9, 0.3])
+_STICK = 0.03  # m, the thickness of a link that has no shape
+
+
+@dataclass(frozen=True)
+class BodyMarker:
+    """A marker that is fixed to a body, at `pose` in the body's frame."""
+
+    body: int
+    pose: WxyzXyz
+    marker: Marker
+
+
+def colour(rgba: ArrayLike) -> ColorRGBA:
+    r, g, b, a = np.asarray(rgba, dtype=float).tolist()
+    return ColorRGBA(r=r, g=g, b=b, a=a)
+
+
+def marker(kind: int, scale: ArrayLike, rgba: ArrayLike) -> Marker:
+    x, y, z = np.broadcast_to(np.asarray(scale, dtype=float), 3).tolist()
+    return Marker(type=kind, scale=Vector3(x=x, y=y, z=z), color=colour(rgba))
+
+
+def placed(shape: Marker, pose: WxyzXyz) -> Marker:
+    """A copy of the marker at `pose`. It is shallow, since building a new message is far slower."""
+    moved = copy.copy(shape)
+    moved.pose = pose_to_msg(pose)
+    return moved
+
+
+def between(
+    body: int, shape: str, start: np.ndarray, end: np.ndarray, radius: float, rgba: ArrayLike
+) -> Visual:
+    """A cylinder or capsule whose axis runs from `start` to `end`."""
+    pose = np.concatenate([IDENTITY[:4], (start + end) / 2])
+    mujoco.mju_quatZ2Vec(pose[:4], np.asarray(end - start, dtype=float))
+    size = np.array([2 * radius, 2 * radius, np.linalg.norm(end - start)])
+    return Visual(body, pose, shape, size, np.asarray(rgba))
+
+
+def parts(shapes: Iterable[Visual]) -> list[BodyMarker]:
+    """The markers that draw these shapes."""
+    result = []
+    for shape in (piece for whole in shapes for piece in _without_capsules(whole)):
+        if shape.rgba[3] > 0 and shape.size.all():
+            drawn = marker(_TYPES[shape.shape], shape.size, shape.rgba)
+            drawn.mesh_resource = shape.uri
+            drawn.mesh_use_embedded_materials = shape.uri.lower().endswith(_COLOURED_FORMATS)
+            result.append(BodyMarker(shape.body, tuple(shape.pose.tolist()), drawn))
+    return result
+
+
+def _without_capsules(shape: Visual) -> Iterator[Visual]:
+    """rviz has no capsule: it is a cylinder and two spheres."""
+    if shape.shape != "capsule":
+        yield shape
+        return
+    diameter, _, length = shape.size
+    yield replace(shape, shape="cylinder")
+    for z in sorted({-length / 2, length / 2}):
+        cap = np.array(compose(shape.pose.tolist(), (1.0, 0, 0, 0, 0, 0, z)))
+        yield replace(shape, shape="sphere", pose=cap, size=np.full(3, diameter))
+
+
+def robot_shapes(model: mujoco.MjModel, folder: Path) -> list[Visual]:
+    """The model's shapes, with sticks for the links that have none.
+
+    A mesh that has no file gets one in `folder`, since rviz rebuilds a triangle list on every
+    message but loads a file once.
+    """
+    shapes = [_with_mesh_file(s, folder / f"{i}.stl") for i, s in enumerate(visuals(model))]
+    drawn = {0} | {shape.body for shape in shapes}
+    for body in range(1, model.nbody):
+        parent = int(model.body_parentid[body])
+        if parent not in drawn:
+            origin, end = np.zeros(3), model.body_pos[body]
+            shapes.append(between(parent, "cylinder", origin, end, _STICK / 2, GREY))
+        if body not in drawn and model.body_jntnum[body]:
+            size, dark = np.full(3, 1.6 * _STICK), np.array([0.3, 0.3, 0.35, 1.0])
+            shapes.append(Visual(body, np.array(IDENTITY), "sphere", size, dark))
+    return shapes
+
+
+def obstacle_shape(obstacle: Obstacle, pose: WxyzXyz, rgba: np.ndarray, uri: str) -> Visual:
+    """A plane is drawn as a thin square, and a mesh from the file at `uri`."""
+    shape, half = obstacle.shape, obstacle.size
+    if shape == "mesh":
+        half = (0.5,) * 3
+    elif shape == "plane":
+        shape, half = "box", (2.0, 2.0, 0.001)
+    elif shape != "box":
+        half = (half[0], half[0], half[-1])
+    return Visual(0, np.array(pose, float), shape, 2 * np.array(half), rgba, uri)
+
+
+def fitted_shape(capsule: Capsule, rgba: np.ndarray = _FITTED) -> Visual:
+    """One of the capsules that approximate the robot in a `CollisionScene`."""
+    start, end = np.array(capsule.start), np.array(capsule.end)
+    return between(capsule.body, "capsule", start, end, capsule.radius, rgba)
+
+
+def _with_mesh_file(shape: Visual, path: Path) -> Visual:
+    if shape.triangles is None:
+        return shape
+    write_stl(shape.triangles, path)
+    return replace(shape, uri=path.as_uri(), triangles=None)
+
+
+def write_stl(triangles: np.ndarray, path: Path) -> None:
+    import trimesh  # Slow to import, and few models need it.
+
+    trimesh.Trimesh(**trimesh.triangles.to_kwargs(triangles), process=False).export(path)

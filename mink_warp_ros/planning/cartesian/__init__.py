@@ -1,0 +1,1 @@
+"""Tool paths: straight lines of the tool, followed by IK, timed and proved."""

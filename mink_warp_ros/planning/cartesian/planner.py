@@ -1,0 +1,260 @@
+"""A tool path: choose the joints to start from, follow the lines, time that, and certify it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from glass_kernels import banded
+
+from ...trajectory import Trajectory
+from .. import point_to_point
+from ..goals import PoseSolutions
+from ..launcher import Conditions, Engine
+from ..result import NotPlanned, PlanStatus
+from ..stretches import ANYWHERE, Planned, Proof, Stretch
+from . import timing
+from .path_ik import FINE, Course, Follower, Misses, Track
+from .segments import ToolLines
+from .speed_check import shortfall
+from .start_ranking import Courses, Preview
+from .tolerance import PathTolerance
+
+_THERE = 0.4  # of the tolerance from the first pose, within which no move leads to it
+_ROUNDS = 4  # of solutions for the first pose
+_MOST_DOUBTFUL = 3  # courses of a round that are tried although their coarse tracks fail
+_MANY_POSES = 16
+_AHEAD = 2e-3  # metres beyond a failure at which the path is looked at for its cause
+_APPROACH_ITERATIONS = 20_000
+
+
+class _Stopped(Exception):
+    """One attempt ends at a distance along the path."""
+
+    def __init__(self, distance: float, cause: str) -> None:
+        self.distance, self.cause = distance, cause
+
+
+class ToolPaths:
+    """Plans the tool paths of one planner."""
+
+    def __init__(self, engine: Engine, solutions: PoseSolutions) -> None:
+        self._engine, self._solutions = engine, solutions
+        self._lock = threading.Lock()
+
+    def compile(self) -> None:
+        """Compile the kernels, unless that is done."""
+        with self._lock:
+            if not hasattr(self, "_follower"):
+                banded.program()
+                self._follower = Follower(self._engine.space, self._solutions.solver.descent)
+
+    def plan(
+        self, conditions: Conditions, poses: np.ndarray, speed: float
+    ) -> tuple[Trajectory, str]:
+        """Returns a motion through (k, frames, 7) poses, and a clause if it misses its speed.
+
+        A tool that is to stay where it is keeps its joints still, unless they have to move.
+        """
+        engine, solutions, solver = self._engine, self._solutions, self._solutions.solver
+        tolerance = PathTolerance.of(*solver.options.tolerances)
+        x0 = conditions.q0[engine.space.entries]
+        here = self._follower.misses(conditions, x0[None], poses[:1], tolerance)
+        lines = ToolLines(poses, solver.descent.goals, here.positions[0], tolerance)
+        point_to_point.check_level(engine.space, conditions)
+        point_to_point.check_start(engine, conditions)
+
+        def plan(conditions: Conditions) -> tuple[Trajectory, str]:
+            there = here.share[0] <= _THERE
+            return _Search(engine, solutions, self._follower, conditions, lines, speed, there).run()
+
+        if len(engine.space.limbs.masks) > 1:
+            idle = solutions.idle_joints(conditions, poses[0], lines.moving_frames)
+            if still := point_to_point.with_idle_joints_held(conditions, idle):
+                with suppress(NotPlanned):
+                    return plan(still)
+        return plan(conditions)
+
+
+class _Search:
+    """Tries courses along one path until one works. `there` says that the tool is at its start."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        solutions: PoseSolutions,
+        follower: Follower,
+        conditions: Conditions,
+        lines: ToolLines,
+        speed: float,
+        there: bool,
+    ) -> None:
+        self._engine, self._solutions, self._follower = engine, solutions, follower
+        self._conditions, self._lines, self._speed, self._there = conditions, lines, speed, there
+        self._courses = Courses(engine, follower, conditions, lines, speed)
+        self._furthest = _Stopped(-1.0, "")
+
+    def run(self) -> tuple[Trajectory, str]:
+        """Of several attempts that fail, the one that got furthest is reported."""
+        for round_ in range(1 if self._there else _ROUNDS):
+            try:
+                for course, track in self._tracks(round_):
+                    try:
+                        return self._finish(course, track)
+                    except _Stopped as stopped:
+                        self._note(stopped)
+            except _Stopped as stopped:
+                self._note(stopped)
+            pose, cause = self._lines.pose_after(self._furthest.distance), self._furthest.cause
+            if self._engine.is_late(self._conditions.deadline):
+                message = "no way along the tool path was found within the timeout"
+                message += f"; at pose {pose}, {cause}" if cause else ""
+                raise NotPlanned(PlanStatus.NO_WAY_FOUND, message)
+        raise NotPlanned(PlanStatus.CANNOT_FOLLOW, f"the tool path fails at pose {pose}: {cause}")
+
+    def _note(self, stopped: _Stopped) -> None:
+        if stopped.distance > self._furthest.distance:
+            self._furthest = stopped
+
+    def _tracks(self, round_: int) -> Iterator[Preview]:
+        """Yields the courses that are worth trying, with their fine tracks."""
+        for course in self._promising(round_):
+            yield from self._courses.refined(course)
+            self._check_time()
+
+    def _promising(self, round_: int) -> Iterator[Course]:
+        """First those whose coarse tracks are clear. A coarse track can be wrong, so a few more."""
+        first = self._lines.at(np.zeros(1))[0]
+        try:
+            starts = None if self._there else self._solutions.find(self._conditions, first, round_)
+        except NotPlanned:
+            raise _Stopped(-0.5, "it is out of reach") from None
+        doubtful = []
+        for course, track in self._courses.ranked(starts, round_):
+            self._check_time()
+            reached = self._clear_distance(course, track)
+            if track.is_whole and reached is None:
+                yield course
+            else:
+                doubtful.append((track.distances[-1] if reached is None else reached, course))
+        doubtful.sort(key=lambda entry: -entry[0])
+        yield from (course for _, course in doubtful[:_MOST_DOUBTFUL])
+
+    def _finish(self, course: Course, track: Track) -> tuple[Trajectory, str]:
+        """Time and certify a track, and plan the move that leads to it."""
+        engine, conditions, start = self._engine, self._conditions, track.x[0]
+        motion, slow = Trajectory(np.zeros(1), np.stack([start, 0 * start, 0 * start])[None]), ""
+        distances = np.zeros(1)
+        if self._lines.length > 1e-9:
+            if not track.is_whole:
+                self._certified(course, track, *_chords(track))
+                raise _Stopped(track.distances[-1], self._cause(track))
+            motion, distances, slow = self._timed(track)
+        motion = self._certified(course, track, motion, distances)
+        if self._there:
+            return motion, slow
+        try:
+            approach, remark = point_to_point.approach(
+                engine, conditions, start, _APPROACH_ITERATIONS
+            )
+        except NotPlanned as failure:
+            raise _Stopped(0.0, str(failure)) from None
+        return point_to_point.joined([approach, motion]), ", and ".join(
+            filter(None, [remark, slow])
+        )
+
+    def _timed(self, track: Track) -> tuple[Trajectory, np.ndarray, str]:
+        """Returns the motion, the distance along the path at each knot, and any lack of speed."""
+        space, lines, conditions = self._engine.space, self._lines, self._conditions
+        x, s, distances = timing.evenly_spaced(track, lines.step(FINE.length), FINE.turn)
+        poses = lines.at(distances)
+
+        def measure(points: np.ndarray, places: np.ndarray) -> Misses:
+            self._check_time()
+            targets = poses if places is s else lines.at(np.interp(places, s, distances))
+            return self._follower.misses(conditions, points, targets, lines.tolerance)
+
+        lower, upper = np.minimum(space.lower, x[0]), np.maximum(space.upper, x[0])
+        ranges = np.where(conditions.held, x[0], lower), np.where(conditions.held, x[0], upper)
+        x = timing.smoothed(x, s, self._speed, measure).clip(*ranges)
+        timed = timing.timed(x, s, self._speed, conditions.limits, ranges, measure)
+        along = np.interp(timed.places, s, distances)
+        if timed.misses.share.max() > timing.KNOT_SHARE:
+            where = along[timed.misses.share.argmax()]
+            raise _Stopped(where, "the tool cannot be kept on its line")
+        times, positions = timed.motion.times, timed.misses.positions
+        slow = shortfall(lines, self._speed, times, positions, along, timed.is_capped)
+        return timed.motion, along, slow
+
+    def _check_time(self) -> None:
+        if self._engine.is_late(self._conditions.deadline):
+            raise _Stopped(-1.0, "")
+
+    def _clear_distance(self, course: Course, track: Track) -> float | None:
+        """How far along the path a track's chords are clear, or None if all are."""
+        motion, distances = _chords(track)
+        _, proof = self._prove(course, track, motion, distances)
+        return None if proof.clear else float(np.interp(proof.until, motion.times, distances))
+
+    def _certified(
+        self, course: Course, track: Track, motion: Trajectory, distances: np.ndarray
+    ) -> Planned:
+        """Returns a motion with its stretches, or stops the attempt where it is not clear."""
+        planned, proof = self._prove(course, track, motion, distances)
+        if not proof.clear:
+            self._check_time()
+            x = [np.interp(proof.until, motion.times, column) for column in motion.knots[:, 0].T]
+            cause = self._engine.cause_at(self._conditions, np.array(x), proof.pair)
+            raise _Stopped(float(np.interp(proof.until, motion.times, distances)), cause)
+        return planned
+
+    def _prove(
+        self, course: Course, track: Track, motion: Trajectory, distances: np.ndarray
+    ) -> tuple[Planned, Proof]:
+        """Many lines are first proved as one, which is quicker if they keep every margin."""
+        engine, conditions = self._engine, self._conditions._replace(q0=course.q0[0])
+        is_long = len(self._lines.distances) > _MANY_POSES
+        if is_long and not engine.crowding(conditions, track.x[[0, -1]]):
+            planned = Planned.between_own_ends(motion)
+            if (proof := engine.prove(conditions, planned)).clear:
+                return planned, proof
+        planned = self._by_lines(track, motion, distances)
+        return planned, engine.prove(conditions, planned)
+
+    def _by_lines(self, track: Track, motion: Trajectory, distances: np.ndarray) -> Planned:
+        """Gives a motion a stretch for each line, on which a pair may be as near as at its poses.
+
+        The joints at a pose are taken from the nearest point of the track.
+        """
+        count = len(track.x)
+        places = np.interp(self._lines.distances[1:-1], track.distances, np.arange(count))
+        marks = np.unique(np.append(np.rint(places).astype(int), [0, count - 1]))
+        marks = marks if count > 1 else marks.repeat(2)
+        ends, times = track.x[marks], np.interp(track.distances[marks], distances, motion.times)
+        times[-1] = motion.times[-1]
+        stretches = (
+            Stretch(t, ends[i : i + 2], ANYWHERE) for i, t in enumerate(times[1:].tolist())
+        )
+        return Planned(motion.times, motion.knots, tuple(stretches))
+
+    def _cause(self, track: Track) -> str:
+        """Why a track gets no further."""
+        space, conditions, end = self._engine.space, self._conditions, track.distances[-1]
+        x = track.x[np.searchsorted(track.distances, end - FINE.length) :]
+        pressed = ((x <= space.lower) | (x >= space.upper)).sum(axis=0) * ~conditions.held
+        limit = f"joint {space.group.names[pressed.argmax()]!r} reaches its limit"
+        try:
+            self._solutions.find(conditions, self._lines.at(np.array([end + _AHEAD]))[0], 1)
+        except NotPlanned:
+            return "it is out of reach" + (f", and {limit}" if pressed.any() else "")
+        if pressed.any():
+            return limit
+        return "the joints would have to jump, at a singularity or to another branch"
+
+
+def _chords(track: Track) -> tuple[Trajectory, np.ndarray]:
+    """Straight pieces between a track's points, in the form that is certified, and distances."""
+    x, distances = (np.concatenate([rows, rows[-1:]]) for rows in (track.x, track.distances))
+    knots = np.stack([x, np.diff(x, axis=0, append=x[-1:]), 0.0 * x], axis=1)
+    return Trajectory(np.arange(len(x), dtype=float), knots), distances

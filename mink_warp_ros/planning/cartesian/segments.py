@@ -1,0 +1,94 @@
+"""The straight lines between a tool path's poses, as a function of the distance along them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...exceptions import InvalidTarget
+from ...model.goal import FrameGoal
+from .free_axes import without_free_motion
+from .tolerance import PathTolerance
+
+METRES_PER_RADIAN = 0.1
+"""How far a turn of the tool counts along the path: the ratio of the two tolerances."""
+
+STEP = 2.5e-4
+"""Metres between the points at which the joints are solved for."""
+
+MAX_LENGTH = 100.0
+"""Metres."""
+
+_ONLY_TURNS = 0.01  # of a line's length: a shift of under 1 mm for each radian
+
+
+class ToolLines:
+    """The path through (k, frames, 7) poses, for tools that are now at (frames, 3) `positions`.
+
+    A line's length is its largest shift or turn of any tool, along and about the axes that count.
+
+    Attributes:
+        distances: (k,) metres along the path, of the poses.
+        moving_frames: (frames,) flags for the tools that the path shifts or turns.
+    """
+
+    def __init__(
+        self,
+        poses: np.ndarray,
+        goals: Sequence[FrameGoal],
+        positions: np.ndarray,
+        tolerance: PathTolerance,
+    ) -> None:
+        self.tolerance = tolerance
+        poses = np.stack(list(map(without_free_motion, goals, poses.swapaxes(0, 1), positions)), 1)
+        poses = np.concatenate([poses, poses[-1:]])
+        flips = (poses[:-1, :, :4] * poses[1:, :, :4]).sum(axis=-1) < 0.0
+        poses[1:, :, :4] *= np.cumprod(np.where(flips, -1.0, 1.0), axis=0)[..., None]
+        changes = np.diff(poses, axis=0)
+        self._poses = poses
+        self._arcs = 2.0 * np.arcsin(0.5 * np.linalg.norm(changes[..., :4], axis=-1))  # half turns
+        shifts = np.linalg.norm(changes[..., 4:], axis=-1)
+        lengths = np.maximum(shifts, 2.0 * METRES_PER_RADIAN * self._arcs)
+        self._lengths, self.moving_frames = lengths.max(axis=1), lengths.sum(axis=0) > 1e-9
+        self._shifts = shifts.max(axis=1)
+        self.distances = np.concatenate([[0.0], np.cumsum(self._lengths[:-1])])
+        self.length = float(self.distances[-1])
+        if self.length > MAX_LENGTH:
+            raise InvalidTarget(
+                f"the tool path is {self.length:.3g} m long, and the limit is {MAX_LENGTH:g}: "
+                "split it, and check that the poses are in metres"
+            )
+
+    def grid(self, step: float) -> np.ndarray:
+        """Evenly spaced distances from end to end, at most `step` apart."""
+        return np.linspace(0.0, self.length, int(self.length / step) + 8)
+
+    def step(self, most: float) -> float:
+        """The spacing of `grid`."""
+        return self.length / (int(self.length / most) + 7)
+
+    def at(self, distances: np.ndarray) -> np.ndarray:
+        """(k, frames, 7). The orientation turns at a constant rate about one axis."""
+        line = self._line_at(distances)
+        share = (distances - self.distances[line]) / np.maximum(self._lengths[line], 1e-300)
+        share = share.clip(0.0, 1.0)[:, None, None]
+        a, b, arc = self._poses[line], self._poses[line + 1], self._arcs[line, :, None] + 1e-30
+        poses = a + share * (b - a)
+        poses[..., :4] = np.sin((1.0 - share) * arc) * a[..., :4] + np.sin(share * arc) * b[..., :4]
+        poses[..., :4] /= np.sin(arc)
+        return poses
+
+    def pose_after(self, distance: float) -> int:
+        """The index of the pose that the tool is on its way to."""
+        return min(int(np.searchsorted(self.distances, distance)), len(self.distances) - 1)
+
+    def pose_near(self, distance: float) -> int:
+        """The index of the nearest pose."""
+        return int(abs(self.distances - distance).argmin())
+
+    def shifts_at(self, distances: np.ndarray) -> np.ndarray:
+        """For each distance, whether its line shifts a tool, and does not merely turn it."""
+        line = self._line_at(distances)
+        return self._shifts[line] > _ONLY_TURNS * self._lengths[line]
+
+    def _line_at(self, distances: np.ndarray) -> np.ndarray:
+        return np.maximum(np.searchsorted(self.distances, distances, "right") - 1, 0)

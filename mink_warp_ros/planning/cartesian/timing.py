@@ -1,0 +1,185 @@
+"""The timing of a tool path, from its joint positions at evenly spaced places s.
+
+A place is a distance along the path, except that it also grows where the joints move much and the
+tool little, as they do near a singularity.
+
+1. The path is smoothed, as far as a tolerance allows. That rounds its corners.
+2. The tool's speed and the limits cap ds/dt at each point. A pass forwards and one backwards limit
+   its rate of change, and a moving average in time then limits the jerk.
+3. Samples at even times become the control points of a cubic B-spline, whose differences bound its
+   velocity, acceleration and jerk everywhere. Where one passes a limit, step 2 is repeated slower.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from glass_kernels.banded import solve_banded
+
+from ...trajectory import Trajectory
+from ..kernel.blend_timing import TICK
+from .path_ik import Misses, Track
+from .sampled import Spline, running_maximum
+
+Measure = Callable[[np.ndarray, np.ndarray], Misses]
+"""From points, and their places."""
+
+KNOT_SHARE = 0.8
+"""The share of the path's tolerance that a knot may use. The rest is for between the knots."""
+
+_SMOOTHING_SHARE, _LEAST_SHARE = 0.55, 0.12  # of that: for step 1, and beyond a point's own error
+_SMOOTHING_TIME = 0.05  # seconds of travel over which the path is smoothed, where it may be
+_SMOOTHING_POINTS = (2.0, 28.0)  # the least and the most that this may span
+_ROUNDS = 16
+_KNOT_SPACING = 2.5e-4  # metres between the knots of a slow path, ...
+_KNOT_TICKS, _MOST_KNOTS = (8, 100), 100_000  # ... within these ticks
+_AT_THE_CAP = 0.98  # of a cap
+_FASTEST = 10.0  # m/s along the path, for where nothing else limits it
+# Shares of the limits: of acceleration for bends, and of jerk for each term of its chain rule.
+_BENDING, _TWISTING, _MIXED, _RAMPING = 0.85, 0.7, 0.4, 0.45
+
+
+class Timed(NamedTuple):
+    """A motion, and for each of its knots the place and how far the tools are off the lines."""
+
+    motion: Trajectory
+    places: np.ndarray
+    misses: Misses
+    is_capped: np.ndarray  # for each piece, whether it moves at the cap of step 2
+
+
+def evenly_spaced(
+    track: Track, step: float, turn: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns points, their places and their distances, about `step` metres or `turn` rad apart."""
+    if not track.has_slowed:
+        return np.ascontiguousarray(track.x), track.distances, track.distances
+    turns = abs(np.diff(track.x, axis=0)).max(axis=1) * (step / turn)
+    own = np.append(0.0, np.cumsum(np.maximum(np.diff(track.distances), turns)))
+    s = np.linspace(0.0, own[-1], max(round(own[-1] / step), 7) + 1)
+    x = np.column_stack([np.interp(s, own, column) for column in track.x.T])
+    return x, s, np.interp(s, own, track.distances)
+
+
+def smoothed(x: np.ndarray, s: np.ndarray, speed: float, measure: Measure) -> np.ndarray:
+    """The y with the same ends that minimises ``Σ w (y − x)² + Σ (Δ³y)²`` (Whittaker, 1923).
+
+    The weights w are raised wherever the tool strays, until it does so nowhere.
+    """
+    points = np.clip(speed * _SMOOTHING_TIME / (s[1] - s[0]), *_SMOOTHING_POINTS)
+    weights, stencil = np.full(len(x), points**-6), np.array([-1.0, 3.0, -3.0, 1.0])
+    weights[[0, -1]] = 1e9
+    bands, third, pull = np.zeros((4, len(x))), np.diff(x, 3, axis=0), np.zeros_like(x)
+    for i, entry in enumerate(stencil):
+        pull[i : len(third) + i] -= entry * third
+        for j in range(i, 4):
+            bands[j - i, i : len(third) + i] += entry * stencil[j]
+    allowed = np.maximum(running_maximum(measure(x, s).share, 3) + _LEAST_SHARE, _SMOOTHING_SHARE)
+    for _ in range(_ROUNDS):
+        matrix = np.vstack([bands[0] + weights, bands[1:]])
+        y = x + solve_banded(matrix, pull)
+        y[[0, -1]] = x[[0, -1]]
+        stray = measure(y, s).share / allowed
+        if stray.max() <= 1.0:
+            return y
+        weights *= np.where(running_maximum(stray, 3) > 0.8, 3.0 + 5.0 * min(stray.max() - 1, 4), 1)
+    return y
+
+
+def timed(
+    x: np.ndarray,
+    s: np.ndarray,
+    speed: float,
+    limits: np.ndarray,
+    ranges: tuple[np.ndarray, np.ndarray],
+    measure: Measure,
+) -> Timed:
+    """Steps 2 and 3, for a smoothed path. `limits` is (3, n), and `ranges` must hold its ends."""
+    spline, step = Spline(s, x), s[1] - s[0]
+    d1, d2, d3 = (abs(spline(s, order)) + 1e-12 for order in (1, 2, 3))
+    velocity, acceleration, jerk = limits
+    # The longer chord beside each point: a central difference vanishes where the tool turns back.
+    chords = np.linalg.norm(np.diff(measure(x, s).positions, axis=0), axis=-1).max(axis=1)
+    stretch = np.maximum(np.append(chords, 0.0), np.append(0.0, chords)) / step
+    cap = np.minimum.reduce(
+        [
+            speed / (stretch + speed / _FASTEST * 1e-3),
+            (0.998 * velocity / d1).min(axis=1),
+            np.sqrt((_BENDING * acceleration / d2).min(axis=1)),
+            np.cbrt((_TWISTING * jerk / d3).min(axis=1)),
+        ]
+    ).clip(max=_FASTEST)
+    quickest = math.sqrt(np.median(cap * (d1 / jerk).max(axis=1)) / _RAMPING)
+    window = min(quickest, (acceleration / jerk).max() / _RAMPING)  # of the moving average
+    ticks = int(np.clip(_KNOT_SPACING / np.percentile(cap, 90) / TICK, *_KNOT_TICKS))
+    ticks = max(ticks, math.ceil((step / cap).sum() / TICK / _MOST_KNOTS))
+    samples = max(round(window / (ticks * TICK)), 1)
+    window, ease = samples * ticks * TICK, np.ones(len(s))
+
+    for _ in range(_ROUNDS):
+        most = _eroded(ease * cap, step, window)[:, None]
+        rate = np.minimum((0.98 * acceleration - d2 * most**2), _RAMPING * jerk * window) / d1
+        rate = np.minimum(rate, _MIXED * jerk / (3.0 * d2 * most)).min(axis=1) * ease**2
+        distances = _time_law(s, most[:, 0], rate, ticks * TICK, samples)
+        control = spline(distances).clip(*ranges)
+        control[:3], control[-3:] = x[0], x[-1]
+        motion = _b_spline(control, ticks * TICK)
+        excess = _excess(control, ticks * TICK, limits)
+        misses = measure(motion.knots[:, 0], distances[1:-1])
+        slower = np.maximum(excess, np.where(misses.share > KNOT_SHARE, 1.3, 0.0))
+        if slower.max() <= 1.0:
+            break
+        slower = running_maximum(slower, 2 * samples + 5)
+        ease /= np.maximum(np.interp(s, distances[1:-1], np.where(slower > 1, 1.03 * slower, 1)), 1)
+    else:
+        motion = _b_spline(control, math.ceil(ticks * max(excess.max(), 1.0)) * TICK)
+    places = distances[1:-1]
+    caps = np.interp(0.5 * (places[:-1] + places[1:]), s, most[:, 0])
+    return Timed(motion, places, misses, np.diff(places) / (ticks * TICK) >= _AT_THE_CAP * caps)
+
+
+def _eroded(cap: np.ndarray, step: float, window: float) -> np.ndarray:
+    """The least cap within half a window's travel, so that averaging cannot pass a cap."""
+    bins = np.cumsum(np.minimum(step / cap / (window / 8.0), 9.0)).astype(int)
+    least = np.full(bins[-1] + 1, np.inf)
+    np.minimum.at(least, bins, cap)
+    return -running_maximum(-least, 9)[bins]
+
+
+def _time_law(
+    s: np.ndarray, cap: np.ndarray, rate: np.ndarray, interval: float, samples: int
+) -> np.ndarray:
+    """Distances at even times, from rest to rest, with three at each end."""
+    step, squared = s[1] - s[0], cap**2
+    squared[[0, -1]] = 0.0
+    gain = np.concatenate([[0.0], np.cumsum(2.0 * step * np.minimum(rate[:-1], rate[1:]))])
+    squared = np.minimum.accumulate(squared - gain) + gain
+    squared = np.minimum.accumulate((squared + gain)[::-1])[::-1] - gain
+    speeds = np.sqrt(np.maximum(squared, 0.0))
+    spans = 2.0 * step / np.maximum(speeds[:-1] + speeds[1:], 1e-3 * cap[1:])
+    starts = np.concatenate([[0.0], np.cumsum(spans)])
+    times = np.arange(0.0, starts[-1], interval)
+    i = np.searchsorted(starts, times, "right") - 1
+    t = times - starts[i]
+    raw = s[i] + t * (speeds[i] + 0.5 * t * (speeds[i + 1] - speeds[i]) / spans[i])
+    padded = np.concatenate([np.zeros(samples + 1), raw, np.full(samples + 2, s[-1])])
+    return np.convolve(padded, np.full(samples, 1.0 / samples), "valid").clip(0.0, s[-1])
+
+
+def _b_spline(control: np.ndarray, interval: float) -> Trajectory:
+    before, here, after = control[:-2], control[1:-1], control[2:]
+    bend = (after - here) - (here - before)
+    knots = [here + bend / 6.0, (after - before) / (2.0 * interval), bend / interval**2]
+    return Trajectory(interval * np.arange(len(here)), np.stack(knots, axis=1))
+
+
+def _excess(control: np.ndarray, interval: float, limits: np.ndarray) -> np.ndarray:
+    """For each knot, by what factor time must stretch to keep the limits around it."""
+    excess = np.zeros(len(control))
+    for order, limit in enumerate(limits, 1):
+        ratio = (abs(np.diff(control, order, axis=0)) / limit).max(axis=1)
+        part = excess[1 : 1 + len(ratio)]
+        np.maximum(part, ratio ** (1.0 / order) / interval, out=part)
+    return excess[1:-1]

@@ -1,0 +1,1 @@
+"""Traced code: finds and ranks the joint solutions of a goal pose."""

@@ -1,0 +1,207 @@
+"""A kernel that finds many solutions of one pose, and sorts them, the best first.
+
+Each lane makes one attempt of pose IK. Early starts lie near q0, and later ones anywhere. A
+solution's rank is the time that it takes to reach, times the weight that `posture.py` gives it.
+"""
+
+import math
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from glass_kernels import jit
+from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
+from glass_kernels.vectors import dot, sub
+
+from ...model.kinematics import Vector
+from ...model.ranges import JointRange, clip
+from ...pose.descent import Attempt, Descent
+from ...pose.launcher import Options
+from ...runtime.kernels import traced
+from ..kernel.layout import MAX_CANDIDATES, WIDEST, Points, Workspace, as_pose, single
+from ..launcher import Conditions
+from ..limbs import Movable
+from ..space import Space
+from .posture import Posture, limit_zone
+
+_FIRST_STARTS = 64  # of round 0; later rounds have MAX_CANDIDATES
+_NEAR_STARTS = 48  # of each round
+_DAMPING_FACTOR, _STEPS = 0.05, 400
+_STALLS, _MORE_STALLS = 3.0, 3.0  # steps with little progress that end an attempt; more each round
+_ADAPTS_FROM = 2  # the round from which the damping adapts, as it must at the edge of reach
+_ROUNDING = 5e-7  # rad within which a solution is q0 itself
+_SAME = 0.02  # rad within which two solutions count as one
+
+
+class _Layout:
+    """The kernel's arrays. A solution is a column of `found`, so that lanes can compare many."""
+
+    def __init__(self, space: Space) -> None:
+        frames = len(space.tools)
+        self.settings = Points(1, 6)  # seed, round, two tolerances and their slack
+        self.q0, self.speeds = Points(1, space.nq), Points(1, space.n)
+        self.held = Points(1, space.n)
+        self.poses, self.offsets = Points(frames, 7), Points(frames, 12)
+        self.report, self.solutions = Points(1, 3), Points(MAX_CANDIDATES, space.n)
+        self.weights = Points(MAX_CANDIDATES, 1)
+
+
+class Solutions(NamedTuple):
+    """(k, n) points and their weights. If there are none, the errors of the closest pose."""
+
+    x: np.ndarray
+    weights: np.ndarray
+    distance: float
+    angle: float
+
+
+class SolutionSearch:
+    """It is compiled when it is made. Calls may overlap."""
+
+    def __init__(self, space: Space, descent: Descent, precision: jit.Kind) -> None:
+        self._space, self._descent, self._layout = space, descent, _Layout(space)
+        self._kernel = traced(self._trace, "a pose's solutions", precision)
+        self._idle = [Workspace(self._kernel, self._layout)]
+
+    def run(
+        self, conditions: Conditions, pose: np.ndarray, round_: int, options: Options
+    ) -> Solutions:
+        """For a (frames, 7) pose. `options` are those of a `PoseSolver` with the tolerances."""
+        try:
+            memory = self._idle.pop()
+        except IndexError:
+            memory = Workspace(self._kernel, self._layout)
+        memory.settings[0] = conditions.seed >> 1, round_, *options.tolerances, *options.slack
+        memory.q0[0], memory.speeds[0] = conditions.q0, conditions.limits[0]
+        memory.poses[:], memory.offsets[:] = pose, conditions.offsets
+        memory.held[0] = conditions.held
+        memory.program.run()
+        count, distance, chord = memory.report[0].tolist()
+        x, weights = memory.solutions[: int(count)].copy(), memory.weights[: int(count), 0].copy()
+        self._idle.append(memory)
+        return Solutions(x, weights, distance, 2.0 * math.asin(min(0.5 * chord, 1.0)))
+
+    def _trace(self) -> None:
+        layout, lanes, space = self._layout, jit.lane_count(), self._space
+        round_ = jit.cast(layout.settings[0][1], INT)
+        batches = jit.select(round_ == 0, _FIRST_STARTS, MAX_CANDIDATES) // lanes
+        columns = [jit.Array(MAX_CANDIDATES + WIDEST, FLOAT64) for _ in range(space.n)]
+        ranks = jit.Array(MAX_CANDIDATES + WIDEST, FLOAT32)
+        closest = [jit.Variable(jit.varying(math.inf), FLOAT32) for _ in range(3)]
+        movable = Movable(space.group, layout.held[0], space.group.positions(layout.q0[0]))
+        for batch in jit.span(batches):
+            x, attempt = self._attempt(round_, batch * lanes + jit.lane_index(), movable)
+            rank = jit.select(attempt.fit.met & attempt.ended, self._seconds(x), math.inf)
+            for array, value in zip([ranks, *columns], [rank, *x]):
+                array.set_lanes(batch * lanes, value)
+            errors = single(attempt.fit[:3])
+            closer = errors[0] < closest[0].value
+            for variable, error in zip(closest, errors):
+                variable.value = jit.select(closer, error, variable.value)
+        is_best = closest[0].value == jit.lane_minimum(closest[0].value)
+        errors = [jit.lane_minimum(jit.select(is_best, e.value, math.inf)) for e in closest[1:]]
+        distinct = Points(MAX_CANDIDATES, space.n)
+        count = self._remove_repeats(batches, ranks, columns, distinct)
+        posture = Posture(space, self._descent, movable, single(layout.q0[0]))
+        self._write_by_rank(count, distinct, posture)
+        layout.report[0] = [count, *map(jit.sqrt, errors)]
+
+    def _seconds(self, x: Vector) -> Scalar:
+        """About how long a point takes to reach. Of two that tie, the nearer has less."""
+        x0, speeds = self._space.group.positions(self._layout.q0[0]), single(self._layout.speeds[0])
+        way = [abs(change) for change in single(sub(x, x0))]
+        seconds = reduce(jit.maximum, [change / speed for change, speed in zip(way, speeds)])
+        return seconds + 0.01 * sum(way)
+
+    def _attempt(self, round_: Scalar, number: Scalar, movable: Movable) -> tuple[Vector, Attempt]:
+        """A point in float64, and the attempt that found it."""
+        layout, descent, group = self._layout, self._descent, self._space.group
+        real, frames = jit.precision(), range(len(self._space.tools))
+        (seed, _, *tolerances), q0 = layout.settings[0], layout.q0[0]
+        tolerances = [jit.cast(value, real) for value in tolerances]
+        targets = jit.flatten([layout.poses[i][-descent.pose_width :] for i in frames])
+        offsets = [as_pose([jit.cast(x, real) for x in layout.offsets[i]]) for i in frames]
+
+        bits = jit.random_bits(jit.random_bits(jit.cast(seed, INT)) + round_, number)
+        x0, drawn = group.positions(q0), group.positions(group.sample(q0, bits, self._space.size))
+        share = jit.minimum(jit.cast(number, real) * (1.0 / _NEAR_STARTS), 1.0)
+        start = [
+            x + share * (there if r.continuous else there - x)
+            for x, there, r in zip(x0, drawn, group.ranges)
+        ]
+        start = movable.hold(start, FLOAT64)
+        query = descent.query(targets, group.configuration(start, q0), tolerances[:2])
+        held = [movable.held[group.joints.index(joint)] for joint in descent.group.joints]
+
+        def pinned(x: Vector) -> list[Scalar]:
+            """A descent clips every joint to its range, and one that is held may be outside."""
+            return list(map(jit.select, held, descent.group.positions(query.q0), x))
+
+        def advance(_: Scalar, attempt: Attempt) -> Attempt:
+            attempt = descent.advance(query, attempt, tolerances[2:], offsets, held)
+            return attempt._replace(x=pinned(attempt.x))
+
+        stalls = _STALLS + _MORE_STALLS * jit.cast(round_, real)
+        first = pinned(descent.start(query.q0))
+        attempt = jit.loop(
+            _STEPS,
+            advance,
+            Attempt(first, _DAMPING_FACTOR, stalls, round_ >= _ADAPTS_FROM),
+            lambda attempt: attempt.ended,
+        )
+        # The nearest turn may be cut off, as an elbow's is by the arm. Odd rounds try others.
+        aim = [jit.select((round_ & 1) == 0, x, there) for x, there in zip(x0, start)]
+        # It may also be next to a limit. Odd attempts then take the next turn.
+        aim = [jit.select((number & 1) == 0, x, _inward(r, x)) for r, x in zip(group.ranges, aim)]
+        q = descent.answer(attempt.x, group.configuration(aim, q0), descent.origin(targets))
+        x = movable.hold(group.positions(q), FLOAT64)
+        stays = dot(sub(x, x0), sub(x, x0)) < _ROUNDING**2
+        return jit.choose(stays, x0, x), attempt
+
+    def _remove_repeats(
+        self, batches: Scalar, ranks: jit.Array, columns: list[jit.Array], distinct: Points
+    ) -> Scalar:
+        """Write the quickest solution of each cluster to `distinct`. Returns how many there are."""
+        lanes, count = jit.lane_count(), jit.Variable(0)
+        last = [jit.Variable(1e30, FLOAT64) for _ in columns]
+        for _ in jit.span(MAX_CANDIDATES):
+            least, best = jit.Variable(jit.varying(math.inf), FLOAT32), jit.Variable(jit.varying(0))
+            for batch in jit.span(batches):
+                first = batch * lanes
+                way = [array.lanes(first) - x.value for array, x in zip(columns, last)]
+                rank = jit.select(dot(way, way) < _SAME**2, math.inf, ranks.lanes(first))
+                ranks.set_lanes(first, rank)
+                best.value = jit.select(rank < least.value, first, best.value)
+                least.value = jit.minimum(rank, least.value)
+            lowest = jit.lane_minimum(least.value)
+            jit.leave_if(lowest == math.inf)
+            own = jit.select(least.value == lowest, best.value + jit.lane_index(), MAX_CANDIDATES)
+            x = [array[jit.lane_minimum(own)] for array in columns]
+            for variable, value in zip(last, x):
+                variable.value = value
+            distinct[count.value] = x
+            count.value += 1
+        return count.value
+
+    def _write_by_rank(self, count: Scalar, distinct: Points, posture: Posture) -> None:
+        """Weigh the solutions, and write each after all that have a lower rank."""
+        lanes = jit.lane_count()
+        ranks, weights = (jit.Array(MAX_CANDIDATES + WIDEST, FLOAT32) for _ in range(2))
+        for batch in jit.span((count + lanes - 1) // lanes):
+            x = distinct[jit.minimum(batch * lanes + jit.lane_index(), count - 1)]
+            weight = posture.weight(single(x))
+            weights.set_lanes(batch * lanes, weight)
+            ranks.set_lanes(batch * lanes, weight * self._seconds(x))
+        for i in jit.span(count):
+            place = jit.Variable(0)
+            for j in jit.span(count):
+                place.value += (ranks[j] < ranks[i]) | ((ranks[j] == ranks[i]) & (j < i))
+            self._layout.solutions[place.value] = distinct[i]
+            self._layout.weights[place.value] = [weights[i]]
+
+
+def _inward(r: JointRange, x: Scalar) -> Scalar:
+    """Returns the angle nearest to x for which all within half a turn are far from the limits."""
+    edge = math.pi + limit_zone(r)
+    return clip(x, r.lower + edge, r.upper - edge) if r.width >= 2.0 * edge else x

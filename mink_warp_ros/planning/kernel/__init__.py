@@ -1,0 +1,1 @@
+"""Traced code: search, shortening, timing and proof of a move, in one launch."""

@@ -1,0 +1,260 @@
+"""The planning kernel: choose goals, search, improve and certify, all in one launch."""
+
+import math
+
+from glass_kernels import jit
+from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar, logical_not
+from glass_kernels.vectors import norm, sub
+
+from ...collision import CollisionScene
+from ..limbs import Movable
+from ..result import PlanStatus
+from ..space import Space
+from .blend_timing import Blends
+from .certify import Curve
+from .end_survey import TOUCHING, Survey
+from .layout import (
+    MAX_CORNERS,
+    MAX_GOALS,
+    WIDEST,
+    Exchange,
+    Mode,
+    PlannerSettings,
+    Report,
+    Rng,
+    Span,
+    single,
+)
+from .path import Polyline
+from .rrt_connect import Trees
+from .shortcut import Improver
+from .tight_pairs import ANY_END, MAX_TIGHT, Demand
+from .tilt import Level
+from .validity import GIVE, Validity
+
+_DISTINCT = 0.15  # rad between two goals
+_SAMPLED_ATTEMPTS = 2  # failed proofs, after which every edge and change is certified
+_NEARLY = 0.05  # seconds: goals whose bounds are this close to the least are searched first
+_FURTHER_ITERATIONS = 1000  # of a search for a better motion, once there is one
+_TURNS = 8  # searches among which goals that lack their margins share a request's iterations
+
+
+class Pipeline:
+    """Traces the kernel."""
+
+    def __init__(self, space: Space, scene: CollisionScene | None, exchange: Exchange) -> None:
+        self._space, self._exchange = space, exchange
+        self._request = request = exchange.live_request()
+        self._effort = effort = PlannerSettings(*exchange.effort[0])
+        rng = Rng(request.seed)
+        movable = Movable(space.group, exchange.held[0], space.group.positions(exchange.q0[0]))
+        q0, upright, up = single(exchange.q0[0]), single(exchange.q0[1]), single(exchange.up[0])
+        level = Level(space, movable, q0, upright, up, jit.cast(request.level, FLOAT32))
+        self._validity = validity = Validity(space, scene, q0, level, request, effort)
+        self._curve = curve = Curve(validity, effort.spacing * space.size)
+        self._survey = Survey(validity, curve)
+        self._path = path = Polyline(validity, movable)
+        self._blends = Blends(path, exchange.limits)
+        self._trees = Trees(validity, movable, curve, rng, effort)
+        self._improver = Improver(validity, curve, path, self._blends, rng, effort, request)
+        self._timed = request.order == float(Mode.MOTION)
+        self._status, self._count = jit.Variable(int(PlanStatus.NO_WAY_FOUND)), jit.Variable(0)
+        self._best = jit.Variable(math.inf, FLOAT64)  # the cost of the result so far
+        self._reach = jit.Variable(1.0), jit.Variable(1.0)  # the `Reach` that it needs
+        self._bounds = jit.Array(WIDEST, FLOAT64)  # the cost of going straight to each goal
+        self._in_turn = jit.Variable(False)  # whether each search has only one of the goals
+
+    def run(self) -> None:
+        """Carry out the request, and write the report."""
+        curve, certifying = self._curve, self._request.order == float(Mode.CERTIFY)
+        with jit.when(certifying):
+            self._certify_knots()
+        with jit.when(logical_not(certifying)):
+            self._take_ends()
+            with jit.when(self._status.value == int(PlanStatus.NO_WAY_FOUND)):
+                self._plan()
+        found = self._status, self._count, *self._reach, curve.stopped, curve.ran_out, *curve.blamed
+        self._exchange.report[0] = Report(*(variable.value for variable in found))
+
+    def _take_ends(self) -> None:
+        """Choose the goals, and find what they and the start allow. A failure sets the status."""
+        validity, survey = self._validity, self._survey
+        validity.add_end(self._space.group.positions(self._exchange.q0[0]))
+        is_apart = survey.find_tight_pairs(0, False)
+        with jit.when(logical_not(is_apart)):
+            self._status.value = int(PlanStatus.START_COLLIDES)
+        with jit.when(is_apart):
+            are_roomy = self._choose_goals(jit.cast(self._request.count, INT))
+            self._in_turn.value = logical_not(are_roomy) & (validity.end_count.value > 2)
+            with jit.when(logical_not(are_roomy) | (validity.tight.count.value > 0)):
+                for i in jit.span(validity.end_count.value - 1):
+                    survey.find_tight_pairs(i + 1, False)
+                survey.widen_towards_other_end()
+            validity.choose_padding()
+
+    def _choose_goals(self, count: Scalar) -> Scalar:
+        """Keep the first distinct candidates that have their margins, or else that do not touch.
+
+        Returns whether they have. A pair that is tight at the start may be so at them too.
+        """
+        validity, candidates, lanes = self._validity, self._exchange.candidates, jit.lane_count()
+        usable, some_level = jit.Array(WIDEST, INT), jit.Variable(False)
+        are_roomy = jit.Variable(True)
+        for second in jit.span(2):
+            are_roomy.value = second == 0
+            room = jit.choose(are_roomy.value, (1.0, GIVE), (0.0, 1.5 * TOUCHING))
+            for batch in jit.span((count + lanes - 1) // lanes):
+                first = batch * lanes
+                x = single(candidates[jit.minimum(first + jit.lane_index(), count - 1)])
+                level = jit.Variable(jit.varying(True))
+                with jit.when(validity.level.applies):
+                    level.value = validity.level.tilt_at(x) < 0.999 * validity.level.limit
+                some_level.value |= jit.any_lane(level.value)
+                verdict = validity.meets(x, Demand(*room, ends=(0, 0)))
+                usable.set_lanes(0, level.value & verdict.allowed)
+                for lane in jit.span(jit.minimum(lanes, count - first)):
+                    with jit.when((usable[lane] != 0) & (validity.end_count.value <= MAX_GOALS)):
+                        self._add_goal(first + lane)
+                jit.leave_if(validity.end_count.value > MAX_GOALS)
+            jit.leave_if(validity.end_count.value > 1)
+        with jit.when(validity.end_count.value == 1):
+            causes = int(PlanStatus.GOAL_COLLIDES), int(PlanStatus.NOT_LEVEL)
+            self._status.value = jit.select(some_level.value, *causes)
+        return are_roomy.value
+
+    def _add_goal(self, candidate: Scalar) -> None:
+        validity, distinct = self._validity, jit.Variable(True)
+        x = self._exchange.candidates[candidate]
+        for i in jit.span(validity.end_count.value - 1):
+            distinct.value &= norm(sub(x, validity.ends[i + 1])) > _DISTINCT
+        with jit.when(distinct.value):
+            (self._path.weights[validity.end_count.value],) = self._exchange.weights[candidate]
+            validity.add_end(x)
+
+    def _certify_knots(self) -> None:
+        """Prove each stretch in turn, with the tight pairs of its own two ends."""
+        exchange, validity, curve, survey = (
+            self._exchange,
+            self._validity,
+            self._curve,
+            self._survey,
+        )
+        knots, good = exchange.knots, jit.Variable(True)
+        curve.clear()
+        for i in jit.span(jit.cast(self._request.count, INT) - 1):
+            curve.add_between(knots[i], knots[i + 1])
+        for i in jit.span(jit.cast(self._request.stretches, INT)):
+            span = Span(*exchange.spans[i])
+            is_dictated = span.widening == math.inf
+            validity.clear_ends()
+            for end in jit.span(2):
+                validity.add_end(exchange.candidates[2 * i + end])
+                is_apart = survey.find_tight_pairs(end, is_dictated)
+                self._count.value += jit.select(is_apart, 0, MAX_TIGHT)
+            with jit.when(is_dictated):
+                survey.widen_along_curve(span.start, span.end)
+            with jit.when(logical_not(is_dictated)):
+                survey.widen_towards_other_end(*single([span.widening, span.easing]))
+            good.value = curve.is_certified_between(1, span.first, span.last)
+            jit.leave_if(logical_not(good.value))
+        for i in jit.span(validity.tight.count.value):
+            self._count.value += validity.tight.reach[i] < math.inf
+        with jit.when(good.value):
+            self._status.value = int(PlanStatus.SUCCESS)
+
+    def _plan(self) -> None:
+        """Go straight to a goal if that is allowed. Then search for as long as it may pay."""
+        validity, path, improver = self._validity, self._path, self._improver
+        for i in jit.span(validity.end_count.value - 1):
+            path.restart(2, i + 1)
+            validity.goal.value = i + 1
+            improver.begin(self._timed)
+            self._bounds[i + 1] = improver.cost.value
+            with jit.when(improver.cost.value < self._best.value):
+                ends = [single(validity.ends[end]) for end in (0, i + 1)]
+                with jit.when(self._trees.is_edge_allowed(*ends)):
+                    self._finish()
+        self._search()
+
+    def _search(self) -> None:
+        """After a failed proof the samples are closer, and after several every edge is proved.
+
+        Goals that lack their margins take turns: a way to one must not use what another allows.
+        """
+        request, trees, curve, improver = self._request, self._trees, self._curve, self._improver
+        done, failed, turn = jit.Variable(0), jit.Variable(0), jit.Variable(1)
+        in_turn, usual = self._in_turn.value, jit.cast(request.iterations, INT)
+        for _ in jit.span():
+            solved, is_first = self._best.value < math.inf, done.value == 0
+            goals = self._promising_goals(is_first & logical_not(in_turn))
+            enough = solved & (done.value >= jit.cast(self._effort.searches, INT))
+            until = jit.select(solved, request.improve_until, request.deadline)
+            jit.leave_if((goals == 0) | enough | (jit.clock() >= until))
+            brief = solved | (is_first & (self._validity.end_count.value > 2))
+            iterations = jit.select(brief, _FURTHER_ITERATIONS, usual)
+            iterations = jit.select(in_turn & logical_not(solved), usual // _TURNS, iterations)
+            turn.value = _next_goal(goals, turn.value)
+            self._validity.goal.value = jit.select(in_turn, turn.value, ANY_END)
+            goals = jit.select(in_turn, ((goals >> turn.value) & 1) << turn.value, goals)
+            found = trees.connect(goals, iterations, logical_not(solved), self._path)
+            done.value += 1
+            jit.leave_if(logical_not(found | brief | (in_turn & (done.value < _TURNS))))
+            turn.value += logical_not(found | solved)
+            with jit.when(found):
+                self._improve()
+                with jit.when(improver.cost.value < self._best.value):
+                    with jit.when(logical_not(self._finish())):
+                        failed.value += 1
+                        curve.spacing.value *= jit.select(curve.certify_every_edge.value, 1.0, 0.5)
+                        curve.certify_every_edge.value = failed.value >= _SAMPLED_ATTEMPTS
+
+    def _promising_goals(self, only_nearest: Scalar) -> Scalar:
+        """A bit for each goal that could be reached at less than the best cost."""
+        count = self._validity.end_count.value - 1
+        least, goals = jit.Variable(self._bounds[1]), jit.Variable(0)
+        for i in jit.span(count):
+            least.value = jit.minimum(least.value, self._bounds[i + 1])
+        gains = self._effort.motion_search_gain, self._effort.path_search_gain
+        for i in jit.span(count):
+            bound, weight = self._bounds[count - i], self._path.weights[count - i]
+            promising = bound + weight * jit.select(self._timed, *gains) < self._best.value
+            near = logical_not(only_nearest) | (bound < least.value + weight * _NEARLY)
+            goals.value = 2 * goals.value + (promising & near)
+        return 2 * goals.value
+
+    def _improve(self) -> None:
+        effort, improver = self._effort, self._improver
+        improver.begin(False)
+        improver.skip_corners(MAX_CORNERS)
+        with jit.when(self._timed):
+            improver.begin(True)
+            improver.skip_corners(2)
+        tries = jit.select(self._timed, effort.motion_moves, effort.path_moves)
+        improver.try_changes(tries, jit.select(self._timed, effort.motion_gain, effort.path_gain))
+
+    @jit.subroutine
+    def _finish(self) -> Scalar:
+        """Certify the path, and keep it if it is the best. Returns whether it is clear."""
+        path, exchange, certified = self._path, self._exchange, self._improver.certify()
+        with jit.when(certified & (self._improver.cost.value < self._best.value)):
+            version, self._best.value = path.latest.value, self._improver.cost.value
+            self._status.value, self._count.value = int(PlanStatus.SUCCESS), path.counts[version]
+            tight = self._validity.tight
+            for factor, column in zip(self._reach, (tight.widening, tight.easing)):
+                factor.value = tight.largest(column, path.goals[version])
+            for i in jit.span(self._count.value):
+                exchange.corners[i] = path.corner(version, i)
+            with jit.when(self._timed):
+                self._count.value = self._blends.write_knots(version, 0, self._count.value - 1)
+                for i in jit.span(self._count.value):
+                    exchange.knots[i] = self._blends.knots[i]
+        return certified
+
+
+def _next_goal(goals: Scalar, first: Scalar) -> Scalar:
+    """The lowest bit from `first` on that is set in `goals`, or else the lowest of all."""
+    goal = jit.Variable(first)
+    for _ in jit.span(MAX_GOALS + 1):
+        jit.leave_if(((goals >> goal.value) & 1) != 0)
+        goal.value = jit.select(goal.value < MAX_GOALS, goal.value + 1, 1)
+    return goal.value

@@ -1,0 +1,274 @@
+"""In a trace: RRT-Connect (Kuffner and LaValle, 2000), from the start to any of several goals.
+
+The trees take turns, unless one is much larger. A node that has met an obstacle draws only samples
+near it (dynamic domains: Yershova et al., 2005). An edge's samples are spread over the lanes, so
+that a blocked edge usually fails in its first batch.
+"""
+
+import math
+from collections.abc import Callable
+
+from glass_kernels import jit
+from glass_kernels.jit import FLOAT32, INT, Scalar, logical_not
+from glass_kernels.vectors import add, dot, norm, scale, sub
+
+from ...model.kinematics import Vector
+from ..limbs import Movable
+from .certify import Curve
+from .layout import MAX_CORNERS, MAX_NODES, WIDEST, PlannerSettings, Rng, double, single
+from .path import Polyline
+from .sliding import slid
+from .tight_pairs import Demand
+from .validity import GIVE, Validity, batches_for
+
+_FAR = 1e15  # the coordinates of the unused nodes that fill the last lanes of a tree
+_STRIDE = MAX_NODES + 3 * WIDEST  # between columns; not a power of 2, which would thrash the cache
+_ADAPTATION = 1e-4  # by which a node's domain grows with a success and shrinks with a failure
+_FIRST_WIDENING = 150  # iterations before a tight pair's reach first doubles, and then as they do
+_SLOW, _STUCK, _DRAGGING = 600, 1200, 2400  # iterations: see `Trees._widen`
+_LEAST_DOMAIN = 0.25  # of the first
+_LEVEL_STRIDE = 2.0  # times the root of the tilt's limit: a straight edge sags by its square
+
+
+class Trees:
+    """Tree 0 grows from the start, tree 1 from the goals. Node i of tree t is t · stride + i."""
+
+    def __init__(
+        self, validity: Validity, movable: Movable, curve: Curve, rng: Rng, effort: PlannerSettings
+    ) -> None:
+        self._validity, self._curve, self._rng, self._effort = validity, curve, rng, effort
+        self._space, self._movable = validity.space, movable
+        self._columns = jit.Array(2 * _STRIDE * self._space.n, FLOAT32)
+        self._parents = jit.Array(2 * _STRIDE, INT)  # a root has the negative of its end's index
+        self._domains = jit.Array(2 * _STRIDE, FLOAT32)
+        self._ends = jit.Array(2 * _STRIDE, INT)  # the index of the end at each node's root
+        self._sizes, self._roots = jit.Array(WIDEST, INT), jit.Variable(0)
+        self._longest = jit.minimum(effort.stride, _LEVEL_STRIDE * jit.sqrt(validity.level.limit))
+
+    def connect(
+        self, goals: Scalar, iterations: Scalar, may_widen: Scalar, path: Polyline
+    ) -> Scalar:
+        """Search for a way to the ends whose bits are set in `goals`. Returns whether `path` is.
+
+        It gives up after that many iterations, at the deadline, or when a tree is full. With
+        `may_widen`, the tight pairs that hold it back get the reach that its path needs.
+        """
+        validity, found = self._validity, jit.Variable(False)
+        self._plant(goals)
+        relax_at, tree = jit.Variable(jit.cast(self._effort.patience, INT)), jit.Variable(0)
+        widen_at = jit.Variable(_FIRST_WIDENING)
+        for i in jit.span(iterations):
+            full = jit.maximum(self._sizes[0], self._sizes[1]) >= MAX_NODES
+            jit.leave_if(full | validity.is_late())
+            with jit.when(i == relax_at.value):
+                relax_at.value = 2 * i
+                validity.strictness.value *= 0.5
+            with jit.when(may_widen & (i == widen_at.value)):
+                widen_at.value = 2 * i
+                self._widen(goals, i)
+            other = 1 - tree.value
+            tree.value = jit.select(
+                2 * self._sizes[other] < 3 * self._sizes[tree.value], other, 1 - other
+            )
+            new = self._explore(tree.value, self._sample(i))
+            with jit.when(new >= 0):
+                met = self._reach(1 - tree.value, self._point(new))
+                with jit.when(met >= 0):
+                    ends = jit.choose(tree.value == 0, (new, met), (met, new))
+                    found.value = self._trace_back(*ends, path)
+            jit.leave_if(found.value)
+        with jit.when(found.value):
+            validity.goal.value = path.goals[0]  # Its proof will not count other goals' pairs.
+        with jit.when(found.value & may_widen):
+            self._narrow(path)
+        return found.value
+
+    @jit.subroutine
+    def is_edge_allowed(self, a: Vector, b: Vector) -> Scalar:
+        """Of a straight edge whose first end is known to be."""
+        way, allowed, curve = sub(b, a), jit.Variable(True), self._curve
+        batches = batches_for(self._space.travel(way) / curve.spacing.value)
+        each = 1.0 / jit.cast(batches * jit.lane_count(), FLOAT32)
+        for batch in jit.span(batches):
+            share = jit.cast((jit.lane_index() + 1) * batches - batch, FLOAT32) * each
+            allowed.value = self._validity.are_allowed(add(a, scale(share, way)))
+            jit.leave_if(logical_not(allowed.value))
+        with jit.when(allowed.value & curve.certify_every_edge.value):
+            curve.clear()
+            curve.add_line(a, b)
+            allowed.value = curve.is_certified(self._validity.goal.value)
+        return allowed.value
+
+    def _plant(self, goals: Scalar) -> None:
+        for tree in (0, 1):
+            self._sizes[tree] = 0
+        for end in jit.span(self._validity.end_count.value):
+            with jit.when(_is_planted(end, goals)):
+                self._add(jit.minimum(end, 1), single(self._validity.ends[end]), -1 - end)
+        self._roots.value = self._sizes[1]
+
+    def _widen(self, goals: Scalar, iteration: Scalar) -> None:
+        """Double the reach of each tight pair that has its margin at no node of its end's tree.
+
+        If that goes on, the pair is eased too. One that has its margin nowhere is widened and eased
+        as soon as the search is slow. Once the search drags, all are widened.
+        """
+        tight = self._validity.tight
+        for i in jit.span(tight.count.value):
+            with jit.when(_is_planted(tight.end[i], goals)):
+                holds_back, can_leave = jit.Variable(iteration >= _SLOW), tight.reach[i] < math.inf
+                with jit.when(can_leave):
+                    holds_back.value = logical_not(self._has_left(i))
+                with jit.when(holds_back.value & (logical_not(can_leave) | (iteration >= _STUCK))):
+                    tight.ease(i, 2.0 * tight.easing[i])
+                times = jit.select(holds_back.value, 2.0, 1.0)
+                times *= jit.select(iteration >= _DRAGGING, 2.0, 1.0)
+                tight.widen(i, times * tight.widening[i])
+
+    def _has_left(self, row: Scalar) -> Scalar:
+        """Whether a tight pair has its margin at a node that has grown from its end."""
+        end, lanes, found = self._validity.tight.end[row], jit.lane_count(), jit.Variable(False)
+        tree = jit.minimum(end, 1)
+        for batch in jit.span((self._sizes[tree] + lanes - 1) // lanes):
+            back = batch * lanes + jit.lane_index()
+            node = tree * _STRIDE + jit.maximum(self._sizes[tree] - 1 - back, 0)
+            verdict = self._validity.meets(self._point(node), Demand(1.0, GIVE, only=row))
+            found.value = jit.any_lane(verdict.allowed & (self._ends[node] == end))
+            jit.leave_if(found.value)
+        return found.value
+
+    def _narrow(self, path: Polyline) -> None:
+        """Take back the easing and the widening that a path does not need."""
+        tight = self._validity.tight
+        self._halve(path, tight.easing, tight.ease)
+        self._halve(path, tight.widening, tight.widen)
+
+    def _halve(
+        self, path: Polyline, column: jit.Array, put: Callable[[Scalar, Scalar], None]
+    ) -> None:
+        """Halve each factor in a column of the tight pairs, while the path stays allowed."""
+        validity = self._validity
+        for i in jit.span(validity.tight.count.value):
+            with jit.when((validity.tight.end[i] != 0) & (validity.tight.end[i] != path.goals[0])):
+                put(i, 1.0)
+            for _ in jit.span():
+                before, allowed = column[i], jit.Variable(True)
+                jit.leave_if((before <= 1.0) | validity.is_late())
+                put(i, jit.maximum(0.5 * before, 1.0))
+                for k in jit.span(path.counts[0] - 1):
+                    corners = (single(path.corner(0, k + j)) for j in range(2))
+                    allowed.value = self.is_edge_allowed(*corners)
+                    jit.leave_if(logical_not(allowed.value))
+                with jit.when(logical_not(allowed.value)):
+                    put(i, before)
+                jit.leave_if(logical_not(allowed.value))
+
+    def _sample(self, iteration: Scalar) -> list[Scalar]:
+        """A random point. Early ones lie near the line to a goal, so that short ways come first.
+
+        A continuous joint gets a whole turn, beyond the span of the ends.
+        """
+        group, effort = self._space.group, self._effort
+        start, end = self._point(0), self._point(_STRIDE + self._rng.below(self._roots.value))
+        near = add(start, scale(self._rng.uniform(), sub(end, start)))
+        q = group.configuration(start, group.model.qpos0.tolist())
+        x = group.positions(group.sample(q, self._rng.bits(), self._space.size))
+        for i, r in enumerate(group.ranges):
+            if r.width == math.inf:
+                x[i] = r.clip(x[i] + near[i] - (0.0 if r.continuous else start[i]))
+        spread = effort.first_spread + jit.cast(iteration, FLOAT32) / effort.spreading
+        return self._movable.clip(add(near, scale(jit.minimum(spread, 1.0), sub(x, near))))
+
+    def _explore(self, tree: Scalar, target: Vector) -> Scalar:
+        """Grow a tree from its node nearest to a random point. Returns the new node, or -1."""
+        new = jit.Variable(-1)
+        near, distance = self._nearest(tree, target)
+        domain = self._domains[near]
+        with jit.when(distance < domain):
+            aim = [jit.Variable(x) for x in target]
+            with jit.when(self._rng.uniform() < self._effort.sliding):
+                at = self._space.kinematics(self._point(near), self._validity.q0)
+                for variable, x in zip(aim, slid(self._space, self._movable, at, self._rng)):
+                    variable.value = x
+            new.value = self._extend(tree, near, [x.value for x in aim])
+            first = self._effort.domain * self._space.width
+            shrunk = jit.clip(domain * (1.0 - _ADAPTATION), _LEAST_DOMAIN * first, first)
+            self._domains[near] = jit.select(new.value < 0, shrunk, domain * (1.0 + _ADAPTATION))
+        return new.value
+
+    def _reach(self, tree: Scalar, target: Vector) -> Scalar:
+        """Grow a tree to a point. Returns its node there, or -1 if it was stopped."""
+        node, left = (jit.Variable(x) for x in self._nearest(tree, target))
+        for _ in jit.span():
+            node.value = self._extend(tree, node.value, target)
+            jit.leave_if((node.value < 0) | (left.value <= self._longest))
+            before, left.value = left.value, norm(sub(target, self._point(node.value)))
+            stalled = (left.value > before - 0.1 * self._longest) | (self._sizes[tree] >= MAX_NODES)
+            node.value = jit.select(stalled, -1, node.value)
+            jit.leave_if(stalled)
+        return node.value
+
+    @jit.subroutine
+    def _extend(self, tree: Scalar, node: Scalar, target: Vector) -> Scalar:
+        """Add an edge from a node, of at most one stride towards a point. Returns its end or -1."""
+        a, new = self._point(node), jit.Variable(-1)
+        way = sub(target, a)
+        length = norm(way)
+        b = jit.choose(length > self._longest, add(a, scale(self._longest / length, way)), target)
+        b = self._validity.level.project(list(b))
+        with jit.when(self.is_edge_allowed(a, b)):
+            new.value = self._add(tree, b, node)
+        return new.value
+
+    @jit.subroutine
+    def _add(self, tree: Scalar, x: Vector, parent: Scalar) -> Scalar:
+        size = self._sizes[tree]
+        node = tree * _STRIDE + size
+        for i, value in enumerate(x):
+            with jit.when((size & (WIDEST - 1)) == 0):
+                for k in jit.span(WIDEST):
+                    self._columns[2 * _STRIDE * i + node + k] = _FAR
+            self._columns[2 * _STRIDE * i + node] = value
+        self._parents[node], self._domains[node], self._sizes[tree] = parent, math.inf, size + 1
+        self._ends[node] = jit.select(parent < 0, -1 - parent, self._ends[jit.maximum(parent, 0)])
+        return node
+
+    def _point(self, node: Scalar) -> list[Scalar]:
+        return [self._columns[2 * _STRIDE * i + node] for i in range(self._space.n)]
+
+    @jit.subroutine
+    def _nearest(self, tree: Scalar, x: Vector) -> tuple[Scalar, Scalar]:
+        """A tree's node that is nearest to a point, and its distance."""
+        lanes = jit.lane_count()
+        least, best = jit.Variable(jit.varying(math.inf)), jit.Variable(jit.varying(0))
+        for batch in jit.span((self._sizes[tree] + lanes - 1) // lanes):
+            first = tree * _STRIDE + batch * lanes
+            way = [self._columns.lanes(2 * _STRIDE * i + first) - at for i, at in enumerate(x)]
+            squared = dot(way, way)
+            best.value = jit.select(squared < least.value, first, best.value)
+            least.value = jit.minimum(squared, least.value)
+        nearest = jit.lane_minimum(least.value)
+        node = jit.select(least.value == nearest, best.value + jit.lane_index(), 2 * _STRIDE)
+        return jit.lane_minimum(node), jit.sqrt(nearest)
+
+    def _trace_back(self, from_start: Scalar, from_goal: Scalar, path: Polyline) -> Scalar:
+        """Write the path through two nodes at the same point. Returns whether it fits."""
+        depth, node = jit.Variable(0), jit.Variable(from_start)
+        for _ in jit.span():
+            node.value = self._parents[node.value]
+            jit.leave_if(node.value < 0)
+            depth.value += 1
+        last = jit.Variable(0)
+        for side in jit.span(2):
+            node.value = jit.select(side == 0, from_start, from_goal)
+            for i in jit.span(MAX_CORNERS):
+                last.value = depth.value + jit.select(side == 0, -i, i)
+                path.put(0, last.value, double(self._point(node.value)))
+                node.value = self._parents[node.value]
+                jit.leave_if(node.value < 0)
+        path.restart(last.value + 1, -1 - node.value)
+        return last.value < MAX_CORNERS // 2
+
+
+def _is_planted(end: Scalar, goals: Scalar) -> Scalar:
+    return (end == 0) | (((goals >> end) & 1) != 0)

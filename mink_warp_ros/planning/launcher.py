@@ -1,0 +1,226 @@
+"""Runs the planning kernel. Each call borrows a workspace, so calls may overlap."""
+
+import math
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glass_kernels import jit
+
+from ..collision import CollisionScene
+from ..collision.snapshot.schema import CHECK
+from ..runtime.cancel import present_abort, run_interruptibly
+from ..runtime.kernels import traced
+from ..trajectory import Trajectory
+from .kernel.layout import Exchange, Mode, PlannerSettings, Report, Request, Span, Workspace
+from .kernel.pipeline import Pipeline
+from .mounting_plane import Mounting
+from .result import PlanStatus
+from .space import Space
+from .stretches import USUAL, Batch, Proof, Reach, Stretch, batches, stretches_of
+
+_STATUSES = list(PlanStatus)
+_IMPROVE_UNTIL, _DEADLINE = map(Request._fields.index, ("improve_until", "deadline"))
+
+
+class Conditions(NamedTuple):
+    """What all launches for one call share. Times are those of `time.monotonic`."""
+
+    q0: np.ndarray
+    upright: np.ndarray  # the configuration from which the tools' tilt is measured
+    up: Sequence[float]  # a unit vector in the world, likewise
+    held: np.ndarray  # (n,): flags for the joints that stay as they are in q0
+    offsets: np.ndarray  # (frames, 12): each tool's rotation matrix and position in its frame
+    limits: np.ndarray  # (3, n): velocity, acceleration and jerk
+    level: float  # as in `Request`
+    seed: int
+    improve_until: float
+    deadline: float
+    listen: float = math.inf  # from when launches listen for Ctrl-C
+    share: float = 1.0  # as in `Request`
+    searches: float = math.inf  # how many may find no way before the move is given up
+
+
+class Found(NamedTuple):
+    """The outcome of a search."""
+
+    status: PlanStatus
+    rows: np.ndarray  # corners, or the rows of knots
+    reach: Reach
+
+
+class Engine:
+    """The kernel of one space and scene. It is compiled when it is first needed."""
+
+    def __init__(self, space: Space, scene: CollisionScene | None) -> None:
+        self.space, self.scene, self.effort = space, scene, PlannerSettings()
+        self._exchange = Exchange(space.nq, space.n)
+        self.mounting = Mounting(self)
+        self._kernel: jit.Kernel | None = None
+        self._idle: list[Workspace] = []
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.space, self.scene), {"effort": self.effort}
+
+    def compile(self) -> None:
+        """Compile the kernel, and the one that names a pair that collides, unless that is done."""
+        if self._kernel:
+            return
+        with self._lock:
+            if not self._kernel:
+                space, scene = self.space, self.scene
+                kernel = traced(lambda: Pipeline(space, scene, self._exchange).run(), "the planner")
+                self._idle.append(Workspace(kernel, self._exchange))
+                if scene:
+                    self.nearest_pair(space.group.model.qpos0)
+                self._kernel = kernel
+
+    def nearest_pair(self, q: np.ndarray) -> tuple[float, str]:
+        """Of the pairs that the group moves: the least distance, and that pair's names."""
+        assert self.scene
+        joints = [joint.id for joint in self.space.group.joints]
+        distance, a, b = self.scene.nearest(q, stretched=True, joints=joints)
+        return distance, f"{a!r} and {b!r}"
+
+    def cause_at(self, conditions: Conditions, x: np.ndarray, pair: str = "") -> str:
+        """Why a point at which a proof failed is not allowed. `pair` is the one that it names."""
+        if self.is_late(conditions.deadline):
+            return "the timeout passed"
+        q = self.space.configurations(x[None], conditions.q0)[0]
+        tilt = self.space.tilt(q, conditions.upright, conditions.up)
+        if tilt > 0.99 * conditions.level or not self.scene:
+            return "the tool tilts by more than keep_level"
+        distance, nearest = self.nearest_pair(q)
+        if distance <= 0.0:
+            return f"{nearest} collide"
+        return f"{pair or nearest} collide, or come within the margin"
+
+    def is_late(self, limit: float) -> bool:
+        """Whether a time of `Conditions` has passed. After an `Abort`, all have."""
+        abort = present_abort()
+        return time.monotonic() >= limit or bool(abort and abort.is_set)
+
+    def plan(
+        self,
+        conditions: Conditions,
+        order: Mode,
+        candidates: np.ndarray,
+        iterations: int,
+        weights: np.ndarray | float = 1.0,
+    ) -> Found:
+        """Search from q0 to one of (k, n) candidates.
+
+        Motions are compared by their durations, each times the weight of its candidate.
+        """
+        memory, turns = self._borrow(conditions, order, len(candidates), iterations)
+        memory.candidates[: len(candidates)] = candidates - turns
+        memory.weights[: len(candidates), 0] = weights
+        self._launch(memory, conditions)
+        status, count, widening, easing, *_ = memory.report[0].tolist()
+        found = (memory.corners if order is Mode.PATH else memory.knots)[: int(count)].copy()
+        self._idle.append(memory)
+        if self.space.has_continuous:
+            first = int(order is Mode.MOTION)
+            found[:, first : first + self.space.n] += turns
+        return Found(_STATUSES[int(status)], found, Reach(widening, easing))
+
+    def prove(
+        self,
+        conditions: Conditions,
+        motion: Trajectory,
+        stretches: Sequence[Stretch] | None = None,
+        between: Sequence[float] = (-math.inf, math.inf),
+    ) -> Proof:
+        """Certify a motion's cubic pieces between two times, in order, until the deadline.
+
+        By default its stretches are its own: see `stretches_of`.
+        """
+        stretches, times = stretches or stretches_of(motion), motion.times
+        rows = np.column_stack([times, motion.knots.reshape(len(times), -1)])
+        if len(rows) == 1:  # It stands still, for a piece of any length.
+            rows = rows.repeat(2, axis=0)
+            rows[1, 0], rows[:, 1 + self.space.n :] = rows[0, 0] + 1.0, 0.0
+            between = -math.inf, math.inf
+        with self.scene.frozen() if self.scene else nullcontext():
+            for batch in batches(rows[:, 0], stretches, between):
+                report = self._certify(conditions, rows, batch)
+                if report.status != PlanStatus.SUCCESS:
+                    place = batch.knots.start + report.stopped
+                    until = float(np.interp(place, np.arange(len(times)), times))
+                    if report.ran_out:
+                        return Proof(None, until)
+                    return Proof(False, until, self._name(int(report.check), int(report.other)))
+        return Proof(True, min(between[1], float(times[-1])))
+
+    def crowding(self, conditions: Conditions, ends: np.ndarray) -> int:
+        """How many pairs are inside their margins at (2, n) points, and could be outside them.
+
+        A collision counts as many, and the mounting plane as an obstacle while it applies.
+        """
+        batch = Batch(slice(0, 1), [Span(0.0, 0.0, 0.0, 0.0, *USUAL)], [ends])
+        rows, world = np.zeros((1, 1 + 3 * self.space.n)), self.mounting.world()
+        with self.scene.as_in(world) if self.scene and world else nullcontext():
+            return int(self._certify(conditions, rows, batch).count)
+
+    def _certify(self, conditions: Conditions, rows: np.ndarray, batch: Batch) -> Report:
+        rows, count = rows[batch.knots], len(batch.spans)
+        memory, turns = self._borrow(conditions, Mode.CERTIFY, len(rows), 0, count)
+        memory.candidates[: 2 * count] = np.concatenate(batch.ends) - turns
+        memory.spans[:count], memory.knots[: len(rows)] = batch.spans, rows
+        memory.knots[: len(rows), 1 : 1 + self.space.n] -= turns
+        self._launch(memory, conditions)
+        report = Report(*memory.report[0].tolist())
+        self._idle.append(memory)
+        return report
+
+    def _name(self, check: int, other: int) -> str:
+        if not self.scene or check < 0:
+            return ""
+        world = self.scene.snapshot
+        a, b = world.names(int(CHECK.read(world.packed.checks, "mover")[check]), other)
+        return f"{a!r} and {b!r}"
+
+    def _launch(self, memory: Workspace, conditions: Conditions) -> None:
+        """Most launches are too short to be worth the second thread that Ctrl-C needs.
+
+        So one that begins early is tried without, and repeated if it has not ended by `listen`.
+        """
+        request = memory.request[0]
+        if not (present_abort() or self.is_late(conditions.listen)):
+            request[_DEADLINE] = min(conditions.deadline, conditions.listen)
+            memory.program.run()
+            if not self.is_late(conditions.listen):
+                return
+            request[_DEADLINE] = conditions.deadline
+        run_interruptibly(
+            memory.program.run, lambda: request.put([_IMPROVE_UNTIL, _DEADLINE], -math.inf)
+        )
+
+    def _borrow(
+        self, conditions: Conditions, order: Mode, count: int, iterations: int, stretches: int = 0
+    ) -> tuple[Workspace, np.ndarray | float]:
+        """A workspace with the request in it, and what is to be subtracted from all points."""
+        assert self._kernel
+        try:
+            memory = self._idle.pop()
+        except IndexError:
+            memory = Workspace(self._kernel, self._exchange)
+        seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31
+        times = conditions.improve_until, conditions.deadline
+        memory.request[0] = Request(
+            order, seed, count, iterations, conditions.level, *times, conditions.share, stretches
+        )
+        memory.q0[0], memory.q0[1] = conditions.q0, conditions.upright
+        memory.effort[0], memory.limits[:] = self.effort, conditions.limits
+        memory.up[0], memory.held[0] = conditions.up, conditions.held
+        turns = 0.0
+        if self.space.has_continuous:  # Whole turns are taken out, which float32 would round.
+            x0 = conditions.q0[self.space.entries]
+            turns = math.tau * np.trunc(x0 / math.tau) * self.space.continuous
+            memory.q0[:, self.space.entries] -= turns
+        return memory, turns

@@ -1,0 +1,170 @@
+"""While a scene has no obstacles, moves stay above the robot's mounting plane where they can.
+
+The plane is an obstacle in a private copy of the scene's world. So no kernel knows of it, and no
+other query sees it.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+import mujoco
+import numpy as np
+
+from ..collision.geometry import solid
+from ..collision.robot.model import Robot
+from ..collision.snapshot.items import Item
+from ..collision.snapshot.snapshot import Snapshot
+from ..model.joints import HINGE, SLIDE, Joint
+from .result import NotPlanned
+
+if TYPE_CHECKING:
+    from .launcher import Conditions, Engine
+
+Plan = TypeVar("Plan")
+
+_MARGIN = 0.01  # metres that links keep from the plane, unless the scene's margin is less
+_SHARE = 1 / 3  # of the time that is left, for a try above the plane
+_SEARCHES = 3  # the most for that try, so that a long timeout is not waited out
+_STEP = 1e-3  # metres; a plane is lowered by whole steps
+_ALONG = 0.7  # the cosine above which a base points along its first hinge
+_ALIGNED = 1e-3  # rad; leaves room for a right angle that a file gives as 1.571
+_HALF_SPACE = solid(is_plane=True)
+
+
+class Plane(NamedTuple):
+    """The mounting plane of one arm, and the bodies whose height above it can change."""
+
+    point: np.ndarray
+    normal: np.ndarray
+    bodies: frozenset[int]
+
+
+class Mounting:
+    """The mounting planes of a planner's arms. A model that has a floor of its own needs none."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self.planes = engine, list[Plane]()
+        self._last: tuple[Snapshot, Snapshot] | None = None  # a world, and the same with the planes
+        if engine.scene:
+            robot = engine.scene.snapshot.robot
+            chains = [robot.joints.above(tool.body) for tool in engine.space.tools]
+            roots = dict.fromkeys(chain[-1] for chain in chains if chain and not robot.planes)
+            self.planes = [_plane_under(robot, root) for root in roots]
+
+    def world(self) -> Snapshot | None:
+        """The scene's present world with the planes in it, or None if it has obstacles."""
+        scene, last = self._engine.scene, self._last
+        if not (scene and self.planes) or _has_obstacles(world := scene.snapshot):
+            return None
+        if last is None or last[0] is not world:
+            last = self._last = world, self._with_planes(world, 0.0)
+        return last[1]
+
+    def prefer(
+        self,
+        conditions: Conditions,
+        plan: Callable[[Conditions], Plan],
+        goal_of: Callable[[Plan], np.ndarray],
+    ) -> tuple[Plan, str]:
+        """Returns `plan(conditions)`, made above the planes if that succeeds in part of the time.
+
+        If an end is below a plane, the move goes no deeper than that where it can. `goal_of` gives
+        the point at which a plan ends. The scene must be frozen. The text is a clause for the
+        result's message if the plan was made with no plane, and otherwise empty.
+        """
+        scene, above = self._engine.scene, self.world()
+        if not (scene and above):
+            return plan(conditions), ""
+        with suppress(NotPlanned), scene.as_in(above):
+            return plan(_briefly(conditions)), ""
+        found = plan(conditions)
+        with scene.as_in(above):
+            depth = self._depth(conditions.q0, goal_of(found))
+        if depth > 0.0 and not self._engine.is_late(conditions.improve_until):
+            lowered = self._with_planes(scene.snapshot, depth + min(_MARGIN, scene.margin))
+            with suppress(NotPlanned), scene.as_in(lowered):
+                return plan(_briefly(conditions)), ""
+        return found, "it may pass below the mounting plane"
+
+    def _depth(self, q0: np.ndarray, goal: np.ndarray) -> float:
+        """Whole steps by which the planes must be lowered for both ends to be clear of them."""
+        space, scene = self._engine.space, self._engine.scene
+        assert scene
+        joints = [joint.id for joint in space.group.joints]
+        ends = q0, space.configurations(goal[None], q0)[0]
+        least = min(scene.nearest(q, joints=joints)[0] for q in ends)
+        return _STEP * math.ceil(0.1 - least / _STEP) if least < _STEP else 0.0
+
+    def _with_planes(self, world: Snapshot, depth: float) -> Snapshot:
+        items, rules, margins = dict(world.items), dict(world.rules), dict(world.pair_margins)
+        row, margin = _row(world), min(_MARGIN, float(world.margin[0]))
+        holds = {name: item.holds[item.entry(row)] for name, item in items.items()}
+        bodies: dict[str | int, int] = {part.body: part.body for part in world.robot.parts}
+        bodies |= {name: hold.frame.body for name, hold in holds.items() if hold}
+        for i, plane in enumerate(self.planes):
+            name, pose = f"\0mounting plane {i}", np.zeros((1, 7))
+            mujoco.mju_quatZ2Vec(pose[0, :4], plane.normal)
+            pose[0, 4:] = plane.point - depth * plane.normal
+            items[name] = Item("plane", (), _HALF_SPACE, pose)
+            for owner, body in bodies.items():
+                if body not in plane.bodies:
+                    rules[frozenset((name, owner))] = (True,)
+                elif margin < world.margin[0]:
+                    margins[frozenset((name, owner))] = (margin,)
+        whole = replace(world, items=items, rules=rules, pair_margins=margins, view=None)
+        return whole.seen_from(row)
+
+
+def _row(world: Snapshot) -> int:
+    """The row of a batch that a planner sees."""
+    return world.view[1] if world.view else 0
+
+
+def _has_obstacles(world: Snapshot) -> bool:
+    """What a link holds is no obstacle, and nor is a cloud with no points."""
+    row = _row(world)
+    return any(item.geometry and not item.holds[item.entry(row)] for item in world.items.values())
+
+
+def _briefly(conditions: Conditions) -> Conditions:
+    now = time.monotonic()
+    improve_until, deadline = (
+        now + _SHARE * (end - now) for end in (conditions.improve_until, conditions.deadline)
+    )
+    return conditions._replace(improve_until=improve_until, deadline=deadline, searches=_SEARCHES)
+
+
+def _plane_under(robot: Robot, root: Joint) -> Plane:
+    """The xy plane of the link that carries an arm's first joint.
+
+    If that is a hinge which lies off the link's origin along its own axis, that direction is up
+    instead: some CAD exports have y up.
+    """
+    rest, base = robot.chains.rest, robot.model.body_parentid[root.body]
+    point, normal = rest.xpos[base].copy(), rest.xmat[base, 2::3].copy()
+    offset = rest.xanchor[root.id] - point
+    height = float(offset @ rest.xaxis[root.id])
+    if root.type == HINGE and abs(height) > _ALONG * np.linalg.norm(offset) > 0.0:
+        normal = math.copysign(1.0, height) * rest.xaxis[root.id]
+    return Plane(point, normal, frozenset(_lifted_bodies(robot, root, normal)))
+
+
+def _lifted_bodies(robot: Robot, root: Joint, normal: np.ndarray) -> Iterator[int]:
+    """The bodies that `root` moves, except those that only turn on the plane or slide along it."""
+
+    def keeps_height(joint: Joint) -> bool:
+        axis = robot.chains.rest.xaxis[joint.id]
+        if joint.type == HINGE:
+            return bool(np.linalg.norm(np.cross(axis, normal)) < _ALIGNED)
+        return joint.type == SLIDE and abs(axis @ normal) < _ALIGNED
+
+    for body in range(robot.model.nbody):
+        joints = robot.joints.above(body)
+        if root in joints and not all(map(keeps_height, joints)):
+            yield body

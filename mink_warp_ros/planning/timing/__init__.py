@@ -1,0 +1,1 @@
+"""Timing of point-to-point moves, from rest or from a start in motion."""

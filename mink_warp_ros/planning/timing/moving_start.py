@@ -1,0 +1,156 @@
+"""A start in motion: brake to rest, plan from there, and overlap the two as far as is allowed.
+
+Accelerations add where the motions overlap. If the new motion goes the same way, its start cancels
+the braking and the robot hardly slows; if it goes back, it has to wait.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import product
+
+import numpy as np
+
+from ...trajectory import Trajectory
+from ..kernel.blend_timing import TICK
+from ..launcher import Conditions, Engine
+from ..result import NotPlanned, PlanStatus
+from ..stretches import ANYWHERE, USUAL, Planned, Stretch, stretches_of
+from .limits import INSIDE, extremes, integrated
+
+_EASES = np.geomspace(1.0, 1e-3, 200)[:, None]  # shares of a joint's limits that it may brake with
+_DELAYS = 12
+_LEAST_SHARE = 0.15  # of a joint's acceleration limit, for a gentler motion
+_SLOWER = 1.15  # times as long as stopping first, which not stopping may take
+_ROUNDING = 1.0 + 1e-9
+
+
+def brake(
+    engine: Engine, conditions: Conditions, state: np.ndarray, most: np.ndarray
+) -> Trajectory:
+    """A certified stop from (3, n) positions, velocities and accelerations.
+
+    It keeps the request's scaled limits of acceleration and jerk if it can, and `most` in any case.
+    Only if no stop keeps the margins may it end inside one.
+    """
+    names = engine.space.group.names
+    for kind, values, limits in zip(("velocity", "acceleration"), abs(state[1:]), most):
+        for i in np.flatnonzero(values > limits * _ROUNDING):
+            message = f"the {kind} of joint {names[i]!r} is {values[i]:g}, over its {limits[i]:g}"
+            raise NotPlanned(PlanStatus.OUT_OF_RANGE, message)
+    scaled = np.vstack([most[:1], conditions.limits[1:] / INSIDE])
+    choices = [scaled, most] if (scaled * _ROUNDING < most).any() else [most]
+    for (end, reach), limits in product([(0, USUAL), (-1, ANYWHERE)], choices):
+        for stop in _stops(state, limits):
+            if cause := _broken_limit(engine, stop, most, stop.knots[0, 0]):
+                continue
+            stretch = Stretch(stop.duration, stop.knots[[0, end], 0], reach)
+            proof = engine.prove(conditions, stop, [stretch])
+            if proof.clear:
+                return Planned(stop.times, stop.knots, (stretch,))
+            if proof.clear is None:  # An unfinished proof says nothing of the stop.
+                raise NotPlanned(PlanStatus.NO_WAY_FOUND, "no way was found within the timeout")
+            cause = engine.cause_at(conditions, stop.at(proof.until)[0][0], proof.pair)
+    raise NotPlanned(PlanStatus.CANNOT_STOP, f"the robot cannot stop in time: {cause}")
+
+
+def onwards(
+    engine: Engine,
+    conditions: Conditions,
+    stop: Trajectory,
+    plan: Callable[[np.ndarray], Trajectory],
+) -> Trajectory:
+    """The stop, and then what `plan(limits)` gives from its end, overlapped if that can be done.
+
+    A joint that turns back cannot both brake and start at its limit. If that is what prevents an
+    overlap, a gentler motion is tried, so that the other joints need not stop.
+    """
+    motion, limits = plan(conditions.limits), conditions.limits
+    if both := _overlapped(engine, conditions, stop, motion):
+        return both
+    ticks, braking = round(stop.duration / TICK), extremes(stop)[2][1]
+    turns = stop.knots[0, 1] * motion.at(stop.duration / 2)[1][0] < 0.0
+    gentler = limits * [[1.0], [1.0], [0.5]]
+    gentler[1] = np.maximum(limits[1] - braking * turns, _LEAST_SHARE * limits[1])
+    if turns.any() and not engine.is_late(conditions.improve_until):
+        with suppress(NotPlanned):
+            both = _overlapped(engine, conditions, stop, plan(gentler))
+    worthwhile = both and both.duration <= _SLOWER * (stop.duration + motion.duration)
+    if both and worthwhile:
+        return both
+    both = summed(stop, motion, ticks)
+    return Planned(both.times, both.knots, stretches_of(stop) + stretches_of(motion, stop.duration))
+
+
+def _overlapped(
+    engine: Engine, conditions: Conditions, stop: Trajectory, motion: Trajectory
+) -> Trajectory | None:
+    """With the motion begun as early as limits and obstacles allow."""
+    most = np.maximum(conditions.limits / INSIDE, extremes(stop)[2])
+    ends, ticks = np.array([stop.knots[0, 0], motion.knots[-1, 0]]), round(stop.duration / TICK)
+    reach = stretches_of(motion)[0].reach
+    for delay in sorted({ticks * i // _DELAYS for i in range(_DELAYS)}):
+        both = Planned.between_own_ends(summed(stop, motion, delay), reach)
+        unfit = _broken_limit(engine, both, most, ends) or engine.is_late(conditions.improve_until)
+        if not unfit and engine.prove(conditions, both).clear:
+            return both
+    return None
+
+
+def summed(first: Trajectory, second: Trajectory, delay: int) -> Trajectory:
+    """`first`, plus the displacement of `second`, begun that many ticks later at first's end."""
+    own = [np.rint(motion.times / TICK) for motion in (first, second)]
+    ticks = np.union1d(own[0], own[1] + delay)
+    knots = np.stack(first.at(TICK * ticks), axis=1)
+    knots[:, 0] -= second.knots[0, 0]
+    knots += np.stack(second.at(TICK * (ticks - delay)), axis=1)
+    knots[0], knots[-1] = first.knots[0], second.knots[-1]
+    return Trajectory(TICK * ticks, knots)
+
+
+def _broken_limit(engine: Engine, motion: Trajectory, most: np.ndarray, ends: np.ndarray) -> str:
+    """Which limit a motion passes, if any. A range counts as wide enough to hold `ends`."""
+    space, (lowest, highest, rates) = engine.space, extremes(motion)
+    ends = np.atleast_2d(ends)
+    lower, upper = np.minimum(space.lower, ends.min(0)), np.maximum(space.upper, ends.max(0))
+    broken = [(lowest < lower - 1e-12) | (highest > upper + 1e-12), *(rates > most * _ROUNDING)]
+    for kind, joints in zip(("position", "velocity", "acceleration", "jerk"), broken):
+        if joints.any():
+            return f"joint {space.group.names[joints.argmax()]!r} would pass its {kind} limit"
+    return ""
+
+
+def _stops(state: np.ndarray, most: np.ndarray) -> Iterator[Trajectory]:
+    """First one in which all joints stop together, then one in which each stops when it can."""
+    _, v, a = state
+    room = np.maximum(most[0] * INSIDE - np.sign(a) * v, 1e-12)
+    needed = np.minimum(a * a / (2.0 * room), most[2])  # the jerk that keeps the velocity limit
+    jerk = np.maximum(_EASES * INSIDE * most[2], needed)
+    most_acceleration = np.maximum(_EASES * INSIDE * most[1], abs(a))
+
+    sign = -np.where(v + a * abs(a) / (2.0 * jerk) < 0.0, -1.0, 1.0)
+    change, start = -sign * v, sign * a
+    peak = np.minimum(np.sqrt(np.maximum(jerk * change + 0.5 * a * a, 0.0)), most_acceleration)
+    hold = (change - (peak * peak - 0.5 * a * a) / jerk) / np.maximum(peak, 1e-300)
+    kinks = np.cumsum(np.maximum([(peak - start) / jerk, hold * (peak > 0), peak / jerk], 0.0), 0)
+
+    joints = np.arange(len(v))
+    in_time = kinks[2] <= kinks[2, 0].max()
+    gentlest = len(_EASES) - 1 - in_time[::-1].argmax(axis=0)
+    for ease in (gentlest, 0 * gentlest):
+        yield _on_ticks(state, kinks[:, ease, joints], (sign * peak)[ease, joints])
+
+
+def _on_ticks(state: np.ndarray, kinks: np.ndarray, peak: np.ndarray) -> Trajectory:
+    """The motion whose accelerations go to `peak`, stay and go to 0, with knots on whole ticks.
+
+    Rounding the kinks leaves a little velocity, which two more ticks take out.
+    """
+    last = np.ceil(kinks.max() / TICK)
+    around = np.concatenate([np.floor(kinks / TICK), np.ceil(kinks / TICK)], axis=None)
+    times = TICK * np.union1d(around, [0.0, last + 1, last + 2])
+    a = np.column_stack(
+        [np.interp(times, [0.0, *t], [a0, p, p, 0.0]) for t, a0, p in zip(kinks.T, state[2], peak)]
+    )
+    a[0], span = state[2], np.diff(times)[:, None]
+    a[-2] -= (state[1] + (0.5 * span * (a[:-1] + a[1:])).sum(axis=0)) / TICK
+    return integrated(times, state[0], state[1], a)

@@ -1,0 +1,54 @@
+"""A move in which each joint has its own S-curve, and all end together.
+
+On a straight line the joints share one profile. If one limits its velocity and another its
+acceleration, that takes longer than either needs.
+
+A joint's velocity is its way times the convolution of three boxes, `run`, `push` and `ramp` long.
+It peaks at way / run, its acceleration at that over `push`, and its jerk at that over `ramp`.
+"""
+
+import math
+
+import numpy as np
+
+from ...trajectory import Trajectory
+from ..kernel.blend_timing import TICK
+from ..launcher import Conditions, Engine
+from .limits import integrated
+
+_WORTHWHILE = 0.98  # of the straight move's duration
+_STRAIGHT_KNOTS = 8  # the most that a move without corners has
+
+
+def quickened(engine: Engine, conditions: Conditions, motion: Trajectory) -> Trajectory:
+    """In place of a straight move from rest, separate S-curves if they are quicker and allowed."""
+    if not 1 < len(motion.times) <= _STRAIGHT_KNOTS:
+        return motion
+    start, goal = motion.knots[0, 0], motion.knots[-1, 0]
+    joints = list(zip(abs(goal - start).tolist(), *conditions.limits.tolist()))
+    slowest = max(joints, key=lambda joint: joint[0] / joint[1])  # It usually settles the matter.
+    most = _WORTHWHILE * motion.duration / TICK
+    if any(sum(_boxes(*joint)) > most for joint in (slowest, *joints)):
+        return motion
+    boxes = [_boxes(*joint) for joint in joints]
+    total = max(map(sum, boxes))
+    _, push, ramp = np.array(boxes).T
+    run, rising = total - push - ramp, np.array([0 * ramp, ramp, push, push + ramp])
+    kinks, peaks = np.vstack([rising, run + rising]), (goal - start) / (run * push * TICK**2)
+    ticks = np.unique(kinks)
+    shapes = np.column_stack([np.interp(ticks, own, [0, 1, 1, 0, 0, -1, -1, 0]) for own in kinks.T])
+    curves = integrated(TICK * ticks, start, 0.0 * start, shapes * peaks)
+    curves.knots[-1, 0] = goal
+    return curves if engine.prove(conditions, curves).clear else motion
+
+
+def _boxes(way: float, velocity: float, acceleration: float, jerk: float) -> tuple[int, int, int]:
+    """The run, push and ramp of one joint's quickest move, in ticks."""
+    run, push, ramp = way / velocity, velocity / acceleration, acceleration / jerk
+    if push < ramp:  # It never reaches the limit of acceleration.
+        push = ramp = math.sqrt(velocity / jerk)
+    if run < push + ramp:  # Nor that of velocity.
+        ramp = min(acceleration / jerk, math.cbrt(0.5 * way / jerk))
+        push = max(0.5 * (math.sqrt(ramp * ramp + 4.0 * way / acceleration) - ramp), ramp)
+    push, ramp = math.ceil(push / TICK) or 1, math.ceil(ramp / TICK) or 1
+    return max(math.ceil(run / TICK), push + ramp), push, ramp
