@@ -6,7 +6,6 @@ for the caller's own Warp kernel. Start with docs/glass-conventions.md.
 """
 
 from .angles import angle_diff, angle_lerp, angle_wrap, clamp_unit
-from .batch import batched
 from .constraints import (
     al_hinge_value,
     al_interval_grad_hess,
@@ -36,8 +35,8 @@ from .geometry import (
     sphere_sphere_dist,
     transform_sphere,
 )
-from .pose_errors import log_cosh, log_cosh_grad, pose_error, quat_angle, quat_error
-from .quaternion import (
+from .lie.pose_errors import log_cosh, log_cosh_grad, pose_error, quat_angle, quat_error
+from .lie.quaternion import (
     quat_conj,
     quat_exp,
     quat_log,
@@ -49,17 +48,7 @@ from .quaternion import (
     quat_to_rot,
     rot_to_quat,
 )
-from .reductions import (
-    argmax,
-    argmax_fast,
-    argmax_pair,
-    argmin,
-    argmin_fast,
-    argmin_pair,
-    logsumexp,
-    softmax,
-)
-from .se3 import (
+from .lie.se3 import (
     se3_difference,
     se3_exp,
     se3_log,
@@ -70,7 +59,7 @@ from .se3 import (
     se3_retract_jacobian_v,
     se3_right_jacobian_inv_blocks,
 )
-from .so3 import (
+from .lie.so3 import (
     skew,
     so3_exp,
     so3_left_jacobian,
@@ -78,6 +67,16 @@ from .so3 import (
     so3_log,
     so3_right_jacobian,
     so3_right_jacobian_inv,
+)
+from .reductions import (
+    argmax,
+    argmax_fast,
+    argmax_pair,
+    argmin,
+    argmin_fast,
+    argmin_pair,
+    logsumexp,
+    softmax,
 )
 from .spatial import (
     force_cross,
@@ -92,8 +91,9 @@ from .spatial import (
     spatial_inertia,
     spatial_inertia_mul,
 )
-from .tiers import block, thread, warp
 from .vectors import Matrix
+from .wrappers.batch import batched
+from .wrappers.tiers import block, thread, warp
 
 __all__ = [
     "ErrorFrame",

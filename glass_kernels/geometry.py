@@ -5,7 +5,7 @@ from typing import Any
 from . import jit
 from .conventions import Quat, QuatLayout, Real, Vec3, Vec4
 from .jit import Scalar
-from .quaternion import XYZW, quat_rotate
+from .lie.quaternion import XYZW, quat_rotate
 from .vectors import Vector, add, cross, dot, norm, scale, sub
 
 _NO_LENGTH = 1e-12

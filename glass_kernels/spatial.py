@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from . import jit
 from .conventions import Mat3, OperatorError, Real, Shape, Vec3, Vec6, Vec10
 from .jit import Scalar
-from .so3 import skew
+from .lie.so3 import skew
 from .vectors import (
     ZERO3,
     Entries,

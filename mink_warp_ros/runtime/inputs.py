@@ -12,8 +12,8 @@ import numpy as np
 import warp as wp
 
 from glass_kernels import jit
-from glass_kernels.batch_imports import imported
 from glass_kernels.jit import Scalar
+from glass_kernels.wrappers.dlpack import imported
 
 from ..exceptions import InvalidArgument, TargetNotSet
 

@@ -15,7 +15,7 @@ from scipy import special
 from scipy.spatial.transform import Rotation
 
 import glass_kernels as glass
-from glass_kernels.batch_arrays import inspect_value
+from glass_kernels.wrappers.arguments import inspect_value
 
 PHI = np.random.default_rng(0).normal(size=(5000, 3)).astype(np.float32)
 R = Rotation.from_rotvec(PHI).as_matrix()

@@ -11,7 +11,7 @@ import warp as wp
 from glass_support import COUNT, Runner
 
 import glass_kernels as glass
-from glass_kernels.signature import Signature
+from glass_kernels.wrappers.signature import Signature
 
 LENGTHS = {"n": 300, "m": 45}
 OPTIONS = {

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import warp as wp
 
-from . import jit
-from .batch_arrays import NUMBER, Checked, Form, check, inspect_value
-from .conventions import OperatorError
-from .folds import Span
-from .jit import Scalar
-from .jit.run.kernel import host_address
-from .jit.trace.memory import native_value
+from .. import jit
+from ..conventions import OperatorError
+from ..folds import Span
+from ..jit import Scalar
+from ..jit.run.kernel import host_address
+from ..jit.trace.memory import native_value
+from .arguments import NUMBER, Checked, Form, check, inspect_value
 from .signature import Argument, Signature, arranged
 
 _PRECISIONS = {"float32": jit.FLOAT32, "float64": jit.FLOAT64}

@@ -1,10 +1,10 @@
 """SO(3): the exponential, the logarithm and their Jacobians. ``S = [φ]`` and ``θ = |φ|``."""
 
+from ..conventions import Mat3, Vec3
+from ..jit import Scalar
+from ..vectors import Entries, Matrix, Vector, add, by_rows, cross, dot, neg, scale
 from .coefficients import k_and_slope, stumpff
-from .conventions import Mat3, Vec3
-from .jit import Scalar
 from .quaternion import quat_log, shepperd
-from .vectors import Entries, Matrix, Vector, add, by_rows, cross, dot, neg, scale
 
 
 def skew(x: Vec3) -> Matrix:

@@ -9,9 +9,9 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
-from . import jit
-from .jit import Expr, Scalar
-from .jit.trace.derivatives import with_derivative
+from .. import jit
+from ..jit import Expr, Scalar
+from ..jit.trace.derivatives import with_derivative
 
 _MAX_X = 10.0  # the largest x for the polynomials: π², with room for rounding
 _TERMS = 36  # Taylor terms: enough for float64 at that x

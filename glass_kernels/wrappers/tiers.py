@@ -10,13 +10,13 @@ from typing import Any
 
 import warp as wp
 
-from . import jit
-from .conventions import OperatorError
-from .folds import Span, folding
-from .jit import Kind, Scalar
-from .jit.codegen.emit import ThreadEmitter
-from .jit.trace.graph import Graph
-from .jit.trace.memory import native_statement, native_value
+from .. import jit
+from ..conventions import OperatorError
+from ..folds import Span, folding
+from ..jit import Kind, Scalar
+from ..jit.codegen.emit import ThreadEmitter
+from ..jit.trace.graph import Graph
+from ..jit.trace.memory import native_statement, native_value
 from .signature import Argument, Signature, TracedResult, arranged
 from .teams import BlockTeam, ThreadTeam, WarpTeam
 from .warp_functions import (

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from . import jit
-from .conventions import OperatorError, Shape
-from .folds import Span
-from .jit import Kind, Scalar
-from .jit.trace.graph import kind_of
-from .vectors import Matrix
+from .. import jit
+from ..conventions import OperatorError, Shape
+from ..folds import Span
+from ..jit import Kind, Scalar
+from ..jit.trace.graph import kind_of
+from ..vectors import Matrix
 
 
 @dataclass(frozen=True)

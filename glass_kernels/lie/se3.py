@@ -5,13 +5,13 @@ so equals ``(f(S), Df(S)[P]; 0, f(S))``. Since ``f(S) = I + α S + β S²`` for 
 of θ², the corner block and the Hessian are just derivatives of that one form.
 """
 
-from . import jit
+from .. import jit
+from ..conventions import Mat3, Pose7, QuatLayout, Vec3
+from ..jit import Scalar
+from ..vectors import ZERO3, Entries, Matrix, Vector, add, blocks, dot, identity, scale, sub
 from .coefficients import k_and_slope, k_within_half_turn, stumpff
-from .conventions import Mat3, Pose7, QuatLayout, Vec3
-from .jit import Scalar
 from .quaternion import XYZW, quat_conj, quat_log, quat_mul, quat_retract, quat_rotate
 from .so3 import rodrigues, rodrigues_apply, so3_exp, so3_log
-from .vectors import ZERO3, Entries, Matrix, Vector, add, blocks, dot, identity, scale, sub
 
 
 def _skew_and_products(w: Entries, a: Entries, b: Entries) -> Matrix:

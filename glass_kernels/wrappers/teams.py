@@ -7,13 +7,13 @@ shared memory in place of CUDA's shuffle.
 from collections.abc import Callable
 from typing import Any
 
-from . import jit
-from .folds import Combine, Term, fold_serially
-from .jit import Scalar
-from .jit.codegen.emit import C_TYPES
-from .jit.trace.control import rebuild
-from .jit.trace.graph import INT_MASK, kind_of
-from .jit.trace.memory import native_statement, native_value
+from .. import jit
+from ..folds import Combine, Term, fold_serially
+from ..jit import Scalar
+from ..jit.codegen.emit import C_TYPES
+from ..jit.trace.control import rebuild
+from ..jit.trace.graph import INT_MASK, kind_of
+from ..jit.trace.memory import native_statement, native_value
 
 _SHARED = """\
 #if defined(__CUDACC__)

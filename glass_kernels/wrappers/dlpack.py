@@ -11,7 +11,7 @@ from typing import Any
 
 import warp as wp
 
-from . import jit
+from .. import jit
 
 
 @dataclass

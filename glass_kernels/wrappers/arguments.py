@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import warp as wp
 
-from .batch_imports import imported
-from .conventions import OperatorError
+from ..conventions import OperatorError
+from .dlpack import imported
 from .signature import Argument, Signature
 
 _REALS = ("float32", "float64")

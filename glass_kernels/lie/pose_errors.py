@@ -2,11 +2,11 @@
 
 import math
 
-from . import jit
-from .conventions import ErrorFrame, Pose7, Quat, QuatLayout, Real
-from .jit import Scalar
+from .. import jit
+from ..conventions import ErrorFrame, Pose7, Quat, QuatLayout, Real
+from ..jit import Scalar
+from ..vectors import Vector, norm, sub
 from .quaternion import XYZW, quat_conj, quat_log, quat_mul, split
-from .vectors import Vector, norm, sub
 
 LOCAL = ErrorFrame.LOCAL
 

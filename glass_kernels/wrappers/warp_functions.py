@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import warp as wp
 
-from . import jit
+from .. import jit
 
 REALS = {jit.FLOAT32: wp.float32, jit.FLOAT64: wp.float64}
 Extents = tuple[int, ...]

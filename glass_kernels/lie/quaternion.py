@@ -2,11 +2,10 @@
 
 from typing import Annotated, Any
 
-from . import jit
-from .coefficients import stumpff
-from .conventions import OperatorError, Quat, QuatLayout, Shape, Vec3
-from .jit import Scalar
-from .vectors import (
+from .. import jit
+from ..conventions import OperatorError, Quat, QuatLayout, Shape, Vec3
+from ..jit import Scalar
+from ..vectors import (
     Entries,
     Matrix,
     Vector,
@@ -21,6 +20,7 @@ from .vectors import (
     scale,
     transpose,
 )
+from .coefficients import stumpff
 
 XYZW = QuatLayout.XYZW
 Rotation = Annotated[Any, Shape(("lda", "lda"))]

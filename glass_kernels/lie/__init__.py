@@ -1,0 +1,1 @@
+"""Operators on rotations and poses: quaternions, SO(3) and SE(3)."""
