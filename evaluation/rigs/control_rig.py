@@ -8,7 +8,7 @@ import numpy as np
 from evaluation.oracles.judge import frame_pose
 from evaluation.oracles.trajectory_judge import check_spline
 from mink_warp_ros.control.controller import Controller
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Reason
 
@@ -49,7 +49,7 @@ class Rig:
         controller=None,
         **settings,
     ):
-        self.model, self.axes = model, Mechanism(model, frames, **(axes or {}))
+        self.model, self.axes = model, RobotModel(model, frames, **(axes or {}))
         self.now, self.rng = 100.0, np.random.default_rng(0)
         self.controller = Controller(
             self.axes, robots, Settings(**settings), lambda: self.now, **(controller or {})

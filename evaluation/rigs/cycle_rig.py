@@ -10,7 +10,7 @@ import mink_warp_ros as mw
 from evaluation.oracles.judge import frame_pose
 from evaluation.oracles.trajectory_judge import CycleJudge
 from mink_warp_ros.control.controller import Controller
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import DELIVERY_WINDOW, Settings
 
 ARM = mw.load_model()
@@ -18,7 +18,7 @@ HOME = ARM.key("home").qpos
 FAR = HOME + [2.0, 0.5, 0, 0.3, 0, 0, 1.5]
 JOINTS = [f"joint{i}" for i in range(1, 8)]
 PERIOD = 0.01
-mechanism = functools.cache(lambda: Mechanism(ARM, ["tool"]))
+robot_model = functools.cache(lambda: RobotModel(ARM, ["tool"]))
 
 
 class Workers(Executor):
@@ -64,7 +64,7 @@ class CycleRig:
         start=HOME,
         **judge,
     ):
-        self.mechanism = arm or mechanism()
+        self.robot_model = arm or robot_model()
         self.now, self.rng, self.jitter, self.window = (
             100.0,
             np.random.default_rng(0),
@@ -72,14 +72,14 @@ class CycleRig:
             window,
         )
         self.controller = Controller(
-            self.mechanism,
+            self.robot_model,
             robots,
             settings or Settings(),
             lambda: self.now,
             window=window,
             scene=scene,
         )
-        self._joints, self.workers = self.mechanism.joints, Workers()
+        self._joints, self.workers = self.robot_model.joints, Workers()
         self.arm = CycleJudge(start, self.now, **judge)
         self.speed, self.acceleration = np.array(self.controller.limits[2:])
         self.delay = self.offset = 0.0
@@ -131,7 +131,7 @@ class CycleRig:
         controller.assess()
         self.sentences.append(controller.status(0)[1])
         for robot, trajectory in controller.commands().items():
-            self._others[robot] = controller.q[robot, self.mechanism.addresses]
+            self._others[robot] = controller.q[robot, self.robot_model.addresses]
             if robot == 0:
                 self._deliver(trajectory)
 

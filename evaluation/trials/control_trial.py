@@ -7,7 +7,7 @@ from scipy.interpolate import CubicHermiteSpline
 
 import mink_warp_ros as mw
 from mink_warp_ros.control.controller import Controller
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.trajectory import Trajectory
@@ -35,7 +35,7 @@ class Trial:
     def __init__(self, name: str, robots: int) -> None:
         self.model = load(name)
         self.axes, self.scene = (
-            Mechanism(self.model, [ROBOTS[name][1]]),
+            RobotModel(self.model, [ROBOTS[name][1]]),
             mw.CollisionScene(self.model),
         )
         self._now, self._reported, self._robots = 0.0, None, robots

@@ -16,7 +16,7 @@ from evaluation.rigs.cycle_rig import ARM, Workers
 from mink_warp_ros.collision.snapshot.pair_table import link_gaps
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.moves.goal import Goal, Outcome
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.solvers import SOLVERS
 
@@ -117,9 +117,9 @@ class MarginTrial:
     def __init__(self, robots, name=None, solvers=tuple(SOLVERS)):
         self.model, self._frame = (load(name), ROBOTS[name][1]) if name else (ARM, "tool")
         self.scene = mw.CollisionScene(self.model, margin=MARGIN)
-        self._mechanism, self._now = Mechanism(self.model, [self._frame]), 0.0
+        self._robot_model, self._now = RobotModel(self.model, [self._frame]), 0.0
         self.controller = Controller(
-            self._mechanism,
+            self._robot_model,
             robots,
             Settings(),
             lambda: self._now,
@@ -189,7 +189,9 @@ class MarginTrial:
         while True:
             start, wanted = self._free(1)[0], self._rng.uniform(5e-4, 5e-3)
             way = np.zeros(len(start))
-            way[self._mechanism.addresses] = self._rng.uniform(-1, 1, len(self._mechanism.joints))
+            way[self._robot_model.addresses] = self._rng.uniform(
+                -1, 1, len(self._robot_model.joints)
+            )
             line = np.clip(start + np.linspace(0, 1, 2000)[:, None] * way, *self.model.jnt_range.T)
             if (near := self.scene.clearance(line) < wanted).any():
                 return line[near.argmax() - 1], start
@@ -208,24 +210,24 @@ class MarginTrial:
         self._sent = [[] for _ in self._robots]
 
     def _aim(self, kind, robot):
-        controller, rng, mechanism = self.controller, self._rng, self._mechanism
+        controller, rng, robot_model = self.controller, self._rng, self._robot_model
         q = self._free(1)[0] if kind == "moves" else self._draw(1)[0]
         if kind == "poses":
             controller.set_pose(robot, 0, frame_pose(self.model, self._frame, q))
         elif kind == "joint targets":
-            controller.set_joints(robot, dict(zip(mechanism.joints, q[mechanism.addresses])))
+            controller.set_joints(robot, dict(zip(robot_model.joints, q[robot_model.addresses])))
         elif kind == "joint jogs":
-            speeds = rng.uniform(-2, 2, len(mechanism.joints))
-            controller.set_joints(robot, dict(zip(mechanism.joints, speeds)), jog=True)
+            speeds = rng.uniform(-2, 2, len(robot_model.joints))
+            controller.set_joints(robot, dict(zip(robot_model.joints, speeds)), jog=True)
         elif kind == "twists":
             place = rng.choice([each.pose[4:] for each in self.scene.obstacles.values()])
             way = place - controller.tips[robot, 0, 4:]
             controller.set_twist(robot, [*(0.8 * way / np.linalg.norm(way)), *rng.normal(size=3)])
         else:
-            return self._moves.start(robot, Goal(joints=q[mechanism.addresses]), controller.now())
+            return self._moves.start(robot, Goal(joints=q[robot_model.addresses]), controller.now())
 
     def _move_to(self, goals):
-        addresses, now = self._mechanism.addresses, self.controller.now()
+        addresses, now = self._robot_model.addresses, self.controller.now()
         goals = [Goal(joints=q[addresses]) for q in goals]
         return self._finish([self._moves.start(r, goal, now) for r, goal in enumerate(goals)])
 
@@ -235,7 +237,7 @@ class MarginTrial:
         return np.array([move.outcome == Outcome.SUCCEEDED for move in moves])
 
     def _tick(self, elapsed, states=None):
-        controller, needed = self.controller, self._mechanism.needed
+        controller, needed = self.controller, self._robot_model.needed
         self._now += elapsed
         states = controller.q if states is None else states
         for robot, q in enumerate(states[:, list(needed.values())].tolist()):
@@ -261,5 +263,7 @@ class MarginTrial:
     def _path(self, robot, times, knots):
         dense = np.r_[np.arange(times[0], times[-1], FINEST), times[-1]]
         rows = np.tile(self.controller.q[robot], (len(dense), 1))
-        rows[:, self._mechanism.addresses] = CubicHermiteSpline(times, *knots.swapaxes(0, 1))(dense)
+        rows[:, self._robot_model.addresses] = CubicHermiteSpline(times, *knots.swapaxes(0, 1))(
+            dense
+        )
         return rows

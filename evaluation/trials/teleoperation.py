@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.exceptions import InvalidTarget
 from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 
@@ -25,7 +25,7 @@ def panda():
     names = [f"panda_joint{i}" for i in range(1, 8)]
     acceleration, jerk = (dict(zip(names, row.tolist())) for row in FRANKA)
     stated = JointLimits(acceleration=acceleration, jerk=jerk)
-    return Mechanism(load("Panda"), ["panda_hand"], stated=stated), READY
+    return RobotModel(load("Panda"), ["panda_hand"], stated=stated), READY
 
 
 def sine(time):
@@ -78,7 +78,7 @@ class Hand:
         self.rig.tick()
 
     def _tool(self, joints):
-        mechanism = self.rig.mechanism
-        q = mechanism.default_qpos()
-        q[mechanism.addresses] = joints
-        return frame_pose(mechanism.model, mechanism.frames[0], q)
+        robot_model = self.rig.robot_model
+        q = robot_model.default_qpos()
+        q[robot_model.addresses] = joints
+        return frame_pose(robot_model.model, robot_model.frames[0], q)

@@ -21,11 +21,13 @@ from mink_warp_ros.control.output.collision_guard import Guard
 from mink_warp_ros.control.output.command_proof import Prover
 from mink_warp_ros.control.output.splicing import Stream
 from mink_warp_ros.control.records import HOLD, POSE
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import DELIVERY_WINDOW, STEP_DURATION, Settings
 from mink_warp_ros.control.stages import Stages
 from mink_warp_ros.control.status import REASONS, STUCK, Code, Reason
-from mink_warp_ros.control.tuning import Damping, Reporting, Supervising
+from mink_warp_ros.control.supervision.status_reason import NEAR_LIMIT
+from mink_warp_ros.control.supervision.supervisor import LONGEST_GAP
+from mink_warp_ros.control.tracking.convergence import REVERSAL_DAMPING
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import LARGEST
@@ -59,7 +61,7 @@ class Controller:
 
     def __init__(
         self,
-        mechanism: Mechanism,
+        robot_model: RobotModel,
         robots: int,
         settings: Settings,
         clock: Callable[[], float],
@@ -72,9 +74,11 @@ class Controller:
         backends: Mapping[str, Mapping[str, Any]] | None = None,
         scene: CollisionScene | None = None,
     ) -> None:
-        self.mechanism, self._clock = mechanism, clock
-        mechanism.require(scene.protected_joints if scene else ())
-        initial = records.initial(mechanism.default_qpos(), len(mechanism.dofs), mechanism.aims)
+        self.robot_model, self._clock = robot_model, clock
+        robot_model.require(scene.protected_joints if scene else ())
+        initial = records.initial(
+            robot_model.default_qpos(), len(robot_model.dofs), robot_model.aims
+        )
         fleet = Fleet(robots, *initial)
         self._tick, self._setup = fleet.view(records.Tick), fleet.view(records.Setup)
         self._measured, self._targets = fleet.view(records.Measured), fleet.view(records.Targets)
@@ -88,28 +92,28 @@ class Controller:
         self.q, self.tips = fleet.view(records.Start).q, self._aiming.tips
         self.reported_q = self._measured.q
         self._was_blocked = np.zeros(robots, bool)
-        self._limiter = Limiter(mechanism, fleet, scene)
+        self._limiter = Limiter(robot_model, fleet, scene)
         self.limits = self._limiter.limits
         self.step_duration = self._setup.step_duration[0] = round(max(2 * period, step_duration), 6)
 
         self.moves: Moves | None = None
         self._scene, self._fleet, self._follows_tail = scene, fleet, follows_tail
-        self._requests = requests = Requests(mechanism, fleet, self.now, self._preempt)
+        self._requests = requests = Requests(robot_model, fleet, self.now, self._preempt)
         self.set_pose, self.set_twist = requests.set_pose, requests.set_twist
         self.set_joints = requests.set_joints
         self._backends = Backends(
-            mechanism, robots, device, backends or {settings.solver: {}}, scene
+            robot_model, robots, device, backends or {settings.solver: {}}, scene
         )
         self.device, self.settings = self._backends.device, Settings()
         self.check(settings)
         self.configure(settings)
         self._backends.compile()
-        self._stream = Stream(fleet, len(mechanism.joints), window * follows_tail)
-        self._prover = Prover(mechanism, scene) if scene else None
+        self._stream = Stream(fleet, len(robot_model.joints), window * follows_tail)
+        self._prover = Prover(robot_model, scene) if scene else None
         guard = Guard(fleet, self._stream, self._prover) if self._prover else None
-        self._stages = Stages(mechanism, fleet, self._backends, guard, follows_tail)
+        self._stages = Stages(robot_model, fleet, self._backends, guard, follows_tail)
 
-        self._states = JointStates(mechanism, fleet)
+        self._states = JointStates(robot_model, fleet)
         self.clock_offsets = self._states.clock_offsets
         self._report, self._trust = fleet.view(records.Report), fleet.view(records.Trust)
         self._commands = dict[int, Trajectory]()
@@ -134,10 +138,10 @@ class Controller:
             ModelError: This robot's motions cannot be planned.
         """
         planner = MovePlanner(
-            self.mechanism, self.settings, self._scene, workers, on_planned, previews
+            self.robot_model, self.settings, self._scene, workers, on_planned, previews
         )
         self.moves = Moves(
-            self.mechanism, self._fleet, self._stream, planner, self._prover, self.status
+            self.robot_model, self._fleet, self._stream, planner, self._prover, self.status
         )
         self._set_limits()
         return self.moves
@@ -145,10 +149,10 @@ class Controller:
     def check(self, settings: Settings) -> None:
         """Raises `InvalidArgument` if `configure` could not apply these."""
         self._backends.check(settings.solver)
-        joints = self.mechanism.joints
+        joints = self.robot_model.joints
         if settings.posture and len(settings.posture) != len(joints):
             raise InvalidArgument(f"'posture' needs a value for each of {choices(joints)}")
-        if any(settings.com_cost) and not self.mechanism.com:
+        if any(settings.com_cost) and not self.robot_model.com:
             raise InvalidArgument("'com_cost' can change only if it was above 0 at the start")
         if settings.max_jerk != self.settings.max_jerk and (
             self.is_moving() or not self._limiter.is_calm()
@@ -157,7 +161,7 @@ class Controller:
 
     def configure(self, settings: Settings) -> None:
         """Applies settings that pass `check`. They move the goal; the command goes on smoothly."""
-        setup, frames = self._setup, len(self.mechanism.frames)
+        setup, frames = self._setup, len(self.robot_model.frames)
         for name in vars(settings).keys() & set(setup._fields) - {"costs", "offsets"}:
             getattr(setup, name)[0] = getattr(settings, name)
         setup.costs[0, :frames] = [(*c.position, *c.orientation) for c in settings.costs]
@@ -166,7 +170,7 @@ class Controller:
             setup.offsets[0, :frames] = settings.offsets
             self._supervision.driving[:] = False  # Aims that hold or jog take their places anew.
         if settings.posture != self.settings.posture:
-            self._aiming.posture[:, : len(self.mechanism.joints)] = settings.posture or np.nan
+            self._aiming.posture[:, : len(self.robot_model.joints)] = settings.posture or np.nan
         self._backends.configure(settings.solver, setup.costs[0], setup.offsets[0])
         self.settings = self._requests.settings = settings
         self._set_limits()
@@ -179,7 +183,7 @@ class Controller:
         way has become free, or their damping is too high for them to notice.
         """
         progress, settled = self._progress, self._command.settled != 0
-        damped = progress.damping_factor > Damping.ON_REVERSAL
+        damped = progress.damping_factor > REVERSAL_DAMPING
         freed = self._was_blocked & (self._reasons != Reason.BLOCKED)
         woken = settled & (damped | freed) if only_blocked else slice(None)
         progress.damping_factor[woken if only_blocked else settled] = 1
@@ -195,7 +199,7 @@ class Controller:
         age: float = 0.0,
     ) -> None:
         """See `JointStates.merge`."""
-        carriers = self.mechanism.carriers
+        carriers = self.robot_model.carriers
         assumed = carriers and self._states.unknown(robot, carriers)
         before = self._measured.q[robot].tolist() if assumed else []
         self._states.merge(robot, names, positions, self.now(), stamp, age)
@@ -215,7 +219,7 @@ class Controller:
     def set_report(self, robot: int, position: Sequence[float], speed_factor: float) -> None:
         """The robot's trajectory controller is active, and commands this position."""
         report = self._report
-        report.position[robot] = self.mechanism.recentred(position)
+        report.position[robot] = self.robot_model.recentred(position)
         report.offered[robot], report.heard_at[robot] = True, self.now()
         report.speed_factor[robot] = speed_factor if speed_factor >= 0 else 0.0  # NaN stops too.
 
@@ -286,13 +290,13 @@ class Controller:
             return halt
         if reason == Reason.NO_STATE:
             asked = self._targets.carried[robot][self._targets.modes[robot] != HOLD]
-            carriers = list(self.mechanism.carriers)[int(min(asked, default=LARGEST)) :]
-            joints = self._states.unknown(robot, [*carriers, *self.mechanism.needed])
+            carriers = list(self.robot_model.carriers)[int(min(asked, default=LARGEST)) :]
+            joints = self._states.unknown(robot, [*carriers, *self.robot_model.needed])
             if not joints:  # They have come since the tick.
                 return REASONS[Reason.NOT_AT_REST]
         elif reason == Reason.AT_LIMIT:
             room = abs(self.limits[:2] - self._command.goal[robot]).min(axis=0)
-            joints = [j for j, x in zip(self.mechanism.joints, room) if x < Reporting.NEAR_LIMIT]
+            joints = [j for j, x in zip(self.robot_model.joints, room) if x < NEAR_LIMIT]
         elif "{move}" in sentence and self.moves:
             return code, sentence.format(move=self.moves.sentences[robot])
         elif "{" in sentence:
@@ -308,9 +312,9 @@ class Controller:
         if self._scene is None:
             return ()
         with self._scene.frozen(world=robot):
-            return self._scene.nearest(self.q[robot], stretched=True, joints=self.mechanism.joints)[
-                1:
-            ]
+            return self._scene.nearest(
+                self.q[robot], stretched=True, joints=self.robot_model.joints
+            )[1:]
 
     def stuck(self) -> list[int]:
         """The robots that have come to rest short of a pose."""
@@ -319,8 +323,8 @@ class Controller:
 
     def check_carriers(self, robot: int, body: int) -> None:
         """Raises `InvalidArgument` if it is not known where the arm is, relative to a body."""
-        above = {joint.name for joint in self.mechanism.tree.above(body)}
-        if unknown := self._states.unknown(robot, self.mechanism.carriers.keys() - above):
+        above = {joint.name for joint in self.robot_model.tree.above(body)}
+        if unknown := self._states.unknown(robot, self.robot_model.carriers.keys() - above):
             raise InvalidArgument(f"no joint states have arrived for {choices(sorted(unknown))}")
 
     def is_disputed(self, robot: int) -> bool:
@@ -339,14 +343,14 @@ class Controller:
 
     def measured_qpos(self, robot: int, body: int | None = None) -> np.ndarray | None:
         """The model's q as last reported, or None until it places `body`, or all that is needed."""
-        mechanism, measured = self.mechanism, self._measured.q[robot].tolist()
-        names = set(mechanism.needed)
+        robot_model, measured = self.robot_model, self._measured.q[robot].tolist()
+        names = set(robot_model.needed)
         if body is not None:
-            names = {j.name for j in mechanism.tree.moving([body]) if j.is_scalar and j.name}
-        if self._states.unknown(robot, names - mechanism.carriers.keys()):
+            names = {j.name for j in robot_model.tree.moving([body]) if j.is_scalar and j.name}
+        if self._states.unknown(robot, names - robot_model.carriers.keys()):
             return None
         return np.array(
-            mechanism.qpos(measured, self.q[robot].tolist(), mechanism.coordinates(measured))
+            robot_model.qpos(measured, self.q[robot].tolist(), robot_model.coordinates(measured))
         )
 
     def now(self) -> float:
@@ -381,7 +385,7 @@ class Controller:
     def _mind_gap(self) -> None:
         """A robot that is sent only positions has stood through a long gap, as `advance` has it."""
         step = self.step_duration
-        if self.elapsed > Supervising.LONGEST_GAP * step:
+        if self.elapsed > LONGEST_GAP * step:
             self._stream.postpone(round(self.elapsed - 0.5 * step, 6))
             if self.moves:
                 self.moves.leave_curves()

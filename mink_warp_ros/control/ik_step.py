@@ -12,7 +12,7 @@ from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.configuration import Configuration
 from mink_warp_ros.control.output.rate_limiter import goal_range
 from mink_warp_ros.control.records import Aiming, Escape, Progress, Setup, Start, Supervision
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import BACKEND_DEFAULTS
 from mink_warp_ros.control.tracking.convergence import nudge
 from mink_warp_ros.control.tracking.idle_joints import idle_coordinates
@@ -42,21 +42,21 @@ class Backends:
 
     def __init__(
         self,
-        mechanism: Mechanism,
+        robot_model: RobotModel,
         robots: int,
         device: str,
         options: Mapping[str, Mapping[str, Any]],
         scene: CollisionScene | None,
     ) -> None:
-        self._mechanism, self._offered = mechanism, set(options)
-        model = mechanism.model
-        cfg = Configuration(model, mechanism.default_qpos(), robots, device)
+        self._robot_model, self._offered = robot_model, set(options)
+        model = robot_model.model
+        cfg = Configuration(model, robot_model.default_qpos(), robots, device)
         self.device: str = cfg.device
 
-        self._tools = [ToolTask(tip) for tip in mechanism.tips]
+        self._tools = [ToolTask(tip) for tip in robot_model.tips]
         self._aims: list[TargetedTask] = [*self._tools]
-        self._aims += [ComTask(1.0)] if mechanism.com else []
-        self._tasks = [*self._aims, SpringTask(model, mechanism.dofs)]
+        self._aims += [ComTask(1.0)] if robot_model.com else []
+        self._tasks = [*self._aims, SpringTask(model, robot_model.dofs)]
         bounds = StepBounds(model)
         inputs: dict[Hashable, Any] = {"lower": bounds.lower, "upper": bounds.upper}
         for index, task in enumerate(self._tasks):
@@ -75,7 +75,7 @@ class Backends:
             if name in SOLVERS and SOLVERS[name].supports_limits:
                 arguments["limits"] = [] if scene is None else [scene.limit(firm=True)]
             solver = make_solver(
-                cfg, name, joints=[joint.id for joint in mechanism.moved], **arguments
+                cfg, name, joints=[joint.id for joint in robot_model.moved], **arguments
             )
             solver.keep_within(bounds)
             self._solvers[name] = solver, iterations
@@ -115,30 +115,30 @@ class Backends:
         escape: Escape,
     ) -> None:
         """In a trace: writes one robot's problem into the solvers' inputs."""
-        mechanism, x = self._mechanism, start.profile.position
-        wrapped = mechanism.wrapped(x)
-        self._store("start", mechanism.qpos(start.q, start.q, wrapped))
+        robot_model, x = self._robot_model, start.profile.position
+        wrapped = robot_model.wrapped(x)
+        self._store("start", robot_model.qpos(start.q, start.q, wrapped))
         self._store_aims(leads.poses, leads.orientation_weights)
 
         # The damping and the posture task are two springs, which add up to one.
         centre, stiffness = list(wrapped), [progress.damping_factor * mu for mu in leads.damping]
-        count, firm = len(mechanism.joints), firmness(setup, escape)
+        count, firm = len(robot_model.joints), firmness(setup, escape)
         in_joints = is_in_joints(aiming.modes)
         for i, aside in enumerate(add(nudge(progress, count), pull(escape, x, count))):
             posture = select(jit.is_finite(aiming.posture[i]), aiming.posture[i], x[i])
             stiffness[i] = stiffness[i] + firm + setup.posture_cost**2
             share = setup.posture_cost**2 / stiffness[i]
-            aside = aside + share * mechanism.difference(i, posture, x[i])
+            aside = aside + share * robot_model.difference(i, posture, x[i])
             centre[i] = centre[i] + select(
                 in_joints, leads.step[i] / progress.damping_factor, aside
             )
-        spring = [*mechanism.qpos(start.q, start.q, centre), *map(jit.sqrt, stiffness)]
+        spring = [*robot_model.qpos(start.q, start.q, centre), *map(jit.sqrt, stiffness)]
         self._store(("target", len(leads.poses)), spring)
 
-        idle = idle_coordinates(mechanism, setup, aiming.modes)
+        idle = idle_coordinates(robot_model, setup, aiming.modes)
         for key, ends, sign in zip(("lower", "upper"), goal_range(setup.limits), (-1, 1)):
-            bounds = [sign * np.inf] * mechanism.model.nv
-            for dof, end, value, step, stays in zip(mechanism.dofs, ends, x, leads.step, idle):
+            bounds = [sign * np.inf] * robot_model.model.nv
+            for dof, end, value, step, stays in zip(robot_model.dofs, ends, x, leads.step, idle):
                 bound = select(in_joints, select(sign * step > 0, step, 0.0), end - value)
                 bound = select(stays, step, bound)
                 bounds[dof] = select(supervision.driving, bound, bounds[dof])
@@ -146,18 +146,20 @@ class Backends:
 
     def store_projection(self, setup: Setup, start: Start, aiming: Aiming) -> tuple[()]:
         """A stage that turns the problem just solved into the one that `project` solves."""
-        mechanism, step = self._mechanism, self.load_step()
-        weights = [self._load(("target", aim))[-1] for aim in range(len(mechanism.frames))]
-        self._store_aims(linear_targets(mechanism, setup, start, aiming, step), weights)
-        centre = add(mechanism.wrapped(start.profile.position), step)
-        roots = self._load(("target", mechanism.aims))[mechanism.model.nq :]
-        self._store(("target", mechanism.aims), [*mechanism.qpos(start.q, start.q, centre), *roots])
+        robot_model, step = self._robot_model, self.load_step()
+        weights = [self._load(("target", aim))[-1] for aim in range(len(robot_model.frames))]
+        self._store_aims(linear_targets(robot_model, setup, start, aiming, step), weights)
+        centre = add(robot_model.wrapped(start.profile.position), step)
+        roots = self._load(("target", robot_model.aims))[robot_model.model.nq :]
+        self._store(
+            ("target", robot_model.aims), [*robot_model.qpos(start.q, start.q, centre), *roots]
+        )
         return ()
 
     def load_step(self) -> list[Scalar]:
         """In a trace: the solver's step, over the commanded coordinates."""
-        step = jit.rows("step", self._mechanism.model.nv, jit.FLOAT32).load()
-        return [jit.cast(step[dof], jit.FLOAT64) for dof in self._mechanism.dofs]
+        step = jit.rows("step", self._robot_model.model.nv, jit.FLOAT32).load()
+        return [jit.cast(step[dof], jit.FLOAT64) for dof in self._robot_model.dofs]
 
     def solve(self) -> None:
         self._step[:] = self._solver.solve_on_host(self._tasks, 1.0, self._iterations)
@@ -169,7 +171,7 @@ class Backends:
 
     def _store_aims(self, poses: Sequence[WxyzXyz], orientation_weights: Vector) -> None:
         for aim, pose in enumerate(poses):
-            is_frame = aim < len(self._mechanism.frames)
+            is_frame = aim < len(self._robot_model.frames)
             self._store(
                 ("target", aim), (*pose, orientation_weights[aim]) if is_frame else pose[4:]
             )

@@ -74,7 +74,7 @@ class Report(NamedTuple):
 
 
 class Trust(NamedTuple):
-    anchors: Sequence[Vector]  # per `Trusting.WIDTHS`: where the arm has stood since `still_since`
+    anchors: Sequence[Vector]  # per `REST_WIDTHS`: where the arm has stood since `still_since`
     held: Vector  # the last command; NaN before the first
     still_since: Vector = (0.0, 0.0)
     unconfirmed: Scalar = False  # The states have not shown the arm at rest on that command.

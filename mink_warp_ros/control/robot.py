@@ -34,7 +34,7 @@ class FrameChain(NamedTuple):
     reach: float
 
 
-class Mechanism:
+class RobotModel:
     """The commanded *coordinates*: the joints of `group`, then six for a floating base.
 
     Those six are a displacement, in MuJoCo's tangent space, from the base's last commanded pose.

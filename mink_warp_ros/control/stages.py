@@ -27,7 +27,7 @@ from mink_warp_ros.control.records import (
     Tick,
     Trust,
 )
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.supervision.status_reason import assess
 from mink_warp_ros.control.supervision.supervisor import advance, expire, scaled, supervise
 from mink_warp_ros.control.tracking.convergence import watch_progress
@@ -42,13 +42,13 @@ class Stages:
 
     def __init__(
         self,
-        mechanism: Mechanism,
+        robot_model: RobotModel,
         fleet: Fleet,
         backends: Backends,
         guard: Guard | None,
         follows_tail: bool,
     ) -> None:
-        self._mechanism, self._backends, self._follows_tail = mechanism, backends, follows_tail
+        self._robot_model, self._backends, self._follows_tail = robot_model, backends, follows_tail
         self._prepare = fleet.compile(self._before_solving, backends.arrays)
         self._steer = fleet.compile(self._after_solving, backends.arrays)
         if backends.may_project:
@@ -85,17 +85,17 @@ class Stages:
         guarded: Guarded,
         command: Command,
     ) -> tuple[Targets, Trust, Supervision, Start, Aiming, Jog, Progress, Escape]:
-        mechanism, setup = self._mechanism, scaled(setup, report)
+        robot_model, setup = self._robot_model, scaled(setup, report)
         targets = expire(tick, setup, targets)
         left = advance(tick, setup, command.profile, self._follows_tail)
         left = jit.choose(path.active, braking(path.position, path.velocity, setup.limits), left)
         start = Start(start.q, left, path.active)
         inputs = tick, setup, measured, report, targets
         trust, supervision, start = supervise(
-            mechanism, self._follows_tail, *inputs, trust, supervision, start
+            robot_model, self._follows_tail, *inputs, trust, supervision, start
         )
-        aiming, line = aim(mechanism, tick, setup, targets, supervision, start, aimed, line)
-        leads = lead(mechanism, setup, start, aiming)
+        aiming, line = aim(robot_model, tick, setup, targets, supervision, start, aimed, line)
+        leads = lead(robot_model, setup, start, aiming)
         change = largest(sub(jit.flatten(aiming.targets), jit.flatten(aimed.targets)))
         of_joints = largest([change, *sub(aiming.joints, aimed.joints)])
         change = jit.select(is_in_joints(aiming.modes), of_joints, change)
@@ -103,7 +103,7 @@ class Stages:
             tick, setup, supervision, command, guarded, progress, leads, change, way_out.attempt > 0
         )
         situation = supervision, start, aiming, leads, progress
-        way_out = escape(mechanism, tick, setup, *situation, aimed, guarded, command, way_out)
+        way_out = escape(robot_model, tick, setup, *situation, aimed, guarded, command, way_out)
         self._backends.store_problem(setup, *situation, way_out)
         return targets, trust, supervision, start, aiming, line, progress, way_out
 
@@ -120,10 +120,10 @@ class Stages:
         guarded: Guarded,
         fed: Feed,
     ) -> tuple[Feed, Command]:
-        mechanism, setup = self._mechanism, scaled(setup, report)
+        robot_model, setup = self._robot_model, scaled(setup, report)
         goal = goal_at(setup, start, self._backends.load_step())
-        fed = feed(mechanism, setup, targets, supervision, aiming, progress, goal, fed)
-        wanted = reference(mechanism, tick, aiming, fed, goal)
+        fed = feed(robot_model, setup, targets, supervision, aiming, progress, goal, fed)
+        wanted = reference(robot_model, tick, aiming, fed, goal)
         return fed, steer(setup, supervision, start, aiming, progress, guarded, goal, wanted)
 
     def _after_sending(
@@ -138,4 +138,4 @@ class Stages:
         command: Command,
     ) -> tuple[Assessment]:
         records = setup, measured, targets, supervision, start, aiming, guarded, command
-        return (assess(self._mechanism, *records),)
+        return (assess(self._robot_model, *records),)

@@ -74,13 +74,13 @@ class Context:
             raise InvalidArgument(f"two of 'robots' are the same namespace: {choices(self.robots)}")
         self.warnings: list[dict[str, str]] = [{} for _ in self.robots]
         declare_obstacles(parameters)
-        self.mechanism, self.joint_limits = describe(node, parameters)
-        self.frames = self.mechanism.frames
-        self.reach = units.reach(self.mechanism.tree, range(self.mechanism.model.nbody))
+        self.robot_model, self.joint_limits = describe(node, parameters)
+        self.frames = self.robot_model.frames
+        self.reach = units.reach(self.robot_model.tree, range(self.robot_model.model.nbody))
 
     @cached_property
     def _cell(self) -> Cell:
-        return make_cell(self.mechanism, self.parameters)
+        return make_cell(self.robot_model, self.parameters)
 
     @property
     def scene(self) -> CollisionScene | None:
@@ -113,7 +113,7 @@ class Context:
     def controller(self) -> Controller:
         values = self.parameters
         controller = Controller(
-            self.mechanism,
+            self.robot_model,
             len(self.robots),
             ik_parameters.settings(values, self.frames, self.joint_limits),
             self.ros_time if self.simulated else time.monotonic,
@@ -157,7 +157,7 @@ class Context:
         given = [values.get(f"base_poses.{robot}") for robot in self.robots]
         return Locator(
             self.node,
-            self.mechanism.model,
+            self.robot_model.model,
             self.robots,
             [values["base_pose"] if pose is None else pose for pose in given],
             values["world_frame"].lstrip("/"),
@@ -167,7 +167,7 @@ class Context:
 
     @cached_property
     def statuses(self) -> Statuses:
-        aims, rate = self.frames + ["com"] * self.mechanism.com, self.parameters["status_rate"]
+        aims, rate = self.frames + ["com"] * self.robot_model.com, self.parameters["status_rate"]
         return Statuses(self.node, self.controller, self.robots, aims, rate, self.steady_clock)
 
     @cached_property
@@ -199,6 +199,6 @@ class Context:
 
     def _prepare_change(self, values: Values) -> Callable[[], None]:
         settings = ik_parameters.settings(values, self.frames, self.joint_limits)
-        check_units(self.mechanism.group, values)
+        check_units(self.robot_model.group, values)
         self.controller.check(settings)
         return lambda: self.controller.configure(settings)

@@ -86,7 +86,7 @@ class IKNode(Node):
             self.get_logger().info(note)
         self.get_logger().info(
             f"Ready: {len(context.robots)} x {source_name(values)}; "
-            f"frames {choices(context.frames)}; joints {choices(context.mechanism.joints)}; "
+            f"frames {choices(context.frames)}; joints {choices(context.robot_model.joints)}; "
             f"{values['solver']} on {context.controller.device}."
         )
 

@@ -82,7 +82,7 @@ def test_a_plan_from_just_outside_a_range_can_be_run_later():
     rig = shared_rig().reset(np.r_[ARM.jnt_range[0, 1] + 0.004, HOME[1:]])
     preview = rig.moves.plan(0, Goal(joints=LEFT))
     rig.until(preview.done)
-    check_plan(plan := preview.result().legs[0].route.plan, rig.mechanism)
+    check_plan(plan := preview.result().legs[0].route.plan, rig.robot_model)
     assert rig.finish(rig.start(Goal(trajectory=plan))) == Outcome.SUCCEEDED
 
 

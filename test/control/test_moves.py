@@ -210,7 +210,7 @@ def test_a_given_trajectory_is_checked_up_to_an_end_that_has_acceleration(rig):
 def test_a_given_trajectory_may_not_jump_in_velocity_between_close_points(rig):
     knots = np.array([[LEFT, np.full(7, speed), 0 * LEFT] for speed in (0.0, 1e-3, 0.0)])
     with pytest.raises(mw.InvalidArgument, match="not cubics"):
-        check_plan(mw.Trajectory(1e-3 * np.arange(3), knots), rig.controller.mechanism)
+        check_plan(mw.Trajectory(1e-3 * np.arange(3), knots), rig.controller.robot_model)
 
 
 def test_a_failure_has_the_planners_reason(rig):

@@ -11,7 +11,7 @@ import mink_warp_ros as mw
 from evaluation.rigs.control_rig import Rig, frame_pose, pose_distance, shifted
 from evaluation.rigs.cycle_rig import Workers
 from mink_warp_ros.control.moves.goal import Goal
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Costs, Settings
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidJoint, ModelError
@@ -25,7 +25,7 @@ POSITION_ONLY = (Costs(orientation=(0, 0, 0)),)
 def test_limits_come_from_the_model_the_file_the_followers_and_the_settings():
     model = mw.load_model(TURRET)
     stated = JointLimits({"lift": 0.7}, {"lift": 2.0, "knuckle": 3.0}, {"lift": (-0.5, np.inf)})
-    axes = Mechanism(model, ["tip"], stated=stated)
+    axes = RobotModel(model, ["tip"], stated=stated)
     assert axes.joints == ["spin", "lift", "bend"]
     expected = [[-np.inf, -0.5, -1], [np.inf, 1.5, 1], [1, 0.7, 1.5], [5, 2, 1.5]]
     np.testing.assert_allclose(axes.limits(Settings()), expected, rtol=2e-3)
@@ -44,7 +44,7 @@ def test_limits_come_from_the_model_the_file_the_followers_and_the_settings():
 )
 def test_joints_and_limits_that_cannot_work_are_named(options, error, words):
     with pytest.raises(error, match=words):
-        Mechanism(mw.load_model(TURRET), ["tip"], **options)
+        RobotModel(mw.load_model(TURRET), ["tip"], **options)
 
 
 @pytest.mark.parametrize("turns", [3, -1000])
@@ -109,7 +109,7 @@ def test_a_hand_whose_target_is_where_it_stands_lets_the_torso_help():
 
 def test_a_free_joint_can_be_fixed():
     model = mw.load_model(TWO_ARMS, floating_base=True)
-    axes = Mechanism(model, ["left"], floating=False)
+    axes = RobotModel(model, ["left"], floating=False)
     assert not axes.floating and len(axes.dofs) == len(axes.needed) == 4
     assert "right_elbow" not in axes.needed
 

@@ -10,7 +10,7 @@ from evaluation.rigs.control_rig import shifted
 from evaluation.rigs.cycle_rig import FAR, HOME, JOINTS, PERIOD, CycleRig
 from evaluation.rigs.move_rig import LEFT, shared_rig, tool
 from evaluation.trials.teleoperation import FRANKA, SINE_SPEED, TELEOP, Hand, lag, panda, sine
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidTarget
@@ -59,7 +59,7 @@ def test_a_urdfs_jerk_limit_is_kept(tmp_path):
             <limit lower="-1" upper="1" effort="1" velocity="1" acceleration="4" jerk="150"/>
           </joint>
         </robot>""")
-    rig = CycleRig(arm=Mechanism(mw.load_model(path), ["tool"]), start=[0.0])
+    rig = CycleRig(arm=RobotModel(mw.load_model(path), ["tool"]), start=[0.0])
     rig.controller.set_pose(0, 0, (1, 0, 0, 0, 0.5, 0, 0))
     rig.run(2.0)
     assert rig.code() == Code.REACHED and max(rig.arm.peaks(1.0, 4.0, 150.0)) <= 1

@@ -13,7 +13,7 @@ from toy_robots import TURRET
 
 import mink_warp_ros as mw
 from glass_kernels import jit
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 from mink_warp_ros.model.group import JointGroup
@@ -37,7 +37,7 @@ def test_rate_limits_of_a_urdf_hold_in_tracking_unless_the_file_replaces_them():
     model = turret_with(KNUCKLE.replace("/>", ' acceleration="4" deceleration="3" jerk="50"/>'))
     assert whole_group(model).rate_limits("jerk").tolist() == [math.inf, math.inf, 25]
     for stated, wanted in ((None, 1.5), (JointLimits({"lift": 1}, {"knuckle": 7}), 3.5)):
-        limits = Mechanism(model, ["tip"], stated=stated).limits(Settings())
+        limits = RobotModel(model, ["tip"], stated=stated).limits(Settings())
         np.testing.assert_allclose(limits[3], [5, 5, wanted], rtol=2e-3)
 
 
@@ -46,11 +46,11 @@ def test_stated_ranges_of_followers_and_continuous_joints_hold_in_tracking_and_p
         KNUCKLE + '<safety_controller soft_lower_limit="-2" soft_upper_limit="1" k_velocity="1"/>'
     )
     stated = JointLimits(position={"spin": (0.5, math.inf), "knuckle": (-0.6, math.inf)})
-    mechanism = Mechanism(model, ["tip"], stated=stated)
+    robot_model = RobotModel(model, ["tip"], stated=stated)
     ranges = [[0.5, -1.5, -0.3], [math.inf, 1.5, 0.5]]
-    np.testing.assert_allclose(mechanism.limits(Settings())[:2], ranges, atol=1e-5)
+    np.testing.assert_allclose(robot_model.limits(Settings())[:2], ranges, atol=1e-5)
 
-    solver = mw.PoseSolver(model, "tip", joints=mechanism.group)
+    solver = mw.PoseSolver(model, "tip", joints=robot_model.group)
     q, targets = reachable(solver, 1000)
     for q0 in (None, q):
         result = solver.solve(targets, q0)
@@ -68,7 +68,7 @@ def test_a_file_may_name_only_followers_of_the_joints():
     "user",
     [
         lambda model: mw.PoseSolver(model, "tip"),
-        lambda model: Mechanism(model, ["tip"]),
+        lambda model: RobotModel(model, ["tip"]),
         mw.ConfigurationLimit,
     ],
 )

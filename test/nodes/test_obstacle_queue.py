@@ -25,7 +25,7 @@ class Topic:
         context.locator.pin.return_value = IDENTITY, None
         context.node.get_publishers_info_by_topic.return_value = []
         self.editor = context.editor = Editor(mw.CollisionScene(mw.load_model()), Mock())
-        context.mechanism.tree = Joints(self.editor.scene.model)
+        context.robot_model.tree = Joints(self.editor.scene.model)
         context.placer = Placer(self.editor, context.locator, Mock(q=[None]), time.time)
         obstacle_markers.ObstacleTopic(context)
         self.go = threading.Event()

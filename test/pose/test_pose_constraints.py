@@ -8,7 +8,7 @@ import pytest
 
 import mink_warp_ros as mw
 from mink_warp_ros.cli import main
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 
 LINKAGE = """
 <mujoco>
@@ -110,9 +110,9 @@ def test_what_cannot_be_kept_is_named():
     with pytest.raises(mw.ModelError, match="tendon 'rope'.*wraps"):
         mw.PoseSolver(model, "tip")
     with pytest.raises(mw.ModelError, match="tracking cannot keep the range of tendon 'belt'"):
-        Mechanism(linkage(LIMITED), ["tip"])
+        RobotModel(linkage(LIMITED), ["tip"])
     with pytest.warns(mw.ModelWarning, match="equality 'loop'.*left, left_elbow, right"):
-        Mechanism(linkage(LOOP), ["tip"])
+        RobotModel(linkage(LOOP), ["tip"])
 
 
 @pytest.mark.filterwarnings("error")
@@ -127,4 +127,4 @@ def test_what_cannot_be_kept_is_named():
 def test_a_constraint_that_the_joints_cannot_break_changes_nothing(equality):
     model = linkage(f"<equality>{equality}</equality>")
     assert mw.PoseSolver(model, "tip").joints == ["left", "left_elbow"]
-    assert Mechanism(model, ["tip"]).joints == ["left", "left_elbow"]
+    assert RobotModel(model, ["tip"]).joints == ["left", "left_elbow"]

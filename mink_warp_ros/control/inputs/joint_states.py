@@ -8,11 +8,18 @@ import numpy as np
 
 from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.records import NEVER, Measured, Trust
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason
-from mink_warp_ros.control.tuning import Trusting
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.transforms import LARGEST
+
+LONGEST_QUEUE = 10.0  # s: older stamps than this are another clock's, since no queue is so long
+FRESH_AGE = 0.2  # s by which a state may be late, or for which it may be repeated
+CLOCK_TOLERANCE = 0.03  # s between clocks that agree; a message covers that much of the past
+AGE_WINDOW = 1.0  # s over which the quickest message is looked for: longer than a hiccup
+LEAP = 0.05  # rad or m between two samples that no joint moves, ...
+LEAP_SPEED = 5.0  # ... beyond these rad/s or m/s
+DISPUTE_TIME = 1.5  # s within which a second publisher, even at 1 Hz, shows again
 
 _REMEMBERED_SOURCES = 64  # for each robot
 
@@ -32,11 +39,11 @@ class _Source:
     def clock_offset(self, age: float, now: float) -> float:
         """How far the publisher's clock is behind ours, judged by its quickest recent message."""
         if now >= self.window_end:
-            self.least_ages, self.window_end = (self.least_ages[1], age), now + Trusting.AGE_WINDOW
+            self.least_ages, self.window_end = (self.least_ages[1], age), now + AGE_WINDOW
         elif age < self.least_ages[1]:
             self.least_ages = self.least_ages[0], age
         least = min(self.least_ages)
-        return least if abs(least) > Trusting.CLOCK_TOLERANCE else 0.0
+        return least if abs(least) > CLOCK_TOLERANCE else 0.0
 
 
 class JointStates:
@@ -48,11 +55,11 @@ class JointStates:
         disputed: Per robot, the last joint that was reported in two places at once.
     """
 
-    def __init__(self, mechanism: Mechanism, fleet: Fleet) -> None:
-        self._mechanism, self._used = mechanism, mechanism.needed | mechanism.carriers
+    def __init__(self, robot_model: RobotModel, fleet: Fleet) -> None:
+        self._robot_model, self._used = robot_model, robot_model.needed | robot_model.carriers
         self._measured, self._trust = fleet.view(Measured), fleet.view(Trust)
         self._rows = list(zip(self._measured.q, self._measured.heard_at))
-        self._joints = {j.name: j for j in mechanism.tree.independent(None) if j.is_scalar}
+        self._joints = {j.name: j for j in robot_model.tree.independent(None) if j.is_scalar}
         self._sources: list[dict[tuple[str, ...], _Source]] = [{} for _ in self._rows]
         self._leaps: dict[tuple[int, str], tuple[float, float, float]] = {}  # when, from, to
         self._disputed_at = [NEVER] * fleet.robots
@@ -89,7 +96,7 @@ class JointStates:
 
         listed, (q, heard_at) = values.tolist(), self._rows[robot]
         taken_at = self._date(robot, source, listed, now, stamp, age) if stamp else now
-        if math.dist(listed, q[addresses].tolist()) > Trusting.LEAP:
+        if math.dist(listed, q[addresses].tolist()) > LEAP:
             self._watch_leaps(robot, dict(zip(addresses.tolist(), listed)), now)
         q[addresses], heard_at[addresses] = values, taken_at
         if unusable:
@@ -112,16 +119,16 @@ class JointStates:
     ) -> float:
         """When a stamped sample was taken, on our clock."""
         if (stamp, values) == source.sample:
-            if source.is_arm and now - source.sampled_at > Trusting.FRESH:
-                self._doubt(robot, Reason.REPEATED_STATE, now + Trusting.FRESH)
+            if source.is_arm and now - source.sampled_at > FRESH_AGE:
+                self._doubt(robot, Reason.REPEATED_STATE, now + FRESH_AGE)
             return source.sampled_at
         offset = source.clock_offset(age, now)
         # Another clock may also run at another rate, as a simulator's does, so it shows no delay.
-        delay = max(age - offset, 0.0) if abs(offset) < Trusting.MOST_DELAY else 0.0
+        delay = max(age - offset, 0.0) if abs(offset) < LONGEST_QUEUE else 0.0
         if source.is_arm:
             self.clock_offsets[robot] = offset
-            if delay > Trusting.FRESH:
-                self._doubt(robot, Reason.LATE_STATE, now + Trusting.FRESH)
+            if delay > FRESH_AGE:
+                self._doubt(robot, Reason.LATE_STATE, now + FRESH_AGE)
         source.sample, source.sampled_at = (stamp, values), now - delay
         return source.sampled_at
 
@@ -131,17 +138,17 @@ class JointStates:
         for name, address in self._used.items():
             value, before = values.get(address, q[address]), q[address]
             leap = _apart(value, before)
-            if leap <= Trusting.LEAP + Trusting.LEAP_SPEED * (now - heard_at[address]):
+            if leap <= LEAP + LEAP_SPEED * (now - heard_at[address]):
                 continue
             then, origin, end = self._leaps.get((robot, name), (NEVER, 0.0, 0.0))
             self._leaps[robot, name], self._measured.leapt_at[robot] = (now, before, value), now
             back = before == end and _apart(value, origin) < 0.5 * leap
-            if back and now - then < Trusting.DISPUTE_TIME:
-                again = 0 < now - self._disputed_at[robot] < 2 * Trusting.DISPUTE_TIME
+            if back and now - then < DISPUTE_TIME:
+                again = 0 < now - self._disputed_at[robot] < 2 * DISPUTE_TIME
                 if again and np.isfinite(self._trust.held[robot]).all():
                     self._trust.latched[robot] = Reason.DISPUTED_FOR_GOOD
                 self._disputed_at[robot], self.disputed[robot] = now, name
-                self._doubt(robot, Reason.DISPUTED_STATE, now + Trusting.DISPUTE_TIME)
+                self._doubt(robot, Reason.DISPUTED_STATE, now + DISPUTE_TIME)
 
     def _doubt(self, robot: int, reason: int, until: float) -> None:
         if until >= self._measured.doubt_until[robot]:
@@ -153,7 +160,7 @@ class JointStates:
             sources.clear()
         entries = [index for index, name in enumerate(names) if name in self._joints]
         addresses = [self._joints[names[index]].qpos for index in entries]
-        is_arm = not set(names).isdisjoint(self._mechanism.joints)
+        is_arm = not set(names).isdisjoint(self._robot_model.joints)
         sources[tuple(names)] = _Source(np.array(entries, int), np.array(addresses, int), is_arm)
         return sources[tuple(names)]
 

@@ -4,9 +4,19 @@ import math
 from dataclasses import dataclass
 
 from mink_warp_ros.control.settings import Settings
-from mink_warp_ros.control.tuning import Filtering
 from mink_warp_ros.exceptions import InvalidTarget
 from mink_warp_ros.transforms import WxyzXyz, checked
+
+LEVER = 0.1  # m from the tool, at which a turn is measured as a distance
+STILL_TIME = 0.5  # s: the filter's time constant for a hand that is still
+OPENS_AT = 1.5  # times the noise: the error at which that has halved
+ERROR_TIME = 0.02  # s over which the error is averaged, so that noise alone opens it less
+LEAST_INTERVAL = 1e-3  # s that a sample counts for
+BURST = 0.02  # s that a hand may have moved for, however soon the next sample arrives
+BACK = 0.02  # m from the last good pose, within which a stream has come back, ...
+SPEEDING_UP = 2.0  # ... and after a leap, this many times the way that the hand was going
+LONGEST_JUMP = 0.5  # s after which a tracker is believed in its new place
+SILENCE = 0.15  # s after which a stream has ended
 
 
 @dataclass(slots=True)
@@ -32,15 +42,15 @@ class Hands:
         if stream is None:
             self._streams[key] = _Stream(now, pose, pose, pose)
             return pose
-        interval, stream.heard_at = max(now - stream.heard_at, Filtering.LEAST_INTERVAL), now
+        interval, stream.heard_at = max(now - stream.heard_at, LEAST_INTERVAL), now
         step, stream.latest = _distance(pose, stream.latest), pose
         returns = stream.jumped_at is not None
         if settings.max_target_speed:
-            leapt = step > settings.max_target_speed * max(interval, Filtering.BURST)
+            leapt = step > settings.max_target_speed * max(interval, BURST)
             _guard(stream, leapt, now)
         stream.accepted, stream.speed = (
             pose,
-            0.0 if returns else step / max(interval, Filtering.BURST),
+            0.0 if returns else step / max(interval, BURST),
         )
         stream.filtered = _filter(stream, interval, settings.target_noise)
         return stream.filtered
@@ -50,7 +60,7 @@ class Hands:
 
     def ended(self, now: float) -> dict[tuple[int, int], WxyzXyz]:
         """Forgets the streams that have fallen silent, and gives the last good pose of each."""
-        silent = [k for k, s in self._streams.items() if now - s.heard_at > Filtering.SILENCE]
+        silent = [k for k, s in self._streams.items() if now - s.heard_at > SILENCE]
         return {key: self._streams.pop(key).accepted for key in silent}
 
 
@@ -60,8 +70,8 @@ def _guard(stream: _Stream, leapt: bool, now: float) -> None:
         stream.jumped_at = now if leapt else None
     else:
         lasted = now - stream.jumped_at
-        reach = Filtering.BACK + leapt * Filtering.SPEEDING_UP * stream.speed * lasted
-        if _distance(stream.latest, stream.accepted) < reach or lasted > Filtering.LONGEST_JUMP:
+        reach = BACK + leapt * SPEEDING_UP * stream.speed * lasted
+        if _distance(stream.latest, stream.accepted) < reach or lasted > LONGEST_JUMP:
             stream.jumped_at = None
     if stream.jumped_at is not None:
         raise InvalidTarget("it jumped faster than 'max_target_speed'")
@@ -74,12 +84,12 @@ def _filter(stream: _Stream, interval: float, noise: float) -> WxyzXyz:
         return pose
     sign = math.copysign(1.0, sum(a * b for a, b in zip(pose[:4], last)))
     way = [a * s - b for a, b, s in zip(pose, last, (sign,) * 4 + (1.0,) * 3)]
-    share = interval / (interval + Filtering.ERROR_TIME)
+    share = interval / (interval + ERROR_TIME)
     stream.errors = errors = tuple(e + share * (d - e) for e, d in zip(stream.errors, way))
     shares = []
-    for size, part in ((2 * Filtering.LEVER, errors[:4]), (1.0, errors[4:])):
-        excess = min(size * math.hypot(*part) / (Filtering.OPENS_AT * noise), 1e3)
-        time = Filtering.STILL_TIME / (1 + excess**4)
+    for size, part in ((2 * LEVER, errors[:4]), (1.0, errors[4:])):
+        excess = min(size * math.hypot(*part) / (OPENS_AT * noise), 1e3)
+        time = STILL_TIME / (1 + excess**4)
         shares += [interval / (interval + time)] * len(part)
     return checked([x + s * d for x, s, d in zip(last, shares, way)])
 
@@ -87,4 +97,4 @@ def _filter(stream: _Stream, interval: float, noise: float) -> WxyzXyz:
 def _distance(a: WxyzXyz, b: WxyzXyz) -> float:
     """In metres: how far the tool's origin moves, or a point that is `LEVER` from it."""
     cosine = min(abs(sum(x * y for x, y in zip(a[:4], b))), 1.0)
-    return max(math.dist(a[4:], b[4:]), 2 * Filtering.LEVER * math.acos(cosine))
+    return max(math.dist(a[4:], b[4:]), 2 * LEVER * math.acos(cosine))

@@ -7,7 +7,7 @@ import numpy as np
 from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.inputs.pose_filter import Hands
 from mink_warp_ros.control.records import HOLD, JOG, JOINT_JOG, JOINTS, POSE, Targets
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Reason
 from mink_warp_ros.transforms import check_numbers, checked, compose
@@ -23,12 +23,12 @@ class Requests:
 
     def __init__(
         self,
-        mechanism: Mechanism,
+        robot_model: RobotModel,
         fleet: Fleet,
         now: Callable[[], float],
         on_target: Callable[[int], None],
     ) -> None:
-        self._mechanism, self._targets = mechanism, fleet.view(Targets)
+        self._robot_model, self._targets = robot_model, fleet.view(Targets)
         self._now, self._on_target, self._hands = now, on_target, Hands()
         self.settings = Settings()
 
@@ -66,9 +66,9 @@ class Requests:
         if jog or targets.modes[robot, 0] != JOINTS:
             targets.joints[robot] = np.nan
         for name, value in values.items():
-            targets.joints[robot, self._mechanism.joints.index(name)] = value
+            targets.joints[robot, self._robot_model.joints.index(name)] = value
         self._set_mode(robot, slice(None), mode, 0)
-        targets.carried[robot] = len(self._mechanism.carriers)
+        targets.carried[robot] = len(self._robot_model.carriers)
 
     def forget_all(self) -> None:
         targets = self._targets
@@ -85,16 +85,16 @@ class Requests:
         poses = self._targets.poses[robot]
         for aim, carried in enumerate(self._targets.carried[robot].astype(int)):
             if carried:
-                shift = self._mechanism.carrier_shift(carried - 1, assumed, measured)
+                shift = self._robot_model.carrier_shift(carried - 1, assumed, measured)
                 poses[aim] = compose(shift, poses[aim].tolist())
 
     def _set_mode(self, robot: int, aim: int | slice, mode: int, body: int) -> None:
-        targets, mechanism = self._targets, self._mechanism
+        targets, robot_model = self._targets, self._robot_model
         self._on_target(robot)
         if targets.modes.item(robot, 0) >= JOINTS:  # All its aims share that mode.
             targets.modes[robot] = HOLD
         targets.reason[robot] = Reason.NO_TARGET
         targets.modes[robot, aim], targets.heard_at[robot, aim] = mode, self._now()
-        if mechanism.carriers:
-            above = {joint.name for joint in mechanism.tree.above(body)}
-            targets.carried[robot, aim] = len(above & mechanism.carriers.keys())
+        if robot_model.carriers:
+            above = {joint.name for joint in robot_model.tree.above(body)}
+            targets.carried[robot, aim] = len(above & robot_model.carriers.keys())

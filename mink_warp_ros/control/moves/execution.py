@@ -11,17 +11,22 @@ from typing import NamedTuple
 import numpy as np
 
 from mink_warp_ros.control.moves.errands import Leg, PlanRequest
-from mink_warp_ros.control.moves.goal import Move, Outcome
+from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Move, Outcome
 from mink_warp_ros.control.moves.path_monitor import RouteGuard
-from mink_warp_ros.control.moves.plan_requests import MovePlanner, Plan, Planning
+from mink_warp_ros.control.moves.plan_requests import SAME_PLACE, MovePlanner, Plan, Planning
 from mink_warp_ros.control.moves.time_scaling import Pacer, ScaledPath, knot_interval
 from mink_warp_ros.control.output.command_proof import Prover
 from mink_warp_ros.control.output.rate_limiter import Limits
 from mink_warp_ros.control.output.splicing import Stream, state_at
-from mink_warp_ros.control.tuning import Moving
 from mink_warp_ros.planning.result import PlanStatus
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 from mink_warp_ros.transforms import WxyzXyz, compose
+
+HAND_OVER_TIME = 0.04  # s ahead at which a new plan takes over: time for the planner, and a tick
+EASING, RECOVERY = 0.6, 1.2  # factors on the rate after a passage is refused, and adopted
+LEAST_RATE = 0.01  # of the planned one
+HICCUPS = 3  # in one move
+CORRECTIONS = 5  # further plans, if the end of one is no longer on the pose
 
 _OF_THE_START = (PlanStatus.CANNOT_STOP, PlanStatus.OUT_OF_RANGE, PlanStatus.START_COLLIDES)
 
@@ -84,7 +89,7 @@ class MoveExecution:
         self.success = "The move is done."
         self.has_started, self.is_through = False, False
         self._legs, self._first_q = list[Leg](), self._means.q.copy()
-        self._lead, self._done, self._corrections, self._hiccups = Moving.LEAD, 0.0, 0, 0
+        self._lead, self._done, self._corrections, self._hiccups = HAND_OVER_TIME, 0.0, 0, 0
 
     def end(self, outcome: Outcome, sentence: str) -> None:
         if self.move.outcome is None:
@@ -104,12 +109,12 @@ class MoveExecution:
         """Has a move that is through planned once more. False if that is not to be done."""
         self._corrections += 1
         self._legs, self._passage, self.is_through = [], None, False
-        return self.move.goal.is_free and self._corrections <= Moving.CORRECTIONS
+        return self.move.goal.is_free and self._corrections <= CORRECTIONS
 
     def may_retry(self) -> bool:
         """Whether the move may wait out one more hiccup of the joint states."""
         self._hiccups += self.has_started
-        return self._hiccups <= Moving.HICCUPS
+        return self._hiccups <= HICCUPS
 
     def leave_curve(self) -> None:
         """The command is no longer on the curve: tracking has taken over, or the robot stands."""
@@ -141,7 +146,7 @@ class MoveExecution:
         """
         means, passage = self._means, self._passage
         if passage and self.curve is None:
-            if abs(passage.points[-1] - means.q[means.addresses]).max() > Moving.SAME_PLACE:
+            if abs(passage.points[-1] - means.q[means.addresses]).max() > SAME_PLACE:
                 self._lose_place()
             elif passage.is_through and len(self._legs) > 1:
                 del self._legs[0]
@@ -163,7 +168,7 @@ class MoveExecution:
         """Has the move planned from where the command will be."""
         means, goal = self._means, self.move.goal
         if self.curve and self._passage and goal.is_free and self._passage.drives_at(start):
-            further = self._paced(self._passage, start, start + Moving.LEAD)
+            further = self._paced(self._passage, start, start + HAND_OVER_TIME)
             if not self._try(further, start):
                 self.brake(start)
         time, q, velocity = start + self._lead, means.q.copy(), None
@@ -186,13 +191,13 @@ class MoveExecution:
         means, plan, in_motion = self._means, asked.plan.result(), asked.errand.velocity is not None
         if in_motion:
             fits = self.curve is asked.curve and start <= asked.time + SAME_TIME
-            if fits and plan.legs and asked.time - start > Moving.LEAD + SAME_TIME:
+            if fits and plan.legs and asked.time - start > HAND_OVER_TIME + SAME_TIME:
                 return
         else:
             if self.curve is not None and plan.legs:
                 return
             here = means.q[means.addresses] if self.curve is None else self.curve.knots[-1, 0]
-            fits = abs(asked.errand.q[means.addresses] - here).max() <= Moving.SAME_PLACE
+            fits = abs(asked.errand.q[means.addresses] - here).max() <= SAME_PLACE
         self._asked = None
         if not plan.legs:
             if in_motion and plan.status in _OF_THE_START:
@@ -229,7 +234,7 @@ class MoveExecution:
             self.success = plan.success(self.success)
         self._guard.drop_proof()
         self._checked = guard.changes
-        self._legs, self._guard, self._lead = plan.legs, guard, Moving.LEAD
+        self._legs, self._guard, self._lead = plan.legs, guard, HAND_OVER_TIME
         self._rate, self._refused_since = 1.0, math.inf
         self._done, self.has_started = self.move.fraction, True
         self.move.trajectory = plan.legs[-1].route.plan
@@ -246,7 +251,7 @@ class MoveExecution:
         elif not self._try(further, start):
             self._ease(further, start)
         elif further is not passage:
-            self._rate, self._refused_since = min(Moving.RECOVERY * self._rate, 1.0), math.inf
+            self._rate, self._refused_since = min(RECOVERY * self._rate, 1.0), math.inf
         if len(self._legs) == 1:
             route = passage.route
             share = min(max(further.progress.item(0), 0.0) / (route.duration or 1.0), 1.0)
@@ -259,9 +264,9 @@ class MoveExecution:
         """Brakes. A slower command keeps closer to its route, and is quicker to prove."""
         self.brake(start)
         if self._guard.is_proved(refused):
-            self._rate = max(Moving.EASING * self._rate, Moving.LEAST_RATE)
+            self._rate = max(EASING * self._rate, LEAST_RATE)
         self._refused_since = min(self._refused_since, start)
-        if start > self._refused_since + Moving.PATIENCE:
+        if start > self._refused_since + LONGEST_WAIT:
             self.end(Outcome.FAULT, "The move cannot go on: its path was not proved clear in time.")
 
     def _paced(self, passage: ScaledPath, start: float, until: float) -> ScaledPath:

@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.planning.ends import START_TOLERANCE
 from mink_warp_ros.planning.timing.limits import extremes
 from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import LARGEST
+
+LEAD_IN = 0.01  # rad or m from a fixed path, within which the robot is led onto it
+LONGEST_WAIT = 10.0  # s that a move waits for joint states, the controller, the scene or a proof
 
 TOOL_SPEED = 0.1  # m/s
 _ROUNDING = 3e-6  # rad or rad/s: the planner's knots have passed through float32
@@ -78,7 +81,7 @@ class Move:
     is_over: bool = False
 
 
-def check_plan(plan: Trajectory, mechanism: Mechanism) -> None:
+def check_plan(plan: Trajectory, robot_model: RobotModel) -> None:
     """Raises `InvalidArgument` unless a trajectory is such as the planner makes, and in range.
 
     Its speed is not checked: pacing slows it to the limits.
@@ -92,7 +95,7 @@ def check_plan(plan: Trajectory, mechanism: Mechanism) -> None:
     if not max(plan.misses_of_cubics()) <= _ROUNDING:
         raise InvalidArgument("the trajectory's pieces are not cubics, as those of a result are")
     lowest, highest, _ = extremes(plan)
-    for joint, low, high, start in zip(mechanism.group.ranges, lowest, highest, plan.knots[0, 0]):
+    for joint, low, high, start in zip(robot_model.group.ranges, lowest, highest, plan.knots[0, 0]):
         # As a plan may, it can start a little outside, if it goes no further out.
         lower = max(min(joint.lower, start), joint.lower - START_TOLERANCE)
         upper = min(max(joint.upper, start), joint.upper + START_TOLERANCE)

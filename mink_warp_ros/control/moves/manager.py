@@ -13,19 +13,23 @@ from mink_warp_ros.control import records
 from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.moves.errands import PlanRequest
 from mink_warp_ros.control.moves.execution import MoveContext, MoveExecution
-from mink_warp_ros.control.moves.goal import Goal, Move, Outcome
+from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Goal, Move, Outcome
 from mink_warp_ros.control.moves.plan_requests import MovePlanner, Planning
 from mink_warp_ros.control.moves.time_scaling import Pacer
 from mink_warp_ros.control.output.command_proof import Prover
 from mink_warp_ros.control.output.profile import Profile, rest_position
 from mink_warp_ros.control.output.rate_limiter import Limits
 from mink_warp_ros.control.output.splicing import Stream, state_at
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Code, Reason
-from mink_warp_ros.control.tuning import Moving, Supervising
+from mink_warp_ros.control.supervision.supervisor import LEAST_SPEED_FACTOR, SEND_AFTER_REST
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.planning.result import PlanStatus
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
+
+OLD_STATE = 0.05  # s: a fault with joint states this old may be a computer's hiccup, ...
+STALE_STATE_WAIT = 4.0  # ... and the robot gets these seconds to brake, rest and be trusted again
+ARRIVAL_TIME = 3.0  # s that the robot gets to catch up with the end of its command
 
 _UNREACHABLE = (PlanStatus.OUT_OF_RANGE, PlanStatus.OUT_OF_REACH, PlanStatus.NOT_LEVEL)
 
@@ -39,16 +43,16 @@ class Moves:
 
     def __init__(
         self,
-        mechanism: Mechanism,
+        robot_model: RobotModel,
         fleet: Fleet,
         stream: Stream,
         planner: MovePlanner,
         prover: Prover | None,
         status: Callable[[int], tuple[Code, str]],
     ) -> None:
-        self._mechanism, self._stream, self.planner = mechanism, stream, planner
+        self._robot_model, self._stream, self.planner = robot_model, stream, planner
         self._prover = prover
-        self._status, self._pacer = status, Pacer(len(mechanism.joints))
+        self._status, self._pacer = status, Pacer(len(robot_model.joints))
         self._setup, self._halted = fleet.view(records.Setup), fleet.view(records.Tick).halted
         self._targets, self._path = fleet.view(records.Targets), fleet.view(records.OnPath)
         self._supervision, self._q = fleet.view(records.Supervision), fleet.view(records.Start).q
@@ -56,7 +60,7 @@ class Moves:
         self._factors = fleet.view(records.Report).speed_factor
         self._reasons = fleet.view(records.Assessment).reason
         self._movers: dict[int, MoveExecution] = {}
-        self._speeds: Any = np.zeros((fleet.robots, len(mechanism.joints)))  # at its own factor
+        self._speeds: Any = np.zeros((fleet.robots, len(robot_model.joints)))  # at its own factor
         self._waiting_since: dict[int, float] = {}
         self._held_up = set[int]()  # robots whose fault may be no more than old joint states
         self._heard_at = fleet.view(records.Measured).heard_at
@@ -71,7 +75,7 @@ class Moves:
             means = MoveContext(
                 robot,
                 self._q[robot],
-                self._mechanism.addresses,
+                self._robot_model.addresses,
                 limits._replace(velocity=self._speeds[robot]),
                 self._setup.step_duration.item(0),
                 self.planner,
@@ -89,7 +93,7 @@ class Moves:
         if goal.poses is not None:
             targets.poses[robot, : goal.poses.shape[1]] = goal.poses[-1]
         targets.carried[robot], targets.reason[robot] = (
-            len(self._mechanism.carriers),
+            len(self._robot_model.carriers),
             Reason.PLANNING,
         )
         self._waiting_since[robot] = now
@@ -103,7 +107,7 @@ class Moves:
         if self._supervision.fault[robot] == Reason.NO_STATE:
             raise InvalidArgument("the robot's joint states have not arrived")
         q, mover = self._q[robot].copy(), self._movers.get(robot)
-        q[self._mechanism.addresses] = (
+        q[self._robot_model.addresses] = (
             mover.curve.knots[-1, 0]
             if mover and mover.curve is not None
             else rest_position(Profile(*(field[robot].tolist() for field in self._profile)))
@@ -124,10 +128,10 @@ class Moves:
 
     def carry(self, robot: int, assumed: list[float], measured: list[float]) -> None:
         """A carrier is reported for the first time. A goal keeps its place relative to it."""
-        carried = {address: measured[address] for address in self._mechanism.carriers.values()}
+        carried = {address: measured[address] for address in self._robot_model.carriers.values()}
         self._q[robot].put(list(carried), list(carried.values()))  # for a goal before the next tick
         if mover := self._movers.get(robot):
-            mover.carry(self._mechanism.carrier_shift(-1, assumed, measured), carried)
+            mover.carry(self._robot_model.carrier_shift(-1, assumed, measured), carried)
 
     def plans(self) -> dict[int, Trajectory]:
         """Of the moves that are under way."""
@@ -159,7 +163,7 @@ class Moves:
                 mover.leave_curve()
             elif mover.curve is not None and start >= mover.curve.times[-1] - SAME_TIME:
                 mover.curve = None
-            factor = min(max(self._factors.item(robot), Supervising.LEAST_FACTOR), 1.0)
+            factor = min(max(self._factors.item(robot), LEAST_SPEED_FACTOR), 1.0)
             self._speeds[robot] = factor * self._setup.limits.velocity[0]
             if supervision.coasting[robot]:
                 pass
@@ -179,7 +183,7 @@ class Moves:
                 self._judge(robot, mover, now)
             elif mover.curve is None and not self._path.active[robot]:
                 rested = self._supervision.rested[robot] - self._setup.smoothing[0]
-                if mover.move.is_over or rested > Supervising.AFTER_REST:
+                if mover.move.is_over or rested > SEND_AFTER_REST:
                     mover.move.is_over = True
                     del self._movers[robot]
 
@@ -201,19 +205,19 @@ class Moves:
             if not mover.correct():
                 self.end(robot, Outcome.FAULT, self._status(robot)[1])
         elif reason == Reason.ARRIVING:
-            if waited > Moving.ARRIVAL_TIME:
+            if waited > ARRIVAL_TIME:
                 cause = "the command is on the goal, but the robot stays outside the tolerances"
                 self.end(robot, Outcome.FAULT, f"The move has failed: {cause}.")
         elif self._supervision.driving[robot] or (status := self._status(robot))[0] == Code.PAUSED:
             self._waiting_since[robot] = now
             self._held_up.discard(robot)
         else:
-            age = now - self._heard_at[robot, self._mechanism.addresses].min()
-            if age > Moving.OLD_STATE and robot not in self._held_up and mover.may_retry():
+            age = now - self._heard_at[robot, self._robot_model.addresses].min()
+            if age > OLD_STATE and robot not in self._held_up and mover.may_retry():
                 self._held_up.add(robot)
-            patience = Moving.STALE_STATE_WAIT if robot in self._held_up else -1.0
+            patience = STALE_STATE_WAIT if robot in self._held_up else -1.0
             waits = status[0] == Code.WAITING or not mover.has_started
-            if waited > (Moving.PATIENCE if waits else patience):
+            if waited > (LONGEST_WAIT if waits else patience):
                 self.end(robot, Outcome.FAULT, status[1])
 
     def _release(self, robot: int, mover: MoveExecution) -> None:

@@ -15,11 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mink_warp_ros.control.moves.errands import Job
-from mink_warp_ros.control.moves.plan_requests import MovePlanner
+from mink_warp_ros.control.moves.plan_requests import LOOK_AHEAD, MovePlanner
 from mink_warp_ros.control.moves.time_scaling import ScaledPath
 from mink_warp_ros.control.output.command_proof import Prover
-from mink_warp_ros.control.tuning import Moving
 from mink_warp_ros.trajectory import Trajectory
+
+OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, which change the scene
 
 
 class _Proof(NamedTuple):
@@ -76,9 +77,9 @@ class RouteGuard:
             if is_clear and proof.changes == self.changes:
                 self._clear_until = proof.until
         since, end = passage.progress.item(0), passage.progress.item(-1)
-        runs_short = self._clear_until < end + 0.5 * Moving.LOOK_AHEAD
+        runs_short = self._clear_until < end + 0.5 * LOOK_AHEAD
         if runs_short and not (self._proof or self.is_blocked):
-            until = end + Moving.LOOK_AHEAD
+            until = end + LOOK_AHEAD
             job = self._planner.prove(self._robot, self._q.copy(), passage.route, since, until)
             self._proof = _Proof(job, until, self.changes)
 
@@ -122,7 +123,7 @@ class RouteGuard:
 
     def _notice_changes(self, world: object) -> None:
         others = self._q[self._planner.others]
-        moved = len(others) and abs(others - self._others).max() > Moving.OTHERS_MOVED
+        moved = len(others) and abs(others - self._others).max() > OTHERS_MOVED
         if world is not self._world or moved:
             self._world, self._others, self._clear_until = world, others, -math.inf
             self.changes += 1

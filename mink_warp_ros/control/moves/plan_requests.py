@@ -13,11 +13,10 @@ import numpy as np
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.moves.errands import Job, Leg, PlanRequest
-from mink_warp_ros.control.moves.goal import Goal
-from mink_warp_ros.control.moves.time_scaling import Route
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.moves.goal import LEAD_IN, LONGEST_WAIT, Goal
+from mink_warp_ros.control.moves.time_scaling import PLANNED_SHARE, Route
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
-from mink_warp_ros.control.tuning import Moving, Pacing
 from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
@@ -25,6 +24,14 @@ from mink_warp_ros.planning.stretches import ANYWHERE, Planned, Reach, Stretch, 
 from mink_warp_ros.planning.timing.limits import LEAST_LIMIT
 from mink_warp_ros.runtime.cancel import Abort
 from mink_warp_ros.trajectory import Trajectory
+
+LOOK_AHEAD = 2.0  # s of a plan, beyond the braking tail, that are checked for new obstacles
+# After a change to the scene, a route counts as clear if it keeps this share of its planned
+# clearance. Noise in a cloud then causes no replanning. With less, the guard would refuse it.
+CLEARANCE_SHARE = 0.9
+SAME_PLACE = 1e-9  # rad or m: rounding
+ROUTES_KEPT = 64  # whose stretches are still known if one comes back as a goal's trajectory
+PLAN_TOLERANCES = (1e-4, 1e-3)  # m and rad of a plan's end, unless the node's are under twice that
 
 _OF_TOLERANCE = (PlanStatus.OUT_OF_REACH, PlanStatus.CANNOT_FOLLOW)
 
@@ -66,38 +73,38 @@ class MovePlanner:
 
     def __init__(
         self,
-        mechanism: Mechanism,
+        robot_model: RobotModel,
         settings: Settings,
         scene: CollisionScene | None,
         workers: Executor,
         on_planned: Callable[[], None] = lambda: None,
         previews: Executor | None = None,
     ) -> None:
-        if mechanism.floating:
+        if robot_model.floating:
             raise ModelError("a floating base cannot be planned")
-        self._mechanism, self._scene = mechanism, scene
+        self._robot_model, self._scene = robot_model, scene
         self._workers, self._previews, self._on_planned = workers, previews or workers, on_planned
         self._planner = MotionPlanner(
-            mechanism.model,
-            mechanism.frames,
+            robot_model.model,
+            robot_model.frames,
             collisions=scene or False,
-            joints=mechanism.group,
+            joints=robot_model.group,
             **_tolerances(settings),
-            **settings.counted_axes(len(mechanism.frames)),
+            **settings.counted_axes(len(robot_model.frames)),
         )
         self._planner.compile()
-        self._recent = deque[Route](maxlen=Moving.ROUTES_KEPT)
+        self._recent = deque[Route](maxlen=ROUTES_KEPT)
         self._loosened = threading.Lock()
-        self._ranges = np.array([each[1:3] for each in mechanism.group.ranges]).T
-        others = (j for j in mechanism.tree.independent(None) if j not in mechanism.moved)
+        self._ranges = np.array([each[1:3] for each in robot_model.group.ranges]).T
+        others = (j for j in robot_model.tree.independent(None) if j not in robot_model.moved)
         self.others = np.array([entry for joint in others for entry in joint.entries], int)
 
     def configure(self, settings: Settings, acceleration: np.ndarray) -> None:
         """Plans are at full speed. Pacing applies `Settings.speed_scale`, so that it is live."""
-        planner, frames = self._planner, len(self._mechanism.frames)
+        planner, frames = self._planner, len(self._robot_model.frames)
         self._settings = settings
-        speeds = self._mechanism.limits(settings)[2] / settings.speed_scale
-        most = np.maximum([speeds, Pacing.PLANNED_SHARE * acceleration], LEAST_LIMIT)
+        speeds = self._robot_model.limits(settings)[2] / settings.speed_scale
+        most = np.maximum([speeds, PLANNED_SHARE * acceleration], LEAST_LIMIT)
         planner.set_limits(most[0], most[1], settings.max_jerk)
         self._offsets = settings.offsets * (frames // len(settings.offsets))
         planner.offset, planner.timeout = self._offsets, settings.planning_timeout
@@ -129,7 +136,7 @@ class MovePlanner:
     def is_clear(
         self, robot: int, q: np.ndarray, route: Route, since: float = 0.0, until: float = math.inf
     ) -> bool | None:
-        """Whether a stretch of a route keeps `Moving.ROOM`, or None if time ran out.
+        """Whether a stretch of a route keeps `CLEARANCE_SHARE`, or None if time ran out.
 
         The planner's nearness at the route's two ends counts. So does that of a robot to which an
         obstacle has come close. Joints that are not commanded are as in q.
@@ -138,14 +145,14 @@ class MovePlanner:
         if self._scene is None or between[1] - between[0] < 1e-6:
             return True
         knots = np.zeros((len(plan.times), 3, len(q)))
-        knots[..., self._mechanism.addresses] = plan.knots
+        knots[..., self._robot_model.addresses] = plan.knots
         whole, goal = Planned(plan.times, knots, route.stretches), self._whole(q, plan.knots[-1, 0])
 
         def as_if_from(x: np.ndarray) -> bool | None:
             options: dict[str, Any] = {
                 "between": between,
-                "margin_scale": Moving.ROOM,
-                "timeout": Moving.PATIENCE,
+                "margin_scale": CLEARANCE_SHARE,
+                "timeout": LONGEST_WAIT,
             }
             return self._planner.is_clear(whole, self._whole(q, x), goal, **options)
 
@@ -158,7 +165,7 @@ class MovePlanner:
         return self._scene.frozen(world=robot) if self._scene else nullcontext()
 
     def _whole(self, q: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return np.array(self._mechanism.group.configuration(x.tolist(), q.tolist()))
+        return np.array(self._robot_model.group.configuration(x.tolist(), q.tolist()))
 
     def _plan(self, errand: PlanRequest, asked_at: float, abort: Abort) -> Plan:
         legs, status = list[Leg](), PlanStatus.SUCCESS
@@ -196,14 +203,14 @@ class MovePlanner:
 
         A pair may be as near as at its ends or, if it is a recent plan, as that allowed.
         """
-        goal, addresses = errand.goal, self._mechanism.addresses
+        goal, addresses = errand.goal, self._robot_model.addresses
         stretches = self._as_one(errand.q, plan, ANYWHERE)
         for known in self._recent.copy():
             if np.array_equal(known.plan.knots, plan.knots):
                 stretches = known.stretches
         rate = min(goal.speed_scale or 1.0, math.sqrt(goal.acceleration_scale or 1.0))
         turns = np.zeros(len(errand.q))
-        turns[addresses] = _whole_turns(self._mechanism, errand.q[addresses] - plan.knots[0, 0])
+        turns[addresses] = _whole_turns(self._robot_model, errand.q[addresses] - plan.knots[0, 0])
         knots = plan.knots * rate ** np.arange(3)[:, None]
         knots[:, 0] += turns[addresses]
         stretches = tuple(
@@ -217,7 +224,7 @@ class MovePlanner:
         return (Stretch(plan.times.item(-1), ends, reach),)
 
     def _motion(self, errand: PlanRequest) -> MotionResult:
-        goal, planner, q, mechanism = errand.goal, self._planner, errand.q, self._mechanism
+        goal, planner, q, robot_model = errand.goal, self._planner, errand.q, self._robot_model
         options: dict[str, Any] = {
             "keep_level": goal.keep_level,
             "up": goal.up,
@@ -226,13 +233,13 @@ class MovePlanner:
         options |= self._scales(goal)
         if errand.velocity is not None:
             options["velocity"] = np.zeros(len(q))
-            options["velocity"][mechanism.addresses] = errand.velocity
+            options["velocity"][robot_model.addresses] = errand.velocity
         if goal.poses is None:
             return planner.to_joints(q, self._joint_goal(errand), **options)
         given = {
             frame: (here, poses)
             for frame, here, poses in zip(
-                mechanism.frames, self._tools(q), goal.poses.swapaxes(0, 1)
+                robot_model.frames, self._tools(q), goal.poses.swapaxes(0, 1)
             )
             if not np.isnan(poses).all()
         }
@@ -267,7 +274,7 @@ class MovePlanner:
 
     def _joint_goal(self, errand: PlanRequest) -> dict[str, float]:
         """The joints that the goal names, and the others of their limbs as the move found them."""
-        names, addresses = self._mechanism.joints, self._mechanism.addresses
+        names, addresses = self._robot_model.joints, self._robot_model.addresses
         assert errand.goal.joints is not None
         named = {
             name: x for name, x in zip(names, errand.goal.joints.tolist()) if not math.isnan(x)
@@ -288,12 +295,12 @@ class MovePlanner:
 
     def _rejoined(self, errand: PlanRequest, leg: Leg) -> list[Leg]:
         """From the nearest point of what the robot has just passed, with a short move to there."""
-        route, here = leg.route, errand.q[self._mechanism.addresses]
-        times = np.maximum(leg.progress - np.arange(0.0, Moving.LOOK_AHEAD, 1e-3), 0.0)
+        route, here = leg.route, errand.q[self._robot_model.addresses]
+        times = np.maximum(leg.progress - np.arange(0.0, LOOK_AHEAD, 1e-3), 0.0)
         points = route.plan.at(times[: 1 + math.ceil(1e3 * leg.progress)])[0]
         apart = abs(points - here).max(axis=1)
         nearest = int(apart.argmin())
-        if not apart[nearest] <= Moving.START_TOLERANCE:
+        if not apart[nearest] <= LEAD_IN:
             where = "its path" if leg.progress else "the start of the trajectory"
             message = f"a joint is {apart[nearest]:.3g} rad or m away from {where}"
             raise NotPlanned(PlanStatus.CANNOT_FOLLOW, message)
@@ -302,7 +309,7 @@ class MovePlanner:
             raise NotPlanned(PlanStatus.CANNOT_FOLLOW, "its path was not proved clear in time")
         if not is_clear:
             raise NotPlanned(PlanStatus.NO_WAY_FOUND, "its path is not clear of obstacles")
-        if apart[nearest] < Moving.SAME_PLACE:
+        if apart[nearest] < SAME_PLACE:
             return [leg]
         there = self._whole(errand.q, points[nearest])
         lead_in = self._planner.to_joints(errand.q, there, **self._scales(errand.goal))
@@ -312,22 +319,22 @@ class MovePlanner:
         if result.trajectory is None:
             raise NotPlanned(result.status, result.message)
         times, knots = result.trajectory.times, result.trajectory.knots
-        plan = Trajectory(times, knots[..., self._mechanism.addresses])
+        plan = Trajectory(times, knots[..., self._robot_model.addresses])
         return Leg(Route(plan, stretches_of(result.trajectory)))
 
     def _tools(self, q: np.ndarray) -> np.ndarray:
-        return np.array(self._mechanism.poses(self._offsets, q.tolist())[: len(self._offsets)])
+        return np.array(self._robot_model.poses(self._offsets, q.tolist())[: len(self._offsets)])
 
 
 def _tolerances(settings: Settings) -> dict[str, Any]:
     """The planner's usual tolerances, which leave the robot at least half of the settings'."""
-    position, orientation = Moving.TOLERANCES
+    position, orientation = PLAN_TOLERANCES
     return {
         "position_tolerance": min(0.5 * settings.position_tolerance, position),
         "orientation_tolerance": min(0.5 * settings.orientation_tolerance, orientation),
     }
 
 
-def _whole_turns(mechanism: Mechanism, way: np.ndarray) -> np.ndarray:
+def _whole_turns(robot_model: RobotModel, way: np.ndarray) -> np.ndarray:
     """The part of a way that continuous joints need not go."""
-    return way - [mechanism.difference(i, x, 0.0) for i, x in enumerate(way.tolist())]
+    return way - [robot_model.difference(i, x, 0.0) for i, x in enumerate(way.tolist())]

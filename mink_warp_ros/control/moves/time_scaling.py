@@ -22,18 +22,23 @@ from glass_kernels.jit import FLOAT64, INT, Scalar
 from glass_kernels.vectors import sub
 from mink_warp_ros.control.output.profile import Vector, largest
 from mink_warp_ros.control.output.rate_limiter import Limits
-from mink_warp_ros.control.tuning import Pacing
 from mink_warp_ros.planning.kernel.layout import Points, Workspace
 from mink_warp_ros.planning.stretches import Stretch
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
+
+PLANNED_SHARE = 0.95  # of the acceleration limits; the rest lets it slow down anywhere
+DEVIATION = 2e-4  # rad or m from the plan, which sets the time between knots ...
+KNOT_INTERVALS = (0.002, 0.04)  # ... within these seconds
+FORESIGHT = 6  # knots ahead at which it already slows for a lowered velocity limit
+MOST_POINTS = 256  # of a stop. A robot is not let go so fast that it would need more.
 
 _BISECTIONS = 16
 
 
 def knot_interval(acceleration: Vector) -> float:
     """h, in whole microseconds."""
-    time = math.sqrt(8 * Pacing.DEVIATION / max(acceleration))
-    return round(min(max(time, Pacing.INTERVALS[0]), Pacing.INTERVALS[1]), 6)
+    time = math.sqrt(8 * DEVIATION / max(acceleration))
+    return round(min(max(time, KNOT_INTERVALS[0]), KNOT_INTERVALS[1]), 6)
 
 
 class Route:
@@ -58,7 +63,7 @@ class Route:
 
     def rate_for_acceleration(self, limits: Limits) -> float:
         """The highest dτ/dt that leaves some acceleration for braking. It is 1 for a fresh plan."""
-        share = Pacing.PLANNED_SHARE * (limits.acceleration / self._accelerations).min()
+        share = PLANNED_SHARE * (limits.acceleration / self._accelerations).min()
         return min(math.sqrt(share) * (1 + 1e-6), 1.0)
 
 
@@ -125,7 +130,7 @@ class ScaledPath:
 class _Memory:
     def __init__(self, joints: int) -> None:
         self.request, self.bounds = Points(1, 4), Points(2, joints)
-        self.count, self.steps = Points(1, 1), Points(Pacing.MOST_POINTS, 1 + joints)  # τ, point
+        self.count, self.steps = Points(1, 1), Points(MOST_POINTS, 1 + joints)  # τ, point
 
 
 class Pacer:
@@ -185,8 +190,8 @@ class Pacer:
         def wanted(here: Scalar, last: Scalar) -> Scalar:
             """A stride that keeps the velocity limits a little further on, and lastly here."""
             stride = jit.Variable(longest)
-            for i in jit.span(Pacing.FORESIGHT + 2):
-                left = jit.maximum(jit.cast(Pacing.FORESIGHT - i, FLOAT64), 0.0)
+            for i in jit.span(FORESIGHT + 2):
+                left = jit.maximum(jit.cast(FORESIGHT - i, FLOAT64), 0.0)
                 there = here + left * last
                 way = sub(position(there + stride.value)[1], position(there)[1])
                 stride.value /= largest(
@@ -195,7 +200,7 @@ class Pacer:
             return stride.value
 
         layout.count[0] = [0.0]
-        for k in jit.span(Pacing.MOST_POINTS - 2):
+        for k in jit.span(MOST_POINTS - 2):
             (before, *a), (here, *b) = steps[k], steps[k + 1]
             good, bad = jit.Variable(here - before), jit.Variable(0.0, FLOAT64)
             with jit.when(jit.cast(k, FLOAT64) < driven):

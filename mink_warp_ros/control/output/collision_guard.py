@@ -12,13 +12,22 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.jit import select
 from mink_warp_ros.control.fleet import Fleet
-from mink_warp_ros.control.output.command_proof import NOTICE, ROBOT, SAMPLES, Piece, Prover
+from mink_warp_ros.control.output.command_proof import (
+    NOTICE,
+    ROBOT,
+    SAMPLES,
+    SAMPLES_OF_PIECE,
+    Piece,
+    Prover,
+)
 from mink_warp_ros.control.output.profile import WAYPOINTS, largest
 from mink_warp_ros.control.output.rate_limiter import BRAKE, COAST, FULL_STEP
 from mink_warp_ros.control.output.splicing import Stream
 from mink_warp_ros.control.records import Command, Escape, Guarded, Setup, Start
-from mink_warp_ros.control.tuning import Guarding
 from mink_warp_ros.trajectory import Trajectory
+
+SHORT_STEP = 0.4  # tried when the full step is not free, before braking
+IN_THE_WAY = 1.25  # margins; the solver rests at one margin, give or take its linearisation
 
 _PIECES = WAYPOINTS - 1
 
@@ -53,7 +62,7 @@ class Guard:
             refused = self._refused_after_averaging(range(len(share)), now)
         else:
             refused = self._refused_rows()
-        for smaller in (Guarding.STEP_SCALE, BRAKE, COAST):
+        for smaller in (SHORT_STEP, BRAKE, COAST):
             if not refused:
                 return
             guarded.step_scale[refused] = smaller
@@ -101,10 +110,10 @@ class Guard:
         (robot,), times, points = jit.rows("robot", 1).load(), command.times, command.points
         replaced = (start.on_path & (command.profile.step_time == 0)) | (setup.smoothing > 0)
         # Only a robot that gets no further needs to know whether an obstacle is the cause.
-        notice = select(command.settled | (escape.stalled_for > 0), Guarding.IN_THE_WAY, 1.0)
+        notice = select(command.settled | (escape.stalled_for > 0), IN_THE_WAY, 1.0)
         for i in range(_PIECES):
             moves = largest([*points[i][1], *points[i + 1][1]]) > 0
-            samples = select(moves & jit.logical_not(replaced), Guarding.SAMPLES, float(i == 0))
+            samples = select(moves & jit.logical_not(replaced), SAMPLES_OF_PIECE, float(i == 0))
             duration = select(replaced, 0.0, times[i + 1] - times[i])
             last = jit.choose(replaced, points[i], points[i + 1])
             row = jit.flatten(

@@ -14,12 +14,14 @@ from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.output.profile import Vector
-from mink_warp_ros.control.robot import Mechanism
-from mink_warp_ros.control.tuning import Guarding
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.model.group import JointGroup
 from mink_warp_ros.model.kinematics import Kinematics
 from mink_warp_ros.runtime.kernels import traced
 from mink_warp_ros.trajectory import Trajectory
+
+SAMPLES_OF_PIECE = 48  # of one piece: enough to brake from 2 rad/s along an obstacle, 10 mm from it
+SAMPLES_OF_CURVE = 1024  # of all pieces of one robot's command
 
 
 class Piece(NamedTuple):
@@ -46,10 +48,10 @@ class Prover:
         width: The length of a row, which is a flattened `Piece`.
     """
 
-    def __init__(self, mechanism: Mechanism, scene: CollisionScene) -> None:
-        self._mechanism, self._scene = mechanism, scene
-        self._count, self._addresses = len(mechanism.dofs), np.array(mechanism.addresses)
-        self.width = _KNOTS + 4 * self._count + mechanism.model.nq
+    def __init__(self, robot_model: RobotModel, scene: CollisionScene) -> None:
+        self._robot_model, self._scene = robot_model, scene
+        self._count, self._addresses = len(robot_model.dofs), np.array(robot_model.addresses)
+        self.width = _KNOTS + 4 * self._count + robot_model.model.nq
         self._kernel = traced(self._trace, "the collision guard")
         # By size: to bind arrays anew for each call would cost more than most proofs do.
         self._batches: dict[int, tuple[np.ndarray, np.ndarray, jit.Program]] = {}
@@ -62,7 +64,7 @@ class Prover:
         """The pieces of a curve, with its start as their reference. Other joints are as in q."""
         count, knots = len(curve.times) - 1, curve.knots.reshape(len(curve.times), -1)
         rows, size = np.empty((count, self.width)), knots.shape[1]
-        samples = min(Guarding.SAMPLES, 1 + Guarding.SAMPLES_OF_CURVE // (count or 1))
+        samples = min(SAMPLES_OF_PIECE, 1 + SAMPLES_OF_CURVE // (count or 1))
         rows[:, :_DURATION] = robot, samples, 1.0, False
         rows[:, _DURATION] = curve.times[1:] - curve.times[:-1]
         rows[:, _KNOTS : _KNOTS + size] = knots[:-1]
@@ -90,18 +92,18 @@ class Prover:
         return verdicts[:count, 0] != 0
 
     def _trace(self) -> None:
-        mechanism, count = self._mechanism, self._count
+        robot_model, count = self._robot_model, self._count
         row = jit.rows("pieces", self.width, FLOAT64).load()
         x0, v0, x1, v1 = (row[_KNOTS + i * count :][:count] for i in range(4))
         piece = Piece._make([*row[:_KNOTS], (x0, v0), (x1, v1), row[_KNOTS + 4 * count :]])
-        moved = JointGroup(mechanism.tree, mechanism.moved)
+        moved = JointGroup(robot_model.tree, robot_model.moved)
 
         def prove() -> tuple[Scalar, Scalar]:
-            q, origin = piece.reference, mechanism.coordinates(piece.reference)
-            q = _single(mechanism.qpos(q, q, mechanism.wrapped(origin)))
+            q, origin = piece.reference, robot_model.coordinates(piece.reference)
+            q = _single(robot_model.qpos(q, q, robot_model.wrapped(origin)))
             by_power = zip(*map(_single, _from_the_end(piece, origin)))
             query = self._scene.at(
-                Kinematics(mechanism.tree, q),
+                Kinematics(robot_model.tree, q),
                 moved_by=set(moved.source),
                 world=jit.cast(piece.robot, INT),
             )

@@ -11,8 +11,9 @@ import math
 
 import numpy as np
 
-from mink_warp_ros.control.tuning import Smoothing
 from mink_warp_ros.trajectory import Trajectory
+
+LONGEST_SMOOTHING = 0.1  # s: with more, the robot would answer late. It accelerates less instead.
 
 
 def averaging_time(acceleration: np.ndarray, jerk: np.ndarray, corner: float) -> float:
@@ -21,7 +22,7 @@ def averaging_time(acceleration: np.ndarray, jerk: np.ndarray, corner: float) ->
     If it is too short for a joint's acceleration, that has to be lowered to jT/2. `corner` is the
     most by which the joints, summed, may cut a corner.
     """
-    time = min(float((2 * acceleration / jerk).max()), Smoothing.LONGEST)
+    time = min(float((2 * acceleration / jerk).max()), LONGEST_SMOOTHING)
     while time and np.minimum(acceleration, 0.5 * jerk * time).sum() * time**2 / 24 > corner:
         time *= 0.95
     return math.ceil(time * 1e6) * 1e-6

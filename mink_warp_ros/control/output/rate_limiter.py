@@ -20,7 +20,13 @@ from mink_warp_ros.control.output.profile import (
     rest_position,
     turning_position,
 )
-from mink_warp_ros.control.tuning import Governing
+
+# With g the goal and H the step, the approach obeys q̈ = (g − q)/(τH) − q̇(1/H + 1/2τ), which
+# is critically damped at τ = 2.91 H.
+RESPONSE_STEPS = 3.0  # τ, in steps
+BRAKING_SHARE = 0.7  # of the acceleration limit; the rest absorbs a goal that comes closer
+STEP_SCALES = (1.0, 0.5, 0.2, 0.0)  # tried in turn, until a profile is inside the ranges
+GOAL_MARGIN = 1e-4  # rad or m that goals keep inside the ranges, to leave room for braking
 
 # Values of `step_scale`, which blends braking (0) into the step towards the wanted velocity (1).
 FULL_STEP, BRAKE = 1.0, 0.0
@@ -41,7 +47,7 @@ class Limits(NamedTuple):
 def goal_range(limits: Limits) -> tuple[list[Scalar], list[Scalar]]:
     """The lowest and the highest goal of each coordinate."""
     ranges = zip(limits.lower, limits.upper)
-    margins = [jit.minimum(Governing.GOAL_MARGIN, 0.5 * (upper - lower)) for lower, upper in ranges]
+    margins = [jit.minimum(GOAL_MARGIN, 0.5 * (upper - lower)) for lower, upper in ranges]
     return (
         [lower + margin for lower, margin in zip(limits.lower, margins)],
         [upper - margin for upper, margin in zip(limits.upper, margins)],
@@ -71,8 +77,8 @@ def approach_velocity(
     way = [
         g - q - 0.5 * step_duration * v for g, q, v in zip(goal, profile.position, profile.velocity)
     ]
-    response = Governing.RESPONSE * step_duration
-    stopping = _ratio(way, limits.acceleration) / Governing.BRAKING_SHARE
+    response = RESPONSE_STEPS * step_duration
+    stopping = _ratio(way, limits.acceleration) / BRAKING_SHARE
     duration = 0.5 * (response + jit.sqrt(response * response + 2 * stopping))
     duration = jit.maximum(duration, _ratio(way, limits.velocity))
     return [d / duration for d in way]
@@ -80,8 +86,8 @@ def approach_velocity(
 
 def lead_for(profile: Profile, wanted: Vector, limits: Limits, step_duration: Scalar) -> Vector:
     """The way to the goal for which `approach_velocity` gives `wanted`."""
-    stopping = _ratio(wanted, limits.acceleration) / Governing.BRAKING_SHARE
-    duration = Governing.RESPONSE * step_duration + 0.5 * stopping
+    stopping = _ratio(wanted, limits.acceleration) / BRAKING_SHARE
+    duration = RESPONSE_STEPS * step_duration + 0.5 * stopping
     return [duration * w + 0.5 * step_duration * v for w, v in zip(wanted, profile.velocity)]
 
 
@@ -112,7 +118,7 @@ def govern(
     replaceable = (step_scale >= 0) & (window > -_INSTANT) & jit.logical_not(promised)
 
     chosen = profile
-    for tried in reversed(Governing.STEP_SCALES):
+    for tried in reversed(STEP_SCALES):
         share = tried * step_scale
         blend: Vector = [b + share * (d - b) for b, d in zip(slowing, driving)]
         velocity = jit.choose(share > 0, blend, slowing)  # A NaN must not reach the brake.

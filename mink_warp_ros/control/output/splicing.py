@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mink_warp_ros.control.fleet import Fleet
+from mink_warp_ros.control.inputs.joint_states import CLOCK_TOLERANCE, FRESH_AGE
 from mink_warp_ros.control.output.jerk_filter import averaged
 from mink_warp_ros.control.records import Command, Measured, Setup, Supervision
-from mink_warp_ros.control.tuning import Trusting
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 
@@ -22,7 +22,7 @@ def covers(clock_offset: float) -> bool:
 
     So small an offset may as well be a delay of the joint states, and the same messages suit both.
     """
-    return 0 <= clock_offset <= Trusting.FRESH
+    return 0 <= clock_offset <= FRESH_AGE
 
 
 def state_at(curve: Trajectory, time: float) -> tuple[np.ndarray, np.ndarray]:
@@ -110,7 +110,7 @@ class Stream:
         ahead, smoothing = self._ahead(robot, now + self.window, move), self.smoothing
         since, offset = now, self._offsets.item(robot)
         if self.window:
-            since -= Trusting.CLOCK_TOLERANCE + (round(offset, 6) if covers(offset) else 0.0)
+            since -= CLOCK_TOLERANCE + (round(offset, 6) if covers(offset) else 0.0)
         if self._supervision.leads.item(robot):
             past = self._curves[robot]
         else:

@@ -23,7 +23,8 @@ from mink_warp_ros.control.records import (
     Supervision,
 )
 from mink_warp_ros.control.tracking.convergence import is_settled
-from mink_warp_ros.control.tuning import Probing
+
+LATER_PROBE_STEP = 0.1  # s: a later try's step is so long that a message or two get there
 
 
 def goal_at(setup: Setup, start: Start, step: Vector) -> Vector:
@@ -46,7 +47,7 @@ def steer(
 ) -> Command:
     """The command towards the goal. `reference` is a position and a velocity on the way there."""
     left, limits, (position, velocity) = start.profile, setup.limits, reference
-    probe = select(supervision.response == SILENT, Probing.LATER_STEP, 0.0)
+    probe = select(supervision.response == SILENT, LATER_PROBE_STEP, 0.0)
     duration = jit.maximum(setup.step_duration, select(supervision.driving, probe, 0.0))
     distance = largest(
         [g - q for end in (left.position, rest_position(left)) for g, q in zip(goal, end)]

@@ -24,18 +24,20 @@ from mink_warp_ros.control.records import (
     Supervision,
     Targets,
 )
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason
 from mink_warp_ros.control.tracking.convergence import is_held_back
 from mink_warp_ros.control.tracking.joint_target import is_in_joints
 from mink_warp_ros.control.tracking.position_first import is_position_first
-from mink_warp_ros.control.tuning import Reporting
 from mink_warp_ros.model.goal import pose_error
 from mink_warp_ros.transforms import WxyzXyz
 
+NEAR_LIMIT = 1e-3  # rad or m: well above the margin that goals keep
+SINGULAR = 0.04  # error removed per radian of joint motion, below which the tip is slow
+
 
 def assess(
-    mechanism: Mechanism,
+    robot: RobotModel,
     setup: Setup,
     measured: Measured,
     targets: Targets,
@@ -46,34 +48,32 @@ def assess(
     command: Command,
 ) -> Assessment:
     """The errors of the measured state, and the reason that the status gives."""
-    position = mechanism.coordinates(measured.q)
-    actual = mechanism.qpos(measured.q, start.q, position)
+    position = robot.coordinates(measured.q)
+    actual = robot.qpos(measured.q, start.q, position)
     errors, settled = (
-        _errors(setup, aiming, mechanism.poses(setup.offsets, actual)),
+        _errors(setup, aiming, robot.poses(setup.offsets, actual)),
         command.settled,
     )
     commanded = _errors(setup, aiming, aiming.tips)
     in_joints, mode = is_in_joints(aiming.modes), aiming.modes[0]
 
     def is_at(position: Vector, joints: Vector) -> Scalar:
-        return mechanism.distance(position, joints) <= setup.orientation_tolerance
+        return robot.distance(position, joints) <= setup.orientation_tolerance
 
     on_target, is_there = (
         _within_tolerance(setup, each) & (is_at(x, aiming.joints) | logical_not(in_joints))
         for each, x in ((commanded, start.profile.position), (errors, position))
     )
-    yields = reduce(or_, (is_position_first(mechanism, setup, a) for a in range(mechanism.aims)))
+    yields = reduce(or_, (is_position_first(robot, setup, a) for a in range(robot.aims)))
     in_position = yields & (largest(commanded[0]) <= setup.position_tolerance)
-    singular = _is_singular(mechanism, setup, start, aiming, command) & logical_not(in_joints)
+    singular = _is_singular(robot, setup, start, aiming, command) & logical_not(in_joints)
     blocked = is_held_back(setup, command, guarded) | (guarded.hindered & settled)
 
     # Each line overrides those above it.
     reason = select(singular, Reason.SINGULAR, Reason.TRACKING)
     reason = select(settled, select(in_position, Reason.POSITION_ONLY, Reason.UNREACHABLE), reason)
     reason = select(_is_at_limit(setup.limits, command), Reason.AT_LIMIT, reason)
-    reason = select(
-        settled & _is_out_of_reach(mechanism, setup, aiming), Reason.UNREACHABLE, reason
-    )
+    reason = select(settled & _is_out_of_reach(robot, setup, aiming), Reason.UNREACHABLE, reason)
     reason = select(blocked, Reason.BLOCKED, reason)
     arrived = select(is_there, Reason.REACHED, Reason.ARRIVING)
     arrived = select(guarded.touching, Reason.BLOCKED, arrived)
@@ -106,18 +106,18 @@ def _within_tolerance(setup: Setup, errors: list[Vector]) -> Scalar:
 
 
 def _is_singular(
-    mechanism: Mechanism, setup: Setup, start: Start, aiming: Aiming, command: Command
+    robot: RobotModel, setup: Setup, start: Start, aiming: Aiming, command: Command
 ) -> Scalar:
     """Whether the step moves the joints far and the tips hardly at all."""
     goals, motion = (
-        mechanism.poses(setup.offsets, mechanism.qpos(start.q, start.q, command.goal)),
+        robot.poses(setup.offsets, robot.qpos(start.q, start.q, command.goal)),
         [],
     )
-    for tip, goal, costs, span in zip(aiming.tips, goals, setup.costs, mechanism.spans):
+    for tip, goal, costs, span in zip(aiming.tips, goals, setup.costs, robot.spans):
         shift, turn = pose_error(tip, goal, costs)
         motion += [norm(shift) / span.length, norm(turn)]
     step = largest(sub(command.goal, command.profile.position))
-    return largest(motion) < Reporting.SINGULAR * step
+    return largest(motion) < SINGULAR * step
 
 
 def _is_at_limit(limits: Limits, command: Command) -> Scalar:
@@ -125,13 +125,13 @@ def _is_at_limit(limits: Limits, command: Command) -> Scalar:
     found: Scalar = False
     for q, goal, lower, upper in zip(command.profile.position, command.goal, *limits[:2]):
         room = jit.minimum(jit.maximum(q, goal) - lower, upper - jit.minimum(q, goal))
-        locked = upper - lower < Reporting.NEAR_LIMIT
-        found = found | ((room < Reporting.NEAR_LIMIT) & logical_not(locked))
+        locked = upper - lower < NEAR_LIMIT
+        found = found | ((room < NEAR_LIMIT) & logical_not(locked))
     return found
 
 
-def _is_out_of_reach(mechanism: Mechanism, setup: Setup, aiming: Aiming) -> Scalar:
+def _is_out_of_reach(robot: RobotModel, setup: Setup, aiming: Aiming) -> Scalar:
     found: Scalar = False
-    for target, span, offset in zip(aiming.targets, mechanism.spans, setup.offsets):
+    for target, span, offset in zip(aiming.targets, robot.spans, setup.offsets):
         found = found | (norm(sub(target[4:], span.centre)) > span.reach + norm(offset[4:]))
     return found

@@ -44,10 +44,25 @@ from mink_warp_ros.control.records import (
     Tick,
     Trust,
 )
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason
-from mink_warp_ros.control.supervision.state_checks import judge_states, may_be_late, rejoin_time
-from mink_warp_ros.control.tuning import Probing, Supervising, Trusting
+from mink_warp_ros.control.supervision.state_checks import (
+    LONGEST_DELAY,
+    SETTLE_TIME,
+    judge_states,
+    may_be_late,
+    rejoin_time,
+)
+
+ALLOWED_LAG = 0.3  # s: the time constant of the slowest arm that counts as following
+LONGEST_GAP = 2.5  # steps without a position command, after which the arm is taken to stand
+SEND_AFTER_REST = 0.08  # s of messages after the command stops, so that the last is all at rest
+SILENT_CONTROLLER = 0.1  # s without a report, after which a controller counts as inactive
+FREEZE_TIME = 0.05  # s at factor 0, after which a report includes the last message's step
+LEAST_SPEED_FACTOR = 1e-3  # A speed scaling factor below this counts as 0.
+PROBE_RESPONSE = 3e-4  # rad or m that count as following: a few counts of a coarse encoder
+PROBE_LEAD = 0.25  # of max_tracking_error that a try may lead by: past any dead band
+FIRST_PROBE_TIME = 0.12  # s that the first may take in any case: an arm that lags 50 ms answers
 
 
 def advance(tick: Tick, setup: Setup, last: Profile, follows_tail: bool) -> Profile:
@@ -55,7 +70,7 @@ def advance(tick: Tick, setup: Setup, last: Profile, follows_tail: bool) -> Prof
     if follows_tail:
         return remainder(last, tick.elapsed)
     # The arm has waited at the last position. Catching up on a long gap would be a jump.
-    stalled = tick.elapsed > Supervising.LONGEST_GAP * setup.step_duration
+    stalled = tick.elapsed > LONGEST_GAP * setup.step_duration
     left = remainder(last, select(stalled, 0.5 * setup.step_duration, tick.elapsed))
     return jit.choose(stalled, standing(left.position), left)
 
@@ -75,13 +90,13 @@ def expire(tick: Tick, setup: Setup, targets: Targets) -> Targets:
 
 def scaled(setup: Setup, report: Report) -> Setup:
     """The setup at the controller's speed scaling factor. Braking keeps its full strength."""
-    factor = jit.clip(report.speed_factor, Supervising.LEAST_FACTOR, 1.0)
+    factor = jit.clip(report.speed_factor, LEAST_SPEED_FACTOR, 1.0)
     limits = setup.limits._replace(velocity=scale(factor, setup.limits.velocity))
     return setup._replace(limits=limits, gain=factor * setup.gain, speed_factor=factor)
 
 
 def supervise(
-    mechanism: Mechanism,
+    robot: RobotModel,
     follows_tail: bool,
     tick: Tick,
     setup: Setup,
@@ -97,26 +112,26 @@ def supervise(
     was_overdue = last.driving & (last.fault == Reason.LAGGING)
     last = last._replace(fault=select(was_overdue | last.only_halted, Reason.NO_FAULT, last.fault))
     left, wanted = start.profile, largest(targets.modes) != HOLD
-    actual, watched = mechanism.coordinates(measured.q), setup.max_tracking_error > 0
+    actual, watched = robot.coordinates(measured.q), setup.max_tracking_error > 0
     rested = select(last.rested > 0, last.rested + tick.elapsed, TINY)
     rested = select(is_at_rest(left) & logical_not(start.on_path), rested, 0.0)
     trust, states = judge_states(
-        mechanism, tick, setup, measured, report, trust, left.position, last, rested
+        robot, tick, setup, measured, report, trust, left.position, last, rested
     )
 
-    answered = last.engaged & (mechanism.distance(actual, last.origin) > Probing.RESPONSE)
+    answered = last.engaged & (robot.distance(actual, last.origin) > PROBE_RESPONSE)
     response = select(answered & (last.fault == Reason.NO_FAULT), FOLLOWS, last.response)
-    unanswered = last.engaged & watched & _is_too_far_ahead(mechanism, setup, last, response, left)
+    unanswered = last.engaged & watched & _is_too_far_ahead(robot, setup, last, response, left)
     corridor = _followed(last.corridor, left.position, tick.elapsed)
-    strayed = watched & (_distance_from(mechanism, corridor, actual) > setup.max_tracking_error)
-    given_up = unanswered & (rested > Trusting.LONGEST_DELAY)
+    strayed = watched & (_distance_from(robot, corridor, actual) > setup.max_tracking_error)
+    given_up = unanswered & (rested > LONGEST_DELAY)
     lagging = last.engaged & (last.fault == Reason.NO_FAULT) & (strayed | given_up)
     trust = trust._replace(
         latched=select(lagging & may_be_late(measured), Reason.MAYBE_LATE, trust.latched)
     )
 
     of_controller = _controller_fault(tick, report)
-    of_states = _state_fault(mechanism, tick, setup, measured, targets, states.doubt)
+    of_states = _state_fault(robot, tick, setup, measured, targets, states.doubt)
     of_robot = _first(trust.latched, of_states, of_controller)
     present = _first(
         select(tick.paused, Reason.PAUSED, Reason.NO_FAULT),
@@ -127,12 +142,12 @@ def supervise(
     fault = _first(present, earlier)
     only_halted = (fault == Reason.HALTED) & (_first(of_robot, earlier) == Reason.NO_FAULT)
     going_on = wanted & (fault == Reason.NO_FAULT)
-    leads = last.engaged & (going_on | lagging | (rested < Supervising.SETTLE_TIME))
+    leads = last.engaged & (going_on | lagging | (rested < SETTLE_TIME))
     # A controller at factor 0 would later finish its frozen trajectory, from rest at its old speed.
     # So that is replaced, once, as soon as its reports show where it has stopped.
     is_frozen = (of_controller == Reason.ZERO_SPEED) & jit.is_finite(sum(report.position))
     frozen_for = select(is_frozen, last.frozen_for + tick.elapsed, 0.0)
-    leads = leads & logical_not(is_frozen & (last.frozen_for > Supervising.FREEZING))
+    leads = leads & logical_not(is_frozen & (last.frozen_for > FREEZE_TIME))
     lasting = select(
         (fault == Reason.LAGGING) | (fault == Reason.CLOCK_JUMPED), fault, Reason.NO_FAULT
     )
@@ -143,20 +158,18 @@ def supervise(
     leapt = retrying & watched & states.leapt_away
     fault = select(leapt, Reason.LEAPT, fault)
     trust = trust._replace(latched=select(leapt, fault, trust.latched))
-    rejoin = rejoin_time(mechanism, setup, trust.held, states.position)
+    rejoin = rejoin_time(robot, setup, trust.held, states.position)
     rejoin = select(retrying & logical_not(leapt) & follows_tail, rejoin, 0.0)
-    rejoining = trust._replace(
-        held=states.position, rejoined_at=tick.now + rejoin + Supervising.SETTLE_TIME
-    )
+    rejoining = trust._replace(held=states.position, rejoined_at=tick.now + rejoin + SETTLE_TIME)
     trust, fault = jit.choose(rejoin > 0, rejoining, trust), select(rejoin > 0, waiting, fault)
     explained = (fault == Reason.LAGGING) | (fault == Reason.NOT_AT_REST)
     fault = select(explained, _first(states.doubt, fault), fault)
     driving = wanted & (fault == Reason.NO_FAULT)
-    overdue = driving & unanswered & (rested > Supervising.SETTLE_TIME)
+    overdue = driving & unanswered & (rested > SETTLE_TIME)
 
     detached = leads & (last.detached | (of_controller != Reason.NO_FAULT))
     coasting = leads & (detached | unanswered)
-    after_rest = Supervising.AFTER_REST + setup.smoothing
+    after_rest = SEND_AFTER_REST + setup.smoothing
     sending = driving | (leads & (jit.minimum(rested, last.rested) < after_rest))
     sending = sending & logical_not(coasting if follows_tail else detached)
     frozen = last.detached & logical_not(leads) & is_frozen
@@ -183,8 +196,8 @@ def supervise(
         frozen_for=frozen_for,
         only_halted=only_halted & leads,
     )
-    q = mechanism.qpos(measured.q, start.q, left.position)
-    left = left._replace(position=mechanism.recentred(left.position))
+    q = robot.qpos(measured.q, start.q, left.position)
+    left = left._replace(position=robot.recentred(left.position))
     return trust, supervision, Start(q, left, start.on_path & leads)
 
 
@@ -194,15 +207,15 @@ def _first(*faults: Scalar) -> Scalar:
 
 
 def _state_fault(
-    mechanism: Mechanism,
+    robot: RobotModel,
     tick: Tick,
     setup: Setup,
     measured: Measured,
     targets: Targets,
     doubt: Scalar,
 ) -> Scalar:
-    times = [measured.heard_at[address] for address in mechanism.needed.values()]
-    for index, address in enumerate(mechanism.carriers.values()):
+    times = [measured.heard_at[address] for address in robot.needed.values()]
+    for index, address in enumerate(robot.carriers.values()):
         for mode, carried in zip(targets.modes, targets.carried):
             matters = (mode != HOLD) & (carried <= index)
             times.append(select(matters, measured.heard_at[address], tick.now))
@@ -220,23 +233,21 @@ def _state_fault(
 
 def _controller_fault(tick: Tick, report: Report) -> Scalar:
     # Counted up to the last tick, since a report may be waiting behind this one.
-    silent = tick.now - tick.elapsed - report.heard_at > Supervising.SILENT_CONTROLLER
-    stopped = select(
-        report.speed_factor < Supervising.LEAST_FACTOR, Reason.ZERO_SPEED, Reason.NO_FAULT
-    )
+    silent = tick.now - tick.elapsed - report.heard_at > SILENT_CONTROLLER
+    stopped = select(report.speed_factor < LEAST_SPEED_FACTOR, Reason.ZERO_SPEED, Reason.NO_FAULT)
     return select(report.offered, select(silent, Reason.NO_CONTROLLER, stopped), Reason.NO_FAULT)
 
 
 def _is_too_far_ahead(
-    mechanism: Mechanism, setup: Setup, last: Supervision, response: Scalar, command: Profile
+    robot: RobotModel, setup: Setup, last: Supervision, response: Scalar, command: Profile
 ) -> Scalar:
     """Whether the command has gone as far as it may before the arm is seen to follow."""
     now, in_the_end = (
-        mechanism.distance(position, last.origin) / setup.max_tracking_error
+        robot.distance(position, last.origin) / setup.max_tracking_error
         for position in (command.position, rest_position(command))
     )
-    first = (now > Probing.LEAD) & (last.engaged_for > Probing.FIRST_TIME + 0.5 * setup.smoothing)
-    later = in_the_end > Probing.LEAD
+    first = (now > PROBE_LEAD) & (last.engaged_for > FIRST_PROBE_TIME + 0.5 * setup.smoothing)
+    later = in_the_end > PROBE_LEAD
     return ((response == UNTRIED) & first) | ((response == SILENT) & later)
 
 
@@ -250,17 +261,17 @@ def _followed(corridor: Sequence[Vector], command: Vector, elapsed: Scalar) -> l
     The command pushes its ends out, and they close in on the command with a first-order lag. So an
     arm may trail a fast move by a long way, while one that is held fast is noticed early.
     """
-    share = -jit.expm1(-elapsed / Supervising.ALLOWED_LAG)
+    share = -jit.expm1(-elapsed / ALLOWED_LAG)
     return [
         [outer(q, z + share * (q - z)) for z, q in zip(end, command)]
         for outer, end in zip((jit.minimum, jit.maximum), corridor)
     ]
 
 
-def _distance_from(mechanism: Mechanism, corridor: Sequence[Vector], actual: Vector) -> Scalar:
+def _distance_from(robot: RobotModel, corridor: Sequence[Vector], actual: Vector) -> Scalar:
     """Of the joint that is furthest outside the corridor."""
     excess = []
-    for joint, (low, high, _) in enumerate(zip(*corridor, mechanism.joints)):
-        beside = mechanism.difference(joint, actual[joint], 0.5 * (low + high))
+    for joint, (low, high, _) in enumerate(zip(*corridor, robot.joints)):
+        beside = robot.difference(joint, actual[joint], 0.5 * (low + high))
         excess.append(jit.maximum(abs(beside) - 0.5 * (high - low), 0.0))
     return largest(excess)

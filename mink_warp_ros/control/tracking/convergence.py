@@ -24,7 +24,22 @@ from mink_warp_ros.control.output.rate_limiter import FULL_STEP
 from mink_warp_ros.control.records import Command, Guarded, Progress, Setup, Supervision, Tick
 from mink_warp_ros.control.settings import STEP_DURATION
 from mink_warp_ros.control.tracking.pose_target import Leads
-from mink_warp_ros.control.tuning import Damping, Settling
+
+ARRIVED = 1e-5  # rad or m from the goal: about the solver's float32 noise
+DISTURBED = 3e-4  # rad or m that restart a settled arm: above a joint sensor's noise
+PATIENCE = 0.6  # s of slow progress, after which the arm rests short of its target
+LARGEST_ERROR = 0.25  # A larger error counts as this in the ratios below.
+SLOW = 0.05  # rad or m of step per unit of error, below which progress is slow
+STAGNANT = 0.02  # of the error per second, below which it has stopped changing
+CLOSE = 0.5  # of the tolerance; at a singularity the rest would take long to close
+NEW_TARGET = 0.004  # of the error: a target that moved less is the same one, with noise
+FAR_TARGET = 0.2  # of the error: a target that moved more resets the damping
+NUDGE = 0.002  # rad or m per unit of error: tips an arm off a saddle, not out of a minimum
+DAMPING_GROWTH = 25.0  # 1/s while the guard refuses every step: it reaches MOST in about 0.3 s
+DAMPING_DECAY = 2.0  # 1/s otherwise: slow, or the chatter would return
+REVERSAL_DAMPING = 3.0  # the factor each time that the goal flips to behind the arm
+MOST_DAMPING = 1e3  # the factor at which steps are so short that the arm counts as slow
+CREEPING = 0.02  # of the velocity limit, below which a refused arm counts as held back
 
 
 def watch_progress(
@@ -40,12 +55,12 @@ def watch_progress(
 ) -> Progress:
     """Judges the last tick's `command` by the error that is left now."""
     error = leads.error
-    still = Settling.STAGNANT * setup.gain * tick.elapsed * error
+    still = STAGNANT * setup.gain * tick.elapsed * error
     stagnant = (abs(error - last.error) <= still) & (error > setup.position_tolerance)
-    close = (leads.miss < Settling.CLOSE) & (setup.posture_cost == 0)
+    close = (leads.miss < CLOSE) & (setup.posture_cost == 0)
     progress = last._replace(error=error, stagnant=stagnant, close=close)
-    scale = jit.minimum(leads.first_error, Settling.LARGEST_ERROR)
-    steady = supervision.driving & (target_change <= Settling.NEW_TARGET * scale)
+    scale = jit.minimum(leads.first_error, LARGEST_ERROR)
+    steady = supervision.driving & (target_change <= NEW_TARGET * scale)
     slow = steady & (_is_slow(progress, command.distance) | close)
     # An approach may still be under way: within the tolerances, or behind an angle that stays.
     approaching = close | (leads.first_error < error)
@@ -53,16 +68,16 @@ def watch_progress(
     was_settled = command.settled & supervision.was_driving & logical_not(target_change > 0)
 
     behind = dot(sub(command.goal, command.profile.position), command.profile.velocity) < 0
-    rate = select(was_settled, 0.0, -Damping.DECAY)
-    rate = select(is_held_back(setup, command, guarded), Damping.GROWTH, rate)
+    rate = select(was_settled, 0.0, -DAMPING_DECAY)
+    rate = select(is_held_back(setup, command, guarded), DAMPING_GROWTH, rate)
     factor = last.damping_factor * jit.exp(rate * jit.minimum(tick.elapsed, setup.step_duration))
-    factor = select(behind & logical_not(last.reversed), Damping.ON_REVERSAL * factor, factor)
-    afresh = logical_not(supervision.driving) | (target_change > Settling.FAR_TARGET * scale)
+    factor = select(behind & logical_not(last.reversed), REVERSAL_DAMPING * factor, factor)
+    afresh = logical_not(supervision.driving) | (target_change > FAR_TARGET * scale)
     return progress._replace(
         slow_for=select(slow, last.slow_for + waited, 0.0),
         was_settled=was_settled,
         reversed=behind,
-        damping_factor=select(afresh, 1.0, jit.clip(factor, 1.0, Damping.MOST)),
+        damping_factor=select(afresh, 1.0, jit.clip(factor, 1.0, MOST_DAMPING)),
     )
 
 
@@ -73,27 +88,27 @@ def pace(setup: Setup) -> Scalar:
 
 def nudge(progress: Progress, joints: int) -> list[Scalar]:
     """How far to one side each joint is drawn. No two are alike, which breaks any symmetry."""
-    trying = (progress.slow_for > 0) & (progress.slow_for < Settling.PATIENCE)
-    size = select(trying, Settling.NUDGE * jit.minimum(progress.error, Settling.LARGEST_ERROR), 0.0)
+    trying = (progress.slow_for > 0) & (progress.slow_for < PATIENCE)
+    size = select(trying, NUDGE * jit.minimum(progress.error, LARGEST_ERROR), 0.0)
     return [size * math.cos(2.4 * joint) for joint in range(joints)]
 
 
 def is_held_back(setup: Setup, command: Command, guarded: Guarded) -> Scalar:
     """Whether even a creeping step was refused for running into something."""
     shares = [v / most for v, most in zip(command.profile.step_velocity, setup.limits.velocity)]
-    return (guarded.step_scale < FULL_STEP) & (largest(shares) < Damping.CREEPING)
+    return (guarded.step_scale < FULL_STEP) & (largest(shares) < CREEPING)
 
 
 def is_settled(progress: Progress, distance: Scalar) -> Scalar:
     """Whether to stay at rest, with the goal `distance` away."""
-    arrived = distance < select(progress.was_settled, Settling.DISTURBED, Settling.ARRIVED)
-    waited = progress.slow_for >= Settling.PATIENCE
+    arrived = distance < select(progress.was_settled, DISTURBED, ARRIVED)
+    waited = progress.slow_for >= PATIENCE
     return select(_is_slow(progress, distance), waited, arrived | (waited & progress.close))
 
 
 def _is_slow(progress: Progress, distance: Scalar) -> Scalar:
-    error = jit.minimum(progress.error, Settling.LARGEST_ERROR)
-    bound = Settling.SLOW * select(progress.stagnant, Settling.LARGEST_ERROR, error)
-    bound = select(progress.slow_for >= Settling.PATIENCE, 2 * bound, bound)  # hysteresis
-    short = (distance < bound) | (progress.damping_factor > 0.5 * Damping.MOST)
-    return short & (bound > Settling.ARRIVED)
+    error = jit.minimum(progress.error, LARGEST_ERROR)
+    bound = SLOW * select(progress.stagnant, LARGEST_ERROR, error)
+    bound = select(progress.slow_for >= PATIENCE, 2 * bound, bound)  # hysteresis
+    short = (distance < bound) | (progress.damping_factor > 0.5 * MOST_DAMPING)
+    return short & (bound > ARRIVED)

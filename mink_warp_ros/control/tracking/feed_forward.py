@@ -24,14 +24,20 @@ from mink_warp_ros.control.records import (
     Targets,
     Tick,
 )
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.tracking.joint_target import is_in_joints
-from mink_warp_ros.control.tuning import Feeding
 from mink_warp_ros.model.goal import pose_error
+
+LONGEST_PERIOD = 0.12  # s between samples that count as a stream
+PERIOD_SHARE = 0.2  # of a new interval in the mean period
+DELAY, JITTER = 1.0, 0.003  # periods, and s more, after which a sample is overdue
+SMOOTHING = 0.015  # s: the time constant that evens out the jitter of the arrival times
+MOST_RATIO = 8.0  # of a joint's speed to the target's; more comes from a singularity
+FAR, FADING = 0.25, 0.1  # error at which none is fed forward, and over which it fades
 
 
 def feed(
-    mechanism: Mechanism,
+    robot: RobotModel,
     setup: Setup,
     targets: Targets,
     supervision: Supervision,
@@ -42,43 +48,43 @@ def feed(
 ) -> Feed:
     """Takes in the samples that are new. Running it twice in a tick changes nothing."""
     samplings, fresh = [], []
-    for aim, (before, span) in enumerate(zip(last.samplings, mechanism.spans)):
+    for aim, (before, span) in enumerate(zip(last.samplings, robot.spans)):
         interval, mode = targets.heard_at[aim] - before.heard_at, targets.modes[aim]
         shift, turn = pose_error(before.pose, aiming.targets[aim], setup.costs[aim])
         change = largest([norm(shift) / span.length, norm(turn)])
         change = select(is_in_joints(targets.modes), largest(sub(goal, last.goal)), change)
-        streams = (interval < Feeding.LONGEST_PERIOD) & ((mode == POSE) | (mode == JOINTS))
+        streams = (interval < LONGEST_PERIOD) & ((mode == POSE) | (mode == JOINTS))
         streams = streams & setup.feed_forward & supervision.driving & supervision.was_driving
         speed = select(streams, change / (interval + TINY), 0.0)
-        period = before.period + Feeding.PERIOD_SHARE * (interval - before.period)
+        period = before.period + PERIOD_SHARE * (interval - before.period)
         period = select(streams, select(before.period > 0, period, interval), 0.0)
-        most = Feeding.MOST_RATIO * jit.minimum(speed, before.speed)
+        most = MOST_RATIO * jit.minimum(speed, before.speed)
         after = Sampling(targets.heard_at[aim], period, speed, most, aiming.targets[aim])
         fresh.append(interval > 0)
         samplings.append(jit.choose(fresh[-1], after, before))
 
     # Far from its target, the goal moves with the robot, and says nothing of the target.
-    near = jit.clip((Feeding.FAR - progress.error) / Feeding.FADING, 0.0, 1.0)
+    near = jit.clip((FAR - progress.error) / FADING, 0.0, 1.0)
     joints = []
-    for i, aim in enumerate(_owners(mechanism)):
+    for i, aim in enumerate(_owners(robot)):
         interval = jit.maximum(samplings[aim].heard_at - last.samplings[aim].heard_at, 1e-6)
-        slope = mechanism.difference(i, goal[i], last.goal[i]) / interval
-        share = interval / (interval + Feeding.SMOOTHING)
+        slope = robot.difference(i, goal[i], last.goal[i]) / interval
+        share = interval / (interval + SMOOTHING)
         mean = last.velocity[i] + share * (slope - last.velocity[i])
         most = near * samplings[aim].most
         low = jit.clip(2 * jit.maximum(slope, last.slope[i]), -most, 0.0)
         high = jit.clip(2 * jit.minimum(slope, last.slope[i]), 0.0, most)
-        new = goal[i], slope, jit.clip(mean, low, high) if i < len(mechanism.joints) else 0.0
+        new = goal[i], slope, jit.clip(mean, low, high) if i < len(robot.joints) else 0.0
         joints.append(jit.choose(fresh[aim], new, (last.goal[i], last.slope[i], last.velocity[i])))
     return Feed(samplings, *map(list, zip(*joints)))
 
 
 def reference(
-    mechanism: Mechanism, tick: Tick, aiming: Aiming, fed: Feed, goal: Vector
+    robot: RobotModel, tick: Tick, aiming: Aiming, fed: Feed, goal: Vector
 ) -> tuple[Vector, Vector]:
     """Where the command should be now, and its velocity there. Without a stream: at the goal."""
     positions, velocities = [], []
-    for aim, g, v in zip(_owners(mechanism), goal, fed.velocity):
+    for aim, g, v in zip(_owners(robot), goal, fed.velocity):
         sampling, mode = fed.samplings[aim], aiming.modes[aim]
         early = sampling.heard_at + _delay(sampling.period) - tick.now
         v = select((early > 0) & ((mode == POSE) | (mode == JOINTS)), v, 0.0)
@@ -88,13 +94,13 @@ def reference(
 
 
 def _delay(period: Scalar) -> Scalar:
-    return Feeding.DELAY * period + Feeding.JITTER
+    return DELAY * period + JITTER
 
 
-def _owners(mechanism: Mechanism) -> list[int]:
+def _owners(robot: RobotModel) -> list[int]:
     """For each coordinate, the first aim that it moves: the one whose samples time it."""
-    chains = [span.coordinates for span in mechanism.spans]
+    chains = [span.coordinates for span in robot.spans]
     return [
         next((aim for aim, chain in enumerate(chains) if i in chain), 0)
-        for i in range(len(mechanism.dofs))
+        for i in range(len(robot.dofs))
     ]

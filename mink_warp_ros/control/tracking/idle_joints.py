@@ -11,14 +11,14 @@ from operator import and_, or_
 from glass_kernels.jit import Scalar
 from mink_warp_ros.control.output.profile import Vector
 from mink_warp_ros.control.records import HOLD, JOINTS, Setup
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 
 
-def idle_coordinates(mechanism: Mechanism, setup: Setup, modes: Vector) -> list[Scalar]:
+def idle_coordinates(robot: RobotModel, setup: Setup, modes: Vector) -> list[Scalar]:
     """For each coordinate, whether it has to stay still while frames head for poses or jog."""
-    chains = [set(span.coordinates) for span in mechanism.spans]
-    if mechanism.floating or mechanism.com:
-        return [False] * len(mechanism.dofs)
+    chains = [set(span.coordinates) for span in robot.spans]
+    if robot.floating or robot.com:
+        return [False] * len(robot.dofs)
 
     def is_idle(own: set[int]) -> Scalar:
         nested = [mode for mode, chain in zip(modes, chains) if chain <= own or own <= chain]
@@ -27,7 +27,5 @@ def idle_coordinates(mechanism: Mechanism, setup: Setup, modes: Vector) -> list[
     idle = [is_idle(chain) for chain in chains]
     # A joint that moves no frame has a goal only in the posture.
     spare = (setup.posture_cost == 0) & (modes[0] < JOINTS)
-    moved = (
-        [x for x, chain in zip(idle, chains) if i in chain] for i in range(len(mechanism.dofs))
-    )
+    moved = ([x for x, chain in zip(idle, chains) if i in chain] for i in range(len(robot.dofs)))
     return [reduce(or_, flags or [spare]) for flags in moved]

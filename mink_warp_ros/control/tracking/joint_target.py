@@ -11,9 +11,10 @@ from glass_kernels.vectors import scale, sub
 from mink_warp_ros.control.output.profile import Vector, largest, rest_position
 from mink_warp_ros.control.output.rate_limiter import goal_range, lead_for, within_speed
 from mink_warp_ros.control.records import JOINT_JOG, JOINTS, Aiming, Setup, Start, Targets
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.tracking.idle_joints import idle_coordinates
-from mink_warp_ros.control.tuning import Leading
+
+JOINT_LEAD = 2.0  # rad or m of the way to a joint target: room to brake from full speed
 
 
 def is_in_joints(modes: Vector) -> Scalar:
@@ -22,7 +23,7 @@ def is_in_joints(modes: Vector) -> Scalar:
 
 
 def joint_target(
-    mechanism: Mechanism,
+    robot: RobotModel,
     setup: Setup,
     targets: Targets,
     start: Start,
@@ -32,13 +33,13 @@ def joint_target(
     """Where each coordinate is to go. One without a target stays where it could first stop."""
     left, known = start.profile, [jit.is_finite(given) for given in targets.joints]
     same = was_driving & (targets.modes[0] == last.modes[0]) & is_in_joints(targets.modes)
-    idle = zip(*(idle_coordinates(mechanism, setup, each.modes) for each in (targets, last)))
+    idle = zip(*(idle_coordinates(robot, setup, each.modes) for each in (targets, last)))
     held = [
         select(same | (was_driving & now & before), old, stop)
         for (now, before), old, stop in zip(idle, last.joints, rest_position(left))
     ]
     positions = [
-        select(is_known, x + mechanism.difference(i, given, x), stop)
+        select(is_known, x + robot.difference(i, given, x), stop)
         for i, (is_known, given, x, stop) in enumerate(
             zip(known, targets.joints, left.position, held)
         )
@@ -48,11 +49,11 @@ def joint_target(
     ahead = lead_for(left, velocity, setup.limits, setup.step_duration)
     jogged = [x + way / setup.gain for x, way in zip(left.position, ahead)]
     chosen = jit.choose(targets.modes[0] == JOINT_JOG, jogged, positions)
-    return jit.choose(is_in_joints(targets.modes), mechanism.recentred(chosen), held)
+    return jit.choose(is_in_joints(targets.modes), robot.recentred(chosen), held)
 
 
 def joint_step(setup: Setup, start: Start, aiming: Aiming) -> Vector:
     """The way to the joints' target, inside their ranges, or its first part."""
     inside = [jit.clip(*each) for each in zip(aiming.joints, *goal_range(setup.limits))]
     way = sub(inside, start.profile.position)
-    return scale(Leading.JOINTS / largest([*way, Leading.JOINTS]), way)
+    return scale(JOINT_LEAD / largest([*way, JOINT_LEAD]), way)

@@ -30,13 +30,18 @@ from mink_warp_ros.control.records import (
     Targets,
     Tick,
 )
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.tracking.joint_target import is_in_joints, joint_step, joint_target
 from mink_warp_ros.control.tracking.position_first import is_position_first, orientation_weight
 from mink_warp_ros.control.tracking.twist_jog import jog
-from mink_warp_ros.control.tuning import Leading
 from mink_warp_ros.model.goal import pose_error
 from mink_warp_ros.transforms import WXYZ, WxyzXyz, compose
+
+LEAD_DISTANCE = 0.25  # arm lengths, within which the solver's linear model holds
+LEAD_ANGLE = 0.8  # rad, likewise
+CURVATURE = 0.06  # damping per unit of error; arms do not shake at two thirds of this either
+LEAST_DAMPING = 1e-6  # of the largest squared cost: what float32 can still resolve
+JOINT_STIFFNESS = 1e4  # of the largest squared cost, so that the frames hardly resist
 
 
 class Leads(NamedTuple):
@@ -52,7 +57,7 @@ class Leads(NamedTuple):
 
 
 def aim(
-    mechanism: Mechanism,
+    robot: RobotModel,
     tick: Tick,
     setup: Setup,
     targets: Targets,
@@ -62,10 +67,10 @@ def aim(
     line: Jog,
 ) -> tuple[Aiming, Jog]:
     """A target for every aim. One that has none holds the pose at which it can stop."""
-    tips = mechanism.poses(setup.offsets, start.q)
+    tips = robot.poses(setup.offsets, start.q)
     going_on = [supervision.was_driving & (a == b) for a, b in zip(targets.modes, last.modes)]
-    joints = joint_target(mechanism, setup, targets, start, last, supervision.was_driving)
-    stops = mechanism.poses(setup.offsets, mechanism.qpos(start.q, start.q, joints))
+    joints = joint_target(robot, setup, targets, start, last, supervision.was_driving)
+    stops = robot.poses(setup.offsets, robot.qpos(start.q, start.q, joints))
     going_on = [same & jit.logical_not(is_in_joints(targets.modes)) for same in going_on]
     poses = [
         jit.choose(
@@ -77,7 +82,7 @@ def aim(
             targets.modes, targets.poses, going_on, last.targets, stops
         )
     ]
-    length, yields = mechanism.spans[0].length, is_position_first(mechanism, setup, 0)
+    length, yields = robot.spans[0].length, is_position_first(robot, setup, 0)
     line = jog(tick, setup, targets, line, going_on[0], tips[0], stops[0], length, yields)
     poses[0] = jit.choose(targets.modes[0] == JOG, line.target, poses[0])
     posture = [
@@ -87,20 +92,20 @@ def aim(
     return Aiming(targets.modes, poses, tips, posture, joints), line
 
 
-def lead(mechanism: Mechanism, setup: Setup, start: Start, aiming: Aiming) -> Leads:
+def lead(robot: RobotModel, setup: Setup, start: Start, aiming: Aiming) -> Leads:
     poses, weights, weighted = [], [], []
     error = first_error = cost = miss = 0.0
-    least = Leading.LEAST_DAMPING * largest(jit.flatten(setup.costs)) ** 2 + 1e-12
-    damping = [least] * len(mechanism.dofs)
-    for index, (costs, span) in enumerate(zip(setup.costs, mechanism.spans)):
-        tip, yields = aiming.tips[index], is_position_first(mechanism, setup, index)
+    least = LEAST_DAMPING * largest(jit.flatten(setup.costs)) ** 2 + 1e-12
+    damping = [least] * len(robot.dofs)
+    for index, (costs, span) in enumerate(zip(setup.costs, robot.spans)):
+        tip, yields = aiming.tips[index], is_position_first(robot, setup, index)
         shift, turn = pose_error(tip, aiming.targets[index], costs)
         distance, angle = norm(shift), norm(turn)
         miss = largest(
             [miss, distance / setup.position_tolerance, angle / setup.orientation_tolerance]
         )
-        too_far = jit.maximum(distance / (Leading.DISTANCE * span.length), 1.0)
-        excess = jit.maximum(angle / Leading.ANGLE, too_far)
+        too_far = jit.maximum(distance / (LEAD_DISTANCE * span.length), 1.0)
+        excess = jit.maximum(angle / LEAD_ANGLE, too_far)
         shift, turn = scale(1 / select(yields, too_far, excess), shift), scale(1 / excess, turn)
         # A turn that may never come must not slow the way to the position, or bend it.
         position = jit.choose(yields, shift, tuple(glass.se3_exp(shift, turn)[1]))
@@ -112,7 +117,7 @@ def lead(mechanism: Mechanism, setup: Setup, start: Start, aiming: Aiming) -> Le
         weights.append(weight)
         weighted.append((*costs[:3], *scale(weight, costs[3:])))
         cost = cost + dot(force, (*shift, *turn))
-        curvature = Leading.CURVATURE * (span.length * norm(force[:3]) + norm(force[3:]))
+        curvature = CURVATURE * (span.length * norm(force[:3]) + norm(force[3:]))
         for coordinate in span.coordinates:
             damping[coordinate] = damping[coordinate] + curvature
         error = largest([error, norm(shift) / span.length, norm(turn)])
@@ -123,7 +128,7 @@ def lead(mechanism: Mechanism, setup: Setup, start: Start, aiming: Aiming) -> Le
     step = joint_step(setup, start, aiming)
     leads = Leads(poses, weights, weighted, damping, error, first_error, cost, miss, step)
 
-    way, stiff = largest(step), Leading.JOINT_STIFFNESS * least / Leading.LEAST_DAMPING
+    way, stiff = largest(step), JOINT_STIFFNESS * least / LEAST_DAMPING
     of_joints = leads._replace(
         poses=list(aiming.tips),
         damping=[stiff] * len(step),

@@ -12,18 +12,21 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import norm
 from mink_warp_ros.control.output.profile import TINY, largest
 from mink_warp_ros.control.records import Setup
-from mink_warp_ros.control.robot import Mechanism
-from mink_warp_ros.control.tuning import Yielding
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.model.kinematics import Vector
 
+PULL_SHARE = 0.015  # of the position's pull: less than any lever but one close to a singularity
+LEAST_PULL = 0.025  # tolerances: on a lever of a quarter of the arm, it costs a tenth of one
+PULL_TOLERANCES = (1e-4, 1e-3)  # m: the range in which that follows `position_tolerance`
 
-def has_few_joints(mechanism: Mechanism, aim: int) -> bool:
-    return aim < len(mechanism.frames) and len(mechanism.spans[aim].coordinates) < 6
+
+def has_few_joints(robot: RobotModel, aim: int) -> bool:
+    return aim < len(robot.frames) and len(robot.spans[aim].coordinates) < 6
 
 
-def is_position_first(mechanism: Mechanism, setup: Setup, aim: int) -> Scalar:
+def is_position_first(robot: RobotModel, setup: Setup, aim: int) -> Scalar:
     """Whether that aim's orientation yields. One that was given the higher cost does not."""
-    if not has_few_joints(mechanism, aim):
+    if not has_few_joints(robot, aim):
         return False
     position, orientation = largest(setup.costs[aim][:3]), largest(setup.costs[aim][3:])
     return setup.position_first & (orientation > 0) & (orientation <= position)
@@ -31,7 +34,7 @@ def is_position_first(mechanism: Mechanism, setup: Setup, aim: int) -> Scalar:
 
 def orientation_weight(setup: Setup, costs: Vector, force: Vector, length: float) -> Scalar:
     """The factor on the orientation's costs that caps its pull. `force` is cost² times error."""
-    tolerance = jit.clip(setup.position_tolerance, *Yielding.TOLERANCES)
-    least = Yielding.LEAST_PULL * tolerance * largest(costs[:3]) ** 2
-    most = length * (Yielding.SHARE * norm(force[:3]) + least)
+    tolerance = jit.clip(setup.position_tolerance, *PULL_TOLERANCES)
+    least = LEAST_PULL * tolerance * largest(costs[:3]) ** 2
+    most = length * (PULL_SHARE * norm(force[:3]) + least)
     return jit.sqrt(jit.minimum(most / (norm(force[3:]) + TINY), 1.0))

@@ -37,11 +37,10 @@ from mink_warp_ros.control.records import (
     Supervision,
     Tick,
 )
-from mink_warp_ros.control.robot import Mechanism
-from mink_warp_ros.control.tracking.convergence import is_held_back, pace
+from mink_warp_ros.control.robot import RobotModel
+from mink_warp_ros.control.tracking.convergence import FAR_TARGET, LARGEST_ERROR, is_held_back, pace
 from mink_warp_ros.control.tracking.joint_target import is_in_joints
 from mink_warp_ros.control.tracking.pose_target import Leads
-from mink_warp_ros.control.tuning import Escaping, Settling
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.model.goal import FrameGoal, pose_error
 from mink_warp_ros.model.group import JointGroup
@@ -49,9 +48,37 @@ from mink_warp_ros.model.kinematics import Kinematics, Pose
 from mink_warp_ros.solvers.objective import RIGID
 from mink_warp_ros.transforms import WxyzXyz
 
+STALL = 0.2  # of step per unit of error; a free arm's step is about as large as its error
+CRAWL = 2.0  # errors per second by which the tip moves; a free one is seven times as fast
+CRAWL_STEP = 0.06  # With a longer step than this, it is the speed limits that slow the tip.
+HEADWAY = 0.25  # of the cost at the last search, below which a stall is a new one
+STALL_TIME = 0.04  # s before a search begins
+LEAST_ERROR = 1e-4  # below which a jog has not stalled, and a target has not moved
+TRIES = 3  # detours for one target
+ATTEMPTS = 9  # descents in a round, one on each tick
+ASIDE = 0.3  # the most by which a joint is off at the start of a descent
+ITERATIONS = 24  # of a descent
+FIRST_DAMPING = 0.01  # of the largest squared cost
+EASING, STIFFENING = 0.25, 6.0  # the factors on it after a step that gains, and one that fails
+FURTHEST = 2.0  # that a joint may go: above a wrist's quarter turn, below the half of a flip
+CHARGE = 0.03  # of the cost at the stall, for each squared radian of a detour
+WORTHWHILE = 0.9  # of that cost, which a detour must get below, its charge included
+CLEARLY_BETTER = 0.98  # of the best so far; between equals, rounding must not choose
+LEAST_DETOUR = 4.0  # steps; the solver covers a shorter way by itself
+PULL = 0.4  # how far the damping's centre is drawn along the detour
+LEAST_STEP = 0.01  # along the detour, below which it is over
+NEAR_LIMIT = 0.1  # A stall may begin this far before the limit that makes it a dead end.
+INWARDS = 1.0  # from its limit at which a joint starts, in the search out of a dead end
+WORTH_FORCING = 0.4  # of the cost, which a detour out of one must get below
+OFF_DISTANCE, OFF_ANGLE = 0.03, 0.1  # arm lengths and rad by which it may take a tip aside
+SHORT_WAY = 0.075  # arm lengths, beyond which those two grow in proportion to the way
+SAMPLES = 7  # points along the detour at which they are checked
+FIRMNESS = 0.25  # of the largest squared cost: the damping while it is followed
+OUTDATED = 0.05  # m or quaternion units by which a target may move during a detour
+
 
 def escape(
-    mechanism: Mechanism,
+    robot: RobotModel,
     tick: Tick,
     setup: Setup,
     supervision: Supervision,
@@ -66,22 +93,22 @@ def escape(
 ) -> Escape:
     """Notices a stall, searches, and follows a detour. `aimed` and `command` are a tick old."""
     jogging = aiming.modes[0] == JOG
-    first_error = jit.minimum(leads.first_error, Settling.LARGEST_ERROR)
-    short = (command.distance < Escaping.STALL * first_error) | (progress.slow_for > 0)
-    crawl = Escaping.CRAWL * pace(setup) * tick.elapsed * first_error
-    motion = _motion(mechanism, aimed, aiming)
-    crawling = (command.distance < Escaping.CRAWL_STEP) & (motion < crawl)
-    missed = (leads.miss > 1) | (jogging & (leads.error > Escaping.LEAST_ERROR))
+    first_error = jit.minimum(leads.first_error, LARGEST_ERROR)
+    short = (command.distance < STALL * first_error) | (progress.slow_for > 0)
+    crawl = CRAWL * pace(setup) * tick.elapsed * first_error
+    motion = _motion(robot, aimed, aiming)
+    crawling = (command.distance < CRAWL_STEP) & (motion < crawl)
+    missed = (leads.miss > 1) | (jogging & (leads.error > LEAST_ERROR))
     stalled = supervision.driving & supervision.was_driving & (short | crawling) & missed
     stalled = stalled & logical_not(is_in_joints(aiming.modes))
 
     def attend() -> Escape:
         moved = largest(sub(jit.flatten(aiming.targets), jit.flatten(last.targets)))
-        other = moved > Settling.FAR_TARGET * first_error + Escaping.LEAST_ERROR
-        other = other | (leads.cost < Escaping.HEADWAY * last.cost)
+        other = moved > FAR_TARGET * first_error + LEAST_ERROR
+        other = other | (leads.cost < HEADWAY * last.cost)
         stalled_for = select(stalled, last.stalled_for + tick.elapsed, 0.0)
         tries = select(other & (last.attempt == 0), 0.0, last.tries)
-        searching = (stalled_for > Escaping.STALL_TIME) & (tries < Escaping.TRIES)
+        searching = (stalled_for > STALL_TIME) & (tries < TRIES)
         searching = searching & logical_not(last.under_way)
 
         way = sub(last.detour, start.profile.position)
@@ -90,8 +117,8 @@ def escape(
             last.under_way
             & supervision.driving
             & supervision.was_driving
-            & (gained > Escaping.LEAST_STEP * norm(way))
-            & (moved < Escaping.OUTDATED)
+            & (gained > LEAST_STEP * norm(way))
+            & (moved < OUTDATED)
             & logical_not(is_in_joints(aiming.modes))
             & logical_not(is_held_back(setup, command, guarded))
         )
@@ -101,7 +128,7 @@ def escape(
             tries=tries,
             under_way=under_way,
         )
-        inputs = mechanism, setup, start, aiming, leads, guarded, command
+        inputs = robot, setup, start, aiming, leads, guarded, command
         return jit.branch(searching, lambda: _search(*inputs, state), state)
 
     tries = select(supervision.was_driving, last.tries, 0.0)
@@ -112,25 +139,25 @@ def escape(
 def pull(state: Escape, position: Vector, joints: int) -> Vector:
     """How far to one side each joint is drawn."""
     way = sub(state.detour[:joints], position[:joints])
-    return scale(select(state.under_way, Escaping.PULL, 0.0) / largest([*way, Escaping.PULL]), way)
+    return scale(select(state.under_way, PULL, 0.0) / largest([*way, PULL]), way)
 
 
 def firmness(setup: Setup, state: Escape) -> Scalar:
     """The damping that a forced detour adds, so that its pull outweighs the targets'."""
-    firm = Escaping.FIRMNESS * largest(jit.flatten(setup.costs)) ** 2
+    firm = FIRMNESS * largest(jit.flatten(setup.costs)) ** 2
     return select(state.under_way & state.forced, firm, 0.0)
 
 
-def _motion(mechanism: Mechanism, before: Aiming, after: Aiming) -> Scalar:
+def _motion(robot: RobotModel, before: Aiming, after: Aiming) -> Scalar:
     """About how far the fastest tip has moved, in arm lengths or radians."""
     changes: list[Scalar] = []
-    for a, b, span in zip(before.tips, after.tips, mechanism.spans):
+    for a, b, span in zip(before.tips, after.tips, robot.spans):
         changes += [2 * largest(sub(a[:4], b[:4])), largest(sub(a[4:], b[4:])) / span.length]
     return largest(changes)
 
 
 def _search(
-    mechanism: Mechanism,
+    robot: RobotModel,
     setup: Setup,
     start: Start,
     aiming: Aiming,
@@ -141,36 +168,35 @@ def _search(
 ) -> Escape:
     """One more descent. A second round of them, for a dead end, starts well off the limits."""
     x, is_first = start.profile.position, last.attempt == 0
-    forced = last.attempt >= Escaping.ATTEMPTS
+    forced = last.attempt >= ATTEMPTS
     inwards = [
-        select(q < lower + Escaping.NEAR_LIMIT, 1.0, 0.0)
-        - select(q > upper - Escaping.NEAR_LIMIT, 1.0, 0.0)
+        select(q < lower + NEAR_LIMIT, 1.0, 0.0) - select(q > upper - NEAR_LIMIT, 1.0, 0.0)
         for q, lower, upper in zip(x, *setup.limits[:2])
     ]
     aside = add(
-        _aside(mechanism, last.attempt - select(forced, Escaping.ATTEMPTS, 0.0)),
-        scale(select(forced, Escaping.INWARDS, 0.0), inwards),
+        _aside(robot, last.attempt - select(forced, ATTEMPTS, 0.0)),
+        scale(select(forced, INWARDS, 0.0), inwards),
     )
     # The descents know no obstacles. If a single step gains, then one of those is the cause.
     checking = is_first & guarded.hindered
-    end, score = _descend(mechanism, setup, start, aiming, leads, aside, checking)
+    end, score = _descend(robot, setup, start, aiming, leads, aside, checking)
 
     # The leads only stand in for the targets, so the gain has to hold for those too.
-    tips = mechanism.poses(setup.offsets, mechanism.qpos(start.q, start.q, end))
+    tips = robot.poses(setup.offsets, robot.qpos(start.q, start.q, end))
     nearer = _miss(aiming, leads, tips) < _miss(aiming, leads, aiming.tips)
-    far = largest(sub(end, x)) > Escaping.LEAST_DETOUR * command.distance + Escaping.LEAST_STEP
-    best = select(is_first, Escaping.WORTHWHILE, last.score)
-    better = nearer & far & (score < Escaping.CLEARLY_BETTER * best)
+    far = largest(sub(end, x)) > LEAST_DETOUR * command.distance + LEAST_STEP
+    best = select(is_first, WORTHWHILE, last.score)
+    better = nearer & far & (score < CLEARLY_BETTER * best)
     passable = jit.branch(
-        forced & better & (score < Escaping.WORTH_FORCING),
-        lambda: _is_straight(mechanism, setup, start, aiming.tips, end, tips),
+        forced & better & (score < WORTH_FORCING),
+        lambda: _is_straight(robot, setup, start, aiming.tips, end, tips),
         logical_not(forced),
     )
     best = select(better & passable, score, best)
 
-    blocked, found = checking & (score < Escaping.WORTHWHILE), best < Escaping.WORTHWHILE
+    blocked, found = checking & (score < WORTHWHILE), best < WORTHWHILE
     rounds = select(forced | ((largest(inwards) > 0) & logical_not(found)), 2.0, 1.0)
-    done = blocked | (last.attempt + 1 >= rounds * Escaping.ATTEMPTS)
+    done = blocked | (last.attempt + 1 >= rounds * ATTEMPTS)
     found = found & done & logical_not(blocked)
     return last._replace(
         detour=jit.choose(better & passable, end, list(last.detour)),
@@ -178,21 +204,21 @@ def _search(
         cost=leads.cost,
         score=best,
         attempt=select(done, 0.0, last.attempt + 1),
-        tries=select(found, last.tries + 1, select(done, Escaping.TRIES, last.tries)),
+        tries=select(found, last.tries + 1, select(done, TRIES, last.tries)),
         under_way=found,
         forced=forced,
     )
 
 
-def _aside(mechanism: Mechanism, attempt: Scalar) -> Vector:
+def _aside(robot: RobotModel, attempt: Scalar) -> Vector:
     """Where a descent starts: the first where the robot is, and the rest in opposite pairs."""
-    pair, joints = jit.floor(0.5 * (attempt + 1)), len(mechanism.joints)
-    size = select(attempt == 0, 0.0, select(2 * pair == attempt, Escaping.ASIDE, -Escaping.ASIDE))
-    return mechanism.recentred([size * jit.sin(pair * (i + 1) ** 2 + i) for i in range(joints)])
+    pair, joints = jit.floor(0.5 * (attempt + 1)), len(robot.joints)
+    size = select(attempt == 0, 0.0, select(2 * pair == attempt, ASIDE, -ASIDE))
+    return robot.recentred([size * jit.sin(pair * (i + 1) ** 2 + i) for i in range(joints)])
 
 
 def _is_straight(
-    mechanism: Mechanism,
+    robot: RobotModel,
     setup: Setup,
     start: Start,
     first: Sequence[WxyzXyz],
@@ -204,19 +230,19 @@ def _is_straight(
     ways = [pose_error(*ends) for ends in zip(first, last, setup.costs)]
 
     def check(index: Scalar, straight: Scalar) -> Scalar:
-        share = (jit.cast(index, jit.FLOAT64) + 1) / (Escaping.SAMPLES + 1)
-        tips = mechanism.poses(
-            setup.offsets, mechanism.qpos(start.q, start.q, add(x, scale(share, sub(end, x))))
+        share = (jit.cast(index, jit.FLOAT64) + 1) / (SAMPLES + 1)
+        tips = robot.poses(
+            setup.offsets, robot.qpos(start.q, start.q, add(x, scale(share, sub(end, x))))
         )
-        for origin, tip, way, costs, span in zip(first, tips, ways, setup.costs, mechanism.spans):
-            slack = jit.maximum(norm(way[0]) / (Escaping.SHORT_WAY * span.length), 1.0)
-            allowed = slack * Escaping.OFF_DISTANCE * span.length, slack * Escaping.OFF_ANGLE
+        for origin, tip, way, costs, span in zip(first, tips, ways, setup.costs, robot.spans):
+            slack = jit.maximum(norm(way[0]) / (SHORT_WAY * span.length), 1.0)
+            allowed = slack * OFF_DISTANCE * span.length, slack * OFF_ANGLE
             for part, whole, most in zip(pose_error(origin, tip, costs), way, allowed):
                 along = jit.clip(dot(part, whole) / (dot(whole, whole) + TINY), 0.0, 1.0)
                 straight = straight & (norm(sub(part, scale(along, whole))) < most)
         return straight
 
-    return jit.loop(Escaping.SAMPLES, check, True)
+    return jit.loop(SAMPLES, check, True)
 
 
 class _Descent(NamedTuple):
@@ -227,7 +253,7 @@ class _Descent(NamedTuple):
 
 
 def _descend(
-    mechanism: Mechanism,
+    robot: RobotModel,
     setup: Setup,
     start: Start,
     aiming: Aiming,
@@ -239,30 +265,30 @@ def _descend(
 
     Joint motion is charged for, so a redundant arm gets the shortest detour.
     """
-    x, group = start.profile.position, JointGroup(mechanism.tree, mechanism.moved)
+    x, group = start.profile.position, JointGroup(robot.tree, robot.moved)
     lower, upper = goal_range(setup.limits)
-    lower = [jit.maximum(end, q - Escaping.FURTHEST) for end, q in zip(lower, x)]
-    upper = [jit.minimum(end, q + Escaping.FURTHEST) for end, q in zip(upper, x)]
-    joints = range(len(mechanism.joints))
+    lower = [jit.maximum(end, q - FURTHEST) for end, q in zip(lower, x)]
+    upper = [jit.minimum(end, q + FURTHEST) for end, q in zip(upper, x)]
+    joints = range(len(robot.joints))
     postures = [
-        select(jit.is_finite(p), mechanism.difference(i, p, x[i]), 0.0) if i in joints else 0.0
+        select(jit.is_finite(p), robot.difference(i, p, x[i]), 0.0) if i in joints else 0.0
         for i, p in enumerate(aiming.posture)
     ]
     springs = [setup.posture_cost**2 if i in joints else 0.0 for i in range(len(x))]
     at_start = leads.cost + dot(springs, [p * p for p in postures]) + TINY
-    charge = Escaping.CHARGE * leads.cost + TINY
+    charge = CHARGE * leads.cost + TINY
 
     def inside(point: Vector) -> list[Scalar]:
         return [jit.clip(*values) for values in zip(point, lower, upper)]
 
     def iterate(index: Scalar, state: _Descent) -> _Descent:
-        kinematics = Kinematics(mechanism.tree, mechanism.qpos(start.q, start.q, state.trial))
-        errors, rows = _linearise(mechanism, setup, kinematics, leads)
+        kinematics = Kinematics(robot.tree, robot.qpos(start.q, start.q, state.trial))
+        errors, rows = _linearise(robot, setup, kinematics, leads)
         rows, moved = [group.reduce(row) for row in rows], sub(state.trial, x)
         off = sub(moved, postures)
         cost = dot(errors, errors) + charge * dot(moved, moved) + dot(springs, [d * d for d in off])
         kept = (cost < state.cost) & logical_not(one_step & (index > 1))
-        damping = state.damping * select(kept, Escaping.EASING, Escaping.STIFFENING)
+        damping = state.damping * select(kept, EASING, STIFFENING)
 
         roots, pulls = [], []
         for i, q in enumerate(state.trial):
@@ -279,22 +305,22 @@ def _descend(
             _Descent(halfway, state.best, state.cost, damping),
         )
 
-    damping = Escaping.FIRST_DAMPING * largest(jit.flatten(setup.costs)) ** 2
+    damping = FIRST_DAMPING * largest(jit.flatten(setup.costs)) ** 2
     first = _Descent(inside(add(x, aside)), list(x), math.inf, damping)
-    end = jit.loop(Escaping.ITERATIONS, iterate, first)
+    end = jit.loop(ITERATIONS, iterate, first)
     return end.best, end.cost / at_start
 
 
 def _linearise(
-    mechanism: Mechanism, setup: Setup, kinematics: Kinematics, leads: Leads
+    robot: RobotModel, setup: Setup, kinematics: Kinematics, leads: Leads
 ) -> tuple[list[Scalar], list[Vector]]:
     """The solver's errors from the leads and their Jacobian, both times the costs."""
-    errors, rows, world = [], [], find_frame(mechanism.model, 0, "body")
+    errors, rows, world = [], [], find_frame(robot.model, 0, "body")
     for aim, (pose, costs) in enumerate(zip(leads.poses, leads.costs)):
         error: Vector
         jacobian: Sequence[Vector]
-        if aim < len(mechanism.tips):
-            goal = FrameGoal(mechanism.tips[aim], offset=Pose.from_wxyz_xyz(setup.offsets[aim]))
+        if aim < len(robot.tips):
+            goal = FrameGoal(robot.tips[aim], offset=Pose.from_wxyz_xyz(setup.offsets[aim]))
             error, jacobian = goal.twist(kinematics, Pose.from_wxyz_xyz(pose), world)
         else:
             error = sub(kinematics.center_of_mass(), pose[4:])

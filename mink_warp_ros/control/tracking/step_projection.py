@@ -9,7 +9,7 @@ import glass_kernels as glass
 from glass_kernels.vectors import add, scale
 from mink_warp_ros.control.output.profile import Vector
 from mink_warp_ros.control.records import Aiming, Setup, Start
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.model.goal import pose_error
 from mink_warp_ros.transforms import WXYZ, WxyzXyz, compose
 
@@ -17,12 +17,12 @@ _PROBE = 1e-5  # the share of the step over which a twist is differenced, in flo
 
 
 def linear_targets(
-    mechanism: Mechanism, setup: Setup, start: Start, aiming: Aiming, step: Vector
+    robot: RobotModel, setup: Setup, start: Start, aiming: Aiming, step: Vector
 ) -> list[WxyzXyz]:
     """For each aim, the pose whose error a linearised solver removes by taking `step`."""
-    probe = mechanism.qpos(start.q, start.q, add(start.profile.position, scale(_PROBE, step)))
+    probe = robot.qpos(start.q, start.q, add(start.profile.position, scale(_PROBE, step)))
     targets = []
-    for tip, moved in zip(aiming.tips, mechanism.poses(setup.offsets, probe)):
+    for tip, moved in zip(aiming.tips, robot.poses(setup.offsets, probe)):
         shift, turn = (scale(1 / _PROBE, part) for part in pose_error(tip, moved, [1.0] * 6))
         position = glass.se3_exp(shift, turn)[1]
         targets.append(compose(tip, (*glass.quat_exp(turn, layout=WXYZ), *position)))

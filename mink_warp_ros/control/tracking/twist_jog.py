@@ -16,9 +16,18 @@ from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import add, dot, norm, scale, sub
 from mink_warp_ros.control.output.profile import TINY, Vector, largest
 from mink_warp_ros.control.records import JOG, POSE, Jog, Setup, Targets, Tick
-from mink_warp_ros.control.tuning import Jogging
 from mink_warp_ros.model.goal import pose_error
 from mink_warp_ros.transforms import WXYZ, WxyzXyz, compose, inverse, rotate
+
+MOST_AHEAD = 0.3  # error; more would be motion that is stored up behind an obstacle
+AHEAD_TIME = 0.2  # s of the jog's speed, for the braking distance by which a free tip trails
+AHEAD_STEPS = 7.0  # steps more: twice what a free tip trails by, so that it is never slowed
+MOST_PER_TICK = 0.15  # of the allowed lead, so that one late tick cannot use it all up
+ASIDE = 0.005  # error off the line, at which the target waits for the tip
+ASIDE_PER_LEAD = 0.04  # and more per unit of lead, since a fast tip cuts corners
+LINE_LOST = 0.03  # error off the line, beyond which the tip was moved by other means
+SAME_HEADING = 0.7  # cosine between two twists that count as one jog
+AWAY = 0.3  # cosine to the waiting target, below which a new twist leads away from it
 
 
 def jog(
@@ -44,7 +53,7 @@ def jog(
     twist = tuple(select(cost > 0, x, 0.0) for cost, x in zip(costs, twist))
     speed = norm(twist) + TINY
     heading = scale(1 / (norm(targets.twist) + TINY), targets.twist)
-    turned = dot(heading, last.heading) < Jogging.SAME_HEADING
+    turned = dot(heading, last.heading) < SAME_HEADING
 
     def split(start: WxyzXyz, end: WxyzXyz) -> tuple[Scalar, Vector]:
         """The way from one pose to another: how much is along the twist, and the rest."""
@@ -55,18 +64,18 @@ def jog(
 
     _, back = split(stop, last.target)
     on_line = compose(stop, (*glass.quat_exp(back[3:], layout=WXYZ), *scale(length, back[:3])))
-    start = jit.choose(logical_not(turned) & (norm(back) < Jogging.LINE_LOST), on_line, stop)
+    start = jit.choose(logical_not(turned) & (norm(back) < LINE_LOST), on_line, stop)
     target = jit.choose(going_on, last.target, start)
 
     ahead, aside = split(tip, target)
-    trailing = Jogging.AHEAD_TIME + Jogging.AHEAD_STEPS * setup.step_duration / setup.gain
-    most_ahead = jit.minimum(trailing * speed, Jogging.MOST_AHEAD)
-    most_aside = Jogging.ASIDE + Jogging.ASIDE_PER_LEAD * abs(ahead)
+    trailing = AHEAD_TIME + AHEAD_STEPS * setup.step_duration / setup.gain
+    most_ahead = jit.minimum(trailing * speed, MOST_AHEAD)
+    most_aside = ASIDE + ASIDE_PER_LEAD * abs(ahead)
     strain = largest([jit.maximum(ahead, 0.0) / most_ahead, norm(aside) / most_aside])
     share = jit.clip(4 * (1 - strain), 0.0, 1.0)  # It slows over the last quarter.
 
-    time = share * jit.minimum(tick.elapsed, Jogging.MOST_PER_TICK * most_ahead / speed)
-    spin_time = jit.minimum(tick.elapsed, Jogging.MOST_AHEAD / (norm(angular) + TINY))
+    time = share * jit.minimum(tick.elapsed, MOST_PER_TICK * most_ahead / speed)
+    spin_time = jit.minimum(tick.elapsed, MOST_AHEAD / (norm(angular) + TINY))
     spin = glass.quat_exp(scale(select(yields, spin_time, time), angular), layout=WXYZ)
     rotation = glass.quat_normalize(glass.quat_mul(spin, target[:4], layout=WXYZ), layout=WXYZ)
     moved = (*rotation, *add(target[4:], scale(time, linear)))
@@ -74,7 +83,7 @@ def jog(
 
     # A waiting target would block the ways out too, so a twist that leads away starts a new line.
     waiting = share < 0.5
-    new_line = waiting & turned & (ahead < Jogging.AWAY * norm((ahead, *aside)))
+    new_line = waiting & turned & (ahead < AWAY * norm((ahead, *aside)))
     moved = jit.choose(new_line, stop, moved)
 
     jogging = targets.modes[0] == JOG
@@ -88,6 +97,6 @@ def jog(
 def _dragged(tip: WxyzXyz, target: WxyzXyz, costs: Vector) -> WxyzXyz:
     """The target, turned towards the tip until it leads by no more than is allowed."""
     _, turn = pose_error(tip, target, costs)
-    share = Jogging.MOST_AHEAD / (norm(turn) + TINY)
+    share = MOST_AHEAD / (norm(turn) + TINY)
     near = glass.quat_mul(tip[:4], glass.quat_exp(scale(share, turn), layout=WXYZ), layout=WXYZ)
     return jit.choose(share < 1, (*near, *target[4:]), target)

@@ -6,7 +6,7 @@ import mujoco
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.collision.from_parameters import add_described
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.exceptions import InvalidArgument, MissingMeshes, ModelError, NoCollisionShapes
 from mink_warp_ros.model import units
 from mink_warp_ros.model.frames import Frame, find_frame, frame_names
@@ -41,12 +41,12 @@ def declare_obstacles(values: ParameterValues) -> None:
         values.declare(*ik_parameters.of_obstacle(name))
 
 
-def make_cell(mechanism: Mechanism, values: ParameterValues) -> Cell:
+def make_cell(robot_model: RobotModel, values: ParameterValues) -> Cell:
     """The cell of `ik_node`. If the user asked for checking and it is impossible, this raises."""
     if not (values["avoid_collisions"] or values["obstacles"]):
         return Cell(None, "Collisions are not checked: 'avoid_collisions' is off.")
     try:
-        scene = robot_scene(mechanism.model, values)
+        scene = robot_scene(robot_model.model, values)
     except ModelError as error:
         if values["obstacles"] or "avoid_collisions" in values.given:
             raise
@@ -59,8 +59,8 @@ def make_cell(mechanism: Mechanism, values: ParameterValues) -> Cell:
     add_obstacles(scene, values)
     for name in values["obstacles"] or ():
         if link := values[f"obstacle.{name}.link"]:
-            moving = mechanism.tree.moving([link_frame(mechanism.model, link).body])
-            mechanism.require(joint.name for joint in moving if joint.is_scalar)
+            moving = robot_model.tree.moving([link_frame(robot_model.model, link).body])
+            robot_model.require(joint.name for joint in moving if joint.is_scalar)
     return Cell(scene)
 
 

@@ -39,7 +39,7 @@ class Commands:
         stamp: str,
     ) -> None:
         self._node, self._controller, self._locator = node, controller, locator
-        joints = controller.mechanism.joints
+        joints = controller.robot_model.joints
         self._writer = TrajectoryWriter(joints) if output == "trajectory" else None
         self._position = Float64MultiArray(data=[0.0] * len(joints))
         self._position.layout.dim = [
@@ -56,7 +56,7 @@ class Commands:
         self._bases = [
             node.create_publisher(PoseStamped, topic(robot, "base_command"), _DEPTH)
             for robot in robots
-            if controller.mechanism.floating
+            if controller.robot_model.floating
         ]
 
     def send(self) -> None:
@@ -71,7 +71,7 @@ class Commands:
                 np.frombuffer(self._position.data)[:] = trajectory.knots[0, 0]
                 self._publishers[robot].publish(self._position)
             if self._bases:
-                pose = self._controller.mechanism.base_pose(self._controller.q[robot])
+                pose = self._controller.robot_model.base_pose(self._controller.q[robot])
                 message = PoseStamped(pose=pose_to_msg(self._locator.in_world(robot, pose)))
                 message.header.frame_id = self._locator.world_frame
                 message.header.stamp = self._node.get_clock().now().to_msg()

@@ -53,5 +53,5 @@ class History:
         later = bisect_left(records, time, first, key=itemgetter(0))
         near = records[max(later - 1, first) : later + 1] or records[-1:]
         reported, commanded = min(near, key=lambda r: abs(r[0] - time))[1][:, robot].tolist()
-        mechanism = self._controller.mechanism
-        return np.array(mechanism.qpos(reported, commanded, mechanism.coordinates(reported)))
+        robot_model = self._controller.robot_model
+        return np.array(robot_model.qpos(reported, commanded, robot_model.coordinates(reported)))

@@ -9,7 +9,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import String
 
 from mink_warp_ros.configuration import check_size
-from mink_warp_ros.control.robot import Mechanism
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.model import loader
 from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
@@ -20,13 +20,13 @@ from mink_warp_ros.nodes.parameters import Parameters
 _SOURCES = ("model", "robot_description", "robot_description_topic")
 
 
-def describe(node: Node, values: Parameters) -> tuple[Mechanism, JointLimits | None]:
+def describe(node: Node, values: Parameters) -> tuple[RobotModel, JointLimits | None]:
     """The mechanism that moves the frames, and its stated limits. Declares `frame.*`."""
     model = robot.load_model(_source(node, values), values)
     check_size(model)
     frames, stated = robot.read_frames(model, values), robot.read_limits(values)
     settings = ik_parameters.settings(values, frames)
-    mechanism = Mechanism(
+    robot_model = RobotModel(
         model,
         frames,
         robot.commanded_joints(model, frames, values) or (),
@@ -35,8 +35,8 @@ def describe(node: Node, values: Parameters) -> tuple[Mechanism, JointLimits | N
         values["floating_base"],
         max(math.hypot(*pose[4:]) for pose in settings.offsets),
     )
-    robot.check_units(mechanism.group, values)
-    return mechanism, stated
+    robot.check_units(robot_model.group, values)
+    return robot_model, stated
 
 
 def source_name(values: Parameters) -> str:

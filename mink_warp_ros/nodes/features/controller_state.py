@@ -65,7 +65,7 @@ class Reports:
         held = dict(
             zip(message.joint_names, message.output.positions or message.reference.positions)
         )
-        position = [held.get(name, math.nan) for name in controller.mechanism.joints]
+        position = [held.get(name, math.nan) for name in controller.robot_model.joints]
         # Early releases of control_msgs lack the factor.
         factor = getattr(message, "speed_scaling_factor", 1.0)
         controller.set_report(robot, position, factor)

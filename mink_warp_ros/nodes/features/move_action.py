@@ -11,9 +11,8 @@ from geometry_msgs.msg import PoseStamped
 from rclpy.action import ActionServer, CancelResponse
 
 from mink_warp_ros import action
-from mink_warp_ros.control.moves.goal import Goal, Move, Outcome
+from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Goal, Move, Outcome
 from mink_warp_ros.control.moves.plan_requests import Plan, Planning
-from mink_warp_ros.control.tuning import Moving
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.core.jobs import MAX_PENDING
@@ -138,7 +137,7 @@ class MoveServer:
             if each.plan.done():
                 self._take_plan(each.robot, each.move, each.plan.result())
         elif halt := context.controller.halt_status():
-            if now > each.accepted_at + Moving.PATIENCE:
+            if now > each.accepted_at + LONGEST_WAIT:
                 _give_up(each, Outcome.FAULT, halt[1])
         else:
             try:
@@ -171,7 +170,7 @@ class MoveServer:
 
         def write() -> None:
             if move.trajectory:
-                result.trajectory = trajectory_message(context.mechanism.joints, move.trajectory)
+                result.trajectory = trajectory_message(context.robot_model.joints, move.trajectory)
             server.notify_execute(accepted.handle, conclude)
 
         self._answering += 1

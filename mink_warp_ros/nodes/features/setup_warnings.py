@@ -33,7 +33,7 @@ class Watchdog:
                 "does not interpolate. If it runs faster, the arm moves in a staircase: set "
                 "'rate' to its update_rate, or use output: trajectory."
             )
-        model = context.mechanism.model
+        model = context.robot_model.model
         frames = context.frames if context.scene else ()
         links = [values[f"obstacle.{name}.link"] for name in values["obstacles"] or ()]
         tooled = {model.body_weldid[link_frame(model, link).body] for link in links if link}

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 from sensor_msgs.msg import JointState
 
+from mink_warp_ros.control.moves.goal import LONGEST_WAIT
 from mink_warp_ros.control.status import Code
-from mink_warp_ros.control.tuning import Moving
 from mink_warp_ros.exceptions import (
     InvalidArgument,
     InvalidJoint,
@@ -38,14 +38,14 @@ class PoseServices:
     def __init__(self, context: Context) -> None:
         if not context.parameters["pose_services"]:
             return
-        self._context, node, mechanism = context, context.node, context.mechanism
+        self._context, node, robot_model = context, context.node, context.robot_model
         settings = context.controller.settings
         self._solver = PoseSolver(
-            mechanism.model,
-            mechanism.frames,
+            robot_model.model,
+            robot_model.frames,
             offset=settings.offsets,
-            **settings.counted_axes(len(mechanism.frames)),
-            joints=mechanism.group,
+            **settings.counted_axes(len(robot_model.frames)),
+            joints=robot_model.group,
             collisions=context.scene,
             # A tick that shared a GPU with a batch would wait for its hardest row. Another stream
             # would not help: Warp frees memory on the null stream, which waits for all the others.
@@ -53,11 +53,11 @@ class PoseServices:
         )
         self._solver.compile()
         self._frames, self._joints, self._robots = (
-            len(mechanism.frames),
-            mechanism.joints,
+            len(robot_model.frames),
+            robot_model.joints,
             context.robots,
         )
-        self._addresses = np.array(mechanism.addresses)
+        self._addresses = np.array(robot_model.addresses)
 
         self._solutions = node.create_publisher(BatchSolutions, "~/batch_solutions", MAX_PENDING)
         for name, nearest in (("~/batch_targets", True), ("~/batch_targets/any", False)):
@@ -92,7 +92,7 @@ class PoseServices:
 
     def _in_whole_scene(self, slices: Iterator[None]) -> Iterator[None]:
         """No answer may ignore an obstacle that is still being read, or was refused."""
-        deadline = time.monotonic() + Moving.PATIENCE
+        deadline = time.monotonic() + LONGEST_WAIT
         while halt := self._context.controller.halt_status():
             if halt[0] != Code.WAITING or time.monotonic() > deadline:
                 raise MinkWarpError(halt[1])
@@ -150,7 +150,7 @@ class PoseServices:
                 f"the seed has {len(seed.name)} names and {len(seed.position)} positions"
             )
         for name, position in zip(seed.name, seed.position):
-            if not (joint := self._context.mechanism.tree.named(name)).is_scalar:
+            if not (joint := self._context.robot_model.tree.named(name)).is_scalar:
                 raise InvalidJoint(f"the seed's joint {name!r} is neither a hinge nor a slide")
             if not np.isfinite(position):
                 raise InvalidArgument(f"the seed of {name!r} is {position}")

@@ -36,7 +36,7 @@ class Inputs:
                     for f, n in enumerate(names)
                 ),
             ]
-            if context.mechanism.com:
+            if context.robot_model.com:
                 inputs.append((PointStamped, "target_com", partial(_on_com, context, index)))
             for kind, name, callback in inputs:
                 qos = _STATE_QOS if name == "joint_states" else _TARGET_QOS
@@ -86,7 +86,7 @@ def _on_target_joints(context: Context, robot: int, message: JointState) -> None
         values = by_joint(context, message.name, *given)
         for name, position in () if jog else values.items():
             if abs(position) < math.inf:  # The controller names the fault of any other.
-                units.check_position("the position", context.mechanism.tree.named(name), position)
+                units.check_position("the position", context.robot_model.tree.named(name), position)
         context.controller.set_joints(robot, values, jog)
     except MinkWarpError as error:
         context.statuses.reject(robot, f"A joint target was refused: {error}.")
@@ -98,17 +98,17 @@ def by_joint(
     context: Context, names: Sequence[str], values: Sequence[float], kind: str
 ) -> dict[str, float]:
     """The values of commanded joints. Others of the model are left out, and unknown ones raise."""
-    mechanism = context.mechanism
+    robot_model = context.robot_model
     if len(names) != len(values):
         raise InvalidArgument(f"it has {len(names)} names and {len(values)} {kind}")
     if len(set(names)) < len(names):
         raise InvalidArgument("it names a joint twice")
     given = dict(zip(names, values))
-    for name in given.keys() - mechanism.joints:
-        mechanism.tree.named(name)
+    for name in given.keys() - robot_model.joints:
+        robot_model.tree.named(name)
         del given[name]
     if not given:
-        raise InvalidArgument(f"it names none of {choices(mechanism.joints)}")
+        raise InvalidArgument(f"it names none of {choices(robot_model.joints)}")
     return given
 
 

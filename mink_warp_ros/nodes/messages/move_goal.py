@@ -10,8 +10,7 @@ from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from mink_warp_ros.action import Move
-from mink_warp_ros.control.moves.goal import TOOL_SPEED, Goal, check_plan
-from mink_warp_ros.control.tuning import Moving
+from mink_warp_ros.control.moves.goal import LEAD_IN, TOOL_SPEED, Goal, check_plan
 from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, choices
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
@@ -83,20 +82,20 @@ def _read_scale(request: Move.Goal, field: str) -> float | None:
 
 def _read_joints(context: Context, robot: int, message: JointState) -> np.ndarray:
     """A joint that is not commanded may be named, if it is already there."""
-    mechanism, q = context.mechanism, context.controller.q[robot]
+    robot_model, q = context.robot_model, context.controller.q[robot]
     given = by_joint(context, message.name, message.position, "positions")
     check_numbers(list(message.position))
     for name, position in zip(message.name, message.position):
-        joint = mechanism.tree.named(name)
+        joint = robot_model.tree.named(name)
         follows = joint.leader and joint.leader.name in given
-        is_there = abs(position - q[joint.qpos]) <= Moving.START_TOLERANCE
+        is_there = abs(position - q[joint.qpos]) <= LEAD_IN
         if not (name in given or follows or is_there):
-            raise InvalidJoint(f"'{name}' is not one of {choices(mechanism.joints)}")
-    return np.array([given.get(name, math.nan) for name in mechanism.joints])
+            raise InvalidJoint(f"'{name}' is not one of {choices(robot_model.joints)}")
+    return np.array([given.get(name, math.nan) for name in robot_model.joints])
 
 
 def _read_trajectory(context: Context, message: JointTrajectory) -> Trajectory:
-    joints, names, points = context.mechanism.joints, list(message.joint_names), message.points
+    joints, names, points = context.robot_model.joints, list(message.joint_names), message.points
     if sorted(names) != sorted(joints):
         raise InvalidJoint(f"the trajectory must be of the joints {choices(joints)}")
     if len(points) > MAX_POINTS:
@@ -106,7 +105,7 @@ def _read_trajectory(context: Context, message: JointTrajectory) -> Trajectory:
         raise InvalidArgument("each point needs all positions, velocities and accelerations")
     times = np.array([p.time_from_start.sec + 1e-9 * p.time_from_start.nanosec for p in points])
     knots = np.array(rows)[..., [names.index(name) for name in joints]]
-    check_plan(plan := Trajectory(times - times[0], knots), context.mechanism)
+    check_plan(plan := Trajectory(times - times[0], knots), context.robot_model)
     return plan
 
 

@@ -29,7 +29,7 @@ class Visuals:
         self._paths: dict[int, tuple[Trajectory, list[list[Point]]]] = {}
         place = context.locator.base_poses, context.locator.world_frame, self._snapshot
         self._markers = MarkerView(
-            node, context.mechanism.model, robots, *place, context.scene, context.jobs
+            node, context.robot_model.model, robots, *place, context.scene, context.jobs
         )
         self._show(context.parameters)
         context.parameters.watch(lambda values: partial(self._show, values))
@@ -64,8 +64,8 @@ class Visuals:
         return {robot: self._paths[robot][1] for robot in plans}
 
     def _trace(self, plan: Trajectory, q: list[float], lines: list[list[Point]]) -> None:
-        mechanism, offsets = self._context.mechanism, self._context.controller.settings.offsets
+        robot_model, offsets = self._context.robot_model, self._context.controller.settings.offsets
         samples = plan.at(np.linspace(0.0, plan.duration, _PATH_POINTS))[0].tolist()
-        poses = [mechanism.poses(offsets, mechanism.qpos(q, q, x)) for x in samples]
+        poses = [robot_model.poses(offsets, robot_model.qpos(q, q, x)) for x in samples]
         ways = list(zip(*poses))[: len(offsets)]
         lines += [[Point(x=x, y=y, z=z) for *_, x, y, z in way] for way in ways]
