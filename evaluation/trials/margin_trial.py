@@ -51,8 +51,8 @@ class MarginJudge(Judge):
         first, count = np.sum(model.geom_bodyid[own] == 0), len(scene.obstacles)
         copy = {geom: i + count * (i >= first) for i, geom in enumerate(own.tolist())}
         self.margins = np.full((self.model.ngeom,) * 2, np.nan)
-        with scene.frozen() as world:
-            for (a, b), usual in link_gaps(world.robot, world.rules).items():
+        with scene.frozen() as snapshot:
+            for (a, b), usual in link_gaps(snapshot.robot, snapshot.rules).items():
                 self.margins[copy[a], copy[b]] = min(scene.margin, 0.5 * usual)
         for (i, name), geom in itertools.product(enumerate(scene.obstacles, first), copy):
             if model.body_weldid[body := model.geom_bodyid[geom]]:

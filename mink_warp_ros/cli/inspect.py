@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import mujoco
 
 from mink_warp_ros.cli.model_options import open_model
-from mink_warp_ros.collision.robot.pair_selection import Selection
+from mink_warp_ros.collision.robot.pair_selection import PairSelection
 from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.model import metadata
 from mink_warp_ros.model.joints import Joints
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _contacts(model: mujoco.MjModel) -> Iterator[Sequence[str]]:
     """The pairs that a scene would leave out, and those that collide in each keyframe."""
-    selection = Selection(model, None, (), None, (), has_obstacles=True)
+    selection = PairSelection(model, None, (), None, (), has_obstacles=True)
     for pair in selection.always_touching:
         yield *pair, "not checked: they touch in nearly every pose"
     for key in map(model.key, range(model.nkey)):

@@ -107,14 +107,14 @@ class Attachments(Obstacles):
         return pair
 
     def _party(self, name: str) -> str | int:
-        world = self._current()
-        links = frame_names(world.robot.model, "body")
-        if not isinstance(name, str) or not name or not (name in links or name in world.items):
-            valid = choices([*world.items, *links])
+        now = self._current()
+        links = frame_names(now.robot.model, "body")
+        if not isinstance(name, str) or not name or not (name in links or name in now.items):
+            valid = choices([*now.items, *links])
             raise InvalidArgument(f"there is no obstacle or link {name!r}; names: {valid}")
-        if name in links and name in world.items:
+        if name in links and name in now.items:
             raise InvalidArgument(f"{name!r} is both a link and an obstacle: rename the obstacle")
-        return name if name in world.items else links.index(name)
+        return name if name in now.items else links.index(name)
 
     def _hold(self, link: str, touching: Iterable[str]) -> Hold:
         model = self._current().robot.model
@@ -143,9 +143,9 @@ class Attachments(Obstacles):
 
     def _put_held(self, name: str, item: Item) -> None:
         self._put(name, item)
-        world = self._current()
-        if sum(len(set(x.holds) - {None}) for x in world.items.values()) > world.robot.most_held:
-            most = world.robot.most_held
+        now = self._current()
+        if sum(len(set(x.holds) - {None}) for x in now.items.values()) > now.robot.most_held:
+            most = now.robot.most_held
             raise InvalidArgument(f"cannot attach {name!r}: the limit is {most} attachments")
 
 

@@ -25,7 +25,7 @@ from .obstacles import LEAST_MARGIN
 from .robot import pairs
 from .robot.model import Robot
 from .robot.motion_bounds import Chains
-from .snapshot.tables import PairTables
+from .snapshot.snapshot import SceneTables
 
 ROWS = 8
 _ROWS_FROM = 0.04  # metres beyond a scene's margin at which a pair gets a row
@@ -51,7 +51,7 @@ class DistanceLimit(Limit):
     n_inequalities = ROWS
     gain = Weight(1.0, LimitDefinitionError, positive=True)
 
-    def __init__(self, tables: PairTables, gain: float = 0.85, firm: bool = False) -> None:
+    def __init__(self, tables: SceneTables, gain: float = 0.85, firm: bool = False) -> None:
         self._tables, self.nv, self.gain = tables, tables.joints.model.nv, gain
         self._firm = firm
 
@@ -140,7 +140,7 @@ class CollisionAvoidanceLimit(DistanceLimit):
         gaps = pairs.usual_gaps(chains, kept)
         self.geom_id_pairs = sorted(gaps)
         self.max_num_contacts = len(gaps)
-        super().__init__(PairTables(Robot(chains, gaps)), gain)
+        super().__init__(SceneTables(Robot(chains, gaps)), gain)
 
     def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
         margin = jit.maximum(self.minimum_distance_from_collisions, LEAST_MARGIN)

@@ -57,9 +57,11 @@ class Obstacles:
 
     always_packs = False
 
-    def __init__(self, world: jit.Tables, capacity: int, packages: Packages, reach: float) -> None:
+    def __init__(
+        self, snapshots: jit.Tables, capacity: int, packages: Packages, reach: float
+    ) -> None:
         self._reach = reach  # of the robot, in metres
-        self._world, self._capacity, self._meshes = world, capacity, MeshLibrary(packages)
+        self._snapshots, self._capacity, self._meshes = snapshots, capacity, MeshLibrary(packages)
         self._lock, self._drafts = threading.RLock(), dict[int, Snapshot]()  # by the editing thread
         self._has_new_data = False
 
@@ -139,7 +141,7 @@ class Obstacles:
     def margin(self) -> Scalar:
         """The distance that solvers keep, in metres. A kernel reads it at each launch."""
         if jit.is_tracing():
-            return jit.cast(self._world.table("margin", jit.FLOAT64)[0], jit.precision())
+            return jit.cast(self._snapshots.table("margin", jit.FLOAT64)[0], jit.precision())
         return float(self._current().margin[0])
 
     @margin.setter
@@ -152,7 +154,7 @@ class Obstacles:
     def least_margin(self) -> Scalar:
         """The smallest of `margin` and those that `set_margin` gave to pairs, in any world."""
         if jit.is_tracing():
-            return jit.cast(self._world.table("least_margin", jit.FLOAT64)[0], jit.precision())
+            return jit.cast(self._snapshots.table("least_margin", jit.FLOAT64)[0], jit.precision())
         return float(self._current().least_margin[0])
 
     @contextmanager
@@ -161,7 +163,7 @@ class Obstacles:
         with self._lock:
             thread = threading.get_ident()
             outermost = thread not in self._drafts
-            before = self._drafts.setdefault(thread, self._world.latest)
+            before = self._drafts.setdefault(thread, self._snapshots.latest)
             try:
                 yield
                 if outermost and self._drafts[thread] is not before:
@@ -173,19 +175,19 @@ class Obstacles:
                 if outermost:
                     del self._drafts[thread]
 
-    def _publish(self, world: Snapshot) -> None:
+    def _publish(self, snapshot: Snapshot) -> None:
         # This thread packs it, so that no solver has to. Adding thousands of primitives one at a
         # time would then take seconds, so those wait for the first launch.
-        if self._has_new_data or self.always_packs or len(world.items) <= FEW_OBSTACLES:
-            self._has_new_data, _ = False, world.packed
-            self._world.locate(world)
-        self._world.publish(world)
+        if self._has_new_data or self.always_packs or len(snapshot.items) <= FEW_OBSTACLES:
+            self._has_new_data, _ = False, snapshot.packed
+            self._snapshots.locate(snapshot)
+        self._snapshots.publish(snapshot)
 
     def _current(self) -> Snapshot:
-        return self._drafts.get(threading.get_ident()) or self._world.snapshot
+        return self._drafts.get(threading.get_ident()) or self._snapshots.snapshot
 
-    def _draft(self, world: Snapshot) -> None:
-        self._drafts[threading.get_ident()] = world
+    def _draft(self, snapshot: Snapshot) -> None:
+        self._drafts[threading.get_ident()] = snapshot
 
     def _put(self, name: str, item: Item) -> None:
         if item.shape == "plane" and any(item.holds):
@@ -239,4 +241,4 @@ class Obstacles:
                         f"no room for {name!r}: the scene would have {count:,} {what}, and the "
                         f"limit is {most:,}"
                     )
-                self._has_new_data |= not self._current().robot.store.has(shape)
+                self._has_new_data |= not self._current().store.has(shape)

@@ -23,15 +23,14 @@ from ..runtime.kernels import traced
 from .arguments import lengths, point_rows, world_number
 from .attachments import Attachments
 from .kernel.query import CollisionQuery
-from .kernel.self_filter import movers_at, trace_on_robot
+from .kernel.self_filter import trace_on_robot
 from .limit import DistanceLimit
 from .obstacles import MAX_OBSTACLES
 from .robot import pairs
 from .robot.link_shapes import Capsule
-from .robot.pair_selection import Selection
+from .robot.pair_selection import PairSelection
 from .snapshot.pair_table import link_gaps
-from .snapshot.snapshot import Snapshot
-from .snapshot.tables import PairTables
+from .snapshot.snapshot import SceneTables, Snapshot, posed_shapes
 
 
 class CollisionScene(Attachments):
@@ -75,15 +74,15 @@ class CollisionScene(Attachments):
         package_dirs = (
             [package_dirs] if isinstance(package_dirs, str | os.PathLike) else [*package_dirs]
         )
-        self._selection = Selection(
+        self._selection = PairSelection(
             model, srdf, ignore, xacro_args, package_dirs, max_obstacles > 0
         )
         self._robot = self._selection.robot
         self.protected_joints = self._selection.protected_joints
         """The independent hinges and slides whose position changes a distance that is checked."""
-        self._tables = tables = PairTables(self._robot)
+        self._tables = tables = SceneTables(self._robot)
         reach = units.reach(tables.joints, {model.geom_bodyid[g] for g in self._robot.exposed})
-        super().__init__(tables.world, int(max_obstacles), Packages(None, package_dirs), reach)
+        super().__init__(tables.snapshots, int(max_obstacles), Packages(None, package_dirs), reach)
         self.margin, self._limit = margin, DistanceLimit(tables)
         self._every_dof = self._robot.dof_words(range(model.nv))
         self._options = np.array(
@@ -113,17 +112,17 @@ class CollisionScene(Attachments):
 
         With `world`, every row of a batch sees the obstacles of that row.
         """
-        now = self._world.snapshot
-        return self._world.pinned(now if world is None else now.seen_from(world_number(world)))
+        now = self._snapshots.snapshot
+        return self._snapshots.pinned(now if world is None else now.seen_from(world_number(world)))
 
     @property
     def snapshot(self) -> Snapshot:
         """The obstacles, rules and margins that this thread's queries see now. See `as_in`."""
-        return self._world.snapshot
+        return self._snapshots.snapshot
 
     def as_in(self, snapshot: Snapshot) -> AbstractContextManager[Any]:
         """A block in which this thread's queries and solvers see an earlier `snapshot`."""
-        return self._world.pinned(snapshot)
+        return self._snapshots.pinned(snapshot)
 
     def at(self, kinematics: Kinematics, **options: Any) -> CollisionQuery:
         """In a trace: the queries at one configuration. See `CollisionQuery` for the options."""
@@ -186,11 +185,11 @@ class CollisionScene(Attachments):
             words = self._robot.dof_words(dofs)
         out, pair = np.empty(1, np.float32), np.empty((1, 2), np.float32)
         options = np.array([*words, bool(stretched), False], np.int32)
-        with self.frozen() as world:
+        with self.frozen() as snapshot:
             self._least.run(
                 {"q": self._one_row(q), "out": out, "pair": pair, "options": options}, 1
             )
-        first, second = world.names(*pair[0].astype(int).tolist())
+        first, second = snapshot.names(*pair[0].astype(int).tolist())
         return float(out[0]), first, second
 
     def on_robot(self, points: Any, q: Any, padding: float) -> np.ndarray:
@@ -201,9 +200,9 @@ class CollisionScene(Attachments):
         rows = np.ascontiguousarray(point_rows(points, "points"), np.float32)
         (padding,), out = lengths("on_robot", "padding", [padding], 1), np.empty(len(rows), bool)
         at = Kinematics(self._tables.joints, self._finite_row(q).tolist())
-        with self.frozen() as world:
-            movers = movers_at(world, at, padding)
-            self._on_robot.run({"points": rows, "movers": movers, "out": out}, len(rows))
+        with self.frozen() as snapshot:
+            shapes = posed_shapes(snapshot, at, padding)
+            self._on_robot.run({"points": rows, "shapes": shapes, "out": out}, len(rows))
         return out
 
     def touching(self, q: Any) -> list[pairs.Touch]:
@@ -257,4 +256,4 @@ class CollisionScene(Attachments):
 
     @cached_property
     def _on_robot(self) -> jit.Program:
-        return jit.Program(traced(lambda: trace_on_robot(self._world), "the filter of points"))
+        return jit.Program(traced(lambda: trace_on_robot(self._snapshots), "the filter of points"))

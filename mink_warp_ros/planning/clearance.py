@@ -20,31 +20,31 @@ class Clearance:
     It is in metres, never too large, and at most 1 mm too small.
 
     Args:
-        world: The scene's snapshot in which the motion was planned.
+        snapshot: The scene's snapshot in which the motion was planned.
         trajectory: Cubic pieces, with a column for each entry of q.
     """
 
-    def __init__(self, scene: CollisionScene, world: Snapshot, trajectory: Trajectory) -> None:
-        self._scene, self._world, self._trajectory = scene, world, trajectory
+    def __init__(self, scene: CollisionScene, snapshot: Snapshot, trajectory: Trajectory) -> None:
+        self._scene, self._snapshot, self._trajectory = scene, snapshot, trajectory
         self._value: float | None = None
 
     def __float__(self) -> float:
         if self._value is None:
-            with self._scene.as_in(self._world):
-                self._value = _least_distance(self._scene, self._world, self._trajectory)
+            with self._scene.as_in(self._snapshot):
+                self._value = _least_distance(self._scene, self._snapshot, self._trajectory)
         return self._value
 
     def __reduce__(self) -> tuple[Any, ...]:
         return float, (float(self),)
 
 
-def _least_distance(scene: CollisionScene, world: Snapshot, motion: Trajectory) -> float:
+def _least_distance(scene: CollisionScene, snapshot: Snapshot, motion: Trajectory) -> float:
     """Branch and bound: an interval is split while it could hold a distance below the least seen.
 
     From its middle, no distance changes by more than the lever arms times the joints' travel.
     """
     least = float(scene.clearance(motion.knots[:, 0], exact=True).min())
-    levers, bound, spans = _levers(world), least, np.diff(motion.times)
+    levers, bound, spans = _levers(snapshot), least, np.diff(motion.times)
     jerks = abs(np.diff(motion.knots[:, 2], axis=0)) / spans[:, None]
     left = np.column_stack([motion.times[:-1] + 0.5 * spans, 0.5 * spans, np.arange(len(spans))])
     while len(left):
@@ -64,12 +64,12 @@ def _least_distance(scene: CollisionScene, world: Snapshot, motion: Trajectory) 
     return max(float(bound), 0.0)  # The planner has proved that nothing touches.
 
 
-def _levers(world: Snapshot) -> np.ndarray:
+def _levers(snapshot: Snapshot) -> np.ndarray:
     """For each entry of q, the most by which a unit of it changes any checked distance."""
-    model, rows = world.robot.model, world.packed.levers
+    model, rows = snapshot.robot.model, snapshot.packed.levers
     by_dof, by_entry = np.zeros(model.nv), np.zeros(model.nq)
     np.maximum.at(by_dof, LEVER.read(rows, "dof"), LEVER.read(rows, "length"))
-    for joint in world.robot.joints:
+    for joint in snapshot.robot.joints:
         if joint.is_scalar:  # A planned motion moves no others.
             by_entry[joint.qpos] = by_dof[joint.dof]
     return by_entry

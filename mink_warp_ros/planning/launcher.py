@@ -163,8 +163,8 @@ class Engine:
         A collision counts as many, and the mounting plane as an obstacle while it applies.
         """
         batch = Batch(slice(0, 1), [Span(0.0, 0.0, 0.0, 0.0, *USUAL)], [ends])
-        rows, world = np.zeros((1, 1 + 3 * self.space.n)), self.mounting.world()
-        with self.scene.as_in(world) if self.scene and world else nullcontext():
+        rows, snapshot = np.zeros((1, 1 + 3 * self.space.n)), self.mounting.snapshot()
+        with self.scene.as_in(snapshot) if self.scene and snapshot else nullcontext():
             return int(self._certify(conditions, rows, batch).count)
 
     def _certify(self, conditions: Conditions, rows: np.ndarray, batch: Batch) -> Report:
@@ -181,8 +181,8 @@ class Engine:
     def _name(self, check: int, other: int) -> str:
         if not self.scene or check < 0:
             return ""
-        world = self.scene.snapshot
-        a, b = world.names(int(CHECK.read(world.packed.checks, "mover")[check]), other)
+        snapshot = self.scene.snapshot
+        a, b = snapshot.names(int(CHECK.read(snapshot.packed.checks, "moving")[check]), other)
         return f"{a!r} and {b!r}"
 
     def _launch(self, memory: Workspace, conditions: Conditions) -> None:

@@ -1,6 +1,6 @@
 """While a scene has no obstacles, moves stay above the robot's mounting plane where they can.
 
-The plane is an obstacle in a private copy of the scene's world. So no kernel knows of it, and no
+The plane is an obstacle in a private copy of the scene's snapshot. So no kernel knows of it, and no
 other query sees it.
 """
 
@@ -50,20 +50,20 @@ class Mounting:
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self.planes = engine, list[Plane]()
-        self._last: tuple[Snapshot, Snapshot] | None = None  # a world, and the same with the planes
+        self._last: tuple[Snapshot, Snapshot] | None = None  # without the planes, and with them
         if engine.scene:
             robot = engine.scene.snapshot.robot
             chains = [robot.joints.above(tool.body) for tool in engine.space.tools]
             roots = dict.fromkeys(chain[-1] for chain in chains if chain and not robot.planes)
             self.planes = [_plane_under(robot, root) for root in roots]
 
-    def world(self) -> Snapshot | None:
-        """The scene's present world with the planes in it, or None if it has obstacles."""
+    def snapshot(self) -> Snapshot | None:
+        """The scene's present snapshot with the planes in it, or None if it has obstacles."""
         scene, last = self._engine.scene, self._last
-        if not (scene and self.planes) or _has_obstacles(world := scene.snapshot):
+        if not (scene and self.planes) or _has_obstacles(snapshot := scene.snapshot):
             return None
-        if last is None or last[0] is not world:
-            last = self._last = world, self._with_planes(world, 0.0)
+        if last is None or last[0] is not snapshot:
+            last = self._last = snapshot, self._with_planes(snapshot, 0.0)
         return last[1]
 
     def prefer(
@@ -78,7 +78,7 @@ class Mounting:
         the point at which a plan ends. The scene must be frozen. The text is a clause for the
         result's message if the plan was made with no plane, and otherwise empty.
         """
-        scene, above = self._engine.scene, self.world()
+        scene, above = self._engine.scene, self.snapshot()
         if not (scene and above):
             return plan(conditions), ""
         with suppress(NotPlanned), scene.as_in(above):
@@ -101,11 +101,12 @@ class Mounting:
         least = min(scene.nearest(q, joints=joints)[0] for q in ends)
         return _STEP * math.ceil(0.1 - least / _STEP) if least < _STEP else 0.0
 
-    def _with_planes(self, world: Snapshot, depth: float) -> Snapshot:
-        items, rules, margins = dict(world.items), dict(world.rules), dict(world.pair_margins)
-        row, margin = _row(world), min(_MARGIN, float(world.margin[0]))
+    def _with_planes(self, snapshot: Snapshot, depth: float) -> Snapshot:
+        items, rules = dict(snapshot.items), dict(snapshot.rules)
+        margins = dict(snapshot.pair_margins)
+        row, margin = _row(snapshot), min(_MARGIN, float(snapshot.margin[0]))
         holds = {name: item.holds[item.entry(row)] for name, item in items.items()}
-        bodies: dict[str | int, int] = {part.body: part.body for part in world.robot.parts}
+        bodies: dict[str | int, int] = {part.body: part.body for part in snapshot.robot.parts}
         bodies |= {name: hold.frame.body for name, hold in holds.items() if hold}
         for i, plane in enumerate(self.planes):
             name, pose = f"\0mounting plane {i}", np.zeros((1, 7))
@@ -115,21 +116,23 @@ class Mounting:
             for owner, body in bodies.items():
                 if body not in plane.bodies:
                     rules[frozenset((name, owner))] = (True,)
-                elif margin < world.margin[0]:
+                elif margin < snapshot.margin[0]:
                     margins[frozenset((name, owner))] = (margin,)
-        whole = replace(world, items=items, rules=rules, pair_margins=margins, view=None)
+        whole = replace(snapshot, items=items, rules=rules, pair_margins=margins, view=None)
         return whole.seen_from(row)
 
 
-def _row(world: Snapshot) -> int:
+def _row(snapshot: Snapshot) -> int:
     """The row of a batch that a planner sees."""
-    return world.view[1] if world.view else 0
+    return snapshot.view[1] if snapshot.view else 0
 
 
-def _has_obstacles(world: Snapshot) -> bool:
+def _has_obstacles(snapshot: Snapshot) -> bool:
     """What a link holds is no obstacle, and nor is a cloud with no points."""
-    row = _row(world)
-    return any(item.geometry and not item.holds[item.entry(row)] for item in world.items.values())
+    row = _row(snapshot)
+    return any(
+        item.geometry and not item.holds[item.entry(row)] for item in snapshot.items.values()
+    )
 
 
 def _briefly(conditions: Conditions) -> Conditions:

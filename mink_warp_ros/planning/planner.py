@@ -384,7 +384,7 @@ class MotionPlanner:
         """`plan` gives a motion and what it falls short in. `given` flags the frames with poses."""
         try:
             check_start_range(self._space, q0[self._space.entries])
-            with self._frozen() as world:
+            with self._frozen() as snapshot:
                 motion, shortfall = plan()
         except NotPlanned as failure:
             return MotionResult(False, f"{failure}{self._shared(given)}", None, failure.status)
@@ -395,7 +395,7 @@ class MotionPlanner:
         whole = Planned(motion.times, self._space.whole_knots(motion.knots, q0), stretches)
         result = MotionResult(True, _remarked(FOUND, shortfall), whole, PlanStatus.SUCCESS)
         if self.collisions:
-            result._clearance = Clearance(self.collisions, world, whole)
+            result._clearance = Clearance(self.collisions, snapshot, whole)
         return result
 
     def _shared(self, given: np.ndarray | None) -> str:

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable, Collection
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ...model.kinematics import ZERO, Kinematics, Pose, Vector
-from ..robot.distance_grids import grid_bound
-from ..snapshot.schema import CHECK, ENTRY, FORM, GRID, LEVER, Counts, Row, pose_of, reals
-from ..snapshot.tables import PairTables
+from ..snapshot.schema import CHECK, ENTRY, FORM, GRID, LEVER, pose_of
+from .rows import Row, counts_of, reals
+
+if TYPE_CHECKING:
+    from ..snapshot.snapshot import SceneTables
 
 _ROUNDING = 4e-6  # metres
 _PLACED = 24  # numbers per mover: its pose, the ends of its bounding capsule, and a box around that
@@ -37,13 +39,8 @@ def box_gap(lower: Vector, upper: Vector, low: Vector, high: Vector) -> Scalar:
     return reduce(jit.maximum, gaps)
 
 
-def counts_of(world: jit.Tables) -> Counts:
-    """The numbers of things in the world that is bound."""
-    return Counts(*(world.table("counts", jit.INT)[i] for i in range(len(Counts._fields))))
-
-
 def sizes_of(step: Vector) -> jit.Scratch:
-    """A step as `Placement.travel` takes it."""
+    """A step as `BroadPhase.travel` takes it."""
     sizes = jit.Scratch(len(step))
     for dof, x in enumerate(step):
         sizes[dof] = abs(x)
@@ -53,7 +50,7 @@ def sizes_of(step: Vector) -> jit.Scratch:
 class Known:
     """A lower bound of each check's distance. Checks that share a slot get the least of theirs."""
 
-    def __init__(self, at: "Placement") -> None:
+    def __init__(self, at: "BroadPhase") -> None:
         self._slots = jit.Scratch(at.tables.robot.slots)
         used = jit.minimum(at.counts.checks, len(self._slots))
         jit.loop(used, lambda i, _: self._slots.__setitem__(i, math.inf), None)
@@ -66,12 +63,12 @@ class Known:
         self._slots.lower(jit.minimum(check.number, len(self._slots) - 1), distance)
 
 
-class Placement:
+class BroadPhase:
     """The movers at one configuration, in world number `world`. See `CollisionQuery`."""
 
     def __init__(
         self,
-        tables: PairTables,
+        tables: "SceneTables",
         at: Kinematics,
         margin: Scalar,
         moved_by: Collection[int] | jit.Table | None,
@@ -80,7 +77,7 @@ class Placement:
         self.tables, self.kinematics, self._moved_by, self._world = tables, at, moved_by, world
         self.margin = margin
         at = at.at(at.q)  # A copy: the caller's must not cache poses that exist only in this block.
-        robot, self.counts = tables.robot, counts_of(tables.world)
+        robot, self.counts = tables.robot, counts_of(tables.snapshots)
         self._placed = jit.Scratch(_PLACED * (len(robot.parts) + robot.most_held))
         total, position = 0.0, list(ZERO)
         for i, (part, bound) in enumerate(zip(robot.parts, robot.bounds)):
@@ -108,21 +105,25 @@ class Placement:
             return jit.loop(held, one, total)
 
         if robot.most_held:
-            held = self.counts.movers - len(robot.parts)
+            held = self.counts.moving_shapes - len(robot.parts)
             total = jit.branch(held > 0, place_held, total)
         self.finite = jit.is_finite(total)
         """Whether every mover's pose is finite. If not, the distances are meaningless."""
 
-    def after(self, step: Vector) -> "Placement":
+    def after(self, step: Vector) -> "BroadPhase":
         """The same at ``q ⊞ step``."""
         at = self.kinematics.at(self.tables.joints.integrate(self.kinematics.q, step))
-        return Placement(self.tables, at, self.margin, self._moved_by, self._world)
+        return BroadPhase(self.tables, at, self.margin, self._moved_by, self._world)
+
+    def check(self, number: Scalar) -> Row:
+        """One `CHECK`."""
+        return Row(self.tables.snapshots, CHECK, number)
 
     def form(self, number: Scalar) -> Row:
         """One `FORM`."""
-        return Row(self.tables.world, FORM, number)
+        return Row(self.tables.snapshots, FORM, number)
 
-    def mover(self, number: Scalar) -> Placed:
+    def moving_shape(self, number: Scalar) -> Placed:
         """A part of the robot, or something that it holds."""
         return Placed(self.form(number), pose_of(self._recall(number, 0, 12)))
 
@@ -137,15 +138,15 @@ class Placement:
     def other_pose(self, pair: Pair) -> Pose:
         """The pose of a pair's second shape."""
         form, moves = self.form(pair.other), pair.check.other >= 0
-        return jit.branch(moves, lambda: self.mover(pair.other).pose, self.own_pose(form))
+        return jit.branch(moves, lambda: self.moving_shape(pair.other).pose, self.own_pose(form))
 
     def margin_of(self, pair: Pair) -> Scalar:
         """The margin that a pair keeps: the one that was set for it, or else the usual one."""
         check, usual = pair.check, self._usual_margin(pair.check)
 
         def look_up() -> Scalar:
-            rows, is_fixed = self.tables.world.table("margin_rows", jit.INT), check.other < 0
-            index = jit.select(is_fixed, self.form(pair.other).margins + check.mover, 0)
+            rows, is_fixed = self.tables.snapshots.table("margin_rows", jit.INT), check.other < 0
+            index = jit.select(is_fixed, self.form(pair.other).margins + check.moving, 0)
             return self._set_margin(jit.select(is_fixed, rows[index], check.widest), usual)
 
         return jit.branch(check.widest != 0, look_up, usual)
@@ -171,7 +172,7 @@ class Placement:
         return jit.minimum(self.margin, 0.5 * check.usual_gap)
 
     def _set_margin(self, row: Scalar, usual: Scalar) -> Scalar:
-        (own,) = reals(self.tables.world, "margins", self._in_world(row), 1)
+        (own,) = reals(self.tables.snapshots, "margins", self._in_world(row), 1)
         return jit.select(own > 0.0, own, usual)
 
     def each_check(
@@ -185,7 +186,7 @@ class Placement:
         count = self.counts.checks
 
         def one(i: Scalar, state: Any) -> Any:
-            return body(state, Row(self.tables.world, CHECK, count - 1 - i if backwards else i))
+            return body(state, Row(self.tables.snapshots, CHECK, count - 1 - i if backwards else i))
 
         return jit.loop(count, one, state, done)
 
@@ -201,7 +202,7 @@ class Placement:
         Also returns a lower bound of the distances of those that were passed over. The cutoff may
         shrink from one state to the next, but must not grow.
         """
-        lower, upper = self.box(check.mover)
+        lower, upper = self.box(check.moving)
         counts, is_self = self.applies(check), check.other >= 0
 
         def look(gap: Scalar, state: Any, beyond: Scalar) -> tuple[Scalar, Scalar]:
@@ -209,7 +210,7 @@ class Placement:
             return enters & counts, jit.minimum(jit.select(enters, math.inf, gap), beyond)
 
         def step(i: Scalar, both: tuple) -> tuple[Scalar, tuple]:
-            (state, beyond), entry = both, Row(self.tables.world, ENTRY, i)
+            (state, beyond), entry = both, Row(self.tables.snapshots, ENTRY, i)
             inside, beyond = look(box_gap(lower, upper, entry.lower, entry.upper), state, beyond)
             inside &= wanted
 
@@ -231,12 +232,12 @@ class Placement:
 
     def rough_gap(self, check: Row, cutoff: Scalar) -> Scalar:
         """A lower bound for two movers: from their boxes, and below `cutoff` from their grid."""
-        grid = Row(self.tables.world, GRID, check.grid)
-        boxes = box_gap(*self.box(check.mover), *self.box(check.other))
+        grid = Row(self.tables.snapshots, GRID, check.grid)
+        boxes = box_gap(*self.box(check.moving), *self.box(check.other))
 
         def by_grid() -> Scalar:
             return jit.branch(
-                boxes < cutoff, lambda: jit.maximum(grid_bound(grid, self._q), boxes), boxes
+                boxes < cutoff, lambda: jit.maximum(_grid_bound(grid, self._q), boxes), boxes
             )
 
         return jit.branch(grid.number != 0, by_grid, boxes)
@@ -247,15 +248,15 @@ class Placement:
 
     def applies_to(self, pair: Pair) -> Scalar:
         """Whether an obstacle is in this world, and must not touch the mover."""
-        gates, is_fixed = self.tables.world.table("gates", jit.INT), pair.check.other < 0
-        index = jit.select(is_fixed, self.form(pair.other).gates + pair.check.mover, 0)
+        gates, is_fixed = self.tables.snapshots.table("gates", jit.INT), pair.check.other < 0
+        index = jit.select(is_fixed, self.form(pair.other).gates + pair.check.moving, 0)
         return self._passes(jit.select(is_fixed, gates[index], 0))
 
     def travel(self, check: Row, sizes: jit.Scratch) -> Scalar:
         """The most that a check's distance changes while each dof moves by up to its size."""
 
         def add(i: Scalar, total: Scalar) -> Scalar:
-            lever = Row(self.tables.world, LEVER, check.first_lever + i)
+            lever = Row(self.tables.snapshots, LEVER, check.first_lever + i)
             return total + lever.length * sizes[lever.dof]
 
         return jit.loop(check.lever_count, add, 0.0)
@@ -264,7 +265,7 @@ class Placement:
         if self._moved_by is None:
             return True
         moved, robot = self._moved_by, self.tables.robot
-        masks, words = self.tables.world.table("dofs", jit.INT), robot.dof_words(())
+        masks, words = self.tables.snapshots.table("dofs", jit.INT), robot.dof_words(())
         words = (
             [moved[i] for i in range(len(words))]
             if isinstance(moved, jit.Table)
@@ -275,7 +276,7 @@ class Placement:
 
     def _passes(self, gate: Scalar) -> Scalar:
         def look_up() -> Scalar:
-            return reals(self.tables.world, "flags", self._in_world(gate), 1)[0] != 0.0
+            return reals(self.tables.snapshots, "flags", self._in_world(gate), 1)[0] != 0.0
 
         return jit.branch(gate != 0, look_up, True)
 
@@ -283,7 +284,9 @@ class Placement:
         """The pose of a fixed form in the world, or of a held one in the frame of its anchor."""
 
         def look_up() -> Vector:
-            return reals(self.tables.world, "poses", 12 * self._in_world(form.own_poses - 1), 12)
+            return reals(
+                self.tables.snapshots, "poses", 12 * self._in_world(form.own_poses - 1), 12
+            )
 
         return pose_of(jit.branch(form.own_poses != 0, look_up, form.pose))
 
@@ -302,3 +305,13 @@ class Placement:
 
     def _recall(self, number: Scalar, first: int, count: int) -> list[Scalar]:
         return [self._placed[_PLACED * number + (first + i)] for i in range(count)]
+
+
+def _grid_bound(grid: Row, q: jit.Scratch) -> Scalar:
+    """The lower bound at q."""
+    index = 0.0
+    for angle, count in zip((q[grid.first_angle], q[grid.second_angle]), grid.counts):
+        turns = angle * (1.0 / math.tau)
+        cell = jit.floor((turns - jit.floor(turns)) * count)
+        index = index * count + jit.minimum(cell, count - 1.0)  # which also replaces a NaN
+    return reals(grid.tables, "cells", grid.first_cell + jit.cast(index, jit.INT), 1)[0]

@@ -9,11 +9,11 @@ from glass_kernels.vectors import dot, sub
 
 from ...model.kinematics import ZERO, Vector
 from ...model.queries import get_subtree_body_ids
-from ..snapshot.schema import Row
-from .broad_phase import Known, Pair, Placement
+from .broad_phase import BroadPhase, Known, Pair
 from .gjk import Gap
 from .mesh_distance import Plane
 from .narrow_phase import HOLLOWS, TILTS, Wanted, gap, tilted_gap
+from .rows import Row
 
 _FACES = 3  # contacts of one part with one mesh or cloud, as in the corner of a bin
 _RESTING = 0.005  # metres beyond the margin, within which a part rests on an obstacle
@@ -38,7 +38,7 @@ class _Slot(NamedTuple):
     bodies: tuple[Scalar, Scalar]  # the normal points to the first; an obstacle's is 0
 
 
-def binding_contacts(placed: Placement, count: int, within: Scalar, known: Known) -> list[Contact]:
+def binding_contacts(placed: BroadPhase, count: int, within: Scalar, known: Known) -> list[Contact]:
     """See `CollisionQuery.contacts`. Notes each check's distance in `known`.
 
     A part that lies flat on an obstacle would rock about a single contact. So its other corners
@@ -60,7 +60,7 @@ def binding_contacts(placed: Placement, count: int, within: Scalar, known: Known
         return jit.minimum(wanted, jit.maximum(0.9 * check.usual_gap, 1.8 * level))
 
     def add(slots: list[_Slot], pair: Pair, level: Scalar, found: Gap) -> list[_Slot]:
-        bodies = placed.form(pair.check.mover).body, placed.form(pair.other).body
+        bodies = placed.form(pair.check.moving).body, placed.form(pair.other).body
 
         def corner(k: Scalar, slots: list[_Slot]) -> list[_Slot]:
             other = tilted_gap(placed, pair, found.normal, k, level + _RESTING)
@@ -85,7 +85,7 @@ def binding_contacts(placed: Placement, count: int, within: Scalar, known: Known
             known.lower(pair.check, found.distance)
             is_near, radii = (
                 found.distance < wanted.cutoff,
-                other.radius + placed.form(pair.check.mover).radius,
+                other.radius + placed.form(pair.check.moving).radius,
             )
             # The next search leaves out the face that was found, and what lies just above it.
             plane = Plane(

@@ -5,9 +5,9 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add, cross, dot, neg, norm, scale, sub
 
 from ...model.kinematics import Vector
-from ..snapshot.schema import Row
 from .gjk import Gap
 from .mesh_distance import NUDGE, Node, Piece, Plane, Probe, Search, find_items
+from .rows import Row
 
 _SLACK = 1e-6  # of a box's size and place; covers the rounding of its centre
 

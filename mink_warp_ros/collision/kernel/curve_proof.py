@@ -27,9 +27,9 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 
 from ...model.kinematics import Pose, Vector
-from ..snapshot.schema import Row
-from .broad_phase import Known, Pair, Placement, sizes_of
+from .broad_phase import BroadPhase, Known, Pair, sizes_of
 from .narrow_phase import Spared, Wanted, gap
+from .rows import Row
 
 FLOOR = 0.802
 """The share of its margin that a pair keeps everywhere: 80%, and what `_LEAST_REACH` could cost."""
@@ -68,7 +68,7 @@ class _March(NamedTuple):
 
 
 def prove_piece(
-    reference: Placement,
+    reference: BroadPhase,
     polynomials: Sequence[Vector],
     is_planned: Scalar,
     samples: Scalar,
@@ -204,13 +204,13 @@ class _Measured(NamedTuple):
 
 
 def _measure(
-    there: Placement, reference: Placement, pair: Pair, wanted: Wanted, is_planned: Scalar
+    there: BroadPhase, reference: BroadPhase, pair: Pair, wanted: Wanted, is_planned: Scalar
 ) -> _Measured:
     margin, other = reference.margin_of(pair), reference.form(pair.other)
     is_whole = is_planned | other.is_link | jit.logical_not(other.is_concave)
 
     def at_reference(_: Scalar) -> tuple[Pose, Scalar]:
-        own = reference.mover(pair.check.mover).pose
+        own = reference.moving_shape(pair.check.moving).pose
         return own.relative_to(reference.other_pose(pair)), margin
 
     # One loop measures all three, since a gap is much code.

@@ -15,9 +15,10 @@ from glass_kernels.vectors import add, dot, norm, scale, sub
 
 from ...model.kinematics import ZERO, Vector
 from ..geometry import CORNERS_AT_ONCE, NODE_WIDTH, POINT_WIDTH
-from ..snapshot.schema import BLOCK, Row, reals
+from ..snapshot.schema import BLOCK
 from .gjk import Gap
 from .primitives import Solid
+from .rows import Row, reals
 
 HULL = -1
 NUDGE = (3e-8, 5e-8, 7e-8)  # metres; gives points that coincide a direction
@@ -34,7 +35,7 @@ class Piece(NamedTuple):
     def numbers(self, first: Scalar, count: int) -> list[Scalar]:
         """Some of the item's numbers."""
         start = self.form.items * BLOCK + self.item * self.form.item_width
-        return reals(self.form.world, "geometry", start + first, count)
+        return reals(self.form.tables, "geometry", start + first, count)
 
     def corners(self) -> list[Vector]:
         """An item's three corners. Those of a point are all the same."""
@@ -50,7 +51,7 @@ class Piece(NamedTuple):
 
         def of_corners() -> Vector:
             table, groups = (
-                form.world.table("geometry", jit.FLOAT32),
+                form.tables.table("geometry", jit.FLOAT32),
                 form.corner_count // CORNERS_AT_ONCE,
             )
             return furthest_corner(table, form.corners * BLOCK, groups, direction)
@@ -80,7 +81,7 @@ def _higher(a: tuple, b: tuple) -> tuple:
 
 def seed(form: Row, index: Scalar) -> Vector:
     """A point of one of the shape's connected parts."""
-    return reals(form.world, "geometry", form.seeds * BLOCK + 3 * index, 3)
+    return reals(form.tables, "geometry", form.seeds * BLOCK + 3 * index, 3)
 
 
 class Node(NamedTuple):
@@ -95,7 +96,7 @@ class Node(NamedTuple):
     @staticmethod
     def of(form: Row, index: Scalar) -> "Node":
         """A node of a form's tree. The root is 1."""
-        x = reals(form.world, "geometry", form.nodes * BLOCK + index * NODE_WIDTH, 2 * NODE_WIDTH)
+        x = reals(form.tables, "geometry", form.nodes * BLOCK + index * NODE_WIDTH, 2 * NODE_WIDTH)
         skip, first, end = (jit.cast(x[i], jit.INT) for i in (6, 7, NODE_WIDTH + 7))
         return Node(x[:3], x[3:6], skip, first, end - first)
 

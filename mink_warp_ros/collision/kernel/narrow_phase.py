@@ -16,12 +16,13 @@ from glass_kernels.vectors import add, dot, mat_t_vec, mat_vec, neg, norm, scale
 
 from ...model.kinematics import ZERO, Pose, Vector
 from ..geometry import ENDLESS
-from ..snapshot.schema import CAPSULE, Row
-from .broad_phase import Pair, Placed, Placement
+from ..snapshot.schema import CAPSULE
+from .broad_phase import BroadPhase, Pair, Placed
 from .containment import is_inside, surface_gap
 from .gjk import UP, Corner, Gap, separation
 from .mesh_distance import HULL, NUDGE, Found, Piece, Plane, Probe, Search, seed
 from .primitives import Solid
+from .rows import Row
 
 HOLLOWS = 0.005
 """Metres beyond a pair's margin up to which a link's mesh is measured, and not just its hull."""
@@ -51,17 +52,17 @@ class Wanted(NamedTuple):
 
 
 def gap(
-    at: Placement, pair: Pair, wanted: Wanted, instead: tuple[Scalar, Placement] | None = None
+    at: BroadPhase, pair: Pair, wanted: Wanted, instead: tuple[Scalar, BroadPhase] | None = None
 ) -> Gap:
     """The gap of a pair, in world coordinates. `instead` is a condition and another placement."""
 
-    def read(get: Callable[[Placement], Any]) -> Any:
+    def read(get: Callable[[BroadPhase], Any]) -> Any:
         return jit.choose(instead[0], get(instead[1]), get(at)) if instead else get(at)
 
     def mover() -> Placed:
-        return Placed(at.form(number), read(lambda at: at.mover(number).pose))
+        return Placed(at.form(number), read(lambda at: at.moving_shape(number).pose))
 
-    number = pair.check.mover
+    number = pair.check.moving
     other = Placed(at.form(pair.other), read(lambda at: at.other_pose(pair)))
     return between(mover, read(lambda at: at.ends(number)), other, wanted)
 
@@ -80,16 +81,16 @@ def between(mover: Callable[[], Placed], ends: Sequence[Vector], b: Placed, want
     return jit.branch(rough < wanted.cutoff, closer, Gap(rough, ZERO, ZERO))
 
 
-def bounds(at: Placement, pair: Pair, cutoff: Scalar) -> tuple[Scalar, Scalar]:
+def bounds(at: BroadPhase, pair: Pair, cutoff: Scalar) -> tuple[Scalar, Scalar]:
     """A lower and an upper bound of a mover's distance from an obstacle, from capsules alone."""
 
     def closer() -> tuple[Scalar, Scalar]:
         found, most = near().by_capsules(cutoff)
         return found.distance, most
 
-    number, other = pair.check.mover, at.form(pair.other)
+    number, other = pair.check.moving, at.form(pair.other)
     rough, near = _first_stage(
-        lambda: at.mover(number), at.ends(number), Placed(other, at.own_pose(other))
+        lambda: at.moving_shape(number), at.ends(number), Placed(other, at.own_pose(other))
     )
     return jit.branch(rough < cutoff, closer, (rough, math.inf))
 
@@ -125,9 +126,9 @@ def _outline_bound(form: Row, p: Vector, q: Vector, radius: Scalar) -> Scalar:
     return jit.branch(jit.logical_not(form.is_angular), of_capsules, rough)
 
 
-def tilted_gap(at: Placement, pair: Pair, normal: Vector, k: Scalar, cutoff: Scalar) -> Gap:
+def tilted_gap(at: BroadPhase, pair: Pair, normal: Vector, k: Scalar, cutoff: Scalar) -> Gap:
     """The gap of the corner that would be the nearest if the mover tilted in the kth direction."""
-    a, form, pose = at.mover(pair.check.mover), at.form(pair.other), at.other_pose(pair)
+    a, form, pose = at.moving_shape(pair.check.moving), at.form(pair.other), at.other_pose(pair)
     x, y = (jit.select((k & bit) == 0, _TILT, -_TILT) for bit in (1, 2))
     tilted = sub((x, y, x * y * (1.0 / _TILT)), mat_t_vec(a.pose.rotation, normal))
     point = a.pose.apply(Piece(a.form).support(tilted))
@@ -373,7 +374,7 @@ def _least(form: Row, gap_of: Callable[[Row], tuple[Gap, Scalar]]) -> tuple[Gap,
     """Over a form's capsules: the least gap, and the least upper bound of the shape's distance."""
 
     def one(i: Scalar, best: tuple[Gap, Scalar]) -> tuple[Gap, Scalar]:
-        capsule = Row(form.world, CAPSULE, form.first_capsule + i)
+        capsule = Row(form.tables, CAPSULE, form.first_capsule + i)
         found, most = gap_of(capsule)
         nearer = jit.choose(found.distance < best[0].distance, found, best[0])
         return nearer, jit.minimum(most + capsule.looseness, best[1])

@@ -8,8 +8,8 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add, dot, scale, sub
 
 from ...model.kinematics import Vector
-from ..snapshot.schema import Row
 from .gjk import UP, Gap
+from .rows import Row
 
 _ENDLESS = 1e9
 

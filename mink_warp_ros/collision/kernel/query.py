@@ -7,13 +7,13 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ...model.kinematics import Kinematics, Vector
-from ..snapshot.schema import Row
-from ..snapshot.tables import PairTables
-from .broad_phase import Known, Pair, Placement
+from ..snapshot.snapshot import SceneTables
+from .broad_phase import BroadPhase, Known, Pair
 from .contacts import Contact, binding_contacts
 from .curve_proof import Verdict, prove_piece
-from .is_free import Rooms, Sieve, is_free
+from .is_free import Clearances, Sieve, is_free
 from .narrow_phase import HOLLOWS, Wanted, gap
+from .rows import Row
 from .swept import free_fraction
 
 
@@ -29,7 +29,7 @@ class CollisionQuery:
 
     def __init__(
         self,
-        tables: PairTables,
+        tables: SceneTables,
         kinematics: Kinematics,
         margin: Scalar = None,
         moved_by: Collection[int] | jit.Table | None = None,
@@ -37,13 +37,13 @@ class CollisionQuery:
         world: Scalar = None,
     ) -> None:
         if margin is None:
-            margin = jit.cast(tables.world.table("margin", jit.FLOAT64)[0], jit.precision())
+            margin = jit.cast(tables.snapshots.table("margin", jit.FLOAT64)[0], jit.precision())
         self.margin, self._depths = margin, depths
-        self._at = Placement(tables, kinematics, margin, moved_by, world)
+        self._at = BroadPhase(tables, kinematics, margin, moved_by, world)
         self._known: Known | None = None  # what `contacts` measured, for `free_fraction`
 
     @property
-    def placement(self) -> Placement:
+    def broad_phase(self) -> BroadPhase:
         """Where the shapes are, for a question that no method here asks."""
         return self._at
 
@@ -71,7 +71,7 @@ class CollisionQuery:
                 hollows = jit.select(exact, math.inf, level + HOLLOWS)
                 wanted = Wanted(least[0] * share, hollows, self._depths)
                 distance = gap(at, pair, wanted).distance
-                found = distance / share, check.mover + 0.0, pair.other + 0.0
+                found = distance / share, check.moving + 0.0, pair.other + 0.0
                 return jit.choose(distance < wanted.cutoff, found, least)
 
             return at.near(check, least, cutoff, visit)[0]
@@ -101,7 +101,7 @@ class CollisionQuery:
             share = at.near(check, 1.0, cutoff, visit)[0]
             return jit.minimum(share, state[0]), state[1] + (1.0 - share)
 
-        sieve = Sieve(at, Rooms(at, 1.0), least=0.0)
+        sieve = Sieve(at, Clearances(at, 1.0), least=0.0)
         state = jit.select(sieve.run(at.finite, jit.logical_not), 1.0, 0.0), 0.0
         least, lacking = sieve.each_in_doubt(state, of_check, lambda state: state[0] <= 0.0)
         return jit.maximum(least, 0.0), lacking
@@ -114,7 +114,7 @@ class CollisionQuery:
         With `step`, that holds wherever each dof has moved by up to its entry, either way.
         NaN is not free.
         """
-        return is_free(self._at, Rooms(self._at, margins, beyond, step), together=False)
+        return is_free(self._at, Clearances(self._at, margins, beyond, step), together=False)
 
     def contacts(self, count: int, within: Scalar) -> list[Contact]:
         """The `count` most binding contacts that are less than `within` beyond their margins."""

@@ -18,9 +18,9 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import scale
 
 from ...model.kinematics import Pose, Vector
-from ..snapshot.schema import Row
-from .broad_phase import Known, Pair, Placement, sizes_of
+from .broad_phase import BroadPhase, Known, Pair, sizes_of
 from .narrow_phase import Spared, Wanted, gap
+from .rows import Row
 
 _KEPT = 0.5  # of a pair's margin
 _SAMPLES = 32  # configurations examined along one step, at most
@@ -38,7 +38,7 @@ class _Advance(NamedTuple):
 _FAILED = _Advance(math.nan, 0.0, math.inf)
 
 
-def free_fraction(start: Placement, step: Vector, measured: Known | None, depths: bool) -> Scalar:
+def free_fraction(start: BroadPhase, step: Vector, measured: Known | None, depths: bool) -> Scalar:
     """From 0 to 1, or NaN if a pose is not finite.
 
     Without distances already `measured` at the start, the first sample is the start itself.
@@ -76,7 +76,7 @@ def free_fraction(start: Placement, step: Vector, measured: Known | None, depths
                 in_parts = other.is_concave & jit.logical_not(other.is_link)
 
                 def at_first(_: Scalar) -> tuple[Pose, Scalar]:
-                    own = start.mover(check.mover).pose
+                    own = start.moving_shape(check.moving).pose
                     return own.relative_to(start.other_pose(pair)), margin
 
                 # One loop makes all measurements, since a gap is much code: there, and if that is

@@ -2,24 +2,21 @@
 
 import copy
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from types import SimpleNamespace
 
 import numpy as np
 
 from glass_kernels import jit
-from glass_kernels.vectors import identity
 
-from ...model.kinematics import ZERO, Pose
 from ..geometry import PLACES
-from ..kernel.broad_phase import Placed
-from ..kernel.narrow_phase import Wanted, between
+from ..kernel.link_distance import trace_form_distance
 from ..snapshot import mesh_topology
 from ..snapshot.mesh_shells import find_shells
-from ..snapshot.schema import FORM, Row, pose_of
-from ..snapshot.store import Store
+from ..snapshot.packing import Store
+from ..snapshot.schema import FORM
 from .gap_sampling import FURTHEST, random_states
-from .geom_cache import Link, Links, is_scenery, joined
+from .geom_cache import GeomCache, Link, is_scenery, joined
 from .link_shapes import CYLINDER, ELLIPSOID, MESH, SPHERE, enclose, is_fixed, triangles
 from .motion_bounds import Chains
 from .pairs import colliding_geoms
@@ -28,7 +25,7 @@ _ROOM_SAMPLES = 32  # random configurations in which to look for a robot inside 
 _ARM_JOINTS = 3  # a branch with fewer, beside a longer one, is a wheel or a lid and no robot
 
 
-class TrueLinks(Links):
+class ConcaveGeomCache(GeomCache):
     """The `Link` of each geom, with a concave mesh as its own triangles.
 
     A mesh that moves is filled, so that whatever is inside it collides. A fixed one may be a room,
@@ -50,7 +47,7 @@ class TrueLinks(Links):
             self._built[key] = self._build(geom)
         return self._built[key]
 
-    def with_openings(self, geoms: Iterable[int]) -> "TrueLinks":
+    def with_openings(self, geoms: Iterable[int]) -> "ConcaveGeomCache":
         """The same links, but with the open meshes among `geoms` as drawn, and not filled."""
         other = copy.copy(self)
         other._opened |= {geom for geom in geoms if self.is_open(geom)}
@@ -119,12 +116,12 @@ def _distances(a: Link, b: Link, first: np.ndarray, second: np.ndarray) -> np.nd
     forms = np.concatenate([shape.row for shape in shapes])
     starts = np.array([places[shape] for shape in shapes])
     FORM.write(forms, **{name: FORM.read(forms, name) + starts for name in PLACES})
-    world = SimpleNamespace(
+    snapshot = SimpleNamespace(
         forms=forms, forms_integers=forms.view(np.int32), capsules=capsules, geometry=table
     )
     tables, program = _program()
     out = np.empty(len(poses), np.float32)
-    with tables.pinned(world):
+    with tables.pinned(snapshot):
         program.run({"poses": poses.astype(np.float32), "out": out}, len(out))
     return out
 
@@ -133,12 +130,5 @@ def _distances(a: Link, b: Link, first: np.ndarray, second: np.ndarray) -> np.nd
 def _program() -> tuple[jit.Tables, jit.Program]:
     """The distance of form 0, at each of many poses, from form 1. It serves every robot."""
     tables = jit.Tables(None)
-
-    def trace() -> None:
-        a = Placed(Row(tables, FORM, 0), pose_of(jit.rows("poses", 12).load()))
-        b = Placed(Row(tables, FORM, 1), Pose(identity(3), ZERO))
-        ends = [a.pose.apply(a.form.bound[k : k + 3]) for k in (0, 3)]
-        found = between(lambda: a, ends, b, Wanted(FURTHEST, depths=False))
-        jit.rows("out", 1).store([found.distance])
-
+    trace = partial(trace_form_distance, tables, FURTHEST)
     return tables, jit.Program(jit.Kernel(trace, name="the distance of two concave links"))

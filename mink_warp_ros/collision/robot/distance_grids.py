@@ -6,20 +6,17 @@ measured once, at the centre of each cell of a grid, and the lever arms cover th
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from glass_kernels import jit
-from glass_kernels.jit import Scalar
-from glass_kernels.vectors import mat_t_vec, neg, norm, scale, sub
 
 from ...model.joints import HINGE, Joint
 from ..geometry import CORNERS_AT_ONCE
-from ..kernel.gjk import Corner, separation
-from ..kernel.mesh_distance import NUDGE, furthest_corner
-from ..snapshot.schema import GRID, Row, pose_of, reals
+from ..kernel.link_distance import trace_hull_distance
+from ..snapshot.schema import GRID
 from .link_shapes import Part
 from .motion_bounds import Chains
 
@@ -29,7 +26,7 @@ _MOST_CELLS, _MOST_GRIDS = 2**15, 48
 _ROUNDING = 2e-5  # metres
 
 
-class Grids(NamedTuple):
+class DistanceGrids(NamedTuple):
     """Rows of `GRID`, of which row 0 is unused, and all of their cells."""
 
     numbers: dict[tuple[int, int], int]  # of the rows, by the numbers of the two parts
@@ -39,7 +36,7 @@ class Grids(NamedTuple):
 
 def measure_grids(
     chains: Chains, parts: Sequence[Part], gaps: dict[tuple[int, int], float]
-) -> Grids:
+) -> DistanceGrids:
     """The grids of those pairs of parts that can have one, closest first."""
     numbers, rows, cells = dict[tuple[int, int], int](), [GRID.rows()], [np.zeros(1, np.float32)]
     for (a, b), gap in sorted(gaps.items(), key=lambda entry: entry[1]):
@@ -67,17 +64,7 @@ def measure_grids(
             )
         )
         cells.append(_distances(parts[a], parts[b], first, second) - np.float32(slack))
-    return Grids(numbers, np.concatenate(rows), np.concatenate(cells))
-
-
-def grid_bound(grid: Row, q: jit.Scratch) -> Scalar:
-    """In a trace: the lower bound at q."""
-    index = 0.0
-    for angle, count in zip((q[grid.first_angle], q[grid.second_angle]), grid.counts):
-        turns = angle * (1.0 / math.tau)
-        cell = jit.floor((turns - jit.floor(turns)) * count)
-        index = index * count + jit.minimum(cell, count - 1.0)  # which also replaces a NaN
-    return reals(grid.world, "cells", grid.first_cell + jit.cast(index, jit.INT), 1)[0]
+    return DistanceGrids(numbers, np.concatenate(rows), np.concatenate(cells))
 
 
 def _poses(
@@ -111,18 +98,5 @@ def _distances(a: Part, b: Part, first: np.ndarray, second: np.ndarray) -> np.nd
 def _program() -> jit.Program:
     """The distance of two hulls at each of many poses. It is the same kernel for every robot."""
 
-    def trace() -> None:
-        pose, groups = pose_of(jit.rows("poses", 12).load()), jit.table("groups", jit.INT)
-        a, b = jit.table("a"), jit.table("b")
-
-        def support(normal: Sequence[Scalar]) -> Corner:
-            point = pose.apply(
-                furthest_corner(a, 0, groups[0], neg(mat_t_vec(pose.rotation, normal)))
-            )
-            return Corner(sub(point, furthest_corner(b, 0, groups[1], normal)), point)
-
-        way = sub(pose.position, NUDGE)
-        found = separation(support, scale(1.0 / (norm(way) + 1e-15), way), 2.0 * _CLOSE, 1)
-        jit.rows("out", 1).store([found.distance])
-
+    trace = partial(trace_hull_distance, 2.0 * _CLOSE)
     return jit.Program(jit.Kernel(trace, name="the grids of close links"))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...exceptions import ModelWarning, choices
 from ...model.joints import BALL, FREE, HINGE, Joints
-from .geom_cache import Links
+from .geom_cache import GeomCache
 from .link_shapes import is_fixed
 from .motion_bounds import Chains
 
@@ -39,7 +39,7 @@ class Touch(NamedTuple):
     state: str
 
 
-def measure(links: Links, pairs: Iterable[GeomPair]) -> dict[GeomPair, np.ndarray]:
+def measure(links: GeomCache, pairs: Iterable[GeomPair]) -> dict[GeomPair, np.ndarray]:
     """The distances of each pair in the same random configurations.
 
     Where a pair's hulls are usually apart, the distances are theirs, which are lower bounds. A pair
@@ -67,7 +67,7 @@ def measure(links: Links, pairs: Iterable[GeomPair]) -> dict[GeomPair, np.ndarra
     return distances
 
 
-def nearly_always_touch(links: Links, pair: GeomPair, distances: np.ndarray) -> bool:
+def nearly_always_touch(links: GeomCache, pair: GeomPair, distances: np.ndarray) -> bool:
     """Whether a pair with these distances is built to touch, and so cannot be kept apart."""
     free = np.mean(distances > _touching(links.model, pair))
     if _is_in_the_way(links, pair):
@@ -76,7 +76,9 @@ def nearly_always_touch(links: Links, pair: GeomPair, distances: np.ndarray) -> 
 
 
 def usual_gaps(
-    links: Links, distances: Mapping[GeomPair, np.ndarray], enabled: Container[frozenset[int]] = ()
+    links: GeomCache,
+    distances: Mapping[GeomPair, np.ndarray],
+    enabled: Container[frozenset[int]] = (),
 ) -> dict[GeomPair, float]:
     """For each pair that does not nearly always touch, the median of its free distances.
 
@@ -96,7 +98,7 @@ def usual_gaps(
     return gaps
 
 
-def touches(links: Links, q: np.ndarray, states: Mapping[GeomPair, str]) -> list[Touch]:
+def touches(links: GeomCache, q: np.ndarray, states: Mapping[GeomPair, str]) -> list[Touch]:
     """One entry for each pair of links that touch at q: checked pairs first, then by depth."""
     model, data, found = links.model, mujoco.MjData(links.model), []
     data.qpos[:] = q
@@ -121,7 +123,7 @@ def random_states(chains: Chains, count: int) -> Iterator[mujoco.MjData]:
         yield data
 
 
-def _is_in_the_way(links: Links, pair: GeomPair) -> bool:
+def _is_in_the_way(links: GeomCache, pair: GeomPair) -> bool:
     """Whether one geom is fixed, and the other is too many joints away to be built into it."""
     bodies = links.model.geom_bodyid[list(pair)]
     is_distant = sum(map(len, links.chains.between(*bodies))) > 2

@@ -43,7 +43,7 @@ class Link(NamedTuple):
         return Link(part, replace(shape, row=row), rows.astype(np.float32), bound)
 
 
-class Links:
+class GeomCache:
     """The `Link` of each geom, by its id. A mesh counts as its convex hull, as in MuJoCo."""
 
     def __init__(self, chains: Chains) -> None:

@@ -6,10 +6,9 @@ from typing import Any
 
 from ...model.frames import find_frame
 from ...model.kinematics import Kinematics
-from ..snapshot.store import Store
-from .distance_grids import Grids, measure_grids
+from .distance_grids import DistanceGrids, measure_grids
 from .gap_sampling import GeomPair, measure, usual_gaps
-from .geom_cache import Links, is_scenery, joined
+from .geom_cache import GeomCache, is_scenery, joined
 from .link_shapes import PLANE, is_fixed
 from .motion_bounds import Chains
 
@@ -35,7 +34,7 @@ class Robot:
         others: Sequence[int] = (),
         exposed: Collection[int] = (),
         exempt: Collection[int] = (),
-        links: Links | None = None,
+        links: GeomCache | None = None,
     ) -> None:
         self.chains, self.joints, self.model = chains, chains.joints, chains.model
         self.gaps, self.exposed, self.exempt, model = gaps, exposed, exempt, chains.model
@@ -45,7 +44,7 @@ class Robot:
         self.planes = {g: self.rest.pose(find_frame(model, g, "geom")) for g in planes}
         """The model's own fixed planes, which count as obstacles."""
         self.numbers = {geom: i for i, geom in enumerate(g for g in geoms if g not in planes)}
-        self.links = links or Links(chains)
+        self.links = links or GeomCache(chains)
         shapes = [self.links[geom] for geom in self.numbers]
         self.parts = [shape.part for shape in shapes]
         self.bounds = [shape.bound for shape in shapes]
@@ -57,13 +56,13 @@ class Robot:
         """The bodies whose poses place whatever is held."""
         self.slots = len(gaps) + len(exposed) + (_SPARE_SLOTS if is_scene else 1)
         """How many checks' distances a kernel remembers. Any further checks share the last."""
-        self.store, self.recent = Store(), dict[Any, Any]()
+        self.recent = dict[Any, Any]()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"recent": {}}
 
     @cached_property
-    def grids(self) -> Grids:
+    def grids(self) -> DistanceGrids:
         """They are measured when they are first needed."""
         numbers = self.numbers
         gaps = {

@@ -9,7 +9,7 @@ from ...exceptions import NoCollisionShapes
 from ...model.files.packages import PathLike
 from ...model.joints import Joints
 from . import pairs
-from .concave_distance import TrueLinks
+from .concave_distance import ConcaveGeomCache
 from .gap_sampling import GeomPair, Touch, measure, nearly_always_touch, touches, usual_gaps
 from .link_shapes import can_be_checked
 from .model import Robot
@@ -17,7 +17,7 @@ from .motion_bounds import Chains
 from .srdf import read_rules
 
 
-class Selection:
+class PairSelection:
     """The checks that are built into a scene. The arguments are those of `CollisionScene`.
 
     Attributes:
@@ -50,7 +50,7 @@ class Selection:
         exposed = [geom for geom in moving if model.geom_bodyid[geom] not in rules.exempt]
         candidates = pairs.self_pairs(chains, rules)
         wanted = [p for p in candidates if not rules.allows(*model.geom_bodyid[list(p)].tolist())]
-        links, distances = _measure(TrueLinks(chains), wanted)
+        links, distances = _measure(ConcaveGeomCache(chains), wanted)
         gaps = usual_gaps(links, distances, rules.enabled)
         if not gaps and not exposed:
             raise NoCollisionShapes(
@@ -83,8 +83,8 @@ class Selection:
 
 
 def _measure(
-    links: TrueLinks, wanted: Sequence[GeomPair]
-) -> tuple[TrueLinks, dict[GeomPair, np.ndarray]]:
+    links: ConcaveGeomCache, wanted: Sequence[GeomPair]
+) -> tuple[ConcaveGeomCache, dict[GeomPair, np.ndarray]]:
     """The shapes to check, and the distances of each pair in random configurations.
 
     A link's mesh is filled, unless that makes it touch a link which its own triangles do not.

@@ -11,7 +11,7 @@ from ...model.metadata import missing_collision_meshes
 from . import gap_sampling
 from .gap_sampling import GeomPair
 from .gap_sampling import Touch as Touch
-from .geom_cache import Links
+from .geom_cache import GeomCache
 from .motion_bounds import Chains
 from .srdf import ContactRules
 
@@ -80,5 +80,5 @@ def self_pairs(chains: Chains, rules: ContactRules) -> list[GeomPair]:
 
 def usual_gaps(chains: Chains, pairs: Iterable[GeomPair]) -> dict[GeomPair, float]:
     """The usual gaps of the hulls of those pairs that do not nearly always touch."""
-    links = Links(chains)
+    links = GeomCache(chains)
     return gap_sampling.usual_gaps(links, gap_sampling.measure(links, pairs))

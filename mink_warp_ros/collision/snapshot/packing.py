@@ -1,7 +1,9 @@
 """Packs a robot and its obstacles into the tables that kernels read: see `records`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,11 +13,13 @@ from ..robot.model import Robot
 from . import bvh
 from .items import Hold, Item, Margins, Rule, Rules, kept_apart
 from .pair_margins import pack_margins
-from .pair_table import EVERYTHING, MOVER, OBSTACLES, Held, list_checks
-from .schema import CHECK, ENTRY, FORM, Counts
+from .pair_table import EVERYTHING, MOVER, OBSTACLES, Held, pair_table
+from .schema import BLOCK, CHECK, ENTRY, FORM, Counts
 
 _POINT, _PLANE = geometry.solid(), geometry.solid(is_plane=True)
 _ROUNDING = 2.0**-22  # of a coordinate; boxes grow by this much
+_RESERVED = 2 * BLOCK  # zeros at the start
+_SMALL = 2**20  # numbers; a smaller array is never worth shrinking
 
 
 class Packed(NamedTuple):
@@ -78,7 +82,9 @@ class _Flags:
         return self.gate(np.all([self.rows[gate] for gate in gates], axis=0))
 
 
-def pack(robot: Robot, items: Mapping[str, Item], rules: Rules, margins: Margins) -> Packed:
+def pack(
+    robot: Robot, store: "Store", items: Mapping[str, Item], rules: Rules, margins: Margins
+) -> Packed:
     """The tables of one `Snapshot`."""
     by_world = *(item.holds for item in items.values()), *rules.values(), *margins.values()
     worlds = max([1, *map(len, by_world)])
@@ -91,7 +97,7 @@ def pack(robot: Robot, items: Mapping[str, Item], rules: Rules, margins: Margins
     ]
     others = [*held, *planes, *fixed, _Instance("", _POINT, np.eye(1, 7))]
     parts, movers = len(robot.parts), len(robot.parts) + len(held)
-    forms, capsules, table = _forms(robot, [each.geometry for each in others])
+    forms, capsules, table = _forms(robot, store, [each.geometry for each in others])
     poses, lower, upper = _place(robot, others, forms[parts:], worlds)
     bodies = [part.body for part in robot.parts]
     owners: list[str | int] = [*bodies, *(each.owner for each in others)]
@@ -106,14 +112,14 @@ def pack(robot: Robot, items: Mapping[str, Item], rules: Rules, margins: Margins
 
     boxes = zip(map(tuple, lower[: len(held)].tolist()), map(tuple, upper[: len(held)].tolist()))
     carried = [Held(str(x.owner), x.hold, box) for x, box in zip(held, boxes) if x.hold]
-    listed = list_checks(robot, carried, rules)
+    listed = pair_table(robot, carried, rules)
     around = slice(len(held), -1)
     flat = len(planes) + sum(each.geometry.is_plane for each in fixed)
     entries = _entries(lower[around], upper[around], movers, flat)
     checks = _aimed(listed.rows, listed.targets, len(planes), len(entries))
     ruled = {i: flags.ruled(rules[key], usually) for i, key, usually in listed.rulings}
     if len(flags.rows) > 1:
-        ends = zip(*(CHECK.read(checks, end).astype(int) for end in ("mover", "other")))
+        ends = zip(*(CHECK.read(checks, end).astype(int) for end in ("moving", "other")))
         each = [(presence[a], presence[b], ruled.get(i, 0)) for i, (a, b) in enumerate(ends)]
         CHECK.write(checks, gate=[flags.all_of(*three) for three in each])
     margin_tables = pack_margins(margins, owners, movers, worlds, forms, checks)
@@ -163,11 +169,13 @@ def _instances(items: Mapping[str, Item], worlds: int) -> Iterator[_Instance]:
                 )
 
 
-def _forms(robot: Robot, others: Sequence[Geometry]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _forms(
+    robot: Robot, store: "Store", others: Sequence[Geometry]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The forms, not yet placed, and the tables of capsules and of geometry that they point to."""
     shapes = [*robot.geometries, *others]
     forms = np.concatenate([shape.row for shape in shapes])
-    table, places = robot.store.place(shapes)
+    table, places = store.place(shapes)
     starts = np.array([places.get(shape, 0) for shape in shapes])
     FORM.write(forms, **{name: FORM.read(forms, name) + starts for name in PLACES})
     first_capsules = len(robot.capsules) + np.arange(len(others))
@@ -267,3 +275,45 @@ def _aimed(checks: np.ndarray, targets: np.ndarray, planes: int, entries: int) -
     first = np.select([targets == OBSTACLES, targets == EVERYTHING], [1 + planes, 1], targets)
     end = np.where(targets < MOVER, entries, targets + 1)
     return CHECK.write(checks.copy(), first_entry=first, end_entry=end)
+
+
+class Store:
+    """Geometry is only ever appended, so a launch that has an earlier table is not disturbed.
+
+    Replacing a cloud thus does not copy the meshes beside it. When the array is full, what is
+    still in use moves to a new one.
+    """
+
+    _table: np.ndarray
+    _places: WeakKeyDictionary[Geometry, int]
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._start(0)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Store, ()
+
+    def has(self, shape: Geometry) -> bool:
+        """Whether `place` would not have to copy it."""
+        return shape in self._places
+
+    def place(self, wanted: Iterable[Geometry]) -> tuple[np.ndarray, dict[Geometry, int]]:
+        """A table that holds all of these, and the place of each."""
+        wanted = [each for each in dict.fromkeys(wanted) if each.block.size]
+        needed = sum(each.block.size for each in wanted)
+        with self._lock:
+            missing = sum(each.block.size for each in wanted if each not in self._places)
+            room = len(self._array) - len(self._table)
+            if missing > room or len(self._array) > max(8 * needed, _SMALL):
+                self._start(2 * needed)
+            for each in wanted:
+                if each not in self._places:
+                    used = len(self._table)
+                    self._table, self._places[each] = self._array[: used + each.block.size], used
+                    self._table[used:] = each.block
+            return self._table, {each: self._places[each] // BLOCK for each in wanted}
+
+    def _start(self, room: int) -> None:
+        self._array = np.zeros(_RESERVED + room, np.float32)
+        self._table, self._places = self._array[:_RESERVED], WeakKeyDictionary[Geometry, int]()

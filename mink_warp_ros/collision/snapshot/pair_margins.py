@@ -1,4 +1,4 @@
-"""Packs the margins that callers have set for single pairs. See `Placement.margin_of`."""
+"""Packs the margins that callers have set for single pairs. See `BroadPhase.margin_of`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ def pack_margins(
             lists.append([of_pair[frozenset((owner, mover))] for mover in owners[:movers]])
 
     for check in checks[:, None]:
-        mover, other = (int(CHECK.read(check, end)[0]) for end in ("mover", "other"))
+        mover, other = (int(CHECK.read(check, end)[0]) for end in ("moving", "other"))
         if other >= 0:
             widest = narrowest = of_pair[frozenset((owners[mover], owners[other]))]
         else:

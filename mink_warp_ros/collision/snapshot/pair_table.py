@@ -13,7 +13,7 @@ from .items import Hold, Rules, kept_apart
 from .schema import CHECK, LEVER
 
 FAR = 1e6  # metres; the usual gap of a pair that has none
-MOVER, OBSTACLES, EVERYTHING = 0, -1, -2  # see `Checks.targets`
+MOVER, OBSTACLES, EVERYTHING = 0, -1, -2  # see `PairTable.targets`
 
 
 class Held(NamedTuple):
@@ -24,7 +24,7 @@ class Held(NamedTuple):
     box: tuple[tuple[float, ...], ...]
 
 
-class Checks(NamedTuple):
+class PairTable(NamedTuple):
     """Rows of `CHECK`, still without their gates and entries, and the tables that they use.
 
     A check's target is `MOVER`, `OBSTACLES`, `EVERYTHING` that is fixed, or one of the model's
@@ -38,7 +38,7 @@ class Checks(NamedTuple):
     dofs: np.ndarray  # for each check, the dofs that move it: see `Robot.dof_words`
 
 
-def list_checks(robot: Robot, held: Sequence[Held], rules: Rules) -> Checks:
+def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
     """The closest self-pairs come first, so that a search for the least distance can skip more."""
     key = tuple(held), dict(rules)
     last = robot.recent.get("checks")
@@ -90,7 +90,7 @@ class _Listed(NamedTuple):
     usually: bool = True  # whether it is checked where no rule applies
 
 
-def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> Checks:
+def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
     movers = [*robot.parts, *(_as_part(robot, each) for each in held)]
     keys = [*range(len(robot.parts)), *((each.hold.frame.body, each.box) for each in held)]
     known, used = robot.recent.get("levers", {}), {}
@@ -114,8 +114,8 @@ def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> Checks:
         levers += own.items()
         dofs += robot.dof_words(own)
     robot.recent["levers"] = used
-    names = "mover", "other", "usual_gap", "grid", "first_lever", "lever_count"
-    return Checks(
+    names = "moving", "other", "usual_gap", "grid", "first_lever", "lever_count"
+    return PairTable(
         CHECK.rows(len(rows), **dict(zip(names, zip(*rows)))),
         np.array(targets, int),
         [(i, x.key, x.usually) for i, x in enumerate(listed) if x.key in rules],

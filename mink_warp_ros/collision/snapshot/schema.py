@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ...model.kinematics import Pose, Vector
@@ -14,6 +13,9 @@ BLOCK = 8
 
 AS_INTEGERS = "_integers"
 """After a table's name: the same memory, as int32."""
+
+POSED_WIDTH = 19
+"""Numbers per shape in the self-filter's table: its form, its pose, and a padded box."""
 
 INDEX = 0  # as a field's width: one int32
 FLAG = -1  # one truth value
@@ -25,7 +27,7 @@ class Counts(NamedTuple):
     checks: Scalar
     self_checks: Scalar  # the first checks: those between two movers
     entries: Scalar
-    movers: Scalar
+    moving_shapes: Scalar
     worlds: Scalar  # the last of them stands for all later rows of a batch
     only_world: Scalar  # the world of every row, or -1
     point: Scalar  # the form of a point at the origin
@@ -53,28 +55,6 @@ class Record:
     def read(self, rows: np.ndarray, name: str) -> np.ndarray:
         """A view of one field of `rows`."""
         return (rows.view(np.int32) if self.widths[name] == INDEX else rows)[:, self.columns[name]]
-
-
-class Row(NamedTuple):
-    """In a trace: one row, whose attributes are its fields. Each is loaded where it is used."""
-
-    world: jit.Tables
-    record: Record
-    number: Scalar
-
-    def __getattr__(self, name: str) -> Any:
-        width, column = self.record.widths[name], self.record.columns[name]
-        start = self.number * self.record.width + (column.start if width > 1 else column)
-        if width == INDEX:
-            return self.world.table(self.record.table + AS_INTEGERS, jit.INT)[start]
-        values = reals(self.world, self.record.table, start, max(width, 1))
-        return values[0] != 0.0 if width == FLAG else values if width > 1 else values[0]
-
-
-def reals(world: jit.Tables, table: str, start: Scalar, count: int) -> list[Scalar]:
-    """In a trace: consecutive entries of a float32 table, in the kernel's precision."""
-    entries = world.table(table, jit.FLOAT32)
-    return [jit.cast(entries[start + i], jit.precision()) for i in range(count)]
 
 
 def pose_of(x: Vector) -> Pose:
@@ -120,7 +100,7 @@ FORM = Record(
 
 CHECK = Record(
     "checks",
-    mover=INDEX,
+    moving=INDEX,
     other=INDEX,  # another mover, or -1 for the fixed obstacles under some of the entries
     first_entry=INDEX,
     end_entry=INDEX,

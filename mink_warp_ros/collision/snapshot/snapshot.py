@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from glass_kernels import jit
+
+from ...model.kinematics import Kinematics
 from ..robot.model import Robot
 from .items import Item, Margins, Rules
-from .packing import Packed, pack
-from .schema import AS_INTEGERS, Counts
+from .packing import Packed, Store, pack
+from .schema import AS_INTEGERS, FORM, POSED_WIDTH, Counts, pose_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,7 @@ class Snapshot:
     margin: np.ndarray = field(default_factory=lambda: np.zeros(1))  # metres
     view: tuple["Snapshot", int] | None = None  # see `seen_from`
     pair_margins: Margins = field(default_factory=dict)
+    store: Store = field(default_factory=Store)  # shared by the snapshots of one scene
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Snapshot, (
@@ -49,7 +53,7 @@ class Snapshot:
         """The tables that kernels read."""
         if self.view:
             return self.view[0].packed.seen_from(self.view[1])
-        return pack(self.robot, self.items, self.rules, self.pair_margins)
+        return pack(self.robot, self.store, self.items, self.rules, self.pair_margins)
 
     @cached_property
     def least_margin(self) -> np.ndarray:
@@ -74,10 +78,10 @@ class Snapshot:
 
     def with_margin(self, margin: np.ndarray) -> "Snapshot":
         """With another margin. No other table depends on that, so they are not packed again."""
-        world = replace(self, margin=margin)
+        changed = replace(self, margin=margin)
         if "packed" in vars(self):
-            vars(world)["packed"] = self.packed
-        return world
+            vars(changed)["packed"] = self.packed
+        return changed
 
     def put(self, name: str, item: Item) -> "Snapshot":
         """With an obstacle added, or in place of the one of that name."""
@@ -89,3 +93,35 @@ class Snapshot:
         rules = {pair: allowed for pair, allowed in self.rules.items() if name not in pair}
         margins = {pair: values for pair, values in self.pair_margins.items() if name not in pair}
         return replace(self, items=items, rules=rules, pair_margins=margins)
+
+
+class SceneTables:
+    """`snapshots` holds the present `Snapshot`, which starts with no obstacles."""
+
+    def __init__(self, robot: Robot) -> None:
+        self.robot, self.joints = robot, robot.joints
+        self.snapshots = jit.Tables(Snapshot(robot))
+
+
+def posed_shapes(snapshot: Snapshot, at: Kinematics, padding: float) -> np.ndarray:
+    """The table of `trace_on_robot`: the padding, the number of movers, and then each of them."""
+    robot, counts = snapshot.robot, Counts(*snapshot.counts.tolist())
+    row, numbers = max(counts.only_world, 0), [padding, 0.0]
+    for number, form in enumerate(snapshot.forms[: counts.moving_shapes, None]):
+        if not snapshot.flags[int(FORM.read(form, "gates")[0]), row]:
+            continue
+        body, bound = int(FORM.read(form, "body")[0]), FORM.read(form, "bound")[0].tolist()
+        pose = at.body_pose(body)
+        if number >= len(robot.parts):
+            own = int(FORM.read(form, "own_poses")[0])
+            held = (
+                snapshot.poses[(own - 1) * counts.worlds + row]
+                if own
+                else FORM.read(form, "pose")[0]
+            )
+            pose = at.body_pose(robot.anchor(body)).compose(pose_of(held.tolist()))
+        ends, reach = list(zip(pose.apply(bound[:3]), pose.apply(bound[3:6]))), bound[6] + padding
+        box = [min(x) - reach for x in ends] + [max(x) + reach for x in ends]
+        numbers += [number, *jit.flatten(pose), *box]
+    numbers[1] = (len(numbers) - 2) // POSED_WIDTH
+    return np.array(numbers, np.float32)

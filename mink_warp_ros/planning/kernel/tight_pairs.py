@@ -15,10 +15,11 @@ from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, INT, Scalar
 from glass_kernels.vectors import mat_t_vec, norm, sub
 
-from ...collision.kernel.broad_phase import Pair, Placement
-from ...collision.kernel.is_free import Need, Rooms
+from ...collision.kernel.broad_phase import BroadPhase, Pair
+from ...collision.kernel.is_free import Clearances, Need
 from ...collision.kernel.narrow_phase import Spared
-from ...collision.snapshot.schema import CHECK, Row, pose_of
+from ...collision.kernel.rows import Row
+from ...collision.snapshot.schema import pose_of
 from ...model.kinematics import Pose, Vector
 from .layout import MAX_GOALS, Points
 
@@ -39,10 +40,10 @@ class Place(NamedTuple):
     marks: tuple[Vector, Vector]  # two points of the smaller, in the frame of the larger
 
     @staticmethod
-    def of(at: Placement, pair: Pair) -> "Place":
+    def of(at: BroadPhase, pair: Pair) -> "Place":
         """The marks are the ends of a bounding capsule."""
-        pose = at.mover(pair.check.mover).pose.relative_to(at.other_pose(pair))
-        own, other = at.form(pair.check.mover), at.form(pair.other)
+        pose = at.moving_shape(pair.check.moving).pose.relative_to(at.other_pose(pair))
+        own, other = at.form(pair.check.moving), at.form(pair.other)
         swapped = (pair.check.other >= 0) & (other.extent < own.extent)
         first, second = (
             jit.choose(
@@ -64,9 +65,9 @@ class Place(NamedTuple):
         return jit.maximum(*(norm(sub(a, b)) for a, b in zip(self.marks, other.marks)))
 
 
-def key_of(at: Placement, pair: Pair) -> Scalar:
+def key_of(at: BroadPhase, pair: Pair) -> Scalar:
     """A number that is the same for all pairs of shapes of the same two links or obstacles."""
-    parties = at.form(pair.check.mover).party, at.form(pair.other).party
+    parties = at.form(pair.check.moving).party, at.form(pair.other).party
     return jit.minimum(*parties) * _PARTIES + jit.maximum(*parties)
 
 
@@ -113,9 +114,9 @@ class TightPairs:
         self.spread[i] = jit.select(in_parts, 0.0, math.inf)
         self.widen(i, 1.0)
 
-    def pair(self, at: Placement, i: Scalar) -> Pair:
+    def pair(self, at: BroadPhase, i: Scalar) -> Pair:
         """The two shapes by which a row's `place` is measured."""
-        return Pair(Row(at.tables.world, CHECK, self.check[i]), self.other[i])
+        return Pair(at.check(self.check[i]), self.other[i])
 
     def place(self, i: Scalar) -> Place:
         """Where a pair is at its end."""
@@ -170,37 +171,37 @@ class Demand(NamedTuple):
 class _Eased(NamedTuple):
     """What the rows of one pair allow."""
 
-    room: Scalar
+    clearance: Scalar
     spares_all: Scalar = False
     rows: tuple[Scalar, Scalar] = (-1, -1)  # in reach: that of the start, and of the nearest goal
     moved: Scalar = math.inf  # from that goal
 
 
-class _Relaxed(Rooms):
+class _Relaxed(Clearances):
     """Asks less of tight pairs. A subclass says how much."""
 
     def __init__(
-        self, at: Placement, tight: TightPairs, demand: Demand, step: Vector | None = None
+        self, at: BroadPhase, tight: TightPairs, demand: Demand, step: Vector | None = None
     ) -> None:
         super().__init__(at, demand.margins, demand.beyond, step)
         self._tight, self._demand = tight, demand
 
     def of_pair(self, pair: Pair, most: Scalar) -> Need:
-        tight, full = self._tight, super().of_pair(pair, most).room
+        tight, full = self._tight, super().of_pair(pair, most).clearance
         ends = self._demand.ends
 
         def apply(i: Scalar, old: _Eased) -> _Eased:
             moved = Place.of(self._at, tight.pair(self._at, i)).distance_to(tight.place(i))
-            room = jit.maximum(self._eased_room(pair, i, moved, full), self._at.rounding)
+            clearance = jit.maximum(self._eased_clearance(pair, i, moved, full), self._at.rounding)
             is_goal = tight.end[i] != 0
             is_nearest = is_goal & (moved < old.moved)
             new = _Eased(
-                jit.minimum(room, old.room),
+                jit.minimum(clearance, old.clearance),
                 old.spares_all | (tight.spread[i] == math.inf),
                 (jit.select(is_goal, old.rows[0], i), jit.select(is_nearest, i, old.rows[1])),
                 jit.select(is_nearest, moved, old.moved),
             )
-            return jit.choose(room < full, new, old)
+            return jit.choose(clearance < full, new, old)
 
         def step(key: Scalar, i: Scalar, eased: _Eased) -> tuple[Scalar, _Eased]:
             is_pair = tight.key[i] == key
@@ -218,30 +219,30 @@ class _Relaxed(Rooms):
             return jit.walk(tight.first_row(key), MAX_TIGHT, partial(step, key), _Eased(full))
 
         eased = jit.branch(tight.count.value > 0, look_up, _Eased(full))
-        elsewhere = jit.select(eased.spares_all, eased.room, full)
-        return Need(eased.room, elsewhere, Spared(len(eased.rows), spared_pose))
+        elsewhere = jit.select(eased.spares_all, eased.clearance, full)
+        return Need(eased.clearance, elsewhere, Spared(len(eased.rows), spared_pose))
 
-    def _eased_room(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
+    def _eased_clearance(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
         """What row i asks of its pair, whose link has moved that far and which needs `full`."""
         raise NotImplementedError
 
 
-class SampleRooms(_Relaxed):
+class SampleClearances(_Relaxed):
     """The rooms of samples. Over the outer half of its reach, a pair's room rises to the full one.
 
-    They are stricter than `ProofRooms`, so that what lies between the samples can be proved.
+    They are stricter than `ProofClearances`, so that what lies between the samples can be proved.
     """
 
-    def _eased_room(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
+    def _eased_clearance(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
         tight = self._tight
         least, risen = tight.least(i) - 0.5 * tight.give[i], 2.0 * moved / tight.reach[i] - 1.0
         return jit.select(risen < 1.0, least + jit.maximum(risen, 0.0) * (full - least), full)
 
 
-class ProofRooms(_Relaxed):
+class ProofClearances(_Relaxed):
     """The rooms of a box of configurations. It remembers a pair that lacks its room."""
 
-    def __init__(self, at: Placement, tight: TightPairs, demand: Demand, step: Vector) -> None:
+    def __init__(self, at: BroadPhase, tight: TightPairs, demand: Demand, step: Vector) -> None:
         super().__init__(at, tight, demand, step)
         self._only = tight.pair(at, jit.maximum(demand.only, 0))
         self._blamed = jit.Scratch(2, INT)
@@ -254,12 +255,12 @@ class ProofRooms(_Relaxed):
 
     def of_check(self, check: Row) -> Scalar:
         def if_in_it() -> Scalar:
-            forms = check.mover, self._only.check.mover, self._only.other
+            forms = check.moving, self._only.check.moving, self._only.other
             own, first, second = (self._at.form(form).party for form in forms)
-            return jit.select((own == first) | (own == second), room, _UNWANTED)
+            return jit.select((own == first) | (own == second), clearance, _UNWANTED)
 
-        room = super().of_check(check)
-        return jit.branch(self._demand.only >= 0, if_in_it, room)
+        clearance = super().of_check(check)
+        return jit.branch(self._demand.only >= 0, if_in_it, clearance)
 
     def of_pair(self, pair: Pair, most: Scalar) -> Need:
         need = super().of_pair(pair, most)
@@ -267,14 +268,14 @@ class ProofRooms(_Relaxed):
         wanted = jit.branch(
             self._demand.only >= 0, lambda: key_of(at, pair) == key_of(at, only), True
         )
-        rooms = jit.choose(wanted, need[:2], (_UNWANTED, _UNWANTED))
-        return Need(rooms[0], rooms[1], need.spared)
+        clearances = jit.choose(wanted, need[:2], (_UNWANTED, _UNWANTED))
+        return Need(clearances[0], clearances[1], need.spared)
 
-    def note(self, pair: Pair, has_room: Scalar) -> None:
+    def note(self, pair: Pair, is_met: Scalar) -> None:
         for k, value in enumerate((pair.check.number, pair.other)):
-            self._blamed[k] = jit.select(has_room, self._blamed[k], value)
+            self._blamed[k] = jit.select(is_met, self._blamed[k], value)
 
-    def _eased_room(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
+    def _eased_clearance(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
         tight, travel = self._tight, self.travel(pair.check)
         least = self._demand.margins * (tight.least(i) - tight.give[i]) + travel
         return jit.select(moved + travel <= tight.reach[i], least, full)

@@ -12,12 +12,12 @@ from glass_kernels.jit import FLOAT32, INT, Scalar
 from glass_kernels.vectors import sub
 
 from ...collision import CollisionScene
-from ...collision.kernel.broad_phase import Placement
+from ...collision.kernel.broad_phase import BroadPhase
 from ...collision.kernel.is_free import is_free
 from ...model.kinematics import Vector
 from ..space import Space
 from .layout import MAX_GOALS, WIDEST, PlannerSettings, Points, Request, single
-from .tight_pairs import ANY_END, Demand, ProofRooms, SampleRooms, TightPairs
+from .tight_pairs import ANY_END, Demand, ProofClearances, SampleClearances, TightPairs
 from .tilt import Level
 
 GIVE = 6e-5
@@ -121,8 +121,8 @@ class Validity:
             with jit.when(allowed.value):
                 at = self.placement(x)
                 demand = Demand(1.0, self._padding_at(x), (0, self.goal.value))
-                rooms = SampleRooms(at, self.tight, demand)
-                allowed.value = in_all_lanes(is_free(at, rooms, together=True))
+                clearances = SampleClearances(at, self.tight, demand)
+                allowed.value = in_all_lanes(is_free(at, clearances, together=True))
         return allowed.value
 
     def is_proved(self, x: Vector, step: Vector, spread: Vector, goal: Scalar) -> Verdict:
@@ -138,12 +138,12 @@ class Validity:
             proved.value &= self.level.tilt(x, step, spread) <= self.level.limit - 1e-6
         return verdict._replace(allowed=proved.value)
 
-    def placement(self, x: Vector) -> Placement:
+    def placement(self, x: Vector) -> BroadPhase:
         """The robot's shapes at a point."""
         assert self.scene
         space = self.space
         query = self.scene.at(space.kinematics(x, self.q0), moved_by=set(space.group.source))
-        return query.placement
+        return query.broad_phase
 
     def _padding_at(self, x: Vector) -> Scalar:
         padding = self.strictness.value * self._padding.value
@@ -159,8 +159,8 @@ class Validity:
         if not self.scene:
             return Verdict(*map(jit.varying, Verdict(True)))
         at = self.placement(x)
-        rooms = ProofRooms(at, self.tight, demand, self.space.group.expand(box))
-        return Verdict(is_free(at, rooms, together=False), *rooms.blamed)
+        clearances = ProofClearances(at, self.tight, demand, self.space.group.expand(box))
+        return Verdict(is_free(at, clearances, together=False), *clearances.blamed)
 
 
 def batches_for(samples: Scalar) -> Scalar:
