@@ -12,7 +12,7 @@ from geometry_msgs.msg import PoseStamped
 
 import mink_warp_ros as mw
 from mink_warp_ros.model.metadata import velocity_limits
-from mink_warp_ros.nodes.core.process import make_executor
+from mink_warp_ros.nodes.core.rclpy_workarounds import make_executor
 
 from .ros_support import PATIENCE, Ros
 

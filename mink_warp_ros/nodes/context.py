@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property, partial
 
@@ -19,19 +18,22 @@ from mink_warp_ros.model import units
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config.robot import check_units, declare_bases
 from mink_warp_ros.nodes.config.scene import Cell, declare_obstacles, make_cell
-from mink_warp_ros.nodes.core.command_publisher import Commands
-from mink_warp_ros.nodes.core.frames import Locator
-from mink_warp_ros.nodes.core.jobs import DeferredService, Jobs
+from mink_warp_ros.nodes.core.command_publisher import CommandPublisher
+from mink_warp_ros.nodes.core.frames import FrameLocator
+from mink_warp_ros.nodes.core.jobs import Jobs
 from mink_warp_ros.nodes.core.loop import Loop
-from mink_warp_ros.nodes.core.obstacle_frames import Placer
+from mink_warp_ros.nodes.core.obstacle_frames import ObstacleFrames
+from mink_warp_ros.nodes.core.rclpy_workarounds import DeferredService
 from mink_warp_ros.nodes.core.robot_description import describe
-from mink_warp_ros.nodes.core.scene_updates import Editor
-from mink_warp_ros.nodes.core.status_publisher import Statuses
+from mink_warp_ros.nodes.core.scene_updates import SceneEditor
+from mink_warp_ros.nodes.core.status_publisher import StatusPublisher
 from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.parameters import Parameters, Values
+from mink_warp_ros.runtime.workers import Builder, Workers
 from mink_warp_ros.trajectory import Trajectory
 
-_MOST_WORKERS = 16
+_MOST_PLANNERS = 16
+_WORKERS = 8
 _PREVIEW_WORKERS = 3
 
 
@@ -59,6 +61,9 @@ class Context:
         self._stand_ins, self.cleanup = stand_ins, cleanup
         self.node, self.parameters, self.jobs = node, parameters, Jobs()
         cleanup.callback(self.jobs.close)
+        self.workers = self._threads(_WORKERS, "worker")
+        self.builder = Builder()
+        cleanup.callback(self.builder.close)
         self.counts: dict[str, int] = {}
         self.previews: dict[int, Trajectory] = {}
         self._no_moves = "'moves' is off"
@@ -92,20 +97,20 @@ class Context:
         return self._cell.no_scene
 
     @cached_property
-    def editor(self) -> Editor | None:
+    def editor(self) -> SceneEditor | None:
         if self.scene is None:
             return None
-        editor = Editor(self.scene, self.controller)
+        editor = SceneEditor(self.scene, self.controller)
         self.cleanup.callback(editor.jobs.close)
         self.loop.after_tick.append(editor.wake_robots)
         self.parameters.watch(lambda values: partial(editor.set_margin, values["collision_margin"]))
         return editor
 
     @cached_property
-    def placer(self) -> Placer:
+    def placer(self) -> ObstacleFrames:
         """Places frames as they were at a stamp. Only a node that has a scene has one."""
         assert self.editor
-        placer = Placer(self.editor, self.locator, self.controller, self.ros_time)
+        placer = ObstacleFrames(self.editor, self.locator, self.controller, self.ros_time)
         self.loop.after_tick.append(placer.after_tick)
         return placer
 
@@ -129,9 +134,10 @@ class Context:
         return controller
 
     @cached_property
-    def workers(self) -> ThreadPoolExecutor:
-        """For planning. There are enough that one robot's hard plan delays no other's."""
-        return self._threads(min(3 + len(self.robots), _MOST_WORKERS), "planning")
+    def planners(self) -> Workers:
+        """The threads that plan. There are enough that one robot's hard plan delays no other's."""
+        for_robots = min(3 + len(self.robots), _MOST_PLANNERS)
+        return self._threads(for_robots + _PREVIEW_WORKERS, "planner")
 
     @cached_property
     def moves(self) -> Moves | None:
@@ -140,7 +146,7 @@ class Context:
                 raise MinkWarpError(self._cell.no_moves)
             if self.parameters["moves"]:
                 previews = self._threads(_PREVIEW_WORKERS, "previews")
-                return self.controller.enable_moves(self.workers, self.loop.wake, previews)
+                return self.controller.enable_moves(self.planners, self.loop.wake, previews)
         except MinkWarpError as error:
             self._no_moves = str(error)
         return None
@@ -152,10 +158,10 @@ class Context:
         return self.moves
 
     @cached_property
-    def locator(self) -> Locator:
+    def locator(self) -> FrameLocator:
         values = self.parameters
         given = [values.get(f"base_poses.{robot}") for robot in self.robots]
-        return Locator(
+        return FrameLocator(
             self.node,
             self.robot_model.model,
             self.robots,
@@ -166,14 +172,18 @@ class Context:
         )
 
     @cached_property
-    def statuses(self) -> Statuses:
+    def statuses(self) -> StatusPublisher:
         aims, rate = self.frames + ["com"] * self.robot_model.com, self.parameters["status_rate"]
-        return Statuses(self.node, self.controller, self.robots, aims, rate, self.steady_clock)
+        return StatusPublisher(
+            self.node, self.controller, self.robots, aims, rate, self.steady_clock
+        )
 
     @cached_property
-    def commands(self) -> Commands:
+    def commands(self) -> CommandPublisher:
         output, stamp = self.parameters["output"], self.parameters["trajectory_stamp"]
-        return Commands(self.node, self.controller, self.robots, self.locator, output, stamp)
+        return CommandPublisher(
+            self.node, self.controller, self.robots, self.locator, output, stamp
+        )
 
     @cached_property
     def loop(self) -> Loop:
@@ -192,9 +202,9 @@ class Context:
         plain = self.node.create_service(kind, name, lambda request, _: request)
         self._stand_ins[plain] = DeferredService(plain, handle)
 
-    def _threads(self, count: int, name: str) -> ThreadPoolExecutor:
-        threads = ThreadPoolExecutor(count, name)
-        self.cleanup.callback(threads.shutdown, cancel_futures=True)
+    def _threads(self, count: int, name: str) -> Workers:
+        threads = Workers(count, name)
+        self.cleanup.callback(threads.close)
         return threads
 
     def _prepare_change(self, values: Values) -> Callable[[], None]:

@@ -19,33 +19,33 @@ from mink_warp_ros.nodes.config import parameter_file
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.core.process import run
 from mink_warp_ros.nodes.core.robot_description import source_name
-from mink_warp_ros.nodes.features.attach import Grasping
-from mink_warp_ros.nodes.features.controller_state import Reports
+from mink_warp_ros.nodes.features.attach import AttachServices
+from mink_warp_ros.nodes.features.controller_state import ControllerStateTopic
 from mink_warp_ros.nodes.features.diagnostics import Diagnostics
 from mink_warp_ros.nodes.features.move_action import MoveServer
 from mink_warp_ros.nodes.features.move_hint import Advice
-from mink_warp_ros.nodes.features.obstacle_markers import ObstacleTopic
-from mink_warp_ros.nodes.features.point_cloud import CloudTopic
-from mink_warp_ros.nodes.features.setup_warnings import Watchdog
-from mink_warp_ros.nodes.features.solve_service import PoseServices
-from mink_warp_ros.nodes.features.targets import Inputs
+from mink_warp_ros.nodes.features.obstacle_markers import ObstacleMarkerTopic
+from mink_warp_ros.nodes.features.point_cloud import PointCloudTopic
+from mink_warp_ros.nodes.features.setup_warnings import SetupWarnings
+from mink_warp_ros.nodes.features.solve_service import SolveService
+from mink_warp_ros.nodes.features.targets import TargetTopics
 from mink_warp_ros.nodes.parameters import Parameters
-from mink_warp_ros.nodes.rviz.feature import Visuals
+from mink_warp_ros.nodes.rviz.feature import RvizFeature
 from mink_warp_ros.ros_parameters.typos import refuse_typos
 
 # Each is built from the `Context` alone, in any order, and creates its own topics and services.
 # The planner is first so that it compiles while later features wait for their own kernels.
 FEATURES = (
     MoveServer,
-    Inputs,
-    Reports,
-    Watchdog,
-    ObstacleTopic,
-    CloudTopic,
-    Grasping,
+    TargetTopics,
+    ControllerStateTopic,
+    SetupWarnings,
+    ObstacleMarkerTopic,
+    PointCloudTopic,
+    AttachServices,
     Advice,
-    PoseServices,
-    Visuals,
+    SolveService,
+    RvizFeature,
     Diagnostics,
 )
 PARAMETERS = [*ik_parameters.SHARED, *(s for f in FEATURES for s in getattr(f, "PARAMETERS", ()))]
@@ -89,6 +89,13 @@ class IKNode(Node):
             f"frames {choices(context.frames)}; joints {choices(context.robot_model.joints)}; "
             f"{values['solver']} on {context.controller.device}."
         )
+        self.builder = context.builder
+        self._build_timer = self.create_timer(0.01, self._start_builds, clock=context.steady_clock)
+
+    def _start_builds(self) -> None:
+        """Runs once, when the node first spins."""
+        self._build_timer.cancel()
+        self.builder.start()
 
     @property
     def services(self) -> Iterator[Service]:

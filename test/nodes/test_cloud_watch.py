@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from mink_warp_ros.control.status import Code
-from mink_warp_ros.nodes.core.camera_timeout import CloudWatch
+from mink_warp_ros.nodes.core.camera_timeout import CameraTimeout
 
 
 def halt(times, now, timeout=None, has_publisher=True):
-    watch = CloudWatch("/points")
+    watch = CameraTimeout("/points")
     for time in times:
         watch.note_cloud(time)
     code, sentence = watch.status(now, timeout, has_publisher, bool(len(times)))
@@ -17,7 +17,7 @@ def halt(times, now, timeout=None, has_publisher=True):
 
 def test_the_first_cloud_is_awaited_once_there_is_a_publisher_even_if_that_leaves():
     assert halt([], 5.0, has_publisher=False) is None
-    watch = CloudWatch("/points")
+    watch = CameraTimeout("/points")
     for has_publisher in (True, False):
         assert "Waiting" in watch.status(5.0, None, has_publisher, False)[1]
 

@@ -6,7 +6,7 @@ from toy_robots import TURRET, TWO_ARMS
 
 import mink_warp_ros as mw
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame
-from mink_warp_ros.nodes.core.frames import Locator
+from mink_warp_ros.nodes.core.frames import FrameLocator
 
 TURNED = TURRET.replace(
     "</robot>",
@@ -17,7 +17,7 @@ MODEL = mw.load_model(TURNED)
 
 
 def locator(ros, world_frame, base_pose=None):
-    return Locator(ros.node, MODEL, [""], [base_pose], world_frame, lambda *_: None, True)
+    return FrameLocator(ros.node, MODEL, [""], [base_pose], world_frame, lambda *_: None, True)
 
 
 def test_a_world_frame_that_is_a_link_is_that_link(ros):
@@ -34,7 +34,7 @@ def test_the_models_origin_is_not_taken_for_another_frame_called_world(ros):
 
 def test_an_empty_frame_id_is_not_taken_for_a_body_or_site_that_has_no_name():
     model = mw.load_model(TWO_ARMS.replace('name="right" ', ""))
-    assert Locator(None, model, [""], [None], "world", lambda *_: None, False).body(0, "") == 0
+    assert FrameLocator(None, model, [""], [None], "world", lambda *_: None, False).body(0, "") == 0
 
 
 @pytest.mark.parametrize("world_frame", ["world", "map"])

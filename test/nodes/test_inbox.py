@@ -1,4 +1,4 @@
-"""`Inbox` hears every kind of publisher, and passes each message on once."""
+"""`AnyQosSubscription` hears every kind of publisher, and passes each message on once."""
 
 import itertools
 
@@ -6,8 +6,8 @@ import pytest
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Int32
 
-from mink_warp_ros.nodes.core.process import make_executor
-from mink_warp_ros.nodes.core.subscription import Inbox
+from mink_warp_ros.nodes.core.rclpy_workarounds import make_executor
+from mink_warp_ros.nodes.core.subscription import AnyQosSubscription
 
 LATCHED, VOLATILE = DurabilityPolicy.TRANSIENT_LOCAL, DurabilityPolicy.VOLATILE
 RELIABLE, BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
@@ -20,7 +20,9 @@ def publisher(ros, reliability, durability):
 
 def listen(ros):
     heard = []
-    inbox = Inbox(ros.node, Int32, "numbers", lambda m: heard.append(m.data), QoSProfile(depth=50))
+    inbox = AnyQosSubscription(
+        ros.node, Int32, "numbers", lambda m: heard.append(m.data), QoSProfile(depth=50)
+    )
     ros.node.create_timer(0.01, inbox.look)
     return inbox, heard
 

@@ -16,7 +16,7 @@ from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.rviz.robot_markers import (
     MESSAGE_MARKERS,
     STATUS_COLOURS,
-    MarkerView,
+    RobotMarkers,
     RobotView,
 )
 
@@ -51,7 +51,7 @@ class Viewer:
         self.ros, self.snapshots, self.sizes, self.markers = ros, 0, [], {}
         node = ros.add(rclpy.create_node("ik", context=ros.context))
         self.bases = np.tile(base, (n, 1))
-        self.view = MarkerView(node, model, robots, self.bases, "map", self._snapshot, scene)
+        self.view = RobotMarkers(node, model, robots, self.bases, "map", self._snapshot, scene)
         if subscribe:
             ros.node.create_subscription(MarkerArray, "ik/markers", self._receive, 100)
 

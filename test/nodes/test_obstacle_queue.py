@@ -12,8 +12,8 @@ import mink_warp_ros as mw
 from mink_warp_ros.collision.snapshot import snapshot
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.model.joints import Joints
-from mink_warp_ros.nodes.core.obstacle_frames import Placer
-from mink_warp_ros.nodes.core.scene_updates import Editor
+from mink_warp_ros.nodes.core.obstacle_frames import ObstacleFrames
+from mink_warp_ros.nodes.core.scene_updates import SceneEditor
 from mink_warp_ros.nodes.features import obstacle_markers
 from mink_warp_ros.transforms import IDENTITY
 
@@ -24,10 +24,10 @@ class Topic:
         context.loop.after_tick = []
         context.locator.pin.return_value = IDENTITY, None
         context.node.get_publishers_info_by_topic.return_value = []
-        self.editor = context.editor = Editor(mw.CollisionScene(mw.load_model()), Mock())
+        self.editor = context.editor = SceneEditor(mw.CollisionScene(mw.load_model()), Mock())
         context.robot_model.tree = Joints(self.editor.scene.model)
-        context.placer = Placer(self.editor, context.locator, Mock(q=[None]), time.time)
-        obstacle_markers.ObstacleTopic(context)
+        context.placer = ObstacleFrames(self.editor, context.locator, Mock(q=[None]), time.time)
+        obstacle_markers.ObstacleMarkerTopic(context)
         self.go = threading.Event()
         self.editor.submit(self.go.wait, lambda _: None)
 

@@ -13,7 +13,7 @@ _MISSED = 3  # times the second longest recent gap, after which a stream is dead
 _LEAST_TIMEOUT = 1.0  # s
 
 
-class CloudWatch:
+class CameraTimeout:
     """Times are in seconds, on the controller's clock."""
 
     def __init__(self, topic: str) -> None:

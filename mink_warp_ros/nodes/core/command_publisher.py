@@ -12,7 +12,7 @@ from trajectory_msgs.msg import JointTrajectory
 
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.output.splicing import covers
-from mink_warp_ros.nodes.core.frames import Locator
+from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.messages.geometry import pose_to_msg, topic
 from mink_warp_ros.nodes.messages.trajectory import TrajectoryWriter
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
@@ -22,7 +22,7 @@ _EXACT = 2e-4  # s within which both clocks were read, unless the process was in
 _STEPPED = 5e-4  # s by which their relation changes only if one was set
 
 
-class Commands:
+class CommandPublisher:
     """`joint_trajectory` or `joint_command`, and `base_command` for a floating base.
 
     Attributes:
@@ -34,7 +34,7 @@ class Commands:
         node: Node,
         controller: Controller,
         robots: Sequence[str],
-        locator: Locator,
+        locator: FrameLocator,
         output: str,
         stamp: str,
     ) -> None:

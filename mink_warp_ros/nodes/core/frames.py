@@ -17,7 +17,7 @@ from mink_warp_ros.transforms import IDENTITY, WxyzXyz, checked, compose, invers
 _BASE_PERIOD = 0.05  # s between TF lookups of the base poses
 
 
-class Locator:
+class FrameLocator:
     """Resolves the world frame, the robots' own bodies and sites, and TF frames, in that order.
 
     Args:

@@ -4,9 +4,6 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any
-
-from rclpy.service import Service
 
 from mink_warp_ros.exceptions import MinkWarpError
 
@@ -49,25 +46,3 @@ class Jobs:
     def close(self) -> None:
         """Finishes the slice in hand and drops the rest."""
         self._worker.shutdown(cancel_futures=True)
-
-
-class DeferredService(Service):
-    """Stands in for a service whose callback returns the request itself.
-
-    An executor sends what a callback returns at once, and Jazzy's `EventsExecutor` cannot await. So
-    this calls `handle(request, reply)` in place of sending, and any thread may `reply` later.
-    """
-
-    def __init__(
-        self, plain: Service, handle: Callable[[Any, Callable[[Any], None]], None]
-    ) -> None:
-        group = plain.callback_group
-        super().__init__(
-            plain.handle, plain.srv_type, plain.srv_name, plain.callback, group, plain.qos_profile
-        )
-        group.add_entity(self)
-        self._on_request = handle
-
-    def send_response(self, request: Any, header: Any) -> None:
-        send = super().send_response
-        self._on_request(request, lambda response: send(response, header))

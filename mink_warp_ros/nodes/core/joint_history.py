@@ -15,7 +15,7 @@ _SPACING = 0.005  # s between two records, at least
 _SLACK = 0.1  # s by which a stamp may precede the first record
 
 
-class History:
+class JointHistory:
     """One thread calls `record`, and any may call `at`.
 
     Args:

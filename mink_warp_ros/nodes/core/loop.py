@@ -10,8 +10,8 @@ from rclpy.node import Node
 from std_srvs.srv import SetBool, Trigger
 
 from mink_warp_ros.control.controller import Controller
-from mink_warp_ros.nodes.core.command_publisher import Commands
-from mink_warp_ros.nodes.core.status_publisher import Statuses
+from mink_warp_ros.nodes.core.command_publisher import CommandPublisher
+from mink_warp_ros.nodes.core.status_publisher import StatusPublisher
 
 _EARLY_TICK_GAP = 0.9  # periods between two ticks that targets bring forward
 _CLOCK_STOPPED = 0.5  # s of wall time without a tick
@@ -27,8 +27,8 @@ class Loop:
         self,
         node: Node,
         controller: Controller,
-        commands: Commands,
-        statuses: Statuses,
+        commands: CommandPublisher,
+        statuses: StatusPublisher,
         period: float,
         steady_clock: Clock,
     ) -> None:

@@ -15,9 +15,9 @@ from std_msgs.msg import Header
 
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.exceptions import InvalidFrame, MinkWarpError
-from mink_warp_ros.nodes.core.frames import Locator, too_old
-from mink_warp_ros.nodes.core.joint_history import History
-from mink_warp_ros.nodes.core.scene_updates import Editor
+from mink_warp_ros.nodes.core.frames import FrameLocator, too_old
+from mink_warp_ros.nodes.core.joint_history import JointHistory
+from mink_warp_ros.nodes.core.scene_updates import SceneEditor
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse
 
 _FOLLOW_PERIOD = 0.05  # s between two looks at the frames that obstacles follow
@@ -42,14 +42,18 @@ class Place(NamedTuple):
     is_provisional: bool = False
 
 
-class Placer:
-    """Call `put` and `remove` only where the scene may be edited: see `Editor`."""
+class ObstacleFrames:
+    """Call `put` and `remove` only where the scene may be edited: see `SceneEditor`."""
 
     def __init__(
-        self, editor: Editor, locator: Locator, controller: Controller, clock: Callable[[], float]
+        self,
+        editor: SceneEditor,
+        locator: FrameLocator,
+        controller: Controller,
+        clock: Callable[[], float],
     ) -> None:
         self._editor, self._locator, self._controller = editor, locator, controller
-        self._history, self._clock = History(controller, clock), clock
+        self._history, self._clock = JointHistory(controller, clock), clock
         self._robots = range(len(controller.q))
         self._places: dict[str, list[Place]] = {}
         # Where each robot's anchors are taken to be. None: not all obstacles agree on that.

@@ -7,23 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import rclpy
-from rclpy.executors import Executor, SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
+from mink_warp_ros.nodes.core.rclpy_workarounds import make_executor
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SWITCH_INTERVAL = 2e-4  # s for which a worker thread may keep Python's lock from a tick
-
-
-def make_executor(context: Any = None) -> Executor:
-    """The quickest executor that this rclpy has."""
-    try:
-        from rclpy.experimental import EventsExecutor
-    except ImportError:  # Early Jazzy.
-        return SingleThreadedExecutor(context=context)
-    return EventsExecutor(context=context)
 
 
 def run(make_node: Callable[[], Node], args: Sequence[str] | None = None) -> int:

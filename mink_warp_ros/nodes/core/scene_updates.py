@@ -13,7 +13,7 @@ _RETRY_GAP = 1.5  # s between two tries of a stuck robot, while the scene change
 MOST_WAITING = 8192  # edits: enough for a full scene that is sent one marker at a time
 
 
-class Editor:
+class SceneEditor:
     """It has a worker of its own, so that no cloud waits behind a large batch of poses.
 
     Attributes:

@@ -22,7 +22,7 @@ _STUCK = (Code.UNREACHABLE, Code.AT_LIMIT, Code.BLOCKED)
 _FINAL, _WARNED = (*_STUCK, Code.REACHED), (*_STUCK, Code.STALE, Code.REJECTED)
 
 
-class Statuses:
+class StatusPublisher:
     """`ik_status`: at once when it changes, and again at `rate`. Trouble is logged, throttled."""
 
     def __init__(

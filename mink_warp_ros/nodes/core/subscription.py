@@ -5,12 +5,14 @@ import math
 import time
 from collections import OrderedDict
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+from mink_warp_ros.nodes.core.rclpy_workarounds import with_message_info
 
 _LOOK_PERIOD = 0.1  # s between two looks for publishers
 _PATIENCE = 10  # looks for which a latched message is expected; its publisher may have none
@@ -19,7 +21,7 @@ _REMEMBERED = 20_000  # messages, to recognise their copies
 _Kind = tuple[ReliabilityPolicy, DurabilityPolicy]
 
 
-class Inbox:
+class AnyQosSubscription:
     """Passes on the messages of a topic, each once and in their publisher's order.
 
     No one QoS profile serves all publishers. A volatile subscription misses what was latched before
@@ -78,7 +80,7 @@ class Inbox:
         self._latest[kind] = 0
         qos = QoSProfile(depth=self._qos.depth, reliability=kind[0], durability=kind[1])
         quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # on QoS that differs
-        self._create(_with_info(partial(self._receive, kind)), qos, event_callbacks=quiet)
+        self._create(with_message_info(partial(self._receive, kind)), qos, event_callbacks=quiet)
 
     def _receive(self, kind: _Kind, message: Any, info: dict[str, Any]) -> None:
         if kind[1] == DurabilityPolicy.TRANSIENT_LOCAL:
@@ -92,13 +94,3 @@ class Inbox:
                 self._passed_on.popitem(last=False)
             self._callback(message)
         self._latest[kind] = turn
-
-
-def _with_info(callback: Callable[[Any, dict[str, Any]], None]) -> Callable[..., None]:
-    """rclpy's `EventsExecutor` passes a message and its info as one tuple, not as two."""
-
-    @wraps(callback)  # rclpy reads from the signature that the info is wanted.
-    def unpack(*arguments: Any) -> None:
-        callback(*(arguments[0] if len(arguments) == 1 else arguments))
-
-    return unpack

@@ -7,7 +7,7 @@ from typing import Any
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
-from mink_warp_ros.nodes.core.scene_updates import Editor
+from mink_warp_ros.nodes.core.scene_updates import SceneEditor
 from mink_warp_ros.nodes.features import point_cloud
 from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.srv import AllowContact, Attach
@@ -17,7 +17,7 @@ _WIDEST_MARGIN = 1.0  # m; more can only be meant in millimetres
 _Change = tuple[Callable[[], None], str]  # an edit, and the sentence that reports it
 
 
-class Grasping:
+class AttachServices:
     """A request waits its turn behind the obstacles that are being read."""
 
     def __init__(self, context: Context) -> None:
@@ -33,7 +33,7 @@ class Grasping:
     def _serve(
         self,
         response: type,
-        prepare: Callable[[Editor, Any], _Change],
+        prepare: Callable[[SceneEditor, Any], _Change],
         request: Any,
         respond: Callable[[Any], None],
     ) -> None:
@@ -54,7 +54,7 @@ class Grasping:
         except MinkWarpError as error:
             finish(error)
 
-    def _attach(self, robot: int, editor: Editor, request: Attach.Request) -> _Change:
+    def _attach(self, robot: int, editor: SceneEditor, request: Attach.Request) -> _Change:
         locator, controller, name = self._context.locator, self._context.controller, request.name
         link, *touching = (locator.link(robot, each) for each in (request.link, *request.touching))
         if link and name == point_cloud.NAME:
@@ -74,7 +74,7 @@ class Grasping:
 
         return edit, f"'{name}' moves with '{link}'."
 
-    def _allow(self, robot: int, editor: Editor, request: AllowContact.Request) -> _Change:
+    def _allow(self, robot: int, editor: SceneEditor, request: AllowContact.Request) -> _Change:
         locator, scene = self._context.locator, editor.scene
         a, b = (
             locator.link(robot, name) if locator.body(robot, name) else name

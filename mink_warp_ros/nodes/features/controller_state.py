@@ -17,7 +17,7 @@ _LOOK_PERIOD = 0.5  # s between two looks for a publisher
 _FULL_SPEED = 0.99  # A measured speed scaling factor above this is not worth a warning.
 
 
-class Reports:
+class ControllerStateTopic:
     """Unless it is remapped, the topic is in the namespace of the remapped `joint_trajectory`."""
 
     PARAMETERS = (

@@ -21,8 +21,8 @@ from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame, MinkWarpError
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.core.obstacle_frames import Place
-from mink_warp_ros.nodes.core.scene_updates import MOST_WAITING, Editor
-from mink_warp_ros.nodes.core.subscription import Inbox
+from mink_warp_ros.nodes.core.scene_updates import MOST_WAITING, SceneEditor
+from mink_warp_ros.nodes.core.subscription import AnyQosSubscription
 from mink_warp_ros.nodes.messages.geometry import pose_fields
 from mink_warp_ros.nodes.messages.marker_to_shape import LISTS, PRIMITIVES, add_marker
 from mink_warp_ros.transforms import checked
@@ -48,7 +48,7 @@ class _Waiting:
     losses: int  # of messages before it
 
 
-class ObstacleTopic:
+class ObstacleMarkerTopic:
     """Applies each marker on its own. While one stands refused, every robot is kept stopped."""
 
     def __init__(self, context: Context) -> None:
@@ -64,7 +64,7 @@ class ObstacleTopic:
         callback = partial(self._on_markers, editor) if editor else self._refuse
         # The middleware silently drops what its queue cannot hold, so that is as long as ours.
         qos = QoSProfile(depth=MOST_WAITING)
-        self._inbox = Inbox(node, MarkerArray, "~/obstacles", callback, qos, raw=True)
+        self._inbox = AnyQosSubscription(node, MarkerArray, "~/obstacles", callback, qos, raw=True)
         context.loop.after_tick.append(self._after_tick)
         self._halt_robots()
 
@@ -84,7 +84,7 @@ class ObstacleTopic:
                 self._note_refusal(marker, self._context.no_scene.rstrip("."))
         self._halt_robots()
 
-    def _retry(self, editor: Editor) -> None:
+    def _retry(self, editor: SceneEditor) -> None:
         """A marker may come before the joint states or the transforms that place it."""
         if self._unplaced and editor.is_idle:
             editor.submit(
@@ -92,7 +92,7 @@ class ObstacleTopic:
                 lambda _: None,
             )
 
-    def _on_markers(self, editor: Editor, data: bytes) -> None:
+    def _on_markers(self, editor: SceneEditor, data: bytes) -> None:
         is_short = len(data) <= _SHORT
         markers = deserialize_message(data, MarkerArray).markers if is_short else []
         has_time = self._has_time and editor.is_idle and len(self._present) <= FEW_OBSTACLES
@@ -116,7 +116,7 @@ class ObstacleTopic:
                 self._refused[_UNLISTED] = "messages came faster than they could be read"
         self._halt_robots()
 
-    def _read(self, editor: Editor, data: bytes, entry: _Waiting) -> None:
+    def _read(self, editor: SceneEditor, data: bytes, entry: _Waiting) -> None:
         markers = deserialize_message(data, MarkerArray).markers
         if len(data) > _SHORT:  # The next long message is taken to be like this one.
             entry.adds_obstacle = self._long_brought_news = self._has_news(markers)
@@ -149,7 +149,7 @@ class ObstacleTopic:
             code, sentence = Code.WAITING, "Waiting for obstacles to be read."
         self._context.controller.halt("obstacles", sentence, code)
 
-    def _apply(self, editor: Editor, markers: list[Marker], losses: int) -> None:
+    def _apply(self, editor: SceneEditor, markers: list[Marker], losses: int) -> None:
         scene, frames = editor.scene, dict[tuple, list[Place]]()
         before, mended = scene.obstacles, dict[_Key, Marker | None]()  # None: it was removed
         last = {(m.ns, m.id): i for i, m in enumerate(markers) if m.action not in _REMOVALS}
@@ -202,7 +202,7 @@ class ObstacleTopic:
             self._placer.remove(_name(key))
         return gone
 
-    def _add(self, editor: Editor, marker: Marker, frames: dict[tuple, list[Place]]) -> _Key:
+    def _add(self, editor: SceneEditor, marker: Marker, frames: dict[tuple, list[Place]]) -> _Key:
         """`frames` holds those that the message's earlier markers were found in."""
         if marker.action not in (Marker.ADD, Marker.MODIFY):
             raise InvalidArgument("its action must be ADD, DELETE or DELETEALL")

@@ -16,9 +16,9 @@ from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame, MinkWarpError
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
-from mink_warp_ros.nodes.core.camera_timeout import CloudWatch
+from mink_warp_ros.nodes.core.camera_timeout import CameraTimeout
 from mink_warp_ros.nodes.core.obstacle_frames import Place
-from mink_warp_ros.nodes.core.subscription import Inbox
+from mink_warp_ros.nodes.core.subscription import AnyQosSubscription
 from mink_warp_ros.nodes.messages.point_cloud import points_from_msg
 from mink_warp_ros.nodes.parameters import Spec, Values, number
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, transform_points
@@ -41,7 +41,7 @@ class _View(NamedTuple):
     states: dict[int, np.ndarray | None]
 
 
-class CloudTopic:
+class PointCloudTopic:
     """Each cloud replaces the last. One that arrives while another is being read may be skipped.
 
     Taking a message of megabytes holds Python's lock for a few milliseconds. So the subscription
@@ -65,7 +65,7 @@ class CloudTopic:
         self._check(context.parameters)
         context.parameters.watch(self._check)
         self._topic = node.resolve_topic_name(NAME)
-        self._watch, self._refusal = CloudWatch(self._topic), ""
+        self._watch, self._refusal = CameraTimeout(self._topic), ""
         self._cloud: PointCloud2 | None = None
         self._known = 0  # the robots whose states were known when that was last read
         self._reading = self._is_unplaced = self._awaits_tf = False
@@ -86,7 +86,7 @@ class CloudTopic:
             start_parameter_services=False,
         )
         on_cloud = self._on_cloud if editor else self._refuse
-        self._inbox = Inbox(taker, PointCloud2, self._topic, on_cloud, _QOS)
+        self._inbox = AnyQosSubscription(taker, PointCloud2, self._topic, on_cloud, _QOS)
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(taker)
         context.cleanup.callback(taker.destroy_node)

@@ -12,7 +12,7 @@ _PERIOD = 0.5  # s in which every robot is looked at, ...
 _BURST = 16  # ... at most this many at a time, so that no tick is held up
 
 
-class Watchdog:
+class SetupWarnings:
     """Logs each warning when it first applies. `Context.warnings` holds those that apply now."""
 
     def __init__(self, context: Context) -> None:

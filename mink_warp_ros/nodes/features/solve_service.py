@@ -21,7 +21,7 @@ from mink_warp_ros.msg import BatchSolutions, BatchTargets
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.core.jobs import MAX_PENDING
 from mink_warp_ros.nodes.messages.geometry import pose_from_msg
-from mink_warp_ros.nodes.messages.pose_batch import Problems, count_rows, solve, transformed
+from mink_warp_ros.nodes.messages.pose_batch import PoseBatch, count_rows, solve, transformed
 from mink_warp_ros.nodes.parameters import FLAG, Spec
 from mink_warp_ros.pose import PoseSolver
 from mink_warp_ros.srv import Solve
@@ -30,7 +30,7 @@ MAX_SERVICE_POSES = 256  # Each is a Python object, and is read between two tick
 _LOOK_PERIOD = 0.002  # s between two looks at whether the scene is ready
 
 
-class PoseServices:
+class SolveService:
     """Requests are checked on the node's thread, and solved as jobs."""
 
     PARAMETERS = (Spec("pose_services", True, FLAG, "Offer ~/solve and ~/batch_targets."),)
@@ -76,7 +76,7 @@ class PoseServices:
         return robot, self._context.controller.q[robot].copy()
 
     def _start(
-        self, problems: Problems, reply: Callable[[BatchSolutions], None], nearest: bool = True
+        self, problems: PoseBatch, reply: Callable[[BatchSolutions], None], nearest: bool = True
     ) -> None:
         answers = BatchSolutions(joint_names=self._joints)
         solver = copy.copy(self._solver)  # A job keeps the offsets that it was asked under.
@@ -108,7 +108,7 @@ class PoseServices:
         try:
             robot, start = self._robot(request.robot)
             frame = self._locate(robot, request.frame_id)
-            problems = Problems.from_message(
+            problems = PoseBatch.from_message(
                 request, self._frames, frame, start, self._addresses, robot
             )
             self._start(problems, reply, nearest)
@@ -132,7 +132,7 @@ class PoseServices:
         except MinkWarpError as error:
             reply(BatchSolutions(error=str(error)))
 
-    def _read(self, request: Solve.Request) -> Problems:
+    def _read(self, request: Solve.Request) -> PoseBatch:
         targets = request.targets
         if not 0 < len(targets) <= MAX_SERVICE_POSES:
             raise InvalidTarget(
@@ -156,4 +156,4 @@ class PoseServices:
                 raise InvalidArgument(f"the seed of {name!r} is {position}")
             start[joint.qpos] = position
         grouped = np.reshape(poses, (rows, self._frames, 7))
-        return Problems(grouped, list(range(7)), np.eye(7)[0], start, self._addresses, robot)
+        return PoseBatch(grouped, list(range(7)), np.eye(7)[0], start, self._addresses, robot)

@@ -20,7 +20,7 @@ _STATE_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)  # 
 _CLOCK_STEP = 0.25  # s by which a simulator's stamps may be ahead of its last /clock
 
 
-class Inputs:
+class TargetTopics:
     def __init__(self, context: Context) -> None:
         names = [f"target_pose/{_token(frame)}" for frame in context.frames]
         if len(set(names)) < len(names):

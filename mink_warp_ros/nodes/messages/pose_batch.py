@@ -38,7 +38,7 @@ def transformed(frame: np.ndarray, poses: np.ndarray) -> np.ndarray:
 
 
 @dataclass
-class Problems:
+class PoseBatch:
     """Rows of poses to solve.
 
     Attributes:
@@ -66,7 +66,7 @@ class Problems:
         start: np.ndarray,
         addresses: np.ndarray,
         robot: int,
-    ) -> "Problems":
+    ) -> "PoseBatch":
         """Checks lengths and layout. It copies no array, so it is quick at any size."""
         if message.quaternion_layout not in _COLUMNS:
             raise InvalidArgument(
@@ -89,7 +89,7 @@ class Problems:
 
 
 def solve(
-    solver: PoseSolver, scene: CollisionScene | None, problems: Problems, answers: BatchSolutions
+    solver: PoseSolver, scene: CollisionScene | None, problems: PoseBatch, answers: BatchSolutions
 ) -> Iterator[None]:
     """Solves one slice each time that it is advanced, and appends its rows to `answers`."""
     for first in range(0, len(problems.poses), SLICE_ROWS):

@@ -10,13 +10,13 @@ from mink_warp_ros.nodes.features.move_action import move_to_pose
 from mink_warp_ros.nodes.features.targets import aim_at_pose
 from mink_warp_ros.nodes.parameters import FLAG, Spec, Values
 from mink_warp_ros.nodes.rviz.handles import attach_handles
-from mink_warp_ros.nodes.rviz.robot_markers import MarkerView, RobotView
+from mink_warp_ros.nodes.rviz.robot_markers import RobotMarkers, RobotView
 from mink_warp_ros.trajectory import Trajectory
 
 _PATH_POINTS = 60
 
 
-class Visuals:
+class RvizFeature:
     PARAMETERS = (
         Spec("interactive_markers", True, FLAG, "Offer handles to drag, where that is installed."),
         Spec(
@@ -28,7 +28,7 @@ class Visuals:
         self._context, node, robots = context, context.node, context.robots
         self._paths: dict[int, tuple[Trajectory, list[list[Point]]]] = {}
         place = context.locator.base_poses, context.locator.world_frame, self._snapshot
-        self._markers = MarkerView(
+        self._markers = RobotMarkers(
             node, context.robot_model.model, robots, *place, context.scene, context.jobs
         )
         self._show(context.parameters)

@@ -20,7 +20,7 @@ from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.core.jobs import Jobs
 from mink_warp_ros.nodes.messages.geometry import pose_to_msg
 from mink_warp_ros.nodes.rviz import shapes
-from mink_warp_ros.nodes.rviz.scene_markers import MeshFiles, ObstacleMarkers, PointsView
+from mink_warp_ros.nodes.rviz.scene_markers import MeshFiles, SceneMarkers, UsedPoints
 from mink_warp_ros.transforms import WxyzXyz, compose
 
 RATE = 20.0  # Hz
@@ -66,7 +66,7 @@ class RobotView(NamedTuple):
     paths: Mapping[int, Sequence[list[Point]]] = {}
 
 
-class MarkerView:
+class RobotMarkers:
     """Publishes `~/markers`. `snapshot` is called only while somebody subscribes.
 
     Every marker is in `world_frame`, so that rviz needs no TF. `base_poses` is read for each
@@ -96,8 +96,8 @@ class MarkerView:
         if scene:
             jobs = jobs or Jobs()
             files = MeshFiles(Path(self._meshes.name), jobs)
-            self._obstacles = [ObstacleMarkers(scene, r, files) for r in range(len(robots))]
-            self._points = PointsView(node, scene, jobs, world_frame, self._first_robot)
+            self._obstacles = [SceneMarkers(scene, r, files) for r in range(len(robots))]
+            self._points = UsedPoints(node, scene, jobs, world_frame, self._first_robot)
         self._turns = itertools.cycle(range(len(self._robots)))
         self._shown: list[set[tuple[str, int]]] = [set() for _ in self._robots]
         self._trails: dict[tuple[int, int], deque[Point]] = {}

@@ -27,7 +27,7 @@ _POINTS_PERIOD = 0.2  # s
 _IDS = 3  # for each obstacle, since a capsule is three markers
 
 
-class ObstacleMarkers:
+class SceneMarkers:
     """The obstacles of one robot's world. Those that changed, are held or block come first."""
 
     def __init__(self, scene: CollisionScene, robot: int, files: "MeshFiles") -> None:
@@ -119,7 +119,7 @@ class MeshFiles:
         self._writing = False
 
 
-class PointsView:
+class UsedPoints:
     """`~/used_points`: the centres of every obstacle that is made of points, in `world_frame`."""
 
     def __init__(

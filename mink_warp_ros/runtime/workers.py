@@ -1,0 +1,127 @@
+"""Threads beside a control loop: a pool that loses no exception, and a builder of kernels."""
+
+import gc
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from glass_kernels import jit
+
+from ..exceptions import MinkWarpError
+
+Result = TypeVar("Result")
+
+_log = logging.getLogger("mink_warp_ros")
+_building: set[threading.Thread] = set()  # The threads that are in a build, in the whole process.
+_building_lock = threading.Lock()
+
+
+class Workers(ThreadPoolExecutor):
+    """A thread pool that logs whatever its work raises, even if nobody reads the future."""
+
+    def submit(self, work: Callable[..., Result], /, *args: Any, **options: Any) -> Future[Result]:
+        future = super().submit(work, *args, **options)
+        future.add_done_callback(_log_failure)
+        return future
+
+    def close(self) -> None:
+        """Finishes the work that has begun, and drops the rest."""
+        self.shutdown(cancel_futures=True)
+
+
+class Build(Future[Result]):
+    """The future result of a function that compiles kernels. It gets a thread of its own.
+
+    Poll `done()`, or use `add_done_callback`. A worker that blocks in `result()` would keep the
+    process from ending until the compiler has finished.
+
+    Attributes:
+        waiting_message: A sentence for the status of whatever waits for this build.
+    """
+
+    def __init__(self, name: str, build: Callable[[], Result]) -> None:
+        super().__init__()
+        self.waiting_message = f"Waiting for {name} to be compiled."
+        self._thread = threading.Thread(target=self._run, args=(build,), name="build", daemon=False)
+        self._unstarted = threading.Semaphore()
+        self.add_done_callback(_log_failure)
+
+    def start(self) -> None:
+        """Begins the build now, unless it has begun. Any thread may call this, at any time."""
+        if self._unstarted.acquire(blocking=False) and self.set_running_or_notify_cancel():
+            self._thread.start()
+
+    def _run(self, build: Callable[[], Result]) -> None:
+        try:
+            with _collector_paused(), jit.compiling_together():
+                result = build()
+        except Exception as error:
+            self.set_exception(error)
+        else:
+            self.set_result(result)
+
+
+class Builder:
+    """Runs builds in the background, one after another, in the order in which they were added.
+
+    A build that something needs sooner can be started out of turn, with `Build.start`.
+    """
+
+    def __init__(self) -> None:
+        self._builds: list[Build[Any]] = []
+
+    def add(self, name: str, build: Callable[[], Result]) -> Build[Result]:
+        """Returns the build, not yet started. `name` is a noun phrase, such as "the planner"."""
+        self._builds.append(Build(name, build))
+        return self._builds[-1]
+
+    def start(self) -> None:
+        """Starts the first unfinished build, and the others as their turns come."""
+        if build := next((each for each in self._builds if not each.done()), None):
+            build.start()
+            build.add_done_callback(lambda _: self.start())
+
+    def is_done(self) -> bool:
+        """Whether every build has ended."""
+        return all(build.done() for build in self._builds)
+
+    def close(self) -> None:
+        """Cancels the builds that have not begun. A running compiler cannot be interrupted."""
+        for build in reversed(self._builds):
+            build.cancel()
+
+
+def is_building() -> bool:
+    """Whether a build is running. Python would wait for it before the process exits."""
+    return bool(_building)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Keeps the garbage collector off during builds, and away from their objects afterwards.
+
+    A collection holds Python's lock throughout. Over a traced graph, it would take many ticks.
+    """
+    with _building_lock:
+        _building.add(threading.current_thread())
+        gc.disable()
+    try:
+        yield
+    finally:
+        with _building_lock:
+            _building.remove(threading.current_thread())
+            if not _building:
+                gc.freeze()
+                gc.enable()
+
+
+def _log_failure(future: Future[Any]) -> None:
+    if future.cancelled() or (error := future.exception()) is None:
+        return
+    if isinstance(error, MinkWarpError):
+        _log.warning("%s", error)
+    else:
+        _log.error("A worker thread failed.", exc_info=error)
