@@ -189,7 +189,8 @@ def _place(
     """Write their poses. Returns those that differ by world, and the corners of their boxes."""
     counts = np.array([len(each.poses) for each in instances])
     starts = np.cumsum(counts) - counts
-    rotations, positions = _matrices(np.concatenate([each.poses for each in instances]))
+    given = np.concatenate([each.poses for each in instances])
+    rotations, positions = _rotations(given[:, :4]), given[:, 4:]
     for i, each in enumerate(instances):
         if each.hold:
             body, own = each.hold.frame.body, slice(starts[i], starts[i] + counts[i])
@@ -217,10 +218,11 @@ def _place(
     return own_poses.astype(np.float32), lower, upper
 
 
-def _matrices(poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    from scipy.spatial.transform import Rotation  # slow to import
-
-    return Rotation.from_quat(poses[:, [1, 2, 3, 0]]).as_matrix(), poses[:, 4:].copy()
+def _rotations(wxyz: np.ndarray) -> np.ndarray:
+    """(n, 3, 3) from unit quaternions. A quarter turn about an axis gets exact zeros."""
+    w, v = wxyz[:, 0, None, None], wxyz[:, None, 1:]
+    diagonal = (w * w - (v * v).sum(axis=2, keepdims=True)) * np.eye(3)
+    return diagonal + 2.0 * (v.transpose(0, 2, 1) * v + w * np.cross(np.eye(3), v))
 
 
 def _gates(

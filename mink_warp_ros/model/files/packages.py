@@ -79,15 +79,15 @@ class Packages:
 
 def _search(top: Path, depth: int) -> dict[str, list[Path]]:
     """Package name to its folders below `top`, the least deep first. Skips what colcon skips."""
-    found, level = defaultdict(list), [top]
+    found, level = defaultdict(list), [str(top)]
     for _ in range(depth + 1):
         folders, level = level, []
         for folder in folders:
             _, children, files = next(os.walk(folder), ("", [], []))
-            if folder == top or _IGNORE_MARKERS.isdisjoint(files):
+            if folder == str(top) or _IGNORE_MARKERS.isdisjoint(files):
                 if "package.xml" in files:
-                    found[_package_name(folder)].append(folder)
-                level += [folder / name for name in sorted(children) if not name.startswith(".")]
+                    found[_package_name(Path(folder))].append(Path(folder))
+                level += [os.path.join(folder, name) for name in sorted(children) if name[0] != "."]
     return found
 
 

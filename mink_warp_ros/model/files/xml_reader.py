@@ -8,8 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-import yaml
-
 from mink_warp_ros.exceptions import InvalidArgument, ModelError
 from mink_warp_ros.model.files import elements
 from mink_warp_ros.model.files.packages import Packages, PathLike, absolute
@@ -66,6 +64,8 @@ def parse_xacro_args(given: str | Sequence[str]) -> dict[str, str]:
 
 
 def _split(text: str) -> list[str]:
+    import yaml  # slow to import
+
     try:
         if text.startswith("["):
             return list(yaml.load(text, yaml.BaseLoader))  # This loader leaves every value text.
