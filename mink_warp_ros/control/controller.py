@@ -284,7 +284,7 @@ class Controller:
         return list(self._reasons.tolist())
 
     def status(self, robot: int) -> tuple[Code, str]:
-        reason = int(self._reasons[robot])
+        reason = Reason(self._reasons.item(robot))
         code, sentence = REASONS[reason]
         if reason == Reason.HALTED and (halt := self.halt_status()):
             return halt

@@ -16,7 +16,7 @@ from mink_warp_ros.exceptions import InvalidJoint, ModelError, ModelWarning, cho
 from mink_warp_ros.model.constraints import Constraint, constraints_on
 from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 from mink_warp_ros.model.frames import Frame, find_frame
-from mink_warp_ros.model.group import DEFAULT_ACCELERATION, DEFAULT_VELOCITY, JointGroup
+from mink_warp_ros.model.group import JointGroup
 from mink_warp_ros.model.joints import FREE, SLIDE, Joint, Joints
 from mink_warp_ros.model.kinematics import Kinematics
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse
@@ -79,7 +79,8 @@ class RobotModel:
         if not all(joint.name for joint in scalars):
             raise ModelError("a joint that moves the frames has no name, so it cannot be commanded")
 
-        self.group = JointGroup(self.tree, scalars, stated)
+        self.whole = JointGroup(self.tree, [*scalars, *bases], stated)
+        self.group = self.whole.subgroup(scalars)
         self.floating = bool(bases)
         self.moved = [*scalars, *bases]
         self.joints, self.addresses = self.group.names, self.group.entries
@@ -122,11 +123,10 @@ class RobotModel:
         group, base = self.group, 6 * self.floating
         lower, upper = np.array([r[1:3] for r in self._ranges] + [(-math.inf, math.inf)] * base).T
         inside = np.minimum(_INSIDE, (upper - lower) / 2)
-        speeds = group.rate_limits("velocity", settings.max_velocity, DEFAULT_VELOCITY)
+        speeds = group.rate_limits("velocity", settings.max_velocity)
         of_base = [settings.max_base_linear_velocity] * 3 + [settings.max_base_angular_velocity] * 3
         speeds = settings.speed_scale * np.append(speeds, of_base[:base])
-        ramps = group.rate_limits("acceleration", settings.max_acceleration, DEFAULT_ACCELERATION)
-        ramps = np.append(ramps, [settings.max_acceleration or DEFAULT_ACCELERATION] * base)
+        ramps = self.whole.rate_limits("acceleration", settings.max_acceleration)
         ramps *= settings.acceleration_scale
         # Just under the limits: time stamps are rounded, and so is a controller's arithmetic.
         return np.array([lower + inside, upper - inside, speeds * (1 - 1e-6), ramps * (1 - 1e-3)])

@@ -1,6 +1,6 @@
 """What a robot is doing: a public code, and the finer reason that picks its sentence."""
 
-from enum import IntEnum
+from enum import IntEnum, auto
 
 
 class Code(IntEnum):
@@ -18,14 +18,49 @@ class Code(IntEnum):
     REJECTED = 9
 
 
-class Reason:
-    """Plain integers, since kernels compute with them. `NO_FAULT` is never a robot's reason."""
+class Reason(IntEnum):
+    """Why a robot has its `Code`. Kernels compute it; `REASONS` has the code and the sentence."""
 
-    NO_FAULT, NO_STATE, NO_TARGET, TRACKING, ARRIVING, REACHED, UNREACHABLE, AT_LIMIT = range(8)
-    SINGULAR, BLOCKED, OLD_STATE, OLD_TARGET, LAGGING, CLOCK_JUMPED, PAUSED = range(8, 15)
-    NOT_AT_REST, REPEATED_STATE, LATE_STATE, DISPUTED_STATE, DISPUTED_FOR_GOOD = range(15, 20)
-    MAYBE_LATE, NO_CONTROLLER, ZERO_SPEED, HALTED, POSITION_ONLY, LEAPT = range(20, 26)
-    PLANNING, MOVING, MOVED, NO_SOLUTION, NO_WAY, MOVE_ENDED, STOPPED, OFF_GOAL = range(26, 34)
+    NO_FAULT = 0  # never a robot's status
+    # Without a target
+    NO_TARGET = auto()
+    OLD_TARGET = auto()
+    STOPPED = auto()
+    # Tracking
+    TRACKING = auto()
+    ARRIVING = auto()
+    REACHED = auto()
+    UNREACHABLE = auto()
+    POSITION_ONLY = auto()
+    AT_LIMIT = auto()
+    SINGULAR = auto()
+    BLOCKED = auto()
+    # Moves
+    COMPILING = auto()
+    PLANNING = auto()
+    MOVING = auto()
+    OFF_GOAL = auto()
+    MOVED = auto()
+    NO_SOLUTION = auto()
+    NO_WAY = auto()
+    MOVE_ENDED = auto()
+    # Faults
+    PAUSED = auto()
+    HALTED = auto()
+    NO_CONTROLLER = auto()
+    ZERO_SPEED = auto()
+    LAGGING = auto()
+    CLOCK_JUMPED = auto()
+    NO_STATE = auto()
+    NOT_AT_REST = auto()
+    OLD_STATE = auto()
+    REPEATED_STATE = auto()
+    LATE_STATE = auto()
+    DISPUTED_STATE = auto()
+    # Faults that only a person may clear
+    DISPUTED_FOR_GOOD = auto()
+    MAYBE_LATE = auto()
+    LEAPT = auto()
 
 
 STUCK = (Reason.UNREACHABLE, Reason.AT_LIMIT, Reason.BLOCKED, Reason.POSITION_ONLY)
@@ -76,6 +111,7 @@ REASONS = {
     Reason.NO_CONTROLLER: (Code.WAITING, "Waiting for the controller to be active."),
     Reason.ZERO_SPEED: (Code.PAUSED, "Paused: the controller's speed scaling factor is 0."),
     Reason.HALTED: (Code.WAITING, "About to go on."),
+    Reason.COMPILING: (Code.WAITING, "Compiling the planner. The move starts when that is done."),
     Reason.PLANNING: (Code.TRACKING, "Planning a move."),
     Reason.MOVING: (Code.TRACKING, "On a move."),
     Reason.OFF_GOAL: (Code.TRACKING, "The end of the plan is no longer on the goal."),

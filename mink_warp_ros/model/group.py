@@ -23,6 +23,7 @@ from .ranges import JointRange
 DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint that states no limit
 DEFAULT_ACCELERATION = 5.0  # rad/s² or m/s², likewise
 
+_DEFAULTS = {"velocity": DEFAULT_VELOCITY, "acceleration": DEFAULT_ACCELERATION, "jerk": math.inf}
 _UNLIMITED = 1e5  # In any unit, a limit this large stands for none.
 _BASE_TILT = 0.2  # rad; a sample turns a free joint this little, so that the robot stays upright
 
@@ -82,6 +83,7 @@ class JointGroup:
         self.spatial = [joint for joint in self.joints if not joint.is_scalar]
         self.followers = [joint for joint in self.tree if joint.leader in self.joints]
         self.entries = [entry for joint in self.joints for entry in joint.entries]
+        self._columns = np.array(self.entries, int)
         self.dofs = [dof for joint in self.joints for dof in joint.dofs]
         self.source = {dof: (i, 1.0) for i, dof in enumerate(self.dofs)}
         for joint in self.followers:
@@ -106,12 +108,10 @@ class JointGroup:
         """The range of any hinge or slide of the model, under this group's limits."""
         return self.tree.range_of(joint, self._narrower)
 
-    def rate_limits(
-        self, kind: str, cap: float | None = None, default: float = math.inf
-    ) -> np.ndarray:
-        """For each dof, its limit of a kind in `metadata.RATE_LIMITS`, mimic joints included.
+    def stated_limits(self, kind: str) -> np.ndarray:
+        """Returns each dof's limit of a kind in `metadata.RATE_LIMITS`; infinite if none is stated.
 
-        A bound is at most `cap`. Without a cap, a dof that has no stated bound gets `default`.
+        A mimic joint's limit binds its leader, divided by the ratio.
         """
         stated = self._stated.over(kind, metadata.rate_limits(self.model, kind))
         bounds = np.full(len(self), math.inf)
@@ -119,7 +119,15 @@ class JointGroup:
             name = self.tree[self.model.dof_jntid[dof]].name
             if ratio and name in stated:
                 bounds[i] = min(bounds[i], stated[name] / abs(ratio))
-        return np.minimum(bounds, cap) if cap else np.where(np.isinf(bounds), default, bounds)
+        return bounds
+
+    def rate_limits(self, kind: str, cap: float | np.ndarray | None = None) -> np.ndarray:
+        """Returns the limits that a motion must keep: `stated_limits`, lowered to `cap`.
+
+        A dof that has neither gets the default velocity or acceleration. Jerk has no default.
+        """
+        bounds = np.minimum(self.stated_limits(kind), math.inf if cap is None else cap)
+        return np.where(np.isinf(bounds), _DEFAULTS[kind], bounds)
 
     def positions(self, q: Vector) -> list[Scalar]:
         """The `entries` of q."""
@@ -131,6 +139,23 @@ class JointGroup:
         for i, value in zip(self.entries, positions, strict=True):
             q[i] = value
         return self.tree.couple(q, self.followers)
+
+    def configurations(self, positions: np.ndarray, q: np.ndarray) -> np.ndarray:
+        """Returns the (k, nq) `configuration` of each of k rows of positions. NumPy only."""
+        return self.whole_knots(positions[:, None], q)[:, 0]
+
+    def whole_knots(self, knots: np.ndarray, q: np.ndarray) -> np.ndarray:
+        """Returns (k, orders, nq) from (k, orders, entries) positions and their derivatives.
+
+        Mimic joints move with their leaders, and all other joints stand as in q. NumPy only.
+        """
+        whole = np.zeros((*knots.shape[:2], len(q)))
+        whole[:, 0] = q
+        whole[:, :, self._columns] = knots
+        for joint in self.followers:
+            whole[:, :, joint.qpos] = joint.ratio * whole[:, :, (joint.leader or joint).qpos]
+            whole[:, 0, joint.qpos] += joint.offset
+        return whole
 
     def reduce(self, row: Vector) -> list[Scalar]:
         """A Jacobian row of nv entries, over `dofs`: a follower's column adds to its leader's."""

@@ -42,6 +42,11 @@ class Pose(NamedTuple):
         """From seven numbers. The quaternion need not be unit; zero gives NaN."""
         return Pose(_rotation(values[:4]), tuple(values[4:]))
 
+    @staticmethod
+    def from_rows(values: Vector) -> "Pose":
+        """From twelve numbers: the rows of the rotation matrix, then the position."""
+        return Pose([values[0:3], values[3:6], values[6:9]], values[9:12])
+
     def wxyz_xyz(self) -> list[Scalar]:
         """As seven numbers, with w not negative."""
         return [*glass.rot_to_quat(self.rotation, layout=WXYZ), *self.position]

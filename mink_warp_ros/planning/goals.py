@@ -13,7 +13,6 @@ from ..model.kinematics import Kinematics, Pose
 from ..pose import PoseSolver
 from .ends import check_goal_range
 from .ik.solutions import SolutionSearch
-from .kernel.layout import as_pose
 from .launcher import Conditions
 from .result import NotPlanned, PlanStatus
 from .space import Space
@@ -92,7 +91,7 @@ class PoseSolutions:
         )
 
     def _goals(self, conditions: Conditions) -> list[FrameGoal]:
-        offsets = map(as_pose, conditions.offsets.tolist())
+        offsets = map(Pose.from_rows, conditions.offsets.tolist())
         return [goal._replace(offset=o) for goal, o in zip(self.solver.descent.goals, offsets)]
 
 

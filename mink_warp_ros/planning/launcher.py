@@ -91,7 +91,7 @@ class Engine:
         """Why a point at which a proof failed is not allowed. `pair` is the one that it names."""
         if self.is_late(conditions.deadline):
             return "the timeout passed"
-        q = self.space.configurations(x[None], conditions.q0)[0]
+        q = self.space.group.configurations(x[None], conditions.q0)[0]
         tilt = self.space.tilt(q, conditions.upright, conditions.up)
         if tilt > 0.99 * conditions.level or not self.scene:
             return "the tool tilts by more than keep_level"

@@ -97,7 +97,7 @@ class Mounting:
         space, scene = self._engine.space, self._engine.scene
         assert scene
         joints = [joint.id for joint in space.group.joints]
-        ends = q0, space.configurations(goal[None], q0)[0]
+        ends = q0, space.group.configurations(goal[None], q0)[0]
         least = min(scene.nearest(q, joints=joints)[0] for q in ends)
         return _STEP * math.ceil(0.1 - least / _STEP) if least < _STEP else 0.0
 

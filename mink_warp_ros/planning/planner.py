@@ -198,7 +198,7 @@ class MotionPlanner:
                 corners, remark = self._engine.mounting.prefer(conditions, search, lambda x: x[-1])
         except NotPlanned as failure:
             return PathResult(False, str(failure), None, failure.status)
-        q = self._space.configurations(corners, q0)
+        q = self._space.group.configurations(corners, q0)
         return PathResult(True, _remarked("a path was found", remark), q, PlanStatus.SUCCESS)
 
     def to_joints(
@@ -389,10 +389,10 @@ class MotionPlanner:
         except NotPlanned as failure:
             return MotionResult(False, f"{failure}{self._shared(given)}", None, failure.status)
         stretches = tuple(
-            Stretch(until, self._space.configurations(ends, q0), reach)
+            Stretch(until, self._space.group.configurations(ends, q0), reach)
             for until, ends, reach in stretches_of(motion)
         )
-        whole = Planned(motion.times, self._space.whole_knots(motion.knots, q0), stretches)
+        whole = Planned(motion.times, self._space.group.whole_knots(motion.knots, q0), stretches)
         result = MotionResult(True, _remarked(FOUND, shortfall), whole, PlanStatus.SUCCESS)
         if self.collisions:
             result._clearance = Clearance(self.collisions, snapshot, whole)

@@ -137,14 +137,18 @@ def _failure(
     if status is PlanStatus.NOT_LEVEL:
         return NotPlanned(status, "at the goal the tool is tilted by more than keep_level")
     at_start = status is PlanStatus.START_COLLIDES
-    q = conditions.q0 if at_start else engine.space.configurations(goal[None], conditions.q0)[0]
+    q = (
+        conditions.q0
+        if at_start
+        else engine.space.group.configurations(goal[None], conditions.q0)[0]
+    )
     end = "start" if at_start else "goal"
     return NotPlanned(status, f"the {end} collides: {engine.nearest_pair(q)[1]} touch")
 
 
 def _tight_end(engine: Engine, conditions: Conditions, goal: np.ndarray) -> str:
     """The end of a failure's message, if an end lies inside a margin: the way may be as narrow."""
-    ends = conditions.q0, engine.space.configurations(goal[None], conditions.q0)[0]
+    ends = conditions.q0, engine.space.group.configurations(goal[None], conditions.q0)[0]
     for name, q in zip(("start", "goal"), ends if engine.scene else ()):
         distance, pair = engine.nearest_pair(q)
         if engine.scene and 0.0 < distance < engine.scene.margin:

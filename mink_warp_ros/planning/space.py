@@ -49,7 +49,6 @@ class Space:
         self.held = [(entry, joint.name) for joint in others for entry in joint.entries]
         self.levers = _levers(group, self.size)
         self.entries = np.array(group.entries)
-        self._followers = [(j, group.source[j.dof][0]) for j in group.followers]
 
     def travel(self, change: Vector) -> Scalar:
         """About how many metres the robot moves in a change."""
@@ -70,25 +69,6 @@ class Space:
         rotations = np.array([[at.pose(tool).rotation for tool in self.tools] for at in both])
         axes = rotations[0] @ rotations[1].transpose(0, 2, 1) @ up
         return float(np.linalg.norm(axes - up, axis=-1).max())
-
-    def configurations(self, x: np.ndarray, q0: np.ndarray) -> np.ndarray:
-        """(k, nq) from (k, n) points."""
-        q = np.empty((len(x), len(q0)))
-        q[:] = q0
-        q[:, self.entries] = x
-        for joint, leader in self._followers:
-            q[:, joint.qpos] = joint.offset + joint.ratio * x[:, leader]
-        return q
-
-    def whole_knots(self, knots: np.ndarray, q0: np.ndarray) -> np.ndarray:
-        """(k, 3, nq) from (k, 3, n) positions, velocities and accelerations."""
-        whole = np.zeros((len(knots), 3, len(q0)))
-        whole[:, 0] = q0
-        whole[:, :, self.entries] = knots
-        for joint, leader in self._followers:
-            whole[:, :, joint.qpos] = joint.ratio * knots[:, :, leader]
-            whole[:, 0, joint.qpos] += joint.offset
-        return whole
 
 
 def planned_group(

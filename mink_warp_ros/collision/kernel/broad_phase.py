@@ -9,7 +9,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ...model.kinematics import ZERO, Kinematics, Pose, Vector
-from ..snapshot.schema import CHECK, ENTRY, FORM, GRID, LEVER, pose_of
+from ..snapshot.schema import CHECK, ENTRY, FORM, GRID, LEVER
 from .rows import Row, counts_of, reals
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ class BroadPhase:
 
             def one(i: Scalar, total: Scalar) -> Scalar:
                 form = self.form(len(robot.parts) + i)
-                anchor = pose_of([anchors[12 * form.anchor + j] for j in range(12)])
+                anchor = Pose.from_rows([anchors[12 * form.anchor + j] for j in range(12)])
                 self._put(form.number, anchor.compose(self.own_pose(form)), form.bound)
                 return total + sum(anchor.position) + sum(anchor.rotation[0])
 
@@ -125,7 +125,7 @@ class BroadPhase:
 
     def moving_shape(self, number: Scalar) -> Placed:
         """A part of the robot, or something that it holds."""
-        return Placed(self.form(number), pose_of(self._recall(number, 0, 12)))
+        return Placed(self.form(number), Pose.from_rows(self._recall(number, 0, 12)))
 
     def ends(self, number: Scalar) -> tuple[Vector, Vector]:
         """The ends of a mover's bounding capsule."""
@@ -288,7 +288,7 @@ class BroadPhase:
                 self.tables.snapshots, "poses", 12 * self._in_world(form.own_poses - 1), 12
             )
 
-        return pose_of(jit.branch(form.own_poses != 0, look_up, form.pose))
+        return Pose.from_rows(jit.branch(form.own_poses != 0, look_up, form.pose))
 
     def _in_world(self, row: Scalar) -> Scalar:
         """The index of this world's entry in a row of a table that has one for each world."""

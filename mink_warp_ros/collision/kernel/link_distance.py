@@ -7,7 +7,7 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import identity, mat_t_vec, neg, norm, scale, sub
 
 from ...model.kinematics import ZERO, Pose
-from ..snapshot.schema import FORM, pose_of
+from ..snapshot.schema import FORM
 from .broad_phase import Placed
 from .gjk import Corner, separation
 from .mesh_distance import NUDGE, furthest_corner
@@ -17,7 +17,7 @@ from .rows import Row
 
 def trace_hull_distance(cutoff: float) -> None:
     """The distance of the hulls "a" and "b", exact up to `cutoff` metres. Each row is a's pose."""
-    pose, groups = pose_of(jit.rows("poses", 12).load()), jit.table("groups", jit.INT)
+    pose, groups = Pose.from_rows(jit.rows("poses", 12).load()), jit.table("groups", jit.INT)
     a, b = jit.table("a"), jit.table("b")
 
     def support(normal: Sequence[Scalar]) -> Corner:
@@ -31,7 +31,7 @@ def trace_hull_distance(cutoff: float) -> None:
 
 def trace_form_distance(tables: jit.Tables, cutoff: float) -> None:
     """The distance of forms 0 and 1, exact up to `cutoff` metres. Each row is the first's pose."""
-    a = Placed(Row(tables, FORM, 0), pose_of(jit.rows("poses", 12).load()))
+    a = Placed(Row(tables, FORM, 0), Pose.from_rows(jit.rows("poses", 12).load()))
     b = Placed(Row(tables, FORM, 1), Pose(identity(3), ZERO))
     ends = [a.pose.apply(a.form.bound[k : k + 3]) for k in (0, 3)]
     found = between(lambda: a, ends, b, Wanted(cutoff, depths=False))

@@ -5,7 +5,7 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import identity
 
 from ...model.kinematics import Pose
-from ..snapshot.schema import FORM, POSED_WIDTH, pose_of
+from ..snapshot.schema import FORM, POSED_WIDTH
 from .broad_phase import Placed
 from .narrow_phase import Wanted, between
 from .rows import Row, counts_of
@@ -24,7 +24,7 @@ def trace_on_robot(tables: jit.Tables) -> None:
             is_near &= (value >= lower) & (value <= upper)
 
         def closer() -> Scalar:
-            shape = Placed(Row(tables, FORM, jit.cast(x[0], jit.INT)), pose_of(x[1:13]))
+            shape = Placed(Row(tables, FORM, jit.cast(x[0], jit.INT)), Pose.from_rows(x[1:13]))
             ends = [shape.pose.apply(shape.form.bound[k : k + 3]) for k in (0, 3)]
             wanted = Wanted(padding, depths=False, yes_or_no=True)
             return between(lambda: shape, ends, probe, wanted).distance < padding

@@ -6,8 +6,6 @@ import numpy as np
 
 from glass_kernels.jit import Scalar
 
-from ...model.kinematics import Pose, Vector
-
 BLOCK = 8
 """Places in the table of geometry count this many numbers each: a node of a tree."""
 
@@ -55,11 +53,6 @@ class Record:
     def read(self, rows: np.ndarray, name: str) -> np.ndarray:
         """A view of one field of `rows`."""
         return (rows.view(np.int32) if self.widths[name] == INDEX else rows)[:, self.columns[name]]
-
-
-def pose_of(x: Vector) -> Pose:
-    """From twelve numbers: the rows of a rotation, and a position."""
-    return Pose([x[0:3], x[3:6], x[6:9]], x[9:12])
 
 
 CAPSULE = Record("capsules", start=3, end=3, radius=1, looseness=1)

@@ -9,11 +9,11 @@ import numpy as np
 
 from glass_kernels import jit
 
-from ...model.kinematics import Kinematics
+from ...model.kinematics import Kinematics, Pose
 from ..robot.model import Robot
 from .items import Item, Margins, Rules
 from .packing import Packed, Store, pack
-from .schema import AS_INTEGERS, FORM, POSED_WIDTH, Counts, pose_of
+from .schema import AS_INTEGERS, FORM, POSED_WIDTH, Counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ def posed_shapes(snapshot: Snapshot, at: Kinematics, padding: float) -> np.ndarr
                 if own
                 else FORM.read(form, "pose")[0]
             )
-            pose = at.body_pose(robot.anchor(body)).compose(pose_of(held.tolist()))
+            pose = at.body_pose(robot.anchor(body)).compose(Pose.from_rows(held.tolist()))
         ends, reach = list(zip(pose.apply(bound[:3]), pose.apply(bound[3:6]))), bound[6] + padding
         box = [min(x) - reach for x in ends] + [max(x) + reach for x in ends]
         numbers += [number, *jit.flatten(pose), *box]

@@ -1,6 +1,5 @@
 """The robot as the parameters describe it. The command line reads them here too, without ROS."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -104,7 +103,7 @@ def check_units(group: JointGroup, values: Values) -> None:
 def check_speed_cap(name: str, group: JointGroup, caps: Sequence[float]) -> None:
     """Checks the unit of a cap for each joint, or of one for all, against the fastest joint."""
     joints = [group.tree[group.model.dof_jntid[dof]] for dof in group.dofs]
-    stated = list(zip(joints, group.rate_limits("velocity", default=math.inf)))
+    stated = list(zip(joints, group.stated_limits("velocity")))
     if len(caps) == 1:
         stated = [max(stated, key=lambda pair: pair[1])]
     for (joint, limit), cap in zip(stated, caps):

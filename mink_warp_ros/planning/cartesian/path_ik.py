@@ -25,7 +25,6 @@ from ...model.kinematics import Kinematics, Pose, Vector
 from ...pose.descent import Descent, least_norm
 from ...runtime.cancel import run_interruptibly
 from ...runtime.kernels import traced
-from ..kernel.layout import as_pose
 from ..launcher import Conditions
 from ..space import Space
 from .segments import METRES_PER_RADIAN, STEP, ToolLines
@@ -200,7 +199,7 @@ class Follower:
     def _tools(self) -> list[FrameGoal]:
         table = jit.table("offsets")
         return [
-            goal._replace(offset=as_pose([table[12 * i + j] for j in range(12)]))
+            goal._replace(offset=Pose.from_rows([table[12 * i + j] for j in range(12)]))
             for i, goal in enumerate(self._goals)
         ]
 

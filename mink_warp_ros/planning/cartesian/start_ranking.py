@@ -53,7 +53,7 @@ class Courses:
         if engine.is_late(conditions.deadline):
             return
         firsts = np.array([track.x[0] for track in tracks])
-        courses = courses._replace(q0=space.configurations(firsts, conditions.q0))
+        courses = courses._replace(q0=space.group.configurations(firsts, conditions.q0))
         approaches = (abs(firsts - self._x0) / conditions.limits[0]).max(axis=1)
         cost = approaches * np.resize(weights, len(tracks)) + list(map(self._cost, tracks))
         cost += 1e-2 * (courses.repulsion + abs(courses.drift).sum(axis=1))
@@ -101,7 +101,13 @@ class Courses:
             repulsions += _REPULSIONS[round_ % len(_REPULSIONS)]
         most = max(_MOST_POINTS // len(self._lines.grid(COARSE.length)), 1)
         count = min(max(len(starts), len(drifts)), most)
-        parts = space.configurations(starts, conditions.q0), repulsions, drifts, nudges, np.ones(1)
+        parts = (
+            space.group.configurations(starts, conditions.q0),
+            repulsions,
+            drifts,
+            nudges,
+            np.ones(1),
+        )
         return Course(*(np.resize(part, (count, *part.shape[1:])) for part in parts))
 
     def _cost(self, track: Track) -> float:

@@ -14,12 +14,12 @@ from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
 from glass_kernels.vectors import dot, sub
 
-from ...model.kinematics import Vector
+from ...model.kinematics import Pose, Vector
 from ...model.ranges import JointRange, clip
 from ...pose.descent import Attempt, Descent
 from ...pose.launcher import Options
 from ...runtime.kernels import traced
-from ..kernel.layout import MAX_CANDIDATES, WIDEST, Points, Workspace, as_pose, single
+from ..kernel.layout import MAX_CANDIDATES, WIDEST, Points, Workspace, single
 from ..launcher import Conditions
 from ..limbs import Movable
 from ..space import Space
@@ -121,7 +121,7 @@ class SolutionSearch:
         (seed, _, *tolerances), q0 = layout.settings[0], layout.q0[0]
         tolerances = [jit.cast(value, real) for value in tolerances]
         targets = jit.flatten([layout.poses[i][-descent.pose_width :] for i in frames])
-        offsets = [as_pose([jit.cast(x, real) for x in layout.offsets[i]]) for i in frames]
+        offsets = [Pose.from_rows([jit.cast(x, real) for x in layout.offsets[i]]) for i in frames]
 
         bits = jit.random_bits(jit.random_bits(jit.cast(seed, INT)) + round_, number)
         x0, drawn = group.positions(q0), group.positions(group.sample(q0, bits, self._space.size))

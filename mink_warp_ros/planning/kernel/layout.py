@@ -8,7 +8,7 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
 
-from ...model.kinematics import Pose, Vector
+from ...model.kinematics import Vector
 
 MAX_NODES = 16_384  # in each of the search's two trees
 MAX_CORNERS = 512  # of a path
@@ -165,11 +165,6 @@ class Rng:
     def below(self, count: Scalar) -> Scalar:
         """A whole number from 0 to count − 1."""
         return jit.cast(self.uniform() * jit.cast(count, FLOAT32), INT)
-
-
-def as_pose(x: Vector) -> Pose:
-    """From the rows of a rotation matrix, and a position."""
-    return Pose([x[0:3], x[3:6], x[6:9]], x[9:12])
 
 
 def single(x: Vector) -> list[Scalar]:

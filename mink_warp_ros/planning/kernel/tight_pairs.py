@@ -19,7 +19,6 @@ from ...collision.kernel.broad_phase import BroadPhase, Pair
 from ...collision.kernel.is_free import Clearances, Need
 from ...collision.kernel.narrow_phase import Spared
 from ...collision.kernel.rows import Row
-from ...collision.snapshot.schema import pose_of
 from ...model.kinematics import Pose, Vector
 from .layout import MAX_GOALS, Points
 
@@ -58,7 +57,7 @@ class Place(NamedTuple):
     @staticmethod
     def of_numbers(x: Vector) -> "Place":
         """The reverse of `jit.flatten`."""
-        return Place(pose_of(x[:12]), (x[12:15], x[15:]))
+        return Place(Pose.from_rows(x[:12]), (x[12:15], x[15:]))
 
     def distance_to(self, other: "Place") -> Scalar:
         """How far the link has moved between the two, in metres."""

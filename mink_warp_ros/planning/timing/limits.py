@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...exceptions import InvalidArgument
-from ...model.group import DEFAULT_ACCELERATION, DEFAULT_VELOCITY, JointGroup
+from ...model.group import JointGroup
 from ...model.metadata import RATE_LIMITS
 from ...runtime.inputs import spread
 from ...trajectory import Trajectory
@@ -25,14 +25,12 @@ def rate_limits(group: JointGroup, caps: list[Any]) -> np.ndarray:
     """(3, n). A cap lowers a stated limit, and takes the place of one that is not stated."""
     limits = np.empty((3, len(group)))
     for row, kind, cap in zip(limits, RATE_LIMITS, caps):
-        row[:] = group.rate_limits(kind)
         if cap is not None:
             values = spread(cap, len(group), f"max_{kind}", InvalidArgument)
             if not (values >= LEAST_LIMIT).all():
                 raise InvalidArgument(f"max_{kind} must be at least {LEAST_LIMIT:g}, not {cap!r}")
-            np.minimum(row, np.minimum(values, _MOST), out=row)
-    for row, default in zip(limits, (DEFAULT_VELOCITY, DEFAULT_ACCELERATION)):
-        row[row == math.inf] = default
+            cap = np.minimum(values, _MOST)
+        row[:] = group.rate_limits(kind, cap)
     jerk = np.where(limits[2] == math.inf, limits[1] / DEFAULT_RAMP, limits[2])
     limits[2] = np.minimum(jerk, limits[1] / TICK)  # No ramp is shorter than a tick.
     return limits

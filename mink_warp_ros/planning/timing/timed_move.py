@@ -41,7 +41,7 @@ def _from_motion(
     space, q0 = engine.space, conditions.q0
     point_to_point.check_start(engine, conditions)
     stop = moving_start.brake(engine, conditions, np.vstack([q0[space.entries], rates]), most)
-    at_rest = conditions._replace(q0=space.configurations(stop.knots[-1:, 0], q0)[0])
+    at_rest = conditions._replace(q0=space.group.configurations(stop.knots[-1:, 0], q0)[0])
 
     def after_the_stop(limits: np.ndarray) -> Trajectory:
         return _from_rest(engine, at_rest._replace(limits=limits), goal)
