@@ -4,6 +4,7 @@ import copy
 import multiprocessing
 import pickle
 import signal
+import sys
 import threading
 import time
 
@@ -143,7 +144,7 @@ def interrupt(call):
     ended, main = threading.Event(), threading.get_ident()
 
     def launching():
-        return any(thread.name.startswith("interruptible") for thread in threading.enumerate())
+        return sys._current_frames()[main].f_code.co_name == "_on_worker"
 
     def press():
         while not ended.wait(0.05):

@@ -13,6 +13,7 @@ from .run.kernel import Kernel, Launch
 from .run.machine_code import compiling_together
 from .run.program import Program
 from .run.tables import Tables
+from .run.workspace import Points, Workspace, WorkspacePool
 from .trace.control import Scratch, any_lane, branch, choose, flatten, loop, walk
 from .trace.derivatives import tangents, watch
 from .trace.elementary import (
@@ -69,7 +70,7 @@ from .trace.primitives import (
     select,
     sqrt,
 )
-from .trace.random import random_bits, random_uniform
+from .trace.random import Rng, random_bits, random_uniform
 from .trace.sequential import Array, Variable, clock, leave_if, span, subroutine, varying, when
 
 __all__ = [
@@ -84,7 +85,9 @@ __all__ = [
     "Kind",
     "Launch",
     "NO_ROW",
+    "Points",
     "Program",
+    "Rng",
     "Rows",
     "Scalar",
     "Scratch",
@@ -92,6 +95,8 @@ __all__ = [
     "Tables",
     "TraceError",
     "Variable",
+    "Workspace",
+    "WorkspacePool",
     "acos",
     "any_lane",
     "asin",

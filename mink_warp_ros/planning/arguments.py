@@ -19,12 +19,18 @@ from ..exceptions import (
     choices,
 )
 from ..lie.se3 import pose_values
+from ..model.ranges import JointRange
 from ..pose.inputs import on_host, read_targets
 from ..runtime.inputs import numbers
 from ..trajectory import Trajectory
+from .result import NotPlanned, PlanStatus
 from .space import Space
 from .stretches import Planned, stretches_of
 
+START_TOLERANCE = 0.01
+"""Radians or metres by which a start may be out of range, as a joint on its stop often is."""
+
+_GOAL_TOLERANCE = 1e-5  # rad or m by which a goal may be out of range
 _LEAST_TILT, _MOST_TILT = 1e-3, 3.15  # rad; the second is π, however it is rounded
 _FURTHEST = 1e6  # rad or m
 _SAME = 1e-4  # rad or m by which a joint that is not planned may differ between start and goal
@@ -120,6 +126,29 @@ def _flags(given: Mapping, names: Sequence[str], kind: str, error: type[Exceptio
         if key not in names:
             raise error(f"{key!r} is not a {kind}; valid names: {choices(names)}")
     return np.array([name in given for name in names])
+
+
+def check_start_range(space: Space, x0: np.ndarray) -> None:
+    """Raises `NotPlanned` if the start is more than `START_TOLERANCE` out of range."""
+    for r, value in zip(space.group.ranges, x0.tolist()):
+        if not r.lower - START_TOLERANCE <= value <= r.upper + START_TOLERANCE:
+            raise _out_of_range("start", r, value)
+
+
+def check_goal_range(space: Space, x0: np.ndarray, x1: np.ndarray) -> None:
+    """Raises `NotPlanned` if the goal is out of range, and further out than the start."""
+    for r, start, value in zip(space.group.ranges, x0.tolist(), x1.tolist()):
+        too_low = value < r.lower - _GOAL_TOLERANCE and value < start
+        if too_low or (value > r.upper + _GOAL_TOLERANCE and value > start):
+            raise _out_of_range("goal", r, value)
+
+
+def _out_of_range(end: str, r: JointRange, value: float) -> NotPlanned:
+    return NotPlanned(
+        PlanStatus.OUT_OF_RANGE,
+        f"the {end} is out of range: joint {r.joint.name!r} is at {value:.6g}, outside its "
+        f"limits [{r.lower:.6g}, {r.upper:.6g}]",
+    )
 
 
 def read_rates(space: Space, rates: Any, name: str) -> np.ndarray:

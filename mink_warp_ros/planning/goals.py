@@ -11,8 +11,9 @@ from glass_kernels import jit
 from ..model.goal import FrameGoal
 from ..model.kinematics import Kinematics, Pose
 from ..pose import PoseSolver
-from .ends import check_goal_range
-from .ik.solutions import SolutionSearch
+from ..runtime.kernels import traced
+from .arguments import check_goal_range
+from .ik.solutions import SolutionLayout, SolutionSearch
 from .launcher import Conditions
 from .result import NotPlanned, PlanStatus
 from .space import Space
@@ -32,8 +33,11 @@ class PoseSolutions:
 
     def __init__(self, space: Space, solver: PoseSolver) -> None:
         self.space, self.solver = space, solver
-        self._searches: dict[jit.Kind, SolutionSearch] = {}
+        self._pools: dict[jit.Kind, jit.WorkspacePool] = {}  # by the kernel's precision
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PoseSolutions, (self.space, self.solver), {"offsets": self.offsets}
 
     def set_offset(self, offset: Any) -> None:
         """Set the solver's, and `offsets`: for each frame, a rotation matrix and a position."""
@@ -42,26 +46,40 @@ class PoseSolutions:
         rows = np.eye(1, 7).repeat(len(self.space.tools), 0) if given is None else given
         self.offsets = np.array([jit.flatten(Pose.from_wxyz_xyz(r)) for r in rows.tolist()], float)
 
-    def compile(self, precision: jit.Kind | None = None) -> SolutionSearch:
-        """Returns the kernel, by default in the precision that the tolerances need."""
+    def compile(self, precision: jit.Kind | None = None) -> jit.WorkspacePool:
+        """Returns the kernel's workspaces, by default in the precision that the tolerances need."""
         precision = self.solver.options.precision if precision is None else precision
-        with self._lock:
-            if precision not in self._searches:
-                search = SolutionSearch(self.space, self.solver.descent, precision)
-                self._searches[precision] = search
-            return self._searches[precision]
+        if precision not in self._pools:
+            with self._lock:
+                if precision not in self._pools:
+                    layout = SolutionLayout(self.space)
+                    search = SolutionSearch(self.space, self.solver.descent, layout)
+                    kernel = traced(search.run, "a pose's solutions", precision)
+                    self._pools[precision] = jit.WorkspacePool(kernel, layout)
+        return self._pools[precision]
 
     def find(self, conditions: Conditions, pose: np.ndarray, round_: int) -> Candidates:
         """Returns the solutions of a (frames, 7) pose, or raises `NotPlanned` if it finds none."""
         options = self.solver.options
-        found = self.compile(options.precision).run(conditions, pose, round_, options)
-        if not len(found.x):
+        pool = self.compile(options.precision)
+        memory = pool.borrow()
+        memory.settings[0] = conditions.seed >> 1, round_, *options.tolerances, *options.slack
+        memory.q0[0], memory.held[0] = conditions.q0, conditions.held
+        memory.poses[:], memory.offsets[:] = pose, conditions.offsets
+        memory.speeds[0] = conditions.limits[0]
+        memory.program.run()
+        count, distance, chord = memory.report[0].tolist()
+        rows = slice(int(count))
+        found = Candidates(memory.solutions[rows].copy(), memory.weights[rows, 0].copy())
+        pool.give_back(memory)
+        if not count:
+            angle = 2.0 * math.asin(min(0.5 * chord, 1.0))
             raise NotPlanned(
                 PlanStatus.OUT_OF_REACH,
                 f"the pose is out of reach: the closest that was found is "
-                f"{found.distance:.3g} m and {found.angle:.3g} rad off",
+                f"{distance:.3g} m and {angle:.3g} rad off",
             )
-        return Candidates(found.x, found.weights)
+        return found
 
     def completed(self, conditions: Conditions, poses: np.ndarray, given: np.ndarray) -> np.ndarray:
         """Returns (..., frames, 7) poses, with the tools that are not `given` as they are at q0."""

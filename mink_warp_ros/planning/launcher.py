@@ -10,21 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glass_kernels import jit
+from glass_kernels.jit import Workspace
 
 from ..collision import CollisionScene
 from ..collision.snapshot.schema import CHECK
-from ..runtime.cancel import present_abort, run_interruptibly
+from ..runtime.cancel import is_stopped, run_stoppably
 from ..runtime.kernels import traced
 from ..trajectory import Trajectory
-from .kernel.layout import Exchange, Mode, PlannerSettings, Report, Request, Span, Workspace
+from .kernel.layout import Exchange, Mode, Report, Request, Span
 from .kernel.pipeline import Pipeline
-from .mounting_plane import Mounting
+from .mounting_plane import MountingPlanes
 from .result import PlanStatus
 from .space import Space
 from .stretches import USUAL, Batch, Proof, Reach, Stretch, batches, stretches_of
 
 _STATUSES = list(PlanStatus)
-_IMPROVE_UNTIL, _DEADLINE = map(Request._fields.index, ("improve_until", "deadline"))
+_DEADLINE = Request._fields.index("deadline")
 
 
 class Conditions(NamedTuple):
@@ -53,32 +54,31 @@ class Found(NamedTuple):
     reach: Reach
 
 
-class Engine:
+class Launcher:
     """The kernel of one space and scene. It is compiled when it is first needed."""
 
     def __init__(self, space: Space, scene: CollisionScene | None) -> None:
-        self.space, self.scene, self.effort = space, scene, PlannerSettings()
-        self._exchange = Exchange(space.nq, space.n)
-        self.mounting = Mounting(self)
-        self._kernel: jit.Kernel | None = None
-        self._idle: list[Workspace] = []
+        self.space, self.scene = space, scene
+        self.mounting = MountingPlanes(self)
+        self._pool: jit.WorkspacePool | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, (self.space, self.scene), {"effort": self.effort}
+        return Launcher, (self.space, self.scene)
 
-    def compile(self) -> None:
-        """Compile the kernel, and the one that names a pair that collides, unless that is done."""
-        if self._kernel:
-            return
-        with self._lock:
-            if not self._kernel:
-                space, scene = self.space, self.scene
-                kernel = traced(lambda: Pipeline(space, scene, self._exchange).run(), "the planner")
-                self._idle.append(Workspace(kernel, self._exchange))
-                if scene:
-                    self.nearest_pair(space.group.model.qpos0)
-                self._kernel = kernel
+    def compile(self) -> jit.WorkspacePool:
+        """Compile the kernel, and that of `nearest_pair`, once. Returns the kernel's workspaces."""
+        if self._pool is None:
+            with self._lock:
+                if self._pool is None:
+                    space, scene = self.space, self.scene
+                    exchange = Exchange(space.nq, space.n)
+                    kernel = traced(lambda: Pipeline(space, scene, exchange).run(), "the planner")
+                    pool = jit.WorkspacePool(kernel, exchange)
+                    if scene:
+                        self.nearest_pair(space.group.model.qpos0)
+                    self._pool = pool
+        return self._pool
 
     def nearest_pair(self, q: np.ndarray) -> tuple[float, str]:
         """Of the pairs that the group moves: the least distance, and that pair's names."""
@@ -101,14 +101,13 @@ class Engine:
         return f"{pair or nearest} collide, or come within the margin"
 
     def is_late(self, limit: float) -> bool:
-        """Whether a time of `Conditions` has passed. After an `Abort`, all have."""
-        abort = present_abort()
-        return time.monotonic() >= limit or bool(abort and abort.is_set)
+        """Returns whether a time of `Conditions` has passed. After a stop, all have."""
+        return time.monotonic() >= limit or is_stopped()
 
     def plan(
         self,
         conditions: Conditions,
-        order: Mode,
+        mode: Mode,
         candidates: np.ndarray,
         iterations: int,
         weights: np.ndarray | float = 1.0,
@@ -117,15 +116,15 @@ class Engine:
 
         Motions are compared by their durations, each times the weight of its candidate.
         """
-        memory, turns = self._borrow(conditions, order, len(candidates), iterations)
+        memory, turns = self._borrow(conditions, mode, len(candidates), iterations)
         memory.candidates[: len(candidates)] = candidates - turns
         memory.weights[: len(candidates), 0] = weights
         self._launch(memory, conditions)
         status, count, widening, easing, *_ = memory.report[0].tolist()
-        found = (memory.corners if order is Mode.PATH else memory.knots)[: int(count)].copy()
-        self._idle.append(memory)
+        found = (memory.corners if mode is Mode.PATH else memory.knots)[: int(count)].copy()
+        self.compile().give_back(memory)
         if self.space.has_continuous:
-            first = int(order is Mode.MOTION)
+            first = int(mode is Mode.MOTION)
             found[:, first : first + self.space.n] += turns
         return Found(_STATUSES[int(status)], found, Reach(widening, easing))
 
@@ -175,7 +174,7 @@ class Engine:
         memory.knots[: len(rows), 1 : 1 + self.space.n] -= turns
         self._launch(memory, conditions)
         report = Report(*memory.report[0].tolist())
-        self._idle.append(memory)
+        self.compile().give_back(memory)
         return report
 
     def _name(self, check: int, other: int) -> str:
@@ -186,37 +185,31 @@ class Engine:
         return f"{a!r} and {b!r}"
 
     def _launch(self, memory: Workspace, conditions: Conditions) -> None:
-        """Most launches are too short to be worth the second thread that Ctrl-C needs.
+        """Run the kernel. Most launches are too short to be worth the worker that Ctrl-C needs.
 
-        So one that begins early is tried without, and repeated if it has not ended by `listen`.
+        So a launch that begins before `listen` runs on this thread, with that as its deadline. If
+        that is not enough, it is repeated on the worker.
         """
-        request = memory.request[0]
-        if not (present_abort() or self.is_late(conditions.listen)):
-            request[_DEADLINE] = min(conditions.deadline, conditions.listen)
+        if time.monotonic() < conditions.listen:
+            memory.request[0, _DEADLINE] = min(conditions.deadline, conditions.listen)
             memory.program.run()
-            if not self.is_late(conditions.listen):
+            if time.monotonic() < conditions.listen:
                 return
-            request[_DEADLINE] = conditions.deadline
-        run_interruptibly(
-            memory.program.run, lambda: request.put([_IMPROVE_UNTIL, _DEADLINE], -math.inf)
-        )
+            memory.request[0, _DEADLINE] = conditions.deadline
+        run_stoppably(memory.program.run)
 
     def _borrow(
-        self, conditions: Conditions, order: Mode, count: int, iterations: int, stretches: int = 0
+        self, conditions: Conditions, mode: Mode, count: int, iterations: int, stretches: int = 0
     ) -> tuple[Workspace, np.ndarray | float]:
         """A workspace with the request in it, and what is to be subtracted from all points."""
-        assert self._kernel
-        try:
-            memory = self._idle.pop()
-        except IndexError:
-            memory = Workspace(self._kernel, self._exchange)
+        memory = self.compile().borrow()
         seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31
         times = conditions.improve_until, conditions.deadline
         memory.request[0] = Request(
-            order, seed, count, iterations, conditions.level, *times, conditions.share, stretches
+            mode, seed, count, iterations, conditions.level, *times, conditions.share, stretches
         )
         memory.q0[0], memory.q0[1] = conditions.q0, conditions.upright
-        memory.effort[0], memory.limits[:] = self.effort, conditions.limits
+        memory.limits[:] = conditions.limits
         memory.up[0], memory.held[0] = conditions.up, conditions.held
         turns = 0.0
         if self.space.has_continuous:  # Whole turns are taken out, which float32 would round.

@@ -5,12 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from glass_kernels import jit
-from glass_kernels.jit import Scalar
-
 from ..model.frames import Frame
 from ..model.group import JointGroup
-from ..model.kinematics import Matrix, Vector
 
 
 class Limbs:
@@ -46,23 +42,3 @@ class Limbs:
         if all(given.tolist()):
             return self._unused
         return self._unused | self.drives[~given].any(axis=0)
-
-
-class Movable:
-    """In a trace: where the joints may be. Those whose flag in `held` is not 0 stay at `x0`."""
-
-    def __init__(self, group: JointGroup, held: Vector, x0: Vector) -> None:
-        self._ranges, self._x0 = group.ranges, x0
-        self.held = [flag != 0.0 for flag in held]
-
-    def hold(self, x: Vector, kind: jit.Kind = jit.FLOAT32) -> list[Scalar]:
-        """Returns x with the held joints at `x0`. `kind` is the precision of x."""
-        return list(map(jit.select, self.held, [jit.cast(start, kind) for start in self._x0], x))
-
-    def clip(self, x: Vector, kind: jit.Kind = jit.FLOAT32) -> list[Scalar]:
-        """Likewise, and with the other joints inside their ranges."""
-        return self.hold([r.clip(value) for r, value in zip(self._ranges, x)], kind)
-
-    def columns(self, jacobian: Matrix) -> list[list[Scalar]]:
-        """Returns a Jacobian with zeros in the columns of the held joints."""
-        return [[jit.select(held, 0.0, x) for held, x in zip(self.held, row)] for row in jacobian]

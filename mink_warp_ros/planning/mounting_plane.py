@@ -24,7 +24,7 @@ from ..model.joints import HINGE, SLIDE, Joint
 from .result import NotPlanned
 
 if TYPE_CHECKING:
-    from .launcher import Conditions, Engine
+    from .launcher import Conditions, Launcher
 
 Plan = TypeVar("Plan")
 
@@ -45,21 +45,21 @@ class Plane(NamedTuple):
     bodies: frozenset[int]
 
 
-class Mounting:
+class MountingPlanes:
     """The mounting planes of a planner's arms. A model that has a floor of its own needs none."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self.planes = engine, list[Plane]()
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher, self.planes = launcher, list[Plane]()
         self._last: tuple[Snapshot, Snapshot] | None = None  # without the planes, and with them
-        if engine.scene:
-            robot = engine.scene.snapshot.robot
-            chains = [robot.joints.above(tool.body) for tool in engine.space.tools]
+        if launcher.scene:
+            robot = launcher.scene.snapshot.robot
+            chains = [robot.joints.above(tool.body) for tool in launcher.space.tools]
             roots = dict.fromkeys(chain[-1] for chain in chains if chain and not robot.planes)
             self.planes = [_plane_under(robot, root) for root in roots]
 
     def snapshot(self) -> Snapshot | None:
         """The scene's present snapshot with the planes in it, or None if it has obstacles."""
-        scene, last = self._engine.scene, self._last
+        scene, last = self._launcher.scene, self._last
         if not (scene and self.planes) or _has_obstacles(snapshot := scene.snapshot):
             return None
         if last is None or last[0] is not snapshot:
@@ -78,7 +78,7 @@ class Mounting:
         the point at which a plan ends. The scene must be frozen. The text is a clause for the
         result's message if the plan was made with no plane, and otherwise empty.
         """
-        scene, above = self._engine.scene, self.snapshot()
+        scene, above = self._launcher.scene, self.snapshot()
         if not (scene and above):
             return plan(conditions), ""
         with suppress(NotPlanned), scene.as_in(above):
@@ -86,7 +86,7 @@ class Mounting:
         found = plan(conditions)
         with scene.as_in(above):
             depth = self._depth(conditions.q0, goal_of(found))
-        if depth > 0.0 and not self._engine.is_late(conditions.improve_until):
+        if depth > 0.0 and not self._launcher.is_late(conditions.improve_until):
             lowered = self._with_planes(scene.snapshot, depth + min(_MARGIN, scene.margin))
             with suppress(NotPlanned), scene.as_in(lowered):
                 return plan(_briefly(conditions)), ""
@@ -94,7 +94,7 @@ class Mounting:
 
     def _depth(self, q0: np.ndarray, goal: np.ndarray) -> float:
         """Whole steps by which the planes must be lowered for both ends to be clear of them."""
-        space, scene = self._engine.space, self._engine.scene
+        space, scene = self._launcher.space, self._launcher.scene
         assert scene
         joints = [joint.id for joint in space.group.joints]
         ends = q0, space.group.configurations(goal[None], q0)[0]

@@ -24,6 +24,7 @@ from ..runtime.cancel import hears_signals
 from ..trajectory import Trajectory
 from . import point_to_point
 from .arguments import (
+    check_start_range,
     read_configuration,
     read_direction,
     read_goal,
@@ -37,20 +38,17 @@ from .arguments import (
 )
 from .cartesian.planner import ToolPaths
 from .clearance import Clearance
-from .ends import check_start_range
 from .goals import JointGoal, PoseGoal, PoseSolutions
 from .kernel.layout import Mode
-from .launcher import Conditions, Engine
+from .launcher import Conditions, Launcher
 from .result import FOUND, MotionResult, NotPlanned, PathResult, PlanStatus
 from .space import Space, planned_group
 from .stretches import Planned, Stretch, stretches_of, with_ends
 from .timing.limits import INSIDE, rate_limits
 from .timing.timed_move import plan_move
 
-_IMPROVE_UNTIL, _GIVE_UP = (
-    0.6,
-    0.9,
-)  # shares of the timeout; the rest is for a proof, and for an answer
+_IMPROVE_UNTIL = 0.6  # of the timeout; after that, a result is no longer improved
+_GIVE_UP = 0.9  # of the timeout; the rest is for the answer
 _LISTEN = 0.1  # seconds into a call from which it listens for Ctrl-C
 _BRIEF = 0.4  # seconds: a timeout for which Ctrl-C can wait
 _UP = (0.0, 0.0, 1.0)
@@ -129,7 +127,7 @@ class MotionPlanner:
         self._oriented = solver.descent.pose_width == 7
         self._space = Space(group, tools)
         scene = read_scene(model, collisions)
-        self._engine = Engine(self._space, scene)
+        self._launcher = Launcher(self._space, scene)
         self._solutions = PoseSolutions(self._space, solver)
         self.group, self.joints, self.collisions = group, list(group.names), scene
         self.limbs = tuple(tuple(compress(self.joints, mask)) for mask in self._space.limbs.masks)
@@ -158,13 +156,12 @@ class MotionPlanner:
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_tool_paths"}
-        return state | {"_solutions": self._solutions.solver}
+        return {name: value for name, value in vars(self).items() if name != "_tool_paths"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state["_most"].flags.writeable = False
-        vars(self).update(state, _solutions=PoseSolutions(state["_space"], state["_solutions"]))
-        vars(self).update(zip((f"max_{kind}" for kind in RATE_LIMITS), self._most))
+        vars(self).update(state)
+        vars(self).update(zip(_FIXED_LIMITS, self._most))
         self.offset = self.offset
 
     def set_limits(
@@ -173,13 +170,19 @@ class MotionPlanner:
         """Replace all three of these arguments of the constructor, for later calls."""
         most = rate_limits(self.group, [max_velocity, max_acceleration, max_jerk])
         most.flags.writeable, self._most, self._used = False, most, most * INSIDE
-        vars(self).update(zip((f"max_{kind}" for kind in RATE_LIMITS), most))
+        vars(self).update(zip(_FIXED_LIMITS, most))
 
-    def compile(self) -> None:
-        """Compile all kernels now, and not in the first calls."""
-        self._engine.compile()
-        self._solutions.compile()
-        self._tool_paths.compile()
+    def compile(self, *, poses: bool = True, lines: bool = True) -> None:
+        """Compile the kernels now, and not in the first calls. Other threads may plan meanwhile.
+
+        `lines=False` leaves out what only `along` needs, and `poses=False` then also what `to_pose`
+        needs. What is left serves `to_joints`, `find_path` and `is_clear`.
+        """
+        self._launcher.compile()
+        if poses or lines:
+            self._solutions.compile()
+        if lines:
+            self._tool_paths.compile()
 
     def find_path(
         self, q0: Any, q1: Any, *, keep_level: float | None = None, up: Any = _UP
@@ -190,12 +193,14 @@ class MotionPlanner:
         goal, conditions = JointGoal(self._space, x0, x1), self._begin(q0, held, keep_level, up)
 
         def search(conditions: Conditions) -> np.ndarray:
-            return point_to_point.search(self._engine, conditions, Mode.PATH, goal).rows
+            return point_to_point.search(self._launcher, conditions, Mode.PATH, goal).rows
 
         try:
             check_start_range(self._space, x0)
             with self._frozen():
-                corners, remark = self._engine.mounting.prefer(conditions, search, lambda x: x[-1])
+                corners, remark = self._launcher.mounting.prefer(
+                    conditions, search, lambda x: x[-1]
+                )
         except NotPlanned as failure:
             return PathResult(False, str(failure), None, failure.status)
         q = self._space.group.configurations(corners, q0)
@@ -234,7 +239,7 @@ class MotionPlanner:
         x1, held = read_goal(self._space, q0, q1)
         goal = JointGoal(self._space, q0[self._space.entries], x1)
         conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
-        plan = partial(plan_move, self._engine, conditions, goal, rates, self._most)
+        plan = partial(plan_move, self._launcher, conditions, goal, rates, self._most)
         return self._result(q0, plan)
 
     def to_pose(
@@ -267,7 +272,7 @@ class MotionPlanner:
         goal = PoseGoal(self._solutions, poses[0], given)
         held = self._space.limbs.held_for_frames(given)
         conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
-        plan = partial(plan_move, self._engine, conditions, goal, rates, self._most)
+        plan = partial(plan_move, self._launcher, conditions, goal, rates, self._most)
         return self._result(q0, plan, given)
 
     def along(
@@ -329,11 +334,11 @@ class MotionPlanner:
         conditions = self._begin(q0, np.zeros(space.n, bool), timeout=timeout)._replace(share=share)
         between = read_interval(between)
         stretches = with_ends(motion, q0[space.entries], q1[space.entries], between[0])
-        return self._engine.prove(conditions, motion, stretches, between).clear
+        return self._launcher.prove(conditions, motion, stretches, between).clear
 
     @cached_property
     def _tool_paths(self) -> ToolPaths:
-        return ToolPaths(self._engine, self._solutions)
+        return ToolPaths(self._launcher, self._solutions)
 
     def _frozen(self) -> AbstractContextManager[Any]:
         return self.collisions.frozen() if self.collisions else nullcontext()
@@ -367,7 +372,7 @@ class MotionPlanner:
             limits = limits * [[speed], [push], [push]]
         up = up if up is _UP else read_direction(up, "up")
         upright = q0 if upright is None else read_configuration(self._space, upright, "upright")
-        self._engine.compile()
+        self._launcher.compile()
         now, timeout = time.monotonic(), timeout or self.timeout
         times = now + _IMPROVE_UNTIL * timeout, now + _GIVE_UP * timeout
         listen = now + _LISTEN if timeout > _BRIEF and hears_signals() else math.inf

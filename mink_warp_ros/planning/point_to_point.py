@@ -10,7 +10,7 @@ import numpy as np
 from ..trajectory import Trajectory
 from .goals import Goal
 from .kernel.layout import Mode
-from .launcher import Conditions, Engine, Found
+from .launcher import Conditions, Found, Launcher
 from .result import NotPlanned, PlanStatus
 from .space import Space
 from .stretches import Planned, stretches_of
@@ -28,21 +28,21 @@ def check_level(space: Space, conditions: Conditions) -> None:
         raise NotPlanned(PlanStatus.NOT_LEVEL, message)
 
 
-def check_start(engine: Engine, conditions: Conditions) -> None:
+def check_start(launcher: Launcher, conditions: Conditions) -> None:
     """Fails if the start collides."""
-    x0 = conditions.q0[engine.space.entries]
-    status = engine.plan(conditions, Mode.PATH, x0[None], 0).status
+    x0 = conditions.q0[launcher.space.entries]
+    status = launcher.plan(conditions, Mode.PATH, x0[None], 0).status
     if status is PlanStatus.START_COLLIDES:
-        raise _failure(engine, conditions, status, x0)
+        raise _failure(launcher, conditions, status, x0)
 
 
-def search(engine: Engine, conditions: Conditions, order: Mode, goal: Goal) -> Found:
+def search(launcher: Launcher, conditions: Conditions, mode: Mode, goal: Goal) -> Found:
     """The kernel's result. A limb that is at its goal already moves only if it has to make way."""
-    has_limbs = len(engine.space.limbs.masks) > 1
+    has_limbs = len(launcher.space.limbs.masks) > 1
     if has_limbs and (still := with_idle_joints_held(conditions, goal.idle_joints(conditions))):
         with suppress(NotPlanned):
-            return _rounds(engine, still, order, goal, range(min(goal.rounds, _IDLE_ROUNDS)))
-    return _rounds(engine, conditions, order, goal, count())
+            return _rounds(launcher, still, mode, goal, range(min(goal.rounds, _IDLE_ROUNDS)))
+    return _rounds(launcher, conditions, mode, goal, count())
 
 
 def with_idle_joints_held(conditions: Conditions, idle: np.ndarray) -> Conditions | None:
@@ -58,7 +58,7 @@ def with_idle_joints_held(conditions: Conditions, idle: np.ndarray) -> Condition
 
 
 def _rounds(
-    engine: Engine, conditions: Conditions, order: Mode, goal: Goal, rounds: Iterable[int]
+    launcher: Launcher, conditions: Conditions, mode: Mode, goal: Goal, rounds: Iterable[int]
 ) -> Found:
     """A goal that is not usable in any of its first `goal.rounds` is given up."""
     failure, searches = None, conditions.searches
@@ -73,14 +73,14 @@ def _rounds(
             )
             later = round_ - goal.brief_rounds
             iterations = _BRIEF_ITERATIONS if later < 0 else _FIRST_ITERATIONS << min(later, 8)
-            found = engine.plan(seeded, order, points, iterations, weights)
+            found = launcher.plan(seeded, mode, points, iterations, weights)
             if (status := found.status) is PlanStatus.SUCCESS:
                 return found
             searches -= status is PlanStatus.NO_WAY_FOUND
             if failure is None or _PROGRESS.index(status) > _PROGRESS.index(failure.status):
-                failure = _failure(engine, conditions, status, points[0])
+                failure = _failure(launcher, conditions, status, points[0])
         hopeless = failure.status is not PlanStatus.NO_WAY_FOUND and round_ + 1 >= goal.rounds
-        is_spent = searches <= 0 or engine.is_late(conditions.deadline)
+        is_spent = searches <= 0 or launcher.is_late(conditions.deadline)
         if hopeless or is_spent or failure.status is _PROGRESS[-1]:
             break
     assert failure
@@ -97,17 +97,17 @@ _PROGRESS = [  # Of several failures, the last of these is reported.
 
 
 def approach(
-    engine: Engine, conditions: Conditions, goal: np.ndarray, iterations: int
+    launcher: Launcher, conditions: Conditions, goal: np.ndarray, iterations: int
 ) -> tuple[Planned, str]:
-    """A move to one point by a single search, and the remark of `Mounting.prefer`."""
+    """A move to one point by a single search, and the remark of `MountingPlanes.prefer`."""
 
     def plan(conditions: Conditions) -> Planned:
-        found = engine.plan(conditions, Mode.MOTION, goal[None], iterations)
+        found = launcher.plan(conditions, Mode.MOTION, goal[None], iterations)
         if found.status is not PlanStatus.SUCCESS:
             raise NotPlanned(found.status, "no way to it was found")
         return as_motion(found)
 
-    return engine.mounting.prefer(conditions, plan, lambda _: goal)
+    return launcher.mounting.prefer(conditions, plan, lambda _: goal)
 
 
 def as_motion(found: Found) -> Planned:
@@ -128,30 +128,30 @@ def joined(motions: Sequence[Trajectory]) -> Planned:
 
 
 def _failure(
-    engine: Engine, conditions: Conditions, status: PlanStatus, goal: np.ndarray
+    launcher: Launcher, conditions: Conditions, status: PlanStatus, goal: np.ndarray
 ) -> NotPlanned:
     if status is PlanStatus.NO_WAY_FOUND:
         level = ", with the tool level," if conditions.level < 2.0 else ""
         message = f"no way to the goal was found{level} within the timeout"
-        return NotPlanned(status, message + _tight_end(engine, conditions, goal))
+        return NotPlanned(status, message + _tight_end(launcher, conditions, goal))
     if status is PlanStatus.NOT_LEVEL:
         return NotPlanned(status, "at the goal the tool is tilted by more than keep_level")
     at_start = status is PlanStatus.START_COLLIDES
     q = (
         conditions.q0
         if at_start
-        else engine.space.group.configurations(goal[None], conditions.q0)[0]
+        else launcher.space.group.configurations(goal[None], conditions.q0)[0]
     )
     end = "start" if at_start else "goal"
-    return NotPlanned(status, f"the {end} collides: {engine.nearest_pair(q)[1]} touch")
+    return NotPlanned(status, f"the {end} collides: {launcher.nearest_pair(q)[1]} touch")
 
 
-def _tight_end(engine: Engine, conditions: Conditions, goal: np.ndarray) -> str:
+def _tight_end(launcher: Launcher, conditions: Conditions, goal: np.ndarray) -> str:
     """The end of a failure's message, if an end lies inside a margin: the way may be as narrow."""
-    ends = conditions.q0, engine.space.group.configurations(goal[None], conditions.q0)[0]
-    for name, q in zip(("start", "goal"), ends if engine.scene else ()):
-        distance, pair = engine.nearest_pair(q)
-        if engine.scene and 0.0 < distance < engine.scene.margin:
+    ends = conditions.q0, launcher.space.group.configurations(goal[None], conditions.q0)[0]
+    for name, q in zip(("start", "goal"), ends if launcher.scene else ()):
+        distance, pair = launcher.nearest_pair(q)
+        if launcher.scene and 0.0 < distance < launcher.scene.margin:
             return (
                 f"; at the {name}, {pair} are inside their margin, and other pairs may need a "
                 "smaller one to get there"

@@ -1,7 +1,8 @@
 """The search kernels of one solver, and the arrays that a call hands to them."""
 
+import math
 import threading
-from contextlib import nullcontext
+from concurrent.futures import CancelledError
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -12,14 +13,12 @@ from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, FLOAT64, Kind
 
 from ..collision import CollisionScene
-from ..runtime.cancel import hears_signals
+from ..runtime.cancel import is_stopped, run_stoppably
 from ..runtime.kernels import traced
 from .descent import Descent
 from .result import PoseResult
 from .search import Counts, PoseSearch
-from .stopping import Search, finish_on_cpu, finish_on_gpu, spans
 
-_UNANSWERED = -1.0  # as a row's error
 _MOST_DEAF_SECONDS = 0.2  # a search that cannot take longer stays on the caller's thread
 # The most that an attempt costs, for each operation of its kernel; 3.3 ns was measured on an EPYC.
 # In a scene, loops over obstacles and triangles repeat many operations.
@@ -72,13 +71,7 @@ class Launcher:
         if (form := (options.precision, (), bool(options.offsets))) not in own:
             kernel = self.kernel(True, *form)
             own[form] = _OneRow(kernel, options, self._quick_attempts(kernel) * kernel.lanes // 2)
-        row = own[form]
-        if options.counts.attempts <= row.most_attempts:
-            return row.solve(target, q0, options)
-        target, q0 = (np.array(array, float, order="C").reshape(1, -1) for array in (target, q0))
-        result = _empty_result(1, q0.shape[1])
-        finish_on_cpu([self._bound(self.kernel(True, *form), target, q0, result, options)])
-        return result
+        return own[form].solve(target, q0, options)
 
     def batch(self, targets: Any, q0: Any, options: Options, wait: bool = True) -> PoseResult:
         """Solve packed rows of NumPy arrays, or of Warp arrays on their device, in one launch.
@@ -87,21 +80,24 @@ class Launcher:
         """
         kinds = tuple(FLOAT32 if a.dtype is wp.float32 else FLOAT64 for a in (targets, q0))
         kernel = self.kernel(False, options.precision, kinds, bool(options.offsets))
-        launch, quick = partial(self._bound, kernel, targets, q0), self._quick_attempts(kernel)
-        on_host = isinstance(targets, np.ndarray)
-        result = _empty_result(len(targets), q0.shape[1], None if on_host else targets.device.alias)
-        most = options.counts.attempts * -(-len(targets) // kernel.lanes)
-        if most <= quick or not wait or not hears_signals():
-            launch(result, options)()
-        elif not on_host:
-            finish_on_gpu(launch(result, options), targets.device)
+        count, on_host = len(targets), isinstance(targets, np.ndarray)
+        device = "cpu" if on_host else targets.device.alias
+        result = _empty_result(count, q0.shape[1], None if on_host else device)
+        arrays = dict(result._asdict(), targets=targets, q0=q0, **_tables(options, device))
+        program = self._program(kernel, device)
+
+        def launch_and_wait() -> None:
+            program.run(arrays, count)
+            if not on_host:
+                wp.synchronize_stream(targets.device.stream)
+
+        most_attempts = options.counts.attempts * math.ceil(count / kernel.lanes)  # of one lane
+        if wait and most_attempts > self._quick_attempts(kernel):
+            run_stoppably(launch_and_wait)
         else:
-            with self._scene.frozen() if self._scene else nullcontext():
-                # Most batches are far easier than the worst, and end here without another thread.
-                result.position_error.fill(_UNANSWERED)
-                launch(result, options._replace(counts=options.counts._replace(turns=quick)))()
-                left = spans(result.position_error == _UNANSWERED)
-                finish_on_cpu([launch(result, options, rows) for rows in left])
+            program.run(arrays, count)
+        if is_stopped():
+            raise CancelledError("the pose search was stopped")  # Some rows were never written.
         return result
 
     def _quick_attempts(self, kernel: jit.Kernel) -> int:
@@ -111,26 +107,6 @@ class Launcher:
         """
         operations = self._size(kernel) * (_SCENE_FACTOR if self._scene else 1)
         return 1 + int(_MOST_DEAF_SECONDS / (_SECONDS_PER_OPERATION * operations))
-
-    def _bound(
-        self,
-        kernel: jit.Kernel,
-        targets: Any,
-        q0: Any,
-        result: PoseResult,
-        options: Options,
-        rows: slice | None = None,
-    ) -> Search:
-        """A launch for all rows, or for those."""
-        if rows:
-            first_row = (options.counts.first_row + rows.start) % 2**32
-            options = options._replace(counts=options.counts._replace(first_row=first_row))
-            targets, q0 = targets[rows], q0 if len(q0) == 1 else q0[rows]
-            result = PoseResult(*(array[rows] for array in result))
-        device = "cpu" if isinstance(targets, np.ndarray) else targets.device.alias
-        arrays = dict(result._asdict(), targets=targets, q0=q0, **_tables(options, device))
-        program = self._program(kernel, device)
-        return lambda **stop: program.run(arrays | stop, len(targets))
 
 
 def _empty_result(n: int, nq: int, device: str | None = None) -> PoseResult:
@@ -146,7 +122,6 @@ def _tables(options: Options, device: str) -> dict[str, Any]:
         "counts": np.array(options.counts, np.uint32),
         "tolerances": np.array(options.tolerances),
         "slack": np.array(options.slack),
-        "stop": np.zeros(1, np.uint32),
     } | ({"offsets": np.array(options.offsets)} if options.offsets else {})
     return tables if device == "cpu" else {k: wp.array(a, device=device) for k, a in tables.items()}
 
@@ -155,7 +130,7 @@ class _OneRow:
     """One thread's buffers: copying a row in and out is quicker than binding new arrays."""
 
     def __init__(self, kernel: jit.Kernel, options: Options, most_attempts: int) -> None:
-        self.most_attempts = most_attempts  # with more, a search may be too long to ignore Ctrl-C
+        self._most_attempts = most_attempts  # with more, a search may be too long to ignore Ctrl-C
         width, nq = (kernel.graph.arrays[name].width for name in ("targets", "q0"))
         self._target, self._q0 = np.zeros((1, width)), np.zeros((1, nq))
         self._result, self._options = _empty_result(1, nq), options
@@ -173,6 +148,9 @@ class _OneRow:
             self._shaped[shape] = self._target.reshape(shape)
         self._shaped[shape][...] = target
         self._q0[...] = q0
-        self._program.run()
+        if options.counts.attempts <= self._most_attempts:
+            self._program.run()
+        else:
+            run_stoppably(self._program.run)
         q, success, position, orientation = self._result
         return PoseResult(q.copy(), success.copy(), position.copy(), orientation.copy())

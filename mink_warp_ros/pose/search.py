@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import BOOL, FLOAT64, INT, NO_ROW, Kind, Scalar, choose, logical_not, select
-from glass_kernels.jit.trace.memory import native_value
 from glass_kernels.vectors import dot
 
 from ..collision import CollisionScene
 from ..model.kinematics import Kinematics, Pose, Vector
+from ..runtime.cancel import is_stopped
 from .descent import COST_CAP, Attempt, Descent, Query, shifted
 
 _DAMPING_FACTOR = 0.05  # a step's damping over its cost
@@ -37,7 +37,6 @@ class Counts(NamedTuple):
     attempts: Scalar
     candidates: Scalar  # attempts to compare for nearness to q0; 0 takes the first success
     rows_per_world: Scalar = 1  # consecutive rows that are in the same world of a scene
-    turns: Scalar = 0  # if not 0, a thread leaves a batch unfinished after so many turns
 
 
 class Candidate(NamedTuple):
@@ -57,13 +56,7 @@ class _Lane(NamedTuple):
     best: Candidate
 
 
-_BatchState = tuple[_Lane, Attempt, Scalar]  # the last: whether the lane has work to go on with
-
-
-def _is_stopped() -> Scalar:
-    """Whether the table "stop" is set. Unlike a table's entry, it is read anew each time."""
-    flag = f"*(volatile unsigned*)args[{jit.table('stop', INT).slot}]"
-    return native_value(flag, INT, uniform=True) != 0
+_BatchState = tuple[_Lane, Attempt]
 
 
 class PoseSearch:
@@ -102,8 +95,8 @@ class PoseSearch:
         # A collision check costs as much as many steps, so more lanes should share each one.
         stride = 4 if self.scene is None else 16
 
-        def turn(index: Scalar, state: _BatchState) -> _BatchState:
-            lane, attempt, _ = state
+        def turn(_: Scalar, state: _BatchState) -> _BatchState:
+            lane, attempt = state
             attempt = jit.loop(stride, lambda _, a: self._advance(lane, a), attempt)
             candidate, last = self._judge(lane, attempt)
             lane = self._keep_best(lane, choose(attempt.ended, candidate, lane.best), last)
@@ -111,14 +104,13 @@ class PoseSearch:
             self._store(lane, lane.row, answered)
             lane = lane._replace(number=lane.number + attempt.ended)
             lane = choose(answered, self._open(jit.take_row(answered)), lane)
-            goes_on = (lane.row != NO_ROW) & (index + 1 != self.counts.turns)
-            return lane, choose(attempt.ended, self._begin(lane), attempt), goes_on
+            return lane, choose(attempt.ended, self._begin(lane), attempt)
 
         def done(state: _BatchState) -> Scalar:
-            return logical_not(jit.any_lane(state[2])) | _is_stopped()
+            return logical_not(jit.any_lane(state[0].row != NO_ROW)) | is_stopped()
 
         first = self._open(jit.take_row())
-        jit.loop(_FOREVER, turn, (first, self._begin(first), first.row != NO_ROW), done)
+        jit.loop(_FOREVER, turn, (first, self._begin(first)), done)
 
     def one_row(self) -> None:
         """The kernel for a single target: each lane makes a different attempt."""
@@ -152,7 +144,7 @@ class PoseSearch:
             return after, lane.last, lane.best
 
         start = opened.number, opened.last, opened.best
-        *_, best = jit.loop(_FOREVER, turn, start, done=lambda s: (s[0] > s[1]) | _is_stopped())
+        *_, best = jit.loop(_FOREVER, turn, start, done=lambda s: (s[0] > s[1]) | is_stopped())
         self._store(opened._replace(best=best), None, True)
 
     def _advance(self, lane: _Lane, attempt: Attempt) -> Attempt:

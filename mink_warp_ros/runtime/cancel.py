@@ -1,74 +1,147 @@
-"""Ending a long launch on the CPU early: by Ctrl-C, or from another thread.
+"""The stop flag, by which Ctrl-C or another thread ends a long kernel early.
 
-Python handles a signal only in its main thread, and only between launches. So that thread hands a
-long launch to another, and waits.
+A long kernel polls `is_stopped()`. That reads the flag of the `Stop` whose `with` block the launch
+is in. Python handles signals only on its main thread, and not during a launch. So
+`run_stoppably` gives the launch to a worker, waits, and sets the flag on Ctrl-C.
 """
 
-import contextvars
+import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
+from functools import cache
+from queue import Empty, SimpleQueue
+from typing import Any
 
-_WAKE = 0.05  # seconds; a signal that another thread receives does not end a wait
-_abort: contextvars.ContextVar["Abort | None"] = contextvars.ContextVar("abort", default=None)
+import numpy as np
+import warp as wp
+
+from glass_kernels import jit
+from glass_kernels.jit.trace.memory import native_value
+
+_WAKE_PERIOD = 0.05  # s; a signal that is delivered to another thread does not end a wait
 
 
-class Abort:
-    """After `set()`, from any thread, a plan inside its `with` block ends as at its time-out."""
+class Stop:
+    """A flag that ends the kernels launched inside its `with` block. Any thread may `set` it.
+
+    A plan then ends as at its timeout, a tracking solve after its present iteration, and a batch of
+    pose IK with `CancelledError`. The flag stays set. One thread at a time may be in the block.
+    """
 
     def __init__(self) -> None:
-        self.is_set, self._lock = False, threading.Lock()
-        self._stop: Callable[[], object] | None = None
+        self.is_set = False
+        self._on_host = np.zeros(1, np.uint32)
+        self._on_gpu: dict[str, Any] = {}
+        self._lock = threading.Lock()
 
-    def __enter__(self) -> None:
-        self._token = _abort.set(self)
+    def __enter__(self) -> "Stop":
+        self._token = _current.set(self)
+        return self
 
     def __exit__(self, *_: object) -> None:
-        _abort.reset(self._token)
+        _current.reset(self._token)
 
     def set(self) -> None:
+        """Raise the flag, on the host and on every GPU that has a copy."""
         with self._lock:
             self.is_set = True
-            if self._stop:
-                self._stop()
+            self._on_host[0] = 1
+            for flag in self._on_gpu.values():
+                # On the kernel's own stream, the copy would wait for the kernel.
+                wp.copy(flag, wp.ones(1, wp.uint32, "cpu"), stream=wp.Stream(flag.device))
 
-    def run(self, run: Callable[[], object], stop: Callable[[], object]) -> None:
-        """As `run_interruptibly`. Once this has returned, `stop` is never called."""
+    def array(self, device: Any) -> Any:
+        """Returns the one-word array that kernels on `device` poll."""
+        if device.is_cpu:
+            return self._on_host
         with self._lock:
-            self._stop = stop
-            if self.is_set:
-                stop()
-        try:
-            run()
-        finally:
-            with self._lock:
-                self._stop = None
+            if device.alias not in self._on_gpu:
+                self._on_gpu[device.alias] = wp.array(self._on_host, device=device)
+            return self._on_gpu[device.alias]
 
 
-def present_abort() -> Abort | None:
-    """The one whose block the calling thread is in."""
-    return _abort.get()
+_NEVER = Stop()
+_current = ContextVar("stop", default=_NEVER)
+
+
+class _FlagKey:
+    """The key of the flag's table. A `jit.Program` binds it anew whenever `snapshot` changes."""
+
+    @property
+    def snapshot(self) -> Stop:
+        return _current.get()
+
+    def array_for(self, device: Any, count: int) -> Any:
+        return _current.get().array(device)
+
+    def __reduce__(self) -> str:
+        return "_FLAG"
+
+
+_FLAG = _FlagKey()
+
+
+def is_stopped() -> jit.Scalar:
+    """Returns whether the current `Stop` is set. A kernel reads the flag anew at each call."""
+    if not jit.is_tracing():
+        return _current.get().is_set
+    flag = f"*(volatile unsigned*)args[{jit.table(_FLAG, jit.INT).slot}]"
+    return native_value(flag, jit.INT, uniform=True) != 0
 
 
 def hears_signals() -> bool:
-    """Whether Ctrl-C would be raised in the calling thread."""
+    """Returns whether Ctrl-C would be raised in the calling thread."""
     return threading.current_thread() is threading.main_thread()
 
 
-def run_interruptibly(run: Callable[[], object], stop: Callable[[], object]) -> None:
-    """`run()`. At Ctrl-C or an `Abort`, `stop()` is called, and must make it return soon."""
-    if abort := present_abort():
-        abort.run(run, stop)
-        return
+def run_stoppably(launch: Callable[[], object]) -> None:
+    """Call `launch` so that Ctrl-C ends its kernels. On the main thread that adds about 20 µs."""
     if not hears_signals():
-        run()
+        launch()
         return
-    with ThreadPoolExecutor(1, "interruptible") as worker:
+    context = copy_context()  # The worker must see the same frozen scene and the same `Stop`.
+    if context.get(_current, _NEVER) is _NEVER:
+        context.run(_current.set, Stop())
+    try:
+        error = _on_worker(lambda: context.run(launch))
+    except BaseException:  # A signal's handler raised.
+        context[_current].set()
+        _on_worker(lambda: None)  # The kernel must have ended before its arrays are used again.
+        raise
+    if error:
+        raise error
+
+
+def _on_worker(call: Callable[[], object]) -> BaseException | None:
+    """Wait until the worker has made its earlier calls and this one. Returns what it raised."""
+    outcome: SimpleQueue[BaseException | None] = SimpleQueue()
+    _worker_queue().put((call, outcome))
+    while True:
+        with suppress(Empty):
+            return outcome.get(timeout=_WAKE_PERIOD)
+
+
+@cache
+def _worker_queue() -> SimpleQueue[Any]:
+    """Start the worker. It is no `ThreadPoolExecutor`, whose locks Ctrl-C can leave held."""
+    calls: SimpleQueue[Any] = SimpleQueue()
+
+    def serve(call: Callable[[], object], outcome: SimpleQueue[BaseException | None]) -> None:
         try:
-            running = worker.submit(contextvars.copy_context().run, run)  # keeps a frozen scene
-            while not running.done():
-                wait([running], _WAKE)
-        except BaseException:
-            stop()
-            raise
-    running.result()
+            call()
+        except BaseException as error:
+            outcome.put(error)
+        else:
+            outcome.put(None)
+
+    def serve_forever() -> None:
+        while True:
+            serve(*calls.get())
+
+    threading.Thread(target=serve_forever, name="stoppable", daemon=True).start()
+    return calls
+
+
+os.register_at_fork(after_in_child=_worker_queue.cache_clear)

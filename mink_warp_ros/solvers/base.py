@@ -20,7 +20,7 @@ from ..limits.limit import Box
 from ..model.group import JointGroup
 from ..model.kinematics import Kinematics
 from ..runtime.arrays import quick_to_read
-from ..runtime.cancel import run_interruptibly
+from ..runtime.cancel import is_stopped, run_stoppably
 from ..runtime.inputs import LARGE, PerWorld, Setting, to_numpy
 from ..runtime.kernels import Recent
 from ..tasks import Task
@@ -46,14 +46,13 @@ class Problem(NamedTuple):
     damping: Scalar
     iterations: Scalar
     box: Box  # bounds on the unknowns' displacement from `start`; empty if there are none
-    is_stopped: Callable[[Scalar], Scalar] = lambda iteration: False  # by Ctrl-C
     advances: Scalar = False  # whether the final q is kept
 
     def repeat(self, iterate: Callable[[Scalar, State], State], start: State) -> State:
         """``state = iterate(i, state)``, until `state.converged`, `iterations` or Ctrl-C."""
 
         def body(i: Scalar, carried: Any) -> Any:
-            return iterate(i, carried[0]), self.is_stopped(i)
+            return iterate(i, carried[0]), is_stopped()
 
         def is_done(carried: Any) -> Scalar:
             return carried[0].converged | carried[1]
@@ -311,7 +310,7 @@ class Solver(ABC):
         if tasks != self._tasks:
             self._use([tasks] if isinstance(tasks, Task) else list(tasks))
         if self._call.iterations > self._most_quick:
-            run_interruptibly(self._program.run, self._call.stop)
+            run_stoppably(self._program.run)
         else:
             self._program.run(None, None, use_graph)
         return self.v
@@ -361,7 +360,7 @@ class Solver(ABC):
             for i, dof in enumerate(coordinates.dofs)
             if by_dof
         }
-        given = dt, damping, iterations, box, self._call.is_stopped, advance
+        given = dt, damping, iterations, box, advance
         outcome = self.optimise(Problem(tasks, start, coordinates, held, *given))
 
         valid = all_finite([*outcome.step, *outcome.q])

@@ -16,11 +16,11 @@ MAX_ITERATIONS = 1_000_000
 
 
 class Call:
-    """A table of the cap on iterations (twice), dt, the damping, and whether q advances."""
+    """A table of the cap on iterations, dt, the damping, and whether q advances."""
 
     def __init__(self, device: str, default_iterations: int) -> None:
         self._device, self._default = jit.get_device(device), default_iterations
-        self._table = Shared([0.0] * 5)
+        self._table = Shared([0.0] * 4)
         self._captured: dict[tuple[Any, ...], Any] = {}  # what users' CUDA graphs copy from
         self._written: tuple[Any, ...] = ()
         self.iterations = 0
@@ -43,7 +43,7 @@ class Call:
             raise InvalidArgument(f"iterations must be 1 to {MAX_ITERATIONS}, not {iterations}")
         if damping is not None and not (isinstance(damping, Real) and 0 <= float(damping) <= LARGE):
             raise InvalidDamping(f"damping must be in [0, {LARGE:g}], not {damping}")
-        values = (iterations, iterations, dt, math.nan if damping is None else damping, advance)
+        values = (iterations, dt, math.nan if damping is None else damping, advance)
         if is_capturing:
             source = self._captured.setdefault(values, wp.array(values, wp.float32, device="cpu"))
             wp.copy(self._table.array_for(self._device, 1), source)
@@ -53,16 +53,7 @@ class Call:
         self._written = () if self._captured else arguments  # A replay overwrites the table.
         self.unchanged = arguments if self._device.is_cpu else ()
 
-    def stop(self) -> None:
-        """Make a launch that is running on the CPU begin no more iterations."""
-        self._written = self.unchanged = ()
-        self._table.array_for(self._device, 1)[:2] = 0.0
-
     def load(self) -> tuple[Scalar, Scalar, Scalar, Scalar]:
         """In a trace: the arguments of `set`. A damping that was not given is NaN."""
         table = self._table
-        return table[2], table[3], jit.cast(table[0], jit.INT), table[4] != 0.0
-
-    def is_stopped(self, iteration: Scalar) -> Scalar:
-        """In a trace: whether `stop` was called. The address alternates, so it is read anew."""
-        return self._table[iteration & 1] == 0.0
+        return table[1], table[2], jit.cast(table[0], jit.INT), table[3] != 0.0

@@ -3,7 +3,7 @@
 import gc
 import threading
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,8 +12,7 @@ from pose_support import check, reachable, solver_for
 
 import glass_kernels as glass
 import mink_warp_ros as mw
-from glass_kernels import jit
-from mink_warp_ros.pose import stopping
+from mink_warp_ros.runtime.cancel import Stop
 from mink_warp_ros.runtime.weights import weights_of
 
 PATIENCE = 120.0  # seconds
@@ -123,20 +122,13 @@ def test_two_threads_on_one_pose_solver_leave_the_stream_as_it_was(cuda, monkeyp
         check(solver, targets, result)
 
 
-def test_a_stopped_search_ends_on_the_gpu_too(cuda, monkeypatch):
+def test_a_stopped_search_ends_on_the_gpu_too(cuda):
     """Unless the kernel sees the flag, these rows take all 100,000 attempts."""
     solver = mw.PoseSolver(solver_for("arm").model, "tool", attempts=100_000, device=cuda)
-    run, held = jit.Program.run, []
-
-    def stop_first(wait, stop):
-        stop()
+    far = np.tile([1.0, 0, 0, 0, 5, 0, 0], (64, 1))
+    with Stop() as stop, pytest.raises(CancelledError):
+        flag = stop.array(wp.get_device(cuda))
+        stop.set()
         wp.synchronize_device(cuda)
-        run(*held)
-        wait()
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(jit.Program, "run", lambda *arguments: held.extend(arguments))
-    monkeypatch.setattr(stopping, "run_interruptibly", stop_first)
-    with pytest.raises(KeyboardInterrupt):
-        solver.solve(np.tile([1.0, 0, 0, 0, 5, 0, 0], (64, 1)))
-    assert held[1]["stop"].numpy().tolist() == [1]
+        solver.solve(far)
+    assert flag.numpy().tolist() == [1]

@@ -8,7 +8,7 @@ from planning_support import ARM, HOME, PATIENT, arm_planner
 import mink_warp_ros as mw
 from evaluation.oracles.planning import densely
 from mink_warp_ros.model.frames import find_frame
-from mink_warp_ros.planning.launcher import Engine
+from mink_warp_ros.planning.launcher import Launcher
 from mink_warp_ros.planning.space import Space, planned_group
 from mink_warp_ros.planning.stretches import ANYWHERE, Planned, Stretch
 
@@ -133,7 +133,7 @@ def test_a_move_that_has_no_way_above_the_plane_is_still_planned(crane):
 def planes(model, frame):
     tools = [find_frame(model, frame)]
     space = Space(planned_group(model, tools, None, None), tools)
-    return Engine(space, mw.CollisionScene(model)).mounting.planes
+    return Launcher(space, mw.CollisionScene(model)).mounting.planes
 
 
 @pytest.mark.parametrize(

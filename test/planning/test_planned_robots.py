@@ -12,7 +12,7 @@ import mink_warp_ros as mw
 from evaluation.oracles.collisions import Judge
 from evaluation.oracles.judge import locate
 from evaluation.oracles.planning import MeshJudge, Robot, sampled
-from mink_warp_ros.planning.launcher import Engine
+from mink_warp_ros.planning.launcher import Launcher
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -79,9 +79,9 @@ def test_a_joint_soon_takes_another_turn_if_the_arm_cuts_off_the_nearest(
 ):
     """With the node's margin, a UR5's wrist cannot swing past its forearm."""
     model = mw.load_model(example_robots / "ur_description/urdf/ur5_robot.urdf")
-    scene, searched, plan = mw.CollisionScene(model, margin=0.02), [], Engine.plan
+    scene, searched, plan = mw.CollisionScene(model, margin=0.02), [], Launcher.plan
     planner = mw.MotionPlanner(model, "tool0", collisions=scene, timeout=PATIENT)
-    monkeypatch.setattr(Engine, "plan", lambda *a: searched.append(a[4]) or plan(*a))
+    monkeypatch.setattr(Launcher, "plan", lambda *a: searched.append(a[4]) or plan(*a))
     goal = np.array([[1.77, -0.811, -0.045, -0.309, -1.841, -2.854]])
     pose = locate(model, goal, ("tool0", "body"))[0]
     result = planner.to_pose([-0.8, -1.075, 1.556, 1.081, 1.836, -1.796], pose)

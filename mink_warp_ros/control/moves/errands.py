@@ -7,7 +7,7 @@ import numpy as np
 
 from mink_warp_ros.control.moves.goal import Goal
 from mink_warp_ros.control.moves.time_scaling import Route
-from mink_warp_ros.runtime.cancel import Abort
+from mink_warp_ros.runtime.cancel import Stop
 
 Result = TypeVar("Result")
 
@@ -39,7 +39,7 @@ class PlanRequest(NamedTuple):
 class Job(Generic[Result]):
     """Work that a worker has been asked for."""
 
-    def __init__(self, future: Future[Result], abort: Abort) -> None:
+    def __init__(self, future: Future[Result], abort: Stop) -> None:
         self._future, self._abort = future, abort
         self.done, self.result = future.done, future.result
 

@@ -22,7 +22,7 @@ from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
 from mink_warp_ros.planning.stretches import ANYWHERE, Planned, Reach, Stretch, stretches_of
 from mink_warp_ros.planning.timing.limits import LEAST_LIMIT
-from mink_warp_ros.runtime.cancel import Abort
+from mink_warp_ros.runtime.cancel import Stop
 from mink_warp_ros.trajectory import Trajectory
 
 LOOK_AHEAD = 2.0  # s of a plan, beyond the braking tail, that are checked for new obstacles
@@ -111,7 +111,7 @@ class MovePlanner:
         self._set_tolerances(_tolerances(settings))
 
     def submit(self, errand: PlanRequest, is_preview: bool = False) -> Planning:
-        abort, workers = Abort(), self._previews if is_preview else self._workers
+        abort, workers = Stop(), self._previews if is_preview else self._workers
         future = workers.submit(self._plan, errand, time.monotonic(), abort)
         future.add_done_callback(lambda _: self._on_planned())
         return Job(future, abort)
@@ -125,7 +125,7 @@ class MovePlanner:
             with abort:
                 return self.is_clear(robot, q, route, since, until)
 
-        abort = Abort()
+        abort = Stop()
         return Job(self._workers.submit(run), abort)
 
     def world(self) -> object:
@@ -167,7 +167,7 @@ class MovePlanner:
     def _whole(self, q: np.ndarray, x: np.ndarray) -> np.ndarray:
         return np.array(self._robot_model.group.configuration(x.tolist(), q.tolist()))
 
-    def _plan(self, errand: PlanRequest, asked_at: float, abort: Abort) -> Plan:
+    def _plan(self, errand: PlanRequest, asked_at: float, abort: Stop) -> Plan:
         legs, status = list[Leg](), PlanStatus.SUCCESS
         try:
             with abort, self.frozen(errand.robot):

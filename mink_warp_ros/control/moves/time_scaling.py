@@ -18,11 +18,10 @@ from functools import cached_property
 import numpy as np
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT64, INT, Scalar
+from glass_kernels.jit import FLOAT64, INT, Points, Scalar, Workspace
 from glass_kernels.vectors import sub
 from mink_warp_ros.control.output.profile import Vector, largest
 from mink_warp_ros.control.output.rate_limiter import Limits
-from mink_warp_ros.planning.kernel.layout import Points, Workspace
 from mink_warp_ros.planning.stretches import Stretch
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 

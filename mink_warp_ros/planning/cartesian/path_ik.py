@@ -23,7 +23,7 @@ from glass_kernels.vectors import add, dot, mat_vec, scale, sub
 from ...model.goal import FrameGoal, GoalRows
 from ...model.kinematics import Kinematics, Pose, Vector
 from ...pose.descent import Descent, least_norm
-from ...runtime.cancel import run_interruptibly
+from ...runtime.cancel import is_stopped, run_stoppably
 from ...runtime.kernels import traced
 from ..launcher import Conditions
 from ..space import Space
@@ -166,7 +166,7 @@ class Follower:
         }
         run = partial(self._follow.run, arrays, count)
         if len(poses) > _MANY_POINTS:
-            run_interruptibly(run, lambda: arrays["settings"].put(0, -np.inf))
+            run_stoppably(run)
         else:
             run()
         rows = zip(arrays["points"].reshape(count, capacity, -1), arrays["report"].tolist())
@@ -243,7 +243,7 @@ class _Continuation:
         is_whole = begun & at_the_end & is_met
         goes_on = (logical_not(begun) | (share <= _LOST_AT)) & (state.waited < _LONGEST_STOP)
         goes_on &= state.count + 1 < jit.cast(settings.capacity, INT)
-        goes_on &= jit.clock() < self._table[0]  # read here, since Ctrl-C lowers it
+        goes_on &= (jit.clock() < settings.deadline) & logical_not(is_stopped())
         ended = is_whole | logical_not(goes_on)
 
         apart = jit.maximum(

@@ -11,7 +11,7 @@ from glass_kernels import banded
 from ...trajectory import Trajectory
 from .. import point_to_point
 from ..goals import PoseSolutions
-from ..launcher import Conditions, Engine
+from ..launcher import Conditions, Launcher
 from ..result import NotPlanned, PlanStatus
 from ..stretches import ANYWHERE, Planned, Proof, Stretch
 from . import timing
@@ -39,7 +39,7 @@ class _Stopped(Exception):
 class ToolPaths:
     """Plans the tool paths of one planner."""
 
-    def __init__(self, engine: Engine, solutions: PoseSolutions) -> None:
+    def __init__(self, engine: Launcher, solutions: PoseSolutions) -> None:
         self._engine, self._solutions = engine, solutions
         self._lock = threading.Lock()
 
@@ -82,7 +82,7 @@ class _Search:
 
     def __init__(
         self,
-        engine: Engine,
+        engine: Launcher,
         solutions: PoseSolutions,
         follower: Follower,
         conditions: Conditions,

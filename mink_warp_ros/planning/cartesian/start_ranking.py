@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..goals import Candidates
-from ..launcher import Conditions, Engine
+from ..launcher import Conditions, Launcher
 from .path_ik import COARSE, FINE, Course, Follower, Track
 from .segments import ToolLines
 
@@ -30,7 +30,7 @@ class Courses:
 
     def __init__(
         self,
-        engine: Engine,
+        engine: Launcher,
         follower: Follower,
         conditions: Conditions,
         lines: ToolLines,

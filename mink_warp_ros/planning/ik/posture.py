@@ -20,7 +20,7 @@ from glass_kernels.vectors import add, cross, dot, scale, sub, transpose
 from ...model.kinematics import Matrix, Vector
 from ...model.ranges import JointRange
 from ...pose.descent import SIZE_PER_RADIAN, Descent
-from ..limbs import Movable
+from ..kernel.layout import Movable
 from ..space import Space
 
 # What each fault adds to the weight, at its worst. Another branch must thus be twice as quick.

@@ -6,22 +6,15 @@ solution's rank is the time that it takes to reach, times the weight that `postu
 
 import math
 from functools import reduce
-from typing import NamedTuple
-
-import numpy as np
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
+from glass_kernels.jit import FLOAT32, FLOAT64, INT, Points, Scalar
 from glass_kernels.vectors import dot, sub
 
 from ...model.kinematics import Pose, Vector
 from ...model.ranges import JointRange, clip
 from ...pose.descent import Attempt, Descent
-from ...pose.launcher import Options
-from ...runtime.kernels import traced
-from ..kernel.layout import MAX_CANDIDATES, WIDEST, Points, Workspace, single
-from ..launcher import Conditions
-from ..limbs import Movable
+from ..kernel.layout import MAX_CANDIDATES, WIDEST, Movable, single
 from ..space import Space
 from .posture import Posture, limit_zone
 
@@ -34,7 +27,7 @@ _ROUNDING = 5e-7  # rad within which a solution is q0 itself
 _SAME = 0.02  # rad within which two solutions count as one
 
 
-class _Layout:
+class SolutionLayout:
     """The kernel's arrays. A solution is a column of `found`, so that lanes can compare many."""
 
     def __init__(self, space: Space) -> None:
@@ -47,42 +40,14 @@ class _Layout:
         self.weights = Points(MAX_CANDIDATES, 1)
 
 
-class Solutions(NamedTuple):
-    """(k, n) points and their weights. If there are none, the errors of the closest pose."""
-
-    x: np.ndarray
-    weights: np.ndarray
-    distance: float
-    angle: float
-
-
 class SolutionSearch:
-    """It is compiled when it is made. Calls may overlap."""
+    """Traces the kernel."""
 
-    def __init__(self, space: Space, descent: Descent, precision: jit.Kind) -> None:
-        self._space, self._descent, self._layout = space, descent, _Layout(space)
-        self._kernel = traced(self._trace, "a pose's solutions", precision)
-        self._idle = [Workspace(self._kernel, self._layout)]
+    def __init__(self, space: Space, descent: Descent, layout: SolutionLayout) -> None:
+        self._space, self._descent, self._layout = space, descent, layout
 
-    def run(
-        self, conditions: Conditions, pose: np.ndarray, round_: int, options: Options
-    ) -> Solutions:
-        """For a (frames, 7) pose. `options` are those of a `PoseSolver` with the tolerances."""
-        try:
-            memory = self._idle.pop()
-        except IndexError:
-            memory = Workspace(self._kernel, self._layout)
-        memory.settings[0] = conditions.seed >> 1, round_, *options.tolerances, *options.slack
-        memory.q0[0], memory.speeds[0] = conditions.q0, conditions.limits[0]
-        memory.poses[:], memory.offsets[:] = pose, conditions.offsets
-        memory.held[0] = conditions.held
-        memory.program.run()
-        count, distance, chord = memory.report[0].tolist()
-        x, weights = memory.solutions[: int(count)].copy(), memory.weights[: int(count), 0].copy()
-        self._idle.append(memory)
-        return Solutions(x, weights, distance, 2.0 * math.asin(min(0.5 * chord, 1.0)))
-
-    def _trace(self) -> None:
+    def run(self) -> None:
+        """Make the attempts, and write the distinct solutions, the best first, and the report."""
         layout, lanes, space = self._layout, jit.lane_count(), self._space
         round_ = jit.cast(layout.settings[0][1], INT)
         batches = jit.select(round_ == 0, _FIRST_STARTS, MAX_CANDIDATES) // lanes

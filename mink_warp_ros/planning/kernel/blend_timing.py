@@ -12,12 +12,12 @@ All times are whole ticks. That keeps pieces long enough for a controller to int
 from functools import reduce
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT64, Scalar
+from glass_kernels.jit import FLOAT64, Points, Scalar
 from glass_kernels.vectors import add, scale, sub
 
 from ...model.kinematics import Vector
-from .layout import MAX_CORNERS, MAX_KNOTS, Points
-from .path import Polyline
+from .layout import MAX_CORNERS, MAX_KNOTS
+from .path import Path
 
 TICK = 1e-3
 """Seconds."""
@@ -29,7 +29,7 @@ _CLOSE = 1.003  # the ratio of times at which that has converged
 class Blends:
     """Run k leads to corner k. Runs 0 and `count` are at rest. Times here are in ticks."""
 
-    def __init__(self, path: Polyline, limits: Points) -> None:
+    def __init__(self, path: Path, limits: Points) -> None:
         self._path, self._n = path, limits.width
         self._inverses = [[TICK ** -(k + 1) / x for x in limits[k]] for k in range(3)]
         self.knots = Points(MAX_KNOTS + 1, 1 + 3 * self._n)

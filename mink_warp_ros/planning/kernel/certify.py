@@ -7,11 +7,11 @@ a proof that is cut short has covered the curve up to some place.
 """
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
+from glass_kernels.jit import FLOAT32, FLOAT64, INT, Points, Scalar
 from glass_kernels.vectors import scale, sub
 
 from ...model.kinematics import Vector
-from .layout import MAX_KNOTS, WIDEST, Points, double, single
+from .layout import MAX_KNOTS, WIDEST, double, single
 from .validity import Validity, Verdict, batches_for
 
 _FIRST_INTERVAL = 0.04  # of the robot's size

@@ -2,7 +2,7 @@
 
 The usual reach is a few centimetres, which lets a hand lift off a table. A pair that has its margin
 nowhere, such as a shoulder just above its pedestal, reaches everywhere. Between these, a search
-widens the reach of a pair that holds it back: see `Trees`.
+widens the reach of a pair that holds it back: see `RrtConnect`.
 """
 
 import math
@@ -29,7 +29,7 @@ _PROBE_SPACING = 0.01  # of the robot's size, along a dictated curve
 _LEFT = 1.5  # margins at which a dictated curve has left a bumpy mesh or cloud
 
 
-class Survey:
+class EndSurvey:
     """Fills the table `validity.tight`."""
 
     def __init__(self, validity: Validity, curve: Curve) -> None:

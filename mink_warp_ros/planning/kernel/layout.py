@@ -1,14 +1,14 @@
 """The planning kernel's inputs and its workspace, which is allocated once."""
 
 import enum
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar
+from glass_kernels.jit import FLOAT32, FLOAT64, Points, Scalar
 
-from ...model.kinematics import Vector
+from ...model.group import JointGroup
+from ...model.kinematics import Matrix, Vector
+from ...runtime.cancel import is_stopped
 
 MAX_NODES = 16_384  # in each of the search's two trees
 MAX_CORNERS = 512  # of a path
@@ -28,31 +28,10 @@ class Mode(enum.IntEnum):
     CERTIFY = 2  # prove the given knots clear
 
 
-class PlannerSettings(NamedTuple):
-    """The planner's tuning. Lengths are shares of the robot's size."""
-
-    stride: float = 0.85  # rad: the longest edge of a tree
-    domain: float = 1.0  # of `Space.width`: the reach of a node that has met an obstacle
-    first_spread: float = 0.25  # of the joints' ranges: how far samples first stray from the line
-    spreading: float = 1000  # iterations in which that grows by the whole ranges
-    sliding: float = 0.5  # the share of steps that are those of `sliding.py`
-    spacing: float = 0.058  # between the samples of an edge
-    padding: float = 0.003  # kept beyond the margin while sampling, so that certifying is quick
-    fading: float = 0.15  # the distance over which the padding fades, at an end that lacks it
-    patience: float = 600  # iterations of the search before it first lowers the padding
-    path_moves: float = 70  # random changes that are tried on a path
-    path_gain: float = 0.1  # rad: the least that such a change must save
-    path_search_gain: float = 1.7  # rad that a further search must be able to save
-    motion_moves: float = 70  # these three are the same for a motion, in seconds
-    motion_gain: float = 0.02
-    motion_search_gain: float = 0.3
-    searches: float = 8  # the most for one request; the best result counts
-
-
 class Request(NamedTuple):
     """The numbers of one launch. Times are those of `time.monotonic`."""
 
-    order: Scalar
+    mode: Scalar
     seed: Scalar
     count: Scalar  # of candidates, or of knots to certify
     iterations: Scalar  # the most that a search may take
@@ -67,7 +46,7 @@ class Report(NamedTuple):
     """What a launch found."""
 
     status: Scalar
-    count: Scalar  # of the corners or knots of the result; after a proof, see `Engine.crowding`
+    count: Scalar  # of the corners or knots of the result; after a proof, see `Launcher.crowding`
     widening: Scalar  # these two are the result's `Reach`
     easing: Scalar
     stopped: Scalar  # the rest are as in `Curve`
@@ -87,84 +66,45 @@ class Span(NamedTuple):
     easing: Scalar
 
 
-class Points:
-    """Vectors of one length, in a `jit.Array`."""
-
-    def __init__(self, count: int, width: int, kind: jit.Kind = FLOAT64) -> None:
-        self.count, self.width = count, width
-        self.array = jit.Array(max(count * width, WIDEST), kind)
-
-    def __getitem__(self, index: Scalar) -> list[Scalar]:
-        return [self.array[index * self.width + i] for i in range(self.width)]
-
-    def __setitem__(self, index: Scalar, values: Vector) -> None:
-        for i, value in enumerate(values):
-            self.array[index * self.width + i] = value
-
-
 class Exchange:
     """The arrays that the host and the kernel both use, for a group of n joints."""
 
     def __init__(self, nq: int, n: int) -> None:
         self.request = Points(1, len(Request._fields))
-        self.effort = Points(1, len(PlannerSettings._fields), FLOAT32)
         self.report = Points(1, len(Report._fields))
         self.q0 = Points(2, nq)  # the start, and where the tools count as level
         self.up, self.held = Points(1, 3), Points(1, n)  # as in `Conditions`
         self.limits = Points(3, n)  # of velocity, acceleration and jerk
         self.candidates = Points(MAX_CANDIDATES, n)
-        self.weights = Points(
-            MAX_CANDIDATES, 1
-        )  # by which the cost of a motion to each is multiplied
+        self.weights = Points(MAX_CANDIDATES, 1)  # the factor on the cost of each candidate
         self.spans = Points(MAX_STRETCHES, len(Span._fields))
         self.corners = Points(MAX_CORNERS, n)
         self.knots = Points(MAX_KNOTS, 1 + 3 * n)  # time, positions, velocities, accelerations
 
-    def live_request(self) -> Request:
-        """In a trace: the request. Its times are read at each use, so the host can end a launch."""
 
-        def live(name: str) -> property:
-            return property(lambda _: self.request.array[Request._fields.index(name)])
+class Movable:
+    """In a trace: where the joints may be. Those whose flag in `held` is not 0 stay at `x0`."""
 
-        class Live(Request):
-            improve_until, deadline = live("improve_until"), live("deadline")
+    def __init__(self, group: JointGroup, held: Vector, x0: Vector) -> None:
+        self._ranges, self._x0 = group.ranges, x0
+        self.held = [flag != 0.0 for flag in held]
 
-        return Live(*self.request[0])
+    def hold(self, x: Vector, kind: jit.Kind = jit.FLOAT32) -> list[Scalar]:
+        """Returns x with the held joints at `x0`. `kind` is the precision of x."""
+        return list(map(jit.select, self.held, [jit.cast(start, kind) for start in self._x0], x))
 
+    def clip(self, x: Vector, kind: jit.Kind = jit.FLOAT32) -> list[Scalar]:
+        """Likewise, and with the other joints inside their ranges."""
+        return self.hold([r.clip(value) for r, value in zip(self._ranges, x)], kind)
 
-class Workspace:
-    """One set of a kernel's arrays. A view of each `Points` of `shared` is an attribute."""
-
-    def __init__(self, kernel: jit.Kernel, shared: object) -> None:
-        arrays = {key: key.allocate() for key in kernel.graph.arrays if isinstance(key, jit.Array)}
-        self.program = jit.Program(kernel, arrays, 1)
-        for name, points in vars(shared).items():
-            rows = arrays.get(points.array, points.array.allocate())[: points.count * points.width]
-            setattr(self, name, rows.reshape(points.count, points.width))
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> np.ndarray: ...
+    def columns(self, jacobian: Matrix) -> list[list[Scalar]]:
+        """Returns a Jacobian with zeros in the columns of the held joints."""
+        return [[jit.select(held, 0.0, x) for held, x in zip(self.held, row)] for row in jacobian]
 
 
-class Rng:
-    """In a trace: a sequence of random numbers that depends only on the seed."""
-
-    def __init__(self, seed: Scalar) -> None:
-        self._state = jit.Variable(jit.random_bits(jit.cast(seed, INT)))
-
-    def bits(self) -> Scalar:
-        """32 random bits."""
-        self._state.value += 1
-        return jit.random_bits(self._state.value)
-
-    def uniform(self) -> Scalar:
-        """A number in [0, 1)."""
-        return jit.cast(self.bits() >> 8, FLOAT32) * 2.0**-24
-
-    def below(self, count: Scalar) -> Scalar:
-        """A whole number from 0 to count − 1."""
-        return jit.cast(self.uniform() * jit.cast(count, FLOAT32), INT)
+def is_past(time: Scalar) -> Scalar:
+    """Returns whether a time of `Request` has passed. Once the stop flag is set, all have."""
+    return (jit.clock() >= time) | is_stopped()
 
 
 def single(x: Vector) -> list[Scalar]:

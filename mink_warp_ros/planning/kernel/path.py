@@ -1,18 +1,17 @@
 """In a trace: the successive versions of a path, each a list of corners."""
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT64, INT, Scalar
+from glass_kernels.jit import FLOAT64, INT, Points, Scalar
 from glass_kernels.vectors import norm, sub
 
 from ...model.kinematics import Vector
-from ..limbs import Movable
-from .layout import MAX_CORNERS, MAX_GOALS, VERSIONS, Points
+from .layout import MAX_CORNERS, MAX_GOALS, VERSIONS, Movable
 from .validity import Validity
 
 _SLOT = MAX_CORNERS + 1
 
 
-class Polyline:
+class Path:
     """Version `latest` is the path, and the next one is the draft of a change to it.
 
     Corners are float64, so that the ends are exact, and they are within the joints' ranges.

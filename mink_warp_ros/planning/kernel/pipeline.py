@@ -3,40 +3,35 @@
 import math
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar, logical_not
+from glass_kernels.jit import FLOAT32, FLOAT64, INT, Rng, Scalar, logical_not
 from glass_kernels.vectors import norm, sub
 
 from ...collision import CollisionScene
-from ..limbs import Movable
 from ..result import PlanStatus
 from ..space import Space
 from .blend_timing import Blends
 from .certify import Curve
-from .end_survey import TOUCHING, Survey
+from .end_survey import TOUCHING, EndSurvey
 from .layout import (
     MAX_CORNERS,
     MAX_GOALS,
     WIDEST,
     Exchange,
     Mode,
-    PlannerSettings,
+    Movable,
     Report,
-    Rng,
+    Request,
     Span,
+    is_past,
     single,
 )
-from .path import Polyline
-from .rrt_connect import Trees
-from .shortcut import Improver
+from .path import Path
+from .rrt_connect import RrtConnect
+from .settings import PlannerSettings
+from .shortcut import Shortcutter
 from .tight_pairs import ANY_END, MAX_TIGHT, Demand
-from .tilt import Level
+from .tilt import TiltLimit
 from .validity import GIVE, Validity
-
-_DISTINCT = 0.15  # rad between two goals
-_SAMPLED_ATTEMPTS = 2  # failed proofs, after which every edge and change is certified
-_NEARLY = 0.05  # seconds: goals whose bounds are this close to the least are searched first
-_FURTHER_ITERATIONS = 1000  # of a search for a better motion, once there is one
-_TURNS = 8  # searches among which goals that lack their margins share a request's iterations
 
 
 class Pipeline:
@@ -44,20 +39,21 @@ class Pipeline:
 
     def __init__(self, space: Space, scene: CollisionScene | None, exchange: Exchange) -> None:
         self._space, self._exchange = space, exchange
-        self._request = request = exchange.live_request()
-        self._effort = effort = PlannerSettings(*exchange.effort[0])
+        self._request = request = Request(*exchange.request[0])
         rng = Rng(request.seed)
         movable = Movable(space.group, exchange.held[0], space.group.positions(exchange.q0[0]))
         q0, upright, up = single(exchange.q0[0]), single(exchange.q0[1]), single(exchange.up[0])
-        level = Level(space, movable, q0, upright, up, jit.cast(request.level, FLOAT32))
-        self._validity = validity = Validity(space, scene, q0, level, request, effort)
-        self._curve = curve = Curve(validity, effort.spacing * space.size)
-        self._survey = Survey(validity, curve)
-        self._path = path = Polyline(validity, movable)
+        level = TiltLimit(space, movable, q0, upright, up, jit.cast(request.level, FLOAT32))
+        self._validity = validity = Validity(space, scene, q0, level, request)
+        self._curve = curve = Curve(validity, PlannerSettings.SPACING * space.size)
+        self._survey = EndSurvey(validity, curve)
+        self._path = path = Path(validity, movable)
         self._blends = Blends(path, exchange.limits)
-        self._trees = Trees(validity, movable, curve, rng, effort)
-        self._improver = Improver(validity, curve, path, self._blends, rng, effort, request)
-        self._timed = request.order == float(Mode.MOTION)
+        self._rrt = RrtConnect(validity, movable, curve, rng)
+        self._shortcutter = Shortcutter(
+            validity, curve, path, self._blends, rng, request.improve_until
+        )
+        self._timed = request.mode == float(Mode.MOTION)
         self._status, self._count = jit.Variable(int(PlanStatus.NO_WAY_FOUND)), jit.Variable(0)
         self._best = jit.Variable(math.inf, FLOAT64)  # the cost of the result so far
         self._reach = jit.Variable(1.0), jit.Variable(1.0)  # the `Reach` that it needs
@@ -66,7 +62,7 @@ class Pipeline:
 
     def run(self) -> None:
         """Carry out the request, and write the report."""
-        curve, certifying = self._curve, self._request.order == float(Mode.CERTIFY)
+        curve, certifying = self._curve, self._request.mode == float(Mode.CERTIFY)
         with jit.when(certifying):
             self._certify_knots()
         with jit.when(logical_not(certifying)):
@@ -126,19 +122,15 @@ class Pipeline:
         validity, distinct = self._validity, jit.Variable(True)
         x = self._exchange.candidates[candidate]
         for i in jit.span(validity.end_count.value - 1):
-            distinct.value &= norm(sub(x, validity.ends[i + 1])) > _DISTINCT
+            distinct.value &= norm(sub(x, validity.ends[i + 1])) > PlannerSettings.GOAL_SEPARATION
         with jit.when(distinct.value):
             (self._path.weights[validity.end_count.value],) = self._exchange.weights[candidate]
             validity.add_end(x)
 
     def _certify_knots(self) -> None:
         """Prove each stretch in turn, with the tight pairs of its own two ends."""
-        exchange, validity, curve, survey = (
-            self._exchange,
-            self._validity,
-            self._curve,
-            self._survey,
-        )
+        exchange, validity, curve = self._exchange, self._validity, self._curve
+        survey = self._survey
         knots, good = exchange.knots, jit.Variable(True)
         curve.clear()
         for i in jit.span(jit.cast(self._request.count, INT) - 1):
@@ -164,15 +156,15 @@ class Pipeline:
 
     def _plan(self) -> None:
         """Go straight to a goal if that is allowed. Then search for as long as it may pay."""
-        validity, path, improver = self._validity, self._path, self._improver
+        validity, path, shortcutter = self._validity, self._path, self._shortcutter
         for i in jit.span(validity.end_count.value - 1):
             path.restart(2, i + 1)
             validity.goal.value = i + 1
-            improver.begin(self._timed)
-            self._bounds[i + 1] = improver.cost.value
-            with jit.when(improver.cost.value < self._best.value):
+            shortcutter.begin(self._timed)
+            self._bounds[i + 1] = shortcutter.cost.value
+            with jit.when(shortcutter.cost.value < self._best.value):
                 ends = [single(validity.ends[end]) for end in (0, i + 1)]
-                with jit.when(self._trees.is_edge_allowed(*ends)):
+                with jit.when(self._rrt.is_edge_allowed(*ends)):
                     self._finish()
         self._search()
 
@@ -181,32 +173,39 @@ class Pipeline:
 
         Goals that lack their margins take turns: a way to one must not use what another allows.
         """
-        request, trees, curve, improver = self._request, self._trees, self._curve, self._improver
+        request, trees, curve, shortcutter = (
+            self._request,
+            self._rrt,
+            self._curve,
+            self._shortcutter,
+        )
         done, failed, turn = jit.Variable(0), jit.Variable(0), jit.Variable(1)
         in_turn, usual = self._in_turn.value, jit.cast(request.iterations, INT)
+        turns = PlannerSettings.GOAL_TURNS
         for _ in jit.span():
             solved, is_first = self._best.value < math.inf, done.value == 0
             goals = self._promising_goals(is_first & logical_not(in_turn))
-            enough = solved & (done.value >= jit.cast(self._effort.searches, INT))
+            enough = solved & (done.value >= PlannerSettings.SEARCHES)
             until = jit.select(solved, request.improve_until, request.deadline)
-            jit.leave_if((goals == 0) | enough | (jit.clock() >= until))
+            jit.leave_if((goals == 0) | enough | is_past(until))
             brief = solved | (is_first & (self._validity.end_count.value > 2))
-            iterations = jit.select(brief, _FURTHER_ITERATIONS, usual)
-            iterations = jit.select(in_turn & logical_not(solved), usual // _TURNS, iterations)
+            iterations = jit.select(brief, PlannerSettings.FURTHER_ITERATIONS, usual)
+            iterations = jit.select(in_turn & logical_not(solved), usual // turns, iterations)
             turn.value = _next_goal(goals, turn.value)
             self._validity.goal.value = jit.select(in_turn, turn.value, ANY_END)
             goals = jit.select(in_turn, ((goals >> turn.value) & 1) << turn.value, goals)
             found = trees.connect(goals, iterations, logical_not(solved), self._path)
             done.value += 1
-            jit.leave_if(logical_not(found | brief | (in_turn & (done.value < _TURNS))))
+            jit.leave_if(logical_not(found | brief | (in_turn & (done.value < turns))))
             turn.value += logical_not(found | solved)
             with jit.when(found):
                 self._improve()
-                with jit.when(improver.cost.value < self._best.value):
+                with jit.when(shortcutter.cost.value < self._best.value):
                     with jit.when(logical_not(self._finish())):
                         failed.value += 1
                         curve.spacing.value *= jit.select(curve.certify_every_edge.value, 1.0, 0.5)
-                        curve.certify_every_edge.value = failed.value >= _SAMPLED_ATTEMPTS
+                        failed_often = failed.value >= PlannerSettings.SAMPLED_ATTEMPTS
+                        curve.certify_every_edge.value = failed_often
 
     def _promising_goals(self, only_nearest: Scalar) -> Scalar:
         """A bit for each goal that could be reached at less than the best cost."""
@@ -214,30 +213,32 @@ class Pipeline:
         least, goals = jit.Variable(self._bounds[1]), jit.Variable(0)
         for i in jit.span(count):
             least.value = jit.minimum(least.value, self._bounds[i + 1])
-        gains = self._effort.motion_search_gain, self._effort.path_search_gain
+        gain = jit.select(self._timed, *PlannerSettings.SEARCH_GAIN)
         for i in jit.span(count):
             bound, weight = self._bounds[count - i], self._path.weights[count - i]
-            promising = bound + weight * jit.select(self._timed, *gains) < self._best.value
-            near = logical_not(only_nearest) | (bound < least.value + weight * _NEARLY)
+            promising = bound + weight * gain < self._best.value
+            near = logical_not(only_nearest) | (
+                bound < least.value + weight * PlannerSettings.GOAL_TIE
+            )
             goals.value = 2 * goals.value + (promising & near)
         return 2 * goals.value
 
     def _improve(self) -> None:
-        effort, improver = self._effort, self._improver
-        improver.begin(False)
-        improver.skip_corners(MAX_CORNERS)
+        shortcutter = self._shortcutter
+        shortcutter.begin(False)
+        shortcutter.skip_corners(MAX_CORNERS)
         with jit.when(self._timed):
-            improver.begin(True)
-            improver.skip_corners(2)
-        tries = jit.select(self._timed, effort.motion_moves, effort.path_moves)
-        improver.try_changes(tries, jit.select(self._timed, effort.motion_gain, effort.path_gain))
+            shortcutter.begin(True)
+            shortcutter.skip_corners(2)
+        gain = jit.select(self._timed, *PlannerSettings.CHANGE_GAIN)
+        shortcutter.try_changes(PlannerSettings.CHANGES, gain)
 
     @jit.subroutine
     def _finish(self) -> Scalar:
         """Certify the path, and keep it if it is the best. Returns whether it is clear."""
-        path, exchange, certified = self._path, self._exchange, self._improver.certify()
-        with jit.when(certified & (self._improver.cost.value < self._best.value)):
-            version, self._best.value = path.latest.value, self._improver.cost.value
+        path, exchange, certified = self._path, self._exchange, self._shortcutter.certify()
+        with jit.when(certified & (self._shortcutter.cost.value < self._best.value)):
+            version, self._best.value = path.latest.value, self._shortcutter.cost.value
             self._status.value, self._count.value = int(PlanStatus.SUCCESS), path.counts[version]
             tight = self._validity.tight
             for factor, column in zip(self._reach, (tight.widening, tight.easing)):

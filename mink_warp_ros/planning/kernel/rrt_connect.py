@@ -9,45 +9,38 @@ import math
 from collections.abc import Callable
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT32, INT, Scalar, logical_not
+from glass_kernels.jit import FLOAT32, INT, Rng, Scalar, logical_not
 from glass_kernels.vectors import add, dot, norm, scale, sub
 
-from ...model.kinematics import Vector
-from ..limbs import Movable
+from ...model.kinematics import Kinematics, Vector
+from ...pose.descent import least_norm
+from ..space import Space
 from .certify import Curve
-from .layout import MAX_CORNERS, MAX_NODES, WIDEST, PlannerSettings, Rng, double, single
-from .path import Polyline
-from .sliding import slid
+from .layout import MAX_CORNERS, MAX_NODES, WIDEST, Movable, double, single
+from .path import Path
+from .settings import PlannerSettings
 from .tight_pairs import Demand
 from .validity import GIVE, Validity, batches_for
 
 _FAR = 1e15  # the coordinates of the unused nodes that fill the last lanes of a tree
 _STRIDE = MAX_NODES + 3 * WIDEST  # between columns; not a power of 2, which would thrash the cache
-_ADAPTATION = 1e-4  # by which a node's domain grows with a success and shrinks with a failure
-_FIRST_WIDENING = 150  # iterations before a tight pair's reach first doubles, and then as they do
-_SLOW, _STUCK, _DRAGGING = 600, 1200, 2400  # iterations: see `Trees._widen`
-_LEAST_DOMAIN = 0.25  # of the first
-_LEVEL_STRIDE = 2.0  # times the root of the tilt's limit: a straight edge sags by its square
 
 
-class Trees:
+class RrtConnect:
     """Tree 0 grows from the start, tree 1 from the goals. Node i of tree t is t · stride + i."""
 
-    def __init__(
-        self, validity: Validity, movable: Movable, curve: Curve, rng: Rng, effort: PlannerSettings
-    ) -> None:
-        self._validity, self._curve, self._rng, self._effort = validity, curve, rng, effort
+    def __init__(self, validity: Validity, movable: Movable, curve: Curve, rng: Rng) -> None:
+        self._validity, self._curve, self._rng = validity, curve, rng
         self._space, self._movable = validity.space, movable
         self._columns = jit.Array(2 * _STRIDE * self._space.n, FLOAT32)
         self._parents = jit.Array(2 * _STRIDE, INT)  # a root has the negative of its end's index
         self._domains = jit.Array(2 * _STRIDE, FLOAT32)
         self._ends = jit.Array(2 * _STRIDE, INT)  # the index of the end at each node's root
         self._sizes, self._roots = jit.Array(WIDEST, INT), jit.Variable(0)
-        self._longest = jit.minimum(effort.stride, _LEVEL_STRIDE * jit.sqrt(validity.level.limit))
+        level_step = PlannerSettings.LEVEL_STEP * jit.sqrt(validity.level.limit)
+        self._longest = jit.minimum(PlannerSettings.STEP, level_step)
 
-    def connect(
-        self, goals: Scalar, iterations: Scalar, may_widen: Scalar, path: Polyline
-    ) -> Scalar:
+    def connect(self, goals: Scalar, iterations: Scalar, may_widen: Scalar, path: Path) -> Scalar:
         """Search for a way to the ends whose bits are set in `goals`. Returns whether `path` is.
 
         It gives up after that many iterations, at the deadline, or when a tree is full. With
@@ -55,8 +48,9 @@ class Trees:
         """
         validity, found = self._validity, jit.Variable(False)
         self._plant(goals)
-        relax_at, tree = jit.Variable(jit.cast(self._effort.patience, INT)), jit.Variable(0)
-        widen_at = jit.Variable(_FIRST_WIDENING)
+        tree = jit.Variable(0)
+        relax_at = jit.Variable(PlannerSettings.HALVE_PADDING_AT)
+        widen_at = jit.Variable(PlannerSettings.WIDEN_AT)
         for i in jit.span(iterations):
             full = jit.maximum(self._sizes[0], self._sizes[1]) >= MAX_NODES
             jit.leave_if(full | validity.is_late())
@@ -116,13 +110,15 @@ class Trees:
         tight = self._validity.tight
         for i in jit.span(tight.count.value):
             with jit.when(_is_planted(tight.end[i], goals)):
-                holds_back, can_leave = jit.Variable(iteration >= _SLOW), tight.reach[i] < math.inf
+                holds_back = jit.Variable(iteration >= PlannerSettings.EASE_UNBOUNDED_AT)
+                can_leave = tight.reach[i] < math.inf
                 with jit.when(can_leave):
                     holds_back.value = logical_not(self._has_left(i))
-                with jit.when(holds_back.value & (logical_not(can_leave) | (iteration >= _STUCK))):
+                may_ease = logical_not(can_leave) | (iteration >= PlannerSettings.EASE_AT)
+                with jit.when(holds_back.value & may_ease):
                     tight.ease(i, 2.0 * tight.easing[i])
                 times = jit.select(holds_back.value, 2.0, 1.0)
-                times *= jit.select(iteration >= _DRAGGING, 2.0, 1.0)
+                times *= jit.select(iteration >= PlannerSettings.WIDEN_ALL_AT, 2.0, 1.0)
                 tight.widen(i, times * tight.widening[i])
 
     def _has_left(self, row: Scalar) -> Scalar:
@@ -137,15 +133,13 @@ class Trees:
             jit.leave_if(found.value)
         return found.value
 
-    def _narrow(self, path: Polyline) -> None:
+    def _narrow(self, path: Path) -> None:
         """Take back the easing and the widening that a path does not need."""
         tight = self._validity.tight
         self._halve(path, tight.easing, tight.ease)
         self._halve(path, tight.widening, tight.widen)
 
-    def _halve(
-        self, path: Polyline, column: jit.Array, put: Callable[[Scalar, Scalar], None]
-    ) -> None:
+    def _halve(self, path: Path, column: jit.Array, put: Callable[[Scalar, Scalar], None]) -> None:
         """Halve each factor in a column of the tight pairs, while the path stays allowed."""
         validity = self._validity
         for i in jit.span(validity.tight.count.value):
@@ -168,7 +162,7 @@ class Trees:
 
         A continuous joint gets a whole turn, beyond the span of the ends.
         """
-        group, effort = self._space.group, self._effort
+        group = self._space.group
         start, end = self._point(0), self._point(_STRIDE + self._rng.below(self._roots.value))
         near = add(start, scale(self._rng.uniform(), sub(end, start)))
         q = group.configuration(start, group.model.qpos0.tolist())
@@ -176,7 +170,8 @@ class Trees:
         for i, r in enumerate(group.ranges):
             if r.width == math.inf:
                 x[i] = r.clip(x[i] + near[i] - (0.0 if r.continuous else start[i]))
-        spread = effort.first_spread + jit.cast(iteration, FLOAT32) / effort.spreading
+        growth = jit.cast(iteration, FLOAT32) / PlannerSettings.SPREAD_ITERATIONS
+        spread = PlannerSettings.FIRST_SPREAD + growth
         return self._movable.clip(add(near, scale(jit.minimum(spread, 1.0), sub(x, near))))
 
     def _explore(self, tree: Scalar, target: Vector) -> Scalar:
@@ -186,14 +181,15 @@ class Trees:
         domain = self._domains[near]
         with jit.when(distance < domain):
             aim = [jit.Variable(x) for x in target]
-            with jit.when(self._rng.uniform() < self._effort.sliding):
+            with jit.when(self._rng.uniform() < PlannerSettings.SLIDE_SHARE):
                 at = self._space.kinematics(self._point(near), self._validity.q0)
-                for variable, x in zip(aim, slid(self._space, self._movable, at, self._rng)):
+                for variable, x in zip(aim, _slide(self._space, self._movable, at, self._rng)):
                     variable.value = x
             new.value = self._extend(tree, near, [x.value for x in aim])
-            first = self._effort.domain * self._space.width
-            shrunk = jit.clip(domain * (1.0 - _ADAPTATION), _LEAST_DOMAIN * first, first)
-            self._domains[near] = jit.select(new.value < 0, shrunk, domain * (1.0 + _ADAPTATION))
+            first = PlannerSettings.DOMAIN * self._space.width
+            rate = PlannerSettings.DOMAIN_ADAPTATION
+            shrunk = jit.clip(domain * (1.0 - rate), PlannerSettings.LEAST_DOMAIN * first, first)
+            self._domains[near] = jit.select(new.value < 0, shrunk, domain * (1.0 + rate))
         return new.value
 
     def _reach(self, tree: Scalar, target: Vector) -> Scalar:
@@ -251,7 +247,7 @@ class Trees:
         node = jit.select(least.value == nearest, best.value + jit.lane_index(), 2 * _STRIDE)
         return jit.lane_minimum(node), jit.sqrt(nearest)
 
-    def _trace_back(self, from_start: Scalar, from_goal: Scalar, path: Polyline) -> Scalar:
+    def _trace_back(self, from_start: Scalar, from_goal: Scalar, path: Path) -> Scalar:
         """Write the path through two nodes at the same point. Returns whether it fits."""
         depth, node = jit.Variable(0), jit.Variable(from_start)
         for _ in jit.span():
@@ -272,3 +268,25 @@ class Trees:
 
 def _is_planted(end: Scalar, goals: Scalar) -> Scalar:
     return (end == 0) | (((goals >> end) & 1) != 0)
+
+
+def _slide(space: Space, movable: Movable, kinematics: Kinematics, rng: Rng) -> list[Scalar]:
+    """The point that one damped least-squares step reaches, within the ranges."""
+    group = space.group
+    x = group.positions(kinematics.q)
+    damping = [PlannerSettings.SLIDE_DAMPING * space.size**2] * 3
+    damping += [PlannerSettings.SLIDE_TURN_DAMPING] * 3
+    for tool in space.tools:
+        if chain := [joint for joint in group.tree.above(tool.body) if joint.dof in group.source]:
+            tip = kinematics.pose(tool).position
+            base = kinematics.body_pose(chain[-1].body).position
+            way: Vector = [2.0 * rng.uniform() - 1.0 for _ in range(3)]
+            way = add(way, _with_length(PlannerSettings.SLIDE_INWARD, sub(base, tip)))
+            rows = [group.reduce(row) for row in kinematics.world_jacobian(tool.body, tip)]
+            shift = _with_length(PlannerSettings.SLIDE_LENGTH * space.size, way)
+            x = list(add(x, least_norm(movable.columns(rows), [*shift, 0.0, 0.0, 0.0], damping)))
+    return movable.clip(x)
+
+
+def _with_length(length: float, v: Vector) -> Vector:
+    return scale(length / (norm(v) + 1e-6), v)

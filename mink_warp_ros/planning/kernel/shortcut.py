@@ -7,21 +7,21 @@ that fails, earlier versions are tried, so that a change which slipped between s
 import math
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar, logical_not
+from glass_kernels.jit import FLOAT32, FLOAT64, INT, Rng, Scalar, logical_not
 from glass_kernels.vectors import add, norm, scale, sub
 
 from ...model.kinematics import Vector
 from .blend_timing import Blends
 from .certify import Curve
-from .layout import MAX_CORNERS, PlannerSettings, Request, Rng, double, single
-from .path import Polyline
+from .layout import MAX_CORNERS, double, is_past, single
+from .path import Path
 from .validity import Validity
 
 _DETOUR = 0.04  # seconds that a radian of length costs, so that joints with time go straight
 _USUAL_CORNERS = 6  # a path with more gets more tries in proportion
 
 
-class Improver:
+class Shortcutter:
     """Works on the latest version of a path.
 
     Attributes:
@@ -34,14 +34,13 @@ class Improver:
         self,
         validity: Validity,
         curve: Curve,
-        path: Polyline,
+        path: Path,
         blends: Blends,
         rng: Rng,
-        effort: PlannerSettings,
-        request: Request,
+        improve_until: Scalar,
     ) -> None:
         self._validity, self._curve, self._path, self._blends = validity, curve, path, blends
-        self._rng, self._effort, self._request = rng, effort, request
+        self._rng, self._improve_until = rng, improve_until
         self.timed, self.cost = jit.Variable(False), jit.Variable(0.0, FLOAT64)
 
     @jit.subroutine
@@ -57,7 +56,7 @@ class Improver:
         path = self._path
         for i in jit.span():
             after = path.counts[path.latest.value] - i - 2
-            jit.leave_if((after <= 0) | self._must_hurry())
+            jit.leave_if((after <= 0) | is_past(self._improve_until))
             after = jit.minimum(after, most)
             for fewer in jit.span(after):
                 path.draft(i + 1, after - fewer, 0)
@@ -70,7 +69,7 @@ class Improver:
         corners = jit.cast(path.counts[path.latest.value], FLOAT32)
         for _ in jit.span(jit.cast(tries * jit.maximum(corners / _USUAL_CORNERS, 1.0), INT)):
             inner = path.counts[path.latest.value] - 2
-            jit.leave_if((inner == 0) | (inner + 4 > MAX_CORNERS) | self._must_hurry())
+            jit.leave_if((inner == 0) | (inner + 4 > MAX_CORNERS) | is_past(self._improve_until))
             k, kind = 1 + rng.below(inner), rng.uniform()
             odds = jit.choose(self.timed.value, (0.45, 0.55, 0.8, 0.95), (0.72, 0.86, 0.92, 1.0))
             changes = self._straighten, self._cut, self._nudge, self._merge, self._change_goal
@@ -165,9 +164,6 @@ class Improver:
     @jit.subroutine
     def _put(self, version: Scalar, index: Scalar, x: Vector) -> None:
         self._path.put(version, index, double(self._validity.level.project(list(x))))
-
-    def _must_hurry(self) -> Scalar:
-        return jit.clock() >= self._request.improve_until
 
     @jit.subroutine
     def _consider(self, first: Scalar, added: Scalar, gain: Scalar) -> Scalar:

@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT32, INT, Scalar
+from glass_kernels.jit import FLOAT32, INT, Points, Scalar
 from glass_kernels.vectors import mat_t_vec, norm, sub
 
 from ...collision.kernel.broad_phase import BroadPhase, Pair
@@ -20,7 +20,7 @@ from ...collision.kernel.is_free import Clearances, Need
 from ...collision.kernel.narrow_phase import Spared
 from ...collision.kernel.rows import Row
 from ...model.kinematics import Pose, Vector
-from .layout import MAX_GOALS, Points
+from .layout import MAX_GOALS
 
 MAX_TIGHT = 4096
 ANY_END, NO_END = -1, MAX_GOALS + 1

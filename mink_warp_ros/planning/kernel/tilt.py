@@ -10,8 +10,8 @@ from glass_kernels.vectors import add, cross, mat_vec, norm, scale, sub, transpo
 from ...model.frames import Frame
 from ...model.kinematics import ZERO, Kinematics, Vector
 from ...pose.descent import least_norm
-from ..limbs import Movable
 from ..space import Space
+from .layout import Movable
 
 _STEPS = 3  # of Gauss-Newton, in a projection
 _DAMPING = 1e-2
@@ -23,7 +23,7 @@ class _Tool(NamedTuple):
     axis: Vector  # the direction in the frame that is to point up
 
 
-class Level:
+class TiltLimit:
     """The constraint that keeps a load level.
 
     Each tool has one direction that points along the unit vector `up` in the configuration

@@ -8,7 +8,7 @@ short. The padding fades near an end that lacks it.
 from typing import NamedTuple
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT32, INT, Scalar
+from glass_kernels.jit import FLOAT32, INT, Points, Scalar
 from glass_kernels.vectors import sub
 
 from ...collision import CollisionScene
@@ -16,9 +16,10 @@ from ...collision.kernel.broad_phase import BroadPhase
 from ...collision.kernel.is_free import is_free
 from ...model.kinematics import Vector
 from ..space import Space
-from .layout import MAX_GOALS, WIDEST, PlannerSettings, Points, Request, single
+from .layout import MAX_GOALS, WIDEST, Request, is_past, single
+from .settings import PlannerSettings
 from .tight_pairs import ANY_END, Demand, ProofClearances, SampleClearances, TightPairs
-from .tilt import Level
+from .tilt import TiltLimit
 
 GIVE = 6e-5
 """Metres by which a move may have less room than its end: a proof needs some slack."""
@@ -40,7 +41,7 @@ class Validity:
 
     Attributes:
         ends: The start, and then the goals. There are `end_count`.
-        tight: The pairs that are inside their margins at those. A `Survey` finds them.
+        tight: The pairs that are inside their margins at those. A `EndSurvey` finds them.
         goal: The end whose tight pairs count for samples, beside the start's, or `ANY_END`.
         strictness: From 1 down: the share of the padding that samples must keep.
     """
@@ -50,22 +51,22 @@ class Validity:
         space: Space,
         scene: CollisionScene | None,
         q0: Vector,
-        level: Level,
+        level: TiltLimit,
         request: Request,
-        effort: PlannerSettings,
     ) -> None:
         self.space, self.scene, self.q0, self._request = space, scene, q0, request
         self.level, self.tight = level, TightPairs()
         self.ends, self.end_count = Points(1 + MAX_GOALS, space.n), jit.Variable(0)
         self._spare = jit.Array(2 * WIDEST, FLOAT32)  # of each end: metres beyond the margins
-        self._most_padding, self._padding = effort.padding * space.size, jit.Variable(0.0)
-        self._fading = effort.fading * space.size
+        self._most_padding = PlannerSettings.PADDING * space.size
+        self._padding = jit.Variable(0.0)
+        self._fading = PlannerSettings.PADDING_FADE * space.size
         self._most_tilt = jit.Variable(0.0)  # of a sample
         self.goal, self.strictness = jit.Variable(ANY_END), jit.Variable(1.0)
 
     def is_late(self) -> Scalar:
         """Whether the deadline has passed."""
-        return jit.clock() >= self._request.deadline
+        return is_past(self._request.deadline)
 
     def clear_ends(self) -> None:
         """Forget the ends, and their tight pairs."""

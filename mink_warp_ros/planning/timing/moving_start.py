@@ -12,7 +12,7 @@ import numpy as np
 
 from ...trajectory import Trajectory
 from ..kernel.blend_timing import TICK
-from ..launcher import Conditions, Engine
+from ..launcher import Conditions, Launcher
 from ..result import NotPlanned, PlanStatus
 from ..stretches import ANYWHERE, USUAL, Planned, Stretch, stretches_of
 from .limits import INSIDE, extremes, integrated
@@ -25,7 +25,7 @@ _ROUNDING = 1.0 + 1e-9
 
 
 def brake(
-    engine: Engine, conditions: Conditions, state: np.ndarray, most: np.ndarray
+    engine: Launcher, conditions: Conditions, state: np.ndarray, most: np.ndarray
 ) -> Trajectory:
     """A certified stop from (3, n) positions, velocities and accelerations.
 
@@ -54,7 +54,7 @@ def brake(
 
 
 def onwards(
-    engine: Engine,
+    engine: Launcher,
     conditions: Conditions,
     stop: Trajectory,
     plan: Callable[[np.ndarray], Trajectory],
@@ -82,7 +82,7 @@ def onwards(
 
 
 def _overlapped(
-    engine: Engine, conditions: Conditions, stop: Trajectory, motion: Trajectory
+    engine: Launcher, conditions: Conditions, stop: Trajectory, motion: Trajectory
 ) -> Trajectory | None:
     """With the motion begun as early as limits and obstacles allow."""
     most = np.maximum(conditions.limits / INSIDE, extremes(stop)[2])
@@ -107,7 +107,7 @@ def summed(first: Trajectory, second: Trajectory, delay: int) -> Trajectory:
     return Trajectory(TICK * ticks, knots)
 
 
-def _broken_limit(engine: Engine, motion: Trajectory, most: np.ndarray, ends: np.ndarray) -> str:
+def _broken_limit(engine: Launcher, motion: Trajectory, most: np.ndarray, ends: np.ndarray) -> str:
     """Which limit a motion passes, if any. A range counts as wide enough to hold `ends`."""
     space, (lowest, highest, rates) = engine.space, extremes(motion)
     ends = np.atleast_2d(ends)

@@ -13,14 +13,14 @@ import numpy as np
 
 from ...trajectory import Trajectory
 from ..kernel.blend_timing import TICK
-from ..launcher import Conditions, Engine
+from ..launcher import Conditions, Launcher
 from .limits import integrated
 
 _WORTHWHILE = 0.98  # of the straight move's duration
 _STRAIGHT_KNOTS = 8  # the most that a move without corners has
 
 
-def quickened(engine: Engine, conditions: Conditions, motion: Trajectory) -> Trajectory:
+def quickened(engine: Launcher, conditions: Conditions, motion: Trajectory) -> Trajectory:
     """In place of a straight move from rest, separate S-curves if they are quicker and allowed."""
     if not 1 < len(motion.times) <= _STRAIGHT_KNOTS:
         return motion

@@ -6,13 +6,13 @@ from ...trajectory import Trajectory
 from .. import point_to_point
 from ..goals import Goal
 from ..kernel.layout import Mode
-from ..launcher import Conditions, Engine
+from ..launcher import Conditions, Launcher
 from . import moving_start
 from .s_curves import quickened
 
 
 def plan_move(
-    engine: Engine, conditions: Conditions, goal: Goal, rates: np.ndarray | None, most: np.ndarray
+    engine: Launcher, conditions: Conditions, goal: Goal, rates: np.ndarray | None, most: np.ndarray
 ) -> tuple[Trajectory, str]:
     """Returns the motion, and a clause if it does not keep to the mounting plane.
 
@@ -29,14 +29,14 @@ def plan_move(
     return engine.mounting.prefer(conditions, plan, lambda motion: motion.knots[-1, 0])
 
 
-def _from_rest(engine: Engine, conditions: Conditions, goal: Goal) -> Trajectory:
+def _from_rest(engine: Launcher, conditions: Conditions, goal: Goal) -> Trajectory:
     point_to_point.check_level(engine.space, conditions)
     motion = point_to_point.as_motion(point_to_point.search(engine, conditions, Mode.MOTION, goal))
     return quickened(engine, conditions, motion)
 
 
 def _from_motion(
-    engine: Engine, conditions: Conditions, goal: Goal, rates: np.ndarray, most: np.ndarray
+    engine: Launcher, conditions: Conditions, goal: Goal, rates: np.ndarray, most: np.ndarray
 ) -> Trajectory:
     space, q0 = engine.space, conditions.q0
     point_to_point.check_start(engine, conditions)
