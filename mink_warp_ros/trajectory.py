@@ -1,14 +1,48 @@
-"""A motion in joint space, as a value."""
+"""`Trajectory`, a motion in joint space, and `Extremes`, which checks one against limits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from math import perm
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 SAME_TIME = 5e-7
 """Seconds within which two times count as one. The controller's are whole microseconds."""
+
+ROUNDING = 1.0 + 1e-7
+"""The factor by which rounding may take a velocity, acceleration or jerk over its limit."""
+
+
+class Extremes(NamedTuple):
+    """How far a motion takes each of n joints, and how fast.
+
+    Attributes:
+        lowest: (n,) positions, in rad or m. Likewise `highest`.
+        rates: (3, n): the largest magnitudes of velocity, acceleration and jerk.
+    """
+
+    lowest: np.ndarray
+    highest: np.ndarray
+    rates: np.ndarray
+
+    def broken_limit(
+        self, names: Sequence[str], lower: ArrayLike, upper: ArrayLike, most: ArrayLike = np.inf
+    ) -> str:
+        """Returns a clause that names a limit which is passed, or "" if all are kept.
+
+        Args:
+            lower, upper: (n,) ends of the joints' ranges.
+            most: (3, n) limits of velocity, acceleration and jerk.
+        """
+        outside = (self.lowest + 1e-12 < lower) | (self.highest - 1e-12 > upper)
+        broken = [outside, *(self.rates / ROUNDING > most)]
+        for kind, joints in zip(("position", "velocity", "acceleration", "jerk"), broken):
+            if joints.any():
+                return f"joint {names[joints.argmax()]!r} would pass its {kind} limit"
+        return ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,13 +58,27 @@ class Trajectory:
     times: np.ndarray
     knots: np.ndarray
 
+    @staticmethod
+    def integrated(
+        times: np.ndarray, x0: np.ndarray, v0: np.ndarray, a: np.ndarray
+    ) -> "Trajectory":
+        """Returns the cubic pieces that have the (k, n) accelerations `a`, from position x0.
+
+        The accelerations must bring the joints from the velocity v0 to rest.
+        """
+        span = np.diff(times)[:, None]
+        v = np.cumsum([v0, *(0.5 * span * (a[:-1] + a[1:]))], axis=0)
+        x = np.cumsum([x0, *(span * (v[:-1] + span * (2.0 * a[:-1] + a[1:]) / 6.0))], axis=0)
+        v[-1] = 0.0
+        return Trajectory(times, np.stack([x, v, a], axis=1))
+
     @property
     def duration(self) -> float:
         """Seconds from the first knot to the last."""
         return float(self.times[-1] - self.times[0])
 
     def at(self, times: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Positions, velocities and accelerations, a row for each time.
+        """Returns positions, velocities and accelerations, a row for each time.
 
         Before the first knot and after the last, the joints stand still there.
         """
@@ -52,11 +100,45 @@ class Trajectory:
         values[(times < self.times[0]) | (times >= self.times[-1]), 1:] = 0.0
         return origin + values[:, 0], values[:, 1], values[:, 2]
 
-    def misses_of_cubics(self) -> tuple[float, float]:
-        """With accelerations: about the furthest that a piece is from a cubic, in rad or m.
+    def cubics(self) -> np.ndarray:
+        """Returns (4, k − 1, n): position, velocity, acceleration and jerk where each piece begins.
 
-        That cubic starts at the piece's first knot, and has the accelerations of both knots. The
-        second number is the most by which such a cubic misses the next knot's velocity.
+        The knots must hold velocities. If they hold accelerations too, the pieces must be cubics.
+        """
+        x, v, *given = self.knots.transpose(1, 0, 2)
+        span = np.diff(self.times)[:, None]
+        if given:
+            return np.array([x[:-1], v[:-1], given[0][:-1], np.diff(given[0], axis=0) / span])
+        jerk = 12.0 * (0.5 * (v[:-1] + v[1:]) - np.diff(x, axis=0) / span) / span**2
+        return np.array([x[:-1], v[:-1], np.diff(v, axis=0) / span - 0.5 * span * jerk, jerk])
+
+    def peak_rates(self) -> np.ndarray:
+        """Returns (3, k − 1, n): the largest |velocity|, |acceleration| and |jerk| in each cubic."""
+        _, v, a, jerk = self.cubics()
+        span = np.diff(self.times)[:, None]
+        turn = np.divide(-a, jerk, out=np.zeros_like(a), where=jerk != 0.0).clip(0.0, span)
+        ends = np.maximum(abs(v), abs(self.knots[1:, 1]))
+        speed = np.maximum(ends, abs(v + turn * (a + 0.5 * turn * jerk)))
+        return np.array([speed, np.maximum(abs(a), abs(a + span * jerk)), abs(jerk)])
+
+    def extremes(self) -> Extremes:
+        """Returns the exact extremes of cubic pieces, between the knots too."""
+        x, v, a, jerk = self.cubics()
+        with np.errstate(all="ignore"):  # A root that does not exist becomes an end of the piece.
+            half = -0.5 * (a + np.copysign(np.sqrt(a * a - 2.0 * jerk * v), a))
+            roots = np.nan_to_num([2.0 * half / jerk, v / half])  # of the velocity
+        t = roots.clip(0.0, np.diff(self.times)[:, None])
+        turning = x + t * (v + t * (a / 2.0 + t * jerk / 6.0))
+        positions = np.concatenate([self.knots[:, 0], *turning])
+        rates = self.peak_rates().max(axis=1, initial=0.0)
+        return Extremes(positions.min(axis=0), positions.max(axis=0), rates)
+
+    def misses_of_cubics(self) -> tuple[float, float]:
+        """Returns how far the pieces are from being cubics. The knots must hold accelerations.
+
+        Each piece is compared with the cubic that starts at its first knot and has the
+        accelerations of both knots. The first number is about the largest distance between the
+        two, in rad or m. The second is the most by which a cubic misses the next knot's velocity.
         """
         (x, v, a), span = self.knots.transpose(1, 0, 2), np.diff(self.times)[:, None]
         places = abs(x[:-1] + span * (v[:-1] + span * (2.0 * a[:-1] + a[1:]) / 6.0) - x[1:])
@@ -66,7 +148,7 @@ class Trajectory:
         return float(strays.max(initial=0.0)), float(speeds.max(initial=0.0))
 
     def joined(self, later: "Trajectory", since: float) -> "Trajectory":
-        """Its pieces from the one that holds `since`, up to where `later` begins, then those."""
+        """Returns its pieces from the one that holds the time `since`, until `later` takes over."""
         ends = since + SAME_TIME, later.times[0] - SAME_TIME
         first, end = self.times.searchsorted(ends).tolist()
         kept = slice(max(first - 1, 0), end)
@@ -76,7 +158,7 @@ class Trajectory:
 
 @cache
 def _hermite_basis(order: int) -> np.ndarray:
-    """[d, p, e]: the factor of sᵖ in the d-th derivative, per unit of end condition e."""
+    """Returns [d, p, e]: the factor of sᵖ in the d-th derivative, per unit of end condition e."""
     size = 2 * order
     derive = [np.diag([float(perm(p, d)) for p in range(size + d)])[d:, :size] for d in range(3)]
     conditions = [end ** np.arange(size) @ derive[d] for end in (0.0, 1.0) for d in range(order)]

@@ -9,7 +9,6 @@ import numpy as np
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.planning.arguments import START_TOLERANCE
-from mink_warp_ros.planning.timing.limits import extremes
 from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import LARGEST
 
@@ -94,7 +93,7 @@ def check_plan(plan: Trajectory, robot_model: RobotModel) -> None:
         raise InvalidArgument("the trajectory must begin and end at rest")
     if not max(plan.misses_of_cubics()) <= _ROUNDING:
         raise InvalidArgument("the trajectory's pieces are not cubics, as those of a result are")
-    lowest, highest, _ = extremes(plan)
+    lowest, highest, _ = plan.extremes()
     for joint, low, high, start in zip(robot_model.group.ranges, lowest, highest, plan.knots[0, 0]):
         # As a plan may, it can start a little outside, if it goes no further out.
         lower = max(min(joint.lower, start), joint.lower - START_TOLERANCE)

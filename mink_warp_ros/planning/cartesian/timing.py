@@ -126,7 +126,7 @@ def timed(
         control = spline(distances).clip(*ranges)
         control[:3], control[-3:] = x[0], x[-1]
         motion = _b_spline(control, ticks * TICK)
-        excess = _excess(control, ticks * TICK, limits)
+        excess = _excess(motion, limits)
         misses = measure(motion.knots[:, 0], distances[1:-1])
         slower = np.maximum(excess, np.where(misses.share > KNOT_SHARE, 1.3, 0.0))
         if slower.max() <= 1.0:
@@ -175,11 +175,7 @@ def _b_spline(control: np.ndarray, interval: float) -> Trajectory:
     return Trajectory(interval * np.arange(len(here)), np.stack(knots, axis=1))
 
 
-def _excess(control: np.ndarray, interval: float, limits: np.ndarray) -> np.ndarray:
-    """For each knot, by what factor time must stretch to keep the limits around it."""
-    excess = np.zeros(len(control))
-    for order, limit in enumerate(limits, 1):
-        ratio = (abs(np.diff(control, order, axis=0)) / limit).max(axis=1)
-        part = excess[1 : 1 + len(ratio)]
-        np.maximum(part, ratio ** (1.0 / order) / interval, out=part)
-    return excess[1:-1]
+def _excess(motion: Trajectory, limits: np.ndarray) -> np.ndarray:
+    """Returns, for each knot, the factor by which time must stretch for the piece after it."""
+    shares = (motion.peak_rates() / limits[:, None]).max(axis=2)
+    return np.append((shares ** [[1.0], [1 / 2], [1 / 3]]).max(axis=0), 0.0)

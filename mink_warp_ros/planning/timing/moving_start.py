@@ -10,18 +10,17 @@ from itertools import product
 
 import numpy as np
 
-from ...trajectory import Trajectory
+from ...trajectory import ROUNDING, Trajectory
 from ..kernel.blend_timing import TICK
 from ..launcher import Conditions, Launcher
 from ..result import NotPlanned, PlanStatus
 from ..stretches import ANYWHERE, USUAL, Planned, Stretch, stretches_of
-from .limits import INSIDE, extremes, integrated
+from .limits import INSIDE
 
 _EASES = np.geomspace(1.0, 1e-3, 200)[:, None]  # shares of a joint's limits that it may brake with
 _DELAYS = 12
 _LEAST_SHARE = 0.15  # of a joint's acceleration limit, for a gentler motion
 _SLOWER = 1.15  # times as long as stopping first, which not stopping may take
-_ROUNDING = 1.0 + 1e-9
 
 
 def brake(
@@ -34,11 +33,11 @@ def brake(
     """
     names = engine.space.group.names
     for kind, values, limits in zip(("velocity", "acceleration"), abs(state[1:]), most):
-        for i in np.flatnonzero(values > limits * _ROUNDING):
+        for i in np.flatnonzero(values > limits * ROUNDING):
             message = f"the {kind} of joint {names[i]!r} is {values[i]:g}, over its {limits[i]:g}"
             raise NotPlanned(PlanStatus.OUT_OF_RANGE, message)
     scaled = np.vstack([most[:1], conditions.limits[1:] / INSIDE])
-    choices = [scaled, most] if (scaled * _ROUNDING < most).any() else [most]
+    choices = [scaled, most] if (scaled * ROUNDING < most).any() else [most]
     for (end, reach), limits in product([(0, USUAL), (-1, ANYWHERE)], choices):
         for stop in _stops(state, limits):
             if cause := _broken_limit(engine, stop, most, stop.knots[0, 0]):
@@ -67,7 +66,7 @@ def onwards(
     motion, limits = plan(conditions.limits), conditions.limits
     if both := _overlapped(engine, conditions, stop, motion):
         return both
-    ticks, braking = round(stop.duration / TICK), extremes(stop)[2][1]
+    ticks, braking = round(stop.duration / TICK), stop.extremes().rates[1]
     turns = stop.knots[0, 1] * motion.at(stop.duration / 2)[1][0] < 0.0
     gentler = limits * [[1.0], [1.0], [0.5]]
     gentler[1] = np.maximum(limits[1] - braking * turns, _LEAST_SHARE * limits[1])
@@ -85,7 +84,7 @@ def _overlapped(
     engine: Launcher, conditions: Conditions, stop: Trajectory, motion: Trajectory
 ) -> Trajectory | None:
     """With the motion begun as early as limits and obstacles allow."""
-    most = np.maximum(conditions.limits / INSIDE, extremes(stop)[2])
+    most = np.maximum(conditions.limits / INSIDE, stop.extremes().rates)
     ends, ticks = np.array([stop.knots[0, 0], motion.knots[-1, 0]]), round(stop.duration / TICK)
     reach = stretches_of(motion)[0].reach
     for delay in sorted({ticks * i // _DELAYS for i in range(_DELAYS)}):
@@ -108,15 +107,10 @@ def summed(first: Trajectory, second: Trajectory, delay: int) -> Trajectory:
 
 
 def _broken_limit(engine: Launcher, motion: Trajectory, most: np.ndarray, ends: np.ndarray) -> str:
-    """Which limit a motion passes, if any. A range counts as wide enough to hold `ends`."""
-    space, (lowest, highest, rates) = engine.space, extremes(motion)
-    ends = np.atleast_2d(ends)
-    lower, upper = np.minimum(space.lower, ends.min(0)), np.maximum(space.upper, ends.max(0))
-    broken = [(lowest < lower - 1e-12) | (highest > upper + 1e-12), *(rates > most * _ROUNDING)]
-    for kind, joints in zip(("position", "velocity", "acceleration", "jerk"), broken):
-        if joints.any():
-            return f"joint {space.group.names[joints.argmax()]!r} would pass its {kind} limit"
-    return ""
+    """Returns which limit a motion passes, if any. A range counts as wide enough to hold `ends`."""
+    space = engine.space
+    lower, upper = np.vstack([space.lower, ends]).min(0), np.vstack([space.upper, ends]).max(0)
+    return motion.extremes().broken_limit(space.group.names, lower, upper, most)
 
 
 def _stops(state: np.ndarray, most: np.ndarray) -> Iterator[Trajectory]:
@@ -153,4 +147,4 @@ def _on_ticks(state: np.ndarray, kinks: np.ndarray, peak: np.ndarray) -> Traject
     )
     a[0], span = state[2], np.diff(times)[:, None]
     a[-2] -= (state[1] + (0.5 * span * (a[:-1] + a[1:])).sum(axis=0)) / TICK
-    return integrated(times, state[0], state[1], a)
+    return Trajectory.integrated(times, state[0], state[1], a)

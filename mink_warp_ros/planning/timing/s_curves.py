@@ -14,7 +14,6 @@ import numpy as np
 from ...trajectory import Trajectory
 from ..kernel.blend_timing import TICK
 from ..launcher import Conditions, Launcher
-from .limits import integrated
 
 _WORTHWHILE = 0.98  # of the straight move's duration
 _STRAIGHT_KNOTS = 8  # the most that a move without corners has
@@ -37,7 +36,7 @@ def quickened(engine: Launcher, conditions: Conditions, motion: Trajectory) -> T
     kinks, peaks = np.vstack([rising, run + rising]), (goal - start) / (run * push * TICK**2)
     ticks = np.unique(kinks)
     shapes = np.column_stack([np.interp(ticks, own, [0, 1, 1, 0, 0, -1, -1, 0]) for own in kinks.T])
-    curves = integrated(TICK * ticks, start, 0.0 * start, shapes * peaks)
+    curves = Trajectory.integrated(TICK * ticks, start, 0.0 * start, shapes * peaks)
     curves.knots[-1, 0] = goal
     return curves if engine.prove(conditions, curves).clear else motion
 
