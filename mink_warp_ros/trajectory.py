@@ -113,7 +113,7 @@ class Trajectory:
         return np.array([x[:-1], v[:-1], np.diff(v, axis=0) / span - 0.5 * span * jerk, jerk])
 
     def peak_rates(self) -> np.ndarray:
-        """Returns (3, k − 1, n): the largest |velocity|, |acceleration| and |jerk| in each cubic."""
+        """Returns (3, k − 1, n): each cubic's largest |velocity|, |acceleration| and |jerk|."""
         _, v, a, jerk = self.cubics()
         span = np.diff(self.times)[:, None]
         turn = np.divide(-a, jerk, out=np.zeros_like(a), where=jerk != 0.0).clip(0.0, span)
