@@ -1,4 +1,4 @@
-"""Distances between a robot's links and obstacles, inside kernels, and the limits built on them."""
+"""Collision checking between a robot's links and obstacles, and the IK limits built on it."""
 
 from .limit import CollisionAvoidanceLimit
 from .scene import CollisionScene

@@ -1,4 +1,7 @@
-"""Checks what a caller says about an obstacle, and names the cause of each refusal."""
+"""Validates the arguments that describe an obstacle, and loads its mesh.
+
+Every refusal is an `InvalidArgument` that names the obstacle (`name`) and the cause.
+"""
 
 import hashlib
 import os
@@ -18,14 +21,17 @@ from .geometry import Geometry
 from .snapshot import mesh_topology
 
 MAX_LENGTH = 1e3
-"""The largest size or coordinate, in metres. Beyond it float32 would blur a margin."""
+"""The largest size or coordinate, in metres. Beyond it, float32 error would rival a margin."""
 MAX_TRIANGLES = MAX_POINTS = 2_000_000
-"""In all of a scene's meshes, and in all of its clouds."""
+"""The most triangles in all of a scene's meshes, and the most points in all of its clouds."""
 MAX_WORLDS = 2**20
 
 
 def unit_poses(name: str, poses: Any, many: bool = False) -> np.ndarray:
-    """A pose or a position, or with `many` also rows of them, as (n, 7) with unit quaternions."""
+    """Returns a pose or a position as a (1, 7) wxyz_xyz with a unit quaternion.
+
+    With `many`, n rows are accepted too, and give (n, 7).
+    """
     given = numbers(pose_values(poses), f"the pose of {name!r}", InvalidArgument)
     if 1 <= given.ndim <= 1 + many and given.shape[-1] in (3, 7) and given.size:
         rows = np.zeros((given.size // given.shape[-1], 7))
@@ -42,7 +48,7 @@ def unit_poses(name: str, poses: Any, many: bool = False) -> np.ndarray:
 
 
 def lengths(name: str, what: str, values: Sequence[float], count: int) -> tuple[float, ...]:
-    """A caller's `count` sizes for the obstacle `name`, once they are seen to be valid."""
+    """Returns `count` lengths from 0 to `MAX_LENGTH` metres. `what` names them in an error."""
     size = numbers(values, f"the {what} of {name!r}", InvalidArgument)
     if size.shape != (count,) or not all(0 <= x <= MAX_LENGTH for x in size.tolist()):
         raise InvalidArgument(
@@ -53,24 +59,24 @@ def lengths(name: str, what: str, values: Sequence[float], count: int) -> tuple[
 
 
 def world_number(world: Any) -> int:
-    """One row of a batch."""
+    """Returns `world` as the index of a row of a batch."""
     if not isinstance(world, int | np.integer) or not 0 <= world < MAX_WORLDS:
         raise InvalidArgument(f"a world must be a row from 0 to {MAX_WORLDS - 1}, not {world!r}")
     return int(world)
 
 
 def world_numbers(worlds: Any) -> list[int]:
-    """One row of a batch, or a list of at least one."""
-    many = (
-        isinstance(worlds, list | tuple | range | np.ndarray)
-        and np.size(worlds)
-        and np.ndim(worlds)
-    )
+    """Returns one index of a batch's row, or a sequence of at least one, as a list."""
+    is_sequence = isinstance(worlds, list | tuple | range | np.ndarray)
+    many = is_sequence and np.size(worlds) and np.ndim(worlds)
     return [world_number(each) for each in (worlds if many else [worlds])]
 
 
 def point_rows(points: Any, what: str) -> np.ndarray:
-    """(n, 3) floats: `points` itself, if it is that. A masked array would hide its NaNs."""
+    """Returns `points` as an (n, 3) array of floats, without a copy if it already is one.
+
+    A subclass of `ndarray` is converted, since a masked array would hide its NaNs.
+    """
     if not (type(points) is np.ndarray and points.dtype.kind == "f"):
         points = numbers(points, what, InvalidArgument)
     if points.shape == (0,):
@@ -81,7 +87,7 @@ def point_rows(points: Any, what: str) -> np.ndarray:
 
 
 def finite_columns(name: str, points: Any) -> np.ndarray:
-    """A cloud as (3, n) float32, without the points that have a NaN or an infinity."""
+    """Returns a cloud as (3, n) float32, without the points that have a NaN or an infinity."""
     rows = point_rows(points, f"the points of {name!r}")
     with np.errstate(over="ignore"):
         columns = np.array(rows.T, np.float32, order="C")
@@ -95,16 +101,17 @@ def finite_columns(name: str, points: Any) -> np.ndarray:
 
 
 class MeshLibrary:
-    """Reads and prepares meshes. One that an obstacle still uses is not prepared again."""
+    """A cache of prepared meshes. A mesh stays in it for as long as some obstacle uses it."""
 
     def __init__(self, packages: Packages) -> None:
-        self._packages, self._loaded = packages, WeakValueDictionary[Hashable, Geometry]()
+        self._packages = packages
+        self._loaded = WeakValueDictionary[Hashable, Geometry]()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return MeshLibrary, (self._packages,)
 
     def load(self, name: str, mesh: Any, scale: Any) -> Geometry:
-        """`mesh` is a path, a URI or (vertices, faces)."""
+        """Returns the scaled geometry of a path, a URI or (vertices, faces)."""
         factors = numbers(scale, f"the scale of {name!r}", InvalidArgument)
         if factors.shape not in ((), (3,)) or not (np.isfinite(factors) & (factors != 0)).all():
             raise InvalidArgument(
@@ -129,7 +136,7 @@ class MeshLibrary:
                     f"the mesh of {name!r} must lie within {MAX_LENGTH:g} m: is it in millimetres? "
                     "Then give a scale of 0.001"
                 )
-            shape = self._loaded[key] = mesh_topology.of_obstacle(vertices, faces)
+            shape = self._loaded[key] = mesh_topology.obstacle_mesh(vertices, faces)
         return shape
 
 
@@ -141,6 +148,7 @@ def _read(name: str, file: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _arrays(name: str, mesh: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a mesh's (n, 3) float vertices and (m, 3) integer faces, once they are valid."""
     what = f"the mesh of {name!r}"
     try:
         vertices, faces = mesh

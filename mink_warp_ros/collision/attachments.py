@@ -1,4 +1,4 @@
-"""Attaching obstacles to links, and the rules and margins of single pairs."""
+"""The edits of a scene that name links: attachments, allowed contacts and margins of pairs."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,47 +19,51 @@ from .snapshot.pair_table import forbidden_gaps, geom_pairs
 
 
 class Attachments(Obstacles):
-    """The edits that involve links. `world` is as in `move`, and q may have a row for each."""
+    """The base class of `CollisionScene` that attaches obstacles and sets the rules of pairs.
+
+    A `world` argument is a row of the batch or a list of rows, and None means all. `q` may have a
+    row for each of those worlds. Poses are wxyz_xyz, and lengths are in metres.
+    """
 
     def attach(
         self, name: str, link: str, q: Any, touching: Iterable[str] = (), world: Any = None
     ) -> None:
-        """From now on an obstacle moves with a link or a site, as it lies against that at q.
+        """Attaches an obstacle to a link or a site, keeping their relative pose at q.
 
-        It may touch that link, the links welded to it, and those in `touching`.
+        The obstacle may then touch that link, the links welded to it, and those in `touching`.
         """
-        self._hand_over(name, self._hold(link, touching), q, world)
+        self._reattach(name, self._hold(link, touching), q, world)
 
     def detach(self, name: str, q: Any, world: Any = None) -> None:
-        """An attached obstacle stays where it is at q."""
-        self._hand_over(name, None, q, world)
+        """Detaches an obstacle, and leaves it where it is at q."""
+        self._reattach(name, None, q, world)
 
     def fix(self, name: str, link: str, touching: Iterable[str] = ()) -> None:
-        """Attach an obstacle in all worlds, reading its pose as relative to the link: a tool."""
+        """Attaches a tool in all worlds: the obstacle's pose is read as relative to the link."""
         hold = self._hold(link, touching)
         with self.edit():
             item = self._item(name)
             self._put_held(name, replace(item, holds=(hold,) * len(item.holds)))
 
     def placement(self, name: str, world: int = 0) -> tuple[str | None, tuple[float, ...]]:
-        """An obstacle's link and its pose relative to that, or None and its pose in the world."""
+        """Returns an obstacle's link and its pose in that, or None and its pose in the world."""
         item = self._item(name)
         entry = item.entry(world_number(world))
         hold = item.holds[entry]
         return hold.link if hold else None, tuple(item.poses[entry].tolist())
 
     def allow(self, a: str, b: str, world: Any = None) -> None:
-        """Let two things touch. Each is a link or an obstacle."""
-        self._rule(a, b, True, world)
+        """Lets a and b touch. Each is the name of a link or an obstacle."""
+        self._set_rule(a, b, True, world)
 
     def forbid(self, a: str, b: str, world: Any = None) -> None:
-        """Keep two things apart, even if `touching`, `ignore` or the SRDF let them touch."""
-        self._rule(a, b, False, world)
+        """Keeps a and b apart, even if `touching`, `ignore` or the SRDF let them touch."""
+        self._set_rule(a, b, False, world)
 
     def set_margin(self, a: str, b: str, margin: float | None, world: Any = None) -> None:
-        """Give one pair a margin of its own, in metres. None restores the scene's.
+        """Gives one pair a margin of its own, in metres. None restores the scene's.
 
-        Each of the two is a link or an obstacle. The margin may be smaller or larger than the
+        Each of a and b is a link or an obstacle. The margin may be smaller or larger than the
         scene's. It has no effect while the two are allowed to touch.
         """
         value = None if margin is None else read_margin(margin)
@@ -68,8 +72,8 @@ class Attachments(Obstacles):
             links = [end for end in pair if isinstance(end, int)]
             if value and len(links) == 1:
                 _require_shape(now.robot.model, links[0])
-            as_built = len(links) == 2 and pair not in now.rules
-            if value and as_built and not now.robot.gaps.keys() & geom_pairs(now.robot, *links):
+            has_no_rule = len(links) == 2 and pair not in now.rules
+            if value and has_no_rule and not now.robot.gaps.keys() & geom_pairs(now.robot, *links):
                 raise InvalidArgument(
                     f"{a!r} and {b!r} are not checked against each other, so no margin could be "
                     "kept: forbid their contact first"
@@ -81,11 +85,12 @@ class Attachments(Obstacles):
             self._draft(replace(now, pair_margins=margins))
 
     def margin_of(self, a: str, b: str, world: int = 0) -> float:
-        """The margin that `set_margin` gave to a pair, or else the scene's."""
+        """Returns the margin that `set_margin` gave to a pair, or else the scene's."""
         values = self._current().pair_margins.get(self._pair(a, b), (None,))
         return values[min(world_number(world), len(values) - 1)] or self.margin
 
-    def _rule(self, a: str, b: str, allowed: bool | None, world: Any) -> None:
+    def _set_rule(self, a: str, b: str, allowed: bool | None, world: Any) -> None:
+        """Records whether a pair may touch in some worlds."""
         with self.edit():
             now, pair = self._current(), self._pair(a, b)
             rule = now.rules.get(pair, (None,))
@@ -96,17 +101,18 @@ class Attachments(Obstacles):
                         f"{a!r} and {b!r} cannot be kept apart: they always touch, are welded "
                         "together, or lack collision shapes"
                     )
-                allowed = None
+                allowed = None  # They cannot be checked, so this only undoes an `allow`.
             rule = _with_entries(rule, allowed, world)
             self._draft(replace(now, rules={**now.rules, pair: rule}))
 
     def _pair(self, a: str, b: str) -> frozenset[str | int]:
-        pair = frozenset((self._party(a), self._party(b)))
+        pair = frozenset((self._key_of(a), self._key_of(b)))
         if len(pair) == 1:
             raise InvalidArgument(f"expected two different names, not {a!r} twice")
         return pair
 
-    def _party(self, name: str) -> str | int:
+    def _key_of(self, name: str) -> str | int:
+        """Returns a name as rules hold it: an obstacle's name, or a link's body id."""
         now = self._current()
         links = frame_names(now.robot.model, "body")
         if not isinstance(name, str) or not name or not (name in links or name in now.items):
@@ -124,7 +130,8 @@ class Attachments(Obstacles):
             raise InvalidArgument(f"touching must be a list of links, not {touching!r}")
         return Hold(link, frame, frozenset(find_frame(model, x, "body").body for x in names))
 
-    def _hand_over(self, name: str, hold: Hold | None, q: Any, world: Any) -> None:
+    def _reattach(self, name: str, hold: Hold | None, q: Any, world: Any) -> None:
+        """Moves an obstacle to another link, or to the world (None), keeping its place at q."""
         joints = self._current().robot.joints
         rows = np.atleast_2d(numbers(q, "q", InvalidArgument))
         if rows.shape[1:] != (joints.model.nq,) or not np.isfinite(rows).all():
@@ -143,14 +150,13 @@ class Attachments(Obstacles):
 
     def _put_held(self, name: str, item: Item) -> None:
         self._put(name, item)
-        now = self._current()
-        if sum(len(set(x.holds) - {None}) for x in now.items.values()) > now.robot.most_held:
-            most = now.robot.most_held
+        items, most = self._current().items, self._current().robot.most_held
+        if sum(len(set(x.holds) - {None}) for x in items.values()) > most:
             raise InvalidArgument(f"cannot attach {name!r}: the limit is {most} attachments")
 
 
 def _require_shape(model: mujoco.MjModel, link: int) -> None:
-    """Refuse a link such as `tool0`, which is only a frame: its margin would have no effect."""
+    """Refuses a link such as `tool0`, which is only a frame: its margin would have no effect."""
     shaped = dict.fromkeys(model.geom_bodyid[colliding_geoms(model)].tolist())
     if link not in shaped:
         welded = [body for body in shaped if model.body_weldid[body] == model.body_weldid[link]]
@@ -161,7 +167,10 @@ def _require_shape(model: mujoco.MjModel, link: int) -> None:
 
 
 def _with_entries(entries: tuple, value: Any, world: Any) -> tuple:
-    """A pair's entries for each world, with `value` in some worlds, or with None in all."""
+    """Returns a pair's values by world, with `value` in the given worlds, or for None in all.
+
+    The last entry stands for all later worlds.
+    """
     if world is None:
         return (value,)
     changed = list(entries)

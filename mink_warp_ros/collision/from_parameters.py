@@ -1,4 +1,4 @@
-"""Obstacles as the node's parameters describe them: by a shape's name and its full lengths."""
+"""Adds obstacles that the node's parameters describe, by a shape's name and its full lengths."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,7 @@ OBSTACLE_SIZES: dict[str, list[Sequence[str]]] = {
     "plane": [[]],
     "mesh": [[], ["scale"], ["x scale", "y scale", "z scale"]],
 }
-"""The forms that `obstacle.<name>.size` may have, for each shape."""
+"""For each shape, the lists of numbers that `obstacle.<name>.size` may be."""
 
 
 def add_described(
@@ -31,9 +31,10 @@ def add_described(
     link: str,
     touching: Sequence[str] | None,
 ) -> None:
-    """Adds an obstacle from the values of `obstacle.<name>.*`. `pose` is wxyz_xyz.
+    """Adds an obstacle from the values of the parameters `obstacle.<name>.*`.
 
-    The robot's `reach`, in metres, shows which lengths can only be millimetres.
+    `pose` is wxyz_xyz: in the world, or relative to `link` if that is not empty. `reach` is the
+    robot's, in metres. It shows which lengths can only have been meant as millimetres.
     """
     size, forms = size or (), OBSTACLE_SIZES[shape]
     if len(size) not in map(len, forms):

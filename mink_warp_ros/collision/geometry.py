@@ -1,4 +1,8 @@
-"""A shape in its own frame, packed as kernels read it. It is built once, and never changed."""
+"""The geometry of a shape in its own frame, for kernels: a primitive, hull, mesh or cloud.
+
+A shape is everything within a radius of its *core*. The *items* of a mesh or a cloud are its
+triangles or points, in the order of its BVH. Lengths are in metres.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -11,13 +15,13 @@ from .robot.capsule_fit import bounding_capsule
 from .snapshot import bvh
 from .snapshot.schema import BLOCK, FORM
 
-CORNERS_AT_ONCE = 4
-NODE_WIDTH = 8  # a box's centre and half extents, its `skip`, and its first item
-TRIANGLE_WIDTH = 10  # three corners, and 1 if it helps to enclose a volume
+CORNERS_AT_ONCE = 4  # a hull's corners are padded to a multiple of this
+NODE_WIDTH = 8  # floats per BVH node: its centre, half extents, `skip` and first item
+TRIANGLE_WIDTH = 10  # floats per triangle: three corners, and 1 if its shell is closed
 POINT_WIDTH = 3
 PLACES = ("corners", "nodes", "items", "seeds")  # the fields of `FORM` that point into the block
-ENDLESS = 1e9  # metres
-UNKNOWN = 1e9  # the looseness of a capsule that is not known to hold any of its shape
+ENDLESS = 1e9  # stands for an infinite length, which would give NaN in products
+UNKNOWN = 1e9  # the looseness of a bounding capsule that says nothing of the shape's inside
 
 _TRIANGLES_PER_LEAF, _POINTS_PER_LEAF = 4, 24
 _SIGNS = np.array(list(product((-1.0, 1.0), repeat=3)))
@@ -26,17 +30,24 @@ _NOTHING = np.zeros((0, 3), np.float32)
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """`row` is a `FORM` whose places count from the start of `block`."""
+    """An immutable shape: its row of the table `FORM`, and the floats that the row points to.
+
+    Attributes:
+        row: One row of `FORM`. Its `PLACES` count from the start of `block`.
+        block: The hull's corners, the BVH, the items, and a seed point in each connected part.
+        box: The centre, half extents and radius of a rounded box around the shape.
+        vertices: A mesh's vertices, or a cloud's points.
+    """
 
     row: np.ndarray
     block: np.ndarray
-    box: tuple[float, ...]  # it lies in a rounded box: the centre, half extents and radius of that
+    box: tuple[float, ...]
     is_plane: bool = False
-    vertices: np.ndarray = field(default_factory=lambda: _NOTHING)  # of a mesh, or a cloud's points
+    vertices: np.ndarray = field(default_factory=lambda: _NOTHING)
     faces: np.ndarray = field(default_factory=lambda: _NOTHING)
 
     def solid_triangles(self) -> np.ndarray:
-        """(n, 3, 3): the corners of those triangles of a mesh that enclose a volume."""
+        """Returns the (n, 3, 3) corners of those triangles of a mesh that enclose a volume."""
         start = int(FORM.read(self.row, "items")[0]) * BLOCK
         items = self.block[start:][: len(self.faces) * TRIANGLE_WIDTH].reshape(-1, TRIANGLE_WIDTH)
         return items[items[:, 9] > 0, :9].reshape(-1, 3, 3)
@@ -48,25 +59,30 @@ def solid(
     disc: float = 0.0,
     is_plane: bool = False,
 ) -> Geometry:
-    """The geometry of a `Solid`."""
+    """Returns a primitive: everything within `radius` of a box, or of a cylinder along z.
+
+    `disc` is the cylinder's radius, and 0 for a box. A sphere has no extents, and a capsule has one
+    along z. With `is_plane`, it is the half-space below the xy plane.
+    """
     halves = np.add(half_extents, (disc, disc, 0.0))
     is_capsule = not (is_plane or halves[:2].any())
-    fields = {"half_extents": half_extents, "disc": disc, "is_plane": is_plane, "radius": radius}
+    looseness = 0.0 if is_capsule else UNKNOWN
     row = FORM.rows(
-        bound=_capsule_around(
-            halves, ENDLESS if is_plane else radius, 0.0 if is_capsule else UNKNOWN
-        ),
+        half_extents=half_extents,
+        disc=disc,
+        is_plane=is_plane,
+        radius=radius,
+        bound=_capsule_around(halves, ENDLESS if is_plane else radius, looseness),
         is_capsule=is_capsule,
         is_angular=not is_capsule,
-        seed_count=1,  # at place 0 of the table of geometry, which holds zeros
+        seed_count=1,  # the origin: the table of geometry starts with zeros
         extent=math.hypot(*halves) + radius,
-        **fields,
     )
     return Geometry(row, _NOTHING.ravel(), (0.0, 0.0, 0.0, *halves.tolist(), radius), is_plane)
 
 
 def hull(corners: np.ndarray, radius: float = 0.0) -> Geometry:
-    """Everything within `radius` of the convex hull of `corners`."""
+    """Returns everything within `radius` of the convex hull of the (n, 3) `corners`."""
     return _packed(corners, radius, {"seeds": corners.mean(axis=0, keepdims=True)})
 
 
@@ -78,7 +94,14 @@ def mesh(
     seeds: np.ndarray,
     is_concave: bool = True,
 ) -> Geometry:
-    """Triangles, of which those marked in `encloses` bound a solid, in the hull of `corners`."""
+    """Returns a triangle mesh with its BVH.
+
+    Args:
+        encloses: For each face, whether it belongs to a closed shell.
+        corners: Points whose hull holds the mesh.
+        seeds: One point of each connected part.
+        is_concave: If not, kernels measure only the hull.
+    """
     triangles = np.ascontiguousarray(vertices.T, np.float32)[:, faces.T]  # axis, corner, face
     lower, upper = triangles.min(axis=1), triangles.max(axis=1)
     tree = bvh.build(lower + upper, _TRIANGLES_PER_LEAF)
@@ -92,7 +115,7 @@ def mesh(
 
 
 def cloud(columns: np.ndarray, radius: float) -> Geometry:
-    """Balls around the (3, n) float32 points, of which there is at least one."""
+    """Returns a ball around each of the (3, n) float32 points. There must be at least one."""
     tree = bvh.build(columns, _POINTS_PER_LEAF)
     columns = columns.take(tree.order, axis=1)
     lower, upper = tree.boxes(columns, columns)
@@ -102,7 +125,7 @@ def cloud(columns: np.ndarray, radius: float) -> Geometry:
 
 
 def _nodes(tree: bvh.Tree, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """Node 0 is left empty: to a search it stands for the hull. The last only ends the items."""
+    """Returns the BVH's rows. Row 0 stands for the hull, and the last only ends the items."""
     nodes = np.zeros((len(tree.skip) + 2, NODE_WIDTH), np.float32)
     centres = 0.5 * (lower + upper)
     nodes[1:-1, :3], nodes[1:-1, 3:6] = centres.T, np.maximum(upper - centres, centres - lower).T
@@ -118,6 +141,7 @@ def _packed(
     faces: np.ndarray = _NOTHING,
     **fields: Any,
 ) -> Geometry:
+    """Returns a geometry whose block holds `corners` and `sections`, each aligned to `BLOCK`."""
     count = -(-len(corners) // CORNERS_AT_ONCE) * CORNERS_AT_ONCE
     sections = {"corners": np.resize(corners, (count, 3)), **sections}
     places = np.cumsum([0, *(-(-rows.size // BLOCK) for rows in sections.values())])
@@ -148,6 +172,6 @@ def _packed(
 
 
 def _capsule_around(halves: np.ndarray, radius: float, looseness: float) -> list[float]:
-    """A `CAPSULE` along the longest axis of a box with rounded edges."""
+    """Returns a row of `CAPSULE` around a rounded box, along its longest axis."""
     along = np.where(np.arange(3) == halves.argmax(), halves, 0.0)
     return [*-along, *along, math.hypot(*(halves - along)) + radius, looseness]

@@ -1,4 +1,4 @@
-"""Limits that keep the steps of the constrained solver clear of collisions."""
+"""The limits that keep the steps of the constrained IK solver clear of collisions."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -27,24 +27,29 @@ from .robot.model import Robot
 from .robot.motion_bounds import Chains
 from .snapshot.snapshot import SceneTables
 
-ROWS = 8
-_ROWS_FROM = 0.04  # metres beyond a scene's margin at which a pair gets a row
+ROWS = 8  # inequalities: one for each of the tightest contacts
+_ROWS_FROM = 0.04  # metres beyond its margin at which a scene's pair gets a row
 _ESCAPE_SPEED = 1.0  # rad/s or m/s along the gradient, at which a pair leaves its margin
 _ESCAPE_STEP = 0.1  # rad or m; the most of that in one step, since the step is linearised
-_STEEP = 0.05  # m/rad; below this gradient it leaves more slowly, so that it does not overshoot
-_LEVEL = 3e-5  # m/rad; below this the gradient is rounding error
-_LEAST_SHARE = 0.55  # of the margin; just above the half that the check along the step keeps
-_KEPT_SHARE = 0.9  # the same for a pair that has `_CLEAR`; just above what a controller keeps
-_CLEAR = 0.8  # of the margin
+_STEEP = 0.05  # m/rad; below this gradient a pair leaves more slowly, so as not to overshoot
+_LEVEL = 3e-5  # m/rad; a smaller gradient is rounding error
+
+# Where the gradient is small, a pair's margin shrinks to `_KEPT_SHARE` of itself if the pair has
+# `_CLEAR` of it, and otherwise as far as `_LEAST_SHARE`.
+_CLEAR = 0.8
+_KEPT_SHARE = 0.9  # just above what the controller's collision guard demands
+_LEAST_SHARE = 0.55  # just above the half that the check along the step demands
 
 
 class DistanceLimit(Limit):
-    """``−∇d·Δq ≤ gain·(d − margin)`` for the nearest pairs, and a check along the whole step.
+    """The limit ``−∇d·Δq ≤ gain·(d − margin)`` on the distances d of the nearest pairs.
+
+    The rows are linearised, so the step is then checked along its whole length, and shortened.
 
     Inside the margin the bound is negative, and moves the pair apart. A link that the joints can
     hardly move off an obstacle, such as a shoulder above its table, would then lock them at the
-    nearest local maximum of its distance. So the margin shrinks where the gradient is small.
-    A `firm` limit never lets a pair that is well inside its margin come nearer.
+    nearest local maximum of its distance. So the margin shrinks where the gradient is small. With
+    `firm`, it never shrinks below `_KEPT_SHARE`.
     """
 
     box_capable = False
@@ -52,23 +57,26 @@ class DistanceLimit(Limit):
     gain = Weight(1.0, LimitDefinitionError, positive=True)
 
     def __init__(self, tables: SceneTables, gain: float = 0.85, firm: bool = False) -> None:
-        self._tables, self.nv, self.gain = tables, tables.joints.model.nv, gain
-        self._firm = firm
+        self._tables, self._firm = tables, firm
+        self.nv, self.gain = tables.joints.model.nv, gain
 
     def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
-        """In a trace: the margin (None is the world's), the rows' range beyond it, and slack."""
+        """Returns the margin, how far beyond it a pair gets a row, and the bound's relaxation.
+
+        All are in metres, and may be traced. A margin of None means the scene's.
+        """
         return None, _ROWS_FROM, 0.0
 
     def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
-        """One row for each of the most binding pairs."""
+        """Returns one inequality for each of the tightest contacts."""
         return self.linearise(kinematics, dt)[0]
 
     def shorten(self, kinematics: Kinematics, step: Vector) -> Scalar:
-        """The fraction that touches nothing, and ends half a margin clear or no nearer than now."""
+        """Returns the fraction of a step that is free, as `kernel/swept.py` defines that."""
         return CollisionQuery(self._tables, kinematics, self._distances()[0]).free_fraction(step)
 
     def linearise(self, at: Kinematics, dt: Scalar) -> tuple[list[Row], Callable[[Vector], Scalar]]:
-        """The rows, and a check of the step that reuses their distances."""
+        """Returns `rows`, and a `shorten` that reuses the distances which they measured."""
         if not self._tables.robot.parts:
             return [], lambda step: 1.0
         margin, within, relaxation = self._distances()
@@ -86,14 +94,14 @@ class DistanceLimit(Limit):
         return rows, query.free_fraction
 
     def check(self, model: mujoco.MjModel) -> None:
-        """Refuse a model with other bodies, since the shapes are placed by body."""
+        """Refuses a model with other bodies, since the shapes are placed by body."""
         super().check(model)
         if not np.array_equal(model.body_parentid, self._tables.joints.model.body_parentid):
             raise LimitDefinitionError(f"{type(self).__name__} was built for another model")
 
 
 class CollisionAvoidanceLimit(DistanceLimit):
-    """Keeps groups of geoms apart, with mink-warp's arguments. Distances are in metres.
+    """A limit that keeps groups of geoms apart. It takes mink-warp's arguments, in metres.
 
     `geom_pairs` lists (group, group), each a list of geom names or ids. Pairs that are welded,
     adjacent, always touching or excluded by contype and conaffinity are dropped. The bound is on

@@ -1,4 +1,4 @@
-"""Adding, moving and removing obstacles. Each kind is one `add_` method."""
+"""The edits of a scene that add, move and remove obstacles, and how edits are published."""
 
 import math
 import threading
@@ -27,18 +27,23 @@ from .arguments import (
     world_numbers,
 )
 from .geometry import Geometry, solid
+from .kernel.rows import margin_in
 from .snapshot.items import Item, Obstacle
 from .snapshot.snapshot import Snapshot
 
-__all__ = ["LEAST_MARGIN", "MAX_MARGIN", "MAX_OBSTACLES", "Obstacle", "Obstacles", "lengths"]
+__all__ = ["LEAST_MARGIN", "MAX_OBSTACLES", "Obstacle", "Obstacles", "lengths"]
 
 MAX_OBSTACLES = 4096
 LEAST_MARGIN, MAX_MARGIN = 1e-3, 10.0  # metres
-FEW_OBSTACLES = 64  # whose tables are packed in about 2 ms
+# Up to this many obstacles, an edit packs the kernels' tables at once, in about 2 ms.
+FEW_OBSTACLES = 64
 
 
 def read_margin(margin: Any) -> float:
-    """Returns a margin as a float, or raises `InvalidArgument`. True would be read as 1 m."""
+    """Returns a margin in metres as a float, or raises `InvalidArgument`.
+
+    Booleans are refused: True would be read as 1 m.
+    """
     value = numbers(margin, "the margin", InvalidArgument)
     is_flag = isinstance(margin, bool | np.bool_)
     if value.shape or is_flag or not LEAST_MARGIN <= value <= MAX_MARGIN:
@@ -47,12 +52,20 @@ def read_margin(margin: Any) -> float:
 
 
 class Obstacles:
-    """Edits a `Snapshot`. Any thread may call these methods.
+    """The base class of `CollisionScene` that holds its obstacles. Any thread may edit them.
 
-    Adding a name again replaces that obstacle. Where it is attached, it keeps its link and pose.
+    An edit works on a draft of the immutable `Snapshot`, and publishes it when it is complete.
+    Adding a name again replaces that obstacle; if it is attached, it keeps its link and pose. Poses
+    are wxyz_xyz or a position alone, and lengths are in metres.
+
+    Args:
+        snapshots: Holds the published snapshot, which kernels read.
+        capacity: The most obstacles.
+        packages: Resolves `package://` meshes.
+        reach: The robot's, which shows which lengths can only have been meant as millimetres.
 
     Attributes:
-        always_packs: Whether an edit of more than `FEW_OBSTACLES` packs its tables too.
+        always_packs: Whether an edit packs its tables even with more than `FEW_OBSTACLES`.
     """
 
     always_packs = False
@@ -60,13 +73,14 @@ class Obstacles:
     def __init__(
         self, snapshots: jit.Tables, capacity: int, packages: Packages, reach: float
     ) -> None:
-        self._reach = reach  # of the robot, in metres
-        self._snapshots, self._capacity, self._meshes = snapshots, capacity, MeshLibrary(packages)
-        self._lock, self._drafts = threading.RLock(), dict[int, Snapshot]()  # by the editing thread
-        self._has_new_data = False
+        self._snapshots, self._capacity, self._reach = snapshots, capacity, reach
+        self._meshes = MeshLibrary(packages)
+        self._lock = threading.RLock()
+        self._drafts = dict[int, Snapshot]()  # by the id of the editing thread
+        self._has_new_data = False  # whether the draft has a mesh or cloud that is not yet packed
 
     def __getstate__(self) -> dict[str, Any]:
-        """What is published, without the programs, which are loaded again when they are needed."""
+        """Returns the published state. Compiled programs are left out, and load again on use."""
         state = {k: v for k, v in vars(self).items() if not isinstance(v, jit.Program)}
         return state | {"_lock": None, "_drafts": {}}
 
@@ -74,31 +88,33 @@ class Obstacles:
         vars(self).update(state, _lock=threading.RLock())
 
     def add_sphere(self, name: str, pose: Any, radius: float) -> None:
-        """Add a sphere around `pose`."""
+        """Adds a sphere centred on `pose`."""
         size = lengths(name, "radius", [radius], 1)
         self._add(name, "sphere", pose, size, solid(radius=size[0]))
 
     def add_capsule(self, name: str, pose: Any, radius: float, half_length: float) -> None:
-        """Add a capsule along the z axis of `pose`. `half_length` leaves out the caps."""
+        """Adds a capsule along the z axis of `pose`. `half_length` leaves out the caps."""
         size = lengths(name, "radius and half length", [radius, half_length], 2)
         self._add(name, "capsule", pose, size, solid((0.0, 0.0, size[1]), radius=size[0]))
 
     def add_cylinder(self, name: str, pose: Any, radius: float, half_length: float) -> None:
-        """Add a cylinder with flat ends, along the z axis of `pose`."""
+        """Adds a cylinder with flat ends, along the z axis of `pose`."""
         size = lengths(name, "radius and half length", [radius, half_length], 2)
         self._add(name, "cylinder", pose, size, solid((0.0, 0.0, size[1]), disc=size[0]))
 
     def add_box(self, name: str, pose: Any, half_extents: Any) -> None:
-        """Add a box around `pose`."""
+        """Adds a box centred on `pose`."""
         size = lengths(name, "half extents", half_extents, 3)
         self._add(name, "box", pose, size, solid(size))
 
     def add_plane(self, name: str, pose: Any) -> None:
-        """Add everything below the xy plane of `pose`."""
+        """Adds the half-space below the xy plane of `pose`."""
         self._add(name, "plane", pose, (), solid(is_plane=True))
 
     def add_mesh(self, name: str, pose: Any, mesh: Any, scale: Any = 1.0) -> None:
-        """Add triangles. A closed mesh is solid, an open one is a surface, and hollows stay hollow.
+        """Adds a triangle mesh. A closed one is a solid, and an open one is a surface.
+
+        The triangles themselves are measured, so hollows stay open.
 
         Args:
             mesh: A path, a `package://` or `file://` URI, or (vertices, faces).
@@ -108,17 +124,17 @@ class Obstacles:
         self._add(name, "mesh", pose, (), self._meshes.load(name, mesh, scale))
 
     def add_points(self, name: str, points: Any, radius: float = 0.01) -> None:
-        """Add a ball around each of (n, 3) points. Those with a NaN or an infinity are skipped."""
+        """Adds a ball around each of (n, 3) points, except those with a NaN or an infinity."""
         size, columns = lengths(name, "radius", [radius], 1), finite_columns(name, points)
         shape = geometry.cloud(columns, size[0]) if columns.size else None
         self._add(name, "points", (0.0, 0.0, 0.0), size, shape)
 
     def move(self, name: str, pose: Any, world: Any = None) -> None:
-        """Give an obstacle another pose. Where it is attached, it stays as it is.
+        """Gives an obstacle another pose, except in the worlds where it is attached.
 
         Args:
-            pose: One, or a row for each world.
-            world: A row of the batch, or a list of them. By default all, or as many as there are
+            pose: One pose, or a row for each world.
+            world: A row of the batch, or a list of rows. By default all, or as many as there are
                 poses.
         """
         poses = unit_poses(name, pose, many=True)
@@ -127,7 +143,7 @@ class Obstacles:
             self._put(name, item.moved(entries, poses))
 
     def remove(self, name: str) -> None:
-        """Remove an obstacle, and what `allow`, `forbid` and `set_margin` said about it."""
+        """Removes an obstacle, and what `allow`, `forbid` and `set_margin` said about it."""
         with self.edit():
             self._item(name)
             self._draft(self._current().without(name))
@@ -141,7 +157,7 @@ class Obstacles:
     def margin(self) -> Scalar:
         """The distance that solvers keep, in metres. A kernel reads it at each launch."""
         if jit.is_tracing():
-            return jit.cast(self._snapshots.table("margin", jit.FLOAT64)[0], jit.precision())
+            return margin_in(self._snapshots)
         return float(self._current().margin[0])
 
     @margin.setter
@@ -154,12 +170,12 @@ class Obstacles:
     def least_margin(self) -> Scalar:
         """The smallest of `margin` and those that `set_margin` gave to pairs, in any world."""
         if jit.is_tracing():
-            return jit.cast(self._snapshots.table("least_margin", jit.FLOAT64)[0], jit.precision())
+            return margin_in(self._snapshots, "least_margin")
         return float(self._current().least_margin[0])
 
     @contextmanager
     def edit(self) -> Iterator[None]:
-        """Queries and solvers see all edits of this block at its end, or none if it raises."""
+        """Opens a block of edits. Queries see them all at its end, or none if it raises."""
         with self._lock:
             thread = threading.get_ident()
             outermost = thread not in self._drafts
@@ -176,14 +192,16 @@ class Obstacles:
                     del self._drafts[thread]
 
     def _publish(self, snapshot: Snapshot) -> None:
-        # This thread packs it, so that no solver has to. Adding thousands of primitives one at a
-        # time would then take seconds, so those wait for the first launch.
+        # The editing thread packs the tables, so that no solver has to. Adding thousands of
+        # primitives one at a time would then take seconds, so those wait for the first launch.
         if self._has_new_data or self.always_packs or len(snapshot.items) <= FEW_OBSTACLES:
-            self._has_new_data, _ = False, snapshot.packed
+            self._has_new_data = False
+            _ = snapshot.packed
             self._snapshots.locate(snapshot)
         self._snapshots.publish(snapshot)
 
     def _current(self) -> Snapshot:
+        """Returns this thread's draft inside an edit, and otherwise the snapshot that it sees."""
         return self._drafts.get(threading.get_ident()) or self._snapshots.snapshot
 
     def _draft(self, snapshot: Snapshot) -> None:
@@ -201,7 +219,10 @@ class Obstacles:
         return items[name]
 
     def _entries(self, name: str, world: Any, rows: int) -> tuple[Item, Sequence[int]]:
-        """An obstacle with entries of their own for these worlds, for which `rows` were given."""
+        """Returns an obstacle with a pose entry for each of the worlds, and those entries.
+
+        `rows` is the number of poses or configurations that the caller gave for them.
+        """
         item = self._item(name)
         if world is None and rows == 1:
             return item, range(len(item.holds))
@@ -213,6 +234,10 @@ class Obstacles:
     def _add(
         self, name: str, kind: str, pose: Any, size: tuple[float, ...], shape: Geometry | None
     ) -> None:
+        """Adds or replaces an obstacle. `obstacles` will show its `kind` and `size`.
+
+        `shape` is None for an empty cloud.
+        """
         if not isinstance(name, str) or not name:
             raise InvalidArgument(f"an obstacle's name must be text, not {name!r}")
         item = Item(kind, size, shape, unit_poses(name, pose))
@@ -233,9 +258,8 @@ class Obstacles:
             if shape and shape.block.size:
                 shapes = {x.geometry for x in items.values() if x.shape == kind and x.geometry}
                 count = sum(len(each.faces) or len(each.vertices) for each in shapes)
-                what, most = (
-                    ("triangles", MAX_TRIANGLES) if len(shape.faces) else (kind, MAX_POINTS)
-                )
+                what = "triangles" if len(shape.faces) else kind
+                most = MAX_TRIANGLES if len(shape.faces) else MAX_POINTS
                 if count > most:
                     raise InvalidArgument(
                         f"no room for {name!r}: the scene would have {count:,} {what}, and the "

@@ -1,1 +1,1 @@
-"""Traced code: distances, collision tests and proofs over the tables of a snapshot."""
+"""Traced code: distances, collision tests and proofs over the tables of a scene's snapshot."""

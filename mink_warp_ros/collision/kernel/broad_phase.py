@@ -1,4 +1,10 @@
-"""In a trace: where every shape is at one configuration, and which pairs may be near."""
+"""The broad phase: places the moving shapes at one configuration, and finds the nearby pairs.
+
+The *moving shapes* are the robot's geoms and the obstacles attached to it. Every shape has a
+*form*, its row in the table `FORM`. A *check* (a row of `CHECK`) sets one moving shape against
+another, or against a range of the BVH over the fixed obstacles. A *world* is a row of the batch.
+`snapshot/schema.py` describes the tables. Lengths are in metres.
+"""
 
 import math
 from collections.abc import Callable, Collection
@@ -15,40 +21,43 @@ from .rows import Row, counts_of, reals
 if TYPE_CHECKING:
     from ..snapshot.snapshot import SceneTables
 
-_ROUNDING = 4e-6  # metres
-_PLACED = 24  # numbers per mover: its pose, the ends of its bounding capsule, and a box around that
+_ROUNDING = 4e-6  # metres of float32 error in a distance near the origin
+_PLACED = 24  # numbers per moving shape: its pose (12), bounding capsule's ends (6) and box (6)
 
 
 class Placed(NamedTuple):
-    """A `FORM` at its pose in the world."""
+    """A shape and its pose in the world frame."""
 
     form: Row
     pose: Pose
 
 
 class Pair(NamedTuple):
-    """The mover of a check, and the number of one form near it. It is the same in all lanes."""
+    """Two shapes to measure: a check's moving shape, and form number `other`.
+
+    All SIMD lanes work on the same pair.
+    """
 
     check: Row
     other: Scalar
 
 
 def box_gap(lower: Vector, upper: Vector, low: Vector, high: Vector) -> Scalar:
-    """The separation of two boxes, each given by two corners, along the best of the axes."""
+    """Returns a lower bound of the distance of two axis-aligned boxes, given by their corners."""
     gaps = [jit.maximum(a - d, c - b) for a, b, c, d in zip(lower, upper, low, high)]
     return reduce(jit.maximum, gaps)
 
 
-def sizes_of(step: Vector) -> jit.Scratch:
-    """A step as `BroadPhase.travel` takes it."""
+def magnitudes(step: Vector) -> jit.Scratch:
+    """Returns the absolute values of a step's entries, as `BroadPhase.travel` takes them."""
     sizes = jit.Scratch(len(step))
     for dof, x in enumerate(step):
         sizes[dof] = abs(x)
     return sizes
 
 
-class Known:
-    """A lower bound of each check's distance. Checks that share a slot get the least of theirs."""
+class CheckBounds:
+    """A lower bound of each check's distance. Checks past the last slot share it, and its bound."""
 
     def __init__(self, at: "BroadPhase") -> None:
         self._slots = jit.Scratch(at.tables.robot.slots)
@@ -59,12 +68,15 @@ class Known:
         return self._slots[jit.minimum(check.number, len(self._slots) - 1)]
 
     def lower(self, check: Row, distance: Scalar) -> None:
-        """Note a distance. Until then, a check's is infinite."""
+        """Reduces a check's bound to `distance`, if that is less. Each bound starts infinite."""
         self._slots.lower(jit.minimum(check.number, len(self._slots) - 1), distance)
 
 
 class BroadPhase:
-    """The movers at one configuration, in world number `world`. See `CollisionQuery`."""
+    """The moving shapes at one configuration, and the search for the pairs that they are in.
+
+    The arguments are those of `CollisionQuery`.
+    """
 
     def __init__(
         self,
@@ -74,12 +86,12 @@ class BroadPhase:
         moved_by: Collection[int] | jit.Table | None,
         world: Scalar,
     ) -> None:
-        self.tables, self.kinematics, self._moved_by, self._world = tables, at, moved_by, world
-        self.margin = margin
+        self.tables, self.kinematics, self.margin = tables, at, margin
+        self._moved_by, self._world = moved_by, world
         at = at.at(at.q)  # A copy: the caller's must not cache poses that exist only in this block.
         robot, self.counts = tables.robot, counts_of(tables.snapshots)
         self._placed = jit.Scratch(_PLACED * (len(robot.parts) + robot.most_held))
-        total, position = 0.0, list(ZERO)
+        total, position = 0.0, list(ZERO)  # `total` sums the poses, so any NaN or infinity shows
         for i, (part, bound) in enumerate(zip(robot.parts, robot.bounds)):
             pose = at.body_pose(part.body)
             total, position = total + sum(pose.position) + sum(pose.rotation[0]), [*pose.position]
@@ -108,70 +120,75 @@ class BroadPhase:
             held = self.counts.moving_shapes - len(robot.parts)
             total = jit.branch(held > 0, place_held, total)
         self.finite = jit.is_finite(total)
-        """Whether every mover's pose is finite. If not, the distances are meaningless."""
+        """Whether every moving shape's pose is finite. If not, the distances are meaningless."""
 
     def after(self, step: Vector) -> "BroadPhase":
-        """The same at ``q ⊞ step``."""
+        """Returns the broad phase at the configuration ``q ⊞ step``."""
         at = self.kinematics.at(self.tables.joints.integrate(self.kinematics.q, step))
         return BroadPhase(self.tables, at, self.margin, self._moved_by, self._world)
 
     def check(self, number: Scalar) -> Row:
-        """One `CHECK`."""
+        """Returns a row of `CHECK`."""
         return Row(self.tables.snapshots, CHECK, number)
 
     def form(self, number: Scalar) -> Row:
-        """One `FORM`."""
+        """Returns a row of `FORM`."""
         return Row(self.tables.snapshots, FORM, number)
 
     def moving_shape(self, number: Scalar) -> Placed:
-        """A part of the robot, or something that it holds."""
+        """Returns a geom of the robot, or an attached obstacle, at its present pose."""
         return Placed(self.form(number), Pose.from_rows(self._recall(number, 0, 12)))
 
     def ends(self, number: Scalar) -> tuple[Vector, Vector]:
-        """The ends of a mover's bounding capsule."""
+        """Returns the ends of a moving shape's bounding capsule, in the world frame."""
         return self._recall(number, 12, 3), self._recall(number, 15, 3)
 
     def box(self, number: Scalar) -> tuple[Vector, Vector]:
-        """The lower and upper corner of a box around a mover."""
+        """Returns the lower and upper corner of an axis-aligned box around a moving shape."""
         return self._recall(number, 18, 3), self._recall(number, 21, 3)
 
     def other_pose(self, pair: Pair) -> Pose:
-        """The pose of a pair's second shape."""
+        """Returns the pose of a pair's second shape, in the world frame."""
         form, moves = self.form(pair.other), pair.check.other >= 0
         return jit.branch(moves, lambda: self.moving_shape(pair.other).pose, self.own_pose(form))
 
+    def relative_pose(self, pair: Pair) -> Pose:
+        """Returns the pose of a pair's moving shape in the frame of its second shape."""
+        return self.moving_shape(pair.check.moving).pose.relative_to(self.other_pose(pair))
+
     def margin_of(self, pair: Pair) -> Scalar:
-        """The margin that a pair keeps: the one that was set for it, or else the usual one."""
-        check, usual = pair.check, self._usual_margin(pair.check)
+        """Returns a pair's margin: the one that `set_margin` gave it, or else the default."""
+        check, usual = pair.check, self._default_margin(pair.check)
 
         def look_up() -> Scalar:
             rows, is_fixed = self.tables.snapshots.table("margin_rows", jit.INT), check.other < 0
             index = jit.select(is_fixed, self.form(pair.other).margins + check.moving, 0)
-            return self._set_margin(jit.select(is_fixed, rows[index], check.widest), usual)
+            return self._stored_margin(jit.select(is_fixed, rows[index], check.widest), usual)
 
         return jit.branch(check.widest != 0, look_up, usual)
 
     def widest_margin(self, check: Row) -> Scalar:
-        """An upper bound of the margins of a check's pairs."""
+        """Returns an upper bound of the margins of a check's pairs."""
         return self._margin_bound(check, check.widest, jit.maximum)
 
     def narrowest_margin(self, check: Row) -> Scalar:
-        """A lower bound of the margins of a check's pairs."""
+        """Returns a lower bound of the margins of a check's pairs."""
         return self._margin_bound(check, check.narrowest, jit.minimum)
 
     def _margin_bound(self, check: Row, row: Scalar, pick: Callable[..., Scalar]) -> Scalar:
         def look_up() -> Scalar:
-            own = self._set_margin(row, usual)
+            own = self._stored_margin(row, usual)
             return jit.select(check.other < 0, pick(own, usual), own)
 
-        usual = self._usual_margin(check)
+        usual = self._default_margin(check)
         return jit.branch(row != 0, look_up, usual)
 
-    def _usual_margin(self, check: Row) -> Scalar:
-        """The scene's margin, except that links which are built close keep half their usual gap."""
+    def _default_margin(self, check: Row) -> Scalar:
+        """Returns the scene's margin, or if less, half the median distance of two links."""
         return jit.minimum(self.margin, 0.5 * check.usual_gap)
 
-    def _set_margin(self, row: Scalar, usual: Scalar) -> Scalar:
+    def _stored_margin(self, row: Scalar, usual: Scalar) -> Scalar:
+        """Returns this world's entry in a row of "margins", or `usual` where that is unset (0)."""
         (own,) = reals(self.tables.snapshots, "margins", self._in_world(row), 1)
         return jit.select(own > 0.0, own, usual)
 
@@ -182,11 +199,14 @@ class BroadPhase:
         done: Callable[[Any], Scalar] | None = None,
         backwards: bool = False,
     ) -> Any:
-        """``state = body(state, check)`` for each `CHECK`. The closest self-pairs come first."""
+        """Runs ``state = body(state, check)`` for each check until `done`, and returns the state.
+
+        The pairs of moving shapes come first, in order of their usual distance.
+        """
         count = self.counts.checks
 
         def one(i: Scalar, state: Any) -> Any:
-            return body(state, Row(self.tables.snapshots, CHECK, count - 1 - i if backwards else i))
+            return body(state, self.check(count - 1 - i if backwards else i))
 
         return jit.loop(count, one, state, done)
 
@@ -197,41 +217,41 @@ class BroadPhase:
         cutoff: Callable[[Any], Scalar],
         visit: Callable[[Any, Pair], Any],
     ) -> tuple[Any, Scalar]:
-        """``state = visit(state, pair)`` for the pairs of a check whose boxes are within `cutoff`.
+        """Runs ``state = visit(state, pair)`` for a check's pairs whose boxes are within `cutoff`.
 
-        Also returns a lower bound of the distances of those that were passed over. The cutoff may
-        shrink from one state to the next, but must not grow.
+        Returns the state, and a lower bound of the distances of the pairs that were skipped.
+        `cutoff(state)` may shrink from one state to the next, but must not grow.
         """
         lower, upper = self.box(check.moving)
-        counts, is_self = self.applies(check), check.other >= 0
+        applies, is_self = self.applies(check), check.other >= 0
 
         def look(gap: Scalar, state: Any, beyond: Scalar) -> tuple[Scalar, Scalar]:
             enters = gap < cutoff(state)
-            return enters & counts, jit.minimum(jit.select(enters, math.inf, gap), beyond)
+            return enters & applies, jit.minimum(jit.select(enters, math.inf, gap), beyond)
 
         def step(i: Scalar, both: tuple) -> tuple[Scalar, tuple]:
             (state, beyond), entry = both, Row(self.tables.snapshots, ENTRY, i)
             inside, beyond = look(box_gap(lower, upper, entry.lower, entry.upper), state, beyond)
             inside &= wanted
 
-            def of_leaf() -> Any:
+            def visit_leaf() -> Any:
                 pair = Pair(check, jit.select(is_self, check.other, entry.form))
                 return jit.branch(self.applies_to(pair), lambda: visit(state, pair), state)
 
-            state = jit.branch(inside & (entry.form >= 0), of_leaf, state)
+            state = jit.branch(inside & (entry.form >= 0), visit_leaf, state)
             return jit.select(jit.any_lane(inside), i + 1, entry.skip), (state, beyond)
 
-        def of_movers() -> tuple[Scalar, Scalar]:
+        def test_self_pair() -> tuple[Scalar, Scalar]:
             return look(self.rough_gap(check, cutoff(state)), state, math.inf)
 
-        # The one entry of a pair of movers holds everything, so their own boxes decide.
-        wanted, beyond = jit.branch(is_self, of_movers, (counts, math.inf))
+        # A pair of moving shapes has one BVH entry, which is endless. Their own boxes decide.
+        wanted, beyond = jit.branch(is_self, test_self_pair, (applies, math.inf))
         end = jit.select(jit.any_lane(wanted), check.end_entry, 0)
         state, beyond = jit.walk(check.first_entry, end, step, (state, beyond))
-        return state, jit.select(counts, beyond, math.inf)
+        return state, jit.select(applies, beyond, math.inf)
 
     def rough_gap(self, check: Row, cutoff: Scalar) -> Scalar:
-        """A lower bound for two movers: from their boxes, and below `cutoff` from their grid."""
+        """Returns a lower bound for two moving shapes: by boxes, and below `cutoff` by grid."""
         grid = Row(self.tables.snapshots, GRID, check.grid)
         boxes = box_gap(*self.box(check.moving), *self.box(check.other))
 
@@ -243,17 +263,17 @@ class BroadPhase:
         return jit.branch(grid.number != 0, by_grid, boxes)
 
     def applies(self, check: Row) -> Scalar:
-        """Whether a check counts in this world, and the query's dofs move it."""
+        """Returns whether a check is enabled in this world, and the dofs in `moved_by` move it."""
         return self._passes(check.gate) & self._is_moved(check)
 
     def applies_to(self, pair: Pair) -> Scalar:
-        """Whether an obstacle is in this world, and must not touch the mover."""
+        """Returns whether a pair's obstacle is in this world, and the two may not touch."""
         gates, is_fixed = self.tables.snapshots.table("gates", jit.INT), pair.check.other < 0
         index = jit.select(is_fixed, self.form(pair.other).gates + pair.check.moving, 0)
         return self._passes(jit.select(is_fixed, gates[index], 0))
 
     def travel(self, check: Row, sizes: jit.Scratch) -> Scalar:
-        """The most that a check's distance changes while each dof moves by up to its size."""
+        """Returns the most that a check's distance changes if each dof moves by up to its size."""
 
         def add(i: Scalar, total: Scalar) -> Scalar:
             lever = Row(self.tables.snapshots, LEVER, check.first_lever + i)
@@ -262,6 +282,7 @@ class BroadPhase:
         return jit.loop(check.lever_count, add, 0.0)
 
     def _is_moved(self, check: Row) -> Scalar:
+        """Returns whether a check's bit mask of dofs shares a bit with `moved_by`."""
         if self._moved_by is None:
             return True
         moved, robot = self._moved_by, self.tables.robot
@@ -275,13 +296,15 @@ class BroadPhase:
         return reduce(lambda a, b: a | b, shared) != 0
 
     def _passes(self, gate: Scalar) -> Scalar:
+        """Returns whether this world is in a gate, which is a set of worlds. Gate 0 has all."""
+
         def look_up() -> Scalar:
             return reals(self.tables.snapshots, "flags", self._in_world(gate), 1)[0] != 0.0
 
         return jit.branch(gate != 0, look_up, True)
 
     def own_pose(self, form: Row) -> Pose:
-        """The pose of a fixed form in the world, or of a held one in the frame of its anchor."""
+        """Returns an obstacle's stored pose: in the world, or if attached in its anchor body."""
 
         def look_up() -> Vector:
             return reals(
@@ -291,12 +314,13 @@ class BroadPhase:
         return Pose.from_rows(jit.branch(form.own_poses != 0, look_up, form.pose))
 
     def _in_world(self, row: Scalar) -> Scalar:
-        """The index of this world's entry in a row of a table that has one for each world."""
+        """Returns the flat index of this world's entry in a row of a (rows, worlds) table."""
         count, only = self.counts.worlds, self.counts.only_world
         world = jit.select(only >= 0, only, jit.world_row() if self._world is None else self._world)
         return row * count + jit.select((world >= 0) & (world < count), world, count - 1)
 
     def _put(self, number: Scalar, pose: Pose, bound: Vector) -> None:
+        """Stores a moving shape's pose, and its bounding capsule and box in the world frame."""
         ends, radius = [pose.apply(end) for end in (bound[:3], bound[3:6])], bound[6]
         lower = [jit.minimum(*both) - radius for both in zip(*ends)]
         upper = [jit.maximum(*both) + radius for both in zip(*ends)]
@@ -308,7 +332,7 @@ class BroadPhase:
 
 
 def _grid_bound(grid: Row, q: jit.Scratch) -> Scalar:
-    """The lower bound at q."""
+    """Returns the lower bound of two links' distance that their grid holds for the angles in q."""
     index = 0.0
     for angle, count in zip((q[grid.first_angle], q[grid.second_angle]), grid.counts):
         turns = angle * (1.0 / math.tau)

@@ -1,4 +1,7 @@
-"""In a trace: where a point lies against a mesh or a cloud, in the frame of that."""
+"""Where a point lies relative to a mesh or a cloud: whether it is inside, and how far away.
+
+`form` is the shape's row in the scene's tables. Points are in the shape's own frame, in metres.
+"""
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
@@ -9,14 +12,15 @@ from .gjk import Gap
 from .mesh_distance import NUDGE, Node, Piece, Plane, Probe, Search, find_items
 from .rows import Row
 
-_SLACK = 1e-6  # of a box's size and place; covers the rounding of its centre
+_SLACK = 1e-6  # BVH boxes grow by this fraction of their size and position, to cover rounding.
 
 
 def is_inside(form: Row, point: Vector) -> Scalar:
-    """Whether a mesh's closed shells wind around a point, by their crossings of a ray along x.
+    """Returns whether a point is inside a mesh's closed shells, by the winding number.
 
-    Two triangles that share an edge see the ray on the same side of it, however that is rounded.
-    So no crossing is lost or counted twice.
+    That is the signed count of the triangles which a ray along +x crosses. Two triangles that share
+    an edge see the ray on the same side of it, however that is rounded, so no crossing is lost or
+    counted twice.
     """
 
     def is_crossed(node: Node) -> Scalar:
@@ -34,7 +38,8 @@ def is_inside(form: Row, point: Vector) -> Scalar:
             turns += jit.select(passes, jit.select(rises, 1.0, -1.0), 0.0)
         u, v, w = piece.corners()
         is_ahead = turns * dot(cross(sub(v, u), sub(w, u)), corners[0]) < 0.0
-        return winding + jit.select(is_ahead, turns * piece.numbers(9, 1)[0], 0.0)
+        encloses = piece.numbers(9, 1)[0]  # 1 in a closed shell, and 0 in an open one
+        return winding + jit.select(is_ahead, turns * encloses, 0.0)
 
     root = Node.of(form, 1)
     may_be = is_crossed(root) & (point[0] >= root.centre[0] - root.half_extents[0])
@@ -42,7 +47,7 @@ def is_inside(form: Row, point: Vector) -> Scalar:
 
 
 def surface_gap(form: Row, point: Vector, cutoff: Scalar) -> Gap:
-    """The distance from the nearest triangle or point, up to `cutoff`, and the way from it."""
+    """Returns the distance and direction from the nearest triangle or point, up to `cutoff`."""
 
     def measure(piece: Piece, *_: object) -> tuple[Gap, Plane]:
         a, b, c = corners = piece.corners()

@@ -1,4 +1,4 @@
-"""The signed distance of two convex sets, from their support function. On floats or traced.
+"""The signed distance of two convex sets A and B by GJK, on floats or on traced scalars.
 
 For any unit n, the separation ``s(n) = min n·(a − b)`` over a in A and b in B is a lower bound of
 the signed distance, and the best n attains it. Every result here is such an s(n), so rounding or
@@ -9,6 +9,7 @@ along the best n so far until it is just clear, and the iteration there gives a 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from glass_kernels import jit
@@ -19,14 +20,14 @@ from ...model.kinematics import Vector
 
 UP = (0.0, 0.0, 1.0)
 _ITERATIONS = 24
-_CONVERGED = 2e-6  # metres
+_CONVERGED = 2e-6  # metres; an iteration that gains less is the last
 _APART = 2e-4  # metres; nearer than this, the nearest point gives no reliable direction
 _LIFT = 1e-3  # metres; how far clear a penetrating set is moved
 _TINY = 1e-30
 
 
 class Corner(NamedTuple):
-    """A point ``a − b`` of the difference of the sets, and its a."""
+    """A point ``a − b`` of the Minkowski difference of the sets, and the point a."""
 
     difference: Vector
     point: Vector
@@ -42,12 +43,14 @@ class Gap(NamedTuple):
 
 
 Support = Callable[[Vector], Corner]
-"""The corner that is lowest along a direction."""
+"""The support function: returns the corner that is lowest along a direction."""
 
 
 class _Search(NamedTuple):
+    """The state of the GJK iteration."""
+
     simplex: tuple[Corner, ...]  # three corners, which may repeat
-    nearest: Vector  # its point that is nearest to the origin
+    nearest: Vector  # the simplex's nearest point to the origin
     best: Gap
     done: Scalar
 
@@ -55,10 +58,13 @@ class _Search(NamedTuple):
 def separation(
     support: Support, guess: Vector, cutoff: Scalar, rounds: Scalar, yes_or_no: bool = False
 ) -> Gap:
-    """The gap of two sets, searched from the normal `guess`. It stops on reaching `cutoff`.
+    """Returns the gap of two sets. It is exact below `cutoff`, and a lower bound from there on.
 
-    0 `rounds` keep the guess, 1 finds the distance of sets that are apart, and more find a depth.
-    With `yes_or_no` it also stops once the distance is known to be below the cutoff.
+    Args:
+        guess: The unit normal to try first.
+        rounds: 0 keeps the guess, 1 finds the distance of sets that are apart, and more find a
+            penetration depth.
+        yes_or_no: Also stop once the distance is known to be below the cutoff.
     """
     first = support(guess)
     start = Gap(dot(guess, first.difference), guess, first.point, dot(guess, first.point))
@@ -71,12 +77,8 @@ def separation(
         old, corner, _ = state
         shift = scale(jit.select(index > 0, _LIFT - old.distance, 0.0), old.normal)
         search = _Search((corner,) * 3, add(corner.difference, shift), old, False)
-        search = jit.loop(
-            _ITERATIONS,
-            lambda _, search: _iterate(support, shift, search, cutoff),
-            search,
-            done,
-        )
+        iterate = partial(_iterate, support, shift, cutoff)
+        search = jit.loop(_ITERATIONS, lambda _, search: iterate(search), search, done)
         new = search.best.distance
         settled = jit.select(index > 0, new < old.distance + _CONVERGED, new > _APART)
         return search.best, search.simplex[0], settled | (new >= cutoff)
@@ -84,7 +86,8 @@ def separation(
     return jit.loop(rounds, one_round, (start, first, start.distance >= cutoff), lambda s: s[2])[0]
 
 
-def _iterate(support: Support, shift: Vector, search: _Search, cutoff: Scalar) -> _Search:
+def _iterate(support: Support, shift: Vector, cutoff: Scalar, search: _Search) -> _Search:
+    """Returns the state after one GJK step, with A moved by `shift`."""
     squared = dot(search.nearest, search.nearest)
     usable = squared > 1e-14
     normal = scale(1.0 / jit.sqrt(squared + _TINY), search.nearest)
@@ -102,7 +105,10 @@ def _iterate(support: Support, shift: Vector, search: _Search, cutoff: Scalar) -
 
 
 def _reduced(new: Corner, old: tuple[Corner, ...], shift: Vector, best: Gap) -> _Search:
-    """The edge or face, of those at the new corner of a tetrahedron, nearest to the origin."""
+    """Adds a corner to the simplex, and keeps the edge or face at it that is nearest the origin.
+
+    The search is done if the tetrahedron of the four corners holds the origin.
+    """
     w = add(new.difference, shift)
     edges = [sub(corner.difference, new.difference) for corner in old]
     candidates = []  # squared distance, nearest point, two more corners and their weights

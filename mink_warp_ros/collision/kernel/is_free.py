@@ -1,7 +1,9 @@
-"""In a trace: whether every pair has a given room. It costs far less than a distance.
+"""Tests whether every pair has a required clearance, which costs far less than its distance.
 
-A first pass looks only at boxes, grids and capsules, and finds most lanes that touch something.
-Hulls and triangles are left to a second pass, for the checks that are in doubt in any other lane.
+A first pass looks only at boxes, distance grids and capsules, and finds most of the SIMD lanes that
+collide. A second pass measures hulls and triangles, for the checks that are still in doubt in any
+other lane. A *check* sets one moving shape against another, or against the obstacles. Lengths are
+in metres.
 """
 
 import math
@@ -12,41 +14,41 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ...model.kinematics import Vector
-from ..snapshot.schema import CHECK, ENTRY
-from .broad_phase import BroadPhase, Known, Pair, box_gap, sizes_of
-from .narrow_phase import Spared, Wanted, bounds, capsule_bound, gap
+from ..snapshot.schema import ENTRY
+from .broad_phase import BroadPhase, CheckBounds, Pair, box_gap, magnitudes
+from .narrow_phase import GapRequest, Spared, bounds, capsule_bound, gap
 from .rows import Row
 
-_GROUP = 4  # movers that walk the tree of obstacles together
+_GROUP = 4  # moving shapes that traverse the obstacles' BVH together
 
 
 class Need(NamedTuple):
-    """The distances that one pair must have. Only a mesh or a cloud may have two that differ."""
+    """The clearance that one pair must have. The two values differ only for a mesh or a cloud."""
 
-    clearance: Scalar  # from all of the other shape
-    elsewhere: Scalar  # from those of its items that are not `spared`
+    clearance: Scalar  # from the whole of the other shape
+    elsewhere: Scalar  # from those of its triangles or points that are not `spared`
     spared: Spared | None = None
 
 
 class Clearances:
-    """The distance that each pair must have. For the arguments, see `CollisionQuery.is_free`.
+    """The clearance that each pair must have, for the arguments of `CollisionQuery.is_free`.
 
-    A subclass may ask less of some pairs, as the planner's does of those that are tight at an end.
+    A subclass may ask less of some pairs, as the planner does of those that start or end too near.
     """
 
     def __init__(
         self, at: BroadPhase, margins: Scalar, beyond: Scalar = 0.0, step: Vector | None = None
     ) -> None:
         self._at, self._margins, self._beyond = at, margins, beyond
-        self._sizes = None if step is None else sizes_of(step)
+        self._sizes = None if step is None else magnitudes(step)
         self.finite = jit.is_finite(margins + beyond + sum(step or ()) + 0.0)
 
     def of_check(self, check: Row) -> Scalar:
-        """The most that any pair of a check needs."""
+        """Returns the largest clearance that any pair of a check needs."""
         return self._clearance(check, self._at.widest_margin(check))
 
     def of_pair(self, pair: Pair, most: Scalar) -> Need:
-        """What one pair needs, where `most` is the room of its check."""
+        """Returns what one pair needs. `most` is what `of_check` gave for its check."""
         check = pair.check
         differs = (check.widest != 0) & (check.other < 0)
         clearance = jit.branch(
@@ -55,10 +57,10 @@ class Clearances:
         return Need(clearance, clearance)
 
     def note(self, pair: Pair, is_met: Scalar) -> None:
-        """Called with the verdict on a pair."""
+        """Receives the verdict on each pair that is measured. A subclass may record it."""
 
     def travel(self, check: Row) -> Scalar:
-        """The most that a check's distance changes within the step."""
+        """Returns the most that a check's distance changes within the step."""
         return 0.0 if self._sizes is None else self._at.travel(check, self._sizes)
 
     def _clearance(self, check: Row, margin: Scalar) -> Scalar:
@@ -67,12 +69,15 @@ class Clearances:
 
 
 def is_free(at: BroadPhase, clearances: Clearances, together: bool) -> Scalar:
-    """Whether all pairs have their rooms. If the lanes are `together`, one failure ends all."""
+    """Returns whether all pairs have their clearances.
+
+    With `together` the caller wants one verdict for all lanes, so the first failure ends the work.
+    """
 
     def done(free: Scalar) -> Scalar:
         return jit.any_lane(jit.logical_not(free)) if together else jit.logical_not(free)
 
-    def of_check(free: Scalar, check: Row) -> Scalar:
+    def visit_check(free: Scalar, check: Row) -> Scalar:
         most = clearances.of_check(check)
 
         def visit(free: Scalar, pair: Pair) -> Scalar:
@@ -82,13 +87,17 @@ def is_free(at: BroadPhase, clearances: Clearances, together: bool) -> Scalar:
 
         return at.near(check, free, lambda free: jit.select(free, most, -math.inf), visit)[0]
 
-    sieve = Sieve(at, clearances)
-    return sieve.each_in_doubt(sieve.run(at.finite & clearances.finite, done), of_check, done)
+    first_pass = FirstPass(at, clearances)
+    return first_pass.each_in_doubt(
+        first_pass.run(at.finite & clearances.finite, done), visit_check, done
+    )
 
 
 def _is_met(at: BroadPhase, pair: Pair, need: Need) -> Scalar:
+    """Returns whether a pair has both of the clearances in `need`."""
+
     def has(clearance: Scalar, spared: Spared | None) -> Scalar:
-        wanted = Wanted(clearance, depths=False, yes_or_no=True, spared=spared)
+        wanted = GapRequest(clearance, depths=False, yes_or_no=True, spared=spared)
         return gap(at, pair, wanted).distance >= clearance
 
     def part(k: Scalar, _: Scalar) -> Scalar:
@@ -101,29 +110,29 @@ def _is_met(at: BroadPhase, pair: Pair, need: Need) -> Scalar:
     return jit.loop(1 + jit.any_lane(need.elsewhere > need.clearance), part, True, jit.logical_not)
 
 
-class Sieve:
-    """The first pass. A check is in doubt if one of its pairs may have less than its room.
+class FirstPass:
+    """The cheap pass, which marks a check as in doubt if one of its pairs may lack its clearance.
 
-    A lane is not free if a pair is sure to be nearer than `least`, which by default is its room.
+    A lane is not free if a pair is certainly nearer than `least`, by default the pair's clearance.
     """
 
     def __init__(self, at: BroadPhase, clearances: Clearances, least: Scalar = None) -> None:
         self._at, self._clearances, self._least = at, clearances, least
-        self._slack = Known(at)  # of each check: negative where it is in doubt
-        self._any = jit.Scratch(1)  # the least of those
+        self._slack = CheckBounds(at)  # distance less clearance: negative for a check in doubt
+        self._any = jit.Scratch(1)  # the least slack of any check
         self._any[0] = 0.0
 
     def run(self, free: Scalar, done: Callable[[Scalar], Scalar]) -> Scalar:
-        """`free`, where nothing was found to touch."""
+        """Returns `free`, made false in the lanes where a pair is certainly too near."""
         counts = self._at.counts
         groups = (counts.checks - counts.self_checks + (_GROUP - 1)) // _GROUP
-        free = jit.loop(groups, self._against_obstacles, free, done)
-        return jit.branch(jit.logical_not(done(free)), lambda: self._between_movers(free), free)
+        free = jit.loop(groups, self._test_obstacles, free, done)
+        return jit.branch(jit.logical_not(done(free)), lambda: self._test_self_pairs(free), free)
 
     def each_in_doubt(
         self, state: Any, body: Callable[[Any, Row], Any], done: Callable[[Any], Scalar]
     ) -> Any:
-        """The second pass: `BroadPhase.each_check`, for those in doubt."""
+        """Runs the second pass: like `BroadPhase.each_check`, but only for the checks in doubt."""
 
         def one(state: Any, check: Row) -> Any:
             return jit.branch(self._slack[check] < 0.0, lambda: body(state, check), state)
@@ -137,33 +146,36 @@ class Sieve:
         self._slack.lower(check, slack)
         self._any.lower(0, slack)
 
-    def _between_movers(self, free: Scalar) -> Scalar:
+    def _test_self_pairs(self, free: Scalar) -> Scalar:
+        """Notes which pairs of moving shapes are in doubt, by their boxes, grids and capsules."""
         at = self._at
 
         def one(i: Scalar, _: None) -> None:
-            check = Row(at.tables.snapshots, CHECK, i)
+            check = at.check(i)
             clearance, a, b = self._clearances.of_check(check), check.moving, check.other
 
             def by_capsules() -> None:
                 radii = at.form(a).bound[6], at.form(b).bound[6]
-                self._note(
-                    check, capsule_bound(*at.ends(a), radii[0], *at.ends(b), radii[1]) - clearance
-                )
+                distance = capsule_bound(*at.ends(a), radii[0], *at.ends(b), radii[1])
+                self._note(check, distance - clearance)
 
             jit.branch(free & (at.rough_gap(check, clearance) < clearance), by_capsules, None)
 
         jit.loop(at.counts.self_checks, one, None)
         return free
 
-    def _against_obstacles(self, group: Scalar, free: Scalar) -> Scalar:
-        """From the last check backwards: the tip of a robot is the likeliest to touch."""
-        at, tables = self._at, self._at.tables.snapshots
+    def _test_obstacles(self, group: Scalar, free: Scalar) -> Scalar:
+        """Tests one group of moving shapes against the BVH of obstacles, and returns `free`.
+
+        Groups start from the last check, since the tip of a robot is the likeliest to collide.
+        """
+        at = self._at
         last = at.counts.checks - 1 - group * _GROUP
         count = jit.minimum(last + 1 - at.counts.self_checks, _GROUP)
         clearances = jit.Scratch(_GROUP)
 
         def enclose(k: Scalar, box: tuple) -> tuple:
-            check = Row(tables, CHECK, last - k)
+            check = at.check(last - k)
             clearances[k] = clearance = self._clearances.of_check(check)
             lower, upper = at.box(check.moving)
             return (
@@ -174,28 +186,29 @@ class Sieve:
         box = jit.loop(count, enclose, ([math.inf] * 3, [-math.inf] * 3))
 
         def step(i: Scalar, free: Scalar) -> tuple[Scalar, Scalar]:
-            entry = Row(tables, ENTRY, i)
+            entry = Row(at.tables.snapshots, ENTRY, i)
             inside = free & (box_gap(*box, entry.lower, entry.upper) < 0.0)
 
-            def of_mover(k: Scalar, free: Scalar) -> Scalar:
-                check = Row(tables, CHECK, last - k)
-                apart = box_gap(*at.box(check.moving), entry.lower, entry.upper)
+            def visit_shape(k: Scalar, free: Scalar) -> Scalar:
+                check = at.check(last - k)
+                is_near = box_gap(*at.box(check.moving), entry.lower, entry.upper) < clearances[k]
                 pair = Pair(check, entry.form)
                 return jit.branch(
-                    free & (apart < clearances[k]), lambda: self._sift(pair, i, clearances[k]), free
+                    free & is_near, lambda: self._test_pair(pair, i, clearances[k]), free
                 )
 
-            def of_leaf() -> Scalar:
-                return jit.loop(count, of_mover, free)
+            def visit_leaf() -> Scalar:
+                return jit.loop(count, visit_shape, free)
 
             enters = jit.any_lane(inside)
-            return jit.select(enters, i + 1, entry.skip), jit.branch(
-                enters & (entry.form >= 0), of_leaf, free
-            )
+            following = jit.select(enters, i + 1, entry.skip)
+            return following, jit.branch(enters & (entry.form >= 0), visit_leaf, free)
 
         return jit.walk(1, at.counts.entries, step, free)
 
-    def _sift(self, pair: Pair, entry: Scalar, most: Scalar) -> Scalar:
+    def _test_pair(self, pair: Pair, entry: Scalar, most: Scalar) -> Scalar:
+        """Bounds a pair's distance by capsules. Returns False if it is certainly too near."""
+
         def measure() -> Scalar:
             need = self._clearances.of_pair(pair, most)
             lower, upper = bounds(at, pair, need.elsewhere)
@@ -205,5 +218,5 @@ class Sieve:
             return may_be_free
 
         at, check = self._at, pair.check
-        counts = (entry >= check.first_entry) & (entry < check.end_entry)
-        return jit.branch(counts & at.applies(check) & at.applies_to(pair), measure, True)
+        in_range = (entry >= check.first_entry) & (entry < check.end_entry)
+        return jit.branch(in_range & at.applies(check) & at.applies_to(pair), measure, True)

@@ -1,7 +1,9 @@
-"""In a trace: the convex pieces of a shape, and the search of its tree for the nearest one.
+"""Searches the BVH of a mesh or a cloud for the convex piece that is nearest to another shape.
 
-A piece is the shape's hull, or one of its triangles or points. Everything here is in the shape's
-own frame, and measures cores: the caller subtracts the radii.
+A *form* is a shape's row in the scene's tables. Its *items* are its triangles or points, and a
+*piece* is one item or the convex hull of them all. A shape is everything within a radius of its
+*core*. Distances here are between cores, so the caller subtracts the radii. Everything is in the
+shape's own frame, in metres.
 """
 
 import math
@@ -20,40 +22,40 @@ from .gjk import Gap
 from .primitives import Solid
 from .rows import Row, reals
 
-HULL = -1
+HULL = -1  # the item number that stands for the hull
 NUDGE = (3e-8, 5e-8, 7e-8)  # metres; gives points that coincide a direction
-_SLACK_SHARE, _MOST_SLACK = 0.2, 1e-3  # of the hull's distance, and in metres
+# The hull stands for an item that is at most this fraction further away, up to `_MOST_SLACK`.
+_SLACK_SHARE = 0.2
+_MOST_SLACK = 1e-3
 _TIE = 1e-5  # metres; a piece that cannot be nearer by this much is not measured
 
 
 class Piece(NamedTuple):
-    """Item number `item` of a form, or its `HULL`. It is the same in all lanes."""
+    """Item number `item` of a shape, or its `HULL`. All SIMD lanes work on the same piece."""
 
     form: Row
     item: Scalar = HULL
 
     def numbers(self, first: Scalar, count: int) -> list[Scalar]:
-        """Some of the item's numbers."""
+        """Returns `count` of the floats that are stored for the item, from index `first`."""
         start = self.form.items * BLOCK + self.item * self.form.item_width
         return reals(self.form.tables, "geometry", start + first, count)
 
     def corners(self) -> list[Vector]:
-        """An item's three corners. Those of a point are all the same."""
+        """Returns a triangle's three corners, or a point three times."""
         apart = jit.select(self.form.item_width == POINT_WIDTH, 0, 3)
         return [self.numbers(k * apart, 3) for k in range(3)]
 
     def support(self, direction: Vector) -> Vector:
-        """Its furthest point along a direction."""
+        """Returns the piece's furthest point along a direction."""
         form, is_hull = self.form, self.item == HULL
 
         def of_item() -> Vector:
             return reduce(_higher, [(dot(direction, x), x) for x in self.corners()])[1]
 
         def of_corners() -> Vector:
-            table, groups = (
-                form.tables.table("geometry", jit.FLOAT32),
-                form.corner_count // CORNERS_AT_ONCE,
-            )
+            table = form.tables.table("geometry", jit.FLOAT32)
+            groups = form.corner_count // CORNERS_AT_ONCE
             return furthest_corner(table, form.corners * BLOCK, groups, direction)
 
         is_solid = is_hull & (form.corner_count == 0)
@@ -63,7 +65,10 @@ class Piece(NamedTuple):
 
 
 def furthest_corner(table: jit.Table, first: Scalar, groups: Scalar, direction: Vector) -> Vector:
-    """Of some groups of `CORNERS_AT_ONCE` points in a table, the furthest along a direction."""
+    """Returns the point of a table that is furthest along a direction.
+
+    The points start at index `first`, and fill `groups` groups of `CORNERS_AT_ONCE`.
+    """
 
     def corner(start: Scalar) -> Vector:
         return [jit.cast(table[start + i], jit.precision()) for i in range(3)]
@@ -80,55 +85,54 @@ def _higher(a: tuple, b: tuple) -> tuple:
 
 
 def seed(form: Row, index: Scalar) -> Vector:
-    """A point of one of the shape's connected parts."""
+    """Returns one point of the shape's connected part number `index`, for a containment test."""
     return reals(form.tables, "geometry", form.seeds * BLOCK + 3 * index, 3)
 
 
 class Node(NamedTuple):
-    """A box of a tree. Only a leaf has items."""
+    """An axis-aligned box of a BVH, whose nodes are listed depth first. Only a leaf has items."""
 
     centre: Vector
     half_extents: Vector
-    skip: Scalar
+    skip: Scalar  # the node that follows this one's subtree
     first_item: Scalar
     item_count: Scalar
 
     @staticmethod
     def of(form: Row, index: Scalar) -> "Node":
-        """A node of a form's tree. The root is 1."""
+        """Returns a node of a shape's BVH. The root is node 1."""
         x = reals(form.tables, "geometry", form.nodes * BLOCK + index * NODE_WIDTH, 2 * NODE_WIDTH)
         skip, first, end = (jit.cast(x[i], jit.INT) for i in (6, 7, NODE_WIDTH + 7))
         return Node(x[:3], x[3:6], skip, first, end - first)
 
 
 class Plane(NamedTuple):
-    """The points x with ``normal · x = level``."""
+    """The points x with ``normal · x = level``. The default lies below everything."""
 
     normal: Vector = ZERO
     level: Scalar = -math.inf
 
     def above(self, centre: Vector, half_extents: Vector) -> Scalar:
-        """How far it lies above a box."""
-        return (
-            self.level - dot(self.normal, centre) - dot(list(map(abs, self.normal)), half_extents)
-        )
+        """Returns the plane's height above a box: negative unless the whole box is below it."""
+        height = self.level - dot(self.normal, centre)
+        return height - dot(list(map(abs, self.normal)), half_extents)
 
 
 class Probe(NamedTuple):
-    """A capsule that holds the other shape."""
+    """A capsule around the other shape, which stands for it in the tests against BVH boxes."""
 
     start: Vector
     end: Vector
     radius: Scalar
 
     def towards(self, point: Vector) -> Vector:
-        """From a point to the nearest of the axis."""
+        """Returns the vector from a point to the nearest point of the capsule's axis."""
         way, offset = sub(self.end, self.start), sub(self.start, point)
         along = jit.clip(-dot(offset, way) * (1.0 / (dot(way, way) + 1e-20)), 0.0, 1.0)
         return add(offset, scale(along, way))
 
     def bound(self, centre: Vector, half_extents: Vector) -> Scalar:
-        """A lower bound of its distance from a box: the best separation along four directions."""
+        """Returns a lower bound of the distance from a box, from four separating axes."""
         towards = add(self.towards(centre), NUDGE)
         ends = sub(self.start, centre), sub(self.end, centre)
         lowest = jit.minimum(dot(towards, ends[0]), dot(towards, ends[1]))
@@ -138,55 +142,62 @@ class Probe(NamedTuple):
         return best - self.radius
 
 
-class Found(NamedTuple):
-    """The state of a `search`."""
+class SearchState(NamedTuple):
+    """What a `Search` has found so far."""
 
-    limit: Scalar  # only pieces nearer than this still matter
-    nearest: Gap  # of the items; at first the cutoff, with no normal
-    hull: Gap
-    plane: Plane  # the other shape lies above it
+    limit: Scalar  # only pieces nearer than this still matter; -inf ends the search
+    nearest: Gap  # the gap of the nearest item; at first the cutoff, with no normal
+    hull: Gap  # the gap of the hull; its distance is -inf until it is measured
+    plane: Plane  # from the last measurement: the other shape lies above it
 
     def hull_slack(self, touching: Scalar) -> Scalar:
-        """By how much the hull may be nearer than an item, and still stand for it."""
+        """Returns by how much the hull may be nearer than an item, and still stand for it."""
         return jit.clip(_SLACK_SHARE * (self.hull.distance - touching), _TIE, _MOST_SLACK)
 
 
 Measure = Callable[[Piece, Vector, Scalar], tuple[Gap, Plane]]
-"""From a piece, a guess of the direction from it to the other shape, and a cutoff."""
+"""Returns a piece's gap, and a plane that the other shape lies above. Its arguments are the piece,
+a guess of the direction from it to the other shape, and a cutoff."""
 
 
 class Search(NamedTuple):
-    """Finds the piece of `form` that is nearest to another shape.
+    """A branch-and-bound search for the piece of `form` that is nearest to another shape.
 
-    A box or an item is passed over if it is too far from the `probe`, or from the plane that the
-    last measurement found. Neighbours in the tree are neighbours in space, so that plane is tight.
+    A box or an item is skipped if it is too far from the `probe`, or from the plane that the last
+    measurement found. Neighbours in the BVH are neighbours in space, so that plane is a tight
+    bound.
     """
 
     form: Row
     probe: Probe
     measure: Measure
-    cutoff: Scalar
+    cutoff: Scalar  # items that are further away do not count
     enough: Scalar = -math.inf  # an item that is nearer than this ends the search
     ignored: Sequence[Plane] = ()  # what lies wholly below one of these is left out
     touching: Scalar = math.inf  # the distance of the cores at which the shapes touch
-    greedy: bool = True  # first measure one promising leaf, which lets the rest be passed over
+    greedy: bool = True  # first descend to one promising leaf, whose distance prunes the rest
 
     def items(self) -> Gap:
-        """The nearest item."""
+        """Returns the gap of the nearest item, without measuring the hull."""
         return self.run(False, ZERO, self.cutoff).nearest
 
-    def run(self, with_hull: Scalar, guess: Vector, hull_cutoff: Scalar) -> Found:
-        """With the hull first, if asked. Items count only if it is nearer than both cutoffs."""
-        nothing = Gap(self.cutoff, ZERO, ZERO)
-        found = Found(self.cutoff, nothing, nothing._replace(distance=-math.inf), Plane())
+    def run(self, with_hull: Scalar, guess: Vector, hull_cutoff: Scalar) -> SearchState:
+        """Runs the search, and returns its final state.
 
-        def one_pass(index: Scalar, found: Found) -> Found:
+        With `with_hull`, the hull is measured first, starting from the direction `guess`. The items
+        are then searched only if the hull is nearer than both `cutoff` and `hull_cutoff`.
+        """
+        nothing = Gap(self.cutoff, ZERO, ZERO)
+        found = SearchState(self.cutoff, nothing, nothing._replace(distance=-math.inf), Plane())
+
+        def one_pass(index: Scalar, found: SearchState) -> SearchState:
             descends = (index == 0) & self.greedy
             first = jit.select((index == 0) & with_hull, 0, 1)
-            end = jit.select(
-                self.form.is_concave | jit.logical_not(with_hull), self.form.node_count, 1
-            )
+            has_items = self.form.is_concave | jit.logical_not(with_hull)
+            end = jit.select(has_items, self.form.node_count, 1)
 
+            # Node 0 stands for the hull. All lanes visit a node that any enters, and a lane that
+            # skipped a subtree idles until `resume`. `is_last`: no sibling is left to prefer.
             def step(i: Scalar, state: tuple) -> tuple[Scalar, tuple]:
                 found, resume, is_last = state
                 node = jit.branch(
@@ -198,7 +209,7 @@ class Search(NamedTuple):
                 skip, item = jit.choose(i > 0, (box.skip, box.first_item), (1, HULL))
                 count = jit.select(i > 0, box.item_count, 1)
 
-                def visit(k: Scalar, found: Found) -> Found:
+                def visit(k: Scalar, found: SearchState) -> SearchState:
                     return self._visit(Piece(self.form, item + k), found, guess, hull_cutoff)
 
                 wanted = enters & is_near & (count > 0)
@@ -213,9 +224,12 @@ class Search(NamedTuple):
         return jit.loop(1 + self.greedy, one_pass, found, lambda found: found.limit == -math.inf)
 
     def _look(
-        self, index: Scalar, found: Found, descends: Scalar, is_last: Scalar
+        self, index: Scalar, found: SearchState, descends: Scalar, is_last: Scalar
     ) -> tuple[Scalar, Scalar]:
-        """Whether to enter a node, and whether it is near. A descent enters the nearer sibling."""
+        """Returns whether to enter a node, and whether it is near enough to matter.
+
+        The greedy descent enters only the nearer of two siblings.
+        """
 
         def bound(node: Node) -> Scalar:
             box = node.centre, node.half_extents
@@ -235,7 +249,10 @@ class Search(NamedTuple):
         other = jit.branch(has_sibling, of_sibling, math.inf)
         return is_near & (is_last | (own <= other)), is_near
 
-    def _visit(self, piece: Piece, found: Found, guess: Vector, hull_cutoff: Scalar) -> Found:
+    def _visit(
+        self, piece: Piece, found: SearchState, guess: Vector, hull_cutoff: Scalar
+    ) -> SearchState:
+        """Measures a piece unless cheap bounds rule it out, and returns the new state."""
         is_hull = piece.item == HULL
 
         def look() -> tuple[Scalar, Vector]:
@@ -261,22 +278,21 @@ class Search(NamedTuple):
 
         is_near, direction = jit.branch(jit.logical_not(is_hull), look, (True, guess))
 
-        def measure() -> Found:
-            gap, plane = self.measure(
-                piece, direction, jit.select(is_hull, hull_cutoff, found.limit)
+        def measure() -> SearchState:
+            cutoff = jit.select(is_hull, hull_cutoff, found.limit)
+            gap, plane = self.measure(piece, direction, cutoff)
+            ends = gap.distance >= jit.minimum(hull_cutoff, found.limit)
+            ends |= jit.logical_not(self.form.is_concave)
+            after_hull = SearchState(
+                jit.select(ends, -math.inf, found.limit), found.nearest, gap, plane
             )
-            ends = (gap.distance >= jit.minimum(hull_cutoff, found.limit)) | jit.logical_not(
-                self.form.is_concave
-            )
-            after_hull = Found(jit.select(ends, -math.inf, found.limit), found.nearest, gap, plane)
-            # No item is nearer than the hull.
-            ends = gap.distance < jit.maximum(
-                self.enough, found.hull.distance + found.hull_slack(self.touching)
-            )
+            # No item is nearer than the hull, so one that is about as near ends the search.
+            like_hull = found.hull.distance + found.hull_slack(self.touching)
+            ends = gap.distance < jit.maximum(self.enough, like_hull)
             least = gap._replace(distance=gap.distance - _TIE)
             limit = jit.select(ends, -math.inf, least.distance)
-            better = jit.choose(gap.distance < found.limit, (limit, least), found[:2])
-            return jit.choose(is_hull, after_hull, Found(better[0], better[1], found.hull, plane))
+            limit, least = jit.choose(gap.distance < found.limit, (limit, least), found[:2])
+            return jit.choose(is_hull, after_hull, SearchState(limit, least, found.hull, plane))
 
         return jit.branch(is_near, measure, found)
 
@@ -284,20 +300,19 @@ class Search(NamedTuple):
 def find_items(
     form: Row, enters: Callable[[Node], Scalar], visit: Callable[[Piece, Any], Any], state: Any
 ) -> Any:
-    """``state = visit(piece, state)`` for the items in the boxes that `enters` accepts."""
+    """Runs ``state = visit(piece, state)`` for the items in the boxes that `enters` accepts."""
 
     def step(i: Scalar, both: tuple) -> tuple[Scalar, tuple]:
         (state, resume), node = both, Node.of(form, i)
         here = resume <= i
         inside = here & enters(node)
 
-        def each() -> Any:
-            return jit.loop(
-                node.item_count, lambda k, s: visit(Piece(form, node.first_item + k), s), state
-            )
+        def one(k: Scalar, state: Any) -> Any:
+            return visit(Piece(form, node.first_item + k), state)
 
         resume = jit.select(here & jit.logical_not(inside), node.skip, resume)
-        state = jit.branch(inside & (node.item_count > 0), each, state)
+        is_leaf = node.item_count > 0
+        state = jit.branch(inside & is_leaf, lambda: jit.loop(node.item_count, one, state), state)
         return jit.select(jit.any_lane(inside), i + 1, node.skip), (state, resume)
 
     return jit.walk(1, form.node_count, step, (state, 0))[0]

@@ -1,8 +1,12 @@
-"""In a trace: the signed distance of two shapes, in stages.
+"""The narrow phase: the signed distance of two shapes, in stages of rising cost.
 
-First one bounding capsule for each, then their own capsules, then their convex hulls, and last the
-triangles or points of a concave shape. Each stage gives a lower bound, and the work stops as soon
-as that reaches the caller's cutoff.
+The stages measure one bounding capsule for each shape, then their fitted capsules, then their
+convex hulls, and last the triangles or points of a concave shape. Each gives a lower bound, and the
+work stops as soon as that reaches the caller's cutoff.
+
+Shape a moves, and shape b is any other. A *form* is a shape's row in the scene's tables. A shape is
+everything within its radius of its *core*. Its *items* are its triangles or points, and a *piece*
+is one item or its hull. Lengths are in metres.
 """
 
 import math
@@ -20,69 +24,77 @@ from ..snapshot.schema import CAPSULE
 from .broad_phase import BroadPhase, Pair, Placed
 from .containment import is_inside, surface_gap
 from .gjk import UP, Corner, Gap, separation
-from .mesh_distance import HULL, NUDGE, Found, Piece, Plane, Probe, Search, seed
+from .mesh_distance import HULL, NUDGE, Piece, Plane, Probe, Search, SearchState, seed
 from .primitives import Solid
 from .rows import Row
 
 HOLLOWS = 0.005
-"""Metres beyond a pair's margin up to which a link's mesh is measured, and not just its hull."""
+"""Up to this distance beyond a pair's margin, a link's triangles are measured, and not just its
+hull."""
 
-TILTS = 4
+TILTS = 4  # directions that `tilted_gap` can try
 _TILT = 0.15  # radians, about
-_DEPTH_ROUNDS = 8
-_TOUCHING = 2e-6  # metres
+_DEPTH_ROUNDS = 8  # of GJK, to find a penetration depth
+_TOUCHING = 2e-6  # cores that are nearer than their radii plus this count as touching
 
 
 class Spared(NamedTuple):
-    """Leaves out the items of the second shape that the first was near at some earlier poses."""
+    """Earlier poses of shape a. The items of b that a was near at any of them are left out."""
 
-    count: Scalar  # of those poses; the same in all lanes
-    pose: Callable[[Scalar], tuple[Pose, Scalar]]  # in the second's frame, and how near counts
+    count: Scalar  # the number of poses, which is the same in all lanes
+    pose: Callable[[Scalar], tuple[Pose, Scalar]]  # pose k in b's frame, and what counts as near
 
 
-class Wanted(NamedTuple):
-    """How much a caller needs to know of a distance. Any answer is a lower bound."""
+class GapRequest(NamedTuple):
+    """How exactly a caller needs to know a distance. Every answer is a lower bound."""
 
-    cutoff: Scalar  # it is exact below this
+    cutoff: Scalar  # the distance is exact below this
     hollows: Scalar = math.inf  # but from this distance on, a link's hull may stand for the link
     depths: bool = True  # if not, a penetration may be overstated
     yes_or_no: bool = False  # the answer need only be on the right side of the cutoff
-    ignored: Sequence[Plane] = ()  # items of the second shape below these planes do not count
+    ignored: Sequence[Plane] = ()  # items of b that lie below these planes do not count
     spared: Spared | None = None
 
 
 def gap(
-    at: BroadPhase, pair: Pair, wanted: Wanted, instead: tuple[Scalar, BroadPhase] | None = None
+    at: BroadPhase, pair: Pair, wanted: GapRequest, instead: tuple[Scalar, BroadPhase] | None = None
 ) -> Gap:
-    """The gap of a pair, in world coordinates. `instead` is a condition and another placement."""
+    """Returns the gap of a pair, in the world frame.
+
+    `instead` is a condition, and another configuration at which to measure where that holds.
+    """
 
     def read(get: Callable[[BroadPhase], Any]) -> Any:
         return jit.choose(instead[0], get(instead[1]), get(at)) if instead else get(at)
 
-    def mover() -> Placed:
+    def moving() -> Placed:
         return Placed(at.form(number), read(lambda at: at.moving_shape(number).pose))
 
     number = pair.check.moving
     other = Placed(at.form(pair.other), read(lambda at: at.other_pose(pair)))
-    return between(mover, read(lambda at: at.ends(number)), other, wanted)
+    return between(moving, read(lambda at: at.ends(number)), other, wanted)
 
 
-def between(mover: Callable[[], Placed], ends: Sequence[Vector], b: Placed, wanted: Wanted) -> Gap:
-    """The gap of a mover, whose bounding capsule has these ends, from any shape."""
+def between(
+    moving: Callable[[], Placed], ends: Sequence[Vector], b: Placed, wanted: GapRequest
+) -> Gap:
+    """Returns the gap between a moving shape, whose bounding capsule has these `ends`, and b.
+
+    `moving` is a function so that the shape's pose is loaded only for the later stages.
+    """
 
     def closer() -> Gap:
         ignored = [_plane_in(b.pose, plane) for plane in wanted.ignored]
         found = near().gap(wanted._replace(ignored=ignored))
-        return Gap(
-            found.distance, mat_vec(b.pose.rotation, found.normal), b.pose.apply(found.point)
-        )
+        normal = mat_vec(b.pose.rotation, found.normal)
+        return Gap(found.distance, normal, b.pose.apply(found.point))
 
-    rough, near = _first_stage(mover, ends, b)
+    rough, near = _first_stage(moving, ends, b)
     return jit.branch(rough < wanted.cutoff, closer, Gap(rough, ZERO, ZERO))
 
 
 def bounds(at: BroadPhase, pair: Pair, cutoff: Scalar) -> tuple[Scalar, Scalar]:
-    """A lower and an upper bound of a mover's distance from an obstacle, from capsules alone."""
+    """Returns a lower and an upper bound of the distance from an obstacle, by capsules alone."""
 
     def closer() -> tuple[Scalar, Scalar]:
         found, most = near().by_capsules(cutoff)
@@ -96,43 +108,46 @@ def bounds(at: BroadPhase, pair: Pair, cutoff: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def capsule_bound(p: Vector, q: Vector, r: Scalar, p2: Vector, q2: Vector, r2: Scalar) -> Scalar:
-    """The distance of two capsules."""
-    return _capsules(p, q, r, p2, q2, r2).distance
+    """Returns the distance of two capsules, each given by its ends and its radius."""
+    return _capsule_gap(p, q, r, p2, q2, r2).distance
 
 
 def _first_stage(
-    mover: Callable[[], Placed], ends: Sequence[Vector], b: Placed
-) -> tuple[Scalar, Callable[[], "_Near"]]:
-    """The bound from the mover's one capsule, and the way to the later stages."""
-    p, q = (_inside(b.pose, end) for end in ends)
-    radius = mover().form.bound[6]
+    moving: Callable[[], Placed], ends: Sequence[Vector], b: Placed
+) -> tuple[Scalar, Callable[[], "_LaterStages"]]:
+    """Returns the bound from a's bounding capsule, and a function that sets up the later stages."""
+    p, q = (_point_in(b.pose, end) for end in ends)
+    radius = moving().form.bound[6]
 
-    def near() -> _Near:
-        a = mover()
-        return _Near(
-            a.form, a.pose.relative_to(b.pose), Probe(p, q, radius - a.form.radius), b.form
-        )
+    def near() -> _LaterStages:
+        a = moving()
+        pose = a.pose.relative_to(b.pose)
+        return _LaterStages(a.form, pose, Probe(p, q, radius - a.form.radius), b.form)
 
     return _outline_bound(b.form, p, q, radius), near
 
 
 def _outline_bound(form: Row, p: Vector, q: Vector, radius: Scalar) -> Scalar:
-    """A cheap lower bound of a capsule's distance from a form, in the frame of that."""
+    """Returns a cheap lower bound of a capsule's distance from a shape, in the shape's frame."""
 
-    def of_capsules() -> Scalar:
+    def by_capsule() -> Scalar:
         return capsule_bound(p, q, radius, form.bound[:3], form.bound[3:6], form.bound[6])
 
     rough = jit.branch(form.is_angular, lambda: Solid.of(form).bound(p, q, radius), 0.0)
-    return jit.branch(jit.logical_not(form.is_angular), of_capsules, rough)
+    return jit.branch(jit.logical_not(form.is_angular), by_capsule, rough)
 
 
 def tilted_gap(at: BroadPhase, pair: Pair, normal: Vector, k: Scalar, cutoff: Scalar) -> Gap:
-    """The gap of the corner that would be the nearest if the mover tilted in the kth direction."""
-    a, form, pose = at.moving_shape(pair.check.moving), at.form(pair.other), at.other_pose(pair)
+    """Returns the gap of the corner of a that would be nearest if a tilted in direction k.
+
+    `normal` is that of the pair's contact. This finds the other corners on which a flat link rests.
+    """
+    a = at.moving_shape(pair.check.moving)
+    form, pose = at.form(pair.other), at.other_pose(pair)
     x, y = (jit.select((k & bit) == 0, _TILT, -_TILT) for bit in (1, 2))
     tilted = sub((x, y, x * y * (1.0 / _TILT)), mat_t_vec(a.pose.rotation, normal))
     point = a.pose.apply(Piece(a.form).support(tilted))
-    local, radii = _inside(pose, point), a.form.radius + form.radius
+    local, radii = _point_in(pose, point), a.form.radius + form.radius
 
     def of_items() -> tuple[Scalar, Vector]:
         found = surface_gap(form, local, cutoff + radii)
@@ -142,21 +157,22 @@ def tilted_gap(at: BroadPhase, pair: Pair, normal: Vector, k: Scalar, cutoff: Sc
     return Gap(distance - a.form.radius, mat_vec(pose.rotation, normal), point)
 
 
-class _Near(NamedTuple):
-    """The later stages, in the frame of b, where a has `pose` and its core lies in `probe`."""
+class _LaterStages(NamedTuple):
+    """The stages after the first. In the frame of b, a has `pose` and its core lies in `probe`."""
 
     a: Row
     pose: Pose
     probe: Probe
     b: Row
 
-    def gap(self, wanted: Wanted) -> Gap:
+    def gap(self, wanted: GapRequest) -> Gap:
+        """Returns the gap by the fitted capsules, or by hulls and items if those leave it open."""
         rough, most = self.by_capsules(wanted.cutoff)
         radii = self.a.radius + self.b.radius
 
         def closer() -> Gap:
             cores = wanted._replace(cutoff=wanted.cutoff + radii, hollows=wanted.hollows + radii)
-            found = self._of_cores(cores, rough.normal, radii + _TOUCHING, most < 0.0)
+            found = self._core_gap(cores, rough.normal, radii + _TOUCHING, most < 0.0)
             distance = found.distance - radii  # Rounding must not take it below the cutoff.
             least = jit.select(found.distance >= cores.cutoff, wanted.cutoff, distance)
             return found._replace(distance=jit.maximum(distance, least))
@@ -169,53 +185,59 @@ class _Near(NamedTuple):
         )
 
     def by_capsules(self, cutoff: Scalar) -> tuple[Gap, Scalar]:
-        """The least gap of a's capsules, and an upper bound of the distance."""
+        """Returns the least gap of a's fitted capsules, and an upper bound of the distance."""
         b = self.b
 
-        def of_one(own: Row) -> tuple[Gap, Scalar]:
+        def own_gap(own: Row) -> tuple[Gap, Scalar]:
             p, q, radius = self.pose.apply(own.start), self.pose.apply(own.end), own.radius
 
-            def of_two(other: Row) -> tuple[Gap, Scalar]:
-                found = _capsules(p, q, radius, other.start, other.end, other.radius)
+            def pair_gap(other: Row) -> tuple[Gap, Scalar]:
+                found = _capsule_gap(p, q, radius, other.start, other.end, other.radius)
                 return found, found.distance
 
             def closer() -> tuple[Gap, Scalar]:
                 found = jit.branch(b.is_angular, lambda: Solid.of(b).capsule_gap(p, q, radius), far)
-                return jit.branch(jit.logical_not(b.is_angular), lambda: _least(b, of_two), found)
+                return jit.branch(jit.logical_not(b.is_angular), lambda: _least(b, pair_gap), found)
 
             has_more = b.is_angular | (b.capsule_count > 1)
             rough = jit.branch(has_more, lambda: _outline_bound(b, p, q, radius), -math.inf)
             far = Gap(rough, UP, ZERO), math.inf
             return jit.branch(rough < cutoff, closer, far)
 
-        return _least(self.a, of_one)
+        return _least(self.a, own_gap)
 
-    def _of_cores(self, wanted: Wanted, guess: Vector, touching: Scalar, overlap: Scalar) -> Gap:
-        """The least gap over the pieces of b. A link that touches gives the gap of its hull.
+    def _core_gap(
+        self, wanted: GapRequest, guess: Vector, touching: Scalar, overlap: Scalar
+    ) -> Gap:
+        """Returns the least gap between a's core and the pieces of b.
 
-        With `overlap`, the shapes are known to touch, so no link's triangles are searched.
+        A link that touches gives the gap of its hull. Where no surface is near, a may still lie
+        inside b, which is tested last.
+
+        Args:
+            guess: The normal to try first.
+            touching: The distance of the cores at which the shapes touch.
+            overlap: The shapes are known to touch, so no link's triangles need be searched.
         """
         a, b = self.a, self.b
         with_hull = b.is_link | jit.logical_not(b.is_concave)
-        refined, deepest = (
-            _Refined.of(wanted, touching, overlap),
-            -math.inf if wanted.depths else touching,
-        )
-        cutoff, enough = jit.choose(with_hull, refined, (wanted.cutoff, deepest))
+        limits = _ItemLimits.of(wanted, touching, overlap)
+        deepest = -math.inf if wanted.depths else touching
+        cutoff, enough = jit.choose(with_hull, limits, (wanted.cutoff, deepest))
         enough = jit.maximum(wanted.cutoff, enough) if wanted.yes_or_no else enough
 
         def measure(piece: Piece, guess: Vector, cutoff: Scalar) -> tuple[Gap, Plane]:
             own = wanted._replace(cutoff=cutoff)
             if wanted.spared:
                 return self._unless_spared(piece, guess, own, wanted.spared, touching, overlap)
-            return self._from_piece(piece, guess, own, touching, overlap)
+            return self._piece_gap(piece, guess, own, touching, overlap)
 
         search = Search(
             b, self.probe, measure, cutoff, enough, wanted.ignored, touching, not wanted.yes_or_no
         )
         found = search.run(with_hull, guess, wanted.cutoff)
         by_hull = with_hull & _hull_decides(b, found, wanted.cutoff, cutoff, touching)
-        result = jit.choose(by_hull, found.hull, _of_items(found, cutoff, touching))
+        result = jit.choose(by_hull, found.hull, _item_gap(found, cutoff, touching))
 
         def try_seed(i: Scalar, state: tuple[Scalar, Vector]) -> tuple[Scalar, Vector]:
             point = self.pose.apply(seed(a, i))
@@ -243,14 +265,15 @@ class _Near(NamedTuple):
         self,
         piece: Piece,
         guess: Vector,
-        wanted: Wanted,
+        wanted: GapRequest,
         spared: Spared,
         touching: Scalar,
         overlap: Scalar,
     ) -> tuple[Gap, Plane]:
-        """As `_from_piece`, but an item that is spared counts as being at the cutoff.
+        """Like `_piece_gap`, but an item that is spared counts as being at the cutoff.
 
-        One loop measures it now and, if need be, at the earlier poses: a measurement is much code.
+        One loop measures the item at the present pose and, if it is near, at the earlier ones. So
+        the large code of a measurement is compiled only once.
         """
 
         def earlier(k: Scalar) -> tuple[Pose, Scalar]:
@@ -259,7 +282,7 @@ class _Near(NamedTuple):
 
         def measure(k: Scalar, state: tuple[Gap, Plane]) -> tuple[Gap, Plane]:
             pose, cutoff = jit.branch(k > 0, lambda: earlier(k), (self.pose, wanted.cutoff))
-            found = self._replace(pose=pose)._from_piece(
+            found = self._replace(pose=pose)._piece_gap(
                 piece, guess, wanted._replace(cutoff=cutoff), touching, overlap
             )
             distance = jit.select(found[0].distance < cutoff, wanted.cutoff, state[0].distance)
@@ -269,13 +292,12 @@ class _Near(NamedTuple):
         nothing = Gap(-math.inf, ZERO, ZERO), Plane()
         return jit.loop(count, measure, nothing, lambda state: state[0].distance >= wanted.cutoff)
 
-    def _from_piece(
-        self, piece: Piece, guess: Vector, wanted: Wanted, touching: Scalar, overlap: Scalar
+    def _piece_gap(
+        self, piece: Piece, guess: Vector, wanted: GapRequest, touching: Scalar, overlap: Scalar
     ) -> tuple[Gap, Plane]:
-        """The least gap of the pieces of a from one piece of b, and a plane that a lies above."""
+        """Returns the least gap of a's pieces from one piece of b, and a plane below a."""
         a, b, pose = self.a, self.b, self.pose
-        refined = _Refined.of(wanted, touching, overlap)
-        cutoff = refined.cutoff
+        cutoff = _ItemLimits.of(wanted, touching, overlap).cutoff
         deep = wanted.depths & ((piece.item == HULL) | jit.logical_not(b.is_link))
         enough = jit.maximum(wanted.cutoff, touching) if wanted.yes_or_no else touching
 
@@ -294,7 +316,7 @@ class _Near(NamedTuple):
 
         def around_piece() -> Probe:
             start, end, radius = _capsule_around(piece)
-            return Probe(_inside(pose, start), _inside(pose, end), radius)
+            return Probe(_point_in(pose, start), _point_in(pose, end), radius)
 
         probe = jit.branch(a.is_concave, around_piece, Probe(ZERO, ZERO, 0.0))
         search = Search(
@@ -305,30 +327,29 @@ class _Near(NamedTuple):
 
         def is_buried() -> Scalar:
             point = jit.branch(piece.item != HULL, lambda: piece.corners()[0], seed(b, 0))
-            return is_inside(a, _inside(pose, point))
+            return is_inside(a, _point_in(pose, point))
 
         unsure = a.is_closed & jit.logical_not(by_hull) & (found.hull.distance < touching)
         by_hull |= jit.branch(unsure, is_buried, False)
-        result = jit.choose(by_hull, found.hull, _of_items(found, cutoff, touching))
+        result = jit.choose(by_hull, found.hull, _item_gap(found, cutoff, touching))
         return result, Plane(found.hull.normal, found.hull.level)
 
 
-class _Refined(NamedTuple):
-    """The settings of a `Search` of the items inside a hull. It must at least notice a touch."""
+class _ItemLimits(NamedTuple):
+    """The `cutoff` and `enough` for a `Search` of a link's triangles. It always notices a touch."""
 
     cutoff: Scalar
     enough: Scalar
 
     @staticmethod
-    def of(wanted: Wanted, touching: Scalar, overlap: Scalar) -> "_Refined":
+    def of(wanted: GapRequest, touching: Scalar, overlap: Scalar) -> "_ItemLimits":
         cutoff = jit.minimum(wanted.cutoff, wanted.hollows)
-        return _Refined(
-            jit.select(overlap, -ENDLESS, jit.maximum(cutoff, touching + _TOUCHING)), touching
-        )
+        cutoff = jit.select(overlap, -ENDLESS, jit.maximum(cutoff, touching + _TOUCHING))
+        return _ItemLimits(cutoff, touching)
 
 
-def _of_items(found: Found, cutoff: Scalar, touching: Scalar) -> Gap:
-    """The nearest item or, if none is within the cutoff, the cutoff along the hull's normal.
+def _item_gap(found: SearchState, cutoff: Scalar, touching: Scalar) -> Gap:
+    """Returns the nearest item's gap, or if none is near, the cutoff along the hull's normal.
 
     Where an item is about as near as the hull, the hull stands for it: that ends a search early,
     and gives a steadier normal. The distance passes from one to the other without a jump.
@@ -343,15 +364,18 @@ def _of_items(found: Found, cutoff: Scalar, touching: Scalar) -> Gap:
 
 
 def _hull_decides(
-    form: Row, found: Found, cutoff: Scalar, item_cutoff: Scalar, touching: Scalar
+    form: Row, found: SearchState, cutoff: Scalar, item_cutoff: Scalar, touching: Scalar
 ) -> Scalar:
-    """Whether the items were not searched or one touches: a triangle says little about a depth."""
+    """Returns whether the hull's gap is the answer: the items were not searched, or one touches.
+
+    A triangle that touches says little about the depth of a penetration.
+    """
     skipped = found.hull.distance >= jit.minimum(cutoff, item_cutoff)
     return jit.logical_not(form.is_concave) | skipped | (found.nearest.distance < touching)
 
 
 def _capsule_around(piece: Piece) -> Probe:
-    """Around the core of a hull, or along the longest side of an item."""
+    """Returns a capsule around a hull's core, or around an item and along its longest side."""
 
     def of_item() -> Probe:
         a, b, c = piece.corners()
@@ -371,7 +395,7 @@ def _capsule_around(piece: Piece) -> Probe:
 
 
 def _least(form: Row, gap_of: Callable[[Row], tuple[Gap, Scalar]]) -> tuple[Gap, Scalar]:
-    """Over a form's capsules: the least gap, and the least upper bound of the shape's distance."""
+    """Returns the least gap over a shape's capsules, and the least upper bound of its distance."""
 
     def one(i: Scalar, best: tuple[Gap, Scalar]) -> tuple[Gap, Scalar]:
         capsule = Row(form.tables, CAPSULE, form.first_capsule + i)
@@ -382,7 +406,8 @@ def _least(form: Row, gap_of: Callable[[Row], tuple[Gap, Scalar]]) -> tuple[Gap,
     return jit.loop(form.capsule_count, one, (Gap(math.inf, UP, ZERO), math.inf))
 
 
-def _inside(frame: Pose, point: Vector) -> Vector:
+def _point_in(frame: Pose, point: Vector) -> Vector:
+    """Returns a point in the coordinates of `frame`."""
     return mat_t_vec(frame.rotation, sub(point, frame.position))
 
 
@@ -391,7 +416,7 @@ def _plane_in(frame: Pose, plane: Plane) -> Plane:
     return Plane(mat_t_vec(frame.rotation, plane.normal), level)
 
 
-def _capsules(p: Vector, q: Vector, r: Scalar, p2: Vector, q2: Vector, r2: Scalar) -> Gap:
+def _capsule_gap(p: Vector, q: Vector, r: Scalar, p2: Vector, q2: Vector, r2: Scalar) -> Gap:
     *_, first, second = glass.segment_segment_closest(p, q, p2, q2)
     distance, normal = glass.sphere_sphere_dist(add(first, NUDGE), r, second, r2, gradient=True)
     return Gap(distance, normal, first)

@@ -1,4 +1,4 @@
-"""In a trace: spheres, capsules, boxes, cylinders and planes, each in its own frame."""
+"""Distances in metres from spheres, capsules, boxes, cylinders and planes, in their own frames."""
 
 from typing import NamedTuple
 
@@ -8,16 +8,16 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add, dot, scale, sub
 
 from ...model.kinematics import Vector
+from ..geometry import ENDLESS
 from .gjk import UP, Gap
 from .rows import Row
 
-_ENDLESS = 1e9
-
 
 class Solid(NamedTuple):
-    """All points within `radius` of a core, or all that lie below the xy plane.
+    """A primitive: all points within `radius` of a core, or the half-space below the xy plane.
 
-    The core is a box or, if `disc` is not 0, a cylinder of that radius around the z axis.
+    The core is a box or, if `disc` is not 0, a cylinder of that radius around the z axis. So a
+    sphere's core is a point, and a capsule's is a segment.
     """
 
     half_extents: Vector
@@ -27,7 +27,7 @@ class Solid(NamedTuple):
 
     @staticmethod
     def of(form: Row) -> "Solid":
-        """The solid that a `FORM` describes."""
+        """Returns the primitive that a row of the table `FORM` describes."""
         return Solid(form.half_extents, form.disc, form.radius, form.is_plane)
 
     @property
@@ -35,7 +35,7 @@ class Solid(NamedTuple):
         return add(self.half_extents, (self.disc, self.disc, 0.0))
 
     def bound(self, p: Vector, q: Vector, radius: Scalar) -> Scalar:
-        """A lower bound of a capsule's distance: its separation along the best of the axes."""
+        """Returns a lower bound of the distance of the capsule from p to q, by the three axes."""
         gaps = [
             jit.maximum(jit.minimum(x, y), -jit.maximum(x, y)) - half
             for half, x, y in zip(self._box, p, q)
@@ -44,7 +44,11 @@ class Solid(NamedTuple):
         return jit.select(self.is_plane, jit.minimum(p[2], q[2]), best) - (radius + self.radius)
 
     def capsule_gap(self, p: Vector, q: Vector, radius: Scalar) -> tuple[Gap, Scalar]:
-        """A capsule's separation along the normal near its nearest point, and an upper bound."""
+        """Returns a lower bound of a capsule's gap, and an upper bound of its distance.
+
+        Two alternating projections find a point of the capsule's axis near the core. The lower
+        bound is the separation along the normal there, and the upper bound is that point's own.
+        """
         way, point = sub(q, p), scale(0.5, add(p, q))
         inverse = 1.0 / (dot(way, way) + 1e-20)
         for _ in range(2):
@@ -57,11 +61,11 @@ class Solid(NamedTuple):
         return Gap(lowest - reach - radius, normal, point), distance - radius
 
     def point_gap(self, point: Vector) -> tuple[Scalar, Vector]:
-        """A point's signed distance, and the outward normal there."""
+        """Returns a point's signed distance, and the outward normal there."""
 
-        def of_cylinder() -> tuple[Scalar, Vector]:
+        def of_cylinder() -> tuple[Scalar, Vector]:  # Its section through the axis is a box.
             x, y, z = point[0] + 1e-12, *point[1:]
-            across, halves = _across((x, y)), (self.disc, _ENDLESS, self.half_extents[2])
+            across, halves = _across((x, y)), (self.disc, ENDLESS, self.half_extents[2])
             distance, n = glass.sphere_box_dist(
                 (across, 0.0, z), self.radius, halves, gradient=True
             )
@@ -72,11 +76,12 @@ class Solid(NamedTuple):
         return jit.branch(self.is_plane, lambda: (point[2], UP), gap)
 
     def support(self, direction: Vector) -> Vector:
-        """The core's furthest point along a direction."""
+        """Returns the core's furthest point along a direction."""
         corner = [jit.copysign(half, x) for half, x in zip(self.half_extents, direction)]
         rim = self.disc / _across(direction)
         return add(corner, (rim * direction[0], rim * direction[1], 0.0))
 
 
 def _across(v: Vector) -> Scalar:
+    """Returns the length of a vector's xy part, which is never quite 0."""
     return jit.sqrt(v[0] * v[0] + v[1] * v[1] + 1e-30)

@@ -1,4 +1,4 @@
-"""Reads the rows of a snapshot's tables by field name. `snapshot/schema.py` defines the fields."""
+"""Reads the tables of a scene's snapshot in a kernel. `snapshot/schema.py` defines their rows."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from ..snapshot.schema import AS_INTEGERS, FLAG, INDEX, Counts, Record
 
 
 class Row(NamedTuple):
-    """One row, whose attributes are its fields. Each is loaded where it is used."""
+    """Row `number` of a table, with its fields as attributes. Each is loaded where it is used."""
 
     tables: jit.Tables
     record: Record
@@ -25,11 +25,16 @@ class Row(NamedTuple):
 
 
 def reals(tables: jit.Tables, table: str, start: Scalar, count: int) -> list[Scalar]:
-    """Consecutive entries of a float32 table, in the kernel's precision."""
+    """Returns `count` consecutive entries of a float32 table, in the kernel's precision."""
     entries = tables.table(table, jit.FLOAT32)
     return [jit.cast(entries[start + i], jit.precision()) for i in range(count)]
 
 
 def counts_of(tables: jit.Tables) -> Counts:
-    """The numbers of things in the world that is bound."""
+    """Returns the numbers of checks, shapes and worlds in the snapshot that a launch binds."""
     return Counts(*(tables.table("counts", jit.INT)[i] for i in range(len(Counts._fields))))
+
+
+def margin_in(tables: jit.Tables, name: str = "margin") -> Scalar:
+    """Returns the snapshot's "margin" or "least_margin" in metres, in the kernel's precision."""
+    return jit.cast(tables.table(name, jit.FLOAT64)[0], jit.precision())

@@ -1,4 +1,4 @@
-"""Which of many points lie on the robot, or on what it holds."""
+"""The self-filter: finds the points of a cloud that lie on the robot, or on an attached object."""
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
@@ -7,12 +7,17 @@ from glass_kernels.vectors import identity
 from ...model.kinematics import Pose
 from ..snapshot.schema import FORM, POSED_WIDTH
 from .broad_phase import Placed
-from .narrow_phase import Wanted, between
+from .narrow_phase import GapRequest, between
 from .rows import Row, counts_of
 
 
 def trace_on_robot(tables: jit.Tables) -> None:
-    """A kernel with a row for each point. It is the same for every robot."""
+    """Traces a kernel that sets "out" for each of "points" that is near a moving shape.
+
+    The table "shapes" comes from `snapshot.posed_shapes`. It holds the padding in metres and the
+    number of moving shapes. Then each shape has its row in `FORM`, its pose, and the corners of a
+    padded box. No geometry is compiled in, so one kernel serves every robot.
+    """
     point, table = jit.rows("points", 3).load(), jit.table("shapes")
     probe = Placed(Row(tables, FORM, counts_of(tables).point), Pose(identity(3), point))
     padding = jit.maximum(table[0], 1e-6)
@@ -26,7 +31,7 @@ def trace_on_robot(tables: jit.Tables) -> None:
         def closer() -> Scalar:
             shape = Placed(Row(tables, FORM, jit.cast(x[0], jit.INT)), Pose.from_rows(x[1:13]))
             ends = [shape.pose.apply(shape.form.bound[k : k + 3]) for k in (0, 3)]
-            wanted = Wanted(padding, depths=False, yes_or_no=True)
+            wanted = GapRequest(padding, depths=False, yes_or_no=True)
             return between(lambda: shape, ends, probe, wanted).distance < padding
 
         return jit.branch(is_near, closer, False)

@@ -1,13 +1,14 @@
-"""In a trace: how much of a straight step is free.
+"""Finds how much of a straight step in joint space is free, between the samples too.
 
 Free means that nothing touches on the way, and that no pair ends below its floor: h, half of its
 own margin, or its distance at the start if that is less. Over the step a distance changes by at
-most L (see `Chains.levers`), so a pair that starts at d with d − L ≥ h needs no further test. For
-the others, the fraction (d + h)/L is free if it ends at h or more: touching in between would take
-more travel than there is. Such segments are chained, and one that ends below a floor is
-halved.
+most L, which the joints' lever arms give. So a pair that starts at d with d − L ≥ h needs no
+further test. For the others, the fraction (d + h)/L is free if it ends at h or more: touching in
+between would take more travel than there is. Such segments are chained, and one that ends below a
+floor is halved.
 
-Of a mesh or a cloud, only the parts that start inside the margin may end nearer than h.
+Of a mesh or a cloud, only the parts that start inside the margin may end nearer than h. A *check*
+sets one moving shape against another, or against the obstacles. Lengths are in metres.
 """
 
 import math
@@ -17,51 +18,62 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import scale
 
-from ...model.kinematics import Pose, Vector
-from .broad_phase import BroadPhase, Known, Pair, sizes_of
-from .narrow_phase import Spared, Wanted, gap
+from ...model.kinematics import Vector
+from .broad_phase import BroadPhase, CheckBounds, Pair, magnitudes
+from .narrow_phase import GapRequest, Spared, gap
 from .rows import Row
 
-_KEPT = 0.5  # of a pair's margin
+_KEPT = 0.5  # the fraction of a pair's margin that is h
 _SAMPLES = 32  # configurations examined along one step, at most
-_HALVINGS = 6
-_LOOK_AHEAD = 0.05  # metres; measuring further takes fewer samples, but each costs more
-_ROUNDING = 1e-6  # metres
+_HALVINGS = 6  # the search ends after this many
+# Distances are exact up to this. A larger value takes fewer samples, but each costs more.
+_LOOK_AHEAD = 0.05
+_ROUNDING = 1e-6  # float32 error in a distance
 
 
-class _Advance(NamedTuple):
-    free: Scalar  # the fraction that is known to be free
-    trial: Scalar  # the next to examine
+class _Progress(NamedTuple):
+    """The state of the search between two samples."""
+
+    free: Scalar  # the fraction of the step that is known to be free
+    trial: Scalar  # the fraction to examine next
     halvings: Scalar
 
 
-_FAILED = _Advance(math.nan, 0.0, math.inf)
+_FAILED = _Progress(math.nan, 0.0, math.inf)
 
 
-def free_fraction(start: BroadPhase, step: Vector, measured: Known | None, depths: bool) -> Scalar:
-    """From 0 to 1, or NaN if a pose is not finite.
+def free_fraction(
+    start: BroadPhase, step: Vector, measured: CheckBounds | None, depths: bool
+) -> Scalar:
+    """Returns the free fraction of `step`, from 0 to 1, or NaN if a pose is not finite.
 
-    Without distances already `measured` at the start, the first sample is the start itself.
+    `measured` holds the checks' distances at the start, if they are known. Otherwise the first
+    sample is the start itself. `depths` is as in `CollisionQuery`.
     """
-    sizes, known = sizes_of(step), measured or Known(start)
+    sizes, known = magnitudes(step), measured or CheckBounds(start)
 
     def in_doubt(check: Row, distance: Scalar, travel: Scalar) -> Scalar:
+        """Returns whether a check that starts at `distance` could fall below h."""
         settled = distance - travel >= _KEPT * start.widest_margin(check)
         return jit.logical_not(settled | (travel == 0.0))
 
     def reach(distance: Scalar, margin: Scalar) -> Scalar:
+        """Returns d + h: the travel that a sample at `distance` covers."""
         return jit.maximum(distance, 0.0) + _KEPT * margin
 
-    def first(state: _Advance, check: Row) -> _Advance:
+    def first(state: _Progress, check: Row) -> _Progress:
+        """Shortens the first trial to what a check's measured distance covers."""
         travel = start.travel(check, sizes)
         trial = reach(known[check], start.narrowest_margin(check)) / travel
         trial = jit.minimum(trial, state.trial)
-        return jit.choose(in_doubt(check, known[check], travel), _Advance(0.0, trial, 0.0), state)
+        return jit.choose(in_doubt(check, known[check], travel), _Progress(0.0, trial, 0.0), state)
 
-    def sample(index: Scalar, state: _Advance) -> _Advance:
-        there, at_start = start.after(scale(state.trial, step)), not measured and index == 0
+    def sample(index: Scalar, state: _Progress) -> _Progress:
+        there = start.after(scale(state.trial, step))
+        at_start = not measured and index == 0
 
         def examine(check: Row, travel: Scalar, further: Scalar) -> tuple[Scalar, Scalar]:
+            """Returns whether a check is clear at the sample, and how much further that covers."""
             narrowest, highest = start.narrowest_margin(check), _KEPT * start.widest_margin(check)
             ahead = jit.minimum((1.0 - state.trial) * travel - _KEPT * narrowest, _LOOK_AHEAD)
             cutoff = jit.maximum(jit.minimum(ahead, 0.7 * check.usual_gap), highest + _ROUNDING)
@@ -70,20 +82,18 @@ def free_fraction(start: BroadPhase, step: Vector, measured: Known | None, depth
 
             def visit(seen: tuple, pair: Pair) -> tuple:
                 margin = start.margin_of(pair)
-                kept = _KEPT * margin
-
-                other = start.form(pair.other)
+                kept, other = _KEPT * margin, start.form(pair.other)
                 in_parts = other.is_concave & jit.logical_not(other.is_link)
 
-                def at_first(_: Scalar) -> tuple[Pose, Scalar]:
-                    own = start.moving_shape(check.moving).pose
-                    return own.relative_to(start.other_pose(pair)), margin
-
-                # One loop makes all measurements, since a gap is much code: there, and if that is
-                # too near, at the start, and there again without the parts that were near then.
+                # One loop makes up to three measurements, so that `gap` is compiled only once: at
+                # the sample; if that is too near, at the start; and at the sample again, without
+                # the parts that were near at the start. The state is (distance, clear, done).
                 def measure(k: Scalar, state: tuple) -> tuple:
-                    distance, spared = state[0], Spared(jit.select(k == 2, 1, 0), at_first)
-                    wanted = Wanted(jit.select(k == 0, cutoff, kept), kept + 0.25 * margin, depths)
+                    distance, count = state[0], jit.select(k == 2, 1, 0)
+                    spared = Spared(count, lambda _: (start.relative_pose(pair), margin))
+                    wanted = GapRequest(
+                        jit.select(k == 0, cutoff, kept), kept + 0.25 * margin, depths
+                    )
                     found = gap(there, pair, wanted._replace(spared=spared), (k == 1, start))
                     allowed = found.distance + allowance
                     clear = at_start | (allowed >= kept)
@@ -100,7 +110,7 @@ def free_fraction(start: BroadPhase, step: Vector, measured: Known | None, depth
             def limit(seen: tuple) -> Scalar:
                 return jit.select(seen[0], cutoff, -math.inf)
 
-            nothing = True, math.inf, math.inf
+            nothing = True, math.inf, math.inf  # clear, the least distance, the least reach
             (clear, least, span), beyond = there.near(check, nothing, limit, visit)
             least, span = jit.minimum(least, beyond), jit.minimum(span, reach(beyond, narrowest))
             if not measured:
@@ -108,19 +118,20 @@ def free_fraction(start: BroadPhase, step: Vector, measured: Known | None, depth
             counts = jit.logical_not(at_start) | in_doubt(check, least, travel)
             return clear, jit.minimum(jit.select(counts, span / travel, 2.0), further)
 
-        def of_check(seen: tuple, check: Row) -> tuple:
+        def visit_check(seen: tuple, check: Row) -> tuple:
             travel = start.travel(check, sizes)
             wanted = in_doubt(check, jit.select(at_start, -math.inf, known[check]), travel)
             return jit.branch(wanted & seen[0], lambda: examine(check, travel, seen[1]), seen)
 
-        clear, further = there.each_check((True, math.inf), of_check)
+        clear, further = there.each_check((True, math.inf), visit_check)
         free = jit.select(at_start & (further >= 2.0), 1.0, state.trial)
-        onwards = _Advance(free, jit.minimum(state.trial + further, 1.0), state.halvings)
-        back = _Advance(state.free, 0.5 * (state.free + state.trial), state.halvings + 1.0)
+        onwards = _Progress(free, jit.minimum(state.trial + further, 1.0), state.halvings)
+        back = _Progress(state.free, 0.5 * (state.free + state.trial), state.halvings + 1.0)
         return jit.choose(there.finite, jit.choose(clear, onwards, back), _FAILED)
 
-    state = (
-        start.each_check(_Advance(1.0, 1.0, 0.0), first) if measured else _Advance(0.0, 0.0, 0.0)
-    )
-    state, samples = jit.choose(start.finite, state, _FAILED), _SAMPLES + (not measured)
+    state = _Progress(0.0, 0.0, 0.0)
+    if measured:
+        state = start.each_check(_Progress(1.0, 1.0, 0.0), first)
+    state = jit.choose(start.finite, state, _FAILED)
+    samples = _SAMPLES + (not measured)
     return jit.loop(samples, sample, state, lambda s: (s.free >= 1) | (s.halvings >= _HALVINGS))[0]

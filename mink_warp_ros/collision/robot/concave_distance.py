@@ -9,12 +9,10 @@ import numpy as np
 
 from glass_kernels import jit
 
-from ..geometry import PLACES
 from ..kernel.link_distance import trace_form_distance
 from ..snapshot import mesh_topology
 from ..snapshot.mesh_shells import find_shells
 from ..snapshot.packing import Store
-from ..snapshot.schema import FORM
 from .gap_sampling import FURTHEST, random_states
 from .geom_cache import GeomCache, Link, is_scenery, joined
 from .link_shapes import CYLINDER, ELLIPSOID, MESH, SPHERE, enclose, is_fixed, triangles
@@ -112,10 +110,7 @@ def _distances(a: Link, b: Link, first: np.ndarray, second: np.ndarray) -> np.nd
     shifts = inverse @ (first[:, :, 3:] - second[:, :, 3:])
     poses = np.hstack([(inverse @ first[:, :, :3]).reshape(-1, 9), shifts[..., 0]])
     shapes, capsules = joined([a, b])
-    table, places = Store().place(shapes)
-    forms = np.concatenate([shape.row for shape in shapes])
-    starts = np.array([places[shape] for shape in shapes])
-    FORM.write(forms, **{name: FORM.read(forms, name) + starts for name in PLACES})
+    forms, table = Store().forms(shapes)
     snapshot = SimpleNamespace(
         forms=forms, forms_integers=forms.view(np.int32), capsules=capsules, geometry=table
     )

@@ -1,1 +1,1 @@
-"""The immutable state of a scene and its packed tables, rebuilt at each edit."""
+"""The immutable state of a scene, and the host code that packs it into tables at each edit."""

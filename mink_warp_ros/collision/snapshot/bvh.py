@@ -1,4 +1,4 @@
-"""Builds trees of bounding boxes, with NumPy alone so that an edit of a scene compiles nothing.
+"""Builds a bounding volume hierarchy (BVH) with NumPy alone, so that an edit compiles nothing.
 
 The items are sorted along a Morton curve, and each range of them is split where its codes first
 differ (Lauterbach et al. 2009). Nodes are listed depth first, so a kernel needs no stack: it goes
@@ -15,15 +15,18 @@ MOST_ITEMS = 2**_INDEX_BITS
 
 
 class Tree(NamedTuple):
-    """Node i holds the items ``order[first[i] : first[skip[i]]]``. A leaf's `skip` is i + 1."""
+    """A binary tree over sorted items. Node i holds ``order[first[i] : first[skip[i]]]``."""
 
     order: np.ndarray
     first: np.ndarray  # with one more entry: the number of items
-    skip: np.ndarray
+    skip: np.ndarray  # the node after each node's subtree: i + 1 for a leaf
     levels: list[np.ndarray]  # the inner nodes at each depth
 
     def boxes(self, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(3, nodes) corners of the nodes' boxes, from the (3, n) of the items, in `order`."""
+        """Returns the (3, nodes) lower and upper corners of the nodes' boxes.
+
+        `lower` and `upper` are the (3, n) corners of the items' boxes, sorted by `order`.
+        """
         leaves = np.flatnonzero(np.diff(self.first))
         starts, corners = self.first[leaves], []
         children = [(nodes, nodes + 1, self.skip[nodes + 1]) for nodes in reversed(self.levels)]
@@ -38,8 +41,9 @@ class Tree(NamedTuple):
 
 
 def build(centres: np.ndarray, leaf_size: int) -> Tree:
-    """A tree over at least one item, from their (3, n) centres."""
+    """Returns a tree over one or more (3, n) centres, with at most `leaf_size` in a leaf."""
     keys, count = _sorted_keys(centres), centres.shape[1]
+    # Split level by level. Each list has an array for each depth; `inner` marks what is split.
     starts, ends, inner = [np.array([0])], [np.array([count])], []
     while True:
         inner.append(np.flatnonzero(ends[-1] - starts[-1] > leaf_size))
@@ -68,6 +72,7 @@ def build(centres: np.ndarray, leaf_size: int) -> Tree:
 
 
 def _sorted_keys(centres: np.ndarray) -> np.ndarray:
+    """Returns each item's Morton code followed by its index, in ascending order."""
     lowest = centres.min(axis=1)
     size = max(float((centres.max(axis=1) - lowest).max()), 1e-6)
     keys = np.arange(centres.shape[1], dtype=np.uint64)
@@ -80,7 +85,7 @@ def _sorted_keys(centres: np.ndarray) -> np.ndarray:
 
 @cache
 def _codes() -> list[np.ndarray]:
-    """For each axis, each cell's bits where they stand in a key."""
+    """Returns for each axis a table from a cell's number to its bits, spread out as in a key."""
     cells = np.arange(2**_AXIS_BITS)
     spread = sum((cells >> bit & 1) << 3 * bit for bit in range(_AXIS_BITS))
     return [np.array(spread, np.uint64) << np.uint64(_INDEX_BITS + axis) for axis in range(3)]

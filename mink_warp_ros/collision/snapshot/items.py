@@ -1,4 +1,8 @@
-"""An obstacle as a scene keeps it: its shape, and where it is in each world of a batch."""
+"""An obstacle as a scene stores it (`Item`) and as users see it (`Obstacle`).
+
+A *world* is a row of a batch. Where something may differ between worlds, it has a sequence of
+*entries*: entry i is for world i, and the last also stands for all later worlds.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,17 +15,17 @@ from ...model.frames import Frame
 from ..geometry import Geometry
 
 Rule = tuple[bool | None, ...]
-"""Whether two things may touch in each world, or None for as usual. Entries are as in `Item`."""
+"""Entries that say whether a pair may touch. None leaves the default."""
 
 Rules = Mapping[frozenset[str | int], Rule]
-"""What callers have said. An obstacle goes by its name, and a link by its body's id."""
+"""The rules from `allow` and `forbid`, by pair. An obstacle is its name, and a link its body id."""
 
 Margins = Mapping[frozenset[str | int], tuple[float | None, ...]]
-"""The margins of single pairs in metres, or None for the usual. Keys and entries are as above."""
+"""The entries from `set_margin` in metres, by pair as in `Rules`. None leaves the default."""
 
 
 def kept_apart(rule: Rule | None, usually: bool, worlds: int = 0) -> list[bool]:
-    """For each of at least that many worlds, whether a pair is checked."""
+    """Returns whether a pair is checked, for at least `worlds` worlds. `usually` is the default."""
     apart = [usually if allowed is None else not allowed for allowed in rule or (None,)]
     return apart + apart[-1:] * (worlds - len(apart))
 
@@ -33,10 +37,12 @@ class _Description(NamedTuple):
 
 
 class Obstacle(_Description):
-    """What was added: `pose` is wxyz_xyz, and `size` holds the lengths given to `add_<shape>`.
+    """A read-only description of an obstacle: the tuple (shape, pose, size), with two attributes.
+
+    `pose` is wxyz_xyz, and `size` holds the lengths that were given to `add_<shape>`, in metres.
 
     Attributes:
-        link: What it is attached to in world 0, and what `pose` is then relative to; or None.
+        link: The link that it is attached to in world 0, or None. `pose` is relative to that.
         data: A mesh's (vertices, faces) or a cloud's (n, 3) points, in the frame of `pose`.
     """
 
@@ -55,7 +61,7 @@ class Obstacle(_Description):
 
 
 class Hold(NamedTuple):
-    """The link that carries an obstacle, and the other bodies that it may touch."""
+    """An attachment: the link that carries an obstacle, and the other bodies that it may touch."""
 
     link: str
     frame: Frame
@@ -64,17 +70,17 @@ class Hold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Item:
-    """Entry i of `poses` and `holds` is for world i. The last is also for all later worlds."""
+    """An immutable obstacle: its shape, and its entries of pose and attachment."""
 
     shape: str
     size: tuple[float, ...]
-    geometry: Geometry | None  # a cloud may be empty
-    poses: np.ndarray  # (k, 7), relative to the hold's link, or else to the model's world
+    geometry: Geometry | None  # None for an empty cloud
+    poses: np.ndarray  # (entries, 7) wxyz_xyz, in the frame of the hold, or else of the world
     holds: tuple[Hold | None, ...] = (None,)
 
     @cached_property
     def obstacle(self) -> Obstacle:
-        """As callers see it."""
+        """The description that users see, which is that of world 0."""
         obstacle = Obstacle(self.shape, tuple(self.poses[0].tolist()), self.size)
         obstacle.link = self.holds[0].link if self.holds[0] else None
         if self.geometry and self.geometry.block.size:
@@ -85,23 +91,23 @@ class Item:
         return obstacle
 
     def entry(self, world: int) -> int:
-        """The entry that describes a world."""
+        """Returns the index of the entry that describes a world."""
         return min(world, len(self.holds) - 1)
 
     def widened(self, count: int) -> "Item":
-        """With at least `count` entries."""
+        """Returns an equivalent item with at least `count` entries."""
         entries = np.minimum(np.arange(max(count, len(self.holds))), len(self.holds) - 1)
         holds = self.holds + self.holds[-1:] * (count - len(self.holds))
         return replace(self, poses=self.poses[entries], holds=holds)
 
     def moved(self, entries: Sequence[int], poses: np.ndarray) -> "Item":
-        """With new poses for those of these entries that no link holds."""
+        """Returns a copy with new poses in these entries, except where it is attached."""
         holds = [self.holds[i] for i in entries]
         is_held = np.array([hold is not None for hold in holds])[:, None]
         return self.placed(entries, np.where(is_held, self.poses[list(entries)], poses), holds)
 
     def placed(self, entries: Sequence[int], poses: Any, holds: Sequence[Hold | None]) -> "Item":
-        """With some entries replaced."""
+        """Returns a copy with these entries replaced. If all are then equal, one is kept."""
         new_poses, new_holds = self.poses.copy(), list(self.holds)
         new_poses[list(entries)] = poses
         for entry, hold in zip(entries, holds):

@@ -1,7 +1,8 @@
-"""Closes the shells that are solids but for a seam, a tiny hole or an inner wall.
+"""Closes the shells of a mesh that would be solids but for a seam, a tiny hole or an inner wall.
 
-No vertex moves, and no face is lost. Thin triangles are added across the seams, and fans over the
-holes. They are kept only in the shells that they close, so a surface stays exactly as it was.
+A *shell* is a set of connected faces, and its *rim* is the edges at which it is open. No vertex
+moves, and no face is lost. Thin triangles are added across the seams, and fans over the holes. They
+are kept only in the shells that they close, so a surface stays exactly as it was.
 """
 
 from collections import defaultdict
@@ -9,18 +10,19 @@ from functools import partial
 
 import numpy as np
 
-from .mesh_shells import Shells, clusters, components, connected
+from .mesh_shells import Shells, clusters, components, connected, edge_keys
 
-_SEAM = 0.01  # of a shell's size: the widest gap between two rims that is a seam
-_HOLES = 0.01  # of a shell's area: with holes that add up to less, it is a solid
-_SAMPLE = 1000  # vertices
-_MOST_PAIRS = 2_000_000  # of an edge and a vertex near it, in the search for T-junctions
+# The widest gap between two rims that counts as a seam, as a fraction of the shell's size.
+_SEAM = 0.01
+_HOLES = 0.01  # A shell is a solid if its holes add up to less than this fraction of its area.
+_SAMPLE = 1000  # vertices from which the work of the search for T-junctions is estimated
+_MOST_PAIRS = 2_000_000  # pairs of an edge and a nearby vertex that this search may examine
 
 _Patch = tuple[np.ndarray, np.ndarray]  # all vertices, and the faces to add
 
 
-def mended(mesh: Shells) -> Shells:
-    """The mesh with its nearly closed shells closed."""
+def repaired(mesh: Shells) -> Shells:
+    """Returns the mesh with its nearly closed shells closed."""
     is_closed = mesh.is_closed
     if is_closed.all():
         return mesh
@@ -28,7 +30,7 @@ def mended(mesh: Shells) -> Shells:
     count = len(work.faces)
     # The slightest flaws come first, so that a solid is closed before it could join a neighbour.
     for repair in (
-        _back_inner_walls,
+        _double_inner_walls,
         _cover_holes,
         partial(_join_vertices, share=0.02 * _SEAM),
         _cover_holes,
@@ -53,17 +55,21 @@ def mended(mesh: Shells) -> Shells:
 
 
 def fans(vertices: np.ndarray, rim: np.ndarray, hole: np.ndarray) -> _Patch:
-    """Covers the holes, to which `hole` assigns the rim's edges, from a new vertex in each."""
+    """Returns a patch that covers each hole with a fan of triangles around a new vertex.
+
+    `rim` has the (k, 2) open edges, and `hole` says which hole each belongs to.
+    """
     hole = np.unique(hole, return_inverse=True)[1]
     sums = np.column_stack([np.bincount(hole, x) for x in vertices[rim[:, 0]].T])
     centres = sums / np.bincount(hole)[:, None]
     return np.vstack([vertices, centres]), np.column_stack([rim[:, ::-1], len(vertices) + hole])
 
 
-def _back_inner_walls(mesh: Shells) -> _Patch:
-    """Gives a second side to each wall inside a solid, whose outline is otherwise a rim."""
+def _double_inner_walls(mesh: Shells) -> _Patch:
+    """Returns a back face for each face of a wall inside a solid, whose outline is else a rim."""
+    # A sheet is a set of faces joined by ordinary edges, which have exactly two faces.
     starts, ends = mesh.faces.ravel(), np.roll(mesh.faces, -1, axis=1).ravel()
-    keys = np.minimum(starts, ends) << 32 | np.maximum(starts, ends)
+    keys = edge_keys(mesh.faces)[0]
     _, first, edge, counts = np.unique(keys, True, True, True)
     face, counts = np.arange(len(keys)) // 3, counts[edge]
     sheet = components(len(mesh.faces), face[counts == 2], first[edge[counts == 2]] // 3)
@@ -86,7 +92,7 @@ def _back_inner_walls(mesh: Shells) -> _Patch:
 
 
 def _cover_holes(mesh: Shells) -> _Patch:
-    """Covers all the holes of those shells in which they are tiny."""
+    """Returns a patch over all holes of those shells in which they are tiny."""
     count = mesh.shell.max() + 1
     allowed = _HOLES * np.bincount(mesh.shell, _areas(mesh.vertices[mesh.faces]), count)
 
@@ -105,7 +111,7 @@ def _cover_holes(mesh: Shells) -> _Patch:
 
 
 def _loops(rim: np.ndarray) -> np.ndarray:
-    """For each edge, the number of its loop. No loop passes a vertex twice."""
+    """Returns the number of the closed loop that each edge is in. None passes a vertex twice."""
     starts, ends = rim.T.tolist()
     leaving = defaultdict(list)
     for edge, start in enumerate(starts):
@@ -128,7 +134,11 @@ def _loops(rim: np.ndarray) -> np.ndarray:
 
 
 def _join_vertices(mesh: Shells, share: float) -> _Patch:
-    """Leads each edge of the rim to the first of the vertices that are near each of its ends."""
+    """Returns a patch across seams whose two sides have matching vertices.
+
+    Nearby vertices of the rim are clustered, and two triangles connect each edge to the first
+    vertices of its ends' clusters. `share` is the widest seam, as a fraction of the shell's size.
+    """
     loose, ends = np.unique(mesh.rim, return_inverse=True)
     ends = ends.reshape(-1, 2)
     lengths = np.linalg.norm(np.subtract(*mesh.vertices[mesh.rim.T]), axis=1)
@@ -140,7 +150,7 @@ def _join_vertices(mesh: Shells, share: float) -> _Patch:
 
 
 def _join_edges(mesh: Shells) -> _Patch:
-    """Leads each edge of the rim through the vertices that lie beside it, at T-junctions."""
+    """Returns a patch across T-junctions: it connects each edge to the vertices beside it."""
     from scipy.spatial import KDTree  # slow to import
 
     loose, widths = np.unique(mesh.rim), _widths(mesh, _SEAM)
@@ -172,7 +182,7 @@ def _join_edges(mesh: Shells) -> _Patch:
 
 
 def _widths(mesh: Shells, share: float) -> np.ndarray:
-    """For each edge of the rim, how wide a seam beside it may be."""
+    """Returns for each edge of the rim how wide a seam beside it may be, in metres."""
     lower = np.full((mesh.shell.max() + 1, 3), np.inf)
     upper, points = -lower, mesh.vertices[mesh.faces[:, 0]]
     for shell, corners in ((mesh.shell, points), (mesh.rim_shell, mesh.vertices[mesh.rim[:, 0]])):

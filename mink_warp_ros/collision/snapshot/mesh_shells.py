@@ -1,22 +1,28 @@
-"""Splits a triangle mesh into shells, and finds the edges at which each is open."""
+"""Splits a triangle mesh into shells, and finds the edges at which each is open.
+
+A *shell* is a set of connected faces, and its *rim* is the edges at which it is open. Two indices
+are often packed into one sort key, as ``a << 32 | b``.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-_WELD = 1e-6  # metres; vertices that are about this near are one
-_MOST_SOLIDS = 1000  # the largest are searched for cavities; in the rest, those count as solid
+_WELD = 1e-6  # metres; vertices that are about this near are merged
+# Only this many of the largest solids are searched for cavities. In the others, a cavity counts as
+# solid.
+_MOST_SOLIDS = 1000
 _NEIGHBOURS = 12  # how many of its nearest points each point of a cluster is linked to
 
 
 class Shells(NamedTuple):
-    """A mesh whose neighbouring faces wind alike. A shell is a set of connected faces."""
+    """A mesh whose neighbouring faces wind the same way, with its shells and their rims."""
 
     vertices: np.ndarray
     faces: np.ndarray
-    shell: np.ndarray  # of each face
+    shell: np.ndarray  # the number of each face's shell
     rim: np.ndarray  # (k, 2): the directed edges that no face runs back along
-    rim_shell: np.ndarray
+    rim_shell: np.ndarray  # the number of each such edge's shell
 
     @property
     def is_closed(self) -> np.ndarray:
@@ -25,12 +31,13 @@ class Shells(NamedTuple):
 
 
 def find_shells(vertices: np.ndarray, faces: np.ndarray) -> Shells:
-    """The shells of a mesh, with its repeated vertices joined and its back faces dropped.
+    """Returns the shells of a mesh, with repeated vertices merged and back faces dropped.
 
-    Back faces would make a closed shell open, or cancel its inside.
+    A back face repeats a face with the opposite winding. It would make a closed shell open, or
+    cancel its inside.
     """
     mesh = connected(*_welded(vertices, faces))
-    if len(mesh.rim):  # Rounding leaves some equal vertices on either side of a cell's wall.
+    if len(mesh.rim):  # Rounding leaves some equal vertices in neighbouring cells of the grid.
         loose = np.unique(mesh.rim)
         names = np.arange(len(mesh.vertices))
         names[loose] = loose[clusters(mesh.vertices[loose], np.full(len(loose), 2 * _WELD))]
@@ -48,9 +55,9 @@ def find_shells(vertices: np.ndarray, faces: np.ndarray) -> Shells:
 
 
 def connected(vertices: np.ndarray, faces: np.ndarray) -> Shells:
-    """The shells of faces that share vertices. The faces keep their order, but may be flipped."""
+    """Returns the shells of faces that share vertices. Faces keep their order, but may flip."""
     count = len(faces)
-    edge, way = _edges(faces)
+    edge, way = edge_keys(faces)
     order = np.argsort(edge, kind="stable")
     repeated = np.concatenate([[False], np.diff(edge[order]) == 0, [False]])
     pairs = np.flatnonzero(repeated[1:-1] & ~repeated[:-2] & ~repeated[2:])  # edges of two faces
@@ -60,13 +67,12 @@ def connected(vertices: np.ndarray, faces: np.ndarray) -> Shells:
         first = np.concatenate([a // 3, a // 3 + count])
         second = np.concatenate([b // 3 + count * clash, b // 3 + count * ~clash])
         side = components(2 * count, first, second)
-        votes = (
-            np.bincount(side[:count], minlength=side.max() + 1) + np.arange(side.max() + 1) / 1e9
-        )
-        faces = np.where(
-            (votes[side[:count]] < votes[side[count:]])[:, None], faces[:, ::-1], faces
-        )
-        edge, way = _edges(faces)
+        # The larger side keeps its winding. The small term breaks ties.
+        sides = side.max() + 1
+        votes = np.bincount(side[:count], minlength=sides) + np.arange(sides) / 1e9
+        flips = votes[side[:count]] < votes[side[count:]]
+        faces = np.where(flips[:, None], faces[:, ::-1], faces)
+        edge, way = edge_keys(faces)
         order = np.argsort(edge, kind="stable")
 
     # Shells that meet at an edge stay apart if each is closed by itself. Open ones are joined.
@@ -82,10 +88,10 @@ def connected(vertices: np.ndarray, faces: np.ndarray) -> Shells:
 
 
 def wound_outwards(mesh: Shells) -> Shells:
-    """The mesh with no solid wound against another, which would cancel where they overlap.
+    """Returns the mesh with all solids wound alike, so that none cancels another in an overlap.
 
-    A mirrored part of an assembly often is. A shell within the bounds of a larger one may be a
-    cavity, so it is flipped only together with that.
+    A mirrored part of an assembly is often wound inwards. A shell within the bounds of a larger one
+    may be a cavity, so it is flipped only together with that one.
     """
     triangles, count = mesh.vertices[mesh.faces], mesh.shell.max() + 1
     if count == 1:
@@ -109,7 +115,7 @@ def wound_outwards(mesh: Shells) -> Shells:
 
 
 def _welded(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Without repeated or unused vertices, and with each face listed once for each way it winds."""
+    """Returns vertices and faces without repeats or unused vertices. Back faces are kept."""
     used = np.flatnonzero(np.bincount(faces.ravel(), minlength=len(vertices)))
     cells = np.rint(vertices[used].astype(float) / _WELD).astype(np.int64)
     order = np.lexsort((cells[:, 2], (cells[:, 0] << 32) + cells[:, 1]))
@@ -123,13 +129,14 @@ def _welded(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.nda
     return vertices[used[order[is_new]]].astype(float), faces[np.sort(kept)]
 
 
-def _edges(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each side of each face: a key for its two vertices, and which way it runs (or 0)."""
+def edge_keys(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns for each side of each face a key of its two vertices, and its direction (±1 or 0)."""
     start, end = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
     return np.minimum(start, end) << 32 | np.maximum(start, end), np.sign(end - start)
 
 
 def _rim(edge: np.ndarray, way: np.ndarray, shell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the directed edges that their shell does not run back along, and their shells."""
     order = np.lexsort((edge, shell))
     edge, shell = edge[order], shell[order]
     starts = np.flatnonzero(np.concatenate([[True], (np.diff(edge) != 0) | (np.diff(shell) != 0)]))
@@ -141,7 +148,7 @@ def _rim(edge: np.ndarray, way: np.ndarray, shell: np.ndarray) -> tuple[np.ndarr
 
 
 def components(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The connected component of each of `count` nodes, in the graph with edges from a to b."""
+    """Returns the connected component of each of `count` nodes, given edges from a to b."""
     from scipy.sparse import coo_array, csgraph  # slow to import
 
     graph = coo_array((np.ones(len(a), bool), (a, b)), (count, count))
@@ -149,7 +156,7 @@ def components(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def clusters(points: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """For each point, the index of the first in its cluster.
+    """Returns for each point the index of the first point in its cluster.
 
     Two points are in one cluster if each is within the other's `reach`.
     """

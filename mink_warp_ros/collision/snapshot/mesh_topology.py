@@ -1,4 +1,8 @@
-"""Finds out which parts of a triangle mesh are solid, and whether it is convex."""
+"""Turns a triangle mesh into a `Geometry`: decides which parts are solid, and if it is convex.
+
+A *shell* is a set of connected faces, and its *rim* is the edges at which it is open. Obstacles,
+moving links and fixed links each have their own rule. Lengths are in metres.
+"""
 
 import math
 from collections.abc import Sequence
@@ -7,22 +11,23 @@ import numpy as np
 
 from .. import geometry
 from ..robot.capsule_fit import hull_corners
-from .mesh_repair import fans, mended
+from .mesh_repair import fans, repaired
 from .mesh_shells import Shells, components, find_shells, wound_outwards
 
-DENT = 5e-4  # metres; a mesh with no deeper dents counts as convex
-_DENT_SHARE = 0.01  # of its size: the same for a mesh that is smaller than 5 cm
+DENT = 5e-4  # a mesh with no deeper dent counts as convex
+_DENT_SHARE = 0.01  # the same as a fraction of its size, for a mesh smaller than 5 cm
 _MOST_CONVEX = 4096  # triangles; a larger mesh is not examined for convexity
-_MOST_HULL_VERTICES, _MOST_CORNERS = 20_000, 256
-_DEPTH_STEP = 0.01  # metres
-_CRACKS = 0.05  # of a link's edges; with more of them open, its inside is unknown
+_MOST_HULL_VERTICES = 20_000  # a larger mesh gets its bounding box as a hull
+_MOST_CORNERS = 256  # of a hull
+_DEPTH_STEP = 0.01  # between the samples of `depth_of`
+_CRACKS = 0.05  # with more than this fraction of its edges open, a link's inside is unknown
 
 
-def of_obstacle(vertices: np.ndarray, faces: np.ndarray) -> geometry.Geometry:
-    """The geometry of an obstacle. Its closed shells are solid, and the others are surfaces."""
+def obstacle_mesh(vertices: np.ndarray, faces: np.ndarray) -> geometry.Geometry:
+    """Returns an obstacle's geometry. Its closed shells are solid, and the others are surfaces."""
     from scipy.spatial import QhullError
 
-    mesh = wound_outwards(mended(find_shells(vertices, faces)))
+    mesh = wound_outwards(repaired(find_shells(vertices, faces)))
     points, is_convex = mesh.vertices, not len(mesh.rim) and _is_convex(mesh)
     ends = np.array([points.min(axis=0), points.max(axis=0)])
     corners = ends[np.indices((2, 2, 2)).reshape(3, 8).T, range(3)]
@@ -38,14 +43,14 @@ def of_obstacle(vertices: np.ndarray, faces: np.ndarray) -> geometry.Geometry:
 def filled(
     vertices: np.ndarray, faces: np.ndarray, corners: np.ndarray
 ) -> geometry.Geometry | None:
-    """A link as a solid inside the hull of `corners`, or None if that hull should stand for it.
+    """Returns a moving link as a solid, or None if the hull of `corners` should stand for it.
 
     Every opening is covered by a fan of triangles, however large it is.
     """
     mesh = find_shells(vertices, faces)
     if len(mesh.rim) > _CRACKS * 1.5 * len(faces) or _is_convex(mesh):
         return None
-    mesh = mended(mesh)
+    mesh = repaired(mesh)
     hole = components(len(mesh.vertices), *mesh.rim.T)[mesh.rim[:, 0]]
     points, covers = fans(mesh.vertices, mesh.rim, hole)
     faces = np.vstack([mesh.faces, covers])
@@ -55,14 +60,14 @@ def filled(
 def as_drawn(
     vertices: np.ndarray, faces: np.ndarray, corners: np.ndarray, robots: Sequence[np.ndarray] = ()
 ) -> geometry.Geometry | None:
-    """A link whose open shells are surfaces, or None if it is the hull of `corners`.
+    """Returns a link whose open shells stay surfaces, or None if it is the hull of `corners`.
 
     Args:
-        robots: For each, the (configurations, geoms, 3) centres of its geoms, with the rest pose
-            and the geom nearest to the base first. A closed shell that a robot stands in is a room,
-            and so a surface too.
+        robots: For each robot, the (configurations, geoms, 3) centres of its geoms, with the rest
+            pose and the geom nearest to the base first. A closed shell that a robot stands in is a
+            room, and so a surface too.
     """
-    mesh = wound_outwards(mended(find_shells(vertices, faces)))
+    mesh = wound_outwards(repaired(find_shells(vertices, faces)))
     encloses = mesh.is_closed
     for centres in robots:
         encloses &= ~np.isin(mesh.shell, _rooms(mesh, encloses, centres))
@@ -72,13 +77,15 @@ def as_drawn(
 
 
 def _rooms(mesh: Shells, encloses: np.ndarray, centres: np.ndarray) -> list[int]:
-    """The shells that hold a robot's first geom at rest, and most of its geoms at some time."""
+    """Returns the shells that hold a robot's base at rest, and most of its geoms at some time."""
     triangles = mesh.vertices[mesh.faces]
-    windings = np.bincount(mesh.shell, _turns(triangles, centres[0, 0]) * encloses).round()
+    windings = np.bincount(mesh.shell, _winding_shares(triangles, centres[0, 0]) * encloses).round()
 
     def holds_most(shell: int) -> bool:
         own = triangles[mesh.shell == shell]
-        inside = ([abs(_turns(own, point).sum()) > 0.5 for point in row] for row in centres)
+        inside = (
+            [abs(_winding_shares(own, point).sum()) > 0.5 for point in row] for row in centres
+        )
         return any(np.mean(row) > 0.5 for row in inside)
 
     rooms = [shell for shell in np.flatnonzero(windings).tolist() if holds_most(shell)]
@@ -86,8 +93,8 @@ def _rooms(mesh: Shells, encloses: np.ndarray, centres: np.ndarray) -> list[int]
     return rooms if windings[rooms].sum() else []
 
 
-def _turns(triangles: np.ndarray, point: np.ndarray) -> np.ndarray:
-    """Each triangle's share of the winding number around a point: its solid angle over 4π."""
+def _winding_shares(triangles: np.ndarray, point: np.ndarray) -> np.ndarray:
+    """Returns each triangle's part of the winding number around a point: solid angle over 4π."""
     rays = triangles - point
     a, b, c = (rays / (np.linalg.norm(rays, axis=2, keepdims=True) + 1e-30)).transpose(1, 0, 2)
     volumes = (a * np.cross(b, c)).sum(axis=1)
@@ -95,20 +102,18 @@ def _turns(triangles: np.ndarray, point: np.ndarray) -> np.ndarray:
 
 
 def depth_of(shape: geometry.Geometry, start: np.ndarray, end: np.ndarray) -> float:
-    """A radius with which a capsule around this segment lies inside a closed mesh, or 0."""
+    """Returns a radius with which a capsule on this segment lies inside a closed mesh, or 0."""
     from scipy.spatial.distance import cdist
     from trimesh.triangles import closest_point  # slow to import
 
     triangles = shape.vertices[shape.faces]
-    if abs(_turns(shape.solid_triangles(), start).sum()) < 0.5:
+    if abs(_winding_shares(shape.solid_triangles(), start).sum()) < 0.5:
         return 0.0
     centres, count = triangles.mean(axis=1), int(np.linalg.norm(end - start) / _DEPTH_STEP) + 2
-    points, sizes = (
-        np.linspace(start, end, count),
-        np.linalg.norm(triangles - centres[:, None], axis=2).max(axis=1),
-    )
+    points = np.linspace(start, end, count)
+    sizes = np.linalg.norm(triangles - centres[:, None], axis=2).max(axis=1)
     apart = cdist(points, centres)
-    i, j = np.nonzero(apart - sizes <= apart.min())
+    i, j = np.nonzero(apart - sizes <= apart.min())  # the triangles that may be the nearest
     with np.errstate(all="ignore"):  # A triangle with no area gives NaN, and so a radius of 0.
         least = np.linalg.norm(closest_point(triangles[j], points[i]) - points[i], axis=1).min()
     squared = least**2 - (0.5 * _DEPTH_STEP) ** 2  # Between two points it may be this much nearer.
@@ -116,11 +121,12 @@ def depth_of(shape: geometry.Geometry, start: np.ndarray, end: np.ndarray) -> fl
 
 
 def _seeds(mesh: Shells) -> np.ndarray:
+    """Returns one vertex of each shell."""
     return mesh.vertices[mesh.faces[np.unique(mesh.shell, return_index=True)[1], 0]]
 
 
 def _is_convex(mesh: Shells) -> bool:
-    """Whether it fills its hull, and that has few enough corners to be kept exactly."""
+    """Returns whether a mesh fills its hull, and that has few enough corners to keep exactly."""
     from scipy.spatial import ConvexHull, QhullError
 
     if len(mesh.faces) > _MOST_CONVEX:

@@ -1,7 +1,11 @@
-"""Packs a robot and its obstacles into the tables that kernels read: see `records`."""
+"""Packs a robot and its obstacles into the tables that kernels read. `schema.py` describes them.
+
+A *form* is a shape's row in the table `FORM`. The *moving shapes* are the robot's geoms and the
+attached obstacles. A *world* is a row of the batch, and a *gate* is the number of a set of worlds.
+"""
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,17 +17,21 @@ from ..robot.model import Robot
 from . import bvh
 from .items import Hold, Item, Margins, Rule, Rules, kept_apart
 from .pair_margins import pack_margins
-from .pair_table import EVERYTHING, MOVER, OBSTACLES, Held, pair_table
-from .schema import BLOCK, CHECK, ENTRY, FORM, Counts
+from .pair_table import EVERYTHING, MOVING, OBSTACLES, Held, pair_table
+from .schema import BLOCK, CHECK, ENTRY, FORM, Counts, RowSet
 
 _POINT, _PLANE = geometry.solid(), geometry.solid(is_plane=True)
-_ROUNDING = 2.0**-22  # of a coordinate; boxes grow by this much
-_RESERVED = 2 * BLOCK  # zeros at the start
-_SMALL = 2**20  # numbers; a smaller array is never worth shrinking
+_ROUNDING = 2.0**-22  # boxes grow by this fraction of their coordinates, to cover float32 error
+_RESERVED = 2 * BLOCK  # zeros at the start of the table of geometry
+_SMALL = 2**20  # floats; a smaller table of geometry is never worth shrinking
 
 
 class Packed(NamedTuple):
-    """The forms are the robot's parts, what it holds, its planes, the obstacles, and a point."""
+    """The tables of one snapshot.
+
+    The forms are, in order: the robot's geoms, the attached obstacles, the model's own planes, the
+    fixed obstacles, and a point for the self-filter.
+    """
 
     counts: np.ndarray  # `Counts`
     forms: np.ndarray
@@ -35,22 +43,22 @@ class Packed(NamedTuple):
     grids: np.ndarray
     cells: np.ndarray
     entries: np.ndarray
-    gates: np.ndarray  # (rows, movers)
+    gates: np.ndarray  # (rows, moving shapes)
     flags: np.ndarray  # (gates, worlds)
     poses: np.ndarray  # (rows, worlds, 12)
-    margins: np.ndarray  # this and the next are `MarginTables`
+    margins: np.ndarray  # this and the next: see `pack_margins`
     margin_rows: np.ndarray
-    owners: list[str | int]  # of each form: an obstacle's name, or a body
+    owners: list[str | int]  # for each form, an obstacle's name or a body id
 
     def seen_from(self, world: int) -> "Packed":
-        """With every row of a batch in one world."""
+        """Returns the same tables, but with every row of a batch seeing this one world."""
         counts = Counts(*self.counts.tolist())
         counts = counts._replace(only_world=min(world, counts.worlds - 1))
         return self._replace(counts=np.array(counts, np.int32))
 
 
 class _Instance(NamedTuple):
-    """An obstacle in those worlds where it has one hold, or none."""
+    """An obstacle in those worlds where it has the same attachment, or none. It gets one form."""
 
     owner: str | int
     geometry: Geometry
@@ -59,33 +67,26 @@ class _Instance(NamedTuple):
     present: np.ndarray | None = None  # for each world; None is all
 
 
-class _Flags:
-    """Numbers the gates: sets of worlds. Gate 0 holds them all."""
-
-    def __init__(self, worlds: int) -> None:
-        self.rows = [np.ones(worlds, bool)]
-        self._numbers = {self.rows[0].tobytes(): 0}
-
-    def gate(self, passes: np.ndarray) -> int:
-        number = self._numbers.setdefault(passes.tobytes(), len(self.rows))
-        self.rows += [passes] * (number == len(self.rows))
-        return number
+class _GateSet(RowSet):
+    """The rows of the table "flags". Each is a set of worlds, and row 0 has them all."""
 
     def ruled(self, rule: Rule | None, usually: bool) -> int:
+        """Returns the gate of the worlds in which a rule keeps its pair apart."""
         if rule is None and usually:
             return 0
-        return self.gate(np.array(kept_apart(rule, usually, len(self.rows[0]))))
+        return self.number(np.array(kept_apart(rule, usually, len(self.rows[0]))))
 
     def all_of(self, *gates: int) -> int:
+        """Returns the gate of the worlds that are in all of these gates."""
         if sum(gate != 0 for gate in gates) < 2:
             return max(gates)
-        return self.gate(np.all([self.rows[gate] for gate in gates], axis=0))
+        return self.number(np.all([self.rows[gate] for gate in gates], axis=0))
 
 
 def pack(
     robot: Robot, store: "Store", items: Mapping[str, Item], rules: Rules, margins: Margins
 ) -> Packed:
-    """The tables of one `Snapshot`."""
+    """Returns the tables of one snapshot. New meshes and clouds are copied into `store`."""
     by_world = *(item.holds for item in items.values()), *rules.values(), *margins.values()
     worlds = max([1, *map(len, by_world)])
     every = list(_instances(items, worlds))
@@ -96,47 +97,38 @@ def pack(
         for geom, pose in robot.planes.items()
     ]
     others = [*held, *planes, *fixed, _Instance("", _POINT, np.eye(1, 7))]
-    parts, movers = len(robot.parts), len(robot.parts) + len(held)
+    parts, moving = len(robot.parts), len(robot.parts) + len(held)
     forms, capsules, table = _forms(robot, store, [each.geometry for each in others])
     poses, lower, upper = _place(robot, others, forms[parts:], worlds)
     bodies = [part.body for part in robot.parts]
     owners: list[str | int] = [*bodies, *(each.owner for each in others)]
 
     firsts = dict[int, int]()
-    moving = [firsts.setdefault(b, i) if robot.anchor(b) else i for i, b in enumerate(bodies)]
-    FORM.write(forms, party=[*moving, *range(parts, len(forms))])
+    parties = [firsts.setdefault(b, i) if robot.anchor(b) else i for i, b in enumerate(bodies)]
+    FORM.write(forms, party=[*parties, *range(parts, len(forms))])
 
-    flags = _Flags(worlds)
-    presence = [0] * parts + [0 if x.present is None else flags.gate(x.present) for x in others]
-    gates = _gates(robot, forms, owners, presence, movers, rules, flags)
+    flags = _GateSet(np.ones(worlds, bool))
+    presence = [0] * parts + [0 if x.present is None else flags.number(x.present) for x in others]
+    gates = _gates(robot, forms, owners, presence, moving, rules, flags)
 
     boxes = zip(map(tuple, lower[: len(held)].tolist()), map(tuple, upper[: len(held)].tolist()))
     carried = [Held(str(x.owner), x.hold, box) for x, box in zip(held, boxes) if x.hold]
     listed = pair_table(robot, carried, rules)
     around = slice(len(held), -1)
     flat = len(planes) + sum(each.geometry.is_plane for each in fixed)
-    entries = _entries(lower[around], upper[around], movers, flat)
-    checks = _aimed(listed.rows, listed.targets, len(planes), len(entries))
+    entries = _entries(lower[around], upper[around], moving, flat)
+    checks = _with_entries(listed.rows, listed.targets, len(planes), len(entries))
     ruled = {i: flags.ruled(rules[key], usually) for i, key, usually in listed.rulings}
     if len(flags.rows) > 1:
         ends = zip(*(CHECK.read(checks, end).astype(int) for end in ("moving", "other")))
         each = [(presence[a], presence[b], ruled.get(i, 0)) for i, (a, b) in enumerate(ends)]
         CHECK.write(checks, gate=[flags.all_of(*three) for three in each])
-    margin_tables = pack_margins(margins, owners, movers, worlds, forms, checks)
+    margin_tables = pack_margins(margins, owners, moving, worlds, forms, checks)
 
+    self_checks = np.sum(listed.targets == MOVING)
+    counts = Counts(len(checks), self_checks, len(entries), moving, worlds, -1, len(forms) - 1)
     return Packed(
-        np.array(
-            Counts(
-                len(checks),
-                np.sum(listed.targets == MOVER),
-                len(entries),
-                movers,
-                worlds,
-                -1,
-                len(forms) - 1,
-            ),
-            np.int32,
-        ),
+        np.array(counts, np.int32),
         forms,
         capsules,
         table,
@@ -164,20 +156,15 @@ def _instances(items: Mapping[str, Item], worlds: int) -> Iterator[_Instance]:
                 present = np.array([each == hold for each in wide.holds])
                 poses = np.where(present[:, None], wide.poses, wide.poses[present.argmax()])
                 poses = poses[:1] if (poses == poses[0]).all() else poses
-                yield _Instance(
-                    name, item.geometry, poses, hold, None if present.all() else present
-                )
+                where = None if present.all() else present
+                yield _Instance(name, item.geometry, poses, hold, where)
 
 
 def _forms(
     robot: Robot, store: "Store", others: Sequence[Geometry]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The forms, not yet placed, and the tables of capsules and of geometry that they point to."""
-    shapes = [*robot.geometries, *others]
-    forms = np.concatenate([shape.row for shape in shapes])
-    table, places = store.place(shapes)
-    starts = np.array([places.get(shape, 0) for shape in shapes])
-    FORM.write(forms, **{name: FORM.read(forms, name) + starts for name in PLACES})
+    """Returns the forms, still without poses, and the tables of capsules and of geometry."""
+    forms, table = store.forms([*robot.geometries, *others])
     first_capsules = len(robot.capsules) + np.arange(len(others))
     added = FORM.write(forms[len(robot.parts) :], first_capsule=first_capsules, capsule_count=1)
     return forms, np.concatenate([robot.capsules, FORM.read(added, "bound")]), table
@@ -186,7 +173,11 @@ def _forms(
 def _place(
     robot: Robot, instances: Sequence[_Instance], forms: np.ndarray, worlds: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Write their poses. Returns those that differ by world, and the corners of their boxes."""
+    """Writes the instances' poses into their forms.
+
+    Returns the table of the poses that differ by world, and the lower and upper corners of a box
+    around each instance in all worlds.
+    """
     counts = np.array([len(each.poses) for each in instances])
     starts = np.cumsum(counts) - counts
     given = np.concatenate([each.poses for each in instances])
@@ -219,7 +210,7 @@ def _place(
 
 
 def _rotations(wxyz: np.ndarray) -> np.ndarray:
-    """(n, 3, 3) from unit quaternions. A quarter turn about an axis gets exact zeros."""
+    """Returns (n, 3, 3) matrices of unit quaternions. A quarter turn gets exact zeros."""
     w, v = wxyz[:, 0, None, None], wxyz[:, None, 1:]
     diagonal = (w * w - (v * v).sum(axis=2, keepdims=True)) * np.eye(3)
     return diagonal + 2.0 * (v.transpose(0, 2, 1) * v + w * np.cross(np.eye(3), v))
@@ -230,33 +221,41 @@ def _gates(
     forms: np.ndarray,
     owners: list[str | int],
     presence: list[int],
-    movers: int,
+    moving: int,
     rules: Rules,
-    flags: _Flags,
+    flags: _GateSet,
 ) -> np.ndarray:
-    """Rows with a gate for each mover. Writes where each fixed form's row is."""
-    FORM.write(forms[:movers], gates=presence[:movers])
+    """Returns the table "gates", and writes into each fixed form where its row of that is.
+
+    A row has, for each moving shape, the worlds in which the obstacle is checked against it.
+    `presence` has the gate of the worlds in which each form exists.
+    """
+    FORM.write(forms[:moving], gates=presence[:moving])
     named, rows = {end for pair in rules for end in pair}, dict[tuple[int, ...], int]()
 
     def row(owner: str | int, present: int) -> int:
         gates = []
-        for mover in owners[:movers]:
-            if isinstance(owner, int) and isinstance(mover, int):
+        for shape in owners[:moving]:
+            if isinstance(owner, int) and isinstance(shape, int):
                 gates.append(0)  # A link and one of the model's planes have a check of their own.
             else:
-                ruled = flags.ruled(rules.get(frozenset((owner, mover))), mover not in robot.exempt)
+                ruled = flags.ruled(rules.get(frozenset((owner, shape))), shape not in robot.exempt)
                 gates.append(flags.all_of(present, ruled))
         return rows.setdefault(tuple(gates) or (0,), len(rows))
 
     row("", 0)
-    for number, owner in enumerate(owners[movers:], movers):
+    for number, owner in enumerate(owners[moving:], moving):
         if presence[number] or owner in named or isinstance(owner, int):
-            FORM.write(forms[number : number + 1], gates=movers * row(owner, presence[number]))
+            FORM.write(forms[number : number + 1], gates=moving * row(owner, presence[number]))
     return np.array(list(rows), np.int32)
 
 
 def _entries(lower: np.ndarray, upper: np.ndarray, first_form: int, planes: int) -> np.ndarray:
-    """One entry for pairs of movers, one for each of the first `planes` forms, and then a tree."""
+    """Returns the rows of `ENTRY`, from the boxes of the fixed forms.
+
+    The first is endless, and serves every pair of moving shapes. Then comes one for each of the
+    first `planes` forms, and then a BVH over the rest.
+    """
     head = ENTRY.rows(1 + planes, lower=-ENDLESS, upper=ENDLESS, skip=np.arange(planes + 1) + 1)
     ENTRY.write(head[1:], lower=lower[:planes], upper=upper[:planes])
     ENTRY.write(head[1:], form=first_form + np.arange(planes))
@@ -272,18 +271,19 @@ def _entries(lower: np.ndarray, upper: np.ndarray, first_form: int, planes: int)
     return np.concatenate([head, nodes])
 
 
-def _aimed(checks: np.ndarray, targets: np.ndarray, planes: int, entries: int) -> np.ndarray:
-    """The checks, with the entries of their targets."""
+def _with_entries(checks: np.ndarray, targets: np.ndarray, planes: int, entries: int) -> np.ndarray:
+    """Returns a copy of the checks, each with the range of entries that holds its target."""
     first = np.select([targets == OBSTACLES, targets == EVERYTHING], [1 + planes, 1], targets)
-    end = np.where(targets < MOVER, entries, targets + 1)
+    end = np.where(targets < MOVING, entries, targets + 1)
     return CHECK.write(checks.copy(), first_entry=first, end_entry=end)
 
 
 class Store:
-    """Geometry is only ever appended, so a launch that has an earlier table is not disturbed.
+    """The table "geometry" of one scene, with all of its hulls, BVHs, triangles and points.
 
-    Replacing a cloud thus does not copy the meshes beside it. When the array is full, what is
-    still in use moves to a new one.
+    Geometry is only ever appended, so a launch that has an earlier table is not disturbed, and
+    replacing a cloud does not copy the meshes beside it. When the array is full, what is still in
+    use moves to a new one.
     """
 
     _table: np.ndarray
@@ -297,25 +297,28 @@ class Store:
         return Store, ()
 
     def has(self, shape: Geometry) -> bool:
-        """Whether `place` would not have to copy it."""
+        """Returns whether a shape is already in the table."""
         return shape in self._places
 
-    def place(self, wanted: Iterable[Geometry]) -> tuple[np.ndarray, dict[Geometry, int]]:
-        """A table that holds all of these, and the place of each."""
-        wanted = [each for each in dict.fromkeys(wanted) if each.block.size]
+    def forms(self, shapes: Sequence[Geometry]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the shapes' rows of `FORM`, and a table of geometry that the rows point into."""
+        wanted = [each for each in dict.fromkeys(shapes) if each.block.size]
         needed = sum(each.block.size for each in wanted)
         with self._lock:
             missing = sum(each.block.size for each in wanted if each not in self._places)
-            room = len(self._array) - len(self._table)
-            if missing > room or len(self._array) > max(8 * needed, _SMALL):
+            spare = len(self._array) - len(self._table)
+            if missing > spare or len(self._array) > max(8 * needed, _SMALL):
                 self._start(2 * needed)
             for each in wanted:
                 if each not in self._places:
                     used = len(self._table)
                     self._table, self._places[each] = self._array[: used + each.block.size], used
                     self._table[used:] = each.block
-            return self._table, {each: self._places[each] // BLOCK for each in wanted}
+            table, places = self._table, {each: self._places[each] // BLOCK for each in wanted}
+        forms = np.concatenate([shape.row for shape in shapes])
+        starts = np.array([places.get(shape, 0) for shape in shapes])
+        return FORM.write(forms, **{key: FORM.read(forms, key) + starts for key in PLACES}), table
 
-    def _start(self, room: int) -> None:
-        self._array = np.zeros(_RESERVED + room, np.float32)
+    def _start(self, spare: int) -> None:
+        self._array = np.zeros(_RESERVED + spare, np.float32)
         self._table, self._places = self._array[:_RESERVED], WeakKeyDictionary[Geometry, int]()

@@ -1,61 +1,53 @@
-"""Packs the margins that callers have set for single pairs. See `BroadPhase.margin_of`."""
+"""Packs the margins that `set_margin` gave to single pairs, for `BroadPhase.margin_of` to read."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from .items import Margins
-from .schema import CHECK, FORM
-
-
-class MarginTables(NamedTuple):
-    """The margins of pairs, as kernels read them."""
-
-    margins: np.ndarray  # (rows, worlds), in metres. 0 stands for the usual margin, as in row 0
-    margin_rows: np.ndarray  # (lists, movers): for a fixed form, its row with each mover
+from .schema import CHECK, FORM, RowSet
 
 
 def pack_margins(
     margins: Margins,
     owners: Sequence[str | int],
-    movers: int,
+    moving: int,
     worlds: int,
     forms: np.ndarray,
     checks: np.ndarray,
-) -> MarginTables:
-    """Also writes into `forms` and `checks` where their margins are."""
-    rows, lists = [np.zeros(worlds, np.float32)], [[0] * max(movers, 1)]
-    if not margins:
-        return MarginTables(np.array(rows), np.array(lists, np.int32))
-    numbers = {rows[0].tobytes(): 0}
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the tables "margins" and "margin_rows", and points `forms` and `checks` into them.
 
-    def number(row: np.ndarray) -> int:
-        found = numbers.setdefault(row.tobytes(), len(rows))
-        if found == len(rows):
-            rows.append(row)
-        return found
+    "margins" is (rows, worlds), in metres. 0 stands for the default margin, as in all of row 0.
+    "margin_rows" lists, for a fixed obstacle, its row of "margins" with each moving shape.
 
-    of_pair = defaultdict[frozenset, int](int)
+    Args:
+        owners: The obstacle's name or the body id of each row of `forms`.
+        moving: The number of moving shapes, which are the first rows of `forms`.
+        worlds: The number of rows of a batch that may differ.
+    """
+    table, lists = RowSet(np.zeros(worlds, np.float32)), [[0] * max(moving, 1)]
+    row_of = defaultdict[frozenset, int](int)
     for pair, values in margins.items():
         row = np.array([value or 0.0 for value in values], np.float32)
-        of_pair[pair] = number(np.pad(row, (0, worlds - len(row)), "edge"))
+        row_of[pair] = table.number(np.pad(row, (0, worlds - len(row)), "edge"))
 
     named = {end for pair in margins for end in pair}
-    for form, owner in enumerate(owners[movers:], movers):
+    for form, owner in enumerate(owners[moving:], moving):
         if owner in named:
-            FORM.write(forms[form : form + 1], margins=movers * len(lists))
-            lists.append([of_pair[frozenset((owner, mover))] for mover in owners[:movers]])
+            FORM.write(forms[form : form + 1], margins=moving * len(lists))
+            lists.append([row_of[frozenset((owner, shape))] for shape in owners[:moving]])
 
-    for check in checks[:, None]:
-        mover, other = (int(CHECK.read(check, end)[0]) for end in ("moving", "other"))
+    # Each check also gets the largest and smallest margin of its pairs, for its cutoff.
+    for check in checks[:, None] if margins else ():
+        shape, other = (int(CHECK.read(check, end)[0]) for end in ("moving", "other"))
         if other >= 0:
-            widest = narrowest = of_pair[frozenset((owners[mover], owners[other]))]
+            widest = narrowest = row_of[frozenset((owners[shape], owners[other]))]
         else:
-            own = np.array([rows[i] for i in {each[mover] for each in lists}])
+            own = np.array([table.rows[i] for i in {each[shape] for each in lists}])
             least = np.where(own > 0.0, own, np.inf).min(axis=0)
-            widest = number(own.max(axis=0))
-            narrowest = number(np.where(least < np.inf, least, np.float32(0.0)))
+            widest = table.number(own.max(axis=0))
+            narrowest = table.number(np.where(least < np.inf, least, np.float32(0.0)))
         CHECK.write(check, widest=widest, narrowest=narrowest)
-    return MarginTables(np.array(rows), np.array(lists, np.int32))
+    return np.array(table.rows), np.array(lists, np.int32)

@@ -1,4 +1,9 @@
-"""Lists the checks of a world: which movers are kept from each other, and from obstacles."""
+"""Lists a scene's checks: which moving shapes are kept from each other, and from obstacles.
+
+The *moving shapes* are the robot's geoms (`Robot.parts`), followed by the attached obstacles. A
+pair's *usual gap* is its median distance over random configurations, in metres. An attached
+obstacle's *anchor* is the first of the bodies that are welded to its link.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
@@ -12,12 +17,12 @@ from ..robot.pairs import GeomPair
 from .items import Hold, Rules, kept_apart
 from .schema import CHECK, LEVER
 
-FAR = 1e6  # metres; the usual gap of a pair that has none
-MOVER, OBSTACLES, EVERYTHING = 0, -1, -2  # see `PairTable.targets`
+FAR = 1e6  # the usual gap of a pair that was never measured
+MOVING, OBSTACLES, EVERYTHING = 0, -1, -2  # the targets of checks: see `PairTable`
 
 
 class Held(NamedTuple):
-    """An attached obstacle. `box` holds it, by two corners in the frame of its anchor."""
+    """An attached obstacle, and the two corners of a box around it in its anchor's frame."""
 
     name: str
     hold: Hold
@@ -25,10 +30,10 @@ class Held(NamedTuple):
 
 
 class PairTable(NamedTuple):
-    """Rows of `CHECK`, still without their gates and entries, and the tables that they use.
+    """The rows of `CHECK`, still without gates and BVH entries, and the tables that they use.
 
-    A check's target is `MOVER`, `OBSTACLES`, `EVERYTHING` that is fixed, or one of the model's
-    planes, counted from 1.
+    A check's target is another `MOVING` shape, the `OBSTACLES`, `EVERYTHING` that is fixed (the
+    model's own planes too), or one of those planes, counted from 1.
     """
 
     rows: np.ndarray
@@ -39,7 +44,10 @@ class PairTable(NamedTuple):
 
 
 def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
-    """The closest self-pairs come first, so that a search for the least distance can skip more."""
+    """Returns the checks. The last result is reused, since most edits change none of them.
+
+    The closest pairs of links come first, so that a search for the least distance can skip more.
+    """
     key = tuple(held), dict(rules)
     last = robot.recent.get("checks")
     if last is None or last[0] != key:
@@ -48,14 +56,14 @@ def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
 
 
 def geom_pairs(robot: Robot, a: int, b: int) -> list[GeomPair]:
-    """Every geom of body a with every geom of body b."""
+    """Returns every pair of a geom of body a and a geom of body b."""
     geoms, bodies = [*robot.numbers, *robot.planes], robot.model.geom_bodyid
     first, second = ([geom for geom in geoms if bodies[geom] == body] for body in (a, b))
     return [(min(pair), max(pair)) for pair in product(first, second)]
 
 
 def forbidden_gaps(robot: Robot, a: int, b: int) -> dict[GeomPair, float]:
-    """The usual gaps of those geoms of two bodies that can be kept apart."""
+    """Returns the usual gaps of those geom pairs of two bodies that `forbid` can keep apart."""
     key = frozenset((a, b))
     if key not in robot.recent:
         pairs = geom_pairs(robot, a, b) if robot.anchor(a) != robot.anchor(b) else []
@@ -64,7 +72,7 @@ def forbidden_gaps(robot: Robot, a: int, b: int) -> dict[GeomPair, float]:
 
 
 def link_gaps(robot: Robot, rules: Rules) -> dict[GeomPair, float]:
-    """The pairs of geoms that these rules keep apart in any world, with their usual gaps."""
+    """Returns the usual gap of each pair of geoms that these rules keep apart in any world."""
     gaps = dict(robot.gaps)
     for pair, rule in rules.items():
         links = [end for end in pair if isinstance(end, int)]
@@ -81,34 +89,30 @@ def _bodies(robot: Robot, pair: GeomPair) -> frozenset:
     return frozenset(robot.model.geom_bodyid[list(pair)].tolist())
 
 
-class _Listed(NamedTuple):
-    mover: int
-    other: int  # or -1
+class _Check(NamedTuple):
+    """One check, before it is packed."""
+
+    moving: int
+    other: int  # the second moving shape, or -1
     target: int
     usual_gap: float = FAR
-    key: frozenset = frozenset()  # in the rules
+    key: frozenset = frozenset()  # the pair, as the rules name it
     usually: bool = True  # whether it is checked where no rule applies
 
 
 def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
-    movers = [*robot.parts, *(_as_part(robot, each) for each in held)]
+    """Builds the table. The lever arms of shapes that were in the last one are reused."""
+    shapes = [*robot.parts, *(_as_part(robot, each) for each in held)]
     keys = [*range(len(robot.parts)), *((each.hold.frame.body, each.box) for each in held)]
     known, used = robot.recent.get("levers", {}), {}
     rows, targets, levers, dofs = [], [], list[tuple[int, float]](), []
     listed = [x for x in _pairs(robot, held, rules) if any(kept_apart(rules.get(x.key), x.usually))]
-    listed.sort(key=lambda x: x.target != MOVER)
+    listed.sort(key=lambda x: x.target != MOVING)
     for a, b, target, gap, *_ in listed:
         key = keys[a], keys[b] if b >= 0 else None
-        own = known.get(key) or robot.chains.levers(movers[a], movers[b] if b >= 0 else None)
-        rows.append(
-            (
-                *robot.ordered(a, b),
-                min(gap, FAR),
-                robot.grids.numbers.get((a, b), 0),
-                len(levers),
-                len(own),
-            )
-        )
+        own = known.get(key) or robot.chains.levers(shapes[a], shapes[b] if b >= 0 else None)
+        grid = robot.grids.numbers.get((a, b), 0)
+        rows.append((*robot.ordered(a, b), min(gap, FAR), grid, len(levers), len(own)))
         used[key] = own
         targets.append(target)
         levers += own.items()
@@ -124,32 +128,33 @@ def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
     )
 
 
-def _pairs(robot: Robot, held: Sequence[Held], rules: Rules) -> Iterator[_Listed]:
+def _pairs(robot: Robot, held: Sequence[Held], rules: Rules) -> Iterator[_Check]:
+    """Yields the possible checks: of links, of attached obstacles, then against the obstacles."""
     numbers, planes, first = robot.numbers, list(robot.planes), len(robot.parts)
     for (a, b), gap in sorted(link_gaps(robot, rules).items(), key=lambda entry: entry[1]):
         ruling = _bodies(robot, (a, b)), (a, b) in robot.gaps
         if a in numbers and b in numbers:
-            yield _Listed(numbers[a], numbers[b], MOVER, gap, *ruling)
+            yield _Check(numbers[a], numbers[b], MOVING, gap, *ruling)
         else:
             geom, plane = (a, b) if a in numbers else (b, a)
-            yield _Listed(numbers[geom], -1, 1 + planes.index(plane), gap, *ruling)
+            yield _Check(numbers[geom], -1, 1 + planes.index(plane), gap, *ruling)
 
     anchors = [robot.anchor(each.hold.frame.body) for each in held]
     for (i, each), (j, part) in product(enumerate(held), enumerate(robot.parts)):
         if anchors[i] != robot.anchor(part.body):
             usually = part.body not in each.hold.touching and part.body not in robot.exempt
-            yield _Listed(first + i, j, MOVER, FAR, frozenset((each.name, part.body)), usually)
+            yield _Check(first + i, j, MOVING, FAR, frozenset((each.name, part.body)), usually)
     for (i, each), (j, other) in combinations(enumerate(held), 2):
         if each.name != other.name and anchors[i] != anchors[j]:
-            yield _Listed(first + i, first + j, MOVER, FAR, frozenset((each.name, other.name)))
+            yield _Check(first + i, first + j, MOVING, FAR, frozenset((each.name, other.name)))
 
     named = {end for pair, rule in rules.items() if False in rule for end in pair}
     for geom in robot.exposed:
         if (body := robot.parts[numbers[geom]].body) not in robot.exempt or body in named:
-            yield _Listed(numbers[geom], -1, OBSTACLES)
+            yield _Check(numbers[geom], -1, OBSTACLES)
     for i, each in enumerate(held, first):
         if not is_fixed(robot.model, each.hold.frame.body):
-            yield _Listed(i, -1, EVERYTHING)
+            yield _Check(i, -1, EVERYTHING)
 
 
 def _as_part(robot: Robot, held: Held) -> Part:

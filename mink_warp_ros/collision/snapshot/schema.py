@@ -1,4 +1,9 @@
-"""The rows of the tables that a kernel reads: NumPy writes them, and a trace reads them by name."""
+"""The layout of the tables that collision kernels read. `packing.py` writes them.
+
+A *form* is a shape's row in `FORM`. The *moving shapes* are the robot's geoms and the obstacles
+attached to it. A *world* is a row of the batch, and a *gate* is a set of worlds, stored as a row of
+the table "flags". Gate 0 has all worlds. Lengths are in metres.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,111 +12,126 @@ import numpy as np
 from glass_kernels.jit import Scalar
 
 BLOCK = 8
-"""Places in the table of geometry count this many numbers each: a node of a tree."""
+"""An offset into the table "geometry" counts in units of this many floats: one BVH node."""
 
 AS_INTEGERS = "_integers"
-"""After a table's name: the same memory, as int32."""
+"""The suffix of a table's name that gives the same memory as int32."""
 
 POSED_WIDTH = 19
 """Numbers per shape in the self-filter's table: its form, its pose, and a padded box."""
 
 INDEX = 0  # as a field's width: one int32
-FLAG = -1  # one truth value
+FLAG = -1  # as a field's width: one truth value
 
 
 class Counts(NamedTuple):
-    """The table "counts"."""
+    """The entries of the table "counts"."""
 
     checks: Scalar
-    self_checks: Scalar  # the first checks: those between two movers
+    self_checks: Scalar  # the first checks: those between two moving shapes
     entries: Scalar
     moving_shapes: Scalar
     worlds: Scalar  # the last of them stands for all later rows of a batch
-    only_world: Scalar  # the world of every row, or -1
+    only_world: Scalar  # the one world that every row of the batch sees, or -1
     point: Scalar  # the form of a point at the origin
 
 
 class Record:
-    """Rows of float32 in the world's table `table`. Each keyword is a field and its width."""
+    """The layout of a float32 table. Each keyword is a field, with its width in floats."""
 
     def __init__(self, table: str, **widths: int) -> None:
-        self.table, self.widths, self.columns, self.width = table, widths, dict[str, Any](), 0
+        self.table, self.widths = table, widths
+        self.columns, self.width = dict[str, Any](), 0
         for name, width in widths.items():
             self.columns[name] = slice(self.width, self.width + width) if width > 1 else self.width
             self.width += max(width, 1)
 
     def rows(self, count: int = 1, **fields: Any) -> np.ndarray:
-        """New rows, with 0 in the fields that are not given."""
+        """Returns `count` new rows, with 0 in the fields that are not given."""
         return self.write(np.zeros((count, self.width), np.float32), **fields)
 
     def write(self, rows: np.ndarray, **fields: Any) -> np.ndarray:
-        """Set some fields of `rows`, and return them."""
+        """Sets some fields of `rows` in place, and returns `rows`."""
         for name, values in fields.items():
             self.read(rows, name)[...] = values
         return rows
 
     def read(self, rows: np.ndarray, name: str) -> np.ndarray:
-        """A view of one field of `rows`."""
+        """Returns a writable view of one field of `rows`."""
         return (rows.view(np.int32) if self.widths[name] == INDEX else rows)[:, self.columns[name]]
 
 
+class RowSet:
+    """A table whose rows are all different. Row 0 is `first`."""
+
+    def __init__(self, first: np.ndarray) -> None:
+        self.rows, self._numbers = [first], {first.tobytes(): 0}
+
+    def number(self, row: np.ndarray) -> int:
+        """Returns the number of this row, and appends it if it is new."""
+        number = self._numbers.setdefault(row.tobytes(), len(self.rows))
+        if number == len(self.rows):
+            self.rows.append(row)
+        return number
+
+
 CAPSULE = Record("capsules", start=3, end=3, radius=1, looseness=1)
-"""The capsule with `looseness` less radius lies inside the shape that this one helps to enclose."""
+"""A capsule that helps to enclose a shape. With `looseness` less radius, it lies inside it."""
 
 FORM = Record(
     "forms",
-    pose=12,  # in the world or, if it is held, in the frame of its anchor
-    own_poses=INDEX,  # if its pose differs between worlds, its row of `poses`, counting from 1
-    anchor=INDEX,  # which of the robot's `anchors` carries it, if it is held
+    pose=12,  # in the world or, if it is attached, in the frame of its anchor
+    own_poses=INDEX,  # if its pose differs between worlds, its row of "poses", counting from 1
+    anchor=INDEX,  # if it is attached, the index in `Robot.anchors` of the body that carries it
     body=1,  # the body that moves it, or 0
-    party=INDEX,  # the first form of its link, if that can move; else its own number
-    gates=INDEX,  # for a fixed obstacle, where `gates` lists its gate for each mover
-    margins=INDEX,  # likewise, where `margin_rows` lists its row of `margins` for each mover
+    party=INDEX,  # the same for all geoms of a moving link: its first form. Else its own number
+    gates=INDEX,  # a fixed obstacle's offset in "gates", which has its gate for each moving shape
+    margins=INDEX,  # likewise in "margin_rows", which has its row of "margins" for each
     bound=8,  # one `CAPSULE` around it
-    first_capsule=INDEX,
+    first_capsule=INDEX,  # its fitted capsules, in "capsules"
     capsule_count=INDEX,
     radius=1,  # the shape is everything within this distance of its core
-    half_extents=3,  # this field and the next two are those of `Solid`
+    half_extents=3,  # this field and the next two are those of a primitive: see `Solid`
     disc=1,
     is_plane=FLAG,
     is_angular=FLAG,  # a box, cylinder or plane, which is measured directly and not by capsules
     is_capsule=FLAG,  # `bound` is the shape itself
-    corners=INDEX,  # the place of its hull's corners. A `Solid` has none
+    corners=INDEX,  # the offset of its hull's corners in "geometry". A primitive has none
     corner_count=INDEX,
-    nodes=INDEX,  # the place of its tree
+    nodes=INDEX,  # the offset of its BVH
     node_count=INDEX,
-    items=INDEX,  # the place of its triangles or points
+    items=INDEX,  # the offset of its triangles or points
     item_width=INDEX,
-    is_concave=FLAG,  # its items are measured, and not just its hull
-    is_link=FLAG,
+    is_concave=FLAG,  # its triangles or points are measured, and not just its hull
+    is_link=FLAG,  # a geom of the robot, whose hull stands for it at a distance
     is_closed=FLAG,  # some of its triangles enclose a volume
-    seeds=INDEX,  # the place of one point in each of its connected pieces
+    seeds=INDEX,  # the offset of one point in each of its connected parts
     seed_count=INDEX,
     extent=1,  # the furthest that it reaches from a seed
 )
-"""A shape in the scene. The movers come first: the robot's parts, then what it holds."""
+"""A shape in the scene. The moving shapes come first: the robot's geoms, then what is attached."""
 
 CHECK = Record(
     "checks",
-    moving=INDEX,
-    other=INDEX,  # another mover, or -1 for the fixed obstacles under some of the entries
+    moving=INDEX,  # the form of a moving shape
+    other=INDEX,  # that of another, or -1 for the fixed obstacles in the range of entries
     first_entry=INDEX,
     end_entry=INDEX,
-    usual_gap=1,
-    widest=INDEX,  # the row of `margins` with the largest that is set for one of its pairs, or 0
+    usual_gap=1,  # the pair's median distance over random configurations
+    widest=INDEX,  # the row of "margins" with the largest that is set for one of its pairs, or 0
     narrowest=INDEX,  # likewise, the smallest
-    gate=INDEX,
-    grid=INDEX,  # 0 if it has none
+    gate=INDEX,  # the worlds in which it counts
+    grid=INDEX,  # its row of `GRID`, or 0
     first_lever=INDEX,
     lever_count=INDEX,
 )
-"""One mover against another, or against obstacles. A gate other than 0 is a row of `flags`, which
-says in which worlds a pair counts."""
+"""One moving shape against another, or against obstacles."""
 
 GRID = Record("grids", first_cell=INDEX, first_angle=INDEX, second_angle=INDEX, counts=2)
-"""See `grids`. The angles are indices of q, and `counts` says into how many cells a turn is cut."""
+"""Lower bounds of two links' distance, by two angles of q. Each turn is cut into `counts` cells."""
 
 LEVER = Record("levers", dof=INDEX, length=1)
+"""The most that a check's distance changes for each radian or metre of one dof."""
 
 ENTRY = Record("entries", lower=3, upper=3, skip=INDEX, form=INDEX)
-"""A node of the tree of fixed obstacles. `form` is -1 for an inner node."""
+"""A box of the BVH over the fixed obstacles. `skip` follows its subtree; a leaf has a `form`."""

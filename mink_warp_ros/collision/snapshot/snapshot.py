@@ -1,7 +1,10 @@
-"""The contents of a scene at one moment. An edit makes the next `Snapshot`, and changes none."""
+"""The contents of a scene at one moment. An edit makes a new `Snapshot`, and changes none.
+
+A *world* is a row of a batch. A *form* is a shape's row in the packed table `FORM`.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,28 +21,22 @@ from .schema import AS_INTEGERS, FORM, POSED_WIDTH, Counts
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """A snapshot for `jit.Tables`. Its tables are the fields of `Packed`.
+    """An immutable set of obstacles, rules and margins, with the tables that kernels read.
 
-    They are packed when they are first needed, so a block of edits pays for that once.
+    Each field of `Packed` is also an attribute, as `jit.Tables` needs. The tables are packed when
+    they are first needed, so a block of edits pays for that once.
     """
 
     robot: Robot
     items: Mapping[str, Item] = field(default_factory=dict)
     rules: Rules = field(default_factory=dict)
     margin: np.ndarray = field(default_factory=lambda: np.zeros(1))  # metres
-    view: tuple["Snapshot", int] | None = None  # see `seen_from`
+    view: tuple["Snapshot", int] | None = None  # from `seen_from`: the whole, and one world of it
     pair_margins: Margins = field(default_factory=dict)
     store: Store = field(default_factory=Store)  # shared by the snapshots of one scene
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Snapshot, (
-            self.robot,
-            self.items,
-            self.rules,
-            self.margin,
-            self.view,
-            self.pair_margins,
-        )
+    def __reduce__(self) -> tuple[Any, ...]:  # The cached tables are left out.
+        return Snapshot, tuple(getattr(self, each.name) for each in fields(self))
 
     def __getattr__(self, name: str) -> Any:
         if (key := name.removesuffix(AS_INTEGERS)) not in Packed._fields:
@@ -61,34 +58,34 @@ class Snapshot:
         own = [margin for values in self.pair_margins.values() for margin in values if margin]
         return np.array([min([self.margin[0], *own])])
 
-    def names(self, mover: int, other: int) -> tuple[str, str]:
-        """The link or obstacle of each of a pair's two forms. A mover of -1 gives empty names."""
-        if mover < 0:
+    def names(self, moving: int, other: int) -> tuple[str, str]:
+        """Returns the names of the links or obstacles of two forms, or empty ones for -1."""
+        if moving < 0:
             return "", ""
-        forms = sorted((mover, other)) if mover < len(self.robot.parts) else (mover, other)
+        forms = sorted((moving, other)) if moving < len(self.robot.parts) else (moving, other)
         owners, model = (self.packed.owners[form] for form in forms), self.robot.model
         first, second = (x if isinstance(x, str) else model.body(x).name for x in owners)
         return first, second
 
     def seen_from(self, world: int) -> "Snapshot":
-        """The same, but every row of a batch sees what row number `world` does."""
+        """Returns a snapshot in which every row of a batch sees what row `world` sees here."""
         if Counts(*self.packed.counts.tolist()).worlds == 1:  # Launches then keep their tables.
             return self
         return replace(self, view=(self.view[0] if self.view else self, world))
 
     def with_margin(self, margin: np.ndarray) -> "Snapshot":
-        """With another margin. No other table depends on that, so they are not packed again."""
+        """Returns a copy with another margin. The packed tables stay the same."""
         changed = replace(self, margin=margin)
         if "packed" in vars(self):
             vars(changed)["packed"] = self.packed
         return changed
 
     def put(self, name: str, item: Item) -> "Snapshot":
-        """With an obstacle added, or in place of the one of that name."""
+        """Returns a copy with an obstacle added, or in place of the one of that name."""
         return replace(self, items={**self.items, name: item})
 
     def without(self, name: str) -> "Snapshot":
-        """With an obstacle removed, and the rules and margins that name it."""
+        """Returns a copy without an obstacle, and without the rules and margins that name it."""
         del (items := dict(self.items))[name]
         rules = {pair: allowed for pair, allowed in self.rules.items() if name not in pair}
         margins = {pair: values for pair, values in self.pair_margins.items() if name not in pair}
@@ -96,7 +93,7 @@ class Snapshot:
 
 
 class SceneTables:
-    """`snapshots` holds the present `Snapshot`, which starts with no obstacles."""
+    """What a collision kernel is traced from: the robot, and the holder of the present snapshot."""
 
     def __init__(self, robot: Robot) -> None:
         self.robot, self.joints = robot, robot.joints
@@ -104,7 +101,11 @@ class SceneTables:
 
 
 def posed_shapes(snapshot: Snapshot, at: Kinematics, padding: float) -> np.ndarray:
-    """The table of `trace_on_robot`: the padding, the number of movers, and then each of them."""
+    """Returns the table that the self-filter reads: see `kernel/self_filter.py`.
+
+    It holds `padding` in metres, the number of moving shapes, and each one's number, pose and
+    padded box at the configuration `at`.
+    """
     robot, counts = snapshot.robot, Counts(*snapshot.counts.tolist())
     row, numbers = max(counts.only_world, 0), [padding, 0.0]
     for number, form in enumerate(snapshot.forms[: counts.moving_shapes, None]):
@@ -114,11 +115,9 @@ def posed_shapes(snapshot: Snapshot, at: Kinematics, padding: float) -> np.ndarr
         pose = at.body_pose(body)
         if number >= len(robot.parts):
             own = int(FORM.read(form, "own_poses")[0])
-            held = (
-                snapshot.poses[(own - 1) * counts.worlds + row]
-                if own
-                else FORM.read(form, "pose")[0]
-            )
+            held = FORM.read(form, "pose")[0]
+            if own:
+                held = snapshot.poses[(own - 1) * counts.worlds + row]
             pose = at.body_pose(robot.anchor(body)).compose(Pose.from_rows(held.tolist()))
         ends, reach = list(zip(pose.apply(bound[:3]), pose.apply(bound[3:6]))), bound[6] + padding
         box = [min(x) - reach for x in ends] + [max(x) + reach for x in ends]
