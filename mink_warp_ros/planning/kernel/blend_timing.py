@@ -1,4 +1,4 @@
-"""In a trace: the timing of a path, as straight runs at constant velocity joined by blends.
+"""The timing of a path, as straight runs at constant velocity joined by blends.
 
 A blend changes the velocity by Δv around the time at which the runs would meet. Its acceleration
 rises for a time `ramp`, stays, and falls again, so that it peaks at Δv / `push` and its jerk is
@@ -27,10 +27,17 @@ _CLOSE = 1.003  # the ratio of times at which that has converged
 
 
 class Blends:
-    """Run k leads to corner k. Runs 0 and `count` are at rest. Times here are in ticks."""
+    """Times the versions of a path, within (3, n) limits of velocity, acceleration and jerk.
+
+    Run k leads to corner k. Runs 0 and `count` are at rest. Times here are in ticks.
+
+    Attributes:
+        knots: What `write_knots` wrote: seconds, positions, velocities and accelerations.
+    """
 
     def __init__(self, path: Path, limits: Points) -> None:
-        self._path, self._n = path, limits.width
+        self._path = path
+        self._n = limits.width
         self._inverses = [[TICK ** -(k + 1) / x for x in limits[k]] for k in range(3)]
         self.knots = Points(MAX_KNOTS + 1, 1 + 3 * self._n)
         self._ways, self._velocities = (Points(MAX_CORNERS + 2, self._n) for _ in range(2))
@@ -39,12 +46,12 @@ class Blends:
         )
 
     def least_ticks(self, way: Vector) -> Scalar:
-        """For a change at full velocity."""
+        """Returns the ticks that a displacement takes at full velocity."""
         return self._worst(way, 0)
 
     @jit.subroutine
     def lower_bound(self, version: Scalar) -> Scalar:
-        """Seconds that a version needs at full velocity. Call it before `duration`."""
+        """Returns the seconds that a version needs at full velocity. Call it before `duration`."""
         path, total = self._path, jit.Variable(0.0, FLOAT64)
         for i in jit.span(path.counts[version] - 1):
             way = self._ways[i + 1] = sub(path.corner(version, i + 1), path.corner(version, i))
@@ -120,7 +127,7 @@ class Blends:
                 offset = sign * (half - inward)
                 x = add(corner, add(scale(offset, run), scale(inward * inward / 6.0, peak)))
                 velocity = scale(1.0 / TICK, sub(run, scale(0.5 * sign * inward, peak)))
-                acceleration = scale(jit.select(ramped, 1.0, 0.0) / TICK / TICK, peak)
+                acceleration = jit.choose(ramped, scale(TICK**-2, peak), [0.0] * self._n)
                 now = TICK * (time.value + half + offset)
                 self.knots[count.value] = [now, *x, *velocity, *acceleration]
                 is_new = (count.value == 0) | (now > self.knots[count.value - 1][0])
@@ -132,17 +139,18 @@ class Blends:
         self._runs[k], self._velocities[k] = ticks, scale(1.0 / ticks, self._ways[k])
 
     def _needs(self, k: Scalar) -> tuple[Scalar, Scalar]:
-        """The push and the ramp of the shortest blend at a corner."""
+        """Returns the push and the ramp of the shortest blend at corner k."""
         change = sub(self._velocities[k + 1], self._velocities[k])
         product = self._worst(change, 2)
         push = jit.maximum(self._worst(change, 1), jit.sqrt(product)) + 1e-9
         return push, product / push
 
     def _half(self, k: Scalar) -> Scalar:
+        """Returns half the duration of the blend at corner k."""
         return 0.5 * (self._pushes[k] + self._ramps[k])
 
     def _worst(self, change: Vector, order: int) -> Scalar:
-        """The largest ratio of a change to the limits of velocity (0), acceleration or jerk."""
+        """Returns the largest ratio of a change to the limits of velocity (order 0) or a higher."""
         return reduce(jit.maximum, [abs(x) * w for x, w in zip(change, self._inverses[order])])
 
 
