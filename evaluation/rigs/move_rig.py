@@ -8,8 +8,8 @@ import mink_warp_ros as mw
 from evaluation.oracles.collisions import Judge
 from evaluation.oracles.judge import frame_pose
 from evaluation.oracles.trajectory_judge import CycleJudge
-from evaluation.rigs.cycle_rig import ARM, HOME, CycleRig
-from mink_warp_ros.control.moves.goal import Goal
+from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS, CycleRig
+from mink_warp_ros.control.moves.goal import GivenTrajectory, Goal, Line, ToJoints, ToPose
 from mink_warp_ros.control.settings import Settings
 
 LEFT, RIGHT = (HOME + np.eye(7)[0] * angle for angle in (1.2, -1.2))
@@ -20,8 +20,17 @@ def tool(q):
     return frame_pose(ARM, "tool", q)
 
 
-def to_pose(*poses, **options):
-    return Goal(poses=np.reshape(poses, (-1, 1, 7)), **options)
+def to_pose(*poses, straight=False, tool_speed=0.1, **options):
+    rows = [{"tool": pose} for pose in poses]
+    return Goal([Line(row, tool_speed) if straight else ToPose(row) for row in rows], **options)
+
+
+def to_joints(q, names=JOINTS, **options):
+    return Goal([ToJoints(dict(zip(names, map(float, q))))], **options)
+
+
+def given(trajectory):
+    return Goal([GivenTrajectory(trajectory)])
 
 
 class MoveRig(CycleRig):
@@ -53,6 +62,11 @@ class MoveRig(CycleRig):
 
     def start(self, goal):
         return self.moves.start(0, goal, self.controller.now())
+
+    def preview(self, goal):
+        """A goal that is only planned, once that is over."""
+        self.finish(preview := self.moves.preview(0, goal, self.controller.now()))
+        return preview
 
     def until(self, condition, seconds=30.0):
         end = self.now + seconds

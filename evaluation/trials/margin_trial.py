@@ -13,9 +13,10 @@ from evaluation.oracles import triangles
 from evaluation.oracles.collisions import ROBOTS, Judge, load, random_q
 from evaluation.oracles.judge import frame_pose
 from evaluation.rigs.cycle_rig import ARM, Workers
+from evaluation.rigs.move_rig import to_joints
 from mink_warp_ros.collision.snapshot.pair_table import link_gaps
 from mink_warp_ros.control.controller import Controller
-from mink_warp_ros.control.moves.goal import Goal, Outcome
+from mink_warp_ros.control.moves.goal import Outcome
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.solvers import SOLVERS
@@ -224,11 +225,13 @@ class MarginTrial:
             way = place - controller.tips[robot, 0, 4:]
             controller.set_twist(robot, [*(0.8 * way / np.linalg.norm(way)), *rng.normal(size=3)])
         else:
-            return self._moves.start(robot, Goal(joints=q[robot_model.addresses]), controller.now())
+            return self._moves.start(
+                robot, to_joints(q[robot_model.addresses], robot_model.joints), controller.now()
+            )
 
     def _move_to(self, goals):
         addresses, now = self._robot_model.addresses, self.controller.now()
-        goals = [Goal(joints=q[addresses]) for q in goals]
+        goals = [to_joints(q[addresses], self.controller.robot_model.joints) for q in goals]
         return self._finish([self._moves.start(r, goal, now) for r, goal in enumerate(goals)])
 
     def _finish(self, moves):

@@ -6,8 +6,8 @@ import numpy as np
 
 from evaluation.oracles.collisions import Judge
 from evaluation.rigs.cycle_rig import ARM, HOME
-from evaluation.rigs.move_rig import tool
-from mink_warp_ros.control.moves.goal import Goal, Outcome
+from evaluation.rigs.move_rig import to_joints, tool
+from mink_warp_ros.control.moves.goal import Outcome
 
 STOPPED = 0.05  # rad/s of the fastest joint
 NEAR_GOAL = 0.05  # rad within which the arm may be that slow
@@ -32,7 +32,7 @@ def run_with_a_sudden_obstacle(rig, seed):
         pass
     goal, after, centre, radius = draw
     rig.arm = type(rig.arm)(rig.arm.command, rig.arm.time)
-    move = rig.start(Goal(joints=goal))
+    move = rig.start(to_joints(goal))
     rig.run(after + 2 * PLANNING_TIME)
     rig.scene.add_sphere("ball", centre, radius)
     cycle = len(rig.arm.commands)
@@ -45,12 +45,9 @@ def run_with_a_sudden_obstacle(rig, seed):
 
 def _draw(rig, rng):
     goal = HOME + rng.uniform(-1, 1, 7) * [2.2, 0.6, 0.8, 0.6, 1.0, 0.6, 1.5]
-    future = rig.moves.plan(0, Goal(joints=goal))
-    rig.workers.run(rig.now + PLANNING_TIME + 0.02)
-    rig.workers.run(rig.now)
-    if not future.result().legs or abs(goal[0] - rig.arm.command[0]) < 1.5:
+    plan = rig.preview(to_joints(goal)).trajectory
+    if not plan or abs(goal[0] - rig.arm.command[0]) < 1.5:
         return None
-    plan = future.result().legs[0].route.plan
     after, there = np.multiply([rng.uniform(0.1, 0.45), rng.uniform(0.5, 0.85)], plan.duration)
     centre, radius = tool(plan.at(there)[0][0])[4:], rng.uniform(0.03, 0.08)
 

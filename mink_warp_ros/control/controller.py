@@ -13,7 +13,6 @@ from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.ik_step import Backends
 from mink_warp_ros.control.inputs.joint_states import JointStates
 from mink_warp_ros.control.inputs.targets import Requests
-from mink_warp_ros.control.moves.goal import Outcome
 from mink_warp_ros.control.moves.manager import Moves
 from mink_warp_ros.control.moves.plan_requests import MovePlanner
 from mink_warp_ros.control.output.active_limits import Limiter
@@ -29,6 +28,7 @@ from mink_warp_ros.control.supervision.status_reason import NEAR_LIMIT
 from mink_warp_ros.control.supervision.supervisor import LONGEST_GAP
 from mink_warp_ros.control.tracking.convergence import REVERSAL_DAMPING
 from mink_warp_ros.exceptions import InvalidArgument, choices
+from mink_warp_ros.runtime.workers import Builder
 from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import LARGEST
 
@@ -130,18 +130,24 @@ class Controller:
         self,
         workers: Executor,
         on_planned: Callable[[], None] = lambda: None,
-        previews: Executor | None = None,
+        builder: Builder | None = None,
     ) -> Moves:
-        """Compiles the planner. See `MovePlanner` for the arguments.
+        """Returns the manager of moves, which is then `moves`. See `MovePlanner` for the arguments.
 
         Raises:
             ModelError: This robot's motions cannot be planned.
         """
         planner = MovePlanner(
-            self.robot_model, self.settings, self._scene, workers, on_planned, previews
+            self.robot_model, self.settings, self._scene, workers, on_planned, builder
         )
         self.moves = Moves(
-            self.robot_model, self._fleet, self._stream, planner, self._prover, self.status
+            self.robot_model,
+            self._fleet,
+            self._stream,
+            planner,
+            self._prover,
+            self.status,
+            self.halt_status,
         )
         self._set_limits()
         return self.moves
@@ -226,8 +232,7 @@ class Controller:
     def stop(self) -> None:
         """Brakes every robot, and forgets every target and move."""
         if self.moves:
-            for robot in range(len(self.q)):
-                self.moves.end(robot, Outcome.STOPPED, "The move was stopped.")
+            self.moves.stop()
         self._requests.forget_all()
 
     def pause(self, paused: bool) -> None:

@@ -12,7 +12,7 @@ from rclpy.validate_topic_name import validate_topic_name
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.controller import Controller
-from mink_warp_ros.control.moves.manager import Moves
+from mink_warp_ros.control.moves.manager import PREVIEW_THREADS, Moves
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes import ik_parameters
@@ -34,7 +34,6 @@ from mink_warp_ros.trajectory import Trajectory
 
 _MOST_PLANNERS = 16
 _WORKERS = 8
-_PREVIEW_WORKERS = 3
 
 
 class Context:
@@ -137,7 +136,7 @@ class Context:
     def planners(self) -> Workers:
         """The threads that plan. There are enough that one robot's hard plan delays no other's."""
         for_robots = min(3 + len(self.robots), _MOST_PLANNERS)
-        return self._threads(for_robots + _PREVIEW_WORKERS, "planner")
+        return self._threads(for_robots + PREVIEW_THREADS, "planner")
 
     @cached_property
     def moves(self) -> Moves | None:
@@ -145,8 +144,7 @@ class Context:
             if self._cell.no_moves:
                 raise MinkWarpError(self._cell.no_moves)
             if self.parameters["moves"]:
-                previews = self._threads(_PREVIEW_WORKERS, "previews")
-                return self.controller.enable_moves(self.planners, self.loop.wake, previews)
+                return self.controller.enable_moves(self.planners, self.loop.wake, self.builder)
         except MinkWarpError as error:
             self._no_moves = str(error)
         return None

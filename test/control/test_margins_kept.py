@@ -8,9 +8,9 @@ import mink_warp_ros as mw
 from evaluation.oracles.collisions import Judge
 from evaluation.rigs.control_rig import Rig, shifted
 from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS
-from evaluation.rigs.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
+from evaluation.rigs.move_rig import LEFT, RIGHT, given, shared_rig, to_joints, to_pose, tool
 from evaluation.trials.margin_trial import KEPT, KINDS, MarginJudge, MarginTrial
-from mink_warp_ros.control.moves.goal import Goal, Outcome
+from mink_warp_ros.control.moves.goal import Outcome
 from mink_warp_ros.control.output.command_proof import Prover
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Code
@@ -86,11 +86,10 @@ def test_a_move_turns_back_under_a_millimetre_from_a_table(jerk):
     down = shifted(tool(LEFT), 0, 0, -0.1)
     rig.scene.add_box("table", down[4:] - [0, 0, 0.0507], [0.1, 0.1, 0.05])
     poses = down, shifted(down, 0.05, 0, 0), shifted(down, 0.05, 0, 0.1)
-    preview = rig.moves.plan(0, to_pose(*poses, straight=True, tool_speed=0.25))
-    rig.until(preview.done)
-    plan = preview.result().legs[0].route.plan
+    preview = rig.preview(to_pose(*poses, straight=True, tool_speed=0.25))
+    plan = preview.trajectory
     planned = Judge(ARM, rig.scene.obstacles).least(plan.at(np.arange(0, plan.duration, 1e-3))[0])
-    move = rig.start(Goal(trajectory=plan))
+    move = rig.start(given(plan))
     rig.run(1.0, each=lambda: rig.scene.add_sphere("far", [3, 0, rig.now % 1], 0.1))
     assert rig.finish(move) == Outcome.SUCCEEDED
     assert 0 < KEPT * planned <= rig.least_distance() < 1e-3
@@ -170,7 +169,7 @@ def undecided(monkeypatch):
     """A rig whose proofs of a route all run out of time, with a move under way."""
     rig = shared_rig().reset()
     monkeypatch.setattr(mw.MotionPlanner, "is_clear", lambda *_, **__: None)
-    move = rig.start(Goal(joints=RIGHT))
+    move = rig.start(to_joints(RIGHT))
     rig.run(0.2)
     return rig, move
 
@@ -192,7 +191,7 @@ def test_proofs_that_time_out_neither_block_a_move_nor_let_it_into_an_obstacle(u
 
 def test_a_tick_leaves_the_proof_of_a_route_to_a_worker(monkeypatch):
     rig, calls, is_clear = shared_rig().reset(), [], mw.MotionPlanner.is_clear
-    move = rig.start(Goal(joints=RIGHT))
+    move = rig.start(to_joints(RIGHT))
     rig.run(0.2)
     monkeypatch.setattr(
         mw.MotionPlanner, "is_clear", lambda *a, **k: calls.append(1) or is_clear(*a, **k)

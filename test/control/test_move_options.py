@@ -8,8 +8,8 @@ from toy_robots import FIVE_AXES, TWO_ARMS
 import mink_warp_ros as mw
 from evaluation.rigs.control_rig import Rig, pose_distance, shifted
 from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS, Workers
-from evaluation.rigs.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
-from mink_warp_ros.control.moves.goal import Goal, Outcome, check_plan
+from evaluation.rigs.move_rig import LEFT, RIGHT, given, shared_rig, to_joints, to_pose, tool
+from mink_warp_ros.control.moves.goal import Goal, Line, Outcome, ToPose, check_plan
 from mink_warp_ros.control.settings import Costs, Settings
 from mink_warp_ros.control.status import Code
 
@@ -43,7 +43,7 @@ def five_joints():
 )
 def test_a_move_uses_its_shares_of_the_limits(settings, goal, shares):
     rig = shared_rig().reset(**settings)
-    assert rig.finish(rig.start(Goal(joints=RIGHT, **goal))) == Outcome.SUCCEEDED
+    assert rig.finish(rig.start(to_joints(RIGHT, **goal))) == Outcome.SUCCEEDED
     used = np.divide(rig.peaks(), shares)
     assert used.min() > 0.9 and used.max() <= 1.001
 
@@ -58,10 +58,9 @@ def test_tracking_is_slowed_by_the_scale_and_not_by_the_defaults_of_moves(settin
 
 def test_a_plan_that_is_run_later_is_not_slowed_a_second_time():
     rig = shared_rig().reset(**DEFAULTS)
-    preview = rig.moves.plan(0, Goal(joints=HOME))
-    rig.until(preview.done)
-    plan = preview.result().legs[0].route.plan
-    assert rig.finish(rig.start(Goal(trajectory=plan))) == Outcome.SUCCEEDED
+    preview = rig.preview(to_joints(HOME))
+    plan = preview.trajectory
+    assert rig.finish(rig.start(given(plan))) == Outcome.SUCCEEDED
     assert 0.29 < rig.peaks()[0] <= 0.3
 
 
@@ -71,27 +70,24 @@ def test_a_plan_out_of_a_narrow_well_can_be_run_later():
     for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
         size = (0.005, 0.06, 0.06) if x else (0.06, 0.005, 0.06)
         rig.scene.add_box(f"{x} {y}", tool(HOME)[4:] + [0.043 * x, 0.043 * y, 0.01], size)
-    preview = rig.moves.plan(0, Goal(joints=LEFT))
-    rig.until(preview.done)
-    start, plan = rig.scene.clearance(HOME), preview.result().legs[0].route.plan
-    assert rig.finish(rig.start(Goal(trajectory=plan))) == Outcome.SUCCEEDED
+    preview = rig.preview(to_joints(LEFT))
+    start, plan = rig.scene.clearance(HOME), preview.trajectory
+    assert rig.finish(rig.start(given(plan))) == Outcome.SUCCEEDED
     assert rig.least_distance() > 0.5 * start
 
 
 def test_a_plan_from_just_outside_a_range_can_be_run_later():
     rig = shared_rig().reset(np.r_[ARM.jnt_range[0, 1] + 0.004, HOME[1:]])
-    preview = rig.moves.plan(0, Goal(joints=LEFT))
-    rig.until(preview.done)
-    check_plan(plan := preview.result().legs[0].route.plan, rig.robot_model)
-    assert rig.finish(rig.start(Goal(trajectory=plan))) == Outcome.SUCCEEDED
+    preview = rig.preview(to_joints(LEFT))
+    check_plan(plan := preview.trajectory, rig.robot_model)
+    assert rig.finish(rig.start(given(plan))) == Outcome.SUCCEEDED
 
 
 def test_a_tolerance_that_is_lowered_reaches_the_planner():
     rig = shared_rig().reset(position_tolerance=3e-5, orientation_tolerance=1e-4)
     for q in LEFT + np.random.default_rng(0).uniform(-0.5, 0.5, (10, 7)):
-        preview = rig.moves.plan(0, to_pose(tool(q)))
-        rig.until(preview.done)
-        end = preview.result().legs[0].route.plan.knots[-1, 0]
+        preview = rig.preview(to_pose(tool(q)))
+        end = preview.trajectory.knots[-1, 0]
         assert np.less(pose_distance(tool(end), tool(q)), [1.6e-5, 5.1e-5]).all()
 
 
@@ -110,9 +106,9 @@ def test_a_tolerance_that_is_raised_lets_five_joints_reach_a_pose(five_joints, s
 def test_a_straight_move_says_if_it_misses_its_speed(speed, is_missed):
     rig = shared_rig().reset()
     goal = to_pose(shifted(tool(LEFT), 0, 0, -0.1), straight=True, tool_speed=speed)
-    preview, move = rig.moves.plan(0, goal), rig.start(goal)
+    preview, move = rig.preview(goal), rig.start(goal)
     assert rig.finish(move) == Outcome.SUCCEEDED and move.sentence.startswith("The move is done.")
-    assert ("m/s" in move.sentence) == ("m/s" in preview.result().success("Planned.")) == is_missed
+    assert ("m/s" in move.sentence) == ("m/s" in preview.sentence) == is_missed
 
 
 def test_keep_level_holds_the_direction_that_is_up_for_the_goal():
@@ -128,10 +124,11 @@ def test_keep_level_holds_the_direction_that_is_up_for_the_goal():
 def test_an_arm_that_has_no_goal_does_not_move(kind):
     rig = Rig(mw.load_model(TWO_ARMS), ["left", "right"], costs=(Costs(orientation=(0, 0, 0)),))
     rig.stand().controller.enable_moves(workers := Workers())
-    joints, poses, left = np.full(7, np.nan), np.full((1, 2, 7), np.nan), slice(1, 4)
-    joints[left] = 0.5, -0.3, 0.4
-    poses[0, 0] = rig.pose(np.nan_to_num(joints))
-    goal = Goal(joints=joints) if kind == "joints" else Goal(poses=poses, straight=kind == "line")
+    q, left = np.zeros(7), slice(1, 4)
+    q[left] = 0.5, -0.3, 0.4
+    poses, names = {"left": rig.pose(q)}, rig.controller.robot_model.joints
+    segments = {"pose": ToPose(poses), "line": Line(poses)}
+    goal = to_joints(q[left], names[left]) if kind == "joints" else Goal([segments[kind]])
     assert finish(rig, workers, goal) == Outcome.SUCCEEDED
     assert not np.delete(rig.path, left, axis=2).any()
 

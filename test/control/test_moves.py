@@ -9,9 +9,9 @@ import mink_warp_ros as mw
 from evaluation.oracles.collisions import WATCHED
 from evaluation.rigs.control_rig import Rig, pose_distance, shifted
 from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS, Workers
-from evaluation.rigs.move_rig import LEFT, RIGHT, shared_rig, to_pose, tool
+from evaluation.rigs.move_rig import LEFT, RIGHT, given, shared_rig, to_joints, to_pose, tool
 from evaluation.trials.replanning import run_with_a_sudden_obstacle
-from mink_warp_ros.control.moves.goal import Goal, Outcome, check_plan
+from mink_warp_ros.control.moves.goal import Outcome, check_plan
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument
 
@@ -51,7 +51,7 @@ def test_a_move_goes_round_a_wall_and_succeeds_once_the_arm_is_there(rig, lag):
 
 
 def test_joints_that_a_goal_leaves_out_end_where_they_were(rig):
-    assert rig.finish(rig.start(Goal(joints=np.r_[0.3, [np.nan] * 6]))) == Outcome.SUCCEEDED
+    assert rig.finish(rig.start(to_joints([0.3], ["joint1"]))) == Outcome.SUCCEEDED
     rig.run(0.1)
     np.testing.assert_allclose(rig.arm.position, [0.3, *HOME[1:]], atol=1e-6)
 
@@ -60,7 +60,7 @@ def test_joints_that_a_goal_leaves_out_end_where_they_were(rig):
 @pytest.mark.parametrize("after", [0.25, 0.6, 0.9])
 def test_every_interruption_brakes_along_the_path(rig, how, after):
     add_wall(rig)
-    move = rig.start(Goal(joints=RIGHT))
+    move = rig.start(to_joints(RIGHT))
     rig.run(after)
     if how == "kill":
         rig.wait(2.0)
@@ -69,7 +69,7 @@ def test_every_interruption_brakes_along_the_path(rig, how, after):
         rig.delay = np.inf
     else:
         actions = {
-            "cancel": lambda: rig.moves.end(0, Outcome.CANCELED, "Canceled."),
+            "cancel": lambda: rig.moves.cancel(move),
             "stop": rig.controller.stop,
             "pause": lambda: rig.controller.pause(True),
         }
@@ -88,10 +88,10 @@ def test_every_interruption_brakes_along_the_path(rig, how, after):
 @pytest.mark.parametrize("delay", [0.0, 0.03, 0.15, 1.0])
 @pytest.mark.parametrize("first", ["move", "target"])
 def test_a_newer_goal_takes_over_however_long_planning_takes(rig, first, delay):
-    older = rig.start(Goal(joints=RIGHT)) if first == "move" else rig.aim(HOME)
+    older = rig.start(to_joints(RIGHT)) if first == "move" else rig.aim(HOME)
     rig.run(0.4)
     rig.workers.delay, cycle = delay, len(rig.arm.commands)
-    newer = rig.start(Goal(joints=RIGHT + 0.3))
+    newer = rig.start(to_joints(RIGHT + 0.3))
     assert not older or (older.outcome == Outcome.PREEMPTED and older.is_over)
     assert rig.finish(newer) == Outcome.SUCCEEDED
     assert delay > 0.03 or rig.speeds()[cycle : cycle + 250].min() > 0.3
@@ -101,7 +101,7 @@ def test_a_newer_goal_takes_over_however_long_planning_takes(rig, first, delay):
 @pytest.mark.parametrize("kind", ["pose", "twist", "joints"])
 def test_a_target_takes_over_from_a_move(rig, kind):
     add_wall(rig)
-    move = rig.start(Goal(joints=RIGHT))
+    move = rig.start(to_joints(RIGHT))
     rig.run(0.4)
     rig.controller.set_twist(0, [0.0] * 6)  # An idle joystick is no target.
     rig.controller.set_joints(0, {"joint1": 0.0}, jog=True)
@@ -119,7 +119,7 @@ def test_a_target_takes_over_from_a_move(rig, kind):
 
 def test_speed_scale_applies_live_in_both_directions(rig):
     rig.configure(speed_scale=0.3)
-    move, shares = rig.start(Goal(joints=RIGHT - [1.5, *[0] * 6])), []
+    move, shares = rig.start(to_joints(RIGHT - [1.5, *[0] * 6])), []
     for scale in (0.3, 0.1, 0.6):
         rig.configure(speed_scale=scale)
         rig.run(0.7)
@@ -131,7 +131,7 @@ def test_speed_scale_applies_live_in_both_directions(rig):
 
 
 def test_a_lower_acceleration_limit_applies_live(rig):
-    move = rig.start(Goal(joints=RIGHT - [1.5, *[0] * 6]))
+    move = rig.start(to_joints(RIGHT - [1.5, *[0] * 6]))
     rig.run(0.3)
     rig.configure(max_acceleration=1.0)
     rig.run(0.6)
@@ -151,7 +151,7 @@ def test_a_grasp_ends_and_starts_inside_the_margin_in_straight_lines(rig):
     assert 0.195 < abs(np.diff(way[:, 2])).max() / (5 * rig.arm.period) < 0.203
     assert 0 < rig.least_distance() < 0.004
     assert rig.finish(rig.start(to_pose(grasp))) == Outcome.SUCCEEDED
-    move = rig.start(Goal(joints=RIGHT))
+    move = rig.start(to_joints(RIGHT))
     rig.run(0.4, each=lambda: rig.scene.add_sphere("far", [3, 0, rig.now % 1], 0.1))
     assert rig.finish(move) == Outcome.SUCCEEDED and rig.least_distance() > 0
     assert_within_limits(rig)
@@ -180,10 +180,10 @@ def test_a_straight_move_resumes_only_from_near_its_path(rig, pushed, outcome):
 
 
 def test_a_plan_is_run_later_only_from_its_start_and_if_it_is_clear(rig):
-    future = rig.moves.plan(0, Goal(joints=RIGHT))
+    preview = rig.preview(to_joints(RIGHT))
     rig.run(0.3)
     assert not rig.speeds().any()
-    plan = Goal(trajectory=future.result().legs[0].route.plan)
+    plan = given(preview.trajectory)
     add_wall(rig)
     move = rig.start(plan)
     assert rig.finish(move) == Outcome.NOT_PLANNED and "not clear" in move.sentence
@@ -198,7 +198,7 @@ def test_a_plan_is_run_later_only_from_its_start_and_if_it_is_clear(rig):
 def test_a_given_trajectory_is_checked_up_to_an_end_that_has_acceleration(rig):
     way = RIGHT - LEFT
     knots = np.array([[LEFT, 0 * way, 6 * way / 16], [RIGHT, 0 * way, -6 * way / 16]])
-    goal = Goal(trajectory=mw.Trajectory(np.array([0.0, 4.0]), knots))
+    goal = given(mw.Trajectory(np.array([0.0, 4.0]), knots))
     add_wall(rig)
     move = rig.start(goal)
     assert rig.finish(move) == Outcome.NOT_PLANNED and "not clear" in move.sentence
@@ -216,9 +216,9 @@ def test_a_given_trajectory_may_not_jump_in_velocity_between_close_points(rig):
 def test_a_failure_has_the_planners_reason(rig):
     rig.scene.add_sphere("ball", tool(RIGHT)[4:], 0.05)
     for goal, code, words in [
-        (Goal(joints=RIGHT), Code.BLOCKED, "'ball'"),
+        (to_joints(RIGHT), Code.BLOCKED, "'ball'"),
         (to_pose(shifted(tool(LEFT), 3, 0, 0)), Code.UNREACHABLE, "out of reach"),
-        (Goal(joints=RIGHT + 9), Code.UNREACHABLE, "out of range"),
+        (to_joints(RIGHT + 9), Code.UNREACHABLE, "out of range"),
     ]:
         move = rig.start(goal)
         assert rig.finish(move) == Outcome.NOT_PLANNED and words in move.sentence
@@ -229,12 +229,12 @@ def test_a_failure_has_the_planners_reason(rig):
 
 def test_a_move_fails_if_the_arm_does_not_follow(rig):
     rig.arm.active = False
-    move = rig.start(Goal(joints=RIGHT))
+    move = rig.start(to_joints(RIGHT))
     assert rig.finish(move) == Outcome.FAULT and "lags" in move.sentence
 
 
 def test_a_short_wait_for_obstacles_does_not_stop_a_move(rig):
-    move = rig.start(Goal(joints=RIGHT))
+    move = rig.start(to_joints(RIGHT))
     rig.run(0.5)
     rig.controller.halt("obstacles", "Waiting.", Code.WAITING)
     rig.run(0.05)
@@ -246,7 +246,7 @@ def test_a_short_wait_for_obstacles_does_not_stop_a_move(rig):
 def test_a_goal_just_behind_obstacles_is_planned_once_they_are_read(rig):
     rig.scene.add_sphere("old", tool(RIGHT)[4:], 0.05)
     rig.controller.halt("obstacles", "Waiting.", Code.WAITING)
-    move = rig.start(Goal(joints=RIGHT))
+    move = rig.start(to_joints(RIGHT))
     rig.run(0.05)
     rig.scene.remove("old")
     rig.controller.halt("obstacles", "")
@@ -256,27 +256,27 @@ def test_a_goal_just_behind_obstacles_is_planned_once_they_are_read(rig):
 @pytest.mark.parametrize("jerk", [20.0, 2500.0])
 def test_moves_keep_a_jerk_limit_when_they_are_interrupted(rig, jerk):
     add_wall(rig.reset(max_jerk=jerk))
-    rig.start(Goal(joints=RIGHT))
+    rig.start(to_joints(RIGHT))
     rig.run(0.8)
     with pytest.raises(InvalidArgument, match="at rest"):
         rig.configure(max_jerk=2 * jerk)
-    rig.start(Goal(joints=RIGHT + 0.2))
+    rig.start(to_joints(RIGHT + 0.2))
     rig.run(0.3)
     rig.aim(LEFT)
     rig.run(0.3)
-    assert rig.finish(rig.start(Goal(joints=RIGHT))) == Outcome.SUCCEEDED
+    assert rig.finish(rig.start(to_joints(RIGHT))) == Outcome.SUCCEEDED
     assert max(rig.arm.peaks(rig.speed, rig.acceleration, jerk)) <= 1.001
     assert rig.least_distance() == WATCHED
 
 
 def test_a_goal_just_after_a_target_just_after_a_move_joins_the_moving_command(rig):
-    canceled = rig.start(Goal(joints=RIGHT))
+    canceled = rig.start(to_joints(RIGHT))
     rig.run(0.5)
-    rig.moves.end(0, Outcome.CANCELED, "Canceled.")
+    rig.moves.cancel(canceled)
     rig.aim(HOME)
     assert canceled.is_over and canceled.outcome == Outcome.CANCELED
     rig.run(0.001)
-    move = rig.start(Goal(joints=RIGHT))
+    move = rig.start(to_joints(RIGHT))
     rig.tick()  # at the same reading of the clock
     rig.tick()
     assert rig.finish(move) == Outcome.SUCCEEDED
@@ -297,7 +297,7 @@ def test_a_move_succeeds_only_with_the_tool_on_the_pose(rig, straight, outcome):
 def test_positions_alone_keep_the_limits_on_a_move(jerk):
     rig = Rig(ARM, ["tool"], judged=0, controller={"follows_tail": False}, max_jerk=jerk).stand()
     moves, sent = rig.controller.enable_moves(workers := Workers()), []
-    move = moves.start(0, Goal(joints=RIGHT), rig.controller.now())
+    move = moves.start(0, to_joints(RIGHT), rig.controller.now())
     while not move.is_over:
         workers.run(rig.now)
         rig.tick(0.01)
@@ -319,7 +319,7 @@ def test_a_filtered_stream_does_not_outlast_what_follows_it(rig):
 
 def test_a_move_starts_from_just_outside_a_range(rig):
     rig.reset(np.r_[ARM.jnt_range[0, 1] + 0.004, HOME[1:]])
-    assert rig.finish(rig.start(Goal(joints=LEFT))) == Outcome.SUCCEEDED
+    assert rig.finish(rig.start(to_joints(LEFT))) == Outcome.SUCCEEDED
     assert rig.arm.commands[:, 0].max() <= ARM.jnt_range[0, 1] + 0.004
     assert_within_limits(rig)
 
@@ -327,7 +327,7 @@ def test_a_move_starts_from_just_outside_a_range(rig):
 @pytest.mark.parametrize("gap", [0.3, 0.45, 1.0])
 @pytest.mark.parametrize("who", ["driver", "node"])
 def test_a_move_goes_on_after_a_hiccup(rig, who, gap):
-    move = rig.start(Goal(joints=RIGHT))
+    move = rig.start(to_joints(RIGHT))
     rig.run(0.5)
     if who == "node":
         rig.wait(gap)
@@ -341,7 +341,7 @@ def test_a_move_goes_on_after_a_hiccup(rig, who, gap):
 
 
 def test_a_move_ends_at_once_if_the_arm_is_held(rig):
-    move = rig.start(Goal(joints=RIGHT))
+    move = rig.start(to_joints(RIGHT))
     rig.run(0.5)
     rig.arm.active = False
     rig.run(0.5)
@@ -350,7 +350,7 @@ def test_a_move_ends_at_once_if_the_arm_is_held(rig):
 
 def test_nothing_compiles_once_moves_are_enabled(rig):
     kernels = count_kernels()
-    move = rig.start(Goal(joints=RIGHT))
+    move = rig.start(to_joints(RIGHT))
     rig.run(0.2)
     rig.scene.add_points("cloud", tool(HOME)[4:] + 0.02 * np.eye(3))
     rig.scene.add_mesh("far", [3, 0, 0], (np.eye(3), [[0, 1, 2]]))
@@ -358,13 +358,13 @@ def test_nothing_compiles_once_moves_are_enabled(rig):
     assert rig.finish(move) == Outcome.SUCCEEDED
     rig.scene.add_sphere("part", tool(RIGHT)[4:] - [0, 0, 0.03], 0.02)
     rig.scene.attach("part", "link7", RIGHT)
-    for goal in (to_pose(tool(RIGHT), straight=True), Goal(joints=HOME), to_pose(tool(LEFT))):
+    for goal in (to_pose(tool(RIGHT), straight=True), to_joints(HOME), to_pose(tool(LEFT))):
         rig.finish(rig.start(goal))
     assert count_kernels() == kernels
 
 
 def test_a_move_goes_on_smoothly_after_a_moment_at_factor_zero(rig):
-    rig.reports, move = True, rig.start(Goal(joints=RIGHT))
+    rig.reports, move = True, rig.start(to_joints(RIGHT))
     rig.run(0.5)
     rig.arm.factor = 0.0
     rig.run(0.15)

@@ -1,335 +1,418 @@
-"""One robot's move: asks for plans, takes them up, and keeps the command on a clear route.
+"""A move as a state machine: its states, the table of transitions, and the events that drive it.
 
-A plan for a robot in motion starts from the state that its command will have a little later. Until
-then the command is left as it is, so the two join exactly. A plan that comes too late, or after the
-robot has had to brake, is asked for again.
+A move's outcome, status and feedback are all read off its state. docs/moves.md draws the table.
+The command itself is made by a `PathFollower`, which outlasts the move.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
 
-import numpy as np
-
-from mink_warp_ros.control.moves.errands import Leg, PlanRequest
-from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Move, Outcome
-from mink_warp_ros.control.moves.path_monitor import RouteGuard
-from mink_warp_ros.control.moves.plan_requests import SAME_PLACE, MovePlanner, Plan, Planning
-from mink_warp_ros.control.moves.time_scaling import Pacer, ScaledPath, knot_interval
-from mink_warp_ros.control.output.command_proof import Prover
-from mink_warp_ros.control.output.rate_limiter import Limits
-from mink_warp_ros.control.output.splicing import Stream, state_at
+from mink_warp_ros.control.moves.follower import HAND_OVER_TIME, HandOver, PathFollower
+from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Goal, Outcome
+from mink_warp_ros.control.moves.plan_requests import Job, Leg, MovePlanner, Plan, PlanRequest
+from mink_warp_ros.control.status import Code, Reason
+from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.planning.result import PlanStatus
-from mink_warp_ros.trajectory import SAME_TIME, Trajectory
-from mink_warp_ros.transforms import WxyzXyz, compose
+from mink_warp_ros.trajectory import Trajectory
+from mink_warp_ros.transforms import WxyzXyz
 
-HAND_OVER_TIME = 0.04  # s ahead at which a new plan takes over: time for the planner, and a tick
-EASING, RECOVERY = 0.6, 1.2  # factors on the rate after a passage is refused, and adopted
-LEAST_RATE = 0.01  # of the planned one
-HICCUPS = 3  # in one move
-CORRECTIONS = 5  # further plans, if the end of one is no longer on the pose
+ARRIVAL_TIME = 3.0  # seconds that the robot gets to catch up with the end of its command
+MAX_CORRECTIONS = 5  # further plans, if the end of a plan is no longer on the goal
+# A fault with joint states older than STALE_STATE_AGE may only be a computer that stalled. The
+# robot then gets STALE_STATE_WAIT to brake, rest and be trusted again. Both are in seconds.
+STALE_STATE_AGE = 0.05
+STALE_STATE_WAIT = 4.0
+MAX_STALE_WAITS = 3  # in one move
 
-_OF_THE_START = (PlanStatus.CANNOT_STOP, PlanStatus.OUT_OF_RANGE, PlanStatus.START_COLLIDES)
-
-
-class MoveContext(NamedTuple):
-    """What a mover works with. `q` and `limits` are views, which the controller keeps current."""
-
-    robot: int
-    q: np.ndarray
-    addresses: list[int]
-    limits: Limits
-    step_duration: float
-    planner: MovePlanner
-    pacer: Pacer
-    prover: Prover | None
-    stream: Stream
+_BAD_START = (PlanStatus.CANNOT_STOP, PlanStatus.OUT_OF_RANGE, PlanStatus.START_COLLIDES)
+_UNREACHABLE = (PlanStatus.OUT_OF_RANGE, PlanStatus.OUT_OF_REACH, PlanStatus.NOT_LEVEL)
 
 
-class _Asked(NamedTuple):
-    plan: Planning
-    errand: PlanRequest
-    guard: RouteGuard
-    curve: Trajectory | None  # that the robot was on
-    time: float  # at which the plan takes over from it, if the robot still moves then
-    interval: float
+@dataclass
+class Compiling:
+    """A kernel that the goal needs is being compiled. There is no time-out."""
 
 
-class _Proposal(NamedTuple):
-    """The curve that a passage would give, and the passages that shape its message."""
+@dataclass
+class Waiting:
+    """The robot may not move, or has not yet been seen to be allowed to."""
 
-    curve: Trajectory
-    passages: list[ScaledPath]
+    interrupted: "Planning | Following | Arriving | None" = None  # the state to resume
+    waited: float = 0.0  # seconds, not counting a pause
+    is_stale: bool = False  # The cause is old joint states, which get `STALE_STATE_WAIT`.
 
 
-class MoveExecution:
-    """The state of one robot's move. It lasts until its move is over and its curve has run out.
+@dataclass
+class Planning:
+    """A worker is planning. Meanwhile the robot runs out the command that it has."""
+
+    rejoin: Leg | None = None  # a fixed path to return to, in place of a new plan
+    lead: float = HAND_OVER_TIME  # seconds from the request until the plan takes over
+    job: Job[Plan] | None = None  # None until the request is made, at the end of the tick
+    hand_over: HandOver | None = None  # the state from which the plan starts
+
+
+@dataclass
+class Following:
+    """The command runs along the first of `legs`."""
+
+    legs: list[Leg]
+    first_fraction: float  # the share of the move that was done before this plan
+    refused_since: float = math.inf  # since when no step forward has been proved clear
+
+
+@dataclass
+class Arriving:
+    """The command rests on the goal, and the measured state is catching up."""
+
+    waited: float = 0.0  # seconds
+
+
+@dataclass
+class Ended:
+    """The data of the last two states."""
+
+    outcome: Outcome
+    sentence: str
+    reason: Reason = Reason.MOVE_ENDED  # the status that the robot is left with
+
+
+class Braking(Ended):
+    """The outcome is known, and the robot brakes along its path."""
+
+
+class Done(Ended):
+    """The robot is at rest, or something else drives it."""
+
+
+class Event(Enum):
+    """What takes a move from one state to the next."""
+
+    COMPILED = auto()
+    READY = auto()  # The robot may move, and has no plan to go on with.
+    RESUMED = auto()
+    RESUMED_AT_END = auto()
+    HELD = auto()  # by a pause or a fault
+    PLAN_FITS = auto()
+    PLAN_MISSED = auto()  # It came late, or the robot cannot start it from where it is.
+    PATH_BLOCKED = auto()
+    OFF_PATH = auto()
+    PATH_ENDS = auto()
+    OFF_GOAL = auto()  # The tool's offset has changed, or a joint that carries the arm has moved.
+    REACHED = auto()
+    ENDED = auto()  # with any outcome but success
+    AT_REST = auto()
+    TAKEN_OVER = auto()
+    PREVIEW_ENDS = auto()
+
+
+State = Compiling | Waiting | Planning | Following | Arriving | Braking | Done
+
+TRANSITIONS: dict[tuple[type[State], Event], type[State]] = {
+    (Compiling, Event.COMPILED): Waiting,
+    (Compiling, Event.ENDED): Braking,
+    (Compiling, Event.PREVIEW_ENDS): Done,
+    (Waiting, Event.READY): Planning,
+    (Waiting, Event.RESUMED): Following,
+    (Waiting, Event.RESUMED_AT_END): Arriving,
+    (Waiting, Event.ENDED): Braking,
+    (Waiting, Event.PREVIEW_ENDS): Done,
+    (Planning, Event.PLAN_FITS): Following,
+    (Planning, Event.PLAN_MISSED): Planning,
+    (Planning, Event.HELD): Waiting,
+    (Planning, Event.ENDED): Braking,
+    (Planning, Event.PREVIEW_ENDS): Done,
+    (Following, Event.PATH_ENDS): Arriving,
+    (Following, Event.PATH_BLOCKED): Planning,
+    (Following, Event.OFF_PATH): Planning,
+    (Following, Event.HELD): Waiting,
+    (Following, Event.ENDED): Braking,
+    (Arriving, Event.REACHED): Done,
+    (Arriving, Event.OFF_GOAL): Planning,
+    (Arriving, Event.OFF_PATH): Planning,
+    (Arriving, Event.HELD): Waiting,
+    (Arriving, Event.ENDED): Braking,
+    (Braking, Event.AT_REST): Done,
+    (Braking, Event.TAKEN_OVER): Done,
+}
+
+
+class Move:
+    """One accepted goal, and the state that it is in. `Moves` advances it on each tick.
+
+    Args:
+        now: The controller's time, in seconds.
 
     Attributes:
-        curve: The command from now on, in the controller's time. None while the robot stands.
-        failure: Why the move could not be planned.
-        success: The sentence for a move that succeeds.
+        fraction: The share of the move that is done, from 0 to 1. It never falls.
+        trajectory: The latest plan, of the commanded joints. None until the move has started.
     """
 
-    def __init__(self, means: MoveContext) -> None:
-        self._means = means
-        self.curve: Trajectory | None = None
-        self._passage: ScaledPath | None = None
-        self._asked: _Asked | None = None
-        self._guard = self._new_guard()
-        self._passages = list[ScaledPath]()  # the last that were adopted
-        self._checked = 0  # `RouteGuard.changes` when the passage was last proved
-        self._rate, self._refused_since = 1.0, math.inf
+    _ENDING = Event.ENDED  # the event that `end` fires
 
-    def begin(self, move: Move, tracking: Trajectory | None) -> None:
-        """Takes on a move in place of any other, or of tracking, whose curve then runs out."""
-        self._drop_request()
-        if tracking:
-            self.curve, self._passage = tracking, None
-        self.move, self.failure = move, PlanStatus.SUCCESS
-        self.success = "The move is done."
-        self.has_started, self.is_through = False, False
-        self._legs, self._first_q = list[Leg](), self._means.q.copy()
-        self._lead, self._done, self._corrections, self._hiccups = HAND_OVER_TIME, 0.0, 0, 0
+    def __init__(self, robot: int, goal: Goal, planner: MovePlanner, now: float) -> None:
+        self.robot = robot
+        self.goal = goal
+        self.state: State = Compiling()
+        self.fraction = 0.0
+        self.trajectory: Trajectory | None = None
+        self._planner = planner
+        self._time = now
 
-    def end(self, outcome: Outcome, sentence: str) -> None:
-        if self.move.outcome is None:
-            self._drop_request()
-            self._guard.drop_proof()
-            self.move.outcome, self.move.sentence = outcome, sentence
+    @property
+    def outcome(self) -> Outcome | None:
+        """How the move has ended, as soon as that is known. The robot may still be braking."""
+        return self.state.outcome if isinstance(self.state, Ended) else None
 
-    def carry(self, shift: WxyzXyz, carriers: dict[int, float]) -> None:
-        """The joints at these addresses are not where they were assumed, which shifts the arm."""
-        self._first_q = self._first_q.copy()  # A worker may be reading it.
-        self._first_q.put(list(carriers), list(carriers.values()))
-        if (poses := self.move.goal.poses) is not None:
-            shifted = np.stack(compose(shift, list(poses.T))).T
-            self.move.goal = self.move.goal._replace(poses=shifted)
+    @property
+    def sentence(self) -> str:
+        """The outcome in words. It is empty until there is one."""
+        return self.state.sentence if isinstance(self.state, Ended) else ""
 
-    def correct(self) -> bool:
-        """Has a move that is through planned once more. False if that is not to be done."""
-        self._corrections += 1
-        self._legs, self._passage, self.is_through = [], None, False
-        return self.move.goal.is_free and self._corrections <= CORRECTIONS
+    @property
+    def is_over(self) -> bool:
+        """Whether the result is due."""
+        return isinstance(self.state, Done)
 
-    def may_retry(self) -> bool:
-        """Whether the move may wait out one more hiccup of the joint states."""
-        self._hiccups += self.has_started
-        return self._hiccups <= HICCUPS
+    def end(self, outcome: Outcome, sentence: str, reason: Reason = Reason.MOVE_ENDED) -> None:
+        """Ends the move and frees its worker, unless it has an outcome already."""
+        state = self.state.interrupted if isinstance(self.state, Waiting) else self.state
+        if isinstance(state, Planning) and state.job:
+            state.job.cancel()
+        if self.outcome is None:
+            self._fire(self._ENDING, outcome, sentence, reason)
 
-    def leave_curve(self) -> None:
-        """The command is no longer on the curve: tracking has taken over, or the robot stands."""
-        if self.curve is not None:
-            self.curve = None
-            self._lose_place()
+    def _fire(self, event: Event, *data: Any, **named: Any) -> None:
+        """Enters the state that `TRANSITIONS` gives for the event, with these fields."""
+        self.state = TRANSITIONS[type(self.state), event](*data, **named)
 
-    def hold(self, start: float) -> None:
-        """One tick of a robot that may not move."""
-        self._refused_since = math.inf
-        self.brake(start)
+    def _update(self, now: float) -> None:
+        """Counts the time that has been waited, and leaves `Compiling` when that is done."""
+        if isinstance(self.state, Waiting | Arriving):
+            self.state.waited += now - self._time
+        self._time = now
+        try:
+            if isinstance(self.state, Compiling) and self._planner.is_compiled(self.goal):
+                self._fire(Event.COMPILED)
+        except ModelError as error:
+            self.end(Outcome.NOT_PLANNED, f"No move was planned: {error}.", Reason.NO_WAY)
 
-    def brake(self, start: float) -> None:
-        """Brakes along the route, from the first knot that may still change."""
-        if self._passage and self.curve is not None:
-            braking = self._paced(self._passage, start, start)
-            if braking is self._passage or self._try(braking, start):
-                return
-            # A stop that is proved is better than one that is a tick or two sooner, and is not.
-            if not self._allows(self._passage, start, self._guard):
-                self._adopt(self._proposal(braking, start))
 
-    def drive(self, start: float, world: object) -> None:
-        """One tick of a robot that may move.
+class MoveExecution(Move):
+    """A move that the robot makes.
+
+    Each tick calls `drive` or `follower.brake` before the command is sent. Afterwards it calls
+    `review` if the robot may move, and otherwise `wait`.
+
+    Args:
+        show: Called with this move whenever the robot's status may have changed.
+    """
+
+    def __init__(
+        self,
+        goal: Goal,
+        follower: PathFollower,
+        now: float,
+        show: Callable[["MoveExecution"], None],
+    ) -> None:
+        super().__init__(follower.context.robot, goal, follower.context.planner, now)
+        self.follower = follower
+        self._show = show
+        self._first_q = follower.context.q.copy()
+        self._success = "The move is done."
+        self._corrections = self._stale_waits = 0
+        self._update(now)
+
+    @property
+    def reason(self) -> Reason:
+        """The robot's status, unless a fault or a pause overrides it."""
+        match self.state:
+            case Ended(reason=reason):
+                return reason
+            case Compiling():
+                return Reason.COMPILING
+            case Arriving():
+                return Reason.ARRIVING
+        return Reason.MOVING if self.trajectory else Reason.PLANNING
+
+    def plan_at_once(self, now: float) -> None:
+        """Asks for the first plan without waiting for a tick. The robot must be at rest."""
+        if isinstance(self.state, Waiting):
+            self._fire(Event.READY)
+            self._request_plan(now)
+
+    def drive(self, start: float, snapshot: object) -> None:
+        """Makes one tick's command, for a robot that may move.
 
         Args:
-            start: The time from which its command may change.
-            world: `MovePlanner.world` in this tick.
+            start: The time from which the command may change.
+            snapshot: The scene in this tick, from `MovePlanner.snapshot`.
         """
-        means, passage = self._means, self._passage
-        if passage and self.curve is None:
-            if abs(passage.points[-1] - means.q[means.addresses]).max() > SAME_PLACE:
-                self._lose_place()
-            elif passage.is_through and len(self._legs) > 1:
-                del self._legs[0]
-                self._stand_on(self._legs[0], means.q[means.addresses])
-                self._guard.forget()
-        if self._asked and self._asked.plan.done():
-            self._take_up(self._asked, start)
-        if self._passage:
-            self._guard.look_ahead(self._passage, world)
-        if self._passage and self._legs and not self._asked:
-            self._go_on(self._passage, start)
-        elif self._passage and not self._try(self._passage, start):
-            self.brake(start)
-        needs_plan = not (self._passage and self._legs) or self._guard.is_blocked
-        if needs_plan and self.move.outcome is None and not self._asked:
-            self.ask(start)
+        self.follower.check_place()
+        if isinstance(self.state, Waiting):
+            self._resume(self.state)
+        if isinstance(self.state, Planning):
+            self._take_plan(self.state, start)
+        match self.state:
+            case Following():
+                self._follow(self.state, start, snapshot)
+            case Arriving() if not self.follower.is_on_path:
+                self._fire(Event.OFF_PATH, self.follower.left_at)
+            case Planning():
+                self.follower.keep_clear(start, snapshot)
+            case Compiling() | Braking():
+                self.follower.brake(start)
+        self._request_plan(start)
 
-    def ask(self, start: float) -> None:
-        """Has the move planned from where the command will be."""
-        means, goal = self._means, self.move.goal
-        if self.curve and self._passage and goal.is_free and self._passage.drives_at(start):
-            further = self._paced(self._passage, start, start + HAND_OVER_TIME)
-            if not self._try(further, start):
-                self.brake(start)
-        time, q, velocity = start + self._lead, means.q.copy(), None
-        interval = knot_interval(means.limits.acceleration)
-        if self.curve is not None and goal.is_free and time < self.curve.times[-1]:
-            x, velocity = state_at(self.curve, time)
-            q[means.addresses] = x + 0.5 * interval * velocity
-        elif self.curve is not None:
-            q[means.addresses] = self.curve.knots[-1, 0]
-        if not self.has_started:
+    def review(self, now: float, reason: Reason, status: Callable[[], tuple[Code, str]]) -> None:
+        """Checks for arrival, given the robot's assessed reason and a way to get its status."""
+        self._update(now)
+        if not isinstance(self.state, Arriving):
+            return
+        if reason == Reason.REACHED:
+            self.fraction = 1.0
+            self._fire(Event.REACHED, Outcome.SUCCEEDED, self._success, Reason.MOVED)
+        elif reason == Reason.BLOCKED:  # Something touches the robot at its goal.
+            self.end(Outcome.BLOCKED, status()[1], Reason.NO_WAY)
+        elif reason == Reason.OFF_GOAL:
+            self._corrections += 1
+            if self.goal.is_free and self._corrections <= MAX_CORRECTIONS:
+                self._fire(Event.OFF_GOAL)
+            else:
+                self.end(Outcome.FAULT, status()[1])
+        elif self.state.waited > ARRIVAL_TIME:
+            cause = "the command is on the goal, but the robot stays outside the tolerances"
+            self.end(Outcome.FAULT, f"The move has failed: {cause}.")
+
+    def wait(self, now: float, code: Code, sentence: str, state_age: float) -> None:
+        """Holds the move of a robot that has this status, or ends it if that has lasted too long.
+
+        Args:
+            state_age: Seconds since the robot's joint states were last complete.
+        """
+        self._update(now)
+        if isinstance(self.state, Planning | Following | Arriving):
+            self._fire(Event.HELD, self.state)
+        if not isinstance(state := self.state, Waiting):
+            return
+        if code == Code.PAUSED:
+            state.waited, state.is_stale = 0.0, False
+            return
+        if self.trajectory and state_age > STALE_STATE_AGE and not state.is_stale:
+            self._stale_waits += 1
+            state.is_stale = self._stale_waits <= MAX_STALE_WAITS
+        if code == Code.WAITING or not self.trajectory:
+            is_overdue = state.waited > LONGEST_WAIT
+        else:
+            is_overdue = not state.is_stale or state.waited > STALE_STATE_WAIT
+        if is_overdue:
+            self.end(Outcome.FAULT, sentence)
+
+    def finish(self, event: Event) -> None:
+        """Makes the result due, if the move is braking. `event` is `AT_REST` or `TAKEN_OVER`."""
+        if isinstance(self.state, Braking):
+            super()._fire(event, **vars(self.state))  # The status is no longer the move's to set.
+
+    def carry(self, shift: WxyzXyz, base_joints: dict[int, float]) -> None:
+        """Shifts the goal with the arm's base, whose joints have these positions by address."""
+        self._first_q = self._first_q.copy()  # A worker may be reading it.
+        self._first_q.put(list(base_joints), list(base_joints.values()))
+        self.goal = self.goal.shifted(shift)
+
+    def _fire(self, event: Event, *data: Any, **named: Any) -> None:
+        super()._fire(event, *data, **named)
+        if self.outcome is not None:
+            self.follower.monitor.drop_proof()
+        self._show(self)
+
+    def _resume(self, state: Waiting) -> None:
+        match state.interrupted:
+            case None:
+                self._fire(Event.READY)
+            case Planning() as planning:
+                self._fire(Event.READY, **vars(planning))
+            case Following(legs, first_fraction):
+                self._fire(Event.RESUMED, legs, first_fraction)
+            case Arriving(waited):
+                self._fire(Event.RESUMED_AT_END, waited)
+
+    def _request_plan(self, start: float) -> None:
+        """Asks a worker for the plan, if the move is `Planning` and has not asked yet."""
+        if not isinstance(state := self.state, Planning) or state.job:
+            return
+        is_free = self.goal.is_free
+        state.hand_over = self.follower.hand_over(start, state.lead, in_motion=is_free)
+        q, velocity = state.hand_over.q, state.hand_over.velocity
+        if not self.trajectory:
             self._first_q = q
-        rejoin = self._legs[-1] if self._legs and not goal.is_free else None
-        errand = PlanRequest(means.robot, goal, q, self._first_q, velocity, rejoin)
-        guard = self._new_guard()
-        self._asked = _Asked(
-            means.planner.submit(errand), errand, guard, self.curve, time, interval
-        )
+        rejoin = None if is_free else state.rejoin
+        request = PlanRequest(self.robot, self.goal, q, self._first_q, velocity, rejoin)
+        state.job = self._planner.submit(request)
 
-    def _take_up(self, asked: _Asked, start: float) -> None:
-        means, plan, in_motion = self._means, asked.plan.result(), asked.errand.velocity is not None
-        if in_motion:
-            fits = self.curve is asked.curve and start <= asked.time + SAME_TIME
-            if fits and plan.legs and asked.time - start > HAND_OVER_TIME + SAME_TIME:
-                return
+    def _take_plan(self, state: Planning, start: float) -> None:
+        """Starts on a plan that is ready and joins the command. Otherwise it asks again."""
+        if not (state.job and state.hand_over and state.job.done()):
+            return
+        plan, hand_over, follower = state.job.result(), state.hand_over, self.follower
+        in_motion = hand_over.velocity is not None
+        if plan.legs and follower.is_too_early(hand_over, start):
+            return
+        fits = follower.fits(hand_over, start)
+        if plan.legs and fits and follower.enter(plan.legs[0], hand_over, start):
+            if not self.trajectory:
+                self._success = plan.with_remark(self._success)
+            self.trajectory = plan.legs[-1].route.plan
+            self._fire(Event.PLAN_FITS, plan.legs, self.fraction if self.goal.is_free else 0.0)
+        elif in_motion and (fits if plan.legs else plan.status in _BAD_START):
+            follower.brake(start)  # The next plan starts from a slower state.
+            self._fire(Event.PLAN_MISSED, state.rejoin, 2 * state.lead)
+        elif not plan.legs and (fits or in_motion):
+            self._fail(plan)
         else:
-            if self.curve is not None and plan.legs:
-                return
-            here = means.q[means.addresses] if self.curve is None else self.curve.knots[-1, 0]
-            fits = abs(asked.errand.q[means.addresses] - here).max() <= SAME_PLACE
-        self._asked = None
-        if not plan.legs:
-            if in_motion and plan.status in _OF_THE_START:
-                self._retry_braking(start, 2 * self._lead)
-            elif fits or in_motion:
-                self._fail(plan, start)
-        elif not fits:
-            self._lead = max(2 * self._lead, 2 * plan.seconds) if start > asked.time else self._lead
-        elif not in_motion:
-            self._follow(plan, asked.guard)
-            self._stand_on(plan.legs[0], here)
+            is_late = plan.legs and start > hand_over.time
+            lead = 2 * max(state.lead, plan.seconds) if is_late else state.lead
+            self._fire(Event.PLAN_MISSED, state.rejoin, lead)
+
+    def _fail(self, plan: Plan) -> None:
+        """Ends a move for which no plan was found."""
+        if self.goal.is_free and plan.status is PlanStatus.NO_WAY_FOUND:
+            # The search timed out. An obstacle is to blame only if one was found on the old path.
+            by_obstacle = self.follower.monitor.is_blocked
         else:
-            self._enter(plan, asked, start)
-
-    def _enter(self, plan: Plan, asked: _Asked, start: float) -> None:
-        route, limits = plan.legs[0].route, self._means.limits
-        entering = ScaledPath.entering(route, asked.time, asked.interval, limits)
-        passage = self._means.pacer.continued(
-            entering, start, start + self._means.step_duration, limits
-        )
-        fits = passage is not entering and route.rate_for_acceleration(limits) == 1.0
-        if fits and (proposal := self._allows(passage, start, asked.guard)):
-            self._follow(plan, asked.guard)
-            self._adopt(proposal)
+            by_obstacle = plan.status is not PlanStatus.CANNOT_FOLLOW
+        reason = Reason.NO_SOLUTION if plan.status in _UNREACHABLE else Reason.NO_WAY
+        if self.trajectory and by_obstacle:
+            self.end(Outcome.BLOCKED, f"The move cannot go on: {plan.message}.", reason)
         else:
-            self._retry_braking(start, 2 * self._lead)
+            self.end(Outcome.NOT_PLANNED, plan.refusal, reason)
 
-    def _retry_braking(self, start: float, lead: float) -> None:
-        self._lead = lead
-        self.brake(start)
+    def _follow(self, state: Following, start: float, snapshot: object) -> None:
+        follower = self.follower
+        if not follower.is_on_path:
+            rejoin = follower.left_at if len(state.legs) == 1 else state.legs[-1]
+            self._fire(Event.OFF_PATH, rejoin)
+            return
+        if follower.rests_at_end and len(state.legs) > 1:
+            state.legs = state.legs[1:]
+            follower.next_leg(state.legs[0])
+        follower.look_ahead(snapshot)
+        if follower.monitor.is_blocked and not self.goal.is_free:
+            sentence = "Stopped: an obstacle is in the way of the path."
+            self.end(Outcome.BLOCKED, sentence, Reason.NO_WAY)
+            follower.brake(start)
+            return
 
-    def _follow(self, plan: Plan, guard: RouteGuard) -> None:
-        if not self.has_started:
-            self.success = plan.success(self.success)
-        self._guard.drop_proof()
-        self._checked = guard.changes
-        self._legs, self._guard, self._lead = plan.legs, guard, HAND_OVER_TIME
-        self._rate, self._refused_since = 1.0, math.inf
-        self._done, self.has_started = self.move.fraction, True
-        self.move.trajectory = plan.legs[-1].route.plan
-
-    def _stand_on(self, leg: Leg, x: np.ndarray) -> None:
-        self._passage = ScaledPath.at_rest(leg.route, leg.progress, x, self._means.limits)
-
-    def _go_on(self, passage: ScaledPath, start: float) -> None:
-        further = self._paced(passage, start, start + self._means.step_duration)
-        if self._guard.is_blocked and not self.move.goal.is_free:
-            self.end(Outcome.BLOCKED, "Stopped: an obstacle is in the way of the path.")
-        if self.move.outcome is not None:
-            self.brake(start)
-        elif not self._try(further, start):
-            self._ease(further, start)
-        elif further is not passage:
-            self._rate, self._refused_since = min(RECOVERY * self._rate, 1.0), math.inf
-        if len(self._legs) == 1:
-            route = passage.route
-            share = min(max(further.progress.item(0), 0.0) / (route.duration or 1.0), 1.0)
-            if self.move.goal.is_free:
-                share = self._done + (1 - self._done) * share
-            self.move.fraction = max(share, self.move.fraction)
-            self.is_through = passage.is_through and self.curve is None
-
-    def _ease(self, refused: ScaledPath, start: float) -> None:
-        """Brakes. A slower command keeps closer to its route, and is quicker to prove."""
-        self.brake(start)
-        if self._guard.is_proved(refused):
-            self._rate = max(EASING * self._rate, LEAST_RATE)
-        self._refused_since = min(self._refused_since, start)
-        if start > self._refused_since + LONGEST_WAIT:
+        is_proved = follower.advance(start)
+        state.refused_since = math.inf if is_proved else min(state.refused_since, start)
+        if len(state.legs) == 1:
+            done = state.first_fraction
+            self.fraction = max(done + (1 - done) * follower.share_done, self.fraction)
+        if start > state.refused_since + LONGEST_WAIT:
             self.end(Outcome.FAULT, "The move cannot go on: its path was not proved clear in time.")
-
-    def _paced(self, passage: ScaledPath, start: float, until: float) -> ScaledPath:
-        return self._means.pacer.continued(passage, start, until, self._means.limits, self._rate)
-
-    def _try(self, passage: ScaledPath, start: float) -> bool:
-        """Adopts a passage if it is proved. The present one is proved again after any change."""
-        if passage is self._passage and (
-            self.curve is None or self._checked == self._guard.changes
-        ):
-            return True
-        if proposal := self._allows(passage, start, self._guard):
-            self._adopt(proposal)
-            self._checked = self._guard.changes
-        return proposal is not None
-
-    def _allows(self, passage: ScaledPath, start: float, guard: RouteGuard) -> _Proposal | None:
-        """The command that a passage would make, if that is proved clear."""
-        means, proposal = self._means, self._proposal(passage, start)
-        if means.prover is None:
-            return proposal
-        stream = means.stream
-        sent = stream.draft(means.robot, start - stream.window, proposal.curve)
-        is_clear = sent and guard.allows(sent, proposal.passages, 0.5 * stream.smoothing)
-        return proposal if is_clear else None
-
-    def _proposal(self, passage: ScaledPath, start: float) -> _Proposal:
-        if self.curve is None:
-            return _Proposal(passage.curve, [passage])
-        if passage is self._passage:
-            return _Proposal(self.curve, self._passages)
-        since = start - self._means.stream.smoothing - 2 * passage.interval
-        earlier = [p for p in self._passages if p.route is passage.route and p.begin >= since]
-        return _Proposal(self.curve.joined(passage.curve, start), [*earlier, passage])
-
-    def _adopt(self, proposal: _Proposal) -> None:
-        self.curve, self._passages = proposal
-        self._passage = self._passages[-1]
-
-    def _new_guard(self) -> RouteGuard:
-        means = self._means
-        return RouteGuard(means.robot, means.q, means.planner, means.prover)
-
-    def _lose_place(self) -> None:
-        """A path that must be kept is later rejoined where it was left."""
-        if self._passage and len(self._legs) == 1:
-            self._legs = [Leg(self._passage.route, self._passage.progress.item(-1))]
-        self._passage, self.is_through = None, False
-
-    def _fail(self, plan: Plan, start: float) -> None:
-        self.failure = plan.status
-        # A search that times out has met an obstacle only if one was found on the old route.
-        timed_out = self.move.goal.is_free and plan.status is PlanStatus.NO_WAY_FOUND
-        by_obstacle = (
-            self._guard.is_blocked if timed_out else plan.status is not PlanStatus.CANNOT_FOLLOW
-        )
-        if self.has_started and by_obstacle:
-            self.end(Outcome.BLOCKED, f"The move cannot go on: {plan.message}.")
-        else:
-            self.end(Outcome.NOT_PLANNED, plan.refusal)
-        self.brake(start)
-
-    def _drop_request(self) -> None:
-        if self._asked:
-            self._asked.plan.cancel()
-            self._asked = None
+        elif follower.monitor.is_blocked:
+            self._fire(Event.PATH_BLOCKED)
+        elif follower.rests_at_end and len(state.legs) == 1:
+            self._fire(Event.PATH_ENDS)

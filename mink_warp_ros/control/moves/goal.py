@@ -1,8 +1,8 @@
-"""A move as its caller sees it: what is asked, how far it has got, and how it ended."""
+"""What a move is asked to do, as a list of typed segments, and the ways in which it can end."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.planning.arguments import START_TOLERANCE
 from mink_warp_ros.trajectory import Trajectory
-from mink_warp_ros.transforms import LARGEST
+from mink_warp_ros.transforms import LARGEST, WxyzXyz, compose
 
 LEAD_IN = 0.01  # rad or m from a fixed path, within which the robot is led onto it
 LONGEST_WAIT = 10.0  # s that a move waits for joint states, the controller, the scene or a proof
@@ -20,7 +20,7 @@ _ROUNDING = 3e-6  # rad or rad/s: the planner's knots have passed through float3
 
 
 class Outcome(IntEnum):
-    """The constants of the Move action's result."""
+    """How a move has ended. The values are the constants of the Move action's result."""
 
     SUCCEEDED = 0
     REJECTED = 1
@@ -32,58 +32,90 @@ class Outcome(IntEnum):
     FAULT = 7
 
 
-class Goal(NamedTuple):
-    """Where a move is to go: one of `poses`, `joints` and `trajectory`.
+@dataclass(frozen=True, eq=False)
+class ToPose:
+    """A planned way to a pose for some frames, by name. No joint moves that would move another."""
 
-    A frame or a joint that is NaN has no goal. An arm that has none does not move.
+    poses: Mapping[str, WxyzXyz]
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A straight line to a pose for some frames, from where they are, at `speed` in m/s."""
+
+    poses: Mapping[str, WxyzXyz]
+    speed: float = TOOL_SPEED
+
+
+@dataclass(frozen=True, eq=False)
+class ToJoints:
+    """A planned way to positions for some commanded joints, by name.
+
+    The other joints of their limbs end where they began, and the other limbs do not move.
+    """
+
+    positions: Mapping[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class GivenTrajectory:
+    """An earlier plan: cubic pieces of the commanded joints, from rest to rest."""
+
+    trajectory: Trajectory
+
+
+Segment = ToPose | Line | ToJoints | GivenTrajectory
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """What a move is asked to do. Poses are in the model's coordinates.
 
     Attributes:
-        poses: (rows, frames, 7), in the model's coordinates. Several rows need `straight`.
-        joints: A position for each commanded joint.
-        trajectory: Cubic pieces of the commanded joints, from rest to rest.
+        segments: One segment of any kind, or several lines of the same frames and speed.
         speed_scale: The share of the velocity limits to plan with. With None it is that of the
-            settings, and a `trajectory` runs as it is. `acceleration_scale` works alike.
+            settings, and a `GivenTrajectory` runs as it is. `acceleration_scale` works alike.
+        keep_level: Radians by which the tool may tilt on the way. None allows any tilt.
         up: The direction that `keep_level` refers to, in the model's axes.
     """
 
-    poses: np.ndarray | None = None
-    joints: np.ndarray | None = None
-    trajectory: Trajectory | None = None
-    straight: bool = False
-    tool_speed: float = TOOL_SPEED
+    segments: Sequence[Segment]
     speed_scale: float | None = None
     acceleration_scale: float | None = None
     keep_level: float | None = None
     up: tuple[float, float, float] = (0.0, 0.0, 1.0)
 
+    def __post_init__(self) -> None:
+        kinds = {(*s.poses, s.speed) if isinstance(s, Line) else None for s in self.segments}
+        if len(self.segments) != 1 and (len(kinds) != 1 or None in kinds):
+            raise InvalidArgument("a goal is one segment, or lines of the same frames and speed")
+
     @property
     def is_free(self) -> bool:
         """Whether any way to the goal will do, so that it can be planned anew."""
-        return not self.straight and self.trajectory is None
+        return isinstance(self.segments[0], ToPose | ToJoints)
 
+    @property
+    def last_poses(self) -> Mapping[str, WxyzXyz]:
+        """The poses at which frames are to end. A goal in joint space has none."""
+        last = self.segments[-1]
+        return last.poses if isinstance(last, ToPose | Line) else {}
 
-@dataclass(eq=False)
-class Move:
-    """The controller keeps it up to date.
-
-    Attributes:
-        trajectory: The latest plan, of the commanded joints.
-        outcome: Set as soon as it is known. The robot may still be braking.
-        is_over: Whether the robot is at rest, or on its way elsewhere.
-    """
-
-    goal: Goal
-    fraction: float = 0.0
-    trajectory: Trajectory | None = None
-    outcome: Outcome | None = None
-    sentence: str = ""
-    is_over: bool = False
+    def shifted(self, shift: WxyzXyz) -> "Goal":
+        """Returns the goal with every pose transformed by `shift`."""
+        segments = [
+            replace(s, poses={frame: compose(shift, pose) for frame, pose in s.poses.items()})
+            if isinstance(s, ToPose | Line)
+            else s
+            for s in self.segments
+        ]
+        return replace(self, segments=segments)
 
 
 def check_plan(plan: Trajectory, robot_model: RobotModel) -> None:
     """Raises `InvalidArgument` unless a trajectory is such as the planner makes, and in range.
 
-    Its speed is not checked: pacing slows it to the limits.
+    Its speed is not checked: the robot runs it no faster than the limits allow.
     """
     if not (abs(plan.knots) < LARGEST).all():
         raise InvalidArgument("the trajectory holds NaN, infinity or a number too large")

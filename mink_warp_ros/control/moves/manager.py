@@ -1,21 +1,26 @@
-"""The moves of a fleet, between the controller's stages and its stream.
+"""The life cycle of every goal: accepting, refusing, preempting, canceling and previewing.
 
-While a robot is on a move's curve, the stages are told its state, and supervise it as ever. Their
-own command is used again once a new target has given them a step that is safe.
+A ROS interface only converts. It calls `start` or `preview`, watches the `Move` that it gets back,
+and answers when that `is_over`.
+
+Moves run between the controller's stages and its stream. While a robot is on a move's curve, the
+stages are told its state, and supervise it as ever. Their own command is used again once a new
+target has given them a step that is safe.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mink_warp_ros.control import records
 from mink_warp_ros.control.fleet import Fleet
-from mink_warp_ros.control.moves.errands import PlanRequest
-from mink_warp_ros.control.moves.execution import MoveContext, MoveExecution
-from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Goal, Move, Outcome
-from mink_warp_ros.control.moves.plan_requests import MovePlanner, Planning
-from mink_warp_ros.control.moves.time_scaling import Pacer
+from mink_warp_ros.control.moves.execution import Event, Move, MoveExecution, Planning
+from mink_warp_ros.control.moves.follower import MoveContext, PathFollower
+from mink_warp_ros.control.moves.goal import Goal, Outcome
+from mink_warp_ros.control.moves.plan_requests import MovePlanner
+from mink_warp_ros.control.moves.preview import Preview
 from mink_warp_ros.control.output.command_proof import Prover
 from mink_warp_ros.control.output.profile import Profile, rest_position
 from mink_warp_ros.control.output.rate_limiter import Limits
@@ -23,19 +28,21 @@ from mink_warp_ros.control.output.splicing import Stream, state_at
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Code, Reason
 from mink_warp_ros.control.supervision.supervisor import LEAST_SPEED_FACTOR, SEND_AFTER_REST
-from mink_warp_ros.exceptions import InvalidArgument
-from mink_warp_ros.planning.result import PlanStatus
-from mink_warp_ros.trajectory import SAME_TIME, Trajectory
+from mink_warp_ros.exceptions import MinkWarpError
+from mink_warp_ros.trajectory import Trajectory
 
-OLD_STATE = 0.05  # s: a fault with joint states this old may be a computer's hiccup, ...
-STALE_STATE_WAIT = 4.0  # ... and the robot gets these seconds to brake, rest and be trusted again
-ARRIVAL_TIME = 3.0  # s that the robot gets to catch up with the end of its command
-
-_UNREACHABLE = (PlanStatus.OUT_OF_RANGE, PlanStatus.OUT_OF_REACH, PlanStatus.NOT_LEVEL)
+MAX_PREVIEWS = 16  # in progress. One more is refused, so that memory stays bounded.
+PREVIEW_THREADS = 3  # of the planner's workers. The others are left to moves.
 
 
 class Moves:
-    """Constructing it compiles a kernel. `Controller.enable_moves` makes one.
+    """The moves and previews of a fleet. `Controller.enable_moves` makes one.
+
+    Wherever it is an argument, `now` is the controller's time in seconds.
+
+    Args:
+        status: Returns a robot's status.
+        halt_status: Returns what all robots are kept stopped for, if anything.
 
     Attributes:
         sentences: For each robot, how its last move ended.
@@ -49,183 +56,203 @@ class Moves:
         planner: MovePlanner,
         prover: Prover | None,
         status: Callable[[int], tuple[Code, str]],
+        halt_status: Callable[[], tuple[Code, str] | None],
     ) -> None:
-        self._robot_model, self._stream, self.planner = robot_model, stream, planner
-        self._prover = prover
-        self._status, self._pacer = status, Pacer(len(robot_model.joints))
-        self._setup, self._halted = fleet.view(records.Setup), fleet.view(records.Tick).halted
-        self._targets, self._path = fleet.view(records.Targets), fleet.view(records.OnPath)
-        self._supervision, self._q = fleet.view(records.Supervision), fleet.view(records.Start).q
-        self._profile = fleet.view(records.Command).profile
-        self._factors = fleet.view(records.Report).speed_factor
-        self._reasons = fleet.view(records.Assessment).reason
-        self._movers: dict[int, MoveExecution] = {}
-        self._speeds: Any = np.zeros((fleet.robots, len(robot_model.joints)))  # at its own factor
-        self._waiting_since: dict[int, float] = {}
-        self._held_up = set[int]()  # robots whose fault may be no more than old joint states
-        self._heard_at = fleet.view(records.Measured).heard_at
+        self.planner = planner
         self.sentences = [""] * fleet.robots
+        self._robot_model = robot_model
+        self._stream = stream
+        self._prover = prover
+        self._status, self._halt_status = status, halt_status
+        self._setup = fleet.view(records.Setup)
+        self._targets = fleet.view(records.Targets)
+        self._path = fleet.view(records.OnPath)
+        self._supervision = fleet.view(records.Supervision)
+        self._measured = fleet.view(records.Measured)
+        self._q = fleet.view(records.Start).q
+        self._profile = fleet.view(records.Command).profile
+        self._speed_factors = fleet.view(records.Report).speed_factor
+        self._reasons = fleet.view(records.Assessment).reason
+        # Each robot's velocity limits, scaled by its trajectory controller's speed factor.
+        self._speed_limits: Any = np.zeros((fleet.robots, len(robot_model.joints)))
+        # A robot's last move stays here until it is over and its curve has run out.
+        self._moves: dict[int, MoveExecution] = {}
+        self._previews: list[Preview] = []
 
     def start(self, robot: int, goal: Goal, now: float) -> Move:
-        """Begins a move, which replaces the robot's targets and its earlier move."""
+        """Begins a move, which replaces the robot's targets and its earlier move.
+
+        Raises:
+            MinkWarpError: The goal is refused, and the robot goes on as before.
+        """
+        self.planner.is_compiled(goal)  # raises if the planner could not be built
         self.preempt(robot, "A newer goal has taken over.")
-        if robot not in self._movers:
-            limits = Limits(*(rows[0] for rows in self._setup.limits))
-            self._speeds[robot] = limits.velocity
-            means = MoveContext(
-                robot,
-                self._q[robot],
-                self._robot_model.addresses,
-                limits._replace(velocity=self._speeds[robot]),
-                self._setup.step_duration.item(0),
-                self.planner,
-                self._pacer,
-                self._prover,
-                self._stream,
-            )
-            self._movers[robot] = MoveExecution(means)
-        mover, targets, profile = self._movers[robot], self._targets, self._profile
-        moving = profile.velocity[robot].any() or profile.step_velocity[robot].any()
-        tracks = moving and mover.curve is None
-        mover.begin(Move(goal), self._stream.curve(robot) if tracks else None)
-        targets.modes[robot], targets.joints[robot] = records.MOVE, np.nan
-        targets.poses[robot] = np.nan
-        if goal.poses is not None:
-            targets.poses[robot, : goal.poses.shape[1]] = goal.poses[-1]
-        targets.carried[robot], targets.reason[robot] = (
-            len(self._robot_model.carriers),
-            Reason.PLANNING,
-        )
-        self._waiting_since[robot] = now
-        may_move = self._supervision.fault[robot] == Reason.NO_FAULT and not self._halted[0]
-        if may_move and mover.curve is None:
-            mover.ask(now)
-        return mover.move
+        earlier = self._moves.get(robot)
+        follower = earlier.follower if earlier else self._new_follower(robot)
+        is_moving = self._profile.velocity[robot].any() or self._profile.step_velocity[robot].any()
+        if is_moving and follower.curve is None:
+            follower.take_over(self._stream.curve(robot))
 
-    def plan(self, robot: int, goal: Goal) -> Planning:
-        """Plans from where the robot would come to rest, and leaves it to what it is doing."""
-        if self._supervision.fault[robot] == Reason.NO_STATE:
-            raise InvalidArgument("the robot's joint states have not arrived")
-        q, mover = self._q[robot].copy(), self._movers.get(robot)
-        q[self._robot_model.addresses] = (
-            mover.curve.knots[-1, 0]
-            if mover and mover.curve is not None
-            else rest_position(Profile(*(field[robot].tolist() for field in self._profile)))
-        )
-        return self.planner.submit(PlanRequest(robot, goal, q, q), is_preview=True)
+        targets = self._targets
+        targets.modes[robot] = records.MOVE
+        targets.joints[robot] = targets.poses[robot] = np.nan
+        for frame, pose in goal.last_poses.items():
+            targets.poses[robot, self._robot_model.frames.index(frame)] = pose
+        targets.carried[robot] = len(self._robot_model.carriers)
+        move = self._moves[robot] = MoveExecution(goal, follower, now, self._show)
+        self._show(move)
+        may_move = self._supervision.fault[robot] == Reason.NO_FAULT and not self._halt_status()
+        if may_move and follower.curve is None:
+            move.plan_at_once(now)
+        return move
 
-    def end(self, robot: int, outcome: Outcome, sentence: str) -> None:
-        """Brakes a move along its path, unless it has ended already."""
-        if (mover := self._movers.get(robot)) and mover.move.outcome is None:
-            mover.end(outcome, sentence)
-            self._release(robot, mover)
+    def preview(self, robot: int, goal: Goal, now: float) -> Move:
+        """Plans from where the robot would come to rest, and leaves it to what it is doing.
+
+        Raises:
+            MinkWarpError: The goal is refused.
+        """
+        self.planner.is_compiled(goal)  # raises if the planner could not be built
+        if sum(not each.is_over for each in self._previews) >= MAX_PREVIEWS:
+            raise MinkWarpError(f"busy: {MAX_PREVIEWS} plans are in progress")
+        preview = Preview(robot, goal, self.planner, now)
+        self._previews.append(preview)
+        self._step_previews(now)
+        return preview
+
+    def cancel(self, move: Move) -> bool:
+        """Ends a move or a preview for its client. Returns False if it has an outcome already."""
+        is_open = move.outcome is None
+        move.end(Outcome.CANCELED, "The move was canceled.")
+        return is_open
+
+    def stop(self) -> None:
+        """Brakes every move along its path. Previews go on."""
+        for move in self._moves.values():
+            move.end(Outcome.STOPPED, "The move was stopped.")
+
+    def stop_previews(self, sentence: str) -> None:
+        """Ends every preview, with that sentence."""
+        for preview in self._previews:
+            preview.end(Outcome.STOPPED, sentence)
 
     def preempt(self, robot: int, sentence: str) -> None:
-        """Ends a move at once, since something else is about to drive the robot."""
-        self.end(robot, Outcome.PREEMPTED, sentence)
-        if mover := self._movers.get(robot):
-            mover.move.is_over = True
+        """Ends a robot's move at once, since something else is about to drive it."""
+        if move := self._moves.get(robot):
+            move.end(Outcome.PREEMPTED, sentence)
+            move.finish(Event.TAKEN_OVER)
 
     def carry(self, robot: int, assumed: list[float], measured: list[float]) -> None:
-        """A carrier is reported for the first time. A goal keeps its place relative to it."""
-        carried = {address: measured[address] for address in self._robot_model.carriers.values()}
-        self._q[robot].put(list(carried), list(carried.values()))  # for a goal before the next tick
-        if mover := self._movers.get(robot):
-            mover.carry(self._robot_model.carrier_shift(-1, assumed, measured), carried)
+        """Keeps a goal in its place on the arm's base, when the base joints are first reported.
+
+        Args:
+            assumed: The whole configuration before that report, and `measured` after it.
+        """
+        base_joints = {at: measured[at] for at in self._robot_model.carriers.values()}
+        # A goal may come before the next tick has read them.
+        self._q[robot].put(list(base_joints), list(base_joints.values()))
+        if move := self._moves.get(robot):
+            move.carry(self._robot_model.carrier_shift(-1, assumed, measured), base_joints)
 
     def plans(self) -> dict[int, Trajectory]:
-        """Of the moves that are under way."""
-        moves = {robot: mover.move for robot, mover in self._movers.items()}
-        return {r: m.trajectory for r, m in moves.items() if m.trajectory and m.outcome is None}
+        """Returns the plans of the moves that are under way, by robot."""
+        moves = self._moves.items()
+        return {r: move.trajectory for r, move in moves if move.trajectory and move.outcome is None}
 
     def has_curves(self) -> bool:
-        return any(mover.curve is not None for mover in self._movers.values())
+        """Whether a move still has some robot's command in motion."""
+        return any(move.follower.curve is not None for move in self._moves.values())
 
     def leave_curves(self) -> None:
-        """The robots are no longer where their curves say."""
-        for mover in self._movers.values():
-            mover.leave_curve()
+        """Notes that the robots are no longer where their curves say."""
+        for move in self._moves.values():
+            move.follower.leave_curve()
 
     def before_stages(self, start: float) -> None:
-        """Tells the stages where each curve is at `start`."""
+        """Tells the stages where each curve is at `start`, when this tick's command begins."""
         path = self._path
-        for robot, mover in self._movers.items():
-            path.active[robot] = mover.curve is not None
-            if mover.curve is not None:
-                path.position[robot], path.velocity[robot] = state_at(mover.curve, start)
+        for robot, move in self._moves.items():
+            curve = move.follower.curve
+            path.active[robot] = curve is not None
+            if curve is not None:
+                path.position[robot], path.velocity[robot] = state_at(curve, start)
 
     def after_stages(self, start: float) -> dict[int, Trajectory]:
-        """Goes on with each move, and gives the curves that replace the stages' commands."""
+        """Goes on with each move, and returns the curves that replace the stages' commands."""
         supervision, curves = self._supervision, {}
-        world = self.planner.world() if self._movers else None
-        for robot, mover in self._movers.items():
+        snapshot = self.planner.snapshot() if self._moves else None
+        for robot, move in self._moves.items():
+            follower = move.follower
             if self._profile.step_time[robot] > 0 or not supervision.leads[robot]:
-                mover.leave_curve()
-            elif mover.curve is not None and start >= mover.curve.times[-1] - SAME_TIME:
-                mover.curve = None
-            factor = min(max(self._factors.item(robot), LEAST_SPEED_FACTOR), 1.0)
-            self._speeds[robot] = factor * self._setup.limits.velocity[0]
+                follower.leave_curve()
+            follower.expire(start)
+            factor = min(max(self._speed_factors.item(robot), LEAST_SPEED_FACTOR), 1.0)
+            self._speed_limits[robot] = factor * self._setup.limits.velocity[0]
             if supervision.coasting[robot]:
-                pass
-            elif mover.move.outcome is None and supervision.driving[robot]:
-                mover.drive(start, world)
-                self._report(robot, mover)
+                pass  # The last command has to run out as it is.
+            elif move.outcome is None and supervision.driving[robot]:
+                move.drive(start, snapshot)
             else:
-                mover.hold(start)
-            if mover.curve is not None:
-                curves[robot] = mover.curve
+                follower.brake(start)
+            if follower.curve is not None:
+                curves[robot] = follower.curve
         return curves
 
     def review(self, now: float) -> None:
-        """Ends the moves that have arrived or met a fault. Call it after the assessment."""
-        for robot, mover in list(self._movers.items()):
-            if mover.move.outcome is None:
-                self._judge(robot, mover, now)
-            elif mover.curve is None and not self._path.active[robot]:
-                rested = self._supervision.rested[robot] - self._setup.smoothing[0]
-                if mover.move.is_over or rested > SEND_AFTER_REST:
-                    mover.move.is_over = True
-                    del self._movers[robot]
+        """Ends the moves that have arrived, met a fault or come to rest. Call it after a tick."""
+        for robot, move in list(self._moves.items()):
+            if move.outcome is not None:
+                self._retire(move)
+            elif self._supervision.driving[robot]:
+                move.review(now, self._reasons[robot], partial(self._status, robot))
+            else:
+                heard_at = self._measured.heard_at[robot, self._robot_model.addresses].min()
+                move.wait(now, *self._status(robot), now - heard_at)
+        if self._previews:
+            self._step_previews(now)
 
-    def _report(self, robot: int, mover: MoveExecution) -> None:
-        if mover.move.outcome is not None:
-            self._release(robot, mover)
-        elif mover.move.trajectory:
-            self._targets.joints[robot] = mover.move.trajectory.knots[-1, 0]
-            self._targets.reason[robot] = Reason.ARRIVING if mover.is_through else Reason.MOVING
+    def _retire(self, move: MoveExecution) -> None:
+        """Forgets a move that has ended, once its robot has been sent the whole stop."""
+        robot = move.robot
+        if move.follower.curve is None and not self._path.active[robot]:
+            if self._supervision.rested[robot] - self._setup.smoothing[0] > SEND_AFTER_REST:
+                move.finish(Event.AT_REST)
+            if move.is_over:
+                del self._moves[robot]
 
-    def _judge(self, robot: int, mover: MoveExecution, now: float) -> None:
-        reason, waited = self._reasons[robot], now - self._waiting_since[robot]
-        if reason == Reason.REACHED:
-            self.end(robot, Outcome.SUCCEEDED, mover.success)
-            mover.move.fraction, mover.move.is_over = 1.0, True
-        elif reason == Reason.BLOCKED:  # Something touches the robot at its goal.
-            self.end(robot, Outcome.BLOCKED, self._status(robot)[1])
-        elif reason == Reason.OFF_GOAL:  # The tool's offset, or a joint that carries it, has moved.
-            if not mover.correct():
-                self.end(robot, Outcome.FAULT, self._status(robot)[1])
-        elif reason == Reason.ARRIVING:
-            if waited > ARRIVAL_TIME:
-                cause = "the command is on the goal, but the robot stays outside the tolerances"
-                self.end(robot, Outcome.FAULT, f"The move has failed: {cause}.")
-        elif self._supervision.driving[robot] or (status := self._status(robot))[0] == Code.PAUSED:
-            self._waiting_since[robot] = now
-            self._held_up.discard(robot)
-        else:
-            age = now - self._heard_at[robot, self._robot_model.addresses].min()
-            if age > OLD_STATE and robot not in self._held_up and mover.may_retry():
-                self._held_up.add(robot)
-            patience = STALE_STATE_WAIT if robot in self._held_up else -1.0
-            waits = status[0] == Code.WAITING or not mover.has_started
-            if waited > (LONGEST_WAIT if waits else patience):
-                self.end(robot, Outcome.FAULT, status[1])
+    def _show(self, move: MoveExecution) -> None:
+        """Sets a robot's status and target from the state of its move."""
+        robot, targets = move.robot, self._targets
+        targets.reason[robot] = move.reason
+        if move.outcome is not None:
+            targets.modes[robot] = records.HOLD
+            self.sentences[robot] = move.sentence
+        elif move.trajectory:
+            targets.joints[robot] = move.trajectory.knots[-1, 0]
 
-    def _release(self, robot: int, mover: MoveExecution) -> None:
-        """Leaves the robot without a target, and with a status that says how the move ended."""
-        reason, outcome = Reason.MOVE_ENDED, mover.move.outcome
-        if outcome is Outcome.SUCCEEDED:
-            reason = Reason.MOVED
-        elif outcome in (Outcome.NOT_PLANNED, Outcome.BLOCKED):
-            reason = Reason.NO_SOLUTION if mover.failure in _UNREACHABLE else Reason.NO_WAY
-        self._targets.modes[robot], self._targets.reason[robot] = records.HOLD, reason
-        self.sentences[robot] = mover.move.sentence
+    def _step_previews(self, now: float) -> None:
+        halt = self._halt_status()
+        for preview in self._previews:
+            has_no_state = self._supervision.fault[preview.robot] == Reason.NO_STATE
+            missing = self._status(preview.robot) if has_no_state else halt
+            planning = sum(isinstance(each.state, Planning) for each in self._previews)
+            preview.step(now, missing and missing[1], planning < PREVIEW_THREADS, self._rest_q)
+        self._previews = [preview for preview in self._previews if not preview.is_over]
+
+    def _rest_q(self, robot: int) -> np.ndarray:
+        """Returns the configuration at which a robot's command ends."""
+        q, move = self._q[robot].copy(), self._moves.get(robot)
+        q[self._robot_model.addresses] = (
+            move.follower.curve.knots[-1, 0]
+            if move and move.follower.curve is not None
+            else rest_position(Profile(*(field[robot].tolist() for field in self._profile)))
+        )
+        return q
+
+    def _new_follower(self, robot: int) -> PathFollower:
+        limits = Limits(*(rows[0] for rows in self._setup.limits))
+        self._speed_limits[robot] = limits.velocity
+        limits = limits._replace(velocity=self._speed_limits[robot])
+        addresses, step = self._robot_model.addresses, self._setup.step_duration.item(0)
+        parts = self.planner, self._prover, self._stream
+        return PathFollower(MoveContext(robot, self._q[robot], addresses, limits, step, *parts))

@@ -1,10 +1,10 @@
 """Keeps the command of a move clear of the scene.
 
-Two proofs are at work. Each passage is proved in the tick, as it would be sent, with a budget. That
-alone makes the command safe. After a change to the scene, a worker also proves the route further
-ahead. Only its finding of an obstacle blocks a move: a proof that is slow or unfinished never does.
+Two proofs are at work. Each piece of the command is proved in the tick, as it would be sent, with a
+budget. That alone makes the command safe. After a change to the scene, a worker also proves the
+route further ahead. Only an obstacle that it finds blocks a move: a slow proof never does.
 
-A passage may come nearer than the margin where its route does, provided that the route is proved
+A piece may come nearer than the margin where its route does, provided that the route is proved
 in the present scene. Until then it may be only as near as it starts, or as the goal is.
 """
 
@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mink_warp_ros.control.moves.errands import Job
-from mink_warp_ros.control.moves.plan_requests import LOOK_AHEAD, MovePlanner
+from mink_warp_ros.control.moves.plan_requests import LOOK_AHEAD, Job, MovePlanner
 from mink_warp_ros.control.moves.time_scaling import ScaledPath
 from mink_warp_ros.control.output.command_proof import Prover
 from mink_warp_ros.trajectory import Trajectory
@@ -28,11 +27,11 @@ class _Proof(NamedTuple):
 
     job: Job[bool | None]
     until: float
-    changes: int  # `RouteGuard.changes` when it was asked for
+    changes: int  # `PathMonitor.changes` when it was asked for
 
 
-class RouteGuard:
-    """The guard of one plan, which was made in the scene as it is when this is constructed.
+class PathMonitor:
+    """Watches the path of one plan, made in the scene as it is when this is constructed.
 
     Args:
         q: A view of the robot's configuration, which the controller keeps current.
@@ -46,8 +45,8 @@ class RouteGuard:
         self, robot: int, q: np.ndarray, planner: MovePlanner, prover: Prover | None
     ) -> None:
         self._robot, self._q, self._planner, self._prover = robot, q, planner, prover
-        self._world, self._others = planner.world(), q[planner.others]
-        self._clear_until = math.inf  # the τ up to which the route is proved in that world
+        self._snapshot, self._others = planner.snapshot(), q[planner.others]
+        self._clear_until = math.inf  # the plan's time up to which it is proved in that snapshot
         self._proof: _Proof | None = None
         self.is_blocked, self.changes = False, 0
 
@@ -62,45 +61,45 @@ class RouteGuard:
             self._proof.job.cancel()
             self._proof = None
 
-    def look_ahead(self, passage: ScaledPath, world: object) -> None:
+    def look_ahead(self, piece: ScaledPath, snapshot: object) -> None:
         """Takes in a worker's finding, and asks for the next that is needed. It never waits.
 
         Args:
-            world: `MovePlanner.world` in this tick.
+            snapshot: `MovePlanner.snapshot` in this tick.
         """
         if self._prover is None:
             return
-        self._notice_changes(world)
+        self._notice_changes(snapshot)
         if (proof := self._proof) and proof.job.done():
             is_clear, self._proof = proof.job.result(), None
             self.is_blocked = is_clear is False
             if is_clear and proof.changes == self.changes:
                 self._clear_until = proof.until
-        since, end = passage.progress.item(0), passage.progress.item(-1)
+        since, end = piece.progress.item(0), piece.progress.item(-1)
         runs_short = self._clear_until < end + 0.5 * LOOK_AHEAD
         if runs_short and not (self._proof or self.is_blocked):
             until = end + LOOK_AHEAD
-            job = self._planner.prove(self._robot, self._q.copy(), passage.route, since, until)
+            job = self._planner.prove(self._robot, self._q.copy(), piece.route, since, until)
             self._proof = _Proof(job, until, self.changes)
 
-    def is_proved(self, passage: ScaledPath) -> bool:
-        """Whether the route was proved up to the passage's end, in the scene as last seen."""
-        return passage.progress.item(-1) <= self._clear_until
+    def is_proved(self, piece: ScaledPath) -> bool:
+        """Whether the route was proved up to the piece's end, in the scene as last seen."""
+        return piece.progress.item(-1) <= self._clear_until
 
-    def allows(self, sent: Trajectory, passages: Sequence[ScaledPath], delay: float) -> bool:
+    def allows(self, sent: Trajectory, pieces: Sequence[ScaledPath], delay: float) -> bool:
         """Whether `sent`, the new part of a message, is proved clear.
 
         Args:
-            passages: Those of one route that it is made from, up to the newest.
+            pieces: Those of one route that it is made from, up to the newest.
             delay: The seconds by which smoothing makes it run behind them.
         """
         assert self._prover
         rows = self._prover.rows(self._robot, sent, self._q)
         if (proved := self._prover.prove(rows)).all():
             return True
-        with self._planner.frozen() as world:
-            self._notice_changes(world)
-            for positions in self._references(sent, passages, delay):
+        with self._planner.frozen() as snapshot:
+            self._notice_changes(snapshot)
+            for positions in self._references(sent, pieces, delay):
                 self._prover.refer_to_plan(rows, positions)
                 proved[~proved] = self._prover.prove(rows[~proved])
                 if proved.all():
@@ -108,22 +107,22 @@ class RouteGuard:
         return False
 
     def _references(
-        self, sent: Trajectory, passages: Sequence[ScaledPath], delay: float
+        self, sent: Trajectory, pieces: Sequence[ScaledPath], delay: float
     ) -> list[np.ndarray]:
-        """What the pieces may be as near as: the route just after or just before each one."""
-        if not self.is_proved(passages[-1]):
-            return [passages[-1].route.plan.knots[-1, 0]]
-        marks = passages[0].marks
-        for passage in passages[1:]:
-            marks = marks.joined(passage.marks, -math.inf)
+        """Returns the positions whose clearance counts: on the route, just after or just before."""
+        if not self.is_proved(pieces[-1]):
+            return [pieces[-1].route.plan.knots[-1, 0]]
+        marks = pieces[0].marks
+        for piece in pieces[1:]:
+            marks = marks.joined(piece.marks, -math.inf)
         found = marks.times.searchsorted(sent.times - delay)
         return [
             marks.knots[i.clip(0, len(marks.times) - 1), 0] for i in (found[1:], found[:-1] - 1)
         ]
 
-    def _notice_changes(self, world: object) -> None:
+    def _notice_changes(self, snapshot: object) -> None:
         others = self._q[self._planner.others]
         moved = len(others) and abs(others - self._others).max() > OTHERS_MOVED
-        if world is not self._world or moved:
-            self._world, self._others, self._clear_until = world, others, -math.inf
+        if snapshot is not self._snapshot or moved:
+            self._snapshot, self._others, self._clear_until = snapshot, others, -math.inf
             self.changes += 1

@@ -1,68 +1,54 @@
-"""The `move` action and `move_pose`, for each robot."""
+"""The `move` action and the `move_pose` topic of each robot: messages to and from `Moves`."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from geometry_msgs.msg import PoseStamped
-from rclpy.action import ActionServer, CancelResponse
+from rclpy.action import CancelResponse
 
 from mink_warp_ros import action
-from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Goal, Move, Outcome
-from mink_warp_ros.control.moves.plan_requests import Plan, Planning
+from mink_warp_ros.control.moves.execution import Move
+from mink_warp_ros.control.moves.goal import Goal, Outcome, ToPose
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.context import Context
-from mink_warp_ros.nodes.core.jobs import MAX_PENDING
+from mink_warp_ros.nodes.core.rclpy_workarounds import DeferredActionServer
 from mink_warp_ros.nodes.messages.geometry import topic
-from mink_warp_ros.nodes.messages.move_goal import read_goal, read_poses, trajectory_message
+from mink_warp_ros.nodes.messages.move_goal import read_goal, read_poses, trajectory_points
 
-_FEEDBACK_GAP = 0.05  # s
-_SENDING = 0.3  # s that rclpy gets to send a result, before the node exits
-_RESULT_KEPT = 60  # s for which a client may still ask for it
+_FEEDBACK_GAP = 0.05  # seconds between two messages of feedback
+_SENDING = 0.3  # seconds that rclpy gets to send a result, before the node exits
+_RESULT_KEPT = 60  # seconds for which a client may still ask for a result
+_POINTS_AT_ONCE = 100  # of a result's trajectory. Writing them takes a millisecond or two.
 
 
 @dataclass(eq=False)
-class _Accepted:
-    """A goal that has no result yet.
+class _OpenGoal:
+    """A goal whose move is not over."""
 
-    With `plan_only` the robot ignores it, and it gets a `plan` once the scene is ready.
-    """
-
-    robot: int
     handle: Any
     move: Move
-    plan_only: bool = False
-    accepted_at: float = 0.0
-    plan: Planning | None = None
-    reported_at: float = -1.0
-
-
-class _Server(ActionServer):
-    """A goal can be marked as executing without running a callback.
-
-    Jazzy's `EventsExecutor` cannot await, so no callback may wait for a move. Each goal gets its
-    own, through `notify_execute`, once its result is known.
-    """
-
-    def notify_execute(self, goal_handle: Any, execute_callback: Any) -> None:
-        if execute_callback:
-            super().notify_execute(goal_handle, execute_callback)
+    reported_at: float = -math.inf  # the controller's time of the last feedback
 
 
 class MoveServer:
-    """A goal that is malformed is accepted and then aborted, since a rejection carries no cause."""
+    """Serves the action. A malformed goal is accepted and aborted: a rejection carries no cause."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._accepted, self._answering = context, list[_Accepted](), 0
-        self._servers, self._answered_at = [], -math.inf
-        context.moves  # noqa: B018  (compiles)
+        self._context = context
+        self._moves = context.moves
+        self._servers: list[DeferredActionServer] = []
+        self._open: list[_OpenGoal] = []
+        self._unanswered = 0  # goals, including those whose results are being written
+        self._answered_at = -math.inf
         for index, robot in enumerate(context.robots):
             on_pose = partial(move_to_pose, context, index, 0)
             context.node.create_subscription(PoseStamped, topic(robot, "move_pose"), on_pose, 10)
-            server = _Server(
+            server = DeferredActionServer(
                 context.node,
                 action.Move,
                 topic(robot, "move"),
@@ -77,119 +63,99 @@ class MoveServer:
         context.loop.unfinished.append(self._is_busy)
 
     def _is_busy(self) -> bool:
-        sending = time.monotonic() < self._answered_at + _SENDING
-        return bool(self._accepted or self._answering or sending)
+        return self._unanswered > 0 or time.monotonic() < self._answered_at + _SENDING
 
     def _on_goal(self, robot: int, handle: Any) -> None:
-        context, request, now = self._context, handle.request, self._context.controller.now()
+        context, request = self._context, handle.request
         handle.execute()
-        plan = None
+        self._unanswered += 1
         try:
-            moves, goal = context.require_moves(), read_goal(context, robot, request)
-            if not request.plan_only:
-                move = moves.start(robot, goal, now)
-            elif sum(each.plan_only for each in self._accepted) < MAX_PENDING:
-                move = Move(goal)
-                plan = None if context.controller.halt_status() else moves.plan(robot, goal)
-            else:
-                raise MinkWarpError(f"busy: {MAX_PENDING} plans are in progress")
+            moves = context.require_moves()
+            accept = moves.preview if request.plan_only else moves.start
+            move = accept(robot, read_goal(context, robot, request), context.controller.now())
         except MinkWarpError as error:
-            sentence = f"A move was refused: {error}."
-            context.statuses.reject(robot, sentence)
-            move = Move(Goal(), outcome=Outcome.REJECTED, sentence=sentence)
-            self._answer(_Accepted(robot, handle, move))
+            sentence = _refuse(context, robot, error)
+            self._send(robot, handle, action.Move.Result(code=Outcome.REJECTED, message=sentence))
             return
-        self._accepted.append(_Accepted(robot, handle, move, request.plan_only, now, plan))
+        self._open.append(_OpenGoal(handle, move))
         if not request.plan_only:
             context.loop.accepted(robot, hurry=False)
 
     def _on_cancel(self, handle: Any) -> CancelResponse:
-        for each in self._accepted:
-            if each.handle is handle and each.move.outcome is None:
-                sentence = "The move was canceled."
-                if each.plan_only:
-                    _give_up(each, Outcome.CANCELED, sentence)
-                else:
-                    self._context.require_moves().end(each.robot, Outcome.CANCELED, sentence)
-                return CancelResponse.ACCEPT
-        return CancelResponse.REJECT
+        move = next((goal.move for goal in self._open if goal.handle is handle), None)
+        is_canceled = move and self._moves and self._moves.cancel(move)
+        return CancelResponse.ACCEPT if is_canceled else CancelResponse.REJECT
 
     def _report(self) -> None:
-        now = self._context.controller.time
-        for each in self._accepted.copy():
-            move = each.move
-            if each.plan_only and not move.is_over:
-                self._preview(each, now)
-            ended_well = move.outcome is Outcome.SUCCEEDED
-            if not each.plan_only and (ended_well or now >= each.reported_at + _FEEDBACK_GAP):
-                each.reported_at = now
-                each.handle.publish_feedback(action.Move.Feedback(fraction=move.fraction))
+        """Sends the feedback and the results that are due after a tick."""
+        context, now = self._context, self._context.controller.time
+        if self._moves and context.loop.is_leaving:
+            self._moves.stop_previews("The node is shutting down.")
+        for goal in self._open.copy():
+            move, plan_only = goal.move, goal.handle.request.plan_only
+            has_succeeded = move.outcome is Outcome.SUCCEEDED
+            if not plan_only and (has_succeeded or now >= goal.reported_at + _FEEDBACK_GAP):
+                goal.reported_at = now
+                goal.handle.publish_feedback(action.Move.Feedback(fraction=move.fraction))
             if move.is_over:
-                self._accepted.remove(each)
-                self._answer(each)
+                self._open.remove(goal)
+                result = action.Move.Result(code=move.outcome, message=move.sentence)
+                points: Iterator[Any] = iter(())
+                if move.trajectory:
+                    result.trajectory.joint_names = context.robot_model.joints
+                    points = trajectory_points(move.trajectory)
+                    if plan_only:
+                        context.previews[move.robot] = move.trajectory
+                self._write(move.robot, goal.handle, result, points)
 
-    def _preview(self, each: _Accepted, now: float) -> None:
-        """It waits for the scene as a move does, or its plan could lead through an obstacle."""
-        context = self._context
-        if context.loop.is_leaving:
-            _give_up(each, Outcome.STOPPED, "The node is shutting down.")
-        elif each.plan:
-            if each.plan.done():
-                self._take_plan(each.robot, each.move, each.plan.result())
-        elif halt := context.controller.halt_status():
-            if now > each.accepted_at + LONGEST_WAIT:
-                _give_up(each, Outcome.FAULT, halt[1])
-        else:
-            try:
-                each.plan = context.require_moves().plan(each.robot, each.move.goal)
-            except MinkWarpError as error:
-                _give_up(each, Outcome.REJECTED, f"A move was refused: {error}.")
+    def _write(self, robot: int, handle: Any, result: Any, points: Iterator[Any]) -> None:
+        """Adds the points to a result, and sends it.
 
-    def _take_plan(self, robot: int, move: Move, plan: Plan) -> None:
-        move.is_over = True
-        if plan.legs:
-            move.trajectory = self._context.previews[robot] = plan.legs[-1].route.plan
-            move.outcome, move.sentence = Outcome.SUCCEEDED, plan.success("The move is planned.")
-        else:
-            move.outcome, move.sentence = Outcome.NOT_PLANNED, plan.refusal
+        A long trajectory is written in slices, each a task of the node's executor. So it delays no
+        tick, and waits for no worker.
+        """
+        node = self._context.node
+        try:
+            written = list(islice(points, _POINTS_AT_ONCE))
+            result.trajectory.points.extend(written)
+            if len(written) == _POINTS_AT_ONCE:
+                node.executor.create_task(self._write, robot, handle, result, points)
+                return
+        except Exception as error:  # Whatever it is, the client is waiting to hear.
+            sentence = f"{result.message} But its result could not be written: {error!r}."
+            node.get_logger().error(sentence)
+            result = action.Move.Result(code=Outcome.FAULT, message=sentence)
+        self._send(robot, handle, result)
 
-    def _answer(self, accepted: _Accepted) -> None:
-        """A worker writes the result, since a long trajectory would delay a tick."""
-        context, move, server = self._context, accepted.move, self._servers[accepted.robot]
-        result = action.Move.Result(message=move.sentence)
-        if move.outcome is not None:
-            result.code = int(move.outcome)
-
-        def conclude(handle: Any) -> action.Move.Result:
-            self._answering, self._answered_at = self._answering - 1, time.monotonic()
-            ending: Callable[[], None] = (
-                handle.canceled if handle.is_cancel_requested else handle.abort
-            )
-            (handle.succeed if move.outcome is Outcome.SUCCEEDED else ending)()
+    def _send(self, robot: int, handle: Any, result: Any) -> None:
+        def conclude(_: Any) -> Any:
+            self._unanswered -= 1
+            self._answered_at = time.monotonic()
+            if result.code == Outcome.SUCCEEDED:
+                handle.succeed()
+            elif handle.is_cancel_requested:
+                handle.canceled()
+            else:
+                handle.abort()
             return result
 
-        def write() -> None:
-            if move.trajectory:
-                result.trajectory = trajectory_message(context.robot_model.joints, move.trajectory)
-            server.notify_execute(accepted.handle, conclude)
-
-        self._answering += 1
-        context.workers.submit(write)
-
-
-def _give_up(preview: _Accepted, outcome: Outcome, sentence: str) -> None:
-    if preview.plan:
-        preview.plan.cancel()
-    preview.move.outcome, preview.move.sentence, preview.move.is_over = outcome, sentence, True
+        self._servers[robot].notify_execute(handle, conclude)
 
 
 def move_to_pose(context: Context, robot: int, frame: int, message: PoseStamped) -> None:
-    """Starts a planned move of one frame. `ik_status` says what becomes of it."""
+    """Starts a planned move of the frame of that index. `ik_status` says what becomes of it."""
     try:
         moves = context.require_moves()
-        goal = Goal(poses=read_poses(context, robot, [message], False, frame))
+        (poses,) = read_poses(context, robot, [message], frame)
+        moves.start(robot, Goal([ToPose(poses)]), context.controller.now())
     except MinkWarpError as error:
-        context.statuses.reject(robot, f"A move was refused: {error}.")
+        _refuse(context, robot, error)
     else:
-        moves.start(robot, goal, context.controller.now())
         context.loop.accepted(robot, hurry=False)
+
+
+def _refuse(context: Context, robot: int, error: MinkWarpError) -> str:
+    """Shows a refusal in the robot's status, and returns its sentence."""
+    sentence = f"A move was refused: {error}."
+    context.statuses.reject(robot, sentence)
+    return sentence

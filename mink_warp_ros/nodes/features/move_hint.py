@@ -1,26 +1,32 @@
 """Finds out whether a planned move would reach a pose at which tracking is stuck."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from mink_warp_ros.control.moves.goal import Goal
+from mink_warp_ros.control.moves.execution import Move
+from mink_warp_ros.control.moves.goal import Goal, ToPose
 from mink_warp_ros.control.moves.manager import Moves
-from mink_warp_ros.control.moves.plan_requests import Planning
+from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.context import Context
 
 ADVICE = "A planned move can reach the target: send it to move_pose."
-_PERIOD = 0.1  # s
+_PERIOD = 0.1  # seconds between two looks at the robots
 _SAME = 2e-3  # m or quaternion units: the noise of a target that stands
 
 
 class Advice:
-    """It plans once for each target, for one robot at a time, and moves nothing."""
+    """Adds `ADVICE` to the status of a robot that is stuck, if a preview reaches its target.
+
+    It plans once for each target, for one robot at a time, and moves nothing.
+    """
 
     def __init__(self, context: Context) -> None:
         if context.moves is None:
             return
         self._context = context
-        self._tried: dict[int, np.ndarray] = {}
-        self._trying: tuple[int, Planning] | None = None
+        self._tried: dict[int, np.ndarray] = {}  # the targets of each robot that have been tried
+        self._trying: Move | None = None
         moves = context.moves
         context.node.create_timer(_PERIOD, lambda: self._look(moves), clock=context.steady_clock)
 
@@ -34,14 +40,17 @@ class Advice:
             if robot not in stuck or not np.allclose(target, targets[robot], 0, _SAME, True):
                 del self._tried[robot]
                 statuses.advise(robot, "")
-                if self._trying and self._trying[0] == robot:
-                    self._trying[1].cancel()
+                if self._trying and self._trying.robot == robot:
+                    moves.cancel(self._trying)
                     self._trying = None
-        if self._trying and self._trying[1].done():
-            (robot, plan), self._trying = self._trying, None
-            if plan.result().legs:
-                statuses.advise(robot, ADVICE)
+        if self._trying and self._trying.is_over:
+            if self._trying.trajectory:
+                statuses.advise(self._trying.robot, ADVICE)
+            self._trying = None
         if not self._trying and (untried := [r for r in stuck if r not in self._tried]):
             robot = untried[0]
-            self._tried[robot] = targets[robot]
-            self._trying = robot, moves.plan(robot, Goal(poses=targets[robot][None]))
+            named = zip(self._context.frames, targets[robot].tolist())
+            poses = {frame: pose for frame, pose in named if not np.isnan(pose[0])}
+            with suppress(MinkWarpError):  # The planner is busy, or could not be built.
+                self._trying = moves.preview(robot, Goal([ToPose(poses)]), controller.now())
+                self._tried[robot] = targets[robot]

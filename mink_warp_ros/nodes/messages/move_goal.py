@@ -1,7 +1,7 @@
-"""Between the messages of the `Move` action and the controller's goals. Anything amiss raises."""
+"""Converts between the messages of the `Move` action and the controller's goals and plans."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from builtin_interfaces.msg import Duration
@@ -10,7 +10,17 @@ from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from mink_warp_ros.action import Move
-from mink_warp_ros.control.moves.goal import LEAD_IN, TOOL_SPEED, Goal, check_plan
+from mink_warp_ros.control.moves.goal import (
+    LEAD_IN,
+    TOOL_SPEED,
+    GivenTrajectory,
+    Goal,
+    Line,
+    Segment,
+    ToJoints,
+    ToPose,
+    check_plan,
+)
 from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, choices
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
@@ -18,7 +28,7 @@ from mink_warp_ros.nodes.features.targets import by_joint
 from mink_warp_ros.nodes.messages.geometry import pose_fields
 from mink_warp_ros.planning.arguments import read_number, read_tilt
 from mink_warp_ros.trajectory import Trajectory
-from mink_warp_ros.transforms import check_numbers, checked, compose, rotate
+from mink_warp_ros.transforms import WxyzXyz, check_numbers, checked, compose, rotate
 
 MAX_POSES = 1000  # Each is a Python object, and is read between two ticks.
 MAX_POINTS = 20_000  # of a trajectory
@@ -26,6 +36,7 @@ _FASTEST_TOOL = 15.0  # m/s; more can only be meant in mm/s
 
 
 def read_goal(context: Context, robot: int, request: Move.Goal) -> Goal:
+    """Returns the goal in the model's coordinates. Raises `MinkWarpError` if it is malformed."""
     joints, trajectory = request.joints, request.trajectory
     given = len(request.poses), len(joints.name) + len(joints.position), len(trajectory.points)
     if np.count_nonzero(given) != 1:
@@ -36,52 +47,55 @@ def read_goal(context: Context, robot: int, request: Move.Goal) -> Goal:
     level = read_tilt(request.keep_level) if request.keep_level else None
     if _FASTEST_TOOL < request.tool_speed < math.inf:
         raise units.millimetres(f"tool_speed is {request.tool_speed:g} m/s", request.tool_speed)
-    goal = Goal(
-        straight=request.straight,
-        tool_speed=read_number(request.tool_speed or TOOL_SPEED, "tool_speed", 1e-4),
-        speed_scale=_read_scale(request, "speed_scale"),
-        acceleration_scale=_read_scale(request, "acceleration_scale"),
-        keep_level=level,
-        up=rotate(context.locator.locate(robot, ""), (0.0, 0.0, 1.0)),
-    )
-    if request.poses:
-        return goal._replace(poses=read_poses(context, robot, request.poses, request.straight))
-    if not trajectory.points:
-        return goal._replace(joints=_read_joints(context, robot, joints))
-    if level:
+    speed = read_number(request.tool_speed or TOOL_SPEED, "tool_speed", 1e-4)
+    scales = _read_scale(request, "speed_scale"), _read_scale(request, "acceleration_scale")
+    up = rotate(context.locator.locate(robot, ""), (0.0, 0.0, 1.0))
+    segments: list[Segment]
+    if request.straight:
+        segments = [Line(poses, speed) for poses in read_poses(context, robot, request.poses)]
+    elif request.poses:
+        first, *others = read_poses(context, robot, request.poses)
+        if others:
+            raise InvalidArgument("several poses for one frame need 'straight'")
+        segments = [ToPose(first)]
+    elif not trajectory.points:
+        segments = [ToJoints(_read_joints(context, robot, joints))]
+    elif level:
         raise InvalidArgument("'keep_level' cannot be applied to a given trajectory")
-    return goal._replace(trajectory=_read_trajectory(context, trajectory))
+    else:
+        segments = [GivenTrajectory(_read_trajectory(context, trajectory))]
+    return Goal(segments, *scales, keep_level=level, up=up)
 
 
 def read_poses(
-    context: Context, robot: int, poses: Sequence[PoseStamped], straight: bool, frame: int = 0
-) -> np.ndarray:
-    """(rows, frames, 7). A lone pose is for that frame, and leaves the others NaN."""
+    context: Context, robot: int, poses: Sequence[PoseStamped], frame: int = 0
+) -> list[dict[str, WxyzXyz]]:
+    """Returns rows of poses, by frame name. A lone pose is for frame number `frame`."""
     frames, locator = len(context.frames), context.locator
     if len(poses) > MAX_POSES:
         raise InvalidArgument(f"it has {len(poses)} poses, and {MAX_POSES} is the most")
     if len(poses) > 1 and len(poses) % frames:
         raise InvalidArgument(f"it needs a pose for each of {choices(context.frames)}")
-    if len(poses) > frames and not straight:
-        raise InvalidArgument("several poses for one frame need 'straight'")
     origins = {}
     for name in {pose.header.frame_id for pose in poses}:
         origins[name] = locator.locate(robot, name)
         context.controller.check_carriers(robot, locator.body(robot, name))
-    rows = [compose(origins[p.header.frame_id], checked(pose_fields(p.pose))) for p in poses]
-    if len(rows) == 1:
-        rows = [rows[0] if index == frame else (math.nan,) * 7 for index in range(frames)]
-    return np.reshape(rows, (-1, frames, 7))
+    placed = [compose(origins[p.header.frame_id], checked(pose_fields(p.pose))) for p in poses]
+    if len(placed) == 1:
+        return [{context.frames[frame]: placed[0]}]
+    return [
+        dict(zip(context.frames, placed[i : i + frames])) for i in range(0, len(placed), frames)
+    ]
 
 
 def _read_scale(request: Move.Goal, field: str) -> float | None:
-    """None for a field that was left at 0."""
+    """Returns a share of the limits, or None for a field that was left at 0."""
     value = getattr(request, field)
     return read_number(value, field, 1e-3, 1.0) if value else None
 
 
-def _read_joints(context: Context, robot: int, message: JointState) -> np.ndarray:
-    """A joint that is not commanded may be named, if it is already there."""
+def _read_joints(context: Context, robot: int, message: JointState) -> dict[str, float]:
+    """Returns the commanded joints' positions. Another joint may be named only where it is."""
     robot_model, q = context.robot_model, context.controller.q[robot]
     given = by_joint(context, message.name, message.position, "positions")
     check_numbers(list(message.position))
@@ -91,7 +105,7 @@ def _read_joints(context: Context, robot: int, message: JointState) -> np.ndarra
         is_there = abs(position - q[joint.qpos]) <= LEAD_IN
         if not (name in given or follows or is_there):
             raise InvalidJoint(f"'{name}' is not one of {choices(robot_model.joints)}")
-    return np.array([given.get(name, math.nan) for name in robot_model.joints])
+    return given
 
 
 def _read_trajectory(context: Context, message: JointTrajectory) -> Trajectory:
@@ -109,12 +123,12 @@ def _read_trajectory(context: Context, message: JointTrajectory) -> Trajectory:
     return plan
 
 
-def trajectory_message(joints: Sequence[str], plan: Trajectory) -> JointTrajectory:
-    message = JointTrajectory(joint_names=joints)
-    for time, (x, v, a) in zip(plan.times.tolist(), plan.knots.tolist()):
+def trajectory_points(plan: Trajectory) -> Iterator[JointTrajectoryPoint]:
+    """Yields a point for each knot of a plan."""
+    for time, knot in zip(plan.times.tolist(), plan.knots):
+        x, v, a = knot.tolist()
         sec, nanosec = divmod(round(time * 1e9), 10**9)
         after = Duration(sec=sec, nanosec=nanosec)
-        message.points.append(
-            JointTrajectoryPoint(positions=x, velocities=v, accelerations=a, time_from_start=after)
+        yield JointTrajectoryPoint(
+            positions=x, velocities=v, accelerations=a, time_from_start=after
         )
-    return message
