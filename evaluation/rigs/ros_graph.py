@@ -14,7 +14,7 @@ import mink_warp_ros as mw
 from mink_warp_ros.model.metadata import velocity_limits
 from mink_warp_ros.nodes.core.rclpy_workarounds import make_executor
 
-from .ros_support import PATIENCE, Ros
+from .ros_support import COMPILED, PATIENCE, Ros
 
 ARM = mw.load_model()
 JOINTS = [f"joint{i}" for i in range(1, 8)]
@@ -56,7 +56,9 @@ class Graph(Ros):
     def idle(self, seconds: float) -> None:
         self.until(lambda: False, seconds)
 
-    def ready(self, process, words: str = "Ready") -> None:
+    def ready(self, process, words: str = "") -> None:
+        """Waits for a log line. By default `ik_node` must have no compiler running any more."""
+        words = words or (COMPILED if "ik_node" in str(process.args) else "Ready")
         while words not in process.output:
             if process.poll() is not None:
                 raise RuntimeError(process.output)

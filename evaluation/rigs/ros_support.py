@@ -16,6 +16,7 @@ import yaml
 from rclpy.executors import SingleThreadedExecutor
 
 PATIENCE = 180.0  # seconds: a node may have kernels to compile, on a busy machine
+COMPILED = "Every kernel is compiled."  # What `ik_node` logs once its background builds are done.
 
 
 def _claim_domain(cleanup):

@@ -1,10 +1,13 @@
 """What the features of `ik_node` share. Each part is built when it is first asked for."""
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
 
+import numpy as np
+import rclpy
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.service import Service
@@ -13,6 +16,9 @@ from rclpy.validate_topic_name import validate_topic_name
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.moves.manager import PREVIEW_THREADS, Moves
+from mink_warp_ros.control.scene.editor import SceneEditor
+from mink_warp_ros.control.scene.joint_history import JointHistory
+from mink_warp_ros.control.scene.placement import Placement
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes import ik_parameters
@@ -20,12 +26,10 @@ from mink_warp_ros.nodes.config.robot import check_units, declare_bases
 from mink_warp_ros.nodes.config.scene import Cell, declare_obstacles, make_cell
 from mink_warp_ros.nodes.core.command_publisher import CommandPublisher
 from mink_warp_ros.nodes.core.frames import FrameLocator
-from mink_warp_ros.nodes.core.jobs import Jobs
 from mink_warp_ros.nodes.core.loop import Loop
 from mink_warp_ros.nodes.core.obstacle_frames import ObstacleFrames
 from mink_warp_ros.nodes.core.rclpy_workarounds import DeferredService
 from mink_warp_ros.nodes.core.robot_description import describe
-from mink_warp_ros.nodes.core.scene_updates import SceneEditor
 from mink_warp_ros.nodes.core.status_publisher import StatusPublisher
 from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.parameters import Parameters, Values
@@ -33,7 +37,6 @@ from mink_warp_ros.runtime.workers import Builder, Workers
 from mink_warp_ros.trajectory import Trajectory
 
 _MOST_PLANNERS = 16
-_WORKERS = 8
 
 
 class Context:
@@ -44,9 +47,11 @@ class Context:
         frames: The frames that take targets.
         reach: A bound on how far the robot gets from its model's origin, in metres.
         joint_limits: What the file of that parameter states, if one is given.
+        workers: One thread for work that would delay a tick. Submit long work in slices.
+        builder: Compiles kernels in the background, once the node spins.
         warnings: Per robot, the sentences that apply now, by their kind.
         counts: Events so far, by name. `/diagnostics` reports their rates.
-        previews: Per robot, the last plan that was only asked for.
+        previews: Per robot, the plan of the last `plan_only` goal.
         cleanup: What is to be done when the node is destroyed.
     """
 
@@ -57,10 +62,11 @@ class Context:
         stand_ins: dict[Service, Service],
         cleanup: ExitStack,
     ) -> None:
-        self._stand_ins, self.cleanup = stand_ins, cleanup
-        self.node, self.parameters, self.jobs = node, parameters, Jobs()
-        cleanup.callback(self.jobs.close)
-        self.workers = self._threads(_WORKERS, "worker")
+        self.node = node
+        self.parameters = parameters
+        self.cleanup = cleanup
+        self._stand_ins = stand_ins
+        self.workers = self._threads(1, "worker")
         self.builder = Builder()
         cleanup.callback(self.builder.close)
         self.counts: dict[str, int] = {}
@@ -72,9 +78,8 @@ class Context:
         for robot in filter(None, self.robots):
             validate_topic_name(topic(robot, "ik_status"))
         declare_bases(parameters)
-        if len({node.resolve_topic_name(topic(r, "ik_status")) for r in self.robots}) < len(
-            self.robots
-        ):
+        status_topics = {node.resolve_topic_name(topic(r, "ik_status")) for r in self.robots}
+        if len(status_topics) < len(self.robots):
             raise InvalidArgument(f"two of 'robots' are the same namespace: {choices(self.robots)}")
         self.warnings: list[dict[str, str]] = [{} for _ in self.robots]
         declare_obstacles(parameters)
@@ -96,22 +101,23 @@ class Context:
         return self._cell.no_scene
 
     @cached_property
-    def editor(self) -> SceneEditor | None:
+    def history(self) -> JointHistory:
+        history = JointHistory(self.controller, self.ros_time)
+        self.loop.after_tick.append(history.record)
+        return history
+
+    @cached_property
+    def placement(self) -> Placement | None:
+        """Puts obstacles into the scene, through its `editor`. None where there is no scene."""
         if self.scene is None:
             return None
         editor = SceneEditor(self.scene, self.controller)
-        self.cleanup.callback(editor.jobs.close)
-        self.loop.after_tick.append(editor.wake_robots)
+        self.cleanup.callback(editor.close)
         self.parameters.watch(lambda values: partial(editor.set_margin, values["collision_margin"]))
-        return editor
-
-    @cached_property
-    def placer(self) -> ObstacleFrames:
-        """Places frames as they were at a stamp. Only a node that has a scene has one."""
-        assert self.editor
-        placer = ObstacleFrames(self.editor, self.locator, self.controller, self.ros_time)
-        self.loop.after_tick.append(placer.after_tick)
-        return placer
+        frames = ObstacleFrames(self.locator, self.history, self.ros_time)
+        placement = Placement(editor, frames.find, self.locator.locate)
+        self.loop.after_tick += [editor.wake_robots, placement.follow_anchors]
+        return placement
 
     @cached_property
     def controller(self) -> Controller:
@@ -157,15 +163,21 @@ class Context:
 
     @cached_property
     def locator(self) -> FrameLocator:
+        return self.create_locator(self.node, self.controller.measured_qpos)
+
+    def create_locator(
+        self, node: Node, measured: Callable[[int, int], np.ndarray | None]
+    ) -> FrameLocator:
+        """Returns a locator for the robots, which listens to TF through `node`."""
         values = self.parameters
         given = [values.get(f"base_poses.{robot}") for robot in self.robots]
         return FrameLocator(
-            self.node,
+            node,
             self.robot_model.model,
             self.robots,
             [values["base_pose"] if pose is None else pose for pose in given],
             values["world_frame"].lstrip("/"),
-            self.controller.measured_qpos,
+            measured,
             values["use_tf"],
         )
 
@@ -191,12 +203,28 @@ class Context:
         )
 
     def ros_time(self) -> float:
-        return (
-            float(self.node.get_clock().now().nanoseconds * 1e-9) if self.simulated else time.time()
+        """Returns the time that messages are stamped with, in seconds."""
+        if self.simulated:
+            return float(self.node.get_clock().now().nanoseconds * 1e-9)
+        return time.time()
+
+    def create_hidden_node(self, name: str, shared_topics: Sequence[str] = ()) -> Node:
+        """Returns a node for the caller to spin and destroy, apart from the main one.
+
+        Each of `shared_topics` means the same to it as to the main node, remapping included.
+        """
+        rules = (("-r", f"{each}:={self.node.resolve_topic_name(each)}") for each in shared_topics)
+        return rclpy.create_node(
+            f"_{name}_{os.getpid()}",
+            context=self.node.context,
+            cli_args=["--ros-args", *(word for rule in rules for word in rule)],
+            use_global_arguments=False,
+            enable_rosout=False,
+            start_parameter_services=False,
         )
 
     def create_deferred_service(self, kind: type, name: str, handle: Callable[..., None]) -> None:
-        """A service that calls `handle(request, reply)`. Any thread may `reply`, later."""
+        """Offers a service that calls `handle(request, reply)`. Any thread may `reply`, later."""
         plain = self.node.create_service(kind, name, lambda request, _: request)
         self._stand_ins[plain] = DeferredService(plain, handle)
 

@@ -31,10 +31,11 @@ from mink_warp_ros.nodes.features.solve_service import SolveService
 from mink_warp_ros.nodes.features.targets import TargetTopics
 from mink_warp_ros.nodes.parameters import Parameters
 from mink_warp_ros.nodes.rviz.feature import RvizFeature
+from mink_warp_ros.nodes.rviz.start_view import drawing_robots
 from mink_warp_ros.ros_parameters.typos import refuse_typos
 
 # Each is built from the `Context` alone, in any order, and creates its own topics and services.
-# The planner is first so that it compiles while later features wait for their own kernels.
+# Their background builds run in this order.
 FEATURES = (
     MoveServer,
     TargetTopics,
@@ -54,14 +55,19 @@ PARAMETERS = [*ik_parameters.SHARED, *(s for f in FEATURES for s in getattr(f, "
 class IKNode(Node):
     """The IK node. Spin it on a single-threaded executor.
 
-    Once it is constructed, every kernel is compiled.
+    Constructing it compiles what tracking needs. The other kernels are compiled in the background
+    once it spins, and whatever needs one of them sooner waits for it.
 
     Args:
         files: The parameter files that ROS was given. They are checked for what ROS drops.
+
+    Attributes:
+        builder: The background builds.
     """
 
     def __init__(self, files: Sequence[str] = (), **options: Any) -> None:
-        self._cleanup, self._stand_ins = ExitStack(), dict[Service, Service]()
+        self._cleanup = ExitStack()
+        self._stand_ins: dict[Service, Service] = {}
         super().__init__("ik", **options)
         for path in files:
             parameter_file.check(path, self.get_fully_qualified_name())
@@ -71,7 +77,7 @@ class IKNode(Node):
         with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
             try:
                 context = Context(self, values, self._stand_ins, self._cleanup)
-                with jit.compiling_together():
+                with drawing_robots(context), jit.compiling_together():
                     self.wind_down = context.loop.wind_down
                     self._features = [feature(context) for feature in FEATURES]
             except NameValidationException as error:
@@ -95,11 +101,11 @@ class IKNode(Node):
     def _start_builds(self) -> None:
         """Runs once, when the node first spins."""
         self._build_timer.cancel()
-        self.builder.start()
+        self.builder.start(lambda: self.get_logger().info("Every kernel is compiled."))
 
     @property
     def services(self) -> Iterator[Service]:
-        """What the executor serves: for a service that answers later, its `DeferredService`."""
+        """The services to serve, with its `DeferredService` in place of each that answers later."""
         return (self._stand_ins.get(service, service) for service in super().services)
 
     def destroy_node(self) -> None:
@@ -108,6 +114,7 @@ class IKNode(Node):
 
 
 def _scaling_notes(context: Context) -> Iterator[str]:
+    """Yields a log line for each default scaling factor that `joint_limits` states."""
     values = context.parameters
     for name, factor in ik_parameters.default_scales(context.joint_limits).items():
         kind = "velocity" if name == "speed_scale" else "acceleration"

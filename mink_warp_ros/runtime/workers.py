@@ -72,17 +72,20 @@ class Builder:
 
     def __init__(self) -> None:
         self._builds: list[Build[Any]] = []
+        self._is_closed = False
 
     def add(self, name: str, build: Callable[[], Result]) -> Build[Result]:
         """Returns the build, not yet started. `name` is a noun phrase, such as "the planner"."""
         self._builds.append(Build(name, build))
         return self._builds[-1]
 
-    def start(self) -> None:
-        """Starts the first unfinished build, and the others as their turns come."""
+    def start(self, on_done: Callable[[], object] = lambda: None) -> None:
+        """Starts each build as its turn comes. Calls `on_done` after the last, unless closed."""
         if build := next((each for each in self._builds if not each.done()), None):
             build.start()
-            build.add_done_callback(lambda _: self.start())
+            build.add_done_callback(lambda _: self.start(on_done))
+        elif not self._is_closed:
+            on_done()
 
     def is_done(self) -> bool:
         """Whether every build has ended."""
@@ -90,13 +93,14 @@ class Builder:
 
     def close(self) -> None:
         """Cancels the builds that have not begun. A running compiler cannot be interrupted."""
+        self._is_closed = True
         for build in reversed(self._builds):
             build.cancel()
 
 
 def is_building() -> bool:
     """Whether a build is running. Python would wait for it before the process exits."""
-    return bool(_building)
+    return any(thread.name == "build" for thread in threading.enumerate())
 
 
 @contextmanager

@@ -19,8 +19,7 @@ class Handle:
             Mock(),
             server,
             {(0, 0): "tool"},
-            np.eye(1, 7),
-            "world",
+            Mock(world_frame="world", in_world=lambda robot, pose: tuple(pose)),
             lambda: Mock(targets=np.full_like(tips, np.nan), tips=tips),
             lambda robot, frame, target: self.targets.append(target.pose.position.y),
         )

@@ -16,6 +16,7 @@ from evaluation.oracles.collisions import Judge, densely
 from evaluation.rigs.control_rig import shifted
 from evaluation.rigs.ik_client import QUICK, Client, pose_message, set_parameter
 from evaluation.rigs.ros_graph import ARM
+from evaluation.rigs.ros_support import COMPILED
 from mink_warp_ros.collision.obstacles import Obstacle
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.messages.point_cloud import points_from_msg, points_to_msg
@@ -67,6 +68,7 @@ def is_stopped_by_the_wall(arm, name):
 def nodes(ros_module):
     ik = ros_module.start("ik_node", points={"timeout": 0.0})  # Tests send clouds now and then.
     ros_module.start("sim_node")
+    ros_module.wait(lambda: COMPILED in ik.output)
     return ik, Client(ros_module, ARM).watch_states()
 
 

@@ -23,7 +23,7 @@ def start(ros, monkeypatch, device, avoids=False):
     values = {"device": device, "switchable_solvers": False, "joint_state_timeout": 60.0}
     values |= {"avoid_collisions": avoids, "moves": False}
     overrides = [Parameter(name, value=value) for name, value in values.items()]
-    ros.add(IKNode(context=ros.context, parameter_overrides=overrides))
+    ros.wait(ros.add(IKNode(context=ros.context, parameter_overrides=overrides)).builder.is_done)
     launches, built, run, build = set(), [], jit.Program.run, jit.Program.__init__
 
     def watched_run(program, *arguments):
@@ -61,11 +61,11 @@ def test_the_node_tracks_on_a_gpu_and_keeps_pose_batches_off_it(ros, cuda, monke
     arm.check_trajectories()
     solve_a_large_batch(ros)
     assert {thread for thread, device in launches if device != "cpu"} == {"MainThread"}
-    assert ("jobs", "cpu") in launches and cuda.alias not in built
+    assert ("worker", "cpu") in launches and cuda.alias not in built
 
 
 def test_with_auto_a_large_batch_finds_its_gpu_kernel_ready(ros, cuda, monkeypatch):
     launches, built = start(ros, monkeypatch, "auto")
     solve_a_large_batch(ros)
-    assert {thread for thread, device in launches if device != "cpu"} == {"jobs"}
+    assert {thread for thread, device in launches if device != "cpu"} == {"worker"}
     assert not built

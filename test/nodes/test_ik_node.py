@@ -15,6 +15,7 @@ from visualization_msgs.msg import MarkerArray
 import mink_warp_ros as mw
 from evaluation.rigs.control_rig import frame_pose, shifted
 from evaluation.rigs.ik_client import Client, pause, pose_message, report, set_parameter
+from evaluation.rigs.ros_support import COMPILED
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes import ik_node, ik_parameters
@@ -31,6 +32,7 @@ JOINTS = [f"joint{i}" for i in range(1, 8)]
 def nodes(ros_module):
     ik = ros_module.start("ik_node", joint_state_timeout=5, avoid_collisions=False)
     sim = ros_module.start("sim_node", joints=JOINTS)
+    ros_module.wait(lambda: COMPILED in ik.output)
     return ik, sim, Client(ros_module, ARM).watch_states()
 
 

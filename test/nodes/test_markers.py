@@ -13,12 +13,14 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
 from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.rviz.robot_markers import (
     MESSAGE_MARKERS,
     STATUS_COLOURS,
     RobotMarkers,
     RobotView,
 )
+from mink_warp_ros.runtime.workers import Workers
 
 IDENTITY = [1.0, 0, 0, 0, 0, 0, 0]
 TURNED = [0.5**0.5, 0, 0, 0.5**0.5, 1.0, 2.0, 0.5]  # a quarter turn about z, and a shift
@@ -50,8 +52,10 @@ class Viewer:
         )
         self.ros, self.snapshots, self.sizes, self.markers = ros, 0, [], {}
         node = ros.add(rclpy.create_node("ik", context=ros.context))
-        self.bases = np.tile(base, (n, 1))
-        self.view = RobotMarkers(node, model, robots, self.bases, "map", self._snapshot, scene)
+        locator = FrameLocator(node, model, robots, [np.array(base)] * n, "map", None, False)
+        self.bases = locator.base_poses
+        worker = ros.enter_context(Workers(1))
+        self.view = RobotMarkers(node, locator, robots, self._snapshot, scene, worker)
         if subscribe:
             ros.node.create_subscription(MarkerArray, "ik/markers", self._receive, 100)
 

@@ -15,7 +15,7 @@ from toy_robots import TURRET
 import mink_warp_ros as mw
 from evaluation.rigs.control_rig import frame_pose
 from mink_warp_ros.msg import BatchSolutions, BatchTargets, IKStatus
-from mink_warp_ros.nodes.core.jobs import MAX_PENDING
+from mink_warp_ros.nodes.features.solve_service import MAX_PENDING
 from mink_warp_ros.nodes.messages.pose_batch import MAX_ROWS, SLICE_ROWS
 from mink_warp_ros.srv import Solve
 

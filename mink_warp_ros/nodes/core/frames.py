@@ -39,8 +39,11 @@ class FrameLocator:
         measured: Callable[[int, int], np.ndarray | None],
         use_tf: bool,
     ) -> None:
-        self.world_frame, self._lock = world_frame, threading.Lock()
-        self._model, self._data, self._measured = model, mujoco.MjData(model), measured
+        self.world_frame = world_frame
+        self._lock = threading.Lock()  # Guards `_data`.
+        self.model = model
+        self._data = mujoco.MjData(model)
+        self._measured = measured
         self._prefixes = [f"{robot.strip('/')}/" if robot else "" for robot in robots]
         # MuJoCo calls the model's origin "world" in every model, which need not be TF's.
         self._bodies = {model.body(body).name: body for body in range(1, model.nbody)}
@@ -86,7 +89,7 @@ class FrameLocator:
     def body(self, robot: int, frame_id: str) -> int:
         """The body that a frame is fixed to. It is 0 for any that is not on the robot."""
         site = self._sites.get(link := self.link(robot, frame_id))
-        return self._bodies.get(link, 0) if site is None else int(self._model.site_bodyid[site])
+        return self._bodies.get(link, 0) if site is None else int(self.model.site_bodyid[site])
 
     def pin(
         self, robot: int, frame_id: str, q: np.ndarray | None, stamp: Time | None
@@ -136,7 +139,7 @@ class FrameLocator:
 
     def is_moving(self, body: int) -> bool:
         """Whether a joint moves this body."""
-        return bool(self._model.body_weldid[body])
+        return bool(self.model.body_weldid[body])
 
     def in_world(self, robot: int, pose: Sequence[float]) -> WxyzXyz:
         return compose(self.base_poses[robot].tolist(), pose)
@@ -151,7 +154,7 @@ class FrameLocator:
         return link in self._bodies or link in self._sites
 
     def _moves(self, link: str) -> bool:
-        return self.is_moving(find_frame(self._model, link).body)
+        return self.is_moving(find_frame(self.model, link).body)
 
     def _world_link(self, has_base_pose: bool) -> WxyzXyz | None:
         """The base pose if `world_frame` names a link or site of the robot, and otherwise None."""
@@ -202,7 +205,7 @@ class FrameLocator:
         return None
 
     def _on_robot(self, robot: int, name: str, q: np.ndarray | None = None) -> WxyzXyz | None:
-        model, data, link = self._model, self._data, self.link(robot, name)
+        model, data, link = self.model, self._data, self.link(robot, name)
         site, body = self._sites.get(link), self.body(robot, name)
         if not body and site is None:
             return None

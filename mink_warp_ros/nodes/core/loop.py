@@ -1,4 +1,4 @@
-"""When `ik_node` ticks, `~/pause` and `~/stop`."""
+"""The control loop of `ik_node`: when it ticks, and the services `~/pause` and `~/stop`."""
 
 import math
 import time
@@ -13,14 +13,19 @@ from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.nodes.core.command_publisher import CommandPublisher
 from mink_warp_ros.nodes.core.status_publisher import StatusPublisher
 
-_EARLY_TICK_GAP = 0.9  # periods between two ticks that targets bring forward
-_CLOCK_STOPPED = 0.5  # s of wall time without a tick
+_EARLY_TICK_GAP = 0.9  # Periods between two ticks that targets bring forward, at least.
+_CLOCK_STOPPED = 0.5  # Seconds of wall time with no tick, after which a simulator counts as paused.
+_FLUSH_TIME = 0.5  # Seconds that the last commands get to arrive, before the node exits.
 
 
 class Loop:
-    """Ticks the controller and sends its commands.
+    """Ticks the controller, and sends its commands and statuses.
 
-    A feature may add to `after_tick`, and to `unfinished`: tests that keep the node from exiting.
+    Attributes:
+        period: Seconds between two ticks.
+        after_tick: Listeners that are called after each tick. A feature may add to it.
+        unfinished: Tests that keep the node from exiting while one is true. Likewise.
+        is_leaving: Whether the node has been told to exit, and is braking.
     """
 
     def __init__(
@@ -32,14 +37,19 @@ class Loop:
         period: float,
         steady_clock: Clock,
     ) -> None:
-        self.period, self.after_tick = period, list[Callable[[], None]]()
-        self._controller, self._commands, self._statuses = controller, commands, statuses
+        self.period = period
+        self.after_tick: list[Callable[[], object]] = []
+        self.unfinished: list[Callable[[], bool]] = []
+        self.is_leaving = False
+        self._node = node
+        self._controller = controller
+        self._commands = commands
+        self._statuses = statuses
         self._ticked_at = self._hurried_at = -math.inf
-        self.unfinished, self._node = list[Callable[[], bool]](), node
-        self._due, self.is_leaving = time.monotonic() + period, False
+        self._due = time.monotonic() + period
         self._simulated = node.get_parameter("use_sim_time").value
         self._alone = len(controller.q) == 1
-        self._scheduled = not (self._alone or self._simulated)
+        self._scheduled = not (self._alone or self._simulated)  # See `_tick_if_due`.
         on_timer = partial(self._tick_if_due, 0.5 * period) if self._scheduled else self._tick
         clock = node.get_clock() if self._simulated else steady_clock
         self._timer = node.create_timer(period, on_timer, clock=clock)
@@ -47,7 +57,7 @@ class Loop:
         node.create_service(Trigger, "~/stop", self._on_stop)
 
     def accepted(self, robot: int, hurry: bool = True) -> None:
-        """A robot has a new target. A lone robot's is served at once, if no other has just been."""
+        """Notes a robot's new target. With `hurry`, a lone robot gets its next tick at once."""
         self._statuses.accept(robot)
         now = self._controller.time
         if self._scheduled:
@@ -58,7 +68,7 @@ class Loop:
             self._timer.reset()
 
     def wake(self) -> None:
-        """A plan is ready. A lone robot starts on it at once. Any thread may call this."""
+        """Gives a lone robot a tick at once, as when its plan is ready. Any thread may call it."""
         if self._alone and (executor := self._node.executor):
             executor.create_task(self._tick)
 
@@ -74,7 +84,7 @@ class Loop:
         busy = self._controller.is_moving() or self._controller.commands()
         if (busy or any(test() for test in self.unfinished)) and not stopped:
             return False
-        self._commands.flush(0.5)
+        self._commands.flush(_FLUSH_TIME)
         return True
 
     def _tick(self) -> None:
@@ -88,7 +98,10 @@ class Loop:
         self._ticked_at = time.monotonic()
 
     def _tick_if_due(self, early: float = 0.0) -> None:
-        """A fleet's timer queues behind its inputs, so those look at the schedule too."""
+        """Ticks if the next tick is at most `early` seconds away.
+
+        A fleet's timer waits in the executor's queue behind its targets, so those call this too.
+        """
         now = time.monotonic()
         if now + early >= self._due:
             self._due = max(self._due + self.period, now + 0.5 * self.period)

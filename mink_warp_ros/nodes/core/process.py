@@ -1,10 +1,14 @@
-"""The life of a node process: start, spin, wind down on a signal, exit."""
+"""The life of a node's process: start, spin, wind down on a signal, exit."""
 
 import gc
+import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 import rclpy
 from rclpy.node import Node
@@ -12,25 +16,28 @@ from rclpy.signals import SignalHandlerOptions
 
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 from mink_warp_ros.nodes.core.rclpy_workarounds import make_executor
+from mink_warp_ros.runtime.workers import is_building
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_SWITCH_INTERVAL = 2e-4  # s for which a worker thread may keep Python's lock from a tick
+_SWITCH_INTERVAL = 2e-4  # Seconds for which another thread may keep Python's lock from a tick.
+_CLEAN_UP_TIME = 0.5  # Seconds that a start gets to clean up after a signal.
 
 
 def run(make_node: Callable[[], Node], args: Sequence[str] | None = None) -> int:
     """Spins a node until SIGINT or SIGTERM, and returns the process's exit code.
 
     If the node has a method `wind_down`, spinning goes on after the signal until that returns
-    true. A `MinkWarpError` becomes one line on standard error and exit code 1.
+    true. A `MinkWarpError` becomes one line on standard error and exit code 1. A compiler cannot
+    be interrupted, so if one is still running at the end, the process exits here.
     """
-    for number in _SIGNALS:
-        signal.signal(number, _abandon_start)
-    gc.disable()  # Until `_spin`. What start-up builds stays, so collecting would find nothing.
+    signals: list[int] = []
+    gc.disable()  # What the start builds stays, so a collection would find nothing.
     try:
-        _init(args)
-        node = make_node()
+        with _abandoned_on_signal():
+            _init(args)
+            node = make_node()
+            _handle_signals(lambda number, _: signals.append(number))
         try:
-            _spin(node)
+            _spin(node, signals)
         finally:
             node.destroy_node()
     except KeyboardInterrupt:
@@ -41,14 +48,50 @@ def run(make_node: Callable[[], Node], args: Sequence[str] | None = None) -> int
     finally:
         gc.enable()
         rclpy.try_shutdown()
+    if is_building():
+        _exit_now()
     return 0
 
 
-def _abandon_start(*_: Any) -> None:
-    """Nothing needs winding down yet. A second signal ends the wait for a running compiler."""
-    for number in _SIGNALS:
-        signal.signal(number, signal.SIG_DFL)
-    raise KeyboardInterrupt
+def _handle_signals(handler: Any) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handler)
+
+
+@contextmanager
+def _abandoned_on_signal() -> Iterator[None]:
+    """A block in which a signal raises `KeyboardInterrupt`, and soon ends the process regardless.
+
+    Python runs no handler while the main thread is in a compiler. It does write to its wake-up
+    file at once, so another thread watches that.
+    """
+    reader, writer = os.pipe2(os.O_CLOEXEC)
+    os.set_blocking(writer, False)
+
+    def interrupt(*_: Any) -> None:
+        _handle_signals(signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    def watch() -> None:
+        with open(reader, "rb") as pipe:
+            if pipe.read(1):
+                time.sleep(_CLEAN_UP_TIME)
+                _exit_now()
+
+    threading.Thread(target=watch, name="signals", daemon=True).start()
+    signal.set_wakeup_fd(writer)
+    try:
+        _handle_signals(interrupt)
+        yield
+    finally:
+        signal.set_wakeup_fd(-1)
+        os.close(writer)
+
+
+def _exit_now() -> NoReturn:
+    """Ends the process with code 0, without waiting for its threads."""
+    sys.stdout.flush()
+    os._exit(0)
 
 
 def _init(args: Sequence[str] | None) -> None:
@@ -59,18 +102,14 @@ def _init(args: Sequence[str] | None) -> None:
         raise InvalidArgument(" ".join(str(error).split())) from None
 
 
-def _spin(node: Any) -> None:
-    received: list[int] = []
-    for number in _SIGNALS:
-        signal.signal(number, lambda number, _: received.append(number))
+def _spin(node: Any, signals: list[int]) -> None:
     executor = make_executor()
     executor.add_node(node)
     sys.setswitchinterval(_SWITCH_INTERVAL)
-    gc.collect()
-    gc.freeze()  # A full collection over what start-up built would take many ticks.
+    gc.freeze()  # A full collection over what the start built would take many ticks.
     gc.enable()
     try:
-        while not received:
+        while not signals:
             executor.spin_once(0.1)  # spin() can miss a signal.
         while hasattr(node, "wind_down") and not node.wind_down():
             executor.spin_once(0.01)

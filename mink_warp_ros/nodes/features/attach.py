@@ -4,21 +4,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from mink_warp_ros.control.scene import camera_cloud
+from mink_warp_ros.control.scene.placement import Placement
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
-from mink_warp_ros.nodes.core.scene_updates import SceneEditor
-from mink_warp_ros.nodes.features import point_cloud
 from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.srv import AllowContact, Attach
 
-_WIDEST_MARGIN = 1.0  # m; more can only be meant in millimetres
+_WIDEST_MARGIN = 1.0  # Metres. More can only be meant in millimetres.
 
-_Change = tuple[Callable[[], None], str]  # an edit, and the sentence that reports it
+_Change = tuple[Callable[[], None], str]  # An edit of the scene, and the sentence that reports it.
 
 
 class AttachServices:
-    """A request waits its turn behind the obstacles that are being read."""
+    """Both services, for each robot. A request is answered once its edit has had its turn."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -32,50 +32,44 @@ class AttachServices:
 
     def _serve(
         self,
-        response: type,
-        prepare: Callable[[SceneEditor, Any], _Change],
+        response_type: type,
+        prepare: Callable[[Placement, Any], _Change],
         request: Any,
         respond: Callable[[Any], None],
     ) -> None:
-        editor, sentence = self._context.editor, ""
+        placement, sentence = self._context.placement, ""
 
-        def finish(error: BaseException | None) -> None:
-            if editor and not error:
-                editor.announce()
-            respond(
-                response(success=not error, message=f"Refused: {error}." if error else sentence)
-            )
+        def finish(error: Exception | None) -> None:
+            if placement and not error:
+                placement.editor.announce()
+            message = f"Refused: {error}." if error else sentence
+            respond(response_type(success=not error, message=message))
 
         try:
-            if editor is None:
+            if placement is None:
                 raise InvalidArgument(self._context.no_scene.rstrip("."))
-            edit, sentence = prepare(editor, request)
-            editor.submit(edit, finish)
+            edit, sentence = prepare(placement, request)
+            placement.editor.submit(edit, finish)
         except MinkWarpError as error:
             finish(error)
 
-    def _attach(self, robot: int, editor: SceneEditor, request: Attach.Request) -> _Change:
+    def _attach(self, robot: int, placement: Placement, request: Attach.Request) -> _Change:
+        """A request with no link detaches. Either way, the part lies as at the measured state."""
         locator, controller, name = self._context.locator, self._context.controller, request.name
         link, *touching = (locator.link(robot, each) for each in (request.link, *request.touching))
-        if link and name == point_cloud.NAME:
+        if link and name == camera_cloud.NAME:
             raise InvalidArgument(f"'{name}' is all that the camera sees, so it cannot be held")
         q = controller.measured_qpos(robot)
         if q is None or controller.measured_qpos(robot, locator.body(robot, link)) is None:
             raise InvalidArgument("the joint states that place the link have not arrived")
-        placer = self._context.placer
-        if not link:
-            return partial(editor.scene.detach, name, q, world=robot), f"'{name}' is detached."
+        if link:
+            grasp = partial(placement.grasp, name, robot, link, q, touching)
+            return grasp, f"'{name}' moves with '{link}'."
+        detach = partial(placement.editor.scene.detach, name, q, world=robot)
+        return detach, f"'{name}' is detached."
 
-        def edit() -> None:
-            editor.scene.attach(name, link, q, touching, world=robot)
-            placer.note_grasp(name, robot)
-            for listener in editor.after_attach:
-                listener(robot, q)
-
-        return edit, f"'{name}' moves with '{link}'."
-
-    def _allow(self, robot: int, editor: SceneEditor, request: AllowContact.Request) -> _Change:
-        locator, scene = self._context.locator, editor.scene
+    def _allow(self, robot: int, placement: Placement, request: AllowContact.Request) -> _Change:
+        locator, scene = self._context.locator, placement.editor.scene
         a, b = (
             locator.link(robot, name) if locator.body(robot, name) else name
             for name in (request.a, request.b)

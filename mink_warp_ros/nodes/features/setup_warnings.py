@@ -1,29 +1,35 @@
 """Warns of what can move a robot wrongly, but is for the user to put right."""
 
+import math
 from collections.abc import Iterator
 
+import numpy as np
+
+from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.exceptions import choices
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.nodes.config.scene import link_frame
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.messages.geometry import topic
 
-_PERIOD = 0.5  # s in which every robot is looked at, ...
-_BURST = 16  # ... at most this many at a time, so that no tick is held up
+_PERIOD = 0.5  # Seconds in which every robot is looked at once.
+_BURST = 16  # The most robots that are looked at in one turn, so that no tick is held up.
 
 
 class SetupWarnings:
     """Logs each warning when it first applies. `Context.warnings` holds those that apply now."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._turn = context, 0
-        self._turns = -(-len(context.robots) // _BURST)
-        self._unchecked = set(range(len(context.robots))) if context.scene else set()
+        self._context = context
+        self._turn = 0
+        self._turns = math.ceil(len(context.robots) / _BURST)
+        # The robots whose first joint states have yet to be checked for self-collision.
+        self._unchecked = set(range(len(context.robots)))
         context.node.create_timer(_PERIOD / self._turns, self._look, clock=context.steady_clock)
-        for sentence in self._of_parameters():
+        for sentence in self._parameter_warnings():
             context.node.get_logger().warning(sentence)
 
-    def _of_parameters(self) -> Iterator[str]:
+    def _parameter_warnings(self) -> Iterator[str]:
         context, values = self._context, self._context.parameters
         if context.no_scene:
             yield context.no_scene
@@ -36,6 +42,7 @@ class SetupWarnings:
         model = context.robot_model.model
         frames = context.frames if context.scene else ()
         links = [values[f"obstacle.{name}.link"] for name in values["obstacles"] or ()]
+        # The rigid bodies that carry an obstacle as a tool.
         tooled = {model.body_weldid[link_frame(model, link).body] for link in links if link}
         for frame in frames:
             body = find_frame(model, frame).body
@@ -49,18 +56,27 @@ class SetupWarnings:
                 )
 
     def _look(self) -> None:
-        context, self._turn = self._context, (self._turn + 1) % self._turns
+        context, scene = self._context, self._context.scene
+        self._turn = (self._turn + 1) % self._turns
         for robot in range(self._turn, len(context.robots), self._turns):
-            found = self._of_robot(robot)
-            fresh = [found[kind] for kind in found.keys() - context.warnings[robot].keys()]
+            found = self._robot_warnings(robot)
+            for kind in found.keys() - context.warnings[robot].keys():
+                self._warn(robot, found[kind])
             context.warnings[robot] = found
-            for sentence in (*fresh, *self._of_first_state(robot)):
-                context.node.get_logger().warning(
-                    f"{context.robots[robot]}: {sentence}".lstrip(": ")
-                )
+            if scene and robot in self._unchecked:
+                q = context.controller.measured_qpos(robot)
+                if q is not None:
+                    self._unchecked.remove(robot)
+                    context.workers.submit(self._check_first_state, scene, robot, q)
 
-    def _of_robot(self, robot: int) -> dict[str, str]:
-        context, node, found = self._context, self._context.node, {}
+    def _warn(self, robot: int, sentence: str) -> None:
+        line = f"{self._context.robots[robot]}: {sentence}".lstrip(": ")
+        self._context.node.get_logger().warning(line)
+
+    def _robot_warnings(self, robot: int) -> dict[str, str]:
+        """Returns the warnings that apply to a robot now, by their kind."""
+        context, node = self._context, self._context.node
+        found = {}
         name = context.commands.topics[robot]
         if node.count_publishers(name) > 1:
             found["commands"] = (
@@ -80,22 +96,14 @@ class SetupWarnings:
             )
         return found
 
-    def _of_first_state(self, robot: int) -> Iterator[str]:
-        scene, controller = self._context.scene, self._context.controller
-        if (
-            not scene
-            or robot not in self._unchecked
-            or (q := controller.measured_qpos(robot)) is None
-        ):
-            return
-        self._unchecked.remove(robot)
+    def _check_first_state(self, scene: CollisionScene, robot: int, q: np.ndarray) -> None:
         touching = scene.touching(q)
         for state, remedy in (
             ("checked", "They will not go deeper. If they may touch, list them in an SRDF."),
             ("always", "They touch in every pose, so they are not checked."),
         ):
             if pairs := [f"{t.link} and {t.other}" for t in touching if t.state == state]:
-                yield f"The robot starts in self-collision: {choices(pairs)}. {remedy}"
+                self._warn(robot, f"The robot starts in self-collision: {choices(pairs)}. {remedy}")
 
     def _publishers(self, name: str) -> str:
         found = self._context.node.get_publishers_info_by_topic(name)

@@ -1,8 +1,10 @@
 """`~/solve` and `~/batch_targets`: joints for poses, found beside the tracking loop."""
 
 import copy
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -19,26 +21,31 @@ from mink_warp_ros.exceptions import (
 )
 from mink_warp_ros.msg import BatchSolutions, BatchTargets
 from mink_warp_ros.nodes.context import Context
-from mink_warp_ros.nodes.core.jobs import MAX_PENDING
 from mink_warp_ros.nodes.messages.geometry import pose_from_msg
 from mink_warp_ros.nodes.messages.pose_batch import PoseBatch, count_rows, solve, transformed
 from mink_warp_ros.nodes.parameters import FLAG, Spec
 from mink_warp_ros.pose import PoseSolver
 from mink_warp_ros.srv import Solve
+from mink_warp_ros.transforms import WxyzXyz
 
-MAX_SERVICE_POSES = 256  # Each is a Python object, and is read between two ticks.
-_LOOK_PERIOD = 0.002  # s between two looks at whether the scene is ready
+MAX_PENDING = 16  # Requests in progress. One more is refused, so that memory stays bounded.
+MAX_SERVICE_POSES = 256  # Each is a Python object, and all are read between two ticks.
+_LOOK_PERIOD = 0.002  # Seconds between two looks at whether the scene is ready.
+_COMPILER_LOOK_PERIOD = 0.02  # Likewise for the kernel, whose tracing each look interrupts.
+
+_Reply = Callable[[BatchSolutions], None]
 
 
 class SolveService:
-    """Requests are checked on the node's thread, and solved as jobs."""
+    """Checks each request on the node's thread. The worker then solves them in slices, by turns."""
 
     PARAMETERS = (Spec("pose_services", True, FLAG, "Offer ~/solve and ~/batch_targets."),)
 
     def __init__(self, context: Context) -> None:
         if not context.parameters["pose_services"]:
             return
-        self._context, node, robot_model = context, context.node, context.robot_model
+        self._context = context
+        node, robot_model = context.node, context.robot_model
         settings = context.controller.settings
         self._solver = PoseSolver(
             robot_model.model,
@@ -51,12 +58,10 @@ class SolveService:
             # would not help: Warp frees memory on the null stream, which waits for all the others.
             device=context.parameters["device"] if context.controller.device == "cpu" else "cpu",
         )
-        self._solver.compile()
-        self._frames, self._joints, self._robots = (
-            len(robot_model.frames),
-            robot_model.joints,
-            context.robots,
-        )
+        self._build = context.builder.add("the pose solver", self._solver.compile)
+        self._room = threading.Semaphore(MAX_PENDING)
+        self._frames = len(robot_model.frames)
+        self._joints = robot_model.joints
         self._addresses = np.array(robot_model.addresses)
 
         self._solutions = node.create_publisher(BatchSolutions, "~/batch_solutions", MAX_PENDING)
@@ -69,36 +74,59 @@ class SolveService:
         return np.array(self._context.locator.locate(robot, frame_id))
 
     def _robot(self, name: str) -> tuple[int, np.ndarray]:
-        """The robot's index, and a copy of its configuration."""
-        if name and name not in self._robots:
-            raise InvalidArgument(f"unknown robot {name!r}; choose from {choices(self._robots)}")
-        robot = self._robots.index(name) if name else 0
+        """Returns the named robot's index, and a copy of its configuration."""
+        if name and name not in self._context.robots:
+            raise InvalidArgument(
+                f"unknown robot {name!r}; choose from {choices(self._context.robots)}"
+            )
+        robot = self._context.robots.index(name) if name else 0
         return robot, self._context.controller.q[robot].copy()
 
-    def _start(
-        self, problems: PoseBatch, reply: Callable[[BatchSolutions], None], nearest: bool = True
-    ) -> None:
+    def _start(self, batch: PoseBatch, reply: _Reply, nearest: bool = True) -> None:
+        if not self._room.acquire(blocking=False):
+            raise MinkWarpError(f"busy: {MAX_PENDING} requests are in progress")
+        self._build.start()
         answers = BatchSolutions(joint_names=self._joints)
-        solver = copy.copy(self._solver)  # A job keeps the offsets that it was asked under.
-        solver.offset = self._context.controller.settings.offsets
-        if not nearest:
-            solver.candidates = 1
-        self._context.jobs.submit(
-            self._in_whole_scene(solve(solver, self._context.scene, problems, answers)),
-            lambda error: reply(
-                BatchSolutions(error=str(error) or repr(error)) if error else answers
-            ),
-        )
+        slices = self._slices(batch, answers, self._context.controller.settings.offsets, nearest)
+        self._context.workers.submit(self._advance, slices, answers, reply)
 
-    def _in_whole_scene(self, slices: Iterator[None]) -> Iterator[None]:
-        """No answer may ignore an obstacle that is still being read, or was refused."""
+    def _advance(self, slices: Iterator[None], answers: BatchSolutions, reply: _Reply) -> None:
+        """Runs one slice of a request. Then it replies, or goes to the back of the queue."""
+        try:
+            next(slices)
+        except StopIteration:
+            self._room.release()
+            reply(answers)
+        except Exception as error:
+            self._room.release()
+            reply(BatchSolutions(error=str(error) or repr(error)))
+            if not isinstance(error, MinkWarpError):
+                raise  # The worker logs its traceback.
+        else:
+            with suppress(RuntimeError):  # The node is being destroyed.
+                self._context.workers.submit(self._advance, slices, answers, reply)
+
+    def _slices(
+        self, batch: PoseBatch, answers: BatchSolutions, offsets: Sequence[WxyzXyz], nearest: bool
+    ) -> Iterator[None]:
+        """Waits for the kernel and the scene, and then fills `answers`. It yields between steps."""
+        while not self._build.done():
+            time.sleep(_COMPILER_LOOK_PERIOD)
+            yield
+        self._build.result()
+        # No answer may ignore an obstacle that is still being read, or was refused.
         deadline = time.monotonic() + LONGEST_WAIT
         while halt := self._context.controller.halt_status():
-            if halt[0] != Code.WAITING or time.monotonic() > deadline:
-                raise MinkWarpError(halt[1])
+            code, sentence = halt
+            if code != Code.WAITING or time.monotonic() > deadline:
+                raise MinkWarpError(sentence)
             time.sleep(_LOOK_PERIOD)
             yield
-        yield from slices
+        solver = copy.copy(self._solver)  # A request keeps the offsets that it was asked under.
+        solver.offset = offsets
+        if not nearest:
+            solver.candidates = 1
+        yield from solve(solver, self._context.scene, batch, answers)
 
     def _on_batch(self, nearest: bool, request: BatchTargets) -> None:
         def reply(answers: BatchSolutions) -> None:
@@ -108,10 +136,10 @@ class SolveService:
         try:
             robot, start = self._robot(request.robot)
             frame = self._locate(robot, request.frame_id)
-            problems = PoseBatch.from_message(
+            batch = PoseBatch.from_message(
                 request, self._frames, frame, start, self._addresses, robot
             )
-            self._start(problems, reply, nearest)
+            self._start(batch, reply, nearest)
         except MinkWarpError as error:
             reply(BatchSolutions(error=str(error)))
 

@@ -6,11 +6,20 @@ Quaternions are read and written by field name, here and nowhere else.
 import numpy as np
 from geometry_msgs.msg import Point, Pose, Quaternion, Transform, Vector3
 from numpy.typing import ArrayLike
+from std_msgs.msg import Header
+
+from mink_warp_ros.control.scene.placement import StampedFrame
 
 
 def topic(robot: str, name: str) -> str:
-    """A topic in a robot's namespace."""
+    """Returns the name of a topic in a robot's namespace. A lone robot's namespace is ""."""
     return f"{robot}/{name}" if robot else name
+
+
+def stamped_frame(header: Header, is_locked: bool = False) -> StampedFrame:
+    """Returns a header's frame and stamp. A stamp before 0 counts as 0, which means now."""
+    stamp = max(header.stamp.sec * 10**9 + header.stamp.nanosec, 0)
+    return StampedFrame(header.frame_id, stamp, is_locked)
 
 
 def _fields(rotation: Quaternion, position: Point | Vector3) -> tuple[float, ...]:
@@ -18,21 +27,21 @@ def _fields(rotation: Quaternion, position: Point | Vector3) -> tuple[float, ...
 
 
 def pose_fields(pose: Pose) -> tuple[float, ...]:
-    """The seven numbers as they were sent: neither checked nor normalised."""
+    """Returns the seven numbers as they were sent: neither checked nor normalised."""
     return _fields(pose.orientation, pose.position)
 
 
 def pose_from_msg(pose: Pose) -> np.ndarray:
-    """`pose_fields` as an array."""
+    """Returns `pose_fields` as an array."""
     return np.array(pose_fields(pose))
 
 
 def transform_fields(transform: Transform) -> tuple[float, ...]:
-    """The seven numbers of a TF transform."""
+    """Returns the seven numbers of a TF transform."""
     return _fields(transform.rotation, transform.translation)
 
 
 def pose_to_msg(wxyz_xyz: ArrayLike) -> Pose:
-    """The message for a pose of seven numbers."""
+    """Returns the message for a pose of seven numbers."""
     qw, qx, qy, qz, x, y, z = np.asarray(wxyz_xyz, dtype=float).tolist()
     return Pose(position=Point(x=x, y=y, z=z), orientation=Quaternion(w=qw, x=qx, y=qy, z=qz))

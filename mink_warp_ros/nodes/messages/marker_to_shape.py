@@ -2,22 +2,26 @@
 
 import itertools
 import math
+from functools import partial
 
 import numpy as np
 from visualization_msgs.msg import Marker
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.collision.from_parameters import add_shape
+from mink_warp_ros.control.scene.obstacle_updates import Update
 from mink_warp_ros.exceptions import InvalidArgument, choices
+from mink_warp_ros.nodes.messages.geometry import pose_fields, stamped_frame
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz
 
-PRIMITIVES = (Marker.CUBE, Marker.SPHERE, Marker.CYLINDER)
-LISTS = (Marker.TRIANGLE_LIST, Marker.CUBE_LIST, Marker.SPHERE_LIST, Marker.POINTS)
+_PRIMITIVES = (Marker.CUBE, Marker.SPHERE, Marker.CYLINDER)
+_LISTS = (Marker.TRIANGLE_LIST, Marker.CUBE_LIST, Marker.SPHERE_LIST, Marker.POINTS)
 _TYPES = [
     *("CUBE", "SPHERE", "CYLINDER", "MESH_RESOURCE"),
     *("TRIANGLE_LIST", "CUBE_LIST", "SPHERE_LIST", "POINTS"),
 ]
 
+# A unit cube: its corners, and their indices for each side and each triangle.
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 _SIDES = np.array(
     [[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]]
@@ -25,8 +29,22 @@ _SIDES = np.array(
 _FACES = np.concatenate((_SIDES[:, [0, 1, 2]], _SIDES[:, [0, 2, 3]]))
 
 
-def add_marker(scene: CollisionScene, name: str, marker: Marker, pose: WxyzXyz) -> None:
-    """Call it inside `scene.edit()`. `pose` is the marker's, in the model's coordinates."""
+def update_from_marker(marker: Marker) -> Update:
+    """Returns what the marker asks of the scene. Its numbers are checked when that is applied."""
+    key = marker.ns, marker.id
+    if marker.action in (Marker.DELETE, Marker.DELETEALL):
+        return Update(key, deletes_all=marker.action == Marker.DELETEALL)
+    if marker.type in _LISTS and not marker.points:  # A camera's pipeline sees nothing.
+        return Update(key, is_quick=False)
+    frame = stamped_frame(marker.header, marker.frame_locked)
+    is_quick = marker.type in _PRIMITIVES
+    return Update(key, partial(_add, marker), frame, pose_fields(marker.pose), is_quick)
+
+
+def _add(marker: Marker, scene: CollisionScene, name: str, pose: WxyzXyz) -> None:
+    """Adds the marker's shape at `pose`, in the model's coordinates. Call it in `scene.edit()`."""
+    if marker.action not in (Marker.ADD, Marker.MODIFY):
+        raise InvalidArgument("its action must be ADD, DELETE or DELETEALL")
     if marker.type not in (getattr(Marker, kind) for kind in _TYPES):
         raise InvalidArgument(f"its type must be one of {choices(_TYPES)}")
     x, y, z = size = marker.scale.x, marker.scale.y, marker.scale.z

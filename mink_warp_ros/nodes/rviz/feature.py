@@ -17,6 +17,8 @@ _PATH_POINTS = 60
 
 
 class RvizFeature:
+    """Connects the markers and the handles to the controller."""
+
     PARAMETERS = (
         Spec("interactive_markers", True, FLAG, "Offer handles to drag, where that is installed."),
         Spec(
@@ -25,18 +27,22 @@ class RvizFeature:
     )
 
     def __init__(self, context: Context) -> None:
-        self._context, node, robots = context, context.node, context.robots
-        self._paths: dict[int, tuple[Trajectory, list[list[Point]]]] = {}
-        place = context.locator.base_poses, context.locator.world_frame, self._snapshot
+        self._context = context
+        node, robots, locator = context.node, context.robots, context.locator
+        self._paths: dict[int, tuple[Trajectory, list[list[Point]]]] = {}  # A plan, and its lines.
         self._markers = RobotMarkers(
-            node, context.robot_model.model, robots, *place, context.scene, context.jobs
+            node, locator, robots, self._snapshot, context.scene, context.workers
         )
+        context.cleanup.callback(self._markers.close)
+        context.cleanup.callback(context.workers.close)  # It runs first, and ends the writing.
         self._show(context.parameters)
         context.parameters.watch(lambda values: partial(self._show, values))
         if context.parameters["interactive_markers"]:
             on_drag = partial(aim_at_pose, context)
             on_move = partial(move_to_pose, context) if context.moves else None
-            self._handles = attach_handles(node, robots, context.frames, *place, on_drag, on_move)
+            self._handles = attach_handles(
+                node, locator, robots, context.frames, self._snapshot, on_drag, on_move
+            )
 
     def _show(self, values: Values) -> None:
         self._markers.show_collision_shapes = values["show_collision_shapes"]
@@ -50,7 +56,7 @@ class RvizFeature:
         )
 
     def _lines(self) -> dict[int, list[list[Point]]]:
-        """The way of each tool on the plan under way, or else on one that was only asked for."""
+        """Returns each tool's path by robot: of the move under way, or else of the last preview."""
         context = self._context
         running = context.moves.plans() if context.moves else {}
         for robot in running:
@@ -60,12 +66,12 @@ class RvizFeature:
             if robot not in self._paths or self._paths[robot][0] is not plan:
                 self._paths[robot] = plan, []
                 q = context.controller.q[robot].tolist()
-                context.workers.submit(self._trace, plan, q, self._paths[robot][1])
+                context.workers.submit(self._fill_lines, plan, q, self._paths[robot][1])
         return {robot: self._paths[robot][1] for robot in plans}
 
-    def _trace(self, plan: Trajectory, q: list[float], lines: list[list[Point]]) -> None:
+    def _fill_lines(self, plan: Trajectory, q: list[float], lines: list[list[Point]]) -> None:
         robot_model, offsets = self._context.robot_model, self._context.controller.settings.offsets
         samples = plan.at(np.linspace(0.0, plan.duration, _PATH_POINTS))[0].tolist()
         poses = [robot_model.poses(offsets, robot_model.qpos(q, q, x)) for x in samples]
-        ways = list(zip(*poses))[: len(offsets)]
-        lines += [[Point(x=x, y=y, z=z) for *_, x, y, z in way] for way in ways]
+        paths = list(zip(*poses))[: len(offsets)]
+        lines += [[Point(x=x, y=y, z=z) for *_, x, y, z in path] for path in paths]

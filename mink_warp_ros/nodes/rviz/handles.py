@@ -19,23 +19,24 @@ from visualization_msgs.msg import (
     MenuEntry,
 )
 
+from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.messages.geometry import pose_fields, pose_to_msg
 from mink_warp_ros.nodes.rviz import shapes
 from mink_warp_ros.nodes.rviz.robot_markers import RobotView
-from mink_warp_ros.transforms import WxyzXyz, compose
+from mink_warp_ros.transforms import WxyzXyz
 
 NAMESPACE = "~/handles"
-_PERIOD = 0.1  # s
-_HELD = 1.0  # s for which the node does not move a handle after the user has touched it
-_CLICK = (0.003, 0.02)  # m and rad by which a handle must move to be dragged, and not just clicked
-_SHOWN = 50  # recent poses of a handle, any of which a slow rviz may still be showing
+_PERIOD = 0.1  # Seconds between two updates of the handles.
+_HELD = 1.0  # Seconds for which the node does not move a handle after the user has touched it.
+_CLICK = (0.003, 0.02)  # Metres and radians. A handle that moves less is clicked, and not dragged.
+_SHOWN = 50  # Recent poses of a handle that are kept. A slow rviz may be showing any of them.
 
 # A control acts along its own x axis. These quaternions (wxyz) turn that onto x, y and z.
 _AXES = {"x": (1, 0, 0, 0), "y": (0.5**0.5, 0, 0, 0.5**0.5), "z": (0.5**0.5, 0, -(0.5**0.5), 0)}
 
 OnTarget = Callable[[int, int, PoseStamped], None]
 
-MOVE_HERE, TOGGLE = 1, 2  # the ids of a handle's menu entries
+MOVE_HERE, TOGGLE = 1, 2  # The ids of a handle's menu entries.
 
 
 def _menu(is_parked: bool) -> list[MenuEntry]:
@@ -72,7 +73,8 @@ class _Grip:
     """Tells a drag of one handle from a click, for which rviz also reports a pose."""
 
     def __init__(self) -> None:
-        self.held_until, self._is_dragged = 0.0, False
+        self.held_until = 0.0
+        self._is_dragged = False
         self.shown = deque[WxyzXyz](maxlen=_SHOWN)
 
     def is_drag(self, feedback: InteractiveMarkerFeedback) -> bool:
@@ -98,8 +100,7 @@ class Handles:
     """One handle per robot and frame.
 
     A handle that nobody holds follows its target, or its tip while there is no target, so that
-    taking hold of it never sends the arm back to where the handle was left. `base_poses` is read
-    each time, since TF changes it in place.
+    taking hold of it never sends the arm back to where the handle was left.
 
     With `on_move` a handle has a menu. That can also *park* it: it then stays where it is dragged,
     and the robot goes there only when asked.
@@ -110,16 +111,18 @@ class Handles:
         node: Node,
         server: Any,
         names: dict[tuple[int, int], str],
-        base_poses: np.ndarray,
-        world_frame: str,
+        locator: FrameLocator,
         snapshot: Callable[[], RobotView],
         on_target: OnTarget,
         on_move: OnTarget | None = None,
     ) -> None:
-        self._server, self._names = server, names
-        self._bases, self._world_frame = base_poses, world_frame
-        self._snapshot, self._on_target = snapshot, on_target
-        self._on_move, self._parked = on_move, set[tuple[int, int]]()
+        self._server = server
+        self._names = names
+        self._locator = locator
+        self._snapshot = snapshot
+        self._on_target = on_target
+        self._on_move = on_move
+        self._parked: set[tuple[int, int]] = set()
         self._poses: dict[tuple[int, int], WxyzXyz] = {}
         self._grips = {key: _Grip() for key in names}
         node.create_timer(_PERIOD, self._follow)
@@ -133,7 +136,7 @@ class Handles:
             held = now < self._grips[key].held_until or key in self._parked
             if held or not np.isfinite(poses[key]).all():
                 continue
-            pose = compose(self._bases[key[0]].tolist(), poses[key].tolist())
+            pose = self._locator.in_world(key[0], poses[key].tolist())
             if key not in self._poses:
                 self._insert(key, pose_to_msg(pose))
             elif pose != self._poses[key]:
@@ -143,8 +146,9 @@ class Handles:
         self._server.applyChanges()
 
     def _insert(self, key: tuple[int, int], pose: Pose) -> None:
-        handle = _handle(self._names[key], self._world_frame)
-        handle.pose, handle.menu_entries = pose, _menu(key in self._parked) if self._on_move else []
+        handle = _handle(self._names[key], self._locator.world_frame)
+        handle.pose = pose
+        handle.menu_entries = _menu(key in self._parked) if self._on_move else []
         self._server.insert(handle, feedback_callback=partial(self._on_feedback, key))
 
     def _on_feedback(self, key: tuple[int, int], feedback: InteractiveMarkerFeedback) -> None:
@@ -164,10 +168,9 @@ class Handles:
 
 def attach_handles(
     node: Node,
+    locator: FrameLocator,
     robots: Sequence[str],
     frames: Sequence[str],
-    base_poses: np.ndarray,
-    world_frame: str,
     snapshot: Callable[[], RobotView],
     on_target: OnTarget,
     on_move: OnTarget | None = None,
@@ -187,4 +190,4 @@ def attach_handles(
         for f, frame in enumerate(frames)
     }
     server = InteractiveMarkerServer(node, NAMESPACE)
-    return Handles(node, server, names, base_poses, world_frame, snapshot, on_target, on_move)
+    return Handles(node, server, names, locator, snapshot, on_target, on_move)

@@ -5,6 +5,7 @@ import math
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,15 +18,17 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.msg import IKStatus
-from mink_warp_ros.nodes.core.jobs import Jobs
+from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.messages.geometry import pose_to_msg
 from mink_warp_ros.nodes.rviz import shapes
 from mink_warp_ros.nodes.rviz.scene_markers import MeshFiles, SceneMarkers, UsedPoints
+from mink_warp_ros.runtime.workers import Workers
 from mink_warp_ros.transforms import WxyzXyz, compose
 
-RATE = 20.0  # Hz
+TOPIC = "~/markers"
+RATE = 20.0  # Hz.
 TRAIL_POINTS = 150
-TRAIL_SPACING = 0.005  # m
+TRAIL_SPACING = 0.005  # Metres between two points of a trail, at least.
 
 # Robots are added to a message until it has this many markers, and the rest wait for the next one.
 # That bounds how long drawing a large fleet can delay the control loop.
@@ -47,14 +50,14 @@ STATUS_COLOURS = {
 
 
 class RobotView(NamedTuple):
-    """R robots with F frames each. Poses are `wxyz_xyz` in the model's coordinates.
+    """The state to draw, of R robots with F frames each. Poses are in the model's coordinates.
 
     Attributes:
         q: (R, nq).
         tips: (R, F, 7), where the frames are.
         targets: (R, F, 7), NaN where there is none.
         codes: (R,), `IKStatus` codes.
-        blocking_pair: Gives the names of the two things that block a robot.
+        blocking_pair: Returns the names of the two things that block a robot.
         paths: For some robots, the planned way of each frame, in the model's coordinates.
     """
 
@@ -67,42 +70,51 @@ class RobotView(NamedTuple):
 
 
 class RobotMarkers:
-    """Publishes `~/markers`. `snapshot` is called only while somebody subscribes.
+    """Publishes `~/markers`, in the locator's world frame, so that rviz needs no TF.
 
-    Every marker is in `world_frame`, so that rviz needs no TF. `base_poses` is read for each
-    message, since TF changes it in place.
+    Args:
+        snapshot: Returns the state to draw. It is called only while somebody subscribes.
+        worker: Writes the files of a `scene`'s meshes, and its points. A scene needs one.
     """
 
     def __init__(
         self,
         node: Node,
-        model: mujoco.MjModel,
+        locator: FrameLocator,
         robots: Sequence[str],
-        base_poses: np.ndarray,
-        world_frame: str,
         snapshot: Callable[[], RobotView],
         scene: CollisionScene | None = None,
-        jobs: Jobs | None = None,
+        worker: Workers | None = None,
     ) -> None:
         self.show_collision_shapes = False
-        self._model, self._data = model, mujoco.MjData(model)
+        self._model = model = locator.model
+        self._data = mujoco.MjData(model)
         mujoco.mj_kinematics(model, self._data)
-        self._robots, self._bases = list(robots), base_poses
-        self._header, self._snapshot, self._scene = Header(frame_id=world_frame), snapshot, scene
+        self._robots = list(robots)
+        self._bases = locator.base_poses  # TF changes it in place.
+        self._header = Header(frame_id=locator.world_frame)
+        self._snapshot = snapshot
+        self._scene = scene
         self._meshes = tempfile.TemporaryDirectory(prefix="mink_warp_ros-")
         self._parts = shapes.parts(shapes.robot_shapes(model, Path(self._meshes.name)))
-        self._fitted = shapes.parts(map(shapes.fitted_shape, scene.shapes if scene else ()))
         self._obstacles = []
-        if scene:
-            jobs = jobs or Jobs()
-            files = MeshFiles(Path(self._meshes.name), jobs)
+        if scene and worker:
+            files = MeshFiles(Path(self._meshes.name), worker)
             self._obstacles = [SceneMarkers(scene, r, files) for r in range(len(robots))]
-            self._points = UsedPoints(node, scene, jobs, world_frame, self._first_robot)
+            self._points = UsedPoints(node, scene, worker, self._header, self._first_robot)
         self._turns = itertools.cycle(range(len(self._robots)))
         self._shown: list[set[tuple[str, int]]] = [set() for _ in self._robots]
         self._trails: dict[tuple[int, int], deque[Point]] = {}
-        self._publisher = node.create_publisher(MarkerArray, "~/markers", 10)
+        self._publisher = node.create_publisher(MarkerArray, TOPIC, 10)
         node.create_timer(1 / RATE, self._publish)
+
+    def close(self) -> None:
+        """Deletes the mesh files."""
+        self._meshes.cleanup()
+
+    @cached_property
+    def _fitted(self) -> list[shapes.BodyMarker]:
+        return shapes.parts(map(shapes.fitted_shape, self._scene.shapes if self._scene else ()))
 
     def _publish(self) -> None:
         if not self._publisher.get_subscription_count():
@@ -116,7 +128,7 @@ class RobotMarkers:
         self._publisher.publish(message)
 
     def _draw(self, robot: int, snapshot: RobotView) -> list[Marker]:
-        """One robot's markers, and a deletion for each earlier marker that is no longer drawn."""
+        """Returns one robot's markers, and a deletion for each that is no longer drawn."""
         bodies, prefix = self._bodies(robot, snapshot), self._robots[robot]
         blocked = snapshot.codes[robot] == IKStatus.BLOCKED
         pair = snapshot.blocking_pair(robot) if blocked else ()
@@ -145,7 +157,7 @@ class RobotMarkers:
         return markers
 
     def _bodies(self, robot: int, snapshot: RobotView) -> list[WxyzXyz]:
-        """The pose of each body in the world frame."""
+        """Returns the pose of each body in the world frame."""
         if np.isfinite(snapshot.q[robot]).all():
             self._data.qpos[:] = snapshot.q[robot]
             mujoco.mj_kinematics(self._model, self._data)
@@ -156,7 +168,7 @@ class RobotMarkers:
         return self._bodies(0, self._snapshot())
 
     def _blocked(self, pair: Sequence[str], bodies: list[WxyzXyz]) -> Iterator[Marker]:
-        """The links of the pair in red, and a label with both names."""
+        """Yields the links of the pair in red, and a label with both names."""
         assert self._scene is not None
         capsules = [c for c in self._scene.shapes if self._model.body(c.body).name in pair]
         red = shapes.parts(shapes.fitted_shape(capsule, shapes.BLOCKING) for capsule in capsules)
@@ -166,7 +178,7 @@ class RobotMarkers:
         yield shapes.placed(label, bodies[capsules[0].body if capsules else 0])
 
     def _targets(self, robot: int, snapshot: RobotView) -> Iterator[Marker]:
-        """A ball in the colour of the status, with red, green and blue axes."""
+        """Yields for each target a ball in the colour of the status, and its three axes."""
         for target in snapshot.targets[robot].tolist():
             if np.isfinite(target).all():
                 ball = shapes.marker(Marker.SPHERE, 0.08, STATUS_COLOURS[snapshot.codes[robot]])

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -14,31 +15,33 @@ from visualization_msgs.msg import Marker
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.collision.obstacles import Obstacle
-from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.config.scene import link_frame
-from mink_warp_ros.nodes.core.jobs import Jobs
 from mink_warp_ros.nodes.messages.point_cloud import points_to_msg
 from mink_warp_ros.nodes.rviz import shapes
+from mink_warp_ros.runtime.workers import Workers
 from mink_warp_ros.transforms import WxyzXyz, compose, transform_points
 
-MESSAGE_OBSTACLES = 30  # drawn anew for one robot in one message; the rest wait for their turn
-MAX_DRAWN_POINTS = 100_000  # of one obstacle; a larger cloud is thinned evenly
-_POINTS_PERIOD = 0.2  # s
-_IDS = 3  # for each obstacle, since a capsule is three markers
+MESSAGE_OBSTACLES = 30  # Redrawn for one robot in one message. The rest wait for their turn.
+MAX_DRAWN_POINTS = 100_000  # In one obstacle. A larger cloud is thinned evenly.
+_POINTS_PERIOD = 0.2  # Seconds.
+_IDS = 3  # Marker ids for each obstacle, since a capsule is three markers.
 
 
 class SceneMarkers:
-    """The obstacles of one robot's world. Those that changed, are held or block come first."""
+    """The markers of one robot's obstacles. Those that changed, are held or block come first."""
 
     def __init__(self, scene: CollisionScene, robot: int, files: "MeshFiles") -> None:
-        self._scene, self._robot, self._files = scene, robot, files
-        self._numbers: dict[str, int] = {}
+        self._scene = scene
+        self._robot = robot
+        self._files = files
+        self._numbers: dict[str, int] = {}  # Each obstacle's first marker id.
         self._unused = itertools.count()
-        self._drawn: dict[str, tuple[Obstacle, int]] = {}  # and its markers, longest ago first
-        self._redraw_always: set[str] = set()  # These are drawn in every message.
+        # Each obstacle as it was drawn, and its number of markers. The oldest drawing is first.
+        self._drawn: dict[str, tuple[Obstacle, int]] = {}
+        self._redraw_always: set[str] = set()
 
     def draw(self, bodies: list[WxyzXyz], blocking: Collection[str]) -> Iterator[Marker]:
-        """Markers with their ids. `bodies` are the poses of the robot's in the world frame."""
+        """Yields one message's markers. `bodies` holds each body's pose in the world frame."""
         with self._scene.frozen():
             present, drawn = self._scene.obstacles, self._drawn
             urgent = [*self._redraw_always, *(name for name in blocking if name in present)]
@@ -51,7 +54,7 @@ class SceneMarkers:
                 first, before = self._numbers[name], drawn.pop(name, (None, 0))[1]
                 markers = []
                 if name in present:
-                    markers = self._of_obstacle(name, present[name], bodies, name in blocking)
+                    markers = self._markers(name, present[name], bodies, name in blocking)
                     drawn[name] = present[name], len(markers)
                 else:
                     del self._numbers[name]
@@ -61,7 +64,7 @@ class SceneMarkers:
                     marker.id = number
                     yield marker
 
-    def _of_obstacle(
+    def _markers(
         self, name: str, obstacle: Obstacle, bodies: list[WxyzXyz], blocks: bool
     ) -> list[Marker]:
         if obstacle.shape == "points":
@@ -79,31 +82,30 @@ class SceneMarkers:
 
 
 class MeshFiles:
-    """Writes obstacles' meshes as files, which rviz loads once. That is a job, since it is slow."""
+    """Obstacles' meshes as files, which rviz loads once. A worker writes them, one at a time."""
 
-    def __init__(self, folder: Path, jobs: Jobs) -> None:
-        self._folder, self._jobs = folder, jobs
-        self._meshes: dict[str, Any] = {}
+    def __init__(self, folder: Path, worker: Workers) -> None:
+        self._folder = folder
+        self._worker = worker
+        self._meshes: dict[str, Any] = {}  # By obstacle: the vertices that were last written.
         self._paths: dict[str, Path] = {}
-        self._writing = False
+        self._writing: Future[None] | None = None
 
     def uri(self, name: str, mesh: tuple[np.ndarray, np.ndarray]) -> str | None:
-        """Of the obstacle's latest mesh that has been written, if there is one."""
-        if self._meshes.get(name) is not mesh[0] and not self._writing:
-            self._writing = True
-            try:
-                self._jobs.submit(self._write(name, *mesh), self._finish)
-            except MinkWarpError:  # Busy: the next call tries again.
-                self._writing = False
+        """Returns the obstacle's latest file, if it has one, and has a changed mesh written."""
+        if self._meshes.get(name) is not mesh[0] and (not self._writing or self._writing.done()):
+            self._meshes[name] = mesh[0]
+            self._writing = self._worker.submit(self._write, name, *mesh)
         path = self._paths.get(name)
         return path.as_uri() if path else None
 
     def forget(self, name: str) -> None:
+        """Deletes the file of an obstacle that has gone."""
         self._meshes.pop(name, None)
         if path := self._paths.pop(name, None):
             path.unlink(missing_ok=True)
 
-    def _write(self, name: str, vertices: np.ndarray, faces: np.ndarray) -> Iterator[None]:
+    def _write(self, name: str, vertices: np.ndarray, faces: np.ndarray) -> None:
         triangles = vertices[faces]
         digest = hashlib.sha256(name.encode() + triangles.tobytes()).hexdigest()
         path = self._folder / f"{digest}.stl"  # rviz never loads one URI twice.
@@ -112,38 +114,37 @@ class MeshFiles:
             old, self._paths[name] = self._paths.get(name), path
             if old:
                 old.unlink(missing_ok=True)
-        self._meshes[name] = vertices
-        yield from ()
-
-    def _finish(self, _: BaseException | None) -> None:
-        self._writing = False
 
 
 class UsedPoints:
-    """`~/used_points`: the centres of every obstacle that is made of points, in `world_frame`."""
+    """`~/used_points`: the centres of every obstacle that is made of points.
+
+    Args:
+        first_robot: Returns the poses of that robot's bodies, in the frame of `header`.
+    """
 
     def __init__(
         self,
         node: Node,
         scene: CollisionScene,
-        jobs: Jobs,
-        world_frame: str,
+        worker: Workers,
+        header: Header,
         first_robot: Callable[[], list[WxyzXyz]],
     ) -> None:
-        self._scene, self._jobs, self._bodies, self._busy = scene, jobs, first_robot, False
-        self._header = Header(frame_id=world_frame)
+        self._scene = scene
+        self._worker = worker
+        self._header = header
+        self._bodies = first_robot
+        self._sending: Future[None] | None = None
         self._publisher = node.create_publisher(PointCloud2, "~/used_points", 1)
         node.create_timer(_POINTS_PERIOD, self._start)
 
     def _start(self) -> None:
-        if self._publisher.get_subscription_count() and not self._busy:
-            self._busy = True
-            try:
-                self._jobs.submit(self._publish(self._bodies()), self._finish)
-            except MinkWarpError:  # Busy: the next turn tries again.
-                self._busy = False
+        is_idle = not self._sending or self._sending.done()
+        if is_idle and self._publisher.get_subscription_count():
+            self._sending = self._worker.submit(self._publish, self._bodies())
 
-    def _publish(self, bodies: list[WxyzXyz]) -> Iterator[None]:
+    def _publish(self, bodies: list[WxyzXyz]) -> None:
         clouds = [np.empty((0, 3))]
         with self._scene.frozen():
             for name, obstacle in self._scene.obstacles.items():
@@ -153,14 +154,10 @@ class UsedPoints:
                     origin = _origin(self._scene, link, bodies)
                     clouds.append(transform_points(compose(origin, pose), points))
         self._publisher.publish(points_to_msg(np.concatenate(clouds), self._header))
-        yield from ()
-
-    def _finish(self, _: BaseException | None) -> None:
-        self._busy = False
 
 
 def _origin(scene: CollisionScene, link: str | None, bodies: list[WxyzXyz]) -> WxyzXyz:
-    """The pose in the world frame of what an obstacle's own pose is relative to."""
+    """Returns the world pose of an obstacle's parent: its link, or else the model's origin."""
     if link is None:
         return bodies[0]
     frame = link_frame(scene.model, link)

@@ -29,7 +29,7 @@ OBSTACLE = np.array([0.85, 0.45, 0.2, 0.6])
 HELD = np.array([0.2, 0.7, 0.5, 0.9])
 BLOCKING = np.array([1.0, 0.1, 0.1, 0.7])
 _FITTED = np.array([0.2, 0.8, 0.9, 0.3])
-_STICK = 0.03  # m, the thickness of a link that has no shape
+_STICK = 0.03  # Metres: the thickness of a link that has no shape.
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def marker(kind: int, scale: ArrayLike, rgba: ArrayLike) -> Marker:
 
 
 def placed(shape: Marker, pose: WxyzXyz) -> Marker:
-    """A copy of the marker at `pose`. It is shallow, since building a new message is far slower."""
+    """Returns a shallow copy of the marker at `pose`. Building a new message is far slower."""
     moved = copy.copy(shape)
     moved.pose = pose_to_msg(pose)
     return moved
@@ -61,7 +61,7 @@ def placed(shape: Marker, pose: WxyzXyz) -> Marker:
 def between(
     body: int, shape: str, start: np.ndarray, end: np.ndarray, radius: float, rgba: ArrayLike
 ) -> Visual:
-    """A cylinder or capsule whose axis runs from `start` to `end`."""
+    """Returns a cylinder or capsule whose axis runs from `start` to `end`."""
     pose = np.concatenate([IDENTITY[:4], (start + end) / 2])
     mujoco.mju_quatZ2Vec(pose[:4], np.asarray(end - start, dtype=float))
     size = np.array([2 * radius, 2 * radius, np.linalg.norm(end - start)])
@@ -69,7 +69,7 @@ def between(
 
 
 def parts(shapes: Iterable[Visual]) -> list[BodyMarker]:
-    """The markers that draw these shapes."""
+    """Returns the markers that draw these shapes."""
     result = []
     for shape in (piece for whole in shapes for piece in _without_capsules(whole)):
         if shape.rgba[3] > 0 and shape.size.all():
@@ -81,7 +81,7 @@ def parts(shapes: Iterable[Visual]) -> list[BodyMarker]:
 
 
 def _without_capsules(shape: Visual) -> Iterator[Visual]:
-    """rviz has no capsule: it is a cylinder and two spheres."""
+    """Yields the shape or, since rviz has no capsule, a capsule's cylinder and two spheres."""
     if shape.shape != "capsule":
         yield shape
         return
@@ -93,7 +93,7 @@ def _without_capsules(shape: Visual) -> Iterator[Visual]:
 
 
 def robot_shapes(model: mujoco.MjModel, folder: Path) -> list[Visual]:
-    """The model's shapes, with sticks for the links that have none.
+    """Returns the model's shapes, with sticks for the links that have none.
 
     A mesh that has no file gets one in `folder`, since rviz rebuilds a triangle list on every
     message but loads a file once.
@@ -112,7 +112,7 @@ def robot_shapes(model: mujoco.MjModel, folder: Path) -> list[Visual]:
 
 
 def obstacle_shape(obstacle: Obstacle, pose: WxyzXyz, rgba: np.ndarray, uri: str) -> Visual:
-    """A plane is drawn as a thin square, and a mesh from the file at `uri`."""
+    """Returns an obstacle's shape. A plane is a thin square, and a mesh is the file at `uri`."""
     shape, half = obstacle.shape, obstacle.size
     if shape == "mesh":
         half = (0.5,) * 3
@@ -124,7 +124,7 @@ def obstacle_shape(obstacle: Obstacle, pose: WxyzXyz, rgba: np.ndarray, uri: str
 
 
 def fitted_shape(capsule: Capsule, rgba: np.ndarray = _FITTED) -> Visual:
-    """One of the capsules that approximate the robot in a `CollisionScene`."""
+    """Returns the shape of one of the capsules that enclose the robot in a `CollisionScene`."""
     start, end = np.array(capsule.start), np.array(capsule.end)
     return between(capsule.body, "capsule", start, end, capsule.radius, rgba)
 
@@ -137,6 +137,9 @@ def _with_mesh_file(shape: Visual, path: Path) -> Visual:
 
 
 def write_stl(triangles: np.ndarray, path: Path) -> None:
-    import trimesh  # Slow to import, and few models need it.
-
-    trimesh.Trimesh(**trimesh.triangles.to_kwargs(triangles), process=False).export(path)
+    """Writes (n, 3, 3) corners as a binary STL. Importing trimesh for it would hold up ticks."""
+    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
+    records = np.zeros(len(triangles), "3<f4, (3,3)<f4, <u2")
+    records["f0"] = normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30)
+    records["f1"] = triangles
+    path.write_bytes(bytes(80) + len(records).to_bytes(4, "little") + records.tobytes())

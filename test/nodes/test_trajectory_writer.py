@@ -1,38 +1,11 @@
-"""The queue of jobs, and serialised trajectories."""
-
-import queue
-import threading
-from concurrent.futures import CancelledError
+"""Trajectories that are serialised without rclpy."""
 
 import numpy as np
 import pytest
 from rclpy.serialization import deserialize_message
 from trajectory_msgs.msg import JointTrajectory
 
-from mink_warp_ros.nodes.core.jobs import Jobs
 from mink_warp_ros.nodes.messages.trajectory import TrajectoryWriter
-
-
-def test_jobs_take_turns_and_end_by_finishing_failing_or_being_cancelled():
-    jobs, ends, order, go = Jobs(), queue.Queue(), [], threading.Event()
-
-    def job(name, slices):
-        go.wait(60)
-        for _ in range(slices):
-            order.append(name)
-            yield
-        raise ValueError(name)
-
-    cancel = jobs.submit(job("long", 10**9), ends.put)
-    jobs.submit(job("short", 2), ends.put)
-    go.set()
-    assert ends.get(timeout=60).args == ("short",)
-    assert order[:4] == ["long", "short"] * 2
-    cancel()
-    assert isinstance(ends.get(timeout=60), CancelledError)
-    jobs.submit(iter([None]), ends.put)
-    assert ends.get(timeout=60) is None
-    jobs.close()
 
 
 @pytest.mark.parametrize("joints", [["a"], ["shoulder", "épaule_þý", "x" * 7]])

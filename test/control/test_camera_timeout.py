@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from mink_warp_ros.control.scene.camera_timeout import CameraTimeout
 from mink_warp_ros.control.status import Code
-from mink_warp_ros.nodes.core.camera_timeout import CameraTimeout
 
 
 def halt(times, now, timeout=None, has_publisher=True):

@@ -10,22 +10,23 @@ import numpy as np
 
 from mink_warp_ros.control.controller import Controller
 
-_LENGTH = 10.0  # s, as long as TF and rviz remember
-_SPACING = 0.005  # s between two records, at least
-_SLACK = 0.1  # s by which a stamp may precede the first record
+_LENGTH = 10.0  # Seconds that are remembered, as by TF and rviz.
+_SPACING = 0.005  # Seconds between two records, at least.
+_SLACK = 0.1  # Seconds by which a stamp may precede the first record.
 
 
 class JointHistory:
-    """One thread calls `record`, and any may call `at`.
+    """Each robot's configuration over the last seconds. One thread records, and any may read.
 
     Args:
-        clock: Gives the time that messages are stamped with, in seconds.
+        clock: Returns the time that messages are stamped with, in seconds.
     """
 
     def __init__(self, controller: Controller, clock: Callable[[], float]) -> None:
-        self._controller, self._clock = controller, clock
-        self._records = deque[tuple[float, np.ndarray]]()
-        self._unknown = set(range(len(controller.q)))
+        self._controller = controller
+        self._clock = clock
+        self._records = deque[tuple[float, np.ndarray]]()  # A time, and (2, robots, nq).
+        self._unknown = set(range(len(controller.q)))  # Robots whose states have yet to arrive.
         self._known_since: dict[int, float] = {}
 
     def record(self) -> None:
@@ -43,8 +44,13 @@ class JointHistory:
         while records[0][0] < now - _LENGTH:
             records.popleft()
 
+    def states(self, time: float) -> list[np.ndarray | None]:
+        """Returns each robot's q at `time`, or its last q if that is unknown or `time` is 0."""
+        then = (self.at(robot, time) if time else None for robot in range(len(self._controller.q)))
+        return [self._controller.measured_qpos(r) if q is None else q for r, q in enumerate(then)]
+
     def at(self, robot: int, time: float) -> np.ndarray | None:
-        """The robot's q at the record nearest to that time, or None if the time is too early."""
+        """Returns the robot's q at the record nearest to `time`, or None if that is too early."""
         records = list(self._records)
         known_since = self._known_since.get(robot, math.inf)
         if not records or time < max(records[0][0], known_since) - _SLACK:

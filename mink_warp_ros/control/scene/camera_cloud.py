@@ -1,0 +1,227 @@
+"""A camera's latest point cloud as an obstacle, without the points that lie on the robots."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from mink_warp_ros.control.scene.camera_timeout import CameraTimeout
+from mink_warp_ros.control.scene.placement import Place, Placement, StampedFrame
+from mink_warp_ros.control.status import Code
+from mink_warp_ros.exceptions import InvalidFrame, MinkWarpError
+from mink_warp_ros.model import units
+from mink_warp_ros.runtime.workers import Builder
+from mink_warp_ros.transforms import IDENTITY, WxyzXyz, transform_points
+
+NAME = "~/points"  # The obstacle's name.
+_FRAME_PATIENCE = 0.25  # Seconds for which a cloud waits for its frame's pose at its stamp.
+_MANY = 100  # Points. From so many, a cloud that is wholly out of range must be in millimetres.
+
+
+class _State(Enum):
+    """What has become of the latest cloud."""
+
+    DONE = auto()  # It is in use or was refused, or none has come.
+    AWAITS_FRAME = auto()  # Its frame's pose at its stamp is about to arrive.
+    AWAITS_FILTER = auto()  # The kernel that finds the robot's own points is being compiled.
+    READING = auto()  # The editor's worker has it.
+    UNPLACED = auto()  # It was refused for its frame, which may yet become known.
+
+
+@dataclass(eq=False)
+class _Cloud:
+    """A cloud as it was received. The arguments of `CameraCloud.receive` explain the fields."""
+
+    frame: StampedFrame
+    read: Callable[[], np.ndarray]
+    states: list[np.ndarray | None]
+    received_at: float
+    places: list[Place] = field(default_factory=list)  # Empty until the frame has been found.
+
+
+class _Points(NamedTuple):
+    """A cloud's (n, 3) points, and the place of their frame for each robot."""
+
+    cloud: _Cloud
+    points: np.ndarray
+    places: list[Place]
+
+
+class CameraCloud:
+    """Keeps the latest cloud in the scene, and halts the robots while that cannot be relied on.
+
+    Call its methods on the control loop's thread.
+
+    Args:
+        builder: Compiles the filter, behind the start.
+        source: Where clouds come from, in words for the status.
+        reach: A bound on how far the robot gets from its model's origin, in metres.
+        radius: The radius of the ball around each point, in metres.
+
+    Attributes:
+        count: How many times a cloud has been put to use.
+    """
+
+    def __init__(
+        self, placement: Placement, builder: Builder, source: str, reach: float, radius: float
+    ) -> None:
+        self.count = 0
+        self._placement = placement
+        self._editor = editor = placement.editor
+        self._timeout = CameraTimeout(source)
+        self._reach = reach
+        self._sizes = radius, editor.scene.margin
+        self._cloud: _Cloud | None = None
+        self._state = _State.DONE
+        self._refusal = ""
+        self._known = 0  # How many robots had known states when the cloud was last read.
+        # Only the editor's worker uses these two.
+        self._used: _Points | None = None
+        self._grasps: dict[int, np.ndarray] = {}  # Since that cloud came: each grasping robot's q.
+        placement.after_grasp.append(self._take_out_part)
+        point, q = np.zeros((1, 3), np.float32), editor.controller.q[0].copy()
+        self._filter = builder.add(
+            "the cloud filter", partial(editor.scene.on_robot, point, q, 0.0)
+        )
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the next cloud must wait before it is passed to `receive`."""
+        return self._state in (_State.AWAITS_FRAME, _State.READING)
+
+    def receive(
+        self, frame: StampedFrame, read: Callable[[], np.ndarray], states: list[np.ndarray | None]
+    ) -> None:
+        """Takes a cloud that replaces the last.
+
+        Args:
+            read: Returns its (n, 3) points in `frame`, on a worker, or raises `MinkWarpError`.
+            states: Each robot's q when the cloud was taken, or None where that is not known.
+        """
+        self._cloud = _Cloud(frame, read, states, self._editor.controller.now())
+        self._start(self._cloud)
+
+    def resize(self, radius: float, margin: float) -> None:
+        """Has the last cloud read again, if the points' radius or the scene's margin is new."""
+        if (radius, margin) != self._sizes:
+            self._sizes = radius, margin
+            self._known = -1
+
+    def advance(self, retry: bool) -> None:
+        """Goes on with a cloud that waits. Call it after each tick, now and then with `retry`."""
+        if self._cloud is None or (state := self._state) is _State.READING:
+            return
+        if (
+            state is _State.AWAITS_FRAME
+            or (state is _State.AWAITS_FILTER and self._filter.done())
+            or (state is _State.UNPLACED and retry)
+            or self._is_outdated()
+        ):
+            self._start(self._cloud)
+
+    def halt_robots(self, timeout: float | None, has_camera: bool) -> None:
+        """Stops the robots, or lets them go. `CameraTimeout.status` explains the arguments."""
+        controller = self._editor.controller
+        if self._refusal:
+            code = Code.REJECTED
+            sentence = f"A cloud was refused: {self._refusal}. The robot waits for a good one."
+        elif self._state is _State.AWAITS_FILTER:
+            code, sentence = Code.WAITING, self._filter.waiting_message
+        else:
+            has_cloud = self._cloud is not None
+            code, sentence = self._timeout.status(controller.time, timeout, has_camera, has_cloud)
+        controller.halt("points", sentence, code)
+
+    def _is_outdated(self) -> bool:
+        """Whether the cloud must be read again: after `resize`, or a robot's first joint states."""
+        controller = self._editor.controller
+        robots = len(controller.q)
+        states = map(controller.measured_qpos, range(robots))
+        return self._known < robots and _count_known(states) > self._known
+
+    def _start(self, cloud: _Cloud) -> None:
+        """Gives the cloud to the worker, unless it must wait for its frame or for the filter."""
+        controller = self._editor.controller
+        measured = controller.measured_qpos
+        cloud.states = [measured(robot) if q is None else q for robot, q in enumerate(cloud.states)]
+        self._known = _count_known(cloud.states)
+        try:
+            places = cloud.places or self._placement.find(cloud.frame)
+            can_wait = controller.time < cloud.received_at + _FRAME_PATIENCE
+            if can_wait and any(place.is_provisional for place in places):
+                self._state = _State.AWAITS_FRAME
+                return
+            cloud.places = places
+            if not self._filter.done():
+                self._filter.start()
+                self._state = _State.AWAITS_FILTER
+                return
+            self._state = _State.READING
+            self._editor.submit(partial(self._read, cloud), partial(self._finish, cloud))
+        except MinkWarpError as error:
+            self._finish(cloud, error)
+
+    def _read(self, cloud: _Cloud) -> None:
+        states = dict(enumerate(cloud.states))
+        if self._grasps and self._used and self._used.cloud is cloud:  # Grasped parts stay out.
+            self._use(self._used, states | self._grasps)
+            return
+        points, places = cloud.read(), cloud.places
+        self._check_unit(points, places)
+        if len({place.pose for place in places}) == 1:  # Then one transform serves all robots.
+            points = transform_points(places[0].pose, points)
+            places = [place._replace(pose=IDENTITY) for place in places]
+        self._use(_Points(cloud, points, places), states)
+        self._grasps.clear()
+
+    def _check_unit(self, points: np.ndarray, places: list[Place]) -> None:
+        """Refuses a cloud that is far from every robot. Mostly, its first point settles that."""
+        if len(points) < _MANY:
+            return
+        for some, place in product((points[:1], points), places):
+            nearest = np.linalg.norm(transform_points(place.pose, some), axis=1).min()
+            if not units.is_far(nearest, self._reach):
+                return
+        raise units.millimetres(f"its nearest point is {nearest:.4g} m from the robot", nearest)
+
+    def _take_out_part(self, robot: int, q: np.ndarray) -> None:
+        """Removes the points of a part that has just been grasped, which would now touch it."""
+        if self._used:
+            self._grasps[robot] = q
+            self._use(self._used, {robot: q})
+
+    def _use(self, given: _Points, states: dict[int, np.ndarray | None]) -> None:
+        """Puts the points into the scene, without those on each robot of `states` at its q."""
+        scene, radius = self._editor.scene, self._sizes[0]
+        points = given.points
+        # A robot keeps half a margin from every ball, so whatever is nearer is the robot itself.
+        padding = radius + 0.5 * scene.margin
+        for robot, q in states.items():
+            if q is not None:
+                in_model = transform_points(given.places[robot].pose, points)
+                with scene.frozen(world=robot):
+                    own = scene.on_robot(in_model, q, padding)
+                points = points.T.compress(~own, axis=1).T
+
+        def add(pose: WxyzXyz) -> None:
+            scene.add_points(NAME, points, radius)
+            scene.move(NAME, pose)
+
+        self._placement.put(NAME, given.places, IDENTITY, add)
+        self._used = given._replace(points=points)
+        self._editor.announce(streamed=True)
+
+    def _finish(self, cloud: _Cloud, error: Exception | None) -> None:
+        if not error:
+            self._timeout.note_cloud(cloud.received_at)
+            self.count += 1
+        self._refusal = (str(error) or repr(error)) if error else ""
+        self._state = _State.UNPLACED if isinstance(error, InvalidFrame) else _State.DONE
+
+
+def _count_known(states: Iterable[np.ndarray | None]) -> int:
+    return sum(q is not None for q in states)

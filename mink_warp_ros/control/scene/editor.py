@@ -1,0 +1,93 @@
+"""Applies edits of the scene in their order, on a thread beside the control loop."""
+
+import math
+from collections.abc import Callable
+
+from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.exceptions import MinkWarpError
+from mink_warp_ros.runtime.workers import Workers
+
+MOST_WAITING = 8192  # Edits. Enough for a full scene that is sent one obstacle at a time.
+_RETRY_GAP = 1.5  # Seconds between two tries of a blocked robot, while the scene keeps changing.
+
+
+class SceneEditor:
+    """A queue of edits with one worker, so that no mesh or cloud delays a tick.
+
+    Only the control loop's thread may submit. While `is_idle`, it may also edit the scene itself.
+    """
+
+    def __init__(self, scene: CollisionScene, controller: Controller) -> None:
+        self.scene = scene
+        self.controller = controller
+        self._worker = Workers(1, "scene")
+        self._submitted = 0  # Written only by the loop's thread.
+        self._finished = 0  # Written only by the worker.
+        self._changed = self._streamed = False
+        self._retried_at = -math.inf
+        self._margin = self._applied_margin = scene.margin
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether every submitted edit has been applied, or has failed."""
+        return self._submitted == self._finished
+
+    def submit(self, edit: Callable[[], None], done: Callable[[Exception | None], None]) -> None:
+        """Has the worker call `edit`, and then `done` with what that raised, or None.
+
+        Raises:
+            MinkWarpError: `MOST_WAITING` edits are waiting already.
+        """
+        if self._submitted - self._finished >= MOST_WAITING:
+            raise MinkWarpError(f"busy: {MOST_WAITING} requests are in progress")
+        self._submitted += 1
+        self._worker.submit(self._apply, edit, done)
+
+    def set_margin(self, margin: float) -> None:
+        """Sets the scene's margin, in metres: now, or after the first tick with an idle worker."""
+        self._margin = margin
+        self.wake_robots()
+
+    def announce(self, streamed: bool = False) -> None:
+        """Has robots at rest try for their targets again, after an edit. Any thread may call it.
+
+        A `streamed` change, such as a camera's, comes so often that a robot would never settle.
+        It wakes only blocked robots, once in `_RETRY_GAP`.
+        """
+        if streamed:
+            self._streamed = True
+        else:
+            self._changed = True
+
+    def wake_robots(self) -> None:
+        """Acts on `announce` and `set_margin`. Call it after each tick, before any `submit`."""
+        controller = self.controller
+        if self._margin != self._applied_margin and self.is_idle:
+            self.scene.margin = self._applied_margin = self._margin
+            self._changed = True
+        if self._changed:
+            self._changed = False
+            controller.wake()
+        elif self._streamed and controller.time > self._retried_at + _RETRY_GAP:
+            self._streamed = False
+            self._retried_at = controller.time
+            controller.wake(only_blocked=True)
+
+    def close(self) -> None:
+        """Finishes the edit in hand, and drops the rest."""
+        self._worker.close()
+
+    def _apply(self, edit: Callable[[], None], done: Callable[[Exception | None], None]) -> None:
+        # Packing a large scene's tables would delay the next tick, so the worker does it. In a
+        # burst, only the last edit needs to.
+        self.scene.always_packs = self._submitted - self._finished <= 1
+        failure = None
+        try:
+            edit()
+        except Exception as error:
+            failure = error
+        self._finished += 1
+        done(failure)
+        if failure and not isinstance(failure, MinkWarpError):
+            raise failure  # A bug, and not a refusal. The worker logs its traceback.

@@ -1,0 +1,268 @@
+"""The order of scene edits, and when robots must stop for them. It needs no ROS."""
+
+import threading
+from functools import partial
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+
+import mink_warp_ros as mw
+from mink_warp_ros.collision.snapshot import snapshot
+from mink_warp_ros.control.scene import camera_cloud, editor, obstacle_updates
+from mink_warp_ros.control.scene.camera_cloud import CameraCloud
+from mink_warp_ros.control.scene.editor import SceneEditor
+from mink_warp_ros.control.scene.obstacle_updates import ObstacleUpdates, Refusals, Update
+from mink_warp_ros.control.scene.placement import Place, Placement, StampedFrame
+from mink_warp_ros.control.status import Code
+from mink_warp_ros.exceptions import InvalidFrame, MinkWarpError
+from mink_warp_ros.runtime.workers import Builder
+
+ARM = mw.load_model()
+HOME = ARM.key("home").qpos  # The tool is at (0.307, 0, 0.590).
+DELETE_ALL = Update(("", 0), deletes_all=True)
+LONG = 10**6  # The size of a message that only the worker reads.
+
+
+def at(x):
+    return (1.0, 0.0, 0.0, 0.0, x, 0.0, 0.0)
+
+
+def box(number, x=3.0, frame="world", half=0.05, namespace=""):
+    def add(scene, name, pose):
+        scene.add_box(name, pose, [half] * 3)
+
+    return Update((namespace, number), add, StampedFrame(frame), at(x))
+
+
+class Cell:
+    """One robot's scene, with frames that the test moves and a worker that it can hold up."""
+
+    def __init__(self):
+        self.halts, self.frames, self.provisional = {}, {"world": at(0.0)}, set()
+        self.controller = Mock(q=HOME[None], time=0.0, measured_qpos=lambda robot: HOME)
+        self.controller.now = lambda: self.controller.time
+        self.controller.halt = self._halt
+        self.scene = mw.CollisionScene(ARM)
+        self.editor = SceneEditor(self.scene, self.controller)
+        self.placement = Placement(self.editor, self._find, self._locate)
+        self.updates = ObstacleUpdates(self.placement)
+        self.go = threading.Event()
+
+    def _halt(self, cause, sentence, code=Code.REJECTED):
+        self.halts[cause] = (code, sentence) if sentence else (None, "")
+
+    def _locate(self, robot, name):
+        if name not in self.frames:
+            raise InvalidFrame(f"unknown frame '{name}'")
+        return self.frames[name]
+
+    def _find(self, frame):
+        pose = self._locate(0, frame.name)
+        return [Place(pose, frame.name, pose, is_provisional=frame.name in self.provisional)]
+
+    def hold_worker(self):
+        self.go.clear()
+        self.editor.submit(self.go.wait, lambda _: None)
+
+    def catch_up(self):
+        done = threading.Event()
+        self.editor.submit(lambda: None, lambda _: done.set())
+        self.go.set()
+        assert done.wait(60)
+
+    def send(self, *updates, size=300):
+        self.updates.submit(lambda: list(updates), size)
+
+    def halt(self):
+        """Ends a tick. Returns the code for which robots stop for obstacles, or None."""
+        self.updates.note_tick()
+        self.updates.halt_robots()
+        return self.halts["obstacles"][0]
+
+    def x(self, name):
+        return self.scene.obstacles[name].pose[4]
+
+
+@pytest.fixture
+def cell(monkeypatch):
+    monkeypatch.setattr(obstacle_updates, "_LATE", 600.0)
+    yield (made := Cell())
+    made.go.set()
+    made.editor.close()
+
+
+def test_one_short_message_a_tick_counts_at_once_and_no_later_one_overtakes_another(cell):
+    cell.send(box(0, x=1.0))
+    assert cell.x("/0") == 1.0 and cell.halt() is None
+    cell.hold_worker()
+    cell.send(box(0, x=2.0), size=LONG)
+    cell.halt()
+    cell.send(box(0, x=3.0))
+    assert cell.x("/0") == 1.0
+    cell.catch_up()
+    assert cell.x("/0") == 3.0
+
+
+def test_robots_wait_for_a_new_primitive_that_is_behind_other_markers(cell):
+    cell.hold_worker()
+    cell.send(box(1))
+    assert cell.halt() is None  # It is only behind another edit, such as a cloud.
+    cell.send(box(2))
+    assert cell.halt() == Code.WAITING
+    cell.catch_up()
+    assert cell.halt() is None and len(cell.scene.obstacles) == 2
+
+
+def test_robots_go_on_while_a_known_obstacle_is_updated_until_that_is_late(cell, monkeypatch):
+    cell.send(box(1))
+    cell.hold_worker()
+    cell.send(box(1, x=2.0)._replace(is_quick=False))
+    assert cell.halt() is None
+    monkeypatch.setattr(obstacle_updates, "_LATE", -1.0)
+    assert cell.halt() == Code.WAITING
+
+
+@pytest.mark.parametrize("remedy", [box(1), Update(("", 1)), DELETE_ALL])
+def test_a_refusal_stands_alone_and_until_its_own_obstacle_is_dealt_with(cell, remedy):
+    cell.send(box(1, half=np.nan), box(2))
+    assert cell.halt() == Code.REJECTED and "'/1'" in cell.halts["obstacles"][1]
+    assert list(cell.scene.obstacles) == ["/2"]
+    cell.send(Update(("", 2)), Update(("other", 0), deletes_all=True))
+    assert cell.halt() == Code.REJECTED
+    cell.send(remedy)
+    assert cell.halt() is None
+
+
+def test_without_a_scene_each_obstacle_stands_refused_until_it_is_deleted():
+    refusals = Refusals()
+    refusals.refuse_all([box(1), box(2), box(3, namespace="a"), Update(("", 1))], "no scene")
+    assert "'/2' was refused: no scene. So were 1 more." in refusals.sentence()
+    refusals.refuse_all([DELETE_ALL], "no scene")
+    assert refusals.sentence() == ""
+
+
+def test_an_obstacle_is_placed_once_its_frame_is_known_then_corrected_then_moved_with_it(cell):
+    cell.send(box(1, frame="cart"))
+    assert cell.halt() == Code.REJECTED
+    for x, provisional in [(1.0, {"cart"}), (2.0, set())]:
+        cell.frames["cart"], cell.provisional = at(x), provisional
+        cell.updates.retry()
+        cell.catch_up()
+        assert cell.halt() is None and cell.x("/1") == 3.0 + x
+    cell.frames["cart"] = at(0.5)
+    cell.placement.follow_anchors()
+    cell.catch_up()
+    assert cell.x("/1") == 3.5
+
+
+def test_no_tick_has_to_pack_a_large_scene(cell, monkeypatch):
+    packers, pack = [], snapshot.pack
+    cell.hold_worker()
+    for number in range(100):
+        cell.send(box(number))
+    cell.catch_up()
+    cell.halt()
+    packed = threading.Event()
+
+    def watched_pack(*arguments):
+        packers.append(threading.get_ident())
+        packed.set()
+        return pack(*arguments)
+
+    monkeypatch.setattr(snapshot, "pack", watched_pack)
+    cell.send(box(100))
+    assert packed.wait(60)
+    cell.catch_up()
+    cell.editor.set_margin(0.03)
+    with cell.scene.frozen() as frozen:
+        assert "/100" in frozen.owners and frozen.margin == 0.03
+    assert len(packers) == 1 and packers[0] != threading.get_ident()
+
+
+@pytest.mark.parametrize("limit", ["bytes", "edits"])
+def test_only_a_later_delete_all_makes_up_for_a_lost_message(cell, monkeypatch, limit):
+    cell.hold_worker()
+    with monkeypatch.context() as patch:
+        if limit == "bytes":
+            patch.setattr(obstacle_updates, "_BACKLOG", 0)
+        else:
+            patch.setattr(editor, "MOST_WAITING", 2)
+        cell.send(DELETE_ALL)
+        cell.send(box(1))
+    cell.catch_up()
+    assert cell.halt() == Code.REJECTED and not cell.scene.obstacles
+    cell.send(DELETE_ALL)
+    assert cell.halt() is None
+
+
+def test_a_bug_in_an_edit_stops_the_robots_and_is_logged(cell, caplog):
+    cell.updates.submit(lambda: 1 / 0, LONG)
+    cell.catch_up()
+    assert cell.halt() == Code.REJECTED and "ZeroDivisionError" in cell.halts["obstacles"][1]
+    assert caplog.records[-1].exc_info[0] is ZeroDivisionError
+
+
+class Camera:
+    """A `CameraCloud` whose filter is built only once `compiled` is set."""
+
+    def __init__(self, cell):
+        self.cell, self.compiled, builder = cell, threading.Event(), Builder()
+
+        def add(name, build):
+            self.build = builder.add(name, lambda: self.compiled.wait() and build())
+            return self.build
+
+        self.cloud = CameraCloud(cell.placement, Mock(add=add), "/points", 1.0, 0.01)
+
+    def send(self, *points, frame="world"):
+        self.cloud.receive(StampedFrame(frame), partial(np.array, points, np.float32), [HOME])
+
+    def compile(self):
+        self.compiled.set()
+        self.build.start()
+        self.build.result(600)
+
+    def halt(self):
+        """Lets the worker finish, and ends a tick. Returns what robots stop for."""
+        self.cloud.advance(retry=True)
+        self.cell.catch_up()
+        self.cloud.halt_robots(timeout=0.0, has_camera=True)
+        return self.cell.halts["points"]
+
+    def used(self):
+        return self.cell.scene.obstacles[camera_cloud.NAME].data.tolist()
+
+
+@pytest.fixture
+def camera(cell):
+    yield (made := Camera(cell))
+    made.compiled.set()
+
+
+def test_a_cloud_that_waits_for_its_kernel_holds_the_robots_and_is_then_used(camera):
+    assert camera.halt() == (None, "")
+    camera.send([1.0, 0, 0])
+    assert camera.build.running() and not camera.cloud.is_busy
+    camera.send([2.0, 0, 0], [0.307, 0, 0.6])  # The second point is on the arm.
+    assert camera.halt() == (Code.WAITING, "Waiting for the cloud filter to be compiled.")
+    camera.compile()
+    assert camera.halt() == (None, "") and camera.used() == [[2.0, 0, 0]]
+
+
+def test_a_cloud_is_refused_until_its_frame_is_known_and_waits_briefly_for_its_stamp(camera, cell):
+    camera.compile()
+    camera.send([1.0, 0, 0], frame="lens")
+    assert camera.halt()[0] == Code.REJECTED
+    cell.frames["lens"], cell.provisional = at(1.0), {"lens"}
+    camera.halt()
+    assert camera.cloud.is_busy and not cell.scene.obstacles
+    cell.controller.time = 1.0
+    assert camera.halt() == (None, "") and camera.used() == [[2.0, 0, 0]]
+
+
+@pytest.mark.parametrize("error", [MinkWarpError("it is torn"), MemoryError()], ids=repr)
+def test_a_cloud_that_cannot_be_read_stops_the_robots(camera, error):
+    camera.compile()
+    camera.cloud.receive(StampedFrame("world"), Mock(side_effect=error), [HOME])
+    assert camera.halt()[0] == Code.REJECTED
