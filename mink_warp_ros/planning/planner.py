@@ -36,7 +36,7 @@ from .arguments import (
     read_tilt,
     read_trajectory,
 )
-from .cartesian.planner import ToolPaths
+from .cartesian.planner import CartesianPlanner
 from .clearance import Clearance
 from .goals import JointGoal, PoseGoal, PoseSolutions
 from .kernel.layout import Mode
@@ -337,8 +337,8 @@ class MotionPlanner:
         return self._launcher.prove(conditions, motion, stretches, between).clear
 
     @cached_property
-    def _tool_paths(self) -> ToolPaths:
-        return ToolPaths(self._launcher, self._solutions)
+    def _tool_paths(self) -> CartesianPlanner:
+        return CartesianPlanner(self._launcher, self._solutions)
 
     def _frozen(self) -> AbstractContextManager[Any]:
         return self.collisions.frozen() if self.collisions else nullcontext()

@@ -5,7 +5,7 @@ import pytest
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import maximum_filter1d
 
-from mink_warp_ros.planning.cartesian.sampled import Spline, running_maximum
+from mink_warp_ros.planning.cartesian.timing import Spline, running_maximum
 
 
 @pytest.mark.parametrize("count", [5, 6, 8, 300])

@@ -18,11 +18,14 @@ _FIELDS = ("positions", "velocities", "accelerations")
 
 
 class TrajectoryWriter:
+    """Serialises the `JointTrajectory` messages of one list of joints."""
+
     def __init__(self, joints: Sequence[str]) -> None:
-        self._joints, self._template = list(joints), cache(self._make_template)
+        self._joints = list(joints)
+        self._template = cache(self._make_template)
 
     def write(self, stamp: int, times: np.ndarray, knots: np.ndarray) -> bytes:
-        """`stamp` is in ns. `times` are seconds from it, and `knots` those of a `Trajectory`."""
+        """Returns the message of a `Trajectory`'s knots, at `times` seconds after `stamp` ns."""
         data, time_offsets, words, knot_words = self._template(*knots.shape[:2])
         words[knot_words] = np.ascontiguousarray(knots).view(np.uint32).ravel()
         _pack_time(data, time_offsets[0], *divmod(stamp, 10**9))
@@ -33,6 +36,7 @@ class TrajectoryWriter:
     def _make_template(
         self, points: int, order: int
     ) -> tuple[bytearray, list[int], np.ndarray, np.ndarray]:
+        """Returns a message, its times' offsets, its 32-bit words, and those that hold knots."""
         marks = np.arange(points * order * len(self._joints)).reshape(points, order, -1) - np.pi
         message = JointTrajectory(joint_names=self._joints)
         message.header.stamp = Time(sec=_MARK, nanosec=_MARK)

@@ -1,4 +1,4 @@
-"""What joint_trajectory_controller does with a message: which it drops, and how it follows one."""
+"""A model of joint_trajectory_controller: which messages it drops, and how it follows one."""
 
 import math
 from collections import deque
@@ -15,13 +15,14 @@ _LONGEST_CATCH_UP = 60.0  # s. After a longer leap of the clock, only the last c
 
 
 def seconds(stamp: Time | Duration) -> float:
+    """Returns a message's time or duration in seconds."""
     return float(stamp.sec + 1e-9 * stamp.nanosec)
 
 
 def rejection(
     message: JointTrajectory, joints: Collection[str], now: float, *, partial: bool = False
 ) -> str | None:
-    """Why a position controller of `joints` drops this message at time `now`, or None.
+    """Returns why a position controller of `joints` drops this message at time `now`, or None.
 
     `partial` is the controller's `allow_partial_joints_goal`. Like the real one, this looks at
     neither NaN, limits nor speed.
@@ -57,19 +58,21 @@ class SimulatedArm:
     The cycles are worked out when they are asked for, so they are regular on a busy machine too.
 
     Args:
-        position: Of every joint, at the time `now`.
+        position: Every joint's, at the time `now`.
         period: Seconds between two cycles of the controller.
         from_desired: The controller's `interpolate_from_desired_state`.
 
     Attributes:
-        time: That of the last cycle.
+        time: The time of the last cycle.
     """
 
     def __init__(
         self, position: np.ndarray, now: float, period: float, lag: float, from_desired: bool
     ) -> None:
-        self._period, self._from_desired = period, from_desired
-        self._epoch, self._cycle, self.time = now, 0, now
+        self._period = period
+        self._from_desired = from_desired
+        self._epoch = self.time = now
+        self._cycle = 0  # the number of the last, counted from the epoch
         # Position and velocity. The arm is at the oldest, and the newest is the last command.
         self._delay = delay = 2 + math.ceil(lag / period - 1e-9)
         self._commands = deque(

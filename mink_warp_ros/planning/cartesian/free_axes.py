@@ -28,7 +28,7 @@ def without_free_motion(goal: FrameGoal, poses: np.ndarray, start: np.ndarray) -
 
 
 def _free_spin(goal: FrameGoal) -> int | None:
-    """The axis about which a target can turn and still ask the same, if there is one."""
+    """Returns the axis about which a target can turn and still ask the same, if there is one."""
     for axis in range(3):
         others = {0, 1, 2} - {axis}
         if set(goal.about) in (set(), others) and len(others & set(goal.along)) != 1:

@@ -1,4 +1,4 @@
-"""A tool path: choose the joints to start from, follow the lines, time that, and certify it."""
+"""Plans a tool path: chooses a start, follows the lines, times and proves that."""
 
 import threading
 from collections.abc import Iterator
@@ -15,40 +15,40 @@ from ..launcher import Conditions, Launcher
 from ..result import NotPlanned, PlanStatus
 from ..stretches import ANYWHERE, Planned, Proof, Stretch
 from . import timing
-from .path_ik import FINE, Course, Follower, Misses, Track
-from .segments import ToolLines
+from .kernel.tolerance import PathTolerance
+from .path_ik import FINE, Course, Misses, PathIK, Track
+from .segments import Segments
 from .speed_check import shortfall
-from .start_ranking import Courses, Preview
-from .tolerance import PathTolerance
+from .start_ranking import Attempt, StartRanking
 
 _THERE = 0.4  # of the tolerance from the first pose, within which no move leads to it
 _ROUNDS = 4  # of solutions for the first pose
 _MOST_DOUBTFUL = 3  # courses of a round that are tried although their coarse tracks fail
-_MANY_POSES = 16
+_MANY_POSES = 16  # above which the lines are first proved as one stretch
 _AHEAD = 2e-3  # metres beyond a failure at which the path is looked at for its cause
-_APPROACH_ITERATIONS = 20_000
+_APPROACH_ITERATIONS = 20_000  # of the search for a way to the first pose
 
 
 class _Stopped(Exception):
-    """One attempt ends at a distance along the path."""
+    """Ends one attempt at a distance along the path, in metres. A negative one is before it."""
 
     def __init__(self, distance: float, cause: str) -> None:
         self.distance, self.cause = distance, cause
 
 
-class ToolPaths:
-    """Plans the tool paths of one planner."""
+class CartesianPlanner:
+    """Plans straight tool paths, for one `MotionPlanner`."""
 
-    def __init__(self, engine: Launcher, solutions: PoseSolutions) -> None:
-        self._engine, self._solutions = engine, solutions
+    def __init__(self, launcher: Launcher, solutions: PoseSolutions) -> None:
+        self._launcher, self._solutions = launcher, solutions
         self._lock = threading.Lock()
 
     def compile(self) -> None:
         """Compile the kernels, unless that is done."""
         with self._lock:
-            if not hasattr(self, "_follower"):
+            if not hasattr(self, "_ik"):
                 banded.program()
-                self._follower = Follower(self._engine.space, self._solutions.solver.descent)
+                self._ik = PathIK(self._launcher.space, self._solutions.solver.descent)
 
     def plan(
         self, conditions: Conditions, poses: np.ndarray, speed: float
@@ -57,19 +57,19 @@ class ToolPaths:
 
         A tool that is to stay where it is keeps its joints still, unless they have to move.
         """
-        engine, solutions, solver = self._engine, self._solutions, self._solutions.solver
+        launcher, solutions, solver = self._launcher, self._solutions, self._solutions.solver
         tolerance = PathTolerance.of(*solver.options.tolerances)
-        x0 = conditions.q0[engine.space.entries]
-        here = self._follower.misses(conditions, x0[None], poses[:1], tolerance)
-        lines = ToolLines(poses, solver.descent.goals, here.positions[0], tolerance)
-        point_to_point.check_level(engine.space, conditions)
-        point_to_point.check_start(engine, conditions)
+        x0 = conditions.q0[launcher.space.entries]
+        here = self._ik.misses(conditions, x0[None], poses[:1], tolerance)
+        lines = Segments(poses, solver.descent.goals, here.positions[0], tolerance)
+        point_to_point.check_level(launcher.space, conditions)
+        point_to_point.check_start(launcher, conditions)
 
         def plan(conditions: Conditions) -> tuple[Trajectory, str]:
             there = here.share[0] <= _THERE
-            return _Search(engine, solutions, self._follower, conditions, lines, speed, there).run()
+            return _Search(launcher, solutions, self._ik, conditions, lines, speed, there).run()
 
-        if len(engine.space.limbs.masks) > 1:
+        if len(launcher.space.limbs.masks) > 1:
             idle = solutions.idle_joints(conditions, poses[0], lines.moving_frames)
             if still := point_to_point.with_idle_joints_held(conditions, idle):
                 with suppress(NotPlanned):
@@ -82,21 +82,21 @@ class _Search:
 
     def __init__(
         self,
-        engine: Launcher,
+        launcher: Launcher,
         solutions: PoseSolutions,
-        follower: Follower,
+        ik: PathIK,
         conditions: Conditions,
-        lines: ToolLines,
+        lines: Segments,
         speed: float,
         there: bool,
     ) -> None:
-        self._engine, self._solutions, self._follower = engine, solutions, follower
+        self._launcher, self._solutions, self._ik = launcher, solutions, ik
         self._conditions, self._lines, self._speed, self._there = conditions, lines, speed, there
-        self._courses = Courses(engine, follower, conditions, lines, speed)
+        self._ranking = StartRanking(launcher, ik, conditions, lines, speed)
         self._furthest = _Stopped(-1.0, "")
 
     def run(self) -> tuple[Trajectory, str]:
-        """Of several attempts that fail, the one that got furthest is reported."""
+        """Returns the motion and a remark, or raises the failure that got furthest."""
         for round_ in range(1 if self._there else _ROUNDS):
             try:
                 for course, track in self._tracks(round_):
@@ -107,7 +107,7 @@ class _Search:
             except _Stopped as stopped:
                 self._note(stopped)
             pose, cause = self._lines.pose_after(self._furthest.distance), self._furthest.cause
-            if self._engine.is_late(self._conditions.deadline):
+            if self._launcher.is_late(self._conditions.deadline):
                 message = "no way along the tool path was found within the timeout"
                 message += f"; at pose {pose}, {cause}" if cause else ""
                 raise NotPlanned(PlanStatus.NO_WAY_FOUND, message)
@@ -117,21 +117,21 @@ class _Search:
         if stopped.distance > self._furthest.distance:
             self._furthest = stopped
 
-    def _tracks(self, round_: int) -> Iterator[Preview]:
+    def _tracks(self, round_: int) -> Iterator[Attempt]:
         """Yields the courses that are worth trying, with their fine tracks."""
         for course in self._promising(round_):
-            yield from self._courses.refined(course)
+            yield from self._ranking.refined(course)
             self._check_time()
 
     def _promising(self, round_: int) -> Iterator[Course]:
-        """First those whose coarse tracks are clear. A coarse track can be wrong, so a few more."""
+        """Yields the courses whose coarse tracks are clear, and a few more: those can be wrong."""
         first = self._lines.at(np.zeros(1))[0]
         try:
             starts = None if self._there else self._solutions.find(self._conditions, first, round_)
         except NotPlanned:
             raise _Stopped(-0.5, "it is out of reach") from None
         doubtful = []
-        for course, track in self._courses.ranked(starts, round_):
+        for course, track in self._ranking.ranked(starts, round_):
             self._check_time()
             reached = self._clear_distance(course, track)
             if track.is_whole and reached is None:
@@ -143,7 +143,7 @@ class _Search:
 
     def _finish(self, course: Course, track: Track) -> tuple[Trajectory, str]:
         """Time and certify a track, and plan the move that leads to it."""
-        engine, conditions, start = self._engine, self._conditions, track.x[0]
+        launcher, conditions, start = self._launcher, self._conditions, track.x[0]
         motion, slow = Trajectory(np.zeros(1), np.stack([start, 0 * start, 0 * start])[None]), ""
         distances = np.zeros(1)
         if self._lines.length > 1e-9:
@@ -156,7 +156,7 @@ class _Search:
             return motion, slow
         try:
             approach, remark = point_to_point.approach(
-                engine, conditions, start, _APPROACH_ITERATIONS
+                launcher, conditions, start, _APPROACH_ITERATIONS
             )
         except NotPlanned as failure:
             raise _Stopped(0.0, str(failure)) from None
@@ -166,14 +166,14 @@ class _Search:
 
     def _timed(self, track: Track) -> tuple[Trajectory, np.ndarray, str]:
         """Returns the motion, the distance along the path at each knot, and any lack of speed."""
-        space, lines, conditions = self._engine.space, self._lines, self._conditions
+        space, lines, conditions = self._launcher.space, self._lines, self._conditions
         x, s, distances = timing.evenly_spaced(track, lines.step(FINE.length), FINE.turn)
         poses = lines.at(distances)
 
         def measure(points: np.ndarray, places: np.ndarray) -> Misses:
             self._check_time()
             targets = poses if places is s else lines.at(np.interp(places, s, distances))
-            return self._follower.misses(conditions, points, targets, lines.tolerance)
+            return self._ik.misses(conditions, points, targets, lines.tolerance)
 
         lower, upper = np.minimum(space.lower, x[0]), np.maximum(space.upper, x[0])
         ranges = np.where(conditions.held, x[0], lower), np.where(conditions.held, x[0], upper)
@@ -188,11 +188,11 @@ class _Search:
         return timed.motion, along, slow
 
     def _check_time(self) -> None:
-        if self._engine.is_late(self._conditions.deadline):
+        if self._launcher.is_late(self._conditions.deadline):
             raise _Stopped(-1.0, "")
 
     def _clear_distance(self, course: Course, track: Track) -> float | None:
-        """How far along the path a track's chords are clear, or None if all are."""
+        """Returns how many metres of a track's chords are clear, or None if all are."""
         motion, distances = _chords(track)
         _, proof = self._prove(course, track, motion, distances)
         return None if proof.clear else float(np.interp(proof.until, motion.times, distances))
@@ -205,22 +205,25 @@ class _Search:
         if not proof.clear:
             self._check_time()
             x = [np.interp(proof.until, motion.times, column) for column in motion.knots[:, 0].T]
-            cause = self._engine.cause_at(self._conditions, np.array(x), proof.pair)
+            cause = self._launcher.cause_at(self._conditions, np.array(x), proof.pair)
             raise _Stopped(float(np.interp(proof.until, motion.times, distances)), cause)
         return planned
 
     def _prove(
         self, course: Course, track: Track, motion: Trajectory, distances: np.ndarray
     ) -> tuple[Planned, Proof]:
-        """Many lines are first proved as one, which is quicker if they keep every margin."""
-        engine, conditions = self._engine, self._conditions._replace(q0=course.q0[0])
+        """Returns a motion with its stretches, and its proof.
+
+        Many lines are first proved as one, which is quicker if they keep every margin.
+        """
+        launcher, conditions = self._launcher, self._conditions._replace(q0=course.q0[0])
         is_long = len(self._lines.distances) > _MANY_POSES
-        if is_long and not engine.crowding(conditions, track.x[[0, -1]]):
+        if is_long and not launcher.crowding(conditions, track.x[[0, -1]]):
             planned = Planned.between_own_ends(motion)
-            if (proof := engine.prove(conditions, planned)).clear:
+            if (proof := launcher.prove(conditions, planned)).clear:
                 return planned, proof
         planned = self._by_lines(track, motion, distances)
-        return planned, engine.prove(conditions, planned)
+        return planned, launcher.prove(conditions, planned)
 
     def _by_lines(self, track: Track, motion: Trajectory, distances: np.ndarray) -> Planned:
         """Gives a motion a stretch for each line, on which a pair may be as near as at its poses.
@@ -239,8 +242,8 @@ class _Search:
         return Planned(motion.times, motion.knots, tuple(stretches))
 
     def _cause(self, track: Track) -> str:
-        """Why a track gets no further."""
-        space, conditions, end = self._engine.space, self._conditions, track.distances[-1]
+        """Returns a clause that says why a track gets no further."""
+        space, conditions, end = self._launcher.space, self._conditions, track.distances[-1]
         x = track.x[np.searchsorted(track.distances, end - FINE.length) :]
         pressed = ((x <= space.lower) | (x >= space.upper)).sum(axis=0) * ~conditions.held
         limit = f"joint {space.group.names[pressed.argmax()]!r} reaches its limit"
@@ -254,7 +257,7 @@ class _Search:
 
 
 def _chords(track: Track) -> tuple[Trajectory, np.ndarray]:
-    """Straight pieces between a track's points, in the form that is certified, and distances."""
+    """Returns straight pieces between a track's points, ready for a proof, and their distances."""
     x, distances = (np.concatenate([rows, rows[-1:]]) for rows in (track.x, track.distances))
     knots = np.stack([x, np.diff(x, axis=0, append=x[-1:]), 0.0 * x], axis=1)
     return Trajectory(np.arange(len(x), dtype=float), knots), distances

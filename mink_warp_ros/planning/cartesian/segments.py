@@ -7,7 +7,7 @@ import numpy as np
 from ...exceptions import InvalidTarget
 from ...model.goal import FrameGoal
 from .free_axes import without_free_motion
-from .tolerance import PathTolerance
+from .kernel.tolerance import PathTolerance
 
 METRES_PER_RADIAN = 0.1
 """How far a turn of the tool counts along the path: the ratio of the two tolerances."""
@@ -16,12 +16,12 @@ STEP = 2.5e-4
 """Metres between the points at which the joints are solved for."""
 
 MAX_LENGTH = 100.0
-"""Metres."""
+"""The longest tool path, in metres."""
 
 _ONLY_TURNS = 0.01  # of a line's length: a shift of under 1 mm for each radian
 
 
-class ToolLines:
+class Segments:
     """The path through (k, frames, 7) poses, for tools that are now at (frames, 3) `positions`.
 
     A line's length is its largest shift or turn of any tool, along and about the axes that count.
@@ -48,7 +48,8 @@ class ToolLines:
         self._arcs = 2.0 * np.arcsin(0.5 * np.linalg.norm(changes[..., :4], axis=-1))  # half turns
         shifts = np.linalg.norm(changes[..., 4:], axis=-1)
         lengths = np.maximum(shifts, 2.0 * METRES_PER_RADIAN * self._arcs)
-        self._lengths, self.moving_frames = lengths.max(axis=1), lengths.sum(axis=0) > 1e-9
+        self._lengths = lengths.max(axis=1)
+        self.moving_frames = lengths.sum(axis=0) > 1e-9
         self._shifts = shifts.max(axis=1)
         self.distances = np.concatenate([[0.0], np.cumsum(self._lengths[:-1])])
         self.length = float(self.distances[-1])
@@ -59,15 +60,15 @@ class ToolLines:
             )
 
     def grid(self, step: float) -> np.ndarray:
-        """Evenly spaced distances from end to end, at most `step` apart."""
+        """Returns evenly spaced distances from end to end, at most `step` apart."""
         return np.linspace(0.0, self.length, int(self.length / step) + 8)
 
     def step(self, most: float) -> float:
-        """The spacing of `grid`."""
+        """Returns the spacing of `grid(most)`, in metres."""
         return self.length / (int(self.length / most) + 7)
 
     def at(self, distances: np.ndarray) -> np.ndarray:
-        """(k, frames, 7). The orientation turns at a constant rate about one axis."""
+        """Returns (k, frames, 7) poses. On a line, a tool turns evenly about one axis."""
         line = self._line_at(distances)
         share = (distances - self.distances[line]) / np.maximum(self._lengths[line], 1e-300)
         share = share.clip(0.0, 1.0)[:, None, None]
@@ -78,15 +79,15 @@ class ToolLines:
         return poses
 
     def pose_after(self, distance: float) -> int:
-        """The index of the pose that the tool is on its way to."""
+        """Returns the index of the pose that the tool is on its way to."""
         return min(int(np.searchsorted(self.distances, distance)), len(self.distances) - 1)
 
     def pose_near(self, distance: float) -> int:
-        """The index of the nearest pose."""
+        """Returns the index of the nearest pose."""
         return int(abs(self.distances - distance).argmin())
 
     def shifts_at(self, distances: np.ndarray) -> np.ndarray:
-        """For each distance, whether its line shifts a tool, and does not merely turn it."""
+        """Returns whether the line at each distance shifts a tool, and does not merely turn it."""
         line = self._line_at(distances)
         return self._shifts[line] > _ONLY_TURNS * self._lengths[line]
 

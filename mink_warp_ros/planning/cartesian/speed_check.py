@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from .segments import ToolLines
+from .segments import Segments
 
 _KEPT = 0.95  # of the speed, from which it counts as kept
 _DIP = 0.02  # of the speed: a fall and rise by this much is not part of starting or stopping
 
 
 def shortfall(
-    lines: ToolLines,
+    lines: Segments,
     speed: float,
     times: np.ndarray,
     positions: np.ndarray,

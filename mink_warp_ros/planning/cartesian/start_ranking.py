@@ -8,8 +8,8 @@ import numpy as np
 
 from ..goals import Candidates
 from ..launcher import Conditions, Launcher
-from .path_ik import COARSE, FINE, Course, Follower, Track
-from .segments import ToolLines
+from .path_ik import COARSE, FINE, Course, PathIK, Track
+from .segments import Segments
 
 _MOST_STARTS, _MOST_POINTS = 48, 500_000  # in a round: starts, and coarse points of all of them
 _DISTINCT = 0.2  # rad between two starts
@@ -18,39 +18,39 @@ _LAZY = 200.0  # the `Course.damping` with which a path may pass beside a singul
 _WORTHWHILE = 0.02  # rad of joint motion that each further variant of a course must save
 
 
-class Preview(NamedTuple):
+class Attempt(NamedTuple):
     """One course, which starts on the path, and its track."""
 
     course: Course
     track: Track
 
 
-class Courses:
-    """Finds the courses for one path, at a speed in m/s."""
+class StartRanking:
+    """Ranks the courses along one path, which the tool is to follow at `speed` m/s."""
 
     def __init__(
         self,
-        engine: Launcher,
-        follower: Follower,
+        launcher: Launcher,
+        ik: PathIK,
         conditions: Conditions,
-        lines: ToolLines,
+        lines: Segments,
         speed: float,
     ) -> None:
-        self._engine, self._follower, self._conditions = engine, follower, conditions
+        self._launcher, self._ik, self._conditions = launcher, ik, conditions
         self._lines, self._speed = lines, speed
-        self._x0 = conditions.q0[engine.space.entries]
+        self._x0 = conditions.q0[launcher.space.entries]
 
-    def ranked(self, solutions: Candidates | None, round_: int) -> Iterator[Preview]:
+    def ranked(self, solutions: Candidates | None, round_: int) -> Iterator[Attempt]:
         """Yields courses from solutions of the first pose, or with None from the present joints.
 
         Those that get furthest come first, then those whose ends have the margin, and of those the
         quickest.
         """
-        engine, conditions, space = self._engine, self._conditions, self._engine.space
+        launcher, conditions, space = self._launcher, self._conditions, self._launcher.space
         starts, weights = _distinct(solutions or Candidates(self._x0[None]))
         courses = self._courses(starts, round_)
-        tracks = self._follower.follow(conditions, courses, self._lines, COARSE, bool(solutions))
-        if engine.is_late(conditions.deadline):
+        tracks = self._ik.follow(conditions, courses, self._lines, COARSE, bool(solutions))
+        if launcher.is_late(conditions.deadline):
             return
         firsts = np.array([track.x[0] for track in tracks])
         courses = courses._replace(q0=space.group.configurations(firsts, conditions.q0))
@@ -60,9 +60,9 @@ class Courses:
         whole = [i for i in np.argsort(cost, kind="stable") if tracks[i].is_whole]
         furthest = np.lexsort((cost, [-track.distances[-1] for track in tracks]))
         for i in chain(self._roomy_first(tracks, whole), (i for i in furthest if i not in whole)):
-            yield Preview(Course(*(part[i : i + 1] for part in courses)), tracks[i])
+            yield Attempt(Course(*(part[i : i + 1] for part in courses)), tracks[i])
 
-    def refined(self, course: Course) -> Iterator[Preview]:
+    def refined(self, course: Course) -> Iterator[Attempt]:
         """Yields the fine track of a course. Near a singularity there are several, the best first.
 
         The arm may there turn either way, or use the tolerance and pass without turning.
@@ -70,11 +70,11 @@ class Courses:
         courses = Course(*(part.repeat(4, axis=0) for part in course))
         courses.nudge[1::2] *= -1.0
         courses.damping[2:] = _LAZY
-        tracks = self._follower.follow(self._conditions, courses, self._lines, FINE)
-        if self._engine.is_late(self._conditions.deadline):
+        tracks = self._ik.follow(self._conditions, courses, self._lines, FINE)
+        if self._launcher.is_late(self._conditions.deadline):
             return
         if not tracks[0].has_slowed:
-            yield Preview(course, tracks[0])
+            yield Attempt(course, tracks[0])
             return
 
         def rank(i: int) -> tuple[float, float]:
@@ -83,21 +83,21 @@ class Courses:
             return left, abs(np.diff(track.x, axis=0)).max(axis=1).sum() + _WORTHWHILE * i
 
         for i in sorted(range(4) if tracks[0].has_stopped else (0, 2), key=rank):
-            yield Preview(course, tracks[i])
+            yield Attempt(course, tracks[i])
             if not tracks[i].is_whole:
                 break
 
     def _courses(self, starts: np.ndarray, round_: int) -> Course:
-        """One for each start. A single start gets several ways to use its spare joints."""
-        space, conditions = self._engine.space, self._conditions
+        """Returns a course for each start. A single start gets several, if joints are spare."""
+        space, conditions = self._launcher.space, self._conditions
         random = np.random.default_rng(conditions.seed)
         ways = random.normal(size=(len(_DRIFTS), space.n)) * np.array(_DRIFTS)[:, None]
         nudges = random.uniform(-1.0, 1.0, (1, space.n))
         repulsions, drifts = np.zeros(1), np.zeros((1, space.n))
-        if self._follower.is_redundant and len(starts) == 1:
+        if self._ik.is_redundant and len(starts) == 1:
             drifts = np.vstack([np.zeros((len(_REPULSIONS), space.n)), ways, -ways])
             repulsions = np.append(_REPULSIONS, [_REPULSIONS[-1]] * 2 * len(ways))
-        elif self._follower.is_redundant:
+        elif self._ik.is_redundant:
             repulsions += _REPULSIONS[round_ % len(_REPULSIONS)]
         most = max(_MOST_POINTS // len(self._lines.grid(COARSE.length)), 1)
         count = min(max(len(starts), len(drifts)), most)
@@ -111,17 +111,17 @@ class Courses:
         return Course(*(np.resize(part, (count, *part.shape[1:])) for part in parts))
 
     def _cost(self, track: Track) -> float:
-        """Slowing the tool is worse than a longer approach, and so is moving joints for nothing."""
+        """Returns a track's cost in seconds. The tool's time counts far more than joint motion."""
         seconds = (abs(np.diff(track.x, axis=0)) / self._conditions.limits[0]).max(axis=1)
         wanted = np.diff(track.distances) / self._speed
         return float((4.0 * np.maximum(seconds / 0.8, wanted) + 0.2 * seconds).sum())
 
     def _roomy_first(self, tracks: list[Track], order: list[int]) -> Iterator[int]:
-        """Puts off the courses with an end inside the margin, which a proof would let pass."""
-        engine, conditions, later = self._engine, self._conditions, []
+        """Yields `order`, but last those with an end inside a margin, which a proof lets pass."""
+        launcher, conditions, later = self._launcher, self._conditions, []
         for i in order:
-            is_late = engine.is_late(conditions.deadline)
-            tight = 0 if is_late else engine.crowding(conditions, tracks[i].x[[0, -1]])
+            is_late = launcher.is_late(conditions.deadline)
+            tight = 0 if is_late else launcher.crowding(conditions, tracks[i].x[[0, -1]])
             if tight:
                 later.append((tight, i))
             else:
@@ -130,7 +130,7 @@ class Courses:
 
 
 def _distinct(solutions: Candidates) -> Candidates:
-    """The first solutions that differ from each other."""
+    """Returns the first solutions that differ from each other."""
     left, kept = np.arange(len(solutions.x)), list[int]()
     while len(left) and len(kept) < _MOST_STARTS:
         kept.append(left[0])

@@ -6,8 +6,8 @@ tool little, as they do near a singularity.
 1. The path is smoothed, as far as a tolerance allows. That rounds its corners.
 2. The tool's speed and the limits cap ds/dt at each point. A pass forwards and one backwards limit
    its rate of change, and a moving average in time then limits the jerk.
-3. Samples at even times become the control points of a cubic B-spline, whose differences bound its
-   velocity, acceleration and jerk everywhere. Where one passes a limit, step 2 is repeated slower.
+3. Samples at even times become the control points of a cubic B-spline. Where that passes a limit of
+   velocity, acceleration or jerk, step 2 is repeated slower.
 """
 
 import math
@@ -21,10 +21,9 @@ from glass_kernels.banded import solve_banded
 from ...trajectory import Trajectory
 from ..kernel.blend_timing import TICK
 from .path_ik import Misses, Track
-from .sampled import Spline, running_maximum
 
 Measure = Callable[[np.ndarray, np.ndarray], Misses]
-"""From points, and their places."""
+"""Measures (k, n) joint positions against the poses at their (k,) places."""
 
 KNOT_SHARE = 0.8
 """The share of the path's tolerance that a knot may use. The rest is for between the knots."""
@@ -64,12 +63,14 @@ def evenly_spaced(
 
 
 def smoothed(x: np.ndarray, s: np.ndarray, speed: float, measure: Measure) -> np.ndarray:
-    """The y with the same ends that minimises ``Σ w (y − x)² + Σ (Δ³y)²`` (Whittaker, 1923).
+    """Returns the y with the same ends that minimises ``Σ w (y − x)² + Σ (Δ³y)²``.
 
-    The weights w are raised wherever the tool strays, until it does so nowhere.
+    That is the smoother of Whittaker (1923). The weights w are raised wherever the tool strays,
+    until it does so nowhere.
     """
     points = np.clip(speed * _SMOOTHING_TIME / (s[1] - s[0]), *_SMOOTHING_POINTS)
-    weights, stencil = np.full(len(x), points**-6), np.array([-1.0, 3.0, -3.0, 1.0])
+    stencil = np.array([-1.0, 3.0, -3.0, 1.0])  # of Δ³
+    weights = np.full(len(x), points**-6)
     weights[[0, -1]] = 1e9
     bands, third, pull = np.zeros((4, len(x))), np.diff(x, 3, axis=0), np.zeros_like(x)
     for i, entry in enumerate(stencil):
@@ -96,7 +97,12 @@ def timed(
     ranges: tuple[np.ndarray, np.ndarray],
     measure: Measure,
 ) -> Timed:
-    """Steps 2 and 3, for a smoothed path. `limits` is (3, n), and `ranges` must hold its ends."""
+    """Returns a smoothed path with its timing, by steps 2 and 3.
+
+    Args:
+        limits: (3, n), of velocity, acceleration and jerk.
+        ranges: The lowest and highest positions. They must hold the path's ends.
+    """
     spline, step = Spline(s, x), s[1] - s[0]
     d1, d2, d3 = (abs(spline(s, order)) + 1e-12 for order in (1, 2, 3))
     velocity, acceleration, jerk = limits
@@ -116,7 +122,8 @@ def timed(
     ticks = int(np.clip(_KNOT_SPACING / np.percentile(cap, 90) / TICK, *_KNOT_TICKS))
     ticks = max(ticks, math.ceil((step / cap).sum() / TICK / _MOST_KNOTS))
     samples = max(round(window / (ticks * TICK)), 1)
-    window, ease = samples * ticks * TICK, np.ones(len(s))
+    window = samples * ticks * TICK
+    ease = np.ones(len(s))  # the share of its cap that each point may use
 
     for _ in range(_ROUNDS):
         most = _eroded(ease * cap, step, window)[:, None]
@@ -141,7 +148,7 @@ def timed(
 
 
 def _eroded(cap: np.ndarray, step: float, window: float) -> np.ndarray:
-    """The least cap within half a window's travel, so that averaging cannot pass a cap."""
+    """Returns the least cap within half a window's travel, so that averaging passes none."""
     bins = np.cumsum(np.minimum(step / cap / (window / 8.0), 9.0)).astype(int)
     least = np.full(bins[-1] + 1, np.inf)
     np.minimum.at(least, bins, cap)
@@ -151,7 +158,10 @@ def _eroded(cap: np.ndarray, step: float, window: float) -> np.ndarray:
 def _time_law(
     s: np.ndarray, cap: np.ndarray, rate: np.ndarray, interval: float, samples: int
 ) -> np.ndarray:
-    """Distances at even times, from rest to rest, with three at each end."""
+    """Returns places `interval` seconds apart, from rest to rest, with three at each end.
+
+    ds/dt stays below `cap`, and |d²s/dt²| below `rate`. The result is averaged over `samples`.
+    """
     step, squared = s[1] - s[0], cap**2
     squared[[0, -1]] = 0.0
     gain = np.concatenate([[0.0], np.cumsum(2.0 * step * np.minimum(rate[:-1], rate[1:]))])
@@ -179,3 +189,41 @@ def _excess(motion: Trajectory, limits: np.ndarray) -> np.ndarray:
     """Returns, for each knot, the factor by which time must stretch for the piece after it."""
     shares = (motion.peak_rates() / limits[:, None]).max(axis=2)
     return np.append((shares ** [[1.0], [1 / 2], [1 / 3]]).max(axis=0), 0.0)
+
+
+class Spline:
+    """The not-a-knot cubic spline through (k, n) points x at evenly spaced s, for k ≥ 5.
+
+    SciPy has it, and `running_maximum` too, but importing SciPy takes 0.5 s.
+    """
+
+    def __init__(self, s: np.ndarray, x: np.ndarray) -> None:
+        # The second derivatives m obey m[i − 1] + 4 m[i] + m[i + 1] = 6 bends[i]. One cubic spans
+        # the first two intervals, so there m is linear and m[1] is bends[1]. So too at the end.
+        step = (s[-1] - s[0]) / (len(s) - 1)
+        bends = np.diff(x, 2, axis=0) / step**2
+        sums = 6.0 * bends[1:-1]
+        sums[0] -= bends[0]
+        sums[-1] -= bends[-1]
+        inner = solve_banded(np.repeat([[4.0], [1.0]], len(sums), axis=1), sums)
+        first, last = bends[0], bends[-1]
+        m = np.vstack([2.0 * first - inner[0], first, inner, last, 2.0 * last - inner[-1]])
+        slopes = np.diff(x, axis=0) / step - step * (2.0 * m[:-1] + m[1:]) / 6.0
+        self._s, self._derivatives = s, (x[:-1], slopes, m[:-1], np.diff(m, axis=0) / step)
+
+    def __call__(self, at: np.ndarray, order: int = 0) -> np.ndarray:
+        """Returns the derivative of that order, with a row for each of `at`."""
+        piece = (np.searchsorted(self._s, at, "right") - 1).clip(0, len(self._s) - 2)
+        past, value = (at - self._s[piece])[:, None], self._derivatives[3][piece]
+        for lower in reversed(range(order, 3)):
+            value = self._derivatives[lower][piece] + value * (past / (lower - order + 1))
+        return value
+
+
+def running_maximum(x: np.ndarray, size: int) -> np.ndarray:
+    """Returns the largest of x within ``size // 2`` places of each entry. `size` is odd."""
+    most, covered = np.pad(x, size // 2, "edge"), 1
+    while covered < size:
+        shift = min(covered, size - covered)
+        most, covered = np.maximum(most[:-shift], most[shift:]), covered + shift
+    return most

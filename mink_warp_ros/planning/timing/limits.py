@@ -17,7 +17,7 @@ DEFAULT_RAMP = 0.02
 INSIDE = 1.0 - 1e-4
 """The share of each limit that is used, so that a controller's rounding cannot pass it."""
 
-LEAST_LIMIT, _MOST = 1e-4, 1e12
+LEAST_LIMIT, _MOST = 1e-4, 1e12  # the range of any limit, in its own unit
 
 
 def rate_limits(group: JointGroup, caps: list[Any]) -> np.ndarray:

@@ -18,20 +18,20 @@ from ..stretches import ANYWHERE, USUAL, Planned, Stretch, stretches_of
 from .limits import INSIDE
 
 _EASES = np.geomspace(1.0, 1e-3, 200)[:, None]  # shares of a joint's limits that it may brake with
-_DELAYS = 12
+_DELAYS = 12  # times during the stop at which the new motion is tried
 _LEAST_SHARE = 0.15  # of a joint's acceleration limit, for a gentler motion
 _SLOWER = 1.15  # times as long as stopping first, which not stopping may take
 
 
 def brake(
-    engine: Launcher, conditions: Conditions, state: np.ndarray, most: np.ndarray
+    launcher: Launcher, conditions: Conditions, state: np.ndarray, most: np.ndarray
 ) -> Trajectory:
-    """A certified stop from (3, n) positions, velocities and accelerations.
+    """Returns a stop that is proved clear, from (3, n) positions, velocities and accelerations.
 
     It keeps the request's scaled limits of acceleration and jerk if it can, and `most` in any case.
     Only if no stop keeps the margins may it end inside one.
     """
-    names = engine.space.group.names
+    names = launcher.space.group.names
     for kind, values, limits in zip(("velocity", "acceleration"), abs(state[1:]), most):
         for i in np.flatnonzero(values > limits * ROUNDING):
             message = f"the {kind} of joint {names[i]!r} is {values[i]:g}, over its {limits[i]:g}"
@@ -40,63 +40,66 @@ def brake(
     choices = [scaled, most] if (scaled * ROUNDING < most).any() else [most]
     for (end, reach), limits in product([(0, USUAL), (-1, ANYWHERE)], choices):
         for stop in _stops(state, limits):
-            if cause := _broken_limit(engine, stop, most, stop.knots[0, 0]):
+            if cause := _broken_limit(launcher, stop, most, stop.knots[0, 0]):
                 continue
             stretch = Stretch(stop.duration, stop.knots[[0, end], 0], reach)
-            proof = engine.prove(conditions, stop, [stretch])
+            proof = launcher.prove(conditions, stop, [stretch])
             if proof.clear:
                 return Planned(stop.times, stop.knots, (stretch,))
             if proof.clear is None:  # An unfinished proof says nothing of the stop.
                 raise NotPlanned(PlanStatus.NO_WAY_FOUND, "no way was found within the timeout")
-            cause = engine.cause_at(conditions, stop.at(proof.until)[0][0], proof.pair)
+            cause = launcher.cause_at(conditions, stop.at(proof.until)[0][0], proof.pair)
     raise NotPlanned(PlanStatus.CANNOT_STOP, f"the robot cannot stop in time: {cause}")
 
 
 def onwards(
-    engine: Launcher,
+    launcher: Launcher,
     conditions: Conditions,
     stop: Trajectory,
     plan: Callable[[np.ndarray], Trajectory],
 ) -> Trajectory:
-    """The stop, and then what `plan(limits)` gives from its end, overlapped if that can be done.
+    """Returns the stop, and then what `plan(limits)` gives from its end, overlapped if possible.
 
     A joint that turns back cannot both brake and start at its limit. If that is what prevents an
     overlap, a gentler motion is tried, so that the other joints need not stop.
     """
     motion, limits = plan(conditions.limits), conditions.limits
-    if both := _overlapped(engine, conditions, stop, motion):
+    if both := _overlapped(launcher, conditions, stop, motion):
         return both
-    ticks, braking = round(stop.duration / TICK), stop.extremes().rates[1]
+    braking = stop.extremes().rates[1]
     turns = stop.knots[0, 1] * motion.at(stop.duration / 2)[1][0] < 0.0
     gentler = limits * [[1.0], [1.0], [0.5]]
     gentler[1] = np.maximum(limits[1] - braking * turns, _LEAST_SHARE * limits[1])
-    if turns.any() and not engine.is_late(conditions.improve_until):
+    if turns.any() and not launcher.is_late(conditions.improve_until):
         with suppress(NotPlanned):
-            both = _overlapped(engine, conditions, stop, plan(gentler))
+            both = _overlapped(launcher, conditions, stop, plan(gentler))
     worthwhile = both and both.duration <= _SLOWER * (stop.duration + motion.duration)
     if both and worthwhile:
         return both
-    both = summed(stop, motion, ticks)
+    both = summed(stop, motion, round(stop.duration / TICK))
     return Planned(both.times, both.knots, stretches_of(stop) + stretches_of(motion, stop.duration))
 
 
 def _overlapped(
-    engine: Launcher, conditions: Conditions, stop: Trajectory, motion: Trajectory
+    launcher: Launcher, conditions: Conditions, stop: Trajectory, motion: Trajectory
 ) -> Trajectory | None:
-    """With the motion begun as early as limits and obstacles allow."""
+    """Returns both, with the motion begun as early as limits and obstacles allow, or None."""
     most = np.maximum(conditions.limits / INSIDE, stop.extremes().rates)
-    ends, ticks = np.array([stop.knots[0, 0], motion.knots[-1, 0]]), round(stop.duration / TICK)
+    ends = np.array([stop.knots[0, 0], motion.knots[-1, 0]])
+    ticks = round(stop.duration / TICK)
     reach = stretches_of(motion)[0].reach
     for delay in sorted({ticks * i // _DELAYS for i in range(_DELAYS)}):
         both = Planned.between_own_ends(summed(stop, motion, delay), reach)
-        unfit = _broken_limit(engine, both, most, ends) or engine.is_late(conditions.improve_until)
-        if not unfit and engine.prove(conditions, both).clear:
+        unfit = _broken_limit(launcher, both, most, ends) or launcher.is_late(
+            conditions.improve_until
+        )
+        if not unfit and launcher.prove(conditions, both).clear:
             return both
     return None
 
 
 def summed(first: Trajectory, second: Trajectory, delay: int) -> Trajectory:
-    """`first`, plus the displacement of `second`, begun that many ticks later at first's end."""
+    """Returns `first` plus the displacement of `second`, which begins `delay` ticks later."""
     own = [np.rint(motion.times / TICK) for motion in (first, second)]
     ticks = np.union1d(own[0], own[1] + delay)
     knots = np.stack(first.at(TICK * ticks), axis=1)
@@ -106,15 +109,20 @@ def summed(first: Trajectory, second: Trajectory, delay: int) -> Trajectory:
     return Trajectory(TICK * ticks, knots)
 
 
-def _broken_limit(engine: Launcher, motion: Trajectory, most: np.ndarray, ends: np.ndarray) -> str:
-    """Returns which limit a motion passes, if any. A range counts as wide enough to hold `ends`."""
-    space = engine.space
+def _broken_limit(
+    launcher: Launcher, motion: Trajectory, most: np.ndarray, ends: np.ndarray
+) -> str:
+    """Returns which limit a motion passes, if any. The ranges are widened to hold `ends`."""
+    space = launcher.space
     lower, upper = np.vstack([space.lower, ends]).min(0), np.vstack([space.upper, ends]).max(0)
     return motion.extremes().broken_limit(space.group.names, lower, upper, most)
 
 
 def _stops(state: np.ndarray, most: np.ndarray) -> Iterator[Trajectory]:
-    """First one in which all joints stop together, then one in which each stops when it can."""
+    """Yields a stop in which all joints end together, then one in which each ends when it can.
+
+    Each joint's acceleration ramps to a peak against its velocity, holds, and ramps to 0.
+    """
     _, v, a = state
     room = np.maximum(most[0] * INSIDE - np.sign(a) * v, 1e-12)
     needed = np.minimum(a * a / (2.0 * room), most[2])  # the jerk that keeps the velocity limit
@@ -135,9 +143,10 @@ def _stops(state: np.ndarray, most: np.ndarray) -> Iterator[Trajectory]:
 
 
 def _on_ticks(state: np.ndarray, kinks: np.ndarray, peak: np.ndarray) -> Trajectory:
-    """The motion whose accelerations go to `peak`, stay and go to 0, with knots on whole ticks.
+    """Returns the motion whose accelerations go to `peak`, stay and go to 0, on whole ticks.
 
-    Rounding the kinks leaves a little velocity, which two more ticks take out.
+    `kinks` are the (3, n) times at which those three phases end.
+    Rounding them leaves a little velocity, which two more ticks take out.
     """
     last = np.ceil(kinks.max() / TICK)
     around = np.concatenate([np.floor(kinks / TICK), np.ceil(kinks / TICK)], axis=None)

@@ -19,8 +19,8 @@ _WORTHWHILE = 0.98  # of the straight move's duration
 _STRAIGHT_KNOTS = 8  # the most that a move without corners has
 
 
-def quickened(engine: Launcher, conditions: Conditions, motion: Trajectory) -> Trajectory:
-    """In place of a straight move from rest, separate S-curves if they are quicker and allowed."""
+def quickened(launcher: Launcher, conditions: Conditions, motion: Trajectory) -> Trajectory:
+    """Returns separate S-curves in place of a straight move, if they are quicker and clear."""
     if not 1 < len(motion.times) <= _STRAIGHT_KNOTS:
         return motion
     start, goal = motion.knots[0, 0], motion.knots[-1, 0]
@@ -38,11 +38,11 @@ def quickened(engine: Launcher, conditions: Conditions, motion: Trajectory) -> T
     shapes = np.column_stack([np.interp(ticks, own, [0, 1, 1, 0, 0, -1, -1, 0]) for own in kinks.T])
     curves = Trajectory.integrated(TICK * ticks, start, 0.0 * start, shapes * peaks)
     curves.knots[-1, 0] = goal
-    return curves if engine.prove(conditions, curves).clear else motion
+    return curves if launcher.prove(conditions, curves).clear else motion
 
 
 def _boxes(way: float, velocity: float, acceleration: float, jerk: float) -> tuple[int, int, int]:
-    """The run, push and ramp of one joint's quickest move, in ticks."""
+    """Returns the run, push and ramp of one joint's quickest move, in ticks."""
     run, push, ramp = way / velocity, velocity / acceleration, acceleration / jerk
     if push < ramp:  # It never reaches the limit of acceleration.
         push = ramp = math.sqrt(velocity / jerk)

@@ -12,7 +12,11 @@ from .s_curves import quickened
 
 
 def plan_move(
-    engine: Launcher, conditions: Conditions, goal: Goal, rates: np.ndarray | None, most: np.ndarray
+    launcher: Launcher,
+    conditions: Conditions,
+    goal: Goal,
+    rates: np.ndarray | None,
+    most: np.ndarray,
 ) -> tuple[Trajectory, str]:
     """Returns the motion, and a clause if it does not keep to the mounting plane.
 
@@ -23,27 +27,29 @@ def plan_move(
 
     def plan(own: Conditions) -> Trajectory:
         if rates is None:
-            return _from_rest(engine, own, goal)
-        return _from_motion(engine, own, goal, rates, most)
+            return _from_rest(launcher, own, goal)
+        return _from_motion(launcher, own, goal, rates, most)
 
-    return engine.mounting.prefer(conditions, plan, lambda motion: motion.knots[-1, 0])
+    return launcher.mounting.prefer(conditions, plan, lambda motion: motion.knots[-1, 0])
 
 
-def _from_rest(engine: Launcher, conditions: Conditions, goal: Goal) -> Trajectory:
-    point_to_point.check_level(engine.space, conditions)
-    motion = point_to_point.as_motion(point_to_point.search(engine, conditions, Mode.MOTION, goal))
-    return quickened(engine, conditions, motion)
+def _from_rest(launcher: Launcher, conditions: Conditions, goal: Goal) -> Trajectory:
+    point_to_point.check_level(launcher.space, conditions)
+    motion = point_to_point.as_motion(
+        point_to_point.search(launcher, conditions, Mode.MOTION, goal)
+    )
+    return quickened(launcher, conditions, motion)
 
 
 def _from_motion(
-    engine: Launcher, conditions: Conditions, goal: Goal, rates: np.ndarray, most: np.ndarray
+    launcher: Launcher, conditions: Conditions, goal: Goal, rates: np.ndarray, most: np.ndarray
 ) -> Trajectory:
-    space, q0 = engine.space, conditions.q0
-    point_to_point.check_start(engine, conditions)
-    stop = moving_start.brake(engine, conditions, np.vstack([q0[space.entries], rates]), most)
+    space, q0 = launcher.space, conditions.q0
+    point_to_point.check_start(launcher, conditions)
+    stop = moving_start.brake(launcher, conditions, np.vstack([q0[space.entries], rates]), most)
     at_rest = conditions._replace(q0=space.group.configurations(stop.knots[-1:, 0], q0)[0])
 
     def after_the_stop(limits: np.ndarray) -> Trajectory:
-        return _from_rest(engine, at_rest._replace(limits=limits), goal)
+        return _from_rest(launcher, at_rest._replace(limits=limits), goal)
 
-    return moving_start.onwards(engine, conditions, stop, after_the_stop)
+    return moving_start.onwards(launcher, conditions, stop, after_the_stop)
