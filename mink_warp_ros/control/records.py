@@ -1,71 +1,53 @@
-"""The records that the control stages read and return. Each describes one robot.
+"""The records that the control stages read and return, and the `Fleet` that stores them.
 
-An *aim* is a frame or the centre of mass. Poses are `wxyz_xyz` in the model's coordinates, vectors
-run over the commanded coordinates, and `q` is a whole configuration of the model. Times are in
-seconds on the controller's clock.
+A record describes one robot, and has one writer: a host class for an input, and otherwise a stage.
+
+A *target frame* is a frame of the robot, or its centre of mass. Poses are `wxyz_xyz` in the model's
+coordinates, vectors run over the commanded coordinates, and `q` is a whole configuration of the
+model. Times are seconds on the controller's clock. A pose's *error* is its distance in arm lengths
+or its angle in radians, whichever is larger.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, get_args, get_type_hints
 
 import numpy as np
 
+from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from mink_warp_ros.control.output.profile import WAYPOINTS, Profile, Vector, standing
 from mink_warp_ros.control.output.rate_limiter import FULL_STEP, Limits
 from mink_warp_ros.control.status import Reason
+from mink_warp_ros.control.supervision.states import State
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz
 
 NEVER = -1e30  # the time of what has not happened
-HOLD, POSE, JOG, JOINTS, JOINT_JOG, MOVE = range(6)  # what an aim is asked to do
-UNTRIED, FOLLOWS, SILENT = range(3)  # how the arm has answered commands
+HOLD, POSE, JOG, JOINTS, JOINT_JOG, MOVE = range(6)  # modes: what a target frame is asked to do
+UNTRIED, FOLLOWS, SILENT = range(3)  # responses: how the arm has answered commands
 
 
 class Tick(NamedTuple):
-    """Shared by all robots."""
+    """The present tick of all robots. `Controller` writes it."""
 
     now: Scalar = 0.0
-    elapsed: Scalar = 0.0
+    elapsed: Scalar = 0.0  # since the last tick
     paused: Scalar = False
     halted: Scalar = False  # The node was told something that it cannot honour.
 
 
-class Setup(NamedTuple):
-    """`Settings` as numbers, shared by all robots. Most fields have their names from there."""
+class Events(NamedTuple):
+    """What has happened since the last tick. `Controller` writes it."""
 
-    limits: Limits
-    joint_weights: Vector  # multiply the damping of joints that are slower than most
-    costs: Sequence[Vector]  # per aim: three of position, three of orientation
-    offsets: Sequence[WxyzXyz]  # per aim: the tool's pose in the frame
-    step_duration: Scalar = 0.0
-    smoothing: Scalar = 0.0  # the time over which commands are averaged, for the jerk limits
-    least_jerk: Scalar = np.inf  # of those limits
-    feed_forward: Scalar = False
-    speed_factor: Scalar = 1.0  # the controller's, once `scaled` has applied it
-    gain: Scalar = 1.0
-    posture_cost: Scalar = 0.0
-    position_first: Scalar = True
-    position_tolerance: Scalar = 0.0
-    orientation_tolerance: Scalar = 0.0
-    pose_timeout: Scalar = 0.0
-    twist_timeout: Scalar = 0.0
-    joint_state_timeout: Scalar = 0.0
-    max_tracking_error: Scalar = 0.0
-
-
-class Measured(NamedTuple):
-    """The joint states."""
-
-    q: Vector
-    heard_at: Vector  # per entry of q
-    doubt: Scalar = Reason.NO_FAULT  # what is wrong with them, ...
-    doubt_until: Scalar = NEVER  # ... up to this time
-    clock_offset: Scalar = 0.0  # by which their stamps are behind our clock
-    leapt_at: Scalar = NEVER  # when a joint last seemed to move faster than any can
+    woken: Scalar = False  # The scene or the settings changed, so look for the goal again.
+    relocated: Scalar = False  # A tool or a carrier is elsewhere, so held poses are taken anew.
+    new_posture: Scalar = False  # `Setup.posture` has changed.
+    resumed: Scalar = False  # A person has cleared the latched faults.
+    reset: Scalar = False  # The clock jumped back: a simulator was reset, and the arm is elsewhere.
 
 
 class Report(NamedTuple):
-    """What the arm's trajectory controller says of itself."""
+    """What the arm's trajectory controller says of itself. `Controller` writes it."""
 
     position: Vector  # that it commands; NaN until it is known
     offered: Scalar = False  # It would report if it were active.
@@ -73,55 +55,113 @@ class Report(NamedTuple):
     speed_factor: Scalar = 1.0
 
 
-class Trust(NamedTuple):
-    anchors: Sequence[Vector]  # per `REST_WIDTHS`: where the arm has stood since `still_since`
-    held: Vector  # the last command; NaN before the first
-    still_since: Vector = (0.0, 0.0)
-    unconfirmed: Scalar = False  # The states have not shown the arm at rest on that command.
-    latched: Scalar = Reason.NO_FAULT  # a fault that only a person may clear
-    leapt: Scalar = False  # The states leapt just as the arm last stopped heading for a target.
-    rejoined_at: Scalar = NEVER  # when the controller's command will be back on the measured state
+class Setup(NamedTuple):
+    """`Settings` as numbers, mostly by the same names, for all robots. `SetupInput` writes it."""
+
+    limits: Limits
+    jerk: Vector  # the limit of each commanded joint; infinite where there is none
+    joint_weights: Vector  # multiply the damping of joints that are slower than most
+    posture: Vector  # NaN where the settings give none
+    costs: Sequence[Vector]  # per target frame: three of position, three of orientation
+    offsets: Sequence[WxyzXyz]  # per target frame: the tool's pose in the frame
+    step_duration: Scalar = 0.0
+    follows_tail: Scalar = True  # The arm is sent whole trajectories, and not single positions.
+    smoothing: Scalar = 0.0  # the time over which commands are averaged, for the jerk limits
+    feed_forward: Scalar = False
+    speed_factor: Scalar = 1.0  # the controller's, in the copy that `supervisor.scaled` returns
+    gain: Scalar = 1.0
+    posture_cost: Scalar = 0.0
+    position_first: Scalar = True
+    position_tolerance: Scalar = 0.0
+    orientation_tolerance: Scalar = 0.0
+    joint_state_timeout: Scalar = 0.0
+    max_tracking_error: Scalar = 0.0
+
+
+class Measured(NamedTuple):
+    """The joint states. `JointStates` writes it."""
+
+    q: Vector
+    heard_at: Vector  # per entry of q
+    doubt: Scalar = Reason.NO_FAULT  # what is wrong with the states
+    doubt_until: Scalar = NEVER
+    clock_offset: Scalar = 0.0  # by which their stamps are behind our clock
+    leapt_at: Scalar = NEVER  # when a joint last seemed to move faster than any can
+    disputes: Scalar = 0.0  # how often a second publisher has shown again
 
 
 class Targets(NamedTuple):
-    """What the user has asked for. The first four fields are per aim."""
+    """What the user has asked for. `TargetInput` writes it. Fields 1 to 4 are per target frame."""
 
     modes: Vector
     heard_at: Vector
     poses: Sequence[WxyzXyz]
-    carried: Vector  # how many of the mechanism's `carriers` also move the target's `frame_id`
+    carried: Vector  # how many of the robot's `carriers` also move the target's `frame_id`
     joints: Vector  # positions, or a joint jog's velocities; NaN where there is none
-    reason: Scalar = Reason.NO_TARGET  # the status of a move, and without a target that of the last
+    reason: Scalar = Reason.NO_TARGET  # the status of a move, or why there is no target
     twist: Vector = (0.0,) * 6
     twist_in_tool: Scalar = False
-    expired: Scalar = False  # The last target timed out.
-
-
-class Supervision(NamedTuple):
-    corridor: Sequence[Vector]  # the lowest and highest position of an arm that follows
-    origin: Vector  # where the arm stood when it was engaged
-    engaged: Scalar = False  # The command leads the arm. Otherwise it follows the measured state.
-    leads: Scalar = False  # It was engaged before this tick, so the command goes on from the last.
-    driving: Scalar = False  # It is heading for a target.
-    was_driving: Scalar = False  # It was on the last tick too, with no restart in between.
-    sending: Scalar = False  # This tick's command has to go out.
-    coasting: Scalar = False  # The last command has to run out as it is.
-    detached: Scalar = False  # The controller is no longer on the curve that it was sent.
-    rejoin_time: Scalar = 0.0  # If above 0, the controller gets this long to reach the command.
-    fault: Scalar = Reason.NO_FAULT
-    response: Scalar = UNTRIED
-    engaged_for: Scalar = 0.0
-    rested: Scalar = 0.0  # for how long the command has stood still
-    frozen_for: Scalar = 0.0  # for how long the controller's speed scaling factor has been 0
-    only_halted: Scalar = False  # A halt is all that has stopped it, so it need not come to rest.
 
 
 class OnPath(NamedTuple):
-    """The state of a move's curve, where this tick's command starts."""
+    """The state of a move's curve where this tick's command starts. The moves write it."""
 
     position: Vector
     velocity: Vector
     active: Scalar = False  # The command is on that curve.
+
+
+class Guarded(NamedTuple):
+    """What the collision guard has found. It writes this record."""
+
+    step_scale: Scalar = FULL_STEP  # the share of the wanted step that is to be tried
+    hindered: Scalar = False  # An obstacle is close enough to be in the way.
+    touching: Scalar = False  # The robot is in collision.
+
+
+# The stages write the records from here on. Their signatures in `stages.py` say which writes what.
+
+
+class Trust(NamedTuple):
+    """What is remembered of the joint states, in order to judge them."""
+
+    anchors: Sequence[Vector]  # per `REST_WIDTHS`: where the arm has stood since `still_since`
+    held: Vector  # the last command; NaN before the first
+    still_since: Vector = (0.0, 0.0)
+    unconfirmed: Scalar = False  # The states have not shown the arm at rest on that command.
+    leapt: Scalar = False  # The states leapt just as the arm last stopped heading for a target.
+    disputes: Scalar = 0.0  # `Measured.disputes` on the last tick
+
+
+class Supervision(NamedTuple):
+    """The supervisor's state, its measurements, and what it tells the other stages."""
+
+    corridor: Sequence[Vector]  # the lowest and highest position of an arm that follows
+    origin: Vector  # where the arm stood when it was engaged
+    state: Scalar = State.IDLE
+    fault: Scalar = Reason.NO_FAULT  # why it may not move
+    latched: Scalar = Reason.NO_FAULT  # a fault that only a person may clear
+    response: Scalar = UNTRIED
+    engaged_for: Scalar = 0.0
+    rested: Scalar = 0.0  # for how long the command has stood still
+    frozen_for: Scalar = 0.0  # for how long the controller's speed scaling factor has been 0
+    rejoined_at: Scalar = NEVER  # when REJOINING ends
+    # The outputs of this tick:
+    leads: Scalar = False  # It was and is engaged, so the command goes on from the last.
+    driving: Scalar = False  # It has a target and no fault: PROBING, DRIVING, or COASTING with one.
+    was_driving: Scalar = False  # It did on the last tick too, with no restart in between.
+    sending: Scalar = False  # The command has to go out.
+    rejoin_time: Scalar = 0.0  # As REJOINING begins, the time that the controller gets.
+
+    @property
+    def engaged(self) -> Scalar:
+        """Whether the command leads the arm. Otherwise it follows the measured state."""
+        return self.state >= State.PROBING.value
+
+    @property
+    def coasting(self) -> Scalar:
+        """Whether the last command has to run out as it is: COASTING or DETACHED."""
+        return self.state >= State.COASTING.value
 
 
 class Start(NamedTuple):
@@ -133,27 +173,29 @@ class Start(NamedTuple):
 
 
 class Aiming(NamedTuple):
-    """The first three fields are per aim."""
+    """The targets that the solver works towards. The first three fields are per target frame."""
 
     modes: Vector
-    targets: Sequence[WxyzXyz]  # For an aim that holds or jogs, the controller sets the target.
-    tips: Sequence[WxyzXyz]  # at the start
+    targets: Sequence[WxyzXyz]  # The controller chooses that of a frame which holds or jogs.
+    tips: Sequence[WxyzXyz]  # the tools' poses at the start
     posture: Vector  # NaN until it is known
     joints: Vector  # the target in joint space; without one, where the robot can stop
 
 
 class Sampling(NamedTuple):
-    """The last sample of an aim's target. Speeds are in arm lengths or radians per second."""
+    """The last sample of a streamed target. Speeds are in arm lengths or radians per second."""
 
     heard_at: Scalar = NEVER
     period: Scalar = 0.0  # the mean time between samples; 0 unless they stream
     speed: Scalar = 0.0  # of the target, since the sample before
-    most: Scalar = 0.0  # the joint velocity that this can explain
+    most: Scalar = 0.0  # the largest joint velocity that this speed can explain
     pose: WxyzXyz = IDENTITY
 
 
 class Feed(NamedTuple):
-    samplings: Sequence[Sampling]  # per aim
+    """The estimate of a streamed target's velocity, in joint space."""
+
+    samplings: Sequence[Sampling]  # per target frame
     goal: Vector  # the solver's, at the last sample
     slope: Vector  # its change per second since the sample before
     velocity: Vector  # to feed forward
@@ -167,7 +209,9 @@ class Jog(NamedTuple):
 
 
 class Progress(NamedTuple):
-    error: Scalar = 0.0  # that the solver was given, in arm lengths or radians
+    """How the approach to a target is going."""
+
+    error: Scalar = 0.0  # that the solver was given
     stagnant: Scalar = False  # That error has stopped changing.
     close: Scalar = False  # It is well within the tolerances.
     slow_for: Scalar = 0.0
@@ -190,13 +234,9 @@ class Escape(NamedTuple):
     forced: Scalar = False  # They are drawn firmly, out of a dead end.
 
 
-class Guarded(NamedTuple):
-    step_scale: Scalar = FULL_STEP  # the share of the wanted step that is to be tried
-    hindered: Scalar = False  # An obstacle is close enough to be in the way.
-    touching: Scalar = False  # The robot is in collision.
-
-
 class Command(NamedTuple):
+    """This tick's command: a step and a braking tail."""
+
     profile: Profile
     goal: Vector  # the solver's answer
     times: Vector  # of the trajectory's points, from the start
@@ -206,28 +246,113 @@ class Command(NamedTuple):
 
 
 class Assessment(NamedTuple):
-    errors: Sequence[Vector]  # distances, then angles, per aim
+    """What the status reports."""
+
+    errors: Sequence[Vector]  # distances in m, then angles in rad, per target frame
     reason: Scalar = Reason.NO_STATE
 
 
-def initial(q: np.ndarray, n: int, aims: int) -> tuple[list[tuple], list[tuple]]:
-    """The shared records and a robot's own, for n coordinates, before any input."""
-    zeros, per_aim, poses = [0.0] * n, [0.0] * aims, [IDENTITY] * aims
-    unknown = [np.nan] * n
-    return [Tick(), Setup(Limits(*[zeros] * 4), zeros, [[0.0] * 6] * aims, poses)], [
-        Measured(q.tolist(), [NEVER] * len(q)),
-        Report(unknown),
-        Trust([unknown] * 2, unknown),
-        Targets(per_aim, per_aim, poses, per_aim, unknown),
-        Supervision([zeros] * 2, zeros),
-        OnPath(zeros, zeros),
-        Start(q.tolist(), standing(zeros)),
-        Aiming(per_aim, poses, poses, unknown, zeros),
-        Feed([Sampling()] * aims, zeros, zeros, zeros),
-        Jog(),
-        Progress(),
-        Escape(zeros, poses),
-        Guarded(),
-        Command(standing(zeros), zeros, [0.0] * WAYPOINTS, [[zeros] * 2] * WAYPOINTS),
-        Assessment([per_aim] * 2),
-    ]
+class Fleet:
+    """The records of all robots: a float64 array for each type, with a row per robot.
+
+    `Tick` and `Setup` have one row, which all robots share.
+
+    Args:
+        q: The configuration that is assumed until joint states arrive.
+        joints: The number of commanded joints. `coordinates` also counts a floating base's six.
+        frames: The number of target frames.
+    """
+
+    def __init__(
+        self, robots: int, q: list[float], joints: int, coordinates: int, frames: int
+    ) -> None:
+        zeros, unknown = [0.0] * coordinates, [np.nan] * coordinates
+        per_frame, poses, costs = [0.0] * frames, [IDENTITY] * frames, [[0.0] * 6] * frames
+        initial: list[tuple] = [
+            Tick(),
+            Events(),
+            Report(unknown),
+            Setup(Limits(*[zeros] * 4), zeros[:joints], zeros, unknown, costs, poses),
+            Measured(q, [NEVER] * len(q)),
+            Targets(per_frame, per_frame, poses, per_frame, unknown),
+            OnPath(zeros, zeros),
+            Guarded(),
+            Trust([unknown] * 2, unknown),
+            Supervision([zeros] * 2, zeros),
+            Start(q, standing(zeros)),
+            Aiming(per_frame, poses, poses, unknown, zeros),
+            Feed([Sampling()] * frames, zeros, zeros, zeros),
+            Jog(),
+            Progress(),
+            Escape(zeros, poses),
+            Command(standing(zeros), zeros, [0.0] * WAYPOINTS, [[zeros] * 2] * WAYPOINTS),
+            Assessment([per_frame] * 2),
+        ]
+        self.robots = robots
+        self._shapes = {type(record): record for record in initial}
+        self._arrays: dict[type, np.ndarray] = {
+            kind: np.array([jit.flatten(record)] * (1 if kind in (Tick, Setup) else robots), float)
+            for kind, record in self._shapes.items()
+        }
+        self._unclaimed = set(self._shapes)
+
+    def view(self, kind: type) -> Any:
+        """Returns a record whose fields are live read-only arrays, indexed first by robot."""
+        array = self._arrays[kind].view()
+        array.flags.writeable = False
+        return _views(self._shapes[kind], array, iter(range(array.shape[1])))
+
+    def claim(self, kind: type) -> Any:
+        """Returns a writable `view`. Raises `RuntimeError` if the record has a writer already."""
+        self._reserve(kind)
+        array = self._arrays[kind]
+        return _views(self._shapes[kind], array, iter(range(array.shape[1])))
+
+    def compile(
+        self,
+        stage: Callable[..., tuple],
+        arrays: Mapping[Any, np.ndarray] | None = None,
+        constants: Sequence[Any] = (),
+    ) -> jit.Program:
+        """Returns a program that runs `stage` for every robot, and stores the records it returns.
+
+        `stage` is given `constants`, and then the record of each further argument's annotated type.
+        It claims the records that it is annotated to return. `arrays` are any others that it
+        declares with `jit.rows`.
+        """
+        hints = get_type_hints(stage)
+        written = get_args(hints.pop("return"))
+        for kind in written:
+            self._reserve(kind)
+        shapes = [self._shapes[kind] for kind in list(hints.values())[len(constants) :]]
+        trace = partial(_trace, partial(stage, *constants), shapes, written)
+        kernel = jit.Kernel(trace, jit.FLOAT64)
+        return jit.Program(kernel, {**self._arrays, **(arrays or {})}, self.robots)
+
+    def _reserve(self, kind: type) -> None:
+        if kind not in self._unclaimed:
+            raise RuntimeError(f"{kind.__name__} has a writer already")
+        self._unclaimed.remove(kind)
+
+
+def _trace(stage: Callable[..., tuple], shapes: list[tuple], written: Sequence[type]) -> None:
+    rows = [jit.rows(type(shape), len(jit.flatten(shape))).load() for shape in shapes]
+    given = [_traced(shape, iter(row)) for shape, row in zip(shapes, rows)]
+    for kind, values in zip(written, map(jit.flatten, stage(*given)), strict=True):
+        jit.rows(kind, len(values)).store(values)
+
+
+def _traced(shape: Any, values: Iterator[Scalar]) -> Any:
+    """Returns the next of `values`, nested as `shape` is."""
+    if not isinstance(shape, tuple | list):
+        return next(values) != 0.0 if isinstance(shape, bool) else next(values)
+    items = [_traced(item, values) for item in shape]
+    return type(shape)(*items) if hasattr(shape, "_fields") else type(shape)(items)
+
+
+def _views(shape: Any, array: np.ndarray, columns: Iterator[int]) -> Any:
+    """Returns the next columns of `array`, nested as `shape` is."""
+    if hasattr(shape, "_fields"):
+        return type(shape)(*(_views(item, array, columns) for item in shape))
+    own = [next(columns) for _ in jit.flatten(shape)]
+    return array[:, own[0] : own[-1] + 1].reshape(len(array), *np.shape(shape))

@@ -1,18 +1,20 @@
-"""One tick of a fleet: the stages in their order, compiled into three kernels around the solver."""
+"""The traced stages that make a command: one before the solver, and one after it.
+
+A stage is a function of one robot's records, and the only writer of those that it returns. An
+argument that it or a later stage writes is therefore as the last tick left it. The last stage of a
+tick is `supervision.status_reason.assess`.
+"""
 
 from glass_kernels import jit
-from glass_kernels.vectors import sub
-from mink_warp_ros.control.fleet import Fleet
-from mink_warp_ros.control.ik_step import Backends
-from mink_warp_ros.control.output.collision_guard import Guard
-from mink_warp_ros.control.output.profile import largest
+from glass_kernels.jit import logical_not, select
+from mink_warp_ros.control.output.profile import standing
 from mink_warp_ros.control.output.rate_limiter import braking
 from mink_warp_ros.control.output.steering import goal_at, steer
 from mink_warp_ros.control.records import (
     Aiming,
-    Assessment,
     Command,
     Escape,
+    Events,
     Feed,
     Guarded,
     Jog,
@@ -28,114 +30,80 @@ from mink_warp_ros.control.records import (
     Trust,
 )
 from mink_warp_ros.control.robot import RobotModel
-from mink_warp_ros.control.supervision.status_reason import assess
-from mink_warp_ros.control.supervision.supervisor import advance, expire, scaled, supervise
-from mink_warp_ros.control.tracking.convergence import watch_progress
+from mink_warp_ros.control.supervision.supervisor import advance, scaled, supervise
+from mink_warp_ros.control.tracking.convergence import target_change, watch_progress
 from mink_warp_ros.control.tracking.feed_forward import feed, reference
-from mink_warp_ros.control.tracking.joint_target import is_in_joints
-from mink_warp_ros.control.tracking.pose_target import aim, lead
+from mink_warp_ros.control.tracking.ik_problem import load_step, store_problem
+from mink_warp_ros.control.tracking.pose_target import active_targets, intermediate_targets
 from mink_warp_ros.control.tracking.singularity import escape
 
 
-class Stages:
-    """`command()` gives every robot its next `Command`, and `assess()` its `Assessment`."""
+def before_solving(
+    robot: RobotModel,
+    tick: Tick,
+    setup: Setup,
+    events: Events,
+    measured: Measured,
+    report: Report,
+    targets: Targets,
+    path: OnPath,
+    trust: Trust,
+    supervision: Supervision,
+    start: Start,
+    aimed: Aiming,
+    line: Jog,
+    progress: Progress,
+    way_out: Escape,
+    guarded: Guarded,
+    command: Command,
+) -> tuple[Trust, Supervision, Start, Aiming, Jog, Progress, Escape]:
+    """Supervises the robot, chooses this tick's targets, and writes the solver's problem."""
+    setup = scaled(setup, report)
+    left = advance(tick, setup, command.profile)
+    left = jit.choose(path.active, braking(path.position, path.velocity, setup.limits), left)
+    # After a reset the arm is elsewhere, so even to brake would be a jump.
+    left = jit.choose(events.reset, standing(command.profile.position), left)
+    start = Start(start.q, left, path.active)
+    trust, supervision, start = supervise(
+        robot, tick, setup, events, measured, report, targets, trust, supervision, start
+    )
 
-    def __init__(
-        self,
-        robot_model: RobotModel,
-        fleet: Fleet,
-        backends: Backends,
-        guard: Guard | None,
-        follows_tail: bool,
-    ) -> None:
-        self._robot_model, self._backends, self._follows_tail = robot_model, backends, follows_tail
-        self._prepare = fleet.compile(self._before_solving, backends.arrays)
-        self._steer = fleet.compile(self._after_solving, backends.arrays)
-        if backends.may_project:
-            self._reframe = fleet.compile(backends.store_projection, backends.arrays)
-        self._guard = guard
-        self.assess = fleet.compile(self._after_sending)
+    # A robot that is woken forgets that it had come to rest, and may search again.
+    damping = select(events.woken & command.settled, 1.0, progress.damping_factor)
+    slow_for = select(events.woken, 0.0, progress.slow_for)
+    progress = progress._replace(damping_factor=damping, slow_for=slow_for)
+    command = command._replace(settled=command.settled & logical_not(events.woken))
+    way_out = way_out._replace(tries=select(events.woken, 0.0, way_out.tries))
+    aimed = aimed._replace(posture=jit.choose(events.new_posture, setup.posture, aimed.posture))
 
-    def command(self, now: float) -> None:
-        self._prepare.run()
-        self._backends.solve()
-        if self._backends.projects:
-            self._reframe.run()
-            self._backends.project()
-        if self._guard:
-            self._guard.steer(self._steer, now)
-        else:
-            self._steer.run()
+    aiming, line = active_targets(robot, tick, setup, targets, supervision, start, aimed, line)
+    near = intermediate_targets(robot, setup, start, aiming)
+    change, searching = target_change(aimed, aiming), way_out.attempt > 0
+    progress = watch_progress(
+        tick, setup, supervision, command, guarded, progress, near, change, searching
+    )
+    situation = supervision, start, aiming, near, progress
+    way_out = escape(robot, tick, setup, *situation, aimed, guarded, command, way_out)
+    store_problem(robot, setup, *situation, way_out)
+    return trust, supervision, start, aiming, line, progress, way_out
 
-    def _before_solving(
-        self,
-        tick: Tick,
-        setup: Setup,
-        measured: Measured,
-        report: Report,
-        targets: Targets,
-        path: OnPath,
-        trust: Trust,
-        supervision: Supervision,
-        start: Start,
-        aimed: Aiming,
-        line: Jog,
-        progress: Progress,
-        way_out: Escape,
-        guarded: Guarded,
-        command: Command,
-    ) -> tuple[Targets, Trust, Supervision, Start, Aiming, Jog, Progress, Escape]:
-        robot_model, setup = self._robot_model, scaled(setup, report)
-        targets = expire(tick, setup, targets)
-        left = advance(tick, setup, command.profile, self._follows_tail)
-        left = jit.choose(path.active, braking(path.position, path.velocity, setup.limits), left)
-        start = Start(start.q, left, path.active)
-        inputs = tick, setup, measured, report, targets
-        trust, supervision, start = supervise(
-            robot_model, self._follows_tail, *inputs, trust, supervision, start
-        )
-        aiming, line = aim(robot_model, tick, setup, targets, supervision, start, aimed, line)
-        leads = lead(robot_model, setup, start, aiming)
-        change = largest(sub(jit.flatten(aiming.targets), jit.flatten(aimed.targets)))
-        of_joints = largest([change, *sub(aiming.joints, aimed.joints)])
-        change = jit.select(is_in_joints(aiming.modes), of_joints, change)
-        progress = watch_progress(
-            tick, setup, supervision, command, guarded, progress, leads, change, way_out.attempt > 0
-        )
-        situation = supervision, start, aiming, leads, progress
-        way_out = escape(robot_model, tick, setup, *situation, aimed, guarded, command, way_out)
-        self._backends.store_problem(setup, *situation, way_out)
-        return targets, trust, supervision, start, aiming, line, progress, way_out
 
-    def _after_solving(
-        self,
-        tick: Tick,
-        setup: Setup,
-        report: Report,
-        targets: Targets,
-        supervision: Supervision,
-        start: Start,
-        aiming: Aiming,
-        progress: Progress,
-        guarded: Guarded,
-        fed: Feed,
-    ) -> tuple[Feed, Command]:
-        robot_model, setup = self._robot_model, scaled(setup, report)
-        goal = goal_at(setup, start, self._backends.load_step())
-        fed = feed(robot_model, setup, targets, supervision, aiming, progress, goal, fed)
-        wanted = reference(robot_model, tick, aiming, fed, goal)
-        return fed, steer(setup, supervision, start, aiming, progress, guarded, goal, wanted)
-
-    def _after_sending(
-        self,
-        setup: Setup,
-        measured: Measured,
-        targets: Targets,
-        supervision: Supervision,
-        start: Start,
-        aiming: Aiming,
-        guarded: Guarded,
-        command: Command,
-    ) -> tuple[Assessment]:
-        records = setup, measured, targets, supervision, start, aiming, guarded, command
-        return (assess(self._robot_model, *records),)
+def after_solving(
+    robot: RobotModel,
+    tick: Tick,
+    setup: Setup,
+    report: Report,
+    targets: Targets,
+    supervision: Supervision,
+    start: Start,
+    aiming: Aiming,
+    progress: Progress,
+    guarded: Guarded,
+    fed: Feed,
+) -> tuple[Feed, Command]:
+    """Turns the solver's step into a command. The collision guard may run it again in one tick."""
+    setup = scaled(setup, report)
+    goal = goal_at(setup, start, load_step(robot))
+    fed = feed(robot, setup, targets, supervision, aiming, progress, goal, fed)
+    wanted = reference(robot, tick, aiming, fed, goal)
+    return fed, steer(setup, supervision, start, aiming, progress, guarded, goal, wanted)

@@ -134,6 +134,7 @@ class Context:
             device=values["device"],
             backends=ik_parameters.backend_options(values),
             scene=self.scene,
+            defer=self.builder.add,
         )
         values.watch(self._prepare_change)
         return controller

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mink_warp_ros.control.fleet import Fleet
-from mink_warp_ros.control.records import NEVER, Measured, Trust
+from mink_warp_ros.control.records import NEVER, Fleet, Measured
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason
 from mink_warp_ros.exceptions import InvalidArgument, choices
@@ -17,8 +16,8 @@ LONGEST_QUEUE = 10.0  # s: older stamps than this are another clock's, since no 
 FRESH_AGE = 0.2  # s by which a state may be late, or for which it may be repeated
 CLOCK_TOLERANCE = 0.03  # s between clocks that agree; a message covers that much of the past
 AGE_WINDOW = 1.0  # s over which the quickest message is looked for: longer than a hiccup
-LEAP = 0.05  # rad or m between two samples that no joint moves, ...
-LEAP_SPEED = 5.0  # ... beyond these rad/s or m/s
+LEAP_SPEED = 5.0  # rad/s or m/s that no joint exceeds
+LEAP = 0.05  # rad or m beyond that speed's travel, at which two samples count as a leap
 DISPUTE_TIME = 1.5  # s within which a second publisher, even at 1 Hz, shows again
 
 _REMEMBERED_SOURCES = 64  # for each robot
@@ -37,7 +36,7 @@ class _Source:
     window_end: float = NEVER
 
     def clock_offset(self, age: float, now: float) -> float:
-        """How far the publisher's clock is behind ours, judged by its quickest recent message."""
+        """Returns the seconds by which its clock is behind, by its quickest recent message."""
         if now >= self.window_end:
             self.least_ages, self.window_end = (self.least_ages[1], age), now + AGE_WINDOW
         elif age < self.least_ages[1]:
@@ -47,23 +46,22 @@ class _Source:
 
 
 class JointStates:
-    """Writes the `Measured` records.
+    """The writer of the `Measured` records.
 
     Attributes:
-        clock_offsets: Per robot, the seconds by which the stamps of its arm's states are behind
-            our clock. It is 0 where the clocks agree, or the states have no stamps.
         disputed: Per robot, the last joint that was reported in two places at once.
     """
 
     def __init__(self, robot_model: RobotModel, fleet: Fleet) -> None:
-        self._robot_model, self._used = robot_model, robot_model.needed | robot_model.carriers
-        self._measured, self._trust = fleet.view(Measured), fleet.view(Trust)
+        self._robot_model = robot_model
+        self._used = robot_model.needed | robot_model.carriers
+        self._measured = fleet.claim(Measured)
         self._rows = list(zip(self._measured.q, self._measured.heard_at))
         self._joints = {j.name: j for j in robot_model.tree.independent(None) if j.is_scalar}
         self._sources: list[dict[tuple[str, ...], _Source]] = [{} for _ in self._rows]
         self._leaps: dict[tuple[int, str], tuple[float, float, float]] = {}  # when, from, to
         self._disputed_at = [NEVER] * fleet.robots
-        self.clock_offsets, self.disputed = self._measured.clock_offset, [""] * fleet.robots
+        self.disputed = [""] * fleet.robots
 
     def merge(
         self,
@@ -74,7 +72,7 @@ class JointStates:
         stamp: float = 0.0,
         age: float = 0.0,
     ) -> None:
-        """Unknown names are ignored, and so is a message with no positions.
+        """Takes in one message. Unknown names are ignored, and so is a message with no positions.
 
         Args:
             stamp: The message's own, or 0 if it has none.
@@ -88,13 +86,15 @@ class JointStates:
                 raise InvalidArgument(f"it has {len(names)} names and {len(positions)} positions")
             return
         source = self._sources[robot].get(tuple(names)) or self._new_source(robot, names)
-        values, addresses, unusable = np.asarray(positions)[source.entries], source.addresses, []
+        values, addresses = np.asarray(positions)[source.entries], source.addresses
+        unusable = []
         if not math.hypot(*positions) < LARGEST:
             usable = abs(values) < LARGEST
             unusable = [names[i] for i in source.entries[~usable] if names[i] in self._used]
             values, addresses = values[usable], addresses[usable]
 
-        listed, (q, heard_at) = values.tolist(), self._rows[robot]
+        q, heard_at = self._rows[robot]
+        listed = values.tolist()
         taken_at = self._date(robot, source, listed, now, stamp, age) if stamp else now
         if math.dist(listed, q[addresses].tolist()) > LEAP:
             self._watch_leaps(robot, dict(zip(addresses.tolist(), listed)), now)
@@ -103,7 +103,7 @@ class JointStates:
             raise InvalidArgument(f"no usable position for {choices(unusable)}")
 
     def unknown(self, robot: int, names: Collection[str]) -> list[str]:
-        """Those of these joints that have never been reported."""
+        """Returns those of these joints that have never been reported."""
         heard_at = self._rows[robot][1]
         return [name for name in names if heard_at[self._joints[name].qpos] == NEVER]
 
@@ -117,7 +117,7 @@ class JointStates:
     def _date(
         self, robot: int, source: _Source, values: list[float], now: float, stamp: float, age: float
     ) -> float:
-        """When a stamped sample was taken, on our clock."""
+        """Returns when a stamped sample was taken, on our clock. Notes repeats and delays."""
         if (stamp, values) == source.sample:
             if source.is_arm and now - source.sampled_at > FRESH_AGE:
                 self._doubt(robot, Reason.REPEATED_STATE, now + FRESH_AGE)
@@ -126,14 +126,14 @@ class JointStates:
         # Another clock may also run at another rate, as a simulator's does, so it shows no delay.
         delay = max(age - offset, 0.0) if abs(offset) < LONGEST_QUEUE else 0.0
         if source.is_arm:
-            self.clock_offsets[robot] = offset
+            self._measured.clock_offset[robot] = offset
             if delay > FRESH_AGE:
                 self._doubt(robot, Reason.LATE_STATE, now + FRESH_AGE)
         source.sample, source.sampled_at = (stamp, values), now - delay
         return source.sampled_at
 
     def _watch_leaps(self, robot: int, values: dict[int, float], now: float) -> None:
-        """No joint leaps away and straight back. Two publishers that disagree make it seem to."""
+        """Notes joints that leap. One that leaps straight back shows a second publisher."""
         q, heard_at = self._rows[robot]
         for name, address in self._used.items():
             value, before = values.get(address, q[address]), q[address]
@@ -141,13 +141,14 @@ class JointStates:
             if leap <= LEAP + LEAP_SPEED * (now - heard_at[address]):
                 continue
             then, origin, end = self._leaps.get((robot, name), (NEVER, 0.0, 0.0))
-            self._leaps[robot, name], self._measured.leapt_at[robot] = (now, before, value), now
+            self._leaps[robot, name] = now, before, value
+            self._measured.leapt_at[robot] = now
             back = before == end and _apart(value, origin) < 0.5 * leap
             if back and now - then < DISPUTE_TIME:
-                again = 0 < now - self._disputed_at[robot] < 2 * DISPUTE_TIME
-                if again and np.isfinite(self._trust.held[robot]).all():
-                    self._trust.latched[robot] = Reason.DISPUTED_FOR_GOOD
-                self._disputed_at[robot], self.disputed[robot] = now, name
+                if 0 < now - self._disputed_at[robot] < 2 * DISPUTE_TIME:
+                    self._measured.disputes[robot] += 1
+                self._disputed_at[robot] = now
+                self.disputed[robot] = name
                 self._doubt(robot, Reason.DISPUTED_STATE, now + DISPUTE_TIME)
 
     def _doubt(self, robot: int, reason: int, until: float) -> None:
@@ -166,5 +167,5 @@ class JointStates:
 
 
 def _apart(a: float, b: float) -> float:
-    """Whole turns do not count, since a driver may wrap a continuous joint."""
+    """Returns |a − b| without whole turns, since a driver may wrap a continuous joint."""
     return abs(math.remainder(a - b, math.tau))

@@ -13,14 +13,16 @@ OPENS_AT = 1.5  # times the noise: the error at which that has halved
 ERROR_TIME = 0.02  # s over which the error is averaged, so that noise alone opens it less
 LEAST_INTERVAL = 1e-3  # s that a sample counts for
 BURST = 0.02  # s that a hand may have moved for, however soon the next sample arrives
-BACK = 0.02  # m from the last good pose, within which a stream has come back, ...
-SPEEDING_UP = 2.0  # ... and after a leap, this many times the way that the hand was going
+BACK = 0.02  # m from the last good pose, within which a stream has come back
+SPEEDING_UP = 2.0  # After a leap, BACK grows at this many times the speed that the hand had.
 LONGEST_JUMP = 0.5  # s after which a tracker is believed in its new place
 SILENCE = 0.15  # s after which a stream has ended
 
 
 @dataclass(slots=True)
 class _Stream:
+    """The poses of one hand: the latest, the latest that was no jump, and the filter's output."""
+
     heard_at: float
     latest: WxyzXyz
     accepted: WxyzXyz
@@ -30,28 +32,30 @@ class _Stream:
     speed: float = 0.0  # m/s, up to the accepted pose
 
 
-class Hands:
-    """One stream for each robot and aim. A pose that follows a silence passes as it is."""
+class PoseFilter:
+    """Filters a stream of poses for each key, which is a robot and one of its target frames.
+
+    A pose that follows a silence passes as it is.
+    """
 
     def __init__(self) -> None:
         self._streams: dict[tuple[int, int], _Stream] = {}
 
     def take(self, key: tuple[int, int], pose: WxyzXyz, now: float, settings: Settings) -> WxyzXyz:
-        """The pose to aim at. Raises `InvalidTarget` for one that is part of a jump."""
+        """Returns the pose to track. Raises `InvalidTarget` for one that is part of a jump."""
         stream = self._streams.get(key)
         if stream is None:
             self._streams[key] = _Stream(now, pose, pose, pose)
             return pose
-        interval, stream.heard_at = max(now - stream.heard_at, LEAST_INTERVAL), now
-        step, stream.latest = _distance(pose, stream.latest), pose
+        interval = max(now - stream.heard_at, LEAST_INTERVAL)
+        step = _distance(pose, stream.latest)
+        stream.heard_at, stream.latest = now, pose
         returns = stream.jumped_at is not None
         if settings.max_target_speed:
             leapt = step > settings.max_target_speed * max(interval, BURST)
             _guard(stream, leapt, now)
-        stream.accepted, stream.speed = (
-            pose,
-            0.0 if returns else step / max(interval, BURST),
-        )
+        stream.accepted = pose
+        stream.speed = 0.0 if returns else step / max(interval, BURST)
         stream.filtered = _filter(stream, interval, settings.target_noise)
         return stream.filtered
 
@@ -59,13 +63,16 @@ class Hands:
         self._streams.pop(key, None)
 
     def ended(self, now: float) -> dict[tuple[int, int], WxyzXyz]:
-        """Forgets the streams that have fallen silent, and gives the last good pose of each."""
+        """Forgets the streams that have fallen silent, and returns the last good pose of each."""
         silent = [k for k, s in self._streams.items() if now - s.heard_at > SILENCE]
         return {key: self._streams.pop(key).accepted for key in silent}
 
 
 def _guard(stream: _Stream, leapt: bool, now: float) -> None:
-    """A jump is over when the stream is back where the hand can be, or stays away for good."""
+    """Raises `InvalidTarget` during a jump.
+
+    A jump is over when the stream is back where the hand can be, or has stayed away for long.
+    """
     if stream.jumped_at is None:
         stream.jumped_at = now if leapt else None
     else:
@@ -78,7 +85,7 @@ def _guard(stream: _Stream, leapt: bool, now: float) -> None:
 
 
 def _filter(stream: _Stream, interval: float, noise: float) -> WxyzXyz:
-    """A low-pass filter that opens as the hand gets further from it than noise explains."""
+    """Returns the next output of a low-pass filter that opens as its error exceeds the noise."""
     pose, last = stream.accepted, stream.filtered
     if not noise:
         return pose
@@ -95,6 +102,6 @@ def _filter(stream: _Stream, interval: float, noise: float) -> WxyzXyz:
 
 
 def _distance(a: WxyzXyz, b: WxyzXyz) -> float:
-    """In metres: how far the tool's origin moves, or a point that is `LEVER` from it."""
+    """Returns the metres by which the tool's origin moves, or a point that is `LEVER` from it."""
     cosine = min(abs(sum(x * y for x, y in zip(a[:4], b))), 1.0)
     return max(math.dist(a[4:], b[4:]), 2 * LEVER * math.acos(cosine))

@@ -1,24 +1,25 @@
-"""What each robot is asked to do: poses, twists and joint targets. The latest request decides."""
+"""What each robot is asked to do: poses, twists, joint targets and moves. The latest decides."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from mink_warp_ros.control.fleet import Fleet
-from mink_warp_ros.control.inputs.pose_filter import Hands
-from mink_warp_ros.control.records import HOLD, JOG, JOINT_JOG, JOINTS, POSE, Targets
+from mink_warp_ros.control.inputs.pose_filter import PoseFilter
+from mink_warp_ros.control.records import HOLD, JOG, JOINT_JOG, JOINTS, MOVE, POSE, Fleet, Targets
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Reason
 from mink_warp_ros.transforms import check_numbers, checked, compose
 
 
-class Requests:
-    """Writes the `Targets` records. A bad request raises and changes nothing.
+class TargetInput:
+    """The writer of the `Targets` records. A bad target raises, and changes nothing.
 
     Args:
         now: Reads the controller's time.
-        on_target: Called with a robot that is about to get a new target.
+        on_target: Called with a robot that is about to get a target other than a move.
     """
 
     def __init__(
@@ -28,20 +29,29 @@ class Requests:
         now: Callable[[], float],
         on_target: Callable[[int], None],
     ) -> None:
-        self._robot_model, self._targets = robot_model, fleet.view(Targets)
-        self._now, self._on_target, self._hands = now, on_target, Hands()
-        self.settings = Settings()
+        self._robot_model, self._now, self._on_target = robot_model, now, on_target
+        self._targets = fleet.claim(Targets)
+        self._filter = PoseFilter()
+        self.configure(Settings())
+
+    def configure(self, settings: Settings) -> None:
+        """Takes on the settings' time-outs and filters."""
+        self._settings = settings
+        self._timeouts = np.full(MOVE + 1, math.inf)  # by mode
+        self._timeouts[[POSE, JOINTS]] = settings.pose_timeout or math.inf
+        self._timeouts[[JOG, JOINT_JOG]] = settings.twist_timeout or math.inf
+        self._valid_until = -math.inf  # No target times out before this.
 
     def set_pose(self, robot: int, aim: int, pose: Sequence[float], body: int = 0) -> None:
-        """A target `wxyz_xyz` in the model's coordinates.
+        """Gives a target frame a `wxyz_xyz` pose, in the model's coordinates.
 
-        `body` is the one that it was given relative to, before it was brought into those.
+        `body` is the one that the user gave the pose relative to.
         """
-        pose, settings = checked(pose), self.settings
+        pose, settings = checked(pose), self._settings
         if settings.target_noise or settings.max_target_speed:
-            pose = self._hands.take((robot, aim), pose, self._now(), settings)
+            pose = self._filter.take((robot, aim), pose, self._now(), settings)
         else:
-            self._hands.forget((robot, aim))
+            self._filter.forget((robot, aim))
         self._targets.poses[robot, aim] = pose
         self._set_mode(robot, aim, POSE, body)
 
@@ -52,13 +62,14 @@ class Requests:
         check_numbers(twist)
         targets = self._targets
         if any(twist) or targets.modes[robot, 0] == JOG:  # An idle joystick leaves a pose alone.
-            targets.twist[robot], targets.twist_in_tool[robot] = twist, in_tool
+            targets.twist[robot] = twist
+            targets.twist_in_tool[robot] = in_tool
             self._set_mode(robot, 0, JOG if any(twist) else HOLD, body)
 
     def set_joints(self, robot: int, values: Mapping[str, float], jog: bool = False) -> None:
-        """Positions for some commanded joints, or with `jog` their velocities. Zeros stop a jog."""
+        """Gives some commanded joints positions, or with `jog` velocities. Zeros stop a jog."""
         check_numbers(list(values.values()))
-        targets, mode = self._targets, JOINT_JOG if jog else JOINTS
+        targets = self._targets
         if jog and not any(values.values()):
             if targets.modes[robot, 0] == JOINT_JOG:
                 targets.modes[robot] = HOLD
@@ -67,21 +78,52 @@ class Requests:
             targets.joints[robot] = np.nan
         for name, value in values.items():
             targets.joints[robot, self._robot_model.joints.index(name)] = value
-        self._set_mode(robot, slice(None), mode, 0)
+        self._set_mode(robot, slice(None), JOINT_JOG if jog else JOINTS, 0)
         targets.carried[robot] = len(self._robot_model.carriers)
 
-    def forget_all(self) -> None:
+    def start_move(self, robot: int, poses: Mapping[str, Any]) -> None:
+        """Replaces the targets by a move, which ends with the named frames at these poses."""
         targets = self._targets
-        targets.modes[:], targets.expired[:], targets.reason[:] = HOLD, False, Reason.STOPPED
+        targets.modes[robot] = MOVE
+        targets.carried[robot] = len(self._robot_model.carriers)
+        targets.joints[robot] = targets.poses[robot] = np.nan
+        for frame, pose in poses.items():
+            targets.poses[robot, self._robot_model.frames.index(frame)] = pose
 
-    def end_streams(self, now: float) -> None:
-        """A filtered stream that has fallen silent leaves its last pose as the target."""
-        for (robot, aim), pose in self._hands.ended(now).items():
-            if self._targets.modes[robot, aim] == POSE:
-                self._targets.poses[robot, aim] = pose
+    def update_move(self, robot: int, reason: Reason, joints: np.ndarray | None) -> None:
+        """Sets the status of a move, and the joint positions at which its plan ends."""
+        self._targets.reason[robot] = reason
+        if joints is not None:
+            self._targets.joints[robot] = joints
+
+    def end_move(self, robot: int, reason: Reason) -> None:
+        """Leaves the robot without a target, and with this status."""
+        self._targets.modes[robot] = HOLD
+        self._targets.reason[robot] = reason
+
+    def forget_all(self) -> None:
+        """Leaves every robot without a target."""
+        self._targets.modes[:] = HOLD
+        self._targets.reason[:] = Reason.STOPPED
+
+    def expire(self, now: float) -> None:
+        """Drops the targets that have timed out. A filtered stream ends on its last good pose."""
+        targets = self._targets
+        for (robot, aim), pose in self._filter.ended(now).items():
+            if targets.modes[robot, aim] == POSE:
+                targets.poses[robot, aim] = pose
+        if now > self._valid_until:
+            deadlines = targets.heard_at + self._timeouts[targets.modes.astype(int)]
+            expired = now > deadlines
+            targets.modes[expired] = HOLD
+            targets.reason[expired.any(axis=1)] = Reason.OLD_TARGET
+            self._valid_until = deadlines[~expired].min(initial=now + self._timeouts.min())
 
     def carry(self, robot: int, assumed: list[float], measured: list[float]) -> None:
-        """A carrier is reported for the first time. Targets stay where they are on their bodies."""
+        """Keeps targets in place on their bodies, when a carrier is reported for the first time.
+
+        `assumed` and `measured` are the model's q before and after that report.
+        """
         poses = self._targets.poses[robot]
         for aim, carried in enumerate(self._targets.carried[robot].astype(int)):
             if carried:
@@ -91,10 +133,11 @@ class Requests:
     def _set_mode(self, robot: int, aim: int | slice, mode: int, body: int) -> None:
         targets, robot_model = self._targets, self._robot_model
         self._on_target(robot)
-        if targets.modes.item(robot, 0) >= JOINTS:  # All its aims share that mode.
+        if targets.modes.item(robot, 0) >= JOINTS:  # All its target frames share that mode.
             targets.modes[robot] = HOLD
         targets.reason[robot] = Reason.NO_TARGET
-        targets.modes[robot, aim], targets.heard_at[robot, aim] = mode, self._now()
+        targets.modes[robot, aim] = mode
+        targets.heard_at[robot, aim] = self._now()
         if robot_model.carriers:
             above = {joint.name for joint in robot_model.tree.above(body)}
             targets.carried[robot, aim] = len(above & robot_model.carriers.keys())

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from mink_warp_ros.control import records
-from mink_warp_ros.control.fleet import Fleet
+from mink_warp_ros.control.inputs.targets import TargetInput
 from mink_warp_ros.control.moves.execution import Event, Move, MoveExecution, Planning
 from mink_warp_ros.control.moves.follower import MoveContext, PathFollower
 from mink_warp_ros.control.moves.goal import Goal, Outcome
@@ -25,6 +25,7 @@ from mink_warp_ros.control.output.command_proof import Prover
 from mink_warp_ros.control.output.profile import Profile, rest_position
 from mink_warp_ros.control.output.rate_limiter import Limits
 from mink_warp_ros.control.output.splicing import Stream, state_at
+from mink_warp_ros.control.records import Fleet
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Code, Reason
 from mink_warp_ros.control.supervision.supervisor import LEAST_SPEED_FACTOR, SEND_AFTER_REST
@@ -52,6 +53,7 @@ class Moves:
         self,
         robot_model: RobotModel,
         fleet: Fleet,
+        targets: TargetInput,
         stream: Stream,
         planner: MovePlanner,
         prover: Prover | None,
@@ -65,11 +67,12 @@ class Moves:
         self._prover = prover
         self._status, self._halt_status = status, halt_status
         self._setup = fleet.view(records.Setup)
-        self._targets = fleet.view(records.Targets)
-        self._path = fleet.view(records.OnPath)
+        self._targets = targets
+        self._path = fleet.claim(records.OnPath)
         self._supervision = fleet.view(records.Supervision)
         self._measured = fleet.view(records.Measured)
-        self._q = fleet.view(records.Start).q
+        self._start_q = fleet.view(records.Start).q
+        self._q = self._start_q.copy()  # `carry` corrects it between ticks.
         self._profile = fleet.view(records.Command).profile
         self._speed_factors = fleet.view(records.Report).speed_factor
         self._reasons = fleet.view(records.Assessment).reason
@@ -93,12 +96,7 @@ class Moves:
         if is_moving and follower.curve is None:
             follower.take_over(self._stream.curve(robot))
 
-        targets = self._targets
-        targets.modes[robot] = records.MOVE
-        targets.joints[robot] = targets.poses[robot] = np.nan
-        for frame, pose in goal.last_poses.items():
-            targets.poses[robot, self._robot_model.frames.index(frame)] = pose
-        targets.carried[robot] = len(self._robot_model.carriers)
+        self._targets.start_move(robot, goal.last_poses)
         move = self._moves[robot] = MoveExecution(goal, follower, now, self._show)
         self._show(move)
         may_move = self._supervision.fault[robot] == Reason.NO_FAULT and not self._halt_status()
@@ -180,6 +178,7 @@ class Moves:
     def after_stages(self, start: float) -> dict[int, Trajectory]:
         """Goes on with each move, and returns the curves that replace the stages' commands."""
         supervision, curves = self._supervision, {}
+        self._q[:] = self._start_q
         snapshot = self.planner.snapshot() if self._moves else None
         for robot, move in self._moves.items():
             follower = move.follower
@@ -222,13 +221,12 @@ class Moves:
 
     def _show(self, move: MoveExecution) -> None:
         """Sets a robot's status and target from the state of its move."""
-        robot, targets = move.robot, self._targets
-        targets.reason[robot] = move.reason
         if move.outcome is not None:
-            targets.modes[robot] = records.HOLD
-            self.sentences[robot] = move.sentence
-        elif move.trajectory:
-            targets.joints[robot] = move.trajectory.knots[-1, 0]
+            self._targets.end_move(move.robot, move.reason)
+            self.sentences[move.robot] = move.sentence
+        else:
+            end = move.trajectory.knots[-1, 0] if move.trajectory else None
+            self._targets.update_move(move.robot, move.reason, end)
 
     def _step_previews(self, now: float) -> None:
         halt = self._halt_status()

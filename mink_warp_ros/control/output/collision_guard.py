@@ -11,7 +11,6 @@ import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import select
-from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.output.command_proof import (
     NOTICE,
     ROBOT,
@@ -23,7 +22,7 @@ from mink_warp_ros.control.output.command_proof import (
 from mink_warp_ros.control.output.profile import WAYPOINTS, largest
 from mink_warp_ros.control.output.rate_limiter import BRAKE, COAST, FULL_STEP
 from mink_warp_ros.control.output.splicing import Stream
-from mink_warp_ros.control.records import Command, Escape, Guarded, Setup, Start
+from mink_warp_ros.control.records import Command, Escape, Fleet, Guarded, Setup, Start
 from mink_warp_ros.trajectory import Trajectory
 
 SHORT_STEP = 0.4  # tried when the full step is not free, before braking
@@ -37,7 +36,7 @@ class Guard:
 
     def __init__(self, fleet: Fleet, stream: Stream, prover: Prover) -> None:
         self._stream, self._prover = stream, prover
-        self._guarded, self._command = fleet.view(Guarded), fleet.view(Command)
+        self._guarded, self._command = fleet.claim(Guarded), fleet.view(Command)
         self._start = fleet.view(Start)
         # All first pieces, then all second ones: neighbouring lanes then have about as much to do.
         self._rows = np.zeros((_PIECES, fleet.robots, prover.width))

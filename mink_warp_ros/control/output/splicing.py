@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mink_warp_ros.control.fleet import Fleet
 from mink_warp_ros.control.inputs.joint_states import CLOCK_TOLERANCE, FRESH_AGE
 from mink_warp_ros.control.output.jerk_filter import averaged
-from mink_warp_ros.control.records import Command, Measured, Setup, Supervision
+from mink_warp_ros.control.records import Command, Fleet, Measured, Setup, Supervision
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 

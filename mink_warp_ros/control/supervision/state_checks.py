@@ -1,4 +1,4 @@
-"""Whether the joint states may be taken as the place from which a command starts.
+"""Decides whether the joint states may be taken as the place from which a command starts.
 
 They must be fresh, undisputed and at rest. If they also contradict the last command, either the arm
 did not follow or they are out of date. Waiting settles that for states that are late by a second.
@@ -16,26 +16,38 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from mink_warp_ros.control.inputs.joint_states import FRESH_AGE, LONGEST_QUEUE
 from mink_warp_ros.control.output.profile import Vector, largest
-from mink_warp_ros.control.records import FOLLOWS, Measured, Report, Setup, Supervision, Tick, Trust
+from mink_warp_ros.control.records import (
+    FOLLOWS,
+    Events,
+    Measured,
+    Report,
+    Setup,
+    Supervision,
+    Tick,
+    Trust,
+)
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason
 
 SETTLE_TIME = 0.3  # s that a lagging arm gets to catch up with a command at rest
-USUAL_TRACKING_ERROR = 0.1  # rad or m
 REST_NOISE = 0.005  # rad or m that an arm at rest may seem to move: above a sensor's noise
-REST_TIME = 0.2  # s within that: two periods of a slow publisher
-REST_WIDTHS = (1.0, 4.0)  # Both are multiplied by either, so a coarse sensor only takes longer.
+REST_TIME = 0.2  # s for which it must stay within that noise: two periods of a slow publisher
+REST_WIDTHS = (1.0, 4.0)  # Either factor may widen both, so a coarse sensor only takes longer.
 SAME_PLACE = 0.002  # rad or m from the last command, within which the arm has not been moved
-CONTRADICTION = 0.03  # rad or m from the last command: above the sag of a soft arm
+CONTRADICTION = 0.03  # rad or m at which states contradict the last command: above a soft arm's sag
+USUAL_TRACKING_ERROR = 0.1  # A larger `max_tracking_error` scales REST_NOISE and CONTRADICTION.
 LONGEST_DELAY = 1.2  # s that contradicting states get to catch up, whatever their stamps say
 STALL = 0.1  # s by which a tick is late when the node itself was held up
-SHORTEST_CYCLE = 1e-3  # s, of a trajectory controller
+SHORTEST_CYCLE = 1e-3  # s: the shortest cycle of a trajectory controller
 
 
 class Verdict(NamedTuple):
-    trusted: Scalar
-    doubt: Scalar  # what is known to be wrong with the states, or `NO_FAULT`
-    position: Vector  # from which a new command would start
+    """What the joint states are worth on this tick."""
+
+    trusted: Scalar  # A new command may start from `position`.
+    position: Vector
+    doubt: Scalar  # the `Reason` that is known to be wrong with them, or `NO_FAULT`
+    disputed_again: Scalar  # A second publisher has just shown again, after the arm was commanded.
     leapt_away: Scalar  # They got far from the last command as no arm could, and stay there.
 
 
@@ -43,6 +55,7 @@ def judge_states(
     robot: RobotModel,
     tick: Tick,
     setup: Setup,
+    events: Events,
     measured: Measured,
     report: Report,
     last: Trust,
@@ -50,19 +63,24 @@ def judge_states(
     supervision: Supervision,
     rested: Scalar,
 ) -> tuple[Trust, Verdict]:
-    """`command` has stood still for `rested` seconds. It is the arm's only while it is engaged."""
-    actual, engaged = robot.coordinates(measured.q), supervision.engaged
+    """Returns what to remember of the joint states, and the verdict on them.
+
+    Args:
+        command: The commanded position. It has stood still for `rested` seconds.
+        supervision: As the last tick left it.
+    """
+    actual = robot.coordinates(measured.q)
     scale = jit.maximum(setup.max_tracking_error / USUAL_TRACKING_ERROR, 1.0)
+    held = jit.choose(supervision.engaged, list(command), list(last.held))
 
     # After a stall of our own, the states that wait in the queue are older than they seem.
-    stalled = tick.elapsed > STALL + setup.step_duration
-    held = jit.choose(engaged, list(command), list(last.held))
+    afresh = events.reset | (tick.elapsed > STALL + setup.step_duration)
     sampled_at = reduce(jit.minimum, [measured.heard_at[at] for at in robot.addresses])
-    one_will_do = (setup.joint_state_timeout == 0) | logical_not(jit.is_finite(held[0]))
-    seen_at, at_rest = select(one_will_do, tick.now, sampled_at), False
-    anchors, still_since = [], []
+    one_sample_will_do = (setup.joint_state_timeout == 0) | logical_not(jit.is_finite(held[0]))
+    seen_at = select(one_sample_will_do, tick.now, sampled_at)
+    anchors, still_since, at_rest = [], [], False
     for width, anchor, since in zip(REST_WIDTHS, last.anchors, last.still_since):
-        moved = stalled | (robot.distance(actual, anchor) > width * REST_NOISE * scale)
+        moved = afresh | (robot.distance(actual, anchor) > width * REST_NOISE * scale)
         anchors.append(jit.choose(moved, actual, list(anchor)))
         still_since.append(select(moved, tick.now, since))
         at_rest = (seen_at - still_since[-1] >= width * REST_TIME) | at_rest
@@ -77,29 +95,32 @@ def judge_states(
     # It holds the last command if the arm followed that and has not moved since, even if it sags.
     unmoved = tick.now - still_since[0] >= rested - SETTLE_TIME
     holds = reported | (gap <= SAME_PLACE) | (unmoved & (supervision.response == FOLLOWS))
-    position = jit.choose(agrees & holds, holding, actual)
 
-    unconfirmed = (engaged & (rested == 0)) | (last.unconfirmed & logical_not(steady & agrees))
-    trusted = steady & (logical_not(unconfirmed) | (rested >= LONGEST_DELAY))
-    trusted = trusted & (tick.now >= last.rejoined_at)
+    unconfirmed = last.unconfirmed & logical_not(events.reset | (steady & agrees))
+    unconfirmed = unconfirmed | (supervision.engaged & (rested == 0))
     just_leapt = measured.leapt_at >= tick.now - tick.elapsed - 1e-7  # for rounding
-    leapt = select(supervision.driving, just_leapt, last.leapt)
-    away = leapt & (robot.distance(actual, held) > setup.max_tracking_error)
-    trust = last._replace(
-        anchors=anchors, held=held, still_since=still_since, unconfirmed=unconfirmed, leapt=leapt
+    leapt = select(supervision.driving, just_leapt, last.leapt & logical_not(events.resumed))
+    verdict = Verdict(
+        trusted=steady & (logical_not(unconfirmed) | (rested >= LONGEST_DELAY)),
+        position=jit.choose(agrees & holds, holding, actual),
+        doubt=doubt,
+        disputed_again=(measured.disputes > last.disputes) & jit.is_finite(last.held[0]),
+        leapt_away=leapt & (robot.distance(actual, held) > setup.max_tracking_error),
     )
-    return trust, Verdict(trusted, doubt, position, away)
+    return Trust(anchors, held, still_since, unconfirmed, leapt, measured.disputes), verdict
 
 
 def rejoin_time(robot: RobotModel, setup: Setup, held: Vector, position: Vector) -> Scalar:
-    """Of a cubic between two points at rest that keeps the limits. 0 if they are one place."""
-    ways = [abs(robot.difference(j, held[j], position[j])) for j in range(len(robot.joints))]
-    # Its acceleration sets in within one cycle of the controller.
-    limits, sudden = setup.limits, setup.least_jerk * SHORTEST_CYCLE
-    times = [
-        jit.maximum(1.5 * way / speed, jit.sqrt(6 * way / jit.minimum(acceleration, sudden)))
-        for way, speed, acceleration in zip(ways, limits.velocity, limits.acceleration)
-    ]
+    """Returns the seconds that a cubic from rest to rest needs between two positions.
+
+    It keeps the limits. The time is 0 if they are one place, or if `held` is not known.
+    """
+    times, limits = [], setup.limits
+    for j, jerk in enumerate(setup.jerk):
+        way = abs(robot.difference(j, held[j], position[j]))
+        # The cubic's acceleration sets in within one cycle of the controller.
+        acceleration = jit.minimum(limits.acceleration[j], jerk * SHORTEST_CYCLE)
+        times += [1.5 * way / limits.velocity[j], jit.sqrt(6 * way / acceleration)]
     gap = robot.distance(held, position)
     return select(jit.is_finite(gap) & (gap > SAME_PLACE), largest(times), 0.0)
 

@@ -1,4 +1,4 @@
-"""How far a robot is from its targets, and why. Runs after the commands have gone out."""
+"""The last stage of a tick: how far a robot is from its targets, and the reason for its status."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -23,21 +23,28 @@ from mink_warp_ros.control.records import (
     Start,
     Supervision,
     Targets,
+    Tick,
 )
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason
+from mink_warp_ros.control.supervision.faults import first, when
+from mink_warp_ros.control.supervision.state_checks import SETTLE_TIME
+from mink_warp_ros.control.supervision.states import State
 from mink_warp_ros.control.tracking.convergence import is_held_back
 from mink_warp_ros.control.tracking.joint_target import is_in_joints
-from mink_warp_ros.control.tracking.position_first import is_position_first
+from mink_warp_ros.control.tracking.pose_target import is_position_first
 from mink_warp_ros.model.goal import pose_error
 from mink_warp_ros.transforms import WxyzXyz
 
-NEAR_LIMIT = 1e-3  # rad or m: well above the margin that goals keep
+NEAR_LIMIT = (
+    1e-3  # rad or m from a limit that count as at it: well above the margin that goals keep
+)
 SINGULAR = 0.04  # error removed per radian of joint motion, below which the tip is slow
 
 
 def assess(
     robot: RobotModel,
+    tick: Tick,
     setup: Setup,
     measured: Measured,
     targets: Targets,
@@ -46,14 +53,11 @@ def assess(
     aiming: Aiming,
     guarded: Guarded,
     command: Command,
-) -> Assessment:
-    """The errors of the measured state, and the reason that the status gives."""
-    position = robot.coordinates(measured.q)
+) -> tuple[Assessment]:
+    """Returns the errors of the measured state, and the reason that the status gives."""
+    position, settled = robot.coordinates(measured.q), command.settled
     actual = robot.qpos(measured.q, start.q, position)
-    errors, settled = (
-        _errors(setup, aiming, robot.poses(setup.offsets, actual)),
-        command.settled,
-    )
+    errors = _errors(setup, aiming, robot.poses(setup.offsets, actual))
     commanded = _errors(setup, aiming, aiming.tips)
     in_joints, mode = is_in_joints(aiming.modes), aiming.modes[0]
 
@@ -84,15 +88,22 @@ def assess(
     reason = select(mode == MOVE, of_move, reason)
     moved_on = (targets.reason == Reason.MOVED) & logical_not(is_at(position, targets.joints))
     idle = select(moved_on, Reason.NO_TARGET, targets.reason)
-    idle = select(targets.expired, Reason.OLD_TARGET, idle)
     reason = select(supervision.driving, reason, idle)
-    return Assessment(
-        errors, select(supervision.fault == Reason.NO_FAULT, reason, supervision.fault)
+
+    # An overdue answer to a probe shows as lag. It is no fault yet: the arm may still follow.
+    overdue = (supervision.state == State.COASTING) & (supervision.rested > SETTLE_TIME)
+    reason = first(
+        when(supervision.fault == Reason.PAUSED, Reason.PAUSED),
+        when(tick.halted, Reason.HALTED),
+        supervision.fault,
+        when(overdue & supervision.driving, Reason.LAGGING),
+        reason,
     )
+    return (Assessment(errors, reason),)
 
 
 def _errors(setup: Setup, aiming: Aiming, tips: Sequence[WxyzXyz]) -> list[Vector]:
-    """Distances, then angles, per aim; zero for an aim that has no target."""
+    """Returns the distances, then the angles, of the tips from their targets; zero without one."""
     errors = [
         [select(mode == HOLD, 0.0, norm(part)) for part in pose_error(tip, target, costs)]
         for mode, tip, target, costs in zip(aiming.modes, tips, aiming.targets, setup.costs)
@@ -109,10 +120,8 @@ def _is_singular(
     robot: RobotModel, setup: Setup, start: Start, aiming: Aiming, command: Command
 ) -> Scalar:
     """Whether the step moves the joints far and the tips hardly at all."""
-    goals, motion = (
-        robot.poses(setup.offsets, robot.qpos(start.q, start.q, command.goal)),
-        [],
-    )
+    goals = robot.poses(setup.offsets, robot.qpos(start.q, start.q, command.goal))
+    motion = []
     for tip, goal, costs, span in zip(aiming.tips, goals, setup.costs, robot.spans):
         shift, turn = pose_error(tip, goal, costs)
         motion += [norm(shift) / span.length, norm(turn)]
@@ -124,13 +133,14 @@ def _is_at_limit(limits: Limits, command: Command) -> Scalar:
     """Whether a joint is at a limit and is to stay there."""
     found: Scalar = False
     for q, goal, lower, upper in zip(command.profile.position, command.goal, *limits[:2]):
-        room = jit.minimum(jit.maximum(q, goal) - lower, upper - jit.minimum(q, goal))
+        gap = jit.minimum(jit.maximum(q, goal) - lower, upper - jit.minimum(q, goal))
         locked = upper - lower < NEAR_LIMIT
-        found = found | ((room < NEAR_LIMIT) & logical_not(locked))
+        found = found | ((gap < NEAR_LIMIT) & logical_not(locked))
     return found
 
 
 def _is_out_of_reach(robot: RobotModel, setup: Setup, aiming: Aiming) -> Scalar:
+    """Whether some target is further away than its arm is long."""
     found: Scalar = False
     for target, span, offset in zip(aiming.targets, robot.spans, setup.offsets):
         found = found | (norm(sub(target[4:], span.centre)) > span.reach + norm(offset[4:]))

@@ -1,4 +1,4 @@
-"""When a robot that has a target comes to rest, and what moves it again.
+"""Decides when a robot that has a target comes to rest, and what moves it again.
 
 A robot is *settled* once the solver's goal is where it stands. Only a new target or a clearly
 larger distance moves it again, so the solver's float32 noise and a sensor's never do.
@@ -21,9 +21,18 @@ from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import dot, sub
 from mink_warp_ros.control.output.profile import largest
 from mink_warp_ros.control.output.rate_limiter import FULL_STEP
-from mink_warp_ros.control.records import Command, Guarded, Progress, Setup, Supervision, Tick
+from mink_warp_ros.control.records import (
+    Aiming,
+    Command,
+    Guarded,
+    Progress,
+    Setup,
+    Supervision,
+    Tick,
+)
 from mink_warp_ros.control.settings import STEP_DURATION
-from mink_warp_ros.control.tracking.pose_target import Leads
+from mink_warp_ros.control.tracking.joint_target import is_in_joints
+from mink_warp_ros.control.tracking.pose_target import Intermediate
 
 ARRIVED = 1e-5  # rad or m from the goal: about the solver's float32 noise
 DISTURBED = 3e-4  # rad or m that restart a settled arm: above a joint sensor's noise
@@ -35,7 +44,7 @@ CLOSE = 0.5  # of the tolerance; at a singularity the rest would take long to cl
 NEW_TARGET = 0.004  # of the error: a target that moved less is the same one, with noise
 FAR_TARGET = 0.2  # of the error: a target that moved more resets the damping
 NUDGE = 0.002  # rad or m per unit of error: tips an arm off a saddle, not out of a minimum
-DAMPING_GROWTH = 25.0  # 1/s while the guard refuses every step: it reaches MOST in about 0.3 s
+DAMPING_GROWTH = 25.0  # 1/s while the guard refuses every step: to its most in about 0.3 s
 DAMPING_DECAY = 2.0  # 1/s otherwise: slow, or the chatter would return
 REVERSAL_DAMPING = 3.0  # the factor each time that the goal flips to behind the arm
 MOST_DAMPING = 1e3  # the factor at which steps are so short that the arm counts as slow
@@ -49,30 +58,35 @@ def watch_progress(
     command: Command,
     guarded: Guarded,
     last: Progress,
-    leads: Leads,
-    target_change: Scalar,
+    near: Intermediate,
+    change: Scalar,
     searching: Scalar,
 ) -> Progress:
-    """Judges the last tick's `command` by the error that is left now."""
-    error = leads.error
+    """Returns the progress after the last tick's `command`, judged by the error that is left now.
+
+    Args:
+        change: From `target_change`.
+        searching: Whether a way out of a singularity is being searched for. Patience then waits.
+    """
+    error = near.error
     still = STAGNANT * setup.gain * tick.elapsed * error
     stagnant = (abs(error - last.error) <= still) & (error > setup.position_tolerance)
-    close = (leads.miss < CLOSE) & (setup.posture_cost == 0)
+    close = (near.miss < CLOSE) & (setup.posture_cost == 0)
     progress = last._replace(error=error, stagnant=stagnant, close=close)
-    scale = jit.minimum(leads.first_error, LARGEST_ERROR)
-    steady = supervision.driving & (target_change <= NEW_TARGET * scale)
+    scale = jit.minimum(near.first_error, LARGEST_ERROR)
+    steady = supervision.driving & (change <= NEW_TARGET * scale)
     slow = steady & (_is_slow(progress, command.distance) | close)
     # An approach may still be under way: within the tolerances, or behind an angle that stays.
-    approaching = close | (leads.first_error < error)
+    approaching = close | (near.first_error < error)
     waited = tick.elapsed * select(searching, 0.0, select(approaching, pace(setup), 1.0))
-    was_settled = command.settled & supervision.was_driving & logical_not(target_change > 0)
+    was_settled = command.settled & supervision.was_driving & logical_not(change > 0)
 
     behind = dot(sub(command.goal, command.profile.position), command.profile.velocity) < 0
     rate = select(was_settled, 0.0, -DAMPING_DECAY)
     rate = select(is_held_back(setup, command, guarded), DAMPING_GROWTH, rate)
     factor = last.damping_factor * jit.exp(rate * jit.minimum(tick.elapsed, setup.step_duration))
     factor = select(behind & logical_not(last.reversed), REVERSAL_DAMPING * factor, factor)
-    afresh = logical_not(supervision.driving) | (target_change > FAR_TARGET * scale)
+    afresh = logical_not(supervision.driving) | (change > FAR_TARGET * scale)
     return progress._replace(
         slow_for=select(slow, last.slow_for + waited, 0.0),
         was_settled=was_settled,
@@ -81,13 +95,20 @@ def watch_progress(
     )
 
 
+def target_change(before: Aiming, after: Aiming) -> Scalar:
+    """Returns the largest change of any number in the targets, from one tick to the next."""
+    of_poses = largest(sub(jit.flatten(after.targets), jit.flatten(before.targets)))
+    of_joints = largest([of_poses, *sub(after.joints, before.joints)])
+    return select(is_in_joints(after.modes), of_joints, of_poses)
+
+
 def pace(setup: Setup) -> Scalar:
-    """How fast an error closes, as a share of the usual rate."""
+    """Returns how fast an error closes, as a share of the usual rate."""
     return jit.minimum(setup.gain * STEP_DURATION / setup.step_duration, 1.0)
 
 
 def nudge(progress: Progress, joints: int) -> list[Scalar]:
-    """How far to one side each joint is drawn. No two are alike, which breaks any symmetry."""
+    """Returns how far each joint is drawn aside. No two are alike, which breaks any symmetry."""
     trying = (progress.slow_for > 0) & (progress.slow_for < PATIENCE)
     size = select(trying, NUDGE * jit.minimum(progress.error, LARGEST_ERROR), 0.0)
     return [size * math.cos(2.4 * joint) for joint in range(joints)]

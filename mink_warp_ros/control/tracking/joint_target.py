@@ -1,24 +1,26 @@
-"""Targets in joint space: positions to track, or a jog by velocities.
+"""Targets in joint space: positions to track, a jog by velocities, and joints that are to stay.
 
-They pass through the solver like any other, so that it keeps them clear of obstacles. The frames
-are asked to stay where they are, and a far stiffer spring draws the joints along. No joint may move
-away from its own target, so an arm that is blocked stops and does not slide.
+Such targets pass through the solver like any other, so that it keeps them clear of obstacles. The
+frames are asked to stay where they are, and a far stiffer spring draws the joints along. No joint
+may move away from its own target, so an arm that is blocked stops and does not slide.
 """
+
+from functools import reduce
+from operator import and_, or_
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import scale, sub
 from mink_warp_ros.control.output.profile import Vector, largest, rest_position
 from mink_warp_ros.control.output.rate_limiter import goal_range, lead_for, within_speed
-from mink_warp_ros.control.records import JOINT_JOG, JOINTS, Aiming, Setup, Start, Targets
+from mink_warp_ros.control.records import HOLD, JOINT_JOG, JOINTS, Aiming, Setup, Start, Targets
 from mink_warp_ros.control.robot import RobotModel
-from mink_warp_ros.control.tracking.idle_joints import idle_coordinates
 
-JOINT_LEAD = 2.0  # rad or m of the way to a joint target: room to brake from full speed
+JOINT_LEAD = 2.0  # rad or m of the way to a joint target that is solved for: enough to brake in
 
 
 def is_in_joints(modes: Vector) -> Scalar:
-    """Whether the robot's target is one of joints, or a move. All its aims then have that mode."""
+    """Whether the robot's target is one of joints, or a move. All its frames share that mode."""
     return modes[0] >= JOINTS
 
 
@@ -30,7 +32,7 @@ def joint_target(
     last: Aiming,
     was_driving: Scalar,
 ) -> Vector:
-    """Where each coordinate is to go. One without a target stays where it could first stop."""
+    """Returns where each coordinate is to go. One with no target stays where it can first stop."""
     left, known = start.profile, [jit.is_finite(given) for given in targets.joints]
     same = was_driving & (targets.modes[0] == last.modes[0]) & is_in_joints(targets.modes)
     idle = zip(*(idle_coordinates(robot, setup, each.modes) for each in (targets, last)))
@@ -53,7 +55,29 @@ def joint_target(
 
 
 def joint_step(setup: Setup, start: Start, aiming: Aiming) -> Vector:
-    """The way to the joints' target, inside their ranges, or its first part."""
+    """Returns the way to the joints' target, inside their ranges and at most `JOINT_LEAD` long."""
     inside = [jit.clip(*each) for each in zip(aiming.joints, *goal_range(setup.limits))]
     way = sub(inside, start.profile.position)
     return scale(JOINT_LEAD / largest([*way, JOINT_LEAD]), way)
+
+
+def idle_coordinates(robot: RobotModel, setup: Setup, modes: Vector) -> list[Scalar]:
+    """Returns whether each coordinate has to stay still while frames head for poses or jog.
+
+    An arm whose frame has no target does not move, and nor does a torso that carries it. Where one
+    frame lies on the way to another, or a floating base or the centre of mass ties all of them
+    together, a frame can hold its pose only by moving its joints. The solver then sees to that.
+    """
+    chains = [set(span.coordinates) for span in robot.spans]
+    if robot.floating or robot.com:
+        return [False] * len(robot.dofs)
+
+    def is_idle(own: set[int]) -> Scalar:
+        nested = [mode for mode, chain in zip(modes, chains) if chain <= own or own <= chain]
+        return reduce(and_, (mode == HOLD for mode in nested))
+
+    idle = [is_idle(chain) for chain in chains]
+    # A joint that moves no frame has a goal only in the posture.
+    spare = (setup.posture_cost == 0) & (modes[0] < JOINTS)
+    moved = ([x for x, chain in zip(idle, chains) if i in chain] for i in range(len(robot.dofs)))
+    return [reduce(or_, flags or [spare]) for flags in moved]

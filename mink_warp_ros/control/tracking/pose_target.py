@@ -1,7 +1,7 @@
-"""From targets to the problem that the solver is given this tick.
+"""Pose targets: the one that holds for each frame, and the nearby pose that the solver is given.
 
-The solver never sees a far target. It sees a *lead*: a pose on the straight way there, near enough
-for its linear model to hold. So the tip moves in a line, and no joint leaps to another branch.
+The solver never sees a far target. It sees an *intermediate target* on the straight way there, near
+enough for its linear model to hold. So the tip moves in a line, and no joint changes branch.
 
 Its step is also damped by a term ½μ‖Δq‖². Gauss-Newton ignores the curvature Σ eᵢ∇²eᵢ, which is
 all that is left at a singularity or at the edge of the workspace; ignoring it is what makes an arm
@@ -17,7 +17,7 @@ import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import dot, norm, scale
-from mink_warp_ros.control.output.profile import Vector, largest
+from mink_warp_ros.control.output.profile import TINY, Vector, largest
 from mink_warp_ros.control.records import (
     JOG,
     MOVE,
@@ -32,22 +32,26 @@ from mink_warp_ros.control.records import (
 )
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.tracking.joint_target import is_in_joints, joint_step, joint_target
-from mink_warp_ros.control.tracking.position_first import is_position_first, orientation_weight
 from mink_warp_ros.control.tracking.twist_jog import jog
 from mink_warp_ros.model.goal import pose_error
 from mink_warp_ros.transforms import WXYZ, WxyzXyz, compose
 
-LEAD_DISTANCE = 0.25  # arm lengths, within which the solver's linear model holds
+LEAD_DISTANCE = 0.25  # arm lengths to an intermediate target: the linear model holds that far
 LEAD_ANGLE = 0.8  # rad, likewise
 CURVATURE = 0.06  # damping per unit of error; arms do not shake at two thirds of this either
 LEAST_DAMPING = 1e-6  # of the largest squared cost: what float32 can still resolve
-JOINT_STIFFNESS = 1e4  # of the largest squared cost, so that the frames hardly resist
+JOINT_STIFFNESS = 1e4  # of the largest squared cost: a joint target outweighs the frames
+PULL_SHARE = 0.015  # of the position's pull, for an orientation that yields: under almost any lever
+LEAST_PULL = 0.025  # tolerances: on a lever of a quarter of the arm, it costs a tenth of one
+PULL_TOLERANCES = (1e-4, 1e-3)  # m: the range in which LEAST_PULL follows `position_tolerance`
 
 
-class Leads(NamedTuple):
-    poses: list[WxyzXyz]  # per aim
-    orientation_weights: list[Scalar]  # per aim: below 1 where the orientation yields
-    costs: Sequence[Vector]  # per aim, with that weight in them
+class Intermediate(NamedTuple):
+    """The intermediate targets of one tick, and measures of their error."""
+
+    poses: list[WxyzXyz]  # per target frame
+    orientation_weights: list[Scalar]  # per target frame: below 1 where the orientation yields
+    costs: Sequence[Vector]  # per target frame, with that weight in them
     damping: list[Scalar]  # μ, per coordinate
     error: Scalar  # the largest, in arm lengths or radians
     first_error: Scalar  # likewise, without orientations that yield
@@ -56,7 +60,7 @@ class Leads(NamedTuple):
     step: Vector  # towards a target in joint space
 
 
-def aim(
+def active_targets(
     robot: RobotModel,
     tick: Tick,
     setup: Setup,
@@ -66,7 +70,7 @@ def aim(
     last: Aiming,
     line: Jog,
 ) -> tuple[Aiming, Jog]:
-    """A target for every aim. One that has none holds the pose at which it can stop."""
+    """Returns a pose for every target frame. One with no target holds that at which it can stop."""
     tips = robot.poses(setup.offsets, start.q)
     going_on = [supervision.was_driving & (a == b) for a, b in zip(targets.modes, last.modes)]
     joints = joint_target(robot, setup, targets, start, last, supervision.was_driving)
@@ -92,7 +96,10 @@ def aim(
     return Aiming(targets.modes, poses, tips, posture, joints), line
 
 
-def lead(robot: RobotModel, setup: Setup, start: Start, aiming: Aiming) -> Leads:
+def intermediate_targets(
+    robot: RobotModel, setup: Setup, start: Start, aiming: Aiming
+) -> Intermediate:
+    """Returns the nearby poses that the solver is given, and the damping of its step."""
     poses, weights, weighted = [], [], []
     error = first_error = cost = miss = 0.0
     least = LEAST_DAMPING * largest(jit.flatten(setup.costs)) ** 2 + 1e-12
@@ -112,7 +119,7 @@ def lead(robot: RobotModel, setup: Setup, start: Start, aiming: Aiming) -> Leads
         poses.append(compose(tip, (*glass.quat_exp(turn, layout=WXYZ), *position)))
 
         force = [c * c * e for c, e in zip(costs, (*shift, *turn))]
-        weight = select(yields, orientation_weight(setup, costs, force, span.length), 1.0)
+        weight = select(yields, _orientation_weight(setup, costs, force, span.length), 1.0)
         force[3:] = scale(weight * weight, force[3:])
         weights.append(weight)
         weighted.append((*costs[:3], *scale(weight, costs[3:])))
@@ -126,14 +133,37 @@ def lead(robot: RobotModel, setup: Setup, start: Start, aiming: Aiming) -> Leads
         )
     damping = [mu * w for mu, w in zip(damping, setup.joint_weights)]
     step = joint_step(setup, start, aiming)
-    leads = Leads(poses, weights, weighted, damping, error, first_error, cost, miss, step)
+    near = Intermediate(poses, weights, weighted, damping, error, first_error, cost, miss, step)
 
     way, stiff = largest(step), JOINT_STIFFNESS * least / LEAST_DAMPING
-    of_joints = leads._replace(
+    of_joints = near._replace(
         poses=list(aiming.tips),
         damping=[stiff] * len(step),
         error=way,
         first_error=way,
         miss=way / setup.position_tolerance,
     )
-    return jit.choose(is_in_joints(aiming.modes), of_joints, leads)
+    return jit.choose(is_in_joints(aiming.modes), of_joints, near)
+
+
+def is_position_first(robot: RobotModel, setup: Setup, frame: int) -> Scalar:
+    """Whether a frame's orientation yields to its position. One with the higher cost does not."""
+    if frame >= len(robot.frames) or len(robot.spans[frame].coordinates) >= 6:
+        return False
+    position, orientation = largest(setup.costs[frame][:3]), largest(setup.costs[frame][3:])
+    return setup.position_first & (orientation > 0) & (orientation <= position)
+
+
+def _orientation_weight(setup: Setup, costs: Vector, force: Vector, length: float) -> Scalar:
+    """Returns the factor on the orientation's costs that caps its pull. `force` is cost² · error.
+
+    An arm with fewer than six joints cannot have most orientations, and a weighted sum of errors
+    would give up position for them. So the orientation's pull is capped at a small share of the
+    position's. It can then never hold the tip away from its position, yet it moves the spare joints
+    at full speed, because the damping shrinks with the same pull. The cap lifts as the angle
+    closes, so a pose that the arm can have is reached in full.
+    """
+    tolerance = jit.clip(setup.position_tolerance, *PULL_TOLERANCES)
+    least = LEAST_PULL * tolerance * largest(costs[:3]) ** 2
+    most = length * (PULL_SHARE * norm(force[:3]) + least)
+    return jit.sqrt(jit.minimum(most / (norm(force[3:]) + TINY), 1.0))

@@ -40,10 +40,9 @@ from mink_warp_ros.control.records import (
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.tracking.convergence import FAR_TARGET, LARGEST_ERROR, is_held_back, pace
 from mink_warp_ros.control.tracking.joint_target import is_in_joints
-from mink_warp_ros.control.tracking.pose_target import Leads
+from mink_warp_ros.control.tracking.pose_target import Intermediate
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.model.goal import FrameGoal, pose_error
-from mink_warp_ros.model.group import JointGroup
 from mink_warp_ros.model.kinematics import Kinematics, Pose
 from mink_warp_ros.solvers.objective import RIGID
 from mink_warp_ros.transforms import WxyzXyz
@@ -84,7 +83,7 @@ def escape(
     supervision: Supervision,
     start: Start,
     aiming: Aiming,
-    leads: Leads,
+    near: Intermediate,
     progress: Progress,
     aimed: Aiming,
     guarded: Guarded,
@@ -93,19 +92,19 @@ def escape(
 ) -> Escape:
     """Notices a stall, searches, and follows a detour. `aimed` and `command` are a tick old."""
     jogging = aiming.modes[0] == JOG
-    first_error = jit.minimum(leads.first_error, LARGEST_ERROR)
+    first_error = jit.minimum(near.first_error, LARGEST_ERROR)
     short = (command.distance < STALL * first_error) | (progress.slow_for > 0)
     crawl = CRAWL * pace(setup) * tick.elapsed * first_error
     motion = _motion(robot, aimed, aiming)
     crawling = (command.distance < CRAWL_STEP) & (motion < crawl)
-    missed = (leads.miss > 1) | (jogging & (leads.error > LEAST_ERROR))
+    missed = (near.miss > 1) | (jogging & (near.error > LEAST_ERROR))
     stalled = supervision.driving & supervision.was_driving & (short | crawling) & missed
     stalled = stalled & logical_not(is_in_joints(aiming.modes))
 
     def attend() -> Escape:
         moved = largest(sub(jit.flatten(aiming.targets), jit.flatten(last.targets)))
         other = moved > FAR_TARGET * first_error + LEAST_ERROR
-        other = other | (leads.cost < HEADWAY * last.cost)
+        other = other | (near.cost < HEADWAY * last.cost)
         stalled_for = select(stalled, last.stalled_for + tick.elapsed, 0.0)
         tries = select(other & (last.attempt == 0), 0.0, last.tries)
         searching = (stalled_for > STALL_TIME) & (tries < TRIES)
@@ -128,7 +127,7 @@ def escape(
             tries=tries,
             under_way=under_way,
         )
-        inputs = robot, setup, start, aiming, leads, guarded, command
+        inputs = robot, setup, start, aiming, near, guarded, command
         return jit.branch(searching, lambda: _search(*inputs, state), state)
 
     tries = select(supervision.was_driving, last.tries, 0.0)
@@ -161,7 +160,7 @@ def _search(
     setup: Setup,
     start: Start,
     aiming: Aiming,
-    leads: Leads,
+    near: Intermediate,
     guarded: Guarded,
     command: Command,
     last: Escape,
@@ -179,11 +178,11 @@ def _search(
     )
     # The descents know no obstacles. If a single step gains, then one of those is the cause.
     checking = is_first & guarded.hindered
-    end, score = _descend(robot, setup, start, aiming, leads, aside, checking)
+    end, score = _descend(robot, setup, start, aiming, near, aside, checking)
 
-    # The leads only stand in for the targets, so the gain has to hold for those too.
+    # The intermediate targets only stand in for the targets, so the gain has to hold for those too.
     tips = robot.poses(setup.offsets, robot.qpos(start.q, start.q, end))
-    nearer = _miss(aiming, leads, tips) < _miss(aiming, leads, aiming.tips)
+    nearer = _miss(aiming, near, tips) < _miss(aiming, near, aiming.tips)
     far = largest(sub(end, x)) > LEAST_DETOUR * command.distance + LEAST_STEP
     best = select(is_first, WORTHWHILE, last.score)
     better = nearer & far & (score < CLEARLY_BETTER * best)
@@ -201,7 +200,7 @@ def _search(
     return last._replace(
         detour=jit.choose(better & passable, end, list(last.detour)),
         targets=list(aiming.targets),
-        cost=leads.cost,
+        cost=near.cost,
         score=best,
         attempt=select(done, 0.0, last.attempt + 1),
         tries=select(found, last.tries + 1, select(done, TRIES, last.tries)),
@@ -257,7 +256,7 @@ def _descend(
     setup: Setup,
     start: Start,
     aiming: Aiming,
-    leads: Leads,
+    near: Intermediate,
     aside: Vector,
     one_step: Scalar,
 ) -> tuple[Vector, Scalar]:
@@ -265,7 +264,7 @@ def _descend(
 
     Joint motion is charged for, so a redundant arm gets the shortest detour.
     """
-    x, group = start.profile.position, JointGroup(robot.tree, robot.moved)
+    x, group = start.profile.position, robot.whole
     lower, upper = goal_range(setup.limits)
     lower = [jit.maximum(end, q - FURTHEST) for end, q in zip(lower, x)]
     upper = [jit.minimum(end, q + FURTHEST) for end, q in zip(upper, x)]
@@ -275,15 +274,15 @@ def _descend(
         for i, p in enumerate(aiming.posture)
     ]
     springs = [setup.posture_cost**2 if i in joints else 0.0 for i in range(len(x))]
-    at_start = leads.cost + dot(springs, [p * p for p in postures]) + TINY
-    charge = CHARGE * leads.cost + TINY
+    at_start = near.cost + dot(springs, [p * p for p in postures]) + TINY
+    charge = CHARGE * near.cost + TINY
 
     def inside(point: Vector) -> list[Scalar]:
         return [jit.clip(*values) for values in zip(point, lower, upper)]
 
     def iterate(index: Scalar, state: _Descent) -> _Descent:
         kinematics = Kinematics(robot.tree, robot.qpos(start.q, start.q, state.trial))
-        errors, rows = _linearise(robot, setup, kinematics, leads)
+        errors, rows = _linearise(robot, setup, kinematics, near)
         rows, moved = [group.reduce(row) for row in rows], sub(state.trial, x)
         off = sub(moved, postures)
         cost = dot(errors, errors) + charge * dot(moved, moved) + dot(springs, [d * d for d in off])
@@ -312,11 +311,11 @@ def _descend(
 
 
 def _linearise(
-    robot: RobotModel, setup: Setup, kinematics: Kinematics, leads: Leads
+    robot: RobotModel, setup: Setup, kinematics: Kinematics, near: Intermediate
 ) -> tuple[list[Scalar], list[Vector]]:
-    """The solver's errors from the leads and their Jacobian, both times the costs."""
+    """The solver's errors from its targets and their Jacobian, both times the costs."""
     errors, rows, world = [], [], find_frame(robot.model, 0, "body")
-    for aim, (pose, costs) in enumerate(zip(leads.poses, leads.costs)):
+    for aim, (pose, costs) in enumerate(zip(near.poses, near.costs)):
         error: Vector
         jacobian: Sequence[Vector]
         if aim < len(robot.tips):
@@ -330,11 +329,11 @@ def _linearise(
     return errors, list(rows)
 
 
-def _miss(aiming: Aiming, leads: Leads, tips: Sequence[WxyzXyz]) -> Scalar:
+def _miss(aiming: Aiming, near: Intermediate, tips: Sequence[WxyzXyz]) -> Scalar:
     """The weighted distance of those tips from the targets."""
     errors = [
         cost * e
-        for tip, target, costs in zip(tips, aiming.targets, leads.costs)
+        for tip, target, costs in zip(tips, aiming.targets, near.costs)
         for cost, e in zip(costs, jit.flatten(pose_error(tip, target, costs)))
     ]
     return norm(errors)

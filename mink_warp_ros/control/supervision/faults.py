@@ -1,0 +1,79 @@
+"""Detects faults: missing or stale joint states, a stopped controller, and following error.
+
+A fault is a `Reason`, or `NO_FAULT`.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar, select
+from mink_warp_ros.control.output.profile import Vector, largest
+from mink_warp_ros.control.records import HOLD, NEVER, Measured, Report, Setup, Targets, Tick
+from mink_warp_ros.control.robot import RobotModel
+from mink_warp_ros.control.status import Reason
+
+ALLOWED_LAG = 0.3  # s: the time constant of the slowest arm that counts as following
+SILENT_CONTROLLER = 0.1  # s without a report, after which a controller counts as inactive
+LEAST_SPEED_FACTOR = 1e-3  # A speed scaling factor below this counts as 0.
+
+NO_FAULT = Reason.NO_FAULT
+
+
+def when(condition: Scalar, fault: Scalar) -> Scalar:
+    """Returns `fault` if the condition holds, and otherwise `NO_FAULT`."""
+    return select(condition, fault, NO_FAULT)
+
+
+def first(*faults: Scalar) -> Scalar:
+    """Returns the first argument that is not `NO_FAULT`, if there is one."""
+    return reduce(lambda a, b: select(a == NO_FAULT, b, a), faults)
+
+
+def state_fault(
+    robot: RobotModel, tick: Tick, setup: Setup, measured: Measured, targets: Targets, doubt: Scalar
+) -> Scalar:
+    """Returns the fault of the joint states. `doubt` is what is known to be wrong with them."""
+    times = [measured.heard_at[address] for address in robot.needed.values()]
+    for index, address in enumerate(robot.carriers.values()):
+        for mode, carried in zip(targets.modes, targets.carried):
+            matters = (mode != HOLD) & (carried <= index)  # It moves the arm, but not the target.
+            times.append(select(matters, measured.heard_at[address], tick.now))
+    oldest, timeout = reduce(jit.minimum, times), setup.joint_state_timeout
+    is_stale = (timeout > 0) & (tick.now - oldest > timeout)
+    return first(
+        when(oldest <= NEVER, Reason.NO_STATE),
+        when(is_stale | (doubt == Reason.DISPUTED_STATE), first(doubt, Reason.OLD_STATE)),
+    )
+
+
+def controller_fault(tick: Tick, report: Report) -> Scalar:
+    """Returns the fault of a trajectory controller that reports on itself."""
+    # Counted up to the last tick, since a report may be waiting behind this one.
+    is_silent = tick.now - tick.elapsed - report.heard_at > SILENT_CONTROLLER
+    return first(
+        when(report.offered & is_silent, Reason.NO_CONTROLLER),
+        when(report.offered & (report.speed_factor < LEAST_SPEED_FACTOR), Reason.ZERO_SPEED),
+    )
+
+
+def follow_corridor(corridor: Sequence[Vector], command: Vector, elapsed: Scalar) -> list[Vector]:
+    """Returns the lowest and highest position that an arm which follows the command can have.
+
+    The command pushes those ends out, and they close in on it with a first-order lag. So an arm
+    may trail a fast move by a long way, while one that is held fast is noticed early.
+    """
+    share = -jit.expm1(-elapsed / ALLOWED_LAG)
+    return [
+        [outer(q, z + share * (q - z)) for z, q in zip(end, command)]
+        for outer, end in zip((jit.minimum, jit.maximum), corridor)
+    ]
+
+
+def distance_from(robot: RobotModel, corridor: Sequence[Vector], actual: Vector) -> Scalar:
+    """Returns the following error: the rad or m by which any joint is outside the corridor."""
+    excess = []
+    for joint, (low, high, _) in enumerate(zip(*corridor, robot.joints)):
+        beside = robot.difference(joint, actual[joint], 0.5 * (low + high))
+        excess.append(jit.maximum(abs(beside) - 0.5 * (high - low), 0.0))
+    return largest(excess)
