@@ -1,4 +1,4 @@
-"""What ties joints together besides mimic joints: other equalities, and the limits of tendons."""
+"""Finds what ties joints together besides mimic joints: other equalities, and tendons' ranges."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,19 +12,19 @@ _Eq, _Wrap = mujoco.mjtEq, mujoco.mjtWrap
 
 
 class Constraint(NamedTuple):
-    """An active equality, or a tendon's range."""
+    """An active equality of a MuJoCo model, or the range of a tendon."""
 
-    description: str
+    description: str  # names it in a message
     joints: set[Joint]  # the independent joints that it depends on
     equality: int | None  # its id; None for a tendon's range
-    tendons: list[int]
-    periodic: bool  # whole turns of its joints leave it as it is
+    tendons: list[int]  # the ids of the tendons that it involves
+    periodic: bool  # whether whole turns of its joints leave it unchanged
 
 
 def constraints_on(tree: Joints, joints: Iterable[Joint]) -> list[Constraint]:
-    """The constraints that moving `joints` can break, except for equalities to mocap bodies.
+    """Returns the constraints that moving `joints` can break.
 
-    A mocap body is a target, and not a part of the robot.
+    Equalities to a mocap body are left out, since that is a target and not a part of the robot.
     """
     model, moving = tree.model, set(joints)
     mimics = {joint.equality for joint in tree.followers}
@@ -36,14 +36,14 @@ def constraints_on(tree: Joints, joints: Iterable[Joint]) -> list[Constraint]:
 
 
 def with_tied_joints(tree: Joints, joints: list[Joint], allowed: list[Joint]) -> list[Joint]:
-    """`joints` and all that a constraint ties to them, as far as they are in `allowed`."""
+    """Returns those of `allowed` that are in `joints`, or are tied to them by constraints."""
     moving = [joint for joint in allowed if joint in joints]
     tied = set(moving).union(*(c.joints for c in constraints_on(tree, moving))) & set(allowed)
     return moving if len(tied) == len(moving) else with_tied_joints(tree, list(tied), allowed)
 
 
 def tendon_path(model: mujoco.MjModel, tendon: int) -> list[tuple[int, int, float]]:
-    """A tendon's elements: each one's `mjtWrap`, its object's id, and its coefficient."""
+    """Returns a tendon's elements, each as its `mjtWrap`, its object's id and its coefficient."""
     start = model.tendon_adr[tendon]
     part = slice(start, start + model.tendon_num[tendon])
     columns = model.wrap_type, model.wrap_objid, model.wrap_prm
@@ -70,6 +70,7 @@ def _equality(tree: Joints, i: int) -> Constraint:
 
 
 def _on_tendon(tree: Joints, tendon: int) -> set[Joint]:
+    """Returns the independent joints that change a tendon's length."""
     model, joints, bodies = tree.model, [], []
     for kind, index, _ in tendon_path(model, tendon):
         if kind == _Wrap.mjWRAP_JOINT:
@@ -81,6 +82,6 @@ def _on_tendon(tree: Joints, tendon: int) -> set[Joint]:
 
 
 def _between(tree: Joints, bodies: Iterable[int]) -> set[Joint]:
-    """The independent joints that move some of the bodies and not all."""
+    """Returns the independent joints that move some of the bodies, but not all."""
     above = [set(tree.above(body)) for body in bodies] or [set()]
     return {joint.leader or joint for joint in set.union(*above) - set.intersection(*above)}

@@ -1,4 +1,4 @@
-"""Frames: a body, geom or site, as a fixed offset from a body."""
+"""Looks up frames: a body, geom or site, as a fixed offset from a body."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ FRAME_TO_XMAT_ATTR = {"body": "xmat", "geom": "geom_xmat", "site": "site_xmat"}
 
 
 class Frame(NamedTuple):
-    """A frame fixed to `body`, at `position` and `wxyz` in the body's own frame."""
+    """A frame fixed to `body`, at `position` (metres) and `wxyz` in the body's own frame."""
 
     body: int
     position: tuple[float, ...] = (0.0, 0.0, 0.0)
@@ -22,12 +22,12 @@ class Frame(NamedTuple):
 
 
 def frame_names(model: mujoco.MjModel, frame_type: str) -> list[str]:
-    """The names of all frames of one type, by id; empty for a frame that has none."""
+    """Returns the names of all frames of one type, by id. An unnamed frame gives ""."""
     return [getattr(model, frame_type)(i).name for i in range(getattr(model, f"n{frame_type}"))]
 
 
 def check_frame_type(frame_type: str) -> str:
-    """`frame_type`, if it is one."""
+    """Returns `frame_type` if it is in `SUPPORTED_FRAMES`, or raises `UnsupportedFrame`."""
     if frame_type not in SUPPORTED_FRAMES:
         raise UnsupportedFrame(
             f"unknown frame type {frame_type!r}; valid types: {choices(SUPPORTED_FRAMES)}"
@@ -38,7 +38,10 @@ def check_frame_type(frame_type: str) -> str:
 def find_frame(
     model: mujoco.MjModel, name: str | int | Frame, frame_type: str | None = None
 ) -> Frame:
-    """The frame of that name or id. Without a type: a site, else a body, else a geom."""
+    """Returns the frame with that name or id, or raises `InvalidFrame`.
+
+    Without a type, a name is looked for among sites, then bodies, then geoms. An id needs a type.
+    """
     if isinstance(name, Frame):
         return name
     kinds = ("site", "body", "geom") if frame_type is None else (check_frame_type(frame_type),)

@@ -1,10 +1,11 @@
-"""The frame goal: which frame is to reach a target, along and about which axes, and its error.
+"""The goal of one frame: the axes along and about which it must reach a target, and its error.
 
 The error is the relative pose of frame and target: a translation and a rotation vector, without the
 free axes. `pose_error` defines it. It is expressed in the axes of one of the two, the *reference*.
 Tracking and `FrameTask` take the frame as the reference, and `PoseSolver` takes the target.
 
-Solvers need it with a Jacobian, which `FrameGoal.twist` and `FrameGoal.residuals` give.
+Solvers need the error with its Jacobian, which `FrameGoal.twist` and `FrameGoal.residuals` give.
+Everything here works on floats and on traced scalars, in metres and radians.
 """
 
 from collections.abc import Sequence
@@ -23,10 +24,11 @@ _TINY = 1e-6  # keeps a divisor above 0 at half a turn
 
 
 def pose_error(reference: Vector, other: Vector, costs: Vector) -> tuple[Vector, Vector]:
-    """The shift and the rotation vector between two wxyz_xyz. An axis whose cost is 0 is free.
+    """Returns the translation and rotation vector from `reference` to `other`, both wxyz_xyz.
 
-    The turn about free axes is taken out of the rotation first. What is left is then the shortest
-    turn that lines up the rest, however far the free axes are turned.
+    `costs` has three entries for position and three for rotation. An axis whose cost is 0 is free,
+    and its error is 0. The turn about free axes is taken out of the rotation first. What is left is
+    then the shortest turn that lines up the rest, however far the free axes are turned.
     """
     back, counted = glass.quat_conj(reference[:4], layout=WXYZ), [cost > 0 for cost in costs]
     shift = glass.quat_rotate(back, sub(other[4:], reference[4:]), layout=WXYZ)
@@ -39,7 +41,7 @@ def pose_error(reference: Vector, other: Vector, costs: Vector) -> tuple[Vector,
 
 
 class GoalRows(NamedTuple):
-    """Rows of ``jacobian · Δq = error``, and the square of how far the goal is missed.
+    """The linearised goal ``jacobian · Δq = error``, and the square of how far it is missed.
 
     An orientation's miss is the chord ``2 sin(θ/2)`` of its angle θ, which needs no arc tangent.
     """
@@ -50,9 +52,10 @@ class GoalRows(NamedTuple):
 
 
 class FrameGoal(NamedTuple):
-    """A frame, the axes (0, 1, 2) along and about which it counts, and a tool's pose in it.
+    """A frame that is to reach a target, and the axes (0, 1, 2) along and about which it counts.
 
-    The goal applies to the tool. Its `offset` may be traced, and so change at run time.
+    The goal applies to a tool at `offset` in the frame. That pose may be traced, and so change at
+    run time.
     """
 
     frame: Frame
@@ -66,14 +69,15 @@ class FrameGoal(NamedTuple):
         return bool(self.about) or len(self.along) in (1, 2)
 
     def pose(self, kinematics: Kinematics) -> Pose:
-        """The transform from the tool to the world."""
+        """Returns the transform from the tool to the world."""
         pose = kinematics.pose(self.frame)
         return pose.compose(self.offset) if self.offset else pose
 
     def twist(self, kinematics: Kinematics, target: Pose, root: Frame) -> tuple[Vector, Matrix]:
-        """``e = log(T⁻¹ T_target)`` and ``J = −Jv(−e)⁻¹ J_frame``, for T and a target in `root`.
+        """Returns the error ``e = log(T⁻¹ T_target)`` and its Jacobian ``−Jv(−e)⁻¹ J_frame``.
 
-        The reference is the frame. All six rows are given, for the caller to weigh.
+        The tool's pose T and the target are relative to `root`, and Jv is the right Jacobian of
+        SE(3). The reference is the frame. All six rows are returned, for the caller to weigh.
         """
         rotation, position = pose = self.pose(kinematics)
         rho, phi = glass.se3_log(*target.relative_to(pose.relative_to(kinematics.pose(root))))
@@ -90,7 +94,7 @@ class FrameGoal(NamedTuple):
         return (*rho, *phi), transpose(columns)
 
     def residuals(self, kinematics: Kinematics, target: Pose) -> tuple[GoalRows, GoalRows]:
-        """The position rows and the orientation rows, with the target as the reference."""
+        """Returns the position rows and the orientation rows, with the target as the reference."""
         pose = self.pose(kinematics)
         jacobian = kinematics.world_jacobian(self.frame.body, pose.position)
         wanted, actual = transpose(target.rotation), transpose(pose.rotation)
@@ -110,7 +114,10 @@ class FrameGoal(NamedTuple):
 
 # Below, `r` and `t` are the axes of the frame and of its target; `angular` has the Jacobian rows.
 def _rotation(r: Matrix, t: Matrix, angular: Matrix, _: object) -> GoalRows:
-    """``Σ rᵢ × tᵢ = 2 sin θ · n`` and ``1 + Σ rᵢ · tᵢ = 4 cos²(θ/2)`` give the chord along n."""
+    """Returns the rows for all three axes: the chord of the turn θ, along its axis n.
+
+    It follows from ``Σ rᵢ × tᵢ = 2 sin θ · n`` and ``1 + Σ rᵢ · tᵢ = 4 cos²(θ/2)``.
+    """
     rows, wanted = transpose(r), transpose(t)
     sine = [
         dot([*rows[a], *neg(rows[b])], [*wanted[b], *wanted[a]])
@@ -122,7 +129,7 @@ def _rotation(r: Matrix, t: Matrix, angular: Matrix, _: object) -> GoalRows:
 
 
 def _swing(r: Matrix, t: Matrix, angular: Matrix, about: Sequence[int]) -> GoalRows:
-    """The angle between the frame's free axis and the target's. Spin about it is ignored."""
+    """Returns the rows for two axes: the frame's free axis must line up with the target's."""
     (free,) = {0, 1, 2} - set(about)
     apart = sub(t[free], r[free])
     miss = dot(apart, apart)
@@ -132,7 +139,7 @@ def _swing(r: Matrix, t: Matrix, angular: Matrix, about: Sequence[int]) -> GoalR
 
 
 def _spin(r: Matrix, t: Matrix, angular: Matrix, about: Sequence[int]) -> GoalRows:
-    """The twist about one axis, after the shortest tilt has aligned it with the target's."""
+    """Returns the row for one axis: the twist about it, once the shortest tilt has aligned it."""
     (a,) = about
     b, c = (a + 1) % 3, (a + 2) % 3
     angle = jit.atan2(dot(r[c], t[b]) - dot(r[b], t[c]), dot(r[b], t[b]) + dot(r[c], t[c]))

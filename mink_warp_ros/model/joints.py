@@ -1,4 +1,8 @@
-"""A model's joints: where they are in q, how they are coupled, and how q moves."""
+"""A model's joints: their places in q, their ranges and mimic couplings, and steps of q.
+
+A *mimic joint*, or *follower*, is tied linearly to its *leader*. Every other joint is
+*independent*. Positions are in radians or metres, and the arithmetic also works on traced scalars.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,7 +25,7 @@ Narrower = Sequence[Mapping[str, tuple[float, float]]]
 
 @dataclass(frozen=True)
 class Joint:
-    """One joint. A mimic joint has ``q = offset + ratio * q[leader]``, with an uncoupled leader."""
+    """One joint. A mimic joint has ``q = offset + ratio * q[leader]``; no leader is one itself."""
 
     id: int
     name: str
@@ -48,12 +52,12 @@ class Joint:
 
     @property
     def entries(self) -> range:
-        """Its entries in q."""
+        """The indices of its entries in q."""
         return range(self.qpos, self.qpos + {FREE: 7, BALL: 4}.get(self.type, 1))
 
     @property
     def dofs(self) -> range:
-        """Its entries in a velocity."""
+        """The indices of its entries in a velocity."""
         return range(self.dof, self.dof + {FREE: 6, BALL: 3}.get(self.type, 1))
 
     @property
@@ -79,7 +83,7 @@ class Joints(list[Joint]):
         return [joint for joint in self if joint.leader]
 
     def named(self, name: str | int) -> Joint:
-        """The joint of that name or id."""
+        """Returns the joint with that name or id, or raises `InvalidJoint`."""
         for joint in self:
             if name != "" and name in (joint.name, joint.id):
                 return joint
@@ -87,14 +91,17 @@ class Joints(list[Joint]):
         raise InvalidJoint(f"the model has no joint {name!r}; valid names: {valid}")
 
     def independent(self, names: Iterable[str | int] | None) -> list[Joint]:
-        """The named joints (None is all) in the model's order, with leaders for mimic joints."""
+        """Returns the named joints (None is all) in the model's order.
+
+        A mimic joint is replaced by its leader.
+        """
         if isinstance(names, str):
             raise InvalidJoint(f"joints must be a list of names, not the text {names!r}")
         chosen = self if names is None else map(self.named, names)
         return sorted({joint.leader or joint for joint in chosen}, key=lambda joint: joint.id)
 
     def above(self, body: int) -> list[Joint]:
-        """The joints from a body up to the world."""
+        """Returns the joints on the way from a body up to the world, in that order."""
         bodies = set()
         while body:
             bodies.add(body)
@@ -102,11 +109,11 @@ class Joints(list[Joint]):
         return [joint for joint in reversed(self) if joint.body in bodies]
 
     def moving(self, bodies: Iterable[int]) -> list[Joint]:
-        """The independent joints that move any of `bodies`, in the model's order."""
+        """Returns the independent joints that move any of `bodies`, in the model's order."""
         return self.independent(joint.id for body in bodies for joint in self.above(body))
 
     def position_limits(self, joint: Joint, narrower: Narrower) -> list[tuple[Joint, float, float]]:
-        """Every range that is stated for a hinge or slide, and then those of its followers."""
+        """Returns (joint, lower, upper) for each range stated for a joint and its followers."""
         limits = []
         for j in [joint, *(other for other in self if other.leader == joint)]:
             limits.append((j, j.lower, j.upper))
@@ -114,7 +121,7 @@ class Joints(list[Joint]):
         return limits
 
     def range_of(self, joint: Joint, narrower: Narrower = ()) -> tuple[float, float]:
-        """The range of a hinge or slide, narrowed to keep its followers in theirs."""
+        """Returns the range of a hinge or slide, narrowed to keep its followers in theirs."""
         lower, upper = -math.inf, math.inf
         for other, *ends in self.position_limits(joint, narrower):
             if other != joint:
@@ -125,7 +132,7 @@ class Joints(list[Joint]):
         return lower, upper
 
     def couple(self, q: Sequence[Scalar], joints: Iterable[Joint] | None = None) -> list[Scalar]:
-        """q with every follower, or those among `joints`, where its leader puts it."""
+        """Returns q with every follower, or those among `joints`, where its leader puts it."""
         q = list(q)
         for joint in self if joints is None else joints:
             if joint.leader:
@@ -133,7 +140,7 @@ class Joints(list[Joint]):
         return q
 
     def oriented(self, q: Sequence[Scalar]) -> list[Scalar]:
-        """q with the identity for each zero quaternion, which is how MuJoCo reads one."""
+        """Returns q with each zero quaternion made the identity, which is how MuJoCo reads it."""
         q = list(q)
         for joint in self:
             if not joint.is_scalar:
@@ -142,7 +149,7 @@ class Joints(list[Joint]):
         return q
 
     def difference(self, a: Sequence[Scalar], b: Sequence[Scalar]) -> list[Scalar]:
-        """``a ⊖ b``: the step of nv entries that `integrate` takes from b to a."""
+        """Returns ``a ⊖ b``: the step of nv entries that `integrate` takes from b to a."""
         step = []
         for joint in self:
             straight = joint.entries if joint.is_scalar else joint.entries[:-4]
@@ -152,7 +159,10 @@ class Joints(list[Joint]):
         return step
 
     def integrate(self, q: Sequence[Scalar], step: Sequence[Scalar]) -> list[Scalar]:
-        """``q ⊞ step``, as in MuJoCo: a free joint translates in the world and turns in itself."""
+        """Returns ``q ⊞ step``, for a step of nv entries.
+
+        As in MuJoCo, a free joint translates along the world's axes and turns about its own.
+        """
         q = list(q)
         for joint in self:
             for i in range({FREE: 3, BALL: 0}.get(joint.type, 1)):
@@ -171,7 +181,7 @@ def _read_joint(model: mujoco.MjModel, i: int) -> Joint:
 
 
 def _couplings(model: mujoco.MjModel) -> dict[int, tuple[int, float, float, int]]:
-    """Follower -> (leader, ratio, offset, equality), with the head of a chain as its leader."""
+    """Returns (leader, ratio, offset, equality) by follower. A chain is tied to its head."""
     direct: dict[int, tuple[int, float, float, int]] = {}
     for i in range(model.neq):
         follower, leader, data = int(model.eq_obj1id[i]), int(model.eq_obj2id[i]), model.eq_data[i]

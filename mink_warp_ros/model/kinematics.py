@@ -1,7 +1,8 @@
-"""Forward kinematics and Jacobians of one world, on floats or on traced scalars.
+"""Forward kinematics and Jacobians at one configuration, on floats or on traced scalars.
 
 Rotations are matrices, and the model's constants are snapped to 0 and ±1 where they are within
-rounding of them. Most products then fold away, and a Jacobian's zeros are structural.
+rounding of them. Most products then fold away in a trace, and a Jacobian's zeros are structural.
+Units are metres and radians.
 """
 
 from collections.abc import Callable, Sequence
@@ -39,28 +40,28 @@ class Pose(NamedTuple):
 
     @staticmethod
     def from_wxyz_xyz(values: Sequence[Scalar]) -> "Pose":
-        """From seven numbers. The quaternion need not be unit; zero gives NaN."""
+        """Returns the pose of a wxyz_xyz. The quaternion is normalised; zero gives NaN."""
         return Pose(_rotation(values[:4]), tuple(values[4:]))
 
     @staticmethod
     def from_rows(values: Vector) -> "Pose":
-        """From twelve numbers: the rows of the rotation matrix, then the position."""
+        """Returns the pose of twelve numbers: the rotation matrix by rows, then the position."""
         return Pose([values[0:3], values[3:6], values[6:9]], values[9:12])
 
     def wxyz_xyz(self) -> list[Scalar]:
-        """As seven numbers, with w not negative."""
+        """Returns the unit quaternion, with w not negative, and the position."""
         return [*glass.rot_to_quat(self.rotation, layout=WXYZ), *self.position]
 
     def apply(self, point: Vector) -> Vector:
-        """A point of this frame, in the parent's coordinates."""
+        """Returns a point of this frame in the parent's coordinates."""
         return add(self.position, mat_vec(self.rotation, point))
 
     def compose(self, other: "Pose") -> "Pose":
-        """``self · other``."""
+        """Returns ``self · other``."""
         return Pose(mat_mul(self.rotation, other.rotation), self.apply(other.position))
 
     def relative_to(self, root: "Pose") -> "Pose":
-        """``root⁻¹ · self``."""
+        """Returns ``root⁻¹ · self``: this pose in the frame of `root`."""
         rotation = mat_mul(transpose(root.rotation), self.rotation)
         return Pose(rotation, mat_t_vec(root.rotation, sub(self.position, root.position)))
 
@@ -72,19 +73,19 @@ class Axis(NamedTuple):
     anchor: Vector | None
 
     def velocity(self, point: Vector) -> Vector:
-        """The velocity of a point that this dof moves, per unit of the dof's speed."""
+        """Returns the velocity of a point that this dof moves, per unit of the dof's speed."""
         if self.anchor is None:
             return self.direction
         return cross(self.direction, sub(point, self.anchor))
 
     @property
     def spin(self) -> Vector:
-        """The angular velocity."""
+        """The angular velocity, per unit of the dof's speed."""
         return ZERO if self.anchor is None else self.direction
 
 
 class Kinematics:
-    """The bodies of a model at q. Each is worked out when it is first asked for.
+    """The poses and Jacobians of a model's bodies at q. Each is computed on first use, and kept.
 
     `mocap` gives the wxyz_xyz of a mocap body from its mocap id; by default they stay where the
     model puts them. In a trace, a pose first computed inside a loop or branch exists only there.
@@ -93,27 +94,30 @@ class Kinematics:
     def __init__(
         self, joints: Joints, q: Sequence[Scalar], mocap: Callable[[int], Vector] | None = None
     ) -> None:
-        self.joints, self.model, self.q, self._mocap = joints, joints.model, list(q), mocap
+        self.joints, self.model = joints, joints.model
+        self.q, self._mocap = list(q), mocap
         self._bodies = {0: Pose(identity(3), ZERO)}
         self._axes: dict[int, dict[int, Axis]] = {0: {}}
         self._moments: dict[int, tuple[float, Vector]] = {}
 
     def measured_from(self, origin: Vector) -> "Kinematics":
-        """Make positions relative to `origin`. Call it first, with q's free joints shifted too."""
+        """Makes all positions relative to `origin`, and returns self.
+
+        Call it before any pose is asked for. The caller must shift q's free joints likewise.
+        """
         self._bodies[0] = Pose(identity(3), sub(ZERO, origin))
         return self
 
     def at(self, q: Sequence[Scalar]) -> "Kinematics":
-        """The same world at another q."""
+        """Returns the kinematics at another q, with the same mocap bodies."""
         return Kinematics(self.joints, q, self._mocap)
 
     def body_pose(self, body: int) -> Pose:
-        """The transform from a body to the world."""
+        """Returns the transform from a body to the world."""
         if body not in self._bodies:
             model, parent = self.model, int(self.model.body_parentid[body])
-            pose = self.body_pose(parent).compose(
-                _offset(model.body_pos[body], model.body_quat[body])
-            )
+            offset = _offset(model.body_pos[body], model.body_quat[body])
+            pose = self.body_pose(parent).compose(offset)
             if self._mocap and model.body_mocapid[body] >= 0:
                 pose = Pose.from_wxyz_xyz(self._mocap(int(model.body_mocapid[body])))
             axes = dict(self._axes[parent])
@@ -125,34 +129,37 @@ class Kinematics:
         return self._bodies[body]
 
     def pose(self, frame: Frame) -> Pose:
-        """The transform from a frame to the world."""
+        """Returns the transform from a frame to the world."""
         return self.body_pose(frame.body).compose(_offset(frame.position, frame.wxyz))
 
     def axes(self, body: int) -> dict[int, Axis]:
-        """The dofs that move a body, from the root outwards."""
+        """Returns the axis of each dof that moves a body, from the root outwards."""
         self.body_pose(body)
         return self._axes[body]
 
     def world_jacobian(self, body: int, point: Vector) -> list[list[Scalar]]:
-        """(6, nv): the velocity of a point of the body, then its spin, in world axes."""
+        """Returns the (6, nv) Jacobian of a body at a world point: linear rows, then angular."""
         columns = [(*ZERO, *ZERO)] * self.model.nv
         for dof, axis in self.axes(body).items():
             columns[dof] = (*axis.velocity(point), *axis.spin)
         return [[column[r] for column in columns] for r in range(6)]
 
     def jacobian(self, frame: Frame) -> list[Sequence[Scalar]]:
-        """(6, nv): the same for a frame's origin, in the frame's own axes."""
+        """Returns the (6, nv) Jacobian of a frame's origin, in the frame's own axes."""
         pose = self.pose(frame)
         world, to_frame = self.world_jacobian(frame.body, pose.position), transpose(pose.rotation)
         return [*mat_mul(to_frame, world[:3]), *mat_mul(to_frame, world[3:])]
 
     def center_of_mass(self, root: int = 1) -> Vector:
-        """The centre of mass of a subtree, in the world."""
+        """Returns the centre of mass of the subtree at body `root`, in the world."""
         mass, moment = self._moment(root)
         return scale(1.0 / mass, moment) if mass else self.body_pose(root).position
 
     def center_of_mass_jacobian(self, root: int = 1) -> list[list[Scalar]]:
-        """(3, nv). Each dof moves its subtree's mass, taken as a point at that subtree's centre."""
+        """Returns the (3, nv) Jacobian of a subtree's centre of mass.
+
+        Each dof moves the mass of its own subtree, taken as a point at that subtree's centre.
+        """
         total, subtree = self._moment(root)[0], get_subtree_body_ids(self.model, root)
         columns: list[Vector] = [ZERO] * self.model.nv
         for dof, axis in self.axes(root).items():
@@ -166,7 +173,7 @@ class Kinematics:
         return [[column[r] for column in columns] for r in range(3)]
 
     def _moment(self, body: int) -> tuple[float, Vector]:
-        """The mass of a subtree, and the sum of mass times position over it."""
+        """Returns the mass of a subtree, and the sum of mass times position over it."""
         if body not in self._moments:
             mass = float(self.model.body_mass[body])
             moment = scale(mass, self.body_pose(body).apply(_snapped(self.model.body_ipos[body])))
@@ -177,7 +184,7 @@ class Kinematics:
         return self._moments[body]
 
     def _through(self, joint: Joint, before: Pose) -> tuple[Pose, list[Axis]]:
-        """The pose on the far side of a joint, and the joint's axes."""
+        """Returns the pose on the far side of a joint, and the axes of the joint's dofs."""
         if joint.type == FREE:
             position: Vector = self.q[joint.qpos : joint.qpos + 3]
             pose = Pose(_rotation(self.q[joint.quaternion]), position)
@@ -202,7 +209,7 @@ def _rotation(wxyz: Sequence[Scalar]) -> Matrix:
 
 
 def _about(axis: Vector, angle: Scalar) -> Matrix:
-    """A turn about a constant axis a: ``aaᵀ + cos (I − aaᵀ) + sin [a]``, whose zeros fold."""
+    """Returns a turn about a constant axis a as ``aaᵀ + cos (I − aaᵀ) + sin [a]``."""
     sin, cos = jit.sincos(angle)
     skew = glass.skew(axis)
     return [
@@ -212,6 +219,7 @@ def _about(axis: Vector, angle: Scalar) -> Matrix:
 
 
 def _snapped(values: Any) -> tuple[float, ...]:
+    """Returns constants, made whole numbers where they are within rounding of one."""
     rounding = max(jit.epsilon() / 2, 1e-15)
     return tuple(float(round(x) if abs(x - round(x)) < rounding else x) for x in values)
 

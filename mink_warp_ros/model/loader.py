@@ -1,4 +1,4 @@
-"""`load_model`: a robot file or its text in, a plain `mujoco.MjModel` out."""
+"""`load_model`, which reads a robot from a file or from text into a plain `mujoco.MjModel`."""
 
 import os
 import warnings
@@ -91,6 +91,7 @@ def load(
 
 
 def _path_or_text(source: PathLike | None) -> Path | str:
+    """Returns XML text as a `str`, and anything else as a `Path`."""
     if not isinstance(source, str | os.PathLike | None):
         raise ModelError(f"a model is a path or XML text, not {type(source).__name__}")
     if isinstance(source, str):

@@ -1,8 +1,8 @@
-"""The largest model that the solvers take."""
+"""The limits on the size of a model, which exist because its kernels grow with it."""
 
 from mink_warp_ros.exceptions import ModelError
 
-MAX_DOFS = 128  # Kernels grow with the model.
+MAX_DOFS = 128
 MAX_BODIES = 512
 
 

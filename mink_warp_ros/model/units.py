@@ -1,6 +1,7 @@
-"""Refuses numbers that can only be degrees or millimetres.
+"""Refuses numbers that can only have been meant as degrees or millimetres.
 
 Each bound is far beyond any value that is meant in radians or metres, so a smaller mistake passes.
+The checks raise `InvalidArgument`, and `name` is how the message refers to the value.
 """
 
 import math
@@ -9,20 +10,21 @@ from collections.abc import Iterable, Sequence
 from ..exceptions import InvalidArgument
 from .joints import FREE, HINGE, SLIDE, Joint, Joints
 
-_TURN = math.tau + 0.02  # rad, with room for rounding
+_TURN = math.tau + 0.02  # rad, with an allowance for rounding
 _LONGEST_TOOL = 10.0  # m
-_FAR = 50.0  # m from the origin, for a robot that cannot travel
-_THICK = 10.0  # m, in an obstacle's thinnest direction
-_LONG = 100.0  # m, in the longest direction of a thick solid that is not centred near the robot
-_HUGE_MESHES = ((20.0, 20.0), (2.0, 100.0))  # m thick and long; a hall is less, a floor thinner
-_OUT_OF_RANGE = 0.5  # rad or m by which a measured joint is never past a limit
-_FAST = 15.0  # rad/s or m/s, for a joint whose model states a limit far below this
-_FASTEST = 50.0  # rad/s or m/s, for a joint whose model states none
-_WELL_BEYOND = 3.0  # times what the model states
+_FAR = 50.0  # m from the origin, beyond which nothing concerns a robot that cannot travel
+_THICK = 10.0  # m; a solid is suspect if it is this large in its thinnest direction
+_LONG = 100.0  # m; a thick solid is suspect if it is this long, and not centred near the robot
+# (thickness, length) in m from which a mesh is refused. A hall is smaller, and a floor is thinner.
+_HUGE_MESHES = ((20.0, 20.0), (2.0, 100.0))
+_OUT_OF_RANGE = 0.5  # rad or m; a measured joint is never this far past a limit
+_FAST = 15.0  # rad/s or m/s; a limit up to this is accepted whatever the model states
+_FASTEST = 50.0  # rad/s or m/s; the largest limit for a joint whose model states none
+_WELL_BEYOND = 3.0  # times the model's own reach or velocity limit
 
 
 def reach(tree: Joints, bodies: Iterable[int]) -> float:
-    """A bound on how far those bodies can get from the model's origin. It may be infinite."""
+    """Returns a bound in metres, perhaps infinite, on the bodies' distance from the origin."""
     model, furthest = tree.model, 0.0
     for body in bodies:
         joints = tree.above(body)
@@ -48,7 +50,7 @@ def check_tool(name: str, lengths: Iterable[float]) -> None:
 
 
 def is_far(distance: float, robot_reach: float) -> bool:
-    """Whether a place at this distance from the origin has nothing to do with the robot."""
+    """Returns whether a place this many metres from the origin is too far to concern the robot."""
     return distance >= max(_FAR, _WELL_BEYOND * robot_reach)
 
 
@@ -64,8 +66,8 @@ def check_size(name: str, box: Sequence[float], shift: float, robot_reach: float
     A floor or a wall may be of any size, since the middle of its surface is near the robot.
 
     Args:
-        box: The centre, the half extents and the radius of a rounded box around it.
-        shift: The furthest that its origin is placed from the model's.
+        box: The centre (3), half extents (3) and radius of a rounded box around it, in metres.
+        shift: The distance of its origin from the model's, in metres.
     """
     halves = [half + box[6] for half in box[3:6]]
     thinnest, is_huge = 2 * min(halves), 2 * max(halves) > _WELL_BEYOND * robot_reach
@@ -77,7 +79,10 @@ def check_size(name: str, box: Sequence[float], shift: float, robot_reach: float
 
 
 def check_mesh(name: str, box: Sequence[float], shift: float, robot_reach: float) -> None:
-    """Refuses a mesh that is larger than a hall, or far from both its own origin and the robot."""
+    """Refuses a mesh that is larger than a hall, or far from both its own origin and the robot.
+
+    The arguments are those of `check_size`.
+    """
     thinnest, _, longest = sorted(2 * half for half in box[3:6])
     is_huge = longest > _WELL_BEYOND * robot_reach and any(
         thinnest >= thick and longest >= long for thick, long in _HUGE_MESHES
@@ -110,7 +115,7 @@ def check_speed(name: str, joint: Joint, value: float, stated: float) -> None:
 
 
 def millimetres(fault: str, value: float) -> InvalidArgument:
-    """The error for a length that is in the wrong unit."""
+    """Returns the error to raise for a length that seems to be in millimetres."""
     return InvalidArgument(f"{fault}: lengths are in metres, so {value:g} mm is {value / 1e3:g}")
 
 

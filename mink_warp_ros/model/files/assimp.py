@@ -1,4 +1,4 @@
-"""A program that reads a mesh file with Assimp, as rviz does. `mesh_files` runs it.
+"""A program that reads a mesh file with Assimp, as rviz does. `meshes.py` runs it.
 
 It has a process of its own because a damaged file can crash or hang Assimp. To start quickly, it
 imports only the standard library.
@@ -62,6 +62,7 @@ class _Scene(Structure):
 
 
 def _import(library: str, file: str, kind: str = "") -> _Scene:
+    """Returns Assimp's scene for a file, or exits with Assimp's message."""
     assimp = ctypes.CDLL(library)
     assimp.aiCreatePropertyStore.restype = c_void_p
     assimp.aiGetErrorString.restype = c_char_p
@@ -83,6 +84,7 @@ def _import(library: str, file: str, kind: str = "") -> _Scene:
 
 
 def _instances(scene: _Scene) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """Yields the transforms, vertices and triangles of each instance of a mesh in the scene."""
     meshes = [_arrays(scene.meshes[i].contents) for i in range(scene.mesh_count)]
     pending = [(scene.root, b"")]
     for address, above in pending:
@@ -95,7 +97,7 @@ def _instances(scene: _Scene) -> Iterator[tuple[bytes, bytes, bytes]]:
 
 
 def _arrays(mesh: _Mesh) -> tuple[bytes, bytes]:
-    """The vertices and the triangles. Points and lines are left out."""
+    """Returns a mesh's vertices and triangles as bytes. Points and lines are left out."""
     corners = c_char * 12
     faces = mesh.faces[: mesh.face_count]
     triangles = b"".join([corners.from_address(f.indices).raw for f in faces if f.count == 3])

@@ -1,4 +1,4 @@
-"""XML as robot files use it, and the values in URDF's attributes."""
+"""Parses XML as leniently as ROS does, and reads the values in a URDF's attributes."""
 
 import math
 from collections.abc import Callable
@@ -15,10 +15,11 @@ _HARMLESS = ("gazebo", "material", "ros2_control", "transmission")
 
 
 def parse(text: str | bytes) -> Element:
-    """The root element, with attributes but no text. Tags keep their prefixes, declared or not.
+    """Returns the root element, with attributes but no text. Tags keep their prefixes.
 
-    Like the parser of ROS, pugixml lets blemishes pass (in a comment, the declaration or a value)
-    and refuses broken structure. It has no recovery mode that could drop an element.
+    Like the parser of ROS, pugixml lets blemishes pass (in a comment, the declaration or a value,
+    or an undeclared prefix) and refuses broken structure. It has no recovery mode that could drop
+    an element.
     """
     document, options = pugi.XMLDocument(), pugi.PARSE_DEFAULT | pugi.PARSE_DOCTYPE
     data = text.encode(errors="replace") if isinstance(text, str) else text
@@ -53,7 +54,7 @@ def _copy_attributes(node: pugi.XMLNode, element: Element) -> None:
 
 
 def _string(read: Callable[[], str]) -> str:
-    """A name or value. Bytes that are not UTF-8 are escaped, so different names stay different."""
+    """Returns a name or a value. Bytes that are not UTF-8 are escaped, so names stay distinct."""
     try:
         return read()
     except UnicodeDecodeError as error:
@@ -61,13 +62,13 @@ def _string(read: Callable[[], str]) -> str:
 
 
 def child(element: Element, tag: str) -> Element:
-    """The first child with this tag, or an empty one, whose attributes take their defaults."""
+    """Returns the first child with this tag, or an empty one, so that defaults apply."""
     found = element.find(tag)
     return Element(tag) if found is None else found
 
 
 def attribute(element: Element, name: str) -> str:
-    """An attribute that must be there."""
+    """Returns an attribute's text, or raises `ModelError` if it is absent or empty."""
     value = element.get(name)
     if not value:
         raise ModelError(f"<{element.tag}> needs a '{name}'")
@@ -77,7 +78,7 @@ def attribute(element: Element, name: str) -> str:
 def numbers(
     element: Element, name: str, count: int, default: str = "", *, finite: bool = True
 ) -> np.ndarray:
-    """An attribute of `count` numbers. Without a default it must be there."""
+    """Returns an attribute of `count` numbers. It is required unless there is a `default`."""
     text = element.get(name) or default or attribute(element, name)
     try:
         values = [float(word) for word in text.split()]
@@ -90,12 +91,15 @@ def numbers(
 
 
 def number(element: Element, name: str, default: str = "", *, finite: bool = True) -> float:
-    """An attribute of one number."""
+    """Returns an attribute of one number. It is required unless there is a `default`."""
     return float(numbers(element, name, 1, default, finite=finite)[0])
 
 
 def origin(element: Element) -> tuple[np.ndarray, np.ndarray]:
-    """Position and wxyz quaternion of an element's `<origin>`: R = Rz(yaw) Ry(pitch) Rx(roll)."""
+    """Returns the position and wxyz quaternion of an element's `<origin>`.
+
+    Its `rpy` stands for Rz(yaw) Ry(pitch) Rx(roll).
+    """
     tag, quat = child(element, "origin"), np.empty(4)
     if "quat_xyzw" in tag.attrib:  # URDF 1.1
         quat = np.roll(numbers(tag, "quat_xyzw", 4), 1)

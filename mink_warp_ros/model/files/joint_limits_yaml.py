@@ -1,4 +1,4 @@
-"""MoveIt's `joint_limits.yaml`."""
+"""Reads MoveIt's `joint_limits.yaml`, and the keys that ros2_control adds to it."""
 
 import math
 import os
@@ -27,13 +27,15 @@ _BESIDE = ("default_velocity_scaling_factor", "default_acceleration_scaling_fact
 
 @dataclass(frozen=True)
 class JointLimits:
-    """Limits by joint name, in radians or metres and seconds. Absent means not stated.
+    """The limits in one file, by joint name, in radians or metres and seconds.
+
+    A joint for which the file states no limit of a kind is absent from that dictionary.
 
     Attributes:
         position: `(lower, upper)`. A side that the file leaves out is infinite.
-        only_lower: For each joint, the kinds of limit that must not raise the model's own.
+        only_lower: For each joint, the kinds of limit that may lower the model's, but not raise it.
         velocity_scale: The file's `default_velocity_scaling_factor`, for planned moves.
-            `acceleration_scale` is its `default_acceleration_scaling_factor`.
+        acceleration_scale: Its `default_acceleration_scaling_factor`.
     """
 
     velocity: dict[str, float] = field(default_factory=dict)
@@ -50,7 +52,7 @@ class JointLimits:
         return [*{**self.velocity, **self.acceleration, **self.position, **self.jerk}]
 
     def over(self, kind: str, of_model: dict[str, float]) -> dict[str, float]:
-        """The model's limits of one kind, such as "velocity", overridden by this file's."""
+        """Returns the model's limits of one kind, such as "velocity", overridden by this file's."""
         limits = dict(of_model)
         for joint, value in getattr(self, kind).items():
             lowers = kind in self.only_lower.get(joint, ())
@@ -59,16 +61,15 @@ class JointLimits:
 
 
 class StrictLoader(yaml.SafeLoader):
-    """Reads `!degrees` and `!radians`, and refuses a repeated key, which would hide a value."""
+    """A YAML loader that reads `!degrees` and `!radians`, and refuses a repeated key."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in seen:
-                    raise ModelError(
-                        f"'{key.value}' is given twice (line {key.start_mark.line + 1})"
-                    )
+                    line = key.start_mark.line + 1
+                    raise ModelError(f"'{key.value}' is given twice (line {line})")
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
@@ -108,14 +109,14 @@ def read_joint_limits(path: str | os.PathLike[str]) -> JointLimits:
 
 
 def _sections(document: Any, depth: int = 5) -> Iterator[dict[Any, Any]]:
-    """The mappings that have the key `joint_limits`."""
+    """Yields the mappings that have the key `joint_limits`, at most `depth` levels down."""
     if isinstance(document, dict) and depth:
         for key, value in document.items():
             yield from [document] if key == "joint_limits" else _sections(value, depth - 1)
 
 
 def _scale(section: dict[Any, Any], key: str) -> float | None:
-    """The scaling factor, or None. As in MoveIt, 0 states none."""
+    """Returns a scaling factor, or None if it is absent or, as in MoveIt, 0."""
     if not 0 <= (value := _number("", key, section.get(key, 0))) <= 1:
         raise ModelError(f"{key} must be a share of at most 1, such as 0.1, not {value:g}")
     return value or None
@@ -133,7 +134,7 @@ def _read_joint(limits: JointLimits, joint: str, entry: Any, notes: Notes) -> No
             if not _switch(joint, entry, kind):  # MoveIt would keep the model's limit.
                 limits.only_lower.setdefault(joint, []).append(kind)
     lower, upper = _range(joint, entry, notes)
-    if _switch(joint, entry, "soft"):  # Of ros2_control.
+    if _switch(joint, entry, "soft"):  # Only ros2_control has these.
         soft = _ends(joint, entry, *_SOFT_ENDS)
         lower, upper = max(lower, soft[0]), min(upper, soft[1])
         if not lower < upper:
@@ -143,7 +144,7 @@ def _read_joint(limits: JointLimits, joint: str, entry: Any, notes: Notes) -> No
 
 
 def _switch(joint: str, entry: dict[str, Any], kind: str) -> bool | None:
-    """The value of `has_<kind>_limits`, or None if it is absent."""
+    """Returns the value of `has_<kind>_limits`, or None if it is absent."""
     flag = entry.get(f"has_{kind}_limits")
     if flag is not None and flag not in (True, False):
         raise ModelError(f"{joint}: has_{kind}_limits must be true or false, not '{flag}'")
@@ -151,7 +152,7 @@ def _switch(joint: str, entry: dict[str, Any], kind: str) -> bool | None:
 
 
 def _maximum(joint: str, entry: dict[str, Any], kind: str, notes: Notes) -> float | None:
-    """The limit `max_<kind>`, or None if it is absent or switched off."""
+    """Returns the limit `max_<kind>`, or None if it is absent or switched off."""
     key, switch = f"max_{kind}", _switch(joint, entry, kind)
     if switch is False or (switch is None and key not in entry):
         return None
@@ -164,7 +165,7 @@ def _maximum(joint: str, entry: dict[str, Any], kind: str, notes: Notes) -> floa
             cause = f"{key} must be above 0, or has_{kind}_limits false"
         if kind != "jerk":
             raise ModelError(f"{joint}: {cause}")
-        notes.add(joint, cause)  # Earlier releases read such a file, so it still loads.
+        notes.add(joint, cause)  # A jerk limit is optional, so an unusable one is only a warning.
         return None
     if switch is None:
         notes.add(joint, f"{key} is read here, but MoveIt needs has_{kind}_limits: true for it")
@@ -172,6 +173,7 @@ def _maximum(joint: str, entry: dict[str, Any], kind: str, notes: Notes) -> floa
 
 
 def _range(joint: str, entry: dict[str, Any], notes: Notes) -> tuple[float, float]:
+    """Returns a joint's position range, which is infinite where the entry states none."""
     switch = _switch(joint, entry, "position")
     lower, upper = _ends(joint, entry, "min_position", "max_position")
     if not entry.keys() & {"min_position", "max_position"}:

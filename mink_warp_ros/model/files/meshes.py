@@ -1,4 +1,4 @@
-"""Reads the triangles of a mesh file: all that rviz would draw, or none."""
+"""Reads the triangles of a mesh file: all that rviz would draw, or else an error."""
 
 import codecs
 import marshal
@@ -13,14 +13,14 @@ import numpy as np
 
 from ...exceptions import ModelError
 
-# MuJoCo needs a hull with volume, so a flat mesh is thickened by this share of its size each way.
+# MuJoCo needs a hull with volume, so a flat mesh is thickened by this fraction of its size.
 _FLAT = 1e-4
 _STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("flags", "<u2")])
 _SECONDS, _SECONDS_PER_BYTE = 20.0, 1e-6  # how long Assimp may take
 
 
 def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Vertices `(n, 3)` with z up, and faces `(m, 3)`, of everything in a mesh file.
+    """Returns the (n, 3) vertices, with z up, and the (m, 3) faces of everything in a file.
 
     Raises:
         ModelError: The file is damaged, or holds no triangles.
@@ -47,17 +47,17 @@ def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def has_several_parts(file: Path) -> bool:
-    """Whether an OBJ file starts another object or group after its first face."""
+    """Returns whether an OBJ file starts another object or group after its first face."""
     data = file.read_bytes()
     face = re.search(rb"^[ \t]*f\s", data, re.MULTILINE)
     return bool(face and re.search(rb"^[ \t]*[og]\s", data[face.end() :], re.MULTILINE))
 
 
 def _corners(file: Path) -> np.ndarray:
-    """Three corners for each triangle.
+    """Returns the (3m, 3) corners of a file's m triangles.
 
-    STL is a plain list of them, which is read here: that is quicker, and Assimp refuses or cuts
-    short some files that people have.
+    STL is a plain list of them, and is read here: that is quicker, and Assimp refuses or truncates
+    some STL files that are in use.
     """
     suffix, data = file.suffix.lower(), file.read_bytes()
     if suffix == ".stl":
@@ -95,7 +95,7 @@ def _text_stl(data: bytes) -> np.ndarray:
 
 
 def _plain_obj(data: bytes) -> bytes:
-    """The vertices and faces of an OBJ file, in the one spelling in which Assimp skips none."""
+    """Returns an OBJ file's vertices and faces, in the one spelling of which Assimp skips none."""
     text = re.sub(rb"#[^\r\n]*", b"", data.removeprefix(codecs.BOM_UTF8).lower())
     lines = []
     for line in re.sub(rb"\\\r?\n(?=[-+.\d \t])", b" ", text).splitlines():
@@ -112,7 +112,7 @@ def _plain_obj(data: bytes) -> bytes:
 
 
 def _require_whole_ply(data: bytes) -> None:
-    """Assimp makes up the elements that are missing from a text PLY file."""
+    """Refuses a truncated text PLY file, whose missing elements Assimp would make up."""
     header, _, body = data.partition(b"end_header")
     stated = sum(map(int, re.findall(rb"element\s+\S+\s+(\d+)", header)))
     if re.search(rb"format\s+ascii", header) and len(body.strip().splitlines()) < stated:
@@ -120,7 +120,10 @@ def _require_whole_ply(data: bytes) -> None:
 
 
 def _assimp(size: int, *source: str, data: bytes = b"") -> np.ndarray:
-    """The corners that Assimp finds in `size` bytes. See `assimp` for the `source`."""
+    """Returns the corners that Assimp reads. `source` is the arguments of `assimp.py`.
+
+    `size` is the number of bytes to read, which sets the time-out.
+    """
     program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("assimp.py")), _library()]
     try:
         done = subprocess.run(

@@ -1,4 +1,4 @@
-"""MJCF to `mujoco.MjSpec`, by MuJoCo's parser. Shapes whose files are missing are left out."""
+"""Reads MJCF into a `mujoco.MjSpec` with MuJoCo's parser, leaving out shapes that lack files."""
 
 import os
 from contextlib import suppress
@@ -17,7 +17,7 @@ _READ_BY_MUJOCO = (".stl", ".obj", ".msh")
 
 
 def build(source: Path | str, resources: Resources, floating_base: bool) -> mujoco.MjSpec:
-    """The model in a file, or in text."""
+    """Returns the spec of the model in a file, or in XML text."""
     spec = _parse(source)
     _blank_missing_textures(spec, resources)
     lost = [mesh for mesh in spec.meshes if mesh.file and not _locate(spec, mesh, resources)]
@@ -35,7 +35,7 @@ def build(source: Path | str, resources: Resources, floating_base: bool) -> mujo
 
 
 def counts(spec: mujoco.MjSpec) -> tuple[int, int]:
-    """The degrees of freedom and the bodies of the compiled model, or fewer if it may fuse some."""
+    """Returns the numbers of dofs and bodies. Bodies that MuJoCo may fuse are not counted."""
     dofs = {mujoco.mjtJoint.mjJNT_FREE: 6, mujoco.mjtJoint.mjJNT_BALL: 3}
     bodies = [body for body in spec.bodies if body.joints or not spec.compiler.fusestatic]
     return sum(dofs.get(joint.type, 1) for joint in spec.joints), len(bodies)
@@ -60,7 +60,7 @@ def _reference(spec: mujoco.MjSpec, folder: str, file: str) -> str:
 
 
 def _locate(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh, resources: Resources) -> bool:
-    """Finds a mesh's file, and loads it here if MuJoCo cannot. False if that fails."""
+    """Finds a mesh's file, and loads it here if MuJoCo cannot. Returns False if that fails."""
     mesh.name = mesh.name or Path(mesh.file).stem
     reference = _reference(spec, mesh.compiler.meshdir, mesh.file)
     suffix = Path(reference).suffix.lower()
@@ -80,6 +80,7 @@ def _locate(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh, resources: Resources) -> 
 
 
 def _drop_meshes(spec: mujoco.MjSpec, meshes: list[mujoco.MjsMesh], resources: Resources) -> None:
+    """Deletes meshes, and the geoms, pairs and sensors that need them. Notes the links."""
     files = {mesh.name: mesh.file for mesh in meshes}
     geoms = [geom for geom in spec.geoms if geom.meshname in files]
     names = {geom.name for geom in geoms if geom.name}
@@ -102,6 +103,7 @@ def _drop_meshes(spec: mujoco.MjSpec, meshes: list[mujoco.MjsMesh], resources: R
 
 
 def _blank_missing_textures(spec: mujoco.MjSpec, resources: Resources) -> None:
+    """Replaces each texture whose file is missing by a flat one, so that the model compiles."""
     for texture in spec.textures:
         files = [file for file in (texture.file, *texture.cubefiles) if file]
         if not all(resources.find(_reference(spec, texture.compiler.texturedir, f)) for f in files):

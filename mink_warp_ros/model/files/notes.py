@@ -1,4 +1,4 @@
-"""Warnings and errors about a file that is being read."""
+"""Turns the faults of a file that is being read into one-line errors and merged warnings."""
 
 import warnings
 from collections import defaultdict
@@ -10,7 +10,7 @@ from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
 
 @contextmanager
 def errors_in(place: object, *kinds: type[Exception]) -> Iterator[None]:
-    """Puts `place` before a `ModelError`, an `OSError` or one of `kinds`, in a single line."""
+    """Re-raises a `ModelError`, `OSError` or one of `kinds` as a `ModelError` at `place`."""
     caught: tuple[type[Exception], ...] = (ModelError, OSError, *kinds)
     try:
         yield
@@ -20,7 +20,7 @@ def errors_in(place: object, *kinds: type[Exception]) -> Iterator[None]:
 
 
 class Notes:
-    """Collects warnings, so that a remark that holds for many joints or links is made once."""
+    """The warnings about one file. A remark that holds for many joints or links is made once."""
 
     def __init__(self) -> None:
         self._names: dict[str, list[str]] = defaultdict(list)

@@ -16,12 +16,12 @@ _IGNORE_MARKERS = {"AMENT_IGNORE", "CATKIN_IGNORE", "COLCON_IGNORE"}
 
 
 def absolute(path: PathLike) -> Path:
-    """The path with `~` expanded and symbolic links left alone."""
+    """Returns the absolute path, with `~` expanded and symbolic links left alone."""
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 class Packages:
-    """Resolves the package names in `package://` and `$(find)`.
+    """A resolver of the package names in `package://` and `$(find)`.
 
     Args:
         folder: Where the model's file is, or None for a model given as text.
@@ -37,7 +37,7 @@ class Packages:
         self._searched: dict[tuple[Path, int], dict[str, list[Path]]] = {}
 
     def folders(self, name: str) -> Iterator[Path]:
-        """The candidates, best first: in `package_dirs`, the ament index, then near the model."""
+        """Yields a package's folders: in `package_dirs`, installed, then near the model."""
         for folder in self._given:
             yield from self._inside(folder, name, _DEPTH)
         yield from self._installed(name)
@@ -47,7 +47,7 @@ class Packages:
             yield from self._inside(folder, name, _DEPTH if deep else 1)
 
     def uri(self, file: Path) -> str:
-        """A name under which rviz finds `file`, on another machine too if it is installed."""
+        """Returns a URI by which rviz finds `file`, on another machine too if it is installed."""
         for share in self._shares:
             if file.is_relative_to(share):
                 inside = file.relative_to(share)
@@ -61,7 +61,7 @@ class Packages:
                 yield share / name
 
     def _inside(self, folder: Path, name: str, depth: int) -> Iterator[Path]:
-        """Folders whose package.xml has this name, and then folders that are only called so."""
+        """Yields the folders whose package.xml has this name, then those that are only so named."""
         yield from (near for near in (folder, folder / name) if _package_name(near) == name)
         if (folder, depth) not in self._searched:
             self._searched[folder, depth] = _search(folder, depth)
@@ -78,7 +78,7 @@ class Packages:
 
 
 def _search(top: Path, depth: int) -> dict[str, list[Path]]:
-    """Package name to its folders below `top`, the least deep first. Skips what colcon skips."""
+    """Returns each package's folders below `top`, least deep first. Skips what colcon skips."""
     found, level = defaultdict(list), [str(top)]
     for _ in range(depth + 1):
         folders, level = level, []
@@ -92,7 +92,7 @@ def _search(top: Path, depth: int) -> dict[str, list[Path]]:
 
 
 def _package_name(folder: Path) -> str:
-    """The name in the folder's package.xml, which need not be the folder's own."""
+    """Returns the name in the folder's package.xml, or "" if there is none."""
     try:
         return ElementTree.parse(folder / "package.xml").findtext("name", "").strip()
     except (OSError, ValueError, ElementTree.ParseError):

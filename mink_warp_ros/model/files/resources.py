@@ -1,4 +1,4 @@
-"""The files that a model refers to: finding them, and reading meshes."""
+"""Finds the files that a model refers to, and loads its meshes."""
 
 import os
 from collections import defaultdict
@@ -15,11 +15,16 @@ from mink_warp_ros.model.files.packages import Packages
 
 
 class Resources:
-    """Finds the files of one model, and remembers those that are missing.
+    """The files of one model, with a record of those that are missing.
 
     Args:
         folder: Where the model's file is, or None for a model given as text.
         packages: Resolves `package://`.
+
+    Attributes:
+        missing: The cause, for each reference that could not be found or read.
+        missing_by_link: The collision shapes that each link has lost.
+        uris: The URI of each loaded mesh, by its name in the model.
     """
 
     def __init__(self, folder: Path | None, packages: Packages) -> None:
@@ -30,7 +35,7 @@ class Resources:
         self.uris: dict[str, str] = {}
 
     def find(self, reference: str) -> Path | None:
-        """The file behind a path or a `package://`, `model://` or `file://` URI."""
+        """Returns the file for a path or a `package://`, `model://` or `file://` URI, or None."""
         scheme, _, path = reference.strip().replace("\\", "/").rpartition("://")
         folders: Iterable[Path] = self.folders
         if scheme in ("package", "model"):
@@ -46,7 +51,7 @@ class Resources:
         return None
 
     def fill(self, mesh: mujoco.MjsMesh, reference: str) -> bool:
-        """Gives `mesh` the triangles of a file. False if the file is absent or unreadable."""
+        """Gives `mesh` the triangles of a file. Returns False if that is absent or unreadable."""
         file = self.find(reference)
         if file is None:
             return False

@@ -1,4 +1,4 @@
-"""What an SRDF file says about joints: which are passive, and the named states."""
+"""Reads what an SRDF file says about joints: which are passive, and the named states."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -52,7 +52,7 @@ def read_semantics(
 def read_srdf(
     srdf: PathLike, xacro_args: Mapping[str, object] | None, package_dirs: Iterable[PathLike]
 ) -> Element:
-    """The root element of an SRDF file."""
+    """Returns the root element of an SRDF file, after xacro if its name has `.xacro` in it."""
     root = read_xml(srdf, xacro_args, package_dirs)
     if root.tag != "robot" or root.find("link") is not None:
         raise ModelError("this is not an SRDF, which is a <robot> with no <link> of its own")

@@ -1,7 +1,7 @@
-"""URDF to `mujoco.MjSpec`: a body for each link, a joint equality for each mimic.
+"""Reads URDF into a `mujoco.MjSpec`: a body for each link, and a joint equality for each mimic.
 
-MuJoCo's own importer drops tip links, velocity limits and mimic joints, and refuses many real
-files over their meshes or inertias.
+MuJoCo's own importer drops tip links, velocity limits and mimic joints, and refuses many real files
+over their meshes or inertias.
 """
 
 from collections import defaultdict
@@ -31,17 +31,17 @@ _DOFS = dict.fromkeys(_SCALAR, 1) | {"fixed": 0, "planar": 3, "floating": 6}
 _MAX_CHAIN = 1022  # MuJoCo refuses more links in a row than this, but only after seconds.
 _LOCKED_RANGE = 1e-12  # MuJoCo needs lower < upper.
 
-Origin = tuple[np.ndarray, np.ndarray]
+Origin = tuple[np.ndarray, np.ndarray]  # a position in metres, and a wxyz quaternion
 
 
 def counts(robot: Element) -> tuple[int, int]:
-    """The degrees of freedom and the bodies of a `<robot>`, without a floating base."""
+    """Returns the numbers of dofs and bodies of a `<robot>`, without a floating base."""
     dofs = sum(_DOFS.get(joint.get("type", ""), 1) for joint in robot.findall("joint"))
     return dofs, 1 + sum(link.get("name") != "world" for link in robot.findall("link"))
 
 
 class UrdfReader:
-    """Makes the model of a `<robot>` element."""
+    """A reader of one `<robot>` element. It adds warnings to `notes`, and raises `ModelError`."""
 
     def __init__(self, robot: Element, resources: Resources, notes: Notes) -> None:
         self.spec = mujoco.MjSpec()
@@ -65,6 +65,7 @@ class UrdfReader:
                 self._connect(joint)
 
     def build(self, floating_base: bool) -> mujoco.MjSpec:
+        """Returns the spec, with the links added depth first in the file's order."""
         root, world = self._root(), self.spec.worldbody
         floats = any(joint.get("type") == "floating" for joint in self._first_moving(root))
         if floating_base and not floats:
@@ -88,6 +89,7 @@ class UrdfReader:
         return self.spec
 
     def _connect(self, joint: Element) -> None:
+        """Records a joint between its parent and child links, once it is seen to fit a tree."""
         if attribute(joint, "type") not in _DOFS:
             raise ModelError(f"unknown type '{joint.get('type')}'; valid ones: {choices(_DOFS)}")
         parent, link = (attribute(child(joint, end), "link") for end in ("parent", "child"))
@@ -103,6 +105,7 @@ class UrdfReader:
         self.child_joints[parent].append(joint)
 
     def _root(self) -> str:
+        """Returns the name of the root link, once the links are seen to form one tree."""
         if not self.links:
             raise ModelError("the robot has no links")
         roots = [name for name in self.links if name not in self.parent_joint]
@@ -120,7 +123,7 @@ class UrdfReader:
         return roots[0]
 
     def _first_moving(self, root: str) -> Iterator[Element]:
-        """The moving joints that have only fixed ones above them."""
+        """Yields the moving joints that have only fixed ones above them."""
         joints = list(self.child_joints[root])
         for joint in joints:
             if joint.get("type") == "fixed":
@@ -129,7 +132,7 @@ class UrdfReader:
                 yield joint
 
     def _floating_base(self, root: str) -> mujoco.MjsBody:
-        """A body on a free joint: the root link, or a new one if the root is "world"."""
+        """Adds and returns a body on a free joint: the root link, or a new one for "world"."""
         body = self.spec.worldbody.add_body(name=FLOATING_BASE if root == "world" else root)
         body.add_freejoint(name=FLOATING_BASE)
         set_inertia(body, Element("inertial"))
@@ -142,12 +145,13 @@ class UrdfReader:
     def _add_body(
         self, joint: Element, parent: mujoco.MjsBody, in_world: Origin | None
     ) -> tuple[mujoco.MjsBody, Origin | None]:
+        """Adds a joint's child link. Returns its body, and its pose if it is fixed in the world."""
         name, kind, pose = joint.attrib["name"], joint.attrib["type"], origin(joint)
         if kind == "floating" and in_world:  # MuJoCo has free joints only directly under the world.
-            parent, pose = self.spec.worldbody, compose(in_world, pose)
+            parent, pose = self.spec.worldbody, _compose(in_world, pose)
         body = parent.add_body(name=_child_link(joint), pos=pose[0], quat=pose[1])
         if kind == "fixed":
-            return body, in_world and compose(in_world, pose)
+            return body, in_world and _compose(in_world, pose)
         if kind in _SCALAR:
             self._add_scalar_joint(body, joint)
         elif kind == "planar":
@@ -173,7 +177,7 @@ class UrdfReader:
             leader, multiplier, offset = self._leader(joint)
             # `ref` makes qpos0 obey the mimic. MuJoCo takes the body's pose to be that at `ref`.
             added.ref = offset
-            body.pos, body.quat = compose((body.pos, body.quat), _motion(kind, axis, offset))
+            body.pos, body.quat = _compose((body.pos, body.quat), _motion(kind, axis, offset))
             if leader is None:
                 bounds = (offset, offset)
             else:
@@ -204,9 +208,9 @@ class UrdfReader:
         self.limits.store_rates(joint, names)
 
     def _leader(self, joint: Element) -> tuple[str | None, float, float]:
-        """Follows a chain of mimics to its end: q = multiplier·q_leader + offset.
+        """Follows a chain of mimic joints, and returns its leader, multiplier and offset.
 
-        The leader is None if it is a fixed joint.
+        Then q = multiplier·q_leader + offset. The leader is None if it is a fixed joint.
         """
         chain, multiplier, offset = [joint.attrib["name"]], 1.0, 0.0
         while joint.get("type") != "fixed" and (mimic := joint.find("mimic")) is not None:
@@ -247,14 +251,14 @@ def _axis(joint: Element, default: str) -> np.ndarray:
 
 
 def _motion(kind: str, axis: np.ndarray, q: float) -> Origin:
-    """The transform across a hinge or slide at position `q`."""
+    """Returns the transform across a hinge or slide at position `q`."""
     quat, slides = np.empty(4), kind == "prismatic"
     mujoco.mju_axisAngle2Quat(quat, axis, 0 if slides else q)
     return axis * (q if slides else 0), quat
 
 
-def compose(first: Origin, second: Origin) -> Origin:
-    """The pose `second`, given in the frame `first`."""
+def _compose(first: Origin, second: Origin) -> Origin:
+    """Returns the pose `second`, which is given in the frame `first`, in that frame's parent."""
     pos, quat = np.empty(3), np.empty(4)
     mujoco.mju_mulPose(pos, quat, *first, *second)
     return pos, quat

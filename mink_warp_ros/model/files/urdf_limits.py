@@ -1,4 +1,4 @@
-"""The limits of URDF joints.
+"""Reads the position, velocity, acceleration and jerk limits of URDF joints.
 
 Where urdfdom, MoveIt and the author of a file could mean different things, the more restrictive
 reading is taken, unless it would lock the joint, and a warning says so.
@@ -20,7 +20,7 @@ _UNBOUNDED = 1e9  # rad or m. A position limit this far out means that there is 
 
 
 class LimitReader:
-    """Reads the `<limit>` and `<safety_controller>` of each joint of one robot.
+    """A reader of the `<limit>` and `<safety_controller>` of each joint of one robot.
 
     Attributes:
         soft_limits: Joint name to its soft range, where that is narrower than its hard range.
@@ -41,17 +41,15 @@ class LimitReader:
                 if value < 0:
                     self._note(joint, f"the {key} limit is negative, so its magnitude is used")
                 if value and key != "velocity" and self._before_1_2:
-                    self._note(
-                        joint,
-                        f'the {key} limit is read here, but ROS needs <robot version="1.2"> for it',
-                    )
+                    needs = 'ROS needs <robot version="1.2"> for it'
+                    self._note(joint, f"the {key} limit is read here, but {needs}")
                 if 0 < abs(value) < inf:  # Zero means not stated.
                     stated.append(abs(value))
             for name in names if stated else ():
                 self._spec.add_numeric(name=f"{kind}_limit/{name}", data=[min(stated)], size=1)
 
     def position_range(self, joint: Element) -> tuple[float, float] | None:
-        """The hard range of a revolute or prismatic joint, or None if it is unbounded."""
+        """Returns the hard range of a revolute or prismatic joint, or None if it is unbounded."""
         limit = joint.find("limit")
         if limit is None:
             raise ModelError(f"a {joint.get('type')} joint needs a <limit>")
@@ -66,6 +64,8 @@ class LimitReader:
         return None if upper - lower >= 2 * _UNBOUNDED else (lower, upper)
 
     def _read_soft_range(self, joint: Element, safety: Element, lower: float, upper: float) -> None:
+        """Records the soft range if it is narrower. Before URDF 1.2, a missing end is 0."""
+
         def within_hard_range(*defaults: str) -> list[float]:
             ends = [number(safety, *end, finite=False) for end in zip(_SOFT_ENDS, defaults)]
             return [max(lower, ends[0]), min(upper, ends[1])]

@@ -1,4 +1,4 @@
-"""The contents of URDF links: inertia, collision geometry and visuals."""
+"""Reads the contents of URDF links: inertia, collision geometry and visuals."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ _MIN_SIZE = 1e-6
 
 
 class LinkReader:
-    """Fills the bodies of `spec` from the `<link>` elements of `robot`."""
+    """A reader that fills the bodies of `spec` from the `<link>` elements of `robot`."""
 
     def __init__(
         self, spec: mujoco.MjSpec, robot: Element, resources: Resources, notes: Notes
@@ -76,7 +76,7 @@ class LinkReader:
         body.add_geom(name=name, pos=pos, quat=quat, group=metadata.COLLISION_GROUP, **form)
 
     def _add_visual(self, body: mujoco.MjsBody, visual: Element, name: str) -> None:
-        """Adds a geom that does not collide. Of a mesh only the URI is kept, for rviz to load."""
+        """Adds a geom that does not collide. A mesh is not read: its URI is kept for rviz."""
         shape, (pos, quat) = visual.find("geometry/*"), origin(visual)
         if shape is None:
             return
@@ -104,7 +104,7 @@ class LinkReader:
             return np.array(metadata.GREY)
 
     def _mesh(self, shape: Element) -> str | None:
-        """The MuJoCo asset for a `<mesh>`, loaded once per file and scale; None if unreadable."""
+        """Returns the name of a `<mesh>`'s asset, or None if it is unreadable. Each loads once."""
         reference, scale = attribute(shape, "filename"), _scale(shape)
         key = (reference, *scale)
         if key not in self._meshes:
@@ -118,7 +118,10 @@ class LinkReader:
 
 
 def set_inertia(body: mujoco.MjsBody, inertial: Element) -> None:
-    """Keeps mass, centre and a valid inertia. Principal moments are forced into 0 < C ≤ A + B."""
+    """Sets a body's mass, centre and inertia from `<inertial>`, repaired where need be.
+
+    The principal moments are forced into 0 < C ≤ A + B.
+    """
     mass, tensor = number(child(inertial, "mass"), "value", "0"), child(inertial, "inertia")
     if mass <= 0 and not body.joints:
         return
@@ -142,7 +145,7 @@ def _scale(mesh: Element) -> np.ndarray:
 
 
 def _primitive(shape: Element) -> dict[str, Any]:
-    """MuJoCo's type and half sizes."""
+    """Returns MuJoCo's type and half sizes for a geometry element that is not a mesh."""
     tag = shape.tag.rpartition(":")[2]  # Drake writes drake:capsule and drake:ellipsoid.
     if tag == "box":
         kind, size = _Geom.mjGEOM_BOX, numbers(shape, "size", 3) / 2

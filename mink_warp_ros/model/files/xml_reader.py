@@ -19,7 +19,7 @@ _INERT_DOLLAR = "\ue024"
 
 
 class XacroArguments(dict[str, str]):
-    """Arguments as text, by name.
+    """The arguments for xacro, as text by name. They record which of them xacro looks up.
 
     Attributes:
         unused: The names that no file has declared or read so far.
@@ -48,7 +48,7 @@ class XacroArguments(dict[str, str]):
 
 
 def parse_xacro_args(given: str | Sequence[str]) -> dict[str, str]:
-    """Reads `name:=value` items. One string may hold several, as in a shell or as a YAML list."""
+    """Returns the `name:=value` items in a list, or in one string of shell words or YAML."""
     items = _split(given.strip()) if isinstance(given, str) else given
     arguments: dict[str, str] = {}
     for item in filter(None, items):
@@ -80,21 +80,21 @@ def _split(text: str) -> list[str]:
 def read_xml(
     path: PathLike, xacro_args: Mapping[str, object] | None, package_dirs: Iterable[PathLike]
 ) -> Element:
-    """The root element of a file. xacro runs on it if the file's name has `.xacro` in it."""
+    """Returns the root element of a file, after xacro if its name has `.xacro` in it."""
     file = absolute(path)
     return parse_xml(content(file, XacroArguments(xacro_args), Packages(file.parent, package_dirs)))
 
 
 def content(file: Path, arguments: XacroArguments, packages: Packages) -> str | bytes:
-    """The XML in a file: as it is stored, or the text that xacro makes of it."""
+    """Returns the XML in a file: the stored bytes, or the text that xacro makes of them."""
     if ".xacro" not in file.name.lower():
         return file.read_bytes()
-    file.stat()
+    file.stat()  # A missing file gets the system's message, and not xacro's.
     return _expand(file, arguments, packages).replace(_INERT_DOLLAR, "$")
 
 
 def parse_xml(text: str | bytes, expanded: bool = True) -> Element:
-    """The root element. Refuses xacro macros, since the parts that they stand for are missing.
+    """Returns the root element. Refuses xacro macros, since their parts would be missing.
 
     A ``${`` in a URDF's link or joint is refused too, unless xacro has `expanded` the text.
     """
@@ -113,7 +113,7 @@ def parse_xml(text: str | bytes, expanded: bool = True) -> Element:
 
 
 def _expand(file: Path, arguments: XacroArguments, packages: Packages) -> str:
-    """Runs xacro, with `$(find)` searching where `package://` does."""
+    """Returns xacro's output for a file, with `$(find)` searching where `package://` does."""
     import xacro
     from xacro import substitution_args
 
@@ -134,7 +134,7 @@ def _expand(file: Path, arguments: XacroArguments, packages: Packages) -> str:
 
 
 def _explain(error: Exception) -> str:
-    """xacro's message, with what to do about an argument that has no value."""
+    """Returns xacro's message, or what to do about an argument that has no value."""
     text = re.sub(r"<class '[\w.]+'>: (.*) \1", r"\1", str(error)).replace(_INERT_DOLLAR, "$")
     if missing := re.match(r"Undefined substitution argument (\S+)", text):
         name = missing[1]
