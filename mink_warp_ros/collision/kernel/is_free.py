@@ -68,14 +68,15 @@ class Clearances:
         return jit.maximum(self._at.rounding, clearance)
 
 
-def is_free(at: BroadPhase, clearances: Clearances, together: bool) -> Scalar:
+def is_free(at: BroadPhase, clearances: Clearances, together: Scalar) -> Scalar:
     """Returns whether all pairs have their clearances.
 
     With `together` the caller wants one verdict for all lanes, so the first failure ends the work.
+    It may be traced, if it is the same in all lanes.
     """
 
     def done(free: Scalar) -> Scalar:
-        return jit.any_lane(jit.logical_not(free)) if together else jit.logical_not(free)
+        return jit.select(together, jit.any_lane(jit.logical_not(free)), jit.logical_not(free))
 
     def visit_check(free: Scalar, check: Row) -> Scalar:
         most = clearances.of_check(check)
