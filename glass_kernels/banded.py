@@ -1,4 +1,4 @@
-"""Long banded systems on the CPU, as in smoothing and splines. SciPy takes 0.5 s to import."""
+"""A kernel for long banded systems, as in smoothing and splines, which spares SciPy's import."""
 
 from functools import cache
 from typing import Any
@@ -31,7 +31,7 @@ def solve_banded(bands: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 @cache
 def program() -> jit.Program:
-    """Call it to compile ahead of the first `solve_banded`."""
+    """The solver's compiled program. Call it to compile ahead of the first `solve_banded`."""
     return jit.Program(jit.Kernel(_trace, jit.FLOAT64))
 
 

@@ -27,12 +27,12 @@ def _tail_square(i: Scalar, entry: Scalar) -> Scalar:
 
 
 def soc_tail_norm(x: VecM, m: Length = None) -> Scalar:
-    """``|x̄|``."""
+    """The length ``|x̄|`` of entries 1 to m - 1."""
     return jit.sqrt(fold(length(x, m), lambda i: _tail_square(i, x[i]), operator.add, 0.0))
 
 
 def soc_violation(x: VecM, m: Length = None) -> Scalar:
-    """``max(0, |x̄| - x_0)``: a margin, not the distance to the cone."""
+    """The cone constraint's violation ``max(0, |x̄| - x_0)``, which is not the distance to it."""
     return jit.maximum(0.0, soc_tail_norm(x, m) - x[0])
 
 
@@ -47,7 +47,7 @@ def soc_project(x: VecM, m: Length = None) -> Any:
 
 
 def al_soc_value(g: VecM, lam: VecM, rho: Real, m: Length = None) -> Scalar:
-    """``(|Π(λ - ρg)|² - |λ|²) / (2ρ)``, for the constraint ``g ∈ K``."""
+    """The augmented-Lagrangian term ``(|Π(λ - ρg)|² - |λ|²) / (2ρ)`` for g in the cone."""
 
     def squares(i: Scalar) -> tuple[Scalar, ...]:
         value, multiplier = g[i], lam[i]
@@ -95,14 +95,17 @@ def _interval(
 
 
 def al_hinge_value(c: Real, lam: Real, rho: Real, sigma: Real = 0.0) -> Scalar:
-    """``(max(0, λ + ρc)² - λ²) / (2ρ)`` for ``c ≤ 0``, continued linearly past ``λ + ρc = σ``."""
+    """The augmented-Lagrangian term for ``c ≤ 0``: ``(max(0, λ + ρc)² - λ²) / (2ρ)``.
+
+    It continues linearly past ``λ + ρc = σ``, if σ is positive.
+    """
     return _side(c, lam, rho, sigma)[0]
 
 
 def al_interval_value(
     g: Real, lo: Real, hi: Real, lam_hi: Real, lam_lo: Real, rho: Real, sigma: Real = 0.0
 ) -> Scalar:
-    """The term for ``lo ≤ g ≤ hi``: a hinge for each finite bound.
+    """The augmented-Lagrangian term for ``lo ≤ g ≤ hi``: a hinge for each finite bound.
 
     An equality is ``λc + ρc²/2`` with ``c = g - hi`` and a signed `lam_hi`; it ignores `lam_lo`.
     """
@@ -117,18 +120,18 @@ def al_interval_grad_hess(
 
 
 def relaxed_barrier_value(x: Real, mu: Real, delta: Real) -> Scalar:
-    """``B = -μ ln x`` above δ > 0, continued below it by its second-order expansion."""
+    """The barrier ``B = -μ ln x`` above δ > 0, continued below by its second-order expansion."""
     below = jit.minimum(0.0, (x - delta) / delta)
     return mu * (below * (0.5 * below - 1.0) - jit.log(jit.maximum(delta, x)))
 
 
 def relaxed_barrier_grad(x: Real, mu: Real, delta: Real) -> Scalar:
-    """``B′``."""
+    """The derivative in x of `relaxed_barrier_value`."""
     return mu * (jit.minimum(0.0, (x - delta) / delta) - 1.0) / jit.maximum(delta, x)
 
 
 def relaxed_barrier_hess(x: Real, mu: Real, delta: Real) -> Scalar:
-    """``B″ = μ / max(x, δ)²``."""
+    """The second derivative in x of `relaxed_barrier_value`: ``μ / max(x, δ)²``."""
     floored = jit.maximum(delta, x)
     return mu / (floored * floored)
 
@@ -143,26 +146,26 @@ def _both_sides(
 
 
 def relaxed_barrier_interval_value(g: Real, lo: Real, hi: Real, mu: Real, delta: Real) -> Scalar:
-    """``B(g - lo) + B(hi - g)``. An infinite bound adds 0."""
+    """The sum of `relaxed_barrier_value` at ``g - lo`` and ``hi - g``. An infinite bound adds 0."""
     return operator.add(*_both_sides(relaxed_barrier_value, g, lo, hi, mu, delta))
 
 
 def relaxed_barrier_interval_grad(g: Real, lo: Real, hi: Real, mu: Real, delta: Real) -> Scalar:
-    """``B′(g - lo) - B′(hi - g)``."""
+    """The derivative in g of `relaxed_barrier_interval_value`."""
     return operator.sub(*_both_sides(relaxed_barrier_grad, g, lo, hi, mu, delta))
 
 
 def relaxed_barrier_interval_hess(g: Real, lo: Real, hi: Real, mu: Real, delta: Real) -> Scalar:
-    """``B″(g - lo) + B″(hi - g)``."""
+    """The second derivative in g of `relaxed_barrier_interval_value`."""
     return operator.add(*_both_sides(relaxed_barrier_hess, g, lo, hi, mu, delta))
 
 
 def smooth_hinge(x: Real, eta: Real) -> Scalar:
-    """``η/2 - x`` up to 0, then ``(x - η)² / (2η)`` up to η > 0, then 0."""
+    """A penalty on x below η > 0: ``η/2 - x`` up to 0, then ``(x - η)² / (2η)``, then 0."""
     short = jit.minimum(0.0, x - eta)
     return jit.select(x <= 0.0, 0.5 * eta - x, short * short / (2.0 * eta))
 
 
 def smooth_hinge_grad(x: Real, eta: Real) -> Scalar:
-    """``clip(x/η - 1, -1, 0)``."""
+    """The derivative in x of `smooth_hinge`: ``clip(x/η - 1, -1, 0)``."""
     return jit.clip((x - eta) / eta, -1.0, 0.0)

@@ -23,7 +23,7 @@ class _Option(enum.StrEnum):
 
 
 class QuatLayout(_Option):
-    """Storage order of every quaternion of a call. It changes no mathematics."""
+    """The storage order of every quaternion of a call. It changes no mathematics."""
 
     XYZW = "xyzw"
     WXYZ = "wxyz"
@@ -40,7 +40,7 @@ class ErrorFrame(_Option):
 
 @dataclass(frozen=True)
 class Shape:
-    """The extents of an argument, and what else the wrappers must know about it.
+    """The shape of an operator's argument, for use in its annotation.
 
     An extent is a number, the name of an option, or a letter: a length that the caller chooses.
     """

@@ -57,13 +57,14 @@ def _rotation(pp: Scalar, qq: Scalar, pq: Scalar) -> tuple[Scalar, Scalar, Scala
 
 
 def _turned(columns: Entries, p: int, q: int, c: Scalar, s: Scalar) -> list[Vector]:
+    """The columns, with p and q rotated by the cosine c and the sine s."""
     a, b, result = columns[p], columns[q], list(columns)
     result[p], result[q] = sub(scale(c, a), scale(s, b)), add(scale(s, a), scale(c, b))
     return result
 
 
 def _sweeps(state: Any, rotate: Callable[..., Any], is_negligible: Callable[..., Scalar]) -> Any:
-    """Up to 6 sweeps in float32 and 12 in float64, until another would change nothing."""
+    """`state` after Jacobi sweeps, until another would change nothing: 6 at most, 12 in float64."""
 
     def sweep(_: Scalar, state: Any) -> Any:
         for p, q in _PAIRS:
@@ -89,7 +90,10 @@ def _sorted(items: list[Any]) -> list[Any]:
 
 
 def eig3(A: Mat3) -> tuple[Vector, Matrix]:
-    """W ascending and V with ``A = V diag(W) Vᵀ``. Only the upper triangle of A is read."""
+    """The eigenvalues W, ascending, and eigenvectors V of a symmetric ``A = V diag(W) Vᵀ``.
+
+    Only the upper triangle of A is read.
+    """
     A = by_rows(A)
     A, size = _balanced([[A[min(r, c)][max(r, c)] for c in range(3)] for r in range(3)])
     epsilon = jit.epsilon(size)
@@ -148,10 +152,10 @@ def _left_frame(B: Entries) -> tuple[tuple[Vector, Vector, Vector], Scalar]:
 
 
 def svd3(A: Mat3) -> tuple[Matrix, Vector, Matrix]:
-    """U, σ descending and V (not Vᵀ) with ``A = U diag(σ) Vᵀ``. Either determinant may be -1.
+    """The singular value decomposition ``A = U diag(σ) Vᵀ``, as U, σ descending and V (not Vᵀ).
 
-    Where σ_i is below rounding error, U is completed: u_0 is e_x, u_1 is ``u_0 × e_i`` normalised
-    for the smallest component i of u_0, and u_2 is ``u_0 × u_1``.
+    Either determinant may be -1. Where σ_i is below rounding error, U is completed: u_0 is e_x, u_1
+    is ``u_0 × e_i`` normalised for the smallest component i of u_0, and u_2 is ``u_0 × u_1``.
     """
     A, size = _balanced(by_rows(A))
     B, V = _orthogonal_columns(A)

@@ -1,7 +1,7 @@
 """Sequences whose length is known only at run time, and the two loops over them.
 
-A formula says what to combine (`fold`) and what to produce (`tabulate`). The tier decides which
-thread does which part, by setting `folding` while it traces.
+A formula says what to combine (`fold`) and what to produce (`tabulate`). Its tier (a thread, a warp
+or a block) decides which thread does which part, by setting `folding` while it traces.
 """
 
 from collections.abc import Callable
@@ -32,12 +32,12 @@ class Span:
 
 
 def length(x: Entries, n: Scalar = None) -> Scalar:
-    """n if it is given, else all of x."""
+    """The number of entries to use: n if it is given, else all of x."""
     return n if n is not None else x.length if isinstance(x, Span) else len(x)
 
 
 def fold_serially(n: Scalar, term: Term, combine: Combine, neutral: Any, slots: int) -> Any:
-    """One thread's fold, in order."""
+    """The `fold` of a single thread, which takes the terms in order and needs no `slots`."""
     return jit.loop(n, lambda i, total: combine(total, term(i)), neutral)
 
 

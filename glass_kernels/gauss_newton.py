@@ -31,10 +31,10 @@ def gn_step(
     regularize: bool = True,
     check: bool = True,
 ) -> Step:
-    """Δ with ``(JᵀJ + λD) Δ = Jᵀr``, by Cholesky's method in its square-root-free form.
+    """The Gauss-Newton step Δ with ``(JᵀJ + λD) Δ = Jᵀr``, and a flag that says it failed.
 
     D is the diagonal of JᵀJ if `reg_diag`, else the identity; without `regularize` it is 0.
-    With `check`, a pivot that is not positive sets the flag and makes Δ zero.
+    With `check`, a Cholesky pivot that is not positive sets the flag and makes Δ zero.
     """
     n = len(J[0])
     pairs = list(combinations_with_replacement(range(n + 1), 2))[:-1]  # r is column n

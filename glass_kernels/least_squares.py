@@ -50,7 +50,7 @@ class _Rotation(NamedTuple):
 
 
 class _Triangle:
-    """``(S; A) = Q (R; 0)``, with R lower triangular."""
+    """The factorisation ``(S; A) = Q (R; 0)``, with R lower triangular and Q as rotations."""
 
     def __init__(self, diagonal: Vector, rows: Sequence[Vector]) -> None:
         n = len(diagonal)
@@ -103,7 +103,10 @@ class Solution(NamedTuple):
 
 
 class LeastSquares:
-    """The factors of (S; A), for any number of right-hand sides. `diagonal` must be positive."""
+    """The factors of the stacked matrix (S; A), to solve for any number of right-hand sides.
+
+    S is `diagonal`, which must be positive, and A is `rows`. The scalars may be traced.
+    """
 
     def __init__(self, diagonal: Vector, rows: Sequence[Vector]) -> None:
         self._wide = _wide_rows(rows, len(diagonal))
@@ -115,12 +118,12 @@ class LeastSquares:
         self._dual = _Triangle([1.0] * len(self._wide), z_rows)
 
     def minimiser(self, u: Vector, b: Vector) -> list[Scalar]:
-        """The x of `solve`, which a branch may then call for the residuals alone."""
+        """The x that minimises ``‖Ax − b‖² + ‖Sx − u‖²``."""
         y, _ = self._primal.rotate(u, [b[r] for r in self._narrow])
         return self._finish(y, [b[r] for r in self._wide])[0]
 
     def solve(self, u: Vector, b: Vector) -> Solution:
-        """Minimise ``‖Ax − b‖² + ‖Sx − u‖²``."""
+        """The x of `minimiser` with its residuals. In one trace, the two share their work."""
         y, unexplained = self._primal.rotate(u, [b[r] for r in self._narrow])
         x, wide_residual, shift = self._finish(y, [b[r] for r in self._wide])
         top, narrow_residual = self._primal.rotate([-w for w in shift], unexplained, back=True)
@@ -153,7 +156,7 @@ def _wide_rows(rows: Sequence[Vector], n: int) -> list[int]:
 
 
 def _count(supports: Sequence[set[int]], n: int) -> tuple[int, int]:
-    """Products that `_Triangle` spends on rows of these supports, and the entries of its R."""
+    """The products that `_Triangle` spends on rows with these nonzeros, and the entries of R."""
     groups = [(1, set(support)) for support in supports]  # rows that share a support, counted
     products = entries = 0
     for j in reversed(range(n)):

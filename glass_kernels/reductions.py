@@ -19,7 +19,7 @@ _FEW_SLOTS = 32
 
 
 class Extremum(NamedTuple):
-    """The winner of a comparison."""
+    """The index and the value of the largest or smallest entry."""
 
     index: Scalar  # type: ignore[assignment]
     value: Scalar
@@ -41,7 +41,7 @@ def _weights(n: Scalar, alpha: Scalar, x: Entries) -> tuple[Scalar, Term, Scalar
 
 
 def softmax(n: Length, alpha: Real, x: VecN) -> Any:
-    """``y_i = exp(α x_i) / Σ exp(α x_j)``. A negative α weights costs.
+    """The weights ``y_i = exp(α x_i) / Σ exp(α x_j)`` of x's first n entries. α < 0 suits costs.
 
     An ``α x_i`` of -∞ gets no weight. A NaN, a +∞, or nothing but -∞ makes every weight NaN.
     """
@@ -51,7 +51,7 @@ def softmax(n: Length, alpha: Real, x: VecN) -> Any:
 
 
 def logsumexp(n: Length, alpha: Real, x: VecN) -> Scalar:
-    """``ln Σ exp(α x_j)``, not divided by α. It is NaN where `softmax` is."""
+    """``ln Σ exp(α x_j)`` over x's first n entries, not divided by α. NaN where `softmax` is."""
     peak, _, total = _weights(length(x, n), alpha, x)
     return peak + jit.log(total)
 
@@ -60,6 +60,8 @@ _Beats = Callable[[Scalar, Scalar], Scalar]
 
 
 def _winner(n: Scalar, keys: Entries, index: Term, beats: _Beats, slots: int) -> Extremum:
+    """The pair (index(i), keys[i]) whose key `beats` the others. NaN and empty lanes never win."""
+
     def candidate(i: Scalar) -> Extremum:
         key = keys[i]
         return Extremum(jit.select(key == key, index(i), _EMPTY), key)

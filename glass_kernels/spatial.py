@@ -48,13 +48,13 @@ def _accumulate(alpha: Scalar, result: Vector, beta: Scalar, y: Entries, has_bet
 
 
 def motion_cross(v: Vec6) -> Matrix:
-    """``v×``, which acts on motions: ``([ω], 0; [u], [ω])``."""
+    """The 6x6 matrix ``v×``, which acts on motions: ``([ω], 0; [u], [ω])``."""
     omega, u = _halves(v)
     return blocks(skew(omega), ZERO3, skew(u), skew(omega))
 
 
 def force_cross(v: Vec6) -> Matrix:
-    """``v×*``, which acts on forces: ``([ω], [u]; 0, [ω])``."""
+    """The 6x6 matrix ``v×*``, which acts on forces: ``([ω], [u]; 0, [ω])``."""
     omega, u = _halves(v)
     return blocks(skew(omega), skew(u), ZERO3, skew(omega))
 
@@ -75,7 +75,7 @@ def motion_cross_mul(
     axis: int = -1,
     has_beta: bool = False,
 ) -> Vector:
-    """``α v × x``. With `axis` from 0 to 5, x is that unit vector and is not read."""
+    """The motion ``α v × x``. With `axis` from 0 to 5, x is that unit vector and is not read."""
     if axis not in range(-1, 6):
         raise OperatorError(f"axis must be -1 or from 0 to 5, not {axis!r}")
     if axis < 0 and x is None:
@@ -88,20 +88,20 @@ def motion_cross_mul(
 def force_cross_mul(
     alpha: Real, v: Vec6, f: Vec6, beta: Real = 0.0, y: Sum = None, *, has_beta: bool = False
 ) -> Vector:
-    """``α v ×* f``."""
+    """The force ``α v ×* f``, for a motion v and a force f."""
     (omega, u), (n, l) = _halves(v), _halves(f)
     result = (*add(cross(omega, n), cross(u, l)), *cross(omega, l))
     return _accumulate(alpha, result, beta, y, has_beta)
 
 
 def motion_transform(E: Mat3, r: Vec3) -> Matrix:
-    """``X = (E, 0; -E[r], E)``, which takes motions from A to B."""
+    """The 6x6 matrix ``X = (E, 0; -E[r], E)``, which takes motions from frame A to B."""
     E = by_rows(E)
     return blocks(E, ZERO3, mat_mul(E, skew(neg(r))), E)
 
 
 def force_transform(E: Mat3, r: Vec3) -> Matrix:
-    """``X* = (E, -E[r]; 0, E)``, which takes forces from A to B."""
+    """The 6x6 matrix ``X* = (E, -E[r]; 0, E)``, which takes forces from frame A to B."""
     E = by_rows(E)
     return blocks(E, mat_mul(E, skew(neg(r))), ZERO3, E)
 
@@ -109,7 +109,7 @@ def force_transform(E: Mat3, r: Vec3) -> Matrix:
 def _transform(
     E: Entries, r: Entries, free: Vector, moment: Vector, inverse: bool
 ) -> tuple[Vector, Vector]:
-    """The half that is independent of the origin (ω or l), and the other half (u or n)."""
+    """A spatial vector in the other frame: its `free` half (ω or l), and its `moment` (u or n)."""
     E = by_rows(E)
     if not inverse:
         return mat_vec(E, free), mat_vec(E, sub(moment, cross(r, free)))
@@ -128,7 +128,7 @@ def motion_transform_mul(
     inverse: bool = False,
     has_beta: bool = False,
 ) -> Vector:
-    """``α X v``, or with `inverse` ``α X⁻¹ v``."""
+    """The motion ``α X v``, or with `inverse` ``α X⁻¹ v``, where X is `motion_transform`."""
     omega, u = _transform(E, r, *_halves(v), inverse)
     return _accumulate(alpha, (*omega, *u), beta, y, has_beta)
 
@@ -144,7 +144,7 @@ def force_transform_mul(
     inverse: bool = False,
     has_beta: bool = False,
 ) -> Vector:
-    """``α X* f``, or with `inverse` ``α Xᵀ f``."""
+    """The force ``α X* f``, or with `inverse` ``α Xᵀ f``, where X* is `force_transform`."""
     n, l = _halves(f)
     l, n = _transform(E, r, l, n, inverse)
     return _accumulate(alpha, (*n, *l), beta, y, has_beta)
@@ -156,7 +156,7 @@ def _inertia_parts(pi: Entries) -> tuple[Scalar, Vector, Matrix]:
 
 
 def spatial_inertia(pi: Vec10) -> Matrix:
-    """``(I, [h]; -[h], m 1)`` for ``π = (m, h, Ixx, Ixy, Ixz, Iyy, Iyz, Izz)``.
+    """The 6x6 inertia ``(I, [h]; -[h], m 1)`` of ``π = (m, h, Ixx, Ixy, Ixz, Iyy, Iyz, Izz)``.
 
     h is the mass times the centre of mass, and I is taken about the origin of the frame.
     """
@@ -167,7 +167,7 @@ def spatial_inertia(pi: Vec10) -> Matrix:
 def spatial_inertia_mul(
     alpha: Real, pi: Vec10, v: Vec6, beta: Real = 0.0, f: Sum = None, *, has_beta: bool = False
 ) -> Vector:
-    """α times the momentum ``(I ω + h × u, m u - h × ω)``."""
+    """α times the momentum ``(I ω + h × u, m u - h × ω)`` of v. See `spatial_inertia` for π."""
     (m, h, rotational), (omega, u) = _inertia_parts(pi), _halves(v)
     result = (*add(mat_vec(rotational, omega), cross(h, u)), *sub(scale(m, u), cross(h, omega)))
     return _accumulate(alpha, result, beta, f, has_beta)

@@ -17,7 +17,7 @@ Entries: TypeAlias = Any
 
 
 class Matrix(tuple[Vector, ...]):
-    """A tuple of rows, indexed ``m[row, column]`` or ``m[row][column]``."""
+    """A matrix as a tuple of rows, indexed ``m[row, column]`` or ``m[row][column]``."""
 
     __slots__ = ()
 

@@ -1,4 +1,4 @@
-"""The joint positions of a batch of worlds that share one model."""
+"""`Configuration`: the joint positions of a batch of robots that share one model."""
 
 import logging
 import math
@@ -27,7 +27,7 @@ from .runtime.kernels import Recent, traced
 
 
 def check_size(model: mujoco.MjModel) -> None:
-    """Refuse a model that is past the size limits."""
+    """Raise `ModelError` unless `model` is an `MjModel` within the limits on dofs and bodies."""
     if not isinstance(model, mujoco.MjModel):
         raise ModelError(
             f"expected a mujoco.MjModel, as from load_model, not {type(model).__name__}"
@@ -36,11 +36,12 @@ def check_size(model: mujoco.MjModel) -> None:
 
 
 class Configuration:
-    """`nworld` copies of a model, each with its own q (by default `qpos0`).
+    """The joint positions q of `nworld` copies of a model, or *worlds*. q is `qpos0` by default.
 
     Any q, velocity or pose may be one row or a row per world, as NumPy, Warp, PyTorch or JAX data.
     Getters compute from the live `q`, and return buffers that the same call overwrites next time.
     The model's geometry is baked into kernels, so change it before building a configuration.
+    `device` is "cpu", "cuda:N" or "auto", and by default Warp's current device.
     """
 
     _dt = Setting()
@@ -63,7 +64,7 @@ class Configuration:
         self.update(q)
 
     def _attach(self) -> None:
-        """Create what belongs to this process: arrays on the device, and room for programs."""
+        """Create what a pickle leaves out: the arrays on the device, and the cache of programs."""
         self._device = resolve_device(self.device, self.nworld)
         self.cache = Recent()
         """Kernels and solvers that were built for these worlds."""
@@ -71,7 +72,7 @@ class Configuration:
         """Every solver of these worlds, for `reset`."""
         self._host_copies: list[tuple[Any, Any]] = []
         self._velocity = PerWorld(self.nv, "velocity")
-        self._chosen, self._fresh_q = PerWorld(1, "the mask"), PerWorld(self.nq, "q")
+        self._chosen, self._fresh_q = PerWorld(1, "the mask"), PerWorld(self.nq, "q")  # of `reset`
         self._q = PerWorld(self.nq, "q")
         self._q.set(self.model.qpos0)
         self._q_array = quick_to_read(self.array(self._q))
@@ -136,7 +137,7 @@ class Configuration:
             solver.forget(self._chosen)
 
     def _read_mask(self, mask: Any) -> Any:
-        """As one column: booleans on the host, or a Warp array on a GPU."""
+        """The mask as one column: booleans on the host, or a Warp array on a GPU."""
         if not isinstance(mask := scalars(mask), wp.array):
             mask = numbers(mask, "the mask", InvalidArgument)
         on_host = isinstance(mask, np.ndarray)
@@ -175,7 +176,7 @@ class Configuration:
                 logging.getLogger(__package__).warning(message)
 
     def set_mocap_pose(self, body_name: str, wxyz_xyz: Any) -> None:
-        """Place a mocap body in the world."""
+        """Place a mocap body at a pose in the world frame, or at one for each world."""
         self._mocap[mocap_id(self.model, body_name)].set(pose_values(wxyz_xyz), self.nworld)
 
     def get_transform_frame_to_world(self, frame_name: str | int, frame_type: str) -> Any:
@@ -183,7 +184,7 @@ class Configuration:
         return self.get_transform(frame_name, frame_type, 0, "body")
 
     def get_transform_frame_to_world_se3(self, frame_name: str | int, frame_type: str) -> SE3:
-        """The pose of a frame in world 0, on the host."""
+        """The pose of a frame in the batch's first world, as an `SE3` on the host."""
         pose = self.get_transform_frame_to_world(frame_name, frame_type)
         return SE3(to_numpy(pose)[0].astype(np.float64))
 
@@ -200,7 +201,7 @@ class Configuration:
         return self.evaluate((frame_name, frame_type, root_name, root_type), [(7,)], pose)[0]
 
     def get_frame_jacobian(self, frame_name: str | int, frame_type: str) -> Any:
-        """(nworld, 6, nv): linear then angular velocity of a frame, in its own axes."""
+        """(nworld, 6, nv): a frame's linear, then angular velocity per dof, in its own axes."""
 
         def jacobian(kinematics: Kinematics) -> Any:
             return kinematics.jacobian(find_frame(self.model, frame_name, frame_type))
@@ -208,7 +209,7 @@ class Configuration:
         return self.evaluate((frame_name, frame_type), [(6, self.nv)], jacobian)[0]
 
     def get_center_of_mass(self) -> Any:
-        """(nworld, 3): the centre of mass of the subtree of body 1."""
+        """(nworld, 3): the centre of mass of body 1 and its descendants, in metres."""
         return self.evaluate("com", [(3,)], Kinematics.center_of_mass)[0]
 
     def set_integration_dt(self, dt: float) -> None:
@@ -240,7 +241,7 @@ class Configuration:
         return values.array_for(self._device, self.nworld)
 
     def host_view(self, array: Any) -> np.ndarray:
-        """A live Warp array, writable as NumPy. For a GPU it is a copy, which `upload` sends."""
+        """A live Warp array as writable NumPy. On a GPU this is a copy, which `upload` sends."""
         if not array.device.is_cpu:
             self._host_copies.append((array, copy := array.to("cpu")))
             return copy.numpy()
@@ -252,23 +253,23 @@ class Configuration:
             wp.copy(array, copy)
 
     def trace_kinematics(self) -> Kinematics:
-        """In a trace: this world's kinematics at its present q."""
+        """One world's traced kinematics at its present q, for use in a `program`."""
         return Kinematics(self.joints, self._q.load(), lambda i: self._mocap[i].load())
 
     def trace_update(self, q: list[jit.Scalar]) -> None:
-        """In a trace: set this world's q."""
+        """Store one world's traced q, for use in a `program`."""
         self._q.store(q)
 
     def program(
         self, trace: Callable[[], object], arrays: dict[Any, Any], name: str | None = None
     ) -> jit.Program:
-        """`trace` as a kernel over these worlds."""
+        """Return the function `trace` as a program that runs once for each of these worlds."""
         return jit.Program(traced(trace, name), arrays, self.nworld, self._device)
 
     def evaluate(
         self, key: Hashable, shapes: Sequence[tuple[int, ...]], formula: Callable[[Kinematics], Any]
     ) -> list[Any]:
-        """Run `formula` in every world. Its scalars, in order, fill arrays of (nworld, *shape).
+        """Run `formula` in every world, and return its scalars in arrays of (nworld, *shape).
 
         It is traced once for each `key`.
         """

@@ -9,7 +9,7 @@ def choices(names: Iterable[str]) -> str:
 
 
 class MinkWarpError(Exception):
-    """Base of all errors below. Its message is one line that names the cause."""
+    """The base of this package's errors. Its message is one line that names the cause."""
 
 
 class InvalidArgument(MinkWarpError, ValueError):
@@ -21,11 +21,11 @@ class ModelError(MinkWarpError, ValueError):
 
 
 class MissingMeshes(ModelError):
-    """Collisions cannot be checked, because some of the model's collision meshes were not read."""
+    """A model whose collisions cannot be checked, because some of its meshes were not read."""
 
 
 class NoCollisionShapes(ModelError):
-    """There is nothing to check for collisions, as in a model that only describes kinematics."""
+    """A model with nothing to check for collisions, such as one that only describes kinematics."""
 
 
 class DeviceError(MinkWarpError, ValueError):
@@ -53,15 +53,15 @@ class InvalidMocapBody(MinkWarpError, ValueError):
 
 
 class TaskDefinitionError(MinkWarpError, ValueError):
-    """A cost or another property of a task is wrong."""
+    """A cost or another property that a task cannot have."""
 
 
 class TargetNotSet(MinkWarpError):
-    """A task was used before it had a target."""
+    """A task that was used before it had a target."""
 
 
 class InvalidTarget(MinkWarpError, ValueError):
-    """A target of the wrong shape."""
+    """A target of the wrong shape, or one that is no pose, such as a zero quaternion."""
 
 
 class InvalidGain(MinkWarpError, ValueError):
@@ -69,7 +69,7 @@ class InvalidGain(MinkWarpError, ValueError):
 
 
 class InvalidDamping(MinkWarpError, ValueError):
-    """A negative damping."""
+    """A damping that is negative, not finite or too large."""
 
 
 class InvalidConstraint(MinkWarpError, ValueError):
@@ -81,7 +81,7 @@ class LimitDefinitionError(MinkWarpError, ValueError):
 
 
 class NotWithinConfigurationLimits(MinkWarpError):
-    """A joint is outside its range."""
+    """A joint position that is outside its range, or NaN."""
 
 
 class ModelWarning(UserWarning):

@@ -1,10 +1,10 @@
-"""Finds the name that a user meant to type."""
+"""Suggestions for misspelt names, such as those of parameters."""
 
 import re
 from collections.abc import Iterable
 
-_DISTINCT = 7  # letters, from which a name may have a slip even in its first letter
-_LONG = 8  # letters, from which a word may have two slips
+_DISTINCT = 7  # A name of this many letters may be mistyped even in its first letter.
+_LONG = 8  # A word of this many letters may have two typos.
 
 
 def meant(name: str, candidates: Iterable[str]) -> str | None:
@@ -19,13 +19,15 @@ def _words(name: str) -> list[str]:
 
 
 def _slips(typed: list[str], right: list[str]) -> int:
-    """0 for another case, separator or order of words; 1 or 2 for slips; 3 for another name."""
+    """How far apart two names' words are: 0 for case, separators or order; 1 or 2 for typos;
+    3 for a different name.
+    """
     a, b = "".join(typed), "".join(right)
     if a == b or sorted(typed) == sorted(right):
         return 0
     if _within(a, b, 1) and (a[:1] == b[:1] or len(b) >= _DISTINCT):
         return 1
-    # With more, each word must still be recognisable: `min_velocity` is not `max_velocity`.
+    # With more typos, each word must still be recognisable: `min_velocity` is not `max_velocity`.
     alike = (
         x[0] == y[0] and _within(x, y, 1 + (len(y) >= _LONG)) and (x == y or len(y) > 3)
         for x, y in zip(typed, right)

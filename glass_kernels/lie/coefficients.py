@@ -63,7 +63,7 @@ def _piecewise(x: Scalar, near: _Form, far: _Form) -> list[Scalar]:
 
 
 def stumpff(x: Scalar, n: int, order: int = 0) -> list[Scalar]:
-    """``c_n`` and ``c_(n+1)``, then their derivatives in x up to `order`, pair by pair.
+    """The Stumpff functions ``c_n`` and ``c_(n+1)``, then pairs of derivatives in x up to `order`.
 
     ``c_n(x) = Σ (-x)ʲ / (2j + n)!``, for n up to 2. So c_0 is cos θ, c_1 is ``a = sin θ / θ``,
     c_2 is ``b = (1 - cos θ) / θ²`` and c_3 is ``c = (θ - sin θ) / θ³``.

@@ -23,7 +23,7 @@ def quat_error(
 def pose_error(
     pose: Pose7, pose_des: Pose7, *, layout: QuatLayout = XYZW, frame: ErrorFrame = LOCAL
 ) -> Vector:
-    """``(p - p_des, quat_error)``. The translation is in the world frame whatever `frame` is."""
+    """The six numbers ``(p - p_des, quat_error)``. `frame` affects only the last three."""
     now, wanted = tuple(pose), tuple(pose_des)
     return (*sub(now[:3], wanted[:3]), *quat_error(now[3:], wanted[3:], layout=layout, frame=frame))
 
@@ -35,7 +35,7 @@ def quat_angle(q: Quat, q_des: Quat, *, layout: QuatLayout = XYZW) -> Scalar:
 
 
 def log_cosh(x: Real) -> Scalar:
-    """``ln cosh x``, which neither overflows far out nor cancels near 0."""
+    """The robust loss ``ln cosh x``, which neither overflows far out nor cancels near 0."""
     near = abs(x) < 1.0
     m = jit.expm1(-abs(x))
     decay = 1.0 + m  # exp(-|x|)
@@ -45,5 +45,5 @@ def log_cosh(x: Real) -> Scalar:
 
 
 def log_cosh_grad(x: Real) -> Scalar:
-    """``tanh x``."""
+    """The derivative of `log_cosh`: ``tanh x``."""
     return jit.tanh(x)

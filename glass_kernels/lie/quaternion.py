@@ -61,7 +61,7 @@ def quat_conj(q: Quat, *, layout: QuatLayout = XYZW) -> Quat:
 
 
 def quat_normalize(q: Quat, *, layout: QuatLayout = XYZW, canonical: bool = False) -> Quat:
-    """``q / |q|``, negated if `canonical` and w < 0. Zero gives NaN."""
+    """The unit quaternion ``q / |q|``, negated if `canonical` and w < 0. Zero gives NaN."""
     v, w = split(q, layout)
     sign = jit.select(w < 0.0, -1.0, 1.0) if canonical else 1.0
     return scale(divide(sign, jit.sqrt(dot(v, v) + w * w)), q)
@@ -86,7 +86,7 @@ def quat_log(q: Quat, *, layout: QuatLayout = XYZW) -> Vector:
 
 
 def quat_rotate(q: Quat, x: Vec3, *, layout: QuatLayout = XYZW) -> Vector:
-    """``R(q) x``, for a unit q."""
+    """The vector x, rotated by the unit quaternion q."""
     v, w = split(q, layout)
     t = scale(2.0, cross(v, x))
     return add(add(x, scale(w, t)), cross(v, t))
@@ -95,7 +95,7 @@ def quat_rotate(q: Quat, x: Vec3, *, layout: QuatLayout = XYZW) -> Vector:
 def quat_to_rot(
     q: Quat, transform: RotationToUpdate = None, *, layout: QuatLayout = XYZW, lda: int = 3
 ) -> Matrix:
-    """``R(q) = I + 2w[v] + 2[v]²``, for a unit q.
+    """The rotation matrix ``R(q) = I + 2w[v] + 2[v]²`` of a unit q.
 
     With ``lda=4``, the 4x4 `transform` (by default the identity) with R as its rotation.
     """
@@ -114,7 +114,7 @@ def quat_to_rot(
 
 
 def shepperd(R: Entries) -> tuple[Vector, Scalar]:
-    """``4 p q`` as xyzw, and ``4 p²``, where p is a large component of R's quaternion q."""
+    """R's quaternion q up to scale: ``4 p q`` as xyzw, and ``4 p²``, for a large component p."""
     xx, yy, zz = R[0][0], R[1][1], R[2][2]
     xy, xz, yz = R[0][1] + R[1][0], R[0][2] + R[2][0], R[1][2] + R[2][1]
     wx, wy, wz = R[2][1] - R[1][2], R[0][2] - R[2][0], R[1][0] - R[0][1]

@@ -70,12 +70,12 @@ def _linear_tangent(p: Entries, phi: Entries) -> Vector:
 
 
 def se3_exp(rho: Vec3, phi: Vec3) -> tuple[Matrix, Vector]:
-    """The rotation matrix and the translation of ``exp(ξ)``."""
+    """The rotation matrix and translation of ``exp(ξ)``, for a twist (ρ linear, φ angular)."""
     return so3_exp(phi), _translation(rho, phi)
 
 
 def se3_log(R: Mat3, p: Vec3) -> tuple[Vector, Vector]:
-    """ρ and φ with ``exp(ξ) = (R, p)`` and ``|φ| ≤ π``."""
+    """The twist (ρ linear, φ angular) whose exponential is the pose (R, p), with ``|φ| ≤ π``."""
     phi = so3_log(R)
     return _linear_tangent(p, phi), phi
 
@@ -90,7 +90,7 @@ def se3_retract(pose: Pose7, rho: Vec3, phi: Vec3, *, layout: QuatLayout = XYZW)
 def se3_difference(
     pose_from: Pose7, pose_to: Pose7, *, layout: QuatLayout = XYZW
 ) -> tuple[Vector, Vector]:
-    """ρ and φ with ``pose_from ⊞ ξ = pose_to`` and ``|φ| ≤ π``."""
+    """The twist (ρ, φ) by which `se3_retract` takes `pose_from` to `pose_to`, with ``|φ| ≤ π``."""
     start, end = tuple(pose_from), tuple(pose_to)
     back = quat_conj(start[3:], layout=layout)
     phi = quat_log(quat_mul(back, end[3:], layout=layout), layout=layout)
@@ -98,30 +98,31 @@ def se3_difference(
 
 
 def se3_Q_block(rho: Vec3, phi: Vec3) -> Matrix:
-    """The upper right block of Jv, which is Barfoot's Q at ``(-ρ, -φ)``."""
+    """The upper right 3x3 block of `se3_retract_jacobian_v`: Barfoot's Q at ``(-ρ, -φ)``."""
     return _first_derivative(phi, rho, _retract_coefficients(phi, False, 1))
 
 
 def se3_retract_jacobian_q(rho: Vec3, phi: Vec3) -> Matrix:
-    """``Jq = exp(-ad)``, with ``(T ⊞ δ) ⊞ ξ = (T ⊞ ξ) ⊞ Jq δ``."""
+    """The 6x6 Jacobian Jq of `se3_retract` in the pose: ``(T ⊞ δ) ⊞ ξ = (T ⊞ ξ) ⊞ Jq δ``."""
     return _retract_jacobian(rho, phi, True)
 
 
 def se3_retract_jacobian_v(rho: Vec3, phi: Vec3) -> Matrix:
-    """``Jv = (Jr, Q; 0, Jr)``; to first order ``T ⊞ (ξ + δ) = (T ⊞ ξ) ⊞ Jv δ``."""
+    """The 6x6 Jacobian Jv of `se3_retract` in the twist: ``T ⊞ (ξ + δ) ≈ (T ⊞ ξ) ⊞ Jv δ``."""
     return _retract_jacobian(rho, phi, False)
 
 
 def se3_right_jacobian_inv_blocks(rho: Vec3, phi: Vec3) -> tuple[Matrix, Matrix]:
-    """A and B with ``Jv⁻¹ = (A, B; 0, A)``, the Jacobian of the logarithm."""
+    """The 3x3 blocks A and B of ``Jv⁻¹ = (A, B; 0, A)``, the Jacobian of the logarithm."""
     k, slope = k_and_slope(dot(phi, phi))
     return rodrigues(phi, 0.5, k), _first_derivative(phi, rho, [0.5, k, 0.0, slope])
 
 
 def se3_retract_hessian(rho: Vec3, phi: Vec3, *, is_q: bool) -> Vector:
-    """216 numbers: entry ``36 i + 6 column + row`` is ``∂J[row, column] / ∂ξ_i``.
+    """The derivative of a Jacobian J of `se3_retract` in the twist ξ, as 216 numbers.
 
-    J is Jq if `is_q`, else Jv. It is evaluated in float64 and rounded once.
+    Entry ``36 i + 6 column + row`` is ``∂J[row, column] / ∂ξ_i``. J is Jq if `is_q`, else Jv. It is
+    evaluated in float64 and rounded once.
     """
     precision = jit.precision(*rho, *phi)
     rho, phi = ([jit.cast(x, jit.FLOAT64) for x in v] for v in (rho, phi))

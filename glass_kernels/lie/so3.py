@@ -1,4 +1,8 @@
-"""SO(3): the exponential, the logarithm and their Jacobians. ``S = [φ]`` and ``θ = |φ|``."""
+"""SO(3): the exponential, the logarithm and their Jacobians.
+
+``S = [φ]`` is the `skew` matrix of a rotation vector φ, and ``θ = |φ|``. The coefficients a, b, c
+and k are functions of θ, from `coefficients`.
+"""
 
 from ..conventions import Mat3, Vec3
 from ..jit import Scalar
@@ -32,7 +36,7 @@ def rodrigues_apply(phi: Entries, alpha: Scalar, beta: Scalar, x: Entries) -> Ve
 
 
 def so3_exp(phi: Vec3) -> Matrix:
-    """The rotation matrix of the rotation vector φ (rad): ``I + a S + b S²``."""
+    """The 3x3 rotation matrix of the rotation vector φ (rad)."""
     return rodrigues(phi, *stumpff(dot(phi, phi), 1))
 
 
@@ -42,20 +46,20 @@ def so3_log(R: Mat3) -> Vector:
 
 
 def so3_right_jacobian(phi: Vec3) -> Matrix:
-    """``Jr = I - b S + c S²``; to first order ``exp(φ + δ) = exp(φ) exp(Jr δ)``."""
+    """The right Jacobian ``Jr = I - b S + c S²``, with ``exp(φ + δ) ≈ exp(φ) exp(Jr δ)``."""
     return so3_left_jacobian(neg(phi))
 
 
 def so3_left_jacobian(phi: Vec3) -> Matrix:
-    """``Jl = I + b S + c S²``; to first order ``exp(φ + δ) = exp(Jl δ) exp(φ)``."""
+    """The left Jacobian ``Jl = I + b S + c S²``, with ``exp(φ + δ) ≈ exp(Jl δ) exp(φ)``."""
     return rodrigues(phi, *stumpff(dot(phi, phi), 2))
 
 
 def so3_right_jacobian_inv(phi: Vec3) -> Matrix:
-    """``Jr⁻¹ = I + S/2 + k S²``, which is singular at θ = 2π."""
+    """The inverse ``I + S/2 + k S²`` of `so3_right_jacobian`. It is singular at ``|φ| = 2π``."""
     return rodrigues(phi, 0.5, k_and_slope(dot(phi, phi))[0])
 
 
 def so3_left_jacobian_inv(phi: Vec3) -> Matrix:
-    """``Jl⁻¹ = I - S/2 + k S²``, which is singular at θ = 2π."""
+    """The inverse ``I - S/2 + k S²`` of `so3_left_jacobian`. It is singular at ``|φ| = 2π``."""
     return so3_right_jacobian_inv(neg(phi))

@@ -1,4 +1,4 @@
-"""The arguments of a batched call: seen as arrays, and checked against the operator's shapes."""
+"""The arguments of a batched call: viewed as arrays, and checked against the operator's shapes."""
 
 import math
 import numbers
@@ -18,7 +18,7 @@ _MAX_ENTRIES = 2**31 - 1
 
 
 class Form(NamedTuple):
-    """All that checking needs to know about an argument. A Python number or list has no dtype."""
+    """An argument's dtype, shape and device. A Python number or list has no dtype."""
 
     dtype: Any
     shape: tuple[int, ...]
@@ -66,17 +66,17 @@ class Checked(NamedTuple):
     count: int  # type: ignore[assignment]
     dtype: str
     device: str
-    extents: list[tuple[int, ...] | None]  # of one problem, by argument
+    extents: list[tuple[int, ...] | None]  # each argument's shape without the batch axis
     lengths: dict[str, int]  # the run-time lengths, by their names in the shapes, such as "n"
 
 
 def describe(extents: Sequence[int | str]) -> str:
-    """A batch of problems of these extents, as a shape."""
+    """The shape of a batch of problems with these extents, as text for a message."""
     return f"({', '.join(['batch', *map(str, extents)])}{'' if extents else ','})"
 
 
 def check(signature: Signature, forms: Sequence[Form | None], device: str | None) -> Checked:
-    """Raises OperatorError, naming what was expected, unless the forms fit the operator."""
+    """Return what the arguments' forms imply, or raise `OperatorError` if they do not fit."""
     counts: dict[str, int] = {}
     lengths: dict[str, int] = {}
     extents: list[tuple[int, ...] | None] = []
@@ -118,6 +118,7 @@ def check(signature: Signature, forms: Sequence[Form | None], device: str | None
 def _extents(
     label: str, argument: Argument, shape: tuple[int, ...], lengths: dict[str, int]
 ) -> tuple[int, ...]:
+    """The shape of one problem's argument, without the batch axis. Fills in `lengths`."""
     if argument.shape is None:
         return shape[1:]
     wanted = argument.shape.extents

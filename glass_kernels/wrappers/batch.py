@@ -1,4 +1,4 @@
-"""An operator over arrays: a problem per SIMD lane on the CPU, or per thread on CUDA."""
+"""`batched`: an operator over arrays, with a problem per SIMD lane or CUDA thread."""
 
 import math
 import numbers
@@ -22,10 +22,11 @@ from .signature import Argument, Signature, arranged
 _PRECISIONS = {"float32": jit.FLOAT32, "float64": jit.FLOAT64}
 _ITEM_SIZES = {wp.bool: 1, wp.int32: 4, wp.uint32: 4, wp.float32: 4, wp.float64: 8}
 _SPELLINGS = {dtype: {dtype, np.dtype(dtype.__name__)} for dtype in _ITEM_SIZES}
-_LARGE = 2**14  # entries, from which a result is allocated by NumPy
+_LARGE = 2**14  # NumPy allocates a result that has this many entries; see `_empty`.
 _DOUBLE, _WORD = struct.Struct("d"), struct.Struct("Q")
 
-# An argument's "way" to the kernel: absent, by value, as rows, or as a span of run-time length.
+# The ways to pass an argument to the kernel: absent, by value, as rows, or with a run-time length.
+# A kernel takes three 64-bit words for each: the address or value, the stride and the size.
 _ABSENT, _VALUE, _ROWS, _SPAN = range(4)
 _Way = tuple[int, tuple[int, ...]]
 # An input: the word that holds its address, the array, its bytes, and whether it has a batch.
@@ -33,9 +34,9 @@ _Read = tuple[int, Any, int, bool]
 
 
 def batched(op: Callable[..., Any], *, device: Any = None, **options: Any) -> "Batched":
-    """`op` over a batch, with its compile-time `options` fixed.
+    """Return a function that runs the operator `op` over a batch, with `options` compiled in.
 
-    The result takes the operator's arguments with a batch axis in front, as NumPy, Warp or DLPack
+    It takes the operator's arguments with a batch axis in front, as NumPy, Warp or DLPack
     (PyTorch, JAX) arrays, and returns Warp arrays in the precision of the input. An argument
     without the batch axis serves every problem. It runs where its arrays are; NumPy arrays are
     copied to `device` if one is named. Pass ``out=`` to reuse arrays; they may be the inputs.
@@ -107,7 +108,7 @@ class _Variant:
 
 
 class _PreparedCall(NamedTuple):
-    """What can be reused between calls whose arguments have the same shapes."""
+    """The kernel and checked shapes that calls with arguments of the same forms share."""
 
     variant: _Variant
     program: jit.Program
@@ -139,7 +140,7 @@ class Batched:
         variant, program, checked, inputs = self._prepared(forms)
 
         words: list[int] = []
-        alive = []
+        alive = []  # arrays that the launch reaches only by address
         read: list[_Read] = []
         span_length = 0
         for position, (value, (way, dtype, stride, size, nbytes)) in enumerate(zip(values, inputs)):
@@ -219,6 +220,7 @@ class Batched:
         return _PreparedCall(variant, variant.program(checked.device), checked, inputs)
 
     def _length(self, position: int, value: Any, checked: Checked) -> int:
+        """A length argument's checked value. None means the arrays' whole width."""
         name = self._names[position]
         most = checked.lengths[name]
         if value is None:
@@ -240,6 +242,7 @@ class Batched:
         return targets
 
     def _writable(self, target: Any, shape: tuple[int, ...], dtype: Any, device: str) -> Any:
+        """The `out` array as NumPy or Warp, checked against the result's shape, type and device."""
         array, form = inspect_value(target)
         if not (
             form is not None

@@ -1,5 +1,4 @@
-"""What the wrappers learn about an operator: its arguments from its signature, its results by
-tracing it."""
+"""An operator's arguments, read from its annotations, and its results, found by tracing it."""
 
 import inspect
 import math

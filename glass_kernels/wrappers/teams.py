@@ -1,4 +1,4 @@
-"""The threads that share one problem in each tier, and how they divide a fold.
+"""The threads that share one problem in each tier, and how they divide a reduction (a fold).
 
 Warp runs a block on the CPU as cooperative fibres, so the same code runs there, with a barrier and
 shared memory in place of CUDA's shuffle.
@@ -46,12 +46,12 @@ class ThreadTeam:
         _stride(self.rank, self.size, n, lambda i, _: body(i), None)
 
     def fold(self, n: Scalar, term: Term, combine: Combine, neutral: Any, slots: int) -> Any:
-        """See `folds.fold`. Every thread of the team gets the result."""
+        """Combine n terms as `folds.fold` does. Every thread of the team gets the result."""
         return fold_serially(n, term, combine, neutral, slots)
 
 
 class WarpTeam(ThreadTeam):
-    """32 consecutive threads. In a smaller CPU block, each thread is a warp of its own."""
+    """A team of 32 consecutive threads. In a smaller CPU block, each thread is its own team."""
 
     name = "warp"
     prelude = f"""{_SHARED}\
@@ -89,7 +89,7 @@ auto exchange = [&](auto x, unsigned distance) {{
 
 
 class BlockTeam(ThreadTeam):
-    """A whole block, of any size.
+    """A team of all threads of a block, of any size.
 
     The size is hidden from the compiler, so that rounding is the same at every size.
     """

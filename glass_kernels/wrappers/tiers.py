@@ -1,4 +1,4 @@
-"""An operator as a function for the caller's own Warp kernel, run by a thread, a warp or a block.
+"""The three tiers: an operator as a Warp function that a thread, a warp or a block runs.
 
 Three layers are generated: the formula in C for each precision, a Warp function that returns its
 results, and a generic one that reads the caller's values or arrays and writes the outputs.
@@ -33,7 +33,7 @@ from .warp_functions import (
 
 
 def thread(op: Callable[..., Any], **options: Any) -> Any:
-    """`op` as a Warp function that one thread calls, with its compile-time `options` fixed.
+    """Return the operator `op` as a Warp function for one thread, with `options` compiled in.
 
     It takes the operator's arguments in either precision, as Warp values or as arrays of scalars,
     and returns its results. Given one more array for each vector or matrix result, it writes
@@ -43,15 +43,20 @@ def thread(op: Callable[..., Any], **options: Any) -> Any:
 
 
 def warp(op: Callable[..., Any], **options: Any) -> Any:
-    """As `thread`, for all 32 lanes of a warp to call with the same arguments.
+    """Return `op` as a Warp function that all 32 lanes of a warp call with the same arguments.
 
-    The lanes divide reductions and the writing of outputs, and finish with a warp barrier.
+    It is called like that of `thread`. The lanes divide reductions and the writing of outputs, and
+    finish with a warp barrier.
     """
     return _wrap(op, WarpTeam, True, tuple(sorted(options.items())))
 
 
 def block(op: Callable[..., Any], *, trailing_sync: bool = True, **options: Any) -> Any:
-    """As `warp`, for all threads of a block. The result is the same at any block size."""
+    """Return `op` as a Warp function that all threads of a block call with the same arguments.
+
+    It works like that of `warp`, and gives the same result at any block size. It finishes with a
+    block barrier, unless `trailing_sync` is False.
+    """
     return _wrap(op, BlockTeam, bool(trailing_sync), tuple(sorted(options.items())))
 
 
@@ -151,7 +156,7 @@ class _Formula:
 def _forms(
     signature: Signature, team: Any, count: int, sync: bool, name: str
 ) -> Iterator[Overload]:
-    """The generic functions of the first `count` arguments: without outputs, and with."""
+    """The overloads that take the first `count` arguments: without output arrays, and with."""
     formulas = [_Formula(signature, team, count, kind) for kind in REALS]
     formula, arguments = formulas[0], signature.arguments[:count]
     names = {

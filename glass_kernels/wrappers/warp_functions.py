@@ -1,4 +1,4 @@
-"""Warp functions made from text, and small ones that carry values to and from a formula.
+"""Warp functions built from text, and the helpers that carry values to and from a formula.
 
 Each is overloaded for both precisions, so a wrapper with generic arguments can call them by name.
 """
@@ -70,7 +70,7 @@ def value_type(extents: Extents, scalar: Any) -> Any:
 
 
 def subscripts(extents: Extents) -> list[str]:
-    """How C reaches each entry of such a value, by rows."""
+    """The C suffix that reaches each entry of a Warp value of these extents, by rows."""
     places = product(*map(range, extents))
     member = ("", ".c", ".data")[len(extents)]
     return [member + "".join(f"[{i}]" for i in place) for place in places]
@@ -109,7 +109,7 @@ def _copy(extents: Extents, c_type: str) -> str:
 
 @cache
 def loader(extents: Extents, warp_type: str | None) -> Any:
-    """Gives the plain vector or matrix for a value, or for an array (flat: column-major)."""
+    """A Warp function from a value, or an array (column-major if flat), to a vector or matrix."""
     overloads = []
     for scalar in REALS.values():
         plain, c_type = value_type(extents, scalar), _c_type(extents, scalar)
@@ -127,7 +127,7 @@ def loader(extents: Extents, warp_type: str | None) -> Any:
 
 @cache
 def retyper(extents: Extents, warp_type: str) -> Any:
-    """Gives `value` as Warp's own quaternion or transform if `model` is one, else as it is."""
+    """A Warp function that gives `value` the quaternion or transform type of `model`, if any."""
     overloads = [Overload({"model": Any, "value": Any}, "return value", native=False)]
     for scalar in REALS.values():
         own = _own_type(warp_type, scalar)
@@ -138,9 +138,10 @@ def retyper(extents: Extents, warp_type: str) -> Any:
 
 @cache
 def storer(team: Any, extents: Extents, kept: frozenset[int], or_value: bool) -> Any:
-    """Writes `value`, except the entries `kept`, into an array: thread i of N writes i, i + N, ...
+    """A Warp function that writes `value`, except the entries `kept`, into an array.
 
-    With `or_value`, a value in place of the array is accepted, and left alone.
+    Thread i of N writes entries i, i + N, ... With `or_value`, a value in place of the array is
+    accepted, and left alone.
     """
     wanted = " && ".join([f"i != {i}" for i in sorted(kept)]) or "true"
     body = (
@@ -158,5 +159,5 @@ def storer(team: Any, extents: Extents, kept: frozenset[int], or_value: bool) ->
 
 @cache
 def barrier(team: Any) -> Any:
-    """Waits for the team."""
+    """A Warp function that waits for all threads of the team."""
     return function(f"{team.name}_barrier", [Overload({}, f"{team.prelude}barrier();")])

@@ -1,4 +1,4 @@
-"""What follows, in any Lie group, from the product, the inverse, exp and log."""
+"""The operations that follow, in any Lie group, from its product, inverse, exp and log."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, Self, overload
@@ -21,7 +21,7 @@ def shaped(values: ArrayLike, name: str, *shape: int) -> np.ndarray:
 
 
 class LieGroup(ABC):
-    """An element X of a group of rigid motions. τ is a tangent vector."""
+    """An element X of a group of rigid motions; the base of `SO3` and `SE3`. τ is a tangent."""
 
     matrix_dim: ClassVar[int]
     parameters_dim: ClassVar[int]
@@ -33,19 +33,19 @@ class LieGroup(ABC):
 
     @abstractmethod
     def parameters(self) -> np.ndarray:
-        """The stored vector."""
+        """The numbers that X is stored as: `wxyz` or `wxyz_xyz`."""
 
     @abstractmethod
     def multiply(self, other: Self) -> Self:
-        """`X·other`, which applies `other` first."""
+        """The product `X·other`, which applies `other` first. `X @ other` is the same."""
 
     @abstractmethod
     def apply(self, target: ArrayLike) -> np.ndarray:
-        """A point, moved by X."""
+        """The point `target`, moved by X. `X @ target` is the same."""
 
     @abstractmethod
     def inverse(self) -> Self:
-        """`X⁻¹`."""
+        """The inverse `X⁻¹`."""
 
     @classmethod
     @abstractmethod
@@ -59,21 +59,21 @@ class LieGroup(ABC):
     @classmethod
     @abstractmethod
     def rjac(cls, other: ArrayLike) -> np.ndarray:
-        """`Jr(τ)`; to first order `exp(τ + δ) = exp(τ)·exp(Jr δ)`."""
+        """The right Jacobian `Jr(τ)`; to first order `exp(τ + δ) = exp(τ)·exp(Jr δ)`."""
 
     @classmethod
     @abstractmethod
     def rjacinv(cls, other: ArrayLike) -> np.ndarray:
-        """`Jr(τ)⁻¹`."""
+        """The inverse of the right Jacobian at τ."""
 
     @classmethod
     def ljac(cls, other: ArrayLike) -> np.ndarray:
-        """`Jl(τ) = Jr(−τ)`."""
+        """The left Jacobian `Jl(τ) = Jr(−τ)`."""
         return cls.rjac(np.negative(other))
 
     @classmethod
     def ljacinv(cls, other: ArrayLike) -> np.ndarray:
-        """`Jl(τ)⁻¹`."""
+        """The inverse of the left Jacobian at τ."""
         return cls.rjacinv(np.negative(other))
 
     def jlog(self) -> np.ndarray:
@@ -81,25 +81,25 @@ class LieGroup(ABC):
         return self.rjacinv(self.log())
 
     def rplus(self, other: ArrayLike) -> Self:
-        """`X·exp(τ)`: a step in X's own axes."""
+        """`X·exp(τ)`: X after a step in its own axes."""
         return self.multiply(self.exp(other))
 
     def rminus(self, other: Self) -> np.ndarray:
-        """`log(other⁻¹·X)`."""
+        """`log(other⁻¹·X)`: the step from `other` to X, in the axes of `other`."""
         return other.inverse().multiply(self).log()
 
     def lplus(self, other: ArrayLike) -> Self:
-        """`exp(τ)·X`: a step in the outer frame's axes."""
+        """`exp(τ)·X`: X after a step in the outer frame's axes."""
         return self.exp(other).multiply(self)
 
     def lminus(self, other: Self) -> np.ndarray:
-        """`log(X·other⁻¹)`."""
+        """`log(X·other⁻¹)`: the step from `other` to X, in the outer frame's axes."""
         return self.multiply(other.inverse()).log()
 
     plus, minus = rplus, rminus
 
     def interpolate(self, other: Self, alpha: float = 0.5) -> Self:
-        """The fraction `alpha` of the way to `other`, at a constant twist."""
+        """The element at the fraction `alpha` of the way to `other`, at a constant twist."""
         if not 0 <= alpha <= 1:
             raise InvalidArgument(f"alpha must be in [0, 1], not {alpha}")
         return self.rplus(alpha * other.rminus(self))
@@ -118,7 +118,7 @@ class LieGroup(ABC):
         return self.multiply(other) if isinstance(other, type(self)) else NotImplemented
 
     def __eq__(self, other: object) -> bool:
-        """Equal parameters: q and −q differ."""
+        """Whether the parameters are equal. The quaternions q and −q count as different."""
         if not isinstance(other, type(self)):
             return NotImplemented
         return np.array_equal(self.parameters(), other.parameters())

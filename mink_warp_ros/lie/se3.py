@@ -1,4 +1,4 @@
-"""Poses."""
+"""`SE3`: a single pose on the host."""
 
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ _ORIGIN = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)  # An operator's pose has the posi
 
 
 def pose_values(poses: Any) -> Any:
-    """The wxyz_xyz of an `SE3`, ours or mink's, or of each in a list. Anything else is returned."""
+    """The wxyz_xyz of an `SE3`, ours or mink's, or of each in a list; anything else, unchanged."""
     if isinstance(poses, list | tuple) and poses and hasattr(poses[0], "wxyz_xyz"):
         return [pose_values(pose) for pose in poses]
     return getattr(poses, "wxyz_xyz", poses)
@@ -32,7 +32,7 @@ class SE3(LieGroup):
 
     @classmethod
     def identity(cls) -> Self:
-        """No motion."""
+        """The pose with no rotation and no translation."""
         return cls.from_rotation(SO3.identity())
 
     @classmethod
@@ -42,17 +42,17 @@ class SE3(LieGroup):
 
     @classmethod
     def from_rotation(cls, rotation: SO3) -> Self:
-        """A rotation about the origin."""
+        """The pose that only rotates, about the origin."""
         return cls.from_rotation_and_translation(rotation, np.zeros(3))
 
     @classmethod
     def from_translation(cls, translation: ArrayLike) -> Self:
-        """A shift."""
+        """The pose that only translates, by three lengths in metres."""
         return cls.from_rotation_and_translation(SO3.identity(), translation)
 
     @classmethod
     def from_matrix(cls, matrix: ArrayLike) -> Self:
-        """From a homogeneous 4x4 matrix."""
+        """The pose of a homogeneous 4x4 matrix."""
         rows = shaped(matrix, "matrix", 4, 4)[:3]
         return cls.from_rotation_and_translation(SO3.from_matrix(rows[:, :3]), rows[:, 3])
 
@@ -72,11 +72,11 @@ class SE3(LieGroup):
         return cls.from_rotation_and_translation(SO3.sample_uniform(), np.random.uniform(-1, 1, 3))
 
     def rotation(self) -> SO3:
-        """R."""
+        """The rotation R."""
         return SO3(self.wxyz_xyz[:4])
 
     def translation(self) -> np.ndarray:
-        """p, as a view."""
+        """The position p in metres, as a view of `wxyz_xyz`."""
         return self.wxyz_xyz[4:]
 
     def as_matrix(self) -> np.ndarray:
@@ -102,11 +102,11 @@ class SE3(LieGroup):
         )
 
     def normalize(self) -> Self:
-        """With the quaternion scaled to unit length."""
+        """The pose with its quaternion scaled to unit length."""
         return self.from_rotation_and_translation(self.rotation().normalize(), self.translation())
 
     def adjoint(self) -> np.ndarray:
-        """`Ad = (R, [p]R; 0, R)`, with `X·exp(τ) = exp(Ad τ)·X`."""
+        """The 6x6 adjoint `Ad = (R, [p]R; 0, R)`, with `X·exp(τ) = exp(Ad τ)·X`."""
         rotation = self.rotation().as_matrix()
         return _triangular(rotation, np.array(glass.skew(self.translation().tolist())) @ rotation)
 

@@ -1,10 +1,9 @@
-"""Rotations."""
+"""`SO3`: a single rotation on the host."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from transforms3d.euler import quat2euler
 
 import glass_kernels as glass
 from mink_warp_ros.lie.group import UNBOUNDED, Interval, LieGroup, shaped
@@ -12,7 +11,7 @@ from mink_warp_ros.model.joints import WXYZ
 
 
 class RollPitchYaw(NamedTuple):
-    """Radians, with `R = Rz(yaw)·Ry(pitch)·Rx(roll)`."""
+    """Angles about the fixed axes, in radians: `R = Rz(yaw)·Ry(pitch)·Rx(roll)`."""
 
     roll: float
     pitch: float
@@ -29,32 +28,32 @@ class SO3(LieGroup):
 
     @classmethod
     def identity(cls) -> Self:
-        """No rotation."""
+        """The rotation by no angle."""
         return cls([1, 0, 0, 0])
 
     @classmethod
     def from_matrix(cls, matrix: ArrayLike) -> Self:
-        """From a 3x3 rotation matrix."""
+        """The rotation of a 3x3 matrix."""
         return cls(glass.rot_to_quat(shaped(matrix, "matrix", 3, 3).tolist(), layout=WXYZ))
 
     @classmethod
     def from_x_radians(cls, theta: float) -> Self:
-        """A rotation about x."""
+        """The rotation by `theta` radians about x."""
         return cls.exp([theta, 0, 0])
 
     @classmethod
     def from_y_radians(cls, theta: float) -> Self:
-        """A rotation about y."""
+        """The rotation by `theta` radians about y."""
         return cls.exp([0, theta, 0])
 
     @classmethod
     def from_z_radians(cls, theta: float) -> Self:
-        """A rotation about z."""
+        """The rotation by `theta` radians about z."""
         return cls.exp([0, 0, theta])
 
     @classmethod
     def from_rpy_radians(cls, roll: float, pitch: float, yaw: float) -> Self:
-        """`Rz(yaw)·Ry(pitch)·Rx(roll)`, as in URDF and ROS."""
+        """The rotation `Rz(yaw)·Ry(pitch)·Rx(roll)`, as in URDF and ROS."""
         return cls.from_z_radians(yaw) @ cls.from_y_radians(pitch) @ cls.from_x_radians(roll)
 
     @classmethod
@@ -67,7 +66,9 @@ class SO3(LieGroup):
         return np.array(glass.quat_to_rot(self.wxyz.tolist(), layout=WXYZ))
 
     def as_rpy_radians(self) -> RollPitchYaw:
-        """The angles, with the pitch in [−π/2, π/2]."""
+        """The roll, pitch and yaw in radians, with the pitch in [−π/2, π/2]."""
+        from transforms3d.euler import quat2euler
+
         return RollPitchYaw(*quat2euler(self.wxyz, axes="sxyz"))
 
     def compute_roll_radians(self) -> float:
@@ -93,11 +94,11 @@ class SO3(LieGroup):
         return self.from_rpy_radians(*np.clip(self.as_rpy_radians(), lower, upper))
 
     def normalize(self) -> Self:
-        """With the quaternion scaled to unit length."""
+        """The rotation with its quaternion scaled to unit length."""
         return type(self)(glass.quat_normalize(self.wxyz.tolist(), layout=WXYZ))
 
     def adjoint(self) -> np.ndarray:
-        """`Ad = R`, with `X·exp(τ) = exp(Ad τ)·X`."""
+        """The 3x3 adjoint `Ad = R`, with `X·exp(τ) = exp(Ad τ)·X`."""
         return self.as_matrix()
 
     def parameters(self) -> np.ndarray:

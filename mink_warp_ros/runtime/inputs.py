@@ -1,7 +1,8 @@
-"""Run-time inputs of kernels. A change never recompiles, and the next launch sees it.
+"""The run-time inputs of kernels. A change never recompiles, and the next launch sees it.
 
 A kernel reads them from arrays that stay in place, so that a captured CUDA graph sees new values
-too. On the CPU the array is the NumPy one itself.
+too. On the CPU the array is the NumPy one itself. Each input is its own key in a `jit.Program`,
+which asks its `array_for` for the array.
 """
 
 import math
@@ -16,6 +17,8 @@ from glass_kernels.jit import Scalar
 from glass_kernels.wrappers.dlpack import imported
 
 from ..exceptions import InvalidArgument, TargetNotSet
+
+Error = Callable[[str], Exception]
 
 
 def to_wp(data: Any, *, dtype: Any = float, device: Any = None) -> Any:
@@ -41,14 +44,17 @@ def to_numpy(array: Any) -> np.ndarray:
 
 
 def keep_for_replay(source: np.ndarray, target: Any) -> np.ndarray:
-    """`source`, kept alive by `target` if a CUDA graph is recording the copy between them."""
+    """Return `source`, and tie its life to `target` if a CUDA graph is recording their copy."""
     if target.device.is_cuda and target.device.stream.is_capturing:
         vars(target).setdefault("_replayed_sources", []).append(source)
     return source
 
 
 def scalars(data: Any) -> Any:
-    """Warp, PyTorch or JAX data as a NumPy view or, on a GPU, as a Warp array of scalars."""
+    """Warp, PyTorch or JAX data as a NumPy view or, on a GPU, as a Warp array of scalars.
+
+    Anything else is returned unchanged.
+    """
     if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack__"):
         return data
     if getattr(data, "ndim", None) == 0:  # Warp has no such arrays.
@@ -61,7 +67,7 @@ def scalars(data: Any) -> Any:
 
 
 class Shared:
-    """Numbers that all worlds share. Index it in a trace; `set` it between solves."""
+    """Float32 numbers that all worlds share. Index it in a trace; `set` it between launches."""
 
     def __init__(self, values: Any) -> None:
         self._host = np.array(values, dtype=np.float32).ravel()
@@ -77,13 +83,13 @@ class Shared:
         return jit.cast(jit.table(self, jit.FLOAT32)[index], jit.precision())
 
     def set(self, values: Any) -> None:
-        """Overwrite all of them."""
+        """Overwrite the numbers, on every device."""
         self._host[:] = values
         for copy in self._copies.values():
             copy.assign(self._host)
 
     def array_for(self, device: Any, nworld: int) -> Any:
-        """What a kernel on `device` reads."""
+        """The array that a kernel on `device` reads."""
         if device.is_cpu:
             return self._host
         if device.alias not in self._copies:
@@ -92,8 +98,9 @@ class Shared:
 
 
 class Setting:
-    """An attribute that kernels read at run time: a number, or a vector of fixed length.
+    """A class attribute whose value kernels read at run time: a number, or a fixed-length vector.
 
+    Declare ``height = Setting()`` in a task's class, and assigning `task.height` compiles nothing.
     Inside a trace it reads as traced scalars, elsewhere as what was assigned (a vector as a
     read-only array). A value outside [lowest, highest] raises `error`; with `positive`, so does
     `lowest` itself.
@@ -103,7 +110,7 @@ class Setting:
         self,
         lowest: float = -math.inf,
         highest: float = math.inf,
-        error: Callable[[str], Exception] = InvalidArgument,
+        error: Error = InvalidArgument,
         *,
         positive: bool = False,
     ) -> None:
@@ -157,16 +164,20 @@ LARGE = 1e9
 """The most that a cost, damping or similar may be: its square must stay far from overflow."""
 
 
-def numbers(value: Any, what: str, error: Callable[[str], Exception]) -> np.ndarray:
-    """`value` as a new float64 array."""
+def numbers(value: Any, what: str, error: Error) -> np.ndarray:
+    """Numbers, or an array of any library on any device, as a new float64 NumPy array.
+
+    Anything else raises `error`, with a message that calls it `what`.
+    """
+    value = scalars(value)
     try:
-        return np.array(value, dtype=np.float64)
+        return np.array(to_numpy(value) if isinstance(value, wp.array) else value, np.float64)
     except (TypeError, ValueError):
         raise error(f"{what} must be made of numbers, not {value!r}") from None
 
 
-def spread(value: Any, size: int, what: str, error: Callable[[str], Exception]) -> np.ndarray:
-    """A scalar, or `size` values, as `size` values."""
+def spread(value: Any, size: int, what: str, error: Error) -> np.ndarray:
+    """`size` float64 values, from that many or from one scalar."""
     array = numbers(value, what, error)
     if array.shape not in ((), (1,), (size,)):
         raise error(f"{what} must be a scalar or have shape ({size},), not {array.shape}")
@@ -174,20 +185,19 @@ def spread(value: Any, size: int, what: str, error: Callable[[str], Exception]) 
 
 
 class PerWorld:
-    """A row of `width` numbers for each world, set from one row or from a row per world.
+    """A row of `width` float32 numbers for each world, set from one row or from a row per world.
 
     It is stored on the device, and with the batch size, of the last launch that used it. Warp,
     PyTorch and JAX arrays on that device are copied directly, without passing through the host.
+    A value of the wrong shape raises `error`, with a message that calls it `what`.
     """
 
-    def __init__(
-        self, width: int, what: str, error: Callable[[str], Exception] = InvalidArgument
-    ) -> None:
+    def __init__(self, width: int, what: str, error: Error = InvalidArgument) -> None:
         self.width, self.what, self.error = width, what, error
         self.snapshot: Any = None  # the Warp array; a `jit.Program` rebinds when it is replaced
         self._view: Any = None  # its NumPy view, if it is on the CPU
         self._shapes: tuple[tuple[int, ...], ...] = ()  # shapes that `set` can copy with no check
-        self._one_row = True
+        self._one_row = True  # whether it was set from one row, and so suits any batch size
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = None
@@ -200,13 +210,13 @@ class PerWorld:
         self.set(state[0])
 
     def load(self) -> list[Scalar]:
-        """In a trace: this world's row."""
+        """One world's row, as traced scalars."""
         return [
             jit.cast(x, jit.precision()) for x in jit.rows(self, self.width, jit.FLOAT32).load()
         ]
 
     def store(self, values: list[Scalar]) -> None:
-        """In a trace: overwrite this world's row."""
+        """Overwrite one world's row with traced scalars."""
         jit.rows(self, self.width, jit.FLOAT32).store(values)
 
     def set(self, value: Any, nworld: int | None = None) -> None:
@@ -247,7 +257,7 @@ class PerWorld:
         return f"{self.what} must have shape ({self.width},) or {batch}, not {tuple(shape)}"
 
     def _as_rows(self, value: Any) -> Any:
-        """A two-dimensional NumPy array, or a float32 Warp array on a GPU."""
+        """`value` as a two-dimensional NumPy array, or as a float32 Warp array on a GPU."""
         dtype = value.dtype if isinstance(value, wp.array) else None
         if wp.types.type_is_transformation(dtype) or wp.types.type_is_quaternion(dtype):
             raise self.error(f"{self.what} cannot be of Warp's xyzw types: poses are wxyz_xyz")

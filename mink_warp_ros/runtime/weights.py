@@ -1,10 +1,9 @@
-"""Costs and gains, which all worlds share or each has for itself. No change of them compiles.
+"""The costs and gains of tasks and limits, as run-time inputs that may differ between worlds.
 
-A kernel holds both ways to read them, and a flag picks one. So shared weights cost no memory
-traffic, and do not tie their task or limit to one batch size.
+A kernel can read them from one shared row or from a row per world, and a flag picks one. So shared
+weights cost no memory traffic, and do not tie their task or limit to one batch size.
 """
 
-from collections.abc import Callable
 from itertools import islice
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,19 +14,11 @@ import warp as wp
 from glass_kernels import jit
 
 from ..exceptions import InvalidArgument
-from .inputs import PerWorld, Shared, keep_for_replay, numbers, scalars, to_numpy
-
-Error = Callable[[str], Exception]
-
-
-def host_numbers(value: Any, what: str, error: Error) -> np.ndarray:
-    """Numbers, or an array of any library and on any device, as a new float64 array."""
-    value = scalars(value)
-    return numbers(to_numpy(value) if isinstance(value, wp.array) else value, what, error)
+from .inputs import Error, PerWorld, Shared, keep_for_replay, numbers
 
 
 def side_by_side(parts: list[np.ndarray], what: str, error: Error) -> np.ndarray:
-    """Arrays of shape (k,) or (nworld, k), joined along k. If none has rows, nor has the result."""
+    """Arrays of shape (k,) or (nworld, k), joined along k: one row, unless any is per world."""
     batches = sorted({part.shape[:-1] for part in parts} - {()}) or [()]
     if len(batches) > 1:
         counts = " and ".join(str(count) for (count,) in batches)
@@ -36,13 +27,13 @@ def side_by_side(parts: list[np.ndarray], what: str, error: Error) -> np.ndarray
 
 
 class Weights:
-    """All weights of one task or limit, by name. `owner` names that in messages."""
+    """The store of all `Weight` attributes of one task or limit, which messages call `owner`."""
 
     def __init__(self, owner: str) -> None:
         self.owner = owner
-        self.values: dict[str, Any] = {}
-        self._columns: dict[str, np.ndarray] = {}  # each (k,) or (nworld, k)
-        self._rows = np.zeros(0, np.float32)  # those, side by side
+        self.values: dict[str, Any] = {}  # by name, as callers read them
+        self._columns: dict[str, np.ndarray] = {}  # the same, each as (k,) or (nworld, k)
+        self._rows = np.zeros(0, np.float32)  # all columns, side by side
         self._first = Shared([0.0])  # whether the worlds differ, then the weights of world 0
         self._arrays = WeakValueDictionary[tuple[str, int], Any]()  # by device and batch size
         self.snapshot = object()  # replaced when a `jit.Program` must check its batch size again
@@ -74,7 +65,7 @@ class Weights:
                 array.assign(keep_for_replay(rows, array))
 
     def load(self) -> dict[str, Any]:
-        """In a trace: this world's weights, each a scalar or a list."""
+        """One world's traced weights by name, each a scalar or a list."""
         flag, *shared = (self._first[i] for i in range(len(self._first)))
 
         def own() -> list[jit.Scalar]:
@@ -88,7 +79,7 @@ class Weights:
         return loaded
 
     def array_for(self, device: Any, nworld: int) -> Any:
-        """A row for each world. It stays in place, so that a captured graph sees every change."""
+        """The array of a row per world. It stays in place, so a CUDA graph sees every change."""
         rows = self._rows
         if rows.ndim == 2 and len(rows) != nworld:
             raise InvalidArgument(
@@ -103,7 +94,7 @@ class Weights:
 
 
 class Weight:
-    """An attribute like a `Setting`, that may also have a value for each world.
+    """A class attribute like a `Setting`, in [0, highest], that may have a value for each world.
 
     A number may be given as (nworld,) or (nworld, 1). With `vector` it is (k,) or (nworld, k); once
     it has been set, one number may stand for all k.
@@ -128,7 +119,7 @@ class Weight:
     def __set__(self, instance: Any, value: Any) -> None:
         weights = weights_of(instance)
         what = f"{weights.owner} {self.name}"
-        array = host_numbers(value, what, self.error)
+        array = numbers(value, what, self.error)
         valid = (array > 0.0 if self.positive else array >= 0.0) & (array <= self.highest)
         if not valid.all():
             bounds = f"{'(' if self.positive else '['}0, {self.highest:g}]"
@@ -158,7 +149,7 @@ def is_input(attribute: Any) -> bool:
 
 
 def weights_of(instance: Any) -> Weights:
-    """Where the `Weight` attributes of a task or limit are kept."""
+    """The store of a task's or a limit's `Weight` attributes, created on first use."""
     if "_weights" not in vars(instance):
         instance._weights = Weights(type(instance).__name__)
     return instance._weights

@@ -1,4 +1,4 @@
-"""The backends, and the functions that pick one."""
+"""The differential IK solvers, and the functions that choose one."""
 
 from .base import Solver
 from .constrained import ConstrainedSolver

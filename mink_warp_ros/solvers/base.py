@@ -1,126 +1,52 @@
-"""What all backends share: one kernel per stack of tasks, and one launch per solve."""
+"""`Solver`, the base of all backends: a kernel for each list of tasks, and a launch per solve."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 import warp as wp
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from glass_kernels.vectors import add, dot
+from glass_kernels.vectors import dot
 
 from ..configuration import Configuration
 from ..exceptions import InvalidArgument, InvalidJoint
 from ..limits import Limit, StepBounds
-from ..limits.limit import Box
 from ..model.group import JointGroup
 from ..model.kinematics import Kinematics
 from ..runtime.arrays import quick_to_read
-from ..runtime.cancel import is_stopped, run_stoppably
+from ..runtime.cancel import run_stoppably
 from ..runtime.inputs import LARGE, PerWorld, Setting, to_numpy
 from ..runtime.kernels import Recent
 from ..tasks import Task
 from .call import Call
-from .objective import Objective, largest
-from .qp import BoundedProblem
+from .objective import largest
+from .problem import Outcome, Problem, all_finite
 
-State = TypeVar("State")
-
-_LONG = 10**8
+_LONG_SOLVE = 10**8
 """Operations times iterations times worlds, from which a solve on the CPU listens for Ctrl-C. That
 costs about 0.1 ms, and a solve of this size takes 5 ms or more unless it converges early."""
 
 
-class Problem(NamedTuple):
-    """One world's solve, as a backend sees it in a trace."""
-
-    tasks: Sequence[Task]
-    start: Kinematics
-    coordinates: JointGroup  # the joints that move; its dofs are the unknowns
-    held: list[Scalar]  # for each unknown, whether `Solver.hold` keeps it still
-    dt: Scalar
-    damping: Scalar
-    iterations: Scalar
-    box: Box  # bounds on the unknowns' displacement from `start`; empty if there are none
-    advances: Scalar = False  # whether the final q is kept
-
-    def repeat(self, iterate: Callable[[Scalar, State], State], start: State) -> State:
-        """``state = iterate(i, state)``, until `state.converged`, `iterations` or Ctrl-C."""
-
-        def body(i: Scalar, carried: Any) -> Any:
-            return iterate(i, carried[0]), is_stopped()
-
-        def is_done(carried: Any) -> Scalar:
-            return carried[0].converged | carried[1]
-
-        return jit.loop(self.iterations, body, (start, False), is_done)[0]
-
-    def objective(self, q: Sequence[Scalar], damping: Scalar, differential: bool) -> Objective:
-        """The tasks, linearised at q."""
-        at = self.start.at(q)
-        return Objective(
-            self.tasks, at, self.coordinates, self.held, damping, differential=differential
-        )
-
-    def cost(self, q: Sequence[Scalar]) -> Scalar:
-        """``F = ½ Σ ‖Ce‖²`` at q."""
-        return self.objective(q, 0.0, differential=False).cost
-
-    def moved(self, q: Sequence[Scalar], step: Sequence[Scalar]) -> list[Scalar]:
-        """``q ⊞ step``."""
-        return self.start.joints.integrate(q, step)
-
-    def room(self, q: Sequence[Scalar]) -> Box:
-        """Bounds on a further step from q: `box`, minus the displacement so far."""
-        moved, dofs = self.start.joints.difference(q, self.start.q), self.coordinates.dofs
-        return {i: (a - moved[dofs[i]], b - moved[dofs[i]]) for i, (a, b) in self.box.items()}
-
-    def clipped(self, q: Sequence[Scalar], x: Sequence[Scalar]) -> list[Scalar]:
-        """A step x of the unknowns from q, cut off at `box`."""
-        room = self.room(q)
-        return [jit.clip(value, *room[i]) if room else value for i, value in enumerate(x)]
-
-    def minimise(self, q: Sequence[Scalar], objective: Objective) -> list[Scalar]:
-        """The step of the unknowns from q that minimises `objective` within `box`."""
-        return BoundedProblem(objective, self.room(q)).solve() if self.box else objective.minimise()
-
-    def first_step(self) -> Sequence[Scalar]:
-        """The Δq that puts the start inside `box`, and makes mimic joints match their leaders."""
-        inside = self.clipped(self.start.q, [0.0] * len(self.coordinates))
-        gaps = self.coordinates.catch_up(self.start.q, self.held)
-        return add(self.coordinates.expand(inside), gaps)
-
-
-class Outcome(NamedTuple):
-    """A world's final q, the Δq to report, and whether its last step was below the tolerance."""
-
-    q: Sequence[Scalar]
-    step: Sequence[Scalar]
-    converged: Scalar
-
-
-def all_finite(values: Iterable[Scalar]) -> Scalar:
-    """Whether no value is NaN or infinite."""
-    return jit.is_finite(sum(values))
-
-
 def check_configuration(given: Any) -> None:
-    """Refuse anything but this package's `Configuration`, such as mink's."""
+    """Raise `InvalidArgument` unless `given` is this package's `Configuration`, and not mink's."""
     if not isinstance(given, Configuration):
         kind = f"{type(given).__module__}.{type(given).__name__}"
         raise InvalidArgument(f"expected a Configuration of mink_warp_ros, not {kind}")
 
 
 class Solver(ABC):
-    """A backend bound to a configuration.
+    """A differential IK solver, which moves each world of a configuration towards its targets.
 
-    `iterations` is a cap: a world stops once no entry of its step reaches `tolerance` (radians or
-    metres), and 0 turns that off. Only `joints` move, if they are given. A world with a NaN in its
-    input keeps its q and gets zero velocity. Returned arrays are overwritten by the next solve.
+    A solve's `iterations` is a cap: a world stops once no entry of its step reaches `tolerance`
+    (rad or m), and 0 turns that off. Only `joints` move, if they are given. A world with a NaN in
+    its input keeps its q and gets zero velocity. The next solve overwrites the returned arrays.
+
+    A subclass, or *backend*, writes `optimise`.
     """
 
     name = ""
@@ -143,7 +69,8 @@ class Solver(ABC):
             raise InvalidArgument(f"the {self.name} solver cannot honour limits: use 'constrained'")
         if unknown:
             raise InvalidArgument(f"the {self.name} solver has no option {next(iter(unknown))!r}")
-        self._configuration, self.tolerance = configuration, tolerance
+        self._configuration = configuration
+        self.tolerance = tolerance
         self._group = JointGroup(configuration.joints, configuration.joints.independent(joints))
         if not self._group:
             raise InvalidJoint("joints must name at least one joint")
@@ -154,16 +81,17 @@ class Solver(ABC):
         self._attach(np.zeros((nworld, configuration.nv)), np.zeros(nworld, bool))
 
     def _attach(self, velocity: np.ndarray, converged: np.ndarray) -> None:
-        """Create what belongs to this process: arrays on the device, and room for programs."""
+        """Create what a pickle leaves out: the arrays on the device, and the cache of programs."""
         device = self._configuration.device
         self.v = quick_to_read(wp.array(velocity, wp.float32, device=device))
         """(nworld, nv): the velocity of the last solve."""
         self.converged = quick_to_read(wp.array(converged, wp.bool, device=device))
         """(nworld,): whether the last solve ended on a step below the tolerance."""
-        self._call, self._programs = Call(device, self.default_iterations), Recent()
-        self._tasks: list[Task] | None = None  # those of `_program`
+        self._call = Call(device, self.default_iterations)
+        self._programs = Recent()
+        self._tasks: list[Task] | None = None  # those that `_program` was built for
         self._program: Any = None
-        self._most_quick = math.inf  # iterations for which Ctrl-C can wait
+        self._most_quick = math.inf  # the most iterations that run without listening for Ctrl-C
         self._configuration.solvers.add(self)
 
     def __getstate__(self) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
@@ -177,14 +105,14 @@ class Solver(ABC):
 
     @property
     def configuration(self) -> Configuration:
-        """The worlds that it solves for. Another configuration needs another solver."""
+        """The configuration that this solver moves. Another one needs another solver."""
         return self._configuration
 
     @property
     def error(self) -> Any:
-        """(nworld,): ``‖Ce‖`` over the tasks of the last solve, at the present q and targets.
+        """(nworld,): the norm of the last tasks' weighted errors, at the present q and targets.
 
-        It is computed on each access, and not by the solve.
+        Each access launches a kernel.
         """
         if self._last_tasks is None:
             raise InvalidArgument("there is no error yet: solve first")
@@ -205,7 +133,7 @@ class Solver(ABC):
         iterations: int | None = None,
         use_graph: bool = False,
     ) -> Any:
-        """(nworld, nv): the velocity that `solve_and_integrate` would return. q stays as it is."""
+        """Return the (nworld, nv) velocity of `solve_and_integrate`, and leave q as it is."""
         return self._run(tasks, (dt, damping, iterations, False), use_graph)
 
     def solve_and_integrate(
@@ -217,9 +145,10 @@ class Solver(ABC):
         use_graph: bool = False,
         damping: float | None = None,
     ) -> Any:
-        """Advance q by up to `iterations` steps, and return the (nworld, nv) velocity.
+        """Advance q by up to `iterations` steps, and return the (nworld, nv) velocity over `dt` s.
 
-        `use_graph` replays a CUDA graph, which sees every change of a cost, gain, target or dt.
+        `damping` replaces the solver's own for this call. `use_graph` replays a CUDA graph, which
+        sees every change of a cost, gain, target or dt.
         """
         return self._run(tasks, (dt, damping, iterations, True), use_graph)
 
@@ -236,12 +165,12 @@ class Solver(ABC):
         return self._run(tasks, (dt, damping, iterations, True), use_graph)
 
     def solve_on_host(self, tasks: Sequence[Task], dt: float, iterations: int | None) -> np.ndarray:
-        """`solve`, for inputs written through `Configuration.host_view`. It answers in NumPy."""
+        """Upload each `Configuration.host_view`, and return the velocity of `solve` in NumPy."""
         self._configuration.upload()
         return to_numpy(self._run(tasks, (dt, None, iterations, False), False))
 
     def reset(self, mask: Any, q: Any = None) -> None:
-        """Start some worlds afresh, as `Configuration.reset` does."""
+        """Start the worlds where `mask` is true afresh at q. See `Configuration.reset`."""
         self._configuration.reset(mask, q)
 
     def forget(self, chosen: PerWorld) -> None:
@@ -256,7 +185,7 @@ class Solver(ABC):
         self._programs.find(chosen, build).run()
 
     def keep_within(self, bounds: StepBounds) -> None:
-        """Bound the Δq of the independent joints, even if the solver supports no other limits."""
+        """Bound the Δq of the joints that mimic no other. Every backend supports this limit."""
         self._bounds = bounds
         self._forget_kernels()
 
@@ -272,7 +201,7 @@ class Solver(ABC):
             self._forget_kernels()
 
     def compile(self, tasks: Sequence[Task]) -> None:
-        """Build the kernel for `tasks` now, not in the first solve. They need their targets."""
+        """Build the kernel for `tasks` now, not in the first solve. Their targets must be set."""
         self._find_program(tasks)
 
     def compile_for_cuda(
@@ -298,10 +227,10 @@ class Solver(ABC):
 
     @abstractmethod
     def optimise(self, problem: Problem) -> Outcome:
-        """In a trace: the backend's algorithm, for one world."""
+        """Return one world's result by the backend's algorithm. It is traced once, and compiled."""
 
     def is_small(self, step: Sequence[Scalar]) -> Scalar:
-        """In a trace: whether a step is below the tolerance."""
+        """Whether every entry of a traced step is below the tolerance."""
         return largest([abs(x) for x in step]) < self.tolerance
 
     def _run(self, tasks: Sequence[Task], call: tuple[Any, ...], use_graph: bool) -> Any:
@@ -320,7 +249,7 @@ class Solver(ABC):
         self._tasks = self._last_tasks = tasks
         if program.device.is_cpu:
             worlds = max(self._configuration.nworld, program.kernel.lanes)
-            self._most_quick = _LONG / (worlds * len(program.kernel.graph.nodes))
+            self._most_quick = _LONG_SOLVE / (worlds * len(program.kernel.graph.nodes))
 
     def _forget_kernels(self) -> None:
         self._programs.clear()
@@ -349,6 +278,7 @@ class Solver(ABC):
         return self._programs.find(tuple(tasks), build)
 
     def _trace(self, tasks: Sequence[Task]) -> None:
+        """The kernel: load one world, run `optimise`, and store the result if it is finite."""
         configuration, coordinates = self._configuration, self._group
         dt, damping, iterations, advance = self._call.load()
         start = configuration.trace_kinematics()

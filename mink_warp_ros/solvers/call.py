@@ -1,4 +1,4 @@
-"""The arguments of one solve, as its kernel reads them."""
+"""The arguments of a solve, kept in a table so that changing them needs no new kernel."""
 
 import math
 from numbers import Real
@@ -16,13 +16,14 @@ MAX_ITERATIONS = 1_000_000
 
 
 class Call:
-    """A table of the cap on iterations, dt, the damping, and whether q advances."""
+    """The table of a solve's arguments: the most iterations, dt, damping and whether q advances."""
 
     def __init__(self, device: str, default_iterations: int) -> None:
-        self._device, self._default = jit.get_device(device), default_iterations
+        self._device = jit.get_device(device)
+        self._default = default_iterations
         self._table = Shared([0.0] * 4)
         self._captured: dict[tuple[Any, ...], Any] = {}  # what users' CUDA graphs copy from
-        self._written: tuple[Any, ...] = ()
+        self._written: tuple[Any, ...] = ()  # the arguments that the table is known to hold
         self.iterations = 0
         self.unchanged: tuple[Any, ...] = ()
         """Arguments for which `set` may be skipped."""
@@ -54,6 +55,6 @@ class Call:
         self.unchanged = arguments if self._device.is_cpu else ()
 
     def load(self) -> tuple[Scalar, Scalar, Scalar, Scalar]:
-        """In a trace: the arguments of `set`. A damping that was not given is NaN."""
+        """The traced (dt, damping, iterations, advance). A damping that was not given is NaN."""
         table = self._table
         return table[1], table[2], jit.cast(table[0], jit.INT), table[3] != 0.0

@@ -1,4 +1,4 @@
-"""Differential steps under hard limits."""
+"""The constrained solver: damped least-squares steps under hard limits."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -14,20 +14,21 @@ from ..limits import ConfigurationLimit, Limit, StepBounds
 from ..limits.limit import Box, Interval, Rank, Row, row_on
 from ..model.kinematics import Vector
 from ..runtime.inputs import LARGE, Setting
-from .base import Problem, all_finite
 from .dls import DLSSolver
 from .objective import Objective, largest
+from .problem import Problem, all_finite
 from .qp import Admm, BoundedProblem
 from .warm_start import WarmStart
 
 
 class ConstrainedSolver(DLSSolver):
-    """The DLS step, minimised subject to `limits`: None is one `ConfigurationLimit`, [] is none.
+    """A solver whose step is the best damped least-squares step that keeps every one of `limits`.
 
-    Bounds on single dofs (boxes) are met exactly. Other inequalities (rows) are met to about 1e-6
-    of the unconstrained step's violation. ADMM runs for at most `admm_iters` rounds, only to guess
-    the active constraints, so its settings change the time that a solve takes and not its result.
-    `use_inequalities` treats the boxes as rows. `options` are those of every `Solver`.
+    `limits=None` is one `ConfigurationLimit`, and [] is none. Bounds on single dofs (boxes) are met
+    exactly. Other inequalities (rows) are met to about 1e-6 of the unconstrained step's violation.
+    ADMM runs for at most `admm_iters` rounds, only to guess the active constraints, so it and
+    `rho_*`, `alpha` and `sigma` change the time that a solve takes and not its result.
+    `use_inequalities` treats the boxes as rows. `options` are those of `Solver`.
     """
 
     name = "constrained"
@@ -87,11 +88,11 @@ class ConstrainedSolver(DLSSolver):
     def differential_step(
         self, problem: Problem, q: Vector, objective: Objective, gaps: Vector
     ) -> tuple[Vector, Scalar]:
-        """In a trace: Δq at q, and whether it converged. `gaps` is from `JointGroup.catch_up`."""
+        """The traced Δq from q under the limits, and whether it converged. See `DLSSolver`."""
         coordinates, kinematics, dt = problem.coordinates, problem.start.at(q), problem.dt
         ranked = sorted(self._limits, key=lambda limit: limit.rank)
-        box: Box = {}  # over the unknowns
-        by_dof: Box = {}
+        box: Box = {}  # the limits' bounds on the unknowns, narrowed by those of mimic joints
+        by_dof: Box = {}  # the same bounds as the limits state them, on each dof
         valid: Scalar = True
         tolerance = self.tolerance
         for limit in ranked:
@@ -121,12 +122,13 @@ class ConstrainedSolver(DLSSolver):
 
         rounds = jit.cast(self.admm_iters, jit.INT)
         admm = Admm(rounds, self.rho_scale, self.rho_min, self.rho_max, self.alpha, self.sigma)
-        bounded, guess = BoundedProblem(objective, box, rows, admm), None
+        bounded = BoundedProblem(objective, box, rows, admm)
+        guess = None
         if bounded.boxed and not bounded.normals:  # Rows may change places between steps.
             guess = bounded.solve_from(self._warm_start.is_known(q), self._warm_start.recall)
         step = coordinates.expand(guess.x if guess else bounded.solve())
 
-        # A follower that is out of place catches up only as fast as its own limits allow.
+        # A mimic joint that is out of place catches up only as fast as its own limits allow.
         for dof, gap in enumerate(gaps):
             if not jit.is_zero(gap):
                 low, high = by_dof.get(dof, (-math.inf, math.inf))
@@ -140,7 +142,7 @@ class ConstrainedSolver(DLSSolver):
         converged = largest([abs(x) for x in step]) < tolerance
         for limit in ranked:
             limit.record([jit.select(valid, x * (1.0 / dt), 0.0) for x in step])
-        step = [jit.select(valid, step[0], math.nan), *step[1:]]
+        step = [jit.select(valid, step[0], math.nan), *step[1:]]  # `Solver` discards a NaN step.
         if guess:
             end = problem.moved(q, step)
             jit.branch(problem.advances, lambda: self._warm_start.keep(guess, end), None)

@@ -1,4 +1,4 @@
-"""Damped least squares: repeated linearised steps."""
+"""The damped least-squares (DLS) solver."""
 
 from typing import Any
 
@@ -10,14 +10,16 @@ from ..configuration import Configuration
 from ..exceptions import InvalidDamping
 from ..model.kinematics import Vector
 from ..runtime.inputs import LARGE, Setting
-from .base import Outcome, Problem, Solver
+from .base import Solver
 from .objective import Objective
+from .problem import Outcome, Problem
 
 
 class DLSSolver(Solver):
-    """Each step solves ``H Δq = −c``, with ``H = Σ JᵀC²J + (damping + Σ μ) I``.
+    """A damped least-squares solver, the fastest backend. It honours no limits.
 
-    It returns the last Δq/dt. `options` are those of every `Solver`.
+    Each step minimises ``½ Σ ‖C(JΔq + gain·e)‖² + ½(damping + Σ μ)‖Δq‖²``, in the terms of `Task`.
+    A solve returns the last Δq/dt. `options` are those of `Solver`.
     """
 
     name = "dls"
@@ -46,7 +48,10 @@ class DLSSolver(Solver):
     def differential_step(
         self, problem: Problem, q: Vector, objective: Objective, gaps: Vector
     ) -> tuple[Vector, Scalar]:
-        """In a trace: Δq at q, and whether it converged. `gaps` is from `JointGroup.catch_up`."""
+        """The traced Δq from q, and whether it converged.
+
+        `gaps` is the Δq that makes mimic joints match their leaders; `objective` is taken after it.
+        """
         step = add(problem.coordinates.expand(problem.minimise(q, objective)), gaps)
         return step, self.is_small(step)
 

@@ -1,4 +1,4 @@
-"""Limited-memory BFGS, with a line search over fixed step sizes."""
+"""The limited-memory BFGS solver, with a line search over fixed step sizes."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,7 +13,8 @@ from ..configuration import Configuration
 from ..exceptions import InvalidArgument
 from ..model.kinematics import Vector
 from ..runtime.inputs import LARGE, Setting, Shared, numbers
-from .base import Outcome, Problem, Solver, all_finite
+from .base import Solver
+from .problem import Outcome, Problem, all_finite
 
 MAX_HISTORY = 64
 MAX_STEP_SIZES = 64
@@ -22,14 +23,17 @@ _AT_BOUND = 1e-6  # rad or m: float32 rounding of a joint position
 
 class _LBFGSState(NamedTuple):
     q: Vector
-    total: Vector  # of the steps taken
-    step: Vector  # the last, over the unknowns
-    gradient: Vector  # from before it
+    total: Vector  # the sum of the steps taken
+    step: Vector  # the last step of the unknowns
+    gradient: Vector  # where that step began
     converged: Scalar
 
 
 class _Memory:
-    """A ring of the newest curvature pairs (s, y). A rejected pair has ρ = 0 and no effect."""
+    """A ring of the newest pairs of a step s and the gradient's change y over it.
+
+    Each has ``ρ = 1 / (s·y)``. A pair without positive curvature has ρ = 0, and so no effect.
+    """
 
     def __init__(self, slots: int, n: int) -> None:
         self.slots, self.n = slots, n
@@ -63,11 +67,12 @@ class _Memory:
 
 
 class LBFGSSolver(Solver):
-    """Minimises ``F = ½ Σ ‖Ce‖²`` from gradients alone, and never takes a step that raises it.
+    """A quasi-Newton solver that minimises ``F = ½ Σ ‖Ce‖²`` from gradients, and never raises F.
 
-    It returns the sum of its steps over dt, and ignores gains, `lm_damping` and `damping`. Its
-    first direction is the plain gradient, so costs far above 1 need smaller `line_search` sizes.
-    `options` are those of every `Solver`.
+    It keeps `history` curvature pairs, each only if ``s·y > curvature_eps·‖y‖²``. An iteration
+    takes the best of the `line_search` step sizes that lowers F by `eps`. The first direction is
+    the plain gradient, so costs far above 1 need smaller sizes. A solve returns the sum of its
+    steps over dt, and ignores gains and damping. `options` are those of `Solver`.
     """
 
     name = "lbfgs"
@@ -88,7 +93,8 @@ class LBFGSSolver(Solver):
         super().__init__(configuration, **options)
         if not isinstance(history, int | np.integer) or not 1 <= history <= MAX_HISTORY:
             raise InvalidArgument(f"history must be 1 to {MAX_HISTORY}, not {history!r}")
-        self._history, self._sizes = int(history), Shared(np.zeros(MAX_STEP_SIZES))
+        self._history = int(history)
+        self._sizes = Shared(np.zeros(MAX_STEP_SIZES))
         self.line_search, self.eps, self.curvature_eps = line_search, eps, curvature_eps
 
     history = property(lambda self: self._history)

@@ -1,4 +1,4 @@
-"""Levenberg-Marquardt, with Nielsen's rule for the damping."""
+"""The Levenberg-Marquardt solver, with Nielsen's rule for the damping."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,22 +10,24 @@ from glass_kernels.vectors import add, dot
 from ..configuration import Configuration
 from ..exceptions import InvalidArgument
 from ..runtime.inputs import Setting
-from .base import Outcome, Problem, Solver, all_finite
+from .base import Solver
+from .problem import Outcome, Problem, all_finite
 
 
 class _LMState(NamedTuple):
     q: Sequence[Scalar]
-    total: Sequence[Scalar]  # of the accepted steps
+    total: Sequence[Scalar]  # the sum of the accepted steps
     damping: Scalar  # λ
-    growth: Scalar  # ν
+    growth: Scalar  # ν, the factor on λ after a rejected step
     converged: Scalar
 
 
 class LMSolver(Solver):
-    """Minimises ``F = ½ Σ ‖Ce‖²``, and never takes a step that raises it.
+    """A Levenberg-Marquardt solver that minimises ``F = ½ Σ ‖Ce‖²``, and never raises F.
 
-    It returns the sum of its accepted steps over dt, and ignores gains, `lm_damping` and
-    `damping`. A rejected step uses up its iteration. `options` are those of every `Solver`.
+    Its damping λ starts at `lambda0` and stays in [`lambda_min`, `lambda_max`]; `eps` guards the
+    gain ratio's division. A rejected step uses up its iteration. A solve returns the sum of its
+    accepted steps over dt, and ignores gains and other damping. `options` are those of `Solver`.
     """
 
     name = "lm"

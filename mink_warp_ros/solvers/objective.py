@@ -1,4 +1,4 @@
-"""A stack of tasks, linearised at one q, as a least-squares problem in the unknowns."""
+"""The traced least-squares problem of one step: all tasks, linearised at one q."""
 
 from collections.abc import Sequence
 from functools import cached_property, reduce
@@ -32,10 +32,12 @@ def largest(values: Sequence[Scalar]) -> Scalar:
 
 
 class Objective:
-    """``½‖Ax − b‖² + ½ Σ weight_i (x_i − centre_i)²``, up to a constant.
+    """The cost ``½‖Ax − b‖² + ½ Σ weight_i (x_i − centre_i)²`` of a step x, up to a constant.
 
-    A row with one entry, as a posture task has, goes into the second term. So does `damping`,
-    which acts on all of Δq, followers included. With `differential`, gains and `lm_damping` apply.
+    x has an entry for each dof of `coordinates` (the *unknowns*), and those that are `held` stay 0.
+    A is `rows` and b is `rhs`: the tasks' Jacobians and errors, times their costs. A row with one
+    entry, as a posture task has, goes into the second term. So does `damping`, which acts on mimic
+    joints too. With `differential`, the tasks' gains and `lm_damping` apply.
     """
 
     def __init__(
@@ -48,17 +50,18 @@ class Objective:
         *,
         differential: bool = True,
     ) -> None:
-        n, self.held = len(coordinates), held
+        n = len(coordinates)
+        self.held = held
         self.rows: list[Vector] = []
         self.rhs: list[Scalar] = []
         self.cost: Scalar = 0.0
         """``½‖b‖²`` over all rows: the value at x = 0."""
-        self._costs: list[Scalar] = []  # of the rows of A
+        self._costs: list[Scalar] = []  # the task's cost for each row of A
         self._weights: list[Scalar] = [0.0] * n
         self._pulls: list[Scalar] = [0.0] * n  # weight times centre
         for task in tasks:
             residual = task.residual(kinematics, differential=differential)
-            damping, costs = damping + residual.mu, residual.costs or task.cost
+            damping = damping + residual.mu
             self.cost = self.cost + 0.5 * dot(residual.rhs, residual.rhs)
             for r, (full_row, b) in enumerate(zip(residual.rows, residual.rhs, strict=True)):
                 if r in task.implied_rows:
@@ -68,7 +71,7 @@ class Objective:
                 if len(used) > 1:
                     self.rows.append(row)
                     self.rhs.append(b)
-                    self._costs.append(costs[r])
+                    self._costs.append(residual.costs[r])
                 elif used:
                     self._weights[used[0]] += row[used[0]] * row[used[0]]
                     self._pulls[used[0]] += row[used[0]] * b
@@ -99,7 +102,7 @@ class Objective:
 
     @cached_property
     def centre(self) -> list[Scalar]:
-        """The minimiser of the second term. The floor changes its weights, and not this."""
+        """The minimiser of the second term, from the weights before their floor."""
         return [
             jit.select(held, 0.0, pull / jit.maximum(_TINY, weight))
             for pull, weight, held in zip(self._pulls, self._weights, self.held)
@@ -107,7 +110,7 @@ class Objective:
 
     @cached_property
     def roots(self) -> list[Scalar]:
-        """Square roots of the weights; `RIGID` for a held unknown."""
+        """The square roots of the weights; `RIGID` for a held unknown."""
         return [jit.select(h, RIGID, jit.sqrt(w)) for w, h in zip(self.weights, self.held)]
 
     def scale(self, factor: Scalar) -> None:

@@ -1,6 +1,7 @@
-"""The step's least-squares problem under bounds: unconstrained solve, ADMM, active-set polish.
+"""The traced quadratic program of one step: an `Objective` under bounds, by an active-set method.
 
-Every pass of one loop factors the problem once, with other weights:
+A *box* bounds single unknowns, and a *row* bounds a linear combination of them. Every pass of one
+loop factors the least-squares problem once, with other weights:
 
 - Pass 0 has no constraint, and is the answer wherever that is feasible.
 - Where that breaks only a few constraints, they are the guess of which are active. Once there are
@@ -29,13 +30,13 @@ from ..limits.limit import Box, Row
 from ..model.kinematics import Vector
 from .objective import RIGID, Objective, largest
 
-_HEAVY = 1e3  # root weight of an active row, over that of the stiffest unknown
-_PENALTY_SHARE = 0.5  # measured from 0.01 to 1: the fewest passes on an arm and a humanoid
-_WARM_SHARES = 0.7, 0.07  # the same after a `Guess`: on the bounds that it holds, and on the others
+_HEAVY = 1e3  # the square root of an active row's weight, relative to the stiffest unknown's
+_PENALTY_SHARE = 0.5  # ADMM's ρ over the curvature; of 0.01 to 1, this needs the fewest passes
+_WARM_SHARES = 0.7, 0.07  # the same after a `Guess`: for its active bounds, and for the others
 
 
 class Admm(NamedTuple):
-    """The settings of the ADMM rounds."""
+    """The settings of ADMM: the most rounds, the penalty ρ, over-relaxation α and damping σ."""
 
     rounds: Scalar = 0
     rho_scale: Scalar = 1.0
@@ -62,7 +63,7 @@ class _Iterate(NamedTuple):
 
 
 class BoundedProblem:
-    """`objective` under `box` and `rows`, all over the unknowns. Without `admm`, no ADMM runs."""
+    """The problem of minimising `objective` under `box` and `rows`; with ADMM only if given."""
 
     def __init__(
         self, objective: Objective, box: Box, rows: Sequence[Row] = (), admm: Admm | None = None
@@ -113,7 +114,7 @@ class BoundedProblem:
         return start._replace(forces=forces)
 
     def _finish(self, state: _Iterate) -> tuple[list[Scalar], Vector]:
-        """The minimiser, and the `forces` there."""
+        """Run passes from `state` to the end. Returns the minimiser, and the multipliers there."""
         if self.bounds:
             state = jit.loop(3 + 4 * len(self.bounds), self._pass, state, lambda state: state.done)
         x = list(state.x) if self.bounds else self.objective.minimise()
@@ -126,6 +127,7 @@ class BoundedProblem:
         return [x[i] for i in self.boxed] + [dot(normal, x) for normal in self.normals]
 
     def _inside(self, state: _Iterate) -> list[Scalar]:
+        """The feasible value of each constraint, in the order of `_values`."""
         return [*(state.x[i] for i in self.boxed), *state.slack]
 
     def _state(self, x: Vector, inside: Vector, side: Vector, done: Scalar) -> _Iterate:
@@ -134,6 +136,7 @@ class BoundedProblem:
         return _Iterate(x, inside[len(self.boxed) :], side, done)
 
     def _pass(self, index: Scalar, state: _Iterate) -> _Iterate:
+        """Factor once, and then clip (the first pass), guess by ADMM, or correct the active set."""
         many = sum(abs(side) for side in state.side) > max(1, len(self.bounds) // 8)
         begun = (index > 0) | self._is_warm
         guessing = self.has_admm and begun & many & state.before_admm
@@ -161,7 +164,9 @@ class BoundedProblem:
         return new._replace(before_admm=state.before_admm & jit.logical_not(guessing))
 
     def _holding(self, state: _Iterate) -> tuple[Vector, Vector, Vector]:
-        """Root weights and centres of the unknowns, and root weights of the rows."""
+        """The terms that hold the active constraints: the square roots of the unknowns' weights,
+        their centres, and the square roots of the rows' weights.
+        """
         roots, centre = list(self.roots), list(self.centre)
         for i, side in zip(self.boxed, state.side):
             roots[i], centre[i] = jit.choose(
@@ -172,7 +177,7 @@ class BoundedProblem:
         return roots, centre, [jit.select(side != 0.0, heavy, 0.0) for side in sides]
 
     def _penalties(self, state: _Iterate) -> list[Scalar]:
-        """ρ for each constraint: a share of the curvature of H's diagonal along its normal.
+        """ADMM's ρ for each constraint: a share of the Hessian's diagonal along its normal.
 
         So a joint that is stiff, or that no task weighs, does not distort the others' penalties.
         """
@@ -186,7 +191,7 @@ class BoundedProblem:
         return [jit.clip(s * self.admm.rho_scale * h, *ends) for s, h in zip(shares, along)]
 
     def _penalised(self, state: _Iterate) -> tuple[Vector, Vector, Vector]:
-        """As `_holding`, for ADMM's ``H + σI + Gᵀ diag(ρ) G`` at `state`. G includes the box."""
+        """The terms of `_holding` for ADMM's ``H + σI + Gᵀ diag(ρ) G``. G is the box and rows."""
         penalties, roots, centre = self._penalties(state), list(self.roots), list(self.centre)
         on_box = dict(zip(self.boxed, penalties))
         for i in self.coupled:
@@ -197,7 +202,7 @@ class BoundedProblem:
         return roots, centre, [jit.sqrt(rho) for rho in penalties[len(self.boxed) :]]
 
     def _guess(self, state: _Iterate, factors: LeastSquares, first_x: Vector) -> _Iterate:
-        """Over-relaxed ADMM from `state`, whose first x without multipliers is `first_x`."""
+        """Guess the active set by over-relaxed ADMM. `first_x` is its x with no multipliers."""
         penalties, alpha, first_z = self._penalties(state), self.admm.alpha, self._inside(state)
         boxes = len(self.boxed)
 

@@ -1,4 +1,4 @@
-"""Solvers by name, and one-call solves."""
+"""Functions that build a solver by name, or solve in one call as mink's do."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
@@ -23,7 +23,7 @@ SOLVERS: dict[str, type[Solver]] = {
 
 _OMITTED: Any = object()
 
-_QP_NAMES = (  # those of `qpsolvers`, which mink takes
+_QP_NAMES = (  # the backends of `qpsolvers`, by which a call written for mink names its solver
     "clarabel copt cvxopt daqp ecos gurobi highs hpipm jaxopt_osqp kvxopt mosek nppro osqp pdhcg "
     "piqp proxqp pyqpmad qpalm qpax qpoases qpswift qtqp quadprog scs sip"
 )
@@ -32,14 +32,14 @@ _MINKS_ORDER = ("solver", "damping", "safety_break", "limits")
 
 
 def make_solver(configuration: Configuration, kind: str = "dls", **kwargs: Any) -> Solver:
-    """The backend of that name in `SOLVERS`, built with `kwargs`."""
+    """Return a new solver of a `kind` in `SOLVERS`: "dls", "lm", "lbfgs" or "constrained"."""
     if kind not in SOLVERS:
         raise InvalidArgument(f"unknown solver {kind!r}; valid solvers: {choices(SOLVERS)}")
     return SOLVERS[kind](configuration, **kwargs)
 
 
 def _also_in_minks_order(solve: Callable[..., Any]) -> Callable[..., Any]:
-    """Where text follows dt, it and the next positional arguments are those of mink."""
+    """Accept mink's order of positional arguments too, in which a solver's name follows dt."""
 
     @wraps(solve)
     def call(*given: Any, **named: Any) -> Any:
@@ -61,7 +61,7 @@ def solve_ik(
     limits: Iterable[Limit] | None = _OMITTED,
     safety_break: bool = False,
 ) -> Any:
-    """(nworld, nv) velocities. The configuration stays as it is, whatever the solver.
+    """Return the (nworld, nv) velocities of one IK step of `dt` seconds. q stays as it is.
 
     Without `solver` it uses DLS, or the constrained solver if `limits` is passed at all. Those
     are kept with the configuration, so a loop that passes the same tasks and limits is fast.

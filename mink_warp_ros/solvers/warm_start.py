@@ -1,4 +1,4 @@
-"""What the constrained solver remembers of a step that bounds held back, to guess the next.
+"""The constrained solver's memory of which bounds were active in each world's last step.
 
 A guess only saves time, since the solver goes on to the exact answer from any. It is used only at
 the q where its step ended, so a world that is put anywhere else starts as a new one does.
@@ -19,11 +19,11 @@ from .qp import Guess
 
 
 class WarmStart:
-    """A `Guess` over n unknowns for each world. Its methods run in a trace."""
+    """The stored `Guess` of each world, over n unknowns. Its methods are traced."""
 
     def __init__(self, n: int) -> None:
         self._n = n
-        self._where = PerWorld(1, "the sum of q")  # after the step; NaN if there is no guess
+        self._where = PerWorld(1, "the sum of q")  # identifies the step's end; NaN for no guess
         self._guess = PerWorld(2 * n, "the last step and its multipliers")
         self._where.set([math.nan])
         self._guess.set(np.zeros(2 * n))
@@ -33,7 +33,7 @@ class WarmStart:
         return self._where.load()[0] == sum(q)
 
     def recall(self) -> Guess:
-        """The guess."""
+        """This world's stored guess."""
         row = self._guess.load()
         return Guess(row[: self._n], row[self._n :])
 

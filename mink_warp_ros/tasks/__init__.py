@@ -1,4 +1,4 @@
-"""What a solve should achieve."""
+"""Tasks: the errors that a solver drives to zero."""
 
 from .axis_tasks import AxisAlignTask, LookAtTask
 from .com_task import ComTask

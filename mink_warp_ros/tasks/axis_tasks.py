@@ -1,4 +1,4 @@
-"""Point one axis of a frame, and leave the roll about it free."""
+"""Tasks that point one axis of a frame, and leave the roll about it free."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from .task import TargetedTask
 
 
 class _AxisTask(TargetedTask):
-    """``e = axis − d``, where d is the wanted direction in the frame's own axes."""
+    """The base of tasks with the error ``axis − d``, for a direction d in the frame's own axes."""
 
     k = 3
     target_width = 3
@@ -40,7 +40,7 @@ class _AxisTask(TargetedTask):
     frame_type = property(lambda self: self._frame[1])
 
     def set_axis(self, axis: Any) -> None:
-        """The axis to point, in the frame; it is normalised."""
+        """Set the axis to point, in the frame's own coordinates. It is normalised."""
         axis = numbers(axis, "axis", TaskDefinitionError)
         if axis.shape != (3,) or not 0 < np.linalg.norm(axis) < np.inf:
             raise TaskDefinitionError(f"axis must be 3 finite numbers, not all 0: {axis.tolist()}")
@@ -51,10 +51,10 @@ class _AxisTask(TargetedTask):
 
 
 class LookAtTask(_AxisTask):
-    """Aim the axis at a point. A point at the frame's origin gives no direction, and no error."""
+    """A task that aims an axis of a frame at a point. A point at its origin gives no error."""
 
     def set_target(self, target_pos: Any, *, configuration: Configuration | None = None) -> None:
-        """A point in the world, or one per world."""
+        """Set the point to look at, in the world frame, or one for each world."""
         super().set_target(target_pos, configuration=configuration)
 
     def reached_target(self, kinematics: Kinematics) -> Vector:
@@ -62,7 +62,7 @@ class LookAtTask(_AxisTask):
         return self._pose(kinematics).apply(self.axis)
 
     def error(self, robot: Robot) -> Vector:
-        """The error."""
+        """The axis minus the unit vector towards the point, in the frame's axes."""
         rotation, position = robot.pose(*self._frame)
         sight = mat_t_vec(rotation, sub(self.target.load(), position))
         distance = norm(sight)
@@ -70,10 +70,10 @@ class LookAtTask(_AxisTask):
 
 
 class AxisAlignTask(_AxisTask):
-    """Turn the axis along a direction."""
+    """A task that turns an axis of a frame along a direction."""
 
     def set_target(self, target_dir: Any, *, configuration: Configuration | None = None) -> None:
-        """A direction in the world, of any length but 0, or one per world."""
+        """Set the direction in the world frame, of any length but 0, or one for each world."""
         if isinstance(target_dir, np.ndarray | list | tuple):
             target_dir = numbers(target_dir, self.target.what, self.target.error)
             if not target_dir.any():
@@ -85,7 +85,7 @@ class AxisAlignTask(_AxisTask):
         return mat_vec(self._pose(kinematics).rotation, self.axis)
 
     def error(self, robot: Robot) -> Vector:
-        """The error."""
+        """The axis minus the unit direction, in the frame's axes."""
         direction = self.target.load()
         direction = list(scale(1.0 / norm(direction), direction))
         return sub(self.axis, mat_t_vec(robot.pose(*self._frame).rotation, direction))

@@ -1,4 +1,4 @@
-"""Bring the centre of mass to a point."""
+"""The task on a robot's centre of mass."""
 
 from typing import Any
 
@@ -11,13 +11,13 @@ from .task import TargetedTask
 
 
 class ComTask(TargetedTask):
-    """``e = com − target`` in the world, for the subtree of body 1."""
+    """A task that brings the centre of mass of body 1 and its descendants to a point."""
 
     k = 3
     target_width = 3
 
     def set_target(self, target_com: Any, *, configuration: Configuration | None = None) -> None:
-        """A point, or one per world."""
+        """Set the point, in metres in the world frame, or one for each world."""
         super().set_target(target_com, configuration=configuration)
 
     def reached_target(self, kinematics: Kinematics) -> Vector:
@@ -25,5 +25,5 @@ class ComTask(TargetedTask):
         return kinematics.center_of_mass()
 
     def error(self, robot: Robot) -> Vector:
-        """The error."""
+        """The centre of mass minus the target, in metres in the world frame."""
         return sub(robot.center_of_mass, self.target.load())

@@ -1,4 +1,4 @@
-"""Hold a model's equality constraints, such as the loops of a closed chain."""
+"""The task on a model's equality constraints."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,8 +22,9 @@ _ROWS = {_CONNECT: 3, _WELD: 6, _JOINT: 1}
 
 
 class EqualityConstraintTask(Task):
-    """MuJoCo's residuals of connect (3 rows), weld (6) and joint (1) equalities.
+    """A task that holds a model's equality constraints, such as the loops of a closed chain.
 
+    Its errors are MuJoCo's residuals of connect (3 rows), weld (6) and joint (1) equalities.
     `equalities` are names or ids; by default, all that are active. `cost` is a scalar or one
     value for each of them.
     """
@@ -51,7 +52,7 @@ class EqualityConstraintTask(Task):
         super().__init__(cost, gain, lm_damping)
 
     def set_cost(self, cost: Any) -> None:
-        """A scalar, or one weight for each equality; or a row of either per world."""
+        """Set the weights: a scalar or one for each equality, or a row of either per world."""
         self.cost = np.repeat(self._costs(cost, len(self._ids), "cost"), self._rows, axis=-1)
 
     def error(self, robot: Robot) -> Vector:
@@ -61,7 +62,9 @@ class EqualityConstraintTask(Task):
         return [row for i in self._ids for row in self._residual(robot, i)]
 
     def _residual(self, robot: Robot, i: int) -> Vector:
-        model, kind, data = self.model, self.model.eq_type[i], self.model.eq_data[i].tolist()
+        """The rows of equality i. The layout of `data` for each kind is that of `eq_data`."""
+        model = self.model
+        kind, data = model.eq_type[i], model.eq_data[i].tolist()
         first, second = int(model.eq_obj1id[i]), int(model.eq_obj2id[i])
         if kind == _JOINT:
 

@@ -1,4 +1,4 @@
-"""Bring a frame to a pose, in the world or relative to another frame."""
+"""Tasks that bring a frame to a pose, in the world or relative to another frame."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ from .task import TargetedTask
 
 
 class _PoseTask(TargetedTask):
-    """With ``T = T_root⁻¹ T_frame``, the error ``±log(T⁻¹ T_target)``: linear, then angular."""
+    """The base of tasks with the error ``±log(T⁻¹ T_target)``, where ``T = T_root⁻¹ T_frame``."""
 
     k = 6
     target_width = 7
@@ -43,18 +43,18 @@ class _PoseTask(TargetedTask):
     frame_type = property(lambda self: self._frame[1])
 
     def set_position_cost(self, position_cost: Any) -> None:
-        """Per metre: a scalar or three along the frame's axes, or a row of either per world."""
+        """Set the cost per metre: a scalar or one per axis of the frame, or a row per world."""
         self._join_costs(self._costs(position_cost, 3, "position cost"), self._kept(3))
 
     def set_orientation_cost(self, orientation_cost: Any) -> None:
-        """Per radian: a scalar or three about the frame's axes, or a row of either per world."""
+        """Set the cost per radian: a scalar or one per axis of the frame, or a row per world."""
         self._join_costs(self._kept(0), self._costs(orientation_cost, 3, "orientation cost"))
 
     position_cost = property(lambda self: self._kept(0), set_position_cost)
     orientation_cost = property(lambda self: self._kept(3), set_orientation_cost)
 
     def _kept(self, first: int) -> np.ndarray:
-        """Three of the present costs: one row, unless they differ between worlds."""
+        """The three present costs from index `first`: one row, unless worlds differ."""
         rows = np.atleast_2d(self.cost)[:, first : first + 3]
         return rows[0] if (rows == rows[0]).all() else rows
 
@@ -63,7 +63,7 @@ class _PoseTask(TargetedTask):
         self.cost = side_by_side(list(parts), what, TaskDefinitionError)
 
     def _set_pose(self, pose: Any, configuration: Configuration | None) -> None:
-        """Refuses a target whose quaternions are all zero. One zero row in a batch fails alone."""
+        """Store a target, unless every quaternion is zero. A zero row in a batch fails alone."""
         if type(pose) is not np.ndarray:
             pose = pose_values(pose)
             if isinstance(pose, list | tuple):
@@ -79,7 +79,7 @@ class _PoseTask(TargetedTask):
         return kinematics.pose(frame).relative_to(kinematics.pose(root)).wxyz_xyz()
 
     def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
-        """The goal's twist and its Jacobian, both times the sign."""
+        """The error, a twist in m and rad, and its (6, nv) Jacobian in closed form."""
         frame, root = (find_frame(kinematics.model, *f) for f in (self._frame, self._root))
         target = Pose.from_wxyz_xyz(self.target.load())
         error, jacobian = FrameGoal(frame).twist(kinematics, target, root)
@@ -87,17 +87,24 @@ class _PoseTask(TargetedTask):
 
 
 class FrameTask(_PoseTask):
-    """``e = log(T_frame⁻¹ T_target)``, the twist that points to the target, in the frame's axes."""
+    """A task that brings a frame (a "body", "geom" or "site") to a pose in the world.
+
+    Its error is ``log(T_frame⁻¹ T_target)``: the twist to the target, linear first, in the frame's
+    own axes. An axis whose cost is 0 is free.
+    """
 
     def set_target(
         self, transform_target_to_world: Any, *, configuration: Configuration | None = None
     ) -> None:
-        """An `SE3` (ours or mink's) or a wxyz_xyz, or one per world. Quaternions are normalised."""
+        """Set the pose: an `SE3` or wxyz_xyz, or one per world. Quaternions are normalised."""
         self._set_pose(transform_target_to_world, configuration)
 
 
 class RelativeFrameTask(_PoseTask):
-    """``e = log(T_target⁻¹ T)`` with ``T = T_root⁻¹ T_frame``: the sign opposite to `FrameTask`."""
+    """A task that brings a frame to a pose relative to another frame, the root.
+
+    Its error is ``log(T_target⁻¹ T_root⁻¹ T_frame)``, with the opposite sign to `FrameTask`'s.
+    """
 
     _sign = -1.0
 
@@ -121,5 +128,5 @@ class RelativeFrameTask(_PoseTask):
     def set_target(
         self, transform_target_to_root: Any, *, configuration: Configuration | None = None
     ) -> None:
-        """An `SE3` (ours or mink's) or a wxyz_xyz, or one per world. Quaternions are normalised."""
+        """Set the pose in the root frame, in any form that `FrameTask.set_target` takes."""
         self._set_pose(transform_target_to_root, configuration)

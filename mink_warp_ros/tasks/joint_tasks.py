@@ -33,7 +33,7 @@ def _posture_jacobian(task: Task, kinematics: Kinematics) -> Matrix:
 
 
 class PostureTask(TargetedTask):
-    """``e = q ⊖ q_target``, with an identity Jacobian. The rows of a free joint are zero."""
+    """A task that draws joints to a posture: ``e = q ⊖ q_target``. Free joints are left out."""
 
     def __init__(
         self, model: mujoco.MjModel, cost: Any, gain: float = 1.0, lm_damping: float = 0.0
@@ -42,21 +42,19 @@ class PostureTask(TargetedTask):
         super().__init__(cost, gain, lm_damping)
 
     def set_target(self, target_q: Any, *, configuration: Configuration | None = None) -> None:
-        """nq joint positions, or a row of them per world."""
+        """Set the posture: nq joint positions, or a row of them per world."""
         super().set_target(target_q, configuration=configuration)
 
     def reached_target(self, kinematics: Kinematics) -> Vector:
-        """q itself."""
         return kinematics.q
 
     def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
-        """The error and its Jacobian."""
         jacobian, q, target = _posture_jacobian(self, kinematics), kinematics.q, self.target.load()
         return mat_vec(jacobian, kinematics.joints.difference(q, target)), jacobian
 
 
 class DampingTask(PostureTask):
-    """Penalises joint speed: a posture task whose error is always zero."""
+    """A task that penalises joint speed: a posture task whose error is always zero."""
 
     def __init__(self, model: mujoco.MjModel, cost: Any) -> None:
         super().__init__(model, cost, gain=0.0)
@@ -68,19 +66,20 @@ class DampingTask(PostureTask):
         """Does nothing, so that a loop over all tasks may call it."""
 
     def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
-        """The error and its Jacobian."""
         return [0.0] * self.k, _posture_jacobian(self, kinematics)
 
 
 class SpringTask(TargetedTask):
-    """``e = w·(q ⊖ centre)`` on `dofs`. A world's target is its centre (nq), then its weights w."""
+    """A posture task on some `dofs` whose weights w come with the target: ``e = w·(q ⊖ centre)``.
+
+    A world's target is its centre (nq numbers), then a weight for each of `dofs`.
+    """
 
     def __init__(self, model: mujoco.MjModel, dofs: list[int]) -> None:
         self.dofs, self.k, self.target_width = dofs, len(dofs), model.nq + len(dofs)
         super().__init__()
 
     def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
-        """The error and its Jacobian."""
         target, nv = self.target.load(), kinematics.model.nv
         offset = kinematics.joints.difference(kinematics.q, target)
         springs = list(zip(self.dofs, target[-self.k :]))
@@ -89,9 +88,10 @@ class SpringTask(TargetedTask):
 
 
 class JointLimitTask(Task):
-    """``e = q − clip(q, lower, upper)`` on limited hinges and slides: a soft limit.
+    """A task that draws hinges and slides back into their ranges, as a soft limit.
 
-    The Jacobian is 1 on those joints inside their range too, so it also damps them.
+    Its error is ``q − clip(q, lower, upper)``. The Jacobian is 1 inside the range too, so it also
+    damps those joints.
     """
 
     lower = Bounds()
@@ -110,7 +110,6 @@ class JointLimitTask(Task):
         self.lower, self.upper = ranges_within(model, min_distance_from_limits, TaskDefinitionError)
 
     def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
-        """The error and its Jacobian."""
         limited = [joint for joint in kinematics.joints if joint.is_scalar and joint.limited]
         jacobian = _selection(self, kinematics, {joint.dof for joint in limited})
         error: list[Scalar] = [0.0] * self.k

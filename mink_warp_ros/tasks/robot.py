@@ -14,7 +14,7 @@ from ..model.kinematics import Kinematics, Matrix, Pose, Vector
 
 
 class Robot:
-    """One world, as traced scalars. Everything is in world coordinates.
+    """One world's joint positions and world-frame poses, as traced scalars for `Task.error`.
 
     The error is differentiated only as far as the values handed out here; from those to the
     joints, the analytic Jacobians take over.
@@ -31,15 +31,15 @@ class Robot:
 
     @cached_property
     def center_of_mass(self) -> Vector:
-        """The centre of mass of the subtree of body 1."""
+        """The centre of mass of body 1 and its descendants, in metres."""
         return tuple(jit.watch(x) for x in self._kinematics.center_of_mass())
 
     def joint(self, name: str) -> Scalar:
-        """The position of a hinge or slide."""
+        """The position of a hinge (rad) or a slide (m)."""
         return self.q[self._kinematics.joints.named(name).qpos]
 
     def pose(self, frame: str | int | Frame, frame_type: str | None = None) -> Pose:
-        """A frame's `rotation` (3x3) and `position`. Without a type: a site, body or geom."""
+        """A frame's `rotation` (3x3) and `position` (m). By default it may be of any type."""
         frame = find_frame(self.model, frame, frame_type)
         if frame not in self._poses:
             rotation, position = self._kinematics.pose(frame)
@@ -50,7 +50,8 @@ class Robot:
     def jacobian(self, error: Sequence[Scalar]) -> Matrix:
         """(k, nv): how `error`, made of the values above, changes with each dof."""
         kinematics = self._kinematics
-        motions: list[tuple[list[tuple[Scalar, Scalar]], Vector]] = []  # seeds, and their rates
+        # Each motion is a seed (watched values, and their rates in it) and its rate per dof.
+        motions: list[tuple[list[tuple[Scalar, Scalar]], Vector]] = []
         for frame, (rotation, position) in self._poses.items():
             seeds = [[(x, 1.0)] for x in position]
             for axis in identity(3):

@@ -1,4 +1,4 @@
-"""The base of all tasks."""
+"""The base classes of all tasks, and of those that users write."""
 
 import copy
 from typing import Any, NamedTuple
@@ -11,8 +11,8 @@ from glass_kernels.vectors import dot, scale
 from ..configuration import Configuration
 from ..exceptions import InvalidDamping, InvalidGain, InvalidTarget, TaskDefinitionError
 from ..model.kinematics import Kinematics, Matrix, Vector
-from ..runtime.inputs import LARGE, PerWorld
-from ..runtime.weights import Weight, host_numbers, weights_of
+from ..runtime.inputs import LARGE, PerWorld, numbers
+from ..runtime.weights import Weight, weights_of
 from .robot import Robot
 
 
@@ -22,13 +22,13 @@ class Residual(NamedTuple):
     rows: list[Vector]
     rhs: Vector
     mu: Scalar
-    costs: Vector = ()  # of the rows
+    costs: Vector  # the weight that is in each row
 
 
 class Task:
-    """An error e(q) of `k` rows to be driven to zero, weighted by ``C = diag(cost)``.
+    """An error e(q) of `k` rows that a solver drives to zero, with the weights ``C = diag(cost)``.
 
-    A differential step minimises ``½‖C(JΔq + gain·e)‖² + ½ μ‖Δq‖²``, with
+    A differential step minimises ``½‖C(JΔq + gain·e)‖² + ½ μ‖Δq‖²``, with the Jacobian J and
     ``μ = lm_damping·‖gain·Ce‖²``. Each cost, `gain` and `lm_damping` may differ per world.
 
     A subclass sets `k` and writes `error`; its Jacobian is derived. `error` is traced once, so
@@ -64,7 +64,7 @@ class Task:
         raise TaskDefinitionError(f"{type(self).__name__} must define error(self, robot)")
 
     def linearize(self, kinematics: Kinematics) -> tuple[Vector, Matrix]:
-        """In a trace: the error and its (k, nv) Jacobian. Unused results are not compiled."""
+        """The traced error and its (k, nv) Jacobian. By default that is derived from `error`."""
         robot = Robot(kinematics)
         error = self.error(robot)
         error = error.tolist() if isinstance(error, np.ndarray) else error
@@ -75,7 +75,7 @@ class Task:
         return error, robot.jacobian(error)
 
     def residual(self, kinematics: Kinematics, *, differential: bool = True) -> Residual:
-        """In a trace: ``(CJ, −gain·Ce, μ)``, or if not `differential`, ``(CJ, −Ce, 0)``."""
+        """The traced ``(CJ, −gain·Ce, μ)``, or if not `differential`, ``(CJ, −Ce, 0)``."""
         error, jacobian = self.linearize(kinematics)
         weights = weights_of(self).load()
         gain, lm_damping = (weights["gain"], weights["lm_damping"]) if differential else (1.0, 0.0)
@@ -95,7 +95,7 @@ class Task:
         return configuration.evaluate((self, "J"), shapes, lambda kin: self.linearize(kin)[1])[0]
 
     def compute_residual(self, configuration: Configuration) -> tuple[Any, ...]:
-        """``(CJ, −gain·Ce, μ)``, of shapes (nworld, k, nv), (nworld, k) and (nworld,)."""
+        """The weighted ``(CJ, −gain·Ce, μ)``, of shapes (nworld, k, nv), (nworld, k), (nworld,)."""
         shapes = [(self.k, configuration.nv), (self.k,), ()]
         return tuple(configuration.evaluate((self, "residual"), shapes, self.residual))
 
@@ -114,7 +114,7 @@ class Task:
     def _costs(self, cost: Any, size: int, what: str) -> np.ndarray:
         """A caller's costs for `size` rows, as (size,) or (nworld, size)."""
         what = f"{type(self).__name__} {what}"
-        array = host_numbers(cost, what, TaskDefinitionError)
+        array = numbers(cost, what, TaskDefinitionError)
         if array.ndim > 2 or array.shape[-1:] not in ((), (1,), (size,)):
             raise TaskDefinitionError(
                 f"{what} must be a scalar or have shape ({size},), or per world (nworld, 1) or "
@@ -125,7 +125,7 @@ class Task:
 
 
 class TargetedTask(Task):
-    """A task with `target_width` numbers of target per world: ``self.target.load()`` in `error`."""
+    """A task with a target of `target_width` numbers per world, read by ``self.target.load()``."""
 
     target_width: int = 0
 
@@ -138,11 +138,11 @@ class TargetedTask(Task):
         )
 
     def set_target(self, target: Any, *, configuration: Configuration | None = None) -> None:
-        """Copy in one row for all worlds, or a row per world; checked against `configuration`."""
+        """Copy in one row for all worlds, or a row per world: of `configuration`, if given."""
         self.target.set(target, configuration.nworld if configuration else None)
 
     def reached_target(self, kinematics: Kinematics) -> Vector:
-        """In a trace: a target that this world meets at its present q."""
+        """The traced target that one world already meets at its present q."""
         raise TaskDefinitionError(f"{type(self).__name__} cannot take its target from q")
 
     def set_target_from_configuration(self, configuration: Configuration) -> None:
