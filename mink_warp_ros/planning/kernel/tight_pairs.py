@@ -165,6 +165,7 @@ class Demand(NamedTuple):
     beyond: Scalar = 0.0
     ends: tuple[Scalar, Scalar] = (NO_END, NO_END)  # whose tight pairs need less
     only: Scalar = -1  # a row of `TightPairs`, if no other pair is asked about
+    is_sample: Scalar = False  # whether the points sample an edge: see `RelaxedClearances`
 
 
 class _Eased(NamedTuple):
@@ -176,17 +177,57 @@ class _Eased(NamedTuple):
     moved: Scalar = math.inf  # from that goal
 
 
-class _Relaxed(Clearances):
-    """Asks less of tight pairs. A subclass says how much."""
+class RelaxedClearances(Clearances):
+    """The clearances of a `Demand`, which asks less of tight pairs. It notes a pair that fails.
 
-    def __init__(
-        self, at: BroadPhase, tight: TightPairs, demand: Demand, step: Vector | None = None
-    ) -> None:
+    In a proof, a tight pair needs its distance at the end, anywhere within its reach. Samples are
+    held to more, so that what lies between them can be proved: over the outer half of the reach,
+    their clearance rises to the full one. Both are one class, so that a kernel compiles the
+    collision test only once.
+    """
+
+    def __init__(self, at: BroadPhase, tight: TightPairs, demand: Demand, step: Vector) -> None:
         super().__init__(at, demand.margins, demand.beyond, step)
         self._tight, self._demand = tight, demand
+        self._only = tight.pair(at, jit.maximum(demand.only, 0))
+        self._blamed = jit.Scratch(2, INT)
+        self._blamed[0] = self._blamed[1] = -1
+
+    @property
+    def blamed(self) -> tuple[Scalar, Scalar]:
+        """The check and the second form of a pair that lacked its room, or -1."""
+        return self._blamed[0], self._blamed[1]
+
+    def of_check(self, check: Row) -> Scalar:
+        def if_in_it() -> Scalar:
+            forms = check.moving, self._only.check.moving, self._only.other
+            own, first, second = (self._at.form(form).party for form in forms)
+            return jit.select((own == first) | (own == second), clearance, _UNWANTED)
+
+        clearance = super().of_check(check)
+        return jit.branch(self._demand.only >= 0, if_in_it, clearance)
 
     def of_pair(self, pair: Pair, most: Scalar) -> Need:
-        tight, full = self._tight, super().of_pair(pair, most).clearance
+        need = self._need(pair, super().of_pair(pair, most).clearance)
+        at, only = self._at, self._only
+        wanted = jit.branch(
+            self._demand.only >= 0, lambda: key_of(at, pair) == key_of(at, only), True
+        )
+        clearances = jit.choose(wanted, need[:2], (_UNWANTED, _UNWANTED))
+        return Need(clearances[0], clearances[1], need.spared)
+
+    def note(self, pair: Pair, is_met: Scalar) -> None:
+        for k, value in enumerate((pair.check.number, pair.other)):
+            self._blamed[k] = jit.select(is_met, self._blamed[k], value)
+
+    def travel(self, check: Row) -> Scalar:
+        return jit.branch(
+            jit.logical_not(self._demand.is_sample), partial(super().travel, check), 0.0
+        )
+
+    def _need(self, pair: Pair, full: Scalar) -> Need:
+        """Returns what a pair needs, after the rows of its ends have eased the `full` clearance."""
+        tight = self._tight
         ends = self._demand.ends
 
         def apply(i: Scalar, old: _Eased) -> _Eased:
@@ -222,59 +263,10 @@ class _Relaxed(Clearances):
         return Need(eased.clearance, elsewhere, Spared(len(eased.rows), spared_pose))
 
     def _eased_clearance(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
-        """What row i asks of its pair, whose link has moved that far and which needs `full`."""
-        raise NotImplementedError
-
-
-class SampleClearances(_Relaxed):
-    """The rooms of samples. Over the outer half of its reach, a pair's room rises to the full one.
-
-    They are stricter than `ProofClearances`, so that what lies between the samples can be proved.
-    """
-
-    def _eased_clearance(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
-        tight = self._tight
-        least, risen = tight.least(i) - 0.5 * tight.give[i], 2.0 * moved / tight.reach[i] - 1.0
-        return jit.select(risen < 1.0, least + jit.maximum(risen, 0.0) * (full - least), full)
-
-
-class ProofClearances(_Relaxed):
-    """The rooms of a box of configurations. It remembers a pair that lacks its room."""
-
-    def __init__(self, at: BroadPhase, tight: TightPairs, demand: Demand, step: Vector) -> None:
-        super().__init__(at, tight, demand, step)
-        self._only = tight.pair(at, jit.maximum(demand.only, 0))
-        self._blamed = jit.Scratch(2, INT)
-        self._blamed[0] = self._blamed[1] = -1
-
-    @property
-    def blamed(self) -> tuple[Scalar, Scalar]:
-        """The check and the second form of a pair that lacked its room, or -1."""
-        return self._blamed[0], self._blamed[1]
-
-    def of_check(self, check: Row) -> Scalar:
-        def if_in_it() -> Scalar:
-            forms = check.moving, self._only.check.moving, self._only.other
-            own, first, second = (self._at.form(form).party for form in forms)
-            return jit.select((own == first) | (own == second), clearance, _UNWANTED)
-
-        clearance = super().of_check(check)
-        return jit.branch(self._demand.only >= 0, if_in_it, clearance)
-
-    def of_pair(self, pair: Pair, most: Scalar) -> Need:
-        need = super().of_pair(pair, most)
-        at, only = self._at, self._only
-        wanted = jit.branch(
-            self._demand.only >= 0, lambda: key_of(at, pair) == key_of(at, only), True
-        )
-        clearances = jit.choose(wanted, need[:2], (_UNWANTED, _UNWANTED))
-        return Need(clearances[0], clearances[1], need.spared)
-
-    def note(self, pair: Pair, is_met: Scalar) -> None:
-        for k, value in enumerate((pair.check.number, pair.other)):
-            self._blamed[k] = jit.select(is_met, self._blamed[k], value)
-
-    def _eased_clearance(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
+        """Returns what row i asks of its pair, whose link has moved that far from the end."""
         tight, travel = self._tight, self.travel(pair.check)
         least = self._demand.margins * (tight.least(i) - tight.give[i]) + travel
-        return jit.select(moved + travel <= tight.reach[i], least, full)
+        in_proof = jit.select(moved + travel <= tight.reach[i], least, full)
+        least, risen = tight.least(i) - 0.5 * tight.give[i], 2.0 * moved / tight.reach[i] - 1.0
+        in_sample = jit.select(risen < 1.0, least + jit.maximum(risen, 0.0) * (full - least), full)
+        return jit.select(self._demand.is_sample, in_sample, in_proof)

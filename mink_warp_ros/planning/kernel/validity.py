@@ -18,7 +18,7 @@ from ...model.kinematics import Vector
 from ..space import Space
 from .layout import MAX_GOALS, WIDEST, Request, is_past, single
 from .settings import PlannerSettings
-from .tight_pairs import ANY_END, Demand, ProofClearances, SampleClearances, TightPairs
+from .tight_pairs import ANY_END, Demand, RelaxedClearances, TightPairs
 from .tilt import TiltLimit
 
 GIVE = 6e-5
@@ -106,10 +106,10 @@ class Validity:
 
     def meets(self, x: Vector, demand: Demand, box: Vector | None = None) -> Verdict:
         """For each lane, whether its point meets a demand, or all points within `box` of it do."""
-        margins, beyond, ends, only = demand
+        margins, beyond, ends, only, is_sample = demand
         ends = tuple(jit.varying(jit.cast(end, INT)) for end in ends)
         margins, beyond = in_lanes([margins, beyond])
-        demand = Demand(margins, beyond, ends, jit.cast(only, INT))
+        demand = Demand(margins, beyond, ends, jit.cast(only, INT), is_sample)
         return self._meets(in_lanes(x), demand, in_lanes(box or [0.0] * len(x)))
 
     @jit.subroutine
@@ -120,10 +120,8 @@ class Validity:
             allowed.value = in_all_lanes(self.level.tilt_at(x) <= self._most_tilt.value)
         if self.scene:
             with jit.when(allowed.value):
-                at = self.placement(x)
-                demand = Demand(1.0, self._padding_at(x), (0, self.goal.value))
-                clearances = SampleClearances(at, self.tight, demand)
-                allowed.value = in_all_lanes(is_free(at, clearances, together=True))
+                demand = Demand(1.0, self._padding_at(x), (0, self.goal.value), is_sample=True)
+                allowed.value = in_all_lanes(self.meets(x, demand).allowed)
         return allowed.value
 
     def is_proved(self, x: Vector, step: Vector, spread: Vector, goal: Scalar) -> Verdict:
@@ -160,8 +158,8 @@ class Validity:
         if not self.scene:
             return Verdict(*map(jit.varying, Verdict(True)))
         at = self.placement(x)
-        clearances = ProofClearances(at, self.tight, demand, self.space.group.expand(box))
-        return Verdict(is_free(at, clearances, together=False), *clearances.blamed)
+        clearances = RelaxedClearances(at, self.tight, demand, self.space.group.expand(box))
+        return Verdict(is_free(at, clearances, together=demand.is_sample), *clearances.blamed)
 
 
 def batches_for(samples: Scalar) -> Scalar:
