@@ -20,7 +20,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns 0 on success, 1 if a pose or a check failed, and 2 for bad input."""
+    """Run the command. Returns 0 on success, 1 if a pose or a check failed, and 2 for bad input."""
     parser = _Parser(prog=_NAME, description="Inverse kinematics for URDF, xacro and MJCF robots.")
     commands = parser.add_subparsers(required=True)
     for name, module in (("inspect", inspect), ("solve", solve), ("plan", plan)):

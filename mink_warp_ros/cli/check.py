@@ -50,6 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _report(device: str, name: str, trial: Callable[[], Outcome]) -> bool:
+    """Run a trial and print its row. Returns whether it passed."""
     try:
         distance, angle, rate, fault = trial()
         cells = ["-" if error is None else f"{1e3 * error:.4f}" for error in (distance, angle)]
@@ -61,7 +62,7 @@ def _report(device: str, name: str, trial: Callable[[], Outcome]) -> bool:
 
 
 def _setup() -> Iterator[tuple[str, str]]:
-    """Versions, the cache's place, and the devices."""
+    """Yields a name and a text for each version, the cache's folder, and each device."""
     gpus = [jit.get_device(name) for name in jit.devices() if name != "cpu"]
     toolkit, driver = wp.get_cuda_toolkit_version(), wp.get_cuda_driver_version()
     has_ros = all(map(importlib.util.find_spec, ("rclpy", "mink_warp_ros.msg")))

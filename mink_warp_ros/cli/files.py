@@ -1,4 +1,4 @@
-"""What `solve` and `plan` share: poses from one file, and joints into another."""
+"""The files of `solve` and `plan`: the poses that they read, and the output that they replace."""
 
 import argparse
 import os
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def offsets(arguments: argparse.Namespace, frames: int) -> list[list[float]] | None:
-    """The option's pose for each of so many frames, or None."""
+    """Returns the wxyz_xyz of --offset for each of that many frames, or None if it is not given."""
     given = arguments.offset
     if given and len(given) not in (1, frames):
         raise InvalidArgument("give --offset once, or once for each --frame")
@@ -51,7 +51,7 @@ def offsets(arguments: argparse.Namespace, frames: int) -> list[list[float]] | N
 
 
 def read(arguments: argparse.Namespace, frames: Sequence[str], *inputs: str | None) -> Poses:
-    """The poses. An output that is their file, the model or another of `inputs` is refused."""
+    """Returns the poses. Refuses an output that is their file, the model or one of `inputs`."""
     target = arguments.output
     for path in filter(None, (arguments.poses, arguments.model, *inputs)):
         both_exist = target and os.path.isfile(target) and os.path.isfile(path)
@@ -70,7 +70,7 @@ def read(arguments: argparse.Namespace, frames: Sequence[str], *inputs: str | No
 
 
 def joint_columns(group: JointGroup) -> dict[str, int]:
-    """Column name to entry of q, for the joints that move, and their mimics."""
+    """Returns each column's name and its entry of q, for the joints that move and their mimics."""
     return {
         (joint.name or f"#{joint.id}") + part: joint.qpos + i
         for joint in group.tree
@@ -80,13 +80,13 @@ def joint_columns(group: JointGroup) -> dict[str, int]:
 
 
 def output(arguments: argparse.Namespace) -> AbstractContextManager[TextIO]:
-    """Standard output, or the file of --output."""
+    """Returns a context that opens the file of --output, or else gives standard output."""
     return _replacing(arguments.output) if arguments.output else nullcontext(sys.stdout)
 
 
 @contextmanager
 def _replacing(path: str) -> Iterator[TextIO]:
-    """A file to write, which takes the place of `path` only once it is complete."""
+    """Yields a file to write, which takes the place of `path` only once it is complete."""
     if os.path.exists(path) and not os.path.isfile(path):  # Such as a pipe, or /dev/null.
         with open(path, "w", encoding="utf-8", newline="") as file:
             yield file

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _contacts(model: mujoco.MjModel) -> Iterator[Sequence[str]]:
-    """The pairs that a scene would leave out, and those that collide in each keyframe."""
+    """Yields the pairs that a scene would leave out, and those that collide in each keyframe."""
     selection = PairSelection(model, None, (), None, (), has_obstacles=True)
     for pair in selection.always_touching:
         yield *pair, "not checked: they touch in nearly every pose"
@@ -59,7 +59,7 @@ def _joints(model: mujoco.MjModel) -> Iterator[Sequence[str]]:
 
 
 def _frames(model: mujoco.MjModel) -> Iterator[Sequence[str]]:
-    """Bodies and named sites, with the number of joints between each and the world."""
+    """Yields a row for each named body and site, with the number of joints above it."""
     depth = [0] * model.nbody
     for index in range(model.nbody):
         body, parent = model.body(index), model.body_parentid[index]

@@ -1,4 +1,4 @@
-"""The arguments that name a model."""
+"""The command-line arguments that name and load a model."""
 
 import argparse
 from pathlib import Path
@@ -36,12 +36,12 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def model_path(arguments: argparse.Namespace) -> Path:
-    """The file that MODEL names."""
+    """Returns the file that MODEL names."""
     return BUILT_IN_ARM if arguments.model == BUILT_IN else Path(arguments.model)
 
 
 def open_model(arguments: argparse.Namespace, solvable: bool = False) -> mujoco.MjModel:
-    """The model that the arguments name. With `solvable`, one that is too large is refused."""
+    """Returns the model that the arguments name. With `solvable`, one too large is refused."""
     return load(
         model_path(arguments),
         floating_base=arguments.floating_base,

@@ -1,4 +1,4 @@
-"""The node's parameter file, and the collision scene of `solve` and `plan`."""
+"""Reads the node's parameter file for `solve` and `plan`, and builds their collision scene."""
 
 import argparse
 import os
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read_parameters(path: str | os.PathLike[str] | None) -> ParameterValues:
-    """The node's parameters, checked as the node checks them. None gives their defaults."""
+    """Returns the node's parameters, checked as the node checks them. None gives the defaults."""
     values = ParameterValues(parameter_file.read(path) if path else {})
     try:
         values.declare(*ik_parameters.SHARED)
@@ -57,7 +57,7 @@ def read_parameters(path: str | os.PathLike[str] | None) -> ParameterValues:
 def make_scene(
     arguments: argparse.Namespace, model: mujoco.MjModel, values: ParameterValues, moves: bool
 ) -> CollisionScene | None:
-    """The scene to stay clear of, or None if nothing is to be checked.
+    """Returns the scene to stay clear of, or None if nothing is to be checked.
 
     Args:
         moves: Whether the result is a motion. Otherwise missing meshes only give a warning,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mink_warp_ros.cli import files, obstacles, problem
+from mink_warp_ros.cli.poses import parse_numbers
 from mink_warp_ros.cli.problem import Problem
 from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget, choices
 from mink_warp_ros.model import units
@@ -19,11 +20,11 @@ from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned
 from mink_warp_ros.ros_parameters.specs import number
 from mink_warp_ros.trajectory import Trajectory
 
-_TIMEOUT = 10.0  # s
+_TIMEOUT = 10.0  # s for each move, unless the node's is longer
 _TOLERANCES = 1e-4, 1e-3  # m and rad, unless the node's are tighter
 _ROWS_AT_ONCE = 4096
 _SHARE = number(0.001, 1)
-_OPTIONS = {
+_OPTIONS = {  # the valid values of each
     "rate": number(0, 1e4),
     "speed": number(0, 10, above=True, unit="m/s"),
     "keep_level": number(0, math.pi, unit="radians"),
@@ -42,7 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--keep-level", type=float, metavar="RAD", help="the most that what the tool holds may tilt"
     )
     for kind in ("velocity", "acceleration", "jerk"):
-        add(f"--max-{kind}", type=_numbers, metavar="X[,...]", help="one limit, or one per joint")
+        add(
+            f"--max-{kind}",
+            type=parse_numbers,
+            metavar="X[,...]",
+            help="one limit, or one per joint",
+        )
     for name, kind in (("speed", "velocity"), ("acceleration", "acceleration")):
         add(f"--{name}-scale", type=float, metavar="X", help=f"the share of the {kind} limits")
     add("--timeout", type=float, metavar="S", help=f"for each move (default: {_TIMEOUT:g})")
@@ -52,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Returns 1, and writes nothing, unless the whole motion is found."""
+    """Write the motion and return 0. If any part cannot be planned, write nothing and return 1."""
     for name, kind in _OPTIONS.items():
         if (value := getattr(arguments, name)) is not None:
             kind.read(f"--{name.replace('_', '-')}", value)
@@ -76,14 +82,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _numbers(text: str) -> list[float]:
-    try:
-        return [float(cell) for cell in text.strip("[]() ").replace(",", " ").split()]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"expected numbers, not {text!r}") from None
-
-
 def _planner(given: Problem, arguments: argparse.Namespace) -> MotionPlanner:
+    """Returns a planner with the node's parameters, and the options in place of those."""
     values, settings, timeout = given.values, given.settings, arguments.timeout
     caps = {
         name: getattr(arguments, name) for name in ("max_velocity", "max_acceleration", "max_jerk")
@@ -107,7 +107,7 @@ def _planner(given: Problem, arguments: argparse.Namespace) -> MotionPlanner:
 
 
 def _start(planner: MotionPlanner, given: Problem, text: str | None) -> np.ndarray:
-    """By default the first keyframe, or else the model's rest position, brought into range."""
+    """Returns q for --start: by default the first keyframe, or else `qpos0` within range."""
     model, group = planner.model, planner.group
     keys = [model.key(i).name for i in range(model.nkey)]
     states = robot.read_srdf(model, given.values).states
@@ -120,7 +120,7 @@ def _start(planner: MotionPlanner, given: Problem, text: str | None) -> np.ndarr
         q = group.tree.couple(q)
     elif text is not None:
         try:
-            values = _numbers(text)
+            values = parse_numbers(text)
         except argparse.ArgumentTypeError:
             values = []
         if len(values) not in (len(group), model.nq):
@@ -135,7 +135,7 @@ def _start(planner: MotionPlanner, given: Problem, text: str | None) -> np.ndarr
 
 
 def _options(given: Problem, arguments: argparse.Namespace) -> dict[str, Any]:
-    """The arguments of every move. joint_limits.yaml's factors apply with a node's file only."""
+    """Returns the keywords of every move. joint_limits.yaml's scales need a parameter file."""
     options: dict[str, Any] = {"keep_level": arguments.keep_level, "up": given.up}
     for name in ("speed_scale", "acceleration_scale"):
         default = getattr(given.settings, f"move_{name}") if arguments.obstacles else 1.0
@@ -148,6 +148,7 @@ def _options(given: Problem, arguments: argparse.Namespace) -> dict[str, Any]:
 def _plan(
     planner: MotionPlanner, q: np.ndarray, given: Problem, arguments: argparse.Namespace
 ) -> Trajectory:
+    """Returns one tool path through all poses if --speed is given, or else a move to each."""
     poses, options = given.poses.targets, _options(given, arguments)
     if arguments.speed is not None:
         result = planner.along(q, poses, arguments.speed, **options)
@@ -169,7 +170,7 @@ def _trajectory(result: MotionResult, where: str = "") -> Trajectory:
 
 
 def _write(planner: MotionPlanner, motion: Trajectory, arguments: argparse.Namespace) -> None:
-    """The last row is at rest, at the end or at the first whole interval after it."""
+    """Write the CSV. Its last row is at rest, at the end or at the first sample after it."""
     times, rate = motion.times, arguments.rate
     if rate:
         times = np.arange(math.ceil(motion.duration * rate) + 1) / rate

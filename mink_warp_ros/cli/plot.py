@@ -1,4 +1,4 @@
-"""A picture of a motion against its limits."""
+"""Plots a motion against its limits, for `plan --plot`."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def check_format(path: str) -> None:
 
 
 def draw(planner: MotionPlanner, motion: Trajectory, path: str) -> None:
-    """Four panels over time. Each curve is scaled so that its joint's limits are at ±100%."""
+    """Save four panels over time. Each curve is scaled so that its joint's limits are at ±100%."""
     group = planner.group
     times = np.union1d(np.linspace(0.0, motion.duration, _SAMPLES), motion.times)
     q, velocity, acceleration = (part[:, group.entries] for part in motion.at(times))

@@ -1,4 +1,4 @@
-"""Poses from CSV. Columns are found by their names, never by their order."""
+"""Reads poses from CSV. Columns are found by their names, never by their order."""
 
 import argparse
 import csv
@@ -17,7 +17,7 @@ from mink_warp_ros.exceptions import InvalidTarget, choices
 
 POSITION, QUATERNION, ANGLES = ("x", "y", "z"), ("qw", "qx", "qy", "qz"), ("roll", "pitch", "yaw")
 
-_NAMES = {
+_NAMES = {  # each accepted spelling of a column, without punctuation, to its quantity
     **{f"{p}{a}": a for p in ("", "p", "t", "pos", "position", "translation") for a in "xyz"},
     **{
         f"{p}{a}": f"q{a}"
@@ -30,13 +30,13 @@ _LENGTH_UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "meters": 1.0,
 _ANGLE_UNITS = {"rad": 1.0, "radians": 1.0} | dict.fromkeys(("deg", "degrees", "°"), math.pi / 180)
 _UNITS = _LENGTH_UNITS | _ANGLE_UNITS
 _DELIMITERS = ",;\t| "
-_TITLE_LINES = 100
+_TITLE_LINES = 100  # the header must be among the first so many lines
 _AGREEMENT = 0.02  # rad by which a row's quaternion and angles may differ, allowing for rounding
 
 
 @dataclass(frozen=True)
 class Poses:
-    """A row for each data row of the file, in order.
+    """The poses of a file: a row for each of its data rows, in order.
 
     Attributes:
         targets: `(rows, frames, 7)` as `wxyz_xyz`; NaN in a row that could not be read.
@@ -51,14 +51,16 @@ class Poses:
 
 @dataclass(frozen=True)
 class _Column:
+    """One number of a pose: where it is in a row, and its unit."""
+
     index: int
     title: str
-    scale: float
+    scale: float  # to metres or radians
     has_unit: bool
     thousands: str  # The mark that may separate thousands here, if any.
 
     def read(self, row: list[str]) -> float:
-        """The cell in metres or radians. A decimal comma and the Unicode minus are accepted."""
+        """Returns the cell in metres or radians. Accepts a decimal comma and the Unicode minus."""
         cell = row[self.index].strip()
         if self.thousands and re.fullmatch(rf"[-−+]?[1-9][{self.thousands}]\d\d\d", cell):
             raise InvalidTarget(f"{self.title} '{cell}' is ambiguous: is that mark for thousands?")
@@ -77,7 +79,7 @@ class _Ambiguous(Exception):
 
 
 class _Layout:
-    """What the header and its row of units say about the rows below."""
+    """The columns of a file, as its header and its row of units describe them."""
 
     def __init__(
         self, header: list[str], delimiter: str, frames: Sequence[str], position_only: bool
@@ -91,13 +93,17 @@ class _Layout:
         self._parts = self._find_parts([""] * len(header))
 
     def read(self, row: list[str]) -> list[float]:
-        """Seven numbers for each frame."""
+        """Returns a data row's wxyz_xyz for each frame, in one list, or raises `InvalidTarget`."""
         if not self._has_all_cells(row):
             raise InvalidTarget(self._width_error(row))
         return [value for part in self._parts for value in _pose(row, *part)]
 
     def read_heading(self, row: list[str], first: bool) -> bool:
-        """True for a repeated header or a row of units. `first`: no pose has been read yet."""
+        """Returns whether a row is a repeated header or a row of units, and adopts those units.
+
+        `first` says that no pose has been read yet. A header or units that differ from the earlier
+        ones raise `_Ambiguous`.
+        """
         comment = not _holds_data(row)
         cells = [row[0].lstrip("#%").strip(), *map(str.strip, row[1:])]
         cells = cells[self.delimiter == " " and not cells[0] :]
@@ -132,7 +138,7 @@ class _Layout:
         return True
 
     def _has_all_cells(self, row: list[str]) -> bool:
-        """Whether the row has a cell for each column name. Extra cells must be empty."""
+        """Returns whether the row has a cell for each column name. Extra cells must be empty."""
         if len(row) < len(self.header):
             return len(row) == self._width and bool(row[-1].strip())
         return not any(map(str.strip, row[len(self.header) :]))
@@ -161,8 +167,9 @@ def read_poses(
     """
     start, delimiter, header = _find_header(lines, frames)
     layout = _Layout(header, delimiter, frames, position_only)
-    values, faults, count = array("d"), {}, 0
-    reader, line = _reader(progress(lines[start:]), delimiter), start + 1
+    reader = _reader(progress(lines[start:]), delimiter)
+    values, faults = array("d"), {}
+    count, line = 0, start + 1  # the data rows so far, and the number of the present line
     try:
         for row in reader:
             if _holds_data(row):
@@ -195,7 +202,7 @@ def _reader(lines: Iterable[str], delimiter: str) -> Any:
 
 
 def _holds_data(row: list[str]) -> bool:
-    """False for blank rows and comments. A first cell such as #N/A or #3 is data."""
+    """Returns False for blank rows and comments. A first cell such as #N/A or #3 is data."""
     comment = bool(row) and (re.match(r"#(\s|#|$)", row[0]) or (row[0][:1] == "#" and not row[1:]))
     return not comment and any(map(str.strip, row))
 
@@ -208,7 +215,7 @@ def _number(cell: str) -> float | None:
 
 
 def _find_header(lines: Sequence[str], frames: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The number of the line that names x, y and z, its delimiter, and its cells.
+    """Returns the number of the line that names x, y and z, its delimiter, and its cells.
 
     A title or comment may contain those names too. The header is the last such line above the data
     that is not a comment. If there is none, it is the comment with the most known column names.
@@ -237,6 +244,7 @@ def _find_header(lines: Sequence[str], frames: Sequence[str]) -> tuple[int, str,
 
 
 def _as_header(line: str, frames: Sequence[str]) -> tuple[str, list[str]] | None:
+    """Returns the delimiter and the cells with which a line names x, y and z, or None."""
     for delimiter in _DELIMITERS:
         try:
             cells = [cell.strip() for cell in next(_reader([line], delimiter))]
@@ -256,7 +264,7 @@ def _letters(text: str) -> str:
 
 
 def _parse_title(title: str, frames: Sequence[str]) -> tuple[str | None, str | None, str]:
-    """The frame, quantity and unit in a title such as `tool0.position.x (mm)` or `roll_deg`."""
+    """Returns the frame, quantity and unit in a title such as `tool0.position.x (mm)`."""
     units = "|".join(_UNITS)
     found = re.search(rf"[(\[](.*)[)\]]$|[\W_]({units})$|(°)$", title.casefold())
     unit = "".join(found.groups("")).strip() if found else ""
@@ -272,6 +280,7 @@ def _parse_title(title: str, frames: Sequence[str]) -> tuple[str | None, str | N
 def _columns(
     header: list[str], below: list[str], frame: str, frames: Sequence[str], delimiter: str
 ) -> _Columns:
+    """Returns a frame's columns by quantity. `below` is the row of units under the header."""
     group: _Columns = {}
     for index, title in enumerate(header):
         owner, quantity, unit = _parse_title(title, frames)
@@ -298,7 +307,7 @@ def _columns(
 
 
 def _parts(group: _Columns, frame: str, header: list[str], oriented: bool) -> list[list[_Column]]:
-    """A frame's position, quaternion and angle columns. A set with a column missing is refused."""
+    """Returns a frame's position, quaternion and angle columns. An incomplete set is refused."""
     parts: list[list[_Column]] = []
     for names in (POSITION, QUATERNION, ANGLES):
         absent = [name for name in names if name not in group]
@@ -325,6 +334,7 @@ def _parts(group: _Columns, frame: str, header: list[str], oriented: bool) -> li
 def _pose(
     row: list[str], position: list[_Column], quaternion: list[_Column], angles: list[_Column]
 ) -> list[float]:
+    """Returns one frame's wxyz_xyz in a row. A quaternion and angles must agree."""
     xyz, wxyz = [column.read(row) for column in position], [1.0, 0.0, 0.0, 0.0]
     if quaternion:
         wxyz = [column.read(row) for column in quaternion]
@@ -347,12 +357,17 @@ def _pose(
     return wxyz + xyz
 
 
-def parse_pose(text: str) -> list[float]:
-    """An option's `x,y,z` or `x,y,z,roll,pitch,yaw`, as wxyz_xyz. Spaces separate numbers too."""
+def parse_numbers(text: str) -> list[float]:
+    """Returns the numbers in an option's value. Commas or spaces separate them."""
     try:
-        values = [float(cell) for cell in text.strip("[]() ").replace(",", " ").split()]
+        return [float(cell) for cell in text.strip("[]() ").replace(",", " ").split()]
     except ValueError:
-        values = []
+        raise argparse.ArgumentTypeError(f"expected numbers, not {text!r}") from None
+
+
+def parse_pose(text: str) -> list[float]:
+    """Returns an option's `x,y,z` or `x,y,z,roll,pitch,yaw` as wxyz_xyz."""
+    values = parse_numbers(text)
     if len(values) not in (3, 6) or not all(map(math.isfinite, values)):
         raise argparse.ArgumentTypeError(f"expected x,y,z or x,y,z,roll,pitch,yaw, not {text!r}")
     if any(abs(angle) > math.tau for angle in values[3:]):

@@ -1,4 +1,4 @@
-"""What `solve` and `plan` are to work on: the node's parameter file, with the options over it."""
+"""The input of `solve` and `plan`: the node's parameter file, overridden by the options."""
 
 import argparse
 import dataclasses
@@ -55,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read(arguments: argparse.Namespace) -> Problem:
-    """The long file of poses is read last, once all else is known to be right."""
+    """Returns the problem. The poses, which may take long, are read once all else is checked."""
     values = _parameters(arguments)
     if not (arguments.frame or arguments.obstacles):
         raise InvalidArgument("--frame is needed, or a parameter file that has 'frames'")
@@ -79,6 +79,7 @@ def read(arguments: argparse.Namespace) -> Problem:
 
 
 def _parameters(arguments: argparse.Namespace) -> ParameterValues:
+    """Returns the file's parameters, with the options that override or extend them."""
     values = obstacles.read_parameters(arguments.obstacles)
     for name in ("srdf", "joint_limits", "floating_base"):
         values[name] = getattr(arguments, name) or values[name]
@@ -88,7 +89,7 @@ def _parameters(arguments: argparse.Namespace) -> ParameterValues:
 
 
 def _world_pose(model: mujoco.MjModel, values: ParameterValues, name: str | None) -> WxyzXyz:
-    """The pose of the node's `world_frame` in the model's coordinates."""
+    """Returns the pose of the node's `world_frame` in the model's coordinates."""
     robots = values["robots"] or ()
     if name is not None and name not in robots:
         raise InvalidArgument(f"--robot must be one of the file's 'robots': {choices(robots)}")
@@ -108,7 +109,7 @@ def _world_pose(model: mujoco.MjModel, values: ParameterValues, name: str | None
 
 
 def _check_unit(path: str, model: mujoco.MjModel, frames: list[str], poses: Poses) -> None:
-    """A few poses far out of reach only fail. If all are, the file is in millimetres."""
+    """Raises if every pose is so far out of reach that the file must be in millimetres."""
     reach = units.reach(Joints(model), (find_frame(model, frame).body for frame in frames))
     distances = np.linalg.norm(poses.targets[..., 4:], axis=-1).max(axis=1)
     if units.is_far(least := np.nanmin(distances, initial=math.inf), reach):

@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _joints(given: Problem, as_the_node: bool) -> JointGroup | None:
-    """The joints that may move, with their limits. None leaves both to the solver."""
+    """Returns the joints that may move, with their limits. None leaves both to the solver."""
     tree = Joints(given.model)
     names = robot.commanded_joints(given.model, given.frames, given.values)
     if not (names or given.limits or as_the_node):
@@ -80,7 +80,7 @@ def _joints(given: Problem, as_the_node: bool) -> JointGroup | None:
 def _solve(
     solver: PoseSolver, scene: CollisionScene | None, poses: Poses, entries: list[int]
 ) -> Iterator[tuple[bool, list[Any]]]:
-    """(success, output row) for each pose. A failed row's joint values are left empty."""
+    """Yields the success and the output row of each pose. A failed row's joints are left empty."""
     blank = [""] * len(entries)
     for start in range(0, len(poses.targets), _ROWS_PER_CALL):
         result = solver.solve(poses.targets[start : start + _ROWS_PER_CALL], first_row=start)

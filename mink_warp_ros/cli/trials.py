@@ -30,7 +30,7 @@ _BALL_RADIUS, _BALL_GAP, _MARGIN = 0.05, 0.04, 0.01  # m; the gap is to the tool
 
 
 class Outcome(NamedTuple):
-    """The worst errors, in metres and radians; answers a second; and what is wrong, or ""."""
+    """A trial's worst errors (m and rad), its answers per second, and its fault, if it has one."""
 
     distance: float | None
     angle: float | None
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 
 
 class Trials:
-    """The same problems for every device."""
+    """The trials of one device. They are seeded, so every device gets the same problems."""
 
     def __init__(self, device: str, worlds: int) -> None:
         self._device, self._worlds, self._model = device, worlds, load_model()
@@ -52,7 +52,7 @@ class Trials:
         self._ball = self._poses(self._home[None])[0, 4:] - (0, 0, _BALL_RADIUS + _BALL_GAP)
 
     def each(self, collisions: bool) -> Iterator[tuple[str, Callable[[], Outcome]]]:
-        """Each trial, with its name."""
+        """Yields each trial's name, and the function that runs it."""
         for name in SOLVERS:
             yield name, partial(self._track, name)
         yield "pose", partial(self._find_poses, False)
@@ -67,7 +67,7 @@ class Trials:
         return self._judge(q, targets, rate)
 
     def _avoid(self) -> Outcome:
-        """Targets inside the ball. Each arm must come to rest at about the margin."""
+        """Track to targets inside a ball. Each arm must come to rest at about the margin."""
         targets = self._poses(self._near)
         targets[:, 4:] = self._ball
         limits = [VelocityLimit(self._model), self._scene().limit()]
@@ -78,7 +78,7 @@ class Trials:
         return Outcome(None, None, rate, "" if is_right else fault)
 
     def _follow(self, name: str, targets: np.ndarray, limits: list) -> tuple[np.ndarray, float]:
-        """Where tracking from home ends, and the rate of its first step."""
+        """Returns the q at which tracking from home ends, and the first steps made per second."""
         configuration = Configuration(self._model, self._home, self._worlds, self._device)
         tasks = [FrameTask("tool", "site", position_cost=1.0, orientation_cost=0.3)]
         tasks[0].set_target(targets)
@@ -105,7 +105,7 @@ class Trials:
         return outcome
 
     def _rate(self, solve: Callable[[], object]) -> float:
-        """Worlds a second in the quickest call, with the wait for the device."""
+        """Returns the worlds per second of the quickest call, with the wait for the device."""
         quickest, end = math.inf, time.perf_counter() + _TIMING_SECONDS
         wp.synchronize_device(self._device)
         while (start := time.perf_counter()) < end or quickest == math.inf:
@@ -128,7 +128,7 @@ class Trials:
         return Outcome(distance, angle, rate, fault)
 
     def _poses(self, q: np.ndarray) -> np.ndarray:
-        """The tool's wxyz_xyz for each row."""
+        """Returns the tool's wxyz_xyz for each row of q, by MuJoCo."""
         data, poses = mujoco.MjData(self._model), np.empty((len(q), 7))
         tool = data.site("tool")
         for data.qpos[:], pose in zip(q, poses):
@@ -143,7 +143,7 @@ class Trials:
         return scene
 
     def _gaps(self, q: np.ndarray) -> np.ndarray:
-        """The distance from the arm to the ball, for each row."""
+        """Returns the metres from the arm to the ball for each row of q, by MuJoCo."""
         spec = mujoco.MjSpec.from_file(str(BUILT_IN_ARM))
         sphere = mujoco.mjtGeom.mjGEOM_SPHERE
         spec.worldbody.add_geom(name="ball", type=sphere, pos=self._ball, size=[_BALL_RADIUS, 0, 0])

@@ -1,4 +1,4 @@
-"""Reads what a caller gives a planner. Anything that cannot be meant raises."""
+"""Checks a planner's arguments, and converts them to points: arrays over the planned joints."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -31,14 +31,17 @@ START_TOLERANCE = 0.01
 """Radians or metres by which a start may be out of range, as a joint on its stop often is."""
 
 _GOAL_TOLERANCE = 1e-5  # rad or m by which a goal may be out of range
-_LEAST_TILT, _MOST_TILT = 1e-3, 3.15  # rad; the second is π, however it is rounded
-_FURTHEST = 1e6  # rad or m
+_LEAST_TILT, _MOST_TILT = 1e-3, 3.15  # rad; 3.15 admits π however the caller has rounded it
+_FURTHEST = 1e6  # rad or m; the largest coordinate that is accepted
 _SAME = 1e-4  # rad or m by which a joint that is not planned may differ between start and goal
-_CUBIC = 1e-4  # rad or m by which a piece may leave the cubic that is checked in its place
+_CUBIC = 1e-4  # rad or m by which a piece may differ from the cubic that the proof covers
 
 
 def read_number(value: Any, name: str, least: float, most: float = math.inf) -> float:
-    """A finite number within these ends. True is none: as `keep_level` it would allow 57°."""
+    """Returns `value` as a finite float in [least, most], or raises `InvalidArgument`.
+
+    Booleans are refused: `keep_level=True` would be read as 1 rad.
+    """
     is_number = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
     if not is_number or not least <= float(value) <= most or value == math.inf:
         upper = f" and at most {most:g}" if most < math.inf else ""
@@ -47,7 +50,7 @@ def read_number(value: Any, name: str, least: float, most: float = math.inf) -> 
 
 
 def read_tilt(keep_level: Any) -> float:
-    """Returns `keep_level` in radians. More than half a turn can only be meant in degrees."""
+    """Returns `keep_level` in radians. A value above π is refused, since it must be in degrees."""
     angle = read_number(keep_level, "keep_level", _LEAST_TILT)
     if angle > _MOST_TILT:
         raise InvalidArgument(
@@ -77,8 +80,9 @@ def read_scene(model: mujoco.MjModel, collisions: Any) -> CollisionScene | None:
 
 
 def read_configuration(space: Space, q: Any, name: str) -> np.ndarray:
-    """(nq,). One row of a batch will do."""
-    array, nq = numbers(q, name, InvalidArgument), space.nq
+    """Returns q as a finite (nq,) array. A batch of one row is accepted too."""
+    nq = space.nq
+    array = numbers(q, name, InvalidArgument)
     if array.shape not in ((nq,), (1, nq)):
         raise InvalidArgument(f"{name} must have shape ({nq},), not {array.shape}")
     array = array.reshape(nq)
@@ -119,7 +123,7 @@ def read_goal(space: Space, q0: np.ndarray, q1: Any) -> tuple[np.ndarray, np.nda
 
 
 def _flags(given: Mapping, names: Sequence[str], kind: str, error: type[Exception]) -> np.ndarray:
-    """For each name, whether it is a key of a goal."""
+    """Returns for each name whether it is a key of `given`. Raises `error` for any other key."""
     if not given:
         raise error(f"the goal must name at least one {kind}: {choices(names)}")
     for key in given:
@@ -128,9 +132,9 @@ def _flags(given: Mapping, names: Sequence[str], kind: str, error: type[Exceptio
     return np.array([name in given for name in names])
 
 
-def check_start_range(space: Space, x0: np.ndarray) -> None:
+def check_start_range(space: Space, q0: np.ndarray) -> None:
     """Raises `NotPlanned` if the start is more than `START_TOLERANCE` out of range."""
-    for r, value in zip(space.group.ranges, x0.tolist()):
+    for r, value in zip(space.group.ranges, q0[space.entries].tolist()):
         if not r.lower - START_TOLERANCE <= value <= r.upper + START_TOLERANCE:
             raise _out_of_range("start", r, value)
 
@@ -151,8 +155,17 @@ def _out_of_range(end: str, r: JointRange, value: float) -> NotPlanned:
     )
 
 
-def read_rates(space: Space, rates: Any, name: str) -> np.ndarray:
-    """(n,), from a value for each entry of q or for each planned joint. None is zero."""
+def read_rates(space: Space, velocity: Any, acceleration: Any) -> np.ndarray | None:
+    """Returns the start's (2, n) velocities and accelerations, or None for a start at rest."""
+    if velocity is None and acceleration is None:
+        return None
+    given = {"velocity": velocity, "acceleration": acceleration}
+    rates = np.array([_rate_row(space, value, name) for name, value in given.items()])
+    return rates if rates.any() else None
+
+
+def _rate_row(space: Space, rates: Any, name: str) -> np.ndarray:
+    """Returns (n,) rates, from a value for each entry of q or each planned joint. None is zero."""
     array = np.zeros(space.nq) if rates is None else numbers(rates, name, InvalidArgument)
     if array.shape not in ((space.nq,), (1, space.nq), (space.n,)) or not np.isfinite(array).all():
         sizes = " or ".join(map(str, {space.nq: 0, space.n: 0}))
@@ -161,7 +174,11 @@ def read_rates(space: Space, rates: Any, name: str) -> np.ndarray:
 
 
 def read_trajectory(space: Space, trajectory: Any) -> Planned:
-    """The planned joints' part. A proof holds only for cubics along which no other joint moves."""
+    """Returns the planned joints' columns of a trajectory, with its stretches.
+
+    Raises `InvalidArgument` for one that a proof would not cover: its pieces must be cubics, and no
+    other joint may move.
+    """
     if not isinstance(trajectory, Trajectory):
         raise InvalidArgument(f"expected a Trajectory, not {type(trajectory).__name__}")
     times = numbers(trajectory.times, "the trajectory's times", InvalidArgument)
@@ -215,6 +232,7 @@ def read_poses(poses: Any, frames: Sequence[str], oriented: bool) -> tuple[np.nd
 
 
 def _pose_rows(poses: Any, frames: int, oriented: bool) -> np.ndarray:
+    """Returns (k, frames, 7) poses with unit quaternions, or raises `InvalidTarget`."""
     if type(poses) is np.ndarray and poses.shape == (7,) and poses.dtype == float and frames == 1:
         values = poses.tolist()  # The usual case, without the cost of a dozen NumPy calls.
         if abs(math.hypot(*values[:4]) - 1.0) < 1e-12 and math.hypot(*values[4:]) <= _FURTHEST:

@@ -1,4 +1,4 @@
-"""The least distance along a motion, which is measured only if someone asks for it."""
+"""The least distance along a planned motion, measured when it is first asked for."""
 
 from typing import Any
 
@@ -10,12 +10,12 @@ from ..collision.snapshot.snapshot import Snapshot
 from ..trajectory import Trajectory
 
 _TOLERANCE = 3e-4  # metres by which the search may end below the least distance
-_SPLIT = 4
-_AT_ONCE = 2**14  # intervals
+_SPLIT = 4  # parts of an interval that is in doubt
+_AT_ONCE = 2**14  # intervals in one launch
 
 
 class Clearance:
-    """`float(clearance)` is the least distance of any checked pair along a planned motion.
+    """A motion's clearance: `float(clearance)` is the least distance of any checked pair along it.
 
     It is in metres, never too large, and at most 1 mm too small.
 
@@ -39,13 +39,17 @@ class Clearance:
 
 
 def _least_distance(scene: CollisionScene, snapshot: Snapshot, motion: Trajectory) -> float:
-    """Branch and bound: an interval is split while it could hold a distance below the least seen.
+    """Returns a lower bound of the least distance in metres, by branch and bound over time.
 
-    From its middle, no distance changes by more than the lever arms times the joints' travel.
+    Within an interval, no distance differs from that at its middle by more than the lever arms
+    times the joints' travel. An interval is split while it could hold a distance below the least
+    seen.
     """
     least = float(scene.clearance(motion.knots[:, 0], exact=True).min())
-    levers, bound, spans = _levers(snapshot), least, np.diff(motion.times)
+    bound = least  # the least lower bound of any interval that is settled
+    levers, spans = _levers(snapshot), np.diff(motion.times)
     jerks = abs(np.diff(motion.knots[:, 2], axis=0)) / spans[:, None]
+    # The intervals that are left. Each row is a middle, a half width and a piece's index.
     left = np.column_stack([motion.times[:-1] + 0.5 * spans, 0.5 * spans, np.arange(len(spans))])
     while len(left):
         taken, left = left[:_AT_ONCE], left[_AT_ONCE:]
@@ -54,7 +58,8 @@ def _least_distance(scene: CollisionScene, snapshot: Snapshot, motion: Trajector
         terms = abs(velocity), abs(acceleration) / 2.0, jerks[piece.astype(int)] / 6.0
         travel = sum(half**power * (term @ levers) for power, term in enumerate(terms, 1))
         distances = scene.clearance(q, exact=True)
-        least, lowest = min(least, float(distances.min())), distances - travel
+        least = min(least, float(distances.min()))
+        lowest = distances - travel
         in_doubt = lowest < least - _TOLERANCE
         bound = lowest[~in_doubt].min(initial=bound)
         parts = taken[in_doubt].repeat(_SPLIT, axis=0)
@@ -65,7 +70,7 @@ def _least_distance(scene: CollisionScene, snapshot: Snapshot, motion: Trajector
 
 
 def _levers(snapshot: Snapshot) -> np.ndarray:
-    """For each entry of q, the most by which a unit of it changes any checked distance."""
+    """Returns for each entry of q the most metres by which a unit of it changes any distance."""
     model, rows = snapshot.robot.model, snapshot.packed.levers
     by_dof, by_entry = np.zeros(model.nv), np.zeros(model.nq)
     np.maximum.at(by_dof, LEVER.read(rows, "dof"), LEVER.read(rows, "length"))

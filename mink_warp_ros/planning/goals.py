@@ -1,7 +1,10 @@
-"""The goal of a move, and the points that it offers a search in rounds: more with each round."""
+"""The goal of a move: a pose or joint values.
+
+A goal offers the search *candidates*: points, with a position for each planned joint, at which the
+move may end. If none works, the search asks for another *round*, which offers others.
+"""
 
 import math
-import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,40 +25,44 @@ _SAME = 1e-9  # rad or m within which a joint is already at its goal
 
 
 class Candidates(NamedTuple):
-    """(k, n) points, the best first, and the factor on the duration of a motion to each."""
+    """(k, n) goal points, the best first, and the factor on the duration of a motion to each."""
 
     x: np.ndarray
     weights: np.ndarray | float = 1.0
 
 
 class PoseSolutions:
-    """Finds solutions of poses, to the tolerances of `solver`. They may collide."""
+    """Runs the kernel of `ik/solutions.py`, which finds solutions of a pose. They may collide.
+
+    Attributes:
+        solver: Holds the frames, the tolerances and the tools' offsets. It is never asked to solve.
+        offsets: (frames, 12): each tool's rotation matrix and position in its frame.
+    """
 
     def __init__(self, space: Space, solver: PoseSolver) -> None:
         self.space, self.solver = space, solver
         self._pools: dict[jit.Kind, jit.WorkspacePool] = {}  # by the kernel's precision
-        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PoseSolutions, (self.space, self.solver), {"offsets": self.offsets}
 
-    def set_offset(self, offset: Any) -> None:
-        """Set the solver's, and `offsets`: for each frame, a rotation matrix and a position."""
-        self.solver.offset = offset
-        given = self.solver.offset
-        rows = np.eye(1, 7).repeat(len(self.space.tools), 0) if given is None else given
-        self.offsets = np.array([jit.flatten(Pose.from_wxyz_xyz(r)) for r in rows.tolist()], float)
+    def configure(self, name: str, value: Any) -> Any:
+        """Assign one of the solver's options. Returns the value as the solver has read it."""
+        setattr(self.solver, name, value)
+        if name == "offset":
+            identity = np.eye(1, 7).repeat(len(self.space.tools), 0)
+            poses = (identity if value is None else self.solver.offset).tolist()
+            self.offsets = np.array([jit.flatten(Pose.from_wxyz_xyz(p)) for p in poses], float)
+        return getattr(self.solver, name)
 
     def compile(self, precision: jit.Kind | None = None) -> jit.WorkspacePool:
         """Returns the kernel's workspaces, by default in the precision that the tolerances need."""
         precision = self.solver.options.precision if precision is None else precision
         if precision not in self._pools:
-            with self._lock:
-                if precision not in self._pools:
-                    layout = SolutionLayout(self.space)
-                    search = SolutionSearch(self.space, self.solver.descent, layout)
-                    kernel = traced(search.run, "a pose's solutions", precision)
-                    self._pools[precision] = jit.WorkspacePool(kernel, layout)
+            layout = SolutionLayout(self.space)
+            search = SolutionSearch(self.space, self.solver.descent, layout)
+            kernel = traced(search.run, "a pose's solutions", precision)
+            self._pools[precision] = jit.WorkspacePool(kernel, layout)
         return self._pools[precision]
 
     def find(self, conditions: Conditions, pose: np.ndarray, round_: int) -> Candidates:
@@ -69,8 +76,8 @@ class PoseSolutions:
         memory.speeds[0] = conditions.limits[0]
         memory.program.run()
         count, distance, chord = memory.report[0].tolist()
-        rows = slice(int(count))
-        found = Candidates(memory.solutions[rows].copy(), memory.weights[rows, 0].copy())
+        rows = memory.ranks[: int(count), 0].argsort(kind="stable")
+        found = Candidates(memory.solutions.take(rows, axis=0), memory.weights.take(rows))
         pool.give_back(memory)
         if not count:
             angle = 2.0 * math.asin(min(0.5 * chord, 1.0))
@@ -98,39 +105,38 @@ class PoseSolutions:
         """
         if len(pose) == 1:  # A single tool that is at its pose leaves nothing to plan.
             return conditions.held
-        limbs, tolerances = self.space.limbs, self.solver.options.tolerances
         kinematics = Kinematics(self.space.group.tree, conditions.q0.tolist())
         misses = [
             [rows.miss for rows in goal.residuals(kinematics, Pose.from_wxyz_xyz(target))]
             for goal, target in zip(self._goals(conditions), pose.tolist())
         ]
-        return limbs.held_for_frames(
-            np.logical_or((np.sqrt(misses) > tolerances).any(axis=1), leaves)
-        )
+        is_away = (np.sqrt(misses) > self.solver.options.tolerances).any(axis=1)
+        return self.space.limbs.held_for_frames(is_away | leaves)
 
     def _goals(self, conditions: Conditions) -> list[FrameGoal]:
+        """Returns each frame's goal, with the tool offset that the call began with."""
         offsets = map(Pose.from_rows, conditions.offsets.tolist())
         return [goal._replace(offset=o) for goal, o in zip(self.solver.descent.goals, offsets)]
 
 
 class PoseGoal:
-    """A (frames, 7) pose, of which only the rows that are flagged in `given` count."""
+    """The goal of `to_pose`: a (frames, 7) pose, of which the rows flagged in `given` count."""
 
     rounds = 12
-    """After these, a pose that has no usable solution is given up."""
+    """A pose that has no usable solution in this many rounds is given up."""
 
     def __init__(self, solutions: PoseSolutions, pose: np.ndarray, given: np.ndarray) -> None:
         self._solutions, self._pose, self._given = solutions, pose, given
         self.brief_rounds = 2 if solutions.space.has_turns else 0
-        """The first rounds, whose searches are short. The arm itself may cut off the nearest turn
-        of a joint, which round 0 offers, and a long search for it would leave round 1 no time."""
+        """The number of first rounds with short searches. Round 0 offers each joint's nearest turn,
+        which the arm itself may block. A long search for it would leave no time for the others."""
 
     def candidates(self, conditions: Conditions, round_: int) -> Candidates:
         """Returns the solutions that a round finds."""
         return self._solutions.find(conditions, self._completed(conditions), round_)
 
     def idle_joints(self, conditions: Conditions) -> np.ndarray:
-        """Returns (n,) flags for the joints that seem to have nothing to do."""
+        """Returns (n,) flags for the joints whose tools are at their poses already."""
         return self._solutions.idle_joints(conditions, self._completed(conditions))
 
     def _completed(self, conditions: Conditions) -> np.ndarray:
@@ -138,16 +144,17 @@ class PoseGoal:
 
 
 class JointGoal:
-    """The point x1, for a move from x0. A joint may end as far out of its range as it begins."""
+    """The goal of `to_joints`: the point x1. A joint may end as far out of range as it is in x0."""
 
-    rounds, brief_rounds = 1, 0
+    rounds, brief_rounds = 1, 0  # as in `PoseGoal`
 
     def __init__(self, space: Space, x0: np.ndarray, x1: np.ndarray) -> None:
         self._space, self._x0, self._x1 = space, x0, x1
 
     def candidates(self, conditions: Conditions, round_: int) -> Candidates:
-        """Returns x1 with its continuous joints the short way round; later also the long way."""
-        space, x0 = self._space, conditions.q0[self._space.entries]
+        """Returns x1 with continuous joints the short way round. Later rounds add the long ways."""
+        space = self._space
+        x0 = conditions.q0[space.entries]
         check_goal_range(space, self._x0, self._x1)
         x1 = np.where(conditions.held, x0, self._x1)
         if not space.has_continuous:

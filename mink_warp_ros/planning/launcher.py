@@ -1,7 +1,10 @@
-"""Runs the planning kernel. Each call borrows a workspace, so calls may overlap."""
+"""The host's side of the planning kernel: writes a request, launches it, and reads the result.
+
+Each launch borrows a workspace, so calls may overlap. A *point* has a position for each of the n
+planned joints.
+"""
 
 import math
-import threading
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -33,21 +36,29 @@ class Conditions(NamedTuple):
 
     q0: np.ndarray
     upright: np.ndarray  # the configuration from which the tools' tilt is measured
-    up: Sequence[float]  # a unit vector in the world, likewise
+    up: Sequence[float]  # the unit vector in the world from which it is measured
     held: np.ndarray  # (n,): flags for the joints that stay as they are in q0
     offsets: np.ndarray  # (frames, 12): each tool's rotation matrix and position in its frame
     limits: np.ndarray  # (3, n): velocity, acceleration and jerk
-    level: float  # as in `Request`
+    level: float  # 2 sin(θ/2), where θ is the most that a tool may tilt; 2 or more is no limit
     seed: int
-    improve_until: float
-    deadline: float
-    listen: float = math.inf  # from when launches listen for Ctrl-C
-    share: float = 1.0  # as in `Request`
+    improve_until: float  # when to stop improving a result
+    deadline: float  # when to give up
+    listen: float = math.inf  # from when launches go to a worker, so that Ctrl-C is heard
+    share: float = 1.0  # the fraction of each margin that a proof asks for
     searches: float = math.inf  # how many may find no way before the move is given up
+
+    def within(self, share: float) -> "Conditions":
+        """Returns the conditions for a first try, in that fraction of the time that is left."""
+        now = time.monotonic()
+        return self._replace(
+            improve_until=now + share * (self.improve_until - now),
+            deadline=now + share * (self.deadline - now),
+        )
 
 
 class Found(NamedTuple):
-    """The outcome of a search."""
+    """The outcome of a search, and what its tight pairs needed."""
 
     status: PlanStatus
     rows: np.ndarray  # corners, or the rows of knots
@@ -55,13 +66,12 @@ class Found(NamedTuple):
 
 
 class Launcher:
-    """The kernel of one space and scene. It is compiled when it is first needed."""
+    """Searches and proves in one space and scene. Its kernel is compiled on first use."""
 
     def __init__(self, space: Space, scene: CollisionScene | None) -> None:
         self.space, self.scene = space, scene
         self.mounting = MountingPlanes(self)
         self._pool: jit.WorkspacePool | None = None
-        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Launcher, (self.space, self.scene)
@@ -69,29 +79,27 @@ class Launcher:
     def compile(self) -> jit.WorkspacePool:
         """Compile the kernel, and that of `nearest_pair`, once. Returns the kernel's workspaces."""
         if self._pool is None:
-            with self._lock:
-                if self._pool is None:
-                    space, scene = self.space, self.scene
-                    exchange = Exchange(space.nq, space.n)
-                    kernel = traced(lambda: Pipeline(space, scene, exchange).run(), "the planner")
-                    pool = jit.WorkspacePool(kernel, exchange)
-                    if scene:
-                        self.nearest_pair(space.group.model.qpos0)
-                    self._pool = pool
+            space, scene = self.space, self.scene
+            exchange = Exchange(space.nq, space.n)
+            kernel = traced(lambda: Pipeline(space, scene, exchange).run(), "the planner")
+            pool = jit.WorkspacePool(kernel, exchange)
+            if scene:
+                self.nearest_pair(space.group.model.qpos0)
+            self._pool = pool  # Last, so that no other thread starts its clock too early.
         return self._pool
 
     def nearest_pair(self, q: np.ndarray) -> tuple[float, str]:
-        """Of the pairs that the group moves: the least distance, and that pair's names."""
+        """Returns the least distance in metres among the pairs that the group moves, and names."""
         assert self.scene
         joints = [joint.id for joint in self.space.group.joints]
         distance, a, b = self.scene.nearest(q, stretched=True, joints=joints)
         return distance, f"{a!r} and {b!r}"
 
     def cause_at(self, conditions: Conditions, x: np.ndarray, pair: str = "") -> str:
-        """Why a point at which a proof failed is not allowed. `pair` is the one that it names."""
+        """Returns a clause on why a proof failed at the point x. `pair` is `Proof.pair`."""
         if self.is_late(conditions.deadline):
             return "the timeout passed"
-        q = self.space.group.configurations(x[None], conditions.q0)[0]
+        q = self.space.configuration(x, conditions.q0)
         tilt = self.space.tilt(q, conditions.upright, conditions.up)
         if tilt > 0.99 * conditions.level or not self.scene:
             return "the tool tilts by more than keep_level"
@@ -112,7 +120,7 @@ class Launcher:
         iterations: int,
         weights: np.ndarray | float = 1.0,
     ) -> Found:
-        """Search from q0 to one of (k, n) candidates.
+        """Returns the result of a search from q0 to any of (k, n) candidates.
 
         Motions are compared by their durations, each times the weight of its candidate.
         """
@@ -135,13 +143,13 @@ class Launcher:
         stretches: Sequence[Stretch] | None = None,
         between: Sequence[float] = (-math.inf, math.inf),
     ) -> Proof:
-        """Certify a motion's cubic pieces between two times, in order, until the deadline.
+        """Returns the proof of a motion's cubic pieces between two times. It ends at the deadline.
 
-        By default its stretches are its own: see `stretches_of`.
+        The pieces are proved in order. `stretches` are by default the motion's own.
         """
         stretches, times = stretches or stretches_of(motion), motion.times
         rows = np.column_stack([times, motion.knots.reshape(len(times), -1)])
-        if len(rows) == 1:  # It stands still, for a piece of any length.
+        if len(rows) == 1:  # A motion that stands still is proved as one piece of 1 s.
             rows = rows.repeat(2, axis=0)
             rows[1, 0], rows[:, 1 + self.space.n :] = rows[0, 0] + 1.0, 0.0
             between = -math.inf, math.inf
@@ -157,7 +165,7 @@ class Launcher:
         return Proof(True, min(between[1], float(times[-1])))
 
     def crowding(self, conditions: Conditions, ends: np.ndarray) -> int:
-        """How many pairs are inside their margins at (2, n) points, and could be outside them.
+        """Returns how many pairs are inside their margins at (2, n) points, and need not be.
 
         A collision counts as many, and the mounting plane as an obstacle while it applies.
         """
@@ -178,6 +186,7 @@ class Launcher:
         return report
 
     def _name(self, check: int, other: int) -> str:
+        """Returns the names of the pair that a `Report` blames, or no text if it blames none."""
         if not self.scene or check < 0:
             return ""
         snapshot = self.scene.snapshot
@@ -201,9 +210,9 @@ class Launcher:
     def _borrow(
         self, conditions: Conditions, mode: Mode, count: int, iterations: int, stretches: int = 0
     ) -> tuple[Workspace, np.ndarray | float]:
-        """A workspace with the request in it, and what is to be subtracted from all points."""
+        """Returns a workspace that holds the request, and the turns to subtract from all points."""
         memory = self.compile().borrow()
-        seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31
+        seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31  # folded into 31 bits
         times = conditions.improve_until, conditions.deadline
         memory.request[0] = Request(
             mode, seed, count, iterations, conditions.level, *times, conditions.share, stretches

@@ -1,4 +1,4 @@
-"""The limbs of a joint group, and which of its joints a request leaves still."""
+"""The limbs of a joint group, and the joints that a goal for only some of them leaves still."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,13 +10,13 @@ from ..model.group import JointGroup
 
 
 class Limbs:
-    """Splits a group's joints into limbs: chains with no fork and no tool between their joints.
+    """A group's joints, split into limbs: chains with no fork and no tool between their joints.
 
     Two arms on a torso are three limbs. One arm on a rail is one.
 
     Attributes:
-        masks: (limbs, n): the joints of each limb.
-        drives: (frames, n): the joints that move each tool.
+        masks: (limbs, n) flags for the joints of each limb.
+        drives: (frames, n) flags for the joints that move each tool.
     """
 
     def __init__(self, group: JointGroup, tools: Sequence[Frame]) -> None:

@@ -1,4 +1,4 @@
-"""While a scene has no obstacles, moves stay above the robot's mounting plane where they can.
+"""The mounting plane, above which moves stay where they can while a scene has no obstacles.
 
 The plane is an obstacle in a private copy of the scene's snapshot. So no kernel knows of it, and no
 other query sees it.
@@ -7,7 +7,6 @@ other query sees it.
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -30,10 +29,10 @@ Plan = TypeVar("Plan")
 
 _MARGIN = 0.01  # metres that links keep from the plane, unless the scene's margin is less
 _SHARE = 1 / 3  # of the time that is left, for a try above the plane
-_SEARCHES = 3  # the most for that try, so that a long timeout is not waited out
+_SEARCHES = 3  # the most searches in that try, so that a long timeout is not waited out
 _STEP = 1e-3  # metres; a plane is lowered by whole steps
-_ALONG = 0.7  # the cosine above which a base points along its first hinge
-_ALIGNED = 1e-3  # rad; leaves room for a right angle that a file gives as 1.571
+_ALONG = 0.7  # cosine; above it, the first hinge lies off the base's origin along its axis
+_ALIGNED = 1e-3  # rad; allows for a right angle that a file gives as 1.571
 _HALF_SPACE = solid(is_plane=True)
 
 
@@ -58,7 +57,7 @@ class MountingPlanes:
             self.planes = [_plane_under(robot, root) for root in roots]
 
     def snapshot(self) -> Snapshot | None:
-        """The scene's present snapshot with the planes in it, or None if it has obstacles."""
+        """Returns the scene's present snapshot plus the planes, or None if it has obstacles."""
         scene, last = self._launcher.scene, self._last
         if not (scene and self.planes) or _has_obstacles(snapshot := scene.snapshot):
             return None
@@ -72,36 +71,38 @@ class MountingPlanes:
         plan: Callable[[Conditions], Plan],
         goal_of: Callable[[Plan], np.ndarray],
     ) -> tuple[Plan, str]:
-        """Returns `plan(conditions)`, made above the planes if that succeeds in part of the time.
+        """Returns `plan(conditions)`, made above the planes if possible, and a remark.
 
         If an end is below a plane, the move goes no deeper than that where it can. `goal_of` gives
-        the point at which a plan ends. The scene must be frozen. The text is a clause for the
-        result's message if the plan was made with no plane, and otherwise empty.
+        the point at which a plan ends. The scene must be frozen. The remark is a clause for the
+        result's message if the planes had to be left out, and is otherwise empty.
         """
         scene, above = self._launcher.scene, self.snapshot()
         if not (scene and above):
             return plan(conditions), ""
+        few_searches = conditions._replace(searches=_SEARCHES)
         with suppress(NotPlanned), scene.as_in(above):
-            return plan(_briefly(conditions)), ""
+            return plan(few_searches.within(_SHARE)), ""
         found = plan(conditions)
         with scene.as_in(above):
             depth = self._depth(conditions.q0, goal_of(found))
         if depth > 0.0 and not self._launcher.is_late(conditions.improve_until):
             lowered = self._with_planes(scene.snapshot, depth + min(_MARGIN, scene.margin))
             with suppress(NotPlanned), scene.as_in(lowered):
-                return plan(_briefly(conditions)), ""
+                return plan(few_searches.within(_SHARE)), ""
         return found, "it may pass below the mounting plane"
 
     def _depth(self, q0: np.ndarray, goal: np.ndarray) -> float:
-        """Whole steps by which the planes must be lowered for both ends to be clear of them."""
+        """Returns the metres, in whole steps, by which the planes must sink to clear both ends."""
         space, scene = self._launcher.space, self._launcher.scene
         assert scene
         joints = [joint.id for joint in space.group.joints]
-        ends = q0, space.group.configurations(goal[None], q0)[0]
+        ends = q0, space.configuration(goal, q0)
         least = min(scene.nearest(q, joints=joints)[0] for q in ends)
         return _STEP * math.ceil(0.1 - least / _STEP) if least < _STEP else 0.0
 
     def _with_planes(self, snapshot: Snapshot, depth: float) -> Snapshot:
+        """Returns a copy of a snapshot with the planes as obstacles, `depth` metres lower."""
         items, rules = dict(snapshot.items), dict(snapshot.rules)
         margins = dict(snapshot.pair_margins)
         row, margin = _row(snapshot), min(_MARGIN, float(snapshot.margin[0]))
@@ -123,28 +124,20 @@ class MountingPlanes:
 
 
 def _row(snapshot: Snapshot) -> int:
-    """The row of a batch that a planner sees."""
+    """Returns the world of a batch that a planner sees in this snapshot."""
     return snapshot.view[1] if snapshot.view else 0
 
 
 def _has_obstacles(snapshot: Snapshot) -> bool:
-    """What a link holds is no obstacle, and nor is a cloud with no points."""
+    """Returns whether there are any. Held objects and clouds with no points do not count."""
     row = _row(snapshot)
     return any(
         item.geometry and not item.holds[item.entry(row)] for item in snapshot.items.values()
     )
 
 
-def _briefly(conditions: Conditions) -> Conditions:
-    now = time.monotonic()
-    improve_until, deadline = (
-        now + _SHARE * (end - now) for end in (conditions.improve_until, conditions.deadline)
-    )
-    return conditions._replace(improve_until=improve_until, deadline=deadline, searches=_SEARCHES)
-
-
 def _plane_under(robot: Robot, root: Joint) -> Plane:
-    """The xy plane of the link that carries an arm's first joint.
+    """Returns the mounting plane: the xy plane of the link that carries an arm's first joint.
 
     If that is a hinge which lies off the link's origin along its own axis, that direction is up
     instead: some CAD exports have y up.
@@ -159,7 +152,7 @@ def _plane_under(robot: Robot, root: Joint) -> Plane:
 
 
 def _lifted_bodies(robot: Robot, root: Joint, normal: np.ndarray) -> Iterator[int]:
-    """The bodies that `root` moves, except those that only turn on the plane or slide along it."""
+    """Yields the bodies that `root` moves, except those whose height cannot change."""
 
     def keeps_height(joint: Joint) -> bool:
         axis = robot.chains.rest.xaxis[joint.id]

@@ -49,10 +49,11 @@ from .timing.timed_move import plan_move
 
 _IMPROVE_UNTIL = 0.6  # of the timeout; after that, a result is no longer improved
 _GIVE_UP = 0.9  # of the timeout; the rest is for the answer
-_LISTEN = 0.1  # seconds into a call from which it listens for Ctrl-C
-_BRIEF = 0.4  # seconds: a timeout for which Ctrl-C can wait
+_LISTEN = 0.1  # s into a call from which launches go to a worker, so that Ctrl-C is heard
+_BRIEF = 0.4  # s; with a timeout up to this, Ctrl-C can wait for the call to end
+_ANY_TILT = 3.0  # a chord of the unit sphere is at most 2
 _UP = (0.0, 0.0, 1.0)
-_TOLERANCES = ("position_tolerance", "orientation_tolerance")
+_SOLVER_OPTIONS = ("offset", "position_tolerance", "orientation_tolerance", "seed")
 _FIXED = ("model", "frames", "joints", "limbs", "group", "collisions")
 _FIXED_LIMITS = tuple(f"max_{kind}" for kind in RATE_LIMITS)
 
@@ -121,38 +122,27 @@ class MotionPlanner:
             joints=group,
             position_axes=position_axes,
             orientation_axes=orientation_axes,
-            position_tolerance=position_tolerance,
-            orientation_tolerance=orientation_tolerance,
         )
         self._oriented = solver.descent.pose_width == 7
         self._space = Space(group, tools)
-        scene = read_scene(model, collisions)
-        self._launcher = Launcher(self._space, scene)
+        self.collisions = read_scene(model, collisions)
+        self._launcher = Launcher(self._space, self.collisions)
         self._solutions = PoseSolutions(self._space, solver)
-        self.group, self.joints, self.collisions = group, list(group.names), scene
+        self.group, self.joints = group, list(group.names)
         self.limbs = tuple(tuple(compress(self.joints, mask)) for mask in self._space.limbs.masks)
         self.position_tolerance = position_tolerance
         self.orientation_tolerance = orientation_tolerance
         self.set_limits(max_velocity, max_acceleration, max_jerk)
-        self.offset, self.timeout, self.seed = offset, timeout, seed
+        self.offset, self.timeout = offset, timeout
+        self.seed = seed  # Last: from here on, `_FIXED` attributes cannot be assigned.
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in (*_FIXED, *_FIXED_LIMITS) and hasattr(self, "seed"):
             raise InvalidArgument(f"{name} cannot be assigned: pass it to a new MotionPlanner")
         if name == "timeout":
             value = read_number(value, name, 1e-6)
-        elif name == "seed":
-            if not isinstance(value, int | np.integer) or not 0 <= value < 2**32:
-                raise InvalidArgument(
-                    f"seed must be a whole number from 0 to 2³² − 1, not {value!r}"
-                )
-            value = int(value)
-        elif name == "offset":
-            self._solutions.set_offset(value)
-            value, self._offsets = self._solutions.solver.offset, self._solutions.offsets
-        elif name in _TOLERANCES:
-            setattr(self._solutions.solver, name, value)
-            value = getattr(self._solutions.solver, name)
+        elif name in _SOLVER_OPTIONS:
+            value = self._solutions.configure(name, value)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -162,14 +152,14 @@ class MotionPlanner:
         state["_most"].flags.writeable = False
         vars(self).update(state)
         vars(self).update(zip(_FIXED_LIMITS, self._most))
-        self.offset = self.offset
 
     def set_limits(
         self, max_velocity: Any = None, max_acceleration: Any = None, max_jerk: Any = None
     ) -> None:
         """Replace all three of these arguments of the constructor, for later calls."""
         most = rate_limits(self.group, [max_velocity, max_acceleration, max_jerk])
-        most.flags.writeable, self._most, self._used = False, most, most * INSIDE
+        most.flags.writeable = False
+        self._most, self._used = most, most * INSIDE
         vars(self).update(zip(_FIXED_LIMITS, most))
 
     def compile(self, *, poses: bool = True, lines: bool = True) -> None:
@@ -187,16 +177,17 @@ class MotionPlanner:
     def find_path(
         self, q0: Any, q1: Any, *, keep_level: float | None = None, up: Any = _UP
     ) -> PathResult:
-        """A short path between two configurations, with no timing. See `to_joints`."""
+        """Returns a short path between two configurations, with no timing. See `to_joints`."""
         q0 = read_configuration(self._space, q0, "q0")
-        x0, (x1, held) = q0[self._space.entries], read_goal(self._space, q0, q1)
-        goal, conditions = JointGoal(self._space, x0, x1), self._begin(q0, held, keep_level, up)
+        x1, held = read_goal(self._space, q0, q1)
+        goal = JointGoal(self._space, q0[self._space.entries], x1)
+        conditions = self._begin(q0, held, keep_level, up)
 
         def search(conditions: Conditions) -> np.ndarray:
             return point_to_point.search(self._launcher, conditions, Mode.PATH, goal).rows
 
         try:
-            check_start_range(self._space, x0)
+            check_start_range(self._space, q0)
             with self._frozen():
                 corners, remark = self._launcher.mounting.prefer(
                     conditions, search, lambda x: x[-1]
@@ -219,7 +210,7 @@ class MotionPlanner:
         speed_scale: float = 1.0,
         acceleration_scale: float = 1.0,
     ) -> MotionResult:
-        """A quick motion from q0 that ends at rest at q1.
+        """Returns a quick motion from q0 that ends at rest at q1.
 
         Args:
             q0: (nq,). Joints that are not planned keep its values, which q1 must have too.
@@ -235,7 +226,8 @@ class MotionPlanner:
             speed_scale: Up to 1: the share of the velocity limits to use.
             acceleration_scale: The same for the limits of acceleration and jerk.
         """
-        q0, rates = read_configuration(self._space, q0, "q0"), self._rates(velocity, acceleration)
+        q0 = read_configuration(self._space, q0, "q0")
+        rates = read_rates(self._space, velocity, acceleration)
         x1, held = read_goal(self._space, q0, q1)
         goal = JointGoal(self._space, q0[self._space.entries], x1)
         conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
@@ -255,7 +247,7 @@ class MotionPlanner:
         speed_scale: float = 1.0,
         acceleration_scale: float = 1.0,
     ) -> MotionResult:
-        """As `to_joints`, to one of the solutions of a pose.
+        """Returns a quick motion to one of the solutions of a pose. See `to_joints`.
 
         It prefers a solution that is quick to reach, on the arm's present branch, and far from
         joint limits and singularities.
@@ -264,7 +256,8 @@ class MotionPlanner:
             pose: wxyz_xyz in the model's world: (7,), (frames, 7), or a dict of poses by frame
                 name. No joint moves that would move a frame which the dict leaves out.
         """
-        q0, rates = read_configuration(self._space, q0, "q0"), self._rates(velocity, acceleration)
+        q0 = read_configuration(self._space, q0, "q0")
+        rates = read_rates(self._space, velocity, acceleration)
         poses, given = read_poses(pose, self.frames, self._oriented)
         if len(poses) != 1:
             raise InvalidTarget(f"to_pose takes one pose for each frame, not {len(poses)}")
@@ -287,7 +280,7 @@ class MotionPlanner:
         speed_scale: float = 1.0,
         acceleration_scale: float = 1.0,
     ) -> MotionResult:
-        """From rest, straight through poses. If the first is elsewhere, a planned move leads there.
+        """Returns a motion in straight lines through poses, from rest, after a move to the first.
 
         If the tool cannot keep its speed, the result's message says so and gives the lowest.
 
@@ -295,7 +288,8 @@ class MotionPlanner:
             poses: (k, 7), (k, frames, 7), or a dict of (k, 7) by frame name, as in `to_pose`.
             speed: Of the tool, in m/s; with several, of the fastest.
         """
-        q0, speed = read_configuration(self._space, q0, "q0"), read_number(speed, "speed", 1e-5)
+        q0 = read_configuration(self._space, q0, "q0")
+        speed = read_number(speed, "speed", 1e-5)
         poses, given = read_poses(poses, self.frames, self._oriented)
         self.compile()
         held = self._space.limbs.held_for_frames(given)
@@ -313,7 +307,7 @@ class MotionPlanner:
         margin_scale: float = 1.0,
         timeout: float | None = None,
     ) -> bool | None:
-        """Whether a planned trajectory, or some of its pieces, is proved clear of the scene now.
+        """Returns whether a planned trajectory, or a part of it, is proved clear of the scene now.
 
         Returns None if the time ran out before that was decided. The rules are those of planning.
         A result's own trajectory knows its poses and what its ends needed, which a copy of some
@@ -323,12 +317,13 @@ class MotionPlanner:
             q0: The start of the whole motion, and the place of the joints that are not planned.
             q1: Its goal. Both are by default the trajectory's own ends.
             between: Two times of the trajectory.
-            margin_scale: Up to 1: the share of the planner's usual room to ask for.
+            margin_scale: Up to 1: the fraction of each margin to ask for.
             timeout: Seconds, in place of the planner's.
         """
-        motion = read_trajectory(self._space, trajectory)
-        space, ends = self._space, zip((q0, q1), trajectory.knots[[0, -1], 0], ("q0", "q1"))
-        q0, q1 = (read_configuration(space, own if q is None else q, n) for q, own, n in ends)
+        space = self._space
+        motion = read_trajectory(space, trajectory)
+        q0 = read_configuration(space, trajectory.knots[0, 0] if q0 is None else q0, "q0")
+        q1 = read_configuration(space, trajectory.knots[-1, 0] if q1 is None else q1, "q1")
         share = read_number(margin_scale, "margin_scale", 0.1, 1.0)
         timeout = None if timeout is None else read_number(timeout, "timeout", 1e-6)
         conditions = self._begin(q0, np.zeros(space.n, bool), timeout=timeout)._replace(share=share)
@@ -343,14 +338,6 @@ class MotionPlanner:
     def _frozen(self) -> AbstractContextManager[Any]:
         return self.collisions.frozen() if self.collisions else nullcontext()
 
-    def _rates(self, velocity: Any, acceleration: Any) -> np.ndarray | None:
-        """(2, n), or None for a start at rest."""
-        if velocity is None and acceleration is None:
-            return None
-        given = {"velocity": velocity, "acceleration": acceleration}
-        rates = np.array([read_rates(self._space, value, name) for name, value in given.items()])
-        return rates if rates.any() else None
-
     def _begin(
         self,
         q0: np.ndarray,
@@ -362,22 +349,26 @@ class MotionPlanner:
         acceleration_scale: Any = 1.0,
         timeout: float | None = None,
     ) -> Conditions:
-        """Read the options of a call, compile if need be, and then start the clock."""
-        level, limits = 3.0, self._used
+        """Returns a call's conditions. The clock starts only once the kernel is compiled."""
+        level = _ANY_TILT
         if keep_level is not None and read_tilt(keep_level) < math.pi:
             level = 2.0 * math.sin(0.5 * keep_level)
         speed = read_number(speed_scale, "speed_scale", 1e-3, 1.0)
-        push = read_number(acceleration_scale, "acceleration_scale", 1e-3, 1.0)
-        if speed < 1.0 or push < 1.0:
-            limits = limits * [[speed], [push], [push]]
+        acceleration = read_number(acceleration_scale, "acceleration_scale", 1e-3, 1.0)
+        limits = (
+            self._used
+            if speed == acceleration == 1.0
+            else self._used * [[speed], [acceleration], [acceleration]]
+        )
         up = up if up is _UP else read_direction(up, "up")
         upright = q0 if upright is None else read_configuration(self._space, upright, "upright")
         self._launcher.compile()
-        now, timeout = time.monotonic(), timeout or self.timeout
+        timeout = timeout or self.timeout
+        now = time.monotonic()
         times = now + _IMPROVE_UNTIL * timeout, now + _GIVE_UP * timeout
         listen = now + _LISTEN if timeout > _BRIEF and hears_signals() else math.inf
         return Conditions(
-            q0, upright, up, held, self._offsets, limits, level, self.seed, *times, listen
+            q0, upright, up, held, self._solutions.offsets, limits, level, self.seed, *times, listen
         )
 
     def _result(
@@ -386,13 +377,15 @@ class MotionPlanner:
         plan: Callable[[], tuple[Trajectory, str]],
         given: np.ndarray | None = None,
     ) -> MotionResult:
-        """`plan` gives a motion and what it falls short in. `given` flags the frames with poses."""
+        """Returns the result of `plan`, which gives a motion and a remark if it succeeds."""
         try:
-            check_start_range(self._space, q0[self._space.entries])
+            check_start_range(self._space, q0)
             with self._frozen() as snapshot:
                 motion, shortfall = plan()
         except NotPlanned as failure:
-            return MotionResult(False, f"{failure}{self._shared(given)}", None, failure.status)
+            return MotionResult(
+                False, f"{failure}{self._held_joints_hint(given)}", None, failure.status
+            )
         stretches = tuple(
             Stretch(until, self._space.group.configurations(ends, q0), reach)
             for until, ends, reach in stretches_of(motion)
@@ -403,8 +396,8 @@ class MotionPlanner:
             result._clearance = Clearance(self.collisions, snapshot, whole)
         return result
 
-    def _shared(self, given: np.ndarray | None) -> str:
-        """The end of a failure's message, if joints that could have helped were held still."""
+    def _held_joints_hint(self, given: np.ndarray | None) -> str:
+        """Returns a hint for a failure's message, if joints that could help were held still."""
         if given is None:
             return ""
         drives = self._space.limbs.drives

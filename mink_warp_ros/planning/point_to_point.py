@@ -1,6 +1,9 @@
-"""Point-to-point moves: offers goals to the kernel, round by round, and says why if that fails."""
+"""Point-to-point searches, and the messages for their failures.
 
-import time
+A search offers the kernel a goal's candidates, round by round, until a way is found or time runs
+out. Every failure is raised as `NotPlanned`.
+"""
+
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain, count
@@ -15,13 +18,21 @@ from .result import NotPlanned, PlanStatus
 from .space import Space
 from .stretches import Planned, stretches_of
 
-_BRIEF_ITERATIONS = 3000  # of a search in one of `Goal.brief_rounds`
-_FIRST_ITERATIONS = 20_000  # of the next round's; each later one may take twice as many
-_IDLE_ROUNDS = 2  # the most in which limbs that have nothing to do are held still
+_BRIEF_ITERATIONS = 3000  # of a search in one of a goal's `brief_rounds`
+_FIRST_ITERATIONS = 20_000  # of the search in the round after those; then doubled each round
+_SEED_STEP = 7919  # between rounds, so that each makes another search
+_IDLE_ROUNDS = 2  # the most rounds in which limbs that have nothing to do are held still
+_PROGRESS = [  # If the rounds fail in several ways, the latest in this list is reported.
+    PlanStatus.OUT_OF_REACH,
+    PlanStatus.NOT_LEVEL,
+    PlanStatus.GOAL_COLLIDES,
+    PlanStatus.NO_WAY_FOUND,
+    PlanStatus.START_COLLIDES,
+]
 
 
 def check_level(space: Space, conditions: Conditions) -> None:
-    """Fails if the start is tilted too far from a configuration that is given as upright."""
+    """Raises `NotPlanned` if the start is tilted too far from `conditions.upright`."""
     q0, upright, level = conditions.q0, conditions.upright, conditions.level
     if upright is not q0 and level < 2.0 and space.tilt(q0, upright, conditions.up) > level:
         message = "at the start the tool is tilted by more than keep_level"
@@ -29,7 +40,7 @@ def check_level(space: Space, conditions: Conditions) -> None:
 
 
 def check_start(launcher: Launcher, conditions: Conditions) -> None:
-    """Fails if the start collides."""
+    """Raises `NotPlanned` if the start collides."""
     x0 = conditions.q0[launcher.space.entries]
     status = launcher.plan(conditions, Mode.PATH, x0[None], 0).status
     if status is PlanStatus.START_COLLIDES:
@@ -37,7 +48,7 @@ def check_start(launcher: Launcher, conditions: Conditions) -> None:
 
 
 def search(launcher: Launcher, conditions: Conditions, mode: Mode, goal: Goal) -> Found:
-    """The kernel's result. A limb that is at its goal already moves only if it has to make way."""
+    """Returns a path or a motion. A limb that is at its goal moves only if it has to make way."""
     has_limbs = len(launcher.space.limbs.masks) > 1
     if has_limbs and (still := with_idle_joints_held(conditions, goal.idle_joints(conditions))):
         with suppress(NotPlanned):
@@ -46,21 +57,17 @@ def search(launcher: Launcher, conditions: Conditions, mode: Mode, goal: Goal) -
 
 
 def with_idle_joints_held(conditions: Conditions, idle: np.ndarray) -> Conditions | None:
-    """Returns the conditions for a first try in half of the time, unless none or all are idle."""
+    """Returns conditions that hold the idle joints, for half the time. None if none or all are."""
     held = conditions.held | idle
     if held.all() or (held == conditions.held).all():
         return None
-    now = time.monotonic()
-    improve_until, deadline = (
-        0.5 * (now + end) for end in (conditions.improve_until, conditions.deadline)
-    )
-    return conditions._replace(held=held, improve_until=improve_until, deadline=deadline)
+    return conditions._replace(held=held).within(0.5)
 
 
 def _rounds(
     launcher: Launcher, conditions: Conditions, mode: Mode, goal: Goal, rounds: Iterable[int]
 ) -> Found:
-    """A goal that is not usable in any of its first `goal.rounds` is given up."""
+    """Returns the first success. A goal with no usable candidate in `goal.rounds` is given up."""
     failure, searches = None, conditions.searches
     for round_ in rounds:
         try:
@@ -68,9 +75,7 @@ def _rounds(
         except NotPlanned as unreached:
             failure = failure or unreached
         else:
-            seeded = (
-                conditions._replace(seed=conditions.seed + 7919 * round_) if round_ else conditions
-            )
+            seeded = conditions._replace(seed=conditions.seed + _SEED_STEP * round_)
             later = round_ - goal.brief_rounds
             iterations = _BRIEF_ITERATIONS if later < 0 else _FIRST_ITERATIONS << min(later, 8)
             found = launcher.plan(seeded, mode, points, iterations, weights)
@@ -87,19 +92,10 @@ def _rounds(
     raise failure
 
 
-_PROGRESS = [  # Of several failures, the last of these is reported.
-    PlanStatus.OUT_OF_REACH,
-    PlanStatus.NOT_LEVEL,
-    PlanStatus.GOAL_COLLIDES,
-    PlanStatus.NO_WAY_FOUND,
-    PlanStatus.START_COLLIDES,
-]
-
-
 def approach(
     launcher: Launcher, conditions: Conditions, goal: np.ndarray, iterations: int
 ) -> tuple[Planned, str]:
-    """A move to one point by a single search, and the remark of `MountingPlanes.prefer`."""
+    """Returns a move to one point by a single search, and the remark of `MountingPlanes.prefer`."""
 
     def plan(conditions: Conditions) -> Planned:
         found = launcher.plan(conditions, Mode.MOTION, goal[None], iterations)
@@ -119,7 +115,7 @@ def as_motion(found: Found) -> Planned:
 
 
 def joined(motions: Sequence[Trajectory]) -> Planned:
-    """Motions one after the other. Each begins at rest, where the last one ends."""
+    """Returns motions one after the other. Each must begin at rest, where the one before ends."""
     starts = np.cumsum([0.0, *(motion.duration for motion in motions)])
     times = [start + motion.times[1:] for start, motion in zip(starts, motions)]
     knots = [motions[0].knots[:1], *(motion.knots[1:] for motion in motions)]
@@ -130,28 +126,27 @@ def joined(motions: Sequence[Trajectory]) -> Planned:
 def _failure(
     launcher: Launcher, conditions: Conditions, status: PlanStatus, goal: np.ndarray
 ) -> NotPlanned:
+    """Returns the exception for a search's status. `goal` is the point that it names."""
     if status is PlanStatus.NO_WAY_FOUND:
         level = ", with the tool level," if conditions.level < 2.0 else ""
         message = f"no way to the goal was found{level} within the timeout"
         return NotPlanned(status, message + _tight_end(launcher, conditions, goal))
     if status is PlanStatus.NOT_LEVEL:
         return NotPlanned(status, "at the goal the tool is tilted by more than keep_level")
-    at_start = status is PlanStatus.START_COLLIDES
-    q = (
-        conditions.q0
-        if at_start
-        else launcher.space.group.configurations(goal[None], conditions.q0)[0]
-    )
-    end = "start" if at_start else "goal"
+    end, q = "start", conditions.q0
+    if status is PlanStatus.GOAL_COLLIDES:
+        end, q = "goal", launcher.space.configuration(goal, conditions.q0)
     return NotPlanned(status, f"the {end} collides: {launcher.nearest_pair(q)[1]} touch")
 
 
 def _tight_end(launcher: Launcher, conditions: Conditions, goal: np.ndarray) -> str:
-    """The end of a failure's message, if an end lies inside a margin: the way may be as narrow."""
-    ends = conditions.q0, launcher.space.group.configurations(goal[None], conditions.q0)[0]
-    for name, q in zip(("start", "goal"), ends if launcher.scene else ()):
+    """Returns a hint for a failure's message if an end is inside a margin, else no text."""
+    if not launcher.scene:
+        return ""
+    ends = {"start": conditions.q0, "goal": launcher.space.configuration(goal, conditions.q0)}
+    for name, q in ends.items():
         distance, pair = launcher.nearest_pair(q)
-        if launcher.scene and 0.0 < distance < launcher.scene.margin:
+        if 0.0 < distance < launcher.scene.margin:
             return (
                 f"; at the {name}, {pair} are inside their margin, and other pairs may need a "
                 "smaller one to get there"

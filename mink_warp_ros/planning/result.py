@@ -1,4 +1,4 @@
-"""What a planner returns."""
+"""The results of a planner, and the exception that carries a failure to them."""
 
 import enum
 from typing import NamedTuple, SupportsFloat
@@ -26,7 +26,7 @@ class PlanStatus(enum.IntEnum):
 
 
 class PathResult(NamedTuple):
-    """`q` is (k, nq): the corners of a path that is straight between them. None on failure."""
+    """The result of `find_path`. `q` is the path's (k, nq) corners, or None on failure."""
 
     success: bool
     message: str
@@ -42,7 +42,10 @@ class _Outcome(NamedTuple):
 
 
 class MotionResult(_Outcome):
-    """`trajectory` starts at time 0, and has a column for each entry of q. None on failure."""
+    """The result of a request for a timed motion.
+
+    `trajectory` starts at time 0, and has a column for each entry of q. It is None on failure.
+    """
 
     _clearance: SupportsFloat | None = None
 
@@ -57,7 +60,7 @@ class MotionResult(_Outcome):
 
 
 class NotPlanned(Exception):
-    """Ends a request that is valid but cannot be met. The planner returns it as a result."""
+    """A request is valid but cannot be met. The planner returns this as a failed result."""
 
     def __init__(self, status: PlanStatus, message: str) -> None:
         super().__init__(message)

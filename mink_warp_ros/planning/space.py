@@ -1,4 +1,4 @@
-"""The space that a planner searches: a joint group, its tools, and its joints' levers."""
+"""The configuration space that a planner searches, and the choice of its joints."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -19,17 +19,20 @@ from ..model.kinematics import Kinematics, Vector
 from ..pose.extent import Extent
 from .limbs import Limbs
 
-_POSTURES = 16  # over which a joint's lever is averaged
-_LEAST_LEVER = 0.1  # of the size: a joint with nothing on it may still turn a held part
+_POSTURES = 16  # random postures over which a joint's lever arm is averaged
+_LEAST_LEVER = 0.1  # of the robot's size: a joint with nothing on it may still turn a held part
 
 
 class Space:
-    """A *point* x has a position for each joint of `group`. Paths are straight between points.
+    """A joint group with its tools and its scales.
+
+    A *point* x has a position for each of the group's n joints. Paths are straight between points.
 
     Attributes:
-        size: Metres: the length of the longest chain to a tool.
-        width: The usual distance between two random points.
-        held: The entries of q that stay, with their joints' names.
+        size: The length in metres of the longest chain to a tool.
+        width: The typical distance between two random points, in rad or m.
+        entries: The index in q of each planned joint.
+        held: The entries of q that are not planned, with their joints' names.
         levers: For each joint, about how many metres the robot moves for a unit of it. They only
             space samples; nothing is proved with them.
     """
@@ -51,20 +54,24 @@ class Space:
         self.entries = np.array(group.entries)
 
     def travel(self, change: Vector) -> Scalar:
-        """About how many metres the robot moves in a change."""
+        """Returns about how many metres the robot moves when a point changes by `change`."""
         return norm([lever * x for lever, x in zip(self.levers, change)])
 
+    def configuration(self, x: np.ndarray, q0: np.ndarray) -> np.ndarray:
+        """Returns the (nq,) configuration at a point. Joints outside the group are as in q0."""
+        return self.group.configurations(x[None], q0)[0]
+
     def kinematics(self, x: Vector, q0: Vector) -> Kinematics:
-        """The robot at a point. Joints outside the group are as in q0."""
+        """Returns the robot's kinematics at a point. Joints outside the group are as in q0."""
         return Kinematics(self.group.tree, self.group.configuration(x, q0))
 
     def turning(self, sizes: Vector, body: int) -> Scalar:
-        """A bound on the angle by which a body turns, if each joint moves by at most its size."""
+        """Returns a bound in rad on a body's rotation, if each joint moves by at most its size."""
         step = self.group.expand(sizes)
         return sum(abs(step[j.dof]) for j in self.group.tree.above(body) if j.type == HINGE)
 
     def tilt(self, q: np.ndarray, upright: np.ndarray, up: Sequence[float]) -> float:
-        """The largest chord by which the tools tilt from `up`, between `upright` and q."""
+        """Returns 2 sin(θ/2), for the largest angle θ by which a tool at q tilts from `upright`."""
         both = [Kinematics(self.group.tree, each.tolist()) for each in (q, upright)]
         rotations = np.array([[at.pose(tool).rotation for tool in self.tools] for at in both])
         axes = rotations[0] @ rotations[1].transpose(0, 2, 1) @ up
@@ -77,7 +84,7 @@ def planned_group(
     joints: Iterable[str | int] | JointGroup | None,
     stated: JointLimits | None,
 ) -> JointGroup:
-    """The named joints in their given order, or else the hinges and slides that move the tools."""
+    """Returns the named joints in their order, or else the hinges and slides that move a tool."""
     tree = Joints(model)
     if isinstance(joints, JointGroup):
         if joints.model is not model or stated is not None:
@@ -104,7 +111,7 @@ def planned_group(
 
 
 def _levers(group: JointGroup, size: float) -> list[float]:
-    """The distance of each hinge's furthest geom from its axis, averaged over random postures."""
+    """Returns each hinge's mean distance to its furthest geom, in metres, and 1 for a slide."""
     model, random = group.model, np.random.default_rng(0)
     data, levers = mujoco.MjData(model), np.zeros((_POSTURES, len(group)))
     above = [group.tree.above(body) for body in model.geom_bodyid]

@@ -1,4 +1,8 @@
-"""The parts of a motion that are proved one by one, and what a proof finds."""
+"""Stretches: the parts of a motion that are proved one by one, such as a move or a line.
+
+A *tight pair* is one that is inside its margin at an end of a stretch. It may stay that near for
+some way, which is its *reach*. Every other pair must keep its margin.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +18,7 @@ _SAME = 1e-9  # rad or m
 
 
 class Reach(NamedTuple):
-    """What the pairs may do that are inside their margins at an end: see `TightPairs`.
+    """How much more than usual a stretch's tight pairs may do. See `kernel/tight_pairs.py`.
 
     A search raises these only if the end is hard to leave.
 
@@ -55,13 +59,13 @@ class Planned(Trajectory):
 
     @staticmethod
     def between_own_ends(motion: Trajectory, reach: Reach = USUAL) -> "Planned":
-        """The motion as one stretch."""
+        """Returns the motion as a single stretch."""
         stretch = Stretch(float(motion.times[-1]), motion.knots[:, 0].take((0, -1), axis=0), reach)
         return Planned(motion.times, motion.knots, (stretch,))
 
 
 def stretches_of(motion: Trajectory, delay: float = 0.0) -> tuple[Stretch, ...]:
-    """A trajectory's stretches, `delay` seconds later. One that has none is a single move."""
+    """Returns a trajectory's stretches, `delay` seconds later. A plain one is a single stretch."""
     planned = motion if isinstance(motion, Planned) else Planned.between_own_ends(motion)
     if not delay:
         return planned.stretches
@@ -69,9 +73,9 @@ def stretches_of(motion: Trajectory, delay: float = 0.0) -> tuple[Stretch, ...]:
 
 
 def with_ends(motion: Planned, start: np.ndarray, goal: np.ndarray, since: float) -> list[Stretch]:
-    """A motion's stretches, for a caller who may name other ends than the motion's own.
+    """Returns a motion's stretches, with another start and goal where those differ from its own.
 
-    Another start is that of the stretch which is under way at the time `since`.
+    `start` replaces the start of the stretch that is under way at the time `since`.
     """
     stretches = list(motion.stretches)
     under_way = sum(each.until <= since for each in stretches[:-1])
@@ -98,7 +102,7 @@ class Proof(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """What one launch proves: some knots, and the stretches on them."""
+    """The part of a proof that fits one launch: some knots, and the stretches on them."""
 
     knots: slice
     spans: list[Span]  # by places on those knots
@@ -108,7 +112,7 @@ class Batch(NamedTuple):
 def batches(
     times: np.ndarray, stretches: Sequence[Stretch], between: Sequence[float]
 ) -> Iterator[Batch]:
-    """Divides the proof of a motion between two times into launches."""
+    """Yields the launches that prove a motion between two times, in order."""
     limits = [*between, times[0], *(each.until for each in stretches[:-1]), times[-1]]
     first, last, *places = np.interp(limits, times, np.arange(len(times))).tolist()
     batch = None

@@ -1,4 +1,4 @@
-"""The rows that make a pose search keep the model's constraints, such as a closed loop."""
+"""Residual rows that make a pose search keep the model's constraints, such as a closed loop."""
 
 import mujoco
 
@@ -21,7 +21,7 @@ _Eq, _Wrap = mujoco.mjtEq, mujoco.mjtWrap
 
 
 def check_supported(model: mujoco.MjModel, constraints: list[Constraint]) -> None:
-    """Refuses a flex equality, and a tendon that wraps round a geom."""
+    """Raises `ModelError` for a flex equality, or a tendon that wraps round a geom."""
     for c in constraints:
         kinds = {kind for tendon in c.tendons for kind, *_ in tendon_path(model, tendon)}
         wraps = kinds & {_Wrap.mjWRAP_SPHERE.value, _Wrap.mjWRAP_CYLINDER.value}
@@ -34,13 +34,14 @@ def check_supported(model: mujoco.MjModel, constraints: list[Constraint]) -> Non
 
 
 def constraint_rows(kinematics: Kinematics, constraints: list[Constraint]) -> GoalRows:
-    """In a trace: the residuals of all the constraints, as MuJoCo defines them."""
+    """Returns the traced residuals of the constraints, as MuJoCo defines them, with Jacobians."""
     robot = Robot(kinematics)
     error = [row for constraint in constraints for row in _residual(robot, constraint)]
     return GoalRows(neg(error), robot.jacobian(error), dot(error, error))
 
 
 def _residual(robot: Robot, constraint: Constraint) -> Vector:
+    """Returns the rows of one constraint: a tendon's limit or equality, or another equality."""
     model, equality = robot.model, constraint.equality
     lengths = [_length(robot, tendon) for tendon in constraint.tendons]
     if equality is None:
@@ -54,6 +55,7 @@ def _residual(robot: Robot, constraint: Constraint) -> Vector:
 
 
 def _length(robot: Robot, tendon: int) -> Scalar:
+    """Returns the length of a fixed or spatial tendon."""
     model, length, divisor, last = robot.model, 0.0, 1.0, None
     for kind, index, coefficient in tendon_path(model, tendon):
         if kind == _Wrap.mjWRAP_JOINT:

@@ -1,4 +1,4 @@
-"""One attempt: damped Gauss-Newton steps from one start, until it succeeds or stalls.
+"""One attempt of pose IK: damped Gauss-Newton steps from one start, until it succeeds or stalls.
 
 The cost is ``eᵀ D⁻¹ e``, where the diagonal D makes lengths comparable with angles, and a step is
 ``Δq = Jᵀ (J Jᵀ + λ D)⁻¹ e``. The damping λ follows the cost, so steps are cautious far away and
@@ -51,7 +51,7 @@ class Query(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """How well an x meets the targets. Its two errors are squared, and of the worst frame."""
+    """How well an x meets the targets. The two errors are the worst frame's, squared."""
 
     cost: Scalar
     position: Scalar
@@ -96,11 +96,11 @@ class Descent:
         """The numbers that a kernel reads for each frame: wxyz_xyz, or xyz alone."""
 
     def origin(self, targets: Vector) -> Vector:
-        """The point that lengths are measured from. For a floating robot, its first target."""
+        """Returns the origin for lengths: the robot's base, or the first target if that floats."""
         return targets[: self.pose_width][-3:] if self.extent.floats else self.extent.anchor
 
     def query(self, targets: Vector, q0: Vector, tolerances: Vector) -> Query:
-        """The query of one row, given in float64."""
+        """Returns the query for float64 targets and q0. It is not `valid` if any is unusable."""
         extent, origin, real = self.extent, self.origin(targets), jit.precision()
         size = jit.cast(sum(abs(value) for value in (*q0, *origin)), real)
         valid, poses = jit.is_finite(size), []
@@ -115,15 +115,15 @@ class Descent:
             else:
                 poses.append(Pose(identity(3), position))
         resolution = 2.0**-50 * (1.0 + extent.size) * size  # rounding of the float64 answer
-        room = [
+        reduced = [
             jit.maximum(tolerance * (1.0 - 8.0 * jit.epsilon()) - rounding - resolution, 0.0)
             for tolerance, rounding in zip(tolerances, extent.rounding(jit.epsilon()))
         ]
         q0 = [jit.cast(value, real) for value in self._reduced(q0, origin)]
-        return Query(poses, q0, [jit.cast(value, real) for value in origin], room, valid)
+        return Query(poses, q0, [jit.cast(value, real) for value in origin], reduced, valid)
 
     def _reduced(self, q0: Vector, origin: Vector) -> list[Scalar]:
-        """q0 relative to `origin`, with continuous joints wrapped, so that float32 can hold it."""
+        """Returns q0 relative to `origin`, with continuous joints wrapped, to fit float32."""
         group = self.group
         q = group.tree.couple(shifted(q0, neg(origin), group.tree), self.extent.joints)
         held = [j for j in self.extent.joints if j.dof not in group.source]
@@ -134,7 +134,7 @@ class Descent:
         return q
 
     def moved(self, q: Vector, change: Vector) -> list[Scalar]:
-        """The group's positions after a change from q, clipped to the limits."""
+        """Returns the group's positions after a change from q, clipped to the limits."""
         group = self.searched
         q = group.tree.integrate(q, group.expand(change))
         for r in group.ranges:
@@ -143,18 +143,18 @@ class Descent:
         return group.positions(group.clip(q))
 
     def start(self, q0: Vector) -> list[Scalar]:
-        """The x nearest q0 that is within the limits."""
+        """Returns the x nearest q0 that is within the limits."""
         return self.moved(self._normalised(q0), [0.0] * len(self.group))
 
     def nearest(self, x: Vector, q0: Vector) -> list[Scalar]:
-        """The configuration of x, with the whole turns in range that bring it nearest q0."""
+        """Returns x as a configuration, with the whole turns in range that are nearest q0."""
         q = self.group.configuration(x, q0)
         for r in self.group.ranges:
             q[r.joint.qpos] = r.nearest(q[r.joint.qpos], q0[r.joint.qpos])
         return q
 
     def answer(self, x: Vector, q0: Vector, origin: Vector) -> list[Scalar]:
-        """The float64 q of x: exactly inside the limits, and exactly q0 where nothing moves."""
+        """Returns x as a float64 q: exactly inside the limits, and exactly q0 where none moves."""
         group, x = self.group, [jit.cast(value, jit.FLOAT64) for value in x]
         q = group.clip(self._normalised(shifted(self.nearest(x, q0), origin, group.spatial)))
         q = group.tree.couple(q, self.extent.joints)
@@ -176,7 +176,7 @@ class Descent:
         offsets: Sequence[Pose] = (),
         held: Vector = (),
     ) -> Attempt:
-        """Judge the attempt's x, and end there or take a step.
+        """Returns the attempt after its next step, or as ended if it has succeeded or stalled.
 
         `offsets` are the frames' tools. A joint whose flag in `held` is set takes no step.
         """
@@ -193,10 +193,10 @@ class Descent:
         met: Scalar = True
         roundings = self.extent.further_rounding(jit.epsilon(), q)
         for i, miss in enumerate((position, orientation)):
-            room, rounding = query.tolerances[i], roundings[i]
+            allowed, rounding = query.tolerances[i], roundings[i]
             if not is_zero(miss):
-                room = room if is_zero(rounding) else jit.maximum(room - rounding, 0.0)
-                within = miss < room * room
+                allowed = allowed if is_zero(rounding) else jit.maximum(allowed - rounding, 0.0)
+                within = miss < allowed * allowed
                 met &= within
                 usual, eased = weights[i], weights[i] * slack[i]
                 weights[i] = jit.select(within, eased, usual)
@@ -234,7 +234,7 @@ class Descent:
 
 
 def shifted(q: Vector, by: Vector, joints: Iterable[Joint]) -> list[Scalar]:
-    """q with the free joints among `joints` moved by a vector."""
+    """Returns q with the free joints among `joints` moved by a vector."""
     q = list(q)
     for joint in joints:
         for i in range(3 if joint.type == FREE else 0):
@@ -243,12 +243,12 @@ def shifted(q: Vector, by: Vector, joints: Iterable[Joint]) -> list[Scalar]:
 
 
 def _worse(a: Scalar, b: Scalar) -> Scalar:
-    """The larger of two errors; NaN if either is."""
+    """Returns the larger of two errors, or NaN if either is."""
     return a + b if is_zero(a) or is_zero(b) else jit.select((a > b) | (a != a), a, b)
 
 
 def least_norm(rows: Sequence[Vector], error: Vector, diagonal: Vector) -> list[Scalar]:
-    """``Jᵀ (J Jᵀ + diag)⁻¹ error``, by LDLᵀ.
+    """Returns ``Jᵀ (J Jᵀ + diag)⁻¹ error``, by LDLᵀ.
 
     `glass_kernels.least_squares` is more accurate and costs more. A search needs no accurate
     step, since it measures the error again after each one.

@@ -1,4 +1,4 @@
-"""Several solutions of one target: the distinct ones among many short searches."""
+"""Picks the distinct solutions of each target from the results of many short searches."""
 
 import math
 
@@ -11,7 +11,7 @@ from .result import PoseResult
 def pick_distinct(
     group: JointGroup, found: PoseResult, q0: np.ndarray, count: int, separation: float
 ) -> PoseResult:
-    """Picks from `found`, shaped (n, searches, ...), `count` distinct solutions, nearest q0 first.
+    """Returns `count` distinct solutions, nearest q0 first, from results (n, searches, ...).
 
     A target with no solution keeps its first search's result. Unused entries hold NaN.
     """
@@ -35,7 +35,7 @@ def pick_distinct(
 
 
 def _gaps(group: JointGroup, a: np.ndarray, b: np.ndarray, wrap: bool) -> np.ndarray:
-    """The difference of a and b in each moving joint. With `wrap`, whole turns do not count."""
+    """Returns a minus b for each moving joint. With `wrap`, whole turns do not count."""
     entries = [r.joint.qpos for r in group.ranges]
     entries += [i for j in group.spatial for i in range(j.qpos, j.quaternion.start)]
     gaps = a[..., entries] - b[..., entries]

@@ -54,7 +54,7 @@ class Extent:
         """Whether a frame can get arbitrarily far from the origin that the search uses."""
 
     def rounding(self, epsilon: float) -> tuple[float, float]:
-        """Bounds on the error of a computed position and orientation, at a machine epsilon.
+        """Returns bounds on the rounding of a position (m) and an orientation (rad) at `epsilon`.
 
         Each joint adds a few roundings to a rotation. The bounds are about 10× measured errors.
         """
@@ -62,7 +62,7 @@ class Extent:
         return angle * (self._reach + self._travel), angle
 
     def expected_rounding(self, epsilon: float) -> list[float]:
-        """The total rounding error with each joint at the far end of its range, or at π."""
+        """Returns both total bounds, with each joint at the far end of its range, or at π."""
         q = [0.0] * len(self._qpos0)
         for joint, furthest in self._furthest.items():
             q[joint.qpos] = furthest if furthest < math.inf else math.pi
@@ -70,7 +70,7 @@ class Extent:
         return [a + b for a, b in zip(self.rounding(epsilon), further)]
 
     def further_rounding(self, epsilon: float, q: Vector) -> tuple[Scalar, Scalar]:
-        """The rounding error at q besides `rounding`, from joints whose values may be large."""
+        """Returns what joints with large values at q add to the two bounds of `rounding`."""
         length: Scalar = 0.0
         angle: Scalar = 0.0
         for joint in self.joints:

@@ -1,4 +1,4 @@
-"""Reads a solver's arguments. Targets and q0 become packed rows, in NumPy or on their GPU."""
+"""Checks a pose solver's arguments. Targets and q0 become contiguous rows, on the host or a GPU."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,13 +14,13 @@ MAX_OFFSET = 1e3  # m
 
 
 def target_shapes(frames: int, pose_width: int) -> list[tuple[int, ...]]:
-    """The shapes that one target may have. A position-only solver accepts full poses too."""
+    """Returns the shapes that one target may have. A position-only solver accepts poses too."""
     widths = sorted({7, pose_width}, reverse=True)
     return [(*count, width) for width in widths for count in [(frames,), ()][: 1 + (frames == 1)]]
 
 
 def read_targets(targets: Any, frames: int, pose_width: int) -> Any:
-    """The targets, checked, as an array of shape (n, frames · pose_width)."""
+    """Returns the targets as an (n, frames · pose_width) array, or raises `InvalidTarget`."""
     array = _array(pose_values(targets), "targets", InvalidTarget)
     shape, shapes = tuple(array.shape), target_shapes(frames, pose_width)
     if shape not in shapes and shape[1:] not in shapes:
@@ -33,7 +33,7 @@ def read_targets(targets: Any, frames: int, pose_width: int) -> Any:
 
 
 def read_q0(q0: Any, n: int, nq: int) -> Any:
-    """q0, checked, as an array of shape (1, nq) or (n, nq)."""
+    """Returns q0 as a (1, nq) or (n, nq) array, or raises `InvalidArgument`."""
     array = _array(q0, "q0", InvalidArgument)
     shape = tuple(array.shape)
     if shape not in ((nq,), (1, nq), (n, nq)):
@@ -42,7 +42,7 @@ def read_q0(q0: Any, n: int, nq: int) -> Any:
 
 
 def on_host(rows: Any) -> np.ndarray:
-    """Packed rows, as float64 NumPy."""
+    """Returns rows from any device as a float64 NumPy array."""
     return rows if isinstance(rows, np.ndarray) else to_numpy(rows).astype(float, order="C")
 
 
@@ -69,7 +69,7 @@ def _packed(array: Any, n: int, width: int) -> Any:
 
 
 def read_offsets(offset: Any, frames: int) -> np.ndarray:
-    """(frames, 7), read-only: unit wxyz_xyz from one pose or position, or one for each frame."""
+    """Returns read-only (frames, 7) wxyz_xyz, from one pose or position, or one for each frame."""
     is_list = isinstance(offset, list | tuple) and not any(map(np.isscalar, offset))
     each = offset if is_list or getattr(offset, "ndim", 1) == 2 else [offset] * frames
     rows = [_array(pose_values(pose), "offset", InvalidArgument) for pose in each]
@@ -87,7 +87,7 @@ def read_offsets(offset: Any, frames: int) -> np.ndarray:
 
 
 def read_axes(axes: str | Sequence[str], frames: int, what: str) -> list[tuple[int, ...]]:
-    """For each frame, the indices of the letters in its string. One string serves all frames."""
+    """Returns each frame's axes, as indices, from letters of "xyz". One string may serve all."""
     each = [axes] * frames if isinstance(axes, str) or not isinstance(axes, Sequence) else axes
     if len(each) != frames or not all(isinstance(s, str) and set(s) <= set("xyz") for s in each):
         raise InvalidArgument(

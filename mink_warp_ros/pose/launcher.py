@@ -1,4 +1,4 @@
-"""The search kernels of one solver, and the arrays that a call hands to them."""
+"""The host's side of the pose search: builds its kernels, and hands them the arrays of a call."""
 
 import math
 import threading
@@ -36,10 +36,11 @@ class Options(NamedTuple):
 
 
 class Launcher:
-    """Compiles each form of the search when it is first needed. Calls may overlap."""
+    """The kernels of one solver, each compiled when it is first needed. Calls may overlap."""
 
     def __init__(self, descent: Descent, scene: CollisionScene | None) -> None:
-        self._descent, self._scene, self.kernel = descent, scene, cache(self._trace)
+        self._descent, self._scene = descent, scene
+        self.kernel = cache(self._trace)
         self._program = cache(lambda kernel, device: jit.Program(kernel, device=device))
         self._size = cache(lambda kernel: kernel.size)
         self._per_thread = threading.local()
@@ -54,19 +55,14 @@ class Launcher:
         kinds: tuple[Kind, ...] = (),
         has_offsets: bool = False,
     ) -> jit.Kernel:
-        """The search for one row or for a batch, with targets and q0 of `kinds`, or float64."""
-
-        def trace() -> None:
-            search = PoseSearch(
-                self._descent, self._scene, kinds or (FLOAT64, FLOAT64), has_offsets
-            )
-            search.one_row() if one_row else search.each_row()
-
+        """Returns the kernel for one row or a batch. Targets and q0 are of `kinds`, or float64."""
+        arguments = self._descent, self._scene, kinds or (FLOAT64, FLOAT64), has_offsets
+        search = PoseSearch.one_row if one_row else PoseSearch.each_row
         name = f"the pose search for {'one target' if one_row else 'batches'}"
-        return traced(trace, name, precision)
+        return traced(lambda: search(PoseSearch(*arguments)), name, precision)
 
     def one(self, target: np.ndarray, q0: np.ndarray, options: Options) -> PoseResult:
-        """Solve one row on the CPU. The arguments hold one row each; the target in any shape."""
+        """Solve one target on the CPU. It may have any shape that holds one row."""
         own: dict[Any, _OneRow] = self._per_thread.__dict__
         if (form := (options.precision, (), bool(options.offsets))) not in own:
             kernel = self.kernel(True, *form)
@@ -101,7 +97,7 @@ class Launcher:
         return result
 
     def _quick_attempts(self, kernel: jit.Kernel) -> int:
-        """How many attempts a lane can make in turn, in so short a time that Ctrl-C may wait.
+        """Returns how many attempts one lane is sure to make within `_MOST_DEAF_SECONDS`.
 
         A turn of the batch kernel's loop costs no more than an attempt.
         """
@@ -110,14 +106,14 @@ class Launcher:
 
 
 def _empty_result(n: int, nq: int, device: str | None = None) -> PoseResult:
-    """An unfilled result of n rows: NumPy arrays, or Warp arrays if a `device` is given."""
+    """Returns an unfilled result of n rows: NumPy arrays, or Warp arrays on `device`."""
     empty, real = (partial(wp.empty, device=device), wp.float64) if device else (np.empty, float)
     return PoseResult(empty((n, nq), real), empty(n, bool), empty(n, real), empty(n, real))
 
 
 @lru_cache(64)
 def _tables(options: Options, device: str) -> dict[str, Any]:
-    """The options as the tables that `PoseSearch` declares. They are never written again."""
+    """Returns the options as the tables that `PoseSearch` declares. Nothing may write them."""
     tables = {
         "counts": np.array(options.counts, np.uint32),
         "tolerances": np.array(options.tolerances),
@@ -127,14 +123,15 @@ def _tables(options: Options, device: str) -> dict[str, Any]:
 
 
 class _OneRow:
-    """One thread's buffers: copying a row in and out is quicker than binding new arrays."""
+    """One thread's program for one target. Copying a row in and out is quicker than binding it."""
 
     def __init__(self, kernel: jit.Kernel, options: Options, most_attempts: int) -> None:
-        self._most_attempts = most_attempts  # with more, a search may be too long to ignore Ctrl-C
+        self._most_attempts = most_attempts  # with more, a search runs where Ctrl-C can end it
         width, nq = (kernel.graph.arrays[name].width for name in ("targets", "q0"))
         self._target, self._q0 = np.zeros((1, width)), np.zeros((1, nq))
-        self._result, self._options = _empty_result(1, nq), options
-        self._shaped: dict[tuple[int, ...], np.ndarray] = {}
+        self._result = _empty_result(1, nq)
+        self._options = options
+        self._shaped: dict[tuple[int, ...], np.ndarray] = {}  # views of `_target`
         arrays = {name: table.copy() for name, table in _tables(self._options, "cpu").items()}
         arrays |= {"targets": self._target, "q0": self._q0, **self._result._asdict()}
         self._program = jit.Program(kernel, arrays, 1)

@@ -1,10 +1,10 @@
-"""What a pose query returns."""
+"""The result of a pose query."""
 
 from typing import Any, NamedTuple
 
 
 class PoseResult(NamedTuple):
-    """A row per target: NumPy arrays, or Warp arrays where the targets were given on a GPU.
+    """Joints for each target: NumPy arrays, or Warp arrays if the targets were on a GPU.
 
     Attributes:
         q: (n, nq) float64. Where `success` is false, the closest found; do not command it.

@@ -1,4 +1,4 @@
-"""The search kernels: they restart the descent until each row of targets has its answer.
+"""The kernels of pose IK, which restart the descent until each row of targets has its answer.
 
 Attempt k of a row depends only on the row's inputs, the seed, the row's index and k. The answer is
 the best of attempts 0 to `last`, and a success lowers `last`. So the answer is the same whether one
@@ -49,6 +49,8 @@ class Candidate(NamedTuple):
 
 
 class _Lane(NamedTuple):
+    """A SIMD lane's or a CUDA thread's progress on its row."""
+
     row: Scalar
     query: Query
     number: Scalar  # of the present attempt
@@ -60,7 +62,7 @@ _BatchState = tuple[_Lane, Attempt]
 
 
 class PoseSearch:
-    """Traces one search kernel. `kinds` are the element types of the targets and of q0."""
+    """The program of a search kernel. `kinds` are the element types of the targets and of q0."""
 
     def __init__(
         self,
@@ -83,14 +85,14 @@ class PoseSearch:
         self.tolerances = [jit.cast(tolerances[i], jit.precision()) for i in range(2)]
         slack = jit.table("slack", FLOAT64)
         self.slack = [jit.cast(slack[i], jit.precision()) for i in range(2)]
-        self.offsets = []
+        self.offsets = []  # each frame's tool
         for frame in range(len(descent.goals) * has_offsets):
             table = jit.table("offsets", FLOAT64)
             x = [jit.cast(table[12 * frame + i], jit.precision()) for i in range(12)]
-            self.offsets.append(Pose([x[0:3], x[3:6], x[6:9]], x[9:]))
+            self.offsets.append(Pose.from_rows(x))
 
     def each_row(self) -> None:
-        """The batch kernel: each lane solves one target, then takes the next unclaimed one."""
+        """Trace the batch kernel: each lane solves one target, then takes the next that is free."""
         # Descent steps between two checks for finished attempts. Results do not depend on it.
         # A collision check costs as much as many steps, so more lanes should share each one.
         stride = 4 if self.scene is None else 16
@@ -113,7 +115,7 @@ class PoseSearch:
         jit.loop(_FOREVER, turn, (first, self._begin(first)), done)
 
     def one_row(self) -> None:
-        """The kernel for a single target: each lane makes a different attempt."""
+        """Trace the kernel for a single target: each lane makes a different attempt."""
         attempts, opened = self.counts.attempts, self._open(None)
 
         def turn(_: Scalar, state: tuple[Scalar, Scalar, Candidate]) -> tuple[Scalar, ...]:
@@ -155,7 +157,7 @@ class PoseSearch:
         return targets, self.group.tree.oriented(q0)
 
     def _open(self, row: Scalar) -> _Lane:
-        """A lane at the start of a row. A row with invalid input gets only one attempt."""
+        """Returns a lane at the start of a row. A row with invalid input gets only one attempt."""
         targets, q0 = self._load(row)
         query, first = self.descent.query(targets, q0, self.tolerances), self.counts.first_attempt
         last = self.counts.attempts + select(first == 0, _POLISHES, 0) - 1
@@ -163,7 +165,7 @@ class PoseSearch:
         return _Lane(row, query, first, select(query.valid, last, first), nothing)
 
     def _begin(self, lane: _Lane) -> Attempt:
-        """The next attempt. The first starts at q0, later ones at random, polishes at the best."""
+        """Returns the next attempt: from q0 first, then at random, then from the best so far."""
         counts, number, real = self.counts, lane.number, jit.precision()
         bits = jit.random_bits(jit.random_bits(counts.seed) + counts.first_row + lane.row, number)
         polishing = number >= counts.attempts
@@ -179,7 +181,7 @@ class PoseSearch:
         return Attempt(x, *jit.branch(polishing, polish, (_DAMPING_FACTOR, budget)), polishing)
 
     def _judge(self, lane: _Lane, attempt: Attempt) -> tuple[Candidate, Scalar]:
-        """An attempt's result, and the number of the last attempt that the row still needs.
+        """Returns an attempt's result, and the number of the last attempt that the row needs.
 
         Solutions rank from -2 to -1, by distance from q0. Those inside the collision margin rank
         from -1 to 0, by distance and missing clearance. A failure's rank is its cost.
@@ -196,8 +198,8 @@ class PoseSearch:
             success &= share > 0.0
             penalty = jit.sqrt(distance) + _MARGIN_WORTH * lacking
             rank = select(share < 1.0, -1.0 / (1.0 + penalty), rank)
-            wants_room = (share < 1.0) & logical_not(settled)
-            last = select(wants_room, jit.maximum(number + _TRIES_FOR_MARGIN, last), last)
+            wants_margin = (share < 1.0) & logical_not(settled)
+            last = select(wants_margin, jit.maximum(number + _TRIES_FOR_MARGIN, last), last)
             last = jit.minimum(last, jit.maximum(number, self.counts.attempts - 1))
         rank = select(success, rank, select(query.valid, fit.cost, math.inf))
         last = select(success, jit.minimum(last, lane.last), lane.last)
@@ -208,7 +210,7 @@ class PoseSearch:
         return dot(change, change)
 
     def _shares(self, lane: _Lane, x: Vector) -> tuple[Scalar, Scalar]:
-        """`CollisionQuery.shares_of_margins` at x. The least is 0 in a collision."""
+        """Returns the least fraction of a margin at x, 0 in a collision, and what is lacking."""
         assert self.scene
         group, query, counts = self.group, lane.query, self.counts
         row = counts.first_row + lane.row
@@ -222,11 +224,12 @@ class PoseSearch:
         return select(share > _TOUCHING + rounding / self.scene.least_margin, share, 0.0), lacking
 
     def _keep_best(self, lane: _Lane, candidate: Candidate, last: Scalar) -> _Lane:
-        """The lane with the better of its best and `candidate`. In a tie the earlier stays."""
+        """Returns the lane with the better of its best and `candidate`. A tie keeps the earlier."""
         best = choose(candidate.rank < lane.best.rank, candidate, lane.best)
         return lane._replace(best=best, last=last)
 
     def _store(self, lane: _Lane, row: Scalar, where: Scalar) -> None:
+        """Write the lane's best candidate as the row's answer, or q0 if it has none."""
         (targets, q0), best = self._load(row), lane.best
         q = self.descent.answer(best.x, q0, self.descent.origin(targets))
         angle = 2.0 * jit.asin(jit.minimum(1.0, 0.5 * jit.sqrt(best.orientation)))

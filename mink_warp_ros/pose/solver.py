@@ -73,6 +73,8 @@ class PoseSolver:
     Attributes:
         joints: The names of the independent joints that move.
         group: Those joints with their limits, as a `JointGroup`.
+        descent: The formulas of one attempt, for a kernel that makes its own attempts.
+        options: The precision and the tolerances that go with `descent`.
     """
 
     def __init__(
@@ -109,22 +111,26 @@ class PoseSolver:
             raise InvalidArgument("collisions must be a CollisionScene of this same model")
         self.group = _moving(model, goals, joints)
         self.joints = self.group.names
-        self._descent = Descent(self.group, goals)
-        self._scene, self._launcher = collisions, Launcher(self._descent, collisions)
+        self.descent = Descent(self.group, goals)
+        self._scene = collisions
+        self._launcher = Launcher(self.descent, collisions)
         device = "cpu" if device is None else device  # kept as a name, which can be pickled
         self._device = device if isinstance(device, str) else resolve_device(device, 1).alias
         self._default = _mid_range(self.group)[None]
         self._default_on: dict[str, Any] = {}  # its copies, by device
 
-        shapes = target_shapes(len(goals), self._descent.pose_width)
-        shapes = [shape for shape in shapes if shape[-1] == self._descent.pose_width]
+        # Arrays of these shapes skip the general reading of arguments, for speed.
+        shapes = target_shapes(len(goals), self.descent.pose_width)
+        shapes = [shape for shape in shapes if shape[-1] == self.descent.pose_width]
         is_cpu = resolve_device(self._device, 1).is_cpu
         self._one_target = {*shapes, *((1, *shape) for shape in shapes)} if is_cpu else set()
         self._one_q0 = {(model.nq,), (1, model.nq)}
 
-        self.offset, self.position_tolerance = offset, position_tolerance
+        self.offset = offset
+        self.position_tolerance = position_tolerance
         self.orientation_tolerance = orientation_tolerance
-        self.attempts, self.candidates, self.seed = attempts, candidates, seed
+        self.attempts, self.candidates = attempts, candidates
+        self.seed = seed  # Last: from here on, `_FIXED` attributes cannot be assigned.
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FIXED and hasattr(self, "seed"):
@@ -137,7 +143,8 @@ class PoseSolver:
             value = read_offsets(value, len(self.frames))
         super().__setattr__(name, value)
         if name in (*_WHOLE, *_POSITIVE, "offset") and hasattr(self, "seed"):
-            self._plain, self._near = self._options(0), self._options(self.candidates)
+            self.options = self._options(candidates=0)
+            self._near = self._options(self.candidates)  # for a call with q0
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_default_on": {}}
@@ -146,16 +153,6 @@ class PoseSolver:
         vars(self).update(state)
         if self.offset is not None:
             self.offset.flags.writeable = False
-
-    @property
-    def descent(self) -> Descent:
-        """The formulas of one attempt, for a kernel that makes its own."""
-        return self._descent
-
-    @property
-    def options(self) -> Options:
-        """The precision and the tolerances that go with `descent`."""
-        return self._plain
 
     def compile(self) -> None:
         """Compile the kernels for targets on the host now, and not in the first calls.
@@ -168,11 +165,11 @@ class PoseSolver:
 
     def compile_for_cuda(self, directory: Path, arch: int = 90, ptx: bool = False) -> Path:
         """Compile the search for ``sm_<arch>`` into `directory`, without a GPU. Gives the file."""
-        kernel = self._launcher.kernel(False, self._plain.precision, (), self.offset is not None)
+        kernel = self._launcher.kernel(False, self.options.precision, (), self.offset is not None)
         return kernel.compile_for_cuda(directory, arch, ptx)
 
     def solve(self, targets: Any, q0: Any = None, *, first_row: int = 0) -> PoseResult:
-        """Joints for each target. A row that is out of reach or not finite fails alone.
+        """Returns joints for each target. A row that is out of reach or not finite fails alone.
 
         Args:
             targets: (n, frames, 7) poses as wxyz_xyz in the model's world; for one frame also
@@ -182,7 +179,7 @@ class PoseSolver:
             first_row: The index of the first target, on which random starts depend. Slices of a
                 long job then give what one call would.
         """
-        options = self._plain if q0 is None else self._near
+        options = self.options if q0 is None else self._near
         if first_row != 0:
             counts = options.counts._replace(first_row=_whole(first_row, "first_row", 0, _WORD))
             options = options._replace(counts=counts)
@@ -194,7 +191,7 @@ class PoseSolver:
     def solve_distinct(
         self, targets: Any, count: int, q0: Any = None, *, separation: float = 0.1
     ) -> PoseResult:
-        """Up to `count` solutions per target, nearest to q0 first, as NumPy arrays (n, count, ...).
+        """Returns up to `count` solutions per target, nearest q0 first, in NumPy (n, count, ...).
 
         Any two differ by more than `separation` (rad or m) in some joint, whole turns aside. Unused
         entries fail and hold NaN. With no solution, the first entry holds the closest pose found.
@@ -205,16 +202,17 @@ class PoseSolver:
         rows = on_host(rows)
         start = self._default if start is None else on_host(start)
         start = np.broadcast_to(start, (len(rows), self.model.nq))
-        searches, parts = _SEARCHES_PER_SOLUTION * count, []
+        searches = _SEARCHES_PER_SOLUTION * count
+        parts = []
         with self._scene.frozen() if self._scene else nullcontext():
             for first in range(0, max(len(rows), 1), _SEARCHES_PER_LAUNCH // searches):
                 part = slice(first, first + _SEARCHES_PER_LAUNCH // searches)
                 inputs = rows[part], np.ascontiguousarray(start[part])
-                usual = self._plain if q0 is None else self._near
+                usual = self.options if q0 is None else self._near
                 usual = usual._replace(counts=usual.counts._replace(first_row=first))
-                short = usual._replace(
-                    counts=Counts(self.seed, first * searches & _WORD, 1, 3, 0, searches)
-                )
+                # Each short search makes attempts 1 and 2, and takes its first success.
+                counts = Counts(self.seed, first * searches & _WORD, 1, 3, 0, searches)
+                short = usual._replace(counts=counts)
                 repeated, starts = (array.repeat(searches, 0) for array in inputs)
                 found = self._solve(repeated, starts, short)
                 found = PoseResult(*(a.reshape(-1, searches, *a.shape[1:]) for a in found))
@@ -224,18 +222,18 @@ class PoseSolver:
         return PoseResult(*map(np.concatenate, zip(*parts)))
 
     def _options(self, candidates: int) -> Options:
-        """A launch's options. It is in float64 if float32 could round by over ¼ of a tolerance."""
+        """Returns a launch's options: float64 if float32 could round by over ¼ of a tolerance."""
         angle = self.orientation_tolerance
         tolerances = (
             self.position_tolerance,
             2.0 * math.sin(0.5 * angle) if angle < math.pi else 3.0,
         )
-        goals, extent = self._descent.goals, self._descent.extent
+        goals, extent = self.descent.goals, self.descent.extent
         tools = [] if self.offset is None else list(map(Pose.from_wxyz_xyz, self.offset.tolist()))
         lever = max((math.hypot(*tool.position) for tool in tools), default=0.0)
         rounding = extent.expected_rounding(2.0**-23)
         rounding[0] += lever * rounding[1]
-        has_lengths = self._descent.constraints or any(goal.along for goal in goals)
+        has_lengths = self.descent.constraints or any(goal.along for goal in goals)
         matters = has_lengths, any(goal.about for goal in goals)
         is_tight = any(m and t < 4.0 * r for m, t, r in zip(matters, tolerances, rounding))
         counts = Counts(self.seed, 0, 0, self.attempts, min(candidates, self.attempts))
@@ -243,17 +241,17 @@ class PoseSolver:
         ratio = min(max(ratio, 1.0 / _MOST_SLACK), _MOST_SLACK)
         slack = max(ratio, 1.0) ** 2, max(1.0 / ratio, 1.0) ** 2
         precision = FLOAT64 if is_tight or extent.endless else FLOAT32
-        # The kernel allows for rounding up to the frame, and this for the rest of the way.
+        # The kernel allows for rounding as far as the frame. This covers the tool's offset.
         at_tool = lever * rounding[1] * (1.0 if precision is FLOAT32 else 2.0**-29)
         tolerances = tolerances[0] - at_tool, tolerances[1]
         return Options(counts, tolerances, slack, precision, tuple(flatten(tools)))
 
     def _read(self, targets: Any, q0: Any) -> tuple[Any, Any]:
-        rows = read_targets(targets, len(self.frames), self._descent.pose_width)
+        rows = read_targets(targets, len(self.frames), self.descent.pose_width)
         return rows, None if q0 is None else read_q0(q0, rows.shape[0], self.model.nq)
 
     def _solve(self, rows: Any, q0: Any, options: Options) -> PoseResult:
-        """Targets on the host give NumPy results. Targets on a GPU give Warp arrays there."""
+        """Returns NumPy results for targets on the host, and Warp arrays for those on a GPU."""
         from_host = isinstance(rows, np.ndarray)
         device = resolve_device(self._device if from_host else rows.device, len(rows))
         if from_host and device.is_cpu:
@@ -268,7 +266,7 @@ class PoseSolver:
 
 
 def _moving(model: mujoco.MjModel, goals: list[FrameGoal], joints: Any) -> JointGroup:
-    """Those of `joints` that move a frame, or that a constraint ties to one that does."""
+    """Returns those of `joints` that move a frame, or that a constraint ties to one that does."""
     tree = Joints(model)
     chain = tree.moving(goal.frame.body for goal in goals)
     if not isinstance(joints, JointGroup):
@@ -284,7 +282,7 @@ def _moving(model: mujoco.MjModel, goals: list[FrameGoal], joints: Any) -> Joint
 
 
 def _mid_range(group: JointGroup) -> np.ndarray:
-    """(nq,): mid-range for the joints that move; the model's own q, in range, for the rest."""
+    """Returns the default q0: mid-range for the joints that move, else `qpos0` within range."""
     q = group.model.qpos0.tolist()
     for joint in group.tree:
         if joint.is_scalar:

@@ -1,8 +1,8 @@
-"""In a trace: how much a person would dislike ending a move at a solution of its pose.
+"""The *weight* of a pose's solution: how undesirable it is to end a move there.
 
-The answer is a *weight*, from 1 up, by which the move's duration is multiplied when solutions are
-compared. It grows with a change of branch, near a joint limit or a singularity, and with how far
-the links sweep. So a redundant arm does not swing its shoulder to save its wrist a moment.
+The weight, from 1 up, multiplies the move's duration when solutions are compared. It grows with a
+change of branch, near a joint limit or a singularity, and with how far the links sweep. So a
+redundant arm does not swing its shoulder to save its wrist a moment.
 
 A branch is a region of joint space that singularities bound, such as "elbow up, wrist down". So no
 joint needs a name or a role: the arm changes branch if the straight way to the solution meets a
@@ -25,13 +25,13 @@ from ..space import Space
 
 # What each fault adds to the weight, at its worst. Another branch must thus be twice as quick.
 _OTHER_BRANCH, _AT_A_LIMIT, _SINGULAR = 1.0, 0.9, 0.5
-_OFF_CENTRE = 0.1  # for each joint, by the fourth power: keeps a spare joint from drifting
-_SWEEP = 0.4  # the share that is added for each of the robot's sizes that its links sweep
+_OFF_CENTRE = 0.1  # times each joint's offset from mid-range to the 4th, against drift
+_SWEEP = 0.4  # the fraction that is added when the links sweep one robot's length
 
 _LIMIT_ZONE, _LIMIT_SHARE = 0.25, 0.1  # rad or m from a limit, and at most that share of the range
 _SINGULAR_VALUE = 0.1  # of the Jacobian, with lengths in radians, below which the tool is slow
 _INTERVALS = 6  # into which the straight way is split
-_FIRST = 0.02  # of the way. Before that nothing counts: a singular start is on every branch
+_FIRST = 0.02  # of the way is skipped, so that a singular start belongs to every branch
 _DIP = 0.02  # of the lesser determinant at the ends, below which a singularity is passed
 _STRAIGHT_WRIST = 0.01  # the product of its two bends' sines, within which a wrist does not flip
 _RIDGE = 1e-4  # added to the diagonal, for the directions in which an arm can never move its tool
@@ -82,7 +82,7 @@ class Posture:
         return weight * (1.0 + _SWEEP / self._space.size * self._space.travel(way))
 
     def _for_limits(self, x: Vector) -> Scalar:
-        """What the limits add: much for the joint that is nearest to one, and a little for all."""
+        """Returns the weight for limits: much for the joint nearest to one, a little for all."""
         deepest, off_centre = 0.0, 0.0
         for r, value, held in zip(self._space.group.ranges, x, self._movable.held):
             if 0.0 < r.width < math.inf:
@@ -92,7 +92,7 @@ class Posture:
         return _AT_A_LIMIT * deepest**2 + _OFF_CENTRE * off_centre
 
     def _wrists(self, x: Vector) -> list[Scalar]:
-        """For each tool, the triple product of its last three axes. A flip changes its sign."""
+        """Returns each tool's triple product of its last three axes. A flip changes its sign."""
         kinematics, bends = self._space.kinematics(x, self._q0), list[Scalar]()
         for goal in self._goals:
             axes = kinematics.axes(goal.frame.body)
@@ -102,7 +102,7 @@ class Posture:
         return bends
 
     def _jacobians(self, x: Vector) -> list[Matrix]:
-        """Each tool's Jacobian for the axes that count, transposed if it is taller than wide."""
+        """Returns each tool's Jacobian for the axes that count, transposed if it is tall."""
         space, matrices = self._space, list[Matrix]()
         kinematics = space.kinematics(x, self._q0)
         for goal, drives in zip(self._goals, space.limbs.drives):
@@ -121,7 +121,7 @@ def _variables(count: int) -> list[jit.Variable]:
 
 
 def _determinant(a: Matrix, b: Matrix, ridge: float) -> Scalar:
-    """``det(a bᵀ + ridge · I)``, by elimination."""
+    """Returns ``det(a bᵀ + ridge · I)``, by Gaussian elimination."""
     m = [[dot(p, q) + ridge * (i == j) for j, q in enumerate(b)] for i, p in enumerate(a)]
     product: Scalar = 1.0
     while m:

@@ -1,7 +1,8 @@
-"""A kernel that finds many solutions of one pose, and sorts them, the best first.
+"""The kernel that finds and ranks many solutions of one pose. `PoseSolutions` launches it.
 
 Each lane makes one attempt of pose IK. Early starts lie near q0, and later ones anywhere. A
-solution's rank is the time that it takes to reach, times the weight that `posture.py` gives it.
+solution's rank is the time that it takes to reach, times the weight that `posture.py` gives it. The
+descent is that of `PoseSolver`, whose own kernels keep only one solution and hold no joint still.
 """
 
 import math
@@ -18,9 +19,10 @@ from ..kernel.layout import MAX_CANDIDATES, WIDEST, Movable, single
 from ..space import Space
 from .posture import Posture, limit_zone
 
-_FIRST_STARTS = 64  # of round 0; later rounds have MAX_CANDIDATES
-_NEAR_STARTS = 48  # of each round
-_DAMPING_FACTOR, _STEPS = 0.05, 400
+_FIRST_STARTS = 64  # attempts in round 0; later rounds make MAX_CANDIDATES
+_NEAR_STARTS = 48  # attempts over which the starts spread from q0 to anywhere
+_DAMPING_FACTOR = 0.05  # a step's damping over its cost
+_STEPS = 400  # the most in one attempt
 _STALLS, _MORE_STALLS = 3.0, 3.0  # steps with little progress that end an attempt; more each round
 _ADAPTS_FROM = 2  # the round from which the damping adapts, as it must at the edge of reach
 _ROUNDING = 5e-7  # rad within which a solution is q0 itself
@@ -28,27 +30,29 @@ _SAME = 0.02  # rad within which two solutions count as one
 
 
 class SolutionLayout:
-    """The kernel's arrays. A solution is a column of `found`, so that lanes can compare many."""
+    """The arrays that the host and the kernel share: a request, and then its solutions."""
 
     def __init__(self, space: Space) -> None:
         frames = len(space.tools)
-        self.settings = Points(1, 6)  # seed, round, two tolerances and their slack
-        self.q0, self.speeds = Points(1, space.nq), Points(1, space.n)
-        self.held = Points(1, space.n)
+        self.settings = Points(1, 6)  # the seed, the round, two tolerances and their slack
+        self.q0 = Points(1, space.nq)
+        self.speeds, self.held = Points(1, space.n), Points(1, space.n)  # as in `Conditions`
         self.poses, self.offsets = Points(frames, 7), Points(frames, 12)
-        self.report, self.solutions = Points(1, 3), Points(MAX_CANDIDATES, space.n)
-        self.weights = Points(MAX_CANDIDATES, 1)
+        self.report = Points(1, 3)  # the count of solutions; the closest pose's distance and chord
+        self.solutions = Points(MAX_CANDIDATES, space.n)
+        self.weights, self.ranks = (Points(MAX_CANDIDATES + WIDEST, 1) for _ in range(2))
 
 
 class SolutionSearch:
-    """Traces the kernel."""
+    """The kernel's program. `run` traces it."""
 
     def __init__(self, space: Space, descent: Descent, layout: SolutionLayout) -> None:
         self._space, self._descent, self._layout = space, descent, layout
 
     def run(self) -> None:
-        """Make the attempts, and write the distinct solutions, the best first, and the report."""
-        layout, lanes, space = self._layout, jit.lane_count(), self._space
+        """Make the attempts, and write the distinct solutions, their ranks and the report."""
+        layout, space = self._layout, self._space
+        lanes = jit.lane_count()
         round_ = jit.cast(layout.settings[0][1], INT)
         batches = jit.select(round_ == 0, _FIRST_STARTS, MAX_CANDIDATES) // lanes
         columns = [jit.Array(MAX_CANDIDATES + WIDEST, FLOAT64) for _ in range(space.n)]
@@ -66,21 +70,21 @@ class SolutionSearch:
                 variable.value = jit.select(closer, error, variable.value)
         is_best = closest[0].value == jit.lane_minimum(closest[0].value)
         errors = [jit.lane_minimum(jit.select(is_best, e.value, math.inf)) for e in closest[1:]]
-        distinct = Points(MAX_CANDIDATES, space.n)
-        count = self._remove_repeats(batches, ranks, columns, distinct)
+        count = self._remove_repeats(batches, ranks, columns)
         posture = Posture(space, self._descent, movable, single(layout.q0[0]))
-        self._write_by_rank(count, distinct, posture)
+        self._write_ranks(count, posture)
         layout.report[0] = [count, *map(jit.sqrt, errors)]
 
     def _seconds(self, x: Vector) -> Scalar:
-        """About how long a point takes to reach. Of two that tie, the nearer has less."""
-        x0, speeds = self._space.group.positions(self._layout.q0[0]), single(self._layout.speeds[0])
+        """Returns about how long a point takes to reach. A small term favours the nearer of two."""
+        x0 = self._space.group.positions(self._layout.q0[0])
+        speeds = single(self._layout.speeds[0])
         way = [abs(change) for change in single(sub(x, x0))]
         seconds = reduce(jit.maximum, [change / speed for change, speed in zip(way, speeds)])
         return seconds + 0.01 * sum(way)
 
     def _attempt(self, round_: Scalar, number: Scalar, movable: Movable) -> tuple[Vector, Attempt]:
-        """A point in float64, and the attempt that found it."""
+        """Returns the float64 point at which an attempt of a round ends, and its final state."""
         layout, descent, group = self._layout, self._descent, self._space.group
         real, frames = jit.precision(), range(len(self._space.tools))
         (seed, _, *tolerances), q0 = layout.settings[0], layout.q0[0]
@@ -100,7 +104,7 @@ class SolutionSearch:
         held = [movable.held[group.joints.index(joint)] for joint in descent.group.joints]
 
         def pinned(x: Vector) -> list[Scalar]:
-            """A descent clips every joint to its range, and one that is held may be outside."""
+            """Returns x with the held joints at q0. A descent would clip them to their ranges."""
             return list(map(jit.select, held, descent.group.positions(query.q0), x))
 
         def advance(_: Scalar, attempt: Attempt) -> Attempt:
@@ -115,19 +119,19 @@ class SolutionSearch:
             Attempt(first, _DAMPING_FACTOR, stalls, round_ >= _ADAPTS_FROM),
             lambda attempt: attempt.ended,
         )
-        # The nearest turn may be cut off, as an elbow's is by the arm. Odd rounds try others.
-        aim = [jit.select((round_ & 1) == 0, x, there) for x, there in zip(x0, start)]
-        # It may also be next to a limit. Odd attempts then take the next turn.
-        aim = [jit.select((number & 1) == 0, x, _inward(r, x)) for r, x in zip(group.ranges, aim)]
-        q = descent.answer(attempt.x, group.configuration(aim, q0), descent.origin(targets))
+        # A joint's turn nearest q0 may be blocked by the arm itself, so odd rounds try others.
+        near = [jit.select((round_ & 1) == 0, x, there) for x, there in zip(x0, start)]
+        # That turn may also be next to a limit. Odd attempts then take the next one.
+        near = [jit.select((number & 1) == 0, x, _inward(r, x)) for r, x in zip(group.ranges, near)]
+        q = descent.answer(attempt.x, group.configuration(near, q0), descent.origin(targets))
         x = movable.hold(group.positions(q), FLOAT64)
         stays = dot(sub(x, x0), sub(x, x0)) < _ROUNDING**2
         return jit.choose(stays, x0, x), attempt
 
     def _remove_repeats(
-        self, batches: Scalar, ranks: jit.Array, columns: list[jit.Array], distinct: Points
+        self, batches: Scalar, ranks: jit.Array, columns: list[jit.Array]
     ) -> Scalar:
-        """Write the quickest solution of each cluster to `distinct`. Returns how many there are."""
+        """Write the quickest solution of each cluster. Returns how many clusters there are."""
         lanes, count = jit.lane_count(), jit.Variable(0)
         last = [jit.Variable(1e30, FLOAT64) for _ in columns]
         for _ in jit.span(MAX_CANDIDATES):
@@ -145,25 +149,18 @@ class SolutionSearch:
             x = [array[jit.lane_minimum(own)] for array in columns]
             for variable, value in zip(last, x):
                 variable.value = value
-            distinct[count.value] = x
+            self._layout.solutions[count.value] = x
             count.value += 1
         return count.value
 
-    def _write_by_rank(self, count: Scalar, distinct: Points, posture: Posture) -> None:
-        """Weigh the solutions, and write each after all that have a lower rank."""
-        lanes = jit.lane_count()
-        ranks, weights = (jit.Array(MAX_CANDIDATES + WIDEST, FLOAT32) for _ in range(2))
+    def _write_ranks(self, count: Scalar, posture: Posture) -> None:
+        """Write the weight and the rank of each of `count` solutions."""
+        layout, lanes = self._layout, jit.lane_count()
         for batch in jit.span((count + lanes - 1) // lanes):
-            x = distinct[jit.minimum(batch * lanes + jit.lane_index(), count - 1)]
+            x = layout.solutions[jit.minimum(batch * lanes + jit.lane_index(), count - 1)]
             weight = posture.weight(single(x))
-            weights.set_lanes(batch * lanes, weight)
-            ranks.set_lanes(batch * lanes, weight * self._seconds(x))
-        for i in jit.span(count):
-            place = jit.Variable(0)
-            for j in jit.span(count):
-                place.value += (ranks[j] < ranks[i]) | ((ranks[j] == ranks[i]) & (j < i))
-            self._layout.solutions[place.value] = distinct[i]
-            self._layout.weights[place.value] = [weights[i]]
+            layout.weights.array.set_lanes(batch * lanes, weight)
+            layout.ranks.array.set_lanes(batch * lanes, weight * self._seconds(x))
 
 
 def _inward(r: JointRange, x: Scalar) -> Scalar:

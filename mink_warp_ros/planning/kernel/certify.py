@@ -1,9 +1,9 @@
-"""In a trace: a curve of cubic pieces, which can be sampled quickly or certified.
+"""A curve of cubic pieces in joint space, which can be sampled quickly or proved clear.
 
 To certify it, each lane takes an interval of a piece and tries to prove all of it allowed, from the
 distances at its middle and a bound on the motion. An interval that fails is split, until it is
-proved or so short that the curve must be at the limit there. Intervals are taken in order, so
-a proof that is cut short has covered the curve up to some place.
+proved or so short that the curve must be at the limit there. Intervals are taken in order, so a
+proof that is cut short has covered the curve up to some place.
 """
 
 from glass_kernels import jit
@@ -14,35 +14,40 @@ from ...model.kinematics import Vector
 from .layout import MAX_KNOTS, WIDEST, double, single
 from .validity import Validity, Verdict, batches_for
 
-_FIRST_INTERVAL = 0.04  # of the robot's size
+_FIRST_INTERVAL = 0.04  # travel in an interval before any split, as a fraction of the robot's size
 _MOST_FIRST_INTERVALS = 256  # of one piece
-_SPLIT = 3
-_SHORTEST = 1e-6  # metres of travel in half an interval
+_SPLIT = 3  # parts of an interval that fails
+_SHORTEST = 1e-6  # metres of travel in half an interval, below which a failure is final
 _FINEST = 2.0**-24  # of a piece: float32 tells no shorter intervals apart
 _STACK = 2048  # intervals: a piece's first ones, and what 16 lanes leave at each depth
 
 
 class Curve:
-    """Piece i is ``c0 + c1 u + c2 u² + c3 u³``, for u from 0 to 1. i + u is a *place* on it.
+    """The curve under test. Piece i is ``c0 + c1 u + c2 u² + c3 u³``, for u from 0 to 1.
+
+    The number i + u is a *place* on the curve. *Travel* is about how many metres the robot moves.
 
     Attributes:
-        spacing: Metres of travel between samples.
+        spacing: The travel between samples.
         certify_every_edge: Set once sampling has missed collisions too often.
         stopped: The place at which a proof last failed, or `ran_out` of time.
-        blamed: The check and the second form of the pair that failed it, or -1.
+        blamed: The check and the second shape of the pair that failed it, or -1.
     """
 
     def __init__(self, validity: Validity, spacing: Scalar) -> None:
         self._validity, self._space = validity, validity.space
         self._pieces = Points(MAX_KNOTS, 4 * self._space.n, FLOAT32)
-        self._travel = jit.Array(MAX_KNOTS + 1, FLOAT32)  # before each piece
-        self._count, self._top = jit.Variable(0), jit.Variable(0)
+        self._travel = jit.Array(MAX_KNOTS + 1, FLOAT32)  # metres, before each piece
+        self._count = jit.Variable(0)  # of pieces
+        self._top = jit.Variable(0)  # the number of intervals on the stack
         self._stack = [jit.Array(_STACK, FLOAT32) for _ in range(3)]  # piece, middle, half width
         self._failed = [jit.Array(WIDEST, FLOAT32) for _ in range(4)]  # the same, and the travel
-        self._pairs = [jit.Array(WIDEST, INT) for _ in range(2)]  # that failed them
-        self.certify_every_edge, self.spacing = jit.Variable(False), jit.Variable(spacing)
+        self._pairs = [jit.Array(WIDEST, INT) for _ in range(2)]  # the pair that failed each lane
+        self.spacing = jit.Variable(spacing)
+        self.certify_every_edge = jit.Variable(False)
         self.ran_out = jit.Variable(False)
-        self.stopped, self.blamed = jit.Variable(0.0, FLOAT64), (jit.Variable(-1), jit.Variable(-1))
+        self.stopped = jit.Variable(0.0, FLOAT64)
+        self.blamed = jit.Variable(-1), jit.Variable(-1)
 
     def clear(self) -> None:
         """Remove all pieces."""
@@ -70,24 +75,24 @@ class Curve:
         self._count.value = i + 1
 
     def point(self, place: Scalar) -> list[Scalar]:
-        """The joints' positions at a place."""
+        """Returns the joints' positions at a place."""
         piece = jit.minimum(jit.cast(place, INT), self._count.value - 1)
         u = jit.cast(place - jit.cast(piece, FLOAT64), FLOAT32)
         return [jit.polynomial(u, c) for c in self._coefficients(piece)]
 
     def travel_between(self, first: Scalar, last: Scalar) -> Scalar:
-        """About how many metres the robot moves in the pieces that two places span."""
+        """Returns the travel of the whole pieces that two places span."""
         end = jit.minimum(jit.cast(last, INT) + 1, self._count.value)
         return self._travel[end] - self._travel[jit.cast(first, INT)]
 
     def _coefficients(self, piece: Scalar) -> list[list[Scalar]]:
-        """For each joint, its c0 to c3."""
+        """Returns c0 to c3 for each joint."""
         c, n = self._pieces[piece], self._space.n
         return [c[i::n] for i in range(n)]
 
     @jit.subroutine
     def seems_allowed(self) -> Scalar:
-        """Whether evenly spaced samples are allowed, or with `certify_every_edge`, all of it."""
+        """Returns whether even samples are allowed, or with `certify_every_edge`, all points."""
         count, allowed = self._count.value, jit.Variable(True)
         total = self._travel[count]
         batches = batches_for(total / self.spacing.value)
@@ -110,14 +115,16 @@ class Curve:
         return allowed.value
 
     def is_certified(self, goal: Scalar) -> Scalar:
-        """Whether every point is proved allowed in time. `goal` is as in `Validity.is_proved`."""
-        return self.is_certified_between(goal, *double([0.0, self._count.value]))
+        """Returns whether it is proved in time, given the tight pairs of the start and `goal`."""
+        start = jit.Variable(0.0, FLOAT64).value  # A plain 0.0 would compile a float32 twin.
+        return self.is_certified_between(goal, start, jit.cast(self._count.value, FLOAT64))
 
     @jit.subroutine
     def is_certified_between(self, goal: Scalar, start: Scalar, end: Scalar) -> Scalar:
-        """The same between two places."""
+        """Returns the same for the part between two places."""
         lanes, begun = jit.lane_count(), jit.Variable(jit.cast(start, INT))
-        good, self._top.value, self.ran_out.value = jit.Variable(True), 0, False
+        good = jit.Variable(True)
+        self._top.value, self.ran_out.value = 0, False
         for _ in jit.span():
             for _ in jit.span():
                 piece = jit.cast(begun.value, FLOAT64)
@@ -159,7 +166,7 @@ class Curve:
         return good.value
 
     def _try(self, goal: Scalar, piece: Scalar, u: Scalar, half: Scalar) -> tuple[Verdict, Scalar]:
-        """Whether an interval is proved, and about how far the robot moves in half of it."""
+        """Returns whether an interval is proved, and the travel in half of it."""
         x, step, spread = [], [], []
         for c in self._coefficients(jit.cast(piece, INT)):
             x.append(jit.polynomial(u, c))

@@ -1,8 +1,9 @@
-"""In a trace: finds the tight pairs of each end, and how far each must reach to leave its margin.
+"""Finds the tight pairs of each end of a motion, and their reaches.
 
-The usual reach is a few centimetres, which lets a hand lift off a table. A pair that has its margin
-nowhere, such as a shoulder just above its pedestal, reaches everywhere. Between these, a search
-widens the reach of a pair that holds it back: see `RrtConnect`.
+A *tight pair* is inside its margin at an *end*: the start or a goal. It may stay so while its link
+is within the pair's *reach*. The usual reach is a few centimetres, which lets a hand lift off a
+table. A pair that has its margin nowhere, such as a shoulder just above its pedestal, reaches
+everywhere. So does one on a *dictated* curve, such as a line that the user chose.
 """
 
 import math
@@ -17,20 +18,20 @@ from ...model.kinematics import Vector
 from .certify import Curve
 from .layout import single
 from .tight_pairs import MAX_TIGHT, Demand, Place, key_of
-from .validity import GIVE, Validity, batches_for, in_all_lanes, in_lanes
+from .validity import SLACK, Validity, batches_for, in_all_lanes, in_lanes
 
 TOUCHING = 2e-5
-"""Metres. Less room may be rounding, and counts as a collision."""
+"""Metres. A smaller distance may be rounding, and counts as a collision."""
 
-_DICTATED_GIVE = 6e-4  # metres: a tool may leave its line by 0.5 mm
-_REACH = 0.04  # of the robot's size, and then twice the distance that a pair lacks
+_DICTATED_SLACK = 6e-4  # metres; on a line, from which the tool may stray by 0.5 mm
+_REACH = 0.04  # of the robot's size; the usual reach is this plus twice the missing clearance
 _PROBES = 128  # samples that look for a place where a pair has its margin
-_PROBE_SPACING = 0.01  # of the robot's size, along a dictated curve
-_LEFT = 1.5  # margins at which a dictated curve has left a bumpy mesh or cloud
+_PROBE_SPACING = 0.01  # of the robot's size, between probes along a dictated curve
+_LEFT = 1.5  # margins of clearance at which a dictated curve has left a bumpy mesh or cloud
 
 
 class EndSurvey:
-    """Fills the table `validity.tight`."""
+    """Fills the table `validity.tight`, which has a row for each tight pair of each end."""
 
     def __init__(self, validity: Validity, curve: Curve) -> None:
         self._validity, self._curve = validity, curve
@@ -39,12 +40,14 @@ class EndSurvey:
     @jit.subroutine
     def find_tight_pairs(self, end: Scalar, is_dictated: Scalar) -> Scalar:
         """Add the rows of one end. Returns whether nothing touches there."""
-        validity, tight, is_apart = self._validity, self._tight, jit.Variable(True)
+        validity, tight = self._validity, self._tight
+        is_apart = jit.Variable(True)
         if not validity.scene:
             return is_apart.value
-        x, give = single(validity.ends[end]), jit.select(is_dictated, _DICTATED_GIVE, GIVE)
+        x = single(validity.ends[end])
+        slack = jit.select(is_dictated, _DICTATED_SLACK, SLACK)
         for _ in jit.span():
-            verdict = validity.meets(x, Demand(1.0, give, (end, end)))
+            verdict = validity.meets(x, Demand(1.0, slack, (end, end)))
             jit.leave_if(in_all_lanes(verdict.allowed))
             i = tight.count.value
             tight.check[i], tight.other[i] = map(jit.lane_minimum, verdict[1:])
@@ -52,11 +55,11 @@ class EndSurvey:
             jit.leave_if(logical_not(is_apart.value))
             place, margin, key, in_parts = self._describe(i, in_lanes(x))
             margin = jit.lane_minimum(margin)
-            distance = self._distance(i, x, margin + give)
+            distance = self._distance(i, x, margin + slack)
             is_apart.value = distance >= TOUCHING
             jit.leave_if(logical_not(is_apart.value))
-            tight.distance[i], tight.give[i] = distance, jit.minimum(give, 0.4 * distance)
-            reach = _REACH * self._space.size + 2.0 * jit.maximum(margin - distance, give)
+            tight.distance[i], tight.slack[i] = distance, jit.minimum(slack, 0.4 * distance)
+            reach = _REACH * self._space.size + 2.0 * jit.maximum(margin - distance, slack)
             place = Place.of_numbers([jit.lane_minimum(value) for value in jit.flatten(place)])
             tight.add(end, key, place, reach, jit.any_lane(in_parts))
             with jit.when(logical_not(is_dictated)):
@@ -65,8 +68,8 @@ class EndSurvey:
         return is_apart.value
 
     @jit.subroutine
-    def widen_towards_other_end(self, least: Scalar = 1.0, easing: Scalar = 1.0) -> None:
-        """Let each pair reach as far along the straight way as it cannot step out of its margin.
+    def widen_towards_other_end(self, least: Scalar, easing: Scalar) -> None:
+        """Extend each reach along the straight way, until the pair can step out of its margin.
 
         Each gets a `widening` of at least `least`, and that `easing`.
         """
@@ -102,7 +105,7 @@ class EndSurvey:
             tight.reach[i], tight.spread[i] = reach.value, math.inf
 
     def _near_straight_way(self, i: Scalar, k: Scalar) -> tuple[Vector, Vector]:
-        """The kth point from row i's end to the other, and a random one within reach of it."""
+        """Returns the kth point from row i's end to the other, and a random one within reach."""
         ends, end, reach = self._validity.ends, self._tight.end[i], self._tight.reach[i]
         x = single(ends[end])
         way = sub(single(ends[jit.select(end == 0, 1, 0)]), x)
@@ -120,7 +123,7 @@ class EndSurvey:
         batches: Scalar,
         probe: Callable[[Scalar], tuple[Vector, Vector]],
     ) -> Scalar:
-        """How far row i's link moves, up to the first probe at which its pair has that room.
+        """Returns the metres that row i's link moves before a probe has `margins` of clearance.
 
         `probe(k)` gives the kth point on the way, and the point that is tried in its place.
         """
@@ -130,7 +133,7 @@ class EndSurvey:
         for batch in jit.span(batches):
             lane = jit.lane_index()
             centre, tried = probe(batch * jit.lane_count() + lane)
-            is_clear = self._validity.meets(tried, Demand(margins, GIVE, only=i)).allowed
+            is_clear = self._validity.meets(tried, Demand(margins, SLACK, only=i)).allowed
             passed = lane <= jit.lane_minimum(jit.select(is_clear, lane, jit.lane_count()))
             place, *_ = self._describe(i, in_lanes(centre))
             distance = jit.select(passed, place.distance_to(tight.place(i)), 0.0)
@@ -139,32 +142,32 @@ class EndSurvey:
         return moved.value
 
     def _can_leave(self, i: Scalar, x: Vector) -> Scalar:
-        """Whether row i's pair has its margin at any of some random points."""
+        """Returns whether row i's pair has its margin at any of some random points."""
         group, found = self._space.group, jit.Variable(False)
         q = group.configuration(x, self._validity.q0)
         for batch in jit.span(_PROBES // jit.lane_count()):
             bits = jit.random_bits(batch * jit.lane_count() + jit.lane_index())
             tried = group.positions(group.sample(q, bits, self._space.size))
-            verdict = self._validity.meets(tried, Demand(1.0, GIVE, only=i))
+            verdict = self._validity.meets(tried, Demand(1.0, SLACK, only=i))
             found.value = jit.any_lane(verdict.allowed)
             jit.leave_if(found.value)
         return found.value
 
     def _distance(self, i: Scalar, x: Vector, most: Scalar) -> Scalar:
-        """Row i's distance, by the same test as a proof makes. Each lane tries another value."""
+        """Returns row i's distance in metres, by a proof's own test. Each lane tries a value."""
         low, width = jit.Variable(0.0), jit.Variable(most)
         for _ in jit.span():
             width.value /= jit.cast(jit.lane_count() + 1, FLOAT32)
             tried = low.value + width.value * jit.cast(jit.lane_index() + 1, FLOAT32)
             has_it = self._validity.meets(x, Demand(0.0, tried, only=i)).allowed
             low.value = -jit.lane_minimum(-jit.select(has_it, tried, low.value))
-            jit.leave_if(width.value <= 0.1 * GIVE)
+            jit.leave_if(width.value <= 0.1 * SLACK)
         return low.value
 
     @jit.subroutine
     def _describe(self, i: Scalar, x: Vector) -> tuple[Place, Scalar, Scalar, Scalar]:
-        """Row i's place at x, its margin, its key, and whether its second shape counts in parts."""
-        at = self._validity.placement(x)
+        """Returns row i's place at x, margin and key, and whether it is with a mesh or a cloud."""
+        at = self._validity.broad_phase(x)
         pair = self._tight.pair(at, i)
         other = at.form(pair.other)
         in_parts = other.is_concave & logical_not(other.is_link)

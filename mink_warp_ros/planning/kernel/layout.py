@@ -1,4 +1,8 @@
-"""The planning kernel's inputs and its workspace, which is allocated once."""
+"""The planning kernel's inputs and outputs, the sizes of its arrays, and helpers to read them.
+
+A *point* has a position for each of the n planned joints. A path is straight between its *corners*.
+A motion is cubic between its *knots*.
+"""
 
 import enum
 from typing import NamedTuple
@@ -14,10 +18,10 @@ MAX_NODES = 16_384  # in each of the search's two trees
 MAX_CORNERS = 512  # of a path
 MAX_KNOTS = 4 * MAX_CORNERS
 MAX_CANDIDATES = 256  # goals that one launch is offered
-MAX_GOALS = 15  # those of them that it keeps
-MAX_STRETCHES = MAX_CANDIDATES // 2  # that one launch proves: their ends are the candidates
+MAX_GOALS = 15  # candidates that it keeps
+MAX_STRETCHES = MAX_CANDIDATES // 2  # in one proof; `candidates` holds their two ends
 VERSIONS = 48  # of a path, kept while it is improved
-WIDEST = 16  # lanes
+WIDEST = 16  # the most SIMD lanes on any CPU
 
 
 class Mode(enum.IntEnum):
@@ -29,34 +33,34 @@ class Mode(enum.IntEnum):
 
 
 class Request(NamedTuple):
-    """The numbers of one launch. Times are those of `time.monotonic`."""
+    """The scalar inputs of one launch. Times are those of `time.monotonic`."""
 
-    mode: Scalar
+    mode: Scalar  # a `Mode`
     seed: Scalar
     count: Scalar  # of candidates, or of knots to certify
     iterations: Scalar  # the most that a search may take
-    level: Scalar  # the chord of the angle that a tool may tilt; 2 or more is any
+    level: Scalar  # 2 sin(θ/2), where θ is the most that a tool may tilt; 2 or more is no limit
     improve_until: Scalar  # when to stop improving
     deadline: Scalar  # when to give up
-    share: Scalar  # of the room that a proof usually asks for
+    share: Scalar  # the fraction of each margin that a proof asks for
     stretches: Scalar  # how many there are to certify
 
 
 class Report(NamedTuple):
-    """What a launch found."""
+    """The scalar outputs of one launch."""
 
-    status: Scalar
+    status: Scalar  # a `PlanStatus`
     count: Scalar  # of the corners or knots of the result; after a proof, see `Launcher.crowding`
     widening: Scalar  # these two are the result's `Reach`
     easing: Scalar
-    stopped: Scalar  # the rest are as in `Curve`
+    stopped: Scalar  # the rest say where and why a proof ended: see `Curve`
     ran_out: Scalar
     check: Scalar
     other: Scalar
 
 
 class Span(NamedTuple):
-    """A stretch that is to be certified, by places on the `Curve`."""
+    """A stretch to be certified, between places on the `Curve`: a piece's index plus 0 to 1."""
 
     start: Scalar
     end: Scalar
@@ -83,7 +87,7 @@ class Exchange:
 
 
 class Movable:
-    """In a trace: where the joints may be. Those whose flag in `held` is not 0 stay at `x0`."""
+    """The joints' freedom in one launch. Those whose flag in `held` is not 0 stay at `x0`."""
 
     def __init__(self, group: JointGroup, held: Vector, x0: Vector) -> None:
         self._ranges, self._x0 = group.ranges, x0
@@ -94,7 +98,7 @@ class Movable:
         return list(map(jit.select, self.held, [jit.cast(start, kind) for start in self._x0], x))
 
     def clip(self, x: Vector, kind: jit.Kind = jit.FLOAT32) -> list[Scalar]:
-        """Likewise, and with the other joints inside their ranges."""
+        """Returns x with the held joints at `x0`, and the others inside their ranges."""
         return self.hold([r.clip(value) for r, value in zip(self._ranges, x)], kind)
 
     def columns(self, jacobian: Matrix) -> list[list[Scalar]]:
@@ -108,10 +112,10 @@ def is_past(time: Scalar) -> Scalar:
 
 
 def single(x: Vector) -> list[Scalar]:
-    """A vector in float32."""
+    """Returns a vector in float32."""
     return [jit.cast(value, FLOAT32) for value in x]
 
 
 def double(x: Vector) -> list[Scalar]:
-    """A vector in float64."""
+    """Returns a vector in float64."""
     return [jit.cast(value, FLOAT64) for value in x]

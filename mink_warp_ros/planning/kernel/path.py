@@ -1,4 +1,4 @@
-"""In a trace: the successive versions of a path, each a list of corners."""
+"""A path that is straight between its corners, with its earlier versions."""
 
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT64, INT, Points, Scalar
@@ -12,7 +12,7 @@ _SLOT = MAX_CORNERS + 1
 
 
 class Path:
-    """Version `latest` is the path, and the next one is the draft of a change to it.
+    """The versions of a path. Version `latest` is the path, and the next is the draft of a change.
 
     Corners are float64, so that the ends are exact, and they are within the joints' ranges.
 
@@ -29,7 +29,7 @@ class Path:
         self.latest = jit.Variable(0)
 
     def corner(self, version: Scalar, index: Scalar) -> list[Scalar]:
-        """One corner."""
+        """Returns one corner of a version."""
         return self._corners[version * _SLOT + index]
 
     def put(self, version: Scalar, index: Scalar, x: Vector) -> None:
@@ -78,7 +78,7 @@ class Path:
         self.restart(inner * repeat + 2, self.goals[source])
 
     def length(self, version: Scalar) -> Scalar:
-        """The sum of its edges' lengths."""
+        """Returns the sum of a version's edge lengths, in rad or m."""
         total = jit.Variable(0.0, FLOAT64)
         for i in jit.span(self.counts[version] - 1):
             total.value += norm(sub(self.corner(version, i + 1), self.corner(version, i)))

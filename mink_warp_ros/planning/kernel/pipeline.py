@@ -1,4 +1,9 @@
-"""The planning kernel: choose goals, search, improve and certify, all in one launch."""
+"""The planning kernel: choose goals, search, shortcut and certify, all in one launch.
+
+The *ends* of a request are its start, which has index 0, and the goals that are chosen from its
+candidates. A set of goals is a bit mask by those indices. Edges are only sampled while the kernel
+searches, and a result is proved clear before it is kept.
+"""
 
 import math
 
@@ -31,11 +36,11 @@ from .settings import PlannerSettings
 from .shortcut import Shortcutter
 from .tight_pairs import ANY_END, MAX_TIGHT, Demand
 from .tilt import TiltLimit
-from .validity import GIVE, Validity
+from .validity import SLACK, Validity
 
 
 class Pipeline:
-    """Traces the kernel."""
+    """The kernel's program. Constructing it and calling `run` traces it."""
 
     def __init__(self, space: Space, scene: CollisionScene | None, exchange: Exchange) -> None:
         self._space, self._exchange = space, exchange
@@ -80,25 +85,26 @@ class Pipeline:
         with jit.when(logical_not(is_apart)):
             self._status.value = int(PlanStatus.START_COLLIDES)
         with jit.when(is_apart):
-            are_roomy = self._choose_goals(jit.cast(self._request.count, INT))
-            self._in_turn.value = logical_not(are_roomy) & (validity.end_count.value > 2)
-            with jit.when(logical_not(are_roomy) | (validity.tight.count.value > 0)):
+            have_margins = self._choose_goals(jit.cast(self._request.count, INT))
+            self._in_turn.value = logical_not(have_margins) & (validity.end_count.value > 2)
+            with jit.when(logical_not(have_margins) | (validity.tight.count.value > 0)):
                 for i in jit.span(validity.end_count.value - 1):
                     survey.find_tight_pairs(i + 1, False)
-                survey.widen_towards_other_end()
+                survey.widen_towards_other_end(1.0, 1.0)
             validity.choose_padding()
 
     def _choose_goals(self, count: Scalar) -> Scalar:
-        """Keep the first distinct candidates that have their margins, or else that do not touch.
+        """Take the first distinct candidates that have their margins as goals.
 
-        Returns whether they have. A pair that is tight at the start may be so at them too.
+        If there are none, take those that do not touch. Returns whether the goals have their
+        margins. A pair that is tight at the start may be so at the goals too.
         """
         validity, candidates, lanes = self._validity, self._exchange.candidates, jit.lane_count()
         usable, some_level = jit.Array(WIDEST, INT), jit.Variable(False)
-        are_roomy = jit.Variable(True)
+        have_margins = jit.Variable(True)
         for second in jit.span(2):
-            are_roomy.value = second == 0
-            room = jit.choose(are_roomy.value, (1.0, GIVE), (0.0, 1.5 * TOUCHING))
+            have_margins.value = second == 0
+            required = jit.choose(have_margins.value, (1.0, SLACK), (0.0, 1.5 * TOUCHING))
             for batch in jit.span((count + lanes - 1) // lanes):
                 first = batch * lanes
                 x = single(candidates[jit.minimum(first + jit.lane_index(), count - 1)])
@@ -106,7 +112,7 @@ class Pipeline:
                 with jit.when(validity.level.applies):
                     level.value = validity.level.tilt_at(x) < 0.999 * validity.level.limit
                 some_level.value |= jit.any_lane(level.value)
-                verdict = validity.meets(x, Demand(*room, ends=(0, 0)))
+                verdict = validity.meets(x, Demand(*required, ends=(0, 0)))
                 usable.set_lanes(0, level.value & verdict.allowed)
                 for lane in jit.span(jit.minimum(lanes, count - first)):
                     with jit.when((usable[lane] != 0) & (validity.end_count.value <= MAX_GOALS)):
@@ -116,9 +122,10 @@ class Pipeline:
         with jit.when(validity.end_count.value == 1):
             causes = int(PlanStatus.GOAL_COLLIDES), int(PlanStatus.NOT_LEVEL)
             self._status.value = jit.select(some_level.value, *causes)
-        return are_roomy.value
+        return have_margins.value
 
     def _add_goal(self, candidate: Scalar) -> None:
+        """Make a candidate an end, unless it is close to a goal that was already chosen."""
         validity, distinct = self._validity, jit.Variable(True)
         x = self._exchange.candidates[candidate]
         for i in jit.span(validity.end_count.value - 1):
@@ -169,9 +176,10 @@ class Pipeline:
         self._search()
 
     def _search(self) -> None:
-        """After a failed proof the samples are closer, and after several every edge is proved.
+        """Run RRT-Connect again and again, while some goal could still be reached at a lower cost.
 
-        Goals that lack their margins take turns: a way to one must not use what another allows.
+        After a failed proof the samples are closer, and after several every edge is proved. Goals
+        that lack their margins take turns, since a way to one must not use another's tight pairs.
         """
         request, trees, curve, shortcutter = (
             self._request,
@@ -208,7 +216,7 @@ class Pipeline:
                         curve.certify_every_edge.value = failed_often
 
     def _promising_goals(self, only_nearest: Scalar) -> Scalar:
-        """A bit for each goal that could be reached at less than the best cost."""
+        """Returns the mask of the goals whose straight-line cost is well below the best cost."""
         count = self._validity.end_count.value - 1
         least, goals = jit.Variable(self._bounds[1]), jit.Variable(0)
         for i in jit.span(count):
@@ -224,6 +232,7 @@ class Pipeline:
         return 2 * goals.value
 
     def _improve(self) -> None:
+        """Shortcut the path, first by its length and then, for a motion, by its duration."""
         shortcutter = self._shortcutter
         shortcutter.begin(False)
         shortcutter.skip_corners(MAX_CORNERS)
@@ -253,7 +262,7 @@ class Pipeline:
 
 
 def _next_goal(goals: Scalar, first: Scalar) -> Scalar:
-    """The lowest bit from `first` on that is set in `goals`, or else the lowest of all."""
+    """Returns the lowest bit from `first` on that is set in `goals`, or else the lowest of all."""
     goal = jit.Variable(first)
     for _ in jit.span(MAX_GOALS + 1):
         jit.leave_if(((goals >> goal.value) & 1) != 0)

@@ -1,8 +1,11 @@
-"""In a trace: RRT-Connect (Kuffner and LaValle, 2000), from the start to any of several goals.
+"""RRT-Connect (Kuffner and LaValle, 2000), from the start to any of several goals.
 
 The trees take turns, unless one is much larger. A node that has met an obstacle draws only samples
 near it (dynamic domains: Yershova et al., 2005). An edge's samples are spread over the lanes, so
 that a blocked edge usually fails in its first batch.
+
+End 0 is the start, and the other *ends* are goals. A *tight pair* is inside its margin at an end,
+and may stay so within its *reach*. A slow search widens that: see `tight_pairs.py`.
 """
 
 import math
@@ -20,28 +23,32 @@ from .layout import MAX_CORNERS, MAX_NODES, WIDEST, Movable, double, single
 from .path import Path
 from .settings import PlannerSettings
 from .tight_pairs import Demand
-from .validity import GIVE, Validity, batches_for
+from .validity import SLACK, Validity, batches_for
 
 _FAR = 1e15  # the coordinates of the unused nodes that fill the last lanes of a tree
 _STRIDE = MAX_NODES + 3 * WIDEST  # between columns; not a power of 2, which would thrash the cache
 
 
 class RrtConnect:
-    """Tree 0 grows from the start, tree 1 from the goals. Node i of tree t is t · stride + i."""
+    """The two trees and their search. Tree 0 grows from the start, and tree 1 from the goals.
+
+    Node i of tree t has the index t · `_STRIDE` + i.
+    """
 
     def __init__(self, validity: Validity, movable: Movable, curve: Curve, rng: Rng) -> None:
         self._validity, self._curve, self._rng = validity, curve, rng
         self._space, self._movable = validity.space, movable
-        self._columns = jit.Array(2 * _STRIDE * self._space.n, FLOAT32)
-        self._parents = jit.Array(2 * _STRIDE, INT)  # a root has the negative of its end's index
-        self._domains = jit.Array(2 * _STRIDE, FLOAT32)
+        self._columns = jit.Array(2 * _STRIDE * self._space.n, FLOAT32)  # one for each joint
+        self._parents = jit.Array(2 * _STRIDE, INT)  # a root has -1 minus its end's index
+        self._domains = jit.Array(2 * _STRIDE, FLOAT32)  # rad within which a node takes samples
         self._ends = jit.Array(2 * _STRIDE, INT)  # the index of the end at each node's root
-        self._sizes, self._roots = jit.Array(WIDEST, INT), jit.Variable(0)
+        self._sizes = jit.Array(WIDEST, INT)  # of the two trees
+        self._roots = jit.Variable(0)  # the number of goals in tree 1
         level_step = PlannerSettings.LEVEL_STEP * jit.sqrt(validity.level.limit)
         self._longest = jit.minimum(PlannerSettings.STEP, level_step)
 
     def connect(self, goals: Scalar, iterations: Scalar, may_widen: Scalar, path: Path) -> Scalar:
-        """Search for a way to the ends whose bits are set in `goals`. Returns whether `path` is.
+        """Search for a way to a goal in the mask `goals`. Returns whether one was put in `path`.
 
         It gives up after that many iterations, at the deadline, or when a tree is full. With
         `may_widen`, the tight pairs that hold it back get the reach that its path needs.
@@ -72,14 +79,14 @@ class RrtConnect:
                     found.value = self._trace_back(*ends, path)
             jit.leave_if(found.value)
         with jit.when(found.value):
-            validity.goal.value = path.goals[0]  # Its proof will not count other goals' pairs.
+            validity.goal.value = path.goals[0]  # Only this goal's tight pairs will count.
         with jit.when(found.value & may_widen):
             self._narrow(path)
         return found.value
 
     @jit.subroutine
     def is_edge_allowed(self, a: Vector, b: Vector) -> Scalar:
-        """Of a straight edge whose first end is known to be."""
+        """Returns whether the samples of the straight edge from a to b are. a itself must be."""
         way, allowed, curve = sub(b, a), jit.Variable(True), self._curve
         batches = batches_for(self._space.travel(way) / curve.spacing.value)
         each = 1.0 / jit.cast(batches * jit.lane_count(), FLOAT32)
@@ -94,6 +101,7 @@ class RrtConnect:
         return allowed.value
 
     def _plant(self, goals: Scalar) -> None:
+        """Empty the trees, and give them the start and the goals in the mask as roots."""
         for tree in (0, 1):
             self._sizes[tree] = 0
         for end in jit.span(self._validity.end_count.value):
@@ -104,8 +112,8 @@ class RrtConnect:
     def _widen(self, goals: Scalar, iteration: Scalar) -> None:
         """Double the reach of each tight pair that has its margin at no node of its end's tree.
 
-        If that goes on, the pair is eased too. One that has its margin nowhere is widened and eased
-        as soon as the search is slow. Once the search drags, all are widened.
+        If that goes on, the pair may also come nearer (*easing*). One that has its margin nowhere
+        is eased sooner. Later still, all reaches double. `PlannerSettings` has the iterations.
         """
         tight = self._validity.tight
         for i in jit.span(tight.count.value):
@@ -122,13 +130,13 @@ class RrtConnect:
                 tight.widen(i, times * tight.widening[i])
 
     def _has_left(self, row: Scalar) -> Scalar:
-        """Whether a tight pair has its margin at a node that has grown from its end."""
+        """Returns whether a tight pair has its margin at any node that grew from its end."""
         end, lanes, found = self._validity.tight.end[row], jit.lane_count(), jit.Variable(False)
         tree = jit.minimum(end, 1)
         for batch in jit.span((self._sizes[tree] + lanes - 1) // lanes):
             back = batch * lanes + jit.lane_index()
             node = tree * _STRIDE + jit.maximum(self._sizes[tree] - 1 - back, 0)
-            verdict = self._validity.meets(self._point(node), Demand(1.0, GIVE, only=row))
+            verdict = self._validity.meets(self._point(node), Demand(1.0, SLACK, only=row))
             found.value = jit.any_lane(verdict.allowed & (self._ends[node] == end))
             jit.leave_if(found.value)
         return found.value
@@ -158,7 +166,7 @@ class RrtConnect:
                 jit.leave_if(logical_not(allowed.value))
 
     def _sample(self, iteration: Scalar) -> list[Scalar]:
-        """A random point. Early ones lie near the line to a goal, so that short ways come first.
+        """Returns a random point. Early ones lie near the line to a goal, for shorter paths.
 
         A continuous joint gets a whole turn, beyond the span of the ends.
         """
@@ -180,12 +188,12 @@ class RrtConnect:
         near, distance = self._nearest(tree, target)
         domain = self._domains[near]
         with jit.when(distance < domain):
-            aim = [jit.Variable(x) for x in target]
+            towards = [jit.Variable(x) for x in target]
             with jit.when(self._rng.uniform() < PlannerSettings.SLIDE_SHARE):
                 at = self._space.kinematics(self._point(near), self._validity.q0)
-                for variable, x in zip(aim, _slide(self._space, self._movable, at, self._rng)):
+                for variable, x in zip(towards, _slide(self._space, self._movable, at, self._rng)):
                     variable.value = x
-            new.value = self._extend(tree, near, [x.value for x in aim])
+            new.value = self._extend(tree, near, [x.value for x in towards])
             first = PlannerSettings.DOMAIN * self._space.width
             rate = PlannerSettings.DOMAIN_ADAPTATION
             shrunk = jit.clip(domain * (1.0 - rate), PlannerSettings.LEAST_DOMAIN * first, first)
@@ -218,6 +226,7 @@ class RrtConnect:
 
     @jit.subroutine
     def _add(self, tree: Scalar, x: Vector, parent: Scalar) -> Scalar:
+        """Add a node at the point x. Returns its index."""
         size = self._sizes[tree]
         node = tree * _STRIDE + size
         for i, value in enumerate(x):
@@ -234,7 +243,7 @@ class RrtConnect:
 
     @jit.subroutine
     def _nearest(self, tree: Scalar, x: Vector) -> tuple[Scalar, Scalar]:
-        """A tree's node that is nearest to a point, and its distance."""
+        """Returns a tree's node that is nearest to a point, and its distance."""
         lanes = jit.lane_count()
         least, best = jit.Variable(jit.varying(math.inf)), jit.Variable(jit.varying(0))
         for batch in jit.span((self._sizes[tree] + lanes - 1) // lanes):
@@ -271,7 +280,12 @@ def _is_planted(end: Scalar, goals: Scalar) -> Scalar:
 
 
 def _slide(space: Space, movable: Movable, kinematics: Kinematics, rng: Rng) -> list[Scalar]:
-    """The point that one damped least-squares step reaches, within the ranges."""
+    """Returns a point at which each tool has shifted in a random direction, and hardly turned.
+
+    A hand in a shelf or a box is blocked in most random steps of the joints, but in few of these.
+    They lean towards the robot's base, since that is where the arm came in. The point is one damped
+    least-squares step away, and within the ranges.
+    """
     group = space.group
     x = group.positions(kinematics.q)
     damping = [PlannerSettings.SLIDE_DAMPING * space.size**2] * 3

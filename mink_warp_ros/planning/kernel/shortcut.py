@@ -1,4 +1,4 @@
-"""In a trace: makes a path shorter, or its motion quicker, by random changes.
+"""Shortcutting: random changes that make a path shorter, or its motion quicker.
 
 A change is kept if it gains enough and its samples are allowed. Only the result is certified. If
 that fails, earlier versions are tried, so that a change which slipped between samples is undone.
@@ -17,12 +17,12 @@ from .layout import MAX_CORNERS, double, is_past, single
 from .path import Path
 from .validity import Validity
 
-_DETOUR = 0.04  # seconds that a radian of length costs, so that joints with time go straight
+_DETOUR = 0.04  # s of cost for each rad of length, so that joints with time to spare go straight
 _USUAL_CORNERS = 6  # a path with more gets more tries in proportion
 
 
 class Shortcutter:
-    """Works on the latest version of a path.
+    """Improves the latest version of a `Path`, by way of its draft.
 
     Attributes:
         timed: Whether the path is judged as a motion, by its duration times the weight of its
@@ -45,14 +45,14 @@ class Shortcutter:
 
     @jit.subroutine
     def begin(self, timed: Scalar) -> None:
-        """Take up the latest version. A motion starts with a stop at each corner."""
+        """Keep only the latest version, and find its cost. A motion stops at each corner."""
         self._path.rebase(jit.select(timed, 2, 1))
         self.timed.value = timed
         self.cost.value = self._cost(0, math.inf)
 
     @jit.subroutine
     def skip_corners(self, most: Scalar) -> None:
-        """From each corner, go straight to the furthest that can be reached, skipping `most`."""
+        """From each corner, go straight to the furthest in reach, skipping at most `most`."""
         path = self._path
         for i in jit.span():
             after = path.counts[path.latest.value] - i - 2
@@ -71,13 +71,14 @@ class Shortcutter:
             inner = path.counts[path.latest.value] - 2
             jit.leave_if((inner == 0) | (inner + 4 > MAX_CORNERS) | is_past(self._improve_until))
             k, kind = 1 + rng.below(inner), rng.uniform()
+            # Cumulative probabilities of the changes, for a motion and for a path.
             odds = jit.choose(self.timed.value, (0.45, 0.55, 0.8, 0.95), (0.72, 0.86, 0.92, 1.0))
             changes = self._straighten, self._cut, self._nudge, self._merge, self._change_goal
             first, added = jit.Variable(k), jit.Variable(0)
             for change, low, high in zip(changes, (0.0, *odds), (*odds, 1.0)):
                 with jit.when((kind >= low) & (kind < high)):
                     first.value, added.value = change(k, inner)
-            # Fewer corners are worth having for nothing.
+            # A change that removes a corner is kept even if it saves nothing.
             fewer = path.counts[path.latest.value + 1] < inner + 2
             self._consider(first.value, added.value, jit.select(fewer, 0.0, gain))
 
@@ -157,12 +158,14 @@ class Shortcutter:
         return single(self._path.corner(self._path.latest.value, index))
 
     def _shaken(self, x: Vector) -> list[Scalar]:
+        """Returns x with a small random step, which is smaller in joints with long lever arms."""
         size, space = 0.15 * self._rng.uniform() ** 2, self._validity.space
         sizes = [size * min(1.0, space.size / lever) for lever in space.levers]
         return [value + s * (2.0 * self._rng.uniform() - 1.0) for value, s in zip(x, sizes)]
 
     @jit.subroutine
     def _put(self, version: Scalar, index: Scalar, x: Vector) -> None:
+        """Set a corner to x, after moving x towards level if the tilt is limited."""
         self._path.put(version, index, double(self._validity.level.project(list(x))))
 
     @jit.subroutine
@@ -183,7 +186,7 @@ class Shortcutter:
 
     @jit.subroutine
     def _cost(self, version: Scalar, bound: Scalar) -> Scalar:
-        """Exact below `bound`."""
+        """Returns a version's cost. At or above `bound`, it may be only a lower bound."""
         cost = jit.Variable(self._path.length(version))
         with jit.when(self.timed.value):
             detour, weight = _DETOUR * cost.value, self._path.weights[self._path.goals[version]]
@@ -194,7 +197,7 @@ class Shortcutter:
 
     @jit.subroutine
     def _lay_out(self, version: Scalar, first: Scalar, last: Scalar) -> None:
-        """Make the curve that part of the version whose cost was last found."""
+        """Load the curve with corners `first` to `last` of the version that was last costed."""
         curve, path, knots = self._curve, self._path, self._blends.knots
         curve.clear()
         with jit.when(self.timed.value):

@@ -1,8 +1,8 @@
-"""In a trace: the pairs that are inside their margins at an end of a motion, and what they need.
+"""Tight pairs: those that are inside their margins at an *end*, the start or a goal of a motion.
 
-Such a *tight pair* may stay as near as it is at that end, while its link is within the pair's
-*reach* of its place there. Of a mesh or a cloud, that holds only for the triangles or points that
-the link is near at the end. Every other pair, and every other part, needs the whole margin.
+A tight pair may stay as near as it is at that end, while its link is within the pair's *reach* of
+its place there. In a mesh or a cloud, only the triangles or points that the link is near at the end
+are *spared* in this way. Every other pair, and every other part, needs the whole margin.
 
 All geoms of a moving link count as one here. Fixed geoms, such as those of a cell, do not.
 """
@@ -23,24 +23,24 @@ from ...model.kinematics import Pose, Vector
 from .layout import MAX_GOALS
 
 MAX_TIGHT = 4096
-ANY_END, NO_END = -1, MAX_GOALS + 1
+ANY_END, NO_END = -1, MAX_GOALS + 1  # in place of an end's index
 
-_BUCKETS = 256
+_BUCKETS = 256  # of the hash table by key
 _PARTIES = 2**15 + 1  # more than a scene has forms, and odd, so that keys spread over the buckets
 _FIRST_SPREAD, _SPREAD = 0.02, 0.2  # of the usual reach: at first, and for each unit of widening
 _MOST_WIDENING, _MOST_EASING = 1e3, 32.0
-_UNWANTED = -1e9  # metres; the room of a pair that is not asked about
+_UNWANTED = -1e9  # metres; a clearance that any pair has, for those that are not asked about
 
 
 class Place(NamedTuple):
-    """Where the two shapes of a pair are, relative to each other."""
+    """The relative placement of a pair's two shapes."""
 
     pose: Pose  # of the first in the frame of the second
     marks: tuple[Vector, Vector]  # two points of the smaller, in the frame of the larger
 
     @staticmethod
     def of(at: BroadPhase, pair: Pair) -> "Place":
-        """The marks are the ends of a bounding capsule."""
+        """Returns a pair's place. The marks are the ends of the smaller shape's capsule."""
         pose = at.moving_shape(pair.check.moving).pose.relative_to(at.other_pose(pair))
         own, other = at.form(pair.check.moving), at.form(pair.other)
         swapped = (pair.check.other >= 0) & (other.extent < own.extent)
@@ -56,16 +56,16 @@ class Place(NamedTuple):
 
     @staticmethod
     def of_numbers(x: Vector) -> "Place":
-        """The reverse of `jit.flatten`."""
+        """Returns the place that `jit.flatten` turned into these 18 numbers."""
         return Place(Pose.from_rows(x[:12]), (x[12:15], x[15:]))
 
     def distance_to(self, other: "Place") -> Scalar:
-        """How far the link has moved between the two, in metres."""
+        """Returns how many metres the link has moved between the two places."""
         return jit.maximum(*(norm(sub(a, b)) for a, b in zip(self.marks, other.marks)))
 
 
 def key_of(at: BroadPhase, pair: Pair) -> Scalar:
-    """A number that is the same for all pairs of shapes of the same two links or obstacles."""
+    """Returns a number that all pairs of shapes of the same two links or obstacles share."""
     parties = at.form(pair.check.moving).party, at.form(pair.other).party
     return jit.minimum(*parties) * _PARTIES + jit.maximum(*parties)
 
@@ -74,10 +74,10 @@ class TightPairs:
     """A table with a row for each tight pair of each end. Each attribute is a column.
 
     Attributes:
-        check: The `CHECK` of two of its shapes, of which `other` is the second form.
+        check: The `CHECK` of two of its shapes, of which `other` is the second.
         end: The index of the end.
         key: See `key_of`.
-        distance: The pair's distance at the end. `give` is how much less a proof accepts.
+        distance: The pair's distance at the end. `slack` is how much less a proof accepts.
         reach: In metres, or infinite.
         spread: The items of a mesh or cloud that are this far beyond the margin at the end are
             still spared. It is infinite if all are, or if the other shape is in one piece.
@@ -88,16 +88,16 @@ class TightPairs:
     def __init__(self) -> None:
         self.count = jit.Variable(0)
         self.check, self.other, self.end, self._next = (jit.Array(MAX_TIGHT, INT) for _ in range(4))
-        self.distance, self.give, self.reach, self.spread, self.widening, self.easing = (
+        self.distance, self.slack, self.reach, self.spread, self.widening, self.easing = (
             jit.Array(MAX_TIGHT, FLOAT32) for _ in range(6)
         )
         self.key, self._usual = jit.Array(MAX_TIGHT, INT), jit.Array(MAX_TIGHT, FLOAT32)
         self._places = Points(MAX_TIGHT, 18, FLOAT32)
-        # The rows of a pair are a linked list, which it shares with few others.
+        # A hash table: each bucket is a linked list of rows, through `_next`.
         self._first, self._last = (jit.Array(_BUCKETS, INT) for _ in range(2))
 
     def add(self, end: Scalar, key: Scalar, place: Place, reach: Scalar, in_parts: Scalar) -> None:
-        """Append the next row, whose `check`, `other`, `distance` and `give` are written."""
+        """Append the next row, whose `check`, `other`, `distance` and `slack` are written."""
         i, bucket = self.count.value, key & (_BUCKETS - 1)
         with jit.when(i == 0):
             for k in jit.span(_BUCKETS):
@@ -114,18 +114,18 @@ class TightPairs:
         self.widen(i, 1.0)
 
     def pair(self, at: BroadPhase, i: Scalar) -> Pair:
-        """The two shapes by which a row's `place` is measured."""
+        """Returns the two shapes by which row i's `place` is measured."""
         return Pair(at.check(self.check[i]), self.other[i])
 
     def place(self, i: Scalar) -> Place:
-        """Where a pair is at its end."""
+        """Returns the place of row i's pair at its end."""
         return Place.of_numbers(self._places[i])
 
     def widen(self, i: Scalar, widening: Scalar) -> None:
         """Set a row's `widening`, and its reach and spread to match, unless they are infinite."""
         self.widening[i] = widening = jit.minimum(widening, _MOST_WIDENING)
         usual = self._usual[i]
-        spread = 2.0 * self.give[i] + usual * (_FIRST_SPREAD + _SPREAD * (widening - 1.0))
+        spread = 2.0 * self.slack[i] + usual * (_FIRST_SPREAD + _SPREAD * (widening - 1.0))
         for column, value in ((self.reach, usual * widening), (self.spread, spread)):
             column[i] = jit.select(column[i] < math.inf, value, math.inf)
 
@@ -134,7 +134,7 @@ class TightPairs:
         self.easing[i] = jit.minimum(easing, _MOST_EASING)
 
     def least(self, i: Scalar) -> Scalar:
-        """How near a row's pair may be: as near as at its end, or with easing down to half of that.
+        """Returns row i's least distance in metres: that at its end, or when eased, down to half.
 
         Fingers on both sides of a part have no way out on which neither comes nearer, but for one
         straight line. And the distance of links that are built close varies as their joints turn.
@@ -142,7 +142,7 @@ class TightPairs:
         return self.distance[i] * (0.5 + 0.5 / self.easing[i])
 
     def largest(self, column: jit.Array, goal: Scalar) -> Scalar:
-        """The largest `widening` or `easing` of the pairs of the start and of one goal."""
+        """Returns the largest `widening` or `easing` of the pairs of the start and of one goal."""
         most = jit.Variable(1.0)
         for i in jit.span(self.count.value):
             with jit.when((self.end[i] == 0) | (self.end[i] == goal)):
@@ -150,16 +150,16 @@ class TightPairs:
         return most.value
 
     def first_row(self, key: Scalar) -> Scalar:
-        """The first row that may have this key, or `MAX_TIGHT`. The table must not be empty."""
+        """Returns the first row that may have this key, or `MAX_TIGHT`. Needs `count` above 0."""
         return self._first[key & (_BUCKETS - 1)]
 
     def next_row(self, i: Scalar) -> Scalar:
-        """The row after i that may have the same key, or `MAX_TIGHT`."""
+        """Returns the row after i that may have the same key, or `MAX_TIGHT`."""
         return self._next[i]
 
 
 class Demand(NamedTuple):
-    """What is asked of a point: `margins` times each pair's margin, and `beyond` metres more."""
+    """The clearance asked of a point: `margins` times each pair's margin, plus `beyond` metres."""
 
     margins: Scalar = 1.0
     beyond: Scalar = 0.0
@@ -169,12 +169,12 @@ class Demand(NamedTuple):
 
 
 class _Eased(NamedTuple):
-    """What the rows of one pair allow."""
+    """The clearance that the rows of one tight pair allow, gathered row by row."""
 
     clearance: Scalar
-    spares_all: Scalar = False
+    spares_all: Scalar = False  # whether all of a mesh or cloud gets that clearance
     rows: tuple[Scalar, Scalar] = (-1, -1)  # in reach: that of the start, and of the nearest goal
-    moved: Scalar = math.inf  # from that goal
+    moved: Scalar = math.inf  # metres, from the link's place at that goal
 
 
 class RelaxedClearances(Clearances):
@@ -195,7 +195,7 @@ class RelaxedClearances(Clearances):
 
     @property
     def blamed(self) -> tuple[Scalar, Scalar]:
-        """The check and the second form of a pair that lacked its room, or -1."""
+        """The check and the second shape of a pair that lacked its clearance, or -1."""
         return self._blamed[0], self._blamed[1]
 
     def of_check(self, check: Row) -> Scalar:
@@ -265,8 +265,8 @@ class RelaxedClearances(Clearances):
     def _eased_clearance(self, pair: Pair, i: Scalar, moved: Scalar, full: Scalar) -> Scalar:
         """Returns what row i asks of its pair, whose link has moved that far from the end."""
         tight, travel = self._tight, self.travel(pair.check)
-        least = self._demand.margins * (tight.least(i) - tight.give[i]) + travel
+        least = self._demand.margins * (tight.least(i) - tight.slack[i]) + travel
         in_proof = jit.select(moved + travel <= tight.reach[i], least, full)
-        least, risen = tight.least(i) - 0.5 * tight.give[i], 2.0 * moved / tight.reach[i] - 1.0
+        least, risen = tight.least(i) - 0.5 * tight.slack[i], 2.0 * moved / tight.reach[i] - 1.0
         in_sample = jit.select(risen < 1.0, least + jit.maximum(risen, 0.0) * (full - least), full)
         return jit.select(self._demand.is_sample, in_sample, in_proof)

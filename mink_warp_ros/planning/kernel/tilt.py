@@ -1,4 +1,4 @@
-"""In a trace: how far the tools have tilted since the start. Angles are chords."""
+"""The limit that `keep_level` puts on the tools' tilt. An angle θ counts as 2 sin(θ/2)."""
 
 from functools import reduce
 from typing import NamedTuple
@@ -14,8 +14,8 @@ from ..space import Space
 from .layout import Movable
 
 _STEPS = 3  # of Gauss-Newton, in a projection
-_DAMPING = 1e-2
-_AIM = 0.3  # of the limit: where a projection puts a tool that has tilted further
+_DAMPING = 1e-2  # of those steps
+_PROJECTED = 0.3  # of the limit: the tilt to which a projection reduces a larger one
 
 
 class _Tool(NamedTuple):
@@ -43,7 +43,7 @@ class TiltLimit:
 
     @jit.subroutine
     def tilt(self, x: Vector, step: Vector, spread: Vector) -> Scalar:
-        """A bound on the tilt at each x + s · step + e, with |s| ≤ 1 and |e| ≤ spread."""
+        """Returns a bound on the tilt at each x + s · step + e, with |s| ≤ 1 and |e| ≤ spread."""
         space, tilts = self._space, []
         kinematics = space.kinematics(x, self._q0)
         for tool in self._tools:
@@ -54,20 +54,20 @@ class TiltLimit:
         return reduce(jit.maximum, tilts)
 
     def tilt_at(self, x: Vector) -> Scalar:
-        """The tilt at a point in each lane."""
+        """Returns the largest tilt of any tool, at each lane's point."""
         still = [jit.varying(0.0)] * len(x)
         return self.tilt([jit.varying(value) for value in x], still, still)
 
     @jit.subroutine
     def project(self, x: Vector) -> list[Scalar]:
-        """A point near x and within the ranges, at which the tools are nearer to level."""
+        """Returns a point near x and within the ranges, at which the tools are nearer to level."""
         space, point = self._space, [jit.Variable(value) for value in x]
         for _ in jit.span(jit.select(self.applies, _STEPS, 0)):
             for tool in self._tools:
                 x = [entry.value for entry in point]
                 kinematics = space.kinematics(x, self._q0)
                 error = sub(self._up, _axis(kinematics, tool))
-                excess = jit.maximum(1.0 - _AIM * self.limit / (norm(error) + 1e-9), 0.0)
+                excess = jit.maximum(1.0 - _PROJECTED * self.limit / (norm(error) + 1e-9), 0.0)
                 rows = self._movable.columns(self._jacobian(kinematics, tool))
                 change = least_norm(rows, scale(excess, error), [_DAMPING] * 3)
                 for entry, value in zip(point, self._movable.clip(add(x, change))):
@@ -75,7 +75,7 @@ class TiltLimit:
         return [entry.value for entry in point]
 
     def _jacobian(self, kinematics: Kinematics, tool: _Tool) -> list[list[Scalar]]:
-        """(3, n): the velocity of a tool's axis."""
+        """Returns the (3, n) Jacobian of a tool's axis."""
         spins = kinematics.world_jacobian(tool.frame.body, ZERO)[3:]
         columns = transpose([self._space.group.reduce(row) for row in spins])
         return [list(row) for row in zip(*(cross(c, _axis(kinematics, tool)) for c in columns))]

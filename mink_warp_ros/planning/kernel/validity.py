@@ -1,8 +1,9 @@
-"""In a trace: whether points, and the neighbourhoods of points, are allowed.
+"""The state validity checker: whether points, or boxes around points, are allowed.
 
-Every pair must have its own margin, except as `tight_pairs.py` allows. Samples must have some
-padding too, so that the motion between them is likely to have the margin, and the proof of that is
-short. The padding fades near an end that lacks it.
+Every pair must have its own margin, except as `tight_pairs.py` allows, and the tools must keep any
+limit on their tilt. Samples must also have some *padding* beyond the margins, so that the motion
+between them is likely to keep the margins, and is quick to prove. The padding fades near a start or
+a goal that lacks it.
 """
 
 from typing import NamedTuple
@@ -21,15 +22,15 @@ from .settings import PlannerSettings
 from .tight_pairs import ANY_END, Demand, RelaxedClearances, TightPairs
 from .tilt import TiltLimit
 
-GIVE = 6e-5
-"""Metres by which a move may have less room than its end: a proof needs some slack."""
+SLACK = 6e-5
+"""Metres by which a tight pair may come nearer than at its end. No proof succeeds with none."""
 
 _ROUNDING = 5e-6  # metres, added to the margin in a proof
-_LEVEL_PADDING = 0.15  # of the limit
+_LEVEL_PADDING = 0.15  # of the tilt limit: how much of it samples leave unused
 
 
 class Verdict(NamedTuple):
-    """For each lane, whether it is allowed. If a pair forbids it, its check and its second form."""
+    """Whether each lane's point is allowed, or else the check and the second shape at fault."""
 
     allowed: Scalar
     check: Scalar = -1
@@ -37,13 +38,13 @@ class Verdict(NamedTuple):
 
 
 class Validity:
-    """The rules of one launch.
+    """The rules that points must keep in one launch.
 
     Attributes:
         ends: The start, and then the goals. There are `end_count`.
-        tight: The pairs that are inside their margins at those. A `EndSurvey` finds them.
+        tight: The pairs that are inside their margins at those. An `EndSurvey` finds them.
         goal: The end whose tight pairs count for samples, beside the start's, or `ANY_END`.
-        strictness: From 1 down: the share of the padding that samples must keep.
+        strictness: From 1 down: the fraction of the padding that samples must keep.
     """
 
     def __init__(
@@ -55,17 +56,21 @@ class Validity:
         request: Request,
     ) -> None:
         self.space, self.scene, self.q0, self._request = space, scene, q0, request
-        self.level, self.tight = level, TightPairs()
+        self.level = level
+        self.tight = TightPairs()
         self.ends, self.end_count = Points(1 + MAX_GOALS, space.n), jit.Variable(0)
-        self._spare = jit.Array(2 * WIDEST, FLOAT32)  # of each end: metres beyond the margins
+        self._spare = jit.Array(
+            2 * WIDEST, FLOAT32
+        )  # each end's clearance beyond the margins, in m
         self._most_padding = PlannerSettings.PADDING * space.size
         self._padding = jit.Variable(0.0)
         self._fading = PlannerSettings.PADDING_FADE * space.size
-        self._most_tilt = jit.Variable(0.0)  # of a sample
-        self.goal, self.strictness = jit.Variable(ANY_END), jit.Variable(1.0)
+        self._most_tilt = jit.Variable(0.0)  # the most that a sample may have
+        self.goal = jit.Variable(ANY_END)
+        self.strictness = jit.Variable(1.0)
 
     def is_late(self) -> Scalar:
-        """Whether the deadline has passed."""
+        """Returns whether the deadline has passed."""
         return is_past(self._request.deadline)
 
     def clear_ends(self) -> None:
@@ -78,34 +83,35 @@ class Validity:
         self.end_count.value += 1
 
     def choose_padding(self) -> None:
-        """Find by bisection how much each end can spare, leaving out its tight pairs."""
-        last, plenty = self.end_count.value - 1, 2.0 * self._most_padding
-        roomiest, tilt = jit.Variable(0.0), jit.Variable(0.0)
+        """Set the padding, from a bisection for what each end can spare beyond its margins."""
+        last = self.end_count.value - 1
+        plenty = 2.0 * self._most_padding
+        most_spare, tilt = jit.Variable(0.0), jit.Variable(0.0)
         for batch in jit.span(last // jit.lane_count() + 1):
             first = batch * jit.lane_count()
             end = jit.minimum(first + jit.lane_index(), last)
             x = single(self.ends[end])
-            low, high = jit.Variable(jit.varying(GIVE)), jit.Variable(jit.varying(plenty))
+            low, high = jit.Variable(jit.varying(SLACK)), jit.Variable(jit.varying(plenty))
             for i in jit.span():
                 spare = jit.select(i == 0, plenty, 0.5 * (low.value + high.value))
                 free = self.meets(x, Demand(1.0, spare, (end, end))).allowed
                 low.value = jit.select(free, spare, low.value)
                 high.value = jit.select(free, high.value, spare)
-                enough = jit.maximum(0.1 * GIVE, 0.5 * (low.value - GIVE))
+                enough = jit.maximum(0.1 * SLACK, 0.5 * (low.value - SLACK))
                 jit.leave_if(jit.logical_not(jit.any_lane(high.value - low.value > enough)))
             self._spare.set_lanes(first, low.value)
-            roomiest.value = jit.maximum(roomiest.value, -jit.lane_minimum(-low.value))
+            most_spare.value = jit.maximum(most_spare.value, -jit.lane_minimum(-low.value))
             with jit.when(self.level.applies):
                 tilt.value = jit.maximum(tilt.value, -jit.lane_minimum(-self.level.tilt_at(x)))
-        # Links that are built close leave no end much to spare, and then no sample has more.
-        self._padding.value = 0.5 * roomiest.value
+        # If two links are always close, no end has much to spare, and no sample can have more.
+        self._padding.value = 0.5 * most_spare.value
         limit = self.level.limit
         self._most_tilt.value = jit.maximum(
             limit - _LEVEL_PADDING * limit, (limit + tilt.value) / 2
         )
 
     def meets(self, x: Vector, demand: Demand, box: Vector | None = None) -> Verdict:
-        """For each lane, whether its point meets a demand, or all points within `box` of it do."""
+        """Returns whether each lane's point meets a demand, or all points within `box` of it do."""
         margins, beyond, ends, only, is_sample = demand
         ends = tuple(jit.varying(jit.cast(end, INT)) for end in ends)
         margins, beyond = in_lanes([margins, beyond])
@@ -114,7 +120,7 @@ class Validity:
 
     @jit.subroutine
     def are_allowed(self, x: Vector) -> Scalar:
-        """Whether the samples in all lanes are."""
+        """Returns whether the samples in all lanes are allowed, with their padding."""
         allowed = jit.Variable(True)
         with jit.when(self.level.applies):
             allowed.value = in_all_lanes(self.level.tilt_at(x) <= self._most_tilt.value)
@@ -125,7 +131,7 @@ class Validity:
         return allowed.value
 
     def is_proved(self, x: Vector, step: Vector, spread: Vector, goal: Scalar) -> Verdict:
-        """For each lane, whether all x + s · step + e with |s| ≤ 1 and |e| ≤ spread are allowed.
+        """Returns in each lane whether all x + s · step + e, |s| ≤ 1, |e| ≤ spread, are allowed.
 
         Only the tight pairs of the start and of that goal need less, or with `ANY_END` of all ends.
         """
@@ -137,18 +143,19 @@ class Validity:
             proved.value &= self.level.tilt(x, step, spread) <= self.level.limit - 1e-6
         return verdict._replace(allowed=proved.value)
 
-    def placement(self, x: Vector) -> BroadPhase:
-        """The robot's shapes at a point."""
+    def broad_phase(self, x: Vector) -> BroadPhase:
+        """Returns the robot's shapes, placed at a point."""
         assert self.scene
         space = self.space
         query = self.scene.at(space.kinematics(x, self.q0), moved_by=set(space.group.source))
         return query.broad_phase
 
     def _padding_at(self, x: Vector) -> Scalar:
+        """Returns the metres of padding that a sample at x must have."""
         padding = self.strictness.value * self._padding.value
-        here = jit.Variable(jit.varying(jit.maximum(padding, 0.5 * GIVE)))
+        here = jit.Variable(jit.varying(jit.maximum(padding, 0.5 * SLACK)))
         for end in jit.span(self.end_count.value):
-            with jit.when(self._spare[end] < 2.0 * padding + GIVE):
+            with jit.when(self._spare[end] < 2.0 * padding + SLACK):
                 away = self.space.travel(sub(x, single(self.ends[end]))) / self._fading
                 here.value = jit.minimum(here.value, 0.5 * self._spare[end] + padding * away * away)
         return here.value
@@ -157,21 +164,21 @@ class Validity:
     def _meets(self, x: Vector, demand: Demand, box: Vector) -> Verdict:
         if not self.scene:
             return Verdict(*map(jit.varying, Verdict(True)))
-        at = self.placement(x)
+        at = self.broad_phase(x)
         clearances = RelaxedClearances(at, self.tight, demand, self.space.group.expand(box))
         return Verdict(is_free(at, clearances, together=demand.is_sample), *clearances.blamed)
 
 
 def batches_for(samples: Scalar) -> Scalar:
-    """How many times the lanes must be filled to hold more than that many samples."""
+    """Returns how many times the lanes must be filled to hold more than that many samples."""
     return jit.cast(jit.minimum(samples / jit.cast(jit.lane_count(), FLOAT32), 1e6), INT) + 1
 
 
 def in_all_lanes(condition: Scalar) -> Scalar:
-    """Whether a condition holds in every lane."""
+    """Returns whether a condition holds in every lane."""
     return jit.logical_not(jit.any_lane(jit.logical_not(condition)))
 
 
 def in_lanes(x: Vector) -> list[Scalar]:
-    """A vector in float32, as values that may differ between lanes."""
+    """Returns a vector in float32, as values that may differ between lanes."""
     return [jit.varying(value) for value in single(x)]
