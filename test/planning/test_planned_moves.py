@@ -1,5 +1,6 @@
 """Moves of the built-in arm: clear by MuJoCo's distances, and within the limits by SciPy's."""
 
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -25,6 +26,9 @@ from toy_robots import SIX_AXES
 
 import mink_warp_ros as mw
 from evaluation.oracles.planning import limit_shares, sampled
+from glass_kernels import jit
+from mink_warp_ros.planning.mounting_plane import MountingPlanes
+from mink_warp_ros.runtime.cancel import Stop
 
 LEFT, RIGHT = turned(1.0), turned(-1.0)
 KEPT = 2e-3 - 1e-5  # the margin, less the judge's own error
@@ -175,8 +179,8 @@ def test_the_offset_moves_the_goal(planner):
 def test_a_start_in_motion_is_taken_up(planner):
     add_blade(planner.collisions)
     first = planner.to_joints(LEFT, RIGHT).trajectory
-    for time in np.linspace(0.02, 0.98, 7) * first.duration:
-        state = np.concatenate(first.at(time))
+    for moment in np.linspace(0.02, 0.98, 7) * first.duration:
+        state = np.concatenate(first.at(moment))
         for goal in LEFT, RIGHT:
             result = planner.to_joints(state[0], goal, velocity=state[1], acceleration=state[2])
             q = check_motion(planner, result, state[0], at_rest=False)
@@ -275,14 +279,65 @@ def test_a_check_that_runs_out_of_time_is_not_an_obstacle(planner):
     assert planner.is_clear(motion) is False
 
 
-def test_a_wall_with_no_way_round_is_given_up(planner):
-    scene = planner.collisions
+def ends_across_a_wall(scene):
     for side in (-1, 1):  # Only the base and the shoulder fit through the slot that these leave.
         scene.add_box(f"wall {side}", (side * 2.12, 0, 0), (2, 5e-4, 3))
     scene.add_box("lintel", (0, 0, 2.42), (0.2, 5e-4, 2))
-    left, right = (np.array([angle, 1.2, 0, -1, 0, 1.5, 0]) for angle in (1.57, -1.57))
+    return [np.array([angle, 1.2, 0, -1, 0, 1.5, 0]) for angle in (1.57, -1.57)]
+
+
+def test_a_wall_with_no_way_round_is_given_up(planner):
     planner.timeout = 0.2
-    check_failure(planner.to_joints(left, right), "NO_WAY_FOUND", "no way")
+    result = planner.to_joints(*ends_across_a_wall(planner.collisions))
+    check_failure(result, "NO_WAY_FOUND", "no way")
+
+
+def test_a_stop_from_another_thread_ends_its_own_search_and_no_other(planner):
+    left, right = ends_across_a_wall(planner.collisions)
+    planner.timeout, stop = 1e5, Stop()
+
+    def search():
+        with stop:
+            return planner.to_joints(left, right)
+
+    with ThreadPoolExecutor(1) as other:
+        hopeless = other.submit(search)
+        try:
+            assert planner.to_joints(left, left + 0.05).success and not hopeless.done()
+        finally:
+            stop.set()
+        check_failure(hopeless.result(), "NO_WAY_FOUND")
+    motion = planner.to_joints(left, left + 0.05).trajectory
+    with stop:
+        assert planner.is_clear(motion) is None
+    assert planner.is_clear(motion)
+
+
+def test_each_kernel_is_built_on_first_use_before_the_clock_starts(monkeypatch):
+    built, started = [], []
+    make, prefer = jit.WorkspacePool, MountingPlanes.prefer
+
+    def make_pool(*arguments):
+        pool = make(*arguments)
+        built.append(time.monotonic())
+        return pool
+
+    def note_start(planes, conditions, *arguments):
+        started.append(conditions.deadline - 0.9 * PATIENT)
+        return prefer(planes, conditions, *arguments)
+
+    monkeypatch.setattr(jit, "WorkspacePool", make_pool)
+    monkeypatch.setattr(MountingPlanes, "prefer", note_start)
+    planner = mw.MotionPlanner(ARM, "tool", timeout=PATIENT)
+    assert not built
+    assert planner.to_joints(HOME, LEFT).success
+    assert len(built) == 1 and started[-1] > built[0] - 1e-6
+    planner.compile(poses=False, lines=False)
+    assert len(built) == 1
+    assert planner.to_pose(HOME, poses_of(ARM, "tool", [LEFT])[0]).success
+    assert len(built) == 2 and started[-1] > built[1] - 1e-6
+    planner.compile(lines=False)
+    assert len(built) == 2
 
 
 def test_a_seed_gives_one_motion_in_any_thread(planner):

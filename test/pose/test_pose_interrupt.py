@@ -17,15 +17,19 @@ FAR = np.array([1.0, 0, 0, 0, 5, 0, 0])
 
 
 @pytest.mark.parametrize("distinct", [False, True])
-def test_ctrl_c_ends_a_search_of_many_minutes_and_the_solver_still_works(distinct):
+def test_ctrl_c_ends_a_search_of_many_minutes_and_the_solver_still_works(distinct, monkeypatch):
     solver = solver_for("arm", attempts=MAX_ATTEMPTS)
     solver.compile()
     targets = np.tile(FAR, (20_000, 1))
-    ctrl_c = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
+
+    def with_ctrl_c(launch):
+        """The signal reaches the worker, which is the harder case: it ends no wait."""
+        cancel.run_stoppably(lambda: (signal.raise_signal(signal.SIGINT), launch()))
+
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with pytest.raises(KeyboardInterrupt):
-            ctrl_c.start()
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(launcher, "run_stoppably", with_ctrl_c)
             solver.solve_distinct(targets, 1) if distinct else solver.solve(targets)
     finally:
         signal.signal(signal.SIGINT, previous)

@@ -41,7 +41,7 @@ class Place(NamedTuple):
     @staticmethod
     def of(at: BroadPhase, pair: Pair) -> "Place":
         """Returns a pair's place. The marks are the ends of the smaller shape's capsule."""
-        pose = at.moving_shape(pair.check.moving).pose.relative_to(at.other_pose(pair))
+        pose = at.relative_pose(pair)
         own, other = at.form(pair.check.moving), at.form(pair.other)
         swapped = (pair.check.other >= 0) & (other.extent < own.extent)
         first, second = (
