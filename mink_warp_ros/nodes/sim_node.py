@@ -53,18 +53,15 @@ PARAMETERS = (
 
 
 def _start(given: Parameters) -> Mapping[str, float]:
-    """The position of each independent hinge and slide."""
+    """Returns the first position of each independent hinge and slide."""
     source = Path(given["model"]) if given["model"] else given["robot_description"] or BUILT_IN_ARM
     with warnings.catch_warnings(action="ignore", category=ModelWarning):  # `ik_node` logs them.
         model = load(source, False, given["package_dirs"] or (), given["xacro_args"])
-        is_known_free = source is BUILT_IN_ARM and not any(
-            map(given.get, ("obstacles", "srdf", "joint_limits"))
-        )
-        return start_state(model, given, None if is_known_free else _scene(model, given))
+        return start_state(model, given, partial(_scene, model, given))
 
 
 def _scene(model: mujoco.MjModel, given: Parameters) -> CollisionScene | None:
-    """None for a model that cannot be checked, which can be simulated all the same."""
+    """Returns the scene, or None for a model that cannot be checked. That is still simulated."""
     try:
         scene = robot_scene(model, given)
     except ModelError:
@@ -82,7 +79,8 @@ class SimNode(Node):
         given.declare(*PARAMETERS)
         refuse_typos(given.given, [*given, *ik_parameters.names(), "use_sim_time"])
         declare_obstacles(given)
-        self._controlled, self._jitter = given["joints"] or (), given["delivery_jitter"]
+        self._controlled = given["joints"] or ()
+        self._jitter = given["delivery_jitter"]
         self._random = random.Random(0)
         state = _start(given)
         self._columns = {name: column for column, name in enumerate(state)}

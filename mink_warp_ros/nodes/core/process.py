@@ -15,7 +15,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
-from mink_warp_ros.nodes.core.rclpy_workarounds import make_executor
+from mink_warp_ros.nodes.core.rclpy_workarounds import make_executor, speed_up_first_log
 from mink_warp_ros.runtime.workers import is_building
 
 _SWITCH_INTERVAL = 2e-4  # Seconds for which another thread may keep Python's lock from a tick.
@@ -34,6 +34,7 @@ def run(make_node: Callable[[], Node], args: Sequence[str] | None = None) -> int
     try:
         with _abandoned_on_signal():
             _init(args)
+            speed_up_first_log()
             node = make_node()
             _handle_signals(lambda number, _: signals.append(number))
         try:

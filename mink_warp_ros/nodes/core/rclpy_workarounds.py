@@ -1,5 +1,7 @@
-"""What it takes to run on rclpy's `EventsExecutor`, which is the quickest but cannot await."""
+"""Workarounds for rclpy, mostly for `EventsExecutor`, which is quick but cannot await."""
 
+import inspect
+import sys
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -16,6 +18,17 @@ def make_executor(context: Any = None) -> Executor:
     except ImportError:  # Early Jazzy.
         return SingleThreadedExecutor(context=context)
     return EventsExecutor(context=context)
+
+
+def speed_up_first_log() -> None:
+    """Tells `inspect` the module of each loaded file.
+
+    rclpy's logger asks for its caller's. To find that out, `inspect` would resolve the path of
+    every module, which takes about 50 ms.
+    """
+    for name, module in list(sys.modules.items()):
+        if name.startswith(("rclpy", "mink_warp_ros.nodes")) and module.__file__:
+            inspect.modulesbyfile[module.__file__] = name
 
 
 class DeferredService(Service):

@@ -4,6 +4,7 @@ import copy
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
 
@@ -25,6 +26,7 @@ from mink_warp_ros.nodes.messages.geometry import pose_from_msg
 from mink_warp_ros.nodes.messages.pose_batch import PoseBatch, count_rows, solve, transformed
 from mink_warp_ros.nodes.parameters import FLAG, Spec
 from mink_warp_ros.pose import PoseSolver
+from mink_warp_ros.runtime.cancel import Stop
 from mink_warp_ros.srv import Solve
 from mink_warp_ros.transforms import WxyzXyz
 
@@ -60,6 +62,8 @@ class SolveService:
         )
         self._build = context.builder.add("the pose solver", self._solver.compile)
         self._room = threading.Semaphore(MAX_PENDING)
+        self._stop = Stop()  # Ends the slice in hand when the node is destroyed.
+        context.cleanup.callback(self._stop.set)
         self._frames = len(robot_model.frames)
         self._joints = robot_model.joints
         self._addresses = np.array(robot_model.addresses)
@@ -93,14 +97,15 @@ class SolveService:
     def _advance(self, slices: Iterator[None], answers: BatchSolutions, reply: _Reply) -> None:
         """Runs one slice of a request. Then it replies, or goes to the back of the queue."""
         try:
-            next(slices)
+            with self._stop:
+                next(slices)
         except StopIteration:
             self._room.release()
             reply(answers)
         except Exception as error:
             self._room.release()
             reply(BatchSolutions(error=str(error) or repr(error)))
-            if not isinstance(error, MinkWarpError):
+            if not isinstance(error, MinkWarpError | CancelledError):
                 raise  # The worker logs its traceback.
         else:
             with suppress(RuntimeError):  # The node is being destroyed.

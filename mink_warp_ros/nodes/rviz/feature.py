@@ -34,7 +34,6 @@ class RvizFeature:
             node, locator, robots, self._snapshot, context.scene, context.workers
         )
         context.cleanup.callback(self._markers.close)
-        context.cleanup.callback(context.workers.close)  # It runs first, and ends the writing.
         self._show(context.parameters)
         context.parameters.watch(lambda values: partial(self._show, values))
         if context.parameters["interactive_markers"]:

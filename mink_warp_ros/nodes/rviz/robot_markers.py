@@ -95,7 +95,9 @@ class RobotMarkers:
         self._header = Header(frame_id=locator.world_frame)
         self._snapshot = snapshot
         self._scene = scene
-        self._meshes = tempfile.TemporaryDirectory(prefix="mink_warp_ros-")
+        self._meshes = tempfile.TemporaryDirectory(
+            prefix="mink_warp_ros-", ignore_cleanup_errors=True
+        )
         self._parts = shapes.parts(shapes.robot_shapes(model, Path(self._meshes.name)))
         self._obstacles = []
         if scene and worker:

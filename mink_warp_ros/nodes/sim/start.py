@@ -1,7 +1,7 @@
 """Where a simulated robot starts. It needs no ROS."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import mujoco
 import numpy as np
@@ -34,22 +34,25 @@ def _parse_start(value: object) -> str | tuple[float, ...] | None:
 START = ValueType("the name of a state, or a list of finite numbers", _parse_start)
 
 
-def start_state(model: mujoco.MjModel, values: Values, scene: CollisionScene | None) -> State:
-    """The position of each independent hinge and slide.
+def start_state(
+    model: mujoco.MjModel, values: Values, make_scene: Callable[[], CollisionScene | None]
+) -> State:
+    """Returns the first position of each independent hinge and slide.
 
     Joints that the parameters place are there, even in a collision. The others are at the SRDF's
-    home state, the keyframe `home` or zero, or as near to that as is free in `scene`.
+    home state, the keyframe `home` or zero, or as near to that as is free in the scene.
+    Making that compiles kernels, so it is left out where the answer is plain without it.
     """
     tree = Joints(model)
     joints = [joint for joint in tree if joint.is_scalar and not joint.leader]
     group = JointGroup(tree, joints, robot.read_limits(values))
-    of_srdf = robot.read_srdf(model, values).states
+    srdf_states = robot.read_srdf(model, values).states
     keys = {
         key.name: {joint.name: key.qpos[joint.qpos] for joint in joints}
         for key in map(model.key, range(model.nkey))
     }
-    chosen = _chosen(group, keys | of_srdf, values)
-    by_word = {name.casefold(): state for name, state in reversed(of_srdf.items())}
+    chosen = _chosen(group, keys | srdf_states, values)
+    by_word = {name.casefold(): state for name, state in reversed(srdf_states.items())}
     named = next((by_word[name] for name in _HOMES if name in by_word), {})
     home = {**keys.get("home", {}), **named}
     for source, state in (("the home state", home), ("the start", chosen)):
@@ -57,13 +60,16 @@ def start_state(model: mujoco.MjModel, values: Values, scene: CollisionScene | N
             units.check_position(source, joint, state[joint.name])
 
     usual = [r.clip(home.get(r.joint.name, model.qpos0[r.joint.qpos])) for r in group.ranges]
-    if scene is not None:
+    needs_scene = not chosen.keys() >= set(group.names) and (
+        values["obstacles"] or _hulls_touch(model, group.configuration(usual, model.qpos0.tolist()))
+    )
+    if needs_scene and (scene := make_scene()):
         usual = _free(group, scene, np.array(usual), np.isin(group.names, list(home))).tolist()
     return {name: float(chosen.get(name, x)) for name, x in zip(group.names, usual)}
 
 
 def _chosen(group: JointGroup, states: Mapping[str, State], values: Values) -> State:
-    """What `start_joints` and `start_positions` say, and over that what `start` says."""
+    """Returns the positions that the parameters give. `start` overrides `start_positions`."""
     names, positions = values["start_joints"] or (), values["start_positions"] or ()
     for name in (*(values["joints"] or ()), *names):
         if name not in group.names:
@@ -87,7 +93,7 @@ def _chosen(group: JointGroup, states: Mapping[str, State], values: Values) -> S
 
 
 def _arm(group: JointGroup, values: Values) -> Sequence[str]:
-    """The joints that `ik_node` would command with the same parameters, or else all."""
+    """Returns the joints that `ik_node` would command with the same parameters, or else all."""
     model, frames = group.model, values["frames"] or ()
     chain = group.tree.moving(find_frame(model, frame).body for frame in frames)
     passive = robot.read_srdf(model, values).passive_joints
@@ -95,19 +101,37 @@ def _arm(group: JointGroup, values: Values) -> Sequence[str]:
     return values["joints"] or moving or group.names
 
 
+def _hulls_touch(model: mujoco.MjModel, q: Sequence[float]) -> bool:
+    """Whether MuJoCo finds a contact at q, other than between a link and its parent.
+
+    It collides convex hulls, which enclose the true shapes. So a q with no contact is free.
+    """
+    data = mujoco.MjData(model)
+    data.qpos[:] = q
+    model.opt.disableflags = 0  # A file may have switched contacts off.
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_collision(model, data)
+    # MuJoCo skips each link's parent, unless that is a fixed base.
+    first, second = np.sort(model.geom_bodyid[data.contact.geom]).T
+    parents = model.body_weldid[model.body_parentid[model.body_weldid[second]]]
+    return bool(((first == 0) | (model.body_weldid[first] != parents)).any())
+
+
 def _free(
     group: JointGroup, scene: CollisionScene, usual: np.ndarray, named: np.ndarray
 ) -> np.ndarray:
-    """`usual` if it is free. Otherwise the first of some others that keeps the scene's margin.
+    """Returns `usual` if it is free, or else the first candidate that keeps the scene's margin.
 
-    Those are: with the joints that the home state has not `named` at mid-range, with all joints
-    there, and seeded samples from the nearest to that outwards. If none does, it is the clearest.
+    The candidates are: `usual` with the joints that the home state has not `named` at mid-range,
+    all joints at mid-range, and seeded samples ever further from that. If none keeps the margin,
+    the one with the most clearance is returned.
     """
     lower, upper = np.array([(r.lower, r.upper) for r in group.ranges]).T
     spread = np.array([math.pi if joint.type == HINGE else 1.0 for joint in group.joints])
     lower = np.where(np.isfinite(lower), lower, usual - spread)
     upper = np.where(np.isfinite(upper), upper, usual + spread)
-    middle, rng = 0.5 * (lower + upper), np.random.default_rng(0)
+    middle = 0.5 * (lower + upper)
+    rng = np.random.default_rng(0)
     shares = rng.uniform(-0.5, 0.5, (_SAMPLES, len(usual))) * np.linspace(0.1, 1, _SAMPLES)[:, None]
     rows = np.array(
         [usual, np.where(named, usual, middle), middle, *middle + shares * (upper - lower)]
@@ -115,5 +139,6 @@ def _free(
     rest = group.model.qpos0.tolist()
     q = np.array([group.configuration(row, rest) for row in rows.tolist()])
     gaps = scene.clearance(q, stretched=True)
-    gaps[: 1 + named.any()] += scene.margin * (gaps[: 1 + named.any()] > 0)  # Free is enough here.
+    homes = slice(1 + named.any())  # The rows that keep the home state need only be free.
+    gaps[homes] += scene.margin * (gaps[homes] > 0)
     return rows[np.minimum(gaps, scene.margin).argmax()]
