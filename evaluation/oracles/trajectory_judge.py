@@ -1,29 +1,40 @@
 """Judges a stream of trajectories as joint_trajectory_controller would follow it.
 
-It shares no code with the governor: the curve is SciPy's cubic Hermite spline through the
+It shares no code with the controller: SciPy evaluates the cubic Hermite spline through the
 controller's state at receipt and the points of the message.
 """
 
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline
+from scipy.interpolate import PPoly
 
 SLACK = 1e-3  # relative, on accelerations: they are second differences over as little as 1 µs
+_SHARES = np.linspace(0, 1, 9)[:, None]  # of each piece, at which it is sampled
+
+
+def hermite_spline(times, positions, velocities):
+    """SciPy's `CubicHermiteSpline`, without the conversions that take most of its time."""
+    times, x, v = (np.array(each, float) for each in (times, positions, velocities))
+    spans = (times[1:] - times[:-1])[:, None]
+    assert (spans > 0).all() and np.isfinite(x).all() and np.isfinite(v).all()
+    slopes = (x[1:] - x[:-1]) / spans
+    bend = (v[:-1] + v[1:] - 2 * slopes) / spans
+    powers = [bend / spans, (slopes - v[:-1]) / spans - bend, v[:-1], x[:-1]]
+    return PPoly.construct_fast(np.array(powers), times)
 
 
 def check_spline(times, positions, velocities, limits):
     """Asserts (lower, upper, speed, acceleration) along the whole spline, and returns it."""
     lower, upper, speed, acceleration = limits
-    assert np.isfinite(positions).all() and np.isfinite(velocities).all()
-    assert (np.diff(times) > 0).all()
     assert not np.any(velocities[-1])
-    spline = CubicHermiteSpline(times, positions, velocities)
-    dense = np.linspace(times[:-1], times[1:], 9).ravel()
+    spline = hermite_spline(times, positions, velocities)
+    spans = spline.x[1:] - spline.x[:-1]
+    dense = (spline.x[:-1] + _SHARES * spans).ravel()
     q = spline(dense)
     assert (q >= np.minimum(lower, positions[0]) - 1e-9).all()
     assert (q <= np.maximum(upper, positions[0]) + 1e-9).all()
     assert (abs(spline(dense, 1)) <= speed * (1 + 1e-6)).all()
     at_start = 2 * spline.c[1]
-    at_end = at_start + 6 * spline.c[0] * np.diff(times)[:, None]
+    at_end = at_start + 6 * spline.c[0] * spans[:, None]
     assert (np.maximum(abs(at_start), abs(at_end)) <= acceleration * (1 + SLACK)).all()
     return spline
 
@@ -97,6 +108,7 @@ class CycleJudge:
             self._inbox.append((arrival, stamp, times, positions, velocities))
 
     def run_until(self, end):
+        sampled = []  # the times on the present curve of the cycles that are yet to be written
         while self.time + self.period <= end:
             self.time += self.period
             newest = None
@@ -105,14 +117,20 @@ class CycleJudge:
             if not self.active:
                 self._curve = None
             elif newest:
+                self._write(sampled)
                 self._curve, self._clock = self._spline(*newest[1:]), self.time
             elif self._curve:
                 self._clock += self.period * self.factor
-            command = self._written[-1] * [[1], [0]]
             if self._curve:
-                at = min(self._clock + self.period, self._curve.x[-1])
-                command = np.array([self._curve(at), self._curve(at, 1)])
-            self._written.append(command)
+                sampled.append(min(self._clock + self.period, self._curve.x[-1]))
+            else:
+                self._written.append((self.command, np.zeros(len(self.command))))
+        self._write(sampled)
+
+    def _write(self, times):
+        if times:
+            self._written.extend(zip(self._curve(times), self._curve(times, 1)))
+            times.clear()
 
     def _spline(self, stamp, times, positions, velocities):
         times = (stamp or self.time) + np.asarray(times)
@@ -122,7 +140,7 @@ class CycleJudge:
             since, (q, v) = self.time, self._written[-1 - self._delay]
         if since < times[0]:
             times, positions, velocities = [since, *times], [q, *positions], [v, *velocities]
-        return CubicHermiteSpline(times, positions, velocities)
+        return hermite_spline(times, positions, velocities)
 
     def rates(self, order):
         """Per cycle: velocities for 1, accelerations for 2, jerks for 3."""

@@ -27,7 +27,10 @@ def shifted(pose, *offset):
 
 
 class Rig:
-    """Every message of the first `judged` robots must keep the limits, and join the one before.
+    """A fleet of ideal arms of any model, which get each message at once.
+
+    Every message of the first `judged` robots must keep the limits, and join the one before. For
+    what delivery and a real controller's cycle do to one arm, see `cycle_rig.py`.
 
     Attributes:
         actual: (robots, joints): where the robots are. A test may move them while none is driven.
@@ -63,7 +66,8 @@ class Rig:
         self.limits *= [[1], [1], [1 + 1e-6], [1 + 1e-3]]
         self.commands = {}
         self._judged = range(min(judged, robots))
-        self.path, self.codes, self.sent = [], [], np.zeros(robots, int)
+        self.path, self.codes = [], []
+        self.sent = np.zeros(robots, int)
         self._commands = deque([(-np.inf, self.actual.copy())])
         self._command, self._curves, self._splines = self.actual.copy(), {}, {}
         self._follows_tail = (controller or {}).get("follows_tail", True)
@@ -113,12 +117,14 @@ class Rig:
                 if robot in before and now < before[robot].times[-1]:
                     old = self._splines[robot]
                     for order in (0, 1):
-                        np.testing.assert_allclose(spline(now, order), old(now, order), atol=1e-8)
+                        was = old(now, order)
+                        assert (abs(spline(now, order) - was) <= 1e-8 + 1e-7 * abs(was)).all()
                 self._splines[robot] = spline
             self.sent[robot] += 1
             self._curves[robot] = trajectory
         for robot, curve in (self._curves if self._follows_tail else self.commands).items():
-            self._command[robot] = curve.at(now)[0][0]
+            has_ended = now >= curve.times[-1]
+            self._command[robot] = curve.knots[-1, 0] if has_ended else curve.at(now)[0][0]
         self._commands.append((now, self._command.copy()))
         while len(self._commands) > 1 and self._commands[1][0] <= self.controller.time - self.lag:
             self._commands.popleft()

@@ -65,12 +65,8 @@ class CycleRig:
         **judge,
     ):
         self.robot_model = arm or robot_model()
-        self.now, self.rng, self.jitter, self.window = (
-            100.0,
-            np.random.default_rng(0),
-            jitter,
-            window,
-        )
+        self.now, self.rng = 100.0, np.random.default_rng(0)
+        self.jitter, self.window = jitter, window
         self.controller = Controller(
             self.robot_model,
             robots,

@@ -222,14 +222,6 @@ class JointGroup:
             step[r.joint.dof] = r.difference(a[r.joint.qpos], b[r.joint.qpos])
         return [step[dof] for dof in self.dofs]
 
-    def distance(self, a: Vector, b: Vector) -> Scalar:
-        """The length of `difference`. A radian counts as much as a metre."""
-        return norm(self.difference(a, b))
-
-    def interpolate(self, a: Vector, b: Vector, fraction: Scalar) -> list[Scalar]:
-        """The configuration that is that fraction of the straight way from a to b."""
-        return self.tree.integrate(a, self.expand(scale(fraction, self.difference(b, a))))
-
 
 def _within_cone(joint: Joint, wxyz: Vector) -> list[Scalar]:
     """A unit quaternion, turned back to just inside a ball joint's largest angle if past it."""

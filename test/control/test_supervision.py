@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy.interpolate import CubicHermiteSpline
 from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
+from evaluation.oracles.trajectory_judge import hermite_spline
 from evaluation.rigs.control_rig import Rig, pose_distance, shifted
+from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget
 
@@ -238,3 +241,26 @@ def test_tapping_a_blocked_jog_does_not_walk_the_tip_sideways(twist):
         rig.controller.set_twist(0, [0] * 6)
         rig.run(0.6)
     assert abs(rig.pose()[4:] - start[4:])[np.equal(twist[:3], 0)].max() < 0.025
+
+
+def test_a_target_that_timed_out_is_gone_for_good():
+    rig = Rig(ARM, ["tool"], pose_timeout=0.2).stand()
+    rig.controller.set_joints(0, {"joint1": 2.0})
+    rig.settle(1.0)
+    stopped = rig.actual[0].copy()
+    rig.controller.configure(Settings())
+    rig.run(0.5)
+    assert rig.controller.status(0) == (Code.STALE, "Stopped: the target went stale.")
+
+    rig.controller.set_joints(0, {"joint7": 0.0})
+    rig.settle()
+    np.testing.assert_allclose(rig.actual[0], [*stopped[:6], 0.0], atol=1e-4)
+    rig.controller.configure(Settings(pose_timeout=0.05))  # It counts from when the target came.
+    rig.tick()
+    assert rig.code() == Code.STALE
+
+
+def test_the_judges_spline_is_scipys():
+    rng = np.random.default_rng(0)
+    knots = np.cumsum(rng.uniform(1e-3, 1, 6)), *rng.standard_normal((2, 6, 3))
+    np.testing.assert_array_equal(hermite_spline(*knots).c, CubicHermiteSpline(*knots).c)

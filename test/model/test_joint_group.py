@@ -108,10 +108,7 @@ def test_samples_distances_and_straight_ways_agree_with_mujoco():
     for a, b in samples[:40].astype(float).reshape(-1, 2, model.nq):
         mujoco.mj_differentiatePos(model, change, 1.0, a, b)
         change[spin] = math.remainder(change[spin], math.tau)
-        assert group.distance(a.tolist(), b.tolist()) == pytest.approx(np.linalg.norm(change), 1e-5)
-        between = group.interpolate(a.tolist(), b.tolist(), 0.3)
-        mujoco.mj_integratePos(model, a, change, 0.3)
-        np.testing.assert_allclose(between, a, atol=1e-6)
+        np.testing.assert_allclose(group.difference(b.tolist(), a.tolist()), change, atol=1e-6)
 
 
 @pytest.mark.parametrize(
