@@ -26,13 +26,12 @@ def best_times(calls: Mapping[Any, Callable], rounds: int, repeats: int = 2) -> 
 
 
 class Seat(NamedTuple):
-    """Where a worker runs: its environment, its cores, and our `GLASS_LANES` and `GLASS_TEAM`."""
+    """Where a worker runs: its environment, its cores, and our `GLASS_LANES`."""
 
     environment: str
     threads: int = 1
     lanes: int | None = None
     first_core: int = 0  # counted from the last
-    team: str = "auto"
 
 
 class Entry(NamedTuple):
@@ -62,7 +61,6 @@ class Worker:
         self.seat = seat
         for library in ("OMP", "OPENBLAS", "RAYON"):
             variables[f"{library}_NUM_THREADS"] = "1"
-        variables["GLASS_TEAM"] = seat.team
         if seat.lanes:
             variables["GLASS_LANES"] = str(seat.lanes)
         cores = sorted(os.sched_getaffinity(0), reverse=True)[seat.first_core :][: seat.threads]

@@ -23,7 +23,6 @@ _REPORTED = {
     "Stack, B": r"(\d+) bytes stack frame",
     "Spill stores, B": r"(\d+) bytes spill stores",
     "Spill loads, B": r"(\d+) bytes spill loads",
-    "Shared, B": r"(\d+) bytes smem",
 }
 
 
@@ -36,27 +35,26 @@ def assemble(ptx: Path) -> dict[str, int]:
     if status.returncode:
         raise RuntimeError(report)
     found = {name: re.findall(text, report) for name, text in _REPORTED.items()}
-    found["Shared, B"].append(0)  # ptxas leaves it out where there is none
     return {name: max(map(int, numbers)) for name, numbers in found.items()}
 
 
-def _row(name: str, team: str, compile_for_cuda: Callable[..., Path]) -> dict[str, Any]:
+def _row(name: str, compile_for_cuda: Callable[..., Path]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         used = assemble(compile_for_cuda(Path(folder), ARCH, ptx=True))
-    return {"Kernel": name, "A world per": team} | used
+    return {"Kernel": name} | used
 
 
 def registers() -> str:
-    """A row for pose IK on the arm, and for each backend on the arm and, both ways, the G1."""
+    """A row for pose IK on the arm, and for each backend on the arm and the G1."""
     arm = robots.panda_arm()
     poses = mw.PoseSolver(mw.load_model(arm.urdf), [arm.tip], device="cpu")
-    rows = [_row(f"{arm.name}, pose IK", "thread", poses.compile_for_cuda)]
-    for robot, team in (("arm", "thread"), ("body", "thread"), ("body", "warp")):
+    rows = [_row(f"{arm.name}, pose IK", poses.compile_for_cuda)]
+    for robot in ("arm", "body"):
         for backend in BACKENDS:
             case = cases()[f"{robot} {backend}"].resized(1)
             player = Steps(**case.entry(OURS).arguments)
-            compile_for_cuda = partial(player.solver.compile_for_cuda, player.tasks, team=team)
-            rows.append(_row(case.name, team, compile_for_cuda))
+            compile_for_cuda = partial(player.solver.compile_for_cuda, player.tasks)
+            rows.append(_row(case.name, compile_for_cuda))
     return page.tables(rows)
 
 

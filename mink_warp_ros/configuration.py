@@ -87,6 +87,10 @@ class Configuration:
         state["_inherited_limits"] = list(dict.fromkeys(self._inherited_limits + limits))
         return state, to_numpy(self.q)
 
+    def __fingerprint__(self) -> dict[str, Any]:
+        """A kernel does not depend on which other solvers there are."""
+        return vars(self) | dict.fromkeys(("solvers", "_host_copies", "_inherited_limits"))
+
     def __setstate__(self, state: tuple[dict[str, Any], np.ndarray]) -> None:
         vars(self).update(state[0])
         self._attach()

@@ -11,6 +11,30 @@ os.environ["FASTDDS_BUILTIN_TRANSPORTS"] = "SHM"
 os.environ["RMW_IMPLEMENTATION"] = "rmw_fastrtps_cpp"
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--audit-cache",
+        action="store_true",
+        help="trace every kernel that comes from the cache, and fail if its code would differ",
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def audited_cache(request):
+    if not request.config.getoption("audit_cache"):
+        return
+    from glass_kernels.jit.run import cpu, machine_code
+    from glass_kernels.jit.run.kernel import Kernel
+
+    def audited(kernel, request_code=Kernel._request_code):
+        code, flags = request_code(kernel), cpu.target_flags(kernel.lanes)
+        _, fresh = machine_code.request(kernel.source(), kernel.words, flags, None)
+        assert not code.done() or fresh.result() is code.result(), f"{kernel._trace} is stale"
+        return code
+
+    Kernel._request_code = audited
+
+
 def pytest_generate_tests(metafunc):
     """A test that takes `device` runs on "cpu", and on "cuda" where there is one."""
     if "device" in metafunc.fixturenames:

@@ -53,12 +53,12 @@ def run_compiled(formula, inputs, device="cpu", precision=jit.FLOAT64, lanes=Non
 
     kernel = jit.Kernel(trace, precision, lanes=lanes)
     shape, dtype = (
-        (len(inputs), kernel.graph.arrays["out"].width),
+        (len(inputs), kernel.arrays["out"].width),
         wp.dtype_from_numpy(inputs.dtype),
     )
     arrays = {"in": wp.array(inputs, dtype, device=jit.get_device(device))}
     arrays["out"] = wp.zeros(shape, dtype, device)
-    kernel.bind(arrays, len(inputs), device)()
+    jit.Program(kernel, arrays, len(inputs), device)()
     return arrays["out"].numpy()
 
 

@@ -7,9 +7,8 @@ from typing import Any
 
 from .. import environments, page, robots
 from ..race import Entry, Seat, Workers
-from .collision.tracking import among_obstacles
 from .poses import Queries
-from .steps import BACKENDS, Case, cases, row
+from .steps import Case, cases, row
 
 STEP_MARKS = {"arm dls": 10.2e6, "trunk dls": 0.37e6}
 """mink-warp's published steps a second, at 4,096 worlds on an RTX 4070 Ti SUPER."""
@@ -52,20 +51,8 @@ def _crossover(workers: Workers, device: str) -> list[dict[str, Any]]:
     return rows
 
 
-def _teams(workers: Workers, case: Case, device: str) -> dict[str, Any]:
-    """A world per thread beside a world per warp."""
-    entries = {team: case.entry(Seat("ours", team=team), device) for team in ("thread", "warp")}
-    results = workers.race(entries, wall_clock=True)
-    errors = (page.number(case.work.error(result.answers[-1])) for result in results.values())
-    return (
-        {"Work": case.name, "Worlds": case.work.worlds}
-        | {f"A {team} each": page.duration(case.per_world(r)) for team, r in results.items()}
-        | {"Error: thread / warp": " / ".join(errors)}
-    )
-
-
 def gpu(workers: Workers, device: str = "cuda:0") -> str:
-    """Every step row at 4,096 worlds, pose IK beside Newton, the marks, the CPU, and teams."""
+    """Every step row at 4,096 worlds, pose IK beside Newton, the marks and the CPU."""
     rows, marks = [], []
     for key, case in cases().items():
         case = case.resized(4096)
@@ -92,7 +79,4 @@ def gpu(workers: Workers, device: str = "cuda:0") -> str:
         rows.append({"Work": name} | times | page.ratio(mark / own))
 
     rows += _crossover(workers, device)
-    heavy = [cases()[f"body {backend}"] for backend in BACKENDS]
-    heavy.append(Case("Arm among obstacles", among_obstacles()["any start"], "constrained"))
-    rows += [_teams(workers, case.resized(n), device) for case in heavy for n in (64, 512, 4096)]
     return page.tables(rows)

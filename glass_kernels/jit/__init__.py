@@ -7,9 +7,11 @@
 >>> program({"points": p, "angles": a}, count=len(p))
 """
 
+from .run.cache import remembered
 from .run.compiler import devices, get_device
 from .run.cpu import default_lanes, get_num_threads, set_num_threads
-from .run.kernel import Kernel, Launch
+from .run.fingerprint import describe, track_package
+from .run.kernel import Kernel
 from .run.machine_code import compiling_together
 from .run.program import Program
 from .run.tables import Tables
@@ -83,7 +85,6 @@ __all__ = [
     "INT",
     "Kernel",
     "Kind",
-    "Launch",
     "NO_ROW",
     "Points",
     "Program",
@@ -110,6 +111,7 @@ __all__ = [
     "copysign",
     "cos",
     "default_lanes",
+    "describe",
     "devices",
     "epsilon",
     "exp",
@@ -135,6 +137,7 @@ __all__ = [
     "precision",
     "random_bits",
     "random_uniform",
+    "remembered",
     "rint",
     "rows",
     "select",
@@ -148,6 +151,7 @@ __all__ = [
     "take_row",
     "tangents",
     "tanh",
+    "track_package",
     "varying",
     "walk",
     "watch",

@@ -14,7 +14,7 @@ from .. import jit
 from ..conventions import OperatorError
 from ..folds import Span
 from ..jit import Scalar
-from ..jit.run.kernel import host_address
+from ..jit.run.launch import host_address
 from ..jit.trace.memory import native_value
 from .arguments import NUMBER, Checked, Form, check, inspect_value
 from .signature import Argument, Signature, arranged

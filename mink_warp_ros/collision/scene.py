@@ -91,6 +91,10 @@ class CollisionScene(Attachments):
         )
         self._no_pair = np.zeros((1, 2), np.float32)
 
+    def __fingerprint__(self) -> tuple[Any, ...]:
+        """What is compiled into kernels. Obstacles, rules and margins are run-time inputs."""
+        return self._tables, self._limit, self.protected_joints
+
     @property
     def geom_pairs(self) -> tuple[pairs.GeomPair, ...]:
         """The ids of the model's geoms that are kept apart from each other."""

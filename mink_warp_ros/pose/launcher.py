@@ -127,7 +127,7 @@ class _OneRow:
 
     def __init__(self, kernel: jit.Kernel, options: Options, most_attempts: int) -> None:
         self._most_attempts = most_attempts  # with more, a search runs where Ctrl-C can end it
-        width, nq = (kernel.graph.arrays[name].width for name in ("targets", "q0"))
+        width, nq = (kernel.arrays[name].width for name in ("targets", "q0"))
         self._target, self._q0 = np.zeros((1, width)), np.zeros((1, nq))
         self._result = _empty_result(1, nq)
         self._options = options

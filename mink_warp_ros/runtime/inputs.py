@@ -76,6 +76,9 @@ class Shared:
     def __reduce__(self) -> tuple[Any, ...]:
         return Shared, (self._host,)
 
+    def __fingerprint__(self) -> int:
+        return len(self._host)
+
     def __len__(self) -> int:
         return len(self._host)
 
@@ -205,6 +208,9 @@ class PerWorld:
             rows = to_numpy(self.snapshot)  # They may have been written in place since `set`.
             state = [rows[:1] if self._one_row and (rows == rows[0]).all() else rows]
         return PerWorld, (self.width, self.what, self.error), state
+
+    def __fingerprint__(self) -> int:
+        return self.width
 
     def __setstate__(self, state: list[np.ndarray]) -> None:
         self.set(state[0])

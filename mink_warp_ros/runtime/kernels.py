@@ -1,15 +1,30 @@
-"""The limit on a kernel's size, and a cache for programs."""
+"""Builds kernels within a limit on their size, and lets the disk cache cover this package."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from importlib.metadata import version
 from typing import Any
+
+import mujoco
+import numpy as np
 
 from glass_kernels import jit
 
+from .. import __file__ as _PACKAGE
 from ..exceptions import ModelError
 
 MAX_OPERATIONS = 120_000
 """The most operations in one kernel. Past it, compiling would take minutes."""
+
+
+def _bytes_of(model: mujoco.MjModel) -> np.ndarray:
+    saved = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
+    mujoco.mj_saveModel(model, None, saved)
+    return saved
+
+
+jit.track_package(_PACKAGE, [mujoco.__version__, version("scipy")])
+jit.describe(mujoco.MjModel, _bytes_of)
 
 
 def traced(
@@ -29,6 +44,10 @@ class Recent(OrderedDict[Hashable, Any]):
     """A least-recently-used cache, so that programs for discarded tasks do not pile up."""
 
     capacity = 64
+
+    def __fingerprint__(self) -> tuple[()]:
+        """No trace depends on which programs have been built."""
+        return ()
 
     def find(self, key: Hashable, build: Callable[[], Any]) -> Any:
         """The entry for `key`, built if there is none."""

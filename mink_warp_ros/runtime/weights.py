@@ -41,6 +41,14 @@ class Weights:
     def __reduce__(self) -> tuple[Any, ...]:
         return Weights, (self.owner,), (self.values, self._columns)
 
+    def __fingerprint__(self) -> tuple[Any, ...]:
+        """A trace depends on the weights' names and shapes, and not on their values."""
+        shapes = {
+            name: (columns.shape[-1], np.ndim(self.values[name]) == columns.ndim)
+            for name, columns in self._columns.items()
+        }
+        return shapes, self._first
+
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, np.ndarray]]) -> None:
         for name, value in state[0].items():
             self.set(name, value, state[1][name], InvalidArgument)

@@ -99,6 +99,10 @@ class Solver(ABC):
         state = {name: value for name, value in vars(self).items() if name not in attached}
         return state, to_numpy(self.v), to_numpy(self.converged)
 
+    def __fingerprint__(self) -> dict[str, Any]:
+        """A kernel does not depend on earlier solves."""
+        return vars(self) | dict.fromkeys(("_tasks", "_last_tasks", "_program", "_most_quick"))
+
     def __setstate__(self, state: tuple[dict[str, Any], np.ndarray, np.ndarray]) -> None:
         vars(self).update(state[0])
         self._attach(*state[1:])
@@ -205,20 +209,11 @@ class Solver(ABC):
         self._find_program(tasks)
 
     def compile_for_cuda(
-        self,
-        tasks: Sequence[Task],
-        directory: Path,
-        arch: int = 90,
-        ptx: bool = False,
-        team: str | None = None,
+        self, tasks: Sequence[Task], directory: Path, arch: int = 90, ptx: bool = False
     ) -> Path:
-        """Compile the kernel for ``sm_<arch>``, which needs no GPU; returns the binary's path.
-
-        `team` gives each world a "thread" or a "warp"; by default, what a solve on CUDA would.
-        """
+        """Compile the kernel for ``sm_<arch>``, which needs no GPU; returns the binary's path."""
         kernel = jit.Kernel(lambda: self._trace(tasks))
-        team = team or kernel.team(self._configuration.nworld)
-        return kernel.compile_for_cuda(directory, arch, ptx, team)
+        return kernel.compile_for_cuda(directory, arch, ptx)
 
     def invalidate_graph(self) -> None:
         """Drop the captured CUDA graphs."""
@@ -249,7 +244,7 @@ class Solver(ABC):
         self._tasks = self._last_tasks = tasks
         if program.device.is_cpu:
             worlds = max(self._configuration.nworld, program.kernel.lanes)
-            self._most_quick = _LONG_SOLVE / (worlds * len(program.kernel.graph.nodes))
+            self._most_quick = _LONG_SOLVE / (worlds * program.kernel.size)
 
     def _forget_kernels(self) -> None:
         self._programs.clear()

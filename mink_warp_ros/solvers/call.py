@@ -28,6 +28,9 @@ class Call:
         self.unchanged: tuple[Any, ...] = ()
         """Arguments for which `set` may be skipped."""
 
+    def __fingerprint__(self) -> Shared:
+        return self._table
+
     def set(self, arguments: tuple[Any, ...]) -> None:
         """Check (dt, damping, iterations, advance), and make the next launch use them.
 

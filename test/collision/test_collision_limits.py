@@ -40,18 +40,13 @@ def test_no_penetration_through_obstacles_or_the_robot_itself(trial, limited):
     assert pressed.mean() > 0.8 and np.median(travel) > 2
 
 
-def test_an_arm_shared_across_a_warp_meets_a_table_as_a_thread_does(monkeypatch, device):
-    paths = []
-    for team, setting in (("thread", "thread"), ("warp", "check")):
-        monkeypatch.setenv("GLASS_TEAM", setting)
-        trial = Trial("Panda", 2, device)
-        trial.scene.add_box("table", (0.5, 0, 0.1), (0.3, 0.6, 0.1))
-        down = tips(trial, HOMES[9])[0, :4]
-        targets = [[*down, 0.5, y, 0.1] for y in (-0.2, 0.1)]
-        paths.append(trial.follow(HOMES[9], [targets], 20, limited=False))
-        assert trial.solver._program.team == team
-        np.testing.assert_allclose(trial.scene.clearance(paths[-1][:, -1]), 0.01, atol=1e-3)
-    np.testing.assert_allclose(*paths, rtol=0, atol=0 if device == "cpu" else 1e-3)
+def test_an_arm_that_is_sent_into_a_table_stops_at_its_margin(device):
+    trial = Trial("Panda", 2, device)
+    trial.scene.add_box("table", (0.5, 0, 0.1), (0.3, 0.6, 0.1))
+    down = tips(trial, HOMES[9])[0, :4]
+    targets = [[*down, 0.5, y, 0.1] for y in (-0.2, 0.1)]
+    path = trial.follow(HOMES[9], [targets], 20, limited=False)
+    np.testing.assert_allclose(trial.scene.clearance(path[:, -1]), 0.01, atol=1e-3)
 
 
 def test_one_long_step_does_not_jump_a_thin_wire(trial):

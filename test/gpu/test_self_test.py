@@ -16,8 +16,8 @@ ARM = mw.load_model()
 def miscompile(monkeypatch):
     source = jit.Kernel.source
 
-    def wrong(kernel, cuda=False, team="thread"):
-        text = source(kernel, cuda, team)
+    def wrong(kernel, cuda=False):
+        text = source(kernel, cuda)
         return text.replace("0.1", "0.2") if cuda else text
 
     monkeypatch.setattr(jit.Kernel, "source", wrong)

@@ -36,7 +36,7 @@ def test_any_batch_size_and_stride_and_nothing_past_the_end(threads, width):
     for count in (0, 1, 15, 16, 17, 999):
         for source in (data[:, :width].copy(), data[::-2, 1:], data[:1, 1:]):
             out = np.full((1000, width), -1, np.float32)
-            kernel.bind({"in": source, "out": out, "scale": scale}, count)()
+            jit.Program(kernel, {"in": source, "out": out, "scale": scale}, count)()
             expected = np.broadcast_to(2 * source[: count or 1, ::-1], (count or 1, width))
             np.testing.assert_array_equal(out[:count], expected[:count])
             assert (out[count:] == -1).all()
@@ -63,7 +63,7 @@ def test_lanes_refill_until_every_row_is_done(threads, device):
     starts = np.random.default_rng(0).integers(1, 50, 501)
     arrays = {"start": wp.array(starts, wp.int32, device=jit.get_device(device))}
     arrays["steps"] = wp.full(501, -1, wp.int32, device)
-    jit.Kernel(trace).bind(arrays, 501, device)()
+    jit.Program(jit.Kernel(trace), arrays, 501, device)()
     assert arrays["steps"].numpy().tolist() == [collatz(n) for n in starts]
 
 
@@ -81,7 +81,7 @@ def test_lanes_refill_until_every_row_is_done(threads, device):
 def test_an_array_that_does_not_fit_is_refused(wrong, says):
     arrays = {key: np.zeros((5, 3), np.float32) for key in ("in", "out", "scale")}
     with pytest.raises(ValueError, match=says):
-        reverse(3).bind(arrays | wrong, 5)
+        jit.Program(reverse(3), arrays | wrong, 5)()
 
 
 def test_keys_never_reach_the_source():
@@ -94,23 +94,30 @@ import numpy as np
 from glass_kernels import jit
 x = np.arange(3, dtype=np.float32)
 kernel = jit.Kernel(lambda: jit.rows(0, 1).store([jit.rows(0, 1).load()[0] + 1]), name="the test")
-kernel.bind({0: x}, 3)()
+RUN
 print(x.tolist())
+"""
+# CUDA's kernels are cached as Warp modules. Their C also compiles for the CPU, so no GPU is needed.
+AS_A_WARP_MODULE = """
+from glass_kernels.jit.run import compiler
+launch = compiler.record(kernel.for_cuda(), jit.get_device("cpu"), 1, kernel.name)
+launch.set_param_at_index(0, kernel.for_cuda().adj.args[0].type(3, 0, 0, x.ctypes.data, 4, 3))
+launch.set_dim(3)
+launch.launch()
 """
 
 
-@pytest.fixture(params=["thread", "check"], ids=["lanes", "warp-module"])
-def either_cache(request, monkeypatch):
-    """Lanes have a cache of their own. A warp on the CPU is cached as CUDA's kernels are."""
-    monkeypatch.setenv("GLASS_TEAM", request.param)
+@pytest.fixture(params=["jit.Program(kernel, {0: x}, 3)()", AS_A_WARP_MODULE], ids=["cpu", "warp"])
+def program(request):
+    return PROGRAM.replace("RUN", request.param)
 
 
-def test_the_cache_survives_a_race_and_damage(tmp_path, either_cache):
+def test_the_cache_survives_a_race_and_damage(tmp_path, program):
     def start():
         environment = os.environ | {"WARP_CACHE_PATH": str(tmp_path)}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
-            [sys.executable, "-c", PROGRAM], env=environment, text=True, **pipes
+            [sys.executable, "-c", program], env=environment, text=True, **pipes
         )
 
     def compiled(process):
@@ -198,8 +205,8 @@ assert libc.capset(header, (ctypes.c_uint32 * 6)()) == 0  # with no capabilities
 """
 
 
-def test_a_read_only_cache_is_used_and_what_it_lacks_is_compiled(tmp_path, either_cache):
-    def run(cache, program=PROGRAM):
+def test_a_read_only_cache_is_used_and_what_it_lacks_is_compiled(tmp_path, program):
+    def run(cache, program=program):
         command = [sys.executable, "-c", WITHOUT_ROOT + program]
         environment = os.environ | {"WARP_CACHE_PATH": str(cache)}
         return subprocess.run(command, env=environment, text=True, capture_output=True, timeout=300)
@@ -211,9 +218,9 @@ def test_a_read_only_cache_is_used_and_what_it_lacks_is_compiled(tmp_path, eithe
     run(tmp_path)
     set_modes(0o555)
     try:
-        warm = run(tmp_path, "import tempfile; tempfile.tempdir = '/proc'" + PROGRAM)
+        warm = run(tmp_path, "import tempfile; tempfile.tempdir = '/proc'" + program)
         assert (warm.stdout, warm.stderr) == ("[1.0, 2.0, 3.0]\n", "")
-        cold = run(tmp_path, PROGRAM.replace("+ 1", "+ 2"))
+        cold = run(tmp_path, program.replace("+ 1", "+ 2"))
         assert cold.stdout == "[2.0, 3.0, 4.0]\n" and "is read-only" in cold.stderr
         assert "WARP_CACHE_PATH" in run(tmp_path / "absent").stderr.splitlines()[-1]
         set_modes(0o755)

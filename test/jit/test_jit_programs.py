@@ -134,9 +134,7 @@ def integer_formula(x):
     ]
 
 
-@pytest.mark.parametrize("team", ["thread", "check"])
-def test_integers_behave_as_in_python(device, team, monkeypatch):
-    monkeypatch.setenv("GLASS_TEAM", team)
+def test_integers_behave_as_in_python(device):
     values = [-(2**31) + 1, -1000, -12, -7, -1, 0, 1, 2, 7, 12, 2**31 - 1]
     inputs = [[a, b] for a in values for b in values]
     compiled = run_compiled(integer_formula, inputs, device)
@@ -152,14 +150,12 @@ def test_a_negative_count_loops_never_and_is_the_least_of_the_lanes():
 
 
 @pytest.mark.parametrize("kind", [jit.FLOAT32, None])
-def test_an_unknown_operation_raises_and_never_gets_a_warp(kind, monkeypatch):
+def test_an_unknown_operation_raises(kind):
     def trace():
         graph = current_graph()
         graph.effects.append(graph.append("cbrt", jit.rows("x", 1).load(), kind))
 
-    monkeypatch.setenv("GLASS_TEAM", "warp")
     kernel = jit.Kernel(trace)
-    assert kernel.team(1) == "thread"
     for cuda in (False, True):
         with pytest.raises(jit.TraceError, match="'cbrt'"):
             kernel.source(cuda)

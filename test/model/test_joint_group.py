@@ -97,7 +97,7 @@ def test_samples_distances_and_straight_ways_agree_with_mujoco():
         jit.rows("q", model.nq).store(group.sample(model.qpos0.tolist(), bits))
 
     seeds = np.arange(len(samples), dtype=np.uint32)
-    jit.Kernel(trace).bind({"seed": seeds, "q": samples}, len(samples), "cpu")()
+    jit.Program(jit.Kernel(trace), {"seed": seeds, "q": samples}, len(samples), "cpu")()
     ends = {"skew": (-1, 2), "rail": (-0.3, 0.3), "spin": (-math.pi, math.pi)}
     for name, (lower, upper) in ends.items():
         column = samples[:, model.joint(name).qposadr[0]]

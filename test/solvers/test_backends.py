@@ -8,7 +8,7 @@ import mink
 import numpy as np
 import pytest
 from jit_support import count_kernels
-from solver_support import STACKS, Case, arm_stack, humanoid_stack, robot
+from solver_support import STACKS, Case, arm_stack, robot
 
 import mink_warp_ros as mw
 
@@ -180,26 +180,10 @@ def test_the_lane_width_changes_only_rounding(monkeypatch, lanes):
 
 
 @every_backend
-def test_a_humanoid_shared_across_a_warp_gives_what_a_thread_does(monkeypatch, device, kind):
-    results = {}
-    for team, setting in (("thread", "thread"), ("warp", "check")):
-        monkeypatch.setenv("GLASS_TEAM", setting)
-        case = Case(robot("humanoid"), humanoid_stack, device, count=5, spread=0.8)
-        solver = mw.make_solver(case.configuration, kind)
-        velocity = solver.solve_and_integrate(case.tasks, 1.0, iterations=3).numpy()
-        assert solver._program.team == team
-        results[team] = np.hstack([velocity, case.configuration.q.numpy()])
-    assert abs(velocity).max() > 1e-4
-    # On a GPU the compiler fuses more products of a thread's code.
-    np.testing.assert_allclose(*results.values(), rtol=0, atol=0 if device == "cpu" else 1e-4)
-
-
-@every_backend
-@pytest.mark.parametrize("team", ["thread", "warp"])
-def test_it_compiles_for_sm_90(kind, team, tmp_path):
+def test_it_compiles_for_sm_90(kind, tmp_path):
     case = arm("cpu")
     solver = mw.make_solver(case.configuration, kind)
-    binary = solver.compile_for_cuda(case.tasks, tmp_path, team=team)
+    binary = solver.compile_for_cuda(case.tasks, tmp_path)
     assert "sm90" in binary.name and binary.read_bytes().startswith(b"\x7fELF")
 
 

@@ -274,5 +274,18 @@ class LaneEmitter(ThreadEmitter):
         return f"for (unsigned c = 0; c < {rows.width}; ++c) EACH_LANE {line}"
 
 
+def stack_per_lane(graph: Graph) -> int:
+    """Return a bound on a lane's stack in bytes: each value and buffer in a place of its own."""
+    total, mask = 0, 8 if graph.precision == FLOAT64 else 4
+    for node in map(graph.nodes.__getitem__, graph.live()):
+        kind, count = node.kind, 1
+        if node.op == "scratch":
+            kind, count = node.data
+        elif node.op in ("load", "store", "scatter"):
+            kind, count = node.data.kind, 2 * node.data.width + 2
+        total += count * (8 if kind == FLOAT64 else mask)
+    return total
+
+
 def _varies(x: Scalar) -> bool:
     return isinstance(x, Expr) and not x.uniform

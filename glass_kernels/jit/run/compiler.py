@@ -1,4 +1,4 @@
-"""Warp's devices, and C for threads or warps into a Warp kernel, by way of Warp's disk cache."""
+"""Warp's devices, and the compiling of C for CUDA threads, by way of Warp's disk cache."""
 
 import ctypes
 import errno
@@ -20,9 +20,6 @@ import warp as wp
 _log = logging.getLogger("glass_kernels")
 _lock = threading.RLock()
 
-# The code is vectorised already; looking for more only costs compile time. Without realigning,
-# each spilled vector would straddle two cache lines.
-CPU_FLAGS = "-fno-slp-vectorize -fno-vectorize -mstackrealign"
 _BINARIES = (".o", ".ptx", ".cubin")
 READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 _ADVICE = "set WARP_CACHE_PATH to a writable directory"
@@ -76,7 +73,7 @@ def get_device(device: Any = None) -> Any:
 
 
 @cache
-def define(source: str, words: int, flags: str = "") -> Any:
+def define(source: str, words: int) -> Any:
     """The Warp kernel that runs `source`, which sees `args` (that many uint64) and `tid`."""
     block = wp.types.vector(words, wp.uint64)
 
@@ -89,8 +86,8 @@ def define(source: str, words: int, flags: str = "") -> Any:
         native(args, wp.tid())
 
     run.__annotations__ = {"args": block}
-    module = wp.get_module("glass_" + hashlib.sha256((flags + source).encode()).hexdigest()[:24])
-    module.options.update(enable_backward=False, cpu_compiler_flags=f"{CPU_FLAGS} {flags}")
+    module = wp.get_module("glass_" + hashlib.sha256(source.encode()).hexdigest()[:24])
+    module.options.update(enable_backward=False)
     return wp.Kernel(run, module=module, source=_RUN)
 
 
@@ -182,18 +179,11 @@ def _load_read_only(kernel: Any, device: str, block_dim: int, announce: str | No
 
 
 def record(kernel: Any, device: Any, block_dim: int, announce: str | None) -> Any:
-    """Load `kernel`, and give a launch of it to replay. On the CPU a block is a set of fibres."""
+    """Load `kernel`, and return a `warp.Launch` of it that can be run again and again."""
     with _lock:
-        blocks = wp.config.enable_cpu_blocks
-        wp.config.enable_cpu_blocks = blocks or (device.is_cpu and block_dim > 1)
-        try:
-            load(kernel, device.alias, block_dim, announce)
-            arguments = [kernel.adj.args[0].type()]
-            return wp.launch(
-                kernel, 1, arguments, device=device, block_dim=block_dim, record_cmd=True
-            )
-        finally:
-            wp.config.enable_cpu_blocks = blocks
+        load(kernel, device.alias, block_dim, announce)
+        arguments = [kernel.adj.args[0].type()]
+        return wp.launch(kernel, 1, arguments, device=device, block_dim=block_dim, record_cmd=True)
 
 
 def compile_for_cuda(kernel: Any, arch: int, directory: Path, ptx: bool) -> Path:

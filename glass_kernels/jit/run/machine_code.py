@@ -12,7 +12,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from queue import PriorityQueue
@@ -21,18 +21,19 @@ from typing import Any
 import warp as wp
 from warp._src import build, context
 
-from . import compiler, cpu
+from . import cache, compiler, cpu
 
 Entry = Callable[[Any], None]
 """A kernel's function, which takes a pointer to the argument block."""
 
-# A graph is shared and pruned already, so -O2's further passes find nothing. (Instructions are
-# still chosen at -O2.) Neither do lifetimes matter: the stack is bounded without them.
+# The code is vectorised already, so looking for more only costs compile time. Without realigning,
+# each spilled vector would straddle two cache lines. A graph is shared and pruned already, so -O2's
+# further passes find nothing. (Instructions are still chosen at -O2.) Neither do lifetimes matter:
+# the stack is bounded without them.
 FLAGS = (
-    f"{compiler.CPU_FLAGS} -O1 -disable-lifetime-markers "
+    "-fno-slp-vectorize -fno-vectorize -mstackrealign -O1 -disable-lifetime-markers "
     "-w -disable-llvm-verifier -discard-value-names"
 )
-_DIGEST_BYTES = 32
 _CLANG_STACK = 2**26  # bytes
 
 _loaded: dict[str, Entry] = {}
@@ -88,27 +89,45 @@ def compiling_together() -> Iterator[None]:
             future.result()
 
 
-def request(body: str, words: int, flags: str, announce: str | None) -> Future[Entry]:
-    """The function with the statements `body`, which see `args`: that many uint64.
-
-    Outside `compiling_together`, it is ready when this returns.
-    """
+def target(flags: str) -> str:
+    """Return all that decides the machine code of a source: compiler, flags and processor."""
     compiler.start_warp()
-    source, flags = as_function(body, words), f"{FLAGS} {flags}"
-    # The target's hash covers the compiler's version and, for -march=native, the CPU's features.
-    identity = "\n".join([wp.config.version, context._get_cpu_target_hash(flags), flags, source])
-    key = hashlib.sha256(identity.encode()).hexdigest()[:32]
-    path = Path(str(wp.config.kernel_cache_dir), f"wp_glass_{key}", "kernel.o")
+    flags = f"{FLAGS} {flags}"
+    # The hash covers the compiler's version and, for -march=native, the CPU's features.
+    return "\n".join([wp.config.version, context._get_cpu_target_hash(flags), flags])
 
-    def finish(binary: bytes | None = None) -> Entry:
-        return _loaded.setdefault(key, _link(binary or _build(path, source, flags, announce)))
 
-    binary = None if key in _loaded else _read(path)
-    if key not in _loaded and not binary and (compilers := _together.get()):
-        return compilers.start(len(source), finish)
+def find(key: str) -> Future[Entry] | None:
+    """Return the function that `request` gave this key, if it is loaded or intact on disk."""
+    if key not in _loaded:
+        if not (binary := cache.read(_path(key))):
+            return None
+        _loaded.setdefault(key, _link(binary))
     ready: Future[Entry] = Future()
-    ready.set_result(_loaded.get(key) or finish(binary))
+    ready.set_result(_loaded[key])
     return ready
+
+
+def request(body: str, words: int, flags: str, announce: str | None) -> tuple[str, Future[Entry]]:
+    """Compile a function, unless it is cached. Returns its key in the cache, and the function.
+
+    Its statements are `body`, which sees `args`: an array of `words` uint64. Outside
+    `compiling_together`, the function is ready when this returns.
+    """
+    source = as_function(body, words)
+    key = hashlib.sha256(f"{target(flags)}\n{source}".encode()).hexdigest()[:32]
+
+    def build() -> Entry:
+        binary = _build(_path(key), source, f"{FLAGS} {flags}", announce)
+        return _loaded.setdefault(key, _link(binary))
+
+    if code := find(key):
+        return key, code
+    if compilers := _together.get():
+        return key, compilers.start(len(source), build)
+    code = Future()
+    code.set_result(build())
+    return key, code
 
 
 def as_function(body: str, words: int) -> str:
@@ -128,14 +147,8 @@ def translate(source: str, flags: str) -> bytes:
         return binary.read_bytes()
 
 
-def _read(path: Path) -> bytes | None:
-    """A cached object file, if it is intact. Its checksum follows it."""
-    with suppress(OSError):
-        content = path.read_bytes()
-        binary, digest = content[:-_DIGEST_BYTES], content[-_DIGEST_BYTES:]
-        if hashlib.sha256(binary).digest() == digest:
-            return binary
-    return None
+def _path(key: str) -> Path:
+    return cache.folder() / f"wp_glass_{key}" / "kernel.o"
 
 
 def _build(path: Path, source: str, flags: str, announce: str | None) -> bytes:
@@ -150,10 +163,10 @@ def _build(path: Path, source: str, flags: str, announce: str | None) -> bytes:
         return translate(source, flags)
     with open(file, "wb") as cached:
         fcntl.flock(cached, fcntl.LOCK_EX)
-        if not (binary := _read(path)):
+        if not (binary := cache.read(path)):
             compiler.announce_compiling(announce, "cpu")
             binary = translate(source, flags)
-            cached.write(binary + hashlib.sha256(binary).digest())
+            cached.write(cache.with_checksum(binary))
             cached.truncate()  # flushes too
         fcntl.flock(cached, fcntl.LOCK_UN)  # closing would not, if the process has forked since
     return binary

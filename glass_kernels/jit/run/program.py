@@ -5,14 +5,15 @@ from typing import Any
 
 from .compiler import get_device
 from .cpu import this_thread
-from .kernel import Kernel, Launch
+from .kernel import Kernel
+from .launch import Launch
 from .tables import Tables
 
 _MOST_KEPT_ROWS = 1024  # after a larger batch on the CPU, the call's arrays are released
 
 
 class Program:
-    """Call it to run `kernel`. Any number of threads may do so at once.
+    """A kernel bound to its arrays on one device. Call it, from any number of threads, to run it.
 
     Each key that the kernel declares gets its array in one of these ways:
 
@@ -33,23 +34,28 @@ class Program:
         device: Any = "cpu",
     ) -> None:
         self.kernel, self.count, self.device = kernel, count, get_device(device)
-        self.team = "thread" if count is None else kernel.team(count, self.device.is_cuda)
-        self.arrays = {k: a for k, a in (arrays or {}).items() if k in kernel.graph.arrays}
-        others = [key for key in kernel.graph.arrays if key not in self.arrays]
+        self.arrays = {k: a for k, a in (arrays or {}).items() if k in kernel.arrays}
+        others = [key for key in kernel.arrays if key not in self.arrays]
         self._tables = [k for k in others if type(k) is tuple and isinstance(k[0], Tables)]
         self._inputs = [key for key in others if hasattr(key, "array_for")]
         self._per_call = [key for key in others if key not in {*self._tables, *self._inputs}]
         self._owners = list({owner: None for owner, _ in self._tables})
         self._watched = [*self._owners, *(k for k in self._inputs if hasattr(k, "snapshot"))]
         self._placed: dict[Tables, dict[str, Any]] = {}
-        if self.device.is_cpu and self.team == "thread":
+        for owner, name in self._tables:
+            owner.declare(name, kernel.arrays[owner, name].kind)
+        if self.device.is_cpu:
             for owner, name in self._tables:
-                self._placed.setdefault(owner, {})[name] = kernel.graph.arrays[owner, name]
+                self._placed.setdefault(owner, {})[name] = kernel.arrays[owner, name]
             self._tables = []
         self._may_be_captured = self.device.is_cuda and bool(self._owners)
         if count is not None:
             self._resolve(count)  # an input that is not set raises before the slow compilation
         self._idle = [self._new_launch()]  # a call borrows one, so calls never share a launch
+
+    def __fingerprint__(self) -> tuple[()]:
+        """A trace cannot run a program, so holding one does not change what is traced."""
+        return ()
 
     def run(
         self, arrays: Mapping[Any, Any] | None = None, count: int | None = None, graph: bool = False
@@ -104,7 +110,7 @@ class Program:
             launch.drop_graph()
 
     def _new_launch(self) -> Launch:
-        return Launch(self.kernel, self.device, self.team)
+        return Launch(self.kernel, self.device)
 
     def _resolve(self, count: int) -> tuple[dict[Hashable, Any], dict[Any, Any]]:
         """The arrays that can be replaced between calls, and the snapshots that they come from."""

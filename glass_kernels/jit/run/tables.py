@@ -10,7 +10,7 @@ import warp as wp
 
 from ..trace.graph import Kind, TraceError
 from ..trace.memory import Table, table
-from .kernel import HostTable, host_table
+from .launch import HostTable, host_table
 
 _pinned: ContextVar[dict["Tables", Any]] = ContextVar("glass_pinned")
 
@@ -31,6 +31,10 @@ class Tables:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tables, (self.latest,)
+
+    def __fingerprint__(self) -> tuple[()]:
+        """Snapshots are run-time inputs, so no trace depends on one."""
+        return ()
 
     @property
     def snapshot(self) -> Any:
@@ -55,9 +59,13 @@ class Tables:
 
     def table(self, name: str, kind: Kind) -> Table:
         """In a trace: the snapshot's attribute `name`, as a flat table."""
+        self.declare(name, kind)
+        return table((self, name), kind)
+
+    def declare(self, name: str, kind: Kind) -> None:
+        """Note that a kernel reads the table `name`, so that `locate` finds it."""
         if self._kinds.setdefault(name, kind) != kind:
             raise TraceError(f"the table {name!r} is read as two kinds of number")
-        return table((self, name), kind)
 
     def check(self, snapshot: Any, count: int) -> None:
         """Called before `snapshot` is bound for a batch of `count`. A subclass may refuse it."""

@@ -36,7 +36,7 @@ class Workspace:
     """
 
     def __init__(self, kernel: Kernel, shared: object) -> None:
-        arrays = {key: key.allocate() for key in kernel.graph.arrays if isinstance(key, Array)}
+        arrays = {key: key.allocate() for key in kernel.arrays if isinstance(key, Array)}
         self.program = Program(kernel, arrays, 1)
         for name, points in vars(shared).items():
             rows = arrays.get(points.array, points.array.allocate())[: points.count * points.width]

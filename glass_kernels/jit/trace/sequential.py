@@ -151,6 +151,9 @@ class Array:
 class _Clock:
     """The key of a table that holds the address of the C library's `clock_gettime`."""
 
+    def __reduce__(self) -> str:
+        return "_CLOCK"
+
     def array_for(self, device: Any, count: int) -> np.ndarray:
         if not device.is_cpu:
             raise ValueError("a kernel that reads the clock runs only on the CPU")

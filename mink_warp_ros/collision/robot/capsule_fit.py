@@ -46,7 +46,7 @@ class _Hull:
         gauge = (points @ self.normals.T / self.offsets).max(axis=-1, keepdims=True)
         return points / np.maximum(gauge, 1.0)
 
-    def samples(self, rng: np.random.Generator) -> np.ndarray:
+    def samples(self, rng: "np.random.Generator") -> np.ndarray:
         """Vertices, points of the faces (many of them near an edge), and inner points."""
         a, b, c = self.triangles.transpose(1, 0, 2)
         areas = np.linalg.norm(np.cross(b - a, c - a), axis=1)
@@ -74,7 +74,7 @@ def _misses(hull: _Hull, segments: np.ndarray, points: np.ndarray) -> np.ndarray
 
 
 def _another(
-    hull: _Hull, points: np.ndarray, miss: np.ndarray, rng: np.random.Generator
+    hull: _Hull, points: np.ndarray, miss: np.ndarray, rng: "np.random.Generator"
 ) -> np.ndarray:
     """One more segment: the best of random ones between poorly covered points, moved inwards."""
     weights = np.maximum(miss / miss.max(), 1e-3) ** 4

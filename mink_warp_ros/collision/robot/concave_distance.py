@@ -39,6 +39,9 @@ class ConcaveGeomCache(GeomCache):
             geom for geom in colliding_geoms(self.model) if chains.between(bodies[geom], 0)[0]
         ]
 
+    def __fingerprint__(self) -> object:
+        return self.chains, self._opened
+
     def __getitem__(self, geom: int) -> Link:
         key = geom, geom in self._opened
         if key not in self._built:

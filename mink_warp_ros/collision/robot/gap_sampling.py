@@ -141,7 +141,7 @@ def _frames(data: mujoco.MjData) -> np.ndarray:
     return np.concatenate([data.xmat.reshape(-1, 3, 3), data.xpos[..., None]], axis=2)
 
 
-def _random_q(joints: Joints, rng: np.random.Generator) -> list[float]:
+def _random_q(joints: Joints, rng: "np.random.Generator") -> list[float]:
     step = np.zeros(joints.model.nv)
     for joint in joints:
         if joint.is_scalar:

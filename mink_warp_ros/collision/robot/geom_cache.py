@@ -1,6 +1,6 @@
 """A model's geoms in the form that kernels read, each built when it is first needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -50,10 +50,17 @@ class GeomCache:
         self.chains, self.model = chains, chains.model
         self._built: dict[Any, Link] = {}
 
+    def __fingerprint__(self) -> object:
+        return self.chains
+
     def __getitem__(self, geom: int) -> Link:
         if geom not in self._built:
             self._built[geom] = Link.of(enclose(self.model, geom))
         return self._built[geom]
+
+    def build(self, geoms: Iterable[int]) -> list[Link]:
+        """Return the shapes of these geoms, fitting any that are not cached yet."""
+        return [self[geom] for geom in geoms]
 
     def oversize(self, geom: int) -> float:
         """Metres by which `refine` may make a geom's distances smaller."""

@@ -38,6 +38,11 @@ class Part(NamedTuple):
     radius: float
 
 
+def is_fixed_plane(model: mujoco.MjModel, geom: int) -> bool:
+    """Whether a geom is a plane that never moves. It has no shape, and counts as an obstacle."""
+    return model.geom_type[geom] == PLANE and is_fixed(model, model.geom_bodyid[geom])
+
+
 def is_fixed(model: mujoco.MjModel, body: int) -> bool:
     """Whether nothing moves a body."""
     return model.body_weldid[body] == 0 and model.body_mocapid[model.body_rootid[body]] < 0

@@ -4,12 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from glass_kernels import jit
+
 from ...model.frames import find_frame
 from ...model.kinematics import Kinematics
 from .distance_grids import DistanceGrids, measure_grids
 from .gap_sampling import GeomPair, measure, usual_gaps
 from .geom_cache import GeomCache, is_scenery, joined
-from .link_shapes import PLANE, is_fixed
+from .link_shapes import is_fixed_plane
 from .motion_bounds import Chains
 
 MOST_HELD = 32
@@ -38,14 +40,14 @@ class Robot:
     ) -> None:
         self.chains, self.joints, self.model = chains, chains.joints, chains.model
         self.gaps, self.exposed, self.exempt, model = gaps, exposed, exempt, chains.model
-        geoms, bodies = sorted({*others, *(g for pair in gaps for g in pair)}), model.geom_bodyid
-        planes = [g for g in geoms if model.geom_type[g] == PLANE and is_fixed(model, bodies[g])]
+        geoms = sorted({*others, *(g for pair in gaps for g in pair)})
+        planes = [g for g in geoms if is_fixed_plane(model, g)]
         self.rest = Kinematics(self.joints, model.qpos0.tolist())
         self.planes = {g: self.rest.pose(find_frame(model, g, "geom")) for g in planes}
         """The model's own fixed planes, which count as obstacles."""
         self.numbers = {geom: i for i, geom in enumerate(g for g in geoms if g not in planes)}
         self.links = links or GeomCache(chains)
-        shapes = [self.links[geom] for geom in self.numbers]
+        shapes = self.links.build(self.numbers)
         self.parts = [shape.part for shape in shapes]
         self.bounds = [shape.bound for shape in shapes]
         self.geometries, self.capsules = joined(shapes)
@@ -61,6 +63,10 @@ class Robot:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"recent": {}}
 
+    def __fingerprint__(self) -> dict[str, Any]:
+        """All but what edits of the scene add to."""
+        return vars(self) | {"store": None, "recent": None, "grids": None}
+
     @cached_property
     def grids(self) -> DistanceGrids:
         """They are measured when they are first needed."""
@@ -68,7 +74,7 @@ class Robot:
         gaps = {
             (numbers[a], numbers[b]): x for (a, b), x in self.gaps.items() if {a, b} <= {*numbers}
         }
-        return measure_grids(self.chains, self.parts, gaps)
+        return jit.remembered(measure_grids, self.chains, self.parts, gaps)
 
     def usual_gaps(self, pairs: Sequence[GeomPair]) -> dict[GeomPair, float]:
         """The usual gaps of those of some further pairs that do not nearly always touch."""

@@ -1,6 +1,7 @@
 """The joints between two bodies, and how fast each can move one against the other."""
 
 import math
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -12,13 +13,25 @@ _UNLIMITED_TRAVEL = 100.0  # metres, assumed of a slide that has no range
 _ON_AXIS = 1e-5  # metres; leaves room for a right angle that a file gives as 1.5708
 
 
+class RestPose(NamedTuple):
+    """The fields of `mujoco.MjData` that place bodies, joints and geoms, at `qpos0`."""
+
+    xpos: np.ndarray
+    xmat: np.ndarray
+    xanchor: np.ndarray
+    xaxis: np.ndarray
+    geom_xpos: np.ndarray
+    geom_xmat: np.ndarray
+
+
 class Chains:
     """The kinematic chains of a model."""
 
     def __init__(self, joints: Joints) -> None:
         self.joints, self.model = joints, joints.model
-        self.rest = mujoco.MjData(self.model)
-        mujoco.mj_kinematics(self.model, self.rest)
+        data = mujoco.MjData(self.model)
+        mujoco.mj_kinematics(self.model, data)
+        self.rest = RestPose(*(getattr(data, name).copy() for name in RestPose._fields))
         self._above = [joints.above(body)[::-1] for body in range(self.model.nbody)]
 
     def between(self, a: int, b: int) -> tuple[list[Joint], list[Joint]]:

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 import mujoco
 import numpy as np
 
+from glass_kernels import jit
+
 from ...exceptions import NoCollisionShapes
 from ...model.files.packages import PathLike
 from ...model.joints import Joints
 from . import pairs
 from .concave_distance import ConcaveGeomCache
 from .gap_sampling import GeomPair, Touch, measure, nearly_always_touch, touches, usual_gaps
-from .link_shapes import can_be_checked
+from .link_shapes import can_be_checked, is_fixed_plane
 from .model import Robot
 from .motion_bounds import Chains
 from .srdf import read_rules
@@ -50,7 +52,8 @@ class PairSelection:
         exposed = [geom for geom in moving if model.geom_bodyid[geom] not in rules.exempt]
         candidates = pairs.self_pairs(chains, rules)
         wanted = [p for p in candidates if not rules.allows(*model.geom_bodyid[list(p)].tolist())]
-        links, distances = _measure(ConcaveGeomCache(chains), wanted)
+        others = [geom for geom in geoms if geom in exposed or can_be_checked(model, geom)]
+        links, distances = jit.remembered(_fit_and_measure, chains, others, wanted)
         gaps = usual_gaps(links, distances, rules.enabled)
         if not gaps and not exposed:
             raise NoCollisionShapes(
@@ -64,7 +67,6 @@ class PairSelection:
         leaders = {(joint.leader or joint).id for joint in joints if joint.is_scalar}
         self.protected_joints = tuple(chains.joints[i].name for i in sorted(leaders))
 
-        others = [geom for geom in geoms if geom in exposed or can_be_checked(model, geom)]
         moving = [geom for geom in moving if geom in others and has_obstacles]
         self.robot = Robot(chains, gaps, others, moving, rules.exempt, links)
 
@@ -82,17 +84,20 @@ class PairSelection:
         return touches(self.robot.links, q, states)
 
 
-def _measure(
-    links: ConcaveGeomCache, wanted: Sequence[GeomPair]
+def _fit_and_measure(
+    chains: Chains, geoms: Sequence[int], wanted: Sequence[GeomPair]
 ) -> tuple[ConcaveGeomCache, dict[GeomPair, np.ndarray]]:
-    """The shapes to check, and the distances of each pair in random configurations.
+    """Return the fitted shapes of `geoms`, and each pair's distances in random configurations.
 
     A link's mesh is filled, unless that makes it touch a link which its own triangles do not.
     """
+    links = ConcaveGeomCache(chains)
     distances = measure(links, wanted)
     stuck = [pair for pair in wanted if nearly_always_touch(links, pair, distances[pair])]
     doubtful = [pair for pair in stuck if any(map(links.is_open, pair))]
     opened = links.with_openings(geom for pair in doubtful for geom in pair)
     distances |= measure(opened, doubtful)
     freed = [pair for pair in doubtful if not nearly_always_touch(opened, pair, distances[pair])]
-    return links.with_openings(geom for pair in freed for geom in pair), distances
+    links = links.with_openings(geom for pair in freed for geom in pair)
+    links.build(geom for geom in geoms if not is_fixed_plane(chains.model, geom))
+    return links, distances

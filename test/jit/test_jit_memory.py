@@ -1,0 +1,53 @@
+"""Scratch arrays, constant tables, special values and rows, in lanes and in threads."""
+
+import numpy as np
+import warp as wp
+from jit_support import run_compiled, run_plain
+
+from glass_kernels import jit
+
+
+def test_scratch_tables_and_mixed_kinds(device):
+    def formula(x):
+        weights, scratch = jit.Constants([3, 1, 4, 1, 5, np.inf]), jit.Scratch(6)
+
+        def fill(i, pair):
+            scratch[i] = pair[0] + weights[i]
+            return pair[1], pair[0]
+
+        pair = jit.loop(6, fill, (x[0], x[1]))
+        own = jit.cast(x[2], jit.INT)
+        before = scratch[own]
+        scratch[2] = -x[0]
+        jit.branch(x[0] > x[1], lambda: scratch.__setitem__(5 - own, -1.0), None)
+        tiny = jit.cast(x[0], jit.FLOAT64) + 2.0**-40 - x[0]
+        return pair, before, [scratch[i] for i in range(6)], scratch[own], tiny, (own >> 1) * 1.0
+
+    inputs = np.random.default_rng(0).integers(0, 6, (37, 3))
+    compiled = run_compiled(formula, inputs, device, jit.FLOAT32)
+    np.testing.assert_array_equal(compiled, run_plain(formula, inputs))
+
+
+def test_signed_zeros_and_non_finite_values_survive(device):
+    def formula(x):
+        return [x[0] * x[1], x[0] + x[1], x[0] - x[1], -x[0], jit.loop(1, lambda _, s: s, x[0])]
+
+    special = [0.0, -0.0, 1.5, -np.inf]
+    inputs = [[a, b] for a in special for b in special]
+    compiled, plain = run_compiled(formula, inputs, device), run_plain(formula, inputs)
+    np.testing.assert_array_equal(compiled, plain)
+    np.testing.assert_array_equal(np.signbit(compiled[plain == 0]), np.signbit(plain[plain == 0]))
+
+
+def test_rows_are_read_before_they_are_overwritten_and_none_past_the_end(device):
+    def trace():
+        row = jit.rows("in", 40).load()
+        jit.rows("out", 40).store(row[::-1])
+        jit.rows("odd", 1).store([row[0]], jit.world_row() + 1, where=jit.world_row() % 2 == 0)
+
+    start = np.arange(7 * 40, dtype=np.float32).reshape(7, 40)
+    data = wp.array(start, float, device=jit.get_device(device))
+    odd = wp.zeros(7, float, device)
+    jit.Program(jit.Kernel(trace), {"in": data, "out": data, "odd": odd[:5]}, 5, device)()
+    np.testing.assert_array_equal(data.numpy(), [*start[:5, ::-1], *start[5:]])
+    assert odd.numpy().tolist() == [0, 0, 0, 80, 0, 0, 0]
