@@ -1,4 +1,7 @@
+"""The manual's programs run, and the pages, headings and source files that it names exist."""
+
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -6,11 +9,22 @@ import pytest
 import mink_warp_ros
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*MANUAL, ROOT / "CHANGELOG.md"]
+FOLDERS = (
+    "benchmarks config docs evaluation examples glass_kernels launch mink_warp_ros scripts test"
+)
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/architecture.md", "docs/planning.md", "docs/solvers.md"]
+    "page",
+    [
+        "README.md",
+        "docs/extending.md",
+        "docs/glass-reference.md",
+        "docs/planning.md",
+        "docs/solvers.md",
+    ],
 )
 def test_its_python_runs(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
@@ -18,10 +32,30 @@ def test_its_python_runs(page):
     exec("\n".join(blocks), {"__name__": "page"})
 
 
-def test_every_link_leads_somewhere_and_every_page_is_listed():
-    for page in PAGES:
-        for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name} links to {link}"
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+@cache
+def anchors(page):
+    """The anchors that GitHub gives a page's headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_and_anchor_leads_somewhere():
+    links = [(p, link) for p in PAGES for link in re.findall(r"\]\((?!https?:)(.*?)\)", prose(p))]
+    assert sum("#" in link for _, link in links) > 50
+    broken = []
+    for page, link in links:
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{page.name}: {link}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
     assert [p for p in PAGES[1:] if f"({p.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
 
 
