@@ -47,6 +47,34 @@ class _Slot(NamedTuple):
     bodies: tuple[Scalar, Scalar]  # the normal points to the first; an obstacle's is 0
 
 
+class _Slots:
+    """The best candidates so far, sorted by rank. They stay in memory, outside the loops' state."""
+
+    def __init__(self, count: int, empty: _Slot) -> None:
+        self._count, self._width = count, len(jit.flatten(empty))
+        self._values = jit.Scratch(count * self._width)
+        jit.loop(count, lambda i, _: self._put(i, empty), None)
+
+    def __getitem__(self, i: Scalar) -> _Slot:
+        x = [self._values[i * self._width + j] for j in range(self._width)]
+        return _Slot(x[0], Gap(x[1], x[2:5], x[5:8]), x[9], (x[10], x[11]))
+
+    def insert(self, new: _Slot) -> None:
+        """Puts `new` in its place, and drops the last."""
+
+        def sink(i: Scalar, new: _Slot) -> _Slot:
+            old = self[i]
+            ahead, behind = jit.choose(new.rank < old.rank, (new, old), (old, new))
+            self._put(i, ahead)
+            return behind
+
+        jit.loop(self._count, sink, new)
+
+    def _put(self, i: Scalar, slot: _Slot) -> None:
+        for j, value in enumerate(jit.flatten(slot)):
+            self._values[i * self._width + j] = value
+
+
 def binding_contacts(
     placed: BroadPhase, count: int, within: Scalar, known: CheckBounds
 ) -> list[Contact]:
@@ -56,67 +84,56 @@ def binding_contacts(
     about a single contact, so its other corners get the slots that no pair at its margin needs.
     """
     robot = placed.tables.robot
+    slots = _Slots(count, _Slot(math.inf, Gap(math.inf, ZERO, ZERO), placed.margin, (0.0, 0.0)))
 
-    def insert(slots: list[_Slot], new: _Slot) -> list[_Slot]:
-        """Returns the slots, sorted by rank, with `new` among them and the last one dropped."""
-        kept = []
-        for slot in slots:
-            ahead = new.rank < slot.rank
-            kept.append(jit.choose(ahead, new, slot))
-            new = jit.choose(ahead, slot, new)
-        return kept
-
-    def cutoff(slots: list[_Slot], check: Row, margin: Scalar) -> Scalar:
+    def cutoff(check: Row, margin: Scalar) -> Scalar:
         """Returns the distance from which a pair of this check would get no slot."""
-        wanted = margin + jit.clip(slots[-1].rank, 0.0, within)
+        wanted = margin + jit.clip(slots[count - 1].rank, 0.0, within)
         # Skip pairs at their usual distance, unless they were given a margin near that.
         return jit.minimum(wanted, jit.maximum(0.9 * check.usual_gap, 1.8 * margin))
 
-    def add(slots: list[_Slot], pair: Pair, margin: Scalar, found: Gap) -> list[_Slot]:
+    def add(pair: Pair, margin: Scalar, found: Gap) -> None:
         """Inserts a contact and, if the link rests on an obstacle, its corners on the same face."""
         bodies = placed.form(pair.check.moving).body, placed.form(pair.other).body
 
-        def corner(k: Scalar, slots: list[_Slot]) -> list[_Slot]:
+        def corner(k: Scalar, _: None) -> None:
             other = tilted_gap(placed, pair, found.normal, k, margin + _RESTING)
             slack, apart = other.distance - margin, sub(other.point, found.point)
             new = _Slot(jit.maximum(slack, 0.0) + _RESTING, other, margin, bodies)
             same_face = dot(other.normal, found.normal) > _PARALLEL
             same_face &= other.distance > found.distance - _BEHIND
             useful = same_face & (dot(apart, apart) > _DISTINCT**2) & (slack < _RESTING)
-            return jit.branch(useful, lambda: insert(slots, new), slots)
+            jit.branch(useful, lambda: slots.insert(new), None)
 
-        kept = insert(slots, _Slot(found.distance - margin, found, margin, bodies))
+        slots.insert(_Slot(found.distance - margin, found, margin, bodies))
         resting = (pair.check.other < 0) & (found.distance < margin + _RESTING)
-        return jit.branch(resting, lambda: jit.loop(TILTS, corner, kept), kept)
+        jit.branch(resting, lambda: jit.loop(TILTS, corner, None), None)
 
-    def visit(slots: list[_Slot], pair: Pair) -> list[_Slot]:
+    def visit(_: None, pair: Pair) -> None:
         """Adds a pair's contacts: one, or up to `_FACES` for a mesh or a cloud."""
         other, margin = placed.form(pair.other), placed.margin_of(pair)
 
         def face(_: Scalar, state: tuple) -> tuple:
-            slots, planes, _ = state
-            wanted = GapRequest(cutoff(slots, pair.check, margin), margin + HOLLOWS, ignored=planes)
+            planes = state[0]
+            wanted = GapRequest(cutoff(pair.check, margin), margin + HOLLOWS, ignored=planes)
             found = gap(placed, pair, wanted)
             known.lower(pair.check, found.distance)
             is_near = found.distance < wanted.cutoff
-            radii = other.radius + placed.form(pair.check.moving).radius
+            jit.branch(is_near, lambda: add(pair, margin, found), None)
             # The next search leaves out the face that was found, and what lies just above it.
+            radii = other.radius + placed.form(pair.check.moving).radius
             level = dot(found.normal, found.point) - found.distance - radii + _DISTINCT
-            plane = Plane(found.normal, level)
-            slots = jit.branch(is_near, lambda: add(slots, pair, margin, found), slots)
-            return slots, [plane, *planes[:-1]], jit.logical_not(is_near & (found.distance > 0.0))
+            is_done = jit.logical_not(is_near & (found.distance > 0.0))
+            return [Plane(found.normal, level), *planes[:-1]], is_done
 
         faces = jit.select(other.is_concave & jit.logical_not(other.is_link), _FACES, 1)
-        return jit.loop(faces, face, (slots, [Plane()] * (_FACES - 1), False), lambda x: x[2])[0]
+        jit.loop(faces, face, ([Plane()] * (_FACES - 1), False), lambda state: state[1])
 
-    def visit_check(slots: list[_Slot], check: Row) -> list[_Slot]:
+    def visit_check(_: None, check: Row) -> None:
         widest = placed.widest_margin(check)
-        slots, beyond = placed.near(check, slots, lambda slots: cutoff(slots, check, widest), visit)
-        known.lower(check, beyond)
-        return slots
+        known.lower(check, placed.near(check, None, lambda _: cutoff(check, widest), visit)[1])
 
-    empty = _Slot(math.inf, Gap(math.inf, ZERO, ZERO), placed.margin, (0.0, 0.0))
-    slots = placed.each_check([empty] * count, visit_check)
+    placed.each_check(None, visit_check)
 
     at, model = placed.kinematics.at(placed.kinematics.q), robot.model
     moved = [*(part.body for part in robot.parts), *robot.anchors]
@@ -124,7 +141,7 @@ def binding_contacts(
     # Bodies are numbered depth first, so the subtree that a dof moves is a range of them.
     subtrees = {dof: get_subtree_body_ids(model, model.dof_bodyid[dof]) for dof in axes}
     contacts = []
-    for _, found, margin, bodies in slots:
+    for _, found, margin, bodies in (slots[i] for i in range(count)):
         gradient = [0.0] * model.nv
         for dof, axis in axes.items():
             root, end = subtrees[dof][0], subtrees[dof][-1] + 1
