@@ -111,7 +111,7 @@ class PoseSolutions:
             for goal, target in zip(self._goals(conditions), pose.tolist())
         ]
         is_away = (np.sqrt(misses) > self.solver.options.tolerances).any(axis=1)
-        return self.space.limbs.held_for_frames(is_away | leaves)
+        return self.space.limbs.held_for_frames(np.logical_or(is_away, leaves))
 
     def _goals(self, conditions: Conditions) -> list[FrameGoal]:
         """Returns each frame's goal, with the tool offset that the call began with."""
