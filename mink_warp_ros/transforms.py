@@ -18,7 +18,7 @@ WXYZ = glass.QuatLayout.WXYZ
 
 
 def checked(pose: Sequence[float]) -> WxyzXyz:
-    """The pose with a unit quaternion.
+    """Returns the pose with a unit quaternion.
 
     Raises:
         InvalidTarget: A number is not finite or absurdly large, or the quaternion is zero.
@@ -39,11 +39,12 @@ def check_numbers(values: Sequence[float]) -> None:
 
 
 def rotate(pose: Sequence[Scalar], vector: Sequence[Scalar]) -> WxyzXyz:
+    """Returns the vector, turned by the pose's rotation."""
     return tuple(glass.quat_rotate(pose[:4], vector, layout=WXYZ))
 
 
 def transform_points(pose: Sequence[float], points: np.ndarray) -> np.ndarray:
-    """(n, 3) points of the frame at `pose`, in its parent's coordinates and their own precision."""
+    """Returns (n, 3) points of the frame at `pose` in its parent's frame, at the same precision."""
     if tuple(pose) == IDENTITY:
         return points
     x, y, z = points.T
@@ -53,10 +54,11 @@ def transform_points(pose: Sequence[float], points: np.ndarray) -> np.ndarray:
 
 
 def compose(a: Sequence[Scalar], b: Sequence[Scalar]) -> WxyzXyz:
-    """a·b."""
+    """Returns a·b: the pose b, which is given in the frame at a, in the parent of a."""
     return (*glass.quat_mul(a[:4], b[:4], layout=WXYZ), *add(a[4:], rotate(a, b[4:])))
 
 
 def inverse(pose: Sequence[Scalar]) -> WxyzXyz:
+    """Returns the parent's pose in the frame at `pose`."""
     back = glass.quat_conj(pose[:4], layout=WXYZ)
     return (*back, *neg(rotate(back, pose[4:])))

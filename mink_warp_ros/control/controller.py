@@ -88,7 +88,7 @@ class Controller:
         self.step_duration = round(max(2 * period, step_duration), 6)
         self.settings = Settings()
         self.moves: Moves | None = None
-        sizes = len(robot_model.joints), len(robot_model.dofs), robot_model.aims
+        sizes = len(robot_model.joints), len(robot_model.dofs), robot_model.target_count
         self._fleet = fleet = Fleet(robots, robot_model.default_qpos().tolist(), *sizes)
 
         self._clock = Clock(clock)
@@ -104,14 +104,14 @@ class Controller:
         self.set_joints = self._target_input.set_joints
 
         self._targets = fleet.view(records.Targets)
-        self._aiming = fleet.view(records.Aiming)
+        self._active = fleet.view(records.ActiveTargets)
         self._command = fleet.view(records.Command)
         self._damping = fleet.view(records.Progress).damping_factor
         self._supervision = fleet.view(records.Supervision)
         self.errors, self._reasons = fleet.view(records.Assessment)
         self.limits = Limits(*(rows[0] for rows in fleet.view(records.Setup).limits))
         self.q = fleet.view(records.Start).q
-        self.tips = self._aiming.tips
+        self.tips = self._active.tips
         self.reported_q = fleet.view(records.Measured).q
         self.clock_offsets = fleet.view(records.Measured).clock_offset
 
@@ -217,11 +217,11 @@ class Controller:
         age: float = 0.0,
     ) -> None:
         """Takes in a message of joint positions. See `JointStates.merge`."""
-        now, carriers = self._notice_reset(), self.robot_model.carriers
-        assumed = carriers and self._states.unknown(robot, carriers)
+        now, base_joints = self._notice_reset(), self.robot_model.base_joints
+        assumed = base_joints and self._states.unknown(robot, base_joints)
         before = self.reported_q[robot].tolist() if assumed else []
         self._states.merge(robot, names, positions, now, stamp, age)
-        if assumed and assumed != self._states.unknown(robot, carriers):
+        if assumed and assumed != self._states.unknown(robot, base_joints):
             after = self.reported_q[robot].tolist()
             self._target_input.carry(robot, before, after)
             if self.moves:
@@ -321,9 +321,9 @@ class Controller:
         if reason == Reason.HALTED and (halt := self.halt_status()):
             return halt
         if reason == Reason.NO_STATE:
-            asked = self._targets.carried[robot][self._targets.modes[robot] != HOLD]
-            carriers = list(self.robot_model.carriers)[int(min(asked, default=LARGEST)) :]
-            joints = self._states.unknown(robot, [*carriers, *self.robot_model.needed])
+            asked = self._targets.base_depth[robot][self._targets.modes[robot] != HOLD]
+            base_joints = list(self.robot_model.base_joints)[int(min(asked, default=LARGEST)) :]
+            joints = self._states.unknown(robot, [*base_joints, *self.robot_model.needed])
             if not joints:  # They have come since the tick.
                 return REASONS[Reason.NOT_AT_REST]
         elif reason == Reason.AT_LIMIT:
@@ -351,12 +351,12 @@ class Controller:
         """Returns the robots that have come to rest short of a pose."""
         found = np.isin(self._reasons, STUCK) & (self._command.settled != 0)
         found &= self._events.woken == 0
-        return list(np.flatnonzero(found & (self._aiming.modes == POSE).any(axis=1)).tolist())
+        return list(np.flatnonzero(found & (self._active.modes == POSE).any(axis=1)).tolist())
 
-    def check_carriers(self, robot: int, body: int) -> None:
+    def check_base_joints(self, robot: int, body: int) -> None:
         """Raises `InvalidArgument` if it is not known where the arm is, relative to a body."""
         above = {joint.name for joint in self.robot_model.tree.above(body)}
-        if unknown := self._states.unknown(robot, self.robot_model.carriers.keys() - above):
+        if unknown := self._states.unknown(robot, self.robot_model.base_joints.keys() - above):
             raise InvalidArgument(f"no joint states have arrived for {choices(sorted(unknown))}")
 
     def is_disputed(self, robot: int) -> bool:
@@ -365,7 +365,7 @@ class Controller:
 
     def targets(self) -> np.ndarray:
         """Returns the (robots, target frames, 7) targets, NaN for a frame that has none."""
-        return np.where((self._aiming.modes == HOLD)[..., None], np.nan, self._aiming.targets)
+        return np.where((self._active.modes == HOLD)[..., None], np.nan, self._active.targets)
 
     def is_moving(self) -> bool:
         """Whether some robot's command has not come to rest."""
@@ -382,7 +382,7 @@ class Controller:
         names = set(robot_model.needed)
         if body is not None:
             names = {j.name for j in robot_model.tree.moving([body]) if j.is_scalar and j.name}
-        if self._states.unknown(robot, names - robot_model.carriers.keys()):
+        if self._states.unknown(robot, names - robot_model.base_joints.keys()):
             return None
         return np.array(
             robot_model.qpos(measured, self.q[robot].tolist(), robot_model.coordinates(measured))

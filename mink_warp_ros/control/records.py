@@ -40,7 +40,7 @@ class Events(NamedTuple):
     """What has happened since the last tick. `Controller` writes it."""
 
     woken: Scalar = False  # The scene or the settings changed, so look for the goal again.
-    relocated: Scalar = False  # A tool or a carrier is elsewhere, so held poses are taken anew.
+    relocated: Scalar = False  # A tool or a base joint is elsewhere, so held poses are taken anew.
     new_posture: Scalar = False  # `Setup.posture` has changed.
     resumed: Scalar = False  # A person has cleared the latched faults.
     reset: Scalar = False  # The clock jumped back: a simulator was reset, and the arm is elsewhere.
@@ -96,7 +96,7 @@ class Targets(NamedTuple):
     modes: Vector
     heard_at: Vector
     poses: Sequence[WxyzXyz]
-    carried: Vector  # how many of the robot's `carriers` also move the target's `frame_id`
+    base_depth: Vector  # how many of the robot's `base_joints` also move the target's `frame_id`
     joints: Vector  # positions, or a joint jog's velocities; NaN where there is none
     reason: Scalar = Reason.NO_TARGET  # the status of a move, or why there is no target
     twist: Vector = (0.0,) * 6
@@ -147,7 +147,7 @@ class Supervision(NamedTuple):
     frozen_for: Scalar = 0.0  # for how long the controller's speed scaling factor has been 0
     rejoined_at: Scalar = NEVER  # when REJOINING ends
     # The outputs of this tick:
-    leads: Scalar = False  # It was and is engaged, so the command goes on from the last.
+    continues: Scalar = False  # It was and is engaged, so the command goes on from the last.
     driving: Scalar = False  # It has a target and no fault: PROBING, DRIVING, or COASTING with one.
     was_driving: Scalar = False  # It did on the last tick too, with no restart in between.
     sending: Scalar = False  # The command has to go out.
@@ -172,7 +172,7 @@ class Start(NamedTuple):
     on_path: Scalar = False  # A move's curve is the command. `profile` only has its state.
 
 
-class Aiming(NamedTuple):
+class ActiveTargets(NamedTuple):
     """The targets that the solver works towards. The first three fields are per target frame."""
 
     modes: Vector
@@ -280,7 +280,7 @@ class Fleet:
             Trust([unknown] * 2, unknown),
             Supervision([zeros] * 2, zeros),
             Start(q, standing(zeros)),
-            Aiming(per_frame, poses, poses, unknown, zeros),
+            ActiveTargets(per_frame, poses, poses, unknown, zeros),
             Feed([Sampling()] * frames, zeros, zeros, zeros),
             Jog(),
             Progress(),

@@ -26,35 +26,37 @@ _SMALLEST_ARM = 0.1  # m
 
 
 class FrameChain(NamedTuple):
-    """A frame's chain: its coordinates, its length, and its `reach` from `centre`, in metres."""
+    """The coordinates that move a frame, and the size of that arm, in metres."""
 
     coordinates: list[int]
-    length: float
-    centre: Sequence[float]
-    reach: float
+    length: float  # the *arm length*, which puts distances on a par with angles
+    centre: Sequence[float]  # its first joint
+    reach: float  # The frame is never further than this from `centre`.
 
 
 class RobotModel:
-    """The commanded *coordinates*: the joints of `group`, then six for a floating base.
+    """A model as the controller sees it: the coordinates that it commands, and the target frames.
 
-    Those six are a displacement, in MuJoCo's tangent space, from the base's last commanded pose.
+    The *coordinates* are the joints of `group`, then six for a floating base. Those six are a
+    displacement, in MuJoCo's tangent space, from the base's last commanded pose. The *target
+    frames* are `frames`, then the centre of mass if `com` is set.
 
     Args:
         joints: By default, the independent hinges and slides between the base and the frames.
         stated: Limits that replace the model's rate limits and narrow its ranges.
-        com: Whether the centre of mass is an aim, after the frames.
         floating: Whether a free joint may move. If not, it stays at `default_qpos`.
-        tool_length: About how far tools reach beyond the frames. It only scales the errors.
+        tool_length: About how many metres tools reach beyond the frames. It only scales the errors.
 
     Attributes:
         group: The commanded hinges and slides, with their limits.
         joints: Their names. `addresses` are their entries in q.
+        whole: The group of all coordinates. `moved` are its joints, and `dofs` its dofs.
         tips: The `Frame` of each name in `frames`.
-        aims: The number of targets: one for each frame, and one for the centre of mass.
+        target_count: The number of target frames. `chains` has the chain of each.
         needed: Name to address in q, of the joints whose state must be known: those commanded,
             others that move a frame relative to them, and those given to `require`.
-        carriers: Likewise, from the root outwards, of joints that carry the whole arm. They matter
-            only to a target that is given in a frame which they do not move.
+        base_joints: Likewise, from the root outwards, of uncommanded joints that carry the whole
+            arm, such as a rail. They matter only to a target in a frame which they do not move.
     """
 
     def __init__(
@@ -68,7 +70,8 @@ class RobotModel:
         tool_length: float = 0.0,
     ) -> None:
         self.model, self.tree = model, Joints(model)
-        self.frames, self.com, self.aims = list(frames), com, len(frames) + com
+        self.frames, self.com = list(frames), com
+        self.target_count = len(frames) + com
         self.tips = [find_frame(model, name) for name in frames]
         chain = self.tree.moving(frame.body for frame in self.tips)
         scalars = [self._commandable(name) for name in joints] or [j for j in chain if j.is_scalar]
@@ -82,35 +85,34 @@ class RobotModel:
         self.whole = JointGroup(self.tree, [*scalars, *bases], stated)
         self.group = self.whole.subgroup(scalars)
         self.floating = bool(bases)
-        self.moved = [*scalars, *bases]
+        self.moved, self.dofs = self.whole.joints, self.whole.dofs
         self.joints, self.addresses = self.group.names, self.group.entries
         self._ranges = self.group.ranges
         self.needed = {j.name: j.qpos for j in [*scalars, *chain] if j.is_scalar and j.name}
         leaders = {follower.leader for follower in self.tree.followers}
-        self.carriers = {
+        self.base_joints = {
             joint.name: self.needed.pop(joint.name)
             for joint in chain
             if joint.name in self.needed
             and joint not in [*leaders, *self.moved]
             and all(joint in self.tree.above(j.body) and joint.id < j.id for j in self.moved)
         }
-        self.dofs = [dof for joint in self.moved for dof in joint.dofs]
-        self.spans = [
-            self._span(name, frame, tool_length) for name, frame in zip(frames, self.tips)
+        self.chains = [
+            self._chain_of(name, frame, tool_length) for name, frame in zip(frames, self.tips)
         ]
         if com:
-            length = max(span.length for span in self.spans)
-            self.spans.append(FrameChain(list(range(len(self.dofs))), length, (0, 0, 0), math.inf))
+            length = max(chain.length for chain in self.chains)
+            self.chains.append(FrameChain(list(range(len(self.dofs))), length, (0, 0, 0), math.inf))
         _check_constraints(constraints_on(self.tree, self.moved))
 
     def require(self, joints: Iterable[str]) -> None:
-        """Adds to `needed`. Call it before a controller is built."""
+        """Adds joints to `needed`. Call it before a controller is built."""
         for name in filter(None, joints):
             self.needed[name] = self.tree.named(name).qpos
-            self.carriers.pop(name, None)
+            self.base_joints.pop(name, None)
 
     def default_qpos(self) -> np.ndarray:
-        """The q assumed for joints that are never reported: `home` or `qpos0`, within range."""
+        """Returns the q assumed for joints that are never reported: `home` or `qpos0`, in range."""
         home = mujoco.mj_name2id(self.model, mujoco.mjtObj.mjOBJ_KEY, "home")
         q = np.array(self.model.key_qpos[home] if home >= 0 else self.model.qpos0)
         for joint in self.tree:
@@ -119,7 +121,7 @@ class RobotModel:
         return q
 
     def limits(self, settings: Settings) -> np.ndarray:
-        """(4, coordinates): the lower, upper, velocity and acceleration limits of commands."""
+        """Returns the (4, coordinates) lower, upper, velocity and acceleration limits."""
         group, base = self.group, 6 * self.floating
         lower, upper = np.array([r[1:3] for r in self._ranges] + [(-math.inf, math.inf)] * base).T
         inside = np.minimum(_INSIDE, (upper - lower) / 2)
@@ -132,32 +134,37 @@ class RobotModel:
         return np.array([lower + inside, upper - inside, speeds * (1 - 1e-6), ramps * (1 - 1e-3)])
 
     def jerks(self, settings: Settings) -> np.ndarray:
-        """The jerk limit of each joint's commands; infinite where none is stated."""
+        """Returns the jerk limit of each joint; infinite where none is stated."""
         return self.group.rate_limits("jerk", settings.max_jerk) * (1 - 1e-3)
 
     def base_pose(self, q: Sequence[Scalar] | np.ndarray) -> WxyzXyz:
+        """Returns the floating base's pose in q."""
         assert self._base is not None
         return (*q[self._base.quaternion], *q[self._base.qpos : self._base.qpos + 3])
 
-    def carrier_shift(self, carrier: int, old: Sequence[float], new: Sequence[float]) -> WxyzXyz:
-        """What takes a pose along with the body of one of the `carriers`, from one q to another."""
-        body = self.tree.named(list(self.carriers)[carrier]).body
+    def base_joint_shift(self, index: int, old: Sequence[float], new: Sequence[float]) -> WxyzXyz:
+        """Returns how the body of the `base_joints` entry at that index moves between two q."""
+        body = self.tree.named(list(self.base_joints)[index]).body
         before, after = (Kinematics(self.tree, q).body_pose(body).wxyz_xyz() for q in (old, new))
         return compose(after, inverse(before))
 
     # These work on floats and on traced scalars.
 
     def coordinates(self, q: Sequence[Scalar]) -> list[Scalar]:
+        """Returns the coordinates of a configuration."""
         return self.recentred(self.group.positions(q))
 
     def recentred(self, x: Sequence[Scalar]) -> list[Scalar]:
-        """x with a zero displacement of the base, for once `qpos` has added that to its pose."""
+        """Returns x with no displacement of the base, once `qpos` has added that to its pose."""
         return [*x[: len(self.joints)], *[0.0] * 6 * self.floating]
 
     def qpos(
         self, measured: Sequence[Scalar], commanded: Sequence[Scalar], x: Sequence[Scalar]
     ) -> list[Scalar]:
-        """The model's q at x. Joints that are not commanded stand where they were measured."""
+        """Returns the model's q at the coordinates x.
+
+        Other joints are as in `measured`. A floating base is displaced from its `commanded` pose.
+        """
         q = self.group.configuration(x[: len(self.joints)], measured)
         if base := self._base:
             q[base.qpos : base.qpos + 7] = commanded[base.qpos : base.qpos + 7]
@@ -167,20 +174,20 @@ class RobotModel:
         return self.tree.couple(q)
 
     def difference(self, coordinate: int, a: Scalar, b: Scalar) -> Scalar:
-        """a − b; for a continuous joint, the short way round."""
+        """Returns a − b; for a continuous joint, the short way round."""
         return self._ranges[coordinate].difference(a, b) if coordinate < len(self.joints) else a - b
 
     def wrapped(self, x: Sequence[Scalar]) -> list[Scalar]:
-        """x without whole turns of continuous joints, which would cost float32 its precision."""
+        """Returns x without the whole turns of continuous joints, which float32 cannot afford."""
         return [self.difference(i, value, 0.0) for i, value in enumerate(x)]
 
     def distance(self, a: Sequence[Scalar], b: Sequence[Scalar]) -> Scalar:
-        """Of the commanded joint that differs most. It is infinite if one is not known."""
+        """Returns the largest difference of any joint, in rad or m; infinite if one is NaN."""
         apart = [r.difference(x, y) for r, x, y in zip(self._ranges, a, b)]
         return jit.select(jit.is_finite(sum(apart)), largest(apart), math.inf)
 
     def poses(self, offsets: Sequence[WxyzXyz], q: Sequence[Scalar]) -> list[WxyzXyz]:
-        """The pose of every aim's tool. The centre of mass keeps the world's axes."""
+        """Returns the tool pose of each target frame. The centre of mass has the world's axes."""
         kinematics = Kinematics(self.tree, q)
         poses = [
             compose(kinematics.pose(frame).wxyz_xyz(), offset)
@@ -196,7 +203,7 @@ class RobotModel:
         cause = f"'{name}' mimics '{leader.name}'" if leader else f"unknown joint '{name}'"
         raise InvalidJoint(f"{cause}; joints that can be commanded: {choices(valid)}")
 
-    def _span(self, name: str, frame: Frame, tool_length: float) -> FrameChain:
+    def _chain_of(self, name: str, frame: Frame, tool_length: float) -> FrameChain:
         dofs = {dof for joint in self.tree.moving([frame.body]) for dof in joint.dofs}
         coordinates = [i for i, dof in enumerate(self.dofs) if dof in dofs]
         if not coordinates or not self.joints:
@@ -220,7 +227,7 @@ class RobotModel:
 
 
 def _check_constraints(constraints: list[Constraint]) -> None:
-    """Tracking keeps none of them. A linkage holds itself together, but a limit would be passed."""
+    """Tracking keeps no constraint. Warns of a linkage, which holds itself; raises for a limit."""
     for constraint in constraints:
         names = choices(sorted(joint.name or f"#{joint.id}" for joint in constraint.joints))
         cause = f"tracking cannot keep {constraint.description}, which ties the joints {names}"

@@ -6,7 +6,7 @@ from typing import Any
 from mink_warp_ros.transforms import IDENTITY
 
 STEP_DURATION = 0.02  # s: with a much shorter step, a late tick would find the robot braking
-# s. It covers a cycle of a controller at 100 Hz, a tick's own work, and a few ms of delivery.
+# Seconds that cover a cycle of a controller at 100 Hz, a tick's work, and a few ms of delivery.
 DELIVERY_WINDOW = 0.015
 
 # Where a backend's options differ from the library's. The controller damps every problem itself,
@@ -29,7 +29,7 @@ class Costs:
 
 @dataclass(frozen=True)
 class Settings:
-    """In radians, metres and seconds. A time-out of 0 never expires.
+    """The controller's settings, in radians, metres and seconds. A time-out of 0 never expires.
 
     Attributes:
         costs: One per frame, or one for all.
@@ -72,7 +72,7 @@ class Settings:
     planning_timeout: float = 1.0
 
     def counted_axes(self, frames: int) -> dict[str, Any]:
-        """The axes that have a cost, as arguments of `PoseSolver` and `MotionPlanner`."""
+        """Returns the axes that have a cost, as arguments of `PoseSolver` and `MotionPlanner`."""
         costs = self.costs * (frames // len(self.costs))
         return {
             f"{part}_axes": [

@@ -11,7 +11,7 @@ from mink_warp_ros.control.output.profile import standing
 from mink_warp_ros.control.output.rate_limiter import braking
 from mink_warp_ros.control.output.steering import goal_at, steer
 from mink_warp_ros.control.records import (
-    Aiming,
+    ActiveTargets,
     Command,
     Escape,
     Events,
@@ -50,13 +50,13 @@ def before_solving(
     trust: Trust,
     supervision: Supervision,
     start: Start,
-    aimed: Aiming,
+    was_active: ActiveTargets,
     line: Jog,
     progress: Progress,
     way_out: Escape,
     guarded: Guarded,
     command: Command,
-) -> tuple[Trust, Supervision, Start, Aiming, Jog, Progress, Escape]:
+) -> tuple[Trust, Supervision, Start, ActiveTargets, Jog, Progress, Escape]:
     """Supervises the robot, chooses this tick's targets, and writes the solver's problem."""
     setup = scaled(setup, report)
     left = advance(tick, setup, command.profile)
@@ -74,18 +74,20 @@ def before_solving(
     progress = progress._replace(damping_factor=damping, slow_for=slow_for)
     command = command._replace(settled=command.settled & logical_not(events.woken))
     way_out = way_out._replace(tries=select(events.woken, 0.0, way_out.tries))
-    aimed = aimed._replace(posture=jit.choose(events.new_posture, setup.posture, aimed.posture))
+    was_active = was_active._replace(
+        posture=jit.choose(events.new_posture, setup.posture, was_active.posture)
+    )
 
-    aiming, line = active_targets(robot, tick, setup, targets, supervision, start, aimed, line)
-    near = intermediate_targets(robot, setup, start, aiming)
-    change, searching = target_change(aimed, aiming), way_out.attempt > 0
+    active, line = active_targets(robot, tick, setup, targets, supervision, start, was_active, line)
+    near = intermediate_targets(robot, setup, start, active)
+    change, searching = target_change(was_active, active), way_out.attempt > 0
     progress = watch_progress(
         tick, setup, supervision, command, guarded, progress, near, change, searching
     )
-    situation = supervision, start, aiming, near, progress
-    way_out = escape(robot, tick, setup, *situation, aimed, guarded, command, way_out)
+    situation = supervision, start, active, near, progress
+    way_out = escape(robot, tick, setup, *situation, was_active, guarded, command, way_out)
     store_problem(robot, setup, *situation, way_out)
-    return trust, supervision, start, aiming, line, progress, way_out
+    return trust, supervision, start, active, line, progress, way_out
 
 
 def after_solving(
@@ -96,7 +98,7 @@ def after_solving(
     targets: Targets,
     supervision: Supervision,
     start: Start,
-    aiming: Aiming,
+    active: ActiveTargets,
     progress: Progress,
     guarded: Guarded,
     fed: Feed,
@@ -104,6 +106,6 @@ def after_solving(
     """Turns the solver's step into a command. The collision guard may run it again in one tick."""
     setup = scaled(setup, report)
     goal = goal_at(setup, start, load_step(robot))
-    fed = feed(robot, setup, targets, supervision, aiming, progress, goal, fed)
-    wanted = reference(robot, tick, aiming, fed, goal)
-    return fed, steer(setup, supervision, start, aiming, progress, guarded, goal, wanted)
+    fed = feed(robot, setup, targets, supervision, active, progress, goal, fed)
+    wanted = reference(robot, tick, active, fed, goal)
+    return fed, steer(setup, supervision, start, active, progress, guarded, goal, wanted)

@@ -63,12 +63,12 @@ class Reason(IntEnum):
     LEAPT = auto()
 
 
+# The reasons of a robot that rests short of its target.
 STUCK = (Reason.UNREACHABLE, Reason.AT_LIMIT, Reason.BLOCKED, Reason.POSITION_ONLY)
 
 _RESUME = "To go on from the measured state, call ~/pause with false."
 _OF_MOVE = "{move}"
 _DISPUTE = "Stopped: the joint states put {joints} in two places. Is there a second publisher?"
-
 
 REASONS = {
     Reason.NO_STATE: (Code.WAITING, "Waiting for joint states of {joints}."),

@@ -25,7 +25,7 @@ _BRAKING_SHARE = 0.5
 
 
 def longest_step(room: Scalar, slowing: Scalar) -> Scalar:
-    """The longest step that can stop within `room`, if each later step is shorter by `slowing`.
+    """Returns the longest step that stops within `room`, if each next one is `slowing` shorter.
 
     With n later steps the steps add up to ``(n + 1) step − slowing·n(n + 1)/2``.
     """
@@ -69,7 +69,7 @@ class AccelerationLimit(Limit):
         self.velocity.set(velocity)
 
     def box(self, kinematics: Kinematics, dt: Scalar) -> Box:
-        """Steps within dt²·a of the previous one, and short enough to stop within the range."""
+        """Returns the steps that are within dt²·a of the previous one, and can stop in range."""
         previous, acceleration = self.velocity.load(), self.max_acceleration
         gain, lower, upper = self.gain, self.lower, self.upper
         ranged = {j.dof: j for j in kinematics.joints if j.is_scalar and j.limited}
@@ -86,7 +86,7 @@ class AccelerationLimit(Limit):
         return box
 
     def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
-        """A row for each limited ball joint, so that it can stop before its largest angle."""
+        """Returns a row for each limited ball joint, so that it stops before its largest angle."""
         rows = []
         for joint in kinematics.joints:
             if joint.type == BALL and joint.limited and joint.dof in self._dofs:
@@ -98,7 +98,7 @@ class AccelerationLimit(Limit):
         return rows
 
     def pace(self, wanted: Callable[[], Sequence[Scalar]], dt: Scalar) -> Scalar:
-        """The largest fraction of the wanted step after which no joint overshoots the target."""
+        """Returns the largest share of the wanted step after which no joint overshoots."""
         step, acceleration, share = wanted(), self.max_acceleration, 1.0
         for dof in self._dofs:
             way = abs(step[dof]) + 1e-20
@@ -111,5 +111,5 @@ class AccelerationLimit(Limit):
         self.velocity.store(list(velocity))
 
     def forget(self, chosen: Scalar) -> None:
-        """A chosen world is at rest."""
+        """Set the previous velocity of a chosen world to zero."""
         self.velocity.store(jit.choose(chosen, [0.0] * self.nv, self.velocity.load()))

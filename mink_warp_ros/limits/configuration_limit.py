@@ -20,7 +20,7 @@ from .limit import Box, Limit, Row, row_on
 
 
 def ball_angle(joint: Joint, kinematics: Kinematics) -> tuple[Scalar, list[Scalar]]:
-    """How far a ball joint is turned, and the gradient of that angle over all dofs."""
+    """Returns how far a ball joint is turned, and the gradient of that angle over all dofs."""
     turn = glass.quat_log(kinematics.q[joint.quaternion], layout=WXYZ)
     angle = norm(turn)
     axis = scale(jit.select(angle > 1e-9, 1.0 / angle, 0.0), turn)
@@ -64,7 +64,7 @@ class ConfigurationLimit(Limit):
         }
 
     def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
-        """A row for each limited ball joint."""
+        """Returns a row for each limited ball joint."""
         rows = []
         for joint in self._balls:
             angle, outwards = ball_angle(joint, kinematics)

@@ -46,30 +46,30 @@ class Limit:
     nv: int
 
     def __copy__(self) -> Self:
-        """A copy with bounds and a memory of its own, for the same model and scene."""
+        """Returns a copy with bounds and a memory of its own, for the same model and scene."""
         other = object.__new__(type(self))
         for name, value in vars(self).items():
             vars(other)[name] = copy.deepcopy(value) if is_input(value) else value
         return other
 
     def box(self, kinematics: Kinematics, dt: Scalar) -> Box:
-        """Bounds on single dofs."""
+        """Returns bounds on single dofs."""
         return {}
 
     def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
-        """Bounds on combinations of dofs."""
+        """Returns bounds on combinations of dofs."""
         return []
 
     def pace(self, wanted: Callable[[], Sequence[Scalar]], dt: Scalar) -> Scalar:
-        """A factor, up to 1, that scales the tasks' errors. `wanted()` is the unlimited step."""
+        """Returns a factor up to 1 on the tasks' errors. `wanted()` is the unlimited step."""
         return 1.0
 
     def shorten(self, kinematics: Kinematics, step: Sequence[Scalar]) -> Scalar:
-        """The fraction of the solved step that is safe, for limits whose rows are approximate."""
+        """Returns the safe fraction of the solved step, for limits whose rows are approximate."""
         return 1.0
 
     def linearise(self, at: Kinematics, dt: Scalar) -> tuple[list[Row], Callable[[Vector], Scalar]]:
-        """`rows`, and `shorten` as a function of the step. Override it to let them share work."""
+        """Returns `rows`, and `shorten` as a function of the step. An override can share work."""
         return self.rows(at, dt), lambda step: self.shorten(at, step)
 
     def record(self, velocity: Sequence[Scalar]) -> None:
@@ -92,6 +92,6 @@ class Limit:
 
 
 def row_on(nv: int, dofs: Sequence[int], values: Sequence[Scalar]) -> list[Scalar]:
-    """nv coefficients: `values` at `dofs`, and zeros."""
+    """Returns nv coefficients: `values` at `dofs`, and zeros."""
     entries = dict(zip(dofs, values, strict=True))
     return [entries.get(dof, 0.0) for dof in range(nv)]

@@ -19,7 +19,7 @@ from .limit import Box, Limit, Rank, Row, row_on
 
 
 def bounds_by_dof(model: mujoco.MjModel, bounds: Mapping[str, Any], what: str) -> np.ndarray:
-    """(nv,) from a bound per joint name (a ball may have three); infinite for the others."""
+    """Returns (nv,) bounds from one per joint name (a ball may have three); infinite elsewhere."""
     if not isinstance(bounds, Mapping):
         raise LimitDefinitionError(f"{what} limits must map joint names to values, not {bounds!r}")
     joints, result = Joints(model), np.full(model.nv, np.inf)
@@ -57,7 +57,7 @@ class VelocityLimit(Limit):
             warnings.warn(message, ModelWarning, stacklevel=2)
 
     def box(self, kinematics: Kinematics, dt: Scalar) -> Box:
-        """The distance that each dof may cover in dt."""
+        """Returns the distance that each dof may cover in dt."""
         speed = self.max_velocity
         return {dof: (-dt * speed[dof], dt * speed[dof]) for dof in self._dofs}
 
@@ -95,12 +95,12 @@ class FreeJointVelocityLimit(Limit):
         self.box_capable = not self._linear
 
     def box(self, kinematics: Kinematics, dt: Scalar) -> Box:
-        """The angular dofs are in the base's axes already."""
+        """Returns bounds on the angular dofs, which are in the base's axes already."""
         dofs = self._joint.dofs[3:] if self._angular else ()
         return {dof: (-dt * speed, dt * speed) for dof, speed in zip(dofs, self.angular_max)}
 
     def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
-        """The linear dofs are in the world's axes, so each of the base's axes is a row."""
+        """Returns a row for each axis of the base, since its linear dofs are in the world's."""
         axes = transpose(kinematics.body_pose(self._joint.body).rotation) if self._linear else ()
         return [
             Row(row_on(self.nv, self._joint.dofs[:3], axis), -dt * speed, dt * speed)

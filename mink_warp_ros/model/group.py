@@ -31,6 +31,8 @@ _BASE_TILT = 0.2  # rad; a sample turns a free joint this little, so that the ro
 class JointGroup:
     """Some independent joints of a model, in a given order. Their mimic joints move with them.
 
+    It is the one place that gathers their limits, and supplies defaults for those not stated.
+
     A *configuration* q has the model's nq entries. A *change* has one entry for each of `dofs`.
     The methods work on floats and on traced scalars.
 
@@ -51,7 +53,8 @@ class JointGroup:
         stated: JointLimits | None = None,
         soft: bool = True,
     ) -> None:
-        self.tree, self.model, self._stated = tree, tree.model, stated or JointLimits()
+        self.tree, self.model = tree, tree.model
+        self._stated = stated or JointLimits()
         self._narrower = [metadata.soft_limits(self.model) if soft else {}, self._stated.position]
         self._set_joints(joints)
         names = self._stated.joints
@@ -66,7 +69,7 @@ class JointGroup:
         self._check_units()
 
     def _check_units(self) -> None:
-        """In degrees, a stated velocity would raise the limit, and a range would narrow nothing."""
+        """Refuses stated limits that look like degrees or mm: they would limit nothing."""
         speeds = metadata.rate_limits(self.model, "velocity") if self._stated.velocity else {}
         for joint in self.joints + self.followers:
             for end in self._stated.position.get(joint.name, ()):
@@ -93,7 +96,7 @@ class JointGroup:
         return len(self.dofs)
 
     def subgroup(self, joints: Sequence[Joint]) -> "JointGroup":
-        """Those of its joints that are among `joints`, with the same limits."""
+        """Returns the group of those of its joints that are among `joints`, with their limits."""
         group = copy.copy(self)
         group._set_joints(joint for joint in self.joints if joint in joints)
         group.ranges = [r for r in self.ranges if r.joint in joints]
@@ -101,11 +104,11 @@ class JointGroup:
 
     @cached_property
     def ranges(self) -> list[JointRange]:
-        """The range of each hinge and slide of the group, in the group's order."""
+        """Returns the range of each hinge and slide of the group, in the group's order."""
         return [JointRange.of(j, self.tree, self._narrower) for j in self.joints if j.is_scalar]
 
     def range_of(self, joint: Joint) -> tuple[float, float]:
-        """The range of any hinge or slide of the model, under this group's limits."""
+        """Returns the range of any hinge or slide of the model, under this group's limits."""
         return self.tree.range_of(joint, self._narrower)
 
     def stated_limits(self, kind: str) -> np.ndarray:
@@ -130,11 +133,11 @@ class JointGroup:
         return np.where(np.isinf(bounds), _DEFAULTS[kind], bounds)
 
     def positions(self, q: Vector) -> list[Scalar]:
-        """The `entries` of q."""
+        """Returns the `entries` of q."""
         return [q[i] for i in self.entries]
 
     def configuration(self, positions: Vector, q: Vector) -> list[Scalar]:
-        """q with `positions` at `entries`, and the followers where those put them."""
+        """Returns q with `positions` at `entries`, and the followers where those put them."""
         q = list(q)
         for i, value in zip(self.entries, positions, strict=True):
             q[i] = value
@@ -158,21 +161,21 @@ class JointGroup:
         return whole
 
     def reduce(self, row: Vector) -> list[Scalar]:
-        """A Jacobian row of nv entries, over `dofs`: a follower's column adds to its leader's."""
+        """Returns a Jacobian row over `dofs`, from nv entries: followers add to their leaders."""
         reduced: list[Scalar] = [0.0] * len(self)
         for dof, (i, ratio) in self.source.items():
             reduced[i] = reduced[i] + ratio * row[dof]
         return reduced
 
     def expand(self, change: Vector) -> list[Scalar]:
-        """A change as a Δq of nv entries."""
+        """Returns a change as a Δq of nv entries."""
         step: list[Scalar] = [0.0] * self.model.nv
         for dof, (i, ratio) in self.source.items():
             step[dof] = ratio * change[i]
         return step
 
     def catch_up(self, q: Vector, held: Vector) -> list[Scalar]:
-        """The Δq that makes each mimic joint match its leader, unless the leader is `held`."""
+        """Returns the Δq that makes each mimic joint match its leader, unless that is `held`."""
         step: list[Scalar] = [0.0] * self.model.nv
         coupled = self.tree.couple(q)
         for joint in self.followers:
@@ -181,7 +184,7 @@ class JointGroup:
         return step
 
     def clip(self, q: Vector) -> list[Scalar]:
-        """The nearest configuration within the ranges. Quaternions must be unit."""
+        """Returns the nearest configuration within the ranges. Quaternions must be unit."""
         q = list(q)
         for r in self.ranges:
             q[r.joint.qpos] = r.clip(q[r.joint.qpos])
@@ -190,7 +193,7 @@ class JointGroup:
         return self.tree.couple(q, self.followers)
 
     def sample(self, q: Vector, bits: Scalar, travel: float = 1.0) -> list[Scalar]:
-        """In a trace: q with the group drawn uniformly from its ranges, by 32 random bits.
+        """Returns q with the group drawn uniformly from its ranges, by 32 traced random bits.
 
         A slide that lacks an end stays within `travel` metres of q, and a free joint stays put.
         """
@@ -216,7 +219,7 @@ class JointGroup:
         return self.tree.couple(q, self.followers)
 
     def difference(self, a: Vector, b: Vector) -> list[Scalar]:
-        """The change from configuration b to a. A continuous joint goes the short way round."""
+        """Returns the change from configuration b to a. A continuous joint goes the short way."""
         step = self.tree.difference(a, b)
         for r in self.ranges:
             step[r.joint.dof] = r.difference(a[r.joint.qpos], b[r.joint.qpos])
@@ -224,7 +227,7 @@ class JointGroup:
 
 
 def _within_cone(joint: Joint, wxyz: Vector) -> list[Scalar]:
-    """A unit quaternion, turned back to just inside a ball joint's largest angle if past it."""
+    """Returns the unit quaternion, turned back to just inside a ball joint's largest angle."""
     if joint.type != BALL or joint.upper >= math.pi:
         return list(wxyz)
     (w, *v), half = wxyz, 0.5 * joint.upper * (1.0 - 16.0 * jit.epsilon())

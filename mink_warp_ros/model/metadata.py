@@ -65,28 +65,28 @@ class Visual:
 
 
 def rate_limits(model: mujoco.MjModel, kind: str) -> dict[str, float]:
-    """Joint name to its limit of a kind in `RATE_LIMITS`, for the joints that state one."""
+    """Returns the limits of a kind in `RATE_LIMITS`, by name, of the joints that state one."""
     fields, prefix = map(model.numeric, range(model.nnumeric)), f"{kind}_limit/"
     return {f.name[len(prefix) :]: float(f.data[0]) for f in fields if f.name.startswith(prefix)}
 
 
 def velocity_limits(model: mujoco.MjModel) -> dict[str, float]:
-    """Joint name to top speed in rad/s or m/s."""
+    """Returns the top speeds by joint name, in rad/s or m/s."""
     return rate_limits(model, "velocity")
 
 
 def soft_limits(model: mujoco.MjModel) -> dict[str, tuple[float, float]]:
-    """Joint name to the range of its URDF `<safety_controller>`, where that is the narrower one."""
+    """Returns by joint name the range of a URDF `<safety_controller>`, where it is narrower."""
     return {name: (lo, hi) for name, (lo, hi) in _read(model, SOFT_LIMITS).items()}
 
 
 def missing_collision_meshes(model: mujoco.MjModel) -> dict[str, list[str]]:
-    """Link name to the collision meshes that could not be read, and are not in the model."""
+    """Returns by link name the collision meshes that could not be read, and were left out."""
     return dict(_read(model, MISSING_MESHES))
 
 
 def visuals(model: mujoco.MjModel) -> list[Visual]:
-    """The shapes that draw the robot. A body with no visual shows its collision shapes."""
+    """Returns the shapes that draw the robot. A body with no visual shows its collision shapes."""
     shapes = [
         Visual(
             model.body(mesh["body"]).id,
@@ -108,7 +108,7 @@ def visuals(model: mujoco.MjModel) -> list[Visual]:
 
 
 def _rgba(model: mujoco.MjModel, geom: int) -> np.ndarray:
-    """A geom's own colour overrides its material's, unless it is MuJoCo's default."""
+    """Returns a geom's colour, or its material's if its own is MuJoCo's default."""
     rgba, material = model.geom_rgba[geom], model.geom_matid[geom]
     if material >= 0 and tuple(rgba) == (0.5, 0.5, 0.5, 1.0):
         rgba = model.mat_rgba[material]

@@ -26,7 +26,7 @@ class JointRange(NamedTuple):
 
     @staticmethod
     def of(joint: Joint, tree: Joints, narrower: Narrower = ()) -> "JointRange":
-        """The range that meets every limit on a joint and on its followers.
+        """Returns the range that meets every limit on a joint and on its followers.
 
         Limits that do not overlap raise `ModelError`. A very small overlap gives a warning.
         """
@@ -73,23 +73,23 @@ class JointRange(NamedTuple):
         return clip(x, self.lower, self.upper)
 
     def difference(self, a: Scalar, b: Scalar) -> Scalar:
-        """a − b; for a continuous joint, the short way round."""
+        """Returns a − b; for a continuous joint, the short way round."""
         return nearest_turn(a - b, 0.0) if self.continuous else a - b
 
     def nearest(self, x: Scalar, to: Scalar) -> Scalar:
-        """x plus the whole turns that bring it nearest `to` within the range, if it turns fully."""
+        """Returns the equivalent of angle x in the range that is nearest `to`, if it turns fully."""
         if not self.turns_fully:
             return x
         return nearest_turn(x, clip(to, self.lower + math.pi, self.upper - math.pi))
 
 
 def nearest_turn(angle: Scalar, centre: Scalar) -> Scalar:
-    """The angle, moved by whole turns to within π of `centre`."""
+    """Returns the angle, moved by whole turns to within π of `centre`."""
     return angle - math.tau * jit.rint((angle - centre) * (1.0 / math.tau))
 
 
 def clip(x: Scalar, lower: float, upper: float) -> Scalar:
-    """`jit.clip`, with no operation for an infinite end."""
+    """Returns `jit.clip`, with no operation for an infinite end."""
     x = jit.maximum(lower, x) if math.isfinite(lower) else x
     return jit.minimum(upper, x) if math.isfinite(upper) else x
 
@@ -97,7 +97,7 @@ def clip(x: Scalar, lower: float, upper: float) -> Scalar:
 def ranges_within(
     model: mujoco.MjModel, margin: float, error: type[Exception] = LimitDefinitionError
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(nv,) lower and upper ends, `margin` inside the model's; infinite where there are none.
+    """Returns (nv,) lower and upper ends, `margin` inside the model's; infinite if it has none.
 
     A ball joint's largest angle is the upper end of its first dof.
     """

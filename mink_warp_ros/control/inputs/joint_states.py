@@ -54,7 +54,7 @@ class JointStates:
 
     def __init__(self, robot_model: RobotModel, fleet: Fleet) -> None:
         self._robot_model = robot_model
-        self._used = robot_model.needed | robot_model.carriers
+        self._used = robot_model.needed | robot_model.base_joints
         self._measured = fleet.claim(Measured)
         self._rows = list(zip(self._measured.q, self._measured.heard_at))
         self._joints = {j.name: j for j in robot_model.tree.independent(None) if j.is_scalar}

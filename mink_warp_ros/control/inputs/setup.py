@@ -77,5 +77,5 @@ class SetupInput:
     def _allowed_corner(self) -> float:
         if self._scene is None:
             return math.inf
-        length = max(span.length for span in self._robot_model.spans)
+        length = max(chain.length for chain in self._robot_model.chains)
         return float(CORNER * self._scene.margin / length)

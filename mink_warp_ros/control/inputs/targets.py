@@ -42,18 +42,18 @@ class TargetInput:
         self._timeouts[[JOG, JOINT_JOG]] = settings.twist_timeout or math.inf
         self._valid_until = -math.inf  # No target times out before this.
 
-    def set_pose(self, robot: int, aim: int, pose: Sequence[float], body: int = 0) -> None:
+    def set_pose(self, robot: int, frame: int, pose: Sequence[float], body: int = 0) -> None:
         """Gives a target frame a `wxyz_xyz` pose, in the model's coordinates.
 
         `body` is the one that the user gave the pose relative to.
         """
         pose, settings = checked(pose), self._settings
         if settings.target_noise or settings.max_target_speed:
-            pose = self._filter.take((robot, aim), pose, self._now(), settings)
+            pose = self._filter.take((robot, frame), pose, self._now(), settings)
         else:
-            self._filter.forget((robot, aim))
-        self._targets.poses[robot, aim] = pose
-        self._set_mode(robot, aim, POSE, body)
+            self._filter.forget((robot, frame))
+        self._targets.poses[robot, frame] = pose
+        self._set_mode(robot, frame, POSE, body)
 
     def set_twist(
         self, robot: int, twist: Sequence[float], in_tool: bool = False, body: int = 0
@@ -79,13 +79,13 @@ class TargetInput:
         for name, value in values.items():
             targets.joints[robot, self._robot_model.joints.index(name)] = value
         self._set_mode(robot, slice(None), JOINT_JOG if jog else JOINTS, 0)
-        targets.carried[robot] = len(self._robot_model.carriers)
+        targets.base_depth[robot] = len(self._robot_model.base_joints)
 
     def start_move(self, robot: int, poses: Mapping[str, Any]) -> None:
         """Replaces the targets by a move, which ends with the named frames at these poses."""
         targets = self._targets
         targets.modes[robot] = MOVE
-        targets.carried[robot] = len(self._robot_model.carriers)
+        targets.base_depth[robot] = len(self._robot_model.base_joints)
         targets.joints[robot] = targets.poses[robot] = np.nan
         for frame, pose in poses.items():
             targets.poses[robot, self._robot_model.frames.index(frame)] = pose
@@ -109,9 +109,9 @@ class TargetInput:
     def expire(self, now: float) -> None:
         """Drops the targets that have timed out. A filtered stream ends on its last good pose."""
         targets = self._targets
-        for (robot, aim), pose in self._filter.ended(now).items():
-            if targets.modes[robot, aim] == POSE:
-                targets.poses[robot, aim] = pose
+        for (robot, frame), pose in self._filter.ended(now).items():
+            if targets.modes[robot, frame] == POSE:
+                targets.poses[robot, frame] = pose
         if now > self._valid_until:
             deadlines = targets.heard_at + self._timeouts[targets.modes.astype(int)]
             expired = now > deadlines
@@ -120,24 +120,24 @@ class TargetInput:
             self._valid_until = deadlines[~expired].min(initial=now + self._timeouts.min())
 
     def carry(self, robot: int, assumed: list[float], measured: list[float]) -> None:
-        """Keeps targets in place on their bodies, when a carrier is reported for the first time.
+        """Keeps targets in place on their bodies, when a base joint is reported for the first time.
 
         `assumed` and `measured` are the model's q before and after that report.
         """
         poses = self._targets.poses[robot]
-        for aim, carried in enumerate(self._targets.carried[robot].astype(int)):
-            if carried:
-                shift = self._robot_model.carrier_shift(carried - 1, assumed, measured)
-                poses[aim] = compose(shift, poses[aim].tolist())
+        for frame, base_depth in enumerate(self._targets.base_depth[robot].astype(int)):
+            if base_depth:
+                shift = self._robot_model.base_joint_shift(base_depth - 1, assumed, measured)
+                poses[frame] = compose(shift, poses[frame].tolist())
 
-    def _set_mode(self, robot: int, aim: int | slice, mode: int, body: int) -> None:
+    def _set_mode(self, robot: int, frame: int | slice, mode: int, body: int) -> None:
         targets, robot_model = self._targets, self._robot_model
         self._on_target(robot)
         if targets.modes.item(robot, 0) >= JOINTS:  # All its target frames share that mode.
             targets.modes[robot] = HOLD
         targets.reason[robot] = Reason.NO_TARGET
-        targets.modes[robot, aim] = mode
-        targets.heard_at[robot, aim] = self._now()
-        if robot_model.carriers:
+        targets.modes[robot, frame] = mode
+        targets.heard_at[robot, frame] = self._now()
+        if robot_model.base_joints:
             above = {joint.name for joint in robot_model.tree.above(body)}
-            targets.carried[robot, aim] = len(above & robot_model.carriers.keys())
+            targets.base_depth[robot, frame] = len(above & robot_model.base_joints.keys())

@@ -146,11 +146,11 @@ class Moves:
         Args:
             assumed: The whole configuration before that report, and `measured` after it.
         """
-        base_joints = {at: measured[at] for at in self._robot_model.carriers.values()}
+        base_joints = {at: measured[at] for at in self._robot_model.base_joints.values()}
         # A goal may come before the next tick has read them.
         self._q[robot].put(list(base_joints), list(base_joints.values()))
         if move := self._moves.get(robot):
-            move.carry(self._robot_model.carrier_shift(-1, assumed, measured), base_joints)
+            move.carry(self._robot_model.base_joint_shift(-1, assumed, measured), base_joints)
 
     def plans(self) -> dict[int, Trajectory]:
         """Returns the plans of the moves that are under way, by robot."""
@@ -182,7 +182,7 @@ class Moves:
         snapshot = self.planner.snapshot() if self._moves else None
         for robot, move in self._moves.items():
             follower = move.follower
-            if self._profile.step_time[robot] > 0 or not supervision.leads[robot]:
+            if self._profile.step_time[robot] > 0 or not supervision.continues[robot]:
                 follower.leave_curve()
             follower.expire(start)
             factor = min(max(self._speed_factors.item(robot), LEAST_SPEED_FACTOR), 1.0)

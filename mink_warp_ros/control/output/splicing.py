@@ -110,7 +110,7 @@ class Stream:
         since, offset = now, self._offsets.item(robot)
         if self.window:
             since -= CLOCK_TOLERANCE + (round(offset, 6) if covers(offset) else 0.0)
-        if self._supervision.leads.item(robot):
+        if self._supervision.continues.item(robot):
             past = self._curves[robot]
         else:
             past = Trajectory(np.array([since]), ahead.knots[:1])

@@ -14,7 +14,7 @@ from mink_warp_ros.control.output.rate_limiter import (
 from mink_warp_ros.control.records import (
     MOVE,
     SILENT,
-    Aiming,
+    ActiveTargets,
     Command,
     Guarded,
     Progress,
@@ -39,7 +39,7 @@ def steer(
     setup: Setup,
     supervision: Supervision,
     start: Start,
-    aiming: Aiming,
+    active: ActiveTargets,
     progress: Progress,
     guarded: Guarded,
     goal: Vector,
@@ -61,7 +61,7 @@ def steer(
     )
     wanted = jit.choose(supervision.driving & logical_not(settled), wanted, [0.0] * len(goal))
     # A move brakes along its path, so only a new target may take the command off that.
-    of_a_move = (aiming.modes[0] == MOVE) | (start.on_path & logical_not(supervision.driving))
+    of_a_move = (active.modes[0] == MOVE) | (start.on_path & logical_not(supervision.driving))
     step_scale = select(supervision.coasting | of_a_move, COAST, guarded.step_scale)
     profile = govern(left, wanted, limits, duration, step_scale, setup.feed_forward)
 

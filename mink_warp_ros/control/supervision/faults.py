@@ -35,9 +35,10 @@ def state_fault(
 ) -> Scalar:
     """Returns the fault of the joint states. `doubt` is what is known to be wrong with them."""
     times = [measured.heard_at[address] for address in robot.needed.values()]
-    for index, address in enumerate(robot.carriers.values()):
-        for mode, carried in zip(targets.modes, targets.carried):
-            matters = (mode != HOLD) & (carried <= index)  # It moves the arm, but not the target.
+    for index, address in enumerate(robot.base_joints.values()):
+        for mode, base_depth in zip(targets.modes, targets.base_depth):
+            # The joint matters if it moves the arm, but not the target.
+            matters = (mode != HOLD) & (base_depth <= index)
             times.append(select(matters, measured.heard_at[address], tick.now))
     oldest, timeout = reduce(jit.minimum, times), setup.joint_state_timeout
     is_stale = (timeout > 0) & (tick.now - oldest > timeout)

@@ -14,7 +14,7 @@ from mink_warp_ros.control.records import (
     JOG,
     JOINT_JOG,
     MOVE,
-    Aiming,
+    ActiveTargets,
     Assessment,
     Command,
     Guarded,
@@ -50,34 +50,34 @@ def assess(
     targets: Targets,
     supervision: Supervision,
     start: Start,
-    aiming: Aiming,
+    active: ActiveTargets,
     guarded: Guarded,
     command: Command,
 ) -> tuple[Assessment]:
     """Returns the errors of the measured state, and the reason that the status gives."""
     position, settled = robot.coordinates(measured.q), command.settled
     actual = robot.qpos(measured.q, start.q, position)
-    errors = _errors(setup, aiming, robot.poses(setup.offsets, actual))
-    commanded = _errors(setup, aiming, aiming.tips)
-    in_joints, mode = is_in_joints(aiming.modes), aiming.modes[0]
+    errors = _errors(setup, active, robot.poses(setup.offsets, actual))
+    commanded = _errors(setup, active, active.tips)
+    in_joints, mode = is_in_joints(active.modes), active.modes[0]
 
     def is_at(position: Vector, joints: Vector) -> Scalar:
         return robot.distance(position, joints) <= setup.orientation_tolerance
 
     on_target, is_there = (
-        _within_tolerance(setup, each) & (is_at(x, aiming.joints) | logical_not(in_joints))
+        _within_tolerance(setup, each) & (is_at(x, active.joints) | logical_not(in_joints))
         for each, x in ((commanded, start.profile.position), (errors, position))
     )
-    yields = reduce(or_, (is_position_first(robot, setup, a) for a in range(robot.aims)))
+    yields = reduce(or_, (is_position_first(robot, setup, a) for a in range(robot.target_count)))
     in_position = yields & (largest(commanded[0]) <= setup.position_tolerance)
-    singular = _is_singular(robot, setup, start, aiming, command) & logical_not(in_joints)
+    singular = _is_singular(robot, setup, start, active, command) & logical_not(in_joints)
     blocked = is_held_back(setup, command, guarded) | (guarded.hindered & settled)
 
     # Each line overrides those above it.
     reason = select(singular, Reason.SINGULAR, Reason.TRACKING)
     reason = select(settled, select(in_position, Reason.POSITION_ONLY, Reason.UNREACHABLE), reason)
     reason = select(_is_at_limit(setup.limits, command), Reason.AT_LIMIT, reason)
-    reason = select(settled & _is_out_of_reach(robot, setup, aiming), Reason.UNREACHABLE, reason)
+    reason = select(settled & _is_out_of_reach(robot, setup, active), Reason.UNREACHABLE, reason)
     reason = select(blocked, Reason.BLOCKED, reason)
     arrived = select(is_there, Reason.REACHED, Reason.ARRIVING)
     arrived = select(guarded.touching, Reason.BLOCKED, arrived)
@@ -102,11 +102,11 @@ def assess(
     return (Assessment(errors, reason),)
 
 
-def _errors(setup: Setup, aiming: Aiming, tips: Sequence[WxyzXyz]) -> list[Vector]:
+def _errors(setup: Setup, active: ActiveTargets, tips: Sequence[WxyzXyz]) -> list[Vector]:
     """Returns the distances, then the angles, of the tips from their targets; zero without one."""
     errors = [
         [select(mode == HOLD, 0.0, norm(part)) for part in pose_error(tip, target, costs)]
-        for mode, tip, target, costs in zip(aiming.modes, tips, aiming.targets, setup.costs)
+        for mode, tip, target, costs in zip(active.modes, tips, active.targets, setup.costs)
     ]
     return list(zip(*errors))
 
@@ -117,14 +117,14 @@ def _within_tolerance(setup: Setup, errors: list[Vector]) -> Scalar:
 
 
 def _is_singular(
-    robot: RobotModel, setup: Setup, start: Start, aiming: Aiming, command: Command
+    robot: RobotModel, setup: Setup, start: Start, active: ActiveTargets, command: Command
 ) -> Scalar:
     """Whether the step moves the joints far and the tips hardly at all."""
     goals = robot.poses(setup.offsets, robot.qpos(start.q, start.q, command.goal))
     motion = []
-    for tip, goal, costs, span in zip(aiming.tips, goals, setup.costs, robot.spans):
+    for tip, goal, costs, chain in zip(active.tips, goals, setup.costs, robot.chains):
         shift, turn = pose_error(tip, goal, costs)
-        motion += [norm(shift) / span.length, norm(turn)]
+        motion += [norm(shift) / chain.length, norm(turn)]
     step = largest(sub(command.goal, command.profile.position))
     return largest(motion) < SINGULAR * step
 
@@ -139,9 +139,9 @@ def _is_at_limit(limits: Limits, command: Command) -> Scalar:
     return found
 
 
-def _is_out_of_reach(robot: RobotModel, setup: Setup, aiming: Aiming) -> Scalar:
+def _is_out_of_reach(robot: RobotModel, setup: Setup, active: ActiveTargets) -> Scalar:
     """Whether some target is further away than its arm is long."""
     found: Scalar = False
-    for target, span, offset in zip(aiming.targets, robot.spans, setup.offsets):
-        found = found | (norm(sub(target[4:], span.centre)) > span.reach + norm(offset[4:]))
+    for target, chain, offset in zip(active.targets, robot.chains, setup.offsets):
+        found = found | (norm(sub(target[4:], chain.centre)) > chain.reach + norm(offset[4:]))
     return found

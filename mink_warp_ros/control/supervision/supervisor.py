@@ -171,7 +171,7 @@ def supervise(
         rested=select(may_go & logical_not(continues), 0.0, rested),
         frozen_for=select(is_frozen, last.frozen_for + tick.elapsed, 0.0),
         rejoined_at=select(must_rejoin, tick.now + gap_time + SETTLE_TIME, last.rejoined_at),
-        leads=continues,
+        continues=continues,
         driving=may_go,
         was_driving=last.driving & continues & logical_not(events.relocated),
         sending=sending | replaces_frozen | must_rejoin,

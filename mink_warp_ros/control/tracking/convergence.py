@@ -12,6 +12,8 @@ is inside it. It is nudged slightly meanwhile, which tips it off a saddle but no
 Against an obstacle the solver's model fails in another way: the nearest points hop from edge to
 edge, and the arm would chatter between them. Each time that it turns back or cannot start, its
 damping grows and its steps shorten, until it slides smoothly or is slow.
+
+An *error* is a distance in arm lengths or an angle in radians, whichever is larger.
 """
 
 import math
@@ -22,7 +24,7 @@ from glass_kernels.vectors import dot, sub
 from mink_warp_ros.control.output.profile import largest
 from mink_warp_ros.control.output.rate_limiter import FULL_STEP
 from mink_warp_ros.control.records import (
-    Aiming,
+    ActiveTargets,
     Command,
     Guarded,
     Progress,
@@ -39,16 +41,16 @@ DISTURBED = 3e-4  # rad or m that restart a settled arm: above a joint sensor's 
 PATIENCE = 0.6  # s of slow progress, after which the arm rests short of its target
 LARGEST_ERROR = 0.25  # A larger error counts as this in the ratios below.
 SLOW = 0.05  # rad or m of step per unit of error, below which progress is slow
-STAGNANT = 0.02  # of the error per second, below which it has stopped changing
-CLOSE = 0.5  # of the tolerance; at a singularity the rest would take long to close
-NEW_TARGET = 0.004  # of the error: a target that moved less is the same one, with noise
-FAR_TARGET = 0.2  # of the error: a target that moved more resets the damping
+STAGNANT = 0.02  # share of the error per second, below which it has stopped changing
+CLOSE = 0.5  # share of the tolerance that will do if slow; at a singularity the rest takes long
+NEW_TARGET = 0.004  # share of the error: a target that moved less is the same one, with noise
+FAR_TARGET = 0.2  # share of the error: a target that moved more resets the damping
 NUDGE = 0.002  # rad or m per unit of error: tips an arm off a saddle, not out of a minimum
 DAMPING_GROWTH = 25.0  # 1/s while the guard refuses every step: to its most in about 0.3 s
 DAMPING_DECAY = 2.0  # 1/s otherwise: slow, or the chatter would return
 REVERSAL_DAMPING = 3.0  # the factor each time that the goal flips to behind the arm
 MOST_DAMPING = 1e3  # the factor at which steps are so short that the arm counts as slow
-CREEPING = 0.02  # of the velocity limit, below which a refused arm counts as held back
+CREEPING = 0.02  # share of the velocity limit, below which a refused arm counts as held back
 
 
 def watch_progress(
@@ -95,7 +97,7 @@ def watch_progress(
     )
 
 
-def target_change(before: Aiming, after: Aiming) -> Scalar:
+def target_change(before: ActiveTargets, after: ActiveTargets) -> Scalar:
     """Returns the largest change of any number in the targets, from one tick to the next."""
     of_poses = largest(sub(jit.flatten(after.targets), jit.flatten(before.targets)))
     of_joints = largest([of_poses, *sub(after.joints, before.joints)])
@@ -128,6 +130,7 @@ def is_settled(progress: Progress, distance: Scalar) -> Scalar:
 
 
 def _is_slow(progress: Progress, distance: Scalar) -> Scalar:
+    """Whether a step of `distance` gains too little, for the error that is left."""
     error = jit.minimum(progress.error, LARGEST_ERROR)
     bound = SLOW * select(progress.stagnant, LARGEST_ERROR, error)
     bound = select(progress.slow_for >= PATIENCE, 2 * bound, bound)  # hysteresis

@@ -9,13 +9,13 @@ of the last sample when it learns that no further one comes, and never heads for
 """
 
 from glass_kernels import jit
-from glass_kernels.jit import Scalar, select
+from glass_kernels.jit import select
 from glass_kernels.vectors import norm, sub
 from mink_warp_ros.control.output.profile import TINY, Vector, largest
 from mink_warp_ros.control.records import (
     JOINTS,
     POSE,
-    Aiming,
+    ActiveTargets,
     Feed,
     Progress,
     Sampling,
@@ -29,11 +29,12 @@ from mink_warp_ros.control.tracking.joint_target import is_in_joints
 from mink_warp_ros.model.goal import pose_error
 
 LONGEST_PERIOD = 0.12  # s between samples that count as a stream
-PERIOD_SHARE = 0.2  # of a new interval in the mean period
-DELAY, JITTER = 1.0, 0.003  # periods, and s more, after which a sample is overdue
+PERIOD_SHARE = 0.2  # weight of a new interval in the mean period
+JITTER = 0.003  # s beyond a period, after which a sample is overdue
 SMOOTHING = 0.015  # s: the time constant that evens out the jitter of the arrival times
 MOST_RATIO = 8.0  # of a joint's speed to the target's; more comes from a singularity
-FAR, FADING = 0.25, 0.1  # error at which none is fed forward, and over which it fades
+FAR = 0.25  # arm lengths or rad from the target, beyond which nothing is fed forward
+FADING = 0.1  # the distance before that, over which the velocity fades out
 
 
 def feed(
@@ -41,17 +42,17 @@ def feed(
     setup: Setup,
     targets: Targets,
     supervision: Supervision,
-    aiming: Aiming,
+    active: ActiveTargets,
     progress: Progress,
     goal: Vector,
     last: Feed,
 ) -> Feed:
-    """Takes in the samples that are new. Running it twice in a tick changes nothing."""
+    """Returns the estimate after any new samples. Running it twice in a tick changes nothing."""
     samplings, fresh = [], []
-    for aim, (before, span) in enumerate(zip(last.samplings, robot.spans)):
-        interval, mode = targets.heard_at[aim] - before.heard_at, targets.modes[aim]
-        shift, turn = pose_error(before.pose, aiming.targets[aim], setup.costs[aim])
-        change = largest([norm(shift) / span.length, norm(turn)])
+    for frame, (before, chain) in enumerate(zip(last.samplings, robot.chains)):
+        interval, mode = targets.heard_at[frame] - before.heard_at, targets.modes[frame]
+        shift, turn = pose_error(before.pose, active.targets[frame], setup.costs[frame])
+        change = largest([norm(shift) / chain.length, norm(turn)])
         change = select(is_in_joints(targets.modes), largest(sub(goal, last.goal)), change)
         streams = (interval < LONGEST_PERIOD) & ((mode == POSE) | (mode == JOINTS))
         streams = streams & setup.feed_forward & supervision.driving & supervision.was_driving
@@ -59,48 +60,46 @@ def feed(
         period = before.period + PERIOD_SHARE * (interval - before.period)
         period = select(streams, select(before.period > 0, period, interval), 0.0)
         most = MOST_RATIO * jit.minimum(speed, before.speed)
-        after = Sampling(targets.heard_at[aim], period, speed, most, aiming.targets[aim])
+        after = Sampling(targets.heard_at[frame], period, speed, most, active.targets[frame])
         fresh.append(interval > 0)
         samplings.append(jit.choose(fresh[-1], after, before))
 
     # Far from its target, the goal moves with the robot, and says nothing of the target.
     near = jit.clip((FAR - progress.error) / FADING, 0.0, 1.0)
     joints = []
-    for i, aim in enumerate(_owners(robot)):
-        interval = jit.maximum(samplings[aim].heard_at - last.samplings[aim].heard_at, 1e-6)
+    for i, frame in enumerate(_owners(robot)):
+        interval = jit.maximum(samplings[frame].heard_at - last.samplings[frame].heard_at, 1e-6)
         slope = robot.difference(i, goal[i], last.goal[i]) / interval
         share = interval / (interval + SMOOTHING)
         mean = last.velocity[i] + share * (slope - last.velocity[i])
-        most = near * samplings[aim].most
+        most = near * samplings[frame].most
         low = jit.clip(2 * jit.maximum(slope, last.slope[i]), -most, 0.0)
         high = jit.clip(2 * jit.minimum(slope, last.slope[i]), 0.0, most)
         new = goal[i], slope, jit.clip(mean, low, high) if i < len(robot.joints) else 0.0
-        joints.append(jit.choose(fresh[aim], new, (last.goal[i], last.slope[i], last.velocity[i])))
+        joints.append(
+            jit.choose(fresh[frame], new, (last.goal[i], last.slope[i], last.velocity[i]))
+        )
     return Feed(samplings, *map(list, zip(*joints)))
 
 
 def reference(
-    robot: RobotModel, tick: Tick, aiming: Aiming, fed: Feed, goal: Vector
+    robot: RobotModel, tick: Tick, active: ActiveTargets, fed: Feed, goal: Vector
 ) -> tuple[Vector, Vector]:
-    """Where the command should be now, and its velocity there. Without a stream: at the goal."""
+    """Returns the setpoint for now, and its velocity. Without a stream, it is the goal at rest."""
     positions, velocities = [], []
-    for aim, g, v in zip(_owners(robot), goal, fed.velocity):
-        sampling, mode = fed.samplings[aim], aiming.modes[aim]
-        early = sampling.heard_at + _delay(sampling.period) - tick.now
+    for frame, g, v in zip(_owners(robot), goal, fed.velocity):
+        sampling, mode = fed.samplings[frame], active.modes[frame]
+        early = sampling.heard_at + (sampling.period + JITTER) - tick.now
         v = select((early > 0) & ((mode == POSE) | (mode == JOINTS)), v, 0.0)
         positions.append(g - v * jit.maximum(early, 0.0))
         velocities.append(v)
     return positions, velocities
 
 
-def _delay(period: Scalar) -> Scalar:
-    return DELAY * period + JITTER
-
-
 def _owners(robot: RobotModel) -> list[int]:
-    """For each coordinate, the first aim that it moves: the one whose samples time it."""
-    chains = [span.coordinates for span in robot.spans]
+    """Returns each coordinate's first target frame, whose samples time that coordinate."""
+    chains = [each.coordinates for each in robot.chains]
     return [
-        next((aim for aim, chain in enumerate(chains) if i in chain), 0)
+        next((frame for frame, chain in enumerate(chains) if i in chain), 0)
         for i in range(len(robot.dofs))
     ]

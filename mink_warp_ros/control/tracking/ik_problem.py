@@ -12,7 +12,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import add, scale
 from mink_warp_ros.control.output.rate_limiter import goal_range
-from mink_warp_ros.control.records import Aiming, Escape, Progress, Setup, Start, Supervision
+from mink_warp_ros.control.records import ActiveTargets, Escape, Progress, Setup, Start, Supervision
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.tracking.convergence import nudge
 from mink_warp_ros.control.tracking.joint_target import idle_coordinates, is_in_joints
@@ -56,13 +56,13 @@ def store_problem(
     setup: Setup,
     supervision: Supervision,
     start: Start,
-    aiming: Aiming,
+    active: ActiveTargets,
     near: Intermediate,
     progress: Progress,
     escape: Escape,
 ) -> None:
     """Writes the problem of this tick."""
-    x, in_joints = start.profile.position, is_in_joints(aiming.modes)
+    x, in_joints = start.profile.position, is_in_joints(active.modes)
     centre = robot.wrapped(x)
     _store("start", robot.qpos(start.q, start.q, centre))
     _store_poses(robot, near.poses, near.orientation_weights)
@@ -71,15 +71,15 @@ def store_problem(
     stiffness = [progress.damping_factor * mu for mu in near.damping]
     count, firm = len(robot.joints), firmness(setup, escape)
     for i, aside in enumerate(add(nudge(progress, count), pull(escape, x, count))):
-        posture = select(jit.is_finite(aiming.posture[i]), aiming.posture[i], x[i])
+        posture = select(jit.is_finite(active.posture[i]), active.posture[i], x[i])
         stiffness[i] = stiffness[i] + firm + setup.posture_cost**2
         share = setup.posture_cost**2 / stiffness[i]
         aside = aside + share * robot.difference(i, posture, x[i])
         centre[i] = centre[i] + select(in_joints, near.step[i] / progress.damping_factor, aside)
     spring = [*robot.qpos(start.q, start.q, centre), *map(jit.sqrt, stiffness)]
-    _store(("target", robot.aims), spring)
+    _store(("target", robot.target_count), spring)
 
-    idle = idle_coordinates(robot, setup, aiming.modes)
+    idle = idle_coordinates(robot, setup, active.modes)
     for key, ends, sign in zip(("lower", "upper"), goal_range(setup.limits), (-1, 1)):
         bounds = [sign * math.inf] * robot.model.nv
         for dof, end, value, step, stays in zip(robot.dofs, ends, x, near.step, idle):
@@ -88,7 +88,9 @@ def store_problem(
         _store(key, bounds)
 
 
-def store_projection(robot: RobotModel, setup: Setup, start: Start, aiming: Aiming) -> tuple[()]:
+def store_projection(
+    robot: RobotModel, setup: Setup, start: Start, active: ActiveTargets
+) -> tuple[()]:
     """A stage that writes a second problem, for the step of a backend that knows no obstacles.
 
     Its unconstrained minimum is exactly that step: each frame's target is where the step takes it
@@ -98,7 +100,7 @@ def store_projection(robot: RobotModel, setup: Setup, start: Start, aiming: Aimi
     x, step = start.profile.position, load_step(robot)
     probe = robot.qpos(start.q, start.q, add(x, scale(_PROBE, step)))
     targets = []
-    for tip, moved in zip(aiming.tips, robot.poses(setup.offsets, probe)):
+    for tip, moved in zip(active.tips, robot.poses(setup.offsets, probe)):
         shift, turn = (scale(1 / _PROBE, part) for part in pose_error(tip, moved, [1.0] * 6))
         position = glass.se3_exp(shift, turn)[1]
         targets.append(compose(tip, (*glass.quat_exp(turn, layout=WXYZ), *position)))
@@ -106,8 +108,8 @@ def store_projection(robot: RobotModel, setup: Setup, start: Start, aiming: Aimi
     _store_poses(robot, targets, weights)
 
     nq, centre = robot.model.nq, add(robot.wrapped(x), step)
-    roots = _load(("target", robot.aims), nq + len(robot.dofs))[nq:]
-    _store(("target", robot.aims), [*robot.qpos(start.q, start.q, centre), *roots])
+    roots = _load(("target", robot.target_count), nq + len(robot.dofs))[nq:]
+    _store(("target", robot.target_count), [*robot.qpos(start.q, start.q, centre), *roots])
     return ()
 
 

@@ -13,7 +13,15 @@ from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import scale, sub
 from mink_warp_ros.control.output.profile import Vector, largest, rest_position
 from mink_warp_ros.control.output.rate_limiter import goal_range, lead_for, within_speed
-from mink_warp_ros.control.records import HOLD, JOINT_JOG, JOINTS, Aiming, Setup, Start, Targets
+from mink_warp_ros.control.records import (
+    HOLD,
+    JOINT_JOG,
+    JOINTS,
+    ActiveTargets,
+    Setup,
+    Start,
+    Targets,
+)
 from mink_warp_ros.control.robot import RobotModel
 
 JOINT_LEAD = 2.0  # rad or m of the way to a joint target that is solved for: enough to brake in
@@ -29,7 +37,7 @@ def joint_target(
     setup: Setup,
     targets: Targets,
     start: Start,
-    last: Aiming,
+    last: ActiveTargets,
     was_driving: Scalar,
 ) -> Vector:
     """Returns where each coordinate is to go. One with no target stays where it can first stop."""
@@ -54,9 +62,9 @@ def joint_target(
     return jit.choose(is_in_joints(targets.modes), robot.recentred(chosen), held)
 
 
-def joint_step(setup: Setup, start: Start, aiming: Aiming) -> Vector:
+def joint_step(setup: Setup, start: Start, active: ActiveTargets) -> Vector:
     """Returns the way to the joints' target, inside their ranges and at most `JOINT_LEAD` long."""
-    inside = [jit.clip(*each) for each in zip(aiming.joints, *goal_range(setup.limits))]
+    inside = [jit.clip(*each) for each in zip(active.joints, *goal_range(setup.limits))]
     way = sub(inside, start.profile.position)
     return scale(JOINT_LEAD / largest([*way, JOINT_LEAD]), way)
 
@@ -68,7 +76,7 @@ def idle_coordinates(robot: RobotModel, setup: Setup, modes: Vector) -> list[Sca
     frame lies on the way to another, or a floating base or the centre of mass ties all of them
     together, a frame can hold its pose only by moving its joints. The solver then sees to that.
     """
-    chains = [set(span.coordinates) for span in robot.spans]
+    chains = [set(each.coordinates) for each in robot.chains]
     if robot.floating or robot.com:
         return [False] * len(robot.dofs)
 

@@ -22,7 +22,7 @@ from mink_warp_ros.control.records import (
     JOG,
     MOVE,
     POSE,
-    Aiming,
+    ActiveTargets,
     Jog,
     Setup,
     Start,
@@ -67,9 +67,9 @@ def active_targets(
     targets: Targets,
     supervision: Supervision,
     start: Start,
-    last: Aiming,
+    last: ActiveTargets,
     line: Jog,
-) -> tuple[Aiming, Jog]:
+) -> tuple[ActiveTargets, Jog]:
     """Returns a pose for every target frame. One with no target holds that at which it can stop."""
     tips = robot.poses(setup.offsets, start.q)
     going_on = [supervision.was_driving & (a == b) for a, b in zip(targets.modes, last.modes)]
@@ -86,32 +86,32 @@ def active_targets(
             targets.modes, targets.poses, going_on, last.targets, stops
         )
     ]
-    length, yields = robot.spans[0].length, is_position_first(robot, setup, 0)
+    length, yields = robot.chains[0].length, is_position_first(robot, setup, 0)
     line = jog(tick, setup, targets, line, going_on[0], tips[0], stops[0], length, yields)
     poses[0] = jit.choose(targets.modes[0] == JOG, line.target, poses[0])
     posture = [
         select(jit.is_finite(p) | jit.logical_not(supervision.engaged), p, x)
         for p, x in zip(last.posture, start.profile.position)
     ]
-    return Aiming(targets.modes, poses, tips, posture, joints), line
+    return ActiveTargets(targets.modes, poses, tips, posture, joints), line
 
 
 def intermediate_targets(
-    robot: RobotModel, setup: Setup, start: Start, aiming: Aiming
+    robot: RobotModel, setup: Setup, start: Start, active: ActiveTargets
 ) -> Intermediate:
     """Returns the nearby poses that the solver is given, and the damping of its step."""
     poses, weights, weighted = [], [], []
     error = first_error = cost = miss = 0.0
     least = LEAST_DAMPING * largest(jit.flatten(setup.costs)) ** 2 + 1e-12
     damping = [least] * len(robot.dofs)
-    for index, (costs, span) in enumerate(zip(setup.costs, robot.spans)):
-        tip, yields = aiming.tips[index], is_position_first(robot, setup, index)
-        shift, turn = pose_error(tip, aiming.targets[index], costs)
+    for index, (costs, chain) in enumerate(zip(setup.costs, robot.chains)):
+        tip, yields = active.tips[index], is_position_first(robot, setup, index)
+        shift, turn = pose_error(tip, active.targets[index], costs)
         distance, angle = norm(shift), norm(turn)
         miss = largest(
             [miss, distance / setup.position_tolerance, angle / setup.orientation_tolerance]
         )
-        too_far = jit.maximum(distance / (LEAD_DISTANCE * span.length), 1.0)
+        too_far = jit.maximum(distance / (LEAD_DISTANCE * chain.length), 1.0)
         excess = jit.maximum(angle / LEAD_ANGLE, too_far)
         shift, turn = scale(1 / select(yields, too_far, excess), shift), scale(1 / excess, turn)
         # A turn that may never come must not slow the way to the position, or bend it.
@@ -119,36 +119,36 @@ def intermediate_targets(
         poses.append(compose(tip, (*glass.quat_exp(turn, layout=WXYZ), *position)))
 
         force = [c * c * e for c, e in zip(costs, (*shift, *turn))]
-        weight = select(yields, _orientation_weight(setup, costs, force, span.length), 1.0)
+        weight = select(yields, _orientation_weight(setup, costs, force, chain.length), 1.0)
         force[3:] = scale(weight * weight, force[3:])
         weights.append(weight)
         weighted.append((*costs[:3], *scale(weight, costs[3:])))
         cost = cost + dot(force, (*shift, *turn))
-        curvature = CURVATURE * (span.length * norm(force[:3]) + norm(force[3:]))
-        for coordinate in span.coordinates:
+        curvature = CURVATURE * (chain.length * norm(force[:3]) + norm(force[3:]))
+        for coordinate in chain.coordinates:
             damping[coordinate] = damping[coordinate] + curvature
-        error = largest([error, norm(shift) / span.length, norm(turn)])
+        error = largest([error, norm(shift) / chain.length, norm(turn)])
         first_error = largest(
-            [first_error, norm(shift) / span.length, select(yields, 0.0, norm(turn))]
+            [first_error, norm(shift) / chain.length, select(yields, 0.0, norm(turn))]
         )
     damping = [mu * w for mu, w in zip(damping, setup.joint_weights)]
-    step = joint_step(setup, start, aiming)
+    step = joint_step(setup, start, active)
     near = Intermediate(poses, weights, weighted, damping, error, first_error, cost, miss, step)
 
     way, stiff = largest(step), JOINT_STIFFNESS * least / LEAST_DAMPING
     of_joints = near._replace(
-        poses=list(aiming.tips),
+        poses=list(active.tips),
         damping=[stiff] * len(step),
         error=way,
         first_error=way,
         miss=way / setup.position_tolerance,
     )
-    return jit.choose(is_in_joints(aiming.modes), of_joints, near)
+    return jit.choose(is_in_joints(active.modes), of_joints, near)
 
 
 def is_position_first(robot: RobotModel, setup: Setup, frame: int) -> Scalar:
     """Whether a frame's orientation yields to its position. One with the higher cost does not."""
-    if frame >= len(robot.frames) or len(robot.spans[frame].coordinates) >= 6:
+    if frame >= len(robot.frames) or len(robot.chains[frame].coordinates) >= 6:
         return False
     position, orientation = largest(setup.costs[frame][:3]), largest(setup.costs[frame][3:])
     return setup.position_first & (orientation > 0) & (orientation <= position)

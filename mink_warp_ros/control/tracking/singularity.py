@@ -1,4 +1,4 @@
-"""The way out of a singularity.
+"""Finds a way out of a singularity.
 
 At a singularity the error can lie along a direction in which no joint moves the tip. The solver's
 step is then zero, although the target may be near: a straight elbow has to bend first, and a
@@ -27,7 +27,7 @@ from mink_warp_ros.control.output.profile import TINY, Vector, largest
 from mink_warp_ros.control.output.rate_limiter import goal_range
 from mink_warp_ros.control.records import (
     JOG,
-    Aiming,
+    ActiveTargets,
     Command,
     Escape,
     Guarded,
@@ -41,39 +41,46 @@ from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.tracking.convergence import FAR_TARGET, LARGEST_ERROR, is_held_back, pace
 from mink_warp_ros.control.tracking.joint_target import is_in_joints
 from mink_warp_ros.control.tracking.pose_target import Intermediate
-from mink_warp_ros.model.frames import find_frame
+from mink_warp_ros.model.frames import Frame
 from mink_warp_ros.model.goal import FrameGoal, pose_error
 from mink_warp_ros.model.kinematics import Kinematics, Pose
 from mink_warp_ros.solvers.objective import RIGID
 from mink_warp_ros.transforms import WxyzXyz
 
-STALL = 0.2  # of step per unit of error; a free arm's step is about as large as its error
-CRAWL = 2.0  # errors per second by which the tip moves; a free one is seven times as fast
+# A stall. An *error* is in arm lengths or radians; steps and detours are in rad or m of the joints.
+STALL = 0.2  # step per unit of error that counts as one; a free arm's is about 1
+CRAWL = 2.0  # errors per second of tip speed that count as one; a free tip is seven times as fast
 CRAWL_STEP = 0.06  # With a longer step than this, it is the speed limits that slow the tip.
-HEADWAY = 0.25  # of the cost at the last search, below which a stall is a new one
-STALL_TIME = 0.04  # s before a search begins
-LEAST_ERROR = 1e-4  # below which a jog has not stalled, and a target has not moved
+STALL_TIME = 0.04  # s that a stall lasts before a search begins
+LEAST_ERROR = 1e-4  # Below this, a jog has not stalled, and a target has not moved.
+HEADWAY = 0.25  # share of the cost at the last search, below which a stall is a new one
 TRIES = 3  # detours for one target
+
+# The search.
 ATTEMPTS = 9  # descents in a round, one on each tick
-ASIDE = 0.3  # the most by which a joint is off at the start of a descent
+ASIDE = 0.3  # the most by which a joint is displaced at the start of a descent
 ITERATIONS = 24  # of a descent
-FIRST_DAMPING = 0.01  # of the largest squared cost
-EASING, STIFFENING = 0.25, 6.0  # the factors on it after a step that gains, and one that fails
-FURTHEST = 2.0  # that a joint may go: above a wrist's quarter turn, below the half of a flip
-CHARGE = 0.03  # of the cost at the stall, for each squared radian of a detour
-WORTHWHILE = 0.9  # of that cost, which a detour must get below, its charge included
-CLEARLY_BETTER = 0.98  # of the best so far; between equals, rounding must not choose
-LEAST_DETOUR = 4.0  # steps; the solver covers a shorter way by itself
-PULL = 0.4  # how far the damping's centre is drawn along the detour
-LEAST_STEP = 0.01  # along the detour, below which it is over
+FIRST_DAMPING = 0.01  # of a descent, as a share of the largest squared cost
+EASING, STIFFENING = 0.25, 6.0  # factors on it after a step that gains, and after one that fails
+FURTHEST = 2.0  # that a joint may go: above a wrist's quarter turn, below the half turn of a flip
+CHARGE = 0.03  # share of the cost at the stall that each squared radian of a detour adds
+WORTHWHILE = 0.9  # share of that cost which a detour must get below, its charge included
+CLEARLY_BETTER = 0.98  # share of the best score that replaces it, so that rounding does not choose
+LEAST_DETOUR = 4.0  # solver's steps in a detour; it covers a shorter way by itself
+
+# Following a detour.
+PULL = 0.4  # how far the damping's centre is drawn along it
+LEAST_STEP = 0.01  # progress along it in one step, below which it is over
+OUTDATED = 0.05  # m or quaternion units by which the target may move meanwhile
+
+# A forced detour, out of a dead end.
 NEAR_LIMIT = 0.1  # A stall may begin this far before the limit that makes it a dead end.
-INWARDS = 1.0  # from its limit at which a joint starts, in the search out of a dead end
-WORTH_FORCING = 0.4  # of the cost, which a detour out of one must get below
+INWARDS = 1.0  # how far from that limit the joint starts its descent
+WORTH_FORCING = 0.4  # share of the cost at the stall which the detour must get below
 OFF_DISTANCE, OFF_ANGLE = 0.03, 0.1  # arm lengths and rad by which it may take a tip aside
-SHORT_WAY = 0.075  # arm lengths, beyond which those two grow in proportion to the way
+SHORT_WAY = 0.075  # arm lengths of tip travel, beyond which those two grow in proportion
 SAMPLES = 7  # points along the detour at which they are checked
-FIRMNESS = 0.25  # of the largest squared cost: the damping while it is followed
-OUTDATED = 0.05  # m or quaternion units by which a target may move during a detour
+FIRMNESS = 0.25  # the damping while it is followed, as a share of the largest squared cost
 
 
 def escape(
@@ -82,27 +89,30 @@ def escape(
     setup: Setup,
     supervision: Supervision,
     start: Start,
-    aiming: Aiming,
+    active: ActiveTargets,
     near: Intermediate,
     progress: Progress,
-    aimed: Aiming,
+    was_active: ActiveTargets,
     guarded: Guarded,
     command: Command,
     last: Escape,
 ) -> Escape:
-    """Notices a stall, searches, and follows a detour. `aimed` and `command` are a tick old."""
-    jogging = aiming.modes[0] == JOG
+    """Notices a stall, searches, and follows a detour. Returns the record after this tick.
+
+    `was_active`, `guarded` and `command` are the last tick's.
+    """
+    jogging = active.modes[0] == JOG
     first_error = jit.minimum(near.first_error, LARGEST_ERROR)
     short = (command.distance < STALL * first_error) | (progress.slow_for > 0)
     crawl = CRAWL * pace(setup) * tick.elapsed * first_error
-    motion = _motion(robot, aimed, aiming)
+    motion = _motion(robot, was_active, active)
     crawling = (command.distance < CRAWL_STEP) & (motion < crawl)
     missed = (near.miss > 1) | (jogging & (near.error > LEAST_ERROR))
     stalled = supervision.driving & supervision.was_driving & (short | crawling) & missed
-    stalled = stalled & logical_not(is_in_joints(aiming.modes))
+    stalled = stalled & logical_not(is_in_joints(active.modes))
 
     def attend() -> Escape:
-        moved = largest(sub(jit.flatten(aiming.targets), jit.flatten(last.targets)))
+        moved = largest(sub(jit.flatten(active.targets), jit.flatten(last.targets)))
         other = moved > FAR_TARGET * first_error + LEAST_ERROR
         other = other | (near.cost < HEADWAY * last.cost)
         stalled_for = select(stalled, last.stalled_for + tick.elapsed, 0.0)
@@ -118,7 +128,7 @@ def escape(
             & supervision.was_driving
             & (gained > LEAST_STEP * norm(way))
             & (moved < OUTDATED)
-            & logical_not(is_in_joints(aiming.modes))
+            & logical_not(is_in_joints(active.modes))
             & logical_not(is_held_back(setup, command, guarded))
         )
         state = last._replace(
@@ -127,7 +137,7 @@ def escape(
             tries=tries,
             under_way=under_way,
         )
-        inputs = robot, setup, start, aiming, near, guarded, command
+        inputs = robot, setup, start, active, near, guarded, command
         return jit.branch(searching, lambda: _search(*inputs, state), state)
 
     tries = select(supervision.was_driving, last.tries, 0.0)
@@ -136,22 +146,22 @@ def escape(
 
 
 def pull(state: Escape, position: Vector, joints: int) -> Vector:
-    """How far to one side each joint is drawn."""
+    """Returns how far each joint's spring is drawn along the detour."""
     way = sub(state.detour[:joints], position[:joints])
     return scale(select(state.under_way, PULL, 0.0) / largest([*way, PULL]), way)
 
 
 def firmness(setup: Setup, state: Escape) -> Scalar:
-    """The damping that a forced detour adds, so that its pull outweighs the targets'."""
+    """Returns the damping that a forced detour adds, so that its pull outweighs the targets'."""
     firm = FIRMNESS * largest(jit.flatten(setup.costs)) ** 2
     return select(state.under_way & state.forced, firm, 0.0)
 
 
-def _motion(robot: RobotModel, before: Aiming, after: Aiming) -> Scalar:
-    """About how far the fastest tip has moved, in arm lengths or radians."""
+def _motion(robot: RobotModel, before: ActiveTargets, after: ActiveTargets) -> Scalar:
+    """Returns about how far the fastest tip has moved, in arm lengths or radians."""
     changes: list[Scalar] = []
-    for a, b, span in zip(before.tips, after.tips, robot.spans):
-        changes += [2 * largest(sub(a[:4], b[:4])), largest(sub(a[4:], b[4:])) / span.length]
+    for a, b, chain in zip(before.tips, after.tips, robot.chains):
+        changes += [2 * largest(sub(a[:4], b[:4])), largest(sub(a[4:], b[4:])) / chain.length]
     return largest(changes)
 
 
@@ -159,13 +169,16 @@ def _search(
     robot: RobotModel,
     setup: Setup,
     start: Start,
-    aiming: Aiming,
+    active: ActiveTargets,
     near: Intermediate,
     guarded: Guarded,
     command: Command,
     last: Escape,
 ) -> Escape:
-    """One more descent. A second round of them, for a dead end, starts well off the limits."""
+    """Makes one more descent, and keeps its end if that is the best detour so far.
+
+    If a round finds none and a joint is near its limit, a second round starts well off the limits.
+    """
     x, is_first = start.profile.position, last.attempt == 0
     forced = last.attempt >= ATTEMPTS
     inwards = [
@@ -178,17 +191,17 @@ def _search(
     )
     # The descents know no obstacles. If a single step gains, then one of those is the cause.
     checking = is_first & guarded.hindered
-    end, score = _descend(robot, setup, start, aiming, near, aside, checking)
+    end, score = _descend(robot, setup, start, active, near, aside, checking)
 
     # The intermediate targets only stand in for the targets, so the gain has to hold for those too.
     tips = robot.poses(setup.offsets, robot.qpos(start.q, start.q, end))
-    nearer = _miss(aiming, near, tips) < _miss(aiming, near, aiming.tips)
+    nearer = _miss(active, near, tips) < _miss(active, near, active.tips)
     far = largest(sub(end, x)) > LEAST_DETOUR * command.distance + LEAST_STEP
     best = select(is_first, WORTHWHILE, last.score)
     better = nearer & far & (score < CLEARLY_BETTER * best)
     passable = jit.branch(
         forced & better & (score < WORTH_FORCING),
-        lambda: _is_straight(robot, setup, start, aiming.tips, end, tips),
+        lambda: _is_straight(robot, setup, start, active.tips, end, tips),
         logical_not(forced),
     )
     best = select(better & passable, score, best)
@@ -199,7 +212,7 @@ def _search(
     found = found & done & logical_not(blocked)
     return last._replace(
         detour=jit.choose(better & passable, end, list(last.detour)),
-        targets=list(aiming.targets),
+        targets=list(active.targets),
         cost=near.cost,
         score=best,
         attempt=select(done, 0.0, last.attempt + 1),
@@ -210,7 +223,7 @@ def _search(
 
 
 def _aside(robot: RobotModel, attempt: Scalar) -> Vector:
-    """Where a descent starts: the first where the robot is, and the rest in opposite pairs."""
+    """Returns the displacement at which a descent starts: none at first, then opposite pairs."""
     pair, joints = jit.floor(0.5 * (attempt + 1)), len(robot.joints)
     size = select(attempt == 0, 0.0, select(2 * pair == attempt, ASIDE, -ASIDE))
     return robot.recentred([size * jit.sin(pair * (i + 1) ** 2 + i) for i in range(joints)])
@@ -233,9 +246,9 @@ def _is_straight(
         tips = robot.poses(
             setup.offsets, robot.qpos(start.q, start.q, add(x, scale(share, sub(end, x))))
         )
-        for origin, tip, way, costs, span in zip(first, tips, ways, setup.costs, robot.spans):
-            slack = jit.maximum(norm(way[0]) / (SHORT_WAY * span.length), 1.0)
-            allowed = slack * OFF_DISTANCE * span.length, slack * OFF_ANGLE
+        for origin, tip, way, costs, chain in zip(first, tips, ways, setup.costs, robot.chains):
+            slack = jit.maximum(norm(way[0]) / (SHORT_WAY * chain.length), 1.0)
+            allowed = slack * OFF_DISTANCE * chain.length, slack * OFF_ANGLE
             for part, whole, most in zip(pose_error(origin, tip, costs), way, allowed):
                 along = jit.clip(dot(part, whole) / (dot(whole, whole) + TINY), 0.0, 1.0)
                 straight = straight & (norm(sub(part, scale(along, whole))) < most)
@@ -245,6 +258,8 @@ def _is_straight(
 
 
 class _Descent(NamedTuple):
+    """The state of a Levenberg-Marquardt descent."""
+
     trial: Vector
     best: Vector
     cost: Scalar  # of the best
@@ -255,23 +270,24 @@ def _descend(
     robot: RobotModel,
     setup: Setup,
     start: Start,
-    aiming: Aiming,
+    active: ActiveTargets,
     near: Intermediate,
     aside: Vector,
     one_step: Scalar,
 ) -> tuple[Vector, Scalar]:
-    """Levenberg-Marquardt from `aside` of the start: its end, and the share of the cost left there.
+    """Runs Levenberg-Marquardt from the start plus `aside`, for only a step if `one_step`.
 
-    Joint motion is charged for, so a redundant arm gets the shortest detour.
+    Returns its end, and the share of the cost that is left there. Joint motion is charged for, so
+    a redundant arm gets the shortest detour.
     """
-    x, group = start.profile.position, robot.whole
+    x = start.profile.position
     lower, upper = goal_range(setup.limits)
     lower = [jit.maximum(end, q - FURTHEST) for end, q in zip(lower, x)]
     upper = [jit.minimum(end, q + FURTHEST) for end, q in zip(upper, x)]
     joints = range(len(robot.joints))
     postures = [
         select(jit.is_finite(p), robot.difference(i, p, x[i]), 0.0) if i in joints else 0.0
-        for i, p in enumerate(aiming.posture)
+        for i, p in enumerate(active.posture)
     ]
     springs = [setup.posture_cost**2 if i in joints else 0.0 for i in range(len(x))]
     at_start = near.cost + dot(springs, [p * p for p in postures]) + TINY
@@ -283,7 +299,8 @@ def _descend(
     def iterate(index: Scalar, state: _Descent) -> _Descent:
         kinematics = Kinematics(robot.tree, robot.qpos(start.q, start.q, state.trial))
         errors, rows = _linearise(robot, setup, kinematics, near)
-        rows, moved = [group.reduce(row) for row in rows], sub(state.trial, x)
+        rows = [robot.whole.reduce(row) for row in rows]
+        moved = sub(state.trial, x)
         off = sub(moved, postures)
         cost = dot(errors, errors) + charge * dot(moved, moved) + dot(springs, [d * d for d in off])
         kept = (cost < state.cost) & logical_not(one_step & (index > 1))
@@ -313,14 +330,14 @@ def _descend(
 def _linearise(
     robot: RobotModel, setup: Setup, kinematics: Kinematics, near: Intermediate
 ) -> tuple[list[Scalar], list[Vector]]:
-    """The solver's errors from its targets and their Jacobian, both times the costs."""
-    errors, rows, world = [], [], find_frame(robot.model, 0, "body")
-    for aim, (pose, costs) in enumerate(zip(near.poses, near.costs)):
+    """Returns the errors from the intermediate targets and their Jacobian, times the costs."""
+    errors, rows = [], []
+    for frame, (pose, costs) in enumerate(zip(near.poses, near.costs)):
         error: Vector
         jacobian: Sequence[Vector]
-        if aim < len(robot.tips):
-            goal = FrameGoal(robot.tips[aim], offset=Pose.from_wxyz_xyz(setup.offsets[aim]))
-            error, jacobian = goal.twist(kinematics, Pose.from_wxyz_xyz(pose), world)
+        if frame < len(robot.tips):
+            goal = FrameGoal(robot.tips[frame], offset=Pose.from_wxyz_xyz(setup.offsets[frame]))
+            error, jacobian = goal.twist(kinematics, Pose.from_wxyz_xyz(pose), Frame(0))
         else:
             error = sub(kinematics.center_of_mass(), pose[4:])
             jacobian = kinematics.center_of_mass_jacobian()
@@ -329,11 +346,11 @@ def _linearise(
     return errors, list(rows)
 
 
-def _miss(aiming: Aiming, near: Intermediate, tips: Sequence[WxyzXyz]) -> Scalar:
-    """The weighted distance of those tips from the targets."""
+def _miss(active: ActiveTargets, near: Intermediate, tips: Sequence[WxyzXyz]) -> Scalar:
+    """Returns the weighted distance of those tips from the targets."""
     errors = [
         cost * e
-        for tip, target, costs in zip(tips, aiming.targets, near.costs)
+        for tip, target, costs in zip(tips, active.targets, near.costs)
         for cost, e in zip(costs, jit.flatten(pose_error(tip, target, costs)))
     ]
     return norm(errors)

@@ -1,4 +1,4 @@
-"""A twist, as a target that moves along the commanded line.
+"""Turns a twist into a target that moves along the commanded line.
 
 The target is never dragged after the tip. Where the tip falls behind it or is forced off the line,
 the target waits, so a blocked jog stops near the line and stores up no motion. A jog that stops and
@@ -19,13 +19,13 @@ from mink_warp_ros.control.records import JOG, POSE, Jog, Setup, Targets, Tick
 from mink_warp_ros.model.goal import pose_error
 from mink_warp_ros.transforms import WXYZ, WxyzXyz, compose, inverse, rotate
 
-MOST_AHEAD = 0.3  # error; more would be motion that is stored up behind an obstacle
+MOST_AHEAD = 0.3  # by which the target may be ahead; more would store motion behind an obstacle
 AHEAD_TIME = 0.2  # s of the jog's speed, for the braking distance by which a free tip trails
 AHEAD_STEPS = 7.0  # steps more: twice what a free tip trails by, so that it is never slowed
-MOST_PER_TICK = 0.15  # of the allowed lead, so that one late tick cannot use it all up
-ASIDE = 0.005  # error off the line, at which the target waits for the tip
-ASIDE_PER_LEAD = 0.04  # and more per unit of lead, since a fast tip cuts corners
-LINE_LOST = 0.03  # error off the line, beyond which the tip was moved by other means
+MOST_PER_TICK = 0.15  # share of the allowed way ahead, so that one late tick cannot use it up
+ASIDE = 0.005  # distance of the tip from the line, at which the target waits for it
+ASIDE_PER_LEAD = 0.04  # more for each unit that it is ahead, since a fast tip cuts corners
+LINE_LOST = 0.03  # distance from the line, beyond which the tip was moved by other means
 SAME_HEADING = 0.7  # cosine between two twists that count as one jog
 AWAY = 0.3  # cosine to the waiting target, below which a new twist leads away from it
 
@@ -41,7 +41,13 @@ def jog(
     length: float,
     position_first: Scalar,
 ) -> Jog:
-    """The line after this tick. `stop` is where the tip would come to rest."""
+    """Returns the line after this tick.
+
+    Args:
+        going_on: Whether the last tick had the same mode, with no restart since.
+        tip: The tool's pose. `stop` is the pose at which it would come to rest.
+        length: The arm length, in metres.
+    """
     linear, angular = (
         scale(setup.speed_factor, jit.choose(targets.twist_in_tool, rotate(tip, part), tuple(part)))
         for part in (targets.twist[:3], targets.twist[3:])
@@ -56,7 +62,7 @@ def jog(
     turned = dot(heading, last.heading) < SAME_HEADING
 
     def split(start: WxyzXyz, end: WxyzXyz) -> tuple[Scalar, Vector]:
-        """The way from one pose to another: how much is along the twist, and the rest."""
+        """Returns the length along the twist of the way between two poses, and the rest of it."""
         shift, turn = pose_error(start, end, costs)
         way = (*scale(1 / length, shift), *turn)
         along = dot(way, twist) / speed
@@ -95,7 +101,7 @@ def jog(
 
 
 def _dragged(tip: WxyzXyz, target: WxyzXyz, costs: Vector) -> WxyzXyz:
-    """The target, turned towards the tip until it leads by no more than is allowed."""
+    """Returns the target, turned towards the tip until it is at most `MOST_AHEAD` ahead."""
     _, turn = pose_error(tip, target, costs)
     share = MOST_AHEAD / (norm(turn) + TINY)
     near = glass.quat_mul(tip[:4], glass.quat_exp(scale(share, turn), layout=WXYZ), layout=WXYZ)

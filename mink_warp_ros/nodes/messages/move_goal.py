@@ -79,7 +79,7 @@ def read_poses(
     origins = {}
     for name in {pose.header.frame_id for pose in poses}:
         origins[name] = locator.locate(robot, name)
-        context.controller.check_carriers(robot, locator.body(robot, name))
+        context.controller.check_base_joints(robot, locator.body(robot, name))
     placed = [compose(origins[p.header.frame_id], checked(pose_fields(p.pose))) for p in poses]
     if len(placed) == 1:
         return [{context.frames[frame]: placed[0]}]
