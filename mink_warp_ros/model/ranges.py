@@ -77,7 +77,7 @@ class JointRange(NamedTuple):
         return nearest_turn(a - b, 0.0) if self.continuous else a - b
 
     def nearest(self, x: Scalar, to: Scalar) -> Scalar:
-        """Returns the equivalent of angle x in the range that is nearest `to`, if it turns fully."""
+        """Returns the in-range equivalent of angle x that is nearest `to`, if it turns fully."""
         if not self.turns_fully:
             return x
         return nearest_turn(x, clip(to, self.lower + math.pi, self.upper - math.pi))
