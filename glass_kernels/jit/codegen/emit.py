@@ -1,4 +1,8 @@
-"""A graph as C for one world per thread: a CUDA kernel, or the body of a Warp function."""
+"""Writes a graph as C with one world in each thread: a CUDA kernel, or a Warp function's body.
+
+A world is one row of the batch. The C reads its arrays' addresses from `args`, the argument block
+(see `trace/memory.py`), and names the value of node n `vn`.
+"""
 
 import ctypes
 import math

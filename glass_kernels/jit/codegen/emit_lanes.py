@@ -1,4 +1,9 @@
-"""A graph as C for a CPU, with a world in each lane of a SIMD vector (Clang's vector types)."""
+"""Writes a graph as C for a CPU, with a world (a row of the batch) in each lane of a SIMD vector.
+
+The C uses Clang's vector types, W lanes wide: F, D and U hold floats, doubles and integers, and B
+holds conditions as masks of all ones or zeros. Rows are stored world by world, so loads and stores
+transpose them.
+"""
 
 from ..trace.graph import BOOL, FLOAT32, FLOAT64, INT, Expr, Graph, Kind, Scalar
 from ..trace.memory import Rows
@@ -80,7 +85,10 @@ auto store4 = [&](auto at, unsigned c, auto* v) INLINE {{
 
 
 class LaneEmitter(ThreadEmitter):
-    """Uniform nodes stay scalars, and are spread over the lanes where a vector needs them."""
+    """Writes the live nodes of a graph as vector statements, `width` lanes wide.
+
+    A uniform node, which is the same in all lanes, stays a scalar until a vector needs it.
+    """
 
     def __init__(self, graph: Graph, width: int) -> None:
         super().__init__(graph)

@@ -1,4 +1,4 @@
-"""C for the CPU's lanes into a function, by Warp's Clang and a cache on disk.
+"""Compiles a CPU kernel's C into a function, with Warp's Clang, and caches the object file.
 
 Such a kernel uses none of Warp's types, so it is not made a Warp module: for those, each process
 first parses 3 s of headers. Clang runs without Python's lock, on any number of threads at once.
@@ -42,7 +42,7 @@ _together: ContextVar["_Compilers | None"] = ContextVar("together", default=None
 
 
 class _Compilers:
-    """A thread for each core. A free one takes the largest job, so that they end together."""
+    """A pool of compiling threads. A free one takes the largest job, so that they end together."""
 
     def __init__(self) -> None:
         self.started: list[Future[Entry]] = []
@@ -131,14 +131,14 @@ def request(body: str, words: int, flags: str, announce: str | None) -> tuple[st
 
 
 def as_function(body: str, words: int) -> str:
-    """A whole source file."""
+    """Return a source file that defines `run`, with the statements `body`."""
     return (
         f'extern "C" void run(const unsigned long long (&__restrict args)[{words}]) {{\n{body}}}\n'
     )
 
 
 def translate(source: str, flags: str) -> bytes:
-    """The object file for a source file."""
+    """Compile a source file, and return the object file."""
     compiler.start_warp()
     with tempfile.TemporaryDirectory() as folder:
         text, binary = Path(folder, "kernel.cpp"), Path(folder, "kernel.o")
@@ -173,6 +173,7 @@ def _build(path: Path, source: str, flags: str, announce: str | None) -> bytes:
 
 
 def _link(binary: bytes) -> Entry:
+    """Load an object file into this process, and return its function `run`."""
     llvm, handle = context.runtime.llvm, f"glass_{next(_handles)}".encode()
     failed = llvm.wp_load_obj_from_bytes(binary, len(binary), handle, wp.config.legacy_cpu_linker)
     if failed or not (address := llvm.wp_lookup(handle, b"run")):

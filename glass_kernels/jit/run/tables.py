@@ -16,7 +16,7 @@ _pinned: ContextVar[dict["Tables", Any]] = ContextVar("glass_pinned")
 
 
 class Tables:
-    """Holds a snapshot: an immutable object whose attributes include contiguous NumPy arrays.
+    """A source of tables for kernels: the NumPy attributes of an immutable *snapshot* object.
 
     A launch binds all of its tables from one snapshot. To edit, publish a new snapshot, which
     should share the arrays that did not change. Any table may change its size.

@@ -28,7 +28,7 @@ State = TypeVar("State")
 
 
 def flatten(tree: Any) -> list[Scalar]:
-    """The scalars of a nested state, in order."""
+    """Return the scalars of a nested state, in order."""
     if isinstance(tree, tuple | list):
         return [leaf for item in tree for leaf in flatten(item)]
     return [] if tree is None else [tree]
@@ -50,17 +50,19 @@ def _paired(old: Any, new: Any) -> Iterator[tuple[Scalar, Scalar]]:
 
 
 def choose(condition: Scalar, if_true: State, if_false: State) -> State:
-    """`select` on whole states."""
+    """Return `if_true` where `condition` holds, else `if_false`: `select` on states."""
     return rebuild(if_true, (select(condition, a, b) for a, b in _paired(if_true, if_false)))
 
 
 def _variables(state: State) -> State:
+    """Return a state of assignable variables, which start with the values of `state`."""
     graph = current_graph()
     kinds = [(x, kind_of(x)) for x in flatten(state)]
     return rebuild(state, (graph.append("variable", [cast(x, k)], k) for x, k in kinds))
 
 
 def _assign(variables: Any, values: Any, where: Scalar) -> None:
+    """Assign `values` to `variables` all at once, in the lanes `where`."""
     graph = current_graph()
     updates = []
     for variable, value in _paired(variables, values):
