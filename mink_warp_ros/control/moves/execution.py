@@ -345,11 +345,13 @@ class MoveExecution(Move):
             return
         is_free = self.goal.is_free
         state.hand_over = self.follower.hand_over(start, state.lead, in_motion=is_free)
-        q, velocity = state.hand_over.q, state.hand_over.velocity
+        q, velocity, acceleration = state.hand_over[:3]
         if not self.trajectory:
             self._first_q = q
         rejoin = None if is_free else state.rejoin
-        request = PlanRequest(self.robot, self.goal, q, self._first_q, velocity, rejoin)
+        request = PlanRequest(
+            self.robot, self.goal, q, self._first_q, velocity, acceleration, rejoin
+        )
         state.job = self._planner.submit(request)
 
     def _take_plan(self, state: Planning, start: float) -> None:

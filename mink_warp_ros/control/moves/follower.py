@@ -13,17 +13,19 @@ import numpy as np
 
 from mink_warp_ros.control.moves.path_monitor import PathMonitor
 from mink_warp_ros.control.moves.plan_requests import SAME_PLACE, Leg, MovePlanner
-from mink_warp_ros.control.moves.time_scaling import ScaledPath, knot_interval
+from mink_warp_ros.control.moves.time_scaling import ScaledPath
 from mink_warp_ros.control.output.command_proof import Prover
+from mink_warp_ros.control.output.jerk_filter import unaveraged
 from mink_warp_ros.control.output.rate_limiter import Limits
 from mink_warp_ros.control.output.splicing import Stream, state_at
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 HAND_OVER_TIME = 0.04  # seconds ahead at which a new plan takes over: time to plan, and a tick
-# The rate is the share of the planned speed. A slower command keeps closer to its path, and is
-# quicker to prove. So a step that is refused lowers the rate, and one that is proved raises it.
+# The rate is the share of the planned speed. A slower command has a shorter stop, and is quicker to
+# prove. So a step that is refused lowers the rate, and one that is proved raises it.
 EASING, RECOVERY = 0.6, 1.2
 LEAST_RATE = 0.01
+_INSIDE = 1.0 - 1e-5  # takes rounding off an acceleration that is on its limit
 
 
 class MoveContext(NamedTuple):
@@ -44,17 +46,10 @@ class HandOver(NamedTuple):
 
     q: np.ndarray
     velocity: np.ndarray | None  # of the commanded joints; None for a start from rest
+    acceleration: np.ndarray | None  # None also if it may step, for want of a jerk limit
     time: float
     curve: Trajectory | None  # the command that the state was read from
-    interval: float  # seconds between the knots of the new command
     monitor: PathMonitor  # knows the scene in which the plan was asked for
-
-
-class _Proposal(NamedTuple):
-    """A command that may be adopted, and the pieces that shape its message."""
-
-    curve: Trajectory
-    pieces: list[ScaledPath]
 
 
 class PathFollower:
@@ -74,7 +69,6 @@ class PathFollower:
         self.monitor = self._new_monitor()
         self.left_at: Leg | None = None
         self._piece: ScaledPath | None = None
-        self._pieces = list[ScaledPath]()  # the last that were adopted
         self._checked = 0  # `monitor.changes` when the piece was last proved
         self._rate = 1.0
 
@@ -92,12 +86,31 @@ class PathFollower:
     def share_done(self) -> float:
         """The share of the path's planned duration that lies behind the command."""
         assert self._piece
-        progress = max(float(self._piece.progress[0]), 0.0)
-        return min(progress / (self._piece.route.duration or 1.0), 1.0)
+        return self._piece.progress.item(0) / (self._piece.route.duration or 1.0)
 
     def take_over(self, tracking: Trajectory) -> None:
         """Takes on the last command of tracking, which then runs out."""
         self.curve, self._piece = tracking, None
+
+    def state_for_tracking(self, start: float) -> np.ndarray:
+        """Returns the position and velocity from which tracking would go on from the curve.
+
+        Under a jerk limit they are a little ahead of the curve's, since tracking is averaged.
+        """
+        assert self.curve
+        state = state_at(self.curve, start)
+        return np.array(unaveraged(state, self.context.stream.smoothing)[1])
+
+    def can_yield(self, start: float) -> bool:
+        """Whether tracking's average would keep the limits, if it took over from the curve now."""
+        time, limits = self.context.stream.smoothing, self.context.limits
+        if self.curve is None or not time:
+            return True
+        (x, v, a), (ahead, speed) = state_at(self.curve, start), self.state_for_tracking(start)
+        hull = np.array([x, x + time * (v / 4.0 - time * a / 24.0), ahead])  # of what is averaged
+        lower, upper = np.minimum(limits.lower, x), np.maximum(limits.upper, x)
+        is_inside = (hull >= lower - 1e-12) & (hull <= upper + 1e-12)
+        return bool(is_inside.all() and (abs(speed) <= limits.velocity).all())
 
     def expire(self, start: float) -> None:
         """Drops the curve if it has run out."""
@@ -113,7 +126,7 @@ class PathFollower:
     def check_place(self) -> None:
         """Notes if a robot at rest is no longer on its path, as after it was moved in a pause."""
         is_at_rest = self.curve is None
-        if self._piece and is_at_rest and not self._ends_at(self._piece.points[-1]):
+        if self._piece and is_at_rest and not self._ends_at(self._piece.curve.knots[-1, 0]):
             self._leave_path()
 
     def look_ahead(self, snapshot: object) -> None:
@@ -124,8 +137,10 @@ class PathFollower:
     def advance(self, start: float) -> bool:
         """Goes one step further. If that is not proved clear, it brakes and returns False."""
         assert self._piece
-        last = self._piece
-        further = self._scaled(last, start, start + self.context.step_duration)
+        last, context = self._piece, self.context
+        if self.curve is None and context.stream.is_settling(context.robot, start):
+            return True
+        further = self._scaled(last, start, start + context.step_duration)
         if not self._try(further, start):
             self.brake(start)
             if self.monitor.is_proved(further):
@@ -142,14 +157,14 @@ class PathFollower:
             self.brake(start)
 
     def brake(self, start: float) -> None:
-        """Brakes along the path, from the first knot that may still change."""
+        """Brakes along the path, from the first step that may still change."""
         if self._piece and self.curve is not None:
             braking = self._scaled(self._piece, start, start)
             if braking is self._piece or self._try(braking, start):
                 return
             # A stop that is proved is better than one that is a tick or two sooner, and is not.
             if not self._proved(self._piece, start, self.monitor):
-                self._adopt(self._proposal(braking, start))
+                self.curve, self._piece = self._joined(braking, start), braking
 
     def hand_over(self, start: float, lead: float, in_motion: bool) -> HandOver:
         """Returns the state to plan from: `lead` seconds on if `in_motion`, or else at rest."""
@@ -158,14 +173,13 @@ class PathFollower:
             further = self._scaled(self._piece, start, start + HAND_OVER_TIME)
             if not self._try(further, start):
                 self.brake(start)
-        time, q, velocity = start + lead, context.q.copy(), None
-        interval = knot_interval(context.limits.acceleration)
+        time, q = round(start + lead, 6), context.q.copy()  # A message has whole microseconds.
+        x, velocity, acceleration = self._end(), None, None
         if in_motion and self.curve is not None and time < self.curve.times[-1]:
-            x, velocity = state_at(self.curve, time)
-            q[context.addresses] = x + 0.5 * interval * velocity
-        else:
-            q[context.addresses] = self._end()
-        return HandOver(q, velocity, time, self.curve, interval, self._new_monitor())
+            x, velocity, acceleration = state_at(self.curve, time)
+            acceleration = _INSIDE * acceleration if context.stream.smoothing else None
+        q[context.addresses] = x
+        return HandOver(q, velocity, acceleration, time, self.curve, self._new_monitor())
 
     def fits(self, hand_over: HandOver, start: float) -> bool:
         """Whether the command still leads to the state of a hand-over."""
@@ -181,17 +195,16 @@ class PathFollower:
 
     def enter(self, leg: Leg, hand_over: HandOver, start: float) -> bool:
         """Starts on a new plan. Returns False if the command cannot join it in motion."""
-        context, limits = self.context, self.context.limits
+        context = self.context
         if hand_over.velocity is None:
             self._stand_on(leg)
         else:
-            entering = ScaledPath.entering(leg.route, hand_over.time, hand_over.interval, limits)
+            entering = ScaledPath.entering(leg.route, hand_over.time)
             until = start + context.step_duration
-            piece = context.planner.pacer.continued(entering, start, until, limits)
-            joins = piece is not entering and leg.route.rate_for_acceleration(limits) == 1.0
-            if not (joins and (proposal := self._proved(piece, start, hand_over.monitor))):
+            piece = context.planner.scaler.continued(entering, start, until, context.limits)
+            if piece is entering or not (curve := self._proved(piece, start, hand_over.monitor)):
                 return False
-            self._adopt(proposal)
+            self.curve, self._piece = curve, piece
         self.monitor.drop_proof()
         self.monitor = hand_over.monitor
         self._checked = self.monitor.changes
@@ -204,7 +217,7 @@ class PathFollower:
         self.monitor.forget()
 
     def _stand_on(self, leg: Leg) -> None:
-        self._piece = ScaledPath.at_rest(leg.route, leg.progress, self._end(), self.context.limits)
+        self._piece = ScaledPath.at_rest(leg.route, leg.progress)
 
     def _leave_path(self) -> None:
         if self._piece:
@@ -221,39 +234,32 @@ class PathFollower:
 
     def _scaled(self, piece: ScaledPath, start: float, until: float) -> ScaledPath:
         context = self.context
-        return context.planner.pacer.continued(piece, start, until, context.limits, self._rate)
+        return context.planner.scaler.continued(piece, start, until, context.limits, self._rate)
 
     def _try(self, piece: ScaledPath, start: float) -> bool:
         """Adopts a piece if it is proved. The present one is proved again after any change."""
         if piece is self._piece and (self.curve is None or self._checked == self.monitor.changes):
             return True
-        if proposal := self._proved(piece, start, self.monitor):
-            self._adopt(proposal)
+        if curve := self._proved(piece, start, self.monitor):
+            self.curve, self._piece = curve, piece
             self._checked = self.monitor.changes
-        return proposal is not None
+        return curve is not None
 
-    def _proved(self, piece: ScaledPath, start: float, monitor: PathMonitor) -> _Proposal | None:
+    def _proved(self, piece: ScaledPath, start: float, monitor: PathMonitor) -> Trajectory | None:
         """Returns the command that a piece would make, if its message is proved clear."""
-        context, proposal = self.context, self._proposal(piece, start)
+        context, curve = self.context, self._joined(piece, start)
         if context.prover is None:
-            return proposal
-        stream = context.stream
-        sent = stream.draft(context.robot, start - stream.window, proposal.curve)
-        is_clear = sent and monitor.allows(sent, proposal.pieces, 0.5 * stream.smoothing)
-        return proposal if is_clear else None
+            return curve
+        sent = context.stream.draft(context.robot, start - context.stream.window, curve)
+        return curve if sent and monitor.allows(sent, piece) else None
 
-    def _proposal(self, piece: ScaledPath, start: float) -> _Proposal:
-        if self.curve is None:
-            return _Proposal(piece.curve, [piece])
-        if piece is self._piece:
-            return _Proposal(self.curve, self._pieces)
-        since = start - self.context.stream.smoothing - 2 * piece.interval
-        earlier = [p for p in self._pieces if p.route is piece.route and p.begin >= since]
-        return _Proposal(self.curve.joined(piece.curve, start), [*earlier, piece])
-
-    def _adopt(self, proposal: _Proposal) -> None:
-        self.curve, self._pieces = proposal
-        self._piece = self._pieces[-1]
+    def _joined(self, piece: ScaledPath, start: float) -> Trajectory:
+        """Returns the command that follows the present one until a piece begins."""
+        if self.curve and piece is self._piece:
+            return self.curve
+        if self.curve is None or piece.curve.times[0] <= start:
+            return piece.curve
+        return self.curve.joined(piece.curve, start)
 
     def _new_monitor(self) -> PathMonitor:
         context = self.context

@@ -125,10 +125,9 @@ def check_plan(plan: Trajectory, robot_model: RobotModel) -> None:
         raise InvalidArgument("the trajectory must begin and end at rest")
     if not max(plan.misses_of_cubics()) <= _ROUNDING:
         raise InvalidArgument("the trajectory's pieces are not cubics, as those of a result are")
-    lowest, highest, _ = plan.extremes()
-    for joint, low, high, start in zip(robot_model.group.ranges, lowest, highest, plan.knots[0, 0]):
-        # As a plan may, it can start a little outside, if it goes no further out.
-        lower = max(min(joint.lower, start), joint.lower - START_TOLERANCE)
-        upper = min(max(joint.upper, start), joint.upper + START_TOLERANCE)
-        if low < lower - 1e-5 or high > upper + 1e-5:
-            raise InvalidArgument(f"the trajectory takes '{joint.joint.name}' out of its range")
+    # As a plan may, it can start a little outside, if it goes no further out.
+    (lower, upper), start = np.array([r[1:3] for r in robot_model.group.ranges]).T, plan.knots[0, 0]
+    lower = start.clip(lower - START_TOLERANCE, lower) - 1e-5
+    upper = start.clip(upper, upper + START_TOLERANCE) + 1e-5
+    if clause := plan.extremes().broken_limit(robot_model.joints, lower, upper):
+        raise InvalidArgument(f"the trajectory leaves a range: {clause}")

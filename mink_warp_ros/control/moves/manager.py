@@ -173,7 +173,10 @@ class Moves:
             curve = move.follower.curve
             path.active[robot] = curve is not None
             if curve is not None:
-                path.position[robot], path.velocity[robot] = state_at(curve, start)
+                state = state_at(curve, start)
+                if move.is_over:  # A target may now take over.
+                    state = move.follower.state_for_tracking(start)
+                path.position[robot], path.velocity[robot] = state[:2]
 
     def after_stages(self, start: float) -> dict[int, Trajectory]:
         """Goes on with each move, and returns the curves that replace the stages' commands."""
@@ -182,7 +185,8 @@ class Moves:
         snapshot = self.planner.snapshot() if self._moves else None
         for robot, move in self._moves.items():
             follower = move.follower
-            if self._profile.step_time[robot] > 0 or not supervision.continues[robot]:
+            tracks = self._profile.step_time[robot] > 0 and follower.can_yield(start)
+            if tracks or not supervision.continues[robot]:
                 follower.leave_curve()
             follower.expire(start)
             factor = min(max(self._speed_factors.item(robot), LEAST_SPEED_FACTOR), 1.0)

@@ -9,7 +9,6 @@ in the present scene. Until then it may be only as near as it starts, or as the 
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ import numpy as np
 from mink_warp_ros.control.moves.plan_requests import LOOK_AHEAD, Job, MovePlanner
 from mink_warp_ros.control.moves.time_scaling import ScaledPath
 from mink_warp_ros.control.output.command_proof import Prover
-from mink_warp_ros.trajectory import Trajectory
+from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, which change the scene
 
@@ -86,39 +85,27 @@ class PathMonitor:
         """Whether the route was proved up to the piece's end, in the scene as last seen."""
         return piece.progress.item(-1) <= self._clear_until
 
-    def allows(self, sent: Trajectory, pieces: Sequence[ScaledPath], delay: float) -> bool:
-        """Whether `sent`, the new part of a message, is proved clear.
-
-        Args:
-            pieces: Those of one route that it is made from, up to the newest.
-            delay: The seconds by which smoothing makes it run behind them.
-        """
+    def allows(self, sent: Trajectory, piece: ScaledPath) -> bool:
+        """Whether `sent`, the new part of the message that a piece makes, is proved clear."""
         assert self._prover
         rows = self._prover.rows(self._robot, sent, self._q)
         if (proved := self._prover.prove(rows)).all():
             return True
         with self._planner.frozen() as snapshot:
             self._notice_changes(snapshot)
-            for positions in self._references(sent, pieces, delay):
+            for positions in self._references(sent, piece):
                 self._prover.refer_to_plan(rows, positions)
                 proved[~proved] = self._prover.prove(rows[~proved])
                 if proved.all():
                     return True
         return False
 
-    def _references(
-        self, sent: Trajectory, pieces: Sequence[ScaledPath], delay: float
-    ) -> list[np.ndarray]:
-        """Returns the positions whose clearance counts: on the route, just after or just before."""
-        if not self.is_proved(pieces[-1]):
-            return [pieces[-1].route.plan.knots[-1, 0]]
-        marks = pieces[0].marks
-        for piece in pieces[1:]:
-            marks = marks.joined(piece.marks, -math.inf)
-        found = marks.times.searchsorted(sent.times - delay)
-        return [
-            marks.knots[i.clip(0, len(marks.times) - 1), 0] for i in (found[1:], found[:-1] - 1)
-        ]
+    def _references(self, sent: Trajectory, piece: ScaledPath) -> list[np.ndarray]:
+        """Returns positions on the route whose clearance counts: at each cubic's end, or start."""
+        if not self.is_proved(piece):
+            return [piece.route.plan.knots[-1, 0]]
+        on_route = piece.curve.knots[piece.curve.times.searchsorted(sent.times - SAME_TIME), 0]
+        return [on_route[1:], on_route[:-1]]
 
     def _notice_changes(self, snapshot: object) -> None:
         others = self._q[self._planner.others]

@@ -22,14 +22,19 @@ from mink_warp_ros.control.moves.goal import (
     ToJoints,
     ToPose,
 )
-from mink_warp_ros.control.moves.time_scaling import PLANNED_SHARE, Pacer, Route
+from mink_warp_ros.control.moves.time_scaling import (
+    ACCELERATION_SHARE,
+    JERK_SHARE,
+    Route,
+    TimeScaler,
+)
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
 from mink_warp_ros.planning.stretches import ANYWHERE, Planned, Reach, Stretch, stretches_of
-from mink_warp_ros.planning.timing.limits import LEAST_LIMIT
+from mink_warp_ros.planning.timing.limits import DEFAULT_RAMP, LEAST_LIMIT
 from mink_warp_ros.runtime.cancel import Stop
 from mink_warp_ros.runtime.workers import Builder
 from mink_warp_ros.trajectory import Trajectory
@@ -59,7 +64,8 @@ class PlanRequest(NamedTuple):
     """What a worker is asked to plan.
 
     Attributes:
-        q: The whole configuration at the start. `velocity` is that of the commanded joints.
+        q: The whole configuration at the start.
+        velocity: That of the commanded joints, for a start in motion. Likewise `acceleration`.
         first_q: Where the move began. What the goal leaves open is taken from there.
         rejoin: A leg to find the way back onto, in place of a new plan.
     """
@@ -69,6 +75,7 @@ class PlanRequest(NamedTuple):
     q: np.ndarray
     first_q: np.ndarray
     velocity: np.ndarray | None = None
+    acceleration: np.ndarray | None = None
     rejoin: Leg | None = None
 
 
@@ -123,7 +130,7 @@ class MovePlanner:
         builder: Compiles the kernels in the background. With None, they are compiled at once.
 
     Attributes:
-        pacer: Scales plans in time. It exists once `is_compiled` has returned True.
+        scaler: Scales plans in time. It exists once `is_compiled` has returned True.
         others: The entries of q that belong to joints which are not commanded.
 
     Raises:
@@ -151,6 +158,7 @@ class MovePlanner:
             **_tolerances(settings),
             **settings.counted_axes(len(robot_model.frames)),
         )
+        self._jerk = robot_model.jerks(settings)
         self._recent = deque[Route](maxlen=ROUTES_KEPT)
         self._loosened = threading.Lock()
         self._ranges = np.array([each[1:3] for each in robot_model.group.ranges]).T
@@ -190,8 +198,11 @@ class MovePlanner:
         planner, frames = self._planner, len(self._robot_model.frames)
         self._settings = settings
         speeds = self._robot_model.limits(settings)[2] / settings.speed_scale
-        most = np.maximum([speeds, PLANNED_SHARE * acceleration], LEAST_LIMIT)
-        planner.set_limits(most[0], most[1], settings.max_jerk)
+        self._jerk[:] = self._robot_model.jerks(settings)
+        # A start in motion may brake with all of these. `_scales` takes the share that plans use.
+        jerk = JERK_SHARE / ACCELERATION_SHARE * self._jerk
+        jerk = np.where(jerk < math.inf, jerk, acceleration / DEFAULT_RAMP)
+        planner.set_limits(*np.maximum([speeds, acceleration, jerk], LEAST_LIMIT))
         self._offsets = settings.offsets * (frames // len(settings.offsets))
         planner.offset, planner.timeout = self._offsets, settings.planning_timeout
         self._set_tolerances(_tolerances(settings))
@@ -248,7 +259,7 @@ class MovePlanner:
     def _compile(self) -> None:
         """Compiles what every move needs, straight ones aside."""
         self._planner.compile(lines=False)
-        self.pacer = Pacer(len(self._robot_model.joints))
+        self.scaler = TimeScaler(self._jerk)
 
     def _whole(self, q: np.ndarray, x: np.ndarray) -> np.ndarray:
         """Returns the configuration q, with the commanded joints at x."""
@@ -317,9 +328,10 @@ class MovePlanner:
         goal, planner, q = request.goal, self._planner, request.q
         options = self._scales(goal)
         options.update(keep_level=goal.keep_level, up=goal.up, upright=request.first_q)
-        if request.velocity is not None:
-            options["velocity"] = np.zeros(len(q))
-            options["velocity"][self._robot_model.addresses] = request.velocity
+        for name in ("velocity", "acceleration"):
+            if (rates := getattr(request, name)) is not None:
+                options[name] = np.zeros(len(q))
+                options[name][self._robot_model.addresses] = rates
         match goal.segments[0]:
             case ToJoints(positions):
                 return planner.to_joints(q, self._joint_goal(request, positions), **options)
@@ -371,9 +383,10 @@ class MovePlanner:
         """
         settings = self._settings
         acceleration = goal.acceleration_scale or settings.move_acceleration_scale
+        share = ACCELERATION_SHARE * min(acceleration / settings.acceleration_scale, 1.0)
         return {
             "speed_scale": goal.speed_scale or settings.move_speed_scale,
-            "acceleration_scale": min(acceleration / settings.acceleration_scale, 1.0),
+            "acceleration_scale": max(share, 1e-3),  # the least that the planner takes
         }
 
     def _rejoined(self, request: PlanRequest, leg: Leg) -> list[Leg]:

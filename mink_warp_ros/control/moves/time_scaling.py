@@ -1,219 +1,199 @@
-"""How fast a robot goes along a planned motion P(τ), and how it brakes on it.
+"""Time scaling: how fast a robot goes along a plan P(τ), and how it slows, stops and goes on.
 
-The command is a quadratic B-spline with a knot every h seconds, whose control points cₖ = P(τₖ) lie
-on the plan. Its velocity at a knot is (cₖ − cₖ₋₁)/h, and its acceleration up to the next is
-(cₖ₊₁ − 2cₖ + cₖ₋₁)/h², so the limits are conditions on the points alone. It keeps within ah²/8 of
-the plan.
-
-Each stride τₖ₊₁ − τₖ is as near to the wanted one as the acceleration limits allow. The wanted one
-is h, or less where the velocity limits have been lowered, and 0 for braking. Repeating the last
-stride is always allowed, since that is the plan at a constant rate. So the robot can stop from
-anywhere, at the plan's end if not before.
+The command is P(τ(t)) for a time law τ(t). At full speed τ is the time, and the command is the
+plan's own cubics. Every command ends at rest on the path, and keeps the limits of position,
+velocity, acceleration and jerk throughout. `output/kernel/time_law.py` finds the time law.
 """
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT64, INT, Points, Scalar, Workspace
-from glass_kernels.vectors import sub
-from mink_warp_ros.control.output.profile import Vector, largest
+from mink_warp_ros.control.output.kernel.time_law import Memory, Request, State, trace_time_law
 from mink_warp_ros.control.output.rate_limiter import Limits
 from mink_warp_ros.planning.stretches import Stretch
-from mink_warp_ros.trajectory import SAME_TIME, Trajectory
+from mink_warp_ros.trajectory import ROUNDING, SAME_TIME, Trajectory
 
-PLANNED_SHARE = 0.95  # of the acceleration limits; the rest lets it slow down anywhere
-DEVIATION = 2e-4  # rad or m from the plan, which sets the time between knots ...
-KNOT_INTERVALS = (0.002, 0.04)  # ... within these seconds
-FORESIGHT = 6  # knots ahead at which it already slows for a lowered velocity limit
-MOST_POINTS = 256  # of a stop. A robot is not let go so fast that it would need more.
+# The shares of the limits that plans use. The rest lets the robot slow down anywhere on them.
+ACCELERATION_SHARE, JERK_SHARE = 0.95, 0.85
 
-_BISECTIONS = 16
-
-
-def knot_interval(acceleration: Vector) -> float:
-    """h, in whole microseconds."""
-    time = math.sqrt(8 * DEVIATION / max(acceleration))
-    return round(min(max(time, KNOT_INTERVALS[0]), KNOT_INTERVALS[1]), 6)
+_STEP_WAY = 8e-4  # rad or m that the largest acceleration covers from rest in a step, ...
+_STEP_TIMES = (0.002, 0.04)  # ... which lasts between these seconds
+_RELEASE = 1.1  # times the least in which the jerk limits can take away the full acceleration
+_SHORTEST_CYCLE = 1e-3  # s: a controller turns a step of acceleration into a ramp this long
+_NO_LIMIT = 1e30
+_LEAST_RATE = 1e-4  # below which a start from rest is given up
 
 
 class Route:
-    """A plan of cubic pieces for the commanded joints, prepared for pacing.
+    """A plan of the commanded joints, with what time scaling needs to know of it.
 
-    Args:
+    Attributes:
         stretches: What the planner needs in order to prove it again. Their ends are whole q.
+        table: The plan's cubics, as `trace_time_law` reads them.
+        extremes: Those of the plan. A step of acceleration between two cubics counts as jerk.
+        end_steps: (2, n): the magnitudes of the acceleration at its start and at its end.
     """
 
     def __init__(self, plan: Trajectory, stretches: tuple[Stretch, ...]) -> None:
         self.plan, self.stretches, self.duration = plan, stretches, plan.duration
-        x, v, a = plan.knots.transpose(1, 0, 2)
-        rows = np.zeros((len(x), 2 + 4 * x.shape[1]))  # begin, end, and each joint's polynomial
-        rows[:, 0], rows[:-1, 1], rows[-1, 1] = plan.times, plan.times[1:], math.inf
-        rows[:, 2::4], rows[:-1, 3::4], rows[:-1, 4::4] = x, v[:-1], a[:-1] / 2
-        rows[:-1, 5::4] = np.diff(a, axis=0) / (6 * np.diff(plan.times)[:, None])
+        curve = Trajectory(plan.times, plan.knots[:, :2])  # as a controller interpolates it
+        cubics, (count, _, joints) = curve.cubics(), plan.knots.shape
+        rows = np.zeros((count, 2 + 4 * joints))
+        rows[:, 0], rows[:, 1] = plan.times, [*plan.times[1:], math.inf]
+        rows[:-1, 2:] = cubics.transpose(1, 2, 0).reshape(count - 1, 4 * joints)
+        rows[-1, 2::4] = plan.knots[-1, 0]
         self.table = rows.ravel()
-        self._accelerations = abs(a).max(axis=0) + 1e-12
 
-    def piece(self, progress: float) -> int:
-        return max(int(self.plan.times.searchsorted(progress, "right")) - 1, 0)
+        steps = rows[:, 4::4].copy()
+        steps[1:] -= cubics[2] + np.diff(plan.times)[:, None] * cubics[3]
+        self.extremes, self.end_steps = curve.extremes(), abs(steps[[0, -1]])
+        self.extremes.rates[2] += abs(steps[1:-1]).max(axis=0, initial=0.0) / _SHORTEST_CYCLE
 
-    def rate_for_acceleration(self, limits: Limits) -> float:
-        """The highest dτ/dt that leaves some acceleration for braking. It is 1 for a fresh plan."""
-        share = PLANNED_SHARE * (limits.acceleration / self._accelerations).min()
-        return min(math.sqrt(share) * (1 + 1e-6), 1.0)
+
+class _Pace(NamedTuple):
+    """What follows for one route from the limits of acceleration and jerk."""
+
+    key: bytes  # those limits
+    rate: float  # the highest constant one that keeps them
+    end_rates: list[float]  # the highest at which the route may begin, and end
+    step: float  # seconds
+    release: int  # as in `Request`
+    bounds: np.ndarray  # `Memory.limits`, but for the velocities
 
 
 @dataclass(frozen=True, eq=False)
 class ScaledPath:
-    """The command along a route, up to rest.
+    """A command along a route, which ends at rest.
 
     Attributes:
-        begin: The time of the first knot, which lies between the first two points.
-        progress: τ of each of the `points`.
-        driven: How many strides after the first knot go at the wanted rate, before it brakes.
-        acceleration: The limits that it was paced for.
+        begin: The time of the first of `states`. They follow each other by `step` seconds.
+        states: A row for each `State` of the time law. The command can change at any of them.
+        curve: The command. It may begin a little before `begin`.
+        driven: How many steps go at the wanted rate before it brakes. −1 if it is yet to be made.
     """
 
     route: Route
-    interval: float
-    acceleration: np.ndarray
     begin: float
-    progress: np.ndarray
-    points: np.ndarray
+    states: np.ndarray
+    curve: Trajectory
     driven: int = 0
+    pace: _Pace | None = None
 
     @classmethod
-    def at_rest(cls, route: Route, progress: float, x: np.ndarray, limits: Limits) -> "ScaledPath":
-        """Standing at x, which is on the route at that τ."""
-        interval, most = knot_interval(limits.acceleration), np.array(limits.acceleration)
-        return cls(route, interval, most, -1.0, np.full(2, progress), np.array([x, x]))
+    def at_rest(cls, route: Route, progress: float) -> "ScaledPath":
+        """Returns the command that stands on a route at that τ."""
+        piece = route.plan.times.searchsorted(progress, "right") - 1
+        curve = Trajectory(np.array([-1.0]), np.stack(route.plan.at(progress)[:2], axis=1))
+        curve.knots[0, 1] = 0.0
+        return cls(route, -1.0, np.array([State(progress, piece)]), curve)
 
     @classmethod
-    def entering(cls, route: Route, time: float, interval: float, limits: Limits) -> "ScaledPath":
-        """At full rate from a time at which the robot is half an interval short of the route."""
-        x, v = route.plan.knots[0, :2]
-        points, most = np.array([x - interval * v, x]), np.array(limits.acceleration)
-        return cls(route, interval, most, time, np.array([-interval, 0.0]), points, -1)
-
-    @cached_property
-    def curve(self) -> Trajectory:
-        knots = np.empty((len(self.points) - 1, 2, self.points.shape[1]))
-        strides = self.points[1:] - self.points[:-1]
-        knots[:, 0], knots[:, 1] = self.points[:-1] + 0.5 * strides, strides / self.interval
-        return Trajectory(self.begin + self.interval * np.arange(len(knots)), knots)
+    def entering(cls, route: Route, time: float) -> "ScaledPath":
+        """Returns the start of a command that passes a route's start at full speed at that time."""
+        curve = Trajectory(np.array([time]), route.plan.knots[:1, :2])
+        return cls(route, time, np.array([State(0.0, 0, rate=1.0, final_rate=1.0)]), curve, -1)
 
     @property
-    def marks(self) -> Trajectory:
-        """Its points that lie on the route, at the times at which its curve passes them."""
-        first = int(self.progress[0] < 0)
-        times = self.begin + self.interval * (np.arange(first, len(self.points)) - 0.5)
-        return Trajectory(times, self.points[first:, None])
+    def step(self) -> float:
+        """Seconds between two of its states."""
+        return self.pace.step if self.pace else math.inf
+
+    @property
+    def progress(self) -> np.ndarray:
+        """τ at each of its states, in seconds of the plan."""
+        return self.states[:, 0]
 
     @property
     def is_through(self) -> bool:
         """Whether it ends at the end of the route."""
-        return bool(self.progress[-2] >= self.route.duration)
+        return self.states.item(-1, 0) >= self.route.duration
 
     def drives_at(self, time: float) -> bool:
-        """Whether it has not begun to brake by then."""
-        return self.driven > 0 and self.knot_at(time) <= self.driven
-
-    def knot_at(self, time: float) -> int:
-        """The index of the first knot that is not before that time."""
-        return max(math.ceil((time - self.begin - SAME_TIME) / self.interval), 0)
+        """Returns whether it has not begun to brake by then."""
+        return self.driven > 0 and _steps(time - self.begin, self.step) <= self.driven
 
 
-class _Memory:
-    def __init__(self, joints: int) -> None:
-        self.request, self.bounds = Points(1, 4), Points(2, joints)
-        self.count, self.steps = Points(1, 1), Points(MOST_POINTS, 1 + joints)  # τ, point
+class TimeScaler:
+    """Makes the commands along routes. It compiles a kernel when made, and is for one thread.
 
+    Args:
+        jerk: A view of each joint's jerk limit, which is infinite if none is stated.
+    """
 
-class Pacer:
-    """Constructing it compiles its kernel. It is for one thread."""
-
-    def __init__(self, joints: int) -> None:
-        self._joints, self._layout = joints, _Memory(joints)
-        self._memory = Workspace(jit.Kernel(self._trace, FLOAT64), self._layout)
+    def __init__(self, jerk: np.ndarray) -> None:
+        self._jerk, memory = jerk, Memory(len(jerk))
+        kernel = jit.Kernel(partial(trace_time_law, memory), jit.FLOAT64)
+        self._memory = jit.Workspace(kernel, memory)
 
     def continued(
         self, last: ScaledPath, start: float, until: float, limits: Limits, rate: float = 1.0
     ) -> ScaledPath:
-        """`last` up to its first knot from `start`, then driving up to `until`, then braking.
+        """Returns a command that follows `last` to `start`, drives on to `until`, and then brakes.
 
-        It drives at up to `rate` times the plan's own.
+        Both times are rounded up to a step. With `until` at `start` it only brakes. The result is
+        `last` itself if that does as asked, or if no other way to a stop keeps the limits.
+
+        Args:
+            rate: The highest dτ/dt. It is lowered as far as the limits demand.
         """
-        first = last.knot_at(start)
-        if first >= len(last.points) - 2 and last.driven >= 0:  # It is at rest by then.
+        first, is_made = _steps(start - last.begin, last.step), last.driven >= 0
+        stands = is_made and first >= len(last.states) - 1
+        begin = last.begin + first * last.step if first else last.begin
+        state = last.states[-1 if stands else first]
+        if stands:
             begin = max(start, last.curve.times.item(-1))
             if until <= begin or last.is_through:
                 return last
-            progress, points = last.progress[[-1, -1]], last.points[[-1, -1]]
-            last, first = replace(last, begin=begin, progress=progress, points=points, driven=0), 0
-        driven = max(last.knot_at(until) - first, 0)
-        if last.driven >= 0 and driven == max(last.driven - first, 0):
+        elif is_made and _steps(until - begin, last.step) == max(last.driven - first, 0):
             return last
 
-        route, memory, h = last.route, self._memory, last.interval
-        before, here = last.progress[first : first + 2].tolist()
-        calm = route.rate_for_acceleration(limits)
+        route, pace = last.route, self._pace(last, limits)
+        rate = min(rate, pace.rate)
         # After the limits were lowered, the old ones hold until it is slow enough for the new.
-        is_slow = here - before <= calm * h * (1 + 1e-9)
-        most = np.array(limits.acceleration) if is_slow else last.acceleration
-        memory.request[0] = min(calm, rate) * h, driven, route.piece(here), route.duration
-        memory.bounds[0], memory.bounds[1] = np.multiply(limits.velocity, h), most * h * h
-        memory.steps[:2, 0], memory.steps[:2, 1:] = (before, here), last.points[first : first + 2]
-        memory.program.run({"route": route.table})
-        if not (count := int(memory.count[0, 0])):  # The stop would be too long for a message.
-            return last
-        steps, begin = memory.steps[:count].copy(), last.begin + first * h
-        return ScaledPath(route, h, most, begin, steps[:, 0], steps[:, 1:], driven)
+        if last.pace and last.pace is not pace and State(*state).rate > pace.rate:
+            pace = last.pace
+        memory, driven = self._memory, _steps(until - begin, pace.step)
+        memory.request[0] = Request(
+            round(1e6 * pace.step), pace.release, driven, rate, *pace.end_rates, route.duration
+        )
+        memory.limits[:], memory.limits[2], memory.states[0] = pace.bounds, limits.velocity, state
+        memory.program.run({"plan": route.table})
+        states, knots = map(int, memory.counts[0].tolist())
+        if not states:
+            retries = stands and rate > _LEAST_RATE
+            return self.continued(last, start, until, limits, rate / 4) if retries else last
 
-    def _trace(self) -> None:
-        layout, route, width = self._layout, jit.table("route", FLOAT64), 2 + 4 * self._joints
-        longest, driven, first_piece, duration = layout.request[0]
-        piece, steps = jit.Variable(jit.cast(first_piece, INT)), layout.steps
+        rows = memory.knots[:knots].copy()
+        curve = Trajectory(begin + 1e-6 * rows[:, 0], rows[:, 1:].reshape(knots, 2, -1))
+        curve.knots[-1, 1] = 0.0
+        if is_made and not stands:
+            curve = last.curve.joined(curve, start)
+        return ScaledPath(route, begin, memory.states[:states].copy(), curve, driven, pace)
 
-        def position(progress: Scalar) -> tuple[Scalar, Vector]:
-            found = jit.Variable(piece.value)
-            for _ in jit.span():
-                jit.leave_if(jit.logical_not(progress >= route[found.value * width + 1]))
-                found.value += 1
-            row = [route[found.value * width + i] for i in range(width)]
-            t = progress - row[0]
-            return found.value, [jit.polynomial(t, row[i : i + 4]) for i in range(2, width, 4)]
+    def _pace(self, last: ScaledPath, limits: Limits) -> _Pace:
+        """Returns the pace of a command's route under these limits. They seldom change."""
+        key = np.asarray(limits.acceleration).tobytes() + self._jerk.tobytes()
+        if last.pace and last.pace.key == key:
+            return last.pace
+        route, jerk = last.route, np.minimum(self._jerk, _NO_LIMIT)
+        (lowest, highest, rates), most = route.extremes, np.array([limits.acceleration, jerk])
+        room = (most / (rates[1:] + 1e-30)).min(axis=1)
+        slowed = min(math.sqrt(ACCELERATION_SHARE * room[0]), math.cbrt(JERK_SHARE * room[1]))
+        rate = 1.0 if room.min() * ROUNDING >= 1.0 else slowed
 
-        def wanted(here: Scalar, last: Scalar) -> Scalar:
-            """A stride that keeps the velocity limits a little further on, and lastly here."""
-            stride = jit.Variable(longest)
-            for i in jit.span(FORESIGHT + 2):
-                left = jit.maximum(jit.cast(FORESIGHT - i, FLOAT64), 0.0)
-                there = here + left * last
-                way = sub(position(there + stride.value)[1], position(there)[1])
-                stride.value /= largest(
-                    [1.0, *(x / most for x, most in zip(way, layout.bounds[0]))]
-                )
-            return stride.value
+        step = round(float(np.clip(math.sqrt(2.0 * _STEP_WAY / most[0].max()), *_STEP_TIMES)), 3)
+        release = math.ceil(_RELEASE * (most[0] / jerk).max() / step)
+        end_rates = np.sqrt(0.5 * _SHORTEST_CYCLE * jerk / (route.end_steps + 1e-30)).min(axis=1)
+        ranges = np.minimum(limits.lower, lowest), np.maximum(limits.upper, highest)
+        bounds = np.vstack([ranges[0] - 1e-12, ranges[1] + 1e-12, 0.0 * jerk, ROUNDING * most])
+        return _Pace(key, rate, end_rates.tolist(), step, release, bounds)
 
-        layout.count[0] = [0.0]
-        for k in jit.span(MOST_POINTS - 2):
-            (before, *a), (here, *b) = steps[k], steps[k + 1]
-            good, bad = jit.Variable(here - before), jit.Variable(0.0, FLOAT64)
-            with jit.when(jit.cast(k, FLOAT64) < driven):
-                bad.value = wanted(here, good.value)
-            for i in jit.span(_BISECTIONS):
-                trial = jit.select(i == 0, bad.value, 0.5 * (good.value + bad.value))
-                points = zip(a, b, position(here + trial)[1], layout.bounds[1])
-                fits = largest([(z - 2 * y + x) / most for x, y, z, most in points]) <= 1.0
-                good.value = jit.select(fits, trial, good.value)
-                bad.value = jit.select(fits, bad.value, trial)
-                jit.leave_if(fits & (i == 0))
-            piece.value, c = position(here + good.value)
-            stopped = (good.value == 0.0) | (here >= duration)
-            steps[k + 2] = [here + good.value, *jit.choose(stopped, list(b), c)]
-            with jit.when(stopped):
-                layout.count[0] = [jit.cast(k + 3, FLOAT64)]
-            jit.leave_if(stopped)
+
+def _steps(seconds: float, step: float) -> int:
+    """Returns how many steps it takes to cover that time."""
+    return max(math.ceil((seconds - SAME_TIME) / step), 0)

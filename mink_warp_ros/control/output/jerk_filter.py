@@ -1,4 +1,4 @@
-"""Jerk limits, by a moving average over the curve that tracking and moves produce.
+"""The moving average by which tracking and jogging keep the jerk limits. Moves need none.
 
 Averaging over the last T seconds turns each step of acceleration, which is 2a at most, into a ramp
 with a jerk of 2a/T. An average is inside whatever range the curve is inside, so it keeps the limits
@@ -17,10 +17,10 @@ LONGEST_SMOOTHING = 0.1  # s: with more, the robot would answer late. It acceler
 
 
 def averaging_time(acceleration: np.ndarray, jerk: np.ndarray, corner: float) -> float:
-    """T, in whole microseconds; 0 without a jerk limit.
+    """Returns T in seconds, rounded up to a microsecond. It is 0 without a jerk limit.
 
     If it is too short for a joint's acceleration, that has to be lowered to jT/2. `corner` is the
-    most by which the joints, summed, may cut a corner.
+    most by which the joints, summed, may cut a corner, in rad or m.
     """
     time = min(float((2 * acceleration / jerk).max()), LONGEST_SMOOTHING)
     while time and np.minimum(acceleration, 0.5 * jerk * time).sum() * time**2 / 24 > corner:
@@ -29,17 +29,14 @@ def averaging_time(acceleration: np.ndarray, jerk: np.ndarray, corner: float) ->
 
 
 def averaged(curve: Trajectory, time: float, since: float) -> Trajectory:
-    """The average over `time` of a curve of quadratics, from its last knot at or before `since`.
+    """Returns the average over `time` of a curve of quadratics, from its knot at `since` on.
 
-    The curve ends at rest. Unless it also begins so, its first `time` has no average.
+    The curve ends at rest. It begins at rest too, or else at least `time` before `since`.
     """
     origin, width = curve.times[0], round(time * 1e6)
-    own = np.rint((curve.times - origin) * 1e6)
+    own = np.rint((curve.times - origin) * 1e6)  # microseconds
     ticks = np.union1d(own, own + width)
-    first = max(ticks.searchsorted(round((since - origin) * 1e6), "right") - 1, 0)
-    if curve.knots[0, 1].any():  # What came before it is not known.
-        first = max(first, ticks.searchsorted(width))
-    ticks = ticks[first:]
+    ticks = ticks[ticks.searchsorted(round((since - origin) * 1e6)) :]
 
     # Relative to the first knot, so that the differences below keep their digits.
     x, v = curve.knots[:, 0] - curve.knots[0, 0], curve.knots[:, 1]
@@ -56,3 +53,15 @@ def averaged(curve: Trajectory, time: float, since: float) -> Trajectory:
     knots[:, 0] += curve.knots[0, 0]
     knots[-1] = curve.knots[-1]
     return Trajectory(origin + 1e-6 * ticks, knots)
+
+
+def unaveraged(state: np.ndarray, time: float) -> np.ndarray:
+    """Returns the parabola whose average over `time` is in a state, as knots `time` ago and now.
+
+    With that parabola as its past, tracking goes on from a move with no step in acceleration.
+
+    Args:
+        state: (3, n) positions, velocities and accelerations.
+    """
+    ends = [[[1.0, t, time * time / 12.0], [0.0, 1.0, t]] for t in (-0.5 * time, 0.5 * time)]
+    return np.array(np.array(ends) @ state)

@@ -11,68 +11,99 @@ from typing import NamedTuple
 import numpy as np
 
 from mink_warp_ros.control.inputs.joint_states import CLOCK_TOLERANCE, FRESH_AGE
-from mink_warp_ros.control.output.jerk_filter import averaged
+from mink_warp_ros.control.output.jerk_filter import averaged, unaveraged
 from mink_warp_ros.control.records import Command, Fleet, Measured, Setup, Supervision
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
+_STILL = 1e-9  # rad/s or m/s that are only rounding
+
 
 def covers(clock_offset: float) -> bool:
-    """Whether messages reach back far enough for a controller whose clock is that far behind.
+    """Returns whether messages cover a controller whose clock is that many seconds behind.
 
     So small an offset may as well be a delay of the joint states, and the same messages suit both.
     """
     return 0 <= clock_offset <= FRESH_AGE
 
 
-def state_at(curve: Trajectory, time: float) -> tuple[np.ndarray, np.ndarray]:
-    """The position and velocity on a curve of quadratics: a quick `Trajectory.at`."""
-    piece = max(int(curve.times.searchsorted(time + SAME_TIME)) - 1, 0)
-    x, v = curve.knots[piece]
-    if piece + 1 == len(curve.times):
-        return x, v
+def state_at(curve: Trajectory, time: float) -> np.ndarray:
+    """Returns (3, n): a quick `Trajectory.at` for one time, on a command that ends at rest.
+
+    It rounds times to whole microseconds, as a message does.
+    """
+    piece = int(curve.times.searchsorted(time + SAME_TIME)) - 1
+    if not 0 <= piece < len(curve.times) - 1:
+        return np.array([[1.0], [0.0], [0.0]]) * curve.knots[max(piece, 0), 0]
     begin, end = curve.times[piece : piece + 2].tolist()
-    t = max(round(time - begin, 6), 0.0)
-    there = v + (curve.knots[piece + 1, 1] - v) * (t / round(end - begin, 6))
-    return x + 0.5 * t * (v + there), there
+    span = round(end - begin, 6)
+    s = round(time - begin, 6) / span
+    r = 1.0 - s
+    # The Hermite weights of the first velocity, the displacement and the last velocity.
+    weights = [
+        [span * s * r * r, s * s * (1.0 + 2.0 * r), -span * s * s * r],
+        [r * (r - 2.0 * s), 6.0 * s * r / span, s * (s - 2.0 * r)],
+        [(2.0 * s - 4.0 * r) / span, 6.0 * (r - s) / span**2, (4.0 * s - 2.0 * r) / span],
+    ]
+    ends = curve.knots[piece : piece + 2].reshape(4, -1).copy()
+    ends[2] -= ends[0]
+    state: np.ndarray = np.array(weights) @ ends[1:]
+    state[0] += ends[0]
+    return state
 
 
 class _Draft(NamedTuple):
-    """A message, kept from its proof until it is sent."""
+    """A message, and what it was made from."""
 
-    move: Trajectory | None  # that it was made from; None for the stages' command
-    curve: Trajectory  # before smoothing
     message: Trajectory
+    move: Trajectory | None  # None for tracking
+    before_averaging: Trajectory | None  # None unless it is an average
 
 
 class Stream:
-    """Makes the messages. With a `window` of 0, each starts at its tick and repeats nothing."""
+    """Makes the robots' messages. With a `window` of 0, each starts at its tick."""
 
     def __init__(self, fleet: Fleet, joints: int, window: float) -> None:
         self._supervision, self.window = fleet.view(Supervision), round(window, 6)
         command, self._offsets = fleet.view(Command), fleet.view(Measured).clock_offset
         self._times, self._points = command.times, command.points[..., :joints]
         self._smoothing = fleet.view(Setup).smoothing
-        self._curves: dict[int, Trajectory] = {}
-        self._drafts: dict[int, _Draft] = {}
+        self._sent: dict[int, _Draft] = {}
+        self._drafts: dict[int, _Draft] = {}  # kept from their proof until they are sent
 
     @property
     def smoothing(self) -> float:
-        """The seconds over which messages are averaged. They run half of that late."""
+        """The seconds over which tracking is averaged. It runs half of that late."""
         return float(self._smoothing.item(0))
 
     def curve(self, robot: int) -> Trajectory:
-        """What the robot was last sent, before smoothing."""
-        return self._curves[robot]
+        """Returns what the robot was last sent."""
+        return self._sent[robot].message
+
+    def is_settling(self, robot: int, start: float) -> bool:
+        """Returns whether an average that the robot was sent still moves after that time."""
+        sent = self._sent.get(robot)
+        if sent is None or sent.before_averaging is None or not self._supervision.continues[robot]:
+            return False
+        piece = max(sent.message.times.searchsorted(start + SAME_TIME) - 1, 0)
+        return bool(abs(sent.message.knots[piece:, 1]).max() > _STILL)
 
     def postpone(self, seconds: float) -> None:
-        """The robots have stood for that long, where they should have gone on."""
-        self._curves = {r: Trajectory(c.times + seconds, c.knots) for r, c in self._curves.items()}
+        """Notes that robots which are sent only positions have stood for that long.
+
+        An average goes on from where it was. A move has lost its place, and stands.
+        """
+        for robot, (message, move, raw) in self._sent.items():
+            if move:
+                message = Trajectory(message.times[:1], message.knots[:1] * [[1.0], [0.0]])
+            raw = raw and Trajectory(raw.times + seconds, raw.knots)
+            later = Trajectory(message.times + seconds, message.knots)
+            self._sent[robot] = _Draft(later, move, raw)
 
     def draft(self, robot: int, now: float, move: Trajectory | None = None) -> Trajectory | None:
-        """The part of the robot's next message that is new, or None if it is to get none.
+        """Returns the new part of the robot's next message, or None if it is to get none.
 
         Args:
-            move: A curve that is to take the place of its command.
+            move: A curve that is to take the place of the command of tracking.
         """
         if not self._supervision.sending[robot] or self._supervision.rejoin_time[robot]:
             return None
@@ -80,12 +111,12 @@ class Stream:
         return _onwards(draft.message, now + self.window)
 
     def discard_drafts(self, robots: Iterable[int]) -> None:
-        """Call it when these robots' commands change."""
+        """Forgets the drafts of robots whose commands have changed."""
         for robot in robots:
             self._drafts.pop(robot, None)
 
     def next(self, now: float, moves: Mapping[int, Trajectory]) -> dict[int, Trajectory]:
-        """The trajectories of the tick at `now`, for the robots that have one to send.
+        """Returns the messages of the tick at `now`, for the robots that have one to send.
 
         `moves` are curves that take the place of some robots' commands.
         """
@@ -101,34 +132,42 @@ class Stream:
             draft = self._drafts.get(robot)
             if draft is None or draft.move is not move:
                 draft = self._drafted(robot, now, move)
-            _, self._curves[robot], due[robot] = draft
+            self._sent[robot], due[robot] = draft, draft.message
         self._drafts.clear()
         return due
 
     def _drafted(self, robot: int, now: float, move: Trajectory | None) -> _Draft:
-        ahead, smoothing = self._ahead(robot, now + self.window, move), self.smoothing
-        since, offset = now, self._offsets.item(robot)
-        if self.window:
-            since -= CLOCK_TOLERANCE + (round(offset, 6) if covers(offset) else 0.0)
-        if self._supervision.continues.item(robot):
-            past = self._curves[robot]
-        else:
-            past = Trajectory(np.array([since]), ahead.knots[:1])
-        curve = past.joined(ahead, since - smoothing)
-        plain = curve if self.window else ahead
-        return _Draft(move, curve, averaged(curve, smoothing, since) if smoothing else plain)
+        start, continues = now + self.window, self._supervision.continues.item(robot)
+        ahead, raw = self._ahead(robot, start, move), None
+        if move is None and (time := self.smoothing):
+            raw = self._history(robot, start).joined(ahead, start - time) if continues else ahead
+            ahead = averaged(raw, time, start)
+        if not self.window:
+            return _Draft(ahead, move, raw)
+        offset = self._offsets.item(robot)
+        since = now - CLOCK_TOLERANCE - (round(offset, 6) if covers(offset) else 0.0)
+        past = self.curve(robot) if continues else Trajectory(np.array([since]), ahead.knots[:1])
+        return _Draft(past.joined(ahead, since), move, raw)
+
+    def _history(self, robot: int, start: float) -> Trajectory:
+        """Returns a curve whose average at `start` is in the state that the robot was sent."""
+        sent, time = self._sent[robot], self.smoothing
+        if sent.before_averaging:
+            return sent.before_averaging
+        parabola = unaveraged(state_at(sent.message, start), time)
+        return Trajectory(np.array([start - time, start]), parabola)
 
     def _ahead(self, robot: int, start: float, move: Trajectory | None) -> Trajectory:
-        """The command from `start` on. With a window, a move's is from its next knot on."""
+        """Returns the command from `start` on. With a window, a move's begins at its next knot."""
         if move is None:
             return Trajectory(self._times[robot] + start, self._points[robot].copy())
         if self.window:
             return _onwards(move, start)
-        first = Trajectory(np.array([start]), np.array([state_at(move, start)]))
+        first = Trajectory(np.array([start]), state_at(move, start)[None, :2])
         return first.joined(_onwards(move, start), start)
 
 
 def _onwards(curve: Trajectory, start: float) -> Trajectory:
-    """The curve from its first knot that is not before `start`."""
+    """Returns the curve from its first knot that is not before `start`."""
     first = curve.times.searchsorted(start - SAME_TIME)
     return Trajectory(curve.times[first:], curve.knots[first:])

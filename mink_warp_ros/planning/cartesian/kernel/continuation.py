@@ -11,6 +11,7 @@ correction. Three rules take the arm through singularities:
   move with the tool at rest until it can go on, as when two rolls must turn against each other.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 from math import inf
 from typing import NamedTuple
@@ -68,12 +69,12 @@ class _State(NamedTuple):
     ended: Scalar = False
 
 
-def trace_tracks(space: Space, goals: list[FrameGoal]) -> None:
+def trace_tracks(space: Space, goals: Sequence[FrameGoal]) -> None:
     """Follows the path with one course in each row, and writes each one's points and report."""
     _Continuation(space, _with_offsets(goals)).run()
 
 
-def trace_misses(space: Space, goals: list[FrameGoal]) -> None:
+def trace_misses(space: Space, goals: Sequence[FrameGoal]) -> None:
     """Writes each row's largest distance and angle from its poses, and its tools' positions."""
     goals = _with_offsets(goals)
     poses = jit.rows("poses", 7 * len(goals)).load()
@@ -84,7 +85,7 @@ def trace_misses(space: Space, goals: list[FrameGoal]) -> None:
     jit.rows("out", 2 + 3 * len(goals)).store([*worst, *jit.flatten(positions)])
 
 
-def _with_offsets(goals: list[FrameGoal]) -> list[FrameGoal]:
+def _with_offsets(goals: Sequence[FrameGoal]) -> list[FrameGoal]:
     table = jit.table("offsets")
     return [
         goal._replace(offset=Pose.from_rows([table[12 * i + j] for j in range(12)]))

@@ -1,0 +1,1 @@
+"""Traced code that keeps a command inside the limits."""

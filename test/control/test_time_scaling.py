@@ -1,0 +1,175 @@
+"""Time scaling, on its own and in the controller. SciPy interpolates each command."""
+
+import functools
+
+import numpy as np
+import pytest
+from scipy.interpolate import CubicHermiteSpline
+from scipy.spatial import cKDTree
+
+import mink_warp_ros as mw
+from evaluation.rigs.control_rig import shifted
+from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS
+from evaluation.rigs.move_rig import LEFT, RIGHT, shared_rig, to_joints, to_pose, tool
+from mink_warp_ros.control.moves.goal import Outcome
+from mink_warp_ros.control.moves.time_scaling import (
+    ACCELERATION_SHARE,
+    JERK_SHARE,
+    Route,
+    ScaledPath,
+    TimeScaler,
+)
+from mink_warp_ros.control.output.rate_limiter import Limits
+
+TICK, AHEAD = 0.01, 0.02  # s between two commands, and for which each drives
+LIMITS = [(5.0, np.inf), (1.0, 20.0), (5.0, 100.0), (15.0, 7500.0)]  # acceleration and jerk
+KINDS = ["round a wall", "zigzag", "one cubic"]
+
+
+@functools.cache
+def planner():
+    scene = mw.CollisionScene(ARM, margin=0.02)
+    scene.add_box("wall", tool(HOME)[4:] + [0.1, 0, -0.2], [0.15, 0.005, 0.3])
+    return mw.MotionPlanner(ARM, "tool", collisions=scene, timeout=60.0)
+
+
+@functools.cache
+def scaler():
+    return TimeScaler(jerk := np.zeros(7)), jerk
+
+
+class Run:
+    """A robot on a route, with a new command on each tick."""
+
+    def __init__(self, kind, acceleration, jerk):
+        shares = ACCELERATION_SHARE * acceleration, JERK_SHARE * jerk if jerk < np.inf else None
+        planner().set_limits(2.0, *shares)
+        if kind == "round a wall":
+            plan = planner().to_joints(LEFT, RIGHT).trajectory
+        elif kind == "zigzag":
+            poses = [shifted(tool(LEFT), 0.04 * (i % 2), 0, -0.05 * i) for i in range(5)]
+            plan = planner().along(LEFT, poses, 0.4).trajectory
+        else:  # It begins and ends with a step of acceleration.
+            way = RIGHT - LEFT
+            knots = [[LEFT, 0 * way, way * 6 / 9], [RIGHT, 0 * way, -way * 6 / 9]]
+            plan = mw.Trajectory(np.array([0.0, 3.0]), np.array(knots))
+        self.scaler, jerks = scaler()
+        jerks[:] = self.jerk = jerk
+        self.limits = Limits(*ARM.jnt_range.T, np.full(7, 2.0), np.full(7, acceleration))
+        self.plan, self.now, self.sent = plan, 0.0, None
+        self.path = ScaledPath.at_rest(Route(plan, ()), 0.0)
+
+    def tick(self, ahead=AHEAD):
+        path = self.scaler.continued(self.path, self.now, self.now + ahead, self.limits)
+        if path is not self.path:
+            self.sent = self.sent.joined(path.curve, -1.0) if self.sent else path.curve
+        self.path, self.now = path, round(self.now + TICK, 6)
+
+    def finish(self):
+        while not self.path.is_through:
+            self.tick()
+            assert self.now < 60
+        assert abs(self.sent.knots[-1, 0] - self.plan.knots[-1, 0]).max() < 1e-12
+
+    def shares(self, curve):
+        """Returns the largest share of each limit, cycle by cycle at 1 kHz, from a moving start."""
+        spline = CubicHermiteSpline(curve.times, *curve.knots.swapaxes(0, 1))
+        q = spline(np.arange(curve.times[0], curve.times[-1] + 0.004, 1e-3).clip(max=spline.x[-1]))
+        assert not curve.knots[-1, 1].any()
+        limits = enumerate([*self.limits[2:], self.jerk], 1)
+        return [(abs(np.diff(q, k, axis=0)) / most).max() / 1e-3**k for k, most in limits]
+
+    @functools.cached_property
+    def tree(self):
+        return cKDTree(self.plan.at(np.linspace(0, self.plan.duration, 100_000))[0])
+
+    def off_path(self, curve):
+        dense = curve.at(np.arange(curve.times[0], curve.times[-1], 2e-3))[0]
+        return self.tree.query(dense, p=np.inf)[0].max()
+
+
+@pytest.mark.parametrize(("acceleration", "jerk"), LIMITS)
+@pytest.mark.parametrize("kind", KINDS[:2])
+def test_at_full_speed_it_is_the_plan_and_every_tail_is_a_quick_stop(kind, acceleration, jerk):
+    run = Run(kind, acceleration, jerk)
+    while not run.path.is_through:
+        last = run.path
+        run.tick()
+        if run.path is not last:
+            assert max(run.shares(run.path.curve)) <= 1.001 and run.off_path(run.path.curve) < 1e-4
+            assert run.path.curve.duration < 2 * 2.0 / acceleration + 0.2
+    times = np.arange(0, run.path.begin, 1e-3)
+    assert abs(run.sent.at(times)[0] - run.plan.at(times)[0]).max() < 1e-11
+
+
+@pytest.mark.parametrize(("acceleration", "jerk"), LIMITS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_any_sequence_of_stops_and_speed_limits_keeps_the_limits(kind, acceleration, jerk):
+    for seed in range(5):
+        run, rng = Run(kind, acceleration, jerk), np.random.default_rng(seed)
+        for _ in range(12):
+            run.limits.velocity[:] = rng.choice([0.05, 0.4, 1.0, 2.0])
+            ahead = rng.choice([0.0, AHEAD, AHEAD])
+            for _ in range(rng.integers(1, 40)):
+                run.tick(ahead)
+        run.limits.velocity[:] = 2.0
+        run.finish()
+        assert max(run.shares(run.sent)) <= 1.001 and run.off_path(run.sent) < 1e-4
+
+
+@pytest.mark.parametrize(("acceleration", "jerk"), LIMITS)
+@pytest.mark.parametrize("speed", [0.1, 0.6])
+def test_a_low_velocity_limit_is_kept_and_used_with_no_stop(speed, acceleration, jerk):
+    run = Run("round a wall", acceleration, jerk)
+    run.limits.velocity[:] = speed
+    run.finish()
+    assert run.shares(run.sent)[0] > 0.99 and max(run.shares(run.sent)) <= 1.001
+    speeds = abs(run.sent.at(np.linspace(0.2, 0.8, 500) * run.sent.duration)[1]).max(axis=1)
+    assert speeds.min() > 0.5 * speed and speeds.mean() > 0.9 * speed
+
+
+def test_one_command_can_hold_a_whole_move_and_be_replaced_by_a_stop():
+    run = Run("round a wall", 5.0, 100.0)
+    run.tick(ahead=run.plan.duration)
+    assert run.path.is_through and run.sent.duration == pytest.approx(run.plan.duration)
+    run.now = 0.6
+    run.tick(ahead=0.0)
+    assert run.sent.duration < 1.3 and max(run.shares(run.sent)) <= 1.001
+
+
+@pytest.mark.parametrize("jerk", [None, 20.0, 100.0, 2500.0])
+@pytest.mark.parametrize("straight", [False, True])
+def test_the_commands_of_a_move_at_full_speed_equal_its_plan(straight, jerk):
+    rig = shared_rig().reset(max_jerk=jerk)
+    rig.scene.add_box("wall", tool(HOME)[4:] + [0.1, 0, -0.2], [0.15, 0.005, 0.3])
+    corners = shifted(tool(LEFT), 0, 0, -0.05), shifted(tool(LEFT), 0.05, 0, -0.05)
+    move = rig.start(to_pose(*corners, straight=True) if straight else to_joints(RIGHT))
+    rig.until(lambda: move.trajectory and rig.controller.commands())
+    # The plan begins a window after this tick, and a cycle commands the curve a cycle ahead.
+    began, first = rig.now + rig.window - rig.arm.period, len(rig.arm.commands) - 1
+    since = rig.arm.time - began
+    assert rig.finish(move) == Outcome.SUCCEEDED
+    rig.run(0.1)
+    commands = rig.arm.commands[first:]
+    planned = move.trajectory.at(since + rig.arm.period * np.arange(len(commands)))[0]
+    assert abs(commands - planned).max() < 1e-9 < 0.05 < abs(commands - LEFT).max()
+
+
+@pytest.mark.parametrize("jerk", [None, 20.0, 100.0, 2500.0])
+def test_hand_overs_between_moves_and_tracking_keep_every_limit(jerk):
+    rig, rng = shared_rig().reset(HOME, max_jerk=jerk), np.random.default_rng(0)
+    lower, upper = ARM.jnt_range.T
+    for kind in rng.choice(["move", "move", "target", "target", "stop"], 60):
+        q = HOME + rng.uniform(-1, 1, 7) * [2.0, 0.3, 0.3, 0.3, 0.3, 0.3, 0.3]
+        q[6] = rng.choice([q[6], upper[6]])
+        if kind == "move":
+            rig.start(to_joints(q))
+        elif kind == "target":
+            rig.controller.set_joints(0, dict(zip(JOINTS, q)))
+        else:
+            rig.controller.stop()
+        rig.run(rng.choice([0.01, 0.05, 0.2, 0.45, 1.0]))
+    assert rig.finish(rig.start(to_joints(HOME))) == Outcome.SUCCEEDED
+    peaks = rig.arm.peaks(rig.speed, rig.acceleration, jerk or np.inf)
+    assert 0.99 < max(peaks) <= 1.001 and not rig.arm.dropped
+    assert (rig.arm.commands >= lower - 1e-9).all() and (rig.arm.commands <= upper + 1e-9).all()
