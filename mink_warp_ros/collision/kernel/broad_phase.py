@@ -92,10 +92,10 @@ class BroadPhase:
         robot, self.counts = tables.robot, counts_of(tables.snapshots)
         self._placed = jit.Scratch(_PLACED * (len(robot.parts) + robot.most_held))
         total, position = 0.0, list(ZERO)  # `total` sums the poses, so any NaN or infinity shows
-        for i, (part, bound) in enumerate(zip(robot.parts, robot.bounds)):
+        for i, part in enumerate(robot.parts):
             pose = at.body_pose(part.body)
             total, position = total + sum(pose.position) + sum(pose.rotation[0]), [*pose.position]
-            self._put(i, pose, bound)
+            self._put(i, 0, pose)
         self.rounding = _ROUNDING + 2.0**-20 * sum(map(abs, position))
         """A distance below this may be rounding error. It grows away from the origin."""
 
@@ -111,7 +111,7 @@ class BroadPhase:
             def one(i: Scalar, total: Scalar) -> Scalar:
                 form = self.form(len(robot.parts) + i)
                 anchor = Pose.from_rows([anchors[12 * form.anchor + j] for j in range(12)])
-                self._put(form.number, anchor.compose(self.own_pose(form)), form.bound)
+                self._put(form.number, 0, anchor.compose(self.own_pose(form)))
                 return total + sum(anchor.position) + sum(anchor.rotation[0])
 
             return jit.loop(held, one, total)
@@ -119,6 +119,7 @@ class BroadPhase:
         if robot.most_held:
             held = self.counts.moving_shapes - len(robot.parts)
             total = jit.branch(held > 0, place_held, total)
+        jit.loop(self.counts.moving_shapes, self._enclose, None)
         self.finite = jit.is_finite(total)
         """Whether every moving shape's pose is finite. If not, the distances are meaningless."""
 
@@ -306,10 +307,14 @@ class BroadPhase:
     def own_pose(self, form: Row) -> Pose:
         """Returns an obstacle's stored pose: in the world, or if attached in its anchor body."""
 
-        def look_up() -> Vector:
-            return reals(
-                self.tables.snapshots, "poses", 12 * self._in_world(form.own_poses - 1), 12
-            )
+        def look_up() -> Vector:  # In a loop, since each gather across lanes is much code.
+            start, values = 12 * self._in_world(form.own_poses - 1), jit.Scratch(12)
+
+            def copy(i: Scalar, _: None) -> None:
+                (values[i],) = reals(self.tables.snapshots, "poses", start + i, 1)
+
+            jit.loop(12, copy, None)
+            return [values[i] for i in range(12)]
 
         return Pose.from_rows(jit.branch(form.own_poses != 0, look_up, form.pose))
 
@@ -319,12 +324,17 @@ class BroadPhase:
         world = jit.select(only >= 0, only, jit.world_row() if self._world is None else self._world)
         return row * count + jit.select((world >= 0) & (world < count), world, count - 1)
 
-    def _put(self, number: Scalar, pose: Pose, bound: Vector) -> None:
-        """Stores a moving shape's pose, and its bounding capsule and box in the world frame."""
+    def _enclose(self, number: Scalar, _: None) -> None:
+        """Stores a moving shape's bounding capsule and box, in the world frame."""
+        form, pose = self.moving_shape(number)
+        bound = form.bound
         ends, radius = [pose.apply(end) for end in (bound[:3], bound[3:6])], bound[6]
         lower = [jit.minimum(*both) - radius for both in zip(*ends)]
         upper = [jit.maximum(*both) + radius for both in zip(*ends)]
-        for i, value in enumerate(jit.flatten([pose, ends, lower, upper])):
+        self._put(number, 12, [ends, lower, upper])
+
+    def _put(self, number: Scalar, first: int, values: Any) -> None:
+        for i, value in enumerate(jit.flatten(values), first):
             self._placed[_PLACED * number + i] = value
 
     def _recall(self, number: Scalar, first: int, count: int) -> list[Scalar]:

@@ -140,13 +140,21 @@ def binding_contacts(
     axes = {dof: axis for body in moved for dof, axis in at.axes(body).items()}
     # Bodies are numbered depth first, so the subtree that a dof moves is a range of them.
     subtrees = {dof: get_subtree_body_ids(model, model.dof_bodyid[dof]) for dof in axes}
-    contacts = []
-    for _, found, margin, bodies in (slots[i] for i in range(count)):
-        gradient = [0.0] * model.nv
+    gradients = jit.Scratch(count * model.nv)
+
+    def differentiate(i: Scalar, _: None) -> None:
+        found, bodies = slots[i].gap, slots[i].bodies
         for dof, axis in axes.items():
             root, end = subtrees[dof][0], subtrees[dof][-1] + 1
             first, second = ((body >= root) & (body < end) for body in bodies)
             speed = dot(found.normal, axis.velocity(found.point))
-            gradient[dof] = jit.select(first ^ second, jit.select(first, speed, -speed), 0.0)
-        contacts.append(Contact(found.distance, margin, gradient, bodies[1] == 0.0))
-    return contacts
+            signed = jit.select(first, speed, -speed)
+            gradients[i * model.nv + dof] = jit.select(first ^ second, signed, 0.0)
+
+    def contact(i: int) -> Contact:
+        _, found, margin, bodies = slots[i]
+        row = [gradients[i * model.nv + dof] if dof in axes else 0.0 for dof in range(model.nv)]
+        return Contact(found.distance, margin, row, bodies[1] == 0.0)
+
+    jit.loop(count, differentiate, None)
+    return [contact(i) for i in range(count)]

@@ -67,12 +67,13 @@ def gap(
     def read(get: Callable[[BroadPhase], Any]) -> Any:
         return jit.choose(instead[0], get(instead[1]), get(at)) if instead else get(at)
 
-    def moving() -> Placed:
+    def moving(number: Scalar) -> Placed:
         return Placed(at.form(number), read(lambda at: at.moving_shape(number).pose))
 
-    number = pair.check.moving
-    other = Placed(at.form(pair.other), read(lambda at: at.other_pose(pair)))
-    return between(moving, read(lambda at: at.ends(number)), other, wanted)
+    number, form = pair.check.moving, at.form(pair.other)
+    pose = jit.branch(pair.check.other >= 0, lambda: moving(pair.other).pose, at.own_pose(form))
+    ends = read(lambda at: at.ends(number))
+    return between(lambda: moving(number), ends, Placed(form, pose), wanted)
 
 
 def between(

@@ -21,7 +21,6 @@ class Link(NamedTuple):
     part: Part
     geometry: Geometry
     capsules: np.ndarray  # rows of `CAPSULE`
-    bound: list[float]  # the start, end and radius of one capsule around those
 
     @staticmethod
     def of(part: Part, mesh: Geometry | None = None, scenery: bool = False) -> "Link":
@@ -30,7 +29,7 @@ class Link(NamedTuple):
         if mesh:  # The capsules were fitted to its hull, and may lie in a hollow.
             depths = np.array([mesh_topology.depth_of(mesh, x[:3], x[3:6]) for x in rows])
             rows[:, 7] = np.where(depths > 0.0, rows[:, 6] - depths, UNKNOWN)
-        bound = [float(x) for x in bounding_capsule(rows[:, :6], rows[:, 6])]
+        bound = bounding_capsule(rows[:, :6], rows[:, 6])
         shape = mesh or geometry.hull(part.corners, part.radius)
         row = FORM.write(
             shape.row.copy(),
@@ -40,7 +39,7 @@ class Link(NamedTuple):
             is_capsule=part.radius > 0.0,
             is_link=not (mesh and scenery),
         )
-        return Link(part, replace(shape, row=row), rows.astype(np.float32), bound)
+        return Link(part, replace(shape, row=row), rows.astype(np.float32))
 
 
 class GeomCache:

@@ -49,7 +49,6 @@ class Robot:
         self.links = links or GeomCache(chains)
         shapes = self.links.build(self.numbers)
         self.parts = [shape.part for shape in shapes]
-        self.bounds = [shape.bound for shape in shapes]
         self.geometries, self.capsules = joined(shapes)
 
         is_scene = links is not None
@@ -65,7 +64,7 @@ class Robot:
 
     def __fingerprint__(self) -> dict[str, Any]:
         """All but what edits of the scene add to."""
-        return vars(self) | {"store": None, "recent": None, "grids": None}
+        return vars(self) | {"recent": None, "grids": None}
 
     @cached_property
     def grids(self) -> DistanceGrids:
