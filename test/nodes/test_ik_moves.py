@@ -34,9 +34,8 @@ HOME = ARM.key("home").qpos
 LEFT, RIGHT = (HOME + np.eye(7)[0] * angle for angle in (1.2, -1.2))
 JOINTS = [f"joint{i}" for i in range(1, 8)]
 EXAMPLE = Path(__file__).parents[2] / "examples" / "pick_and_place.py"
-# A busy machine may hold up the simulator, or the planner.
-PATIENT = {"joint_state_timeout": 30.0, "planning_timeout": 30.0, "max_tracking_error": 0.0}
-PATIENT |= {"switchable_solvers": False, "pose_services": False}
+# A busy machine may hold up the planner. The checks of the joint states and of lag stay on.
+PATIENT = {"planning_timeout": 30.0, "switchable_solvers": False, "pose_services": False}
 WALL = {"shape": "box", "size": [0.3, 0.01, 0.6], "pose": [0.41, 0.0, 0.15]}
 
 

@@ -1,4 +1,4 @@
-"""Every pair of the node's options starts and reaches a target, or is refused with a reason."""
+"""Every pair of the node's options starts, reaches a target and makes a move, or says why not."""
 
 import numpy as np
 import pytest
@@ -9,8 +9,9 @@ from rclpy.parameter import Parameter, parameter_value_to_python
 from rosgraph_msgs.msg import Clock
 
 import mink_warp_ros as mw
-from evaluation.rigs.ik_client import Client, pose_message
+from evaluation.rigs.ik_client import Client, MoveClient, pose_message
 from evaluation.rigs.ros_graph import ARM
+from mink_warp_ros.action import Move
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.ik_node import IKNode
 from mink_warp_ros.nodes.sim_node import SimNode
@@ -70,6 +71,19 @@ OPTIONS = {
 }
 
 
+def lack_a_move(rows):
+    """The options, as (name, value), that occur in no row in which a move is made."""
+    moving = [row for row in rows if not (row["moves"] or row["floating"])]
+    others = [(n, v) for n in OPTIONS if n not in ("moves", "floating") for v in OPTIONS[n]]
+    return [(name, value) for name, value in others if all(r[name] != value for r in moving)]
+
+
+ROWS = pairwise(OPTIONS, seed=82)  # These rows share many kernels.
+while lack_a_move(ROWS):  # Most rows refuse moves, so some are repeated with what those need.
+    repeats = [row | {"moves": {}, "floating": {}} for row in ROWS]
+    ROWS.append(min(repeats, key=lambda row: len(lack_a_move([*ROWS, row]))))
+
+
 def start(ros, kind, parameters):
     overrides = [Parameter(name, value=value) for name, value in parameters.items()]
     return ros.add(kind(context=ros.context, parameter_overrides=overrides))
@@ -86,9 +100,9 @@ def run_clock(ros):
     ros.node.create_timer(0.01, step)
 
 
-@pytest.mark.parametrize("row", pairwise(OPTIONS, seed=82))  # Its rows share many kernels.
+@pytest.mark.parametrize("row", ROWS)
 def test_each_pair_of_options(ros, row, tmp_path):
-    given = {"robot_description": MODEL, "frames": ["tool"]}
+    given = {"robot_description": MODEL, "frames": ["tool"], "planning_timeout": 30.0}
     given |= {name: value for option in row.values() for name, value in option.items()}
     for name in given.keys() & FILES.keys():
         (tmp_path / name).write_text(FILES[name])
@@ -102,7 +116,7 @@ def test_each_pair_of_options(ros, row, tmp_path):
     if row["time"]:
         run_clock(ros)
     robot = "b" if row["fleet"] else ""
-    arm = Client(ros, mw.load_model(MODEL), robot=robot).watch_states()
+    arm = MoveClient(ros, mw.load_model(MODEL), robot=robot).watch_states()
     offset = mw.SE3(np.r_[1, 0, 0, 0, given.get("frame.tool.offset", [0, 0, 0])])
     goal = np.array([0.1, 0.1, -0.1])
     target = (mw.SE3(arm.pose(goal)) @ offset).wxyz_xyz
@@ -113,6 +127,15 @@ def test_each_pair_of_options(ros, row, tmp_path):
     if not (row["services"] or row["floating"]):
         request = Solve.Request(targets=[pose_message(target, "base")], robot=robot)
         assert ros.call(Solve, "/ik/solve", request).success == [True]
+
+    away = np.array([-0.1, 0.2, 0.0])
+    result = arm.move(poses=[pose_message((mw.SE3(arm.pose(away)) @ offset).wxyz_xyz, "base")])
+    if row["moves"] or row["floating"]:
+        cause = "'moves' is off" if row["moves"] else "floating base"
+        assert result.code == Move.Result.REJECTED and cause in result.message
+    else:
+        assert result.code == Move.Result.SUCCEEDED, result.message
+        ros.wait(lambda: np.allclose(arm.qpos(), away, atol=5e-3))
 
 
 def test_a_dump_of_the_parameters_reproduces_the_speed(ros, tmp_path):

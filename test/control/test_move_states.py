@@ -1,0 +1,204 @@
+"""A move's state machine: its table, its drawing, its time-outs, and the wait for the compiler."""
+
+import re
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from evaluation.rigs.control_rig import shifted
+from evaluation.rigs.move_rig import LEFT, RIGHT, shared_rig, to_joints, to_pose, tool
+from mink_warp_ros.control.moves.execution import (
+    TRANSITIONS,
+    Arriving,
+    Compiling,
+    Following,
+    Move,
+    Planning,
+    Waiting,
+)
+from mink_warp_ros.control.moves.goal import Goal, Line, Outcome, ToPose
+from mink_warp_ros.control.status import Code
+from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, ModelError
+from mink_warp_ros.runtime.workers import Build
+
+PAGE = Path(__file__).parents[2] / "docs" / "moves.md"
+NEAR = LEFT - np.eye(7)[0] * 0.2
+DOWN = shifted(tool(LEFT), 0, 0, -0.05)
+
+
+@pytest.fixture
+def rig():
+    return shared_rig().reset()
+
+
+@pytest.fixture
+def compilers(rig, monkeypatch):
+    """Returns a function that makes the builds unfinished. That returns one to finish the nth."""
+    gates = []
+
+    def begin(error=None):
+        def build(gate):
+            gate.wait()
+            if error:
+                raise error
+
+        own = [threading.Event(), threading.Event()]
+        gates.extend(own)
+        builds = [Build("a kernel", lambda gate=gate: build(gate)) for gate in own]
+        monkeypatch.setattr(rig.moves.planner, "_builds", builds)
+        return lambda n: (own[n].set(), builds[n].start(), builds[n].exception())
+
+    yield begin
+    for gate in gates:
+        gate.set()
+
+
+def reach(rig, move, state):
+    rig.until(lambda: isinstance(move.state, state))
+    return move
+
+
+def preview(rig, goal):
+    return rig.moves.preview(0, goal, rig.controller.now())
+
+
+def push(rig, angle):
+    """Turns the first joint during a pause."""
+    rig.controller.pause(True)
+    rig.run(1.0)
+    rig.arm = type(rig.arm)(rig.arm.position + np.eye(7)[0] * angle, rig.now)
+    rig.run(1.5)
+    rig.controller.pause(False)
+
+
+def test_the_diagram_in_the_docs_is_the_table():
+    drawn = {
+        (source, event, target)
+        for source, target, events in re.findall(r"(\w+) --> (\w+): (.*)", PAGE.read_text())
+        for event in events.split(", ")
+    }
+    assert drawn == {
+        (source.__name__, event.name.lower().replace("_", " "), target.__name__)
+        for (source, event), target in TRANSITIONS.items()
+    }
+
+
+def test_every_transition_in_the_table_is_taken(rig, compilers, monkeypatch):
+    taken, fire = set(), Move._fire
+
+    def record(move, event, *data, **named):
+        taken.add((type(move.state), event))
+        fire(move, event, *data, **named)
+
+    monkeypatch.setattr(Move, "_fire", record)
+    for state in (Planning, Following, Arriving):
+        for how in ("cancel", "pause", "push"):
+            rig.reset(lag=0.1).workers.delay = 0.05
+            move = reach(rig, rig.start(to_joints(NEAR)), state)
+            rig.moves.cancel(move) if how == "cancel" else push(rig, 0.05 * (how == "push"))
+            assert rig.finish(move) == (Outcome.CANCELED if how == "cancel" else Outcome.SUCCEEDED)
+            rig.run(0.2)
+            assert how == "cancel" or abs(rig.arm.position - NEAR).max() < 1e-6
+
+    move = reach(rig, rig.reset().start(to_pose(tool(RIGHT))), Following)
+    rig.scene.add_sphere(
+        "ball", tool(move.trajectory.at(move.trajectory.duration / 2)[0][0])[4:], 0.05
+    )
+    reach(rig, reach(rig, move, Planning), Following)
+    rig.configure(offsets=((1, 0, 0, 0, 0, 0, 0.05),))
+    assert rig.finish(move) == Outcome.SUCCEEDED
+    assert rig.preview(to_joints(RIGHT)).outcome == Outcome.SUCCEEDED
+
+    rig.controller.halt("obstacles", "Waiting.", Code.WAITING)
+    moves = [rig.start(to_joints(NEAR)), preview(rig, to_joints(NEAR))]
+    compilers()
+    moves += [rig.start(to_joints(NEAR)), preview(rig, to_joints(NEAR))]
+    assert [rig.moves.cancel(each) for each in moves] == [False, True, True, True]
+    rig.controller.halt("obstacles", "")
+    assert taken == TRANSITIONS.keys()
+
+
+def test_a_goal_waits_for_its_own_kernels_however_long_they_take(rig, compilers):
+    finish = compilers()
+    move, planned = rig.start(to_joints(NEAR)), preview(rig, to_joints(NEAR))
+    rig.run(11.0)
+    assert isinstance(move.state, Compiling) and isinstance(planned.state, Compiling)
+    assert rig.code() == Code.WAITING and "Compiling" in rig.sentences[-1]
+    finish(0)
+    assert rig.finish(move) == rig.finish(planned) == Outcome.SUCCEEDED
+
+    line = rig.start(to_pose(DOWN, straight=True))
+    rig.run(0.5)
+    assert isinstance(line.state, Compiling)
+    finish(1)
+    assert rig.finish(line) == Outcome.SUCCEEDED
+
+
+def test_a_robot_brakes_while_its_new_goal_waits_for_the_compiler(rig, compilers):
+    finish = compilers()
+    finish(0)
+    rig.start(to_joints(RIGHT))
+    rig.run(0.5)
+    line = rig.start(to_pose(DOWN, straight=True))
+    rig.run(1.0)
+    assert not rig.speeds()[-100:].any() and abs(rig.arm.command - RIGHT).max() > 0.5
+    rig.controller.stop()
+    assert rig.finish(line) == Outcome.STOPPED and max(rig.peaks()) <= 1.001
+
+
+def test_goals_are_told_why_the_planner_could_not_be_built(rig, compilers):
+    finish = compilers(ModelError("the planner is too large"))
+    move = rig.start(to_joints(NEAR))
+    finish(0)
+    assert rig.finish(move) == Outcome.NOT_PLANNED and "too large" in move.sentence
+    rig.aim(NEAR)
+    with pytest.raises(ModelError, match="too large"):
+        rig.start(to_joints(RIGHT))
+    rig.until(lambda: rig.code() == Code.REACHED)
+
+
+@pytest.mark.parametrize("accept", [lambda rig, goal: rig.start(goal), preview])
+def test_a_goal_waits_ten_seconds_for_the_scene(rig, accept):
+    rig.controller.halt("obstacles", "Waiting for a cloud.", Code.WAITING)
+    move, began = accept(rig, to_joints(NEAR)), rig.now
+    outcome = rig.finish(move)
+    rig.controller.halt("obstacles", "")
+    assert (outcome, move.sentence) == (Outcome.FAULT, "Waiting for a cloud.")
+    assert 10.0 < rig.now - began < 10.1
+
+
+def test_an_arm_gets_three_seconds_to_arrive_and_short_halts_do_not_renew_them(rig):
+    move = rig.reset(lag=0.1).start(to_joints(NEAR))
+    reach(rig, move, Arriving)
+    rig.arm, began = type(rig.arm)(NEAR + np.eye(7)[0] * 0.02, rig.now), rig.now
+    rig.arm.active = False
+    for _ in range(4):
+        rig.run(0.5)
+        rig.controller.halt("obstacles", "Waiting.", Code.WAITING)
+        reach(rig, move, Waiting)
+        rig.controller.halt("obstacles", "")
+    assert rig.finish(move) == Outcome.FAULT and "outside the tolerances" in move.sentence
+    assert 3.0 < rig.now - began < 3.2
+
+
+def test_previews_use_three_threads_and_their_queue_is_bounded_and_has_no_time_out(rig):
+    rig.workers.delay = 2.5
+    previews = [preview(rig, to_joints(NEAR)) for _ in range(16)]
+    assert sum(isinstance(each.state, Planning) for each in previews) == 3
+    with pytest.raises(MinkWarpError, match="busy"):
+        preview(rig, to_joints(NEAR))
+    assert {rig.finish(each) for each in previews} == {Outcome.SUCCEEDED}
+
+
+def test_a_list_of_segments_that_cannot_be_planned_is_refused():
+    pose = {"tool": DOWN}
+    for segments in (
+        [],
+        [ToPose(pose)] * 2,
+        [Line(pose), ToPose(pose)],
+        [Line(pose), Line(pose, 1)],
+    ):
+        with pytest.raises(InvalidArgument, match="one segment"):
+            Goal(segments)
