@@ -23,6 +23,7 @@ FOLDERS = (
         "docs/extending.md",
         "docs/glass-reference.md",
         "docs/planning.md",
+        "docs/pose-ik.md",
         "docs/solvers.md",
     ],
 )

@@ -242,6 +242,10 @@ def test_tiers_agree_within_4_ulp_unless_they_reorder_a_sum(results, tier):
 
 
 @pytest.mark.parametrize("tier", ["thread", "warp", "block"])
-def test_every_operator_compiles_for_sm_90(kernels, tier, tmp_path):
-    wp.compile_aot_module(kernels(tier, False).module, arch=90, module_dir=tmp_path, use_ptx=False)
-    assert next(tmp_path.glob("*sm90.cubin")).stat().st_size > 100_000
+def test_every_operator_compiles_for_sm_90(kernels, tier, monkeypatch):
+    """Lightly optimised, for speed, and into the cache, which is keyed on the source."""
+    module = kernels(tier, False).module
+    monkeypatch.setitem(module.options, "optimization_level", 1)
+    module.mark_modified()
+    (binary,) = wp.compile_aot_module(module, arch=90, use_ptx=False)
+    assert binary.name.endswith("sm90.cubin") and binary.stat().st_size > 100_000
