@@ -2,7 +2,7 @@
 
 The *rate* is dτ/dt, and its derivative is the *slope*. Time passes in steps of equal length, and
 the slope is linear within each. A *manoeuvre* is one step to a new slope, and then a few in which
-the slope returns to 0, so that it ends at a constant rate. Before each step, bisection finds the
+the slope returns to 0, so that it ends at a constant rate. Before each step, a search finds the
 manoeuvre that ends nearest to the wanted rate and keeps the limits. If there is none, the last one
 goes on. It can always be followed by its final rate, since that is the plan slowed evenly.
 
@@ -11,21 +11,24 @@ Otherwise it becomes three cubics that match the position, velocity and accelera
 both ends, or one where that does as well. The limits are checked on those cubics, exactly.
 """
 
-from functools import reduce
+from collections.abc import Sequence
+from functools import partial, reduce
 from operator import and_
 from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT64, INT, Points, Scalar, logical_not, select
+from mink_warp_ros.control.output.profile import Vector
 from mink_warp_ros.trajectory import ROUNDING
 
 MOST_KNOTS = 512  # of one command. A robot is not let go so fast that its stop would need more.
 _FORESIGHT = 3  # manoeuvres ahead from which the rate already falls for a velocity limit
 _LOOKS = 6  # points of the plan that are looked at within that time
-_BISECTIONS = 16
-_CLOSE = 0.02  # share of a manoeuvre's change of rate to which it is bisected
+_MOST_TRIES = 16  # manoeuvres before one step
+_CLOSE = 0.05  # share of a manoeuvre's change of rate to which the best is searched for
 _SAME = 1e-9  # Two rates, or two values of τ in seconds, that are this close count as one.
 _UNNOTICED = 5e-7  # s: acceleration may step by what the jerk limit allows in this time
+_THIRD, _SIXTH = 1 / 3, 1 / 6  # Multiplying is several times as quick as dividing.
 
 
 class Request(NamedTuple):
@@ -161,9 +164,14 @@ class _Search:
     def _best_rate(self, place: _Place, final: Scalar, wanted: Scalar) -> tuple[Scalar, Scalar]:
         """Returns whether a manoeuvre can end nearer to `wanted` than `final`, and the best end."""
         request, found, best = self._request, jit.Variable(False), jit.Variable(final)
-        near, far = jit.Variable(final), jit.Variable(wanted)
-        for i in jit.span(select(abs(wanted - final) > _SAME * wanted, _BISECTIONS, 0)):
-            tried = select(i == 0, wanted, 0.5 * (near.value + far.value))
+        near, far = jit.Variable(final), jit.Variable(wanted)  # The best lies between these.
+        # The slope changes little from step to step, so strides grow from there, up to bisection.
+        holding = place.rate + 1e-6 * request.step * place.slope * (1.0 + 0.5 * request.release)
+        can_hold = (holding - final) * (wanted - holding) > 0.0
+        trial = jit.Variable(select(can_hold, holding, wanted))
+        stride = jit.Variable(select(can_hold, 0.9 * _CLOSE * abs(holding - place.rate), 1.0))
+        for _ in jit.span(select(abs(wanted - final) > _SAME * wanted, _MOST_TRIES, 0)):
+            tried = trial.value
             slope = self._slope(place, tried)
             stepped = self._step(place, slope)
             released = _Cell(stepped)
@@ -178,6 +186,9 @@ class _Search:
             near.value = select(goes_further, tried, near.value)
             far.value = select(goes_further, far.value, tried)
             jit.leave_if(abs(far.value - near.value) <= _CLOSE * abs(near.value - place.rate))
+            middle = 0.5 * (near.value + far.value)
+            trial.value = jit.clip(middle, tried - stride.value, tried + stride.value)
+            stride.value *= 3.0
         return found.value, best.value
 
     def _slope(self, place: _Place, final_rate: Scalar) -> Scalar:
@@ -208,49 +219,71 @@ class _Search:
 
     def _write_cubics(self, place: _Place, bend: Scalar, micros: Scalar) -> _Place:
         """Writes and checks the cubics of that many microseconds, within one piece of the plan."""
-        memory, time = self._memory, 1e-6 * micros
-        way = jit.polynomial(time, [0.0, place.rate, place.slope / 2.0, bend / 6.0])
-        rate = jit.polynomial(time, [place.rate, place.slope, bend / 2.0])
+        time, per_time = 1e-6 * micros, 1e6 / micros
+        way = jit.polynomial(time, [0.0, place.rate, 0.5 * place.slope, _SIXTH * bend])
+        rate = jit.polynomial(time, [place.rate, place.slope, 0.5 * bend])
         slope = place.slope + time * bend
-        joints, is_one = [], True
-        for (x, p1, p2, p3), jerk in zip(
-            self._derivatives(place.piece, place.progress), memory.limits[4]
-        ):
-            q1, q2 = jit.polynomial(way, [p1, p2, p3 / 2.0]), p2 + way * p3
-            shift = jit.polynomial(way, [0.0, p1, p2 / 2.0, p3 / 6.0])
+        starts, exact, single = [], [], []  # `exact` and `single`: accelerations at both ends
+        for x, p1, p2, p3 in self._derivatives(place.piece, place.progress):
+            q1, q2 = jit.polynomial(way, [p1, p2, 0.5 * p3]), p2 + way * p3
+            shift = jit.polynomial(way, [0.0, p1, 0.5 * p2, _SIXTH * p3])
             v0, v1 = p1 * place.rate, q1 * rate
-            exact = p2 * place.rate**2 + p1 * place.slope, q2 * rate**2 + q1 * slope
-            # The one cubic through both ends has the accelerations mean ± tilt.
-            mean, tilt = (v1 - v0) / time, (6.0 * shift / time - 3.0 * (v0 + v1)) / time
-            miss = jit.maximum(abs(mean + tilt - exact[0]), abs(mean - tilt - exact[1]))
-            is_one = is_one & (miss <= _UNNOTICED * jerk)
-            joints.append((x, v0, mean, tilt, exact))
+            mean, tilt = per_time * (v1 - v0), per_time * (6.0 * per_time * shift - 3.0 * (v0 + v1))
+            starts.append((x, v0))
+            exact.append((p2 * place.rate**2 + p1 * place.slope, q2 * rate**2 + q1 * slope))
+            single.append((mean + tilt, mean - tilt))  # of the one cubic through both ends
+        is_close = [
+            jit.maximum(abs(a[0] - b[0]), abs(a[1] - b[1])) <= _UNNOTICED * jerk
+            for a, b, jerk in zip(exact, single, self._memory.limits[4])
+        ]
 
-        outer = jit.floor(micros / 3.0)
-        spans = [1e-6 * outer, 1e-6 * (micros - 2.0 * outer), 1e-6 * outer]
-        is_one, is_even = is_one | (outer == 0.0), (place.slope == 0.0) & (bend == 0.0)
-        curves, fits, is_slow = [], [place.fits], [place.is_slow]
-        limits = zip(*(memory.limits[i] for i in (0, 1, 3, 4)), memory.speeds[0])
-        for (x, v, mean, tilt, exact), (lower, upper, most, jerk, speed) in zip(joints, limits):
-            ends = jit.choose(is_one, (mean + tilt, mean - tilt), exact)
-            accelerations, states = _three_cubics(spans, mean, tilt, *ends), []
-            for span, a, b in zip(spans, accelerations, accelerations[1:]):
-                x1, v1 = x + span * (v + span * (2.0 * a + b) / 6.0), v + span * (a + b) / 2.0
-                turning = select(a * b < 0.0, v + 0.5 * span * a * a / (a - b), v1)
-                is_slow.append(jit.maximum(abs(turning), abs(v1)) <= speed)
+        outer, is_even = jit.floor(_THIRD * micros + 0.1), (place.slope == 0.0) & (bend == 0.0)
+        is_single, here = reduce(and_, is_close) | (outer == 0.0), _Cell(place)
+        with jit.when(is_single):
+            here.set(self._write(place, starts, [micros], single, is_even))
+        with jit.when(logical_not(is_single)):
+            accelerations = list(map(partial(_three_cubics, outer / micros), single, exact))
+            spans = [outer, micros - 2.0 * outer, outer]
+            here.set(self._write(place, starts, spans, accelerations, is_even))
+        return here.get()._replace(progress=place.progress + way, rate=rate, slope=slope)
+
+    def _write(
+        self,
+        place: _Place,
+        states: Sequence[Vector],
+        spans: Vector,
+        accelerations: Sequence[Vector],
+        is_even: Scalar,
+    ) -> _Place:
+        """Appends cubics, and returns the place with their verdicts.
+
+        Args:
+            states: Each joint's first position and velocity.
+            spans: Each cubic's microseconds.
+            accelerations: Each joint's, at all the knots.
+            is_even: Whether the rate is constant. The cubics then keep the ranges as the plan does.
+        """
+        memory, fits, is_slow = self._memory, [place.fits], [place.is_slow]
+        limits = list(zip(*(memory.limits[i] for i in (0, 1, 3, 4)), memory.speeds[0]))
+        now = memory.knots[place.knot][0]
+        for i, micros in enumerate(spans):
+            span, ends = 1e-6 * micros, []
+            for (x, v), own, (lower, upper, most, jerk, speed) in zip(
+                states, accelerations, limits
+            ):
+                a, b = own[i : i + 2]
+                x1, v1 = x + span * (v + _SIXTH * span * (2.0 * a + b)), v + 0.5 * span * (a + b)
+                peaks_low = abs(v * (a - b) + 0.5 * span * a * a) <= speed * abs(a - b)
+                is_slow += [abs(v1) <= speed, (a * b >= 0.0) | peaks_low]
                 fits += [jit.maximum(abs(a), abs(b)) <= most, abs(b - a) <= jerk * (span + _SAME)]
-                hull = x + span * v / 3.0, x1 - span * v1 / 3.0, x1  # Bézier points
+                hull = x + _THIRD * span * v, x1 - _THIRD * span * v1, x1  # Bézier points
                 inside = (reduce(jit.minimum, hull) >= lower) & (reduce(jit.maximum, hull) <= upper)
                 fits.append(is_even | inside)
-                states.append((x := x1, v := v1))
-            curves.append(states)
-
-        began = memory.knots.array[place.knot * memory.knots.width]
-        for i, (after, knot) in enumerate(zip((outer, micros - outer, micros), zip(*curves))):
-            last = place.knot + select(is_one, 1, i + 1)
-            memory.knots[last] = [began + after, *jit.flatten(list(zip(*knot)))]
-        verdicts = reduce(and_, fits), reduce(and_, is_slow)
-        return _Place(place.progress + way, place.piece, rate, slope, last, *verdicts)
+                ends.append((x1, v1))
+            now, states = now + micros, ends
+            memory.knots[place.knot + i + 1] = [now, *jit.flatten(list(zip(*ends)))]
+        knot = place.knot + len(spans)
+        return place._replace(knot=knot, fits=reduce(and_, fits), is_slow=reduce(and_, is_slow))
 
     def _end_of(self, piece: Scalar) -> Scalar:
         return self._plan[piece * self._width + 1]
@@ -260,7 +293,7 @@ class _Search:
         row = [self._plan[piece * self._width + i] for i in range(self._width)]
         t = progress - row[0]
         return [
-            [jit.polynomial(t, [x, v, a / 2.0, j / 6.0]), v + t * (a + t * j / 2.0), a + t * j, j]
+            [x + t * (v + t * (a / 2 + _SIXTH * t * j)), v + t * (a + t * j / 2), a + t * j, j]
             for x, v, a, j in zip(row[2::4], row[3::4], row[4::4], row[5::4])
         ]
 
@@ -278,15 +311,19 @@ def _time_to_cover(law: list[Scalar], way: Scalar, most: Scalar) -> Scalar:
     return enough.value
 
 
-def _three_cubics(
-    spans: list[Scalar], mean: Scalar, tilt: Scalar, first: Scalar, last: Scalar
-) -> list[Scalar]:
-    """Returns the accelerations at the four knots of three cubics. The outer spans are equal.
+def _three_cubics(outer: Scalar, single: Vector, exact: Vector) -> list[Scalar]:
+    """Returns the accelerations at the four knots of three cubics that do what a single one does.
 
-    They change position and velocity as one cubic does whose acceleration goes from mean + tilt
-    to mean − tilt: its integral and its first moment about the middle are the same.
+    They change position and velocity by as much, since their acceleration has the same integral
+    and the same first moment about the middle.
+
+    Args:
+        outer: The share of the time that the first cubic takes, and the last too.
+        single: The single cubic's accelerations at its two ends.
+        exact: Those that the three are to have there.
     """
-    outer, inner, time = spans[0], spans[0] + spans[1], sum(spans)
-    total = (2.0 * mean * time - outer * (first + last)) / inner
-    difference = (2.0 * tilt * time - outer * (3.0 - 2.0 * outer / time) * (first - last)) / inner
-    return [first, 0.5 * (total + difference), 0.5 * (total - difference), last]
+    first, last = exact
+    half = 0.5 / (1.0 - outer)
+    mean = half * (single[0] + single[1] - outer * (first + last))
+    tilt = half * (single[0] - single[1] - outer * (3.0 - 2.0 * outer) * (first - last))
+    return [first, mean + tilt, mean - tilt, last]
