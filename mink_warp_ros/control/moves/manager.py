@@ -176,22 +176,24 @@ class Moves:
                 state = state_at(curve, start)
                 if move.is_over:  # A target may now take over.
                     state = move.follower.state_for_tracking(start)
-                path.position[robot], path.velocity[robot] = state[:2]
+                path.position[robot], path.velocity[robot] = state[0], state[1]
 
     def after_stages(self, start: float) -> dict[int, Trajectory]:
         """Goes on with each move, and returns the curves that replace the stages' commands."""
         supervision, curves = self._supervision, {}
         self._q[:] = self._start_q
-        snapshot = self.planner.snapshot() if self._moves else None
+        if not self._moves:
+            return {}
+        snapshot, coasting = self.planner.snapshot(), supervision.coasting.tolist()
+        factors = self._speed_factors.clip(LEAST_SPEED_FACTOR, 1.0)[:, None]
+        np.multiply(factors, self._setup.limits.velocity[0], out=self._speed_limits)
         for robot, move in self._moves.items():
             follower = move.follower
             tracks = self._profile.step_time[robot] > 0 and follower.can_yield(start)
             if tracks or not supervision.continues[robot]:
                 follower.leave_curve()
             follower.expire(start)
-            factor = min(max(self._speed_factors.item(robot), LEAST_SPEED_FACTOR), 1.0)
-            self._speed_limits[robot] = factor * self._setup.limits.velocity[0]
-            if supervision.coasting[robot]:
+            if coasting[robot]:
                 pass  # The last command has to run out as it is.
             elif move.outcome is None and supervision.driving[robot]:
                 move.drive(start, snapshot)

@@ -46,7 +46,7 @@ def state_at(curve: Trajectory, time: float) -> np.ndarray:
     ]
     ends = curve.knots[piece : piece + 2].reshape(4, -1).copy()
     ends[2] -= ends[0]
-    state: np.ndarray = np.array(weights) @ ends[1:]
+    state: np.ndarray = np.dot(weights, ends[1:])
     state[0] += ends[0]
     return state
 
