@@ -17,10 +17,10 @@ from mink_warp_ros.control.inputs.setup import SetupInput
 from mink_warp_ros.control.inputs.targets import TargetInput
 from mink_warp_ros.control.moves.manager import Moves
 from mink_warp_ros.control.moves.plan_requests import MovePlanner
-from mink_warp_ros.control.output.collision_guard import Guard
-from mink_warp_ros.control.output.command_proof import Prover
-from mink_warp_ros.control.output.rate_limiter import Limits
-from mink_warp_ros.control.output.splicing import Stream
+from mink_warp_ros.control.output.collision_guard import CollisionGuard
+from mink_warp_ros.control.output.command_proof import CommandProver
+from mink_warp_ros.control.output.kernel.profile import Limits
+from mink_warp_ros.control.output.splicing import Splicer
 from mink_warp_ros.control.records import HOLD, POSE, Fleet
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import DELIVERY_WINDOW, STEP_DURATION, Settings
@@ -127,9 +127,9 @@ class Controller:
         self.configure(settings)
         self._naming = defer("the clearance check", partial(self._nearest_pair, 0))
         self._ik.compile(defer)
-        self._stream = Stream(fleet, len(robot_model.joints), window * follows_tail)
-        self._prover = Prover(robot_model, scene) if scene else None
-        self._guard = Guard(fleet, self._stream, self._prover) if self._prover else None
+        self._splicer = Splicer(fleet, len(robot_model.joints), window * follows_tail)
+        self._prover = CommandProver(robot_model, scene) if scene else None
+        self._guard = CollisionGuard(fleet, self._splicer, self._prover) if self._prover else None
         self._prepare = fleet.compile(stages.before_solving, self._ik.arrays, [robot_model])
         self._steer = fleet.compile(stages.after_solving, self._ik.arrays, [robot_model])
         self._assess = fleet.compile(assess, constants=[robot_model])
@@ -162,7 +162,7 @@ class Controller:
             self.robot_model,
             self._fleet,
             self._target_input,
-            self._stream,
+            self._splicer,
             planner,
             self._prover,
             self.status,
@@ -280,7 +280,7 @@ class Controller:
             self._set_limits()
         if not self._follows_tail:
             self._mind_gap()
-        moves, begin = self.moves, now + self._stream.window
+        moves, begin = self.moves, now + self._splicer.window
         if moves:
             moves.before_stages(begin)
         self._prepare.run()
@@ -291,7 +291,7 @@ class Controller:
             self._guard.steer(self._steer, now)
         else:
             self._steer.run()
-        self._commands = self._stream.next(now, moves.after_stages(begin) if moves else {})
+        self._commands = self._splicer.next(now, moves.after_stages(begin) if moves else {})
         self.solve_time = time.perf_counter() - start
 
     def commands(self) -> dict[int, Trajectory]:
@@ -419,7 +419,7 @@ class Controller:
         """After a long gap between ticks, notes that a robot that is sent positions has stood."""
         step = self.step_duration
         if self.elapsed > LONGEST_GAP * step:
-            self._stream.postpone(round(self.elapsed - 0.5 * step, 6))
+            self._splicer.postpone(round(self.elapsed - 0.5 * step, 6))
             if self.moves:
                 self.moves.leave_curves()
 

@@ -16,8 +16,14 @@ import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from mink_warp_ros.control.output.profile import WAYPOINTS, Profile, Vector, standing
-from mink_warp_ros.control.output.rate_limiter import FULL_STEP, Limits
+from mink_warp_ros.control.output.kernel.profile import (
+    FULL_STEP,
+    WAYPOINTS,
+    Limits,
+    Profile,
+    Vector,
+    standing,
+)
 from mink_warp_ros.control.status import Reason
 from mink_warp_ros.control.supervision.states import State
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz

@@ -10,7 +10,7 @@ import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from mink_warp_ros.control.output.profile import largest
+from mink_warp_ros.control.output.kernel.profile import largest
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.exceptions import InvalidJoint, ModelError, ModelWarning, choices
 from mink_warp_ros.model.constraints import Constraint, constraints_on

@@ -5,11 +5,12 @@ argument that it or a later stage writes is therefore as the last tick left it. 
 tick is `supervision.status_reason.assess`.
 """
 
+from functools import partial
+
 from glass_kernels import jit
 from glass_kernels.jit import logical_not, select
-from mink_warp_ros.control.output.profile import standing
-from mink_warp_ros.control.output.rate_limiter import braking
-from mink_warp_ros.control.output.steering import goal_at, steer
+from mink_warp_ros.control.output.kernel.profile import standing
+from mink_warp_ros.control.output.kernel.rate_limiter import braking, goal_at, steer
 from mink_warp_ros.control.records import (
     ActiveTargets,
     Command,
@@ -31,7 +32,7 @@ from mink_warp_ros.control.records import (
 )
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.supervision.supervisor import advance, scaled, supervise
-from mink_warp_ros.control.tracking.convergence import target_change, watch_progress
+from mink_warp_ros.control.tracking.convergence import is_settled, target_change, watch_progress
 from mink_warp_ros.control.tracking.feed_forward import feed, reference
 from mink_warp_ros.control.tracking.ik_problem import load_step, store_problem
 from mink_warp_ros.control.tracking.pose_target import active_targets, intermediate_targets
@@ -108,4 +109,5 @@ def after_solving(
     goal = goal_at(setup, start, load_step(robot))
     fed = feed(robot, setup, targets, supervision, active, progress, goal, fed)
     wanted = reference(robot, tick, active, fed, goal)
-    return fed, steer(setup, supervision, start, active, progress, guarded, goal, wanted)
+    rests = partial(is_settled, progress)
+    return fed, steer(setup, supervision, start, active, rests, guarded, goal, wanted)

@@ -11,7 +11,7 @@ from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS
 from evaluation.rigs.move_rig import LEFT, RIGHT, given, shared_rig, to_joints, to_pose, tool
 from evaluation.trials.margin_trial import KEPT, KINDS, MarginJudge, MarginTrial
 from mink_warp_ros.control.moves.goal import Outcome
-from mink_warp_ros.control.output.command_proof import Prover
+from mink_warp_ros.control.output.command_proof import CommandProver
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.trajectory import Trajectory
@@ -42,7 +42,7 @@ def test_a_piece_is_proved_only_if_it_keeps_the_margins_all_along(trial):
     for name in list(scene.obstacles):
         scene.remove(name)
     scene.add_sphere("tip", tool(HOME)[4:] - [0, 0, 0.03], 0.001)
-    prover, judge, found = Prover(RobotModel(ARM, ["tool"]), scene), MarginJudge(scene), []
+    prover, judge, found = CommandProver(RobotModel(ARM, ["tool"]), scene), MarginJudge(scene), []
     while len(found) < 300:
         way, bow = rng.normal(0, 0.08, (2, 7))
         knots = np.array([[HOME - way, 2 * way + bow], [HOME + way, 2 * way - bow]])
@@ -122,7 +122,7 @@ def test_being_near_one_part_of_a_mesh_gives_no_licence_near_another(trial):
     ends = HOME + np.linspace(0.01, 0.14, 50)[:, None] * np.eye(7)[0]
     shares = scene.clearance(ends) / scene.margin
     scene.add_mesh("cell", (0, 0, 0), (floor + rim, [*faces, *np.add(faces, 4)]))
-    prover = Prover(RobotModel(ARM, ["tool"]), scene)
+    prover = CommandProver(RobotModel(ARM, ["tool"]), scene)
     swings = [Trajectory(np.arange(2.0), np.array([[HOME, 0 * q], [q, 0 * q]])) for q in ends]
     proved = prover.prove(np.vstack([prover.rows(0, swing, HOME) for swing in swings]))
     nearest = np.minimum.accumulate(shares)

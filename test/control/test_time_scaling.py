@@ -19,7 +19,7 @@ from mink_warp_ros.control.moves.time_scaling import (
     ScaledPath,
     TimeScaler,
 )
-from mink_warp_ros.control.output.rate_limiter import Limits
+from mink_warp_ros.control.output.kernel.profile import Limits
 
 TICK, AHEAD = 0.01, 0.02  # s between two commands, and for which each drives
 LIMITS = [(5.0, np.inf), (1.0, 20.0), (5.0, 100.0), (15.0, 7500.0)]  # acceleration and jerk

@@ -14,10 +14,10 @@ import numpy as np
 from mink_warp_ros.control.moves.path_monitor import PathMonitor
 from mink_warp_ros.control.moves.plan_requests import SAME_PLACE, Leg, MovePlanner
 from mink_warp_ros.control.moves.time_scaling import ScaledPath
-from mink_warp_ros.control.output.command_proof import Prover
+from mink_warp_ros.control.output.command_proof import CommandProver
 from mink_warp_ros.control.output.jerk_filter import unaveraged
-from mink_warp_ros.control.output.rate_limiter import Limits
-from mink_warp_ros.control.output.splicing import Stream, state_at
+from mink_warp_ros.control.output.kernel.profile import Limits
+from mink_warp_ros.control.output.splicing import Splicer, state_at
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 HAND_OVER_TIME = 0.04  # seconds ahead at which a new plan takes over: time to plan, and a tick
@@ -37,8 +37,8 @@ class MoveContext(NamedTuple):
     limits: Limits
     step_duration: float
     planner: MovePlanner
-    prover: Prover | None
-    stream: Stream
+    prover: CommandProver | None
+    splicer: Splicer
 
 
 class HandOver(NamedTuple):
@@ -99,11 +99,11 @@ class PathFollower:
         """
         assert self.curve
         state = state_at(self.curve, start)
-        return np.array(unaveraged(state, self.context.stream.smoothing)[1])
+        return np.array(unaveraged(state, self.context.splicer.smoothing)[1])
 
     def can_yield(self, start: float) -> bool:
         """Whether tracking's average would keep the limits, if it took over from the curve now."""
-        time, limits = self.context.stream.smoothing, self.context.limits
+        time, limits = self.context.splicer.smoothing, self.context.limits
         if self.curve is None or not time:
             return True
         (x, v, a), (ahead, speed) = state_at(self.curve, start), self.state_for_tracking(start)
@@ -138,7 +138,7 @@ class PathFollower:
         """Goes one step further. If that is not proved clear, it brakes and returns False."""
         assert self._piece
         last, context = self._piece, self.context
-        if self.curve is None and context.stream.is_settling(context.robot, start):
+        if self.curve is None and context.splicer.is_settling(context.robot, start):
             return True
         further = self._scaled(last, start, start + context.step_duration)
         if not self._try(further, start):
@@ -177,7 +177,7 @@ class PathFollower:
         x, velocity, acceleration = self._end(), None, None
         if in_motion and self.curve is not None and time < self.curve.times[-1]:
             x, velocity, acceleration = state_at(self.curve, time)
-            acceleration = _INSIDE * acceleration if context.stream.smoothing else None
+            acceleration = _INSIDE * acceleration if context.splicer.smoothing else None
         q[context.addresses] = x
         return HandOver(q, velocity, acceleration, time, self.curve, self._new_monitor())
 
@@ -250,7 +250,7 @@ class PathFollower:
         context, curve = self.context, self._joined(piece, start)
         if context.prover is None:
             return curve
-        sent = context.stream.draft(context.robot, start - context.stream.window, curve)
+        sent = context.splicer.draft(context.robot, start - context.splicer.window, curve)
         return curve if sent and monitor.allows(sent, piece) else None
 
     def _joined(self, piece: ScaledPath, start: float) -> Trajectory:

@@ -21,10 +21,9 @@ from mink_warp_ros.control.moves.follower import MoveContext, PathFollower
 from mink_warp_ros.control.moves.goal import Goal, Outcome
 from mink_warp_ros.control.moves.plan_requests import MovePlanner
 from mink_warp_ros.control.moves.preview import Preview
-from mink_warp_ros.control.output.command_proof import Prover
-from mink_warp_ros.control.output.profile import Profile, rest_position
-from mink_warp_ros.control.output.rate_limiter import Limits
-from mink_warp_ros.control.output.splicing import Stream, state_at
+from mink_warp_ros.control.output.command_proof import CommandProver
+from mink_warp_ros.control.output.kernel.profile import Limits, Profile, rest_position
+from mink_warp_ros.control.output.splicing import Splicer, state_at
 from mink_warp_ros.control.records import Fleet
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Code, Reason
@@ -54,16 +53,16 @@ class Moves:
         robot_model: RobotModel,
         fleet: Fleet,
         targets: TargetInput,
-        stream: Stream,
+        splicer: Splicer,
         planner: MovePlanner,
-        prover: Prover | None,
+        prover: CommandProver | None,
         status: Callable[[int], tuple[Code, str]],
         halt_status: Callable[[], tuple[Code, str] | None],
     ) -> None:
         self.planner = planner
         self.sentences = [""] * fleet.robots
         self._robot_model = robot_model
-        self._stream = stream
+        self._splicer = splicer
         self._prover = prover
         self._status, self._halt_status = status, halt_status
         self._setup = fleet.view(records.Setup)
@@ -94,7 +93,7 @@ class Moves:
         follower = earlier.follower if earlier else self._new_follower(robot)
         is_moving = self._profile.velocity[robot].any() or self._profile.step_velocity[robot].any()
         if is_moving and follower.curve is None:
-            follower.take_over(self._stream.curve(robot))
+            follower.take_over(self._splicer.curve(robot))
 
         self._targets.start_move(robot, goal.last_poses)
         move = self._moves[robot] = MoveExecution(goal, follower, now, self._show)
@@ -258,5 +257,5 @@ class Moves:
         self._speed_limits[robot] = limits.velocity
         limits = limits._replace(velocity=self._speed_limits[robot])
         addresses, step = self._robot_model.addresses, self._setup.step_duration.item(0)
-        parts = self.planner, self._prover, self._stream
+        parts = self.planner, self._prover, self._splicer
         return PathFollower(MoveContext(robot, self._q[robot], addresses, limits, step, *parts))

@@ -15,7 +15,7 @@ import numpy as np
 
 from mink_warp_ros.control.moves.plan_requests import LOOK_AHEAD, Job, MovePlanner
 from mink_warp_ros.control.moves.time_scaling import ScaledPath
-from mink_warp_ros.control.output.command_proof import Prover
+from mink_warp_ros.control.output.command_proof import CommandProver
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, which change the scene
@@ -41,7 +41,7 @@ class PathMonitor:
     """
 
     def __init__(
-        self, robot: int, q: np.ndarray, planner: MovePlanner, prover: Prover | None
+        self, robot: int, q: np.ndarray, planner: MovePlanner, prover: CommandProver | None
     ) -> None:
         self._robot, self._q, self._planner, self._prover = robot, q, planner, prover
         self._snapshot, self._others = planner.snapshot(), q[planner.others]

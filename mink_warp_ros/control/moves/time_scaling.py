@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from glass_kernels import jit
+from mink_warp_ros.control.output.kernel.profile import Limits
 from mink_warp_ros.control.output.kernel.time_law import Memory, Request, State, trace_time_law
-from mink_warp_ros.control.output.rate_limiter import Limits
 from mink_warp_ros.planning.stretches import Stretch
 from mink_warp_ros.trajectory import ROUNDING, SAME_TIME, Trajectory
 

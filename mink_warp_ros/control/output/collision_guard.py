@@ -10,47 +10,36 @@ from collections.abc import Sequence
 import numpy as np
 
 from glass_kernels import jit
-from glass_kernels.jit import select
-from mink_warp_ros.control.output.command_proof import (
-    NOTICE,
-    ROBOT,
-    SAMPLES,
-    SAMPLES_OF_PIECE,
-    Piece,
-    Prover,
-)
-from mink_warp_ros.control.output.profile import WAYPOINTS, largest
-from mink_warp_ros.control.output.rate_limiter import BRAKE, COAST, FULL_STEP
-from mink_warp_ros.control.output.splicing import Stream
-from mink_warp_ros.control.records import Command, Escape, Fleet, Guarded, Setup, Start
+from mink_warp_ros.control.output.command_proof import CommandProver
+from mink_warp_ros.control.output.kernel.pieces import NOTICE, PIECES, ROBOT, SAMPLES, store_pieces
+from mink_warp_ros.control.output.kernel.profile import BRAKE, COAST, FULL_STEP
+from mink_warp_ros.control.output.splicing import Splicer
+from mink_warp_ros.control.records import Command, Fleet, Guarded, Start
 from mink_warp_ros.trajectory import Trajectory
 
 SHORT_STEP = 0.4  # tried when the full step is not free, before braking
-IN_THE_WAY = 1.25  # margins; the solver rests at one margin, give or take its linearisation
-
-_PIECES = WAYPOINTS - 1
 
 
-class Guard:
-    """Chooses each robot's `Guarded.step_scale`, and notes how near it is to anything."""
+class CollisionGuard:
+    """Shortens each robot's step until it is proved clear, and notes if an obstacle is near."""
 
-    def __init__(self, fleet: Fleet, stream: Stream, prover: Prover) -> None:
-        self._stream, self._prover = stream, prover
+    def __init__(self, fleet: Fleet, splicer: Splicer, prover: CommandProver) -> None:
+        self._splicer, self._prover = splicer, prover
         self._guarded, self._command = fleet.claim(Guarded), fleet.view(Command)
         self._start = fleet.view(Start)
         # All first pieces, then all second ones: neighbouring lanes then have about as much to do.
-        self._rows = np.zeros((_PIECES, fleet.robots, prover.width))
-        self._verdicts = np.zeros((_PIECES, fleet.robots, 2), np.float32)
+        self._rows = np.zeros((PIECES, fleet.robots, prover.width))
+        self._verdicts = np.zeros((PIECES, fleet.robots, 2), np.float32)
         self._robots = np.arange(float(fleet.robots))
         arrays = {("piece", i): rows for i, rows in enumerate(self._rows)}
-        self._lay_out = fleet.compile(self._store_pieces, arrays | {"robot": self._robots})
+        self._lay_out = fleet.compile(store_pieces, arrays | {"robot": self._robots})
         self._prove = prover.bound_to(
             self._rows.reshape(-1, prover.width), self._verdicts.reshape(-1, 2)
         )
 
     def steer(self, steer: jit.Program, now: float) -> None:
         """Runs `steer`, with a smaller step for each robot until its command is proved."""
-        guarded, is_smoothed = self._guarded, self._stream.smoothing > 0
+        guarded, is_smoothed = self._guarded, self._splicer.smoothing > 0
         guarded.step_scale[:] = FULL_STEP
         steer.run()
         self._lay_out.run()
@@ -65,27 +54,29 @@ class Guard:
             if not refused:
                 return
             guarded.step_scale[refused] = smaller
-            self._stream.discard_drafts(refused)
+            self._splicer.discard_drafts(refused)
             steer.run()
             if smaller != COAST:
                 retry = self._refused_after_averaging if is_smoothed else self._refused_again
                 refused = retry(refused, now)
 
     def _refused_rows(self) -> list[int]:
+        """Returns the robots that have a piece which the last launch did not prove."""
         proved = self._verdicts[..., 0]
         return [] if proved.all() else list(np.flatnonzero(proved.min(axis=0) == 0).tolist())
 
     def _refused_again(self, robots: Sequence[int], now: float) -> list[int]:
+        """Returns which of these robots' new commands are not proved."""
         self._lay_out.run()
         self._rows[:, np.isin(self._robots, robots, invert=True), SAMPLES] = 0
         self._prove.run()
         return self._refused_rows()
 
     def _refused_after_averaging(self, robots: Sequence[int], now: float) -> list[int]:
-        """A robot that takes no step has nothing new to prove: it coasts, or is on a move."""
+        """Returns the robots whose averages are not proved. One with no step has nothing new."""
         steps, rows = self._command.profile.step_time.tolist(), []
         for robot in robots:
-            if steps[robot] and (curve := self._stream.draft(robot, now)):
+            if steps[robot] and (curve := self._splicer.draft(robot, now)):
                 curve = self._with_base(robot, curve)
                 rows.append(self._prover.rows(robot, curve, self._start.q[robot]))
         if not rows:
@@ -101,22 +92,3 @@ class Guard:
         states = Trajectory(self._command.times[robot], base).at(curve.times - curve.times[0])
         knots = np.concatenate([curve.knots, np.stack(states[:2], axis=1)], axis=2)
         return Trajectory(curve.times, knots)
-
-    def _store_pieces(
-        self, setup: Setup, start: Start, escape: Escape, command: Command
-    ) -> tuple[()]:
-        """Where another curve is sent in the command's place, only the start is examined."""
-        (robot,), times, points = jit.rows("robot", 1).load(), command.times, command.points
-        replaced = (start.on_path & (command.profile.step_time == 0)) | (setup.smoothing > 0)
-        # Only a robot that gets no further needs to know whether an obstacle is the cause.
-        notice = select(command.settled | (escape.stalled_for > 0), IN_THE_WAY, 1.0)
-        for i in range(_PIECES):
-            moves = largest([*points[i][1], *points[i + 1][1]]) > 0
-            samples = select(moves & jit.logical_not(replaced), SAMPLES_OF_PIECE, float(i == 0))
-            duration = select(replaced, 0.0, times[i + 1] - times[i])
-            last = jit.choose(replaced, points[i], points[i + 1])
-            row = jit.flatten(
-                Piece(robot, samples, notice, 0.0, duration, points[i], last, start.q)
-            )
-            jit.rows(("piece", i), len(row)).store(row)
-        return ()

@@ -59,7 +59,7 @@ class _Draft(NamedTuple):
     before_averaging: Trajectory | None  # None unless it is an average
 
 
-class Stream:
+class Splicer:
     """Makes the robots' messages. With a `window` of 0, each starts at its tick."""
 
     def __init__(self, fleet: Fleet, joints: int, window: float) -> None:

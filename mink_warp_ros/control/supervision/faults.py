@@ -8,7 +8,7 @@ from functools import reduce
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
-from mink_warp_ros.control.output.profile import Vector, largest
+from mink_warp_ros.control.output.kernel.profile import Vector, largest
 from mink_warp_ros.control.records import HOLD, NEVER, Measured, Report, Setup, Targets, Tick
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason

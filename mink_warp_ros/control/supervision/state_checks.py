@@ -15,7 +15,7 @@ from typing import NamedTuple
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from mink_warp_ros.control.inputs.joint_states import FRESH_AGE, LONGEST_QUEUE
-from mink_warp_ros.control.output.profile import Vector, largest
+from mink_warp_ros.control.output.kernel.profile import Vector, largest
 from mink_warp_ros.control.records import (
     FOLLOWS,
     Events,

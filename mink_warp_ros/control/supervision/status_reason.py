@@ -7,8 +7,7 @@ from operator import or_
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import norm, sub
-from mink_warp_ros.control.output.profile import Vector, largest
-from mink_warp_ros.control.output.rate_limiter import Limits
+from mink_warp_ros.control.output.kernel.profile import Limits, Vector, largest
 from mink_warp_ros.control.records import (
     HOLD,
     JOG,

@@ -12,7 +12,7 @@ are over in a few messages, which a controller either gets near their start or d
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import scale
-from mink_warp_ros.control.output.profile import (
+from mink_warp_ros.control.output.kernel.profile import (
     TINY,
     Profile,
     is_at_rest,

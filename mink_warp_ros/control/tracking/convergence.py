@@ -21,8 +21,7 @@ import math
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import dot, sub
-from mink_warp_ros.control.output.profile import largest
-from mink_warp_ros.control.output.rate_limiter import FULL_STEP
+from mink_warp_ros.control.output.kernel.profile import FULL_STEP, largest
 from mink_warp_ros.control.records import (
     ActiveTargets,
     Command,

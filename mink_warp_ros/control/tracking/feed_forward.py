@@ -11,7 +11,7 @@ of the last sample when it learns that no further one comes, and never heads for
 from glass_kernels import jit
 from glass_kernels.jit import select
 from glass_kernels.vectors import norm, sub
-from mink_warp_ros.control.output.profile import TINY, Vector, largest
+from mink_warp_ros.control.output.kernel.profile import TINY, Vector, largest
 from mink_warp_ros.control.records import (
     JOINTS,
     POSE,

@@ -11,7 +11,7 @@ import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import add, scale
-from mink_warp_ros.control.output.rate_limiter import goal_range
+from mink_warp_ros.control.output.kernel.rate_limiter import goal_range
 from mink_warp_ros.control.records import ActiveTargets, Escape, Progress, Setup, Start, Supervision
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.tracking.convergence import nudge

@@ -11,8 +11,8 @@ from operator import and_, or_
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import scale, sub
-from mink_warp_ros.control.output.profile import Vector, largest, rest_position
-from mink_warp_ros.control.output.rate_limiter import goal_range, lead_for, within_speed
+from mink_warp_ros.control.output.kernel.profile import Vector, largest, rest_position
+from mink_warp_ros.control.output.kernel.rate_limiter import goal_range, lead_for, within_speed
 from mink_warp_ros.control.records import (
     HOLD,
     JOINT_JOG,

@@ -17,7 +17,7 @@ import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import dot, norm, scale
-from mink_warp_ros.control.output.profile import TINY, Vector, largest
+from mink_warp_ros.control.output.kernel.profile import TINY, Vector, largest
 from mink_warp_ros.control.records import (
     JOG,
     MOVE,

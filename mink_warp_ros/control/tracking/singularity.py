@@ -23,8 +23,8 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.least_squares import LeastSquares
 from glass_kernels.vectors import add, dot, neg, norm, scale, sub
-from mink_warp_ros.control.output.profile import TINY, Vector, largest
-from mink_warp_ros.control.output.rate_limiter import goal_range
+from mink_warp_ros.control.output.kernel.profile import TINY, Vector, largest
+from mink_warp_ros.control.output.kernel.rate_limiter import goal_range
 from mink_warp_ros.control.records import (
     JOG,
     ActiveTargets,

@@ -14,7 +14,7 @@ import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import add, dot, norm, scale, sub
-from mink_warp_ros.control.output.profile import TINY, Vector, largest
+from mink_warp_ros.control.output.kernel.profile import TINY, Vector, largest
 from mink_warp_ros.control.records import JOG, POSE, Jog, Setup, Targets, Tick
 from mink_warp_ros.model.goal import pose_error
 from mink_warp_ros.transforms import WXYZ, WxyzXyz, compose, inverse, rotate

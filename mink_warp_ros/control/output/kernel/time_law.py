@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT64, INT, Points, Scalar, logical_not, select
-from mink_warp_ros.control.output.profile import Vector
+from mink_warp_ros.control.output.kernel.profile import Vector
 from mink_warp_ros.trajectory import ROUNDING
 
 MOST_KNOTS = 512  # of one command. A robot is not let go so fast that its stop would need more.

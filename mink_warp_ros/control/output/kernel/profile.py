@@ -21,8 +21,23 @@ TINY = 1e-30  # Guards a divisor whose quotient is then unused or zero.
 WAYPOINTS = 4
 _INSTANT = 1e-6  # s: the shortest time between two waypoints
 
+# Values of the rate limiter's `step_scale`, from braking (0) to the wanted step (1).
+FULL_STEP, BRAKE = 1.0, 0.0
+COAST = -1.0  # Keep the last profile.
+
+
+class Limits(NamedTuple):
+    """The limits of each coordinate, in radians or metres and seconds."""
+
+    lower: Vector
+    upper: Vector
+    velocity: Vector
+    acceleration: Vector
+
 
 class Profile(NamedTuple):
+    """The command of tracking from one tick on. The module's diagram names its parts."""
+
     position: Vector
     velocity: Vector
     step_velocity: Vector
@@ -31,19 +46,21 @@ class Profile(NamedTuple):
 
 
 class Waypoint(NamedTuple):
+    """A knot of the `Trajectory` that a profile is sent as."""
+
     time: Scalar
     position: Vector
     velocity: Vector
 
 
 def standing(position: Vector) -> Profile:
-    """The profile that stays at `position`."""
+    """Returns the profile that stays at `position`."""
     zero = [0.0] * len(position)
     return Profile(list(position), zero, zero, 0.0, 0.0)
 
 
 def remainder(profile: Profile, time: Scalar) -> Profile:
-    """What is left of `profile` after `time`. Its position and velocity are the state then."""
+    """Returns what is left of `profile` after `time`. It begins with the state then."""
     stepped = jit.minimum(time, profile.step_time)
     braked = jit.minimum(time - stepped, profile.brake_time)
     step_left, brake_left = profile.step_time - stepped, profile.brake_time - braked
@@ -61,7 +78,7 @@ def remainder(profile: Profile, time: Scalar) -> Profile:
 
 
 def rest_position(profile: Profile) -> Vector:
-    """Where the profile ends."""
+    """Returns where the profile ends."""
     return [
         q + 0.5 * ((v0 + v1) * profile.step_time + v1 * profile.brake_time)
         for q, v0, v1 in zip(profile.position, profile.velocity, profile.step_velocity)
@@ -69,7 +86,7 @@ def rest_position(profile: Profile) -> Vector:
 
 
 def turning_position(profile: Profile) -> Vector:
-    """Where each joint reverses during the step; its start, if it does not.
+    """Returns where each joint reverses during the step; its start, if it does not.
 
     A joint's path lies between its start, this and its rest position.
     """
@@ -87,9 +104,9 @@ def is_at_rest(profile: Profile) -> Scalar:
 
 
 def waypoints(profile: Profile, step_duration: Scalar) -> list[Waypoint]:
-    """The start, the end of the step, the middle of the tail, and rest, at whole microseconds.
+    """Returns the start, the end of the step, the middle of the tail, and rest.
 
-    The times increase strictly. The last velocity is exactly zero.
+    The times are whole microseconds, and increase strictly. The last velocity is exactly zero.
     """
     end = profile.step_time + profile.brake_time
     end = jit.select(end < 4 * _INSTANT, 2 * step_duration, end)
@@ -102,7 +119,7 @@ def waypoints(profile: Profile, step_duration: Scalar) -> list[Waypoint]:
 
 
 def largest(values: Vector) -> Scalar:
-    """The largest magnitude."""
+    """Returns the largest magnitude."""
     result: Scalar = 0.0
     for value in values:
         result = jit.maximum(abs(value), result)

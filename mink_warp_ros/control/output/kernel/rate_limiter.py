@@ -1,4 +1,4 @@
-"""The governor: from a goal in joint space to the next profile, inside every limit.
+"""The rate limiter: turns a goal in joint space into the next profile, inside every limit.
 
 A new profile starts at the state that the old one has reached, so the messages join into one curve
 with continuous velocity, whenever they are sent. It is adopted only if all of it, tail included,
@@ -8,17 +8,32 @@ goal, however wrong, and no timing can break a limit.
 Everything here works on floats and on traced scalars.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 from glass_kernels import jit
-from glass_kernels.jit import Scalar
-from mink_warp_ros.control.output.profile import (
+from glass_kernels.jit import Scalar, logical_not, select
+from glass_kernels.vectors import add, sub
+from mink_warp_ros.control.output.kernel.profile import (
+    COAST,
+    FULL_STEP,
     TINY,
+    Limits,
     Profile,
     Vector,
     largest,
     rest_position,
     turning_position,
+    waypoints,
+)
+from mink_warp_ros.control.records import (
+    MOVE,
+    SILENT,
+    ActiveTargets,
+    Command,
+    Guarded,
+    Setup,
+    Start,
+    Supervision,
 )
 
 # With g the goal and H the step, the approach obeys q̈ = (g − q)/(τH) − q̇(1/H + 1/2τ), which
@@ -28,24 +43,62 @@ BRAKING_SHARE = 0.7  # of the acceleration limit; the rest absorbs a goal that c
 STEP_SCALES = (1.0, 0.5, 0.2, 0.0)  # tried in turn, until a profile is inside the ranges
 GOAL_MARGIN = 1e-4  # rad or m that goals keep inside the ranges, to leave room for braking
 
-# Values of `step_scale`, which blends braking (0) into the step towards the wanted velocity (1).
-FULL_STEP, BRAKE = 1.0, 0.0
-COAST = -1.0  # Keep the last profile.
+LATER_PROBE_STEP = 0.1  # s: a later try's step is so long that a message or two get there
 _ROUNDING = 1e-12  # rad or m
 _INSTANT = 1e-9  # s
 
 
-class Limits(NamedTuple):
-    """Per joint, in radians or metres and seconds."""
+def goal_at(setup: Setup, start: Start, step: Vector) -> Vector:
+    """Returns the goal that is the solver's `step` away from the start."""
+    return [
+        jit.clip(q + dq, lower, upper)
+        for q, dq, lower, upper in zip(start.profile.position, step, *goal_range(setup.limits))
+    ]
 
-    lower: Vector
-    upper: Vector
-    velocity: Vector
-    acceleration: Vector
+
+def steer(
+    setup: Setup,
+    supervision: Supervision,
+    start: Start,
+    active: ActiveTargets,
+    is_settled: Callable[[Scalar], Scalar],
+    guarded: Guarded,
+    goal: Vector,
+    reference: tuple[Vector, Vector],
+) -> Command:
+    """Returns the command towards the goal.
+
+    Args:
+        is_settled: Says whether to stay at rest, with the goal that many rad or m away.
+        reference: A position and a velocity on the way to the goal.
+    """
+    left, limits = start.profile, setup.limits  # `left` is what remains of the last profile.
+    position, velocity = reference
+    probe = select(supervision.response == SILENT, LATER_PROBE_STEP, 0.0)
+    duration = jit.maximum(setup.step_duration, select(supervision.driving, probe, 0.0))
+    distance = largest(
+        [g - q for end in (left.position, rest_position(left)) for g, q in zip(goal, end)]
+    )
+    settled = is_settled(distance)
+
+    eased = [q + setup.gain * (g - q) for g, q in zip(position, left.position)]
+    relative = left._replace(velocity=sub(left.velocity, velocity))
+    wanted = within_speed(
+        add(velocity, approach_velocity(relative, eased, limits, duration)), limits
+    )
+    wanted = jit.choose(supervision.driving & logical_not(settled), wanted, [0.0] * len(goal))
+    # A move brakes along its path, so only a new target may take the command off that.
+    of_a_move = (active.modes[0] == MOVE) | (start.on_path & logical_not(supervision.driving))
+    step_scale = select(supervision.coasting | of_a_move, COAST, guarded.step_scale)
+    profile = govern(left, wanted, limits, duration, step_scale, setup.feed_forward)
+
+    points = waypoints(profile, duration)
+    times, states = [point.time for point in points], [point[1:] for point in points]
+    return Command(profile, goal, times, states, distance, settled)
 
 
 def goal_range(limits: Limits) -> tuple[list[Scalar], list[Scalar]]:
-    """The lowest and the highest goal of each coordinate."""
+    """Returns the lowest and the highest goal of each coordinate."""
     ranges = zip(limits.lower, limits.upper)
     margins = [jit.minimum(GOAL_MARGIN, 0.5 * (upper - lower)) for lower, upper in ranges]
     return (
@@ -55,20 +108,20 @@ def goal_range(limits: Limits) -> tuple[list[Scalar], list[Scalar]]:
 
 
 def within_speed(velocity: Vector, limits: Limits) -> Vector:
-    """The velocity, slowed as a whole until it is inside the limits."""
+    """Returns the velocity, slowed as a whole until it is inside the limits."""
     excess = jit.maximum(_ratio(velocity, limits.velocity), 1.0)
     return [v / excess for v in velocity]
 
 
 def braking(position: Vector, velocity: Vector, limits: Limits) -> Profile:
-    """The profile that is all tail."""
+    """Returns the quickest stop in a straight line: a profile that is all tail."""
     return Profile(position, velocity, velocity, 0.0, _ratio(velocity, limits.acceleration))
 
 
 def approach_velocity(
     profile: Profile, goal: Vector, limits: Limits, step_duration: Scalar
 ) -> Vector:
-    """The fastest velocity λd along d, the way to `goal`, that can still stop there.
+    """Returns the fastest velocity λd along d, the way to `goal`, that can still stop there.
 
     Responding takes the time τ and covers λτd. Braking takes λN/β, with N = max |dᵢ|/aᵢ and β
     the share of the acceleration, and covers λ²Nd/2β. Together they must not exceed d. One factor
@@ -85,7 +138,7 @@ def approach_velocity(
 
 
 def lead_for(profile: Profile, wanted: Vector, limits: Limits, step_duration: Scalar) -> Vector:
-    """The way to the goal for which `approach_velocity` gives `wanted`."""
+    """Returns the way to the goal for which `approach_velocity` gives `wanted`."""
     stopping = _ratio(wanted, limits.acceleration) / BRAKING_SHARE
     duration = RESPONSE_STEPS * step_duration + 0.5 * stopping
     return [duration * w + 0.5 * step_duration * v for w, v in zip(wanted, profile.velocity)]
@@ -99,7 +152,7 @@ def govern(
     step_scale: Scalar = FULL_STEP,
     prompt: Scalar = False,
 ) -> Profile:
-    """The profile that replaces `profile`, with a step towards the velocity `wanted`.
+    """Returns the profile that replaces `profile`, with a step towards the velocity `wanted`.
 
     `profile` is the remainder of the last one, and `wanted` is inside the velocity limits. The new
     step ends later than the old by the time that has really passed. Only that time is available
@@ -115,7 +168,7 @@ def govern(
     # A stop that was promised never gets longer. So after the acceleration limit has been lowered,
     # a tail that brakes harder than it now allows runs out as it is. So does a longer step.
     promised = _ratio(profile.step_velocity, limits.acceleration) > profile.brake_time + _INSTANT
-    replaceable = (step_scale >= 0) & (window > -_INSTANT) & jit.logical_not(promised)
+    replaceable = (step_scale >= 0) & (window > -_INSTANT) & logical_not(promised)
 
     chosen = profile
     for tried in reversed(STEP_SCALES):
@@ -134,12 +187,12 @@ def govern(
 
 
 def _ratio(values: Vector, bounds: Vector) -> Scalar:
-    """max |xᵢ|/boundᵢ."""
+    """Returns max |xᵢ|/boundᵢ."""
     return largest([x / bound for x, bound in zip(values, bounds)])
 
 
 def _towards(start: Vector, end: Vector, limits: Limits, window: Scalar) -> Vector:
-    """The velocity nearest to `end`, on the line from `start`, that `window` seconds can reach."""
+    """Returns the velocity on the line from `start` to `end` that `window` seconds can reach."""
     change = [b - a for a, b in zip(start, end)]
     needed = _ratio(change, limits.acceleration)
     short = jit.maximum(needed - window, 0.0) / jit.maximum(needed, TINY)

@@ -1,10 +1,10 @@
-"""The governor alone, on floats, judged by a spline controller."""
+"""The rate limiter alone, on floats, judged by a spline controller."""
 
 import numpy as np
 import pytest
 
 from evaluation.oracles.trajectory_judge import Follower
-from mink_warp_ros.control.output import profile, rate_limiter
+from mink_warp_ros.control.output.kernel import profile, rate_limiter
 
 HORIZON = 0.02
 TIMINGS = {
@@ -27,7 +27,7 @@ class Joints:
             uniform(0.5, 3, 4),
             uniform(2, 20, 4),
         )
-        self.limits = rate_limiter.Limits(*(b.tolist() for b in self.bounds))
+        self.limits = profile.Limits(*(b.tolist() for b in self.bounds))
         start = self.somewhere()
         start[0] = self.bounds[1][0] + outside if outside else start[0]
         self.profile, self.follower = profile.standing(start.tolist()), Follower(start, self.bounds)
@@ -36,7 +36,7 @@ class Joints:
     def somewhere(self):
         return self.rng.uniform(*self.bounds[:2])
 
-    def tick(self, goal, step_scale=rate_limiter.FULL_STEP):
+    def tick(self, goal, step_scale=profile.FULL_STEP):
         elapsed = round(float(self.timing(self.rng)), 6)
         self.now += elapsed
         left = profile.remainder(self.profile, elapsed)
@@ -53,7 +53,7 @@ def test_no_goal_and_no_timing_breaks_a_limit(seed, timing):
     for _ in range(16):
         goal = joints.somewhere() * joints.rng.choice([1, 1, 5, 1e6, 1e300, np.nan, np.inf], 4)
         goal = joints.somewhere() * 5 if joints.rng.random() < 0.6 else goal
-        step_scale = joints.rng.choice([1, 1, 1, 1, 0.3, rate_limiter.BRAKE, rate_limiter.COAST])
+        step_scale = joints.rng.choice([1, 1, 1, 1, 0.3, profile.BRAKE, profile.COAST])
         path += [joints.tick(goal, float(step_scale)) for _ in range(joints.rng.integers(1, 60))]
     assert np.ptp(path, axis=0).max() > 0.05
 
@@ -92,9 +92,9 @@ def test_braking_ends_exactly_at_rest_as_soon_as_it_can():
     deadline = joints.now + joints.profile.brake_time + 2 * HORIZON
     assert not profile.is_at_rest(joints.profile)
     while joints.now < deadline:
-        rest = joints.tick(joints.bounds[0], rate_limiter.BRAKE)
+        rest = joints.tick(joints.bounds[0], profile.BRAKE)
     assert profile.is_at_rest(joints.profile)
-    assert (joints.tick(joints.bounds[0], rate_limiter.BRAKE) == rest).all()
+    assert (joints.tick(joints.bounds[0], profile.BRAKE) == rest).all()
 
 
 def test_a_start_outside_the_range_never_gets_deeper_and_returns():
