@@ -5,8 +5,10 @@ import numpy as np
 from geometry_msgs.msg import TwistStamped, Vector3
 from rcl_interfaces.srv import SetParameters
 from rclpy.action import ActionClient
+from rclpy.duration import Duration
 from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
+from rclpy.time import Time
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool
 from trajectory_msgs.msg import JointTrajectory
@@ -81,6 +83,18 @@ class Client:
                 (s for s in self.statuses[seen:] if s.code in codes and words in s.message), None
             )
         )
+
+    def outlast(self, seconds):
+        """Waits until the node shows, by a status's stamp, that it has run for so much longer."""
+        end = self.ros.node.get_clock().now() + Duration(seconds=seconds)
+        self.ros.wait(lambda: Time.from_msg(self.statuses[-1].header.stamp) > end)
+
+    def falls_silent(self):
+        """Waits until the node runs on for 0.2 s without sending a trajectory."""
+        sent = None
+        while sent != len(self.trajectories):
+            sent = len(self.trajectories)
+            self.outlast(0.2)
 
     def qpos(self):
         """As the robot last reported it, with mimic joints where MuJoCo's equalities put them."""

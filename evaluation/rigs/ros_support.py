@@ -81,6 +81,7 @@ class Ros(ExitStack):
             ROS_DOMAIN_ID=str(self.domain_id),
             ROS_LOG_DIR=str(self._folder),
             PYTHONUNBUFFERED="1",
+            MUJOCO_GL="disable",  # As in scripts/ik_node.
         )
         self.processes = []
         self.context = rclpy.Context()
@@ -104,7 +105,8 @@ class Ros(ExitStack):
 
     def start(self, executable, *ros_args, **parameters):
         """Start "ik_node" or "sim_node" with these parameters (nested dicts give dotted names)."""
-        code = f"import sys; from mink_warp_ros.nodes.{executable} import main; sys.exit(main())"
+        start = f"from mink_warp_ros.nodes.{executable} import main; sys.exit(main())"
+        code = f"import gc, sys; gc.disable(); {start}"  # As in scripts/ik_node.
         command = [sys.executable, "-c", code, "--ros-args", *ros_args]
         if parameters:
             plain = {k: str(v) if isinstance(v, Path) else v for k, v in parameters.items()}

@@ -23,7 +23,7 @@ from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config.robot import check_units, declare_bases
-from mink_warp_ros.nodes.config.scene import Cell, declare_obstacles, make_cell
+from mink_warp_ros.nodes.config.scene import SceneSetup, declare_obstacles, set_up_scene
 from mink_warp_ros.nodes.core.command_publisher import CommandPublisher
 from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.core.loop import Loop
@@ -88,17 +88,17 @@ class Context:
         self.reach = units.reach(self.robot_model.tree, range(self.robot_model.model.nbody))
 
     @cached_property
-    def _cell(self) -> Cell:
-        return make_cell(self.robot_model, self.parameters)
+    def _scene_setup(self) -> SceneSetup:
+        return set_up_scene(self.robot_model, self.parameters)
 
     @property
     def scene(self) -> CollisionScene | None:
-        return self._cell.scene
+        return self._scene_setup.scene
 
     @property
     def no_scene(self) -> str:
         """A sentence that says why `scene` is None, with the remedy. Otherwise it is empty."""
-        return self._cell.no_scene
+        return self._scene_setup.no_scene
 
     @cached_property
     def history(self) -> JointHistory:
@@ -148,8 +148,8 @@ class Context:
     @cached_property
     def moves(self) -> Moves | None:
         try:
-            if self._cell.no_moves:
-                raise MinkWarpError(self._cell.no_moves)
+            if self._scene_setup.no_moves:
+                raise MinkWarpError(self._scene_setup.no_moves)
             if self.parameters["moves"]:
                 return self.controller.enable_moves(self.planners, self.loop.wake, self.builder)
         except MinkWarpError as error:

@@ -68,7 +68,7 @@ LOOP = [
     Spec("output", "trajectory", one_of(["trajectory", "position"]), "The kind of command."),
     Spec("status_rate", 20.0, number(0.1, 1000), "How often an unchanged status is repeated."),
     Spec("switchable_solvers", True, FLAG, "Compile every backend, so that `solver` can change."),
-    Spec("moves", True, FLAG, "Compile the planner, for the move action and move_pose."),
+    Spec("moves", True, FLAG, "Offer the move action and move_pose."),
     Spec("use_tf", True, FLAG, "Listen to TF, where tf2_ros is installed."),
 ]
 
@@ -155,6 +155,7 @@ SHARED = [*MODEL, *LOOP, *COLLISIONS, *TUNING, *BACKENDS]
 
 
 def of_frame(name: str) -> list[Spec]:
+    """Returns the parameters of one frame. `of_robot` and `of_obstacle` do likewise."""
     return [
         Spec(f"frame.{name}.offset", None, TOOL_POSE, "The tool's pose in this frame.", True),
         Spec(f"frame.{name}.position_cost", None, COSTS, "Replaces position_cost.", True),
@@ -181,12 +182,12 @@ def of_obstacle(name: str) -> list[Spec]:
 
 
 def names() -> list[str]:
-    """The names of all of these parameters, with `*` for the part that the user chooses."""
+    """Returns the names of all these parameters, with `*` for a part that the user chooses."""
     return [spec.name for spec in (*SHARED, *of_frame("*"), *of_robot("*"), *of_obstacle("*"))]
 
 
 def settings(values: Values, frames: Sequence[str], stated: JointLimits | None = None) -> Settings:
-    """The controller's settings from parsed parameters, and the scaling factors in `stated`."""
+    """Returns the controller's settings, from the parameters and the factors in `stated`."""
     costs = tuple(
         Costs(
             values[f"frame.{name}.position_cost"] or values["position_cost"],
@@ -205,7 +206,7 @@ def settings(values: Values, frames: Sequence[str], stated: JointLimits | None =
 
 
 def default_scales(stated: JointLimits | None) -> dict[str, float]:
-    """The scaling factors that joint_limits.yaml states, by the parameter that replaces each."""
+    """Returns the scaling factors of joint_limits.yaml, by the parameter that replaces each."""
     stated = stated or JointLimits()
     factors = {
         "speed_scale": stated.velocity_scale,
@@ -215,7 +216,7 @@ def default_scales(stated: JointLimits | None) -> dict[str, float]:
 
 
 def backend_options(values: Values) -> dict[str, dict[str, object]]:
-    """Backend name to options, for each backend that is to be compiled."""
+    """Returns the options of each backend that is to be compiled, by its name."""
     names = SOLVERS if values["switchable_solvers"] else [values["solver"]]
     options: dict[str, dict[str, object]] = {name: {} for name in names}
     for spec in BACKENDS:

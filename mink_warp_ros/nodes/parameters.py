@@ -10,7 +10,7 @@ from rclpy.parameter import Parameter
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 from mink_warp_ros.ros_parameters.specs import FLAG, ParameterValues, Spec, Values, number
 
-# With what a feature usually needs to describe its own. `specs` has more kinds of value.
+# What a feature usually needs to describe its parameters. `specs` has more kinds of value.
 __all__ = ["FLAG", "Parameters", "Spec", "Values", "number"]
 
 
@@ -35,7 +35,7 @@ class Parameters(ParameterValues):
             self._specs[spec.name] = spec
 
     def unknown(self) -> list[str]:
-        """Names that were given but never declared."""
+        """Returns the names that were given but never declared."""
         return sorted(name for name in self.given if not self._node.has_parameter(name))
 
     def watch(self, prepare: Callable[[Values], Callable[[], None]]) -> None:

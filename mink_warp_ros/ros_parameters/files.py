@@ -18,7 +18,7 @@ _MOST_ENTRIES = 100_000  # YAML's aliases can make a short file endless
 
 
 class _Loader(yaml.CSafeLoader):
-    """It has the parser that ROS uses, and like ROS reads `1e-3` and `-.5` as numbers."""
+    """A YAML loader with the parser that ROS uses. Like ROS, it reads `1e-3` as a number."""
 
     yaml_constructors = StrictLoader.yaml_constructors
 
@@ -50,7 +50,7 @@ class Entry(NamedTuple):
 
 
 def read_entries(path: str | os.PathLike[str]) -> list[Entry]:
-    """The parameters of all nodes, in the file's order."""
+    """Returns the parameters of all nodes, in the file's order."""
     with _reading(path), open(path, "rb") as file:
         documents = yaml.compose_all(file, _Loader)
         found = (entry for root in documents for entry in _entries(root, ()))
@@ -61,13 +61,14 @@ def read_entries(path: str | os.PathLike[str]) -> list[Entry]:
 
 
 def read_value(path: str | os.PathLike[str], entry: Entry) -> Any:
-    """The entry's value, as numbers, text, flags and lists."""
+    """Returns the entry's value, as numbers, text, flags and lists."""
     with _reading(path):
         return _Loader("").construct_object(entry.written, deep=True)
 
 
 @contextmanager
 def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
+    """A block whose YAML errors become one `InvalidArgument` that quotes the line."""
     try:
         yield
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
@@ -82,6 +83,7 @@ def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 def _entries(tree: yaml.Node, keys: tuple[str, ...]) -> Iterator[Entry]:
+    """Yields the leaves below `keys`. Repeated keys are all kept, and `<<` merges as in YAML."""
     if not isinstance(tree, yaml.MappingNode):
         at = keys.index(_MARK) if _MARK in keys else -1
         heading = "/".join(key.strip("/") for key in keys[: max(at, 0)]) or "**"

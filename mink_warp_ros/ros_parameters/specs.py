@@ -15,8 +15,8 @@ Values = Mapping[str, Any]
 
 # An unset value in a dump arrives as "null" from a file, and as "None" from `ros2 param load`.
 _UNSET = (None, "null", "None")
-_HIGH = 100.0  # m, for a robot's base
-_GEOGRAPHIC = 1e4  # m from the origin, beyond which a base's height may be an altitude
+_HIGH = 100.0  # Metres. A base that is higher is taken to be given in millimetres, ...
+_GEOGRAPHIC = 1e4  # ... unless it is this many metres from the origin, as on a map with altitudes.
 
 
 class ValueType(NamedTuple):
@@ -78,7 +78,7 @@ class ParameterValues(dict[str, Any]):
 def number(
     least: float = 0.0, most: float = math.inf, *, above: bool = False, unit: str = ""
 ) -> ValueType:
-    """A finite number in a range. Whole numbers count: people type `rate:=100`."""
+    """Returns the type of a finite number in a range, without `least` itself if `above`."""
 
     def parse(value: Any) -> float | None:
         if isinstance(value, bool) or not isinstance(value, int | float):
@@ -92,7 +92,7 @@ def number(
 
 
 def one_of(options: Collection[str]) -> ValueType:
-    """One of some words in lower case. It may be written in any case."""
+    """Returns the type of one of these lower-case words. It may be written in any case."""
 
     def parse(value: Any) -> str | None:
         word = value.strip().lower() if isinstance(value, str) else None
@@ -102,6 +102,7 @@ def one_of(options: Collection[str]) -> ValueType:
 
 
 def whole(least: int, most: int) -> ValueType:
+    """Returns the type of a whole number from `least` to `most`."""
     return ValueType(
         f"a whole number from {least} to {most}",
         lambda value: value if type(value) is int and least <= value <= most else None,
@@ -140,7 +141,7 @@ def _check_tool_pose(name: str, pose: Sequence[float]) -> None:
 
 
 def _check_base_pose(name: str, pose: Sequence[float]) -> None:
-    """A base may be anywhere on a map, so only its height can show the unit."""
+    """Checks the unit by the height alone, since a base may be anywhere on a map."""
     _check_pose(name, pose)
     if abs(pose[2]) >= _HIGH and math.hypot(*pose[:2]) < _GEOGRAPHIC:
         raise units.millimetres(f"{name} is at a height of {pose[2]:g} m", pose[2])

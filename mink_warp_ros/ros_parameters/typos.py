@@ -6,8 +6,8 @@ from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.ros_parameters.specs import Spec
 from mink_warp_ros.spelling import meant
 
-_SHORT = 7  # letters, under which another node may well have a name that is one letter from ours
-_OTHER_WORDS = ("mode", "modes", "sdf", "use_ft")  # near ours, and common in drivers
+_SHORT = 7  # Letters. Another node may well have a shorter name that is one letter from ours.
+_OTHER_WORDS = ("mode", "modes", "sdf", "use_ft")  # Like ours, and common in drivers.
 
 
 def refuse_typos(given: Collection[str], known: Collection[str]) -> None:
@@ -29,7 +29,7 @@ def refuse_typos(given: Collection[str], known: Collection[str]) -> None:
 
 
 def _filled(pattern: str, name: str) -> str:
-    """The pattern with its `*` replaced by that part of `name`. It is empty if there is none."""
+    """Returns the pattern with its `*` replaced by that part of `name`, or "" if it has none."""
     if "*" not in pattern:
         return pattern
     chosen = name.partition(".")[2]

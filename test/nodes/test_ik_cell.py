@@ -94,7 +94,8 @@ def test_each_kind_of_marker_blocks_the_arm(arm, kind, tmp_path):
         "POINTS": {"scale": (0.02, 0.02, 0), "points": GRID},
     }
     send(arm, marker(number, number=number, **fields.get(kind, {"scale": 0.02, "points": GRID})))
-    arm.ros.spin(0.1)
+    known = AllowContact.Request(a="link7", b=f"cell/{number}", allow=False)
+    arm.ros.wait(lambda: arm.ros.call(AllowContact, "/allow_contact", known).success)
     assert is_stopped_by_the_wall(arm, f"cell/{number}")
     assert f"cell/{number}" in drawn(arm, lambda m: m.ns == "blocked" and m.text).text
     if kind in ("MESH_RESOURCE", "TRIANGLE_LIST", "CUBE_LIST"):
@@ -132,9 +133,9 @@ def test_a_burst_of_messages_waits_its_turn_behind_a_large_mesh(arm, tmp_path):
     trimesh.creation.icosphere(6, 0.1).export(path := tmp_path / "ball.stl")
     markers = [marker(Marker.MESH_RESOURCE, 1, (3, 0, 0), number=1, mesh_resource=path.as_uri())]
     markers += [marker(Marker.CUBE, 0.1, (3, 0, 0), number=number) for number in range(2, 40)]
+    publisher = arm.ros.publisher(MarkerArray, "/ik/obstacles", 100)
     for each in (*markers, marker(Marker.CUBE, 2 * np.array(WALL.size))):
-        send(arm, each)
-        arm.ros.spin(0.002)
+        publisher.publish(MarkerArray(markers=[each]))
     assert is_stopped_by_the_wall(arm, "cell/0")
 
 

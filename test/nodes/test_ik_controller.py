@@ -83,7 +83,7 @@ def test_second_publishers_are_named_and_the_robot_waits_for_a_person(ros):
 
     leftover.cancel()
     arm.send(arm.pose(HOME))
-    ros.spin(2.0)
+    arm.outlast(2.0)
     assert arm.statuses[-1].code == IKStatus.STALE
     np.testing.assert_allclose(arm.pose(), arm.pose(HOME + 0.1), atol=1e-3)
     pause(ros, False)
@@ -103,7 +103,7 @@ def test_controller_state_holds_the_robot_until_it_is_active_and_scales_its_spee
     arm = Client(ros, ARM).watch_states()
     arm.until(IKStatus.WAITING, words="controller")
     arm.send(arm.pose(HOME + 0.2))
-    ros.spin(0.5)
+    arm.outlast(0.5)
     assert not sent
 
     def tell():

@@ -75,7 +75,7 @@ def test_split_best_effort_joint_states_stale_states_and_a_robot_that_does_not_f
     assert set_parameter(ros, "joint_state_timeout", 0.3).successful
     timer.cancel()
     arm.until(IKStatus.STALE, words="joint states")
-    ros.wait(lambda: len(arm.trajectories) == (ros.spin(0.5) or len(arm.trajectories)))
+    arm.falls_silent()
     arm.check_trajectories()
     arm.trajectories.clear()
     lower["joint1"] = -1.0
@@ -123,7 +123,9 @@ def test_simulated_time_through_a_pause_and_a_jump_back(ros):
     before = next(ticks)
     arm.send(arm.pose(FAR))
     ros.wait(lambda: set_clock(next(ticks)) or arm.speed() > 0.3)
-    ros.spin(0.8)  # The clock stands still: there is at most one message for each of its steps.
+    # The clock stands still while 160 statuses repeat. Each of its steps gave one message at most.
+    repeats = len(arm.statuses) + 160
+    ros.wait(lambda: len(arm.statuses) > repeats)
     assert len(arm.trajectories) <= (next(ticks) - before) // 10 + 1
     assert arm.statuses[-1].code == IKStatus.TRACKING
     arm.check_trajectories()

@@ -141,7 +141,7 @@ def test_out_of_reach_it_rests(arm):
     assert arm.until(IKStatus.UNREACHABLE).position_error[0] > 0.9
     arm.ros.wait(lambda: arm.speed() == 0)
     assert arm.pose()[4] > 0.7
-    arm.ros.spin(0.3)
+    arm.outlast(0.3)
     assert arm.speed() == 0
 
 
@@ -156,13 +156,9 @@ def test_pause_brakes_and_it_resumes_from_where_the_arm_was_moved(arm):
     by_hand = JointTrajectoryPoint(positions=NEAR.tolist(), velocities=[0.0] * 7)
     by_hand.time_from_start.nanosec = 400_000_000
     message = JointTrajectory(joint_names=JOINTS, points=[by_hand])
-
-    def move_by_hand():  # Repeated, since the node's last messages at rest may replace it.
-        arm.publish("joint_trajectory", message)
-        arm.ros.spin(0.8)
-        return np.allclose(arm.qpos(), NEAR, atol=1e-9)
-
-    arm.ros.wait(move_by_hand)
+    arm.falls_silent()
+    arm.publish("joint_trajectory", message)
+    arm.ros.wait(lambda: np.allclose(arm.qpos(), NEAR, atol=1e-9))
     arm.until(IKStatus.PAUSED)
     arm.trajectories.clear()
     pause(arm.ros, False)

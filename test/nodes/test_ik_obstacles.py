@@ -63,7 +63,7 @@ def test_a_refused_obstacle_keeps_the_robot_stopped_until_it_is_dealt_with(arm, 
     start, target = arm.qpos(), shifted(arm.pose(), 0.05, 0, 0)
     arm.send(target)
     send(arm, Marker(ns="cell", id=2, action=Marker.DELETE))
-    arm.ros.spin(1.3)
+    arm.outlast(1.3)  # Longer than a refused target shows.
     assert arm.statuses[-1].code == IKStatus.REJECTED
     np.testing.assert_allclose(arm.qpos(), start, atol=1e-4)
 

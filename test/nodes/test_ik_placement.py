@@ -76,9 +76,8 @@ def test_a_new_node_reads_a_latched_cell_and_cloud_once_it_can_place_them(ros, s
 
 def test_a_marker_on_a_link_is_placed_as_at_its_stamp_or_carried_if_locked(ros, start):
     arm, scene = start()
-    ros.spin(0.2)
     then = ros.node.get_clock().now().to_msg()
-    ros.spin(0.2)
+    arm.outlast(0.05)
     arm.send(away := shifted(arm.pose(HOME), 0, 0.2, 0))
     arm.arrives(away)
     locked = cube((0, 0, 0.1), "tool", then, 2, frame_locked=True)
@@ -137,10 +136,12 @@ def test_by_default_a_camera_is_awaited_one_cloud_lasts_and_a_dead_stream_stops(
     camera.publish(points_to_msg(wall, Header(frame_id="world")))
     arm.until(IKStatus.REJECTED, words="lengths are in metres")
     camera.publish(points_to_msg([*wall, *wall / 1000], Header(frame_id="world")))
-    ros.spin(1.2)
+    arm.until(IKStatus.REACHED)
+    arm.outlast(1.2)  # Longer than any stream's least time-out.
     arm.reach(HOME + 0.05)
-    stream = ros.node.create_timer(0.05, lambda: camera.publish(FAR_CLOUD))
-    ros.spin(0.5)
+    sent = []
+    stream = ros.node.create_timer(0.05, lambda: sent.append(camera.publish(FAR_CLOUD)))
+    ros.wait(lambda: len(sent) >= 10)
     arm.reach(HOME)
     stream.cancel()
     arm.until(IKStatus.STALE, words="cloud")
@@ -157,7 +158,7 @@ def test_a_node_that_checks_nothing_stops_for_an_obstacle_until_that_is_gone(ros
         arm.until(IKStatus.REJECTED, words="avoid_collisions")
         before = arm.qpos()
         arm.send(target := shifted(arm.pose(), 0.03, 0, 0))
-        ros.spin(0.5)
+        arm.outlast(0.5)
         np.testing.assert_allclose(arm.qpos(), before, atol=1e-4)
         take_back()
         arm.arrives(target)
@@ -185,9 +186,8 @@ def test_obstacles_follow_tf_as_rviz_draws_them(ros, start):
     )
     send(arm, cube((0, 0, 0), "cart", frame_locked=True))
     ros.wait(lambda: centre(ros, scene)[0] == 2.0)
-    ros.spin(0.2)
     then = ros.node.get_clock().now().to_msg()
-    ros.spin(0.2)
+    moving.sendTransform(transform("world", "cart", 2.0))  # So that it was still there after that.
     x["cart"] = 3.0
     ros.wait(lambda: centre(ros, scene)[0] == pytest.approx(3.0))
     send(
@@ -240,7 +240,7 @@ def test_what_overtakes_its_transform_is_placed_by_that(ros, start, monkeypatch)
     camera.publish(points_to_msg([[0.0, 0.2, 0.59]], header))
     send(arm, cube((0, 2, 0), "cart", header.stamp, 1))
     assert centre(ros, scene, "cell/1")[0] == 3.0
-    ros.spin(0.3)
+    arm.outlast(0.3)
     tracker.sendTransform(second)
     ros.wait(lambda: centre(ros, scene, "cell/1")[0] == pytest.approx(0.307))
     arm.send(shifted(arm.pose(HOME), 0, 0.2, 0))

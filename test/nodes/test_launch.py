@@ -20,6 +20,7 @@ from visualization_msgs.msg import InteractiveMarkerFeedback, InteractiveMarkerU
 from visualization_msgs.srv import GetInteractiveMarkers
 
 import mink_warp_ros as mw
+from evaluation.rigs.ik_client import Client
 from evaluation.rigs.ros_support import PATIENCE
 from mink_warp_ros.msg import IKStatus
 
@@ -274,11 +275,12 @@ def test_dragging_a_handle_moves_the_arm(ros, base):
         broadcaster.sendTransform(mount)
     ros.start("sim_node")
     ros.start("ik_node", switchable_solvers=False)
-    ready(ros)
+    arm = Client(ros, mw.load_model())
     ros.record(InteractiveMarkerUpdate, "ik/handles/update")
-    ros.spin(1.5)  # The server ignores a new client in a handle's first second.
     service = GetInteractiveMarkers, "ik/handles/get_interactive_markers"
-    (handle,) = ros.wait(lambda: ros.call(*service, GetInteractiveMarkers.Request()).markers)
+    ros.wait(lambda: ros.call(*service, GetInteractiveMarkers.Request()).markers)
+    arm.outlast(1.1)  # The server ignores a new client in a handle's first second.
+    (handle,) = ros.call(*service, GetInteractiveMarkers.Request()).markers
     p, q = handle.pose.position, handle.pose.orientation
     assert len(handle.controls) == 7
 
@@ -299,8 +301,8 @@ def test_a_handle_is_parked_and_its_menu_plans_a_move(ros):
     pytest.importorskip("interactive_markers", reason="needs it from a ROS distribution")
     ros.start("sim_node")
     ros.start("ik_node", switchable_solvers=False, joint_state_timeout=30.0, planning_timeout=30.0)
-    statuses = ready(ros)
-    sent = ros.record(JointTrajectory, "joint_trajectory")
+    arm = Client(ros, mw.load_model())
+    statuses, sent = arm.statuses, arm.trajectories
     ros.record(InteractiveMarkerUpdate, "ik/handles/update")
     service = GetInteractiveMarkers, "ik/handles/get_interactive_markers"
     feedback = ros.publisher(InteractiveMarkerFeedback, "ik/handles/feedback")
@@ -334,7 +336,7 @@ def test_a_handle_is_parked_and_its_menu_plans_a_move(ros):
     choose("Drag the handle without the robot")
     ros.wait(lambda: "Follow the handle again" in menu())
     parked = drag(0.2)
-    ros.spin(1.5)  # By now a handle that is not parked would be back on the tool.
+    arm.outlast(1.5)  # By now a handle that is not parked would be back on the tool.
     assert handle().pose.position.y == parked[0][1] and not sent
 
     choose("Move here by a planned path")

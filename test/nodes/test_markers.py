@@ -16,6 +16,7 @@ from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.rviz.robot_markers import (
     MESSAGE_MARKERS,
+    RATE,
     STATUS_COLOURS,
     RobotMarkers,
     RobotView,
@@ -86,7 +87,9 @@ class Viewer:
 
 def test_nothing_is_computed_without_a_subscriber(ros):
     viewer = Viewer(ros, mw.load_model(), subscribe=False)
-    ros.spin(0.3)
+    turns = []
+    ros.node.create_timer(1 / RATE, lambda: turns.append(None))  # It runs after the markers' own.
+    ros.wait(lambda: len(turns) >= 3)
     assert viewer.snapshots == 0
 
 

@@ -32,13 +32,13 @@ def listen(ros):
     [(RELIABLE, VOLATILE, 1), (RELIABLE, LATCHED, 2), (BEST_EFFORT, VOLATILE, 1)],
 )
 def test_each_message_is_heard_once(ros, reliability, durability, matches):
-    _, heard = listen(ros)
+    inbox, heard = listen(ros)
     sender = publisher(ros, reliability, durability)
     ros.wait(lambda: sender.get_subscription_count() == matches)
     for number in range(20):
         sender.publish(Int32(data=number))
-    ros.wait(lambda: 19 in heard)
-    ros.spin(0.1)
+    # Until each subscription that matches has had its copy of the last.
+    ros.wait(lambda: sum(turn >= 20 for turn in inbox._latest.values()) == matches)
     assert heard == list(range(20))
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.ros_parameters.files import Entry, read_entries, read_value
 
-_NAMES = ("ik", "ik_node")  # of the node, and of its executable
+_NAMES = ("ik", "ik_node")  # The node's, and its executable's.
 # Where no section has one of those names, these parameters show which is a renamed node's.
-_TELLING = re.compile(r"obstacles|frames|avoid_collisions|(obstacle|frame)\..+\..+")
+_ONLY_OURS = re.compile(r"obstacles|frames|avoid_collisions|(obstacle|frame)\..+\..+")
 _WILD = ("*", "**")
 
 
@@ -22,10 +22,12 @@ def check(path: str | os.PathLike[str], node: str) -> None:
     entries = read_entries(path)
     received = [entry for entry in entries if entry.applies_to(node)]
     _refuse_repeats(path, received)
-    if any(_last(entry) not in _WILD for entry in received):
+    if any(_node_name(entry) not in _WILD for entry in received):
         return
     # Beside a section for all nodes, `/left/ik` may be what one of several nodes has in addition.
-    lost = [e for e in entries if _last(e) in _NAMES and (not received or e.node.count("/") == 1)]
+    lost = [
+        e for e in entries if _node_name(e) in _NAMES and (not received or e.node.count("/") == 1)
+    ]
     if lost:
         raise InvalidArgument(
             f"{path} has parameters for '{lost[0].node}', but this node is '{node}', and would "
@@ -34,19 +36,21 @@ def check(path: str | os.PathLike[str], node: str) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The node's parameters, by dotted name. The file's headings may be left out.
+    """Returns the node's parameters, by dotted name. The file's headings may be left out.
 
     The node's name is not known here. Sections for `/**` and for `ik` combine as in ROS, where the
     later value counts. Two values for nodes of other names are refused: either could be meant.
     """
     entries = read_entries(path)
-    nodes = {entry.node for entry in entries if _last(entry) in _NAMES}
-    nodes = nodes or {entry.node for entry in entries if _TELLING.fullmatch(entry.name)}
-    entries = [entry for entry in entries if entry.node in nodes or _last(entry) in _WILD]
+    nodes = {entry.node for entry in entries if _node_name(entry) in _NAMES}
+    nodes = nodes or {entry.node for entry in entries if _ONLY_OURS.fullmatch(entry.name)}
+    entries = [entry for entry in entries if entry.node in nodes or _node_name(entry) in _WILD]
     _refuse_repeats(path, entries)
-    values, owners = dict[str, Any](), dict[str, Entry]()
+    values: dict[str, Any] = {}
+    owners: dict[str, Entry] = {}  # The first entry of each name.
     for entry in entries:
-        value, owner = read_value(path, entry), owners.setdefault(entry.name, entry)
+        value = read_value(path, entry)
+        owner = owners.setdefault(entry.name, entry)
         combine = owner.node == entry.node or (owner.applies_to("/ik") and entry.applies_to("/ik"))
         if not combine and values[entry.name] != value:
             raise InvalidArgument(
@@ -57,7 +61,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _refuse_repeats(path: str | os.PathLike[str], entries: list[Entry]) -> None:
-    """ROS would merge two obstacles of one name into one."""
+    """Refuses two obstacles of one name, which ROS would merge into one."""
     first: dict[tuple[str, str], Entry] = {}
     for entry in (entry for entry in entries if entry.name.startswith("obstacle.")):
         earlier = first.setdefault((entry.node, entry.name), entry)
@@ -67,5 +71,6 @@ def _refuse_repeats(path: str | os.PathLike[str], entries: list[Entry]) -> None:
             raise InvalidArgument(f"{path}: the obstacle '{name}' is given twice (line {line})")
 
 
-def _last(entry: Entry) -> str:
+def _node_name(entry: Entry) -> str:
+    """Returns the heading of the entry's section, without its namespace."""
     return entry.node.rpartition("/")[2]

@@ -18,7 +18,7 @@ from mink_warp_ros.ros_parameters.typos import described
 
 
 def load_model(source: Path | str, values: Values) -> mujoco.MjModel:
-    """The model in a file, or in a text."""
+    """Returns the model in a file, or in a text."""
     options = values["floating_base"], values["package_dirs"] or (), values["xacro_args"]
     return loader.load(source, *options, solvable=True)
 
@@ -34,7 +34,7 @@ def read_srdf(model: mujoco.MjModel, values: Values) -> Semantics:
 
 
 def declare_bases(values: ParameterValues) -> None:
-    """Declares `base_poses.*`. One for an unknown robot is refused if some robot has none."""
+    """Declares `base_poses.*`. Refuses a pose for an unknown robot, if a known robot has none."""
     robots = values["robots"] or ()
     for name in robots:
         values.declare(*ik_parameters.of_robot(name))
@@ -48,7 +48,7 @@ def declare_bases(values: ParameterValues) -> None:
 def read_frames(
     model: mujoco.MjModel, values: ParameterValues, instead: Sequence[str] = ()
 ) -> list[str]:
-    """The frames that take targets: `instead`, or else the parameter's. Declares `frame.*`.
+    """Returns the frames that take targets: `instead`, or else `frames`. Declares `frame.*`.
 
     A file may describe another arm's frame and not use it. Any other offset or cost that would go
     unused was meant for one of these frames, and is refused.
@@ -57,7 +57,7 @@ def read_frames(
     links = {model.body_weldid[find_frame(model, name).body] for name in frames}
     for name in frames:
         values.declare(*ik_parameters.of_frame(name))
-    elsewhere = {
+    elsewhere = {  # The frames on other links than these.
         name
         for kind, bodies in (("body", range(model.nbody)), ("site", model.site_bodyid))
         for name, body in zip(frame_names(model, kind), bodies)
@@ -75,7 +75,7 @@ def read_frames(
 def commanded_joints(
     model: mujoco.MjModel, frames: Sequence[str], values: Values
 ) -> Sequence[str] | None:
-    """The joints to command, without the SRDF's passive ones. None: all that move the frames."""
+    """Returns the joints to command, less passive ones, or None for all that move the frames."""
     passive = read_srdf(model, values).passive_joints
     if listed := values["joints"]:
         if both := [name for name in listed if name in passive]:
@@ -111,7 +111,7 @@ def check_speed_cap(name: str, group: JointGroup, caps: Sequence[float]) -> None
 
 
 def _only_tip(model: mujoco.MjModel) -> str:
-    """The default frame: the only site that moves, or else the only moving link with no child."""
+    """Returns the only site that moves, or else the only moving link with no child."""
     moving = model.body_weldid != 0
     sites = [n for n, body in zip(frame_names(model, "site"), model.site_bodyid) if moving[body]]
     leaves = [

@@ -16,7 +16,7 @@ from mink_warp_ros.ros_parameters.specs import ParameterValues, Values
 from mink_warp_ros.ros_parameters.typos import described
 
 
-class Cell(NamedTuple):
+class SceneSetup(NamedTuple):
     """The scene, or why there is none.
 
     Attributes:
@@ -41,31 +41,33 @@ def declare_obstacles(values: ParameterValues) -> None:
         values.declare(*ik_parameters.of_obstacle(name))
 
 
-def make_cell(robot_model: RobotModel, values: ParameterValues) -> Cell:
-    """The cell of `ik_node`. If the user asked for checking and it is impossible, this raises."""
+def set_up_scene(robot_model: RobotModel, values: ParameterValues) -> SceneSetup:
+    """Returns the scene of `ik_node`. Raises if the user asked for checking that is impossible."""
     if not (values["avoid_collisions"] or values["obstacles"]):
-        return Cell(None, "Collisions are not checked: 'avoid_collisions' is off.")
+        return SceneSetup(None, "Collisions are not checked: 'avoid_collisions' is off.")
     try:
         scene = robot_scene(robot_model.model, values)
     except ModelError as error:
         if values["obstacles"] or "avoid_collisions" in values.given:
             raise
         if isinstance(error, NoCollisionShapes):
-            return Cell(None, f"Collisions are not checked: {error}.")
+            return SceneSetup(None, f"Collisions are not checked: {error}.")
         remedy = f"{error}; or set 'avoid_collisions' to false, to move without checking"
         if not isinstance(error, MissingMeshes):
             raise ModelError(remedy) from None
-        return Cell(None, f"Collisions are not checked, and no move is planned: {remedy}.", remedy)
+        return SceneSetup(
+            None, f"Collisions are not checked, and no move is planned: {remedy}.", remedy
+        )
     add_obstacles(scene, values)
     for name in values["obstacles"] or ():
         if link := values[f"obstacle.{name}.link"]:
             moving = robot_model.tree.moving([link_frame(robot_model.model, link).body])
             robot_model.require(joint.name for joint in moving if joint.is_scalar)
-    return Cell(scene)
+    return SceneSetup(scene)
 
 
 def robot_scene(model: mujoco.MjModel, values: Values) -> CollisionScene:
-    """The scene with no obstacles yet."""
+    """Returns the scene with no obstacles yet."""
     return CollisionScene(
         model,
         srdf=values["srdf"] or None,
@@ -76,7 +78,7 @@ def robot_scene(model: mujoco.MjModel, values: Values) -> CollisionScene:
 
 
 def add_obstacles(scene: CollisionScene, values: Values) -> None:
-    """Adds those that `obstacles` lists."""
+    """Adds the obstacles that the parameter `obstacles` lists."""
     tree = Joints(scene.model)
     reach = units.reach(tree, (tree.named(name).body for name in scene.protected_joints))
     with scene.edit():
@@ -87,5 +89,5 @@ def add_obstacles(scene: CollisionScene, values: Values) -> None:
 
 
 def link_frame(model: mujoco.MjModel, link: str) -> Frame:
-    """What an obstacle is attached to: the body of that name, or else the site."""
+    """Returns what an obstacle is attached to: the body of that name, or else the site."""
     return find_frame(model, link, "body" if link in frame_names(model, "body") else None)

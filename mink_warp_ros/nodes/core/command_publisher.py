@@ -1,4 +1,4 @@
-"""The one owner of the command topics."""
+"""Publishes the controller's commands, and stamps them in ROS time."""
 
 import time
 from collections.abc import Sequence
@@ -18,12 +18,15 @@ from mink_warp_ros.nodes.messages.trajectory import TrajectoryWriter
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 _DEPTH = 10
-_EXACT = 2e-4  # s within which both clocks were read, unless the process was interrupted
-_STEPPED = 5e-4  # s by which their relation changes only if one was set
+_EXACT = 2e-4  # Seconds within which both clocks are read, unless the process is interrupted.
+_STEPPED = 5e-4  # Seconds. The clocks' difference changes by more only if one of them was set.
 
 
 class CommandPublisher:
-    """`joint_trajectory` or `joint_command`, and `base_command` for a floating base.
+    """The only publisher of `joint_trajectory` or `joint_command`, and of `base_command`.
+
+    Args:
+        output, stamp: The parameters `output` and `trajectory_stamp`.
 
     Attributes:
         topics: The full name of each robot's command topic.
@@ -38,7 +41,9 @@ class CommandPublisher:
         output: str,
         stamp: str,
     ) -> None:
-        self._node, self._controller, self._locator = node, controller, locator
+        self._node = node
+        self._controller = controller
+        self._locator = locator
         joints = controller.robot_model.joints
         self._writer = TrajectoryWriter(joints) if output == "trajectory" else None
         self._position = Float64MultiArray(data=[0.0] * len(joints))
@@ -52,7 +57,8 @@ class CommandPublisher:
         )
         self._publishers = [node.create_publisher(kind, topic(r, name), _DEPTH) for r in robots]
         self.topics = [publisher.topic_name for publisher in self._publishers]
-        self._stamp, self._epoch = stamp if self._writer else "", 0
+        self._stamp = stamp if self._writer else ""
+        self._epoch = 0  # The ROS time of the controller's time 0, in nanoseconds.
         self._bases = [
             node.create_publisher(PoseStamped, topic(robot, "base_command"), _DEPTH)
             for robot in robots
@@ -65,7 +71,7 @@ class CommandPublisher:
         for robot, trajectory in commands.items():
             if self._writer:
                 self._publishers[robot].publish(
-                    self._writer.write(*self._dated(robot, trajectory, now))
+                    self._writer.write(*self._stamped(robot, trajectory, now))
                 )
             else:
                 np.frombuffer(self._position.data)[:] = trajectory.knots[0, 0]
@@ -82,23 +88,21 @@ class CommandPublisher:
         return self._stamp == "auto" and not covers(self._controller.clock_offsets.item(robot))
 
     def follow_clock(self) -> None:
-        """Relates the controller's time to ROS time anew, if that has been stepped.
+        """Updates the offset from the controller's time to ROS time, if a clock has been set.
 
-        Messages agree only while the relation is the same to the nanosecond, so it is kept through
-        the small errors of reading two clocks.
+        Successive trajectories join up only while that offset stays the same to the nanosecond. So
+        the small errors of reading two clocks are ignored.
         """
-        before, reading = self._controller.now(), self._node.get_clock().now().nanoseconds
-        epoch, exact = (
-            reading - round(before * 1e6) * 1000,
-            self._controller.now() - before < _EXACT,
-        )
+        before = self._controller.now()
+        epoch = self._node.get_clock().now().nanoseconds - round(before * 1e6) * 1000
+        exact = self._controller.now() - before < _EXACT
         if abs(epoch - self._epoch) > (1e9 * _STEPPED if exact else 1e9):
             self._epoch = epoch
 
-    def _dated(
+    def _stamped(
         self, robot: int, trajectory: Trajectory, now: float
     ) -> tuple[int, np.ndarray, np.ndarray]:
-        """The stamp of a message, and the times and knots of its points."""
+        """Returns a message's stamp in nanoseconds, and its points' times and knots."""
         times, knots = trajectory.times, trajectory.knots
         if self._stamp != "zero":
             start = min(times[0], now)

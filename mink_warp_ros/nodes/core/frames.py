@@ -14,16 +14,17 @@ from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.nodes.messages.geometry import transform_fields
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, checked, compose, inverse
 
-_BASE_PERIOD = 0.05  # s between TF lookups of the base poses
+_BASE_PERIOD = 0.05  # Seconds between two look-ups of the base poses in TF.
 
 
 class FrameLocator:
-    """Resolves the world frame, the robots' own bodies and sites, and TF frames, in that order.
+    """Resolves a frame's name: as the world frame, a robot's body or site, or a frame of TF.
 
     Args:
         base_poses: Per robot, the model's origin in the world frame. With None, it comes from the
             link that is the world frame, or else from TF, or else it is the identity.
-        measured: A robot's measured qpos, or None while that does not place the given body.
+        measured: Takes a robot and a body. Returns the robot's measured q, or None while the
+            joints that move the body have not been reported.
 
     Attributes:
         base_poses: (robots, 7), updated in place as TF moves them.
@@ -52,6 +53,7 @@ class FrameLocator:
             names.pop("", None)
         self._root = model.body(min(1, model.nbody - 1)).name
         self._tf: Any = _listen(node) if use_tf else None
+        # For each robot, the poses of the frames that no joint moves.
         self._fixed: list[dict[str, WxyzXyz]] = [{} for _ in robots]
         self.base_poses = np.zeros((len(robots), 7))
 
@@ -66,7 +68,7 @@ class FrameLocator:
     def locate(
         self, robot: int, frame_id: str, q: np.ndarray | None = None, stamp: Time | None = None
     ) -> WxyzXyz:
-        """The frame's current pose. At the model's origin, it is the object `IDENTITY` itself.
+        """Returns the frame's present pose. At the model's origin, it is the object `IDENTITY`.
 
         For its pose at an earlier time, give the robot's `q` then, and the `stamp` for TF.
         Any thread may call it.
@@ -81,20 +83,20 @@ class FrameLocator:
         return pose or self._in_tf(robot, name, stamp)
 
     def link(self, robot: int, frame_id: str) -> str:
-        """The model's name for a frame that may carry the robot's namespace."""
+        """Returns the model's name for a frame that may carry the robot's namespace."""
         name = frame_id.lstrip("/")
         known = name in self._bodies or name in self._sites
         return name if known else name.removeprefix(self._prefixes[robot])
 
     def body(self, robot: int, frame_id: str) -> int:
-        """The body that a frame is fixed to. It is 0 for any that is not on the robot."""
+        """Returns the body that a frame is fixed to, or 0 if the frame is not on the robot."""
         site = self._sites.get(link := self.link(robot, frame_id))
         return self._bodies.get(link, 0) if site is None else int(self.model.site_bodyid[site])
 
     def pin(
         self, robot: int, frame_id: str, q: np.ndarray | None, stamp: Time | None
     ) -> tuple[WxyzXyz, str | None]:
-        """Where a frame was at a stamp, for something that then stays there while the base moves.
+        """Finds where a frame was at a stamp, for an obstacle that stays there if the base moves.
 
         Returns:
             A pose, and the frame that it is given in: the world frame or, for a frame that is
@@ -103,14 +105,14 @@ class FrameLocator:
         name = frame_id.lstrip("/")
         if name in ("", self.world_frame):
             return IDENTITY, self.world_frame
-        is_own, roots = self._is_own(robot, name), self._root_names(robot)
+        is_own = self._is_own(robot, name)
         is_in_tf_world = not is_own and robot in self._placed_by_tf and self._base_in_tf(robot)
         if is_in_tf_world and (pose := self._lookup(self.world_frame, name, stamp)):
             return pose, self.world_frame  # Where the base was then does not matter.
         pose = self.locate(robot, name, q, stamp)
         if robot in self._placed_by_tf and (base := self._base_in_tf(robot, stamp)):
             return compose(base, pose), self.world_frame
-        if is_own or any(self._transform(root, name, Time()) for root in roots):
+        if is_own or any(self._transform(root, name, Time()) for root in self._root_names(robot)):
             return pose, None
         return self.in_world(robot, pose), self.world_frame
 
@@ -127,7 +129,7 @@ class FrameLocator:
         return any(found and 0 < _nanoseconds(found) < stamp.nanoseconds for found in latest)
 
     def carrier(self, robot: int, frame_id: str) -> tuple[str, WxyzXyz] | None:
-        """The moving link or site that a frame is rigidly fixed to, and its pose in that."""
+        """Returns the moving link or site that a frame is fixed to, if any, and its pose there."""
         if body := self.body(robot, frame_id):
             return (self.link(robot, frame_id), IDENTITY) if self.is_moving(body) else None
         for link, body in self._bodies.items() if self._tf else ():
@@ -142,6 +144,7 @@ class FrameLocator:
         return bool(self.model.body_weldid[body])
 
     def in_world(self, robot: int, pose: Sequence[float]) -> WxyzXyz:
+        """Returns a pose of the model's coordinates in the world frame."""
         return compose(self.base_poses[robot].tolist(), pose)
 
     def _place(self, robot: int, base: WxyzXyz) -> None:
@@ -157,7 +160,7 @@ class FrameLocator:
         return self.is_moving(find_frame(self.model, link).body)
 
     def _world_link(self, has_base_pose: bool) -> WxyzXyz | None:
-        """The base pose if `world_frame` names a link or site of the robot, and otherwise None."""
+        """Returns the base pose if `world_frame` is a link or site of the robot, or else None."""
         name = self.world_frame
         if not name or (name not in self._bodies and name not in self._sites):
             return None
@@ -181,12 +184,12 @@ class FrameLocator:
         return self._tf_names(robot, self._root)
 
     def _tf_names(self, robot: int, link: str) -> set[str]:
-        """A link's names in TF: with the robot's prefix and, for a lone robot, without."""
+        """Returns a link's names in TF: with the robot's prefix and, if it is alone, without."""
         bare = {link} if len(self._fixed) == 1 else set()
         return {self._prefixes[robot] + link} | bare
 
     def _lookup(self, parent: str, child: str, stamp: Time | None = None) -> WxyzXyz | None:
-        """The child's pose at the stamp, or the latest if TF has not got that far yet.
+        """Returns the child's pose at the stamp, or the latest if TF has not got that far yet.
 
         Raises:
             InvalidFrame: The stamp is older than what TF has.
@@ -205,11 +208,14 @@ class FrameLocator:
         return None
 
     def _on_robot(self, robot: int, name: str, q: np.ndarray | None = None) -> WxyzXyz | None:
-        model, data, link = self.model, self._data, self.link(robot, name)
+        """Returns a body's or site's pose at `q` or as measured, or None for any other name."""
+        model, data = self.model, self._data
+        link = self.link(robot, name)
         site, body = self._sites.get(link), self.body(robot, name)
         if not body and site is None:
             return None
-        now, moves = self._measured(robot, body), self.is_moving(body)
+        now = self._measured(robot, body)
+        moves = self.is_moving(body)
         q = now if q is None or now is None else q
         if q is None and moves:
             raise InvalidFrame(f"frame '{name}' cannot be placed before its joint states arrive")
@@ -224,7 +230,7 @@ class FrameLocator:
         return pose
 
     def _in_tf(self, robot: int, name: str, stamp: Time | None) -> WxyzXyz:
-        """The transform from the robot's root link if TF has that, or else from the world."""
+        """Returns a TF frame's pose, by way of the robot's root link or else of the world frame."""
         for anchor in [*self._root_names(robot), self.world_frame] if self._tf else ():
             if pose := self._lookup(anchor, name, stamp):
                 return compose(self.locate(robot, anchor), pose)
@@ -235,7 +241,7 @@ class FrameLocator:
 
 
 def too_old(frame: str, age: float) -> InvalidFrame:
-    """The error for a frame that moves, and a stamp at which its pose is not known."""
+    """Returns the error for a moving frame whose pose `age` seconds ago is not known."""
     return InvalidFrame(
         f"it is not known where frame '{frame:.100}' was at the stamp, {age:.3g} s ago "
         "(a stamp of 0 means now)"
@@ -247,7 +253,7 @@ def _nanoseconds(transform: Any) -> int:
 
 
 def _listen(node: Node) -> Any:
-    """A TF listener, or None where tf2_ros is not installed."""
+    """Returns a TF listener, or None where tf2_ros is not installed."""
     try:
         from tf2_ros import Buffer, TransformListener
     except ImportError:

@@ -21,10 +21,11 @@ _SOURCES = ("model", "robot_description", "robot_description_topic")
 
 
 def describe(node: Node, values: Parameters) -> tuple[RobotModel, JointLimits | None]:
-    """The mechanism that moves the frames, and its stated limits. Declares `frame.*`."""
+    """Returns the robot, and what the file `joint_limits` states. Declares `frame.*`."""
     model = robot.load_model(_source(node, values), values)
     check_size(model)
-    frames, stated = robot.read_frames(model, values), robot.read_limits(values)
+    frames = robot.read_frames(model, values)
+    stated = robot.read_limits(values)
     settings = ik_parameters.settings(values, frames)
     robot_model = RobotModel(
         model,
@@ -40,13 +41,13 @@ def describe(node: Node, values: Parameters) -> tuple[RobotModel, JointLimits | 
 
 
 def source_name(values: Parameters) -> str:
-    """Where the model came from, in words."""
+    """Returns where the model came from, in words."""
     path, text, topic = (values[name] for name in _SOURCES)
     return path or ("robot_description" if text else topic) or "the built-in arm"
 
 
 def _source(node: Node, values: Parameters) -> Path | str:
-    """The model's file, or its text. Only a file can run xacro, which evaluates Python."""
+    """Returns the model's file, or its text. Only a file can run xacro, which evaluates Python."""
     if values["model"] and values["robot_description"]:
         raise InvalidArgument("give 'model' or 'robot_description', not both")
     path, text, topic = (values[name] for name in _SOURCES)
@@ -56,6 +57,7 @@ def _source(node: Node, values: Parameters) -> Path | str:
 
 
 def _latched(node: Node, topic: str) -> str:
+    """Waits for the text on a latched topic, and returns it."""
     received: list[String] = []
     qos = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
     subscription = node.create_subscription(String, topic, received.append, qos)

@@ -1,4 +1,4 @@
-"""`ik_status`, for each robot."""
+"""Publishes each robot's `ik_status`, and logs trouble."""
 
 import math
 import time
@@ -14,16 +14,17 @@ from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.messages.geometry import topic
 
 _DEPTH = 10
-_REJECTION_SHOWN = 1.0  # s
-_WARNING_GAP = 5.0  # s between two log lines about one code
+_REJECTION_SHOWN = 1.0  # Seconds for which a refused message is the status.
+_WARNING_GAP = 5.0  # Seconds between two log lines about one code.
 _STATUS_BURST = 16  # The repeats of a larger fleet are spread out, so that none delays a tick.
-_DELIVERY = 0.02  # s that a target may take to get here
+_DELIVERY = 0.02  # Seconds that a target may take to get here.
 _STUCK = (Code.UNREACHABLE, Code.AT_LIMIT, Code.BLOCKED)
-_FINAL, _WARNED = (*_STUCK, Code.REACHED), (*_STUCK, Code.STALE, Code.REJECTED)
+_FINAL = (*_STUCK, Code.REACHED)  # These could be mistaken for the outcome of a newer target.
+_WARNED = (*_STUCK, Code.STALE, Code.REJECTED)
 
 
 class StatusPublisher:
-    """`ik_status`: at once when it changes, and again at `rate`. Trouble is logged, throttled."""
+    """Sends a robot's status at once when it changes, and repeats it at `rate`, in Hz."""
 
     def __init__(
         self,
@@ -34,7 +35,9 @@ class StatusPublisher:
         rate: float,
         steady_clock: Clock,
     ) -> None:
-        self._node, self._controller, self._robots = node, controller, robots
+        self._node = node
+        self._controller = controller
+        self._robots = robots
         self._publishers = [
             node.create_publisher(IKStatus, topic(robot, "ik_status"), _DEPTH) for robot in robots
         ]
@@ -47,14 +50,16 @@ class StatusPublisher:
         self._reasons = controller.reasons()
         self._rejections: dict[int, tuple[str, float]] = {}
         self._advice: dict[int, str] = {}
-        self._unassessed: dict[int, bool] = {}  # robots with a new target: whether a repeat is owed
+        # The robots whose new target no tick has seen yet, and whether a repeat was held back.
+        self._unassessed: dict[int, bool] = {}
         self._stamps = [0] * len(robots)
         self._warned_at: dict[Code, float] = {}
-        self._turn, self._turns = 0, math.ceil(len(robots) / _STATUS_BURST)
+        self._turn = 0
+        self._turns = math.ceil(len(robots) / _STATUS_BURST)
         node.create_timer(1 / (rate * self._turns), self._repeat, clock=steady_clock)
 
     def current(self, robot: int) -> tuple[Code, str]:
-        """The robot's status. A recent rejection shows, unless the robot has been stopped."""
+        """Returns the robot's status: a recent rejection, unless the robot has been stopped."""
         code, sentence = self._controller.status(robot)
         refusal, until = self._rejections.get(robot, ("", 0.0))
         if (
@@ -71,8 +76,9 @@ class StatusPublisher:
         return [self.current(robot)[0] for robot in range(len(self._robots))]
 
     def send_changes(self) -> None:
-        """Call it after each tick."""
-        reasons, unassessed, self._unassessed = self._controller.reasons(), self._unassessed, {}
+        """Sends the statuses that changed or were held back. Call it after each tick."""
+        reasons = self._controller.reasons()
+        unassessed, self._unassessed = self._unassessed, {}
         for robot, is_owed in unassessed.items():
             if is_owed and reasons[robot] == self._reasons[robot]:
                 self._send(robot, *self.current(robot))
@@ -88,9 +94,9 @@ class StatusPublisher:
         self._announce(robot, Code.REJECTED, sentence)
 
     def accept(self, robot: int) -> None:
-        """A good target has arrived, so a rejection is no longer news.
+        """Notes a good target, which ends the showing of a rejection.
 
-        The status is still that of the last target, so none is repeated until the next tick.
+        The status is still that of the last target, so no final one is repeated before a tick.
         """
         self._rejections.pop(robot, None)
         self._unassessed.setdefault(robot, False)
@@ -118,10 +124,10 @@ class StatusPublisher:
 
     def _send(self, robot: int, code: Code, sentence: str) -> None:
         message, stamp = self._message, self._message.header.stamp
-        now, last = self._node.get_clock().now().nanoseconds, self._stamps[robot]
+        now = self._node.get_clock().now().nanoseconds
         if code == Code.REACHED:  # Dated before any target that may still be on its way here.
             unsure = round(1e9 * (_DELIVERY + self._controller.unread_time()))
-            now = min(max(now - unsure, last), now)
+            now = min(max(now - unsure, self._stamps[robot]), now)
         self._stamps[robot] = now
         stamp.sec, stamp.nanosec = divmod(now, 10**9)
         message.code, message.message = int(code), sentence

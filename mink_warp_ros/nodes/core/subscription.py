@@ -14,9 +14,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from mink_warp_ros.nodes.core.rclpy_workarounds import with_message_info
 
-_LOOK_PERIOD = 0.1  # s between two looks for publishers
-_PATIENCE = 10  # looks for which a latched message is expected; its publisher may have none
-_REMEMBERED = 20_000  # messages, to recognise their copies
+_LOOK_PERIOD = 0.1  # Seconds between two looks for publishers.
+_PATIENCE = 10  # Looks for which a latched message is expected. Its publisher may have none.
+_REMEMBERED = 20_000  # Messages, by whose keys their copies are recognised.
 
 _Kind = tuple[ReliabilityPolicy, DurabilityPolicy]
 
@@ -44,13 +44,16 @@ class AnyQosSubscription:
         qos: QoSProfile,
         raw: bool = False,
     ) -> None:
-        self._node, self._topic = node, node.resolve_topic_name(topic)
+        self._node = node
+        self._topic = node.resolve_topic_name(topic)
         self._create = partial(node.create_subscription, message_type, topic, raw=raw)
-        self._callback, self._qos = callback, qos
-        self._turns = itertools.count(1)
-        self._passed_on = OrderedDict[tuple[int, int], int]()  # a message's turn
-        self._latest: dict[_Kind, int] = {}  # the turn of each subscription's last message
-        self._patience, self._looked_at = 0, -math.inf
+        self._callback = callback
+        self._depth = qos.depth
+        self._turns = itertools.count(1)  # Numbers the messages as they are passed on.
+        self._passed_on = OrderedDict[tuple[int, int], int]()  # Each message's turn, by its key.
+        self._latest: dict[_Kind, int] = {}  # The turn of each subscription's last message.
+        self._patience = 0
+        self._looked_at = -math.inf
         self._subscribe((qos.reliability, DurabilityPolicy.VOLATILE))
         self.look()
 
@@ -60,7 +63,7 @@ class AnyQosSubscription:
         return self._patience > 0
 
     def look(self) -> bool:
-        """Subscribes to any new kind of publisher. Call it often: returns whether it was due."""
+        """Subscribes to any new kind of publisher. Call it often. Returns whether it looked."""
         if (now := time.monotonic()) < self._looked_at + _LOOK_PERIOD:
             return False
         self._looked_at = now
@@ -78,8 +81,8 @@ class AnyQosSubscription:
 
     def _subscribe(self, kind: _Kind) -> None:
         self._latest[kind] = 0
-        qos = QoSProfile(depth=self._qos.depth, reliability=kind[0], durability=kind[1])
-        quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # on QoS that differs
+        qos = QoSProfile(depth=self._depth, reliability=kind[0], durability=kind[1])
+        quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # No warnings on QoS.
         self._create(with_message_info(partial(self._receive, kind)), qos, event_callbacks=quiet)
 
     def _receive(self, kind: _Kind, message: Any, info: dict[str, Any]) -> None:

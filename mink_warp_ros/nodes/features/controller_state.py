@@ -12,13 +12,16 @@ from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.parameters import FLAG, Spec
 
 _QOS = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-_READ_GAP = 0.01  # s. The controller reports on every cycle, and reading each would cost a core.
-_LOOK_PERIOD = 0.5  # s between two looks for a publisher
+_READ_GAP = 0.01  # Seconds. Reading the report of every controller cycle would cost a core.
+_LOOK_PERIOD = 0.5  # Seconds between two looks for a publisher.
 _FULL_SPEED = 0.99  # A measured speed scaling factor above this is not worth a warning.
 
 
 class ControllerStateTopic:
-    """Unless it is remapped, the topic is in the namespace of the remapped `joint_trajectory`."""
+    """Passes each trajectory controller's reports to ours, where `control_msgs` is installed.
+
+    Unless it is remapped, the topic is in the namespace of the remapped `joint_trajectory`.
+    """
 
     PARAMETERS = (
         Spec("use_controller_state", True, FLAG, "Follow it, where control_msgs is installed."),
@@ -32,16 +35,17 @@ class ControllerStateTopic:
             from control_msgs.msg import JointTrajectoryControllerState
         except ImportError:
             return
-        self._context, self._kind = context, JointTrajectoryControllerState
+        self._context = context
+        self._kind = JointTrajectoryControllerState
         self._read_at = [-math.inf] * len(context.robots)
-        self._topics, self._warned = list[str](), set[int]()
+        self._topics: list[str] = []
+        self._warned: set[int] = set()
+        resolve = node.resolve_topic_name
         for index, robot in enumerate(context.robots):
-            name, resolve = topic(robot, "controller_state"), node.resolve_topic_name
-            if resolve(name) == resolve(name, only_expand=True):
-                name = (
-                    resolve(topic(robot, "joint_trajectory")).rpartition("/")[0]
-                    + "/controller_state"
-                )
+            name = topic(robot, "controller_state")
+            if resolve(name) == resolve(name, only_expand=True):  # It is not remapped.
+                namespace = resolve(topic(robot, "joint_trajectory")).rpartition("/")[0]
+                name = f"{namespace}/controller_state"
             callback = partial(self._on_report, index)
             self._topics.append(
                 node.create_subscription(self._kind, name, callback, _QOS, raw=True).topic_name
@@ -50,11 +54,10 @@ class ControllerStateTopic:
         self._look()
 
     def _look(self) -> None:
-        """A controller has its publisher from when it is configured, and uses it while active."""
+        """Expects reports where there is a publisher, which a controller uses only while active."""
         for robot, name in enumerate(self._topics):
-            self._context.controller.expect_reports(
-                robot, self._context.node.count_publishers(name) > 0
-            )
+            has_publisher = self._context.node.count_publishers(name) > 0
+            self._context.controller.expect_reports(robot, has_publisher)
 
     def _on_report(self, robot: int, data: bytes) -> None:
         controller = self._context.controller

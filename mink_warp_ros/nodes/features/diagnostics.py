@@ -8,17 +8,15 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.nodes.context import Context
 
-_OVERRUN = 1.5  # periods between two ticks
+_OVERRUN = 1.5  # Periods between two ticks, beyond which the second counts as late.
 
 
 class Diagnostics:
-    """Publishes once a second."""
+    """Collects figures after each tick, and publishes them once a second."""
 
     def __init__(self, context: Context) -> None:
         node = self._node = context.node
-        self._period = context.loop.period
-        self._controller, self._codes = context.controller, context.statuses.codes
-        self._warnings, self._counts = context.warnings, context.counts
+        self._context = context
         context.loop.after_tick.append(self._record)
         self._overruns = self._reported_overruns = 0
         self._restart()
@@ -26,19 +24,22 @@ class Diagnostics:
         node.create_timer(1.0, self._publish, clock=context.steady_clock)
 
     def _restart(self) -> None:
-        self._since, self._ticks, self._solving, self._slowest = time.monotonic(), 0, 0.0, 0.0
-        self._counted = dict(self._counts)
+        self._since = time.monotonic()
+        self._ticks = 0
+        self._solving = self._slowest = 0.0  # Seconds: in all ticks, and in the longest.
+        self._counted = dict(self._context.counts)
 
     def _record(self) -> None:
-        elapsed, solve_time = self._controller.elapsed, self._controller.solve_time
+        controller = self._context.controller
         self._ticks += 1
-        self._overruns += elapsed > _OVERRUN * self._period
-        self._solving += solve_time
-        self._slowest = max(self._slowest, solve_time)
+        self._overruns += controller.elapsed > _OVERRUN * self._context.loop.period
+        self._solving += controller.solve_time
+        self._slowest = max(self._slowest, controller.solve_time)
 
     def _publish(self) -> None:
-        codes, seconds = Counter(self._codes()), time.monotonic() - self._since
-        counts = {name: n - self._counted.get(name, 0) for name, n in self._counts.items()}
+        codes = Counter(self._context.statuses.codes())
+        seconds = time.monotonic() - self._since
+        counts = {name: n - self._counted.get(name, 0) for name, n in self._context.counts.items()}
         values = {
             "loop_rate": f"{self._ticks / seconds:.1f}",
             **{f"{name}_rate": f"{count / seconds:.1f}" for name, count in counts.items()},
@@ -51,7 +52,7 @@ class Diagnostics:
             "The clock stands still.": not self._ticks,
             "The loop missed its rate.": self._overruns > self._reported_overruns,
             "A robot is stopped on stale input.": codes[Code.STALE],
-            **{sentence: True for found in self._warnings for sentence in found.values()},
+            **{sentence: True for found in self._context.warnings for sentence in found.values()},
         }
         troubles = " ".join(sentence for sentence, found in checks.items() if found)
         status = DiagnosticStatus(

@@ -22,8 +22,14 @@ from mink_warp_ros.exceptions import (
 )
 from mink_warp_ros.msg import BatchSolutions, BatchTargets
 from mink_warp_ros.nodes.context import Context
-from mink_warp_ros.nodes.messages.geometry import pose_from_msg
-from mink_warp_ros.nodes.messages.pose_batch import PoseBatch, count_rows, solve, transformed
+from mink_warp_ros.nodes.messages.geometry import pose_fields
+from mink_warp_ros.nodes.messages.pose_batch import (
+    PoseBatch,
+    count_rows,
+    read_poses,
+    solve,
+    transformed,
+)
 from mink_warp_ros.nodes.parameters import FLAG, Spec
 from mink_warp_ros.pose import PoseSolver
 from mink_warp_ros.runtime.cancel import Stop
@@ -141,9 +147,9 @@ class SolveService:
         try:
             robot, start = self._robot(request.robot)
             frame = self._locate(robot, request.frame_id)
-            batch = PoseBatch.from_message(
-                request, self._frames, frame, start, self._addresses, robot
-            )
+            poses, columns = read_poses(request, self._frames)
+            batch = PoseBatch(poses, columns, frame, start, self._addresses, robot)
+            batch.read_seeds(request.seeds)
             self._start(batch, reply, nearest)
         except MinkWarpError as error:
             reply(BatchSolutions(error=str(error)))
@@ -166,6 +172,7 @@ class SolveService:
             reply(BatchSolutions(error=str(error)))
 
     def _read(self, request: Solve.Request) -> PoseBatch:
+        """Returns a service request's poses, each brought from its own frame into the model's."""
         targets = request.targets
         if not 0 < len(targets) <= MAX_SERVICE_POSES:
             raise InvalidTarget(
@@ -175,7 +182,9 @@ class SolveService:
         rows = count_rows(len(targets), self._frames, "targets")
         robot, start = self._robot(request.robot)
         frames = {name: self._locate(robot, name) for name in {t.header.frame_id for t in targets}}
-        poses = [transformed(frames[t.header.frame_id], pose_from_msg(t.pose)) for t in targets]
+        poses = [
+            transformed(frames[t.header.frame_id], np.array(pose_fields(t.pose))) for t in targets
+        ]
 
         seed = request.seed
         if len(seed.name) != len(seed.position):

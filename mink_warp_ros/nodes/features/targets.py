@@ -1,4 +1,4 @@
-"""What `ik_node` subscribes to for each robot. A refused message changes nothing."""
+"""Each robot's targets and joint states, from their topics to the controller."""
 
 import math
 import re
@@ -16,11 +16,13 @@ from mink_warp_ros.nodes.messages.geometry import pose_fields, topic
 from mink_warp_ros.transforms import IDENTITY, checked, compose, rotate
 
 _TARGET_QOS = 10  # Reliable, or a pose sent once could be lost while the two sides connect.
-_STATE_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)  # hears either kind
-_CLOCK_STEP = 0.25  # s by which a simulator's stamps may be ahead of its last /clock
+_STATE_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)  # Hears both kinds.
+_CLOCK_STEP = 0.25  # Seconds by which a simulator's stamps may be ahead of its last /clock.
 
 
 class TargetTopics:
+    """Subscribes to those topics. A refused message changes nothing but the status."""
+
     def __init__(self, context: Context) -> None:
         names = [f"target_pose/{_token(frame)}" for frame in context.frames]
         if len(set(names)) < len(names):
@@ -44,20 +46,24 @@ class TargetTopics:
 
 
 def aim_at_pose(context: Context, robot: int, frame: int, message: PoseStamped) -> None:
-    _aim(context, robot, frame, message.header.frame_id, pose_fields(message.pose))
+    """Makes a pose the target of a robot's frame. Both are given by index."""
+    _set_pose(context, robot, frame, message.header.frame_id, pose_fields(message.pose))
 
 
 def _on_com(context: Context, robot: int, message: PointStamped) -> None:
     pose = (*IDENTITY[:4], message.point.x, message.point.y, message.point.z)
-    _aim(context, robot, len(context.frames), message.header.frame_id, pose)
+    _set_pose(context, robot, len(context.frames), message.header.frame_id, pose)
 
 
-def _aim(context: Context, robot: int, aim: int, frame_id: str, pose: Sequence[float]) -> None:
+def _set_pose(
+    context: Context, robot: int, frame: int, frame_id: str, pose: Sequence[float]
+) -> None:
+    """Sets a pose target. The `frame` after the last stands for the centre of mass."""
     try:
         origin = context.locator.locate(robot, frame_id)
         pose = checked(pose) if origin is IDENTITY else compose(origin, checked(pose))
         units.check_place("it", pose[4:], context.reach)
-        context.controller.set_pose(robot, aim, pose, context.locator.body(robot, frame_id))
+        context.controller.set_pose(robot, frame, pose, context.locator.body(robot, frame_id))
     except MinkWarpError as error:
         context.statuses.reject(robot, f"A target was refused: {error}.")
     else:
@@ -97,7 +103,7 @@ def _on_target_joints(context: Context, robot: int, message: JointState) -> None
 def by_joint(
     context: Context, names: Sequence[str], values: Sequence[float], kind: str
 ) -> dict[str, float]:
-    """The values of commanded joints. Others of the model are left out, and unknown ones raise."""
+    """Returns the values of commanded joints by name. Raises for a name that the model lacks."""
     robot_model = context.robot_model
     if len(names) != len(values):
         raise InvalidArgument(f"it has {len(names)} names and {len(values)} {kind}")
@@ -113,10 +119,12 @@ def by_joint(
 
 
 def _on_joint_states(context: Context, robot: int, message: JointState) -> None:
-    stamp, age = message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec, 0.0
+    stamp = message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec
+    age = 0.0
     if stamp:
         now = context.ros_time()
-        stamp, age = stamp if now else 0.0, now - stamp  # A simulated clock reads 0 until it runs.
+        age = now - stamp
+        stamp = stamp if now else 0.0  # A simulated clock reads 0 until it runs.
         if context.simulated and -_CLOCK_STEP < age < 0:
             age = 0.0
     try:
@@ -126,5 +134,5 @@ def _on_joint_states(context: Context, robot: int, message: JointState) -> None:
 
 
 def _token(name: str) -> str:
-    """A name as a part of a topic: letters, digits and single underscores, with no digit first."""
+    """Returns a name fit for a topic: letters, digits and single underscores, no digit first."""
     return re.sub(r"^(?=\d)|[\W_]+", "_", name, flags=re.ASCII)

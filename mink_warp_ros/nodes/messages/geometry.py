@@ -31,11 +31,6 @@ def pose_fields(pose: Pose) -> tuple[float, ...]:
     return _fields(pose.orientation, pose.position)
 
 
-def pose_from_msg(pose: Pose) -> np.ndarray:
-    """Returns `pose_fields` as an array."""
-    return np.array(pose_fields(pose))
-
-
 def transform_fields(transform: Transform) -> tuple[float, ...]:
     """Returns the seven numbers of a TF transform."""
     return _fields(transform.rotation, transform.translation)

@@ -6,13 +6,14 @@ from std_msgs.msg import Header
 
 from mink_warp_ros.exceptions import InvalidArgument, choices
 
-MAX_POINTS = 4_000_000  # in a message, valid or not: more than a depth camera has pixels
+MAX_POINTS = 4_000_000  # In one message, valid or not. No depth camera has so many pixels.
 _TYPES = {PointField.FLOAT32: "f4", PointField.FLOAT64: "f8"}
 
 
 def points_from_msg(cloud: PointCloud2) -> np.ndarray:
-    """The measured points. Cameras mark the others with NaN, infinity or three zeros."""
-    shape, fields = (cloud.height, cloud.width), {field.name: field for field in cloud.fields}
+    """Returns the (n, 3) valid points. Cameras mark others with NaN, infinity or three zeros."""
+    shape = cloud.height, cloud.width
+    fields = {field.name: field for field in cloud.fields}
     count = cloud.height * cloud.width
     if count > MAX_POINTS:
         raise InvalidArgument(f"it has {count:,} points; the limit is {MAX_POINTS:,}")
@@ -40,6 +41,7 @@ def points_from_msg(cloud: PointCloud2) -> np.ndarray:
 
 
 def points_to_msg(points: np.ndarray, header: Header) -> PointCloud2:
+    """Returns an unorganised cloud of (n, 3) points."""
     fields = [
         PointField(name=axis, offset=4 * i, datatype=PointField.FLOAT32, count=1)
         for i, axis in enumerate("xyz")

@@ -1,6 +1,7 @@
 """What `ik_node` shows in rviz: markers, and handles to drag."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 from geometry_msgs.msg import Point
@@ -9,7 +10,7 @@ from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.features.move_action import move_to_pose
 from mink_warp_ros.nodes.features.targets import aim_at_pose
 from mink_warp_ros.nodes.parameters import FLAG, Spec, Values
-from mink_warp_ros.nodes.rviz.handles import attach_handles
+from mink_warp_ros.nodes.rviz.handles import Handles, make_server
 from mink_warp_ros.nodes.rviz.robot_markers import RobotMarkers, RobotView
 from mink_warp_ros.trajectory import Trajectory
 
@@ -36,12 +37,14 @@ class RvizFeature:
         context.cleanup.callback(self._markers.close)
         self._show(context.parameters)
         context.parameters.watch(lambda values: partial(self._show, values))
-        if context.parameters["interactive_markers"]:
+        if context.parameters["interactive_markers"] and (server := make_server(node)):
             on_drag = partial(aim_at_pose, context)
             on_move = partial(move_to_pose, context) if context.moves else None
-            self._handles = attach_handles(
-                node, locator, robots, context.frames, self._snapshot, on_drag, on_move
-            )
+            names = {
+                (r, f): f"{robot}/{frame}".lstrip("/")
+                for (r, robot), (f, frame) in product(enumerate(robots), enumerate(context.frames))
+            }
+            self._handles = Handles(node, server, names, locator, self._snapshot, on_drag, on_move)
 
     def _show(self, values: Values) -> None:
         self._markers.show_collision_shapes = values["show_collision_shapes"]

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -79,7 +79,8 @@ class _Grip:
 
     def is_drag(self, feedback: InteractiveMarkerFeedback) -> bool:
         """Takes note of any feedback. Returns whether it is a pose to which the user dragged."""
-        now, pose, event = time.monotonic(), pose_fields(feedback.pose), feedback.event_type
+        now = time.monotonic()
+        pose, event = pose_fields(feedback.pose), feedback.event_type
         self._is_dragged &= now < self.held_until
         self.held_until = now + _HELD
         if event == InteractiveMarkerFeedback.POSE_UPDATE:
@@ -102,8 +103,11 @@ class Handles:
     A handle that nobody holds follows its target, or its tip while there is no target, so that
     taking hold of it never sends the arm back to where the handle was left.
 
-    With `on_move` a handle has a menu. That can also *park* it: it then stays where it is dragged,
-    and the robot goes there only when asked.
+    Args:
+        names: The handles' names, by the indices of their robot and frame.
+        on_target: Is called with those indices and the pose, during a drag.
+        on_move: Is called likewise from the handle's menu, which exists only with this. The menu
+            can also *park* a handle, which then stays where it is dragged, and moves no robot.
     """
 
     def __init__(
@@ -130,7 +134,8 @@ class Handles:
     def _follow(self) -> None:
         if not self._server.update_pub.get_subscription_count():
             return
-        snapshot, now = self._snapshot(), time.monotonic()
+        snapshot = self._snapshot()
+        now = time.monotonic()
         poses = np.where(np.isnan(snapshot.targets), snapshot.tips, snapshot.targets)
         for key, name in self._names.items():
             held = now < self._grips[key].held_until or key in self._parked
@@ -166,28 +171,10 @@ class Handles:
                 self._insert(key, feedback.pose)
 
 
-def attach_handles(
-    node: Node,
-    locator: FrameLocator,
-    robots: Sequence[str],
-    frames: Sequence[str],
-    snapshot: Callable[[], RobotView],
-    on_target: OnTarget,
-    on_move: OnTarget | None = None,
-) -> Handles | None:
-    """Serves handles under `~/handles`, or returns None without `interactive_markers`.
-
-    A drag calls `on_target(robot, frame, pose)`, with indices into `robots` and `frames`. The
-    menu calls `on_move` alike.
-    """
+def make_server(node: Node) -> Any:
+    """Returns the server of `~/handles`, or None where `interactive_markers` is not installed."""
     try:
         from interactive_markers import InteractiveMarkerServer
     except ImportError:
         return None
-    names = {
-        (r, f): f"{robot}/{frame}".lstrip("/")
-        for r, robot in enumerate(robots)
-        for f, frame in enumerate(frames)
-    }
-    server = InteractiveMarkerServer(node, NAMESPACE)
-    return Handles(node, server, names, locator, snapshot, on_target, on_move)
+    return InteractiveMarkerServer(node, NAMESPACE)

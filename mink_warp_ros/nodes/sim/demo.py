@@ -67,11 +67,12 @@ class _Client:
     """Starts both nodes, and checks the simulated arm with MuJoCo."""
 
     def __init__(self, cleanup: ExitStack) -> None:
-        self._cleanup, self._namespace = cleanup, _isolate()
+        self._cleanup = cleanup
+        self._namespace = _isolate()
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._start("sim_node")
         wall = [f"obstacle.wall.{k}:={list(v)}" for k, v in zip(("pose", "size"), WALL)]
-        settings = "obstacles:=[wall]", *wall, "pose_services:=false"
+        settings = "obstacles:=[wall]", *wall, "pose_services:=false", "switchable_solvers:=false"
         self._start("ik_node", *(word for setting in settings for word in ("-p", setting)))
 
         spec = mujoco.MjSpec.from_file(str(BUILT_IN_ARM))
@@ -130,14 +131,14 @@ class _Client:
         return True
 
     def errors(self, target: np.ndarray) -> tuple[float, float]:
-        """How far the simulated tool is from the target, in metres and radians."""
+        """Returns how far the simulated tool is from the target, in metres and radians."""
         tool, quaternion, turn = self._data.site("tool"), np.empty(4), np.empty(3)
         mujoco.mju_mat2Quat(quaternion, tool.xmat)
         mujoco.mju_subQuat(turn, target[:4], quaternion)
         return math.dist(tool.xpos, target[4:]), math.hypot(*turn)
 
     def go_round_wall(self) -> tuple[str, float]:
-        """Gives what went wrong, if anything, and the arm's least distance from the wall."""
+        """Returns what went wrong, if anything, and the arm's least distance from the wall."""
         failure = ""
         for position in BESIDE_WALL:
             failure = failure or self._plan_and_go(pose_to_msg((0, 1, 0, 0, *position)))
@@ -183,7 +184,8 @@ def main() -> int:
         print("     x      y      z   roll  pitch    yaw   error mm  error mrad  solve us")
         for *position, roll, pitch, yaw in POSES:
             target = np.array([*euler2quat(*np.radians([roll, pitch, yaw])), *position])
-            success, status = client.move(target), client.status
+            success = client.move(target)
+            status = client.status
             assert status is not None
             distance, angle = client.errors(target)
             reached += success
