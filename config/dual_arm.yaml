@@ -4,7 +4,7 @@
 /**/ik:
   ros__parameters:
     frames: [left_hand, right_hand]
-    switchable_solvers: false  # compiles one backend, for a quicker first start
+    switchable_solvers: false  # compiles only one backend
 
 /**/sim:
   ros__parameters:

@@ -38,7 +38,7 @@
     status_rate: 20.0
     device: auto                  # cpu, cuda or cuda:N
     pose_services: true           # ~/solve and ~/batch_targets
-    moves: true                   # the move action and move_pose; false starts sooner
+    moves: true                   # the move action and move_pose
     planning_timeout: 1.0         # live
     use_tf: true
     interactive_markers: true
@@ -96,7 +96,7 @@
 
     # --- Backends. See docs/solvers.md.
     solver: constrained           # live; or dls, lm, lbfgs
-    switchable_solvers: true      # false compiles only `solver`, for a quicker start
+    switchable_solvers: true      # false compiles only `solver`, which is then fixed
     dls:
       damping: 1.0e-12
     lm:

@@ -1,6 +1,8 @@
 """The order of scene edits, and when robots must stop for them. It needs no ROS."""
 
+import gc
 import threading
+import weakref
 from functools import partial
 from unittest.mock import Mock
 
@@ -201,6 +203,21 @@ def test_a_bug_in_an_edit_stops_the_robots_and_is_logged(cell, caplog):
     cell.catch_up()
     assert cell.halt() == Code.REJECTED and "ZeroDivisionError" in cell.halts["obstacles"][1]
     assert caplog.records[-1].exc_info[0] is ZeroDivisionError
+
+
+def test_a_refused_edit_is_freed_without_the_collector_which_is_off_during_builds(cell):
+    def edit():
+        raise MinkWarpError("refused")
+
+    kept = weakref.ref(edit)
+    gc.disable()
+    try:
+        cell.editor.submit(edit, lambda _: None)
+        del edit
+        cell.catch_up()
+        assert kept() is None
+    finally:
+        gc.enable()
 
 
 class Camera:

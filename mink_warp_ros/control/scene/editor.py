@@ -82,12 +82,13 @@ class SceneEditor:
         # Packing a large scene's tables would delay the next tick, so the worker does it. In a
         # burst, only the last edit needs to.
         self.scene.always_packs = self._submitted - self._finished <= 1
-        failure = None
         try:
             edit()
-        except Exception as error:
-            failure = error
-        self._finished += 1
-        done(failure)
-        if failure and not isinstance(failure, MinkWarpError):
-            raise failure  # A bug, and not a refusal. The worker logs its traceback.
+        except Exception as error:  # Keeping it past this block would keep a cloud in a cycle.
+            self._finished += 1
+            done(error)
+            if not isinstance(error, MinkWarpError):
+                raise  # A bug, and not a refusal. The worker logs its traceback.
+        else:
+            self._finished += 1
+            done(None)
