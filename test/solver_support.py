@@ -1,6 +1,6 @@
 """Small robots of our own, and the same problem posed to us and to mink."""
 
-from functools import cache
+from functools import cache, cached_property
 
 import mink
 import mujoco
@@ -140,8 +140,14 @@ class Case:
                 task.set_target_from_configuration(configuration)
         return tasks
 
+    @cached_property
+    def _minks_configuration(self):
+        return mink.Configuration(self.model)
+
     def in_mink(self, world):
-        configuration = mink.Configuration(self.model, self.goal[world])
+        """That world's configuration and tasks. The next call reuses the configuration."""
+        configuration = self._minks_configuration
+        configuration.update(self.goal[world])
         tasks = self._aimed(mink, configuration)
         configuration.update(self.q[world])
         return configuration, tasks
