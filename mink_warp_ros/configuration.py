@@ -89,7 +89,7 @@ class Configuration:
 
     def __fingerprint__(self) -> dict[str, Any]:
         """A kernel does not depend on which other solvers there are."""
-        return vars(self) | dict.fromkeys(("solvers", "_host_copies", "_inherited_limits"))
+        return vars(self) | dict.fromkeys(("solvers", "_host_copies"))
 
     def __setstate__(self, state: tuple[dict[str, Any], np.ndarray]) -> None:
         vars(self).update(state[0])

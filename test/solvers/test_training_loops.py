@@ -1,5 +1,6 @@
 """Resets, weights per world, captured graphs, and calls written for mink."""
 
+import copy
 import logging
 import subprocess
 import sys
@@ -264,3 +265,15 @@ def test_check_limits_agrees_with_mink(caplog):
 def test_mink_is_not_imported():
     code = "import sys; from mink_warp_ros import *; sys.exit('mink' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_copy_forgets_its_limits_velocity_though_a_plain_reset_is_cached():
+    case = arm(distance=0.5)
+    limits, everyone = accelerating(arm()).limits, np.ones(19, bool)
+    first = mw.solve_ik(case.configuration, case.tasks, DT, limits=limits).numpy().copy()
+    arm().configuration.reset(everyone, case.q)
+    configuration, tasks, limits = copy.deepcopy((case.configuration, case.tasks, limits))
+    configuration.reset(everyone, case.q)
+    np.testing.assert_array_equal(
+        mw.solve_ik(configuration, tasks, DT, limits=limits).numpy(), first
+    )
