@@ -49,7 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
         seed=arguments.seed,
         device=arguments.device,
     )
-    solver.compile()
+    # Compile the one kernel that this many rows need, before any output. NaN rows fail at once.
+    solver.solve(np.full_like(poses.targets[:_ROWS_PER_CALL], np.nan))
     columns = files.joint_columns(solver.group)
 
     solved, total = 0, len(poses.targets)

@@ -22,8 +22,14 @@ def arm(request):
 
 
 def is_free(scene, rows):
-    judge = Judge(scene.model, scene.obstacles)
-    return np.array([judge.least([q]) > 0 for q in rows])
+    """Only the sign counts, so the judge measures triangles only where hulls touch."""
+    judge, free = Judge(scene.model, scene.obstacles), []
+    for judge.data.qpos[:] in rows:
+        mujoco.mj_kinematics(judge.model, judge.data)
+        mujoco.mj_collision(judge.model, judge.data)
+        near = judge.data.contact.geom.tolist()
+        free.append(all(judge.distance(a, b, 1e-4) > 0 for a, b in near))
+    return np.array(free)
 
 
 def test_feasible_targets_are_solved_and_no_success_collides(arm):
@@ -39,10 +45,10 @@ def test_feasible_targets_are_solved_and_no_success_collides(arm):
 
 def test_solutions_that_keep_the_margin_are_preferred(arm):
     solver, scene, q, targets = arm
-    roomy = scene.clearance(q, stretched=True) > scene.margin
+    clear = scene.clearance(q, stretched=True) > scene.margin
     for result, least in (
-        (solver.solve(targets[roomy]), 0.95),
-        (solver.solve(targets[roomy], np.zeros(q.shape[1])), 0.99),
+        (solver.solve(targets[clear]), 0.95),
+        (solver.solve(targets[clear], np.zeros(q.shape[1])), 0.99),
     ):
         assert np.mean(scene.clearance(result.q, stretched=True) >= scene.margin) > least
 
@@ -58,7 +64,10 @@ def test_an_obstacle_beside_the_tool_sends_no_row_to_a_far_branch(arm):
         ahead, height = mw.SO3(target[0, :4]).as_matrix()[:, 2], 0.15
         for _ in range(30):
             scene.add_sphere("part", target[0, 4:] + height * ahead, 0.02)
-            height -= scene.clearance(q[row], stretched=True) - 0.005
+            excess = scene.clearance(q[row], stretched=True) - 0.005
+            height -= excess
+            if abs(excess) < 1e-6:
+                break
         clearances = scene.clearance([q[row], usual], stretched=True)
         kept, found = (solver.solve(target, q0) for q0 in (q[row], far))
         gain = scene.clearance(found.q[0], stretched=True) - 0.005
@@ -131,13 +140,13 @@ def test_a_search_in_float64_avoids_obstacles(base):
 
 
 def test_a_pair_that_is_always_inside_its_margin_does_not_hide_the_others(arm):
-    """All solutions then rank by distance and room together, so a near one may lack a little."""
+    """All solutions then rank by distance and clearance together, so a near one may lack a little."""
     solver, scene, q, targets = arm
-    roomy = np.flatnonzero(scene.clearance(q, stretched=True) > scene.margin)
+    clear = np.flatnonzero(scene.clearance(q, stretched=True) > scene.margin)
     base = scene.model.body(int(scene.model.jnt_bodyid[0])).name
     scene.add_plane("far below", (0, 0, -3))
     scene.set_margin(base, "far below", 10.0)
-    found = solver.solve(targets[roomy], np.zeros(q.shape[1])).q
+    found = solver.solve(targets[clear], np.zeros(q.shape[1])).q
     assert (scene.clearance(found, stretched=True) < 0.4 * scene.margin).all()
     scene.remove("far below")
     assert np.mean(scene.clearance(found, stretched=True) >= scene.margin) > 0.98
