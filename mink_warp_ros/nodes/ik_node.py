@@ -22,8 +22,8 @@ from mink_warp_ros.nodes.core.robot_description import source_name
 from mink_warp_ros.nodes.features.attach import AttachServices
 from mink_warp_ros.nodes.features.controller_state import ControllerStateTopic
 from mink_warp_ros.nodes.features.diagnostics import Diagnostics
-from mink_warp_ros.nodes.features.move_action import MoveServer
-from mink_warp_ros.nodes.features.move_hint import Advice
+from mink_warp_ros.nodes.features.move_action import MoveAction
+from mink_warp_ros.nodes.features.move_hint import MoveHint
 from mink_warp_ros.nodes.features.obstacle_markers import ObstacleMarkerTopic
 from mink_warp_ros.nodes.features.point_cloud import PointCloudTopic
 from mink_warp_ros.nodes.features.setup_warnings import SetupWarnings
@@ -37,14 +37,14 @@ from mink_warp_ros.ros_parameters.typos import refuse_typos
 # Each is built from the `Context` alone, in any order, and creates its own topics and services.
 # Their background builds run in this order.
 FEATURES = (
-    MoveServer,
+    MoveAction,
     TargetTopics,
     ControllerStateTopic,
     SetupWarnings,
     ObstacleMarkerTopic,
     PointCloudTopic,
     AttachServices,
-    Advice,
+    MoveHint,
     SolveService,
     RvizFeature,
     Diagnostics,

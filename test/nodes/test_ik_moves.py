@@ -285,7 +285,11 @@ def test_one_of_two_arms_moves_with_position_output_and_a_signal_ends_the_goal(r
     result = goal.get_result_async()
     ros.wait(lambda: abs(arm.qpos() - there).max() > 0.01 and len(arm.fractions) > 3)
     pause(ros, True)
-    ros.spin(1.0)  # With nothing left to brake, the node could exit at once.
+    sent = None
+    while sent != len(commands):  # With nothing left to brake, the node could exit at once.
+        sent = len(commands)
+        for _ in range(2):
+            arm.until(IKStatus.PAUSED)
     ik.send_signal(signal.SIGINT)
     ros.wait(result.done)
     assert result.result().result.code == Move.Result.STOPPED and ik.wait(60) == 0

@@ -13,8 +13,7 @@ from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import LARGEST, WxyzXyz, compose
 
 LEAD_IN = 0.01  # rad or m from a fixed path, within which the robot is led onto it
-LONGEST_WAIT = 10.0  # s that a move waits for joint states, the controller, the scene or a proof
-
+LONGEST_WAIT = 10.0  # seconds that a move waits for joint states, the scene, a proof and the like
 TOOL_SPEED = 0.1  # m/s
 _ROUNDING = 3e-6  # rad or rad/s: the planner's knots have passed through float32
 

@@ -1,4 +1,8 @@
-"""Plans the moves of a fleet on worker threads, and checks a path again when the scene changes."""
+"""Plans the moves of a fleet on worker threads, and checks a path again when the scene changes.
+
+A `Route` is a planned trajectory with its *stretches*: the parts between the poses that the user
+chose, near which it may be inside a margin. They are needed to prove it again by the same rules.
+"""
 
 import math
 import threading
@@ -39,16 +43,15 @@ from mink_warp_ros.runtime.cancel import Stop
 from mink_warp_ros.runtime.workers import Builder
 from mink_warp_ros.trajectory import Trajectory
 
-LOOK_AHEAD = 2.0  # s of a plan, beyond the braking tail, that are checked for new obstacles
+LOOK_AHEAD = 2.0  # seconds of a plan, beyond the stop, that are checked for new obstacles
 # After a change to the scene, a route counts as clear if it keeps this share of its planned
-# clearance. Noise in a cloud then causes no replanning. With less, the guard would refuse it.
+# clearance. Noise in a cloud then causes no replanning. With less, a tick's proof would fail.
 CLEARANCE_SHARE = 0.9
 SAME_PLACE = 1e-9  # rad or m: rounding
-ROUTES_KEPT = 64  # whose stretches are still known if one comes back as a goal's trajectory
-PLAN_TOLERANCES = (1e-4, 1e-3)  # m and rad of a plan's end, unless the node's are under twice that
+ROUTES_KEPT = 64  # recent routes, which keep their stretches if they come back in a goal
+PLAN_TOLERANCES = (1e-4, 1e-3)  # m and rad by which the end of a plan may miss a pose
 
 _MISSES_TOLERANCE = (PlanStatus.OUT_OF_REACH, PlanStatus.CANNOT_FOLLOW)
-
 
 Result = TypeVar("Result")
 
@@ -266,6 +269,7 @@ class MovePlanner:
         return np.array(self._robot_model.group.configuration(x.tolist(), q.tolist()))
 
     def _plan(self, request: PlanRequest, asked_at: float) -> Plan:
+        """Runs on a worker, in the scene as it is when that begins."""
         legs, status = list[Leg](), PlanStatus.SUCCESS
         try:
             with self.frozen(request.robot):
@@ -287,9 +291,8 @@ class MovePlanner:
         if request.goal.last_poses and result.status in _MISSES_TOLERANCE:
             result = self._loosely(request, result)
         leg = self._leg(result)
-        if isinstance(segment, Line) or any(
-            each.reach.easing > 1.0 for each in leg.route.stretches
-        ):
+        leaves_narrow_place = any(each.reach.easing > 1.0 for each in leg.route.stretches)
+        if isinstance(segment, Line) or leaves_narrow_place:  # Its ends alone would not prove it.
             self._recent.append(leg.route)
         if request.velocity is not None:
             # The planner may brake into a margin, where the route that the robot is on need not.
@@ -338,9 +341,8 @@ class MovePlanner:
             case ToPose(poses):
                 return planner.to_pose(q, dict(poses), **options)
         lines = [segment for segment in goal.segments if isinstance(segment, Line)]
-        here = dict(
-            zip(self._robot_model.frames, self._robot_model.poses(self._offsets, q.tolist()))
-        )
+        tools = self._robot_model.poses(self._offsets, q.tolist())
+        here = dict(zip(self._robot_model.frames, tools))
         ways = {f: np.array([here[f], *(line.poses[f] for line in lines)]) for f in lines[0].poses}
         return planner.along(q, ways, lines[0].speed, **options)
 

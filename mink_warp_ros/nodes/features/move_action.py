@@ -35,7 +35,7 @@ class _OpenGoal:
     reported_at: float = -math.inf  # the controller's time of the last feedback
 
 
-class MoveServer:
+class MoveAction:
     """Serves the action. A malformed goal is accepted and aborted: a rejection carries no cause."""
 
     def __init__(self, context: Context) -> None:

@@ -15,7 +15,7 @@ _PERIOD = 0.1  # seconds between two looks at the robots
 _SAME = 2e-3  # m or quaternion units: the noise of a target that stands
 
 
-class Advice:
+class MoveHint:
     """Adds `ADVICE` to the status of a robot that is stuck, if a preview reaches its target.
 
     It plans once for each target, for one robot at a time, and moves nothing.
