@@ -22,14 +22,8 @@ def arm(request):
 
 
 def is_free(scene, rows):
-    """Only the sign counts, so the judge measures triangles only where hulls touch."""
-    judge, free = Judge(scene.model, scene.obstacles), []
-    for judge.data.qpos[:] in rows:
-        mujoco.mj_kinematics(judge.model, judge.data)
-        mujoco.mj_collision(judge.model, judge.data)
-        near = judge.data.contact.geom.tolist()
-        free.append(all(judge.distance(a, b, 1e-4) > 0 for a, b in near))
-    return np.array(free)
+    judge = Judge(scene.model, scene.obstacles)
+    return np.array([judge.least([q]) > 0 for q in rows])
 
 
 def test_feasible_targets_are_solved_and_no_success_collides(arm):
@@ -140,7 +134,7 @@ def test_a_search_in_float64_avoids_obstacles(base):
 
 
 def test_a_pair_that_is_always_inside_its_margin_does_not_hide_the_others(arm):
-    """All solutions then rank by distance and clearance together, so a near one may lack a little."""
+    """Solutions then rank by distance and clearance together, so a near one may lack a little."""
     solver, scene, q, targets = arm
     clear = np.flatnonzero(scene.clearance(q, stretched=True) > scene.margin)
     base = scene.model.body(int(scene.model.jnt_bodyid[0])).name
