@@ -19,9 +19,9 @@ from evaluation.rigs.ros_graph import pose_message, stated_limits
 from mink_warp_ros.action import Move
 from mink_warp_ros.msg import IKStatus
 
-# What keeps a node quick to start, and running while a busy machine holds up its joint states.
-QUICK = {"switchable_solvers": False, "pose_services": False, "moves": False}
-QUICK["joint_state_timeout"] = 5.0
+# Nodes that compile only what a test uses. QUICK ones also outlast a busy machine's late states.
+SOLVING = {"switchable_solvers": False, "moves": False}
+QUICK = SOLVING | {"pose_services": False, "joint_state_timeout": 5.0}
 UNCHECKED = QUICK | {"avoid_collisions": False}
 
 

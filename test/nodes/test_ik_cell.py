@@ -14,7 +14,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from evaluation.oracles.collisions import Judge, densely
 from evaluation.rigs.control_rig import shifted
-from evaluation.rigs.ik_client import QUICK, Client, pose_message, set_parameter
+from evaluation.rigs.ik_client import QUICK, SOLVING, Client, pose_message, set_parameter
 from evaluation.rigs.ros_graph import ARM
 from evaluation.rigs.ros_support import COMPILED
 from mink_warp_ros.collision.obstacles import Obstacle
@@ -66,7 +66,7 @@ def is_stopped_by_the_wall(arm, name):
 
 @pytest.fixture(scope="module")
 def nodes(ros_module):
-    ik = ros_module.start("ik_node", points={"timeout": 0.0})  # Tests send clouds now and then.
+    ik = ros_module.start("ik_node", **SOLVING, points={"timeout": 0.0})  # Clouds are sporadic.
     ros_module.start("sim_node")
     ros_module.wait(lambda: COMPILED in ik.output)
     return ik, Client(ros_module, ARM).watch_states()

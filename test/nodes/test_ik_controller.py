@@ -9,7 +9,7 @@ from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory
 
 from evaluation.oracles.trajectory_judge import CycleJudge, check_message
-from evaluation.rigs.ik_client import UNCHECKED, Client, pause, report
+from evaluation.rigs.ik_client import SOLVING, UNCHECKED, Client, pause, report
 from evaluation.rigs.ros_graph import ARM, JOINTS, stated_limits
 from mink_warp_ros.control.settings import DELIVERY_WINDOW
 from mink_warp_ros.msg import IKStatus
@@ -25,7 +25,7 @@ def stamp(message):
 
 def test_with_default_parameters_the_messages_keep_the_limits_on_every_cycle(ros):
     """They are replayed with a known delay, since a busy machine delivers at any time."""
-    ros.start("ik_node", switchable_solvers=False)
+    ros.start("ik_node", **SOLVING, pose_services=False)
     ros.start("sim_node")
     arm = Client(ros, ARM).watch_states()
     arm.reach(FAR)

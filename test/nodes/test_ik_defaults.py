@@ -35,17 +35,22 @@ NO_SHAPES = SLIDE.format("")
 NO_MESH = SLIDE.format('<collision><geometry><mesh filename="gone.stl"/></geometry></collision>')
 
 
-def test_a_default_node_solves_for_no_pose_inside_the_robot(ros):
-    ros.start("ik_node", switchable_solvers=False, moves=False)
+@pytest.fixture(scope="module")
+def default_node(ros_module):
+    ros_module.start("sim_node", start_joints=["joint1"], start_positions=[1.0])
+    ros_module.start("ik_node", **PATIENT | {"pose_services": True})
+    return MoveClient(ros_module, ARM).watch_states()
+
+
+def test_a_default_node_solves_for_no_pose_inside_the_robot(default_node):
+    ros = default_node.ros
     inside = np.array([0.6, 1.1, 0.3, -2.9, -0.8, 1.6, -1.2])  # The tool is in the base.
     poses = [pose_message(frame_pose(ARM, "tool", q)) for q in (HOME, inside)]
     assert ros.call(Solve, "/ik/solve", Solve.Request(targets=poses)).success == [True, False]
 
 
-def test_a_default_node_goes_round_a_box_that_it_is_sent(ros):
-    ros.start("sim_node", start_joints=["joint1"], start_positions=[1.0])
-    ros.start("ik_node", **PATIENT)
-    arm = MoveClient(ros, ARM).watch_states()
+def test_a_default_node_goes_round_a_box_that_it_is_sent(default_node):
+    arm, ros = default_node, default_node.ros
     centre, size = frame_pose(ARM, "tool", HOME)[4:], np.array([0.2, 0.1, 0.2])
     box = Marker(type=Marker.CUBE, pose=pose_message([1, 0, 0, 0, *centre]).pose)
     box.scale.x, box.scale.y, box.scale.z = size
@@ -66,6 +71,7 @@ def test_a_default_node_goes_round_a_box_that_it_is_sent(ros):
             mujoco.mj_geomDistance(model, data, g, model.geom("box").id, 1, None) for g in links
         ]
         assert min(gaps) > 0.01
+    arm.publish("/ik/obstacles", MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
 from evaluation.rigs.control_rig import shifted
-from evaluation.rigs.ik_client import QUICK, Client, pose_message, report
+from evaluation.rigs.ik_client import QUICK, SOLVING, Client, pose_message, report
 from evaluation.rigs.ros_graph import ARM
 from mink_warp_ros.collision.obstacles import MAX_OBSTACLES
 from mink_warp_ros.msg import IKStatus
@@ -33,8 +33,7 @@ def send(arm, *markers):
 
 @pytest.fixture(scope="module")
 def client(ros_module):
-    """Every other parameter has its default."""
-    ros_module.start("ik_node", "-p", "avoid_collisions:=true")
+    ros_module.start("ik_node", "-p", "avoid_collisions:=true", **SOLVING)
     ros_module.start("sim_node")
     return Client(ros_module, ARM).watch_states()
 

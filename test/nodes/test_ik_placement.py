@@ -45,11 +45,12 @@ def start(ros, monkeypatch):
     monkeypatch.setattr(context.Context, "__init__", lambda *a: contexts.append(a[0]) or build(*a))
 
     def start(parameters=QUICK, simulate=True):
+        if simulate:
+            ros.start("sim_node")
         overrides = [Parameter(name, value=value) for name, value in parameters.items()]
         ros.add(IKNode(context=ros.context, parameter_overrides=overrides))
         arm = Client(ros, ARM)
         if simulate:
-            ros.start("sim_node")
             arm.watch_states().reach(HOME)
         return arm, contexts[0].scene
 

@@ -20,7 +20,7 @@ from visualization_msgs.msg import InteractiveMarkerFeedback, InteractiveMarkerU
 from visualization_msgs.srv import GetInteractiveMarkers
 
 import mink_warp_ros as mw
-from evaluation.rigs.ik_client import Client
+from evaluation.rigs.ik_client import QUICK, Client
 from evaluation.rigs.ros_support import PATIENCE
 from mink_warp_ros.msg import IKStatus
 
@@ -203,7 +203,7 @@ def test_xacro_arguments_reach_both_nodes(ros, request, tmp_path, way):
     arguments = "xacro_args:=name:='010, ${a b}' travel:=0.75"
     if way == "parameter":
         ros.start("sim_node", model=file, xacro_args=["name:=010, ${a b}", "travel:=0.75"])
-        ros.start("ik_node", "-p", arguments, model=file, switchable_solvers=False)
+        ros.start("ik_node", "-p", arguments, model=file, **QUICK)
     else:
         request.getfixturevalue("launch")("ik.launch.py", f"model:={file}", "sim:=true", arguments)
     ready(ros)

@@ -14,6 +14,7 @@ from toy_robots import TURRET
 
 import mink_warp_ros as mw
 from evaluation.rigs.control_rig import frame_pose
+from evaluation.rigs.ik_client import SOLVING
 from mink_warp_ros.msg import BatchSolutions, BatchTargets, IKStatus
 from mink_warp_ros.nodes.features.solve_service import MAX_PENDING
 from mink_warp_ros.nodes.messages.pose_batch import MAX_ROWS, SLICE_ROWS
@@ -68,8 +69,8 @@ def ik(ros_module):
         "ik_node",
         robots=["a", "b"],
         base_poses={"b": BASE},
-        switchable_solvers=False,
         avoid_collisions=False,
+        **SOLVING,
     )
     answers = ros.record(BatchSolutions, "ik/batch_solutions")
     statuses = ros.record(IKStatus, "a/ik_status")
@@ -212,7 +213,7 @@ def test_tracking_and_other_requests_go_on_during_a_large_batch(ik):
 def test_the_service_keeps_the_limits_that_tracking_keeps(ros, tmp_path):
     limits = tmp_path / "joint_limits.yaml"
     limits.write_text("joint_limits: {spin: {min_position: 0.5}, knuckle: {max_position: 0.4}}")
-    options = {"frames": ["tip"], "joint_limits": limits, "switchable_solvers": False}
+    options = {"frames": ["tip"], "joint_limits": limits, **SOLVING}
     ros.start("ik_node", robot_description=TURRET, **options)
     model = mw.load_model(TURRET)
     poses = [frame_pose(model, "tip", [-1.0, 0.3, bend, 2 * bend]) for bend in (0.1, 0.5)]
