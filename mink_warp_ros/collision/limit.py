@@ -23,6 +23,8 @@ from ..runtime.weights import Weight
 from .kernel.query import CollisionQuery
 from .obstacles import LEAST_MARGIN
 from .robot import pairs
+from .robot.gap_sampling import GeomPair, measure, usual_gaps
+from .robot.geom_cache import GeomCache
 from .robot.model import Robot
 from .robot.motion_bounds import Chains
 from .snapshot.snapshot import SceneTables
@@ -127,7 +129,7 @@ class CollisionAvoidanceLimit(DistanceLimit):
         self.model, self.broadphase, self.bound_relaxation = model, broadphase, bound_relaxation
         self.minimum_distance_from_collisions = minimum_distance_from_collisions
         self.collision_detection_distance = collision_detection_distance
-        chains, named = Chains(Joints(model)), set[pairs.GeomPair]()
+        chains, named = Chains(Joints(model)), set[GeomPair]()
         for groups in geom_pairs:
             if np.isscalar(groups) or len(groups) != 2 or any(map(np.isscalar, groups)):
                 raise LimitDefinitionError(
@@ -145,7 +147,8 @@ class CollisionAvoidanceLimit(DistanceLimit):
             and any(chains.between(*both))
             and not pairs.are_adjacent(chains, *both)
         ]
-        gaps = pairs.usual_gaps(chains, kept)
+        hulls = GeomCache(chains)
+        gaps = usual_gaps(hulls, measure(hulls, kept), stacklevel=3)
         self.geom_id_pairs = sorted(gaps)
         self.max_num_contacts = len(gaps)
         super().__init__(SceneTables(Robot(chains, gaps)), gain)

@@ -1,4 +1,4 @@
-"""A robot's own links and the obstacles around it."""
+"""`CollisionScene`: a robot's own links, the obstacles around it, and the queries on them."""
 
 import math
 import os
@@ -26,7 +26,7 @@ from .kernel.query import CollisionQuery
 from .kernel.self_filter import trace_on_robot
 from .limit import DistanceLimit
 from .obstacles import MAX_OBSTACLES
-from .robot import pairs
+from .robot.gap_sampling import GeomPair, Touch
 from .robot.link_shapes import Capsule
 from .robot.pair_selection import PairSelection
 from .snapshot.pair_table import link_gaps
@@ -34,9 +34,11 @@ from .snapshot.snapshot import SceneTables, Snapshot, posed_shapes
 
 
 class CollisionScene(Attachments):
-    """Self-collision, and named obstacles. No edit of them compiles anything.
+    """A robot and named obstacles, which solvers and planners keep apart.
 
-    Lengths are in metres, and poses are wxyz_xyz in the model's world, or a position alone.
+    The robot's links are also kept from each other. Any thread may edit the obstacles, and no edit
+    compiles a kernel. Lengths are in metres, and a pose is wxyz_xyz in the model's world, or a
+    position alone. A *world* is a row of a batch.
 
     Args:
         model: Its collision geoms and contact filters are read now.
@@ -64,16 +66,14 @@ class CollisionScene(Attachments):
         package_dirs: Iterable[PathLike] = (),
     ) -> None:
         check_size(model)
-        if not isinstance(max_obstacles, int | np.integer) or not (
-            0 <= max_obstacles <= MAX_OBSTACLES
-        ):
+        is_count = isinstance(max_obstacles, int | np.integer)
+        if not (is_count and 0 <= max_obstacles <= MAX_OBSTACLES):
             raise InvalidArgument(
                 f"max_obstacles must be 0 to {MAX_OBSTACLES}, not {max_obstacles!r}"
             )
         self.model = model
-        package_dirs = (
-            [package_dirs] if isinstance(package_dirs, str | os.PathLike) else [*package_dirs]
-        )
+        if not isinstance(package_dirs, str | os.PathLike):
+            package_dirs = [*package_dirs]  # It is read twice.
         self._selection = PairSelection(
             model, srdf, ignore, xacro_args, package_dirs, max_obstacles > 0
         )
@@ -83,8 +83,10 @@ class CollisionScene(Attachments):
         self._tables = tables = SceneTables(self._robot)
         reach = units.reach(tables.joints, {model.geom_bodyid[g] for g in self._robot.exposed})
         super().__init__(tables.snapshots, int(max_obstacles), Packages(None, package_dirs), reach)
-        self.margin, self._limit = margin, DistanceLimit(tables)
+        self.margin = margin
+        self._limit = DistanceLimit(tables)
         self._every_dof = self._robot.dof_words(range(model.nv))
+        # The "options" of `_least`, by `stretched` and `exact`: a call then allocates nothing.
         self._options = np.array(
             [[[*self._every_dof, stretched, exact] for exact in (0, 1)] for stretched in (0, 1)],
             np.int32,
@@ -92,12 +94,12 @@ class CollisionScene(Attachments):
         self._no_pair = np.zeros((1, 2), np.float32)
 
     def __fingerprint__(self) -> tuple[Any, ...]:
-        """What is compiled into kernels. Obstacles, rules and margins are run-time inputs."""
+        """Returns what kernels are traced from. Obstacles, rules and margins are their inputs."""
         return self._tables, self._limit, self.protected_joints
 
     @property
-    def geom_pairs(self) -> tuple[pairs.GeomPair, ...]:
-        """The ids of the model's geoms that are kept apart from each other."""
+    def geom_pairs(self) -> tuple[GeomPair, ...]:
+        """The pairs of geom ids that are kept apart from each other."""
         return tuple(sorted(link_gaps(self._robot, self._current().rules)))
 
     @property
@@ -107,12 +109,12 @@ class CollisionScene(Attachments):
 
     @property
     def looseness(self) -> dict[str, float]:
-        """Link name to the furthest that its capsules stand out from it."""
+        """The furthest that each link's capsules stand out from it, in metres, by name."""
         ordered = sorted(self.shapes, key=lambda capsule: (capsule.body, capsule.looseness))
         return {self.model.body(capsule.body).name: capsule.looseness for capsule in ordered}
 
     def frozen(self, world: int | None = None) -> AbstractContextManager[Any]:
-        """A block in which this thread's queries and solvers see the scene as it is now.
+        """Opens a block in which this thread's queries and solvers see the scene as it is now.
 
         With `world`, every row of a batch sees the obstacles of that row.
         """
@@ -125,15 +127,15 @@ class CollisionScene(Attachments):
         return self._snapshots.snapshot
 
     def as_in(self, snapshot: Snapshot) -> AbstractContextManager[Any]:
-        """A block in which this thread's queries and solvers see an earlier `snapshot`."""
+        """Opens a block in which this thread's queries and solvers see an earlier `snapshot`."""
         return self._snapshots.pinned(snapshot)
 
     def at(self, kinematics: Kinematics, **options: Any) -> CollisionQuery:
-        """In a trace: the queries at one configuration. See `CollisionQuery` for the options."""
+        """Returns the queries at one configuration, inside a trace. See `CollisionQuery`."""
         return CollisionQuery(self._tables, kinematics, **options)
 
     def limit(self, *, firm: bool = False) -> Limit:
-        """The limit that keeps the constrained solver `margin` away from everything here.
+        """Returns the limit that keeps the constrained solver `margin` away from everything.
 
         Args:
             firm: Whether even a link that the joints can hardly move off an obstacle must get no
@@ -142,7 +144,10 @@ class CollisionScene(Attachments):
         return DistanceLimit(self._tables, firm=True) if firm else self._limit
 
     def is_free(self, q: Any) -> Any:
-        """(n,): whether nothing touches, at each of (n, nq) rows, on the CPU. NaN is not free."""
+        """Returns whether nothing touches, at one q or at each of (n, nq) rows.
+
+        It runs on the CPU, and ignores the margins. A q with a NaN is not free.
+        """
         q = q.numpy() if hasattr(q, "numpy") else q
         rows = self._rows(q)
         out = np.empty(len(rows), bool)
@@ -152,12 +157,17 @@ class CollisionScene(Attachments):
     def clearance(
         self, q: Any, out: np.ndarray | None = None, *, stretched: bool = False, exact: bool = False
     ) -> Any:
-        """(n,): the least signed distance at each of (n, nq) rows, on the CPU. NaN gives NaN.
+        """Returns the least signed distance in metres, at one q or at each of (n, nq) rows.
 
-        `out` is a float32 array to fill; with that and a float32 q nothing is allocated. A pair
-        may have a margin of its own, by `set_margin` or because its links are built close together.
-        `stretched` scales its distance in that ratio, so the result can be compared with `margin`.
-        With `exact`, a concave link's triangles are measured at any distance, and not its hull.
+        It runs on the CPU. A q with a NaN gives NaN.
+
+        Args:
+            out: A float32 array of shape (n,) to fill. With it and a float32 q, nothing is
+                allocated.
+            stretched: Scale each distance by the scene's `margin` over the pair's own, so that the
+                result can be compared with `margin`. A pair has its own from `set_margin`, or
+                because its links are built close together.
+            exact: Measure a concave link's triangles at any distance, and never just its hull.
         """
         q = q.numpy() if hasattr(q, "numpy") else q
         rows = self._rows(q)
@@ -173,13 +183,13 @@ class CollisionScene(Attachments):
     def nearest(
         self, q: Any, *, stretched: bool = False, joints: Iterable[str | int] | None = None
     ) -> tuple[float, str, str]:
-        """At one q: the least signed distance, its link, and the other link or the obstacle.
+        """Returns the least signed distance at one q, its link, and the other link or obstacle.
 
         The names are empty where there is no pair, or q has a NaN.
 
         Args:
             stretched: Scale distances as `clearance` does. The pair is then the one that has the
-                smallest share of its own margin left, which is the one that blocks.
+                smallest fraction of its own margin left, which is the one that blocks.
             joints: Consider only the pairs that these joints, or their mimic joints, can move.
         """
         tree, words = self._tables.joints, self._every_dof
@@ -197,20 +207,22 @@ class CollisionScene(Attachments):
         return float(out[0]), first, second
 
     def on_robot(self, points: Any, q: Any, padding: float) -> np.ndarray:
-        """(n,): whether each of (n, 3) points is within `padding` of a link or what is attached.
+        """Returns whether each of (n, 3) points is within `padding` metres of the robot at q.
 
-        Use it to take the robot out of a camera's cloud. A point with a NaN is not on it.
+        Attached obstacles count as part of it. Use this to take the robot out of a camera's cloud.
+        A point with a NaN is not on the robot.
         """
         rows = np.ascontiguousarray(point_rows(points, "points"), np.float32)
-        (padding,), out = lengths("on_robot", "padding", [padding], 1), np.empty(len(rows), bool)
+        (padding,) = lengths("on_robot", "padding", [padding], 1)
+        out = np.empty(len(rows), bool)
         at = Kinematics(self._tables.joints, self._finite_row(q).tolist())
         with self.frozen() as snapshot:
             shapes = posed_shapes(snapshot, at, padding)
             self._on_robot.run({"points": rows, "shapes": shapes, "out": out}, len(rows))
         return out
 
-    def touching(self, q: Any) -> list[pairs.Touch]:
-        """The pairs of links that touch at one q, checked or not, except for adjacent links."""
+    def touching(self, q: Any) -> list[Touch]:
+        """Returns the pairs of non-adjacent links that touch at one q, checked or not."""
         return self._selection.touching(self._finite_row(q), self.geom_pairs)
 
     def _finite_row(self, q: Any) -> np.ndarray:
@@ -226,7 +238,7 @@ class CollisionScene(Attachments):
         return rows
 
     def _rows(self, q: Any) -> np.ndarray:
-        """q as (n, nq) float32 rows: itself, if it is that."""
+        """Returns q as (n, nq) float32 rows, without a copy if it already is that."""
         nq = self.model.nq
         if not (isinstance(q, np.ndarray) and q.dtype == np.float32 and q.flags.c_contiguous):
             q = np.ascontiguousarray(numbers(q, "q", InvalidArgument), np.float32)
@@ -240,7 +252,10 @@ class CollisionScene(Attachments):
 
     @cached_property
     def _least(self) -> jit.Program:
-        """Its "options" are the words of the dofs that count, and then `stretched` and `exact`."""
+        """The program of `clearance` and `nearest`.
+
+        Its table "options" holds the bit mask of the dofs that count, then `stretched` and `exact`.
+        """
 
         def trace() -> None:
             options = jit.table("options", jit.INT)

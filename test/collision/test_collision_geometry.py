@@ -8,12 +8,14 @@ import pytest
 from scipy.optimize import nnls
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
+from trimesh.triangles import closest_point
 
 from evaluation.oracles.collisions import load
 from mink_warp_ros.collision.kernel.gjk import Corner, separation
 from mink_warp_ros.collision.robot import capsule_fit
 from mink_warp_ros.collision.robot.link_shapes import MAX_CAPSULES, enclose
 from mink_warp_ros.collision.robot.motion_bounds import Chains
+from mink_warp_ros.collision.snapshot.mesh_topology import origin_distances
 from mink_warp_ros.model.joints import Joints
 
 
@@ -148,3 +150,11 @@ def test_levers_bound_how_fast_any_distance_changes():
             assert rates[i, j] <= lever + 1e-4
             closest = max(closest, rates[i, j] / lever if lever not in (0.0, 1.0) else 0.0)
     assert closest > 0.9
+
+
+def test_the_distances_of_triangles_are_trimeshs():
+    triangles = np.random.default_rng(0).normal(size=(500, 3, 3))
+    expected = np.linalg.norm(closest_point(triangles, np.zeros((500, 3))), axis=1)
+    np.testing.assert_allclose(origin_distances(triangles), expected, atol=1e-12)
+    flat = np.array([[(1.0, -1, 0), (1, 1, 0), (1, 0, 0)], [(0, 2, 0)] * 3])
+    np.testing.assert_allclose(origin_distances(flat), [1, 2])

@@ -1,1 +1,1 @@
-"""The robot's side of a scene, built once: its shapes, and the pairs that are checked."""
+"""The part of a scene that is built once: the links' shapes, and the pairs that are checked."""

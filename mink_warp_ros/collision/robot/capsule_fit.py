@@ -1,11 +1,12 @@
-"""A few capsules that enclose a convex hull, and stand out from it by a known distance at most.
+"""Fits a few capsules around a convex hull, with a known bound on how far they stand out.
 
 A segment inside the hull, with the depth of its shallower end as radius, is a capsule inside the
-hull. Such capsules are added and moved until no point of the hull is further than δ from one.
-Grown by δ they enclose the hull, and no point of theirs is further than δ from it.
+hull. Such capsules are added and moved until no point of the hull is further than δ from one. Grown
+by δ they enclose the hull, and no point of theirs is further than δ, their *looseness*, from it.
 
 The search uses sample points, but the final radii are exact: the hull is cut into tetrahedra, and
 the four corners of each are put inside one capsule. As that is convex, it holds the tetrahedron.
+Lengths are in metres.
 """
 
 from functools import lru_cache
@@ -14,9 +15,9 @@ from itertools import combinations
 import numpy as np
 
 _SURFACE_SAMPLES, _INNER_SAMPLES = 700, 150
-_CANDIDATES = 48
+_CANDIDATES = 48  # random segments that are tried for each new capsule
 _DESCENT_STEPS = 30
-_EDGES = np.array(list(combinations(range(4), 2)))
+_EDGES = np.array(list(combinations(range(4), 2)))  # the corners of each edge of a tetrahedron
 _ROUNDING = 1e-6  # metres; covers float32 in the kernels
 
 
@@ -34,20 +35,20 @@ class _Hull:
         self.offsets = -hull.equations[:, 3] - self.normals @ self.centre
 
     def depths(self, points: np.ndarray) -> np.ndarray:
-        """(..., faces): how far each point is below each face."""
+        """Returns (..., faces): how far each point is below each face."""
         return self.offsets - points @ self.normals.T
 
     def radii(self, segments: np.ndarray) -> np.ndarray:
-        """The largest radius that keeps each of the (k, 2, 3) segments' capsules inside."""
+        """Returns the largest radius that keeps a capsule on each (2, 3) segment inside."""
         return self.depths(segments).min(axis=(1, 2))
 
     def inside(self, points: np.ndarray) -> np.ndarray:
-        """The points, with those outside drawn towards the origin until they are not."""
+        """Returns the points, with those outside drawn towards the origin onto the surface."""
         gauge = (points @ self.normals.T / self.offsets).max(axis=-1, keepdims=True)
         return points / np.maximum(gauge, 1.0)
 
     def samples(self, rng: "np.random.Generator") -> np.ndarray:
-        """Vertices, points of the faces (many of them near an edge), and inner points."""
+        """Returns some vertices, points on the faces (many near an edge), and inner points."""
         a, b, c = self.triangles.transpose(1, 0, 2)
         areas = np.linalg.norm(np.cross(b - a, c - a), axis=1)
         count = _SURFACE_SAMPLES + _INNER_SAMPLES
@@ -57,8 +58,8 @@ class _Hull:
         return np.vstack([rng.permutation(self.vertices)[:300], points])
 
 
-def _reach(segments: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(k, n): the distance of each point from each segment, and where along it that is."""
+def _segment_distances(segments: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns two (k, n) arrays: each point's distance from each segment, and where (0 to 1)."""
     start, way = segments[:, 0], segments[:, 1] - segments[:, 0]
     length = (way * way).sum(axis=1)[:, None]
     along = way @ points.T - (way * start).sum(axis=1)[:, None]
@@ -68,33 +69,36 @@ def _reach(segments: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.nda
     return np.sqrt(np.maximum(squared, 0.0)), t
 
 
-def _misses(hull: _Hull, segments: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """(k, n): how far each point is outside each inner capsule."""
-    return _reach(segments, points)[0] - hull.radii(segments)[:, None]
+def _excess(hull: _Hull, segments: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Returns (k, n): how far each point is outside each inner capsule."""
+    return _segment_distances(segments, points)[0] - hull.radii(segments)[:, None]
 
 
-def _another(
+def _next_segment(
     hull: _Hull, points: np.ndarray, miss: np.ndarray, rng: "np.random.Generator"
 ) -> np.ndarray:
-    """One more segment: the best of random ones between poorly covered points, moved inwards."""
+    """Returns the best of random segments between poorly covered points, moved inwards.
+
+    `miss` is how far each point is outside the capsules so far.
+    """
     weights = np.maximum(miss / miss.max(), 1e-3) ** 4
     ends = points[rng.choice(len(points), (_CANDIDATES, 2), p=weights / weights.sum())]
     faces = np.exp(-hull.depths(ends) / (0.3 * min(miss.max(), hull.offsets.min())))
     outward = faces @ hull.normals / faces.sum(axis=-1, keepdims=True)
     depth = rng.uniform(0.1, 1.5, (_CANDIDATES, 1, 1)) * hull.offsets.min()
     candidates = hull.inside(ends - depth * outward)
-    left = np.clip(_misses(hull, candidates, points), 0.0, np.maximum(miss, 0.0))
+    left = np.clip(_excess(hull, candidates, points), 0.0, np.maximum(miss, 0.0))
     return candidates[np.argmin(np.square(left * left).sum(axis=1))]
 
 
 def _descend(hull: _Hull, segments: np.ndarray, points: np.ndarray, steps: int) -> np.ndarray:
-    """Lower a soft maximum of the misses by normalised gradient steps; returns the best seen."""
+    """Returns the best segments of a gradient descent on a soft maximum of `_excess`."""
     best, least = segments, np.inf
     every, velocity = np.arange(len(points)), np.zeros_like(segments)
     for step in range(steps):
         depths = hull.depths(segments)
         radii = depths.min(axis=(1, 2))
-        reach, t = _reach(segments, points)
+        reach, t = _segment_distances(segments, points)
         owner = (reach - radii[:, None]).argmin(axis=0)
         reach, t = reach[owner, every], t[owner, every]
         miss = reach - radii[owner]
@@ -116,12 +120,15 @@ def _descend(hull: _Hull, segments: np.ndarray, points: np.ndarray, steps: int) 
 
 
 def _enclose(hull: _Hull, segments: np.ndarray, slack: float) -> np.ndarray:
-    """Radii with which the capsules hold the whole hull, within `slack` of the least growth."""
+    """Returns radii with which the capsules hold the hull, within `slack` of the least growth."""
     inner, growth = hull.radii(segments), np.full(len(segments), -np.inf)
     cells = np.concatenate([hull.triangles, np.zeros((len(hull.triangles), 1, 3))], axis=1)
     needed = 0.0
     while len(cells):
-        miss = _reach(segments, cells.transpose(1, 0, 2).reshape(-1, 3))[0] - inner[:, None]
+        miss = (
+            _segment_distances(segments, cells.transpose(1, 0, 2).reshape(-1, 3))[0]
+            - inner[:, None]
+        )
         needed = max(needed, miss.min(axis=0).max())
         whole = miss.reshape(len(segments), 4, -1).max(axis=1)
         owner, bound = whole.argmin(axis=0), whole.min(axis=0)
@@ -138,7 +145,7 @@ def _enclose(hull: _Hull, segments: np.ndarray, slack: float) -> np.ndarray:
 
 
 def fit_capsules(points: np.ndarray, tolerance: float, most: int) -> np.ndarray:
-    """(k, 8): start, end, radius and looseness of capsules around the hull of `points`.
+    """Returns (k, 8): start, end, radius and looseness of capsules around the hull of `points`.
 
     Capsules are added until the looseness is about `tolerance`, or there are `most` of them.
     """
@@ -154,13 +161,13 @@ def _fit(data: bytes, tolerance: float, most: int) -> np.ndarray:
     segments = hull.inside(0.7 * ends[None, :, None] * axis)
     while True:
         segments = _descend(hull, segments, points, _DESCENT_STEPS)
-        miss = _misses(hull, segments, points).min(axis=0)
+        miss = _excess(hull, segments, points).min(axis=0)
         if miss.max() <= 0.9 * tolerance or len(segments) >= most:
             break
         more = 1 + (len(segments) // 3 if miss.max() > 1.2 * tolerance else len(segments) // 8)
         for _ in range(min(more, most - len(segments))):
-            segments = np.concatenate([segments, _another(hull, points, miss, rng)[None]])
-            miss = np.minimum(miss, _misses(hull, segments[-1:], points)[0])
+            segments = np.concatenate([segments, _next_segment(hull, points, miss, rng)[None]])
+            miss = np.minimum(miss, _excess(hull, segments[-1:], points)[0])
 
     radii = _enclose(hull, segments, 0.05 * max(tolerance, miss.max()))
     ends = (segments + hull.centre).reshape(-1, 6)
@@ -168,9 +175,10 @@ def _fit(data: bytes, tolerance: float, most: int) -> np.ndarray:
 
 
 def hull_corners(points: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` points whose hull holds `points`: its own corners, if they are that few.
+    """Returns at most `most` points whose convex hull holds `points`.
 
-    Otherwise the corners that stand out most are chosen, and their hull is scaled to hold the rest.
+    They are the hull's own corners, if it has that few. Otherwise the corners that stand out most
+    are chosen, and their hull is scaled to hold the rest.
     """
     whole = _Hull(np.asarray(points, np.float64))
     corners = whole.vertices
@@ -189,7 +197,7 @@ def hull_corners(points: np.ndarray, most: int) -> np.ndarray:
 
 
 def bounding_capsule(segments: np.ndarray, radii: np.ndarray) -> list[float]:
-    """Start, end and radius of one capsule around several."""
+    """Returns the start, end and radius of one capsule around those with (k, 6) `segments`."""
     if len(radii) == 1:
         return [*segments.ravel(), radii[0]]
     centres, radii = segments.reshape(-1, 3), radii.repeat(2)

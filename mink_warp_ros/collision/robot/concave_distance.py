@@ -1,4 +1,4 @@
-"""A scene's links, whose meshes keep their hollows, and the distance between two of them."""
+"""The shapes of a scene's links, whose meshes keep their hollows, and the distance of two."""
 
 import copy
 from collections.abc import Iterable
@@ -13,6 +13,7 @@ from ..kernel.link_distance import trace_form_distance
 from ..snapshot import mesh_topology
 from ..snapshot.mesh_shells import find_shells
 from ..snapshot.packing import Store
+from .distance_grids import relative_poses
 from .gap_sampling import FURTHEST, random_states
 from .geom_cache import GeomCache, Link, is_scenery, joined
 from .link_shapes import CYLINDER, ELLIPSOID, MESH, SPHERE, enclose, is_fixed, triangles
@@ -24,15 +25,15 @@ _ARM_JOINTS = 3  # a branch with fewer, beside a longer one, is a wheel or a lid
 
 
 class ConcaveGeomCache(GeomCache):
-    """The `Link` of each geom, with a concave mesh as its own triangles.
+    """A `GeomCache` in which a concave mesh is its own triangles, and not its hull.
 
-    A mesh that moves is filled, so that whatever is inside it collides. A fixed one may be a room,
-    a bin or a sheet, so it is taken as it is drawn.
+    A mesh that moves is filled: its openings are covered, so that whatever is inside it collides. A
+    fixed one may be a room, a bin or a sheet, so it is taken as it is drawn.
     """
 
     def __init__(self, chains: Chains) -> None:
         super().__init__(chains)
-        self._opened: frozenset[int] = frozenset()
+        self._opened: frozenset[int] = frozenset()  # moving geoms that are not filled
         self._open: dict[int, bool] = {}
         bodies = self.model.geom_bodyid
         self._moving = [
@@ -49,18 +50,18 @@ class ConcaveGeomCache(GeomCache):
         return self._built[key]
 
     def with_openings(self, geoms: Iterable[int]) -> "ConcaveGeomCache":
-        """The same links, but with the open meshes among `geoms` as drawn, and not filled."""
+        """Returns a view of this cache in which the open meshes among `geoms` are not filled."""
         other = copy.copy(self)
         other._opened |= {geom for geom in geoms if self.is_open(geom)}
         return other
 
     def oversize(self, geom: int) -> float:
-        """How far the polyhedron that kernels use for a round geom may stand out from it."""
+        """Returns how far, in metres, a round geom's polyhedron may stand out from it."""
         kind, size = self.model.geom_type[geom], self.model.geom_size[geom]
         return {CYLINDER: 0.005 * size[0], ELLIPSOID: 0.05 * size.max()}.get(kind, 0.0)
 
     def refine(self, a: int, b: int, frames: np.ndarray, hulls: np.ndarray) -> np.ndarray:
-        """The distances that the scene's kernels find. Depths mean nothing."""
+        """Returns the distances that the scene's kernels would find. Depths mean nothing."""
         if not all(SPHERE <= kind <= MESH for kind in self.model.geom_type[[a, b]]):
             return hulls
         first, second = self[a], self[b]
@@ -72,7 +73,7 @@ class ConcaveGeomCache(GeomCache):
         return _distances(first, second, frames[:, first.part.body], frames[:, second.part.body])
 
     def is_open(self, geom: int) -> bool:
-        """Whether a geom is a moving mesh with a rim."""
+        """Returns whether a geom is a moving mesh that is not closed."""
         if geom not in self._open:
             is_mesh = geom in self._moving and self.model.geom_type[geom] == MESH
             self._open[geom] = is_mesh and len(find_shells(*triangles(self.model, geom)).rim) > 0
@@ -94,7 +95,7 @@ class ConcaveGeomCache(GeomCache):
 
     @cached_property
     def _robots(self) -> list[np.ndarray]:
-        """For each branch of the tree that is a robot, its geoms' centres: see `as_drawn`."""
+        """The centres of each robot's geoms in some configurations, as `as_drawn` takes them."""
         branches: dict[int, list[int]] = {}
         depths: dict[int, int] = {}
         for geom in self._moving:
@@ -108,25 +109,22 @@ class ConcaveGeomCache(GeomCache):
 
 
 def _distances(a: Link, b: Link, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The distance of two links at each of their (n, 3, 4) poses. It is negative if they touch."""
-    inverse = second[:, :, :3].transpose(0, 2, 1)
-    shifts = inverse @ (first[:, :, 3:] - second[:, :, 3:])
-    poses = np.hstack([(inverse @ first[:, :, :3]).reshape(-1, 9), shifts[..., 0]])
+    """Returns the distance of two links at their (n, 3, 4) poses. It is negative if they touch."""
     shapes, capsules = joined([a, b])
     forms, table = Store().forms(shapes)
     snapshot = SimpleNamespace(
         forms=forms, forms_integers=forms.view(np.int32), capsules=capsules, geometry=table
     )
     tables, program = _program()
-    out = np.empty(len(poses), np.float32)
+    out = np.empty(len(first), np.float32)
     with tables.pinned(snapshot):
-        program.run({"poses": poses.astype(np.float32), "out": out}, len(out))
+        program.run({"poses": relative_poses(first, second), "out": out}, len(out))
     return out
 
 
 @cache
 def _program() -> tuple[jit.Tables, jit.Program]:
-    """The distance of form 0, at each of many poses, from form 1. It serves every robot."""
+    """Returns the program that measures two shapes, and its tables. It serves every robot."""
     tables = jit.Tables(None)
     trace = partial(trace_form_distance, tables, FURTHEST)
     return tables, jit.Program(jit.Kernel(trace, name="the distance of two concave links"))

@@ -1,7 +1,9 @@
-"""Lower bounds of the distance of two links that only one or two hinges separate, by their angles.
+"""Tabulates the distance of two links that only one or two hinges separate, by their angles.
 
-Such links are close in every configuration, so bounding shapes never settle them. Their hulls are
-measured once, at the centre of each cell of a grid, and the lever arms cover the rest of the cell.
+Such links are close in every configuration, so bounding shapes never show that they are apart.
+Their hulls are measured once, at the centre of each cell of a grid. The joints' lever arms cover
+the rest of the cell, so each cell holds a lower bound. A pair's *usual gap* is its median distance
+over random configurations. Lengths are in metres.
 """
 
 import math
@@ -20,16 +22,16 @@ from ..snapshot.schema import GRID
 from .link_shapes import Part
 from .motion_bounds import Chains
 
-_CLOSE = 0.3  # metres; pairs whose usual gap is larger need no grid
-_SLACK = 0.15  # of the usual gap: how much too small a bound may be
+_CLOSE = 0.3  # pairs whose usual gap is larger need no grid
+_SLACK = 0.15  # a bound may be too small by this fraction of the usual gap
 _MOST_CELLS, _MOST_GRIDS = 2**15, 48
-_ROUNDING = 2e-5  # metres
+_ROUNDING = 2e-5  # covers float32 error in the measurement
 
 
 class DistanceGrids(NamedTuple):
-    """Rows of `GRID`, of which row 0 is unused, and all of their cells."""
+    """The grids of a robot: rows of `GRID`, of which row 0 is unused, and all of their cells."""
 
-    numbers: dict[tuple[int, int], int]  # of the rows, by the numbers of the two parts
+    numbers: dict[tuple[int, int], int]  # the row of each pair of indices into `parts`
     rows: np.ndarray
     cells: np.ndarray
 
@@ -37,7 +39,7 @@ class DistanceGrids(NamedTuple):
 def measure_grids(
     chains: Chains, parts: Sequence[Part], gaps: dict[tuple[int, int], float]
 ) -> DistanceGrids:
-    """The grids of those pairs of parts that can have one, closest first."""
+    """Returns the grids of those pairs of parts that can have one. `gaps` has their usual gaps."""
     numbers, rows, cells = dict[tuple[int, int], int](), [GRID.rows()], [np.zeros(1, np.float32)]
     for (a, b), gap in sorted(gaps.items(), key=lambda entry: entry[1]):
         sides = chains.between(parts[a].body, parts[b].body)
@@ -63,14 +65,15 @@ def measure_grids(
                 counts=[*counts, 1.0][:2],
             )
         )
-        cells.append(_distances(parts[a], parts[b], first, second) - np.float32(slack))
+        distances = _distances(parts[a], parts[b], relative_poses(first, second))
+        cells.append(distances - np.float32(slack))
     return DistanceGrids(numbers, np.concatenate(rows), np.concatenate(cells))
 
 
 def _poses(
     chains: Chains, part: Part, path: list[Joint], angles: dict[Joint, np.ndarray]
 ) -> np.ndarray:
-    """(n, 4, 4): a part's poses, with the hinges of a path turned and all else at rest."""
+    """Returns a part's (n, 4, 4) poses, with the hinges of a path turned and all else at rest."""
     rest, poses = chains.rest, np.eye(4)[None].copy()
     poses[0, :3] = np.column_stack([rest.xmat[part.body].reshape(3, 3), rest.xpos[part.body]])
     for joint in reversed(path):
@@ -82,21 +85,27 @@ def _poses(
     return poses
 
 
-def _distances(a: Part, b: Part, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def relative_poses(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Returns (n, 3 or 4, 4) poses `first` in the frames `second`, as `Pose.from_rows` reads."""
     inverse = second[:, :3, :3].transpose(0, 2, 1)
     shifts = inverse @ (first[:, :3, 3:] - second[:, :3, 3:])
     poses = np.hstack([(inverse @ first[:, :3, :3]).reshape(-1, 9), shifts[..., 0]])
+    return poses.astype(np.float32)
+
+
+def _distances(a: Part, b: Part, poses: np.ndarray) -> np.ndarray:
+    """Returns the distance of two parts' hulls at each pose of a in the frame of b."""
     groups = [-(-len(part.corners) // CORNERS_AT_ONCE) for part in (a, b)]
     hulls = [np.resize(x.corners, (n * CORNERS_AT_ONCE, 3)) for x, n in zip((a, b), groups)]
     out = np.empty(len(poses), np.float32)
-    arrays = {"poses": poses.astype(np.float32), "groups": np.array(groups, np.int32), "out": out}
+    arrays = {"poses": poses, "groups": np.array(groups, np.int32), "out": out}
     _program().run(arrays | {k: x.astype(np.float32) for k, x in zip("ab", hulls)}, len(out))
     return out
 
 
 @cache
 def _program() -> jit.Program:
-    """The distance of two hulls at each of many poses. It is the same kernel for every robot."""
+    """Returns the program that measures two hulls. It serves every robot."""
 
     trace = partial(trace_hull_distance, 2.0 * _CLOSE)
     return jit.Program(jit.Kernel(trace, name="the grids of close links"))

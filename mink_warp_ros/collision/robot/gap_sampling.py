@@ -1,4 +1,7 @@
-"""Measures pairs of geoms in random configurations: do they always touch, and how near are they?"""
+"""Measures pairs of geoms in random configurations: do they always touch, and how near are they?
+
+A pair's *usual gap* is the median of its distances where it does not touch. Lengths are in metres.
+"""
 
 import math
 import warnings
@@ -17,12 +20,12 @@ from .motion_bounds import Chains
 GeomPair = tuple[int, int]
 
 FURTHEST = 2.0  # metres; a larger distance counts as this
-_FIRST_SAMPLES, _SAMPLES = 15, 200  # random configurations
+_FIRST_SAMPLES, _SAMPLES = 15, 200  # random configurations: for every pair, and for a near one
 _NEAR = 0.15  # metres; a pair that is usually closer than this gets all samples
-_ALWAYS = 0.95  # a pair that touches in this share of the samples is not checked
+_ALWAYS = 0.95  # a pair that touches in this fraction of the samples is not checked
 
-# Geoms count as touching when they are nearer than a share of the smaller one's radius, within
-# these bounds in metres. No motion could be proved in a gap that is always so narrow.
+# Geoms count as touching when they are nearer than a fraction of the smaller one's radius, kept
+# within these bounds. No motion could be proved in a gap that is always so narrow.
 _TOUCHING_SHARE, _LEAST_TOUCHING, _MOST_TOUCHING = 0.02, 2e-5, 1e-3
 
 
@@ -40,10 +43,10 @@ class Touch(NamedTuple):
 
 
 def measure(links: GeomCache, pairs: Iterable[GeomPair]) -> dict[GeomPair, np.ndarray]:
-    """The distances of each pair in the same random configurations.
+    """Returns the distances of each pair in the same random configurations.
 
     Where a pair's hulls are usually apart, the distances are theirs, which are lower bounds. A pair
-    with a floating body can be any distance apart, and has the one distance infinity.
+    with a floating or mocap body can be any distance apart, and gets the one distance infinity.
     """
     chains, model = links.chains, links.model
     hulls: dict[GeomPair, list[float]] = {}
@@ -62,15 +65,17 @@ def measure(links: GeomCache, pairs: Iterable[GeomPair]) -> dict[GeomPair, np.nd
 
     distances = {pair: np.array(seen) for pair, seen in hulls.items()}
     for pair in watched:
-        if np.median(distances[pair]) <= _touching(model, pair) + sum(map(links.oversize, pair)):
+        if np.median(distances[pair]) <= _touching_distance(model, pair) + sum(
+            map(links.oversize, pair)
+        ):
             distances[pair] = links.refine(*pair, np.array(frames), distances[pair])
     return distances
 
 
 def nearly_always_touch(links: GeomCache, pair: GeomPair, distances: np.ndarray) -> bool:
-    """Whether a pair with these distances is built to touch, and so cannot be kept apart."""
-    free = np.mean(distances > _touching(links.model, pair))
-    if _is_in_the_way(links, pair):
+    """Returns whether a pair with these distances is built to touch, and cannot be kept apart."""
+    free = np.mean(distances > _touching_distance(links.model, pair))
+    if _is_far_from_fixed(links, pair):
         return not free  # In a tight cell, few random configurations leave an arm's far links free.
     return bool(free <= 1 - _ALWAYS)
 
@@ -79,27 +84,34 @@ def usual_gaps(
     links: GeomCache,
     distances: Mapping[GeomPair, np.ndarray],
     enabled: Container[frozenset[int]] = (),
+    stacklevel: int = 4,
 ) -> dict[GeomPair, float]:
-    """For each pair that does not nearly always touch, the median of its free distances.
+    """Returns the usual gap of each pair that does not nearly always touch.
 
     Warns of a dropped pair that is sometimes free, that is a fixed geom and a far link, or whose
     bodies the user has `enabled`.
     """
     model, gaps, doubtful = links.model, {}, set()
     for pair, seen in distances.items():
-        free, bodies = seen[seen > _touching(model, pair)], model.geom_bodyid[list(pair)].tolist()
+        free, bodies = (
+            seen[seen > _touching_distance(model, pair)],
+            model.geom_bodyid[list(pair)].tolist(),
+        )
         if not nearly_always_touch(links, pair, seen):
             gaps[pair] = float(np.median(free))
-        elif len(free) or frozenset(bodies) in enabled or _is_in_the_way(links, pair):
+        elif len(free) or frozenset(bodies) in enabled or _is_far_from_fixed(links, pair):
             doubtful.add(" with ".join(model.body(body).name for body in bodies))
     if doubtful:
         message = f"not kept apart, as they touch nearly everywhere: {choices(sorted(doubtful))}"
-        warnings.warn(message, ModelWarning, stacklevel=4)
+        warnings.warn(message, ModelWarning, stacklevel=stacklevel)
     return gaps
 
 
 def touches(links: GeomCache, q: np.ndarray, states: Mapping[GeomPair, str]) -> list[Touch]:
-    """One entry for each pair of links that touch at q: checked pairs first, then by depth."""
+    """Returns the pairs of links that touch at q: the checked ones first, then by depth.
+
+    `states` has the pairs of geoms to look at, each with its `Touch.state`.
+    """
     model, data, found = links.model, mujoco.MjData(links.model), []
     data.qpos[:] = q
     mujoco.mj_kinematics(model, data)
@@ -115,7 +127,7 @@ def touches(links: GeomCache, q: np.ndarray, states: Mapping[GeomPair, str]) -> 
 
 
 def random_states(chains: Chains, count: int) -> Iterator[mujoco.MjData]:
-    """One `MjData`, placed at each of a fixed sequence of random configurations in turn."""
+    """Yields the same `MjData`, placed at each of a fixed sequence of random configurations."""
     rng, data = np.random.default_rng(0), mujoco.MjData(chains.model)
     for _ in range(count):
         data.qpos[:] = _random_q(chains.joints, rng)
@@ -123,21 +135,21 @@ def random_states(chains: Chains, count: int) -> Iterator[mujoco.MjData]:
         yield data
 
 
-def _is_in_the_way(links: GeomCache, pair: GeomPair) -> bool:
-    """Whether one geom is fixed, and the other is too many joints away to be built into it."""
+def _is_far_from_fixed(links: GeomCache, pair: GeomPair) -> bool:
+    """Returns whether one geom is fixed, and the other is more than two joints from it."""
     bodies = links.model.geom_bodyid[list(pair)]
     is_distant = sum(map(len, links.chains.between(*bodies))) > 2
     return is_distant and any(is_fixed(links.model, body) for body in bodies)
 
 
-def _touching(model: mujoco.MjModel, pair: GeomPair) -> float:
-    """The distance in metres below which a pair counts as touching."""
+def _touching_distance(model: mujoco.MjModel, pair: GeomPair) -> float:
+    """Returns the distance below which a pair counts as touching."""
     radius = min(model.geom_rbound[geom] or math.inf for geom in pair)  # A plane has none.
     return min(max(_TOUCHING_SHARE * radius, _LEAST_TOUCHING), _MOST_TOUCHING)
 
 
 def _frames(data: mujoco.MjData) -> np.ndarray:
-    """(nbody, 3, 4): the pose of each body."""
+    """Returns the (nbody, 3, 4) poses of the bodies."""
     return np.concatenate([data.xmat.reshape(-1, 3, 3), data.xpos[..., None]], axis=2)
 
 

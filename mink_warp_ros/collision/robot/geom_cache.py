@@ -1,4 +1,4 @@
-"""A model's geoms in the form that kernels read, each built when it is first needed."""
+"""A model's geoms in the form that collision kernels read, each fitted when it is first needed."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from .motion_bounds import Chains
 
 
 class Link(NamedTuple):
-    """One geom, in the frame of its body."""
+    """One geom of a link, in the frame of its body: its hull, packed geometry and capsules."""
 
     part: Part
     geometry: Geometry
@@ -24,9 +24,13 @@ class Link(NamedTuple):
 
     @staticmethod
     def of(part: Part, mesh: Geometry | None = None, scenery: bool = False) -> "Link":
-        """The part's hull, or a concave `mesh` inside that. `scenery` acts as an obstacle does."""
+        """Returns the shape of a part: its hull, or the concave `mesh` inside that.
+
+        A mesh that is `scenery`, such as a whole cell, is measured like an obstacle: by its
+        triangles at any distance.
+        """
         rows = np.array([(*c.start, *c.end, c.radius, c.looseness) for c in part.capsules])
-        if mesh:  # The capsules were fitted to its hull, and may lie in a hollow.
+        if mesh:  # The capsules fit the hull, so their looseness must allow for the hollows.
             depths = np.array([mesh_topology.depth_of(mesh, x[:3], x[3:6]) for x in rows])
             rows[:, 7] = np.where(depths > 0.0, rows[:, 6] - depths, UNKNOWN)
         bound = bounding_capsule(rows[:, :6], rows[:, 6])
@@ -58,15 +62,15 @@ class GeomCache:
         return self._built[geom]
 
     def build(self, geoms: Iterable[int]) -> list[Link]:
-        """Return the shapes of these geoms, fitting any that are not cached yet."""
+        """Returns the shapes of these geoms, fitting any that are not cached yet."""
         return [self[geom] for geom in geoms]
 
     def oversize(self, geom: int) -> float:
-        """Metres by which `refine` may make a geom's distances smaller."""
+        """Returns the metres by which `refine` may make a geom's distances smaller."""
         return 0.0
 
     def refine(self, a: int, b: int, frames: np.ndarray, hulls: np.ndarray) -> np.ndarray:
-        """The distances of two geoms, given those of their hulls that MuJoCo measured.
+        """Returns the distances of two geoms, given those of their `hulls` that MuJoCo measured.
 
         `frames` holds the (n, nbody, 3, 4) poses of the bodies in each of n configurations.
         """
@@ -74,12 +78,12 @@ class GeomCache:
 
 
 def is_scenery(shape: Geometry) -> bool:
-    """Whether a link's geometry is a large fixed mesh, such as a whole cell."""
+    """Returns whether a link's geometry is a large fixed mesh, such as a whole cell."""
     return not FORM.read(shape.row, "is_link")[0]
 
 
 def joined(links: Sequence[Link]) -> tuple[list[Geometry], np.ndarray]:
-    """The links' geometries, and the one table of capsules that their rows point into."""
+    """Returns the links' geometries, and one table of capsules that their rows point into."""
     firsts = np.cumsum([0, *(len(link.capsules) for link in links)])
     geometries = [
         replace(link.geometry, row=FORM.write(link.geometry.row.copy(), first_capsule=first))

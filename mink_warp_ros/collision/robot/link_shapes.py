@@ -1,4 +1,4 @@
-"""A model's geoms as kernels see them: enclosing capsules, and a convex core."""
+"""Describes a geom for collision kernels: by a convex hull, and by a few capsules around that."""
 
 from itertools import product
 from typing import NamedTuple
@@ -11,13 +11,13 @@ from ...lie import SO3
 from .capsule_fit import fit_capsules, hull_corners
 
 PLANE, HEIGHT_FIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)  # mjtGeom
-_SIDES = 32  # of the polygon around a circle
+_SIDES = 32  # of the polygon that encloses a circle
 _TOLERANCE = 0.01  # metres; capsules are added until they stand out no further than this
 MAX_CAPSULES, MAX_CORNERS = 6, 256  # per geom
 
 
 class Capsule(NamedTuple):
-    """All points within `radius` of a segment, in the frame of `body`. Lengths are in metres.
+    """A capsule: all points within `radius` of a segment, in metres in the frame of `body`.
 
     No point of it is further than `looseness` from the geom that it helps to enclose.
     """
@@ -39,23 +39,22 @@ class Part(NamedTuple):
 
 
 def is_fixed_plane(model: mujoco.MjModel, geom: int) -> bool:
-    """Whether a geom is a plane that never moves. It has no shape, and counts as an obstacle."""
+    """Returns whether a geom is a plane that never moves. Such a plane counts as an obstacle."""
     return model.geom_type[geom] == PLANE and is_fixed(model, model.geom_bodyid[geom])
 
 
 def is_fixed(model: mujoco.MjModel, body: int) -> bool:
-    """Whether nothing moves a body."""
+    """Returns whether nothing moves a body."""
     return model.body_weldid[body] == 0 and model.body_mocapid[model.body_rootid[body]] < 0
 
 
 def can_be_checked(model: mujoco.MjModel, geom: int) -> bool:
-    """Whether a geom is a fixed plane, or a shape that capsules can enclose."""
-    kind = model.geom_type[geom]
-    return SPHERE <= kind <= MESH or (kind == PLANE and is_fixed(model, model.geom_bodyid[geom]))
+    """Returns whether a geom is a fixed plane, or a shape that capsules can enclose."""
+    return SPHERE <= model.geom_type[geom] <= MESH or is_fixed_plane(model, geom)
 
 
 def enclose(model: mujoco.MjModel, geom: int) -> Part:
-    """A geom's part. Spheres and capsules stay as they are."""
+    """Returns a geom's hull and capsules. A sphere or a capsule is its own capsule."""
     kind, size, body = model.geom_type[geom], model.geom_size[geom], int(model.geom_bodyid[geom])
     if kind in (SPHERE, CAPSULE):
         half, radius = size[1] if kind == CAPSULE else 0.0, float(size[0])
@@ -74,14 +73,14 @@ def enclose(model: mujoco.MjModel, geom: int) -> Part:
 
 
 def triangles(model: mujoco.MjModel, geom: int) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices, in the frame of its body, and the faces of a mesh geom."""
+    """Returns a mesh geom's vertices, in the frame of its body, and its faces."""
     mesh, rotation = model.geom_dataid[geom], SO3(model.geom_quat[geom]).as_matrix()
     faces = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
     return _corners(model, geom) @ rotation.T + model.geom_pos[geom], faces
 
 
 def _corners(model: mujoco.MjModel, geom: int) -> np.ndarray:
-    """Points whose convex hull holds a geom, in the geom's frame."""
+    """Returns points whose convex hull holds a geom, in the geom's frame."""
     kind, size = model.geom_type[geom], model.geom_size[geom]
     if kind == MESH:
         mesh = model.geom_dataid[geom]

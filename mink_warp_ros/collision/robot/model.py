@@ -1,4 +1,4 @@
-"""The part of a scene that no edit changes: the robot's shapes, and the pairs built into it."""
+"""The part of a scene that no edit changes: the robot's shapes, and the pairs that it checks."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
@@ -9,24 +9,27 @@ from glass_kernels import jit
 from ...model.frames import find_frame
 from ...model.kinematics import Kinematics
 from .distance_grids import DistanceGrids, measure_grids
-from .gap_sampling import GeomPair, measure, usual_gaps
+from .gap_sampling import GeomPair
 from .geom_cache import GeomCache, is_scenery, joined
 from .link_shapes import is_fixed_plane
 from .motion_bounds import Chains
 
 MOST_HELD = 32
-"""The most attachments in a scene. Kernels keep room for the poses of that many."""
+"""The most attachments in a scene. Kernels reserve memory for the poses of that many."""
 
-_SPARE_SLOTS = 32
+_SPARE_SLOTS = 32  # see `Robot.slots`; these are for the checks that edits add
 
 
 class Robot:
-    """The geoms of the pairs in `gaps` (with their usual gaps), and any `others`.
+    """The collision model of a robot. Its geoms become `parts`, numbered as in `numbers`.
 
     Args:
+        gaps: The pairs of geoms that are kept apart, each with its *usual gap*: the median distance
+            over random configurations, in metres.
+        others: More geoms to include.
         exposed: The geoms that are checked against obstacles.
         exempt: The bodies that may touch any obstacle, unless a rule says otherwise.
-        links: A scene's shapes. Without them, meshes are their hulls, and nothing can be held.
+        links: A scene's shapes. Without them, meshes are their hulls, and nothing can be attached.
     """
 
     def __init__(
@@ -39,7 +42,8 @@ class Robot:
         links: GeomCache | None = None,
     ) -> None:
         self.chains, self.joints, self.model = chains, chains.joints, chains.model
-        self.gaps, self.exposed, self.exempt, model = gaps, exposed, exempt, chains.model
+        self.gaps, self.exposed, self.exempt = gaps, exposed, exempt
+        model = chains.model
         geoms = sorted({*others, *(g for pair in gaps for g in pair)})
         planes = [g for g in geoms if is_fixed_plane(model, g)]
         self.rest = Kinematics(self.joints, model.qpos0.tolist())
@@ -54,35 +58,32 @@ class Robot:
         is_scene = links is not None
         self.most_held = MOST_HELD if is_scene else 0
         self.anchors = sorted({self.anchor(b) for b in range(model.nbody)} if is_scene else ())
-        """The bodies whose poses place whatever is held."""
+        """The bodies whose poses place any attached obstacle: see `anchor`."""
         self.slots = len(gaps) + len(exposed) + (_SPARE_SLOTS if is_scene else 1)
         """How many checks' distances a kernel remembers. Any further checks share the last."""
-        self.recent = dict[Any, Any]()
+        self.recent = dict[Any, Any]()  # the caches of `snapshot/pair_table.py`
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"recent": {}}
 
     def __fingerprint__(self) -> dict[str, Any]:
-        """All but what edits of the scene add to."""
+        """Returns what kernels are traced from: everything but the caches."""
         return vars(self) | {"recent": None, "grids": None}
 
     @cached_property
     def grids(self) -> DistanceGrids:
-        """They are measured when they are first needed."""
+        """The distance grids of close links, which are measured when they are first needed."""
         numbers = self.numbers
         gaps = {
             (numbers[a], numbers[b]): x for (a, b), x in self.gaps.items() if {a, b} <= {*numbers}
         }
         return jit.remembered(measure_grids, self.chains, self.parts, gaps)
 
-    def usual_gaps(self, pairs: Sequence[GeomPair]) -> dict[GeomPair, float]:
-        """The usual gaps of those of some further pairs that do not nearly always touch."""
-        return usual_gaps(self.links, measure(self.links, pairs))
-
     def ordered(self, a: int, b: int) -> tuple[int, int]:
-        """Two movers in the order in which to measure them. The second is taken piece by piece.
+        """Returns the numbers of two moving shapes in the order in which to measure them.
 
-        That is the scenery, or else the coarser of two concave links.
+        The second is searched triangle by triangle. That is the one that is a large fixed mesh, or
+        else the coarser of two concave links.
         """
         if not (0 <= a < len(self.parts) and 0 <= b < len(self.parts)):
             return a, b
@@ -92,13 +93,13 @@ class Robot:
         return (b, a) if self.parts[a].body and 0 < len(first.faces) < len(second.faces) else (a, b)
 
     def anchor(self, body: int) -> int:
-        """The first of the bodies that are welded to this one."""
+        """Returns the first of the bodies that are welded to this one: the one with the joint."""
         model = self.model
         while body and not model.body_jntnum[body] and model.body_mocapid[body] < 0:
             body = model.body_parentid[body]
         return int(body)
 
     def dof_words(self, dofs: Collection[int]) -> list[int]:
-        """A set of dofs as bits, 30 to a word."""
+        """Returns a set of dofs as a bit mask, in words of 30 bits."""
         bits = sum(1 << int(dof) for dof in set(dofs))
         return [bits >> first & (2**30 - 1) for first in range(0, self.model.nv + 1, 30)]

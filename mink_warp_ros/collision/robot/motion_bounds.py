@@ -1,4 +1,4 @@
-"""The joints between two bodies, and how fast each can move one against the other."""
+"""The joints between two bodies, and lever arms that bound how fast each changes their distance."""
 
 import math
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from ...model.joints import FREE, HINGE, SLIDE, Joint, Joints
 from .link_shapes import CAPSULE, CYLINDER, SPHERE, Part
 
 _UNLIMITED_TRAVEL = 100.0  # metres, assumed of a slide that has no range
-_ON_AXIS = 1e-5  # metres; leaves room for a right angle that a file gives as 1.5708
+_ON_AXIS = 1e-5  # metres; allows for a right angle that a file gives as 1.5708
 
 
 class RestPose(NamedTuple):
@@ -25,7 +25,7 @@ class RestPose(NamedTuple):
 
 
 class Chains:
-    """The kinematic chains of a model."""
+    """The kinematic chains of a model, from which the bounds on relative motion follow."""
 
     def __init__(self, joints: Joints) -> None:
         self.joints, self.model = joints, joints.model
@@ -35,13 +35,13 @@ class Chains:
         self._above = [joints.above(body)[::-1] for body in range(self.model.nbody)]
 
     def between(self, a: int, b: int) -> tuple[list[Joint], list[Joint]]:
-        """The joints that move body a and not b, and b and not a, from the root outwards."""
+        """Returns the joints that move body a and not b, and b and not a, from the root down."""
         first, second = self._above[a], self._above[b]
         shared = sum(x is y for x, y in zip(first, second))
         return first[shared:], second[shared:]
 
     def affecting(self, a: int, b: int | None = None) -> list[Joint]:
-        """The joints that change the distance of geom a from geom b, or from an obstacle."""
+        """Returns the joints that change the distance of geom a from geom b, or from obstacles."""
         bodies = self.model.geom_bodyid
         first, second = self.between(bodies[a], 0 if b is None else bodies[b])
         path = first[::-1] + second
@@ -51,7 +51,7 @@ class Chains:
         return path
 
     def _spins_in_place(self, geom: int, joint: Joint) -> bool:
-        """Whether a geom is symmetric about a hinge's axis, as a wheel is."""
+        """Returns whether a geom is symmetric about a hinge's axis, as a wheel is."""
         rest, kind = self.rest, self.model.geom_type[geom]
         if joint.type != HINGE or kind not in (SPHERE, CAPSULE, CYLINDER):
             return False
@@ -61,9 +61,10 @@ class Chains:
         return bool(abs(off_axis).max() < _ON_AXIS)
 
     def levers(self, a: Part, b: Part | None = None) -> dict[int, float]:
-        """A lever arm for each dof: the distance of a from b changes by at most ``Σ lever |Δq|``.
+        """Returns a lever arm for each dof, in metres per radian or per metre.
 
-        That holds at any q. Without b, it is the distance from anything fixed.
+        At any q, the distance of a from b changes by at most ``Σ lever |Δq|``. Without b, that
+        holds for the distance from anything fixed.
         """
         down_to_a, down_to_b = self.between(a.body, b.body if b else 0)
         options = [self._levers(down_to_a, a)]
@@ -74,7 +75,10 @@ class Chains:
         return min(options, key=lambda levers: sum(levers.values()))
 
     def _levers(self, path: list[Joint], part: Part) -> dict[int, float]:
-        """For a chain that ends at `part`. A rotation's lever is the chain's length beyond it."""
+        """Returns the lever arms of a chain that ends at `part`.
+
+        That of a rotation is the stretched-out length of the chain beyond it.
+        """
         rest, levers = self.rest, {}
         points = part.corners @ rest.xmat[part.body].reshape(3, 3).T + rest.xpos[part.body]
         length = part.radius

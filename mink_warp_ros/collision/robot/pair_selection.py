@@ -20,10 +20,10 @@ from .srdf import read_rules
 
 
 class PairSelection:
-    """The checks that are built into a scene. The arguments are those of `CollisionScene`.
+    """The checks that are built into a scene. Most arguments are those of `CollisionScene`.
 
     Attributes:
-        robot: The shapes, with the pairs that are kept apart and their usual gaps.
+        robot: The shapes, with the pairs that are kept apart and their median distances.
         protected_joints: The independent hinges and slides that change a checked distance.
 
     Raises:
@@ -59,8 +59,9 @@ class PairSelection:
             raise NoCollisionShapes(
                 f"{srdf} disables every moving link, so nothing could be protected"
             )
+        # Why each pair is not checked, as `Touch.state` reports it.
         self._states = dict.fromkeys(candidates, "allowed") | dict.fromkeys(wanted, "always")
-        self._states |= dict.fromkeys(gaps, "allowed")  # unless they are checked at the time
+        self._states |= dict.fromkeys(gaps, "allowed")  # if `allow` has since exempted them
 
         checks = [*gaps, *((geom,) for geom in exposed if has_obstacles)]
         joints = {joint for geoms in checks for joint in chains.affecting(*geoms) if joint.ratio}
@@ -79,7 +80,7 @@ class PairSelection:
         return list(dict.fromkeys((names[a], names[b]) for a, b in left_out))
 
     def touching(self, q: np.ndarray, checked: Iterable[GeomPair]) -> list[Touch]:
-        """The pairs of links that touch at q, given the pairs of geoms that are now checked."""
+        """Returns the pairs of links that touch at q, given the geom pairs now `checked`."""
         states = self._states | dict.fromkeys(checked, "checked")
         return touches(self.robot.links, q, states)
 
@@ -87,9 +88,9 @@ class PairSelection:
 def _fit_and_measure(
     chains: Chains, geoms: Sequence[int], wanted: Sequence[GeomPair]
 ) -> tuple[ConcaveGeomCache, dict[GeomPair, np.ndarray]]:
-    """Return the fitted shapes of `geoms`, and each pair's distances in random configurations.
+    """Returns the fitted shapes of `geoms`, and each pair's distances in random configurations.
 
-    A link's mesh is filled, unless that makes it touch a link which its own triangles do not.
+    A mesh's openings are covered, unless that makes it touch a link which its triangles do not.
     """
     links = ConcaveGeomCache(chains)
     distances = measure(links, wanted)

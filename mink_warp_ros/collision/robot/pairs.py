@@ -1,4 +1,4 @@
-"""Which geoms are kept apart, and how far apart they can be asked to stay."""
+"""Lists the pairs of geoms that could collide, by the model's filters and its adjacent links."""
 
 from collections.abc import Iterable, Sized
 from itertools import combinations
@@ -8,10 +8,7 @@ import mujoco
 from ...exceptions import MissingMeshes, ModelError, choices
 from ...model.joints import FREE
 from ...model.metadata import missing_collision_meshes
-from . import gap_sampling
 from .gap_sampling import GeomPair
-from .gap_sampling import Touch as Touch
-from .geom_cache import GeomCache
 from .motion_bounds import Chains
 from .srdf import ContactRules
 
@@ -19,7 +16,7 @@ MAX_GEOMS = 256
 
 
 def require_meshes(model: mujoco.MjModel, bodies: Iterable[int]) -> None:
-    """Refuse bodies whose collision meshes were not read."""
+    """Refuses bodies whose collision meshes were not read."""
     names = {model.body(body).name for body in bodies}
     missing = {k: files for k, files in missing_collision_meshes(model).items() if k in names}
     if missing:
@@ -30,13 +27,13 @@ def require_meshes(model: mujoco.MjModel, bodies: Iterable[int]) -> None:
 
 
 def require_few(geoms: Sized) -> None:
-    """Refuse more geoms than `MAX_GEOMS`, before any work on their pairs."""
+    """Refuses more geoms than `MAX_GEOMS`, before any work on their pairs."""
     if len(geoms) > MAX_GEOMS:
         raise ModelError(f"there are {len(geoms)} collision geoms; the limit is {MAX_GEOMS}")
 
 
 def colliding_geoms(model: mujoco.MjModel) -> list[int]:
-    """The geoms that MuJoCo would collide with something."""
+    """Returns the ids of the geoms that MuJoCo would collide with something."""
     paired = {*model.pair_geom1.tolist(), *model.pair_geom2.tolist()}
     masks = model.geom_contype | model.geom_conaffinity
     geoms = [geom for geom in range(model.ngeom) if masks[geom] or geom in paired]
@@ -45,13 +42,13 @@ def colliding_geoms(model: mujoco.MjModel) -> list[int]:
 
 
 def masks_meet(model: mujoco.MjModel, a: int, b: int) -> bool:
-    """Whether the contype of either geom meets the conaffinity of the other."""
+    """Returns whether the contype of either geom meets the conaffinity of the other."""
     kind, affinity = model.geom_contype, model.geom_conaffinity
     return bool(kind[a] & affinity[b] or kind[b] & affinity[a])
 
 
 def are_adjacent(chains: Chains, a: int, b: int) -> bool:
-    """Whether two bodies are a link and its parent, or fingers that one joint closes."""
+    """Returns whether two bodies are a link and its parent, or fingers that one joint closes."""
     model, (first, second) = chains.model, chains.between(a, b)
     path = first + second
     if any(joint.type == FREE for joint in path) or model.body_rootid[a] != model.body_rootid[b]:
@@ -62,7 +59,7 @@ def are_adjacent(chains: Chains, a: int, b: int) -> bool:
 
 
 def self_pairs(chains: Chains, rules: ContactRules) -> list[GeomPair]:
-    """The pairs that are not adjacent and pass the model's filters, or that `rules` enable."""
+    """Returns the pairs that pass the model's filters and are not adjacent, or are enabled."""
     model = chains.model
     excluded = {frozenset(divmod(int(code), 1 << 16)) for code in model.exclude_signature}
     listed = {frozenset(pair) for pair in zip(model.pair_geom1.tolist(), model.pair_geom2.tolist())}
@@ -76,9 +73,3 @@ def self_pairs(chains: Chains, rules: ContactRules) -> list[GeomPair]:
         if forced or (allowed and not are_adjacent(chains, *bodies)):
             pairs.append((a, b))
     return pairs
-
-
-def usual_gaps(chains: Chains, pairs: Iterable[GeomPair]) -> dict[GeomPair, float]:
-    """The usual gaps of the hulls of those pairs that do not nearly always touch."""
-    links = GeomCache(chains)
-    return gap_sampling.usual_gaps(links, gap_sampling.measure(links, pairs))

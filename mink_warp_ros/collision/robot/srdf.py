@@ -1,4 +1,4 @@
-"""Which links may touch, from an SRDF file and from the caller's `ignore`."""
+"""Reads which links may touch, from an SRDF file and from the caller's `ignore`."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,14 +25,17 @@ _UNRELATED = {"group", "group_state", "end_effector", "passive_joint", "joint_pr
 
 
 class ContactRules(NamedTuple):
-    """Sets of body ids. As in MoveIt, `disabled` overrides `enabled`, which overrides `exempt`."""
+    """The links that may or may not touch, as sets of body ids.
+
+    As in MoveIt, `disabled` overrides `enabled`, which overrides `exempt`.
+    """
 
     disabled: set[frozenset[int]]  # pairs that may touch
     enabled: set[frozenset[int]]  # pairs that are checked, even if they are adjacent
     exempt: set[int]  # links that may touch every link and obstacle
 
     def allows(self, a: int, b: int) -> bool:
-        """Whether two bodies may touch."""
+        """Returns whether two bodies may touch."""
         pair = frozenset((a, b))
         return pair in self.disabled or (pair not in self.enabled and bool(pair & self.exempt))
 
@@ -44,7 +47,10 @@ def read_rules(
     xacro_args: Mapping[str, object] | None,
     package_dirs: Iterable[PathLike],
 ) -> ContactRules:
-    """Warns of every part of the file that concerns collisions and is not applied."""
+    """Returns the rules of `ignore` and of the SRDF, if there is one.
+
+    Warns of every part of the file that concerns collisions and is not applied.
+    """
     found: dict[str, set[frozenset[int]]] = {tag: set() for tag in _RULES}
     for pair in ignore:
         if np.isscalar(pair) or len(pair) != 2:
@@ -68,7 +74,7 @@ def read_rules(
 
 
 def _entries(root: Element) -> list[tuple[str, set[str]]]:
-    """The tag and the link names of each rule."""
+    """Returns the tag and the link names of each rule."""
     return [
         (entry.tag, {elements.attribute(entry, key).strip() for key in _RULES[entry.tag]})
         for entry in root
@@ -77,7 +83,7 @@ def _entries(root: Element) -> list[tuple[str, set[str]]]:
 
 
 def _not_applied(model: mujoco.MjModel, root: Element) -> list[str]:
-    """A sentence for each kind of element that could change a collision check, and does not."""
+    """Returns a sentence for each kind of element that concerns collisions and is ignored."""
     notes = []
     for entry in root:
         if entry.tag == "virtual_joint":

@@ -103,8 +103,6 @@ def _winding_shares(triangles: np.ndarray, point: np.ndarray) -> np.ndarray:
 
 def depth_of(shape: geometry.Geometry, start: np.ndarray, end: np.ndarray) -> float:
     """Returns a radius with which a capsule on this segment lies inside a closed mesh, or 0."""
-    from scipy.spatial.distance import cdist
-    from trimesh.triangles import closest_point  # slow to import
 
     triangles = shape.vertices[shape.faces]
     if abs(_winding_shares(shape.solid_triangles(), start).sum()) < 0.5:
@@ -112,12 +110,22 @@ def depth_of(shape: geometry.Geometry, start: np.ndarray, end: np.ndarray) -> fl
     centres, count = triangles.mean(axis=1), int(np.linalg.norm(end - start) / _DEPTH_STEP) + 2
     points = np.linspace(start, end, count)
     sizes = np.linalg.norm(triangles - centres[:, None], axis=2).max(axis=1)
-    apart = cdist(points, centres)
+    apart = np.linalg.norm(points[:, None] - centres, axis=2)
     i, j = np.nonzero(apart - sizes <= apart.min())  # the triangles that may be the nearest
-    with np.errstate(all="ignore"):  # A triangle with no area gives NaN, and so a radius of 0.
-        least = np.linalg.norm(closest_point(triangles[j], points[i]) - points[i], axis=1).min()
+    least = origin_distances(triangles[j] - points[i, None]).min()
     squared = least**2 - (0.5 * _DEPTH_STEP) ** 2  # Between two points it may be this much nearer.
     return math.sqrt(squared) if squared > 0 else 0.0
+
+
+def origin_distances(triangles: np.ndarray) -> np.ndarray:
+    """Returns the distance of each of (n, 3, 3) triangles from the origin."""
+    sides = np.roll(triangles, -1, axis=1) - triangles
+    along = -(triangles * sides).sum(axis=2) / ((sides * sides).sum(axis=2) + 1e-30)
+    to_edges = np.linalg.norm(triangles + along.clip(0, 1)[..., None] * sides, axis=2).min(axis=1)
+    normals = np.cross(sides[:, 0], sides[:, 1])
+    is_over = ((np.cross(triangles, sides) * normals[:, None]).sum(axis=2) > 0).all(axis=1)
+    heights = abs((normals * triangles[:, 0]).sum(axis=1))
+    return np.where(is_over, heights / (np.linalg.norm(normals, axis=1) + 1e-30), to_edges)
 
 
 def _seeds(mesh: Shells) -> np.ndarray:

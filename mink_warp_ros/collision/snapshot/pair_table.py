@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..robot.gap_sampling import GeomPair, measure, usual_gaps
 from ..robot.link_shapes import Part, is_fixed
 from ..robot.model import Robot
-from ..robot.pairs import GeomPair
 from .items import Hold, Rules, kept_apart
 from .schema import CHECK, LEVER
 
@@ -67,7 +67,7 @@ def forbidden_gaps(robot: Robot, a: int, b: int) -> dict[GeomPair, float]:
     key = frozenset((a, b))
     if key not in robot.recent:
         pairs = geom_pairs(robot, a, b) if robot.anchor(a) != robot.anchor(b) else []
-        robot.recent[key] = robot.usual_gaps(pairs)
+        robot.recent[key] = usual_gaps(robot.links, measure(robot.links, pairs))
     return robot.recent[key]
 
 
