@@ -20,6 +20,7 @@ from mink_warp_ros.control.moves.time_scaling import (
     TimeScaler,
 )
 from mink_warp_ros.control.output.kernel.profile import Limits
+from mink_warp_ros.planning.point_to_point import joined
 
 TICK, AHEAD = 0.01, 0.02  # s between two commands, and for which each drives
 LIMITS = [(5.0, np.inf), (1.0, 20.0), (5.0, 100.0), (15.0, 7500.0)]  # acceleration and jerk
@@ -49,6 +50,10 @@ class Run:
         elif kind == "zigzag":
             poses = [shifted(tool(LEFT), 0.04 * (i % 2), 0, -0.05 * i) for i in range(5)]
             plan = planner().along(LEFT, poses, 0.4).trajectory
+        elif kind == "to a limit and back":
+            there = np.r_[ARM.jnt_range[0, 1], LEFT[1:]]
+            ends = (there - 0.2, there), (there, there - 0.2)
+            plan = joined([planner().to_joints(*pair).trajectory for pair in ends])
         else:  # It begins and ends with a step of acceleration.
             way = RIGHT - LEFT
             knots = [[LEFT, 0 * way, way * 6 / 9], [RIGHT, 0 * way, -way * 6 / 9]]
@@ -118,6 +123,19 @@ def test_any_sequence_of_stops_and_speed_limits_keeps_the_limits(kind, accelerat
 
 
 @pytest.mark.parametrize(("acceleration", "jerk"), LIMITS)
+def test_a_change_of_the_acceleration_limit_makes_no_jump(acceleration, jerk):
+    for seed in range(10):
+        run, rng = Run("round a wall", acceleration, jerk), np.random.default_rng(seed)
+        for _ in range(40):
+            run.limits.acceleration[:] = acceleration * rng.choice([0.1, 0.5, 1.0])
+            for _ in range(rng.integers(1, 15)):
+                run.tick()
+        run.limits.acceleration[:] = acceleration
+        run.finish()
+        assert max(run.shares(run.sent)) <= 1.001
+
+
+@pytest.mark.parametrize(("acceleration", "jerk"), LIMITS)
 @pytest.mark.parametrize("speed", [0.1, 0.6])
 def test_a_low_velocity_limit_is_kept_and_used_with_no_stop(speed, acceleration, jerk):
     run = Run("round a wall", acceleration, jerk)
@@ -126,6 +144,19 @@ def test_a_low_velocity_limit_is_kept_and_used_with_no_stop(speed, acceleration,
     assert run.shares(run.sent)[0] > 0.99 and max(run.shares(run.sent)) <= 1.001
     speeds = abs(run.sent.at(np.linspace(0.2, 0.8, 500) * run.sent.duration)[1]).max(axis=1)
     assert speeds.min() > 0.5 * speed and speeds.mean() > 0.9 * speed
+
+
+@pytest.mark.parametrize(("acceleration", "jerk"), LIMITS)
+def test_it_goes_on_promptly_after_a_stop_beside_the_end_of_a_range(acceleration, jerk):
+    for share in np.linspace(0.3, 0.55, 26):
+        run = Run("to a limit and back", acceleration, jerk)
+        while run.now < share * run.plan.duration:
+            run.tick()
+        run.now += 2.0
+        run.finish()
+        assert run.sent.duration < run.plan.duration + 2.5 and max(run.shares(run.sent)) <= 1.001
+        dense = run.sent.at(np.arange(0, run.sent.duration, 2e-4))[0]
+        assert dense[:, 0].max() <= ARM.jnt_range[0, 1] + 1e-11
 
 
 def test_one_command_can_hold_a_whole_move_and_be_replaced_by_a_stop():

@@ -40,18 +40,21 @@ class Route:
     """
 
     def __init__(self, plan: Trajectory, stretches: tuple[Stretch, ...]) -> None:
-        self.plan, self.stretches, self.duration = plan, stretches, plan.duration
+        self.plan, self.duration = plan, plan.duration
+        self.stretches = stretches
         curve = Trajectory(plan.times, plan.knots[:, :2])  # as a controller interpolates it
-        cubics, (count, _, joints) = curve.cubics(), plan.knots.shape
+        cubics = curve.cubics()
+        count, _, joints = plan.knots.shape
         rows = np.zeros((count, 2 + 4 * joints))
         rows[:, 0], rows[:, 1] = plan.times, [*plan.times[1:], math.inf]
         rows[:-1, 2:] = cubics.transpose(1, 2, 0).reshape(count - 1, 4 * joints)
         rows[-1, 2::4] = plan.knots[-1, 0]
         self.table = rows.ravel()
 
-        steps = rows[:, 4::4].copy()
+        steps = rows[:, 4::4].copy()  # of the acceleration, at each knot
         steps[1:] -= cubics[2] + np.diff(plan.times)[:, None] * cubics[3]
-        self.extremes, self.end_steps = curve.extremes(), abs(steps[[0, -1]])
+        self.end_steps = abs(steps[[0, -1]])
+        self.extremes = curve.extremes()
         self.extremes.rates[2] += abs(steps[1:-1]).max(axis=0, initial=0.0) / _SHORTEST_CYCLE
 
 
@@ -60,7 +63,7 @@ class _Pace(NamedTuple):
 
     key: bytes  # those limits
     rate: float  # the highest constant one that keeps them
-    end_rates: list[float]  # the highest at which the route may begin, and end
+    end_rates: tuple[float, float]  # the highest at which the route may begin, and end
     step: float  # seconds
     release: int  # as in `Request`
     bounds: np.ndarray  # `Memory.limits`, but for the velocities
@@ -75,6 +78,7 @@ class ScaledPath:
         states: A row for each `State` of the time law. The command can change at any of them.
         curve: The command. It may begin a little before `begin`.
         driven: How many steps go at the wanted rate before it brakes. −1 if it is yet to be made.
+        pace: The limits that it was made for. None until a `TimeScaler` has continued it.
     """
 
     route: Route
@@ -126,7 +130,8 @@ class TimeScaler:
     """
 
     def __init__(self, jerk: np.ndarray) -> None:
-        self._jerk, memory = jerk, Memory(len(jerk))
+        self._jerk = jerk
+        memory = Memory(len(jerk))
         kernel = jit.Kernel(partial(trace_time_law, memory), jit.FLOAT64)
         self._memory = jit.Workspace(kernel, memory)
 
@@ -141,7 +146,8 @@ class TimeScaler:
         Args:
             rate: The highest dτ/dt. It is lowered as far as the limits demand.
         """
-        first, is_made = _steps(start - last.begin, last.step), last.driven >= 0
+        is_made = last.driven >= 0
+        first = _steps(start - last.begin, last.step)  # the state from which it may change
         stands = is_made and first >= len(last.states) - 1
         begin = last.begin + first * last.step if first else last.begin
         state = last.states[-1 if stands else first]
@@ -154,14 +160,16 @@ class TimeScaler:
 
         route, pace = last.route, self._pace(last, limits)
         rate = min(rate, pace.rate)
-        # After the limits were lowered, the old ones hold until it is slow enough for the new.
-        if last.pace and last.pace is not pace and State(*state).rate > pace.rate:
-            pace = last.pace
+        if last.pace and last.pace is not pace and not stands:
+            # Lowered limits apply once it is slow enough. The steps of a manoeuvre must not change.
+            renewed = pace._replace(step=last.step, release=last.pace.release)
+            pace = renewed if State(*state).rate <= pace.rate else last.pace
         memory, driven = self._memory, _steps(until - begin, pace.step)
         memory.request[0] = Request(
             round(1e6 * pace.step), pace.release, driven, rate, *pace.end_rates, route.duration
         )
-        memory.limits[:], memory.limits[2], memory.states[0] = pace.bounds, limits.velocity, state
+        memory.limits[:], memory.limits[2] = pace.bounds, limits.velocity
+        memory.states[0] = state
         memory.program.run({"plan": route.table})
         states, knots = map(int, memory.counts[0].tolist())
         if not states:
@@ -182,6 +190,7 @@ class TimeScaler:
             return last.pace
         route, jerk = last.route, np.minimum(self._jerk, _NO_LIMIT)
         (lowest, highest, rates), most = route.extremes, np.array([limits.acceleration, jerk])
+        # How many times its largest acceleration, and its largest jerk, the limits would allow.
         room = (most / (rates[1:] + 1e-30)).min(axis=1)
         slowed = min(math.sqrt(ACCELERATION_SHARE * room[0]), math.cbrt(JERK_SHARE * room[1]))
         rate = 1.0 if room.min() * ROUNDING >= 1.0 else slowed
@@ -191,7 +200,7 @@ class TimeScaler:
         end_rates = np.sqrt(0.5 * _SHORTEST_CYCLE * jerk / (route.end_steps + 1e-30)).min(axis=1)
         ranges = np.minimum(limits.lower, lowest), np.maximum(limits.upper, highest)
         bounds = np.vstack([ranges[0] - 1e-12, ranges[1] + 1e-12, 0.0 * jerk, ROUNDING * most])
-        return _Pace(key, rate, end_rates.tolist(), step, release, bounds)
+        return _Pace(key, rate, tuple(end_rates.tolist()), step, release, bounds)
 
 
 def _steps(seconds: float, step: float) -> int:
