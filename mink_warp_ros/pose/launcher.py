@@ -30,7 +30,7 @@ class Options(NamedTuple):
 
     counts: Counts
     tolerances: tuple[float, float]  # a distance, and the chord of an angle
-    slack: tuple[float, float]  # of position and of orientation: see `descent`
+    slack: tuple[float, float]  # factors that ease a met position or orientation: see `descent`
     precision: Kind
     offsets: tuple[float, ...] = ()  # per frame, if any has one: a rotation matrix and a position
 
@@ -42,7 +42,6 @@ class Launcher:
         self._descent, self._scene = descent, scene
         self.kernel = cache(self._trace)
         self._program = cache(lambda kernel, device: jit.Program(kernel, device=device))
-        self._size = cache(lambda kernel: kernel.size)
         self._per_thread = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -66,7 +65,8 @@ class Launcher:
         own: dict[Any, _OneRow] = self._per_thread.__dict__
         if (form := (options.precision, (), bool(options.offsets))) not in own:
             kernel = self.kernel(True, *form)
-            own[form] = _OneRow(kernel, options, self._quick_attempts(kernel) * kernel.lanes // 2)
+            lanes = kernel.lanes // 2  # the fewest, as in float64
+            own[form] = _OneRow(kernel, options, self._quick_attempts(kernel) * lanes)
         return own[form].solve(target, q0, options)
 
     def batch(self, targets: Any, q0: Any, options: Options, wait: bool = True) -> PoseResult:
@@ -101,7 +101,7 @@ class Launcher:
 
         A turn of the batch kernel's loop costs no more than an attempt.
         """
-        operations = self._size(kernel) * (_SCENE_FACTOR if self._scene else 1)
+        operations = kernel.size * (_SCENE_FACTOR if self._scene else 1)
         return 1 + int(_MOST_DEAF_SECONDS / (_SECONDS_PER_OPERATION * operations))
 
 

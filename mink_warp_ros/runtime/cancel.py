@@ -69,9 +69,8 @@ _current = ContextVar("stop", default=_NEVER)
 class _FlagKey:
     """The key of the flag's table. A `jit.Program` binds it anew whenever `snapshot` changes."""
 
-    @property
-    def snapshot(self) -> Stop:
-        return _current.get()
+    # Every launch reads this, so it is no Python method. Outside any block it is the key itself.
+    snapshot = property(_current.get)
 
     def array_for(self, device: Any, count: int) -> Any:
         return _current.get().array(device)

@@ -59,7 +59,8 @@ class Pipeline:
             validity, curve, path, self._blends, rng, request.improve_until
         )
         self._timed = request.mode == float(Mode.MOTION)
-        self._status, self._count = jit.Variable(int(PlanStatus.NO_WAY_FOUND)), jit.Variable(0)
+        self._status = jit.Variable(int(PlanStatus.NO_WAY_FOUND))
+        self._count = jit.Variable(0)  # as in `Report`
         self._best = jit.Variable(math.inf, FLOAT64)  # the cost of the result so far
         self._reach = jit.Variable(1.0), jit.Variable(1.0)  # the `Reach` that it needs
         self._bounds = jit.Array(WIDEST, FLOAT64)  # the cost of going straight to each goal
@@ -181,28 +182,25 @@ class Pipeline:
         After a failed proof the samples are closer, and after several every edge is proved. Goals
         that lack their margins take turns, since a way to one must not use another's tight pairs.
         """
-        request, trees, curve, shortcutter = (
-            self._request,
-            self._rrt,
-            self._curve,
-            self._shortcutter,
-        )
-        done, failed, turn = jit.Variable(0), jit.Variable(0), jit.Variable(1)
-        in_turn, usual = self._in_turn.value, jit.cast(request.iterations, INT)
-        turns = PlannerSettings.GOAL_TURNS
+        request, curve, shortcutter = self._request, self._curve, self._shortcutter
+        done, failed = jit.Variable(0), jit.Variable(0)  # counts of searches, and of their proofs
+        turn = jit.Variable(1)  # the goal whose turn it is
+        in_turn = self._in_turn.value
+        usual, turns = jit.cast(request.iterations, INT), PlannerSettings.GOAL_TURNS
         for _ in jit.span():
             solved, is_first = self._best.value < math.inf, done.value == 0
             goals = self._promising_goals(is_first & logical_not(in_turn))
             enough = solved & (done.value >= PlannerSettings.SEARCHES)
             until = jit.select(solved, request.improve_until, request.deadline)
             jit.leave_if((goals == 0) | enough | is_past(until))
+            # A search is brief if it is for a better result, or a first try among several goals.
             brief = solved | (is_first & (self._validity.end_count.value > 2))
             iterations = jit.select(brief, PlannerSettings.FURTHER_ITERATIONS, usual)
             iterations = jit.select(in_turn & logical_not(solved), usual // turns, iterations)
             turn.value = _next_goal(goals, turn.value)
             self._validity.goal.value = jit.select(in_turn, turn.value, ANY_END)
             goals = jit.select(in_turn, ((goals >> turn.value) & 1) << turn.value, goals)
-            found = trees.connect(goals, iterations, logical_not(solved), self._path)
+            found = self._rrt.connect(goals, iterations, logical_not(solved), self._path)
             done.value += 1
             jit.leave_if(logical_not(found | brief | (in_turn & (done.value < turns))))
             turn.value += logical_not(found | solved)

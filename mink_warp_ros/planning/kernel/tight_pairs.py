@@ -200,6 +200,7 @@ class RelaxedClearances(Clearances):
 
     def of_check(self, check: Row) -> Scalar:
         def if_in_it() -> Scalar:
+            """Returns the clearance if the check's link is in the only pair that is asked about."""
             forms = check.moving, self._only.check.moving, self._only.other
             own, first, second = (self._at.form(form).party for form in forms)
             return jit.select((own == first) | (own == second), clearance, _UNWANTED)
@@ -221,9 +222,8 @@ class RelaxedClearances(Clearances):
             self._blamed[k] = jit.select(is_met, self._blamed[k], value)
 
     def travel(self, check: Row) -> Scalar:
-        return jit.branch(
-            jit.logical_not(self._demand.is_sample), partial(super().travel, check), 0.0
-        )
+        is_box = jit.logical_not(self._demand.is_sample)  # A sample is one point, with no travel.
+        return jit.branch(is_box, partial(super().travel, check), 0.0)
 
     def _need(self, pair: Pair, full: Scalar) -> Need:
         """Returns what a pair needs, after the rows of its ends have eased the `full` clearance."""
