@@ -41,7 +41,6 @@ class Kernel:
     Attributes:
         arrays: The declared arrays, by key.
         size: The number of operations that reach the compiler.
-        stack: A bound on the bytes of stack that it needs on the CPU.
         words: The length of its argument block, in 64-bit words.
     """
 
@@ -56,7 +55,6 @@ class Kernel:
         self.name, self.precision = name, precision
         self.lanes = lanes or cpu.default_lanes()
         self._trace = trace
-        self._width = self.lanes if precision == FLOAT32 else self.lanes // 2
         self._code: Future[machine_code.Entry] | None = None
         self._cached = Entries(trace, precision)
         outline = self._cached.load("outline")
@@ -67,12 +65,21 @@ class Kernel:
             if all(type(k) is Array or self._cached.keeps_identity(k) for k in graph.arrays):
                 self._cached.save("outline", outline)
         self.arrays, self.size = outline.arrays, outline.size
-        self.stack = self._width * outline.stack_per_lane
+        self._stack_per_lane = outline.stack_per_lane
         self.words = HEADER_WORDS + ARRAY_WORDS * len(self.arrays)
 
     def __fingerprint__(self) -> tuple[()]:
         """A trace cannot run a kernel, so holding one does not change what is traced."""
         return ()
+
+    @property
+    def _width(self) -> int:
+        return self.lanes if self.precision == FLOAT32 else self.lanes // 2
+
+    @property
+    def stack(self) -> int:
+        """A bound on the bytes of stack that it needs on the CPU."""
+        return self._width * self._stack_per_lane
 
     @cached_property
     def graph(self) -> Graph:
@@ -100,15 +107,11 @@ class Kernel:
 
     def for_cuda(self) -> Any:
         """Return the kernel as a Warp kernel, which Warp compiles when it is loaded."""
-        return compiler.define(self._cuda_source, self.words)
+        return compiler.define(self.source(cuda=True), self.words)
 
     def compile_for_cuda(self, directory: Path, arch: int = 90, ptx: bool = False) -> Path:
         """Compile for ``sm_<arch>`` into `directory`; needs no GPU. Returns the binary's path."""
         return compiler.compile_for_cuda(self.for_cuda(), arch, directory, ptx)
-
-    @cached_property
-    def _cuda_source(self) -> str:
-        return self.source(cuda=True)
 
     def _record(self) -> Graph:
         graph = Graph(self.precision)

@@ -12,10 +12,9 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from queue import PriorityQueue
 from typing import Any
 
 import warp as wp
@@ -38,36 +37,9 @@ _CLANG_STACK = 2**26  # bytes
 
 _loaded: dict[str, Entry] = {}
 _handles = itertools.count()
-_together: ContextVar["_Compilers | None"] = ContextVar("together", default=None)
-
-
-class _Compilers:
-    """A pool of compiling threads. A free one takes the largest job, so that they end together."""
-
-    def __init__(self) -> None:
-        self.started: list[Future[Entry]] = []
-        self._waiting: PriorityQueue[tuple[int, int, Callable[[], Entry]]] = PriorityQueue()
-        self._workers = cpu.Workers(cpu.get_num_threads(), "glass-compiler", _CLANG_STACK)
-
-    def start(self, size: int, job: Callable[[], Entry]) -> Future[Entry]:
-        self.started.append(Future())
-        self._waiting.put((-size, len(self.started) - 1, job))
-        self._workers.submit(self._do_largest)
-        return self.started[-1]
-
-    def close(self) -> None:
-        """Drop the jobs that wait, and finish the others."""
-        for future in self.started:
-            future.cancel()
-        self._workers.shutdown()
-
-    def _do_largest(self) -> None:
-        _, index, job = self._waiting.get()
-        if (future := self.started[index]).set_running_or_notify_cancel():
-            try:
-                future.set_result(job())
-            except Exception as error:
-                future.set_exception(error)
+_together: ContextVar[tuple[cpu.Workers, list[Future[Entry]]] | None] = ContextVar(
+    "together", default=None
+)
 
 
 @contextmanager
@@ -79,14 +51,16 @@ def compiling_together() -> Iterator[None]:
     if _together.get():
         yield
         return
-    with closing(_Compilers()) as compilers:
-        token = _together.set(compilers)
-        try:
-            yield
-        finally:
-            _together.reset(token)
-        for future in compilers.started:
+    pool = cpu.Workers(cpu.get_num_threads(), "glass-compiler", _CLANG_STACK)
+    started: list[Future[Entry]] = []
+    token = _together.set((pool, started))
+    try:
+        yield
+        for future in started:
             future.result()
+    finally:
+        _together.reset(token)
+        pool.shutdown(cancel_futures=True)
 
 
 def target(flags: str) -> str:
@@ -123,8 +97,10 @@ def request(body: str, words: int, flags: str, announce: str | None) -> tuple[st
 
     if code := find(key):
         return key, code
-    if compilers := _together.get():
-        return key, compilers.start(len(source), build)
+    if together := _together.get():
+        pool, started = together
+        started.append(pool.submit(build))
+        return key, started[-1]
     code = Future()
     code.set_result(build())
     return key, code
