@@ -1,5 +1,6 @@
 """The part of a scene that no edit changes: the robot's shapes, and the pairs that it checks."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -59,7 +60,8 @@ class Robot:
         self.most_held = MOST_HELD if is_scene else 0
         self.anchors = sorted({self.anchor(b) for b in range(model.nbody)} if is_scene else ())
         """The bodies whose poses place any attached obstacle: see `anchor`."""
-        self.slots = len(gaps) + len(exposed) + (_SPARE_SLOTS if is_scene else 1)
+        # Rounded up, so that scenes with slightly different pairs share their compiled kernels.
+        self.slots = 64 * math.ceil((len(gaps) + len(exposed) + _SPARE_SLOTS) / 64)
         """How many checks' distances a kernel remembers. Any further checks share the last."""
         self.recent = dict[Any, Any]()  # the caches of `snapshot/pair_table.py`
 
