@@ -64,7 +64,7 @@ class ConstrainedSolver(DLSSolver):
         self._warm_start = WarmStart(len(self._group))
         self.limits = [ConfigurationLimit(configuration.model)] if limits is None else limits
 
-    use_inequalities = property(lambda self: self._use_inequalities)
+    use_inequalities = property(lambda self: self._use_inequalities, doc="Whether boxes are rows.")
 
     @property  # type: ignore[override]
     def limits(self) -> Sequence[Limit]:

@@ -97,7 +97,9 @@ class LBFGSSolver(Solver):
         self._sizes = Shared(np.zeros(MAX_STEP_SIZES))
         self.line_search, self.eps, self.curvature_eps = line_search, eps, curvature_eps
 
-    history = property(lambda self: self._history)
+    history = property(
+        lambda self: self._history, doc="The number of curvature pairs that it keeps."
+    )
 
     @property
     def line_search(self) -> Sequence[float]:

@@ -241,7 +241,7 @@ class BoundedProblem:
         return guess._replace(side=side, slack=slack, forces=state.forces)
 
     def _slopes(self, state: _Iterate, solution: Solution, row_roots: Vector) -> list[Scalar]:
-        """For each active constraint, the cost's derivative with respect to where it is held."""
+        """The derivative of the cost with respect to where each active constraint is held."""
         slopes = [
             RIGID * solution.diagonal_residual[i]
             + self.roots[i] * (self.roots[i] * (state.x[i] - self.centre[i]))

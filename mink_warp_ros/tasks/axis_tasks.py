@@ -36,8 +36,8 @@ class _AxisTask(TargetedTask):
         self._frame = frame_name, check_frame_type(frame_type)
         self.set_axis(axis)
 
-    frame_name = property(lambda self: self._frame[0])
-    frame_type = property(lambda self: self._frame[1])
+    frame_name = property(lambda self: self._frame[0], doc="The name or id of the frame.")
+    frame_type = property(lambda self: self._frame[1], doc="The frame type: body, geom or site.")
 
     def set_axis(self, axis: Any) -> None:
         """Set the axis to point, in the frame's own coordinates. It is normalised."""

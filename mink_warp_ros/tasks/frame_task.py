@@ -39,8 +39,8 @@ class _PoseTask(TargetedTask):
         self.set_position_cost(position_cost)
         self.set_orientation_cost(orientation_cost)
 
-    frame_name = property(lambda self: self._frame[0])
-    frame_type = property(lambda self: self._frame[1])
+    frame_name = property(lambda self: self._frame[0], doc="The name or id of the frame.")
+    frame_type = property(lambda self: self._frame[1], doc="The frame type: body, geom or site.")
 
     def set_position_cost(self, position_cost: Any) -> None:
         """Set the cost per metre: a scalar or one per axis of the frame, or a row per world."""
@@ -50,8 +50,8 @@ class _PoseTask(TargetedTask):
         """Set the cost per radian: a scalar or one per axis of the frame, or a row per world."""
         self._join_costs(self._kept(0), self._costs(orientation_cost, 3, "orientation cost"))
 
-    position_cost = property(lambda self: self._kept(0), set_position_cost)
-    orientation_cost = property(lambda self: self._kept(3), set_orientation_cost)
+    position_cost = property(lambda self: self._kept(0), set_position_cost, doc="Per metre.")
+    orientation_cost = property(lambda self: self._kept(3), set_orientation_cost, doc="Per radian.")
 
     def _kept(self, first: int) -> np.ndarray:
         """The three present costs from index `first`: one row, unless worlds differ."""
@@ -122,8 +122,8 @@ class RelativeFrameTask(_PoseTask):
         super().__init__(frame_name, frame_type, position_cost, orientation_cost, gain, lm_damping)
         self._root = root_name, check_frame_type(root_type)
 
-    root_name = property(lambda self: self._root[0])
-    root_type = property(lambda self: self._root[1])
+    root_name = property(lambda self: self._root[0], doc="The name or id of the root frame.")
+    root_type = property(lambda self: self._root[1], doc="The frame type: body, geom or site.")
 
     def set_target(
         self, transform_target_to_root: Any, *, configuration: Configuration | None = None

@@ -73,7 +73,7 @@ class Robot:
         return rows
 
     def _joint_seeds(self) -> list[list[tuple[Scalar, Scalar]]]:
-        """For each dof, the entries of q that it moves and their rates."""
+        """A seed for each dof: the entries of q that it moves, and their rates."""
         seeds = []
         for joint in self._kinematics.joints:
             straight = 1 if joint.is_scalar else len(joint.dofs) - 3
