@@ -17,7 +17,7 @@ OBSTACLE_SIZES: dict[str, list[Sequence[str]]] = {
     "plane": [[]],
     "mesh": [[], ["scale"], ["x scale", "y scale", "z scale"]],
 }
-"""For each shape, the lists of numbers that `obstacle.<name>.size` may be."""
+"""The lists of numbers that `obstacle.<name>.size` may be, by shape."""
 
 
 def add_described(

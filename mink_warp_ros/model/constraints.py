@@ -62,7 +62,7 @@ def _equality(tree: Joints, i: int) -> Constraint:
         bodies = model.site_bodyid[ids] if model.eq_objtype[i] == mujoco.mjtObj.mjOBJ_SITE else ids
         to_mocap = (model.body_mocapid[model.body_rootid[bodies]] >= 0).any()
         joints = set() if to_mocap else _between(tree, bodies)
-    else:  # of a flex
+    else:  # an equality on a flex
         vertices = model.flex_vertbodyid[model.flex_vertadr[ids[0]] :][: model.flex_vertnum[ids[0]]]
         joints = _between(tree, vertices[vertices >= 0])
     name = f"{kind.name.removeprefix('mjEQ_').lower()} equality {model.equality(i).name or i!r}"

@@ -1,5 +1,8 @@
 """Meshes, packages, xacro, MJCF and visuals."""
 
+import subprocess
+import sys
+
 import mujoco
 import numpy as np
 import pytest
@@ -189,3 +192,13 @@ def test_mjcf_in_a_scene_keeps_the_meshes_beside_it(tmp_path, scene):
     path = write(tmp_path / "scene.xml", f"<mujoco>{scene}</mujoco>")
     plain = mujoco.MjModel.from_xml_path(str(path))
     np.testing.assert_array_equal(mw.load_model(path).mesh_vert, plain.mesh_vert)
+
+
+def test_loading_a_robot_imports_neither_scipy_nor_trimesh(example_robots):
+    """Either import takes several times as long as the load."""
+    urdf = example_robots / "ur_description/urdf/ur5_robot.urdf"
+    program = f"""
+import sys, mink_warp_ros as mw
+assert mw.load_model({str(urdf)!r}, package_dirs=[{str(example_robots.parents[1])!r}]).nmesh == 7
+assert not {{"scipy", "trimesh"}} & sys.modules.keys()"""
+    subprocess.run([sys.executable, "-c", program], check=True)

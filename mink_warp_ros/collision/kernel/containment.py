@@ -30,7 +30,7 @@ def is_inside(form: Row, point: Vector) -> Scalar:
 
     def count(piece: Piece, winding: Scalar) -> Scalar:
         corners = [sub(corner, point) for corner in piece.corners()]
-        turns = 0.0  # of the triangle's outline around the ray
+        turns = 0.0  # how often the triangle's outline winds around the ray
         for a, b in zip(corners, [*corners[1:], corners[0]]):
             rises = a[1] <= 0.0
             low, high = jit.choose(rises, (a, b), (b, a))

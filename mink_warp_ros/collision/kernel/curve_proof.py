@@ -35,8 +35,7 @@ from .narrow_phase import GapRequest, Spared, gap
 from .rows import Row
 
 FLOOR = 0.802
-"""The fraction of its margin that a pair keeps everywhere: 80%, plus what `_LEAST_REACH` can
-cost."""
+"""The fraction of its margin that a pair keeps: 80%, plus what `_LEAST_REACH` can cost."""
 
 PLANNED = 0.9
 """The fraction of a planned path's distance that a pair keeps, if that is below the floor."""
@@ -63,7 +62,10 @@ class Verdict(NamedTuple):
 
 
 class _Sample(NamedTuple):
-    """What one sample shows: whether it is allowed, its reach in u, and its least margin ratio."""
+    """What one sample shows: whether it is allowed, its reach in u, and its least margin ratio.
+
+    A reach or a ratio of 2 stands for more than matters.
+    """
 
     is_allowed: Scalar
     reach: Scalar
@@ -118,6 +120,7 @@ def prove_piece(
             bounds = _Bounds(reference.travel(check, speeds), reference.travel(check, bends))
             widest = reference.widest_margin(check)
             cutoff = jit.minimum(bounds.distance_for(needed, FLOOR * widest), _LOOK_AHEAD + widest)
+            # Links that are at their usual distance need no exact answer.
             cutoff = jit.minimum(cutoff, 0.7 * check.usual_gap)
             cutoff = jit.maximum(cutoff, select(index == 0, notice, 1.0) * widest) + _ROUNDING
 

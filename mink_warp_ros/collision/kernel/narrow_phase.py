@@ -34,7 +34,7 @@ hull."""
 
 TILTS = 4  # directions that `tilted_gap` can try
 _TILT = 0.15  # radians, about
-_DEPTH_ROUNDS = 8  # of GJK, to find a penetration depth
+_DEPTH_ROUNDS = 8  # GJK is run up to this often to find a penetration depth
 _TOUCHING = 2e-6  # cores that are nearer than their radii plus this count as touching
 
 
@@ -221,6 +221,7 @@ class _LaterStages(NamedTuple):
             overlap: The shapes are known to touch, so no link's triangles need be searched.
         """
         a, b = self.a, self.b
+        # An obstacle's items are searched directly, and a link's only where its hull is near.
         with_hull = b.is_link | jit.logical_not(b.is_concave)
         limits = _ItemLimits.of(wanted, touching, overlap)
         deepest = -math.inf if wanted.depths else touching

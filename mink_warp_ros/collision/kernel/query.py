@@ -114,9 +114,8 @@ class CollisionQuery:
         With `step`, that holds wherever each dof has moved by up to its entry, either way. A
         configuration with a NaN is not free.
         """
-        return is_free(
-            self.broad_phase, Clearances(self.broad_phase, margins, beyond, step), together=False
-        )
+        at = self.broad_phase
+        return is_free(at, Clearances(at, margins, beyond, step), together=False)
 
     def contacts(self, count: int, within: Scalar) -> list[Contact]:
         """Returns the `count` tightest contacts that are less than `within` past their margins."""

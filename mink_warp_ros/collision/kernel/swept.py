@@ -76,7 +76,8 @@ def free_fraction(
             """Returns whether a check is clear at the sample, and how much further that covers."""
             narrowest, highest = start.narrowest_margin(check), _KEPT * start.widest_margin(check)
             ahead = jit.minimum((1.0 - state.trial) * travel - _KEPT * narrowest, _LOOK_AHEAD)
-            cutoff = jit.maximum(jit.minimum(ahead, 0.7 * check.usual_gap), highest + _ROUNDING)
+            usual = 0.7 * check.usual_gap  # Links at their usual distance need no exact answer.
+            cutoff = jit.maximum(jit.minimum(ahead, usual), highest + _ROUNDING)
             # The allowance for rounding shrinks with the motion, or tiny steps could creep in.
             allowance = jit.minimum(1e-3 * state.trial * travel, _ROUNDING)
 
@@ -104,8 +105,9 @@ def free_fraction(
                     return jit.choose(k == 0, first, jit.choose(k == 1, second, third))
 
                 distance, clear, _ = jit.loop(3, measure, (0.0, False, False), lambda x: x[2])
-                span = jit.minimum(reach(distance, margin), seen[2])
-                return seen[0] & clear, jit.minimum(distance, seen[1]), span
+                all_clear, least, span = seen
+                span = jit.minimum(reach(distance, margin), span)
+                return all_clear & clear, jit.minimum(distance, least), span
 
             def limit(seen: tuple) -> Scalar:
                 return jit.select(seen[0], cutoff, -math.inf)
@@ -121,9 +123,11 @@ def free_fraction(
         def visit_check(seen: tuple, check: Row) -> tuple:
             travel = start.travel(check, sizes)
             wanted = in_doubt(check, jit.select(at_start, -math.inf, known[check]), travel)
-            return jit.branch(wanted & seen[0], lambda: examine(check, travel, seen[1]), seen)
+            clear, further = seen
+            return jit.branch(wanted & clear, lambda: examine(check, travel, further), seen)
 
         clear, further = there.each_check((True, math.inf), visit_check)
+        # At the start, a `further` of 2 (more than the step) says that no check is in doubt.
         free = jit.select(at_start & (further >= 2.0), 1.0, state.trial)
         onwards = _Progress(free, jit.minimum(state.trial + further, 1.0), state.halvings)
         back = _Progress(state.free, 0.5 * (state.free + state.trial), state.halvings + 1.0)

@@ -11,7 +11,7 @@ from ...lie import SO3
 from .capsule_fit import fit_capsules, hull_corners
 
 PLANE, HEIGHT_FIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)  # mjtGeom
-_SIDES = 32  # of the polygon that encloses a circle
+_SIDES = 32  # a circle is enclosed in a polygon with this many sides
 _TOLERANCE = 0.01  # metres; capsules are added until they stand out no further than this
 MAX_CAPSULES, MAX_CORNERS = 6, 256  # per geom
 

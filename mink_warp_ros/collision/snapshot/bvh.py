@@ -58,7 +58,7 @@ def build(centres: np.ndarray, leaf_size: int) -> Tree:
         starts.append(np.column_stack([start, middle]).ravel())
         ends.append(np.column_stack([middle, end]).ravel())
 
-    sizes = [np.ones(len(level), int) for level in starts]  # of the subtrees, in nodes
+    sizes = [np.ones(len(level), int) for level in starts]  # the nodes in each subtree
     for depth in reversed(range(len(starts) - 1)):
         sizes[depth][inner[depth]] += sizes[depth + 1][::2] + sizes[depth + 1][1::2]
     total, nodes, levels = sizes[0][0], np.array([0]), []

@@ -119,7 +119,7 @@ def _loops(rim: np.ndarray) -> np.ndarray:
     loop = np.zeros(len(rim), int)
     for vertex in list(leaving):
         path: list[int] = []
-        places: dict[int, int] = {}  # of each vertex on the path
+        places: dict[int, int] = {}  # where each vertex is on the path
         while leaving[vertex]:
             places[vertex] = len(path)
             path.append(leaving[vertex].pop())

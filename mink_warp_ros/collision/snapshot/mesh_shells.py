@@ -26,7 +26,7 @@ class Shells(NamedTuple):
 
     @property
     def is_closed(self) -> np.ndarray:
-        """For each face, whether its shell has no rim."""
+        """A flag for each face: whether its shell has no rim."""
         return ~np.isin(self.shell, self.rim_shell)
 
 

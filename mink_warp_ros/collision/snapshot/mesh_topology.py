@@ -18,7 +18,7 @@ DENT = 5e-4  # a mesh with no deeper dent counts as convex
 _DENT_SHARE = 0.01  # the same as a fraction of its size, for a mesh smaller than 5 cm
 _MOST_CONVEX = 4096  # triangles; a larger mesh is not examined for convexity
 _MOST_HULL_VERTICES = 20_000  # a larger mesh gets its bounding box as a hull
-_MOST_CORNERS = 256  # of a hull
+_MOST_CORNERS = 256  # the most that a hull may have
 _DEPTH_STEP = 0.01  # between the samples of `depth_of`
 _CRACKS = 0.05  # with more than this fraction of its edges open, a link's inside is unknown
 

@@ -103,7 +103,7 @@ def pack(
     bodies = [part.body for part in robot.parts]
     owners: list[str | int] = [*bodies, *(each.owner for each in others)]
 
-    firsts = dict[int, int]()
+    firsts = dict[int, int]()  # A moving link's geoms all get its first form as their `party`.
     parties = [firsts.setdefault(b, i) if robot.anchor(b) else i for i, b in enumerate(bodies)]
     FORM.write(forms, party=[*parties, *range(parts, len(forms))])
 
@@ -111,10 +111,11 @@ def pack(
     presence = [0] * parts + [0 if x.present is None else flags.number(x.present) for x in others]
     gates = _gates(robot, forms, owners, presence, moving, rules, flags)
 
+    # The checks, then the BVH of fixed forms that they point into, then their gates and margins.
     boxes = zip(map(tuple, lower[: len(held)].tolist()), map(tuple, upper[: len(held)].tolist()))
     carried = [Held(str(x.owner), x.hold, box) for x, box in zip(held, boxes) if x.hold]
     listed = pair_table(robot, carried, rules)
-    around = slice(len(held), -1)
+    around = slice(len(held), -1)  # the fixed forms among `others`
     flat = len(planes) + sum(each.geometry.is_plane for each in fixed)
     entries = _entries(lower[around], upper[around], moving, flat)
     checks = _with_entries(listed.rows, listed.targets, len(planes), len(entries))

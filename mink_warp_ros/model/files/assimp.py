@@ -15,7 +15,7 @@ import sys
 from collections.abc import Iterator
 from ctypes import POINTER, Structure, c_char, c_char_p, c_float, c_int, c_uint, c_void_p
 
-_TRIANGULATE = 0x8  # of aiPostProcessSteps
+_TRIANGULATE = 0x8  # a flag of aiPostProcessSteps
 _SETTINGS = (
     b"IMPORT_COLLADA_IGNORE_UP_DIRECTION",  # as in rviz
     b"IMPORT_NO_SKELETON_MESHES",  # Otherwise Assimp invents a mesh for a file that has none.
