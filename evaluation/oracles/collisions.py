@@ -96,7 +96,7 @@ class Judge:
         if hulls >= most or mujoco.mjtGeom.mjGEOM_MESH not in model.geom_type[[a, b]]:
             return hulls
         first, second = (self._shapes[g].on(data, model.geom_bodyid[g]) for g in (a, b))
-        if not triangles.are_within(first, second, most):
+        if not triangles.are_within(first, second, float(most)):
             return most
         true = triangles.distance(first, second)
         return min(max(true, hulls), most) if true > 0 else min(hulls, 0.0)
