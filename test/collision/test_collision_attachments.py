@@ -244,3 +244,5 @@ def test_attachments_are_limited(scene):
         scene.fix("32", "tool")
     scene.remove("32")
     assert scene.nearest(ASIDE) == (pytest.approx(-0.04, abs=1e-5), "30", "shelf")
+    rows = random_q(MODEL, np.random.default_rng(0), 300)  # more checks than a kernel has slots
+    assert scene.is_free(rows).tolist() == (scene.clearance(rows) > 0).tolist()
