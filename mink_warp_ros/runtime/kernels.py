@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -10,7 +11,6 @@ import numpy as np
 
 from glass_kernels import jit
 
-from .. import __file__ as _PACKAGE
 from ..exceptions import ModelError
 
 MAX_OPERATIONS = 120_000
@@ -23,7 +23,7 @@ def _bytes_of(model: mujoco.MjModel) -> np.ndarray:
     return saved
 
 
-jit.track_package(_PACKAGE, [mujoco.__version__, version("scipy")])
+jit.track_package(Path(__file__).parents[1], [mujoco.__version__, version("scipy")])
 jit.describe(mujoco.MjModel, _bytes_of)
 
 

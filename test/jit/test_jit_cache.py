@@ -12,10 +12,12 @@ from glass_kernels import jit
 from glass_kernels.jit.run import fingerprint, machine_code
 
 SOURCE = """
+from pathlib import Path
+
 import numpy as np
 from glass_kernels import jit
 
-jit.track_package(__file__)
+jit.track_package(Path(__file__).parent)
 traces = []
 
 

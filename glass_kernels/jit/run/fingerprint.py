@@ -44,14 +44,11 @@ class Opaque(Exception):
     """A function reaches something that cannot be hashed."""
 
 
-def track_package(init_file: str, versions: Sequence[str] = ()) -> None:
-    """Let fingerprints cover a package's code. Call it as the package is imported.
+def track_package(folder: Path, versions: Sequence[str] = ()) -> None:
+    """Let fingerprints cover the code of the package in `folder`. Call it during its import.
 
-    Args:
-        init_file: The package's `__file__`.
-        versions: Those of the libraries that it computes with.
+    `versions` are those of the libraries that the package computes with.
     """
-    folder = Path(init_file).parent
     _packages[folder.name] = folder, _hash_sources(folder)
     _versions.extend(versions)
 
@@ -187,4 +184,4 @@ def _class_contents(kind: type) -> list[Any]:
     return [*contents, [base for base in kind.__bases__ if _is_tracked(base.__module__)]]
 
 
-track_package(str(Path(__file__).parents[2] / "__init__.py"))
+track_package(Path(__file__).parents[2])
