@@ -100,34 +100,33 @@ class Trajectory:
         values[(times < self.times[0]) | (times >= self.times[-1]), 1:] = 0.0
         return origin + values[:, 0], values[:, 1], values[:, 2]
 
-    def cubics(self) -> np.ndarray:
-        """Returns (4, k − 1, n): position, velocity, acceleration and jerk where each piece begins.
+    def cubics(self) -> tuple[np.ndarray, ...]:
+        """Returns each piece's duration, and its first position, velocity, acceleration and jerk.
 
         The knots must hold velocities. If they hold accelerations too, the pieces must be cubics.
         """
-        x, v, *given = self.knots.transpose(1, 0, 2)
-        span = np.diff(self.times)[:, None]
+        x, v, *given = self.knots[:-1].swapaxes(0, 1)
+        x1, v1, *later = self.knots[1:].swapaxes(0, 1)
+        span = (self.times[1:] - self.times[:-1])[:, None]
         if given:
-            return np.array([x[:-1], v[:-1], given[0][:-1], np.diff(given[0], axis=0) / span])
-        jerk = 12.0 * (0.5 * (v[:-1] + v[1:]) - np.diff(x, axis=0) / span) / span**2
-        return np.array([x[:-1], v[:-1], np.diff(v, axis=0) / span - 0.5 * span * jerk, jerk])
+            return span, x, v, given[0], (later[0] - given[0]) / span
+        jerk = 12.0 * (0.5 * (v + v1) - (x1 - x) / span) / span**2
+        return span, x, v, (v1 - v) / span - 0.5 * span * jerk, jerk
 
     def peak_rates(self) -> np.ndarray:
         """Returns (3, k − 1, n): each cubic's largest |velocity|, |acceleration| and |jerk|."""
-        _, v, a, jerk = self.cubics()
-        span = np.diff(self.times)[:, None]
-        turn = np.divide(-a, jerk, out=np.zeros_like(a), where=jerk != 0.0).clip(0.0, span)
-        ends = np.maximum(abs(v), abs(self.knots[1:, 1]))
-        speed = np.maximum(ends, abs(v + turn * (a + 0.5 * turn * jerk)))
-        return np.array([speed, np.maximum(abs(a), abs(a + span * jerk)), abs(jerk)])
+        span, _, v, a, jerk = self.cubics()
+        turn = np.minimum(np.maximum(-a * jerk / (jerk * jerk + 1e-300), 0.0), span)
+        speeds = np.maximum(abs(v), abs(self.knots[1:, 1]))
+        speeds = np.maximum(speeds, abs(v + turn * (a + 0.5 * turn * jerk)))
+        return np.array([speeds, np.maximum(abs(a), abs(a + span * jerk)), abs(jerk)])
 
     def extremes(self) -> Extremes:
         """Returns the exact extremes of cubic pieces, between the knots too."""
-        x, v, a, jerk = self.cubics()
+        span, x, v, a, jerk = self.cubics()
         with np.errstate(all="ignore"):  # A root that does not exist becomes an end of the piece.
             half = -0.5 * (a + np.copysign(np.sqrt(a * a - 2.0 * jerk * v), a))
-            roots = np.nan_to_num([2.0 * half / jerk, v / half])  # of the velocity
-        t = roots.clip(0.0, np.diff(self.times)[:, None])
+            t = np.fmin(np.fmax([2.0 * half / jerk, v / half], 0.0), span)  # where velocity is 0
         turning = x + t * (v + t * (a / 2.0 + t * jerk / 6.0))
         positions = np.concatenate([self.knots[:, 0], *turning])
         rates = self.peak_rates().max(axis=1, initial=0.0)

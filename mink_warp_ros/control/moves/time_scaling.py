@@ -43,16 +43,16 @@ class Route:
         self.plan, self.duration = plan, plan.duration
         self.stretches = stretches
         curve = Trajectory(plan.times, plan.knots[:, :2])  # as a controller interpolates it
-        cubics = curve.cubics()
+        span, *cubics = curve.cubics()
         count, _, joints = plan.knots.shape
         rows = np.zeros((count, 2 + 4 * joints))
         rows[:, 0], rows[:, 1] = plan.times, [*plan.times[1:], math.inf]
-        rows[:-1, 2:] = cubics.transpose(1, 2, 0).reshape(count - 1, 4 * joints)
+        rows[:-1, 2:] = np.stack(cubics, axis=2).reshape(count - 1, 4 * joints)
         rows[-1, 2::4] = plan.knots[-1, 0]
         self.table = rows.ravel()
 
         steps = rows[:, 4::4].copy()  # of the acceleration, at each knot
-        steps[1:] -= cubics[2] + np.diff(plan.times)[:, None] * cubics[3]
+        steps[1:] -= cubics[2] + span * cubics[3]
         self.end_steps = abs(steps[[0, -1]])
         self.extremes = curve.extremes()
         self.extremes.rates[2] += abs(steps[1:-1]).max(axis=0, initial=0.0) / _SHORTEST_CYCLE

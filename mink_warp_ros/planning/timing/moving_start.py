@@ -40,7 +40,7 @@ def brake(
     choices = [scaled, most] if (scaled * ROUNDING < most).any() else [most]
     for (end, reach), limits in product([(0, USUAL), (-1, ANYWHERE)], choices):
         for stop in _stops(state, limits):
-            if cause := _broken_limit(launcher, stop, most, stop.knots[0, 0]):
+            if cause := _broken_limit(launcher, stop, most, stop.knots[:1, 0]):
                 continue
             stretch = Stretch(stop.duration, stop.knots[[0, end], 0], reach)
             proof = launcher.prove(conditions, stop, [stretch])
@@ -114,7 +114,7 @@ def _broken_limit(
 ) -> str:
     """Returns which limit a motion passes, if any. The ranges are widened to hold `ends`."""
     space = launcher.space
-    lower, upper = np.vstack([space.lower, ends]).min(0), np.vstack([space.upper, ends]).max(0)
+    lower, upper = np.minimum(space.lower, ends.min(0)), np.maximum(space.upper, ends.max(0))
     return motion.extremes().broken_limit(space.group.names, lower, upper, most)
 
 
