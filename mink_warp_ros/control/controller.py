@@ -3,14 +3,13 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control import records, stages
-from mink_warp_ros.control.ik_step import Defer, IkStep, at_once, is_built
+from mink_warp_ros.control.ik_step import IkStep
 from mink_warp_ros.control.inputs.clock import Clock
 from mink_warp_ros.control.inputs.joint_states import JointStates
 from mink_warp_ros.control.inputs.setup import SetupInput
@@ -24,15 +23,19 @@ from mink_warp_ros.control.output.splicing import Splicer
 from mink_warp_ros.control.records import HOLD, POSE, Fleet
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import DELIVERY_WINDOW, STEP_DURATION, Settings
-from mink_warp_ros.control.status import REASONS, STUCK, Code, Reason
+from mink_warp_ros.control.status import Code, Reason
 from mink_warp_ros.control.supervision.states import State
 from mink_warp_ros.control.supervision.status_reason import NEAR_LIMIT, assess
-from mink_warp_ros.control.supervision.supervisor import LONGEST_GAP
 from mink_warp_ros.control.tracking.convergence import REVERSAL_DAMPING
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.runtime.workers import Builder
 from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import LARGEST
+
+LONGEST_GAP = 2.5  # steps without a position command, after which the arm is taken to stand
+
+_STUCK = (Reason.UNREACHABLE, Reason.AT_LIMIT, Reason.BLOCKED, Reason.POSITION_ONLY)
+_REASONS = list(Reason)
 
 
 class Controller:
@@ -49,8 +52,8 @@ class Controller:
         window: Seconds ahead of a tick at which its command starts, if `follows_tail`.
         follows_tail: True if a robot is sent whole trajectories, false if only positions.
         backends: Options by backend name, for each that `Settings.solver` may ever name.
-        defer: Is handed the kernels that no first command needs: the other backends, and the check
-            that names an obstacle in a status. By default they too are compiled here.
+        builder: Compiles the kernels that no first command needs: the other backends, the planner,
+            and the check that names an obstacle in a status. With None, each is compiled at once.
 
     Attributes:
         elapsed: Seconds between the last two ticks.
@@ -81,15 +84,15 @@ class Controller:
         device: str = "cpu",
         backends: Mapping[str, Mapping[str, Any]] | None = None,
         scene: CollisionScene | None = None,
-        defer: Defer = at_once,
+        builder: Builder | None = None,
     ) -> None:
         robot_model.require(scene.protected_joints if scene else ())
         self.robot_model, self._scene, self._follows_tail = robot_model, scene, follows_tail
         self.step_duration = round(max(2 * period, step_duration), 6)
         self.settings = Settings()
         self.moves: Moves | None = None
-        sizes = len(robot_model.joints), len(robot_model.dofs), robot_model.target_count
-        self._fleet = fleet = Fleet(robots, robot_model.default_qpos().tolist(), *sizes)
+        self._builder = builder
+        self._fleet = fleet = Fleet(robot_model, robots)
 
         self._clock = Clock(clock)
         self.now = self._clock.now
@@ -125,14 +128,18 @@ class Controller:
         self.device = self._ik.device
         self.check(settings)
         self.configure(settings)
-        self._naming = defer("the clearance check", partial(self._nearest_pair, 0))
-        self._ik.compile(defer)
+        self._can_name_pairs = False
+        if scene and builder:
+            builder.add("the clearance check", self._compile_naming)
+        elif scene:
+            self._compile_naming()
+        self._ik.compile(builder)
         self._splicer = Splicer(fleet, len(robot_model.joints), window * follows_tail)
         self._prover = CommandProver(robot_model, scene) if scene else None
         self._guard = CollisionGuard(fleet, self._splicer, self._prover) if self._prover else None
-        self._prepare = fleet.compile(stages.before_solving, self._ik.arrays, [robot_model])
-        self._steer = fleet.compile(stages.after_solving, self._ik.arrays, [robot_model])
-        self._assess = fleet.compile(assess, constants=[robot_model])
+        self._prepare = fleet.compile(stages.before_solving, self._ik.arrays)
+        self._steer = fleet.compile(stages.after_solving, self._ik.arrays)
+        self._assess = fleet.compile(assess)
 
         self._started = False
         self.tick()
@@ -145,10 +152,7 @@ class Controller:
         return self._clock.time
 
     def enable_moves(
-        self,
-        workers: Executor,
-        on_planned: Callable[[], None] = lambda: None,
-        builder: Builder | None = None,
+        self, workers: Executor, on_planned: Callable[[], None] = lambda: None
     ) -> Moves:
         """Returns the manager of moves, which is then `moves`. See `MovePlanner` for the arguments.
 
@@ -156,7 +160,7 @@ class Controller:
             ModelError: This robot's motions cannot be planned.
         """
         planner = MovePlanner(
-            self.robot_model, self.settings, self._scene, workers, on_planned, builder
+            self.robot_model, self.settings, self._scene, workers, on_planned, self._builder
         )
         self.moves = Moves(
             self.robot_model,
@@ -316,8 +320,8 @@ class Controller:
 
     def status(self, robot: int) -> tuple[Code, str]:
         """Returns the code and the sentence of the last assessment."""
-        reason = Reason(self._reasons.item(robot))
-        code, sentence = REASONS[reason]
+        reason = _REASONS[int(self._reasons.item(robot))]
+        code, sentence = reason.code, reason.sentence
         if reason == Reason.HALTED and (halt := self.halt_status()):
             return halt
         if reason == Reason.NO_STATE:
@@ -325,7 +329,7 @@ class Controller:
             base_joints = list(self.robot_model.base_joints)[int(min(asked, default=LARGEST)) :]
             joints = self._states.unknown(robot, [*base_joints, *self.robot_model.needed])
             if not joints:  # They have come since the tick.
-                return REASONS[Reason.NOT_AT_REST]
+                return code, Reason.NOT_AT_REST.sentence
         elif reason == Reason.AT_LIMIT:
             gaps = abs(self.limits[:2] - self._command.goal[robot]).min(axis=0)
             joints = [j for j, gap in zip(self.robot_model.joints, gaps) if gap < NEAR_LIMIT]
@@ -345,11 +349,11 @@ class Controller:
 
         It is empty without a scene, and until its kernel is compiled.
         """
-        return self._nearest_pair(robot) if is_built(self._naming) else ()
+        return self._nearest_pair(robot) if self._can_name_pairs else ()
 
     def stuck(self) -> list[int]:
         """Returns the robots that have come to rest short of a pose."""
-        found = np.isin(self._reasons, STUCK) & (self._command.settled != 0)
+        found = np.isin(self._reasons, _STUCK) & (self._command.settled != 0)
         found &= self._events.woken == 0
         return list(np.flatnonzero(found & (self._active.modes == POSE).any(axis=1)).tolist())
 
@@ -392,9 +396,12 @@ class Controller:
         """Returns the seconds since the tick before last. Older inputs have been read."""
         return self.now() - self._ticked_at + self.elapsed
 
+    def _compile_naming(self) -> None:
+        self._nearest_pair(0)
+        self._can_name_pairs = True
+
     def _nearest_pair(self, robot: int) -> tuple[str, ...]:
-        if self._scene is None:
-            return ()
+        assert self._scene is not None
         with self._scene.frozen(world=robot):
             joints = self.robot_model.joints
             return self._scene.nearest(self.q[robot], stretched=True, joints=joints)[1:]
@@ -419,6 +426,7 @@ class Controller:
         """After a long gap between ticks, notes that a robot that is sent positions has stood."""
         step = self.step_duration
         if self.elapsed > LONGEST_GAP * step:
+            self._events.stalled[:] = True
             self._splicer.postpone(round(self.elapsed - 0.5 * step, 6))
             if self.moves:
                 self.moves.leave_curves()

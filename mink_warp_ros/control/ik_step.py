@@ -1,7 +1,6 @@
 """Runs the chosen IK backend, for a step inside the joint limits and clear of the scene."""
 
-from collections.abc import Callable, Hashable, Mapping
-from concurrent.futures import Future
+from collections.abc import Hashable, Mapping
 from functools import partial
 from typing import Any
 
@@ -16,24 +15,10 @@ from mink_warp_ros.control.settings import BACKEND_DEFAULTS
 from mink_warp_ros.control.tracking.ik_problem import ToolTask, store_projection
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.limits import StepBounds
+from mink_warp_ros.runtime.workers import Build, Builder
 from mink_warp_ros.solvers import SOLVERS, ConstrainedSolver, make_solver
 from mink_warp_ros.tasks import ComTask, TargetedTask
 from mink_warp_ros.tasks.joint_tasks import SpringTask
-
-Defer = Callable[[str, Callable[[], Any]], Future[Any]]
-"""Takes a name and a function that compiles kernels. Returns that function's future result."""
-
-
-def at_once(name: str, build: Callable[[], Any]) -> Future[Any]:
-    """The `Defer` that defers nothing."""
-    done = Future[Any]()
-    done.set_result(build())
-    return done
-
-
-def is_built(build: Future[Any]) -> bool:
-    """Whether a deferred build has succeeded."""
-    return build.done() and not build.cancelled() and not build.exception()
 
 
 class IkStep:
@@ -54,7 +39,7 @@ class IkStep:
         options: Mapping[str, Mapping[str, Any]],
         scene: CollisionScene | None,
     ) -> None:
-        self._robot_model, self._fleet, self._scene = robot_model, fleet, scene
+        self._fleet, self._scene = fleet, scene
         self._setup = fleet.view(Setup)
         self._offered = list(options)
         model = robot_model.model
@@ -84,9 +69,10 @@ class IkStep:
             solver = make_solver(cfg, name, joints=[j.id for j in robot_model.moved], **arguments)
             solver.keep_within(bounds)
             self._solvers[name] = solver, iterations
-        self._builds: dict[str, Future[jit.Program | None]] = {}
+        self._builds: dict[str, Build[None]] = {}
+        # For each backend that is compiled, the stage that keeps its step clear, if it needs one.
+        self._projections: dict[str, jit.Program | None] = {}
         self._chosen = self._running = ""
-        self._projection: jit.Program | None = None
 
     def check(self, name: str) -> None:
         """Raises `InvalidArgument` unless that backend can be chosen."""
@@ -94,7 +80,7 @@ class IkStep:
             raise InvalidArgument(f"unknown solver '{name}'; valid ones: {choices(SOLVERS)}")
         if name not in self._offered:
             raise InvalidArgument(f"the {name} solver is not compiled: see 'switchable_solvers'")
-        if (build := self._builds.get(name)) and build.done() and not is_built(build):
+        if name in self._builds and self._builds[name].done() and name not in self._projections:
             raise InvalidArgument(f"the {name} solver could not be compiled: see the log")
 
     def configure(self, name: str) -> None:
@@ -104,29 +90,32 @@ class IkStep:
         for task, cost in zip(self._tasks, self._setup.costs[0]):
             task.set_cost(cost[: task.k])
         self._chosen = name
+        if name in self._builds:
+            self._builds[name].start()  # out of turn
 
-    def compile(self, defer: Defer) -> None:
-        """Compiles the chosen backend now, and hands the others to `defer`."""
+    def compile(self, builder: Builder | None) -> None:
+        """Compiles the chosen backend now. The others are left to `builder`, if there is one."""
         for name in self._offered:
-            build = at_once if name == self._chosen else defer
-            self._builds[name] = build(f"the {name} solver", partial(self._compile, name))
+            if builder and name != self._chosen:
+                self._builds[name] = builder.add(f"the {name} solver", partial(self._compile, name))
+            else:
+                self._compile(name)
 
     def solve(self) -> None:
         """Solves the problem in `arrays`, and leaves the step there."""
-        if self._running != self._chosen and is_built(build := self._builds[self._chosen]):
-            self._running, self._projection = self._chosen, build.result()
+        if self._chosen in self._projections:
+            self._running = self._chosen
         solver, iterations = self._solvers[self._running]
         self._step[:] = solver.solve_on_host(self._tasks, 1.0, iterations)
-        if self._projection:
-            self._projection.run()
+        if projection := self._projections[self._running]:
+            projection.run()
             constrained, _ = self._solvers[ConstrainedSolver.name]
             self._step[:] = constrained.solve_on_host(self._tasks, 1.0, 1)
 
-    def _compile(self, name: str) -> jit.Program | None:
-        """Compiles a backend. Returns the stage that keeps its step clear, if it needs one."""
-        solver, _ = self._solvers[name]
+    def _compile(self, name: str) -> None:
+        solver, projection = self._solvers[name][0], None
         solver.compile(self._tasks)
-        if self._scene is None or solver.supports_limits:
-            return None
-        self._solvers[ConstrainedSolver.name][0].compile(self._tasks)
-        return self._fleet.compile(store_projection, self.arrays, [self._robot_model])
+        if self._scene is not None and not solver.supports_limits:
+            self._solvers[ConstrainedSolver.name][0].compile(self._tasks)
+            projection = self._fleet.compile(store_projection, self.arrays)
+        self._projections[name] = projection

@@ -16,6 +16,7 @@ import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
+from glass_kernels.jit.trace.control import rebuild
 from mink_warp_ros.control.output.kernel.profile import (
     FULL_STEP,
     WAYPOINTS,
@@ -24,6 +25,7 @@ from mink_warp_ros.control.output.kernel.profile import (
     Vector,
     standing,
 )
+from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason
 from mink_warp_ros.control.supervision.states import State
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz
@@ -49,6 +51,7 @@ class Events(NamedTuple):
     relocated: Scalar = False  # A tool or a base joint is elsewhere, so held poses are taken anew.
     new_posture: Scalar = False  # `Setup.posture` has changed.
     resumed: Scalar = False  # A person has cleared the latched faults.
+    stalled: Scalar = False  # An arm that is sent only positions has waited at the last one.
     reset: Scalar = False  # The clock jumped back: a simulator was reset, and the arm is elsewhere.
 
 
@@ -125,7 +128,7 @@ class Guarded(NamedTuple):
     touching: Scalar = False  # The robot is in collision.
 
 
-# The stages write the records from here on. Their signatures in `stages.py` say which writes what.
+# The stages write the records from here on. Each one's return type says which.
 
 
 class Trust(NamedTuple):
@@ -152,22 +155,26 @@ class Supervision(NamedTuple):
     rested: Scalar = 0.0  # for how long the command has stood still
     frozen_for: Scalar = 0.0  # for how long the controller's speed scaling factor has been 0
     rejoined_at: Scalar = NEVER  # when REJOINING ends
-    # The outputs of this tick:
+    # What this tick's transition means for its command:
     continues: Scalar = False  # It was and is engaged, so the command goes on from the last.
-    driving: Scalar = False  # It has a target and no fault: PROBING, DRIVING, or COASTING with one.
-    was_driving: Scalar = False  # It did on the last tick too, with no restart in between.
+    was_driving: Scalar = False  # It was `driving` on the last tick, with no restart since.
     sending: Scalar = False  # The command has to go out.
     rejoin_time: Scalar = 0.0  # As REJOINING begins, the time that the controller gets.
 
     @property
     def engaged(self) -> Scalar:
         """Whether the command leads the arm. Otherwise it follows the measured state."""
-        return self.state >= State.PROBING.value
+        return self.state >= State.BRAKING.value
+
+    @property
+    def driving(self) -> Scalar:
+        """Whether the robot has a target and no fault: PROBING, DRIVING or AWAITING."""
+        return (self.state >= State.PROBING.value) & (self.state <= State.AWAITING.value)
 
     @property
     def coasting(self) -> Scalar:
-        """Whether the last command has to run out as it is: COASTING or DETACHED."""
-        return self.state >= State.COASTING.value
+        """Whether the last command has to run out as it is: AWAITING, COASTING or DETACHED."""
+        return self.state >= State.AWAITING.value
 
 
 class Start(NamedTuple):
@@ -178,6 +185,13 @@ class Start(NamedTuple):
     on_path: Scalar = False  # A move's curve is the command. `profile` only has its state.
 
 
+class Jog(NamedTuple):
+    """The line of the last jog. It is kept when that jog stops."""
+
+    target: WxyzXyz = IDENTITY
+    heading: Vector = (0.0,) * 6  # of the twist that last moved the target
+
+
 class ActiveTargets(NamedTuple):
     """The targets that the solver works towards. The first three fields are per target frame."""
 
@@ -186,6 +200,7 @@ class ActiveTargets(NamedTuple):
     tips: Sequence[WxyzXyz]  # the tools' poses at the start
     posture: Vector  # NaN until it is known
     joints: Vector  # the target in joint space; without one, where the robot can stop
+    jog: Jog = Jog()
 
 
 class Sampling(NamedTuple):
@@ -205,13 +220,6 @@ class Feed(NamedTuple):
     goal: Vector  # the solver's, at the last sample
     slope: Vector  # its change per second since the sample before
     velocity: Vector  # to feed forward
-
-
-class Jog(NamedTuple):
-    """The line of the last jog. It is kept when that jog stops."""
-
-    target: WxyzXyz = IDENTITY
-    heading: Vector = (0.0,) * 6  # of the twist that last moved the target
 
 
 class Progress(NamedTuple):
@@ -258,44 +266,70 @@ class Assessment(NamedTuple):
     reason: Scalar = Reason.NO_STATE
 
 
+class Records(NamedTuple):
+    """All the records of one robot, each as it was last written.
+
+    Traced functions take this as `now`, and return the records that they make. A record that comes
+    later in a tick than the function that reads it is therefore still the last tick's.
+    """
+
+    tick: Tick
+    events: Events
+    report: Report
+    setup: Setup
+    measured: Measured
+    targets: Targets
+    path: OnPath
+    trust: Trust
+    supervision: Supervision
+    start: Start
+    active: ActiveTargets
+    progress: Progress
+    escape: Escape
+    feed: Feed
+    command: Command
+    guarded: Guarded
+    assessment: Assessment
+
+
+def _initial(robot: RobotModel) -> Records:
+    """Returns the records before any input. They also give each field its shape."""
+    q, frames = robot.default_qpos().tolist(), robot.target_count
+    zeros, unknown = [0.0] * len(robot.dofs), [np.nan] * len(robot.dofs)
+    per_frame, poses, costs = [0.0] * frames, [IDENTITY] * frames, [[0.0] * 6] * frames
+    return Records(
+        Tick(),
+        Events(),
+        Report(unknown),
+        Setup(Limits(*[zeros] * 4), [0.0] * len(robot.joints), zeros, unknown, costs, poses),
+        Measured(q, [NEVER] * len(q)),
+        Targets(per_frame, per_frame, poses, per_frame, unknown),
+        OnPath(zeros, zeros),
+        Trust([unknown] * 2, unknown),
+        Supervision([zeros] * 2, zeros),
+        Start(q, standing(zeros)),
+        ActiveTargets(per_frame, poses, poses, unknown, zeros),
+        Progress(),
+        Escape(zeros, poses),
+        Feed([Sampling()] * frames, zeros, zeros, zeros),
+        Command(standing(zeros), zeros, [0.0] * WAYPOINTS, [[zeros] * 2] * WAYPOINTS),
+        Guarded(),
+        Assessment([per_frame] * 2),
+    )
+
+
+Stage = Callable[[RobotModel, Records], tuple]
+
+
 class Fleet:
     """The records of all robots: a float64 array for each type, with a row per robot.
 
     `Tick` and `Setup` have one row, which all robots share.
-
-    Args:
-        q: The configuration that is assumed until joint states arrive.
-        joints: The number of commanded joints. `coordinates` also counts a floating base's six.
-        frames: The number of target frames.
     """
 
-    def __init__(
-        self, robots: int, q: list[float], joints: int, coordinates: int, frames: int
-    ) -> None:
-        zeros, unknown = [0.0] * coordinates, [np.nan] * coordinates
-        per_frame, poses, costs = [0.0] * frames, [IDENTITY] * frames, [[0.0] * 6] * frames
-        initial: list[tuple] = [
-            Tick(),
-            Events(),
-            Report(unknown),
-            Setup(Limits(*[zeros] * 4), zeros[:joints], zeros, unknown, costs, poses),
-            Measured(q, [NEVER] * len(q)),
-            Targets(per_frame, per_frame, poses, per_frame, unknown),
-            OnPath(zeros, zeros),
-            Guarded(),
-            Trust([unknown] * 2, unknown),
-            Supervision([zeros] * 2, zeros),
-            Start(q, standing(zeros)),
-            ActiveTargets(per_frame, poses, poses, unknown, zeros),
-            Feed([Sampling()] * frames, zeros, zeros, zeros),
-            Jog(),
-            Progress(),
-            Escape(zeros, poses),
-            Command(standing(zeros), zeros, [0.0] * WAYPOINTS, [[zeros] * 2] * WAYPOINTS),
-            Assessment([per_frame] * 2),
-        ]
-        self.robots = robots
-        self._shapes = {type(record): record for record in initial}
+    def __init__(self, robot_model: RobotModel, robots: int) -> None:
+        self._robot_model, self.robots = robot_model, robots
+        self._shapes = {type(record): record for record in _initial(robot_model)}
         self._arrays: dict[type, np.ndarray] = {
             kind: np.array([jit.flatten(record)] * (1 if kind in (Tick, Setup) else robots), float)
             for kind, record in self._shapes.items()
@@ -314,25 +348,16 @@ class Fleet:
         array = self._arrays[kind]
         return _views(self._shapes[kind], array, iter(range(array.shape[1])))
 
-    def compile(
-        self,
-        stage: Callable[..., tuple],
-        arrays: Mapping[Any, np.ndarray] | None = None,
-        constants: Sequence[Any] = (),
-    ) -> jit.Program:
+    def compile(self, stage: Stage, arrays: Mapping[Any, np.ndarray] | None = None) -> jit.Program:
         """Returns a program that runs `stage` for every robot, and stores the records it returns.
 
-        `stage` is given `constants`, and then the record of each further argument's annotated type.
-        It claims the records that it is annotated to return. `arrays` are any others that it
+        The stage claims the records that it is annotated to return. `arrays` are any others that it
         declares with `jit.rows`.
         """
-        hints = get_type_hints(stage)
-        written = get_args(hints.pop("return"))
+        written = get_args(get_type_hints(stage)["return"])
         for kind in written:
             self._reserve(kind)
-        shapes = [self._shapes[kind] for kind in list(hints.values())[len(constants) :]]
-        trace = partial(_trace, partial(stage, *constants), shapes, written)
-        kernel = jit.Kernel(trace, jit.FLOAT64)
+        kernel = jit.Kernel(partial(_trace, stage, self._robot_model, written), jit.FLOAT64)
         return jit.Program(kernel, {**self._arrays, **(arrays or {})}, self.robots)
 
     def _reserve(self, kind: type) -> None:
@@ -341,19 +366,17 @@ class Fleet:
         self._unclaimed.remove(kind)
 
 
-def _trace(stage: Callable[..., tuple], shapes: list[tuple], written: Sequence[type]) -> None:
-    rows = [jit.rows(type(shape), len(jit.flatten(shape))).load() for shape in shapes]
-    given = [_traced(shape, iter(row)) for shape, row in zip(shapes, rows)]
-    for kind, values in zip(written, map(jit.flatten, stage(*given)), strict=True):
+def _trace(stage: Stage, robot: RobotModel, written: Sequence[type]) -> None:
+    records = stage(robot, Records._make(map(_load, _initial(robot))))
+    for kind, values in zip(written, map(jit.flatten, records), strict=True):
         jit.rows(kind, len(values)).store(values)
 
 
-def _traced(shape: Any, values: Iterator[Scalar]) -> Any:
-    """Returns the next of `values`, nested as `shape` is."""
-    if not isinstance(shape, tuple | list):
-        return next(values) != 0.0 if isinstance(shape, bool) else next(values)
-    items = [_traced(item, values) for item in shape]
-    return type(shape)(*items) if hasattr(shape, "_fields") else type(shape)(items)
+def _load(shape: tuple) -> Any:
+    """Returns the traced record of that type and shape. Flags are stored as 0 or 1."""
+    initial = jit.flatten(shape)
+    row = jit.rows(type(shape), len(initial)).load()
+    return rebuild(shape, (x != 0.0 if isinstance(i, bool) else x for i, x in zip(initial, row)))
 
 
 def _views(shape: Any, array: np.ndarray, columns: Iterator[int]) -> Any:

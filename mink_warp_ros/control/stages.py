@@ -1,38 +1,27 @@
 """The traced stages that make a command: one before the solver, and one after it.
 
-A stage is a function of one robot's records, and the only writer of those that it returns. An
-argument that it or a later stage writes is therefore as the last tick left it. The last stage of a
-tick is `supervision.status_reason.assess`.
+A stage is a function of one robot's `Records`, and the only writer of those that it returns. The
+last stage of a tick is `supervision.status_reason.assess`.
 """
 
 from functools import partial
 
 from glass_kernels import jit
-from glass_kernels.jit import logical_not, select
-from mink_warp_ros.control.output.kernel.profile import standing
-from mink_warp_ros.control.output.kernel.rate_limiter import braking, goal_at, steer
+from mink_warp_ros.control.output.kernel.rate_limiter import goal_at, steer
 from mink_warp_ros.control.records import (
     ActiveTargets,
     Command,
     Escape,
-    Events,
     Feed,
-    Guarded,
-    Jog,
-    Measured,
-    OnPath,
     Progress,
-    Report,
-    Setup,
+    Records,
     Start,
     Supervision,
-    Targets,
-    Tick,
     Trust,
 )
 from mink_warp_ros.control.robot import RobotModel
-from mink_warp_ros.control.supervision.supervisor import advance, scaled, supervise
-from mink_warp_ros.control.tracking.convergence import is_settled, target_change, watch_progress
+from mink_warp_ros.control.supervision.supervisor import scaled, supervise
+from mink_warp_ros.control.tracking.convergence import is_settled, watch_progress
 from mink_warp_ros.control.tracking.feed_forward import feed, reference
 from mink_warp_ros.control.tracking.ik_problem import load_step, store_problem
 from mink_warp_ros.control.tracking.pose_target import active_targets, intermediate_targets
@@ -40,74 +29,36 @@ from mink_warp_ros.control.tracking.singularity import escape
 
 
 def before_solving(
-    robot: RobotModel,
-    tick: Tick,
-    setup: Setup,
-    events: Events,
-    measured: Measured,
-    report: Report,
-    targets: Targets,
-    path: OnPath,
-    trust: Trust,
-    supervision: Supervision,
-    start: Start,
-    was_active: ActiveTargets,
-    line: Jog,
-    progress: Progress,
-    way_out: Escape,
-    guarded: Guarded,
-    command: Command,
-) -> tuple[Trust, Supervision, Start, ActiveTargets, Jog, Progress, Escape]:
+    robot: RobotModel, now: Records
+) -> tuple[Trust, Supervision, Start, ActiveTargets, Progress, Escape]:
     """Supervises the robot, chooses this tick's targets, and writes the solver's problem."""
-    setup = scaled(setup, report)
-    left = advance(tick, setup, command.profile)
-    left = jit.choose(path.active, braking(path.position, path.velocity, setup.limits), left)
-    # After a reset the arm is elsewhere, so even to brake would be a jump.
-    left = jit.choose(events.reset, standing(command.profile.position), left)
-    start = Start(start.q, left, path.active)
-    trust, supervision, start = supervise(
-        robot, tick, setup, events, measured, report, targets, trust, supervision, start
-    )
-
-    # A robot that is woken forgets that it had come to rest, and may search again.
-    damping = select(events.woken & command.settled, 1.0, progress.damping_factor)
-    slow_for = select(events.woken, 0.0, progress.slow_for)
-    progress = progress._replace(damping_factor=damping, slow_for=slow_for)
-    command = command._replace(settled=command.settled & logical_not(events.woken))
-    way_out = way_out._replace(tries=select(events.woken, 0.0, way_out.tries))
-    was_active = was_active._replace(
-        posture=jit.choose(events.new_posture, setup.posture, was_active.posture)
-    )
-
-    active, line = active_targets(robot, tick, setup, targets, supervision, start, was_active, line)
-    near = intermediate_targets(robot, setup, start, active)
-    change, searching = target_change(was_active, active), way_out.attempt > 0
-    progress = watch_progress(
-        tick, setup, supervision, command, guarded, progress, near, change, searching
-    )
-    situation = supervision, start, active, near, progress
-    way_out = escape(robot, tick, setup, *situation, was_active, guarded, command, way_out)
-    store_problem(robot, setup, *situation, way_out)
-    return trust, supervision, start, active, line, progress, way_out
+    now = supervise(robot, scaled(now))
+    now = jit.choose(now.events.woken, _woken(now), now)
+    before = now.active
+    now = now._replace(active=active_targets(robot, now))
+    near = intermediate_targets(robot, now)
+    now = now._replace(progress=watch_progress(now, before, near))
+    now = now._replace(escape=escape(robot, now, before, near))
+    store_problem(robot, now, near)
+    return now.trust, now.supervision, now.start, now.active, now.progress, now.escape
 
 
-def after_solving(
-    robot: RobotModel,
-    tick: Tick,
-    setup: Setup,
-    report: Report,
-    targets: Targets,
-    supervision: Supervision,
-    start: Start,
-    active: ActiveTargets,
-    progress: Progress,
-    guarded: Guarded,
-    fed: Feed,
-) -> tuple[Feed, Command]:
+def after_solving(robot: RobotModel, now: Records) -> tuple[Feed, Command]:
     """Turns the solver's step into a command. The collision guard may run it again in one tick."""
-    setup = scaled(setup, report)
-    goal = goal_at(setup, start, load_step(robot))
-    fed = feed(robot, setup, targets, supervision, active, progress, goal, fed)
-    wanted = reference(robot, tick, active, fed, goal)
-    rests = partial(is_settled, progress)
-    return fed, steer(setup, supervision, start, active, rests, guarded, goal, wanted)
+    now = scaled(now)
+    goal = goal_at(now.setup, now.start, load_step(robot))
+    now = now._replace(feed=feed(robot, now, goal))
+    wanted, rests = reference(robot, now, goal), partial(is_settled, now.progress)
+    return now.feed, steer(
+        now.setup, now.supervision, now.start, now.active, rests, now.guarded, goal, wanted
+    )
+
+
+def _woken(now: Records) -> Records:
+    """Returns the records of a robot that forgets that it came to rest, and may search again."""
+    damping = jit.select(now.command.settled, 1.0, now.progress.damping_factor)
+    return now._replace(
+        progress=now.progress._replace(damping_factor=damping, slow_for=0.0),
+        command=now.command._replace(settled=False),
+        escape=now.escape._replace(tries=0.0),
+    )

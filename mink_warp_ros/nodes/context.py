@@ -134,7 +134,7 @@ class Context:
             device=values["device"],
             backends=ik_parameters.backend_options(values),
             scene=self.scene,
-            defer=self.builder.add,
+            builder=self.builder,
         )
         values.watch(self._prepare_change)
         return controller
@@ -151,7 +151,7 @@ class Context:
             if self._scene_setup.no_moves:
                 raise MinkWarpError(self._scene_setup.no_moves)
             if self.parameters["moves"]:
-                return self.controller.enable_moves(self.planners, self.loop.wake, self.builder)
+                return self.controller.enable_moves(self.planners, self.loop.wake)
         except MinkWarpError as error:
             self._no_moves = str(error)
         return None

@@ -165,6 +165,21 @@ def test_the_sag_of_a_soft_arm_does_not_add_up_from_jog_to_jog():
     assert (abs(np.diff(later, 2, axis=0)) / rig.arm.period**2 <= 1.2 * rig.acceleration).all()
 
 
+def test_without_the_lag_check_a_soft_arm_resumes_from_its_command():
+    rig = CycleRig(settings=Settings(max_tracking_error=0.0))
+    sense = misread(rig, lambda: np.array([0, 0.01, 0, 0, 0, 0, 0]))
+    rig.aim(FAR)
+    rig.run(0.8, sense)
+    rig.controller.pause(True)
+    rig.run(1.5, sense)
+    rig.controller.pause(False)
+    first = len(rig.arm.commands)
+    rig.run(0.3, sense)
+    later = rig.arm.commands[first - 2 :]
+    assert np.ptp(later[:, 0]) > 0.01
+    assert (abs(np.diff(later, 2, axis=0)) / rig.arm.period**2 <= 1.2 * rig.acceleration).all()
+
+
 def test_an_arm_that_answers_after_half_a_second_is_not_given_up():
     rig = CycleRig(settings=Settings(speed_scale=0.1), lag=0.5)
     rig.aim(HOME + 0.3)

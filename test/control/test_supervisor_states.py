@@ -93,17 +93,18 @@ def test_an_arm_that_does_not_answer_is_rejoined_before_the_next_probe():
     rig = CycleRig()
     rig.arm.active = False
     rig.aim(FAR)
-    assert states(rig, 1.0) == "IDLE PROBING COASTING IDLE" and "lags" in rig.sentences[-1]
-    assert states(rig, 2.0).startswith("IDLE REJOINING IDLE PROBING COASTING")
+    assert states(rig, 1.0) == "IDLE PROBING AWAITING COASTING IDLE"
+    assert "lags" in rig.sentences[-1]
+    assert states(rig, 2.0).startswith("IDLE REJOINING IDLE PROBING AWAITING")
     rig.arm.active = True
     assert states(rig, 4.0).endswith("DRIVING")
 
 
 def test_an_arm_that_answers_late_drives_on_or_stays_if_its_target_has_gone():
-    for stop, then in [(False, "COASTING DRIVING"), (True, "COASTING BRAKING IDLE")]:
+    for stop, then in [(False, "AWAITING DRIVING"), (True, "AWAITING COASTING BRAKING IDLE")]:
         rig = CycleRig(lag=0.25)
         rig.aim(FAR)
-        assert states(rig, 0.2) == "IDLE PROBING COASTING"
+        assert states(rig, 0.2) == "IDLE PROBING AWAITING"
         if stop:
             rig.controller.stop()
         assert states(rig, 0.6) == then

@@ -9,7 +9,7 @@ from functools import reduce
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 from mink_warp_ros.control.output.kernel.profile import Vector, largest
-from mink_warp_ros.control.records import HOLD, NEVER, Measured, Report, Setup, Targets, Tick
+from mink_warp_ros.control.records import HOLD, NEVER, Records, Report, Tick
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason
 
@@ -30,17 +30,16 @@ def first(*faults: Scalar) -> Scalar:
     return reduce(lambda a, b: select(a == NO_FAULT, b, a), faults)
 
 
-def state_fault(
-    robot: RobotModel, tick: Tick, setup: Setup, measured: Measured, targets: Targets, doubt: Scalar
-) -> Scalar:
+def state_fault(robot: RobotModel, now: Records, doubt: Scalar) -> Scalar:
     """Returns the fault of the joint states. `doubt` is what is known to be wrong with them."""
+    tick, measured = now.tick, now.measured
     times = [measured.heard_at[address] for address in robot.needed.values()]
     for index, address in enumerate(robot.base_joints.values()):
-        for mode, base_depth in zip(targets.modes, targets.base_depth):
+        for mode, base_depth in zip(now.targets.modes, now.targets.base_depth):
             # The joint matters if it moves the arm, but not the target.
             matters = (mode != HOLD) & (base_depth <= index)
             times.append(select(matters, measured.heard_at[address], tick.now))
-    oldest, timeout = reduce(jit.minimum, times), setup.joint_state_timeout
+    oldest, timeout = reduce(jit.minimum, times), now.setup.joint_state_timeout
     is_stale = (timeout > 0) & (tick.now - oldest > timeout)
     return first(
         when(oldest <= NEVER, Reason.NO_STATE),

@@ -16,16 +16,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from mink_warp_ros.control.inputs.joint_states import FRESH_AGE, LONGEST_QUEUE
 from mink_warp_ros.control.output.kernel.profile import Vector, largest
-from mink_warp_ros.control.records import (
-    FOLLOWS,
-    Events,
-    Measured,
-    Report,
-    Setup,
-    Supervision,
-    Tick,
-    Trust,
-)
+from mink_warp_ros.control.records import FOLLOWS, Measured, Records, Setup, Trust
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason
 
@@ -52,23 +43,14 @@ class Verdict(NamedTuple):
 
 
 def judge_states(
-    robot: RobotModel,
-    tick: Tick,
-    setup: Setup,
-    events: Events,
-    measured: Measured,
-    report: Report,
-    last: Trust,
-    command: Vector,
-    supervision: Supervision,
-    rested: Scalar,
+    robot: RobotModel, now: Records, command: Vector, rested: Scalar
 ) -> tuple[Trust, Verdict]:
     """Returns what to remember of the joint states, and the verdict on them.
 
-    Args:
-        command: The commanded position. It has stood still for `rested` seconds.
-        supervision: As the last tick left it.
+    `command` is the commanded position. It has stood still for `rested` seconds.
     """
+    tick, setup, events, report = now.tick, now.setup, now.events, now.report
+    measured, last, supervision = now.measured, now.trust, now.supervision
     actual = robot.coordinates(measured.q)
     scale = jit.maximum(setup.max_tracking_error / USUAL_TRACKING_ERROR, 1.0)
     held = jit.choose(supervision.engaged, list(command), list(last.held))

@@ -21,21 +21,8 @@ from mink_warp_ros.control.output.kernel.profile import (
     rest_position,
     standing,
 )
-from mink_warp_ros.control.records import (
-    FOLLOWS,
-    HOLD,
-    SILENT,
-    UNTRIED,
-    Events,
-    Measured,
-    Report,
-    Setup,
-    Start,
-    Supervision,
-    Targets,
-    Tick,
-    Trust,
-)
+from mink_warp_ros.control.output.kernel.rate_limiter import braking
+from mink_warp_ros.control.records import FOLLOWS, HOLD, SILENT, UNTRIED, Records, Start
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason
 from mink_warp_ros.control.supervision import faults
@@ -49,7 +36,6 @@ from mink_warp_ros.control.supervision.state_checks import (
 )
 from mink_warp_ros.control.supervision.states import Conditions, State, next_state
 
-LONGEST_GAP = 2.5  # steps without a position command, after which the arm is taken to stand
 SEND_AFTER_REST = 0.08  # s of messages after the command stops, so that the last is all at rest
 FREEZE_TIME = 0.05  # s at speed factor 0, after which a report includes the last message's step
 PROBE_RESPONSE = 3e-4  # rad or m of motion that count as following: a few coarse encoder counts
@@ -57,45 +43,27 @@ PROBE_LEAD = 0.25  # share of `max_tracking_error` that a probe may cover: past 
 FIRST_PROBE_TIME = 0.12  # s for which the first probe runs in any case: enough for 50 ms of lag
 
 
-def advance(tick: Tick, setup: Setup, last: Profile) -> Profile:
-    """Returns what is left of the last tick's profile."""
-    # An arm that is sent only positions has waited at the last one. To catch up would be a jump.
-    stalled = logical_not(setup.follows_tail) & (tick.elapsed > LONGEST_GAP * setup.step_duration)
-    left = remainder(last, select(stalled, 0.5 * setup.step_duration, tick.elapsed))
-    return jit.choose(stalled, standing(left.position), left)
+def scaled(now: Records) -> Records:
+    """Returns the records with the setup at the controller's speed scaling factor.
 
-
-def scaled(setup: Setup, report: Report) -> Setup:
-    """Returns the setup at the controller's speed scaling factor. Braking keeps its strength."""
-    factor = jit.clip(report.speed_factor, LEAST_SPEED_FACTOR, 1.0)
-    limits = setup.limits._replace(velocity=scale(factor, setup.limits.velocity))
-    return setup._replace(limits=limits, gain=factor * setup.gain, speed_factor=factor)
-
-
-def supervise(
-    robot: RobotModel,
-    tick: Tick,
-    setup: Setup,
-    events: Events,
-    measured: Measured,
-    report: Report,
-    targets: Targets,
-    trust: Trust,
-    last: Supervision,
-    start: Start,
-) -> tuple[Trust, Supervision, Start]:
-    """Takes one transition, and returns the records after it.
-
-    `start` comes in with the last tick's q, and with what is left of its profile.
+    Braking keeps its strength.
     """
-    left, actual = start.profile, robot.coordinates(measured.q)
-    has_target = largest(targets.modes) != HOLD
+    setup, factor = now.setup, jit.clip(now.report.speed_factor, LEAST_SPEED_FACTOR, 1.0)
+    limits = setup.limits._replace(velocity=scale(factor, setup.limits.velocity))
+    setup = setup._replace(limits=limits, gain=factor * setup.gain, speed_factor=factor)
+    return now._replace(setup=setup)
+
+
+def supervise(robot: RobotModel, now: Records) -> Records:
+    """Takes one transition. Returns the records with a new `trust`, `supervision` and `start`."""
+    tick, setup, events, report = now.tick, now.setup, now.events, now.report
+    last, left = now.supervision, _left_of_command(now)
+    actual = robot.coordinates(now.measured.q)
+    has_target = largest(now.targets.modes) != HOLD
     watched = setup.max_tracking_error > 0
     rested = select((last.rested > 0) & logical_not(events.reset), last.rested + tick.elapsed, TINY)
-    rested = select(is_at_rest(left) & logical_not(start.on_path), rested, 0.0)
-    trust, states = judge_states(
-        robot, tick, setup, events, measured, report, trust, left.position, last, rested
-    )
+    rested = select(is_at_rest(left) & logical_not(now.path.active), rested, 0.0)
+    trust, states = judge_states(robot, now, left.position, rested)
 
     # Does the arm follow?
     is_sound = last.engaged & (last.fault == NO_FAULT) & logical_not(events.reset)
@@ -104,14 +72,14 @@ def supervise(
     answered = response == FOLLOWS
     corridor = faults.follow_corridor(last.corridor, left.position, tick.elapsed)
     strayed = watched & (faults.distance_from(robot, corridor, actual) > setup.max_tracking_error)
-    given_up = (last.state == State.COASTING) & logical_not(answered) & (rested > LONGEST_DELAY)
+    given_up = last.coasting & logical_not(answered) & (rested > LONGEST_DELAY)
     lagging = is_sound & (strayed | given_up)
 
     # Which fault holds? An engaged robot keeps its last one. Any other waits for trusted states.
     latched = select(events.resumed, NO_FAULT, last.latched)
     latched = first(when(states.disputed_again, Reason.DISPUTED_FOR_GOOD), latched)
-    latched = first(when(lagging & may_be_late(measured), Reason.MAYBE_LATE), latched)
-    of_states = faults.state_fault(robot, tick, setup, measured, targets, states.doubt)
+    latched = first(when(lagging & may_be_late(now.measured), Reason.MAYBE_LATE), latched)
+    of_states = faults.state_fault(robot, now, states.doubt)
     of_controller = faults.controller_fault(tick, report)
     was_reset = last.engaged & events.reset
     kept = first(when(was_reset, Reason.CLOCK_JUMPED), when(lagging, Reason.LAGGING), last.fault)
@@ -136,59 +104,69 @@ def supervise(
     # So that trajectory is replaced, once, as soon as the reports show where it has stopped.
     is_frozen = (of_controller == Reason.ZERO_SPEED) & jit.is_finite(sum(report.position))
     has_rested = logical_not(may_go | lagging) & (rested >= SETTLE_TIME)
+    unanswered = _is_probe_over(robot, now, response, left)
 
     conditions = Conditions(
         must_rejoin=must_rejoin,
         has_rejoined=tick.now >= last.rejoined_at,
         has_stopped=has_rested | (is_frozen & (last.frozen_for > FREEZE_TIME)),
         lost_controller=was_reset | (of_controller != NO_FAULT),
-        unanswered=_is_probe_over(robot, setup, last, response, left),
+        unanswered=unanswered,
+        must_await=may_go & unanswered,
         answered=answered,
         may_drive=may_go & answered,
         may_probe=may_go,
         must_stop=logical_not(may_go),
     )
-    now = last._replace(state=next_state(last.state, conditions))
+    new = last._replace(state=next_state(last.state, conditions))
 
     # What the new state means for this tick's command.
-    continues = last.engaged & now.engaged
-    detached = now.state == State.DETACHED
-    replaces_frozen = (last.state == State.DETACHED) & (now.state == State.IDLE) & is_frozen
+    continues = last.engaged & new.engaged
+    detached = new.state == State.DETACHED
+    replaces_frozen = (last.state == State.DETACHED) & (new.state == State.IDLE) & is_frozen
     is_fresh = jit.minimum(rested, last.rested) < SEND_AFTER_REST + setup.smoothing
-    is_muted = select(setup.follows_tail, now.coasting, detached)
-    sending = (may_go | (continues & is_fresh)) & logical_not(is_muted)
+    is_muted = select(setup.follows_tail, new.coasting, detached)
+    sending = (new.driving | (continues & is_fresh)) & logical_not(is_muted)
     position = jit.choose(replaces_frozen, list(report.position), list(states.position))
     left = jit.choose(continues, left, standing(position))
     may_be_replaced = detached | (tick.paused & logical_not(continues))  # by another controller
 
-    now = now._replace(
+    new = new._replace(
         fault=fault,
         latched=select(leapt, Reason.LEAPT, latched),
-        response=select(may_be_replaced, UNTRIED, select(lagging, SILENT, response)),
+        response=select(may_be_replaced & watched, UNTRIED, select(lagging, SILENT, response)),
         corridor=jit.choose(continues, corridor, [position, position]),
         origin=jit.choose(continues, list(last.origin), actual),
         engaged_for=select(continues, last.engaged_for + tick.elapsed, 0.0),
-        rested=select(may_go & logical_not(continues), 0.0, rested),
+        rested=select(new.driving & logical_not(continues), 0.0, rested),
         frozen_for=select(is_frozen, last.frozen_for + tick.elapsed, 0.0),
         rejoined_at=select(must_rejoin, tick.now + gap_time + SETTLE_TIME, last.rejoined_at),
         continues=continues,
-        driving=may_go,
         was_driving=last.driving & continues & logical_not(events.relocated),
         sending=sending | replaces_frozen | must_rejoin,
         rejoin_time=select(must_rejoin, gap_time, 0.0),
     )
     trust = trust._replace(held=jit.choose(must_rejoin, states.position, trust.held))
-    q = robot.qpos(measured.q, start.q, left.position)
+    q = robot.qpos(now.measured.q, now.start.q, left.position)
     left = left._replace(position=robot.recentred(left.position))
-    return trust, now, Start(q, left, start.on_path & continues)
+    start = Start(q, left, now.path.active & continues)
+    return now._replace(trust=trust, supervision=new, start=start)
 
 
-def _is_probe_over(
-    robot: RobotModel, setup: Setup, last: Supervision, response: Scalar, command: Profile
-) -> Scalar:
+def _left_of_command(now: Records) -> Profile:
+    """Returns what is left of the last tick's profile. On a move, that is a stop from its curve."""
+    last, path, stalled = now.command.profile, now.path, now.events.stalled
+    # To catch up after a stall would be a jump. So would even braking be, after a reset.
+    left = remainder(last, select(stalled, 0.5 * now.setup.step_duration, now.tick.elapsed))
+    left = jit.choose(stalled, standing(left.position), left)
+    left = jit.choose(path.active, braking(path.position, path.velocity, now.setup.limits), left)
+    return jit.choose(now.events.reset, standing(last.position), left)
+
+
+def _is_probe_over(robot: RobotModel, now: Records, response: Scalar, command: Profile) -> Scalar:
     """Whether the command has gone as far as it may before the arm is seen to follow."""
-    reach = PROBE_LEAD * setup.max_tracking_error
+    last, reach = now.supervision, PROBE_LEAD * now.setup.max_tracking_error
     is_past = robot.distance(command.position, last.origin) > reach
-    is_late = last.engaged_for > FIRST_PROBE_TIME + 0.5 * setup.smoothing
+    is_late = last.engaged_for > FIRST_PROBE_TIME + 0.5 * now.setup.smoothing
     ends_past = robot.distance(rest_position(command), last.origin) > reach
     return ((response == UNTRIED) & is_past & is_late) | ((response == SILENT) & ends_past)

@@ -22,15 +22,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import dot, sub
 from mink_warp_ros.control.output.kernel.profile import FULL_STEP, largest
-from mink_warp_ros.control.records import (
-    ActiveTargets,
-    Command,
-    Guarded,
-    Progress,
-    Setup,
-    Supervision,
-    Tick,
-)
+from mink_warp_ros.control.records import ActiveTargets, Progress, Records, Setup
 from mink_warp_ros.control.settings import STEP_DURATION
 from mink_warp_ros.control.tracking.joint_target import is_in_joints
 from mink_warp_ros.control.tracking.pose_target import Intermediate
@@ -52,24 +44,13 @@ MOST_DAMPING = 1e3  # the factor at which steps are so short that the arm counts
 CREEPING = 0.02  # share of the velocity limit, below which a refused arm counts as held back
 
 
-def watch_progress(
-    tick: Tick,
-    setup: Setup,
-    supervision: Supervision,
-    command: Command,
-    guarded: Guarded,
-    last: Progress,
-    near: Intermediate,
-    change: Scalar,
-    searching: Scalar,
-) -> Progress:
-    """Returns the progress after the last tick's `command`, judged by the error that is left now.
+def watch_progress(now: Records, before: ActiveTargets, near: Intermediate) -> Progress:
+    """Returns the progress after the last command, by the error that is left.
 
-    Args:
-        change: From `target_change`.
-        searching: Whether a way out of a singularity is being searched for. Patience then waits.
+    `before` are the last tick's targets.
     """
-    error = near.error
+    tick, setup, supervision, command = now.tick, now.setup, now.supervision, now.command
+    last, error, change = now.progress, near.error, _target_change(before, now.active)
     still = STAGNANT * setup.gain * tick.elapsed * error
     stagnant = (abs(error - last.error) <= still) & (error > setup.position_tolerance)
     close = (near.miss < CLOSE) & (setup.posture_cost == 0)
@@ -79,12 +60,13 @@ def watch_progress(
     slow = steady & (_is_slow(progress, command.distance) | close)
     # An approach may still be under way: within the tolerances, or behind an angle that stays.
     approaching = close | (near.first_error < error)
+    searching = now.escape.attempt > 0  # for a way out of a singularity
     waited = tick.elapsed * select(searching, 0.0, select(approaching, pace(setup), 1.0))
     was_settled = command.settled & supervision.was_driving & logical_not(change > 0)
 
     behind = dot(sub(command.goal, command.profile.position), command.profile.velocity) < 0
     rate = select(was_settled, 0.0, -DAMPING_DECAY)
-    rate = select(is_held_back(setup, command, guarded), DAMPING_GROWTH, rate)
+    rate = select(is_held_back(now), DAMPING_GROWTH, rate)
     factor = last.damping_factor * jit.exp(rate * jit.minimum(tick.elapsed, setup.step_duration))
     factor = select(behind & logical_not(last.reversed), REVERSAL_DAMPING * factor, factor)
     afresh = logical_not(supervision.driving) | (change > FAR_TARGET * scale)
@@ -96,7 +78,7 @@ def watch_progress(
     )
 
 
-def target_change(before: ActiveTargets, after: ActiveTargets) -> Scalar:
+def _target_change(before: ActiveTargets, after: ActiveTargets) -> Scalar:
     """Returns the largest change of any number in the targets, from one tick to the next."""
     of_poses = largest(sub(jit.flatten(after.targets), jit.flatten(before.targets)))
     of_joints = largest([of_poses, *sub(after.joints, before.joints)])
@@ -115,10 +97,11 @@ def nudge(progress: Progress, joints: int) -> list[Scalar]:
     return [size * math.cos(2.4 * joint) for joint in range(joints)]
 
 
-def is_held_back(setup: Setup, command: Command, guarded: Guarded) -> Scalar:
+def is_held_back(now: Records) -> Scalar:
     """Whether even a creeping step was refused for running into something."""
-    shares = [v / most for v, most in zip(command.profile.step_velocity, setup.limits.velocity)]
-    return (guarded.step_scale < FULL_STEP) & (largest(shares) < CREEPING)
+    speeds = zip(now.command.profile.step_velocity, now.setup.limits.velocity)
+    creeps = largest([v / most for v, most in speeds]) < CREEPING
+    return creeps & (now.guarded.step_scale < FULL_STEP)
 
 
 def is_settled(progress: Progress, distance: Scalar) -> Scalar:

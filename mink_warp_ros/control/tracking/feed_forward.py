@@ -12,18 +12,7 @@ from glass_kernels import jit
 from glass_kernels.jit import select
 from glass_kernels.vectors import norm, sub
 from mink_warp_ros.control.output.kernel.profile import TINY, Vector, largest
-from mink_warp_ros.control.records import (
-    JOINTS,
-    POSE,
-    ActiveTargets,
-    Feed,
-    Progress,
-    Sampling,
-    Setup,
-    Supervision,
-    Targets,
-    Tick,
-)
+from mink_warp_ros.control.records import JOINTS, POSE, Feed, Records, Sampling
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.tracking.joint_target import is_in_joints
 from mink_warp_ros.model.goal import pose_error
@@ -37,25 +26,17 @@ FAR = 0.25  # arm lengths or rad from the target, beyond which nothing is fed fo
 FADING = 0.1  # the distance before that, over which the velocity fades out
 
 
-def feed(
-    robot: RobotModel,
-    setup: Setup,
-    targets: Targets,
-    supervision: Supervision,
-    active: ActiveTargets,
-    progress: Progress,
-    goal: Vector,
-    last: Feed,
-) -> Feed:
+def feed(robot: RobotModel, now: Records, goal: Vector) -> Feed:
     """Returns the estimate after any new samples. Running it twice in a tick changes nothing."""
+    setup, targets, active, last = now.setup, now.targets, now.active, now.feed
+    goes_on = setup.feed_forward & now.supervision.driving & now.supervision.was_driving
     samplings, fresh = [], []
     for frame, (before, chain) in enumerate(zip(last.samplings, robot.chains)):
         interval, mode = targets.heard_at[frame] - before.heard_at, targets.modes[frame]
         shift, turn = pose_error(before.pose, active.targets[frame], setup.costs[frame])
         change = largest([norm(shift) / chain.length, norm(turn)])
         change = select(is_in_joints(targets.modes), largest(sub(goal, last.goal)), change)
-        streams = (interval < LONGEST_PERIOD) & ((mode == POSE) | (mode == JOINTS))
-        streams = streams & setup.feed_forward & supervision.driving & supervision.was_driving
+        streams = goes_on & (interval < LONGEST_PERIOD) & ((mode == POSE) | (mode == JOINTS))
         speed = select(streams, change / (interval + TINY), 0.0)
         period = before.period + PERIOD_SHARE * (interval - before.period)
         period = select(streams, select(before.period > 0, period, interval), 0.0)
@@ -65,7 +46,7 @@ def feed(
         samplings.append(jit.choose(fresh[-1], after, before))
 
     # Far from its target, the goal moves with the robot, and says nothing of the target.
-    near = jit.clip((FAR - progress.error) / FADING, 0.0, 1.0)
+    near = jit.clip((FAR - now.progress.error) / FADING, 0.0, 1.0)
     joints = []
     for i, frame in enumerate(_owners(robot)):
         interval = jit.maximum(samplings[frame].heard_at - last.samplings[frame].heard_at, 1e-6)
@@ -82,14 +63,12 @@ def feed(
     return Feed(samplings, *map(list, zip(*joints)))
 
 
-def reference(
-    robot: RobotModel, tick: Tick, active: ActiveTargets, fed: Feed, goal: Vector
-) -> tuple[Vector, Vector]:
+def reference(robot: RobotModel, now: Records, goal: Vector) -> tuple[Vector, Vector]:
     """Returns the setpoint for now, and its velocity. Without a stream, it is the goal at rest."""
     positions, velocities = [], []
-    for frame, g, v in zip(_owners(robot), goal, fed.velocity):
-        sampling, mode = fed.samplings[frame], active.modes[frame]
-        early = sampling.heard_at + (sampling.period + JITTER) - tick.now
+    for frame, g, v in zip(_owners(robot), goal, now.feed.velocity):
+        sampling, mode = now.feed.samplings[frame], now.active.modes[frame]
+        early = sampling.heard_at + (sampling.period + JITTER) - now.tick.now
         v = select((early > 0) & ((mode == POSE) | (mode == JOINTS)), v, 0.0)
         positions.append(g - v * jit.maximum(early, 0.0))
         velocities.append(v)

@@ -12,11 +12,11 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import add, scale
 from mink_warp_ros.control.output.kernel.rate_limiter import goal_range
-from mink_warp_ros.control.records import ActiveTargets, Escape, Progress, Setup, Start, Supervision
+from mink_warp_ros.control.records import Records
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.tracking.convergence import nudge
 from mink_warp_ros.control.tracking.joint_target import idle_coordinates, is_in_joints
-from mink_warp_ros.control.tracking.pose_target import Intermediate
+from mink_warp_ros.control.tracking.pose_target import Intermediate, tips_at
 from mink_warp_ros.control.tracking.singularity import firmness, pull
 from mink_warp_ros.model.frames import Frame
 from mink_warp_ros.model.goal import FrameGoal, pose_error
@@ -51,17 +51,9 @@ class ToolTask(TargetedTask):
         return (*error[:3], *scale(weight, error[3:])), [*rows[:3], *weighted]
 
 
-def store_problem(
-    robot: RobotModel,
-    setup: Setup,
-    supervision: Supervision,
-    start: Start,
-    active: ActiveTargets,
-    near: Intermediate,
-    progress: Progress,
-    escape: Escape,
-) -> None:
+def store_problem(robot: RobotModel, now: Records, near: Intermediate) -> None:
     """Writes the problem of this tick."""
+    setup, start, active, progress = now.setup, now.start, now.active, now.progress
     x, in_joints = start.profile.position, is_in_joints(active.modes)
     centre = robot.wrapped(x)
     _store("start", robot.qpos(start.q, start.q, centre))
@@ -69,8 +61,8 @@ def store_problem(
 
     # The damping and the posture task are two springs, which add up to one.
     stiffness = [progress.damping_factor * mu for mu in near.damping]
-    count, firm = len(robot.joints), firmness(setup, escape)
-    for i, aside in enumerate(add(nudge(progress, count), pull(escape, x, count))):
+    count, firm = len(robot.joints), firmness(now)
+    for i, aside in enumerate(add(nudge(progress, count), pull(now, count))):
         posture = select(jit.is_finite(active.posture[i]), active.posture[i], x[i])
         stiffness[i] = stiffness[i] + firm + setup.posture_cost**2
         share = setup.posture_cost**2 / stiffness[i]
@@ -84,23 +76,21 @@ def store_problem(
         bounds = [sign * math.inf] * robot.model.nv
         for dof, end, value, step, stays in zip(robot.dofs, ends, x, near.step, idle):
             bound = select(in_joints, select(sign * step > 0, step, 0.0), end - value)
-            bounds[dof] = select(supervision.driving, select(stays, step, bound), bounds[dof])
+            bounds[dof] = select(now.supervision.driving, select(stays, step, bound), bounds[dof])
         _store(key, bounds)
 
 
-def store_projection(
-    robot: RobotModel, setup: Setup, start: Start, active: ActiveTargets
-) -> tuple[()]:
+def store_projection(robot: RobotModel, now: Records) -> tuple[()]:
     """A stage that writes a second problem, for the step of a backend that knows no obstacles.
 
     Its unconstrained minimum is exactly that step: each frame's target is where the step takes it
     to first order, and the spring is centred on the step. So the constrained solver's answer is the
     nearest step that keeps the margins, which in free space is the backend's own.
     """
-    x, step = start.profile.position, load_step(robot)
-    probe = robot.qpos(start.q, start.q, add(x, scale(_PROBE, step)))
+    start, step = now.start, load_step(robot)
+    x = start.profile.position
     targets = []
-    for tip, moved in zip(active.tips, robot.poses(setup.offsets, probe)):
+    for tip, moved in zip(now.active.tips, tips_at(robot, now, add(x, scale(_PROBE, step)))):
         shift, turn = (scale(1 / _PROBE, part) for part in pose_error(tip, moved, [1.0] * 6))
         position = glass.se3_exp(shift, turn)[1]
         targets.append(compose(tip, (*glass.quat_exp(turn, layout=WXYZ), *position)))

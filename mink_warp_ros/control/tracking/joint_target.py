@@ -13,15 +13,7 @@ from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import scale, sub
 from mink_warp_ros.control.output.kernel.profile import Vector, largest, rest_position
 from mink_warp_ros.control.output.kernel.rate_limiter import goal_range, lead_for, within_speed
-from mink_warp_ros.control.records import (
-    HOLD,
-    JOINT_JOG,
-    JOINTS,
-    ActiveTargets,
-    Setup,
-    Start,
-    Targets,
-)
+from mink_warp_ros.control.records import HOLD, JOINT_JOG, JOINTS, Records, Setup
 from mink_warp_ros.control.robot import RobotModel
 
 JOINT_LEAD = 2.0  # rad or m of the way to a joint target that is solved for: enough to brake in
@@ -32,21 +24,15 @@ def is_in_joints(modes: Vector) -> Scalar:
     return modes[0] >= JOINTS
 
 
-def joint_target(
-    robot: RobotModel,
-    setup: Setup,
-    targets: Targets,
-    start: Start,
-    last: ActiveTargets,
-    was_driving: Scalar,
-) -> Vector:
+def joint_target(robot: RobotModel, now: Records) -> Vector:
     """Returns where each coordinate is to go. One with no target stays where it can first stop."""
-    left, known = start.profile, [jit.is_finite(given) for given in targets.joints]
+    setup, targets, last, left = now.setup, now.targets, now.active, now.start.profile
+    known, was_driving = list(map(jit.is_finite, targets.joints)), now.supervision.was_driving
     same = was_driving & (targets.modes[0] == last.modes[0]) & is_in_joints(targets.modes)
     idle = zip(*(idle_coordinates(robot, setup, each.modes) for each in (targets, last)))
     held = [
-        select(same | (was_driving & now & before), old, stop)
-        for (now, before), old, stop in zip(idle, last.joints, rest_position(left))
+        select(same | (was_driving & is_idle & was_idle), old, stop)
+        for (is_idle, was_idle), old, stop in zip(idle, last.joints, rest_position(left))
     ]
     positions = [
         select(is_known, x + robot.difference(i, given, x), stop)
@@ -62,10 +48,10 @@ def joint_target(
     return jit.choose(is_in_joints(targets.modes), robot.recentred(chosen), held)
 
 
-def joint_step(setup: Setup, start: Start, active: ActiveTargets) -> Vector:
+def joint_step(now: Records) -> Vector:
     """Returns the way to the joints' target, inside their ranges and at most `JOINT_LEAD` long."""
-    inside = [jit.clip(*each) for each in zip(active.joints, *goal_range(setup.limits))]
-    way = sub(inside, start.profile.position)
+    inside = [jit.clip(*each) for each in zip(now.active.joints, *goal_range(now.setup.limits))]
+    way = sub(inside, now.start.profile.position)
     return scale(JOINT_LEAD / largest([*way, JOINT_LEAD]), way)
 
 

@@ -18,18 +18,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, select
 from glass_kernels.vectors import dot, norm, scale
 from mink_warp_ros.control.output.kernel.profile import TINY, Vector, largest
-from mink_warp_ros.control.records import (
-    JOG,
-    MOVE,
-    POSE,
-    ActiveTargets,
-    Jog,
-    Setup,
-    Start,
-    Supervision,
-    Targets,
-    Tick,
-)
+from mink_warp_ros.control.records import JOG, MOVE, POSE, ActiveTargets, Records, Setup
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.tracking.joint_target import is_in_joints, joint_step, joint_target
 from mink_warp_ros.control.tracking.twist_jog import jog
@@ -60,46 +49,36 @@ class Intermediate(NamedTuple):
     step: Vector  # towards a target in joint space
 
 
-def active_targets(
-    robot: RobotModel,
-    tick: Tick,
-    setup: Setup,
-    targets: Targets,
-    supervision: Supervision,
-    start: Start,
-    last: ActiveTargets,
-    line: Jog,
-) -> tuple[ActiveTargets, Jog]:
+def active_targets(robot: RobotModel, now: Records) -> ActiveTargets:
     """Returns a pose for every target frame. One with no target holds that at which it can stop."""
-    tips = robot.poses(setup.offsets, start.q)
-    going_on = [supervision.was_driving & (a == b) for a, b in zip(targets.modes, last.modes)]
-    joints = joint_target(robot, setup, targets, start, last, supervision.was_driving)
-    stops = robot.poses(setup.offsets, robot.qpos(start.q, start.q, joints))
-    going_on = [same & jit.logical_not(is_in_joints(targets.modes)) for same in going_on]
-    poses = [
-        jit.choose(
-            (mode == POSE) | ((mode == MOVE) & jit.is_finite(given[0])),
-            given,
-            jit.choose(same, held, stop),
-        )
-        for mode, given, same, held, stop in zip(
-            targets.modes, targets.poses, going_on, last.targets, stops
-        )
-    ]
-    length, yields = robot.chains[0].length, is_position_first(robot, setup, 0)
-    line = jog(tick, setup, targets, line, going_on[0], tips[0], stops[0], length, yields)
+    targets, last, joints = now.targets, now.active, joint_target(robot, now)
+    tips, stops = robot.poses(now.setup.offsets, now.start.q), tips_at(robot, now, joints)
+    keeps_poses = now.supervision.was_driving & jit.logical_not(is_in_joints(targets.modes))
+    going_on = [keeps_poses & (a == b) for a, b in zip(targets.modes, last.modes)]
+    poses = []
+    for i, (mode, given) in enumerate(zip(targets.modes, targets.poses)):
+        is_given = (mode == POSE) | ((mode == MOVE) & jit.is_finite(given[0]))
+        held = jit.choose(going_on[i], last.targets[i], stops[i])
+        poses.append(jit.choose(is_given, given, held))
+    length, yields = robot.chains[0].length, is_position_first(robot, now.setup, 0)
+    line = jog(now, going_on[0], tips[0], stops[0], length, yields)
     poses[0] = jit.choose(targets.modes[0] == JOG, line.target, poses[0])
+    stated = jit.choose(now.events.new_posture, now.setup.posture, last.posture)
     posture = [
-        select(jit.is_finite(p) | jit.logical_not(supervision.engaged), p, x)
-        for p, x in zip(last.posture, start.profile.position)
+        select(jit.is_finite(p) | jit.logical_not(now.supervision.engaged), p, x)
+        for p, x in zip(stated, now.start.profile.position)
     ]
-    return ActiveTargets(targets.modes, poses, tips, posture, joints), line
+    return ActiveTargets(targets.modes, poses, tips, posture, joints, line)
 
 
-def intermediate_targets(
-    robot: RobotModel, setup: Setup, start: Start, active: ActiveTargets
-) -> Intermediate:
+def tips_at(robot: RobotModel, now: Records, x: Vector) -> list[WxyzXyz]:
+    """Returns the tools' poses, if the coordinates went from this tick's start to x."""
+    return robot.poses(now.setup.offsets, robot.qpos(now.start.q, now.start.q, x))
+
+
+def intermediate_targets(robot: RobotModel, now: Records) -> Intermediate:
     """Returns the nearby poses that the solver is given, and the damping of its step."""
+    setup, active = now.setup, now.active
     poses, weights, weighted = [], [], []
     error = first_error = cost = miss = 0.0
     least = LEAST_DAMPING * largest(jit.flatten(setup.costs)) ** 2 + 1e-12
@@ -132,7 +111,7 @@ def intermediate_targets(
             [first_error, norm(shift) / chain.length, select(yields, 0.0, norm(turn))]
         )
     damping = [mu * w for mu, w in zip(damping, setup.joint_weights)]
-    step = joint_step(setup, start, active)
+    step = joint_step(now)
     near = Intermediate(poses, weights, weighted, damping, error, first_error, cost, miss, step)
 
     way, stiff = largest(step), JOINT_STIFFNESS * least / LEAST_DAMPING

@@ -25,22 +25,11 @@ from glass_kernels.least_squares import LeastSquares
 from glass_kernels.vectors import add, dot, neg, norm, scale, sub
 from mink_warp_ros.control.output.kernel.profile import TINY, Vector, largest
 from mink_warp_ros.control.output.kernel.rate_limiter import goal_range
-from mink_warp_ros.control.records import (
-    JOG,
-    ActiveTargets,
-    Command,
-    Escape,
-    Guarded,
-    Progress,
-    Setup,
-    Start,
-    Supervision,
-    Tick,
-)
+from mink_warp_ros.control.records import JOG, ActiveTargets, Escape, Records
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.tracking.convergence import FAR_TARGET, LARGEST_ERROR, is_held_back, pace
 from mink_warp_ros.control.tracking.joint_target import is_in_joints
-from mink_warp_ros.control.tracking.pose_target import Intermediate
+from mink_warp_ros.control.tracking.pose_target import Intermediate, tips_at
 from mink_warp_ros.model.frames import Frame
 from mink_warp_ros.model.goal import FrameGoal, pose_error
 from mink_warp_ros.model.kinematics import Kinematics, Pose
@@ -83,78 +72,57 @@ SAMPLES = 7  # points along the detour at which they are checked
 FIRMNESS = 0.25  # the damping while it is followed, as a share of the largest squared cost
 
 
-def escape(
-    robot: RobotModel,
-    tick: Tick,
-    setup: Setup,
-    supervision: Supervision,
-    start: Start,
-    active: ActiveTargets,
-    near: Intermediate,
-    progress: Progress,
-    was_active: ActiveTargets,
-    guarded: Guarded,
-    command: Command,
-    last: Escape,
-) -> Escape:
+def escape(robot: RobotModel, now: Records, before: ActiveTargets, near: Intermediate) -> Escape:
     """Notices a stall, searches, and follows a detour. Returns the record after this tick.
 
-    `was_active`, `guarded` and `command` are the last tick's.
+    `before` are the last tick's targets.
     """
+    active, command, last, elapsed = now.active, now.command, now.escape, now.tick.elapsed
+    goes_on = now.supervision.driving & now.supervision.was_driving
+    goes_on = goes_on & logical_not(is_in_joints(active.modes))
     jogging = active.modes[0] == JOG
     first_error = jit.minimum(near.first_error, LARGEST_ERROR)
-    short = (command.distance < STALL * first_error) | (progress.slow_for > 0)
-    crawl = CRAWL * pace(setup) * tick.elapsed * first_error
-    motion = _motion(robot, was_active, active)
-    crawling = (command.distance < CRAWL_STEP) & (motion < crawl)
+    short = (command.distance < STALL * first_error) | (now.progress.slow_for > 0)
+    crawl = CRAWL * pace(now.setup) * elapsed * first_error
+    crawling = (command.distance < CRAWL_STEP) & (_motion(robot, before, active) < crawl)
     missed = (near.miss > 1) | (jogging & (near.error > LEAST_ERROR))
-    stalled = supervision.driving & supervision.was_driving & (short | crawling) & missed
-    stalled = stalled & logical_not(is_in_joints(active.modes))
+    stalled = goes_on & (short | crawling) & missed
 
     def attend() -> Escape:
         moved = largest(sub(jit.flatten(active.targets), jit.flatten(last.targets)))
         other = moved > FAR_TARGET * first_error + LEAST_ERROR
         other = other | (near.cost < HEADWAY * last.cost)
-        stalled_for = select(stalled, last.stalled_for + tick.elapsed, 0.0)
+        stalled_for = select(stalled, last.stalled_for + elapsed, 0.0)
         tries = select(other & (last.attempt == 0), 0.0, last.tries)
         searching = (stalled_for > STALL_TIME) & (tries < TRIES)
         searching = searching & logical_not(last.under_way)
 
-        way = sub(last.detour, start.profile.position)
+        way = sub(last.detour, now.start.profile.position)
         gained = dot(sub(command.goal, command.profile.position), way)
-        under_way = (
-            last.under_way
-            & supervision.driving
-            & supervision.was_driving
-            & (gained > LEAST_STEP * norm(way))
-            & (moved < OUTDATED)
-            & logical_not(is_in_joints(active.modes))
-            & logical_not(is_held_back(setup, command, guarded))
-        )
+        is_useful = (gained > LEAST_STEP * norm(way)) & (moved < OUTDATED)
         state = last._replace(
             stalled_for=select(last.under_way, 0.0, stalled_for),
             attempt=select(searching, last.attempt, 0.0),
             tries=tries,
-            under_way=under_way,
+            under_way=last.under_way & goes_on & is_useful & logical_not(is_held_back(now)),
         )
-        inputs = robot, setup, start, active, near, guarded, command
-        return jit.branch(searching, lambda: _search(*inputs, state), state)
+        return jit.branch(searching, lambda: _search(robot, now, near, state), state)
 
-    tries = select(supervision.was_driving, last.tries, 0.0)
+    tries = select(now.supervision.was_driving, last.tries, 0.0)
     idle = last._replace(stalled_for=0.0, attempt=0.0, tries=tries)
     return jit.branch(stalled | last.under_way, attend, idle)
 
 
-def pull(state: Escape, position: Vector, joints: int) -> Vector:
+def pull(now: Records, joints: int) -> Vector:
     """Returns how far each joint's spring is drawn along the detour."""
-    way = sub(state.detour[:joints], position[:joints])
-    return scale(select(state.under_way, PULL, 0.0) / largest([*way, PULL]), way)
+    way = sub(now.escape.detour, now.start.profile.position)[:joints]
+    return scale(select(now.escape.under_way, PULL, 0.0) / largest([*way, PULL]), way)
 
 
-def firmness(setup: Setup, state: Escape) -> Scalar:
+def firmness(now: Records) -> Scalar:
     """Returns the damping that a forced detour adds, so that its pull outweighs the targets'."""
-    firm = FIRMNESS * largest(jit.flatten(setup.costs)) ** 2
-    return select(state.under_way & state.forced, firm, 0.0)
+    firm = FIRMNESS * largest(jit.flatten(now.setup.costs)) ** 2
+    return select(now.escape.under_way & now.escape.forced, firm, 0.0)
 
 
 def _motion(robot: RobotModel, before: ActiveTargets, after: ActiveTargets) -> Scalar:
@@ -165,43 +133,34 @@ def _motion(robot: RobotModel, before: ActiveTargets, after: ActiveTargets) -> S
     return largest(changes)
 
 
-def _search(
-    robot: RobotModel,
-    setup: Setup,
-    start: Start,
-    active: ActiveTargets,
-    near: Intermediate,
-    guarded: Guarded,
-    command: Command,
-    last: Escape,
-) -> Escape:
+def _search(robot: RobotModel, now: Records, near: Intermediate, last: Escape) -> Escape:
     """Makes one more descent, and keeps its end if that is the best detour so far.
 
     If a round finds none and a joint is near its limit, a second round starts well off the limits.
     """
-    x, is_first = start.profile.position, last.attempt == 0
+    x, is_first = now.start.profile.position, last.attempt == 0
     forced = last.attempt >= ATTEMPTS
     inwards = [
         select(q < lower + NEAR_LIMIT, 1.0, 0.0) - select(q > upper - NEAR_LIMIT, 1.0, 0.0)
-        for q, lower, upper in zip(x, *setup.limits[:2])
+        for q, lower, upper in zip(x, *now.setup.limits[:2])
     ]
     aside = add(
         _aside(robot, last.attempt - select(forced, ATTEMPTS, 0.0)),
         scale(select(forced, INWARDS, 0.0), inwards),
     )
     # The descents know no obstacles. If a single step gains, then one of those is the cause.
-    checking = is_first & guarded.hindered
-    end, score = _descend(robot, setup, start, active, near, aside, checking)
+    checking = is_first & now.guarded.hindered
+    end, score = _descend(robot, now, near, aside, checking)
 
     # The intermediate targets only stand in for the targets, so the gain has to hold for those too.
-    tips = robot.poses(setup.offsets, robot.qpos(start.q, start.q, end))
-    nearer = _miss(active, near, tips) < _miss(active, near, active.tips)
-    far = largest(sub(end, x)) > LEAST_DETOUR * command.distance + LEAST_STEP
+    tips = tips_at(robot, now, end)
+    nearer = _miss(now, near, tips) < _miss(now, near, now.active.tips)
+    far = largest(sub(end, x)) > LEAST_DETOUR * now.command.distance + LEAST_STEP
     best = select(is_first, WORTHWHILE, last.score)
     better = nearer & far & (score < CLEARLY_BETTER * best)
     passable = jit.branch(
         forced & better & (score < WORTH_FORCING),
-        lambda: _is_straight(robot, setup, start, active.tips, end, tips),
+        lambda: _is_straight(robot, now, end, tips),
         logical_not(forced),
     )
     best = select(better & passable, score, best)
@@ -212,7 +171,7 @@ def _search(
     found = found & done & logical_not(blocked)
     return last._replace(
         detour=jit.choose(better & passable, end, list(last.detour)),
-        targets=list(active.targets),
+        targets=list(now.active.targets),
         cost=near.cost,
         score=best,
         attempt=select(done, 0.0, last.attempt + 1),
@@ -229,23 +188,14 @@ def _aside(robot: RobotModel, attempt: Scalar) -> Vector:
     return robot.recentred([size * jit.sin(pair * (i + 1) ** 2 + i) for i in range(joints)])
 
 
-def _is_straight(
-    robot: RobotModel,
-    setup: Setup,
-    start: Start,
-    first: Sequence[WxyzXyz],
-    end: Vector,
-    last: Sequence[WxyzXyz],
-) -> Scalar:
-    """Whether the tips stay near the way from `first` to `last`, as the joints go to `end`."""
-    x = start.profile.position
+def _is_straight(robot: RobotModel, now: Records, end: Vector, last: Sequence[WxyzXyz]) -> Scalar:
+    """Whether the tips stay near the straight way to `last`, as the joints go to `end`."""
+    x, first, setup = now.start.profile.position, now.active.tips, now.setup
     ways = [pose_error(*ends) for ends in zip(first, last, setup.costs)]
 
     def check(index: Scalar, straight: Scalar) -> Scalar:
         share = (jit.cast(index, jit.FLOAT64) + 1) / (SAMPLES + 1)
-        tips = robot.poses(
-            setup.offsets, robot.qpos(start.q, start.q, add(x, scale(share, sub(end, x))))
-        )
+        tips = tips_at(robot, now, add(x, scale(share, sub(end, x))))
         for origin, tip, way, costs, chain in zip(first, tips, ways, setup.costs, robot.chains):
             slack = jit.maximum(norm(way[0]) / (SHORT_WAY * chain.length), 1.0)
             allowed = slack * OFF_DISTANCE * chain.length, slack * OFF_ANGLE
@@ -267,27 +217,21 @@ class _Descent(NamedTuple):
 
 
 def _descend(
-    robot: RobotModel,
-    setup: Setup,
-    start: Start,
-    active: ActiveTargets,
-    near: Intermediate,
-    aside: Vector,
-    one_step: Scalar,
+    robot: RobotModel, now: Records, near: Intermediate, aside: Vector, one_step: Scalar
 ) -> tuple[Vector, Scalar]:
     """Runs Levenberg-Marquardt from the start plus `aside`, for only a step if `one_step`.
 
     Returns its end, and the share of the cost that is left there. Joint motion is charged for, so
     a redundant arm gets the shortest detour.
     """
-    x = start.profile.position
+    setup, x = now.setup, now.start.profile.position
     lower, upper = goal_range(setup.limits)
     lower = [jit.maximum(end, q - FURTHEST) for end, q in zip(lower, x)]
     upper = [jit.minimum(end, q + FURTHEST) for end, q in zip(upper, x)]
     joints = range(len(robot.joints))
     postures = [
         select(jit.is_finite(p), robot.difference(i, p, x[i]), 0.0) if i in joints else 0.0
-        for i, p in enumerate(active.posture)
+        for i, p in enumerate(now.active.posture)
     ]
     springs = [setup.posture_cost**2 if i in joints else 0.0 for i in range(len(x))]
     at_start = near.cost + dot(springs, [p * p for p in postures]) + TINY
@@ -297,9 +241,7 @@ def _descend(
         return [jit.clip(*values) for values in zip(point, lower, upper)]
 
     def iterate(index: Scalar, state: _Descent) -> _Descent:
-        kinematics = Kinematics(robot.tree, robot.qpos(start.q, start.q, state.trial))
-        errors, rows = _linearise(robot, setup, kinematics, near)
-        rows = [robot.whole.reduce(row) for row in rows]
+        errors, rows = _linearise(robot, now, near, state.trial)
         moved = sub(state.trial, x)
         off = sub(moved, postures)
         cost = dot(errors, errors) + charge * dot(moved, moved) + dot(springs, [d * d for d in off])
@@ -327,30 +269,29 @@ def _descend(
     return end.best, end.cost / at_start
 
 
-def _linearise(
-    robot: RobotModel, setup: Setup, kinematics: Kinematics, near: Intermediate
-) -> tuple[list[Scalar], list[Vector]]:
-    """Returns the errors from the intermediate targets and their Jacobian, times the costs."""
-    errors, rows = [], []
+def _linearise(robot: RobotModel, now: Records, near: Intermediate, x: Vector) -> tuple[list, list]:
+    """Returns the errors from the intermediate targets at x and their Jacobian, times the costs."""
+    kinematics = Kinematics(robot.tree, robot.qpos(now.start.q, now.start.q, x))
+    errors, rows, offsets = [], [], now.setup.offsets
     for frame, (pose, costs) in enumerate(zip(near.poses, near.costs)):
         error: Vector
         jacobian: Sequence[Vector]
         if frame < len(robot.tips):
-            goal = FrameGoal(robot.tips[frame], offset=Pose.from_wxyz_xyz(setup.offsets[frame]))
+            goal = FrameGoal(robot.tips[frame], offset=Pose.from_wxyz_xyz(offsets[frame]))
             error, jacobian = goal.twist(kinematics, Pose.from_wxyz_xyz(pose), Frame(0))
         else:
             error = sub(kinematics.center_of_mass(), pose[4:])
             jacobian = kinematics.center_of_mass_jacobian()
         errors += [cost * e for cost, e in zip(costs, error)]
         rows += [scale(cost, row) for cost, row in zip(costs, jacobian)]
-    return errors, list(rows)
+    return errors, [robot.whole.reduce(row) for row in rows]
 
 
-def _miss(active: ActiveTargets, near: Intermediate, tips: Sequence[WxyzXyz]) -> Scalar:
+def _miss(now: Records, near: Intermediate, tips: Sequence[WxyzXyz]) -> Scalar:
     """Returns the weighted distance of those tips from the targets."""
     errors = [
         cost * e
-        for tip, target, costs in zip(tips, active.targets, near.costs)
+        for tip, target, costs in zip(tips, now.active.targets, near.costs)
         for cost, e in zip(costs, jit.flatten(pose_error(tip, target, costs)))
     ]
     return norm(errors)

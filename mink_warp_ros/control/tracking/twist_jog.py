@@ -15,7 +15,7 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
 from glass_kernels.vectors import add, dot, norm, scale, sub
 from mink_warp_ros.control.output.kernel.profile import TINY, Vector, largest
-from mink_warp_ros.control.records import JOG, POSE, Jog, Setup, Targets, Tick
+from mink_warp_ros.control.records import JOG, POSE, Jog, Records
 from mink_warp_ros.model.goal import pose_error
 from mink_warp_ros.transforms import WXYZ, WxyzXyz, compose, inverse, rotate
 
@@ -31,10 +31,7 @@ AWAY = 0.3  # cosine to the waiting target, below which a new twist leads away f
 
 
 def jog(
-    tick: Tick,
-    setup: Setup,
-    targets: Targets,
-    last: Jog,
+    now: Records,
     going_on: Scalar,
     tip: WxyzXyz,
     stop: WxyzXyz,
@@ -48,6 +45,7 @@ def jog(
         tip: The tool's pose. `stop` is the pose at which it would come to rest.
         length: The arm length, in metres.
     """
+    tick, setup, targets, last = now.tick, now.setup, now.targets, now.active.jog
     linear, angular = (
         scale(setup.speed_factor, jit.choose(targets.twist_in_tool, rotate(tip, part), tuple(part)))
         for part in (targets.twist[:3], targets.twist[3:])

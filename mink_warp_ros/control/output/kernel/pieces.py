@@ -7,7 +7,7 @@ from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, FLOAT64, INT, Scalar, select
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.output.kernel.profile import WAYPOINTS, Vector, largest
-from mink_warp_ros.control.records import Command, Escape, Setup, Start
+from mink_warp_ros.control.records import Records
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.model.kinematics import Kinematics
 
@@ -37,11 +37,12 @@ def row_width(robot_model: RobotModel) -> int:
     return int(KNOTS + 4 * len(robot_model.dofs) + robot_model.model.nq)
 
 
-def store_pieces(setup: Setup, start: Start, escape: Escape, command: Command) -> tuple[()]:
+def store_pieces(_: RobotModel, now: Records) -> tuple[()]:
     """Writes the rows of a robot's command.
 
     If a move or an average is sent in its place, only the clearance of its start is measured.
     """
+    setup, start, escape, command = now.setup, now.start, now.escape, now.command
     (robot,), times, points = jit.rows("robot", 1).load(), command.times, command.points
     replaced = (start.on_path & (command.profile.step_time == 0)) | (setup.smoothing > 0)
     # Only a robot that gets no further needs to know whether an obstacle is the cause.
