@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from mink_warp_ros.exceptions import ModelError
-from mink_warp_ros.runtime.workers import Builder, Workers, is_building
+from mink_warp_ros.runtime.workers import Builder, Workers
 
 
 def test_a_pool_logs_an_exception_that_nobody_reads(caplog):
@@ -19,15 +19,16 @@ def test_a_pool_logs_an_exception_that_nobody_reads(caplog):
 
 def test_builds_run_in_order_unless_one_is_needed_sooner():
     builder, order, go, done = Builder(), [], threading.Event(), threading.Event()
+    frozen = gc.get_freeze_count()
     builder.add("the first", lambda: go.wait(60) and order.append(1))
     builder.add("the second", lambda: order.append(2))
     third = builder.add("the third", lambda: order.append(3) or gc.isenabled())
     builder.start(done.set)
     third.start()
-    assert third.result(60) is False  # No collection holds up a tick during a build.
-    assert is_building() and not builder.is_done() and not gc.isenabled()
+    assert third.result(60) and gc.get_freeze_count() == frozen  # The collector is the caller's.
+    assert not builder.is_done()
     go.set()
-    assert done.wait(60) and builder.is_done() and gc.isenabled()
+    assert done.wait(60) and builder.is_done()
     assert order == [3, 1, 2]
 
 

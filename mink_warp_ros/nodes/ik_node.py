@@ -10,7 +10,6 @@ from typing import Any
 
 from rclpy.exceptions import NameValidationException
 from rclpy.node import Node
-from rclpy.service import Service
 
 from glass_kernels import jit
 from mink_warp_ros.exceptions import InvalidArgument, ModelWarning, choices
@@ -18,7 +17,7 @@ from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config import parameter_file
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.core.process import run
-from mink_warp_ros.nodes.core.robot_description import source_name
+from mink_warp_ros.nodes.core.robot_description import describe, source_name
 from mink_warp_ros.nodes.features.attach import AttachServices
 from mink_warp_ros.nodes.features.controller_state import ControllerStateTopic
 from mink_warp_ros.nodes.features.diagnostics import Diagnostics
@@ -35,7 +34,6 @@ from mink_warp_ros.nodes.rviz.start_view import drawing_robots
 from mink_warp_ros.ros_parameters.typos import refuse_typos
 
 # Each is built from the `Context` alone, in any order, and creates its own topics and services.
-# Their background builds run in this order.
 FEATURES = (
     MoveAction,
     TargetTopics,
@@ -60,14 +58,10 @@ class IKNode(Node):
 
     Args:
         files: The parameter files that ROS was given. They are checked for what ROS drops.
-
-    Attributes:
-        builder: The background builds.
     """
 
     def __init__(self, files: Sequence[str] = (), **options: Any) -> None:
         self._cleanup = ExitStack()
-        self._stand_ins: dict[Service, Service] = {}
         super().__init__("ik", **options)
         for path in files:
             parameter_file.check(path, self.get_fully_qualified_name())
@@ -76,9 +70,9 @@ class IKNode(Node):
         refuse_typos(values.given, [*values, *ik_parameters.names(), "use_sim_time"])
         with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
             try:
-                context = Context(self, values, self._stand_ins, self._cleanup)
-                with drawing_robots(context), jit.compiling_together():
-                    self.wind_down = context.loop.wind_down
+                robot_model, limits = describe(self, values)
+                with drawing_robots(self, values, robot_model), jit.compiling_together():
+                    context = Context(self, values, robot_model, limits, self._cleanup)
                     self._features = [feature(context) for feature in FEATURES]
             except NameValidationException as error:
                 raise InvalidArgument(" ".join(str(error).replace("^", "").split())) from None
@@ -96,17 +90,13 @@ class IKNode(Node):
             f"{values['solver']} on {context.controller.device}."
         )
         self.builder = context.builder
+        self.wind_down = context.loop.wind_down
         self._build_timer = self.create_timer(0.01, self._start_builds, clock=context.steady_clock)
 
     def _start_builds(self) -> None:
         """Runs once, when the node first spins."""
         self._build_timer.cancel()
         self.builder.start(lambda: self.get_logger().info("Every kernel is compiled."))
-
-    @property
-    def services(self) -> Iterator[Service]:
-        """The services to serve, with its `DeferredService` in place of each that answers later."""
-        return (self._stand_ins.get(service, service) for service in super().services)
 
     def destroy_node(self) -> None:
         self._cleanup.close()

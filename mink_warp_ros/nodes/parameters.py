@@ -38,11 +38,12 @@ class Parameters(ParameterValues):
         """Returns the names that were given but never declared."""
         return sorted(name for name in self.given if not self._node.has_parameter(name))
 
-    def watch(self, prepare: Callable[[Values], Callable[[], None]]) -> None:
-        """Follows changes of live parameters. There may be several watchers.
+    def watch(self, prepare: Callable[[Values], Callable[[], None] | None]) -> None:
+        """Checks the values now, and follows changes of live ones. There may be several watchers.
 
-        `prepare(values)` raises a `MinkWarpError` to refuse, or returns what applies them.
+        `prepare(values)` raises a `MinkWarpError` to refuse. It may return what applies a change.
         """
+        prepare(self)
 
         def changed(changes: list[Parameter]) -> dict[str, Any]:
             if any(change.name == "use_sim_time" for change in changes):
@@ -59,7 +60,8 @@ class Parameters(ParameterValues):
 
         def commit(changes: list[Parameter]) -> None:
             self.update(changed(changes))
-            prepare(self)()
+            if apply := prepare(self):
+                apply()
 
         self._node.add_on_set_parameters_callback(check)
         self._node.add_post_set_parameters_callback(commit)

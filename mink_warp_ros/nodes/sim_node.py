@@ -2,12 +2,10 @@
 
 import random
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import mujoco
 import numpy as np
 from rclpy.node import Node
 from rclpy.publisher import Publisher
@@ -16,12 +14,12 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
-from mink_warp_ros.collision import CollisionScene
-from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
-from mink_warp_ros.model.loader import BUILT_IN_ARM, load
+from mink_warp_ros.exceptions import ModelWarning, choices
 from mink_warp_ros.nodes import ik_parameters
-from mink_warp_ros.nodes.config.scene import add_obstacles, declare_obstacles, robot_scene
+from mink_warp_ros.nodes.config.robot import namespaces
+from mink_warp_ros.nodes.config.scene import declare_obstacles
 from mink_warp_ros.nodes.core.process import run
+from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.parameters import Parameters
 from mink_warp_ros.nodes.sim.controller import SimulatedArm, rejection
 from mink_warp_ros.nodes.sim.start import START, start_state
@@ -52,24 +50,6 @@ PARAMETERS = (
 )
 
 
-def _start(given: Parameters) -> Mapping[str, float]:
-    """Returns the first position of each independent hinge and slide."""
-    source = Path(given["model"]) if given["model"] else given["robot_description"] or BUILT_IN_ARM
-    with warnings.catch_warnings(action="ignore", category=ModelWarning):  # `ik_node` logs them.
-        model = load(source, False, given["package_dirs"] or (), given["xacro_args"])
-        return start_state(model, given, partial(_scene, model, given))
-
-
-def _scene(model: mujoco.MjModel, given: Parameters) -> CollisionScene | None:
-    """Returns the scene, or None for a model that cannot be checked. That is still simulated."""
-    try:
-        scene = robot_scene(model, given)
-    except ModelError:
-        return None
-    add_obstacles(scene, given)
-    return scene
-
-
 class SimNode(Node):
     """Follows `joint_trajectory` and `joint_command`, and publishes `joint_states`, per robot."""
 
@@ -82,11 +62,13 @@ class SimNode(Node):
         self._controlled = given["joints"] or ()
         self._jitter = given["delivery_jitter"]
         self._random = random.Random(0)
-        state = _start(given)
+        # `ik_node` logs the same warnings.
+        with warnings.catch_warnings(action="ignore", category=ModelWarning):
+            state = start_state(given)
         self._columns = {name: column for column, name in enumerate(state)}
 
         self._robots: list[tuple[SimulatedArm, Publisher]] = []
-        for prefix in [f"{robot}/" if robot else "" for robot in given["robots"] or [""]]:
+        for robot in namespaces(given):
             arm = SimulatedArm(
                 np.array(list(state.values())),
                 self._now(),
@@ -94,12 +76,12 @@ class SimNode(Node):
                 given["lag"],
                 given["interpolate_from_desired_state"],
             )
-            for kind, topic, callback in (
+            for kind, name, callback in (
                 (JointTrajectory, "joint_trajectory", self._on_trajectory),
                 (Float64MultiArray, "joint_command", self._on_command),
             ):
-                self.create_subscription(kind, prefix + topic, partial(callback, arm), 10)
-            publisher = self.create_publisher(JointState, prefix + "joint_states", 10)
+                self.create_subscription(kind, topic(robot, name), partial(callback, arm), 10)
+            publisher = self.create_publisher(JointState, topic(robot, "joint_states"), 10)
             self._robots.append((arm, publisher))
         self.create_timer(1 / given["rate"], self._publish)
 

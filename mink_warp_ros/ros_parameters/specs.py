@@ -102,7 +102,6 @@ def one_of(options: Collection[str]) -> ValueType:
 
 
 def whole(least: int, most: int) -> ValueType:
-    """Returns the type of a whole number from `least` to `most`."""
     return ValueType(
         f"a whole number from {least} to {most}",
         lambda value: value if type(value) is int and least <= value <= most else None,

@@ -1,11 +1,9 @@
 """Threads beside a control loop: a pool that loses no exception, and a builder of kernels."""
 
-import gc
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from glass_kernels import jit
@@ -15,8 +13,6 @@ from ..exceptions import MinkWarpError
 Result = TypeVar("Result")
 
 _log = logging.getLogger("mink_warp_ros")
-_building: set[threading.Thread] = set()  # The threads that are in a build, in the whole process.
-_building_lock = threading.Lock()
 
 
 class Workers(ThreadPoolExecutor):
@@ -27,19 +23,12 @@ class Workers(ThreadPoolExecutor):
         future.add_done_callback(_log_failure)
         return future
 
-    def close(self) -> None:
-        """Finishes the work that has begun, and drops the rest."""
-        self.shutdown(cancel_futures=True)
-
 
 class Build(Future[Result]):
     """The future result of a function that compiles kernels. It gets a thread of its own.
 
     Poll `done()`, or use `add_done_callback`. A worker that blocks in `result()` would keep the
     process from ending until the compiler has finished.
-
-    Attributes:
-        waiting_message: A sentence for the status of whatever waits for this build.
     """
 
     def __init__(self, name: str, build: Callable[[], Result]) -> None:
@@ -56,7 +45,7 @@ class Build(Future[Result]):
 
     def _run(self, build: Callable[[], Result]) -> None:
         try:
-            with _collector_paused(), jit.compiling_together():
+            with jit.compiling_together():
                 result = build()
         except Exception as error:
             self.set_exception(error)
@@ -88,7 +77,6 @@ class Builder:
             on_done()
 
     def is_done(self) -> bool:
-        """Whether every build has ended."""
         return all(build.done() for build in self._builds)
 
     def close(self) -> None:
@@ -96,30 +84,6 @@ class Builder:
         self._is_closed = True
         for build in reversed(self._builds):
             build.cancel()
-
-
-def is_building() -> bool:
-    """Whether a build is running. Python would wait for it before the process exits."""
-    return any(thread.name == "build" for thread in threading.enumerate())
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Keeps the garbage collector off during builds, and away from their objects afterwards.
-
-    A collection holds Python's lock throughout. Over a traced graph, it would take many ticks.
-    """
-    with _building_lock:
-        _building.add(threading.current_thread())
-        gc.disable()
-    try:
-        yield
-    finally:
-        with _building_lock:
-            _building.remove(threading.current_thread())
-            if not _building:
-                gc.freeze()
-                gc.enable()
 
 
 def _log_failure(future: Future[Any]) -> None:

@@ -18,7 +18,7 @@ from mink_warp_ros.control.scene.obstacle_updates import ObstacleUpdates, Refusa
 from mink_warp_ros.control.scene.placement import Place, Placement, StampedFrame
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidFrame, MinkWarpError
-from mink_warp_ros.runtime.workers import Builder
+from mink_warp_ros.runtime.workers import Builder, Workers
 
 ARM = mw.load_model()
 HOME = ARM.key("home").qpos  # The tool is at (0.307, 0, 0.590).
@@ -46,12 +46,14 @@ class Cell:
         self.controller.now = lambda: self.controller.time
         self.controller.halt = self._halt
         self.scene = mw.CollisionScene(ARM)
-        self.editor = SceneEditor(self.scene, self.controller)
+        self.worker = Workers(1)
+        self.editor = SceneEditor(self.scene, self.controller, self.worker)
         self.placement = Placement(self.editor, self._find, self._locate)
         self.updates = ObstacleUpdates(self.placement)
         self.go = threading.Event()
 
     def _halt(self, cause, sentence, code=Code.REJECTED):
+        assert threading.current_thread() is threading.main_thread()
         self.halts[cause] = (code, sentence) if sentence else (None, "")
 
     def _locate(self, robot, name):
@@ -91,7 +93,7 @@ def cell(monkeypatch):
     monkeypatch.setattr(obstacle_updates, "_LATE", 600.0)
     yield (made := Cell())
     made.go.set()
-    made.editor.close()
+    made.worker.shutdown()
 
 
 def test_one_short_message_a_tick_counts_at_once_and_no_later_one_overtakes_another(cell):
@@ -156,6 +158,17 @@ def test_an_obstacle_is_placed_once_its_frame_is_known_then_corrected_then_moved
     cell.placement.follow_anchors()
     cell.catch_up()
     assert cell.x("/1") == 3.5
+
+
+def test_an_obstacle_that_cannot_follow_its_frame_stops_the_robots_until_it_can(cell):
+    cell.send(box(1))
+    for x, code in [(np.nan, Code.REJECTED), (1.0, None)]:
+        cell.frames["world"] = at(x)
+        cell.controller.time += 1.0
+        cell.placement.follow_anchors()
+        cell.catch_up()
+        cell.placement.follow_anchors()
+        assert cell.halts["frames"][0] == code
 
 
 def test_no_tick_has_to_pack_a_large_scene(cell, monkeypatch):
@@ -276,6 +289,19 @@ def test_a_cloud_is_refused_until_its_frame_is_known_and_waits_briefly_for_its_s
     assert camera.cloud.is_busy and not cell.scene.obstacles
     cell.controller.time = 1.0
     assert camera.halt() == (None, "") and camera.used() == [[2.0, 0, 0]]
+
+
+def test_a_cloud_is_read_again_with_a_margin_that_had_to_wait_for_the_worker(camera, cell):
+    camera.compile()
+    camera.send([2.0, 0, 0], [0.307, 0, 0.52])  # The second point is 7 cm below the tool.
+    camera.halt()
+    cell.hold_worker()
+    cell.editor.set_margin(0.2)
+    camera.halt()
+    assert len(camera.used()) == 2
+    cell.editor.wake_robots()
+    camera.halt()
+    assert camera.used() == [[2.0, 0, 0]]
 
 
 @pytest.mark.parametrize("error", [MinkWarpError("it is torn"), MemoryError()], ids=repr)

@@ -16,8 +16,9 @@ TURNED = TURRET.replace(
 MODEL = mw.load_model(TURNED)
 
 
-def locator(ros, world_frame, base_pose=None):
-    return FrameLocator(ros.node, MODEL, [""], [base_pose], world_frame, lambda *_: None, True)
+def locator(ros, world_frame, base_pose=None, model=MODEL):
+    values = {"robots": None, "base_pose": base_pose, "world_frame": world_frame, "use_tf": True}
+    return FrameLocator(ros.node, model, values, lambda *_: None)
 
 
 def test_a_world_frame_that_is_a_link_is_that_link(ros):
@@ -32,9 +33,9 @@ def test_the_models_origin_is_not_taken_for_another_frame_called_world(ros):
         locator(ros, "map").locate(0, "world")
 
 
-def test_an_empty_frame_id_is_not_taken_for_a_body_or_site_that_has_no_name():
+def test_an_empty_frame_id_is_not_taken_for_a_body_or_site_that_has_no_name(ros):
     model = mw.load_model(TWO_ARMS.replace('name="right" ', ""))
-    assert FrameLocator(None, model, [""], [None], "world", lambda *_: None, False).body(0, "") == 0
+    assert locator(ros, "world", model=model).body(0, "") == 0
 
 
 @pytest.mark.parametrize("world_frame", ["world", "map"])

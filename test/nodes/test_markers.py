@@ -53,10 +53,11 @@ class Viewer:
         )
         self.ros, self.snapshots, self.sizes, self.markers = ros, 0, [], {}
         node = ros.add(rclpy.create_node("ik", context=ros.context))
-        locator = FrameLocator(node, model, robots, [np.array(base)] * n, "map", None, False)
+        values = {"robots": robots, "base_pose": np.array(base), "world_frame": "map"}
+        locator = FrameLocator(node, model, values | {"use_tf": False}, None)
         self.bases = locator.base_poses
         worker = ros.enter_context(Workers(1))
-        self.view = RobotMarkers(node, locator, robots, self._snapshot, scene, worker)
+        self.view = RobotMarkers(node, locator, self._snapshot, scene, worker)
         if subscribe:
             ros.node.create_subscription(MarkerArray, "ik/markers", self._receive, 100)
 
@@ -193,7 +194,7 @@ def test_obstacles_come_and_go_and_fitted_shapes_show_on_request(ros):
     assert viewer.group("collision_shapes") == []
 
     scene.remove("post")
-    viewer.view.show_collision_shapes = True
+    viewer.state = viewer.state._replace(shows_capsules=True)
     assert [m.type for m in viewer.fresh("obstacles")] == [Marker.CUBE, Marker.SPHERE, Marker.CUBE]
     fitted, robot = viewer.group("collision_shapes"), viewer.group("robot")
     middles = [[xyz(m.pose.position) for m in group] for group in (fitted, robot)]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +19,8 @@ from mink_warp_ros.transforms import IDENTITY, WxyzXyz, transform_points
 NAME = "~/points"  # The obstacle's name.
 _FRAME_PATIENCE = 0.25  # Seconds for which a cloud waits for its frame's pose at its stamp.
 _MANY = 100  # Points. From so many, a cloud that is wholly out of range must be in millimetres.
+
+_States = dict[int, np.ndarray | None]  # By robot, its q if that is known.
 
 
 class _State(Enum):
@@ -41,14 +42,7 @@ class _Cloud:
     states: list[np.ndarray | None]
     received_at: float
     places: list[Place] = field(default_factory=list)  # Empty until the frame has been found.
-
-
-class _Points(NamedTuple):
-    """A cloud's (n, 3) points, and the place of their frame for each robot."""
-
-    cloud: _Cloud
-    points: np.ndarray
-    places: list[Place]
+    grasps: dict[int, np.ndarray] = field(default_factory=dict)  # By robot, its q at a grasp.
 
 
 class CameraCloud:
@@ -60,33 +54,32 @@ class CameraCloud:
         builder: Compiles the filter, behind the start.
         source: Where clouds come from, in words for the status.
         reach: A bound on how far the robot gets from its model's origin, in metres.
-        radius: The radius of the ball around each point, in metres.
 
     Attributes:
+        radius: The radius of the ball around each point, in metres. It may be assigned.
         count: How many times a cloud has been put to use.
     """
 
     def __init__(
         self, placement: Placement, builder: Builder, source: str, reach: float, radius: float
     ) -> None:
+        self.radius = radius
         self.count = 0
         self._placement = placement
         self._editor = editor = placement.editor
         self._timeout = CameraTimeout(source)
         self._reach = reach
-        self._sizes = radius, editor.scene.margin
         self._cloud: _Cloud | None = None
         self._state = _State.DONE
         self._refusal = ""
-        self._known = 0  # How many robots had known states when the cloud was last read.
-        # Only the editor's worker uses these two.
-        self._used: _Points | None = None
-        self._grasps: dict[int, np.ndarray] = {}  # Since that cloud came: each grasping robot's q.
+        # When the cloud was last read: the radius and margin, and how many robots had states.
+        self._sizes = radius, editor.scene.margin
+        self._known = 0
+        # The cloud in the scene, its (n, 3) points, and their frame. Only the worker uses this.
+        self._used: tuple[_Cloud, np.ndarray, list[Place]] | None = None
         placement.after_grasp.append(self._take_out_part)
-        point, q = np.zeros((1, 3), np.float32), editor.controller.q[0].copy()
-        self._filter = builder.add(
-            "the cloud filter", partial(editor.scene.on_robot, point, q, 0.0)
-        )
+        trial = partial(editor.scene.on_robot, np.zeros((1, 3)), editor.scene.model.qpos0, 0.0)
+        self._filter = builder.add("the cloud filter", trial)
 
     @property
     def is_busy(self) -> bool:
@@ -104,12 +97,6 @@ class CameraCloud:
         """
         self._cloud = _Cloud(frame, read, states, self._editor.controller.now())
         self._start(self._cloud)
-
-    def resize(self, radius: float, margin: float) -> None:
-        """Has the last cloud read again, if the points' radius or the scene's margin is new."""
-        if (radius, margin) != self._sizes:
-            self._sizes = radius, margin
-            self._known = -1
 
     def advance(self, retry: bool) -> None:
         """Goes on with a cloud that waits. Call it after each tick, now and then with `retry`."""
@@ -137,7 +124,9 @@ class CameraCloud:
         controller.halt("points", sentence, code)
 
     def _is_outdated(self) -> bool:
-        """Whether the cloud must be read again: after `resize`, or a robot's first joint states."""
+        """Whether a new radius or margin, or a robot's first states, call for another reading."""
+        if self._sizes != (self.radius, self._editor.scene.margin):
+            return True
         controller = self._editor.controller
         robots = len(controller.q)
         states = map(controller.measured_qpos, range(robots))
@@ -148,6 +137,7 @@ class CameraCloud:
         controller = self._editor.controller
         measured = controller.measured_qpos
         cloud.states = [measured(robot) if q is None else q for robot, q in enumerate(cloud.states)]
+        self._sizes = self.radius, self._editor.scene.margin
         self._known = _count_known(cloud.states)
         try:
             places = cloud.places or self._placement.find(cloud.frame)
@@ -166,17 +156,16 @@ class CameraCloud:
             self._finish(cloud, error)
 
     def _read(self, cloud: _Cloud) -> None:
-        states = dict(enumerate(cloud.states))
-        if self._grasps and self._used and self._used.cloud is cloud:  # Grasped parts stay out.
-            self._use(self._used, states | self._grasps)
+        states = dict(enumerate(cloud.states)) | cloud.grasps
+        if cloud.grasps and self._used:  # The points of grasped parts stay out.
+            self._use(*self._used, states)
             return
         points, places = cloud.read(), cloud.places
         self._check_unit(points, places)
         if len({place.pose for place in places}) == 1:  # Then one transform serves all robots.
             points = transform_points(places[0].pose, points)
             places = [place._replace(pose=IDENTITY) for place in places]
-        self._use(_Points(cloud, points, places), states)
-        self._grasps.clear()
+        self._use(cloud, points, places, states)
 
     def _check_unit(self, points: np.ndarray, places: list[Place]) -> None:
         """Refuses a cloud that is far from every robot. Mostly, its first point settles that."""
@@ -191,18 +180,17 @@ class CameraCloud:
     def _take_out_part(self, robot: int, q: np.ndarray) -> None:
         """Removes the points of a part that has just been grasped, which would now touch it."""
         if self._used:
-            self._grasps[robot] = q
-            self._use(self._used, {robot: q})
+            self._used[0].grasps[robot] = q
+            self._use(*self._used, {robot: q})
 
-    def _use(self, given: _Points, states: dict[int, np.ndarray | None]) -> None:
+    def _use(self, cloud: _Cloud, points: np.ndarray, places: list[Place], states: _States) -> None:
         """Puts the points into the scene, without those on each robot of `states` at its q."""
-        scene, radius = self._editor.scene, self._sizes[0]
-        points = given.points
+        scene, radius = self._editor.scene, self.radius
         # A robot keeps half a margin from every ball, so whatever is nearer is the robot itself.
         padding = radius + 0.5 * scene.margin
         for robot, q in states.items():
             if q is not None:
-                in_model = transform_points(given.places[robot].pose, points)
+                in_model = transform_points(places[robot].pose, points)
                 with scene.frozen(world=robot):
                     own = scene.on_robot(in_model, q, padding)
                 points = points.T.compress(~own, axis=1).T
@@ -211,8 +199,8 @@ class CameraCloud:
             scene.add_points(NAME, points, radius)
             scene.move(NAME, pose)
 
-        self._placement.put(NAME, given.places, IDENTITY, add)
-        self._used = given._replace(points=points)
+        self._placement.put(NAME, places, IDENTITY, add)
+        self._used = cloud, points, places
         self._editor.announce(streamed=True)
 
     def _finish(self, cloud: _Cloud, error: Exception | None) -> None:

@@ -13,15 +13,15 @@ _RETRY_GAP = 1.5  # Seconds between two tries of a blocked robot, while the scen
 
 
 class SceneEditor:
-    """A queue of edits with one worker, so that no mesh or cloud delays a tick.
+    """A queue of edits for a `worker` of one thread, so that no mesh or cloud delays a tick.
 
     Only the control loop's thread may submit. While `is_idle`, it may also edit the scene itself.
     """
 
-    def __init__(self, scene: CollisionScene, controller: Controller) -> None:
+    def __init__(self, scene: CollisionScene, controller: Controller, worker: Workers) -> None:
         self.scene = scene
         self.controller = controller
-        self._worker = Workers(1, "scene")
+        self._worker = worker
         self._submitted = 0  # Written only by the loop's thread.
         self._finished = 0  # Written only by the worker.
         self._changed = self._streamed = False
@@ -73,10 +73,6 @@ class SceneEditor:
             self._streamed = False
             self._retried_at = controller.time
             controller.wake(only_blocked=True)
-
-    def close(self) -> None:
-        """Finishes the edit in hand, and drops the rest."""
-        self._worker.close()
 
     def _apply(self, edit: Callable[[], None], done: Callable[[Exception | None], None]) -> None:
         # Packing a large scene's tables would delay the next tick, so the worker does it. In a

@@ -24,14 +24,14 @@ class JointHistory:
 
     def __init__(self, controller: Controller, clock: Callable[[], float]) -> None:
         self._controller = controller
-        self._clock = clock
+        self.clock = clock
         self._records = deque[tuple[float, np.ndarray]]()  # A time, and (2, robots, nq).
         self._unknown = set(range(len(controller.q)))  # Robots whose states have yet to arrive.
         self._known_since: dict[int, float] = {}
 
     def record(self) -> None:
         """Notes the measured state. Call it after each tick."""
-        controller, records, now = self._controller, self._records, self._clock()
+        controller, records, now = self._controller, self._records, self.clock()
         if records and now < records[-1][0]:  # A simulator was reset.
             records.clear()
             self._known_since = dict.fromkeys(self._known_since, now)

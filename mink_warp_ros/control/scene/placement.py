@@ -79,6 +79,7 @@ class Placement:
         self._anchors: dict[tuple[int, str], WxyzXyz | None] = {}
         self._looked_at = -math.inf
         self._is_following = False
+        self._failure = ""
 
     def put(
         self, name: str, places: Sequence[Place], pose: WxyzXyz, add: Callable[[WxyzXyz], None]
@@ -110,7 +111,6 @@ class Placement:
                     self._anchors[key] = None
 
     def remove(self, name: str) -> None:
-        """Removes an obstacle that was `put`."""
         self.editor.scene.remove(name)
         del self._places[name]
 
@@ -125,7 +125,6 @@ class Placement:
             listener(robot, q)
 
     def is_provisional(self, name: str) -> bool:
-        """Whether an obstacle was put at a provisional place, for any robot."""
         return any(place.is_provisional for place in self._places[name])
 
     def is_grasped(self, name: str) -> bool:
@@ -135,6 +134,7 @@ class Placement:
 
     def follow_anchors(self) -> None:
         """Has the obstacles follow the anchors that have moved. Call it after each tick."""
+        self.editor.controller.halt("frames", self._failure)
         now = self.editor.controller.time
         if self._is_following or now < self._looked_at + _FOLLOW_PERIOD:
             return
@@ -147,8 +147,7 @@ class Placement:
                 self._is_following = False
 
     def _finish(self, error: Exception | None) -> None:
-        sentence = f"Stopped: an obstacle could not follow its frame: {error}." if error else ""
-        self.editor.controller.halt("frames", sentence)
+        self._failure = f"Stopped: an obstacle cannot follow its frame: {error}." if error else ""
         self._is_following = False
 
     def _is_carried(self, name: str, robot: int) -> bool:

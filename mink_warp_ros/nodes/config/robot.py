@@ -33,6 +33,11 @@ def read_srdf(model: mujoco.MjModel, values: Values) -> Semantics:
     return read_semantics(model, values["srdf"], values["xacro_args"], values["package_dirs"] or ())
 
 
+def namespaces(values: Values) -> list[str]:
+    """Returns the namespace of each robot; "" for a lone one."""
+    return list(values["robots"] or [""])
+
+
 def declare_bases(values: ParameterValues) -> None:
     """Declares `base_poses.*`. Refuses a pose for an unknown robot, if a known robot has none."""
     robots = values["robots"] or ()

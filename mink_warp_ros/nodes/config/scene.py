@@ -20,7 +20,7 @@ class SceneSetup(NamedTuple):
     """The scene, or why there is none.
 
     Attributes:
-        no_scene: Without a scene, a sentence that gives the cause and the remedy.
+        no_scene: Without a scene, the cause and the remedy, as a sentence with no full stop.
         no_moves: Why nothing may be planned, if the robot has shapes that cannot be checked.
     """
 
@@ -44,20 +44,19 @@ def declare_obstacles(values: ParameterValues) -> None:
 def set_up_scene(robot_model: RobotModel, values: ParameterValues) -> SceneSetup:
     """Returns the scene of `ik_node`. Raises if the user asked for checking that is impossible."""
     if not (values["avoid_collisions"] or values["obstacles"]):
-        return SceneSetup(None, "Collisions are not checked: 'avoid_collisions' is off.")
+        return SceneSetup(None, "Collisions are not checked: 'avoid_collisions' is off")
     try:
         scene = robot_scene(robot_model.model, values)
     except ModelError as error:
         if values["obstacles"] or "avoid_collisions" in values.given:
             raise
         if isinstance(error, NoCollisionShapes):
-            return SceneSetup(None, f"Collisions are not checked: {error}.")
+            return SceneSetup(None, f"Collisions are not checked: {error}")
         remedy = f"{error}; or set 'avoid_collisions' to false, to move without checking"
         if not isinstance(error, MissingMeshes):
             raise ModelError(remedy) from None
-        return SceneSetup(
-            None, f"Collisions are not checked, and no move is planned: {remedy}.", remedy
-        )
+        cause = f"Collisions are not checked, and no move is planned: {remedy}"
+        return SceneSetup(None, cause, remedy)
     add_obstacles(scene, values)
     for name in values["obstacles"] or ():
         if link := values[f"obstacle.{name}.link"]:

@@ -1,7 +1,6 @@
 """Publishes the controller's commands, and stamps them in ROS time."""
 
 import time
-from collections.abc import Sequence
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
@@ -15,6 +14,7 @@ from mink_warp_ros.control.output.splicing import covers
 from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.messages.geometry import pose_to_msg, topic
 from mink_warp_ros.nodes.messages.trajectory import TrajectoryWriter
+from mink_warp_ros.nodes.parameters import Values
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 _DEPTH = 10
@@ -25,39 +25,27 @@ _STEPPED = 5e-4  # Seconds. The clocks' difference changes by more only if one o
 class CommandPublisher:
     """The only publisher of `joint_trajectory` or `joint_command`, and of `base_command`.
 
-    Args:
-        output, stamp: The parameters `output` and `trajectory_stamp`.
-
     Attributes:
         topics: The full name of each robot's command topic.
     """
 
     def __init__(
-        self,
-        node: Node,
-        controller: Controller,
-        robots: Sequence[str],
-        locator: FrameLocator,
-        output: str,
-        stamp: str,
+        self, node: Node, controller: Controller, locator: FrameLocator, values: Values
     ) -> None:
         self._node = node
         self._controller = controller
         self._locator = locator
-        joints = controller.robot_model.joints
-        self._writer = TrajectoryWriter(joints) if output == "trajectory" else None
+        robots, joints = locator.robots, controller.robot_model.joints
+        kind, name, self._writer = Float64MultiArray, "joint_command", None
+        if values["output"] == "trajectory":
+            kind, name, self._writer = JointTrajectory, "joint_trajectory", TrajectoryWriter(joints)
         self._position = Float64MultiArray(data=[0.0] * len(joints))
         self._position.layout.dim = [
             MultiArrayDimension(label="joints", size=len(joints), stride=len(joints))
         ]
-        kind, name = (
-            (JointTrajectory, "joint_trajectory")
-            if self._writer
-            else (Float64MultiArray, "joint_command")
-        )
         self._publishers = [node.create_publisher(kind, topic(r, name), _DEPTH) for r in robots]
         self.topics = [publisher.topic_name for publisher in self._publishers]
-        self._stamp = stamp if self._writer else ""
+        self._stamp = values["trajectory_stamp"] if self._writer else ""
         self._epoch = 0  # The ROS time of the controller's time 0, in nanoseconds.
         self._bases = [
             node.create_publisher(PoseStamped, topic(robot, "base_command"), _DEPTH)
@@ -66,7 +54,6 @@ class CommandPublisher:
         ]
 
     def send(self) -> None:
-        """Publishes the last tick's commands."""
         now, commands = self._controller.time, self._controller.commands()
         for robot, trajectory in commands.items():
             if self._writer:

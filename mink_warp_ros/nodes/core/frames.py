@@ -10,37 +10,38 @@ from rclpy.node import Node
 from rclpy.time import Time
 
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame
-from mink_warp_ros.model.frames import find_frame
+from mink_warp_ros.nodes.config.robot import namespaces
 from mink_warp_ros.nodes.messages.geometry import transform_fields
+from mink_warp_ros.nodes.parameters import Values
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, checked, compose, inverse
 
 _BASE_PERIOD = 0.05  # Seconds between two look-ups of the base poses in TF.
+_LATEST = Time()
 
 
 class FrameLocator:
     """Resolves a frame's name: as the world frame, a robot's body or site, or a frame of TF.
 
     Args:
-        base_poses: Per robot, the model's origin in the world frame. With None, it comes from the
-            link that is the world frame, or else from TF, or else it is the identity.
+        values: The node's parameters.
         measured: Takes a robot and a body. Returns the robot's measured q, or None while the
             joints that move the body have not been reported.
 
     Attributes:
-        base_poses: (robots, 7), updated in place as TF moves them.
+        base_poses: (robots, 7), each model's origin in the world frame. Unless a parameter gives
+            it, it comes from the link that is the world frame, or else from TF, which updates it in
+            place, or else it is the identity.
     """
 
     def __init__(
         self,
         node: Node,
         model: mujoco.MjModel,
-        robots: Sequence[str],
-        base_poses: Sequence[np.ndarray | None],
-        world_frame: str,
+        values: Values,
         measured: Callable[[int, int], np.ndarray | None],
-        use_tf: bool,
     ) -> None:
-        self.world_frame = world_frame
+        self.robots = robots = namespaces(values)
+        self.world_frame = values["world_frame"].lstrip("/")
         self._lock = threading.Lock()  # Guards `_data`.
         self.model = model
         self._data = mujoco.MjData(model)
@@ -52,15 +53,18 @@ class FrameLocator:
         for names in (self._bodies, self._sites):  # An empty frame_id is the world frame.
             names.pop("", None)
         self._root = model.body(min(1, model.nbody - 1)).name
-        self._tf: Any = _listen(node) if use_tf else None
+        self._tf: Any = _listen(node) if values["use_tf"] else None
         # For each robot, the poses of the frames that no joint moves.
         self._fixed: list[dict[str, WxyzXyz]] = [{} for _ in robots]
         self.base_poses = np.zeros((len(robots), 7))
 
+        own = (values.get(f"base_poses.{robot}") for robot in robots)
+        base_poses = [values["base_pose"] if pose is None else pose for pose in own]
         link = self._world_link(any(pose is not None for pose in base_poses))
         for robot, pose in enumerate(base_poses):
             self._place(robot, link or (IDENTITY if pose is None else tuple(pose.tolist())))
-        follows_tf = self._tf and self._root and not link and not self._moves(self._root)
+        is_fixed = self._root and not self.is_moving(self._bodies.get(self._root, 0))
+        follows_tf = self._tf and is_fixed and not link
         self._placed_by_tf = {r for r, pose in enumerate(base_poses) if follows_tf and pose is None}
         if self._placed_by_tf:
             node.create_timer(_BASE_PERIOD, self._follow_tf)
@@ -112,20 +116,21 @@ class FrameLocator:
         pose = self.locate(robot, name, q, stamp)
         if robot in self._placed_by_tf and (base := self._base_in_tf(robot, stamp)):
             return compose(base, pose), self.world_frame
-        if is_own or any(self._transform(root, name, Time()) for root in self._root_names(robot)):
+        roots = self._tf_names(robot, self._root)
+        if is_own or any(self._transform(root, name) for root in roots):
             return pose, None
         return self.in_world(robot, pose), self.world_frame
 
     def is_behind(self, robot: int, frame_id: str, stamp: Time) -> bool:
         """Whether TF has yet to reach the stamp, so that `pin` gives an earlier pose."""
-        name, roots = frame_id.lstrip("/"), self._root_names(robot)
+        name, roots = frame_id.lstrip("/"), self._tf_names(robot, self._root)
         if not self._tf or name in ("", self.world_frame):
             return False
         if self._is_own(robot, name):
             chains = [(self.world_frame, root) for root in roots if robot in self._placed_by_tf]
         else:
             chains = [(parent, name) for parent in (*roots, self.world_frame)]
-        latest = (self._transform(*chain, Time()) for chain in chains)
+        latest = (self._transform(*chain) for chain in chains)
         return any(found and 0 < _nanoseconds(found) < stamp.nanoseconds for found in latest)
 
     def carrier(self, robot: int, frame_id: str) -> tuple[str, WxyzXyz] | None:
@@ -134,13 +139,12 @@ class FrameLocator:
             return (self.link(robot, frame_id), IDENTITY) if self.is_moving(body) else None
         for link, body in self._bodies.items() if self._tf else ():
             for parent in self._tf_names(robot, link) if self.is_moving(body) else ():
-                found = self._transform(parent, frame_id.lstrip("/"), Time())
+                found = self._transform(parent, frame_id.lstrip("/"))
                 if found and not _nanoseconds(found):  # Only a static chain has no stamp.
                     return link, checked(transform_fields(found.transform))
         return None
 
     def is_moving(self, body: int) -> bool:
-        """Whether a joint moves this body."""
         return bool(self.model.body_weldid[body])
 
     def in_world(self, robot: int, pose: Sequence[float]) -> WxyzXyz:
@@ -156,15 +160,12 @@ class FrameLocator:
         link = self.link(robot, frame_id)
         return link in self._bodies or link in self._sites
 
-    def _moves(self, link: str) -> bool:
-        return self.is_moving(find_frame(self.model, link).body)
-
     def _world_link(self, has_base_pose: bool) -> WxyzXyz | None:
         """Returns the base pose if `world_frame` is a link or site of the robot, or else None."""
         name = self.world_frame
-        if not name or (name not in self._bodies and name not in self._sites):
+        if name not in self._bodies and name not in self._sites:
             return None
-        if self._moves(name) or has_base_pose:
+        if self.is_moving(self.body(0, name)) or has_base_pose:
             cause = "it takes no base pose" if has_base_pose else "it must not move with a joint"
             raise InvalidArgument(f"world_frame '{name}' is a frame of the robot, so {cause}")
         return inverse(self._on_robot(0, name) or IDENTITY)
@@ -175,17 +176,14 @@ class FrameLocator:
                 self._place(robot, base)
 
     def _base_in_tf(self, robot: int, stamp: Time | None = None) -> WxyzXyz | None:
-        for root in self._root_names(robot):
+        for root in self._tf_names(robot, self._root):
             if pose := self._lookup(self.world_frame, root, stamp):
                 return compose(pose, inverse(self.locate(robot, root)))
         return None
 
-    def _root_names(self, robot: int) -> set[str]:
-        return self._tf_names(robot, self._root)
-
     def _tf_names(self, robot: int, link: str) -> set[str]:
         """Returns a link's names in TF: with the robot's prefix and, if it is alone, without."""
-        bare = {link} if len(self._fixed) == 1 else set()
+        bare = {link} if len(self.robots) == 1 else set()
         return {self._prefixes[robot] + link} | bare
 
     def _lookup(self, parent: str, child: str, stamp: Time | None = None) -> WxyzXyz | None:
@@ -194,7 +192,7 @@ class FrameLocator:
         Raises:
             InvalidFrame: The stamp is older than what TF has.
         """
-        found = self._transform(parent, child, Time())
+        found = self._transform(parent, child)
         if found and stamp is not None and stamp.nanoseconds < _nanoseconds(found):
             late = _nanoseconds(found) - stamp.nanoseconds
             found = self._transform(parent, child, stamp)
@@ -202,7 +200,7 @@ class FrameLocator:
                 raise too_old(child, 1e-9 * late)
         return checked(transform_fields(found.transform)) if found else None
 
-    def _transform(self, parent: str, child: str, time: Time) -> Any:
+    def _transform(self, parent: str, child: str, time: Time = _LATEST) -> Any:
         if self._tf and parent and child and self._tf.buffer.can_transform(parent, child, time):
             return self._tf.buffer.lookup_transform(parent, child, time)
         return None
@@ -231,7 +229,7 @@ class FrameLocator:
 
     def _in_tf(self, robot: int, name: str, stamp: Time | None) -> WxyzXyz:
         """Returns a TF frame's pose, by way of the robot's root link or else of the world frame."""
-        for anchor in [*self._root_names(robot), self.world_frame] if self._tf else ():
+        for anchor in [*self._tf_names(robot, self._root), self.world_frame] if self._tf else ():
             if pose := self._lookup(anchor, name, stamp):
                 return compose(self.locate(robot, anchor), pose)
         hint = "nor connected to either in TF" if self._tf else "and TF is not in use"

@@ -15,8 +15,8 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
-from mink_warp_ros.nodes.core.rclpy_workarounds import make_executor, speed_up_first_log
-from mink_warp_ros.runtime.workers import is_building
+from mink_warp_ros.nodes.core.rclpy_workarounds import make_executor
+from mink_warp_ros.runtime.workers import Builder
 
 _SWITCH_INTERVAL = 2e-4  # Seconds for which another thread may keep Python's lock from a tick.
 _CLEAN_UP_TIME = 0.5  # Seconds that a start gets to clean up after a signal.
@@ -26,19 +26,20 @@ def run(make_node: Callable[[], Node], args: Sequence[str] | None = None) -> int
     """Spins a node until SIGINT or SIGTERM, and returns the process's exit code.
 
     If the node has a method `wind_down`, spinning goes on after the signal until that returns
-    true. A `MinkWarpError` becomes one line on standard error and exit code 1. A compiler cannot
-    be interrupted, so if one is still running at the end, the process exits here.
+    true. If it has a `builder` that is still compiling then, the process exits here, since a
+    compiler cannot be interrupted. A `MinkWarpError` becomes one line and exit code 1.
     """
     signals: list[int] = []
-    gc.disable()  # What the start builds stays, so a collection would find nothing.
+    builder = Builder()
+    gc.disable()  # Until all is compiled: one collection over a traced graph would take many ticks.
     try:
         with _abandoned_on_signal():
             _init(args)
-            speed_up_first_log()
             node = make_node()
             _handle_signals(lambda number, _: signals.append(number))
+        builder = getattr(node, "builder", builder)
         try:
-            _spin(node, signals)
+            _spin(node, builder, signals)
         finally:
             node.destroy_node()
     except KeyboardInterrupt:
@@ -47,9 +48,8 @@ def run(make_node: Callable[[], Node], args: Sequence[str] | None = None) -> int
         print(f"error: {error}", file=sys.stderr)
         return 1
     finally:
-        gc.enable()
         rclpy.try_shutdown()
-    if is_building():
+    if not builder.is_done():
         _exit_now()
     return 0
 
@@ -103,15 +103,16 @@ def _init(args: Sequence[str] | None) -> None:
         raise InvalidArgument(" ".join(str(error).split())) from None
 
 
-def _spin(node: Any, signals: list[int]) -> None:
+def _spin(node: Any, builder: Builder, signals: list[int]) -> None:
     executor = make_executor()
     executor.add_node(node)
     sys.setswitchinterval(_SWITCH_INTERVAL)
-    gc.freeze()  # A full collection over what the start built would take many ticks.
-    gc.enable()
     try:
         while not signals:
             executor.spin_once(0.1)  # spin() can miss a signal.
+            if not gc.isenabled() and builder.is_done():
+                gc.freeze()  # Later collections pass over all that the start built.
+                gc.enable()
         while hasattr(node, "wind_down") and not node.wind_down():
             executor.spin_once(0.01)
     finally:

@@ -1,14 +1,14 @@
 """Workarounds for rclpy, mostly for `EventsExecutor`, which is quick but cannot await."""
 
-import inspect
-import sys
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
+import rclpy
 from rclpy.action import ActionServer
 from rclpy.executors import Executor, SingleThreadedExecutor
-from rclpy.service import Service
+from rclpy.node import Node
 
 
 def make_executor(context: Any = None) -> Executor:
@@ -20,37 +20,28 @@ def make_executor(context: Any = None) -> Executor:
     return EventsExecutor(context=context)
 
 
-def speed_up_first_log() -> None:
-    """Tells `inspect` the module of each loaded file.
+def create_hidden_node(node: Node, name: str, shared_topics: Sequence[str] = ()) -> Node:
+    """Returns a second node, for subscriptions that must be spun apart from those of `node`.
 
-    rclpy's logger asks for its caller's. To find that out, `inspect` would resolve the path of
-    every module, which takes about 50 ms.
+    Each of `shared_topics` means the same to both, remapping included.
     """
-    for name, module in list(sys.modules.items()):
-        if name.startswith(("rclpy", "mink_warp_ros.nodes")) and module.__file__:
-            inspect.modulesbyfile[module.__file__] = name
+    rules = (("-r", f"{each}:={node.resolve_topic_name(each)}") for each in shared_topics)
+    return rclpy.create_node(
+        f"_{name}_{os.getpid()}",
+        context=node.context,
+        cli_args=["--ros-args", *(word for rule in rules for word in rule)],
+        use_global_arguments=False,
+        enable_rosout=False,
+        start_parameter_services=False,
+    )
 
 
-class DeferredService(Service):
-    """A service that may answer after its callback has returned, from any thread.
-
-    It stands in for `plain`, whose callback must return the request itself. An executor passes
-    that to `send_response`, which here calls `handle(request, reply)` in place of sending.
-    """
-
-    def __init__(
-        self, plain: Service, handle: Callable[[Any, Callable[[Any], None]], None]
-    ) -> None:
-        group = plain.callback_group
-        super().__init__(
-            plain.handle, plain.srv_type, plain.srv_name, plain.callback, group, plain.qos_profile
-        )
-        group.add_entity(self)
-        self._on_request = handle
-
-    def send_response(self, request: Any, header: Any) -> None:
-        send = super().send_response
-        self._on_request(request, lambda response: send(response, header))
+def create_deferred_service(node: Node, kind: type, name: str, handle: Callable[..., None]) -> None:
+    """Offers a service that calls `handle(request, reply)`. Any thread may `reply`, later."""
+    # An executor passes what the callback returns, here the request, to `send_response` at once.
+    service = node.create_service(kind, name, lambda request, _: request)
+    send = service.send_response
+    service.send_response = lambda request, header: handle(request, lambda r: send(r, header))
 
 
 class DeferredActionServer(ActionServer):

@@ -6,22 +6,31 @@ from pathlib import Path
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.validate_topic_name import validate_topic_name
 from std_msgs.msg import String
 
 from mink_warp_ros.configuration import check_size
 from mink_warp_ros.control.robot import RobotModel
-from mink_warp_ros.exceptions import InvalidArgument
+from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.model import loader
 from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config import robot
+from mink_warp_ros.nodes.config.scene import declare_obstacles
+from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.parameters import Parameters
-
-_SOURCES = ("model", "robot_description", "robot_description_topic")
 
 
 def describe(node: Node, values: Parameters) -> tuple[RobotModel, JointLimits | None]:
-    """Returns the robot, and what the file `joint_limits` states. Declares `frame.*`."""
+    """Returns the robot, and what the file `joint_limits` states."""
+    robots = robot.namespaces(values)
+    topics = [topic(name, "ik_status") for name in robots]
+    for name in topics:
+        validate_topic_name(name)
+    if len(set(map(node.resolve_topic_name, topics))) < len(robots):
+        raise InvalidArgument(f"two of 'robots' are the same namespace: {choices(robots)}")
+    robot.declare_bases(values)
+    declare_obstacles(values)
     model = robot.load_model(_source(node, values), values)
     check_size(model)
     frames = robot.read_frames(model, values)
@@ -36,31 +45,32 @@ def describe(node: Node, values: Parameters) -> tuple[RobotModel, JointLimits | 
         values["floating_base"],
         max(math.hypot(*pose[4:]) for pose in settings.offsets),
     )
-    robot.check_units(robot_model.group, values)
+    robot.check_units(robot_model.group, values)  # Before the wait for a compiler.
     return robot_model, stated
 
 
 def source_name(values: Parameters) -> str:
     """Returns where the model came from, in words."""
-    path, text, topic = (values[name] for name in _SOURCES)
-    return path or ("robot_description" if text else topic) or "the built-in arm"
+    text = values["robot_description"] and "robot_description"
+    return str(values["model"] or text or values["robot_description_topic"] or "the built-in arm")
 
 
 def _source(node: Node, values: Parameters) -> Path | str:
     """Returns the model's file, or its text. Only a file can run xacro, which evaluates Python."""
-    if values["model"] and values["robot_description"]:
+    path, text = values["model"], values["robot_description"]
+    if path and text:
         raise InvalidArgument("give 'model' or 'robot_description', not both")
-    path, text, topic = (values[name] for name in _SOURCES)
-    if path:
-        return Path(path)
-    return text or (_latched(node, topic) if topic else loader.BUILT_IN_ARM)
+    if path or text:
+        return Path(path) if path else str(text)
+    latched = values["robot_description_topic"]
+    return _latched(node, latched) if latched else loader.BUILT_IN_ARM
 
 
-def _latched(node: Node, topic: str) -> str:
+def _latched(node: Node, name: str) -> str:
     """Waits for the text on a latched topic, and returns it."""
     received: list[String] = []
     qos = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    subscription = node.create_subscription(String, topic, received.append, qos)
+    subscription = node.create_subscription(String, name, received.append, qos)
     node.get_logger().info(f"Waiting for the model on {subscription.topic_name}.")
     executor = SingleThreadedExecutor(context=node.context)
     executor.add_node(node)

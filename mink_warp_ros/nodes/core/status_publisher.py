@@ -1,8 +1,9 @@
 """Publishes each robot's `ik_status`, and logs trouble."""
 
+import itertools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from rclpy.clock import Clock
@@ -16,7 +17,7 @@ from mink_warp_ros.nodes.messages.geometry import topic
 _DEPTH = 10
 _REJECTION_SHOWN = 1.0  # Seconds for which a refused message is the status.
 _WARNING_GAP = 5.0  # Seconds between two log lines about one code.
-_STATUS_BURST = 16  # The repeats of a larger fleet are spread out, so that none delays a tick.
+_BURST = 16  # The most robots that one call of a timer deals with, so that none delays a tick.
 _DELIVERY = 0.02  # Seconds that a target may take to get here.
 _STUCK = (Code.UNREACHABLE, Code.AT_LIMIT, Code.BLOCKED)
 _FINAL = (*_STUCK, Code.REACHED)  # These could be mistaken for the outcome of a newer target.
@@ -27,13 +28,7 @@ class StatusPublisher:
     """Sends a robot's status at once when it changes, and repeats it at `rate`, in Hz."""
 
     def __init__(
-        self,
-        node: Node,
-        controller: Controller,
-        robots: Sequence[str],
-        frames: Sequence[str],
-        rate: float,
-        steady_clock: Clock,
+        self, node: Node, controller: Controller, robots: Sequence[str], rate: float, clock: Clock
     ) -> None:
         self._node = node
         self._controller = controller
@@ -41,6 +36,7 @@ class StatusPublisher:
         self._publishers = [
             node.create_publisher(IKStatus, topic(robot, "ik_status"), _DEPTH) for robot in robots
         ]
+        frames = controller.robot_model.frames + ["com"] * controller.robot_model.com
         zeros = [0.0] * len(frames)
         self._message = IKStatus(frames=frames, position_error=zeros, orientation_error=zeros)
         self._errors = [
@@ -54,9 +50,7 @@ class StatusPublisher:
         self._unassessed: dict[int, bool] = {}
         self._stamps = [0] * len(robots)
         self._warned_at: dict[Code, float] = {}
-        self._turn = 0
-        self._turns = math.ceil(len(robots) / _STATUS_BURST)
-        node.create_timer(1 / (rate * self._turns), self._repeat, clock=steady_clock)
+        visit_robots(node, clock, 1 / rate, len(robots), self._repeat)
 
     def current(self, robot: int) -> tuple[Code, str]:
         """Returns the robot's status: a recent rejection, unless the robot has been stopped."""
@@ -89,7 +83,6 @@ class StatusPublisher:
             self._reasons = reasons
 
     def reject(self, robot: int, sentence: str) -> None:
-        """Reports a refused input."""
         self._rejections[robot] = sentence, time.monotonic() + _REJECTION_SHOWN
         self._announce(robot, Code.REJECTED, sentence)
 
@@ -107,13 +100,11 @@ class StatusPublisher:
         if sentence and robot not in self._unassessed:
             self._send(robot, *self.current(robot))
 
-    def _repeat(self) -> None:
-        self._turn = (self._turn + 1) % self._turns
-        for robot in range(self._turn, len(self._robots), self._turns):
-            if robot in self._unassessed and self._controller.status(robot)[0] in _FINAL:
-                self._unassessed[robot] = True
-            elif self._publishers[robot].get_subscription_count():
-                self._send(robot, *self.current(robot))
+    def _repeat(self, robot: int) -> None:
+        if robot in self._unassessed and self._controller.status(robot)[0] in _FINAL:
+            self._unassessed[robot] = True
+        elif self._publishers[robot].get_subscription_count():
+            self._send(robot, *self.current(robot))
 
     def _announce(self, robot: int, code: Code, sentence: str) -> None:
         self._send(robot, code, sentence)
@@ -134,3 +125,17 @@ class StatusPublisher:
         message.solve_time = self._controller.solve_time
         self._errors[0][:], self._errors[1][:] = self._controller.errors[robot]
         self._publishers[robot].publish(message)
+
+
+def visit_robots(
+    node: Node, clock: Clock, period: float, robots: int, visit: Callable[[int], None]
+) -> None:
+    """Calls `visit` with each robot's index once in `period` seconds. A large fleet takes turns."""
+    turns = math.ceil(robots / _BURST)
+    groups = itertools.cycle(range(first, robots, turns) for first in range(turns))
+
+    def take_turn() -> None:
+        for robot in next(groups):
+            visit(robot)
+
+    node.create_timer(period / turns, take_turn, clock=clock)

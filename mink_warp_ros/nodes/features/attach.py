@@ -9,6 +9,7 @@ from mink_warp_ros.control.scene.placement import Placement
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.core.rclpy_workarounds import create_deferred_service
 from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.srv import AllowContact, Attach
 
@@ -22,20 +23,15 @@ class AttachServices:
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        node = context.node
         for index, robot in enumerate(context.robots):
-            for kind, name, prepare in (
-                (Attach, "attach", self._attach),
-                (AllowContact, "allow_contact", self._allow),
-            ):
-                handle = partial(self._serve, kind.Response, partial(prepare, index))
-                context.create_deferred_service(kind, topic(robot, name), handle)
+            attach = partial(self._serve, Attach, partial(self._attach, index))
+            allow = partial(self._serve, AllowContact, partial(self._allow, index))
+            create_deferred_service(node, Attach, topic(robot, "attach"), attach)
+            create_deferred_service(node, AllowContact, topic(robot, "allow_contact"), allow)
 
     def _serve(
-        self,
-        response_type: type,
-        prepare: Callable[[Placement, Any], _Change],
-        request: Any,
-        respond: Callable[[Any], None],
+        self, kind: Any, prepare: Callable[..., _Change], request: Any, respond: Callable[..., None]
     ) -> None:
         placement, sentence = self._context.placement, ""
 
@@ -43,11 +39,11 @@ class AttachServices:
             if placement and not error:
                 placement.editor.announce()
             message = f"Refused: {error}." if error else sentence
-            respond(response_type(success=not error, message=message))
+            respond(kind.Response(success=not error, message=message))
 
         try:
             if placement is None:
-                raise InvalidArgument(self._context.no_scene.rstrip("."))
+                raise InvalidArgument(self._context.no_scene)
             edit, sentence = prepare(placement, request)
             placement.editor.submit(edit, finish)
         except MinkWarpError as error:

@@ -46,5 +46,5 @@ def _read(data: bytes) -> list[Update]:
 
 
 def _refuse(context: Context, refusals: Refusals, data: bytes) -> None:
-    refusals.refuse_all(_read(data), context.no_scene.rstrip("."))
+    refusals.refuse_all(_read(data), context.no_scene)
     context.controller.halt("obstacles", refusals.sentence())

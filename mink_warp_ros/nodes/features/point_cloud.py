@@ -1,6 +1,5 @@
 """`~/points`: a camera's cloud as an obstacle."""
 
-from collections.abc import Callable
 from functools import partial
 
 from rclpy.executors import SingleThreadedExecutor
@@ -10,6 +9,7 @@ from sensor_msgs.msg import PointCloud2
 from mink_warp_ros.control.scene.camera_cloud import CameraCloud
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.core.rclpy_workarounds import create_hidden_node
 from mink_warp_ros.nodes.core.subscription import AnyQosSubscription
 from mink_warp_ros.nodes.messages.geometry import stamped_frame
 from mink_warp_ros.nodes.messages.point_cloud import points_from_msg
@@ -40,15 +40,12 @@ class PointCloudTopic:
         self._context = context
         topic = context.node.resolve_topic_name("~/points")
         self._camera: CameraCloud | None = None
-        if context.placement:
+        if placement := context.placement:
             radius = context.parameters["points.radius"]
-            self._camera = CameraCloud(
-                context.placement, context.builder, topic, context.reach, radius
-            )
-        self._prepare_change(context.parameters)
-        context.parameters.watch(self._prepare_change)
+            self._camera = CameraCloud(placement, context.builder, topic, context.reach, radius)
+        context.parameters.watch(self._check)
 
-        hidden = context.create_hidden_node("points")
+        hidden = create_hidden_node(context.node, "points")
         self._subscription = AnyQosSubscription(hidden, PointCloud2, topic, self._on_cloud, _QOS)
         self._executor = SingleThreadedExecutor(context=hidden.context)
         self._executor.add_node(hidden)
@@ -57,12 +54,9 @@ class PointCloudTopic:
         context.loop.after_tick.append(self._after_tick)
         self._report()
 
-    def _prepare_change(self, values: Values) -> Callable[[], None]:
-        if self._camera:
-            return partial(self._camera.resize, values["points.radius"], values["collision_margin"])
-        if values["points.timeout"]:
+    def _check(self, values: Values) -> None:
+        if values["points.timeout"] and not self._camera:
             raise InvalidArgument("'points.timeout' needs 'avoid_collisions'")
-        return lambda: None
 
     def _after_tick(self) -> None:
         camera, subscription = self._camera, self._subscription
@@ -71,6 +65,7 @@ class PointCloudTopic:
         if (has_looked or subscription.has_publisher) and not (camera and camera.is_busy):
             self._executor.spin_once(0.0)
         if camera:
+            camera.radius = self._context.parameters["points.radius"]
             camera.advance(retry=has_looked)
         self._report()
 
@@ -81,8 +76,7 @@ class PointCloudTopic:
             states = context.history.states(1e-9 * frame.stamp)
             self._camera.receive(frame, partial(points_from_msg, cloud), states)
         else:
-            cause = context.no_scene.rstrip(".")
-            sentence = f"A cloud was refused: {cause}. The robot waits for an empty one."
+            sentence = f"A cloud was refused: {context.no_scene}. The robot waits for an empty one."
             context.controller.halt("points", sentence if cloud.width * cloud.height else "")
 
     def _report(self) -> None:

@@ -1,6 +1,5 @@
 """Warns of what can move a robot wrongly, but is for the user to put right."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,10 +9,10 @@ from mink_warp_ros.exceptions import choices
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.nodes.config.scene import link_frame
 from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.core.status_publisher import visit_robots
 from mink_warp_ros.nodes.messages.geometry import topic
 
 _PERIOD = 0.5  # Seconds in which every robot is looked at once.
-_BURST = 16  # The most robots that are looked at in one turn, so that no tick is held up.
 
 
 class SetupWarnings:
@@ -21,18 +20,16 @@ class SetupWarnings:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._turn = 0
-        self._turns = math.ceil(len(context.robots) / _BURST)
         # The robots whose first joint states have yet to be checked for self-collision.
-        self._unchecked = set(range(len(context.robots)))
-        context.node.create_timer(_PERIOD / self._turns, self._look, clock=context.steady_clock)
+        self._unchecked = set(range(len(context.robots)) if context.scene else ())
+        visit_robots(context.node, context.steady_clock, _PERIOD, len(context.robots), self._look)
         for sentence in self._parameter_warnings():
             context.node.get_logger().warning(sentence)
 
     def _parameter_warnings(self) -> Iterator[str]:
         context, values = self._context, self._context.parameters
         if context.no_scene:
-            yield context.no_scene
+            yield f"{context.no_scene}."
         if values["output"] == "position":
             yield (
                 f"output: position sends {values['rate']:g} steps a second, and the controller "
@@ -40,34 +37,25 @@ class SetupWarnings:
                 "'rate' to its update_rate, or use output: trajectory."
             )
         model = context.robot_model.model
-        frames = context.frames if context.scene else ()
         links = [values[f"obstacle.{name}.link"] for name in values["obstacles"] or ()]
         # The rigid bodies that carry an obstacle as a tool.
         tooled = {model.body_weldid[link_frame(model, link).body] for link in links if link}
-        for frame in frames:
-            body = find_frame(model, frame).body
-            if (
-                values[f"frame.{frame}.offset"] is not None
-                and model.body_weldid[body] not in tooled
-            ):
+        for frame in context.frames if context.scene else ():
+            has_shape = model.body_weldid[find_frame(model, frame).body] in tooled
+            if values[f"frame.{frame}.offset"] is not None and not has_shape:
                 yield (
                     f"The tool at 'frame.{frame}.offset' has no shape, so it is not kept from "
                     "collisions. If the model lacks it, describe it with 'obstacle.<name>.link'."
                 )
 
-    def _look(self) -> None:
-        context, scene = self._context, self._context.scene
-        self._turn = (self._turn + 1) % self._turns
-        for robot in range(self._turn, len(context.robots), self._turns):
-            found = self._robot_warnings(robot)
-            for kind in found.keys() - context.warnings[robot].keys():
-                self._warn(robot, found[kind])
-            context.warnings[robot] = found
-            if scene and robot in self._unchecked:
-                q = context.controller.measured_qpos(robot)
-                if q is not None:
-                    self._unchecked.remove(robot)
-                    context.workers.submit(self._check_first_state, scene, robot, q)
+    def _look(self, robot: int) -> None:
+        context, found = self._context, self._robot_warnings(robot)
+        for kind in found.keys() - context.warnings[robot].keys():
+            self._warn(robot, found[kind])
+        context.warnings[robot] = found
+        if robot in self._unchecked and (q := context.controller.measured_qpos(robot)) is not None:
+            self._unchecked.remove(robot)
+            context.workers.submit(self._check_first_state, context.scene, robot, q)
 
     def _warn(self, robot: int, sentence: str) -> None:
         line = f"{self._context.robots[robot]}: {sentence}".lstrip(": ")

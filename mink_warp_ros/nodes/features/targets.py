@@ -33,11 +33,9 @@ class TargetTopics:
                 (TwistStamped, "target_twist", partial(_on_twist, context, index)),
                 (JointState, "target_joints", partial(_on_target_joints, context, index)),
                 (PoseStamped, "target_pose", partial(aim_at_pose, context, index, 0)),
-                *(
-                    (PoseStamped, n, partial(aim_at_pose, context, index, f))
-                    for f, n in enumerate(names)
-                ),
             ]
+            for frame, name in enumerate(names):
+                inputs.append((PoseStamped, name, partial(aim_at_pose, context, index, frame)))
             if context.robot_model.com:
                 inputs.append((PointStamped, "target_com", partial(_on_com, context, index)))
             for kind, name, callback in inputs:

@@ -32,11 +32,9 @@ def pose_fields(pose: Pose) -> tuple[float, ...]:
 
 
 def transform_fields(transform: Transform) -> tuple[float, ...]:
-    """Returns the seven numbers of a TF transform."""
     return _fields(transform.rotation, transform.translation)
 
 
 def pose_to_msg(wxyz_xyz: ArrayLike) -> Pose:
-    """Returns the message for a pose of seven numbers."""
     qw, qx, qy, qz, x, y, z = np.asarray(wxyz_xyz, dtype=float).tolist()
     return Pose(position=Point(x=x, y=y, z=z), orientation=Quaternion(w=qw, x=qx, y=qy, z=qz))

@@ -9,7 +9,7 @@ from geometry_msgs.msg import Point
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.features.move_action import move_to_pose
 from mink_warp_ros.nodes.features.targets import aim_at_pose
-from mink_warp_ros.nodes.parameters import FLAG, Spec, Values
+from mink_warp_ros.nodes.parameters import FLAG, Spec
 from mink_warp_ros.nodes.rviz.handles import Handles, make_server
 from mink_warp_ros.nodes.rviz.robot_markers import RobotMarkers, RobotView
 from mink_warp_ros.trajectory import Trajectory
@@ -22,21 +22,15 @@ class RvizFeature:
 
     PARAMETERS = (
         Spec("interactive_markers", True, FLAG, "Offer handles to drag, where that is installed."),
-        Spec(
-            "show_collision_shapes", False, FLAG, "Draw the shapes that stand for the robot.", True
-        ),
+        Spec("show_collision_shapes", False, FLAG, "Draw the robot's fitted shapes.", True),
     )
 
     def __init__(self, context: Context) -> None:
         self._context = context
         node, robots, locator = context.node, context.robots, context.locator
         self._paths: dict[int, tuple[Trajectory, list[list[Point]]]] = {}  # A plan, and its lines.
-        self._markers = RobotMarkers(
-            node, locator, robots, self._snapshot, context.scene, context.workers
-        )
-        context.cleanup.callback(self._markers.close)
-        self._show(context.parameters)
-        context.parameters.watch(lambda values: partial(self._show, values))
+        markers = RobotMarkers(node, locator, self._snapshot, context.scene, context.workers)
+        context.cleanup.callback(markers.close)
         if context.parameters["interactive_markers"] and (server := make_server(node)):
             on_drag = partial(aim_at_pose, context)
             on_move = partial(move_to_pose, context) if context.moves else None
@@ -44,18 +38,14 @@ class RvizFeature:
                 (r, f): f"{robot}/{frame}".lstrip("/")
                 for (r, robot), (f, frame) in product(enumerate(robots), enumerate(context.frames))
             }
-            self._handles = Handles(node, server, names, locator, self._snapshot, on_drag, on_move)
-
-    def _show(self, values: Values) -> None:
-        self._markers.show_collision_shapes = values["show_collision_shapes"]
+            Handles(node, server, names, locator, self._snapshot, on_drag, on_move)
 
     def _snapshot(self) -> RobotView:
         controller, frames = self._context.controller, len(self._context.frames)
         tips, targets = controller.tips[:, :frames], controller.targets()[:, :frames]
-        codes = np.array(self._context.statuses.codes())
-        return RobotView(
-            controller.q, tips, targets, codes, controller.blocking_pair, self._lines()
-        )
+        codes, pair = self._context.statuses.codes(), controller.blocking_pair
+        shows_capsules = self._context.parameters["show_collision_shapes"]
+        return RobotView(controller.q, tips, targets, codes, pair, self._lines(), shows_capsules)
 
     def _lines(self) -> dict[int, list[list[Point]]]:
         """Returns each tool's path by robot: of the move under way, or else of the last preview."""

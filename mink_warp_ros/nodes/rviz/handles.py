@@ -25,7 +25,6 @@ from mink_warp_ros.nodes.rviz import shapes
 from mink_warp_ros.nodes.rviz.robot_markers import RobotView
 from mink_warp_ros.transforms import WxyzXyz
 
-NAMESPACE = "~/handles"
 _PERIOD = 0.1  # Seconds between two updates of the handles.
 _HELD = 1.0  # Seconds for which the node does not move a handle after the user has touched it.
 _CLICK = (0.003, 0.02)  # Metres and radians. A handle that moves less is clicked, and not dragged.
@@ -177,4 +176,4 @@ def make_server(node: Node) -> Any:
         from interactive_markers import InteractiveMarkerServer
     except ImportError:
         return None
-    return InteractiveMarkerServer(node, NAMESPACE)
+    return InteractiveMarkerServer(node, "~/handles")

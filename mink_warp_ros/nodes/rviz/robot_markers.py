@@ -17,7 +17,7 @@ from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from mink_warp_ros.collision import CollisionScene
-from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.control.status import Code
 from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.messages.geometry import pose_to_msg
 from mink_warp_ros.nodes.rviz import shapes
@@ -35,17 +35,18 @@ TRAIL_SPACING = 0.005  # Metres between two points of a trail, at least.
 MESSAGE_MARKERS = 80
 
 _GREY, _ORANGE, _RED = (0.6, 0.6, 0.6, 0.8), (1.0, 0.55, 0.0, 0.8), (0.9, 0.1, 0.1, 0.8)
+_CYAN, _YELLOW = (0.2, 0.9, 0.9, 1.0), (1.0, 0.85, 0.2, 1.0)
 STATUS_COLOURS = {
-    IKStatus.WAITING: _GREY,
-    IKStatus.TRACKING: (0.15, 0.5, 1.0, 0.8),
-    IKStatus.REACHED: (0.1, 0.8, 0.2, 0.8),
-    IKStatus.UNREACHABLE: _RED,
-    IKStatus.AT_LIMIT: _ORANGE,
-    IKStatus.NEAR_SINGULARITY: _ORANGE,
-    IKStatus.BLOCKED: _RED,
-    IKStatus.STALE: _GREY,
-    IKStatus.PAUSED: _GREY,
-    IKStatus.REJECTED: (0.8, 0.2, 0.8, 0.8),
+    Code.WAITING: _GREY,
+    Code.TRACKING: (0.15, 0.5, 1.0, 0.8),
+    Code.REACHED: (0.1, 0.8, 0.2, 0.8),
+    Code.UNREACHABLE: _RED,
+    Code.AT_LIMIT: _ORANGE,
+    Code.NEAR_SINGULARITY: _ORANGE,
+    Code.BLOCKED: _RED,
+    Code.STALE: _GREY,
+    Code.PAUSED: _GREY,
+    Code.REJECTED: (0.8, 0.2, 0.8, 0.8),
 }
 
 
@@ -56,7 +57,6 @@ class RobotView(NamedTuple):
         q: (R, nq).
         tips: (R, F, 7), where the frames are.
         targets: (R, F, 7), NaN where there is none.
-        codes: (R,), `IKStatus` codes.
         blocking_pair: Returns the names of the two things that block a robot.
         paths: For some robots, the planned way of each frame, in the model's coordinates.
     """
@@ -64,9 +64,10 @@ class RobotView(NamedTuple):
     q: np.ndarray
     tips: np.ndarray
     targets: np.ndarray
-    codes: np.ndarray
+    codes: Sequence[Code]
     blocking_pair: Callable[[int], Sequence[str]] = lambda _: ()
     paths: Mapping[int, Sequence[list[Point]]] = {}
+    shows_capsules: bool = False
 
 
 class RobotMarkers:
@@ -81,38 +82,31 @@ class RobotMarkers:
         self,
         node: Node,
         locator: FrameLocator,
-        robots: Sequence[str],
         snapshot: Callable[[], RobotView],
         scene: CollisionScene | None = None,
         worker: Workers | None = None,
     ) -> None:
-        self.show_collision_shapes = False
         self._model = model = locator.model
         self._data = mujoco.MjData(model)
         mujoco.mj_kinematics(model, self._data)
-        self._robots = list(robots)
-        self._bases = locator.base_poses  # TF changes it in place.
+        self._robots = locator.robots
+        self._locator = locator
         self._header = Header(frame_id=locator.world_frame)
         self._snapshot = snapshot
         self._scene = scene
-        self._meshes = tempfile.TemporaryDirectory(
-            prefix="mink_warp_ros-", ignore_cleanup_errors=True
-        )
-        self._parts = shapes.parts(shapes.robot_shapes(model, Path(self._meshes.name)))
+        folder = tempfile.TemporaryDirectory(prefix="mink_warp_ros-", ignore_cleanup_errors=True)
+        self.close = folder.cleanup  # It deletes the mesh files.
+        self._parts = shapes.parts(shapes.robot_shapes(model, Path(folder.name)))
         self._obstacles = []
         if scene and worker:
-            files = MeshFiles(Path(self._meshes.name), worker)
-            self._obstacles = [SceneMarkers(scene, r, files) for r in range(len(robots))]
-            self._points = UsedPoints(node, scene, worker, self._header, self._first_robot)
+            files = MeshFiles(Path(folder.name), worker)
+            self._obstacles = [SceneMarkers(scene, r, files) for r in range(len(self._robots))]
+            UsedPoints(node, scene, worker, self._header, lambda: self._bodies(0, snapshot()))
         self._turns = itertools.cycle(range(len(self._robots)))
         self._shown: list[set[tuple[str, int]]] = [set() for _ in self._robots]
         self._trails: dict[tuple[int, int], deque[Point]] = {}
         self._publisher = node.create_publisher(MarkerArray, TOPIC, 10)
         node.create_timer(1 / RATE, self._publish)
-
-    def close(self) -> None:
-        """Deletes the mesh files."""
-        self._meshes.cleanup()
 
     @cached_property
     def _fitted(self) -> list[shapes.BodyMarker]:
@@ -132,13 +126,14 @@ class RobotMarkers:
     def _draw(self, robot: int, snapshot: RobotView) -> list[Marker]:
         """Returns one robot's markers, and a deletion for each that is no longer drawn."""
         bodies, prefix = self._bodies(robot, snapshot), self._robots[robot]
-        blocked = snapshot.codes[robot] == IKStatus.BLOCKED
+        blocked = snapshot.codes[robot] == Code.BLOCKED
         pair = snapshot.blocking_pair(robot) if blocked else ()
-        groups = {"targets": self._targets(robot, snapshot), "path": self._path(robot, snapshot)}
+        paths = (self._line(robot, each, 0.006, _CYAN) for each in snapshot.paths.get(robot, ()))
+        groups = {"targets": self._targets(robot, snapshot), "path": paths}
         if np.isfinite(snapshot.q[robot]).all():
             groups["robot"] = _placed(self._parts, bodies)
             groups["trails"] = self._trail(robot, snapshot)
-            if self.show_collision_shapes:
+            if snapshot.shows_capsules:
                 groups["collision_shapes"] = _placed(self._fitted, bodies)
             if pair:
                 groups["blocked"] = self._blocked(pair, bodies)
@@ -164,10 +159,7 @@ class RobotMarkers:
             self._data.qpos[:] = snapshot.q[robot]
             mujoco.mj_kinematics(self._model, self._data)
         poses = np.hstack([self._data.xquat, self._data.xpos])
-        return list(zip(*(x.tolist() for x in compose(self._bases[robot].tolist(), list(poses.T)))))
-
-    def _first_robot(self) -> list[WxyzXyz]:
-        return self._bodies(0, self._snapshot())
+        return list(zip(*(x.tolist() for x in self._locator.in_world(robot, list(poses.T)))))
 
     def _blocked(self, pair: Sequence[str], bodies: list[WxyzXyz]) -> Iterator[Marker]:
         """Yields the links of the pair in red, and a label with both names."""
@@ -186,14 +178,8 @@ class RobotMarkers:
                 ball = shapes.marker(Marker.SPHERE, 0.08, STATUS_COLOURS[snapshot.codes[robot]])
                 axes = shapes.marker(Marker.LINE_LIST, 0.005, (1, 1, 1, 1))
                 axes.points, axes.colors = _AXES, _AXIS_COLOURS
-                ball.pose = axes.pose = pose_to_msg(compose(self._bases[robot].tolist(), target))
+                ball.pose = axes.pose = pose_to_msg(self._locator.in_world(robot, target))
                 yield from (ball, axes)
-
-    def _path(self, robot: int, snapshot: RobotView) -> Iterator[Marker]:
-        for points in snapshot.paths.get(robot, ()):
-            line = shapes.marker(Marker.LINE_STRIP, 0.006, (0.2, 0.9, 0.9, 1.0))
-            line.pose, line.points = pose_to_msg(self._bases[robot].tolist()), points
-            yield line
 
     def _trail(self, robot: int, snapshot: RobotView) -> Iterator[Marker]:
         for frame, (x, y, z) in enumerate(snapshot.tips[robot, :, 4:].tolist()):
@@ -202,9 +188,12 @@ class RobotMarkers:
             if math.dist(last, (x, y, z)) > TRAIL_SPACING and math.isfinite(x + y + z):
                 trail.append(Point(x=x, y=y, z=z))
             if len(trail) > 1:
-                line = shapes.marker(Marker.LINE_STRIP, 0.004, (1.0, 0.85, 0.2, 1.0))
-                line.pose, line.points = pose_to_msg(self._bases[robot].tolist()), list(trail)
-                yield line
+                yield self._line(robot, list(trail), 0.004, _YELLOW)
+
+    def _line(self, robot: int, points: list[Point], width: float, rgba: Sequence[float]) -> Marker:
+        line = shapes.marker(Marker.LINE_STRIP, width, rgba)
+        line.pose, line.points = pose_to_msg(self._locator.base_poses[robot]), points
+        return line
 
 
 def _placed(parts: list[shapes.BodyMarker], bodies: list[WxyzXyz]) -> Iterator[Marker]:

@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -32,8 +33,7 @@ _FITTED = np.array([0.2, 0.8, 0.9, 0.3])
 _STICK = 0.03  # Metres: the thickness of a link that has no shape.
 
 
-@dataclass(frozen=True)
-class BodyMarker:
+class BodyMarker(NamedTuple):
     """A marker that is fixed to a body, at `pose` in the body's frame."""
 
     body: int
@@ -98,7 +98,11 @@ def robot_shapes(model: mujoco.MjModel, folder: Path) -> list[Visual]:
     A mesh that has no file gets one in `folder`, since rviz rebuilds a triangle list on every
     message but loads a file once.
     """
-    shapes = [_with_mesh_file(s, folder / f"{i}.stl") for i, s in enumerate(visuals(model))]
+    shapes = list(visuals(model))
+    for index, shape in enumerate(shapes):
+        if shape.triangles is not None:
+            write_stl(shape.triangles, path := folder / f"{index}.stl")
+            shapes[index] = replace(shape, uri=path.as_uri())
     drawn = {0} | {shape.body for shape in shapes}
     for body in range(1, model.nbody):
         parent = int(model.body_parentid[body])
@@ -127,13 +131,6 @@ def fitted_shape(capsule: Capsule, rgba: np.ndarray = _FITTED) -> Visual:
     """Returns the shape of one of the capsules that enclose the robot in a `CollisionScene`."""
     start, end = np.array(capsule.start), np.array(capsule.end)
     return between(capsule.body, "capsule", start, end, capsule.radius, rgba)
-
-
-def _with_mesh_file(shape: Visual, path: Path) -> Visual:
-    if shape.triangles is None:
-        return shape
-    write_stl(shape.triangles, path)
-    return replace(shape, uri=path.as_uri(), triangles=None)
 
 
 def write_stl(triangles: np.ndarray, path: Path) -> None:

@@ -2,18 +2,22 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 import numpy as np
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 
+from mink_warp_ros.control.robot import RobotModel
+from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import MinkWarpError
-from mink_warp_ros.msg import IKStatus
-from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.core.frames import FrameLocator
+from mink_warp_ros.nodes.core.rclpy_workarounds import create_hidden_node
 from mink_warp_ros.nodes.messages.geometry import topic
+from mink_warp_ros.nodes.parameters import Values
 from mink_warp_ros.nodes.rviz.robot_markers import TOPIC, RobotMarkers, RobotView
 from mink_warp_ros.runtime.workers import Workers
 
@@ -21,54 +25,45 @@ _LOOK_PERIOD = 0.05  # Seconds between two looks for a viewer, or for the end of
 
 
 @contextmanager
-def drawing_robots(context: Context) -> Iterator[None]:
+def drawing_robots(node: Node, values: Values, robot_model: RobotModel) -> Iterator[None]:
     """A block during which a thread publishes the robots on `~/markers`, once someone listens.
 
     They are drawn at their joint states, and at the model's default pose until those arrive.
     """
     done = threading.Event()
-    with closing(Workers(1, "start_view")) as worker:
-        worker.submit(_draw, context, done)
+    with Workers(1, "start_view") as worker:
+        worker.submit(_draw, node, values, robot_model, done)
         try:
             yield
         finally:
             done.set()
 
 
-def _draw(context: Context, done: threading.Event) -> None:
-    resolve = context.node.resolve_topic_name
-    while not done.wait(_LOOK_PERIOD):
-        if context.node.count_subscribers(resolve(TOPIC)):
-            with suppress(MinkWarpError):  # The main thread meets the same error, and reports it.
-                _spin_viewer(context, done)
+def _draw(main: Node, values: Values, robot_model: RobotModel, done: threading.Event) -> None:
+    while not main.count_subscribers(main.resolve_topic_name(TOPIC)):
+        if done.wait(_LOOK_PERIOD):
             return
-
-
-def _spin_viewer(context: Context, done: threading.Event) -> None:
-    robot_model, count = context.robot_model, len(context.robots)
-    default = robot_model.default_qpos()
-    no_frames = np.empty((count, 0, 7))
-    view = RobotView(
-        np.tile(default, (count, 1)), no_frames, no_frames, np.full(count, IKStatus.WAITING)
-    )
     addresses = {joint.name: joint.qpos for joint in robot_model.tree if joint.is_scalar}
 
-    def on_states(robot: int, states: JointState) -> None:
-        q = view.q[robot].tolist()
+    def on_states(shown: np.ndarray, states: JointState) -> None:
+        q = shown.tolist()
         for name, position in zip(states.name, states.position):
             if name in addresses:
                 q[addresses[name]] = position
-        view.q[robot] = robot_model.qpos(q, q, robot_model.coordinates(q))  # Sets mimic joints.
+        shown[:] = robot_model.qpos(q, q, robot_model.coordinates(q))  # This sets mimic joints.
 
-    with ExitStack() as cleanup:
-        node = context.create_hidden_node("start", shared_topics=(TOPIC, "/tf", "/tf_static"))
+    # The main thread meets any `MinkWarpError` too, and reports it.
+    with ExitStack() as cleanup, suppress(MinkWarpError):
+        node = create_hidden_node(main, "start", shared_topics=(TOPIC, "/tf", "/tf_static"))
         cleanup.callback(node.destroy_node)
-        locator = context.create_locator(node, lambda *_: None)
-        markers = RobotMarkers(node, locator, context.robots, lambda: view)
-        cleanup.callback(markers.close)
-        for index, robot in enumerate(context.robots):
-            name = context.node.resolve_topic_name(topic(robot, "joint_states"))
-            callback = partial(on_states, index)
+        locator = FrameLocator(node, robot_model.model, values, lambda *_: None)
+        q = np.tile(robot_model.default_qpos(), (len(locator.robots), 1))
+        no_frames = np.empty((len(q), 0, 7))
+        view = RobotView(q, no_frames, no_frames, [Code.WAITING] * len(q))
+        cleanup.callback(RobotMarkers(node, locator, lambda: view).close)
+        for robot, shown in zip(locator.robots, q):
+            name = main.resolve_topic_name(topic(robot, "joint_states"))
+            callback = partial(on_states, shown)
             node.create_subscription(JointState, name, callback, qos_profile_sensor_data)
         executor = SingleThreadedExecutor(context=node.context)
         cleanup.callback(executor.shutdown)

@@ -1,18 +1,20 @@
 """Where a simulated robot starts. It needs no ROS."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import mujoco
 import numpy as np
 
 from mink_warp_ros.collision import CollisionScene
-from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, choices
-from mink_warp_ros.model import units
+from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, ModelError, choices
+from mink_warp_ros.model import loader, units
 from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.model.group import JointGroup
 from mink_warp_ros.model.joints import HINGE, Joints
 from mink_warp_ros.nodes.config import robot
+from mink_warp_ros.nodes.config.scene import add_obstacles, robot_scene
 from mink_warp_ros.ros_parameters.specs import NUMBERS, Values, ValueType
 
 State = Mapping[str, float]
@@ -34,15 +36,16 @@ def _parse_start(value: object) -> str | tuple[float, ...] | None:
 START = ValueType("the name of a state, or a list of finite numbers", _parse_start)
 
 
-def start_state(
-    model: mujoco.MjModel, values: Values, make_scene: Callable[[], CollisionScene | None]
-) -> State:
+def start_state(values: Values) -> State:
     """Returns the first position of each independent hinge and slide.
 
     Joints that the parameters place are there, even in a collision. The others are at the SRDF's
     home state, the keyframe `home` or zero, or as near to that as is free in the scene.
     Making that compiles kernels, so it is left out where the answer is plain without it.
     """
+    source = Path(values["model"]) if values["model"] else values["robot_description"]
+    options = values["package_dirs"] or (), values["xacro_args"]
+    model = loader.load(source or loader.BUILT_IN_ARM, False, *options)
     tree = Joints(model)
     joints = [joint for joint in tree if joint.is_scalar and not joint.leader]
     group = JointGroup(tree, joints, robot.read_limits(values))
@@ -63,7 +66,7 @@ def start_state(
     needs_scene = not chosen.keys() >= set(group.names) and (
         values["obstacles"] or _hulls_touch(model, group.configuration(usual, model.qpos0.tolist()))
     )
-    if needs_scene and (scene := make_scene()):
+    if needs_scene and (scene := _scene(model, values)):
         usual = _free(group, scene, np.array(usual), np.isin(group.names, list(home))).tolist()
     return {name: float(chosen.get(name, x)) for name, x in zip(group.names, usual)}
 
@@ -99,6 +102,16 @@ def _arm(group: JointGroup, values: Values) -> Sequence[str]:
     passive = robot.read_srdf(model, values).passive_joints
     moving = [joint.name for joint in chain if joint.is_scalar and joint.name not in passive]
     return values["joints"] or moving or group.names
+
+
+def _scene(model: mujoco.MjModel, values: Values) -> CollisionScene | None:
+    """Returns the scene, or None for a model that cannot be checked. That is still simulated."""
+    try:
+        scene = robot_scene(model, values)
+    except ModelError:
+        return None
+    add_obstacles(scene, values)
+    return scene
 
 
 def _hulls_touch(model: mujoco.MjModel, q: Sequence[float]) -> bool:
