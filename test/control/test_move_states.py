@@ -7,16 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from evaluation.rigs.control_rig import shifted
+from evaluation.rigs.control_rig import Rig, shifted
+from evaluation.rigs.cycle_rig import ARM, Workers
 from evaluation.rigs.move_rig import LEFT, RIGHT, shared_rig, to_joints, to_pose, tool
 from mink_warp_ros.control.moves.execution import (
+    ARRIVING,
+    COMPILING,
+    FOLLOWING,
+    PLANNING,
     TRANSITIONS,
-    Arriving,
-    Compiling,
-    Following,
+    WAITING,
     Move,
-    Planning,
-    Waiting,
 )
 from mink_warp_ros.control.moves.goal import Goal, Line, Outcome, ToPose
 from mink_warp_ros.control.status import Code
@@ -56,7 +57,7 @@ def compilers(rig, monkeypatch):
 
 
 def reach(rig, move, state):
-    rig.until(lambda: isinstance(move.state, state))
+    rig.until(lambda: move.state is state)
     return move
 
 
@@ -80,33 +81,34 @@ def test_the_diagram_in_the_docs_is_the_table():
         for event in events.split(", ")
     }
     assert drawn == {
-        (source.__name__, event.name.lower().replace("_", " "), target.__name__)
-        for (source, event), target in TRANSITIONS.items()
+        (source.name.title(), event, target.name.title())
+        for event, (sources, target) in TRANSITIONS.items()
+        for source in sources
     }
 
 
 def test_every_transition_in_the_table_is_taken(rig, compilers, monkeypatch):
     taken, fire = set(), Move._fire
 
-    def record(move, event, *data, **named):
-        taken.add((type(move.state), event))
-        fire(move, event, *data, **named)
+    def record(move, event):
+        taken.add((move.state, event))
+        fire(move, event)
 
     monkeypatch.setattr(Move, "_fire", record)
-    for state in (Planning, Following, Arriving):
+    for state in (PLANNING, FOLLOWING, ARRIVING):
         for how in ("cancel", "pause", "push"):
             rig.reset(lag=0.1).workers.delay = 0.05
             move = reach(rig, rig.start(to_joints(NEAR)), state)
-            rig.moves.cancel(move) if how == "cancel" else push(rig, 0.05 * (how == "push"))
+            move.cancel() if how == "cancel" else push(rig, 0.05 * (how == "push"))
             assert rig.finish(move) == (Outcome.CANCELED if how == "cancel" else Outcome.SUCCEEDED)
             rig.run(0.2)
             assert how == "cancel" or abs(rig.arm.position - NEAR).max() < 1e-6
 
-    move = reach(rig, rig.reset().start(to_pose(tool(RIGHT))), Following)
+    move = reach(rig, rig.reset().start(to_pose(tool(RIGHT))), FOLLOWING)
     rig.scene.add_sphere(
         "ball", tool(move.trajectory.at(move.trajectory.duration / 2)[0][0])[4:], 0.05
     )
-    reach(rig, reach(rig, move, Planning), Following)
+    reach(rig, reach(rig, move, PLANNING), FOLLOWING)
     rig.configure(offsets=((1, 0, 0, 0, 0, 0, 0.05),))
     assert rig.finish(move) == Outcome.SUCCEEDED
     assert rig.preview(to_joints(RIGHT)).outcome == Outcome.SUCCEEDED
@@ -115,23 +117,25 @@ def test_every_transition_in_the_table_is_taken(rig, compilers, monkeypatch):
     moves = [rig.start(to_joints(NEAR)), preview(rig, to_joints(NEAR))]
     compilers()
     moves += [rig.start(to_joints(NEAR)), preview(rig, to_joints(NEAR))]
-    assert [rig.moves.cancel(each) for each in moves] == [False, True, True, True]
+    assert [each.cancel() for each in moves] == [False, True, True, True]
     rig.controller.halt("obstacles", "")
-    assert taken == TRANSITIONS.keys()
+    assert taken == {
+        (each, event) for event, (sources, _) in TRANSITIONS.items() for each in sources
+    }
 
 
 def test_a_goal_waits_for_its_own_kernels_however_long_they_take(rig, compilers):
     finish = compilers()
     move, planned = rig.start(to_joints(NEAR)), preview(rig, to_joints(NEAR))
     rig.run(11.0)
-    assert isinstance(move.state, Compiling) and isinstance(planned.state, Compiling)
+    assert move.state is COMPILING and planned.state is COMPILING
     assert rig.code() == Code.WAITING and "Compiling" in rig.sentences[-1]
     finish(0)
     assert rig.finish(move) == rig.finish(planned) == Outcome.SUCCEEDED
 
     line = rig.start(to_pose(DOWN, straight=True))
     rig.run(0.5)
-    assert isinstance(line.state, Compiling)
+    assert line.state is COMPILING
     finish(1)
     assert rig.finish(line) == Outcome.SUCCEEDED
 
@@ -169,15 +173,33 @@ def test_a_goal_waits_ten_seconds_for_the_scene(rig, accept):
     assert 10.0 < rig.now - began < 10.1
 
 
+def test_a_preview_waits_for_the_first_joint_states_and_plans_from_them():
+    rig = Rig(ARM, ["tool"], start=LEFT)
+    moves = rig.controller.enable_moves(workers := Workers())
+    planned = moves.preview(0, to_joints(NEAR), rig.controller.now())
+    assert planned.state is WAITING
+    rig.stand()
+    workers.run(rig.now)
+    rig.tick()
+    assert planned.outcome == Outcome.SUCCEEDED
+    np.testing.assert_allclose(planned.trajectory.knots[0, 0], LEFT, atol=1e-6)
+
+
+def test_a_move_that_cannot_leave_its_start_fails_after_ten_seconds(rig, monkeypatch):
+    monkeypatch.setattr(rig.moves.planner.scaler, "continued", lambda last, *_: last)
+    move, began = rig.start(to_joints(NEAR)), rig.now
+    assert rig.finish(move) == Outcome.FAULT and 10.0 < rig.now - began < 10.1
+
+
 def test_an_arm_gets_three_seconds_to_arrive_and_short_halts_do_not_renew_them(rig):
     move = rig.reset(lag=0.1).start(to_joints(NEAR))
-    reach(rig, move, Arriving)
+    reach(rig, move, ARRIVING)
     rig.arm, began = type(rig.arm)(NEAR + np.eye(7)[0] * 0.02, rig.now), rig.now
     rig.arm.active = False
     for _ in range(4):
         rig.run(0.5)
         rig.controller.halt("obstacles", "Waiting.", Code.WAITING)
-        reach(rig, move, Waiting)
+        reach(rig, move, WAITING)
         rig.controller.halt("obstacles", "")
     assert rig.finish(move) == Outcome.FAULT and "outside the tolerances" in move.sentence
     assert 3.0 < rig.now - began < 3.2
@@ -186,7 +208,7 @@ def test_an_arm_gets_three_seconds_to_arrive_and_short_halts_do_not_renew_them(r
 def test_previews_use_three_threads_and_their_queue_is_bounded_and_has_no_time_out(rig):
     rig.workers.delay = 2.5
     previews = [preview(rig, to_joints(NEAR)) for _ in range(16)]
-    assert sum(isinstance(each.state, Planning) for each in previews) == 3
+    assert sum(each.state is PLANNING for each in previews) == 3
     with pytest.raises(MinkWarpError, match="busy"):
         preview(rig, to_joints(NEAR))
     assert {rig.finish(each) for each in previews} == {Outcome.SUCCEEDED}

@@ -69,7 +69,7 @@ def test_every_interruption_brakes_along_the_path(rig, how, after):
         rig.delay = np.inf
     else:
         actions = {
-            "cancel": lambda: rig.moves.cancel(move),
+            "cancel": lambda: move.cancel(),
             "stop": rig.controller.stop,
             "pause": lambda: rig.controller.pause(True),
         }
@@ -272,7 +272,7 @@ def test_moves_keep_a_jerk_limit_when_they_are_interrupted(rig, jerk):
 def test_a_goal_just_after_a_target_just_after_a_move_joins_the_moving_command(rig):
     canceled = rig.start(to_joints(RIGHT))
     rig.run(0.5)
-    rig.moves.cancel(canceled)
+    canceled.cancel()
     rig.aim(HOME)
     assert canceled.is_over and canceled.outcome == Outcome.CANCELED
     rig.run(0.001)

@@ -50,7 +50,7 @@ def start(ros):
     return MoveClient(ros, ARM).watch_states()
 
 
-def test_the_node_serves_while_the_planner_is_compiled(ros, gate, monkeypatch):
+def test_the_node_serves_while_the_planner_is_compiled(ros, gate, monkeypatch, capfd):
     compile_ = mw.MotionPlanner.compile
     monkeypatch.setattr(
         mw.MotionPlanner, "compile", lambda *a, **k: gate.wait() and compile_(*a, **k)
@@ -61,6 +61,7 @@ def test_the_node_serves_while_the_planner_is_compiled(ros, gate, monkeypatch):
         goal = arm.start(joints=TURN, plan_only=plan_only)
         goal.cancel_goal_async()
         assert arm.result(goal).code == Move.Result.CANCELED
+    assert "A plan_only goal is waiting for the compiler." in capfd.readouterr().err
     goal = arm.start(joints=TURN)
     assert ros.call(Trigger, "/ik/stop", Trigger.Request()).success
     assert arm.result(goal).code == Move.Result.STOPPED

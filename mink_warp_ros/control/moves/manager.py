@@ -1,4 +1,4 @@
-"""The life cycle of every goal: accepting, refusing, preempting, canceling and previewing.
+"""The life cycle of every goal: accepting, refusing, preempting and previewing.
 
 A ROS interface only converts. It calls `start` or `preview`, watches the `Move` that it gets back,
 and answers when that `is_over`.
@@ -16,15 +16,13 @@ import numpy as np
 
 from mink_warp_ros.control import records
 from mink_warp_ros.control.inputs.targets import TargetInput
-from mink_warp_ros.control.moves.execution import Event, Move, MoveExecution, Planning
-from mink_warp_ros.control.moves.follower import MoveContext, PathFollower
+from mink_warp_ros.control.moves.execution import PLANNING, Move, MoveExecution, Preview
+from mink_warp_ros.control.moves.follower import PathFollower
 from mink_warp_ros.control.moves.goal import Goal, Outcome
 from mink_warp_ros.control.moves.plan_requests import MovePlanner
-from mink_warp_ros.control.moves.preview import Preview
 from mink_warp_ros.control.output.command_proof import CommandProver
 from mink_warp_ros.control.output.kernel.profile import Limits, Profile, rest_position
 from mink_warp_ros.control.output.splicing import Splicer, state_at
-from mink_warp_ros.control.records import Fleet
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Code, Reason
 from mink_warp_ros.control.supervision.supervisor import LEAST_SPEED_FACTOR, SEND_AFTER_REST
@@ -38,11 +36,8 @@ PREVIEW_THREADS = 3  # of the planner's workers. The others are left to moves.
 class Moves:
     """The moves and previews of a fleet. `Controller.enable_moves` makes one.
 
-    Wherever it is an argument, `now` is the controller's time in seconds.
-
-    Args:
-        status: Returns a robot's status.
-        halt_status: Returns what all robots are kept stopped for, if anything.
+    `status` and `halt_status` are the controller's, and `now` is its time in seconds. A goal that
+    is refused raises `MinkWarpError`, and the robot goes on as before.
 
     Attributes:
         sentences: For each robot, how its last move ended.
@@ -51,7 +46,7 @@ class Moves:
     def __init__(
         self,
         robot_model: RobotModel,
-        fleet: Fleet,
+        fleet: records.Fleet,
         targets: TargetInput,
         splicer: Splicer,
         planner: MovePlanner,
@@ -82,33 +77,24 @@ class Moves:
         self._previews: list[Preview] = []
 
     def start(self, robot: int, goal: Goal, now: float) -> Move:
-        """Begins a move, which replaces the robot's targets and its earlier move.
-
-        Raises:
-            MinkWarpError: The goal is refused, and the robot goes on as before.
-        """
+        """Begins a move, which replaces the robot's targets and its earlier move."""
         self.planner.is_compiled(goal)  # raises if the planner could not be built
         self.preempt(robot, "A newer goal has taken over.")
         earlier = self._moves.get(robot)
         follower = earlier.follower if earlier else self._new_follower(robot)
         is_moving = self._profile.velocity[robot].any() or self._profile.step_velocity[robot].any()
         if is_moving and follower.curve is None:
-            follower.take_over(self._splicer.curve(robot))
+            follower.curve, follower.piece = self._splicer.curve(robot), None  # Tracking runs out.
 
         self._targets.start_move(robot, goal.last_poses)
         move = self._moves[robot] = MoveExecution(goal, follower, now, self._show)
-        self._show(move)
         may_move = self._supervision.fault[robot] == Reason.NO_FAULT and not self._halt_status()
         if may_move and follower.curve is None:
-            move.plan_at_once(now)
+            move.drive(now)  # From rest, that only asks for the plan. It need not wait for a tick.
         return move
 
     def preview(self, robot: int, goal: Goal, now: float) -> Move:
-        """Plans from where the robot would come to rest, and leaves it to what it is doing.
-
-        Raises:
-            MinkWarpError: The goal is refused.
-        """
+        """Plans from where the robot would come to rest, and leaves it to what it is doing."""
         self.planner.is_compiled(goal)  # raises if the planner could not be built
         if sum(not each.is_over for each in self._previews) >= MAX_PREVIEWS:
             raise MinkWarpError(f"busy: {MAX_PREVIEWS} plans are in progress")
@@ -117,27 +103,16 @@ class Moves:
         self._step_previews(now)
         return preview
 
-    def cancel(self, move: Move) -> bool:
-        """Ends a move or a preview for its client. Returns False if it has an outcome already."""
-        is_open = move.outcome is None
-        move.end(Outcome.CANCELED, "The move was canceled.")
-        return is_open
-
     def stop(self) -> None:
         """Brakes every move along its path. Previews go on."""
         for move in self._moves.values():
             move.end(Outcome.STOPPED, "The move was stopped.")
 
-    def stop_previews(self, sentence: str) -> None:
-        """Ends every preview, with that sentence."""
-        for preview in self._previews:
-            preview.end(Outcome.STOPPED, sentence)
-
     def preempt(self, robot: int, sentence: str) -> None:
         """Ends a robot's move at once, since something else is about to drive it."""
         if move := self._moves.get(robot):
             move.end(Outcome.PREEMPTED, sentence)
-            move.finish(Event.TAKEN_OVER)
+            move.release()
 
     def carry(self, robot: int, assumed: list[float], measured: list[float]) -> None:
         """Keeps a goal in its place on the arm's base, when the base joints are first reported.
@@ -169,6 +144,7 @@ class Moves:
         """Tells the stages where each curve is at `start`, when this tick's command begins."""
         path = self._path
         for robot, move in self._moves.items():
+            move.update(start - self._splicer.window)
             curve = move.follower.curve
             path.active[robot] = curve is not None
             if curve is not None:
@@ -183,7 +159,6 @@ class Moves:
         self._q[:] = self._start_q
         if not self._moves:
             return {}
-        snapshot, coasting = self.planner.snapshot(), supervision.coasting.tolist()
         factors = self._speed_factors.clip(LEAST_SPEED_FACTOR, 1.0)[:, None]
         np.multiply(factors, self._setup.limits.velocity[0], out=self._speed_limits)
         for robot, move in self._moves.items():
@@ -191,11 +166,11 @@ class Moves:
             tracks = self._profile.step_time[robot] > 0 and follower.can_yield(start)
             if tracks or not supervision.continues[robot]:
                 follower.leave_curve()
-            follower.expire(start)
-            if coasting[robot]:
+            follower.update(start)
+            if supervision.coasting[robot]:
                 pass  # The last command has to run out as it is.
             elif move.outcome is None and supervision.driving[robot]:
-                move.drive(start, snapshot)
+                move.drive(start)
             else:
                 follower.brake(start)
             if follower.curve is not None:
@@ -205,24 +180,18 @@ class Moves:
     def review(self, now: float) -> None:
         """Ends the moves that have arrived, met a fault or come to rest. Call it after a tick."""
         for robot, move in list(self._moves.items()):
-            if move.outcome is not None:
-                self._retire(move)
-            elif self._supervision.driving[robot]:
-                move.review(now, self._reasons[robot], partial(self._status, robot))
-            else:
+            if move.outcome is None and self._supervision.driving[robot]:
+                move.review(self._reasons[robot], partial(self._status, robot))
+            elif move.outcome is None:
                 heard_at = self._measured.heard_at[robot, self._robot_model.addresses].min()
-                move.wait(now, *self._status(robot), now - heard_at)
+                move.wait(*self._status(robot), now - heard_at)
+            elif move.follower.curve is None and not self._path.active[robot]:
+                if self._supervision.rested[robot] - self._setup.smoothing[0] > SEND_AFTER_REST:
+                    move.release()  # The robot has been sent the whole stop.
+                if move.is_over:
+                    del self._moves[robot]
         if self._previews:
             self._step_previews(now)
-
-    def _retire(self, move: MoveExecution) -> None:
-        """Forgets a move that has ended, once its robot has been sent the whole stop."""
-        robot = move.robot
-        if move.follower.curve is None and not self._path.active[robot]:
-            if self._supervision.rested[robot] - self._setup.smoothing[0] > SEND_AFTER_REST:
-                move.finish(Event.AT_REST)
-            if move.is_over:
-                del self._moves[robot]
 
     def _show(self, move: MoveExecution) -> None:
         """Sets a robot's status and target from the state of its move."""
@@ -238,8 +207,9 @@ class Moves:
         for preview in self._previews:
             has_no_state = self._supervision.fault[preview.robot] == Reason.NO_STATE
             missing = self._status(preview.robot) if has_no_state else halt
-            planning = sum(isinstance(each.state, Planning) for each in self._previews)
-            preview.step(now, missing and missing[1], planning < PREVIEW_THREADS, self._rest_q)
+            is_ready = preview.step(now, missing[1] if missing else "")
+            if is_ready and sum(p.state is PLANNING for p in self._previews) < PREVIEW_THREADS:
+                preview.plan_from(self._rest_q(preview.robot))
         self._previews = [preview for preview in self._previews if not preview.is_over]
 
     def _rest_q(self, robot: int) -> np.ndarray:
@@ -254,8 +224,6 @@ class Moves:
 
     def _new_follower(self, robot: int) -> PathFollower:
         limits = Limits(*(rows[0] for rows in self._setup.limits))
-        self._speed_limits[robot] = limits.velocity
         limits = limits._replace(velocity=self._speed_limits[robot])
-        addresses, step = self._robot_model.addresses, self._setup.step_duration.item(0)
-        parts = self.planner, self._prover, self._splicer
-        return PathFollower(MoveContext(robot, self._q[robot], addresses, limits, step, *parts))
+        parts = self._setup.step_duration.item(0), self.planner, self._prover, self._splicer
+        return PathFollower(robot, self._q[robot], limits, *parts)

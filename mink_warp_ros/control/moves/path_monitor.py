@@ -9,107 +9,89 @@ in the present scene. Until then it may be only as near as it starts, or as the 
 """
 
 import math
-from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mink_warp_ros.control.moves.plan_requests import LOOK_AHEAD, Job, MovePlanner
-from mink_warp_ros.control.moves.time_scaling import ScaledPath
+from mink_warp_ros.control.moves.time_scaling import Route, ScaledPath
 from mink_warp_ros.control.output.command_proof import CommandProver
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, which change the scene
 
-
-class _Proof(NamedTuple):
-    """A stretch of the route that a worker is proving."""
-
-    job: Job[bool | None]
-    until: float
-    changes: int  # `PathMonitor.changes` when it was asked for
+Findings = WeakKeyDictionary[Route, float]
+"""For one state of the scene: the time of each route's plan up to which it is proved clear."""
 
 
 class PathMonitor:
-    """Watches the path of one plan, made in the scene as it is when this is constructed.
-
-    Args:
-        q: A view of the robot's configuration, which the controller keeps current.
+    """Watches one robot's path. The controller keeps q, its configuration, up to date.
 
     Attributes:
-        is_blocked: Whether an obstacle has been found on the route.
-        changes: How often the scene, or a joint that is not commanded, has been seen to change.
+        is_blocked: Whether an obstacle has been found on the present route.
+        findings: Each change of the scene, or of a joint that is not commanded, starts new ones.
+            A proof that was asked for before then goes into the old ones, and so has no effect.
     """
 
     def __init__(
         self, robot: int, q: np.ndarray, planner: MovePlanner, prover: CommandProver | None
     ) -> None:
         self._robot, self._q, self._planner, self._prover = robot, q, planner, prover
-        self._snapshot, self._others = planner.snapshot(), q[planner.others]
-        self._clear_until = math.inf  # the plan's time up to which it is proved in that snapshot
-        self._proof: _Proof | None = None
-        self.is_blocked, self.changes = False, 0
+        self._snapshot: object = None
+        self._others = q[planner.others]
+        self._proof: tuple[Job[bool | None], Findings, float] | None = None
+        self.findings = Findings()
+        self.is_blocked = False
 
-    def forget(self) -> None:
-        """Drops all that is known of the route, as when the move goes on to its next leg."""
-        self.drop_proof()
-        self._clear_until, self.is_blocked = -math.inf, False
+    def notice_changes(self) -> None:
+        """Starts new findings if the scene has changed."""
+        if scene := self._planner.scene:
+            snapshot, others = scene.snapshot, self._q[self._planner.others]
+            moved = len(others) and abs(others - self._others).max() > OTHERS_MOVED
+            if snapshot is not self._snapshot or moved:
+                self._snapshot, self._others, self.findings = snapshot, others, Findings()
 
     def drop_proof(self) -> None:
         """Frees the worker that is looking ahead, if one is."""
         if self._proof:
-            self._proof.job.cancel()
+            self._proof[0].cancel()
             self._proof = None
 
-    def look_ahead(self, piece: ScaledPath, snapshot: object) -> None:
-        """Takes in a worker's finding, and asks for the next that is needed. It never waits.
-
-        Args:
-            snapshot: `MovePlanner.snapshot` in this tick.
-        """
-        if self._prover is None:
-            return
-        self._notice_changes(snapshot)
-        if (proof := self._proof) and proof.job.done():
-            is_clear, self._proof = proof.job.result(), None
-            self.is_blocked = is_clear is False
-            if is_clear and proof.changes == self.changes:
-                self._clear_until = proof.until
-        since, end = piece.progress.item(0), piece.progress.item(-1)
-        runs_short = self._clear_until < end + 0.5 * LOOK_AHEAD
-        if runs_short and not (self._proof or self.is_blocked):
-            until = end + LOOK_AHEAD
+    def look_ahead(self, piece: ScaledPath) -> bool:
+        """Takes in a worker's proof, and asks for the next that is needed. Returns `is_blocked`."""
+        self.notice_changes()
+        if self._proof and self._proof[0].future.done():
+            (job, findings, until), self._proof = self._proof, None
+            self.is_blocked = job.result() is False
+            if job.result():
+                findings[piece.route] = until
+        if not (self._proof or self.is_blocked or self.is_proved(piece, 0.5 * LOOK_AHEAD)):
+            since, until = piece.progress.item(0), piece.progress.item(-1) + LOOK_AHEAD
             job = self._planner.prove(self._robot, self._q.copy(), piece.route, since, until)
-            self._proof = _Proof(job, until, self.changes)
+            self._proof = job, self.findings, until
+        return self.is_blocked
 
-    def is_proved(self, piece: ScaledPath) -> bool:
-        """Whether the route was proved up to the piece's end, in the scene as last seen."""
-        return piece.progress.item(-1) <= self._clear_until
+    def is_proved(self, piece: ScaledPath, beyond: float = 0.0) -> bool:
+        """Whether the route is proved up to `beyond` seconds past the piece's end."""
+        return piece.progress.item(-1) + beyond <= self.findings.get(piece.route, -math.inf)
 
     def allows(self, sent: Trajectory, piece: ScaledPath) -> bool:
         """Whether `sent`, the new part of the message that a piece makes, is proved clear."""
-        assert self._prover
+        assert self._prover and self._planner.scene
         rows = self._prover.rows(self._robot, sent, self._q)
         if (proved := self._prover.prove(rows)).all():
             return True
-        with self._planner.frozen() as snapshot:
-            self._notice_changes(snapshot)
-            for positions in self._references(sent, piece):
+        with self._planner.scene.frozen():
+            self.notice_changes()
+            # Positions on the route whose clearance counts: at each cubic's end, or at its start.
+            times, knots = piece.curve.times, piece.curve.knots
+            references = [piece.route.plan.knots[-1, 0]]
+            if self.is_proved(piece):
+                on_route = knots[times.searchsorted(sent.times - SAME_TIME), 0]
+                references = [on_route[1:], on_route[:-1]]
+            for positions in references:
                 self._prover.refer_to_plan(rows, positions)
                 proved[~proved] = self._prover.prove(rows[~proved])
                 if proved.all():
                     return True
         return False
-
-    def _references(self, sent: Trajectory, piece: ScaledPath) -> list[np.ndarray]:
-        """Returns positions on the route whose clearance counts: at each cubic's end, or start."""
-        if not self.is_proved(piece):
-            return [piece.route.plan.knots[-1, 0]]
-        on_route = piece.curve.knots[piece.curve.times.searchsorted(sent.times - SAME_TIME), 0]
-        return [on_route[1:], on_route[:-1]]
-
-    def _notice_changes(self, snapshot: object) -> None:
-        others = self._q[self._planner.others]
-        moved = len(others) and abs(others - self._others).max() > OTHERS_MOVED
-        if snapshot is not self._snapshot or moved:
-            self._snapshot, self._others, self._clear_until = snapshot, others, -math.inf
-            self.changes += 1

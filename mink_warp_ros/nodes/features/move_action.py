@@ -12,7 +12,7 @@ from geometry_msgs.msg import PoseStamped
 from rclpy.action import CancelResponse
 
 from mink_warp_ros import action
-from mink_warp_ros.control.moves.execution import Move
+from mink_warp_ros.control.moves.execution import COMPILING, PLANNING, Move
 from mink_warp_ros.control.moves.goal import Goal, Outcome, ToPose
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.context import Context
@@ -40,7 +40,7 @@ class MoveAction:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._moves = context.moves
+        context.moves  # noqa: B018  (Its builds must be added before the node spins.)
         self._servers: list[DeferredActionServer] = []
         self._open: list[_OpenGoal] = []
         self._unanswered = 0  # goals, including those whose results are being written
@@ -80,19 +80,23 @@ class MoveAction:
         self._open.append(_OpenGoal(handle, move))
         if not request.plan_only:
             context.loop.accepted(robot, hurry=False)
+        elif move.state is not PLANNING:  # `ik_status` shows no preview.
+            cause = (
+                "the compiler" if move.state is COMPILING else "joint states, obstacles or a thread"
+            )
+            context.node.get_logger().info(f"A plan_only goal is waiting for {cause}.")
 
     def _on_cancel(self, handle: Any) -> CancelResponse:
-        move = next((goal.move for goal in self._open if goal.handle is handle), None)
-        is_canceled = move and self._moves and self._moves.cancel(move)
+        is_canceled = any(goal.handle is handle and goal.move.cancel() for goal in self._open)
         return CancelResponse.ACCEPT if is_canceled else CancelResponse.REJECT
 
     def _report(self) -> None:
         """Sends the feedback and the results that are due after a tick."""
         context, now = self._context, self._context.controller.time
-        if self._moves and context.loop.is_leaving:
-            self._moves.stop_previews("The node is shutting down.")
         for goal in self._open.copy():
             move, plan_only = goal.move, goal.handle.request.plan_only
+            if plan_only and context.loop.is_leaving:
+                move.end(Outcome.STOPPED, "The node is shutting down.")
             has_succeeded = move.outcome is Outcome.SUCCEEDED
             if not plan_only and (has_succeeded or now >= goal.reported_at + _FEEDBACK_GAP):
                 goal.reported_at = now

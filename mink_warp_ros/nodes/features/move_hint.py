@@ -41,7 +41,7 @@ class MoveHint:
                 del self._tried[robot]
                 statuses.advise(robot, "")
                 if self._trying and self._trying.robot == robot:
-                    moves.cancel(self._trying)
+                    self._trying.cancel()
                     self._trying = None
         if self._trying and self._trying.is_over:
             if self._trying.trajectory:
