@@ -197,14 +197,15 @@ def test_a_joint_that_carries_the_arm_is_needed_only_for_targets_that_it_does_no
 @pytest.mark.parametrize("first", ["goal", "rail"])
 def test_a_move_is_planned_to_its_place_on_a_carrier_that_is_reported_late(monkeypatch, first):
     monkeypatch.setattr(mw.MotionPlanner, "compile", lambda *_, **__: None)  # No plan is made.
-    axes, workers = {"joints": ["spin", "lift", "bend"]}, Mock(wraps=Workers())
+    axes = {"joints": ["spin", "lift", "bend"]}
     rig = Rig(mw.load_model(CARRIED), ["tip"], axes=axes, costs=POSITION_ONLY)
-    moves = rig.controller.enable_moves(workers)
+    moves = rig.controller.enable_moves(Workers())
+    moves.planner.submit = Mock(wraps=moves.planner.submit)
     if first == "rail":
         rig.stand().controller.set_joint_states(0, ["rail"], [0.7])
     pose = [1, 0, 0, 0, 0.5 + rig.controller.measured_qpos(0, 0)[0], 0.1, 0.25]  # in the base
     moves.start(0, Goal([ToPose({"tip": pose})]), rig.controller.now())
     rig.run(0.3, lambda: rig.controller.set_joint_states(0, ["rail"], [0.7]))
-    request = workers.submit.call_args.args[1].args[0]
+    request = moves.planner.submit.call_args.args[0]
     assert request.q[0] == request.first_q[0] == 0.7
     np.testing.assert_allclose(request.goal.last_poses["tip"], [1, 0, 0, 0, 1.2, 0.1, 0.25])
