@@ -26,6 +26,24 @@ def shifted(pose, *offset):
     return np.r_[pose[:4], pose[4:] + offset]
 
 
+def state_on(curve, time):
+    """The position and velocity on the cubic Hermite spline through a message's points."""
+    times, piece = curve.times, max(curve.times.searchsorted(time, "right") - 1, 0)
+    if piece == len(times) - 1:
+        return curve.knots[-1]
+    begin, end = times[piece : piece + 2].tolist()
+    (x0, v0), (x1, v1) = curve.knots[piece : piece + 2]
+    span = end - begin
+    s = max(time - begin, 0.0) / span
+    weights = [  # of the first velocity, the displacement and the last velocity
+        [span * s * (1 - s) ** 2, s * s * (3 - 2 * s), span * s * s * (s - 1)],
+        [(1 - s) * (1 - 3 * s), 6 * s * (1 - s) / span, s * (3 * s - 2)],
+    ]
+    state = np.dot(weights, [v0, x1 - x0, v1])
+    state[0] += x0
+    return state
+
+
 class Rig:
     """A fleet of ideal arms of any model, which get each message at once.
 
@@ -69,7 +87,7 @@ class Rig:
         self.path, self.codes = [], []
         self.sent = np.zeros(robots, int)
         self._commands = deque([(-np.inf, self.actual.copy())])
-        self._command, self._curves, self._splines = self.actual.copy(), {}, {}
+        self._command, self._curves = self.actual.copy(), {}
         self._follows_tail = (controller or {}).get("follows_tail", True)
 
     def stand(self):
@@ -103,7 +121,7 @@ class Rig:
         self.now += round(self.rng.uniform(0.7, 1.3) * PERIOD, 6) if elapsed is None else elapsed
         reported = self.actual + self.noise * self.rng.standard_normal(self.actual.shape)
         for robot in set(range(len(reported))) - self.silent:
-            state = self._others | dict(zip(self.axes.joints, reported[robot]))
+            state = self._others | dict(zip(self.axes.joints, reported[robot].tolist()))
             self.controller.set_joint_states(robot, list(state), list(state.values()))
         self.controller.tick()
         self.controller.assess()
@@ -111,20 +129,14 @@ class Rig:
         before, self.commands, now = self.commands, self.controller.commands(), self.controller.time
         for robot, trajectory in self.commands.items():
             if robot in self._judged:
-                spline = check_spline(
-                    trajectory.times, *trajectory.knots.swapaxes(0, 1), self.limits
-                )
+                check_spline(trajectory.times, *trajectory.knots.swapaxes(0, 1), self.limits)
                 if robot in before and now < before[robot].times[-1]:
-                    old = self._splines[robot]
-                    for order in (0, 1):
-                        was = old(now, order)
-                        assert (abs(spline(now, order) - was) <= 1e-8 + 1e-7 * abs(was)).all()
-                self._splines[robot] = spline
+                    was = state_on(before[robot], now)
+                    assert (abs(state_on(trajectory, now) - was) <= 1e-8 + 1e-7 * abs(was)).all()
             self.sent[robot] += 1
             self._curves[robot] = trajectory
         for robot, curve in (self._curves if self._follows_tail else self.commands).items():
-            has_ended = now >= curve.times[-1]
-            self._command[robot] = curve.knots[-1, 0] if has_ended else curve.at(now)[0][0]
+            self._command[robot] = state_on(curve, now)[0]
         self._commands.append((now, self._command.copy()))
         while len(self._commands) > 1 and self._commands[1][0] <= self.controller.time - self.lag:
             self._commands.popleft()

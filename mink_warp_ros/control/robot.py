@@ -87,7 +87,6 @@ class RobotModel:
         self.floating = bool(bases)
         self.moved, self.dofs = self.whole.joints, self.whole.dofs
         self.joints, self.addresses = self.group.names, self.group.entries
-        self._ranges = self.group.ranges
         self.needed = {j.name: j.qpos for j in [*scalars, *chain] if j.is_scalar and j.name}
         leaders = {follower.leader for follower in self.tree.followers}
         self.base_joints = {
@@ -123,7 +122,7 @@ class RobotModel:
     def limits(self, settings: Settings) -> np.ndarray:
         """Returns the (4, coordinates) lower, upper, velocity and acceleration limits."""
         group, base = self.group, 6 * self.floating
-        lower, upper = np.array([r[1:3] for r in self._ranges] + [(-math.inf, math.inf)] * base).T
+        lower, upper = np.array([r[1:3] for r in group.ranges] + [(-math.inf, math.inf)] * base).T
         inside = np.minimum(_INSIDE, (upper - lower) / 2)
         speeds = group.rate_limits("velocity", settings.max_velocity)
         of_base = [settings.max_base_linear_velocity] * 3 + [settings.max_base_angular_velocity] * 3
@@ -175,7 +174,8 @@ class RobotModel:
 
     def difference(self, coordinate: int, a: Scalar, b: Scalar) -> Scalar:
         """Returns a − b; for a continuous joint, the short way round."""
-        return self._ranges[coordinate].difference(a, b) if coordinate < len(self.joints) else a - b
+        ranges = self.group.ranges
+        return ranges[coordinate].difference(a, b) if coordinate < len(ranges) else a - b
 
     def wrapped(self, x: Sequence[Scalar]) -> list[Scalar]:
         """Returns x without the whole turns of continuous joints, which float32 cannot afford."""
@@ -183,7 +183,7 @@ class RobotModel:
 
     def distance(self, a: Sequence[Scalar], b: Sequence[Scalar]) -> Scalar:
         """Returns the largest difference of any joint, in rad or m; infinite if one is NaN."""
-        apart = [r.difference(x, y) for r, x, y in zip(self._ranges, a, b)]
+        apart = [r.difference(x, y) for r, x, y in zip(self.group.ranges, a, b)]
         return jit.select(jit.is_finite(sum(apart)), largest(apart), math.inf)
 
     def poses(self, offsets: Sequence[WxyzXyz], q: Sequence[Scalar]) -> list[WxyzXyz]:
@@ -218,12 +218,8 @@ class RobotModel:
             max(abs(end - q[joint.qpos]) for end in (joint.lower, joint.upper)) for joint in slides
         )
         reach = math.inf if self.floating else float(length + travel)
-        return FrameChain(
-            coordinates,
-            max(length + min(travel, 1.0) + tool_length, _SMALLEST_ARM),
-            points[0],
-            reach,
-        )
+        size = max(length + min(travel, 1.0) + tool_length, _SMALLEST_ARM)
+        return FrameChain(coordinates, size, points[0], reach)
 
 
 def _check_constraints(constraints: list[Constraint]) -> None:

@@ -38,7 +38,6 @@ class LinearInequalityLimit(Limit):
     G = property(lambda self: self._entries)
 
     def rows(self, kinematics: Kinematics, dt: Scalar) -> list[Row]:
-        """Returns the rows of G."""
         entries = iter(self._entries)
         return [
             Row([x if is_used else 0.0 for is_used, x in zip(used, entries)], -math.inf, bound)
@@ -63,5 +62,4 @@ class StepBounds(Limit):
         self.upper.set(upper)
 
     def box(self, kinematics: Kinematics, dt: Scalar) -> Box:
-        """Returns the bounds as given."""
         return dict(enumerate(zip(self.lower.load(), self.upper.load())))

@@ -7,10 +7,11 @@ from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
 from evaluation.oracles.trajectory_judge import hermite_spline
-from evaluation.rigs.control_rig import Rig, pose_distance, shifted
+from evaluation.rigs.control_rig import Rig, pose_distance, shifted, state_on
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget
+from mink_warp_ros.trajectory import Trajectory
 
 ARM = mw.load_model()
 HOME = ARM.key("home").qpos
@@ -260,7 +261,10 @@ def test_a_target_that_timed_out_is_gone_for_good():
     assert rig.code() == Code.STALE
 
 
-def test_the_judges_spline_is_scipys():
+def test_the_judges_splines_are_scipys():
     rng = np.random.default_rng(0)
     knots = np.cumsum(rng.uniform(1e-3, 1, 6)), *rng.standard_normal((2, 6, 3))
     np.testing.assert_array_equal(hermite_spline(*knots).c, CubicHermiteSpline(*knots).c)
+    curve, spline = Trajectory(knots[0], np.stack(knots[1:], axis=1)), CubicHermiteSpline(*knots)
+    for time in np.linspace(*knots[0][[0, -1]], 50):
+        np.testing.assert_allclose(state_on(curve, time), [spline(time), spline(time, 1)], 1e-9)

@@ -1,7 +1,6 @@
 """Poses from a hand tracker: an optional filter for its noise, and a guard against its jumps."""
 
 import math
-from dataclasses import dataclass
 
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.exceptions import InvalidTarget
@@ -19,86 +18,59 @@ LONGEST_JUMP = 0.5  # s after which a tracker is believed in its new place
 SILENCE = 0.15  # s after which a stream has ended
 
 
-@dataclass(slots=True)
-class _Stream:
-    """The poses of one hand: the latest, the latest that was no jump, and the filter's output."""
-
-    heard_at: float
-    latest: WxyzXyz
-    accepted: WxyzXyz
-    filtered: WxyzXyz
-    errors: tuple[float, ...] = (0.0,) * 7  # of the filtered pose, averaged over a few samples
-    jumped_at: float | None = None
-    speed: float = 0.0  # m/s, up to the accepted pose
-
-
 class PoseFilter:
-    """Filters a stream of poses for each key, which is a robot and one of its target frames.
+    """The filter of one stream of poses. Its first pose passes as it is.
 
-    A pose that follows a silence passes as it is.
+    Attributes:
+        heard_at: When the latest pose came.
+        accepted: The latest pose that was no jump.
     """
 
-    def __init__(self) -> None:
-        self._streams: dict[tuple[int, int], _Stream] = {}
+    def __init__(self, pose: WxyzXyz, now: float) -> None:
+        self.heard_at = now
+        self.accepted = self._latest = self._filtered = pose
+        self._errors = [0.0] * 7  # of the filtered pose, averaged over a few samples
+        self._jumped_at: float | None = None
+        self._speed = 0.0  # m/s, up to the accepted pose
 
-    def take(self, key: tuple[int, int], pose: WxyzXyz, now: float, settings: Settings) -> WxyzXyz:
+    def take(self, pose: WxyzXyz, now: float, settings: Settings) -> WxyzXyz:
         """Returns the pose to track. Raises `InvalidTarget` for one that is part of a jump."""
-        stream = self._streams.get(key)
-        if stream is None:
-            self._streams[key] = _Stream(now, pose, pose, pose)
-            return pose
-        interval = max(now - stream.heard_at, LEAST_INTERVAL)
-        step = _distance(pose, stream.latest)
-        stream.heard_at, stream.latest = now, pose
-        returns = stream.jumped_at is not None
-        if settings.max_target_speed:
-            leapt = step > settings.max_target_speed * max(interval, BURST)
-            _guard(stream, leapt, now)
-        stream.accepted = pose
-        stream.speed = 0.0 if returns else step / max(interval, BURST)
-        stream.filtered = _filter(stream, interval, settings.target_noise)
-        return stream.filtered
+        interval = max(now - self.heard_at, LEAST_INTERVAL)
+        speed = _distance(pose, self._latest) / max(interval, BURST)
+        self.heard_at, self._latest = now, pose
+        returns = self._jumped_at is not None
+        if settings.max_target_speed and self._is_jumping(speed > settings.max_target_speed):
+            raise InvalidTarget("it jumped faster than 'max_target_speed'")
+        self.accepted = pose
+        self._speed = 0.0 if returns else speed
+        noise = settings.target_noise
+        self._filtered = self._smoothed(interval, noise) if noise else pose
+        return self._filtered
 
-    def forget(self, key: tuple[int, int]) -> None:
-        self._streams.pop(key, None)
+    def _is_jumping(self, leapt: bool) -> bool:
+        """Whether a jump lasts: until the stream is back where the hand can be, or stays away."""
+        if self._jumped_at is None:
+            self._jumped_at = self.heard_at if leapt else None
+        else:
+            lasted = self.heard_at - self._jumped_at
+            reach = BACK + leapt * SPEEDING_UP * self._speed * lasted
+            if _distance(self._latest, self.accepted) < reach or lasted > LONGEST_JUMP:
+                self._jumped_at = None
+        return self._jumped_at is not None
 
-    def ended(self, now: float) -> dict[tuple[int, int], WxyzXyz]:
-        """Forgets the streams that have fallen silent, and returns the last good pose of each."""
-        silent = [k for k, s in self._streams.items() if now - s.heard_at > SILENCE]
-        return {key: self._streams.pop(key).accepted for key in silent}
-
-
-def _guard(stream: _Stream, leapt: bool, now: float) -> None:
-    """Raises `InvalidTarget` during a jump.
-
-    A jump is over when the stream is back where the hand can be, or has stayed away for long.
-    """
-    if stream.jumped_at is None:
-        stream.jumped_at = now if leapt else None
-    else:
-        lasted = now - stream.jumped_at
-        reach = BACK + leapt * SPEEDING_UP * stream.speed * lasted
-        if _distance(stream.latest, stream.accepted) < reach or lasted > LONGEST_JUMP:
-            stream.jumped_at = None
-    if stream.jumped_at is not None:
-        raise InvalidTarget("it jumped faster than 'max_target_speed'")
-
-
-def _filter(stream: _Stream, interval: float, noise: float) -> WxyzXyz:
-    """Returns the next output of a low-pass filter that opens as its error exceeds the noise."""
-    pose, last = stream.accepted, stream.filtered
-    if not noise:
-        return pose
-    sign = math.copysign(1.0, sum(a * b for a, b in zip(pose[:4], last)))
-    way = [a * s - b for a, b, s in zip(pose, last, (sign,) * 4 + (1.0,) * 3)]
-    share = interval / (interval + ERROR_TIME)
-    stream.errors = errors = tuple(e + share * (d - e) for e, d in zip(stream.errors, way))
-    shares = []
-    for size, part in ((2 * LEVER, errors[:4]), (1.0, errors[4:])):
-        excess = min(size * math.hypot(*part) / (OPENS_AT * noise), 1e3)
-        time = STILL_TIME / (1 + excess**4)
-        shares += [interval / (interval + time)] * len(part)
-    return checked([x + s * d for x, s, d in zip(last, shares, way)])
+    def _smoothed(self, interval: float, noise: float) -> WxyzXyz:
+        """Returns the next output of a low-pass that opens as its error exceeds the noise."""
+        pose, last = self.accepted, self._filtered
+        sign = math.copysign(1.0, sum(a * b for a, b in zip(pose[:4], last)))
+        way = [a * s - b for a, b, s in zip(pose, last, (sign,) * 4 + (1.0,) * 3)]
+        share = interval / (interval + ERROR_TIME)
+        self._errors = errors = [e + share * (d - e) for e, d in zip(self._errors, way)]
+        shares = []
+        for size, part in ((2 * LEVER, errors[:4]), (1.0, errors[4:])):
+            excess = min(size * math.hypot(*part) / (OPENS_AT * noise), 1e3)
+            time = STILL_TIME / (1 + excess**4)
+            shares += [interval / (interval + time)] * len(part)
+        return checked([x + s * d for x, s, d in zip(last, shares, way)])
 
 
 def _distance(a: WxyzXyz, b: WxyzXyz) -> float:

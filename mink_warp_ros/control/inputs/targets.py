@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mink_warp_ros.control.inputs.pose_filter import PoseFilter
+from mink_warp_ros.control.inputs.pose_filter import SILENCE, PoseFilter
 from mink_warp_ros.control.records import HOLD, JOG, JOINT_JOG, JOINTS, MOVE, POSE, Fleet, Targets
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
@@ -31,7 +31,7 @@ class TargetInput:
     ) -> None:
         self._robot_model, self._now, self._on_target = robot_model, now, on_target
         self._targets = fleet.claim(Targets)
-        self._filter = PoseFilter()
+        self._streams: dict[tuple[int, int], PoseFilter] = {}  # by robot and target frame
         self.configure(Settings())
 
     def configure(self, settings: Settings) -> None:
@@ -48,10 +48,12 @@ class TargetInput:
         `body` is the one that the user gave the pose relative to.
         """
         pose, settings = checked(pose), self._settings
-        if settings.target_noise or settings.max_target_speed:
-            pose = self._filter.take((robot, frame), pose, self._now(), settings)
+        if not (settings.target_noise or settings.max_target_speed):
+            self._streams.pop((robot, frame), None)
+        elif stream := self._streams.get((robot, frame)):
+            pose = stream.take(pose, self._now(), settings)
         else:
-            self._filter.forget((robot, frame))
+            self._streams[robot, frame] = PoseFilter(pose, self._now())
         self._targets.poses[robot, frame] = pose
         self._set_mode(robot, frame, POSE, body)
 
@@ -109,9 +111,10 @@ class TargetInput:
     def expire(self, now: float) -> None:
         """Drops the targets that have timed out. A filtered stream ends on its last good pose."""
         targets = self._targets
-        for (robot, frame), pose in self._filter.ended(now).items():
-            if targets.modes[robot, frame] == POSE:
-                targets.poses[robot, frame] = pose
+        for key in [key for key, each in self._streams.items() if now - each.heard_at > SILENCE]:
+            stream = self._streams.pop(key)
+            if targets.modes[key] == POSE:
+                targets.poses[key] = stream.accepted
         if now > self._valid_until:
             deadlines = targets.heard_at + self._timeouts[targets.modes.astype(int)]
             expired = now > deadlines
