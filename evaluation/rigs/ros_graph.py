@@ -37,6 +37,8 @@ def stated_limits(model, names):
 class Graph(Ros):
     """`client` spins on the quickest executor, so that it hides little of a node's own time."""
 
+    forks = False  # Nodes are measured as a user starts them.
+
     def __init__(self) -> None:
         super().__init__()
         self.client = rclpy.create_node("client", context=self.context)

@@ -1,6 +1,9 @@
 """A private ROS graph for tests: a domain of its own, a node to talk through, node processes."""
 
 import fcntl
+import gc
+import importlib
+import multiprocessing
 import os
 import random
 import signal
@@ -8,7 +11,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import rclpy
@@ -17,6 +21,12 @@ from rclpy.executors import SingleThreadedExecutor
 
 PATIENCE = 180.0  # seconds: a node may have kernels to compile, on a busy machine
 COMPILED = "Every kernel is compiled."  # What `ik_node` logs once its background builds are done.
+
+# Importing is most of what a node's start costs, so nodes are forked from a process that has.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    ["pytest", __name__, "mink_warp_ros.nodes.ik_node", "mink_warp_ros.nodes.sim_node"]
+)
 
 
 def _claim_domain(cleanup):
@@ -32,20 +42,8 @@ def _claim_domain(cleanup):
     raise RuntimeError("every test domain is in use")
 
 
-class Process(subprocess.Popen):
-    """A child in a process group of its own, whose output is kept."""
-
-    def __init__(self, command, env, log):
-        self._log = log
-        with log.open("wb") as sink:
-            super().__init__(
-                [str(word) for word in command],
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=sink,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
+class Process:
+    """A child in a process group of its own, whose output is kept. Its kinds act like a `Popen`."""
 
     @property
     def output(self):
@@ -69,8 +67,67 @@ class Process(subprocess.Popen):
         return self.poll() is None and ") R " in Path(f"/proc/{self.pid}/stat").read_text()
 
 
+class Command(Process, subprocess.Popen):
+    """Any program."""
+
+    def __init__(self, command, env, log):
+        self._log = log
+        with log.open("wb") as sink:
+            super().__init__(
+                command,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+
+
+class ForkedNode(Process):
+    """A node's `main`. The first word of `command` is its module's name."""
+
+    def __init__(self, command, env, log):
+        self._log, self.returncode = log, None
+        log.touch()
+        self._child = _FORKS.Process(target=_run_node, args=(command, env, log))
+        self._child.start()
+        self.pid = self._child.pid
+
+    def poll(self):
+        self.returncode = self._child.exitcode
+        return self.returncode
+
+    def wait(self, timeout=None):
+        self._child.join(timeout)
+        if self.poll() is None:
+            raise subprocess.TimeoutExpired("a node", timeout)
+        return self.returncode
+
+    def send_signal(self, signum):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signum)
+
+
+def _run_node(command, env, log):
+    gc.disable()
+    os.setsid()
+    with log.open("wb") as sink:
+        for stream in (1, 2):
+            os.dup2(sink.fileno(), stream)
+    os.environ.update(env)
+    sys.argv = command
+    sys.exit(importlib.import_module(command[0]).main())
+
+
 class Ros(ExitStack):
-    """`node` is the test's own node. Its callbacks run only inside `wait`, `spin` and `call`."""
+    """`node` is the test's own node. Its callbacks run only inside `wait`, `spin` and `call`.
+
+    Attributes:
+        forks: Whether `start` forks. A test of how Python itself starts or exits sets it false.
+    """
+
+    forks = True
 
     def __init__(self):
         super().__init__()
@@ -84,11 +141,17 @@ class Ros(ExitStack):
             MUJOCO_GL="disable",  # As in scripts/ik_node.
         )
         self.processes = []
+        self.callback(self._stop_all)
         self.context = rclpy.Context()
         self.context.init(args=[], domain_id=self.domain_id)
         self.callback(self.context.try_shutdown)
         self.executor = SingleThreadedExecutor(context=self.context)
         self.node = self.add(rclpy.create_node("test", context=self.context))
+
+    def _stop_all(self):
+        """Runs once nothing here subscribes: a node that exits waits for its subscribers' acks."""
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Process.stop, self.processes))
 
     def add(self, node):
         """Spin a node made with `context=ros.context` in this process, and destroy it after."""
@@ -96,24 +159,25 @@ class Ros(ExitStack):
         self.callback(node.destroy_node)
         return node
 
-    def run(self, *command):
+    def run(self, *command, kind=Command):
         """Start any command in this domain. It is stopped when the test ends."""
-        process = Process(command, self.env, self._folder / f"{len(self.processes)}.out")
+        process = kind([*map(str, command)], self.env, self._folder / f"{len(self.processes)}.out")
         self.processes.append(process)
-        self.callback(process.stop)
         return process
 
     def start(self, executable, *ros_args, **parameters):
         """Start "ik_node" or "sim_node" with these parameters (nested dicts give dotted names)."""
-        start = f"from mink_warp_ros.nodes.{executable} import main; sys.exit(main())"
-        code = f"import gc, sys; gc.disable(); {start}"  # As in scripts/ik_node.
-        command = [sys.executable, "-c", code, "--ros-args", *ros_args]
+        module, command = f"mink_warp_ros.nodes.{executable}", ["--ros-args", *ros_args]
         if parameters:
             plain = {k: str(v) if isinstance(v, Path) else v for k, v in parameters.items()}
             path = self._folder / f"{len(self.processes)}.yaml"
             path.write_text(yaml.safe_dump({"/**": {"ros__parameters": plain}}))
             command += ["--params-file", path]
-        return self.run(*command)
+        if self.forks:
+            return self.run(module, *command, kind=ForkedNode)
+        # As in scripts/ik_node.
+        code = f"import gc, sys; gc.disable(); from {module} import main; sys.exit(main())"
+        return self.run(sys.executable, "-c", code, *command)
 
     def wait(self, condition, timeout=PATIENCE):
         """Spin until `condition()` is true, and return it. Fails at once if a node fails."""

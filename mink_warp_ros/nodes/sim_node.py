@@ -84,6 +84,8 @@ class SimNode(Node):
             publisher = self.create_publisher(JointState, topic(robot, "joint_states"), 10)
             self._robots.append((arm, publisher))
         self.create_timer(1 / given["rate"], self._publish)
+        start = ", ".join(f"{name} at {position:.3g}" for name, position in state.items())
+        self.get_logger().info(f"Simulating {start}.")
 
     def _now(self) -> float:
         return float(1e-9 * self.get_clock().now().nanoseconds)

@@ -27,8 +27,9 @@ JOINTS = [f"joint{i}" for i in range(1, 8)]
 
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_in_mid_move_ends_at_rest(ros, signum):
-    ik = ros.start("ik_node", **UNCHECKED, max_velocity=0.5)
     ros.start("sim_node")
+    ros.forks = False
+    ik = ros.start("ik_node", **UNCHECKED, max_velocity=0.5)
     arm = Client(ros, ARM).watch_states()
     arm.send(arm.pose(FAR))
     ros.wait(lambda: arm.speed() > 0.3)
@@ -266,6 +267,7 @@ def test_a_bad_start_names_the_cause(ros, parameters, words):
 
 @pytest.mark.parametrize("parameters", [{"model": "/no/such/robot.urdf"}, {"device": "cuda:9"}])
 def test_a_bad_start_prints_one_line_and_fails(ros, parameters):
+    ros.forks = False
     node = ros.start("ik_node", **parameters)
     assert node.wait(PATIENCE) == 1
     (line,) = node.output.splitlines()

@@ -14,6 +14,7 @@ from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.srv import AllowContact, Solve
 
 HOME = ARM.key("home").qpos
+DELETE_ALL = Marker(action=Marker.DELETEALL)
 
 
 def cube(ns, number, centre=(5.0, 0.0, 0.0), size=(0.1, 0.1, 0.1)):
@@ -40,7 +41,7 @@ def client(ros_module):
 
 @pytest.fixture
 def arm(client):
-    send(client, Marker(action=Marker.DELETEALL))
+    send(client, DELETE_ALL)
     client.reach(HOME)
     return client
 
@@ -55,8 +56,7 @@ def test_the_last_obstacle_that_fits_blocks_tracking_and_the_solve_service(arm):
     assert arm.ros.call(Solve, "/ik/solve", Solve.Request(targets=targets)).success == [True, False]
 
 
-@pytest.mark.parametrize("remedy", ["replace", "delete", "delete all"])
-def test_a_refused_obstacle_keeps_the_robot_stopped_until_it_is_dealt_with(arm, remedy):
+def test_a_refused_obstacle_keeps_the_robot_stopped(arm):
     send(arm, cube("cell", 1, size=(np.nan, 1.0, 1.0)), cube("cell", 2))
     arm.until(IKStatus.REJECTED, words="'cell/1'")
     start, target = arm.qpos(), shifted(arm.pose(), 0.05, 0, 0)
@@ -66,12 +66,18 @@ def test_a_refused_obstacle_keeps_the_robot_stopped_until_it_is_dealt_with(arm, 
     assert arm.statuses[-1].code == IKStatus.REJECTED
     np.testing.assert_allclose(arm.qpos(), start, atol=1e-4)
 
-    markers = {
-        "replace": cube("cell", 1),
-        "delete": Marker(ns="cell", id=1, action=Marker.DELETE),
-        "delete all": Marker(action=Marker.DELETEALL),
-    }
-    send(arm, markers[remedy])
+
+@pytest.mark.parametrize(
+    "remedy",
+    [cube("cell", 1), Marker(ns="cell", id=1, action=Marker.DELETE), DELETE_ALL],
+    ids=["replace", "delete", "delete all"],
+)
+def test_a_target_is_kept_until_a_refused_obstacle_is_dealt_with(arm, remedy):
+    send(arm, cube("cell", 1, size=(np.nan, 1.0, 1.0)), cube("cell", 2))
+    arm.until(IKStatus.REJECTED, words="'cell/1'")
+    arm.send(target := shifted(arm.pose(), 0.05, 0, 0))
+    arm.until(IKStatus.REJECTED, words="'cell/1'")
+    send(arm, remedy)
     arm.arrives(target)
 
 

@@ -22,7 +22,7 @@ HOME = ARM.key("home").qpos
 
 # `ik_node` with one more feature. Like a compiler, `work` stays in C and hears no signal.
 SLOW_NODE = """
-import ctypes, sys
+import ctypes, gc, sys
 from mink_warp_ros.nodes import ik_node
 
 def work():
@@ -30,6 +30,9 @@ def work():
     libc, mutex = ctypes.CDLL(None), ctypes.create_string_buffer(64)
     libc.pthread_mutex_lock(mutex)
     libc.pthread_mutex_lock(mutex)
+
+def show():
+    print("Collecting:", gc.isenabled(), flush=True)
 
 ik_node.FEATURES = (lambda context: {}, *ik_node.FEATURES)
 sys.exit(ik_node.main(["--ros-args", "-p", "switchable_solvers:=false", *{}]))
@@ -51,6 +54,7 @@ def draws(messages, point):
 def test_with_an_empty_cache_the_simulated_robot_is_drawn_and_ctrl_c_ends_the_compiling(
     ros, tmp_path, example_robots
 ):
+    ros.forks = False
     ros.env["WARP_CACHE_PATH"] = str(tmp_path)
     urdf = example_robots / "ur_description/urdf/ur5_robot.urdf"
     drawn, states = (
@@ -83,6 +87,14 @@ def test_a_start_that_is_stuck_in_a_compiler_draws_the_robot_and_ends_on_a_signa
     report(ros, dict(zip(JOINTS, data.qpos)))
     ros.wait(lambda: draws(drawn, data.geom_xpos[-1] + [1, 0, 0]))
     assert node.stop(signum) == 0 and "Traceback" not in node.output
+
+
+def test_the_collector_rests_until_all_is_compiled(ros):
+    feature = "context.builder.add('it', lambda: show() or context.node.create_timer(0.1, show))"
+    off = ("-p", "moves:=false", "-p", "pose_services:=false", "-p", "avoid_collisions:=false")
+    node = ros.run(sys.executable, "-c", SLOW_NODE.format(feature, off))
+    ros.wait(lambda: "Collecting: True" in node.output)
+    assert "Collecting: False" in node.output
 
 
 def test_behind_a_long_build_the_node_tracks_serves_what_is_asked_for_and_ends_on_ctrl_c(ros):

@@ -1,6 +1,7 @@
 """Mistakes in parameters are refused by name, alike by `ik_node` and by the command line."""
 
 import math
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from rclpy.node import Node
 
 import mink_warp_ros as mw
 from evaluation.rigs.ik_client import QUICK
+from mink_warp_ros import spelling
 from mink_warp_ros.cli import main, obstacles
 from mink_warp_ros.nodes import ik_node, ik_parameters, sim_node
 from mink_warp_ros.nodes.config import parameter_file, robot
@@ -91,7 +93,8 @@ def test_the_node_and_plan_refuse_alike(ros_module, tmp_path, capsys, parameters
     assert str(caught.value) in capsys.readouterr().err
 
 
-def test_every_slip_of_one_letter_is_given_the_right_name():
+def test_every_slip_of_one_letter_is_given_the_right_name(monkeypatch):
+    monkeypatch.setattr(spelling, "_words", cache(spelling._words))
     for name in (name for name in KNOWN if len(name) > 7 and "*" not in name):
         for at in range(len(name) - 1):
             head, letter, after, tail = name[:at], name[at], name[at + 1], name[at + 2 :]
