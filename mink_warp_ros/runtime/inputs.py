@@ -172,9 +172,10 @@ def numbers(value: Any, what: str, error: Error) -> np.ndarray:
 
     Anything else raises `error`, with a message that calls it `what`.
     """
-    value = scalars(value)
+    if hasattr(value, "__dlpack__") and isinstance(value := scalars(value), wp.array):
+        value = to_numpy(value)
     try:
-        return np.array(to_numpy(value) if isinstance(value, wp.array) else value, np.float64)
+        return np.array(value, np.float64)
     except (TypeError, ValueError):
         raise error(f"{what} must be made of numbers, not {value!r}") from None
 
