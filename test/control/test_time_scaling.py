@@ -12,13 +12,7 @@ from evaluation.rigs.control_rig import shifted
 from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS
 from evaluation.rigs.move_rig import LEFT, RIGHT, shared_rig, to_joints, to_pose, tool
 from mink_warp_ros.control.moves.goal import Outcome
-from mink_warp_ros.control.moves.time_scaling import (
-    ACCELERATION_SHARE,
-    JERK_SHARE,
-    Route,
-    ScaledPath,
-    TimeScaler,
-)
+from mink_warp_ros.control.moves.time_scaling import PLANNED_SHARE, Route, ScaledPath, TimeScaler
 from mink_warp_ros.control.output.kernel.profile import Limits
 from mink_warp_ros.planning.point_to_point import joined
 
@@ -43,7 +37,7 @@ class Run:
     """A robot on a route, with a new command on each tick."""
 
     def __init__(self, kind, acceleration, jerk):
-        shares = ACCELERATION_SHARE * acceleration, JERK_SHARE * jerk if jerk < np.inf else None
+        shares = PLANNED_SHARE * acceleration, PLANNED_SHARE * jerk if jerk < np.inf else None
         planner().set_limits(2.0, *shares)
         if kind == "round a wall":
             plan = planner().to_joints(LEFT, RIGHT).trajectory
@@ -157,6 +151,16 @@ def test_it_goes_on_promptly_after_a_stop_beside_the_end_of_a_range(acceleration
         assert run.sent.duration < run.plan.duration + 2.5 and max(run.shares(run.sent)) <= 1.001
         dense = run.sent.at(np.arange(0, run.sent.duration, 2e-4))[0]
         assert dense[:, 0].max() <= ARM.jnt_range[0, 1] + 1e-11
+
+
+def test_without_a_jerk_limit_it_brakes_in_full_from_the_first_step():
+    run = Run("round a wall", 5.0, np.inf)
+    while run.now < 0.5 * run.plan.duration:
+        run.tick()
+    run.tick(ahead=0.0)
+    times = run.path.begin + run.path.step * np.arange(3)
+    changes = np.diff(run.sent.at(times)[1], axis=0) / run.path.step
+    assert abs(changes).max(axis=1).min() > 0.9 * 5.0
 
 
 def test_one_command_can_hold_a_whole_move_and_be_replaced_by_a_stop():

@@ -25,12 +25,7 @@ from mink_warp_ros.control.moves.goal import (
     ToJoints,
     ToPose,
 )
-from mink_warp_ros.control.moves.time_scaling import (
-    ACCELERATION_SHARE,
-    JERK_SHARE,
-    Route,
-    TimeScaler,
-)
+from mink_warp_ros.control.moves.time_scaling import PLANNED_SHARE, Route, TimeScaler
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.exceptions import ModelError
@@ -168,8 +163,7 @@ class MovePlanner:
         speeds = self._robot_model.limits(settings)[2] / settings.speed_scale
         self._jerk[:] = self._robot_model.jerks(settings)
         # A start in motion may brake with all of these. `_scales` takes the share that plans use.
-        jerk = JERK_SHARE / ACCELERATION_SHARE * self._jerk
-        jerk = np.where(jerk < math.inf, jerk, acceleration / DEFAULT_RAMP)
+        jerk = np.where(self._jerk < math.inf, self._jerk, acceleration / DEFAULT_RAMP)
         planner.set_limits(*np.maximum([speeds, acceleration, jerk], LEAST_LIMIT))
         self._offsets = settings.offsets * (frames // len(settings.offsets))
         planner.offset, planner.timeout = self._offsets, settings.planning_timeout
@@ -307,7 +301,7 @@ class MovePlanner:
         """
         settings = self._settings
         acceleration = goal.acceleration_scale or settings.move_acceleration_scale
-        share = ACCELERATION_SHARE * min(acceleration / settings.acceleration_scale, 1.0)
+        share = PLANNED_SHARE * min(acceleration / settings.acceleration_scale, 1.0)
         return {
             "speed_scale": goal.speed_scale or settings.move_speed_scale,
             "acceleration_scale": max(share, 1e-3),  # the least that the planner takes

@@ -18,8 +18,7 @@ from mink_warp_ros.control.output.kernel.time_law import Memory, Request, State,
 from mink_warp_ros.planning.stretches import Stretch
 from mink_warp_ros.trajectory import ROUNDING, SAME_TIME, Trajectory
 
-# The shares of the limits that plans use. The rest lets the robot slow down anywhere on them.
-ACCELERATION_SHARE, JERK_SHARE = 0.95, 0.85
+PLANNED_SHARE = 0.95  # of the limits of acceleration and jerk. The rest lets it slow down anywhere.
 
 _STEP_WAY = 8e-4  # rad or m that the largest acceleration covers from rest in a step, ...
 _STEP_TIMES = (0.002, 0.04)  # ... which lasts between these seconds
@@ -192,11 +191,11 @@ class TimeScaler:
         (lowest, highest, rates), most = route.extremes, np.array([limits.acceleration, jerk])
         # How many times its largest acceleration, and its largest jerk, the limits would allow.
         room = (most / (rates[1:] + 1e-30)).min(axis=1)
-        slowed = min(math.sqrt(ACCELERATION_SHARE * room[0]), math.cbrt(JERK_SHARE * room[1]))
+        slowed = min(math.sqrt(PLANNED_SHARE * room[0]), math.cbrt(PLANNED_SHARE * room[1]))
         rate = 1.0 if room.min() * ROUNDING >= 1.0 else slowed
 
         step = round(float(np.clip(math.sqrt(2.0 * _STEP_WAY / most[0].max()), *_STEP_TIMES)), 3)
-        release = math.ceil(_RELEASE * (most[0] / jerk).max() / step)
+        release = math.ceil(_RELEASE * (most[0] / self._jerk).max() / step)
         end_rates = np.sqrt(0.5 * _SHORTEST_CYCLE * jerk / (route.end_steps + 1e-30)).min(axis=1)
         ranges = np.minimum(limits.lower, lowest), np.maximum(limits.upper, highest)
         bounds = np.vstack([ranges[0] - 1e-12, ranges[1] + 1e-12, 0.0 * jerk, ROUNDING * most])

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from glass_kernels.banded import solve_banded
 
@@ -77,7 +78,7 @@ def smoothed(x: np.ndarray, s: np.ndarray, speed: float, measure: Measure) -> np
         pull[i : len(third) + i] -= entry * third
         for j in range(i, 4):
             bands[j - i, i : len(third) + i] += entry * stencil[j]
-    allowed = np.maximum(running_maximum(measure(x, s).share, 3) + _LEAST_SHARE, _SMOOTHING_SHARE)
+    allowed = np.maximum(_running_maximum(measure(x, s).share, 3) + _LEAST_SHARE, _SMOOTHING_SHARE)
     for _ in range(_ROUNDS):
         matrix = np.vstack([bands[0] + weights, bands[1:]])
         y = x + solve_banded(matrix, pull)
@@ -85,7 +86,9 @@ def smoothed(x: np.ndarray, s: np.ndarray, speed: float, measure: Measure) -> np
         stray = measure(y, s).share / allowed
         if stray.max() <= 1.0:
             return y
-        weights *= np.where(running_maximum(stray, 3) > 0.8, 3.0 + 5.0 * min(stray.max() - 1, 4), 1)
+        weights *= np.where(
+            _running_maximum(stray, 3) > 0.8, 3.0 + 5.0 * min(stray.max() - 1, 4), 1
+        )
     return y
 
 
@@ -103,8 +106,10 @@ def timed(
         limits: (3, n), of velocity, acceleration and jerk.
         ranges: The lowest and highest positions. They must hold the path's ends.
     """
-    spline, step = Spline(s, x), s[1] - s[0]
-    d1, d2, d3 = (abs(spline(s, order)) + 1e-12 for order in (1, 2, 3))
+    step = s[1] - s[0]
+    tangents = np.gradient(x, step, axis=0, edge_order=2)
+    path, d1 = Trajectory(s, np.stack([x, tangents], axis=1)), abs(tangents) + 1e-12
+    d2, d3 = (_differences(x, order) / step**order + 1e-12 for order in (2, 3))
     velocity, acceleration, jerk = limits
     # The longer chord beside each point: a central difference vanishes where the tool turns back.
     chords = np.linalg.norm(np.diff(measure(x, s).positions, axis=0), axis=-1).max(axis=1)
@@ -130,7 +135,7 @@ def timed(
         rate = np.minimum((0.98 * acceleration - d2 * most**2), _RAMPING * jerk * window) / d1
         rate = np.minimum(rate, _MIXED * jerk / (3.0 * d2 * most)).min(axis=1) * ease**2
         distances = _time_law(s, most[:, 0], rate, ticks * TICK, samples)
-        control = spline(distances).clip(*ranges)
+        control = path.at(distances)[0].clip(*ranges)
         control[:3], control[-3:] = x[0], x[-1]
         motion = _b_spline(control, ticks * TICK)
         excess = _excess(motion, limits)
@@ -138,7 +143,7 @@ def timed(
         slower = np.maximum(excess, np.where(misses.share > KNOT_SHARE, 1.3, 0.0))
         if slower.max() <= 1.0:
             break
-        slower = running_maximum(slower, 2 * samples + 5)
+        slower = _running_maximum(slower, 2 * samples + 5)
         ease /= np.maximum(np.interp(s, distances[1:-1], np.where(slower > 1, 1.03 * slower, 1)), 1)
     else:
         motion = _b_spline(control, math.ceil(ticks * max(excess.max(), 1.0)) * TICK)
@@ -147,12 +152,17 @@ def timed(
     return Timed(motion, places, misses, np.diff(places) / (ticks * TICK) >= _AT_THE_CAP * caps)
 
 
+def _differences(x: np.ndarray, order: int) -> np.ndarray:
+    """Returns the magnitudes of the second or third differences, with a row for each point."""
+    return np.pad(abs(np.diff(x, order, axis=0)), [(1, order - 1), (0, 0)], "edge")
+
+
 def _eroded(cap: np.ndarray, step: float, window: float) -> np.ndarray:
     """Returns the least cap within half a window's travel, so that averaging passes none."""
     bins = np.cumsum(np.minimum(step / cap / (window / 8.0), 9.0)).astype(int)
     least = np.full(bins[-1] + 1, np.inf)
     np.minimum.at(least, bins, cap)
-    return -running_maximum(-least, 9)[bins]
+    return -_running_maximum(-least, 9)[bins]
 
 
 def _time_law(
@@ -191,39 +201,6 @@ def _excess(motion: Trajectory, limits: np.ndarray) -> np.ndarray:
     return np.append((shares ** [[1.0], [1 / 2], [1 / 3]]).max(axis=0), 0.0)
 
 
-class Spline:
-    """The not-a-knot cubic spline through (k, n) points x at evenly spaced s, for k ≥ 5.
-
-    SciPy has it, and `running_maximum` too, but importing SciPy takes 0.5 s.
-    """
-
-    def __init__(self, s: np.ndarray, x: np.ndarray) -> None:
-        # The second derivatives m obey m[i − 1] + 4 m[i] + m[i + 1] = 6 bends[i]. One cubic spans
-        # the first two intervals, so there m is linear and m[1] is bends[1]. So too at the end.
-        step = (s[-1] - s[0]) / (len(s) - 1)
-        bends = np.diff(x, 2, axis=0) / step**2
-        sums = 6.0 * bends[1:-1]
-        sums[0] -= bends[0]
-        sums[-1] -= bends[-1]
-        inner = solve_banded(np.repeat([[4.0], [1.0]], len(sums), axis=1), sums)
-        first, last = bends[0], bends[-1]
-        m = np.vstack([2.0 * first - inner[0], first, inner, last, 2.0 * last - inner[-1]])
-        slopes = np.diff(x, axis=0) / step - step * (2.0 * m[:-1] + m[1:]) / 6.0
-        self._s, self._derivatives = s, (x[:-1], slopes, m[:-1], np.diff(m, axis=0) / step)
-
-    def __call__(self, at: np.ndarray, order: int = 0) -> np.ndarray:
-        """Returns the derivative of that order, with a row for each of `at`."""
-        piece = (np.searchsorted(self._s, at, "right") - 1).clip(0, len(self._s) - 2)
-        past, value = (at - self._s[piece])[:, None], self._derivatives[3][piece]
-        for lower in reversed(range(order, 3)):
-            value = self._derivatives[lower][piece] + value * (past / (lower - order + 1))
-        return value
-
-
-def running_maximum(x: np.ndarray, size: int) -> np.ndarray:
+def _running_maximum(x: np.ndarray, size: int) -> np.ndarray:
     """Returns the largest of x within ``size // 2`` places of each entry. `size` is odd."""
-    most, covered = np.pad(x, size // 2, "edge"), 1
-    while covered < size:
-        shift = min(covered, size - covered)
-        most, covered = np.maximum(most[:-shift], most[shift:]), covered + shift
-    return most
+    return np.array(sliding_window_view(np.pad(x, size // 2, "edge"), len(x)).max(axis=0))

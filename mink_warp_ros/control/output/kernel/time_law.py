@@ -4,7 +4,8 @@ The *rate* is dτ/dt, and its derivative is the *slope*. Time passes in steps of
 the slope is linear within each. A *manoeuvre* is one step to a new slope, and then a few in which
 the slope returns to 0, so that it ends at a constant rate. Before each step, a search finds the
 manoeuvre that ends nearest to the wanted rate and keeps the limits. If there is none, the last one
-goes on. It can always be followed by its final rate, since that is the plan slowed evenly.
+goes on. It can always be followed by its final rate, since that is the plan slowed evenly. Without
+a jerk limit the slope may jump, so a manoeuvre is a single step at a constant slope.
 
 A step is cut at the plan's knots. At a constant rate each part is then a cubic of the plan itself.
 Otherwise it becomes three cubics that match the position, velocity and acceleration of P(τ(t)) at
@@ -35,7 +36,7 @@ class Request(NamedTuple):
     """The numbers of one launch."""
 
     step: Scalar  # microseconds
-    release: Scalar  # steps in which a manoeuvre's slope returns to 0
+    release: Scalar  # steps in which a manoeuvre's slope returns to 0; none if it may jump
     driven: Scalar  # steps towards `rate`, after which the wanted rate is 0
     rate: Scalar
     first_rate: Scalar  # the highest at which the plan may begin
@@ -148,7 +149,7 @@ class _Search:
     def _wanted_rate(self, place: _Place) -> Scalar:
         """Returns the requested rate, or the less that keeps the velocity limits a little ahead."""
         request, rate = self._request, jit.Variable(self._request.rate)
-        apart = _FORESIGHT * 1e-6 * request.step * (1.0 + request.release) / _LOOKS
+        apart = _FORESIGHT * 1e-6 * request.step * jit.maximum(1.0 + request.release, 2.0) / _LOOKS
         piece, there = jit.Variable(place.piece), jit.Variable(place.progress)
         for _ in jit.span(_LOOKS + 1):
             for _ in jit.span():
@@ -193,15 +194,16 @@ class _Search:
 
     def _slope(self, place: _Place, final_rate: Scalar) -> Scalar:
         """Returns the slope after the first step of the manoeuvre that ends at that rate."""
-        step, release = 1e-6 * self._request.step, self._request.release
-        return (2.0 * (final_rate - place.rate) / step - place.slope) / (1.0 + release)
+        release, mean = self._request.release, (final_rate - place.rate) * 1e6 / self._request.step
+        return select(release == 0.0, mean, (2.0 * mean - place.slope) / (1.0 + release))
 
     @jit.subroutine
     def _step(self, start: _Place, slope: Scalar) -> _Place:
         """Writes the knots of a step that ends with that slope, and returns the place after it."""
-        request, here = self._request, _Cell(start)
+        request = self._request
+        start = start._replace(slope=select(request.release == 0.0, slope, start.slope))
         bend = (slope - start.slope) / (1e-6 * request.step)  # d³τ/dt³
-        left = jit.Variable(request.step)
+        here, left = _Cell(start), jit.Variable(request.step)
         for _ in jit.span():
             place = here.get()
             jit.leave_if(logical_not((left.value > 0.0) & (place.progress < request.duration)))
