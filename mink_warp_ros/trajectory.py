@@ -86,15 +86,15 @@ class Trajectory:
         piece = np.searchsorted(self.times[1:-1], times, "right")
         after = np.minimum(piece + 1, len(self.times) - 1)
         span = np.where(after > piece, self.times[after] - self.times[piece], 1.0)[:, None, None]
-        phase = (times - self.times[piece])[:, None, None] / span
+        phase = (times - self.times[piece]) / span[:, 0, 0]
 
         # Positions are taken relative to the piece's start, so that short pieces keep their digits.
         ends = np.stack([self.knots[piece], self.knots[after]], axis=1)
         origin = self.knots[piece, 0]
         ends[:, :, 0] -= origin[:, None]
         ends *= span[:, None] ** np.arange(order)[:, None]
-        powers = phase.clip(0.0, 1.0) ** np.arange(2 * order)
-        weights = np.einsum("tp,dpe->tde", powers[:, 0], _hermite_basis(order))
+        powers = np.vander(phase.clip(0.0, 1.0), 2 * order, increasing=True)
+        weights = (powers @ _hermite_basis(order)).swapaxes(0, 1)
         values = weights @ ends.reshape(len(times), 2 * order, origin.shape[1])
         values /= span ** np.arange(3)[:, None]
         values[(times < self.times[0]) | (times >= self.times[-1]), 1:] = 0.0

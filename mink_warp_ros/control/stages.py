@@ -7,7 +7,8 @@ last stage of a tick is `supervision.status_reason.assess`.
 from functools import partial
 
 from glass_kernels import jit
-from mink_warp_ros.control.output.kernel.rate_limiter import goal_at, steer
+from glass_kernels.vectors import add
+from mink_warp_ros.control.output.kernel.rate_limiter import goal_range, steer
 from mink_warp_ros.control.records import (
     ActiveTargets,
     Command,
@@ -46,11 +47,11 @@ def before_solving(
 def after_solving(robot: RobotModel, now: Records) -> tuple[Feed, Command]:
     """Turns the solver's step into a command. The collision guard may run it again in one tick."""
     now = scaled(now)
-    goal = goal_at(now.setup, now.start, load_step(robot))
+    reached = add(now.start.profile.position, load_step(robot))
+    goal = list(map(jit.clip, reached, *goal_range(now.setup.limits)))
     now = now._replace(feed=feed(robot, now, goal))
-    wanted, rests = reference(robot, now, goal), partial(is_settled, now.progress)
     return now.feed, steer(
-        now.setup, now.supervision, now.start, now.active, rests, now.guarded, goal, wanted
+        now, goal, reference(robot, now, goal), partial(is_settled, now.progress)
     )
 
 

@@ -42,7 +42,8 @@ class Joints:
         left = profile.remainder(self.profile, elapsed)
         wanted = rate_limiter.approach_velocity(left, list(map(float, goal)), self.limits, HORIZON)
         self.profile = rate_limiter.govern(left, wanted, self.limits, HORIZON, step_scale)
-        self.follower.receive(self.now, *zip(*profile.waypoints(self.profile, HORIZON)[1:]))
+        times, knots = profile.waypoints(self.profile, HORIZON)
+        self.follower.receive(self.now, times[1:], *zip(*knots[1:]))
         return np.array(self.profile.position)
 
 

@@ -39,38 +39,33 @@ class CollisionGuard:
 
     def steer(self, steer: jit.Program, now: float) -> None:
         """Runs `steer`, with a smaller step for each robot until its command is proved."""
-        guarded, is_smoothed = self._guarded, self._splicer.smoothing > 0
+        guarded = self._guarded
         guarded.step_scale[:] = FULL_STEP
         steer.run()
         self._lay_out.run()
         self._prove.run()
         share = self._verdicts[0, :, 1]
         guarded.hindered[:], guarded.touching[:] = share < self._rows[0, :, NOTICE], share <= 0
-        if is_smoothed:
-            refused = self._refused_after_averaging(range(len(share)), now)
-        else:
-            refused = self._refused_rows()
+        refused: Sequence[int] = range(len(share))
         for smaller in (SHORT_STEP, BRAKE, COAST):
+            if self._splicer.smoothing:
+                refused = self._refused_after_averaging(refused, now)
+            else:
+                refused = self._refused(refused, is_retry=smaller != SHORT_STEP)
             if not refused:
                 return
             guarded.step_scale[refused] = smaller
             self._splicer.discard_drafts(refused)
             steer.run()
-            if smaller != COAST:
-                retry = self._refused_after_averaging if is_smoothed else self._refused_again
-                refused = retry(refused, now)
 
-    def _refused_rows(self) -> list[int]:
-        """Returns the robots that have a piece which the last launch did not prove."""
+    def _refused(self, robots: Sequence[int], is_retry: bool) -> list[int]:
+        """Returns which of these robots' commands are not proved. The first try has its verdicts."""
+        if is_retry:
+            self._lay_out.run()
+            self._rows[:, np.isin(self._robots, robots, invert=True), SAMPLES] = 0
+            self._prove.run()
         proved = self._verdicts[..., 0]
         return [] if proved.all() else list(np.flatnonzero(proved.min(axis=0) == 0).tolist())
-
-    def _refused_again(self, robots: Sequence[int], now: float) -> list[int]:
-        """Returns which of these robots' new commands are not proved."""
-        self._lay_out.run()
-        self._rows[:, np.isin(self._robots, robots, invert=True), SAMPLES] = 0
-        self._prove.run()
-        return self._refused_rows()
 
     def _refused_after_averaging(self, robots: Sequence[int], now: float) -> list[int]:
         """Returns the robots whose averages are not proved. One with no step has nothing new."""

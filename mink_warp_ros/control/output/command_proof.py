@@ -22,11 +22,7 @@ _SMALLEST_BATCH = 32
 
 
 class CommandProver:
-    """Proves cubic pieces clear of one scene. It is for one thread.
-
-    Attributes:
-        width: The length of a row, which is a flattened `Piece`.
-    """
+    """Proves cubic pieces clear of one scene, as rows of `kernel/pieces.py`. It is for one thread."""
 
     def __init__(self, robot_model: RobotModel, scene: CollisionScene) -> None:
         self._count, self._addresses = len(robot_model.dofs), np.array(robot_model.addresses)

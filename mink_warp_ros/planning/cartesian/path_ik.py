@@ -21,7 +21,7 @@ from .kernel.tolerance import PathTolerance
 from .segments import STEP, Segments
 
 _SETTLING = 6  # steps that bring a start onto the first pose
-_SPARE_TURNS = 40.0  # rad that they may move in shortened steps, and 10 times that for each metre
+_SPARE_TURNS = 40.0  # rad that joints may move in shortened steps, and 10 times that for each metre
 _MANY_POINTS = 4000  # from which a launch listens for Ctrl-C
 
 
@@ -70,6 +70,11 @@ class Misses(NamedTuple):
     positions: np.ndarray  # (k, frames, 3) of the tools
 
 
+def widened_ranges(space: Space, conditions: Conditions, x0: np.ndarray) -> np.ndarray:
+    """Returns the lowest and highest positions on a path from x0. A held joint stays there."""
+    return np.where(conditions.held, x0, [np.minimum(x0, space.lower), np.maximum(x0, space.upper)])
+
+
 class PathIK:
     """Follows tool paths, and measures how far points are from them. It compiles when made."""
 
@@ -105,22 +110,21 @@ class PathIK:
             settling=_SETTLING * settle,
             capacity=capacity,
         )
-        x0 = course.q0.take(space.entries, axis=1)
+        lower, upper = widened_ranges(space, conditions, course.q0.take(space.entries, axis=1))
         arrays = {name: np.ascontiguousarray(value) for name, value in course._asdict().items()}
         arrays |= {
-            "lower": np.where(conditions.held, x0, np.minimum(x0, space.lower)),
-            "upper": np.where(conditions.held, x0, np.maximum(x0, space.upper)),
+            "lower": lower,
+            "upper": upper,
             "poses": poses,
             "offsets": conditions.offsets,
             "settings": np.array([*settings, *lines.tolerance]),
             "points": np.empty((count * capacity, space.n + 1)),
             "report": np.empty((count, 4)),
         }
-        run = partial(self._follow.run, arrays, count)
         if len(poses) > _MANY_POINTS:
-            run_stoppably(run)
+            run_stoppably(partial(self._follow.run, arrays, count))
         else:
-            run()
+            self._follow.run(arrays, count)
         rows = zip(arrays["points"].reshape(count, capacity, -1), arrays["report"].tolist())
         return [
             Track(points[: int(k), :-1], step * points[: int(k), -1], *map(bool, flags))

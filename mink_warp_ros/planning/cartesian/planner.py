@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -16,10 +16,9 @@ from ..result import NotPlanned, PlanStatus
 from ..stretches import ANYWHERE, Planned, Proof, Stretch
 from . import timing
 from .kernel.tolerance import PathTolerance
-from .path_ik import FINE, Course, Misses, PathIK, Track
+from .path_ik import FINE, Course, Misses, PathIK, Track, widened_ranges
 from .segments import Segments
-from .speed_check import shortfall
-from .start_ranking import Attempt, StartRanking
+from .start_ranking import StartRanking
 
 _THERE = 0.4  # of the tolerance from the first pose, within which no move leads to it
 _ROUNDS = 4  # of solutions for the first pose
@@ -66,8 +65,8 @@ class CartesianPlanner:
         point_to_point.check_start(launcher, conditions)
 
         def plan(conditions: Conditions) -> tuple[Trajectory, str]:
-            there = here.share[0] <= _THERE
-            return _Search(launcher, solutions, self._ik, conditions, lines, speed, there).run()
+            ranking = StartRanking(launcher, self._ik, conditions, lines, speed)
+            return _Search(ranking, solutions, here.share[0] <= _THERE).run()
 
         if len(launcher.space.limbs.masks) > 1:
             idle = solutions.idle_joints(conditions, poses[0], lines.moving_frames)
@@ -80,32 +79,21 @@ class CartesianPlanner:
 class _Search:
     """Tries courses along one path until one works. `there` says that the tool is at its start."""
 
-    def __init__(
-        self,
-        launcher: Launcher,
-        solutions: PoseSolutions,
-        ik: PathIK,
-        conditions: Conditions,
-        lines: Segments,
-        speed: float,
-        there: bool,
-    ) -> None:
-        self._launcher, self._solutions, self._ik = launcher, solutions, ik
-        self._conditions, self._lines, self._speed, self._there = conditions, lines, speed, there
-        self._ranking = StartRanking(launcher, ik, conditions, lines, speed)
+    def __init__(self, ranking: StartRanking, solutions: PoseSolutions, there: bool) -> None:
+        self._ranking, self._solutions, self._there = ranking, solutions, there
+        self._launcher, self._conditions = ranking.launcher, ranking.conditions
+        self._lines, self._speed = ranking.lines, ranking.speed
         self._furthest = _Stopped(-1.0, "")
 
     def run(self) -> tuple[Trajectory, str]:
         """Returns the motion and a remark, or raises the failure that got furthest."""
         for round_ in range(1 if self._there else _ROUNDS):
-            try:
-                for course, track in self._tracks(round_):
-                    try:
-                        return self._finish(course, track)
-                    except _Stopped as stopped:
-                        self._note(stopped)
-            except _Stopped as stopped:
-                self._note(stopped)
+            with self._noting_stops():
+                for course in self._promising(round_):
+                    for track in self._ranking.refined(course):
+                        with self._noting_stops():
+                            return self._finish(course, track)
+                    self._check_time()
             pose, cause = self._lines.pose_after(self._furthest.distance), self._furthest.cause
             if self._launcher.is_late(self._conditions.deadline):
                 message = "no way along the tool path was found within the timeout"
@@ -113,15 +101,13 @@ class _Search:
                 raise NotPlanned(PlanStatus.NO_WAY_FOUND, message)
         raise NotPlanned(PlanStatus.CANNOT_FOLLOW, f"the tool path fails at pose {pose}: {cause}")
 
-    def _note(self, stopped: _Stopped) -> None:
-        if stopped.distance > self._furthest.distance:
-            self._furthest = stopped
-
-    def _tracks(self, round_: int) -> Iterator[Attempt]:
-        """Yields the courses that are worth trying, with their fine tracks."""
-        for course in self._promising(round_):
-            yield from self._ranking.refined(course)
-            self._check_time()
+    @contextmanager
+    def _noting_stops(self) -> Iterator[None]:
+        """Lets `_Stopped` end the block, and keeps the one that got furthest."""
+        try:
+            yield
+        except _Stopped as stopped:
+            self._furthest = max(self._furthest, stopped, key=lambda each: each.distance)
 
     def _promising(self, round_: int) -> Iterator[Course]:
         """Yields the courses whose coarse tracks are clear, and a few more: those can be wrong."""
@@ -133,11 +119,13 @@ class _Search:
         doubtful = []
         for course, track in self._ranking.ranked(starts, round_):
             self._check_time()
-            reached = self._clear_distance(course, track)
-            if track.is_whole and reached is None:
+            chords, distances = _chords(track)
+            _, proof = self._prove(course, track, chords, distances)
+            if track.is_whole and proof.clear:
                 yield course
             else:
-                doubtful.append((track.distances[-1] if reached is None else reached, course))
+                until = chords.times[-1] if proof.clear else proof.until
+                doubtful.append((np.interp(until, chords.times, distances), course))
         doubtful.sort(key=lambda entry: -entry[0])
         yield from (course for _, course in doubtful[:_MOST_DOUBTFUL])
 
@@ -160,42 +148,27 @@ class _Search:
             )
         except NotPlanned as failure:
             raise _Stopped(0.0, str(failure)) from None
-        return point_to_point.joined([approach, motion]), ", and ".join(
-            filter(None, [remark, slow])
-        )
+        remarks = ", and ".join(filter(None, [remark, slow]))
+        return point_to_point.joined([approach, motion]), remarks
 
     def _timed(self, track: Track) -> tuple[Trajectory, np.ndarray, str]:
         """Returns the motion, the distance along the path at each knot, and any lack of speed."""
         space, lines, conditions = self._launcher.space, self._lines, self._conditions
-        x, s, distances = timing.evenly_spaced(track, lines.step(FINE.length), FINE.turn)
-        poses = lines.at(distances)
 
-        def measure(points: np.ndarray, places: np.ndarray) -> Misses:
+        def misses(x: np.ndarray, poses: np.ndarray) -> Misses:
             self._check_time()
-            targets = poses if places is s else lines.at(np.interp(places, s, distances))
-            return self._ik.misses(conditions, points, targets, lines.tolerance)
+            return self._ranking.ik.misses(conditions, x, poses, lines.tolerance)
 
-        lower, upper = np.minimum(space.lower, x[0]), np.maximum(space.upper, x[0])
-        ranges = np.where(conditions.held, x[0], lower), np.where(conditions.held, x[0], upper)
-        x = timing.smoothed(x, s, self._speed, measure).clip(*ranges)
-        timed = timing.timed(x, s, self._speed, conditions.limits, ranges, measure)
-        along = np.interp(timed.places, s, distances)
+        ranges = widened_ranges(space, conditions, track.x[0])
+        timed = timing.timed(track, lines, self._speed, conditions.limits, ranges, misses)
         if timed.misses.share.max() > timing.KNOT_SHARE:
-            where = along[timed.misses.share.argmax()]
+            where = timed.distances[timed.misses.share.argmax()]
             raise _Stopped(where, "the tool cannot be kept on its line")
-        times, positions = timed.motion.times, timed.misses.positions
-        slow = shortfall(lines, self._speed, times, positions, along, timed.is_capped)
-        return timed.motion, along, slow
+        return timed.motion, timed.distances, timing.shortfall(timed, lines, self._speed)
 
     def _check_time(self) -> None:
         if self._launcher.is_late(self._conditions.deadline):
             raise _Stopped(-1.0, "")
-
-    def _clear_distance(self, course: Course, track: Track) -> float | None:
-        """Returns how many metres of a track's chords are clear, or None if all are."""
-        motion, distances = _chords(track)
-        _, proof = self._prove(course, track, motion, distances)
-        return None if proof.clear else float(np.interp(proof.until, motion.times, distances))
 
     def _certified(
         self, course: Course, track: Track, motion: Trajectory, distances: np.ndarray

@@ -4,20 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+import glass_kernels as glass
+
 from ...exceptions import InvalidTarget
 from ...model.goal import FrameGoal
-from .free_axes import without_free_motion
+from ...model.joints import WXYZ
 from .kernel.tolerance import PathTolerance
 
-METRES_PER_RADIAN = 0.1
-"""How far a turn of the tool counts along the path: the ratio of the two tolerances."""
-
-STEP = 2.5e-4
-"""Metres between the points at which the joints are solved for."""
-
-MAX_LENGTH = 100.0
-"""The longest tool path, in metres."""
-
+METRES_PER_RADIAN = 0.1  # that a turn counts along the path: the ratio of the two tolerances
+STEP = 2.5e-4  # metres between the points at which the joints are solved for
+MAX_LENGTH = 100.0  # metres
 _ONLY_TURNS = 0.01  # of a line's length: a shift of under 1 mm for each radian
 
 
@@ -39,7 +35,8 @@ class Segments:
         tolerance: PathTolerance,
     ) -> None:
         self.tolerance = tolerance
-        poses = np.stack(list(map(without_free_motion, goals, poses.swapaxes(0, 1), positions)), 1)
+        by_frame = map(_without_free_motion, goals, poses.swapaxes(0, 1), positions)
+        poses = np.stack(list(by_frame), axis=1)
         poses = np.concatenate([poses, poses[-1:]])
         flips = (poses[:-1, :, :4] * poses[1:, :, :4]).sum(axis=-1) < 0.0
         poses[1:, :, :4] *= np.cumprod(np.where(flips, -1.0, 1.0), axis=0)[..., None]
@@ -93,3 +90,41 @@ class Segments:
 
     def _line_at(self, distances: np.ndarray) -> np.ndarray:
         return np.maximum(np.searchsorted(self.distances, distances, "right") - 1, 0)
+
+
+def _without_free_motion(goal: FrameGoal, poses: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Returns (k, 7) poses that ask the same of a tool, each as near as can be to the one before.
+
+    So the values of free axes cannot shape the path. `start` is the tool's present position.
+    """
+    poses = poses.copy()
+    if not goal.needs_rotation:
+        poses[:, :4] = poses[0, :4]
+    elif (axis := _free_spin(goal)) is not None:
+        poses[:, :4] = _untwisted(poses[:, :4], axis)
+    if free := [axis for axis in range(3) if axis not in goal.along]:
+        for pose in poses:
+            axes = np.array(glass.quat_to_rot(pose[:4].tolist(), layout=WXYZ))[:, free]
+            pose[4:] += axes @ ((start - pose[4:]) @ axes)
+            start = pose[4:]
+    return poses
+
+
+def _free_spin(goal: FrameGoal) -> int | None:
+    """Returns the axis about which a target can turn and still ask the same, if there is one."""
+    for axis in range(3):
+        others = {0, 1, 2} - {axis}
+        if set(goal.about) in (set(), others) and len(others & set(goal.along)) != 1:
+            return axis
+    return None
+
+
+def _untwisted(wxyz: np.ndarray, axis: int) -> np.ndarray:
+    """Spins each quaternion about its own axis, until a pure tilt leads to it from the last."""
+    w, v = wxyz[:, 0], wxyz[:, 1:]
+    scalars = (wxyz[:-1] * wxyz[1:]).sum(axis=1)  # with `vectors`, each turn in the last one's axes
+    vectors = w[:-1, None] * v[1:] - w[1:, None] * v[:-1] - np.cross(v[:-1], v[1:])
+    half_angles = np.append(0.0, np.cumsum(np.arctan2(vectors[:, axis], scalars)))[:, None]
+    unit = np.eye(3)[axis]
+    quarter_turned = np.column_stack([-v[:, axis], w[:, None] * unit + np.cross(v, unit)])
+    return np.cos(half_angles) * wxyz - np.sin(half_angles) * quarter_turned

@@ -1,8 +1,8 @@
 """The ways in which the joints could follow a tool path, ranked by a quick, coarse pass."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,51 +18,40 @@ _LAZY = 200.0  # the `Course.damping` with which a path may pass beside a singul
 _WORTHWHILE = 0.02  # rad of joint motion that each further variant of a course must save
 
 
-class Attempt(NamedTuple):
-    """One course, which starts on the path, and its track."""
-
-    course: Course
-    track: Track
-
-
+@dataclass
 class StartRanking:
     """Ranks the courses along one path, which the tool is to follow at `speed` m/s."""
 
-    def __init__(
-        self,
-        launcher: Launcher,
-        ik: PathIK,
-        conditions: Conditions,
-        lines: Segments,
-        speed: float,
-    ) -> None:
-        self._launcher, self._ik, self._conditions = launcher, ik, conditions
-        self._lines, self._speed = lines, speed
-        self._x0 = conditions.q0[launcher.space.entries]
+    launcher: Launcher
+    ik: PathIK
+    conditions: Conditions
+    lines: Segments
+    speed: float
 
-    def ranked(self, solutions: Candidates | None, round_: int) -> Iterator[Attempt]:
-        """Yields courses from solutions of the first pose, or with None from the present joints.
+    def ranked(self, solutions: Candidates | None, round_: int) -> Iterator[tuple[Course, Track]]:
+        """Yields courses and their tracks, from the first pose's solutions or else from q0.
 
         Those that get furthest come first, then those whose ends have the margin, and of those the
         quickest.
         """
-        launcher, conditions, space = self._launcher, self._conditions, self._launcher.space
-        starts, weights = _distinct(solutions or Candidates(self._x0[None]))
+        launcher, conditions, space = self.launcher, self.conditions, self.launcher.space
+        x0 = conditions.q0[space.entries]
+        starts, weights = _distinct(solutions or Candidates(x0[None]))
         courses = self._courses(starts, round_)
-        tracks = self._ik.follow(conditions, courses, self._lines, COARSE, bool(solutions))
+        tracks = self.ik.follow(conditions, courses, self.lines, COARSE, bool(solutions))
         if launcher.is_late(conditions.deadline):
             return
         firsts = np.array([track.x[0] for track in tracks])
         courses = courses._replace(q0=space.group.configurations(firsts, conditions.q0))
-        approaches = (abs(firsts - self._x0) / conditions.limits[0]).max(axis=1)
+        approaches = (abs(firsts - x0) / conditions.limits[0]).max(axis=1)
         cost = approaches * np.resize(weights, len(tracks)) + list(map(self._cost, tracks))
         cost += 1e-2 * (courses.repulsion + abs(courses.drift).sum(axis=1))
         whole = [i for i in np.argsort(cost, kind="stable") if tracks[i].is_whole]
         furthest = np.lexsort((cost, [-track.distances[-1] for track in tracks]))
         for i in chain(self._roomy_first(tracks, whole), (i for i in furthest if i not in whole)):
-            yield Attempt(Course(*(part[i : i + 1] for part in courses)), tracks[i])
+            yield Course(*(part[i : i + 1] for part in courses)), tracks[i]
 
-    def refined(self, course: Course) -> Iterator[Attempt]:
+    def refined(self, course: Course) -> Iterator[Track]:
         """Yields the fine track of a course. Near a singularity there are several, the best first.
 
         The arm may there turn either way, or use the tolerance and pass without turning.
@@ -70,55 +59,51 @@ class StartRanking:
         courses = Course(*(part.repeat(4, axis=0) for part in course))
         courses.nudge[1::2] *= -1.0
         courses.damping[2:] = _LAZY
-        tracks = self._ik.follow(self._conditions, courses, self._lines, FINE)
-        if self._launcher.is_late(self._conditions.deadline):
+        tracks = self.ik.follow(self.conditions, courses, self.lines, FINE)
+        if self.launcher.is_late(self.conditions.deadline):
             return
         if not tracks[0].has_slowed:
-            yield Attempt(course, tracks[0])
+            yield tracks[0]
             return
 
         def rank(i: int) -> tuple[float, float]:
             track = tracks[i]
-            left = 0.0 if track.is_whole else 1.0 + self._lines.length - track.distances[-1]
+            left = 0.0 if track.is_whole else 1.0 + self.lines.length - track.distances[-1]
             return left, abs(np.diff(track.x, axis=0)).max(axis=1).sum() + _WORTHWHILE * i
 
         for i in sorted(range(4) if tracks[0].has_stopped else (0, 2), key=rank):
-            yield Attempt(course, tracks[i])
+            yield tracks[i]
             if not tracks[i].is_whole:
                 break
 
     def _courses(self, starts: np.ndarray, round_: int) -> Course:
         """Returns a course for each start. A single start gets several, if joints are spare."""
-        space, conditions = self._launcher.space, self._conditions
+        space, conditions = self.launcher.space, self.conditions
         random = np.random.default_rng(conditions.seed)
         ways = random.normal(size=(len(_DRIFTS), space.n)) * np.array(_DRIFTS)[:, None]
         nudges = random.uniform(-1.0, 1.0, (1, space.n))
         repulsions, drifts = np.zeros(1), np.zeros((1, space.n))
-        if self._ik.is_redundant and len(starts) == 1:
+        if self.ik.is_redundant and len(starts) == 1:
             drifts = np.vstack([np.zeros((len(_REPULSIONS), space.n)), ways, -ways])
             repulsions = np.append(_REPULSIONS, [_REPULSIONS[-1]] * 2 * len(ways))
-        elif self._ik.is_redundant:
+        elif self.ik.is_redundant:
             repulsions += _REPULSIONS[round_ % len(_REPULSIONS)]
-        most = max(_MOST_POINTS // len(self._lines.grid(COARSE.length)), 1)
+        most = max(_MOST_POINTS // len(self.lines.grid(COARSE.length)), 1)
         count = min(max(len(starts), len(drifts)), most)
-        parts = (
-            space.group.configurations(starts, conditions.q0),
-            repulsions,
-            drifts,
-            nudges,
-            np.ones(1),
-        )
-        return Course(*(np.resize(part, (count, *part.shape[1:])) for part in parts))
+        q0 = space.group.configurations(starts, conditions.q0)
+        few = Course(q0, repulsions, drifts, nudges, np.ones(1))
+        return Course(*(np.resize(part, (count, *part.shape[1:])) for part in few))
 
     def _cost(self, track: Track) -> float:
         """Returns a track's cost in seconds. The tool's time counts far more than joint motion."""
-        seconds = (abs(np.diff(track.x, axis=0)) / self._conditions.limits[0]).max(axis=1)
-        wanted = np.diff(track.distances) / self._speed
+        seconds = (abs(np.diff(track.x, axis=0)) / self.conditions.limits[0]).max(axis=1)
+        wanted = np.diff(track.distances) / self.speed
         return float((4.0 * np.maximum(seconds / 0.8, wanted) + 0.2 * seconds).sum())
 
     def _roomy_first(self, tracks: list[Track], order: list[int]) -> Iterator[int]:
         """Yields `order`, but last those with an end inside a margin, which a proof lets pass."""
-        launcher, conditions, later = self._launcher, self._conditions, []
+        launcher, conditions = self.launcher, self.conditions
+        later = []
         for i in order:
             is_late = launcher.is_late(conditions.deadline)
             tight = 0 if is_late else launcher.crowding(conditions, tracks[i].x[[0, -1]])

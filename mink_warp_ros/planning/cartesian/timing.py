@@ -21,14 +21,10 @@ from glass_kernels.banded import solve_banded
 
 from ...trajectory import Trajectory
 from ..kernel.blend_timing import TICK
-from .path_ik import Misses, Track
+from .path_ik import FINE, Misses, Track
+from .segments import Segments
 
-Measure = Callable[[np.ndarray, np.ndarray], Misses]
-"""Measures (k, n) joint positions against the poses at their (k,) places."""
-
-KNOT_SHARE = 0.8
-"""The share of the path's tolerance that a knot may use. The rest is for between the knots."""
-
+KNOT_SHARE = 0.8  # of the path's tolerance that a knot may use. The rest is for between the knots.
 _SMOOTHING_SHARE, _LEAST_SHARE = 0.55, 0.12  # of that: for step 1, and beyond a point's own error
 _SMOOTHING_TIME = 0.05  # seconds of travel over which the path is smoothed, where it may be
 _SMOOTHING_POINTS = (2.0, 28.0)  # the least and the most that this may span
@@ -36,83 +32,47 @@ _ROUNDS = 16
 _KNOT_SPACING = 2.5e-4  # metres between the knots of a slow path, ...
 _KNOT_TICKS, _MOST_KNOTS = (8, 100), 100_000  # ... within these ticks
 _AT_THE_CAP = 0.98  # of a cap
+_KEPT = 0.95  # of the tool's speed, from which it counts as kept
+_DIP = 0.02  # of that speed: a fall and rise by this much is not part of starting or stopping
 _FASTEST = 10.0  # m/s along the path, for where nothing else limits it
 # Shares of the limits: of acceleration for bends, and of jerk for each term of its chain rule.
 _BENDING, _TWISTING, _MIXED, _RAMPING = 0.85, 0.7, 0.4, 0.45
 
 
 class Timed(NamedTuple):
-    """A motion, and for each of its knots the place and how far the tools are off the lines."""
+    """A motion along a tool path."""
 
     motion: Trajectory
-    places: np.ndarray
-    misses: Misses
+    distances: np.ndarray  # metres along the path, at each knot
+    misses: Misses  # at each knot
     is_capped: np.ndarray  # for each piece, whether it moves at the cap of step 2
 
 
-def evenly_spaced(
-    track: Track, step: float, turn: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns points, their places and their distances, about `step` metres or `turn` rad apart."""
-    if not track.has_slowed:
-        return np.ascontiguousarray(track.x), track.distances, track.distances
-    turns = abs(np.diff(track.x, axis=0)).max(axis=1) * (step / turn)
-    own = np.append(0.0, np.cumsum(np.maximum(np.diff(track.distances), turns)))
-    s = np.linspace(0.0, own[-1], max(round(own[-1] / step), 7) + 1)
-    x = np.column_stack([np.interp(s, own, column) for column in track.x.T])
-    return x, s, np.interp(s, own, track.distances)
-
-
-def smoothed(x: np.ndarray, s: np.ndarray, speed: float, measure: Measure) -> np.ndarray:
-    """Returns the y with the same ends that minimises ``Σ w (y − x)² + Σ (Δ³y)²``.
-
-    That is the smoother of Whittaker (1923). The weights w are raised wherever the tool strays,
-    until it does so nowhere.
-    """
-    points = np.clip(speed * _SMOOTHING_TIME / (s[1] - s[0]), *_SMOOTHING_POINTS)
-    stencil = np.array([-1.0, 3.0, -3.0, 1.0])  # of Δ³
-    weights = np.full(len(x), points**-6)
-    weights[[0, -1]] = 1e9
-    bands, third, pull = np.zeros((4, len(x))), np.diff(x, 3, axis=0), np.zeros_like(x)
-    for i, entry in enumerate(stencil):
-        pull[i : len(third) + i] -= entry * third
-        for j in range(i, 4):
-            bands[j - i, i : len(third) + i] += entry * stencil[j]
-    allowed = np.maximum(_running_maximum(measure(x, s).share, 3) + _LEAST_SHARE, _SMOOTHING_SHARE)
-    for _ in range(_ROUNDS):
-        matrix = np.vstack([bands[0] + weights, bands[1:]])
-        y = x + solve_banded(matrix, pull)
-        y[[0, -1]] = x[[0, -1]]
-        stray = measure(y, s).share / allowed
-        if stray.max() <= 1.0:
-            return y
-        weights *= np.where(
-            _running_maximum(stray, 3) > 0.8, 3.0 + 5.0 * min(stray.max() - 1, 4), 1
-        )
-    return y
-
-
 def timed(
-    x: np.ndarray,
-    s: np.ndarray,
+    track: Track,
+    lines: Segments,
     speed: float,
     limits: np.ndarray,
-    ranges: tuple[np.ndarray, np.ndarray],
-    measure: Measure,
+    ranges: np.ndarray,
+    misses: Callable[[np.ndarray, np.ndarray], Misses],
 ) -> Timed:
-    """Returns a smoothed path with its timing, by steps 2 and 3.
+    """Returns the motion along a fine track, with the tool at up to `speed` m/s.
 
     Args:
         limits: (3, n), of velocity, acceleration and jerk.
-        ranges: The lowest and highest positions. They must hold the path's ends.
+        ranges: (2, n): the lowest and highest positions. They must hold the track's ends.
+        misses: Measures (k, n) joint positions against (k, frames, 7) poses.
     """
-    step = s[1] - s[0]
+    x, s, distances = _evenly_spaced(track, lines.step(FINE.length))
+    poses, step = lines.at(distances), s[1] - s[0]
+    x = _smoothed(x, speed * _SMOOTHING_TIME / step, lambda y: misses(y, poses).share).clip(*ranges)
+
     tangents = np.gradient(x, step, axis=0, edge_order=2)
     path, d1 = Trajectory(s, np.stack([x, tangents], axis=1)), abs(tangents) + 1e-12
     d2, d3 = (_differences(x, order) / step**order + 1e-12 for order in (2, 3))
     velocity, acceleration, jerk = limits
     # The longer chord beside each point: a central difference vanishes where the tool turns back.
-    chords = np.linalg.norm(np.diff(measure(x, s).positions, axis=0), axis=-1).max(axis=1)
+    chords = np.linalg.norm(np.diff(misses(x, poses).positions, axis=0), axis=-1).max(axis=1)
     stretch = np.maximum(np.append(chords, 0.0), np.append(0.0, chords)) / step
     cap = np.minimum.reduce(
         [
@@ -134,22 +94,85 @@ def timed(
         most = _eroded(ease * cap, step, window)[:, None]
         rate = np.minimum((0.98 * acceleration - d2 * most**2), _RAMPING * jerk * window) / d1
         rate = np.minimum(rate, _MIXED * jerk / (3.0 * d2 * most)).min(axis=1) * ease**2
-        distances = _time_law(s, most[:, 0], rate, ticks * TICK, samples)
-        control = path.at(distances)[0].clip(*ranges)
+        sampled = _time_law(s, most[:, 0], rate, ticks * TICK, samples)
+        control = path.at(sampled)[0].clip(*ranges)
         control[:3], control[-3:] = x[0], x[-1]
         motion = _b_spline(control, ticks * TICK)
         excess = _excess(motion, limits)
-        misses = measure(motion.knots[:, 0], distances[1:-1])
-        slower = np.maximum(excess, np.where(misses.share > KNOT_SHARE, 1.3, 0.0))
+        places = sampled[1:-1]  # of the knots
+        along = np.interp(places, s, distances)
+        off = misses(motion.knots[:, 0], lines.at(along))
+        slower = np.maximum(excess, np.where(off.share > KNOT_SHARE, 1.3, 0.0))
         if slower.max() <= 1.0:
             break
         slower = _running_maximum(slower, 2 * samples + 5)
-        ease /= np.maximum(np.interp(s, distances[1:-1], np.where(slower > 1, 1.03 * slower, 1)), 1)
+        ease /= np.maximum(np.interp(s, places, np.where(slower > 1, 1.03 * slower, 1)), 1)
     else:
         motion = _b_spline(control, math.ceil(ticks * max(excess.max(), 1.0)) * TICK)
-    places = distances[1:-1]
     caps = np.interp(0.5 * (places[:-1] + places[1:]), s, most[:, 0])
-    return Timed(motion, places, misses, np.diff(places) / (ticks * TICK) >= _AT_THE_CAP * caps)
+    return Timed(motion, along, off, np.diff(places) / (ticks * TICK) >= _AT_THE_CAP * caps)
+
+
+def shortfall(timed: Timed, lines: Segments, speed: float) -> str:
+    """Returns a clause with the tool's lowest speed, or "" if it keeps `speed`.
+
+    Starting from rest and coming to rest do not count, nor do lines on which the tool only turns.
+    """
+    chords = np.linalg.norm(np.diff(timed.misses.positions, axis=0), axis=-1).max(axis=1)
+    speeds = chords / np.diff(timed.motion.times)
+    middles = 0.5 * (timed.distances[:-1] + timed.distances[1:])
+    rim = np.minimum(np.maximum.accumulate(speeds), np.maximum.accumulate(speeds[::-1])[::-1])
+    dips = speeds < rim - _DIP * speed
+    under_way = np.flatnonzero(timed.is_capped | dips | (speeds == speeds.max()))
+    pieces = np.arange(under_way[0], under_way[-1] + 1)
+    pieces = pieces[lines.shifts_at(middles[pieces])]
+    if not len(pieces) or speeds[pieces].min() >= _KEPT * speed:
+        return ""
+    slowest = pieces[speeds[pieces].argmin()]
+    digits = 3 if speed >= 0.01 else 6
+    return (
+        f"the tool's lowest speed is {speeds[slowest]:.{digits}f} m/s, near pose "
+        f"{lines.pose_near(middles[slowest])}, where {speed:g} m/s was asked for"
+    )
+
+
+def _evenly_spaced(track: Track, step: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns points, their places and their distances, `step` metres or a fine turn apart."""
+    if not track.has_slowed:
+        return np.ascontiguousarray(track.x), track.distances, track.distances
+    turns = abs(np.diff(track.x, axis=0)).max(axis=1) * (step / FINE.turn)
+    own = np.append(0.0, np.cumsum(np.maximum(np.diff(track.distances), turns)))
+    s = np.linspace(0.0, own[-1], max(round(own[-1] / step), 7) + 1)
+    x = np.column_stack([np.interp(s, own, column) for column in track.x.T])
+    return x, s, np.interp(s, own, track.distances)
+
+
+def _smoothed(x: np.ndarray, span: float, share: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Returns the y with the same ends that minimises ``Σ w (y − x)² + Σ (Δ³y)²``.
+
+    That is the smoother of Whittaker (1923). It smooths over about `span` points, but the weights w
+    are raised wherever the tool strays. `share` gives each point's use of the tolerance.
+    """
+    stencil = np.array([-1.0, 3.0, -3.0, 1.0])  # of Δ³
+    weights = np.full(len(x), np.clip(span, *_SMOOTHING_POINTS) ** -6)
+    weights[[0, -1]] = 1e9
+    bands, third, pull = np.zeros((4, len(x))), np.diff(x, 3, axis=0), np.zeros_like(x)
+    for i, entry in enumerate(stencil):
+        pull[i : len(third) + i] -= entry * third
+        for j in range(i, 4):
+            bands[j - i, i : len(third) + i] += entry * stencil[j]
+    allowed = np.maximum(_running_maximum(share(x), 3) + _LEAST_SHARE, _SMOOTHING_SHARE)
+    for _ in range(_ROUNDS):
+        matrix = np.vstack([bands[0] + weights, bands[1:]])
+        y = x + solve_banded(matrix, pull)
+        y[[0, -1]] = x[[0, -1]]
+        stray = share(y) / allowed
+        if stray.max() <= 1.0:
+            return y
+        weights *= np.where(
+            _running_maximum(stray, 3) > 0.8, 3.0 + 5.0 * min(stray.max() - 1, 4), 1
+        )
+    return y
 
 
 def _differences(x: np.ndarray, order: int) -> np.ndarray:

@@ -11,12 +11,8 @@ from ...model.metadata import RATE_LIMITS
 from ...runtime.inputs import spread
 from ..kernel.blend_timing import TICK
 
-DEFAULT_RAMP = 0.02
-"""Seconds in which a joint that states no jerk limit may reach its full acceleration."""
-
-INSIDE = 1.0 - 1e-4
-"""The share of each limit that is used, so that a controller's rounding cannot pass it."""
-
+DEFAULT_RAMP = 0.02  # s in which a joint that states no jerk limit may reach its full acceleration
+INSIDE = 1.0 - 1e-4  # of each limit is used, so that a controller's rounding cannot pass it
 LEAST_LIMIT, _MOST = 1e-4, 1e12  # the range of any limit, in its own unit
 
 

@@ -10,6 +10,7 @@ Everything here works on floats and on traced scalars. Times are seconds from th
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from glass_kernels import jit
@@ -45,14 +46,6 @@ class Profile(NamedTuple):
     brake_time: Scalar
 
 
-class Waypoint(NamedTuple):
-    """A knot of the `Trajectory` that a profile is sent as."""
-
-    time: Scalar
-    position: Vector
-    velocity: Vector
-
-
 def standing(position: Vector) -> Profile:
     """Returns the profile that stays at `position`."""
     zero = [0.0] * len(position)
@@ -85,26 +78,13 @@ def rest_position(profile: Profile) -> Vector:
     ]
 
 
-def turning_position(profile: Profile) -> Vector:
-    """Returns where each joint reverses during the step; its start, if it does not.
-
-    A joint's path lies between its start, this and its rest position.
-    """
-    return [
-        jit.select(
-            v0 * v1 < 0, q + 0.5 * v0 * profile.step_time * abs(v0) / (abs(v0 - v1) + TINY), q
-        )
-        for q, v0, v1 in zip(profile.position, profile.velocity, profile.step_velocity)
-    ]
-
-
 def is_at_rest(profile: Profile) -> Scalar:
     """Whether nothing moves, now or later."""
     return largest([*profile.velocity, *profile.step_velocity]) == 0
 
 
-def waypoints(profile: Profile, step_duration: Scalar) -> list[Waypoint]:
-    """Returns the start, the end of the step, the middle of the tail, and rest.
+def waypoints(profile: Profile, step_duration: Scalar) -> tuple[Vector, list[Sequence[Vector]]]:
+    """Returns the times and knots of a message: the start, the step's end, mid-tail, and rest.
 
     The times are whole microseconds, and increase strictly. The last velocity is exactly zero.
     """
@@ -114,13 +94,10 @@ def waypoints(profile: Profile, step_duration: Scalar) -> list[Waypoint]:
         profile.step_time > _INSTANT, profile.step_time, jit.minimum(step_duration, end / 2)
     )
     times = [jit.rint(t * 1e6) * 1e-6 for t in (0.0, first, (first + end) / 2, end)]
-    moving = [Waypoint(t, *remainder(profile, t)[:2]) for t in times[:-1]]
-    return [*moving, Waypoint(times[-1], rest_position(profile), [0.0] * len(profile.position))]
+    moving = [remainder(profile, t)[:2] for t in times[:-1]]
+    return times, [*moving, standing(rest_position(profile))[:2]]
 
 
 def largest(values: Vector) -> Scalar:
     """Returns the largest magnitude."""
-    result: Scalar = 0.0
-    for value in values:
-        result = jit.maximum(abs(value), result)
-    return result
+    return reduce(lambda most, value: jit.maximum(abs(value), most), values, 0.0)

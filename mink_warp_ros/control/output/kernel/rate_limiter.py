@@ -4,8 +4,6 @@ A new profile starts at the state that the old one has reached, so the messages 
 with continuous velocity, whenever they are sent. It is adopted only if all of it, tail included,
 is inside the position limits. Otherwise the old profile goes on, which passed the same check. So no
 goal, however wrong, and no timing can break a limit.
-
-Everything here works on floats and on traced scalars.
 """
 
 from collections.abc import Callable
@@ -22,19 +20,9 @@ from mink_warp_ros.control.output.kernel.profile import (
     Vector,
     largest,
     rest_position,
-    turning_position,
     waypoints,
 )
-from mink_warp_ros.control.records import (
-    MOVE,
-    SILENT,
-    ActiveTargets,
-    Command,
-    Guarded,
-    Setup,
-    Start,
-    Supervision,
-)
+from mink_warp_ros.control.records import MOVE, SILENT, Command, Records
 
 # With g the goal and H the step, the approach obeys q̈ = (g − q)/(τH) − q̇(1/H + 1/2τ), which
 # is critically damped at τ = 2.91 H.
@@ -48,30 +36,16 @@ _ROUNDING = 1e-12  # rad or m
 _INSTANT = 1e-9  # s
 
 
-def goal_at(setup: Setup, start: Start, step: Vector) -> Vector:
-    """Returns the goal that is the solver's `step` away from the start."""
-    return [
-        jit.clip(q + dq, lower, upper)
-        for q, dq, lower, upper in zip(start.profile.position, step, *goal_range(setup.limits))
-    ]
-
-
 def steer(
-    setup: Setup,
-    supervision: Supervision,
-    start: Start,
-    active: ActiveTargets,
-    is_settled: Callable[[Scalar], Scalar],
-    guarded: Guarded,
-    goal: Vector,
-    reference: tuple[Vector, Vector],
+    now: Records, goal: Vector, reference: tuple[Vector, Vector], is_settled: Callable[..., Scalar]
 ) -> Command:
     """Returns the command towards the goal.
 
     Args:
-        is_settled: Says whether to stay at rest, with the goal that many rad or m away.
         reference: A position and a velocity on the way to the goal.
+        is_settled: Says whether to stay at rest, with the goal that many rad or m away.
     """
+    setup, supervision, start = now.setup, now.supervision, now.start
     left, limits = start.profile, setup.limits  # `left` is what remains of the last profile.
     position, velocity = reference
     probe = select(supervision.response == SILENT, LATER_PROBE_STEP, 0.0)
@@ -88,13 +62,11 @@ def steer(
     )
     wanted = jit.choose(supervision.driving & logical_not(settled), wanted, [0.0] * len(goal))
     # A move brakes along its path, so only a new target may take the command off that.
-    of_a_move = (active.modes[0] == MOVE) | (start.on_path & logical_not(supervision.driving))
-    step_scale = select(supervision.coasting | of_a_move, COAST, guarded.step_scale)
+    of_a_move = (now.active.modes[0] == MOVE) | (start.on_path & logical_not(supervision.driving))
+    step_scale = select(supervision.coasting | of_a_move, COAST, now.guarded.step_scale)
     profile = govern(left, wanted, limits, duration, step_scale, setup.feed_forward)
 
-    points = waypoints(profile, duration)
-    times, states = [point.time for point in points], [point[1:] for point in points]
-    return Command(profile, goal, times, states, distance, settled)
+    return Command(profile, goal, *waypoints(profile, duration), distance, settled)
 
 
 def goal_range(limits: Limits) -> tuple[list[Scalar], list[Scalar]]:
@@ -202,8 +174,11 @@ def _towards(start: Vector, end: Vector, limits: Limits, window: Scalar) -> Vect
 def _inside(profile: Profile, limits: Limits) -> Scalar:
     """Whether no joint leaves its range, or goes further out than it is. False for a NaN."""
     inside: Scalar = True
-    for extreme in (turning_position(profile), rest_position(profile)):
-        for x, q, lower, upper in zip(extreme, profile.position, limits.lower, limits.upper):
+    joints = zip(*profile[:3], rest_position(profile), limits.lower, limits.upper)
+    for q, v0, v1, rest, lower, upper in joints:
+        # A joint's path lies between its start, its rest, and where it reverses during the step.
+        way = 0.5 * v0 * profile.step_time * abs(v0) / (abs(v0 - v1) + TINY)
+        for x in (select(v0 * v1 < 0, q + way, q), rest):
             above = x >= jit.minimum(lower - _ROUNDING, q)
             inside = inside & above & (x <= jit.maximum(upper + _ROUNDING, q))
     return inside
