@@ -33,30 +33,41 @@ def scaler():
     return TimeScaler(jerk := np.zeros(7)), jerk
 
 
+@functools.cache
+def route(kind, acceleration, jerk):
+    shares = PLANNED_SHARE * acceleration, PLANNED_SHARE * jerk if jerk < np.inf else None
+    planner().set_limits(2.0, *shares)
+    if kind == "round a wall":
+        plan = planner().to_joints(LEFT, RIGHT).trajectory
+    elif kind == "zigzag":
+        poses = [shifted(tool(LEFT), 0.04 * (i % 2), 0, -0.05 * i) for i in range(5)]
+        plan = planner().along(LEFT, poses, 0.4).trajectory
+    elif kind == "to a limit and back":
+        there = np.r_[ARM.jnt_range[0, 1], LEFT[1:]]
+        ends = (there - 0.2, there), (there, there - 0.2)
+        plan = joined([planner().to_joints(*pair).trajectory for pair in ends])
+    else:  # It begins and ends with a step of acceleration.
+        way = RIGHT - LEFT
+        knots = [[LEFT, 0 * way, way * 6 / 9], [RIGHT, 0 * way, -way * 6 / 9]]
+        plan = mw.Trajectory(np.array([0.0, 3.0]), np.array(knots))
+    return Route(plan, ())
+
+
+@functools.lru_cache(1)
+def points_of(route):
+    dense = route.plan.at(np.linspace(0, route.duration, 100_000))[0]
+    return cKDTree(dense, balanced_tree=False)
+
+
 class Run:
     """A robot on a route, with a new command on each tick."""
 
     def __init__(self, kind, acceleration, jerk):
-        shares = PLANNED_SHARE * acceleration, PLANNED_SHARE * jerk if jerk < np.inf else None
-        planner().set_limits(2.0, *shares)
-        if kind == "round a wall":
-            plan = planner().to_joints(LEFT, RIGHT).trajectory
-        elif kind == "zigzag":
-            poses = [shifted(tool(LEFT), 0.04 * (i % 2), 0, -0.05 * i) for i in range(5)]
-            plan = planner().along(LEFT, poses, 0.4).trajectory
-        elif kind == "to a limit and back":
-            there = np.r_[ARM.jnt_range[0, 1], LEFT[1:]]
-            ends = (there - 0.2, there), (there, there - 0.2)
-            plan = joined([planner().to_joints(*pair).trajectory for pair in ends])
-        else:  # It begins and ends with a step of acceleration.
-            way = RIGHT - LEFT
-            knots = [[LEFT, 0 * way, way * 6 / 9], [RIGHT, 0 * way, -way * 6 / 9]]
-            plan = mw.Trajectory(np.array([0.0, 3.0]), np.array(knots))
         self.scaler, jerks = scaler()
         jerks[:] = self.jerk = jerk
         self.limits = Limits(*ARM.jnt_range.T, np.full(7, 2.0), np.full(7, acceleration))
-        self.plan, self.now, self.sent = plan, 0.0, None
-        self.path = ScaledPath.at_rest(Route(plan, ()), 0.0)
+        self.path = ScaledPath.at_rest(route(kind, acceleration, jerk), 0.0)
+        self.plan, self.now, self.sent = self.path.route.plan, 0.0, None
 
     def tick(self, ahead=AHEAD):
         path = self.scaler.continued(self.path, self.now, self.now + ahead, self.limits)
@@ -78,13 +89,9 @@ class Run:
         limits = enumerate([*self.limits[2:], self.jerk], 1)
         return [(abs(np.diff(q, k, axis=0)) / most).max() / 1e-3**k for k, most in limits]
 
-    @functools.cached_property
-    def tree(self):
-        return cKDTree(self.plan.at(np.linspace(0, self.plan.duration, 100_000))[0])
-
     def off_path(self, curve):
         dense = curve.at(np.arange(curve.times[0], curve.times[-1], 2e-3))[0]
-        return self.tree.query(dense, p=np.inf)[0].max()
+        return points_of(self.path.route).query(dense, p=np.inf)[0].max()
 
 
 @pytest.mark.parametrize(("acceleration", "jerk"), LIMITS)
@@ -154,11 +161,10 @@ def test_it_goes_on_promptly_after_a_stop_beside_the_end_of_a_range(acceleration
 
 
 def test_without_a_jerk_limit_it_brakes_in_full_from_the_first_step():
-    run = Run("round a wall", 5.0, np.inf)
+    run = Run("one cubic", 5.0, np.inf)
     while run.now < 0.5 * run.plan.duration:
         run.tick()
-    run.tick(ahead=0.0)
-    times = run.path.begin + run.path.step * np.arange(3)
+    times = run.path.begin + run.path.step * (run.path.driven + np.arange(3))
     changes = np.diff(run.sent.at(times)[1], axis=0) / run.path.step
     assert abs(changes).max(axis=1).min() > 0.9 * 5.0
 

@@ -59,7 +59,7 @@ class CollisionGuard:
             steer.run()
 
     def _refused(self, robots: Sequence[int], is_retry: bool) -> list[int]:
-        """Returns which of these robots' commands are not proved. The first try has its verdicts."""
+        """Returns which of these robots' commands are not proved. Only a retry needs a launch."""
         if is_retry:
             self._lay_out.run()
             self._rows[:, np.isin(self._robots, robots, invert=True), SAMPLES] = 0

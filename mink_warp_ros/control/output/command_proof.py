@@ -22,7 +22,7 @@ _SMALLEST_BATCH = 32
 
 
 class CommandProver:
-    """Proves cubic pieces clear of one scene, as rows of `kernel/pieces.py`. It is for one thread."""
+    """Proves cubic pieces clear of a scene, as rows of `kernel/pieces.py`. For one thread only."""
 
     def __init__(self, robot_model: RobotModel, scene: CollisionScene) -> None:
         self._count, self._addresses = len(robot_model.dofs), np.array(robot_model.addresses)
