@@ -15,7 +15,7 @@ from .run.kernel import Kernel
 from .run.machine_code import compiling_together
 from .run.program import Program
 from .run.tables import Tables
-from .run.workspace import Points, Workspace, WorkspacePool
+from .run.workspace import Points, Workspace
 from .trace.control import Scratch, any_lane, branch, choose, flatten, loop, walk
 from .trace.derivatives import tangents, watch
 from .trace.elementary import (
@@ -97,7 +97,6 @@ __all__ = [
     "TraceError",
     "Variable",
     "Workspace",
-    "WorkspacePool",
     "acos",
     "any_lane",
     "asin",

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import mujoco
@@ -19,34 +18,17 @@ from ..exceptions import (
     choices,
 )
 from ..lie.se3 import pose_values
-from ..model.ranges import JointRange
-from ..pose.inputs import on_host, read_targets
+from ..pose import PoseSolver
+from ..pose.inputs import on_host, read_number, read_targets
 from ..runtime.inputs import numbers
 from ..trajectory import Trajectory
-from .result import NotPlanned, PlanStatus
 from .space import Space
 from .stretches import Planned, stretches_of
 
-START_TOLERANCE = 0.01
-"""Radians or metres by which a start may be out of range, as a joint on its stop often is."""
-
-_GOAL_TOLERANCE = 1e-5  # rad or m by which a goal may be out of range
 _LEAST_TILT, _MOST_TILT = 1e-3, 3.15  # rad; 3.15 admits π however the caller has rounded it
 _FURTHEST = 1e6  # rad or m; the largest coordinate that is accepted
 _SAME = 1e-4  # rad or m by which a joint that is not planned may differ between start and goal
 _CUBIC = 1e-4  # rad or m by which a piece may differ from the cubic that the proof covers
-
-
-def read_number(value: Any, name: str, least: float, most: float = math.inf) -> float:
-    """Returns `value` as a finite float in [least, most], or raises `InvalidArgument`.
-
-    Booleans are refused: `keep_level=True` would be read as 1 rad.
-    """
-    is_number = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
-    if not is_number or not least <= float(value) <= most or value == math.inf:
-        upper = f" and at most {most:g}" if most < math.inf else ""
-        raise InvalidArgument(f"{name} must be a number, at least {least:g}{upper}, not {value!r}")
-    return float(value)
 
 
 def read_tilt(keep_level: Any) -> float:
@@ -132,45 +114,21 @@ def _flags(given: Mapping, names: Sequence[str], kind: str, error: type[Exceptio
     return np.array([name in given for name in names])
 
 
-def check_start_range(space: Space, q0: np.ndarray) -> None:
-    """Raises `NotPlanned` if the start is more than `START_TOLERANCE` out of range."""
-    for r, value in zip(space.group.ranges, q0[space.entries].tolist()):
-        if not r.lower - START_TOLERANCE <= value <= r.upper + START_TOLERANCE:
-            raise _out_of_range("start", r, value)
-
-
-def check_goal_range(space: Space, x0: np.ndarray, x1: np.ndarray) -> None:
-    """Raises `NotPlanned` if the goal is out of range, and further out than the start."""
-    for r, start, value in zip(space.group.ranges, x0.tolist(), x1.tolist()):
-        too_low = value < r.lower - _GOAL_TOLERANCE and value < start
-        if too_low or (value > r.upper + _GOAL_TOLERANCE and value > start):
-            raise _out_of_range("goal", r, value)
-
-
-def _out_of_range(end: str, r: JointRange, value: float) -> NotPlanned:
-    return NotPlanned(
-        PlanStatus.OUT_OF_RANGE,
-        f"the {end} is out of range: joint {r.joint.name!r} is at {value:.6g}, outside its "
-        f"limits [{r.lower:.6g}, {r.upper:.6g}]",
-    )
-
-
 def read_rates(space: Space, velocity: Any, acceleration: Any) -> np.ndarray | None:
-    """Returns the start's (2, n) velocities and accelerations, or None for a start at rest."""
+    """Returns the start's (2, n) velocities and accelerations, or None for a start at rest.
+
+    Each is None, or has a value for each entry of q or for each planned joint.
+    """
     if velocity is None and acceleration is None:
         return None
-    given = {"velocity": velocity, "acceleration": acceleration}
-    rates = np.array([_rate_row(space, value, name) for name, value in given.items()])
+    rates, shapes = np.zeros((2, space.n)), [(space.nq,), (1, space.nq), (space.n,)]
+    for row, name, value in zip(rates, ("velocity", "acceleration"), (velocity, acceleration)):
+        array = row if value is None else numbers(value, name, InvalidArgument)
+        if array.shape not in shapes or not np.isfinite(array).all():
+            sizes = " or ".join(map(str, {space.nq: 0, space.n: 0}))
+            raise InvalidArgument(f"{name} must be {sizes} finite numbers, not {array.tolist()}")
+        row[:] = array.ravel()[space.entries] if array.size == space.nq else array
     return rates if rates.any() else None
-
-
-def _rate_row(space: Space, rates: Any, name: str) -> np.ndarray:
-    """Returns (n,) rates, from a value for each entry of q or each planned joint. None is zero."""
-    array = np.zeros(space.nq) if rates is None else numbers(rates, name, InvalidArgument)
-    if array.shape not in ((space.nq,), (1, space.nq), (space.n,)) or not np.isfinite(array).all():
-        sizes = " or ".join(map(str, {space.nq: 0, space.n: 0}))
-        raise InvalidArgument(f"{name} must be {sizes} finite numbers, not {array.tolist()}")
-    return array.ravel()[space.entries] if array.size == space.nq else array
 
 
 def read_trajectory(space: Space, trajectory: Any) -> Planned:
@@ -214,16 +172,17 @@ def read_interval(between: Any) -> tuple[float, float]:
     return float(times[0]), float(times[1])
 
 
-def read_poses(poses: Any, frames: Sequence[str], oriented: bool) -> tuple[np.ndarray, np.ndarray]:
+def read_poses(poses: Any, solver: PoseSolver) -> tuple[np.ndarray, np.ndarray]:
     """Returns (k, frames, 7) poses with unit quaternions, and flags for the frames that have any.
 
-    `poses` is for all frames, or a mapping from the names of some. Unless `oriented`, positions
-    alone will do.
+    `poses` is for all frames, or a mapping from the names of some. If no orientation counts,
+    positions alone will do.
     """
+    frames, width = solver.frames, solver.descent.pose_width
     if not isinstance(poses, Mapping):
-        return _pose_rows(pose_values(poses), len(frames), oriented), np.ones(len(frames), bool)
+        return _pose_rows(pose_values(poses), len(frames), width), np.ones(len(frames), bool)
     given = _flags(poses, frames, "frame of this planner", InvalidFrame)
-    own = {name: _pose_rows(pose_values(rows), 1, oriented) for name, rows in poses.items()}
+    own = {name: _pose_rows(pose_values(rows), 1, width) for name, rows in poses.items()}
     if len({len(rows) for rows in own.values()}) > 1:
         counts = ", ".join(f"{len(rows)} for {name!r}" for name, rows in own.items())
         raise InvalidTarget(f"all frames must have the same number of poses, not {counts}")
@@ -231,26 +190,22 @@ def read_poses(poses: Any, frames: Sequence[str], oriented: bool) -> tuple[np.nd
     return np.concatenate([own.get(name, unused) for name in frames], axis=1), given
 
 
-def _pose_rows(poses: Any, frames: int, oriented: bool) -> np.ndarray:
+def _pose_rows(poses: Any, frames: int, width: int) -> np.ndarray:
     """Returns (k, frames, 7) poses with unit quaternions, or raises `InvalidTarget`."""
     if type(poses) is np.ndarray and poses.shape == (7,) and poses.dtype == float and frames == 1:
         values = poses.tolist()  # The usual case, without the cost of a dozen NumPy calls.
         if abs(math.hypot(*values[:4]) - 1.0) < 1e-12 and math.hypot(*values[4:]) <= _FURTHEST:
             return poses.reshape(1, 1, 7).copy()
-    width = 7 if oriented else 3
     rows = on_host(read_targets(poses, frames, width)).reshape(-1, frames, width)
     if not len(rows):
         raise InvalidTarget("there must be at least one pose")
     result = np.zeros((len(rows), frames, 7))
     result[..., 0], result[..., -width:] = 1.0, rows
-    usable = abs(result).max(axis=-1) <= _FURTHEST
-    lengths = np.sqrt(np.square(np.minimum(abs(result[..., :4]), _FURTHEST)).sum(axis=-1))
-    usable &= lengths > 1e-6
-    if not usable.all():
-        index = int(np.argmin(usable.all(axis=1)))
+    lengths = np.hypot.reduce(result[..., :4], axis=-1, keepdims=True)
+    for index in np.nonzero(~((abs(result) <= _FURTHEST) & (lengths > 1e-6)))[0]:
         raise InvalidTarget(
             f"pose {index} must be finite, within ±{_FURTHEST:g}, with a quaternion that is not "
             f"zero, not {rows[index].squeeze().tolist()}"
         )
-    result[..., :4] /= lengths[..., None]
+    result[..., :4] /= lengths
     return result

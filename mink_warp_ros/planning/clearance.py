@@ -1,6 +1,4 @@
-"""The least distance along a planned motion, measured when it is first asked for."""
-
-from typing import Any
+"""The least distance along a planned motion."""
 
 import numpy as np
 
@@ -14,38 +12,19 @@ _SPLIT = 4  # parts of an interval that is in doubt
 _AT_ONCE = 2**14  # intervals in one launch
 
 
-class Clearance:
-    """A motion's clearance: `float(clearance)` is the least distance of any checked pair along it.
+def least_distance(scene: CollisionScene, snapshot: Snapshot, motion: Trajectory) -> float:
+    """Returns the least metres between any checked pair in a snapshot, at most 1 mm too small.
 
-    It is in metres, never too large, and at most 1 mm too small.
-
-    Args:
-        snapshot: The scene's snapshot in which the motion was planned.
-        trajectory: Cubic pieces, with a column for each entry of q.
+    It is found by branch and bound over time. Within an interval, no distance differs from that at
+    its middle by more than the lever arms times the joints' travel. An interval is split while it
+    could hold a distance below the least seen.
     """
 
-    def __init__(self, scene: CollisionScene, snapshot: Snapshot, trajectory: Trajectory) -> None:
-        self._scene, self._snapshot, self._trajectory = scene, snapshot, trajectory
-        self._value: float | None = None
+    def distances_at(q: np.ndarray) -> np.ndarray:
+        with scene.as_in(snapshot):
+            return scene.clearance(q, exact=True)
 
-    def __float__(self) -> float:
-        if self._value is None:
-            with self._scene.as_in(self._snapshot):
-                self._value = _least_distance(self._scene, self._snapshot, self._trajectory)
-        return self._value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return float, (float(self),)
-
-
-def _least_distance(scene: CollisionScene, snapshot: Snapshot, motion: Trajectory) -> float:
-    """Returns a lower bound of the least distance in metres, by branch and bound over time.
-
-    Within an interval, no distance differs from that at its middle by more than the lever arms
-    times the joints' travel. An interval is split while it could hold a distance below the least
-    seen.
-    """
-    least = float(scene.clearance(motion.knots[:, 0], exact=True).min())
+    least = float(distances_at(motion.knots[:, 0]).min())
     bound = least  # the least lower bound of any interval that is settled
     levers, spans = _levers(snapshot), np.diff(motion.times)
     jerks = abs(np.diff(motion.knots[:, 2], axis=0)) / spans[:, None]
@@ -57,7 +36,7 @@ def _least_distance(scene: CollisionScene, snapshot: Snapshot, motion: Trajector
         q, velocity, acceleration = motion.at(middle)
         terms = abs(velocity), abs(acceleration) / 2.0, jerks[piece.astype(int)] / 6.0
         travel = sum(half**power * (term @ levers) for power, term in enumerate(terms, 1))
-        distances = scene.clearance(q, exact=True)
+        distances = distances_at(q)
         least = min(least, float(distances.min()))
         lowest = distances - travel
         in_doubt = lowest < least - _TOLERANCE

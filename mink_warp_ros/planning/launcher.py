@@ -1,7 +1,6 @@
 """The host's side of the planning kernel: writes a request, launches it, and reads the result.
 
-Each launch borrows a workspace, so calls may overlap. A *point* has a position for each of the n
-planned joints.
+A *point* has a position for each of the n planned joints.
 """
 
 import math
@@ -13,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glass_kernels import jit
-from glass_kernels.jit import Workspace
 
 from ..collision import CollisionScene
 from ..collision.snapshot.schema import CHECK
@@ -25,9 +23,8 @@ from .kernel.pipeline import Pipeline
 from .mounting_plane import MountingPlanes
 from .result import PlanStatus
 from .space import Space
-from .stretches import USUAL, Batch, Proof, Reach, Stretch, batches, stretches_of
+from .stretches import USUAL, Batch, Planned, Proof, Reach, Stretch, batches, stretches_of
 
-_STATUSES = list(PlanStatus)
 _DEADLINE = Request._fields.index("deadline")
 
 
@@ -57,36 +54,28 @@ class Conditions(NamedTuple):
         )
 
 
-class Found(NamedTuple):
-    """The outcome of a search, and what its tight pairs needed."""
-
-    status: PlanStatus
-    rows: np.ndarray  # corners, or the rows of knots
-    reach: Reach
-
-
 class Launcher:
     """Searches and proves in one space and scene. Its kernel is compiled on first use."""
 
     def __init__(self, space: Space, scene: CollisionScene | None) -> None:
         self.space, self.scene = space, scene
         self.mounting = MountingPlanes(self)
-        self._pool: jit.WorkspacePool | None = None
+        self._memory: jit.Workspace | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Launcher, (self.space, self.scene)
 
-    def compile(self) -> jit.WorkspacePool:
-        """Compile the kernel, and that of `nearest_pair`, once. Returns the kernel's workspaces."""
-        if self._pool is None:
+    def compile(self) -> jit.Workspace:
+        """Compile the kernel, and that of `nearest_pair`, once. Returns the kernel's workspace."""
+        if self._memory is None:
             space, scene = self.space, self.scene
             exchange = Exchange(space.nq, space.n)
             kernel = traced(lambda: Pipeline(space, scene, exchange).run(), "the planner")
-            pool = jit.WorkspacePool(kernel, exchange)
+            memory = jit.Workspace(kernel, exchange)
             if scene:
                 self.nearest_pair(space.group.model.qpos0)
-            self._pool = pool  # Last, so that no other thread starts its clock too early.
-        return self._pool
+            self._memory = memory  # Last, so that no other thread starts its clock too early.
+        return self._memory
 
     def nearest_pair(self, q: np.ndarray) -> tuple[float, str]:
         """Returns the least distance in metres among the pairs that the group moves, and names."""
@@ -119,22 +108,26 @@ class Launcher:
         candidates: np.ndarray,
         iterations: int,
         weights: np.ndarray | float = 1.0,
-    ) -> Found:
-        """Returns the result of a search from q0 to any of (k, n) candidates.
+    ) -> Planned | PlanStatus:
+        """Returns a motion from q0 to one of (k, n) candidates, or else the status of the failure.
 
-        Motions are compared by their durations, each times the weight of its candidate.
+        Motions are compared by their durations, each times the weight of its candidate. The result
+        of `Mode.PATH` has a knot at each corner, and its times and rates mean nothing.
         """
-        memory, turns = self._borrow(conditions, mode, len(candidates), iterations)
+        memory, turns = self.compile(), self._write(conditions, mode, len(candidates), iterations)
         memory.candidates[: len(candidates)] = candidates - turns
         memory.weights[: len(candidates), 0] = weights
-        self._launch(memory, conditions)
-        status, count, widening, easing, *_ = memory.report[0].tolist()
-        found = (memory.corners if mode is Mode.PATH else memory.knots)[: int(count)].copy()
-        self.compile().give_back(memory)
+        report = self._launch(conditions)
+        if report.status != PlanStatus.SUCCESS:
+            return PlanStatus(int(report.status))
+        rows = memory.knots[: int(report.count)]
+        if mode is Mode.MOTION and not rows[:, 1 + self.space.n :].any():
+            rows = rows[:1]  # It goes nowhere.
+        knots = rows[:, 1:].reshape(len(rows), 3, -1).copy()
         if self.space.has_continuous:
-            first = int(mode is Mode.MOTION)
-            found[:, first : first + self.space.n] += turns
-        return Found(_STATUSES[int(status)], found, Reach(widening, easing))
+            knots[:, 0] += turns
+        motion = Trajectory(rows[:, 0].copy(), knots)
+        return Planned.between_own_ends(motion, Reach(report.widening, report.easing))
 
     def prove(
         self,
@@ -157,8 +150,7 @@ class Launcher:
             for batch in batches(rows[:, 0], stretches, between):
                 report = self._certify(conditions, rows, batch)
                 if report.status != PlanStatus.SUCCESS:
-                    place = batch.knots.start + report.stopped
-                    until = float(np.interp(place, np.arange(len(times)), times))
+                    until = float(np.interp(report.stopped, np.arange(len(times)), times))
                     if report.ran_out:
                         return Proof(None, until)
                     return Proof(False, until, self._name(int(report.check), int(report.other)))
@@ -169,21 +161,23 @@ class Launcher:
 
         A collision counts as many, and the mounting plane as an obstacle while it applies.
         """
-        batch = Batch(slice(0, 1), [Span(0.0, 0.0, 0.0, 0.0, *USUAL)], [ends])
+        batch = [(Span(0.0, 0.0, 0.0, 0.0, *USUAL), ends)]
         rows, snapshot = np.zeros((1, 1 + 3 * self.space.n)), self.mounting.snapshot()
         with self.scene.as_in(snapshot) if self.scene and snapshot else nullcontext():
             return int(self._certify(conditions, rows, batch).count)
 
     def _certify(self, conditions: Conditions, rows: np.ndarray, batch: Batch) -> Report:
-        rows, count = rows[batch.knots], len(batch.spans)
-        memory, turns = self._borrow(conditions, Mode.CERTIFY, len(rows), 0, count)
-        memory.candidates[: 2 * count] = np.concatenate(batch.ends) - turns
-        memory.spans[:count], memory.knots[: len(rows)] = batch.spans, rows
+        """Returns the report of one launch, with `stopped` as a place on all of `rows`."""
+        spans, ends = zip(*batch)
+        first, count = math.floor(spans[0].start), len(batch)
+        rows = rows[first : math.ceil(spans[-1].end) + 1]
+        memory, turns = self.compile(), self._write(conditions, Mode.CERTIFY, len(rows), 0, count)
+        memory.candidates[: 2 * count] = np.concatenate(ends) - turns
+        memory.spans[:count], memory.knots[: len(rows)] = spans, rows
+        memory.spans[:count, :4] -= first
         memory.knots[: len(rows), 1 : 1 + self.space.n] -= turns
-        self._launch(memory, conditions)
-        report = Report(*memory.report[0].tolist())
-        self.compile().give_back(memory)
-        return report
+        report = self._launch(conditions)
+        return report._replace(stopped=first + report.stopped)
 
     def _name(self, check: int, other: int) -> str:
         """Returns the names of the pair that a `Report` blames, or no text if it blames none."""
@@ -193,25 +187,26 @@ class Launcher:
         a, b = snapshot.names(int(CHECK.read(snapshot.packed.checks, "moving")[check]), other)
         return f"{a!r} and {b!r}"
 
-    def _launch(self, memory: Workspace, conditions: Conditions) -> None:
-        """Run the kernel. Most launches are too short to be worth the worker that Ctrl-C needs.
+    def _launch(self, conditions: Conditions) -> Report:
+        """Run the kernel. A search's length is unknown, but most are too short to need Ctrl-C.
 
-        So a launch that begins before `listen` runs on this thread, with that as its deadline. If
-        that is not enough, it is repeated on the worker.
+        So a launch that begins before `listen` runs directly, with that as its deadline. If that is
+        not enough, it is repeated stoppably.
         """
+        memory = self.compile()
         if time.monotonic() < conditions.listen:
             memory.request[0, _DEADLINE] = min(conditions.deadline, conditions.listen)
             memory.program.run()
-            if time.monotonic() < conditions.listen:
-                return
+        if time.monotonic() >= conditions.listen:
             memory.request[0, _DEADLINE] = conditions.deadline
-        run_stoppably(memory.program.run)
+            run_stoppably(memory.program.run)
+        return Report(*memory.report[0].tolist())
 
-    def _borrow(
+    def _write(
         self, conditions: Conditions, mode: Mode, count: int, iterations: int, stretches: int = 0
-    ) -> tuple[Workspace, np.ndarray | float]:
-        """Returns a workspace that holds the request, and the turns to subtract from all points."""
-        memory = self.compile().borrow()
+    ) -> np.ndarray | float:
+        """Write a request. Returns the whole turns that are to be subtracted from all points."""
+        memory = self.compile()
         seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31  # folded into 31 bits
         times = conditions.improve_until, conditions.deadline
         memory.request[0] = Request(
@@ -225,4 +220,4 @@ class Launcher:
             x0 = conditions.q0[self.space.entries]
             turns = math.tau * np.trunc(x0 / math.tau) * self.space.continuous
             memory.q0[:, self.space.entries] -= turns
-        return memory, turns
+        return turns

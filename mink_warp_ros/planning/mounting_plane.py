@@ -20,12 +20,13 @@ from ..collision.robot.model import Robot
 from ..collision.snapshot.items import Item
 from ..collision.snapshot.snapshot import Snapshot
 from ..model.joints import HINGE, SLIDE, Joint
+from ..trajectory import Trajectory
 from .result import NotPlanned
 
 if TYPE_CHECKING:
     from .launcher import Conditions, Launcher
 
-Plan = TypeVar("Plan")
+Plan = TypeVar("Plan", bound=Trajectory)
 
 _MARGIN = 0.01  # metres that links keep from the plane, unless the scene's margin is less
 _SHARE = 1 / 3  # of the time that is left, for a try above the plane
@@ -66,16 +67,12 @@ class MountingPlanes:
         return last[1]
 
     def prefer(
-        self,
-        conditions: Conditions,
-        plan: Callable[[Conditions], Plan],
-        goal_of: Callable[[Plan], np.ndarray],
+        self, conditions: Conditions, plan: Callable[[Conditions], Plan]
     ) -> tuple[Plan, str]:
         """Returns `plan(conditions)`, made above the planes if possible, and a remark.
 
-        If an end is below a plane, the move goes no deeper than that where it can. `goal_of` gives
-        the point at which a plan ends. The scene must be frozen. The remark is a clause for the
-        result's message if the planes had to be left out, and is otherwise empty.
+        If an end is below a plane, the move goes no deeper than that where it can. The scene must
+        be frozen. The remark is empty, or a clause which says that the planes had to be left out.
         """
         scene, above = self._launcher.scene, self.snapshot()
         if not (scene and above):
@@ -85,7 +82,7 @@ class MountingPlanes:
             return plan(few_searches.within(_SHARE)), ""
         found = plan(conditions)
         with scene.as_in(above):
-            depth = self._depth(conditions.q0, goal_of(found))
+            depth = self._depth(conditions.q0, found.knots[-1, 0])
         if depth > 0.0 and not self._launcher.is_late(conditions.improve_until):
             lowered = self._with_planes(scene.snapshot, depth + min(_MARGIN, scene.margin))
             with suppress(NotPlanned), scene.as_in(lowered):

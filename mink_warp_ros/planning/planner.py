@@ -18,26 +18,14 @@ from ..exceptions import InvalidArgument, InvalidFrame, InvalidTarget, choices
 from ..model.files.joint_limits_yaml import JointLimits, read_joint_limits
 from ..model.frames import find_frame
 from ..model.group import JointGroup
-from ..model.metadata import RATE_LIMITS
 from ..pose import PoseSolver
-from ..runtime.cancel import hears_signals
+from ..pose.inputs import read_number
+from ..runtime.cancel import DEAF_SECONDS, hears_signals
 from ..trajectory import Trajectory
+from . import arguments as args
 from . import point_to_point
-from .arguments import (
-    check_start_range,
-    read_configuration,
-    read_direction,
-    read_goal,
-    read_interval,
-    read_number,
-    read_poses,
-    read_rates,
-    read_scene,
-    read_tilt,
-    read_trajectory,
-)
 from .cartesian.planner import CartesianPlanner
-from .clearance import Clearance
+from .clearance import least_distance
 from .goals import JointGoal, PoseGoal, PoseSolutions
 from .kernel.layout import Mode
 from .launcher import Conditions, Launcher
@@ -49,13 +37,12 @@ from .timing.timed_move import plan_move
 
 _IMPROVE_UNTIL = 0.6  # of the timeout; after that, a result is no longer improved
 _GIVE_UP = 0.9  # of the timeout; the rest is for the answer
-_LISTEN = 0.1  # s into a call from which launches go to a worker, so that Ctrl-C is heard
-_BRIEF = 0.4  # s; with a timeout up to this, Ctrl-C can wait for the call to end
 _ANY_TILT = 3.0  # a chord of the unit sphere is at most 2
 _UP = (0.0, 0.0, 1.0)
+_NO_OFFSET = (*np.eye(3).flat, 0.0, 0.0, 0.0)
 _SOLVER_OPTIONS = ("offset", "position_tolerance", "orientation_tolerance", "seed")
 _FIXED = ("model", "frames", "joints", "limbs", "group", "collisions")
-_FIXED_LIMITS = tuple(f"max_{kind}" for kind in RATE_LIMITS)
+_FIXED_LIMITS = ("max_velocity", "max_acceleration", "max_jerk")
 
 
 class MotionPlanner:
@@ -83,9 +70,9 @@ class MotionPlanner:
         max_velocity: The limit in force for each of them; also `max_acceleration` and `max_jerk`.
     """
 
-    max_velocity: np.ndarray
-    max_acceleration: np.ndarray
-    max_jerk: np.ndarray
+    max_velocity = property(lambda self: self._limit(0))
+    max_acceleration = property(lambda self: self._limit(1))
+    max_jerk = property(lambda self: self._limit(2))
 
     def __init__(
         self,
@@ -116,18 +103,17 @@ class MotionPlanner:
             raise InvalidArgument(f"joint_limits must be a file's path, not {joint_limits!r}")
         tools = [find_frame(model, frame) for frame in self.frames]
         group = planned_group(model, tools, joints, joint_limits)
-        solver = PoseSolver(
+        self._solver = PoseSolver(
             model,
             self.frames,
             joints=group,
             position_axes=position_axes,
             orientation_axes=orientation_axes,
         )
-        self._oriented = solver.descent.pose_width == 7
         self._space = Space(group, tools)
-        self.collisions = read_scene(model, collisions)
+        self.collisions = args.read_scene(model, collisions)
         self._launcher = Launcher(self._space, self.collisions)
-        self._solutions = PoseSolutions(self._space, solver)
+        self._solutions = PoseSolutions(self._space, self._solver)
         self.group, self.joints = group, list(group.names)
         self.limbs = tuple(tuple(compress(self.joints, mask)) for mask in self._space.limbs.masks)
         self.position_tolerance = position_tolerance
@@ -142,25 +128,18 @@ class MotionPlanner:
         if name == "timeout":
             value = read_number(value, name, 1e-6)
         elif name in _SOLVER_OPTIONS:
-            value = self._solutions.configure(name, value)
+            setattr(self._solver, name, value)
+            value = getattr(self._solver, name)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tool_paths"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state["_most"].flags.writeable = False
-        vars(self).update(state)
-        vars(self).update(zip(_FIXED_LIMITS, self._most))
-
     def set_limits(
         self, max_velocity: Any = None, max_acceleration: Any = None, max_jerk: Any = None
     ) -> None:
         """Replace all three of these arguments of the constructor, for later calls."""
-        most = rate_limits(self.group, [max_velocity, max_acceleration, max_jerk])
-        most.flags.writeable = False
-        self._most, self._used = most, most * INSIDE
-        vars(self).update(zip(_FIXED_LIMITS, most))
+        self._most = rate_limits(self.group, [max_velocity, max_acceleration, max_jerk])
 
     def compile(self, *, poses: bool = True, lines: bool = True) -> None:
         """Compile the kernels now, and not in the first calls. Other threads may plan meanwhile.
@@ -170,7 +149,7 @@ class MotionPlanner:
         """
         self._launcher.compile()
         if poses or lines:
-            self._solutions.compile()
+            self._solutions.compile(self._solver.options.precision)
         if lines:
             self._tool_paths.compile()
 
@@ -178,23 +157,18 @@ class MotionPlanner:
         self, q0: Any, q1: Any, *, keep_level: float | None = None, up: Any = _UP
     ) -> PathResult:
         """Returns a short path between two configurations, with no timing. See `to_joints`."""
-        q0 = read_configuration(self._space, q0, "q0")
-        x1, held = read_goal(self._space, q0, q1)
-        goal = JointGoal(self._space, q0[self._space.entries], x1)
+        q0 = args.read_configuration(self._space, q0, "q0")
+        x1, held = args.read_goal(self._space, q0, q1)
         conditions = self._begin(q0, held, keep_level, up)
-
-        def search(conditions: Conditions) -> np.ndarray:
-            return point_to_point.search(self._launcher, conditions, Mode.PATH, goal).rows
-
+        goal = JointGoal(self._space, x1)
+        search = partial(point_to_point.search, self._launcher, mode=Mode.PATH, goal=goal)
         try:
-            check_start_range(self._space, q0)
+            point_to_point.check_ranges(self._space, q0[self._space.entries], x1)
             with self._frozen():
-                corners, remark = self._launcher.mounting.prefer(
-                    conditions, search, lambda x: x[-1]
-                )
+                path, remark = self._launcher.mounting.prefer(conditions, search)
         except NotPlanned as failure:
             return PathResult(False, str(failure), None, failure.status)
-        q = self._space.group.configurations(corners, q0)
+        q = self._space.group.configurations(path.knots[:, 0], q0)
         return PathResult(True, _remarked("a path was found", remark), q, PlanStatus.SUCCESS)
 
     def to_joints(
@@ -226,13 +200,13 @@ class MotionPlanner:
             speed_scale: Up to 1: the share of the velocity limits to use.
             acceleration_scale: The same for the limits of acceleration and jerk.
         """
-        q0 = read_configuration(self._space, q0, "q0")
-        rates = read_rates(self._space, velocity, acceleration)
-        x1, held = read_goal(self._space, q0, q1)
-        goal = JointGoal(self._space, q0[self._space.entries], x1)
+        q0 = args.read_configuration(self._space, q0, "q0")
+        rates = args.read_rates(self._space, velocity, acceleration)
+        x1, held = args.read_goal(self._space, q0, q1)
         conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
+        goal = JointGoal(self._space, x1)
         plan = partial(plan_move, self._launcher, conditions, goal, rates, self._most)
-        return self._result(q0, plan)
+        return self._result(q0, plan, x1=x1)
 
     def to_pose(
         self,
@@ -256,12 +230,12 @@ class MotionPlanner:
             pose: wxyz_xyz in the model's world: (7,), (frames, 7), or a dict of poses by frame
                 name. No joint moves that would move a frame which the dict leaves out.
         """
-        q0 = read_configuration(self._space, q0, "q0")
-        rates = read_rates(self._space, velocity, acceleration)
-        poses, given = read_poses(pose, self.frames, self._oriented)
+        q0 = args.read_configuration(self._space, q0, "q0")
+        rates = args.read_rates(self._space, velocity, acceleration)
+        poses, given = args.read_poses(pose, self._solver)
         if len(poses) != 1:
             raise InvalidTarget(f"to_pose takes one pose for each frame, not {len(poses)}")
-        self._solutions.compile()
+        self.compile(lines=False)
         goal = PoseGoal(self._solutions, poses[0], given)
         held = self._space.limbs.held_for_frames(given)
         conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
@@ -288,9 +262,9 @@ class MotionPlanner:
             poses: (k, 7), (k, frames, 7), or a dict of (k, 7) by frame name, as in `to_pose`.
             speed: Of the tool, in m/s; with several, of the fastest.
         """
-        q0 = read_configuration(self._space, q0, "q0")
+        q0 = args.read_configuration(self._space, q0, "q0")
         speed = read_number(speed, "speed", 1e-5)
-        poses, given = read_poses(poses, self.frames, self._oriented)
+        poses, given = args.read_poses(poses, self._solver)
         self.compile()
         held = self._space.limbs.held_for_frames(given)
         conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
@@ -321,19 +295,22 @@ class MotionPlanner:
             timeout: Seconds, in place of the planner's.
         """
         space = self._space
-        motion = read_trajectory(space, trajectory)
-        q0 = read_configuration(space, trajectory.knots[0, 0] if q0 is None else q0, "q0")
-        q1 = read_configuration(space, trajectory.knots[-1, 0] if q1 is None else q1, "q1")
+        motion = args.read_trajectory(space, trajectory)
+        q0 = args.read_configuration(space, trajectory.knots[0, 0] if q0 is None else q0, "q0")
+        q1 = args.read_configuration(space, trajectory.knots[-1, 0] if q1 is None else q1, "q1")
         share = read_number(margin_scale, "margin_scale", 0.1, 1.0)
         timeout = None if timeout is None else read_number(timeout, "timeout", 1e-6)
         conditions = self._begin(q0, np.zeros(space.n, bool), timeout=timeout)._replace(share=share)
-        between = read_interval(between)
+        between = args.read_interval(between)
         stretches = with_ends(motion, q0[space.entries], q1[space.entries], between[0])
         return self._launcher.prove(conditions, motion, stretches, between).clear
 
     @cached_property
     def _tool_paths(self) -> CartesianPlanner:
         return CartesianPlanner(self._launcher, self._solutions)
+
+    def _limit(self, row: int) -> np.ndarray:
+        return np.broadcast_to(self._most[row], len(self.joints))  # a view that cannot be written
 
     def _frozen(self) -> AbstractContextManager[Any]:
         return self.collisions.frozen() if self.collisions else nullcontext()
@@ -351,41 +328,46 @@ class MotionPlanner:
     ) -> Conditions:
         """Returns a call's conditions. The clock starts only once the kernel is compiled."""
         level = _ANY_TILT
-        if keep_level is not None and read_tilt(keep_level) < math.pi:
+        if keep_level is not None and args.read_tilt(keep_level) < math.pi:
             level = 2.0 * math.sin(0.5 * keep_level)
         speed = read_number(speed_scale, "speed_scale", 1e-3, 1.0)
         acceleration = read_number(acceleration_scale, "acceleration_scale", 1e-3, 1.0)
-        limits = (
-            self._used
-            if speed == acceleration == 1.0
-            else self._used * [[speed], [acceleration], [acceleration]]
+        limits = INSIDE * self._most
+        if speed < 1.0 or acceleration < 1.0:
+            limits *= [[speed], [acceleration], [acceleration]]
+        rows = self._solver.options.offsets or _NO_OFFSET * len(self.frames)
+        offsets = np.array(rows).reshape(-1, 12)
+        up = up if up is _UP else args.read_direction(up, "up")
+        upright = (
+            q0 if upright is None else args.read_configuration(self._space, upright, "upright")
         )
-        up = up if up is _UP else read_direction(up, "up")
-        upright = q0 if upright is None else read_configuration(self._space, upright, "upright")
         self._launcher.compile()
         timeout = timeout or self.timeout
         now = time.monotonic()
+        listens = timeout > 2.0 * DEAF_SECONDS and hears_signals()  # A short call is waited for.
         times = now + _IMPROVE_UNTIL * timeout, now + _GIVE_UP * timeout
-        listen = now + _LISTEN if timeout > _BRIEF and hears_signals() else math.inf
-        return Conditions(
-            q0, upright, up, held, self._solutions.offsets, limits, level, self.seed, *times, listen
-        )
+        listen = now + 0.5 * DEAF_SECONDS if listens else math.inf
+        return Conditions(q0, upright, up, held, offsets, limits, level, self.seed, *times, listen)
 
     def _result(
         self,
         q0: np.ndarray,
         plan: Callable[[], tuple[Trajectory, str]],
         given: np.ndarray | None = None,
+        x1: np.ndarray | None = None,
     ) -> MotionResult:
-        """Returns the result of `plan`, which gives a motion and a remark if it succeeds."""
+        """Returns the result of `plan`, which gives a motion and a remark if it succeeds.
+
+        The goal is the point `x1`, or else poses for the frames that are flagged in `given`.
+        """
+        x0 = q0[self._space.entries]
         try:
-            check_start_range(self._space, q0)
+            point_to_point.check_ranges(self._space, x0, x0 if x1 is None else x1)
             with self._frozen() as snapshot:
                 motion, shortfall = plan()
         except NotPlanned as failure:
-            return MotionResult(
-                False, f"{failure}{self._held_joints_hint(given)}", None, failure.status
-            )
+            hint = "" if given is None else self._held_joints_hint(given)
+            return MotionResult(False, f"{failure}{hint}", None, failure.status)
         stretches = tuple(
             Stretch(until, self._space.group.configurations(ends, q0), reach)
             for until, ends, reach in stretches_of(motion)
@@ -393,13 +375,11 @@ class MotionPlanner:
         whole = Planned(motion.times, self._space.group.whole_knots(motion.knots, q0), stretches)
         result = MotionResult(True, _remarked(FOUND, shortfall), whole, PlanStatus.SUCCESS)
         if self.collisions:
-            result._clearance = Clearance(self.collisions, snapshot, whole)
+            result._measure = partial(least_distance, self.collisions, snapshot, whole)
         return result
 
-    def _held_joints_hint(self, given: np.ndarray | None) -> str:
+    def _held_joints_hint(self, given: np.ndarray) -> str:
         """Returns a hint for a failure's message, if joints that could help were held still."""
-        if given is None:
-            return ""
         drives = self._space.limbs.drives
         shared = drives[given].any(axis=0) & drives[~given].any(axis=0)
         if not shared.any():

@@ -10,14 +10,17 @@ from itertools import chain, count
 
 import numpy as np
 
+from ..model.ranges import JointRange
 from ..trajectory import Trajectory
 from .goals import Goal
 from .kernel.layout import Mode
-from .launcher import Conditions, Found, Launcher
+from .launcher import Conditions, Launcher
 from .result import NotPlanned, PlanStatus
 from .space import Space
 from .stretches import Planned, stretches_of
 
+START_TOLERANCE = 0.01  # rad or m by which a start may be out of range, as a joint on its stop is
+_SLACK = 1e-5  # the same for a goal
 _BRIEF_ITERATIONS = 3000  # of a search in one of a goal's `brief_rounds`
 _FIRST_ITERATIONS = 20_000  # of the search in the round after those; then doubled each round
 _SEED_STEP = 7919  # between rounds, so that each makes another search
@@ -31,6 +34,23 @@ _PROGRESS = [  # If the rounds fail in several ways, the latest in this list is 
 ]
 
 
+def check_ranges(space: Space, x0: np.ndarray, x1: np.ndarray) -> None:
+    """Raises `NotPlanned` if the start is out of range, or the goal is and further so."""
+    for r, start, goal in zip(space.group.ranges, x0.tolist(), x1.tolist()):
+        if not r.lower - START_TOLERANCE <= start <= r.upper + START_TOLERANCE:
+            raise _out_of_range("start", r, start)
+        if not min(r.lower - _SLACK, start) <= goal <= max(r.upper + _SLACK, start):
+            raise _out_of_range("goal", r, goal)
+
+
+def _out_of_range(end: str, r: JointRange, value: float) -> NotPlanned:
+    return NotPlanned(
+        PlanStatus.OUT_OF_RANGE,
+        f"the {end} is out of range: joint {r.joint.name!r} is at {value:.6g}, outside its "
+        f"limits [{r.lower:.6g}, {r.upper:.6g}]",
+    )
+
+
 def check_level(space: Space, conditions: Conditions) -> None:
     """Raises `NotPlanned` if the start is tilted too far from `conditions.upright`."""
     q0, upright, level = conditions.q0, conditions.upright, conditions.level
@@ -42,12 +62,11 @@ def check_level(space: Space, conditions: Conditions) -> None:
 def check_start(launcher: Launcher, conditions: Conditions) -> None:
     """Raises `NotPlanned` if the start collides."""
     x0 = conditions.q0[launcher.space.entries]
-    status = launcher.plan(conditions, Mode.PATH, x0[None], 0).status
-    if status is PlanStatus.START_COLLIDES:
-        raise _failure(launcher, conditions, status, x0)
+    if launcher.plan(conditions, Mode.PATH, x0[None], 0) is PlanStatus.START_COLLIDES:
+        raise _failure(launcher, conditions, PlanStatus.START_COLLIDES, x0)
 
 
-def search(launcher: Launcher, conditions: Conditions, mode: Mode, goal: Goal) -> Found:
+def search(launcher: Launcher, conditions: Conditions, mode: Mode, goal: Goal) -> Planned:
     """Returns a path or a motion. A limb that is at its goal moves only if it has to make way."""
     has_limbs = len(launcher.space.limbs.masks) > 1
     if has_limbs and (still := with_idle_joints_held(conditions, goal.idle_joints(conditions))):
@@ -66,7 +85,7 @@ def with_idle_joints_held(conditions: Conditions, idle: np.ndarray) -> Condition
 
 def _rounds(
     launcher: Launcher, conditions: Conditions, mode: Mode, goal: Goal, rounds: Iterable[int]
-) -> Found:
+) -> Planned:
     """Returns the first success. A goal with no usable candidate in `goal.rounds` is given up."""
     failure, searches = None, conditions.searches
     for round_ in rounds:
@@ -79,11 +98,11 @@ def _rounds(
             later = round_ - goal.brief_rounds
             iterations = _BRIEF_ITERATIONS if later < 0 else _FIRST_ITERATIONS << min(later, 8)
             found = launcher.plan(seeded, mode, points, iterations, weights)
-            if (status := found.status) is PlanStatus.SUCCESS:
+            if isinstance(found, Planned):
                 return found
-            searches -= status is PlanStatus.NO_WAY_FOUND
-            if failure is None or _PROGRESS.index(status) > _PROGRESS.index(failure.status):
-                failure = _failure(launcher, conditions, status, points[0])
+            searches -= found is PlanStatus.NO_WAY_FOUND
+            if failure is None or _PROGRESS.index(found) > _PROGRESS.index(failure.status):
+                failure = _failure(launcher, conditions, found, points[0])
         hopeless = failure.status is not PlanStatus.NO_WAY_FOUND and round_ + 1 >= goal.rounds
         is_spent = searches <= 0 or launcher.is_late(conditions.deadline)
         if hopeless or is_spent or failure.status is _PROGRESS[-1]:
@@ -99,19 +118,11 @@ def approach(
 
     def plan(conditions: Conditions) -> Planned:
         found = launcher.plan(conditions, Mode.MOTION, goal[None], iterations)
-        if found.status is not PlanStatus.SUCCESS:
-            raise NotPlanned(found.status, "no way to it was found")
-        return as_motion(found)
+        if isinstance(found, PlanStatus):
+            raise NotPlanned(found, "no way to it was found")
+        return found
 
-    return launcher.mounting.prefer(conditions, plan, lambda _: goal)
-
-
-def as_motion(found: Found) -> Planned:
-    """Returns the kernel's knots as a trajectory. A motion that goes nowhere has one knot."""
-    rows = found.rows
-    knots = rows[:, 1:].reshape(len(rows), 3, -1)
-    moves = len(rows) if knots[:, 1].any() else 1
-    return Planned.between_own_ends(Trajectory(rows[:moves, 0].copy(), knots[:moves]), found.reach)
+    return launcher.mounting.prefer(conditions, plan)
 
 
 def joined(motions: Sequence[Trajectory]) -> Planned:

@@ -1,7 +1,9 @@
 """The results of a planner, and the exception that carries a failure to them."""
 
 import enum
-from typing import NamedTuple, SupportsFloat
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,16 +49,19 @@ class MotionResult(_Outcome):
     `trajectory` starts at time 0, and has a column for each entry of q. It is None on failure.
     """
 
-    _clearance: SupportsFloat | None = None
+    _measure: Callable[[], float] | None = None
 
-    @property
+    def __getstate__(self) -> dict[str, Any]:
+        return {"clearance": self.clearance}
+
+    @cached_property
     def clearance(self) -> float | None:
         """The least distance of any checked pair along the motion, in the scene as it was then.
 
         It is in metres, never too large, and at most 1 mm too small. It is measured when it is
         first read. None on failure, or if the planner checks no collisions.
         """
-        return None if self._clearance is None else float(self._clearance)
+        return self._measure() if self._measure else None
 
 
 class NotPlanned(Exception):

@@ -1,7 +1,7 @@
 """Stretches: the parts of a motion that are proved one by one, such as a move or a line.
 
 A *tight pair* is one that is inside its margin at an end of a stretch. It may stay that near for
-some way, which is its *reach*. Every other pair must keep its margin.
+some way, which is its *reach*. Every other pair must keep its margin: see `kernel/tight_pairs.py`.
 """
 
 import math
@@ -18,17 +18,10 @@ _SAME = 1e-9  # rad or m
 
 
 class Reach(NamedTuple):
-    """How much more than usual a stretch's tight pairs may do. See `kernel/tight_pairs.py`.
+    """How much more than usual a stretch's tight pairs may do, if its end is hard to leave."""
 
-    A search raises these only if the end is hard to leave.
-
-    Attributes:
-        widening: How far from the end they may stay inside, as a multiple of the usual distance.
-        easing: Above 1, they may come nearer than they are at the end.
-    """
-
-    widening: float = 1.0
-    easing: float = 1.0
+    widening: float = 1.0  # how far from the end they may stay inside, as a multiple of the usual
+    easing: float = 1.0  # above 1, they may come nearer than they are at the end
 
 
 USUAL = Reach()
@@ -38,16 +31,10 @@ ANYWHERE = Reach(math.inf)
 
 
 class Stretch(NamedTuple):
-    """A part of a motion. A pair may be inside its margin only if it is so at one of `ends`.
+    """A part of a motion. A pair may be inside its margin only if it is so at one of `ends`."""
 
-    Attributes:
-        until: The time at which it ends. It begins where the one before it ends.
-        ends: (2, n) points: a move's start and goal, or the joints at a line's two poses.
-        reach: What such a pair may do.
-    """
-
-    until: float
-    ends: np.ndarray
+    until: float  # the time at which it ends; it begins where the one before it ends
+    ends: np.ndarray  # (2, n) points: a move's start and goal, or the joints at a line's two poses
     reach: Reach = USUAL
 
 
@@ -67,8 +54,6 @@ class Planned(Trajectory):
 def stretches_of(motion: Trajectory, delay: float = 0.0) -> tuple[Stretch, ...]:
     """Returns a trajectory's stretches, `delay` seconds later. A plain one is a single stretch."""
     planned = motion if isinstance(motion, Planned) else Planned.between_own_ends(motion)
-    if not delay:
-        return planned.stretches
     return tuple(Stretch(until + delay, ends, reach) for until, ends, reach in planned.stretches)
 
 
@@ -88,25 +73,15 @@ def with_ends(motion: Planned, start: np.ndarray, goal: np.ndarray, since: float
 
 
 class Proof(NamedTuple):
-    """The outcome of a proof.
+    """The outcome of a proof."""
 
-    Attributes:
-        clear: True if all of it is allowed, False at a fault, None if the time ran out.
-        until: The time of the fault, or else the time up to which the motion is proved.
-        pair: The names of the pair at fault, as text. It is empty if the fault is a tilt.
-    """
-
-    clear: bool | None
-    until: float
-    pair: str = ""
+    clear: bool | None  # True if all of it is allowed, False at a fault, None if the time ran out
+    until: float  # the time of the fault, or else the time up to which the motion is proved
+    pair: str = ""  # the names of the pair at fault; empty if the fault is a tilt
 
 
-class Batch(NamedTuple):
-    """The part of a proof that fits one launch: some knots, and the stretches on them."""
-
-    knots: slice
-    spans: list[Span]  # by places on those knots
-    ends: list[np.ndarray]
+Batch = list[tuple[Span, np.ndarray]]
+"""The part of a proof that fits one launch: spans on the motion's knots, with their `ends`."""
 
 
 def batches(
@@ -115,23 +90,17 @@ def batches(
     """Yields the launches that prove a motion between two times, in order."""
     limits = [*between, times[0], *(each.until for each in stretches[:-1]), times[-1]]
     first, last, *places = np.interp(limits, times, np.arange(len(times))).tolist()
-    batch = None
+    batch: Batch = []
     for stretch, start, whole_end in zip(stretches, places, places[1:]):
         while start < whole_end:
             end = min(whole_end, math.floor(start) + MAX_KNOTS - 1.0)
             if end > first and start < last:
-                stop = math.ceil(end) + 1
-                is_full = batch and len(batch.spans) == MAX_STRETCHES
-                if batch and (is_full or stop - batch.knots.start > MAX_KNOTS):
+                too_long = batch and math.ceil(end) - math.floor(batch[0][0].start) >= MAX_KNOTS
+                if too_long or len(batch) == MAX_STRETCHES:
                     yield batch
-                    batch = None
-                batch = batch or Batch(slice(math.floor(start), stop), [], [])
-                batch = batch._replace(knots=slice(batch.knots.start, stop))
-                own = start, end, max(start, first), min(end, last)
-                batch.spans.append(
-                    Span._make([*(x - batch.knots.start for x in own), *stretch.reach])
-                )
-                batch.ends.append(stretch.ends)
+                    batch = []
+                span = Span(start, end, max(start, first), min(end, last), *stretch.reach)
+                batch.append((span, stretch.ends))
             start = end
     if batch:
         yield batch

@@ -1,16 +1,36 @@
 """Checks a pose solver's arguments. Targets and q0 become contiguous rows, on the host or a GPU."""
 
+import math
 from collections.abc import Callable, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import warp as wp
 
+from ..collision.arguments import unit_poses
 from ..exceptions import InvalidArgument, InvalidTarget
 from ..lie.se3 import pose_values
 from ..runtime.inputs import scalars, to_numpy
 
-MAX_OFFSET = 1e3  # m
+
+def read_number(value: Any, name: str, least: float, most: float = math.inf) -> float:
+    """Returns `value` as a finite float in [least, most], or raises `InvalidArgument`.
+
+    Booleans are refused: `keep_level=True` would be read as 1 rad.
+    """
+    is_number = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    if not is_number or not least <= float(value) <= most or value == math.inf:
+        upper = f" and at most {most:g}" if most < math.inf else ""
+        raise InvalidArgument(f"{name} must be a number, at least {least:g}{upper}, not {value!r}")
+    return float(value)
+
+
+def read_whole(value: Any, name: str, least: int, most: int) -> int:
+    """Returns `value` as an int in [least, most], or raises `InvalidArgument`."""
+    if isinstance(value, Integral) and least <= int(value) <= most:
+        return int(value)
+    raise InvalidArgument(f"{name} must be a whole number from {least} to {most}, not {value!r}")
 
 
 def target_shapes(frames: int, pose_width: int) -> list[tuple[int, ...]]:
@@ -72,18 +92,11 @@ def read_offsets(offset: Any, frames: int) -> np.ndarray:
     """Returns read-only (frames, 7) wxyz_xyz, from one pose or position, or one for each frame."""
     is_list = isinstance(offset, list | tuple) and not any(map(np.isscalar, offset))
     each = offset if is_list or getattr(offset, "ndim", 1) == 2 else [offset] * frames
-    rows = [_array(pose_values(pose), "offset", InvalidArgument) for pose in each]
-    if len(rows) == frames and all(row.shape in ((3,), (7,)) for row in rows):
-        poses = np.array([np.r_[1.0, 0.0, 0.0, 0.0, row][-7:] for row in rows])
-        lengths = np.linalg.norm(poses[:, :4], axis=1, keepdims=True)
-        if (abs(poses) <= MAX_OFFSET).all() and (lengths > 1e-6).all():
-            poses[:, :4] /= lengths
-            poses.flags.writeable = False
-            return poses
-    raise InvalidArgument(
-        f"offset must be (x, y, z) or (qw, qx, qy, qz, x, y, z), or a list of {frames} such, "
-        f"within {MAX_OFFSET:g} m and with a quaternion that is not zero, not {offset!r:.200}"
-    )
+    if len(each) != frames:
+        raise InvalidArgument(f"offset must be a pose or a list of {frames}, not {offset!r:.200}")
+    poses = np.concatenate([unit_poses("offset", pose) for pose in each])
+    poses.flags.writeable = False
+    return poses
 
 
 def read_axes(axes: str | Sequence[str], frames: int, what: str) -> list[tuple[int, ...]]:

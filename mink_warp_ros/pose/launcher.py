@@ -1,6 +1,5 @@
 """The host's side of the pose search: builds its kernels, and hands them the arrays of a call."""
 
-import math
 import threading
 from concurrent.futures import CancelledError
 from functools import cache, lru_cache, partial
@@ -13,16 +12,13 @@ from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, FLOAT64, Kind
 
 from ..collision import CollisionScene
-from ..runtime.cancel import is_stopped, run_stoppably
+from ..runtime.cancel import is_stopped, quick_turns, run_stoppably
 from ..runtime.kernels import traced
 from .descent import Descent
 from .result import PoseResult
 from .search import Counts, PoseSearch
 
-_MOST_DEAF_SECONDS = 0.2  # a search that cannot take longer stays on the caller's thread
-# The most that an attempt costs, for each operation of its kernel; 3.3 ns was measured on an EPYC.
-# In a scene, loops over obstacles and triangles repeat many operations.
-_SECONDS_PER_OPERATION, _SCENE_FACTOR = 5e-9, 20
+_SCENE_COST = 20.0  # of an attempt, since loops over obstacles and triangles repeat operations
 
 
 class Options(NamedTuple):
@@ -40,6 +36,7 @@ class Launcher:
 
     def __init__(self, descent: Descent, scene: CollisionScene | None) -> None:
         self._descent, self._scene = descent, scene
+        self._cost = _SCENE_COST if scene else 1.0
         self.kernel = cache(self._trace)
         self._program = cache(lambda kernel, device: jit.Program(kernel, device=device))
         self._per_thread = threading.local()
@@ -66,7 +63,7 @@ class Launcher:
         if (form := (options.precision, (), bool(options.offsets))) not in own:
             kernel = self.kernel(True, *form)
             lanes = kernel.lanes // 2  # the fewest, as in float64
-            own[form] = _OneRow(kernel, options, self._quick_attempts(kernel) * lanes)
+            own[form] = _OneRow(kernel, options, quick_turns(kernel, 1, self._cost) * lanes)
         return own[form].solve(target, q0, options)
 
     def batch(self, targets: Any, q0: Any, options: Options, wait: bool = True) -> PoseResult:
@@ -87,22 +84,13 @@ class Launcher:
             if not on_host:
                 wp.synchronize_stream(targets.device.stream)
 
-        most_attempts = options.counts.attempts * math.ceil(count / kernel.lanes)  # of one lane
-        if wait and most_attempts > self._quick_attempts(kernel):
+        if wait and options.counts.attempts > quick_turns(kernel, count, self._cost):
             run_stoppably(launch_and_wait)
         else:
             program.run(arrays, count)
         if is_stopped():
             raise CancelledError("the pose search was stopped")  # Some rows were never written.
         return result
-
-    def _quick_attempts(self, kernel: jit.Kernel) -> int:
-        """Returns how many attempts one lane is sure to make within `_MOST_DEAF_SECONDS`.
-
-        A turn of the batch kernel's loop costs no more than an attempt.
-        """
-        operations = kernel.size * (_SCENE_FACTOR if self._scene else 1)
-        return 1 + int(_MOST_DEAF_SECONDS / (_SECONDS_PER_OPERATION * operations))
 
 
 def _empty_result(n: int, nq: int, device: str | None = None) -> PoseResult:
@@ -125,7 +113,7 @@ def _tables(options: Options, device: str) -> dict[str, Any]:
 class _OneRow:
     """One thread's program for one target. Copying a row in and out is quicker than binding it."""
 
-    def __init__(self, kernel: jit.Kernel, options: Options, most_attempts: int) -> None:
+    def __init__(self, kernel: jit.Kernel, options: Options, most_attempts: float) -> None:
         self._most_attempts = most_attempts  # with more, a search runs where Ctrl-C can end it
         width, nq = (kernel.arrays[name].width for name in ("targets", "q0"))
         self._target, self._q0 = np.zeros((1, width)), np.zeros((1, nq))

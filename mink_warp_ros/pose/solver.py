@@ -1,7 +1,6 @@
 """`PoseSolver`: joint positions for target poses, one at a time or in batches."""
 
 import math
-import numbers
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -26,9 +25,9 @@ from ..model.kinematics import Pose
 from ..model.ranges import clip
 from ..runtime.devices import GPU_FROM, resolve_device
 from ..runtime.inputs import to_numpy, to_wp
+from . import inputs
 from .descent import Descent
 from .distinct import pick_distinct
-from .inputs import on_host, read_axes, read_offsets, read_q0, read_targets, target_shapes
 from .launcher import Launcher, Options
 from .result import PoseResult
 from .search import Counts
@@ -38,6 +37,7 @@ MAX_SOLUTIONS = 256
 _SEARCHES_PER_SOLUTION = 16
 _SEARCHES_PER_LAUNCH = 1 << 16
 _WORD = 2**32 - 1
+_TINY = 1e-30  # the least tolerance or separation
 _USUAL_RATIO = 0.1  # m/rad: the default position tolerance over the orientation tolerance
 _MOST_SLACK = 100.0  # the largest ratio of weights: past it, float32 loses the lighter one
 
@@ -98,8 +98,8 @@ class PoseSolver:
         self.model, self.frames = model, [frames] if isinstance(frames, str) else list(frames)
         if not self.frames:
             raise InvalidFrame("frames must name at least one frame")
-        along = read_axes(position_axes, len(self.frames), "position_axes")
-        about = read_axes(orientation_axes, len(self.frames), "orientation_axes")
+        along = inputs.read_axes(position_axes, len(self.frames), "position_axes")
+        about = inputs.read_axes(orientation_axes, len(self.frames), "orientation_axes")
         goals = [
             FrameGoal(find_frame(model, f), a, b) for f, a, b in zip(self.frames, along, about)
         ]
@@ -120,7 +120,7 @@ class PoseSolver:
         self._default_on: dict[str, Any] = {}  # its copies, by device
 
         # Arrays of these shapes skip the general reading of arguments, for speed.
-        shapes = target_shapes(len(goals), self.descent.pose_width)
+        shapes = inputs.target_shapes(len(goals), self.descent.pose_width)
         shapes = [shape for shape in shapes if shape[-1] == self.descent.pose_width]
         is_cpu = resolve_device(self._device, 1).is_cpu
         self._one_target = {*shapes, *((1, *shape) for shape in shapes)} if is_cpu else set()
@@ -136,11 +136,11 @@ class PoseSolver:
         if name in _FIXED and hasattr(self, "seed"):
             raise InvalidArgument(f"{name} cannot be assigned: pass it to a new PoseSolver")
         if name in _WHOLE:
-            value = _whole(value, name, *_WHOLE[name])
+            value = inputs.read_whole(value, name, *_WHOLE[name])
         elif name in _POSITIVE:
-            value = _positive(value, name)
+            value = inputs.read_number(value, name, _TINY)
         elif name == "offset" and value is not None:
-            value = read_offsets(value, len(self.frames))
+            value = inputs.read_offsets(value, len(self.frames))
         super().__setattr__(name, value)
         if name in (*_WHOLE, *_POSITIVE, "offset") and hasattr(self, "seed"):
             self.options = self._options(candidates=0)
@@ -181,8 +181,8 @@ class PoseSolver:
         """
         options = self.options if q0 is None else self._near
         if first_row != 0:
-            counts = options.counts._replace(first_row=_whole(first_row, "first_row", 0, _WORD))
-            options = options._replace(counts=counts)
+            first_row = inputs.read_whole(first_row, "first_row", 0, _WORD)
+            options = options._replace(counts=options.counts._replace(first_row=first_row))
         start = self._default if q0 is None else q0
         if _fits(targets, self._one_target) and _fits(start, self._one_q0):
             return self._launcher.one(targets, start, options)
@@ -196,38 +196,36 @@ class PoseSolver:
         Any two differ by more than `separation` (rad or m) in some joint, whole turns aside. Unused
         entries fail and hold NaN. With no solution, the first entry holds the closest pose found.
         """
-        count = _whole(count, "count", 1, MAX_SOLUTIONS)
-        separation = _positive(separation, "separation")
+        count = inputs.read_whole(count, "count", 1, MAX_SOLUTIONS)
+        separation = inputs.read_number(separation, "separation", _TINY)
         rows, start = self._read(targets, q0)
-        rows = on_host(rows)
-        start = self._default if start is None else on_host(start)
+        rows = inputs.on_host(rows)
+        start = self._default if start is None else inputs.on_host(start)
         start = np.broadcast_to(start, (len(rows), self.model.nq))
         searches = _SEARCHES_PER_SOLUTION * count
         parts = []
         with self._scene.frozen() if self._scene else nullcontext():
             for first in range(0, max(len(rows), 1), _SEARCHES_PER_LAUNCH // searches):
                 part = slice(first, first + _SEARCHES_PER_LAUNCH // searches)
-                inputs = rows[part], np.ascontiguousarray(start[part])
+                own = rows[part], np.ascontiguousarray(start[part])
                 usual = self.options if q0 is None else self._near
                 usual = usual._replace(counts=usual.counts._replace(first_row=first))
                 # Each short search makes attempts 1 and 2, and takes its first success.
                 counts = Counts(self.seed, first * searches & _WORD, 1, 3, 0, searches)
                 short = usual._replace(counts=counts)
-                repeated, starts = (array.repeat(searches, 0) for array in inputs)
+                repeated, starts = (array.repeat(searches, 0) for array in own)
                 found = self._solve(repeated, starts, short)
                 found = PoseResult(*(a.reshape(-1, searches, *a.shape[1:]) for a in found))
-                for column, thorough in zip(found, self._solve(*inputs, usual)):
+                for column, thorough in zip(found, self._solve(*own, usual)):
                     column[:, 0] = thorough
-                parts.append(pick_distinct(self.group, found, inputs[1], count, separation))
+                parts.append(pick_distinct(self.group, found, own[1], count, separation))
         return PoseResult(*map(np.concatenate, zip(*parts)))
 
     def _options(self, candidates: int) -> Options:
         """Returns a launch's options: float64 if float32 could round by over ¼ of a tolerance."""
         angle = self.orientation_tolerance
-        tolerances = (
-            self.position_tolerance,
-            2.0 * math.sin(0.5 * angle) if angle < math.pi else 3.0,
-        )
+        chord = 2.0 * math.sin(0.5 * angle) if angle < math.pi else 3.0
+        tolerances = self.position_tolerance, chord
         goals, extent = self.descent.goals, self.descent.extent
         tools = [] if self.offset is None else list(map(Pose.from_wxyz_xyz, self.offset.tolist()))
         lever = max((math.hypot(*tool.position) for tool in tools), default=0.0)
@@ -247,8 +245,8 @@ class PoseSolver:
         return Options(counts, tolerances, slack, precision, tuple(flatten(tools)))
 
     def _read(self, targets: Any, q0: Any) -> tuple[Any, Any]:
-        rows = read_targets(targets, len(self.frames), self.descent.pose_width)
-        return rows, None if q0 is None else read_q0(q0, rows.shape[0], self.model.nq)
+        rows = inputs.read_targets(targets, len(self.frames), self.descent.pose_width)
+        return rows, None if q0 is None else inputs.read_q0(q0, rows.shape[0], self.model.nq)
 
     def _solve(self, rows: Any, q0: Any, options: Options) -> PoseResult:
         """Returns NumPy results for targets on the host, and Warp arrays for those on a GPU."""
@@ -256,7 +254,7 @@ class PoseSolver:
         device = resolve_device(self._device if from_host else rows.device, len(rows))
         if from_host and device.is_cpu:
             solve = self._launcher.one if len(rows) == 1 else self._launcher.batch
-            return solve(rows, self._default if q0 is None else on_host(q0), options)
+            return solve(rows, self._default if q0 is None else inputs.on_host(q0), options)
         there = partial(to_wp, dtype=wp.float64, device=device)
         if q0 is None and device.alias not in self._default_on:
             self._default_on[device.alias] = there(self._default)
@@ -294,17 +292,3 @@ def _mid_range(group: JointGroup) -> np.ndarray:
 
 def _fits(array: Any, shapes: set[tuple[int, ...]]) -> bool:
     return type(array) is np.ndarray and array.shape in shapes and array.dtype.kind == "f"
-
-
-def _whole(value: Any, name: str, least: int, most: int) -> int:
-    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
-        raise InvalidArgument(
-            f"{name} must be a whole number from {least} to {most}, not {value!r}"
-        )
-    return int(value)
-
-
-def _positive(value: Any, name: str) -> float:
-    if not isinstance(value, numbers.Real) or not 0.0 < float(value) < math.inf:
-        raise InvalidArgument(f"{name} must be a finite number above 0, not {value!r}")
-    return float(value)

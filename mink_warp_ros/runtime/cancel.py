@@ -2,15 +2,17 @@
 
 A long kernel polls `is_stopped()`. That reads the flag of the `Stop` whose `with` block the launch
 is in. Python handles signals only on its main thread, and not during a launch. So
-`run_stoppably` gives the launch to a worker, waits, and sets the flag on Ctrl-C.
+`run_stoppably` gives the launch to a worker, waits, and sets the flag on Ctrl-C. That costs 20 to
+100 µs, so a launch that is sure to end within `DEAF_SECONDS` is run directly instead.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -20,6 +22,8 @@ import warp as wp
 from glass_kernels import jit
 from glass_kernels.jit.trace.memory import native_value
 
+DEAF_SECONDS = 0.2  # the longest that Ctrl-C may have to wait
+_SECONDS_PER_OPERATION = 5e-9  # at most, in one attempt of pose IK; 3.3 ns was measured on an EPYC
 _WAKE_PERIOD = 0.05  # s; a signal that is delivered to another thread does not end a wait
 
 
@@ -90,21 +94,30 @@ def is_stopped() -> jit.Scalar:
     return native_value(flag, jit.INT, uniform=True) != 0
 
 
+def quick_turns(kernel: jit.Kernel, rows: int, cost: float = 1.0) -> float:
+    """Returns how many turns of its main loop a kernel is sure to make within `DEAF_SECONDS`.
+
+    `cost` is that of a turn, relative to an attempt of pose IK in a kernel of the same size.
+    """
+    operations = cost * kernel.size * max(math.ceil(rows / kernel.lanes), 1)
+    return DEAF_SECONDS / (_SECONDS_PER_OPERATION * operations)
+
+
 def hears_signals() -> bool:
     """Returns whether Ctrl-C would be raised in the calling thread."""
     return threading.current_thread() is threading.main_thread()
 
 
 def run_stoppably(launch: Callable[[], object]) -> None:
-    """Call `launch` so that Ctrl-C ends its kernels. On the main thread that adds about 20 µs."""
+    """Call `launch` so that Ctrl-C ends its kernels."""
     if not hears_signals():
         launch()
         return
     context = copy_context()  # The worker must see the same frozen scene and the same `Stop`.
-    if context.get(_current, _NEVER) is _NEVER:
+    if _current.get() is _NEVER:
         context.run(_current.set, Stop())
     try:
-        error = _on_worker(lambda: context.run(launch))
+        error = _on_worker(partial(context.run, launch))
     except BaseException:  # A signal's handler raised.
         context[_current].set()
         _on_worker(lambda: None)  # The kernel must have ended before its arrays are used again.
@@ -127,19 +140,17 @@ def _worker_queue() -> SimpleQueue[Any]:
     """Start the worker. It is no `ThreadPoolExecutor`, whose locks Ctrl-C can leave held."""
     calls: SimpleQueue[Any] = SimpleQueue()
 
-    def serve(call: Callable[[], object], outcome: SimpleQueue[BaseException | None]) -> None:
-        try:
-            call()
-        except BaseException as error:
-            outcome.put(error)
-        else:
-            outcome.put(None)
-
-    def serve_forever() -> None:
+    def serve() -> None:
         while True:
-            serve(*calls.get())
+            call, outcome = calls.get()
+            try:
+                call()
+                outcome.put(None)
+            except BaseException as error:
+                outcome.put(error)
+            del call, outcome  # They hold the launch's arrays.
 
-    threading.Thread(target=serve_forever, name="stoppable", daemon=True).start()
+    threading.Thread(target=serve, name="stoppable", daemon=True).start()
     return calls
 
 

@@ -19,7 +19,7 @@ from ..limits import Limit, StepBounds
 from ..model.group import JointGroup
 from ..model.kinematics import Kinematics
 from ..runtime.arrays import quick_to_read
-from ..runtime.cancel import run_stoppably
+from ..runtime.cancel import quick_turns, run_stoppably
 from ..runtime.inputs import LARGE, PerWorld, Setting, to_numpy
 from ..runtime.kernels import Recent
 from ..tasks import Task
@@ -27,9 +27,7 @@ from .call import Call
 from .objective import largest
 from .problem import Outcome, Problem, all_finite
 
-_LONG_SOLVE = 10**8
-"""Operations times iterations times worlds, from which a solve on the CPU listens for Ctrl-C. That
-costs about 0.1 ms, and a solve of this size takes 5 ms or more unless it converges early."""
+_ITERATION_COST = 6.0  # for `quick_turns`: loops over constraints and obstacles repeat operations
 
 
 def check_configuration(given: Any) -> None:
@@ -243,8 +241,8 @@ class Solver(ABC):
         self._program = program = self._find_program(tasks)
         self._tasks = self._last_tasks = tasks
         if program.device.is_cpu:
-            worlds = max(self._configuration.nworld, program.kernel.lanes)
-            self._most_quick = _LONG_SOLVE / (worlds * program.kernel.size)
+            worlds = self._configuration.nworld
+            self._most_quick = quick_turns(program.kernel, worlds, _ITERATION_COST)
 
     def _forget_kernels(self) -> None:
         self._programs.clear()

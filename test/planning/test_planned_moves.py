@@ -315,18 +315,18 @@ def test_a_stop_from_another_thread_ends_its_own_search_and_no_other(planner):
 
 def test_each_kernel_is_built_on_first_use_before_the_clock_starts(monkeypatch):
     built, started = [], []
-    make, prefer = jit.WorkspacePool, MountingPlanes.prefer
+    make, prefer = jit.Workspace, MountingPlanes.prefer
 
-    def make_pool(*arguments):
-        pool = make(*arguments)
+    def make_workspace(*arguments):
+        workspace = make(*arguments)
         built.append(time.monotonic())
-        return pool
+        return workspace
 
     def note_start(planes, conditions, *arguments):
         started.append(conditions.deadline - 0.9 * PATIENT)
         return prefer(planes, conditions, *arguments)
 
-    monkeypatch.setattr(jit, "WorkspacePool", make_pool)
+    monkeypatch.setattr(jit, "Workspace", make_workspace)
     monkeypatch.setattr(MountingPlanes, "prefer", note_start)
     planner = mw.MotionPlanner(ARM, "tool", timeout=PATIENT)
     assert not built

@@ -46,7 +46,7 @@ def test_a_batch_gives_the_same_rows_on_any_thread(monkeypatch, seconds, starts)
     solve = partial(solver.solve, targets, q0[::-1][:starts], first_row=2**32 - 3000)
     with ThreadPoolExecutor(1) as other:
         expected = other.submit(solve).result()
-    monkeypatch.setattr(launcher, "_MOST_DEAF_SECONDS", seconds)
+    monkeypatch.setattr(cancel, "DEAF_SECONDS", seconds)
     assert same(solve(), expected)
 
 
@@ -86,7 +86,7 @@ def test_a_stop_ends_its_own_batch_and_no_other():
 def test_the_search_for_one_target_can_be_stopped_too(monkeypatch):
     solver = solver_for("arm", attempts=MAX_ATTEMPTS)
     _, target = reachable(solver, 1)
-    monkeypatch.setattr(launcher, "_MOST_DEAF_SECONDS", 0.0)
+    monkeypatch.setattr(cancel, "DEAF_SECONDS", 0.0)
     solver._launcher = launcher.Launcher(solver.descent, None)
     assert same(solver.solve(target), solver_for("arm").solve(target))
 

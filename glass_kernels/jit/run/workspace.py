@@ -1,9 +1,7 @@
 """The heap memory of a sequential kernel, and the host's views of it."""
 
+import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from ..trace.graph import FLOAT64, Kind, Scalar
 from ..trace.sequential import Array
@@ -28,11 +26,12 @@ class Points:
             self.array[index * self.width + i] = value
 
 
-class Workspace:
+class Workspace(threading.local):
     """Memory for every `Array` of a kernel, and the `program` that runs the kernel in it.
 
     The attributes of `shared` are the `Points` that the host uses too. The workspace has a NumPy
-    view of each, of shape (count, width), under the same name. It serves one launch at a time.
+    view of each, of shape (count, width), under the same name. Each thread that uses it gets its
+    own memory, so calls may overlap.
     """
 
     def __init__(self, kernel: Kernel, shared: object) -> None:
@@ -41,26 +40,3 @@ class Workspace:
         for name, points in vars(shared).items():
             rows = arrays.get(points.array, points.array.allocate())[: points.count * points.width]
             setattr(self, name, rows.reshape(points.count, points.width))
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> np.ndarray: ...
-
-
-class WorkspacePool:
-    """Lends workspaces of one kernel, so that calls may overlap. Making it compiles the kernel."""
-
-    def __init__(self, kernel: Kernel, shared: object) -> None:
-        self._kernel, self._shared = kernel, shared
-        self._idle = [Workspace(kernel, shared)]
-
-    def borrow(self) -> Workspace:
-        """Returns an idle workspace, or else a new one."""
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return Workspace(self._kernel, self._shared)
-
-    def give_back(self, workspace: Workspace) -> None:
-        """Keep a workspace for the next call."""
-        self._idle.append(workspace)

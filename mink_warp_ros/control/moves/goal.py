@@ -8,7 +8,7 @@ import numpy as np
 
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.exceptions import InvalidArgument
-from mink_warp_ros.planning.arguments import START_TOLERANCE
+from mink_warp_ros.planning.point_to_point import START_TOLERANCE
 from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import LARGEST, WxyzXyz, compose
 

@@ -26,7 +26,8 @@ from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.features.targets import by_joint
 from mink_warp_ros.nodes.messages.geometry import pose_fields
-from mink_warp_ros.planning.arguments import read_number, read_tilt
+from mink_warp_ros.planning.arguments import read_tilt
+from mink_warp_ros.pose.inputs import read_number
 from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import WxyzXyz, check_numbers, checked, compose, rotate
 

@@ -12,7 +12,7 @@ import numpy as np
 from glass_kernels import jit
 
 from ...pose.descent import Descent
-from ...runtime.cancel import run_stoppably
+from ...runtime.cancel import quick_turns, run_stoppably
 from ...runtime.kernels import traced
 from ..launcher import Conditions
 from ..space import Space
@@ -22,7 +22,6 @@ from .segments import STEP, Segments
 
 _SETTLING = 6  # steps that bring a start onto the first pose
 _SPARE_TURNS = 40.0  # rad that joints may move in shortened steps, and 10 times that for each metre
-_MANY_POINTS = 4000  # from which a launch listens for Ctrl-C
 
 
 class Stride(NamedTuple):
@@ -121,7 +120,7 @@ class PathIK:
             "points": np.empty((count * capacity, space.n + 1)),
             "report": np.empty((count, 4)),
         }
-        if len(poses) > _MANY_POINTS:
+        if len(poses) > quick_turns(self._follow.kernel, count):
             run_stoppably(partial(self._follow.run, arrays, count))
         else:
             self._follow.run(arrays, count)

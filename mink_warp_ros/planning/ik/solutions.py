@@ -9,28 +9,31 @@ import math
 from functools import reduce
 
 from glass_kernels import jit
-from glass_kernels.jit import FLOAT32, FLOAT64, INT, Points, Scalar
+from glass_kernels.jit import FLOAT64, INT, Points, Scalar
 from glass_kernels.vectors import dot, sub
 
 from ...model.kinematics import Pose, Vector
 from ...model.ranges import JointRange, clip
 from ...pose.descent import Attempt, Descent
-from ..kernel.layout import MAX_CANDIDATES, WIDEST, Movable, single
+from ..kernel.layout import MAX_CANDIDATES, Movable, single
 from ..space import Space
 from .posture import Posture, limit_zone
 
-_FIRST_STARTS = 64  # attempts in round 0; later rounds make MAX_CANDIDATES
+FIRST_ATTEMPTS = 64  # in round 0; later rounds make MAX_CANDIDATES
 _NEAR_STARTS = 48  # attempts over which the starts spread from q0 to anywhere
 _DAMPING_FACTOR = 0.05  # a step's damping over its cost
 _STEPS = 400  # the most in one attempt
 _STALLS, _MORE_STALLS = 3.0, 3.0  # steps with little progress that end an attempt; more each round
 _ADAPTS_FROM = 2  # the round from which the damping adapts, as it must at the edge of reach
 _ROUNDING = 5e-7  # rad within which a solution is q0 itself
-_SAME = 0.02  # rad within which two solutions count as one
 
 
 class SolutionLayout:
-    """The arrays that the host and the kernel share: a request, and then its solutions."""
+    """The arrays that the host and the kernel share: a request, and then its `results`.
+
+    The results have a column for each attempt. Their rows are its rank, which is infinite if it
+    failed, its weight, its cost, its squared distance and chord from the pose, and its point.
+    """
 
     def __init__(self, space: Space) -> None:
         frames = len(space.tools)
@@ -38,9 +41,7 @@ class SolutionLayout:
         self.q0 = Points(1, space.nq)
         self.speeds, self.held = Points(1, space.n), Points(1, space.n)  # as in `Conditions`
         self.poses, self.offsets = Points(frames, 7), Points(frames, 12)
-        self.report = Points(1, 3)  # the count of solutions; the closest pose's distance and chord
-        self.solutions = Points(MAX_CANDIDATES, space.n)
-        self.weights, self.ranks = (Points(MAX_CANDIDATES + WIDEST, 1) for _ in range(2))
+        self.results = Points(5 + space.n, MAX_CANDIDATES)
 
 
 class SolutionSearch:
@@ -50,30 +51,17 @@ class SolutionSearch:
         self._space, self._descent, self._layout = space, descent, layout
 
     def run(self) -> None:
-        """Make the attempts, and write the distinct solutions, their ranks and the report."""
-        layout, space = self._layout, self._space
-        lanes = jit.lane_count()
+        """Make the attempts of a round, and write their results."""
+        layout, space, lanes = self._layout, self._space, jit.lane_count()
         round_ = jit.cast(layout.settings[0][1], INT)
-        batches = jit.select(round_ == 0, _FIRST_STARTS, MAX_CANDIDATES) // lanes
-        columns = [jit.Array(MAX_CANDIDATES + WIDEST, FLOAT64) for _ in range(space.n)]
-        ranks = jit.Array(MAX_CANDIDATES + WIDEST, FLOAT32)
-        closest = [jit.Variable(jit.varying(math.inf), FLOAT32) for _ in range(3)]
         movable = Movable(space.group, layout.held[0], space.group.positions(layout.q0[0]))
-        for batch in jit.span(batches):
-            x, attempt = self._attempt(round_, batch * lanes + jit.lane_index(), movable)
-            rank = jit.select(attempt.fit.met & attempt.ended, self._seconds(x), math.inf)
-            for array, value in zip([ranks, *columns], [rank, *x]):
-                array.set_lanes(batch * lanes, value)
-            errors = single(attempt.fit[:3])
-            closer = errors[0] < closest[0].value
-            for variable, error in zip(closest, errors):
-                variable.value = jit.select(closer, error, variable.value)
-        is_best = closest[0].value == jit.lane_minimum(closest[0].value)
-        errors = [jit.lane_minimum(jit.select(is_best, e.value, math.inf)) for e in closest[1:]]
-        count = self._remove_repeats(batches, ranks, columns)
         posture = Posture(space, self._descent, movable, single(layout.q0[0]))
-        self._write_ranks(count, posture)
-        layout.report[0] = [count, *map(jit.sqrt, errors)]
+        for batch in jit.span(jit.select(round_ == 0, FIRST_ATTEMPTS, MAX_CANDIDATES) // lanes):
+            x, attempt = self._attempt(round_, batch * lanes + jit.lane_index(), movable)
+            weight = posture.weight(single(x))
+            rank = jit.select(attempt.fit.met & attempt.ended, weight * self._seconds(x), math.inf)
+            for row, value in enumerate([rank, weight, *attempt.fit[:3], *x]):
+                layout.results.array.set_lanes(row * MAX_CANDIDATES + batch * lanes, value)
 
     def _seconds(self, x: Vector) -> Scalar:
         """Returns about how long a point takes to reach. A small term favours the nearer of two."""
@@ -127,40 +115,6 @@ class SolutionSearch:
         x = movable.hold(group.positions(q), FLOAT64)
         stays = dot(sub(x, x0), sub(x, x0)) < _ROUNDING**2
         return jit.choose(stays, x0, x), attempt
-
-    def _remove_repeats(
-        self, batches: Scalar, ranks: jit.Array, columns: list[jit.Array]
-    ) -> Scalar:
-        """Write the quickest solution of each cluster. Returns how many clusters there are."""
-        lanes, count = jit.lane_count(), jit.Variable(0)
-        last = [jit.Variable(1e30, FLOAT64) for _ in columns]
-        for _ in jit.span(MAX_CANDIDATES):
-            least, best = jit.Variable(jit.varying(math.inf), FLOAT32), jit.Variable(jit.varying(0))
-            for batch in jit.span(batches):
-                first = batch * lanes
-                way = [array.lanes(first) - x.value for array, x in zip(columns, last)]
-                rank = jit.select(dot(way, way) < _SAME**2, math.inf, ranks.lanes(first))
-                ranks.set_lanes(first, rank)
-                best.value = jit.select(rank < least.value, first, best.value)
-                least.value = jit.minimum(rank, least.value)
-            lowest = jit.lane_minimum(least.value)
-            jit.leave_if(lowest == math.inf)
-            own = jit.select(least.value == lowest, best.value + jit.lane_index(), MAX_CANDIDATES)
-            x = [array[jit.lane_minimum(own)] for array in columns]
-            for variable, value in zip(last, x):
-                variable.value = value
-            self._layout.solutions[count.value] = x
-            count.value += 1
-        return count.value
-
-    def _write_ranks(self, count: Scalar, posture: Posture) -> None:
-        """Write the weight and the rank of each of `count` solutions."""
-        layout, lanes = self._layout, jit.lane_count()
-        for batch in jit.span((count + lanes - 1) // lanes):
-            x = layout.solutions[jit.minimum(batch * lanes + jit.lane_index(), count - 1)]
-            weight = posture.weight(single(x))
-            layout.weights.array.set_lanes(batch * lanes, weight)
-            layout.ranks.array.set_lanes(batch * lanes, weight * self._seconds(x))
 
 
 def _inward(r: JointRange, x: Scalar) -> Scalar:

@@ -27,8 +27,8 @@ WIDEST = 16  # the most SIMD lanes on any CPU
 class Mode(enum.IntEnum):
     """What a launch is to do."""
 
-    PATH = 0  # find a short path from the start to one of the candidates
-    MOTION = 1  # the same for a quick motion, and write its knots
+    PATH = 0  # find a short path to one of the candidates, and write its corners as knots
+    MOTION = 1  # the same for a quick motion
     CERTIFY = 2  # prove the given knots clear
 
 
@@ -50,7 +50,7 @@ class Report(NamedTuple):
     """The scalar outputs of one launch."""
 
     status: Scalar  # a `PlanStatus`
-    count: Scalar  # of the corners or knots of the result; after a proof, see `Launcher.crowding`
+    count: Scalar  # of the result's knots; after a proof, see `Launcher.crowding`
     widening: Scalar  # these two are the result's `Reach`
     easing: Scalar
     stopped: Scalar  # the rest say where and why a proof ended: see `Curve`
@@ -82,7 +82,6 @@ class Exchange:
         self.candidates = Points(MAX_CANDIDATES, n)
         self.weights = Points(MAX_CANDIDATES, 1)  # the factor on the cost of each candidate
         self.spans = Points(MAX_STRETCHES, len(Span._fields))
-        self.corners = Points(MAX_CORNERS, n)
         self.knots = Points(MAX_KNOTS, 1 + 3 * n)  # time, positions, velocities, accelerations
 
 

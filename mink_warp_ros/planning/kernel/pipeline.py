@@ -251,7 +251,7 @@ class Pipeline:
             for factor, column in zip(self._reach, (tight.widening, tight.easing)):
                 factor.value = tight.largest(column, path.goals[version])
             for i in jit.span(self._count.value):
-                exchange.corners[i] = path.corner(version, i)
+                exchange.knots[i] = [i, *path.corner(version, i), *[0.0] * (2 * self._space.n)]
             with jit.when(self._timed):
                 self._count.value = self._blends.write_knots(version, 0, self._count.value - 1)
                 for i in jit.span(self._count.value):

@@ -49,13 +49,13 @@ def plan_move(
         state = np.vstack([own.q0[launcher.space.entries], rates])
         return _onwards(launcher, own, _brake(launcher, own, state, most), goal)
 
-    return launcher.mounting.prefer(conditions, plan, lambda motion: motion.knots[-1, 0])
+    return launcher.mounting.prefer(conditions, plan)
 
 
 def _from_rest(launcher: Launcher, conditions: Conditions, goal: Goal) -> Trajectory:
     point_to_point.check_level(launcher.space, conditions)
     found = point_to_point.search(launcher, conditions, Mode.MOTION, goal)
-    return quickened(launcher, conditions, point_to_point.as_motion(found))
+    return quickened(launcher, conditions, found)
 
 
 def _brake(
