@@ -109,7 +109,7 @@ def refuse(*_):
     raise SystemExit("something was traced or fitted again")
 
 if {is_cached}:
-    jit.Kernel._record = capsule_fit._fit = refuse
+    jit.Kernel._record = capsule_fit._Hull = refuse
 model = mw.load_model()
 scene, home = mw.CollisionScene(model), model.key("home").qpos
 scene.add_sphere("ball", (2, 0, 0), {radius})

@@ -13,9 +13,11 @@ from ..model.kinematics import Kinematics, Pose
 from ..runtime.inputs import numbers
 from .arguments import unit_poses, world_number, world_numbers
 from .obstacles import Obstacles, read_margin
-from .robot.pairs import colliding_geoms
+from .robot.link_shapes import colliding_geoms
 from .snapshot.items import Hold, Item
 from .snapshot.pair_table import forbidden_gaps, geom_pairs
+
+MOST_HELD = 32  # attachments in one scene
 
 
 class Attachments(Obstacles):
@@ -150,9 +152,8 @@ class Attachments(Obstacles):
 
     def _put_held(self, name: str, item: Item) -> None:
         self._put(name, item)
-        items, most = self._current().items, self._current().robot.most_held
-        if sum(len(set(x.holds) - {None}) for x in items.values()) > most:
-            raise InvalidArgument(f"cannot attach {name!r}: the limit is {most} attachments")
+        if sum(len(set(x.holds) - {None}) for x in self._current().items.values()) > MOST_HELD:
+            raise InvalidArgument(f"cannot attach {name!r}: the limit is {MOST_HELD} attachments")
 
 
 def _require_shape(model: mujoco.MjModel, link: int) -> None:

@@ -5,9 +5,12 @@ triangles or points, in the order of its BVH. Lengths are in metres.
 """
 
 import math
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -26,6 +29,8 @@ UNKNOWN = 1e9  # the looseness of a bounding capsule that says nothing of the sh
 _TRIANGLES_PER_LEAF, _POINTS_PER_LEAF = 4, 24
 _SIGNS = np.array(list(product((-1.0, 1.0), repeat=3)))
 _NOTHING = np.zeros((0, 3), np.float32)
+_RESERVED = 2 * BLOCK  # zeros at the start of the table of geometry
+_SMALL = 2**20  # floats; a smaller table of geometry is never worth shrinking
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,3 +180,49 @@ def _capsule_around(halves: np.ndarray, radius: float, looseness: float) -> list
     """Returns a row of `CAPSULE` around a rounded box, along its longest axis."""
     along = np.where(np.arange(3) == halves.argmax(), halves, 0.0)
     return [*-along, *along, math.hypot(*(halves - along)) + radius, looseness]
+
+
+class Store:
+    """The table "geometry" of one scene, with all of its hulls, BVHs, triangles and points.
+
+    Geometry is only ever appended, so a launch that has an earlier table is not disturbed, and
+    replacing a cloud does not copy the meshes beside it. When the array is full, what is still in
+    use moves to a new one.
+    """
+
+    _table: np.ndarray
+    _places: WeakKeyDictionary[Geometry, int]
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._start(0)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Store, ()
+
+    def has(self, shape: Geometry) -> bool:
+        """Returns whether a shape is already in the table."""
+        return shape in self._places
+
+    def forms(self, shapes: Sequence[Geometry]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the shapes' rows of `FORM`, and a table of geometry that the rows point into."""
+        wanted = [each for each in dict.fromkeys(shapes) if each.block.size]
+        needed = sum(each.block.size for each in wanted)
+        with self._lock:
+            missing = sum(each.block.size for each in wanted if each not in self._places)
+            spare = len(self._array) - len(self._table)
+            if missing > spare or len(self._array) > max(8 * needed, _SMALL):
+                self._start(2 * needed)
+            for each in wanted:
+                if each not in self._places:
+                    used = len(self._table)
+                    self._table, self._places[each] = self._array[: used + each.block.size], used
+                    self._table[used:] = each.block
+            table, places = self._table, {each: self._places[each] // BLOCK for each in wanted}
+        forms = np.concatenate([shape.row for shape in shapes])
+        starts = np.array([places.get(shape, 0) for shape in shapes])
+        return FORM.write(forms, **{key: FORM.read(forms, key) + starts for key in PLACES}), table
+
+    def _start(self, spare: int) -> None:
+        self._array = np.zeros(_RESERVED + spare, np.float32)
+        self._table, self._places = self._array[:_RESERVED], WeakKeyDictionary[Geometry, int]()

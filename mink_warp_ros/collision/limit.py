@@ -22,11 +22,12 @@ from ..runtime.inputs import Setting
 from ..runtime.weights import Weight
 from .kernel.query import CollisionQuery
 from .obstacles import LEAST_MARGIN
-from .robot import pairs
-from .robot.gap_sampling import GeomPair, measure, usual_gaps
+from .robot.gap_sampling import measure, usual_gaps
 from .robot.geom_cache import GeomCache
+from .robot.link_shapes import GeomPair, require_few
 from .robot.model import Robot
 from .robot.motion_bounds import Chains
+from .robot.pair_selection import may_collide, require_meshes
 from .snapshot.snapshot import SceneTables
 
 ROWS = 8  # inequalities: one for each of the tightest contacts
@@ -79,7 +80,7 @@ class DistanceLimit(Limit):
 
     def linearise(self, at: Kinematics, dt: Scalar) -> tuple[list[Row], Callable[[Vector], Scalar]]:
         """Returns `rows`, and a `shorten` that reuses the distances which they measured."""
-        if not self._tables.robot.parts:
+        if not self._tables.bodies:
             return [], lambda step: 1.0
         margin, within, relaxation = self._distances()
         escape, rows = jit.minimum(_ESCAPE_SPEED * dt, _ESCAPE_STEP), []
@@ -137,21 +138,14 @@ class CollisionAvoidanceLimit(DistanceLimit):
                 )
             first, second = ([_geom_id(model, geom) for geom in group] for group in groups)
             named.update((min(pair), max(pair)) for pair in product(first, second))
-        pairs.require_few({geom for pair in named for geom in pair})
-        bodies = {pair: model.geom_bodyid[list(pair)].tolist() for pair in sorted(named)}
-        pairs.require_meshes(model, {body for both in bodies.values() for body in both})
-        kept = [
-            pair
-            for pair, both in bodies.items()
-            if pairs.masks_meet(model, *pair)
-            and any(chains.between(*both))
-            and not pairs.are_adjacent(chains, *both)
-        ]
+        require_few(geoms := [*{geom for pair in named for geom in pair}])
+        require_meshes(model, model.geom_bodyid[geoms].tolist())
+        kept = [pair for pair in sorted(named) if may_collide(chains, *pair)]
         hulls = GeomCache(chains)
         gaps = usual_gaps(hulls, measure(hulls, kept), stacklevel=3)
         self.geom_id_pairs = sorted(gaps)
         self.max_num_contacts = len(gaps)
-        super().__init__(SceneTables(Robot(chains, gaps)), gain)
+        super().__init__(SceneTables(Robot(hulls, gaps)), gain)
 
     def _distances(self) -> tuple[Scalar, Scalar, Scalar]:
         margin = jit.maximum(self.minimum_distance_from_collisions, LEAST_MARGIN)

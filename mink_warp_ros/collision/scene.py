@@ -21,15 +21,15 @@ from ..model.kinematics import Kinematics
 from ..runtime.inputs import numbers
 from ..runtime.kernels import traced
 from .arguments import lengths, point_rows, world_number
-from .attachments import Attachments
+from .attachments import MOST_HELD, Attachments
 from .kernel.query import CollisionQuery
-from .kernel.self_filter import trace_on_robot
+from .kernel.shape_distance import trace_on_robot
 from .limit import DistanceLimit
 from .obstacles import MAX_OBSTACLES
-from .robot.gap_sampling import GeomPair, Touch
-from .robot.link_shapes import Capsule
-from .robot.pair_selection import PairSelection
+from .robot.link_shapes import Capsule, GeomPair
+from .robot.pair_selection import PairSelection, Touch
 from .snapshot.pair_table import link_gaps
+from .snapshot.schema import dof_words
 from .snapshot.snapshot import SceneTables, Snapshot, posed_shapes
 
 
@@ -80,12 +80,12 @@ class CollisionScene(Attachments):
         self._robot = self._selection.robot
         self.protected_joints = self._selection.protected_joints
         """The independent hinges and slides whose position changes a distance that is checked."""
-        self._tables = tables = SceneTables(self._robot)
+        self._tables = tables = SceneTables(self._robot, MOST_HELD)
         reach = units.reach(tables.joints, {model.geom_bodyid[g] for g in self._robot.exposed})
         super().__init__(tables.snapshots, int(max_obstacles), Packages(None, package_dirs), reach)
         self.margin = margin
         self._limit = DistanceLimit(tables)
-        self._every_dof = self._robot.dof_words(range(model.nv))
+        self._every_dof = dof_words(model.nv, range(model.nv))
         # The "options" of `_least`, by `stretched` and `exact`: a call then allocates nothing.
         self._options = np.array(
             [[[*self._every_dof, stretched, exact] for exact in (0, 1)] for stretched in (0, 1)],
@@ -105,7 +105,11 @@ class CollisionScene(Attachments):
     @property
     def shapes(self) -> list[Capsule]:
         """The capsules that enclose the links."""
-        return [capsule for part in self._robot.parts for capsule in part.capsules]
+        return [
+            Capsule(link.part.body, tuple(x[:3]), tuple(x[3:6]), *x[6:])
+            for link in map(self._robot.links.__getitem__, self._robot.numbers)
+            for x in link.capsules.tolist()
+        ]
 
     @property
     def looseness(self) -> dict[str, float]:
@@ -196,7 +200,7 @@ class CollisionScene(Attachments):
         if joints is not None:
             named = tree.independent(joints)
             dofs = [dof for j in tree if (j.leader or j) in named for dof in j.dofs]
-            words = self._robot.dof_words(dofs)
+            words = dof_words(self.model.nv, dofs)
         out, pair = np.empty(1, np.float32), np.empty((1, 2), np.float32)
         options = np.array([*words, bool(stretched), False], np.int32)
         with self.frozen() as snapshot:

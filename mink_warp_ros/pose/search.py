@@ -216,9 +216,7 @@ class PoseSearch:
         row = counts.first_row + lane.row
         world = jit.branch(counts.rows_per_world > 1, lambda: row // counts.rows_per_world, row)
         q = shifted(group.configuration(x, query.q0), query.origin, group.tree)
-        at = self.scene.at(
-            Kinematics(group.tree, q), moved_by=set(group.source), depths=False, world=world
-        )
+        at = self.scene.at(Kinematics(group.tree, q), moved_by=set(group.source), world=world)
         share, lacking = at.shares_of_margins()
         rounding = 2.0**-19 * sum(abs(value) for value in query.origin)
         return select(share > _TOUCHING + rounding / self.scene.least_margin, share, 0.0), lacking

@@ -13,10 +13,14 @@ from trimesh.triangles import closest_point
 from evaluation.oracles.collisions import load
 from mink_warp_ros.collision.kernel.gjk import Corner, separation
 from mink_warp_ros.collision.robot import capsule_fit
-from mink_warp_ros.collision.robot.link_shapes import MAX_CAPSULES, enclose
+from mink_warp_ros.collision.robot.link_shapes import MAX_CAPSULES, Capsule, enclose
 from mink_warp_ros.collision.robot.motion_bounds import Chains
 from mink_warp_ros.collision.snapshot.mesh_topology import origin_distances
 from mink_warp_ros.model.joints import Joints
+
+
+def capsules_of(model, geom):
+    return [Capsule(0, x[:3], x[3:6], *x[6:]) for x in enclose(model, geom)[1]]
 
 
 def outside_capsules(points, capsules):
@@ -47,16 +51,16 @@ def unit(rng, count):
 def test_capsules_enclose_each_mesh_hull_and_are_no_looser_than_reported(name):
     model, rng = load(name), np.random.default_rng(0)
     for geom in np.flatnonzero(model.geom_dataid >= 0):
-        mesh, part = model.geom_dataid[geom], enclose(model, geom)
+        mesh, capsules = model.geom_dataid[geom], capsules_of(model, geom)
         vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
         vertices = in_body(model, geom, vertices)
         faces = vertices[ConvexHull(vertices).simplices]
         surface = (rng.dirichlet([0.7] * 3, 60) @ faces).reshape(-1, 3)
         t = rng.random((len(surface), 1))
         inner = t * surface + (1 - t) * rng.permutation(surface)
-        assert outside_capsules(np.vstack([vertices, surface, inner]), part.capsules).max() <= 0
-        assert len(part.capsules) <= MAX_CAPSULES
-        for _, start, end, radius, looseness in part.capsules:
+        assert outside_capsules(np.vstack([vertices, surface, inner]), capsules).max() <= 0
+        assert len(capsules) <= MAX_CAPSULES
+        for _, start, end, radius, looseness in capsules:
             skin = np.linspace(start, end, 3).repeat(8, axis=0) + radius * unit(rng, 24)
             assert max(from_hull(point, vertices) for point in skin) <= looseness + 1e-6 < 0.03
 
@@ -75,8 +79,8 @@ def test_primitives_are_enclosed(kind, size):
     if kind == "cylinder":
         points[:, :2] /= np.linalg.norm(points[:, :2], axis=1, keepdims=True)
         points, size = np.clip(points * (1, 1, 3), -1, 1), (size[0], size[0], size[1])
-    points, part = in_body(model, 0, points * size), enclose(model, 0)
-    assert outside_capsules(points, part.capsules).max() <= 0
+    points, part = in_body(model, 0, points * size), enclose(model, 0)[0]
+    assert outside_capsules(points, capsules_of(model, 0)).max() <= 0
     faces = ConvexHull(part.corners).equations
     assert (points @ faces[:, :3].T + faces[:, 3]).max() < 1e-9
 
@@ -92,9 +96,9 @@ def test_a_hull_of_many_corners_is_enclosed_by_few():
 
 def test_the_fit_is_repeatable():
     points = np.random.default_rng(0).normal(size=(40, 3)) * 0.05
-    first = capsule_fit.fit_capsules(points, 0.01, 4).copy()
-    capsule_fit._fit.cache_clear()
-    np.testing.assert_array_equal(capsule_fit.fit_capsules(points, 0.01, 4), first)
+    first = capsule_fit.fit_capsules(points.tobytes(), 0.01, 4).copy()
+    capsule_fit.fit_capsules.cache_clear()
+    np.testing.assert_array_equal(capsule_fit.fit_capsules(points.tobytes(), 0.01, 4), first)
 
 
 def test_separation_is_exact_apart_and_never_understates_a_depth():
@@ -131,7 +135,7 @@ TREE = """<mujoco><default><geom type="box" size=".05 .1 .02" pos=".1 .05 0"/></
 def test_levers_bound_how_fast_any_distance_changes():
     model, rng = mujoco.MjModel.from_xml_string(TREE), np.random.default_rng(0)
     chains, data = Chains(Joints(model)), mujoco.MjData(model)
-    parts = [enclose(model, geom) for geom in range(model.ngeom)]
+    parts = [enclose(model, geom)[0] for geom in range(model.ngeom)]
 
     def distances():
         mujoco.mj_kinematics(model, data)

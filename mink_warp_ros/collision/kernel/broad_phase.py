@@ -15,8 +15,8 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ...model.kinematics import ZERO, Kinematics, Pose, Vector
-from ..snapshot.schema import CHECK, ENTRY, FORM, GRID, LEVER
-from .rows import Row, counts_of, reals
+from ..snapshot.schema import CHECK, ENTRY, FORM, GRID, LEVER, dof_words
+from .rows import Row, counts_of, margin_in, reals
 
 if TYPE_CHECKING:
     from ..snapshot.snapshot import SceneTables
@@ -50,17 +50,21 @@ def box_gap(lower: Vector, upper: Vector, low: Vector, high: Vector) -> Scalar:
 
 def magnitudes(step: Vector) -> jit.Scratch:
     """Returns the absolute values of a step's entries, as `BroadPhase.travel` takes them."""
-    sizes = jit.Scratch(len(step))
-    for dof, x in enumerate(step):
-        sizes[dof] = abs(x)
-    return sizes
+    return _in_memory([abs(x) for x in step])
+
+
+def _in_memory(values: Vector) -> jit.Scratch:
+    array = jit.Scratch(len(values))
+    for i, x in enumerate(values):
+        array[i] = x
+    return array
 
 
 class CheckBounds:
     """A lower bound of each check's distance. Checks past the last slot share it, and its bound."""
 
     def __init__(self, at: "BroadPhase") -> None:
-        self._slots = jit.Scratch(at.tables.robot.slots)
+        self._slots = jit.Scratch(at.tables.slots)
         used = jit.minimum(at.counts.checks, len(self._slots))
         jit.loop(used, lambda i, _: self._slots.__setitem__(i, math.inf), None)
 
@@ -75,49 +79,47 @@ class CheckBounds:
 class BroadPhase:
     """The moving shapes at one configuration, and the search for the pairs that they are in.
 
-    The arguments are those of `CollisionQuery`.
+    Args:
+        margin: The margin of the pairs that have none of their own. By default, the scene's.
+        moved_by: Consider only the pairs that these dofs can move. A table gives the dofs at run
+            time, as the bits of `dof_words`.
+        world: The row of the batch whose obstacles count. By default, the kernel's own row.
     """
 
     def __init__(
         self,
         tables: "SceneTables",
         at: Kinematics,
-        margin: Scalar,
-        moved_by: Collection[int] | jit.Table | None,
-        world: Scalar,
+        margin: Scalar = None,
+        moved_by: Collection[int] | jit.Table | None = None,
+        world: Scalar = None,
     ) -> None:
-        self.tables, self.kinematics, self.margin = tables, at, margin
-        self._moved_by, self._world = moved_by, world
+        self.tables, self.kinematics, self._moved_by, self._world = tables, at, moved_by, world
+        self.margin = margin_in(tables.snapshots) if margin is None else margin
         at = at.at(at.q)  # A copy: the caller's must not cache poses that exist only in this block.
-        robot, self.counts = tables.robot, counts_of(tables.snapshots)
-        self._placed = jit.Scratch(_PLACED * (len(robot.parts) + robot.most_held))
+        parts, self.counts = len(tables.bodies), counts_of(tables.snapshots)
+        self._placed = jit.Scratch(_PLACED * (parts + tables.most_held))
         total, position = 0.0, list(ZERO)  # `total` sums the poses, so any NaN or infinity shows
-        for i, part in enumerate(robot.parts):
-            pose = at.body_pose(part.body)
+        for i, pose in enumerate(map(at.body_pose, tables.bodies)):
             total, position = total + sum(pose.position) + sum(pose.rotation[0]), [*pose.position]
             self._put(i, 0, pose)
         self.rounding = _ROUNDING + 2.0**-20 * sum(map(abs, position))
         """A distance below this may be rounding error. It grows away from the origin."""
-
-        self._q = jit.Scratch(len(at.q))
-        for i, x in enumerate(at.q):
-            self._q[i] = x
+        self._q = _in_memory(at.q)
 
         def place_held() -> Scalar:
-            anchors = jit.Scratch(12 * len(robot.anchors))
-            for i, value in enumerate(jit.flatten([at.body_pose(b) for b in robot.anchors])):
-                anchors[i] = value
+            anchors = _in_memory(jit.flatten([at.body_pose(b) for b in tables.anchors]))
 
             def one(i: Scalar, total: Scalar) -> Scalar:
-                form = self.form(len(robot.parts) + i)
+                form = self.form(parts + i)
                 anchor = Pose.from_rows([anchors[12 * form.anchor + j] for j in range(12)])
                 self._put(form.number, 0, anchor.compose(self.own_pose(form)))
                 return total + sum(anchor.position) + sum(anchor.rotation[0])
 
             return jit.loop(held, one, total)
 
-        if robot.most_held:
-            held = self.counts.moving_shapes - len(robot.parts)
+        if tables.most_held:
+            held = self.counts.moving_shapes - parts
             total = jit.branch(held > 0, place_held, total)
         jit.loop(self.counts.moving_shapes, self._enclose, None)
         self.finite = jit.is_finite(total)
@@ -129,11 +131,9 @@ class BroadPhase:
         return BroadPhase(self.tables, at, self.margin, self._moved_by, self._world)
 
     def check(self, number: Scalar) -> Row:
-        """Returns a row of `CHECK`."""
         return Row(self.tables.snapshots, CHECK, number)
 
     def form(self, number: Scalar) -> Row:
-        """Returns a row of `FORM`."""
         return Row(self.tables.snapshots, FORM, number)
 
     def moving_shape(self, number: Scalar) -> Placed:
@@ -148,25 +148,20 @@ class BroadPhase:
         """Returns the lower and upper corner of an axis-aligned box around a moving shape."""
         return self._recall(number, 18, 3), self._recall(number, 21, 3)
 
-    def other_pose(self, pair: Pair) -> Pose:
-        """Returns the pose of a pair's second shape, in the world frame."""
+    def other_shape(self, pair: Pair) -> Placed:
+        """Returns a pair's second shape, which may be moving or fixed."""
         form, moves = self.form(pair.other), pair.check.other >= 0
-        return jit.branch(moves, lambda: self.moving_shape(pair.other).pose, self.own_pose(form))
+        pose = jit.branch(moves, lambda: self.moving_shape(pair.other).pose, self.own_pose(form))
+        return Placed(form, pose)
 
     def relative_pose(self, pair: Pair) -> Pose:
         """Returns the pose of a pair's moving shape in the frame of its second shape."""
-        return self.moving_shape(pair.check.moving).pose.relative_to(self.other_pose(pair))
+        return self.moving_shape(pair.check.moving).pose.relative_to(self.other_shape(pair).pose)
 
     def margin_of(self, pair: Pair) -> Scalar:
         """Returns a pair's margin: the one that `set_margin` gave it, or else the default."""
-        check, usual = pair.check, self._default_margin(pair.check)
-
-        def look_up() -> Scalar:
-            rows, is_fixed = self.tables.snapshots.table("margin_rows", jit.INT), check.other < 0
-            index = jit.select(is_fixed, self.form(pair.other).margins + check.moving, 0)
-            return self._stored_margin(jit.select(is_fixed, rows[index], check.widest), usual)
-
-        return jit.branch(check.widest != 0, look_up, usual)
+        usual, widest = self._default_margin(pair.check), pair.check.widest
+        return jit.branch(widest != 0, lambda: self._margin(self._rule(pair, widest), usual), usual)
 
     def widest_margin(self, check: Row) -> Scalar:
         """Returns an upper bound of the margins of a check's pairs."""
@@ -178,7 +173,7 @@ class BroadPhase:
 
     def _margin_bound(self, check: Row, row: Scalar, pick: Callable[..., Scalar]) -> Scalar:
         def look_up() -> Scalar:
-            own = self._stored_margin(row, usual)
+            own = self._margin(row, usual)
             return jit.select(check.other < 0, pick(own, usual), own)
 
         usual = self._default_margin(check)
@@ -188,10 +183,21 @@ class BroadPhase:
         """Returns the scene's margin, or if less, half the median distance of two links."""
         return jit.minimum(self.margin, 0.5 * check.usual_gap)
 
-    def _stored_margin(self, row: Scalar, usual: Scalar) -> Scalar:
-        """Returns this world's entry in a row of "margins", or `usual` where that is unset (0)."""
-        (own,) = reals(self.tables.snapshots, "margins", self._in_world(row), 1)
-        return jit.select(own > 0.0, own, usual)
+    def _rule(self, pair: Pair, otherwise: Scalar) -> Scalar:
+        """Returns a pair's row of "margins" if its second shape is fixed, or else `otherwise`."""
+        lists, is_fixed = self.tables.snapshots.table("rule_lists", jit.INT), pair.check.other < 0
+        index = jit.select(is_fixed, self.form(pair.other).rules + pair.check.moving, 0)
+        return jit.select(is_fixed, lists[index], otherwise)
+
+    def _entry(self, rule: Scalar) -> Scalar:
+        """Returns this world's entry in a row of "margins": 0 if unset, and -1 if not checked."""
+        return reals(self.tables.snapshots, "margins", self._in_world(rule), 1)[0]
+
+    def _margin(self, rule: Scalar, usual: Scalar) -> Scalar:
+        return jit.select((own := self._entry(rule)) > 0.0, own, usual)
+
+    def _is_checked(self, rule: Scalar) -> Scalar:
+        return jit.branch(rule != 0, lambda: self._entry(rule) >= 0.0, True)
 
     def each_check(
         self,
@@ -265,13 +271,11 @@ class BroadPhase:
 
     def applies(self, check: Row) -> Scalar:
         """Returns whether a check is enabled in this world, and the dofs in `moved_by` move it."""
-        return self._passes(check.gate) & self._is_moved(check)
+        return self._is_checked(check.rule) & self._is_moved(check)
 
     def applies_to(self, pair: Pair) -> Scalar:
         """Returns whether a pair's obstacle is in this world, and the two may not touch."""
-        gates, is_fixed = self.tables.snapshots.table("gates", jit.INT), pair.check.other < 0
-        index = jit.select(is_fixed, self.form(pair.other).gates + pair.check.moving, 0)
-        return self._passes(jit.select(is_fixed, gates[index], 0))
+        return self._is_checked(self._rule(pair, 0))
 
     def travel(self, check: Row, sizes: jit.Scratch) -> Scalar:
         """Returns the most that a check's distance changes if each dof moves by up to its size."""
@@ -286,23 +290,11 @@ class BroadPhase:
         """Returns whether a check's bit mask of dofs shares a bit with `moved_by`."""
         if self._moved_by is None:
             return True
-        moved, robot = self._moved_by, self.tables.robot
-        masks, words = self.tables.snapshots.table("dofs", jit.INT), robot.dof_words(())
-        words = (
-            [moved[i] for i in range(len(words))]
-            if isinstance(moved, jit.Table)
-            else robot.dof_words(moved)
-        )
-        shared = [masks[check.number * len(words) + i] & word for i, word in enumerate(words)]
+        moved, nv = self._moved_by, self.tables.joints.model.nv
+        masks, count = self.tables.snapshots.table("dofs", jit.INT), len(dof_words(nv, ()))
+        words = moved if isinstance(moved, jit.Table) else dof_words(nv, moved)
+        shared = [masks[check.number * count + i] & words[i] for i in range(count)]
         return reduce(lambda a, b: a | b, shared) != 0
-
-    def _passes(self, gate: Scalar) -> Scalar:
-        """Returns whether this world is in a gate, which is a set of worlds. Gate 0 has all."""
-
-        def look_up() -> Scalar:
-            return reals(self.tables.snapshots, "flags", self._in_world(gate), 1)[0] != 0.0
-
-        return jit.branch(gate != 0, look_up, True)
 
     def own_pose(self, form: Row) -> Pose:
         """Returns an obstacle's stored pose: in the world, or if attached in its anchor body."""

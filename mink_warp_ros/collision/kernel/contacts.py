@@ -83,7 +83,6 @@ def binding_contacts(
     Each check's distance is recorded in `known`. A link that lies flat on an obstacle would rock
     about a single contact, so its other corners get the slots that no pair at its margin needs.
     """
-    robot = placed.tables.robot
     slots = _Slots(count, _Slot(math.inf, Gap(math.inf, ZERO, ZERO), placed.margin, (0.0, 0.0)))
 
     def cutoff(check: Row, margin: Scalar) -> Scalar:
@@ -135,8 +134,8 @@ def binding_contacts(
 
     placed.each_check(None, visit_check)
 
-    at, model = placed.kinematics.at(placed.kinematics.q), robot.model
-    moved = [*(part.body for part in robot.parts), *robot.anchors]
+    at, model = placed.kinematics.at(placed.kinematics.q), placed.kinematics.model
+    moved = [*placed.tables.bodies, *placed.tables.anchors]
     axes = {dof: axis for body in moved for dof, axis in at.axes(body).items()}
     # Bodies are numbered depth first, so the subtree that a dof moves is a range of them.
     subtrees = {dof: get_subtree_body_ids(model, model.dof_bodyid[dof]) for dof in axes}

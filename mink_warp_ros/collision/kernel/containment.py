@@ -3,13 +3,17 @@
 `form` is the shape's row in the scene's tables. Points are in the shape's own frame, in metres.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add, cross, dot, neg, norm, scale, sub
 
-from ...model.kinematics import Vector
+from ...model.kinematics import ZERO, Vector
+from ..geometry import POINT_WIDTH
 from .gjk import Gap
-from .mesh_distance import NUDGE, Node, Piece, Plane, Probe, Search, find_items
+from .mesh_distance import NUDGE, Node, Piece, Probe
 from .rows import Row
 
 _SLACK = 1e-6  # BVH boxes grow by this fraction of their size and position, to cover rounding.
@@ -23,7 +27,7 @@ def is_inside(form: Row, point: Vector) -> Scalar:
     counted twice.
     """
 
-    def is_crossed(node: Node) -> Scalar:
+    def is_crossed(node: Node, _: Any = None) -> Scalar:
         x, y, z = sub(point, node.centre)
         a, b, c = (h + _SLACK * (h + abs(at)) for h, at in zip(node.half_extents, node.centre))
         return (x <= a) & (abs(y) <= b) & (abs(z) <= c)
@@ -43,13 +47,17 @@ def is_inside(form: Row, point: Vector) -> Scalar:
 
     root = Node.of(form, 1)
     may_be = is_crossed(root) & (point[0] >= root.centre[0] - root.half_extents[0])
-    return jit.branch(may_be, lambda: find_items(form, is_crossed, count, 0.0), 0.0) != 0.0
+    return jit.branch(may_be, lambda: _find_items(form, is_crossed, count, 0.0), 0.0) != 0.0
 
 
 def surface_gap(form: Row, point: Vector, cutoff: Scalar) -> Gap:
     """Returns the distance and direction from the nearest triangle or point, up to `cutoff`."""
 
-    def measure(piece: Piece, *_: object) -> tuple[Gap, Plane]:
+    def is_nearer(node: Node, best: Gap) -> Scalar:
+        offsets = zip(sub(point, node.centre), node.half_extents)
+        return norm([jit.maximum(abs(x) - half, 0.0) for x, half in offsets]) < best.distance
+
+    def from_triangle(piece: Piece) -> Vector:
         a, b, c = corners = piece.corners()
         face = cross(sub(b, a), sub(c, a))
         area = dot(face, face)
@@ -60,8 +68,34 @@ def surface_gap(form: Row, point: Vector, cutoff: Scalar) -> Gap:
             edges.append(neg(Probe(start, end, 0.0).towards(point)))
         for edge in edges[1:]:
             edges[0] = jit.choose(dot(edge, edge) < dot(edges[0], edges[0]), edge, edges[0])
-        away = add(jit.choose(is_over, away, edges[0]), scale(1e-3, NUDGE))
-        length = norm(away)
-        return Gap(length, scale(1.0 / (length + 1e-15), away), point), Plane()
+        return jit.choose(is_over, away, edges[0])
 
-    return Search(form, Probe(point, point, 0.0), measure, cutoff, greedy=False).items()
+    def measure(piece: Piece, best: Gap) -> Gap:
+        away: Vector = sub(point, piece.numbers(0, 3))
+        away = jit.branch(form.item_width != POINT_WIDTH, lambda: from_triangle(piece), away)
+        length = norm(away := add(away, scale(1e-3, NUDGE)))
+        found = Gap(length, scale(1.0 / (length + 1e-15), away), ZERO)
+        return jit.choose(length < best.distance, found, best)
+
+    return _find_items(form, is_nearer, measure, Gap(cutoff, ZERO, ZERO))
+
+
+def _find_items(
+    form: Row, enters: Callable[..., Scalar], visit: Callable[[Piece, Any], Any], state: Any
+) -> Any:
+    """Runs ``state = visit(piece, state)`` for the items in boxes where ``enters(node, state)``."""
+
+    def step(i: Scalar, both: tuple) -> tuple[Scalar, tuple]:
+        (state, resume), node = both, Node.of(form, i)
+        here = resume <= i
+        inside = here & enters(node, state)
+
+        def one(k: Scalar, state: Any) -> Any:
+            return visit(Piece(form, node.first_item + k), state)
+
+        resume = jit.select(here & jit.logical_not(inside), node.skip, resume)
+        is_leaf = node.item_count > 0
+        state = jit.branch(inside & is_leaf, lambda: jit.loop(node.item_count, one, state), state)
+        return jit.select(jit.any_lane(inside), i + 1, node.skip), (state, resume)
+
+    return jit.walk(1, form.node_count, step, (state, 0))[0]

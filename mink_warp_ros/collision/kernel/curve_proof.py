@@ -31,7 +31,7 @@ from glass_kernels.jit import Scalar, select
 
 from ...model.kinematics import Vector
 from .broad_phase import BroadPhase, CheckBounds, Pair, magnitudes
-from .narrow_phase import GapRequest, Spared, gap
+from .narrow_phase import GapRequest, approach
 from .rows import Row
 
 FLOOR = 0.802
@@ -109,6 +109,7 @@ def prove_piece(
             for (_, _, c2, c3), rate in zip(polynomials, rates)
         ]
     )
+    in_parts = jit.logical_not(is_planned)
     first_reach = CheckBounds(reference)  # A check that u = 0 settles is not measured again.
 
     def sample(index: Scalar, progress: _Progress) -> _Progress:
@@ -127,7 +128,15 @@ def prove_piece(
             def visit(seen: _Sample, pair: Pair) -> _Sample:
                 margin = reference.margin_of(pair)
                 wanted = GapRequest(cutoff, hollows=notice * margin + _ROUNDING)
-                distance, before, of_rest, _ = _measure(there, reference, pair, wanted, is_planned)
+                distance, before, of_rest = approach(
+                    there,
+                    reference,
+                    pair,
+                    wanted,
+                    cutoff,
+                    lambda d: d >= _SAMPLED * margin,
+                    in_parts,
+                )
 
                 def when_near() -> _Rule:
                     travel = bounds.speed + reference.travel(check, away)
@@ -161,11 +170,8 @@ def prove_piece(
         return _Progress(proved, trial, seen.is_allowed, share, progress.samples - 1.0)
 
     def is_over(progress: _Progress) -> Scalar:
-        return (
-            (progress.proved >= 1.0)
-            | (progress.samples <= 0.0)
-            | jit.logical_not(progress.is_allowed)
-        )
+        has_failed = (progress.samples <= 0.0) | jit.logical_not(progress.is_allowed)
+        return (progress.proved >= 1.0) | has_failed
 
     valid = reference.finite & jit.is_finite(sum(jit.flatten(polynomials)))
     end = jit.loop(_MOST_SAMPLES, sample, _Progress(0.0, 0.0, valid, 2.0, samples), is_over)
@@ -213,33 +219,6 @@ def _rule_when_near(
     no_deeper = distance + jit.minimum(1e-3 * travel, _ROUNDING) >= before
     floor = FLOOR * select(before < FLOOR * margin, jit.maximum(before, 0.0), margin)
     return jit.choose(is_planned, planned, _Rule(no_deeper, floor, _LEAST_REACH * margin))
-
-
-class _Measured(NamedTuple):
-    """The distances of one pair. The others are measured only if `distance` is too small."""
-
-    distance: Scalar  # at the sample
-    before: Scalar  # at the reference
-    of_rest: Scalar  # at the sample, of the parts of a mesh or cloud that were not near before
-    is_done: Scalar
-
-
-def _measure(
-    there: BroadPhase, reference: BroadPhase, pair: Pair, wanted: GapRequest, is_planned: Scalar
-) -> _Measured:
-    """Returns a pair's distances at the sample `there`, and at the reference if they matter."""
-    margin, other = reference.margin_of(pair), reference.form(pair.other)
-    is_whole = is_planned | other.is_link | jit.logical_not(other.is_concave)
-
-    # One loop measures all three, so that the large code of `gap` is compiled only once.
-    def measure(k: Scalar, last: _Measured) -> _Measured:
-        spared = Spared(select(k == 2, 1, 0), lambda _: (reference.relative_pose(pair), margin))
-        found = gap(there, pair, wanted._replace(spared=spared), (k == 1, reference)).distance
-        first = last._replace(distance=found, is_done=found >= _SAMPLED * margin)
-        second = last._replace(before=found, is_done=is_whole)
-        return jit.choose(k == 0, first, jit.choose(k == 1, second, last._replace(of_rest=found)))
-
-    return jit.loop(3, measure, _Measured(0.0, 0.0, _FAR, False), lambda last: last.is_done)
 
 
 def _combined(a: _Sample, b: _Sample) -> _Sample:

@@ -16,7 +16,7 @@ from glass_kernels.jit import Scalar
 from ...model.kinematics import Vector
 from ..snapshot.schema import ENTRY
 from .broad_phase import BroadPhase, CheckBounds, Pair, box_gap, magnitudes
-from .narrow_phase import GapRequest, Spared, bounds, capsule_bound, gap
+from .narrow_phase import GapRequest, Spared, bounds, capsule_gap, gap
 from .rows import Row
 
 _GROUP = 4  # moving shapes that traverse the obstacles' BVH together
@@ -157,8 +157,8 @@ class FirstPass:
 
             def by_capsules() -> None:
                 radii = at.form(a).bound[6], at.form(b).bound[6]
-                distance = capsule_bound(*at.ends(a), radii[0], *at.ends(b), radii[1])
-                self._note(check, distance - clearance)
+                found = capsule_gap(*at.ends(a), radii[0], *at.ends(b), radii[1])
+                self._note(check, found.distance - clearance)
 
             jit.branch(free & (at.rough_gap(check, clearance) < clearance), by_capsules, None)
 

@@ -9,7 +9,7 @@ shape's own frame, in metres.
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
@@ -172,14 +172,10 @@ class Search(NamedTuple):
     probe: Probe
     measure: Measure
     cutoff: Scalar  # items that are further away do not count
-    enough: Scalar = -math.inf  # an item that is nearer than this ends the search
-    ignored: Sequence[Plane] = ()  # what lies wholly below one of these is left out
-    touching: Scalar = math.inf  # the distance of the cores at which the shapes touch
-    greedy: bool = True  # first descend to one promising leaf, whose distance prunes the rest
-
-    def items(self) -> Gap:
-        """Returns the gap of the nearest item, without measuring the hull."""
-        return self.run(False, ZERO, self.cutoff).nearest
+    enough: Scalar  # an item that is nearer than this ends the search
+    ignored: Sequence[Plane]  # what lies wholly below one of these is left out
+    touching: Scalar  # the distance of the cores at which the shapes touch
+    greedy: bool  # first descend to one promising leaf, whose distance prunes the rest
 
     def run(self, with_hull: Scalar, guess: Vector, hull_cutoff: Scalar) -> SearchState:
         """Runs the search, and returns its final state.
@@ -241,12 +237,8 @@ class Search(NamedTuple):
         node = Node.of(self.form, index)
         own = bound(node)
         is_near = own < found.limit
-
-        def of_sibling() -> Scalar:
-            return bound(Node.of(self.form, node.skip))
-
         has_sibling = descends & (node.skip < self.form.node_count)
-        other = jit.branch(has_sibling, of_sibling, math.inf)
+        other = jit.branch(has_sibling, lambda: bound(Node.of(self.form, node.skip)), math.inf)
         return is_near & (is_last | (own <= other)), is_near
 
     def _visit(
@@ -295,24 +287,3 @@ class Search(NamedTuple):
             return jit.choose(is_hull, after_hull, SearchState(limit, least, found.hull, plane))
 
         return jit.branch(is_near, measure, found)
-
-
-def find_items(
-    form: Row, enters: Callable[[Node], Scalar], visit: Callable[[Piece, Any], Any], state: Any
-) -> Any:
-    """Runs ``state = visit(piece, state)`` for the items in the boxes that `enters` accepts."""
-
-    def step(i: Scalar, both: tuple) -> tuple[Scalar, tuple]:
-        (state, resume), node = both, Node.of(form, i)
-        here = resume <= i
-        inside = here & enters(node)
-
-        def one(k: Scalar, state: Any) -> Any:
-            return visit(Piece(form, node.first_item + k), state)
-
-        resume = jit.select(here & jit.logical_not(inside), node.skip, resume)
-        is_leaf = node.item_count > 0
-        state = jit.branch(inside & is_leaf, lambda: jit.loop(node.item_count, one, state), state)
-        return jit.select(jit.any_lane(inside), i + 1, node.skip), (state, resume)
-
-    return jit.walk(1, form.node_count, step, (state, 0))[0]

@@ -76,6 +76,41 @@ def gap(
     return between(lambda: moving(number), ends, Placed(form, pose), wanted)
 
 
+class Approach(NamedTuple):
+    """The distances of a pair that has moved. The others are measured only if they matter."""
+
+    distance: Scalar  # now
+    before: Scalar = math.inf  # at the start
+    of_rest: Scalar = 1e3  # now, of those parts of a mesh or cloud that started outside the margin
+
+
+def approach(
+    now: BroadPhase,
+    start: BroadPhase,
+    pair: Pair,
+    wanted: GapRequest,
+    recheck: Scalar,
+    decides: Callable[[Scalar], Scalar],
+    in_parts: Scalar = True,
+) -> Approach:
+    """Returns a pair's `Approach`, and only with `in_parts` its `of_rest`.
+
+    The work ends if the first distance `decides`. `recheck` is the cutoff of the others.
+    """
+    margin, other = start.margin_of(pair), start.form(pair.other)
+    is_whole = other.is_link | jit.logical_not(other.is_concave & in_parts)
+
+    # One loop measures all three, so that the large code of `gap` is compiled only once.
+    def measure(k: Scalar, state: tuple[Approach, Scalar]) -> tuple[Approach, Scalar]:
+        spared = Spared(jit.select(k == 2, 1, 0), lambda _: (start.relative_pose(pair), margin))
+        own = wanted._replace(cutoff=jit.select(k == 0, wanted.cutoff, recheck), spared=spared)
+        found = gap(now, pair, own, (k == 1, start)).distance
+        distances = Approach(*(jit.select(k == i, found, x) for i, x in enumerate(state[0])))
+        return distances, jit.select(k == 0, decides(found), is_whole)
+
+    return jit.loop(3, measure, (Approach(0.0), False), lambda state: state[1])[0]
+
+
 def between(
     moving: Callable[[], Placed], ends: Sequence[Vector], b: Placed, wanted: GapRequest
 ) -> Gap:
@@ -108,11 +143,6 @@ def bounds(at: BroadPhase, pair: Pair, cutoff: Scalar) -> tuple[Scalar, Scalar]:
     return jit.branch(rough < cutoff, closer, (rough, math.inf))
 
 
-def capsule_bound(p: Vector, q: Vector, r: Scalar, p2: Vector, q2: Vector, r2: Scalar) -> Scalar:
-    """Returns the distance of two capsules, each given by its ends and its radius."""
-    return _capsule_gap(p, q, r, p2, q2, r2).distance
-
-
 def _first_stage(
     moving: Callable[[], Placed], ends: Sequence[Vector], b: Placed
 ) -> tuple[Scalar, Callable[[], "_LaterStages"]]:
@@ -132,7 +162,7 @@ def _outline_bound(form: Row, p: Vector, q: Vector, radius: Scalar) -> Scalar:
     """Returns a cheap lower bound of a capsule's distance from a shape, in the shape's frame."""
 
     def by_capsule() -> Scalar:
-        return capsule_bound(p, q, radius, form.bound[:3], form.bound[3:6], form.bound[6])
+        return capsule_gap(p, q, radius, form.bound[:3], form.bound[3:6], form.bound[6]).distance
 
     rough = jit.branch(form.is_angular, lambda: Solid.of(form).bound(p, q, radius), 0.0)
     return jit.branch(jit.logical_not(form.is_angular), by_capsule, rough)
@@ -144,7 +174,7 @@ def tilted_gap(at: BroadPhase, pair: Pair, normal: Vector, k: Scalar, cutoff: Sc
     `normal` is that of the pair's contact. This finds the other corners on which a flat link rests.
     """
     a = at.moving_shape(pair.check.moving)
-    form, pose = at.form(pair.other), at.other_pose(pair)
+    form, pose = at.other_shape(pair)
     x, y = (jit.select((k & bit) == 0, _TILT, -_TILT) for bit in (1, 2))
     tilted = sub((x, y, x * y * (1.0 / _TILT)), mat_t_vec(a.pose.rotation, normal))
     point = a.pose.apply(Piece(a.form).support(tilted))
@@ -193,7 +223,7 @@ class _LaterStages(NamedTuple):
             p, q, radius = self.pose.apply(own.start), self.pose.apply(own.end), own.radius
 
             def pair_gap(other: Row) -> tuple[Gap, Scalar]:
-                found = _capsule_gap(p, q, radius, other.start, other.end, other.radius)
+                found = capsule_gap(p, q, radius, other.start, other.end, other.radius)
                 return found, found.distance
 
             def closer() -> tuple[Gap, Scalar]:
@@ -223,7 +253,7 @@ class _LaterStages(NamedTuple):
         a, b = self.a, self.b
         # An obstacle's items are searched directly, and a link's only where its hull is near.
         with_hull = b.is_link | jit.logical_not(b.is_concave)
-        limits = _ItemLimits.of(wanted, touching, overlap)
+        limits = _item_cutoff(wanted, touching, overlap), touching
         deepest = -math.inf if wanted.depths else touching
         cutoff, enough = jit.choose(with_hull, limits, (wanted.cutoff, deepest))
         enough = jit.maximum(wanted.cutoff, enough) if wanted.yes_or_no else enough
@@ -299,7 +329,7 @@ class _LaterStages(NamedTuple):
     ) -> tuple[Gap, Plane]:
         """Returns the least gap of a's pieces from one piece of b, and a plane below a."""
         a, b, pose = self.a, self.b, self.pose
-        cutoff = _ItemLimits.of(wanted, touching, overlap).cutoff
+        cutoff = _item_cutoff(wanted, touching, overlap)
         deep = wanted.depths & ((piece.item == HULL) | jit.logical_not(b.is_link))
         enough = jit.maximum(wanted.cutoff, touching) if wanted.yes_or_no else touching
 
@@ -321,9 +351,7 @@ class _LaterStages(NamedTuple):
             return Probe(_point_in(pose, start), _point_in(pose, end), radius)
 
         probe = jit.branch(a.is_concave, around_piece, Probe(ZERO, ZERO, 0.0))
-        search = Search(
-            a, probe, measure, cutoff, enough, (), touching, greedy=not wanted.yes_or_no
-        )
+        search = Search(a, probe, measure, cutoff, enough, (), touching, not wanted.yes_or_no)
         found = search.run(True, ZERO, wanted.cutoff)
         by_hull = _hull_decides(a, found, wanted.cutoff, cutoff, touching)
 
@@ -337,17 +365,10 @@ class _LaterStages(NamedTuple):
         return result, Plane(found.hull.normal, found.hull.level)
 
 
-class _ItemLimits(NamedTuple):
-    """The `cutoff` and `enough` for a `Search` of a link's triangles. It always notices a touch."""
-
-    cutoff: Scalar
-    enough: Scalar
-
-    @staticmethod
-    def of(wanted: GapRequest, touching: Scalar, overlap: Scalar) -> "_ItemLimits":
-        cutoff = jit.minimum(wanted.cutoff, wanted.hollows)
-        cutoff = jit.select(overlap, -ENDLESS, jit.maximum(cutoff, touching + _TOUCHING))
-        return _ItemLimits(cutoff, touching)
+def _item_cutoff(wanted: GapRequest, touching: Scalar, overlap: Scalar) -> Scalar:
+    """Returns the cutoff for a `Search` of a link's triangles. It always notices a touch."""
+    cutoff = jit.minimum(wanted.cutoff, wanted.hollows)
+    return jit.select(overlap, -ENDLESS, jit.maximum(cutoff, touching + _TOUCHING))
 
 
 def _item_gap(found: SearchState, cutoff: Scalar, touching: Scalar) -> Gap:
@@ -418,7 +439,8 @@ def _plane_in(frame: Pose, plane: Plane) -> Plane:
     return Plane(mat_t_vec(frame.rotation, plane.normal), level)
 
 
-def _capsule_gap(p: Vector, q: Vector, r: Scalar, p2: Vector, q2: Vector, r2: Scalar) -> Gap:
+def capsule_gap(p: Vector, q: Vector, r: Scalar, p2: Vector, q2: Vector, r2: Scalar) -> Gap:
+    """Returns the gap of two capsules, each given by its ends and its radius."""
     *_, first, second = glass.segment_segment_closest(p, q, p2, q2)
     distance, normal = glass.sphere_sphere_dist(add(first, NUDGE), r, second, r2, gradient=True)
     return Gap(distance, normal, first)

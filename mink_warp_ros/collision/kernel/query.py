@@ -1,49 +1,28 @@
 """`CollisionQuery`: the collision tests that the kernels of solvers, planner and controller use."""
 
 import math
-from collections.abc import Collection, Sequence
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-from ...model.kinematics import Kinematics, Vector
-from ..snapshot.snapshot import SceneTables
+from ...model.kinematics import Vector
+from . import curve_proof
 from .broad_phase import BroadPhase, CheckBounds, Pair
 from .contacts import Contact, binding_contacts
-from .curve_proof import Verdict, prove_piece
 from .is_free import Clearances, FirstPass, is_free
 from .narrow_phase import HOLLOWS, GapRequest, gap
-from .rows import Row, margin_in
+from .rows import Row
 from .swept import free_fraction
 
 
-class CollisionQuery:
+class CollisionQuery(BroadPhase):
     """The collision queries for a robot at one configuration. Lengths are in metres.
 
     They see the obstacles of the `Snapshot` that each launch binds.
-
-    Args:
-        margin: The margin of the pairs that have none of their own. By default, the scene's.
-        moved_by: Consider only the pairs that these dofs can move. A table gives the dofs at run
-            time, as the bits of `Robot.dof_words`.
-        depths: Whether to measure penetration depths. Without, a negative distance only shows a
-            collision, at less cost.
-        world: The row of the batch whose obstacles count. By default, the kernel's own row.
     """
 
-    def __init__(
-        self,
-        tables: SceneTables,
-        kinematics: Kinematics,
-        margin: Scalar = None,
-        moved_by: Collection[int] | jit.Table | None = None,
-        depths: bool = True,
-        world: Scalar = None,
-    ) -> None:
-        self.margin = margin_in(tables.snapshots) if margin is None else margin
-        self.broad_phase = BroadPhase(tables, kinematics, self.margin, moved_by, world)
-        self._depths = depths
-        self._known: CheckBounds | None = None  # what `contacts` measured, for `free_fraction`
+    prove_piece = curve_proof.prove_piece
+    _known: CheckBounds | None = None  # what `contacts` measured, for `free_fraction`
 
     def nearest(
         self, within: Scalar = math.inf, stretched: Scalar = False, exact: Scalar = False
@@ -53,30 +32,29 @@ class CollisionQuery:
         If no pair is nearer than `within`, it returns that, and -1 as the first shape. A small
         `within` saves most of the work. The flags are as in `CollisionScene.clearance`.
         """
-        at = self.broad_phase
 
         def share_of(margin: Scalar) -> Scalar:
             return jit.select(stretched, margin / self.margin, 1.0)
 
         def visit_check(least: Vector, check: Row) -> Vector:
-            shares = share_of(at.narrowest_margin(check)), share_of(at.widest_margin(check))
+            shares = share_of(self.narrowest_margin(check)), share_of(self.widest_margin(check))
 
             def cutoff(least: Vector) -> Scalar:
                 return jit.maximum(least[0] * shares[0], least[0] * shares[1])
 
             def visit(least: Vector, pair: Pair) -> Vector:
-                margin = at.margin_of(pair)
+                margin = self.margin_of(pair)
                 share = share_of(margin)
                 hollows = jit.select(exact, math.inf, margin + HOLLOWS)
-                wanted = GapRequest(least[0] * share, hollows, self._depths)
-                distance = gap(at, pair, wanted).distance
+                wanted = GapRequest(least[0] * share, hollows)
+                distance = gap(self, pair, wanted).distance
                 found = distance / share, check.moving + 0.0, pair.other + 0.0
                 return jit.choose(distance < wanted.cutoff, found, least)
 
-            return at.near(check, least, cutoff, visit)[0]
+            return self.near(check, least, cutoff, visit)[0]
 
-        least = at.each_check((within + 0.0, -1.0, 0.0), visit_check)
-        return jit.choose(at.finite, least, (math.nan, -1.0, 0.0))
+        least = self.each_check((within + 0.0, -1.0, 0.0), visit_check)
+        return jit.choose(self.finite, least, (math.nan, -1.0, 0.0))
 
     def shares_of_margins(self) -> tuple[Scalar, Scalar]:
         """Returns the least ratio of a pair's distance to its margin, and the total shortfall.
@@ -85,24 +63,23 @@ class CollisionQuery:
         and means nothing if the least ratio is 0. Unlike the least, it still ranks configurations
         when one pair is always near.
         """
-        at = self.broad_phase
 
         def visit_check(state: tuple[Scalar, Scalar], check: Row) -> tuple[Scalar, Scalar]:
-            widest = at.widest_margin(check)
+            widest = self.widest_margin(check)
 
             def visit(share: Scalar, pair: Pair) -> Scalar:
-                margin = at.margin_of(pair)
-                distance = gap(at, pair, GapRequest(share * margin, depths=False)).distance
+                margin = self.margin_of(pair)
+                distance = gap(self, pair, GapRequest(share * margin, depths=False)).distance
                 return jit.select(distance < share * margin, distance / margin, share)
 
             def cutoff(share: Scalar) -> Scalar:
                 return jit.select(share > 0.0, share * widest, -math.inf)
 
-            share = at.near(check, 1.0, cutoff, visit)[0]
+            share = self.near(check, 1.0, cutoff, visit)[0]
             return jit.minimum(share, state[0]), state[1] + (1.0 - share)
 
-        first_pass = FirstPass(at, Clearances(at, 1.0), least=0.0)
-        state = jit.select(first_pass.run(at.finite, jit.logical_not), 1.0, 0.0), 0.0
+        first_pass = FirstPass(self, Clearances(self, 1.0), least=0.0)
+        state = jit.select(first_pass.run(self.finite, jit.logical_not), 1.0, 0.0), 0.0
         least, lacking = first_pass.each_in_doubt(state, visit_check, lambda state: state[0] <= 0.0)
         return jit.maximum(least, 0.0), lacking
 
@@ -114,20 +91,13 @@ class CollisionQuery:
         With `step`, that holds wherever each dof has moved by up to its entry, either way. A
         configuration with a NaN is not free.
         """
-        at = self.broad_phase
-        return is_free(at, Clearances(at, margins, beyond, step), together=False)
+        return is_free(self, Clearances(self, margins, beyond, step), together=False)
 
     def contacts(self, count: int, within: Scalar) -> list[Contact]:
         """Returns the `count` tightest contacts that are less than `within` past their margins."""
-        self._known = CheckBounds(self.broad_phase)
-        return binding_contacts(self.broad_phase, count, within, self._known)
-
-    def prove_piece(
-        self, polynomials: Sequence[Vector], is_planned: Scalar, samples: Scalar, notice: Scalar
-    ) -> Verdict:
-        """Returns whether a cubic that starts here keeps its clearance: see `curve_proof`."""
-        return prove_piece(self.broad_phase, polynomials, is_planned, samples, notice)
+        self._known = CheckBounds(self)
+        return binding_contacts(self, count, within, self._known)
 
     def free_fraction(self, step: Vector) -> Scalar:
         """Returns the fraction of a straight step of nv entries that is free: see `swept`."""
-        return free_fraction(self.broad_phase, step, self._known, self._depths)
+        return free_fraction(self, step, self._known)

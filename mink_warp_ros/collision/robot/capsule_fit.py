@@ -64,7 +64,7 @@ def _segment_distances(segments: np.ndarray, points: np.ndarray) -> tuple[np.nda
     length = (way * way).sum(axis=1)[:, None]
     along = way @ points.T - (way * start).sum(axis=1)[:, None]
     t = np.clip(along / (length + 1e-18), 0.0, 1.0)
-    squared = (points * points).sum(axis=1) - 2 * start @ points.T
+    squared = (points * points) @ np.ones(3) - 2 * start @ points.T
     squared += (start * start).sum(axis=1)[:, None] + t * (t * length - 2 * along)
     return np.sqrt(np.maximum(squared, 0.0)), t
 
@@ -109,12 +109,13 @@ def _descend(hull: _Hull, segments: np.ndarray, points: np.ndarray, steps: int) 
         weight[owner, every] = np.exp(np.maximum(8 * (miss / worst - 1), -50))
         weight /= weight.sum(axis=1, keepdims=True) + 1e-30
 
-        shares = np.stack([1 - t, t])[..., None]
-        nearest = shares[0] * segments[owner, 0] + shares[1] * segments[owner, 1]
-        towards = shares * ((points - nearest) / (reach[:, None] + 1e-12))
+        # Each end is pulled along the weighted sum of the unit vectors from its axis to its points.
+        shares = np.stack([1 - t, t])
+        pulls = weight[:, None] * (shares / (reach + 1e-12))
+        towards = pulls @ points - pulls @ shares.T @ segments
         faces = np.exp(np.maximum((radii[:, None, None] - depths) * (12 / worst), -50))
         outward = faces @ hull.normals / faces.sum(axis=(1, 2), keepdims=True)
-        velocity = 0.7 * velocity + (weight @ towards).transpose(1, 0, 2) - outward
+        velocity = 0.7 * velocity + towards - outward
         segments = hull.inside(segments + 0.4 * worst * (1 - step / steps) * velocity)
     return best
 
@@ -125,10 +126,8 @@ def _enclose(hull: _Hull, segments: np.ndarray, slack: float) -> np.ndarray:
     cells = np.concatenate([hull.triangles, np.zeros((len(hull.triangles), 1, 3))], axis=1)
     needed = 0.0
     while len(cells):
-        miss = (
-            _segment_distances(segments, cells.transpose(1, 0, 2).reshape(-1, 3))[0]
-            - inner[:, None]
-        )
+        corners = cells.transpose(1, 0, 2).reshape(-1, 3)
+        miss = _segment_distances(segments, corners)[0] - inner[:, None]
         needed = max(needed, miss.min(axis=0).max())
         whole = miss.reshape(len(segments), 4, -1).max(axis=1)
         owner, bound = whole.argmin(axis=0), whole.min(axis=0)
@@ -144,16 +143,13 @@ def _enclose(hull: _Hull, segments: np.ndarray, slack: float) -> np.ndarray:
     return inner + growth + _ROUNDING
 
 
-def fit_capsules(points: np.ndarray, tolerance: float, most: int) -> np.ndarray:
-    """Returns (k, 8): start, end, radius and looseness of capsules around the hull of `points`.
-
-    Capsules are added until the looseness is about `tolerance`, or there are `most` of them.
-    """
-    return _fit(np.asarray(points, np.float64).tobytes(), tolerance, most)
-
-
 @lru_cache(maxsize=1024)
-def _fit(data: bytes, tolerance: float, most: int) -> np.ndarray:
+def fit_capsules(data: bytes, tolerance: float, most: int) -> np.ndarray:
+    """Returns (k, 8): start, end, radius and looseness of capsules around a hull.
+
+    `data` holds its (n, 3) float64 corners. Capsules are added until the looseness is about
+    `tolerance`, or there are `most` of them.
+    """
     hull, rng = _Hull(np.frombuffer(data).reshape(-1, 3)), np.random.default_rng(0)
     points = hull.samples(rng)
     axis = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2][0]

@@ -17,7 +17,7 @@ from glass_kernels import jit
 
 from ...model.joints import HINGE, Joint
 from ..geometry import CORNERS_AT_ONCE
-from ..kernel.link_distance import trace_hull_distance
+from ..kernel.shape_distance import trace_hull_distance
 from ..snapshot.schema import GRID
 from .link_shapes import Part
 from .motion_bounds import Chains
@@ -53,7 +53,7 @@ def measure_grids(
         counts = np.maximum(len(joints) * math.pi * levers / (_SLACK * gap), 1.0)
         counts = np.ceil(counts / max(counts.prod() / _MOST_CELLS, 1.0) ** (1 / len(joints)))
         centres = [(np.arange(count) + 0.5) * (math.tau / count) for count in counts]
-        angles = dict(zip(joints, (x.ravel() for x in np.meshgrid(*centres, indexing="ij"))))
+        angles = dict(zip(joints, np.meshgrid(*centres, indexing="ij", sparse=True)))
         first, second = (_poses(chains, parts[i], side, angles) for i, side in zip((a, b), sides))
         slack = math.pi * (levers / counts).sum() + parts[a].radius + parts[b].radius + _ROUNDING
         numbers[a, b] = len(rows)
@@ -73,11 +73,11 @@ def measure_grids(
 def _poses(
     chains: Chains, part: Part, path: list[Joint], angles: dict[Joint, np.ndarray]
 ) -> np.ndarray:
-    """Returns a part's (n, 4, 4) poses, with the hinges of a path turned and all else at rest."""
-    rest, poses = chains.rest, np.eye(4)[None].copy()
-    poses[0, :3] = np.column_stack([rest.xmat[part.body].reshape(3, 3), rest.xpos[part.body]])
+    """Returns a part's (..., 4, 4) poses, with the hinges of a path turned and all else at rest."""
+    rest, poses = chains.rest, np.eye(4)
+    poses[:3] = np.column_stack([rest.xmat[part.body].reshape(3, 3), rest.xpos[part.body]])
     for joint in reversed(path):
-        angle = (angles[joint] - chains.model.qpos0[joint.qpos])[:, None, None]
+        angle = (angles[joint] - chains.model.qpos0[joint.qpos])[..., None, None]
         skew, anchor = np.zeros((4, 4)), rest.xanchor[joint.id]
         skew[:3, :3] = np.cross(np.eye(3), rest.xaxis[joint.id])
         skew[:3, 3] = -skew[:3, :3] @ anchor
@@ -86,11 +86,11 @@ def _poses(
 
 
 def relative_poses(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Returns (n, 3 or 4, 4) poses `first` in the frames `second`, as `Pose.from_rows` reads."""
-    inverse = second[:, :3, :3].transpose(0, 2, 1)
-    shifts = inverse @ (first[:, :3, 3:] - second[:, :3, 3:])
-    poses = np.hstack([(inverse @ first[:, :3, :3]).reshape(-1, 9), shifts[..., 0]])
-    return poses.astype(np.float32)
+    """Returns (..., 3 or 4, 4) poses `first` in the frames `second`, as (n, 12) `Pose` rows."""
+    inverse = second[..., :3, :3].swapaxes(-1, -2)
+    shifts = inverse @ (first[..., :3, 3:] - second[..., :3, 3:])
+    rotations = inverse @ first[..., :3, :3]
+    return np.hstack([rotations.reshape(-1, 9), shifts.reshape(-1, 3)], dtype=np.float32)
 
 
 def _distances(a: Part, b: Part, poses: np.ndarray) -> np.ndarray:
@@ -106,6 +106,5 @@ def _distances(a: Part, b: Part, poses: np.ndarray) -> np.ndarray:
 @cache
 def _program() -> jit.Program:
     """Returns the program that measures two hulls. It serves every robot."""
-
     trace = partial(trace_hull_distance, 2.0 * _CLOSE)
     return jit.Program(jit.Kernel(trace, name="the grids of close links"))

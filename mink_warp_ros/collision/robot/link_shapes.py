@@ -1,5 +1,6 @@
 """Describes a geom for collision kernels: by a convex hull, and by a few capsules around that."""
 
+from collections.abc import Sized
 from itertools import product
 from typing import NamedTuple
 
@@ -14,6 +15,9 @@ PLANE, HEIGHT_FIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8) 
 _SIDES = 32  # a circle is enclosed in a polygon with this many sides
 _TOLERANCE = 0.01  # metres; capsules are added until they stand out no further than this
 MAX_CAPSULES, MAX_CORNERS = 6, 256  # per geom
+MAX_GEOMS = 256
+
+GeomPair = tuple[int, int]
 
 
 class Capsule(NamedTuple):
@@ -33,9 +37,23 @@ class Part(NamedTuple):
     """One geom, in the frame of `body`: all points within `radius` of the hull of `corners`."""
 
     body: int
-    capsules: list[Capsule]
     corners: np.ndarray
-    radius: float
+    radius: float = 0.0
+
+
+def require_few(geoms: Sized) -> None:
+    """Refuses more geoms than `MAX_GEOMS`, before any work on their pairs."""
+    if len(geoms) > MAX_GEOMS:
+        raise ModelError(f"there are {len(geoms)} collision geoms; the limit is {MAX_GEOMS}")
+
+
+def colliding_geoms(model: mujoco.MjModel) -> list[int]:
+    """Returns the ids of the geoms that MuJoCo would collide with something."""
+    paired = {*model.pair_geom1.tolist(), *model.pair_geom2.tolist()}
+    masks = model.geom_contype | model.geom_conaffinity
+    geoms = [geom for geom in range(model.ngeom) if masks[geom] or geom in paired]
+    require_few(geoms)
+    return geoms
 
 
 def is_fixed_plane(model: mujoco.MjModel, geom: int) -> bool:
@@ -53,8 +71,8 @@ def can_be_checked(model: mujoco.MjModel, geom: int) -> bool:
     return SPHERE <= model.geom_type[geom] <= MESH or is_fixed_plane(model, geom)
 
 
-def enclose(model: mujoco.MjModel, geom: int) -> Part:
-    """Returns a geom's hull and capsules. A sphere or a capsule is its own capsule."""
+def enclose(model: mujoco.MjModel, geom: int) -> tuple[Part, np.ndarray]:
+    """Returns a geom's hull, and (k, 8) rows: the start, end, radius and looseness of capsules."""
     kind, size, body = model.geom_type[geom], model.geom_size[geom], int(model.geom_bodyid[geom])
     if kind in (SPHERE, CAPSULE):
         half, radius = size[1] if kind == CAPSULE else 0.0, float(size[0])
@@ -62,14 +80,11 @@ def enclose(model: mujoco.MjModel, geom: int) -> Part:
         fitted = np.array([[*corners.ravel(), radius, 0.0]])
     else:
         corners, radius = hull_corners(_corners(model, geom), MAX_CORNERS), 0.0
-        fitted = fit_capsules(corners, _TOLERANCE, MAX_CAPSULES)
+        fitted = fit_capsules(corners.tobytes(), _TOLERANCE, MAX_CAPSULES)
     rotation, position = SO3(model.geom_quat[geom]).as_matrix(), model.geom_pos[geom]
     ends = fitted[:, :6].reshape(-1, 2, 3) @ rotation.T + position
-    capsules = [
-        Capsule(body, tuple(start), tuple(end), *rest)
-        for (start, end), rest in zip(ends.tolist(), fitted[:, 6:].tolist())
-    ]
-    return Part(body, capsules, corners @ rotation.T + position, radius)
+    capsules = np.hstack([ends.reshape(-1, 6), fitted[:, 6:]])
+    return Part(body, corners @ rotation.T + position, radius), capsules
 
 
 def triangles(model: mujoco.MjModel, geom: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,12 +1,13 @@
 """The joints between two bodies, and lever arms that bound how fast each changes their distance."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from ...model.joints import FREE, HINGE, SLIDE, Joint, Joints
+from ...model.joints import BALL, FREE, HINGE, SLIDE, Joint, Joints
 from .link_shapes import CAPSULE, CYLINDER, SPHERE, Part
 
 _UNLIMITED_TRAVEL = 100.0  # metres, assumed of a slide that has no range
@@ -39,6 +40,26 @@ class Chains:
         first, second = self._above[a], self._above[b]
         shared = sum(x is y for x, y in zip(first, second))
         return first[shared:], second[shared:]
+
+    def random_states(self, count: int) -> Iterator[mujoco.MjData]:
+        """Yields the same `MjData`, placed at each of a fixed sequence of random configurations."""
+        model, joints = self.model, self.joints
+        rng, data = np.random.default_rng(0), mujoco.MjData(model)
+        for _ in range(count):
+            step = np.zeros(model.nv)
+            for joint in joints:
+                if joint.is_scalar:
+                    reach = math.pi if joint.type == HINGE else 1.0
+                    ends = np.array(joints.range_of(joint)) - model.qpos0[joint.qpos]
+                    low, high = np.where(np.isfinite(ends), ends, (-reach, reach))
+                    step[joint.dof] = low + rng.random() * (high - low)
+                elif joint.type == BALL:
+                    axis = rng.normal(size=3)
+                    angle = rng.uniform(0, min(joint.upper, math.pi))
+                    step[joint.dofs] = angle * axis / np.linalg.norm(axis)
+            data.qpos[:] = joints.couple(joints.integrate(model.qpos0.tolist(), step.tolist()))
+            mujoco.mj_kinematics(model, data)
+            yield data
 
     def affecting(self, a: int, b: int | None = None) -> list[Joint]:
         """Returns the joints that change the distance of geom a from geom b, or from obstacles."""

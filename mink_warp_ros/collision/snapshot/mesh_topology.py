@@ -103,6 +103,7 @@ def _winding_shares(triangles: np.ndarray, point: np.ndarray) -> np.ndarray:
 
 def depth_of(shape: geometry.Geometry, start: np.ndarray, end: np.ndarray) -> float:
     """Returns a radius with which a capsule on this segment lies inside a closed mesh, or 0."""
+    from scipy.spatial.distance import cdist
 
     triangles = shape.vertices[shape.faces]
     if abs(_winding_shares(shape.solid_triangles(), start).sum()) < 0.5:
@@ -110,7 +111,7 @@ def depth_of(shape: geometry.Geometry, start: np.ndarray, end: np.ndarray) -> fl
     centres, count = triangles.mean(axis=1), int(np.linalg.norm(end - start) / _DEPTH_STEP) + 2
     points = np.linspace(start, end, count)
     sizes = np.linalg.norm(triangles - centres[:, None], axis=2).max(axis=1)
-    apart = np.linalg.norm(points[:, None] - centres, axis=2)
+    apart = cdist(points, centres)
     i, j = np.nonzero(apart - sizes <= apart.min())  # the triangles that may be the nearest
     least = origin_distances(triangles[j] - points[i, None]).min()
     squared = least**2 - (0.5 * _DEPTH_STEP) ** 2  # Between two points it may be this much nearer.

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..robot.gap_sampling import GeomPair, measure, usual_gaps
-from ..robot.link_shapes import Part, is_fixed
+from ..robot.gap_sampling import measure, usual_gaps
+from ..robot.link_shapes import GeomPair, Part, is_fixed
 from ..robot.model import Robot
 from .items import Hold, Rules, kept_apart
-from .schema import CHECK, LEVER
+from .schema import CHECK, LEVER, dof_words
 
 FAR = 1e6  # the usual gap of a pair that was never measured
 MOVING, OBSTACLES, EVERYTHING = 0, -1, -2  # the targets of checks: see `PairTable`
@@ -30,7 +30,7 @@ class Held(NamedTuple):
 
 
 class PairTable(NamedTuple):
-    """The rows of `CHECK`, still without gates and BVH entries, and the tables that they use.
+    """The rows of `CHECK`, still without rules and BVH entries, and the tables that they use.
 
     A check's target is another `MOVING` shape, the `OBSTACLES`, `EVERYTHING` that is fixed (the
     model's own planes too), or one of those planes, counted from 1.
@@ -38,9 +38,9 @@ class PairTable(NamedTuple):
 
     rows: np.ndarray
     targets: np.ndarray
-    rulings: list[tuple[int, frozenset, bool]]  # a check, its key in the rules, and its default
+    pairs: list[tuple[frozenset, bool]]  # each check's `key` and `usually`: see `_Check`
     levers: np.ndarray
-    dofs: np.ndarray  # for each check, the dofs that move it: see `Robot.dof_words`
+    dofs: np.ndarray  # for each check, the dofs that move it: see `dof_words`
 
 
 def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
@@ -102,7 +102,9 @@ class _Check(NamedTuple):
 
 def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
     """Builds the table. The lever arms of shapes that were in the last one are reused."""
-    shapes = [*robot.parts, *(_as_part(robot, each) for each in held)]
+    shapes = robot.parts + [
+        Part(robot.anchor(x.hold.frame.body), np.array([*product(*zip(*x.box))])) for x in held
+    ]
     keys = [*range(len(robot.parts)), *((each.hold.frame.body, each.box) for each in held)]
     known, used = robot.recent.get("levers", {}), {}
     rows, targets, levers, dofs = [], [], list[tuple[int, float]](), []
@@ -116,13 +118,13 @@ def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
         used[key] = own
         targets.append(target)
         levers += own.items()
-        dofs += robot.dof_words(own)
+        dofs += dof_words(robot.model.nv, own)
     robot.recent["levers"] = used
     names = "moving", "other", "usual_gap", "grid", "first_lever", "lever_count"
     return PairTable(
         CHECK.rows(len(rows), **dict(zip(names, zip(*rows)))),
         np.array(targets, int),
-        [(i, x.key, x.usually) for i, x in enumerate(listed) if x.key in rules],
+        [(x.key, x.usually) for x in listed],
         LEVER.rows(len(levers) or 1, **dict(zip(("dof", "length"), zip(*levers)))),
         np.array(dofs or [0], np.int32),
     )
@@ -155,8 +157,3 @@ def _pairs(robot: Robot, held: Sequence[Held], rules: Rules) -> Iterator[_Check]
     for i, each in enumerate(held, first):
         if not is_fixed(robot.model, each.hold.frame.body):
             yield _Check(i, -1, EVERYTHING)
-
-
-def _as_part(robot: Robot, held: Held) -> Part:
-    corners = np.array(list(product(*zip(*held.box))))
-    return Part(robot.anchor(held.hold.frame.body), [], corners, 0.0)

@@ -1,10 +1,11 @@
 """The layout of the tables that collision kernels read. `packing.py` writes them.
 
 A *form* is a shape's row in `FORM`. The *moving shapes* are the robot's geoms and the obstacles
-attached to it. A *world* is a row of the batch, and a *gate* is a set of worlds, stored as a row of
-the table "flags". Gate 0 has all worlds. Lengths are in metres.
+attached to it. A *world* is a row of the batch. A *rule* is a row of the table "margins": see
+`pair_rules.py`. Lengths are in metres.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,12 @@ POSED_WIDTH = 19
 
 INDEX = 0  # as a field's width: one int32
 FLAG = -1  # as a field's width: one truth value
+
+
+def dof_words(nv: int, dofs: Iterable[int]) -> list[int]:
+    """Returns some of nv dofs as a bit mask, in words of 30 bits, as in the table "dofs"."""
+    bits = sum(1 << int(dof) for dof in set(dofs))
+    return [bits >> first & (2**30 - 1) for first in range(0, nv + 1, 30)]
 
 
 class Counts(NamedTuple):
@@ -61,20 +68,6 @@ class Record:
         return (rows.view(np.int32) if self.widths[name] == INDEX else rows)[:, self.columns[name]]
 
 
-class RowSet:
-    """A table whose rows are all different. Row 0 is `first`."""
-
-    def __init__(self, first: np.ndarray) -> None:
-        self.rows, self._numbers = [first], {first.tobytes(): 0}
-
-    def number(self, row: np.ndarray) -> int:
-        """Returns the number of this row, and appends it if it is new."""
-        number = self._numbers.setdefault(row.tobytes(), len(self.rows))
-        if number == len(self.rows):
-            self.rows.append(row)
-        return number
-
-
 CAPSULE = Record("capsules", start=3, end=3, radius=1, looseness=1)
 """A capsule that helps to enclose a shape. With `looseness` less radius, it lies inside it."""
 
@@ -85,8 +78,7 @@ FORM = Record(
     anchor=INDEX,  # if it is attached, the index in `Robot.anchors` of the body that carries it
     body=1,  # the body that moves it, or 0
     party=INDEX,  # the same for all geoms of a moving link: its first form. Else its own number
-    gates=INDEX,  # a fixed obstacle's offset in "gates", which has its gate for each moving shape
-    margins=INDEX,  # likewise in "margin_rows", which has its row of "margins" for each
+    rules=INDEX,  # a fixed obstacle's offset in "rule_lists"; a moving one's rule of presence
     bound=8,  # one `CAPSULE` around it
     first_capsule=INDEX,  # its fitted capsules, in "capsules"
     capsule_count=INDEX,
@@ -118,9 +110,9 @@ CHECK = Record(
     first_entry=INDEX,
     end_entry=INDEX,
     usual_gap=1,  # the pair's median distance over random configurations
-    widest=INDEX,  # the row of "margins" with the largest that is set for one of its pairs, or 0
+    widest=INDEX,  # the rule with the largest margin that is set for one of its pairs, or 0
     narrowest=INDEX,  # likewise, the smallest
-    gate=INDEX,  # the worlds in which it counts
+    rule=INDEX,  # says in which worlds it counts
     grid=INDEX,  # its row of `GRID`, or 0
     first_lever=INDEX,
     lever_count=INDEX,

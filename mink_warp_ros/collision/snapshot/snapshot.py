@@ -3,6 +3,7 @@
 A *world* is a row of a batch. A *form* is a shape's row in the packed table `FORM`.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -13,17 +14,20 @@ import numpy as np
 from glass_kernels import jit
 
 from ...model.kinematics import Kinematics, Pose
+from ..geometry import Store
 from ..robot.model import Robot
 from .items import Item, Margins, Rules
-from .packing import Packed, Store, pack
+from .packing import Packed, pack
 from .schema import AS_INTEGERS, FORM, POSED_WIDTH, Counts
+
+_SPARE_SLOTS = 32  # for the checks that edits add
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     """An immutable set of obstacles, rules and margins, with the tables that kernels read.
 
-    Each field of `Packed` is also an attribute, as `jit.Tables` needs. The tables are packed when
+    Each table of `Packed` is also an attribute, as `jit.Tables` needs. The tables are packed when
     they are first needed, so a block of edits pays for that once.
     """
 
@@ -93,15 +97,26 @@ class Snapshot:
 
 
 class SceneTables:
-    """What a collision kernel is traced from: the robot, and the holder of the present snapshot."""
+    """All that a collision kernel is traced from, and so the key under which it is cached.
 
-    def __init__(self, robot: Robot) -> None:
-        self.robot, self.joints = robot, robot.joints
+    Attributes:
+        snapshots: Holds the present snapshot. Even the robot's shapes are run-time inputs from it.
+        bodies: The body of each of the robot's parts.
+        most_held: For how many attached obstacles a kernel reserves memory.
+        anchors: The bodies that may carry those.
+        slots: How many checks' distances a kernel remembers. Any further checks share the last.
+    """
+
+    def __init__(self, robot: Robot, most_held: int = 0) -> None:
         self.snapshots = jit.Tables(Snapshot(robot))
+        self.joints, self.bodies = robot.joints, [part.body for part in robot.parts]
+        self.most_held, self.anchors = most_held, robot.anchors if most_held else []
+        # Rounded up, so that scenes with slightly different pairs share their compiled kernels.
+        self.slots = 64 * math.ceil((len(robot.gaps) + len(robot.exposed) + _SPARE_SLOTS) / 64)
 
 
 def posed_shapes(snapshot: Snapshot, at: Kinematics, padding: float) -> np.ndarray:
-    """Returns the table that the self-filter reads: see `kernel/self_filter.py`.
+    """Returns the table that the self-filter reads: see `kernel/shape_distance.py`.
 
     It holds `padding` in metres, the number of moving shapes, and each one's number, pose and
     padded box at the configuration `at`.
@@ -109,7 +124,7 @@ def posed_shapes(snapshot: Snapshot, at: Kinematics, padding: float) -> np.ndarr
     robot, counts = snapshot.robot, Counts(*snapshot.counts.tolist())
     row, numbers = max(counts.only_world, 0), [padding, 0.0]
     for number, form in enumerate(snapshot.forms[: counts.moving_shapes, None]):
-        if not snapshot.flags[int(FORM.read(form, "gates")[0]), row]:
+        if snapshot.margins[int(FORM.read(form, "rules")[0]), row] < 0.0:
             continue
         body, bound = int(FORM.read(form, "body")[0]), FORM.read(form, "bound")[0].tolist()
         pose = at.body_pose(body)

@@ -147,8 +147,7 @@ class Validity:
         """Returns the robot's shapes, placed at a point."""
         assert self.scene
         space = self.space
-        query = self.scene.at(space.kinematics(x, self.q0), moved_by=set(space.group.source))
-        return query.broad_phase
+        return self.scene.at(space.kinematics(x, self.q0), moved_by=set(space.group.source))
 
     def _padding_at(self, x: Vector) -> Scalar:
         """Returns the metres of padding that a sample at x must have."""
