@@ -16,10 +16,9 @@ from .exceptions import InvalidArgument, ModelError, NotWithinConfigurationLimit
 from .lie import SE3
 from .lie.se3 import pose_values
 from .model.frames import find_frame
-from .model.joints import BALL, Joints
+from .model.joints import BALL, Joints, check_counts
 from .model.kinematics import Kinematics
 from .model.queries import keyframe, mocap_id
-from .model.size import check_counts
 from .runtime.arrays import quick_to_read
 from .runtime.devices import resolve_device
 from .runtime.inputs import PerWorld, Setting, numbers, scalars, to_numpy

@@ -117,34 +117,30 @@ class MeshLibrary:
             raise InvalidArgument(
                 f"the scale of {name!r} must be one or three numbers, finite and not 0, not {scale}"
             )
+        what = f"the mesh of {name!r}"
         source: Hashable
         if isinstance(mesh, str | os.PathLike):
-            file = Resources(None, self._packages).find(os.path.expanduser(mesh))
-            if file is None:
-                raise InvalidArgument(f"the mesh of {name!r} is not a local file: {mesh}")
+            if not (file := Resources(None, self._packages).find(os.path.expanduser(mesh))):
+                raise InvalidArgument(f"{what} is not a local file: {mesh}")
             status = file.stat()
-            source, arrays = (file, status.st_ino, status.st_mtime_ns, status.st_size), None
+            source = file, status.st_ino, status.st_mtime_ns, status.st_size
         else:
-            arrays = _arrays(name, mesh)
-            source = tuple(hashlib.sha256(np.ascontiguousarray(x).data).digest() for x in arrays)
+            file, mesh = None, _arrays(name, mesh)
+            source = tuple(hashlib.sha256(np.ascontiguousarray(x).data).digest() for x in mesh)
         key = source, *np.broadcast_to(factors, 3).tolist()
         if (shape := self._loaded.get(key)) is None:
-            vertices, faces = arrays or _arrays(name, _read(name, file))
+            try:
+                vertices, faces = _arrays(name, read_mesh(file)) if file else mesh
+            except (ModelError, OSError) as error:
+                raise InvalidArgument(f"{what} is unreadable: {file}: {error}") from None
             vertices = vertices * factors
             if abs(vertices).max() > MAX_LENGTH:
                 raise InvalidArgument(
-                    f"the mesh of {name!r} must lie within {MAX_LENGTH:g} m: is it in millimetres? "
+                    f"{what} must lie within {MAX_LENGTH:g} m: is it in millimetres? "
                     "Then give a scale of 0.001"
                 )
             shape = self._loaded[key] = mesh_topology.obstacle_mesh(vertices, faces)
         return shape
-
-
-def _read(name: str, file: Any) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        return read_mesh(file)
-    except (ModelError, OSError) as error:
-        raise InvalidArgument(f"the mesh of {name!r} is unreadable: {file}: {error}") from None
 
 
 def _arrays(name: str, mesh: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -84,7 +84,7 @@ class Attachments(Obstacles):
             margins = {**now.pair_margins, pair: values}
             if not any(values):
                 del margins[pair]
-            self._draft(replace(now, pair_margins=margins))
+            self._change(pair_margins=margins)
 
     def margin_of(self, a: str, b: str, world: int = 0) -> float:
         """Returns the margin that `set_margin` gave to a pair, or else the scene's."""
@@ -92,7 +92,6 @@ class Attachments(Obstacles):
         return values[min(world_number(world), len(values) - 1)] or self.margin
 
     def _set_rule(self, a: str, b: str, allowed: bool | None, world: Any) -> None:
-        """Records whether a pair may touch in some worlds."""
         with self.edit():
             now, pair = self._current(), self._pair(a, b)
             rule = now.rules.get(pair, (None,))
@@ -104,8 +103,7 @@ class Attachments(Obstacles):
                         "together, or lack collision shapes"
                     )
                 allowed = None  # They cannot be checked, so this only undoes an `allow`.
-            rule = _with_entries(rule, allowed, world)
-            self._draft(replace(now, rules={**now.rules, pair: rule}))
+            self._change(rules={**now.rules, pair: _with_entries(rule, allowed, world)})
 
     def _pair(self, a: str, b: str) -> frozenset[str | int]:
         pair = frozenset((self._key_of(a), self._key_of(b)))

@@ -157,8 +157,7 @@ def _packed(
             sections[name][:, column] = rows[:, column]  # far quicker than transposing at once
         fields[name] = place
     if "items" in sections:
-        fields |= {"node_count": len(sections["nodes"]) - 1}
-        fields |= {"item_width": sections["items"].shape[1]}
+        fields.update(node_count=len(sections["nodes"]) - 1, item_width=sections["items"].shape[1])
     if "seeds" not in sections:  # Each point of a cloud is a piece of its own.
         vertices = sections["seeds"] = sections["items"]
         vertices.flags.writeable, fields["seeds"] = False, fields["items"]
@@ -200,8 +199,7 @@ class Store:
     def __reduce__(self) -> tuple[type, tuple]:
         return Store, ()
 
-    def has(self, shape: Geometry) -> bool:
-        """Returns whether a shape is already in the table."""
+    def __contains__(self, shape: Geometry) -> bool:
         return shape in self._places
 
     def forms(self, shapes: Sequence[Geometry]) -> tuple[np.ndarray, np.ndarray]:

@@ -56,19 +56,11 @@ class Obstacles:
 
     An edit works on a draft of the immutable `Snapshot`, and publishes it when it is complete.
     Adding a name again replaces that obstacle; if it is attached, it keeps its link and pose. Poses
-    are wxyz_xyz or a position alone, and lengths are in metres.
-
-    Args:
-        snapshots: Holds the published snapshot, which kernels read.
-        capacity: The most obstacles.
-        packages: Resolves `package://` meshes.
-        reach: The robot's, which shows which lengths can only have been meant as millimetres.
-
-    Attributes:
-        always_packs: Whether an edit packs its tables even with more than `FEW_OBSTACLES`.
+    are wxyz_xyz or a position alone, and lengths are in metres. The robot's `reach` shows which
+    lengths can only have been meant as millimetres.
     """
 
-    always_packs = False
+    always_packs = False  # whether an edit packs its tables even with more than `FEW_OBSTACLES`
 
     def __init__(
         self, snapshots: jit.Tables, capacity: int, packages: Packages, reach: float
@@ -146,7 +138,11 @@ class Obstacles:
         """Removes an obstacle, and what `allow`, `forbid` and `set_margin` said about it."""
         with self.edit():
             self._item(name)
-            self._draft(self._current().without(name))
+            now = self._current()
+            del (items := dict(now.items))[name]
+            rules = {pair: rule for pair, rule in now.rules.items() if name not in pair}
+            margins = {pair: own for pair, own in now.pair_margins.items() if name not in pair}
+            self._change(items=items, rules=rules, pair_margins=margins)
 
     @property
     def obstacles(self) -> dict[str, Obstacle]:
@@ -164,7 +160,7 @@ class Obstacles:
     def margin(self, margin: float) -> None:
         value = read_margin(margin)
         with self.edit():
-            self._draft(self._current().with_margin(np.array([value])))
+            self._drafts[threading.get_ident()] = self._current().with_margin(np.array([value]))
 
     @property
     def least_margin(self) -> Scalar:
@@ -204,13 +200,14 @@ class Obstacles:
         """Returns this thread's draft inside an edit, and otherwise the snapshot that it sees."""
         return self._drafts.get(threading.get_ident()) or self._snapshots.snapshot
 
-    def _draft(self, snapshot: Snapshot) -> None:
-        self._drafts[threading.get_ident()] = snapshot
+    def _change(self, **fields: Any) -> None:
+        """Replaces some fields of the draft."""
+        self._drafts[threading.get_ident()] = replace(self._current(), **fields)
 
     def _put(self, name: str, item: Item) -> None:
         if item.shape == "plane" and any(item.holds):
             raise InvalidArgument(f"{name!r} would be an attached plane: use a box")
-        self._draft(self._current().put(name, item))
+        self._change(items={**self._current().items, name: item})
 
     def _item(self, name: str) -> Item:
         items = self._current().items
@@ -234,19 +231,13 @@ class Obstacles:
     def _add(
         self, name: str, kind: str, pose: Any, size: tuple[float, ...], shape: Geometry | None
     ) -> None:
-        """Adds or replaces an obstacle. `obstacles` will show its `kind` and `size`.
-
-        `shape` is None for an empty cloud.
-        """
+        """Adds or replaces an obstacle. `shape` is None for an empty cloud."""
         if not isinstance(name, str) or not name:
             raise InvalidArgument(f"an obstacle's name must be text, not {name!r}")
         item = Item(kind, size, shape, unit_poses(name, pose))
         if shape and kind not in ("plane", "points"):
-            shift = max(math.hypot(*pose[4:]) for pose in item.poses.tolist())
-            if kind == "mesh":
-                units.check_mesh(f"the mesh of {name!r}", shape.box, shift, self._reach)
-            else:
-                units.check_size(f"the size of {name!r}", shape.box, shift, self._reach)
+            check, what = (units.check_mesh, kind) if kind == "mesh" else (units.check_size, "size")
+            check(f"the {what} of {name!r}", shape.box, math.hypot(*item.poses[0, 4:]), self._reach)
         with self.edit():
             if (old := self._current().items.get(name)) and any(old.holds):
                 old = old.moved(range(len(old.holds)), item.poses)
@@ -265,4 +256,4 @@ class Obstacles:
                         f"no room for {name!r}: the scene would have {count:,} {what}, and the "
                         f"limit is {most:,}"
                     )
-                self._has_new_data |= not self._current().store.has(shape)
+                self._has_new_data |= shape not in self._current().store

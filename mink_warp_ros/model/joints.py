@@ -18,6 +18,7 @@ from ..exceptions import InvalidJoint, ModelError, choices
 
 FREE, BALL, SLIDE, HINGE = range(4)  # MuJoCo's mjtJoint
 WXYZ = glass.QuatLayout.WXYZ
+MAX_DOFS, MAX_BODIES = 128, 512  # A model's kernels grow with it.
 
 Narrower = Sequence[Mapping[str, tuple[float, float]]]
 """Position limits besides the model's own: for each source, `(lower, upper)` by joint name."""
@@ -171,6 +172,15 @@ class Joints(list[Joint]):
             if not joint.is_scalar and not all(is_zero(x) for x in turn):
                 q[joint.quaternion] = glass.quat_retract(q[joint.quaternion], turn, layout=WXYZ)
         return q
+
+
+def check_counts(dofs: int, bodies: int) -> None:
+    """Refuses a model that cannot move, or is too large to solve."""
+    if not 0 < dofs <= MAX_DOFS or bodies > MAX_BODIES:
+        raise ModelError(
+            f"the model has {dofs} degrees of freedom and {bodies} bodies; "
+            f"the limits are 1 to {MAX_DOFS} and {MAX_BODIES}"
+        )
 
 
 def _read_joint(model: mujoco.MjModel, i: int) -> Joint:

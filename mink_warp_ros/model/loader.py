@@ -8,12 +8,13 @@ from pathlib import Path
 import mujoco
 
 from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
+from mink_warp_ros.model import metadata
 from mink_warp_ros.model.files import mjcf, urdf
 from mink_warp_ros.model.files.notes import Notes, errors_in
 from mink_warp_ros.model.files.packages import Packages, PathLike, absolute
 from mink_warp_ros.model.files.resources import Resources
 from mink_warp_ros.model.files.xml_reader import XacroArguments, content, parse_xml
-from mink_warp_ros.model.size import check_counts
+from mink_warp_ros.model.joints import check_counts
 
 BUILT_IN_ARM = Path(__file__).with_name("arm.xml")
 
@@ -66,16 +67,18 @@ def load(
         text = content(source, arguments, packages) if isinstance(source, Path) else source
         root = parse_xml(text, expanded=isinstance(source, Path) and isinstance(text, str))
         if root.tag == "robot":
-            if solvable:
-                _refuse_too_large(*urdf.counts(root))
+            # A model with no joint may yet get a floating base.
+            if solvable and (counts := urdf.counts(root))[0]:
+                check_counts(*counts)
             spec = urdf.UrdfReader(root, resources, notes).build(floating_base)
         elif root.tag == "mujoco":
             spec = mjcf.build(text if isinstance(text, str) else source, resources, floating_base)
-            if solvable:
-                _refuse_too_large(*mjcf.counts(spec))
+            if solvable and (counts := mjcf.counts(spec))[0]:
+                check_counts(*counts)
         else:
             raise ModelError(f"the root is <{root.tag}>, not <robot> (URDF) or <mujoco> (MJCF)")
-        resources.record(spec)
+        metadata.write(spec, metadata.MESH_URIS, resources.uris)
+        metadata.write(spec, metadata.MISSING_MESHES, resources.missing_by_link)
         model = spec.compile()
     notes.warn(label, stacklevel=3)
     if arguments.unused:
@@ -101,8 +104,3 @@ def _path_or_text(source: PathLike | None) -> Path | str:
         if text.startswith("<") or "\n" in text:
             return text
     return Path(source or BUILT_IN_ARM)
-
-
-def _refuse_too_large(dofs: int, bodies: int) -> None:
-    if dofs:  # A model with no joint may yet get a floating base.
-        check_counts(dofs, bodies)

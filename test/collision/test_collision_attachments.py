@@ -10,6 +10,7 @@ import trimesh
 import mink_warp_ros as mw
 from evaluation.oracles import triangles
 from evaluation.oracles.collisions import random_q
+from glass_kernels.jit.run.fingerprint import Fingerprint
 
 MODEL = mw.load_model()
 HOME = MODEL.key("home").qpos
@@ -246,3 +247,14 @@ def test_attachments_are_limited(scene):
     assert scene.nearest(ASIDE) == (pytest.approx(-0.04, abs=1e-5), "30", "shelf")
     rows = random_q(MODEL, np.random.default_rng(0), 300)  # more checks than a kernel has slots
     assert scene.is_free(rows).tolist() == (scene.clearance(rows) > 0).tolist()
+
+
+def test_no_edit_changes_the_key_of_a_scenes_kernels():
+    scene = mw.CollisionScene(MODEL)
+    key = Fingerprint(scene).key
+    scene.add_sphere("part", (0.3, 0, 0.5), 0.03)
+    scene.attach("part", "tool", HOME)
+    scene.forbid("part", "link5")
+    scene.set_margin("part", "link1", 0.05)
+    assert Fingerprint(scene).key == key
+    assert Fingerprint(mw.CollisionScene(MODEL, ignore=[("link1", "link7")])).key == key

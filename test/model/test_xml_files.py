@@ -7,7 +7,8 @@ from model_samples import LIMIT, joint, robot, write
 
 import mink_warp_ros as mw
 from mink_warp_ros.exceptions import InvalidArgument, ModelError, ModelWarning
-from mink_warp_ros.model.files.xml_reader import parse_xacro_args, read_xml
+from mink_warp_ros.model.files.srdf_states import read_srdf
+from mink_warp_ros.model.files.xml_reader import parse_xacro_args
 
 pytestmark = pytest.mark.filterwarnings("error::mink_warp_ros.exceptions.ModelWarning")
 
@@ -95,10 +96,12 @@ def test_missing_and_misspelt_xacro_arguments_are_named(slide):
         mw.load_model(slide, xacro_args={"travel": None})
 
 
-def test_read_xml_expands_any_xacro_file(slide):
-    assert read_xml(slide, {"travel": "2"}, ()).find("joint/limit").get("upper") == "2"
+def test_an_srdf_is_expanded_only_if_it_is_named_xacro(tmp_path):
+    text = XACRO('<xacro:arg name="side"/><group name="$(arg side)"/>')
+    root = read_srdf(write(tmp_path / "r.srdf.xacro", text), {"side": "left"}, ())
+    assert root.find("group").get("name") == "left"
     with pytest.raises(ModelError, match="<xacro:arg> is unexpanded"):
-        read_xml(write(slide.with_name("plain.srdf"), slide.read_text()), None, ())
+        read_srdf(write(tmp_path / "plain.srdf", text), None, ())
 
 
 @pytest.mark.parametrize(

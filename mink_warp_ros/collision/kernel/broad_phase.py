@@ -149,7 +149,6 @@ class BroadPhase:
         return self._recall(number, 18, 3), self._recall(number, 21, 3)
 
     def other_shape(self, pair: Pair) -> Placed:
-        """Returns a pair's second shape, which may be moving or fixed."""
         form, moves = self.form(pair.other), pair.check.other >= 0
         pose = jit.branch(moves, lambda: self.moving_shape(pair.other).pose, self.own_pose(form))
         return Placed(form, pose)
@@ -287,7 +286,6 @@ class BroadPhase:
         return jit.loop(check.lever_count, add, 0.0)
 
     def _is_moved(self, check: Row) -> Scalar:
-        """Returns whether a check's bit mask of dofs shares a bit with `moved_by`."""
         if self._moved_by is None:
             return True
         moved, nv = self._moved_by, self.tables.joints.model.nv

@@ -53,9 +53,10 @@ def is_inside(form: Row, point: Vector) -> Scalar:
 def surface_gap(form: Row, point: Vector, cutoff: Scalar) -> Gap:
     """Returns the distance and direction from the nearest triangle or point, up to `cutoff`."""
 
-    def is_nearer(node: Node, best: Gap) -> Scalar:
+    def is_nearer(node: Node, best: tuple[Scalar, Vector]) -> Scalar:
         offsets = zip(sub(point, node.centre), node.half_extents)
-        return norm([jit.maximum(abs(x) - half, 0.0) for x, half in offsets]) < best.distance
+        outside = [jit.maximum(abs(x) - half, 0.0) for x, half in offsets]
+        return dot(outside, outside) < best[0]
 
     def from_triangle(piece: Piece) -> Vector:
         a, b, c = corners = piece.corners()
@@ -70,14 +71,14 @@ def surface_gap(form: Row, point: Vector, cutoff: Scalar) -> Gap:
             edges[0] = jit.choose(dot(edge, edge) < dot(edges[0], edges[0]), edge, edges[0])
         return jit.choose(is_over, away, edges[0])
 
-    def measure(piece: Piece, best: Gap) -> Gap:
+    def measure(piece: Piece, best: tuple[Scalar, Vector]) -> tuple[Scalar, Vector]:
         away: Vector = sub(point, piece.numbers(0, 3))
         away = jit.branch(form.item_width != POINT_WIDTH, lambda: from_triangle(piece), away)
-        length = norm(away := add(away, scale(1e-3, NUDGE)))
-        found = Gap(length, scale(1.0 / (length + 1e-15), away), ZERO)
-        return jit.choose(length < best.distance, found, best)
+        return jit.choose(dot(away, away) < best[0], (dot(away, away), away), best)
 
-    return _find_items(form, is_nearer, measure, Gap(cutoff, ZERO, ZERO))
+    squared, away = _find_items(form, is_nearer, measure, (cutoff * cutoff, ZERO))
+    away = add(away, scale(1e-3, NUDGE))
+    return Gap(jit.sqrt(squared), scale(1.0 / (norm(away) + 1e-15), away), point)
 
 
 def _find_items(

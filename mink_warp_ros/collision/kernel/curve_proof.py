@@ -73,8 +73,6 @@ class _Sample(NamedTuple):
 
 
 class _Progress(NamedTuple):
-    """The state of the proof between two samples."""
-
     proved: Scalar  # the piece is proved from 0 up to this u
     trial: Scalar  # the next u to sample
     is_allowed: Scalar

@@ -47,8 +47,6 @@ Support = Callable[[Vector], Corner]
 
 
 class _Search(NamedTuple):
-    """The state of the GJK iteration."""
-
     simplex: tuple[Corner, ...]  # three corners, which may repeat
     nearest: Vector  # the simplex's nearest point to the origin
     best: Gap

@@ -95,8 +95,6 @@ def is_free(at: BroadPhase, clearances: Clearances, together: Scalar) -> Scalar:
 
 
 def _is_met(at: BroadPhase, pair: Pair, need: Need) -> Scalar:
-    """Returns whether a pair has both of the clearances in `need`."""
-
     def has(clearance: Scalar, spared: Spared | None) -> Scalar:
         wanted = GapRequest(clearance, depths=False, yes_or_no=True, spared=spared)
         return gap(at, pair, wanted).distance >= clearance

@@ -430,7 +430,6 @@ def _least(form: Row, gap_of: Callable[[Row], tuple[Gap, Scalar]]) -> tuple[Gap,
 
 
 def _point_in(frame: Pose, point: Vector) -> Vector:
-    """Returns a point in the coordinates of `frame`."""
     return mat_t_vec(frame.rotation, sub(point, frame.position))
 
 

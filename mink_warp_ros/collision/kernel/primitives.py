@@ -27,7 +27,6 @@ class Solid(NamedTuple):
 
     @staticmethod
     def of(form: Row) -> "Solid":
-        """Returns the primitive that a row of the table `FORM` describes."""
         return Solid(form.half_extents, form.disc, form.radius, form.is_plane)
 
     @property

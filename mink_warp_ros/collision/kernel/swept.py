@@ -32,8 +32,6 @@ _ROUNDING = 1e-6  # float32 error in a distance
 
 
 class _Progress(NamedTuple):
-    """The state of the search between two samples."""
-
     free: Scalar  # the fraction of the step that is known to be free
     trial: Scalar  # the fraction to examine next
     halvings: Scalar

@@ -35,7 +35,6 @@ class ContactRules(NamedTuple):
     exempt: set[int]  # links that may touch every link and obstacle
 
     def allows(self, a: int, b: int) -> bool:
-        """Returns whether two bodies may touch."""
         pair = frozenset((a, b))
         return pair in self.disabled or (pair not in self.enabled and bool(pair & self.exempt))
 
@@ -59,7 +58,11 @@ def read_rules(
     if srdf is not None:
         with errors_in(f"cannot read the SRDF {srdf}"):
             root = read_srdf(srdf, xacro_args, package_dirs)
-            entries = _entries(root)
+            entries = [
+                (rule.tag, {elements.attribute(rule, key).strip() for key in _RULES[rule.tag]})
+                for rule in root
+                if rule.tag in _RULES
+            ]
         ids = {name: body for body, name in enumerate(frame_names(model, "body"))}
         for tag, names in entries:
             if names <= ids.keys():
@@ -71,15 +74,6 @@ def read_rules(
             warnings.warn(f"{srdf}: {'; '.join(notes)}", ModelWarning, stacklevel=4)
     disabled, enabled, exempt = found.values()
     return ContactRules(disabled, enabled, {body for (body,) in exempt})
-
-
-def _entries(root: Element) -> list[tuple[str, set[str]]]:
-    """Returns the tag and the link names of each rule."""
-    return [
-        (entry.tag, {elements.attribute(entry, key).strip() for key in _RULES[entry.tag]})
-        for entry in root
-        if entry.tag in _RULES
-    ]
 
 
 def _not_applied(model: mujoco.MjModel, root: Element) -> list[str]:

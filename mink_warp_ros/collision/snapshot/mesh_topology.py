@@ -25,7 +25,7 @@ _CRACKS = 0.05  # with more than this fraction of its edges open, a link's insid
 
 def obstacle_mesh(vertices: np.ndarray, faces: np.ndarray) -> geometry.Geometry:
     """Returns an obstacle's geometry. Its closed shells are solid, and the others are surfaces."""
-    from scipy.spatial import QhullError
+    from scipy.spatial import QhullError  # slow to import
 
     mesh = wound_outwards(repaired(find_shells(vertices, faces)))
     points, is_convex = mesh.vertices, not len(mesh.rim) and _is_convex(mesh)

@@ -95,14 +95,17 @@ def pack(
     around = slice(len(held), -1)  # the fixed forms among `others`
     flat = len(planes) + sum(each.geometry.is_plane for each in fixed)
     entries = _entries(lower[around], upper[around], moving, flat)
-    checks = _with_entries(listed.rows, listed.targets, len(planes), len(entries))
+    targets = listed.targets
+    first = np.select([targets == OBSTACLES, targets == EVERYTHING], [1 + len(planes), 1], targets)
+    end = np.where(targets < MOVING, len(entries), targets + 1)
+    checks = CHECK.write(listed.rows.copy(), first_entry=first, end_entry=end)
     present = {form: x.present for form, x in enumerate(others, parts) if x.present is not None}
     pair_rules = PairRules(rules, margins, present, worlds)
     rule_lists = pair_rules.write_forms(forms, owners, moving, robot.exempt)
     if rules or margins or present:
         pair_rules.write_checks(checks, listed.pairs, rule_lists)
 
-    self_checks = np.sum(listed.targets == MOVING)
+    self_checks = np.sum(targets == MOVING)
     counts = Counts(len(checks), self_checks, len(entries), moving, worlds, -1, len(forms) - 1)
     return Packed(
         np.array(counts, np.int32),
@@ -201,10 +204,3 @@ def _entries(lower: np.ndarray, upper: np.ndarray, first_form: int, planes: int)
         len(form), lower=lower.T, upper=upper.T, skip=tree.skip + len(head), form=form
     )
     return np.concatenate([head, nodes])
-
-
-def _with_entries(checks: np.ndarray, targets: np.ndarray, planes: int, entries: int) -> np.ndarray:
-    """Returns a copy of the checks, each with the range of entries that holds its target."""
-    first = np.select([targets == OBSTACLES, targets == EVERYTHING], [1 + planes, 1], targets)
-    end = np.where(targets < MOVING, entries, targets + 1)
-    return CHECK.write(checks.copy(), first_entry=first, end_entry=end)

@@ -43,9 +43,10 @@ class PairRules:
             return lists.setdefault(own or (0,), len(lists))
 
         row("")
-        FORM.write(forms[:moving], rules=[self._rule(frozenset(), True, i) for i in range(moving)])
-        for form, owner in enumerate(owners[moving:], moving):
-            if form in self._present or owner in named or isinstance(owner, int):
+        for form, owner in enumerate(owners):
+            if form < moving and form in self._present:
+                FORM.write(forms[form : form + 1], rules=self._rule(frozenset(), True, form))
+            elif form >= moving and (form in self._present or owner in named or type(owner) is int):
                 FORM.write(forms[form : form + 1], rules=moving * row(owner, form))
         return np.array(list(lists), np.int32)
 
@@ -77,8 +78,8 @@ class PairRules:
             return 0
         own = [margin or 0.0 for margin in self._margins.get(pair, (None,))]
         own += own[-1:] * (self._worlds - len(own))
-        is_checked = np.all([kept_apart(self._rules.get(pair), usually, self._worlds), *present], 0)
-        return self._add(np.where(is_checked, own, -1.0).astype(np.float32))
+        apart = np.array(kept_apart(self._rules.get(pair), usually, self._worlds))
+        return self._add(np.where(np.all([apart, *present], axis=0), own, -1.0).astype(np.float32))
 
     def _add(self, row: np.ndarray) -> int:
         number = self._numbers.setdefault(row.tobytes(), len(self.rows))

@@ -56,7 +56,6 @@ def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
 
 
 def geom_pairs(robot: Robot, a: int, b: int) -> list[GeomPair]:
-    """Returns every pair of a geom of body a and a geom of body b."""
     geoms, bodies = [*robot.numbers, *robot.planes], robot.model.geom_bodyid
     first, second = ([geom for geom in geoms if bodies[geom] == body] for body in (a, b))
     return [(min(pair), max(pair)) for pair in product(first, second)]
@@ -90,8 +89,6 @@ def _bodies(robot: Robot, pair: GeomPair) -> frozenset:
 
 
 class _Check(NamedTuple):
-    """One check, before it is packed."""
-
     moving: int
     other: int  # the second moving shape, or -1
     target: int

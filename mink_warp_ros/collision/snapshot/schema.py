@@ -58,7 +58,6 @@ class Record:
         return self.write(np.zeros((count, self.width), np.float32), **fields)
 
     def write(self, rows: np.ndarray, **fields: Any) -> np.ndarray:
-        """Sets some fields of `rows` in place, and returns `rows`."""
         for name, values in fields.items():
             self.read(rows, name)[...] = values
         return rows

@@ -51,7 +51,6 @@ class Snapshot:
 
     @cached_property
     def packed(self) -> Packed:
-        """The tables that kernels read."""
         if self.view:
             return self.view[0].packed.seen_from(self.view[1])
         return pack(self.robot, self.store, self.items, self.rules, self.pair_margins)
@@ -83,17 +82,6 @@ class Snapshot:
         if "packed" in vars(self):
             vars(changed)["packed"] = self.packed
         return changed
-
-    def put(self, name: str, item: Item) -> "Snapshot":
-        """Returns a copy with an obstacle added, or in place of the one of that name."""
-        return replace(self, items={**self.items, name: item})
-
-    def without(self, name: str) -> "Snapshot":
-        """Returns a copy without an obstacle, and without the rules and margins that name it."""
-        del (items := dict(self.items))[name]
-        rules = {pair: allowed for pair, allowed in self.rules.items() if name not in pair}
-        margins = {pair: values for pair, values in self.pair_margins.items() if name not in pair}
-        return replace(self, items=items, rules=rules, pair_margins=margins)
 
 
 class SceneTables:

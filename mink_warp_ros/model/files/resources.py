@@ -9,7 +9,6 @@ from urllib.parse import unquote
 import mujoco
 
 from mink_warp_ros.exceptions import ModelError
-from mink_warp_ros.model import metadata
 from mink_warp_ros.model.files.meshes import read_mesh
 from mink_warp_ros.model.files.packages import Packages
 
@@ -17,9 +16,7 @@ from mink_warp_ros.model.files.packages import Packages
 class Resources:
     """The files of one model, with a record of those that are missing.
 
-    Args:
-        folder: Where the model's file is, or None for a model given as text.
-        packages: Resolves `package://`.
+    `folder` is where the model's file is, or None for a model given as text.
 
     Attributes:
         missing: The cause, for each reference that could not be found or read.
@@ -65,8 +62,3 @@ class Resources:
         mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # Needs no closed surface.
         self.uris[mesh.name] = self.packages.uri(file)
         return True
-
-    def record(self, spec: mujoco.MjSpec) -> None:
-        """Keeps in the model where its meshes came from, and which links lack theirs."""
-        metadata.write(spec, metadata.MESH_URIS, self.uris)
-        metadata.write(spec, metadata.MISSING_MESHES, self.missing_by_link)

@@ -10,8 +10,8 @@ from ...exceptions import ModelError
 from ..joints import Joints
 from . import elements
 from .notes import errors_in
-from .packages import PathLike
-from .xml_reader import read_xml
+from .packages import Packages, PathLike, absolute
+from .xml_reader import XacroArguments, content, parse_xml
 
 
 class Semantics(NamedTuple):
@@ -53,7 +53,8 @@ def read_srdf(
     srdf: PathLike, xacro_args: Mapping[str, object] | None, package_dirs: Iterable[PathLike]
 ) -> Element:
     """Returns the root element of an SRDF file, after xacro if its name has `.xacro` in it."""
-    root = read_xml(srdf, xacro_args, package_dirs)
+    file = absolute(srdf)
+    root = parse_xml(content(file, XacroArguments(xacro_args), Packages(file.parent, package_dirs)))
     if root.tag != "robot" or root.find("link") is not None:
         raise ModelError("this is not an SRDF, which is a <robot> with no <link> of its own")
     return root

@@ -4,13 +4,13 @@ import os
 import re
 import shlex
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from mink_warp_ros.exceptions import InvalidArgument, ModelError
 from mink_warp_ros.model.files import elements
-from mink_warp_ros.model.files.packages import Packages, PathLike, absolute
+from mink_warp_ros.model.files.packages import Packages
 
 _XACRO_LOCK = threading.Lock()  # xacro keeps its state in globals.
 
@@ -75,14 +75,6 @@ def _split(text: str) -> list[str]:
     except (ValueError, yaml.YAMLError) as error:
         cause = " ".join(str(error).split())
         raise InvalidArgument(f"cannot read the xacro arguments {text}: {cause}") from None
-
-
-def read_xml(
-    path: PathLike, xacro_args: Mapping[str, object] | None, package_dirs: Iterable[PathLike]
-) -> Element:
-    """Returns the root element of a file, after xacro if its name has `.xacro` in it."""
-    file = absolute(path)
-    return parse_xml(content(file, XacroArguments(xacro_args), Packages(file.parent, package_dirs)))
 
 
 def content(file: Path, arguments: XacroArguments, packages: Packages) -> str | bytes:
