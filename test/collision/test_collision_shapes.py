@@ -2,18 +2,14 @@
 
 import math
 
-import mujoco
 import numpy as np
 import pytest
 import trimesh
+from collision_samples import BALL
 from scipy.spatial import cKDTree
 
 import mink_warp_ros as mw
 
-# The ball of test_collision_world.py, so that the kernels are the same. Its centre is q.
-BALL = mujoco.MjModel.from_xml_string("""<mujoco><worldbody><body name="ball">
-<joint type="slide" axis="1 0 0" range="-2 2"/><joint type="slide" axis="0 1 0" range="-2 2"/>
-<geom size=".05"/></body></worldbody></mujoco>""")
 HERE = (0, 0, 0)
 CUBE = trimesh.creation.box((1, 1, 1))
 TRIANGLE = np.eye(3), [[0, 1, 2]]

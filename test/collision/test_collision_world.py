@@ -3,16 +3,11 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import mujoco
 import numpy as np
 import pytest
+from collision_samples import BALL
 
 import mink_warp_ros as mw
-
-# A ball of radius 0.05 whose centre is q, so that every distance is known.
-BALL = mujoco.MjModel.from_xml_string("""<mujoco><worldbody><body name="ball">
-<joint type="slide" axis="1 0 0" range="-2 2"/><joint type="slide" axis="0 1 0" range="-2 2"/>
-<geom size=".05"/></body></worldbody></mujoco>""")
 
 
 @pytest.fixture
