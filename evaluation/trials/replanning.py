@@ -45,8 +45,8 @@ def run_with_a_sudden_obstacle(rig, seed):
 
 def _draw(rig, rng):
     goal = HOME + rng.uniform(-1, 1, 7) * [2.2, 0.6, 0.8, 0.6, 1.0, 0.6, 1.5]
-    plan = rig.preview(to_joints(goal)).trajectory
-    if not plan or abs(goal[0] - rig.arm.command[0]) < 1.5:
+    is_far = abs(goal[0] - rig.arm.command[0]) >= 1.5
+    if not (plan := is_far and rig.preview(to_joints(goal)).trajectory):
         return None
     after, there = np.multiply([rng.uniform(0.1, 0.45), rng.uniform(0.5, 0.85)], plan.duration)
     centre, radius = tool(plan.at(there)[0][0])[4:], rng.uniform(0.03, 0.08)

@@ -36,6 +36,7 @@ JOINTS = [f"joint{i}" for i in range(1, 8)]
 EXAMPLE = Path(__file__).parents[2] / "examples" / "pick_and_place.py"
 # A busy machine may hold up the planner. The checks of the joint states and of lag stay on.
 PATIENT = {"planning_timeout": 30.0, "switchable_solvers": False, "pose_services": False}
+PATIENT["status_rate"] = 50.0  # Most waits end with the next status.
 WALL = {"shape": "box", "size": [0.3, 0.01, 0.6], "pose": [0.41, 0.0, 0.15]}
 
 

@@ -3,7 +3,7 @@
 A ROS interface only converts. It calls `start` or `preview`, watches the `Move` that it gets back,
 and answers when that `is_over`.
 
-Moves run between the controller's stages and its stream. While a robot is on a move's curve, the
+Moves run between the controller's stages and its output. While a robot is on a move's curve, the
 stages are told its state, and supervise it as ever. Their own command is used again once a new
 target has given them a step that is safe.
 """
@@ -117,8 +117,7 @@ class Moves:
     def carry(self, robot: int, assumed: list[float], measured: list[float]) -> None:
         """Keeps a goal in its place on the arm's base, when the base joints are first reported.
 
-        Args:
-            assumed: The whole configuration before that report, and `measured` after it.
+        `assumed` and `measured` are the whole configuration before and after that report.
         """
         base_joints = {at: measured[at] for at in self._robot_model.base_joints.values()}
         # A goal may come before the next tick has read them.
@@ -147,18 +146,18 @@ class Moves:
             move.update(start - self._splicer.window)
             curve = move.follower.curve
             path.active[robot] = curve is not None
-            if curve is not None:
-                state = state_at(curve, start)
-                if move.is_over:  # A target may now take over.
-                    state = move.follower.state_for_tracking(start)
+            if curve is not None:  # Once the move is over, a target may take over from this state.
+                tracked = move.follower.state_for_tracking
+                state = tracked(start) if move.is_over else state_at(curve, start)
                 path.position[robot], path.velocity[robot] = state[0], state[1]
 
     def after_stages(self, start: float) -> dict[int, Trajectory]:
         """Goes on with each move, and returns the curves that replace the stages' commands."""
-        supervision, curves = self._supervision, {}
         self._q[:] = self._start_q
         if not self._moves:
             return {}
+        supervision, curves = self._supervision, {}
+        driving, coasting = supervision.driving, supervision.coasting
         factors = self._speed_factors.clip(LEAST_SPEED_FACTOR, 1.0)[:, None]
         np.multiply(factors, self._setup.limits.velocity[0], out=self._speed_limits)
         for robot, move in self._moves.items():
@@ -167,9 +166,9 @@ class Moves:
             if tracks or not supervision.continues[robot]:
                 follower.leave_curve()
             follower.update(start)
-            if supervision.coasting[robot]:
+            if coasting[robot]:
                 pass  # The last command has to run out as it is.
-            elif move.outcome is None and supervision.driving[robot]:
+            elif move.outcome is None and driving[robot]:
                 move.drive(start)
             else:
                 follower.brake(start)
@@ -179,8 +178,9 @@ class Moves:
 
     def review(self, now: float) -> None:
         """Ends the moves that have arrived, met a fault or come to rest. Call it after a tick."""
+        driving = self._moves and self._supervision.driving
         for robot, move in list(self._moves.items()):
-            if move.outcome is None and self._supervision.driving[robot]:
+            if move.outcome is None and driving[robot]:
                 move.review(self._reasons[robot], partial(self._status, robot))
             elif move.outcome is None:
                 heard_at = self._measured.heard_at[robot, self._robot_model.addresses].min()

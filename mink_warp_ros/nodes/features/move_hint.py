@@ -22,13 +22,13 @@ class MoveHint:
     """
 
     def __init__(self, context: Context) -> None:
-        if context.moves is None:
-            return
         self._context = context
         self._tried: dict[int, np.ndarray] = {}  # the targets of each robot that have been tried
         self._trying: Move | None = None
-        moves = context.moves
-        context.node.create_timer(_PERIOD, lambda: self._look(moves), clock=context.steady_clock)
+        if moves := context.moves:
+            context.node.create_timer(
+                _PERIOD, lambda: self._look(moves), clock=context.steady_clock
+            )
 
     def _look(self, moves: Moves) -> None:
         controller, statuses = self._context.controller, self._context.statuses
