@@ -36,12 +36,23 @@ class Entry(NamedTuple):
     Attributes:
         node: Its section's heading, such as `/left/ik` or `/**`. A file with none has `/**`.
         name: With dots between its parts.
-        written: Its value, for `read_value`.
+        written: Its value, not yet parsed: another node's may be anything.
     """
 
+    path: str | os.PathLike[str]
     node: str
     name: str
     written: yaml.Node
+
+    @property
+    def value(self) -> Any:
+        with _reading(self.path):
+            return _Loader("").construct_object(self.written, deep=True)
+
+    @property
+    def node_name(self) -> str:
+        """The heading without its namespace."""
+        return self.node.rpartition("/")[2]
 
     def applies_to(self, node: str) -> bool:
         """Whether ROS gives it to the node of this full name."""
@@ -53,17 +64,11 @@ def read_entries(path: str | os.PathLike[str]) -> list[Entry]:
     """Returns the parameters of all nodes, in the file's order."""
     with _reading(path), open(path, "rb") as file:
         documents = yaml.compose_all(file, _Loader)
-        found = (entry for root in documents for entry in _entries(root, ()))
+        found = (Entry(path, *leaf) for root in documents for leaf in _leaves(root, ()))
         entries = list(islice(found, _MOST_ENTRIES))
     if len(entries) == _MOST_ENTRIES:
         raise InvalidArgument(f"{path} has too many entries")
     return entries
-
-
-def read_value(path: str | os.PathLike[str], entry: Entry) -> Any:
-    """Returns the entry's value, as numbers, text, flags and lists."""
-    with _reading(path):
-        return _Loader("").construct_object(entry.written, deep=True)
 
 
 @contextmanager
@@ -82,16 +87,16 @@ def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
         raise InvalidArgument(f"{path} is not valid YAML: {cause}") from None
 
 
-def _entries(tree: yaml.Node, keys: tuple[str, ...]) -> Iterator[Entry]:
+def _leaves(tree: yaml.Node, keys: tuple[str, ...]) -> Iterator[tuple[str, str, yaml.Node]]:
     """Yields the leaves below `keys`. Repeated keys are all kept, and `<<` merges as in YAML."""
     if not isinstance(tree, yaml.MappingNode):
         at = keys.index(_MARK) if _MARK in keys else -1
         heading = "/".join(key.strip("/") for key in keys[: max(at, 0)]) or "**"
-        yield Entry(f"/{heading}", ".".join(keys[at + 1 :]), tree)
+        yield f"/{heading}", ".".join(keys[at + 1 :]), tree
         return
     own = [(str(key.value), value) for key, value in tree.value if key.value != "<<"]
     merged = yaml.MappingNode(tree.tag, [pair for pair in tree.value if pair[0].value == "<<"])
     _Loader("").flatten_mapping(merged)
     inherited = {str(key.value): v for key, v in merged.value if str(key.value) not in dict(own)}
     for key, value in [*inherited.items(), *own]:
-        yield from _entries(value, (*keys, key))
+        yield from _leaves(value, (*keys, key))

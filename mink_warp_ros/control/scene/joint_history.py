@@ -26,8 +26,7 @@ class JointHistory:
         self._controller = controller
         self.clock = clock
         self._records = deque[tuple[float, np.ndarray]]()  # A time, and (2, robots, nq).
-        self._unknown = set(range(len(controller.q)))  # Robots whose states have yet to arrive.
-        self._known_since: dict[int, float] = {}
+        self._known_since: dict[int, float] = {}  # When each robot's first states arrived.
 
     def record(self) -> None:
         """Notes the measured state. Call it after each tick."""
@@ -37,9 +36,9 @@ class JointHistory:
             self._known_since = dict.fromkeys(self._known_since, now)
         if records and now < records[-1][0] + _SPACING:
             return
-        for robot in [r for r in self._unknown if controller.measured_qpos(r) is not None]:
-            self._unknown.remove(robot)
-            self._known_since[robot] = now
+        for robot in set(range(len(controller.q))).difference(self._known_since):
+            if controller.measured_qpos(robot) is not None:
+                self._known_since[robot] = now
         records.append((now, np.array([controller.reported_q, controller.q], np.float32)))
         while records[0][0] < now - _LENGTH:
             records.popleft()

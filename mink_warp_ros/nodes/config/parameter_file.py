@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from mink_warp_ros.exceptions import InvalidArgument
-from mink_warp_ros.ros_parameters.files import Entry, read_entries, read_value
+from mink_warp_ros.ros_parameters.files import Entry, read_entries
 
 _NAMES = ("ik", "ik_node")  # The node's, and its executable's.
 # Where no section has one of those names, these parameters show which is a renamed node's.
@@ -14,20 +14,15 @@ _WILD = ("*", "**")
 
 
 def check(path: str | os.PathLike[str], node: str) -> None:
-    """Refuses a file of which ROS would silently give the node less than it describes.
-
-    Args:
-        node: The node's full name.
-    """
+    """Refuses a file of which ROS would silently give the node of this full name only a part."""
     entries = read_entries(path)
     received = [entry for entry in entries if entry.applies_to(node)]
-    _refuse_repeats(path, received)
-    if any(_node_name(entry) not in _WILD for entry in received):
+    _refuse_repeats(received)
+    if any(entry.node_name not in _WILD for entry in received):
         return
     # Beside a section for all nodes, `/left/ik` may be what one of several nodes has in addition.
-    lost = [
-        e for e in entries if _node_name(e) in _NAMES and (not received or e.node.count("/") == 1)
-    ]
+    ours = (entry for entry in entries if entry.node_name in _NAMES)
+    lost = [entry for entry in ours if not received or entry.node.count("/") == 1]
     if lost:
         raise InvalidArgument(
             f"{path} has parameters for '{lost[0].node}', but this node is '{node}', and would "
@@ -42,14 +37,14 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     later value counts. Two values for nodes of other names are refused: either could be meant.
     """
     entries = read_entries(path)
-    nodes = {entry.node for entry in entries if _node_name(entry) in _NAMES}
+    nodes = {entry.node for entry in entries if entry.node_name in _NAMES}
     nodes = nodes or {entry.node for entry in entries if _ONLY_OURS.fullmatch(entry.name)}
-    entries = [entry for entry in entries if entry.node in nodes or _node_name(entry) in _WILD]
-    _refuse_repeats(path, entries)
+    entries = [entry for entry in entries if entry.node in nodes or entry.node_name in _WILD]
+    _refuse_repeats(entries)
     values: dict[str, Any] = {}
     owners: dict[str, Entry] = {}  # The first entry of each name.
     for entry in entries:
-        value = read_value(path, entry)
+        value = entry.value
         owner = owners.setdefault(entry.name, entry)
         combine = owner.node == entry.node or (owner.applies_to("/ik") and entry.applies_to("/ik"))
         if not combine and values[entry.name] != value:
@@ -60,17 +55,12 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     return values
 
 
-def _refuse_repeats(path: str | os.PathLike[str], entries: list[Entry]) -> None:
+def _refuse_repeats(entries: list[Entry]) -> None:
     """Refuses two obstacles of one name, which ROS would merge into one."""
     first: dict[tuple[str, str], Entry] = {}
     for entry in (entry for entry in entries if entry.name.startswith("obstacle.")):
         earlier = first.setdefault((entry.node, entry.name), entry)
-        if earlier is not entry and read_value(path, earlier) != read_value(path, entry):
+        if earlier is not entry and earlier.value != entry.value:
             name = entry.name.removeprefix("obstacle.").rpartition(".")[0]
-            line = entry.written.start_mark.line + 1
+            path, line = entry.path, entry.written.start_mark.line + 1
             raise InvalidArgument(f"{path}: the obstacle '{name}' is given twice (line {line})")
-
-
-def _node_name(entry: Entry) -> str:
-    """Returns the heading of the entry's section, without its namespace."""
-    return entry.node.rpartition("/")[2]

@@ -1,7 +1,8 @@
 """Workarounds for rclpy, mostly for `EventsExecutor`, which is quick but cannot await."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -20,13 +21,14 @@ def make_executor(context: Any = None) -> Executor:
     return EventsExecutor(context=context)
 
 
-def create_hidden_node(node: Node, name: str, shared_topics: Sequence[str] = ()) -> Node:
-    """Returns a second node, for subscriptions that must be spun apart from those of `node`.
+@contextmanager
+def hidden_node(node: Node, name: str, *shared_topics: str) -> Iterator[tuple[Node, Executor]]:
+    """Yields a second node and its executor, for topics that must be spun apart from `node`.
 
     Each of `shared_topics` means the same to both, remapping included.
     """
     rules = (("-r", f"{each}:={node.resolve_topic_name(each)}") for each in shared_topics)
-    return rclpy.create_node(
+    hidden = rclpy.create_node(
         f"_{name}_{os.getpid()}",
         context=node.context,
         cli_args=["--ros-args", *(word for rule in rules for word in rule)],
@@ -34,6 +36,13 @@ def create_hidden_node(node: Node, name: str, shared_topics: Sequence[str] = ())
         enable_rosout=False,
         start_parameter_services=False,
     )
+    executor = SingleThreadedExecutor(context=node.context)
+    executor.add_node(hidden)
+    try:
+        yield hidden, executor
+    finally:
+        executor.shutdown()
+        hidden.destroy_node()
 
 
 def create_deferred_service(node: Node, kind: type, name: str, handle: Callable[..., None]) -> None:

@@ -3,7 +3,6 @@
 import math
 from pathlib import Path
 
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.validate_topic_name import validate_topic_name
@@ -17,6 +16,7 @@ from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config import robot
 from mink_warp_ros.nodes.config.scene import declare_obstacles
+from mink_warp_ros.nodes.core.rclpy_workarounds import hidden_node
 from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.parameters import Parameters
 
@@ -70,13 +70,10 @@ def _latched(node: Node, name: str) -> str:
     """Waits for the text on a latched topic, and returns it."""
     received: list[String] = []
     qos = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    subscription = node.create_subscription(String, name, received.append, qos)
-    node.get_logger().info(f"Waiting for the model on {subscription.topic_name}.")
-    executor = SingleThreadedExecutor(context=node.context)
-    executor.add_node(node)
-    while not received:
-        executor.spin_once(0.1)
-    executor.remove_node(node)
-    executor.shutdown()
-    node.destroy_subscription(subscription)
+    name = node.resolve_topic_name(name)
+    node.get_logger().info(f"Waiting for the model on {name}.")
+    with hidden_node(node, "model") as (hidden, executor):
+        hidden.create_subscription(String, name, received.append, qos)
+        while not received:
+            executor.spin_once(0.1)
     return str(received[0].data)

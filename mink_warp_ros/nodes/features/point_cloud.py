@@ -2,14 +2,13 @@
 
 from functools import partial
 
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import PointCloud2
 
 from mink_warp_ros.control.scene.camera_cloud import CameraCloud
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.nodes.context import Context
-from mink_warp_ros.nodes.core.rclpy_workarounds import create_hidden_node
+from mink_warp_ros.nodes.core.rclpy_workarounds import hidden_node
 from mink_warp_ros.nodes.core.subscription import AnyQosSubscription
 from mink_warp_ros.nodes.messages.geometry import stamped_frame
 from mink_warp_ros.nodes.messages.point_cloud import points_from_msg
@@ -45,12 +44,8 @@ class PointCloudTopic:
             self._camera = CameraCloud(placement, context.builder, topic, context.reach, radius)
         context.parameters.watch(self._check)
 
-        hidden = create_hidden_node(context.node, "points")
+        hidden, self._executor = context.cleanup.enter_context(hidden_node(context.node, "points"))
         self._subscription = AnyQosSubscription(hidden, PointCloud2, topic, self._on_cloud, _QOS)
-        self._executor = SingleThreadedExecutor(context=hidden.context)
-        self._executor.add_node(hidden)
-        context.cleanup.callback(hidden.destroy_node)
-        context.cleanup.callback(self._executor.shutdown)
         context.loop.after_tick.append(self._after_tick)
         self._report()
 

@@ -34,10 +34,9 @@ class SceneMarkers:
         self._scene = scene
         self._robot = robot
         self._files = files
-        self._numbers: dict[str, int] = {}  # Each obstacle's first marker id.
-        self._unused = itertools.count()
-        # Each obstacle as it was drawn, and its number of markers. The oldest drawing is first.
-        self._drawn: dict[str, tuple[Obstacle, int]] = {}
+        self._unused_ids = (number % 2**31 for number in itertools.count(0, _IDS))
+        # Each obstacle as it was drawn, its first id, and its number of markers. Oldest first.
+        self._drawn: dict[str, tuple[Obstacle, int, int]] = {}
         self._redraw_always: set[str] = set()
 
     def draw(self, bodies: list[WxyzXyz], blocking: Collection[str]) -> Iterator[Marker]:
@@ -49,15 +48,12 @@ class SceneMarkers:
             turns = itertools.chain((n for n in drawn if n not in present), changed, drawn)
             for name in dict.fromkeys([*urgent, *itertools.islice(turns, MESSAGE_OBSTACLES)]):
                 self._redraw_always.discard(name)
-                if name not in self._numbers:
-                    self._numbers[name] = _IDS * next(self._unused) % 2**31
-                first, before = self._numbers[name], drawn.pop(name, (None, 0))[1]
+                _, first, before = drawn.pop(name, None) or (None, next(self._unused_ids), 0)
                 markers = []
                 if name in present:
                     markers = self._markers(name, present[name], bodies, name in blocking)
-                    drawn[name] = present[name], len(markers)
+                    drawn[name] = present[name], first, len(markers)
                 else:
-                    del self._numbers[name]
                     self._files.forget(name)
                 markers += [Marker(action=Marker.DELETE) for _ in range(before - len(markers))]
                 for number, marker in enumerate(markers, first):

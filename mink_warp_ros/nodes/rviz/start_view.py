@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 import numpy as np
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
@@ -15,13 +14,13 @@ from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.core.frames import FrameLocator
-from mink_warp_ros.nodes.core.rclpy_workarounds import create_hidden_node
+from mink_warp_ros.nodes.core.rclpy_workarounds import hidden_node
 from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.parameters import Values
 from mink_warp_ros.nodes.rviz.robot_markers import TOPIC, RobotMarkers, RobotView
 from mink_warp_ros.runtime.workers import Workers
 
-_LOOK_PERIOD = 0.05  # Seconds between two looks for a viewer, or for the end of the start.
+_PERIOD = 0.01  # Seconds between two callbacks. Taking every joint state would slow the start.
 
 
 @contextmanager
@@ -41,7 +40,7 @@ def drawing_robots(node: Node, values: Values, robot_model: RobotModel) -> Itera
 
 def _draw(main: Node, values: Values, robot_model: RobotModel, done: threading.Event) -> None:
     while not main.count_subscribers(main.resolve_topic_name(TOPIC)):
-        if done.wait(_LOOK_PERIOD):
+        if done.wait(_PERIOD):
             return
     addresses = {joint.name: joint.qpos for joint in robot_model.tree if joint.is_scalar}
 
@@ -54,8 +53,8 @@ def _draw(main: Node, values: Values, robot_model: RobotModel, done: threading.E
 
     # The main thread meets any `MinkWarpError` too, and reports it.
     with ExitStack() as cleanup, suppress(MinkWarpError):
-        node = create_hidden_node(main, "start", shared_topics=(TOPIC, "/tf", "/tf_static"))
-        cleanup.callback(node.destroy_node)
+        hidden = hidden_node(main, "start", TOPIC, "/tf", "/tf_static")
+        node, executor = cleanup.enter_context(hidden)
         locator = FrameLocator(node, robot_model.model, values, lambda *_: None)
         q = np.tile(robot_model.default_qpos(), (len(locator.robots), 1))
         no_frames = np.empty((len(q), 0, 7))
@@ -65,8 +64,5 @@ def _draw(main: Node, values: Values, robot_model: RobotModel, done: threading.E
             name = main.resolve_topic_name(topic(robot, "joint_states"))
             callback = partial(on_states, shown)
             node.create_subscription(JointState, name, callback, qos_profile_sensor_data)
-        executor = SingleThreadedExecutor(context=node.context)
-        cleanup.callback(executor.shutdown)
-        executor.add_node(node)
-        while not done.is_set():
-            executor.spin_once(_LOOK_PERIOD)
+        while not done.wait(_PERIOD):
+            executor.spin_once(0.0)
