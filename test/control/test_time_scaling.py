@@ -18,7 +18,7 @@ from mink_warp_ros.planning.point_to_point import joined
 
 TICK, AHEAD = 0.01, 0.02  # s between two commands, and for which each drives
 LIMITS = [(5.0, np.inf), (1.0, 20.0), (5.0, 100.0), (15.0, 7500.0)]  # acceleration and jerk
-KINDS = ["round a wall", "zigzag", "one cubic"]
+KINDS = ["round a wall", "zigzag", "one cubic", "too fast"]
 
 
 @functools.cache
@@ -46,6 +46,9 @@ def route(kind, acceleration, jerk):
         there = np.r_[ARM.jnt_range[0, 1], LEFT[1:]]
         ends = (there - 0.2, there), (there, there - 0.2)
         plan = joined([planner().to_joints(*pair).trajectory for pair in ends])
+    elif kind == "too fast":
+        plan = route("zigzag", acceleration, jerk).plan
+        plan = mw.Trajectory(plan.times / 3, plan.knots * [[1], [3], [9]])
     else:  # It begins and ends with a step of acceleration.
         way = RIGHT - LEFT
         knots = [[LEFT, 0 * way, way * 6 / 9], [RIGHT, 0 * way, -way * 6 / 9]]

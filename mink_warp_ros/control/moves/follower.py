@@ -154,9 +154,8 @@ class PathFollower:
         state[0] = self.q
         if self.curve is not None:
             state[:, self.planner.addresses] = state_at(self.curve, time if in_motion else math.inf)
-            state[2] *= (
-                _INSIDE if self.splicer.smoothing else 0.0
-            )  # With no jerk limit it may step.
+            # With no jerk limit the acceleration may step. Then only what already brakes is kept.
+            state[2] *= _INSIDE * ((state[1] * state[2] < 0.0) | bool(self.splicer.smoothing))
         is_moving = in_motion and self.curve is not None and time < self.curve.times[-1]
         rates = state[1:] if is_moving else None
         return HandOver(state[0], rates, time, self.curve, self.monitor.findings)
