@@ -9,10 +9,10 @@ from mink_warp_ros.nodes.messages.trajectory import TrajectoryWriter
 
 
 @pytest.mark.parametrize("joints", [["a"], ["shoulder", "épaule_þý", "x" * 7]])
-@pytest.mark.parametrize("order", [2, 3])
+@pytest.mark.parametrize("order", [1, 2, 3])
 def test_rclpy_reads_what_the_writer_wrote(joints, order):
     writer, rng = TrajectoryWriter(joints), np.random.default_rng(0)
-    for count in (3, 9, 3):
+    for count in (3, 9, 3, 1, 2, 300):
         times, knots = np.arange(count) * 0.700001, rng.normal(size=(count, order, len(joints)))
         message = deserialize_message(writer.write(12 * 10**9 + 5, times, knots), JointTrajectory)
         assert (message.header.stamp.sec, message.header.stamp.nanosec) == (12, 5)

@@ -1,7 +1,7 @@
 """Serialised `JointTrajectory` messages, at a fraction of what rclpy's conversion costs.
 
-For each shape of message, rclpy serialises one example in which every number is different. Later
-messages overwrite those numbers where they were found, so nothing here knows the wire format.
+rclpy serialises an example of two points, in which every number is different. A message repeats the
+second point, and overwrites those numbers where they were found.
 """
 
 import struct
@@ -37,19 +37,22 @@ class TrajectoryWriter:
         self, points: int, order: int
     ) -> tuple[bytearray, list[int], np.ndarray, np.ndarray]:
         """Returns a message, its times' offsets, its 32-bit words, and those that hold knots."""
-        marks = np.arange(points * order * len(self._joints)).reshape(points, order, -1) - np.pi
         message = JointTrajectory(joint_names=self._joints)
         message.header.stamp = Time(sec=_MARK, nanosec=_MARK)
+        count_offset = len(serialize_message(message)) - 4  # The empty list of points ends it.
+        marks = np.arange(2 * order * len(self._joints)).reshape(2, order, -1) - np.pi
         for index, knot in enumerate(marks.tolist(), 1):
-            after = Duration(sec=_MARK, nanosec=_MARK + index)
-            message.points.append(
-                JointTrajectoryPoint(time_from_start=after, **dict(zip(_FIELDS, knot)))
-            )
-        data = bytearray(serialize_message(message))
-        time_offsets = [data.index(struct.pack("=iI", _MARK, _MARK + i)) for i in range(points + 1)]
-        firsts = [data.index(row.tobytes()) // 4 for row in marks.reshape(points * order, -1)]
-        knot_words = np.add.outer(firsts, np.arange(2 * len(self._joints))).ravel()
-        return data, time_offsets, np.frombuffer(data, np.uint32, len(data) // 4), knot_words
+            point = JointTrajectoryPoint(**dict(zip(_FIELDS, knot)))
+            point.time_from_start = Duration(sec=_MARK, nanosec=_MARK + index)
+            message.points.append(point)
+        two = serialize_message(message)
+        stamp, first, second = (two.index(struct.pack("=iI", _MARK, _MARK + i)) for i in range(3))
+        data = bytearray(two[: first + 8] + two[first + 8 : second + 8] * (points - 1))
+        struct.pack_into("=I", data, count_offset, points)
+        shifts = (second - first) * np.arange(points)
+        rows = np.add.outer(shifts, [two.index(row.tobytes()) for row in marks[0]]) // 4
+        knot_words = np.add.outer(rows, np.arange(2 * len(self._joints))).ravel()
+        return data, [stamp, *(first + shifts).tolist()], np.frombuffer(data, np.uint32), knot_words
 
 
 _pack_time: Callable[..., None] = struct.Struct("=iI").pack_into
