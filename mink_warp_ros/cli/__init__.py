@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from mink_warp_ros.cli import check, inspect, plan, solve
-from mink_warp_ros.cli.model_options import add_model_arguments
 from mink_warp_ros.exceptions import MinkWarpError
 
 _NAME = "mink-warp-ros"
@@ -23,15 +22,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command. Returns 0 on success, 1 if a pose or a check failed, and 2 for bad input."""
     parser = _Parser(prog=_NAME, description="Inverse kinematics for URDF, xacro and MJCF robots.")
     commands = parser.add_subparsers(required=True)
-    for name, module in (("inspect", inspect), ("solve", solve), ("plan", plan)):
+    for module in (inspect, solve, plan, check):
+        name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
-        add_model_arguments(command)
-    solve.add_arguments(commands.choices["solve"])
-    plan.add_arguments(commands.choices["plan"])
-    checker = commands.add_parser("check", help=check.__doc__, description=check.__doc__)
-    checker.set_defaults(run=check.run)
-    check.add_arguments(checker)
+        module.add_arguments(command)
     demo = commands.add_parser("demo", help="Drives the built-in arm through real ROS nodes.")
     demo.set_defaults(run=_demo)
     arguments = parser.parse_args(argv)

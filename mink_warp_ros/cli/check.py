@@ -20,7 +20,6 @@ _ROW = "{:<8}{:<13}{:>10}{:>12}{:>14}  {}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Adds the options of `check`."""
     add = parser.add_argument
     add("--device", action="append", help="cpu or cuda:N (repeatable); by default, every device")
     add("--worlds", type=int, default=4096, metavar="N", help="the batch size (default 4096)")

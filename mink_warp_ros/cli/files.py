@@ -6,18 +6,18 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TextIO
 
 from tqdm import tqdm
 
-from mink_warp_ros.cli.poses import Poses, parse_pose, read_poses
+from mink_warp_ros.cli.poses import Poses, read_poses
 from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget
-from mink_warp_ros.model import units
 from mink_warp_ros.model.group import JointGroup
 from mink_warp_ros.model.joints import BALL, FREE
+from mink_warp_ros.ros_parameters.specs import TOOL_POSE
 
 _PARTS = {FREE: ("/x", "/y", "/z", "/qw", "/qx", "/qy", "/qz"), BALL: ("/qw", "/qx", "/qy", "/qz")}
 
@@ -25,14 +25,13 @@ progress = partial(tqdm, unit=" rows", delay=1.0, mininterval=0.5, leave=False)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Adds POSES, its frames, and the output."""
     add = parser.add_argument
     add("poses", metavar="POSES", help="CSV of x,y,z and qw,qx,qy,qz or roll,pitch,yaw; - is stdin")
     add("--frame", action="append", help="a link, site or geom (repeatable)")
     add(
         "--offset",
         action="append",
-        type=parse_pose,
+        type=parse_numbers,
         metavar="X,Y,Z[,ROLL,PITCH,YAW]",
         help="the tool's pose in the frame, in metres and radians (once, or for each --frame)",
     )
@@ -40,14 +39,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--position-only", action="store_true", help="leave the orientation free")
 
 
-def offsets(arguments: argparse.Namespace, frames: int) -> list[list[float]] | None:
-    """Returns the wxyz_xyz of --offset for each of that many frames, or None if it is not given."""
-    given = arguments.offset
-    if given and len(given) not in (1, frames):
+def parse_numbers(text: str) -> list[float]:
+    """Returns the numbers in an option's value. Commas or spaces separate them."""
+    try:
+        return [float(cell) for cell in text.strip("[]() ").replace(",", " ").split()]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected numbers, not {text!r}") from None
+
+
+def offsets(arguments: argparse.Namespace, frames: int) -> list[list[float]]:
+    """Returns the wxyz_xyz of --offset for each of that many frames, or none if it is not given."""
+    given = [TOOL_POSE.read("--offset", pose).tolist() for pose in arguments.offset or ()]
+    if len(given) not in (0, 1, frames):
         raise InvalidArgument("give --offset once, or once for each --frame")
-    for pose in given or ():
-        units.check_tool("--offset", pose[4:])
-    return given and given * (frames // len(given))
+    return given * frames if len(given) == 1 else given
 
 
 def read(arguments: argparse.Namespace, frames: Sequence[str], *inputs: str | None) -> Poses:
@@ -79,14 +84,12 @@ def joint_columns(group: JointGroup) -> dict[str, int]:
     }
 
 
-def output(arguments: argparse.Namespace) -> AbstractContextManager[TextIO]:
-    """Returns a context that opens the file of --output, or else gives standard output."""
-    return _replacing(arguments.output) if arguments.output else nullcontext(sys.stdout)
-
-
 @contextmanager
-def _replacing(path: str) -> Iterator[TextIO]:
-    """Yields a file to write, which takes the place of `path` only once it is complete."""
+def output(path: str | None) -> Iterator[TextIO]:
+    """Yields standard output, or a file that takes the place of `path` only once it is complete."""
+    if not path:
+        yield sys.stdout
+        return
     if os.path.exists(path) and not os.path.isfile(path):  # Such as a pipe, or /dev/null.
         with open(path, "w", encoding="utf-8", newline="") as file:
             yield file

@@ -5,18 +5,21 @@ from collections.abc import Iterator, Sequence
 
 import mujoco
 
-from mink_warp_ros.cli.model_options import open_model
+from mink_warp_ros.cli import model_options
 from mink_warp_ros.collision.robot.pair_selection import PairSelection
 from mink_warp_ros.exceptions import ModelError
-from mink_warp_ros.model import metadata
+from mink_warp_ros.model import loader, metadata
+from mink_warp_ros.model.files.xml_reader import parse_xacro_args
 from mink_warp_ros.model.joints import Joints
 
 _TYPES = ("free", "ball", "slide", "hinge")  # In the order of mjtJoint.
 
+add_arguments = model_options.add_arguments
+
 
 def run(arguments: argparse.Namespace) -> int:
-    """Prints the tables."""
-    model = open_model(arguments)
+    options = arguments.floating_base, arguments.package_dir, parse_xacro_args(arguments.xacro_arg)
+    model = loader.load(model_options.path(arguments), *options, solvable=False)
     print(f"{model.names[: model.names.index(0)].decode()}: nq {model.nq}, nv {model.nv}")
     _table(("JOINT", "TYPE", "LOWER", "UPPER", "VELOCITY", "NOTE"), list(_joints(model)))
     _table(("FRAME", "TYPE", "PARENT", "JOINTS", "NOTE"), list(_frames(model)))

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mink_warp_ros.cli import files, obstacles, problem
-from mink_warp_ros.cli.poses import parse_numbers
+from mink_warp_ros.cli import files, problem
+from mink_warp_ros.cli.files import parse_numbers
 from mink_warp_ros.cli.problem import Problem
 from mink_warp_ros.exceptions import InvalidArgument, InvalidTarget, choices
 from mink_warp_ros.model import units
+from mink_warp_ros.model.metadata import RATE_LIMITS
 from mink_warp_ros.nodes.config import robot
 from mink_warp_ros.planning import MotionPlanner
 from mink_warp_ros.planning.point_to_point import joined
@@ -34,25 +35,16 @@ _OPTIONS = {  # the valid values of each
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Adds the arguments that follow the model's."""
     problem.add_arguments(parser)
     add = parser.add_argument
     add("--start", metavar="Q,...", help="a value for each joint that moves, or a state's name")
     add("--speed", type=float, metavar="M/S", help="go straight through the poses at this speed")
-    add(
-        "--keep-level", type=float, metavar="RAD", help="the most that what the tool holds may tilt"
-    )
-    for kind in ("velocity", "acceleration", "jerk"):
-        add(
-            f"--max-{kind}",
-            type=parse_numbers,
-            metavar="X[,...]",
-            help="one limit, or one per joint",
-        )
+    add("--keep-level", type=float, metavar="RAD", help="the most that the tool's load may tilt")
+    for kind in RATE_LIMITS:
+        add(f"--max-{kind}", type=parse_numbers, metavar="X[,...]", help="for all joints, or each")
     for name, kind in (("speed", "velocity"), ("acceleration", "acceleration")):
         add(f"--{name}-scale", type=float, metavar="X", help=f"the share of the {kind} limits")
     add("--timeout", type=float, metavar="S", help=f"for each move (default: {_TIMEOUT:g})")
-    add("--seed", type=int, default=0, help="of the search (default: 0)")
     add("--rate", type=float, default=100.0, metavar="HZ", help="of the rows; 0 writes the knots")
     add("--plot", metavar="FILE", help="draw the motion against its limits, as PNG, SVG or PDF")
 
@@ -85,15 +77,13 @@ def run(arguments: argparse.Namespace) -> int:
 def _planner(given: Problem, arguments: argparse.Namespace) -> MotionPlanner:
     """Returns a planner with the node's parameters, and the options in place of those."""
     values, settings, timeout = given.values, given.settings, arguments.timeout
-    caps = {
-        name: getattr(arguments, name) for name in ("max_velocity", "max_acceleration", "max_jerk")
-    }
+    caps = {f"max_{kind}": getattr(arguments, f"max_{kind}") for kind in RATE_LIMITS}
     planner = MotionPlanner(
         given.model,
         given.frames,
         **given.tools,
         **{name: values[name] if cap is None else cap for name, cap in caps.items()},
-        collisions=obstacles.make_scene(arguments, given.model, values, moves=True) or False,
+        collisions=problem.make_scene(arguments, given, moves=True) or False,
         joints=robot.commanded_joints(given.model, given.frames, values),
         joint_limits=given.limits,
         position_tolerance=min(0.5 * settings.position_tolerance, _TOLERANCES[0]),
@@ -176,7 +166,7 @@ def _write(planner: MotionPlanner, motion: Trajectory, arguments: argparse.Names
         times = np.arange(math.ceil(motion.duration * rate) + 1) / rate
     columns = files.joint_columns(planner.group)
     titles = [name + part for part in ("", ".velocity", ".acceleration") for name in columns]
-    with files.output(arguments) as file:
+    with files.output(arguments.output) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(["time", *titles])
         for first in range(0, len(times), _ROWS_AT_ONCE):

@@ -1,6 +1,5 @@
 """Reads poses from CSV. Columns are found by their names, never by their order."""
 
-import argparse
 import csv
 import math
 import re
@@ -355,21 +354,3 @@ def _pose(
         elif abs(np.dot(turned, wxyz)) < math.cos(_AGREEMENT / 2):
             raise InvalidTarget("the quaternion and roll, pitch and yaw disagree")
     return wxyz + xyz
-
-
-def parse_numbers(text: str) -> list[float]:
-    """Returns the numbers in an option's value. Commas or spaces separate them."""
-    try:
-        return [float(cell) for cell in text.strip("[]() ").replace(",", " ").split()]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"expected numbers, not {text!r}") from None
-
-
-def parse_pose(text: str) -> list[float]:
-    """Returns an option's `x,y,z` or `x,y,z,roll,pitch,yaw` as wxyz_xyz."""
-    values = parse_numbers(text)
-    if len(values) not in (3, 6) or not all(map(math.isfinite, values)):
-        raise argparse.ArgumentTypeError(f"expected x,y,z or x,y,z,roll,pitch,yaw, not {text!r}")
-    if any(abs(angle) > math.tau for angle in values[3:]):
-        raise argparse.ArgumentTypeError(f"the angles of {text!r} must be in radians")
-    return [*euler2quat(*(values[3:] or (0, 0, 0))).tolist(), *values[:3]]

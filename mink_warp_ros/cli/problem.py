@@ -3,16 +3,25 @@
 import argparse
 import dataclasses
 import math
+import os
+import warnings
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
-from mink_warp_ros.cli import files, obstacles
-from mink_warp_ros.cli.model_options import model_path
+from mink_warp_ros.cli import files, model_options
 from mink_warp_ros.cli.poses import Poses
+from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.settings import Settings
-from mink_warp_ros.exceptions import InvalidArgument, choices
+from mink_warp_ros.exceptions import (
+    InvalidArgument,
+    MissingMeshes,
+    ModelError,
+    ModelWarning,
+    NoCollisionShapes,
+    choices,
+)
 from mink_warp_ros.lie import SO3
 from mink_warp_ros.model import units
 from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
@@ -21,45 +30,52 @@ from mink_warp_ros.model.frames import find_frame, frame_names
 from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.model.kinematics import Kinematics
 from mink_warp_ros.nodes import ik_parameters
-from mink_warp_ros.nodes.config import robot
-from mink_warp_ros.ros_parameters.specs import ParameterValues
+from mink_warp_ros.nodes.config import parameter_file, robot
+from mink_warp_ros.nodes.config.scene import add_obstacles, declare_obstacles, robot_scene
+from mink_warp_ros.ros_parameters.specs import ParameterValues, number
+from mink_warp_ros.ros_parameters.typos import refuse_typos
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse
+
+_MARGIN = 0.01  # m, without a parameter file
 
 
 class Problem(NamedTuple):
-    """A robot, and the poses that it is to reach.
+    """A robot, and the poses that it is to reach."""
 
-    Attributes:
-        values: The node's parameters. Without a file they have their defaults.
-        settings: The node's settings from those.
-        poses: In the model's coordinates.
-        up: The world's z axis, in the model's coordinates.
-        tools: The `offset` and the axes that count, as arguments of a solver or a planner.
-    """
-
-    values: ParameterValues
+    values: ParameterValues  # the node's parameters; without a file, their defaults
     settings: Settings
     model: mujoco.MjModel
     frames: list[str]
     limits: JointLimits | None
-    poses: Poses
-    up: np.ndarray
-    tools: dict[str, Any]
+    poses: Poses  # in the model's coordinates
+    up: np.ndarray  # the world's z axis, likewise
+    tools: dict[str, Any]  # `offset` and the axes that count, as arguments of a solver or planner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Adds the arguments that `read` needs, after the model's."""
+    model_options.add_arguments(parser)
     files.add_arguments(parser)
-    obstacles.add_arguments(parser)
-    parser.add_argument("--joint-limits", metavar="FILE", help="MoveIt's joint_limits.yaml")
+    add = parser.add_argument
+    node_file = "a parameter file of ik_node: its obstacles, tools, limits and the rest"
+    add("--obstacles", "--params-file", metavar="FILE", help=node_file)
+    add("--robot", metavar="NAME", help="the one of that file's robots whose base pose counts")
+    add("--srdf", metavar="FILE", help="an SRDF, for the links that may touch and passive joints")
+    add("--margin", type=float, metavar="M", help=f"the distance to keep (default: {_MARGIN})")
+    add("--no-collisions", action="store_true", help="check nothing, not even the robot itself")
+    add("--joint-limits", metavar="FILE", help="MoveIt's joint_limits.yaml")
+    add("--seed", type=int, default=0, help="of the random search (default: 0)")
 
 
 def read(arguments: argparse.Namespace) -> Problem:
     """Returns the problem. The poses, which may take long, are read once all else is checked."""
-    values = _parameters(arguments)
+    values = read_parameters(arguments.obstacles)
+    for name in ("srdf", "joint_limits", "floating_base"):
+        values[name] = getattr(arguments, name) or values[name]
+    values["package_dirs"] = (*arguments.package_dir, *(values["package_dirs"] or ()))
+    values["xacro_args"] = (values["xacro_args"] or {}) | parse_xacro_args(arguments.xacro_arg)
     if not (arguments.frame or arguments.obstacles):
         raise InvalidArgument("--frame is needed, or a parameter file that has 'frames'")
-    model = robot.load_model(model_path(arguments), values)
+    model = robot.load_model(model_options.path(arguments), values)
     frames = robot.read_frames(model, values, arguments.frame or ())
     limits = robot.read_limits(values)
     settings = ik_parameters.settings(values, frames, limits)
@@ -78,14 +94,48 @@ def read(arguments: argparse.Namespace) -> Problem:
     return Problem(values, settings, model, frames, limits, poses, up, tools)
 
 
-def _parameters(arguments: argparse.Namespace) -> ParameterValues:
-    """Returns the file's parameters, with the options that override or extend them."""
-    values = obstacles.read_parameters(arguments.obstacles)
-    for name in ("srdf", "joint_limits", "floating_base"):
-        values[name] = getattr(arguments, name) or values[name]
-    values["package_dirs"] = (*arguments.package_dir, *(values["package_dirs"] or ()))
-    values["xacro_args"] = (values["xacro_args"] or {}) | parse_xacro_args(arguments.xacro_arg)
+def read_parameters(path: str | os.PathLike[str] | None) -> ParameterValues:
+    """Returns the node's parameters, checked as the node checks them. None gives the defaults."""
+    values = ParameterValues(parameter_file.read(path) if path else {})
+    try:
+        values.declare(*ik_parameters.SHARED)
+        refuse_typos(values.given, ik_parameters.names())
+        robot.declare_bases(values)
+        declare_obstacles(values)
+    except InvalidArgument as error:
+        raise InvalidArgument(f"{path}: {error}") from None
+    if path and not any(name in values or name.startswith("frame.") for name in values.written):
+        raise InvalidArgument(f"{path} has no parameter of ik_node, such as 'obstacles'")
     return values
+
+
+def make_scene(arguments: argparse.Namespace, given: Problem, moves: bool) -> CollisionScene | None:
+    """Returns the scene to stay clear of, or None if nothing is to be checked.
+
+    Unless the robot `moves` or the user has asked for checking, missing meshes only give a warning.
+    """
+    margin, values = arguments.margin, given.values
+    if arguments.no_collisions:
+        if values["obstacles"] or margin is not None:
+            raise InvalidArgument("--no-collisions excludes --margin, and --obstacles with any")
+        return None
+    if margin is not None:
+        values["collision_margin"] = number(0, 0.99, unit="metres").read("--margin", margin)
+    elif not arguments.obstacles:
+        values["collision_margin"] = _MARGIN
+    try:
+        scene = robot_scene(given.model, values)
+    except ModelError as error:
+        if values["obstacles"]:
+            raise
+        asked = margin is not None or values.given.get("avoid_collisions")
+        if isinstance(error, MissingMeshes) and not (moves or asked):
+            warnings.warn(f"collisions are not checked: {error}", ModelWarning, stacklevel=2)
+        elif asked or not isinstance(error, NoCollisionShapes):
+            raise ModelError(f"{error}; --no-collisions goes on without checking") from None
+        return None
+    add_obstacles(scene, values)
+    return scene
 
 
 def _world_pose(model: mujoco.MjModel, values: ParameterValues, name: str | None) -> WxyzXyz:

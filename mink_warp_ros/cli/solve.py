@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mink_warp_ros.cli import files, obstacles, problem
+from mink_warp_ros.cli import files, problem
 from mink_warp_ros.cli.poses import Poses
 from mink_warp_ros.cli.problem import Problem
 from mink_warp_ros.collision import CollisionScene
@@ -22,12 +22,10 @@ _ROWS_PER_CALL = 4096
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Adds the arguments that follow the model's."""
     problem.add_arguments(parser)
     add = parser.add_argument
     add("--position-tolerance", type=float, default=1e-4, metavar="M", help="default: 1e-4")
     add("--orientation-tolerance", type=float, default=1e-3, metavar="RAD", help="default: 1e-3")
-    add("--seed", type=int, default=0, help="of the random restarts (default: 0)")
     add("--device", default="cpu", help="cpu (default), cuda:0 or auto")
 
 
@@ -37,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     angle = ORIENTATION_TOLERANCE.read("--orientation-tolerance", arguments.orientation_tolerance)
     given = problem.read(arguments)
     poses = given.poses
-    scene = obstacles.make_scene(arguments, given.model, given.values, moves=False)
+    scene = problem.make_scene(arguments, given, moves=False)
     solver = PoseSolver(
         given.model,
         given.frames,
@@ -55,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     solved, total = 0, len(poses.targets)
     first_failure = ""
-    with files.output(arguments) as file:
+    with files.output(arguments.output) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*columns, "success", "position_error", "orientation_error", "note"])
         rows = _solve(solver, scene, poses, list(columns.values()))

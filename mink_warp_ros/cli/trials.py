@@ -46,9 +46,7 @@ class Trials:
         self._home = self._model.key("home").qpos
         rng, shape = np.random.default_rng(0), (worlds, self._model.nq)
         self._near = self._home + rng.uniform(-_SPREAD, _SPREAD, shape)
-        self._anywhere = rng.uniform(
-            self._model.jnt_range[:, 0], self._model.jnt_range[:, 1], shape
-        )
+        self._anywhere = rng.uniform(*self._model.jnt_range.T, shape)
         self._ball = self._poses(self._home[None])[0, 4:] - (0, 0, _BALL_RADIUS + _BALL_GAP)
 
     def each(self, collisions: bool) -> Iterator[tuple[str, Callable[[], Outcome]]]:

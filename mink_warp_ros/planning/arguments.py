@@ -4,19 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import mujoco
 import numpy as np
 
-from ..collision import CollisionScene
-from ..exceptions import (
-    InvalidArgument,
-    InvalidFrame,
-    InvalidJoint,
-    InvalidTarget,
-    ModelError,
-    NoCollisionShapes,
-    choices,
-)
+from ..exceptions import InvalidArgument, InvalidFrame, InvalidJoint, InvalidTarget, choices
 from ..lie.se3 import pose_values
 from ..pose import PoseSolver
 from ..pose.inputs import on_host, read_number, read_targets
@@ -42,26 +32,7 @@ def read_tilt(keep_level: Any) -> float:
     return angle
 
 
-def read_scene(model: mujoco.MjModel, collisions: Any) -> CollisionScene | None:
-    """Returns the scene to stay clear of, or None if there is nothing to check.
-
-    None and True ask for the robot alone. A model with no collision shapes cannot hit itself.
-    """
-    if collisions is False:
-        return None
-    if collisions is None or collisions is True:
-        try:
-            return CollisionScene(model)
-        except NoCollisionShapes:
-            return None
-        except ModelError as error:
-            raise type(error)(f"{error}; or pass collisions=False to check nothing") from None
-    if not isinstance(collisions, CollisionScene) or collisions.model is not model:
-        raise InvalidArgument("collisions must be a CollisionScene of this same model, or False")
-    return collisions
-
-
-def read_configuration(space: Space, q: Any, name: str) -> np.ndarray:
+def read_q(space: Space, q: Any, name: str) -> np.ndarray:
     """Returns q as a finite (nq,) array. A batch of one row is accepted too."""
     nq = space.nq
     array = numbers(q, name, InvalidArgument)
@@ -94,7 +65,7 @@ def read_goal(space: Space, q0: np.ndarray, q1: Any) -> tuple[np.ndarray, np.nda
             position = read_number(value, f"the goal of joint {name!r}", -_FURTHEST, _FURTHEST)
             x1[space.group.names.index(name)] = position
         return x1, space.limbs.held_for_joints(named)
-    q1 = read_configuration(space, q1, "q1")
+    q1 = read_q(space, q1, "q1")
     for entry, name in space.held:
         if abs(q1[entry] - q0[entry]) > _SAME:
             raise InvalidArgument(

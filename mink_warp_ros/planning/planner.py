@@ -30,7 +30,7 @@ from .goals import JointGoal, PoseGoal, PoseSolutions
 from .kernel.layout import Mode
 from .launcher import Conditions, Launcher
 from .result import FOUND, MotionResult, NotPlanned, PathResult, PlanStatus
-from .space import Space, planned_group
+from .space import Space, planned_group, planned_scene
 from .stretches import Planned, Stretch, stretches_of, with_ends
 from .timing.limits import INSIDE, rate_limits
 from .timing.timed_move import plan_move
@@ -39,7 +39,7 @@ _IMPROVE_UNTIL = 0.6  # of the timeout; after that, a result is no longer improv
 _GIVE_UP = 0.9  # of the timeout; the rest is for the answer
 _ANY_TILT = 3.0  # a chord of the unit sphere is at most 2
 _UP = (0.0, 0.0, 1.0)
-_NO_OFFSET = (*np.eye(3).flat, 0.0, 0.0, 0.0)
+_NO_OFFSET = (*np.eye(3).flat, 0.0, 0.0, 0.0)  # a row of `Conditions.offsets`
 _SOLVER_OPTIONS = ("offset", "position_tolerance", "orientation_tolerance", "seed")
 _FIXED = ("model", "frames", "joints", "limbs", "group", "collisions")
 _FIXED_LIMITS = ("max_velocity", "max_acceleration", "max_jerk")
@@ -64,9 +64,8 @@ class MotionPlanner:
         offset: The pose of the tool in its frame. It and the rest are as in `PoseSolver`.
 
     Attributes:
-        joints: The names of the independent joints that move.
+        joints: The names of the independent joints that move. `group` has them with their ranges.
         limbs: Those names, in a tuple for each arm, torso or other chain that has no fork.
-        group: Those joints with their ranges, as a `JointGroup`.
         max_velocity: The limit in force for each of them; also `max_acceleration` and `max_jerk`.
     """
 
@@ -111,7 +110,7 @@ class MotionPlanner:
             orientation_axes=orientation_axes,
         )
         self._space = Space(group, tools)
-        self.collisions = args.read_scene(model, collisions)
+        self.collisions = planned_scene(model, collisions)
         self._launcher = Launcher(self._space, self.collisions)
         self._solutions = PoseSolutions(self._space, self._solver)
         self.group, self.joints = group, list(group.names)
@@ -130,6 +129,8 @@ class MotionPlanner:
         elif name in _SOLVER_OPTIONS:
             setattr(self._solver, name, value)
             value = getattr(self._solver, name)
+            rows = self._solver.options.offsets or _NO_OFFSET * len(self.frames)
+            self._offsets = np.reshape(rows, (-1, 12))
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -157,7 +158,7 @@ class MotionPlanner:
         self, q0: Any, q1: Any, *, keep_level: float | None = None, up: Any = _UP
     ) -> PathResult:
         """Returns a short path between two configurations, with no timing. See `to_joints`."""
-        q0 = args.read_configuration(self._space, q0, "q0")
+        q0 = args.read_q(self._space, q0, "q0")
         x1, held = args.read_goal(self._space, q0, q1)
         conditions = self._begin(q0, held, keep_level, up)
         goal = JointGoal(self._space, x1)
@@ -200,7 +201,7 @@ class MotionPlanner:
             speed_scale: Up to 1: the share of the velocity limits to use.
             acceleration_scale: The same for the limits of acceleration and jerk.
         """
-        q0 = args.read_configuration(self._space, q0, "q0")
+        q0 = args.read_q(self._space, q0, "q0")
         rates = args.read_rates(self._space, velocity, acceleration)
         x1, held = args.read_goal(self._space, q0, q1)
         conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
@@ -230,7 +231,7 @@ class MotionPlanner:
             pose: wxyz_xyz in the model's world: (7,), (frames, 7), or a dict of poses by frame
                 name. No joint moves that would move a frame which the dict leaves out.
         """
-        q0 = args.read_configuration(self._space, q0, "q0")
+        q0 = args.read_q(self._space, q0, "q0")
         rates = args.read_rates(self._space, velocity, acceleration)
         poses, given = args.read_poses(pose, self._solver)
         if len(poses) != 1:
@@ -262,7 +263,7 @@ class MotionPlanner:
             poses: (k, 7), (k, frames, 7), or a dict of (k, 7) by frame name, as in `to_pose`.
             speed: Of the tool, in m/s; with several, of the fastest.
         """
-        q0 = args.read_configuration(self._space, q0, "q0")
+        q0 = args.read_q(self._space, q0, "q0")
         speed = read_number(speed, "speed", 1e-5)
         poses, given = args.read_poses(poses, self._solver)
         self.compile()
@@ -296,8 +297,8 @@ class MotionPlanner:
         """
         space = self._space
         motion = args.read_trajectory(space, trajectory)
-        q0 = args.read_configuration(space, trajectory.knots[0, 0] if q0 is None else q0, "q0")
-        q1 = args.read_configuration(space, trajectory.knots[-1, 0] if q1 is None else q1, "q1")
+        q0 = args.read_q(space, trajectory.knots[0, 0] if q0 is None else q0, "q0")
+        q1 = args.read_q(space, trajectory.knots[-1, 0] if q1 is None else q1, "q1")
         share = read_number(margin_scale, "margin_scale", 0.1, 1.0)
         timeout = None if timeout is None else read_number(timeout, "timeout", 1e-6)
         conditions = self._begin(q0, np.zeros(space.n, bool), timeout=timeout)._replace(share=share)
@@ -335,19 +336,17 @@ class MotionPlanner:
         limits = INSIDE * self._most
         if speed < 1.0 or acceleration < 1.0:
             limits *= [[speed], [acceleration], [acceleration]]
-        rows = self._solver.options.offsets or _NO_OFFSET * len(self.frames)
-        offsets = np.array(rows).reshape(-1, 12)
         up = up if up is _UP else args.read_direction(up, "up")
-        upright = (
-            q0 if upright is None else args.read_configuration(self._space, upright, "upright")
-        )
+        upright = q0 if upright is None else args.read_q(self._space, upright, "upright")
         self._launcher.compile()
         timeout = timeout or self.timeout
         now = time.monotonic()
         listens = timeout > 2.0 * DEAF_SECONDS and hears_signals()  # A short call is waited for.
         times = now + _IMPROVE_UNTIL * timeout, now + _GIVE_UP * timeout
         listen = now + 0.5 * DEAF_SECONDS if listens else math.inf
-        return Conditions(q0, upright, up, held, offsets, limits, level, self.seed, *times, listen)
+        return Conditions(
+            q0, upright, up, held, self._offsets, limits, level, self.seed, *times, listen
+        )
 
     def _result(
         self,

@@ -1,4 +1,4 @@
-"""The configuration space that a planner searches, and the choice of its joints."""
+"""The configuration space that a planner searches, and the choice of its joints and scene."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,8 @@ import numpy as np
 from glass_kernels.jit import Scalar
 from glass_kernels.vectors import norm
 
-from ..exceptions import InvalidJoint, ModelError
+from ..collision import CollisionScene
+from ..exceptions import InvalidArgument, InvalidJoint, ModelError, NoCollisionShapes
 from ..model.constraints import constraints_on
 from ..model.files.joint_limits_yaml import JointLimits
 from ..model.frames import Frame
@@ -108,6 +109,25 @@ def planned_group(
             "or leave its joints out of 'joints'"
         )
     return group
+
+
+def planned_scene(model: mujoco.MjModel, collisions: object) -> CollisionScene | None:
+    """Returns the scene to stay clear of, or None if there is nothing to check.
+
+    None and True ask for the robot alone. A model with no collision shapes cannot hit itself.
+    """
+    if collisions is False:
+        return None
+    if collisions is None or collisions is True:
+        try:
+            return CollisionScene(model)
+        except NoCollisionShapes:
+            return None
+        except ModelError as error:
+            raise type(error)(f"{error}; or pass collisions=False to check nothing") from None
+    if not isinstance(collisions, CollisionScene) or collisions.model is not model:
+        raise InvalidArgument("collisions must be a CollisionScene of this same model, or False")
+    return collisions
 
 
 def _levers(group: JointGroup, size: float) -> list[float]:

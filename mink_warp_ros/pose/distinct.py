@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..model.group import JointGroup
-from .result import PoseResult
+from .launcher import PoseResult
 
 
 def pick_distinct(

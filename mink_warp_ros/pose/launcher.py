@@ -15,10 +15,26 @@ from ..collision import CollisionScene
 from ..runtime.cancel import is_stopped, quick_turns, run_stoppably
 from ..runtime.kernels import traced
 from .descent import Descent
-from .result import PoseResult
 from .search import Counts, PoseSearch
 
 _SCENE_COST = 20.0  # of an attempt, since loops over obstacles and triangles repeat operations
+
+
+class PoseResult(NamedTuple):
+    """Joints for each target: NumPy arrays, or Warp arrays if the targets were on a GPU.
+
+    Attributes:
+        q: (n, nq) float64. Where `success` is false, the closest found; do not command it.
+        success: (n,) bool. Whether q meets the tolerances, the limits and the model's
+            constraints, and collides nowhere.
+        position_error: (n,) metres, of the worst frame. NaN for a row that was not valid.
+        orientation_error: (n,) radians, likewise.
+    """
+
+    q: Any
+    success: Any
+    position_error: Any
+    orientation_error: Any
 
 
 class Options(NamedTuple):
@@ -45,11 +61,7 @@ class Launcher:
         return Launcher, (self._descent, self._scene)
 
     def _trace(
-        self,
-        one_row: bool,
-        precision: Kind,
-        kinds: tuple[Kind, ...] = (),
-        has_offsets: bool = False,
+        self, one_row: bool, precision: Kind, kinds: tuple[Kind, ...], has_offsets: bool
     ) -> jit.Kernel:
         """Returns the kernel for one row or a batch. Targets and q0 are of `kinds`, or float64."""
         arguments = self._descent, self._scene, kinds or (FLOAT64, FLOAT64), has_offsets

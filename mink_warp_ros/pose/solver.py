@@ -28,8 +28,7 @@ from ..runtime.inputs import to_numpy, to_wp
 from . import inputs
 from .descent import Descent
 from .distinct import pick_distinct
-from .launcher import Launcher, Options
-from .result import PoseResult
+from .launcher import Launcher, Options, PoseResult
 from .search import Counts
 
 MAX_ATTEMPTS = 100_000
@@ -71,8 +70,7 @@ class PoseSolver:
         device: Where targets from the host are solved: "cpu" (None), "cuda:0" or "auto".
 
     Attributes:
-        joints: The names of the independent joints that move.
-        group: Those joints with their limits, as a `JointGroup`.
+        joints: The names of the independent joints that move. `group` has them with their limits.
         descent: The formulas of one attempt, for a kernel that makes its own attempts.
         options: The precision and the tolerances that go with `descent`.
     """
@@ -100,14 +98,11 @@ class PoseSolver:
             raise InvalidFrame("frames must name at least one frame")
         along = inputs.read_axes(position_axes, len(self.frames), "position_axes")
         about = inputs.read_axes(orientation_axes, len(self.frames), "orientation_axes")
-        goals = [
-            FrameGoal(find_frame(model, f), a, b) for f, a, b in zip(self.frames, along, about)
-        ]
+        goals = list(map(FrameGoal, [find_frame(model, f) for f in self.frames], along, about))
         if not any(along + about):
             raise InvalidArgument("position_axes and orientation_axes leave nothing to solve for")
-        if collisions is not None and (
-            not isinstance(collisions, CollisionScene) or collisions.model is not model
-        ):
+        is_scene = isinstance(collisions, CollisionScene) and collisions.model is model
+        if collisions is not None and not is_scene:
             raise InvalidArgument("collisions must be a CollisionScene of this same model")
         self.group = _moving(model, goals, joints)
         self.joints = self.group.names

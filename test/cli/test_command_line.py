@@ -211,6 +211,6 @@ def test_solve_puts_an_offset_tool_on_the_poses(tmp_path, capsys):
 
 @pytest.mark.parametrize("offset", ["0,0", "0,0,nan", "0,0,0.1,0,90,0", "0,0,0,15"])
 def test_a_bad_offset_is_named(offset, capsys):
-    with pytest.raises(SystemExit, match="2"):
-        main([*SOLVE, "--offset", offset, "-"])
-    assert offset in capsys.readouterr().err
+    assert main([*SOLVE, "--offset", offset, "-"]) == 2
+    said = capsys.readouterr().err
+    assert "--offset" in said and offset.split(",")[-2] in said

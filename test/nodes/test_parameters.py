@@ -13,7 +13,7 @@ from rclpy.node import Node
 import mink_warp_ros as mw
 from evaluation.rigs.ik_client import QUICK
 from mink_warp_ros import spelling
-from mink_warp_ros.cli import main, obstacles
+from mink_warp_ros.cli import main, problem
 from mink_warp_ros.nodes import ik_node, ik_parameters, sim_node
 from mink_warp_ros.nodes.config import parameter_file, robot
 from mink_warp_ros.nodes.config.scene import add_obstacles
@@ -142,7 +142,7 @@ def test_large_numbers_that_are_meant_are_taken(tmp_path):
     }
     parameters = {"obstacles": list(cell), "obstacle": cell, "base_pose": [5e5, 4e6, 320.0]}
     parameters |= {"posture": [28.0, 40.0], "max_velocity": 12.0, "frames": ["tool"]}
-    values = obstacles.read_parameters(write(tmp_path, parameters))
+    values = problem.read_parameters(write(tmp_path, parameters))
     scene = mw.CollisionScene(model)
     add_obstacles(scene, values)
     robot.check_units(mw.PoseSolver(model, "tool").group, values)
@@ -201,4 +201,4 @@ def test_a_file_stored_with_a_release_opens_whole(ros, monkeypatch):
     (context,) = contexts
     assert not context.parameters.unknown()
     np.testing.assert_allclose(context.scene.obstacles["table"].pose, [1, 0, 0, 0, 0.8, 0, 0.1])
-    assert obstacles.read_parameters(STORED)["obstacles"] == ("table",)
+    assert problem.read_parameters(STORED)["obstacles"] == ("table",)

@@ -50,11 +50,9 @@ class Curve:
         self.blamed = jit.Variable(-1), jit.Variable(-1)
 
     def clear(self) -> None:
-        """Remove all pieces."""
         self._count.value = 0
 
     def add_line(self, a: Vector, b: Vector) -> None:
-        """Append a straight piece."""
         way, still = single(sub(b, a)), [0.0] * len(a)
         self._add([single(a), way, still, still], self._space.travel(way))
 

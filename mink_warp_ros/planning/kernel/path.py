@@ -29,7 +29,6 @@ class Path:
         self.latest = jit.Variable(0)
 
     def corner(self, version: Scalar, index: Scalar) -> list[Scalar]:
-        """Returns one corner of a version."""
         return self._corners[version * _SLOT + index]
 
     def put(self, version: Scalar, index: Scalar, x: Vector) -> None:

@@ -68,9 +68,8 @@ class RrtConnect:
                 widen_at.value = 2 * i
                 self._widen(goals, i)
             other = 1 - tree.value
-            tree.value = jit.select(
-                2 * self._sizes[other] < 3 * self._sizes[tree.value], other, 1 - other
-            )
+            has_turn = 2 * self._sizes[other] < 3 * self._sizes[tree.value]
+            tree.value = jit.select(has_turn, other, 1 - other)
             new = self._explore(tree.value, self._sample(i))
             with jit.when(new >= 0):
                 met = self._reach(1 - tree.value, self._point(new))

@@ -130,7 +130,6 @@ class TightPairs:
             column[i] = jit.select(column[i] < math.inf, value, math.inf)
 
     def ease(self, i: Scalar, easing: Scalar) -> None:
-        """Set a row's `easing`."""
         self.easing[i] = jit.minimum(easing, _MOST_EASING)
 
     def least(self, i: Scalar) -> Scalar:

@@ -59,9 +59,7 @@ class Validity:
         self.level = level
         self.tight = TightPairs()
         self.ends, self.end_count = Points(1 + MAX_GOALS, space.n), jit.Variable(0)
-        self._spare = jit.Array(
-            2 * WIDEST, FLOAT32
-        )  # each end's clearance beyond the margins, in m
+        self._spare = jit.Array(2 * WIDEST, FLOAT32)  # each end's metres beyond its margins
         self._most_padding = PlannerSettings.PADDING * space.size
         self._padding = jit.Variable(0.0)
         self._fading = PlannerSettings.PADDING_FADE * space.size
@@ -70,7 +68,6 @@ class Validity:
         self.strictness = jit.Variable(1.0)
 
     def is_late(self) -> Scalar:
-        """Returns whether the deadline has passed."""
         return is_past(self._request.deadline)
 
     def clear_ends(self) -> None:
@@ -78,7 +75,6 @@ class Validity:
         self.end_count.value = self.tight.count.value = 0
 
     def add_end(self, x: Vector) -> None:
-        """Append to `ends`."""
         self.ends[self.end_count.value] = x
         self.end_count.value += 1
 
@@ -106,9 +102,8 @@ class Validity:
         # If two links are always close, no end has much to spare, and no sample can have more.
         self._padding.value = 0.5 * most_spare.value
         limit = self.level.limit
-        self._most_tilt.value = jit.maximum(
-            limit - _LEVEL_PADDING * limit, (limit + tilt.value) / 2
-        )
+        padded = limit - _LEVEL_PADDING * limit
+        self._most_tilt.value = jit.maximum(padded, (limit + tilt.value) / 2)
 
     def meets(self, x: Vector, demand: Demand, box: Vector | None = None) -> Verdict:
         """Returns whether each lane's point meets a demand, or all points within `box` of it do."""
@@ -174,7 +169,6 @@ def batches_for(samples: Scalar) -> Scalar:
 
 
 def in_all_lanes(condition: Scalar) -> Scalar:
-    """Returns whether a condition holds in every lane."""
     return jit.logical_not(jit.any_lane(jit.logical_not(condition)))
 
 
