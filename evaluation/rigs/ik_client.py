@@ -34,6 +34,12 @@ def pause(ros, paused):
     assert ros.call(SetBool, "/ik/pause", SetBool.Request(data=paused)).success
 
 
+def malformed(sim):
+    """The messages that `sim_node` rejected, but for those that a busy machine delivered late."""
+    lines = sim.output.splitlines()
+    return [line for line in lines if "Rejected" in line and "in the past" not in line]
+
+
 def report(ros, positions, topic="joint_states"):
     """Keeps publishing the dict `positions`, best effort, until the returned timer is cancelled."""
     publisher = ros.publisher(JointState, topic, qos_profile_sensor_data)

@@ -46,7 +46,8 @@ class Trials:
         self._home = self._model.key("home").qpos
         rng, shape = np.random.default_rng(0), (worlds, self._model.nq)
         self._near = self._home + rng.uniform(-_SPREAD, _SPREAD, shape)
-        self._anywhere = rng.uniform(*self._model.jnt_range.T, shape)
+        lower, upper = self._model.jnt_range.T
+        self._anywhere = rng.uniform(lower, upper, shape)
         self._ball = self._poses(self._home[None])[0, 4:] - (0, 0, _BALL_RADIUS + _BALL_GAP)
 
     def each(self, collisions: bool) -> Iterator[tuple[str, Callable[[], Outcome]]]:

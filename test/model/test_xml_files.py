@@ -97,7 +97,7 @@ def test_missing_and_misspelt_xacro_arguments_are_named(slide):
 
 
 def test_an_srdf_is_expanded_only_if_it_is_named_xacro(tmp_path):
-    text = XACRO('<xacro:arg name="side"/><group name="$(arg side)"/>')
+    text = XACRO('<xacro:arg name="side" default="right"/><group name="$(arg side)"/>')
     root = read_srdf(write(tmp_path / "r.srdf.xacro", text), {"side": "left"}, ())
     assert root.find("group").get("name") == "left"
     with pytest.raises(ModelError, match="<xacro:arg> is unexpanded"):

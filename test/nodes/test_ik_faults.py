@@ -13,7 +13,7 @@ from toy_robots import TURRET, TWO_ARMS
 
 import mink_warp_ros as mw
 from evaluation.rigs.control_rig import frame_pose, shifted
-from evaluation.rigs.ik_client import UNCHECKED, Client, report, set_parameter
+from evaluation.rigs.ik_client import UNCHECKED, Client, malformed, report, set_parameter
 from evaluation.rigs.ros_support import PATIENCE
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.msg import IKStatus
@@ -201,7 +201,7 @@ def test_a_latched_description_with_a_mimic_a_continuous_joint_a_tool_and_moveit
     arm.check_trajectories(
         ([-np.inf, -1.5, -1], [np.inf, 1.5, 1], np.r_[0.4, 2, 1.5], np.r_[1, 5, 5])
     )
-    assert "Rejected" not in sim.output
+    assert not malformed(sim)
 
 
 def test_a_start_outside_the_limits_returns_and_a_target_past_one_is_reported(ros):

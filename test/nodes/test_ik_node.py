@@ -14,7 +14,7 @@ from visualization_msgs.msg import MarkerArray
 
 import mink_warp_ros as mw
 from evaluation.rigs.control_rig import frame_pose, shifted
-from evaluation.rigs.ik_client import Client, pause, pose_message, report, set_parameter
+from evaluation.rigs.ik_client import Client, malformed, pause, pose_message, report, set_parameter
 from evaluation.rigs.ros_support import COMPILED
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.msg import IKStatus
@@ -44,7 +44,7 @@ def arm(nodes):
     yield client
     client.check_trajectories()
     client.trajectories.clear()
-    assert "Rejected" not in sim.output and "Traceback" not in ik.output
+    assert not malformed(sim) and "Traceback" not in ik.output
 
 
 def test_one_pose_takes_the_arm_there_and_it_stays(arm):

@@ -7,14 +7,13 @@ import signal
 import subprocess
 import sys
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 
 import mujoco
 import numpy as np
 import rclpy
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import Pose, PoseStamped
 from rclpy.action import ActionClient
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
@@ -83,14 +82,14 @@ class _Client:
         self._model = spec.compile()
         self._data = mujoco.MjData(self._model)
         self._wall = int(np.flatnonzero(self._model.geom_bodyid == 0)[0])
-        self.least_gap = 1.0  # m, between the arm and the wall
-        self.statuses = deque[IKStatus](maxlen=1)
+        self._least_gap = 1.0  # m, between the arm and the wall
+        self.status: IKStatus | None = None
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         cleanup.callback(rclpy.try_shutdown)
         self._node = rclpy.create_node("demo", namespace=self._namespace)
         cleanup.callback(self._node.destroy_node)
         self._node.create_subscription(JointState, "joint_states", self._on_state, 1)
-        self._node.create_subscription(IKStatus, "ik_status", self.statuses.append, 1)
+        self._node.create_subscription(IKStatus, "ik_status", self._on_status, 1)
         self._targets = self._node.create_publisher(PoseStamped, "target_pose", 1)
         self._moves = ActionClient(self._node, Move, "move")
         cleanup.callback(self._moves.destroy)
@@ -110,12 +109,15 @@ class _Client:
         model, data = self._model, self._data
         mujoco.mj_kinematics(model, data)
         for link in np.flatnonzero(model.geom_bodyid):
-            gap = mujoco.mj_geomDistance(model, data, link, self._wall, self.least_gap, None)
-            self.least_gap = min(gap, self.least_gap)
+            gap = mujoco.mj_geomDistance(model, data, link, self._wall, self._least_gap, None)
+            self._least_gap = min(gap, self._least_gap)
+
+    def _on_status(self, status: IKStatus) -> None:
+        self.status = status
 
     def _connected(self) -> bool:
         heard = self._targets.get_subscription_count() > 0
-        return bool(self.statuses) and heard and self._moves.server_is_ready()
+        return self.status is not None and heard and self._moves.server_is_ready()
 
     def _wait(self, condition: Callable[[], bool], limit: float) -> bool:
         deadline = time.monotonic() + limit
@@ -135,9 +137,14 @@ class _Client:
         mujoco.mju_subQuat(turn, target[:4], quaternion)
         return math.dist(tool.xpos, target[4:]), math.hypot(*turn)
 
-    def plan_and_go(self, position: Sequence[float], retries: int = _RETRIES) -> str:
-        """Moves the tool there, pointing down. Returns what went wrong, if anything."""
-        pose = pose_to_msg((0, 1, 0, 0, *position))
+    def go_round_wall(self) -> tuple[str, float]:
+        """Returns what went wrong, if anything, and the arm's least distance from the wall."""
+        failure = ""
+        for position in BESIDE_WALL:
+            failure = failure or self._plan_and_go(pose_to_msg((0, 1, 0, 0, *position)))
+        return failure, self._least_gap
+
+    def _plan_and_go(self, pose: Pose, retries: int = _RETRIES) -> str:
         goal = self._moves.send_goal_async(Move.Goal(poses=[PoseStamped(pose=pose)]))
         if self._wait(goal.done, _MOVE_TIMEOUT):
             answer = goal.result().get_result_async()
@@ -145,7 +152,7 @@ class _Client:
                 result = answer.result().result
                 if result.code == Move.Result.FAULT and retries:
                     print(f"{result.message} Is the computer busy? Trying again.", flush=True)
-                    return self.plan_and_go(position, retries - 1)
+                    return self._plan_and_go(pose, retries - 1)
                 return "" if result.code == Move.Result.SUCCEEDED else str(result.message)
         return "The node did not answer."
 
@@ -153,9 +160,10 @@ class _Client:
         """Publishes the target once, and waits until both the node and MuJoCo call it reached."""
 
         def reached() -> bool:
+            if self.status is None or self.status.code != IKStatus.REACHED:
+                return False
             distance, angle = self.errors(target)
-            is_near = distance <= POSITION_TOLERANCE and angle <= ORIENTATION_TOLERANCE
-            return is_near and self.statuses[-1].code == IKStatus.REACHED
+            return distance <= POSITION_TOLERANCE and angle <= ORIENTATION_TOLERANCE
 
         self._targets.publish(PoseStamped(pose=pose_to_msg(target)))
         return self._wait(reached, _MOVE_TIMEOUT)
@@ -168,8 +176,7 @@ def main() -> int:
     reached = 0
     with ExitStack() as cleanup:
         client = _Client(cleanup)
-        failure = next(filter(None, map(client.plan_and_go, BESIDE_WALL)), "")  # The first.
-        gap = client.least_gap
+        failure, gap = client.go_round_wall()
         outcome = (
             f"FAILED. {failure}" if failure else f"done, never nearer than {1e3 * gap:.0f} mm."
         )
@@ -178,7 +185,8 @@ def main() -> int:
         for *position, roll, pitch, yaw in POSES:
             target = np.array([*euler2quat(*np.radians([roll, pitch, yaw])), *position])
             success = client.move(target)
-            status = client.statuses[-1]
+            status = client.status
+            assert status is not None
             distance, angle = client.errors(target)
             reached += success
             print(
