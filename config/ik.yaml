@@ -34,7 +34,12 @@
     delivery_window: 0.015        # must cover the delivery and one cycle of the controller
     trajectory_stamp: auto        # clock or zero; auto is clock unless the clocks disagree
     use_controller_state: true    # follow the controller's activation and speed scaling
-    output: trajectory            # or position, for forward_position_controller
+    output: trajectory            # or position, for forward_position_controller, or joint_state
+    move_output: auto             # action or stream; auto is action wherever the controller has one
+    controller_manager: ""        # a node to ask for the active controllers
+    # controllers: [arm_controller, gripper_controller]   # unset: one, on joint_trajectory
+    # controller:
+    #   gripper_controller: {type: gripper, joints: [finger_joint]}
     status_rate: 20.0
     device: auto                  # cpu, cuda or cuda:N
     pose_services: true           # ~/solve and ~/batch_targets

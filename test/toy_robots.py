@@ -104,3 +104,25 @@ FIVE_AXES = chain(
     ],
     'xyz="0.1 0 -0.008" rpy="0 1.5707963 0"',
 )
+
+# Two joints, and a gripper whose fingers are 2 · `finger` apart, on either side of (0.55, 0, 0.3).
+GRIPPING = """
+<mujoco>
+  <compiler angle="radian"/>
+  <worldbody><body name="post" pos="0 0 0.3">
+    <joint name="spin" axis="0 0 1" range="-3 3"/><geom size="0.03"/>
+    <body name="palm" pos="0.3 0 0">
+      <joint name="bend" axis="0 1 0" range="-2 2"/><geom pos="0.15 0 0" size="0.03"/>
+      <body name="left" pos="0.25 0.005 0">
+        <joint name="finger" type="slide" axis="0 1 0" range="0 0.06"/>
+        <geom type="box" size="0.02 0.005 0.01"/>
+      </body>
+      <body name="right" pos="0.25 -0.005 0">
+        <joint name="mirror" type="slide" axis="0 -1 0" range="0 0.06"/>
+        <geom type="box" size="0.02 0.005 0.01"/>
+      </body>
+    </body>
+  </body></worldbody>
+  <equality><joint joint1="mirror" joint2="finger"/></equality>
+</mujoco>
+"""

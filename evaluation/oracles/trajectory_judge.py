@@ -100,6 +100,21 @@ class CycleJudge:
         """Of the arm, as the last cycle read it."""
         return self._written[-2 - self._delay][0]
 
+    @property
+    def reference(self):
+        """The position and velocity at the trajectory's clock, as `controller_state` has them."""
+        if self._curve is None:
+            return np.array([self.command, 0 * self.command])
+        time = min(self._clock, self._curve.x[-1])
+        return np.array([self._curve(time), self._curve(time, 1) * (time < self._curve.x[-1])])
+
+    @property
+    def is_through(self):
+        return self._curve is None or self._clock + self._ahead() >= self._curve.x[-1]
+
+    def _ahead(self):
+        return self.period
+
     def deliver(self, arrival, stamp, times, positions, velocities):
         """`times` count from `stamp`, or with a stamp of 0 from the cycle that takes it up."""
         if stamp and stamp + times[-1] < arrival:
@@ -122,7 +137,7 @@ class CycleJudge:
             elif self._curve:
                 self._clock += self.period * self.factor
             if self._curve:
-                sampled.append(min(self._clock + self.period, self._curve.x[-1]))
+                sampled.append(min(self._clock + self._ahead(), self._curve.x[-1]))
             else:
                 self._written.append((self.command, np.zeros(len(self.command))))
         self._write(sampled)
@@ -140,6 +155,12 @@ class CycleJudge:
             since, (q, v) = self.time, self._written[-1 - self._delay]
         if since < times[0]:
             times, positions, velocities = [since, *times], [q, *positions], [v, *velocities]
+        if len(times) == 1:  # It is held.
+            times, positions, velocities = (
+                [times[0] - 1, *times],
+                [*positions] * 2,
+                [*velocities] * 2,
+            )
         return hermite_spline(times, positions, velocities)
 
     def rates(self, order):

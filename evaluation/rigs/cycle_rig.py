@@ -76,6 +76,7 @@ class CycleRig:
             scene=scene,
         )
         self._joints, self.workers = self.robot_model.joints, Workers()
+        (self.driver,) = self.controller.roster.arms[0]
         self.arm = CycleJudge(start, self.now, **judge)
         self.speed, self.acceleration = np.array(self.controller.limits[2:])
         self.delay = self.offset = 0.0
@@ -114,6 +115,10 @@ class CycleRig:
             stamp, most = (taken_at - self.offset) * self.stamped, most - 1
             self.controller.set_joint_states(0, self._joints, position, stamp, self.now - stamp)
 
+    def report(self, command, factor):
+        states, stamp = np.array([command, *self.arm.reference]), round(1e9 * self.arm.time)
+        self.driver.hear(self.controller.now(), stamp, self.now - self.arm.time, states, factor)
+
     def tick(self):
         controller, self._ticks = self.controller, self._ticks + 1
         if self.second is not None and self._ticks % 10 == 0:
@@ -121,7 +126,7 @@ class CycleRig:
         for robot in range(1, len(self._others)):
             controller.set_joint_states(robot, JOINTS, self._others[robot])
         if self.reports and self.arm.active:
-            controller.set_report(0, self.arm.command, self.arm.factor)
+            self.report(self.arm.command, self.arm.factor)
         self.workers.run(self.now)
         controller.tick()
         controller.assess()

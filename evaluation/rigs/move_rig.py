@@ -44,7 +44,7 @@ class MoveRig(CycleRig):
         self.controller.stop()
         self.controller.pause(True)
         self.frozen, self.reports, self.delay, self.workers.delay = False, False, 0.0, 0.0
-        self.controller.expect_reports(0, False)
+        self.driver.describe(reports=False)
         self.until(lambda: not self.controller.is_moving())
         self.run(0.45)
         for name in list(self.scene.obstacles):

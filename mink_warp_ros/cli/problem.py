@@ -31,6 +31,7 @@ from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.model.kinematics import Kinematics
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config import parameter_file, robot
+from mink_warp_ros.nodes.config.controllers import declare_controllers
 from mink_warp_ros.nodes.config.scene import add_obstacles, declare_obstacles, robot_scene
 from mink_warp_ros.ros_parameters.specs import ParameterValues, number
 from mink_warp_ros.ros_parameters.typos import refuse_typos
@@ -101,6 +102,7 @@ def read_parameters(path: str | os.PathLike[str] | None) -> ParameterValues:
         values.declare(*ik_parameters.SHARED)
         refuse_typos(values.given, ik_parameters.names())
         robot.declare_bases(values)
+        declare_controllers(values)
         declare_obstacles(values)
     except InvalidArgument as error:
         raise InvalidArgument(f"{path}: {error}") from None

@@ -9,6 +9,8 @@ import numpy as np
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control import records, stages
+from mink_warp_ros.control.drivers.roster import Roster
+from mink_warp_ros.control.drivers.wiring import Wiring
 from mink_warp_ros.control.ik_step import IkStep
 from mink_warp_ros.control.inputs.clock import Clock
 from mink_warp_ros.control.inputs.joint_states import JointStates
@@ -51,6 +53,8 @@ class Controller:
             a tick that is a little late does not find the robot braking.
         window: Seconds ahead of a tick at which its command starts, if `follows_tail`.
         follows_tail: True if a robot is sent whole trajectories, false if only positions.
+        wiring: The robot's own controllers. By default, one runs all commanded joints.
+        move_output: Whether moves leave as goals or as a stream. See `Roster`.
         backends: Options by backend name, for each that `Settings.solver` may ever name.
         builder: Compiles the kernels that no first command needs: the other backends, the planner,
             and the check that names an obstacle in a status. With None, each is compiled at once.
@@ -60,6 +64,7 @@ class Controller:
         solve_time: Seconds of wall time that the last tick took.
         now: Reads the clock, and returns `time`.
         set_pose, set_twist, set_joints: Give a robot a target. See `TargetInput`.
+        roster: The drivers. After each tick, send the goals in its outbox too.
         moves: Set by `enable_moves`.
         clock_offsets: Per robot, the seconds by which the stamps of its arm's states are behind
             our clock. It is 0 where the clocks agree, or the states have no stamps.
@@ -81,6 +86,8 @@ class Controller:
         step_duration: float = STEP_DURATION,
         window: float = DELIVERY_WINDOW,
         follows_tail: bool = True,
+        wiring: Sequence[Wiring] = (),
+        move_output: str = "auto",
         device: str = "cpu",
         backends: Mapping[str, Mapping[str, Any]] | None = None,
         scene: CollisionScene | None = None,
@@ -98,7 +105,7 @@ class Controller:
         self.now = self._clock.now
         self._tick = fleet.claim(records.Tick)
         self._events = fleet.claim(records.Events)
-        self._report = fleet.claim(records.Report)
+        self.roster = Roster(robot_model, fleet, wiring, move_output)
         self._setup = SetupInput(robot_model, fleet, scene, self.step_duration, follows_tail)
         self._states = JointStates(robot_model, fleet)
         self._target_input = TargetInput(robot_model, fleet, self.now, self._preempt)
@@ -167,6 +174,7 @@ class Controller:
             self._fleet,
             self._target_input,
             self._splicer,
+            self.roster,
             planner,
             self._prover,
             self.status,
@@ -231,21 +239,6 @@ class Controller:
             if self.moves:
                 self.moves.carry(robot, before, after)
             self._events.relocated[robot] = True
-
-    def expect_reports(self, robot: int, expected: bool) -> None:
-        """Says whether the robot's trajectory controller calls `set_report` while it is active."""
-        self._report.offered[robot] = expected
-        if not expected:
-            self._report.speed_factor[robot] = 1.0
-            self._report.position[robot] = np.nan
-
-    def set_report(self, robot: int, position: Sequence[float], speed_factor: float) -> None:
-        """Notes that the robot's trajectory controller is active, and commands this position."""
-        report = self._report
-        report.position[robot] = self.robot_model.recentred(position)
-        report.offered[robot] = True
-        report.heard_at[robot] = self.now()
-        report.speed_factor[robot] = speed_factor if speed_factor >= 0 else 0.0  # NaN stops too.
 
     def stop(self) -> None:
         """Brakes every robot, and forgets every target and move."""
@@ -336,6 +329,9 @@ class Controller:
         elif reason == Reason.BLOCKED:
             pair = self.blocking_pair(robot)
             return code, sentence.format(pair=pair) if pair else "The way is blocked."
+        elif reason == Reason.NO_STREAM:
+            refusal = self.roster.stream_refusal(robot) or "the controller's speed has changed"
+            return code, sentence.format(refusal=refusal)
         elif "{move}" in sentence and self.moves:
             return code, sentence.format(move=self.moves.sentences[robot])
         elif "{" in sentence:

@@ -56,12 +56,14 @@ class Events(NamedTuple):
 
 
 class Report(NamedTuple):
-    """What the arm's trajectory controller says of itself. `Controller` writes it."""
+    """What the arm's trajectory controllers offer and report. `Roster` writes it."""
 
-    position: Vector  # that it commands; NaN until it is known
-    offered: Scalar = False  # It would report if it were active.
-    heard_at: Scalar = NEVER
-    speed_factor: Scalar = 1.0
+    position: Vector  # that they command; NaN until it is known
+    offered: Scalar = False  # They would report if they were active and ready.
+    heard_at: Scalar = NEVER  # from the one that has been silent longest
+    is_frozen: Scalar = False  # The speed scaling factor of one is 0.
+    takes_goals: Scalar = False
+    takes_stream: Scalar = True
 
 
 class Setup(NamedTuple):
@@ -77,7 +79,6 @@ class Setup(NamedTuple):
     follows_tail: Scalar = True  # The arm is sent whole trajectories, and not single positions.
     smoothing: Scalar = 0.0  # the time over which commands are averaged, for the jerk limits
     feed_forward: Scalar = False
-    speed_factor: Scalar = 1.0  # the controller's, in the copy that `supervisor.scaled` returns
     gain: Scalar = 1.0
     posture_cost: Scalar = 0.0
     position_first: Scalar = True
@@ -95,6 +96,7 @@ class Measured(NamedTuple):
     doubt: Scalar = Reason.NO_FAULT  # what is wrong with the states
     doubt_until: Scalar = NEVER
     clock_offset: Scalar = 0.0  # by which their stamps are behind our clock
+    slowness: Scalar = 0.0  # s by which new positions come less often than a quick driver's
     leapt_at: Scalar = NEVER  # when a joint last seemed to move faster than any can
     disputes: Scalar = 0.0  # how often a second publisher has shown again
 
@@ -118,6 +120,7 @@ class OnPath(NamedTuple):
     position: Vector
     velocity: Vector
     active: Scalar = False  # The command is on that curve.
+    remote: Scalar = False  # The robot's last move leaves as a goal, and not as a stream.
 
 
 class Guarded(NamedTuple):
@@ -153,11 +156,13 @@ class Supervision(NamedTuple):
     response: Scalar = UNTRIED
     engaged_for: Scalar = 0.0
     rested: Scalar = 0.0  # for how long the command has stood still
+    strayed_for: Scalar = 0.0  # for how long the following error has been too large
     frozen_for: Scalar = 0.0  # for how long the controller's speed scaling factor has been 0
     rejoined_at: Scalar = NEVER  # when REJOINING ends
     # What this tick's transition means for its command:
     continues: Scalar = False  # It was and is engaged, so the command goes on from the last.
     was_driving: Scalar = False  # It was `driving` on the last tick, with no restart since.
+    delegated: Scalar = False  # The drivers get goals, so nothing is streamed.
     sending: Scalar = False  # The command has to go out.
     rejoin_time: Scalar = 0.0  # As REJOINING begins, the time that the controller gets.
 

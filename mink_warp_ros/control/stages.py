@@ -21,7 +21,7 @@ from mink_warp_ros.control.records import (
     Trust,
 )
 from mink_warp_ros.control.robot import RobotModel
-from mink_warp_ros.control.supervision.supervisor import scaled, supervise
+from mink_warp_ros.control.supervision.supervisor import supervise
 from mink_warp_ros.control.tracking.convergence import is_settled, watch_progress
 from mink_warp_ros.control.tracking.feed_forward import feed, reference
 from mink_warp_ros.control.tracking.ik_problem import load_step, store_problem
@@ -33,7 +33,7 @@ def before_solving(
     robot: RobotModel, now: Records
 ) -> tuple[Trust, Supervision, Start, ActiveTargets, Progress, Escape]:
     """Supervises the robot, chooses this tick's targets, and writes the solver's problem."""
-    now = supervise(robot, scaled(now))
+    now = supervise(robot, now)
     now = jit.choose(now.events.woken, _woken(now), now)
     before = now.active
     now = now._replace(active=active_targets(robot, now))
@@ -46,7 +46,6 @@ def before_solving(
 
 def after_solving(robot: RobotModel, now: Records) -> tuple[Feed, Command]:
     """Turns the solver's step into a command. The collision guard may run it again in one tick."""
-    now = scaled(now)
     reached = add(now.start.profile.position, load_step(robot))
     goal = list(map(jit.clip, reached, *goal_range(now.setup.limits)))
     now = now._replace(feed=feed(robot, now, goal))

@@ -67,6 +67,7 @@ class Reason(IntEnum):
     HALTED = Code.WAITING, "About to go on."
     NO_CONTROLLER = Code.WAITING, "Waiting for the controller to be active."
     ZERO_SPEED = Code.PAUSED, "Paused: the controller's speed scaling factor is 0."
+    NO_STREAM = Code.REJECTED, "Streaming is refused: {refusal}."
     LAGGING = Code.STALE, "Stopped: the robot lags too far behind its command."
     CLOCK_JUMPED = Code.STALE, "Stopped: the clock jumped back, so the joint states are stale."
     NO_STATE = Code.WAITING, "Waiting for joint states of {joints}."

@@ -19,6 +19,7 @@ from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.model import units
 from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes.config.controllers import wiring
 from mink_warp_ros.nodes.config.robot import check_units, namespaces
 from mink_warp_ros.nodes.config.scene import set_up_scene
 from mink_warp_ros.nodes.core.command_publisher import CommandPublisher
@@ -89,6 +90,8 @@ class Context:
             step_duration=parameters["step_duration"],
             window=parameters["delivery_window"] if is_stamped else 0.0,
             follows_tail=parameters["output"] == "trajectory",
+            wiring=wiring(parameters),
+            move_output=parameters["move_output"],
             device=parameters["device"],
             backends=ik_parameters.backend_options(parameters),
             scene=self.scene,

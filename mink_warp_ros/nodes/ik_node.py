@@ -18,8 +18,8 @@ from mink_warp_ros.nodes.config import parameter_file
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.core.process import run
 from mink_warp_ros.nodes.core.robot_description import describe, source_name
+from mink_warp_ros.nodes.drivers.feature import DriverLinks
 from mink_warp_ros.nodes.features.attach import AttachServices
-from mink_warp_ros.nodes.features.controller_state import ControllerStateTopic
 from mink_warp_ros.nodes.features.diagnostics import Diagnostics
 from mink_warp_ros.nodes.features.move_action import MoveAction
 from mink_warp_ros.nodes.features.move_hint import MoveHint
@@ -37,7 +37,7 @@ from mink_warp_ros.ros_parameters.typos import refuse_typos
 FEATURES = (
     MoveAction,
     TargetTopics,
-    ControllerStateTopic,
+    DriverLinks,
     SetupWarnings,
     ObstacleMarkerTopic,
     PointCloudTopic,

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from mink_warp_ros.collision.from_parameters import OBSTACLE_SIZES
+from mink_warp_ros.control.drivers.roster import MOVE_OUTPUTS
 from mink_warp_ros.control.settings import (
     BACKEND_DEFAULTS,
     DELIVERY_WINDOW,
@@ -65,7 +66,12 @@ LOOP = [
          "Seconds within which the controller takes a message up."),
     Spec("trajectory_stamp", "auto", one_of(["auto", "clock", "zero"]),
          "Stamp trajectories by the clock, or with 0. auto: 0 only where the clocks disagree."),
-    Spec("output", "trajectory", one_of(["trajectory", "position"]), "The kind of command."),
+    Spec("output", "trajectory", one_of(["trajectory", "position", "joint_state"]),
+         "The kind of command that is streamed."),
+    Spec("move_output", "auto", one_of(MOVE_OUTPUTS),
+         "Send a move as one goal, or stream it. auto: a goal wherever the controller takes one."),
+    Spec("controllers", None, NAMES, "The robot's controllers. Unset: one, on joint_trajectory."),
+    Spec("controller_manager", "", TEXT, "A node to ask for the active ones, if those are unset."),
     Spec("status_rate", 20.0, number(0.1, 1000), "How often an unchanged status is repeated."),
     Spec("switchable_solvers", True, FLAG, "Compile every backend, so that `solver` can change."),
     Spec("moves", True, FLAG, "Offer the move action and move_pose."),
@@ -155,7 +161,7 @@ SHARED = [*MODEL, *LOOP, *COLLISIONS, *TUNING, *BACKENDS]
 
 
 def of_frame(name: str) -> list[Spec]:
-    """Returns the parameters of one frame. `of_robot` and `of_obstacle` do likewise."""
+    """Returns the parameters of one frame. The next three functions do likewise."""
     return [
         Spec(f"frame.{name}.offset", None, TOOL_POSE, "The tool's pose in this frame.", True),
         Spec(f"frame.{name}.position_cost", None, COSTS, "Replaces position_cost.", True),
@@ -165,6 +171,19 @@ def of_frame(name: str) -> list[Spec]:
 
 def of_robot(name: str) -> list[Spec]:
     return [Spec(f"base_poses.{name}", None, BASE_POSE, "Replaces base_pose for this robot.")]
+
+
+def of_controller(name: str) -> list[Spec]:
+    return [
+        Spec(f"controller.{name}.{field}", default, kind, description)
+        for field, default, kind, description in [
+            ("joints", None, NAMES, "Those that it runs. Unset: all that are commanded."),
+            ("type", "trajectory", one_of(["trajectory", "gripper"]), "The kind of its action."),
+            ("action", "", TEXT, "The name of that action, if it is not the usual one."),
+            ("max_points", None, whole(20, 20_000), "The most that it takes in one goal."),
+            ("max_effort", 0.0, number(), "Of a gripper, in N or N m. 0: its own default."),
+        ]
+    ]
 
 
 def of_obstacle(name: str) -> list[Spec]:
@@ -183,7 +202,8 @@ def of_obstacle(name: str) -> list[Spec]:
 
 def names() -> list[str]:
     """Returns the names of all these parameters, with `*` for a part that the user chooses."""
-    return [spec.name for spec in (*SHARED, *of_frame("*"), *of_robot("*"), *of_obstacle("*"))]
+    families = (of("*") for of in (of_frame, of_robot, of_controller, of_obstacle))
+    return [spec.name for specs in (SHARED, *families) for spec in specs]
 
 
 def settings(values: Values, frames: Sequence[str], stated: JointLimits | None = None) -> Settings:

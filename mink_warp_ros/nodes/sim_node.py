@@ -1,6 +1,5 @@
 """`sim_node`: stands in for robots under joint_trajectory_controller. It has no dynamics."""
 
-import random
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -11,24 +10,25 @@ from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.time import Time
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Float64MultiArray
-from trajectory_msgs.msg import JointTrajectory
 
-from mink_warp_ros.exceptions import ModelWarning, choices
+from mink_warp_ros.control.drivers.wiring import Wiring
+from mink_warp_ros.exceptions import ModelWarning
 from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes.config import controllers
 from mink_warp_ros.nodes.config.robot import namespaces
 from mink_warp_ros.nodes.config.scene import declare_obstacles
 from mink_warp_ros.nodes.core.process import run
 from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.parameters import Parameters
-from mink_warp_ros.nodes.sim.controller import SimulatedArm, rejection
+from mink_warp_ros.nodes.sim.controller import SimulatedArm
+from mink_warp_ros.nodes.sim.driver import SimulatedDriver
 from mink_warp_ros.nodes.sim.start import START, start_state
 from mink_warp_ros.ros_parameters.specs import FLAG, NAMES, NUMBERS, POSITIVE, TEXT, Spec, number
 from mink_warp_ros.ros_parameters.typos import refuse_typos
 
-# These mean what they do to `ik_node`. All but the first two only decide where the robot starts.
+# These mean what they do to `ik_node`. All but the first three only decide where the robot starts.
 _AS_FOR_IK = (
-    *("package_dirs", "xacro_args", "frames", "joint_limits"),
+    *("controllers", "package_dirs", "xacro_args", "frames", "joint_limits"),
     *("srdf", "collision_margin", "obstacles"),
 )
 PARAMETERS = (
@@ -46,12 +46,13 @@ PARAMETERS = (
     Spec(
         "delivery_jitter", 0.0, number(0, 1), "The most seconds, at random, that a message waits."
     ),
+    Spec("parallel_grippers", False, FLAG, "Offer ParallelGripperCommand, not GripperCommand."),
     Spec("rate", 100.0, POSITIVE, "How often `joint_states` goes out, in Hz."),
 )
 
 
 class SimNode(Node):
-    """Follows `joint_trajectory` and `joint_command`, and publishes `joint_states`, per robot."""
+    """Runs each robot's controllers, follows `joint_commands`, and publishes `joint_states`."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__("sim", **options)
@@ -59,30 +60,28 @@ class SimNode(Node):
         given.declare(*PARAMETERS)
         refuse_typos(given.given, [*given, *ik_parameters.names(), "use_sim_time"])
         declare_obstacles(given)
-        self._controlled = given["joints"] or ()
-        self._jitter = given["delivery_jitter"]
-        self._random = random.Random(0)
+        controllers.declare_controllers(given)
         # `ik_node` logs the same warnings.
         with warnings.catch_warnings(action="ignore", category=ModelWarning):
             state = start_state(given)
-        self._columns = {name: column for column, name in enumerate(state)}
+        self._names, wiring = list(state), controllers.wiring(given)
+        if all(each.is_gripper for each in wiring):
+            wiring.append(Wiring("", given["joints"] or ()))
+        wiring.sort(key=lambda each: each.is_gripper)  # A gripper has the last word on its joint.
+        timing = 1 / given["update_rate"], given["lag"], given["interpolate_from_desired_state"]
 
-        self._robots: list[tuple[SimulatedArm, Publisher]] = []
+        self._robots: list[tuple[list[SimulatedDriver], Publisher]] = []
         for robot in namespaces(given):
-            arm = SimulatedArm(
-                np.array(list(state.values())),
-                self._now(),
-                1 / given["update_rate"],
-                given["lag"],
-                given["interpolate_from_desired_state"],
-            )
-            for kind, name, callback in (
-                (JointTrajectory, "joint_trajectory", self._on_trajectory),
-                (Float64MultiArray, "joint_command", self._on_command),
-            ):
-                self.create_subscription(kind, topic(robot, name), partial(callback, arm), 10)
+            drivers, now = [], self._now()
+            for each in wiring:
+                arm = SimulatedArm(np.array(list(state.values())), now, *timing)
+                drivers.append(
+                    SimulatedDriver(self, given, robot, each, self._names, arm, self._now)
+                )
+            on_commands = partial(_on_commands, drivers)
+            self.create_subscription(JointState, topic(robot, "joint_commands"), on_commands, 10)
             publisher = self.create_publisher(JointState, topic(robot, "joint_states"), 10)
-            self._robots.append((arm, publisher))
+            self._robots.append((drivers, publisher))
         self.create_timer(1 / given["rate"], self._publish)
         start = ", ".join(f"{name} at {position:.3g}" for name, position in state.items())
         self.get_logger().info(f"Simulating {start}.")
@@ -90,33 +89,33 @@ class SimNode(Node):
     def _now(self) -> float:
         return float(1e-9 * self.get_clock().now().nanoseconds)
 
-    def _on_trajectory(self, arm: SimulatedArm, message: JointTrajectory) -> None:
-        now, joints = self._now(), self._controlled or self._columns
-        if reason := rejection(message, joints, now, partial=not self._controlled):
-            self.get_logger().error(f"Rejected a trajectory: {reason}.")
-        else:
-            columns = [self._columns[name] for name in message.joint_names]
-            arm.deliver(message, columns, now + self._random.uniform(0, self._jitter))
-
-    def _on_command(self, arm: SimulatedArm, message: Float64MultiArray) -> None:
-        joints = self._controlled or self._columns
-        if len(message.data) != len(joints):
-            self.get_logger().error(
-                f"Rejected a command: {len(message.data)} values for {choices(joints)}."
-            )
-        else:
-            arm.advance(self._now())
-            arm.place([self._columns[name] for name in joints], message.data)
-
     def _publish(self) -> None:
         now = self._now()
-        for arm, publisher in self._robots:
-            arm.advance(now)
-            state = JointState(name=list(self._columns))
-            state.header.stamp = Time(nanoseconds=round(arm.time * 1e9)).to_msg()
-            state.position.frombytes(arm.state[0].tobytes())
-            state.velocity.frombytes(arm.state[1].tobytes())
+        for drivers, publisher in self._robots:
+            first = drivers[0].arm
+            first.advance(now)
+            merged = first.state.copy()
+            for driver in drivers[1:]:
+                driver.arm.advance(now)
+                merged[:, driver.columns] = driver.arm.state[:, driver.columns]
+            state = JointState(name=self._names)
+            state.header.stamp = Time(nanoseconds=round(first.time * 1e9)).to_msg()
+            state.position.frombytes(merged[0].tobytes())
+            state.velocity.frombytes(merged[1].tobytes())
             publisher.publish(state)
+            for driver in drivers:
+                driver.report()
+
+    def destroy_node(self) -> None:
+        for drivers, _ in self._robots:
+            for driver in drivers:
+                driver.destroy()
+        super().destroy_node()
+
+
+def _on_commands(drivers: Sequence[SimulatedDriver], message: JointState) -> None:
+    for driver in drivers:
+        driver.place(message.name, message.position)
 
 
 def main(args: Sequence[str] | None = None) -> int:

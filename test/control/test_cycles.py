@@ -63,7 +63,7 @@ def test_a_node_that_dies_leaves_a_smooth_stop():
 def inactive(reports):
     rig = CycleRig()
     rig.reports, rig.arm.active = reports, False
-    rig.controller.expect_reports(0, reports)
+    rig.driver.describe(reports=reports)
     rig.run(0.3)
     rig.aim(FAR)
     return rig
@@ -102,16 +102,19 @@ def test_a_controller_that_is_switched_off_in_mid_move_comes_back_without_a_jump
     assert rig.peaks()[0] <= 1.02 and rig.code() == Code.REACHED
 
 
-def test_the_arm_slows_with_the_speed_scaling_factor():
+def test_a_stream_ends_when_the_speed_scaling_factor_falls_and_its_tail_is_slowed():
     rig = CycleRig()
-    rig.reports, rig.arm.factor = True, 0.25
+    rig.reports = True
     rig.aim(FAR)
-    rig.run(8.0)
-    speed = abs(rig.arm.commands[250:] - rig.arm.commands[:-250]) / 0.5 / rig.speed
-    assert speed.max() == pytest.approx(0.25, rel=0.05)
-    # Each message undoes the slowing of the controller's clock since the last one.
-    steps = abs(np.diff(rig.arm.commands, axis=0)) / rig.speed
-    assert steps.max() <= 0.25 * (0.002 + 0.75 * 0.014) and rig.code() == Code.REACHED
+    rig.run(0.4)
+    rig.arm.factor, first = 0.25, len(rig.arm.commands)
+    rig.run(3.0)
+    assert rig.code() == Code.REJECTED and "25% of its speed" in rig.sentences[-1]
+    assert (abs(rig.arm.rates(1)[first + 2 :]) / rig.speed).max() <= 0.25
+    assert (abs(rig.arm.rates(2)[first + 2 :]) / rig.acceleration).max() <= 1.0
+    rig.arm.factor = 1.0
+    rig.run(4.0)
+    assert rig.code() == Code.REACHED
 
 
 @pytest.mark.parametrize("hold", [0.07, 0.5, 3.0])

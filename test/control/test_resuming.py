@@ -221,7 +221,7 @@ def test_states_that_arrive_in_bursts_are_not_taken_for_a_second_publisher():
 
 def test_a_report_without_positions_never_becomes_a_command():
     rig = under_way()
-    rig.run(2.0, lambda: rig.controller.set_report(0, [np.nan] * 7, 0.0))
+    rig.run(2.0, lambda: rig.report([np.nan] * 7, 0.0))
     assert rig.code() == Code.PAUSED
     rig.assert_smooth()
 

@@ -93,10 +93,11 @@ def test_second_publishers_are_named_and_the_robot_waits_for_a_person(ros):
     ros.wait(lambda: "/joint_trajectory has a second publisher" in ik.output)
 
 
-def test_controller_state_holds_the_robot_until_it_is_active_and_scales_its_speed(ros):
+def test_controller_state_holds_the_robot_until_it_is_active_at_full_speed(ros):
     messages = pytest.importorskip("control_msgs.msg", reason="needs control_msgs")
-    ik = ros.start("ik_node", "-r", "joint_trajectory:=/arm/joint_trajectory", **UNCHECKED)
-    ros.start("sim_node", "-r", "joint_trajectory:=/arm/joint_trajectory")
+    remap = "-r", "joint_trajectory:=/arm/joint_trajectory"
+    ros.start("ik_node", *remap, **UNCHECKED)
+    ros.start("sim_node", *remap, "-r", "/arm/controller_state:=/unused")
     state = messages.JointTrajectoryControllerState(joint_names=JOINTS, speed_scaling_factor=0.0)
     publisher = ros.publisher(type(state), "/arm/controller_state")
     sent = ros.record(JointTrajectory, "/arm/joint_trajectory")
@@ -112,9 +113,9 @@ def test_controller_state_holds_the_robot_until_it_is_active_and_scales_its_spee
 
     ros.node.create_timer(0.005, tell)
     arm.until(IKStatus.PAUSED, words="factor is 0")
-    assert not sent and "small jump" not in ik.output
+    assert not sent
     state.speed_scaling_factor = 0.1
+    arm.until(IKStatus.REJECTED, words="10% of its speed")
+    assert not sent
+    state.speed_scaling_factor = 1.0
     arm.arrives(arm.pose(HOME + 0.2))
-    speeds = abs(np.array([point.velocities for message in sent for point in message.points]))
-    assert (speeds / LIMITS[2]).max() == pytest.approx(0.1, rel=0.05)
-    assert ik.output.count("factor of 0.1. The arm slows") == 1

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,7 +13,10 @@ from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.transforms import LARGEST
 
 LONGEST_QUEUE = 10.0  # s: older stamps than this are another clock's, since no queue is so long
-FRESH_AGE = 0.2  # s by which a state may be late, or for which it may be repeated
+FRESH_AGE = 0.2  # s by which a state may be late
+LONGEST_PERIOD = 0.3  # s between two samples of the slowest driver, for which one may be repeated
+QUICK_PERIOD = 0.02  # s between those of a driver for which no allowance is made
+STEP = 0.002  # rad or m between two messages that are motion, and not an encoder's last digit
 CLOCK_TOLERANCE = 0.03  # s between clocks that agree; a message covers that much of the past
 AGE_WINDOW = 1.0  # s over which the quickest message is looked for: longer than a hiccup
 LEAP_SPEED = 5.0  # rad/s or m/s that no joint exceeds
@@ -21,6 +24,20 @@ LEAP = 0.05  # rad or m beyond that speed's travel, at which two samples count a
 DISPUTE_TIME = 1.5  # s within which a second publisher, even at 1 Hz, shows again
 
 _REMEMBERED_SOURCES = 64  # for each robot
+
+
+@dataclass(slots=True)
+class _Period:
+    """The time between two events of a kind. One long gap, or any pause, does not count."""
+
+    seconds: float = 0.0
+    last_gap: float = 0.0
+    last_at: float = NEVER
+
+    def note(self, now: float) -> None:
+        if (gap := now - self.last_at) <= LONGEST_PERIOD:
+            self.seconds, self.last_gap = min(gap, self.last_gap), gap
+        self.last_at = now
 
 
 @dataclass(slots=True)
@@ -34,6 +51,8 @@ class _Source:
     sampled_at: float = NEVER  # when those first arrived
     least_ages: tuple[float, float] = (math.inf, math.inf)  # in the last window and in this one
     window_end: float = NEVER
+    messages: _Period = field(default_factory=_Period)
+    steps: _Period = field(default_factory=_Period)  # They show a sample that is stamped anew.
 
     def clock_offset(self, age: float, now: float) -> float:
         """Returns the seconds by which its clock is behind, by its quickest recent message."""
@@ -96,7 +115,10 @@ class JointStates:
         q, heard_at = self._rows[robot]
         listed = values.tolist()
         taken_at = self._date(robot, source, listed, now, stamp, age) if stamp else now
-        if math.dist(listed, q[addresses].tolist()) > LEAP:
+        step = math.dist(listed, q[addresses].tolist())
+        if source.is_arm:
+            self._note_pace(robot, source, now, step)
+        if step > LEAP:
             self._watch_leaps(robot, dict(zip(addresses.tolist(), listed)), now)
         q[addresses], heard_at[addresses] = values, taken_at
         if unusable:
@@ -111,15 +133,26 @@ class JointStates:
         """Makes every state old, and forgets what their stamps showed."""
         np.minimum(self._measured.heard_at, now - LARGEST, out=self._measured.heard_at)
         self._leaps.clear()
+        self._measured.slowness[:] = 0.0
         for sources in self._sources:
             sources.clear()
+
+    def _note_pace(self, robot: int, source: _Source, now: float, step: float) -> None:
+        before = max(source.messages.seconds, source.steps.seconds)
+        source.messages.note(now)
+        if step > STEP:
+            source.steps.note(now)
+        if max(before, source.messages.seconds, source.steps.seconds) > QUICK_PERIOD:
+            sources = self._sources[robot].values()
+            slowest = max(max(each.messages.seconds, each.steps.seconds) for each in sources)
+            self._measured.slowness[robot] = max(slowest - QUICK_PERIOD, 0.0)
 
     def _date(
         self, robot: int, source: _Source, values: list[float], now: float, stamp: float, age: float
     ) -> float:
         """Returns when a stamped sample was taken, on our clock. Notes repeats and delays."""
         if (stamp, values) == source.sample:
-            if source.is_arm and now - source.sampled_at > FRESH_AGE:
+            if source.is_arm and now - source.sampled_at > LONGEST_PERIOD:
                 self._doubt(robot, Reason.REPEATED_STATE, now + FRESH_AGE)
             return source.sampled_at
         offset = source.clock_offset(age, now)
@@ -138,7 +171,9 @@ class JointStates:
         for name, address in self._used.items():
             value, before = values.get(address, q[address]), q[address]
             leap = _apart(value, before)
-            if leap <= LEAP + LEAP_SPEED * (now - heard_at[address]):
+            if leap <= LEAP + LEAP_SPEED * (
+                now - heard_at[address] + self._measured.slowness[robot]
+            ):
                 continue
             then, origin, end = self._leaps.get((robot, name), (NEVER, 0.0, 0.0))
             self._leaps[robot, name] = now, before, value

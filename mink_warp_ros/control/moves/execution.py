@@ -1,6 +1,6 @@
 """A move as a state machine: its states, the table of transitions, and what fires them.
 
-docs/moves.md draws the table. The command itself is made by a `PathFollower`.
+docs/moves.md draws the table. The command itself is made by a `PathFollower` or a `Dispatcher`.
 """
 
 from collections import defaultdict
@@ -19,6 +19,7 @@ from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import WxyzXyz
 
 ARRIVAL_TIME = 3.0  # seconds that the robot gets to catch up with the end of its command
+STEADY = 0.5  # seconds after a driver's success, from which an error at rest counts as steady
 MAX_CORRECTIONS = 5  # further plans, if the end of a plan is no longer on the goal
 # A fault with joint states older than STALE_STATE_AGE may only be a computer that stalled. The
 # robot then gets STALE_STATE_WAIT to brake, rest and be trusted again. Both are in seconds.
@@ -210,8 +211,13 @@ class MoveExecution(Move):
         elif self.state in (COMPILING, BRAKING):
             self.follower.brake(start)
 
-    def review(self, reason: Reason, status: Callable[[], tuple[Code, str]]) -> None:
-        """Checks for arrival, given the robot's assessed reason and a way to get its status."""
+    def review(
+        self, reason: Reason, status: Callable[[], tuple[Code, str]], errors: np.ndarray | None
+    ) -> None:
+        """Checks for arrival, given the robot's assessed reason and a way to get its status.
+
+        `errors` are the (2, frames) distances and angles from the goal, if the arm is at rest.
+        """
         if self.state is not ARRIVING:
             return
         if reason == Reason.REACHED:
@@ -225,6 +231,11 @@ class MoveExecution(Move):
                 self._fire("off goal")
             else:
                 self.end(Outcome.FAULT, status()[1])
+        elif self.follower.is_remote and errors is not None and self._waited[ARRIVING] > STEADY:
+            distance, angle = 1e3 * errors.max(axis=1)
+            off = f"The robot rests {distance:.1f} mm and {angle:.1f} mrad from the goal"
+            self.fraction, sentence = 1.0, f"{self._success} {off}, which its controller accepts."
+            self.end(Outcome.SUCCEEDED, sentence, Reason.MOVED)
         elif self._waited[ARRIVING] > ARRIVAL_TIME:
             cause = "the command is on the goal, but the robot stays outside the tolerances"
             self.end(Outcome.FAULT, f"The move has failed: {cause}.")
@@ -264,12 +275,14 @@ class MoveExecution(Move):
 
     def _request_plan(self, start: float) -> None:
         follower, is_free = self.follower, self.goal.is_free
-        self._hand_over = follower.hand_over(start, self._lead, in_motion=is_free)
-        q, rates = self._hand_over.q, self._hand_over.rates
+        if (hand_over := follower.hand_over(start, self._lead, in_motion=is_free)) is None:
+            return
+        self._hand_over, q, rates = hand_over, hand_over.q, hand_over.rates
         if not self.trajectory:
             self._first_q = q
         rejoin = follower.legs[-1] if self.trajectory and not is_free else None
-        request = PlanRequest(self.robot, self.goal, q, self._first_q, rates, rejoin)
+        points = follower.most_points(self.goal)
+        request = PlanRequest(self.robot, self.goal, q, self._first_q, rates, rejoin, points)
         self._job = self._planner.submit(request)
 
     def _take_plan(self, plan: Plan, start: float) -> None:
@@ -279,7 +292,7 @@ class MoveExecution(Move):
             return
         self._job = None
         fits, in_motion = follower.fits(hand_over, start), hand_over.rates is not None
-        if plan.legs and fits and follower.enter(plan.legs, hand_over, start):
+        if plan.legs and fits and follower.enter(plan, hand_over, start):
             if not self.trajectory:
                 self._success += plan.message
             self.trajectory = plan.legs[-1].route.plan
@@ -312,10 +325,10 @@ class MoveExecution(Move):
 
     def _follow(self, start: float) -> None:
         follower = self.follower
-        if follower.piece is None or follower.is_through:
-            self._fire("path ends" if follower.piece else "off path")
+        if not follower.is_on_path or follower.is_through:
+            self._fire("path ends" if follower.is_on_path else "off path")
             return
-        is_blocked = follower.monitor.look_ahead(follower.piece)
+        is_blocked = follower.look_ahead()
         if is_blocked and not self.goal.is_free:
             sentence = "Stopped: an obstacle is in the way of the path."
             self.end(Outcome.BLOCKED, sentence, Reason.NO_WAY)

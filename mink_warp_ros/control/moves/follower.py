@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mink_warp_ros.control.moves.goal import Goal
 from mink_warp_ros.control.moves.path_monitor import Findings, PathMonitor
-from mink_warp_ros.control.moves.plan_requests import SAME_PLACE, Leg, MovePlanner
-from mink_warp_ros.control.moves.time_scaling import ScaledPath
+from mink_warp_ros.control.moves.plan_requests import SAME_PLACE, MovePlanner, Plan
+from mink_warp_ros.control.moves.time_scaling import Leg, ScaledPath
 from mink_warp_ros.control.output.command_proof import CommandProver
 from mink_warp_ros.control.output.jerk_filter import unaveraged
 from mink_warp_ros.control.output.kernel.profile import Limits
@@ -51,6 +52,7 @@ class PathFollower:
         curve: The command from now on, in the controller's time. None while the robot stands.
         piece: The latest piece, on the first of `legs`. None while the robot is on no path.
         legs: What is left of the plan. If the robot has left it, the last is where to rejoin.
+        failure: A clause on why the robot's drivers cannot go on. Its reader clears it.
     """
 
     robot: int
@@ -61,6 +63,8 @@ class PathFollower:
     prover: CommandProver | None
     splicer: Splicer
 
+    is_remote = False  # The drivers get goals, and no stream.
+
     def __post_init__(self) -> None:
         self.curve: Trajectory | None = None
         self.piece: ScaledPath | None = None
@@ -68,6 +72,12 @@ class PathFollower:
         self.monitor = PathMonitor(self.robot, self.q, self.planner, self.prover)
         self._proved_in = self.monitor.findings  # stands for the scene of the piece's last proof
         self._rate = 1.0
+        self.failure = ""
+
+    @property
+    def is_on_path(self) -> bool:
+        """Whether the command is on the plan, and can go on along it."""
+        return self.piece is not None
 
     @property
     def is_through(self) -> bool:
@@ -81,7 +91,21 @@ class PathFollower:
             return 0.0
         return self.piece.progress.item(0) / (self.piece.route.duration or 1.0)
 
-    def state_for_tracking(self, start: float) -> np.ndarray:
+    def most_points(self, goal: Goal) -> int:
+        """Returns how many points the plan of a goal may have. 0 is any number."""
+        return 0
+
+    def state(self, start: float, for_tracking: bool) -> np.ndarray | None:
+        """Returns the command's position and velocity, if it has a curve. Each tick begins so."""
+        if self.curve is None:
+            return None
+        return self._state_for_tracking(start) if for_tracking else state_at(self.curve, start)
+
+    def own_time(self, start: float) -> float:
+        """Returns the controller's time `start` as the other methods take it."""
+        return start
+
+    def _state_for_tracking(self, start: float) -> np.ndarray:
         """Returns the position and velocity from which tracking would go on from the curve.
 
         Under a jerk limit they are a little ahead of the curve's, since tracking is averaged.
@@ -94,7 +118,7 @@ class PathFollower:
         time, limits = self.splicer.smoothing, self.limits
         if self.curve is None or not time:
             return True
-        (x, v, a), (ahead, speed) = state_at(self.curve, start), self.state_for_tracking(start)
+        (x, v, a), (ahead, speed) = state_at(self.curve, start), self._state_for_tracking(start)
         hull = np.array([x, x + time * (v / 4.0 - time * a / 24.0), ahead])  # of what is averaged
         lower, upper = np.minimum(limits.lower, x), np.maximum(limits.upper, x)
         is_inside = (hull >= lower - 1e-12) & (hull <= upper + 1e-12)
@@ -115,13 +139,19 @@ class PathFollower:
             elif self.piece.is_through and len(self.legs) > 1:
                 self._begin(self.legs[1:], ScaledPath.at_rest(*self.legs[1]))
 
+    def look_ahead(self) -> bool:
+        """Has the way ahead proved, and returns whether it is blocked."""
+        assert self.piece
+        since, stop = self.piece.progress.item(0), self.piece.progress.item(-1)
+        return self.monitor.look_ahead(self.piece.route, since, stop)
+
     def advance(self, start: float) -> bool:
         """Goes one step further, and returns True. If that is not proved clear, it brakes."""
         if self.curve is None and self.splicer.is_settling(self.robot, start):
             return True
         last, further = self.piece, self._scaled(start, self.step_duration)
         if not self._adopt_or_brake(further, start):
-            if self.monitor.is_proved(further):
+            if self.monitor.is_proved(further.route, further.progress.item(-1)):
                 self._rate = max(EASING * self._rate, LEAST_RATE)
             return False
         if further is not last:
@@ -131,7 +161,7 @@ class PathFollower:
     def keep_clear(self, start: float) -> None:
         """Leaves the command as it is, unless it is no longer proved clear. Then it brakes."""
         if self.piece:
-            self.monitor.look_ahead(self.piece)
+            self.look_ahead()
             self._adopt_or_brake(self.piece, start)
 
     def brake(self, start: float) -> None:
@@ -144,8 +174,11 @@ class PathFollower:
             if not self._is_proved(self.curve, self.piece, start):
                 self.curve, self.piece = self._joined(braking, start), braking
 
-    def hand_over(self, start: float, lead: float, in_motion: bool) -> HandOver:
-        """Returns the state to plan from: `lead` seconds on if `in_motion`, or else at rest."""
+    def hand_over(self, start: float, lead: float, in_motion: bool) -> HandOver | None:
+        """Returns the state to plan from: `lead` seconds on if `in_motion`, or else at rest.
+
+        It is None while that is not known.
+        """
         self.monitor.notice_changes()
         if in_motion and self.curve and self.piece and self.piece.drives_at(start):
             self._adopt_or_brake(self._scaled(start, HAND_OVER_TIME), start)
@@ -172,13 +205,14 @@ class PathFollower:
             return self.curve is not None
         return self.fits(hand_over, start) and hand_over.time - start > HAND_OVER_TIME + SAME_TIME
 
-    def enter(self, legs: list[Leg], hand_over: HandOver, start: float) -> bool:
+    def enter(self, plan: Plan, hand_over: HandOver, start: float) -> bool:
         """Starts on a new plan. Returns False if the command cannot join it in motion."""
+        legs = plan.legs
         hand_over.findings.update({leg.route: math.inf for leg in legs})  # The worker proved them.
         if hand_over.rates is None:
             piece = ScaledPath.at_rest(*legs[0])
         else:
-            entering = ScaledPath.entering(legs[0].route, hand_over.time)
+            entering = ScaledPath.passing(legs[0].route, 0.0, hand_over.time)
             until = start + self.step_duration
             piece = self.planner.scaler.continued(entering, start, until, self.limits)
             if piece is entering or not self._adopt(piece, start):
@@ -186,7 +220,7 @@ class PathFollower:
         self._begin(legs, piece)
         return True
 
-    def _begin(self, legs: list[Leg], piece: ScaledPath) -> None:
+    def _begin(self, legs: list[Leg], piece: ScaledPath | None) -> None:
         self.legs, self.piece, self._rate = legs, piece, 1.0
         self.monitor.drop_proof()
         self.monitor.is_blocked = False
@@ -226,8 +260,12 @@ class PathFollower:
         """Whether the message of a curve, which ends with that piece, is proved clear."""
         if self.prover is None:
             return True
-        sent = self.splicer.draft(self.robot, start - self.splicer.window, curve)
+        sent = self._message(curve, start)
         return sent is not None and self.monitor.allows(sent, piece)
+
+    def _message(self, curve: Trajectory, start: float) -> Trajectory | None:
+        """Returns what would be new in the message of a curve, or None if none may be sent."""
+        return self.splicer.draft(self.robot, start - self.splicer.window, curve)
 
     def _joined(self, piece: ScaledPath, start: float) -> Trajectory:
         """Returns the command that follows the present one until a piece begins."""

@@ -48,7 +48,7 @@ class Line:
 
 @dataclass(frozen=True, eq=False)
 class ToJoints:
-    """A planned way to positions for some commanded joints, by name.
+    """A planned way to positions for some commanded joints or grippers, by name.
 
     The other joints of their limbs end where they began, and the other limbs do not move.
     """
@@ -99,6 +99,10 @@ class Goal:
         """The poses at which frames are to end. A goal in joint space has none."""
         last = self.segments[-1]
         return last.poses if isinstance(last, ToPose | Line) else {}
+
+    def with_segment(self, segment: Segment) -> "Goal":
+        """Returns the goal with the same options, and only that segment."""
+        return replace(self, segments=[segment])
 
     def shifted(self, shift: WxyzXyz) -> "Goal":
         """Returns the goal with every pose transformed by `shift`."""

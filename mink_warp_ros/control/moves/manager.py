@@ -10,27 +10,32 @@ target has given them a step that is safe.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from mink_warp_ros.control import records
+from mink_warp_ros.control.drivers.roster import Roster
+from mink_warp_ros.control.drivers.run import SETTLING
 from mink_warp_ros.control.inputs.targets import TargetInput
+from mink_warp_ros.control.moves.dispatcher import Dispatcher
 from mink_warp_ros.control.moves.execution import PLANNING, Move, MoveExecution, Preview
 from mink_warp_ros.control.moves.follower import PathFollower
 from mink_warp_ros.control.moves.goal import Goal, Outcome
+from mink_warp_ros.control.moves.grip import Grip, split
 from mink_warp_ros.control.moves.plan_requests import MovePlanner
 from mink_warp_ros.control.output.command_proof import CommandProver
 from mink_warp_ros.control.output.kernel.profile import Limits, Profile, rest_position
-from mink_warp_ros.control.output.splicing import Splicer, state_at
+from mink_warp_ros.control.output.splicing import Splicer
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Code, Reason
-from mink_warp_ros.control.supervision.supervisor import LEAST_SPEED_FACTOR, SEND_AFTER_REST
+from mink_warp_ros.control.supervision.supervisor import SEND_AFTER_REST
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.trajectory import Trajectory
 
 MAX_PREVIEWS = 16  # in progress. One more is refused, so that memory stays bounded.
 PREVIEW_THREADS = 3  # of the planner's workers. The others are left to moves.
+
+_HOLD_GRIPPERS = (Reason.PAUSED, Reason.NO_STATE, Reason.OLD_STATE)
 
 
 class Moves:
@@ -49,6 +54,7 @@ class Moves:
         fleet: records.Fleet,
         targets: TargetInput,
         splicer: Splicer,
+        roster: Roster,
         planner: MovePlanner,
         prover: CommandProver | None,
         status: Callable[[int], tuple[Code, str]],
@@ -57,7 +63,7 @@ class Moves:
         self.planner = planner
         self.sentences = [""] * fleet.robots
         self._robot_model = robot_model
-        self._splicer = splicer
+        self._splicer, self._roster = splicer, roster
         self._prover = prover
         self._status, self._halt_status = status, halt_status
         self._setup = fleet.view(records.Setup)
@@ -68,20 +74,32 @@ class Moves:
         self._start_q = fleet.view(records.Start).q
         self._q = self._start_q.copy()  # `carry` corrects it between ticks.
         self._profile = fleet.view(records.Command).profile
-        self._speed_factors = fleet.view(records.Report).speed_factor
-        self._reasons = fleet.view(records.Assessment).reason
-        # Each robot's velocity limits, scaled by its trajectory controller's speed factor.
-        self._speed_limits: Any = np.zeros((fleet.robots, len(robot_model.joints)))
+        self._errors, self._reasons = fleet.view(records.Assessment)
+        self._still_since = fleet.view(records.Trust).still_since
         # A robot's last move stays here until it is over and its curve has run out.
         self._moves: dict[int, MoveExecution] = {}
         self._previews: list[Preview] = []
+        self._grips: list[Grip] = []
 
     def start(self, robot: int, goal: Goal, now: float) -> Move:
-        """Begins a move, which replaces the robot's targets and its earlier move."""
+        """Begins a move. It replaces the arm's targets and move, unless it is only for grippers."""
         self.planner.is_compiled(goal)  # raises if the planner could not be built
+        grippers, measured = self._roster.grippers[robot], self._measured.q[robot]
+        of_arm, positions = split(goal, grippers, self._robot_model, measured)
+        for grip in self._grips:
+            if not positions.keys().isdisjoint(grip.positions):
+                grip.end(Outcome.PREEMPTED, "A newer goal has taken over.")
+        arm = self._start_arm(robot, of_arm, now) if of_arm else None
+        if arm and not positions:
+            return arm
+        grip = Grip(robot, goal, positions, arm, self.planner, self._robot_model.tree, now)
+        self._grips.append(grip)
+        return grip
+
+    def _start_arm(self, robot: int, goal: Goal, now: float) -> Move:
         self.preempt(robot, "A newer goal has taken over.")
         earlier = self._moves.get(robot)
-        follower = earlier.follower if earlier else self._new_follower(robot)
+        follower = self._suited(robot, earlier.follower if earlier else None)
         is_moving = self._profile.velocity[robot].any() or self._profile.step_velocity[robot].any()
         if is_moving and follower.curve is None:
             follower.curve, follower.piece = self._splicer.curve(robot), None  # Tracking runs out.
@@ -90,7 +108,7 @@ class Moves:
         move = self._moves[robot] = MoveExecution(goal, follower, now, self._show)
         may_move = self._supervision.fault[robot] == Reason.NO_FAULT and not self._halt_status()
         if may_move and follower.curve is None:
-            move.drive(now)  # From rest, that only asks for the plan. It need not wait for a tick.
+            move.drive(follower.own_time(now))  # This only asks for the plan, ahead of the tick.
         return move
 
     def preview(self, robot: int, goal: Goal, now: float) -> Move:
@@ -98,14 +116,18 @@ class Moves:
         self.planner.is_compiled(goal)  # raises if the planner could not be built
         if sum(not each.is_over for each in self._previews) >= MAX_PREVIEWS:
             raise MinkWarpError(f"busy: {MAX_PREVIEWS} plans are in progress")
-        preview = Preview(robot, goal, self.planner, now)
+        grippers, measured = self._roster.grippers[robot], self._measured.q[robot]
+        of_arm, positions = split(goal, grippers, self._robot_model, measured)
+        if positions or not of_arm:
+            raise MinkWarpError("a gripper's move has no plan, so 'plan_only' cannot include it")
+        preview = Preview(robot, of_arm, self.planner, now)
         self._previews.append(preview)
         self._step_previews(now)
         return preview
 
     def stop(self) -> None:
         """Brakes every move along its path. Previews go on."""
-        for move in self._moves.values():
+        for move in (*self._moves.values(), *self._grips):
             move.end(Outcome.STOPPED, "The move was stopped.")
 
     def preempt(self, robot: int, sentence: str) -> None:
@@ -144,11 +166,11 @@ class Moves:
         path = self._path
         for robot, move in self._moves.items():
             move.update(start - self._splicer.window)
-            curve = move.follower.curve
-            path.active[robot] = curve is not None
-            if curve is not None:  # Once the move is over, a target may take over from this state.
-                tracked = move.follower.state_for_tracking
-                state = tracked(start) if move.is_over else state_at(curve, start)
+            if move.trajectory is None and move.outcome is None:
+                move.follower = self._suited(robot, move.follower)
+            state = move.follower.state(start, for_tracking=move.is_over)
+            path.active[robot], path.remote[robot] = state is not None, move.follower.is_remote
+            if state is not None:
                 path.position[robot], path.velocity[robot] = state[0], state[1]
 
     def after_stages(self, start: float) -> dict[int, Trajectory]:
@@ -158,22 +180,27 @@ class Moves:
             return {}
         supervision, curves = self._supervision, {}
         driving, coasting = supervision.driving, supervision.coasting
-        factors = self._speed_factors.clip(LEAST_SPEED_FACTOR, 1.0)[:, None]
-        np.multiply(factors, self._setup.limits.velocity[0], out=self._speed_limits)
         for robot, move in self._moves.items():
             follower = move.follower
             tracks = self._profile.step_time[robot] > 0 and follower.can_yield(start)
             if tracks or not supervision.continues[robot]:
                 follower.leave_curve()
-            follower.update(start)
-            if coasting[robot]:
+            follower.update(follower.own_time(start))
+            time = follower.own_time(start)  # A run may have ended.
+            if follower.failure:
+                move.end(Outcome.FAULT, f"The move has failed: {follower.failure}.")
+                follower.failure = ""
+            if coasting[robot] and not follower.is_remote:
                 pass  # The last command has to run out as it is.
             elif move.outcome is None and driving[robot]:
-                move.drive(start)
+                move.drive(time)
             else:
-                follower.brake(start)
-            if follower.curve is not None:
+                follower.brake(time)
+            if follower.curve is not None and not follower.is_remote:
                 curves[robot] = follower.curve
+            elif supervision.delegated[robot] and not self._splicer.is_settling(robot, time):
+                position = self._q[robot, self._robot_model.addresses]
+                self._splicer.rest(robot, start - self._splicer.window, position)
         return curves
 
     def review(self, now: float) -> None:
@@ -181,17 +208,31 @@ class Moves:
         driving = self._moves and self._supervision.driving
         for robot, move in list(self._moves.items()):
             if move.outcome is None and driving[robot]:
-                move.review(self._reasons[robot], partial(self._status, robot))
+                rests = now - self._still_since[robot, 0] > SETTLING
+                errors = self._errors[robot] if rests else None
+                move.review(self._reasons[robot], partial(self._status, robot), errors)
             elif move.outcome is None:
                 heard_at = self._measured.heard_at[robot, self._robot_model.addresses].min()
                 move.wait(*self._status(robot), now - heard_at)
             elif move.follower.curve is None and not self._path.active[robot]:
-                if self._supervision.rested[robot] - self._setup.smoothing[0] > SEND_AFTER_REST:
+                rested = self._supervision.rested[robot] - self._setup.smoothing[0]
+                if rested > SEND_AFTER_REST:
                     move.release()  # The robot has been sent the whole stop.
-                if move.is_over:
+                is_muting = self._supervision.delegated[robot] and rested <= SEND_AFTER_REST
+                if move.is_over and not is_muting:
                     del self._moves[robot]
+                    self._path.remote[robot] = False
         if self._previews:
             self._step_previews(now)
+        if self._grips:
+            self._step_grips(now)
+
+    def _step_grips(self, now: float) -> None:
+        for grip in self._grips:
+            is_held = self._supervision.fault[grip.robot] in _HOLD_GRIPPERS
+            hindrance = self._status(grip.robot) if is_held else self._halt_status()
+            grip.step(now, self._measured.q[grip.robot], hindrance)
+        self._grips = [grip for grip in self._grips if not grip.is_over]
 
     def _show(self, move: MoveExecution) -> None:
         """Sets a robot's status and target from the state of its move."""
@@ -222,8 +263,14 @@ class Moves:
         )
         return q
 
-    def _new_follower(self, robot: int) -> PathFollower:
+    def _suited(self, robot: int, follower: PathFollower | None) -> PathFollower:
+        """Returns the follower if it is busy or of the kind that is now due, or else a new one."""
+        is_remote = self._roster.sends_goals(robot)
+        if follower and (follower.curve is not None or follower.is_remote == is_remote):
+            return follower
         limits = Limits(*(rows[0] for rows in self._setup.limits))
-        limits = limits._replace(velocity=self._speed_limits[robot])
         parts = self._setup.step_duration.item(0), self.planner, self._prover, self._splicer
-        return PathFollower(robot, self._q[robot], limits, *parts)
+        if not is_remote:
+            return PathFollower(robot, self._q[robot], limits, *parts)
+        senses = self._measured.q[robot], self._still_since[robot]
+        return Dispatcher(robot, self._q[robot], limits, *parts, self._roster.arms[robot], *senses)

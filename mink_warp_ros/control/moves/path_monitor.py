@@ -29,6 +29,7 @@ class PathMonitor:
 
     Attributes:
         is_blocked: Whether an obstacle has been found on the present route.
+        passed: How many proofs have found the way clear, in whatever scene.
         findings: Each change of the scene, or of a joint that is not commanded, starts new ones.
             A proof that was asked for before then goes into the old ones, and so has no effect.
     """
@@ -42,6 +43,7 @@ class PathMonitor:
         self._proof: tuple[Job[bool | None], Findings, float] | None = None
         self.findings = Findings()
         self.is_blocked = False
+        self.passed = 0
 
     def notice_changes(self) -> None:
         """Starts new findings if the scene has changed."""
@@ -57,23 +59,26 @@ class PathMonitor:
             self._proof[0].cancel()
             self._proof = None
 
-    def look_ahead(self, piece: ScaledPath) -> bool:
-        """Takes in a worker's proof, and asks for the next that is needed. Returns `is_blocked`."""
+    def look_ahead(self, route: Route, since: float, stop: float) -> bool:
+        """Takes in a worker's proof, and asks for the next that is needed. Returns `is_blocked`.
+
+        The robot is at the time `since` of the route, and could come to rest by `stop`.
+        """
         self.notice_changes()
         if self._proof and self._proof[0].future.done():
             (job, findings, until), self._proof = self._proof, None
             self.is_blocked = job.result() is False
             if job.result():
-                findings[piece.route] = until
-        if not (self._proof or self.is_blocked or self.is_proved(piece, 0.5 * LOOK_AHEAD)):
-            since, until = piece.progress.item(0), piece.progress.item(-1) + LOOK_AHEAD
-            job = self._planner.prove(self._robot, self._q.copy(), piece.route, since, until)
-            self._proof = job, self.findings, until
+                findings[route] = until
+                self.passed += 1
+        if not (self._proof or self.is_blocked or self.is_proved(route, stop + 0.5 * LOOK_AHEAD)):
+            job = self._planner.prove(self._robot, self._q.copy(), route, since, stop + LOOK_AHEAD)
+            self._proof = job, self.findings, stop + LOOK_AHEAD
         return self.is_blocked
 
-    def is_proved(self, piece: ScaledPath, beyond: float = 0.0) -> bool:
-        """Whether the route is proved up to `beyond` seconds past the piece's end."""
-        return piece.progress.item(-1) + beyond <= self.findings.get(piece.route, -math.inf)
+    def is_proved(self, route: Route, until: float) -> bool:
+        """Whether a route is proved up to that time, in the present scene."""
+        return until <= self.findings.get(route, -math.inf)
 
     def allows(self, sent: Trajectory, piece: ScaledPath) -> bool:
         """Whether `sent`, the new part of the message that a piece makes, is proved clear."""
@@ -86,7 +91,7 @@ class PathMonitor:
             # Positions on the route whose clearance counts: at each cubic's end, or at its start.
             times, knots = piece.curve.times, piece.curve.knots
             references = [piece.route.plan.knots[-1, 0]]
-            if self.is_proved(piece):
+            if self.is_proved(piece.route, piece.progress.item(-1)):
                 on_route = knots[times.searchsorted(sent.times - SAME_TIME), 0]
                 references = [on_route[1:], on_route[:-1]]
             for positions in references:

@@ -25,10 +25,12 @@ from mink_warp_ros.control.moves.goal import (
     ToJoints,
     ToPose,
 )
-from mink_warp_ros.control.moves.time_scaling import PLANNED_SHARE, Route, TimeScaler
+from mink_warp_ros.control.moves.time_scaling import PLANNED_SHARE, Leg, Route, TimeScaler
+from mink_warp_ros.control.moves.whole import Whole, as_it_is, refitted
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.exceptions import ModelError
+from mink_warp_ros.model.joints import HINGE
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
 from mink_warp_ros.planning.stretches import ANYWHERE, Planned, Stretch, stretches_of
@@ -43,18 +45,12 @@ LOOK_AHEAD = 2.0  # seconds of a plan, beyond the stop, that are checked for new
 CLEARANCE_SHARE = 0.9
 SAME_PLACE = 1e-9  # rad or m: rounding
 ROUTES_KEPT = 64  # recent routes, which keep their stretches if they come back in a goal
+FIT_TOLERANCE = 2e-4  # m by which a trajectory that is fitted for a driver may move any link
 PLAN_TOLERANCES = {"position_tolerance": 1e-4, "orientation_tolerance": 1e-3}  # m and rad
 
 _MISSES_TOLERANCE = (PlanStatus.OUT_OF_REACH, PlanStatus.CANNOT_FOLLOW)
 
 Result = TypeVar("Result")
-
-
-class Leg(NamedTuple):
-    """A route, from the time `progress` of its plan on. Between two legs the robot is at rest."""
-
-    route: Route
-    progress: float = 0.0
 
 
 class PlanRequest(NamedTuple):
@@ -66,6 +62,7 @@ class PlanRequest(NamedTuple):
     first_q: np.ndarray  # where the move began. What the goal leaves open is taken from there.
     rates: np.ndarray | None = None  # (2, nq) velocity and acceleration of a start in motion
     rejoin: Leg | None = None  # a leg to find the way back onto, in place of a new plan
+    points: int = 0  # the most of the one trajectory that drivers are to get; 0 for a stream
 
 
 class Plan(NamedTuple):
@@ -74,6 +71,7 @@ class Plan(NamedTuple):
     legs: list[Leg]
     message: str = ""  # why it failed, or else a remark to append to the sentence of success
     status: PlanStatus = PlanStatus.SUCCESS
+    whole: Whole | None = None  # the legs as one trajectory, if the request asked for that
 
 
 class Job(NamedTuple, Generic[Result]):
@@ -101,6 +99,8 @@ class MovePlanner:
 
     Attributes:
         scaler: Scales plans in time. It exists once `is_compiled` has returned True.
+        bounds: (5, n) limits in force: the two ends of the ranges, and the three rates. A change
+            makes a new array.
         addresses: The entries of q that belong to commanded joints. `others` are the rest.
 
     Raises:
@@ -156,12 +156,14 @@ class MovePlanner:
     def configure(self, settings: Settings, acceleration: np.ndarray) -> None:
         """Applies settings, and the acceleration limits in force, to later plans.
 
-        Plans leave out `Settings.speed_scale`. Time scaling applies it, so that it can change.
+        A plan for a stream leaves out `Settings.speed_scale`, which time scaling applies.
         """
         planner, frames = self._planner, len(self._robot_model.frames)
         self._settings = settings
-        speeds = self._robot_model.limits(settings)[2] / settings.speed_scale
+        limits = self._robot_model.limits(settings)
+        speeds = limits[2] / settings.speed_scale
         self._jerk[:] = self._robot_model.jerks(settings)
+        self.bounds = np.vstack([limits[:3], acceleration, self._jerk])
         # A start in motion may brake with all of these. `_scales` takes the share that plans use.
         jerk = np.where(self._jerk < math.inf, self._jerk, acceleration / DEFAULT_RAMP)
         planner.set_limits(*np.maximum([speeds, acceleration, jerk], LEAST_LIMIT))
@@ -171,7 +173,7 @@ class MovePlanner:
 
     def submit(self, request: PlanRequest) -> Job[Plan]:
         """Has a worker plan the request."""
-        job = self._job(request.robot, lambda: self._plan(request))
+        job = self.job(request.robot, lambda: self._plan(request))
         job.future.add_done_callback(lambda _: self._on_planned())
         return job
 
@@ -179,9 +181,9 @@ class MovePlanner:
         self, robot: int, q: np.ndarray, route: Route, since: float, until: float
     ) -> Job[bool | None]:
         """Has a worker prove a route between two times of its plan. Other joints are as in q."""
-        return self._job(robot, lambda: self._is_clear(self._whole(route, q), since, until))
+        return self.job(robot, lambda: self._is_clear(self._in_model(route, q), since, until))
 
-    def _job(self, robot: int, work: Callable[[], Result]) -> Job[Result]:
+    def job(self, robot: int, work: Callable[[], Result]) -> Job[Result]:
         """Runs `work` on a worker, in the robot's scene as it is when that begins."""
 
         def run(stop: Stop) -> Result:
@@ -210,7 +212,7 @@ class MovePlanner:
             return prove(motion.at(since)[0][0], margin_scale=CLEARANCE_SHARE)
         return is_clear
 
-    def _whole(self, route: Route, q: np.ndarray) -> Planned:
+    def _in_model(self, route: Route, q: np.ndarray) -> Planned:
         """Returns a route as a motion of the whole model, whose other joints are as in q."""
         knots = self._robot_model.group.whole_knots(route.plan.knots, q)
         return Planned(route.plan.times, knots, route.stretches)
@@ -224,14 +226,33 @@ class MovePlanner:
         segment = request.goal.segments[0]
         try:
             if request.rejoin:
-                return self._rejoined(request, request.rejoin)
-            if isinstance(segment, GivenTrajectory):
-                return self._rejoined(request, Leg(self._given(request, segment.trajectory)))
-            return self._planned(request)
+                plan = self._rejoined(request, request.rejoin)
+            elif isinstance(segment, GivenTrajectory):
+                plan = self._rejoined(request, Leg(self._given(request, segment.trajectory)))
+            else:
+                plan = self._planned(request)
+            return plan._replace(whole=self._as_one(request, plan.legs)) if request.points else plan
         except NotPlanned as failure:
             return Plan([], str(failure), failure.status)
         except Exception as error:  # Whatever it is, it must end the move and not the node.
             return Plan([], str(error), PlanStatus.CANNOT_FOLLOW)
+
+    def _as_one(self, request: PlanRequest, legs: list[Leg]) -> Whole:
+        """Returns legs as one trajectory for the drivers, which is proved clear."""
+        robot_model, ranges, most = self._robot_model, self.bounds[:2], self.bounds[2:]
+        if whole := as_it_is(legs, most, request.points):
+            return whole
+        if request.rates is not None:
+            raise NotPlanned(PlanStatus.CANNOT_STOP, "the controller can run it only from rest")
+        length = max(chain.length for chain in robot_model.chains)
+        levers = np.array([length if j.type == HINGE else 1.0 for j in robot_model.group.joints])
+        whole = refitted(legs, ranges, most, request.points, FIT_TOLERANCE / levers)
+        motion = self._in_model(whole.route, request.q)
+        since = 1e-9 if legs[-1].progress else 0.0  # A pair may then be as near as it is now.
+        if not self._is_clear(motion, since):
+            cause = f"the path is not clear once it is cut to {request.points} points"
+            raise NotPlanned(PlanStatus.CANNOT_FOLLOW, cause)
+        return whole
 
     def _planned(self, request: PlanRequest) -> Plan:
         result = self._motion(request)
@@ -269,7 +290,7 @@ class MovePlanner:
     def _motion(self, request: PlanRequest) -> MotionResult:
         """Calls the planner's method for the goal's kind of segment."""
         goal, planner, q = request.goal, self._planner, request.q
-        options = self._scales(goal)
+        options = self._scales(request)
         options.update(keep_level=goal.keep_level, up=goal.up, upright=request.first_q)
         if request.rates is not None:
             options["velocity"], options["acceleration"] = request.rates
@@ -294,16 +315,17 @@ class MovePlanner:
                 rest[joint.name] = min(max(first, min(lower, here)), max(upper, here))
         return rest | dict(named)
 
-    def _scales(self, goal: Goal) -> dict[str, Any]:
+    def _scales(self, request: PlanRequest) -> dict[str, Any]:
         """Returns the planner's arguments for a goal's shares of the limits.
 
         The planner's acceleration limits already have the settings' scale. The lower one counts.
         """
-        settings = self._settings
+        goal, settings = request.goal, self._settings
+        speed = goal.speed_scale or settings.move_speed_scale
         acceleration = goal.acceleration_scale or settings.move_acceleration_scale
         share = PLANNED_SHARE * min(acceleration / settings.acceleration_scale, 1.0)
         return {
-            "speed_scale": goal.speed_scale or settings.move_speed_scale,
+            "speed_scale": max(min(speed, settings.speed_scale), 1e-3) if request.points else speed,
             "acceleration_scale": max(share, 1e-3),  # the least that the planner takes
         }
 
@@ -332,7 +354,7 @@ class MovePlanner:
 
         The path is joined at the nearest point of the part that the robot has just passed.
         """
-        motion = self._whole(leg.route, request.q)
+        motion = self._in_model(leg.route, request.q)
         times = np.maximum(leg.progress - np.arange(0.0, LOOK_AHEAD, 1e-3), 0.0)
         points = motion.at(times[: 1 + math.ceil(1e3 * leg.progress)])[0]
         apart = abs(points - request.q)[:, self.addresses].max(axis=1)
@@ -348,7 +370,7 @@ class MovePlanner:
             raise NotPlanned(PlanStatus.NO_WAY_FOUND, "its path is not clear of obstacles")
         if apart[nearest] < SAME_PLACE:
             return Plan([leg])
-        lead_in = self._planner.to_joints(request.q, points[nearest], **self._scales(request.goal))
+        lead_in = self._planner.to_joints(request.q, points[nearest], **self._scales(request))
         if lead_in.trajectory is None:
             raise NotPlanned(lead_in.status, lead_in.message)
         return Plan([Leg(self._route(lead_in.trajectory)), leg])

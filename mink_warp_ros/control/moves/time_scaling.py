@@ -56,6 +56,27 @@ class Route:
         self.extremes = curve.extremes()
         self.extremes.rates[2] += abs(steps[1:-1]).max(axis=0, initial=0.0) / _SHORTEST_CYCLE
 
+    @property
+    def peak_rates(self) -> np.ndarray:
+        """(3, n): its largest velocity, acceleration and jerk, with the steps at its ends."""
+        rates = self.extremes.rates.copy()
+        rates[2] = np.maximum(rates[2], self.end_steps.max(axis=0) / _SHORTEST_CYCLE)
+        return rates
+
+    def slowed(self, rate: float) -> "Route":
+        """Returns the same path at that share of its speed. It cannot be proved again."""
+        if rate == 1.0:
+            return self
+        knots = self.plan.knots * rate ** np.arange(3)[:, None]
+        return Route(Trajectory(self.plan.times / rate, knots), ())
+
+
+class Leg(NamedTuple):
+    """A route, from the time `progress` of its plan on. Between two legs the robot is at rest."""
+
+    route: Route
+    progress: float = 0.0
+
 
 class _Pace(NamedTuple):
     """What follows for one route from the limits of acceleration and jerk."""
@@ -96,10 +117,12 @@ class ScaledPath:
         return cls(route, -1.0, np.array([State(progress, piece)]), curve)
 
     @classmethod
-    def entering(cls, route: Route, time: float) -> "ScaledPath":
-        """Returns the start of a command that passes a route's start at full speed at that time."""
-        curve = Trajectory(np.array([time]), route.plan.knots[:1, :2])
-        return cls(route, time, np.array([State(0.0, 0, rate=1.0, final_rate=1.0)]), curve, -1)
+    def passing(cls, route: Route, progress: float, time: float) -> "ScaledPath":
+        """Returns the start of a command that passes that τ of a route then, at full speed."""
+        piece = route.plan.times.searchsorted(progress, "right") - 1
+        curve = Trajectory(np.array([time]), np.stack(route.plan.at(progress)[:2], axis=1))
+        state = State(progress, piece, rate=1.0, final_rate=1.0)
+        return cls(route, time, np.array([state]), curve, -1)
 
     @property
     def step(self) -> float:

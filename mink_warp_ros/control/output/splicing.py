@@ -87,6 +87,11 @@ class Splicer:
         piece = max(sent.message.times.searchsorted(start + SAME_TIME) - 1, 0)
         return bool(abs(sent.message.knots[piece:, 1]).max() > _STILL)
 
+    def rest(self, robot: int, now: float, position: np.ndarray) -> None:
+        """Notes that a robot stands there, where no message of ours has taken it."""
+        knots = np.array([[position, 0.0 * position]])
+        self._sent[robot] = _Draft(Trajectory(np.array([now - 2 * FRESH_AGE]), knots), None, None)
+
     def postpone(self, seconds: float) -> None:
         """Notes that robots which are sent only positions have stood for that long.
 
@@ -108,7 +113,7 @@ class Splicer:
         if not self._supervision.sending[robot] or self._supervision.rejoin_time[robot]:
             return None
         draft = self._drafts[robot] = self._drafted(robot, now, move)
-        return _onwards(draft.message, now + self.window)
+        return onwards(draft.message, now + self.window)
 
     def discard_drafts(self, robots: Iterable[int]) -> None:
         """Forgets the drafts of robots whose commands have changed."""
@@ -161,13 +166,17 @@ class Splicer:
         """Returns the command from `start` on. With a window, a move's begins at its next knot."""
         if move is None:
             return Trajectory(self._times[robot] + start, self._points[robot].copy())
-        if self.window:
-            return _onwards(move, start)
-        first = Trajectory(np.array([start]), state_at(move, start)[None, :2])
-        return first.joined(_onwards(move, start), start)
+        return onwards(move, start) if self.window else beginning_at(move, start)
 
 
-def _onwards(curve: Trajectory, start: float) -> Trajectory:
+def beginning_at(curve: Trajectory, start: float) -> Trajectory:
+    """Returns a command from exactly that time on."""
+    first = Trajectory(np.array([start]), state_at(curve, start)[None, :2])
+    later = onwards(curve, start)
+    return first.joined(later, start) if len(later.times) else first
+
+
+def onwards(curve: Trajectory, start: float) -> Trajectory:
     """Returns the curve from its first knot that is not before `start`."""
     first = curve.times.searchsorted(start - SAME_TIME)
     return Trajectory(curve.times[first:], curve.knots[first:])

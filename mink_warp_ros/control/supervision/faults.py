@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from functools import reduce
 
 from glass_kernels import jit
-from glass_kernels.jit import Scalar, select
+from glass_kernels.jit import Scalar, logical_not, select
 from mink_warp_ros.control.output.kernel.profile import Vector, largest
-from mink_warp_ros.control.records import HOLD, NEVER, Records, Report, Tick
+from mink_warp_ros.control.records import HOLD, MOVE, NEVER, Records
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason
 
 ALLOWED_LAG = 0.3  # s: the time constant of the slowest arm that counts as following
 SILENT_CONTROLLER = 0.1  # s without a report, after which a controller counts as inactive
-LEAST_SPEED_FACTOR = 1e-3  # A speed scaling factor below this counts as 0.
 
 NO_FAULT = Reason.NO_FAULT
 
@@ -47,26 +46,39 @@ def state_fault(robot: RobotModel, now: Records, doubt: Scalar) -> Scalar:
     )
 
 
-def controller_fault(tick: Tick, report: Report) -> Scalar:
-    """Returns the fault of a trajectory controller that reports on itself."""
+def is_delegated(now: Records) -> Scalar:
+    """Whether the drivers get goals: from the start of such a move until tracking may follow it."""
+    is_tracking = (largest(now.targets.modes) != HOLD) & (now.targets.modes[0] != MOVE)
+    return now.path.remote & (now.path.active | logical_not(is_tracking))
+
+
+def controller_fault(now: Records, is_busy: Scalar) -> Scalar:
+    """Returns the fault of the trajectory controllers. `is_busy` says that commands are due.
+
+    A controller that runs a goal keeps to it by itself, and says so if it cannot.
+    """
+    tick, report, delegated = now.tick, now.report, is_delegated(now)
     # Counted up to the last tick, since a report may be waiting behind this one.
     is_silent = tick.now - tick.elapsed - report.heard_at > SILENT_CONTROLLER
-    return first(
+    takes_it = select(delegated, report.takes_goals, report.takes_stream) | logical_not(is_busy)
+    fault = first(
         when(report.offered & is_silent, Reason.NO_CONTROLLER),
-        when(report.offered & (report.speed_factor < LEAST_SPEED_FACTOR), Reason.ZERO_SPEED),
+        when(report.is_frozen, Reason.ZERO_SPEED),
+        when(logical_not(takes_it), select(delegated, Reason.NO_CONTROLLER, Reason.NO_STREAM)),
     )
+    return when(logical_not(delegated & now.path.active), fault)
 
 
-def follow_corridor(corridor: Sequence[Vector], command: Vector, elapsed: Scalar) -> list[Vector]:
+def follow_corridor(now: Records, command: Vector) -> list[Vector]:
     """Returns the lowest and highest position that an arm which follows the command can have.
 
     The command pushes those ends out, and they close in on it with a first-order lag. So an arm
     may trail a fast move by a long way, while one that is held fast is noticed early.
     """
-    share = -jit.expm1(-elapsed / ALLOWED_LAG)
+    share = -jit.expm1(-now.tick.elapsed / ALLOWED_LAG)
     return [
         [outer(q, z + share * (q - z)) for z, q in zip(end, command)]
-        for outer, end in zip((jit.minimum, jit.maximum), corridor)
+        for outer, end in zip((jit.minimum, jit.maximum), now.supervision.corridor)
     ]
 
 

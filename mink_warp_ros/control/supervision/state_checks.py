@@ -65,18 +65,19 @@ def judge_states(
         moved = afresh | (robot.distance(actual, anchor) > width * REST_NOISE * scale)
         anchors.append(jit.choose(moved, actual, list(anchor)))
         still_since.append(select(moved, tick.now, since))
-        at_rest = (seen_at - still_since[-1] >= width * REST_TIME) | at_rest
+        at_rest = (seen_at - still_since[-1] >= width * REST_TIME + measured.slowness) | at_rest
     doubt = select(tick.now < measured.doubt_until, measured.doubt, Reason.NO_FAULT)
     steady = at_rest & (doubt == Reason.NO_FAULT)
 
     # Starting from what the controller holds, rather than from a noisy sensor, leaves no step.
-    reported = report.offered & jit.is_finite(report.position[0])
+    reported = report.offered & jit.is_finite(sum(report.position))
     holding = jit.choose(reported, list(report.position), held)
     gap = robot.distance(actual, holding)
     agrees = gap <= CONTRADICTION * scale
     # It holds the last command if the arm followed that and has not moved since, even if it sags.
     unmoved = tick.now - still_since[0] >= rested - SETTLE_TIME
-    holds = reported | (gap <= SAME_PLACE) | (unmoved & (supervision.response == FOLLOWS))
+    holds = (gap <= SAME_PLACE) | (unmoved & (supervision.response == FOLLOWS))
+    holds = reported | (holds & report.takes_stream)  # Other drivers start from where the arm is.
 
     unconfirmed = last.unconfirmed & logical_not(events.reset | (steady & agrees))
     unconfirmed = unconfirmed | (supervision.engaged & (rested == 0))

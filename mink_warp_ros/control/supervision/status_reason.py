@@ -68,6 +68,7 @@ def assess(robot: RobotModel, now: Records) -> tuple[Assessment]:
         when(supervision.fault == Reason.PAUSED, Reason.PAUSED),
         when(now.tick.halted, Reason.HALTED),
         supervision.fault,
+        when(now.report.is_frozen, Reason.ZERO_SPEED),
         when(overdue, Reason.LAGGING),
         reason,
     )

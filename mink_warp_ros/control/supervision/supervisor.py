@@ -7,11 +7,11 @@ lasts until the robot is IDLE with trusted joint states, so motion resumes from 
 An inactive controller ignores messages, and once active it jumps to the next one. So a command
 must not run away from an arm that has not begun to follow: it is only a short *probe*. Later probes
 are over in a few messages, which a controller either gets near their start or does not get at all.
+A move that leaves as a goal needs no probe, since a controller accepts or rejects that.
 """
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar, logical_not, select
-from glass_kernels.vectors import scale
 from mink_warp_ros.control.output.kernel.profile import (
     TINY,
     Profile,
@@ -26,7 +26,7 @@ from mink_warp_ros.control.records import FOLLOWS, HOLD, SILENT, UNTRIED, Record
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Reason
 from mink_warp_ros.control.supervision import faults
-from mink_warp_ros.control.supervision.faults import LEAST_SPEED_FACTOR, NO_FAULT, first, when
+from mink_warp_ros.control.supervision.faults import NO_FAULT, first, when
 from mink_warp_ros.control.supervision.state_checks import (
     LONGEST_DELAY,
     SETTLE_TIME,
@@ -41,17 +41,7 @@ FREEZE_TIME = 0.05  # s at speed factor 0, after which a report includes the las
 PROBE_RESPONSE = 3e-4  # rad or m of motion that count as following: a few coarse encoder counts
 PROBE_LEAD = 0.25  # share of `max_tracking_error` that a probe may cover: past any dead band
 FIRST_PROBE_TIME = 0.12  # s for which the first probe runs in any case: enough for 50 ms of lag
-
-
-def scaled(now: Records) -> Records:
-    """Returns the records with the setup at the controller's speed scaling factor.
-
-    Braking keeps its strength.
-    """
-    setup, factor = now.setup, jit.clip(now.report.speed_factor, LEAST_SPEED_FACTOR, 1.0)
-    limits = setup.limits._replace(velocity=scale(factor, setup.limits.velocity))
-    setup = setup._replace(limits=limits, gain=factor * setup.gain, speed_factor=factor)
-    return now._replace(setup=setup)
+LONGEST_UNSEEN = 0.35  # s for which motion may not show, in states of 5 Hz that are sent at 10
 
 
 def supervise(robot: RobotModel, now: Records) -> Records:
@@ -69,18 +59,22 @@ def supervise(robot: RobotModel, now: Records) -> Records:
     is_sound = last.engaged & (last.fault == NO_FAULT) & logical_not(events.reset)
     has_moved = is_sound & (robot.distance(actual, last.origin) > PROBE_RESPONSE)
     response = select(has_moved | logical_not(watched), FOLLOWS, last.response)
-    answered = response == FOLLOWS
-    corridor = faults.follow_corridor(last.corridor, left.position, tick.elapsed)
+    delegated = faults.is_delegated(now)
+    answered = (response == FOLLOWS) | delegated
+    corridor = faults.follow_corridor(now, left.position)
     strayed = watched & (faults.distance_from(robot, corridor, actual) > setup.max_tracking_error)
+    # Slow joint states are behind for a while before each new sample.
+    unseen = jit.minimum(4.0 * now.measured.slowness, LONGEST_UNSEEN)
+    strayed_for = select(strayed & is_sound, last.strayed_for + tick.elapsed, 0.0)
     given_up = last.coasting & logical_not(answered) & (rested > LONGEST_DELAY)
-    lagging = is_sound & (strayed | given_up)
+    lagging = is_sound & ((strayed_for > unseen) | given_up)
 
     # Which fault holds? An engaged robot keeps its last one. Any other waits for trusted states.
     latched = select(events.resumed, NO_FAULT, last.latched)
     latched = first(when(states.disputed_again, Reason.DISPUTED_FOR_GOOD), latched)
     latched = first(when(lagging & may_be_late(now.measured), Reason.MAYBE_LATE), latched)
     of_states = faults.state_fault(robot, now, states.doubt)
-    of_controller = faults.controller_fault(tick, report)
+    of_controller = faults.controller_fault(now, has_target | (last.engaged & (rested == 0)))
     was_reset = last.engaged & events.reset
     kept = first(when(was_reset, Reason.CLOCK_JUMPED), when(lagging, Reason.LAGGING), last.fault)
     explains_wait = (kept == Reason.LAGGING) | (kept == Reason.CLOCK_JUMPED)
@@ -104,7 +98,7 @@ def supervise(robot: RobotModel, now: Records) -> Records:
     # So that trajectory is replaced, once, as soon as the reports show where it has stopped.
     is_frozen = (of_controller == Reason.ZERO_SPEED) & jit.is_finite(sum(report.position))
     has_rested = logical_not(may_go | lagging) & (rested >= SETTLE_TIME)
-    unanswered = _is_probe_over(robot, now, response, left)
+    unanswered = _is_probe_over(robot, now, response, left, unseen) & logical_not(delegated)
 
     conditions = Conditions(
         must_rejoin=must_rejoin,
@@ -125,7 +119,7 @@ def supervise(robot: RobotModel, now: Records) -> Records:
     detached = new.state == State.DETACHED
     replaces_frozen = (last.state == State.DETACHED) & (new.state == State.IDLE) & is_frozen
     is_fresh = jit.minimum(rested, last.rested) < SEND_AFTER_REST + setup.smoothing
-    is_muted = select(setup.follows_tail, new.coasting, detached)
+    is_muted = select(setup.follows_tail, new.coasting, detached) | delegated
     sending = (new.driving | (continues & is_fresh)) & logical_not(is_muted)
     position = jit.choose(replaces_frozen, list(report.position), list(states.position))
     left = jit.choose(continues, left, standing(position))
@@ -139,10 +133,12 @@ def supervise(robot: RobotModel, now: Records) -> Records:
         origin=jit.choose(continues, list(last.origin), actual),
         engaged_for=select(continues, last.engaged_for + tick.elapsed, 0.0),
         rested=select(new.driving & logical_not(continues), 0.0, rested),
+        strayed_for=strayed_for,
         frozen_for=select(is_frozen, last.frozen_for + tick.elapsed, 0.0),
         rejoined_at=select(must_rejoin, tick.now + gap_time + SETTLE_TIME, last.rejoined_at),
         continues=continues,
         was_driving=last.driving & continues & logical_not(events.relocated),
+        delegated=delegated,
         sending=sending | replaces_frozen | must_rejoin,
         rejoin_time=select(must_rejoin, gap_time, 0.0),
     )
@@ -163,10 +159,12 @@ def _left_of_command(now: Records) -> Profile:
     return jit.choose(now.events.reset, standing(last.position), left)
 
 
-def _is_probe_over(robot: RobotModel, now: Records, response: Scalar, command: Profile) -> Scalar:
+def _is_probe_over(
+    robot: RobotModel, now: Records, response: Scalar, command: Profile, unseen: Scalar
+) -> Scalar:
     """Whether the command has gone as far as it may before the arm is seen to follow."""
     last, reach = now.supervision, PROBE_LEAD * now.setup.max_tracking_error
     is_past = robot.distance(command.position, last.origin) > reach
-    is_late = last.engaged_for > FIRST_PROBE_TIME + 0.5 * now.setup.smoothing
+    is_late = last.engaged_for > FIRST_PROBE_TIME + unseen + 0.5 * now.setup.smoothing
     ends_past = robot.distance(rest_position(command), last.origin) > reach
     return ((response == UNTRIED) & is_past & is_late) | ((response == SILENT) & ends_past)

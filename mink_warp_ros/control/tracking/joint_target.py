@@ -41,7 +41,7 @@ def joint_target(robot: RobotModel, now: Records) -> Vector:
         )
     ]
     asked = [select(is_known, v, 0.0) for is_known, v in zip(known, targets.joints)]
-    velocity = within_speed(scale(setup.speed_factor, asked), setup.limits)
+    velocity = within_speed(asked, setup.limits)
     ahead = lead_for(left, velocity, setup.limits, setup.step_duration)
     jogged = [x + way / setup.gain for x, way in zip(left.position, ahead)]
     chosen = jit.choose(targets.modes[0] == JOINT_JOG, jogged, positions)

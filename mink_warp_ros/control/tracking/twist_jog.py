@@ -47,7 +47,7 @@ def jog(
     """
     tick, setup, targets, last = now.tick, now.setup, now.targets, now.active.jog
     linear, angular = (
-        scale(setup.speed_factor, jit.choose(targets.twist_in_tool, rotate(tip, part), tuple(part)))
+        jit.choose(targets.twist_in_tool, rotate(tip, part), tuple(part))
         for part in (targets.twist[:3], targets.twist[3:])
     )
     costs, to_tip = list(setup.costs[0]), inverse(tip)

@@ -13,6 +13,7 @@ from mink_warp_ros.model.frames import find_frame, frame_names
 from mink_warp_ros.model.group import JointGroup
 from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.nodes import ik_parameters
+from mink_warp_ros.nodes.config.controllers import wiring
 from mink_warp_ros.ros_parameters.specs import ParameterValues, Values
 from mink_warp_ros.ros_parameters.typos import described
 
@@ -80,9 +81,13 @@ def read_frames(
 def commanded_joints(
     model: mujoco.MjModel, frames: Sequence[str], values: Values
 ) -> Sequence[str] | None:
-    """Returns the joints to command, less passive ones, or None for all that move the frames."""
+    """Returns `joints`, or else those of `controllers`, or else all that move the frames.
+
+    The last are without passive ones, and None if there are no such.
+    """
     passive = read_srdf(model, values).passive_joints
-    if listed := values["joints"]:
+    arms = [each.joints for each in wiring(values) if not each.is_gripper]
+    if listed := values["joints"] or (all(arms) and dict.fromkeys(sum(arms, ()))):
         if both := [name for name in listed if name in passive]:
             raise InvalidJoint(
                 f"'joints' lists {choices(both)}, which {values['srdf']} marks as passive: "

@@ -1,16 +1,22 @@
 """Publishes the controller's commands, and stamps them in ROS time."""
 
 import time
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
 from rclpy.duration import Duration
 from rclpy.node import Node
+from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray, MultiArrayDimension
 from trajectory_msgs.msg import JointTrajectory
 
 from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.control.drivers.wiring import Wiring
 from mink_warp_ros.control.output.splicing import covers
+from mink_warp_ros.nodes.config.controllers import interface
 from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.messages.geometry import pose_to_msg, topic
 from mink_warp_ros.nodes.messages.trajectory import TrajectoryWriter
@@ -20,13 +26,41 @@ from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 _DEPTH = 10
 _EXACT = 2e-4  # Seconds within which both clocks are read, unless the process is interrupted.
 _STEPPED = 5e-4  # Seconds. The clocks' difference changes by more only if one of them was set.
+_ALL: Any = slice(None)
+# For each `output`: its type, the node's own topic, and that of a listed controller.
+_OUTPUTS: dict[str, tuple[type, str, str]] = {
+    "trajectory": (JointTrajectory, "joint_trajectory", "joint_trajectory"),
+    "position": (Float64MultiArray, "joint_command", "commands"),
+    "joint_state": (JointState, "joint_commands", ""),
+}
+
+
+def _encoder(kind: type, joints: Sequence[str]) -> Callable[[int, np.ndarray, np.ndarray], Any]:
+    """Returns what makes a message of that kind from a stamp in ns, times and knots."""
+    if kind is JointTrajectory:
+        return TrajectoryWriter(joints).write
+    zeros = [0.0] * len(joints)
+    positions = Float64MultiArray(data=zeros)
+    positions.layout.dim = [MultiArrayDimension(label="joints", size=len(zeros), stride=len(zeros))]
+    state = JointState(name=joints, position=zeros, velocity=zeros)
+
+    def as_positions(_stamp: int, _times: np.ndarray, knots: np.ndarray) -> Float64MultiArray:
+        np.frombuffer(positions.data)[:] = knots[0, 0]
+        return positions
+
+    def as_state(stamp: int, _times: np.ndarray, knots: np.ndarray) -> JointState:
+        state.header.stamp.sec, state.header.stamp.nanosec = divmod(max(stamp, 0), 10**9)
+        np.frombuffer(state.position)[:], np.frombuffer(state.velocity)[:] = knots[0]
+        return state
+
+    return as_state if kind is JointState else as_positions
 
 
 class CommandPublisher:
-    """The only publisher of `joint_trajectory` or `joint_command`, and of `base_command`.
+    """The only publisher of the streamed commands, and of `base_command`.
 
     Attributes:
-        topics: The full name of each robot's command topic.
+        topics: For each robot, the full names of its command topics.
     """
 
     def __init__(
@@ -35,17 +69,21 @@ class CommandPublisher:
         self._node = node
         self._controller = controller
         self._locator = locator
-        robots, joints = locator.robots, controller.robot_model.joints
-        kind, name, self._writer = Float64MultiArray, "joint_command", None
-        if values["output"] == "trajectory":
-            kind, name, self._writer = JointTrajectory, "joint_trajectory", TrajectoryWriter(joints)
-        self._position = Float64MultiArray(data=[0.0] * len(joints))
-        self._position.layout.dim = [
-            MultiArrayDimension(label="joints", size=len(joints), stride=len(joints))
+        robots, output = locator.robots, values["output"]
+        parts = [(driver.wiring, driver.columns) for driver in controller.roster.arms[0]]
+        if output == "joint_state" or not parts[0][0].name:
+            parts = [(Wiring("", tuple(controller.robot_model.joints)), _ALL)]
+        kind, own_name, name = _OUTPUTS[output]
+        self._parts = [(columns, _encoder(kind, wiring.joints)) for wiring, columns in parts]
+        self._publishers = [
+            [
+                node.create_publisher(kind, interface(r, w, name if w.name else own_name), _DEPTH)
+                for w, _ in parts
+            ]
+            for r in robots
         ]
-        self._publishers = [node.create_publisher(kind, topic(r, name), _DEPTH) for r in robots]
-        self.topics = [publisher.topic_name for publisher in self._publishers]
-        self._stamp = values["trajectory_stamp"] if self._writer else ""
+        self.topics = [[each.topic_name for each in own] for own in self._publishers]
+        self._stamp = values["trajectory_stamp"] if kind is JointTrajectory else ""
         self._epoch = 0  # The ROS time of the controller's time 0, in nanoseconds.
         self._bases = [
             node.create_publisher(PoseStamped, topic(robot, "base_command"), _DEPTH)
@@ -56,13 +94,9 @@ class CommandPublisher:
     def send(self) -> None:
         now, commands = self._controller.time, self._controller.commands()
         for robot, trajectory in commands.items():
-            if self._writer:
-                self._publishers[robot].publish(
-                    self._writer.write(*self._stamped(robot, trajectory, now))
-                )
-            else:
-                np.frombuffer(self._position.data)[:] = trajectory.knots[0, 0]
-                self._publishers[robot].publish(self._position)
+            stamp, times, knots = self._stamped(robot, trajectory, now)
+            for publisher, (columns, encode) in zip(self._publishers[robot], self._parts):
+                publisher.publish(encode(stamp, times, knots[..., columns]))
             if self._bases:
                 pose = self._controller.robot_model.base_pose(self._controller.q[robot])
                 message = PoseStamped(pose=pose_to_msg(self._locator.in_world(robot, pose)))
@@ -91,6 +125,8 @@ class CommandPublisher:
     ) -> tuple[int, np.ndarray, np.ndarray]:
         """Returns a message's stamp in nanoseconds, and its points' times and knots."""
         times, knots = trajectory.times, trajectory.knots
+        if not self._stamp:  # Only the first knot is sent.
+            return self._epoch + round(now * 1e6) * 1000, times, knots
         if self._stamp != "zero":
             start = min(times[0], now)
             stamp = self._epoch + round(start * 1e6) * 1000
@@ -108,5 +144,5 @@ class CommandPublisher:
     def flush(self, seconds: float) -> None:
         """Waits, that long at most, until the last commands have arrived."""
         deadline = time.monotonic() + seconds
-        for publisher in self._publishers:
+        for publisher in chain(*self._publishers):
             publisher.wait_for_all_acked(Duration(seconds=max(deadline - time.monotonic(), 1e-6)))

@@ -14,9 +14,10 @@ from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.model import loader
 from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 from mink_warp_ros.nodes import ik_parameters
-from mink_warp_ros.nodes.config import robot
+from mink_warp_ros.nodes.config import controllers, robot
 from mink_warp_ros.nodes.config.scene import declare_obstacles
 from mink_warp_ros.nodes.core.rclpy_workarounds import hidden_node
+from mink_warp_ros.nodes.drivers.discovery import find_controllers
 from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.parameters import Parameters
 
@@ -30,21 +31,25 @@ def describe(node: Node, values: Parameters) -> tuple[RobotModel, JointLimits | 
     if len(set(map(node.resolve_topic_name, topics))) < len(robots):
         raise InvalidArgument(f"two of 'robots' are the same namespace: {choices(robots)}")
     robot.declare_bases(values)
+    controllers.declare_controllers(values)
     declare_obstacles(values)
     model = robot.load_model(_source(node, values), values)
     check_size(model)
     frames = robot.read_frames(model, values)
     stated = robot.read_limits(values)
     settings = ik_parameters.settings(values, frames)
-    robot_model = RobotModel(
-        model,
-        frames,
-        robot.commanded_joints(model, frames, values) or (),
-        stated,
-        any(values["com_cost"]),
-        values["floating_base"],
-        max(math.hypot(*pose[4:]) for pose in settings.offsets),
-    )
+    tool_length = max(math.hypot(*pose[4:]) for pose in settings.offsets)
+    options = stated, any(values["com_cost"]), values["floating_base"], tool_length
+
+    def as_described() -> RobotModel:
+        joints = robot.commanded_joints(model, frames, values)
+        return RobotModel(model, frames, joints or (), *options)
+
+    robot_model, manager = as_described(), values["controller_manager"]
+    if manager and not values["controllers"] and values["output"] == "trajectory":
+        found = find_controllers(node, robots[0], manager, robot_model.joints, robot_model.tree)
+        controllers.adopt(values, found)
+        robot_model = as_described()
     robot.check_units(robot_model.group, values)  # Before the wait for a compiler.
     return robot_model, stated
 

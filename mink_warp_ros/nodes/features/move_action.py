@@ -18,7 +18,8 @@ from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.core.rclpy_workarounds import DeferredActionServer
 from mink_warp_ros.nodes.messages.geometry import topic
-from mink_warp_ros.nodes.messages.move_goal import read_goal, read_poses, trajectory_points
+from mink_warp_ros.nodes.messages.move_goal import read_goal, read_poses
+from mink_warp_ros.nodes.messages.trajectory import trajectory_points
 
 _FEEDBACK_GAP = 0.05  # seconds between two messages of feedback
 _SENDING = 0.3  # seconds that rclpy gets to send a result, before the node exits
@@ -40,7 +41,6 @@ class MoveAction:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        context.moves  # noqa: B018  (Its builds must be added before the node spins.)
         self._servers: list[DeferredActionServer] = []
         self._open: list[_OpenGoal] = []
         self._unanswered = 0  # goals, including those whose results are being written

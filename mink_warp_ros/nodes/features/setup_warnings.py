@@ -65,12 +65,12 @@ class SetupWarnings:
         """Returns the warnings that apply to a robot now, by their kind."""
         context, node = self._context, self._context.node
         found = {}
-        name = context.commands.topics[robot]
-        if node.count_publishers(name) > 1:
-            found["commands"] = (
-                f"{name} has a second publisher, and their commands replace one another: "
-                f"{self._publishers(name)}."
-            )
+        for name in context.commands.topics[robot]:
+            if node.count_publishers(name) > 1:
+                found[name] = (
+                    f"{name} has a second publisher, and their commands replace one another: "
+                    f"{self._publishers(name)}."
+                )
         if context.controller.is_disputed(robot):
             name = node.resolve_topic_name(topic(context.robots[robot], "joint_states"))
             found["states"] = f"The publishers of {name} disagree: {self._publishers(name)}."

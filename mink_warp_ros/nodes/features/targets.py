@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from geometry_msgs.msg import PointStamped, PoseStamped, TwistStamped
@@ -99,20 +99,24 @@ def _on_target_joints(context: Context, robot: int, message: JointState) -> None
 
 
 def by_joint(
-    context: Context, names: Sequence[str], values: Sequence[float], kind: str
+    context: Context,
+    names: Sequence[str],
+    values: Sequence[float],
+    kind: str,
+    more: Collection[str] = (),
 ) -> dict[str, float]:
-    """Returns the values of commanded joints by name. Raises for a name that the model lacks."""
+    """Returns the values of commanded joints and of `more`. Raises for a name the model lacks."""
     robot_model = context.robot_model
     if len(names) != len(values):
         raise InvalidArgument(f"it has {len(names)} names and {len(values)} {kind}")
     if len(set(names)) < len(names):
         raise InvalidArgument("it names a joint twice")
     given = dict(zip(names, values))
-    for name in given.keys() - robot_model.joints:
+    for name in given.keys() - robot_model.joints - set(more):
         robot_model.tree.named(name)
         del given[name]
     if not given:
-        raise InvalidArgument(f"it names none of {choices(robot_model.joints)}")
+        raise InvalidArgument(f"it names none of {choices([*robot_model.joints, *more])}")
     return given
 
 

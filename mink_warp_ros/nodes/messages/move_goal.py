@@ -1,13 +1,12 @@
 """Converts between the messages of the `Move` action and the controller's goals and plans."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import JointState
-from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+from trajectory_msgs.msg import JointTrajectory
 
 from mink_warp_ros.action import Move
 from mink_warp_ros.control.moves.goal import (
@@ -96,16 +95,19 @@ def _read_scale(request: Move.Goal, field: str) -> float | None:
 
 
 def _read_joints(context: Context, robot: int, message: JointState) -> dict[str, float]:
-    """Returns the commanded joints' positions. Another joint may be named only where it is."""
+    """Returns the positions of commanded joints and grippers. Others must be where they are."""
     robot_model, q = context.robot_model, context.controller.q[robot]
-    given = by_joint(context, message.name, message.position, "positions")
+    grippers = context.controller.roster.grippers[robot]
+    given = by_joint(context, message.name, message.position, "positions", grippers)
     check_numbers(list(message.position))
     for name, position in zip(message.name, message.position):
         joint = robot_model.tree.named(name)
         follows = joint.leader and joint.leader.name in given
         is_there = abs(position - q[joint.qpos]) <= LEAD_IN
         if not (name in given or follows or is_there):
-            raise InvalidJoint(f"'{name}' is not one of {choices(robot_model.joints)}")
+            raise InvalidJoint(
+                f"'{name}' is not one of {choices([*robot_model.joints, *grippers])}"
+            )
     return given
 
 
@@ -122,14 +124,3 @@ def _read_trajectory(context: Context, message: JointTrajectory) -> Trajectory:
     knots = np.array(rows)[..., [names.index(name) for name in joints]]
     check_plan(plan := Trajectory(times - times[0], knots), context.robot_model)
     return plan
-
-
-def trajectory_points(plan: Trajectory) -> Iterator[JointTrajectoryPoint]:
-    """Yields a point for each knot of a plan."""
-    for time, knot in zip(plan.times.tolist(), plan.knots):
-        x, v, a = knot.tolist()
-        sec, nanosec = divmod(round(time * 1e9), 10**9)
-        after = Duration(sec=sec, nanosec=nanosec)
-        yield JointTrajectoryPoint(
-            positions=x, velocities=v, accelerations=a, time_from_start=after
-        )

@@ -5,7 +5,7 @@ second point, and overwrites those numbers where they were found.
 """
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -13,8 +13,21 @@ from builtin_interfaces.msg import Duration, Time
 from rclpy.serialization import serialize_message
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from mink_warp_ros.trajectory import Trajectory
+
 _MARK = 0x01FE_FD00  # Its bytes 0xFE and 0xFD occur in no UTF-8 name.
 _FIELDS = ("positions", "velocities", "accelerations")
+
+
+def trajectory_points(trajectory: Trajectory) -> Iterator[JointTrajectoryPoint]:
+    """Yields a point for each knot. An action's messages cannot be sent serialised."""
+    for time, knot in zip(trajectory.times.tolist(), trajectory.knots):
+        point = JointTrajectoryPoint()
+        for field, values in zip(_FIELDS, knot):
+            getattr(point, field).frombytes(values.tobytes())
+        after = point.time_from_start
+        after.sec, after.nanosec = divmod(round(time * 1e9), 10**9)
+        yield point
 
 
 class TrajectoryWriter:

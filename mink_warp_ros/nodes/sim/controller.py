@@ -64,6 +64,7 @@ class SimulatedArm:
 
     Attributes:
         time: The time of the last cycle.
+        factor: The speed scaling factor: the rate of the trajectory's clock.
     """
 
     def __init__(
@@ -81,11 +82,26 @@ class SimulatedArm:
         self._inbox: deque[tuple[float, JointTrajectory, list[int]]] = deque()
         self._curve: Trajectory | None = None  # in seconds since the epoch
         self._columns: list[int] = []
+        self._clock = 0.0  # the time on that curve, at the last cycle
+        self.factor = 1.0
 
     @property
     def state(self) -> np.ndarray:
         """The arm's positions and velocities, as the last cycle read them."""
         return self._commands[0]
+
+    @property
+    def is_through(self) -> bool:
+        """Whether it has commanded the end of the last message that it was given."""
+        is_past = self._curve is None or self._clock + self._period >= self._curve.times[-1]
+        return bool(is_past and not self._inbox)
+
+    def report(self) -> np.ndarray:
+        """Returns its last command's positions, and its reference's positions and velocities."""
+        rows = self._commands[-1][[0, 0, 1]] * [[1.0], [1.0], [0.0]]
+        if self._curve is not None:
+            rows[1:, self._columns] = np.concatenate(self._curve.at(self._clock)[:2])
+        return rows
 
     def deliver(self, message: JointTrajectory, columns: Sequence[int], arrival: float) -> None:
         """Queues an accepted message, whose joints are at `columns`. Messages keep their order."""
@@ -94,7 +110,7 @@ class SimulatedArm:
     def place(self, columns: Sequence[int], positions: Sequence[float]) -> None:
         """Commands these positions from the next cycle on, as forward_position_controller does."""
         self._columns = list(columns)
-        self._curve = Trajectory(np.zeros(1), np.array([[positions]], float))
+        self._curve = Trajectory(np.array([self._clock]), np.array([[positions]], float))
 
     def advance(self, now: float) -> np.ndarray:
         """Runs the cycles up to `now`, and returns the position that each commanded."""
@@ -103,6 +119,7 @@ class SimulatedArm:
             self._inbox.clear()
         last = math.floor((now - self._epoch) / self._period + 1e-6)
         if (last - self._cycle) * self._period > _LONGEST_CATCH_UP:
+            self._clock += self.factor * self._period * (last - self._delay - self._cycle)
             self._cycle = last - self._delay
         commanded = [np.empty((0, self.state.shape[1]))]
         while self._cycle < last:
@@ -110,7 +127,11 @@ class SimulatedArm:
             while self._inbox and self._cycle_of(self._inbox[0][0]) <= first:
                 self._adopt(*self._inbox.popleft()[1:], first * self._period)
             self._cycle = min(last, self._cycle_of(self._inbox[0][0]) - 1) if self._inbox else last
-            commanded.append(self._command(np.arange(first, self._cycle + 1) * self._period))
+            clocks = self._clock + self.factor * self._period * np.arange(
+                1, self._cycle + 2 - first
+            )
+            commanded.append(self._command(clocks))
+            self._clock = clocks.item(-1)
         self.time = self._epoch + self._cycle * self._period
         return np.concatenate(commanded)
 
@@ -133,6 +154,7 @@ class SimulatedArm:
             before = np.vstack([before, np.zeros(len(columns))])[:order]
             times, knots = np.r_[since, times], np.concatenate([[before], knots])
         self._curve, self._columns = Trajectory(times, knots), columns
+        self._clock = time - self.factor * self._period  # A message restarts it.
 
     def _command(self, times: np.ndarray) -> np.ndarray:
         commands = np.zeros((len(times), *self.state.shape))

@@ -63,6 +63,7 @@ def steer(
     wanted = jit.choose(supervision.driving & logical_not(settled), wanted, [0.0] * len(goal))
     # A move brakes along its path, so only a new target may take the command off that.
     of_a_move = (now.active.modes[0] == MOVE) | (start.on_path & logical_not(supervision.driving))
+    of_a_move = of_a_move | supervision.delegated
     step_scale = select(supervision.coasting | of_a_move, COAST, now.guarded.step_scale)
     profile = govern(left, wanted, limits, duration, step_scale, setup.feed_forward)
 

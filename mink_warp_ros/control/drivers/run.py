@@ -1,0 +1,293 @@
+"""One curve, from rest to rest, which a robot's drivers run as goals at their own speed.
+
+The curve has its own time, which begins at 0 and runs at the drivers' speed scaling factor. A
+driver that reports shows exactly where in that time it is. Its goal can then be *replaced* by one
+that agrees with it for a little longer, and goes on differently. Any other driver's goal can only
+be canceled, and the measured state shows how far it has got.
+
+A controller restarts its clock with each goal. At a factor of 1 a stamp makes up for that exactly.
+At a factor f it does so for one cycle only, which has to be predicted. A goal that misses that
+cycle by δ shifts the curve by (1 − f)δ, or with stamp 0 by fδ. The smaller is chosen.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mink_warp_ros.control.drivers.driver import FULL_SPEED, Answer, Driver, Sample, Ticket
+from mink_warp_ros.control.drivers.projection import locate
+from mink_warp_ros.control.inputs.joint_states import CLOCK_TOLERANCE
+from mink_warp_ros.control.output.splicing import beginning_at, state_at
+from mink_warp_ros.trajectory import Trajectory
+
+ANSWER_TIME = 3.0  # s that a driver gets to accept a goal, and to end one that it has run through
+FRESH = 0.25  # s for which a report is good enough to replace a goal by
+SETTLING = 0.3  # s for which an arm that has left the curve must be seen at rest
+OFF_CURVE = 0.01  # rad or m between a controller's reference and the curve, or another's place
+SAME_FACTOR = 0.01
+
+_SEARCH = 0.1  # s of the curve beyond where a driver is expected, in which it is looked for
+_FEEDBACK_GAP = 0.025  # s between two looks at the measured state, if reports say where drivers are
+_LONGEST_SEARCH = 2.0  # s, likewise, for an arm that has not been seen to advance
+
+
+@dataclass(eq=False)
+class _Part:
+    """One driver's share of a run.
+
+    Attributes:
+        tickets: Its goals, the latest last. It gets none as long as its joints stand.
+        fix: The curve's time at one of its reports, and that report. None until that is known.
+        left_at: When it left the curve: by a failure, a cancel, or a stop at a factor of 0.
+        through_at: When it got to the curve's end.
+    """
+
+    driver: Driver
+    tickets: list[Ticket] = field(default_factory=list)
+    fix: tuple[float, Sample] | None = None
+    left_at: float = math.inf
+    through_at: float = math.inf
+
+    @property
+    def is_on_curve(self) -> bool:
+        return bool(self.tickets) and self.left_at == math.inf
+
+    def time(self, now: float) -> float:
+        """Returns the curve's time at which it is expected then."""
+        if self.fix is None:
+            return 0.0
+        return self.fix[0] + self.driver.factor * (now - self.fix[1].taken_at)
+
+    def can_be_replaced(self, now: float) -> bool:
+        return bool(self.fix and self.driver.sample and now - self.driver.heard_at < FRESH)
+
+
+class Run:
+    """Sends a curve that begins at time 0, and follows the drivers along it.
+
+    Args:
+        lead: Seconds after which several drivers begin together. A lone one begins at once.
+
+    Attributes:
+        origin: The time at which the given curve begins in `curve`.
+        time: Where the foremost driver is. `progress` is where the measured state is.
+        failure: A clause on why a driver did not run it, once that is known.
+    """
+
+    def __init__(
+        self, drivers: Sequence[Driver], curve: Trajectory, now: float, lead: float
+    ) -> None:
+        self._parts = [_Part(driver) for driver in drivers]
+        self._started_at = self._advanced_at = self._measured_at = self._now = now
+        self.origin = self.time = self.progress = 0.0
+        self.failure = self._suspicion = ""
+        self.curve = curve
+        moving = [part for part in self._parts if self._moves(part)]
+        if len(moving) > 1:
+            self.origin = math.ceil(1e3 * lead) / 1e3
+            before = Trajectory(np.array([-FRESH]), curve.knots[:1])
+            self.curve = before.joined(Trajectory(curve.times + self.origin, curve.knots), -FRESH)
+        for part in moving:
+            self._send(part, in_step=len(moving) > 1)
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether something has gone wrong, so that the drivers which are left must brake."""
+        return bool(self.failure or self._suspicion) or self.has_strayed
+
+    @property
+    def has_strayed(self) -> bool:
+        """Whether some driver has left the curve."""
+        return any(part.left_at < math.inf for part in self._parts)
+
+    @property
+    def factor(self) -> float:
+        """The highest speed scaling factor of its drivers."""
+        return max(part.driver.factor for part in self._parts)
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether a replacement would join exactly, whenever it arrives."""
+        return not self.is_broken and all(
+            part.driver.sample
+            and abs(part.driver.factor - 1.0) <= FULL_SPEED
+            and (part.can_be_replaced(self._now) or not part.tickets)
+            for part in self._parts
+        )
+
+    @property
+    def takes_replacement(self) -> bool:
+        """Whether the goal of any driver can be replaced now."""
+        return any(part.is_on_curve and part.can_be_replaced(self._now) for part in self._parts)
+
+    @property
+    def awaits_report(self) -> bool:
+        """Whether some driver's goal could be replaced after its next report, but not yet."""
+        return any(
+            part.driver.facts.reports and not part.can_be_replaced(self._now)
+            for part in self._parts
+            if part.is_on_curve and not part.driver.is_frozen
+        )
+
+    def update(self, now: float, measured: np.ndarray) -> np.ndarray:
+        """Reads the drivers' news, and returns the (2, n) state that they now command."""
+        self._now, end = now, self.curve.times.item(-1)
+        for part in self._parts:
+            if part.is_on_curve:
+                self._read_report(part)
+            if part.tickets:
+                self._read_answer(part)
+        running = [part for part in self._parts if part.is_on_curve]
+        times = [part.time(now) for part in running if part.driver.facts.reports]
+        if not times or now >= self._measured_at + _FEEDBACK_GAP:
+            self._read_measured(measured, max(times, default=now - self._started_at))
+        self.time = max(self.time, *(times or [self.progress]))
+        if all(part.tickets[-1].answer is Answer.SUCCEEDED for part in running):
+            self.time = max(self.time, end * (bool(running) or not self.has_strayed))
+        state = state_at(self.curve, self.time)[:2] * [[1.0], [self.factor]]
+        self._check_step(running, state[0])
+        for part in self._parts:
+            if part.left_at < math.inf:
+                driver, sample = part.driver, part.driver.sample
+                is_known = sample and now - driver.heard_at < FRESH and sample.command.sum() < 1e30
+                place = sample.command if sample and is_known else measured[driver.columns]
+                state[0, driver.columns], state[1, driver.columns] = place, 0.0
+        return state
+
+    def is_over(self, still_since: float) -> bool:
+        """Whether every driver has finished. `still_since` is when the arm last seemed to move."""
+        for part in self._parts:
+            is_open = part.tickets and part.tickets[-1].is_open
+            if part.left_at == math.inf:
+                if is_open:
+                    return False
+            elif self._now < max(still_since, part.left_at) + SETTLING or (
+                is_open and self._now < part.left_at + ANSWER_TIME
+            ):
+                return False
+        self.failure = self.failure or self._suspicion
+        return True
+
+    def replace(self, later: Trajectory) -> None:
+        """Goes on with `later`, from its first knot. A goal that cannot be replaced is canceled."""
+        self.curve = self.curve.joined(later, -math.inf)
+        for part in self._parts:
+            if part.is_on_curve and not part.can_be_replaced(self._now):
+                self._leave(part)
+            elif part.is_on_curve or (not part.tickets and self._moves(part)):
+                self._send(part, in_step=True)
+
+    def hold_frozen(self) -> None:
+        """Has each driver at a factor of 0 stay where it is, and not go on with the slider."""
+        for part in self._parts:
+            driver, sample = part.driver, part.driver.sample
+            if part.is_on_curve and driver.is_frozen and sample:
+                knots = np.array([[sample.command, 0.0 * sample.command]])
+                part.tickets.append(driver.send(Trajectory(np.zeros(1), knots), 0, self._now))
+                part.left_at = self._now
+
+    def cancel(self) -> None:
+        """Cancels every goal, which leaves the stop to the drivers."""
+        for part in self._parts:
+            if part.is_on_curve:
+                self._leave(part)
+
+    def _moves(self, part: _Part) -> bool:
+        return bool(np.ptp(self.curve.knots[:, 0, part.driver.columns], axis=0).max() > 1e-12)
+
+    def _send(self, part: _Part, in_step: bool) -> None:
+        """Sends a driver its joints' part of the curve. `in_step` keeps it to the curve's time."""
+        driver, stamp, begin, leaves_at = part.driver, 0, 0.0, self._now
+        if in_step and (sample := driver.sample):
+            factor, (cycle, just_before) = driver.factor, driver.next_cycle(self._now)
+            if abs(factor - 1.0) > FULL_SPEED:
+                leaves_at = just_before
+            part.fix = part.fix or (self.time - factor * (self._now - sample.taken_at), sample)
+            begin = part.fix[0] + factor * 1e-9 * (cycle - part.fix[1].stamp)
+            begin -= factor * driver.look_ahead
+            if factor >= 0.5:
+                then, begin = begin, round(max(begin - 2 * CLOCK_TOLERANCE, -FRESH), 6)
+                stamp = cycle - round(1e9 * (then - begin))
+        sent = beginning_at(self.curve, begin := round(begin, 6))
+        own = Trajectory(sent.times - begin, sent.knots[..., driver.columns])
+        part.tickets.append(driver.send(own, stamp, leaves_at))
+        part.through_at = math.inf
+
+    def _leave(self, part: _Part) -> None:
+        part.left_at = min(part.left_at, self._now)
+        for ticket in part.tickets:
+            ticket.cancel()
+
+    def _read_report(self, part: _Part) -> None:
+        sample = part.driver.sample
+        if sample is None or (part.fix and part.fix[1] is sample):
+            return
+        if not (part.fix or sample.reference[1].any()):
+            return  # It has not begun.
+        last, then = (part.fix[0], part.fix[1].taken_at) if part.fix else (0.0, self._started_at)
+        passed = max(sample.taken_at - then, 0.0)
+        guess = last + part.driver.factor * passed
+        own = Trajectory(self.curve.times, self.curve.knots[..., part.driver.columns])
+        low = last - _SEARCH * (len(part.tickets) > 1 or self.origin > 0.0)  # A goal came late.
+        time, miss = locate(own, sample.reference, low, max(guess, last + passed) + _SEARCH, guess)
+        if miss <= OFF_CURVE:
+            if not (part.fix or part.driver.is_frozen):
+                began_at = sample.taken_at - time / part.driver.factor + part.driver.look_ahead
+                part.driver.delays.append(max(began_at - part.tickets[0].leaves_at, 0.0))
+            part.fix = time, sample
+        elif sample.taken_at > part.tickets[0].leaves_at + FRESH or sample.reference[1].any():
+            self._suspicion = f"{part.driver.name} has left the trajectory that it was sent"
+            self._leave(part)
+
+    def _read_answer(self, part: _Part) -> None:
+        ticket, name = part.tickets[-1], part.driver.name
+        time = part.time(self._now) if part.fix else self.progress
+        if time >= self.curve.times[-1]:
+            part.through_at = min(part.through_at, self._now)
+        is_unanswered = ticket.answer is Answer.PENDING and not part.fix
+        if ticket.answer is Answer.REJECTED and len(part.tickets) > 1:
+            self._leave(part)  # It takes no replacement.
+        elif failure := ticket.failure():
+            self.failure = self.failure or failure
+            self._leave(part)
+        elif not (ticket.is_open and part.is_on_curve):
+            return
+        elif is_unanswered and self._now > ticket.leaves_at + ANSWER_TIME:
+            self.failure = f"{name} has not answered the goal"
+            self._leave(part)
+        elif self._now > part.through_at + ANSWER_TIME:
+            self.failure = f"{name} does not accept the place at which the robot has stopped"
+            self._leave(part)
+
+    def _read_measured(self, measured: np.ndarray, foremost: float) -> None:
+        reach = min(self._now - self._advanced_at + _SEARCH, _LONGEST_SEARCH)
+        self._measured_at = self._now
+        low, high = self.progress, min(self.progress + reach, foremost)
+        if high > low:
+            self.progress, _ = locate(self.curve, measured[None], low, high, low)
+            if self.progress > low + 1e-3:
+                self._advanced_at = self._now
+
+    def _check_step(self, running: Sequence[_Part], position: np.ndarray) -> None:
+        """Fails if the drivers are not at one place on the curve, where alone it is proved."""
+        if self.is_broken:
+            return
+        self.failure = factor_fault([part.driver for part in running])
+        for part in running if len(running) > 1 else ():
+            if part.fix:
+                behind = state_at(self.curve, part.time(self._now))[0] - position
+                if abs(behind[part.driver.columns]).max() > 2 * OFF_CURVE:
+                    self.failure = f"{part.driver.name} has fallen behind the others"
+
+
+def factor_fault(drivers: Sequence[Driver]) -> str:
+    """Returns a clause on why these drivers would leave a curve or its limits, or else ""."""
+    factors = [driver.factor for driver in drivers] or [1.0]
+    if max(factors) > 1.0 + FULL_SPEED:
+        return f"a speed scaling factor of {max(factors):.3g} would break the limits"
+    if max(factors) - min(factors) > SAME_FACTOR:
+        least, most = min(factors), max(factors)
+        return f"the controllers' speed scaling factors differ, from {least:.2g} to {most:.2g}"
+    return ""

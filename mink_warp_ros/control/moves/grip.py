@@ -1,0 +1,176 @@
+"""A move of grippers: each gets its position as a goal, and may stall on a part.
+
+A gripper that closes is meant to touch something, so only one that opens is checked against the
+scene. If the goal names joints of the arm too, the grippers start with the arm, and each ends the
+other if it fails.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+
+import mujoco
+import numpy as np
+
+from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.control.drivers.driver import Answer, Driver, Ticket
+from mink_warp_ros.control.drivers.run import ANSWER_TIME
+from mink_warp_ros.control.moves.execution import FOLLOWING, PLANNING, WAITING, Move
+from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Goal, Outcome, ToJoints
+from mink_warp_ros.control.moves.plan_requests import Job, MovePlanner
+from mink_warp_ros.control.robot import RobotModel
+from mink_warp_ros.control.status import Code, Reason
+from mink_warp_ros.exceptions import InvalidArgument
+from mink_warp_ros.model.joints import Joint, Joints
+from mink_warp_ros.trajectory import Trajectory
+
+_THERE = 1e-3  # rad or m from its position, within which a gripper is left alone beside an arm
+_ROUNDING = 1e-4  # rad or m
+_SAMPLES = 33  # of a gripper's way: 3 mm apart on a stroke of 0.1 m
+
+
+def split(
+    goal: Goal, grippers: Mapping[str, Driver], robot_model: RobotModel, q: np.ndarray
+) -> tuple[Goal | None, dict[Driver, float]]:
+    """Returns a goal's part for the arm, if it has one, and the position for each gripper.
+
+    A whole joint state also names a gripper that holds a part, and that must not loosen its grip.
+
+    Raises:
+        InvalidArgument: A position is out of its range.
+    """
+    segment = goal.segments[0]
+    if not isinstance(segment, ToJoints) or grippers.keys().isdisjoint(segment.positions):
+        return goal, {}
+    of_arm = {name: x for name, x in segment.positions.items() if name not in grippers}
+    positions = {}
+    for name in segment.positions.keys() & grippers.keys():
+        joint, position = robot_model.tree.named(name), segment.positions[name]
+        lower, upper = robot_model.group.range_of(joint)
+        if of_arm and abs(position - q[joint.qpos]) <= _THERE:
+            continue
+        if not lower - _ROUNDING <= position <= upper + _ROUNDING:
+            raise InvalidArgument(f"'{name}' goes from {lower:g} to {upper:g}, not {position:g}")
+        positions[grippers[name]] = position
+    return goal.with_segment(ToJoints(of_arm)) if of_arm else None, positions
+
+
+class Grip(Move):
+    """The move of some grippers, and of `arm` beside them. Call `step` after each tick."""
+
+    def __init__(
+        self,
+        robot: int,
+        goal: Goal,
+        positions: Mapping[Driver, float],
+        arm: Move | None,
+        planner: MovePlanner,
+        tree: Joints,
+        now: float,
+    ) -> None:
+        super().__init__(robot, goal, planner, now)
+        self.positions, self._arm, self._tree = positions, arm, tree
+        self._check: Job[str] | None = None
+        self._tickets: list[Ticket] = []
+
+    def end(self, outcome: Outcome, sentence: str, reason: Reason = Reason.MOVE_ENDED) -> None:
+        if self.outcome is None:
+            self._withdraw()
+            if self._arm:
+                self._arm.end(outcome, sentence)
+        super().end(outcome, sentence, reason)
+
+    def step(self, now: float, q: np.ndarray, hindrance: tuple[Code, str] | None) -> None:
+        """Goes on, given the measured configuration and any status that keeps the robot still."""
+        self.update(now)
+        arm = self._arm
+        if arm:
+            self.fraction, self.trajectory = arm.fraction, arm.trajectory
+            if arm.outcome not in (None, Outcome.SUCCEEDED):
+                self.end(Outcome(arm.outcome or 0), arm.sentence)
+        if self.outcome is not None:
+            if arm is None or arm.is_over:
+                self.release()
+            return
+        if absent := [each.name for each in self.positions if not each.facts.takes_goals]:
+            hindrance = hindrance or (Code.WAITING, f"Waiting for {absent[0]} to offer its action.")
+        if hindrance:
+            self._hold(*hindrance)
+        elif self.state is WAITING:
+            self._check = self._planner.job(self.robot, partial(self._collision, q.copy()))
+            self._fire("ready")
+        elif self.state is PLANNING and self._check and self._check.future.done():
+            if collision := self._check.result():
+                self._refuse(collision)
+            elif arm is None or arm.trajectory:
+                self._send(now)
+        elif self.state is FOLLOWING:
+            self._read_answers(now, q)
+
+    def _hold(self, code: Code, sentence: str) -> None:
+        if self.state in (PLANNING, FOLLOWING):
+            self._withdraw()
+            self._fire("held")
+        if code == Code.PAUSED:
+            self._waited[WAITING] = 0.0
+        elif self._waited[WAITING] > LONGEST_WAIT:
+            self.end(Outcome.FAULT, sentence)
+
+    def _withdraw(self) -> None:
+        for ticket in self._tickets:
+            ticket.cancel()
+
+    def _send(self, now: float) -> None:
+        self._tickets = [
+            driver.send(Trajectory(np.zeros(1), np.full((1, 1, 1), position)), 0, now)
+            for driver, position in self.positions.items()
+        ]
+        self._waited.clear()
+        self._fire("plan fits")
+
+    def _read_answers(self, now: float, q: np.ndarray) -> None:
+        remarks = [self._arm.sentence if self._arm else "The move is done."]
+        for ticket in self._tickets:
+            joint, failure = self._joint(ticket.driver), ticket.failure()
+            if ticket.answer is Answer.PENDING and now > ticket.leaves_at + ANSWER_TIME:
+                failure = f"{ticket.driver.name} has not answered the goal"
+            if ticket.has_stalled:  # The stock controllers abort then, by default.
+                remarks.append(f"'{joint.name}' has stalled at {q[joint.qpos]:.3g}, as on a part.")
+            elif failure:
+                self.end(Outcome.FAULT, f"The move has failed: {failure}.")
+                return
+        is_busy = self._arm and not self._arm.is_over
+        if not (is_busy or any(ticket.is_open for ticket in self._tickets)):
+            self.fraction = 1.0
+            self._fire("path ends")
+            self.end(Outcome.SUCCEEDED, " ".join(remarks))
+
+    def _joint(self, driver: Driver) -> Joint:
+        return self._tree.named(driver.wiring.joints[0])
+
+    def _collision(self, q: np.ndarray) -> str:
+        """Returns a clause on what a gripper would run into as it opens, or else ""."""
+        scene = self._planner.scene
+        for driver, position in self.positions.items() if scene else ():
+            joint, way = self._joint(driver), np.tile(q, (_SAMPLES, 1))
+            way[:, joint.qpos] = np.linspace(q[joint.qpos], position, _SAMPLES)
+            way = np.array([self._tree.couple(row) for row in way.tolist()])
+            assert scene
+            if _spread(scene, joint, way[-1]) > _spread(scene, joint, way[0]):
+                found = [scene.nearest(row, joints=[joint.name]) for row in way]
+                distance, link, other = min(found)
+                if distance < min(found[0][0], 0.0) - _ROUNDING:
+                    return f"'{link}' would hit '{other}' as the gripper opens"
+        return ""
+
+
+def _spread(scene: CollisionScene, joint: Joint, q: np.ndarray) -> float:
+    """Returns the variance of the places of all shapes of a joint's gripper, in m²."""
+    model, data = scene.model, mujoco.MjData(scene.model)
+    data.qpos[:] = q
+    mujoco.mj_kinematics(model, data)
+    bodies = {model.body_parentid[joint.body]}
+    for body in range(min(bodies) + 1, model.nbody):  # A parent comes before its children.
+        if model.body_parentid[body] in bodies:
+            bodies.add(body)
+    places = data.geom_xpos[np.isin(model.geom_bodyid, list(bodies))]
+    return float(places.var(axis=0).sum()) if len(places) else 0.0

@@ -1,0 +1,1 @@
+"""The ROS side of the robot's own controllers. `control/drivers/` has the logic."""

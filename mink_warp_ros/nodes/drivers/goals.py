@@ -1,0 +1,106 @@
+"""Sends a driver's tickets to its action, and writes the answers back. It needs `control_msgs`."""
+
+import time
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+from action_msgs.msg import GoalStatus
+from rclpy.action import ActionClient
+
+from mink_warp_ros.control.drivers.driver import NOTICE, Answer, Driver, Ticket
+from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.messages.trajectory import trajectory_points
+
+_ANSWERS = {
+    GoalStatus.STATUS_SUCCEEDED: Answer.SUCCEEDED,
+    GoalStatus.STATUS_CANCELED: Answer.CANCELED,
+}
+
+
+class GoalClient:
+    """The client of a `FollowJointTrajectory`, `GripperCommand` or `ParallelGripperCommand` action.
+
+    It is made once a server shows in the graph, which also tells its type.
+
+    Args:
+        effort: The most that a gripper may use, in N or N·m. 0 leaves that to its controller.
+
+    Attributes:
+        is_usable: Whether `control_msgs` is installed.
+    """
+
+    def __init__(self, context: Context, driver: Driver, name: str, effort: float) -> None:
+        self._context, self._driver, self._name, self._effort = context, driver, name, effort
+        self.is_usable = find_spec("control_msgs") is not None
+        driver.describe(notice=0.0 if context.simulated else NOTICE)
+        self._client: Any = None
+        self._kind: Any = None
+        self._handles: dict[Ticket, Any] = {}  # of the goals that are open; None until accepted
+
+    def look(self) -> tuple[bool, bool]:
+        """Returns whether a server is in the graph, and whether it can be sent a goal."""
+        node, feedback = self._context.node, f"{self._name}/_action/feedback"
+        is_offered = node.count_publishers(feedback) > 0
+        if is_offered and self.is_usable and self._client is None:
+            from control_msgs import action
+
+            for server in node.get_publishers_info_by_topic(feedback):
+                kind = server.topic_type.rpartition("/")[2].removesuffix("_FeedbackMessage")
+                is_right = ("Gripper" in kind) == self._driver.wiring.is_gripper
+                self._kind = getattr(action, kind, None) if is_right else None
+            if self._kind:
+                self._client = ActionClient(node, self._kind, self._name)
+                self._context.cleanup.callback(self._client.destroy)
+        return is_offered, bool(self._client and self._client.server_is_ready())
+
+    def send(self, ticket: Ticket) -> None:
+        """Sends a new ticket's goal, or cancels a withdrawn one's."""
+        if not ticket.is_withdrawn:
+            self._handles[ticket] = None
+            goal = self._goal(ticket)
+            if not self._context.simulated:
+                time.sleep(max(ticket.leaves_at - self._context.controller.now(), 0.0))
+            ticket.leaves_at = self._context.controller.now()
+            answer = self._client.send_goal_async(goal)
+            answer.add_done_callback(partial(self._on_answer, ticket))
+        elif handle := self._handles.get(ticket):
+            handle.cancel_goal_async()
+        elif ticket not in self._handles and ticket.is_open:  # It has never left.
+            ticket.answer = Answer.CANCELED
+
+    def _goal(self, ticket: Ticket) -> Any:
+        goal, joints = self._kind.Goal(), list(self._driver.wiring.joints)
+        position = ticket.trajectory.knots.item(0)
+        if hasattr(goal, "trajectory"):
+            stamp = goal.trajectory.header.stamp
+            stamp.sec, stamp.nanosec = divmod(ticket.stamp, 10**9)
+            goal.trajectory.joint_names = joints
+            goal.trajectory.points.extend(trajectory_points(ticket.trajectory))
+        elif hasattr(goal.command, "name"):
+            goal.command.name, goal.command.position = joints, [position]
+            goal.command.effort = [self._effort] if self._effort else []
+        else:
+            goal.command.position, goal.command.max_effort = position, self._effort
+        return goal
+
+    def _on_answer(self, ticket: Ticket, future: Any) -> None:
+        if not (handle := future.result()).accepted:
+            ticket.answer = Answer.REJECTED
+            del self._handles[ticket]
+            return
+        ticket.answer = Answer.ACCEPTED
+        self._handles[ticket] = handle
+        handle.get_result_async().add_done_callback(partial(self._on_result, ticket))
+        if ticket.is_withdrawn:
+            handle.cancel_goal_async()
+
+    def _on_result(self, ticket: Ticket, future: Any) -> None:
+        status, result = future.result().status, future.result().result
+        ticket.answer = _ANSWERS.get(status, Answer.ABORTED)
+        error_code = getattr(result, "error_code", 0)
+        if ticket.answer is Answer.SUCCEEDED and error_code:
+            ticket.answer = Answer.ABORTED
+        ticket.detail = getattr(result, "error_string", "")
+        ticket.has_stalled = getattr(result, "stalled", False)
+        del self._handles[ticket]

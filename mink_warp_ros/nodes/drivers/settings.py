@@ -1,0 +1,75 @@
+"""Reads a controller's parameters, and turns off its blending of one trajectory into the next.
+
+After ros2_controllers 6.9, `allow_trajectory_replacement` is on by default. Each new trajectory
+then starts from the measured state, and a stamp in the past counts as now. No message can be made
+to join the last one under those rules. With it off, the controller behaves as in Jazzy.
+"""
+
+import time
+from typing import Any
+
+from rcl_interfaces.srv import GetParameters, SetParameters
+from rclpy.parameter import Parameter
+
+from mink_warp_ros.control.drivers.driver import Driver
+from mink_warp_ros.nodes.context import Context
+
+BLENDING = "allow_trajectory_replacement"
+
+_ASK_PERIOD = 1.0  # Seconds. A controller that is loaded anew has its defaults again.
+_RESTORE_TIME = 0.1  # Seconds that the last request gets to leave, before the node is gone.
+
+
+class ControllerSettings:
+    """The parameters of the node `controller`. What is changed is put back when ours exits."""
+
+    def __init__(self, context: Context, driver: Driver, controller: str) -> None:
+        self._context, self._driver, self._name = context, driver, controller
+        self._get: Any = None  # The clients are made once there is such a node.
+        self._set: Any = None
+        self._asked_at = -_ASK_PERIOD
+        self._is_checked = self._has_changed = False
+
+    def look(self) -> bool:
+        """Returns whether the controller may be sent anything yet."""
+        node, service = self._context.node, f"{self._name}/get_parameters"
+        if not (self._name and node.count_services(service)):
+            self._is_checked, self._asked_at = False, -_ASK_PERIOD
+            return True
+        if self._get is None:
+            self._get = node.create_client(GetParameters, service)
+            self._set = node.create_client(SetParameters, f"{self._name}/set_parameters")
+        is_connected = self._get.service_is_ready() and self._set.service_is_ready()
+        if is_connected and (now := time.monotonic()) > self._asked_at + _ASK_PERIOD:
+            self._asked_at = now
+            request = GetParameters.Request(names=[BLENDING, "update_rate"])
+            self._get.call_async(request).add_done_callback(self._on_values)
+        return self._is_checked
+
+    def _on_values(self, future: Any) -> None:
+        values = future.result().values  # Most nodes answer with none, if they lack either.
+        blends, rate = (values[0].bool_value, values[1].integer_value) if values else (False, 0)
+        self._driver.describe(period=1 / rate if rate > 0 else 0.0)
+        self._is_checked = not blends
+        if blends:
+            self._driver.describe(is_ready=False)
+            self._request(False).add_done_callback(self._on_set)
+
+    def _on_set(self, future: Any) -> None:
+        (result,), context = future.result().results, self._context
+        self._is_checked = result.successful
+        cause = f"{self._name} refuses to turn {BLENDING} off, so its commands would jump"
+        context.controller.halt(self._name, "" if result.successful else f"Stopped: {cause}.")
+        if result.successful and not self._has_changed:
+            self._has_changed = True
+            context.cleanup.callback(self._restore)
+            line = f"{BLENDING} of {self._name} is turned off until this node ends."
+            context.node.get_logger().info(line)
+
+    def _request(self, blends: bool) -> Any:
+        parameter = Parameter(BLENDING, value=blends).to_parameter_msg()
+        return self._set.call_async(SetParameters.Request(parameters=[parameter]))
+
+    def _restore(self) -> None:
+        self._request(True)
+        time.sleep(_RESTORE_TIME)

@@ -1,0 +1,158 @@
+"""Goals for a gripper, alone and beside the arm, and the wiring of controllers."""
+
+import functools
+
+import numpy as np
+import pytest
+from toy_robots import GRIPPING
+
+import mink_warp_ros as mw
+from evaluation.rigs.driver_rig import DriverRig
+from evaluation.rigs.move_rig import to_joints
+from mink_warp_ros.control.drivers.driver import Answer
+from mink_warp_ros.control.drivers.wiring import Wiring, completed, needed
+from mink_warp_ros.control.moves.goal import Outcome
+from mink_warp_ros.control.robot import RobotModel
+from mink_warp_ros.model.joints import Joints
+
+MODEL = mw.load_model(GRIPPING)
+HAND = Wiring("hand", ("finger",), True)
+
+
+class GripRig(DriverRig):
+    """The test answers the gripper's goals, which are in `grips`."""
+
+    def __init__(self):
+        super().__init__((HAND,), arm=RobotModel(MODEL, ["palm"]), start=[0.0, 0.0])
+
+    def reset(self, q=(0.0, 0.0), finger=0.02):
+        self.grips, self.others = [], {"finger": finger}
+        self.controller.roster.grippers[0]["finger"].describe(takes_goals=True)
+        return super().reset(q)
+
+    def _send(self, ticket, arrival):
+        if not ticket.driver.wiring.is_gripper:
+            super()._send(ticket, arrival)
+        elif not ticket.is_withdrawn:
+            ticket.answer = Answer.ACCEPTED
+            self.grips.append(ticket)
+
+    def grip(self, position, **arm):
+        sent, move = len(self.grips), self.start(goal(finger=position, **arm))
+        self.until(lambda: len(self.grips) > sent or move.is_over)
+        return move
+
+
+def goal(**positions):
+    return to_joints(positions.values(), positions)
+
+
+shared_rig = functools.cache(GripRig)
+
+
+@pytest.fixture
+def rig():
+    return shared_rig().reset()
+
+
+@pytest.mark.parametrize(
+    ("answer", "stalled", "outcome", "words"),
+    [
+        (Answer.SUCCEEDED, False, Outcome.SUCCEEDED, "done."),
+        (Answer.SUCCEEDED, True, Outcome.SUCCEEDED, "stalled at 0.02"),
+        (Answer.ABORTED, True, Outcome.SUCCEEDED, "stalled at 0.02"),
+        (Answer.ABORTED, False, Outcome.FAULT, "'hand' aborted"),
+        (Answer.REJECTED, False, Outcome.FAULT, "'hand' rejected"),
+    ],
+)
+def test_a_stall_on_a_part_is_a_success(rig, answer, stalled, outcome, words):
+    rig.scene.add_box("part", [0.55, 0, 0.3], [0.02, 0.03, 0.02])
+    move = rig.grip(0.0)
+    rig.run(0.5)
+    (ticket,) = rig.grips
+    assert ticket.trajectory.knots.item() == 0.0 and not (move.is_over or rig.goals)
+    ticket.answer, ticket.has_stalled = answer, stalled
+    assert rig.finish(move) == outcome and words in move.sentence
+
+
+def test_a_gripper_does_not_open_into_an_obstacle(rig):
+    rig.scene.add_box("wall", [0.55, 0.045, 0.3], [0.02, 0.004, 0.02])
+    move = rig.grip(0.06)
+    assert move.outcome == Outcome.NOT_PLANNED and "'left' would hit 'wall'" in move.sentence
+    assert not rig.grips and not rig.grip(0.03).is_over
+
+
+def test_a_grippers_goal_leaves_the_arms_move_alone(rig):
+    swing = rig.start(goal(spin=1.0))
+    rig.until(lambda: swing.fraction > 0.2)
+    first, second = rig.grip(0.04), rig.grip(0.01)
+    assert first.outcome == Outcome.PREEMPTED and rig.grips[0].is_withdrawn
+    assert rig.finish(swing) == Outcome.SUCCEEDED and len(rig.goals) == 1
+    rig.controller.stop()
+    assert rig.finish(second) == Outcome.STOPPED and rig.grips[1].is_withdrawn
+
+
+def test_a_pause_cancels_the_grippers_goal_and_then_sends_it_again(rig):
+    move = rig.grip(0.04)
+    rig.controller.pause(True)
+    rig.run(11.0)
+    assert [ticket.is_withdrawn for ticket in rig.grips] == [True]
+    rig.controller.pause(False)
+    rig.until(lambda: len(rig.grips) == 2)
+    rig.grips[1].answer = Answer.SUCCEEDED
+    assert rig.finish(move) == Outcome.SUCCEEDED
+
+
+@pytest.mark.parametrize("fails", ["", "gripper", "arm"])
+def test_an_arm_and_its_gripper_start_together_and_fail_together(rig, fails):
+    move = rig.grip(0.04, spin=1.5)
+    rig.run(0.02)
+    assert len(rig.goals) == 1
+    rig.until(lambda: move.fraction > 0.3)
+    rig.arm.active = fails != "arm"
+    if fails != "arm":
+        rig.grips[0].answer = Answer.ABORTED if fails else Answer.SUCCEEDED
+    assert rig.finish(move) == (Outcome.FAULT if fails else Outcome.SUCCEEDED)
+    assert np.isclose(rig.arm.command[0], 1.5) == (not fails) and not rig.speeds()[-5:].any()
+    assert rig.grips[0].is_withdrawn if fails == "arm" else rig.peaks()[1] <= 1.0
+
+
+def test_a_whole_joint_state_does_not_loosen_a_grip(rig):
+    assert rig.finish(rig.start(goal(spin=0.3, finger=0.0201))) == Outcome.SUCCEEDED
+    assert not rig.grips
+
+
+def test_a_gripper_out_of_range_or_in_a_preview_is_refused(rig):
+    with pytest.raises(mw.InvalidArgument, match="goes from 0 to 0.06, not 40"):
+        rig.start(goal(finger=40))
+    with pytest.raises(mw.MinkWarpError, match="plan_only"):
+        rig.preview(goal(finger=0.01))
+
+
+def test_a_gripper_without_its_action_times_out(rig):
+    rig.controller.roster.grippers[0]["finger"].describe(takes_goals=False)
+    move = rig.start(goal(finger=0.01))
+    assert rig.finish(move) == Outcome.FAULT and "'hand' to offer its action" in move.sentence
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ([Wiring("a", ("spin",))], "runs bend"),
+        ([Wiring("a", ("spin", "bend")), Wiring("b", ("bend",))], "two controllers run bend"),
+        ([Wiring("a", ("spin",)), Wiring("b")], "'controller.b.joints' must be set"),
+        ([Wiring("a", ("spin", "bend", "finger"))], "finger, which 'joints' leaves out"),
+        ([Wiring("a", ("spin", "elbow"))], "no joint 'elbow'"),
+        ([Wiring("g", ("mirror",), True)], "mimics no other"),
+        ([Wiring("g", ("bend",), True)], "'joints' must leave it out"),
+    ],
+)
+def test_bad_wiring_is_named(given, words):
+    with pytest.raises(mw.MinkWarpError, match=words):
+        completed(given, ["spin", "bend"], Joints(MODEL))
+
+
+def test_only_this_robots_controllers_are_needed():
+    arm, other = Wiring("arm", ("bend", "spin")), Wiring("other", ("spin", "elbow"))
+    assert needed([HAND, Wiring("inactive"), other, arm], ["spin"], Joints(MODEL)) == [arm, HAND]
+    assert needed([HAND, other], ["spin"], Joints(MODEL)) == []
