@@ -14,6 +14,7 @@ from importlib import metadata
 from pathlib import Path
 
 from glass_kernels import jit
+from glass_kernels.jit.run.cpu import native_lanes
 
 from . import environments, page, registers
 from .race import Workers
@@ -65,7 +66,7 @@ def provenance(section: str) -> str:
     machine = [
         f"{cpu[3]} (family {cpu[1]}, model {cpu[2]})" if cpu else platform.machine(),
         f"{len(os.sched_getaffinity(0))} cores",
-        f"{cpu.native_lanes()} lanes",
+        f"{native_lanes()} lanes",
         f"load average {os.getloadavg()[0]:.1f}",
         *([jit.get_device("cuda:0").name] if section == "gpu" else []),
         f"Python {platform.python_version()}",
