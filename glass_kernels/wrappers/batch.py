@@ -1,4 +1,8 @@
-"""`batched`: an operator over arrays, with a problem per SIMD lane or CUDA thread."""
+"""`batched`: an operator over arrays, with a problem per SIMD lane or CUDA thread.
+
+An *operator* is a function of one problem, such as `so3_exp`. An array's *extents* are its shape
+without the batch axis. A `Span` is a vector whose length is known only at run time.
+"""
 
 import math
 import numbers
@@ -21,14 +25,15 @@ from .signature import Argument, Signature, arranged
 
 _PRECISIONS = {"float32": jit.FLOAT32, "float64": jit.FLOAT64}
 _ITEM_SIZES = {wp.bool: 1, wp.int32: 4, wp.uint32: 4, wp.float32: 4, wp.float64: 8}
-_SPELLINGS = {dtype: {dtype, np.dtype(dtype.__name__)} for dtype in _ITEM_SIZES}
-_LARGE = 2**14  # NumPy allocates a result that has this many entries; see `_empty`.
+_WARP_OR_NUMPY = {dtype: {dtype, np.dtype(dtype.__name__)} for dtype in _ITEM_SIZES}
+_LARGE = 2**14  # From this many entries, NumPy allocates a CPU result; `_empty` says why.
 _DOUBLE, _WORD = struct.Struct("d"), struct.Struct("Q")
 
-# The ways to pass an argument to the kernel: absent, by value, as rows, or with a run-time length.
+# The ways to pass an argument to the kernel: absent, by value, as rows, or as a `Span`.
 # A kernel takes three 64-bit words for each: the address or value, the stride and the size.
+# The last two are in bytes and rows for `_ROWS`, and in scalars and elements for `_SPAN`.
 _ABSENT, _VALUE, _ROWS, _SPAN = range(4)
-_Way = tuple[int, tuple[int, ...]]
+_Way = tuple[int, tuple[int, ...]]  # one of those, and the extents that are compiled in
 # An input: the word that holds its address, the array, its bytes, and whether it has a batch.
 _Read = tuple[int, Any, int, bool]
 
@@ -50,7 +55,7 @@ def _batched(op: Callable[..., Any], device: str | None, options: Any) -> "Batch
     return Batched(Signature(op, dict(options)), device)
 
 
-def _word(key: Any, offset: int = 0) -> Scalar:
+def _integer_argument(key: Any, offset: int = 0) -> Scalar:
     """An integer passed by value. `offset` picks one of the three 64-bit words of the argument."""
     return native_value(f"(unsigned)args[{jit.table(key).slot + offset}]", jit.INT, uniform=True)
 
@@ -70,7 +75,7 @@ class _Variant:
     def _trace(self) -> None:
         arguments = self.signature.arguments
         values = [self._load(a, *way) for a, way in zip(arguments, self.ways, strict=True)]
-        results, self.several = self.signature.trace(values)
+        results, self.returns_tuple = self.signature.trace(values)
         index = wp.uint32 if self.signature.has_indices else wp.int32
         for key, result in enumerate(results):
             dtype = {jit.BOOL: wp.bool, jit.INT: index}.get(result.kind, getattr(wp, self.dtype))
@@ -87,19 +92,19 @@ class _Variant:
         if way == _ABSENT:
             return None
         if argument.is_length:
-            return _word(name)
+            return _integer_argument(name)
         if way == _VALUE:
             bits = f"GLASS_DOUBLE(args[{jit.table(name).slot}])"
             return jit.cast(native_value(bits, jit.FLOAT64, uniform=True), kind)
         if way == _ROWS:
             return arranged(jit.rows(name, size, kind).load(), extents)
         table = jit.table(name, kind)
-        start = jit.world_row() * _word(name, 1)
+        start = jit.world_row() * _integer_argument(name, 1)
 
         def at(i: Scalar) -> Any:
             return arranged([table[start + i * size + c] for c in range(size)], extents)
 
-        return Span(_word(name, 2), at)
+        return Span(_integer_argument(name, 2), at)
 
     @staticmethod
     def _store_span(key: int, span: Span) -> None:
@@ -108,7 +113,7 @@ class _Variant:
 
 
 class _PreparedCall(NamedTuple):
-    """The kernel and checked shapes that calls with arguments of the same forms share."""
+    """The kernel and checked shapes that calls with the same dtypes, shapes and devices share."""
 
     variant: _Variant
     program: jit.Program
@@ -123,6 +128,7 @@ class Batched:
         self._signature, self._device = signature, device
         self._names = [a.name for a in signature.arguments]
         self._lengths = [i for i, a in enumerate(signature.arguments) if a.is_length]
+        # Arguments that the result replaces. If one is left out, `out` supplies it.
         self._updated = [
             i for i, a in enumerate(signature.arguments) if a.shape and a.shape.updated
         ]
@@ -170,12 +176,12 @@ class Batched:
             if out is not None:
                 alive += _copy_overlapped(read, words, address, item * entries)
             if is_span:
-                words += (address, item, entries)
+                words += (address, item, entries)  # `_store_span` writes it as rows of one entry
             else:
                 words += (address, item * math.prod(extents), checked.count)
 
         program.run_unchecked(words, checked.count)
-        return tuple(results) if variant.several else results[0]
+        return tuple(results) if variant.returns_tuple else results[0]
 
     def _arrange(self, args: tuple[Any, ...], named: dict[str, Any], out: Any) -> tuple[Any, ...]:
         """The arguments in order, with None for each that was left out."""
@@ -183,7 +189,7 @@ class Batched:
         if self._lengths == [0] and len(args) + len(set(named) - {self._names[0]}) < len(
             self._names
         ):
-            values.insert(0, None)  # softmax(alpha, x)
+            values.insert(0, None)  # a leading length may be left out: softmax([n,] alpha, x)
         rest = self._names[len(values) :] + [self._names[i] for i in self._lengths]
         if len(values) > len(self._names) or not set(named) <= set(rest):
             raise OperatorError(
@@ -200,21 +206,22 @@ class Batched:
         checked = check(self._signature, forms, self._device)
         ways: list[_Way] = []
         inputs = []
-        for argument, form, own in zip(self._signature.arguments, forms, checked.extents):
+        for argument, form, extents in zip(self._signature.arguments, forms, checked.extents):
             dtype = "uint32" if argument.shape and argument.shape.integer else checked.dtype
-            if own is None or form is None or form == NUMBER:
+            if extents is None or form is None or form == NUMBER:
                 ways.append((_VALUE if argument.is_length or form else _ABSENT, ()))
                 inputs.append((ways[-1][0], dtype, 0, 0, 0))
                 continue
-            rows = form.shape[0] if len(form.shape) > len(own) else 1
-            stride = math.prod(own) if rows > 1 else 0
+            rows = form.shape[0] if len(form.shape) > len(extents) else 1
+            stride = math.prod(extents) if rows > 1 else 0
             item = np.dtype(dtype).itemsize
             nbytes = item * math.prod(form.shape)
-            if argument.shape and own and isinstance(argument.shape.extents[0], str):
-                ways.append((_SPAN, own[1:]))
-                inputs.append((_SPAN, dtype, stride, own[0], nbytes))
+            # A letter as the first extent, such as "n", declares a run-time length.
+            if argument.shape and extents and isinstance(argument.shape.extents[0], str):
+                ways.append((_SPAN, extents[1:]))
+                inputs.append((_SPAN, dtype, stride, extents[0], nbytes))
             else:
-                ways.append((_ROWS, own))
+                ways.append((_ROWS, extents))
                 inputs.append((_ROWS, dtype, stride * item, rows, nbytes))
         variant = self._variant(tuple(ways), checked.dtype)
         return _PreparedCall(variant, variant.program(checked.device), checked, inputs)
@@ -247,7 +254,7 @@ class Batched:
         if not (
             form is not None
             and form.shape == shape
-            and form.dtype in _SPELLINGS[dtype]
+            and form.dtype in _WARP_OR_NUMPY[dtype]
             and (form.device or "cpu") == device
             and (array.is_contiguous if form.device else array.flags.carray)
         ):

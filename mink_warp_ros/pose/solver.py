@@ -33,14 +33,15 @@ from .search import Counts
 
 MAX_ATTEMPTS = 100_000
 MAX_SOLUTIONS = 256
-_SEARCHES_PER_SOLUTION = 16
-_SEARCHES_PER_LAUNCH = 1 << 16
-_WORD = 2**32 - 1
-_TINY = 1e-30  # the least tolerance or separation
+_SEARCHES_PER_SOLUTION = 16  # in `solve_distinct`, where many fail or find the same solution
+_SEARCHES_PER_LAUNCH = 1 << 16  # bounds the memory that `solve_distinct` needs for them
+_UINT32_MAX = 2**32 - 1
+_TINY = 1e-30  # the least tolerance or separation: in effect, any positive number
 _USUAL_RATIO = 0.1  # m/rad: the default position tolerance over the orientation tolerance
-_MOST_SLACK = 100.0  # the largest ratio of weights: past it, float32 loses the lighter one
+_MOST_SLACK = 100.0  # caps the ratio of position and angle weights, or float32 loses the lighter
 
-_WHOLE = {"attempts": (1, MAX_ATTEMPTS), "candidates": (1, MAX_ATTEMPTS), "seed": (0, _WORD)}
+# For `__setattr__`: integer settings with their ranges, positive ones, and read-only ones.
+_WHOLE = {"attempts": (1, MAX_ATTEMPTS), "candidates": (1, MAX_ATTEMPTS), "seed": (0, _UINT32_MAX)}
 _POSITIVE = ("position_tolerance", "orientation_tolerance")
 _FIXED = ("model", "frames", "position_axes", "orientation_axes", "joints", "collisions", "device")
 
@@ -147,7 +148,7 @@ class PoseSolver:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if self.offset is not None:
-            self.offset.flags.writeable = False
+            self.offset.flags.writeable = False  # An edit in place would not update `options`.
 
     def compile(self) -> None:
         """Compile the kernels for targets on the host now, and not in the first calls.
@@ -155,11 +156,12 @@ class PoseSolver:
         With ``device="auto"`` that includes the GPU's, if there is one.
         """
         large = [GPU_FROM] if self._device == "auto" else []
-        for n in (1, 2, *large):
+        for n in (1, 2, *large):  # One target and a batch have separate kernels. NaN fails at once.
             self.solve(np.full((n, len(self.frames), 7), np.nan))
 
     def compile_for_cuda(self, directory: Path, arch: int = 90, ptx: bool = False) -> Path:
         """Compile the search for ``sm_<arch>`` into `directory`, without a GPU. Gives the file."""
+        # `False` picks the kernel for batches, and `()` float64 targets and q0.
         kernel = self._launcher.kernel(False, self.options.precision, (), self.offset is not None)
         return kernel.compile_for_cuda(directory, arch, ptx)
 
@@ -176,7 +178,7 @@ class PoseSolver:
         """
         options = self.options if q0 is None else self._near
         if first_row != 0:
-            first_row = inputs.read_whole(first_row, "first_row", 0, _WORD)
+            first_row = inputs.read_whole(first_row, "first_row", 0, _UINT32_MAX)
             options = options._replace(counts=options.counts._replace(first_row=first_row))
         start = self._default if q0 is None else q0
         if _fits(targets, self._one_target) and _fits(start, self._one_q0):
@@ -202,39 +204,43 @@ class PoseSolver:
         with self._scene.frozen() if self._scene else nullcontext():
             for first in range(0, max(len(rows), 1), _SEARCHES_PER_LAUNCH // searches):
                 part = slice(first, first + _SEARCHES_PER_LAUNCH // searches)
-                own = rows[part], np.ascontiguousarray(start[part])
-                usual = self.options if q0 is None else self._near
-                usual = usual._replace(counts=usual.counts._replace(first_row=first))
-                # Each short search makes attempts 1 and 2, and takes its first success.
-                counts = Counts(self.seed, first * searches & _WORD, 1, 3, 0, searches)
-                short = usual._replace(counts=counts)
-                repeated, starts = (array.repeat(searches, 0) for array in own)
+                sliced = rows[part], np.ascontiguousarray(start[part])
+                full = self.options if q0 is None else self._near
+                full = full._replace(counts=full.counts._replace(first_row=first))
+                # A short search skips attempt 0 (from q0), and takes the first success of the
+                # random attempts 1 and 2. A full search replaces each target's first short one.
+                counts = Counts(self.seed, first * searches & _UINT32_MAX, 1, 3, 0, searches)
+                short = full._replace(counts=counts)
+                repeated, starts = (array.repeat(searches, 0) for array in sliced)
                 found = self._solve(repeated, starts, short)
                 found = PoseResult(*(a.reshape(-1, searches, *a.shape[1:]) for a in found))
-                for column, thorough in zip(found, self._solve(*own, usual)):
-                    column[:, 0] = thorough
-                parts.append(pick_distinct(self.group, found, own[1], count, separation))
+                for column, from_full in zip(found, self._solve(*sliced, full)):
+                    column[:, 0] = from_full
+                parts.append(pick_distinct(self.group, found, sliced[1], count, separation))
         return PoseResult(*map(np.concatenate, zip(*parts)))
 
     def _options(self, candidates: int) -> Options:
         """Returns a launch's options: float64 if float32 could round by over ¼ of a tolerance."""
         angle = self.orientation_tolerance
+        # The kernel measures an angle by its chord, which is at most 2. So 3 accepts any angle.
         chord = 2.0 * math.sin(0.5 * angle) if angle < math.pi else 3.0
         tolerances = self.position_tolerance, chord
         goals, extent = self.descent.goals, self.descent.extent
         tools = [] if self.offset is None else list(map(Pose.from_wxyz_xyz, self.offset.tolist()))
         lever = max((math.hypot(*tool.position) for tool in tools), default=0.0)
-        rounding = extent.expected_rounding(2.0**-23)
+        rounding = extent.expected_rounding(2.0**-23)  # [m, rad], at float32's epsilon
         rounding[0] += lever * rounding[1]
         has_lengths = self.descent.constraints or any(goal.along for goal in goals)
         matters = has_lengths, any(goal.about for goal in goals)
         is_tight = any(m and t < 4.0 * r for m, t, r in zip(matters, tolerances, rounding))
         counts = Counts(self.seed, 0, 0, self.attempts, min(candidates, self.attempts))
+        # `slack` down-weights the looser of position and angle once it is met; see `descent.py`.
         ratio = self.position_tolerance / angle / _USUAL_RATIO
         ratio = min(max(ratio, 1.0 / _MOST_SLACK), _MOST_SLACK)
         slack = max(ratio, 1.0) ** 2, max(1.0 / ratio, 1.0) ** 2
-        precision = FLOAT64 if is_tight or extent.endless else FLOAT32
+        precision = FLOAT64 if is_tight or extent.endless else FLOAT32  # endless: unbounded reach
         # The kernel allows for rounding as far as the frame. This covers the tool's offset.
+        # 2⁻²⁹ is float64's epsilon over float32's.
         at_tool = lever * rounding[1] * (1.0 if precision is FLOAT32 else 2.0**-29)
         tolerances = tolerances[0] - at_tool, tolerances[1]
         return Options(counts, tolerances, slack, precision, tuple(flatten(tools)))

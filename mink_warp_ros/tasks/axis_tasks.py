@@ -1,4 +1,7 @@
-"""Tasks that point one axis of a frame, and leave the roll about it free."""
+"""Tasks that point one axis of a frame, and leave the roll about it free.
+
+A *world* is one robot of a batch. The *world frame* is the model's fixed frame.
+"""
 
 from typing import Any
 
@@ -19,9 +22,9 @@ from .task import TargetedTask
 class _AxisTask(TargetedTask):
     """The base of tasks with the error ``axis − d``, for a direction d in the frame's own axes."""
 
-    k = 3
-    target_width = 3
-    axis = Setting(-1.0, 1.0, TaskDefinitionError)
+    k = 3  # rows of the error
+    target_width = 3  # numbers in one target
+    axis = Setting(-1.0, 1.0, TaskDefinitionError)  # a unit vector; changing it compiles nothing
 
     def __init__(
         self,
@@ -51,14 +54,17 @@ class _AxisTask(TargetedTask):
 
 
 class LookAtTask(_AxisTask):
-    """A task that aims an axis of a frame at a point. A point at its origin gives no error."""
+    """A task that aims an axis of a frame at a point.
+
+    A point within 1 µm of the frame's origin has no usable direction, so the error is then 0.
+    """
 
     def set_target(self, target_pos: Any, *, configuration: Configuration | None = None) -> None:
         """Set the point to look at, in the world frame, or one for each world."""
         super().set_target(target_pos, configuration=configuration)
 
     def reached_target(self, kinematics: Kinematics) -> Vector:
-        """The point one metre along the axis."""
+        """A target that the present pose already meets: the point one metre along the axis."""
         return self._pose(kinematics).apply(self.axis)
 
     def error(self, robot: Robot) -> Vector:
@@ -74,14 +80,14 @@ class AxisAlignTask(_AxisTask):
 
     def set_target(self, target_dir: Any, *, configuration: Configuration | None = None) -> None:
         """Set the direction in the world frame, of any length but 0, or one for each world."""
-        if isinstance(target_dir, np.ndarray | list | tuple):
+        if isinstance(target_dir, np.ndarray | list | tuple):  # others may be on a GPU: not checked
             target_dir = numbers(target_dir, self.target.what, self.target.error)
             if not target_dir.any():
                 raise self.target.error(f"{self.target.what} must be a direction, not zero")
         super().set_target(target_dir, configuration=configuration)
 
     def reached_target(self, kinematics: Kinematics) -> Vector:
-        """The present direction of the axis."""
+        """A target that the present pose already meets: the axis, in the world frame."""
         return mat_vec(self._pose(kinematics).rotation, self.axis)
 
     def error(self, robot: Robot) -> Vector:

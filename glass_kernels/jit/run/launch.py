@@ -1,4 +1,7 @@
-"""One launch of a kernel: its argument block, the checks of its arrays, and its threads."""
+"""One launch of a kernel: its argument block, the checks of its arrays, and its threads.
+
+An argument is `Rows`, with a row per problem of the batch, or a flat, read-only `Table`.
+"""
 
 import ctypes
 import math
@@ -18,14 +21,14 @@ from .kernel import Kernel
 _DTYPES = {BOOL: ("bool",), INT: ("int32", "uint32"), FLOAT32: ("float32",), FLOAT64: ("float64",)}
 _CUDA_BLOCK = 64  # small blocks spread a modest batch over many multiprocessors
 _SECONDS_PER_THREAD = 100e-6  # seconds of work from which another thread is worth waking
-_CHUNK = 64  # a thread claims rows in multiples of this, which every width divides
+_CHUNK = 64  # a thread claims rows in multiples of this, which every SIMD width divides
 _MAX_ROWS = 2**31 - 1
 
 
 def host_address(array: Any) -> int:
     """The address of a NumPy array's first entry."""
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # a third of the time of `ctypes`
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # 3 times as fast as `.ctypes`
     except (TypeError, ValueError):  # read-only, strided or empty
         return array.ctypes.data
 
@@ -52,6 +55,7 @@ def _fit(argument: Rows | Table, dtype: Any, shape: Any, strides: Any) -> tuple[
     if name not in _DTYPES[argument.kind]:
         raise ValueError(f"must be {_DTYPES[argument.kind][0]}, not {name}")
     entries, item = 1, np.dtype(name).itemsize
+    # Only the first axis of `Rows` may have any stride. A negative one is returned as a uint64.
     for extent, stride in reversed(list(zip(shape, strides))[isinstance(argument, Rows) :]):
         if extent > 1 and stride != entries * item and 0 not in shape:
             raise ValueError("must have contiguous entries")
@@ -68,12 +72,12 @@ def _fit(argument: Rows | Table, dtype: Any, shape: Any, strides: Any) -> tuple[
 class Launch:
     """A compiled kernel and one block of arguments, for one thread at a time.
 
-    `Program` keeps one for each of its concurrent callers. The block holds 64-bit words: a header,
-    and then the address and layout of each array (see `HEADER_WORDS` and `ARRAY_WORDS`).
+    `Program` keeps one for each of its concurrent callers. The block holds 64-bit words: a header
+    (row count, cursor, rows per chunk), then each array's address, row stride and number of rows.
 
     Attributes:
         arrays: What is bound, by key. This keeps the arrays alive.
-        snapshots: The snapshot of each source of arrays when they were bound. See `Program`.
+        snapshots: The bound version of each replaceable input. `Program` rebinds if one changes.
         direct: Runs the kernel on the calling thread, with the least overhead.
     """
 
@@ -82,11 +86,11 @@ class Launch:
         self.arrays: dict[Hashable, Any] = {}
         self.snapshots: dict[Any, Any] = {}
         declared = kernel.arrays.items()
-        self._by_world = [(key, a) for key, a in declared if isinstance(a, Rows) and a.by_world]
+        self._full_size = [(key, a) for key, a in declared if isinstance(a, Rows) and a.by_world]
         self._cuda: bool = device.is_cuda
-        self.stack = 0 if self._cuda else kernel.stack
+        self.stack = 0 if self._cuda else kernel.stack  # bytes of stack that a thread needs
         self._words: Any = (ctypes.c_uint64 * kernel.words)()
-        self._seconds_per_row = 1.0
+        self._seconds_per_row = 1.0  # high until measured, so that a large first run gets threads
         self._entry: machine_code.Entry | None = None
         self._graph: Any = None
 
@@ -100,7 +104,7 @@ class Launch:
             self.direct = self._bind_code() if kernel.for_cpu().done() else self._run_first
         self.count = 0
         self.direct_stack = math.inf
-        """A thread with this many bytes of stack may call `direct`, which has less overhead."""
+        """A thread with this many bytes of stack may call `direct`. Infinite above one chunk."""
 
     def _bind_code(self) -> Callable[[], None]:
         return partial(self.kernel.for_cpu().result(), ctypes.byref(self._words))
@@ -131,7 +135,7 @@ class Launch:
                 except ValueError as error:
                     raise ValueError(f"{key!r} {error}") from None
                 words[slot + 1], words[slot + 2] = layout
-        for key, rows in self._by_world:
+        for key, rows in self._full_size:
             size = words[rows.slot + 2]
             if size < count and (size != 1 or rows.written):
                 raise ValueError(f"{key!r} has {size} rows; the batch has {count}")
@@ -181,9 +185,10 @@ class Launch:
 
         A share's rows are claimed in chunks from its own cursor, so several threads may run it.
         """
+        # At least 32 chunks in a large share, so that a thread which finishes early can help.
         chunk = _CHUNK * max(1, self.count // (_CHUNK * 32 * threads))
         length = _CHUNK * -(-self.count // (_CHUNK * threads))
-        # Asked for once: Ctrl-C inside a `Future` can leave its lock held against other threads.
+        # Cached, since Ctrl-C inside `Future.result` can leave its lock held against other threads.
         entry = self._entry = self._entry or self.kernel.for_cpu().result()
         shares: list[Callable[[], None]] = []
         for first in range(0, self.count, length):

@@ -1,6 +1,7 @@
 """Detects faults: missing or stale joint states, a stopped controller, and following error.
 
-A fault is a `Reason`, or `NO_FAULT`.
+A fault is a `Reason`, or `NO_FAULT`. These functions are traced into a kernel, so they use `select`
+in place of `if`. `now` holds one robot's inputs and state on this tick.
 """
 
 from collections.abc import Sequence
@@ -30,24 +31,33 @@ def first(*faults: Scalar) -> Scalar:
 
 
 def state_fault(robot: RobotModel, now: Records, doubt: Scalar) -> Scalar:
-    """Returns the fault of the joint states. `doubt` is what is known to be wrong with them."""
+    """Returns the fault of the joint states.
+
+    `doubt` is a defect seen in recent messages, such as late stamps, or `NO_FAULT`. A second
+    publisher (`DISPUTED_STATE`) is a fault by itself; any other defect only explains a time-out.
+    """
     tick, measured = now.tick, now.measured
     times = [measured.heard_at[address] for address in robot.needed.values()]
     for index, address in enumerate(robot.base_joints.values()):
         for mode, base_depth in zip(now.targets.modes, now.targets.base_depth):
-            # The joint matters if it moves the arm, but not the target.
+            # A base joint, such as a rail, matters if it moves the arm but not the target. The
+            # first `base_depth` of them move both.
             matters = (mode != HOLD) & (base_depth <= index)
             times.append(select(matters, measured.heard_at[address], tick.now))
     oldest, timeout = reduce(jit.minimum, times), now.setup.joint_state_timeout
     is_stale = (timeout > 0) & (tick.now - oldest > timeout)
     return first(
-        when(oldest <= NEVER, Reason.NO_STATE),
+        when(oldest <= NEVER, Reason.NO_STATE),  # a joint has never been reported
         when(is_stale | (doubt == Reason.DISPUTED_STATE), first(doubt, Reason.OLD_STATE)),
     )
 
 
 def is_delegated(now: Records) -> Scalar:
-    """Whether the drivers get goals: from the start of such a move until tracking may follow it."""
+    """Whether the trajectory controllers get whole moves as goals, in place of streamed commands.
+
+    That holds from the start of such a move until it has ended and there is a target to track.
+    """
+    # `HOLD` is the lowest mode, and a move sets the mode of every target frame.
     is_tracking = (largest(now.targets.modes) != HOLD) & (now.targets.modes[0] != MOVE)
     return now.path.remote & (now.path.active | logical_not(is_tracking))
 
@@ -55,16 +65,16 @@ def is_delegated(now: Records) -> Scalar:
 def controller_fault(now: Records, is_busy: Scalar) -> Scalar:
     """Returns the fault of the trajectory controllers. `is_busy` says that commands are due.
 
-    A controller that runs a goal keeps to it by itself, and says so if it cannot.
+    There is none while they run a goal: they then report a failure themselves.
     """
     tick, report, delegated = now.tick, now.report, is_delegated(now)
-    # Counted up to the last tick, since a report may be waiting behind this one.
+    # Silence is counted up to the last tick, since a report may be queued behind the present tick.
     is_silent = tick.now - tick.elapsed - report.heard_at > SILENT_CONTROLLER
-    takes_it = select(delegated, report.takes_goals, report.takes_stream) | logical_not(is_busy)
+    accepts = select(delegated, report.takes_goals, report.takes_stream) | logical_not(is_busy)
     fault = first(
-        when(report.offered & is_silent, Reason.NO_CONTROLLER),
-        when(report.is_frozen, Reason.ZERO_SPEED),
-        when(logical_not(takes_it), select(delegated, Reason.NO_CONTROLLER, Reason.NO_STREAM)),
+        when(report.offered & is_silent, Reason.NO_CONTROLLER),  # offered: reports are expected
+        when(report.is_frozen, Reason.ZERO_SPEED),  # a speed scaling factor is 0
+        when(logical_not(accepts), select(delegated, Reason.NO_CONTROLLER, Reason.NO_STREAM)),
     )
     return when(logical_not(delegated & now.path.active), fault)
 
@@ -72,13 +82,13 @@ def controller_fault(now: Records, is_busy: Scalar) -> Scalar:
 def follow_corridor(now: Records, command: Vector) -> list[Vector]:
     """Returns the lowest and highest position that an arm which follows the command can have.
 
-    The command pushes those ends out, and they close in on it with a first-order lag. So an arm
-    may trail a fast move by a long way, while one that is held fast is noticed early.
+    Each bound widens at once to include the command, and closes in on it with a first-order lag.
+    So an arm may trail a fast move by a long way, while one that is blocked is noticed early.
     """
     share = -jit.expm1(-now.tick.elapsed / ALLOWED_LAG)
     return [
-        [outer(q, z + share * (q - z)) for z, q in zip(end, command)]
-        for outer, end in zip((jit.minimum, jit.maximum), now.supervision.corridor)
+        [outer(q, bound + share * (q - bound)) for bound, q in zip(bounds, command)]
+        for outer, bounds in zip((jit.minimum, jit.maximum), now.supervision.corridor)
     ]
 
 
@@ -86,6 +96,6 @@ def distance_from(robot: RobotModel, corridor: Sequence[Vector], actual: Vector)
     """Returns the following error: the rad or m by which any joint is outside the corridor."""
     excess = []
     for joint, (low, high, _) in enumerate(zip(*corridor, robot.joints)):
-        beside = robot.difference(joint, actual[joint], 0.5 * (low + high))
-        excess.append(jit.maximum(abs(beside) - 0.5 * (high - low), 0.0))
+        from_centre = robot.difference(joint, actual[joint], 0.5 * (low + high))
+        excess.append(jit.maximum(abs(from_centre) - 0.5 * (high - low), 0.0))
     return largest(excess)
