@@ -5,7 +5,7 @@ JOBS ?= auto
 BIN := .venv/bin
 # pip compiles the interfaces, and copies launch/ and config/, so a change to those installs again.
 INSTALLED := pyproject.toml setup.py CMakeLists.txt package.xml \
-	$(wildcard msg/* srv/* action/* scripts/* launch/*.py config/*)
+	$(wildcard msg/* srv/* action/* scripts/* launch/*.py config/* config/makers/*)
 
 # A sourced ROS installation, or another environment of ROS wheels, must not leak into .venv.
 unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH _ROS_WHEELS_BOOTSTRAP_COMPLETE
