@@ -35,6 +35,8 @@ class DriverRig(MoveRig):
     Attributes:
         delivery: Seconds that a goal takes, and `jitter` at most more.
         state_period: Seconds between two new joint states. `restamp_period` is that of messages.
+        answer_delay: Seconds that the result of a goal takes.
+        noise: The most rad by which a joint state is wrong.
         streamed: How many messages have gone out on a controller's topic.
     """
 
@@ -54,7 +56,7 @@ class DriverRig(MoveRig):
         self.moves = self.controller.enable_moves(self.workers)
         self.drivers = self.controller.roster.arms[0]
         self.others = {}  # The positions of joints that no trajectory controller runs.
-        self._open, self.parts = {}, []
+        self._open, self._ended_at, self.parts = {}, {}, []
         self.reset(start)
 
     def reset(self, q=LEFT, kind=StockController, judge=None, **settings):
@@ -62,6 +64,7 @@ class DriverRig(MoveRig):
         self.controller.stop()
         self.controller.pause(True)
         self.delivery, self.jitter, self.workers.delay = 3e-4, 0.0, 0.0
+        self.answer_delay = self.noise = 0.0
         self.state_period = self.restamp_period = self._sampled_at = self._stamped_at = 0.0
         self.sentences, self.streamed = [], 0
         for part in self.parts:
@@ -109,6 +112,10 @@ class DriverRig(MoveRig):
     def read(self):
         if self.now >= self._sampled_at + self.state_period - PERIOD / 2:
             self._sampled_at, self._sample = self.now, self.arm.position
+            if self.noise:
+                self._sample = self._sample + self.noise * self.rng.uniform(
+                    -1, 1, len(self._sample)
+                )
         if self.now >= self._stamped_at + (self.restamp_period or self.state_period) - PERIOD / 2:
             self._stamped_at = self.now
             names, positions = [*self.robot_model.joints, *self.others], self.others.values()
@@ -125,9 +132,11 @@ class DriverRig(MoveRig):
         for ticket, goal in list(self._open.items()):
             if goal.status not in ("sent", "rejected") and ticket.answer is Answer.PENDING:
                 ticket.answer = Answer.ACCEPTED
-            if goal.status not in ("sent", "active"):
+            if goal.status in ("sent", "active"):
+                continue
+            if self.now >= self._ended_at.setdefault(ticket, self.now) + self.answer_delay:
                 ticket.answer, ticket.detail = Answer[goal.status.upper()], goal.error
-                del self._open[ticket]
+                del self._open[ticket], self._ended_at[ticket]
 
     def tick(self):
         controller = self.controller

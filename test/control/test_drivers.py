@@ -8,8 +8,10 @@ from evaluation.oracles.drivers import Fanuc, MotoRos2, Passthrough, StockContro
 from evaluation.rigs.cycle_rig import FAR, HOME
 from evaluation.rigs.driver_rig import TWO_CONTROLLERS, shared_rig
 from evaluation.rigs.move_rig import LEFT, RIGHT, given, to_joints, to_pose, tool
+from mink_warp_ros.control.drivers.projection import locate
 from mink_warp_ros.control.moves.goal import Outcome
 from mink_warp_ros.control.status import Code
+from mink_warp_ros.trajectory import Trajectory
 
 KINDS = [StockController, Fanuc, Passthrough, MotoRos2]
 BENT = RIGHT + [0, 0.3, 0.2, 0.4, 0, 0.2, 1.0]
@@ -402,3 +404,85 @@ def test_a_stream_is_split_between_two_controllers(pair):
     pair.reset().aim(HOME + 0.2)
     pair.until(lambda: pair.code() == Code.REACHED)
     assert max(pair.peaks()) <= 1.02 and not pair.goals
+
+
+def test_a_scene_may_change_while_the_result_of_a_stop_is_on_its_way(rig):
+    at_speed(rig.reset()).cancel()
+    rig.answer_delay = 0.06
+    rig.run(0.02)
+    move = rig.start(to_pose(*line([0.05, 0, 0])))
+    rig.workers.delay = 0.8
+    rig.run(0.8, lambda: rig.scene.add_sphere("far", rig.rng.uniform(3, 4, 3), 0.1))
+    assert rig.finish(move) == Outcome.SUCCEEDED
+
+
+def test_a_goal_that_comes_before_the_last_one_has_taken_over_makes_no_jump(rig):
+    at_speed(rig.reset())
+    rig.start(to_joints(RIGHT))
+    rig.until(lambda: len(rig.goals) == 3)
+    arrives(rig, rig.start(to_joints(BENT)))
+    assert max(rig.peaks()) <= 1.05
+
+
+@pytest.mark.parametrize("kind", [StockController, Fanuc], ids=lambda kind: kind.__name__)
+def test_a_stop_is_no_later_under_a_low_slider(rig, kind):
+    move = at_speed(slowed(rig.reset(kind=kind), 0.05))
+    move.cancel()
+    rig.run(0.15)
+    assert not rig.speeds()[-5:].any() and rig.peaks()[1] <= 1.2
+
+
+def test_a_stop_allows_for_a_slider_that_is_known_to_be_on_its_way_up(rig):
+    move = at_speed(slowed(rig.reset(kind=Fanuc), 0.1))
+    rig.set_factor(1.0)
+    rig.run(0.03)
+    move.cancel()
+    rig.run(0.06)  # The filter's own ramp is steepest at first.
+    since = len(rig.arm.commands)
+    rig.finish(move)
+    assert (abs(rig.arm.rates(2)[since:]) / rig.acceleration).max() <= 1.2
+
+
+def test_a_stop_does_not_return_to_where_an_old_report_was_at_factor_zero(rig):
+    move = at_speed(rig.reset())
+    slowed(rig, 0.0).set_factor(1.0)
+    rig.arm.reports = False
+    rig.run(0.15)
+    move.cancel()
+    rig.finish(move)
+    assert rig.speeds()[-150:].max() < 0.01 and rig.peaks()[0] <= 1.02
+
+
+def test_a_lost_result_ends_the_move_though_the_driver_has_no_reports(rig):
+    rig.reset(kind=Passthrough).noise = 2e-5
+    rig.answer_delay, rig.arm.error = 10.0, np.eye(7)[0] * 1e-3
+    move, began = rig.start(to_joints(BENT)), rig.now
+    assert rig.finish(move) == Outcome.FAULT and rig.now - began < 9.5
+
+
+def test_the_way_there_is_not_taken_for_the_way_back():
+    there_and_back = Trajectory(np.arange(3.0), np.array([[[0.0], [0]], [[1], [0]], [[0], [0]]]))
+    for time in np.linspace(0.2, 0.9, 15):
+        state = there_and_back.at(time)[0]
+        assert locate(there_and_back, state, 0.1, 2.0, 0.1)[0] == pytest.approx(time, abs=1e-4)
+
+
+def test_two_controllers_start_together_though_their_goals_are_late(pair):
+    pair.reset().delivery, pair.jitter = 0.05, 0.04
+    arrives(pair, move := pair.start(to_joints(BENT)))
+    assert max(pair.peaks()) <= 1.02 and off_path(pair, move.trajectory) < 2e-4
+
+
+def test_the_wait_for_a_common_start_counts_as_a_point(pair, monkeypatch):
+    points = len(pair.reset(kind=MotoRos2).preview(to_joints(BENT)).trajectory.times)
+    for driver in pair.drivers:
+        monkeypatch.setattr(driver, "wiring", driver.wiring._replace(max_points=points))
+    pair.finish(pair.start(to_joints(BENT)))
+    assert all(len(goal.times) <= points for goal in pair.goals)
+
+
+def test_a_coarse_sensor_does_not_keep_a_canceled_move_from_ending(rig):
+    move = at_speed(rig.reset(kind=Passthrough))
+    rig.noise = 0.005
+    move.cancel()
+    rig.until(lambda: move.is_over, 3.0)

@@ -113,8 +113,17 @@ def test_an_arm_and_its_gripper_start_together_and_fail_together(rig, fails):
     if fails != "arm":
         rig.grips[0].answer = Answer.ABORTED if fails else Answer.SUCCEEDED
     assert rig.finish(move) == (Outcome.FAULT if fails else Outcome.SUCCEEDED)
-    assert np.isclose(rig.arm.command[0], 1.5) == (not fails) and not rig.speeds()[-5:].any()
+    ended_at = rig.arm.command
+    rig.run(0.1)
+    assert np.isclose(ended_at[0], 1.5) == (not fails) and (rig.arm.command == ended_at).all()
     assert rig.grips[0].is_withdrawn if fails == "arm" else rig.peaks()[1] <= 1.0
+
+
+def test_an_arm_does_not_go_on_without_its_gripper(rig):
+    rig.controller.roster.grippers[0]["finger"].describe(takes_goals=False)
+    move = rig.start(goal(finger=0.04, spin=1.5))
+    assert rig.finish(move) == Outcome.FAULT and "'hand' offers no action" in move.sentence
+    assert abs(rig.arm.command[0]) < 0.02
 
 
 def test_a_whole_joint_state_does_not_loosen_a_grip(rig):

@@ -137,6 +137,11 @@ class Driver:
         return self._factor * (self._filtered if self._filtered >= 0.0 else 1.0)
 
     @property
+    def highest_factor(self) -> float:
+        """Its factor, or the higher one that its slider is bringing it to."""
+        return max(self.factor, self._factor * self._slider)  # A second NaN is passed over.
+
+    @property
     def is_frozen(self) -> bool:
         """Whether its speed scaling holds the arm still."""
         return self.factor < LEAST_SPEED_FACTOR

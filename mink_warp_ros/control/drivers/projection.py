@@ -16,6 +16,8 @@ def locate(
 ) -> tuple[float, float]:
     """Returns the time in [low, high] at which the curve is nearest to a state, and how near.
 
+    Positions alone do not tell two passes apart, so the first of those counts.
+
     Args:
         state: (1, n) positions, or (2, n) with velocities. Whole turns do not count.
     """
@@ -32,8 +34,8 @@ def locate(
         """Returns the end of Gauss-Newton steps from that time, and its miss."""
         (apart,), (slope,) = misses(time)
         for _ in range(_MOST_STEPS):
-            step = -np.vdot(apart, slope) / (np.vdot(slope, slope) + 1e-30)
-            later = min(max(time + float(step), low, time - reach), high, time + reach)
+            step = -float(np.vdot(apart, slope)) / (float(np.vdot(slope, slope)) + 1e-30)
+            later = min(max(time + step, low, time - reach), high, time + reach)
             if abs(later - time) * abs(slope).max() < _EXACT:
                 break
             (closer,), (slope,) = misses(later)
@@ -46,5 +48,11 @@ def locate(
     if len(state) > 1 and (found := descend(guess))[1] < 10 * _EXACT:
         return found
     times = np.append(np.linspace(low, high, _SAMPLES), guess)
-    distances = np.linalg.norm(misses(times)[0], axis=(1, 2))
+    offsets = misses(times)[0]
+    distances = np.linalg.norm(offsets, axis=(1, 2))
+    if len(state) == 1:
+        spacing = np.linalg.norm(np.diff(offsets[:-1], axis=0), axis=(1, 2)).max()
+        is_pass = (np.diff(distances[:-1]) > 0.0) & (distances[:-2] <= distances.min() + spacing)
+        if is_pass.any():
+            return descend(times.item(is_pass.argmax()))
     return descend(times.item((distances + _TIE * abs(times - guess)).argmin()))

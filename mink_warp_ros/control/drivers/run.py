@@ -28,6 +28,10 @@ SETTLING = 0.3  # s for which an arm that has left the curve must be seen at res
 OFF_CURVE = 0.01  # rad or m between a controller's reference and the curve, or another's place
 SAME_FACTOR = 0.01
 
+_COMMON_START = 0.1  # s that the goals of several drivers get to arrive
+_LEAST_SHARE = 0.3  # of that, in the curve's time, under a low speed scaling factor
+_STILL_FROZEN = 0.05  # s for which a report at a factor of 0 says where the driver is
+_ADVANCE = 1e-3  # s of the curve that count as progress of the measured state
 _SEARCH = 0.1  # s of the curve beyond where a driver is expected, in which it is looked for
 _FEEDBACK_GAP = 0.025  # s between two looks at the measured state, if reports say where drivers are
 _LONGEST_SEARCH = 2.0  # s, likewise, for an arm that has not been seen to advance
@@ -67,8 +71,7 @@ class _Part:
 class Run:
     """Sends a curve that begins at time 0, and follows the drivers along it.
 
-    Args:
-        lead: Seconds after which several drivers begin together. A lone one begins at once.
+    A lone driver begins at once. Several stand at first, at one more point, and begin together.
 
     Attributes:
         origin: The time at which the given curve begins in `curve`.
@@ -76,17 +79,15 @@ class Run:
         failure: A clause on why a driver did not run it, once that is known.
     """
 
-    def __init__(
-        self, drivers: Sequence[Driver], curve: Trajectory, now: float, lead: float
-    ) -> None:
+    def __init__(self, drivers: Sequence[Driver], curve: Trajectory, now: float) -> None:
         self._parts = [_Part(driver) for driver in drivers]
         self._started_at = self._advanced_at = self._measured_at = self._now = now
-        self.origin = self.time = self.progress = 0.0
+        self.origin = self.time = self.progress = self._advanced_to = 0.0
         self.failure = self._suspicion = ""
         self.curve = curve
         moving = [part for part in self._parts if self._moves(part)]
         if len(moving) > 1:
-            self.origin = math.ceil(1e3 * lead) / 1e3
+            self.origin = round(_COMMON_START * max(self.highest_factor, _LEAST_SHARE), 3)
             before = Trajectory(np.array([-FRESH]), curve.knots[:1])
             self.curve = before.joined(Trajectory(curve.times + self.origin, curve.knots), -FRESH)
         for part in moving:
@@ -104,8 +105,13 @@ class Run:
 
     @property
     def factor(self) -> float:
-        """The highest speed scaling factor of its drivers."""
+        """The speed scaling factor of its quickest driver."""
         return max(part.driver.factor for part in self._parts)
+
+    @property
+    def highest_factor(self) -> float:
+        """The highest factor that a driver has, or is known to be heading for."""
+        return max(part.driver.highest_factor for part in self._parts)
 
     @property
     def is_timed(self) -> bool:
@@ -151,8 +157,9 @@ class Run:
         for part in self._parts:
             if part.left_at < math.inf:
                 driver, sample = part.driver, part.driver.sample
-                is_known = sample and now - driver.heard_at < FRESH and sample.command.sum() < 1e30
-                place = sample.command if sample and is_known else measured[driver.columns]
+                place = measured[driver.columns]
+                if sample and now - driver.heard_at < FRESH and np.isfinite(sample.command).all():
+                    place = sample.command
                 state[0, driver.columns], state[1, driver.columns] = place, 0.0
         return state
 
@@ -183,10 +190,14 @@ class Run:
         """Has each driver at a factor of 0 stay where it is, and not go on with the slider."""
         for part in self._parts:
             driver, sample = part.driver, part.driver.sample
-            if part.is_on_curve and driver.is_frozen and sample:
+            if not (part.is_on_curve and driver.is_frozen and sample):
+                continue
+            if self._now - driver.heard_at < _STILL_FROZEN and np.isfinite(sample.command).all():
                 knots = np.array([[sample.command, 0.0 * sample.command]])
                 part.tickets.append(driver.send(Trajectory(np.zeros(1), knots), 0, self._now))
                 part.left_at = self._now
+            else:
+                self._leave(part)  # It may have gone on since.
 
     def cancel(self) -> None:
         """Cancels every goal, which leaves the stop to the drivers."""
@@ -224,7 +235,8 @@ class Run:
         sample = part.driver.sample
         if sample is None or (part.fix and part.fix[1] is sample):
             return
-        if not (part.fix or sample.reference[1].any()):
+        is_under_way = sample.reference[1].any() and sample.taken_at >= self._started_at
+        if not (part.fix or is_under_way):
             return  # It has not begun.
         last, then = (part.fix[0], part.fix[1].taken_at) if part.fix else (0.0, self._started_at)
         passed = max(sample.taken_at - then, 0.0)
@@ -243,9 +255,8 @@ class Run:
 
     def _read_answer(self, part: _Part) -> None:
         ticket, name = part.tickets[-1], part.driver.name
-        time = part.time(self._now) if part.fix else self.progress
-        if time >= self.curve.times[-1]:
-            part.through_at = min(part.through_at, self._now)
+        is_through = part.time(self._now) >= self.curve.times[-1] if part.fix else self._is_at_end()
+        part.through_at = min(part.through_at, self._now) if is_through else math.inf
         is_unanswered = ticket.answer is Answer.PENDING and not part.fix
         if ticket.answer is Answer.REJECTED and len(part.tickets) > 1:
             self._leave(part)  # It takes no replacement.
@@ -261,14 +272,22 @@ class Run:
             self.failure = f"{name} does not accept the place at which the robot has stopped"
             self._leave(part)
 
+    def _is_at_end(self) -> bool:
+        """Whether the measured state has stopped advancing, with next to nothing left to go."""
+        if self._now < self._advanced_at + SETTLING or self.progress <= self.origin:
+            return False
+        left = self.curve.knots[self.curve.times.searchsorted(self.progress) :, 0]
+        here = state_at(self.curve, self.progress)[0]
+        return bool(abs(left - here).max(initial=0.0) <= OFF_CURVE)
+
     def _read_measured(self, measured: np.ndarray, foremost: float) -> None:
         reach = min(self._now - self._advanced_at + _SEARCH, _LONGEST_SEARCH)
         self._measured_at = self._now
         low, high = self.progress, min(self.progress + reach, foremost)
         if high > low:
             self.progress, _ = locate(self.curve, measured[None], low, high, low)
-            if self.progress > low + 1e-3:
-                self._advanced_at = self._now
+            if self.progress > self._advanced_to + _ADVANCE:
+                self._advanced_at, self._advanced_to = self._now, self.progress
 
     def _check_step(self, running: Sequence[_Part], position: np.ndarray) -> None:
         """Fails if the drivers are not at one place on the curve, where alone it is proved."""

@@ -20,6 +20,7 @@ from mink_warp_ros.control.moves.whole import Whole, allowed_rate
 from mink_warp_ros.control.output.kernel.profile import Limits
 from mink_warp_ros.control.output.splicing import onwards, state_at
 from mink_warp_ros.control.settings import DELIVERY_WINDOW
+from mink_warp_ros.control.supervision.state_checks import resting_since
 from mink_warp_ros.trajectory import Trajectory
 
 UNPROVED_TIME = 0.25  # s for which the robot goes on while no proof of the way ahead comes back
@@ -36,7 +37,7 @@ class Dispatcher(PathFollower):
 
     Attributes:
         measured: The whole measured configuration. The controller keeps it up to date.
-        still_since: Likewise: its first entry is when the arm last seemed to move.
+        still_since: Likewise, the robot's `Trust.still_since`.
     """
 
     drivers: list[Driver]
@@ -81,7 +82,7 @@ class Dispatcher(PathFollower):
         return self._run is not None and self._stop is None
 
     def most_points(self, goal: Goal) -> int:
-        most = min(driver.max_points for driver in self.drivers)
+        most = min(driver.max_points for driver in self.drivers) - (len(self.drivers) > 1)
         return min(most, FEW_POINTS) if goal.is_free else most
 
     def state(self, start: float, for_tracking: bool) -> np.ndarray | None:
@@ -93,7 +94,7 @@ class Dispatcher(PathFollower):
     def own_time(self, start: float) -> float:
         if self._run is None:
             return start - self.splicer.window
-        return round(self._run.time + self._lead, 6)
+        return self._ahead(1.0)
 
     def can_yield(self, start: float) -> bool:
         return self._run is None
@@ -108,7 +109,7 @@ class Dispatcher(PathFollower):
         if (run := self._run) is None:
             super().update(start)
             return
-        if run.is_over(self.still_since.item(0)):
+        if run.is_over(resting_since(self.still_since.tolist())):
             self._has_arrived = self._is_driving and not run.is_broken
             self._end_run()
         elif run.is_broken or self._braking_since < math.inf or self._passes_new_limits():
@@ -146,7 +147,7 @@ class Dispatcher(PathFollower):
         run.hold_frozen()
         if self._is_driving:
             if not run.awaits_report or self._now > self._braking_since + FRESH:
-                self._stop_from(start)
+                self._stop_soon()
         elif self.piece and run.is_timed:
             super().brake(start)
             self._send(start)
@@ -158,6 +159,8 @@ class Dispatcher(PathFollower):
             return super().hand_over(start, lead, in_motion=False)
         self.monitor.notice_changes()
         if self._is_driving and in_motion and run.is_timed and self._braking_since == math.inf:
+            if start < self._origin:
+                return None  # The last plan has yet to take over.
             further = self._piece_along(self._whole.route, start, HAND_OVER_TIME)
             if further and self._adopt(further, start):
                 return super().hand_over(start, lead, in_motion)
@@ -181,7 +184,7 @@ class Dispatcher(PathFollower):
             if fault := factor_fault(self.drivers):
                 self.failure = fault
                 return False
-            self._run = run = Run(self.drivers, curve, self._now, self._lead)
+            self._run = run = Run(self.drivers, curve, self._now)
             self._origin, self._has_failed = run.origin, False
         elif run and run.is_timed:
             run.replace(Trajectory(curve.times + hand_over.time, curve.knots))
@@ -196,6 +199,15 @@ class Dispatcher(PathFollower):
         self.limits = Limits(*self._bounds[:4])
         return True
 
+    def _ahead(self, rate: float) -> float:
+        """Returns the run's time up to which its drivers may get before a replacement arrives.
+
+        A controller's command is a whole cycle ahead of its clock, at any rate of that clock.
+        """
+        assert self._run
+        cycle = max(driver.facts.period for driver in self.drivers)
+        return round(self._run.time + rate * self._lead + cycle, 6)
+
     def _passes_new_limits(self) -> bool:
         """Whether the limits have been lowered so far that the run must stop, and start anew."""
         if self._bounds is self.planner.bounds or not self._is_driving:
@@ -209,16 +221,18 @@ class Dispatcher(PathFollower):
         self, route: Route, start: float, seconds: float, rate: float = 1.0
     ) -> ScaledPath | None:
         """Returns the piece that drives on for that long and brakes, on the route at that rate."""
-        passing = ScaledPath.passing(route, max(start - self._origin, 0.0) / rate, start)
+        if (progress := (start - self._origin) / rate) >= route.duration:
+            return None
+        passing = ScaledPath.passing(route, progress, start)
         piece = self.planner.scaler.continued(passing, start, start + seconds, self.limits)
         return None if piece is passing else piece
 
-    def _stop_from(self, start: float) -> None:
-        """Replaces the goal by a stop that begins then. Failing that, it cancels the goal."""
+    def _stop_soon(self) -> None:
+        """Replaces the goal by the earliest stop. Failing that, it cancels the goal."""
         run, route = self._run, self._whole.route
         assert run
-        rate = min(max(SLIDER_RESERVE * run.factor, _LEAST_FACTOR), 1.0)
-        start = max(start, self._origin)
+        rate = min(max(SLIDER_RESERVE * run.highest_factor, _LEAST_FACTOR), 1.0)
+        start = max(self._ahead(rate), self._origin)
         self._stop = route.duration
         if not run.takes_replacement:
             run.cancel()
@@ -245,6 +259,10 @@ class Dispatcher(PathFollower):
         if self.curve is not self._sent:
             self._run.replace(onwards(self.curve, start))
             self._sent, self._stop = self.curve, self.piece.progress.item(-1)
+
+    def _is_proved(self, curve: Trajectory, piece: ScaledPath, start: float) -> bool:
+        is_run_out = len(onwards(curve, start).times) < 2  # The drivers have yet to say so.
+        return is_run_out or super()._is_proved(curve, piece, start)
 
     def _message(self, curve: Trajectory, start: float) -> Trajectory:
         return onwards(curve, start)

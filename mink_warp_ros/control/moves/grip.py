@@ -75,6 +75,8 @@ class Grip(Move):
     def end(self, outcome: Outcome, sentence: str, reason: Reason = Reason.MOVE_ENDED) -> None:
         if self.outcome is None:
             self._withdraw()
+            if self._check:
+                self._check.cancel()
             if self._arm:
                 self._arm.end(outcome, sentence)
         super().end(outcome, sentence, reason)
@@ -93,6 +95,9 @@ class Grip(Move):
             return
         if absent := [each.name for each in self.positions if not each.facts.takes_goals]:
             hindrance = hindrance or (Code.WAITING, f"Waiting for {absent[0]} to offer its action.")
+            if arm and arm.trajectory:  # It must not go on alone.
+                self.end(Outcome.FAULT, f"The move has failed: {absent[0]} offers no action.")
+                return
         if hindrance:
             self._hold(*hindrance)
         elif self.state is WAITING:

@@ -28,6 +28,7 @@ from mink_warp_ros.control.output.kernel.profile import Limits, Profile, rest_po
 from mink_warp_ros.control.output.splicing import Splicer
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Code, Reason
+from mink_warp_ros.control.supervision.state_checks import resting_since
 from mink_warp_ros.control.supervision.supervisor import SEND_AFTER_REST
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.trajectory import Trajectory
@@ -208,7 +209,7 @@ class Moves:
         driving = self._moves and self._supervision.driving
         for robot, move in list(self._moves.items()):
             if move.outcome is None and driving[robot]:
-                rests = now - self._still_since[robot, 0] > SETTLING
+                rests = now - resting_since(self._still_since[robot].tolist()) > SETTLING
                 errors = self._errors[robot] if rests else None
                 move.review(self._reasons[robot], partial(self._status, robot), errors)
             elif move.outcome is None:

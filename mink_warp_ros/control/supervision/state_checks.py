@@ -9,6 +9,7 @@ States can also be false in ways that nothing shows. So before a new try, the co
 command. It goes there from wherever the arm really is, and an arm that is there does not move.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -40,6 +41,14 @@ class Verdict(NamedTuple):
     doubt: Scalar  # the `Reason` that is known to be wrong with them, or `NO_FAULT`
     disputed_again: Scalar  # A second publisher has just shown again, after the arm was commanded.
     leapt_away: Scalar  # They got far from the last command as no arm could, and stay there.
+
+
+def resting_since(still_since: Sequence[float]) -> float:
+    """Returns when the arm last seemed to move, given `Trust.still_since`.
+
+    A coarse sensor never rests by the narrow width. The wide one counts after its longer time.
+    """
+    return min(since + (width - 1.0) * REST_TIME for width, since in zip(REST_WIDTHS, still_since))
 
 
 def judge_states(
