@@ -130,6 +130,27 @@ def test_a_stop_that_misses_its_cycle_steps_by_at_most_one_cycles_travel(rig, fa
     assert rig.peaks()[1] > 1.2 and rig.peaks()[0] <= 2.02 * factor
 
 
+@pytest.mark.parametrize("kind", [StockController, Fanuc], ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("factor", [0.9, 0.5, 0.25])
+def test_a_stop_on_a_slow_link_only_drops_the_speed_whenever_it_arrives(rig, kind, factor):
+    for delivery in (0.001, 0.013):
+        slowed(rig.reset(kind=kind), factor).delivery = 0.005
+        move = at_speed(rig)
+        rig.delivery, since = delivery, len(rig.arm.commands)
+        move.cancel()
+        assert rig.finish(move) == Outcome.CANCELED and rig.goals[-1].status == "succeeded"
+        assert_one_drop(rig, factor, since)
+        assert off_path(rig, move.trajectory) < 2e-4
+
+
+def assert_one_drop(rig, factor, since):
+    """The acceleration limit is passed only where the speed falls to `factor` times itself."""
+    speeds, changes = abs(rig.arm.rates(1)[since:]), abs(rig.arm.rates(2)[since:])
+    assert (changes > 1.2 * rig.acceleration).any(axis=1).sum() <= 2
+    assert changes.max() * rig.arm.period <= 1.05 * (1 - factor) * speeds.max()
+    assert (speeds <= 1.02 * factor * rig.speed).all()
+
+
 @pytest.mark.parametrize("kind", [Passthrough, MotoRos2], ids=lambda kind: kind.__name__)
 def test_a_driver_that_takes_no_replacement_is_canceled(rig, kind):
     move = at_speed(rig.reset(kind=kind, judge={"lag": 0.03}))

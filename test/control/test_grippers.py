@@ -66,7 +66,7 @@ def rig():
     ],
 )
 def test_a_stall_on_a_part_is_a_success(rig, answer, stalled, outcome, words):
-    rig.scene.add_box("part", [0.55, 0, 0.3], [0.02, 0.03, 0.02])
+    rig.scene.add_box("part", [0.55, 0, 0.3], [0.02, 0.01, 0.02])
     move = rig.grip(0.0)
     rig.run(0.5)
     (ticket,) = rig.grips

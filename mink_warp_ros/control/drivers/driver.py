@@ -24,6 +24,7 @@ NOTICE = 0.008  # s for working out a stop, and for rclpy to convert it
 FEW_POINTS = 200  # of a goal: MotoROS2's limit
 MANY_POINTS = 2000  # The stock controller has none, but rclpy takes 30 µs for each.
 
+_PROMPT = 1.5  # cycles: at most one of waiting, and half of one on the way
 _SLIDER_LAG = 0.2  # s: the time constant of the filter behind Fanuc's slider
 
 
@@ -150,6 +151,11 @@ class Driver:
     def look_ahead(self) -> float:
         """The seconds by which a trajectory's clock has run on in its first cycle. Fanuc's has."""
         return self.facts.period * self.facts.has_slider
+
+    @property
+    def is_prompt(self) -> bool:
+        """Whether its goals have arrived so quickly that one can be aimed at a cycle."""
+        return bool(self.delays) and max(self.delays) <= _PROMPT * self.facts.period
 
     @property
     def max_points(self) -> int:

@@ -6,8 +6,10 @@ that agrees with it for a little longer, and goes on differently. Any other driv
 be canceled, and the measured state shows how far it has got.
 
 A controller restarts its clock with each goal. At a factor of 1 a stamp makes up for that exactly.
-At a factor f it does so for one cycle only, which has to be predicted. A goal that misses that
-cycle by δ shifts the curve by (1 − f)δ, or with stamp 0 by fδ. The smaller is chosen.
+At a factor f it does so for one cycle only. A goal that misses that cycle by δ shifts the curve by
+(1 − f)δ, or with stamp 0 by fδ. So that cycle is aimed at only if the driver's goals arrive
+promptly, or f is small. Otherwise the replacement is *stretched* to f times its speed. Its position
+then joins whenever it arrives, and the price is one step down in velocity, by that factor.
 """
 
 import math
@@ -30,6 +32,7 @@ SAME_FACTOR = 0.01
 
 _COMMON_START = 0.1  # s that the goals of several drivers get to arrive
 _LEAST_SHARE = 0.3  # of that, in the curve's time, under a low speed scaling factor
+_LEAST_STRETCH = 0.2  # At a lower factor, a stretched stop would crawl for seconds.
 _STILL_FROZEN = 0.05  # s for which a report at a factor of 0 says where the driver is
 _ADVANCE = 1e-3  # s of the curve that count as progress of the measured state
 _SEARCH = 0.1  # s of the curve beyond where a driver is expected, in which it is looked for
@@ -44,6 +47,9 @@ class _Part:
     Attributes:
         tickets: Its goals, the latest last. It gets none as long as its joints stand.
         fix: The curve's time at one of its reports, and that report. None until that is known.
+        first_cycle: When its first goal was expected to be taken up, and the curve's time then.
+            None once it has shown when that was.
+        stretch: The seconds of the curve in one second of its latest goal.
         left_at: When it left the curve: by a failure, a cancel, or a stop at a factor of 0.
         through_at: When it got to the curve's end.
     """
@@ -51,6 +57,8 @@ class _Part:
     driver: Driver
     tickets: list[Ticket] = field(default_factory=list)
     fix: tuple[float, Sample] | None = None
+    first_cycle: tuple[float, float] | None = None
+    stretch: float = 1.0
     left_at: float = math.inf
     through_at: float = math.inf
 
@@ -62,7 +70,17 @@ class _Part:
         """Returns the curve's time at which it is expected then."""
         if self.fix is None:
             return 0.0
-        return self.fix[0] + self.driver.factor * (now - self.fix[1].taken_at)
+        return self.fix[0] + self.stretch * self.driver.factor * (now - self.fix[1].taken_at)
+
+    def learn_delay(self, time: float, then: float) -> None:
+        """Tells the driver how long its first goal took, given the curve's time at a report."""
+        ticket, factor = self.tickets[0], self.driver.factor
+        slope = bool(ticket.stamp) - factor  # of the curve's time, by a goal's lateness
+        if self.first_cycle and len(self.tickets) == 1 and abs(slope) > SAME_FACTOR:
+            expected_at, expected = self.first_cycle
+            late = (time - expected - factor * (then - expected_at)) / slope
+            self.driver.delays.append(max(expected_at + late - ticket.leaves_at, 0.0))
+        self.first_cycle = None
 
     def can_be_replaced(self, now: float) -> bool:
         return bool(self.fix and self.driver.sample and now - self.driver.heard_at < FRESH)
@@ -119,6 +137,7 @@ class Run:
         return not self.is_broken and all(
             part.driver.sample
             and abs(part.driver.factor - 1.0) <= FULL_SPEED
+            and part.stretch == 1.0
             and (part.can_be_replaced(self._now) or not part.tickets)
             for part in self._parts
         )
@@ -180,7 +199,10 @@ class Run:
     def replace(self, later: Trajectory) -> None:
         """Goes on with `later`, from its first knot. A goal that cannot be replaced is canceled."""
         self.curve = self.curve.joined(later, -math.inf)
+        can_aim = all(part.driver.is_prompt for part in self._parts if part.is_on_curve)
         for part in self._parts:
+            if not can_aim and _LEAST_STRETCH <= part.driver.factor < 1.0 - FULL_SPEED:
+                part.stretch = part.driver.factor
             if part.is_on_curve and not part.can_be_replaced(self._now):
                 self._leave(part)
             elif part.is_on_curve or (not part.tickets and self._moves(part)):
@@ -211,18 +233,28 @@ class Run:
     def _send(self, part: _Part, in_step: bool) -> None:
         """Sends a driver its joints' part of the curve. `in_step` keeps it to the curve's time."""
         driver, stamp, begin, leaves_at = part.driver, 0, 0.0, self._now
+        stretch = part.stretch
         if in_step and (sample := driver.sample):
             factor, (cycle, just_before) = driver.factor, driver.next_cycle(self._now)
-            if abs(factor - 1.0) > FULL_SPEED:
+            if abs(factor - stretch) > FULL_SPEED:
                 leaves_at = just_before
             part.fix = part.fix or (self.time - factor * (self._now - sample.taken_at), sample)
-            begin = part.fix[0] + factor * 1e-9 * (cycle - part.fix[1].stamp)
-            begin -= factor * driver.look_ahead
-            if factor >= 0.5:
-                then, begin = begin, round(max(begin - 2 * CLOCK_TOLERANCE, -FRESH), 6)
-                stamp = cycle - round(1e9 * (then - begin))
+            # The curve's time of that cycle's command, and the trajectory's past the cycle's own.
+            then = part.fix[0] + factor * 1e-9 * (cycle - part.fix[1].stamp)
+            then += driver.facts.period - driver.look_ahead
+            ahead = driver.facts.period - (1.0 - factor) * driver.look_ahead
+            begin = then - ahead
+            if factor >= 0.5 * stretch:
+                begin = round(max(begin - 2 * CLOCK_TOLERANCE * stretch, -FRESH), 6)
+                stamp = cycle - round(1e9 * ((then - begin) / stretch - ahead))
+            if not part.tickets:
+                expected_at = sample.taken_at + 1e-9 * (cycle - sample.stamp)
+                part.first_cycle = expected_at, part.time(expected_at)
+        else:
+            part.first_cycle = self._now, driver.factor * driver.look_ahead
         sent = beginning_at(self.curve, begin := round(begin, 6))
-        own = Trajectory(sent.times - begin, sent.knots[..., driver.columns])
+        knots = sent.knots[..., driver.columns] * [[1.0], [stretch]]
+        own = Trajectory((sent.times - begin) / stretch, knots)
         part.tickets.append(driver.send(own, stamp, leaves_at))
         part.through_at = math.inf
 
@@ -240,14 +272,14 @@ class Run:
             return  # It has not begun.
         last, then = (part.fix[0], part.fix[1].taken_at) if part.fix else (0.0, self._started_at)
         passed = max(sample.taken_at - then, 0.0)
-        guess = last + part.driver.factor * passed
+        guess = last + part.stretch * part.driver.factor * passed
         own = Trajectory(self.curve.times, self.curve.knots[..., part.driver.columns])
         low = last - _SEARCH * (len(part.tickets) > 1 or self.origin > 0.0)  # A goal came late.
-        time, miss = locate(own, sample.reference, low, max(guess, last + passed) + _SEARCH, guess)
+        state = sample.reference[: 1 + (part.stretch == 1.0)]  # Velocities may be of either goal.
+        time, miss = locate(own, state, low, max(guess, last + passed) + _SEARCH, guess)
         if miss <= OFF_CURVE:
-            if not (part.fix or part.driver.is_frozen):
-                began_at = sample.taken_at - time / part.driver.factor + part.driver.look_ahead
-                part.driver.delays.append(max(began_at - part.tickets[0].leaves_at, 0.0))
+            if is_under_way:
+                part.learn_delay(time, sample.taken_at)
             part.fix = time, sample
         elif sample.taken_at > part.tickets[0].leaves_at + FRESH or sample.reference[1].any():
             self._suspicion = f"{part.driver.name} has left the trajectory that it was sent"

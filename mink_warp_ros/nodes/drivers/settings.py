@@ -42,14 +42,18 @@ class ControllerSettings:
         is_connected = self._get.service_is_ready() and self._set.service_is_ready()
         if is_connected and (now := time.monotonic()) > self._asked_at + _ASK_PERIOD:
             self._asked_at = now
-            request = GetParameters.Request(names=[BLENDING, "update_rate"])
-            self._get.call_async(request).add_done_callback(self._on_values)
+            # One at a time: a node that lacks one of several answers with none.
+            for name, listener in (("update_rate", self._on_rate), (BLENDING, self._on_blending)):
+                request = GetParameters.Request(names=[name])
+                self._get.call_async(request).add_done_callback(listener)
         return self._is_checked
 
-    def _on_values(self, future: Any) -> None:
-        values = future.result().values  # Most nodes answer with none, if they lack either.
-        blends, rate = (values[0].bool_value, values[1].integer_value) if values else (False, 0)
+    def _on_rate(self, future: Any) -> None:
+        rate = sum(value.integer_value for value in future.result().values)
         self._driver.describe(period=1 / rate if rate > 0 else 0.0)
+
+    def _on_blending(self, future: Any) -> None:
+        blends = any(value.bool_value for value in future.result().values)
         self._is_checked = not blends
         if blends:
             self._driver.describe(is_ready=False)
