@@ -33,7 +33,7 @@
     step_duration: 0.02           # longer is softer, and responds later
     delivery_window: 0.015        # must cover the delivery and one cycle of the controller
     trajectory_stamp: auto        # clock or zero; auto is clock unless the clocks disagree
-    use_controller_state: true    # follow the controller's activation and speed scaling
+    use_controller_state: true    # follow the controller's activation, slider and progress
     output: trajectory            # or position, for forward_position_controller, or joint_state
     move_output: auto             # action or stream; auto is action wherever the controller has one
     controller_manager: ""        # a node to ask for the active controllers

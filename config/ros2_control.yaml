@@ -1,12 +1,13 @@
 # ik_node beside a running ros2_control arm:
-#   ros2 launch mink_warp_ros ros2_control.launch.py frames:=tool0 controller:=arm_controller
+#   ros2 launch mink_warp_ros ros2_control.launch.py frames:=tool0
+# It finds the active controllers. To choose one, add controller:=arm_controller.
 /**/ik:
   ros__parameters:
     # robot_state_publisher latches the URDF here.
     robot_description_topic: robot_description
 
-    # The controller drops a message unless it names exactly its joints. The default is the joints
-    # between the base and the frames. If the controller has others, list them all:
+    # A controller drops a message unless it names exactly its joints. If you choose one yourself,
+    # and it has others than those between the base and the frames, list them all:
     # joints: [joint1, joint2, joint3, joint4, joint5, joint6]
 
     # `trajectory` for joint_trajectory_controller; `position` for forward_position_controller,
