@@ -243,6 +243,7 @@ def test_the_reference_lists_the_parameters_and_each_is_described(ros_module, no
     assert all(descriptor.description for descriptor in descriptors.descriptors)
 
     others = [*ik_parameters.of_robot("<robot>"), *ik_parameters.of_obstacle("<name>")]
+    others += ik_parameters.of_controller("<name>")
     names = {name.replace(".tool.", ".<frame>.") for name in names}
     assert documented("Parameters") == names | {spec.name for spec in others}
 
@@ -263,6 +264,7 @@ def test_the_reference_lists_the_topics_and_the_codes(ros_module, nodes):
     }
     names |= {name[1:] for name, _ in get_action_server_names_and_types_by_node(node, "ik", "/")}
     optional = {"joint_command", "base_command", "target_com", "controller_state", "~/used_points"}
+    optional |= {"joint_commands", "follow_joint_trajectory"}
     optional.add("~/points")  # A hidden node subscribes to it.
     assert {
         name.removeprefix("/") for name in documented("Topics and services")
