@@ -3,6 +3,7 @@
 import runpy
 import signal
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +66,8 @@ def arm(ros_module, fleet):
     assert fleet[0].move(joints=joints(LEFT)).code == Move.Result.SUCCEEDED
     ros_module.wait(lambda: abs(fleet[0].qpos() - LEFT).max() < 1e-3)  # States may be queued here.
     yield fleet[0]
-    fleet[0].check_trajectories()
+    if not find_spec("control_msgs"):  # Otherwise moves leave as goals.
+        fleet[0].check_trajectories()
     fleet[0].trajectories.clear()
 
 
@@ -298,8 +300,8 @@ def test_one_of_two_arms_moves_with_position_output_and_a_signal_ends_the_goal(r
 
 
 def test_the_example_runs_a_cell_and_no_command_touches_it(ros):
-    """Every parameter is at its default, but for the one that turns obstacles on."""
-    ros.start("ik_node", avoid_collisions=True)
+    """Every parameter is at its default, but that the moves are streamed, to be judged here."""
+    ros.start("ik_node", move_output="stream")
     ros.start("sim_node")
     Client(ros, ARM).watch_states().reach(HOME + 0.02)  # A move fails if its commands are lost.
     for subscription in list(ros.node.subscriptions):
