@@ -14,6 +14,7 @@ from mink_warp_ros.nodes.messages.geometry import topic
 
 _PATIENCE = 10.0  # Seconds for which a controller manager is waited for.
 _ASK_PERIOD = 0.25  # Seconds.
+_SPAWNING = 1.0  # Seconds that other controllers get, if the arm's has only just become active.
 
 
 def find_controllers(
@@ -41,10 +42,12 @@ def find_controllers(
             listed = answer.result().controller if answer.done() else ()
             found = needed([_wiring(manager, each) for each in listed], joints, tree)
             missing = [j for j in joints if not any(j in each.joints for each in found)]
-            if not missing:
+            if said and not missing:
+                time.sleep(_SPAWNING)  # A gripper's controller may be the next to start.
+            elif not missing:
                 log.info(f"The active controllers are {choices(each.name for each in found)}.")
                 return found
-            if missing != said:
+            elif missing != said:
                 log.info(f"Waiting for an active trajectory controller of {choices(missing)}.")
             said = missing
             time.sleep(_ASK_PERIOD)
