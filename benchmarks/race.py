@@ -19,9 +19,9 @@ def best_times(calls: Mapping[Any, Callable], rounds: int, repeats: int = 2) -> 
     """The least CPU time of each call in this process. A repeat finds its arrays in the cache."""
     best = dict.fromkeys(calls, math.inf)
     for name in [name for name in calls for _ in range(repeats)] * rounds:
-        start = time.thread_time()
+        start = time.process_time()
         calls[name]()
-        best[name] = min(best[name], time.thread_time() - start)
+        best[name] = min(best[name], time.process_time() - start)
     return best
 
 
