@@ -1,9 +1,9 @@
 """Tells a misspelt parameter from one of another node, which a shared file may also hold."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from mink_warp_ros.exceptions import InvalidArgument, choices
-from mink_warp_ros.ros_parameters.specs import Spec
+from mink_warp_ros.ros_parameters.specs import ParameterValues, Spec
 from mink_warp_ros.spelling import meant
 
 _SHORT = 7  # Letters. Another node may well have a shorter name that is one letter from ours.
@@ -64,3 +64,15 @@ def described(
             hint = f"did you mean '{head}{thing}.{right}'?"
             form = f"write {head}<name>.<field>, where the fields are {choices(fields)}"
             raise InvalidArgument(f"there is no parameter '{name}': {hint if right else form}")
+
+
+def declare_listed(values: ParameterValues, key: str, family: Callable[[str], list[Spec]]) -> None:
+    """Declares the parameters of each thing that `key` lists. Refuses those of any other."""
+    listed = values[key] or ()
+    for name, thing in described(values.given, family("*"), listed):
+        raise InvalidArgument(
+            f"'{name}' describes '{thing}', which '{key}' does not list: "
+            "add it there, or delete its description"
+        )
+    for name in listed:
+        values.declare(*family(name))

@@ -6,19 +6,13 @@ from mink_warp_ros.control.drivers.wiring import Wiring
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.ros_parameters.specs import ParameterValues, Values
-from mink_warp_ros.ros_parameters.typos import described
+from mink_warp_ros.ros_parameters.typos import declare_listed
 
 
 def declare_controllers(values: ParameterValues) -> None:
     """Declares `controller.*`. A controller that is described but not listed is refused."""
-    listed = values["controllers"] or ()
-    for name, controller in described(values.given, ik_parameters.of_controller("*"), listed):
-        raise InvalidArgument(
-            f"'{name}' describes '{controller}', which 'controllers' does not list: "
-            "add it there, or delete its description"
-        )
-    for name in listed:
-        values.declare(*ik_parameters.of_controller(name))
+    declare_listed(values, "controllers", ik_parameters.of_controller)
+    for name in values["controllers"] or ():
         for each in (name, values[f"controller.{name}.action"]):
             if each.startswith("/") and len(values["robots"] or ()) > 1:
                 raise InvalidArgument(f"'{each}' is absolute, so all 'robots' would share it")

@@ -7,13 +7,13 @@ import mujoco
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.collision.from_parameters import add_described
 from mink_warp_ros.control.robot import RobotModel
-from mink_warp_ros.exceptions import InvalidArgument, MissingMeshes, ModelError, NoCollisionShapes
+from mink_warp_ros.exceptions import MissingMeshes, ModelError, NoCollisionShapes
 from mink_warp_ros.model import units
 from mink_warp_ros.model.frames import Frame, find_frame, frame_names
 from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.ros_parameters.specs import ParameterValues, Values
-from mink_warp_ros.ros_parameters.typos import described
+from mink_warp_ros.ros_parameters.typos import declare_listed
 
 
 class SceneSetup(NamedTuple):
@@ -31,14 +31,7 @@ class SceneSetup(NamedTuple):
 
 def declare_obstacles(values: ParameterValues) -> None:
     """Declares `obstacle.*`. An obstacle that is described but not listed is refused."""
-    listed = values["obstacles"] or ()
-    for name, obstacle in described(values.given, ik_parameters.of_obstacle("*"), listed):
-        raise InvalidArgument(
-            f"'{name}' describes '{obstacle}', which 'obstacles' does not list: "
-            "add it there, or delete its description"
-        )
-    for name in listed:
-        values.declare(*ik_parameters.of_obstacle(name))
+    declare_listed(values, "obstacles", ik_parameters.of_obstacle)
 
 
 def set_up_scene(robot_model: RobotModel, values: ParameterValues) -> SceneSetup:
