@@ -1,4 +1,4 @@
-"""RoboPlan, toppra and Ruckig, one problem at a time."""
+"""VAMP, RoboPlan, toppra and Ruckig, one problem at a time."""
 
 import time
 from functools import cache
@@ -11,7 +11,34 @@ import numpy as np
 from . import transforms
 
 ROBOPLAN = "RRT-Connect for up to 10,000 nodes and 5 s, then `PathShortcutter`, with its defaults"
+VAMP = "RRT-Connect and `simplify` with its defaults for each robot, and Halton samples"
 _GROUP, _COLOUR = "planned", np.ones(4)
+
+
+def vamp(robot: str, problem: dict) -> tuple[float, np.ndarray | None]:
+    """The seconds of planning and shortening by its own C++ clock, and the corners if any.
+
+    Its robots are spheres, and its cylinders capsules, so some problems' ends collide for it.
+    """
+    import vamp as peer
+    from vamp.transformations import euler_from_matrix
+
+    shapes: dict[str, Any] = {"problem": problem["scene"], "sphere": [], "box": [], "cylinder": []}
+    for entry in problem["obstacles"]:
+        pose = transforms(np.array([entry["wxyz"] + entry["position"]]))[0]
+        halves = [size / 2 for size in entry.get("size", ())]
+        more = {"name": "", "orientation_euler_xyz": euler_from_matrix(pose), "half_extents": halves}
+        shapes[entry["type"]].append(entry | more)
+    world, ends = peer.problem_dict_to_vamp(shapes), (problem["start"], problem["goal"])
+    arm, search, settings, shortening = peer.configure_robot_and_planner_with_kwargs(robot, "rrtc")
+    if not all(arm.validate(end, world) for end in ends):
+        return 0.0, None
+    settings.max_samples, samples = 100_000, arm.halton()
+    found = search(*ends, world, settings, samples)
+    if not found.solved:
+        return 1e-9 * found.nanoseconds, None
+    short = arm.simplify(found.path, world, shortening, samples)
+    return 1e-9 * (found.nanoseconds + short.nanoseconds), np.array(short.path.numpy(), float)
 
 
 @cache

@@ -71,7 +71,7 @@ def among_obstacles(robot: Robot, problems: list[Problem], peers: Worker) -> Ite
     judge, results = MeshJudge(robot.urdf, robot.srdf), defaultdict(list)
     for problem in problems:
         judge.furnish(problem.obstacles)
-        pose = judge.pose(robot.tip, problem.goal)
+        pose = judge.pose(robot.tips[0], problem.goal)
         for name, (seconds, corners, duration) in trials(robot, problem, pose, peers).items():
             judged = (None, None) if corners is None else (length(corners), judge.touches(corners))
             results[name].append((seconds, duration, *judged))
@@ -94,7 +94,7 @@ def in_free_space(robot: Robot, problems: list[Problem], peers: Worker) -> dict[
     """The same ends with no scene, beside the time-optimal motion."""
     limits, ratios = _limits(robot.planner), []
     caps = dict(zip(("max_velocity", "max_acceleration", "max_jerk"), limits))
-    planner = mw.MotionPlanner(robot.model, robot.tip, collisions=False, **caps)
+    planner = mw.MotionPlanner(robot.model, robot.tips, collisions=False, **caps)
     for problem in problems:
         least = peers.ask("call", "planning.ruckig", np.array(problem[2:4]), limits)
         ratios.append(planner.to_joints(problem.start, problem.goal).trajectory.duration / least)

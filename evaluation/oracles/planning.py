@@ -13,7 +13,12 @@ import mink_warp_ros as mw
 
 from ..trials.problems import Problems
 
-TIPS = {"panda": "panda_hand", "ur5": "ee_link"}
+TIPS = {
+    "panda": ["panda_hand"],
+    "ur5": ["ee_link"],
+    "fetch": ["gripper_link"],
+    "baxter": ["left_gripper", "right_gripper"],
+}
 MARGIN = 1e-3  # metres
 JUDGED_EVERY = 0.005  # radians
 
@@ -34,16 +39,18 @@ class Robot:
     def __init__(self, folder: Path) -> None:
         self.urdf, self.srdf = (folder / f"{folder.name}.{kind}" for kind in ("urdf", "srdf"))
         self._stored = stored = Problems(folder.name, folder.parent)
-        self.tip, self.model, self.scene = TIPS[folder.name], stored.model, stored.scene
+        self.tips, self.model, self.scene = TIPS[folder.name], stored.model, stored.scene
+        self.listed = stored.problems
+        """The problems as the file has them: their ends are in its own order of joints."""
         self.problems = [
-            Problem(**entry | {end: np.array(entry[end]) for end in ("start", "goal")})
+            Problem(**entry | dict(zip(("start", "goal"), stored.ends(entry))))
             for entry in stored.problems
         ]
         self.scene.margin = MARGIN
         speeds = [2.175] * 4 + [2.61] * 3 if folder.name == "panda" else None
         self.planner = mw.MotionPlanner(
             self.model,
-            self.tip,
+            self.tips,
             collisions=self.scene,
             max_velocity=speeds,
             max_acceleration=15.0,
@@ -52,8 +59,7 @@ class Robot:
 
     def furnish(self, problem: Problem) -> None:
         """Replace the scene's obstacles."""
-        ends = self._stored.enter(problem._asdict())
-        assert np.array_equal(ends, [problem.start, problem.goal])  # The joints are in q's order.
+        self._stored.enter(problem._asdict())
 
 
 class MeshJudge:

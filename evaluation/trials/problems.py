@@ -25,9 +25,15 @@ class Problems:
         self.problems: list[dict[str, Any]] = listed["problems"]
         self._columns = [self.model.joint(name).qposadr[0] for name in listed["joints"]]
 
+    def ends(self, problem: dict[str, Any]) -> np.ndarray:
+        """A problem's start and goal, as rows of q."""
+        ends = np.tile(self.model.qpos0, (2, 1))
+        ends[:, self._columns] = problem["start"], problem["goal"]
+        return ends
+
     def enter(self, problem: dict[str, Any]) -> np.ndarray:
-        """Put a problem's obstacles in the scene. Returns its start and goal, as rows of q."""
-        scene, ends = self.scene, np.tile(self.model.qpos0, (2, 1))
+        """Put a problem's obstacles in the scene. Returns its `ends`."""
+        scene = self.scene
         with scene.edit():
             for name in scene.obstacles:
                 scene.remove(name)
@@ -37,5 +43,4 @@ class Problems:
                     scene.add_box(str(i), pose, np.divide(shape["size"], 2))
                 else:
                     scene.add_cylinder(str(i), pose, shape["radius"], shape["length"] / 2)
-        ends[:, self._columns] = problem["start"], problem["goal"]
-        return ends
+        return self.ends(problem)

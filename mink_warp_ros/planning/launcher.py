@@ -39,6 +39,7 @@ class Conditions(NamedTuple):
     limits: np.ndarray  # (3, n): velocity, acceleration and jerk
     level: float  # 2 sin(θ/2), where θ is the most that a tool may tilt; 2 or more is no limit
     seed: int
+    effort: float
     improve_until: float  # when to stop improving a result
     deadline: float  # when to give up
     listen: float = math.inf  # from when launches go to a worker, so that Ctrl-C is heard
@@ -209,9 +210,8 @@ class Launcher:
         memory = self.compile()
         seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31  # folded into 31 bits
         times = conditions.improve_until, conditions.deadline
-        memory.request[0] = Request(
-            mode, seed, count, iterations, conditions.level, *times, conditions.share, stretches
-        )
+        wishes = conditions.level, *times, conditions.share, conditions.effort
+        memory.request[0] = Request(mode, seed, count, iterations, *wishes, stretches)
         memory.q0[0], memory.q0[1] = conditions.q0, conditions.upright
         memory.limits[:] = conditions.limits
         memory.up[0], memory.held[0] = conditions.up, conditions.held

@@ -37,6 +37,7 @@ from .timing.timed_move import plan_move
 
 _IMPROVE_UNTIL = 0.6  # of the timeout; after that, a result is no longer improved
 _GIVE_UP = 0.9  # of the timeout; the rest is for the answer
+_MOST_EFFORT = 100.0
 _ANY_TILT = 3.0  # a chord of the unit sphere is at most 2
 _UP = (0.0, 0.0, 1.0)
 _NO_OFFSET = (*np.eye(3).flat, 0.0, 0.0, 0.0)  # a row of `Conditions.offsets`
@@ -60,7 +61,9 @@ class MotionPlanner:
         max_velocity: One number, or one for each of `joints`. It lowers a limit that the model or
             the file states, and stands in for one that they do not. The next two work alike.
         timeout: Seconds for one call, without compiling. It can be assigned later, as can `seed`,
-            `offset` and the two tolerances.
+            `effort`, `offset` and the two tolerances.
+        effort: From 0 to 100: the work that goes into a better motion. 0 takes the first way that
+            is found, and only shortens it. Every result is proved, whatever the effort.
         offset: The pose of the tool in its frame. It and the rest are as in `PoseSolver`.
 
     Attributes:
@@ -85,6 +88,7 @@ class MotionPlanner:
         max_acceleration: Any = None,
         max_jerk: Any = None,
         timeout: float = 1.0,
+        effort: float = 1.0,
         seed: int = 0,
         offset: Any = None,
         position_axes: str | Sequence[str] = "xyz",
@@ -118,7 +122,7 @@ class MotionPlanner:
         self.position_tolerance = position_tolerance
         self.orientation_tolerance = orientation_tolerance
         self.set_limits(max_velocity, max_acceleration, max_jerk)
-        self.offset, self.timeout = offset, timeout
+        self.offset, self.timeout, self.effort = offset, timeout, effort
         self.seed = seed  # Last: from here on, `_FIXED` attributes cannot be assigned.
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -126,6 +130,8 @@ class MotionPlanner:
             raise InvalidArgument(f"{name} cannot be assigned: pass it to a new MotionPlanner")
         if name == "timeout":
             value = read_number(value, name, 1e-6)
+        elif name == "effort":
+            value = read_number(value, name, 0.0, _MOST_EFFORT)
         elif name in _SOLVER_OPTIONS:
             setattr(self._solver, name, value)
             value = getattr(self._solver, name)
@@ -344,9 +350,8 @@ class MotionPlanner:
         listens = timeout > 2.0 * DEAF_SECONDS and hears_signals()  # A short call is waited for.
         times = now + _IMPROVE_UNTIL * timeout, now + _GIVE_UP * timeout
         listen = now + 0.5 * DEAF_SECONDS if listens else math.inf
-        return Conditions(
-            q0, upright, up, held, self._offsets, limits, level, self.seed, *times, listen
-        )
+        search = self.seed, self.effort, *times, listen
+        return Conditions(q0, upright, up, held, self._offsets, limits, level, *search)
 
     def _result(
         self,

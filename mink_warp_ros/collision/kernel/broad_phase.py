@@ -276,12 +276,15 @@ class BroadPhase:
         """Returns whether a pair's obstacle is in this world, and the two may not touch."""
         return self._is_checked(self._rule(pair, 0))
 
-    def travel(self, check: Row, sizes: jit.Scratch) -> Scalar:
-        """Returns the most that a check's distance changes if each dof moves by up to its size."""
+    def travel(self, check: Row, sizes: jit.Scratch, first: Scalar = 0) -> Scalar:
+        """Returns the most that a check's distance changes if each dof moves by up to its size.
+
+        The sizes start at index `first`.
+        """
 
         def add(i: Scalar, total: Scalar) -> Scalar:
             lever = Row(self.tables.snapshots, LEVER, check.first_lever + i)
-            return total + lever.length * sizes[lever.dof]
+            return total + lever.length * sizes[first + lever.dof]
 
         return jit.loop(check.lever_count, add, 0.0)
 

@@ -28,6 +28,11 @@ class Need(NamedTuple):
     clearance: Scalar  # from the whole of the other shape
     elsewhere: Scalar  # from those of its triangles or points that are not `spared`
     spared: Spared | None = None
+    forgone: Scalar = -math.inf  # a `SpherePass` may refuse a pair that has less than this to spare
+
+
+Spread = Callable[[Scalar], Scalar]
+"""Takes the lanes that are still free, and returns those whose verdict the caller still needs."""
 
 
 class Clearances:
@@ -68,32 +73,6 @@ class Clearances:
         return jit.maximum(self._at.rounding, clearance)
 
 
-def is_free(at: BroadPhase, clearances: Clearances, together: Scalar) -> Scalar:
-    """Returns whether all pairs have their clearances.
-
-    With `together` the caller wants one verdict for all lanes, so the first failure ends the work.
-    It may be traced, if it is the same in all lanes.
-    """
-
-    def done(free: Scalar) -> Scalar:
-        return jit.select(together, jit.any_lane(jit.logical_not(free)), jit.logical_not(free))
-
-    def visit_check(free: Scalar, check: Row) -> Scalar:
-        most = clearances.of_check(check)
-
-        def visit(free: Scalar, pair: Pair) -> Scalar:
-            free = _is_met(at, pair, clearances.of_pair(pair, most))
-            clearances.note(pair, free)
-            return free
-
-        return at.near(check, free, lambda free: jit.select(free, most, -math.inf), visit)[0]
-
-    first_pass = FirstPass(at, clearances)
-    return first_pass.each_in_doubt(
-        first_pass.run(at.finite & clearances.finite, done), visit_check, done
-    )
-
-
 def _is_met(at: BroadPhase, pair: Pair, need: Need) -> Scalar:
     def has(clearance: Scalar, spared: Spared | None) -> Scalar:
         wanted = GapRequest(clearance, depths=False, yes_or_no=True, spared=spared)
@@ -115,11 +94,34 @@ class FirstPass:
     A lane is not free if a pair is certainly nearer than `least`, by default the pair's clearance.
     """
 
-    def __init__(self, at: BroadPhase, clearances: Clearances, least: Scalar = None) -> None:
-        self._at, self._clearances, self._least = at, clearances, least
+    def __init__(
+        self,
+        at: BroadPhase,
+        clearances: Clearances,
+        least: Scalar = None,
+        spread: Spread = lambda free: free,
+    ) -> None:
+        self._at, self._clearances, self._touching, self._spread = at, clearances, least, spread
         self._slack = CheckBounds(at)  # distance less clearance: negative for a check in doubt
         self._any = jit.Scratch(1)  # the least slack of any check
         self._any[0] = 0.0
+
+    def is_free(self, wanted: Scalar = True) -> Scalar:
+        """Runs both passes in the `wanted` lanes. Returns whether all pairs have their clearances."""
+        at, clearances = self._at, self._clearances
+
+        def visit_check(free: Scalar, check: Row) -> Scalar:
+            most = clearances.of_check(check)
+
+            def visit(free: Scalar, pair: Pair) -> Scalar:
+                free = _is_met(at, pair, clearances.of_pair(pair, most))
+                clearances.note(pair, free)
+                return free
+
+            return at.near(check, free, lambda free: jit.select(free, most, -math.inf), visit)[0]
+
+        free = self.run(self._spread(wanted & at.finite & clearances.finite), jit.logical_not)
+        return self.each_in_doubt(free, visit_check, jit.logical_not, self._spread)
 
     def run(self, free: Scalar, done: Callable[[Scalar], Scalar]) -> Scalar:
         """Returns `free`, made false in the lanes where a pair is certainly too near."""
@@ -129,12 +131,21 @@ class FirstPass:
         return jit.branch(jit.logical_not(done(free)), lambda: self._test_self_pairs(free), free)
 
     def each_in_doubt(
-        self, state: Any, body: Callable[[Any, Row], Any], done: Callable[[Any], Scalar]
+        self,
+        state: Any,
+        body: Callable[[Any, Row], Any],
+        done: Callable[[Any], Scalar],
+        then: Callable[[Any], Any] = lambda state: state,
     ) -> Any:
         """Runs the second pass: like `BroadPhase.each_check`, but only for the checks in doubt."""
 
         def one(state: Any, check: Row) -> Any:
-            return jit.branch(self._slack[check] < 0.0, lambda: body(state, check), state)
+            in_doubt = self._slack[check] < 0.0
+            return jit.branch(
+                jit.any_lane(in_doubt),
+                lambda: then(jit.branch(in_doubt, lambda: body(state, check), state)),
+                state,
+            )
 
         wanted = (self._any[0] < 0.0) & jit.logical_not(done(state))
         return jit.branch(
@@ -146,22 +157,34 @@ class FirstPass:
         self._any.lower(0, slack)
 
     def _test_self_pairs(self, free: Scalar) -> Scalar:
-        """Notes which pairs of moving shapes are in doubt, by their boxes, grids and capsules."""
+        """Tests the pairs of moving shapes by their boxes, grids and capsules. Returns `free`."""
         at = self._at
 
-        def one(i: Scalar, _: None) -> None:
+        def one(i: Scalar, free: Scalar) -> Scalar:
             check = at.check(i)
-            clearance, a, b = self._clearances.of_check(check), check.moving, check.other
+            most, a, b = self._clearances.of_check(check), check.moving, check.other
 
-            def by_capsules() -> None:
+            def by_capsules() -> Scalar:
                 radii = at.form(a).bound[6], at.form(b).bound[6]
                 found = capsule_gap(*at.ends(a), radii[0], *at.ends(b), radii[1])
-                self._note(check, found.distance - clearance)
+                return self.test_moving_pair(check, most, found.distance)
 
-            jit.branch(free & (at.rough_gap(check, clearance) < clearance), by_capsules, None)
+            return self._where(free, at.rough_gap(check, most) < most, by_capsules)
 
-        jit.loop(at.counts.self_checks, one, None)
-        return free
+        return jit.loop(at.counts.self_checks, one, free, jit.logical_not)
+
+    def test_moving_pair(self, check: Row, most: Scalar, rough: Scalar) -> Scalar:
+        """Notes a pair whose bounding capsules are `rough` apart. Returns False if it is too near."""
+        self._note(check, rough - most)
+        return True
+
+    def _where(self, free: Scalar, is_near: Scalar, test: Callable[[], Scalar]) -> Scalar:
+        """Returns `free`, less the lanes that are near and fail a test."""
+
+        def run() -> Scalar:
+            return self._spread(jit.branch(free & is_near, test, free))
+
+        return jit.branch(jit.any_lane(free & is_near), run, free)
 
     def _test_obstacles(self, group: Scalar, free: Scalar) -> Scalar:
         """Tests one group of moving shapes against the BVH of obstacles, and returns `free`.
@@ -192,8 +215,11 @@ class FirstPass:
                 check = at.check(last - k)
                 is_near = box_gap(*at.box(check.moving), entry.lower, entry.upper) < clearances[k]
                 pair = Pair(check, entry.form)
-                return jit.branch(
-                    free & is_near, lambda: self._test_pair(pair, i, clearances[k]), free
+                in_range = (i >= check.first_entry) & (i < check.end_entry)
+                return self._where(
+                    free,
+                    is_near & in_range,
+                    lambda: self.measure(pair, clearances[k], self.bound_obstacle),
                 )
 
             def visit_leaf() -> Scalar:
@@ -205,17 +231,22 @@ class FirstPass:
 
         return jit.walk(1, at.counts.entries, step, free)
 
-    def _test_pair(self, pair: Pair, entry: Scalar, most: Scalar) -> Scalar:
-        """Bounds a pair's distance by capsules. Returns False if it is certainly too near."""
+    def measure(
+        self, pair: Pair, most: Scalar, bound: Callable[[Pair, Need], tuple[Scalar, Scalar]]
+    ) -> Scalar:
+        """Notes a pair, by the lower and upper `bound` of its distance. False if it is too near."""
 
-        def measure() -> Scalar:
+        def run() -> Scalar:
             need = self._clearances.of_pair(pair, most)
-            lower, upper = bounds(at, pair, need.elsewhere)
-            self._note(check, lower - need.elsewhere)
-            may_be_free = upper >= (need.clearance if self._least is None else self._least)
+            lower, upper = bound(pair, need)
+            self._note(pair.check, lower - need.elsewhere)
+            least = need.clearance if self._touching is None else self._touching
+            may_be_free = jit.maximum(lower, upper) >= least
             self._clearances.note(pair, may_be_free)
             return may_be_free
 
-        at, check = self._at, pair.check
-        in_range = (entry >= check.first_entry) & (entry < check.end_entry)
-        return jit.branch(in_range & at.applies(check) & at.applies_to(pair), measure, True)
+        return jit.branch(self._at.applies(pair.check) & self._at.applies_to(pair), run, True)
+
+    def bound_obstacle(self, pair: Pair, need: Need) -> tuple[Scalar, Scalar]:
+        """Returns a lower and an upper bound of the distance from a fixed obstacle."""
+        return bounds(self._at, pair, need.elsewhere)

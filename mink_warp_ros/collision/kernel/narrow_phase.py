@@ -155,10 +155,10 @@ def _first_stage(
         pose = a.pose.relative_to(b.pose)
         return _LaterStages(a.form, pose, Probe(p, q, radius - a.form.radius), b.form)
 
-    return _outline_bound(b.form, p, q, radius), near
+    return outline_bound(b.form, p, q, radius), near
 
 
-def _outline_bound(form: Row, p: Vector, q: Vector, radius: Scalar) -> Scalar:
+def outline_bound(form: Row, p: Vector, q: Vector, radius: Scalar) -> Scalar:
     """Returns a cheap lower bound of a capsule's distance from a shape, in the shape's frame."""
 
     def by_capsule() -> Scalar:
@@ -231,7 +231,7 @@ class _LaterStages(NamedTuple):
                 return jit.branch(jit.logical_not(b.is_angular), lambda: _least(b, pair_gap), found)
 
             has_more = b.is_angular | (b.capsule_count > 1)
-            rough = jit.branch(has_more, lambda: _outline_bound(b, p, q, radius), -math.inf)
+            rough = jit.branch(has_more, lambda: outline_bound(b, p, q, radius), -math.inf)
             far = Gap(rough, UP, ZERO), math.inf
             return jit.branch(rough < cutoff, closer, far)
 

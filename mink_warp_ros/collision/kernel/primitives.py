@@ -74,6 +74,16 @@ class Solid(NamedTuple):
         gap = jit.branch(self.disc > 0.0, of_cylinder, gap)
         return jit.branch(self.is_plane, lambda: (point[2], UP), gap)
 
+    def distance_outside(self, point: Vector) -> Scalar:
+        """Returns a point's distance. It costs less than `point_gap`, but understates a depth."""
+        x, y, z = (jit.maximum(abs(at) - half, 0.0) for at, half in zip(point, self.half_extents))
+
+        def from_rim() -> Scalar:
+            return jit.maximum(jit.sqrt(x * x + y * y) - self.disc, 0.0) ** 2
+
+        across = jit.branch(self.disc > 0.0, from_rim, x * x + y * y)
+        return jit.select(self.is_plane, point[2], jit.sqrt(across + z * z) - self.radius)
+
     def support(self, direction: Vector) -> Vector:
         """Returns the core's furthest point along a direction."""
         corner = [jit.copysign(half, x) for half, x in zip(self.half_extents, direction)]

@@ -9,7 +9,7 @@ from ...model.kinematics import Vector
 from . import curve_proof
 from .broad_phase import BroadPhase, CheckBounds, Pair
 from .contacts import Contact, binding_contacts
-from .is_free import Clearances, FirstPass, is_free
+from .is_free import Clearances, FirstPass
 from .narrow_phase import HOLLOWS, GapRequest, gap
 from .rows import Row
 from .swept import free_fraction
@@ -91,7 +91,7 @@ class CollisionQuery(BroadPhase):
         With `step`, that holds wherever each dof has moved by up to its entry, either way. A
         configuration with a NaN is not free.
         """
-        return is_free(self, Clearances(self, margins, beyond, step), together=False)
+        return FirstPass(self, Clearances(self, margins, beyond, step)).is_free()
 
     def contacts(self, count: int, within: Scalar) -> list[Contact]:
         """Returns the `count` tightest contacts that are less than `within` past their margins."""

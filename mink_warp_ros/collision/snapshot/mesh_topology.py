@@ -79,12 +79,12 @@ def as_drawn(
 def _rooms(mesh: Shells, encloses: np.ndarray, centres: np.ndarray) -> list[int]:
     """Returns the shells that hold a robot's base at rest, and most of its geoms at some time."""
     triangles = mesh.vertices[mesh.faces]
-    windings = np.bincount(mesh.shell, _winding_shares(triangles, centres[0, 0]) * encloses).round()
+    windings = np.bincount(mesh.shell, winding_shares(triangles, centres[0, 0]) * encloses).round()
 
     def holds_most(shell: int) -> bool:
         own = triangles[mesh.shell == shell]
         inside = (
-            [abs(_winding_shares(own, point).sum()) > 0.5 for point in row] for row in centres
+            [abs(winding_shares(own, point).sum()) > 0.5 for point in row] for row in centres
         )
         return any(np.mean(row) > 0.5 for row in inside)
 
@@ -93,7 +93,7 @@ def _rooms(mesh: Shells, encloses: np.ndarray, centres: np.ndarray) -> list[int]
     return rooms if windings[rooms].sum() else []
 
 
-def _winding_shares(triangles: np.ndarray, point: np.ndarray) -> np.ndarray:
+def winding_shares(triangles: np.ndarray, point: np.ndarray) -> np.ndarray:
     """Returns each triangle's part of the winding number around a point: solid angle over 4π."""
     rays = triangles - point
     a, b, c = (rays / (np.linalg.norm(rays, axis=2, keepdims=True) + 1e-30)).transpose(1, 0, 2)
@@ -106,7 +106,7 @@ def depth_of(shape: geometry.Geometry, start: np.ndarray, end: np.ndarray) -> fl
     from scipy.spatial.distance import cdist
 
     triangles = shape.vertices[shape.faces]
-    if abs(_winding_shares(shape.solid_triangles(), start).sum()) < 0.5:
+    if abs(winding_shares(shape.solid_triangles(), start).sum()) < 0.5:
         return 0.0
     centres, count = triangles.mean(axis=1), int(np.linalg.norm(end - start) / _DEPTH_STEP) + 2
     points = np.linspace(start, end, count)

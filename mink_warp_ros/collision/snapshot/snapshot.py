@@ -16,6 +16,7 @@ from glass_kernels import jit
 from ...model.kinematics import Kinematics, Pose
 from ..geometry import Store
 from ..robot.model import Robot
+from ..robot.sphere_trees import SphereTrees
 from .items import Item, Margins, Rules
 from .packing import Packed, pack
 from .schema import AS_INTEGERS, FORM, POSED_WIDTH, Counts
@@ -89,6 +90,7 @@ class SceneTables:
 
     Attributes:
         snapshots: Holds the present snapshot. Even the robot's shapes are run-time inputs from it.
+        spheres: Holds the tables of `SphereTrees`.
         bodies: The body of each of the robot's parts.
         most_held: For how many attached obstacles a kernel reserves memory.
         anchors: The bodies that may carry those.
@@ -97,6 +99,7 @@ class SceneTables:
 
     def __init__(self, robot: Robot, most_held: int = 0) -> None:
         self.snapshots = jit.Tables(Snapshot(robot))
+        self.spheres = jit.Tables(SphereTrees(robot.parts, robot.geometries))
         self.joints, self.bodies = robot.joints, [part.body for part in robot.parts]
         self.most_held, self.anchors = most_held, robot.anchors if most_held else []
         # Rounded up, so that scenes with slightly different pairs share their compiled kernels.

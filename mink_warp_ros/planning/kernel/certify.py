@@ -12,9 +12,9 @@ from glass_kernels.vectors import scale, sub
 
 from ...model.kinematics import Vector
 from .layout import MAX_KNOTS, WIDEST, double, single
+from .settings import PlannerSettings
 from .validity import Validity, Verdict, batches_for
 
-_FIRST_INTERVAL = 0.04  # travel in an interval before any split, as a fraction of the robot's size
 _MOST_FIRST_INTERVALS = 256  # of one piece
 _SPLIT = 3  # parts of an interval that fails
 _SHORTEST = 1e-6  # metres of travel in half an interval, below which a failure is final
@@ -137,11 +137,11 @@ class Curve:
                 good.value, self.ran_out.value = False, True
                 self.stopped.value = jit.maximum(piece + (middle - half), start)
             jit.leave_if(self.ran_out.value)
-            good.value = self._try_next(goal)
+            good.value = self._try_next(goal, jit.cast(begun.value, FLOAT64) >= end)
             jit.leave_if(jit.logical_not(good.value))
         return good.value
 
-    def _try_next(self, goal: Scalar) -> Scalar:
+    def _try_next(self, goal: Scalar, is_last: Scalar) -> Scalar:
         """Prove or split the intervals on top of the stack. Returns False at a fault."""
         top, good = self._top.value, jit.Variable(True)
         first = self._top.value = jit.maximum(top - jit.lane_count(), 0)
@@ -151,16 +151,22 @@ class Curve:
             values = [*interval, jit.select(proved, -1.0, travel), *pair]
             for array, value in zip(self._failed + self._pairs, values):
                 array.set_lanes(0, value)
+            faults = jit.Variable(0)
+            for lane in jit.span(top - first):
+                faults.value += jit.logical_not(self._failed[3][lane] < 0.0)
+            # Lanes that would be idle take finer parts. No curve is left to fill them.
+            idle = jit.select(is_last, jit.maximum(jit.lane_count() - first, 0), 0)
+            parts = jit.maximum(idle // jit.maximum(faults.value, 1), _SPLIT)
             for lane in jit.span(top - first):
                 piece, middle, half, travel = (array[lane] for array in self._failed)
                 with jit.when(jit.logical_not(travel < 0.0)):
                     can_split = (travel > _SHORTEST) & (half > _FINEST)
-                    with jit.when(jit.logical_not(can_split & (self._top.value + _SPLIT < _STACK))):
+                    with jit.when(jit.logical_not(can_split & (self._top.value + parts < _STACK))):
                         good.value, self.stopped.value = False, sum(double([piece, middle]))
                         for variable, array in zip(self.blamed, self._pairs):
                             variable.value = array[lane]
-                    self._write(self._top.value, piece, middle + half, half, _SPLIT)
-                    self._top.value += _SPLIT
+                    self._write(self._top.value, piece, middle + half, half, parts)
+                    self._top.value += parts
         return good.value
 
     def _try(self, goal: Scalar, piece: Scalar, u: Scalar, half: Scalar) -> tuple[Verdict, Scalar]:
@@ -176,7 +182,7 @@ class Curve:
     def _begin(self, piece: Scalar, start: Scalar, end: Scalar) -> None:
         """Put part of a piece under the few intervals that are on the stack."""
         travel = (end - start) * (self._travel[piece + 1] - self._travel[piece])
-        parts = jit.minimum(travel / (_FIRST_INTERVAL * self._space.size), _MOST_FIRST_INTERVALS)
+        parts = jit.minimum(travel / (PlannerSettings.FIRST_INTERVAL * self._space.size), _MOST_FIRST_INTERVALS)
         parts, top = jit.cast(parts, INT) + 1, self._top.value
         for i in jit.span(top):
             for array in self._stack:

@@ -43,6 +43,7 @@ class Request(NamedTuple):
     improve_until: Scalar  # when to stop improving
     deadline: Scalar  # when to give up
     share: Scalar  # the fraction of each margin that a proof asks for
+    effort: Scalar  # from 0: how much work goes into a better result, where 1 is the usual
     stretches: Scalar  # how many there are to certify
 
 

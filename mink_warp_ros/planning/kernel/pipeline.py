@@ -190,7 +190,7 @@ class Pipeline:
         for _ in jit.span():
             solved, is_first = self._best.value < math.inf, done.value == 0
             goals = self._promising_goals(is_first & logical_not(in_turn))
-            enough = solved & (done.value >= PlannerSettings.SEARCHES)
+            enough = solved & (done.value >= self._by_effort(PlannerSettings.SEARCHES))
             until = jit.select(solved, request.improve_until, request.deadline)
             jit.leave_if((goals == 0) | enough | is_past(until))
             # A search is brief if it is for a better result, or a first try among several goals.
@@ -238,7 +238,12 @@ class Pipeline:
             shortcutter.begin(True)
             shortcutter.skip_corners(2)
         gain = jit.select(self._timed, *PlannerSettings.CHANGE_GAIN)
-        shortcutter.try_changes(PlannerSettings.CHANGES, gain)
+        shortcutter.try_changes(self._by_effort(PlannerSettings.CHANGES), gain)
+
+    def _by_effort(self, amounts: tuple[float, float]) -> Scalar:
+        """Returns a setting at the request's effort, given its values at efforts 0 and 1."""
+        least, usual = amounts
+        return least + (usual - least) * jit.cast(self._request.effort, FLOAT32)
 
     @jit.subroutine
     def _finish(self) -> Scalar:

@@ -27,8 +27,12 @@ class PlannerSettings:
 
     # Sampling an edge
     SPACING = 0.058  # sizes between samples
-    PADDING = 0.003  # sizes that samples keep beyond the margin, so that certifying is quick
+    EXACT_PADDING = 0.25
+    EXACT_TRAVEL = 0.002
+    PROOF_FORGOES = 1.0
+    PADDING = 0.012  # sizes that samples keep beyond the margin, so that certifying is quick
     PADDING_FADE = 0.15  # sizes over which the padding fades, near an end that lacks it
+    FIRST_INTERVAL = 0.04
     SAMPLED_ATTEMPTS = 2  # failed proofs after which every edge and every change is certified
 
     # Iterations after which a slow search relaxes: see `RrtConnect._widen`
@@ -39,8 +43,8 @@ class PlannerSettings:
     WIDEN_ALL_AT = 2400
 
     # Improving a result. The first of a pair is for a motion, in s, the second for a path, in rad.
-    CHANGES = 70.0  # random changes that are tried on a result
+    CHANGES = 20.0, 70.0  # random changes that are tried on a result
     CHANGE_GAIN = 0.02, 0.1  # the least that a change must save
     SEARCH_GAIN = 0.3, 1.7  # the least that a further search must be able to save
-    SEARCHES = 8  # the most for one launch; the best result counts
+    SEARCHES = 1.0, 8.0  # the most for one launch; the best result counts
     FURTHER_ITERATIONS = 1000  # of a search for a better result

@@ -19,8 +19,10 @@ from ...collision.kernel.broad_phase import BroadPhase, Pair
 from ...collision.kernel.is_free import Clearances, Need
 from ...collision.kernel.narrow_phase import Spared
 from ...collision.kernel.rows import Row
+from ...collision.kernel.travel import Travel
 from ...model.kinematics import Pose, Vector
 from .layout import MAX_GOALS
+from .settings import PlannerSettings
 
 MAX_TIGHT = 4096
 ANY_END, NO_END = -1, MAX_GOALS + 1  # in place of an end's index
@@ -165,6 +167,7 @@ class Demand(NamedTuple):
     ends: tuple[Scalar, Scalar] = (NO_END, NO_END)  # whose tight pairs need less
     only: Scalar = -1  # a row of `TightPairs`, if no other pair is asked about
     is_sample: Scalar = False  # whether the points sample an edge: see `RelaxedClearances`
+    forgone: Scalar = -math.inf  # a pair with less than these metres to spare may be refused
 
 
 class _Eased(NamedTuple):
@@ -185,9 +188,10 @@ class RelaxedClearances(Clearances):
     collision test only once.
     """
 
-    def __init__(self, at: BroadPhase, tight: TightPairs, demand: Demand, step: Vector) -> None:
-        super().__init__(at, demand.margins, demand.beyond, step)
-        self._tight, self._demand = tight, demand
+    def __init__(self, at: BroadPhase, tight: TightPairs, demand: Demand, travel: Travel) -> None:
+        super().__init__(at, demand.margins, demand.beyond)
+        self._tight, self._demand, self._travel = tight, demand, travel
+        jit.branch(jit.logical_not(demand.is_sample), travel.measure, None)
         self._only = tight.pair(at, jit.maximum(demand.only, 0))
         self._blamed = jit.Scratch(2, INT)
         self._blamed[0] = self._blamed[1] = -1
@@ -208,13 +212,25 @@ class RelaxedClearances(Clearances):
         return jit.branch(self._demand.only >= 0, if_in_it, clearance)
 
     def of_pair(self, pair: Pair, most: Scalar) -> Need:
-        need = self._need(pair, super().of_pair(pair, most).clearance)
+        full = super().of_pair(pair, most).clearance
+        need = self._need(pair, full)
         at, only = self._at, self._only
         wanted = jit.branch(
             self._demand.only >= 0, lambda: key_of(at, pair) == key_of(at, only), True
         )
         clearances = jit.choose(wanted, need[:2], (_UNWANTED, _UNWANTED))
-        return Need(clearances[0], clearances[1], need.spared)
+        return Need(*clearances, need.spared, self._forgone(pair, need.clearance < full))
+
+    def _forgone(self, pair: Pair, is_tight: Scalar) -> Scalar:
+        """Returns `Need.forgone`. An interval of a proof that is refused is only split."""
+        forgone = self._demand.forgone
+
+        def in_proof() -> Scalar:
+            travel = self.travel(pair.check) + 1e-20
+            return PlannerSettings.PROOF_FORGOES * (travel - forgone * forgone / travel)
+
+        in_sample = jit.select(is_tight, jit.minimum(forgone, 0.0), forgone)
+        return jit.branch(jit.logical_not(self._demand.is_sample), in_proof, in_sample)
 
     def note(self, pair: Pair, is_met: Scalar) -> None:
         for k, value in enumerate((pair.check.number, pair.other)):
@@ -222,7 +238,7 @@ class RelaxedClearances(Clearances):
 
     def travel(self, check: Row) -> Scalar:
         is_box = jit.logical_not(self._demand.is_sample)  # A sample is one point, with no travel.
-        return jit.branch(is_box, partial(super().travel, check), 0.0)
+        return jit.branch(is_box, partial(self._travel.of, check), 0.0)
 
     def _need(self, pair: Pair, full: Scalar) -> Need:
         """Returns what a pair needs, after the rows of its ends have eased the `full` clearance."""

@@ -6,6 +6,7 @@ between them is likely to keep the margins, and is quick to prove. The padding f
 a goal that lacks it.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from glass_kernels import jit
@@ -14,7 +15,8 @@ from glass_kernels.vectors import sub
 
 from ...collision import CollisionScene
 from ...collision.kernel.broad_phase import BroadPhase
-from ...collision.kernel.is_free import is_free
+from ...collision.kernel.sphere_pass import SpherePass
+from ...collision.kernel.travel import Travel
 from ...model.kinematics import Vector
 from ..space import Space
 from .layout import MAX_GOALS, WIDEST, Request, is_past, single
@@ -105,13 +107,16 @@ class Validity:
         padded = limit - _LEVEL_PADDING * limit
         self._most_tilt.value = jit.maximum(padded, (limit + tilt.value) / 2)
 
-    def meets(self, x: Vector, demand: Demand, box: Vector | None = None) -> Verdict:
-        """Returns whether each lane's point meets a demand, or all points within `box` of it do."""
-        margins, beyond, ends, only, is_sample = demand
+    def meets(self, x: Vector, demand: Demand, piece: Sequence[Vector] = ()) -> Verdict:
+        """Returns whether each lane's point meets a demand. Samples pass or fail together.
+
+        With a `piece` (step, spread), all x + s · step + e must, for |s| ≤ 1 and |e| ≤ spread.
+        """
+        margins, beyond, ends, only, is_sample, forgone = demand
         ends = tuple(jit.varying(jit.cast(end, INT)) for end in ends)
-        margins, beyond = in_lanes([margins, beyond])
-        demand = Demand(margins, beyond, ends, jit.cast(only, INT), is_sample)
-        return self._meets(in_lanes(x), demand, in_lanes(box or [0.0] * len(x)))
+        margins, beyond, forgone = in_lanes([margins, beyond, forgone])
+        demand = Demand(margins, beyond, ends, jit.cast(only, INT), is_sample, forgone)
+        return self._meets(in_lanes(x), demand, *map(in_lanes, piece or [[0.0] * len(x)] * 2))
 
     @jit.subroutine
     def are_allowed(self, x: Vector) -> Scalar:
@@ -121,7 +126,11 @@ class Validity:
             allowed.value = in_all_lanes(self.level.tilt_at(x) <= self._most_tilt.value)
         if self.scene:
             with jit.when(allowed.value):
-                demand = Demand(1.0, self._padding_at(x), (0, self.goal.value), is_sample=True)
+                padding = self._padding_at(x)
+                lenience = self._most_padding * (1.0 / self.strictness.value - 1.0)
+                exact = jit.clip(0.5 * SLACK, PlannerSettings.EXACT_PADDING * padding, padding)
+                forgone = padding - exact - lenience
+                demand = Demand(1.0, exact, (0, self.goal.value), -1, True, forgone)
                 allowed.value = in_all_lanes(self.meets(x, demand).allowed)
         return allowed.value
 
@@ -130,10 +139,11 @@ class Validity:
 
         Only the tight pairs of the start and of that goal need less, or with `ANY_END` of all ends.
         """
-        box = [abs(along) + aside for along, aside in zip(step, spread)]
         share = jit.cast(self._request.share, FLOAT32)
-        verdict = self.meets(x, Demand(share, share * _ROUNDING, (0, goal)), box)
-        proved = jit.Variable(verdict.allowed)
+        exact_below = PlannerSettings.EXACT_TRAVEL * self.space.size
+        demand = Demand(share, share * _ROUNDING, (0, goal), forgone=exact_below)
+        verdict = self.meets(x, demand, (step, spread))
+        proved = jit.Variable(verdict.allowed & jit.is_finite(sum(step) + sum(spread)))
         with jit.when(self.level.applies):
             proved.value &= self.level.tilt(x, step, spread) <= self.level.limit - 1e-6
         return verdict._replace(allowed=proved.value)
@@ -155,12 +165,13 @@ class Validity:
         return here.value
 
     @jit.subroutine
-    def _meets(self, x: Vector, demand: Demand, box: Vector) -> Verdict:
+    def _meets(self, x: Vector, demand: Demand, step: Vector, spread: Vector) -> Verdict:
         if not self.scene:
             return Verdict(*map(jit.varying, Verdict(True)))
-        at = self.broad_phase(x)
-        clearances = RelaxedClearances(at, self.tight, demand, self.space.group.expand(box))
-        return Verdict(is_free(at, clearances, together=demand.is_sample), *clearances.blamed)
+        at, expand = self.broad_phase(x), self.space.group.expand
+        travel = Travel(at, expand(step), expand(spread))
+        clearances = RelaxedClearances(at, self.tight, demand, travel)
+        return Verdict(SpherePass(at, clearances, demand.is_sample).is_free(), *clearances.blamed)
 
 
 def batches_for(samples: Scalar) -> Scalar:
