@@ -4,6 +4,7 @@ Every refusal is an `InvalidArgument` that names the obstacle (`name`) and the c
 """
 
 import hashlib
+import math
 import os
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -26,6 +27,29 @@ MAX_TRIANGLES = MAX_POINTS = 2_000_000
 """The most triangles in all of a scene's meshes, and the most points in all of its clouds."""
 MAX_WORLDS = 2**20
 
+_LEAST_NORM = 1e-6  # of a quaternion
+_are_plain = frozenset((float, int, np.float64)).issuperset
+
+
+def plain_pose(pose: Any) -> tuple[float, ...] | None:
+    """Returns the row of `unit_poses` in a tenth of its time, or None if only that can tell.
+
+    It knows a list, a tuple or an array of plain numbers that are well within the limits.
+    """
+    if (kind := type(pose)) is np.ndarray and pose.ndim == 1:
+        pose = pose.tolist()
+    elif kind is not list and kind is not tuple:
+        return None
+    if len(pose) not in (3, 7) or not _are_plain(map(type, pose)):
+        return None
+    w, i, j, k, x, y, z = pose if len(pose) == 7 else (1.0, 0.0, 0.0, 0.0, *pose)
+    if not math.hypot(w, i, j, k, x, y, z) <= MAX_LENGTH:
+        return None
+    w, i, j, k = float(w), float(i), float(j), float(k)
+    if (norm := math.sqrt(w * w + i * i + j * j + k * k)) < _LEAST_NORM:
+        return None
+    return w / norm, i / norm, j / norm, k / norm, float(x), float(y), float(z)
+
 
 def unit_poses(name: str, poses: Any, many: bool = False) -> np.ndarray:
     """Returns a pose or a position as a (1, 7) wxyz_xyz with a unit quaternion.
@@ -36,10 +60,11 @@ def unit_poses(name: str, poses: Any, many: bool = False) -> np.ndarray:
     if 1 <= given.ndim <= 1 + many and given.shape[-1] in (3, 7) and given.size:
         rows = np.zeros((given.size // given.shape[-1], 7))
         rows[:, 0], rows[:, -given.shape[-1] :] = 1.0, given
-        sizes = np.hypot(np.hypot(*rows.T[:2]), np.hypot(*rows.T[2:4]))
-        if abs(rows).max() <= MAX_LENGTH and sizes.min() >= 1e-6:
-            rows[:, :4] /= sizes[:, None]
-            return rows
+        if abs(rows).max() <= MAX_LENGTH:
+            w, i, j, k = rows.T[:4]
+            if (norms := np.sqrt(w * w + i * i + j * j + k * k)).min() >= _LEAST_NORM:
+                rows[:, :4] /= norms[:, None]
+                return rows
     shown = given.tolist() if given.size <= 16 else f"this array of shape {given.shape}"
     raise InvalidArgument(
         f"the pose of {name!r} must be (x, y, z) or (qw, qx, qy, qz, x, y, z), within "
@@ -49,6 +74,13 @@ def unit_poses(name: str, poses: Any, many: bool = False) -> np.ndarray:
 
 def lengths(name: str, what: str, values: Sequence[float], count: int) -> tuple[float, ...]:
     """Returns `count` lengths from 0 to `MAX_LENGTH` metres. `what` names them in an error."""
+    plain = values.tolist() if type(values) is np.ndarray else values
+    if (type(plain) is list or type(plain) is tuple) and len(plain) == count:
+        for x in plain:
+            if type(x) is not float or not 0.0 <= x <= MAX_LENGTH:
+                break
+        else:
+            return tuple(plain)
     size = numbers(values, f"the {what} of {name!r}", InvalidArgument)
     if size.shape != (count,) or not all(0 <= x <= MAX_LENGTH for x in size.tolist()):
         raise InvalidArgument(

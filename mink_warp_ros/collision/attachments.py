@@ -1,23 +1,26 @@
 """The edits of a scene that name links: attachments, allowed contacts and margins of pairs."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import mujoco
 import numpy as np
+
+from glass_kernels import jit
 
 from ..exceptions import InvalidArgument, choices
 from ..model.frames import find_frame, frame_names
 from ..model.kinematics import Kinematics, Pose
 from ..runtime.inputs import numbers
 from .arguments import unit_poses, world_number, world_numbers
-from .obstacles import Obstacles, read_margin
+from .obstacles import Obstacles, named_item, named_worlds, read_margin, refuse_held_plane
 from .robot.link_shapes import colliding_geoms
-from .snapshot.items import Hold, Item
+from .robot.model import Robot
+from .snapshot.contents import MOST_HELD
+from .snapshot.items import Item
 from .snapshot.pair_table import forbidden_gaps, geom_pairs
-
-MOST_HELD = 32  # attachments in one scene
+from .snapshot.placement import Hold
+from .snapshot.rules import ALLOWED, FORBIDDEN, USUAL, Pair, changed_margin, changed_rule
 
 
 class Attachments(Obstacles):
@@ -26,6 +29,8 @@ class Attachments(Obstacles):
     A `world` argument is a row of the batch or a list of rows, and None means all. `q` may have a
     row for each of those worlds. Poses are wxyz_xyz, and lengths are in metres.
     """
+
+    _robot: Robot
 
     def attach(
         self, name: str, link: str, q: Any, touching: Iterable[str] = (), world: Any = None
@@ -44,23 +49,23 @@ class Attachments(Obstacles):
         """Attaches a tool in all worlds: the obstacle's pose is read as relative to the link."""
         hold = self._hold(link, touching)
         with self.edit():
-            item = self._item(name)
-            self._put_held(name, replace(item, holds=(hold,) * len(item.holds)))
+            item = named_item(self._current(), name)
+            poses = item.entries.poses if item.entries else [item.pose]
+            self._put_held(name, item, item.placed(None, poses, hold))
 
     def placement(self, name: str, world: int = 0) -> tuple[str | None, tuple[float, ...]]:
         """Returns an obstacle's link and its pose in that, or None and its pose in the world."""
-        item = self._item(name)
-        entry = item.entry(world_number(world))
-        hold = item.holds[entry]
-        return hold.link if hold else None, tuple(item.poses[entry].tolist())
+        item, row = named_item(self._current(), name), world_number(world)
+        hold = item.hold_in(row)
+        return hold.link if hold else None, item.pose_in(row)
 
     def allow(self, a: str, b: str, world: Any = None) -> None:
         """Lets a and b touch. Each is the name of a link or an obstacle."""
-        self._set_rule(a, b, True, world)
+        self._set_rule(a, b, ALLOWED, world)
 
     def forbid(self, a: str, b: str, world: Any = None) -> None:
         """Keeps a and b apart, even if `touching`, `ignore` or the SRDF let them touch."""
-        self._set_rule(a, b, False, world)
+        self._set_rule(a, b, FORBIDDEN, world)
 
     def set_margin(self, a: str, b: str, margin: float | None, world: Any = None) -> None:
         """Gives one pair a margin of its own, in metres. None restores the scene's.
@@ -73,39 +78,40 @@ class Attachments(Obstacles):
             now, pair = self._current(), self._pair(a, b)
             links = [end for end in pair if isinstance(end, int)]
             if value and len(links) == 1:
-                _require_shape(now.robot.model, links[0])
+                _require_shape(self._robot.model, links[0])
             has_no_rule = len(links) == 2 and pair not in now.rules
-            if value and has_no_rule and not now.robot.gaps.keys() & geom_pairs(now.robot, *links):
+            if (
+                value
+                and has_no_rule
+                and not self._robot.gaps.keys() & geom_pairs(self._robot, *links)
+            ):
                 raise InvalidArgument(
                     f"{a!r} and {b!r} are not checked against each other, so no margin could be "
                     "kept: forbid their contact first"
                 )
-            values = _with_entries(now.pair_margins.get(pair, (None,)), value, world)
-            margins = {**now.pair_margins, pair: values}
-            if not any(values):
-                del margins[pair]
-            self._change(pair_margins=margins)
+            own = changed_margin(now.pair_margins.get(pair), value or 0.0, _worlds(world))
+            now.set_pair_margin(pair, own)
 
     def margin_of(self, a: str, b: str, world: int = 0) -> float:
         """Returns the margin that `set_margin` gave to a pair, or else the scene's."""
-        values = self._current().pair_margins.get(self._pair(a, b), (None,))
-        return values[min(world_number(world), len(values) - 1)] or self.margin
+        own, row = self._current().pair_margins.get(self._pair(a, b)), world_number(world)
+        return (own and float(own.entries[min(row, len(own.entries) - 1)])) or self.margin
 
-    def _set_rule(self, a: str, b: str, allowed: bool | None, world: Any) -> None:
+    def _set_rule(self, a: str, b: str, entry: bytes, world: Any) -> None:
         with self.edit():
             now, pair = self._current(), self._pair(a, b)
-            rule = now.rules.get(pair, (None,))
+            rule = now.rules.get(pair, USUAL)
             links = [end for end in pair if isinstance(end, int)]
-            if len(links) == 2 and not allowed and not forbidden_gaps(now.robot, *links):
-                if not any(rule):
+            if len(links) == 2 and entry == FORBIDDEN and not forbidden_gaps(self._robot, *links):
+                if ALLOWED not in rule:
                     raise InvalidArgument(
                         f"{a!r} and {b!r} cannot be kept apart: they always touch, are welded "
                         "together, or lack collision shapes"
                     )
-                allowed = None  # They cannot be checked, so this only undoes an `allow`.
-            self._change(rules={**now.rules, pair: _with_entries(rule, allowed, world)})
+                entry = USUAL  # They cannot be checked, so this only undoes an `allow`.
+            now.set_rule(pair, changed_rule(rule, entry, _worlds(world)))
 
-    def _pair(self, a: str, b: str) -> frozenset[str | int]:
+    def _pair(self, a: str, b: str) -> Pair:
         pair = frozenset((self._key_of(a), self._key_of(b)))
         if len(pair) == 1:
             raise InvalidArgument(f"expected two different names, not {a!r} twice")
@@ -114,7 +120,7 @@ class Attachments(Obstacles):
     def _key_of(self, name: str) -> str | int:
         """Returns a name as rules hold it: an obstacle's name, or a link's body id."""
         now = self._current()
-        links = frame_names(now.robot.model, "body")
+        links = frame_names(self._robot.model, "body")
         if not isinstance(name, str) or not name or not (name in links or name in now.items):
             valid = choices([*now.items, *links])
             raise InvalidArgument(f"there is no obstacle or link {name!r}; names: {valid}")
@@ -123,34 +129,38 @@ class Attachments(Obstacles):
         return name if name in now.items else links.index(name)
 
     def _hold(self, link: str, touching: Iterable[str]) -> Hold:
-        model = self._current().robot.model
+        robot, model = self._robot, self._robot.model
         frame = find_frame(model, link, "body" if link in frame_names(model, "body") else None)
         names = [touching] if isinstance(touching, str) else touching
         if not isinstance(names, Iterable):
             raise InvalidArgument(f"touching must be a list of links, not {touching!r}")
-        return Hold(link, frame, frozenset(find_frame(model, x, "body").body for x in names))
+        bodies = frozenset(find_frame(model, name, "body").body for name in names)
+        offset = robot.rest.pose(frame).relative_to(robot.rest.body_pose(robot.anchor(frame.body)))
+        return Hold(link, frame, bodies, tuple(jit.flatten(offset)))
 
     def _reattach(self, name: str, hold: Hold | None, q: Any, world: Any) -> None:
         """Moves an obstacle to another link, or to the world (None), keeping its place at q."""
-        joints = self._current().robot.joints
+        joints = self._robot.joints
         rows = np.atleast_2d(numbers(q, "q", InvalidArgument))
         if rows.shape[1:] != (joints.model.nq,) or not np.isfinite(rows).all():
             raise InvalidArgument(f"q must be rows of {joints.model.nq} finite numbers")
         with self.edit():
-            item, entries = self._entries(name, world, len(rows))
+            item, worlds = named_item(self._current(), name), named_worlds(world, len(rows))
             poses, robots = [], [Kinematics(joints, row) for row in rows.tolist()]
-            for i, entry in enumerate(entries):
-                at, pose = robots[i % len(rows)], Pose.from_wxyz_xyz(item.poses[entry].tolist())
-                if old := item.holds[entry]:
+            for i, each in enumerate(worlds or range(item.width)):
+                at, pose = robots[i % len(rows)], Pose.from_wxyz_xyz(item.pose_in(each))
+                if old := item.hold_in(each):
                     pose = at.pose(old.frame).compose(pose)
                 pose = pose.relative_to(at.pose(hold.frame)) if hold else pose
-                poses.append(pose.wxyz_xyz() if old or hold else item.poses[entry])
+                poses.append(pose.wxyz_xyz() if old or hold else item.pose_in(each))
             checked = unit_poses(name, poses, many=True)
-            self._put_held(name, item.placed(entries, checked, [hold] * len(entries)))
+            self._put_held(name, item, item.placed(worlds, checked, hold))
 
-    def _put_held(self, name: str, item: Item) -> None:
-        self._put(name, item)
-        if sum(len(set(x.holds) - {None}) for x in self._current().items.values()) > MOST_HELD:
+    def _put_held(self, name: str, old: Item, new: Item) -> None:
+        refuse_held_plane(name, new)
+        draft = self._current()
+        draft.replace(name, old, new)
+        if sum(len(item.held) for item in draft.held.values()) > MOST_HELD:
             raise InvalidArgument(f"cannot attach {name!r}: the limit is {MOST_HELD} attachments")
 
 
@@ -165,15 +175,5 @@ def _require_shape(model: mujoco.MjModel, link: int) -> None:
         )
 
 
-def _with_entries(entries: tuple, value: Any, world: Any) -> tuple:
-    """Returns a pair's values by world, with `value` in the given worlds, or for None in all.
-
-    The last entry stands for all later worlds.
-    """
-    if world is None:
-        return (value,)
-    changed = list(entries)
-    for each in world_numbers(world):
-        changed += changed[-1:] * (each + 2 - len(changed))
-        changed[each] = value
-    return tuple(changed)
+def _worlds(world: Any) -> list[int] | None:
+    return None if world is None else world_numbers(world)

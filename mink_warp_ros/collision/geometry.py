@@ -6,7 +6,7 @@ triangles or points, in the order of its BVH. Lengths are in metres.
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -29,11 +29,16 @@ UNKNOWN = 1e9  # the looseness of a bounding capsule that says nothing of the sh
 _TRIANGLES_PER_LEAF, _POINTS_PER_LEAF = 4, 24
 _SIGNS = np.array(list(product((-1.0, 1.0), repeat=3)))
 _NOTHING = np.zeros((0, 3), np.float32)
+_NO_BLOCK = _NOTHING.ravel()
 _RESERVED = 2 * BLOCK  # zeros at the start of the table of geometry
-_SMALL = 2**20  # floats; a smaller table of geometry is never worth shrinking
+_PLACE_COLUMNS = [FORM.columns[name] for name in PLACES]
+_ROW_SHAPE, _FLOAT = (1, FORM.width), np.dtype(np.float32)
+_pack_solid = FORM.packer(
+    "bound radius half_extents disc is_plane is_angular is_capsule seed_count extent"
+).pack
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # Freezing it would double the time that it takes to make a primitive.
 class Geometry:
     """An immutable shape: its row of the table `FORM`, and the floats that the row points to.
 
@@ -69,21 +74,31 @@ def solid(
     `disc` is the cylinder's radius, and 0 for a box. A sphere has no extents, and a capsule has one
     along z. With `is_plane`, it is the half-space below the xy plane.
     """
-    halves = np.add(half_extents, (disc, disc, 0.0))
-    is_capsule = not (is_plane or halves[:2].any())
-    looseness = 0.0 if is_capsule else UNKNOWN
-    row = FORM.rows(
-        half_extents=half_extents,
-        disc=disc,
-        is_plane=is_plane,
-        radius=radius,
-        bound=_capsule_around(halves, ENDLESS if is_plane else radius, looseness),
-        is_capsule=is_capsule,
-        is_angular=not is_capsule,
-        seed_count=1,  # the origin: the table of geometry starts with zeros
-        extent=math.hypot(*halves) + radius,
+    x, y, z = half_extents
+    a, b = x + disc, y + disc
+    # The bounding capsule lies along the longest axis.
+    if a >= b and a >= z:
+        u, v, w, aside = a, 0.0, 0.0, math.hypot(b, z)
+    elif b >= z:
+        u, v, w, aside = 0.0, b, 0.0, math.hypot(a, z)
+    else:
+        u, v, w, aside = 0.0, 0.0, z, math.hypot(a, b)
+    is_angular = bool(is_plane or a or b)
+    # fmt: off
+    row = _pack_solid(
+        -u, -v, -w, u, v, w, aside + (ENDLESS if is_plane else radius), UNKNOWN * is_angular,
+        radius, x, y, z, disc, is_plane, is_angular, not is_angular,
+        1,  # Its seed is the origin: the table of geometry starts with zeros.
+        math.hypot(a, b, z) + radius,
+    ).ljust(4 * FORM.width, b"\0")
+    # fmt: on
+    box = 0.0, 0.0, 0.0, a, b, z, radius
+    return Geometry(
+        np.ndarray(_ROW_SHAPE, _FLOAT, row), _NO_BLOCK, box, is_plane, _NOTHING, _NOTHING
     )
-    return Geometry(row, _NOTHING.ravel(), (0.0, 0.0, 0.0, *halves.tolist(), radius), is_plane)
+
+
+POINT, PLANE = solid(), solid(is_plane=True)
 
 
 def hull(corners: np.ndarray, radius: float = 0.0) -> Geometry:
@@ -175,52 +190,42 @@ def _packed(
     return Geometry(row, block, box, False, vertices, faces)
 
 
-def _capsule_around(halves: np.ndarray, radius: float, looseness: float) -> list[float]:
-    """Returns a row of `CAPSULE` around a rounded box, along its longest axis."""
-    along = np.where(np.arange(3) == halves.argmax(), halves, 0.0)
-    return [*-along, *along, math.hypot(*(halves - along)) + radius, looseness]
-
-
 class Store:
-    """The table "geometry" of one scene, with all of its hulls, BVHs, triangles and points.
+    """The table "geometry", with the hulls, BVHs, triangles and points of some shapes.
 
-    Geometry is only ever appended, so a launch that has an earlier table is not disturbed, and
-    replacing a cloud does not copy the meshes beside it. When the array is full, what is still in
-    use moves to a new one.
+    Shapes are only ever appended, so a launch that has an earlier `table` is not disturbed, and
+    replacing a cloud does not copy the meshes beside it.
+
+    Args:
+        spare: The floats to leave for shapes that are added later.
     """
 
-    _table: np.ndarray
-    _places: WeakKeyDictionary[Geometry, int]
-
-    def __init__(self) -> None:
+    def __init__(self, shapes: Sequence[Geometry], spare: int = 0) -> None:
+        self.capacity = _RESERVED + sum(shape.block.size for shape in set(shapes)) + spare
+        self._array = np.zeros(self.capacity, np.float32)
+        self.table = self._array[:_RESERVED]
+        self._rows = WeakKeyDictionary[Geometry, np.ndarray]()
         self._lock = threading.Lock()
-        self._start(0)
+        self.add(shapes)
 
-    def __reduce__(self) -> tuple[type, tuple]:
-        return Store, ()
+    def add(self, shapes: Iterable[Geometry]) -> bool:
+        """Appends the shapes that it lacks. Returns False, and adds none, if they do not fit."""
+        with self._lock:
+            new = [x for x in dict.fromkeys(shapes) if x.block.size and x not in self._rows]
+            if len(self.table) + sum(shape.block.size for shape in new) > self.capacity:
+                return False
+            for shape in new:
+                used, row = len(self.table), shape.row.copy()
+                self._array[used : used + shape.block.size] = shape.block
+                self.table = self._array[: used + shape.block.size]
+                row.view(np.int32)[0, _PLACE_COLUMNS] += used // BLOCK
+                self._rows[shape] = row
+        return True
 
-    def __contains__(self, shape: Geometry) -> bool:
-        return shape in self._places
+    def row(self, shape: Geometry) -> np.ndarray:
+        """Returns the row of `FORM` of a shape that it has, pointing into `table`."""
+        return self._rows[shape] if shape.block.size else shape.row
 
     def forms(self, shapes: Sequence[Geometry]) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the shapes' rows of `FORM`, and a table of geometry that the rows point into."""
-        wanted = [each for each in dict.fromkeys(shapes) if each.block.size]
-        needed = sum(each.block.size for each in wanted)
-        with self._lock:
-            missing = sum(each.block.size for each in wanted if each not in self._places)
-            spare = len(self._array) - len(self._table)
-            if missing > spare or len(self._array) > max(8 * needed, _SMALL):
-                self._start(2 * needed)
-            for each in wanted:
-                if each not in self._places:
-                    used = len(self._table)
-                    self._table, self._places[each] = self._array[: used + each.block.size], used
-                    self._table[used:] = each.block
-            table, places = self._table, {each: self._places[each] // BLOCK for each in wanted}
-        forms = np.concatenate([shape.row for shape in shapes])
-        starts = np.array([places.get(shape, 0) for shape in shapes])
-        return FORM.write(forms, **{key: FORM.read(forms, key) + starts for key in PLACES}), table
-
-    def _start(self, spare: int) -> None:
-        self._array = np.zeros(_RESERVED + spare, np.float32)
-        self._table, self._places = self._array[:_RESERVED], WeakKeyDictionary[Geometry, int]()
+        """Returns the rows of several shapes, and `table`."""
+        return np.concatenate([FORM.rows(0), *map(self.row, shapes)]), self.table

@@ -2,9 +2,8 @@
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,20 +22,19 @@ from .arguments import (
     MeshLibrary,
     finite_columns,
     lengths,
+    plain_pose,
     unit_poses,
     world_numbers,
 )
 from .geometry import Geometry, solid
 from .kernel.rows import margin_in
+from .snapshot.contents import Contents, Stock
 from .snapshot.items import Item, Obstacle
-from .snapshot.snapshot import Snapshot
 
 __all__ = ["LEAST_MARGIN", "MAX_OBSTACLES", "Obstacle", "Obstacles", "lengths"]
 
 MAX_OBSTACLES = 4096
 LEAST_MARGIN, MAX_MARGIN = 1e-3, 10.0  # metres
-# Up to this many obstacles, an edit packs the kernels' tables at once, in about 2 ms.
-FEW_OBSTACLES = 64
 
 
 def read_margin(margin: Any) -> float:
@@ -54,13 +52,11 @@ def read_margin(margin: Any) -> float:
 class Obstacles:
     """The base class of `CollisionScene` that holds its obstacles. Any thread may edit them.
 
-    An edit works on a draft of the immutable `Snapshot`, and publishes it when it is complete.
+    An edit works on a draft of the `Contents`, and publishes a `Snapshot` when it is complete.
     Adding a name again replaces that obstacle; if it is attached, it keeps its link and pose. Poses
     are wxyz_xyz or a position alone, and lengths are in metres. The robot's `reach` shows which
     lengths can only have been meant as millimetres.
     """
-
-    always_packs = False  # whether an edit packs its tables even with more than `FEW_OBSTACLES`
 
     def __init__(
         self, snapshots: jit.Tables, capacity: int, packages: Packages, reach: float
@@ -68,8 +64,7 @@ class Obstacles:
         self._snapshots, self._capacity, self._reach = snapshots, capacity, reach
         self._meshes = MeshLibrary(packages)
         self._lock = threading.RLock()
-        self._drafts = dict[int, Snapshot]()  # by the id of the editing thread
-        self._has_new_data = False  # whether the draft has a mesh or cloud that is not yet packed
+        self._drafts = dict[int, Contents]()  # by the id of the editing thread
 
     def __getstate__(self) -> dict[str, Any]:
         """Returns the published state. Compiled programs are left out, and load again on use."""
@@ -129,104 +124,70 @@ class Obstacles:
             world: A row of the batch, or a list of rows. By default all, or as many as there are
                 poses.
         """
-        poses = unit_poses(name, pose, many=True)
-        with self.edit():
-            item, entries = self._entries(name, world, len(poses))
-            self._put(name, item.moved(entries, poses))
+        one = plain_pose(pose)
+        self._apply(_move, name, [one] if one else unit_poses(name, pose, many=True), world)
 
     def remove(self, name: str) -> None:
         """Removes an obstacle, and what `allow`, `forbid` and `set_margin` said about it."""
-        with self.edit():
-            self._item(name)
-            now = self._current()
-            del (items := dict(now.items))[name]
-            rules = {pair: rule for pair, rule in now.rules.items() if name not in pair}
-            margins = {pair: own for pair, own in now.pair_margins.items() if name not in pair}
-            self._change(items=items, rules=rules, pair_margins=margins)
+        self._apply(_remove, name)
 
     @property
     def obstacles(self) -> dict[str, Obstacle]:
         """The present obstacles, by name."""
-        return {name: item.obstacle for name, item in self._current().items.items()}
+        return {name: item.obstacle for name, item in self._current().items.merged().items()}
 
     @property
     def margin(self) -> Scalar:
         """The distance that solvers keep, in metres. A kernel reads it at each launch."""
         if jit.is_tracing():
             return margin_in(self._snapshots)
-        return float(self._current().margin[0])
+        return self._current().margin
 
     @margin.setter
     def margin(self, margin: float) -> None:
-        value = read_margin(margin)
-        with self.edit():
-            self._drafts[threading.get_ident()] = self._current().with_margin(np.array([value]))
+        self._apply(Contents.set_margin, read_margin(margin))
 
     @property
     def least_margin(self) -> Scalar:
         """The smallest of `margin` and those that `set_margin` gave to pairs, in any world."""
         if jit.is_tracing():
             return margin_in(self._snapshots, "least_margin")
-        return float(self._current().least_margin[0])
+        return self._current().least_margin
 
     @contextmanager
     def edit(self) -> Iterator[None]:
         """Opens a block of edits. Queries see them all at its end, or none if it raises."""
+        snapshots, drafts, thread = self._snapshots, self._drafts, threading.get_ident()
         with self._lock:
-            thread = threading.get_ident()
-            outermost = thread not in self._drafts
-            before = self._drafts.setdefault(thread, self._snapshots.latest)
+            outer = drafts.get(thread)
             try:
+                drafts[thread] = outer.draft(nested=True) if outer else snapshots.latest.draft()
                 yield
-                if outermost and self._drafts[thread] is not before:
-                    self._publish(self._drafts[thread])
+                if not outer and drafts[thread].is_edited:
+                    snapshots.publish(snapshots.latest.after(drafts[thread]))
             except BaseException:
-                self._drafts[thread] = before
+                if outer:
+                    drafts[thread] = outer
                 raise
             finally:
-                if outermost:
-                    del self._drafts[thread]
+                if not outer:
+                    drafts.pop(thread, None)
 
-    def _publish(self, snapshot: Snapshot) -> None:
-        # The editing thread packs the tables, so that no solver has to. Adding thousands of
-        # primitives one at a time would then take seconds, so those wait for the first launch.
-        if self._has_new_data or self.always_packs or len(snapshot.items) <= FEW_OBSTACLES:
-            self._has_new_data = False
-            _ = snapshot.packed
-            self._snapshots.locate(snapshot)
-        self._snapshots.publish(snapshot)
+    def _apply(self, change: Callable[..., None], *arguments: Any) -> None:
+        """Makes the edit ``change(draft, *arguments)``, more quickly than an `edit` block does.
 
-    def _current(self) -> Snapshot:
-        """Returns this thread's draft inside an edit, and otherwise the snapshot that it sees."""
-        return self._drafts.get(threading.get_ident()) or self._snapshots.snapshot
-
-    def _change(self, **fields: Any) -> None:
-        """Replaces some fields of the draft."""
-        self._drafts[threading.get_ident()] = replace(self._current(), **fields)
-
-    def _put(self, name: str, item: Item) -> None:
-        if item.shape == "plane" and any(item.holds):
-            raise InvalidArgument(f"{name!r} would be an attached plane: use a box")
-        self._change(items={**self._current().items, name: item})
-
-    def _item(self, name: str) -> Item:
-        items = self._current().items
-        if not isinstance(name, str) or name not in items:
-            raise InvalidArgument(f"there is no obstacle {name!r}; names: {choices(items)}")
-        return items[name]
-
-    def _entries(self, name: str, world: Any, rows: int) -> tuple[Item, Sequence[int]]:
-        """Returns an obstacle with a pose entry for each of the worlds, and those entries.
-
-        `rows` is the number of poses or configurations that the caller gave for them.
+        `change` must leave the draft as it was if it raises.
         """
-        item = self._item(name)
-        if world is None and rows == 1:
-            return item, range(len(item.holds))
-        worlds = world_numbers(range(rows) if world is None else world)
-        if rows not in (1, len(worlds)):
-            raise InvalidArgument(f"expected one row, or one for each of {len(worlds)} worlds")
-        return item.widened(max(worlds) + 2), worlds
+        if draft := self._drafts.get(threading.get_ident()):
+            return change(draft, *arguments)
+        with self._lock:
+            latest = self._snapshots.latest
+            change(draft := latest.draft(), *arguments)
+            self._snapshots.publish(latest.after(draft))
+
+    def _current(self) -> Contents:
+        """Returns this thread's draft inside an edit, and otherwise the contents that it sees."""
+        return self._drafts.get(threading.get_ident()) or self._snapshots.snapshot.contents
 
     def _add(
         self, name: str, kind: str, pose: Any, size: tuple[float, ...], shape: Geometry | None
@@ -234,26 +195,70 @@ class Obstacles:
         """Adds or replaces an obstacle. `shape` is None for an empty cloud."""
         if not isinstance(name, str) or not name:
             raise InvalidArgument(f"an obstacle's name must be text, not {name!r}")
-        item = Item(kind, size, shape, unit_poses(name, pose))
-        if shape and kind not in ("plane", "points"):
-            check, what = (units.check_mesh, kind) if kind == "mesh" else (units.check_size, "size")
-            check(f"the {what} of {name!r}", shape.box, math.hypot(*item.poses[0, 4:]), self._reach)
-        with self.edit():
-            if (old := self._current().items.get(name)) and any(old.holds):
-                old = old.moved(range(len(old.holds)), item.poses)
-                item = replace(item, poses=old.poses, holds=old.holds)
-            self._put(name, item)
-            items = self._current().items
-            if len(items) > self._capacity:
-                raise InvalidArgument(f"no room for {name!r}: max_obstacles is {self._capacity}")
-            if shape and shape.block.size:
-                shapes = {x.geometry for x in items.values() if x.shape == kind and x.geometry}
-                count = sum(len(each.faces) or len(each.vertices) for each in shapes)
-                what = "triangles" if len(shape.faces) else kind
-                most = MAX_TRIANGLES if len(shape.faces) else MAX_POINTS
-                if count > most:
-                    raise InvalidArgument(
-                        f"no room for {name!r}: the scene would have {count:,} {what}, and the "
-                        f"limit is {most:,}"
-                    )
-                self._has_new_data |= shape not in self._current().store
+        pose = plain_pose(pose) or tuple(unit_poses(name, pose)[0].tolist())
+        if shape and kind == "mesh":
+            units.check_mesh(f"the mesh of {name!r}", shape.box, math.hypot(*pose[4:]), self._reach)
+        elif shape and units.is_thick(shape.box) and kind not in ("plane", "points"):
+            units.check_size(f"the size of {name!r}", shape.box, math.hypot(*pose[4:]), self._reach)
+        self._apply(_insert, name, Item(kind, size, shape, pose), self._capacity)
+
+
+def named_item(contents: Contents, name: str) -> Item:
+    """Returns the obstacle of this name, or raises `InvalidArgument`."""
+    if isinstance(name, str) and (item := contents.items.find(name)):
+        return item
+    raise InvalidArgument(f"there is no obstacle {name!r}; names: {choices(contents.items)}")
+
+
+def named_worlds(world: Any, rows: int) -> list[int] | None:
+    """Returns the worlds that an edit names, or None for all.
+
+    `rows` is the number of poses or configurations that the caller gave for them.
+    """
+    if world is None and rows == 1:
+        return None
+    worlds = world_numbers(range(rows) if world is None else world)
+    if rows not in (1, len(worlds)):
+        raise InvalidArgument(f"expected one row, or one for each of {len(worlds)} worlds")
+    return worlds
+
+
+def refuse_held_plane(name: str, item: Item) -> None:
+    if item.shape == "plane" and item.held:
+        raise InvalidArgument(f"{name!r} would be an attached plane: use a box")
+
+
+def _move(draft: Contents, name: str, poses: Any, world: Any) -> None:
+    item = named_item(draft, name)
+    draft.replace(name, item, item.moved(named_worlds(world, len(poses)), poses))
+
+
+def _remove(draft: Contents, name: str) -> None:
+    draft.replace(name, named_item(draft, name), None)
+    if draft.rules or draft.pair_margins:
+        for pair in [pair for pair in draft.rules if name in pair]:
+            draft.set_rule(pair, None)
+        for pair in [pair for pair in draft.pair_margins if name in pair]:
+            draft.set_pair_margin(pair, None)
+
+
+def _insert(draft: Contents, name: str, item: Item, capacity: int) -> None:
+    old = draft.items.find(name)
+    if old and old.held:
+        item = old.moved(None, [item.pose]).reshaped(item)
+        refuse_held_plane(name, item)
+    if not old and draft.items.count >= capacity:
+        raise InvalidArgument(f"no room for {name!r}: max_obstacles is {capacity}")
+    if item.geometry and item.geometry.block.size:
+        _check_room(name, draft.stock.exchanged(old, item))
+    draft.replace(name, old, item)
+
+
+def _check_room(name: str, stock: Stock) -> None:
+    limits = ("triangles", stock.triangles, MAX_TRIANGLES), ("points", stock.points, MAX_POINTS)
+    for what, count, most in limits:
+        if count > most:
+            raise InvalidArgument(
+                f"no room for {name!r}: the scene would have {count:,} {what}, and the "
+                f"limit is {most:,}"
+            )

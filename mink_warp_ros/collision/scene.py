@@ -21,13 +21,14 @@ from ..model.kinematics import Kinematics
 from ..runtime.inputs import numbers
 from ..runtime.kernels import traced
 from .arguments import lengths, point_rows, world_number
-from .attachments import MOST_HELD, Attachments
+from .attachments import Attachments
 from .kernel.query import CollisionQuery
 from .kernel.shape_distance import trace_on_robot
 from .limit import DistanceLimit
 from .obstacles import MAX_OBSTACLES
 from .robot.link_shapes import Capsule, GeomPair
 from .robot.pair_selection import PairSelection, Touch
+from .snapshot.contents import MOST_HELD
 from .snapshot.pair_table import link_gaps
 from .snapshot.schema import dof_words
 from .snapshot.snapshot import SceneTables, Snapshot, posed_shapes

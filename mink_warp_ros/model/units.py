@@ -60,6 +60,12 @@ def check_place(name: str, position: Sequence[float], robot_reach: float) -> Non
         raise millimetres(f"{name} is {distance:.4g} m from the robot", max(position, key=abs))
 
 
+def is_thick(box: Sequence[float]) -> bool:
+    """Returns whether a solid is so large in every direction that `check_size` may refuse it."""
+    half = _THICK / 2 - box[6]
+    return box[3] >= half and box[4] >= half and box[5] >= half
+
+
 def check_size(name: str, box: Sequence[float], shift: float, robot_reach: float) -> None:
     """Refuses a solid that dwarfs the robot, and that either swallows it or is far from it.
 

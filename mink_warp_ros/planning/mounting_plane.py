@@ -9,15 +9,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import mujoco
 import numpy as np
 
-from ..collision.geometry import solid
+from ..collision.geometry import PLANE
 from ..collision.robot.model import Robot
 from ..collision.snapshot.items import Item
+from ..collision.snapshot.rules import ALLOWED, changed_margin
 from ..collision.snapshot.snapshot import Snapshot
 from ..model.joints import HINGE, SLIDE, Joint
 from ..trajectory import Trajectory
@@ -34,7 +34,6 @@ _SEARCHES = 3  # the most searches in that try, so that a long timeout is not wa
 _STEP = 1e-3  # metres; a plane is lowered by whole steps
 _ALONG = 0.7  # cosine; above it, the first hinge lies off the base's origin along its axis
 _ALIGNED = 1e-3  # rad; allows for a right angle that a file gives as 1.571
-_HALF_SPACE = solid(is_plane=True)
 
 
 class Plane(NamedTuple):
@@ -100,24 +99,22 @@ class MountingPlanes:
 
     def _with_planes(self, snapshot: Snapshot, depth: float) -> Snapshot:
         """Returns a copy of a snapshot with the planes as obstacles, `depth` metres lower."""
-        items, rules = dict(snapshot.items), dict(snapshot.rules)
-        margins = dict(snapshot.pair_margins)
-        row, margin = _row(snapshot), min(_MARGIN, float(snapshot.margin[0]))
-        holds = {name: item.holds[item.entry(row)] for name, item in items.items()}
+        draft, row = snapshot.draft(), _row(snapshot)
+        holds = {name: item.hold_in(row) for name, item in draft.held.items()}
         bodies: dict[str | int, int] = {part.body: part.body for part in snapshot.robot.parts}
         bodies |= {name: hold.frame.body for name, hold in holds.items() if hold}
         for i, plane in enumerate(self.planes):
-            name, pose = f"\0mounting plane {i}", np.zeros((1, 7))
-            mujoco.mju_quatZ2Vec(pose[0, :4], plane.normal)
-            pose[0, 4:] = plane.point - depth * plane.normal
-            items[name] = Item("plane", (), _HALF_SPACE, pose)
+            name, pose = f"\0mounting plane {i}", np.zeros(7)
+            mujoco.mju_quatZ2Vec(pose[:4], plane.normal)
+            pose[4:] = plane.point - depth * plane.normal
+            draft.replace(name, None, Item("plane", (), PLANE, tuple(pose.tolist())))
             for owner, body in bodies.items():
+                pair = frozenset((name, owner))
                 if body not in plane.bodies:
-                    rules[frozenset((name, owner))] = (True,)
-                elif margin < snapshot.margin[0]:
-                    margins[frozenset((name, owner))] = (margin,)
-        whole = replace(snapshot, items=items, rules=rules, pair_margins=margins, view=None)
-        return whole.seen_from(row)
+                    draft.set_rule(pair, ALLOWED)
+                elif draft.margin > _MARGIN:
+                    draft.set_pair_margin(pair, changed_margin(None, _MARGIN, None))
+        return snapshot.after(draft).seen_from(row)
 
 
 def _row(snapshot: Snapshot) -> int:
@@ -128,9 +125,7 @@ def _row(snapshot: Snapshot) -> int:
 def _has_obstacles(snapshot: Snapshot) -> bool:
     """Returns whether there are any. Held objects and clouds with no points do not count."""
     row = _row(snapshot)
-    return any(
-        item.geometry and not item.holds[item.entry(row)] for item in snapshot.items.values()
-    )
+    return any(item.geometry and not item.hold_in(row) for item in snapshot.items.each())
 
 
 def _plane_under(robot: Robot, root: Joint) -> Plane:

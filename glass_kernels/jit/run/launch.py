@@ -8,7 +8,7 @@ import math
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import warp as wp
@@ -33,19 +33,15 @@ def host_address(array: Any) -> int:
         return array.ctypes.data
 
 
-class HostTable(NamedTuple):
-    """A NumPy array that has been checked for use as a table."""
-
-    address: int
-    size: int
-    array: np.ndarray
+HostTable = tuple[int, int, np.ndarray]
+"""The address and size of a NumPy array that is fit for use as a table, and that array."""
 
 
 def host_table(name: str, array: np.ndarray, kind: Kind) -> HostTable:
     """Return `array` with its address. Raises ValueError unless it is contiguous and of `kind`."""
     if array.dtype not in _DTYPES[kind] or not array.flags.c_contiguous:
         raise ValueError(f"{name!r} must be a contiguous array of {_DTYPES[kind][0]}")
-    return HostTable(host_address(array), array.size, array)
+    return host_address(array), array.size, array
 
 
 @lru_cache(1024)
@@ -142,13 +138,18 @@ class Launch:
         self.point(words[HEADER_WORDS:], count)
         self.arrays.update(arrays)
 
-    def place(self, tables: Mapping[str, Table], found: Mapping[str, HostTable]) -> None:
-        """Bind tables on the CPU, more quickly than `rebind`. The caller keeps `found` alive."""
-        words = self._words
-        for name, table in tables.items():
-            words[table.slot], size, _ = found[name]
-            if size < table.size:
-                raise ValueError(f"{name!r} needs {table.size} entries, not {size}")
+    def place(
+        self, owner: Hashable, tables: Mapping[str, Table], found: Mapping[str, HostTable]
+    ) -> None:
+        """Bind those of one owner's tables that changed, on the CPU. Quicker than `rebind`."""
+        words, bound = self._words, self.arrays.pop(owner, None)
+        for name in tables:
+            if not bound or found[name] is not bound[name]:
+                table = tables[name]
+                words[table.slot], size, _ = found[name]
+                if size < table.size:
+                    raise ValueError(f"{name!r} needs {table.size} entries, not {size}")
+        self.arrays[owner] = found
 
     def point(self, words: Sequence[int], count: int) -> None:
         """Bind raw addresses, for a caller that has checked its arrays and keeps them alive.

@@ -74,7 +74,9 @@ class Program:
             stale = count != launch.count or not launch.arrays
             for source, snapshot in launch.snapshots.items():
                 if source.snapshot is not snapshot:
-                    stale = True
+                    stale = stale or source not in self._placed
+                    if not stale:
+                        self._place(launch, source, source.snapshot)
             if stale or self._per_call:
                 graph = not self._bind(launch, arrays or {}, count, stale) and graph
             if self._may_be_captured and self.device.is_capturing:
@@ -123,6 +125,13 @@ class Program:
             arrays[owner, name] = owner.array(snapshots[owner], name, self.device)
         return arrays, snapshots
 
+    def _place(self, launch: Launch, owner: Tables, snapshot: Any) -> None:
+        """Point `launch` at another snapshot of one owner's tables, on the CPU."""
+        count, launch.count = launch.count, -1  # If a table is refused, the next call binds all.
+        owner.check(snapshot, count)
+        launch.place(owner, self._placed[owner], owner.locate(snapshot))
+        launch.snapshots[owner], launch.count = snapshot, count
+
     def _bind(self, launch: Launch, given: Mapping[Any, Any], count: Any, stale: bool) -> bool:
         """Point `launch` at the arrays that were replaced. Returns whether anything changed."""
         if count is None:
@@ -139,7 +148,6 @@ class Program:
         if stale:
             launch.count = -1  # If a table is refused, the next call binds them all again.
             for owner, tables in self._placed.items():
-                launch.arrays[owner] = found = owner.locate(snapshots[owner])
-                launch.place(tables, found)
+                launch.place(owner, tables, owner.locate(snapshots[owner]))
         launch.snapshots, launch.count = snapshots, count
         return changed

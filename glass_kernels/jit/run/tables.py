@@ -1,8 +1,7 @@
 """Tables that are replaced together, so that no launch sees half of an edit."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,6 +12,21 @@ from ..trace.memory import Table, table
 from .launch import HostTable, host_table
 
 _pinned: ContextVar[dict["Tables", Any]] = ContextVar("glass_pinned")
+
+
+class _Pin:
+    """The block of `Tables.pinned`. A generator would take three times as long."""
+
+    def __init__(self, tables: "Tables", snapshot: Any) -> None:
+        self._tables, self._snapshot = tables, snapshot
+
+    def __enter__(self) -> Any:
+        snapshot = self._tables.snapshot if self._snapshot is None else self._snapshot
+        self._token = _pinned.set({**_pinned.get({}), self._tables: snapshot})
+        return snapshot
+
+    def __exit__(self, *_: object) -> None:
+        _pinned.reset(self._token)
 
 
 class Tables:
@@ -30,7 +44,7 @@ class Tables:
         self._located: tuple[Any, dict[str, HostTable]] = None, {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tables, (self.latest,)
+        return type(self), (self.latest,)
 
     def __fingerprint__(self) -> tuple[()]:
         """Snapshots are run-time inputs, so no trace depends on one."""
@@ -47,15 +61,9 @@ class Tables:
         if self.captured:
             warnings.warn("your own CUDA graph misses this edit: capture it again", stacklevel=2)
 
-    @contextmanager
-    def pinned(self, snapshot: Any = None) -> Iterator[Any]:
+    def pinned(self, snapshot: Any = None) -> AbstractContextManager[Any]:
         """Inside the block, this thread's launches all bind `snapshot`, or else the current one."""
-        snapshot = self.snapshot if snapshot is None else snapshot
-        token = _pinned.set({**_pinned.get({}), self: snapshot})
-        try:
-            yield snapshot
-        finally:
-            _pinned.reset(token)
+        return _Pin(self, snapshot)
 
     def table(self, name: str, kind: Kind) -> Table:
         """In a trace: the snapshot's attribute `name`, as a flat table."""
@@ -73,7 +81,8 @@ class Tables:
     def locate(self, snapshot: Any) -> dict[str, HostTable]:
         """Check a snapshot's tables, and find their addresses, once for all programs on the CPU.
 
-        The thread that edits may call this before it publishes, so that no launch has to.
+        A subclass whose snapshots know their addresses may return those instead. A launch then
+        binds only the entries that are other objects than in its last snapshot.
         """
         last, found = self._located
         if last is not snapshot or len(found) != len(self._kinds):

@@ -85,7 +85,7 @@ class GeomCache:
         if is_scenery(first.geometry):
             first, second = second, first
         shapes, capsules = joined([first, second])
-        forms, table = geometry.Store().forms(shapes)
+        forms, table = geometry.Store(shapes).forms(shapes)
         snapshot = SimpleNamespace(
             forms=forms, forms_integers=forms.view(np.int32), capsules=capsules, geometry=table
         )

@@ -1,33 +1,15 @@
 """An obstacle as a scene stores it (`Item`) and as users see it (`Obstacle`).
 
-A *world* is a row of a batch. Where something may differ between worlds, it has a sequence of
-*entries*: entry i is for world i, and the last also stands for all later worlds.
+A *world* is a row of a batch. `placement.py` explains *entries* and *frames*.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...model.frames import Frame
-from ..geometry import Geometry
-
-Rule = tuple[bool | None, ...]
-"""Entries that say whether a pair may touch. None leaves the default."""
-
-Rules = Mapping[frozenset[str | int], Rule]
-"""The rules from `allow` and `forbid`, by pair. An obstacle is its name, and a link its body id."""
-
-Margins = Mapping[frozenset[str | int], tuple[float | None, ...]]
-"""The entries from `set_margin` in metres, by pair as in `Rules`. None leaves the default."""
-
-
-def kept_apart(rule: Rule | None, usually: bool, worlds: int = 0) -> list[bool]:
-    """Returns whether a pair is checked, for at least `worlds` worlds. `usually` is the default."""
-    apart = [usually if allowed is None else not allowed for allowed in rule or (None,)]
-    return apart + apart[-1:] * (worlds - len(apart))
+from ..geometry import POINT, Geometry
+from .placement import Box, Entries, Hold, Presence, frame_and_box
 
 
 class _Description(NamedTuple):
@@ -60,58 +42,108 @@ class Obstacle(_Description):
     __hash__ = tuple.__hash__
 
 
-class Hold(NamedTuple):
-    """An attachment: the link that carries an obstacle, and the other bodies that it may touch."""
-
-    link: str
-    frame: Frame
-    touching: frozenset[int]
-
-
-@dataclass(frozen=True, eq=False)
 class Item:
-    """An immutable obstacle: its shape, and its entries of pose and attachment."""
+    """An immutable obstacle: its shape, and its pose and attachment in each world.
 
-    shape: str
-    size: tuple[float, ...]
-    geometry: Geometry | None  # None for an empty cloud
-    poses: np.ndarray  # (entries, 7) wxyz_xyz, in the frame of the hold, or else of the world
-    holds: tuple[Hold | None, ...] = (None,)
+    Attributes:
+        geometry: None for an empty cloud.
+        pose: The wxyz_xyz in world 0: in the frame of `hold`, or else of the world.
+        hold: The attachment in world 0.
+        entries: The poses and attachments of all worlds, unless those are alike.
+        frame: `pose` as kernels read it.
+        box: A box around it in the worlds where it is not attached, or None if there are none.
+        held: Its attachments.
+    """
 
-    @cached_property
+    def __init__(
+        self,
+        shape: str,
+        size: tuple[float, ...],
+        geometry: Geometry | None,
+        pose: tuple[float, ...],
+        hold: Hold | None = None,
+        entries: Entries | None = None,
+    ) -> None:
+        self.shape, self.size, self.geometry = shape, size, geometry
+        self.pose, self.hold, self.entries = pose, hold, entries
+        self.frame, box = frame_and_box(geometry or POINT, pose, hold)
+        self.box: Box | None = box
+        self.held: tuple[Presence, ...] = ()
+        self._obstacle: Obstacle | None = None
+        if hold or entries:
+            presences = [*entries.presences()] if entries else [Presence(hold, box)]
+            self.box = next((each.box for each in presences if not each.hold), None)
+            self.held = tuple(each for each in presences if each.hold)
+
+    @property
     def obstacle(self) -> Obstacle:
         """The description that users see, which is that of world 0."""
-        obstacle = Obstacle(self.shape, tuple(self.poses[0].tolist()), self.size)
-        obstacle.link = self.holds[0].link if self.holds[0] else None
-        if self.geometry and self.geometry.block.size:
-            obstacle._geometry, points = self.geometry, self.geometry.vertices
-            obstacle.data = (points, self.geometry.faces) if self.shape == "mesh" else points
-        elif not self.geometry:
-            obstacle.data = np.zeros((0, 3), np.float32)
-        return obstacle
+        if self._obstacle is None:
+            obstacle = tuple.__new__(Obstacle, (self.shape, self.pose, self.size))
+            if self.hold:
+                obstacle.link = self.hold.link
+            if not self.geometry:
+                obstacle.data = np.zeros((0, 3), np.float32)
+            elif self.geometry.block.size:
+                obstacle._geometry, points = self.geometry, self.geometry.vertices
+                obstacle.data = (points, self.geometry.faces) if self.shape == "mesh" else points
+            self._obstacle = obstacle
+        return self._obstacle
 
-    def entry(self, world: int) -> int:
-        """Returns the index of the entry that describes a world."""
-        return min(world, len(self.holds) - 1)
+    @property
+    def width(self) -> int:
+        """The number of entries, which is 1 if all worlds are alike."""
+        return len(self.entries.choices) if self.entries else 1
 
-    def widened(self, count: int) -> "Item":
-        """Returns an equivalent item with at least `count` entries."""
-        entries = np.minimum(np.arange(max(count, len(self.holds))), len(self.holds) - 1)
-        holds = self.holds + self.holds[-1:] * (count - len(self.holds))
-        return replace(self, poses=self.poses[entries], holds=holds)
+    def hold_in(self, world: int) -> Hold | None:
+        """Returns its attachment in one world."""
+        return self.entries.hold_in(world) if self.entries else self.hold
 
-    def moved(self, entries: Sequence[int], poses: np.ndarray) -> "Item":
-        """Returns a copy with new poses in these entries, except where it is attached."""
-        holds = [self.holds[i] for i in entries]
-        is_held = np.array([hold is not None for hold in holds])[:, None]
-        return self.placed(entries, np.where(is_held, self.poses[list(entries)], poses), holds)
+    def pose_in(self, world: int) -> tuple[float, ...]:
+        """Returns its wxyz_xyz in one world, relative to the link that holds it there, if any."""
+        if not self.entries:
+            return self.pose
+        return tuple(self.entries.poses[min(world, self.width - 1)].tolist())
 
-    def placed(self, entries: Sequence[int], poses: Any, holds: Sequence[Hold | None]) -> "Item":
-        """Returns a copy with these entries replaced. If all are then equal, one is kept."""
-        new_poses, new_holds = self.poses.copy(), list(self.holds)
-        new_poses[list(entries)] = poses
-        for entry, hold in zip(entries, holds):
-            new_holds[entry] = hold
-        alike = len(set(new_holds)) == 1 and (new_poses == new_poses[0]).all()
-        kept = 1 if alike else len(new_holds)
-        return replace(self, poses=new_poses[:kept], holds=tuple(new_holds[:kept]))
+    def moved(self, worlds: Sequence[int] | None, poses: Any) -> "Item":
+        """Returns a copy with new poses as in `placed`, except where it is attached."""
+        if not self.held:
+            return self.placed(worlds, poses, None)
+        named = range(self.width) if worlds is None else worlds
+        free = [row for row, world in enumerate(named) if not self.hold_in(world)]
+        if not free:
+            return self
+        rows = poses if len(poses) == 1 else poses[free]
+        count = 0 if worlds is None else max(worlds) + 2
+        return self._with_entries(count, [named[row] for row in free], rows, None)
+
+    def placed(self, worlds: Sequence[int] | None, poses: Any, hold: Hold | None) -> "Item":
+        """Returns a copy with another attachment, and other poses, in some worlds.
+
+        There is one pose, or one for each of `worlds`. None stands for those of all the entries.
+        """
+        if worlds is not None:
+            return self._with_entries(max(worlds) + 2, worlds, poses, hold)
+        if len(poses) > 1:
+            return self._with_entries(0, range(self.width), poses, hold)
+        pose = poses[0] if type(poses[0]) is tuple else tuple(map(float, poses[0]))
+        return Item(self.shape, self.size, self.geometry, pose, hold)
+
+    def reshaped(self, other: "Item") -> "Item":
+        """Returns an item with the shape of `other`, and the poses and attachments of this one."""
+        if entries := self.entries:
+            for hold in self.entries.holds:
+                worlds = entries.where(hold)
+                poses = entries.poses[worlds]
+                entries = entries.placed(other.geometry or POINT, 0, worlds, poses, hold)
+        return Item(other.shape, other.size, other.geometry, self.pose, self.hold, entries)
+
+    def _with_entries(
+        self, count: int, worlds: Sequence[int], poses: Any, hold: Hold | None
+    ) -> "Item":
+        shape = self.geometry or POINT
+        entries = self.entries or Entries.of(shape, self.pose, self.hold)
+        entries = entries.placed(shape, count, worlds, poses, hold)
+        first = tuple(entries.poses[0].tolist()), entries.holds[0]
+        kept = None if entries.are_alike(worlds[0]) else entries
+        return Item(self.shape, self.size, self.geometry, *first, kept)

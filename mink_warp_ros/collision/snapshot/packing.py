@@ -1,33 +1,27 @@
-"""Packs a robot and its obstacles into the tables that kernels read. `schema.py` describes them.
+"""Packs a draft into the tables that kernels read, starting from those of its snapshot.
 
-A *form* is a shape's row in the table `FORM`. The *moving shapes* are the robot's geoms and the
-attached obstacles. A *world* is a row of the batch.
+`schema.py` describes the tables. A *form* is a shape's row in the table `FORM`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .. import geometry
-from ..geometry import ENDLESS, Geometry, Store
-from ..robot.model import Robot
-from . import bvh
-from .items import Hold, Item, Margins, Rules
-from .pair_rules import PairRules
-from .pair_table import EVERYTHING, MOVING, OBSTACLES, Held, pair_table
-from .schema import CHECK, ENTRY, FORM, Counts
+from glass_kernels.jit.run.launch import HostTable, host_address
 
-_POINT, _PLANE = geometry.solid(), geometry.solid(is_plane=True)
-_ROUNDING = 2.0**-22  # boxes grow by this fraction of their coordinates, to cover float32 error
+from ..robot.model import Robot
+from .contents import Contents
+from .layout import Layout
+from .obstacle_tree import EMPTY, Node, leaf, removal, updated
+from .schema import AS_INTEGERS, ENTRY
+from .shared_tables import FormTable
+
+_ENTRY_SIZE, _SKIP = 4 * ENTRY.width, 4 * ENTRY.columns["skip"]  # bytes
+_INT, _FLOAT = np.dtype(np.int32), np.dtype(np.float32)
 
 
 class Packed(NamedTuple):
-    """The tables of one snapshot.
-
-    The forms are, in order: the robot's geoms, the attached obstacles, the model's own planes, the
-    fixed obstacles, and a point for the self-filter.
-    """
+    """The tables of one snapshot. Forms, capsules and poses have rows that it does not use."""
 
     counts: np.ndarray  # `Counts`
     forms: np.ndarray
@@ -39,168 +33,101 @@ class Packed(NamedTuple):
     grids: np.ndarray
     cells: np.ndarray
     entries: np.ndarray
-    poses: np.ndarray  # (rows, worlds, 12)
+    poses: np.ndarray  # (rows × worlds, 12)
     margins: np.ndarray  # (rules, worlds)
     rule_lists: np.ndarray  # (rows, moving shapes)
-    owners: list[str | int]  # for each form, an obstacle's name or a body id
-
-    def seen_from(self, world: int) -> "Packed":
-        """Returns the same tables, but with every row of a batch seeing this one world."""
-        counts = Counts(*self.counts.tolist())
-        counts = counts._replace(only_world=min(world, counts.worlds - 1))
-        return self._replace(counts=np.array(counts, np.int32))
 
 
-class _Instance(NamedTuple):
-    """An obstacle in those worlds where it has the same attachment, or none. It gets one form."""
-
-    owner: str | int
-    geometry: Geometry
-    poses: np.ndarray  # one, or one for each world
-    hold: Hold | None = None
-    present: np.ndarray | None = None  # for each world; None is all
+Located = dict[str, HostTable]
+"""Tables with their addresses, under their names with and without `AS_INTEGERS`."""
 
 
-def pack(
-    robot: Robot, store: Store, items: Mapping[str, Item], rules: Rules, margins: Margins
-) -> Packed:
-    """Returns the tables of one snapshot. New meshes and clouds are copied into `store`."""
-    by_world = *(item.holds for item in items.values()), *rules.values(), *margins.values()
-    worlds = max([1, *map(len, by_world)])
-    every = list(_instances(items, worlds))
-    held, fixed = [each for each in every if each.hold], [each for each in every if not each.hold]
-    fixed.sort(key=lambda each: each.geometry.block.size > 0 or not each.geometry.is_plane)
-    planes = [
-        _Instance(int(robot.model.geom_bodyid[geom]), _PLANE, np.array([pose.wxyz_xyz()]))
-        for geom, pose in robot.planes.items()
-    ]
-    others = [*held, *planes, *fixed, _Instance("", _POINT, np.eye(1, 7))]
-    parts, moving = len(robot.parts), len(robot.parts) + len(held)
-    forms, table = store.forms([*robot.geometries, *(each.geometry for each in others)])
-    first_capsules = len(robot.capsules) + np.arange(len(others))
-    FORM.write(forms[parts:], first_capsule=first_capsules, capsule_count=1)
-    capsules = np.concatenate([robot.capsules, FORM.read(forms[parts:], "bound")])
-    poses, lower, upper = _place(robot, others, forms[parts:], worlds)
-    bodies = [part.body for part in robot.parts]
-    owners: list[str | int] = [*bodies, *(each.owner for each in others)]
-
-    firsts = dict[int, int]()  # A moving link's geoms all get its first form as their `party`.
-    parties = [firsts.setdefault(b, i) if robot.anchor(b) else i for i, b in enumerate(bodies)]
-    FORM.write(forms, party=[*parties, *range(parts, len(forms))])
-
-    # The checks, then the BVH of fixed forms that they point into, then the rules of both.
-    boxes = zip(map(tuple, lower[: len(held)].tolist()), map(tuple, upper[: len(held)].tolist()))
-    carried = [Held(str(x.owner), x.hold, box) for x, box in zip(held, boxes) if x.hold]
-    listed = pair_table(robot, carried, rules)
-    around = slice(len(held), -1)  # the fixed forms among `others`
-    flat = len(planes) + sum(each.geometry.is_plane for each in fixed)
-    entries = _entries(lower[around], upper[around], moving, flat)
-    targets = listed.targets
-    first = np.select([targets == OBSTACLES, targets == EVERYTHING], [1 + len(planes), 1], targets)
-    end = np.where(targets < MOVING, len(entries), targets + 1)
-    checks = CHECK.write(listed.rows.copy(), first_entry=first, end_entry=end)
-    present = {form: x.present for form, x in enumerate(others, parts) if x.present is not None}
-    pair_rules = PairRules(rules, margins, present, worlds)
-    rule_lists = pair_rules.write_forms(forms, owners, moving, robot.exempt)
-    if rules or margins or present:
-        pair_rules.write_checks(checks, listed.pairs, rule_lists)
-
-    self_checks = np.sum(targets == MOVING)
-    counts = Counts(len(checks), self_checks, len(entries), moving, worlds, -1, len(forms) - 1)
-    return Packed(
-        np.array(counts, np.int32),
-        forms,
-        capsules,
-        table,
-        checks if len(checks) else CHECK.rows(),
-        listed.levers,
-        listed.dofs,
-        robot.grids.rows,
-        robot.grids.cells,
-        entries,
-        poses,
-        np.array(pair_rules.rows),
-        rule_lists,
-        owners,
-    )
+def put(tables: Located, name: str, array: np.ndarray) -> None:
+    """Enters a contiguous array in `tables`."""
+    tables[name] = tables[name + AS_INTEGERS] = host_address(array), array.size, array
 
 
-def _instances(items: Mapping[str, Item], worlds: int) -> Iterator[_Instance]:
-    for name, item in items.items():
-        if item.geometry and len(item.holds) == 1:
-            yield _Instance(name, item.geometry, item.poses, item.holds[0])
-        elif item.geometry:
-            wide = item.widened(worlds)
-            for hold in dict.fromkeys(item.holds):
-                present = np.array([each == hold for each in wide.holds])
-                poses = np.where(present[:, None], wide.poses, wide.poses[present.argmax()])
-                poses = poses[:1] if (poses == poses[0]).all() else poses
-                where = None if present.all() else present
-                yield _Instance(name, item.geometry, poses, hold, where)
+class Packing:
+    """What the next edit needs to know of a snapshot's tables. It is immutable.
 
-
-def _place(
-    robot: Robot, instances: Sequence[_Instance], forms: np.ndarray, worlds: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Writes the instances' poses into their forms.
-
-    Returns the table of the poses that differ by world, and the lower and upper corners of a box
-    around each instance in all worlds.
+    Half-spaces have a BVH of their own, since their boxes are endless.
     """
-    counts = np.array([len(each.poses) for each in instances])
-    starts = np.cumsum(counts) - counts
-    given = np.concatenate([each.poses for each in instances])
-    rotations, positions = _rotations(given[:, :4]), given[:, 4:]
-    for i, each in enumerate(instances):
-        if each.hold:
-            body, own = each.hold.frame.body, slice(starts[i], starts[i] + counts[i])
-            anchor = robot.anchor(body)
-            link = robot.rest.pose(each.hold.frame).relative_to(robot.rest.body_pose(anchor))
-            rotations[own] = np.array(link.rotation) @ rotations[own]
-            positions[own] = positions[own] @ np.array(link.rotation).T + link.position
-            FORM.write(forms[i : i + 1], body=body, anchor=robot.anchors.index(anchor))
-    poses, differs = np.hstack([rotations.reshape(-1, 9), positions]), counts > 1
-    FORM.write(forms, pose=poses[starts], own_poses=differs * np.cumsum(differs))
-    own_poses = poses[differs.repeat(counts)] if differs.any() else poses[:1]
 
-    boxes = np.array([each.geometry.box for each in instances]).repeat(counts, axis=0)
-    centres = positions + np.einsum("nij,nj->ni", rotations, boxes[:, :3])
-    halves = np.einsum("nij,nj->ni", abs(rotations), boxes[:, 3:6]) + boxes[:, 6:]
-    halves += _ROUNDING * (halves + abs(centres))
-    lower, upper = centres - halves, centres + halves
-    if (flat := FORM.read(forms, "is_plane").repeat(counts) != 0).any():
-        # A half-space ends only along an axis that its normal lies on.
-        normals = rotations[flat, :, 2]
-        alone = (normals != 0).sum(axis=1, keepdims=True) == 1
-        lower[flat] = np.where(alone & (normals < 0), lower[flat], -ENDLESS)
-        upper[flat] = np.where(alone & (normals > 0), upper[flat], ENDLESS)
-    lower, upper = np.minimum.reduceat(lower, starts), np.maximum.reduceat(upper, starts)
-    return own_poses.astype(np.float32), lower, upper
+    __slots__ = "_indices", "_planes", "_solids", "forms", "layout"
 
+    def __init__(
+        self, layout: Layout, forms: FormTable, planes: Node, solids: Node, indices: np.ndarray
+    ) -> None:
+        self.layout, self.forms = layout, forms
+        self._planes, self._solids = planes, solids
+        self._indices = indices  # of the rows of `ENTRY`
 
-def _rotations(wxyz: np.ndarray) -> np.ndarray:
-    """Returns (n, 3, 3) matrices of unit quaternions. A quarter turn gets exact zeros."""
-    w, v = wxyz[:, 0, None, None], wxyz[:, None, 1:]
-    diagonal = (w * w - (v * v).sum(axis=2, keepdims=True)) * np.eye(3)
-    return diagonal + 2.0 * (v.transpose(0, 2, 1) * v + w * np.cross(np.eye(3), v))
+    @staticmethod
+    def of(robot: Robot, contents: Contents, tables: Located) -> "Packing":
+        """Packs a scene that has no obstacles or rules into `tables`."""
+        layout, nothing = Layout(robot, contents), np.zeros(0, np.int32)
+        forms = FormTable(robot.capsules, layout.reserved).renewed(layout.reserved, nothing, 0)
+        layout.write_reserved(forms, contents)
+        packing = Packing(layout, forms, EMPTY, EMPTY, nothing)
+        packing._enter(tables, has_new_layout=True)
+        return packing
 
+    def after(self, old: Contents, draft: Contents, tables: Located) -> "Packing":
+        """Returns the packing of a draft, and updates `tables`. Both were those of `old`."""
+        layout, replaced, find = self.layout, draft.replaced, draft.items.find
+        is_plain = draft.stock is old.stock and draft.held is old.held and not draft.pairs
+        if has_new_layout := not (is_plain and draft.widths is old.widths):
+            layout = layout.after(old, draft)
+            replaced = {x: find(x) for x in layout.outdated if isinstance(x, str)} | replaced
 
-def _entries(lower: np.ndarray, upper: np.ndarray, first_form: int, planes: int) -> np.ndarray:
-    """Returns the rows of `ENTRY`, from the boxes of the fixed forms.
+        planes: list[Node] = []
+        solids: list[Node] = []
+        fixed = []
+        for name, item in replaced.items():
+            if item and item.box and (shape := item.geometry):
+                (planes if shape.is_plane else solids).append(removal(name, item.box))
+            if (item := find(name)) and item.box and (shape := item.geometry):
+                fixed.append((name, shape, item.frame, item.box))
 
-    The first is endless, and serves every pair of moving shapes. Then comes one for each of the
-    first `planes` forms, and then a BVH over the rest.
-    """
-    head = ENTRY.rows(1 + planes, lower=-ENDLESS, upper=ENDLESS, skip=np.arange(planes + 1) + 1)
-    ENTRY.write(head[1:], lower=lower[:planes], upper=upper[:planes])
-    ENTRY.write(head[1:], form=first_form + np.arange(planes))
-    if len(lower) == planes:
-        return head
-    lower, upper = lower[planes:].T, upper[planes:].T
-    tree = bvh.build(lower + upper, 1)
-    lower, upper = tree.boxes(lower[:, tree.order], upper[:, tree.order])
-    form = np.where(np.diff(tree.first), first_form + planes + tree.order[tree.first[:-1]], -1)
-    nodes = ENTRY.rows(
-        len(form), lower=lower.T, upper=upper.T, skip=tree.skip + len(head), form=form
-    )
-    return np.concatenate([head, nodes])
+        forms = self.forms
+        has_new_forms = has_new_layout and layout.has_new_forms
+        if has_new_forms or len(numbers := forms.take(len(fixed))) < len(fixed):
+            used = ENTRY.read(tables["entries"][2], "form")
+            forms = forms.renewed(layout.reserved, used, len(fixed))
+            layout.write_reserved(forms, draft)
+            numbers = forms.take(len(fixed))
+        own_poses, offsets, store = layout.poses.numbers, layout.lists.offsets, layout.store
+        for (name, shape, frame, box), number in zip(fixed, numbers):
+            row = store.row(shape)
+            forms.write(number, name, row, frame, own_poses.get(name, 0), offsets.get(name, 0))
+            (planes if shape.is_plane else solids).append(leaf(name, box, number))
+
+        new = Packing(
+            layout,
+            forms,
+            updated(self._planes, planes) if planes else self._planes,
+            updated(self._solids, solids) if solids else self._solids,
+            self._indices,
+        )
+        new._enter(tables, has_new_layout)
+        return new
+
+    def _enter(self, tables: Located, has_new_layout: bool) -> None:
+        """Enters in `tables` those that this packing has changed."""
+        layout, shared = self.layout, self.forms
+        rows = bytearray().join((layout.first_entries, self._planes[1], self._solids[1]))
+        count = len(rows) // _ENTRY_SIZE
+        if has_new_layout:
+            for name, table in layout.tables.items():
+                put(tables, name, table)
+        if has_new_layout or count != len(self._indices):
+            self._indices = np.arange(count, dtype=_INT)
+            put(tables, "counts", layout.counts(count))
+            put(tables, "checks", layout.checks(count))
+        skips = np.ndarray(count, _INT, rows, _SKIP, (_ENTRY_SIZE,))
+        skips += self._indices
+        put(tables, "entries", np.ndarray((count, ENTRY.width), _FLOAT, rows))
+        # New views, since a GPU's copy is renewed when its array is another object.
+        forms, capsules = shared.forms[:], shared.capsules[:]
+        tables["forms"] = tables["forms" + AS_INTEGERS] = shared.addresses[0], forms.size, forms
+        tables["capsules"] = shared.addresses[1], capsules.size, capsules

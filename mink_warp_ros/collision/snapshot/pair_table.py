@@ -14,7 +14,8 @@ import numpy as np
 from ..robot.gap_sampling import measure, usual_gaps
 from ..robot.link_shapes import GeomPair, Part, is_fixed
 from ..robot.model import Robot
-from .items import Hold, Rules, kept_apart
+from .placement import Hold
+from .rules import FORBIDDEN, Rules, is_checked
 from .schema import CHECK, LEVER, dof_words
 
 FAR = 1e6  # the usual gap of a pair that was never measured
@@ -43,18 +44,6 @@ class PairTable(NamedTuple):
     dofs: np.ndarray  # for each check, the dofs that move it: see `dof_words`
 
 
-def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
-    """Returns the checks. The last result is reused, since most edits change none of them.
-
-    The closest pairs of links come first, so that a search for the least distance can skip more.
-    """
-    key = tuple(held), dict(rules)
-    last = robot.recent.get("checks")
-    if last is None or last[0] != key:
-        last = robot.recent["checks"] = key, _tabulate(robot, held, rules)
-    return last[1]
-
-
 def geom_pairs(robot: Robot, a: int, b: int) -> list[GeomPair]:
     geoms, bodies = [*robot.numbers, *robot.planes], robot.model.geom_bodyid
     first, second = ([geom for geom in geoms if bodies[geom] == body] for body in (a, b))
@@ -75,12 +64,12 @@ def link_gaps(robot: Robot, rules: Rules) -> dict[GeomPair, float]:
     gaps = dict(robot.gaps)
     for pair, rule in rules.items():
         links = [end for end in pair if isinstance(end, int)]
-        if len(links) == 2 and False in rule:
+        if len(links) == 2 and FORBIDDEN in rule:
             gaps = forbidden_gaps(robot, *links) | gaps
     return {
         pair: gap
         for pair, gap in gaps.items()
-        if any(kept_apart(rules.get(_bodies(robot, pair)), pair in robot.gaps))
+        if is_checked(rules.get(_bodies(robot, pair)), pair in robot.gaps)
     }
 
 
@@ -97,15 +86,18 @@ class _Check(NamedTuple):
     usually: bool = True  # whether it is checked where no rule applies
 
 
-def _tabulate(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
-    """Builds the table. The lever arms of shapes that were in the last one are reused."""
+def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
+    """Returns the checks. The lever arms of shapes that were in the last table are reused.
+
+    The closest pairs of links come first, so that a search for the least distance can skip more.
+    """
     shapes = robot.parts + [
         Part(robot.anchor(x.hold.frame.body), np.array([*product(*zip(*x.box))])) for x in held
     ]
     keys = [*range(len(robot.parts)), *((each.hold.frame.body, each.box) for each in held)]
     known, used = robot.recent.get("levers", {}), {}
     rows, targets, levers, dofs = [], [], list[tuple[int, float]](), []
-    listed = [x for x in _pairs(robot, held, rules) if any(kept_apart(rules.get(x.key), x.usually))]
+    listed = [x for x in _pairs(robot, held, rules) if is_checked(rules.get(x.key), x.usually)]
     listed.sort(key=lambda x: x.target != MOVING)
     for a, b, target, gap, *_ in listed:
         key = keys[a], keys[b] if b >= 0 else None
@@ -147,7 +139,7 @@ def _pairs(robot: Robot, held: Sequence[Held], rules: Rules) -> Iterator[_Check]
         if each.name != other.name and anchors[i] != anchors[j]:
             yield _Check(first + i, first + j, MOVING, FAR, frozenset((each.name, other.name)))
 
-    named = {end for pair, rule in rules.items() if False in rule for end in pair}
+    named = {end for pair, rule in rules.items() if FORBIDDEN in rule for end in pair}
     for geom in robot.exposed:
         if (body := robot.parts[numbers[geom]].body) not in robot.exempt or body in named:
             yield _Check(numbers[geom], -1, OBSTACLES)

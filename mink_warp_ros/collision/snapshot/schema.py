@@ -5,6 +5,7 @@ attached to it. A *world* is a row of the batch. A *rule* is a row of the table 
 `pair_rules.py`. Lengths are in metres.
 """
 
+import struct
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -65,6 +66,24 @@ class Record:
     def read(self, rows: np.ndarray, name: str) -> np.ndarray:
         """Returns a writable view of one field of `rows`."""
         return (rows.view(np.int32) if self.widths[name] == INDEX else rows)[:, self.columns[name]]
+
+    def packer(self, given: str, as_bytes: str = "") -> struct.Struct:
+        """Returns the format of a row up to the last of the fields that are `given`.
+
+        Those are separated by spaces, in the table's order. The format takes each of their numbers,
+        but the field `as_bytes` whole, and writes 0 in the others. It is far quicker than `rows`.
+        """
+        names = given.split()
+        fields = [*self.widths][: [*self.widths].index(names[-1]) + 1]
+        assert names == [name for name in fields if name in names]
+        layout = "="
+        for name in fields:
+            count = max(self.widths[name], 1)
+            if name == as_bytes or name not in names:
+                layout += f"{4 * count}{'s' if name in names else 'x'}"
+            else:
+                layout += "i" if self.widths[name] == INDEX else f"{count}f"
+        return struct.Struct(layout)
 
 
 CAPSULE = Record("capsules", start=3, end=3, radius=1, looseness=1)

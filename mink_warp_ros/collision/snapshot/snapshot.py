@@ -4,84 +4,145 @@ A *world* is a row of a batch. A *form* is a shape's row in the packed table `FO
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from glass_kernels import jit
+from glass_kernels.jit.run.launch import host_address, host_table
 
 from ...model.kinematics import Kinematics, Pose
-from ..geometry import Store
 from ..robot.model import Robot
-from .items import Item, Margins, Rules
-from .packing import Packed, pack
+from .contents import Contents, Items
+from .items import Item
+from .packing import Located, Packed, Packing, put
+from .rules import Margins, Rules
 from .schema import AS_INTEGERS, FORM, POSED_WIDTH, Counts
 
 _SPARE_SLOTS = 32  # for the checks that edits add
+_ONLY_WORLD = Counts._fields.index("only_world")
 
 
-@dataclass(frozen=True, eq=False)
 class Snapshot:
     """An immutable set of obstacles, rules and margins, with the tables that kernels read.
 
-    Each table of `Packed` is also an attribute, as `jit.Tables` needs. The tables are packed when
-    they are first needed, so a block of edits pays for that once.
+    Each table of `Packed` is also an attribute, as `jit.Tables` needs. So are the tables "margin",
+    with the scene's in metres, and "least_margin", with the least of that and those of pairs.
+
+    Attributes:
+        view: In the result of `seen_from`, the whole snapshot and the world that is seen.
     """
 
-    robot: Robot
-    items: Mapping[str, Item] = field(default_factory=dict)
-    rules: Rules = field(default_factory=dict)
-    margin: np.ndarray = field(default_factory=lambda: np.zeros(1))  # metres
-    view: tuple["Snapshot", int] | None = None  # from `seen_from`: the whole, and one world of it
-    pair_margins: Margins = field(default_factory=dict)
-    store: Store = field(default_factory=Store)  # shared by the snapshots of one scene
+    def __init__(
+        self,
+        contents: Contents,
+        packing: Packing,
+        tables: Located,
+        view: tuple["Snapshot", int] | None = None,
+    ) -> None:
+        self.contents, self._packing, self.tables = contents, packing, tables
+        self.view = view
 
-    def __reduce__(self) -> tuple[Any, ...]:  # The cached tables are left out.
-        return Snapshot, tuple(getattr(self, each.name) for each in fields(self))
+    @staticmethod
+    def of(robot: Robot) -> "Snapshot":
+        """Returns the snapshot of a robot with no obstacles, rules or margin."""
+        contents, tables = Contents(), Located()
+        _put_margins(tables, contents)
+        return Snapshot(contents, Packing.of(robot, contents, tables), tables)
+
+    def __reduce__(self) -> tuple[Any, ...]:  # The tables are left out, and packed again.
+        if self.view:
+            return Snapshot.seen_from, self.view
+        now = self.contents
+        return _restored, (self.robot, now.items.merged(), now.rules, now.pair_margins, now.margin)
 
     def __getattr__(self, name: str) -> Any:
-        if (key := name.removesuffix(AS_INTEGERS)) not in Packed._fields:
+        if name not in self.tables:
             raise AttributeError(name)
-        table = getattr(self.packed, key)
-        table = self.__dict__[name] = table if key == name else table.view(np.int32)
+        table = self.tables[name][2]
+        if name.endswith(AS_INTEGERS):
+            table = vars(self)[name] = table.view(np.int32)
         return table
+
+    @property
+    def robot(self) -> Robot:
+        return self._packing.layout.robot
+
+    @property
+    def items(self) -> Items:
+        return self.contents.items
+
+    @property
+    def rules(self) -> Rules:
+        return self.contents.rules
 
     @cached_property
     def packed(self) -> Packed:
-        if self.view:
-            return self.view[0].packed.seen_from(self.view[1])
-        return pack(self.robot, self.store, self.items, self.rules, self.pair_margins)
-
-    @cached_property
-    def least_margin(self) -> np.ndarray:
-        """The smallest of the scene's margin and those of single pairs, as a table."""
-        own = [margin for values in self.pair_margins.values() for margin in values if margin]
-        return np.array([min([self.margin[0], *own])])
+        return Packed._make(self.tables[name][2] for name in Packed._fields)
 
     def names(self, moving: int, other: int) -> tuple[str, str]:
         """Returns the names of the links or obstacles of two forms, or empty ones for -1."""
         if moving < 0:
             return "", ""
         forms = sorted((moving, other)) if moving < len(self.robot.parts) else (moving, other)
-        owners, model = (self.packed.owners[form] for form in forms), self.robot.model
+        owners, model = (self._packing.forms.owners[form] for form in forms), self.robot.model
         first, second = (x if isinstance(x, str) else model.body(x).name for x in owners)
         return first, second
 
     def seen_from(self, world: int) -> "Snapshot":
         """Returns a snapshot in which every row of a batch sees what row `world` sees here."""
-        if Counts(*self.packed.counts.tolist()).worlds == 1:  # Launches then keep their tables.
+        if (worlds := self._packing.layout.worlds) == 1:  # Launches then keep their tables.
             return self
-        return replace(self, view=(self.view[0] if self.view else self, world))
+        tables = self.tables.copy()
+        counts = tables["counts"][2].copy()
+        counts[_ONLY_WORLD] = world if world < worlds else worlds - 1
+        tables["counts"] = host_address(counts), counts.size, counts
+        view = self.view[0] if self.view else self, world
+        return Snapshot(self.contents, self._packing, tables, view)
 
-    def with_margin(self, margin: np.ndarray) -> "Snapshot":
-        """Returns a copy with another margin. The packed tables stay the same."""
-        changed = replace(self, margin=margin)
-        if "packed" in vars(self):
-            vars(changed)["packed"] = self.packed
-        return changed
+    def draft(self) -> Contents:
+        """Returns a copy of the contents, to edit and then give to `after`."""
+        return self.contents.draft()
+
+    def after(self, draft: Contents) -> "Snapshot":
+        """Returns the snapshot of all worlds of a `draft`, which must not be edited again."""
+        old, packing = self.contents, self._packing
+        tables = (self.view[0] if self.view else self).tables.copy()
+        if draft.replaced or draft.pairs:
+            packing = packing.after(old, draft, tables)
+            draft.replaced.clear()  # It would keep the old obstacles alive.
+        if draft.margin != old.margin or draft.pair_margins is not old.pair_margins:
+            _put_margins(tables, draft)
+        return Snapshot(draft, packing, tables)
+
+
+def _put_margins(tables: Located, contents: Contents) -> None:
+    put(tables, "margin", np.array([contents.margin]))
+    put(tables, "least_margin", np.array([contents.least_margin]))
+
+
+def _restored(
+    robot: Robot, items: dict[str, Item], rules: Rules, margins: Margins, margin: float
+) -> Snapshot:
+    empty = Snapshot.of(robot)
+    draft = empty.draft()
+    for name, item in items.items():
+        draft.replace(name, None, item)
+    draft.rules, draft.pair_margins, draft.margin = rules, margins, margin
+    draft.pairs.update(rules, margins)
+    return empty.after(draft)
+
+
+class Snapshots(jit.Tables):
+    """The holder of a scene's present snapshot, whose tables come with their addresses."""
+
+    def declare(self, name: str, kind: jit.Kind) -> None:
+        super().declare(name, kind)
+        host_table(name, getattr(self.latest, name), kind)  # No edit changes a table's kind.
+
+    def locate(self, snapshot: Snapshot) -> Located:
+        return snapshot.tables
 
 
 class SceneTables:
@@ -96,7 +157,7 @@ class SceneTables:
     """
 
     def __init__(self, robot: Robot, most_held: int = 0) -> None:
-        self.snapshots = jit.Tables(Snapshot(robot))
+        self.snapshots = Snapshots(Snapshot.of(robot))
         self.joints, self.bodies = robot.joints, [part.body for part in robot.parts]
         self.most_held, self.anchors = most_held, robot.anchors if most_held else []
         # Rounded up, so that scenes with slightly different pairs share their compiled kernels.

@@ -75,9 +75,6 @@ class SceneEditor:
             controller.wake(only_blocked=True)
 
     def _apply(self, edit: Callable[[], None], done: Callable[[Exception | None], None]) -> None:
-        # Packing a large scene's tables would delay the next tick, so the worker does it. In a
-        # burst, only the last edit needs to.
-        self.scene.always_packs = self._submitted - self._finished <= 1
         try:
             edit()
         except Exception as error:  # Keeping it past this block would keep a cloud in a cycle.

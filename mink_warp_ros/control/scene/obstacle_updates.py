@@ -14,7 +14,6 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from mink_warp_ros.collision import CollisionScene
-from mink_warp_ros.collision.obstacles import FEW_OBSTACLES
 from mink_warp_ros.control.scene.placement import Placement, StampedFrame
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame, MinkWarpError
@@ -22,6 +21,7 @@ from mink_warp_ros.transforms import IDENTITY, WxyzXyz, checked
 
 MAX_UPDATES = 10_000  # In one message.
 _SHORT = 16_000  # Bytes of a message that can be read between two ticks: about 60 markers.
+_FEW = 64  # Obstacles that one message may delete or compare between two ticks.
 _LATE = 0.5  # Seconds for which robots may go on while known obstacles are being updated.
 _BACKLOG = 2**26  # Bytes of waiting messages, beyond which one more is lost.
 _MOST_REFUSED = 10_000  # Refusals that are remembered one by one.
@@ -117,7 +117,7 @@ class ObstacleUpdates:
             return
         updates = read()
         is_quick = _are_quick(updates)
-        if is_quick and self._has_time and editor.is_idle and len(self._present) <= FEW_OBSTACLES:
+        if is_quick and self._has_time and editor.is_idle and len(self._present) <= _FEW:
             self._has_time = False
             self._apply(updates, self._losses)
             editor.wake_robots()
