@@ -28,7 +28,7 @@ MAX_TRIANGLES = MAX_POINTS = 2_000_000
 MAX_WORLDS = 2**20
 
 _LEAST_NORM = 1e-6  # of a quaternion
-_are_plain = frozenset((float, int, np.float64)).issuperset
+_PLAIN = frozenset((float, int, np.float32, np.float64))
 
 
 def plain_pose(pose: Any) -> tuple[float, ...] | None:
@@ -40,15 +40,22 @@ def plain_pose(pose: Any) -> tuple[float, ...] | None:
         pose = pose.tolist()
     elif kind is not list and kind is not tuple:
         return None
-    if len(pose) not in (3, 7) or not _are_plain(map(type, pose)):
+    if len(pose) == 7:
+        w, i, j, k, x, y, z = pose
+    elif len(pose) == 3:
+        w, i, j, k = 1.0, 0.0, 0.0, 0.0
+        x, y, z = pose
+    else:
         return None
-    w, i, j, k, x, y, z = pose if len(pose) == 7 else (1.0, 0.0, 0.0, 0.0, *pose)
-    if not math.hypot(w, i, j, k, x, y, z) <= MAX_LENGTH:
-        return None
-    w, i, j, k = float(w), float(i), float(j), float(k)
-    if (norm := math.sqrt(w * w + i * i + j * j + k * k)) < _LEAST_NORM:
-        return None
-    return w / norm, i / norm, j / norm, k / norm, float(x), float(y), float(z)
+    if not float is type(w) is type(i) is type(j) is type(k) is type(x) is type(y) is type(z):
+        if not _PLAIN.issuperset(map(type, pose)):
+            return None
+        w, i, j, k, x, y, z = map(float, (w, i, j, k, x, y, z))
+    squared = w * w + i * i + j * j + k * k
+    norm = math.sqrt(squared)
+    if norm >= _LEAST_NORM and squared + x * x + y * y + z * z < MAX_LENGTH * MAX_LENGTH:
+        return w / norm, i / norm, j / norm, k / norm, x, y, z
+    return None
 
 
 def unit_poses(name: str, poses: Any, many: bool = False) -> np.ndarray:

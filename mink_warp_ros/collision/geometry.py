@@ -8,6 +8,7 @@ import math
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import product
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -38,7 +39,7 @@ _pack_solid = FORM.packer(
 ).pack
 
 
-@dataclass(eq=False)  # Freezing it would double the time that it takes to make a primitive.
+@dataclass(eq=False)  # Freezing it would double the time that it takes to make a new primitive.
 class Geometry:
     """An immutable shape: its row of the table `FORM`, and the floats that the row points to.
 
@@ -75,6 +76,11 @@ def solid(
     along z. With `is_plane`, it is the half-space below the xy plane.
     """
     x, y, z = half_extents
+    return _solid(x, y, z, radius, disc, is_plane)
+
+
+@lru_cache(1024)  # A scene that is replaced or sent again mostly has the same sizes.
+def _solid(x: float, y: float, z: float, radius: float, disc: float, is_plane: bool) -> Geometry:
     a, b = x + disc, y + disc
     # The bounding capsule lies along the longest axis.
     if a >= b and a >= z:

@@ -249,7 +249,7 @@ def _insert(draft: Contents, name: str, item: Item, capacity: int) -> None:
         refuse_held_plane(name, item)
     if not old and draft.items.count >= capacity:
         raise InvalidArgument(f"no room for {name!r}: max_obstacles is {capacity}")
-    if item.geometry and item.geometry.block.size:
+    if not item.is_plain:
         _check_room(name, draft.stock.exchanged(old, item))
     draft.replace(name, old, item)
 

@@ -33,8 +33,8 @@ def host_address(array: Any) -> int:
         return array.ctypes.data
 
 
-HostTable = tuple[int, int, np.ndarray]
-"""The address and size of a NumPy array that is fit for use as a table, and that array."""
+HostTable = tuple[int, int, Any]
+"""The address and size of memory that is fit for use as a table, and the array that owns it."""
 
 
 def host_table(name: str, array: np.ndarray, kind: Kind) -> HostTable:
@@ -142,9 +142,9 @@ class Launch:
         self, owner: Hashable, tables: Mapping[str, Table], found: Mapping[str, HostTable]
     ) -> None:
         """Bind those of one owner's tables that changed, on the CPU. Quicker than `rebind`."""
-        words, bound = self._words, self.arrays.pop(owner, None)
+        words, bound = self._words, self.arrays.pop(owner, None) or dict.fromkeys(tables)
         for name in tables:
-            if not bound or found[name] is not bound[name]:
+            if found[name] is not bound[name]:
                 table = tables[name]
                 words[table.slot], size, _ = found[name]
                 if size < table.size:

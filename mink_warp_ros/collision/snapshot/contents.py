@@ -129,20 +129,24 @@ class Contents:
 
     def replace(self, name: str, old: Item | None, new: Item | None) -> None:
         """Puts `new` in the place of the present obstacle `old`. None stands for no obstacle."""
-        items, before, after = self.items, None, None
+        items = self.items
         self.is_edited = True
         self.replaced.setdefault(name, old)
-        if old:
-            before = old.geometry
-            items.count -= 1
         if new:
-            after = new.geometry
-            items.count += 1
             items.newer[name] = new
+            if not old:
+                items.count += 1
         else:
             items.newer.pop(name, None)
             items.gone.add(name)
-        if before is not after and ((before and before.block.size) or (after and after.block.size)):
+            items.count -= 1
+        if (old and not old.is_plain) or (new and not new.is_plain):
+            self._account_for(name, old, new)
+
+    def _account_for(self, name: str, old: Item | None, new: Item | None) -> None:
+        """Updates `stock`, `held` and `widths`, where this exchange of obstacles changes them."""
+        before, after = (item.geometry if item else None for item in (old, new))
+        if before is not after and any(shape and shape.block.size for shape in (before, after)):
             self.stock = self.stock.exchanged(old, new)
         if (old and old.held) or (new and new.held):
             self.held = _with(self.held, name, new if new and new.held else None)

@@ -53,6 +53,7 @@ class Item:
         frame: `pose` as kernels read it.
         box: A box around it in the worlds where it is not attached, or None if there are none.
         held: Its attachments.
+        is_plain: Whether it is a primitive with one pose in the world, as most obstacles are.
     """
 
     def __init__(
@@ -70,6 +71,7 @@ class Item:
         self.box: Box | None = box
         self.held: tuple[Presence, ...] = ()
         self._obstacle: Obstacle | None = None
+        self.is_plain = not (hold or entries or (geometry and geometry.block.size))
         if hold or entries:
             presences = [*entries.presences()] if entries else [Presence(hold, box)]
             self.box = next((each.box for each in presences if not each.hold), None)

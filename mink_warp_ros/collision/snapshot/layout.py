@@ -14,6 +14,7 @@ from ..robot.model import Robot
 from . import obstacle_tree
 from .contents import MOST_HELD, Contents
 from .items import Item
+from .located import Located, put
 from .pair_rules import Owner, PairRules
 from .pair_table import EVERYTHING, MOVING, OBSTACLES, Held, pair_table
 from .placement import frame_and_box
@@ -22,6 +23,7 @@ from .schema import CHECK, FORM, Counts
 from .shared_tables import FormTable, PoseTable
 
 _SMALL_STORE = 2**20  # floats; a smaller table of geometry is never worth shrinking
+_MOST_KEPT = 32  # entries, up to which the results of `sized_tables` are kept
 _AT_ORIGIN = Item("point", (), POINT, (1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0))
 
 
@@ -45,6 +47,7 @@ class Layout:
         self.tables = {"grids": robot.grids.rows, "cells": robot.grids.cells}
         self.outdated = set[Owner]()
         self.has_new_forms = True
+        self._sized = dict[int, Located]()
         self._first_plane = len(robot.parts) + MOST_HELD
         self._planes = [
             (int(robot.model.geom_bodyid[geom]), *frame_and_box(PLANE, pose.wxyz_xyz(), None))
@@ -86,18 +89,18 @@ class Layout:
             new._pack_rules(draft, attached.union(*draft.pairs))
         return new
 
-    def counts(self, entries: int) -> np.ndarray:
-        """Returns the table "counts", given the number of rows of `ENTRY`."""
-        checks, moving = len(self._listed.rows), len(self.lists.moving)
-        point = self.reserved - 1
-        counts = Counts(checks, self._self_checks, entries, moving, self.worlds, -1, point)
-        return np.array(counts, np.int32)
-
-    def checks(self, entries: int) -> np.ndarray:
-        """Returns the table "checks", given the number of rows of `ENTRY`."""
-        checks = self._checks.copy()
-        checks.view(np.int32).put(self._open_ends, entries)
-        return checks
+    def sized_tables(self, entries: int) -> Located:
+        """Returns the tables "counts" and "checks", given the number of rows of `ENTRY`."""
+        if (tables := self._sized.get(entries)) is None:
+            moving, point = len(self.lists.moving), self.reserved - 1
+            sizes = len(self._listed.rows), self._self_checks, entries, moving
+            tables, checks = Located(), self._checks.copy()
+            checks.view(np.int32).put(self._open_ends, entries)
+            put(tables, "counts", np.array(Counts(*sizes, self.worlds, -1, point), np.int32))
+            put(tables, "checks", checks)
+            if entries <= _MOST_KEPT:
+                self._sized[entries] = tables
+        return tables
 
     def write_reserved(self, table: FormTable, contents: Contents) -> None:
         """Writes the reserved forms, into a table that no snapshot has yet."""
@@ -189,6 +192,7 @@ class Layout:
         self._presences = {form: rules.presence(own) for form, own in present.items()}
         checks = self._listed.rows.copy()
         rules.write_checks(checks, self._listed.pairs, present, self.lists)
+        self._sized = {}
         self._checks = checks if len(checks) else CHECK.rows()
         self.tables["rule_lists"] = rules.list_table(self.lists)
         self.tables["margins"] = rules.margin_table()

@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glass_kernels.jit.run.launch import host_address
-
 from .schema import CAPSULE, FORM
 
 _SPARE_FORMS = 256  # rows beyond those in use, plus a quarter of those
@@ -35,7 +33,6 @@ class FormTable:
         self.owners: list[str | int] = [""] * capacity
         self.forms, self.capsules = FORM.rows(capacity), CAPSULE.rows(len(capsules) + capacity)
         self.capsules[: len(capsules)] = capsules
-        self.addresses = host_address(self.forms), host_address(self.capsules)
         self._first_capsule = len(capsules)
         self._form_bytes = self.forms.data.cast("B")
         self._capsule_bytes = self.capsules.data.cast("B")

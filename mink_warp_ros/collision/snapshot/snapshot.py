@@ -16,9 +16,10 @@ from ...model.kinematics import Kinematics, Pose
 from ..robot.model import Robot
 from .contents import Contents, Items
 from .items import Item
-from .packing import Located, Packed, Packing, put
+from .located import Located, array_of, put
+from .packing import Packed, Packing
 from .rules import Margins, Rules
-from .schema import AS_INTEGERS, FORM, POSED_WIDTH, Counts
+from .schema import FORM, POSED_WIDTH, Counts
 
 _SPARE_SLOTS = 32  # for the checks that edits add
 _ONLY_WORLD = Counts._fields.index("only_world")
@@ -60,9 +61,7 @@ class Snapshot:
     def __getattr__(self, name: str) -> Any:
         if name not in self.tables:
             raise AttributeError(name)
-        table = self.tables[name][2]
-        if name.endswith(AS_INTEGERS):
-            table = vars(self)[name] = table.view(np.int32)
+        table = vars(self)[name] = array_of(self.tables, name)
         return table
 
     @property
@@ -79,7 +78,7 @@ class Snapshot:
 
     @cached_property
     def packed(self) -> Packed:
-        return Packed._make(self.tables[name][2] for name in Packed._fields)
+        return Packed._make(getattr(self, name) for name in Packed._fields)
 
     def names(self, moving: int, other: int) -> tuple[str, str]:
         """Returns the names of the links or obstacles of two forms, or empty ones for -1."""
