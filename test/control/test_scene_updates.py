@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import mink_warp_ros as mw
-from mink_warp_ros.collision.snapshot import snapshot
+from mink_warp_ros.collision.snapshot.packing import Packing
 from mink_warp_ros.control.scene import camera_cloud, editor, obstacle_updates
 from mink_warp_ros.control.scene.camera_cloud import CameraCloud
 from mink_warp_ros.control.scene.editor import SceneEditor
@@ -172,7 +172,7 @@ def test_an_obstacle_that_cannot_follow_its_frame_stops_the_robots_until_it_can(
 
 
 def test_no_tick_has_to_pack_a_large_scene(cell, monkeypatch):
-    packers, pack = [], snapshot.pack
+    packers, pack = [], Packing.after
     cell.hold_worker()
     for number in range(100):
         cell.send(box(number))
@@ -185,13 +185,13 @@ def test_no_tick_has_to_pack_a_large_scene(cell, monkeypatch):
         packed.set()
         return pack(*arguments)
 
-    monkeypatch.setattr(snapshot, "pack", watched_pack)
+    monkeypatch.setattr(Packing, "after", watched_pack)
     cell.send(box(100))
     assert packed.wait(60)
     cell.catch_up()
     cell.editor.set_margin(0.03)
     with cell.scene.frozen() as frozen:
-        assert "/100" in frozen.owners and frozen.margin == 0.03
+        assert "/100" in frozen.items and frozen.margin == 0.03
     assert len(packers) == 1 and packers[0] != threading.get_ident()
 
 

@@ -182,8 +182,9 @@ class Layout:
         if (moving, self.worlds) != (before.moving, before.worlds):
             lists = rules.no_lists(moving)
             owners = owners.union(planes, contents.held, *contents.rules, *contents.pair_margins)
-        fixed = {x: _fixed_in(contents.items.find(x)) for x in owners if isinstance(x, str)}
-        self.lists = rules.relisted(lists, {**fixed, **dict.fromkeys(owners & planes, b"")})
+        fixed: dict[Owner, bytes | None] = dict.fromkeys(owners & planes, b"")
+        fixed.update((x, _fixed_in(contents.items.find(x))) for x in owners if isinstance(x, str))
+        self.lists = rules.relisted(lists, fixed)
         self.outdated |= {x for x in owners if self.lists.offsets.get(x) != before.offsets.get(x)}
 
         names = dict.fromkeys(each.name for each in self._held)

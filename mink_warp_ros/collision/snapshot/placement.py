@@ -127,7 +127,7 @@ class Entries(NamedTuple):
         holds = self.holds if hold in self.holds else (*self.holds, hold)
         choices = bytearray(self.choices.ljust(count, self.choices[-1:]))
         index = worlds[0] if len(worlds) == 1 else np.asarray(worlds)
-        columns = [*map(float, poses[0])] if len(poses) == 1 else np.transpose(poses)
+        columns: Any = [*map(float, poses[0])] if len(poses) == 1 else np.transpose(poses)
         for table, values in zip(
             (new_poses, frames, boxes), (columns, *frame_and_box(shape, columns, hold))
         ):

@@ -1,4 +1,4 @@
-"""The layout of the tables that collision kernels read. `packing.py` writes them.
+"""The layout of the tables that collision kernels read. `packing.py` and `layout.py` write them.
 
 A *form* is a shape's row in `FORM`. The *moving shapes* are the robot's geoms and the obstacles
 attached to it. A *world* is a row of the batch. A *rule* is a row of the table "margins": see
