@@ -11,12 +11,13 @@ from .run.cache import remembered
 from .run.compiler import devices, get_device
 from .run.cpu import default_lanes, get_num_threads, set_num_threads
 from .run.fingerprint import describe, track_package
+from .run.gpu import passes_per_launch, resident_threads
 from .run.kernel import Kernel
 from .run.machine_code import compiling_together
 from .run.program import Program
 from .run.tables import Tables
 from .run.workspace import Points, Workspace
-from .trace.control import Scratch, any_lane, branch, choose, flatten, loop, walk
+from .trace.control import Scratch, any_lane, branch, choose, flatten, loop, walk, zeros_like
 from .trace.derivatives import tangents, watch
 from .trace.elementary import (
     acos,
@@ -58,6 +59,7 @@ from .trace.memory import (
     take_row,
     world_row,
 )
+from .trace.pools import Pool, Worklist, count_lanes, take_ticket
 from .trace.primitives import (
     clip,
     copysign,
@@ -87,6 +89,7 @@ __all__ = [
     "Kind",
     "NO_ROW",
     "Points",
+    "Pool",
     "Program",
     "Rng",
     "Rows",
@@ -96,6 +99,7 @@ __all__ = [
     "Tables",
     "TraceError",
     "Variable",
+    "Worklist",
     "Workspace",
     "acos",
     "any_lane",
@@ -109,6 +113,7 @@ __all__ = [
     "compiling_together",
     "copysign",
     "cos",
+    "count_lanes",
     "default_lanes",
     "describe",
     "devices",
@@ -132,11 +137,13 @@ __all__ = [
     "loop",
     "maximum",
     "minimum",
+    "passes_per_launch",
     "polynomial",
     "precision",
     "random_bits",
     "random_uniform",
     "remembered",
+    "resident_threads",
     "rint",
     "rows",
     "select",
@@ -148,6 +155,7 @@ __all__ = [
     "subroutine",
     "table",
     "take_row",
+    "take_ticket",
     "tangents",
     "tanh",
     "track_package",
@@ -156,4 +164,5 @@ __all__ = [
     "watch",
     "when",
     "world_row",
+    "zeros_like",
 ]

@@ -23,7 +23,7 @@ from ..trace.graph import (
     TraceError,
     kind_of,
 )
-from ..trace.memory import Constants, Rows, Table
+from ..trace.memory import FIRST_ROW_WORD, Constants, LocalRows, Rows, Table
 
 C_TYPES = {BOOL: "bool", INT: "unsigned", FLOAT32: "float", FLOAT64: "double"}
 INFIX = {
@@ -84,10 +84,14 @@ def native(node: Expr, operands: list[str]) -> str:
 class ThreadEmitter:
     """Writes the live nodes of a graph in order, each as one C statement."""
 
+    width = 1  # lanes
+    fetch_add = "atomicAdd({0}, {1})"
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.live = graph.live()
         self.constants: dict[Constants, str] = {}
+        self.local_rows: dict[LocalRows, str] = {}
         self.fused = _fused_products(graph, self.live)
 
     def body(self) -> str:
@@ -98,11 +102,15 @@ class ThreadEmitter:
             f"{{{', '.join(literal(x, t.kind) for x in t.values or [0])}}};"
             for t, name in self.constants.items()
         ]
-        return "\n".join([_PRELUDE, "{", "GLASS_FUSE", *tables, *lines, "}"])
+        pools = [
+            f"{C_TYPES[rows.kind]} {name}[{self.size(rows)}][{rows.width}];"
+            for rows, name in self.local_rows.items()
+        ]
+        return "\n".join([_PRELUDE, "{", "GLASS_FUSE", *tables, *pools, *lines, "}"])
 
     def kernel(self) -> str:
         """The body of a kernel with the arguments `args` (the argument block) and `tid`."""
-        return f"unsigned row = tid;\nconst unsigned count = args[0];\n{self.body()}\n"
+        return f"unsigned row = tid + args[{FIRST_ROW_WORD}];\n{self.body()}\n"
 
     def block(self, block: Block) -> Iterable[str]:
         """The lines of one block."""
@@ -221,10 +229,16 @@ class ThreadEmitter:
                 return self.indexed(a[0], node.args[1])
             case "row":
                 return "row"
-            case "take":  # a thread owns one row; the GPU's scheduler does the refilling
+            case "size":
+                return self.size(node.data)
+            case "fetch_add":
+                return self.fetch_add.format(f"(unsigned*)args[{node.data.slot}]", a[0])
+            case "take":  # a thread owns one row
                 return f"{a[0]} ? row : ~0u; if ({a[0]}) row = ~0u"
-            case "lane":
+            case "lane" | "below":
                 return "0u"
+            case "total":
+                return f"(unsigned){a[0]}"
             case "lanes":
                 return "1u"
         return native(node, a)
@@ -262,6 +276,8 @@ class ThreadEmitter:
 
     def size(self, rows: Rows) -> str:
         """The number of rows of an array."""
+        if isinstance(rows, LocalRows):
+            return f"{rows.per_lane * self.width}u"
         return f"(unsigned)args[{rows.slot + 2}]"
 
     def clamped(self, rows: Rows, row: str) -> str:
@@ -270,6 +286,8 @@ class ThreadEmitter:
 
     def address(self, rows: Rows, row: str) -> str:
         """A pointer to one row of an array."""
+        if isinstance(rows, LocalRows):
+            return f"{self.local_rows.setdefault(rows, f'local{len(self.local_rows)}')}[{row}]"
         return f"({C_TYPES[rows.kind]}*)(args[{rows.slot}] + args[{rows.slot + 1}] * {row})"
 
     def _write(self, rows: Rows, row: str, values: list[str]) -> str:

@@ -6,7 +6,7 @@ transpose them.
 """
 
 from ..trace.graph import BOOL, FLOAT32, FLOAT64, INT, Expr, Graph, Kind, Scalar
-from ..trace.memory import Rows
+from ..trace.memory import LocalRows, Rows
 from .emit import ARITHMETIC, BIT_LAYOUT, C_TYPES, INFIX, ThreadEmitter, native
 
 _VECTORS = {BOOL: "B", INT: "U", FLOAT32: "F", FLOAT64: "D"}
@@ -90,6 +90,8 @@ class LaneEmitter(ThreadEmitter):
     A uniform node, which is the same in all lanes, stays a scalar until a vector needs it.
     """
 
+    fetch_add = "__atomic_fetch_add({0}, {1}, __ATOMIC_RELAXED)"
+
     def __init__(self, graph: Graph, width: int) -> None:
         super().__init__(graph)
         self.width = width
@@ -135,6 +137,8 @@ class LaneEmitter(ThreadEmitter):
             return f"{C_TYPES[node.kind]} v{node.id} = {value};"
         if node.op == "lanes":
             return f"unsigned v{node.id} = W;"
+        if node.op in ("below", "total"):
+            return self._count(node)
         if node.uniform:
             return super().definition(node)
         v, a = f"v{node.id}", self.vectors(node)
@@ -155,6 +159,17 @@ class LaneEmitter(ThreadEmitter):
                 f"{v} = lane == (unsigned)__builtin_ctz(bits) ? (U)next++ : {v};"
             )
         return f"{start} = {self._lanewise(node, a)};"
+
+    def _count(self, node: Expr) -> str:
+        """The line that counts the lanes where a condition holds: all, or those below each lane."""
+        v, mask = f"v{node.id}", self.vector(node.args[0], BOOL)
+        if node.op == "total":
+            return f"unsigned {v} = -__builtin_reduce_add(AS({mask}, U));"
+        lines, lanes = [f"U {v} = -AS({mask}, U);"], range(self.width)
+        for shift in (1 << k for k in range(self.width.bit_length() - 1)):
+            picks = ", ".join(str(l - shift if l >= shift else self.width) for l in lanes)
+            lines.append(f"{v} += MIX({v}, (U)0u, {picks});")
+        return " ".join([*lines, f"{v} += AS({mask}, U);"])
 
     def _gathered(self, entry: str) -> str:
         """A vector of `entry`, in which @ is the lane. A loop would be slow to unroll."""
@@ -285,12 +300,16 @@ class LaneEmitter(ThreadEmitter):
 def stack_per_lane(graph: Graph) -> int:
     """Return a bound on a lane's stack in bytes: each value and buffer in a place of its own."""
     total, mask = 0, 8 if graph.precision == FLOAT64 else 4
+    pools = set()
     for node in map(graph.nodes.__getitem__, graph.live()):
         kind, count = node.kind, 1
         if node.op == "scratch":
             kind, count = node.data
         elif node.op in ("load", "store", "scatter"):
             kind, count = node.data.kind, 2 * node.data.width + 2
+            if isinstance(node.data, LocalRows) and node.data not in pools:
+                pools.add(node.data)
+                count += node.data.per_lane * node.data.width
         total += count * (8 if kind == FLOAT64 else mask)
     return total
 

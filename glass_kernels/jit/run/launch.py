@@ -14,8 +14,8 @@ import numpy as np
 import warp as wp
 
 from ..trace.graph import BOOL, FLOAT32, FLOAT64, INT, Kind
-from ..trace.memory import HEADER_WORDS, Rows, Table
-from . import compiler, cpu, machine_code
+from ..trace.memory import FIRST_ROW_WORD, HEADER_WORDS, Rows, Table
+from . import compiler, cpu, gpu, machine_code
 from .kernel import Kernel
 
 _DTYPES = {BOOL: ("bool",), INT: ("int32", "uint32"), FLOAT32: ("float32",), FLOAT64: ("float64",)}
@@ -99,6 +99,7 @@ class Launch:
             compiled = kernel.for_cuda()
             self._block = compiled.adj.args[0].type
             self._record = compiler.record(compiled, device, _CUDA_BLOCK, kernel.name)
+            self._most_worlds = gpu.worlds_per_launch(kernel, device)
             self.direct = self._record.launch
         else:
             self.direct = self._bind_code() if kernel.for_cpu().done() else self._run_first
@@ -160,8 +161,20 @@ class Launch:
         self.direct_stack = self.stack if 0 < count <= _CHUNK else math.inf
         if self._cuda:
             self._graph = None
-            self._record.set_param_at_index(0, self._block(*self._words))
-            self._record.set_dim(count)
+            self._aim(0)
+            is_one = count <= self._most_worlds
+            self.direct = self._record.launch if is_one else self._launch_in_slices
+
+    def _aim(self, first: int) -> None:
+        """Make the recorded CUDA launch cover as many rows from `first` on as one launch may."""
+        self._words[FIRST_ROW_WORD] = first
+        self._record.set_param_at_index(0, self._block(*self._words))
+        self._record.set_dim(min(self.count - first, self._most_worlds))
+
+    def _launch_in_slices(self) -> None:
+        for first in range(0, self.count, self._most_worlds):
+            self._aim(first)
+            self._record.launch()
 
     def __call__(self) -> None:
         """Run once. On the CPU this returns when the work is done; on CUDA, when it is queued."""

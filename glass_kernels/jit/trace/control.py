@@ -42,6 +42,12 @@ def rebuild(tree: Any, leaves: Iterator[Scalar]) -> Any:
     return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
 
 
+def zeros_like(state: State) -> State:
+    """Return a state of the same structure and kinds, in which every scalar is 0."""
+    graph, kinds = current_graph(), map(kind_of, flatten(state))
+    return rebuild(state, (graph.append("copy", [cast(0, kind)], kind) for kind in kinds))
+
+
 def _paired(old: Any, new: Any) -> Iterator[tuple[Scalar, Scalar]]:
     before, after = flatten(old), flatten(new)
     if len(before) != len(after):

@@ -25,7 +25,8 @@ NO_ROW = INT_MASK
 """What `take_row` returns when no row is left."""
 
 HEADER_WORDS = 3  # the argument block starts with: row count, shared cursor, rows per chunk
-ARRAY_WORDS = 3  # and holds for each array: address, bytes between rows, number of rows
+FIRST_ROW_WORD = 2  # CUDA has no chunks, and this word holds the row of a launch's first thread
+ARRAY_WORDS = 3  # it then holds for each array: address, bytes between rows, number of rows
 
 
 @dataclass(eq=False)
@@ -45,6 +46,10 @@ class Rows:
         whole = graph.append("load", [] if row is None else [cast(row, INT)], None, data=self)
         return [graph.append("entry", [whole], self.kind, data=c) for c in range(self.width)]
 
+    def count(self) -> Scalar:
+        """The number of rows of the array that is bound."""
+        return current_graph().append("size", [], INT, uniform=True, data=self)
+
     def store(self, values: Sequence[Scalar], row: Scalar = None, where: Scalar = True) -> None:
         """Write the world's own row, or the given one. A row past the end is not written."""
         if len(values) != self.width:
@@ -59,6 +64,14 @@ class Rows:
         else:
             row = world_row() if row is None else cast(row, INT)
             graph.effects.append(graph.append("scatter", [row, where, *values], None, data=self))
+
+
+class LocalRows(Rows):
+    """Rows on a thread's stack, `per_lane` for each of its lanes. They are addressed by index."""
+
+    def __init__(self, kind: Kind, width: int, per_lane: int) -> None:
+        super().__init__(-1, kind, width)
+        self.per_lane = per_lane
 
 
 @dataclass(eq=False)
@@ -119,7 +132,7 @@ def take_row(where: Scalar = True) -> Scalar:
     """Lane refill: the next unclaimed row of the batch for each lane in `where`, else `NO_ROW`.
 
     A kernel that calls this runs once per thread, not once per world, and addresses rows only
-    by the indices it gets here.
+    by the indices it gets here. A CUDA thread gets one row; `take_ticket` lets it claim more.
     """
     graph = current_graph()
     node = graph.append("take", [cast(where, BOOL) & graph.mask], INT)
