@@ -1,6 +1,7 @@
 """The host's side of the pose search: builds its kernels, and hands them the arrays of a call."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
@@ -13,11 +14,17 @@ from glass_kernels.jit import FLOAT32, FLOAT64, Kind
 
 from ..collision import CollisionScene
 from ..runtime.cancel import is_stopped, quick_turns, run_stoppably
+from ..runtime.inputs import keep_for_replay
 from ..runtime.kernels import traced
+from .among_obstacles import each_row_pooled
 from .descent import Descent
+from .on_gpu import LaunchSeries, each_row_in_launches
 from .search import Counts, PoseSearch
 
 _SCENE_COST = 20.0  # of an attempt, since loops over obstacles and triangles repeat operations
+
+Schedule = Callable[[PoseSearch], None]
+"""Traces a kernel: it decides which lane or thread makes which attempt, and when."""
 
 
 class PoseResult(NamedTuple):
@@ -54,52 +61,61 @@ class Launcher:
         self._descent, self._scene = descent, scene
         self._cost = _SCENE_COST if scene else 1.0
         self.kernel = cache(self._trace)
-        self._program = cache(lambda kernel, device: jit.Program(kernel, device=device))
+        self._program = cache(jit.Program)
+        self._series = cache(partial(LaunchSeries, has_scene=scene is not None))
         self._per_thread = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Launcher, (self._descent, self._scene)
 
     def _trace(
-        self, one_row: bool, precision: Kind, kinds: tuple[Kind, ...], has_offsets: bool
+        self, schedule: Schedule, precision: Kind, kinds: tuple[Kind, ...], has_offsets: bool
     ) -> jit.Kernel:
-        """Returns the kernel for one row or a batch. Targets and q0 are of `kinds`, or float64."""
+        """Returns the kernel of a schedule. Targets and q0 are of `kinds`, or float64."""
         arguments = self._descent, self._scene, kinds or (FLOAT64, FLOAT64), has_offsets
-        search = PoseSearch.one_row if one_row else PoseSearch.each_row
-        name = f"the pose search for {'one target' if one_row else 'batches'}"
-        return traced(lambda: search(PoseSearch(*arguments)), name, precision)
+        what = "one target" if schedule is PoseSearch.one_row else "batches"
+        name = f"the pose search for {what}"
+        return traced(lambda: schedule(PoseSearch(*arguments)), name, precision)
 
     def one(self, target: np.ndarray, q0: np.ndarray, options: Options) -> PoseResult:
         """Solve one target on the CPU. It may have any shape that holds one row."""
         own: dict[Any, _OneRow] = self._per_thread.__dict__
         if (form := (options.precision, (), bool(options.offsets))) not in own:
-            kernel = self.kernel(True, *form)
+            kernel = self.kernel(PoseSearch.one_row, *form)
             lanes = kernel.lanes // 2  # the fewest, as in float64
             own[form] = _OneRow(kernel, options, quick_turns(kernel, 1, self._cost) * lanes)
         return own[form].solve(target, q0, options)
 
     def batch(self, targets: Any, q0: Any, options: Options, wait: bool = True) -> PoseResult:
-        """Solve packed rows of NumPy arrays, or of Warp arrays on their device, in one launch.
+        """Solve packed rows of NumPy arrays, or of Warp arrays on their device.
 
         Unless told to `wait`, it only queues the work of a GPU.
         """
         kinds = tuple(FLOAT32 if a.dtype is wp.float32 else FLOAT64 for a in (targets, q0))
-        kernel = self.kernel(False, options.precision, kinds, bool(options.offsets))
         count, on_host = len(targets), isinstance(targets, np.ndarray)
         device = "cpu" if on_host else targets.device.alias
+        on_cpu = each_row_pooled if self._scene else PoseSearch.each_row
+        schedule = on_cpu if device == "cpu" else each_row_in_launches
+        kernel = self.kernel(schedule, options.precision, kinds, bool(options.offsets))
         result = _empty_result(count, q0.shape[1], None if on_host else device)
-        arrays = dict(result._asdict(), targets=targets, q0=q0, **_tables(options, device))
-        program = self._program(kernel, device)
+        is_captured = device != "cpu" and targets.device.is_capturing
+        tables = _captured_tables(options, result.q) if is_captured else _tables(options, device)
+        arrays = dict(result._asdict(), targets=targets, q0=q0, **tables)
+        if device == "cpu":
+            launch = partial(self._program(kernel).run, arrays, count)
+        else:
+            attempts = options.counts.last_attempt + 1 - options.counts.first_attempt
+            launch = partial(self._series(kernel, device).run, arrays, count, attempts, wait)
 
         def launch_and_wait() -> None:
-            program.run(arrays, count)
+            launch()
             if not on_host:
                 wp.synchronize_stream(targets.device.stream)
 
         if wait and options.counts.attempts > quick_turns(kernel, count, self._cost):
             run_stoppably(launch_and_wait)
         else:
-            program.run(arrays, count)
+            launch()
         if is_stopped():
             raise CancelledError("the pose search was stopped")  # Some rows were never written.
         return result
@@ -120,6 +136,16 @@ def _tables(options: Options, device: str) -> dict[str, Any]:
         "slack": np.array(options.slack),
     } | ({"offsets": np.array(options.offsets)} if options.offsets else {})
     return tables if device == "cpu" else {k: wp.array(a, device=device) for k, a in tables.items()}
+
+
+def _captured_tables(options: Options, output: Any) -> dict[str, Any]:
+    """Returns tables that the CUDA graph being captured fills itself. They live with `output`."""
+    tables = {
+        name: wp.array(keep_for_replay(table, output), device=output.device)
+        for name, table in _tables(options, "cpu").items()
+    }
+    vars(output)["_tables"] = tables
+    return tables
 
 
 class _OneRow:

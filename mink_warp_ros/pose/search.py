@@ -3,6 +3,7 @@
 Attempt k of a row depends only on the row's inputs, the seed, the row's index and k. The answer is
 the best of attempts 0 to `last`, and a success lowers `last`. So the answer is the same whether one
 SIMD lane makes the attempts in turn (`each_row`) or all lanes make them side by side (`one_row`).
+`among_obstacles.py` and `on_gpu.py` schedule the same attempts in two more ways.
 """
 
 import math
@@ -13,7 +14,8 @@ from glass_kernels.jit import BOOL, FLOAT64, INT, NO_ROW, Kind, Scalar, choose, 
 from glass_kernels.vectors import dot
 
 from ..collision import CollisionScene
-from ..model.kinematics import Kinematics, Pose, Vector
+from ..collision.kernel.query import CollisionQuery
+from ..model.kinematics import Kinematics, Pose
 from ..runtime.cancel import is_stopped
 from .descent import COST_CAP, Attempt, Descent, Query, shifted
 
@@ -25,7 +27,8 @@ _NEAR = 1.0  # rad; a solution of the attempt from q0 that is this close to q0 e
 _TOUCHING = 0.01  # of the margin; less clearance may be rounding, and counts as a collision
 _TRIES_FOR_MARGIN = 4  # further attempts, after a solution that lies inside the collision margin
 _MARGIN_WORTH = 10.0  # in the ranking, one margin of clearance is worth this many rad from q0
-_FOREVER = 2**32 - 1
+STRIDE = 4  # descent steps between two looks for attempts that have ended
+FOREVER = 2**32 - 1
 
 
 class Counts(NamedTuple):
@@ -38,6 +41,11 @@ class Counts(NamedTuple):
     candidates: Scalar  # attempts to compare for nearness to q0; 0 takes the first success
     rows_per_world: Scalar = 1  # consecutive rows that are in the same world of a scene
 
+    @property
+    def last_attempt(self) -> Scalar:
+        """The number of a row's last attempt if all fail."""
+        return self.attempts + select(self.first_attempt == 0, _POLISHES, 0) - 1
+
 
 class Candidate(NamedTuple):
     """The result of an attempt. A lower `rank` is better, and one below 0 is a success."""
@@ -48,7 +56,7 @@ class Candidate(NamedTuple):
     orientation: Scalar
 
 
-class _Lane(NamedTuple):
+class Lane(NamedTuple):
     """A SIMD lane's or a CUDA thread's progress on its row."""
 
     row: Scalar
@@ -58,7 +66,10 @@ class _Lane(NamedTuple):
     best: Candidate
 
 
-_BatchState = tuple[_Lane, Attempt]
+Shares = tuple[Scalar, Scalar] | None
+"""A solution's `shares_of_margins`: zeros if it was not tested, and None if there is no scene."""
+
+_BatchState = tuple[Lane, Attempt]
 
 
 class PoseSearch:
@@ -92,51 +103,47 @@ class PoseSearch:
             self.offsets.append(Pose.from_rows(x))
 
     def each_row(self) -> None:
-        """Trace the batch kernel: each lane solves one target, then takes the next that is free."""
-        # Descent steps between two checks for finished attempts. Results do not depend on it.
-        # A collision check costs as much as many steps, so more lanes should share each one.
-        stride = 4 if self.scene is None else 16
+        """Trace the CPU's kernel for a batch with no scene: each lane solves targets in turn."""
 
         def turn(_: Scalar, state: _BatchState) -> _BatchState:
             lane, attempt = state
-            attempt = jit.loop(stride, lambda _, a: self._advance(lane, a), attempt)
-            candidate, last = self._judge(lane, attempt)
-            lane = self._keep_best(lane, choose(attempt.ended, candidate, lane.best), last)
-            answered = attempt.ended & (lane.number >= lane.last) & (lane.row != NO_ROW)
-            self._store(lane, lane.row, answered)
-            lane = lane._replace(number=lane.number + attempt.ended)
-            lane = choose(answered, self._open(jit.take_row(answered)), lane)
-            return lane, choose(attempt.ended, self._begin(lane), attempt)
+            attempt = self.advance(lane.query, attempt, STRIDE)
+            lane, answered = self.settle(lane, attempt, None, lane.row != NO_ROW)
+            lane = choose(answered, self.open(jit.take_row(answered)), lane)
+            return lane, choose(attempt.ended, self.begin(lane), attempt)
 
         def done(state: _BatchState) -> Scalar:
             return logical_not(jit.any_lane(state[0].row != NO_ROW)) | is_stopped()
 
-        first = self._open(jit.take_row())
-        jit.loop(_FOREVER, turn, (first, self._begin(first)), done)
+        first = self.open(jit.take_row())
+        jit.loop(FOREVER, turn, (first, self.begin(first)), done)
 
     def one_row(self) -> None:
         """Trace the kernel for a single target: each lane makes a different attempt."""
-        attempts, opened = self.counts.attempts, self._open(None)
+        attempts, opened = self.counts.attempts, self.open(None)
 
         def turn(_: Scalar, state: tuple[Scalar, Scalar, Candidate]) -> tuple[Scalar, ...]:
             first, last, best = state
             polishing = first >= attempts  # polishes run in turn, so all lanes do the same one
             number = select(polishing, first, jit.minimum(first + jit.lane_index(), attempts - 1))
-            lane = _Lane(0, opened.query, number, last, best)
+            lane = Lane(0, opened.query, number, last, best)
+
+            def judge(attempt: Attempt) -> tuple[Candidate, Scalar]:
+                return self._judge(lane, attempt, self.shares(lane, attempt))
 
             def done(attempt: Attempt) -> Scalar:
-                needed = last if self.scene else jit.lane_minimum(self._judge(lane, attempt)[1])
+                needed = last if self.scene else jit.lane_minimum(judge(attempt)[1])
                 return logical_not(jit.any_lane(logical_not(attempt.ended) & (number <= needed)))
 
             def advance(_: Scalar, attempt: Attempt) -> Attempt:
-                return self._advance(lane, attempt)
+                return self._step(lane.query, attempt)
 
-            attempt = jit.loop(_FOREVER, advance, self._begin(lane), done)
-            candidate, last = self._judge(lane, attempt)
+            attempt = jit.loop(FOREVER, advance, self.begin(lane), done)
+            candidate, last = judge(attempt)
             last = jit.lane_minimum(last)
             rank = select((number <= last) & (candidate.rank < best.rank), candidate.rank, math.inf)
             least = jit.lane_minimum(rank)
-            wins = number == jit.lane_minimum(select(rank == least, number, _FOREVER))
+            wins = number == jit.lane_minimum(select(rank == least, number, FOREVER))
             *x, position, orientation = (
                 jit.lane_minimum(select(wins, value, math.inf))
                 for value in jit.flatten(candidate[1:])
@@ -146,25 +153,30 @@ class PoseSearch:
             return after, lane.last, lane.best
 
         start = opened.number, opened.last, opened.best
-        *_, best = jit.loop(_FOREVER, turn, start, done=lambda s: (s[0] > s[1]) | is_stopped())
+        *_, best = jit.loop(FOREVER, turn, start, done=lambda s: (s[0] > s[1]) | is_stopped())
         self._store(opened._replace(best=best), None, True)
 
-    def _advance(self, lane: _Lane, attempt: Attempt) -> Attempt:
-        return self.descent.advance(lane.query, attempt, self.slack, self.offsets)
+    def advance(self, query: Query, attempt: Attempt, steps: int) -> Attempt:
+        """Returns the attempt after some steps. Once it has ended, further steps leave it there."""
+        return jit.loop(steps, lambda _, attempt: self._step(query, attempt), attempt)
+
+    def _step(self, query: Query, attempt: Attempt) -> Attempt:
+        return self.descent.advance(query, attempt, self.slack, self.offsets)
 
     def _load(self, row: Scalar) -> tuple[list[Scalar], list[Scalar]]:
         targets, q0 = ([jit.cast(x, FLOAT64) for x in rows.load(row)] for rows in self.inputs)
         return targets, self.group.tree.oriented(q0)
 
-    def _open(self, row: Scalar) -> _Lane:
+    def open(self, row: Scalar) -> Lane:
         """Returns a lane at the start of a row. A row with invalid input gets only one attempt."""
         targets, q0 = self._load(row)
         query, first = self.descent.query(targets, q0, self.tolerances), self.counts.first_attempt
-        last = self.counts.attempts + select(first == 0, _POLISHES, 0) - 1
         nothing = Candidate(math.inf, self.descent.start(query.q0), math.nan, math.nan)
-        return _Lane(row, query, first, select(query.valid, last, first), nothing)
+        return Lane(
+            row, query, first, select(query.valid, self.counts.last_attempt, first), nothing
+        )
 
-    def _begin(self, lane: _Lane) -> Attempt:
+    def begin(self, lane: Lane) -> Attempt:
         """Returns the next attempt: from q0 first, then at random, then from the best so far."""
         counts, number, real = self.counts, lane.number, jit.precision()
         bits = jit.random_bits(jit.random_bits(counts.seed) + counts.first_row + lane.row, number)
@@ -180,7 +192,20 @@ class PoseSearch:
         budget = jit.minimum(_BUDGET + _BUDGET_GROWTH * jit.cast(number, real), _MOST_BUDGET)
         return Attempt(x, *jit.branch(polishing, polish, (_DAMPING_FACTOR, budget)), polishing)
 
-    def _judge(self, lane: _Lane, attempt: Attempt) -> tuple[Candidate, Scalar]:
+    def settle(
+        self, lane: Lane, attempt: Attempt, shares: Shares, where: Scalar
+    ) -> tuple[Lane, Scalar]:
+        """Returns the lane after an attempt, if that has ended, and whether the row is answered.
+
+        Answers are written only for the lanes in `where`.
+        """
+        candidate, last = self._judge(lane, attempt, shares)
+        lane = self._keep_best(lane, choose(attempt.ended, candidate, lane.best), last)
+        answered = attempt.ended & (lane.number >= lane.last) & where
+        self._store(lane, lane.row, answered)
+        return lane._replace(number=lane.number + attempt.ended), answered
+
+    def _judge(self, lane: Lane, attempt: Attempt, shares: Shares) -> tuple[Candidate, Scalar]:
         """Returns an attempt's result, and the number of the last attempt that the row needs.
 
         Solutions rank from -2 to -1, by distance from q0. Those inside the collision margin rank
@@ -189,13 +214,13 @@ class PoseSearch:
         query, number, candidates = lane.query, lane.number, self.counts.candidates
         fit, x = attempt.fit, attempt.x
         success = fit.met & query.valid
-        distance = jit.branch(candidates > 0, lambda: self._squared_distance(x, query.q0), 0.0)
-        rank = -1.0 - 1.0 / (1.0 + distance)
+        rank, distance = self._rank_if_clear(lane, attempt)
         settled = (number == 0) & (candidates > 0) & (distance < _NEAR**2)
         last = select(settled | (number >= candidates), number, candidates - 1)
-        if self.scene:
-            share, lacking = jit.branch(success, lambda: self._shares(lane, x), (0.0, 0.0))
-            success &= share > 0.0
+        if self.scene and shares:
+            share, lacking = shares
+            rounding = 2.0**-19 * sum(abs(value) for value in query.origin)
+            success &= share > _TOUCHING + rounding / self.scene.least_margin
             penalty = jit.sqrt(distance) + _MARGIN_WORTH * lacking
             rank = select(share < 1.0, -1.0 / (1.0 + penalty), rank)
             wants_margin = (share < 1.0) & logical_not(settled)
@@ -205,28 +230,45 @@ class PoseSearch:
         last = select(success, jit.minimum(last, lane.last), lane.last)
         return Candidate(rank, x, fit.position, fit.orientation), last
 
-    def _squared_distance(self, x: Vector, q0: Vector) -> Scalar:
-        change = self.group.difference(self.descent.nearest(x, q0), q0)
-        return dot(change, change)
+    def _rank_if_clear(self, lane: Lane, attempt: Attempt) -> tuple[Scalar, Scalar]:
+        """Returns the rank of a solution with full margins, and its squared distance from q0."""
 
-    def _shares(self, lane: _Lane, x: Vector) -> tuple[Scalar, Scalar]:
-        """Returns the least fraction of a margin at x, 0 in a collision, and what is lacking."""
+        def squared_distance() -> Scalar:
+            q0 = lane.query.q0
+            change = self.group.difference(self.descent.nearest(attempt.x, q0), q0)
+            return dot(change, change)
+
+        distance = jit.branch(self.counts.candidates > 0, squared_distance, 0.0)
+        return -1.0 - 1.0 / (1.0 + distance), distance
+
+    def needs_test(self, lane: Lane, attempt: Attempt) -> Scalar:
+        """Returns whether an attempt meets the pose, and would be the best so far if clear."""
+        may_win = self._rank_if_clear(lane, attempt)[0] < lane.best.rank
+        return attempt.fit.met & lane.query.valid & may_win
+
+    def collisions_at(self, lane: Lane, attempt: Attempt) -> CollisionQuery:
+        """Returns the query of the scene at an attempt's configuration, in the row's world."""
         assert self.scene
         group, query, counts = self.group, lane.query, self.counts
         row = counts.first_row + lane.row
         world = jit.branch(counts.rows_per_world > 1, lambda: row // counts.rows_per_world, row)
-        q = shifted(group.configuration(x, query.q0), query.origin, group.tree)
-        at = self.scene.at(Kinematics(group.tree, q), moved_by=set(group.source), world=world)
-        share, lacking = at.shares_of_margins()
-        rounding = 2.0**-19 * sum(abs(value) for value in query.origin)
-        return select(share > _TOUCHING + rounding / self.scene.least_margin, share, 0.0), lacking
+        q = shifted(group.configuration(attempt.x, query.q0), query.origin, group.tree)
+        return self.scene.at(Kinematics(group.tree, q), moved_by=set(group.source), world=world)
 
-    def _keep_best(self, lane: _Lane, candidate: Candidate, last: Scalar) -> _Lane:
+    def shares(self, lane: Lane, attempt: Attempt) -> Shares:
+        """Returns the result of the collision test, which is made at once if it is needed."""
+
+        def test() -> tuple[Scalar, Scalar]:
+            return self.collisions_at(lane, attempt).shares_of_margins()
+
+        return jit.branch(self.needs_test(lane, attempt), test, (0.0, 0.0)) if self.scene else None
+
+    def _keep_best(self, lane: Lane, candidate: Candidate, last: Scalar) -> Lane:
         """Returns the lane with the better of its best and `candidate`. A tie keeps the earlier."""
         best = choose(candidate.rank < lane.best.rank, candidate, lane.best)
         return lane._replace(best=best, last=last)
 
-    def _store(self, lane: _Lane, row: Scalar, where: Scalar) -> None:
+    def _store(self, lane: Lane, row: Scalar, where: Scalar) -> None:
         """Write the lane's best candidate as the row's answer, or q0 if it has none."""
         (targets, q0), best = self._load(row), lane.best
         q = self.descent.answer(best.x, q0, self.descent.origin(targets))

@@ -29,6 +29,7 @@ from . import inputs
 from .descent import Descent
 from .distinct import pick_distinct
 from .launcher import Launcher, Options, PoseResult
+from .on_gpu import each_row_in_launches
 from .search import Counts
 
 MAX_ATTEMPTS = 100_000
@@ -161,8 +162,8 @@ class PoseSolver:
 
     def compile_for_cuda(self, directory: Path, arch: int = 90, ptx: bool = False) -> Path:
         """Compile the search for ``sm_<arch>`` into `directory`, without a GPU. Gives the file."""
-        # `False` picks the kernel for batches, and `()` float64 targets and q0.
-        kernel = self._launcher.kernel(False, self.options.precision, (), self.offset is not None)
+        form = self.options.precision, (), self.offset is not None  # `()`: float64 targets and q0
+        kernel = self._launcher.kernel(each_row_in_launches, *form)
         return kernel.compile_for_cuda(directory, arch, ptx)
 
     def solve(self, targets: Any, q0: Any = None, *, first_row: int = 0) -> PoseResult:

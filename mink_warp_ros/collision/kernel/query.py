@@ -1,6 +1,7 @@
 """`CollisionQuery`: the collision tests that the kernels of solvers, planner and controller use."""
 
 import math
+from collections.abc import Callable
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
@@ -56,32 +57,38 @@ class CollisionQuery(BroadPhase):
         least = self.each_check((within + 0.0, -1.0, 0.0), visit_check)
         return jit.choose(self.finite, least, (math.nan, -1.0, 0.0))
 
-    def shares_of_margins(self) -> tuple[Scalar, Scalar]:
+    def shares_of_margins(
+        self, measure: Callable[[Row], Scalar] | None = None
+    ) -> tuple[Scalar, Scalar]:
         """Returns the least ratio of a pair's distance to its margin, and the total shortfall.
 
         The ratio is from 0 (touching) to 1. The shortfall is the sum of 1 − ratio over the checks,
         and means nothing if the least ratio is 0. Unlike the least, it still ranks configurations
-        when one pair is always near.
+        when one pair is always near. `measure` replaces `share_in_check` for each check that
+        the first pass leaves in doubt.
         """
 
         def visit_check(state: tuple[Scalar, Scalar], check: Row) -> tuple[Scalar, Scalar]:
-            widest = self.widest_margin(check)
-
-            def visit(share: Scalar, pair: Pair) -> Scalar:
-                margin = self.margin_of(pair)
-                distance = gap(self, pair, GapRequest(share * margin, depths=False)).distance
-                return jit.select(distance < share * margin, distance / margin, share)
-
-            def cutoff(share: Scalar) -> Scalar:
-                return jit.select(share > 0.0, share * widest, -math.inf)
-
-            share = self.near(check, 1.0, cutoff, visit)[0]
+            share = (measure or self.share_in_check)(check)
             return jit.minimum(share, state[0]), state[1] + (1.0 - share)
 
         first_pass = FirstPass(self, Clearances(self, 1.0), least=0.0)
         state = jit.select(first_pass.run(self.finite, jit.logical_not), 1.0, 0.0), 0.0
-        least, lacking = first_pass.each_in_doubt(state, visit_check, lambda state: state[0] <= 0.0)
-        return jit.maximum(least, 0.0), lacking
+        return first_pass.each_in_doubt(state, visit_check, lambda state: state[0] <= 0.0)
+
+    def share_in_check(self, check: Row) -> Scalar:
+        """Returns the least ratio of distance to margin, from 0 to 1, among one check's pairs."""
+        widest = self.widest_margin(check)
+
+        def visit(share: Scalar, pair: Pair) -> Scalar:
+            margin = self.margin_of(pair)
+            distance = gap(self, pair, GapRequest(share * margin, depths=False)).distance
+            return jit.select(distance < share * margin, distance / margin, share)
+
+        def cutoff(share: Scalar) -> Scalar:
+            return jit.select(share > 0.0, share * widest, -math.inf)
+
+        return jit.maximum(self.near(check, 1.0, cutoff, visit)[0], 0.0)
 
     def is_free(
         self, margins: Scalar = 0.0, beyond: Scalar = 0.0, step: Vector | None = None

@@ -1,0 +1,83 @@
+"""`CollisionQuery.shares_of_margins` for many unrelated configurations at once.
+
+Such configurations are near in different checks, so a vector of them would measure each hull with
+one SIMD lane at work. Here all of them go through the first pass, which notes their checks in
+doubt. Each check is then measured for the configurations that have it in doubt, side by side.
+"""
+
+from collections.abc import Callable
+
+from glass_kernels import jit
+from glass_kernels.jit import INT, Scalar
+
+from .query import CollisionQuery
+from .rows import Row, counts_of
+
+
+class PooledShares:
+    """The shares of margins of up to `per_lane` configurations for each lane, in sequential code.
+
+    Args:
+        query_at: Returns the query for the configuration that has an index.
+
+    Attributes:
+        shares: What `shares_of_margins` returns, by the configuration's index.
+    """
+
+    def __init__(self, query_at: Callable[[Scalar], CollisionQuery], per_lane: int) -> None:
+        self._tables, self._query_at = query_at(0).tables, query_at
+        self.shares = jit.Pool((0.0, 0.0), per_lane)
+        self._words = -(-self._tables.slots // 32)
+        # For each vector of the first pass: its indices, and a bit for each check in doubt.
+        self._indices = jit.Scratch(per_lane, INT)
+        self._doubts = jit.Scratch(per_lane * self._words, INT)
+        self._any_doubts = jit.Scratch(self._words, INT)
+        self._waiting = jit.Worklist(per_lane)
+
+    def measure(self, indices: jit.Worklist, gives_up: Callable[[], Scalar]) -> None:
+        """Drain `indices`, and fill in their `shares`, unless `gives_up` ends the work early."""
+        vectors = jit.Variable(0)
+        for word in jit.span(self._words):
+            self._any_doubts[word] = 0
+        for index, is_item in indices.drain():
+            jit.leave_if(gives_up())
+            self._first_pass(vectors.value, index, is_item)
+            vectors.value += 1
+        checks = counts_of(self._tables.snapshots).checks
+        for i in jit.span(checks):
+            number = checks - 1 - i  # the order in which `shares_of_margins` adds them up
+            word, bit = self._place(number)
+            with jit.when(jit.any_lane((self._any_doubts[word] & bit) != 0)):
+                jit.leave_if(gives_up())
+                self._second_pass(number, vectors.value)
+
+    def _place(self, number: Scalar) -> tuple[Scalar, Scalar]:
+        """Returns a check's word and bit. Checks past the last slot share its bit."""
+        slot = jit.minimum(number, self._tables.slots - 1)
+        return slot >> 5, jit.cast(slot >= 0, INT) << (slot & 31)
+
+    def _first_pass(self, vector: Scalar, index: Scalar, is_item: Scalar) -> None:
+        first = vector * self._words
+        self._indices[vector] = index
+        for word in jit.span(self._words):
+            self._doubts[first + word] = 0
+
+        def note(check: Row) -> Scalar:
+            word, bit = self._place(check.number)
+            self._doubts[first + word] |= jit.select(is_item, bit, 0)
+            self._any_doubts[word] |= bit
+            return 1.0
+
+        self.shares.store(self._query_at(index).shares_of_margins(note), index, is_item)
+
+    def _second_pass(self, number: Scalar, vectors: Scalar) -> None:
+        word, bit = self._place(number)
+        for vector in jit.span(vectors):
+            in_doubt = (self._doubts[vector * self._words + word] & bit) != 0
+            with jit.when(jit.any_lane(in_doubt)):
+                index = self._indices[vector]
+                self._waiting.append(index, in_doubt & (self.shares.load(index)[0] > 0.0))
+        for index, is_item in self._waiting.drain():
+            at, (least, lacking) = self._query_at(index), self.shares.load(index)
+            share = at.share_in_check(at.check(number))
+            self.shares.store((jit.minimum(share, least), lacking + (1.0 - share)), index, is_item)
