@@ -44,6 +44,22 @@ def test_listed_states_come_back_whole_in_any_lane(lanes, precision):
         run_pool(kernel, count, "cpu")
 
 
+@pytest.mark.parametrize("count", [0, 1, 61])
+def test_a_worklist_is_sorted_stably(count):
+    def trace():
+        items, place = jit.Worklist(16), jit.Variable(0)
+        for _ in jit.span(16):
+            items.append(row := jit.take_row(), row != jit.NO_ROW)
+        items.sort(lambda row: jit.rows("keys", 1, jit.INT).load(row)[0], 4)
+        for row, is_item in items:
+            jit.rows("order", 1, jit.INT).store([row], place.value + jit.lane_index(), is_item)
+            place.value += jit.lane_count()
+
+    keys, order = np.random.default_rng(0).integers(0, 16, count, np.int32), np.zeros(count, "i4")
+    jit.Program(jit.Kernel(trace), {"keys": keys, "order": order}, count)()
+    assert order.tolist() == np.argsort(keys, kind="stable").tolist()
+
+
 def test_a_cuda_thread_has_a_pool_of_its_own(cuda):
     run_pool(jit.Kernel(sum_and_keep_odd), 70, cuda)
 

@@ -1,13 +1,18 @@
 """Solutions among obstacles, judged by MuJoCo on the original meshes."""
 
+import copy
+
 import mujoco
 import numpy as np
 import pytest
-from pose_support import check
+from pose_support import check, same
 
 import mink_warp_ros as mw
 from evaluation.oracles.collisions import Judge, load
 from evaluation.oracles.poses import clutter, poses, uniform_q
+from glass_kernels import jit
+from mink_warp_ros.collision.kernel.pooled_shares import PooledShares
+from mink_warp_ros.model.kinematics import Kinematics
 
 
 @pytest.fixture(scope="module", params=[("Panda", "panda_hand"), ("UR5", "tool0")], ids=min)
@@ -110,6 +115,55 @@ def test_a_single_query_follows_the_scene_as_it_changes(arm):
     scene.remove("in the way")
     assert not blocked.success[0] and blocked.position_error[0] < 1e-4
     assert solver.solve(target).success[0]
+
+
+@pytest.mark.parametrize("with_q0", [False, True])
+def test_a_row_does_not_depend_on_those_that_are_tested_with_it(arm, with_q0):
+    """The batch is larger than a thread's pool of rows, and some rows are blocked or not valid."""
+    solver, _, q, targets = arm
+    targets, q0 = np.tile(targets, (4, 1, 1)), np.tile(q[::-1], (4, 1))
+    targets[::701] = np.nan
+    solver = copy.copy(solver)
+    solver.attempts = 12
+
+    def solve(part):
+        return solver.solve(targets[part], q0[part] if with_q0 else None, first_row=part.start)
+
+    whole = solve(slice(0, None))
+    assert 0.3 < whole.success.mean() < 1.0
+    for part in (slice(0, 2), slice(5, 22), slice(4000, 4777), slice(5990, 6000)):
+        assert same(solve(part), [column[part] for column in whole])
+
+
+def test_pooled_shares_are_those_of_single_tests(arm):
+    """The held spheres bring more checks than a kernel has slots for."""
+    model, q = arm[0].model, arm[2][:300].astype(np.float32)
+    scene, rng = mw.CollisionScene(model), np.random.default_rng(2)
+    clutter(scene, np.random.default_rng(0))
+    for i in range(24):
+        scene.add_sphere(f"held {i}", rng.uniform(-0.03, 0.03, 3) + (0, 0, 0.2), 0.01)
+        scene.fix(f"held {i}", arm[0].frames[0])
+    assert len(scene.snapshot.checks) > scene._tables.slots
+    q[7] = np.nan
+
+    def query_at(row):
+        return scene.at(Kinematics(arm[0].group.tree, jit.rows("q", model.nq).load(row)), world=0)
+
+    def trace():
+        pooled, rows = PooledShares(query_at, 100), jit.Worklist(100)
+        for _ in jit.span(100):
+            rows.append(row := jit.take_row(), row != jit.NO_ROW)
+        pooled.measure(rows, lambda: False)
+        for row, is_item in rows:
+            both = [*pooled.shares.load(row), *query_at(row).shares_of_margins()]
+            jit.rows("shares", 4).store(both, row, is_item)
+
+    shares = np.empty((len(q), 4), np.float32)
+    jit.Program(jit.Kernel(trace), {"q": q, "shares": shares}, len(q))()
+    free = shares[:, 2] > 0
+    assert 0 < (shares[free, 2] < 1).sum() < free.sum() < len(q) and not free[7]
+    np.testing.assert_allclose(shares[:, 0], shares[:, 2], atol=1e-3)
+    np.testing.assert_allclose(shares[free, 1], shares[free, 3], atol=1e-3)
 
 
 def test_a_scene_of_another_model_is_refused(arm):

@@ -102,8 +102,8 @@ class ThreadEmitter:
             f"{{{', '.join(literal(x, t.kind) for x in t.values or [0])}}};"
             for t, name in self.constants.items()
         ]
-        pools = [
-            f"{C_TYPES[rows.kind]} {name}[{self.size(rows)}][{rows.width}];"
+        pools = [  # Lanes that have nothing to store write the spare row.
+            f"{C_TYPES[rows.kind]} {name}[{self.size(rows)} + 1][{rows.width}];"
             for rows, name in self.local_rows.items()
         ]
         return "\n".join([_PRELUDE, "{", "GLASS_FUSE", *tables, *pools, *lines, "}"])

@@ -257,6 +257,13 @@ class LaneEmitter(ThreadEmitter):
         if node.op == "store":
             finish = f"if (p == buffer) unstage(p, {self._extent(rows)});"
             return f"{{ {values} {self._window(rows)} {move} {finish} }}"
+        if isinstance(rows, LocalRows):
+            spare = f"(U){self.size(rows)}"
+            return (
+                f"{{ {values} U r = (AS({a[1]}, M32) & ({a[0]} < {spare})) ? {a[0]} : {spare}; "
+                f"auto at = [&](unsigned l) INLINE {{ return {self.address(rows, 'r[l]')}; }}; "
+                f"{move} }}"
+            )
         # Usually few lanes write, so each writes separately, from a transposed copy.
         ctype = C_TYPES[rows.kind]
         return (
@@ -309,7 +316,7 @@ def stack_per_lane(graph: Graph) -> int:
             kind, count = node.data.kind, 2 * node.data.width + 2
             if isinstance(node.data, LocalRows) and node.data not in pools:
                 pools.add(node.data)
-                count += node.data.per_lane * node.data.width
+                count += (node.data.per_lane + 1) * node.data.width
         total += count * (8 if kind == FLOAT64 else mask)
     return total
 

@@ -5,7 +5,7 @@ then runs on full vectors, whichever lanes the problems came from. Both live on 
 for one launch. On CUDA each thread is alone, and has its own.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic
 
 from .control import State, flatten, rebuild
@@ -13,6 +13,8 @@ from .graph import BOOL, INT, Kind, Scalar, cast, current_graph, kind_of
 from .memory import LocalRows, lane_count, lane_index, table
 from .primitives import minimum
 from .sequential import Variable, span
+
+_ITEM_BITS = 16  # while a `Worklist` is sorted, each item has its key in the bits above these
 
 
 def count_lanes(condition: Scalar) -> tuple[Scalar, Scalar]:
@@ -65,6 +67,7 @@ class Worklist:
     """A list of up to `per_lane` integers for each lane, for sequential code to fill and drain."""
 
     def __init__(self, per_lane: int) -> None:
+        self._per_lane = per_lane
         self._items: Pool[Any] = Pool(0, per_lane)
         self._size = Variable(0)
 
@@ -83,14 +86,35 @@ class Worklist:
         self._items.store(item, self.size + below, where)
         self._size.value += total
 
-    def drain(self) -> Iterator[tuple[Scalar, Scalar]]:
-        """Empty the list in a `for` statement, which gets an item in each lane and a flag.
+    def __iter__(self) -> Iterator[tuple[Scalar, Scalar]]:
+        """For a `for` statement, which gets an item in each lane and a flag.
 
-        The flag is false in spare lanes, which repeat the last item. The loop's body may `append`
-        one item for each that it gets, and those stay in the list.
+        The flag is false in spare lanes, which repeat the last item.
         """
-        size, lanes = self.size, lane_count()
-        self._size.value = 0
-        for group in span((size + lanes - 1) // lanes):
-            index = group * lanes + lane_index()
+        return self._vectors(self.size)
+
+    def drain(self) -> Iterator[tuple[Scalar, Scalar]]:
+        """Iterate, and empty the list. The loop may `append` one item for each that it gets."""
+        size, self._size.value = self.size, 0
+        return self._vectors(size)
+
+    def sort(self, key: Callable[[Scalar], Scalar], bits: int) -> None:
+        """Sort items below 2**16 by a key of up to 15 `bits`. It is a stable radix sort."""
+        aside = Worklist(self._per_lane)
+        for item, is_item in self.drain():
+            self.append(item | (key(item) << _ITEM_BITS), is_item)
+        for bit in span(bits):
+            for keyed, is_item in self.drain():
+                is_set = (keyed >> (_ITEM_BITS + bit)) & 1
+                self.append(keyed, is_item & (is_set == 0))
+                aside.append(keyed, is_item & (is_set == 1))
+            for keyed, is_item in aside.drain():
+                self.append(keyed, is_item)
+        for keyed, is_item in self.drain():
+            self.append(keyed & (2**_ITEM_BITS - 1), is_item)
+
+    def _vectors(self, size: Scalar) -> Iterator[tuple[Scalar, Scalar]]:
+        lanes = lane_count()
+        for vector in span((size + lanes - 1) // lanes):
+            index = vector * lanes + lane_index()
             yield self._items.load(minimum(index, size - 1)), index < size

@@ -35,11 +35,11 @@ class PooledShares:
         self._waiting = jit.Worklist(per_lane)
 
     def measure(self, indices: jit.Worklist, gives_up: Callable[[], Scalar]) -> None:
-        """Drain `indices`, and fill in their `shares`, unless `gives_up` ends the work early."""
+        """Fill in the `shares` of some configurations, unless `gives_up` ends the work early."""
         vectors = jit.Variable(0)
         for word in jit.span(self._words):
             self._any_doubts[word] = 0
-        for index, is_item in indices.drain():
+        for index, is_item in indices:
             jit.leave_if(gives_up())
             self._first_pass(vectors.value, index, is_item)
             vectors.value += 1
