@@ -6,11 +6,13 @@ small GPU at 1 GHz. A larger one runs more threads at once, each about as fast.
 
 from typing import Any
 
+from ..trace.graph import FLOAT32, FLOAT64
 from .kernel import Kernel
 
-LAUNCH_SECONDS = 0.1
+_LAUNCH_SECONDS = 0.1
 _THREADS_PER_MULTIPROCESSOR = 256  # that many fit even if each takes the most registers, 255
-_SECONDS_PER_OPERATION = 5e-9  # of one thread, while that many share the multiprocessor
+# Of one thread, while that many share a multiprocessor. A desktop GPU's has two float64 units.
+_SECONDS_PER_OPERATION = {FLOAT32: 5e-9, FLOAT64: 100e-9}
 _PASSES_PER_WORLD = 100  # over its code, that a kernel with loops is taken to make
 
 
@@ -20,8 +22,8 @@ def resident_threads(device: Any) -> int:
 
 
 def passes_per_launch(kernel: Kernel) -> int:
-    """Returns how often a thread can run all of a kernel's operations in `LAUNCH_SECONDS`."""
-    return int(LAUNCH_SECONDS / (_SECONDS_PER_OPERATION * max(kernel.size, 1)))
+    """Returns how often a thread can run all of a kernel's operations in one launch."""
+    return int(_LAUNCH_SECONDS / (_SECONDS_PER_OPERATION[kernel.precision] * max(kernel.size, 1)))
 
 
 def worlds_per_launch(kernel: Kernel, device: Any) -> int:
