@@ -11,7 +11,7 @@ INSTALLED := pyproject.toml setup.py CMakeLists.txt package.xml \
 unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH _ROS_WHEELS_BOOTSTRAP_COMPLETE
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: install test demo lint bench
+.PHONY: install test demo lint bench gpu-report
 
 install: .venv/installed
 
@@ -39,3 +39,6 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks.run --device $(DEVICE)
+
+gpu-report: install
+	@$(BIN)/python -m benchmarks.gpu_report

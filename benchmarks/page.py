@@ -46,6 +46,14 @@ def tables(rows: Iterable[Row]) -> str:
     return "\n\n".join(blocks)
 
 
+def by_columns(rows: Iterable[Row]) -> list[Row]:
+    """The rows, with those that have the same keys together, so that they share a table."""
+    groups: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row), []).append(row)
+    return [row for group in groups.values() for row in group]
+
+
 def write(page: Path, section: str, text: str) -> None:
     """Replace what stands between ``<!-- section -->`` and ``<!-- /section -->``."""
     opening, closing = f"<!-- {section} -->", f"<!-- /{section} -->"
