@@ -6,6 +6,8 @@ through its own list in full vectors. Solutions wait until most rows have one, a
 together. A row that has its answer gives its slot to the next.
 """
 
+from typing import cast
+
 from glass_kernels import jit
 from glass_kernels.jit import NO_ROW, Scalar, logical_not
 
@@ -27,13 +29,18 @@ def each_row_pooled(search: PoseSearch) -> None:
     _RowPool(search).run()
 
 
+def _progress(lane: Lane) -> Lane:
+    """Returns a lane without its query, which never changes and is stored apart."""
+    return lane._replace(query=cast(Query, None))
+
+
 class _RowPool:
     """One thread's rows, each with its present attempt."""
 
     def __init__(self, search: PoseSearch) -> None:
         self._search, lane = search, search.open(0)
         self._queries = jit.Pool(lane.query, _SLOTS_PER_LANE)
-        self._lanes = jit.Pool(lane._replace(query=None), _SLOTS_PER_LANE)
+        self._lanes = jit.Pool(_progress(lane), _SLOTS_PER_LANE)
         self._attempts = jit.Pool(search.begin(lane), _SLOTS_PER_LANE)
         self._test = PooledShares(self._query_at, _SLOTS_PER_LANE)
         self._to_fill, self._to_begin, self._to_descend, self._to_test, self._to_settle = (
@@ -72,7 +79,7 @@ class _RowPool:
             lane = self._search.open(jit.take_row(is_item))
             has_row = lane.row != NO_ROW
             self._queries.store(lane.query, slot, has_row)
-            self._lanes.store(lane._replace(query=None), slot, has_row)
+            self._lanes.store(_progress(lane), slot, has_row)
             self._to_begin.append(slot, has_row)
 
     def _begin(self) -> None:
@@ -125,6 +132,6 @@ class _RowPool:
         for slot, is_item in self._to_settle.drain():
             attempt, shares = self._attempts.load(slot), self._test.shares.load(slot)
             lane, answered = self._search.settle(self._lane(slot), attempt, shares, is_item)
-            self._lanes.store(lane._replace(query=None), slot, is_item)
+            self._lanes.store(_progress(lane), slot, is_item)
             self._to_fill.append(slot, answered)
             self._to_begin.append(slot, is_item & logical_not(answered))
