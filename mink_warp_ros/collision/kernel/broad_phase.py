@@ -258,15 +258,24 @@ class BroadPhase:
 
     def rough_gap(self, check: Row, cutoff: Scalar) -> Scalar:
         """Returns a lower bound for two moving shapes: by boxes, and below `cutoff` by grid."""
-        grid = Row(self.tables.snapshots, GRID, check.grid)
+        grid, tables = Row(self.tables.snapshots, GRID, check.grid), self.tables.snapshots
         boxes = box_gap(*self.box(check.moving), *self.box(check.other))
 
         def by_grid() -> Scalar:
             return jit.branch(
-                boxes < cutoff, lambda: jit.maximum(_grid_bound(grid, self._q), boxes), boxes
+                boxes < cutoff, lambda: jit.maximum(self.in_grid(grid, tables), boxes), boxes
             )
 
         return jit.branch(grid.number != 0, by_grid, boxes)
+
+    def in_grid(self, grid: Row, tables: jit.Tables) -> Scalar:
+        """Returns a grid's bound for the present angles, from the "cells" of `tables`."""
+        index = 0.0
+        for angle, count in zip((grid.first_angle, grid.second_angle), grid.counts):
+            turns = self._q[angle] * (1.0 / math.tau)
+            cell = jit.floor((turns - jit.floor(turns)) * count)
+            index = index * count + jit.minimum(cell, count - 1.0)  # which also replaces a NaN
+        return reals(tables, "cells", grid.first_cell + jit.cast(index, jit.INT), 1)[0]
 
     def applies(self, check: Row) -> Scalar:
         """Returns whether a check is enabled in this world, and the dofs in `moved_by` move it."""
@@ -332,13 +341,3 @@ class BroadPhase:
 
     def _recall(self, number: Scalar, first: int, count: int) -> list[Scalar]:
         return [self._placed[_PLACED * number + (first + i)] for i in range(count)]
-
-
-def _grid_bound(grid: Row, q: jit.Scratch) -> Scalar:
-    """Returns the lower bound of two links' distance that their grid holds for the angles in q."""
-    index = 0.0
-    for angle, count in zip((q[grid.first_angle], q[grid.second_angle]), grid.counts):
-        turns = angle * (1.0 / math.tau)
-        cell = jit.floor((turns - jit.floor(turns)) * count)
-        index = index * count + jit.minimum(cell, count - 1.0)  # which also replaces a NaN
-    return reals(grid.tables, "cells", grid.first_cell + jit.cast(index, jit.INT), 1)[0]

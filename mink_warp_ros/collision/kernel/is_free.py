@@ -8,6 +8,7 @@ in metres.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from glass_kernels import jit
@@ -31,10 +32,6 @@ class Need(NamedTuple):
     forgone: Scalar = -math.inf  # a `SpherePass` may refuse a pair that has less than this to spare
 
 
-Spread = Callable[[Scalar], Scalar]
-"""Takes the lanes that are still free, and returns those whose verdict the caller still needs."""
-
-
 class Clearances:
     """The clearance that each pair must have, for the arguments of `CollisionQuery.is_free`.
 
@@ -51,6 +48,11 @@ class Clearances:
     def of_check(self, check: Row) -> Scalar:
         """Returns the largest clearance that any pair of a check needs."""
         return self._clearance(check, self._at.widest_margin(check))
+
+    def of_self_pairs(self) -> Scalar:
+        """Returns an upper bound of `of_check` for the pairs of moving shapes with no own margin."""
+        clearance = self._margins * self._at.margin + self._beyond
+        return jit.maximum(self._at.rounding, clearance) if self._sizes is None else math.inf
 
     def of_pair(self, pair: Pair, most: Scalar) -> Need:
         """Returns what one pair needs. `most` is what `of_check` gave for its check."""
@@ -92,22 +94,20 @@ class FirstPass:
     """The cheap pass, which marks a check as in doubt if one of its pairs may lack its clearance.
 
     A lane is not free if a pair is certainly nearer than `least`, by default the pair's clearance.
+    With `together` the caller wants one verdict for all lanes, so the first failure ends the work.
+    That may be traced, if it is the same in all lanes.
     """
 
     def __init__(
-        self,
-        at: BroadPhase,
-        clearances: Clearances,
-        least: Scalar = None,
-        spread: Spread = lambda free: free,
+        self, at: BroadPhase, clearances: Clearances, least: Scalar = None, together: Scalar = False
     ) -> None:
-        self._at, self._clearances, self._touching, self._spread = at, clearances, least, spread
+        self._at, self._clearances, self._least, self._together = at, clearances, least, together
         self._slack = CheckBounds(at)  # distance less clearance: negative for a check in doubt
         self._any = jit.Scratch(1)  # the least slack of any check
         self._any[0] = 0.0
 
-    def is_free(self, wanted: Scalar = True) -> Scalar:
-        """Runs both passes in the `wanted` lanes. Returns whether all pairs have their clearances."""
+    def is_free(self) -> Scalar:
+        """Runs both passes, and returns whether all pairs have their clearances."""
         at, clearances = self._at, self._clearances
 
         def visit_check(free: Scalar, check: Row) -> Scalar:
@@ -120,71 +120,101 @@ class FirstPass:
 
             return at.near(check, free, lambda free: jit.select(free, most, -math.inf), visit)[0]
 
-        free = self.run(self._spread(wanted & at.finite & clearances.finite), jit.logical_not)
-        return self.each_in_doubt(free, visit_check, jit.logical_not, self._spread)
+        free = self.run(at.finite & clearances.finite)
+        return self.each_in_doubt(free, visit_check, self.is_done)
 
-    def run(self, free: Scalar, done: Callable[[Scalar], Scalar]) -> Scalar:
+    def is_done(self, free: Scalar) -> Scalar:
+        """Returns the lanes that need no more work, given those that are still free."""
+        blocked = jit.logical_not(free)
+        return blocked | (self._together & jit.any_lane(blocked))
+
+    def run(self, free: Scalar) -> Scalar:
         """Returns `free`, made false in the lanes where a pair is certainly too near."""
         counts = self._at.counts
         groups = (counts.checks - counts.self_checks + (_GROUP - 1)) // _GROUP
-        free = jit.loop(groups, self._test_obstacles, free, done)
-        return jit.branch(jit.logical_not(done(free)), lambda: self._test_self_pairs(free), free)
+        free = jit.loop(groups, self._test_obstacles, free, self.is_done)
+        return jit.branch(
+            jit.logical_not(self.is_done(free)), lambda: self._test_self_pairs(free), free
+        )
 
     def each_in_doubt(
-        self,
-        state: Any,
-        body: Callable[[Any, Row], Any],
-        done: Callable[[Any], Scalar],
-        then: Callable[[Any], Any] = lambda state: state,
+        self, state: Any, body: Callable[[Any, Row], Any], done: Callable[[Any], Scalar]
     ) -> Any:
         """Runs the second pass: like `BroadPhase.each_check`, but only for the checks in doubt."""
+        at, count = self._at, self._at.counts.checks
 
-        def one(state: Any, check: Row) -> Any:
+        def one(i: Scalar, state: Any) -> tuple[Scalar, Any]:
+            check = at.check(count - 1 - i)
             in_doubt = self._slack[check] < 0.0
-            return jit.branch(
-                jit.any_lane(in_doubt),
-                lambda: then(jit.branch(in_doubt, lambda: body(state, check), state)),
-                state,
-            )
+
+            def visit() -> Any:
+                is_open = in_doubt & jit.logical_not(done(state))
+                return jit.branch(is_open, lambda: body(state, check), state)
+
+            return i + 1, jit.branch(jit.any_lane(in_doubt), visit, state)
 
         wanted = (self._any[0] < 0.0) & jit.logical_not(done(state))
-        return jit.branch(
-            wanted, lambda: self._at.each_check(state, one, done, backwards=True), state
-        )
+        return jit.branch(wanted, lambda: jit.walk(0, count, one, state), state)
+
+    def bound_obstacle(self, pair: Pair, need: Need) -> tuple[Scalar, Scalar]:
+        """Returns a lower and an upper bound of the distance from a fixed obstacle."""
+        return bounds(self._at, pair, need.elsewhere)
+
+    def test_self_pair(self, check: Row, most: Scalar, rough: Scalar) -> Scalar:
+        """Notes a pair whose bounding capsules are `rough` apart. False if it is too near."""
+        self._note(check, rough - most)
+        return True
+
+    def measure(
+        self, pair: Pair, most: Scalar, bound: Callable[[Pair, Need], tuple[Scalar, Scalar]]
+    ) -> Scalar:
+        """Notes a pair, by the lower and upper `bound` of its distance. False if it is too near."""
+
+        def run() -> Scalar:
+            need = self._clearances.of_pair(pair, most)
+            lower, upper = bound(pair, need)
+            self._note(pair.check, lower - need.elsewhere)
+            least = need.clearance if self._least is None else self._least
+            may_be_free = jit.maximum(lower, upper) >= least
+            self._clearances.note(pair, may_be_free)
+            return may_be_free
+
+        return jit.branch(self._at.applies(pair.check) & self._at.applies_to(pair), run, True)
 
     def _note(self, check: Row, slack: Scalar) -> None:
         self._slack.lower(check, slack)
         self._any.lower(0, slack)
 
-    def _test_self_pairs(self, free: Scalar) -> Scalar:
-        """Tests the pairs of moving shapes by their boxes, grids and capsules. Returns `free`."""
-        at = self._at
-
-        def one(i: Scalar, free: Scalar) -> Scalar:
-            check = at.check(i)
-            most, a, b = self._clearances.of_check(check), check.moving, check.other
-
-            def by_capsules() -> Scalar:
-                radii = at.form(a).bound[6], at.form(b).bound[6]
-                found = capsule_gap(*at.ends(a), radii[0], *at.ends(b), radii[1])
-                return self.test_moving_pair(check, most, found.distance)
-
-            return self._where(free, at.rough_gap(check, most) < most, by_capsules)
-
-        return jit.loop(at.counts.self_checks, one, free, jit.logical_not)
-
-    def test_moving_pair(self, check: Row, most: Scalar, rough: Scalar) -> Scalar:
-        """Notes a pair whose bounding capsules are `rough` apart. Returns False if it is too near."""
-        self._note(check, rough - most)
-        return True
-
-    def _where(self, free: Scalar, is_near: Scalar, test: Callable[[], Scalar]) -> Scalar:
-        """Returns `free`, less the lanes that are near and fail a test."""
+    def _unless_done(self, free: Scalar, is_near: Scalar, test: Callable[[], Scalar]) -> Scalar:
+        """Returns `free` after a test of the lanes that are near, less the lanes that are done."""
 
         def run() -> Scalar:
-            return self._spread(jit.branch(free & is_near, test, free))
+            return jit.logical_not(self.is_done(jit.branch(free & is_near, test, free)))
 
         return jit.branch(jit.any_lane(free & is_near), run, free)
+
+    def _test_self_pairs(self, free: Scalar) -> Scalar:
+        """Tests the pairs of moving shapes by their boxes, grids and capsules. Returns `free`."""
+        at, upmost = self._at, self._clearances.of_self_pairs()
+
+        def one(i: Scalar, free: Scalar) -> tuple[Scalar, Scalar]:
+            check = at.check(i)
+            a, b = check.moving, check.other
+
+            def by_capsules(most: Scalar) -> Scalar:
+                radii = at.form(a).bound[6], at.form(b).bound[6]
+                found = capsule_gap(*at.ends(a), radii[0], *at.ends(b), radii[1])
+                return self.test_self_pair(check, most, found.distance)
+
+            def closer() -> Scalar:
+                most = self._clearances.of_check(check)
+                is_near = at.rough_gap(check, most) < most
+                return self._unless_done(free, is_near, lambda: by_capsules(most))
+
+            is_near = (box_gap(*at.box(a), *at.box(b)) < upmost) | (check.widest != 0)
+            return i + 1, jit.branch(jit.any_lane(is_near & free), closer, free)
+
+        return jit.walk(0, at.counts.self_checks, one, free)
 
     def _test_obstacles(self, group: Scalar, free: Scalar) -> Scalar:
         """Tests one group of moving shapes against the BVH of obstacles, and returns `free`.
@@ -214,13 +244,9 @@ class FirstPass:
             def visit_shape(k: Scalar, free: Scalar) -> Scalar:
                 check = at.check(last - k)
                 is_near = box_gap(*at.box(check.moving), entry.lower, entry.upper) < clearances[k]
-                pair = Pair(check, entry.form)
-                in_range = (i >= check.first_entry) & (i < check.end_entry)
-                return self._where(
-                    free,
-                    is_near & in_range,
-                    lambda: self.measure(pair, clearances[k], self.bound_obstacle),
-                )
+                is_near &= (i >= check.first_entry) & (i < check.end_entry)
+                test = partial(self.measure, Pair(check, entry.form), clearances[k])
+                return self._unless_done(free, is_near, lambda: test(self.bound_obstacle))
 
             def visit_leaf() -> Scalar:
                 return jit.loop(count, visit_shape, free)
@@ -230,23 +256,3 @@ class FirstPass:
             return following, jit.branch(enters & (entry.form >= 0), visit_leaf, free)
 
         return jit.walk(1, at.counts.entries, step, free)
-
-    def measure(
-        self, pair: Pair, most: Scalar, bound: Callable[[Pair, Need], tuple[Scalar, Scalar]]
-    ) -> Scalar:
-        """Notes a pair, by the lower and upper `bound` of its distance. False if it is too near."""
-
-        def run() -> Scalar:
-            need = self._clearances.of_pair(pair, most)
-            lower, upper = bound(pair, need)
-            self._note(pair.check, lower - need.elsewhere)
-            least = need.clearance if self._touching is None else self._touching
-            may_be_free = jit.maximum(lower, upper) >= least
-            self._clearances.note(pair, may_be_free)
-            return may_be_free
-
-        return jit.branch(self._at.applies(pair.check) & self._at.applies_to(pair), run, True)
-
-    def bound_obstacle(self, pair: Pair, need: Need) -> tuple[Scalar, Scalar]:
-        """Returns a lower and an upper bound of the distance from a fixed obstacle."""
-        return bounds(self._at, pair, need.elsewhere)

@@ -73,7 +73,7 @@ class CollisionQuery(BroadPhase):
             return jit.minimum(share, state[0]), state[1] + (1.0 - share)
 
         first_pass = FirstPass(self, Clearances(self, 1.0), least=0.0)
-        state = jit.select(first_pass.run(self.finite, jit.logical_not), 1.0, 0.0), 0.0
+        state = jit.select(first_pass.run(self.finite), 1.0, 0.0), 0.0
         return first_pass.each_in_doubt(state, visit_check, lambda state: state[0] <= 0.0)
 
     def share_in_check(self, check: Row) -> Scalar:

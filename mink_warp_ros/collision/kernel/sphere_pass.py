@@ -2,26 +2,60 @@
 
 The spheres follow a link's hollows and stand out by a few millimetres, so they leave few pairs in
 doubt. A caller that can afford a wrong "no" may have those refused too: see `Need.forgone`. Each
-geom's spheres are in clusters, and only a cluster that is near is opened. Lengths are in metres.
+geom's spheres are in clusters, and only a cluster that is near is opened. The tables are those of
+`robot/fine_bounds.py`. Lengths are in metres.
 """
 
 import math
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from glass_kernels.vectors import mat_t_vec, norm, sub
+from glass_kernels.vectors import dot, mat_t_vec, norm, sub
 
 from ...model.kinematics import Pose, Vector
-from ..robot.sphere_trees import CLUSTER_SIZE, CLUSTER_WIDTH, TREE
-from .broad_phase import BroadPhase, Pair
-from .is_free import Clearances, FirstPass, Need, Spread
-from .mesh_distance import Probe
+from ..robot.fine_bounds import BOUNDS, CLUSTER_SIZE, CLUSTER_WIDTH
+from ..snapshot.schema import GRID
+from .broad_phase import Pair
+from .is_free import FirstPass, Need
 from .narrow_phase import outline_bound
 from .primitives import Solid
 from .rows import Row, reals
 
-Sphere = tuple[Vector, Scalar]
+_OF_USUAL_GAP = 0.25  # the most that two links forgo, since they may always be that close
+
+
+class Sphere(NamedTuple):
+    centre: Vector
+    radius: Scalar
+
+    def at(self, pose: Pose) -> "Sphere":
+        return Sphere(pose.apply(self.centre), self.radius)
+
+    def gap(self, other: "Sphere") -> Scalar:
+        return norm(sub(self.centre, other.centre)) - (self.radius + other.radius)
+
+
+class _Estimate(NamedTuple):
+    """A lower bound of a pair's distance, and the most that the pair is credited with."""
+
+    lower: Scalar
+    upper: Scalar = math.inf
+
+    def is_refused(self, need: Need) -> Scalar:
+        return jit.maximum(self.lower, self.upper) < need.clearance
+
+    def refined(self, need: Need, applies: Scalar, stage: Callable[[], "_Estimate"]) -> "_Estimate":
+        """Returns the best of this and of a further stage, which runs only if this leaves doubt."""
+
+        def both() -> _Estimate:
+            lower, upper = stage()
+            return _Estimate(jit.maximum(lower, self.lower), jit.minimum(upper, self.upper))
+
+        in_doubt = (self.lower < need.elsewhere) & jit.logical_not(self.is_refused(need))
+        return jit.branch(in_doubt & applies, both, self)
 
 
 class SpherePass(FirstPass):
@@ -30,88 +64,114 @@ class SpherePass(FirstPass):
     A pair with an attached obstacle, a mesh or a cloud is in doubt wherever its outlines are near.
     """
 
-    def __init__(self, at: BroadPhase, clearances: Clearances, spread: Spread) -> None:
-        super().__init__(at, clearances, spread=spread)
-        self._tables = at.tables.spheres
-
     def bound_obstacle(self, pair: Pair, need: Need) -> tuple[Scalar, Scalar]:
-        at, other, tree = self._at, self._at.form(pair.other), self._tree(pair.check.moving)
-        place, cutoff = at.own_pose(other), need.elsewhere
+        at, number = self._at, pair.check.moving
+        other, own = at.form(pair.other), self._bounds(number)
+        place = at.own_pose(other)
 
-        def by_spheres() -> tuple[Scalar, Scalar]:
-            pose, solid = at.moving_shape(pair.check.moving).pose.relative_to(place), Solid.of(other)
+        def by_spheres() -> _Estimate:
+            pose, solid = at.moving_shape(number).pose.relative_to(place), Solid.of(other)
 
             def gap(sphere: Sphere) -> Scalar:
-                return solid.distance_outside(pose.apply(sphere[0])) - sphere[1]
+                return solid.distance_outside(pose.apply(sphere.centre)) - sphere.radius
 
-            least = self._least(tree, gap, lambda k: self._least_in(k, gap), cutoff)
-            return least, least + tree.looseness - need.forgone
+            closer = partial(self._in_cluster, gap)
+            return self._over_clusters(own, gap, closer, need, own.looseness - need.forgone)
 
-        ends = (mat_t_vec(place.rotation, sub(x, place.position)) for x in at.ends(pair.check.moving))
-        rough = outline_bound(other, *ends, at.form(pair.check.moving).bound[6])
-        fits = (tree.cluster_count > 0) & (other.corner_count == 0)
-        return jit.branch((rough < cutoff) & fits, by_spheres, (rough, math.inf))
+        ends = (mat_t_vec(place.rotation, sub(end, place.position)) for end in at.ends(number))
+        found = _Estimate(outline_bound(other, *ends, at.form(number).bound[6]))
+        return found.refined(need, (own.cluster_count > 0) & (other.corner_count == 0), by_spheres)
 
-    def test_moving_pair(self, check: Row, most: Scalar, rough: Scalar) -> Scalar:
-        at, trees = self._at, (self._tree(check.moving), self._tree(check.other))
-
-        def by_spheres(pair: Pair, need: Need) -> tuple[Scalar, Scalar]:
-            pose = at.moving_shape(check.moving).pose.relative_to(at.moving_shape(check.other).pose)
-            least = self._between(*trees, pose, at.form(check.other), need.elsewhere)
-            forgone = jit.minimum(need.forgone, _OF_USUAL_GAP * check.usual_gap)
-            return least, least + trees[0].looseness + trees[1].looseness - forgone
-
-        def bound(pair: Pair, need: Need) -> tuple[Scalar, Scalar]:
-            fits = (trees[0].cluster_count > 0) & (trees[1].cluster_count > 0)
-            return jit.branch(fits, lambda: by_spheres(pair, need), (rough, math.inf))
-
+    def test_self_pair(self, check: Row, most: Scalar, rough: Scalar) -> Scalar:
+        bound = partial(self._bound_links, _Estimate(rough))
         return jit.branch(
             rough < most, lambda: self.measure(Pair(check, check.other), most, bound), True
         )
 
-    def _between(self, own: Row, other: Row, pose: Pose, form: Row, cutoff: Scalar) -> Scalar:
-        """Returns a lower bound for two trees. The first has `pose` in the frame of the second."""
-        outline = Probe(form.bound[:3], form.bound[3:6], form.bound[6])
+    def _bound_links(self, found: _Estimate, pair: Pair, need: Need) -> _Estimate:
+        """Refines an estimate for two moving shapes, in stages of rising cost.
 
-        def placed(sphere: Sphere) -> Sphere:
-            return pose.apply(sphere[0]), sphere[1]
+        Those are their grid, the smaller one's spheres against the larger one's hull, and, if that
+        has hollows, the spheres of both.
+        """
+        at, check = self._at, pair.check
+        grid, ends = Row(at.tables.snapshots, GRID, check.grid), (check.moving, check.other)
+        is_larger = at.form(ends[0]).bound[6] > at.form(ends[1]).bound[6]
+        small, large = jit.choose(is_larger, ends[::-1], ends)
+        own, other, has_hollows = self._bounds(small), self._bounds(large), at.form(large).is_concave
+        forgone = jit.minimum(need.forgone, _OF_USUAL_GAP * check.usual_gap)
 
-        def from_outline(sphere: Sphere) -> Scalar:
-            return norm(outline.towards(pose.apply(sphere[0]))) - (sphere[1] + outline.radius)
+        def by_grid() -> _Estimate:
+            lower = at.in_grid(grid, at.tables.fine)
+            return _Estimate(lower, lower + 2.0 * grid.slack - forgone)
 
-        def of_cluster(k: Scalar) -> Scalar:
-            def of_both(j: Scalar) -> Scalar:
-                def of_sphere(sphere: Sphere) -> Scalar:
-                    here = placed(sphere)
-                    rough = _apart(here, self._sphere(j, 0))
-                    return jit.branch(
-                        rough < cutoff, lambda: self._least_in(j, lambda x: _apart(here, x)), rough
-                    )
+        def by_spheres() -> _Estimate:
+            pose = at.moving_shape(small).pose.relative_to(at.moving_shape(large).pose)
+            allowance = own.looseness - forgone
 
-                return self._least_in(k, of_sphere)
+            def from_hull(sphere: Sphere) -> Scalar:
+                return _height(other, pose.apply(sphere.centre)) - sphere.radius
 
-            around = placed(self._sphere(k, 0))
-            return self._least(other, lambda x: _apart(around, x), of_both, cutoff)
+            def closer(k: Scalar) -> Scalar:
+                def of_spheres() -> Scalar:
+                    gap = self._from_spheres(k, pose, other, need, allowance + other.looseness)
+                    return jit.maximum(gap, least)
 
-        return self._least(own, from_outline, of_cluster, cutoff)
+                least = self._in_cluster(from_hull, k)
+                return jit.branch(in_hollows & (least < need.elsewhere), of_spheres, least)
 
-    def _least(
+            in_hollows = has_hollows & (other.cluster_count > 0)
+            unseen = jit.select(in_hollows, other.looseness, jit.select(has_hollows, math.inf, 0.0))
+            return self._over_clusters(own, from_hull, closer, need, allowance + unseen)
+
+        found = found.refined(need, grid.number != 0, by_grid)
+        return found.refined(need, (own.cluster_count > 0) & (other.counts[0] > 0.0), by_spheres)
+
+    def _from_spheres(self, k: Scalar, pose: Pose, other: Row, need: Need, allowance: Scalar) -> Scalar:
+        """Returns a lower bound for cluster k, at `pose` in the frame of another geom."""
+
+        def closer(j: Scalar) -> Scalar:
+            def of_sphere(sphere: Sphere) -> Scalar:
+                gap = sphere.at(pose).gap
+                rough = gap(self._sphere(j, 0))
+                return jit.branch(rough < need.elsewhere, lambda: self._in_cluster(gap, j), rough)
+
+            return self._in_cluster(of_sphere, k)
+
+        around = self._sphere(k, 0).at(pose)
+        return self._over_clusters(other, around.gap, closer, need, allowance).lower
+
+    def _over_clusters(
         self,
-        tree: Row,
+        bounds: Row,
         rough: Callable[[Sphere], Scalar],
         closer: Callable[[Scalar], Scalar],
-        cutoff: Scalar,
-    ) -> Scalar:
-        """Returns the least bound over clusters: `closer` wherever `rough` is below the cutoff."""
+        need: Need,
+        allowance: Scalar,
+    ) -> _Estimate:
+        """Returns the least gap of a geom's clusters: `closer` where `rough` is short of the need.
 
-        def one(i: Scalar, least: Scalar) -> Scalar:
-            k = tree.first_cluster + i
+        The pair is credited with an `allowance` more. The work ends early once it is refused.
+        """
+        end = bounds.first_cluster + bounds.cluster_count
+
+        def one(k: Scalar, least: Scalar) -> tuple[Scalar, Scalar]:
+            def opened() -> tuple[Scalar, Scalar]:
+                found = jit.minimum(jit.select(is_near, closer(k), gap), least)
+                is_refused = _Estimate(found, found + allowance).is_refused(need)
+                return found, jit.logical_not(self.is_done(jit.logical_not(is_refused)))
+
             gap = rough(self._sphere(k, 0))
-            return jit.minimum(jit.branch(gap < cutoff, lambda: closer(k), gap), least)
+            is_near = gap < need.elsewhere
+            least, is_open = jit.branch(
+                jit.any_lane(is_near), opened, (jit.minimum(gap, least), True)
+            )
+            return jit.select(jit.any_lane(is_open), k + 1, end), least
 
-        return jit.loop(tree.cluster_count, one, math.inf)
+        least = jit.walk(bounds.first_cluster, end, one, math.inf)
+        return _Estimate(least, least + allowance)
 
-    def _least_in(self, cluster: Scalar, gap: Callable[[Sphere], Scalar]) -> Scalar:
+    def _in_cluster(self, gap: Callable[[Sphere], Scalar], cluster: Scalar) -> Scalar:
         """Returns the least gap of a cluster's own spheres."""
 
         def one(i: Scalar, least: Scalar) -> Scalar:
@@ -120,15 +180,18 @@ class SpherePass(FirstPass):
         return jit.loop(CLUSTER_SIZE, one, math.inf)
 
     def _sphere(self, cluster: Scalar, i: Scalar) -> Sphere:
-        *centre, radius = reals(self._tables, "clusters", cluster * CLUSTER_WIDTH + 4 * i, 4)
-        return centre, radius
+        x = reals(self._at.tables.fine, "clusters", cluster * CLUSTER_WIDTH + 4 * i, 4)
+        return Sphere(x[:3], x[3])
 
-    def _tree(self, moving: Scalar) -> Row:
-        return Row(self._tables, TREE, jit.minimum(moving, len(self._at.tables.bodies)))
-
-
-_OF_USUAL_GAP = 0.25  # the most that two links forgo, since they may always be that close
+    def _bounds(self, moving: Scalar) -> Row:
+        return Row(self._at.tables.fine, BOUNDS, jit.minimum(moving, len(self._at.tables.bodies)))
 
 
-def _apart(a: Sphere, b: Sphere) -> Scalar:
-    return norm(sub(a[0], b[0])) - (a[1] + b[1])
+def _height(bounds: Row, point: Vector) -> Scalar:
+    """Returns a lower bound of a point's distance from a geom's hull, by its `PlaneField`."""
+    cell = 0.0
+    for x, origin, density, count in zip(point, bounds.origin, bounds.density, bounds.counts):
+        place = jit.maximum((x - origin) * density, 0.0)  # which also replaces a NaN
+        cell = cell * count + jit.floor(jit.minimum(place, count - 1.0))
+    *normal, level = reals(bounds.tables, "planes", 4 * (bounds.first_plane + jit.cast(cell, jit.INT)), 4)
+    return dot(normal, point) - level

@@ -52,10 +52,7 @@ def measure_grids(
         levers = np.array([chains.levers(parts[a], parts[b])[joint.dof] for joint in joints])
         counts = np.maximum(len(joints) * math.pi * levers / (_SLACK * gap), 1.0)
         counts = np.ceil(counts / max(counts.prod() / _MOST_CELLS, 1.0) ** (1 / len(joints)))
-        centres = [(np.arange(count) + 0.5) * (math.tau / count) for count in counts]
-        angles = dict(zip(joints, np.meshgrid(*centres, indexing="ij", sparse=True)))
-        first, second = (_poses(chains, parts[i], side, angles) for i, side in zip((a, b), sides))
-        slack = math.pi * (levers / counts).sum() + parts[a].radius + parts[b].radius + _ROUNDING
+        slack = math.pi * (levers / counts).sum() + _ROUNDING
         numbers[a, b] = len(rows)
         rows.append(
             GRID.rows(
@@ -63,11 +60,21 @@ def measure_grids(
                 first_angle=joints[0].qpos,
                 second_angle=joints[-1].qpos,
                 counts=[*counts, 1.0][:2],
+                slack=slack,
             )
         )
-        distances = _distances(parts[a], parts[b], relative_poses(first, second))
-        cells.append(distances - np.float32(slack))
+        distances = _distances(parts[a], parts[b], cell_poses(chains, parts[a], parts[b], counts))
+        cells.append(distances - np.float32(slack + parts[a].radius + parts[b].radius))
     return DistanceGrids(numbers, np.concatenate(rows), np.concatenate(cells))
+
+
+def cell_poses(chains: Chains, a: Part, b: Part, counts: np.ndarray) -> np.ndarray:
+    """Returns the (cells, 12) poses of a in the frame of b, at the centres of a grid's cells."""
+    sides = chains.between(a.body, b.body)
+    joints = [*sides[0], *sides[1]]
+    centres = [(np.arange(count) + 0.5) * (math.tau / count) for count in counts[: len(joints)]]
+    angles = dict(zip(joints, np.meshgrid(*centres, indexing="ij", sparse=True)))
+    return relative_poses(_poses(chains, a, sides[0], angles), _poses(chains, b, sides[1], angles))
 
 
 def _poses(

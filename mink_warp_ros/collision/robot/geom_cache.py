@@ -82,18 +82,8 @@ class GeomCache:
         is_concave = len(first.geometry.faces) or len(second.geometry.faces)
         if not (is_concave or np.median(hulls) > 0.0 and self.oversize(a) + self.oversize(b)):
             return hulls
-        if is_scenery(first.geometry):
-            first, second = second, first
-        shapes, capsules = joined([first, second])
-        forms, table = geometry.Store(shapes).forms(shapes)
-        snapshot = SimpleNamespace(
-            forms=forms, forms_integers=forms.view(np.int32), capsules=capsules, geometry=table
-        )
         poses = relative_poses(frames[:, first.part.body], frames[:, second.part.body])
-        (tables, program), out = _program(), np.empty(len(poses), np.float32)
-        with tables.pinned(snapshot):
-            program.run({"poses": poses, "out": out}, len(out))
-        return out
+        return true_distances(first, second, poses)
 
     def is_open(self, geom: int) -> bool:
         """Returns whether a geom is a moving mesh that is not closed."""
@@ -145,6 +135,22 @@ class GeomCache:
         centres = np.array([self.chains.rest.geom_xpos, *(x.geom_xpos.copy() for x in states)])
         least = min(_ARM_JOINTS, max(depths.values()))
         return [centres[:, geoms] for root, geoms in branches.items() if depths[root] >= least]
+
+
+def true_distances(a: Link, b: Link, poses: np.ndarray) -> np.ndarray:
+    """Returns two links' distances by their triangles, at (n, 12) poses of a in the frame of b."""
+    if is_scenery(a.geometry):  # Only the second is searched at any distance.
+        matrices = np.dstack([poses[:, :9].reshape(-1, 3, 3), poses[:, 9:]])
+        a, b, poses = b, a, relative_poses(np.eye(4), matrices)
+    shapes, capsules = joined([a, b])
+    forms, table = geometry.Store(shapes).forms(shapes)
+    snapshot = SimpleNamespace(
+        forms=forms, forms_integers=forms.view(np.int32), capsules=capsules, geometry=table
+    )
+    (tables, program), out = _program(), np.empty(len(poses), np.float32)
+    with tables.pinned(snapshot):
+        program.run({"poses": poses, "out": out}, len(out))
+    return out
 
 
 def body_poses(data: mujoco.MjData) -> np.ndarray:

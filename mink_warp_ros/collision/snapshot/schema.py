@@ -137,8 +137,11 @@ CHECK = Record(
 )
 """One moving shape against another, or against obstacles."""
 
-GRID = Record("grids", first_cell=INDEX, first_angle=INDEX, second_angle=INDEX, counts=2)
-"""Lower bounds of two links' distance, by two angles of q. Each turn is cut into `counts` cells."""
+GRID = Record("grids", first_cell=INDEX, first_angle=INDEX, second_angle=INDEX, counts=2, slack=1)
+"""Lower bounds of two links' distance, by two angles of q. Each turn is cut into `counts` cells.
+
+A cell holds the distance at its centre, less the `slack` by which that may change within it.
+"""
 
 LEVER = Record("levers", dof=INDEX, length=1)
 """The most that a check's distance changes for each radian or metre of one dof."""

@@ -13,8 +13,8 @@ from glass_kernels import jit
 from glass_kernels.jit.run.launch import host_address, host_table
 
 from ...model.kinematics import Kinematics, Pose
+from ..robot.fine_bounds import FineBounds
 from ..robot.model import Robot
-from ..robot.sphere_trees import SphereTrees
 from .contents import Contents, Items
 from .items import Item
 from .located import Located, array_of, put
@@ -150,7 +150,7 @@ class SceneTables:
 
     Attributes:
         snapshots: Holds the present snapshot. Even the robot's shapes are run-time inputs from it.
-        spheres: Holds the tables of `SphereTrees`.
+        fine: Holds the tables of `FineBounds`.
         bodies: The body of each of the robot's parts.
         most_held: For how many attached obstacles a kernel reserves memory.
         anchors: The bodies that may carry those.
@@ -159,7 +159,7 @@ class SceneTables:
 
     def __init__(self, robot: Robot, most_held: int = 0) -> None:
         self.snapshots = Snapshots(Snapshot.of(robot))
-        self.spheres = jit.Tables(SphereTrees(robot.parts, robot.geometries))
+        self.fine = jit.Tables(FineBounds(robot))
         self.joints, self.bodies = robot.joints, [part.body for part in robot.parts]
         self.most_held, self.anchors = most_held, robot.anchors if most_held else []
         # Rounded up, so that scenes with slightly different pairs share their compiled kernels.

@@ -167,6 +167,7 @@ class Demand(NamedTuple):
     ends: tuple[Scalar, Scalar] = (NO_END, NO_END)  # whose tight pairs need less
     only: Scalar = -1  # a row of `TightPairs`, if no other pair is asked about
     is_sample: Scalar = False  # whether the points sample an edge: see `RelaxedClearances`
+    is_piece: Scalar = False  # whether each stands for an interval of a proof
     forgone: Scalar = -math.inf  # a pair with less than these metres to spare may be refused
 
 
@@ -191,7 +192,7 @@ class RelaxedClearances(Clearances):
     def __init__(self, at: BroadPhase, tight: TightPairs, demand: Demand, travel: Travel) -> None:
         super().__init__(at, demand.margins, demand.beyond)
         self._tight, self._demand, self._travel = tight, demand, travel
-        jit.branch(jit.logical_not(demand.is_sample), travel.measure, None)
+        jit.branch(demand.is_piece, travel.measure, None)
         self._only = tight.pair(at, jit.maximum(demand.only, 0))
         self._blamed = jit.Scratch(2, INT)
         self._blamed[0] = self._blamed[1] = -1
@@ -210,6 +211,9 @@ class RelaxedClearances(Clearances):
 
         clearance = super().of_check(check)
         return jit.branch(self._demand.only >= 0, if_in_it, clearance)
+
+    def of_self_pairs(self) -> Scalar:
+        return jit.select(self._demand.is_piece, math.inf, super().of_self_pairs())
 
     def of_pair(self, pair: Pair, most: Scalar) -> Need:
         full = super().of_pair(pair, most).clearance
@@ -230,15 +234,14 @@ class RelaxedClearances(Clearances):
             return PlannerSettings.PROOF_FORGOES * (travel - forgone * forgone / travel)
 
         in_sample = jit.select(is_tight, jit.minimum(forgone, 0.0), forgone)
-        return jit.branch(jit.logical_not(self._demand.is_sample), in_proof, in_sample)
+        return jit.branch(self._demand.is_piece, in_proof, in_sample)
 
     def note(self, pair: Pair, is_met: Scalar) -> None:
         for k, value in enumerate((pair.check.number, pair.other)):
             self._blamed[k] = jit.select(is_met, self._blamed[k], value)
 
     def travel(self, check: Row) -> Scalar:
-        is_box = jit.logical_not(self._demand.is_sample)  # A sample is one point, with no travel.
-        return jit.branch(is_box, partial(self._travel.of, check), 0.0)
+        return jit.branch(self._demand.is_piece, partial(self._travel.of, check), 0.0)
 
     def _need(self, pair: Pair, full: Scalar) -> Need:
         """Returns what a pair needs, after the rows of its ends have eased the `full` clearance."""

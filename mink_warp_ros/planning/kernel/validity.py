@@ -28,6 +28,7 @@ SLACK = 6e-5
 """Metres by which a tight pair may come nearer than at its end. No proof succeeds with none."""
 
 _ROUNDING = 5e-6  # metres, added to the margin in a proof
+_TRIALS = 8  # paddings that are tried at each end
 _LEVEL_PADDING = 0.15  # of the tilt limit: how much of it samples leave unused
 
 
@@ -81,26 +82,19 @@ class Validity:
         self.end_count.value += 1
 
     def choose_padding(self) -> None:
-        """Set the padding, from a bisection for what each end can spare beyond its margins."""
-        last = self.end_count.value - 1
-        plenty = 2.0 * self._most_padding
+        """Set the padding, from the most with which each end is allowed. Each lane tries a value."""
         most_spare, tilt = jit.Variable(0.0), jit.Variable(0.0)
-        for batch in jit.span(last // jit.lane_count() + 1):
-            first = batch * jit.lane_count()
-            end = jit.minimum(first + jit.lane_index(), last)
-            x = single(self.ends[end])
-            low, high = jit.Variable(jit.varying(SLACK)), jit.Variable(jit.varying(plenty))
-            for i in jit.span():
-                spare = jit.select(i == 0, plenty, 0.5 * (low.value + high.value))
-                free = self.meets(x, Demand(1.0, spare, (end, end))).allowed
-                low.value = jit.select(free, spare, low.value)
-                high.value = jit.select(free, high.value, spare)
-                enough = jit.maximum(0.1 * SLACK, 0.5 * (low.value - SLACK))
-                jit.leave_if(jit.logical_not(jit.any_lane(high.value - low.value > enough)))
-            self._spare.set_lanes(first, low.value)
-            most_spare.value = jit.maximum(most_spare.value, -jit.lane_minimum(-low.value))
+        for end in jit.span(self.end_count.value):
+            x, spare = single(self.ends[end]), jit.Variable(SLACK)
+            for batch in jit.span((_TRIALS - 1) // jit.lane_count() + 1):
+                trial = jit.minimum(batch * jit.lane_count() + jit.lane_index() + 1, _TRIALS)
+                tried = 2.0 * self._most_padding * (jit.cast(trial, FLOAT32) / _TRIALS) ** 3
+                has_it = self.meets(x, self._with_padding(tried, (end, end))).allowed
+                spare.value = -jit.lane_minimum(-jit.select(has_it, tried, spare.value))
+            self._spare[end] = spare.value
+            most_spare.value = jit.maximum(most_spare.value, spare.value)
             with jit.when(self.level.applies):
-                tilt.value = jit.maximum(tilt.value, -jit.lane_minimum(-self.level.tilt_at(x)))
+                tilt.value = jit.maximum(tilt.value, jit.lane_minimum(self.level.tilt_at(in_lanes(x))))
         # If two links are always close, no end has much to spare, and no sample can have more.
         self._padding.value = 0.5 * most_spare.value
         limit = self.level.limit
@@ -112,10 +106,10 @@ class Validity:
 
         With a `piece` (step, spread), all x + s · step + e must, for |s| ≤ 1 and |e| ≤ spread.
         """
-        margins, beyond, ends, only, is_sample, forgone = demand
+        margins, beyond, ends, only, is_sample, _, forgone = demand
         ends = tuple(jit.varying(jit.cast(end, INT)) for end in ends)
         margins, beyond, forgone = in_lanes([margins, beyond, forgone])
-        demand = Demand(margins, beyond, ends, jit.cast(only, INT), is_sample, forgone)
+        demand = Demand(margins, beyond, ends, jit.cast(only, INT), is_sample, bool(piece), forgone)
         return self._meets(in_lanes(x), demand, *map(in_lanes, piece or [[0.0] * len(x)] * 2))
 
     @jit.subroutine
@@ -126,11 +120,8 @@ class Validity:
             allowed.value = in_all_lanes(self.level.tilt_at(x) <= self._most_tilt.value)
         if self.scene:
             with jit.when(allowed.value):
-                padding = self._padding_at(x)
-                lenience = self._most_padding * (1.0 / self.strictness.value - 1.0)
-                exact = jit.clip(0.5 * SLACK, PlannerSettings.EXACT_PADDING * padding, padding)
-                forgone = padding - exact - lenience
-                demand = Demand(1.0, exact, (0, self.goal.value), -1, True, forgone)
+                demand = self._with_padding(self._padding_at(x), (0, self.goal.value))
+                demand = demand._replace(is_sample=True)
                 allowed.value = in_all_lanes(self.meets(x, demand).allowed)
         return allowed.value
 
@@ -154,6 +145,15 @@ class Validity:
         space = self.space
         return self.scene.at(space.kinematics(x, self.q0), moved_by=set(space.group.source))
 
+    def _with_padding(self, padding: Scalar, ends: tuple[Scalar, Scalar]) -> Demand:
+        """Returns the demand for some metres of padding. Most of it may go to the spheres' looseness.
+
+        A slow search is more lenient, so that at last only the true shapes decide.
+        """
+        exact = jit.clip(0.5 * SLACK, PlannerSettings.EXACT_PADDING * padding, padding)
+        lenience = self._most_padding * (1.0 / self.strictness.value - 1.0)
+        return Demand(1.0, exact, ends, forgone=padding - exact - lenience)
+
     def _padding_at(self, x: Vector) -> Scalar:
         """Returns the metres of padding that a sample at x must have."""
         padding = self.strictness.value * self._padding.value
@@ -171,7 +171,8 @@ class Validity:
         at, expand = self.broad_phase(x), self.space.group.expand
         travel = Travel(at, expand(step), expand(spread))
         clearances = RelaxedClearances(at, self.tight, demand, travel)
-        return Verdict(SpherePass(at, clearances, demand.is_sample).is_free(), *clearances.blamed)
+        is_free = SpherePass(at, clearances, together=demand.is_sample).is_free()
+        return Verdict(is_free, *clearances.blamed)
 
 
 def batches_for(samples: Scalar) -> Scalar:
