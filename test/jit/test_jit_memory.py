@@ -1,6 +1,7 @@
 """Scratch arrays, constant tables, special values and rows, in lanes and in threads."""
 
 import numpy as np
+import pytest
 import warp as wp
 from jit_support import run_compiled, run_plain
 
@@ -51,3 +52,19 @@ def test_rows_are_read_before_they_are_overwritten_and_none_past_the_end(device)
     jit.Program(jit.Kernel(trace), {"in": data, "out": data, "odd": odd[:5]}, 5, device)()
     np.testing.assert_array_equal(data.numpy(), [*start[:5, ::-1], *start[5:]])
     assert odd.numpy().tolist() == [0, 0, 0, 80, 0, 0, 0]
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_masked_store_writes_whole_vectors_and_parts_of_them(device, stride):
+    def trace():
+        row = jit.rows("in", 7).load()
+        jit.rows("out", 7).store(row, where=row[0] != 7 * 20)
+
+    start = np.arange(53 * 7, dtype=np.float32).reshape(53, 7)
+    data = wp.array(start, float, device=jit.get_device(device))
+    out = wp.zeros((60 * stride, 7), float, device)
+    jit.Program(jit.Kernel(trace), {"in": data, "out": out[::stride]}, 53, device)()
+    expected = np.zeros((60 * stride, 7))
+    expected[: 53 * stride : stride] = start
+    expected[20 * stride] = 0.0
+    np.testing.assert_array_equal(out.numpy(), expected)

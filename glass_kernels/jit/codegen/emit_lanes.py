@@ -243,13 +243,18 @@ class LaneEmitter(ThreadEmitter):
             finish = f"if (p == buffer) unstage(p, {self._extent(rows)});"
             return f"{{ {values} {self._window(rows)} {move} {finish} }}"
         # Usually few lanes write, so each writes separately, from a transposed copy.
-        ctype = C_TYPES[rows.kind]
+        # Where all write their own rows, that copy is the array itself.
+        ctype, place = C_TYPES[rows.kind], "buffer"
+        if isinstance(node.args[0], Expr) and node.args[0].op == "row":
+            is_whole = f"bits == (1u << W) - 1 && {self._is_packed(rows)}"
+            place = f"{is_whole} ? {self.address(rows, 'next')} : buffer"
         return (
             f"if (unsigned bits = __builtin_reduce_or(AS({a[1]}, U) & "
             f"(U)({a[0]} < {self.size(rows)}) & ((U)1u << lane))) {{ {values} "
             f"{ctype} buffer[W * {rows.width}]; unsigned r[W]; EACH_LANE r[l] = ({a[0]})[l]; "
-            f"auto at = [&](unsigned l) INLINE {{ return buffer + l * {rows.width}; }}; {move} "
-            f"for (; bits; bits &= bits - 1) {{ unsigned l = __builtin_ctz(bits); "
+            f"{ctype}* p = {place}; "
+            f"auto at = [p](unsigned l) INLINE {{ return p + l * {rows.width}; }}; {move} "
+            f"if (p == buffer) for (; bits; bits &= bits - 1) {{ unsigned l = __builtin_ctz(bits); "
             f"__builtin_memcpy_inline({self.address(rows, 'r[l]')}, at(l), sizeof buffer / W);"
             "} }"
         )
@@ -257,12 +262,14 @@ class LaneEmitter(ThreadEmitter):
     def _window(self, rows: Rows) -> str:
         """Defines `p` and `at`: W packed rows, in the array itself where it has them."""
         ctype = C_TYPES[rows.kind]
-        packed = f"filled == W && args[{rows.slot + 1}] == sizeof buffer / W"
         return (
             f"{ctype} buffer[W * {rows.width}]; "
-            f"{ctype}* p = {packed} ? {self.address(rows, 'next')} : buffer; "
+            f"{ctype}* p = {self._is_packed(rows)} ? {self.address(rows, 'next')} : buffer; "
             f"auto at = [p](unsigned l) INLINE {{ return p + l * {rows.width}; }};"
         )
+
+    def _is_packed(self, rows: Rows) -> str:
+        return f"filled == W && args[{rows.slot + 1}] == sizeof buffer / W"
 
     def _extent(self, rows: Rows) -> str:
         stride = f"args[{rows.slot + 1}]"
