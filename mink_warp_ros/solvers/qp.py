@@ -5,7 +5,8 @@ loop factors the least-squares problem once, with other weights:
 
 - Pass 0 has no constraint, and is the answer wherever that is feasible.
 - Where that breaks only a few constraints, they are the guess of which are active. Once there are
-  more, one pass adds ADMM's penalty, and its rounds make the guess.
+  more, `Pivoting` solves a problem without rows. Its result ends the passes if it is
+  accurate, and is the guess if not. With rows, one pass adds ADMM's penalty, and its rounds guess.
 - The other passes hold the guessed constraints and correct the guess, until the optimality
   conditions are met. Each walks as far as the first constraint in its way, so it stays feasible
   and lowers the cost.
@@ -29,10 +30,10 @@ from glass_kernels.vectors import add, dot, scale
 from ..limits.limit import Box, Row
 from ..model.kinematics import Vector
 from .objective import RIGID, Objective, largest
+from .pivoting import Pivoting
 
 _HEAVY = 1e3  # the square root of an active row's weight, relative to the stiffest unknown's
 _PENALTY_SHARE = 0.5  # ADMM's ρ over the curvature; of 0.01 to 1, this needs the fewest passes
-_WARM_SHARES = 0.7, 0.07  # the same after a `Guess`: for its active bounds, and for the others
 
 
 class Admm(NamedTuple):
@@ -50,7 +51,7 @@ class Guess(NamedTuple):
     """The solution of a similar problem."""
 
     x: Vector
-    forces: Vector  # for each unknown, its bound's multiplier: > 0 at the upper, 0 if it is free
+    side: Vector  # for each unknown: -1 or 1 if it is held at that end of its box, else 0
 
 
 class _Iterate(NamedTuple):
@@ -58,18 +59,20 @@ class _Iterate(NamedTuple):
     slack: Vector  # for each row, a value inside its bounds; the row is held to it if active
     side: Vector  # for each constraint, box first: -1 or 1 if active at that end, else 0
     done: Scalar
-    before_admm: Scalar = True
-    forces: Vector = ()  # as in `Guess`, for the boxed unknowns; empty if there is no guess
+    may_guess: Scalar = True  # until ADMM or `Pivoting` has run
 
 
 class BoundedProblem:
-    """The problem of minimising `objective` under `box` and `rows`; with ADMM only if given."""
+    """The problem of minimising `objective` under `box` and `rows`.
+
+    Without `admm` it makes no guess, and its kernel is smaller.
+    """
 
     def __init__(
         self, objective: Objective, box: Box, rows: Sequence[Row] = (), admm: Admm | None = None
     ) -> None:
         self.objective, self.n = objective, len(objective.held)
-        self.admm, self.has_admm = admm or Admm(), admm is not None
+        self.admm, self.guesses = admm or Admm(), admm is not None
         rows = [_normalised(row) for row in rows if not all(map(is_zero, row.coefficients))]
         self.normals = [row.coefficients for row in rows]
         # An unknown that shares no row with another is solved by clipping, outside the loop.
@@ -85,42 +88,42 @@ class BoundedProblem:
         self.curvature = [s + w for s, w in zip(objective.stiffness, objective.weights)]
         self.stiffest = largest([self.curvature[i] for i in self.coupled])
         self._is_warm: Scalar = False
+        self._most_passes = 3 + 4 * len(self.bounds)
 
     def solve(self) -> list[Scalar]:
         """The minimiser."""
-        return self._finish(self._cold_start())[0]
+        return self._finish(self._cold_start()).x
 
-    def solve_from(self, is_known: Scalar, recall: Callable[[], Guess]) -> Guess:
-        """The same minimiser, sooner where a good guess is known. It needs a box, and no rows."""
-        cold = self._cold_start()._replace(forces=[0.0] * len(self.boxed))
-        is_known = is_known & jit.is_finite(self.objective.cost)
-        start = jit.branch(is_known, lambda: self._warm_start(recall()), cold)
-        self._is_warm = is_known
-        x, found = self._finish(start)
-        by_unknown = dict(zip(self.boxed, found))
-        return Guess(x, [by_unknown.get(i, 0.0) for i in range(self.n)])
+    def solve_from(self, is_known: Scalar, recall: Callable[[], Vector]) -> Guess:
+        """The same minimiser, sooner where a good guess is known. It needs a box, and no rows.
+
+        `recall` gives the guess, in which an unknown that is held at a bound is ±infinity.
+        """
+        self._is_warm = is_known & jit.is_finite(self.objective.cost)
+        start = jit.branch(self._is_warm, lambda: self._warm_start(recall()), self._cold_start())
+        return self._finish(start)
 
     def _cold_start(self) -> _Iterate:
         return _Iterate([0.0] * self.n, [0.0] * len(self.normals), [0.0] * len(self.bounds), False)
 
-    def _warm_start(self, guess: Guess) -> _Iterate:
-        inside, forces = [], []
-        for i, (low, high) in zip(self.boxed, self.bounds, strict=True):
-            end = jit.select(guess.forces[i] > 0.0, high, low)
-            is_held = (guess.forces[i] != 0.0) & jit.is_finite(end)
-            inside.append(jit.select(is_held, end, jit.clip(guess.x[i], low, high)))
-            forces.append(jit.select(is_held, guess.forces[i], 0.0))
-        start = self._state([0.0] * self.n, inside, [_sign(force) for force in forces], False)
-        return start._replace(forces=forces)
+    def _warm_start(self, guess: Vector) -> _Iterate:
+        x = [jit.select(jit.is_finite(value), value, 0.0) for value in guess]
+        inside, side = [], []
+        for i, bounds in zip(self.boxed, self.bounds, strict=True):
+            wanted = jit.select(jit.is_finite(jit.clip(guess[i], *bounds)), guess[i], 0.0)
+            inside.append(jit.clip(wanted, *bounds))
+            side.append(_sign(wanted - inside[-1]))
+        return self._state(x, inside, side, False)
 
-    def _finish(self, state: _Iterate) -> tuple[list[Scalar], Vector]:
-        """Run passes from `state` to the end. Returns the minimiser, and the multipliers there."""
+    def _finish(self, state: _Iterate) -> Guess:
+        """Run passes from `state` to the end."""
         if self.bounds:
-            state = jit.loop(3 + 4 * len(self.bounds), self._pass, state, lambda state: state.done)
+            state = jit.walk(0, self._most_passes, self._pass, state)
         x = list(state.x) if self.bounds else self.objective.minimise()
         for i, bounds in self.loose.items():
             x[i] = jit.clip(self.centre[i], *bounds)
-        return self.objective.unheld(x), state.forces
+        side = dict(zip(self.boxed, state.side))
+        return Guess(self.objective.unheld(x), [side.get(i, 0.0) for i in range(self.n)])
 
     def _values(self, x: Vector) -> list[Scalar]:
         """The value at x of each constraint: the boxed unknowns first, then the rows."""
@@ -135,11 +138,33 @@ class BoundedProblem:
         x = [boxed.get(i, value) for i, value in enumerate(x)]
         return _Iterate(x, inside[len(self.boxed) :], side, done)
 
-    def _pass(self, index: Scalar, state: _Iterate) -> _Iterate:
+    def _pass(self, index: Scalar, state: _Iterate) -> tuple[Scalar, _Iterate]:
+        """Pivot if that is due, and factor unless that solved it. Gives the next index too."""
+        begun, active = (index > 0) | self._is_warm, sum(abs(side) for side in state.side)
+        may_guess = self.guesses and state.may_guess & jit.logical_not(state.done)
+        by_admm = False
+        if self.normals:
+            by_admm = may_guess & begun & (active > max(1, len(self.bounds) // 8))
+        else:
+            is_due = may_guess & (active > (len(self.bounds) - 1) // 7)
+            state = jit.branch(is_due, lambda: self._pivot(state), state)
+        is_open = jit.logical_not(state.done)
+        state = jit.branch(is_open, lambda: self._factor(state, begun, by_admm), state)
+        goes_on = jit.any_lane(jit.logical_not(state.done))
+        return jit.select(goes_on, index + 1, self._most_passes), state
+
+    def _pivot(self, state: _Iterate) -> _Iterate:
+        """The result of `Pivoting` from `state`, which is done if that is accurate."""
+        box = dict(zip(self.boxed, self.bounds))
+        x, is_accurate = Pivoting(self.objective, self.coupled, box).solve(state.x)
+        side = [
+            jit.select(x[i] >= high, 1.0, jit.select(x[i] <= low, -1.0, 0.0))
+            for i, (low, high) in zip(self.boxed, self.bounds)
+        ]
+        return _Iterate(x, [], side, is_accurate, may_guess=False)
+
+    def _factor(self, state: _Iterate, begun: Scalar, guessing: Scalar) -> _Iterate:
         """Factor once, and then clip (the first pass), guess by ADMM, or correct the active set."""
-        many = sum(abs(side) for side in state.side) > max(1, len(self.bounds) // 8)
-        begun = (index > 0) | self._is_warm
-        guessing = self.has_admm and begun & many & state.before_admm
         weights = jit.branch(guessing, lambda: self._penalised(state), self._holding(state))
         roots, centre, row_roots = weights
         rows = [scale(root, normal) for root, normal in zip(row_roots, self.normals)]
@@ -152,8 +177,7 @@ class BoundedProblem:
             values = self._values(x)
             inside = [jit.clip(v, *bounds) for v, bounds in zip(values, self.bounds)]
             side = [_sign(v - allowed) for v, allowed in zip(values, inside)]
-            new = self._state(x, inside, side, sum(abs(s) for s in side) == 0.0)
-            return new._replace(forces=state.forces)
+            return self._state(x, inside, side, sum(abs(s) for s in side) == 0.0)
 
         def polished() -> _Iterate:
             return self._polish(state, factors.solve(pulls, rhs), row_roots)
@@ -161,7 +185,7 @@ class BoundedProblem:
         # Polishing comes first, so that the factor Q is dead during ADMM: it saves GPU registers.
         new = jit.branch(begun & jit.logical_not(guessing), polished, clipped())
         new = jit.branch(guessing, lambda: self._guess(state, factors, x), new)
-        return new._replace(before_admm=state.before_admm & jit.logical_not(guessing))
+        return new._replace(may_guess=state.may_guess & jit.logical_not(guessing))
 
     def _holding(self, state: _Iterate) -> tuple[Vector, Vector, Vector]:
         """The terms that hold the active constraints: the square roots of the unknowns' weights,
@@ -176,23 +200,19 @@ class BoundedProblem:
         sides = state.side[len(self.boxed) :]
         return roots, centre, [jit.select(side != 0.0, heavy, 0.0) for side in sides]
 
-    def _penalties(self, state: _Iterate) -> list[Scalar]:
+    def _penalties(self) -> list[Scalar]:
         """ADMM's ρ for each constraint: a share of the Hessian's diagonal along its normal.
 
         So a joint that is stiff, or that no task weighs, does not distort the others' penalties.
         """
         along = [self.curvature[i] for i in self.boxed]
         along += [dot([g * g for g in normal], self.curvature) for normal in self.normals]
-        shares = [
-            jit.select(self._is_warm, jit.select(side != 0.0, *_WARM_SHARES), _PENALTY_SHARE)
-            for side in state.side
-        ]
         ends = self.admm.rho_min, self.admm.rho_max
-        return [jit.clip(s * self.admm.rho_scale * h, *ends) for s, h in zip(shares, along)]
+        return [jit.clip(_PENALTY_SHARE * self.admm.rho_scale * h, *ends) for h in along]
 
     def _penalised(self, state: _Iterate) -> tuple[Vector, Vector, Vector]:
         """The terms of `_holding` for ADMM's ``H + σI + Gᵀ diag(ρ) G``. G is the box and rows."""
-        penalties, roots, centre = self._penalties(state), list(self.roots), list(self.centre)
+        penalties, roots, centre = self._penalties(), list(self.roots), list(self.centre)
         on_box = dict(zip(self.boxed, penalties))
         for i in self.coupled:
             extra = self.admm.sigma + on_box.get(i, 0.0)
@@ -203,7 +223,7 @@ class BoundedProblem:
 
     def _guess(self, state: _Iterate, factors: LeastSquares, first_x: Vector) -> _Iterate:
         """Guess the active set by over-relaxed ADMM. `first_x` is its x with no multipliers."""
-        penalties, alpha, first_z = self._penalties(state), self.admm.alpha, self._inside(state)
+        penalties, alpha, first_z = self._penalties(), self.admm.alpha, self._inside(state)
         boxes = len(self.boxed)
 
         def next_x(z: Vector, dual: Vector) -> Vector:
@@ -227,9 +247,8 @@ class BoundedProblem:
 
         # Stop once the active set is unchanged for `patience` rounds. In a larger problem a pass
         # costs more rounds, so a better guess is worth a longer wait.
-        patience = jit.select(self._is_warm, *(float(max(2, len(first_z) // k)) for k in (6, 3)))
-        duals = [force / rho for force, rho in zip(state.forces, penalties)]
-        start = (state.x, first_z, duals or [0.0] * len(first_z), 0.0)
+        patience = float(max(2, len(first_z) // 3))
+        start = (state.x, first_z, [0.0] * len(first_z), 0.0)
         x, z, dual, _ = jit.loop(self.admm.rounds, one_round, start, lambda c: c[3] >= patience)
         guess = self._state(x, z, [_sign(u) for u in dual], False)
         # A row that x misses starts active, so that the walk starts from a feasible point.
@@ -238,7 +257,7 @@ class BoundedProblem:
             value, k = dot(normal, guess.x), boxes + r
             slack[r] = jit.select(side[k] != 0.0, slack[r], jit.clip(value, *self.bounds[k]))
             side[k] = jit.select(side[k] != 0.0, side[k], _sign(value - slack[r]))
-        return guess._replace(side=side, slack=slack, forces=state.forces)
+        return guess._replace(side=side, slack=slack)
 
     def _slopes(self, state: _Iterate, solution: Solution, row_roots: Vector) -> list[Scalar]:
         """The derivative of the cost with respect to where each active constraint is held."""
@@ -268,22 +287,20 @@ class BoundedProblem:
         may_release = jit.logical_not(any_blocked)
         noise = jit.epsilon() * self.stiffest * largest([abs(solution.x[i]) for i in self.coupled])
 
-        inside, sides, forces, changed = [], [], [], any_blocked
+        inside, sides, changed = [], [], any_blocked
         for k, slope in enumerate(self._slopes(state, solution, row_roots)):
             low, high = self.bounds[k]
             hit = blocked[k] & (reach[k] <= fraction)
             release = may_release & (state.side[k] * slope > 0.25 * noise) & (low < high)
             walked = jit.clip(here[k] + fraction * (wanted[k] - here[k]), low, high)
             inside.append(jit.select(hit | may_release, allowed[k], walked))
-            forces.append(jit.select(state.side[k] * slope < -noise, -slope, 0.0))
             kept = jit.select(release, 0.0, state.side[k])
             sides.append(jit.select(hit, jit.copysign(1.0, wanted[k] - allowed[k]), kept))
             changed = changed | release
         x = [old + fraction * (new - old) for old, new in zip(state.x, solution.x)]
         # The last pass gives its own solution, so no rounding of the way there is left in it.
         x = jit.choose(any_blocked, x, solution.x)
-        new = self._state(x, inside, sides, jit.logical_not(changed))
-        return new._replace(forces=forces[: len(state.forces)])
+        return self._state(x, inside, sides, jit.logical_not(changed))
 
 
 def _sign(x: Scalar) -> Scalar:

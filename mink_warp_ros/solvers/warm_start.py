@@ -22,30 +22,31 @@ class WarmStart:
     """The stored `Guess` of each world, over n unknowns. Its methods are traced."""
 
     def __init__(self, n: int) -> None:
-        self._n = n
         self._where = PerWorld(1, "the sum of q")  # identifies the step's end; NaN for no guess
-        self._guess = PerWorld(2 * n, "the last step and its multipliers")
+        self._guess = PerWorld(n, "the last step")  # ±infinity where it was held at a bound
         self._where.set([math.nan])
-        self._guess.set(np.zeros(2 * n))
+        self._guess.set(np.zeros(n))
 
     def is_known(self, q: Sequence[Scalar]) -> Scalar:
         """Whether there is a guess for a step from q."""
         return self._where.load()[0] == sum(q)
 
-    def recall(self) -> Guess:
-        """This world's stored guess."""
-        row = self._guess.load()
-        return Guess(row[: self._n], row[self._n :])
+    def recall(self) -> Sequence[Scalar]:
+        """This world's stored guess, as `BoundedProblem.solve_from` takes it."""
+        return self._guess.load()
 
     def keep(self, guess: Guess, q: Sequence[Scalar]) -> None:
         """Remember the step that ended at q, if a bound held it back."""
-        is_bound = reduce(or_, (force != 0.0 for force in guess.forces))
+        is_bound = reduce(or_, (side != 0.0 for side in guess.side))
 
         def store() -> None:
             self._where.store([jit.select(is_bound, sum(q), math.nan)])
-            self._guess.store(jit.flatten(guess))
+            self._guess.store(
+                [jit.select(side != 0.0, side * math.inf, x) for x, side in zip(*guess)]
+            )
 
-        jit.branch(is_bound | jit.is_finite(self._where.load()[0]), store, None)
+        # A store of every lane is the quickest, and changes nothing for a world without a guess.
+        jit.branch(jit.any_lane(is_bound | jit.is_finite(self._where.load()[0])), store, None)
 
     def forget(self, chosen: Scalar) -> None:
         """Drop the guess of a world that is `chosen`."""
