@@ -62,13 +62,13 @@ class _Slots:
     def insert(self, new: _Slot) -> None:
         """Puts `new` in its place, and drops the last."""
 
-        def sink(i: Scalar, new: _Slot) -> _Slot:
+        def sink(i: Scalar, new: _Slot) -> tuple[Scalar, _Slot]:
             old = self[i]
             ahead, behind = jit.choose(new.rank < old.rank, (new, old), (old, new))
             self._put(i, ahead)
-            return behind
+            return jit.select(jit.any_lane(behind.rank < math.inf), i + 1, self._count), behind
 
-        jit.loop(self._count, sink, new)
+        jit.walk(0, self._count, sink, new)
 
     def _put(self, i: Scalar, slot: _Slot) -> None:
         for j, value in enumerate(jit.flatten(slot)):
@@ -143,12 +143,19 @@ def binding_contacts(
 
     def differentiate(i: Scalar, _: None) -> None:
         found, bodies = slots[i].gap, slots[i].bodies
-        for dof, axis in axes.items():
-            root, end = subtrees[dof][0], subtrees[dof][-1] + 1
-            first, second = ((body >= root) & (body < end) for body in bodies)
-            speed = dot(found.normal, axis.velocity(found.point))
-            signed = jit.select(first, speed, -speed)
-            gradients[i * model.nv + dof] = jit.select(first ^ second, signed, 0.0)
+
+        def gradient() -> Vector:
+            entries = []
+            for dof, axis in axes.items():
+                root, end = subtrees[dof][0], subtrees[dof][-1] + 1
+                first, second = ((body >= root) & (body < end) for body in bodies)
+                speed = dot(found.normal, axis.velocity(found.point))
+                entries.append(jit.select(first ^ second, jit.select(first, speed, -speed), 0.0))
+            return entries
+
+        entries = jit.branch(slots[i].rank < math.inf, gradient, [0.0] * len(axes))
+        for dof, entry in zip(axes, entries):
+            gradients[i * model.nv + dof] = entry
 
     def contact(i: int) -> Contact:
         _, found, margin, bodies = slots[i]

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from glass_kernels.vectors import scale
+from glass_kernels.vectors import dot, scale, sub
 
 from ...model.kinematics import Vector
 from .broad_phase import BroadPhase, CheckBounds, Pair, magnitudes
@@ -45,15 +45,15 @@ def free_fraction(start: BroadPhase, step: Vector, measured: CheckBounds | None)
 
     `measured` bounds the checks' distances at the start. Without it, every check is in doubt.
     """
-    sizes = magnitudes(step)
+    sizes, settled = magnitudes(step), CheckBounds(start)  # 0 for a check in doubt, else infinite
 
     def known(check: Row) -> Scalar:
         return measured[check] if measured else -math.inf
 
     def in_doubt(check: Row, travel: Scalar) -> Scalar:
         """Returns whether a check could fall below h."""
-        settled = known(check) - travel >= _KEPT * start.widest_margin(check)
-        return jit.logical_not(settled | (travel == 0.0))
+        is_far = known(check) - travel >= _KEPT * start.widest_margin(check)
+        return jit.logical_not(is_far | (travel == 0.0))
 
     def reach(distance: Scalar, margin: Scalar) -> Scalar:
         """Returns d + h: the travel that a sample at `distance` covers."""
@@ -62,9 +62,13 @@ def free_fraction(start: BroadPhase, step: Vector, measured: CheckBounds | None)
     def first(state: _Progress, check: Row) -> _Progress:
         """Shortens the first trial to what a check's measured distance covers."""
         travel = start.travel(check, sizes)
-        trial = reach(known(check), start.narrowest_margin(check)) / travel
-        trial = jit.minimum(trial, state.trial)
-        return jit.choose(in_doubt(check, travel), _Progress(0.0, trial, 0.0), state)
+
+        def shorten() -> _Progress:
+            settled.lower(check, 0.0)
+            trial = reach(known(check), start.narrowest_margin(check)) / travel
+            return _Progress(0.0, jit.minimum(trial, state.trial), 0.0)
+
+        return jit.branch(in_doubt(check, travel), shorten, state)
 
     def sample(_: Scalar, state: _Progress) -> _Progress:
         there = start.after(scale(state.trial, step))
@@ -92,14 +96,24 @@ def free_fraction(start: BroadPhase, step: Vector, measured: CheckBounds | None)
             def limit(seen: tuple) -> Scalar:
                 return jit.select(seen[0], cutoff, -math.inf)
 
-            (clear, least), beyond = there.near(check, (True, math.inf), limit, visit)
+            # A check whose shapes have hardly moved needs no measurement.
+            rough = known(check) - _displacement(start, there, check) if measured else -math.inf
+            (clear, least), beyond = jit.branch(
+                jit.logical_not(rough >= cutoff),
+                lambda: there.near(check, (True, math.inf), limit, visit),
+                ((True, math.inf), rough),
+            )
             least = jit.minimum(least, reach(beyond, narrowest))
             return clear, jit.minimum(least / travel, further)
 
         def visit_check(seen: tuple, check: Row) -> tuple:
-            travel = start.travel(check, sizes)
-            wanted = in_doubt(check, travel) & seen[0]
-            return jit.branch(wanted, lambda: examine(check, travel, seen[1]), seen)
+            def if_in_doubt() -> tuple:  # Checks that share a slot of `settled` are told apart.
+                travel = start.travel(check, sizes)
+                return jit.branch(
+                    in_doubt(check, travel), lambda: examine(check, travel, seen[1]), seen
+                )
+
+            return jit.branch((settled[check] == 0.0) & seen[0], if_in_doubt, seen)
 
         clear, further = there.each_check((True, math.inf), visit_check)
         onwards = _Progress(state.trial, jit.minimum(state.trial + further, 1.0), state.halvings)
@@ -108,3 +122,24 @@ def free_fraction(start: BroadPhase, step: Vector, measured: CheckBounds | None)
 
     state = jit.choose(start.finite, start.each_check(_Progress(1.0, 1.0, 0.0), first), _FAILED)
     return jit.loop(_SAMPLES, sample, state, lambda s: (s.free >= 1) | (s.halvings >= _HALVINGS))[0]
+
+
+def _displacement(start: BroadPhase, there: BroadPhase, check: Row) -> Scalar:
+    """Returns the most by which a check's distance differs between two configurations.
+
+    A point of a shape moves no further than the ends of its bounding capsule, plus that capsule's
+    radius times the norm of the change of its rotation matrix.
+    """
+
+    def squared(old: Vector, new: Vector) -> Scalar:
+        return dot(sub(new, old), sub(new, old))
+
+    def add(i: Scalar, total: Scalar) -> Scalar:
+        number = jit.select(i == 0, check.moving, check.other)
+        old, new = start.moving_shape(number), there.moving_shape(number)
+        ends = jit.maximum(*map(squared, start.ends(number), there.ends(number)))
+        # That norm is 1/√2 of the Frobenius norm.
+        turn = 0.5 * sum(map(squared, old.pose.rotation, new.pose.rotation))
+        return total + jit.sqrt(ends) + old.form.bound[6] * jit.sqrt(turn)
+
+    return jit.loop(jit.select(check.other >= 0, 2, 1), add, start.rounding)
