@@ -20,6 +20,7 @@ from glass_kernels.vectors import dot, scale, sub
 
 from ...model.kinematics import Vector
 from .broad_phase import BroadPhase, CheckBounds, Pair, magnitudes
+from .capsules import are_capsules, gap_of_capsules
 from .narrow_phase import GapRequest, approach
 from .rows import Row
 
@@ -96,10 +97,20 @@ def free_fraction(start: BroadPhase, step: Vector, measured: CheckBounds | None)
             def limit(seen: tuple) -> Scalar:
                 return jit.select(seen[0], cutoff, -math.inf)
 
-            # A check whose shapes have hardly moved needs no measurement.
-            rough = known(check) - _displacement(start, there, check) if measured else -math.inf
+            def by_capsules() -> tuple[Scalar, Scalar]:
+                distance = gap_of_capsules(there, check).distance
+                return distance, distance >= highest + _ROUNDING
+
+            def by_displacement() -> tuple[Scalar, Scalar]:
+                distance = known(check) - _displacement(start, there, check)
+                return distance, distance >= cutoff
+
+            # A lower bound of the distance often saves the search.
+            is_simple = are_capsules(there, check)
+            bound = jit.branch(is_simple, by_capsules, (-math.inf, False))
+            rough, suffices = jit.branch(jit.logical_not(is_simple), by_displacement, bound)
             (clear, least), beyond = jit.branch(
-                jit.logical_not(rough >= cutoff),
+                jit.logical_not(suffices),
                 lambda: there.near(check, (True, math.inf), limit, visit),
                 ((True, math.inf), rough),
             )
