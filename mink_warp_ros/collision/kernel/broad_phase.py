@@ -15,13 +15,14 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ...model.kinematics import ZERO, Kinematics, Pose, Vector
-from ..snapshot.schema import CHECK, ENTRY, FORM, GRID, LEVER, dof_words
+from ..snapshot.schema import BLOCK, CHECK, ENTRY, FORM, GRID, LEVER, dof_words
 from .rows import Row, counts_of, margin_in, reals
 
 if TYPE_CHECKING:
     from ..snapshot.snapshot import SceneTables
 
 _ROUNDING = 4e-6  # metres of float32 error in a distance near the origin
+_BOX_CORNERS = 8
 _PLACED = 24  # numbers per moving shape: its pose (12), bounding capsule's ends (6) and box (6)
 
 
@@ -322,6 +323,9 @@ class BroadPhase:
         lower = [jit.minimum(*both) - radius for both in zip(*ends)]
         upper = [jit.maximum(*both) + radius for both in zip(*ends)]
         self._put(number, 12, [ends, lower, upper])
+        # The capsule around a table or a wall of the model is far larger than the box itself.
+        is_fixed_box = form.is_link & (form.body == 0.0) & (form.corner_count == _BOX_CORNERS)
+        jit.branch(is_fixed_box, lambda: self._put(number, 18, _box_of_corners(form)), None)
 
     def _put(self, number: Scalar, first: int, values: Any) -> None:
         for i, value in enumerate(jit.flatten(values), first):
@@ -329,6 +333,18 @@ class BroadPhase:
 
     def _recall(self, number: Scalar, first: int, count: int) -> list[Scalar]:
         return [self._placed[_PLACED * number + (first + i)] for i in range(count)]
+
+
+def _box_of_corners(form: Row) -> tuple[Vector, Vector]:
+    """Returns the lower and upper corner of the box around a hull, in the hull's own frame."""
+
+    def widen(i: Scalar, box: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
+        corner = reals(form.tables, "geometry", form.corners * BLOCK + 3 * i, 3)
+        return list(map(jit.minimum, corner, box[0])), list(map(jit.maximum, corner, box[1]))
+
+    empty: tuple[Vector, Vector] = [math.inf] * 3, [-math.inf] * 3
+    lower, upper = jit.loop(form.corner_count, widen, empty)
+    return [x - form.radius for x in lower], [x + form.radius for x in upper]
 
 
 def _grid_bound(grid: Row, q: jit.Scratch) -> Scalar:
