@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Hashable, Sequence
+from operator import attrgetter
 from typing import Any
 from weakref import WeakSet
 
@@ -95,10 +96,7 @@ class Configuration:
         self._attach()
         self.update(state[1])
 
-    @property
-    def q(self) -> Any:
-        """The live (nworld, nq) Warp array."""
-        return self._q_array
+    q: Any = property(attrgetter("_q_array"), doc="The live (nworld, nq) Warp array.")
 
     def update(self, q: Any = None) -> None:
         """Set q. Without an argument it does nothing, since nothing derived from q is cached."""
@@ -267,6 +265,7 @@ class Configuration:
         self, trace: Callable[[], object], arrays: dict[Any, Any], name: str | None = None
     ) -> jit.Program:
         """Return the function `trace` as a program that runs once for each of these worlds."""
+        arrays = {self._q: self._q_array, **arrays}  # q stays in place, so no launch need check it
         return jit.Program(traced(trace, name), arrays, self.nworld, self._device)
 
     def evaluate(

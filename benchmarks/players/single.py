@@ -27,7 +27,9 @@ class _Single(Player):
 
 
 class Ours(_Single):
-    settings = "constrained: `set_target`, `solve_and_integrate`, `configuration.q.numpy()`"
+    settings = (
+        "constrained: `set_target` of a NumPy float32 row, `solve_and_integrate`, `q.numpy()`"
+    )
 
     def prepare(self, poses: np.ndarray) -> None:
         import mink_warp_ros as mw

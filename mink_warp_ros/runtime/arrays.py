@@ -16,8 +16,8 @@ def quick_to_read(array: Any) -> Any:
         return array
     view = array.numpy()
 
-    def numpy(**_: Any) -> np.ndarray:
-        return view[...]
+    def numpy(_suppress_bfloat16_warning: bool = False) -> np.ndarray:  # as Warp calls it
+        return view.view()
 
     alias = wp.array(ptr=array.ptr, dtype=array.dtype, shape=array.shape, device=array.device)
     alias.numpy = numpy  # This also keeps the memory alive.

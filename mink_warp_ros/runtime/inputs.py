@@ -200,7 +200,8 @@ class PerWorld:
         self.width, self.what, self.error = width, what, error
         self.snapshot: Any = None  # the Warp array; a `jit.Program` rebinds when it is replaced
         self._view: Any = None  # its NumPy view, if it is on the CPU
-        self._shapes: tuple[tuple[int, ...], ...] = ()  # shapes that `set` can copy with no check
+        # For each shape that `set` can copy with no check: where to, and whether it is one row.
+        self._places: dict[tuple[int, ...], tuple[np.ndarray, bool]] = {}
         self._one_row = True  # whether it was set from one row, and so suits any batch size
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -228,14 +229,10 @@ class PerWorld:
 
     def set(self, value: Any, nworld: int | None = None) -> None:
         """Copy `value` in. If `nworld` is given, a batch of another size is refused."""
-        view = self._view
-        if (
-            type(value) is np.ndarray
-            and value.shape in self._shapes
-            and nworld in (None, len(view))
-        ):
+        place = self._places.get(value.shape) if type(value) is np.ndarray else None
+        if place and (nworld is None or nworld == len(self._view)):
+            view, self._one_row = place
             view[...] = value
-            self._one_row = value.size == self.width
             return
         rows = self._as_rows(value)
         count = rows.shape[0]
@@ -282,9 +279,12 @@ class PerWorld:
 
     def _allocate(self, device: Any, nworld: int) -> None:
         self.snapshot = wp.zeros((nworld, self.width), dtype=wp.float32, device=device)
-        self._view = self.snapshot.numpy() if device.is_cpu else None
-        shapes = ((self.width,), (nworld, self.width), (1, self.width))
-        self._shapes = shapes if device.is_cpu else ()
+        self._view, self._places = None, {}
+        if device.is_cpu:
+            self._view = view = self.snapshot.numpy()
+            self._places[view.shape] = view, False
+            self._places[1, self.width] = view, True
+            self._places[self.width,] = view[0] if nworld == 1 else view, True
 
     def _write(self, rows: Any) -> None:
         target = self.snapshot

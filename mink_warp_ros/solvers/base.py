@@ -89,17 +89,20 @@ class Solver(ABC):
         self._programs = Recent()
         self._tasks: list[Task] | None = None  # those that `_program` was built for
         self._program: Any = None
+        # The arguments of the last solve, if repeating it needs nothing but a launch.
+        self._last_call: tuple[Any, ...] | None = None
         self._most_quick = math.inf  # the most iterations that run without listening for Ctrl-C
         self._configuration.solvers.add(self)
 
     def __getstate__(self) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
-        attached = ("v", "converged", "_call", "_programs", "_tasks", "_program")
+        attached = ("v", "converged", "_call", "_programs", "_tasks", "_program", "_last_call")
         state = {name: value for name, value in vars(self).items() if name not in attached}
         return state, to_numpy(self.v), to_numpy(self.converged)
 
     def __fingerprint__(self) -> dict[str, Any]:
         """A kernel does not depend on earlier solves."""
-        return vars(self) | dict.fromkeys(("_tasks", "_last_tasks", "_program", "_most_quick"))
+        earlier = ("_tasks", "_last_tasks", "_last_call", "_program", "_most_quick")
+        return vars(self) | dict.fromkeys(earlier)
 
     def __setstate__(self, state: tuple[dict[str, Any], np.ndarray, np.ndarray]) -> None:
         vars(self).update(state[0])
@@ -152,7 +155,10 @@ class Solver(ABC):
         `damping` replaces the solver's own for this call. `use_graph` replays a CUDA graph, which
         sees every change of a cost, gain, target or dt.
         """
-        return self._run(tasks, (dt, damping, iterations, True), use_graph)
+        if (tasks, dt, damping, iterations, True) != self._last_call:
+            return self._run(tasks, (dt, damping, iterations, True), use_graph)
+        self._program.run()
+        return self.v
 
     def step(
         self,
@@ -164,7 +170,10 @@ class Solver(ABC):
         damping: float | None = None,
     ) -> Any:
         """`solve_and_integrate`, with one iteration by default."""
-        return self._run(tasks, (dt, damping, iterations, True), use_graph)
+        if (tasks, dt, damping, iterations, True) != self._last_call:
+            return self._run(tasks, (dt, damping, iterations, True), use_graph)
+        self._program.run()
+        return self.v
 
     def solve_on_host(self, tasks: Sequence[Task], dt: float, iterations: int | None) -> np.ndarray:
         """Upload each `Configuration.host_view`, and return the velocity of `solve` in NumPy."""
@@ -227,14 +236,19 @@ class Solver(ABC):
         return largest([abs(x) for x in step]) < self.tolerance
 
     def _run(self, tasks: Sequence[Task], call: tuple[Any, ...], use_graph: bool) -> Any:
-        if call != self._call.unchanged:
-            self._call.set(call)
+        if (tasks, *call) == self._last_call:
+            self._program.run()
+            return self.v
+        self._last_call = None
+        self._call.set(call)
         if tasks != self._tasks:
             self._use([tasks] if isinstance(tasks, Task) else list(tasks))
         if self._call.iterations > self._most_quick:
             run_stoppably(self._program.run)
         else:
             self._program.run(None, None, use_graph)
+            if self._program.device.is_cpu:
+                self._last_call = (self._tasks, *call)
         return self.v
 
     def _use(self, tasks: list[Task]) -> None:
@@ -246,9 +260,9 @@ class Solver(ABC):
 
     def _forget_kernels(self) -> None:
         self._programs.clear()
-        self._tasks = None
+        self._tasks = self._last_call = None
 
-    def _arrays(self) -> dict[str, Any]:
+    def _arrays(self) -> dict[Any, Any]:
         return {"velocity": self.v, "converged": self.converged}
 
     def _trace_forget(self, chosen: Scalar) -> None:

@@ -25,8 +25,6 @@ class Call:
         self._captured: dict[tuple[Any, ...], Any] = {}  # what users' CUDA graphs copy from
         self._written: tuple[Any, ...] = ()  # the arguments that the table is known to hold
         self.iterations = 0
-        self.unchanged: tuple[Any, ...] = ()
-        """Arguments for which `set` may be skipped."""
 
     def __fingerprint__(self) -> Shared:
         return self._table
@@ -55,7 +53,6 @@ class Call:
             self._table.set(values)
         self.iterations = iterations
         self._written = () if self._captured else arguments  # A replay overwrites the table.
-        self.unchanged = arguments if self._device.is_cpu else ()
 
     def load(self) -> tuple[Scalar, Scalar, Scalar, Scalar]:
         """The traced (dt, damping, iterations, advance). A damping that was not given is NaN."""

@@ -148,6 +148,9 @@ class ConstrainedSolver(DLSSolver):
             jit.branch(problem.advances, lambda: self._warm_start.keep(guess, end), None)
         return step, converged
 
+    def _arrays(self) -> dict[Any, Any]:
+        return super()._arrays() | self._warm_start.arrays(self.configuration)
+
     def _trace_forget(self, chosen: Scalar) -> None:
         super()._trace_forget(chosen)
         self._warm_start.forget(chosen)

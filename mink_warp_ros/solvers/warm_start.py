@@ -8,24 +8,30 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_
+from typing import Any
 
 import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
+from ..configuration import Configuration
 from ..runtime.inputs import PerWorld
 from .qp import Guess
 
 
 class WarmStart:
-    """The stored `Guess` of each world, over n unknowns. Its methods are traced."""
+    """The stored `Guess` of each world, over n unknowns. All but `arrays` is traced."""
 
     def __init__(self, n: int) -> None:
         self._where = PerWorld(1, "the sum of q")  # identifies the step's end; NaN for no guess
         self._guess = PerWorld(n, "the last step")  # ±infinity where it was held at a bound
         self._where.set([math.nan])
         self._guess.set(np.zeros(n))
+
+    def arrays(self, configuration: Configuration) -> dict[Any, Any]:
+        """Its arrays for these worlds, by their keys in a kernel. They are never replaced."""
+        return {rows: configuration.array(rows) for rows in (self._where, self._guess)}
 
     def is_known(self, q: Sequence[Scalar]) -> Scalar:
         """Whether there is a guess for a step from q."""

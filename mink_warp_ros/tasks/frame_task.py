@@ -62,8 +62,8 @@ class _PoseTask(TargetedTask):
         what = f"the position and orientation costs of {type(self).__name__}"
         self.cost = side_by_side(list(parts), what, TaskDefinitionError)
 
-    def _set_pose(self, pose: Any, configuration: Configuration | None) -> None:
-        """Store a target, unless every quaternion is zero. A zero row in a batch fails alone."""
+    def _checked(self, pose: Any) -> Any:
+        """A target as an array, unless every quaternion is zero. One in a batch fails alone."""
         if type(pose) is not np.ndarray:
             pose = pose_values(pose)
             if isinstance(pose, list | tuple):
@@ -71,7 +71,7 @@ class _PoseTask(TargetedTask):
         is_suspect = isinstance(pose, np.ndarray) and pose.size and pose.item(0) == 0
         if is_suspect and pose.shape[-1:] == (7,) and pose.item(1) == 0 and not pose[..., :4].any():
             raise InvalidTarget(f"{self.target.what} has a zero quaternion; poses are wxyz_xyz")
-        self.target.set(pose, configuration.nworld if configuration else None)
+        return pose
 
     def reached_target(self, kinematics: Kinematics) -> Vector:
         """The frame's present pose."""
@@ -97,7 +97,11 @@ class FrameTask(_PoseTask):
         self, transform_target_to_world: Any, *, configuration: Configuration | None = None
     ) -> None:
         """Set the pose: an `SE3` or wxyz_xyz, or one per world. Quaternions are normalised."""
-        self._set_pose(transform_target_to_world, configuration)
+        pose = transform_target_to_world
+        # A control loop's row skips the call, which would take a tenth of its whole step.
+        if type(pose) is not np.ndarray or pose.size < 7 or not (pose.item(0) or pose.item(1)):
+            pose = self._checked(pose)
+        self.target.set(pose, configuration.nworld if configuration else None)
 
 
 class RelativeFrameTask(_PoseTask):
@@ -129,4 +133,5 @@ class RelativeFrameTask(_PoseTask):
         self, transform_target_to_root: Any, *, configuration: Configuration | None = None
     ) -> None:
         """Set the pose in the root frame, in any form that `FrameTask.set_target` takes."""
-        self._set_pose(transform_target_to_root, configuration)
+        pose = self._checked(transform_target_to_root)
+        self.target.set(pose, configuration.nworld if configuration else None)
