@@ -287,4 +287,4 @@ class Configuration:
 
         program = self.cache.find(key, build)
         program()
-        return list(program.arrays.values())
+        return [program.arrays[i] for i in range(len(shapes))]

@@ -26,8 +26,8 @@ class ConstrainedSolver(DLSSolver):
 
     `limits=None` is one `ConfigurationLimit`, and [] is none. Bounds on single dofs (boxes) are met
     exactly. Other inequalities (rows) are met to about 1e-6 of the unconstrained step's violation.
-    ADMM runs for at most `admm_iters` rounds, only to guess the active constraints, so it and
-    `rho_*`, `alpha` and `sigma` change the time that a solve takes and not its result.
+    With rows, ADMM runs for at most `admm_iters` rounds, only to guess the active constraints. So
+    it and `rho_*`, `alpha` and `sigma` change the time that a solve takes and not its result.
     `use_inequalities` treats the boxes as rows. `options` are those of `Solver`.
     """
 

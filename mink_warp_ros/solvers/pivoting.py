@@ -17,8 +17,7 @@ result is estimated from its true gradient, and a result that is not accurate is
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
-from operator import add, and_
+from operator import add
 from typing import NamedTuple, TypeVar
 
 from glass_kernels import jit
@@ -204,27 +203,29 @@ class Pivoting:
         return jit.select(jit.any_lane(state.violation > 0.0), count + 1, self._most), state
 
     def _is_accurate(self, x: Vector, state: _State) -> Scalar:
-        """Test x by its true gradient g. The multiplier of each held unknown must have its sign.
+        """Test x by its true gradient g.
 
-        The error of the free unknowns is Kg, where K is the inverse of their block of H. Its
-        square is estimated as ``max K_ii · Σ K_ii g_i²``, with ``K_ii = −T_ii/D_i²``.
+        The error of the free unknowns is Kg, where K is the inverse of their block of H, and
+        ``K_ii = −T_ii/D_i²``. With ``E = Σ K_ii g_i²``, its square is about ``E max K_ii`` at most.
+        It changes a held unknown's g by about ``√(E D_i)`` at most. That must leave its sign, or be
+        too little to move the unknown by more than is allowed.
         """
         gradient, own_gradients = self._reduced_gradient(x)
-        compliances, is_valid = [], [state.is_trusted]
-        for g, unknown, value, d, (low, high) in zip(
-            gradient, state.unknowns, x, self._diagonal, self._bounds
-        ):
-            is_free = unknown.pivot <= -0.5 * d
-            is_valid.append(
-                is_free | ((value >= high) & (g <= 0.0)) | ((value <= low) & (g >= 0.0))
-            )
-            compliances.append(jit.select(is_free, -unknown.pivot / d / d, 0.0))
+        is_free = [u.pivot <= -0.5 * d for u, d in zip(state.unknowns, self._diagonal)]
+        compliances = [
+            jit.select(free, -unknown.pivot / d / d, 0.0)
+            for free, unknown, d in zip(is_free, state.unknowns, self._diagonal)
+        ]
         compliances += [self._tableau.inverses[j] for j in range(self._unboxed)]
         gradient = [*gradient, *(own_gradients[j] for j in range(self._unboxed))]
-        energy = _by_halves(add, [own * g * g for own, g in zip(compliances, gradient)])
+        energy = _by_halves(add, [own * (g * g) for own, g in zip(compliances, gradient)])
         allowed = ACCURACY * _by_halves(jit.maximum, [abs(value) for value in x])
-        is_small = _by_halves(jit.maximum, compliances) * energy <= allowed * allowed
-        return reduce(and_, is_valid) & is_small
+        is_valid = _by_halves(jit.maximum, compliances) * energy <= allowed * allowed
+        for i, (unknown, (low, high)) in enumerate(zip(state.unknowns, self._bounds)):
+            g, room = gradient[i], abs(gradient[i]) + allowed * unknown.pivot
+            presses = ((x[i] >= high) & (g <= 0.0)) | ((x[i] <= low) & (g >= 0.0))
+            is_valid &= is_free[i] | (presses & (room * room >= energy * self._diagonal[i]))
+        return is_valid & state.is_trusted
 
 
 def _with_worst(unknowns: list[_Unknown], is_trusted: Scalar) -> _State:

@@ -5,8 +5,8 @@ loop factors the least-squares problem once, with other weights:
 
 - Pass 0 has no constraint, and is the answer wherever that is feasible.
 - Where that breaks only a few constraints, they are the guess of which are active. Once there are
-  more, `Pivoting` solves a problem without rows. Its result ends the passes if it is
-  accurate, and is the guess if not. With rows, one pass adds ADMM's penalty, and its rounds guess.
+  more, `Pivoting` solves a problem without rows. Its result ends the passes if it is accurate, and
+  is the guess if not. With rows, one pass adds ADMM's penalty, and its rounds make the guess.
 - The other passes hold the guessed constraints and correct the guess, until the optimality
   conditions are met. Each walks as far as the first constraint in its way, so it stays feasible
   and lowers the cost.
@@ -142,10 +142,10 @@ class BoundedProblem:
         """Pivot if that is due, and factor unless that solved it. Gives the next index too."""
         begun, active = (index > 0) | self._is_warm, sum(abs(side) for side in state.side)
         may_guess = self.guesses and state.may_guess & jit.logical_not(state.done)
-        by_admm = False
+        by_admm: Scalar = False
         if self.normals:
             by_admm = may_guess & begun & (active > max(1, len(self.bounds) // 8))
-        else:
+        else:  # With this few active, passes alone are quicker: none for an arm, 4 for a humanoid.
             is_due = may_guess & (active > (len(self.bounds) - 1) // 7)
             state = jit.branch(is_due, lambda: self._pivot(state), state)
         is_open = jit.logical_not(state.done)

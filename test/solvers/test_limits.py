@@ -70,10 +70,10 @@ def test_steps_that_start_from_the_last_stay_exact_when_targets_and_bounds_jump(
         case.q = case.configuration.q.numpy().astype(float)
 
 
-@pytest.mark.parametrize(
-    "options", [{"admm_iters": 1}, {"rho_scale": 100.0, "alpha": 1.0}, {"use_inequalities": True}]
-)
-def test_admm_settings_leave_the_result_alone(device, options):
+@pytest.mark.parametrize("options", [{"admm_iters": 1}, {"rho_scale": 100.0, "alpha": 1.0}, {}])
+@pytest.mark.parametrize("use_inequalities", [False, True])
+def test_admm_settings_leave_the_result_alone(device, options, use_inequalities):
+    options = options | {"use_inequalities": use_inequalities}
     case = Case(robot("arm"), weak_posture, device, 100, spread=1.5, distance=0.3)
     assert_exact(case, *(stock_limits(lib, case.model, 5.0) for lib in (mw, mink)), **options)
 
