@@ -17,6 +17,7 @@ result is estimated from its true gradient, and a result that is not accurate is
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import add
 from typing import NamedTuple, TypeVar
 
@@ -27,7 +28,7 @@ from glass_kernels.vectors import dot
 from ..limits.limit import Box
 from ..model.kinematics import Vector
 from .objective import Objective
-from .tableau import Tableau, product, unit
+from .tableau import Entries, Tableau, in_memory, product, unit
 
 Item = TypeVar("Item")
 
@@ -39,19 +40,27 @@ _LEAST_PIVOT = 1e-6  # of D; a smaller pivot is rounding error, and is raised to
 _MOST_PIVOTS = 100  # however many unknowns are boxed, since each pivot's u takes memory
 
 
-class _Unknown(NamedTuple):
-    """A boxed unknown's w, the interval in which that must lie, and its diagonal entry of T."""
+class _Boxed(NamedTuple):
+    """What pivoting keeps of each boxed unknown."""
 
-    w: Scalar
-    low: Scalar
-    high: Scalar
-    pivot: Scalar  # at most −D if the unknown is free; if it is held, from 0 to D
+    w: Entries
+    low: Entries  # with `high`, the interval in which w must lie
+    high: Entries
+    pivot: Entries  # the diagonal of T: at most −D if it is free, and from 0 to D if it is held
+    diagonal: Entries  # D
+    lower: Entries  # with `upper`, its box
+    upper: Entries
+
+    def worst(self) -> tuple[Scalar, Scalar]:
+        """The furthest that a w is outside its interval, and the index of that unknown."""
+        parts = enumerate(zip(self.w.all(), self.low.all(), self.high.all()))
+        violations = [(jit.maximum(low - w, w - high), i) for i, (w, low, high) in parts]
+        return _by_halves(lambda a, b: jit.choose(a[0] > b[0], a, b), violations)
 
 
 class _State(NamedTuple):
-    unknowns: list[_Unknown]
-    violation: Scalar  # the furthest that a w is outside its interval
-    worst: Scalar  # the index of that unknown
+    violation: Scalar  # with `worst`, as `_Boxed.worst` gives them
+    worst: Scalar
     is_trusted: Scalar
 
 
@@ -82,23 +91,25 @@ class Pivoting:
         pivots, is_trusted = self._eliminate()
         gradient, own_gradients = self._reduced_gradient(start)
         # An unknown between its bounds starts held where it is, with an interval of one point.
-        unknowns = [
-            _Unknown(
+        rows = [
+            (
                 d * value - g,
-                jit.select(value <= low, -math.inf, d * value),
-                jit.select(value >= high, math.inf, d * value),
-                pivot,
+                jit.select(value <= lower, -math.inf, d * value),
+                jit.select(value >= upper, math.inf, d * value),
+                *(pivot, d, lower, upper),
             )
-            for g, pivot, value, d, (low, high) in zip(
+            for g, pivot, value, d, (lower, upper) in zip(
                 gradient, pivots, start, self._diagonal, self._bounds
             )
         ]
-        state = jit.walk(self._unboxed, self._most, self._pivot, _with_worst(unknowns, is_trusted))
-        x = self._clipped([unknown.w / d for unknown, d in zip(state.unknowns, self._diagonal)])
+        boxed = _Boxed(*map(Entries, zip(*rows)))
+        state = _State(*boxed.worst(), is_trusted)
+        state = jit.walk(self._unboxed, self._most, partial(self._pivot, boxed), state)
+        x = self._clipped([w / d for w, d in zip(boxed.w.all(), self._diagonal)])
         x += self._substitute(x, start, own_gradients)
         is_finite = jit.is_finite(_by_halves(add, x))
         found = dict(zip(self._order, jit.choose(is_finite, x, start)))
-        is_accurate = is_finite & self._is_accurate(x, state)
+        is_accurate = is_finite & state.is_trusted & self._is_accurate(x, boxed.pivot.all())
         return [found.get(i, value) for i, value in enumerate(guess)], is_accurate
 
     def _clipped(self, x: Vector) -> list[Scalar]:
@@ -114,10 +125,10 @@ class Pivoting:
             return start
         objective, height = self._objective, len(self._objective.rows)
         unboxed = self._order[self._boxed :]
-        columns = _in_memory(jit.flatten(self._columns[self._boxed :]))
-        weights = _in_memory([objective.weights[i] for i in unboxed])
-        diagonal = _in_memory(self._diagonal[self._boxed :])
-        moves = _in_memory([jit.select(objective.held[i], 0.0, 1.0) for i in unboxed])
+        columns = in_memory(jit.flatten(self._columns[self._boxed :]))
+        weights = in_memory([objective.weights[i] for i in unboxed])
+        diagonal = in_memory(self._diagonal[self._boxed :])
+        moves = in_memory([jit.select(objective.held[i], 0.0, 1.0) for i in unboxed])
 
         def one(j: Scalar, state: tuple[Vector, Scalar]) -> tuple[Vector, Scalar]:
             k, of_a = self._boxed + j, [columns[j * height + r] for r in range(height)]
@@ -141,7 +152,7 @@ class Pivoting:
         gradient, own = product(self._columns, residual, pulls), jit.Scratch(self._unboxed)
 
         def one(j: Scalar, gradient: Vector) -> Vector:
-            own[j] = _chosen([j == i for i in range(self._unboxed)], gradient[self._boxed :])
+            own[j] = Entries(gradient[self._boxed :])[j]
             share = own[j] * self._tableau.inverses[j]
             return [g - share * u for g, u in zip(gradient, self._tableau.vector(j, n))]
 
@@ -153,7 +164,7 @@ class Pivoting:
         """The best values of the unboxed unknowns, for these values of the boxed ones."""
         if not self._unboxed:
             return []
-        moved = _in_memory([new - old for new, old in zip(boxed, start)] + [0.0] * self._unboxed)
+        moved = in_memory([new - old for new, old in zip(boxed, start)] + [0.0] * self._unboxed)
 
         def one(done: Scalar, _: None) -> None:
             j, n = self._unboxed - 1 - done, len(start)
@@ -163,47 +174,43 @@ class Pivoting:
         jit.loop(self._unboxed, one, None)
         return [start[i] + moved[i] for i in range(self._boxed, len(start))]
 
-    def _pivot(self, count: Scalar, state: _State) -> tuple[Scalar, _State]:
+    def _pivot(self, boxed: _Boxed, count: Scalar, state: _State) -> tuple[Scalar, _State]:
         """Free or hold the worst unknown. In a world that is done, this changes nothing."""
         is_open = state.violation > 0.0
         k = jit.select(is_open, state.worst, self._boxed)
-        is_k = [k == i for i in range(self._boxed)]
-        own, d, (low, high) = _chosen(is_k, list(zip(state.unknowns, self._diagonal, self._bounds)))
-        low, high = d * low, d * high
-        frees = own.pivot > -0.5 * d
-        pivot = jit.select(frees, jit.maximum(own.pivot, _LEAST_PIVOT * d), own.pivot)
-        inverse, edge = 1.0 / pivot, jit.clip(own.w, own.low, own.high)
-        step = (own.w - edge) * inverse
+        w, old_low, old_high, old_pivot, d, lower, upper = (field[k] for field in boxed)
+        low, high = d * lower, d * upper
+        frees = old_pivot > -0.5 * d
+        pivot = jit.select(frees, jit.maximum(old_pivot, _LEAST_PIVOT * d), old_pivot)
+        inverse, edge = 1.0 / pivot, jit.clip(w, old_low, old_high)
+        step = (w - edge) * inverse
 
         # A freed unknown that would pass a bound only moves there. It stays held, and T stays.
-        wanted = jit.select(frees, edge + d * step, own.w)
+        wanted = jit.select(frees, edge + d * step, w)
         allowed = jit.clip(wanted, low, high)
         passes = allowed != wanted
         only_moves = frees & passes
         step = jit.select(is_open, jit.select(only_moves, (allowed - edge) / d, step), 0.0)
         inverse = jit.select(is_open & jit.logical_not(only_moves), inverse, 0.0)
-        interval = jit.choose(wanted > high, (high, math.inf), (-math.inf, low))
-        interval = jit.choose(passes, interval, (low, high))
-        swept = jit.select(only_moves, own.pivot, -(d * inverse) * d)
+        beyond = jit.choose(wanted > high, (high, math.inf), (-math.inf, low))
+        boxed.low[k], boxed.high[k] = jit.choose(passes, beyond, (low, high))
 
         rows = list(zip(*self._columns[: self._boxed]))
         of_a = product(rows, unit(k, self._boxed), [0.0] * len(rows))
         column = self._tableau.column(count, k, of_a, self._boxed)
         own_entry = pivot - jit.select(frees, d, -d)
-        vector = [jit.select(chosen, own_entry, entry) for chosen, entry in zip(is_k, column)]
-        self._tableau.add(count, vector, inverse)
-        unknowns = []
-        for old, chosen, u in zip(state.unknowns, is_k, vector):
-            others = old.low, old.high, old.pivot - u * (u * inverse)
-            unknowns.append(
-                _Unknown(old.w - u * step, *jit.choose(chosen, (*interval, swept), others))
-            )
-        is_sound = jit.logical_not(is_open) | (abs(own.pivot) > _TRUSTED_PIVOT * d)
-        state = _with_worst(unknowns, state.is_trusted & is_sound)
+        u = [jit.select(k == i, own_entry, entry) for i, entry in enumerate(column)]
+        self._tableau.add(count, u, inverse)
+        boxed.w.set_all([old - own * step for old, own in zip(boxed.w.all(), u)])
+        boxed.pivot.set_all([old - own * (own * inverse) for old, own in zip(boxed.pivot.all(), u)])
+        boxed.pivot[k] = jit.select(only_moves, old_pivot, -(d * inverse) * d)
+
+        is_sound = jit.logical_not(is_open) | (abs(old_pivot) > _TRUSTED_PIVOT * d)
+        state = _State(*boxed.worst(), state.is_trusted & is_sound)
         return jit.select(jit.any_lane(state.violation > 0.0), count + 1, self._most), state
 
-    def _is_accurate(self, x: Vector, state: _State) -> Scalar:
-        """Test x by its true gradient g.
+    def _is_accurate(self, x: Vector, pivots: Vector) -> Scalar:
+        """Test x by its true gradient g. `pivots` is the diagonal of T.
 
         The error of the free unknowns is Kg, where K is the inverse of their block of H, and
         ``K_ii = −T_ii/D_i²``. With ``E = Σ K_ii g_i²``, its square is about ``E max K_ii`` at most.
@@ -211,39 +218,21 @@ class Pivoting:
         too little to move the unknown by more than is allowed.
         """
         gradient, own_gradients = self._reduced_gradient(x)
-        is_free = [u.pivot <= -0.5 * d for u, d in zip(state.unknowns, self._diagonal)]
+        is_free = [pivot <= -0.5 * d for pivot, d in zip(pivots, self._diagonal)]
         compliances = [
-            jit.select(free, -unknown.pivot / d / d, 0.0)
-            for free, unknown, d in zip(is_free, state.unknowns, self._diagonal)
+            jit.select(free, -pivot / d / d, 0.0)
+            for free, pivot, d in zip(is_free, pivots, self._diagonal)
         ]
         compliances += [self._tableau.inverses[j] for j in range(self._unboxed)]
         gradient = [*gradient, *(own_gradients[j] for j in range(self._unboxed))]
         energy = _by_halves(add, [own * (g * g) for own, g in zip(compliances, gradient)])
         allowed = ACCURACY * _by_halves(jit.maximum, [abs(value) for value in x])
         is_valid = _by_halves(jit.maximum, compliances) * energy <= allowed * allowed
-        for i, (unknown, (low, high)) in enumerate(zip(state.unknowns, self._bounds)):
-            g, room = gradient[i], abs(gradient[i]) + allowed * unknown.pivot
+        for i, (pivot, (low, high)) in enumerate(zip(pivots, self._bounds)):
+            g, room = gradient[i], abs(gradient[i]) + allowed * pivot
             presses = ((x[i] >= high) & (g <= 0.0)) | ((x[i] <= low) & (g >= 0.0))
             is_valid &= is_free[i] | (presses & (room * room >= energy * self._diagonal[i]))
-        return is_valid & state.is_trusted
-
-
-def _with_worst(unknowns: list[_Unknown], is_trusted: Scalar) -> _State:
-    """The state, with the unknown whose w is furthest outside its interval."""
-
-    def worse(a: tuple[Scalar, Scalar], b: tuple[Scalar, Scalar]) -> tuple[Scalar, Scalar]:
-        return jit.choose(a[0] > b[0], a, b)
-
-    violations = [(jit.maximum(u.low - u.w, u.w - u.high), i) for i, u in enumerate(unknowns)]
-    return _State(unknowns, *_by_halves(worse, violations), is_trusted)
-
-
-def _chosen(conditions: Vector, items: Sequence[Item]) -> Item:
-    """The item whose condition holds, or the first if none does."""
-    found = items[0]
-    for condition, item in zip(conditions[1:], items[1:]):
-        found = jit.choose(condition, item, found)
-    return found
+        return is_valid
 
 
 def _by_halves(join: Callable[[Item, Item], Item], items: Sequence[Item]) -> Item:
@@ -252,10 +241,3 @@ def _by_halves(join: Callable[[Item, Item], Item], items: Sequence[Item]) -> Ite
         return items[0]
     half = len(items) // 2
     return join(_by_halves(join, items[:half]), _by_halves(join, items[half:]))
-
-
-def _in_memory(values: Vector) -> jit.Scratch:
-    array = jit.Scratch(len(values))
-    for i, value in enumerate(values):
-        array[i] = value
-    return array

@@ -12,7 +12,41 @@ from glass_kernels.vectors import dot
 
 from ..model.kinematics import Matrix, Vector
 
-_REGISTERS = 12  # sums that are formed side by side, and fit in a CPU's registers
+_REGISTERS = 15  # sums that are formed side by side, and fit in a CPU's registers
+
+
+class Entries:
+    """A vector that loops change in place, and that each lane may index in its own way.
+
+    A short one is indexed by comparing, and a long one through memory. An index equal to its length
+    reads any number, and changes nothing.
+    """
+
+    def __init__(self, values: Vector) -> None:
+        self._size, self._values = len(values), in_memory([*values, 1.0])
+
+    def all(self) -> list[Scalar]:
+        """Every entry."""
+        return [self._values[i] for i in range(self._size)]
+
+    def set_all(self, values: Vector) -> None:
+        """Overwrite every entry."""
+        for i, value in enumerate(values):
+            self._values[i] = value
+
+    def __getitem__(self, k: Scalar) -> Scalar:
+        if self._size > _REGISTERS:
+            return self._values[k]
+        found, *others = self.all()
+        for i, value in enumerate(others, 1):
+            found = jit.select(k == i, value, found)
+        return found
+
+    def __setitem__(self, k: Scalar, value: Scalar) -> None:
+        if self._size > _REGISTERS:
+            self._values[k] = value
+        else:
+            self.set_all([jit.select(k == i, value, old) for i, old in enumerate(self.all())])
 
 
 class Tableau:
@@ -64,6 +98,14 @@ class Tableau:
             return jit.loop(count, subtract, entries[first : first + _REGISTERS])
 
         return [entry for first in range(0, size, _REGISTERS) for entry in part(first)]
+
+
+def in_memory(values: Vector) -> jit.Scratch:
+    """An array of these values, for a loop to index."""
+    array = jit.Scratch(len(values))
+    for i, value in enumerate(values):
+        array[i] = value
+    return array
 
 
 def unit(k: Scalar, size: int) -> list[Scalar]:
