@@ -232,3 +232,29 @@ def test_a_limit_without_pairs_changes_nothing():
     limit = mw.CollisionAvoidanceLimit(model, [(["column"], ["shoulder"])])
     velocity = mw.ConstrainedSolver(configuration, [limit]).solve([task], 1.0)
     np.testing.assert_allclose(velocity.numpy(), 0.1, atol=1e-5)
+
+
+def test_a_capsule_stops_at_its_margin_from_a_tilted_table_and_a_ball_of_the_model(device):
+    model = mujoco.MjModel.from_xml_string(
+        """<mujoco><worldbody>
+        <geom name="table" type="box" size=".3 .5 .05" pos=".2 -.1 .3" euler="20 -10 30"/>
+        <geom name="ball" size=".1" pos="-.4 .3 .6"/>
+        <body><freejoint/><geom name="rod" type="capsule" size=".02 .1"/></body>
+        </worldbody></mujoco>"""
+    )
+    rng, data, count = np.random.default_rng(0), mujoco.MjData(model), 64
+    away, turns = rng.normal(size=(count, 3)), rng.normal(size=(count, 4))
+    away, turns = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (away, turns))
+    centres = model.geom_pos[np.arange(count) % 2]
+    configuration = mw.Configuration(model, np.c_[centres + 1.6 * away, turns], count, device)
+    task = mw.FrameTask(1, "body", 1.0, 1.0, gain=0.05)
+    task.set_target(np.c_[turns, centres])
+    limit = mw.CollisionAvoidanceLimit(model, [(["rod"], ["table", "ball"])], 0.85, 0.01, 0.03)
+    solver, least = mw.ConstrainedSolver(configuration, [limit]), []
+    for _ in range(100):
+        solver.step([task], DT)
+        for data.qpos[:] in configuration.q.numpy():
+            mujoco.mj_kinematics(model, data)
+            least.append(min(mujoco.mj_geomDistance(model, data, g, 2, 9.0, None) for g in (0, 1)))
+    assert min(least) > 0.005 - 1e-5
+    np.testing.assert_allclose(least[-count:], 0.01, atol=1e-3)
