@@ -120,7 +120,7 @@ class Pivoting:
 
         Returns the diagonal of T for the boxed ones, and whether every pivot can be trusted.
         """
-        start = self._diagonal[: self._boxed], True
+        start: tuple[Vector, Scalar] = self._diagonal[: self._boxed], True
         if not self._unboxed:
             return start
         objective, height = self._objective, len(self._objective.rows)
@@ -151,7 +151,7 @@ class Pivoting:
         pulls = [objective.weights[i] * (v - objective.centre[i]) for i, v in zip(self._order, x)]
         gradient, own = product(self._columns, residual, pulls), jit.Scratch(self._unboxed)
 
-        def one(j: Scalar, gradient: Vector) -> Vector:
+        def one(j: Scalar, gradient: list[Scalar]) -> list[Scalar]:
             own[j] = Entries(gradient[self._boxed :])[j]
             share = own[j] * self._tableau.inverses[j]
             return [g - share * u for g, u in zip(gradient, self._tableau.vector(j, n))]

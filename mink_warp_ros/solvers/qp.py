@@ -92,7 +92,7 @@ class BoundedProblem:
 
     def solve(self) -> list[Scalar]:
         """The minimiser."""
-        return self._finish(self._cold_start()).x
+        return list(self._finish(self._cold_start()).x)
 
     def solve_from(self, is_known: Scalar, recall: Callable[[], Vector]) -> Guess:
         """The same minimiser, sooner where a good guess is known. It needs a box, and no rows.

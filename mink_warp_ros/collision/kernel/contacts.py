@@ -159,7 +159,7 @@ def binding_contacts(
     def differentiate(i: Scalar, _: None) -> None:
         found, bodies = slots[i].gap, slots[i].bodies
 
-        def gradient() -> Vector:
+        def gradient() -> list[Scalar]:
             entries = []
             for dof, axis in axes.items():
                 root, end = subtrees[dof][0], subtrees[dof][-1] + 1
