@@ -14,7 +14,6 @@ from glass_kernels.vectors import dot, sub
 from ...model.kinematics import ZERO, Vector
 from ...model.queries import get_subtree_body_ids
 from .broad_phase import BroadPhase, CheckBounds, Pair
-from .capsules import are_capsules, gap_of_capsules
 from .gjk import Gap
 from .mesh_distance import Plane
 from .narrow_phase import HOLLOWS, TILTS, GapRequest, gap, tilted_gap
@@ -92,12 +91,9 @@ def binding_contacts(
         # Skip pairs at their usual distance, unless they were given a margin near that.
         return jit.minimum(wanted, jit.maximum(0.9 * check.usual_gap, 1.8 * margin))
 
-    def bodies_of(pair: Pair) -> tuple[Scalar, Scalar]:
-        return placed.form(pair.check.moving).body, placed.form(pair.other).body
-
     def add(pair: Pair, margin: Scalar, found: Gap) -> None:
         """Inserts a contact and, if the link rests on an obstacle, its corners on the same face."""
-        bodies = bodies_of(pair)
+        bodies = placed.form(pair.check.moving).body, placed.form(pair.other).body
 
         def corner(k: Scalar, _: None) -> None:
             other = tilted_gap(placed, pair, found.normal, k, margin + _RESTING)
@@ -129,18 +125,7 @@ def binding_contacts(
             is_done = jit.logical_not(is_near & (found.distance > 0.0))
             return [Plane(found.normal, level), *planes[:-1]], is_done
 
-        def of_capsules() -> None:
-            found = gap_of_capsules(placed, pair.check)
-            known.lower(pair.check, found.distance)
-            slot = _Slot(found.distance - margin, found, margin, bodies_of(pair))
-            jit.branch(
-                found.distance < cutoff(pair.check, margin), lambda: slots.insert(slot), None
-            )
-
-        is_simple = are_capsules(placed, pair.check)
-        jit.branch(is_simple, of_capsules, None)
         faces = jit.select(other.is_concave & jit.logical_not(other.is_link), _FACES, 1)
-        faces = jit.select(is_simple, 0, faces)
         jit.loop(faces, face, ([Plane()] * (_FACES - 1), False), lambda state: state[1])
 
     def visit_check(_: None, check: Row) -> None:

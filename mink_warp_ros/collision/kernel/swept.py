@@ -20,8 +20,7 @@ from glass_kernels.vectors import dot, scale, sub
 
 from ...model.kinematics import Vector
 from .broad_phase import BroadPhase, CheckBounds, Pair, magnitudes
-from .capsules import are_capsules, gap_of_capsules
-from .narrow_phase import GapRequest, approach
+from .narrow_phase import GapRequest, approach, capsule_gap
 from .rows import Row
 
 _KEPT = 0.5  # the fraction of a pair's margin that is h
@@ -98,7 +97,7 @@ def free_fraction(start: BroadPhase, step: Vector, measured: CheckBounds | None)
                 return jit.select(seen[0], cutoff, -math.inf)
 
             def by_capsules() -> tuple[Scalar, Scalar]:
-                distance = gap_of_capsules(there, check).distance
+                distance = _capsule_distance(there, check)
                 return distance, distance >= highest + _ROUNDING
 
             def by_displacement() -> tuple[Scalar, Scalar]:
@@ -106,7 +105,7 @@ def free_fraction(start: BroadPhase, step: Vector, measured: CheckBounds | None)
                 return distance, distance >= cutoff
 
             # A lower bound of the distance often saves the search.
-            is_simple = are_capsules(there, check)
+            is_simple = _are_capsules(there, check)
             bound = jit.branch(is_simple, by_capsules, (-math.inf, False))
             rough, suffices = jit.branch(jit.logical_not(is_simple), by_displacement, bound)
             (clear, least), beyond = jit.branch(
@@ -133,6 +132,22 @@ def free_fraction(start: BroadPhase, step: Vector, measured: CheckBounds | None)
 
     state = jit.choose(start.finite, start.each_check(_Progress(1.0, 1.0, 0.0), first), _FAILED)
     return jit.loop(_SAMPLES, sample, state, lambda s: (s.free >= 1) | (s.halvings >= _HALVINGS))[0]
+
+
+def _are_capsules(at: BroadPhase, check: Row) -> Scalar:
+    """Returns whether a check is of two moving shapes that are their own bounding capsules."""
+    is_self = check.other >= 0
+    other = at.form(jit.select(is_self, check.other, check.moving))
+    return is_self & at.form(check.moving).is_capsule & other.is_capsule
+
+
+def _capsule_distance(at: BroadPhase, check: Row) -> Scalar:
+    """Returns the distance of the bounding capsules of a check's two moving shapes."""
+
+    def capsule(number: Scalar) -> tuple[Vector, Vector, Scalar]:
+        return *at.ends(number), at.form(number).bound[6]
+
+    return capsule_gap(*capsule(check.moving), *capsule(check.other)).distance
 
 
 def _displacement(start: BroadPhase, there: BroadPhase, check: Row) -> Scalar:
