@@ -26,8 +26,8 @@ class ConstrainedSolver(DLSSolver):
 
     `limits=None` is one `ConfigurationLimit`, and [] is none. Bounds on single dofs (boxes) are met
     exactly. Other inequalities (rows) are met to about 1e-6 of the unconstrained step's violation.
-    ADMM runs for at most `admm_iters` rounds, only to guess the active constraints, so it and
-    `rho_*`, `alpha` and `sigma` change the time that a solve takes and not its result.
+    With rows, ADMM runs for at most `admm_iters` rounds, only to guess the active constraints. So
+    it and `rho_*`, `alpha` and `sigma` change the time that a solve takes and not its result.
     `use_inequalities` treats the boxes as rows. `options` are those of `Solver`.
     """
 
@@ -147,6 +147,9 @@ class ConstrainedSolver(DLSSolver):
             end = problem.moved(q, step)
             jit.branch(problem.advances, lambda: self._warm_start.keep(guess, end), None)
         return step, converged
+
+    def _arrays(self) -> dict[Any, Any]:
+        return super()._arrays() | self._warm_start.arrays(self.configuration)
 
     def _trace_forget(self, chosen: Scalar) -> None:
         super()._trace_forget(chosen)

@@ -147,7 +147,7 @@ def _first_stage(
     moving: Callable[[], Placed], ends: Sequence[Vector], b: Placed
 ) -> tuple[Scalar, Callable[[], "_LaterStages"]]:
     """Returns the bound from a's bounding capsule, and a function that sets up the later stages."""
-    p, q = (_point_in(b.pose, end) for end in ends)
+    p, q = (point_in(b.pose, end) for end in ends)
     radius = moving().form.bound[6]
 
     def near() -> _LaterStages:
@@ -178,7 +178,7 @@ def tilted_gap(at: BroadPhase, pair: Pair, normal: Vector, k: Scalar, cutoff: Sc
     x, y = (jit.select((k & bit) == 0, _TILT, -_TILT) for bit in (1, 2))
     tilted = sub((x, y, x * y * (1.0 / _TILT)), mat_t_vec(a.pose.rotation, normal))
     point = a.pose.apply(Piece(a.form).support(tilted))
-    local, radii = _point_in(pose, point), a.form.radius + form.radius
+    local, radii = point_in(pose, point), a.form.radius + form.radius
 
     def of_items() -> tuple[Scalar, Vector]:
         found = surface_gap(form, local, cutoff + radii)
@@ -348,7 +348,7 @@ class _LaterStages(NamedTuple):
 
         def around_piece() -> Probe:
             start, end, radius = _capsule_around(piece)
-            return Probe(_point_in(pose, start), _point_in(pose, end), radius)
+            return Probe(point_in(pose, start), point_in(pose, end), radius)
 
         probe = jit.branch(a.is_concave, around_piece, Probe(ZERO, ZERO, 0.0))
         search = Search(a, probe, measure, cutoff, enough, (), touching, not wanted.yes_or_no)
@@ -357,7 +357,7 @@ class _LaterStages(NamedTuple):
 
         def is_buried() -> Scalar:
             point = jit.branch(piece.item != HULL, lambda: piece.corners()[0], seed(b, 0))
-            return is_inside(a, _point_in(pose, point))
+            return is_inside(a, point_in(pose, point))
 
         unsure = a.is_closed & jit.logical_not(by_hull) & (found.hull.distance < touching)
         by_hull |= jit.branch(unsure, is_buried, False)
@@ -429,7 +429,7 @@ def _least(form: Row, gap_of: Callable[[Row], tuple[Gap, Scalar]]) -> tuple[Gap,
     return jit.loop(form.capsule_count, one, (Gap(math.inf, UP, ZERO), math.inf))
 
 
-def _point_in(frame: Pose, point: Vector) -> Vector:
+def point_in(frame: Pose, point: Vector) -> Vector:
     return mat_t_vec(frame.rotation, sub(point, frame.position))
 
 

@@ -13,14 +13,15 @@ from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
-from glass_kernels.vectors import dot, mat_t_vec, norm, sub
+from glass_kernels.vectors import add, dot, norm, scale, sub
 
 from ...model.kinematics import Pose, Vector
 from ..robot.fine_bounds import BOUNDS, CLUSTER_SIZE, CLUSTER_WIDTH
 from ..snapshot.schema import GRID
 from .broad_phase import Pair
 from .is_free import FirstPass, Need
-from .narrow_phase import outline_bound
+from .mesh_distance import Plane
+from .narrow_phase import outline_bound, point_in
 from .primitives import Solid
 from .rows import Row, reals
 
@@ -78,7 +79,7 @@ class SpherePass(FirstPass):
             closer = partial(self._in_cluster, gap)
             return self._over_clusters(own, gap, closer, need, own.looseness - need.forgone)
 
-        ends = (mat_t_vec(place.rotation, sub(end, place.position)) for end in at.ends(number))
+        ends = (point_in(place, end) for end in at.ends(number))
         found = _Estimate(outline_bound(other, *ends, at.form(number).bound[6]))
         return found.refined(need, (own.cluster_count > 0) & (other.corner_count == 0), by_spheres)
 
@@ -91,8 +92,8 @@ class SpherePass(FirstPass):
     def _bound_links(self, found: _Estimate, pair: Pair, need: Need) -> _Estimate:
         """Refines an estimate for two moving shapes, in stages of rising cost.
 
-        Those are their grid, the smaller one's spheres against the larger one's hull, and, if that
-        has hollows, the spheres of both.
+        Those are their grid, the smaller one's outline and then its spheres against the larger
+        one's hull, and, if that has hollows, the spheres of both.
         """
         at, check = self._at, pair.check
         grid, ends = Row(at.tables.snapshots, GRID, check.grid), (check.moving, check.other)
@@ -105,12 +106,20 @@ class SpherePass(FirstPass):
             lower = at.in_grid(grid, at.tables.fine)
             return _Estimate(lower, lower + 2.0 * grid.slack - forgone)
 
+        def by_outline() -> _Estimate:
+            place = at.moving_shape(large).pose
+            p, q = (point_in(place, end) for end in at.ends(small))
+            plane = _plane_at(other, scale(0.5, add(p, q)))
+            lowest = jit.minimum(dot(plane.normal, p), dot(plane.normal, q))
+            return _Estimate(lowest - (plane.level + at.form(small).bound[6]))
+
         def by_spheres() -> _Estimate:
             pose = at.moving_shape(small).pose.relative_to(at.moving_shape(large).pose)
             allowance = own.looseness - forgone
 
             def from_hull(sphere: Sphere) -> Scalar:
-                return _height(other, pose.apply(sphere.centre)) - sphere.radius
+                plane = _plane_at(other, centre := pose.apply(sphere.centre))
+                return dot(plane.normal, centre) - (plane.level + sphere.radius)
 
             def closer(k: Scalar) -> Scalar:
                 def of_spheres() -> Scalar:
@@ -125,7 +134,8 @@ class SpherePass(FirstPass):
             return self._over_clusters(own, from_hull, closer, need, allowance + unseen)
 
         found = found.refined(need, grid.number != 0, by_grid)
-        return found.refined(need, (own.cluster_count > 0) & (other.counts[0] > 0.0), by_spheres)
+        found = found.refined(need, has_field := other.counts[0] > 0.0, by_outline)
+        return found.refined(need, has_field & (own.cluster_count > 0), by_spheres)
 
     def _from_spheres(self, k: Scalar, pose: Pose, other: Row, need: Need, allowance: Scalar) -> Scalar:
         """Returns a lower bound for cluster k, at `pose` in the frame of another geom."""
@@ -187,11 +197,11 @@ class SpherePass(FirstPass):
         return Row(self._at.tables.fine, BOUNDS, jit.minimum(moving, len(self._at.tables.bodies)))
 
 
-def _height(bounds: Row, point: Vector) -> Scalar:
-    """Returns a lower bound of a point's distance from a geom's hull, by its `PlaneField`."""
+def _plane_at(bounds: Row, point: Vector) -> Plane:
+    """Returns the plane of a point's cell in a geom's `PlaneField`. The geom lies below it."""
     cell = 0.0
     for x, origin, density, count in zip(point, bounds.origin, bounds.density, bounds.counts):
         place = jit.maximum((x - origin) * density, 0.0)  # which also replaces a NaN
         cell = cell * count + jit.floor(jit.minimum(place, count - 1.0))
     *normal, level = reals(bounds.tables, "planes", 4 * (bounds.first_plane + jit.cast(cell, jit.INT)), 4)
-    return dot(normal, point) - level
+    return Plane(normal, level)
