@@ -73,6 +73,7 @@ class Launcher:
             exchange = Exchange(space.nq, space.n)
             kernel = traced(lambda: Pipeline(space, scene, exchange).run(), "the planner")
             memory = jit.Workspace(kernel, exchange)
+            memory.program.run()  # An empty request. It loads the tables, which are fitted once.
             if scene:
                 self.nearest_pair(space.group.model.qpos0)
             self._memory = memory  # Last, so that no other thread starts its clock too early.

@@ -31,7 +31,6 @@ class Space:
 
     Attributes:
         size: The length in metres of the longest chain to a tool.
-        width: The typical distance between two random points, in rad or m.
         entries: The index in q of each planned joint.
         held: The entries of q that are not planned, with their joints' names.
         levers: For each joint, about how many metres the robot moves for a unit of it. They only
@@ -43,8 +42,6 @@ class Space:
         self.limbs = Limbs(group, tools)
         self.size = Extent(group, tools).size
         self.lower, self.upper = np.array([r[1:3] for r in group.ranges]).T
-        spans = np.where(self.upper - self.lower < math.inf, self.upper - self.lower, math.tau)
-        self.width = float(np.linalg.norm(spans)) / math.sqrt(6.0)
         self.continuous = np.array([r.continuous for r in group.ranges])
         self.has_continuous, self.nq = bool(self.continuous.any()), group.model.nq
         self.has_turns = any(r.periodic and r.width > 1.1 * math.tau for r in group.ranges)

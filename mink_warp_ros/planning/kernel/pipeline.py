@@ -18,7 +18,6 @@ from .blend_timing import Blends
 from .certify import Curve
 from .end_survey import TOUCHING, EndSurvey
 from .layout import (
-    MAX_CORNERS,
     MAX_GOALS,
     WIDEST,
     Exchange,
@@ -233,7 +232,7 @@ class Pipeline:
         """Shortcut the path, first by its length and then, for a motion, by its duration."""
         shortcutter = self._shortcutter
         shortcutter.begin(False)
-        shortcutter.skip_corners(MAX_CORNERS)
+        shortcutter.skip_corners(PlannerSettings.MOST_SKIPPED)
         with jit.when(self._timed):
             shortcutter.begin(True)
             shortcutter.skip_corners(2)

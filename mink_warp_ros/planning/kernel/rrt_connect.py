@@ -1,7 +1,8 @@
 """RRT-Connect (Kuffner and LaValle, 2000), from the start to any of several goals.
 
-The trees take turns, unless one is much larger. A node that has met an obstacle draws only samples
-near it (dynamic domains: Yershova et al., 2005). An edge's samples are spread over the lanes, so
+The trees take turns, unless one is much larger. Each try from a node makes it count as further
+away, and its steps shorter. So a node that faces an obstacle does not draw all the samples beyond
+that. Distances weigh each joint by its lever arm. An edge's samples are spread over the lanes, so
 that a blocked edge usually fails in its first batch.
 
 End 0 is the start, and the other *ends* are goals. A *tight pair* is inside its margin at an end,
@@ -40,10 +41,12 @@ class RrtConnect:
         self._space, self._movable = validity.space, movable
         self._columns = jit.Array(2 * _STRIDE * self._space.n, FLOAT32)  # one for each joint
         self._parents = jit.Array(2 * _STRIDE, INT)  # a root has -1 minus its end's index
-        self._domains = jit.Array(2 * _STRIDE, FLOAT32)  # rad within which a node takes samples
+        self._tries = jit.Array(2 * _STRIDE, FLOAT32)  # how many edges were tried from each node
         self._ends = jit.Array(2 * _STRIDE, INT)  # the index of the end at each node's root
         self._sizes = jit.Array(WIDEST, INT)  # of the two trees
         self._roots = jit.Variable(0)  # the number of goals in tree 1
+        levers, share = self._space.levers, PlannerSettings.LEVER_WEIGHT
+        self._weights = [1.0 + share * (x * len(levers) / sum(levers) - 1.0) for x in levers]
         level_step = PlannerSettings.LEVEL_STEP * jit.sqrt(validity.level.limit)
         self._longest = jit.minimum(PlannerSettings.STEP, level_step)
 
@@ -68,7 +71,7 @@ class RrtConnect:
                 widen_at.value = 2 * i
                 self._widen(goals, i)
             other = 1 - tree.value
-            has_turn = 2 * self._sizes[other] < 3 * self._sizes[tree.value]
+            has_turn = 3 * self._sizes[other] < 4 * self._sizes[tree.value]
             tree.value = jit.select(has_turn, other, 1 - other)
             new = self._explore(tree.value, self._sample(i))
             with jit.when(new >= 0):
@@ -183,45 +186,45 @@ class RrtConnect:
 
     def _explore(self, tree: Scalar, target: Vector) -> Scalar:
         """Grow a tree from its node nearest to a random point. Returns the new node, or -1."""
-        new = jit.Variable(-1)
-        near, distance = self._nearest(tree, target)
-        domain = self._domains[near]
-        with jit.when(distance < domain):
-            towards = [jit.Variable(x) for x in target]
-            with jit.when(self._rng.uniform() < PlannerSettings.SLIDE_SHARE):
-                at = self._space.kinematics(self._point(near), self._validity.q0)
-                for variable, x in zip(towards, _slide(self._space, self._movable, at, self._rng)):
-                    variable.value = x
-            new.value = self._extend(tree, near, [x.value for x in towards])
-            first = PlannerSettings.DOMAIN * self._space.width
-            rate = PlannerSettings.DOMAIN_ADAPTATION
-            shrunk = jit.clip(domain * (1.0 - rate), PlannerSettings.LEAST_DOMAIN * first, first)
-            self._domains[near] = jit.select(new.value < 0, shrunk, domain * (1.0 + rate))
-        return new.value
+        near, towards = self._nearest(tree, target), [jit.Variable(x) for x in target]
+        with jit.when(self._rng.uniform() < PlannerSettings.SLIDE_SHARE):
+            at = self._space.kinematics(self._point(near), self._validity.q0)
+            for variable, x in zip(towards, _slide(self._space, self._movable, at, self._rng)):
+                variable.value = x
+        worn = self._tries[near] / (self._tries[near] + PlannerSettings.SHORTER_AFTER)
+        stride = self._longest * (1.0 - PlannerSettings.SHORTER_BY * worn * self._rng.uniform())
+        return self._extend(tree, near, [x.value for x in towards], stride)
 
     def _reach(self, tree: Scalar, target: Vector) -> Scalar:
         """Grow a tree to a point. Returns its node there, or -1 if it was stopped."""
-        node, left = (jit.Variable(x) for x in self._nearest(tree, target))
+        node = jit.Variable(self._nearest(tree, target))
+        left = jit.Variable(self._length(sub(target, self._point(node.value))))
         for _ in jit.span():
-            node.value = self._extend(tree, node.value, target)
+            node.value = self._extend(tree, node.value, target, self._longest)
             jit.leave_if((node.value < 0) | (left.value <= self._longest))
-            before, left.value = left.value, norm(sub(target, self._point(node.value)))
+            before, left.value = left.value, self._length(sub(target, self._point(node.value)))
             stalled = (left.value > before - 0.1 * self._longest) | (self._sizes[tree] >= MAX_NODES)
             node.value = jit.select(stalled, -1, node.value)
             jit.leave_if(stalled)
         return node.value
 
     @jit.subroutine
-    def _extend(self, tree: Scalar, node: Scalar, target: Vector) -> Scalar:
+    def _extend(self, tree: Scalar, node: Scalar, target: Vector, stride: Scalar) -> Scalar:
         """Add an edge from a node, of at most one stride towards a point. Returns its end or -1."""
         a, new = self._point(node), jit.Variable(-1)
         way = sub(target, a)
-        length = norm(way)
-        b = jit.choose(length > self._longest, add(a, scale(self._longest / length, way)), target)
+        length = self._length(way)
+        b = jit.choose(length > stride, add(a, scale(stride / length, way)), target)
         b = self._validity.level.project(list(b))
+        self._tries[node] += 1.0
         with jit.when(self.is_edge_allowed(a, b)):
             new.value = self._add(tree, b, node)
         return new.value
+
+    @jit.subroutine
+    def _length(self, way: Vector) -> Scalar:
+        """Returns a displacement's length. It is one subroutine, so that all callers round alike."""
+        return norm([weight * x for weight, x in zip(self._weights, way)])
 
     @jit.subroutine
     def _add(self, tree: Scalar, x: Vector, parent: Scalar) -> Scalar:
@@ -233,7 +236,7 @@ class RrtConnect:
                 for k in jit.span(WIDEST):
                     self._columns[2 * _STRIDE * i + node + k] = _FAR
             self._columns[2 * _STRIDE * i + node] = value
-        self._parents[node], self._domains[node], self._sizes[tree] = parent, math.inf, size + 1
+        self._parents[node], self._tries[node], self._sizes[tree] = parent, 0.0, size + 1
         self._ends[node] = jit.select(parent < 0, -1 - parent, self._ends[jit.maximum(parent, 0)])
         return node
 
@@ -241,19 +244,20 @@ class RrtConnect:
         return [self._columns[2 * _STRIDE * i + node] for i in range(self._space.n)]
 
     @jit.subroutine
-    def _nearest(self, tree: Scalar, x: Vector) -> tuple[Scalar, Scalar]:
-        """Returns a tree's node that is nearest to a point, and its distance."""
+    def _nearest(self, tree: Scalar, x: Vector) -> Scalar:
+        """Returns a tree's node that is nearest to a point, where each try adds to the distance."""
         lanes = jit.lane_count()
         least, best = jit.Variable(jit.varying(math.inf)), jit.Variable(jit.varying(0))
         for batch in jit.span((self._sizes[tree] + lanes - 1) // lanes):
             first = tree * _STRIDE + batch * lanes
             way = [self._columns.lanes(2 * _STRIDE * i + first) - at for i, at in enumerate(x)]
-            squared = dot(way, way)
+            way = [weight * x for weight, x in zip(self._weights, way)]
+            squared = dot(way, way) + PlannerSettings.TRY_COSTS * self._tries.lanes(first)
             best.value = jit.select(squared < least.value, first, best.value)
             least.value = jit.minimum(squared, least.value)
         nearest = jit.lane_minimum(least.value)
         node = jit.select(least.value == nearest, best.value + jit.lane_index(), 2 * _STRIDE)
-        return jit.lane_minimum(node), jit.sqrt(nearest)
+        return jit.lane_minimum(node)
 
     def _trace_back(self, from_start: Scalar, from_goal: Scalar, path: Path) -> Scalar:
         """Write the path through two nodes at the same point. Returns whether it fits."""

@@ -72,7 +72,7 @@ class Shortcutter:
             jit.leave_if((inner == 0) | (inner + 4 > MAX_CORNERS) | is_past(self._improve_until))
             k, kind = 1 + rng.below(inner), rng.uniform()
             # Cumulative probabilities of the changes, for a motion and for a path.
-            odds = jit.choose(self.timed.value, (0.45, 0.55, 0.8, 0.95), (0.72, 0.86, 0.92, 1.0))
+            odds = jit.choose(self.timed.value, (0.45, 0.55, 0.8, 0.95), (0.68, 0.92, 0.96, 1.0))
             changes = self._straighten, self._cut, self._nudge, self._merge, self._change_goal
             first, added = jit.Variable(k), jit.Variable(0)
             for change, low, high in zip(changes, (0.0, *odds), (*odds, 1.0)):

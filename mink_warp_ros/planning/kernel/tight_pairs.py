@@ -22,7 +22,6 @@ from ...collision.kernel.rows import Row
 from ...collision.kernel.travel import Travel
 from ...model.kinematics import Pose, Vector
 from .layout import MAX_GOALS
-from .settings import PlannerSettings
 
 MAX_TIGHT = 4096
 ANY_END, NO_END = -1, MAX_GOALS + 1  # in place of an end's index
@@ -231,7 +230,7 @@ class RelaxedClearances(Clearances):
 
         def in_proof() -> Scalar:
             travel = self.travel(pair.check) + 1e-20
-            return PlannerSettings.PROOF_FORGOES * (travel - forgone * forgone / travel)
+            return travel - forgone * forgone / travel
 
         in_sample = jit.select(is_tight, jit.minimum(forgone, 0.0), forgone)
         return jit.branch(self._demand.is_piece, in_proof, in_sample)

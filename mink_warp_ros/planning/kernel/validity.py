@@ -6,6 +6,7 @@ between them is likely to keep the margins, and is quick to prove. The padding f
 a goal that lacks it.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -65,6 +66,7 @@ class Validity:
         self._spare = jit.Array(2 * WIDEST, FLOAT32)  # each end's metres beyond its margins
         self._most_padding = PlannerSettings.PADDING * space.size
         self._padding = jit.Variable(0.0)
+        self._lenience = jit.Variable(0.0)  # see `_with_padding`
         self._fading = PlannerSettings.PADDING_FADE * space.size
         self._most_tilt = jit.Variable(0.0)  # the most that a sample may have
         self.goal = jit.Variable(ANY_END)
@@ -85,13 +87,15 @@ class Validity:
         """Set the padding, from the most with which each end is allowed. Each lane tries a value."""
         most_spare, tilt = jit.Variable(0.0), jit.Variable(0.0)
         for end in jit.span(self.end_count.value):
-            x, spare = single(self.ends[end]), jit.Variable(SLACK)
+            x, spare = single(self.ends[end]), jit.Variable(0.0)
             for batch in jit.span((_TRIALS - 1) // jit.lane_count() + 1):
                 trial = jit.minimum(batch * jit.lane_count() + jit.lane_index() + 1, _TRIALS)
                 tried = 2.0 * self._most_padding * (jit.cast(trial, FLOAT32) / _TRIALS) ** 3
                 has_it = self.meets(x, self._with_padding(tried, (end, end))).allowed
                 spare.value = -jit.lane_minimum(-jit.select(has_it, tried, spare.value))
-            self._spare[end] = spare.value
+            # An end may lie in a slot that the spheres cover over. Then they must refuse nothing.
+            self._lenience.value = jit.select(spare.value > 0.0, self._lenience.value, math.inf)
+            self._spare[end] = spare.value = jit.maximum(spare.value, SLACK)
             most_spare.value = jit.maximum(most_spare.value, spare.value)
             with jit.when(self.level.applies):
                 tilt.value = jit.maximum(tilt.value, jit.lane_minimum(self.level.tilt_at(in_lanes(x))))
@@ -151,7 +155,8 @@ class Validity:
         A slow search is more lenient, so that at last only the true shapes decide.
         """
         exact = jit.clip(0.5 * SLACK, PlannerSettings.EXACT_PADDING * padding, padding)
-        lenience = self._most_padding * (1.0 / self.strictness.value - 1.0)
+        slowness = 1.0 / self.strictness.value - 1.0
+        lenience = self._lenience.value + PlannerSettings.LENIENCE * self.space.size * slowness
         return Demand(1.0, exact, ends, forgone=padding - exact - lenience)
 
     def _padding_at(self, x: Vector) -> Scalar:
