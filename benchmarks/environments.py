@@ -46,6 +46,8 @@ def folder(name: str) -> Path:
 
 def python(name: str) -> str:
     """The interpreter for a peer or tool. We and mink live in the project's own environment."""
+    if name == "vamp":  # It has to be built by hand.
+        return os.environ["VAMP_PYTHON"]
     return sys.executable if name in ("ours", "mink") else str(folder(name) / "bin" / "python")
 
 

@@ -17,7 +17,6 @@ import numpy as np
 
 import mink_warp_ros as mw
 from evaluation.oracles.planning import (
-    TIPS,
     MeshJudge,
     Problem,
     Robot,
@@ -31,6 +30,7 @@ from ..players.planning import ROBOPLAN
 from ..race import Seat, Worker
 
 PEER = "RoboPlan 0.7.0"
+ARMS = ["panda", "ur5"]
 
 
 class Trial(NamedTuple):
@@ -108,7 +108,7 @@ def in_free_space(robot: Robot, problems: list[Problem], peers: Worker) -> dict[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--robots", nargs="+", choices=TIPS, default=list(TIPS))
+    parser.add_argument("--robots", nargs="+", choices=ARMS, default=ARMS)
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take each Nth problem")
     options, rows, free = parser.parse_args(), [], []
     mw.set_num_threads(1)

@@ -9,7 +9,7 @@
 
 from .run.cache import remembered
 from .run.compiler import devices, get_device
-from .run.cpu import default_lanes, get_num_threads, set_num_threads
+from .run.cpu import default_lanes, get_num_threads, run_together, set_num_threads
 from .run.fingerprint import describe, track_package
 from .run.gpu import passes_per_launch, resident_threads
 from .run.kernel import Kernel
@@ -146,6 +146,7 @@ __all__ = [
     "resident_threads",
     "rint",
     "rows",
+    "run_together",
     "select",
     "set_num_threads",
     "sin",

@@ -86,7 +86,9 @@ class JointGroup:
         self.spatial = [joint for joint in self.joints if not joint.is_scalar]
         self.followers = [joint for joint in self.tree if joint.leader in self.joints]
         self.entries = [entry for joint in self.joints for entry in joint.entries]
-        self._columns = np.array(self.entries, int)
+        first = self.entries[0] if self.entries else 0
+        is_run = list(self.entries) == list(range(first, first + len(self.entries)))
+        self._columns = slice(first, first + len(self.entries)) if is_run else self.entries
         self.dofs = [dof for joint in self.joints for dof in joint.dofs]
         self.source = {dof: (i, 1.0) for i, dof in enumerate(self.dofs)}
         for joint in self.followers:

@@ -132,11 +132,12 @@ class JointGoal:
 
     def candidates(self, conditions: Conditions, round_: int) -> Candidates:
         """Returns x1 with continuous joints the short way round. Later rounds add the long ways."""
-        space = self._space
-        x0 = conditions.q0[space.entries]
-        x1 = np.where(conditions.held, x0, self._x1)
+        space, x1 = self._space, self._x1
+        if True in conditions.held.tolist():
+            x1 = np.where(conditions.held, conditions.q0[space.entries], x1)
         if not space.has_continuous:
             return Candidates(x1[None])
+        x0 = conditions.q0[space.entries]
         short = x1 - math.tau * np.rint((x1 - x0) / math.tau) * space.continuous
         turns = np.diag(np.where(short > x0, -math.tau, math.tau))
         turns = turns[space.continuous & ~conditions.held]

@@ -40,6 +40,7 @@ class Conditions(NamedTuple):
     level: float  # 2 sin(θ/2), where θ is the most that a tool may tilt; 2 or more is no limit
     seed: int
     effort: float
+    hurry: float  # from when the effort is 0
     improve_until: float  # when to stop improving a result
     deadline: float  # when to give up
     listen: float = math.inf  # from when launches go to a worker, so that Ctrl-C is heard
@@ -117,16 +118,16 @@ class Launcher:
         of `Mode.PATH` has a knot at each corner, and its times and rates mean nothing.
         """
         memory, turns = self.compile(), self._write(conditions, mode, len(candidates), iterations)
-        memory.candidates[: len(candidates)] = candidates - turns
+        memory.candidates[: len(candidates)] = candidates if turns is None else candidates - turns
         memory.weights[: len(candidates), 0] = weights
         report = self._launch(conditions)
         if report.status != PlanStatus.SUCCESS:
             return PlanStatus(int(report.status))
         rows = memory.knots[: int(report.count)]
-        if mode is Mode.MOTION and not rows[:, 1 + self.space.n :].any():
+        if mode is Mode.MOTION and not np.count_nonzero(rows[:, 1 + self.space.n :]):
             rows = rows[:1]  # It goes nowhere.
         knots = rows[:, 1:].reshape(len(rows), 3, -1).copy()
-        if self.space.has_continuous:
+        if turns is not None:
             knots[:, 0] += turns
         motion = Trajectory(rows[:, 0].copy(), knots)
         return Planned.between_own_ends(motion, Reach(report.widening, report.easing))
@@ -174,10 +175,12 @@ class Launcher:
         first, count = math.floor(spans[0].start), len(batch)
         rows = rows[first : math.ceil(spans[-1].end) + 1]
         memory, turns = self.compile(), self._write(conditions, Mode.CERTIFY, len(rows), 0, count)
-        memory.candidates[: 2 * count] = np.concatenate(ends) - turns
+        memory.candidates[: 2 * count] = np.concatenate(ends)
         memory.spans[:count], memory.knots[: len(rows)] = spans, rows
         memory.spans[:count, :4] -= first
-        memory.knots[: len(rows), 1 : 1 + self.space.n] -= turns
+        if turns is not None:
+            memory.candidates[: 2 * count] -= turns
+            memory.knots[: len(rows), 1 : 1 + self.space.n] -= turns
         report = self._launch(conditions)
         return report._replace(stopped=first + report.stopped)
 
@@ -206,17 +209,17 @@ class Launcher:
 
     def _write(
         self, conditions: Conditions, mode: Mode, count: int, iterations: int, stretches: int = 0
-    ) -> np.ndarray | float:
-        """Write a request. Returns the whole turns that are to be subtracted from all points."""
+    ) -> np.ndarray | None:
+        """Write a request. Returns any whole turns that are to be subtracted from all points."""
         memory = self.compile()
         seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31  # folded into 31 bits
         times = conditions.improve_until, conditions.deadline
-        wishes = conditions.level, *times, conditions.share, conditions.effort
+        wishes = conditions.level, *times, conditions.share, conditions.effort, conditions.hurry
         memory.request[0] = Request(mode, seed, count, iterations, *wishes, stretches)
         memory.q0[0], memory.q0[1] = conditions.q0, conditions.upright
         memory.limits[:] = conditions.limits
         memory.up[0], memory.held[0] = conditions.up, conditions.held
-        turns = 0.0
+        turns = None
         if self.space.has_continuous:  # Whole turns are taken out, which float32 would round.
             x0 = conditions.q0[self.space.entries]
             turns = math.tau * np.trunc(x0 / math.tau) * self.space.continuous

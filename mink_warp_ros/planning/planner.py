@@ -19,11 +19,11 @@ from ..model.files.joint_limits_yaml import JointLimits, read_joint_limits
 from ..model.frames import find_frame
 from ..model.group import JointGroup
 from ..pose import PoseSolver
-from ..pose.inputs import read_number
+from ..pose.inputs import read_number, target_shapes
 from ..runtime.cancel import DEAF_SECONDS, hears_signals
 from ..trajectory import Trajectory
 from . import arguments as args
-from . import point_to_point
+from . import batch, point_to_point
 from .cartesian.planner import CartesianPlanner
 from .clearance import least_distance
 from .goals import JointGoal, PoseGoal, PoseSolutions
@@ -42,6 +42,7 @@ _ANY_TILT = 3.0  # a chord of the unit sphere is at most 2
 _UP = (0.0, 0.0, 1.0)
 _NO_OFFSET = (*np.eye(3).flat, 0.0, 0.0, 0.0)  # a row of `Conditions.offsets`
 _SOLVER_OPTIONS = ("offset", "position_tolerance", "orientation_tolerance", "seed")
+_BY_ROW = ("velocity", "acceleration", "upright")  # options that may differ between rows
 _FIXED = ("model", "frames", "joints", "limbs", "group", "collisions")
 _FIXED_LIMITS = ("max_velocity", "max_acceleration", "max_jerk")
 
@@ -147,6 +148,7 @@ class MotionPlanner:
     ) -> None:
         """Replace all three of these arguments of the constructor, for later calls."""
         self._most = rate_limits(self.group, [max_velocity, max_acceleration, max_jerk])
+        self._planned_limits = INSIDE * self._most
 
     def compile(self, *, poses: bool = True, lines: bool = True) -> None:
         """Compile the kernels now, and not in the first calls. Other threads may plan meanwhile.
@@ -190,6 +192,7 @@ class MotionPlanner:
         upright: Any = None,
         speed_scale: float = 1.0,
         acceleration_scale: float = 1.0,
+        hurry_after: float | None = None,
     ) -> MotionResult:
         """Returns a quick motion from q0 that ends at rest at q1.
 
@@ -206,11 +209,13 @@ class MotionPlanner:
                 planned anew.
             speed_scale: Up to 1: the share of the velocity limits to use.
             acceleration_scale: The same for the limits of acceleration and jerk.
+            hurry_after: Seconds after which the call goes on with an `effort` of 0.
         """
         q0 = args.read_q(self._space, q0, "q0")
         rates = args.read_rates(self._space, velocity, acceleration)
         x1, held = args.read_goal(self._space, q0, q1)
-        conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
+        scales = speed_scale, acceleration_scale
+        conditions = self._begin(q0, held, keep_level, up, upright, *scales, hurry_after)
         goal = JointGoal(self._space, x1)
         plan = partial(plan_move, self._launcher, conditions, goal, rates, self._most)
         return self._result(q0, plan, x1=x1)
@@ -227,6 +232,7 @@ class MotionPlanner:
         upright: Any = None,
         speed_scale: float = 1.0,
         acceleration_scale: float = 1.0,
+        hurry_after: float | None = None,
     ) -> MotionResult:
         """Returns a quick motion to one of the solutions of a pose. See `to_joints`.
 
@@ -245,9 +251,35 @@ class MotionPlanner:
         self.compile(lines=False)
         goal = PoseGoal(self._solutions, poses[0], given)
         held = self._space.limbs.held_for_frames(given)
-        conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
+        scales = speed_scale, acceleration_scale
+        conditions = self._begin(q0, held, keep_level, up, upright, *scales, hurry_after)
         plan = partial(plan_move, self._launcher, conditions, goal, rates, self._most)
         return self._result(q0, plan, given)
+
+    def to_joints_batch(self, q0: Any, q1: Any, **options: Any) -> list[MotionResult]:
+        """Returns `to_joints` for each row, planned on all threads. Row i sees world i.
+
+        A row whose own values are bad gets the status `BAD_ARGUMENT`. `timeout` is for each row.
+
+        Args:
+            q0: (n, nq), or one configuration for all rows.
+            q1: Likewise; or n dicts; or one dict of n positions by joint name.
+            options: As in `to_joints`. `velocity`, `acceleration` and `upright` may have n rows.
+        """
+        goals = batch.read_goals(q1, "q1", [(self._space.nq,)], [()])
+        return self._batch(self.to_joints, q0, {"q1": goals}, **options)
+
+    def to_pose_batch(self, q0: Any, poses: Any, **options: Any) -> list[MotionResult]:
+        """Returns `to_pose` for each row, planned on all threads. See `to_joints_batch`.
+
+        Args:
+            poses: (n, 7) or (n, frames, 7); or n dicts; or one dict of (n, 7) by frame name.
+        """
+        frames, width = len(self.frames), self._solver.descent.pose_width
+        shapes, named = target_shapes(frames, width), target_shapes(1, width)
+        self.compile(lines=False)
+        goals = batch.read_goals(poses, "poses", shapes, named)
+        return self._batch(self.to_pose, q0, {"pose": goals}, **options)
 
     def along(
         self,
@@ -316,6 +348,18 @@ class MotionPlanner:
     def _tool_paths(self) -> CartesianPlanner:
         return CartesianPlanner(self._launcher, self._solutions)
 
+    def _batch(
+        self, plan: Callable[..., MotionResult], q0: Any, goal: dict[str, Any], **options: Any
+    ) -> list[MotionResult]:
+        """Returns `plan` for each row. Options that all rows share are checked first, and raise."""
+        space, own = self._space, {"q0": q0}
+        own |= {k: v for k in _BY_ROW if (v := options.pop(k, None)) is not None}
+        self._begin(self.model.qpos0, np.zeros(space.n, bool), **options)
+        for name, value in own.items():
+            is_rate = name in ("velocity", "acceleration") and np.shape(value)[-1:] == (space.n,)
+            own[name] = batch.read_rows(value, name, [(space.n if is_rate else space.nq,)])
+        return batch.plan_rows(plan, own | goal | options, self.collisions)
+
     def _limit(self, row: int) -> np.ndarray:
         return np.broadcast_to(self._most[row], len(self.joints))  # a view that cannot be written
 
@@ -331,6 +375,7 @@ class MotionPlanner:
         upright: Any = None,
         speed_scale: Any = 1.0,
         acceleration_scale: Any = 1.0,
+        hurry_after: Any = None,
         timeout: float | None = None,
     ) -> Conditions:
         """Returns a call's conditions. The clock starts only once the kernel is compiled."""
@@ -339,9 +384,10 @@ class MotionPlanner:
             level = 2.0 * math.sin(0.5 * keep_level)
         speed = read_number(speed_scale, "speed_scale", 1e-3, 1.0)
         acceleration = read_number(acceleration_scale, "acceleration_scale", 1e-3, 1.0)
-        limits = INSIDE * self._most
+        limits = self._planned_limits
         if speed < 1.0 or acceleration < 1.0:
-            limits *= [[speed], [acceleration], [acceleration]]
+            limits = limits * [[speed], [acceleration], [acceleration]]
+        hurry = math.inf if hurry_after is None else read_number(hurry_after, "hurry_after", 0.0)
         up = up if up is _UP else args.read_direction(up, "up")
         upright = q0 if upright is None else args.read_q(self._space, upright, "upright")
         self._launcher.compile()
@@ -350,7 +396,7 @@ class MotionPlanner:
         listens = timeout > 2.0 * DEAF_SECONDS and hears_signals()  # A short call is waited for.
         times = now + _IMPROVE_UNTIL * timeout, now + _GIVE_UP * timeout
         listen = now + 0.5 * DEAF_SECONDS if listens else math.inf
-        search = self.seed, self.effort, *times, listen
+        search = self.seed, self.effort, now + hurry, *times, listen
         return Conditions(q0, upright, up, held, self._offsets, limits, level, *search)
 
     def _result(

@@ -37,6 +37,8 @@ _PROGRESS = [  # If the rounds fail in several ways, the latest in this list is 
 def check_ranges(space: Space, x0: np.ndarray, x1: np.ndarray) -> None:
     """Raises `NotPlanned` if the start is out of range, or the goal is and further so."""
     for r, start, goal in zip(space.group.ranges, x0.tolist(), x1.tolist()):
+        if r.lower <= start <= r.upper and r.lower <= goal <= r.upper:
+            continue
         if not r.lower - START_TOLERANCE <= start <= r.upper + START_TOLERANCE:
             raise _out_of_range("start", r, start)
         if not min(r.lower - _SLACK, start) <= goal <= max(r.upper + _SLACK, start):
@@ -94,7 +96,8 @@ def _rounds(
         except NotPlanned as unreached:
             failure = failure or unreached
         else:
-            seeded = conditions._replace(seed=conditions.seed + _SEED_STEP * round_)
+            seed = conditions.seed + _SEED_STEP * round_
+            seeded = conditions._replace(seed=seed) if round_ else conditions
             later = round_ - goal.brief_rounds
             iterations = _BRIEF_ITERATIONS if later < 0 else _FIRST_ITERATIONS << min(later, 8)
             found = launcher.plan(seeded, mode, points, iterations, weights)

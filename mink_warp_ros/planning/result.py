@@ -25,6 +25,7 @@ class PlanStatus(enum.IntEnum):
     CANNOT_STOP = 6
     CANNOT_FOLLOW = 7
     NO_WAY_FOUND = 8
+    BAD_ARGUMENT = 9  # of one row of a batch; a single call raises instead
 
 
 class PathResult(NamedTuple):

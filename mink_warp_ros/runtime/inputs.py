@@ -172,7 +172,7 @@ def numbers(value: Any, what: str, error: Error) -> np.ndarray:
 
     Anything else raises `error`, with a message that calls it `what`.
     """
-    if hasattr(value, "__dlpack__") and isinstance(value := scalars(value), wp.array):
+    if type(value) is not np.ndarray and isinstance(value := scalars(value), wp.array):
         value = to_numpy(value)
     try:
         return np.array(value, np.float64)

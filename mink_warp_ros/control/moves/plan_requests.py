@@ -43,6 +43,8 @@ LOOK_AHEAD = 2.0  # seconds of a plan, beyond the stop, that are checked for new
 # After a change to the scene, a route counts as clear if it keeps this share of its planned
 # clearance. Noise in a cloud then causes no replanning. With less, a tick's proof would fail.
 CLEARANCE_SHARE = 0.9
+# Seconds of full effort for a robot in motion, which brakes unless its plan is ready within 40 ms.
+REPLANNING_TIME = 0.01
 SAME_PLACE = 1e-9  # rad or m: rounding
 ROUTES_KEPT = 64  # recent routes, which keep their stretches if they come back in a goal
 FIT_TOLERANCE = 2e-4  # m by which a trajectory that is fitted for a driver may move any link
@@ -294,6 +296,7 @@ class MovePlanner:
         options.update(keep_level=goal.keep_level, up=goal.up, upright=request.first_q)
         if request.rates is not None:
             options["velocity"], options["acceleration"] = request.rates
+            options["hurry_after"] = REPLANNING_TIME
         match goal.segments[0]:
             case ToJoints(positions):
                 return planner.to_joints(q, self._joint_goal(request, positions), **options)

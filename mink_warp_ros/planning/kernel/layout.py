@@ -44,6 +44,7 @@ class Request(NamedTuple):
     deadline: Scalar  # when to give up
     share: Scalar  # the fraction of each margin that a proof asks for
     effort: Scalar  # from 0: how much work goes into a better result, where 1 is the usual
+    hurry: Scalar  # from when the effort is 0
     stretches: Scalar  # how many there are to certify
 
 

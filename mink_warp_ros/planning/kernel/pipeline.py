@@ -241,8 +241,8 @@ class Pipeline:
 
     def _by_effort(self, amounts: tuple[float, float]) -> Scalar:
         """Returns a setting at the request's effort, given its values at efforts 0 and 1."""
-        least, usual = amounts
-        return least + (usual - least) * jit.cast(self._request.effort, FLOAT32)
+        effort = jit.select(is_past(self._request.hurry), 0.0, self._request.effort)
+        return amounts[0] + (amounts[1] - amounts[0]) * jit.cast(effort, FLOAT32)
 
     @jit.subroutine
     def _finish(self) -> Scalar:
