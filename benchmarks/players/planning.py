@@ -27,7 +27,11 @@ def vamp(robot: str, problem: dict) -> tuple[float, np.ndarray | None]:
     for entry in problem["obstacles"]:
         pose = transforms(np.array([entry["wxyz"] + entry["position"]]))[0]
         halves = [size / 2 for size in entry.get("size", ())]
-        more = {"name": "", "orientation_euler_xyz": euler_from_matrix(pose), "half_extents": halves}
+        more = {
+            "name": "",
+            "orientation_euler_xyz": euler_from_matrix(pose),
+            "half_extents": halves,
+        }
         shapes[entry["type"]].append(entry | more)
     world, ends = peer.problem_dict_to_vamp(shapes), (problem["start"], problem["goal"])
     arm, search, settings, shortening = peer.configure_robot_and_planner_with_kwargs(robot, "rrtc")

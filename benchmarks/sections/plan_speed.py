@@ -26,7 +26,8 @@ BATCH, BATCH_SCENE, ROUNDS = 1000, "table_pick", 5
 
 def beside_vamp(robot: Robot, peer: Worker, every: int) -> Iterator[dict]:
     """A row for each planner. Times and lengths are of the problems that all have solved."""
-    name, planner, judge = robot.urdf.stem, robot.planner, MeshJudge(robot.urdf, robot.srdf)
+    name, planner = robot.urdf.stem, robot.planner
+    judge = MeshJudge(robot.urdf, robot.srdf, planner.joints)
     planner.compile(poses=False, lines=False)
     rows: dict[str, list] = {title: [] for title in (PEER, *EFFORTS)}
     paths, posed = [], dict.fromkeys(rows, 0)
@@ -91,7 +92,9 @@ def in_a_batch(robot: Robot) -> dict:
     single, batch = np.median(seconds, axis=0)
     return {
         "Batch": f"{BATCH:,} motions of the Panda, on two threads",
-        "Equal to the single call": sum(a and b and np.array_equal(a.knots, b.knots) for a, b in pairs),
+        "Equal to the single call": sum(
+            a and b and np.array_equal(a.knots, b.knots) for a, b in pairs
+        ),
         "Single calls": page.duration(single),
         "`to_joints_batch`": page.duration(batch),
         **page.ratio(single / batch),

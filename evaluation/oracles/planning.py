@@ -63,10 +63,16 @@ class Robot:
 
 
 class MeshJudge:
-    """A URDF's triangle meshes in coal, among a problem's obstacles."""
+    """A URDF's triangle meshes in coal, among a problem's obstacles.
 
-    def __init__(self, urdf: Path, srdf: Path) -> None:
+    `joints` is the order of a configuration's entries, if that is not Pinocchio's.
+    """
+
+    def __init__(self, urdf: Path, srdf: Path, joints: Sequence[str] = ()) -> None:
         self._model = pin.buildModelFromUrdf(str(urdf))
+        self._order = (
+            [joints.index(name) for name in self._model.names[1:]] if joints else slice(None)
+        )
         self._data = self._model.createData()
         self._robot = pin.buildGeomFromUrdf(
             self._model, str(urdf), pin.GeometryType.COLLISION, package_dirs=[str(urdf.parent)]
@@ -95,12 +101,12 @@ class MeshJudge:
         """Whether anything does, along the straight lines between configurations."""
         return any(
             pin.computeCollisions(self._model, self._data, self._pairs, q, True)
-            for q in densely(corners)
+            for q in densely(corners[:, self._order])
         )
 
     def pose(self, frame: str, q: np.ndarray) -> np.ndarray:
         """As wxyz_xyz."""
-        pin.framesForwardKinematics(self._model, self._data, q)
+        pin.framesForwardKinematics(self._model, self._data, q[self._order])
         return pin.SE3ToXYZQUAT(self._data.oMf[self._model.getFrameId(frame)])[
             [6, 3, 4, 5, 0, 1, 2]
         ]

@@ -47,7 +47,9 @@ class Planned(Trajectory):
     @staticmethod
     def between_own_ends(motion: Trajectory, reach: Reach = USUAL) -> "Planned":
         """Returns the motion as a single stretch."""
-        stretch = Stretch(float(motion.times[-1]), np.array([motion.knots[0, 0], motion.knots[-1, 0]]), reach)
+        stretch = Stretch(
+            float(motion.times[-1]), np.array([motion.knots[0, 0], motion.knots[-1, 0]]), reach
+        )
         return Planned(motion.times, motion.knots, (stretch,))
 
 

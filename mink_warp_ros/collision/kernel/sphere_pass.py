@@ -99,7 +99,11 @@ class SpherePass(FirstPass):
         grid, ends = Row(at.tables.snapshots, GRID, check.grid), (check.moving, check.other)
         is_larger = at.form(ends[0]).bound[6] > at.form(ends[1]).bound[6]
         small, large = jit.choose(is_larger, ends[::-1], ends)
-        own, other, has_hollows = self._bounds(small), self._bounds(large), at.form(large).is_concave
+        own, other, has_hollows = (
+            self._bounds(small),
+            self._bounds(large),
+            at.form(large).is_concave,
+        )
         forgone = jit.minimum(need.forgone, _OF_USUAL_GAP * check.usual_gap)
 
         def by_grid() -> _Estimate:
@@ -137,7 +141,9 @@ class SpherePass(FirstPass):
         found = found.refined(need, has_field := other.counts[0] > 0.0, by_outline)
         return found.refined(need, has_field & (own.cluster_count > 0), by_spheres)
 
-    def _from_spheres(self, k: Scalar, pose: Pose, other: Row, need: Need, allowance: Scalar) -> Scalar:
+    def _from_spheres(
+        self, k: Scalar, pose: Pose, other: Row, need: Need, allowance: Scalar
+    ) -> Scalar:
         """Returns a lower bound for cluster k, at `pose` in the frame of another geom."""
 
         def closer(j: Scalar) -> Scalar:
@@ -203,5 +209,7 @@ def _plane_at(bounds: Row, point: Vector) -> Plane:
     for x, origin, density, count in zip(point, bounds.origin, bounds.density, bounds.counts):
         place = jit.maximum((x - origin) * density, 0.0)  # which also replaces a NaN
         cell = cell * count + jit.floor(jit.minimum(place, count - 1.0))
-    *normal, level = reals(bounds.tables, "planes", 4 * (bounds.first_plane + jit.cast(cell, jit.INT)), 4)
+    *normal, level = reals(
+        bounds.tables, "planes", 4 * (bounds.first_plane + jit.cast(cell, jit.INT)), 4
+    )
     return Plane(normal, level)

@@ -32,7 +32,9 @@ class Travel:
         for joint in joints:
             turning = [d for j in joints.above(joint.body) if j.type != SLIDE for d in j.dofs]
             for dof in joint.dofs:
-                turn = sum(sizes[d] * (0.5 if d == dof else 1.0) for d in sorted(turning) if d <= dof)
+                turn = sum(
+                    sizes[d] * (0.5 if d == dof else 1.0) for d in sorted(turning) if d <= dof
+                )
                 self._sizes[dof] = sizes[dof]
                 self._sizes[nv + dof] = abs(self._spread[dof]) + sizes[dof] * turn
         for i, body in enumerate(self._at.tables.bodies):

@@ -175,7 +175,9 @@ def _cavity(spheres: np.ndarray, closed: np.ndarray) -> np.ndarray | None:
     edges = centres[cells[:, 1:]] - centres[cells[:, :1]]
     has_volume = abs(np.linalg.det(edges)) > 1e-9 * np.linalg.norm(edges, axis=2).prod(axis=1)
     cells, inverses = cells[has_volume], np.linalg.inv(edges[has_volume])
-    vertices = 0.5 * np.einsum("nij,nj->ni", inverses, heights[cells[:, 1:]] - heights[cells[:, :1]])
+    vertices = 0.5 * np.einsum(
+        "nij,nj->ni", inverses, heights[cells[:, 1:]] - heights[cells[:, :1]]
+    )
     shares = np.einsum("ni,nij->nj", vertices - centres[cells[:, 0]], inverses)
     vertices = vertices[(shares.min(axis=1) > -0.01) & (shares.sum(axis=1) < 1.01)]
     is_bare = (_distances(spheres[:, :3], vertices) > spheres[:, 3:]).all(axis=0)

@@ -83,9 +83,7 @@ def _rooms(mesh: Shells, encloses: np.ndarray, centres: np.ndarray) -> list[int]
 
     def holds_most(shell: int) -> bool:
         own = triangles[mesh.shell == shell]
-        inside = (
-            [abs(winding_shares(own, point).sum()) > 0.5 for point in row] for row in centres
-        )
+        inside = ([abs(winding_shares(own, point).sum()) > 0.5 for point in row] for row in centres)
         return any(np.mean(row) > 0.5 for row in inside)
 
     rooms = [shell for shell in np.flatnonzero(windings).tolist() if holds_most(shell)]

@@ -182,7 +182,9 @@ class Curve:
     def _begin(self, piece: Scalar, start: Scalar, end: Scalar) -> None:
         """Put part of a piece under the few intervals that are on the stack."""
         travel = (end - start) * (self._travel[piece + 1] - self._travel[piece])
-        parts = jit.minimum(travel / (PlannerSettings.FIRST_INTERVAL * self._space.size), _MOST_FIRST_INTERVALS)
+        parts = jit.minimum(
+            travel / (PlannerSettings.FIRST_INTERVAL * self._space.size), _MOST_FIRST_INTERVALS
+        )
         parts, top = jit.cast(parts, INT) + 1, self._top.value
         for i in jit.span(top):
             for array in self._stack:

@@ -98,7 +98,9 @@ class Validity:
             self._spare[end] = spare.value = jit.maximum(spare.value, SLACK)
             most_spare.value = jit.maximum(most_spare.value, spare.value)
             with jit.when(self.level.applies):
-                tilt.value = jit.maximum(tilt.value, jit.lane_minimum(self.level.tilt_at(in_lanes(x))))
+                tilt.value = jit.maximum(
+                    tilt.value, jit.lane_minimum(self.level.tilt_at(in_lanes(x)))
+                )
         # If two links are always close, no end has much to spare, and no sample can have more.
         self._padding.value = 0.5 * most_spare.value
         limit = self.level.limit
