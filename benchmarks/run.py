@@ -22,7 +22,8 @@ from .sections import gpu, poses, scaling, scripts, simd, single, steps
 from .sections.collision import tracking
 
 PAGE = environments.ROOT / "docs" / "performance.md"
-ON_REQUEST = ("soak", "planning", "gpu")
+WITH_PROBLEMS = ("planning", "vamp")
+ON_REQUEST = ("soak", "gpu", *WITH_PROBLEMS)
 
 
 def sections(
@@ -40,6 +41,8 @@ def sections(
         "margins": partial(scripts.run, "collision.margins"),
         "cells": partial(scripts.run, "collision.cells"),
         "scenes": partial(scripts.run, "collision.speed"),
+        "edits": partial(scripts.run, "collision.edits"),
+        "vamp": partial(scripts.run, "plan_speed", arguments=[str(problems)]),
         "planning": partial(scripts.run, "planning", arguments=[str(problems)]),
         "threads": partial(scaling.threads, workers),
         "lanes": partial(simd.lanes, workers),
@@ -79,13 +82,11 @@ def parse(names: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.run", description=__doc__)
     add, listed = parser.add_argument, {"nargs": "+", "choices": names, "metavar": "SECTION"}
     add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda runs the section gpu")
-    add(
-        "--only", **listed, help=f"of {', '.join(names)}; by default all but soak, planning and gpu"
-    )
+    add("--only", **listed, help=f"of {', '.join(names)}; by default not {', '.join(ON_REQUEST)}")
     add("--skip", **listed, default=[], help="sections to leave as they are")
     add("--page", type=Path, default=PAGE, help="write into this copy of the page")
     add("--robots", type=Path, metavar="DIR", help="print the step rows for its MJCF files instead")
-    add("--problems", type=Path, metavar="DIR", help="for the section planning")
+    add("--problems", type=Path, metavar="DIR", help="for the sections planning and vamp")
     options = parser.parse_args()
     usual = ["gpu"] if options.device == "cuda" else [n for n in names if n not in ON_REQUEST]
     options.only = [name for name in options.only or usual if name not in options.skip]
@@ -93,8 +94,10 @@ def parse(names: list[str]) -> argparse.Namespace:
         parser.error("there is no CUDA device here; valid devices: cpu")
     if options.robots and not any(options.robots.glob("*.xml")):
         parser.error(f"there is no .xml file in {options.robots}")
-    if "planning" in options.only and not options.problems:
-        parser.error("the section planning needs --problems")
+    if set(WITH_PROBLEMS) & set(options.only) and not options.problems:
+        parser.error("the sections planning and vamp need --problems")
+    if "vamp" in options.only and "VAMP_PYTHON" not in os.environ:
+        parser.error("the section vamp needs VAMP_PYTHON: an interpreter that can import vamp")
     options.problems = options.problems and options.problems.resolve()
     if not options.page.is_file():
         parser.error(f"{options.page} is not a file; make it a copy of {PAGE}")

@@ -28,6 +28,7 @@ def arm_planner():
         planner.collisions.remove(name)
     planner.collisions.margin = 2e-3
     planner.timeout, planner.seed, planner.offset = PATIENT, 0, None
+    planner.effort = 1.0
     planner.position_tolerance, planner.orientation_tolerance = 1e-4, 1e-3
     return planner
 

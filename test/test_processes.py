@@ -177,7 +177,8 @@ def test_ctrl_c_ends_a_long_solve_and_the_next_one_is_whole(kind):
     np.testing.assert_array_equal(solver.solve(case.tasks, 1.0, iterations=2).numpy(), expected)
 
 
-def test_ctrl_c_ends_a_hopeless_search_and_the_next_one_works():
+@pytest.mark.parametrize("in_a_batch", [False, True])
+def test_ctrl_c_ends_a_hopeless_search_and_the_next_one_works(in_a_batch):
     planner = arm_planner()
     scene = planner.collisions
     for side in (-1, 1):
@@ -185,5 +186,9 @@ def test_ctrl_c_ends_a_hopeless_search_and_the_next_one_works():
     scene.add_box("lintel", (0, 0, 2.42), (0.2, 5e-4, 2))
     left, right = (np.array([angle, 1.2, 0, -1, 0, 1.5, 0]) for angle in (1.57, -1.57))
     planner.timeout = 1e5
-    interrupt(lambda: planner.to_joints(left, right))
+    plan, goal = (
+        (planner.to_joints_batch, [right] * 99) if in_a_batch else (planner.to_joints, right)
+    )
+    interrupt(lambda: plan(left, goal))
+    assert arm_planner().to_joints_batch(left, [right] * 4)[3].success
     assert arm_planner().to_joints(left, right).success

@@ -1,8 +1,8 @@
 """`find_path` beside VAMP, and a batch of motions beside single calls.
 
 Run it as `python -m benchmarks.sections.plan_speed FOLDER`, with the folder of `planning.py`. That
-may also hold `fetch/`, a mobile manipulator, and `baxter/`, which has two arms. VAMP has to be built
-from its source, so `VAMP_PYTHON` must name an interpreter that can import it.
+may also hold `fetch/`, a mobile manipulator, and `baxter/`, which has two arms. VAMP has to be
+built from its source, so `VAMP_PYTHON` must name an interpreter that can import it.
 """
 
 import argparse
@@ -114,11 +114,12 @@ def main() -> None:
             if (folder / name).is_dir():
                 rows += beside_vamp(Robot(folder / name), peer, options.every)
     notes = (
-        "`find_path` on one thread, with the planners taking turns. Our time is the CPU time around "
-        "the call from Python, just after the scene was replaced; VAMP's is that of its own C++ "
-        "clock. Here a smaller ratio is better. Solved counts the problems whose ends a planner's "
-        "own model leaves free; the other columns are of those that all three solved. Touch counts "
-        "the paths in which coal finds a contact with the triangle meshes, looking every 0.005 rad. "
+        "`find_path` on one thread, with the planners taking turns. Our time is the CPU time "
+        "around the call from Python, just after the scene was replaced; VAMP's is that of its own "
+        "C++ clock. Over VAMP's, smaller is better. Solved counts the problems whose ends a "
+        "planner's own model leaves free; times and lengths are of those that all three solved. "
+        "Touch counts our paths in which coal finds a contact with the triangle meshes, looking "
+        "every 0.005 rad. "
         f"VAMP runs {VAMP}. The batch is timed by the wall clock."
     )
     print(json.dumps({"rows": [*rows, in_a_batch(Robot(folder / "panda"))], "notes": notes}))

@@ -21,6 +21,7 @@ from ..model.group import JointGroup
 from ..pose import PoseSolver
 from ..pose.inputs import read_number, target_shapes
 from ..runtime.cancel import DEAF_SECONDS, hears_signals
+from ..runtime.inputs import numbers
 from ..trajectory import Trajectory
 from . import arguments as args
 from . import batch, point_to_point
@@ -356,8 +357,9 @@ class MotionPlanner:
         own |= {k: v for k in _BY_ROW if (v := options.pop(k, None)) is not None}
         self._begin(self.model.qpos0, np.zeros(space.n, bool), **options)
         for name, value in own.items():
-            is_rate = name in ("velocity", "acceleration") and np.shape(value)[-1:] == (space.n,)
-            own[name] = batch.read_rows(value, name, [(space.n if is_rate else space.nq,)])
+            rows = numbers(value, name, InvalidArgument)
+            is_short = name in ("velocity", "acceleration") and rows.shape[-1:] == (space.n,)
+            own[name] = batch.read_rows(rows, name, [(space.n if is_short else space.nq,)])
         return batch.plan_rows(plan, own | goal | options, self.collisions)
 
     def _limit(self, row: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from evaluation.rigs.control_rig import Rig, pose_distance, shifted
 from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS, Workers
 from evaluation.rigs.move_rig import LEFT, RIGHT, given, shared_rig, to_joints, to_pose, tool
 from evaluation.trials.replanning import run_with_a_sudden_obstacle
+from mink_warp_ros.control.moves.follower import HAND_OVER_TIME
 from mink_warp_ros.control.moves.goal import Outcome, check_plan
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument
@@ -83,6 +84,20 @@ def test_every_interruption_brakes_along_the_path(rig, how, after):
         rig.controller.pause(False)
         assert rig.finish(move) == Outcome.SUCCEEDED
     assert_within_limits(rig)
+
+
+def test_only_a_plan_for_a_robot_in_motion_is_hurried(rig, monkeypatch):
+    hurries, plan = [], mw.MotionPlanner.to_joints
+
+    def noted(*arguments, **options):
+        hurries.append(options.get("hurry_after"))
+        return plan(*arguments, **options)
+
+    monkeypatch.setattr(mw.MotionPlanner, "to_joints", noted)
+    rig.start(to_joints(RIGHT))
+    rig.run(0.4)
+    assert rig.finish(rig.start(to_joints(RIGHT + 0.3))) == Outcome.SUCCEEDED
+    assert hurries[0] is None and 0 < hurries[1] < HAND_OVER_TIME / 2
 
 
 @pytest.mark.parametrize("delay", [0.0, 0.03, 0.15, 1.0])

@@ -3,13 +3,15 @@
 import runpy
 from pathlib import Path
 
+import mujoco
 import numpy as np
 import pytest
 from planning_support import PATIENT, check_motion, gaps, poses_of
 from toy_robots import TURRET
 
 import mink_warp_ros as mw
-from evaluation.oracles.collisions import Judge
+from evaluation.oracles import triangles
+from evaluation.oracles.collisions import Judge, load
 from evaluation.oracles.judge import locate
 from evaluation.oracles.planning import MeshJudge, Robot, sampled
 from mink_warp_ros.planning.launcher import Launcher
@@ -102,6 +104,32 @@ def test_benchmark_problems_are_solved_without_touching_the_triangles():
         check_motion(robot.planner, result, problem.start)
         assert not judge.touches(sampled(result.trajectory))
     assert judge.touches(np.array([problem.start, problem.goal]))
+
+
+@pytest.mark.parametrize("name", ["Panda", "UR5"])
+def test_a_proof_sees_a_speck_that_a_link_only_grazes_or_holds_inside(name):
+    """Each lies by a link's corner, or inside it, at one instant of a move. coal is the judge."""
+    model, rng = load(name), np.random.default_rng(0)
+    scene, data = mw.CollisionScene(model, margin=1e-3), mujoco.MjData(model)
+    planner = mw.MotionPlanner(model, model.body(model.geom_bodyid[-1]).name, collisions=scene)
+    planner.timeout, verdicts = PATIENT, []
+    start = model.qpos0 + np.resize([0.0, -0.8, 0.9, -1.5, 0.7, 1.2, 0.0, 0.0, 0.0], model.nq)
+    motion = planner.to_joints(start, dict.fromkeys(planner.joints[::2], -1.0)).trajectory
+    geoms = [geom for geom in scene.snapshot.robot.exposed if model.geom_dataid[geom] >= 0]
+    for time in motion.duration * rng.uniform(0.4, 0.6, 150):
+        data.qpos, geom = motion.at(time)[0][0], rng.choice(geoms[2:])
+        mujoco.mj_kinematics(model, data)
+        link = triangles.of_geom(model, geom).on(data, model.geom_bodyid[geom])
+        corners = link.solid.reshape(-1, 3)
+        point = rng.choice(corners) * rng.choice([0.1, 1.0, 1.0]) + rng.normal(0, 2e-3, 3)
+        point = link.rotation @ point + link.position
+        speck = triangles.primitive("sphere", [1e-4]).at(np.eye(3), point)
+        scene.add_sphere("speck", point, 1e-4)
+        ends_are_clear = scene.clearance(motion.knots[[0, -1], 0]).min() > 2e-3
+        if ends_are_clear and triangles.distance(link, speck) < 0.99e-3:
+            for between in (0.0, motion.duration), (time - 1e-6, time + 1e-6):
+                verdicts.append(planner.is_clear(motion, between=between))
+    assert len(verdicts) > 100 and set(verdicts) == {False}
 
 
 def test_the_example_carries_a_cup_over_a_wall():

@@ -50,7 +50,7 @@ class Clearances:
         return self._clearance(check, self._at.widest_margin(check))
 
     def of_self_pairs(self) -> Scalar:
-        """Returns an upper bound of `of_check` for the pairs of moving shapes with no own margin."""
+        """Returns an upper bound of `of_check` for two moving shapes with no own margin."""
         clearance = self._margins * self._at.margin + self._beyond
         return jit.maximum(self._at.rounding, clearance) if self._sizes is None else math.inf
 

@@ -1,8 +1,8 @@
 """A grid around a convex hull, in which each cell has the supporting plane that suits it best.
 
 The hull lies below every one of its supporting planes, so a point's height above any of them is a
-lower bound of its distance. With the plane of the point's own cell that bound is close, and it takes
-one look-up. Lengths are in metres.
+lower bound of its distance. With the plane of the point's own cell that bound is close, and it
+takes one look-up. Lengths are in metres.
 """
 
 import math

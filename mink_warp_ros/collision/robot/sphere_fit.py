@@ -115,7 +115,7 @@ def _inside_and_outside(
     regions = ndimage.label(~ndimage.binary_dilation(is_surface))[0]
     depths = ndimage.distance_transform_edt(regions != regions[0, 0, 0])
     is_outer = depths[voxels] < 2.5
-    inner = np.argwhere(depths > 1.5)
+    inner = np.argwhere(is_surface | (depths > 2.1))
     ridge = np.maximum(-ndimage.laplace(depths), 0.05)[tuple(inner.T)] * depths[tuple(inner.T)] ** 2
     best = np.argsort(rng.exponential(size=len(inner)) / ridge)[:_CANDIDATES]
     samples = rng.permutation(points[is_outer])[:_SAMPLES]

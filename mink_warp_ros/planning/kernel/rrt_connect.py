@@ -223,7 +223,7 @@ class RrtConnect:
 
     @jit.subroutine
     def _length(self, way: Vector) -> Scalar:
-        """Returns a displacement's length. It is one subroutine, so that all callers round alike."""
+        """Returns a displacement's length. As a subroutine, it rounds alike for all callers."""
         return norm([weight * x for weight, x in zip(self._weights, way)])
 
     @jit.subroutine

@@ -33,6 +33,7 @@ class PlannerSettings:
         0.2  # the fraction of it that is certain. The links' spheres may use up the rest
     )
     PADDING_FADE = 0.15  # sizes over which the padding fades, near an end that lacks it
+    LENIENCE = 1e-4  # sizes by which spheres are trusted less once the padding is halved; it grows
     SAMPLED_ATTEMPTS = 2  # failed proofs after which every edge and every change is certified
 
     # Proving a curve
@@ -43,7 +44,6 @@ class PlannerSettings:
 
     # Iterations after which a slow search relaxes: see `RrtConnect._widen`
     HALVE_PADDING_AT = 1200  # and again whenever the iterations have doubled
-    LENIENCE = 1e-4  # sizes by which the spheres are trusted less, the first time; it then doubles
     WIDEN_AT = 150  # likewise, for the reach of a tight pair that holds the search back
     EASE_UNBOUNDED_AT = 600  # a tight pair that has its margin nowhere may then come nearer
     EASE_AT = 1200  # so may any tight pair that holds the search back

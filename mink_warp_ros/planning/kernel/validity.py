@@ -84,7 +84,7 @@ class Validity:
         self.end_count.value += 1
 
     def choose_padding(self) -> None:
-        """Set the padding, from the most with which each end is allowed. Each lane tries a value."""
+        """Set the padding, from the most that each end can have. Each lane tries a value."""
         most_spare, tilt = jit.Variable(0.0), jit.Variable(0.0)
         for end in jit.span(self.end_count.value):
             x, spare = single(self.ends[end]), jit.Variable(0.0)
@@ -152,7 +152,7 @@ class Validity:
         return self.scene.at(space.kinematics(x, self.q0), moved_by=set(space.group.source))
 
     def _with_padding(self, padding: Scalar, ends: tuple[Scalar, Scalar]) -> Demand:
-        """Returns the demand for some metres of padding. Most of it may go to the spheres' looseness.
+        """Returns the demand for some metres of padding. The spheres' looseness may use up most.
 
         A slow search is more lenient, so that at last only the true shapes decide.
         """
