@@ -79,8 +79,8 @@ class SpherePass(FirstPass):
             closer = partial(self._in_cluster, gap)
             return self._over_clusters(own, gap, closer, need, own.looseness - need.forgone)
 
-        ends = (point_in(place, end) for end in at.ends(number))
-        found = _Estimate(outline_bound(other, *ends, at.form(number).bound[6]))
+        p, q = (point_in(place, end) for end in at.ends(number))
+        found = _Estimate(outline_bound(other, p, q, at.form(number).bound[6]))
         return found.refined(need, (own.cluster_count > 0) & (other.corner_count == 0), by_spheres)
 
     def test_self_pair(self, check: Row, most: Scalar, rough: Scalar) -> Scalar:

@@ -124,7 +124,7 @@ def _inside_and_outside(
 
 def _cover(holds: np.ndarray) -> list[int] | None:
     """Returns few rows that hold all columns between them, or None if it takes too many."""
-    gains, left, chosen = holds.sum(axis=1), holds.any(axis=0), []
+    gains, left, chosen = holds.sum(axis=1), holds.any(axis=0), list[int]()
     by_column = np.ascontiguousarray(holds.T)
     while left.any():
         if len(chosen) == MOST_SPHERES:
