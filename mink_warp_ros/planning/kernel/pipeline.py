@@ -200,7 +200,7 @@ class Pipeline:
             self._validity.goal.value = jit.select(in_turn, turn.value, ANY_END)
             goals = jit.select(in_turn, ((goals >> turn.value) & 1) << turn.value, goals)
             found = self._rrt.connect(goals, iterations, logical_not(solved), self._path)
-            done.value += 1
+            done.value += jit.select(solved & logical_not(found), PlannerSettings.FRUITLESS, 1)
             jit.leave_if(logical_not(found | brief | (in_turn & (done.value < turns))))
             turn.value += logical_not(found | solved)
             with jit.when(found):

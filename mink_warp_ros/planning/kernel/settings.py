@@ -50,11 +50,13 @@ class PlannerSettings:
     WIDEN_ALL_AT = 2400
 
     # Improving a result, at efforts 0 and 1
-    CHANGES = 33.0, 95.0  # random changes that are tried on a result
+    CHANGES = 31.0, 85.0  # random changes that are tried on a result
     SEARCHES = 1.0, 6.0  # the most for one launch; the best result counts
 
     # Improving a result. The first of a pair is for a motion, in s, the second for a path, in rad.
     CHANGE_GAIN = 0.014, 0.1  # the least that a change must save
     SEARCH_GAIN = 0.3, 1.7  # the least that a further search must be able to save
-    FURTHER_ITERATIONS = 600  # of a search for a better result
+    FURTHER_ITERATIONS = 500  # of a search for a better result
+    FRUITLESS = 2  # searches that one counts as, if it finds no way in those iterations
+    USUAL_CORNERS = 4.0  # a path with more gets more changes in proportion
     MOST_SKIPPED = 6  # corners that one straight edge may replace, before the random changes

@@ -15,10 +15,10 @@ from .blend_timing import Blends
 from .certify import Curve
 from .layout import MAX_CORNERS, double, is_past, single
 from .path import Path
+from .settings import PlannerSettings
 from .validity import Validity
 
 _DETOUR = 0.04  # s of cost for each rad of length, so that joints with time to spare go straight
-_USUAL_CORNERS = 6  # a path with more gets more tries in proportion
 
 
 class Shortcutter:
@@ -66,8 +66,8 @@ class Shortcutter:
     def try_changes(self, tries: Scalar, gain: Scalar) -> None:
         """Try about that many random changes, and keep those that save `gain`."""
         path, rng = self._path, self._rng
-        corners = jit.cast(path.counts[path.latest.value], FLOAT32)
-        for _ in jit.span(jit.cast(tries * jit.maximum(corners / _USUAL_CORNERS, 1.0), INT)):
+        size = jit.cast(path.counts[path.latest.value], FLOAT32) / PlannerSettings.USUAL_CORNERS
+        for _ in jit.span(jit.cast(tries * jit.maximum(size, 1.0), INT)):
             inner = path.counts[path.latest.value] - 2
             jit.leave_if((inner == 0) | (inner + 4 > MAX_CORNERS) | is_past(self._improve_until))
             k, kind = 1 + rng.below(inner), rng.uniform()
