@@ -38,7 +38,7 @@ lint: install
 	$(BIN)/mypy
 
 bench: install
-	$(BIN)/python -m benchmarks.run --device $(DEVICE)
+	$(BIN)/python -m benchmarks.run --device $(DEVICE) $(ARGS)
 
 gpu-report: install
 	@$(BIN)/python -m benchmarks.gpu_report

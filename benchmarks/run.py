@@ -5,6 +5,7 @@ import datetime
 import os
 import platform
 import re
+import subprocess
 import sys
 import time
 import traceback
@@ -62,7 +63,7 @@ def sections(
 
 
 def provenance(section: str) -> str:
-    """When and on what a block was measured. Each has its own, since each can be run alone."""
+    """When, at which commit and on what a block was measured. Each can be run alone."""
     # A virtual machine may give several generations one name. The numbers tell them apart.
     fields = r"cpu family\s*: (.*)\nmodel\s*: (.*)\nmodel name\s*: (.*)"
     cpu = re.search(fields, Path("/proc/cpuinfo").read_text())
@@ -75,7 +76,10 @@ def provenance(section: str) -> str:
         f"Python {platform.python_version()}",
         f"Warp {metadata.version('warp-lang')}",
     ]
-    return f"<sub>`--only {section}`, {datetime.date.today()}: {', '.join(machine)}.</sub>"
+    git = ["git", "rev-parse", "--short", "HEAD"]
+    commit = subprocess.run(git, cwd=environments.ROOT, capture_output=True, text=True).stdout
+    when = f"{commit.strip() or 'no commit'}, {datetime.date.today()}"
+    return f"<sub>`--only {section}` at {when}: {', '.join(machine)}.</sub>"
 
 
 def parse(names: list[str]) -> argparse.Namespace:
