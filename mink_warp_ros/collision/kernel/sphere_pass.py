@@ -8,7 +8,7 @@ geom's spheres are in clusters, and only a cluster that is near is opened. The t
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 from glass_kernels import jit
@@ -17,6 +17,7 @@ from glass_kernels.vectors import add, dot, norm, scale, sub
 
 from ...model.kinematics import Pose, Vector
 from ..robot.fine_bounds import BOUNDS, CLUSTER_SIZE, CLUSTER_WIDTH
+from ..robot.plane_field import LEAST_DENSITY
 from ..snapshot.schema import GRID
 from .broad_phase import Pair
 from .is_free import FirstPass, Need
@@ -134,7 +135,8 @@ class SpherePass(FirstPass):
                 return jit.branch(in_hollows & (least < need.elsewhere), of_spheres, least)
 
             in_hollows = has_hollows & (other.cluster_count > 0)
-            unseen = jit.select(in_hollows, other.looseness, jit.select(has_hollows, math.inf, 0.0))
+            is_rough = has_hollows | (reduce(jit.minimum, other.density) < LEAST_DENSITY)
+            unseen = jit.select(in_hollows, other.looseness, jit.select(is_rough, math.inf, 0.0))
             return self._over_clusters(own, from_hull, closer, need, allowance + unseen)
 
         found = found.refined(need, grid.number != 0, by_grid)

@@ -17,6 +17,9 @@ _BORDER = 0.03  # around the hull. A point beyond that takes the nearest cell
 _DIRECTIONS = 400  # evenly spread normals that are tried, beside those of the hull's faces
 _ROUNDING = 2e-6  # covers float32 in the kernels
 
+LEAST_DENSITY = 1.0 / _BORDER
+"""Cells to a metre. With fewer, as at a wall, a face's plane also serves points past its edge."""
+
 
 class PlaneField(NamedTuple):
     """A grid of `counts` cells from the corner `origin`, with `density` cells to a metre."""

@@ -34,6 +34,7 @@ class PlannerSettings:
     )
     PADDING_FADE = 0.15  # sizes over which the padding fades, near an end that lacks it
     LENIENCE = 1e-4  # sizes by which spheres are trusted less once the padding is halved; it grows
+    EXACT_SLOWNESS = 31.0  # times that, after five halvings: from there the spheres refuse nothing
     SAMPLED_ATTEMPTS = 2  # failed proofs after which every edge and every change is certified
 
     # Proving a curve

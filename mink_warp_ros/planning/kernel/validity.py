@@ -159,6 +159,7 @@ class Validity:
         exact = jit.clip(0.5 * SLACK, PlannerSettings.EXACT_PADDING * padding, padding)
         slowness = 1.0 / self.strictness.value - 1.0
         lenience = self._lenience.value + PlannerSettings.LENIENCE * self.space.size * slowness
+        lenience = jit.select(slowness < PlannerSettings.EXACT_SLOWNESS, lenience, math.inf)
         return Demand(1.0, exact, ends, forgone=padding - exact - lenience)
 
     def _padding_at(self, x: Vector) -> Scalar:
