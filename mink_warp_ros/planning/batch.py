@@ -25,9 +25,9 @@ class Rows(list[Any]):
 
 
 def read_rows(value: Any, name: str, shapes: Sequence[Shape]) -> Any:
-    """Returns an array as `Rows`, unless it has the last of the `shapes` that one row may have."""
+    """Returns an array as `Rows`, unless it is one row: one of the `shapes` with fewest axes."""
     array = numbers(pose_values(value), name, InvalidArgument)
-    if array.shape == shapes[-1]:
+    if array.shape in shapes and array.ndim == min(map(len, shapes)):
         return array
     if array.ndim and (array.shape[1:] in shapes or array.shape == (0,)):
         return Rows(array)

@@ -45,6 +45,13 @@ def test_positions_alone_can_be_reached_and_followed(turret):
     assert q[-1, 0] == pytest.approx(10.0, abs=1e-3)
 
 
+def test_one_whole_pose_serves_all_rows_where_only_positions_count(turret):
+    pose = poses_of(turret.model, "tip", [[1.0, -0.5, 0.7, 1.4]])[0]
+    starts = [[0.0, 0.2, 0.3, 0.6], [0.5, 0.2, 0.3, 0.6]]
+    for goal in pose, pose[4:], {"tip": pose}:
+        assert [motion.success for motion in turret.to_pose_batch(starts, goal)] == [True, True]
+
+
 def test_limits_come_from_the_model_the_file_the_arguments_and_the_defaults(turret, tmp_path):
     assert turret.max_velocity.tolist() == [1, 2, 1.5]
     assert turret.max_acceleration.tolist() == [5, 5, 5]
