@@ -146,6 +146,11 @@ def test_more_effort_gives_shorter_paths_and_none_gives_a_clear_one(planner):
 
 
 def test_a_call_that_must_hurry_has_no_effort(planner):
+    slow = [2.0] + [0.2] * 6  # Otherwise the base's turn takes longest, and every way is as quick.
+    planner = mw.MotionPlanner(
+        ARM, "tool", collisions=planner.collisions, max_velocity=slow, timeout=PATIENT
+    )
+
     def plan(**options):
         return planner.to_joints_batch(STARTS, GOAL, **options)
 
