@@ -1,5 +1,6 @@
 """`MotionPlanner`: paths and timed motions that are clear of a scene."""
 
+import inspect
 import math
 import os
 import time
@@ -354,6 +355,7 @@ class MotionPlanner:
     ) -> list[MotionResult]:
         """Returns `plan` for each row. Options that all rows share are checked first, and raise."""
         space, own = self._space, {"q0": q0}
+        inspect.signature(plan).bind(q0, **goal, **options)  # It names an unknown keyword.
         own |= {k: v for k in _BY_ROW if (v := options.pop(k, None)) is not None}
         self._begin(self.model.qpos0, np.zeros(space.n, bool), **options)
         for name, value in own.items():

@@ -20,6 +20,7 @@ _LEAST_LOOSENESS = 2e-3
 _LOOSER = 1.25  # the factor to the next try
 _VOXELS, _SAMPLES, _CANDIDATES = 40_000, 2500, 1500
 _SAMPLES_PER_FACET = 6  # of a voxel, in the samples that mark the voxels of the surface
+_MOST_TESTED = 4096  # triangles, in `_signed_depths`
 _SLACK = 0.15  # of the looseness: a piece that needs no more growth than this is not split
 _ROUNDING = 2e-6  # covers float32 in the kernels
 
@@ -60,7 +61,8 @@ def around_mesh(triangles: np.ndarray, closed: np.ndarray) -> Spheres:
     origin, rng = triangles.mean(axis=(0, 1), dtype=float), np.random.default_rng(0)
     triangles, closed = triangles - origin, closed - origin
     areas = np.linalg.norm(_area_vectors(triangles), axis=1) + 1e-30
-    centres, samples, outer_area = _inside_and_outside(triangles, areas, rng)
+    centres, surface, outer_area = _inside_and_outside(triangles, areas, rng)
+    samples = surface[:_SAMPLES]
     distances = _distances(centres.astype(np.float32), samples.astype(np.float32))
     depths = distances.min(axis=1)
     distances -= depths[:, None]
@@ -70,9 +72,10 @@ def around_mesh(triangles: np.ndarray, closed: np.ndarray) -> Spheres:
     centres, depths = centres[chosen], depths[chosen].astype(float)
     radii = _enclose(triangles, centres, depths, looseness)
     rows = np.column_stack([centres, radii])[radii > 0.0]
+    standing_out = float((rows[:, 3] - _signed_depths(rows[:, :3], surface, closed)).max())
     while (cavity := _cavity(rows, closed)) is not None:
         rows = np.vstack([rows, [*cavity, _distances(cavity[None], samples).min() + looseness]])
-    return Spheres(rows + np.append(origin, _ROUNDING), float((radii - depths).max()))
+    return Spheres(rows + np.append(origin, _ROUNDING), standing_out)
 
 
 def _area_vectors(triangles: np.ndarray) -> np.ndarray:
@@ -118,8 +121,19 @@ def _inside_and_outside(
     inner = np.argwhere(is_surface | (depths > 2.1))
     ridge = np.maximum(-ndimage.laplace(depths), 0.05)[tuple(inner.T)] * depths[tuple(inner.T)] ** 2
     best = np.argsort(rng.exponential(size=len(inner)) / ridge)[:_CANDIDATES]
-    samples = rng.permutation(points[is_outer])[:_SAMPLES]
-    return lower + size * (inner[best] - 1.5), samples, float(areas.sum() * is_outer.mean())
+    surface = rng.permutation(points[is_outer])[: 10 * _SAMPLES]
+    return lower + size * (inner[best] - 1.5), surface, float(areas.sum() * is_outer.mean())
+
+
+def _signed_depths(centres: np.ndarray, surface: np.ndarray, closed: np.ndarray) -> np.ndarray:
+    """Returns about how deep points lie in a solid. By a thin shape, some lie outside it.
+
+    Of a mesh with too many triangles to test, all count as inside.
+    """
+    depths = _distances(centres.astype(np.float32), surface.astype(np.float32)).min(axis=1)
+    if len(closed) > _MOST_TESTED:
+        return depths
+    return np.where([abs(winding_shares(closed, x).sum()) > 0.25 for x in centres], depths, -depths)
 
 
 def _cover(holds: np.ndarray) -> list[int] | None:

@@ -29,9 +29,7 @@ class PlannerSettings:
     # Sampling an edge
     SPACING = 0.048  # sizes between samples
     PADDING = 0.01  # sizes that samples keep beyond the margin, so that certifying is quick
-    EXACT_PADDING = (
-        0.2  # the fraction of it that is certain. The links' spheres may use up the rest
-    )
+    EXACT_PADDING = 0.2  # the fraction of it that is certain. The links' spheres may use the rest
     PADDING_FADE = 0.15  # sizes over which the padding fades, near an end that lacks it
     LENIENCE = 1e-4  # sizes by which spheres are trusted less once the padding is halved; it grows
     EXACT_SLOWNESS = 31.0  # times that, after five halvings: from there the spheres refuse nothing
