@@ -12,7 +12,7 @@ import numpy as np
 
 from .link_shapes import Part
 
-_CELL, _MOST_CELLS = 0.01, 24  # the usual side of a cell, and the most along an axis
+_CELL, _MOST_CELLS = 0.015, 40  # the usual side of a cell, and the most along an axis
 _BORDER = 0.03  # around the hull. A point beyond that takes the nearest cell
 _DIRECTIONS = 400  # evenly spread normals that are tried, beside those of the hull's faces
 _ROUNDING = 2e-6  # covers float32 in the kernels

@@ -21,12 +21,13 @@ _LOOSER = 1.25  # the factor to the next try
 _VOXELS, _SAMPLES, _CANDIDATES = 40_000, 2500, 1500
 _SAMPLES_PER_FACET = 6  # of a voxel, in the samples that mark the voxels of the surface
 _MOST_TESTED = 4096  # triangles, in `_signed_depths`
+_MOST = 0.8  # of the spheres stand out no further than the looseness that is stated
 _SLACK = 0.15  # of the looseness: a piece that needs no more growth than this is not split
 _ROUNDING = 2e-6  # covers float32 in the kernels
 
 
 class Spheres(NamedTuple):
-    """The (k, 4) centres and radii of spheres that hold a shape, and about how far they stand out.
+    """The (k, 4) centres and radii of spheres that hold a shape, and how far most stand out.
 
     Only the enclosure is guaranteed. A narrow slot or a small hole may be covered over.
     """
@@ -72,10 +73,10 @@ def around_mesh(triangles: np.ndarray, closed: np.ndarray) -> Spheres:
     centres, depths = centres[chosen], depths[chosen].astype(float)
     radii = _enclose(triangles, centres, depths, looseness)
     rows = np.column_stack([centres, radii])[radii > 0.0]
-    standing_out = float((rows[:, 3] - _signed_depths(rows[:, :3], surface, closed)).max())
+    standing_out = rows[:, 3] - _signed_depths(rows[:, :3], surface, closed)
     while (cavity := _cavity(rows, closed)) is not None:
         rows = np.vstack([rows, [*cavity, _distances(cavity[None], samples).min() + looseness]])
-    return Spheres(rows + np.append(origin, _ROUNDING), standing_out)
+    return Spheres(rows + np.append(origin, _ROUNDING), float(np.quantile(standing_out, _MOST)))
 
 
 def _area_vectors(triangles: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ class PlannerSettings:
 
     # Sampling an edge
     SPACING = 0.048  # sizes between samples
-    PADDING = 0.01  # sizes that samples keep beyond the margin, so that certifying is quick
+    PADDING = 0.012  # sizes that samples keep beyond the margin, so that certifying is quick
     EXACT_PADDING = 0.2  # the fraction of it that is certain. The links' spheres may use the rest
     PADDING_FADE = 0.15  # sizes over which the padding fades, near an end that lacks it
     LENIENCE = 1e-4  # sizes by which spheres are trusted less once the padding is halved; it grows
@@ -49,7 +49,7 @@ class PlannerSettings:
     WIDEN_ALL_AT = 2400
 
     # Improving a result, at efforts 0 and 1
-    CHANGES = 31.0, 85.0  # random changes that are tried on a result
+    CHANGES = 35.0, 90.0  # random changes that are tried on a result
     SEARCHES = 1.0, 6.0  # the most for one launch; the best result counts
 
     # Improving a result. The first of a pair is for a motion, in s, the second for a path, in rad.
