@@ -175,9 +175,7 @@ class ThreadEmitter:
 
     def indexed(self, array: str, index: Scalar) -> str:
         """``array[index]``. A constant term stays apart, so that it becomes an address's offset."""
-        offset = 0
-        while isinstance(index, Expr) and index.op == "add" and _is_small(index.args[1]):
-            index, offset = index.args[0], offset + index.args[1]
+        index, offset = split_index(index)
         if not isinstance(index, Expr):
             return f"{array}[{self.scalar(index, INT)}]"
         return f"{array}[(long long)(signed){self.scalar(index)} + {offset}]"
@@ -309,6 +307,14 @@ def _fused_products(graph: Graph, live: set[int]) -> set[int]:
                     latest = max(latest, a.id)
             fused.add(latest)
     return fused - {-1}
+
+
+def split_index(index: Scalar) -> tuple[Scalar, int]:
+    """An index as the sum of a value and a small constant."""
+    offset = 0
+    while isinstance(index, Expr) and index.op == "add" and _is_small(index.args[1]):
+        index, offset = index.args[0], offset + index.args[1]
+    return index, offset
 
 
 def _is_small(x: Scalar) -> bool:

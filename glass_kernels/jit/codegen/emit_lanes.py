@@ -7,7 +7,7 @@ transpose them.
 
 from ..trace.graph import BOOL, FLOAT32, FLOAT64, INT, Expr, Graph, Kind, Scalar
 from ..trace.memory import LocalRows, Rows
-from .emit import ARITHMETIC, BIT_LAYOUT, C_TYPES, INFIX, ThreadEmitter, native
+from .emit import ARITHMETIC, BIT_LAYOUT, C_TYPES, INFIX, ThreadEmitter, native, split_index
 
 _VECTORS = {BOOL: "B", INT: "U", FLOAT32: "F", FLOAT64: "D"}
 _MASKS = {INT: "M32", FLOAT32: "M32", FLOAT64: "M64"}  # what comparing each kind gives
@@ -145,7 +145,9 @@ class LaneEmitter(ThreadEmitter):
         start = f"{_VECTORS[node.kind]} {v}"
         if node.op == "lookup":
             table = f"{'-' if node.kind == BOOL else ''}{self.table(node.data)}"
-            return f"{start} = {self._gathered(f'{table}[{a[0]}[@]]')};"
+            base, offset = split_index(node.args[0])
+            entry = f"{table}[(long long)(signed){self.vector(base, INT)}[@] + {offset}]"
+            return f"{start} = {self._gathered(entry)};"
         if node.op == "read":
             return f"{start} = {self._gathered(self.entry(node.data, f'{a[0]}[@]'))};"
         if node.op == "read_lanes":
@@ -230,6 +232,10 @@ class LaneEmitter(ThreadEmitter):
                 return f"{_VECTORS[node.data[0]]} {v}[{max(node.data[1], 1)}];"
             case "keep" if _varies(node.args[1]):
                 return f"EACH_LANE {a[0]}[{a[1]}[l]][l] = ({a[2]})[l];"
+            case "keep" if isinstance(node.args[1], Expr) and _is_update(node):
+                # Clang would make this a masked store, which AMD's processors run slowly.
+                vector = _VECTORS[node.args[0].data[0]]
+                return f"(volatile {vector}&){self.indexed(a[0], node.args[1])} = {a[2]};"
             case "keep":
                 return f"{self.indexed(a[0], node.args[1])} = {a[2]};"
             case "load":
@@ -299,8 +305,10 @@ class LaneEmitter(ThreadEmitter):
 
     def _move(self, rows: Rows, name: str, way: str) -> str:
         if rows.width >= 4 <= self.width and rows.kind != BOOL:
-            # The last four columns may overlap the others. Unrolling wide rows compiles slowly.
-            unroll = "unroll" if rows.width <= 16 else "unroll 1"
+            # The last four columns may overlap the others. Unrolling wide rows compiles slowly, but
+            # drops the columns that are not used, and most readers of a pool use few.
+            widest = 64 if isinstance(rows, LocalRows) else 16
+            unroll = "unroll" if rows.width <= widest else "unroll 1"
             last = rows.width - 4
             return (
                 f'_Pragma("{unroll}") for (unsigned c = 0; c < {last}; c += 4) '
@@ -326,6 +334,13 @@ def stack_per_lane(graph: Graph) -> int:
                 count += (node.data.per_lane + 1) * node.data.width
         total += count * (8 if kind == FLOAT64 else mask)
     return total
+
+
+def _is_update(keep: Expr) -> bool:
+    """Whether a "keep" node may store what its array held before, in some lanes."""
+    array, _, value = keep.args
+    choices = value.args[1:] if isinstance(value, Expr) and value.op == "select" else ()
+    return any(isinstance(x, Expr) and x.op == "recall" and x.args[0] is array for x in choices)
 
 
 def _varies(x: Scalar) -> bool:
