@@ -280,7 +280,7 @@ class BroadPhase:
 
     def applies(self, check: Row) -> Scalar:
         """Returns whether a check is enabled in this world, and the dofs in `moved_by` move it."""
-        return self._is_checked(check.rule) & self._is_moved(check)
+        return self._is_checked(check.rule) & self.is_moved(check)
 
     def applies_to(self, pair: Pair) -> Scalar:
         """Returns whether a pair's obstacle is in this world, and the two may not touch."""
@@ -298,7 +298,8 @@ class BroadPhase:
 
         return jit.loop(check.lever_count, add, 0.0)
 
-    def _is_moved(self, check: Row) -> Scalar:
+    def is_moved(self, check: Row) -> Scalar:
+        """Returns whether the dofs in `moved_by` change a check's distance."""
         if self._moved_by is None:
             return True
         moved, nv = self._moved_by, self.tables.joints.model.nv

@@ -54,7 +54,7 @@ class _Search(NamedTuple):
 
 
 def separation(
-    support: Support, guess: Vector, cutoff: Scalar, rounds: Scalar, yes_or_no: bool = False
+    support: Support, guess: Vector, cutoff: Scalar, rounds: Scalar, enough: Scalar = 0.0
 ) -> Gap:
     """Returns the gap of two sets. It is exact below `cutoff`, and a lower bound from there on.
 
@@ -62,14 +62,14 @@ def separation(
         guess: The unit normal to try first.
         rounds: 0 keeps the guess, 1 finds the distance of sets that are apart, and more find a
             penetration depth.
-        yes_or_no: Also stop once the distance is known to be below the cutoff.
+        enough: If positive, a distance that is known to be below this is only a lower bound.
     """
     first = support(guess)
     start = Gap(dot(guess, first.difference), guess, first.point, dot(guess, first.point))
 
     def done(search: _Search) -> Scalar:
-        is_nearer = (cutoff > 0.0) & (dot(search.nearest, search.nearest) < cutoff * cutoff)
-        return search.done | (yes_or_no and is_nearer)
+        is_nearer = (enough > 0.0) & (dot(search.nearest, search.nearest) < enough * enough)
+        return search.done | is_nearer
 
     def one_round(index: Scalar, state: tuple[Gap, Corner, Scalar]) -> tuple[Gap, Corner, Scalar]:
         old, corner, _ = state

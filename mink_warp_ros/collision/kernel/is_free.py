@@ -162,7 +162,7 @@ class FirstPass:
 
     def test_self_pair(self, check: Row, most: Scalar, rough: Scalar) -> Scalar:
         """Notes a pair whose bounding capsules are `rough` apart. False if it is too near."""
-        self._note(check, rough - most)
+        self.note(check, rough - most)
         return True
 
     def measure(
@@ -173,7 +173,7 @@ class FirstPass:
         def run() -> Scalar:
             need = self._clearances.of_pair(pair, most)
             lower, upper = bound(pair, need)
-            self._note(pair.check, lower - need.elsewhere)
+            self.note(pair.check, lower - need.elsewhere)
             least = need.clearance if self._least is None else self._least
             may_be_free = jit.maximum(lower, upper) >= least
             self._clearances.note(pair, may_be_free)
@@ -181,7 +181,8 @@ class FirstPass:
 
         return jit.branch(self._at.applies(pair.check) & self._at.applies_to(pair), run, True)
 
-    def _note(self, check: Row, slack: Scalar) -> None:
+    def note(self, check: Row, slack: Scalar) -> None:
+        """Records a lower bound of a pair's distance less its clearance, for `each_in_doubt`."""
         self._slack.lower(check, slack)
         self._any.lower(0, slack)
 
@@ -211,8 +212,11 @@ class FirstPass:
                 is_near = at.rough_gap(check, most) < most
                 return self._unless_done(free, is_near, lambda: by_capsules(most))
 
-            is_near = (box_gap(*at.box(a), *at.box(b)) < upmost) | (check.widest != 0)
-            return i + 1, jit.branch(jit.any_lane(is_near & free), closer, free)
+            def if_moved() -> Scalar:
+                return jit.branch(at.is_moved(check), closer, free)
+
+            is_near = jit.any_lane(free & (box_gap(*at.box(a), *at.box(b)) < upmost))
+            return i + 1, jit.branch(is_near | (check.widest != 0), if_moved, free)
 
         return jit.walk(0, at.counts.self_checks, one, free)
 

@@ -70,14 +70,16 @@ def furthest_corner(table: jit.Table, first: Scalar, groups: Scalar, direction: 
     The points start at index `first`, and fill `groups` groups of `CORNERS_AT_ONCE`.
     """
 
-    def corner(start: Scalar) -> Vector:
-        return [jit.cast(table[start + i], jit.precision()) for i in range(3)]
+    def group(start: Scalar) -> list[tuple[Scalar, Vector]]:
+        x = [jit.cast(table[start + i], jit.precision()) for i in range(3 * CORNERS_AT_ONCE)]
+        return [(dot(direction, x[i : i + 3]), x[i : i + 3]) for i in range(0, len(x), 3)]
 
+    # The loop finds only the best group, which takes a quarter of the comparisons and selections.
     def some(i: Scalar, best: tuple) -> tuple:
-        starts = [first + i * (3 * CORNERS_AT_ONCE) + 3 * j for j in range(CORNERS_AT_ONCE)]
-        return _higher(reduce(_higher, [(dot(direction, corner(x)), x) for x in starts]), best)
+        start = first + i * (3 * CORNERS_AT_ONCE)
+        return _higher((reduce(jit.maximum, [height for height, _ in group(start)]), start), best)
 
-    return corner(jit.loop(groups, some, (-math.inf, first))[1])
+    return reduce(_higher, group(jit.loop(groups, some, (-math.inf, first))[1]))[1]
 
 
 def _higher(a: tuple, b: tuple) -> tuple:

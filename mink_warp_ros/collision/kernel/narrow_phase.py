@@ -162,7 +162,7 @@ def outline_bound(form: Row, p: Vector, q: Vector, radius: Scalar) -> Scalar:
     """Returns a cheap lower bound of a capsule's distance from a shape, in the shape's frame."""
 
     def by_capsule() -> Scalar:
-        return capsule_gap(p, q, radius, form.bound[:3], form.bound[3:6], form.bound[6]).distance
+        return _gap_from(p, q, radius, form.bound[:3], form.bound[3:6], form.bound[6]).distance
 
     rough = jit.branch(form.is_angular, lambda: Solid.of(form).bound(p, q, radius), 0.0)
     return jit.branch(jit.logical_not(form.is_angular), by_capsule, rough)
@@ -211,6 +211,8 @@ class _LaterStages(NamedTuple):
         settled = self.a.is_capsule & self.b.is_capsule
         if wanted.yes_or_no:
             settled |= (most < wanted.cutoff) & (not wanted.spared or wanted.spared.count == 0)
+        elif not wanted.depths and not wanted.spared:
+            settled |= most < 0.0
         return jit.branch(
             (rough.distance < wanted.cutoff) & jit.logical_not(settled), closer, rough
         )
@@ -223,7 +225,7 @@ class _LaterStages(NamedTuple):
             p, q, radius = self.pose.apply(own.start), self.pose.apply(own.end), own.radius
 
             def pair_gap(other: Row) -> tuple[Gap, Scalar]:
-                found = capsule_gap(p, q, radius, other.start, other.end, other.radius)
+                found = _gap_from(p, q, radius, other.start, other.end, other.radius)
                 return found, found.distance
 
             def closer() -> tuple[Gap, Scalar]:
@@ -342,7 +344,9 @@ class _LaterStages(NamedTuple):
             rounds = jit.select(is_hull & deep, _DEPTH_ROUNDS, 1)
             rounds = jit.select(b.is_plane, 0, rounds)  # A plane has only one normal to try.
             first = jit.choose(is_hull | b.is_plane, guess, neg(mat_vec(pose.rotation, direction)))
-            found = separation(support, first, cutoff, rounds, wanted.yes_or_no)
+            overlapping = 0.0 if wanted.depths else jit.minimum(a.radius + b.radius, cutoff)
+            settled = cutoff if wanted.yes_or_no else overlapping
+            found = separation(support, first, cutoff, rounds, settled)
             below = Plane(neg(found.normal), found.distance - found.level)
             return found, _plane_in(pose, below)
 
@@ -436,6 +440,19 @@ def point_in(frame: Pose, point: Vector) -> Vector:
 def _plane_in(frame: Pose, plane: Plane) -> Plane:
     level = plane.level - dot(plane.normal, frame.position)
     return Plane(mat_t_vec(frame.rotation, plane.normal), level)
+
+
+def _gap_from(p: Vector, q: Vector, r: Scalar, p2: Vector, q2: Vector, r2: Scalar) -> Gap:
+    """Like `capsule_gap`, for a second capsule that all lanes share. A sphere costs less."""
+
+    def of_sphere() -> Gap:
+        towards = Probe(p, q, r).towards(p2)
+        distance, normal = glass.sphere_sphere_dist(add(towards, NUDGE), r, ZERO, r2, gradient=True)
+        return Gap(distance, normal, add(p2, towards))
+
+    is_sphere = (p2[0] == q2[0]) & (p2[1] == q2[1]) & (p2[2] == q2[2])
+    found = jit.branch(is_sphere, of_sphere, Gap(0.0, ZERO, ZERO))
+    return jit.branch(jit.logical_not(is_sphere), lambda: capsule_gap(p, q, r, p2, q2, r2), found)
 
 
 def capsule_gap(p: Vector, q: Vector, r: Scalar, p2: Vector, q2: Vector, r2: Scalar) -> Gap:

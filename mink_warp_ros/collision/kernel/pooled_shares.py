@@ -10,8 +10,20 @@ from collections.abc import Callable
 from glass_kernels import jit
 from glass_kernels.jit import INT, Scalar
 
+from .is_free import Clearances, FirstPass
 from .query import CollisionQuery
 from .rows import Row, counts_of
+
+
+class _NotingPass(FirstPass):
+    """The first pass of `shares_of_margins`, which hands each result to `note_doubt` at once."""
+
+    def __init__(self, at: CollisionQuery, note_doubt: Callable[[Row, Scalar], None]) -> None:
+        super().__init__(at, Clearances(at, 1.0), least=0.0)
+        self._note_doubt = note_doubt
+
+    def note(self, check: Row, slack: Scalar) -> None:
+        self._note_doubt(check, slack < 0.0)
 
 
 class PooledShares:
@@ -62,13 +74,17 @@ class PooledShares:
         for word in jit.span(self._words):
             self._doubts[first + word] = 0
 
-        def note(check: Row) -> Scalar:
+        def note_doubt(check: Row, in_doubt: Scalar) -> None:
             word, bit = self._place(check.number)
-            self._doubts[first + word] |= jit.select(is_item, bit, 0)
-            self._any_doubts[word] |= bit
-            return 1.0
+            self._doubts[first + word] |= jit.select(in_doubt, bit, 0)
 
-        self.shares.store(self._query_at(index).shares_of_margins(note), index, is_item)
+        at = self._query_at(index)
+        may_be_free = _NotingPass(at, note_doubt).run(at.finite)
+        self.shares.store((jit.select(may_be_free, 1.0, 0.0), 0.0), index, is_item)
+        for word in jit.span(self._words):
+            doubts = jit.select(is_item & may_be_free, self._doubts[first + word], 0)
+            self._doubts[first + word] = doubts
+            self._any_doubts[word] |= doubts
 
     def _second_pass(self, number: Scalar, vectors: Scalar) -> None:
         word, bit = self._place(number)

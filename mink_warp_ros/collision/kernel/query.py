@@ -1,7 +1,6 @@
 """`CollisionQuery`: the collision tests that the kernels of solvers, planner and controller use."""
 
 import math
-from collections.abc import Callable
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
@@ -57,19 +56,16 @@ class CollisionQuery(BroadPhase):
         least = self.each_check((within + 0.0, -1.0, 0.0), visit_check)
         return jit.choose(self.finite, least, (math.nan, -1.0, 0.0))
 
-    def shares_of_margins(
-        self, measure: Callable[[Row], Scalar] | None = None
-    ) -> tuple[Scalar, Scalar]:
+    def shares_of_margins(self) -> tuple[Scalar, Scalar]:
         """Returns the least ratio of a pair's distance to its margin, and the total shortfall.
 
         The ratio is from 0 (touching) to 1. The shortfall is the sum of 1 − ratio over the checks,
         and means nothing if the least ratio is 0. Unlike the least, it still ranks configurations
-        when one pair is always near. `measure` replaces `share_in_check` for each check that
-        the first pass leaves in doubt.
+        when one pair is always near.
         """
 
         def visit_check(state: tuple[Scalar, Scalar], check: Row) -> tuple[Scalar, Scalar]:
-            share = (measure or self.share_in_check)(check)
+            share = self.share_in_check(check)
             return jit.minimum(share, state[0]), state[1] + (1.0 - share)
 
         first_pass = FirstPass(self, Clearances(self, 1.0), least=0.0)
