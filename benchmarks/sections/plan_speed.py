@@ -9,6 +9,7 @@ import argparse
 import json
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..players.planning import VAMP
 from ..race import Seat, Worker
 
 PEER, EFFORTS = "VAMP 0.6.4", {"`effort=0`": 0.0, "Default effort": 1.0}
+TURN = 25  # problems
 BATCH, BATCH_SCENE, ROUNDS = 1000, "table_pick", 5
 
 
@@ -31,11 +33,13 @@ def beside_vamp(robot: Robot, peer: Worker, every: int) -> Iterator[dict]:
     planner.compile(poses=False, lines=False)
     rows: dict[str, list] = {title: [] for title in (PEER, *EFFORTS)}
     paths, posed = [], dict.fromkeys(rows, 0)
-    for problem, listed in list(zip(robot.problems, robot.listed))[::every]:
-        seconds, corners = peer.ask("call", "planning.vamp", name, listed)
-        rows[PEER].append((seconds, np.nan if corners is None else length(corners)))
-        posed[PEER] += seconds > 0.0
-        for title, planner.effort in EFFORTS.items():
+    problems = list(zip(robot.problems, robot.listed))[::every]
+    for turn in (problems[first : first + TURN] for first in range(0, len(problems), TURN)):
+        for _, listed in turn:
+            seconds, corners = peer.ask("call", "planning.vamp", name, listed)
+            rows[PEER].append((seconds, np.nan if corners is None else length(corners)))
+            posed[PEER] += seconds > 0.0
+        for (title, planner.effort), (problem, _) in product(EFFORTS.items(), turn):
             robot.furnish(problem)  # Each call then pays for binding a new scene.
             before = time.process_time()
             path = planner.find_path(problem.start, problem.goal)
@@ -114,7 +118,7 @@ def main() -> None:
             if (folder / name).is_dir():
                 rows += beside_vamp(Robot(folder / name), peer, options.every)
     notes = (
-        "`find_path` on one thread, with the planners taking turns. Our time is the CPU time "
+        f"`find_path` on one thread, in turns of {TURN} problems. Our time is the CPU time "
         "around the call from Python, just after the scene was replaced; VAMP's is that of its own "
         "C++ clock. Over VAMP's, smaller is better. Solved counts the problems whose ends a "
         "planner's own model leaves free; times and lengths are of those that all three solved. "
