@@ -199,23 +199,12 @@ class BroadPhase:
     def _is_checked(self, rule: Scalar) -> Scalar:
         return jit.branch(rule != 0, lambda: self._entry(rule) >= 0.0, True)
 
-    def each_check(
-        self,
-        state: Any,
-        body: Callable[[Any, Row], Any],
-        done: Callable[[Any], Scalar] | None = None,
-        backwards: bool = False,
-    ) -> Any:
-        """Runs ``state = body(state, check)`` for each check until `done`, and returns the state.
+    def each_check(self, state: Any, body: Callable[[Any, Row], Any]) -> Any:
+        """Runs ``state = body(state, check)`` for each check, and returns the state.
 
         The pairs of moving shapes come first, in order of their usual distance.
         """
-        count = self.counts.checks
-
-        def one(i: Scalar, state: Any) -> Any:
-            return body(state, self.check(count - 1 - i if backwards else i))
-
-        return jit.loop(count, one, state, done)
+        return jit.loop(self.counts.checks, lambda i, state: body(state, self.check(i)), state)
 
     def near(
         self,

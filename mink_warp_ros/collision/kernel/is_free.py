@@ -140,7 +140,7 @@ class FirstPass:
     def each_in_doubt(
         self, state: Any, body: Callable[[Any, Row], Any], done: Callable[[Any], Scalar]
     ) -> Any:
-        """Runs the second pass: like `BroadPhase.each_check`, but only for the checks in doubt."""
+        """Runs ``state = body(state, check)`` for the checks in doubt, last first, until `done`."""
         at, count = self._at, self._at.counts.checks
 
         def one(i: Scalar, state: Any) -> tuple[Scalar, Any]:
