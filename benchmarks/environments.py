@@ -26,8 +26,12 @@ REQUIREMENTS = {
 
 def variables() -> dict[str, str]:
     """This process's environment, less what the ROS wheels set and a choice of SIMD width."""
-    dropped = ("LD_LIBRARY_PATH", "_ROS_WHEELS_BOOTSTRAP_COMPLETE", "PYTHONPATH", "GLASS_LANES")
-    return {name: value for name, value in os.environ.items() if name not in dropped}
+    dropped = ("_ROS_WHEELS_BOOTSTRAP_COMPLETE", "PYTHONPATH", "GLASS_LANES")
+    kept = {name: value for name, value in os.environ.items() if name not in dropped}
+    # The rest of this path stays: a container may name the GPU's driver there.
+    libraries = kept.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+    libraries = [path for path in libraries if not Path(path).is_relative_to(sys.prefix)]
+    return kept | {"LD_LIBRARY_PATH": os.pathsep.join(libraries)}
 
 
 def folder(name: str) -> Path:

@@ -1,9 +1,11 @@
 """PyTorch and JAX arrays as Warp arrays, kept from their owner until the GPU is done with them.
 
 A launch on a GPU only queues work. If the last view of an imported buffer were simply dropped, its
-library could give that memory to another array while a kernel has yet to read it.
+library could give that memory to another array while a kernel has yet to read it. For the same
+reason, a stream of PyTorch's is made to wait before it goes on, and perhaps overwrites the buffer.
 """
 
+import sys
 import weakref
 from collections import deque
 from dataclasses import dataclass
@@ -20,6 +22,7 @@ class _Dropped:
 
     buffer: Any
     stream: Any
+    owners_stream: Any  # PyTorch's, unless that is the default one, which waits by itself
     event: Any = None
 
 
@@ -34,14 +37,25 @@ def imported(value: Any) -> Any:
         return buffer
     _release_finished()
     view = buffer.view(buffer.dtype)
-    weakref.finalize(view, _drop, _Dropped(buffer, buffer.device.stream)).atexit = False
+    entry = _Dropped(buffer, buffer.device.stream, _side_stream(value))
+    weakref.finalize(view, _drop, entry).atexit = False
     return view
+
+
+def _side_stream(value: Any) -> Any:
+    torch = sys.modules.get("torch")
+    if not torch or not isinstance(value, torch.Tensor):
+        return None
+    stream = torch.cuda.current_stream(value.device)
+    return stream if stream.cuda_stream else None
 
 
 def _drop(entry: _Dropped) -> None:
     _release_finished()
     if not _is_capturing(entry):
         entry.event = entry.stream.record_event()
+        if entry.owners_stream is not None:
+            entry.owners_stream.wait_stream(wp.stream_to_torch(entry.stream))
     _dropped.append(entry)
 
 

@@ -54,7 +54,9 @@ class Stop:
             self._on_host[0] = 1
             for flag in self._on_gpu.values():
                 # On the kernel's own stream, the copy would wait for the kernel.
-                wp.copy(flag, wp.ones(1, wp.uint32, "cpu"), stream=wp.Stream(flag.device))
+                stream = wp.Stream(flag.device)
+                wp.copy(flag, wp.ones(1, wp.uint32, "cpu"), stream=stream)
+                wp.synchronize_stream(stream)  # The flag may be freed next.
 
     def array(self, device: Any) -> Any:
         """Returns the one-word array that kernels on `device` poll."""
@@ -63,6 +65,7 @@ class Stop:
         with self._lock:
             if device.alias not in self._on_gpu:
                 self._on_gpu[device.alias] = wp.array(self._on_host, device=device)
+                wp.synchronize_stream(device.stream)  # Else this upload could undo a later `set`.
             return self._on_gpu[device.alias]
 
 

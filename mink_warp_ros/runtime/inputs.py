@@ -292,9 +292,11 @@ class PerWorld:
             self._view[...] = rows if isinstance(rows, np.ndarray) else to_numpy(rows)
             return
         if isinstance(rows, np.ndarray):
-            rows = keep_for_replay(np.ascontiguousarray(rows, np.float32), target)
-            rows = wp.array(rows, device=target.device)
-        rows = rows.to(target.device)
+            # A copy: the GPU reads pinned memory only later, when its owner may have reused it.
+            rows = keep_for_replay(np.array(rows, np.float32, order="C"), target)
+            rows = wp.array(rows, wp.float32, device="cpu", copy=False)
+        if rows.shape != target.shape or not rows.device.is_cpu:
+            rows = rows.to(target.device)
         if rows.shape != target.shape:  # one row, repeated by a stride of 0
             layout = {"ptr": rows.ptr, "shape": target.shape, "strides": (0, rows.strides[1])}
             wp.copy(target, wp.array(dtype=wp.float32, device=rows.device, **layout))

@@ -5,13 +5,14 @@ import os
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import warp as wp
 
 from glass_kernels import jit
-from glass_kernels.jit.run import machine_code
+from glass_kernels.jit.run import cpu, launch, machine_code
 
 
 def reverse(width):
@@ -40,6 +41,37 @@ def test_any_batch_size_and_stride_and_nothing_past_the_end(threads, width):
             expected = np.broadcast_to(2 * source[: count or 1, ::-1], (count or 1, width))
             np.testing.assert_array_equal(out[:count], expected[:count])
             assert (out[count:] == -1).all()
+
+
+@pytest.mark.parametrize(("work", "expected"), [(60e-6, 1), (1e-3, 4), (1.0, 16)])
+def test_the_time_to_wake_threads_is_not_taken_for_work(monkeypatch, work, expected):
+    """On a clock by which waking takes 1 ms, and the caller's share its part of `work` seconds."""
+    now, used, start, shares = [0.0], [], cpu._Pool.start, launch.Launch._shares
+
+    def wake(*arguments):
+        now[0] += 1e-3
+        start(*arguments)
+
+    def timed_shares(self, threads):
+        def first():
+            now[0] += work / threads * (threading.current_thread() is threading.main_thread())
+            own()
+
+        used[-1] = threads
+        own, *others = shares(self, threads)
+        return [first, *others]
+
+    for module in (cpu, launch):
+        monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(cpu, "_threads", 16)
+    monkeypatch.setattr(cpu._Pool, "start", wake)
+    monkeypatch.setattr(launch.Launch, "_shares", timed_shares)
+    rows = np.ones((1024, 1), np.float32)
+    program = jit.Program(reverse(1), {"in": rows, "out": rows.copy(), "scale": rows[0]}, 1024)
+    for _ in range(3):
+        used.append(1)
+        program()
+    assert used == [16, expected, expected]
 
 
 def test_lanes_refill_until_every_row_is_done(threads, device):

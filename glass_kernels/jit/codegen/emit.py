@@ -43,6 +43,9 @@ _PRELUDE = """\
 #define GLASS_FUSE
 // Hoisting a loop's inputs out of it would take the registers that its work needs.
 #define GLASS_REREAD asm volatile("" ::: "memory");
+// Left alone, CUDA fuses products into sums as it sees fit, and rounds each kernel differently.
+#define GLASS_FLOAT_TIMES(a, b) __fmul_rn(a, b)
+#define GLASS_DOUBLE_TIMES(a, b) __dmul_rn(a, b)
 #define GLASS_MATH(name) ::name
 #define GLASS_FLOAT(bits) __int_as_float(bits)
 #define GLASS_DOUBLE(bits) __longlong_as_double(bits)
@@ -51,6 +54,8 @@ _PRELUDE = """\
 #else
 #define GLASS_FUSE _Pragma("clang fp contract(on)")
 #define GLASS_REREAD
+#define GLASS_FLOAT_TIMES(a, b) a * b
+#define GLASS_DOUBLE_TIMES(a, b) a * b
 #define GLASS_MATH(name) __builtin_##name
 #define GLASS_FLOAT(bits) __builtin_bit_cast(float, (int)(bits))
 #define GLASS_DOUBLE(bits) __builtin_bit_cast(double, (long long)(bits))
@@ -197,6 +202,8 @@ class ThreadEmitter:
     def expression(self, node: Expr) -> str:
         """The value of a node, from scalars."""
         a, ctype = self.operands(node), C_TYPES[node.kind]
+        if node.op == "mul" and node.kind >= FLOAT32:
+            return f"GLASS_{ctype.upper()}_TIMES({a[0]}, {a[1]})"
         if node.op in INFIX:
             return f"{a[0]} {INFIX[node.op]} {a[1]}"
         if node.op in _LIBM and node.kind >= FLOAT32:

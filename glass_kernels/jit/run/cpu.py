@@ -3,6 +3,7 @@
 import ctypes
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
@@ -130,19 +131,24 @@ os.register_at_fork(
 )
 
 
-def run_together(shares: Sequence[Callable[[], None]], stack: int) -> None:
+def run_together(shares: Sequence[Callable[[], None]], stack: int) -> float:
     """Run each share of a batch on its own thread. A share needs `stack` bytes of stack.
 
     The caller is one of the threads if its stack has room. Each thread begins with its own share,
     whose data its cache still holds from the last launch, and then helps with the next.
+
+    Returns the seconds that the first thread spent on its own share, without waking the others.
     """
     takes_part = stack <= this_thread.room
     helpers = range(int(takes_part), len(shares))
     unclaimed, at_work = dict.fromkeys(helpers, True), [threading.Lock() for _ in shares]
     outcomes: SimpleQueue[Exception | None] = SimpleQueue()
+    seconds = [0.0] * len(shares)
 
     def work(own: int) -> None:
+        start = time.perf_counter()
         shares[own]()
+        seconds[own] = time.perf_counter() - start
         if len(shares) > 1:
             shares[(own + 1) % len(shares)]()
 
@@ -171,6 +177,7 @@ def run_together(shares: Sequence[Callable[[], None]], stack: int) -> None:
             with lock:
                 pass
         raise
+    return seconds[0]
 
 
 def target_flags(lanes: int) -> str:

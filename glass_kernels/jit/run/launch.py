@@ -20,7 +20,7 @@ from .kernel import Kernel
 
 _DTYPES = {BOOL: ("bool",), INT: ("int32", "uint32"), FLOAT32: ("float32",), FLOAT64: ("float64",)}
 _CUDA_BLOCK = 64  # small blocks spread a modest batch over many multiprocessors
-_SECONDS_PER_THREAD = 100e-6  # seconds of work from which another thread is worth waking
+_SECONDS_PER_THREAD = 50e-6  # to wake one more and hear from it; they take the GIL in turn
 _CHUNK = 64  # a thread claims rows in multiples of this, which every SIMD width divides
 _MAX_ROWS = 2**31 - 1
 
@@ -182,17 +182,18 @@ class Launch:
         count = self.count
         if not count:
             return
-        work = count * self._seconds_per_row
-        threads = min(cpu._threads, int(work / _SECONDS_PER_THREAD), -(-count // _CHUNK))
-        threads = 1 if self._cuda else max(threads, 1)
-        start = time.perf_counter()
+        # n threads take work / n, and n times the cost of a thread. The sum is least at this n.
+        best = math.sqrt(count * self._seconds_per_row / _SECONDS_PER_THREAD)
+        threads = 1 if self._cuda else max(min(cpu._threads, int(best), -(-count // _CHUNK)), 1)
         if threads > 1:
-            cpu.run_together(self._shares(threads), self.stack)
+            seconds = cpu.run_together(self._shares(threads), self.stack)
         elif self.stack > cpu.this_thread.room:
-            cpu.run_together([self.direct], self.stack)
+            seconds = cpu.run_together([self.direct], self.stack)
         else:
+            start = time.perf_counter()
             self.direct()
-        self._seconds_per_row = (time.perf_counter() - start) * threads / count
+            seconds = time.perf_counter() - start
+        self._seconds_per_row = seconds * threads / count
 
     def _shares(self, threads: int) -> list[Callable[[], None]]:
         """Split the batch into a share for each thread, and return a call that runs each share.
