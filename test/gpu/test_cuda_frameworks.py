@@ -147,12 +147,11 @@ def test_a_setter_takes_a_jax_array(jnp, cuda):
     np.testing.assert_array_equal(configuration.q.numpy(), 2.0 * random_q())
 
 
-def test_another_thread_stops_a_search_that_is_under_way(cuda):
-    """Unless it is stopped, this search takes minutes."""
+def test_a_solver_works_on_after_another_thread_stopped_its_search(cuda):
     solver = mw.PoseSolver(solver_for("arm").model, "tool", attempts=100_000, device=cuda)
     solver.solve(reachable(solver, 64)[1])
     with Stop() as stop, pytest.raises(CancelledError):
-        threading.Timer(0.2, stop.set).start()
-        solver.solve(np.tile([1.0, 0, 0, 0, 5, 0, 0], (200_000, 1)))
+        threading.Timer(0.05, stop.set).start()
+        solver.solve(np.tile([1.0, 0, 0, 0, 5, 0, 0], (64, 1)))
     _, targets = reachable(solver, 64)
     check(solver, targets, solver.solve(targets))
