@@ -18,8 +18,8 @@ from ..model.kinematics import Kinematics, Vector
 from ..model.loader import load_model
 
 GPU_FROM = 2048
-"""The batch size from which ``device="auto"`` takes the first GPU. The CPU solves this many arms in
-about the time that a GPU needs for a launch, an upload and a read-back."""
+"""The batch size from which ``device="auto"`` takes the first GPU. One core steps this many arms in
+the time that an H100 needs for an upload, a launch and a read-back: see docs/performance.md."""
 
 _TEST_WORLDS = 100  # more than one block of threads, and not a whole number of them
 _TEST_STEPS = 4
