@@ -18,6 +18,7 @@ from evaluation.rigs.control_rig import frame_pose, pose_distance
 from evaluation.rigs.ros_graph import pose_message, stated_limits
 from mink_warp_ros.action import Move
 from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.srv import EditScene, GetScene
 
 # Nodes that compile only what a test uses. QUICK ones also outlast a busy machine's late states.
 SOLVING = {"switchable_solvers": False, "moves": False}
@@ -32,6 +33,14 @@ def set_parameter(ros, name, value):
 
 def pause(ros, paused):
     assert ros.call(SetBool, "/ik/pause", SetBool.Request(data=paused)).success
+
+
+def edit_scene(ros, *markers, node="/ik"):
+    return ros.call(EditScene, f"{node}/edit_scene", EditScene.Request(markers=markers))
+
+
+def get_scene(ros, node="/ik", **request):
+    return ros.call(GetScene, f"{node}/get_scene", GetScene.Request(**request))
 
 
 def malformed(sim):

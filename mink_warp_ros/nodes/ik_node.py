@@ -21,9 +21,10 @@ from mink_warp_ros.nodes.core.robot_description import describe, source_name
 from mink_warp_ros.nodes.drivers.feature import DriverLinks
 from mink_warp_ros.nodes.features.attach import AttachServices
 from mink_warp_ros.nodes.features.diagnostics import Diagnostics
+from mink_warp_ros.nodes.features.get_scene import GetSceneService
 from mink_warp_ros.nodes.features.move_action import MoveAction
 from mink_warp_ros.nodes.features.move_hint import MoveHint
-from mink_warp_ros.nodes.features.obstacle_markers import ObstacleMarkerTopic
+from mink_warp_ros.nodes.features.obstacle_markers import ObstacleMarkers
 from mink_warp_ros.nodes.features.point_cloud import PointCloudTopic
 from mink_warp_ros.nodes.features.setup_warnings import SetupWarnings
 from mink_warp_ros.nodes.features.solve_service import SolveService
@@ -39,9 +40,10 @@ FEATURES = (
     TargetTopics,
     DriverLinks,
     SetupWarnings,
-    ObstacleMarkerTopic,
+    ObstacleMarkers,
     PointCloudTopic,
     AttachServices,
+    GetSceneService,
     MoveHint,
     SolveService,
     RvizFeature,

@@ -309,3 +309,57 @@ def test_a_cloud_that_cannot_be_read_stops_the_robots(camera, error):
     camera.compile()
     camera.cloud.receive(StampedFrame("world"), Mock(side_effect=error), [HOME])
     assert camera.halt()[0] == Code.REJECTED
+
+
+def request(cell, *updates):
+    """Returns the answers to a request, each with the scene's names at that moment."""
+    answers = []
+    cell.updates.submit(
+        lambda: list(updates), 300, lambda error: answers.append((error, [*cell.scene.obstacles]))
+    )
+    return answers
+
+
+def test_a_request_keeps_its_turn_and_is_answered_once_it_counts(cell):
+    cell.hold_worker()
+    cell.send(box(0, x=1.0))
+    answers = request(cell, box(0, x=2.0), box(1))
+    assert not answers and cell.halt() == Code.WAITING
+    cell.catch_up()
+    assert answers == [(None, ["/0", "/1"])] and cell.x("/0") == 2.0 and cell.halt() is None
+
+
+@pytest.mark.parametrize("bad", [box(5, half=-1.0), box(5, frame="later"), box(5, x=np.nan)])
+def test_a_refused_request_changes_nothing_and_stops_no_robot(cell, bad):
+    cell.send(box(0, x=1.0), box(1, x=2.0))
+    before = cell.scene.snapshot
+    answers = request(cell, Update(("", 0)), box(1, x=4.0), box(2), bad)
+    cell.catch_up()
+    assert "obstacle '/5'" in str(answers[0][0])
+    assert cell.scene.snapshot is before and cell.halt() is None
+
+    cell.frames |= {"later": at(0.0), "world": at(0.5)}  # What was there still follows its frame.
+    cell.updates.retry()
+    cell.placement.follow_anchors()
+    cell.catch_up()
+    assert {name: cell.x(name) for name in cell.scene.obstacles} == {"/0": 1.5, "/1": 2.5}
+    cell.send(DELETE_ALL)
+    cell.catch_up()
+    assert not cell.scene.obstacles
+
+
+def test_a_request_makes_good_a_refused_marker_but_a_refused_one_does_not(cell):
+    cell.send(box(0, half=-1.0))
+    request(cell, box(0), box(1, half=-1.0))
+    cell.catch_up()
+    assert cell.halt() == Code.REJECTED
+    request(cell, box(0))
+    cell.catch_up()
+    assert cell.halt() is None
+
+
+def test_a_request_that_finds_the_queue_full_is_told_and_is_not_a_loss(cell, monkeypatch):
+    monkeypatch.setattr(editor, "MOST_WAITING", 1)
+    cell.hold_worker()
+    ((error, _),) = request(cell, box(0))
+    assert "busy" in str(error) and cell.halt() is None

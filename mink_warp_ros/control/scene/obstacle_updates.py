@@ -2,7 +2,8 @@
 
 No obstacle is dropped. While one stands refused, or a new one waits to be read, every robot is
 halted. A short message of primitives is applied between two ticks. Any other goes to the editor's
-worker.
+worker. A *request* is a message whose sender gets an answer: it counts whole or not at all, and its
+refusal stops no robot.
 """
 
 import math
@@ -27,6 +28,7 @@ _BACKLOG = 2**26  # Bytes of waiting messages, beyond which one more is lost.
 _MOST_REFUSED = 10_000  # Refusals that are remembered one by one.
 
 Key = tuple[str, float]  # An obstacle's namespace and number. Its name is "namespace/number".
+Answer = Callable[[Exception | None], None]  # Is told why a request was refused, or else None.
 _UNLISTED: Key = ("", math.inf)  # Stands for obstacles whose keys are not known or not remembered.
 
 
@@ -90,10 +92,11 @@ class _WaitingMessage:
     adds_obstacle: bool  # Whether it brings a key that the scene does not have yet.
     size: int
     losses_before: int  # How many messages had been lost when it came.
+    answer: Answer | None  # that of a request
 
 
 class ObstacleUpdates:
-    """Applies messages of `Update`s in their order. Each update succeeds or is refused alone.
+    """Applies messages of `Update`s in their order.
 
     Call its methods on the control loop's thread.
     """
@@ -109,21 +112,29 @@ class ObstacleUpdates:
         self._long_adds_obstacle = True  # Whether the last long message brought a new key.
         self._has_time = True  # Whether a message may still be applied before the next tick.
 
-    def submit(self, read: Callable[[], list[Update]], size: int) -> None:
-        """Takes a message of `size` bytes, which `read` decodes. Call `halt_robots` after it."""
+    def submit(
+        self, read: Callable[[], list[Update]], size: int, answer: Answer | None = None
+    ) -> None:
+        """Takes a message of `size` bytes, which `read` decodes. Call `halt_robots` after it.
+
+        With `answer` it is a request, and any thread may call that. Otherwise each update succeeds
+        or is refused alone.
+        """
         editor = self._editor
         if size > _SHORT:  # Only the worker reads it, so it is taken to be like the last long one.
-            self._enqueue(read, size, self._long_adds_obstacle)
+            self._enqueue(read, size, self._long_adds_obstacle, answer)
             return
         updates = read()
         is_quick = _are_quick(updates)
-        if is_quick and self._has_time and editor.is_idle and len(self._present) <= _FEW:
+        has_room = self._has_time and editor.is_idle and len(self._present) <= _FEW
+        if is_quick and has_room and not answer:
             self._has_time = False
             self._apply(updates, self._losses)
             editor.wake_robots()
         else:
             is_prompt = is_quick and not self._waiting  # No robot need stop for a few milliseconds.
-            self._enqueue(lambda: updates, size, not is_prompt and self._adds_obstacle(updates))
+            adds_obstacle = not is_prompt and self._adds_obstacle(updates)
+            self._enqueue(lambda: updates, size, adds_obstacle, answer)
 
     def note_tick(self) -> None:
         """Allows one more message to be applied at once. Call it after each tick."""
@@ -145,16 +156,25 @@ class ObstacleUpdates:
             code, sentence = Code.WAITING, "Waiting for obstacles to be read."
         self._editor.controller.halt("obstacles", sentence, code)
 
-    def _enqueue(self, read: Callable[[], list[Update]], size: int, adds_obstacle: bool) -> None:
+    def _enqueue(
+        self,
+        read: Callable[[], list[Update]],
+        size: int,
+        adds_obstacle: bool,
+        answer: Answer | None,
+    ) -> None:
         backlog = sum(each.size for each in self._waiting.copy())
-        message = _WaitingMessage(time.monotonic(), adds_obstacle, size, self._losses)
+        message = _WaitingMessage(time.monotonic(), adds_obstacle, size, self._losses, answer)
         self._waiting.append(message)
         try:
             if backlog > _BACKLOG:
-                raise MinkWarpError("busy")
+                raise MinkWarpError("busy: earlier markers are still being read")
             self._editor.submit(partial(self._read_and_apply, read, message), self._finish)
-        except MinkWarpError:
+        except MinkWarpError as error:
             self._waiting.pop()
+            if answer:
+                answer(error)
+                return
             self._losses += 1
             self._refused[_UNLISTED] = "messages came faster than they could be read"
 
@@ -162,11 +182,15 @@ class ObstacleUpdates:
         updates = read()
         if message.size > _SHORT:
             message.adds_obstacle = self._long_adds_obstacle = self._adds_obstacle(updates)
-        self._apply(updates, message.losses_before)
+        self._apply(updates, message.losses_before, is_request=message.answer is not None)
 
     def _finish(self, error: Exception | None) -> None:
-        self._note_failure(error)
-        self._waiting.popleft()
+        if answer := self._waiting[0].answer:
+            self._waiting.popleft()
+            answer(error)
+        else:
+            self._note_failure(error)
+            self._waiting.popleft()
 
     def _note_failure(self, error: Exception | None) -> None:
         if error:
@@ -175,33 +199,36 @@ class ObstacleUpdates:
     def _adds_obstacle(self, updates: list[Update]) -> bool:
         return any(u.add and u.key not in self._present for u in updates)
 
-    def _apply(self, updates: list[Update], losses_before: int) -> None:
+    def _apply(self, updates: list[Update], losses_before: int, is_request: bool = False) -> None:
         """Applies one message as one edit of the scene."""
         scene, placement = self._editor.scene, self._placement
         find = cache(placement.find)  # A message's obstacles mostly share one frame.
         last_added = {u.key: i for i, u in enumerate(updates) if u.add}
         settled: dict[Key, Update | None] = {}  # Added, or with None deleted.
-        before = scene.obstacles
-        with scene.edit():
+        before, present = scene.obstacles, self._present.copy()
+        with placement.edit():
             for index, update in enumerate(updates):
                 key, name = update.key, _name(update.key)
                 try:
                     if update.add is None:
                         added_later = (other for other, i in last_added.items() if i > index)
-                        settled |= dict.fromkeys(self._delete(update, added_later))
+                        settled |= dict.fromkeys(self._delete(update, present, added_later))
                         continue
                     if len(updates) > MAX_UPDATES:
                         raise InvalidArgument(f"a message may hold {MAX_UPDATES} markers at most")
                     pose = checked(update.pose)
                     placement.put(name, find(update.frame), pose, partial(update.add, scene, name))
-                    self._present.add(key)
+                    present.add(key)
                     settled[key] = update
                 except MinkWarpError as error:
+                    if is_request:
+                        raise InvalidArgument(f"obstacle '{name:.100}': {error}") from None
                     key = self._refused.note(key, str(error))
                     settled.pop(key, None)
                     self._unplaced.pop(key, None)
                     if isinstance(error, InvalidFrame) and key != _UNLISTED:
                         self._unplaced[key] = update
+        self._present = present
         if losses_before != self._losses:  # Deleting all does not make up for a later loss.
             settled.pop(_UNLISTED, None)
         # Refusals are lifted only now, since robots see the edits when the block above ends.
@@ -213,19 +240,19 @@ class ObstacleUpdates:
         if scene.obstacles != before:  # A repeated message wakes no robot.
             self._editor.announce(streamed=not _are_quick(updates))
 
-    def _delete(self, update: Update, added_later: Iterable[Key]) -> set[Key]:
-        """Removes obstacles, and returns the keys that the update names.
+    def _delete(self, update: Update, present: set[Key], added_later: Iterable[Key]) -> set[Key]:
+        """Removes obstacles, also from `present`. Returns the keys that the update names.
 
         Deleting all spares a grasped part. It also spares what the same message adds again, which
         thereby keeps its allowed contacts.
         """
-        named = _deleted_by(update, self._present, self._refused)
-        removed = named & self._present
+        named = _deleted_by(update, present, self._refused)
+        removed = named & present
         if update.deletes_all:
             removed -= {key for key in removed if self._placement.is_grasped(_name(key))}
             removed.difference_update(added_later)
         for key in removed:
-            self._present.remove(key)
+            present.remove(key)
             self._placement.remove(_name(key))
         return named
 

@@ -5,8 +5,8 @@ must be moved when the robot's base moves, and so must one that is locked to a m
 """
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -80,6 +80,17 @@ class Placement:
         self._looked_at = -math.inf
         self._is_following = False
         self._failure = ""
+
+    @contextmanager
+    def edit(self) -> Iterator[None]:
+        """Opens a block of `put` and `remove`. All count at its end, or none if it raises."""
+        before = self._places.copy(), self._anchors.copy()
+        try:
+            with self.editor.scene.edit():
+                yield
+        except BaseException:
+            self._places, self._anchors = before
+            raise
 
     def put(
         self, name: str, places: Sequence[Place], pose: WxyzXyz, add: Callable[[WxyzXyz], None]
