@@ -52,6 +52,7 @@ from .model.queries import (
     move_mocap_to_frame,
 )
 from .planning import MotionPlanner, MotionResult, PathResult, PlanStatus
+from .planning.sequence.segments import Arc, Attach, Detach, Grip, Line, ToJoints, ToPose, Wait
 from .pose import PoseResult, PoseSolver
 from .runtime.inputs import Setting, to_wp
 from .solvers import (
@@ -90,6 +91,8 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 __all__ = [
     "AccelerationLimit",
+    "Arc",
+    "Attach",
     "AxisAlignTask",
     "CollisionAvoidanceLimit",
     "CollisionScene",
@@ -100,6 +103,7 @@ __all__ = [
     "ConstrainedSolver",
     "DLSSolver",
     "DampingTask",
+    "Detach",
     "DeviceError",
     "EqualityConstraintTask",
     "FRAME_TO_ENUM",
@@ -107,6 +111,7 @@ __all__ = [
     "FRAME_TO_XMAT_ATTR",
     "FrameTask",
     "FreeJointVelocityLimit",
+    "Grip",
     "IKSolver",
     "InvalidArgument",
     "InvalidConstraint",
@@ -122,6 +127,7 @@ __all__ = [
     "LMSolver",
     "Limit",
     "LimitDefinitionError",
+    "Line",
     "LinearInequalityLimit",
     "LookAtTask",
     "MinkWarpError",
@@ -150,9 +156,12 @@ __all__ = [
     "TargetedTask",
     "Task",
     "TaskDefinitionError",
+    "ToJoints",
+    "ToPose",
     "Trajectory",
     "UnsupportedFrame",
     "VelocityLimit",
+    "Wait",
     "custom_configuration_vector",
     "get_body_body_ids",
     "get_body_geom_ids",

@@ -48,8 +48,18 @@ class MotionResult(_Outcome):
     """The result of a request for a timed motion.
 
     `trajectory` starts at time 0, and has a column for each entry of q. It is None on failure.
+
+    Attributes:
+        choices: For each segment, the index of the pose that it took; 0 where there was one.
+        times: For each segment, the seconds at which it ends: in a blend, its middle.
+        stops: The seconds at which the arm comes to rest between two moving segments.
+        failed_segment: On failure, the index of the segment that could not be planned.
     """
 
+    choices: tuple[int, ...] = ()
+    times: tuple[float, ...] = ()
+    stops: tuple[float, ...] = ()
+    failed_segment: int | None = None
     _measure: Callable[[], float] | None = None
 
     def __getstate__(self) -> dict[str, Any]:

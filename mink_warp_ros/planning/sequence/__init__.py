@@ -1,0 +1,1 @@
+"""Sequences: moves, lines, arcs and grasps that are planned as one motion."""
