@@ -16,7 +16,7 @@ from trajectory_msgs.msg import JointTrajectory
 from evaluation.oracles.trajectory_judge import check_message
 from evaluation.rigs.control_rig import frame_pose, pose_distance
 from evaluation.rigs.ros_graph import pose_message, stated_limits
-from mink_warp_ros.action import Move
+from mink_warp_ros.action import Move, Sequence
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.srv import EditScene, GetScene
 
@@ -147,18 +147,24 @@ class Client:
 
 
 class MoveClient(Client):
-    """With the `move` action. It keeps the last `fractions` of feedback, and result `status`."""
+    """With the `move` action. It keeps the last goal's `feedback`, and result `status`."""
+
+    ACTION, NAME = Move, "move"
 
     def __init__(self, ros, model, frame="tool", robot=""):
-        self._action = ActionClient(ros.node, Move, f"{robot}/move".lstrip("/"))
+        self._action = ActionClient(ros.node, self.ACTION, f"{robot}/{self.NAME}".lstrip("/"))
         ros.callback(self._action.destroy)
         super().__init__(ros, model, frame, robot)
         ros.wait(lambda: self._action.server_is_ready() and len(self.statuses) > 10)
 
+    @property
+    def fractions(self):
+        return [each.fraction for each in self.feedback]
+
     def start(self, **fields):
-        self.fractions = fractions = []
+        self.feedback = feedback = []
         goal = self._action.send_goal_async(
-            Move.Goal(**fields), lambda message: fractions.append(message.feedback.fraction)
+            self.ACTION.Goal(**fields), lambda message: feedback.append(message.feedback)
         )
         self.ros.wait(goal.done)
         return goal.result()
@@ -171,3 +177,7 @@ class MoveClient(Client):
 
     def move(self, **fields):
         return self.result(self.start(**fields))
+
+
+class SequenceClient(MoveClient):
+    ACTION, NAME = Sequence, "sequence"

@@ -9,7 +9,7 @@ from evaluation.oracles.collisions import Judge
 from evaluation.oracles.judge import frame_pose
 from evaluation.oracles.trajectory_judge import CycleJudge
 from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS, CycleRig
-from mink_warp_ros.control.moves.goal import GivenTrajectory, Goal, Line, ToJoints, ToPose
+from mink_warp_ros.control.moves.goal import GivenTrajectory, Goal
 from mink_warp_ros.control.settings import Settings
 
 LEFT, RIGHT = (HOME + np.eye(7)[0] * angle for angle in (1.2, -1.2))
@@ -22,11 +22,12 @@ def tool(q):
 
 def to_pose(*poses, straight=False, tool_speed=0.1, **options):
     rows = [{"tool": pose} for pose in poses]
-    return Goal([Line(row, tool_speed) if straight else ToPose(row) for row in rows], **options)
+    segments = [mw.Line(row, speed=tool_speed) if straight else mw.ToPose(row) for row in rows]
+    return Goal(segments, **options)
 
 
 def to_joints(q, names=JOINTS, **options):
-    return Goal([ToJoints(dict(zip(names, map(float, q))))], **options)
+    return Goal([mw.ToJoints(dict(zip(names, map(float, q))))], **options)
 
 
 def given(trajectory):

@@ -1,6 +1,7 @@
 """The files of `solve` and `plan`: the poses that they read, and the output that they replace."""
 
 import argparse
+import io
 import os
 import shutil
 import sys
@@ -9,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from tqdm import tqdm
 
@@ -24,9 +25,10 @@ _PARTS = {FREE: ("/x", "/y", "/z", "/qw", "/qx", "/qy", "/qz"), BALL: ("/qw", "/
 progress = partial(tqdm, unit=" rows", delay=1.0, mininterval=0.5, leave=False)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, other_input: str = "") -> None:
     add = parser.add_argument
-    add("poses", metavar="POSES", help="CSV of x,y,z and qw,qx,qy,qz or roll,pitch,yaw; - is stdin")
+    csv = "CSV of x,y,z and qw,qx,qy,qz or roll,pitch,yaw"
+    add("poses", metavar="POSES", help=f"{csv}{other_input}; - is stdin")
     add("--frame", action="append", help="a link, site or geom (repeatable)")
     add(
         "--offset",
@@ -55,8 +57,15 @@ def offsets(arguments: argparse.Namespace, frames: int) -> list[list[float]]:
     return given * frames if len(given) == 1 else given
 
 
-def read(arguments: argparse.Namespace, frames: Sequence[str], *inputs: str | None) -> Poses:
-    """Returns the poses. Refuses an output that is their file, the model or one of `inputs`."""
+class Input(NamedTuple):
+    """The text of POSES, and what messages call it."""
+
+    name: str
+    text: str
+
+
+def read(arguments: argparse.Namespace, *inputs: str | None) -> Input:
+    """Returns POSES. Refuses an output that is that file, the model or one of `inputs`."""
     target = arguments.output
     for path in filter(None, (arguments.poses, arguments.model, *inputs)):
         both_exist = target and os.path.isfile(target) and os.path.isfile(path)
@@ -64,14 +73,18 @@ def read(arguments: argparse.Namespace, frames: Sequence[str], *inputs: str | No
             raise InvalidArgument(f"{target} is an input; choose another --output")
     piped = arguments.poses == "-"
     source = sys.stdin.fileno() if piped else arguments.poses
-    # Only the header and the numbers count, so notes in another encoding do no harm.
+    # Only names and numbers count, so notes in another encoding do no harm.
     with open(source, encoding="utf-8-sig", errors="replace", closefd=not piped) as file:
-        lines = file.readlines()
+        return Input("standard input" if piped else arguments.poses, file.read())
+
+
+def poses_in(given: Input, frames: Sequence[str], position_only: bool) -> Poses:
+    """Returns the poses of a CSV file."""
     try:
-        reading = partial(progress, desc="reading")
-        return read_poses(lines, frames, arguments.position_only, reading)
+        lines = io.StringIO(given.text).readlines()
+        return read_poses(lines, frames, position_only, partial(progress, desc="reading"))
     except InvalidTarget as error:
-        raise InvalidTarget(f"{'standard input' if piped else source}: {error}") from None
+        raise InvalidTarget(f"{given.name}: {error}") from None
 
 
 def joint_columns(group: JointGroup) -> dict[str, int]:

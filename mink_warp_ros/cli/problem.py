@@ -5,6 +5,7 @@ import dataclasses
 import math
 import os
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import mujoco
@@ -22,7 +23,6 @@ from mink_warp_ros.exceptions import (
     NoCollisionShapes,
     choices,
 )
-from mink_warp_ros.lie import SO3
 from mink_warp_ros.model import units
 from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 from mink_warp_ros.model.files.xml_reader import parse_xacro_args
@@ -41,21 +41,33 @@ _MARGIN = 0.01  # m, without a parameter file
 
 
 class Problem(NamedTuple):
-    """A robot, and the poses that it is to reach."""
+    """A robot, and the file that says what it is to do."""
 
     values: ParameterValues  # the node's parameters; without a file, their defaults
     settings: Settings
     model: mujoco.MjModel
     frames: list[str]
     limits: JointLimits | None
-    poses: Poses  # in the model's coordinates
-    up: np.ndarray  # the world's z axis, likewise
-    tools: dict[str, Any]  # `offset` and the axes that count, as arguments of a solver or planner
+    input: files.Input
+    world: WxyzXyz  # the pose of the frame that the input is in, in the model's coordinates
+    offsets: Sequence[Sequence[float]]
+
+    @property
+    def reach(self) -> float:
+        """A bound on the frames' distance from the model's origin, in metres."""
+        bodies = (find_frame(self.model, frame).body for frame in self.frames)
+        return units.reach(Joints(self.model), bodies)
+
+    def tools(self, is_oriented: bool) -> dict[str, Any]:
+        """Returns `offset` and the axes that count, as arguments of a solver or a planner."""
+        tools = self.settings.counted_axes(len(self.frames))
+        tools["offset"] = [list(pose) for pose in self.offsets]
+        return tools if is_oriented else tools | {"orientation_axes": ""}
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, other_input: str = "") -> None:
     model_options.add_arguments(parser)
-    files.add_arguments(parser)
+    files.add_arguments(parser, other_input)
     add = parser.add_argument
     node_file = "a parameter file of ik_node: its obstacles, tools, limits and the rest"
     add("--obstacles", "--params-file", metavar="FILE", help=node_file)
@@ -68,7 +80,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read(arguments: argparse.Namespace) -> Problem:
-    """Returns the problem. The poses, which may take long, are read once all else is checked."""
+    """Returns the problem. The input, which may take long, is read once all else is checked."""
     values = read_parameters(arguments.obstacles)
     for name in ("srdf", "joint_limits", "floating_base"):
         values[name] = getattr(arguments, name) or values[name]
@@ -83,16 +95,18 @@ def read(arguments: argparse.Namespace) -> Problem:
     offsets = files.offsets(arguments, len(frames)) or settings.offsets
     world = _world_pose(model, values, arguments.robot)
 
-    inputs = arguments.obstacles, values["joint_limits"], values["srdf"]
-    poses = files.read(arguments, frames, *inputs)
-    if world != IDENTITY:
-        placed = [compose(world, pose) for pose in poses.targets.reshape(-1, 7).tolist()]
+    text = files.read(arguments, arguments.obstacles, values["joint_limits"], values["srdf"])
+    return Problem(values, settings, model, frames, limits, text, world, offsets)
+
+
+def read_poses(arguments: argparse.Namespace, given: Problem) -> Poses:
+    """Returns the poses of an input that is CSV, in the model's coordinates."""
+    poses = files.poses_in(given.input, given.frames, arguments.position_only)
+    if given.world != IDENTITY:
+        placed = [compose(given.world, pose) for pose in poses.targets.reshape(-1, 7).tolist()]
         poses = dataclasses.replace(poses, targets=np.reshape(placed, poses.targets.shape))
-    _check_unit(arguments.poses, model, frames, poses)
-    tools = settings.counted_axes(len(frames)) | {"offset": [list(pose) for pose in offsets]}
-    tools |= {} if poses.oriented else {"orientation_axes": ""}
-    up = SO3(world[:4]).apply([0, 0, 1])
-    return Problem(values, settings, model, frames, limits, poses, up, tools)
+    _check_unit(arguments.poses, given.reach, poses)
+    return poses
 
 
 def read_parameters(path: str | os.PathLike[str] | None) -> ParameterValues:
@@ -160,9 +174,8 @@ def _world_pose(model: mujoco.MjModel, values: ParameterValues, name: str | None
     return tuple(Kinematics(Joints(model), model.qpos0.tolist()).pose(frame).wxyz_xyz())
 
 
-def _check_unit(path: str, model: mujoco.MjModel, frames: list[str], poses: Poses) -> None:
+def _check_unit(path: str, reach: float, poses: Poses) -> None:
     """Raises if every pose is so far out of reach that the file must be in millimetres."""
-    reach = units.reach(Joints(model), (find_frame(model, frame).body for frame in frames))
     distances = np.linalg.norm(poses.targets[..., 4:], axis=-1).max(axis=1)
     if units.is_far(least := np.nanmin(distances, initial=math.inf), reach):
         raise InvalidArgument(

@@ -34,12 +34,12 @@ def run(arguments: argparse.Namespace) -> int:
     distance = POSITION_TOLERANCE.read("--position-tolerance", arguments.position_tolerance)
     angle = ORIENTATION_TOLERANCE.read("--orientation-tolerance", arguments.orientation_tolerance)
     given = problem.read(arguments)
-    poses = given.poses
+    poses = problem.read_poses(arguments, given)
     scene = problem.make_scene(arguments, given, moves=False)
     solver = PoseSolver(
         given.model,
         given.frames,
-        **given.tools,
+        **given.tools(poses.oriented),
         joints=_joints(given, as_the_node=bool(arguments.obstacles)),
         collisions=scene,
         position_tolerance=distance,

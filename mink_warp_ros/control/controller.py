@@ -123,6 +123,7 @@ class Controller:
         self.q = fleet.view(records.Start).q
         self.tips = self._active.tips
         self.reported_q = fleet.view(records.Measured).q
+        self._heard_at = fleet.view(records.Measured).heard_at
         self.clock_offsets = fleet.view(records.Measured).clock_offset
 
         self._was_blocked = np.zeros(robots, bool)
@@ -387,6 +388,14 @@ class Controller:
         return np.array(
             robot_model.qpos(measured, self.q[robot].tolist(), robot_model.coordinates(measured))
         )
+
+    def measured_at(self, robot: int, clock_time: float) -> float:
+        """Returns the stamp of the arm's last joint states.
+
+        If they have none, it is their time of arrival, on a clock that now reads `clock_time`.
+        """
+        heard_at = self._heard_at[robot, self.robot_model.addresses].max()
+        return self._states.stamps[robot] or max(clock_time - (self.now() - heard_at), 0.0)
 
     def unread_time(self) -> float:
         """Returns the seconds since the tick before last. Older inputs have been read."""

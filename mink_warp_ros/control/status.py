@@ -58,6 +58,7 @@ class Reason(IntEnum):
     PLANNING = Code.TRACKING, "Planning a move."
     MOVING = Code.TRACKING, "On a move."
     OFF_GOAL = Code.TRACKING, "The end of the plan is no longer on the goal."
+    AT_STOP = Code.TRACKING, "At a stop of a sequence."
     MOVED = Code.REACHED, "The move is done."
     NO_SOLUTION = Code.UNREACHABLE, "{move}"
     NO_WAY = Code.BLOCKED, "{move}"

@@ -13,6 +13,7 @@ from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.moves.manager import PREVIEW_THREADS, Moves
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.scene.editor import SceneEditor
+from mink_warp_ros.control.scene.holding import change_hold
 from mink_warp_ros.control.scene.joint_history import JointHistory
 from mink_warp_ros.control.scene.placement import Placement
 from mink_warp_ros.exceptions import MinkWarpError
@@ -132,10 +133,13 @@ class Context:
         count = min(3 + len(self.robots), _MOST_PLANNERS) + PREVIEW_THREADS
         planners = self._threads(count, "planner")
         try:
-            return self.controller.enable_moves(planners, self.loop.wake)
+            moves = self.controller.enable_moves(planners, self.loop.wake)
         except MinkWarpError as error:
             self._no_moves = str(error)
             return None
+        if self.placement:
+            moves.edit_scene = partial(change_hold, self.placement)
+        return moves
 
     def _threads(self, count: int, name: str) -> Workers:
         threads = Workers(count, name)

@@ -26,6 +26,7 @@ from mink_warp_ros.nodes.features.move_action import MoveAction
 from mink_warp_ros.nodes.features.move_hint import MoveHint
 from mink_warp_ros.nodes.features.obstacle_markers import ObstacleMarkers
 from mink_warp_ros.nodes.features.point_cloud import PointCloudTopic
+from mink_warp_ros.nodes.features.sequence_action import SequenceAction
 from mink_warp_ros.nodes.features.setup_warnings import SetupWarnings
 from mink_warp_ros.nodes.features.solve_service import SolveService
 from mink_warp_ros.nodes.features.targets import TargetTopics
@@ -37,6 +38,7 @@ from mink_warp_ros.ros_parameters.typos import refuse_typos
 # Each is built from the `Context` alone, in any order, and creates its own topics and services.
 FEATURES = (
     MoveAction,
+    SequenceAction,
     TargetTopics,
     DriverLinks,
     SetupWarnings,

@@ -17,13 +17,13 @@ _MARK = "ros__parameters"
 _MOST_ENTRIES = 100_000  # YAML's aliases can make a short file endless
 
 
-class _Loader(yaml.CSafeLoader):
+class Loader(yaml.CSafeLoader):
     """A YAML loader with the parser that ROS uses. Like ROS, it reads `1e-3` as a number."""
 
     yaml_constructors = StrictLoader.yaml_constructors
 
 
-_Loader.add_implicit_resolver(
+Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float",
     re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"),
     "-+.0123456789",
@@ -46,8 +46,8 @@ class Entry(NamedTuple):
 
     @property
     def value(self) -> Any:
-        with _reading(self.path):
-            return _Loader("").construct_object(self.written, deep=True)
+        with reading(self.path):
+            return Loader("").construct_object(self.written, deep=True)
 
     @property
     def node_name(self) -> str:
@@ -62,8 +62,8 @@ class Entry(NamedTuple):
 
 def read_entries(path: str | os.PathLike[str]) -> list[Entry]:
     """Returns the parameters of all nodes, in the file's order."""
-    with _reading(path), open(path, "rb") as file:
-        documents = yaml.compose_all(file, _Loader)
+    with reading(path), open(path, "rb") as file:
+        documents = yaml.compose_all(file, Loader)
         found = (Entry(path, *leaf) for root in documents for leaf in _leaves(root, ()))
         entries = list(islice(found, _MOST_ENTRIES))
     if len(entries) == _MOST_ENTRIES:
@@ -72,8 +72,11 @@ def read_entries(path: str | os.PathLike[str]) -> list[Entry]:
 
 
 @contextmanager
-def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
-    """A block whose YAML errors become one `InvalidArgument` that quotes the line."""
+def reading(path: str | os.PathLike[str], text: str | None = None) -> Iterator[None]:
+    """A block whose YAML errors become one `InvalidArgument` that quotes the line.
+
+    `text` is the content, if `path` cannot be read again.
+    """
     try:
         yield
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
@@ -82,7 +85,7 @@ def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
             mark := error.context_mark or error.problem_mark
         ):
             # In its repr, a tab or a no-break space shows.
-            lines = Path(path).read_text(errors="replace").splitlines()
+            lines = (text or Path(path).read_text(errors="replace")).splitlines()
             cause += "".join(f": {line!r:.80}" for line in lines[mark.line : mark.line + 1])
         raise InvalidArgument(f"{path} is not valid YAML: {cause}") from None
 
@@ -96,7 +99,7 @@ def _leaves(tree: yaml.Node, keys: tuple[str, ...]) -> Iterator[tuple[str, str, 
         return
     own = [(str(key.value), value) for key, value in tree.value if key.value != "<<"]
     merged = yaml.MappingNode(tree.tag, [pair for pair in tree.value if pair[0].value == "<<"])
-    _Loader("").flatten_mapping(merged)
+    Loader("").flatten_mapping(merged)
     inherited = {str(key.value): v for key, v in merged.value if str(key.value) not in dict(own)}
     for key, value in [*inherited.items(), *own]:
         yield from _leaves(value, (*keys, key))

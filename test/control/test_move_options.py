@@ -9,7 +9,7 @@ import mink_warp_ros as mw
 from evaluation.rigs.control_rig import Rig, pose_distance, shifted
 from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS, Workers
 from evaluation.rigs.move_rig import LEFT, RIGHT, given, shared_rig, to_joints, to_pose, tool
-from mink_warp_ros.control.moves.goal import Goal, Line, Outcome, ToPose, check_plan
+from mink_warp_ros.control.moves.goal import Goal, Outcome, check_plan
 from mink_warp_ros.control.settings import Costs, Settings
 from mink_warp_ros.control.status import Code
 
@@ -127,7 +127,7 @@ def test_an_arm_that_has_no_goal_does_not_move(kind):
     q, left = np.zeros(7), slice(1, 4)
     q[left] = 0.5, -0.3, 0.4
     poses, names = {"left": rig.pose(q)}, rig.controller.robot_model.joints
-    segments = {"pose": ToPose(poses), "line": Line(poses)}
+    segments = {"pose": mw.ToPose(poses), "line": mw.Line(poses)}
     goal = to_joints(q[left], names[left]) if kind == "joints" else Goal([segments[kind]])
     assert finish(rig, workers, goal) == Outcome.SUCCEEDED
     assert not np.delete(rig.path, left, axis=2).any()

@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import mink_warp_ros as mw
 from evaluation.rigs.control_rig import Rig, shifted
 from evaluation.rigs.cycle_rig import ARM, Workers
-from evaluation.rigs.move_rig import LEFT, RIGHT, shared_rig, to_joints, to_pose, tool
-from mink_warp_ros.control.moves.execution import (
+from evaluation.rigs.move_rig import LEFT, RIGHT, given, shared_rig, to_joints, to_pose, tool
+from mink_warp_ros.control.moves.goal import Goal, Outcome
+from mink_warp_ros.control.moves.move import (
+    ACTING,
     ARRIVING,
     COMPILING,
     FOLLOWING,
@@ -19,7 +22,6 @@ from mink_warp_ros.control.moves.execution import (
     WAITING,
     Move,
 )
-from mink_warp_ros.control.moves.goal import Goal, Line, Outcome, ToPose
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, ModelError
 from mink_warp_ros.runtime.workers import Build
@@ -95,10 +97,11 @@ def test_every_transition_in_the_table_is_taken(rig, compilers, monkeypatch):
         fire(move, event)
 
     monkeypatch.setattr(Move, "_fire", record)
-    for state in (PLANNING, FOLLOWING, ARRIVING):
+    for state in (PLANNING, FOLLOWING, ARRIVING, ACTING):
         for how in ("cancel", "pause", "push"):
             rig.reset(lag=0.1).workers.delay = 0.05
-            move = reach(rig, rig.start(to_joints(NEAR)), state)
+            wait = [mw.Wait(0.3)] * (state is ACTING)
+            move = reach(rig, rig.start(Goal([*to_joints(NEAR).segments, *wait])), state)
             move.cancel() if how == "cancel" else push(rig, 0.05 * (how == "push"))
             assert rig.finish(move) == (Outcome.CANCELED if how == "cancel" else Outcome.SUCCEEDED)
             rig.run(0.2)
@@ -112,6 +115,7 @@ def test_every_transition_in_the_table_is_taken(rig, compilers, monkeypatch):
     rig.configure(offsets=((1, 0, 0, 0, 0, 0, 0.05),))
     assert rig.finish(move) == Outcome.SUCCEEDED
     assert rig.preview(to_joints(RIGHT)).outcome == Outcome.SUCCEEDED
+    assert rig.finish(rig.start(Goal([mw.Wait(0.1), *to_joints(RIGHT).segments]))) == 0
 
     rig.controller.halt("obstacles", "Waiting.", Code.WAITING)
     moves = [rig.start(to_joints(NEAR)), preview(rig, to_joints(NEAR))]
@@ -214,13 +218,8 @@ def test_previews_use_three_threads_and_their_queue_is_bounded_and_has_no_time_o
     assert {rig.finish(each) for each in previews} == {Outcome.SUCCEEDED}
 
 
-def test_a_list_of_segments_that_cannot_be_planned_is_refused():
-    pose = {"tool": DOWN}
-    for segments in (
-        [],
-        [ToPose(pose)] * 2,
-        [Line(pose), ToPose(pose)],
-        [Line(pose), Line(pose, 1)],
-    ):
-        with pytest.raises(InvalidArgument, match="one segment"):
+def test_a_list_of_segments_that_cannot_be_planned_is_refused(rig):
+    (plan,) = given(rig.preview(to_joints(NEAR)).trajectory).segments
+    for segments, cause in ([], "0 segments"), ([plan, plan], "the only segment"):
+        with pytest.raises(InvalidArgument, match=cause):
             Goal(segments)

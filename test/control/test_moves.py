@@ -87,13 +87,13 @@ def test_every_interruption_brakes_along_the_path(rig, how, after):
 
 
 def test_only_a_plan_for_a_robot_in_motion_is_hurried(rig, monkeypatch):
-    hurries, plan = [], mw.MotionPlanner.to_joints
+    hurries, plan = [], mw.MotionPlanner.through
 
     def noted(*arguments, **options):
         hurries.append(options.get("hurry_after"))
         return plan(*arguments, **options)
 
-    monkeypatch.setattr(mw.MotionPlanner, "to_joints", noted)
+    monkeypatch.setattr(mw.MotionPlanner, "through", noted)
     rig.start(to_joints(RIGHT))
     rig.run(0.4)
     assert rig.finish(rig.start(to_joints(RIGHT + 0.3))) == Outcome.SUCCEEDED

@@ -10,7 +10,7 @@ from toy_robots import TURRET, TWO_ARMS
 import mink_warp_ros as mw
 from evaluation.rigs.control_rig import Rig, frame_pose, pose_distance, shifted
 from evaluation.rigs.cycle_rig import Workers
-from mink_warp_ros.control.moves.goal import Goal, ToPose
+from mink_warp_ros.control.moves.goal import Goal
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Costs, Settings
 from mink_warp_ros.control.status import Code
@@ -204,7 +204,7 @@ def test_a_move_is_planned_to_its_place_on_a_carrier_that_is_reported_late(monke
     if first == "rail":
         rig.stand().controller.set_joint_states(0, ["rail"], [0.7])
     pose = [1, 0, 0, 0, 0.5 + rig.controller.measured_qpos(0, 0)[0], 0.1, 0.25]  # in the base
-    moves.start(0, Goal([ToPose({"tip": pose})]), rig.controller.now())
+    moves.start(0, Goal([mw.ToPose({"tip": pose})]), rig.controller.now())
     rig.run(0.3, lambda: rig.controller.set_joint_states(0, ["rail"], [0.7]))
     request = moves.planner.submit.call_args.args[0]
     assert request.q[0] == request.first_q[0] == 0.7

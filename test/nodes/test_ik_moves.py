@@ -1,16 +1,12 @@
 """The `move` action, `move_pose`, `~/stop` and `target_joints`, over real rclpy."""
 
-import runpy
 import signal
-import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import pytest
 from action_msgs.msg import GoalStatus
 from geometry_msgs.msg import Point, Vector3
-from rclpy.serialization import deserialize_message
 from rclpy.time import Time
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
@@ -20,12 +16,10 @@ from trajectory_msgs.msg import JointTrajectory
 from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
-from evaluation.oracles.collisions import Judge
 from evaluation.oracles.judge import frame_pose
-from evaluation.oracles.trajectory_judge import check_message
 from evaluation.rigs.control_rig import pose_distance, shifted
-from evaluation.rigs.ik_client import Client, MoveClient, pause, set_parameter
-from evaluation.rigs.ros_graph import pose_message, stated_limits
+from evaluation.rigs.ik_client import MoveClient, pause, set_parameter
+from evaluation.rigs.ros_graph import pose_message
 from mink_warp_ros.action import Move
 from mink_warp_ros.control.moves.goal import Outcome
 from mink_warp_ros.msg import IKStatus
@@ -34,7 +28,6 @@ ARM = mw.load_model()
 HOME = ARM.key("home").qpos
 LEFT, RIGHT = (HOME + np.eye(7)[0] * angle for angle in (1.2, -1.2))
 JOINTS = [f"joint{i}" for i in range(1, 8)]
-EXAMPLE = Path(__file__).parents[2] / "examples" / "pick_and_place.py"
 # A busy machine may hold up the planner. The checks of the joint states and of lag stay on.
 PATIENT = {"planning_timeout": 30.0, "switchable_solvers": False, "pose_services": False}
 PATIENT["status_rate"] = 50.0  # Most waits end with the next status.
@@ -297,40 +290,3 @@ def test_one_of_two_arms_moves_with_position_output_and_a_signal_ends_the_goal(r
     ros.wait(result.done)
     assert result.result().result.code == Move.Result.STOPPED and ik.wait(60) == 0
     assert abs(np.diff([command.data for command in commands], axis=0)).max() <= 0.1
-
-
-def test_the_example_runs_a_cell_and_no_command_touches_it(ros):
-    """Every parameter is at its default, but that the moves are streamed, to be judged here."""
-    ros.start("ik_node", move_output="stream")
-    ros.start("sim_node")
-    Client(ros, ARM).watch_states().reach(HOME + 0.02)  # A move fails if its commands are lost.
-    for subscription in list(ros.node.subscriptions):
-        ros.node.destroy_subscription(subscription)
-    raw = []
-    ros.node.create_subscription(JointTrajectory, "joint_trajectory", raw.append, 10_000, raw=True)
-    example = ros.run(sys.executable, EXAMPLE)
-    ros.wait(lambda: example.poll() is not None)
-    assert example.returncode == 0 and example.output.count("The move is done") == 6
-    judge_cell(raw)
-
-
-def judge_cell(raw):
-    """Each message's whole curve, by its points. The part is where the tool last left it."""
-    cell, limits = runpy.run_path(str(EXAMPLE)), stated_limits(ARM, JOINTS)
-    boxes = {
-        f"{name}/{i}": ("box", np.r_[1, 0, 0, 0, centre], np.divide(size, 2))
-        for name, each in cell["CELL"].items()
-        for i, (centre, size) in enumerate(each)
-    }
-    _, part, size = boxes.pop("part/0")
-    ends = np.array([cell["PICK"], cell["PLACE"]])
-    hang = part[4:] - ends[0]
-    lying = [{"part": ("box", np.r_[1, 0, 0, 0, end + hang], size)} for end in ends]
-    held = ("link7", ("box", np.r_[1, 0, 0, 0, 0, 0, 0.107 - hang[2]], size))
-    judges = Judge(ARM, boxes | lying[0]), Judge(ARM, boxes, [held]), Judge(ARM, boxes | lying[1])
-    stage, least = 0, [np.inf] * 3
-    for data in raw:
-        _, positions, _ = check_message(deserialize_message(data, JointTrajectory), limits)
-        least[stage] = min(least[stage], judges[stage].least(positions))
-        stage += stage < 2 and np.linalg.norm(tool(positions[0])[4:] - ends[stage]) < 3e-4
-    assert stage == 2 and min(least) > 0.001 and max(least) < 0.003

@@ -113,7 +113,7 @@ def test_the_readmes_cell_runs(ros, launch):
     example = ros.run(sys.executable, ROOT / "examples/pick_and_place.py")
     ros.wait(lambda: example.poll() is not None, 2 * PATIENCE)
     assert example.returncode == 0, example.output
-    assert example.output.count("The move is done") == 6
+    assert example.output.count("is placed") == 2
 
 
 def test_a_real_robot_file(ros, launch, shared_robots):

@@ -21,7 +21,7 @@ from mink_warp_ros.action import Move
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.msg import IKStatus
-from mink_warp_ros.nodes.features import move_action
+from mink_warp_ros.nodes.features import goal_server
 from mink_warp_ros.nodes.ik_node import IKNode
 from mink_warp_ros.nodes.sim_node import SimNode
 
@@ -124,7 +124,7 @@ def test_an_error_in_writing_a_result_reaches_the_client(ros):
         yield
 
     arm = start(ros)
-    with patch.object(move_action, "trajectory_points", fail):
+    with patch.object(goal_server, "trajectory_points", fail):
         result = arm.move(joints=TURN, plan_only=True)
     assert result.code == Move.Result.FAULT and "a time is too large" in result.message
     assert arm.status == GoalStatus.STATUS_ABORTED

@@ -69,6 +69,7 @@ class JointStates:
 
     Attributes:
         disputed: Per robot, the last joint that was reported in two places at once.
+        stamps: Per robot, the stamp of the last message with a commanded joint.
     """
 
     def __init__(self, robot_model: RobotModel, fleet: Fleet) -> None:
@@ -81,6 +82,7 @@ class JointStates:
         self._leaps: dict[tuple[int, str], tuple[float, float, float]] = {}  # when, from, to
         self._disputed_at = [NEVER] * fleet.robots
         self.disputed = [""] * fleet.robots
+        self.stamps = [0.0] * fleet.robots
 
     def merge(
         self,
@@ -118,6 +120,7 @@ class JointStates:
         step = math.dist(listed, q[addresses].tolist())
         if source.is_arm:
             self._note_pace(robot, source, now, step)
+            self.stamps[robot] = stamp
         if step > LEAP:
             self._watch_leaps(robot, dict(zip(addresses.tolist(), listed)), now)
         q[addresses], heard_at[addresses] = values, taken_at

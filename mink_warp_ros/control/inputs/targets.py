@@ -88,15 +88,18 @@ class TargetInput:
         targets = self._targets
         targets.modes[robot] = MOVE
         targets.base_depth[robot] = len(self._robot_model.base_joints)
-        targets.joints[robot] = targets.poses[robot] = np.nan
+        self.aim_move(robot, poses, np.nan)
+
+    def aim_move(self, robot: int, poses: Mapping[str, Any], joints: np.ndarray | float) -> None:
+        """Sets where a move is to come to rest next: the named frames' poses, and the joints."""
+        targets = self._targets
+        targets.joints[robot], targets.poses[robot] = joints, np.nan
         for frame, pose in poses.items():
             targets.poses[robot, self._robot_model.frames.index(frame)] = pose
 
-    def update_move(self, robot: int, reason: Reason, joints: np.ndarray | None) -> None:
-        """Sets the status of a move, and the joint positions at which its plan ends."""
+    def update_move(self, robot: int, reason: Reason) -> None:
+        """Sets the status of a move."""
         self._targets.reason[robot] = reason
-        if joints is not None:
-            self._targets.joints[robot] = joints
 
     def end_move(self, robot: int, reason: Reason) -> None:
         """Leaves the robot without a target, and with this status."""

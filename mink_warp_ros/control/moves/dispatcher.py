@@ -13,8 +13,7 @@ import numpy as np
 from mink_warp_ros.control.drivers.driver import FEW_POINTS, NOTICE, Driver
 from mink_warp_ros.control.drivers.run import FRESH, Run, factor_fault
 from mink_warp_ros.control.moves.follower import HAND_OVER_TIME, HandOver, PathFollower
-from mink_warp_ros.control.moves.goal import Goal
-from mink_warp_ros.control.moves.plan_requests import Plan
+from mink_warp_ros.control.moves.plans import Plan
 from mink_warp_ros.control.moves.time_scaling import Leg, Route, ScaledPath
 from mink_warp_ros.control.moves.whole import Whole, allowed_rate
 from mink_warp_ros.control.output.kernel.profile import Limits
@@ -69,21 +68,21 @@ class Dispatcher(PathFollower):
         return self._has_arrived
 
     @property
-    def share_done(self) -> float:
-        if self._run is None:
-            return 0.0
-        return self._on_last_leg(self._run.progress - self._origin) / (
-            self.legs[-1].route.duration or 1.0
-        )
+    def span(self) -> tuple[float, float]:
+        """During a run: where the measured state is, and where the foremost driver is."""
+        if (run := self._run) is None:
+            return super().span
+        since, until = (self._on_last_leg(time - self._origin) for time in (run.progress, run.time))
+        return since, until
 
     @property
     def _is_driving(self) -> bool:
         """Whether the drivers are on their way to the plan's end."""
         return self._run is not None and self._stop is None
 
-    def most_points(self, goal: Goal) -> int:
+    def most_points(self, is_quick: bool) -> int:
         most = min(driver.max_points for driver in self.drivers) - (len(self.drivers) > 1)
-        return min(most, FEW_POINTS) if goal.is_free else most
+        return min(most, FEW_POINTS) if is_quick else most
 
     def state(self, start: float, for_tracking: bool) -> np.ndarray | None:
         self._now = start - self.splicer.window

@@ -1,22 +1,33 @@
-"""A move as a state machine: its states, the table of transitions, and what fires them.
+"""The move that a robot makes: what fires each transition of `move.py`, stage by stage.
 
-docs/moves.md draws the table. The command itself is made by a `PathFollower` or a `Dispatcher`.
+The command itself is made by a `PathFollower` or a `Dispatcher`, and a `StepRunner` does the steps.
 """
 
-from collections import defaultdict
-from collections.abc import Callable
-from enum import IntEnum
+import math
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from mink_warp_ros.control.drivers.projection import locate
 from mink_warp_ros.control.moves.follower import HAND_OVER_TIME, HandOver, PathFollower
-from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Goal, Outcome
-from mink_warp_ros.control.moves.plan_requests import Job, MovePlanner, Plan, PlanRequest
+from mink_warp_ros.control.moves.goal import LONGEST_WAIT, GivenTrajectory, Goal, Outcome
+from mink_warp_ros.control.moves.move import (
+    ACTING,
+    ARRIVING,
+    BRAKING,
+    COMPILING,
+    FOLLOWING,
+    PLANNING,
+    WAITING,
+    Move,
+)
+from mink_warp_ros.control.moves.plans import Plan, PlanRequest
+from mink_warp_ros.control.moves.steps.runner import StepFailed, StepRunner
+from mink_warp_ros.control.moves.time_scaling import Leg, Route
 from mink_warp_ros.control.status import Code, Reason
-from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.planning.result import PlanStatus
-from mink_warp_ros.trajectory import Trajectory
-from mink_warp_ros.transforms import WxyzXyz
+from mink_warp_ros.planning.sequence.segments import Grip, ToJoints
+from mink_warp_ros.transforms import WxyzXyz, compose
 
 ARRIVAL_TIME = 3.0  # seconds that the robot gets to catch up with the end of its command
 STEADY = 0.5  # seconds after a driver's success, from which an error at rest counts as steady
@@ -29,136 +40,10 @@ MAX_STALE_WAITS = 3  # in one move
 
 _BAD_START = (PlanStatus.CANNOT_STOP, PlanStatus.OUT_OF_RANGE, PlanStatus.START_COLLIDES)
 _UNREACHABLE = (PlanStatus.OUT_OF_RANGE, PlanStatus.OUT_OF_REACH, PlanStatus.NOT_LEVEL)
-
-
-class State(IntEnum):
-    """What a move is doing."""
-
-    COMPILING = 0  # A kernel that the goal needs is being compiled.
-    WAITING = 1  # The robot may not move, or has not yet been seen to be allowed to.
-    PLANNING = 2  # A worker is planning. Meanwhile the robot runs out the command that it has.
-    FOLLOWING = 3  # The command runs along the plan.
-    ARRIVING = 4  # The command rests on the goal, and the measured state is catching up.
-    BRAKING = 5  # The outcome is known, and the robot brakes along its path.
-    DONE = 6  # The result is due.
-
-
-COMPILING, WAITING, PLANNING, FOLLOWING, ARRIVING, BRAKING, DONE = State
-
-TRANSITIONS = {
-    "compiled": ((COMPILING,), WAITING),
-    "ready": ((WAITING,), PLANNING),
-    "resumed": ((WAITING,), FOLLOWING),
-    "held": ((PLANNING, FOLLOWING, ARRIVING), WAITING),  # by a pause or a fault
-    "plan fits": ((PLANNING,), FOLLOWING),
-    "plan missed": ((PLANNING,), PLANNING),  # It came late, or the robot cannot join it.
-    "path blocked": ((FOLLOWING,), PLANNING),
-    "off path": ((FOLLOWING,), PLANNING),
-    "path ends": ((FOLLOWING,), ARRIVING),
-    "off goal": ((ARRIVING,), PLANNING),  # The tool's offset, or a base joint, has changed.
-    "succeeded": ((PLANNING, ARRIVING), DONE),  # A preview needs only its plan.
-    "ended": ((COMPILING, WAITING, PLANNING, FOLLOWING, ARRIVING), BRAKING),
-    "released": ((BRAKING,), DONE),  # The robot is at rest, or something else drives it.
-}
-"""For each event: (the states in which it can occur, the state that it leads to)."""
-
-
-class Move:
-    """One accepted goal, and the state that it is in. `now` is the controller's time, in seconds.
-
-    Attributes:
-        fraction: The share of the move that is done, from 0 to 1. It never falls.
-        trajectory: The latest plan, of the commanded joints. None until the move has started.
-        outcome: How it has ended, as soon as that is known. `sentence` says the same in words.
-    """
-
-    def __init__(self, robot: int, goal: Goal, planner: MovePlanner, now: float) -> None:
-        self.robot = robot
-        self.goal = goal
-        self.state = COMPILING
-        self.fraction = 0.0
-        self.trajectory: Trajectory | None = None
-        self.outcome: Outcome | None = None
-        self.sentence = ""
-        self._last_reason = Reason.MOVE_ENDED  # the status that the robot is left with
-        self._planner = planner
-        self._job: Job[Plan] | None = None
-        self._time = now
-        self._waited = defaultdict[State, float](float)  # seconds towards each state's time-out
-
-    @property
-    def is_over(self) -> bool:
-        """Whether the result is due."""
-        return self.state is DONE
-
-    def update(self, now: float) -> None:
-        """Counts the time that has passed, and leaves `COMPILING` when that is done."""
-        self._waited[self.state] += now - self._time
-        self._time = now
-        try:
-            if self.state is COMPILING and self._planner.is_compiled(self.goal):
-                self._fire("compiled")
-        except ModelError as error:
-            self._refuse(error)
-
-    def cancel(self) -> bool:
-        """Ends the move for its client. Returns False if it has an outcome already."""
-        is_open = self.outcome is None
-        self.end(Outcome.CANCELED, "The move was canceled.")
-        return is_open
-
-    def end(self, outcome: Outcome, sentence: str, reason: Reason = Reason.MOVE_ENDED) -> None:
-        """Ends the move and frees its worker, unless it has an outcome already."""
-        if self.outcome is None:
-            self.outcome, self.sentence, self._last_reason = outcome, sentence, reason
-            if self._job:
-                self._job.cancel()
-            self._fire("succeeded" if outcome is Outcome.SUCCEEDED else "ended")
-
-    def release(self) -> None:
-        """Makes the result due, if the move is braking."""
-        if self.state is BRAKING:
-            Move._fire(self, "released")  # The robot's status is no longer the move's to set.
-
-    def _fire(self, event: str) -> None:
-        sources, target = TRANSITIONS[event]
-        assert self.state in sources, (self.state, event)
-        self.state = target
-
-    def _refuse(self, cause: object, reason: Reason = Reason.NO_WAY) -> None:
-        self.end(Outcome.NOT_PLANNED, f"No move was planned: {cause}.", reason)
-
-
-class Preview(Move):
-    """A goal that is only planned, while the robot goes on with what it is doing."""
-
-    def end(self, outcome: Outcome, sentence: str, reason: Reason = Reason.MOVE_ENDED) -> None:
-        super().end(outcome, sentence, reason)
-        self.release()  # It has nothing to brake.
-
-    def step(self, now: float, missing: str) -> bool:
-        """Takes a plan that is ready. Returns whether it is time to call `plan_from`.
-
-        `missing` says why the scene or the robot's state is not known yet, or else is empty. A plan
-        that did not wait for those could lead through an obstacle.
-        """
-        self.update(now)
-        if not missing:
-            self._waited[WAITING] = 0.0  # The wait for a thread has no time-out.
-        elif self.state is WAITING and self._waited[WAITING] > LONGEST_WAIT:
-            self.end(Outcome.FAULT, missing)
-        if self.state is PLANNING and self._job and (plan := self._job.result()):
-            if plan.legs:
-                self.trajectory = plan.legs[-1].route.plan
-                self.end(Outcome.SUCCEEDED, f"The move is planned.{plan.message}")
-            else:
-                self._refuse(plan.message)
-        return self.state is WAITING and not missing
-
-    def plan_from(self, q: np.ndarray) -> None:
-        """Asks a worker for the plan, from rest at the configuration q."""
-        self._job = self._planner.submit(PlanRequest(self.robot, self.goal, q, q))
-        self._fire("ready")
+_UNDECIDED = (PlanStatus.NO_WAY_FOUND, PlanStatus.CANNOT_FOLLOW)  # They show no obstacle.
+_IN_JOINTS = ToJoints | Grip | GivenTrajectory  # Their goals are no poses.
+_SLACK = 0.1  # seconds of a plan by which the robot may be ahead of where it was last known to be
+_LONGEST_LAG = 0.5  # seconds of a plan by which the measured state may be behind the command
 
 
 class MoveExecution(Move):
@@ -166,18 +51,29 @@ class MoveExecution(Move):
 
     Each tick calls `update`, and then `drive` or `follower.brake`. Once the command is sent, it
     calls `review` if the robot may move, and otherwise `wait`.
+
+    Attributes:
+        route: The present stage's part of the plan. None until the robot has started on it.
+        end_poses: Those of the tools at the end of that, as far as they count for arriving.
     """
 
     def __init__(
         self,
         goal: Goal,
         follower: PathFollower,
+        steps: StepRunner,
         now: float,
         show: Callable[["MoveExecution"], None],
     ) -> None:
         super().__init__(follower.robot, goal, follower.planner, now)
-        self.follower = follower
+        self.follower, self.steps = follower, steps
+        self.route: Route | None = None
+        self.end_poses: Mapping[str, WxyzXyz] = {}
+        self._stages = iter(goal.stages(follower.planner.joints))
+        self._stage = next(self._stages)
         self._show = show
+        self._began = now  # when the robot started on its first plan
+        self._measured_time = 0.0  # of `route`, at which the measured state was last found
         self._first_q = follower.q.copy()
         self._first_fraction = 0.0  # the share of the move that was done before the latest plan
         self._hand_over: HandOver  # that of `_job`
@@ -193,13 +89,35 @@ class MoveExecution(Move):
         """The robot's status, unless a fault or a pause overrides it."""
         if self.outcome is not None:
             return self._last_reason
-        by_state = {COMPILING: Reason.COMPILING, ARRIVING: Reason.ARRIVING}
+        arriving = Reason.AT_STOP if self._stage.steps else Reason.ARRIVING
+        by_state = {COMPILING: Reason.COMPILING, ARRIVING: arriving}
         return by_state.get(self.state, Reason.MOVING if self.trajectory else Reason.PLANNING)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the result is due. The scene must first say what the robot holds."""
+        return super().is_over and self.steps.is_settled
+
+    def end(self, outcome: Outcome, sentence: str, reason: Reason = Reason.MOVE_ENDED) -> None:
+        if self.outcome is None:
+            self.steps.close(self._time)
+        super().end(outcome, sentence, reason)
+
+    def progress(self, measured: np.ndarray) -> tuple[int, float]:
+        """Returns the segment that these joint positions are in, and the metres along it."""
+        course, route, stage = self.course, self.route, self._stage
+        if not (course and course.motion and route and self.segment in stage.moves):
+            return self.segment or 0, 0.0
+        since, until = self.follower.span
+        low, high = max(self._measured_time, since - _LONGEST_LAG), until + _SLACK
+        if low < (high := min(high, route.duration)):
+            self._measured_time = locate(route.plan, measured[None], low, high, low)[0]
+        return course.progress(stage, self._measured_time)
 
     def drive(self, start: float) -> None:
         """Makes the command from the time `start` on, for a robot that may move."""
         if self.state is WAITING:
-            self._fire("resumed" if self.trajectory and not self._job else "ready")
+            self._fire("resumed" if self.route and not self._job else "ready")
         if self.state is PLANNING and self._job and (plan := self._job.result()):
             self._take_plan(plan, start)
         if self.state is FOLLOWING:
@@ -214,28 +132,32 @@ class MoveExecution(Move):
     def review(
         self, reason: Reason, status: Callable[[], tuple[Code, str]], errors: np.ndarray | None
     ) -> None:
-        """Checks for arrival, given the robot's assessed reason and a way to get its status.
+        """Checks for arrival and does the steps, given the assessed reason and the status.
 
         `errors` are the (2, frames) distances and angles from the goal, if the arm is at rest.
         """
-        if self.state is not ARRIVING:
-            return
-        if reason == Reason.REACHED:
-            self.fraction = 1.0
-            self.end(Outcome.SUCCEEDED, self._success, Reason.MOVED)
+        if self.state is ARRIVING:
+            self._check_arrival(reason, status, errors)
+        if self.state is ACTING:
+            self._act()
+
+    def _check_arrival(
+        self, reason: Reason, status: Callable[[], tuple[Code, str]], errors: np.ndarray | None
+    ) -> None:
+        if reason in (Reason.REACHED, Reason.AT_STOP):
+            self._arrive()
         elif reason == Reason.BLOCKED:  # Something touches the robot at its goal.
             self.end(Outcome.BLOCKED, status()[1], Reason.NO_WAY)
         elif reason == Reason.OFF_GOAL:
             self._corrections += 1
-            if self.goal.is_free and self._corrections <= MAX_CORRECTIONS:
+            if self._is_free_at(math.inf) and self._corrections <= MAX_CORRECTIONS:
                 self._fire("off goal")
             else:
                 self.end(Outcome.FAULT, status()[1])
         elif self.follower.is_remote and errors is not None and self._waited[ARRIVING] > STEADY:
             distance, angle = 1e3 * errors.max(axis=1)
             off = f"The robot rests {distance:.1f} mm and {angle:.1f} mrad from the goal"
-            self.fraction, sentence = 1.0, f"{self._success} {off}, which its controller accepts."
-            self.end(Outcome.SUCCEEDED, sentence, Reason.MOVED)
+            self._arrive(f" {off}, which its controller accepts.")
         elif self._waited[ARRIVING] > ARRIVAL_TIME:
             cause = "the command is on the goal, but the robot stays outside the tolerances"
             self.end(Outcome.FAULT, f"The move has failed: {cause}.")
@@ -247,7 +169,8 @@ class MoveExecution(Move):
         """
         if self.state is not WAITING or code == Code.PAUSED:
             self._waited[WAITING], self._is_stale = 0.0, False
-        if self.state in (PLANNING, FOLLOWING, ARRIVING):
+        if self.state in (PLANNING, FOLLOWING, ARRIVING, ACTING):
+            self.steps.hold()
             self._fire("held")
         if self.state is not WAITING or code == Code.PAUSED:
             return
@@ -266,6 +189,7 @@ class MoveExecution(Move):
         self._first_q = self._first_q.copy()  # A worker may be reading it.
         self._first_q.put(list(base_joints), list(base_joints.values()))
         self.goal = self.goal.shifted(shift)
+        self.end_poses = {frame: compose(shift, pose) for frame, pose in self.end_poses.items()}
 
     def _fire(self, event: str) -> None:
         super()._fire(event)
@@ -273,16 +197,42 @@ class MoveExecution(Move):
             self.follower.monitor.drop_proof()
         self._show(self)
 
+    def _segment_at(self, time: float) -> int:
+        """Returns the index of the segment at that time of the present stage."""
+        return self.course.segment_at(self._stage, time) if self.course else 0
+
+    def _is_free_at(self, time: float) -> bool:
+        """Whether the way on from there may be planned anew. A step ties the arm to its stop."""
+        return self.goal.is_free(self._segment_at(time)) and not self.steps.has_acted
+
     def _request_plan(self, start: float) -> None:
-        follower, is_free = self.follower, self.goal.is_free
-        if (hand_over := follower.hand_over(start, self._lead, in_motion=is_free)) is None:
+        follower, route = self.follower, self.route
+        since, until = follower.span if route else (0.0, 0.0)
+        # A plan takes over in motion only if the robot will still be in the same, free segment.
+        in_motion = self._is_free_at(since) and bool(route or not self.course)
+        in_motion &= self._segment_at(since) == self._segment_at(since + self._lead + _SLACK)
+        if (hand_over := follower.hand_over(start, self._lead, in_motion)) is None:
             return
         self._hand_over, q, rates = hand_over, hand_over.q, hand_over.rates
-        if not self.trajectory:
+        if not self.course:
             self._first_q = q
-        rejoin = follower.legs[-1] if self.trajectory and not is_free else None
-        points = follower.most_points(self.goal)
-        request = PlanRequest(self.robot, self.goal, q, self._first_q, rates, rejoin, points)
+        time = (since if rates is not None else follower.span[1]) if route else 0.0
+        is_free = self._is_free_at(time)
+        starts_over = is_free and self._segment_at(time) == 0
+        request = PlanRequest(
+            self.robot,
+            self.goal,
+            self._stage,
+            q,
+            self._first_q,
+            rates,
+            course=None if starts_over else self.course,
+            place=Leg(route, time) if route else None,
+            is_free=is_free,
+            points=follower.most_points(
+                rates is not None or (is_free and len(self.goal.segments) == 1)
+            ),
+        )
         self._job = self._planner.submit(request)
 
     def _take_plan(self, plan: Plan, start: float) -> None:
@@ -293,10 +243,7 @@ class MoveExecution(Move):
         self._job = None
         fits, in_motion = follower.fits(hand_over, start), hand_over.rates is not None
         if plan.legs and fits and follower.enter(plan, hand_over, start):
-            if not self.trajectory:
-                self._success += plan.message
-            self.trajectory = plan.legs[-1].route.plan
-            self._first_fraction = self.fraction if self.goal.is_free else 0.0
+            self._adopt(plan)
             self._lead = HAND_OVER_TIME
             self._waited.clear()
             self._fire("plan fits")
@@ -311,33 +258,89 @@ class MoveExecution(Move):
         else:
             self._fail(plan)
 
+    def _adopt(self, plan: Plan) -> None:
+        """Notes the plan that the follower has started on."""
+        assert plan.course
+        if not self.course:
+            self._success += plan.message
+            self._began, self.segment = self._time, 0
+        if plan.course is not self.course:
+            self._first_fraction = self.fraction
+        self.course, (self.route, self._measured_time) = plan.course, plan.legs[-1]
+        moves, steps = self._stage
+        stated = self.goal.end_poses(moves[-1], plan.course.choices[moves[-1]]) if moves else {}
+        if not stated and (steps or not isinstance(self.goal.segments[-1], _IN_JOINTS)):
+            stated = self._planner.tool_poses(self.follower.q, self.route.plan.knots[-1, 0])
+        self.end_poses = stated
+
     def _fail(self, plan: Plan) -> None:
-        if self.goal.is_free and plan.status is PlanStatus.NO_WAY_FOUND:
-            # The search timed out. An obstacle is to blame only if one was found on the old path.
-            by_obstacle = self.follower.monitor.is_blocked
-        else:
-            by_obstacle = plan.status is not PlanStatus.CANNOT_FOLLOW
+        by_obstacle = plan.is_blocked or self.follower.monitor.is_blocked
         reason = Reason.NO_SOLUTION if plan.status in _UNREACHABLE else Reason.NO_WAY
-        if self.trajectory and by_obstacle:
+        if plan.failed_segment is not None:
+            self.segment = plan.failed_segment
+        if self.course and (by_obstacle or plan.status not in _UNDECIDED):
             self.end(Outcome.BLOCKED, f"The move cannot go on: {plan.message}.", reason)
         else:
             self._refuse(plan.message, reason)
 
     def _follow(self, start: float) -> None:
-        follower = self.follower
+        follower, course, stage = self.follower, self.course, self._stage
+        assert course
         if not follower.is_on_path or follower.is_through:
             self._fire("path ends" if follower.is_on_path else "off path")
             return
         is_blocked = follower.look_ahead()
-        if is_blocked and not self.goal.is_free:
+        if is_blocked and not any(
+            map(self.goal.is_free, range(self.segment or 0, stage.moves.stop))
+        ):
             sentence = "Stopped: an obstacle is in the way of the path."
             self.end(Outcome.BLOCKED, sentence, Reason.NO_WAY)
             return
         if follower.advance(start):
             self._waited[FOLLOWING] = 0.0
-        done = self._first_fraction
-        self.fraction = max(done + (1 - done) * follower.share_done, self.fraction)
+        time, done = follower.span[0], self._first_fraction
+        self._reach(course.segment_at(stage, time))
+        self.fraction = max(done + (1 - done) * course.share(stage, time), self.fraction)
         if self._waited[FOLLOWING] > LONGEST_WAIT:
             self.end(Outcome.FAULT, "The move cannot go on: its path was not proved clear in time.")
         elif is_blocked:
             self._fire("path blocked")
+
+    def _reach(self, index: int) -> None:
+        """Notes that the segments before that one are done."""
+        if index > len(self.times):
+            self.times += [self._time - self._began] * (index - len(self.times))
+            self.segment = index
+        if self.segment in self._stage.moves:
+            self.steps.note_motion(len(self.times))
+
+    def _arrive(self, remark: str = "") -> None:
+        """Goes on from the end of a stage's motion, where the robot is measured to be."""
+        if self._stage.steps:
+            self._reach(self._stage.moves.stop - 1)
+            self._fire("at stop")
+        else:
+            self._succeed(remark)
+
+    def _act(self) -> None:
+        steps = self._stage.steps
+        try:
+            index = self.steps.advance(steps, self._time)
+        except StepFailed as failure:
+            self._reach(self.steps.index)
+            self.end(failure.outcome, str(failure))
+            return
+        self._reach(index)
+        if index == len(self.goal.segments):
+            self._succeed()
+        elif index == steps.stop:
+            self._stage, self.route, self._corrections = next(self._stages), None, 0
+            self._fire("steps done")
+            self.drive(
+                self.follower.own_time(self._time)
+            )  # It asks for the plan, ahead of the tick.
+
+    def _succeed(self, remark: str = "") -> None:
+        self._reach(len(self.goal.segments))
+        self.fraction, self.segment = 1.0, None
+        self.end(Outcome.SUCCEEDED, self._success + remark, Reason.MOVED)

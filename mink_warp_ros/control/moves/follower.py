@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mink_warp_ros.control.moves.goal import Goal
 from mink_warp_ros.control.moves.path_monitor import Findings, PathMonitor
-from mink_warp_ros.control.moves.plan_requests import SAME_PLACE, MovePlanner, Plan
+from mink_warp_ros.control.moves.plan_requests import MovePlanner
+from mink_warp_ros.control.moves.plans import Plan
+from mink_warp_ros.control.moves.route_planning import SAME_PLACE
 from mink_warp_ros.control.moves.time_scaling import Leg, ScaledPath
 from mink_warp_ros.control.output.command_proof import CommandProver
 from mink_warp_ros.control.output.jerk_filter import unaveraged
@@ -85,14 +86,14 @@ class PathFollower:
         return bool(self.piece and self.piece.is_through and not self.curve and len(self.legs) == 1)
 
     @property
-    def share_done(self) -> float:
-        """The share of the last leg's planned duration that lies behind the command."""
+    def span(self) -> tuple[float, float]:
+        """Two times of the last leg's plan: where the command last changed, and where it rests."""
         if self.piece is None or len(self.legs) > 1:
-            return 0.0
-        return self.piece.progress.item(0) / (self.piece.route.duration or 1.0)
+            return self.legs[-1].progress, self.legs[-1].progress
+        return self.piece.progress.item(0), self.piece.progress.item(-1)
 
-    def most_points(self, goal: Goal) -> int:
-        """Returns how many points the plan of a goal may have. 0 is any number."""
+    def most_points(self, is_quick: bool) -> int:
+        """Returns how many points a plan may have, or one that must leave quickly. 0 is any."""
         return 0
 
     def state(self, start: float, for_tracking: bool) -> np.ndarray | None:

@@ -1,25 +1,39 @@
-"""What a move is asked to do, as a list of typed segments, and the ways in which it can end."""
+"""What a move is asked to do, as a sequence of segments, and the ways in which it can end."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mink_warp_ros.control.robot import RobotModel
-from mink_warp_ros.exceptions import InvalidArgument
+from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 from mink_warp_ros.planning.point_to_point import START_TOLERANCE
+from mink_warp_ros.planning.sequence.segments import (
+    MAX_SEGMENTS,
+    Arc,
+    Attach,
+    Detach,
+    Grip,
+    Line,
+    Segment,
+    ToJoints,
+    ToPose,
+    Wait,
+)
 from mink_warp_ros.trajectory import Trajectory
-from mink_warp_ros.transforms import LARGEST, WxyzXyz, compose
+from mink_warp_ros.transforms import LARGEST, WxyzXyz, compose, rotate
 
 LEAD_IN = 0.01  # rad or m from a fixed path, within which the robot is led onto it
 LONGEST_WAIT = 10.0  # seconds that a move waits for joint states, the scene, a proof and the like
-TOOL_SPEED = 0.1  # m/s
 _ROUNDING = 3e-6  # rad or rad/s: the planner's knots have passed through float32
 
 
 class Outcome(IntEnum):
-    """How a move has ended. The values are the constants of the Move action's result."""
+    """How a move has ended. The values are the constants of the actions' results."""
 
     SUCCEEDED = 0
     REJECTED = 1
@@ -31,29 +45,21 @@ class Outcome(IntEnum):
     FAULT = 7
 
 
-@dataclass(frozen=True, eq=False)
-class ToPose:
-    """A planned way to a pose for some frames, by name. No joint moves that would move another."""
+class BadSegment(InvalidArgument):
+    """A goal is refused for its segment of the index `segment`."""
 
-    poses: Mapping[str, WxyzXyz]
+    segment = -1
 
-
-@dataclass(frozen=True, eq=False)
-class Line:
-    """A straight line to a pose for some frames, from where they are, at `speed` in m/s."""
-
-    poses: Mapping[str, WxyzXyz]
-    speed: float = TOOL_SPEED
-
-
-@dataclass(frozen=True, eq=False)
-class ToJoints:
-    """A planned way to positions for some commanded joints or grippers, by name.
-
-    The other joints of their limbs end where they began, and the other limbs do not move.
-    """
-
-    positions: Mapping[str, float]
+    @classmethod
+    @contextmanager
+    def naming(cls, index: int) -> Iterator[None]:
+        """Opens a block whose refusals are blamed on that segment."""
+        try:
+            yield
+        except MinkWarpError as error:
+            refusal = cls(f"segment {index}: {error}")
+            refusal.segment = index
+            raise refusal from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,42 +69,68 @@ class GivenTrajectory:
     trajectory: Trajectory
 
 
-Segment = ToPose | Line | ToJoints | GivenTrajectory
+class Stage(NamedTuple):
+    """A part of a goal, by the indices of its segments: a motion, and the steps at its end.
+
+    A *step* is done with the arm at rest: a gripper's goal, an `Attach`, a `Detach` or a `Wait`.
+    Only the first stage can have no `moves`, and only the last no `steps`.
+    """
+
+    moves: range
+    steps: range
 
 
 @dataclass(frozen=True, eq=False)
 class Goal:
-    """What a move is asked to do. Poses are in the model's coordinates.
+    """What a move is asked to do: a sequence of the planner's segments, or one `GivenTrajectory`.
+
+    Poses and vectors are in the model's coordinates, in dicts by frame name. Joints are by name.
 
     Attributes:
-        segments: One segment of any kind, or several lines of the same frames and speed.
         speed_scale: The share of the velocity limits to plan with. With None it is that of the
             settings, and a `GivenTrajectory` runs as it is. `acceleration_scale` works alike.
         keep_level: Radians by which the tool may tilt on the way. None allows any tilt.
         up: The direction that `keep_level` refers to, in the model's axes.
     """
 
-    segments: Sequence[Segment]
+    segments: Sequence[Segment | GivenTrajectory]
     speed_scale: float | None = None
     acceleration_scale: float | None = None
     keep_level: float | None = None
     up: tuple[float, float, float] = (0.0, 0.0, 1.0)
 
     def __post_init__(self) -> None:
-        kinds = {(*s.poses, s.speed) if isinstance(s, Line) else None for s in self.segments}
-        if len(self.segments) != 1 and (len(kinds) != 1 or None in kinds):
-            raise InvalidArgument("a goal is one segment, or lines of the same frames and speed")
+        check_count(len(self.segments))
+        if len(self.segments) > 1 and any(isinstance(s, GivenTrajectory) for s in self.segments):
+            raise InvalidArgument("a given trajectory must be the only segment")
 
-    @property
-    def is_free(self) -> bool:
-        """Whether any way to the goal will do, so that it can be planned anew."""
-        return isinstance(self.segments[0], ToPose | ToJoints)
+    def is_free(self, index: int) -> bool:
+        """Whether any way to the end of that segment will do, so that it can be planned anew."""
+        return isinstance(self.segments[index], ToPose | ToJoints)
 
-    @property
-    def last_poses(self) -> Mapping[str, WxyzXyz]:
-        """The poses at which frames are to end. A goal in joint space has none."""
-        last = self.segments[-1]
-        return last.poses if isinstance(last, ToPose | Line) else {}
+    def end_poses(self, index: int, choice: int = 0) -> Mapping[str, WxyzXyz]:
+        """Returns the tools' poses at the end of a segment, if it states them."""
+        segment = self.segments[index]
+        if not isinstance(segment, ToPose | Line | Arc) or segment.part:
+            return {}
+        if segment.position_axes is not None or segment.orientation_axes is not None:
+            return {}
+        poses = segment.poses if isinstance(segment, ToPose) else segment.pose or {}
+        return {frame: tuple(np.reshape(rows, (-1, 7))[choice]) for frame, rows in poses.items()}
+
+    def stages(self, commanded: Collection[str]) -> list[Stage]:
+        """Returns the goal cut at its steps. A `Grip` of `commanded` joints counts as motion."""
+        stages, first, stop = [], 0, None
+        for index, segment in enumerate(self.segments):
+            is_sent = isinstance(segment, Grip) and not set(segment.positions) <= set(commanded)
+            if is_sent or isinstance(segment, Attach | Detach | Wait):
+                stop = index if stop is None else stop
+            elif stop is not None:
+                stages.append(Stage(range(first, stop), range(stop, index)))
+                first, stop = index, None
+        end = len(self.segments)
+        stop = end if stop is None else stop
+        return [*stages, Stage(range(first, stop), range(stop, end))]
 
     def with_segment(self, segment: Segment) -> "Goal":
         """Returns the goal with the same options, and only that segment."""
@@ -106,13 +138,27 @@ class Goal:
 
     def shifted(self, shift: WxyzXyz) -> "Goal":
         """Returns the goal with every pose transformed by `shift`."""
-        segments = [
-            replace(s, poses={frame: compose(shift, pose) for frame, pose in s.poses.items()})
-            if isinstance(s, ToPose | Line)
-            else s
-            for s in self.segments
-        ]
-        return replace(self, segments=segments)
+        return replace(self, segments=[_shifted(segment, shift) for segment in self.segments])
+
+
+def check_count(segments: int) -> None:
+    """Raises `InvalidArgument` unless a goal may have that many segments."""
+    if not 1 <= segments <= MAX_SEGMENTS:
+        raise InvalidArgument(f"it has {segments:,} segments, and must have 1 to {MAX_SEGMENTS:,}")
+
+
+def _shifted(segment: Any, shift: WxyzXyz) -> Any:
+    def placed(value: Any) -> Any:
+        if np.ndim(value) == 2:
+            return [placed(row) for row in value]
+        return compose(shift, value) if len(value) == 7 else np.add(shift[4:], rotate(shift, value))
+
+    changes = {}
+    for field in ("poses", "pose", "via", "shift"):
+        if values := getattr(segment, field, None):
+            change = partial(rotate, shift) if field == "shift" else placed
+            changes[field] = {frame: change(value) for frame, value in values.items()}
+    return replace(segment, **changes)
 
 
 def check_plan(plan: Trajectory, robot_model: RobotModel) -> None:

@@ -8,21 +8,25 @@ stages are told its state, and supervise it as ever. Their own command is used a
 target has given them a step that is safe.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from functools import partial
 
 import numpy as np
 
 from mink_warp_ros.control import records
+from mink_warp_ros.control.drivers.driver import Driver
 from mink_warp_ros.control.drivers.roster import Roster
 from mink_warp_ros.control.drivers.run import SETTLING
 from mink_warp_ros.control.inputs.targets import TargetInput
 from mink_warp_ros.control.moves.dispatcher import Dispatcher
-from mink_warp_ros.control.moves.execution import PLANNING, Move, MoveExecution, Preview
+from mink_warp_ros.control.moves.execution import MoveExecution
 from mink_warp_ros.control.moves.follower import PathFollower
-from mink_warp_ros.control.moves.goal import Goal, Outcome
-from mink_warp_ros.control.moves.grip import Grip, split
+from mink_warp_ros.control.moves.goal import BadSegment, Goal, Outcome
+from mink_warp_ros.control.moves.move import DONE, PLANNING, Move, Preview
 from mink_warp_ros.control.moves.plan_requests import MovePlanner
+from mink_warp_ros.control.moves.steps.gripper import GripperMove, check_grip, split
+from mink_warp_ros.control.moves.steps.runner import Edit, Hand, StepRunner
 from mink_warp_ros.control.output.command_proof import CommandProver
 from mink_warp_ros.control.output.kernel.profile import Limits, Profile, rest_position
 from mink_warp_ros.control.output.splicing import Splicer
@@ -31,6 +35,7 @@ from mink_warp_ros.control.status import Code, Reason
 from mink_warp_ros.control.supervision.state_checks import resting_since
 from mink_warp_ros.control.supervision.supervisor import SEND_AFTER_REST
 from mink_warp_ros.exceptions import MinkWarpError
+from mink_warp_ros.planning.sequence.segments import Grip, ToJoints
 from mink_warp_ros.trajectory import Trajectory
 
 MAX_PREVIEWS = 16  # in progress. One more is refused, so that memory stays bounded.
@@ -47,6 +52,8 @@ class Moves:
 
     Attributes:
         sentences: For each robot, how its last move ended.
+        edit_scene: `Hand.edit`, for a given robot. Until the scene's editor assigns it, `Attach`
+            and `Detach` are refused.
     """
 
     def __init__(
@@ -63,6 +70,7 @@ class Moves:
     ) -> None:
         self.planner = planner
         self.sentences = [""] * fleet.robots
+        self.edit_scene: Callable[[int, Edit, np.ndarray], Future[Edit]] | None = None
         self._robot_model = robot_model
         self._splicer, self._roster = splicer, roster
         self._prover = prover
@@ -80,22 +88,62 @@ class Moves:
         # A robot's last move stays here until it is over and its curve has run out.
         self._moves: dict[int, MoveExecution] = {}
         self._previews: list[Preview] = []
-        self._grips: list[Grip] = []
+        self._grips: list[GripperMove] = []
+        self._unsettled: list[MoveExecution] = []  # They have ended, and may yet edit the scene.
 
     def start(self, robot: int, goal: Goal, now: float) -> Move:
         """Begins a move. It replaces the arm's targets and move, unless it is only for grippers."""
         self.planner.is_compiled(goal)  # raises if the planner could not be built
+        self._check_steps(robot, goal)
         grippers, measured = self._roster.grippers[robot], self._measured.q[robot]
         of_arm, positions = split(goal, grippers, self._robot_model, measured)
+        self._free_grippers(positions)
+        arm = self._start_arm(robot, of_arm, now) if of_arm else None
+        return arm if arm and not positions else self._start_grip(robot, goal, positions, arm, now)
+
+    def _check_steps(self, robot: int, goal: Goal) -> None:
+        for index, segment in enumerate(goal.segments):
+            with BadSegment.naming(index):
+                if isinstance(segment, Grip):
+                    check_grip(segment, self._roster.grippers[robot], self._robot_model)
+                elif isinstance(segment, Edit) and not self.edit_scene:
+                    raise MinkWarpError("collisions are not checked, so no part can be held")
+
+    def _free_grippers(self, positions: Mapping[Driver, float]) -> None:
         for grip in self._grips:
             if not positions.keys().isdisjoint(grip.positions):
                 grip.end(Outcome.PREEMPTED, "A newer goal has taken over.")
-        arm = self._start_arm(robot, of_arm, now) if of_arm else None
-        if arm and not positions:
-            return arm
-        grip = Grip(robot, goal, positions, arm, self.planner, self._robot_model.tree, now)
+
+    def _start_grip(
+        self,
+        robot: int,
+        goal: Goal,
+        positions: Mapping[Driver, float],
+        arm: Move | None,
+        now: float,
+    ) -> GripperMove:
+        grip = GripperMove(robot, goal, positions, arm, self.planner, self._robot_model.tree, now)
         self._grips.append(grip)
         return grip
+
+    def _hand(self, robot: int) -> Hand:
+        tree, grippers = self._robot_model.tree, self._roster.grippers[robot]
+
+        def grip(named: Mapping[str, float], now: float) -> GripperMove:
+            self._free_grippers(positions := {grippers[name]: x for name, x in named.items()})
+            return self._start_grip(robot, Goal([ToJoints(named)]), positions, None, now)
+
+        def edit(step: Edit, q: np.ndarray) -> Future[Edit]:
+            assert self.edit_scene
+            return self.edit_scene(robot, step, q)
+
+        return Hand(
+            tree, lambda: np.array(tree.couple(self._measured.q[robot].tolist())), grip, edit
+        )
+
+    def _is_settled(self, robot: int) -> bool:
+        """Whether the scene says what a robot holds, after the moves that have ended."""
+        return all(move.robot != robot for move in self._unsettled)
 
     def _start_arm(self, robot: int, goal: Goal, now: float) -> Move:
         self.preempt(robot, "A newer goal has taken over.")
@@ -105,15 +153,21 @@ class Moves:
         if is_moving and follower.curve is None:
             follower.curve, follower.piece = self._splicer.curve(robot), None  # Tracking runs out.
 
-        self._targets.start_move(robot, goal.last_poses)
-        move = self._moves[robot] = MoveExecution(goal, follower, now, self._show)
+        self._targets.start_move(robot, goal.end_poses(-1))
+        steps = StepRunner(goal.segments, self._hand(robot))
+        move = self._moves[robot] = MoveExecution(goal, follower, steps, now, self._show)
         may_move = self._supervision.fault[robot] == Reason.NO_FAULT and not self._halt_status()
-        if may_move and follower.curve is None:
+        if may_move and follower.curve is None and self._is_settled(robot):
             move.drive(follower.own_time(now))  # This only asks for the plan, ahead of the tick.
         return move
 
-    def preview(self, robot: int, goal: Goal, now: float) -> Move:
-        """Plans from where the robot would come to rest, and leaves it to what it is doing."""
+    def preview(
+        self, robot: int, goal: Goal, now: float, start: Mapping[str, float] | None = None
+    ) -> Move:
+        """Plans from where the robot would come to rest, and leaves it to what it is doing.
+
+        `start` has other positions to plan from, by the names of independent joints.
+        """
         self.planner.is_compiled(goal)  # raises if the planner could not be built
         if sum(not each.is_over for each in self._previews) >= MAX_PREVIEWS:
             raise MinkWarpError(f"busy: {MAX_PREVIEWS} plans are in progress")
@@ -121,10 +175,16 @@ class Moves:
         of_arm, positions = split(goal, grippers, self._robot_model, measured)
         if positions or not of_arm:
             raise MinkWarpError("a gripper's move has no plan, so 'plan_only' cannot include it")
-        preview = Preview(robot, of_arm, self.planner, now)
+        preview = Preview(robot, of_arm, start or {}, self.planner, now)
         self._previews.append(preview)
         self._step_previews(now)
         return preview
+
+    def progress(self, move: Move) -> tuple[int, float]:
+        """Returns the segment that a move's robot is measured in, and the metres along it."""
+        if not isinstance(move, MoveExecution):
+            return 0, 0.0
+        return move.progress(self._measured.q[move.robot, self._robot_model.addresses])
 
     def stop(self) -> None:
         """Brakes every move along its path. Previews go on."""
@@ -169,7 +229,7 @@ class Moves:
             move.update(start - self._splicer.window)
             if move.trajectory is None and move.outcome is None:
                 move.follower = self._suited(robot, move.follower)
-            state = move.follower.state(start, for_tracking=move.is_over)
+            state = move.follower.state(start, for_tracking=move.state is DONE)
             path.active[robot], path.remote[robot] = state is not None, move.follower.is_remote
             if state is not None:
                 path.position[robot], path.velocity[robot] = state[0], state[1]
@@ -193,7 +253,7 @@ class Moves:
                 follower.failure = ""
             if coasting[robot] and not follower.is_remote:
                 pass  # The last command has to run out as it is.
-            elif move.outcome is None and driving[robot]:
+            elif move.outcome is None and driving[robot] and self._is_settled(robot):
                 move.drive(time)
             else:
                 follower.brake(time)
@@ -223,6 +283,9 @@ class Moves:
                 if move.is_over and not is_muting:
                     del self._moves[robot]
                     self._path.remote[robot] = False
+        for move in self._unsettled:
+            move.steps.settle(now, move.follower.curve is not None)
+        self._unsettled = [move for move in self._unsettled if not move.steps.is_settled]
         if self._previews:
             self._step_previews(now)
         if self._grips:
@@ -240,29 +303,35 @@ class Moves:
         if move.outcome is not None:
             self._targets.end_move(move.robot, move.reason)
             self.sentences[move.robot] = move.sentence
+            if not move.steps.is_settled:
+                self._unsettled.append(move)
         else:
-            end = move.trajectory.knots[-1, 0] if move.trajectory else None
-            self._targets.update_move(move.robot, move.reason, end)
+            self._targets.update_move(move.robot, move.reason)
+            if move.route:
+                self._targets.aim_move(move.robot, move.end_poses, move.route.plan.knots[-1, 0])
 
     def _step_previews(self, now: float) -> None:
         halt = self._halt_status()
         for preview in self._previews:
-            has_no_state = self._supervision.fault[preview.robot] == Reason.NO_STATE
-            missing = self._status(preview.robot) if has_no_state else halt
-            is_ready = preview.step(now, missing[1] if missing else "")
+            robot, needs_state = preview.robot, self._robot_model.needed.keys() - preview.start
+            has_no_state = needs_state and self._supervision.fault[robot] == Reason.NO_STATE
+            missing = self._status(robot) if has_no_state else halt
+            is_ready = preview.step(now, missing[1] if missing else "") and self._is_settled(robot)
             if is_ready and sum(p.state is PLANNING for p in self._previews) < PREVIEW_THREADS:
-                preview.plan_from(self._rest_q(preview.robot))
+                preview.plan_from(self._rest_q(robot, preview.start))
         self._previews = [preview for preview in self._previews if not preview.is_over]
 
-    def _rest_q(self, robot: int) -> np.ndarray:
-        """Returns the configuration at which a robot's command ends."""
+    def _rest_q(self, robot: int, instead: Mapping[str, float]) -> np.ndarray:
+        """Returns the configuration at which a robot's command ends, but for the named joints."""
         q, move = self._q[robot].copy(), self._moves.get(robot)
         q[self._robot_model.addresses] = (
             move.follower.curve.knots[-1, 0]
             if move and move.follower.curve is not None
             else rest_position(Profile(*(field[robot].tolist() for field in self._profile)))
         )
-        return q
+        tree = self._robot_model.tree
+        q[[tree.named(name).qpos for name in instead]] = [*instead.values()]
+        return np.array(tree.couple(q.tolist()))
 
     def _suited(self, robot: int, follower: PathFollower | None) -> PathFollower:
         """Returns the follower if it is busy or of the kind that is now due, or else a new one."""

@@ -5,17 +5,22 @@ budget. That alone makes the command safe. After a change to the scene, a worker
 route further ahead. Only an obstacle that it finds blocks a move: a slow proof never does.
 
 A piece may come nearer than the margin where its route does, provided that the route is proved
-in the present scene. Until then it may be only as near as it starts, or as the goal is.
+in the present scene. Until then it may be only as near as it starts, or as the goal is. Where a
+sequence lets fingers touch a part, so does the proof; the scene's own rules are not edited.
 """
 
 import math
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mink_warp_ros.control.moves.plan_requests import LOOK_AHEAD, Job, MovePlanner
+from mink_warp_ros.control.moves.plan_requests import Job, MovePlanner
+from mink_warp_ros.control.moves.plans import assumptions
+from mink_warp_ros.control.moves.route_planning import LOOK_AHEAD
 from mink_warp_ros.control.moves.time_scaling import Route, ScaledPath
 from mink_warp_ros.control.output.command_proof import CommandProver
+from mink_warp_ros.planning.assumptions import Scenes
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, which change the scene
@@ -39,6 +44,7 @@ class PathMonitor:
     ) -> None:
         self._robot, self._q, self._planner, self._prover = robot, q, planner, prover
         self._snapshot: object = None
+        self._scenes: Scenes | None = None  # of that snapshot, once one is needed
         self._others = q[planner.others]
         self._proof: tuple[Job[bool | None], Findings, float] | None = None
         self.findings = Findings()
@@ -52,6 +58,7 @@ class PathMonitor:
             moved = len(others) and abs(others - self._others).max() > OTHERS_MOVED
             if snapshot is not self._snapshot or moved:
                 self._snapshot, self._others, self.findings = snapshot, others, Findings()
+                self._scenes = None
 
     def drop_proof(self) -> None:
         """Frees the worker that is looking ahead, if one is."""
@@ -82,11 +89,12 @@ class PathMonitor:
 
     def allows(self, sent: Trajectory, piece: ScaledPath) -> bool:
         """Whether `sent`, the new part of the message that a piece makes, is proved clear."""
-        assert self._prover and self._planner.scene
-        rows = self._prover.rows(self._robot, sent, self._q)
-        if (proved := self._prover.prove(rows)).all():
+        prover, scene = self._prover, self._planner.scene
+        assert prover and scene
+        rows = prover.rows(self._robot, sent, self._q)
+        if (proved := prover.prove(rows)).all():
             return True
-        with self._planner.scene.frozen():
+        with scene.frozen():
             self.notice_changes()
             # Positions on the route whose clearance counts: at each cubic's end, or at its start.
             times, knots = piece.curve.times, piece.curve.knots
@@ -94,9 +102,21 @@ class PathMonitor:
             if self.is_proved(piece.route, piece.progress.item(-1)):
                 on_route = knots[times.searchsorted(sent.times - SAME_TIME), 0]
                 references = [on_route[1:], on_route[:-1]]
-            for positions in references:
+            span = piece.progress.item(0), piece.progress.item(-1)
+            self._scenes = self._scenes or Scenes(scene.snapshot.seen_from(self._robot))
+            for assumed in assumptions(piece.route, *span):
+                with scene.as_in(self._scenes.snapshot(assumed)):
+                    if self._proves(rows.copy(), proved, [None] * bool(assumed) + references):
+                        return True
+        return False
+
+    def _proves(self, rows: np.ndarray, proved: np.ndarray, references: list[Any]) -> bool:
+        """Tries the rows that are not yet `proved` with each reference. None is their own start."""
+        assert self._prover
+        for positions in references:
+            if positions is not None:
                 self._prover.refer_to_plan(rows, positions)
-                proved[~proved] = self._prover.prove(rows[~proved])
-                if proved.all():
-                    return True
+            proved[~proved] = self._prover.prove(rows[~proved])
+            if proved.all():
+                return True
         return False

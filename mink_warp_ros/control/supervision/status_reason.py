@@ -57,6 +57,9 @@ def assess(robot: RobotModel, now: Records) -> tuple[Assessment]:
     reason = select(on_target, select(finished, arrived, Reason.TRACKING), reason)
     at_the_end = select(on_target, arrived, Reason.OFF_GOAL)
     of_move = select(targets.reason == Reason.ARRIVING, at_the_end, targets.reason)
+    at_stop = select(is_there, Reason.AT_STOP, Reason.ARRIVING)  # A grasp is meant to touch.
+    at_stop = select(on_target, at_stop, Reason.OFF_GOAL)
+    of_move = select(targets.reason == Reason.AT_STOP, at_stop, of_move)
     reason = select(mode == MOVE, of_move, reason)
     moved_on = (targets.reason == Reason.MOVED) & logical_not(is_at(position, targets.joints))
     idle = select(moved_on, Reason.NO_TARGET, targets.reason)

@@ -60,17 +60,21 @@ class JointLimits:
         return limits
 
 
+def refuse_repeated_keys(node: yaml.MappingNode) -> None:
+    """Raises `ModelError` for a key that is given twice. YAML itself would keep the last."""
+    seen = set()
+    for key, _ in node.value:
+        if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+            if key.value in seen:
+                raise ModelError(f"'{key.value}' is given twice (line {key.start_mark.line + 1})")
+            seen.add(key.value)
+
+
 class StrictLoader(yaml.SafeLoader):
     """A YAML loader that reads `!degrees` and `!radians`, and refuses a repeated key."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    line = key.start_mark.line + 1
-                    raise ModelError(f"'{key.value}' is given twice (line {line})")
-                seen.add(key.value)
+        refuse_repeated_keys(node)
         return super().construct_mapping(node, deep)
 
 

@@ -34,6 +34,16 @@ def read_srdf(model: mujoco.MjModel, values: Values) -> Semantics:
     return read_semantics(model, values["srdf"], values["xacro_args"], values["package_dirs"] or ())
 
 
+def named_states(model: mujoco.MjModel, values: Values) -> dict[str, dict[str, float]]:
+    """Returns the positions by joint name of each state of the SRDF, and of each keyframe."""
+    joints = [joint for joint in Joints(model) if joint.is_scalar and joint.name]
+    keys = (model.key(index) for index in range(model.nkey))
+    keyframes = {
+        key.name: {j.name: key.qpos.item(j.qpos) for j in joints} for key in keys if key.name
+    }
+    return read_srdf(model, values).states | keyframes
+
+
 def namespaces(values: Values) -> list[str]:
     """Returns the namespace of each robot; "" for a lone one."""
     return list(values["robots"] or [""])

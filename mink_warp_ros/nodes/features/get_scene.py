@@ -33,7 +33,11 @@ class GetSceneService:
                 raise InvalidArgument(f"there is no robot {name!r:.100}; {known}")
             editor = context.placement.editor
             write = partial(self._write, names.index(name), request.with_points, respond)
-            editor.submit(lambda: None, lambda _: context.workers.submit(write, editor.scene.snapshot))
+
+            def pass_on() -> None:
+                context.workers.submit(write, editor.scene.snapshot)
+
+            editor.submit(pass_on, lambda _: None)
         except MinkWarpError as error:
             respond(GetScene.Response(message=f"Refused: {error}."))
 

@@ -4,11 +4,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from mink_warp_ros.control.moves.execution import Move
-from mink_warp_ros.control.moves.goal import Goal, ToPose
+from mink_warp_ros.control.moves.goal import Goal
 from mink_warp_ros.control.moves.manager import Moves
+from mink_warp_ros.control.moves.move import Move
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.planning.sequence.segments import ToPose
 
 ADVICE = "A planned move can reach the target: send it to move_pose."
 _PERIOD = 0.1  # seconds between two looks at the robots

@@ -2,30 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
-from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory
 
 from mink_warp_ros.action import Move
-from mink_warp_ros.control.moves.goal import (
-    LEAD_IN,
-    TOOL_SPEED,
-    GivenTrajectory,
-    Goal,
-    Line,
-    Segment,
-    ToJoints,
-    ToPose,
-    check_plan,
-)
+from mink_warp_ros.control.moves.goal import LEAD_IN, GivenTrajectory, Goal, check_plan
 from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, choices
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.features.targets import by_joint
 from mink_warp_ros.nodes.messages.geometry import pose_fields
 from mink_warp_ros.planning.arguments import read_tilt
+from mink_warp_ros.planning.sequence.segments import TOOL_SPEED, Line, Segment, ToJoints, ToPose
 from mink_warp_ros.pose.inputs import read_number
 from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import WxyzXyz, check_numbers, checked, compose, rotate
@@ -44,42 +35,65 @@ def read_goal(context: Context, robot: int, request: Move.Goal) -> Goal:
         raise InvalidArgument(f"it has {count} of poses, joints and a trajectory")
     if request.straight and not request.poses:
         raise InvalidArgument("'straight' needs poses")
-    level = read_tilt(request.keep_level) if request.keep_level else None
-    if _FASTEST_TOOL < request.tool_speed < math.inf:
-        raise units.millimetres(f"tool_speed is {request.tool_speed:g} m/s", request.tool_speed)
-    speed = read_number(request.tool_speed or TOOL_SPEED, "tool_speed", 1e-4)
-    scales = _read_scale(request, "speed_scale"), _read_scale(request, "acceleration_scale")
-    up = rotate(context.locator.locate(robot, ""), (0.0, 0.0, 1.0))
-    segments: list[Segment]
+    options, speed = (
+        read_options(request),
+        read_speed(request.tool_speed or TOOL_SPEED, "tool_speed"),
+    )
+    segments: list[Segment | GivenTrajectory]
     if request.straight:
-        segments = [Line(poses, speed) for poses in read_poses(context, robot, request.poses)]
+        segments = [Line(row, speed=speed) for row in read_poses(context, robot, request.poses)]
     elif request.poses:
         first, *others = read_poses(context, robot, request.poses)
         if others:
             raise InvalidArgument("several poses for one frame need 'straight'")
         segments = [ToPose(first)]
     elif not trajectory.points:
-        segments = [ToJoints(_read_joints(context, robot, joints))]
-    elif level:
+        segments = [ToJoints(read_joints(context, robot, joints.name, joints.position))]
+    elif request.keep_level:
         raise InvalidArgument("'keep_level' cannot be applied to a given trajectory")
     else:
         segments = [GivenTrajectory(_read_trajectory(context, trajectory))]
-    return Goal(segments, *scales, keep_level=level, up=up)
+    return Goal(segments, up=read_up(context, robot), **options)
+
+
+def read_options(message: Any) -> dict[str, Any]:
+    """Returns the scales and `keep_level` of a goal or a segment, unless they were left at 0."""
+    scales = {field: getattr(message, field) for field in ("speed_scale", "acceleration_scale")}
+    options = {name: read_number(x, name, 1e-3, 1.0) for name, x in scales.items() if x}
+    return options | ({"keep_level": read_tilt(message.keep_level)} if message.keep_level else {})
+
+
+def read_speed(speed: float, field: str) -> float:
+    """Returns a tool's speed in m/s."""
+    if _FASTEST_TOOL < speed < math.inf:
+        raise units.millimetres(f"{field} is {speed:g} m/s", speed)
+    return read_number(speed, field, 1e-4)
+
+
+def read_up(context: Context, robot: int) -> tuple[float, float, float]:
+    """Returns the world frame's z axis, in the model's axes."""
+    x, y, z = rotate(context.locator.locate(robot, ""), (0.0, 0.0, 1.0))
+    return x, y, z
+
+
+def read_origin(context: Context, robot: int, frame_id: str) -> WxyzXyz:
+    """Returns the present pose of a frame that a goal is given in."""
+    origin = context.locator.locate(robot, frame_id)
+    context.controller.check_base_joints(robot, context.locator.body(robot, frame_id))
+    return origin
 
 
 def read_poses(
     context: Context, robot: int, poses: Sequence[PoseStamped], frame: int = 0
 ) -> list[dict[str, WxyzXyz]]:
     """Returns rows of poses, by frame name. A lone pose is for frame number `frame`."""
-    frames, locator = len(context.frames), context.locator
+    frames = len(context.frames)
     if len(poses) > MAX_POSES:
         raise InvalidArgument(f"it has {len(poses)} poses, and {MAX_POSES} is the most")
     if len(poses) > 1 and len(poses) % frames:
         raise InvalidArgument(f"it needs a pose for each of {choices(context.frames)}")
-    origins = {}
-    for name in {pose.header.frame_id for pose in poses}:
-        origins[name] = locator.locate(robot, name)
-        context.controller.check_base_joints(robot, locator.body(robot, name))
+    names = {pose.header.frame_id for pose in poses}
+    origins = {name: read_origin(context, robot, name) for name in names}
     placed = [compose(origins[p.header.frame_id], checked(pose_fields(p.pose))) for p in poses]
     if len(placed) == 1:
         return [{context.frames[frame]: placed[0]}]
@@ -88,19 +102,15 @@ def read_poses(
     ]
 
 
-def _read_scale(request: Move.Goal, field: str) -> float | None:
-    """Returns a share of the limits, or None for a field that was left at 0."""
-    value = getattr(request, field)
-    return read_number(value, field, 1e-3, 1.0) if value else None
-
-
-def _read_joints(context: Context, robot: int, message: JointState) -> dict[str, float]:
+def read_joints(
+    context: Context, robot: int, names: Sequence[str], positions: Sequence[float]
+) -> dict[str, float]:
     """Returns the positions of commanded joints and grippers. Others must be where they are."""
     robot_model, q = context.robot_model, context.controller.q[robot]
     grippers = context.controller.roster.grippers[robot]
-    given = by_joint(context, message.name, message.position, "positions", grippers)
-    check_numbers(list(message.position))
-    for name, position in zip(message.name, message.position):
+    given = by_joint(context, names, positions, "positions", grippers)
+    check_numbers(list(positions))
+    for name, position in zip(names, positions):
         joint = robot_model.tree.named(name)
         follows = joint.leader and joint.leader.name in given
         is_there = abs(position - q[joint.qpos]) <= LEAD_IN

@@ -6,6 +6,7 @@ other if it fails.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import mujoco
@@ -14,16 +15,17 @@ import numpy as np
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.drivers.driver import Answer, Driver, Ticket
 from mink_warp_ros.control.drivers.run import ANSWER_TIME
-from mink_warp_ros.control.moves.execution import FOLLOWING, PLANNING, WAITING, Move
-from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Goal, Outcome, ToJoints
+from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Goal, Outcome
+from mink_warp_ros.control.moves.move import FOLLOWING, PLANNING, WAITING, Move
 from mink_warp_ros.control.moves.plan_requests import Job, MovePlanner
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Code, Reason
-from mink_warp_ros.exceptions import InvalidArgument
+from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.model.joints import Joint, Joints
+from mink_warp_ros.planning.sequence.segments import Grip, ToJoints
 from mink_warp_ros.trajectory import Trajectory
 
-_THERE = 1e-3  # rad or m from its position, within which a gripper is left alone beside an arm
+THERE = 1e-3  # rad or m from a position, within which a gripper counts as being there
 _ROUNDING = 1e-4  # rad or m
 _SAMPLES = 33  # of a gripper's way: 3 mm apart on a stroke of 0.1 m
 
@@ -39,22 +41,39 @@ def split(
         InvalidArgument: A position is out of its range.
     """
     segment = goal.segments[0]
-    if not isinstance(segment, ToJoints) or grippers.keys().isdisjoint(segment.positions):
+    is_lone = len(goal.segments) == 1
+    if not (is_lone and isinstance(segment, ToJoints) and grippers.keys() & set(segment.goal)):
         return goal, {}
-    of_arm = {name: x for name, x in segment.positions.items() if name not in grippers}
+    of_arm = {name: x for name, x in segment.goal.items() if name not in grippers}
     positions = {}
-    for name in segment.positions.keys() & grippers.keys():
-        joint, position = robot_model.tree.named(name), segment.positions[name]
-        lower, upper = robot_model.group.range_of(joint)
-        if of_arm and abs(position - q[joint.qpos]) <= _THERE:
-            continue
-        if not lower - _ROUNDING <= position <= upper + _ROUNDING:
-            raise InvalidArgument(f"'{name}' goes from {lower:g} to {upper:g}, not {position:g}")
-        positions[grippers[name]] = position
-    return goal.with_segment(ToJoints(of_arm)) if of_arm else None, positions
+    for name in segment.goal.keys() & grippers.keys():
+        joint, position = robot_model.tree.named(name), segment.goal[name]
+        if not (of_arm and abs(position - q[joint.qpos]) <= THERE):
+            _check_range(robot_model, joint, position)
+            positions[grippers[name]] = position
+    return goal.with_segment(replace(segment, goal=of_arm)) if of_arm else None, positions
 
 
-class Grip(Move):
+def check_grip(grip: Grip, grippers: Mapping[str, Driver], robot_model: RobotModel) -> None:
+    """Raises `InvalidArgument` unless its joints are in range, and all run by one means."""
+    for name, position in grip.positions.items():
+        joint = robot_model.tree.named(name)
+        if name not in grippers and name not in robot_model.joints:
+            known = f"the grippers' joints are {choices(grippers)}"
+            remedy = "list a controller of type gripper in 'controllers'"
+            raise InvalidArgument(f"no controller runs '{name}': {known if grippers else remedy}")
+        _check_range(robot_model, joint, position)
+    if len({name in grippers for name in grip.positions}) > 1:
+        raise InvalidArgument("it names both a gripper's joint and one of 'joints'")
+
+
+def _check_range(robot_model: RobotModel, joint: Joint, position: float) -> None:
+    lower, upper = robot_model.group.range_of(joint)
+    if not lower - _ROUNDING <= position <= upper + _ROUNDING:
+        raise InvalidArgument(f"'{joint.name}' goes from {lower:g} to {upper:g}, not {position:g}")
+
+
+class GripperMove(Move):
     """The move of some grippers, and of `arm` beside them. Call `step` after each tick."""
 
     def __init__(
@@ -72,6 +91,22 @@ class Grip(Move):
         self._check: Job[str] | None = None
         self._tickets: list[Ticket] = []
 
+    @property
+    def is_unanswered(self) -> bool:
+        """Whether a gripper may still be running its goal, also after a cancel."""
+        return any(ticket.is_open for ticket in self._tickets)
+
+    @property
+    def has_stalled(self) -> bool:
+        """Whether a gripper has stopped on something."""
+        return any(ticket.has_stalled for ticket in self._tickets)
+
+    @property
+    def has_finished(self) -> bool:
+        """Whether every gripper has reported its position or a stall, also after a cancel."""
+        done = [each.answer is Answer.SUCCEEDED or each.has_stalled for each in self._tickets]
+        return bool(done) and all(done)
+
     def end(self, outcome: Outcome, sentence: str, reason: Reason = Reason.MOVE_ENDED) -> None:
         if self.outcome is None:
             self._withdraw()
@@ -86,7 +121,7 @@ class Grip(Move):
         self.update(now)
         arm = self._arm
         if arm:
-            self.fraction, self.trajectory = arm.fraction, arm.trajectory
+            self.fraction, self.course = arm.fraction, arm.course
             if arm.outcome not in (None, Outcome.SUCCEEDED):
                 self.end(Outcome(arm.outcome or 0), arm.sentence)
         if self.outcome is not None:
@@ -144,7 +179,7 @@ class Grip(Move):
                 self.end(Outcome.FAULT, f"The move has failed: {failure}.")
                 return
         is_busy = self._arm and not self._arm.is_over
-        if not (is_busy or any(ticket.is_open for ticket in self._tickets)):
+        if not (is_busy or self.is_unanswered):
             self.fraction = 1.0
             self._fire("path ends")
             self.end(Outcome.SUCCEEDED, " ".join(remarks))

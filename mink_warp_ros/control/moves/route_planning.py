@@ -1,0 +1,356 @@
+"""What a worker does for a move: it plans a goal or its rest, and proves a stage's route again.
+
+A `Route` is a planned trajectory with its *stretches*: the parts between the poses that the user
+chose, near which it may be inside a margin. They are needed to prove it again by the same rules.
+"""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mink_warp_ros.control.moves.goal import LEAD_IN, LONGEST_WAIT, GivenTrajectory, Stage
+from mink_warp_ros.control.moves.plans import Course, Plan, PlanRequest, assumptions
+from mink_warp_ros.control.moves.time_scaling import PLANNED_SHARE, Leg, Route
+from mink_warp_ros.control.moves.whole import Whole, as_it_is, refitted
+from mink_warp_ros.control.robot import RobotModel
+from mink_warp_ros.control.settings import Settings
+from mink_warp_ros.model.joints import HINGE
+from mink_warp_ros.planning.assumptions import Assumed, Scenes
+from mink_warp_ros.planning.planner import MotionPlanner
+from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
+from mink_warp_ros.planning.sequence.segments import Moving, Posed, ToJoints
+from mink_warp_ros.planning.stretches import ANYWHERE, USUAL, Planned, stretches_of
+from mink_warp_ros.trajectory import SAME_TIME, Trajectory
+from mink_warp_ros.transforms import compose, inverse
+
+LOOK_AHEAD = 2.0  # seconds of a plan, beyond the stop, that are checked for new obstacles
+# After a change to the scene, a route counts as clear if it keeps this share of its planned
+# clearance. Noise in a cloud then causes no replanning. With less, a tick's proof would fail.
+CLEARANCE_SHARE = 0.9
+# Seconds of full effort for a robot in motion, which brakes unless its plan is ready within 40 ms.
+REPLANNING_TIME = 0.01
+SAME_PLACE = 1e-9  # rad or m: rounding
+ROUTES_KEPT = 64  # recent routes, which keep their stretches if they come back in a goal
+FIT_TOLERANCE = 2e-4  # m by which a trajectory that is fitted for a driver may move any link
+PLAN_TOLERANCES = {"position_tolerance": 1e-4, "orientation_tolerance": 1e-3}  # m and rad
+
+_MISSES_TOLERANCE = (PlanStatus.OUT_OF_REACH, PlanStatus.CANNOT_FOLLOW)
+_SLIP = 5e-4, 5e-3  # m and rad by which a grasp may differ from its plan, and not change the place
+_UNDER_WAY = 1e-6  # seconds into a route that begins in motion, from which a robot at rest joins it
+
+
+class _Blocked(NotPlanned):
+    """A path that was planned before is no longer clear."""
+
+
+class _Refused(NotPlanned):
+    """The planner has found no motion."""
+
+    def __init__(self, result: MotionResult) -> None:
+        super().__init__(result.status, result.message)
+        self.segment = result.failed_segment
+
+
+class RoutePlanner:
+    """Answers plan requests with a `MotionPlanner`. It needs `configure` first."""
+
+    def __init__(self, robot_model: RobotModel, planner: MotionPlanner) -> None:
+        self._robot_model, self._planner, self._scene = robot_model, planner, planner.collisions
+        self._addresses = np.array(robot_model.addresses)
+        self._recent = deque[Route](maxlen=ROUTES_KEPT)
+        self._loosened = threading.Lock()
+
+    def configure(self, settings: Settings, bounds: np.ndarray) -> None:
+        """Applies settings, and the limits of `MovePlanner.bounds`, to later plans."""
+        self._settings, self._bounds = settings, bounds
+        self._set_tolerances(loose=False)
+
+    def plan(self, request: PlanRequest) -> Plan:
+        """Returns the plan, or why there is none."""
+        segment = request.goal.segments[0]
+        try:
+            if request.course:
+                plan = self._continued(request, request.course)
+            elif isinstance(segment, GivenTrajectory):
+                route = self._given(request, segment.trajectory)
+                course = Course(route.plan, (route.duration,), (0,), None)
+                plan = Plan(course, self._rejoined(request, Leg(route)))
+            else:
+                plan = self._planned(request, partial(self._through, request))
+            if request.points and plan.legs:
+                return plan._replace(whole=self._as_one(request, plan.legs))
+            return plan
+        except Exception as error:  # Whatever it is, it must end the move and not the node.
+            status = getattr(error, "status", PlanStatus.CANNOT_FOLLOW)
+            is_blocked = isinstance(error, _Blocked) or isinstance(error.__context__, _Blocked)
+            return Plan(
+                None, [], str(error), status, None, getattr(error, "segment", None), is_blocked
+            )
+
+    def is_clear(self, route: Route, q: np.ndarray, since: float, until: float) -> bool | None:
+        """Returns `_is_clear` for a route, with the other joints as in q."""
+        return self._is_clear(self._in_model(route, q), since, until)
+
+    def _is_clear(self, motion: Planned, since: float = 0, until: float = math.inf) -> bool | None:
+        """Whether a motion keeps `CLEARANCE_SHARE` between two times, or None if time ran out.
+
+        A pair may be as near as at its two ends or, if an obstacle has come close to the robot, as
+        at `since`.
+        """
+        between = max(since, 0.0), min(until, motion.duration)
+        if self._scene is None or between[1] - between[0] < 1e-6:
+            return True
+        prove = partial(self._planner.is_clear, motion, between=between, timeout=LONGEST_WAIT)
+        is_clear = prove(margin_scale=CLEARANCE_SHARE)
+        if is_clear is False and since > 0:
+            return prove(motion.at(since)[0][0], margin_scale=CLEARANCE_SHARE)
+        return is_clear
+
+    def _under(self, assumed: Assumed | None) -> AbstractContextManager[Any]:
+        """Opens a block in which this thread sees the scene with a stretch's contacts allowed."""
+        scene = self._scene
+        return scene.as_in(Scenes(scene.snapshot).snapshot(assumed)) if scene else nullcontext()
+
+    def _in_model(self, route: Route, q: np.ndarray) -> Planned:
+        """Returns a route as a motion of the whole model, whose other joints are as in q."""
+        knots = self._robot_model.group.whole_knots(route.plan.knots, q)
+        return Planned(route.plan.times, knots, route.stretches)
+
+    def _route(self, motion: Trajectory) -> Route:
+        """Returns the commanded joints' part of a motion of the whole model."""
+        plan = Trajectory(motion.times, motion.knots[..., self._addresses])
+        return Route(plan, stretches_of(motion))
+
+    def _stage_route(self, course: Course, stage: Stage) -> Route:
+        """Returns a stage's part of a plan, from time 0.
+
+        It keeps the contacts that the plan allows. Parts and grippers count as they really are.
+        """
+        assert course.motion and course.motion.trajectory
+        plan, (begin, end) = course.trajectory, course.interval(stage)
+        first, last = plan.times.searchsorted([begin - SAME_TIME, end - SAME_TIME]).tolist()
+        own = Trajectory(plan.times[first : last + 1] - begin, plan.knots[first : last + 1])
+        stretches = stretches_of(course.motion.trajectory, -begin)
+        ends = [each.until for each in stretches]
+        first, last = np.searchsorted(ends, [SAME_TIME, end - begin - SAME_TIME]).tolist()
+        kept = stretches[min(first, last) : last + 1]
+        return Route(own, tuple(s._replace(assumed=_contacts(s.assumed)) for s in kept))
+
+    def _as_one(self, request: PlanRequest, legs: list[Leg]) -> Whole:
+        """Returns legs as one trajectory for the drivers, which is proved clear."""
+        robot_model, ranges, most = self._robot_model, self._bounds[:2], self._bounds[2:]
+        if whole := as_it_is(legs, most, request.points):
+            return whole
+        if request.rates is not None:
+            raise NotPlanned(PlanStatus.CANNOT_STOP, "the controller can run it only from rest")
+        length = max(chain.length for chain in robot_model.chains)
+        levers = np.array([length if j.type == HINGE else 1.0 for j in robot_model.group.joints])
+        whole = refitted(legs, ranges, most, request.points, FIT_TOLERANCE / levers)
+        motion = self._in_model(whole.route, request.q)
+        since = 1e-9 if legs[-1].progress else 0.0  # A pair may then be as near as it is now.
+        if not self._is_clear(motion, since):
+            cause = f"the path is not clear once it is cut to {request.points} points"
+            raise NotPlanned(PlanStatus.CANNOT_FOLLOW, cause)
+        return whole
+
+    def _continued(self, request: PlanRequest, course: Course) -> Plan:
+        """Returns a plan that keeps to a course if it can or must, or else replaces its rest."""
+        stage = request.stage
+        assert stage
+        leg = request.place or Leg(self._stage_route(course, stage))
+        if request.is_free and request.place:
+            return self._resumed(request, course, leg)
+        ahead = range(course.segment_at(stage, leg.progress) + 1, stage.moves.stop)
+        try:
+            if not self._has_slipped(request, course, stage):
+                return Plan(course, self._rejoined(request, leg))
+        except NotPlanned as failure:
+            goes_round = isinstance(failure, _Blocked) and any(map(request.goal.is_free, ahead))
+            if not (request.is_free or goes_round):
+                raise
+            return self._resumed(request, course, leg)
+        return self._resumed(request, course, leg)
+
+    def _has_slipped(self, request: PlanRequest, course: Course, stage: Stage) -> bool:
+        """Whether a stage has poses of a part that lies otherwise in the hand than planned."""
+        assert course.motion and course.motion.trajectory
+        parts = {getattr(request.goal.segments[index], "part", None) for index in stage.moves}
+        if request.place or not (self._scene and any(parts)):
+            return False
+        begin, stretches = course.interval(stage)[0], stretches_of(course.motion.trajectory)
+        assumed = next((s.assumed for s in stretches if s.until > begin + SAME_TIME), None)
+        for each in assumed.parts if assumed else ():
+            if each.name in parts and each.placement:
+                _, pose = self._scene.placement(each.name, request.robot)
+                slip = compose(inverse(each.placement[1]), pose)
+                angle = 2.0 * math.hypot(*slip[1:4])
+                if math.hypot(*slip[4:]) > _SLIP[0] or angle > _SLIP[1]:
+                    return True
+        return False
+
+    def _resumed(self, request: PlanRequest, course: Course, leg: Leg) -> Plan:
+        """Returns a new plan for the rest of a course, from a place on the request's stage."""
+        assert request.stage and course.motion
+        if not request.is_free:
+            leg = self._nearest(request, leg)
+        time = course.time_at(request.stage, leg.progress)
+        resume = partial(self._planner.resume, course.motion, time, request.q, **_start(request))
+        plan = self._planned(request, resume)
+        return plan if request.is_free else plan._replace(legs=self._rejoined(request, *plan.legs))
+
+    def _planned(self, request: PlanRequest, call: Callable[[], MotionResult]) -> Plan:
+        """Returns the plan that a call of the planner makes."""
+        segments, result = request.goal.segments, call()
+        is_raised = any(getattr(self._settings, n) > getattr(Settings, n) for n in PLAN_TOLERANCES)
+        has_poses = any(isinstance(segment, Posed) for segment in segments)
+        if result.status in _MISSES_TOLERANCE and is_raised and has_poses:
+            # An arm with few joints may need the looser tolerances. A plan that another robot makes
+            # meanwhile may use them too, and is then still within the settings.
+            with self._loosened:
+                self._set_tolerances(loose=True)
+                try:
+                    result = call()
+                finally:
+                    self._set_tolerances(loose=False)
+        if (motion := result.trajectory) is None:
+            raise _Refused(result)
+        own = Trajectory(motion.times, motion.knots[..., self._addresses])
+        course = Course(own, result.times, result.choices, result)
+        remark = (
+            "" if result.message == FOUND else f" {result.message[0].upper()}{result.message[1:]}."
+        )
+        if request.stage is None and not all(isinstance(each, Moving) for each in segments):
+            return Plan(course, [], remark)  # Its trajectory alone could not be run.
+        route = self._stage_route(course, request.stage or Stage(range(len(segments)), range(0)))
+        if len(route.stretches) > 1 or route.stretches[0].reach != USUAL:
+            self._recent.append(route)  # Its ends alone would not prove it.
+        if request.rates is not None:
+            self._check_braking(self._in_model(route, request.q), next(filter(None, result.times)))
+        return Plan(course, [Leg(route)], remark)
+
+    def _check_braking(self, motion: Planned, until: float) -> None:
+        """Raises if a start in motion brakes into a margin, where the robot's old route need not.
+
+        The segment that ends at that time is proved as one stretch, without its braking's licence.
+        """
+        index = sum(each.until < until - SAME_TIME for each in motion.stretches[:-1])
+        last, *rest = motion.stretches[index:]
+        as_one = last._replace(ends=np.array([motion.knots[0, 0], last.ends[1]]))
+        if not self._is_clear(Planned(motion.times, motion.knots, (as_one, *rest)), 0, last.until):
+            raise NotPlanned(PlanStatus.CANNOT_STOP, "the robot would brake inside a margin")
+
+    def _set_tolerances(self, loose: bool) -> None:
+        """Sets the planner's tolerances, which leave the robot a part of the settings'."""
+        for name, usual in PLAN_TOLERANCES.items():
+            given, default = getattr(self._settings, name), getattr(Settings, name)
+            tolerance = given - default / 2 if loose and given > default else min(given / 2, usual)
+            setattr(self._planner, name, tolerance)
+
+    def _through(self, request: PlanRequest) -> MotionResult:
+        """Plans the whole goal."""
+        goal = request.goal
+        segments: list[Any] = list(goal.segments)
+        for index, each in enumerate(segments):
+            if isinstance(each, Moving) and (each.speed_scale or each.acceleration_scale):
+                scales = self._scales(request, each.speed_scale, each.acceleration_scale)
+                segments[index] = replace(each, **scales)
+        if isinstance(first := segments[0], ToJoints):
+            segments[0] = replace(first, goal=self._joint_goal(request, first.goal))
+        level = {"keep_level": goal.keep_level, "up": goal.up, "upright": request.first_q}
+        options = self._scales(request) | level | _start(request)
+        return self._planner.through(request.q, segments, **options)
+
+    def _joint_goal(self, request: PlanRequest, named: Mapping[str, float]) -> dict[str, float]:
+        """Returns the named positions, and the rest of their limbs as the move found them."""
+        moved = {name for limb in self._planner.limbs if named.keys() & set(limb) for name in limb}
+        rest = {}
+        for joint, lower, upper, *_ in self._robot_model.group.ranges:
+            if joint.name in moved:
+                first, here = request.first_q.item(joint.qpos), request.q.item(joint.qpos)
+                rest[joint.name] = min(max(first, min(lower, here)), max(upper, here))
+        return rest | dict(named)
+
+    def _scales(
+        self, request: PlanRequest, speed: float | None = None, acceleration: float | None = None
+    ) -> dict[str, Any]:
+        """Returns the planner's arguments for a segment's shares of the limits, or else the goal's.
+
+        The planner's acceleration limits already have the settings' scale. The lower one counts.
+        """
+        goal, settings = request.goal, self._settings
+        speed = speed or goal.speed_scale or settings.move_speed_scale
+        acceleration = acceleration or goal.acceleration_scale or settings.move_acceleration_scale
+        share = PLANNED_SHARE * min(acceleration / settings.acceleration_scale, 1.0)
+        return {
+            "speed_scale": max(min(speed, settings.speed_scale), 1e-3) if request.points else speed,
+            "acceleration_scale": max(share, 1e-3),  # the least that the planner takes
+        }
+
+    def _given(self, request: PlanRequest, plan: Trajectory) -> Route:
+        """Returns the route of a goal's own trajectory, slowed by its scales.
+
+        A pair may be as near as at its ends or, if it is a recent plan, as that allowed.
+        """
+        goal, q = request.goal, request.q
+        knots = self._robot_model.group.whole_knots(plan.knots, q)
+        stretches = Planned.between_own_ends(Trajectory(plan.times, knots), ANYWHERE).stretches
+        for known in self._recent.copy():
+            if np.array_equal(known.plan.knots, plan.knots):
+                stretches = known.stretches
+        rate = min(goal.speed_scale or 1.0, math.sqrt(goal.acceleration_scale or 1.0))
+        way = q[self._addresses] - plan.knots[0, 0]
+        turns = np.zeros(len(q))  # whole ones, which continuous joints need not make
+        turns[self._addresses] = way - self._robot_model.wrapped(way.tolist())
+        knots *= rate ** np.arange(3)[:, None]
+        knots[:, 0] += turns
+        shifted = tuple(s._replace(until=s.until / rate, ends=s.ends + turns) for s in stretches)
+        return self._route(Planned(plan.times / rate, knots, shifted))
+
+    def _nearest(self, request: PlanRequest, leg: Leg) -> Leg:
+        """Returns the leg from the nearest point of the part that the robot has just passed."""
+        plan, here = leg.route.plan, request.q[self._addresses]
+        earliest = _UNDER_WAY * plan.knots[0, 1].any()
+        times = np.maximum(leg.progress - np.arange(0.0, LOOK_AHEAD, 1e-3), earliest)
+        apart = abs(plan.at(times[: 1 + math.ceil(1e3 * leg.progress)])[0] - here).max(axis=1)
+        nearest = int(apart.argmin())
+        if not apart[nearest] <= LEAD_IN:
+            where = "its path" if request.course else "the start of the trajectory"
+            message = f"a joint is {apart[nearest]:.3g} rad or m away from {where}"
+            raise NotPlanned(PlanStatus.CANNOT_FOLLOW, message)
+        return Leg(leg.route, times.item(nearest))
+
+    def _rejoined(self, request: PlanRequest, leg: Leg) -> list[Leg]:
+        """Returns the legs that go on along a fixed path, after a short move back onto it."""
+        leg, motion = self._nearest(request, leg), self._in_model(leg.route, request.q)
+        if (is_clear := self._is_clear(motion, leg.progress)) is None:
+            raise NotPlanned(PlanStatus.CANNOT_FOLLOW, "its path was not proved clear in time")
+        if not is_clear:
+            raise _Blocked(PlanStatus.NO_WAY_FOUND, "its path is not clear of obstacles")
+        point = motion.at(leg.progress)[0][0]
+        if abs(point - request.q)[self._addresses].max() < SAME_PLACE:
+            return [leg]
+        with self._under(*assumptions(leg.route, leg.progress, leg.progress)):
+            lead_in = self._planner.to_joints(request.q, point, **self._scales(request))
+        if lead_in.trajectory is None:
+            raise NotPlanned(lead_in.status, lead_in.message)
+        return [Leg(self._route(lead_in.trajectory)), leg]
+
+
+def _contacts(assumed: Assumed | None) -> Assumed | None:
+    """Returns the contacts and the margin of a stretch, without the places of parts and fingers."""
+    return assumed and Assumed((), assumed.touching, assumed.resting, assumed.margin)
+
+
+def _start(request: PlanRequest) -> dict[str, Any]:
+    """Returns the planner's arguments for a start in motion."""
+    if request.rates is None:
+        return {}
+    velocity, acceleration = request.rates
+    return {"velocity": velocity, "acceleration": acceleration, "hurry_after": REPLANNING_TIME}

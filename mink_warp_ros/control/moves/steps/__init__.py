@@ -1,0 +1,1 @@
+"""What a move does while the arm rests: grippers, edits of the scene, and waits."""
