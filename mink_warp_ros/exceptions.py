@@ -11,6 +11,9 @@ def choices(names: Iterable[str]) -> str:
 class MinkWarpError(Exception):
     """The base of this package's errors. Its message is one line that names the cause."""
 
+    segment: int | None = None
+    """The index of the segment at fault, if the error is about one of a sequence."""
+
 
 class InvalidArgument(MinkWarpError, ValueError):
     """A shape, option or combination of arguments that cannot work."""

@@ -39,7 +39,7 @@ class Attachments(Obstacles):
 
         The obstacle may then touch that link, the links welded to it, and those in `touching`.
         """
-        self._reattach(name, self._hold(link, touching), q, world)
+        self._reattach(name, self.hold(link, touching), q, world)
 
     def detach(self, name: str, q: Any, world: Any = None) -> None:
         """Detaches an obstacle, and leaves it where it is at q."""
@@ -47,7 +47,7 @@ class Attachments(Obstacles):
 
     def fix(self, name: str, link: str, touching: Iterable[str] = ()) -> None:
         """Attaches a tool in all worlds: the obstacle's pose is read as relative to the link."""
-        hold = self._hold(link, touching)
+        hold = self.hold(link, touching)
         with self.edit():
             item = named_item(self._current(), name)
             poses = item.entries.poses if item.entries else [item.pose]
@@ -128,7 +128,8 @@ class Attachments(Obstacles):
             raise InvalidArgument(f"{name!r} is both a link and an obstacle: rename the obstacle")
         return name if name in now.items else links.index(name)
 
-    def _hold(self, link: str, touching: Iterable[str]) -> Hold:
+    def hold(self, link: str, touching: Iterable[str]) -> Hold:
+        """Returns the attachment that `attach` would make, for a planner's private snapshots."""
         robot, model = self._robot, self._robot.model
         frame = find_frame(model, link, "body" if link in frame_names(model, "body") else None)
         names = [touching] if isinstance(touching, str) else touching

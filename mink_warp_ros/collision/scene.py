@@ -17,6 +17,7 @@ from ..exceptions import InvalidArgument
 from ..limits import Limit
 from ..model import units
 from ..model.files.packages import Packages, PathLike
+from ..model.files.srdf_states import read_semantics
 from ..model.kinematics import Kinematics
 from ..runtime.inputs import numbers
 from ..runtime.kernels import traced
@@ -78,6 +79,10 @@ class CollisionScene(Attachments):
         self._selection = PairSelection(
             model, srdf, ignore, xacro_args, package_dirs, max_obstacles > 0
         )
+        self.named_states = (
+            {} if srdf is None else read_semantics(model, srdf, xacro_args, package_dirs).states
+        )
+        """The SRDF's `<group_state>`s: joint positions by name, for each state's name."""
         self._robot = self._selection.robot
         self.protected_joints = self._selection.protected_joints
         """The independent hinges and slides whose position changes a distance that is checked."""
@@ -160,7 +165,13 @@ class CollisionScene(Attachments):
         return out if np.ndim(q) == 2 else out[0]
 
     def clearance(
-        self, q: Any, out: np.ndarray | None = None, *, stretched: bool = False, exact: bool = False
+        self,
+        q: Any,
+        out: np.ndarray | None = None,
+        *,
+        stretched: bool = False,
+        exact: bool = False,
+        joints: Iterable[str | int] | None = None,
     ) -> Any:
         """Returns the least signed distance in metres, at one q or at each of (n, nq) rows.
 
@@ -173,13 +184,14 @@ class CollisionScene(Attachments):
                 result can be compared with `margin`. A pair has its own from `set_margin`, or
                 because its links are built close together.
             exact: Measure a concave link's triangles at any distance, and never just its hull.
+            joints: As in `nearest`.
         """
         q = q.numpy() if hasattr(q, "numpy") else q
         rows = self._rows(q)
         out = np.empty(len(rows), np.float32) if out is None else out
         if not isinstance(out, np.ndarray) or (out.shape, out.dtype) != ((len(rows),), np.float32):
             raise InvalidArgument(f"out must be a float32 array of shape ({len(rows)},)")
-        options = self._options[int(bool(stretched)), int(bool(exact))]
+        options = self._options_for(joints, stretched, exact)
         self._least.run(
             {"q": rows, "out": out, "pair": self._no_pair, "options": options}, len(rows)
         )
@@ -197,13 +209,8 @@ class CollisionScene(Attachments):
                 smallest fraction of its own margin left, which is the one that blocks.
             joints: Consider only the pairs that these joints, or their mimic joints, can move.
         """
-        tree, words = self._tables.joints, self._every_dof
-        if joints is not None:
-            named = tree.independent(joints)
-            dofs = [dof for j in tree if (j.leader or j) in named for dof in j.dofs]
-            words = dof_words(self.model.nv, dofs)
         out, pair = np.empty(1, np.float32), np.empty((1, 2), np.float32)
-        options = np.array([*words, bool(stretched), False], np.int32)
+        options = self._options_for(joints, stretched, False)
         with self.frozen() as snapshot:
             self._least.run(
                 {"q": self._one_row(q), "out": out, "pair": pair, "options": options}, 1
@@ -229,6 +236,17 @@ class CollisionScene(Attachments):
     def touching(self, q: Any) -> list[Touch]:
         """Returns the pairs of non-adjacent links that touch at one q, checked or not."""
         return self._selection.touching(self._finite_row(q), self.geom_pairs)
+
+    def _options_for(
+        self, joints: Iterable[str | int] | None, stretched: bool, exact: bool
+    ) -> np.ndarray:
+        """Returns the table "options" of `_least`."""
+        if joints is None:
+            return self._options[int(bool(stretched)), int(bool(exact))]
+        tree = self._tables.joints
+        named = tree.independent(joints)
+        dofs = [dof for j in tree if (j.leader or j) in named for dof in j.dofs]
+        return np.array([*dof_words(self.model.nv, dofs), bool(stretched), bool(exact)], np.int32)
 
     def _finite_row(self, q: Any) -> np.ndarray:
         row = self._one_row(q)[0]

@@ -104,6 +104,13 @@ class JointGroup:
         group.ranges = [r for r in self.ranges if r.joint in joints]
         return group
 
+    def with_joints(self, joints: Iterable[Joint]) -> "JointGroup":
+        """Returns a group of any independent joints, under the same stated limits."""
+        group = copy.copy(self)
+        vars(group).pop("ranges", None)
+        group._set_joints(joints)
+        return group
+
     @cached_property
     def ranges(self) -> list[JointRange]:
         """Returns the range of each hinge and slide of the group, in the group's order."""

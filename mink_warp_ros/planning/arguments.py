@@ -15,10 +15,22 @@ from ..trajectory import Trajectory
 from .space import Space
 from .stretches import Planned, stretches_of
 
+ANY_TILT = 3.0  # a chord of the unit sphere is at most 2
 _LEAST_TILT, _MOST_TILT = 1e-3, 3.15  # rad; 3.15 admits π however the caller has rounded it
 _FURTHEST = 1e6  # rad or m; the largest coordinate that is accepted
 _SAME = 1e-4  # rad or m by which a joint that is not planned may differ between start and goal
 _CUBIC = 1e-4  # rad or m by which a piece may differ from the cubic that the proof covers
+
+
+def read_scale(scale: Any, name: str) -> float:
+    """Returns a share of some limits."""
+    return read_number(scale, name, 1e-3, 1.0)
+
+
+def read_level(keep_level: Any) -> float:
+    """Returns `keep_level` as `Conditions.level`."""
+    angle = math.pi if keep_level is None else read_tilt(keep_level)
+    return 2.0 * math.sin(0.5 * angle) if angle < math.pi else ANY_TILT
 
 
 def read_tilt(keep_level: Any) -> float:
@@ -75,6 +87,11 @@ def read_goal(space: Space, q0: np.ndarray, q1: Any) -> tuple[np.ndarray, np.nda
     return q1[space.entries], np.zeros(space.n, bool)
 
 
+def named_frames(given: Mapping, frames: Sequence[str]) -> np.ndarray:
+    """Returns flags for the frames that are keys of `given`, which may have no others."""
+    return _flags(given, frames, "frame of this planner", InvalidFrame)
+
+
 def _flags(given: Mapping, names: Sequence[str], kind: str, error: type[Exception]) -> np.ndarray:
     """Returns for each name whether it is a key of `given`. Raises `error` for any other key."""
     if not given:
@@ -106,7 +123,7 @@ def read_trajectory(space: Space, trajectory: Any) -> Planned:
     """Returns the planned joints' columns of a trajectory, with its stretches.
 
     Raises `InvalidArgument` for one that a proof would not cover: its pieces must be cubics, and no
-    other joint may move.
+    other joint may move, except in a `Grip`.
     """
     if not isinstance(trajectory, Trajectory):
         raise InvalidArgument(f"expected a Trajectory, not {type(trajectory).__name__}")
@@ -122,15 +139,16 @@ def read_trajectory(space: Space, trajectory: Any) -> Planned:
     own = Trajectory(times, knots[..., space.entries])
     if not own.misses_of_cubics()[0] <= _CUBIC:
         raise InvalidArgument("the trajectory's pieces are not cubics, as a planned one's are")
-    if space.held:
-        others = knots[..., [entry for entry, _ in space.held]]
+    whole = trajectory if isinstance(trajectory, Planned) else Trajectory(times, knots)
+    gripped = {i for each in stretches_of(whole) if each.assumed for i, _ in each.assumed.joints}
+    if held := [(entry, name) for entry, name in space.held if entry not in gripped]:
+        others = knots[..., [entry for entry, _ in held]]
         others[:, 0] -= others[0, 0]
         for i in np.flatnonzero(~(abs(others) <= _SAME).all(axis=(0, 1))):
             raise InvalidArgument(
-                f"the trajectory moves joint {space.held[i][1]!r}, which is not planned: "
+                f"the trajectory moves joint {held[i][1]!r}, which is not planned: "
                 "add it to 'joints'"
             )
-    whole = trajectory if isinstance(trajectory, Planned) else Trajectory(times, knots)
     stretches = (each._replace(ends=each.ends[:, space.entries]) for each in stretches_of(whole))
     return Planned(own.times, own.knots, tuple(stretches))
 
@@ -152,7 +170,7 @@ def read_poses(poses: Any, solver: PoseSolver) -> tuple[np.ndarray, np.ndarray]:
     frames, width = solver.frames, solver.descent.pose_width
     if not isinstance(poses, Mapping):
         return _pose_rows(pose_values(poses), len(frames), width), np.ones(len(frames), bool)
-    given = _flags(poses, frames, "frame of this planner", InvalidFrame)
+    given = named_frames(poses, frames)
     own = {name: _pose_rows(pose_values(rows), 1, width) for name, rows in poses.items()}
     if len({len(rows) for rows in own.values()}) > 1:
         counts = ", ".join(f"{len(rows)} for {name!r}" for name, rows in own.items())

@@ -62,13 +62,7 @@ class PoseSolutions:
         if count := np.count_nonzero(results[0] < math.inf):
             best = results.take(results[0].argsort(kind="stable")[:count], axis=1)
             return Candidates(best[5:].T, best[1])
-        distance, chord = np.sqrt(results[3:5, results[2].argsort()[0]])
-        angle = 2.0 * math.asin(min(0.5 * chord, 1.0))
-        raise NotPlanned(
-            PlanStatus.OUT_OF_REACH,
-            f"the pose is out of reach: the closest that was found is "
-            f"{distance:.3g} m and {angle:.3g} rad off",
-        )
+        raise out_of_reach(results[3:5, results[2].argsort()[0]])
 
     def completed(self, conditions: Conditions, poses: np.ndarray, given: np.ndarray) -> np.ndarray:
         """Returns (..., frames, 7) poses, with the tools that are not `given` as they are at q0."""
@@ -99,6 +93,17 @@ class PoseSolutions:
         """Returns each frame's goal, with the tool offset that the call began with."""
         offsets = map(Pose.from_rows, conditions.offsets.tolist())
         return [goal._replace(offset=o) for goal, o in zip(self.solver.descent.goals, offsets)]
+
+
+def out_of_reach(misses: np.ndarray, what: str = "the pose is") -> NotPlanned:
+    """Returns the failure for an attempt's squared distance and chord from its pose."""
+    distance, chord = np.sqrt(misses)
+    angle = 2.0 * math.asin(min(0.5 * chord, 1.0))
+    return NotPlanned(
+        PlanStatus.OUT_OF_REACH,
+        f"{what} out of reach: the closest that was found is "
+        f"{distance:.3g} m and {angle:.3g} rad off",
+    )
 
 
 class PoseGoal:
@@ -149,4 +154,22 @@ class JointGoal:
         return self._space.limbs.held_for_joints((way > _SAME) & ~conditions.held)
 
 
-Goal = PoseGoal | JointGoal
+class ChosenGoal:
+    """Some solutions of a pose, which a sequence has chosen for what follows them."""
+
+    rounds, brief_rounds = 1, 1  # as in `PoseGoal`
+
+    def __init__(self, space: Space, candidates: Candidates) -> None:
+        self._space, self._candidates = space, candidates
+
+    def candidates(self, conditions: Conditions, round_: int) -> Candidates:
+        return self._candidates
+
+    def idle_joints(self, conditions: Conditions) -> np.ndarray:
+        """Returns (n,) flags for the joints of the limbs that no candidate moves."""
+        x0 = conditions.q0[self._space.entries]
+        moves = (abs(self._candidates.x - x0) > _SAME).any(axis=0)
+        return self._space.limbs.held_for_joints(moves & ~conditions.held)
+
+
+Goal = PoseGoal | JointGoal | ChosenGoal

@@ -18,13 +18,16 @@ from ..collision.snapshot.schema import CHECK
 from ..runtime.cancel import is_stopped, run_stoppably
 from ..runtime.kernels import traced
 from ..trajectory import Trajectory
+from .assumptions import STAND_IN, Scenes
+from .clearance import first_contact
 from .kernel.layout import Exchange, Mode, Report, Request, Span
 from .kernel.pipeline import Pipeline
 from .mounting_plane import MountingPlanes
 from .result import PlanStatus
 from .space import Space
-from .stretches import USUAL, Batch, Planned, Proof, Reach, Stretch, batches, stretches_of
+from .stretches import USUAL, Batch, Planned, Proof, Reach, Stretch, alike, batches, stretches_of
 
+NO_OFFSET = (*np.eye(3).flat, 0.0, 0.0, 0.0)  # a row of `Conditions.offsets`
 _DEADLINE = Request._fields.index("deadline")
 
 
@@ -46,6 +49,7 @@ class Conditions(NamedTuple):
     listen: float = math.inf  # from when launches go to a worker, so that Ctrl-C is heard
     share: float = 1.0  # the fraction of each margin that a proof asks for
     searches: float = math.inf  # how many may find no way before the move is given up
+    scenes: Scenes | None = None  # for stretches that have assumptions
 
     def within(self, share: float) -> "Conditions":
         """Returns the conditions for a first try, in that fraction of the time that is left."""
@@ -85,20 +89,21 @@ class Launcher:
         assert self.scene
         joints = [joint.id for joint in self.space.group.joints]
         distance, a, b = self.scene.nearest(q, stretched=True, joints=joints)
-        return distance, f"{a!r} and {b!r}"
+        return distance, _named(a, b)
 
-    def cause_at(self, conditions: Conditions, x: np.ndarray, pair: str = "") -> str:
-        """Returns a clause on why a proof failed at the point x. `pair` is `Proof.pair`."""
+    def cause_at(self, conditions: Conditions, x: np.ndarray, proof: Proof) -> str:
+        """Returns a clause on why a proof failed at the point x."""
         if self.is_late(conditions.deadline):
             return "the timeout passed"
         q = self.space.configuration(x, conditions.q0)
         tilt = self.space.tilt(q, conditions.upright, conditions.up)
         if tilt > 0.99 * conditions.level or not self.scene:
             return "the tool tilts by more than keep_level"
-        distance, nearest = self.nearest_pair(q)
+        with self.scene.as_in(proof.seen or self.scene.snapshot):
+            distance, nearest = self.nearest_pair(q)
         if distance <= 0.0:
             return f"{nearest} collide"
-        return f"{pair or nearest} collide, or come within the margin"
+        return f"{proof.pair or nearest} collide, or come within the margin"
 
     def is_late(self, limit: float) -> bool:
         """Returns whether a time of `Conditions` has passed. After a stop, all have."""
@@ -143,7 +148,33 @@ class Launcher:
 
         The pieces are proved in order. `stretches` are by default the motion's own.
         """
-        stretches, times = stretches or stretches_of(motion), motion.times
+        stretches, scene = stretches or stretches_of(motion), self.scene
+        if not (scene and conditions.scenes and any(each.assumed for each in stretches)):
+            return self._prove(conditions, motion, stretches, between)
+        for part, span in alike(motion, stretches, between):
+            assumed, q0 = part.stretches[0].assumed, conditions.q0.copy()
+            for entry, position in assumed.joints if assumed else ():
+                q0[entry] = position
+            with scene.as_in(seen := conditions.scenes.snapshot(assumed)):
+                if assumed and assumed.gripping:
+                    q1 = self.space.configuration(part.knots[-1, 0], q0)
+                    pair = first_contact(scene, self.space.group, q1, dict(assumed.gripping))
+                    proof = Proof(False, span[0], _named(*pair)) if pair else Proof(True, span[1])
+                else:
+                    proof = self._prove(conditions._replace(q0=q0), part, part.stretches, span)
+            if not proof.clear:
+                return proof._replace(seen=seen)
+        return Proof(True, min(between[1], float(motion.times[-1])))
+
+    def _prove(
+        self,
+        conditions: Conditions,
+        motion: Trajectory,
+        stretches: Sequence[Stretch],
+        between: Sequence[float],
+    ) -> Proof:
+        """Returns the same in the scene as it is, whatever the stretches assume."""
+        times = motion.times
         rows = np.column_stack([times, motion.knots.reshape(len(times), -1)])
         if len(rows) == 1:  # A motion that stands still is proved as one piece of 1 s.
             rows = rows.repeat(2, axis=0)
@@ -190,7 +221,7 @@ class Launcher:
             return ""
         snapshot = self.scene.snapshot
         a, b = snapshot.names(int(CHECK.read(snapshot.packed.checks, "moving")[check]), other)
-        return f"{a!r} and {b!r}"
+        return _named(a, b)
 
     def _launch(self, conditions: Conditions) -> Report:
         """Run the kernel. A search's length is unknown, but most are too short to need Ctrl-C.
@@ -225,3 +256,8 @@ class Launcher:
             turns = math.tau * np.trunc(x0 / math.tau) * self.space.continuous
             memory.q0[:, self.space.entries] -= turns
         return turns
+
+
+def _named(a: str, b: str) -> str:
+    """Returns the names of a pair, for a message. A part's stand-in goes by the part's name."""
+    return f"{a.removeprefix(STAND_IN)!r} and {b.removeprefix(STAND_IN)!r}"

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property, partial
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -14,8 +14,9 @@ import mujoco
 import numpy as np
 
 from ..collision import CollisionScene
+from ..collision.snapshot.snapshot import Snapshot
 from ..configuration import check_size
-from ..exceptions import InvalidArgument, InvalidFrame, InvalidTarget, choices
+from ..exceptions import InvalidArgument, InvalidFrame, InvalidTarget
 from ..model.files.joint_limits_yaml import JointLimits, read_joint_limits
 from ..model.frames import find_frame
 from ..model.group import JointGroup
@@ -26,23 +27,29 @@ from ..runtime.inputs import numbers
 from ..trajectory import Trajectory
 from . import arguments as args
 from . import batch, point_to_point
-from .cartesian.planner import CartesianPlanner
-from .clearance import least_distance
-from .goals import JointGoal, PoseGoal, PoseSolutions
+from .assumptions import Assumed, Placed, Scenes
+from .goals import JointGoal
 from .kernel.layout import Mode
-from .launcher import Conditions, Launcher
-from .result import FOUND, MotionResult, NotPlanned, PathResult, PlanStatus
+from .launcher import NO_OFFSET, Conditions, Launcher
+from .result import MotionResult, NotPlanned, PathResult, PlanStatus
+from .sequence.contacts import note_contacts
+from .sequence.job import Job, State, Step
+from .sequence.legs import Leg, read_legs
+from .sequence.moves import Move
+from .sequence.outcome import outcome
+from .sequence.paths import Along
+from .sequence.resuming import rest_of
+from .sequence.search import steps_of
+from .sequence.segments import Line, Segment, ToJoints, ToPose
+from .sequence.tooling import Toolbox
 from .space import Space, planned_group, planned_scene
-from .stretches import Planned, Stretch, stretches_of, with_ends
+from .stretches import under_way, with_ends
 from .timing.limits import INSIDE, rate_limits
-from .timing.timed_move import plan_move
 
 _IMPROVE_UNTIL = 0.6  # of the timeout; after that, a result is no longer improved
 _GIVE_UP = 0.9  # of the timeout; the rest is for the answer
 _MOST_EFFORT = 100.0
-_ANY_TILT = 3.0  # a chord of the unit sphere is at most 2
 _UP = (0.0, 0.0, 1.0)
-_NO_OFFSET = (*np.eye(3).flat, 0.0, 0.0, 0.0)  # a row of `Conditions.offsets`
 _SOLVER_OPTIONS = ("offset", "position_tolerance", "orientation_tolerance", "seed")
 _BY_ROW = ("velocity", "acceleration", "upright")  # options that may differ between rows
 _FIXED = ("model", "frames", "joints", "limbs", "group", "collisions")
@@ -119,7 +126,8 @@ class MotionPlanner:
         self._space = Space(group, tools)
         self.collisions = planned_scene(model, collisions)
         self._launcher = Launcher(self._space, self.collisions)
-        self._solutions = PoseSolutions(self._space, self._solver)
+        self._toolbox = Toolbox(self._launcher, self._solver)
+        self._none_held = np.zeros(self._space.n, bool)
         self.group, self.joints = group, list(group.names)
         self.limbs = tuple(tuple(compress(self.joints, mask)) for mask in self._space.limbs.masks)
         self.position_tolerance = position_tolerance
@@ -138,12 +146,9 @@ class MotionPlanner:
         elif name in _SOLVER_OPTIONS:
             setattr(self._solver, name, value)
             value = getattr(self._solver, name)
-            rows = self._solver.options.offsets or _NO_OFFSET * len(self.frames)
+            rows = self._solver.options.offsets or NO_OFFSET * len(self.frames)
             self._offsets = np.reshape(rows, (-1, 12))
         super().__setattr__(name, value)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_tool_paths"}
 
     def set_limits(
         self, max_velocity: Any = None, max_acceleration: Any = None, max_jerk: Any = None
@@ -155,14 +160,14 @@ class MotionPlanner:
     def compile(self, *, poses: bool = True, lines: bool = True) -> None:
         """Compile the kernels now, and not in the first calls. Other threads may plan meanwhile.
 
-        `lines=False` leaves out what only `along` needs, and `poses=False` then also what `to_pose`
-        needs. What is left serves `to_joints`, `find_path` and `is_clear`.
+        `lines=False` leaves out what only `along` and `through` need, and `poses=False` then also
+        what `to_pose` needs. What is left serves `to_joints`, `find_path` and `is_clear`.
         """
         self._launcher.compile()
         if poses or lines:
-            self._solutions.compile(self._solver.options.precision)
+            self._toolbox.usual.solutions.compile(self._solver.options.precision)
         if lines:
-            self._tool_paths.compile()
+            self._toolbox.compile()
 
     def find_path(
         self, q0: Any, q1: Any, *, keep_level: float | None = None, up: Any = _UP
@@ -174,13 +179,14 @@ class MotionPlanner:
         goal = JointGoal(self._space, x1)
         search = partial(point_to_point.search, self._launcher, mode=Mode.PATH, goal=goal)
         try:
-            point_to_point.check_ranges(self._space, q0[self._space.entries], x1)
+            point_to_point.check_ranges(self._space.group, q0[self._space.entries], x1)
             with self._frozen():
                 path, remark = self._launcher.mounting.prefer(conditions, search)
         except NotPlanned as failure:
             return PathResult(False, str(failure), None, failure.status)
         q = self._space.group.configurations(path.knots[:, 0], q0)
-        return PathResult(True, _remarked("a path was found", remark), q, PlanStatus.SUCCESS)
+        message = f"a path was found, but {remark}" if remark else "a path was found"
+        return PathResult(True, message, q, PlanStatus.SUCCESS)
 
     def to_joints(
         self,
@@ -215,12 +221,9 @@ class MotionPlanner:
         """
         q0 = args.read_q(self._space, q0, "q0")
         rates = args.read_rates(self._space, velocity, acceleration)
-        x1, held = args.read_goal(self._space, q0, q1)
         scales = speed_scale, acceleration_scale
-        conditions = self._begin(q0, held, keep_level, up, upright, *scales, hurry_after)
-        goal = JointGoal(self._space, x1)
-        plan = partial(plan_move, self._launcher, conditions, goal, rates, self._most)
-        return self._result(q0, plan, x1=x1)
+        conditions = self._begin(q0, self._none_held, keep_level, up, upright, *scales, hurry_after)
+        return self._plan(conditions, Move(Leg(ToJoints, q1)), rates)
 
     def to_pose(
         self,
@@ -251,12 +254,10 @@ class MotionPlanner:
         if len(poses) != 1:
             raise InvalidTarget(f"to_pose takes one pose for each frame, not {len(poses)}")
         self.compile(lines=False)
-        goal = PoseGoal(self._solutions, poses[0], given)
-        held = self._space.limbs.held_for_frames(given)
         scales = speed_scale, acceleration_scale
-        conditions = self._begin(q0, held, keep_level, up, upright, *scales, hurry_after)
-        plan = partial(plan_move, self._launcher, conditions, goal, rates, self._most)
-        return self._result(q0, plan, given)
+        conditions = self._begin(q0, self._none_held, keep_level, up, upright, *scales, hurry_after)
+        leg = Leg(ToPose, poses, given, tooling=self._toolbox.usual)
+        return self._plan(conditions, Move(leg), rates)
 
     def to_joints_batch(self, q0: Any, q1: Any, **options: Any) -> list[MotionResult]:
         """Returns `to_joints` for each row, planned on all threads. Row i sees world i.
@@ -306,11 +307,87 @@ class MotionPlanner:
         q0 = args.read_q(self._space, q0, "q0")
         speed = read_number(speed, "speed", 1e-5)
         poses, given = args.read_poses(poses, self._solver)
-        self.compile()
-        held = self._space.limbs.held_for_frames(given)
-        conditions = self._begin(q0, held, keep_level, up, upright, speed_scale, acceleration_scale)
-        poses = self._solutions.completed(conditions, poses, given)
-        return self._result(q0, lambda: self._tool_paths.plan(conditions, poses, speed), given)
+        self.compile(lines=False)
+        self._toolbox.usual.paths.compile()
+        scales = speed_scale, acceleration_scale
+        conditions = self._begin(q0, self._none_held, keep_level, up, upright, *scales)
+        leg = Leg(Line, poses, given, speed=speed, tooling=self._toolbox.usual)
+        return self._plan(conditions, Along(leg))
+
+    def through(
+        self,
+        q0: Any,
+        segments: Iterable[Segment],
+        *,
+        velocity: Any = None,
+        acceleration: Any = None,
+        keep_level: float | None = None,
+        up: Any = _UP,
+        upright: Any = None,
+        speed_scale: float = 1.0,
+        acceleration_scale: float = 1.0,
+        hurry_after: float | None = None,
+        timeout: float | None = None,
+    ) -> MotionResult:
+        """Returns one motion through a sequence of segments, with poses that suit all of them.
+
+        The scene is not edited. The other keywords are as in `to_joints`, and apply to the segments
+        that have no value of their own. A start in motion needs a `ToPose` or a `ToJoints` first.
+
+        Args:
+            timeout: Seconds for the whole call. The planner's own starts anew at each segment.
+        """
+        q0, legs = args.read_q(self._space, q0, "q0"), read_legs(self._toolbox, segments)
+        rates = args.read_rates(self._space, velocity, acceleration)
+        if rates is not None and not legs[0].is_free:
+            raise InvalidArgument("a start in motion needs a ToPose or a ToJoints first")
+        timeout = math.inf if timeout is None else read_number(timeout, "timeout", 1e-6)
+        self._compile_for(legs)
+        options = keep_level, up, upright, speed_scale, acceleration_scale, hurry_after
+        conditions = self._begin(q0, self._none_held, *options, min(timeout, self.timeout))
+        with self._frozen() as snapshot:
+            job = self._job(conditions, snapshot, timeout=_GIVE_UP * timeout)
+            if snapshot:
+                note_contacts(self._space, job.scenes, legs)
+            result = outcome(job, steps_of(legs), State(q0, conditions.upright, rates))
+        result._options = options[:-1]
+        return result
+
+    def check(self, segments: Iterable[Segment]) -> None:
+        """Raises what `through` would for the segments' own values. It does not read the scene."""
+        read_legs(self._toolbox, segments)
+
+    def resume(
+        self,
+        motion: MotionResult,
+        time: float,
+        q0: Any = None,
+        *,
+        velocity: Any = None,
+        acceleration: Any = None,
+        hurry_after: float | None = None,
+    ) -> MotionResult:
+        """Returns the rest of a sequence from a time of its motion, planned anew in the scene.
+
+        It keeps the poses that were chosen, and the segments' indices. A planned way that is under
+        way starts anew from q0 and the rates. Any other segment goes on as it was, if it is clear.
+
+        Args:
+            motion: A result of this planner's `through` or `resume`.
+            q0: Where the robot is. By default, it is in the motion's own state at that time.
+        """
+        if not isinstance(motion, MotionResult) or motion._options is None:
+            raise InvalidArgument("motion must be a result of through or resume")
+        if motion.timeline.toolbox is not self._toolbox:
+            raise InvalidArgument("motion must be a result of this same planner")
+        q0 = None if q0 is None else args.read_q(self._space, q0, "q0")
+        rates = args.read_rates(self._space, velocity, acceleration)
+        steps, start, done = rest_of(motion.timeline, read_number(time, "time", 0.0), q0, rates)
+        conditions = self._begin(start.q, self._none_held, *motion._options, hurry_after)
+        with self._frozen() as snapshot:
+            result = outcome(self._job(conditions, snapshot, start.parts), steps, start, done)
+        result._options = motion._options
+        return result
 
     def is_clear(
         self,
@@ -341,14 +418,20 @@ class MotionPlanner:
         q1 = args.read_q(space, trajectory.knots[-1, 0] if q1 is None else q1, "q1")
         share = read_number(margin_scale, "margin_scale", 0.1, 1.0)
         timeout = None if timeout is None else read_number(timeout, "timeout", 1e-6)
-        conditions = self._begin(q0, np.zeros(space.n, bool), timeout=timeout)._replace(share=share)
+        conditions = self._begin(q0, self._none_held, timeout=timeout)._replace(share=share)
         between = args.read_interval(between)
         stretches = with_ends(motion, q0[space.entries], q1[space.entries], between[0])
-        return self._launcher.prove(conditions, motion, stretches, between).clear
+        assumed = stretches[under_way(stretches, between[0])].assumed
+        with self._frozen() as snapshot:
+            scenes = snapshot and Scenes(snapshot, assumed.parts if assumed else ())
+            conditions = conditions._replace(scenes=scenes)
+            return self._launcher.prove(conditions, motion, stretches, between).clear
 
-    @cached_property
-    def _tool_paths(self) -> CartesianPlanner:
-        return CartesianPlanner(self._launcher, self._solutions)
+    def scene_under(self, assumed: Assumed | None) -> Snapshot:
+        """Returns the scene as it is now, with what a stretch of a sequence assumes of it."""
+        if not self.collisions:
+            raise InvalidArgument("this planner checks no collisions")
+        return Scenes(self.collisions.snapshot).snapshot(assumed)
 
     def _batch(
         self, plan: Callable[..., MotionResult], q0: Any, goal: dict[str, Any], **options: Any
@@ -357,7 +440,7 @@ class MotionPlanner:
         space, own = self._space, {"q0": q0}
         inspect.signature(plan).bind(q0, **goal, **options)  # It names an unknown keyword.
         own |= {k: v for k in _BY_ROW if (v := options.pop(k, None)) is not None}
-        self._begin(self.model.qpos0, np.zeros(space.n, bool), **options)
+        self._begin(self.model.qpos0, self._none_held, **options)
         for name, value in own.items():
             rows = numbers(value, name, InvalidArgument)
             is_short = name in ("velocity", "acceleration") and rows.shape[-1:] == (space.n,)
@@ -383,11 +466,9 @@ class MotionPlanner:
         timeout: float | None = None,
     ) -> Conditions:
         """Returns a call's conditions. The clock starts only once the kernel is compiled."""
-        level = _ANY_TILT
-        if keep_level is not None and args.read_tilt(keep_level) < math.pi:
-            level = 2.0 * math.sin(0.5 * keep_level)
-        speed = read_number(speed_scale, "speed_scale", 1e-3, 1.0)
-        acceleration = read_number(acceleration_scale, "acceleration_scale", 1e-3, 1.0)
+        level = args.read_level(keep_level)
+        speed = args.read_scale(speed_scale, "speed_scale")
+        acceleration = args.read_scale(acceleration_scale, "acceleration_scale")
         limits = self._planned_limits
         if speed < 1.0 or acceleration < 1.0:
             limits = limits * [[speed], [acceleration], [acceleration]]
@@ -403,46 +484,30 @@ class MotionPlanner:
         search = self.seed, self.effort, now + hurry, *times, listen
         return Conditions(q0, upright, up, held, self._offsets, limits, level, *search)
 
-    def _result(
+    def _plan(self, conditions: Conditions, step: Step, rates: Any = None) -> MotionResult:
+        """Returns the result of a sequence of one step."""
+        with self._frozen() as snapshot:
+            start = State(conditions.q0, conditions.upright, rates)
+            return outcome(self._job(conditions, snapshot), [step], start)
+
+    def _job(
         self,
-        q0: np.ndarray,
-        plan: Callable[[], tuple[Trajectory, str]],
-        given: np.ndarray | None = None,
-        x1: np.ndarray | None = None,
-    ) -> MotionResult:
-        """Returns the result of `plan`, which gives a motion and a remark if it succeeds.
+        conditions: Conditions,
+        snapshot: Snapshot | None,
+        past: Iterable[Placed] = (),
+        timeout: float = math.inf,
+    ) -> Job:
+        """Returns the job of a call. `past` is as in `Scenes`, and `timeout` is for all of it."""
+        if snapshot:
+            conditions = Conditions._make((*conditions[:-1], Scenes(snapshot, past)))
+        return Job(self._toolbox, conditions, self._most, timeout)
 
-        The goal is the point `x1`, or else poses for the frames that are flagged in `given`.
-        """
-        x0 = q0[self._space.entries]
-        try:
-            point_to_point.check_ranges(self._space, x0, x0 if x1 is None else x1)
-            with self._frozen() as snapshot:
-                motion, shortfall = plan()
-        except NotPlanned as failure:
-            hint = "" if given is None else self._held_joints_hint(given)
-            return MotionResult(False, f"{failure}{hint}", None, failure.status)
-        stretches = tuple(
-            Stretch(until, self._space.group.configurations(ends, q0), reach)
-            for until, ends, reach in stretches_of(motion)
-        )
-        whole = Planned(motion.times, self._space.group.whole_knots(motion.knots, q0), stretches)
-        result = MotionResult(True, _remarked(FOUND, shortfall), whole, PlanStatus.SUCCESS)
-        if self.collisions:
-            result._measure = partial(least_distance, self.collisions, snapshot, whole)
-        return result
-
-    def _held_joints_hint(self, given: np.ndarray) -> str:
-        """Returns a hint for a failure's message, if joints that could help were held still."""
-        drives = self._space.limbs.drives
-        shared = drives[given].any(axis=0) & drives[~given].any(axis=0)
-        if not shared.any():
-            return ""
-        return (
-            f". These joints were held still: {choices(compress(self.joints, shared))}. To use "
-            f"them, also give a pose for {choices(compress(self.frames, ~given))}"
-        )
-
-
-def _remarked(message: str, remark: str) -> str:
-    return f"{message}, but {remark}" if remark else message
+    def _compile_for(self, legs: Sequence[Leg]) -> None:
+        """Compile what some legs need. A single move needs no more than its own method."""
+        (first, *others), scene_only = legs, not legs[0].part and legs[0].speed == math.inf
+        if others or not (first.is_free and scene_only) or len(first.choices) > 1:
+            self.compile()
+            for tooling in {leg.tooling for leg in legs if leg.tooling}:
+                tooling.compile()
+        elif first.tooling:
+            first.tooling.solutions.compile(first.tooling.solver.options.precision)

@@ -10,6 +10,7 @@ from itertools import chain, count
 
 import numpy as np
 
+from ..model.group import JointGroup
 from ..model.ranges import JointRange
 from ..trajectory import Trajectory
 from .goals import Goal
@@ -25,7 +26,7 @@ _BRIEF_ITERATIONS = 3000  # of a search in one of a goal's `brief_rounds`
 _FIRST_ITERATIONS = 20_000  # of the search in the round after those; then doubled each round
 _SEED_STEP = 7919  # between rounds, so that each makes another search
 _IDLE_ROUNDS = 2  # the most rounds in which limbs that have nothing to do are held still
-_PROGRESS = [  # If the rounds fail in several ways, the latest in this list is reported.
+PROGRESS = [  # If the rounds fail in several ways, the latest in this list is reported.
     PlanStatus.OUT_OF_REACH,
     PlanStatus.NOT_LEVEL,
     PlanStatus.GOAL_COLLIDES,
@@ -34,9 +35,9 @@ _PROGRESS = [  # If the rounds fail in several ways, the latest in this list is 
 ]
 
 
-def check_ranges(space: Space, x0: np.ndarray, x1: np.ndarray) -> None:
+def check_ranges(group: JointGroup, x0: np.ndarray, x1: np.ndarray) -> None:
     """Raises `NotPlanned` if the start is out of range, or the goal is and further so."""
-    for r, start, goal in zip(space.group.ranges, x0.tolist(), x1.tolist()):
+    for r, start, goal in zip(group.ranges, x0.tolist(), x1.tolist()):
         if r.lower <= start <= r.upper and r.lower <= goal <= r.upper:
             continue
         if not r.lower - START_TOLERANCE <= start <= r.upper + START_TOLERANCE:
@@ -104,11 +105,11 @@ def _rounds(
             if isinstance(found, Planned):
                 return found
             searches -= found is PlanStatus.NO_WAY_FOUND
-            if failure is None or _PROGRESS.index(found) > _PROGRESS.index(failure.status):
+            if failure is None or PROGRESS.index(found) > PROGRESS.index(failure.status):
                 failure = _failure(launcher, conditions, found, points[0])
         hopeless = failure.status is not PlanStatus.NO_WAY_FOUND and round_ + 1 >= goal.rounds
         is_spent = searches <= 0 or launcher.is_late(conditions.deadline)
-        if hopeless or is_spent or failure.status is _PROGRESS[-1]:
+        if hopeless or is_spent or failure.status is PROGRESS[-1]:
             break
     assert failure
     raise failure

@@ -1,13 +1,19 @@
 """The results of a planner, and the exception that carries a failure to them."""
 
 import enum
+import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..exceptions import InvalidArgument
+from ..pose.inputs import read_number
 from ..trajectory import Trajectory
+
+if TYPE_CHECKING:
+    from .sequence.timeline import Timeline
 
 FOUND = "a motion was found"
 """The message of a success, unless there is more to say."""
@@ -60,10 +66,33 @@ class MotionResult(_Outcome):
     times: tuple[float, ...] = ()
     stops: tuple[float, ...] = ()
     failed_segment: int | None = None
+    _timeline: "Timeline | None" = None
+    _options: tuple[Any, ...] | None = None  # the keywords of `through`, for `resume`
     _measure: Callable[[], float] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"clearance": self.clearance}
+        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return public | {"clearance": self.clearance}
+
+    def progress(self, time: float) -> tuple[int, float]:
+        """Returns the index of the segment that is under way at a time, and the metres along it.
+
+        On a line or an arc they count from its start, also in a blend. On a planned way they are
+        those that the tool has travelled, and at a stop they are 0.
+        """
+        return self.timeline.progress(read_number(time, "time", -math.inf))
+
+    def is_free_at(self, time: float) -> bool:
+        """Returns whether `MotionPlanner.resume` would plan a new way right from this time."""
+        slot = self.timeline.slots[self.timeline.slot_at(read_number(time, "time", 0.0))]
+        return slot.piece.legs[0].is_free
+
+    @property
+    def timeline(self) -> "Timeline":
+        """The planner's own record of the motion's parts."""
+        if self._timeline is None:
+            raise InvalidArgument("this needs a successful result as the planner returned it")
+        return self._timeline
 
     @cached_property
     def clearance(self) -> float | None:

@@ -5,13 +5,17 @@ some way, which is its *reach*. Every other pair must keep its margin: see `kern
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from ..trajectory import Trajectory
+from ..collision.snapshot.snapshot import Snapshot
+from .assumptions import Assumed
 from .kernel.layout import MAX_KNOTS, MAX_STRETCHES, Span
 
 _SAME = 1e-9  # rad or m
@@ -36,6 +40,7 @@ class Stretch(NamedTuple):
     until: float  # the time at which it ends; it begins where the one before it ends
     ends: np.ndarray  # (2, n) points: a move's start and goal, or the joints at a line's two poses
     reach: Reach = USUAL
+    assumed: Assumed | None = None  # in a sequence, how the scene differs meanwhile
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +61,14 @@ class Planned(Trajectory):
 def stretches_of(motion: Trajectory, delay: float = 0.0) -> tuple[Stretch, ...]:
     """Returns a trajectory's stretches, `delay` seconds later. A plain one is a single stretch."""
     planned = motion if isinstance(motion, Planned) else Planned.between_own_ends(motion)
-    return tuple(Stretch(until + delay, ends, reach) for until, ends, reach in planned.stretches)
+    if not delay:
+        return planned.stretches
+    return tuple(Stretch(until + delay, *rest) for until, *rest in planned.stretches)
+
+
+def under_way(stretches: Sequence[Stretch], time: float) -> int:
+    """Returns the index of the stretch that holds a time."""
+    return bisect_right(stretches, time, hi=len(stretches) - 1, key=lambda each: each.until)
 
 
 def with_ends(motion: Planned, start: np.ndarray, goal: np.ndarray, since: float) -> list[Stretch]:
@@ -65,8 +77,7 @@ def with_ends(motion: Planned, start: np.ndarray, goal: np.ndarray, since: float
     `start` replaces the start of the stretch that is under way at the time `since`.
     """
     stretches = list(motion.stretches)
-    under_way = sum(each.until <= since for each in stretches[:-1])
-    for i, side, x in ((under_way, 0, start), (-1, -1, goal)):
+    for i, side, x in ((under_way(stretches, since), 0, start), (-1, -1, goal)):
         if abs(x - motion.knots[side, 0]).max() > _SAME:
             ends = stretches[i].ends.copy()
             ends[side] = x
@@ -80,6 +91,25 @@ class Proof(NamedTuple):
     clear: bool | None  # True if all of it is allowed, False at a fault, None if the time ran out
     until: float  # the time of the fault, or else the time up to which the motion is proved
     pair: str = ""  # the names of the pair at fault; empty if the fault is a tilt
+    seen: Snapshot | None = None  # the scene at the fault, if that stretch has assumptions
+
+
+def alike(
+    motion: Trajectory, stretches: Sequence[Stretch], between: Sequence[float]
+) -> Iterator[tuple[Planned, tuple[float, float]]]:
+    """Yields the parts of a motion in which the assumptions are the same, between two times.
+
+    Each has the pieces that its stretches touch, and comes with its own two times.
+    """
+    times, start = motion.times, float(motion.times[0])
+    for _, group in groupby(stretches, lambda each: each.assumed):
+        own = tuple(group)
+        end = float(times[-1]) if own[-1] is stretches[-1] else own[-1].until
+        span = max(start, between[0]), min(end, between[1])
+        if span[0] < span[1] or len(times) == 1:
+            kept = slice(times.searchsorted(start, "right") - 1, times.searchsorted(end) + 1)
+            yield Planned(times[kept], motion.knots[kept], own), span
+        start = end
 
 
 Batch = list[tuple[Span, np.ndarray]]

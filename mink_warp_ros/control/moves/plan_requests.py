@@ -349,7 +349,7 @@ class MovePlanner:
         turns[self.addresses] = way - self._robot_model.wrapped(way.tolist())
         knots *= rate ** np.arange(3)[:, None]
         knots[:, 0] += turns
-        shifted = tuple(Stretch(end / rate, ends + turns, reach) for end, ends, reach in stretches)
+        shifted = tuple(Stretch(end / rate, ends + turns, *rest) for end, ends, *rest in stretches)
         return self._route(Planned(plan.times / rate, knots, shifted))
 
     def _rejoined(self, request: PlanRequest, leg: Leg) -> Plan:

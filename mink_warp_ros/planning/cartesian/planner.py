@@ -1,8 +1,10 @@
 """Plans a tool path: chooses a start, follows the lines, times and proves that."""
 
+import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from glass_kernels import banded
 
 from ...trajectory import Trajectory
 from .. import point_to_point
+from ..assumptions import Assumed
 from ..goals import PoseSolutions
 from ..launcher import Conditions, Launcher
 from ..result import NotPlanned, PlanStatus
@@ -28,11 +31,24 @@ _AHEAD = 2e-3  # metres beyond a failure at which the path is looked at for its 
 _APPROACH_ITERATIONS = 20_000  # of the search for a way to the first pose
 
 
-class _Stopped(Exception):
+Dictated = Callable[[np.ndarray, np.ndarray], Sequence[tuple[np.ndarray, Assumed | None]]]
+"""Takes the indices of k marks and a track's points there. Returns for the k − 1 stretches between
+them their `ends`, and what they assume."""
+
+
+class Stopped(Exception):
     """Ends one attempt at a distance along the path, in metres. A negative one is before it."""
 
-    def __init__(self, distance: float, cause: str) -> None:
-        self.distance, self.cause = distance, cause
+    def __init__(self, distance: float, cause: str, track: Track | None = None) -> None:
+        self.distance, self.cause, self.track = distance, cause, track
+
+
+class Followed(NamedTuple):
+    """A motion along a path, without the move that leads to it."""
+
+    motion: Planned
+    distances: np.ndarray  # metres along the path, at each knot
+    shortfall: timing.Shortfall | None
 
 
 class CartesianPlanner:
@@ -60,13 +76,21 @@ class CartesianPlanner:
         tolerance = PathTolerance.of(*solver.options.tolerances)
         x0 = conditions.q0[launcher.space.entries]
         here = self._ik.misses(conditions, x0[None], poses[:1], tolerance)
-        lines = Segments(poses, solver.descent.goals, here.positions[0], tolerance)
+        lines = Segments(poses, solver.descent.goals, here.positions[0], tolerance, speed)
         point_to_point.check_level(launcher.space, conditions)
         point_to_point.check_start(launcher, conditions)
 
         def plan(conditions: Conditions) -> tuple[Trajectory, str]:
-            ranking = StartRanking(launcher, self._ik, conditions, lines, speed)
-            return _Search(ranking, solutions, here.share[0] <= _THERE).run()
+            search = self.search(conditions, lines)
+            try:
+                followed, approach, remark = search.run(here.share[0] <= _THERE)
+            except Stopped as stopped:
+                raise _failure(launcher, conditions, lines, stopped) from None
+            if slow := followed.shortfall:
+                clause = slow.clause(f", near pose {lines.pose_near(slow.distance)}")
+                remark = f"{remark}, and {clause}" if remark else clause
+            motion = followed.motion
+            return point_to_point.joined([approach, motion]) if approach else motion, remark
 
         if len(launcher.space.limbs.masks) > 1:
             idle = solutions.idle_joints(conditions, poses[0], lines.moving_frames)
@@ -75,47 +99,90 @@ class CartesianPlanner:
                     return plan(still)
         return plan(conditions)
 
+    def search(
+        self, conditions: Conditions, lines: Segments, dictated: Dictated | None = None
+    ) -> "PathSearch":
+        """Returns the search for a way along a path."""
+        ranking = StartRanking(self._launcher, self._ik, conditions, lines)
+        return PathSearch(ranking, self._solutions, dictated)
 
-class _Search:
-    """Tries courses along one path until one works. `there` says that the tool is at its start."""
 
-    def __init__(self, ranking: StartRanking, solutions: PoseSolutions, there: bool) -> None:
-        self._ranking, self._solutions, self._there = ranking, solutions, there
+def _failure(
+    launcher: Launcher, conditions: Conditions, lines: Segments, stopped: Stopped
+) -> NotPlanned:
+    pose, cause = lines.pose_after(stopped.distance), stopped.cause
+    if launcher.is_late(conditions.deadline):
+        message = "no way along the tool path was found within the timeout"
+        message += f"; at pose {pose}, {cause}" if cause else ""
+        return NotPlanned(PlanStatus.NO_WAY_FOUND, message)
+    return NotPlanned(PlanStatus.CANNOT_FOLLOW, f"the tool path fails at pose {pose}: {cause}")
+
+
+class PathSearch:
+    """Tries courses along one path until one works."""
+
+    def __init__(
+        self, ranking: StartRanking, solutions: PoseSolutions, dictated: Dictated | None
+    ) -> None:
+        self._ranking, self._solutions, self._dictated = ranking, solutions, dictated
         self._launcher, self._conditions = ranking.launcher, ranking.conditions
-        self._lines, self._speed = ranking.lines, ranking.speed
-        self._furthest = _Stopped(-1.0, "")
+        self._lines, self._furthest = ranking.lines, Stopped(-1.0, "")
 
-    def run(self) -> tuple[Trajectory, str]:
-        """Returns the motion and a remark, or raises the failure that got furthest."""
-        for round_ in range(1 if self._there else _ROUNDS):
+    def run(self, there: bool) -> tuple[Followed, Planned | None, str]:
+        """Returns the motion, and unless the tool is `there`, a move to its start with its remark.
+
+        Raises the `Stopped` that got furthest.
+        """
+        for round_ in range(1 if there else _ROUNDS):
             with self._noting_stops():
-                for course in self._promising(round_):
+                for course in self._promising(there, round_):
                     for track in self._ranking.refined(course):
                         with self._noting_stops():
-                            return self._finish(course, track)
+                            followed = self._finish(course, track)
+                            return followed, *((None, "") if there else self._approach(track))
                     self._check_time()
-            pose, cause = self._lines.pose_after(self._furthest.distance), self._furthest.cause
             if self._launcher.is_late(self._conditions.deadline):
-                message = "no way along the tool path was found within the timeout"
-                message += f"; at pose {pose}, {cause}" if cause else ""
-                raise NotPlanned(PlanStatus.NO_WAY_FOUND, message)
-        raise NotPlanned(PlanStatus.CANNOT_FOLLOW, f"the tool path fails at pose {pose}: {cause}")
+                break
+        raise self._furthest
+
+    def from_here(self) -> Followed:
+        """Returns the motion from q0. Other courses are ranked only if the plain one is poor."""
+        course, track = self._ranking.plain()
+        if track.is_whole and not track.has_slowed:
+            with self._noting_stops():
+                return self._finish(course, track)
+        return self.run(there=True)[0]
+
+    def faults(self, track: Track, spans: np.ndarray) -> np.ndarray:
+        """Returns whether a track is not clear, for (k, 2) spans of distances along the path."""
+        chords, distances = _chords(track)
+        planned = self._by_lines(track, chords, distances)
+        untils = np.array([each.until for each in planned.stretches[:-1]])
+        faults = np.zeros(len(spans), bool)
+        for i, span in enumerate(np.interp(spans, distances, chords.times)):
+            first, last = untils.searchsorted(span).tolist()
+            start = int(untils[first - 1]) if first else 0
+            rows = slice(start, math.ceil(planned.stretches[last].until) + 1)
+            part = Trajectory(chords.times[rows], chords.knots[rows])
+            own = planned.stretches[first : last + 1]
+            faults[i] = not self._launcher.prove(self._conditions, part, own, span).clear
+        return faults
 
     @contextmanager
     def _noting_stops(self) -> Iterator[None]:
-        """Lets `_Stopped` end the block, and keeps the one that got furthest."""
+        """Lets `Stopped` end the block, and keeps the one that got furthest."""
         try:
             yield
-        except _Stopped as stopped:
+        except Stopped as stopped:
             self._furthest = max(self._furthest, stopped, key=lambda each: each.distance)
 
-    def _promising(self, round_: int) -> Iterator[Course]:
+    def _promising(self, there: bool, round_: int) -> Iterator[Course]:
         """Yields the courses whose coarse tracks are clear, and a few more: those can be wrong."""
         first = self._lines.at(np.zeros(1))[0]
         try:
-            starts = None if self._there else self._solutions.find(self._conditions, first, round_)
+            starts = None if there else self._solutions.find(self._conditions, first, round_)
         except NotPlanned:
-            raise _Stopped(-0.5, "it is out of reach") from None
+            raise Stopped(-0.5, "it is out of reach") from None
         doubtful = []
         for course, track in self._ranking.ranked(starts, round_):
             self._check_time()
@@ -129,29 +196,26 @@ class _Search:
         doubtful.sort(key=lambda entry: -entry[0])
         yield from (course for _, course in doubtful[:_MOST_DOUBTFUL])
 
-    def _finish(self, course: Course, track: Track) -> tuple[Trajectory, str]:
-        """Time and certify a track, and plan the move that leads to it."""
-        launcher, conditions, start = self._launcher, self._conditions, track.x[0]
-        motion, slow = Trajectory(np.zeros(1), np.stack([start, 0 * start, 0 * start])[None]), ""
-        distances = np.zeros(1)
+    def _finish(self, course: Course, track: Track) -> Followed:
+        """Time and certify a track."""
+        start, distances, slow = track.x[0], np.zeros(1), None
+        motion = Trajectory(np.zeros(1), np.stack([start, 0 * start, 0 * start])[None])
         if self._lines.length > 1e-9:
             if not track.is_whole:
                 self._certified(course, track, *_chords(track))
-                raise _Stopped(track.distances[-1], self._cause(track))
+                raise Stopped(track.distances[-1], self._cause(track))
             motion, distances, slow = self._timed(track)
-        motion = self._certified(course, track, motion, distances)
-        if self._there:
-            return motion, slow
-        try:
-            approach, remark = point_to_point.approach(
-                launcher, conditions, start, _APPROACH_ITERATIONS
-            )
-        except NotPlanned as failure:
-            raise _Stopped(0.0, str(failure)) from None
-        remarks = ", and ".join(filter(None, [remark, slow]))
-        return point_to_point.joined([approach, motion]), remarks
+        return Followed(self._certified(course, track, motion, distances), distances, slow)
 
-    def _timed(self, track: Track) -> tuple[Trajectory, np.ndarray, str]:
+    def _approach(self, track: Track) -> tuple[Planned, str]:
+        """Returns the move that leads to a track, and its remark."""
+        launcher, conditions = self._launcher, self._conditions
+        try:
+            return point_to_point.approach(launcher, conditions, track.x[0], _APPROACH_ITERATIONS)
+        except NotPlanned as failure:
+            raise Stopped(0.0, str(failure)) from None
+
+    def _timed(self, track: Track) -> tuple[Trajectory, np.ndarray, timing.Shortfall | None]:
         """Returns the motion, the distance along the path at each knot, and any lack of speed."""
         space, lines, conditions = self._launcher.space, self._lines, self._conditions
 
@@ -160,15 +224,15 @@ class _Search:
             return self._ranking.ik.misses(conditions, x, poses, lines.tolerance)
 
         ranges = widened_ranges(space, conditions, track.x[0])
-        timed = timing.timed(track, lines, self._speed, conditions.limits, ranges, misses)
+        timed = timing.timed(track, lines, conditions.limits, ranges, misses)
         if timed.misses.share.max() > timing.KNOT_SHARE:
             where = timed.distances[timed.misses.share.argmax()]
-            raise _Stopped(where, "the tool cannot be kept on its line")
-        return timed.motion, timed.distances, timing.shortfall(timed, lines, self._speed)
+            raise Stopped(where, "the tool cannot be kept on its line")
+        return timed.motion, timed.distances, timing.shortfall(timed, lines)
 
     def _check_time(self) -> None:
         if self._launcher.is_late(self._conditions.deadline):
-            raise _Stopped(-1.0, "")
+            raise Stopped(-1.0, "")
 
     def _certified(
         self, course: Course, track: Track, motion: Trajectory, distances: np.ndarray
@@ -178,8 +242,8 @@ class _Search:
         if not proof.clear:
             self._check_time()
             x = [np.interp(proof.until, motion.times, column) for column in motion.knots[:, 0].T]
-            cause = self._launcher.cause_at(self._conditions, np.array(x), proof.pair)
-            raise _Stopped(float(np.interp(proof.until, motion.times, distances)), cause)
+            cause = self._launcher.cause_at(self._conditions, np.array(x), proof)
+            raise Stopped(float(np.interp(proof.until, motion.times, distances)), cause, track)
         return planned
 
     def _prove(
@@ -190,7 +254,7 @@ class _Search:
         Many lines are first proved as one, which is quicker if they keep every margin.
         """
         launcher, conditions = self._launcher, self._conditions._replace(q0=course.q0[0])
-        is_long = len(self._lines.distances) > _MANY_POSES
+        is_long = len(self._lines.marks) > _MANY_POSES and not self._dictated
         if is_long and not launcher.crowding(conditions, track.x[[0, -1]]):
             planned = Planned.between_own_ends(motion)
             if (proof := launcher.prove(conditions, planned)).clear:
@@ -204,13 +268,16 @@ class _Search:
         The joints at a pose are taken from the nearest point of the track.
         """
         count = len(track.x)
-        places = np.interp(self._lines.distances[1:-1], track.distances, np.arange(count))
-        marks = np.unique(np.append(np.rint(places).astype(int), [0, count - 1]))
-        marks = marks if count > 1 else marks.repeat(2)
-        ends, times = track.x[marks], np.interp(track.distances[marks], distances, motion.times)
+        places = np.interp(self._lines.marks[1:-1], track.distances, np.arange(count))
+        places = np.concatenate([[0], np.rint(places).astype(int), [count - 1]])
+        marks = np.unique(places, return_index=True)[1] if count > 1 else np.arange(2)
+        points = track.x[places[marks]]
+        times = np.interp(track.distances[places[marks[1:]]], distances, motion.times)
         times[-1] = motion.times[-1]
+        dictated = (self._dictated or _as_tracked)(marks, points)
         stretches = (
-            Stretch(t, ends[i : i + 2], ANYWHERE) for i, t in enumerate(times[1:].tolist())
+            Stretch(t, ends, ANYWHERE, assumed)
+            for t, (ends, assumed) in zip(times.tolist(), dictated)
         )
         return Planned(motion.times, motion.knots, tuple(stretches))
 
@@ -227,6 +294,11 @@ class _Search:
         if pressed.any():
             return limit
         return "the joints would have to jump, at a singularity or to another branch"
+
+
+def _as_tracked(marks: np.ndarray, points: np.ndarray) -> list[tuple[np.ndarray, None]]:
+    """The `Dictated` of a path that passes through all its marks, in the scene as it is."""
+    return [(points[i : i + 2], None) for i in range(len(marks) - 1)]
 
 
 def _chords(track: Track) -> tuple[Trajectory, np.ndarray]:

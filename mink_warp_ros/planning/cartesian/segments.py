@@ -22,8 +22,13 @@ class Segments:
 
     A line's length is its largest shift or turn of any tool, along and about the axes that count.
 
+    Args:
+        speeds: In m/s: one, or one for the way to each of the `marks` after the first.
+        marks: The indices of the poses that the user chose, where others trace arcs and blends.
+
     Attributes:
         distances: (k,) metres along the path, of the poses.
+        marks: The same, of the poses that the user chose.
         moving_frames: (frames,) flags for the tools that the path shifts or turns.
     """
 
@@ -33,6 +38,8 @@ class Segments:
         goals: Sequence[FrameGoal],
         positions: np.ndarray,
         tolerance: PathTolerance,
+        speeds: np.ndarray | float,
+        marks: np.ndarray | slice = slice(None),
     ) -> None:
         self.tolerance = tolerance
         by_frame = map(_without_free_motion, goals, poses.swapaxes(0, 1), positions)
@@ -49,6 +56,7 @@ class Segments:
         self.moving_frames = lengths.sum(axis=0) > 1e-9
         self._shifts = shifts.max(axis=1)
         self.distances = np.concatenate([[0.0], np.cumsum(self._lengths[:-1])])
+        self.marks, self._speeds = self.distances[marks], np.atleast_1d(speeds)
         self.length = float(self.distances[-1])
         if self.length > MAX_LENGTH:
             raise InvalidTarget(
@@ -76,12 +84,19 @@ class Segments:
         return poses
 
     def pose_after(self, distance: float) -> int:
-        """Returns the index of the pose that the tool is on its way to."""
-        return min(int(np.searchsorted(self.distances, distance)), len(self.distances) - 1)
+        """Returns the index of the mark that the tool is on its way to."""
+        return min(int(np.searchsorted(self.marks, distance)), len(self.marks) - 1)
 
     def pose_near(self, distance: float) -> int:
-        """Returns the index of the nearest pose."""
-        return int(abs(self.distances - distance).argmin())
+        """Returns the index of the nearest mark."""
+        return int(abs(self.marks - distance).argmin())
+
+    def speeds_at(self, distances: np.ndarray, around: int = 0) -> np.ndarray:
+        """Returns the wanted speed at each distance, or the least within `around` marks of it."""
+        if len(self._speeds) == 1:
+            return self._speeds.repeat(len(distances))
+        ways = self.marks[1:-1].searchsorted(distances)[:, None] + np.arange(-around, around + 1)
+        return self._speeds.take(ways, mode="clip").min(axis=1)
 
     def shifts_at(self, distances: np.ndarray) -> np.ndarray:
         """Returns whether the line at each distance shifts a tool, and does not merely turn it."""
@@ -98,16 +113,20 @@ def _without_free_motion(goal: FrameGoal, poses: np.ndarray, start: np.ndarray) 
     So the values of free axes cannot shape the path. `start` is the tool's present position.
     """
     poses = poses.copy()
-    if not goal.needs_rotation:
-        poses[:, :4] = poses[0, :4]
-    elif (axis := _free_spin(goal)) is not None:
-        poses[:, :4] = _untwisted(poses[:, :4], axis)
+    poses[:, :4] = without_free_turns(goal, poses[:, :4])
     if free := [axis for axis in range(3) if axis not in goal.along]:
         for pose in poses:
             axes = np.array(glass.quat_to_rot(pose[:4].tolist(), layout=WXYZ))[:, free]
             pose[4:] += axes @ ((start - pose[4:]) @ axes)
             start = pose[4:]
     return poses
+
+
+def without_free_turns(goal: FrameGoal, wxyz: np.ndarray) -> np.ndarray:
+    """Returns the same for (k, 4) orientations."""
+    if not goal.needs_rotation:
+        return wxyz[:1].repeat(len(wxyz), axis=0)
+    return wxyz if (axis := _free_spin(goal)) is None else _untwisted(wxyz, axis)
 
 
 def _free_spin(goal: FrameGoal) -> int | None:

@@ -20,13 +20,12 @@ _WORTHWHILE = 0.02  # rad of joint motion that each further variant of a course 
 
 @dataclass
 class StartRanking:
-    """Ranks the courses along one path, which the tool is to follow at `speed` m/s."""
+    """Ranks the courses along one path."""
 
     launcher: Launcher
     ik: PathIK
     conditions: Conditions
     lines: Segments
-    speed: float
 
     def ranked(self, solutions: Candidates | None, round_: int) -> Iterator[tuple[Course, Track]]:
         """Yields courses and their tracks, from the first pose's solutions or else from q0.
@@ -50,6 +49,12 @@ class StartRanking:
         furthest = np.lexsort((cost, [-track.distances[-1] for track in tracks]))
         for i in chain(self._roomy_first(tracks, whole), (i for i in furthest if i not in whole)):
             yield Course(*(part[i : i + 1] for part in courses)), tracks[i]
+
+    def plain(self) -> tuple[Course, Track]:
+        """Returns the course from q0 on which the joints move least, and its fine track."""
+        still = np.zeros((1, self.launcher.space.n))
+        course = Course(self.conditions.q0[None], np.zeros(1), still, still, np.ones(1))
+        return course, self.ik.follow(self.conditions, course, self.lines, FINE)[0]
 
     def refined(self, course: Course) -> Iterator[Track]:
         """Yields the fine track of a course. Near a singularity there are several, the best first.
@@ -97,7 +102,7 @@ class StartRanking:
     def _cost(self, track: Track) -> float:
         """Returns a track's cost in seconds. The tool's time counts far more than joint motion."""
         seconds = (abs(np.diff(track.x, axis=0)) / self.conditions.limits[0]).max(axis=1)
-        wanted = np.diff(track.distances) / self.speed
+        wanted = np.diff(track.distances) / self.lines.speeds_at(track.distances[1:])
         return float((4.0 * np.maximum(seconds / 0.8, wanted) + 0.2 * seconds).sum())
 
     def _roomy_first(self, tracks: list[Track], order: list[int]) -> Iterator[int]:

@@ -51,12 +51,11 @@ class Timed(NamedTuple):
 def timed(
     track: Track,
     lines: Segments,
-    speed: float,
     limits: np.ndarray,
     ranges: np.ndarray,
     misses: Callable[[np.ndarray, np.ndarray], Misses],
 ) -> Timed:
-    """Returns the motion along a fine track, with the tool at up to `speed` m/s.
+    """Returns the motion along a fine track, with the tool at up to the speeds of `lines`.
 
     Args:
         limits: (3, n), of velocity, acceleration and jerk.
@@ -64,7 +63,7 @@ def timed(
         misses: Measures (k, n) joint positions against (k, frames, 7) poses.
     """
     x, s, distances = _evenly_spaced(track, lines.step(FINE.length))
-    poses, step = lines.at(distances), s[1] - s[0]
+    poses, speed, step = lines.at(distances), lines.speeds_at(distances), s[1] - s[0]
     x = _smoothed(x, speed * _SMOOTHING_TIME / step, lambda y: misses(y, poses).share).clip(*ranges)
 
     tangents = np.gradient(x, step, axis=0, edge_order=2)
@@ -113,27 +112,42 @@ def timed(
     return Timed(motion, along, off, np.diff(places) / (ticks * TICK) >= _AT_THE_CAP * caps)
 
 
-def shortfall(timed: Timed, lines: Segments, speed: float) -> str:
-    """Returns a clause with the tool's lowest speed, or "" if it keeps `speed`.
+class Shortfall(NamedTuple):
+    """Where along a path, in metres, the tool misses its speed most. The speeds are in m/s."""
 
-    Starting from rest and coming to rest do not count, nor do lines on which the tool only turns.
+    distance: float
+    speed: float
+    wanted: float
+
+    def clause(self, where: str) -> str:
+        digits = 3 if self.wanted >= 0.01 else 6
+        return (
+            f"the tool's lowest speed is {self.speed:.{digits}f} m/s{where}, where "
+            f"{self.wanted:g} m/s was asked for"
+        )
+
+
+def shortfall(timed: Timed, lines: Segments) -> Shortfall | None:
+    """Returns where the tool is slowest, unless it keeps its speed.
+
+    Starting from rest and coming to rest do not count, nor does slowing to the speed of the next
+    line, nor do lines on which the tool only turns.
     """
     chords = np.linalg.norm(np.diff(timed.misses.positions, axis=0), axis=-1).max(axis=1)
     speeds = chords / np.diff(timed.motion.times)
     middles = 0.5 * (timed.distances[:-1] + timed.distances[1:])
     rim = np.minimum(np.maximum.accumulate(speeds), np.maximum.accumulate(speeds[::-1])[::-1])
-    dips = speeds < rim - _DIP * speed
+    wanted = lines.speeds_at(middles, around=1)
+    dips = speeds < rim - _DIP * wanted
     under_way = np.flatnonzero(timed.is_capped | dips | (speeds == speeds.max()))
     pieces = np.arange(under_way[0], under_way[-1] + 1)
     pieces = pieces[lines.shifts_at(middles[pieces])]
-    if not len(pieces) or speeds[pieces].min() >= _KEPT * speed:
-        return ""
-    slowest = pieces[speeds[pieces].argmin()]
-    digits = 3 if speed >= 0.01 else 6
-    return (
-        f"the tool's lowest speed is {speeds[slowest]:.{digits}f} m/s, near pose "
-        f"{lines.pose_near(middles[slowest])}, where {speed:g} m/s was asked for"
-    )
+    shares = speeds[pieces] / wanted[pieces]
+    if not len(pieces) or shares.min() >= _KEPT:
+        return None
+    slowest = pieces[shares.argmin()]
+    asked = lines.speeds_at(middles[slowest, None])
+    return Shortfall(float(middles[slowest]), float(speeds[slowest]), float(asked[0]))
 
 
 def _evenly_spaced(track: Track, step: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -147,14 +161,16 @@ def _evenly_spaced(track: Track, step: float) -> tuple[np.ndarray, np.ndarray, n
     return x, s, np.interp(s, own, track.distances)
 
 
-def _smoothed(x: np.ndarray, span: float, share: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _smoothed(
+    x: np.ndarray, span: np.ndarray, share: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
     """Returns the y with the same ends that minimises ``Σ w (y − x)² + Σ (Δ³y)²``.
 
     That is the smoother of Whittaker (1923). It smooths over about `span` points, but the weights w
     are raised wherever the tool strays. `share` gives each point's use of the tolerance.
     """
     stencil = np.array([-1.0, 3.0, -3.0, 1.0])  # of Δ³
-    weights = np.full(len(x), np.clip(span, *_SMOOTHING_POINTS) ** -6)
+    weights = np.clip(span, *_SMOOTHING_POINTS) ** -6
     weights[[0, -1]] = 1e9
     bands, third, pull = np.zeros((4, len(x))), np.diff(x, 3, axis=0), np.zeros_like(x)
     for i, entry in enumerate(stencil):

@@ -6,7 +6,9 @@ descent is that of `PoseSolver`, whose own kernels keep only one solution and ho
 """
 
 import math
+from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT64, INT, Points, Scalar
@@ -44,6 +46,16 @@ class SolutionLayout:
         self.results = Points(5 + space.n, MAX_CANDIDATES)
 
 
+class Problem(NamedTuple):
+    """What an attempt is given, in float64. The fields are those of `SolutionLayout`."""
+
+    settings: Vector
+    q0: Vector
+    poses: Sequence[Vector]
+    offsets: Sequence[Vector]
+    movable: Movable
+
+
 class SolutionSearch:
     """The kernel's program. `run` traces it."""
 
@@ -57,7 +69,10 @@ class SolutionSearch:
         movable = Movable(space.group, layout.held[0], space.group.positions(layout.q0[0]))
         posture = Posture(space, self._descent, movable, single(layout.q0[0]))
         for batch in jit.span(jit.select(round_ == 0, FIRST_ATTEMPTS, MAX_CANDIDATES) // lanes):
-            x, attempt = self._attempt(round_, batch * lanes + jit.lane_index(), movable)
+            number, frames = batch * lanes + jit.lane_index(), range(len(space.tools))
+            poses, offsets = ([rows[i] for i in frames] for rows in (layout.poses, layout.offsets))
+            problem = Problem(layout.settings[0], layout.q0[0], poses, offsets, movable)
+            x, attempt = attempted(space, self._descent, problem, number)
             weight = posture.weight(single(x))
             rank = jit.select(attempt.fit.met & attempt.ended, weight * self._seconds(x), math.inf)
             for row, value in enumerate([rank, weight, *attempt.fit[:3], *x]):
@@ -71,50 +86,52 @@ class SolutionSearch:
         seconds = reduce(jit.maximum, [change / speed for change, speed in zip(way, speeds)])
         return seconds + 0.01 * sum(way)
 
-    def _attempt(self, round_: Scalar, number: Scalar, movable: Movable) -> tuple[Vector, Attempt]:
-        """Returns the float64 point at which an attempt of a round ends, and its final state."""
-        layout, descent, group = self._layout, self._descent, self._space.group
-        real, frames = jit.precision(), range(len(self._space.tools))
-        (seed, _, *tolerances), q0 = layout.settings[0], layout.q0[0]
-        tolerances = [jit.cast(value, real) for value in tolerances]
-        targets = jit.flatten([layout.poses[i][-descent.pose_width :] for i in frames])
-        offsets = [Pose.from_rows([jit.cast(x, real) for x in layout.offsets[i]]) for i in frames]
 
-        bits = jit.random_bits(jit.random_bits(jit.cast(seed, INT)) + round_, number)
-        x0, drawn = group.positions(q0), group.positions(group.sample(q0, bits, self._space.size))
-        share = jit.minimum(jit.cast(number, real) * (1.0 / _NEAR_STARTS), 1.0)
-        start = [
-            x + share * (there if r.continuous else there - x)
-            for x, there, r in zip(x0, drawn, group.ranges)
-        ]
-        start = movable.hold(start, FLOAT64)
-        query = descent.query(targets, group.configuration(start, q0), tolerances[:2])
-        held = [movable.held[group.joints.index(joint)] for joint in descent.group.joints]
+def attempted(
+    space: Space, descent: Descent, problem: Problem, number: Scalar
+) -> tuple[Vector, Attempt]:
+    """Returns the float64 point at which an attempt ends, and its state. Number 0 starts at q0."""
+    group, real, movable = space.group, jit.precision(), problem.movable
+    (seed, round_, *tolerances), q0 = problem.settings, problem.q0
+    round_, tolerances = jit.cast(round_, INT), [jit.cast(value, real) for value in tolerances]
+    targets = jit.flatten([pose[-descent.pose_width :] for pose in problem.poses])
+    offsets = [Pose.from_rows([jit.cast(x, real) for x in rows]) for rows in problem.offsets]
 
-        def pinned(x: Vector) -> list[Scalar]:
-            """Returns x with the held joints at q0. A descent would clip them to their ranges."""
-            return list(map(jit.select, held, descent.group.positions(query.q0), x))
+    bits = jit.random_bits(jit.random_bits(jit.cast(seed, INT)) + round_, number)
+    x0, drawn = group.positions(q0), group.positions(group.sample(q0, bits, space.size))
+    share = jit.minimum(jit.cast(number, real) * (1.0 / _NEAR_STARTS), 1.0)
+    start = [
+        x + share * (there if r.continuous else there - x)
+        for x, there, r in zip(x0, drawn, group.ranges)
+    ]
+    start = movable.hold(start, FLOAT64)
+    query = descent.query(targets, group.configuration(start, q0), tolerances[:2])
+    held = [movable.held[group.joints.index(joint)] for joint in descent.group.joints]
 
-        def advance(_: Scalar, attempt: Attempt) -> Attempt:
-            attempt = descent.advance(query, attempt, tolerances[2:], offsets, held)
-            return attempt._replace(x=pinned(attempt.x))
+    def pinned(x: Vector) -> list[Scalar]:
+        """Returns x with the held joints at q0. A descent would clip them to their ranges."""
+        return list(map(jit.select, held, descent.group.positions(query.q0), x))
 
-        stalls = _STALLS + _MORE_STALLS * jit.cast(round_, real)
-        first = pinned(descent.start(query.q0))
-        attempt = jit.loop(
-            _STEPS,
-            advance,
-            Attempt(first, _DAMPING_FACTOR, stalls, round_ >= _ADAPTS_FROM),
-            lambda attempt: attempt.ended,
-        )
-        # A joint's turn nearest q0 may be blocked by the arm itself, so odd rounds try others.
-        near = [jit.select((round_ & 1) == 0, x, there) for x, there in zip(x0, start)]
-        # That turn may also be next to a limit. Odd attempts then take the next one.
-        near = [jit.select((number & 1) == 0, x, _inward(r, x)) for r, x in zip(group.ranges, near)]
-        q = descent.answer(attempt.x, group.configuration(near, q0), descent.origin(targets))
-        x = movable.hold(group.positions(q), FLOAT64)
-        stays = dot(sub(x, x0), sub(x, x0)) < _ROUNDING**2
-        return jit.choose(stays, x0, x), attempt
+    def advance(_: Scalar, attempt: Attempt) -> Attempt:
+        attempt = descent.advance(query, attempt, tolerances[2:], offsets, held)
+        return attempt._replace(x=pinned(attempt.x))
+
+    stalls = _STALLS + _MORE_STALLS * jit.cast(round_, real)
+    first = pinned(descent.start(query.q0))
+    attempt = jit.loop(
+        _STEPS,
+        advance,
+        Attempt(first, _DAMPING_FACTOR, stalls, round_ >= _ADAPTS_FROM),
+        lambda attempt: attempt.ended,
+    )
+    # A joint's turn nearest q0 may be blocked by the arm itself, so odd rounds try others.
+    near = [jit.select((round_ & 1) == 0, x, there) for x, there in zip(x0, start)]
+    # That turn may also be next to a limit. Odd attempts then take the next one.
+    near = [jit.select((number & 1) == 0, x, _inward(r, x)) for r, x in zip(group.ranges, near)]
+    q = descent.answer(attempt.x, group.configuration(near, q0), descent.origin(targets))
+    x = movable.hold(group.positions(q), FLOAT64)
+    stays = dot(sub(x, x0), sub(x, x0)) < _ROUNDING**2
+    return jit.choose(stays, x0, x), attempt
 
 
 def _inward(r: JointRange, x: Scalar) -> Scalar:
