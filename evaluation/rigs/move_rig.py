@@ -9,7 +9,7 @@ from evaluation.oracles.collisions import Judge
 from evaluation.oracles.judge import frame_pose
 from evaluation.oracles.trajectory_judge import CycleJudge
 from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS, CycleRig
-from mink_warp_ros.control.moves.goal import GivenTrajectory, Goal
+from mink_warp_ros.control.moves.goal import GivenTrajectory, Goal, straight_lines
 from mink_warp_ros.control.settings import Settings
 
 LEFT, RIGHT = (HOME + np.eye(7)[0] * angle for angle in (1.2, -1.2))
@@ -22,7 +22,7 @@ def tool(q):
 
 def to_pose(*poses, straight=False, tool_speed=0.1, **options):
     rows = [{"tool": pose} for pose in poses]
-    segments = [mw.Line(row, speed=tool_speed) if straight else mw.ToPose(row) for row in rows]
+    segments = straight_lines(rows, tool_speed) if straight else [*map(mw.ToPose, rows)]
     return Goal(segments, **options)
 
 

@@ -6,7 +6,6 @@ coal judges a cycle on the triangles, with MuJoCo's kinematics.
 import warnings
 from itertools import product
 
-import mujoco
 import numpy as np
 import trimesh
 from scipy.spatial.transform import Rotation
@@ -14,7 +13,6 @@ from scipy.spatial.transform import Rotation
 import mink_warp_ros as mw
 from evaluation.oracles import triangles
 from evaluation.oracles.collisions import example_robots, load
-from evaluation.oracles.planning import sampled
 
 TOOL, HAND, FINGER = "panda_hand_tcp", "panda_hand", "panda_finger_joint1"
 FINGERS = ["panda_leftfinger", "panda_rightfinger"]

@@ -157,7 +157,8 @@ def _plan_sequence(given: Problem, arguments: argparse.Namespace) -> _Planned:
     result = planner.through(q, segments, **_options(given, arguments))
     motion = _trajectory(result)
     for index, each in enumerate(segments):
-        if isinstance(each, ToPose) and len(next(iter(each.poses.values()))) > 1:
+        poses = each.poses if isinstance(each, ToPose) else ()
+        if len(next(iter(poses.values())) if isinstance(poses, dict) else poses) > 1:
             print(f"segment {index} takes pose {result.choices[index]}", file=sys.stderr)
     grippers = [name for each in segments if isinstance(each, Grip) for name in each.positions]
     return _Planned(planner, motion, f"{len(segments)} segments", grippers, result.times)

@@ -10,7 +10,7 @@ import yaml
 
 from mink_warp_ros.cli.files import Input
 from mink_warp_ros.cli.problem import Problem
-from mink_warp_ros.control.moves.goal import BadSegment, check_count
+from mink_warp_ros.control.moves.goal import blaming, check_count
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
 from mink_warp_ros.model import units
 from mink_warp_ros.model.files.joint_limits_yaml import refuse_repeated_keys
@@ -54,6 +54,7 @@ _POSITION, _ANGLES, _QUATERNION = (
 )
 _POSE_KEYS = {*_POSITION, *_ANGLES, *_QUATERNION}
 _POSE_FORMS = "[x, y, z], [x, y, z, roll, pitch, yaw] or {x: , y: , z: , qw: , qx: , qy: , qz: }"
+_PART = object()  # stands for the frame of a held part's poses
 _COMMENT = re.compile(r"#.*")
 _OPENING = re.compile(
     r"""[-\s[{"']*(segments|to.?pose|to.?joints|line|arc|grip|..tach|wait)["']?:""", re.I
@@ -94,7 +95,7 @@ def read(given: Problem, joints: Sequence[str]) -> list[segments.Segment]:
         check_count(len(entries))
         reader, result = _Reader(given, joints), []
         for index, entry in enumerate(entries):
-            with BadSegment.naming(index):
+            with blaming(index):
                 result.append(reader.segment(entry))
     except MinkWarpError as error:
         raise InvalidArgument(f"{name}: {error}") from None
@@ -144,8 +145,10 @@ class _Reader:
         if kind == "to_pose" and "pose" in written and main not in written:
             written[main] = written.pop("pose")
         _check_keys(kind, written, fields)
-        options = {key: self._field(key, value) for key, value in written.items()}
+        frames = [_PART] if "part" in written else self._given.frames
+        options = {key: self._field(key, value, frames) for key, value in written.items()}
         self._free_orientation(options)
+        options |= {k: x[_PART] for k, x in options.items() if isinstance(x, dict) and _PART in x}
         return made(**options)
 
     def _holds_fields(self, value: dict, main: str) -> bool:
@@ -154,14 +157,13 @@ class _Reader:
             return main in value
         return not value.keys() <= _POSE_KEYS | {*self._given.frames}
 
-    def _field(self, key: str, value: Any) -> Any:
+    def _field(self, key: str, value: Any, frames: Sequence[Any]) -> Any:
         if key in _PLAIN:
             return _PLAIN[key].read(f"'{key}'", value)
         if key in ("goal", "positions"):
             return self._joint_positions(key, value)
         read = {"poses": self._poses, "pose": self._pose, "via": self._pose}.get(key)
         read = read or partial(self._vector, key)
-        frames = self._given.frames
         if isinstance(value, dict) and value and value.keys() <= {*frames}:
             return {frame: read(each) for frame, each in value.items()}
         if len(frames) > 1:

@@ -22,7 +22,7 @@ from evaluation.rigs.sequence_rig import (
     raised,
     shared_rig,
 )
-from mink_warp_ros.control.moves.goal import BadSegment, Goal, Outcome
+from mink_warp_ros.control.moves.goal import Goal, Outcome
 from mink_warp_ros.control.moves.move import ACTING
 from mink_warp_ros.control.status import Code
 
@@ -300,5 +300,5 @@ def test_a_preview_starts_from_a_given_state_and_leaves_the_scene_alone(streamed
     ],
 )
 def test_a_grip_that_no_controller_can_do_is_refused_at_once(streamed, positions, cause):
-    with pytest.raises(BadSegment, match=f"segment 1: .*{cause}"):
+    with pytest.raises(mw.InvalidArgument, match=f"segment 1: .*{cause}"):
         streamed.start(Goal([mw.Wait(1.0), mw.Grip(positions)]))

@@ -203,14 +203,18 @@ class MoveExecution(Move):
 
     def _is_free_at(self, time: float) -> bool:
         """Whether the way on from there may be planned anew. A step ties the arm to its stop."""
-        return self.goal.is_free(self._segment_at(time)) and not self.steps.has_acted
+        if not self.course:
+            return self.goal.is_free(0)
+        return self.course.is_free_at(self._stage, time) and not self.steps.has_acted
 
     def _request_plan(self, start: float) -> None:
         follower, route = self.follower, self.route
         since, until = follower.span if route else (0.0, 0.0)
         # A plan takes over in motion only if the robot will still be in the same, free segment.
-        in_motion = self._is_free_at(since) and bool(route or not self.course)
-        in_motion &= self._segment_at(since) == self._segment_at(since + self._lead + _SLACK)
+        times = since, since + self._lead + _SLACK
+        free = {index for index in map(self._segment_at, times) if self.goal.is_free(index)}
+        in_motion = len(free) == 1 and all(map(self._is_free_at, times))
+        in_motion &= bool(route or not self.course)
         if (hand_over := follower.hand_over(start, self._lead, in_motion)) is None:
             return
         self._hand_over, q, rates = hand_over, hand_over.q, hand_over.rates
@@ -218,7 +222,7 @@ class MoveExecution(Move):
             self._first_q = q
         time = (since if rates is not None else follower.span[1]) if route else 0.0
         is_free = self._is_free_at(time)
-        starts_over = is_free and self._segment_at(time) == 0
+        starts_over = is_free and self._segment_at(time) == 0 and self.goal.is_free(0)
         request = PlanRequest(
             self.robot,
             self.goal,

@@ -1,6 +1,6 @@
 """What a move is asked to do, as a sequence of segments, and the ways in which it can end."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -29,6 +29,7 @@ from mink_warp_ros.transforms import LARGEST, WxyzXyz, compose, rotate
 
 LEAD_IN = 0.01  # rad or m from a fixed path, within which the robot is led onto it
 LONGEST_WAIT = 10.0  # seconds that a move waits for joint states, the scene, a proof and the like
+_SHARP = 1e-4  # m of a blend that is within the tolerance of a line
 _ROUNDING = 3e-6  # rad or rad/s: the planner's knots have passed through float32
 
 
@@ -43,23 +44,6 @@ class Outcome(IntEnum):
     PREEMPTED = 5
     STOPPED = 6
     FAULT = 7
-
-
-class BadSegment(InvalidArgument):
-    """A goal is refused for its segment of the index `segment`."""
-
-    segment = -1
-
-    @classmethod
-    @contextmanager
-    def naming(cls, index: int) -> Iterator[None]:
-        """Opens a block whose refusals are blamed on that segment."""
-        try:
-            yield
-        except MinkWarpError as error:
-            refusal = cls(f"segment {index}: {error}")
-            refusal.segment = index
-            raise refusal from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +68,8 @@ class Stage(NamedTuple):
 class Goal:
     """What a move is asked to do: a sequence of the planner's segments, or one `GivenTrajectory`.
 
-    Poses and vectors are in the model's coordinates, in dicts by frame name. Joints are by name.
+    Poses and vectors are in the model's coordinates, in dicts by frame name unless they are a
+    part's. Joints are by name.
 
     Attributes:
         speed_scale: The share of the velocity limits to plan with. With None it is that of the
@@ -141,10 +126,25 @@ class Goal:
         return replace(self, segments=[_shifted(segment, shift) for segment in self.segments])
 
 
+def straight_lines(poses: Iterable[Mapping[str, WxyzXyz]], speed: float) -> list[Line]:
+    """Returns the segments of a straight move, which stops only where a corner demands it."""
+    return [Line(row, speed=speed, blend=_SHARP) for row in poses]
+
+
 def check_count(segments: int) -> None:
     """Raises `InvalidArgument` unless a goal may have that many segments."""
     if not 1 <= segments <= MAX_SEGMENTS:
         raise InvalidArgument(f"it has {segments:,} segments, and must have 1 to {MAX_SEGMENTS:,}")
+
+
+@contextmanager
+def blaming(index: int) -> Iterator[None]:
+    """Opens a block whose refusals name the segment of that index, as the planner's do."""
+    try:
+        yield
+    except MinkWarpError as error:
+        error.args, error.segment = (f"segment {index}: {error}",), index
+        raise
 
 
 def _shifted(segment: Any, shift: WxyzXyz) -> Any:
@@ -155,9 +155,11 @@ def _shifted(segment: Any, shift: WxyzXyz) -> Any:
 
     changes = {}
     for field in ("poses", "pose", "via", "shift"):
-        if values := getattr(segment, field, None):
-            change = partial(rotate, shift) if field == "shift" else placed
+        change = partial(rotate, shift) if field == "shift" else placed
+        if isinstance(values := getattr(segment, field, None), Mapping):
             changes[field] = {frame: change(value) for frame, value in values.items()}
+        elif values is not None:
+            changes[field] = change(values)
     return replace(segment, **changes)
 
 

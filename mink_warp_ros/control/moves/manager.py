@@ -22,7 +22,7 @@ from mink_warp_ros.control.inputs.targets import TargetInput
 from mink_warp_ros.control.moves.dispatcher import Dispatcher
 from mink_warp_ros.control.moves.execution import MoveExecution
 from mink_warp_ros.control.moves.follower import PathFollower
-from mink_warp_ros.control.moves.goal import BadSegment, Goal, Outcome
+from mink_warp_ros.control.moves.goal import Goal, Outcome, blaming
 from mink_warp_ros.control.moves.move import DONE, PLANNING, Move, Preview
 from mink_warp_ros.control.moves.plan_requests import MovePlanner
 from mink_warp_ros.control.moves.steps.gripper import GripperMove, check_grip, split
@@ -97,13 +97,15 @@ class Moves:
         self._check_steps(robot, goal)
         grippers, measured = self._roster.grippers[robot], self._measured.q[robot]
         of_arm, positions = split(goal, grippers, self._robot_model, measured)
+        if of_arm:
+            self.planner.check(of_arm)
         self._free_grippers(positions)
         arm = self._start_arm(robot, of_arm, now) if of_arm else None
         return arm if arm and not positions else self._start_grip(robot, goal, positions, arm, now)
 
     def _check_steps(self, robot: int, goal: Goal) -> None:
         for index, segment in enumerate(goal.segments):
-            with BadSegment.naming(index):
+            with blaming(index):
                 if isinstance(segment, Grip):
                     check_grip(segment, self._roster.grippers[robot], self._robot_model)
                 elif isinstance(segment, Edit) and not self.edit_scene:
@@ -175,6 +177,7 @@ class Moves:
         of_arm, positions = split(goal, grippers, self._robot_model, measured)
         if positions or not of_arm:
             raise MinkWarpError("a gripper's move has no plan, so 'plan_only' cannot include it")
+        self.planner.check(of_arm)
         preview = Preview(robot, of_arm, start or {}, self.planner, now)
         self._previews.append(preview)
         self._step_previews(now)

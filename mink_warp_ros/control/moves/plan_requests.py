@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from mink_warp_ros.collision import CollisionScene
-from mink_warp_ros.control.moves.goal import Goal
+from mink_warp_ros.control.moves.goal import GivenTrajectory, Goal
 from mink_warp_ros.control.moves.plans import Plan, PlanRequest
 from mink_warp_ros.control.moves.route_planning import RoutePlanner
 from mink_warp_ros.control.moves.time_scaling import Route, TimeScaler
@@ -105,6 +105,11 @@ class MovePlanner:
             if error := build.exception():
                 raise ModelError(str(error))
         return True
+
+    def check(self, goal: Goal) -> None:
+        """Raises `MinkWarpError` for a segment that is malformed, whatever the scene holds."""
+        if segments := [each for each in goal.segments if not isinstance(each, GivenTrajectory)]:
+            self._planner.check(segments)
 
     def configure(self, settings: Settings, acceleration: np.ndarray) -> None:
         """Applies settings, and the acceleration limits in force, to later plans.

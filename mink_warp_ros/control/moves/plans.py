@@ -45,6 +45,12 @@ class Course(NamedTuple):
         last = max(moves.stop - 1, moves.start)
         return bisect_right(self.times, self.time_at(stage, time), moves.start, last)
 
+    def is_free_at(self, stage: Stage, time: float) -> bool:
+        """Returns whether the robot is on a planned way, or in a blend that leads into one."""
+        if not (self.motion and stage.moves):
+            return False
+        return self.motion.is_free_at(self.time_at(stage, time))
+
     def share(self, stage: Stage, time: float) -> float:
         """Returns the share of the plan's duration that is done."""
         return self.time_at(stage, time) / (self.times[-1] or 1.0)

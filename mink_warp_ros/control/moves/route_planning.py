@@ -22,7 +22,8 @@ from mink_warp_ros.control.moves.whole import Whole, as_it_is, refitted
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.model.joints import HINGE
-from mink_warp_ros.planning.assumptions import Assumed, Scenes
+from mink_warp_ros.planning.assumptions import Assumed
+from mink_warp_ros.planning.kernel.blend_timing import TICK
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
 from mink_warp_ros.planning.sequence.segments import Moving, Posed, ToJoints
@@ -116,7 +117,7 @@ class RoutePlanner:
     def _under(self, assumed: Assumed | None) -> AbstractContextManager[Any]:
         """Opens a block in which this thread sees the scene with a stretch's contacts allowed."""
         scene = self._scene
-        return scene.as_in(Scenes(scene.snapshot).snapshot(assumed)) if scene else nullcontext()
+        return scene.as_in(self._planner.scene_under(assumed)) if scene else nullcontext()
 
     def _in_model(self, route: Route, q: np.ndarray) -> Planned:
         """Returns a route as a motion of the whole model, whose other joints are as in q."""
@@ -141,7 +142,9 @@ class RoutePlanner:
         ends = [each.until for each in stretches]
         first, last = np.searchsorted(ends, [SAME_TIME, end - begin - SAME_TIME]).tolist()
         kept = stretches[min(first, last) : last + 1]
-        return Route(own, tuple(s._replace(assumed=_contacts(s.assumed)) for s in kept))
+        return Route(
+            own, tuple(s._replace(assumed=s.assumed and s.assumed.contacts_only()) for s in kept)
+        )
 
     def _as_one(self, request: PlanRequest, legs: list[Leg]) -> Whole:
         """Returns legs as one trajectory for the drivers, which is proved clear."""
@@ -203,7 +206,10 @@ class RoutePlanner:
         time = course.time_at(request.stage, leg.progress)
         resume = partial(self._planner.resume, course.motion, time, request.q, **_start(request))
         plan = self._planned(request, resume)
-        return plan if request.is_free else plan._replace(legs=self._rejoined(request, *plan.legs))
+        if request.is_free:
+            return plan
+        kept = Leg(plan.legs[0].route, time % TICK)  # It begins on a whole tick of the old plan.
+        return plan._replace(legs=self._rejoined(request, kept))
 
     def _planned(self, request: PlanRequest, call: Callable[[], MotionResult]) -> Plan:
         """Returns the plan that a call of the planner makes."""
@@ -341,11 +347,6 @@ class RoutePlanner:
         if lead_in.trajectory is None:
             raise NotPlanned(lead_in.status, lead_in.message)
         return [Leg(self._route(lead_in.trajectory)), leg]
-
-
-def _contacts(assumed: Assumed | None) -> Assumed | None:
-    """Returns the contacts and the margin of a stretch, without the places of parts and fingers."""
-    return assumed and Assumed((), assumed.touching, assumed.resting, assumed.margin)
 
 
 def _start(request: PlanRequest) -> dict[str, Any]:

@@ -9,14 +9,20 @@ from geometry_msgs.msg import PoseStamped
 from trajectory_msgs.msg import JointTrajectory
 
 from mink_warp_ros.action import Move
-from mink_warp_ros.control.moves.goal import LEAD_IN, GivenTrajectory, Goal, check_plan
+from mink_warp_ros.control.moves.goal import (
+    LEAD_IN,
+    GivenTrajectory,
+    Goal,
+    check_plan,
+    straight_lines,
+)
 from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, choices
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.features.targets import by_joint
 from mink_warp_ros.nodes.messages.geometry import pose_fields
 from mink_warp_ros.planning.arguments import read_tilt
-from mink_warp_ros.planning.sequence.segments import TOOL_SPEED, Line, Segment, ToJoints, ToPose
+from mink_warp_ros.planning.sequence.segments import TOOL_SPEED, Segment, ToJoints, ToPose
 from mink_warp_ros.pose.inputs import read_number
 from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import WxyzXyz, check_numbers, checked, compose, rotate
@@ -41,7 +47,7 @@ def read_goal(context: Context, robot: int, request: Move.Goal) -> Goal:
     )
     segments: list[Segment | GivenTrajectory]
     if request.straight:
-        segments = [Line(row, speed=speed) for row in read_poses(context, robot, request.poses)]
+        segments = [*straight_lines(read_poses(context, robot, request.poses), speed)]
     elif request.poses:
         first, *others = read_poses(context, robot, request.poses)
         if others:

@@ -11,7 +11,7 @@ import numpy as np
 from geometry_msgs.msg import Pose, Vector3
 
 from mink_warp_ros import action, msg
-from mink_warp_ros.control.moves.goal import BadSegment, Goal, check_count
+from mink_warp_ros.control.moves.goal import Goal, blaming, check_count
 from mink_warp_ros.control.scene import camera_cloud
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame, InvalidJoint, choices
 from mink_warp_ros.model import units
@@ -52,7 +52,7 @@ def read_sequence(
         raise InvalidArgument(f"it has {count:,} poses, and {MAX_POSES:,} is the most")
     reader, read = _Reader(context, robot, states), []
     for index, message in enumerate(request.segments):
-        with BadSegment.naming(index):
+        with blaming(index):
             read.append(reader.read(message))
     return Goal(read, up=move_goal.read_up(context, robot), **move_goal.read_options(request))
 
@@ -97,9 +97,8 @@ class _Reader:
             case msg.Segment.LINE:
                 return segments.Line(**self._line_end(message, given), **self._posed(message))
             case msg.Segment.ARC:
-                first = 0 if message.via_orientation else 4
-                via = {f: pose[first:] for f, pose in self._poses(message, "via").items()}
-                return segments.Arc(via, self._poses(message, "poses"), **self._posed(message))
+                via, pose = self._poses(message, "via"), self._poses(message, "poses")
+                return segments.Arc(via, pose, **self._posed(message))
             case msg.Segment.GRIP:
                 return segments.Grip(self._grip_goal(message), seconds)
             case msg.Segment.ATTACH:
@@ -111,13 +110,15 @@ class _Reader:
 
     def _frames(self, message: msg.Segment) -> list[str]:
         known = self._context.frames
+        if message.frames and message.part:
+            raise InvalidFrame("a part moves with the frame that holds it, so leave out 'frames'")
         frames = list(message.frames) or known[:1]
         if len(set(frames).intersection(known)) < len(frames):
             raise InvalidFrame(f"'frames' must be different ones of {choices(known)}")
         return frames
 
-    def _poses(self, message: msg.Segment, field: str, most: int = 1) -> dict[str, Any]:
-        """Returns each frame's pose or, if there may be several, its (k, 7) poses."""
+    def _poses(self, message: msg.Segment, field: str, most: int = 1) -> Any:
+        """Returns a part's pose, or each frame's. If there may be several, they are (k, 7)."""
         frames, given = self._frames(message), getattr(message, field)
         rows, rest = divmod(len(given), len(frames))
         if rest or not 1 <= rows <= most:
@@ -126,9 +127,14 @@ class _Reader:
                 f"'{field}' needs {count} for {choices(frames)}, not {len(given):,}"
             )
         placed = [self._placed(message.frame_id, pose) for pose in given]
-        if most == 1:
-            return dict(zip(frames, placed))
-        return {frame: np.array(placed[i :: len(frames)]) for i, frame in enumerate(frames)}
+        if field == "via" and not message.via_orientation:
+            placed = [pose[4:] for pose in placed]
+        own = (
+            placed
+            if most == 1
+            else [np.array(placed[i :: len(frames)]) for i in range(len(frames))]
+        )
+        return own[0] if message.part else dict(zip(frames, own))
 
     def _placed(self, frame_id: str, pose: Pose) -> WxyzXyz:
         placed = compose(self._origin(frame_id), checked(pose_fields(pose)))
