@@ -17,7 +17,7 @@ from mink_warp_ros.msg import Segment
 from mink_warp_ros.srv import EditScene
 
 SIDE = 0.06  # of a part, in metres
-PICKS = [(0.42, -0.38, 0.08), (0.50, -0.30, 0.08)]  # the parts' centres, on the bin's floor
+PICKS = [(0.405, -0.35, 0.08), (0.495, -0.35, 0.08)]  # the parts' centres, on the bin's floor
 PLACES = [(0.12, 0.57, 0.33), (0.28, 0.57, 0.33)]  # and on the shelf
 CELL = {  # boxes, each as its centre and its full lengths
     "bin": [
@@ -44,7 +44,7 @@ def cycle(part, pick, place):
     return [
         Segment(type=Segment.TO_POSE, poses=grasps, blend=0.05),  # whichever suits all the rest
         Segment(type=Segment.LINE, along_tool=Vector3(z=0.15), speed=0.25),
-        Segment(type=Segment.ATTACH, part=part, link="link7"),
+        Segment(type=Segment.ATTACH, part=part, link="link7", touching=["link7"]),
         Segment(type=Segment.LINE, shift=Vector3(z=0.2), speed=0.25, blend=0.05),
         Segment(type=Segment.TO_POSE, part=part, poses=[pose(place, 0.05)], blend=0.02),
         Segment(type=Segment.LINE, part=part, poses=[pose(place)], speed=0.25),

@@ -70,7 +70,7 @@ def test_a_sequence_is_written_with_its_segments_and_its_choice(plan):
     assert np.ptp(times[segment == 2]) == pytest.approx(0.25, abs=0.011)
     radii = np.linalg.norm(tool[segment == 3, 4:] - [0.5, 0.05, 0.2], axis=1)
     assert abs(radii - 0.05).max() < 5e-4 and tool[segment == 3, 4].max() > 0.549
-    assert abs(np.diff(tool[segment == 1, 6])).max() == pytest.approx(0.2 / 100, rel=0.05)
+    assert np.median(np.diff(tool[segment == 1, 6])) == pytest.approx(-0.2 / 100, rel=0.01)
     np.testing.assert_allclose(tool[-1, 4:], poses_of(ARM, "tool", HOME[None])[0, 4:], atol=1e-6)
 
 

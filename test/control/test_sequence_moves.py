@@ -239,7 +239,8 @@ def test_progress_is_the_measured_distance_along_a_line_or_an_arc(rig, lag):
         true = y + 0.2, radius * np.arctan2(y, -x), -y, y + 0.15
         errors.setdefault(index, []).append(abs(distance - true[index]))
     assert move.outcome == Outcome.SUCCEEDED and [*errors] == [0, 1, 2, 3]
-    assert all(len(each) > 20 and max(each) < 1e-3 for each in errors.values())
+    for index, each in errors.items():
+        assert len(each) > 20 and max(each) < 1e-3, (index, np.argmax(each), len(each))
 
 
 def test_a_paused_arc_goes_on_along_its_circle(rig):
@@ -262,7 +263,8 @@ def test_a_wait_begins_once_the_arm_is_there(streamed):
     turn = [mw.ToJoints({"panda_joint1": angle}) for angle in (0.3, 0.0)]
     move = streamed.start(Goal([turn[0], mw.Wait(0.4), turn[1]]))
     streamed.until(lambda: move.state is ACTING)
-    assert abs(streamed.arm.position[0] - 0.3) < 0.003
+    there = frame_pose(streamed.model, TOOL, np.r_[0.3, HOME[1:], 0, 0])
+    assert pose_distance(streamed.link(TOOL).wxyz_xyz, there)[0] < 1e-3
     assert streamed.finish(move) == Outcome.SUCCEEDED
     assert 0.4 <= move.times[1] - move.times[0] < 0.42
 

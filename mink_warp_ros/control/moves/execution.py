@@ -106,8 +106,9 @@ class MoveExecution(Move):
     def progress(self, measured: np.ndarray) -> tuple[int, float]:
         """Returns the segment that these joint positions are in, and the metres along it."""
         course, route, stage = self.course, self.route, self._stage
-        if not (course and course.motion and route and self.segment in stage.moves):
-            return self.segment or 0, 0.0
+        index = min(len(self.times), len(self.goal.segments) - 1)
+        if not (course and course.motion and route and index in stage.moves):
+            return index, 0.0
         since, until = self.follower.span
         low, high = max(self._measured_time, since - _LONGEST_LAG), until + _SLACK
         if low < (high := min(high, route.duration)):

@@ -153,7 +153,7 @@ def _shifted(segment: Any, shift: WxyzXyz) -> Any:
             return [placed(row) for row in value]
         return compose(shift, value) if len(value) == 7 else np.add(shift[4:], rotate(shift, value))
 
-    changes = {}
+    changes: dict[str, Any] = {}
     for field in ("poses", "pose", "via", "shift"):
         change = partial(rotate, shift) if field == "shift" else placed
         if isinstance(values := getattr(segment, field, None), Mapping):

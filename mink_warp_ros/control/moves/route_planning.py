@@ -269,7 +269,7 @@ class RoutePlanner:
                 segments[index] = replace(each, **scales)
         if isinstance(first := segments[0], ToJoints):
             segments[0] = replace(first, goal=self._joint_goal(request, first.goal))
-        level = {"keep_level": goal.keep_level, "up": goal.up, "upright": request.first_q}
+        level: dict[str, Any] = {"keep_level": goal.keep_level, "up": goal.up, "upright": request.first_q}
         options = self._scales(request) | level | _start(request)
         return self._planner.through(request.q, segments, **options)
 

@@ -129,7 +129,7 @@ class _Reader:
         placed = [self._placed(message.frame_id, pose) for pose in given]
         if field == "via" and not message.via_orientation:
             placed = [pose[4:] for pose in placed]
-        own = (
+        own: list[Any] = (
             placed
             if most == 1
             else [np.array(placed[i :: len(frames)]) for i in range(len(frames))]
