@@ -57,7 +57,7 @@ class MotionResult(_Outcome):
 
     Attributes:
         choices: For each segment, the index of the pose that it took; 0 where there was one.
-        times: For each segment, the seconds at which it ends: in a blend, its middle.
+        times: For each segment, the seconds at which it ends: in a blend, nearest its pose.
         stops: The seconds at which the arm comes to rest between two moving segments.
         failed_segment: On failure, the index of the segment that could not be planned.
     """

@@ -1,8 +1,9 @@
 """The joints between two bodies, and lever arms that bound how fast each changes their distance."""
 
 import math
+import operator
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -102,7 +103,7 @@ class Chains:
         """
         rest, levers = self.rest, {}
         points = part.corners @ rest.xmat[part.body].reshape(3, 3).T + rest.xpos[part.body]
-        length = part.radius
+        length, anchors, axes = part.radius, rest.xanchor.tolist(), rest.xaxis.tolist()
         for joint in reversed(path):
             if joint.type == SLIDE:
                 levers[joint.dof] = 1.0
@@ -110,12 +111,19 @@ class Chains:
                 travel = max(abs(joint.lower - zero), abs(joint.upper - zero))
                 length += travel if math.isfinite(travel) else _UNLIMITED_TRAVEL
                 continue
-            offsets = points - rest.xanchor[joint.id]
-            aside = np.cross(offsets, rest.xaxis[joint.id]) if joint.type == HINGE else offsets
-            levers |= dict.fromkeys(joint.dofs, length + np.linalg.norm(aside, axis=1).max())
-            length += np.linalg.norm(offsets, axis=1).max()
-            points = rest.xanchor[joint.id][None]
+            aside, apart = _furthest(points, anchors[joint.id], axes[joint.id])
+            levers |= dict.fromkeys(joint.dofs, length + (aside if joint.type == HINGE else apart))
+            length, points = length + apart, [anchors[joint.id]]
             if joint.type == FREE:
                 levers |= dict.fromkeys(joint.dofs[:3], 1.0)
                 length += _UNLIMITED_TRAVEL
         return levers
+
+
+def _furthest(points: Any, anchor: list[float], axis: list[float]) -> tuple[float, float]:
+    """Returns the largest distances of some points from an axis, and from its anchor."""
+    is_one, (a, b, c) = len(points) == 1, axis  # NumPy is slow for a single point.
+    x, y, z = map(operator.sub, points[0] if is_one else points.T, anchor)
+    squares = (y * c - z * b) ** 2 + (z * a - x * c) ** 2 + (x * b - y * a) ** 2, x * x + y * y + z * z
+    aside, apart = (math.sqrt(each if is_one else each.max()) for each in squares)
+    return aside, apart

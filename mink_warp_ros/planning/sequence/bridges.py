@@ -1,9 +1,10 @@
 """Blends between pieces: a *bridge* replaces the end of one and the start of the next.
 
-It joins their positions, velocities and accelerations with three cubics in joint space. Its
-acceleration ramps, changes linearly, and ramps again. Of many durations the shortest is taken that
-keeps the limits and the speeds, and keeps the tools within the radius of the corner. If that is not
-proved clear, the radius is halved, and in the end the arm stops.
+It joins their positions, velocities and accelerations in joint space: see `timing/joining.py`. It
+leaves or joins a line within the radius of the corner. A planned way is free to take any course, so
+there it may reach further, as long as the tools come within that radius. The bridge that saves most
+time, keeps the limits and is proved clear is taken. If there is none, the radius is halved. In the
+end, the arm stops.
 """
 
 import math
@@ -18,73 +19,64 @@ from ..cartesian.pose_arrays import angles, lengths
 from ..cartesian.segments import METRES_PER_RADIAN
 from ..kernel.blend_timing import TICK
 from ..stretches import Stretch
+from ..timing.joining import LEAST_TICKS, Joinings, joinings
+from ..timing.ticks import cut, states_at, ticks_of
 from .job import Job, Piece
 
 _SHARES = (1.0, 0.5, 0.25, 0.125)  # of the radius, in the order in which they are tried
-_DURATIONS = np.linspace(0.0, 1.0, 32)  # from the least to the most, on a scale of logarithms
-_SLOWER = 1.5  # times as long as the way through the stop, which a bridge may take
-_SAMPLES = np.linspace(0.0, 1.0, 17)  # of a bridge, at which the tools are looked at
+# The next two count in the time that the pieces spend within the radius.
+_FURTHER = np.array([0.0, 0.15, 0.3, 0.5, 0.8])  # by which a bridge reaches into a planned way
+_SAVINGS = np.append(np.linspace(0.95, 0.0, 20), [-0.15, -0.3, -0.5])
+_FINE_SAVINGS = np.append(np.linspace(0.9, 0.0, 46), _SAVINGS[-3:])  # where a speed is to be kept
+_FASTER = 1.003  # times a leg's speed, which allows for rounding
 _TRAVEL_SAMPLES = 0.5 - 0.5 * np.cos(np.linspace(0.0, math.pi, 48))  # of a planned way
 _JOINT_TRAVEL = 0.02  # metres that a radian of a joint counts as, if the tools hardly move
 _ROOM = 0.995  # of the radius; the rest is for between the samples
-_TRIED = 3  # durations of one radius, whose limits are checked exactly
+_TRIED = 3  # durations between the same two states, whose limits are checked exactly
 
 
 class Bridge(NamedTuple):
-    """A motion from time 0, and the ticks at which it leaves one piece and joins the next."""
+    """A motion from time 0. The rest are ticks."""
 
     motion: Trajectory
-    leaves: int
-    joins: int
+    leaves: int  # of the first piece
+    joins: int  # of the second
+    turns: int  # its own, at which the tools are nearest to the corner and the second leg begins
 
 
-class Travel(NamedTuple):
+class _Travel(NamedTuple):
     """How many metres the tools have gone along a piece, and those that its two blends may take."""
 
     times: np.ndarray
     metres: np.ndarray
     room: tuple[float, float]
 
-
-def ticks_of(seconds: float) -> int:
-    return round(seconds / TICK)
-
-
-def cut(motion: Trajectory, first: int, last: int) -> Trajectory:
-    """Returns the part of a motion between two ticks. Its knots must lie on whole ticks."""
-    times = motion.times
-    inner = slice(*times.searchsorted([(first + 0.5) * TICK, (last - 0.5) * TICK]).tolist())
-    ends = [_state_at(motion, tick) for tick in dict.fromkeys((first, last))]
-    own = [[first * TICK], times[inner], [last * TICK][: len(ends) - 1]]
-    knots = [ends[0], *motion.knots[inner], *ends[1:]]
-    return Trajectory(np.concatenate(own), np.array(knots))
-
-
-def _state_at(motion: Trajectory, tick: int) -> np.ndarray:
-    """Returns the (3, nq) knot that a motion of cubics would have at a tick."""
-    times, time = motion.times, tick * TICK
-    i = int(times.searchsorted(time + 0.5 * TICK)) - 1
-    if (t := time - times[i]) < 0.5 * TICK:
-        return motion.knots[i]
-    jerk = (motion.knots[i + 1, 2] - motion.knots[i, 2]) / (times[i + 1] - times[i])
-    powers = np.array([[1.0, t, t * t / 2, t**3 / 6], [0.0, 1.0, t, t * t / 2], [0.0, 0.0, 1.0, t]])
-    return powers @ np.vstack([motion.knots[i], jerk])
+    def tick_at(self, metres: float) -> float:
+        return float(np.interp(metres, self.metres, self.times)) / TICK
 
 
 def bridges(job: Job, pieces: Sequence[Piece]) -> Iterator[Bridge | None]:
     """Yields a bridge from each piece to the next, or None where the arm stops."""
-    radii = [0.0, *(_wanted(a, b) for a, b in zip(pieces, pieces[1:])), 0.0]
-    before = None
+    radii = [0.0, *map(_wanted, pieces, pieces[1:]), 0.0]
+    travel, bridge = None, None
     for i, (a, b) in enumerate(zip(pieces, pieces[1:])):
         if not radii[i + 1]:
-            before = None
+            travel = bridge = None
             yield None
             continue
         job.restart_clock()
-        travels = before or _travel(job, a, radii[i : i + 2]), _travel(job, b, radii[i + 1 : i + 3])
-        before, radius = travels[1], min(travels[0].room[1], travels[1].room[0])
-        found = (_Corner(job, a, b, travels, share * radius).bridge() for share in _SHARES)
-        yield next(filter(None, found), None)
+        before, travel = travel or _travel(job, a, radii[i:]), _travel(job, b, radii[i + 1 :])
+        # A planned way leaves its second half, and its own radius, to the bridge at its end.
+        latest = travel.tick_at(travel.metres[-1] - travel.room[1])
+        latest = min(latest, 0.5 * b.motion.duration / TICK) if travel.room[1] else latest
+        limits = bridge.joins if bridge else 0, math.floor(latest)
+        corner, radius = _Corner(job, a, b, limits), min(before.room[1], travel.room[0])
+        for share in _SHARES:
+            leaves = math.ceil(before.tick_at(before.metres[-1] - _ROOM * share * radius))
+            joins = math.floor(travel.tick_at(_ROOM * share * radius))
+            if bridge := corner.bridge(max(leaves, limits[0]), joins, share * radius):
+                break
+        yield bridge
 
 
 def _wanted(a: Piece, b: Piece) -> float:
@@ -94,117 +86,97 @@ def _wanted(a: Piece, b: Piece) -> float:
     return a.legs[-1].blend if a.travel is None else a.room[1]
 
 
-def _travel(job: Job, piece: Piece, radii: Sequence[float]) -> Travel:
+def _travel(job: Job, piece: Piece, radii: Sequence[float]) -> _Travel:
     motion = piece.motion
     if piece.travel is not None:
-        return Travel(motion.times, piece.travel, piece.room)
+        return _Travel(motion.times, piece.travel, piece.room)
     times = motion.duration * _TRAVEL_SAMPLES
-    q = motion.at(times)[0]
+    q = states_at(motion, times)[:, 0]
     poses = job.toolbox.tools(q, piece.conditions.offsets)
-    turns = METRES_PER_RADIAN * angles(poses[:-1, :, :4], poses[1:, :, :4])
-    steps = [
-        lengths(poses[1:, :, 4:] - poses[:-1, :, 4:]),
-        turns,
-        _JOINT_TRAVEL * abs(q[1:] - q[:-1]),
-    ]
-    metres = np.append(0.0, np.cumsum(np.hstack(steps).max(axis=1)))
-    whole, (head, tail) = float(metres[-1]), radii
+    shifts, turns = lengths(poses[1:, :, 4:] - poses[:-1, :, 4:]), angles(poses[:-1, :, :4], poses[1:, :, :4])
+    steps = np.hstack([shifts, METRES_PER_RADIAN * turns, _JOINT_TRAVEL * abs(q[1:] - q[:-1])])
+    metres = np.append(0.0, steps.max(axis=1).cumsum())
+    whole, head, tail = float(metres[-1]), radii[0], radii[1]
     room = min(head, max(whole / 2, whole - tail)), min(tail, max(whole / 2, whole - head))
-    return Travel(times, metres, room)
+    return _Travel(times, metres, room)
 
 
 class _Corner:
-    """The stop between two pieces, and the search for a bridge of one radius over it."""
+    """The stop between two pieces. A bridge may reach from the first's tick `limits[0]` to the
+    second's tick `limits[1]`."""
 
-    def __init__(
-        self, job: Job, a: Piece, b: Piece, travels: Sequence[Travel], radius: float
-    ) -> None:
-        self._job, self._a, self._b, self._radius = job, a, b, radius
-        (times, metres, _), (later, onward, _) = travels
-        self._leaves = math.ceil(np.interp(metres[-1] - _ROOM * radius, metres, times) / TICK)
-        self._joins = math.floor(np.interp(_ROOM * radius, onward, later) / TICK)
-        self._stop = ticks_of(a.motion.duration)
+    def __init__(self, job: Job, a: Piece, b: Piece, limits: tuple[int, int]) -> None:
+        self._job, self._a, self._b, self._limits = job, a, b, limits
+        self._stop, self._speeds = ticks_of(a.motion.duration), (a.legs[-1].speed, b.legs[0].speed)
 
-    def bridge(self) -> Bridge | None:
-        """Returns a bridge that is proved clear, or None."""
-        if not (self._leaves < self._stop and self._joins > 0):
+    def bridge(self, leaves: int, joins: int, radius: float) -> Bridge | None:
+        """Returns a bridge that is proved clear, or None. The two ticks are those at the radius."""
+        if not (leaves < self._stop and joins > 0):
             return None
-        job, a, b, entries = self._job, self._a, self._b, self._job.space.entries
-        ends = np.array([_state_at(a.motion, self._leaves), _state_at(b.motion, self._joins)])
+        a, b, space = self._a, self._b, self._job.space
+        within, cuts = self._stop - leaves + joins, self._cuts(leaves, joins)
+        states = [states_at(piece.motion, TICK * ticks) for piece, ticks in zip((a, b), cuts.T)]
+        ends = np.stack(states, axis=1)[..., space.entries]
         limits = np.minimum(a.conditions.limits, b.conditions.limits)
-        limits[:2] = np.maximum(limits[:2], abs(ends[:, 1:, entries]).max(axis=0))
-        space, x = job.space, ends[:, 0, entries]
-        lower, upper = (
-            np.minimum(space.lower, x.min(axis=0)),
-            np.maximum(space.upper, x.max(axis=0)),
-        )
-        for motion in self._candidates(ends, limits):
-            extremes = Trajectory(motion.times, motion.knots[..., entries]).extremes()
-            if not extremes.broken_limit(space.group.names, lower, upper, limits):
-                bridge = Bridge(motion, self._leaves, self._joins)
-                return bridge if self._is_clear(bridge) else None
+        limits[:2] = np.maximum(limits[:2], abs(ends[:, :, 1:]).max(axis=(0, 1)))
+        savings = within * (_SAVINGS if len(cuts) > 1 else _FINE_SAVINGS)
+        ticks = np.ceil(self._stop - cuts[:, 0] + cuts[:, 1] - savings[:, None]).ravel()
+        which = np.resize(np.arange(len(cuts)), len(ticks))
+        found = joinings(ends[which], ticks.clip(min=LEAST_TICKS), limits)
+        is_close, turns = self._keep_close(found, radius)
+
+        lowest, highest = ends[:, :, 0].min(axis=(0, 1)), ends[:, :, 0].max(axis=(0, 1))
+        ranges = np.minimum(space.lower, lowest), np.maximum(space.upper, highest)
+        tries = [_TRIED] * len(cuts)
+        for i in np.flatnonzero(is_close).tolist():
+            k, motion = which[found.rows[i]], Trajectory(found.times[i], found.knots[i])
+            tries[k] -= 1
+            if tries[k] < 0 or motion.extremes().broken_limit(space.group.names, *ranges, limits):
+                continue
+            whole = Trajectory(motion.times, space.group.whole_knots(motion.knots, a.after.q))
+            if self._is_clear(bridge := Bridge(whole, *cuts[k].tolist(), ticks_of(turns[i]))):
+                return bridge
+            tries[k] = 0
         return None
 
-    def _candidates(self, ends: np.ndarray, limits: np.ndarray) -> Iterator[Trajectory]:
-        """Yields the quickest bridges whose samples are allowed, between two (3, nq) states."""
-        entries, ((x0, v0, a0), (x1, v1, a1)) = self._job.space.entries, ends
-        most = _SLOWER * (self._stop - self._leaves + self._joins) + 3.0
-        least = max(
-            (abs(ends[1, :2] - ends[0, :2])[:, entries] / limits[:2]).max() / TICK, 0.1 * most, 3.0
-        )
-        ticks = np.unique(np.ceil(least * (most / least) ** _DURATIONS)).repeat(2)
-        ramp = math.ceil((limits[1] / limits[2]).max() / TICK)
-        ramps = np.minimum(np.resize([ramp, 2 * ramp], len(ticks)), ticks // 3)
-        whole, ramp = TICK * ticks[:, None], TICK * ramps[:, None]
-        # The two inner accelerations give the velocity and the position that are still missing.
-        total = (v1 - v0 - 0.5 * ramp * (a0 + a1)) / (0.5 * (whole - ramp))
-        way = x1 - x0 - whole * v0 - 0.5 * ramp * ((whole - ramp / 3.0) * a0 + ramp / 3.0 * a1)
-        early = way / (whole * (whole - ramp) / 6.0) - total
-        knots = np.empty((len(ticks), 4, *ends.shape[1:]))
-        knots[:, 0], knots[:, 3], late = ends[0], ends[1], total - early
-        knots[:, 1, 0] = x0 + ramp * (v0 + ramp * (2.0 * a0 + early) / 6.0)
-        knots[:, 2, 0] = x1 - ramp * (v1 - ramp * (2.0 * a1 + late) / 6.0)
-        knots[:, 1, 1], knots[:, 2, 1] = (
-            v0 + 0.5 * ramp * (a0 + early),
-            v1 - 0.5 * ramp * (a1 + late),
-        )
-        knots[:, 1, 2], knots[:, 2, 2] = early, late
+    def _cuts(self, leaves: int, joins: int) -> np.ndarray:
+        """Returns (k, 2) ticks at which a bridge may leave the first piece and join the second."""
+        further = np.rint((self._stop - leaves + joins) * _FURTHER).astype(int).tolist()
+        (earliest, latest), first, second = self._limits, self._a.legs[-1], self._b.legs[0]
+        cuts = [
+            (
+                max(leaves - ticks * first.is_free, earliest),
+                min(joins + ticks * second.is_free, max(latest, joins)),
+            )
+            for ticks in further
+        ]
+        return np.array([*dict.fromkeys(cuts)])
 
-        spans = np.stack([ramp, whole - 2.0 * ramp, ramp], axis=1)
-        jerks = (knots[:, 1:, 2] - knots[:, :-1, 2]) / spans
-        turn = (-early * jerks[:, 1] / (jerks[:, 1] ** 2 + 1e-300)).clip(0.0, spans[:, 1])
-        peaks = knots[:, 1, 1] + turn * (early + 0.5 * turn * jerks[:, 1])
-        rates = [abs(peaks), np.maximum(abs(early), abs(late)), abs(jerks).max(axis=1)]
-        fits = np.flatnonzero((np.stack(rates, axis=1)[..., entries] <= limits).all(axis=(1, 2)))
-        fits = fits[np.unique(ticks[fits], return_index=True)[1]]
-        starts = np.hstack([0.0 * ramp, ramp, whole - ramp, whole])[fits]
-        knots, jerks = knots[fits], jerks[fits]
-        for i in (
-            np.flatnonzero(self._keep_close(starts, knots, jerks))[:_TRIED] if len(fits) else ()
-        ):
-            yield Trajectory(starts[i], knots[i])
+    def _keep_close(self, found: Joinings, radius: float) -> tuple[np.ndarray, np.ndarray]:
+        """Returns whether each motion keeps to the radius and the speeds, and when it is nearest.
 
-    def _keep_close(self, starts: np.ndarray, knots: np.ndarray, jerks: np.ndarray) -> np.ndarray:
-        """Returns whether each bridge keeps the tools near the corner, and to the higher speed."""
-        a, b, toolbox = self._a, self._b, self._job.toolbox
-        times, rows = starts[:, 3:] * _SAMPLES, np.arange(len(starts))[:, None]
-        piece = (times >= starts[:, 1:2]).astype(int) + (times >= starts[:, 2:3])
-        t, (x, v, acceleration) = (
-            times - starts[rows, piece],
-            knots[rows, piece].transpose(2, 0, 1, 3),
-        )
-        t = t[..., None]
-        q = x + t * (v + t * (0.5 * acceleration + t / 6.0 * jerks[rows, piece]))
-        q = np.vstack([q.reshape(-1, q.shape[-1]), a.after.q])
-        is_allowed, speed = np.ones(len(starts), bool), max(a.legs[-1].speed, b.legs[0].speed)
-        # A leg whose poses are a part's measures at that part. The blend is the first leg's.
-        positions = toolbox.tools(q, a.conditions.offsets)[..., 4:]
-        away = (positions[:-1] - positions[-1]).reshape(*times.shape, -1, 3)
-        is_allowed &= lengths(away).max(axis=(1, 2)) <= self._radius
-        if speed < math.inf:
-            chords = lengths(away[:, 1:] - away[:, :-1]).max(axis=(1, 2))
-            is_allowed &= chords <= 1.003 * speed * times[:, 1]
-        return is_allowed
+        It looks at the knots and half way between them. Within the radius the higher speed counts.
+        """
+        job, a, b = self._job, self._a, self._b
+        half = 0.5 * (found.times[:, 1:] - found.times[:, :-1])[..., None]
+        x, v, acceleration = found.knots.transpose(2, 0, 1, 3)
+        points = x.repeat(2, axis=1)[:, 1:]
+        bend = (5.0 * acceleration[:, :-1] + acceleration[:, 1:]) / 12.0
+        points[:, 1::2] = x[:, :-1] + half * (v[:, :-1] + half * bend)
+        q = np.vstack([job.space.group.configurations(points.reshape(-1, job.space.n), a.after.q), a.after.q])
+        offsets = {piece.conditions.offsets.tobytes(): piece.conditions.offsets for piece in (a, b)}
+        positions = np.hstack([job.toolbox.tools(q, each)[..., 4:] for each in offsets.values()])
+        away = (positions[:-1] - positions[-1]).reshape(*points.shape[:2], *positions.shape[1:])
+        distances, intervals = lengths(away).max(axis=2), half[..., 0].repeat(2, axis=1)
+        nearest = distances.argmin(axis=1)[:, None]
+
+        is_far, is_late = distances > radius, np.arange(points.shape[1]) > nearest
+        may_be_far = np.where(is_late, b.legs[0].is_free, a.legs[-1].is_free)
+        caps = np.where(is_far, np.where(is_late, *self._speeds[::-1]), max(self._speeds))
+        chords = lengths(away[:, 1:] - away[:, :-1]).max(axis=2)
+        is_slow = chords <= _FASTER * intervals * np.minimum(caps[:, 1:], caps[:, :-1])
+        is_close = (may_be_far | ~is_far).all(axis=1) & ~is_far.all(axis=1) & is_slow.all(axis=1)
+        return is_close, (intervals * ~is_late[:, 1:]).sum(axis=1)
 
     def _is_clear(self, bridge: Bridge) -> bool:
         """Returns whether each half of a bridge keeps the rules of its piece.
@@ -213,11 +185,11 @@ class _Corner:
         """
         job, a, b, entries = self._job, self._a, self._b, self._job.space.entries
         first = [0.0, *(each.until for each in a.motion.stretches[-2:-1])][-1]
-        head = cut(a.motion, min(math.floor(first / TICK), self._leaves), self._leaves)
+        head = cut(a.motion, min(math.floor(first / TICK), bridge.leaves), bridge.leaves)
         last = min(math.ceil(b.motion.stretches[0].until / TICK), ticks_of(b.motion.duration))
-        tail = cut(b.motion, self._joins, max(last, self._joins))
-        begins, duration = head.times[-1], bridge.motion.duration
-        middle, ends = begins + 0.5 * duration, begins + duration
+        tail = cut(b.motion, bridge.joins, max(last, bridge.joins))
+        begins = head.times[-1]
+        middle, ends = begins + TICK * bridge.turns, begins + bridge.motion.duration
         times = [head.times, begins + bridge.motion.times[1:-1], tail.times - tail.times[0] + ends]
         knots = np.concatenate([head.knots, bridge.motion.knots[1:-1], tail.knots])[..., entries]
         motion = Trajectory(np.concatenate(times), knots)

@@ -18,9 +18,9 @@ from ..cartesian.segments import MAX_LENGTH, Segments
 from ..launcher import Conditions
 from ..point_to_point import check_level, check_start
 from ..result import NotPlanned, PlanStatus
+from ..timing.ticks import standing
 from .job import Change, Job, Piece, State, Ways
 from .legs import Leg
-from .stops import standing
 
 _SHORTEST = 1e-7  # metres; a shorter leg goes nowhere
 _LEAST_SHARE, _LEAST_RADIUS = 0.1, 5e-4  # of its radius, and metres: where a corner becomes a stop

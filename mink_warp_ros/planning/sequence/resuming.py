@@ -10,7 +10,7 @@ from ..kernel.blend_timing import TICK
 from ..point_to_point import START_TOLERANCE
 from ..result import NotPlanned, PlanStatus
 from ..stretches import Planned, Stretch
-from .bridges import cut, ticks_of
+from ..timing.ticks import cut, ticks_of
 from .job import Change, Job, Piece, State, Step, Ways
 from .legs import Leg
 from .search import steps_of

@@ -12,6 +12,7 @@ from ..point_to_point import check_ranges
 from ..result import NotPlanned, PlanStatus
 from ..stretches import ANYWHERE, Planned, Stretch
 from ..timing.limits import INSIDE
+from ..timing.ticks import standing
 from .job import Change, Job, Piece, State, Ways
 from .legs import Leg
 from .segments import Grip, Wait
@@ -36,13 +37,6 @@ class Stop:
             job.note(failure, leg, state)
             return Change.PART if failure.status is PlanStatus.OUT_OF_RANGE else Change.ANYTHING
         return (yield [piece])
-
-
-def standing(q: np.ndarray, ticks: int = 0) -> Trajectory:
-    """Returns the motion that stays at q. It has a single knot if it takes no time."""
-    knots = np.zeros((2 if ticks else 1, 3, len(q)))
-    knots[:, 0] = q
-    return Trajectory(TICK * np.array([0, ticks][: len(knots)]), knots)
 
 
 def _placed(job: Job, leg: Leg, state: State) -> Piece:

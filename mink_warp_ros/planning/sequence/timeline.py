@@ -10,7 +10,8 @@ import numpy as np
 from ..cartesian.pose_arrays import lengths
 from ..kernel.blend_timing import TICK
 from ..stretches import Planned, Stretch
-from .bridges import Bridge, cut, ticks_of
+from ..timing.ticks import cut, ticks_of
+from .bridges import Bridge
 from .job import Piece
 from .tooling import Toolbox
 
@@ -55,7 +56,7 @@ class Timeline:
             self.slots.append(Slot(piece, now - first, first, last, begins))
             shift, begins = TICK * (now - first), now + last - first
             crossing = ticks_of(after.motion.duration) if after else 0
-            now, end = begins + crossing, TICK * (begins + 0.5 * crossing)
+            now, end = begins + crossing, TICK * (begins + (after.turns if after else 0))
             start, own_end = self.times[-1] if self.times else 0.0, piece.motion.duration
             self.times += [end if t >= own_end else max(t + shift, start) for t in piece.ends]
             self.choices += [leg.choices[piece.choice] for leg in piece.legs]
