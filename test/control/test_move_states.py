@@ -9,7 +9,7 @@ import pytest
 
 import mink_warp_ros as mw
 from evaluation.rigs.control_rig import Rig, shifted
-from evaluation.rigs.cycle_rig import ARM, Workers
+from evaluation.rigs.cycle_rig import ARM, JOINTS, Workers
 from evaluation.rigs.move_rig import LEFT, RIGHT, given, shared_rig, to_joints, to_pose, tool
 from mink_warp_ros.control.moves.goal import Goal, Outcome
 from mink_warp_ros.control.moves.move import (
@@ -187,6 +187,17 @@ def test_a_preview_waits_for_the_first_joint_states_and_plans_from_them():
     rig.tick()
     assert planned.outcome == Outcome.SUCCEEDED
     np.testing.assert_allclose(planned.trajectory.knots[0, 0], LEFT, atol=1e-6)
+
+
+def test_a_preview_from_a_whole_state_needs_no_joint_states():
+    rig = Rig(ARM, ["tool"], start=LEFT)
+    moves, start = rig.controller.enable_moves(workers := Workers()), dict(zip(JOINTS, RIGHT))
+    planned = moves.preview(0, to_joints(NEAR), rig.controller.now(), start)
+    workers.run(rig.now)
+    rig.controller.tick()
+    rig.controller.assess()
+    assert planned.outcome == Outcome.SUCCEEDED and rig.controller.measured_qpos(0) is None
+    np.testing.assert_allclose(planned.trajectory.knots[0, 0], RIGHT, atol=1e-6)
 
 
 def test_a_move_that_cannot_leave_its_start_fails_after_ten_seconds(rig, monkeypatch):

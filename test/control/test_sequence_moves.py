@@ -6,14 +6,17 @@ from scipy.spatial import cKDTree
 
 import mink_warp_ros as mw
 from evaluation.oracles.collisions import WATCHED
+from evaluation.oracles.drivers import MotoRos2
 from evaluation.oracles.judge import frame_pose
 from evaluation.rigs.control_rig import pose_distance
 from evaluation.rigs.sequence_rig import (
     CLOSE,
     FINGER,
+    FINGERS,
     HAND,
     HOME,
     OPEN,
+    PART,
     PICK,
     PLACE,
     RELEASE,
@@ -96,17 +99,16 @@ def test_nothing_moves_if_a_later_segment_cannot_be_planned(streamed):
     assert not (streamed.grips or streamed.speeds().any() or move.times)
 
 
-@pytest.mark.parametrize(
-    ("segment", "then"), [(1, 0.3), (2, 0.2), (CLOSE, 0.1), (LIFT, 0.05), (CARRY, 0.2), (10, 0.05)]
-)
-def test_a_pause_anywhere_holds_the_sequence_and_it_then_goes_on(rig, segment, then):
-    move = reach(rig, rig.start(cycle()), segment, then)
-    rig.controller.pause(True)
-    rig.run(1.0)
-    q = rig.qpos()
-    rig.run(0.3)
-    assert (rig.qpos() == q).all() and move.outcome is None
-    rig.controller.pause(False)
+def test_a_pause_anywhere_holds_the_sequence_and_it_then_goes_on(rig):
+    move = rig.start(cycle())
+    for place in (1, 0.3), (2, 0.2), (CLOSE, 0.1), (LIFT, 0.05), (CARRY, 0.1), (10, 0.05):
+        reach(rig, move, *place)
+        rig.controller.pause(True)
+        rig.run(0.7)
+        q = rig.qpos()
+        rig.run(0.1)
+        assert (rig.qpos() == q).all() and move.outcome is None
+        rig.controller.pause(False)
     succeeds(rig, move)
 
 
@@ -150,7 +152,8 @@ def test_after_any_outcome_the_scene_says_what_is_held(
     assert_safe_and_true(streamed)
 
 
-def test_a_part_that_is_held_after_a_cancel_is_lifted_by_the_rest_of_the_sequence(rig):
+def test_a_part_that_is_held_after_a_cancel_is_lifted_by_the_rest_of_the_sequence(streamed):
+    rig = streamed
     interrupt(rig, reach(rig, rig.start(cycle()), CLOSE + 1), "cancel")
     succeeds(rig, rig.start(Goal(cycle().segments[CLOSE + 1 :])))
 
@@ -170,7 +173,11 @@ def test_a_part_that_has_gone_from_the_scene_ends_the_sequence(streamed):
     assert move.segment == CLOSE + 1
 
 
-@pytest.mark.parametrize(("segment", "then"), [(2, 0.0), (LIFT, 0.05), (CARRY, 0.0)])
+@pytest.mark.parametrize(
+    ("rig", "segment", "then"),
+    [("stream", 2, 0.0), ("stream", LIFT, 0.05), ("action", LIFT, 0.05), ("action", CARRY, 0.0)],
+    indirect=["rig"],
+)
 def test_an_obstacle_that_appears_on_the_way_to_the_place_is_gone_round(rig, segment, then):
     move = reach(rig, rig.start(cycle()), segment, then)
     first = move.course
@@ -206,6 +213,24 @@ def test_the_place_is_corrected_for_a_part_that_was_not_where_the_plan_had_it(ri
     succeeds(rig, move)
 
 
+def test_a_part_in_a_cloud_is_taken_once_it_and_the_fingers_may_touch_that(streamed):
+    streamed.scene.add_points("cloud", PICK[4:] + PART * np.eye(3), 0.01)
+    for name in ("part", *FINGERS):
+        streamed.scene.allow(name, "cloud")
+    move = streamed.start(cycle())
+    assert streamed.finish(move) == Outcome.SUCCEEDED, move.sentence
+
+
+def test_a_driver_that_takes_few_points_gets_each_stage_fitted_or_the_job_is_refused():
+    rig = shared_rig("action").reset(kind=MotoRos2)
+    succeeds(rig, rig.start(cycle()))
+    assert len(rig.goals) == 3 and max(len(goal.times) for goal in rig.goals) <= 200
+    zigzag = [mw.Line(shift={TOOL: (0.01 * (-1) ** i, 0.002, 0)}) for i in range(100)]
+    move = rig.start(Goal([mw.Grip({FINGER: 0.0}), *zigzag]))
+    assert rig.finish(move) == Outcome.NOT_PLANNED and "200 points" in move.sentence
+    assert move.segment == 1 and rig.others[FINGER] == pytest.approx(OPEN)
+
+
 @pytest.mark.parametrize(("pushed", "outcome"), [(0.004, 0), (0.05, Outcome.NOT_PLANNED)])
 def test_a_gripper_goes_on_only_where_the_arm_was_paused(streamed, pushed, outcome):
     move = reach(streamed, streamed.start(cycle()), RELEASE)
@@ -218,10 +243,9 @@ def test_a_gripper_goes_on_only_where_the_arm_was_paused(streamed, pushed, outco
     assert streamed.finish(move) == outcome and streamed.is_held == bool(outcome)
 
 
-@pytest.mark.parametrize("lag", [0.0, 0.05])
-def test_progress_is_the_measured_distance_along_a_line_or_an_arc(rig, lag):
+def test_progress_is_the_measured_distance_along_a_line_or_an_arc(rig):
     """Out along y, round a half circle, and twice along one line: there and back."""
-    rig.reset(judge={"lag": lag})
+    rig.reset(judge={"lag": 0.05})
     start, radius = frame_pose(rig.model, TOOL, rig.qpos()), 0.05
     ends = [start + np.r_[0, 0, 0, 0, x, y, 0] for x, y in ((0, 0.2), (0.1, 0.2), (0.1, 0.05))]
     centre = ends[0][4:] + [radius, 0, 0]

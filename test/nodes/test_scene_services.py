@@ -6,10 +6,10 @@ from geometry_msgs.msg import Point, Vector3
 from visualization_msgs.msg import Marker
 
 from evaluation.oracles.judge import frame_pose
-from evaluation.rigs.ik_client import QUICK, UNCHECKED, Client, edit_scene, get_scene
+from evaluation.rigs.ik_client import QUICK, UNCHECKED, SequenceClient, edit_scene, get_scene
 from evaluation.rigs.ros_graph import ARM, pose_message
 from mink_warp_ros import SE3
-from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.msg import IKStatus, Segment
 from mink_warp_ros.nodes.messages.geometry import pose_fields
 from mink_warp_ros.srv import AllowContact, Attach
 
@@ -31,9 +31,11 @@ def listed(ros, **request):
 def fleet(ros_module):
     robots = {"robots": ["a", "b"]}
     cell = {"obstacles": ["post"], "obstacle": {"post": POST}, "base_poses": {"b": [0.0, 2.0, 0.0]}}
-    ros_module.start("ik_node", **QUICK, **robots, **cell)
+    ros_module.start(
+        "ik_node", **QUICK | {"moves": True, "planning_timeout": 30.0}, **robots, **cell
+    )
     ros_module.start("sim_node", **robots)
-    arms = [Client(ros_module, ARM, robot=name) for name in "ab"]
+    arms = [SequenceClient(ros_module, ARM, robot=name) for name in "ab"]
     for arm in arms:
         arm.until(IKStatus.WAITING, words="for a target")
     return arms
@@ -86,6 +88,22 @@ def test_each_robot_has_its_own_attachments_and_rules(ros):
     assert scene.margin == 0.02 and not other.rules and not other.obstacles[-1].link
     assert "the robots are a, b" in get_scene(ros, robot="c").message
     assert ros.call(Attach, "a/attach", Attach.Request(name="cell/0")).success
+
+
+def test_a_sequence_moves_a_part_only_for_its_own_robot(ros, fleet):
+    place = frame_pose(ARM, "tool", HOME)[4:] + [0, 2, -0.04]
+    assert edit_scene(ros, marker(0, position=place, scale=(0.04,) * 3)).success
+    segments = [
+        Segment(type="line", along_tool=Vector3(z=0.02)),
+        Segment(type="attach", part="cell/0", link="b/link7", touching=["b/link7"]),
+        Segment(type="line", shift=Vector3(x=0.05)),
+        Segment(type="detach", part="cell/0"),
+    ]
+    result = fleet[1].move(segments=segments)
+    assert result.code == result.SUCCEEDED, result.message
+    for robot, shift in ("a", 0.0), ("b", 0.05):
+        pose = pose_fields(listed(ros, robot=robot)["cell/0"].pose.pose)
+        np.testing.assert_allclose(pose[4:], place + [shift, 0, 0], atol=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -219,7 +219,7 @@ def test_the_pick_and_place_example_puts_its_parts_down_and_no_command_touches(r
     cell = {
         i: ("box", np.r_[1, 0, 0, 0, at], np.divide(size, 2)) for i, (at, size) in enumerate(boxes)
     }
-    assert Judge(ARM, cell).least(np.concatenate(sent)) > 0.001
+    assert Judge(ARM, cell).least(np.concatenate(sent)) > 0.005
 
 
 def test_the_glue_example_keeps_to_its_bead_and_times_its_dispenser(ros_module, arm):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mink_warp_ros.control.drivers.driver import FEW_POINTS, NOTICE, Driver
+from mink_warp_ros.control.drivers.driver import NOTICE, Driver
 from mink_warp_ros.control.drivers.run import FRESH, Run, factor_fault
 from mink_warp_ros.control.moves.follower import HAND_OVER_TIME, HandOver, PathFollower
 from mink_warp_ros.control.moves.plans import Plan
@@ -80,9 +80,9 @@ class Dispatcher(PathFollower):
         """Whether the drivers are on their way to the plan's end."""
         return self._run is not None and self._stop is None
 
-    def most_points(self, is_quick: bool) -> int:
-        most = min(driver.max_points for driver in self.drivers) - (len(self.drivers) > 1)
-        return min(most, FEW_POINTS) if is_quick else most
+    @property
+    def most_points(self) -> int:
+        return min(driver.max_points for driver in self.drivers) - (len(self.drivers) > 1)
 
     def state(self, start: float, for_tracking: bool) -> np.ndarray | None:
         self._now = start - self.splicer.window

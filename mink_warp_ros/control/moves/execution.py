@@ -234,9 +234,7 @@ class MoveExecution(Move):
             course=None if starts_over else self.course,
             place=Leg(route, time) if route else None,
             is_free=is_free,
-            points=follower.most_points(
-                rates is not None or (is_free and len(self.goal.segments) == 1)
-            ),
+            points=follower.most_points,
         )
         self._job = self._planner.submit(request)
 

@@ -92,8 +92,9 @@ class PathFollower:
             return self.legs[-1].progress, self.legs[-1].progress
         return self.piece.progress.item(0), self.piece.progress.item(-1)
 
-    def most_points(self, is_quick: bool) -> int:
-        """Returns how many points a plan may have, or one that must leave quickly. 0 is any."""
+    @property
+    def most_points(self) -> int:
+        """How many points a stage's motion may have. 0 is any number."""
         return 0
 
     def state(self, start: float, for_tracking: bool) -> np.ndarray | None:

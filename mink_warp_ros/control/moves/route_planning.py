@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from mink_warp_ros.control.drivers.driver import FEW_POINTS
 from mink_warp_ros.control.moves.goal import LEAD_IN, LONGEST_WAIT, GivenTrajectory, Stage
 from mink_warp_ros.control.moves.plans import Course, Plan, PlanRequest, assumptions
 from mink_warp_ros.control.moves.time_scaling import PLANNED_SHARE, Leg, Route
@@ -52,11 +53,11 @@ class _Blocked(NotPlanned):
 
 
 class _Refused(NotPlanned):
-    """The planner has found no motion."""
+    """No motion was found for the segment of the index `segment`."""
 
-    def __init__(self, result: MotionResult) -> None:
-        super().__init__(result.status, result.message)
-        self.segment = result.failed_segment
+    def __init__(self, status: PlanStatus, message: str, segment: int | None) -> None:
+        super().__init__(status, message)
+        self.segment = segment
 
 
 class RoutePlanner:
@@ -148,20 +149,37 @@ class RoutePlanner:
 
     def _as_one(self, request: PlanRequest, legs: list[Leg]) -> Whole:
         """Returns legs as one trajectory for the drivers, which is proved clear."""
-        robot_model, ranges, most = self._robot_model, self._bounds[:2], self._bounds[2:]
-        if whole := as_it_is(legs, most, request.points):
+        goal, points = request.goal, request.points
+        if request.rates is not None or (len(goal.segments) == 1 and goal.is_free(0)):
+            points = min(points, FEW_POINTS)  # More would delay a replacement, or a plain move.
+        if whole := as_it_is(legs, self._bounds[2:], points):
             return whole
         if request.rates is not None:
             raise NotPlanned(PlanStatus.CANNOT_STOP, "the controller can run it only from rest")
-        length = max(chain.length for chain in robot_model.chains)
-        levers = np.array([length if j.type == HINGE else 1.0 for j in robot_model.group.joints])
-        whole = refitted(legs, ranges, most, request.points, FIT_TOLERANCE / levers)
+        whole = self._refitted(legs, points)
         motion = self._in_model(whole.route, request.q)
         since = 1e-9 if legs[-1].progress else 0.0  # A pair may then be as near as it is now.
         if not self._is_clear(motion, since):
-            cause = f"the path is not clear once it is cut to {request.points} points"
+            cause = f"the path is not clear once it is cut to {points} points"
             raise NotPlanned(PlanStatus.CANNOT_FOLLOW, cause)
         return whole
+
+    def _refitted(self, legs: list[Leg], points: int) -> Whole:
+        robot_model = self._robot_model
+        length = max(chain.length for chain in robot_model.chains)
+        levers = np.array([length if j.type == HINGE else 1.0 for j in robot_model.group.joints])
+        return refitted(legs, self._bounds[:2], self._bounds[2:], points, FIT_TOLERANCE / levers)
+
+    def _check_later_stages(self, request: PlanRequest, course: Course) -> None:
+        """Raises now, and not with a part in the hand, if a stage is too long for the drivers."""
+        for stage in request.goal.stages(self._robot_model.joints)[1:]:
+            first, last = course.trajectory.times.searchsorted(course.interval(stage)).tolist()
+            if last - first >= request.points:
+                try:
+                    self._refitted([Leg(self._stage_route(course, stage))], request.points)
+                except NotPlanned as failure:
+                    cause = f"from segment {stage.moves.start} on, {failure}"
+                    raise _Refused(failure.status, cause, stage.moves.start) from None
 
     def _continued(self, request: PlanRequest, course: Course) -> Plan:
         """Returns a plan that keeps to a course if it can or must, or else replaces its rest."""
@@ -226,16 +244,19 @@ class RoutePlanner:
                 finally:
                     self._set_tolerances(loose=False)
         if (motion := result.trajectory) is None:
-            raise _Refused(result)
+            raise _Refused(result.status, result.message, result.failed_segment)
         own = Trajectory(motion.times, motion.knots[..., self._addresses])
         course = Course(own, result.times, result.choices, result)
         remark = (
             "" if result.message == FOUND else f" {result.message[0].upper()}{result.message[1:]}."
         )
-        if request.stage is None and not all(isinstance(each, Moving) for each in segments):
+        if request.points and not request.course:
+            self._check_later_stages(request, course)
+        has_steps = not all(isinstance(each, Moving) for each in segments)
+        if request.stage is None and has_steps:
             return Plan(course, [], remark)  # Its trajectory alone could not be run.
         route = self._stage_route(course, request.stage or Stage(range(len(segments)), range(0)))
-        if len(route.stretches) > 1 or route.stretches[0].reach != USUAL:
+        if not has_steps and (len(route.stretches) > 1 or route.stretches[0].reach != USUAL):
             self._recent.append(route)  # Its ends alone would not prove it.
         if request.rates is not None:
             self._check_braking(self._in_model(route, request.q), next(filter(None, result.times)))
@@ -269,7 +290,11 @@ class RoutePlanner:
                 segments[index] = replace(each, **scales)
         if isinstance(first := segments[0], ToJoints):
             segments[0] = replace(first, goal=self._joint_goal(request, first.goal))
-        level: dict[str, Any] = {"keep_level": goal.keep_level, "up": goal.up, "upright": request.first_q}
+        level: dict[str, Any] = {
+            "keep_level": goal.keep_level,
+            "up": goal.up,
+            "upright": request.first_q,
+        }
         options = self._scales(request) | level | _start(request)
         return self._planner.through(request.q, segments, **options)
 
