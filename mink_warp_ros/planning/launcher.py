@@ -97,7 +97,11 @@ class Launcher:
             return "the timeout passed"
         q = self.space.configuration(x, conditions.q0)
         level, upright = conditions.level, conditions.upright
-        if not self.scene or level < 2.0 and self.space.tilt(q, upright, conditions.up) > 0.99 * level:
+        if (
+            not self.scene
+            or level < 2.0
+            and self.space.tilt(q, upright, conditions.up) > 0.99 * level
+        ):
             return "the tool tilts by more than keep_level"
         with self.scene.as_in(proof.seen or self.scene.snapshot):
             distance, nearest = self.nearest_pair(q)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..trajectory import Trajectory
 from ..collision.snapshot.snapshot import Snapshot
+from ..trajectory import Trajectory
 from .assumptions import Assumed
 from .kernel.layout import MAX_KNOTS, MAX_STRETCHES, Span
 

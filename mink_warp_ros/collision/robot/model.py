@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import mujoco
+
 from glass_kernels import jit
 
 from ...model.frames import find_frame
@@ -44,7 +46,8 @@ class Robot:
         shapes = [links[geom] for geom in self.numbers]
         self.parts = [shape.part for shape in shapes]
         self.geometries, self.capsules = joined(shapes)
-        self.anchors = sorted({self.anchor(body) for body in range(model.nbody)})
+        self._anchors = [_anchor(model, body) for body in range(model.nbody)]
+        self.anchors = sorted(set(self._anchors))
         self.recent = dict[Any, Any]()  # the caches of `snapshot/pair_table.py`
 
     def __getstate__(self) -> dict[str, Any]:
@@ -74,7 +77,10 @@ class Robot:
 
     def anchor(self, body: int) -> int:
         """Returns the first of the bodies that are welded to this one: the one with the joint."""
-        model = self.model
-        while body and not model.body_jntnum[body] and model.body_mocapid[body] < 0:
-            body = model.body_parentid[body]
-        return int(body)
+        return self._anchors[body]
+
+
+def _anchor(model: mujoco.MjModel, body: int) -> int:
+    while body and not model.body_jntnum[body] and model.body_mocapid[body] < 0:
+        body = model.body_parentid[body]
+    return int(body)

@@ -124,6 +124,9 @@ def _furthest(points: Any, anchor: list[float], axis: list[float]) -> tuple[floa
     """Returns the largest distances of some points from an axis, and from its anchor."""
     is_one, (a, b, c) = len(points) == 1, axis  # NumPy is slow for a single point.
     x, y, z = map(operator.sub, points[0] if is_one else points.T, anchor)
-    squares = (y * c - z * b) ** 2 + (z * a - x * c) ** 2 + (x * b - y * a) ** 2, x * x + y * y + z * z
+    squares = (
+        (y * c - z * b) ** 2 + (z * a - x * c) ** 2 + (x * b - y * a) ** 2,
+        x * x + y * y + z * z,
+    )
     aside, apart = (math.sqrt(each if is_one else each.max()) for each in squares)
     return aside, apart

@@ -97,17 +97,20 @@ def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
     keys = [*range(len(robot.parts)), *((each.hold.frame.body, each.box) for each in held)]
     known, used = robot.recent.get("levers", {}), {}
     rows, targets, levers, dofs = [], [], list[tuple[int, float]](), []
-    listed = [x for x in _pairs(robot, held, rules) if is_checked(rules.get(x.key), x.usually)]
+    listed = [*_link_pairs(robot, rules), *_pairs(robot, held, rules)]
+    listed = [x for x in listed if is_checked(rules.get(x.key), x.usually)]
     listed.sort(key=lambda x: x.target != MOVING)
     for a, b, target, gap, *_ in listed:
         key = keys[a], keys[b] if b >= 0 else None
-        own = known.get(key) or robot.chains.levers(shapes[a], shapes[b] if b >= 0 else None)
+        if not (entry := known.get(key)):
+            own = robot.chains.levers(shapes[a], shapes[b] if b >= 0 else None)
+            entry = [*own.items()], dof_words(robot.model.nv, own)
+        own_levers, own_dofs = used[key] = entry
         grid = robot.grids.numbers.get((a, b), 0)
-        rows.append((*robot.ordered(a, b), min(gap, FAR), grid, len(levers), len(own)))
-        used[key] = own
+        rows.append((*robot.ordered(a, b), min(gap, FAR), grid, len(levers), len(own_levers)))
         targets.append(target)
-        levers += own.items()
-        dofs += dof_words(robot.model.nv, own)
+        levers += own_levers
+        dofs += own_dofs
     robot.recent["levers"] = used
     names = "moving", "other", "usual_gap", "grid", "first_lever", "lever_count"
     return PairTable(
@@ -119,17 +122,27 @@ def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
     )
 
 
-def _pairs(robot: Robot, held: Sequence[Held], rules: Rules) -> Iterator[_Check]:
-    """Yields the possible checks: of links, of attached obstacles, then against the obstacles."""
-    numbers, planes, first = robot.numbers, list(robot.planes), len(robot.parts)
-    for (a, b), gap in sorted(link_gaps(robot, rules).items(), key=lambda entry: entry[1]):
+def _link_pairs(robot: Robot, rules: Rules) -> list[_Check]:
+    """Returns the possible checks of links. The last are reused while their rules stay."""
+    own = {pair: rule for pair, rule in rules.items() if all(isinstance(end, int) for end in pair)}
+    last_rules, checks = robot.recent.get("link pairs", (None, []))
+    if own == last_rules:
+        return checks
+    numbers, planes, checks = robot.numbers, list(robot.planes), []
+    for (a, b), gap in sorted(link_gaps(robot, own).items(), key=lambda entry: entry[1]):
         ruling = _bodies(robot, (a, b)), (a, b) in robot.gaps
         if a in numbers and b in numbers:
-            yield _Check(numbers[a], numbers[b], MOVING, gap, *ruling)
+            checks.append(_Check(numbers[a], numbers[b], MOVING, gap, *ruling))
         else:
             geom, plane = (a, b) if a in numbers else (b, a)
-            yield _Check(numbers[geom], -1, 1 + planes.index(plane), gap, *ruling)
+            checks.append(_Check(numbers[geom], -1, 1 + planes.index(plane), gap, *ruling))
+    robot.recent["link pairs"] = own, checks
+    return checks
 
+
+def _pairs(robot: Robot, held: Sequence[Held], rules: Rules) -> Iterator[_Check]:
+    """Yields the other possible checks: of attached obstacles, then against the obstacles."""
+    numbers, first = robot.numbers, len(robot.parts)
     anchors = [robot.anchor(each.hold.frame.body) for each in held]
     for (i, each), (j, part) in product(enumerate(held), enumerate(robot.parts)):
         if anchors[i] != robot.anchor(part.body):

@@ -146,11 +146,15 @@ class PathSearch:
         raise self._furthest
 
     def from_here(self) -> Followed:
-        """Returns the motion from q0. Other courses are ranked only if the plain one is poor."""
+        """Returns the motion from q0. Other courses are ranked only if the plain one is poor.
+
+        Raises `NotPlanned` if the start collides, and else as `run` does.
+        """
         course, track = self._ranking.plain()
         if track.is_whole and not track.has_slowed:
             with self._noting_stops():
                 return self._finish(course, track)
+        point_to_point.check_start(self._launcher, self._conditions)
         return self.run(there=True)[0]
 
     def faults(self, track: Track, spans: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ _MOST_STARTS, _MOST_POINTS = 48, 500_000  # in a round: starts, and coarse point
 _DISTINCT = 0.2  # rad between two starts
 _REPULSIONS, _DRIFTS = (0.0, 4.0, 16.0), (2.0, 2.0, 6.0, 6.0)  # rad/m; see `Course`
 _LAZY = 200.0  # the `Course.damping` with which a path may pass beside a singularity
+_STRIDE_TIME, _LONGEST_STRIDE = 5e-3, 1e-3  # seconds and metres between the points of one line
 _WORTHWHILE = 0.02  # rad of joint motion that each further variant of a course must save
 
 
@@ -51,10 +52,17 @@ class StartRanking:
             yield Course(*(part[i : i + 1] for part in courses)), tracks[i]
 
     def plain(self) -> tuple[Course, Track]:
-        """Returns the course from q0 on which the joints move least, and its fine track."""
+        """Returns the course from q0 on which the joints move least, and its fine track.
+
+        On a single line, a quick tool needs fewer points: its knots are further apart anyway.
+        """
+        lines, stride = self.lines, FINE
+        if len(lines.distances) == 2:
+            length = _STRIDE_TIME * lines.speeds_at(lines.marks).item(0)
+            stride = FINE._replace(length=min(max(length, FINE.length), _LONGEST_STRIDE))
         still = np.zeros((1, self.launcher.space.n))
         course = Course(self.conditions.q0[None], np.zeros(1), still, still, np.ones(1))
-        return course, self.ik.follow(self.conditions, course, self.lines, FINE)[0]
+        return course, self.ik.follow(self.conditions, course, lines, stride)[0]
 
     def refined(self, course: Course) -> Iterator[Track]:
         """Yields the fine track of a course. Near a singularity there are several, the best first.

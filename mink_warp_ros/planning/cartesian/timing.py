@@ -15,13 +15,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from glass_kernels.banded import solve_banded
 
 from ...trajectory import Trajectory
 from ..kernel.blend_timing import TICK
 from .path_ik import FINE, Misses, Track
+from .pose_arrays import lengths
 from .segments import Segments
 
 KNOT_SHARE = 0.8  # of the path's tolerance that a knot may use. The rest is for between the knots.
@@ -64,14 +64,17 @@ def timed(
     """
     x, s, distances = _evenly_spaced(track, lines.step(FINE.length))
     poses, speed, step = lines.at(distances), lines.speeds_at(distances), s[1] - s[0]
-    x = _smoothed(x, speed * _SMOOTHING_TIME / step, lambda y: misses(y, poses).share).clip(*ranges)
+    x, measured = _smoothed(
+        x, speed * _SMOOTHING_TIME / step, lambda y: misses(y.clip(*ranges), poses)
+    )
+    x = x.clip(*ranges)
 
-    tangents = np.gradient(x, step, axis=0, edge_order=2)
-    path, d1 = Trajectory(s, np.stack([x, tangents], axis=1)), abs(tangents) + 1e-12
-    d2, d3 = (_differences(x, order) / step**order + 1e-12 for order in (2, 3))
+    x = np.asfortranarray(x)  # Reductions over the joints are then several times quicker.
+    tangents, *higher = _differences(x)
+    d1, d2, d3 = (abs(each) / step**i + 1e-12 for i, each in enumerate([tangents, *higher], 1))
     velocity, acceleration, jerk = limits
     # The longer chord beside each point: a central difference vanishes where the tool turns back.
-    chords = np.linalg.norm(np.diff(misses(x, poses).positions, axis=0), axis=-1).max(axis=1)
+    chords = _chords(measured.positions)
     stretch = np.maximum(np.append(chords, 0.0), np.append(0.0, chords)) / step
     cap = np.minimum.reduce(
         [
@@ -81,9 +84,11 @@ def timed(
             np.cbrt((_TWISTING * jerk / d3).min(axis=1)),
         ]
     ).clip(max=_FASTEST)
-    quickest = math.sqrt(np.median(cap * (d1 / jerk).max(axis=1)) / _RAMPING)
+    quickest = math.sqrt(_quantile(cap * (d1 / jerk).max(axis=1), 0.5) / _RAMPING)
     window = min(quickest, (acceleration / jerk).max() / _RAMPING)  # of the moving average
-    ticks = int(np.clip(_KNOT_SPACING / np.percentile(cap, 90) / TICK, *_KNOT_TICKS))
+    ticks = int(
+        min(max(_KNOT_SPACING / _quantile(cap, 0.9) / TICK, _KNOT_TICKS[0]), _KNOT_TICKS[1])
+    )
     ticks = max(ticks, math.ceil((step / cap).sum() / TICK / _MOST_KNOTS))
     samples = max(round(window / (ticks * TICK)), 1)
     window = samples * ticks * TICK
@@ -94,7 +99,7 @@ def timed(
         rate = np.minimum((0.98 * acceleration - d2 * most**2), _RAMPING * jerk * window) / d1
         rate = np.minimum(rate, _MIXED * jerk / (3.0 * d2 * most)).min(axis=1) * ease**2
         sampled = _time_law(s, most[:, 0], rate, ticks * TICK, samples)
-        control = path.at(sampled)[0].clip(*ranges)
+        control = _hermite(x, tangents, (sampled - s[0]) / step).clip(*ranges)
         control[:3], control[-3:] = x[0], x[-1]
         motion = _b_spline(control, ticks * TICK)
         excess = _excess(motion, limits)
@@ -133,7 +138,7 @@ def shortfall(timed: Timed, lines: Segments) -> Shortfall | None:
     Starting from rest and coming to rest do not count, nor does slowing to the speed of the next
     line, nor do lines on which the tool only turns.
     """
-    chords = np.linalg.norm(np.diff(timed.misses.positions, axis=0), axis=-1).max(axis=1)
+    chords = _chords(timed.misses.positions)
     speeds = chords / np.diff(timed.motion.times)
     middles = 0.5 * (timed.distances[:-1] + timed.distances[1:])
     rim = np.minimum(np.maximum.accumulate(speeds), np.maximum.accumulate(speeds[::-1])[::-1])
@@ -162,12 +167,12 @@ def _evenly_spaced(track: Track, step: float) -> tuple[np.ndarray, np.ndarray, n
 
 
 def _smoothed(
-    x: np.ndarray, span: np.ndarray, share: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
+    x: np.ndarray, span: np.ndarray, misses: Callable[[np.ndarray], Misses]
+) -> tuple[np.ndarray, Misses]:
     """Returns the y with the same ends that minimises ``Σ w (y − x)² + Σ (Δ³y)²``.
 
     That is the smoother of Whittaker (1923). It smooths over about `span` points, but the weights w
-    are raised wherever the tool strays. `share` gives each point's use of the tolerance.
+    are raised wherever the tool strays. Also returns the `misses` of y.
     """
     stencil = np.array([-1.0, 3.0, -3.0, 1.0])  # of Δ³
     weights = np.clip(span, *_SMOOTHING_POINTS) ** -6
@@ -177,23 +182,47 @@ def _smoothed(
         pull[i : len(third) + i] -= entry * third
         for j in range(i, 4):
             bands[j - i, i : len(third) + i] += entry * stencil[j]
-    allowed = np.maximum(_running_maximum(share(x), 3) + _LEAST_SHARE, _SMOOTHING_SHARE)
+    allowed = np.maximum(_running_maximum(misses(x).share, 3) + _LEAST_SHARE, _SMOOTHING_SHARE)
     for _ in range(_ROUNDS):
         matrix = np.vstack([bands[0] + weights, bands[1:]])
         y = x + solve_banded(matrix, pull)
         y[[0, -1]] = x[[0, -1]]
-        stray = share(y) / allowed
+        stray = (measured := misses(y)).share / allowed
         if stray.max() <= 1.0:
-            return y
+            break
         weights *= np.where(
             _running_maximum(stray, 3) > 0.8, 3.0 + 5.0 * min(stray.max() - 1, 4), 1
         )
-    return y
+    return y, measured
 
 
-def _differences(x: np.ndarray, order: int) -> np.ndarray:
-    """Returns the magnitudes of the second or third differences, with a row for each point."""
-    return np.pad(abs(np.diff(x, order, axis=0)), [(1, order - 1), (0, 0)], "edge")
+def _differences(x: np.ndarray) -> np.ndarray:
+    """Returns the first, second and third differences of x, each with a row for each point."""
+    first, second, third = all_three = np.empty((3, *x.shape[::-1])).swapaxes(1, 2)
+    steps = x[1:] - x[:-1]
+    second[1:-1] = steps[1:] - steps[:-1]
+    third[1:-2] = second[2:-1] - second[1:-2]
+    second[0], second[-1], third[0], third[-2:] = second[1], second[-2], third[1], third[-3]
+    first[:-1], first[-1] = steps - 0.5 * second[:-1], steps[-1] + 0.5 * second[-1]
+    return all_three
+
+
+def _hermite(x: np.ndarray, tangents: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Returns the cubics through points and their tangents, at places that count in points."""
+    i = np.minimum(places.astype(int), len(x) - 2)
+    u, start, early, late = (places - i)[:, None], x[i], tangents[i], tangents[i + 1]
+    way = x[i + 1] - start
+    return start + u * (way + (1.0 - u) * (early - way + u * (2.0 * way - early - late)))
+
+
+def _chords(positions: np.ndarray) -> np.ndarray:
+    """Returns the longest step of any tool, between (k, frames, 3) positions."""
+    return lengths(positions[1:] - positions[:-1]).max(axis=1)
+
+
+def _quantile(values: np.ndarray, share: float) -> float:
+    index = int(share * len(values))
+    return np.partition(values, index).item(index)
 
 
 def _eroded(cap: np.ndarray, step: float, window: float) -> np.ndarray:
@@ -236,10 +265,11 @@ def _b_spline(control: np.ndarray, interval: float) -> Trajectory:
 
 def _excess(motion: Trajectory, limits: np.ndarray) -> np.ndarray:
     """Returns, for each knot, the factor by which time must stretch for the piece after it."""
-    shares = (motion.peak_rates() / limits[:, None]).max(axis=2)
+    shares = np.ascontiguousarray((motion.peak_rates() / limits[:, None]).T).max(axis=0).T
     return np.append((shares ** [[1.0], [1 / 2], [1 / 3]]).max(axis=0), 0.0)
 
 
 def _running_maximum(x: np.ndarray, size: int) -> np.ndarray:
     """Returns the largest of x within ``size // 2`` places of each entry. `size` is odd."""
-    return np.array(sliding_window_view(np.pad(x, size // 2, "edge"), len(x)).max(axis=0))
+    padded = np.concatenate([x[:1].repeat(size // 2), x, x[-1:].repeat(size // 2)])
+    return np.ndarray((size, len(x)), x.dtype, padded, strides=2 * padded.strides).max(axis=0)

@@ -1,6 +1,6 @@
 """Blends between pieces: a *bridge* replaces the end of one and the start of the next.
 
-It joins their positions, velocities and accelerations in joint space: see `timing/joining.py`. It
+It joins their positions, velocities and accelerations in joint space: see `kernel/joining.py`. It
 leaves or joins a line within the radius of the corner. A planned way is free to take any course, so
 there it may reach further, as long as the tools come within that radius. The bridge that saves most
 time, keeps the limits and is proved clear is taken. If there is none, the radius is halved. In the
@@ -19,9 +19,10 @@ from ..cartesian.pose_arrays import angles, lengths
 from ..cartesian.segments import METRES_PER_RADIAN
 from ..kernel.blend_timing import TICK
 from ..stretches import Stretch
-from ..timing.joining import LEAST_TICKS, Joinings, joinings
 from ..timing.ticks import cut, states_at, ticks_of
 from .job import Job, Piece
+from .kernel.joining import LEAST_TICKS
+from .tooling import Joinings
 
 _SHARES = (1.0, 0.5, 0.25, 0.125)  # of the radius, in the order in which they are tried
 # The next two count in the time that the pieces spend within the radius.
@@ -32,6 +33,7 @@ _FASTER = 1.003  # times a leg's speed, which allows for rounding
 _TRAVEL_SAMPLES = 0.5 - 0.5 * np.cos(np.linspace(0.0, math.pi, 48))  # of a planned way
 _JOINT_TRAVEL = 0.02  # metres that a radian of a joint counts as, if the tools hardly move
 _ROOM = 0.995  # of the radius; the rest is for between the samples
+_FIRST_FEW = 6  # bridges that are looked at before all others, since one of them usually works
 _TRIED = 3  # durations between the same two states, whose limits are checked exactly
 
 
@@ -93,7 +95,10 @@ def _travel(job: Job, piece: Piece, radii: Sequence[float]) -> _Travel:
     times = motion.duration * _TRAVEL_SAMPLES
     q = states_at(motion, times)[:, 0]
     poses = job.toolbox.tools(q, piece.conditions.offsets)
-    shifts, turns = lengths(poses[1:, :, 4:] - poses[:-1, :, 4:]), angles(poses[:-1, :, :4], poses[1:, :, :4])
+    shifts, turns = (
+        lengths(poses[1:, :, 4:] - poses[:-1, :, 4:]),
+        angles(poses[:-1, :, :4], poses[1:, :, :4]),
+    )
     steps = np.hstack([shifts, METRES_PER_RADIAN * turns, _JOINT_TRAVEL * abs(q[1:] - q[:-1])])
     metres = np.append(0.0, steps.max(axis=1).cumsum())
     whole, head, tail = float(metres[-1]), radii[0], radii[1]
@@ -122,19 +127,18 @@ class _Corner:
         savings = within * (_SAVINGS if len(cuts) > 1 else _FINE_SAVINGS)
         ticks = np.ceil(self._stop - cuts[:, 0] + cuts[:, 1] - savings[:, None]).ravel()
         which = np.resize(np.arange(len(cuts)), len(ticks))
-        found = joinings(ends[which], ticks.clip(min=LEAST_TICKS), limits)
-        is_close, turns = self._keep_close(found, radius)
+        found = self._job.toolbox.joinings(ends[which], ticks.clip(min=LEAST_TICKS), limits)
 
         lowest, highest = ends[:, :, 0].min(axis=(0, 1)), ends[:, :, 0].max(axis=(0, 1))
         ranges = np.minimum(space.lower, lowest), np.maximum(space.upper, highest)
         tries = [_TRIED] * len(cuts)
-        for i in np.flatnonzero(is_close).tolist():
+        for i, turns in self._close(found, radius):
             k, motion = which[found.rows[i]], Trajectory(found.times[i], found.knots[i])
             tries[k] -= 1
             if tries[k] < 0 or motion.extremes().broken_limit(space.group.names, *ranges, limits):
                 continue
             whole = Trajectory(motion.times, space.group.whole_knots(motion.knots, a.after.q))
-            if self._is_clear(bridge := Bridge(whole, *cuts[k].tolist(), ticks_of(turns[i]))):
+            if self._is_clear(bridge := Bridge(whole, *cuts[k].tolist(), turns)):
                 return bridge
             tries[k] = 0
         return None
@@ -152,6 +156,13 @@ class _Corner:
         ]
         return np.array([*dict.fromkeys(cuts)])
 
+    def _close(self, found: Joinings, radius: float) -> Iterator[tuple[int, int]]:
+        """Yields the index of each motion that passes `_keep_close`, and its `Bridge.turns`."""
+        for first, last in ((0, _FIRST_FEW), (_FIRST_FEW, len(found.rows))):
+            if len((part := Joinings(*(column[first:last] for column in found))).rows):
+                is_close, turns = self._keep_close(part, radius)
+                yield from ((first + i, ticks_of(turns[i])) for i in np.flatnonzero(is_close))
+
     def _keep_close(self, found: Joinings, radius: float) -> tuple[np.ndarray, np.ndarray]:
         """Returns whether each motion keeps to the radius and the speeds, and when it is nearest.
 
@@ -163,7 +174,9 @@ class _Corner:
         points = x.repeat(2, axis=1)[:, 1:]
         bend = (5.0 * acceleration[:, :-1] + acceleration[:, 1:]) / 12.0
         points[:, 1::2] = x[:, :-1] + half * (v[:, :-1] + half * bend)
-        q = np.vstack([job.space.group.configurations(points.reshape(-1, job.space.n), a.after.q), a.after.q])
+        q = np.vstack(
+            [job.space.group.configurations(points.reshape(-1, job.space.n), a.after.q), a.after.q]
+        )
         offsets = {piece.conditions.offsets.tobytes(): piece.conditions.offsets for piece in (a, b)}
         positions = np.hstack([job.toolbox.tools(q, each)[..., 4:] for each in offsets.values()])
         away = (positions[:-1] - positions[-1]).reshape(*points.shape[:2], *positions.shape[1:])

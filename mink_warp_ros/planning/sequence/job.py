@@ -8,7 +8,7 @@ import math
 import time
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -99,11 +99,13 @@ class Job:
         self.suspects, self.was_cut_short = set[str](), False
         self._began, self._reached, self._furthest = time.monotonic(), 0, (-1, 0.0)
         self._end = self._began + timeout
+        self._grasps, self._absent = dict[tuple, np.ndarray](), dict[str, Placed]()
+        self._rests = dict[tuple, Assumed]()
 
     @cached_property
     def offsets(self) -> np.ndarray:
         """The tools' (frames, 7) poses in their frames."""
-        return np.array([Pose.from_rows(row).wxyz_xyz() for row in self.base.offsets.tolist()])
+        return np.array([_wxyz_xyz(tuple(row)) for row in self.base.offsets.tolist()])
 
     @property
     def scenes(self) -> Scenes:
@@ -159,13 +161,25 @@ class Job:
         return Conditions(state.q, upright, base.up, held, offsets, limits, level, *base[7:])
 
     def offsets_in(self, leg: Leg, state: State) -> np.ndarray:
-        """Returns the (frames, 7) offsets at which a leg's poses apply: the tools', or its part's."""
+        """Returns the (frames, 7) offsets at which a leg's poses apply: the tools' or a part's."""
         if not leg.part:
             return self.offsets
-        offsets, part = self.offsets.copy(), self.part_pose(state, leg.part)
-        tool = self.toolbox.tools(state.q[None], self.base.offsets)[0, leg.carrier].tolist()
-        offsets[leg.carrier] = compose(offsets[leg.carrier].tolist(), compose(inverse(tool), part))
+        offsets = self.offsets.copy()
+        offsets[leg.carrier] = pose_arrays.composed(offsets[leg.carrier], self.grasp(leg, state))
         return offsets
+
+    def grasp(self, leg: Leg, state: State) -> np.ndarray:
+        """Returns the pose of a leg's part in the tool that carries it."""
+        assert leg.part
+        key = self.scenes.placement(state.parts, leg.part), leg.carrier, state.joints
+        if key not in self._grasps:
+            tool = self.toolbox.tools(state.q[None], self.base.offsets)[0, leg.carrier].tolist()
+            self._grasps[key] = np.array(compose(inverse(tool), self.part_pose(state, leg.part)))
+        return self._grasps[key]
+
+    def absent(self, name: str) -> Placed:
+        """Returns the assumption that a part is gone. It is one object, so snapshots are reused."""
+        return self._absent.setdefault(name, Placed(name, None))
 
     def poses_at(self, state: State, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the tools' (frames, 7) poses, and those from which a relative line sets out.
@@ -184,12 +198,12 @@ class Job:
         if not hold:
             return IDENTITY
         anchor = self.toolbox.bodies(q)[self.scenes.base.robot.anchor(hold.frame.body)]
-        return compose(anchor.tolist(), Pose.from_rows(hold.offset).wxyz_xyz())
+        return compose(anchor.tolist(), _wxyz_xyz(hold.offset))
 
     def part_pose(self, state: State, name: str) -> Sequence[float]:
         """Returns a part's pose in the world."""
         hold, pose = self.scenes.placement(state.parts, name)
-        return compose(self.link_pose(hold, state.q), pose)
+        return compose(self.link_pose(hold, state.q), pose) if hold else pose
 
     def assumed(self, leg: Leg, state: State, ends: Sequence[np.ndarray]) -> Assumed | None:
         """Returns what a leg assumes, if anything.
@@ -202,7 +216,10 @@ class Job:
             for name in names:
                 contacts.setdefault(name, []).append(self.space.configuration(x, state.q))
         for name, rows in contacts.items():
-            assumed = self._resting(assumed, name, rows)
+            key = assumed, name, np.round(rows, 4).tobytes()
+            if key not in self._rests:
+                self._rests[key] = self._resting(assumed, name, rows)
+            assumed = self._rests[key]
         return assumed if any(assumed) else None
 
     def seeing(self, assumed: Assumed | None) -> AbstractContextManager[Any]:
@@ -248,3 +265,8 @@ class Job:
             return other
         body = frame_names(base.robot.model, "body").index(other)
         return None if base.robot.anchor(body) else body
+
+
+@lru_cache(64)
+def _wxyz_xyz(rows: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(Pose.from_rows(rows).wxyz_xyz())

@@ -82,8 +82,7 @@ class Choice:
         (leg,), entries = self.legs, job.space.entries
         options = _Options(len(leg.goal))
         for round_ in count():
-            conditions = job.conditions(leg, state)
-            ranking = ranked(job, self._all, self._first, state, conditions, round_)
+            ranking = ranked(job, self._all, self._first, state, round_)
             if not len(ranking.x):
                 what = "the pose is" if len(leg.goal) == 1 else "all its poses are"
                 _note(job, out_of_reach(ranking.closest, what), leg, state)

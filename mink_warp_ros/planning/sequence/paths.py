@@ -148,13 +148,12 @@ class _Run:
             np.array([leg.speed for leg in legs]),
             np.append(0, polyline.ends),
         )
-        dictated = partial(self._dictated, conditions, state, legs, curves, {})
+        assumed = job.assumed(legs[0], state, [state.q[job.space.entries]])
+        dictated = partial(self._dictated, conditions, state, legs, curves)
         search = self._tooling.paths.search(conditions, lines, dictated)
-        x0 = state.q[job.space.entries]
         try:
             check_level(job.space, conditions)
-            with job.seeing(job.assumed(legs[0], state, [x0])):
-                check_start(job.launcher, conditions)
+            with job.seeing(assumed):
                 return self._piece(first, last, state, conditions, lines, search.from_here())
         except NotPlanned as failure:
             raise _Refused(failure, legs[0], -1.0) from None
@@ -186,32 +185,25 @@ class _Run:
         state: State,
         legs: Sequence[Leg],
         curves: Curves,
-        known: dict[int, Assumed | None],
         marks: np.ndarray,
         points: np.ndarray,
     ) -> list[tuple[np.ndarray, Assumed | None]]:
-        """The path's `Dictated`. `known` keeps the assumptions of the legs that have contacts.
+        """The path's `Dictated`.
 
         A pair may be as near as at the user's poses. So the points in the middle of the corners,
         which may be nearer, are first moved to those.
         """
         job = self._job
         if len(marks) > 2:
-            offsets = np.broadcast_to(
-                conditions.offsets, (len(marks) - 2, *conditions.offsets.shape)
-            )
-            targets = np.concatenate([curves.ends[marks[1:-1] - 1], offsets], axis=-1)
+            corners, offsets = curves.ends[marks[1:-1] - 1], job.offsets_in(legs[0], state)
             q = job.space.group.configurations(points[1:-1], state.q)
-            found, points = self._tooling.attempts(conditions, q, targets), points.copy()
-            points[1:-1] = np.where(found.is_met[:, None], found.x, points[0])
-        stretches = []
-        for i, mark in enumerate(marks[1:].tolist()):
-            ends, leg = points[i : i + 2], legs[mark - 1]
-            assumed = known.get(mark) or job.assumed(leg, state, list(ends))
-            if assumed and assumed.resting and not leg.sets_down:
-                known[mark] = assumed
-            stretches.append((ends, assumed))
-        return stretches
+            found = self._tooling.attempts(
+                conditions, q, corners, np.resize(offsets, corners.shape)
+            )
+            x, points = found.q[:, job.space.entries], points.copy()
+            points[1:-1] = np.where(found.is_met[:, None], x, points[0])
+        pairs = [points[i : i + 2] for i in range(len(marks) - 1)]
+        return [(x, job.assumed(legs[i - 1], state, list(x))) for i, x in zip(marks[1:], pairs)]
 
     def _piece(
         self,

@@ -1,5 +1,6 @@
 """The kernels that a sequence needs beside the search's, each compiled on first use."""
 
+import math
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
@@ -12,16 +13,18 @@ from ...pose.inputs import read_axes
 from ...runtime.kernels import traced
 from ..cartesian.planner import CartesianPlanner
 from ..goals import PoseSolutions
-from ..ik import rows
+from ..kernel.blend_timing import TICK
 from ..kernel.layout import WIDEST
 from ..launcher import Conditions, Launcher
 from ..space import Space
+from .kernel import rows
+from .kernel.joining import INNER_KNOTS, joining
 
 _NO_NUMBERS = np.zeros(0)
 
 
 class RowKernel:
-    """A function of `ik/rows.py`, compiled. `widths` are the arguments of its `RowLayout`."""
+    """A function of `kernel/rows.py`, compiled. `widths` are the arguments of its `RowLayout`."""
 
     def __init__(
         self, function: rows.RowFunction, widths: tuple[int, int, int], name: str, kind: jit.Kind
@@ -51,7 +54,16 @@ class Attempts(NamedTuple):
     weights: np.ndarray  # as in `ik/posture.py`, if they were asked for
     costs: np.ndarray
     misses: np.ndarray  # (k, 2): the squared distance and chord from the pose
-    x: np.ndarray
+    q: np.ndarray
+    tools: np.ndarray  # (k, frames, 7): their poses, at the offsets of the conditions
+
+
+class Joinings(NamedTuple):
+    """k motions of cubic pieces: see `kernel/joining.py`."""
+
+    rows: np.ndarray  # (k,): the index of each among those that were asked for
+    times: np.ndarray  # (k, knots), from 0, on whole ticks
+    knots: np.ndarray  # (k, knots, 3, n)
 
 
 class Tooling:
@@ -74,25 +86,28 @@ class Tooling:
         conditions: Conditions,
         q0: np.ndarray,
         targets: np.ndarray,
+        offsets: np.ndarray,
         numbers: np.ndarray | int = 0,
         round_: int = 0,
         weighs: bool = False,
     ) -> Attempts:
         """Returns an attempt from each of (k, nq) rows. Those whose number is 0 start right there.
 
-        `targets` is (k, frames, 19): a pose, and the tool's offset as in `Conditions`.
+        The tools at (k, frames, 7) `offsets` are to reach as many `targets`.
         """
-        options = self.solver.options
-        given = np.empty((len(q0), 1 + q0.shape[1] + targets[0].size))
-        given[:, 0], given[:, 1 : 1 + q0.shape[1]] = numbers, q0
-        given[:, 1 + q0.shape[1] :] = targets.reshape(len(q0), -1)
+        options, (count, nq) = self.solver.options, q0.shape
+        given = np.empty((count, 1 + nq + 2 * targets[0].size))
+        given[:, 0], given[:, 1 : 1 + nq] = numbers, q0
+        given[:, 1 + nq :] = np.concatenate([targets, offsets], axis=1).reshape(count, -1)
         settings = weighs, conditions.seed >> 1, round_, *options.tolerances, *options.slack
-        found = self._attempts(options.precision)(given, [*settings, *conditions.held.tolist()])
-        return Attempts(found[:, 0] > 0.0, found[:, 1], found[:, 2], found[:, 3:5], found[:, 5:])
+        shared = [*settings, *conditions.held.tolist(), *conditions.offsets.flat]
+        found = self._attempts(options.precision)(given, shared)
+        fits = found[:, 0] > 0.0, found[:, 1], found[:, 2], found[:, 3:5]
+        return Attempts(*fits, found[:, 5 : 5 + nq], found[:, 5 + nq :].reshape(count, -1, 7))
 
     def _compile_attempts(self, precision: jit.Kind) -> RowKernel:
-        space = self._space
-        widths = 1 + space.nq + 19 * len(space.tools), 7 + space.n, 5 + space.n
+        space, frames = self._space, len(self._space.tools)
+        widths = 1 + space.nq + 14 * frames, 7 + space.n + 12 * frames, 5 + space.nq + 7 * frames
         function = partial(rows.attempt_row, space, self.solver.descent)
         return RowKernel(function, widths, "many poses' solutions", precision)
 
@@ -117,7 +132,7 @@ class Toolbox:
     def compile(self) -> None:
         """Compile all that a sequence with the planner's own axes needs."""
         self.usual.compile()
-        _ = self._tools, self._bodies, self._is_free_compiled
+        _ = self._tools, self._bodies, self._joining, self._room
 
     def tooling(self, position_axes: Any, orientation_axes: Any) -> Tooling:
         """Returns the tooling for some axes, with the planner's tolerances. None is the usual."""
@@ -152,6 +167,20 @@ class Toolbox:
         """Returns the (bodies, 7) poses at one configuration."""
         return self._bodies(q[None]).reshape(-1, 7)
 
+    def rooms(self, q: np.ndarray) -> np.ndarray:
+        """Returns the `Room` at each of (k, nq) rows."""
+        return self._room(q)[:, 0] if self._room else np.full(len(q), rows.Room.MARGINS)
+
+    def joinings(self, ends: np.ndarray, ticks: np.ndarray, limits: np.ndarray) -> Joinings:
+        """Returns those motions between (k, 2, 3, n) states whose knots keep the (3, n) limits."""
+        swing = 2.0 * math.ceil((limits[1] / limits[2]).max() / TICK)
+        given = np.concatenate([ticks[:, None], ends.reshape(len(ends), -1)], axis=1)
+        found = self._joining(given, [swing, *limits.flat])
+        fits = np.flatnonzero(found[:, 0])
+        inner = found[fits, 3 + INNER_KNOTS :].reshape(len(fits), INNER_KNOTS, *limits.shape)
+        knots = np.concatenate([ends[fits, :1], inner, ends[fits, 1:]], axis=1)
+        return Joinings(fits, found[fits, 1 : 3 + INNER_KNOTS], knots)
+
     @cached_property
     def _tools(self) -> RowKernel:
         space, frames = self._space, len(self._space.tools)
@@ -165,7 +194,16 @@ class Toolbox:
         return RowKernel(partial(rows.body_poses, space), widths, "the links' poses", jit.FLOAT64)
 
     @cached_property
-    def _is_free_compiled(self) -> bool:
-        if scene := self.launcher.scene:
-            scene.is_free(scene.model.qpos0)
-        return True
+    def _room(self) -> RowKernel | None:
+        if not (scene := self.launcher.scene):
+            return None
+        function, widths = partial(rows.room, self._space, scene), (self._space.nq, 0, 1)
+        kernel = RowKernel(function, widths, "a sequence's lookahead", jit.FLOAT32)
+        kernel(scene.model.qpos0[None])  # It loads the tables.
+        return kernel
+
+    @cached_property
+    def _joining(self) -> RowKernel:
+        n = self._space.n
+        widths = 1 + 6 * n, 1 + 3 * n, 3 + INNER_KNOTS * (1 + 3 * n)
+        return RowKernel(joining, widths, "blends", jit.FLOAT64)
