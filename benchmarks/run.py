@@ -45,6 +45,7 @@ def sections(
         "edits": partial(scripts.run, "collision.edits"),
         "vamp": partial(scripts.run, "plan_speed", arguments=[str(problems)]),
         "planning": partial(scripts.run, "planning", arguments=[str(problems)]),
+        "sequences": partial(scripts.run, "sequences"),
         "threads": partial(scaling.threads, workers),
         "lanes": partial(simd.lanes, workers),
         "arithmetic": partial(simd.arithmetic, workers),

@@ -149,7 +149,7 @@ def read_trajectory(space: Space, trajectory: Any) -> Planned:
                 f"the trajectory moves joint {held[i][1]!r}, which is not planned: "
                 "add it to 'joints'"
             )
-    stretches = (each._replace(ends=each.ends[:, space.entries]) for each in stretches_of(whole))
+    stretches = (each.of_entries(space.entries) for each in stretches_of(whole))
     return Planned(own.times, own.knots, tuple(stretches))
 
 

@@ -343,14 +343,15 @@ class MotionPlanner:
             raise InvalidArgument("a start in motion needs a ToPose or a ToJoints first")
         timeout = math.inf if timeout is None else read_number(timeout, "timeout", 1e-6)
         self._compile_for(legs)
-        options = keep_level, up, upright, speed_scale, acceleration_scale, hurry_after
-        conditions = self._begin(q0, self._none_held, *options, min(timeout, self.timeout))
+        options = keep_level, up, upright, speed_scale, acceleration_scale
+        first_timeout = min(timeout, self.timeout)
+        conditions = self._begin(q0, self._none_held, *options, hurry_after, first_timeout)
         with self._frozen() as snapshot:
             job = self._job(conditions, snapshot, timeout=_GIVE_UP * timeout)
             if snapshot:
                 note_contacts(self._space, job.scenes, legs)
             result = outcome(job, steps_of(legs), State(q0, conditions.upright, rates))
-        result._options = options[:-1]
+        result._options = options
         return result
 
     def check(self, segments: Iterable[Segment]) -> None:

@@ -67,7 +67,7 @@ class MotionResult(_Outcome):
     stops: tuple[float, ...] = ()
     failed_segment: int | None = None
     _timeline: "Timeline | None" = None
-    _options: tuple[Any, ...] | None = None  # the keywords of `through`, for `resume`
+    _options: tuple[Any, Any, Any, float, float] | None = None  # those of `through`, for `resume`
     _measure: Callable[[], float] | None = None
 
     def __getstate__(self) -> dict[str, Any]:

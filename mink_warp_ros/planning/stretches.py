@@ -42,6 +42,13 @@ class Stretch(NamedTuple):
     reach: Reach = USUAL
     assumed: Assumed | None = None  # in a sequence, how the scene differs meanwhile
 
+    def ending(self, until: float) -> "Stretch":
+        return Stretch(until, self.ends, self.reach, self.assumed)
+
+    def of_entries(self, entries: np.ndarray) -> "Stretch":
+        """Returns it with `ends` that are points, where they were whole configurations."""
+        return Stretch(self.until, self.ends[:, entries], self.reach, self.assumed)
+
 
 @dataclass(frozen=True, slots=True)
 class Planned(Trajectory):
@@ -63,7 +70,7 @@ def stretches_of(motion: Trajectory, delay: float = 0.0) -> tuple[Stretch, ...]:
     planned = motion if isinstance(motion, Planned) else Planned.between_own_ends(motion)
     if not delay:
         return planned.stretches
-    return tuple(Stretch(until + delay, *rest) for until, *rest in planned.stretches)
+    return tuple(each.ending(each.until + delay) for each in planned.stretches)
 
 
 def under_way(stretches: Sequence[Stretch], time: float) -> int:

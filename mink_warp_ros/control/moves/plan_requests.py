@@ -33,7 +33,7 @@ from mink_warp_ros.exceptions import ModelError
 from mink_warp_ros.model.joints import HINGE
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
-from mink_warp_ros.planning.stretches import ANYWHERE, Planned, Stretch, stretches_of
+from mink_warp_ros.planning.stretches import ANYWHERE, Planned, stretches_of
 from mink_warp_ros.planning.timing.limits import DEFAULT_RAMP, LEAST_LIMIT
 from mink_warp_ros.runtime.cancel import Stop
 from mink_warp_ros.runtime.workers import Builder
@@ -349,7 +349,7 @@ class MovePlanner:
         turns[self.addresses] = way - self._robot_model.wrapped(way.tolist())
         knots *= rate ** np.arange(3)[:, None]
         knots[:, 0] += turns
-        shifted = tuple(Stretch(end / rate, ends + turns, *rest) for end, ends, *rest in stretches)
+        shifted = tuple(x._replace(until=x.until / rate, ends=x.ends + turns) for x in stretches)
         return self._route(Planned(plan.times / rate, knots, shifted))
 
     def _rejoined(self, request: PlanRequest, leg: Leg) -> Plan:

@@ -18,7 +18,6 @@ from ...trajectory import Trajectory
 from ..cartesian.pose_arrays import angles, lengths
 from ..cartesian.segments import METRES_PER_RADIAN
 from ..kernel.blend_timing import TICK
-from ..stretches import Stretch
 from ..timing.ticks import cut, states_at, ticks_of
 from .job import Job, Piece
 from .kernel.joining import LEAST_TICKS
@@ -138,7 +137,7 @@ class _Corner:
             if tries[k] < 0 or motion.extremes().broken_limit(space.group.names, *ranges, limits):
                 continue
             whole = Trajectory(motion.times, space.group.whole_knots(motion.knots, a.after.q))
-            if self._is_clear(bridge := Bridge(whole, *cuts[k].tolist(), turns)):
+            if self._is_clear(bridge := Bridge(whole, cuts.item(k, 0), cuts.item(k, 1), turns)):
                 return bridge
             tries[k] = 0
         return None
@@ -161,7 +160,7 @@ class _Corner:
         for first, last in ((0, _FIRST_FEW), (_FIRST_FEW, len(found.rows))):
             if len((part := Joinings(*(column[first:last] for column in found))).rows):
                 is_close, turns = self._keep_close(part, radius)
-                yield from ((first + i, ticks_of(turns[i])) for i in np.flatnonzero(is_close))
+                yield from ((first + i, ticks_of(turns[i])) for i in is_close.nonzero()[0].tolist())
 
     def _keep_close(self, found: Joinings, radius: float) -> tuple[np.ndarray, np.ndarray]:
         """Returns whether each motion keeps to the radius and the speeds, and when it is nearest.
@@ -207,8 +206,8 @@ class _Corner:
         knots = np.concatenate([head.knots, bridge.motion.knots[1:-1], tail.knots])[..., entries]
         motion = Trajectory(np.concatenate(times), knots)
         stretches = [
-            Stretch(until, each.ends[:, entries], *each[2:])
-            for until, each in ((middle, a.motion.stretches[-1]), (math.inf, b.motion.stretches[0]))
+            a.motion.stretches[-1].of_entries(entries).ending(middle),
+            b.motion.stretches[0].of_entries(entries).ending(math.inf),
         ]
         launcher, scene = job.launcher, job.launcher.scene
         for piece, stretch, span in zip((a, b), stretches, ((begins, middle), (middle, ends))):

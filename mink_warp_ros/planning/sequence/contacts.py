@@ -1,7 +1,6 @@
 """Follows the parts through a sequence: what holds each, and when it may touch what."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
 
 import numpy as np
 
@@ -42,15 +41,13 @@ def note_contacts(space: Space, scenes: Scenes, legs: Sequence[Leg]) -> None:
         )
         _let_touch(before, leg.part, leg.hold)
         _let_touch(after, leg.part, hold)
-        for each in takewhile(lambda x: not _places(x, leg.part), after if leg.hold else before):
-            if leg.kind is Detach:
-                each.sets_down += (leg.part,)
-            else:
+        for each in after if leg.hold else before:
+            if each.kind in (Attach, Detach) and each.part == leg.part:
+                break
+            if leg.hold:
                 each.lifts += (leg.part,)
-
-
-def _places(leg: Leg, part: str | None) -> bool:
-    return leg.kind in (Attach, Detach) and leg.part == part
+            else:
+                each.sets_down += (leg.part,)
 
 
 def _until_moving(legs: Iterable[Leg]) -> Iterator[Leg]:

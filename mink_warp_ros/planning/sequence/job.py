@@ -71,7 +71,8 @@ Ways = Generator[list[Piece], Change, Change]
 
 
 class Step(Protocol):
-    legs: Sequence[Leg]
+    @property
+    def legs(self) -> Sequence[Leg]: ...
 
     def ways(self, job: "Job", state: State) -> Ways: ...
 
@@ -252,12 +253,12 @@ class Job:
                 supports += (support,)
                 back = pose_arrays.conjugate(np.array(self.link_pose(hold, q)[:4]))
                 ups += pose_arrays.rotated(back, np.array(self.base.up))
-                shift = tuple((RAISED * ups / max(np.linalg.norm(ups), 1.0)).tolist())
+                shift = tuple((RAISED * ups / max(math.hypot(*ups), 1.0)).tolist())
                 assumed = assumed._replace(resting=(*others, Resting(name, supports, shift)))
         return assumed
 
     def _support(self, name: str, pair: list[str]) -> str | int | None:
-        """Returns the other of a pair with the part, as rules name it, unless it is a moving link."""
+        """Returns the other of a pair with the part, as rules name it, if it is no moving link."""
         if name not in pair or (other := pair[pair[0] == name]).startswith(STAND_IN):
             return None
         base = self.scenes.base

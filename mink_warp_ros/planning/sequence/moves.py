@@ -68,7 +68,7 @@ class Move:
 
 
 class Choice:
-    """A way to whichever pose and solution lets the later legs work. See `Move` for `has_choice`."""
+    """A way to whichever pose and solution lets the later legs work. See `Move`."""
 
     def __init__(self, legs: Sequence[Leg], first: int, has_choice: bool) -> None:
         self.legs, self._all, self._first = [legs[first]], legs, first

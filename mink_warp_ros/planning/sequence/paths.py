@@ -33,7 +33,7 @@ def path_options(leg: Leg) -> tuple:
 
 
 def end_of(leg: Leg, start: np.ndarray) -> np.ndarray:
-    """Returns the (..., frames, 7) poses at which a line or an arc ends, from those at its start."""
+    """Returns the (..., frames, 7) poses at the end of a line or an arc, given its start."""
     if not leg.is_relative:
         return np.where(leg.given[:, None], leg.goal[0], start)
     end = start.copy()
@@ -239,7 +239,7 @@ class _Run:
 
 
 class Along:
-    """The step of `MotionPlanner.along`: a move to the first of many poses, and lines through all."""
+    """The step of `MotionPlanner.along`: a move to the first pose, and lines through all."""
 
     def __init__(self, leg: Leg) -> None:
         self.legs = [leg]

@@ -1,5 +1,6 @@
 """What is left of a sequence at some time of its motion, with the choices that it made."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from ...trajectory import Trajectory
 from ..kernel.blend_timing import TICK
 from ..point_to_point import START_TOLERANCE
 from ..result import NotPlanned, PlanStatus
-from ..stretches import Planned, Stretch
+from ..stretches import Planned
 from ..timing.ticks import cut, ticks_of
 from .job import Change, Job, Piece, State, Step, Ways
 from .legs import Leg
@@ -67,12 +68,13 @@ def _kept(timeline: Timeline, index: int, tick: int) -> Piece:
     times = np.concatenate([head.times - now, tail.times[1:] + later])
     motion = Trajectory(times, np.concatenate([head.knots, tail.knots[1:]]))
     end, begins = motion.duration, timeline.times[piece.legs[0].index - 1] if index else 0.0
-    before = [each for each in timeline.motion.stretches if now < each.until <= begins]
-    stretches = [Stretch(until - now, *rest) for until, *rest in before]
-    stretches += [
-        Stretch(t + later, *rest) for t, *rest in piece.motion.stretches[:-1] if t + later > 0
+    stretches = [
+        x.ending(x.until - now) for x in timeline.motion.stretches if now < x.until <= begins
     ]
-    stretches += [Stretch(end, *each[1:]) for each in piece.motion.stretches[-1:]]
+    stretches += [
+        x.ending(x.until + later) for x in piece.motion.stretches[:-1] if x.until > -later
+    ]
+    stretches += [x.ending(end) for x in piece.motion.stretches[-1:]]
     travel, room = piece.travel, piece.room
     if travel is not None:  # A new blend must leave after the old one has joined.
         travel = np.interp(times - later, piece.motion.times, travel)
@@ -111,8 +113,8 @@ class _Kept:
             ]
             motion = Planned(motion.times, knots, tuple(stretches))
             piece = piece._replace(after=piece.after._replace(q=knots[-1, 0], joints=()))
-        conditions = job.base._replace(q0=motion.knots[0, 0], level=3.0)
-        stretches = [each._replace(ends=each.ends[:, entries]) for each in motion.stretches]
+        conditions = job.base._replace(q0=motion.knots[0, 0], level=math.inf)
+        stretches = [each.of_entries(entries) for each in motion.stretches]
         if stretches and not (proof := job.launcher.prove(conditions, own, stretches)).clear:
             cause = job.launcher.cause_at(conditions, own.at(proof.until)[0][0], proof)
             return self._fail(job, state, proof.until, cause)

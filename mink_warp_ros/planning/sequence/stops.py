@@ -65,7 +65,7 @@ def _timed(job: Job, leg: Leg, state: State) -> Piece:
         assumed = (assumed or Assumed())._replace(joints=after.joints, gripping=starts)
     stretch = Stretch(motion.duration, np.array([q0, after.q]), ANYWHERE, assumed)
     own = Trajectory(motion.times, motion.knots[..., entries])
-    proof = job.launcher.prove(conditions, own, [stretch._replace(ends=stretch.ends[:, entries])])
+    proof = job.launcher.prove(conditions, own, [stretch.of_entries(entries)])
     if proof.clear is None:
         raise NotPlanned(PlanStatus.NO_WAY_FOUND, "it was not proved clear within the timeout")
     if not proof.clear:

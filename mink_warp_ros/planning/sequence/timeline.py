@@ -62,8 +62,8 @@ class Timeline:
             self.choices += [leg.choices[piece.choice] for leg in piece.legs]
             if own_end:
                 *inner, final = piece.motion.stretches
-                stretches += [Stretch(until + shift, *rest) for until, *rest in inner]
-                stretches.append(Stretch(end, *final[1:]))
+                stretches += [each.ending(each.until + shift) for each in inner]
+                stretches.append(final.ending(end))
             if own_end and not piece.legs[0].is_stop:
                 self.stops += [] if rests is None else [rests]
                 rests = None if after else end

@@ -50,7 +50,7 @@ def _joint(
 ) -> tuple[Scalar, list[Vector]]:
     """Returns the share of its limits that a joint's best way uses, and its state at each knot."""
     x0, v0, a0, x1, v1, a1 = ends
-    # Each knot's acceleration adds its `area` times itself to the velocity, and `moment` to the way.
+    # Each knot's acceleration adds to the velocity by its area, and to the way by its moment.
     around = list(zip([times[0], *times], times, [*times[1:], times[-1]]))
     areas = [0.5 * (after - before) for before, _, after in around]
     moments = [area * (times[-1] - sum(three) / 3.0) for area, three in zip(areas, around)]
