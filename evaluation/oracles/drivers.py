@@ -30,15 +30,18 @@ class StockController(CycleJudge):
         path_tolerance, goal_tolerance: Its `constraints`, in rad. 0 checks nothing.
         error: Added to the arm's position, as by a soft arm's sag.
         goals: All that it was sent.
+        factors: Likewise, the values on its `speed_scaling_input`.
     """
 
-    reports = takes_stream = True
+    UPDATE_TIME = 4e-4  # s from a cycle's use of the factor until it reads that for its report
+    reports = takes_stream = takes_factor = True
     has_slider = False
 
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
         self.path_tolerance = self.goal_tolerance = self.error = 0.0
         self.goals, self._coming, self._goal = [], [], None
+        self.factors, self._inputs = [], []
 
     @property
     def position(self):
@@ -48,15 +51,30 @@ class StockController(CycleJudge):
         self.goals.append(goal)
         self._coming.append((arrival, goal))
 
+    def scale(self, arrival, factor):
+        """A message on `speed_scaling_input`. It counts from the moment at which it arrives."""
+        self.factors.append(factor)
+        self._inputs.append((arrival, factor))
+
     def run_until(self, end):
         while self.time + self.period <= end:
             while self._coming and self._coming[0][0] <= self.time + self.period:
                 self._receive(*self._coming.pop(0))
-            if not (self._goal or self._coming):
+            if not (self._goal or self._coming or self._inputs):
                 return super().run_until(end)
             super().run_until(self.time + 1.5 * self.period)
+            self._take_factors(self.stamp + self.UPDATE_TIME)
             if self._goal:
                 self._check()
+
+    def _factor_in_use(self):
+        self._take_factors(self.stamp)
+        return self.factor
+
+    def _take_factors(self, until):
+        while self._inputs and self._inputs[0][0] <= until:
+            _, factor = self._inputs.pop(0)
+            self.factor = factor if self.takes_factor and factor >= 0.0 else self.factor
 
     def _receive(self, arrival, goal):
         goal.status = self._verdict(arrival, goal)
@@ -91,7 +109,16 @@ class StockController(CycleJudge):
             self._goal.status, self._goal.error, self._goal = status, error, None
 
 
-class Fanuc(StockController):
+class Scaled(StockController):
+    """UR's scaled controller, or the stock one with a `speed_scaling.state_interface`.
+
+    Each cycle reads the factor from the hardware, so its `speed_scaling_input` has no effect.
+    """
+
+    takes_factor = False
+
+
+class Fanuc(Scaled):
     """Its clock follows a `slider` through a lag of 0.2 s, and it samples with no look-ahead."""
 
     has_slider = True
@@ -110,7 +137,7 @@ class Fanuc(StockController):
         return self.period * self.factor
 
 
-class Passthrough(StockController):
+class Passthrough(Scaled):
     """UR's passthrough controller: one goal at a time, with no stamp, topic or report.
 
     The robot interpolates it. A cancel lets the robot brake, here along the path in 0.4 s.

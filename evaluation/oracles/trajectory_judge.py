@@ -74,18 +74,34 @@ class CycleJudge:
 
     Written from the controller's source (ros2_controllers 4.42), and shares no code with sim_node.
 
+    Args:
+        wander: The most seconds by which a cycle runs late, as on a wall clock. The trajectory's
+            clock follows the measured period, and the command looks ahead by the nominal one.
+
     Attributes:
+        time, stamp: When the last cycle was due, and when it ran.
         commands: The position that each cycle wrote.
         factor: The speed scaling factor.
         dropped: How many messages had ended before they arrived.
     """
 
-    def __init__(self, start, now, rate=500, from_desired=False, lag=0.0):
+    def __init__(self, start, now, rate=500, from_desired=False, lag=0.0, wander=0.0):
         self.period, self.from_desired, self.time = 1 / rate, from_desired, now
         self.factor, self.active, self.dropped = 1.0, True, 0
         self._delay = round(lag * rate)
         self._written = [np.array([start, np.zeros(len(start))], float)] * (2 + self._delay)
         self._inbox, self._curve = [], None
+        self._wander, self._rng = wander, np.random.default_rng(0)
+        self._lateness = [0.0] * len(self._written)
+
+    @property
+    def stamp(self):
+        return self.time + self._lateness[-1]
+
+    @property
+    def periods(self):
+        """The measured seconds between each two cycles."""
+        return self.period + np.diff(self._lateness)
 
     @property
     def commands(self):
@@ -126,21 +142,25 @@ class CycleJudge:
         sampled = []  # the times on the present curve of the cycles that are yet to be written
         while self.time + self.period <= end:
             self.time += self.period
-            newest = None
-            while self._inbox and self._inbox[0][0] <= self.time:
+            self._lateness.append(self._wander and self._rng.uniform(0, self._wander))
+            period, newest = self.period + self._lateness[-1] - self._lateness[-2], None
+            while self._inbox and self._inbox[0][0] <= self.stamp:
                 newest = self._inbox.pop(0)
             if not self.active:
                 self._curve = None
             elif newest:
                 self._write(sampled)
-                self._curve, self._clock = self._spline(*newest[1:]), self.time
+                self._curve, self._clock = self._spline(*newest[1:]), self.stamp
             elif self._curve:
-                self._clock += self.period * self.factor
+                self._clock += period * self._factor_in_use()
             if self._curve:
                 sampled.append(min(self._clock + self._ahead(), self._curve.x[-1]))
             else:
                 self._written.append((self.command, np.zeros(len(self.command))))
         self._write(sampled)
+
+    def _factor_in_use(self):
+        return self.factor
 
     def _write(self, times):
         if times:
@@ -148,11 +168,11 @@ class CycleJudge:
             times.clear()
 
     def _spline(self, stamp, times, positions, velocities):
-        times = (stamp or self.time) + np.asarray(times)
+        times = (stamp or self.stamp) + np.asarray(times)
         if self.from_desired:
-            since, (q, v) = self.time - self.period, self._written[-1]
+            since, (q, v) = self.time - self.period + self._lateness[-2], self._written[-1]
         else:
-            since, (q, v) = self.time, self._written[-1 - self._delay]
+            since, (q, v) = self.stamp, self._written[-1 - self._delay]
         if since < times[0]:
             times, positions, velocities = [since, *times], [q, *positions], [v, *velocities]
         if len(times) == 1:  # It is held.
@@ -164,8 +184,11 @@ class CycleJudge:
         return hermite_spline(times, positions, velocities)
 
     def rates(self, order):
-        """Per cycle: velocities for 1, accelerations for 2, jerks for 3."""
-        return np.diff(self.commands, order, axis=0) / self.period**order
+        """Per cycle, over the measured periods: velocities for 1, accelerations for 2, and so on."""
+        rates, spans = self.commands, self.periods[:, None]
+        for _ in range(order):
+            rates, spans = np.diff(rates, axis=0) / spans, (spans[1:] + spans[:-1]) / 2
+        return rates
 
     def peaks(self, *limits):
         """The largest per-cycle speed, acceleration and so on, as shares of these limits."""

@@ -23,6 +23,10 @@ class Parts:
         self._parts, self._order = parts, np.argsort(np.concatenate(columns))
         self.period = parts[0].period
 
+    @property
+    def periods(self):
+        return self._parts[0].periods
+
     def __getattr__(self, name):
         return np.hstack([getattr(part, name) for part in self._parts])[..., self._order]
 
@@ -34,6 +38,7 @@ class DriverRig(MoveRig):
 
     Attributes:
         delivery: Seconds that a goal takes, and `jitter` at most more.
+        factor_jitter: Likewise for a message on `speed_scaling_input`, which is a few bytes.
         state_period: Seconds between two new joint states. `restamp_period` is that of messages.
         answer_delay: Seconds that the result of a goal takes.
         noise: The most rad by which a joint state is wrong.
@@ -56,7 +61,7 @@ class DriverRig(MoveRig):
         self.moves = self.controller.enable_moves(self.workers)
         self.drivers = self.controller.roster.arms[0]
         self.others = {}  # The positions of joints that no trajectory controller runs.
-        self._open, self._ended_at, self.parts = {}, {}, []
+        self._open, self._ended_at, self.parts, self._overheard = {}, {}, [], []
         self.reset(start)
 
     def reset(self, q=LEFT, kind=StockController, judge=None, **settings):
@@ -64,7 +69,7 @@ class DriverRig(MoveRig):
         self.controller.stop()
         self.controller.pause(True)
         self.delivery, self.jitter, self.workers.delay = 3e-4, 0.0, 0.0
-        self.answer_delay = self.noise = 0.0
+        self.answer_delay = self.noise = self.factor_jitter = 0.0
         self.state_period = self.restamp_period = self._sampled_at = self._stamped_at = 0.0
         self.sentences, self.streamed = [], 0
         for part in self.parts:
@@ -72,6 +77,7 @@ class DriverRig(MoveRig):
         if self.parts:
             self.until(lambda: not self.controller.is_moving())
             self.run(0.45)
+        self._overheard = []
         for name in list(self.scene.obstacles) if self.scene else ():
             self.scene.remove(name)
         columns = [driver.columns for driver in self.drivers]
@@ -83,11 +89,13 @@ class DriverRig(MoveRig):
                 takes_goals=True,
                 reports=part.reports,
                 has_slider=part.has_slider,
+                takes_factor=part.takes_factor,
                 refusal="" if part.takes_stream else "takes only whole trajectories",
                 notice=NOTICE,
                 period=part.period * part.reports,
             )
             driver.delays.clear()
+            driver.scaling.publish = functools.partial(self._publish_factor, driver, part)
         self.configure(**(PATIENT | settings))
         self.speed, self.acceleration = np.array(self.controller.limits[2:])
         self.run(1.3)
@@ -101,8 +109,33 @@ class DriverRig(MoveRig):
         return [goal for part in self.parts for goal in part.goals]
 
     def set_factor(self, factor):
-        for part in self.parts:
-            setattr(part, "slider" if part.has_slider else "factor", factor)
+        """Moves the operator's slider."""
+        for driver, part in zip(self.drivers, self.parts):
+            if part.takes_factor:
+                self._publish_factor(driver, part, factor)
+            else:
+                setattr(part, "slider" if part.has_slider else "factor", factor)
+
+    def _publish_factor(self, driver, part, factor):
+        part.scale(self.now + 3e-4 + self.rng.uniform(0, self.factor_jitter), factor)
+        self._overheard.append((driver, factor))
+
+    def run(self, seconds, each=None):
+        """Reports are read once in a tick, or in every cycle while a driver waits for them."""
+        end = self.now + seconds
+        while self.now < end:
+            tick_at = self.now + PERIOD * self.rng.uniform(0.8, 1.2)
+            while any(driver.scaling.is_awaited for driver in self.drivers):
+                reported_at = self.parts[0].time + self.arm.period + StockController.UPDATE_TIME
+                if reported_at >= tick_at:
+                    break
+                self.wait(reported_at - self.now)
+                self._read_reports()
+            self.wait(tick_at - self.now)
+            self.read()
+            if each:
+                each()
+            self.tick()
 
     def wait(self, seconds):
         self.now = round(self.now + seconds, 6)
@@ -120,15 +153,7 @@ class DriverRig(MoveRig):
             self._stamped_at = self.now
             names, positions = [*self.robot_model.joints, *self.others], self.others.values()
             self.controller.set_joint_states(0, names, [*self._sample, *positions], self.now)
-        now = self.controller.now()
-        for driver, part in zip(self.drivers, self.parts):
-            if part.has_slider:
-                driver.set_slider(part.slider)
-            if part.reports and part.active:
-                states = np.array([part.command, *part.reference])
-                factor = 1.0 if part.has_slider else part.factor
-                # As if it had come at once, at the cycle's time.
-                driver.hear(now - self.now + part.time, round(1e9 * part.time), 0.0, states, factor)
+        self._read_reports()
         for ticket, goal in list(self._open.items()):
             if goal.status not in ("sent", "rejected") and ticket.answer is Answer.PENDING:
                 ticket.answer = Answer.ACCEPTED
@@ -137,6 +162,24 @@ class DriverRig(MoveRig):
             if self.now >= self._ended_at.setdefault(ticket, self.now) + self.answer_delay:
                 ticket.answer, ticket.detail = Answer[goal.status.upper()], goal.error
                 del self._open[ticket], self._ended_at[ticket]
+
+    def _read_reports(self):
+        now, overheard, self._overheard = self.controller.now(), self._overheard, []
+        for driver, factor in overheard:
+            driver.scaling.overhear(now, factor)
+        for driver, part in zip(self.drivers, self.parts):
+            if part.has_slider:
+                driver.set_slider(part.slider)
+            stamp = round(1e9 * part.stamp)
+            if (
+                part.reports
+                and part.active
+                and not (driver.sample and driver.sample.stamp == stamp)
+            ):
+                states = np.array([part.command, *part.reference])
+                factor = 1.0 if part.has_slider else part.factor
+                # As if it had come at once, at the cycle's time.
+                driver.hear(now - self.now + part.stamp, stamp, 0.0, states, factor)
 
     def tick(self):
         controller = self.controller

@@ -7,13 +7,13 @@ succeeds is on its goal. For a longer trial, raise the counts of seeds.
 import numpy as np
 import pytest
 
-from evaluation.oracles.drivers import Fanuc, MotoRos2, Passthrough, StockController
+from evaluation.oracles.drivers import Fanuc, MotoRos2, Passthrough, Scaled, StockController
 from evaluation.rigs.cycle_rig import HOME
 from evaluation.rigs.driver_rig import TWO_CONTROLLERS, shared_rig
 from evaluation.rigs.move_rig import to_joints, to_pose, tool
 from mink_warp_ros.control.moves.goal import Outcome
 
-KINDS = [StockController, Fanuc, Passthrough, MotoRos2]
+KINDS = [StockController, Fanuc, Passthrough, MotoRos2, Scaled]
 GAPS = [0.0, 0.01, 0.02, 0.04, 0.1, 0.2, 0.4]  # s between two events
 STOP_TIME = 0.9  # s
 COMMON = ("goal", "goals", "line", "cancel", "hiccup")
@@ -27,8 +27,8 @@ class Trial:
 
     def __init__(self, seed):
         self.rng = rng = np.random.default_rng(seed)
-        self.kind = KINDS[seed % 4]
-        self.rig = rig = shared_rig(TWO_CONTROLLERS) if seed // 4 % 2 else shared_rig()
+        self.kind = KINDS[seed % len(KINDS)]
+        self.rig = rig = shared_rig(TWO_CONTROLLERS) if seed // len(KINDS) % 2 else shared_rig()
         rig.rng = rng
         self.jerk = rng.choice([None, None, 100.0])
         judge = {"lag": rng.choice(self.LAGS), "rate": rng.choice([500, 500, 100])}
@@ -172,7 +172,7 @@ class RoughTrial(Trial):
         assert steps.max() <= 1.02, (steps.max(), self.log)
 
 
-@pytest.mark.parametrize(("trial", "seeds"), [(Trial, 16), (RoughTrial, 4)])
+@pytest.mark.parametrize(("trial", "seeds"), [(Trial, 20), (RoughTrial, 5)])
 def test_any_sequence_of_events_keeps_the_limits_and_ends(trial, seeds):
     for seed in range(seeds):
         trial(seed).run()

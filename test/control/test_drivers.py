@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
-from evaluation.oracles.drivers import Fanuc, MotoRos2, Passthrough, StockController
+from evaluation.oracles.drivers import Fanuc, MotoRos2, Passthrough, Scaled, StockController
 from evaluation.rigs.cycle_rig import FAR, HOME
 from evaluation.rigs.driver_rig import TWO_CONTROLLERS, shared_rig
 from evaluation.rigs.move_rig import LEFT, RIGHT, given, to_joints, to_pose, tool
@@ -105,8 +105,17 @@ def test_late_goals_and_a_node_that_stalls_or_dies_make_no_jolt(rig):
     assert len(rig.goals) == 1 and max(rig.peaks()) <= 1.0
 
 
-@pytest.mark.parametrize("kind", [StockController, Fanuc], ids=lambda kind: kind.__name__)
-@pytest.mark.parametrize("factor", [1.0, 0.5, 0.1])
+@pytest.mark.parametrize(
+    ("kind", "factor"),
+    [
+        (StockController, 1.0),
+        (Scaled, 0.5),
+        (Scaled, 0.1),
+        (Fanuc, 1.0),
+        (Fanuc, 0.5),
+        (Fanuc, 0.1),
+    ],
+)
 @pytest.mark.parametrize("fraction", [0.0, 0.1, 0.5, 0.9])
 def test_a_stop_replaces_the_goal_and_brakes_along_the_path(rig, kind, factor, fraction):
     slowed(rig.reset(kind=kind, judge={"lag": 0.02}), factor)
@@ -123,14 +132,14 @@ def test_a_stop_replaces_the_goal_and_brakes_along_the_path(rig, kind, factor, f
 
 @pytest.mark.parametrize("factor", [0.5, 0.1])
 def test_a_stop_that_misses_its_cycle_steps_by_at_most_one_cycles_travel(rig, factor):
-    move = at_speed(slowed(rig.reset(), factor))
+    move = at_speed(slowed(rig.reset(kind=Scaled), factor))
     rig.delivery += rig.arm.period
     move.cancel()
     rig.finish(move)
     assert rig.peaks()[1] > 1.2 and rig.peaks()[0] <= 2.02 * factor
 
 
-@pytest.mark.parametrize("kind", [StockController, Fanuc], ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", [Scaled, Fanuc], ids=lambda kind: kind.__name__)
 @pytest.mark.parametrize("factor", [0.9, 0.5, 0.25])
 def test_a_stop_on_a_slow_link_only_drops_the_speed_whenever_it_arrives(rig, kind, factor):
     for delivery in (0.001, 0.013):
@@ -389,7 +398,7 @@ def test_tracking_on_a_driver_that_takes_only_goals_says_so(rig):
     arrives(rig, rig.start(to_joints(BENT)))
 
 
-@pytest.mark.parametrize("kind", [StockController, MotoRos2], ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", [StockController, Scaled, MotoRos2], ids=lambda k: k.__name__)
 @pytest.mark.parametrize("factor", [1.0, 0.5, 0.1])
 def test_two_controllers_start_and_stop_together(pair, kind, factor):
     slowed(pair.reset(kind=kind), factor)
@@ -445,7 +454,7 @@ def test_a_goal_that_comes_before_the_last_one_has_taken_over_makes_no_jump(rig)
     assert max(rig.peaks()) <= 1.05
 
 
-@pytest.mark.parametrize("kind", [StockController, Fanuc], ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", [StockController, Scaled, Fanuc], ids=lambda kind: kind.__name__)
 def test_a_stop_is_no_later_under_a_low_slider(rig, kind):
     move = at_speed(slowed(rig.reset(kind=kind), 0.05))
     move.cancel()

@@ -1,7 +1,7 @@
 """One controller of one robot, as the node sees it: what it offers and reports, and its goals.
 
 A ROS interface only converts. It calls `describe`, `hear` and `set_slider`, sends each `Ticket`
-that appears in the outbox, and writes the answers into it.
+that appears in the outbox, and writes the answers into it. It also connects the `ScalingInput`.
 """
 
 import math
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mink_warp_ros.control.drivers.scaling_input import ScalingInput
 from mink_warp_ros.control.drivers.wiring import Wiring
 from mink_warp_ros.control.records import NEVER
 from mink_warp_ros.trajectory import Trajectory
@@ -36,6 +37,7 @@ class Facts(NamedTuple):
     is_ready: bool = True  # False while more is being found out
     refusal: str = ""  # why it cannot follow a stream
     has_slider: bool = False  # It is Fanuc's, which reports no factor.
+    takes_factor: bool = False  # Its factor is that of `speed_scaling_input`, not its hardware's.
     period: float = 0.0  # s between its cycles; 0 if unknown
     notice: float = 0.0  # s that it takes to get a goal ready to leave
 
@@ -112,6 +114,7 @@ class Driver:
         name: What sentences call it.
         sample: Its latest report, which came at `heard_at`.
         delays: The seconds from the leaving of its latest goals until a cycle took them up.
+        scaling: Its `speed_scaling_input`.
     """
 
     def __init__(
@@ -127,6 +130,7 @@ class Driver:
         self.sample: Sample | None = None
         self.heard_at = NEVER
         self.delays = deque[float](maxlen=15)
+        self.scaling = ScalingInput()
         self._on_change = on_change
         self._ages = deque[float](maxlen=100)
         self._factor = 1.0
@@ -136,6 +140,11 @@ class Driver:
     def factor(self) -> float:
         """The rate at which its trajectory's clock runs."""
         return self._factor * (self._filtered if self._filtered >= 0.0 else 1.0)
+
+    @property
+    def setting(self) -> float:
+        """The factor that its operator wants. `factor` is lower while a stop has lowered it."""
+        return self.factor if self.scaling.setting is None else self.scaling.setting
 
     @property
     def highest_factor(self) -> float:
@@ -169,7 +178,7 @@ class Driver:
         """
         if self.facts.has_slider and math.isnan(self._slider):
             return f"{self.name} has a slider on speed_scaling_factor, and nothing has come there"
-        for factor in (self._slider, self.factor):
+        for factor in (self._slider, self.setting):
             if abs(factor - 1.0) > FULL_SPEED:
                 return f"{self.name} runs at {100 * factor:.3g}% of its speed; send it moves"
         return self.facts.refusal and f"{self.name} {self.facts.refusal}"
@@ -180,6 +189,7 @@ class Driver:
             self.facts = facts
             if not facts.reports:
                 self.sample, self._factor = None, 1.0
+                self.scaling.forget()
             if not facts.has_slider:
                 self._slider = self._filtered = math.nan
             self._on_change()
@@ -206,6 +216,7 @@ class Driver:
         self._factor = factor if factor >= 0.0 else 0.0  # NaN stops it too.
         self.sample = Sample(stamp, now - age + min(self._ages), states[0], states[1:])
         self.heard_at, self.facts = now, self.facts._replace(reports=True)
+        self.scaling.hear(now, self._factor)
         self._on_change()
 
     def next_cycle(self, now: float) -> tuple[int, float]:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from mink_warp_ros.control.drivers.driver import Driver, Ticket
+from mink_warp_ros.control.drivers.driver import LEAST_SPEED_FACTOR, Driver, Ticket
 from mink_warp_ros.control.drivers.wiring import Wiring, completed
 from mink_warp_ros.control.records import NEVER, Fleet, Report
 from mink_warp_ros.control.robot import RobotModel
@@ -60,6 +60,6 @@ class Roster:
         heard = [each.heard_at for each in drivers if each.facts.reports]
         heard += [NEVER for each in drivers if not each.facts.is_ready]
         report.offered[robot], report.heard_at[robot] = bool(heard), min(heard, default=NEVER)
-        report.is_frozen[robot] = any(each.is_frozen for each in drivers)
+        report.is_frozen[robot] = any(each.setting < LEAST_SPEED_FACTOR for each in drivers)
         report.takes_goals[robot] = all(each.facts.takes_goals for each in drivers)
         report.takes_stream[robot] = not self.stream_refusal(robot)

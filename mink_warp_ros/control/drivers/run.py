@@ -5,11 +5,15 @@ driver that reports shows exactly where in that time it is. Its goal can then be
 that agrees with it for a little longer, and goes on differently. Any other driver's goal can only
 be canceled, and the measured state shows how far it has got.
 
-A controller restarts its clock with each goal. At a factor of 1 a stamp makes up for that exactly.
-At a factor f it does so for one cycle only. A goal that misses that cycle by δ shifts the curve by
-(1 − f)δ, or with stamp 0 by fδ. So that cycle is aimed at only if the driver's goals arrive
-promptly, or f is small. Otherwise the replacement is *stretched* to f times its speed. Its position
-then joins whenever it arrives, and the price is one step down in velocity, by that factor.
+A controller sets its clock to the present with each goal. At a factor of 1 a stamp makes up for
+that exactly. At a factor f, no goal joins a moving one in more than one cycle: for its position to
+join at any time it must be f times as fast, and the clock then slows it by f once more. So under a
+slider a run stops by a `FactorRamp`, and the goal is replaced only at rest.
+
+Where the factor is not the node's to lower, a replacement is the only way to stop. One that misses
+its cycle by δ shifts the curve by (1 − f)δ, or with stamp 0 by fδ. So a cycle is aimed at only if
+the driver's goals arrive promptly, or f is small. Otherwise the replacement is *stretched* to f
+times its speed, and the price is one step down in velocity, by that factor.
 """
 
 import math
@@ -19,6 +23,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mink_warp_ros.control.drivers.driver import FULL_SPEED, Answer, Driver, Sample, Ticket
+from mink_warp_ros.control.drivers.factor_ramp import FactorRamp
 from mink_warp_ros.control.drivers.projection import locate
 from mink_warp_ros.control.inputs.joint_states import CLOCK_TOLERANCE
 from mink_warp_ros.control.output.splicing import beginning_at, state_at
@@ -52,6 +57,7 @@ class _Part:
         stretch: The seconds of the curve in one second of its latest goal.
         left_at: When it left the curve: by a failure, a cancel, or a stop at a factor of 0.
         through_at: When it got to the curve's end.
+        hold: The goal that keeps it where it stood at a factor of 0, if it was sent one.
     """
 
     driver: Driver
@@ -61,6 +67,7 @@ class _Part:
     stretch: float = 1.0
     left_at: float = math.inf
     through_at: float = math.inf
+    hold: Ticket | None = None
 
     @property
     def is_on_curve(self) -> bool:
@@ -95,6 +102,7 @@ class Run:
         origin: The time at which the given curve begins in `curve`.
         time: Where the foremost driver is. `progress` is where the measured state is.
         failure: A clause on why a driver did not run it, once that is known.
+        ramp: What is slowing the drivers down, until they stand or their goals are replaced.
     """
 
     def __init__(self, drivers: Sequence[Driver], curve: Trajectory, now: float) -> None:
@@ -103,6 +111,7 @@ class Run:
         self.origin = self.time = self.progress = self._advanced_to = 0.0
         self.failure = self._suspicion = ""
         self.curve = curve
+        self.ramp: FactorRamp | None = None
         moving = [part for part in self._parts if self._moves(part)]
         if len(moving) > 1:
             self.origin = round(_COMMON_START * max(self.highest_factor, _LEAST_SHARE), 3)
@@ -123,13 +132,20 @@ class Run:
 
     @property
     def factor(self) -> float:
-        """The speed scaling factor of its quickest driver."""
-        return max(part.driver.factor for part in self._parts)
+        """The speed scaling factor of the quickest driver that has a goal."""
+        return max((part.driver.factor for part in self._parts if part.tickets), default=0.0)
 
     @property
     def highest_factor(self) -> float:
         """The highest factor that a driver has, or is known to be heading for."""
-        return max(part.driver.highest_factor for part in self._parts)
+        parts = [part for part in self._parts if part.tickets] or self._parts
+        return max(part.driver.highest_factor for part in parts)
+
+    @property
+    def held_at(self) -> float:
+        """The curve's time at which its drivers are held, or infinity if none is."""
+        held = (p.fix[0] + p.driver.facts.period for p in self._parts if p.hold and p.fix)
+        return max(held, default=math.inf)
 
     @property
     def is_timed(self) -> bool:
@@ -164,6 +180,7 @@ class Run:
                 self._read_report(part)
             if part.tickets:
                 self._read_answer(part)
+                part.driver.scaling.give_back(now)
         running = [part for part in self._parts if part.is_on_curve]
         times = [part.time(now) for part in running if part.driver.facts.reports]
         if not times or now >= self._measured_at + _FEEDBACK_GAP:
@@ -173,6 +190,8 @@ class Run:
             self.time = max(self.time, end * (bool(running) or not self.has_strayed))
         state = state_at(self.curve, self.time)[:2] * [[1.0], [self.factor]]
         self._check_step(running, state[0])
+        if self.ramp:
+            self.ramp.follow(now, self.time)
         for part in self._parts:
             if part.left_at < math.inf:
                 driver, sample = part.driver, part.driver.sample
@@ -186,7 +205,7 @@ class Run:
         """Whether every driver has finished. `still_since` is when the arm last seemed to move."""
         for part in self._parts:
             is_open = part.tickets and part.tickets[-1].is_open
-            if part.left_at == math.inf:
+            if part.left_at == math.inf or (part.hold and part.hold.answer is Answer.SUCCEEDED):
                 if is_open:
                     return False
             elif self._now < max(still_since, part.left_at) + SETTLING or (
@@ -195,6 +214,24 @@ class Run:
                 return False
         self.failure = self.failure or self._suspicion
         return True
+
+    def slow_down(self, acceleration: np.ndarray) -> bool:
+        """Begins a `ramp` within these limits, if the drivers are under a slider and allow one."""
+        parts, now = [part for part in self._parts if part.is_on_curve], self._now
+        drivers = [part.driver for part in parts]
+        is_possible = all(
+            part.can_be_replaced(now)
+            and driver.facts.takes_factor
+            and driver.facts.period
+            and driver.factor < 1.0 - FULL_SPEED
+            and driver.scaling.is_free(now)
+            for part, driver in zip(parts, drivers)
+        )
+        if parts and is_possible and not factor_fault(drivers):
+            goals = {part.driver: part.tickets for part in parts}
+            self.ramp = FactorRamp(goals, self.curve, acceleration, now)
+            self.ramp.follow(now, self.time)
+        return self.ramp is not None
 
     def replace(self, later: Trajectory) -> None:
         """Goes on with `later`, from its first knot. A goal that cannot be replaced is canceled."""
@@ -210,22 +247,33 @@ class Run:
 
     def hold_frozen(self) -> None:
         """Has each driver at a factor of 0 stay where it is, and not go on with the slider."""
+        if self.ramp and not self.ramp.is_done:
+            return
+        self.end_ramp()
         for part in self._parts:
             driver, sample = part.driver, part.driver.sample
             if not (part.is_on_curve and driver.is_frozen and sample):
                 continue
             if self._now - driver.heard_at < _STILL_FROZEN and np.isfinite(sample.command).all():
                 knots = np.array([[sample.command, 0.0 * sample.command]])
-                part.tickets.append(driver.send(Trajectory(np.zeros(1), knots), 0, self._now))
+                part.hold = driver.send(Trajectory(np.zeros(1), knots), 0, self._now)
+                part.tickets.append(part.hold)
                 part.left_at = self._now
             else:
                 self._leave(part)  # It may have gone on since.
 
     def cancel(self) -> None:
         """Cancels every goal, which leaves the stop to the drivers."""
+        self.end_ramp()
         for part in self._parts:
             if part.is_on_curve:
                 self._leave(part)
+
+    def end_ramp(self) -> None:
+        """Lowers the factors no further."""
+        if self.ramp:
+            self.ramp.end(self._now)
+            self.ramp = None
 
     def _moves(self, part: _Part) -> bool:
         return bool(np.ptp(self.curve.knots[:, 0, part.driver.columns], axis=0).max() > 1e-12)
@@ -335,7 +383,7 @@ class Run:
 
 def factor_fault(drivers: Sequence[Driver]) -> str:
     """Returns a clause on why these drivers would leave a curve or its limits, or else ""."""
-    factors = [driver.factor for driver in drivers] or [1.0]
+    factors = [driver.setting for driver in drivers] or [1.0]
     if max(factors) > 1.0 + FULL_SPEED:
         return f"a speed scaling factor of {max(factors):.3g} would break the limits"
     if max(factors) - min(factors) > SAME_FACTOR:

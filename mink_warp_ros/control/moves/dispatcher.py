@@ -3,6 +3,9 @@
 The drivers then keep the time, so their speed scaling works and a late tick does no harm. While
 they run a plan, the way ahead is watched. A stop, or the way to a hand-over, is a piece along the
 path, as in `PathFollower`. It goes out as a replacement, and so does the plan that takes over.
+
+Under a slider no replacement joins smoothly, so a stop lowers the drivers' factor instead. That
+takes longer. It therefore goes on only while a replacement would still stop short of any obstacle.
 """
 
 import math
@@ -14,7 +17,8 @@ from mink_warp_ros.control.drivers.driver import FEW_POINTS, NOTICE, Driver
 from mink_warp_ros.control.drivers.run import FRESH, Run, factor_fault
 from mink_warp_ros.control.moves.follower import HAND_OVER_TIME, HandOver, PathFollower
 from mink_warp_ros.control.moves.goal import Goal
-from mink_warp_ros.control.moves.plan_requests import Plan
+from mink_warp_ros.control.moves.path_monitor import Findings
+from mink_warp_ros.control.moves.plan_requests import Job, Plan
 from mink_warp_ros.control.moves.time_scaling import Leg, Route, ScaledPath
 from mink_warp_ros.control.moves.whole import Whole, allowed_rate
 from mink_warp_ros.control.output.kernel.profile import Limits
@@ -28,6 +32,7 @@ UNPROVED_TIME = 0.25  # s for which the robot goes on while no proof of the way 
 # them if the slider is raised a little meanwhile.
 SLIDER_RESERVE = 1.25
 _LEAST_FACTOR = 0.05
+_PROOF_LEAD = 0.1  # s of slowing down that each proof covers, beyond the quickest stop
 _OVERRUN = 0.05  # s of a plan by which a driver that has stopped may be past its last known place
 
 
@@ -57,6 +62,8 @@ class Dispatcher(PathFollower):
         self._has_failed = False  # The run's failure has been passed on.
         self._sent: Trajectory | None = None  # `curve`, as the run last got it
         self._now = self._proved_at = 0.0
+        self._proved_from = 0.0  # the run's time at `_proved_at`
+        self._stop_proof: tuple[Job[bool | None], Findings, float] | None = None
         self._braking_since = math.inf
         self._bounds = self.planner.bounds  # those that the run was found to keep
 
@@ -122,11 +129,10 @@ class Dispatcher(PathFollower):
         assert self._run
         route, passed = self._whole.route, self.monitor.passed
         since = max(self._run.time - self._origin, 0.0)
-        speeds, (_, ramps, jerks) = route.peak_rates[0], self._bounds[2:]
-        until = since + (speeds / ramps + ramps / jerks).max()  # A stop takes less of the plan.
+        until = since + self._stop_length(1.0)
         is_blocked = self.monitor.look_ahead(route, since, until)
         if self.monitor.is_proved(route, until) or self.monitor.passed != passed:
-            self._proved_at = self._now
+            self._proved_at, self._proved_from = self._now, self._run.time
         return is_blocked
 
     def advance(self, start: float) -> bool:
@@ -147,6 +153,11 @@ class Dispatcher(PathFollower):
         run.hold_frozen()
         if self._is_driving:
             if not run.awaits_report or self._now > self._braking_since + FRESH:
+                self._stop = self._whole.route.duration
+                if not run.slow_down(np.asarray(self.limits.acceleration)):
+                    self._stop_soon()
+        elif run.ramp:
+            if run.ramp.is_late or not self._has_room():
                 self._stop_soon()
         elif self.piece and run.is_timed:
             super().brake(start)
@@ -195,7 +206,7 @@ class Dispatcher(PathFollower):
         self._begin(plan.legs[-1:], None)
         self.curve = self._sent = run.curve
         self._whole, self._bounds, self._stop = plan.whole, self.planner.bounds, None
-        self._proved_at, self._braking_since = self._now, math.inf
+        self._proved_at, self._proved_from, self._braking_since = self._now, run.time, math.inf
         self.limits = Limits(*self._bounds[:4])
         return True
 
@@ -227,13 +238,42 @@ class Dispatcher(PathFollower):
         piece = self.planner.scaler.continued(passing, start, start + seconds, self.limits)
         return None if piece is passing else piece
 
+    def _stop_rate(self) -> float:
+        """Returns the factor at which a replacement's stop is to be as quick as the limits allow."""
+        assert self._run
+        return min(max(SLIDER_RESERVE * self._run.highest_factor, _LEAST_FACTOR), 1.0)
+
+    def _stop_length(self, rate: float) -> float:
+        """Returns more seconds of the plan than a stop takes, which begins at that rate."""
+        speeds, (_, ramps, jerks) = self._whole.route.peak_rates[0], self._bounds[2:]
+        return rate * float((rate * speeds / ramps + ramps / jerks).max())
+
+    def _has_room(self) -> bool:
+        """Has the way proved on which a replacement would stop. Returns False if that is due."""
+        run, route, monitor = self._run, self._whole.route, self.monitor
+        assert run
+        monitor.notice_changes()
+        if self._stop_proof and self._stop_proof[0].future.done():
+            (job, findings, until), self._stop_proof = self._stop_proof, None
+            if not job.result():
+                return False
+            findings[route], self._proved_from = max(until, findings.get(route, 0.0)), run.time
+        rate, since = self._stop_rate(), max(run.time - self._origin, 0.0)
+        until = self._ahead(rate) - self._origin + self._stop_length(rate) + rate * _PROOF_LEAD
+        if monitor.is_proved(route, until):
+            self._proved_from = run.time
+        elif not self._stop_proof:
+            job = self.planner.prove(self.robot, self.q.copy(), route, since, until)
+            self._stop_proof = job, monitor.findings, until
+        return run.time <= self._proved_from + UNPROVED_TIME  # as far as at full speed
+
     def _stop_soon(self) -> None:
         """Replaces the goal by the earliest stop. Failing that, it cancels the goal."""
         run, route = self._run, self._whole.route
         assert run
-        rate = min(max(SLIDER_RESERVE * run.highest_factor, _LEAST_FACTOR), 1.0)
+        rate = self._stop_rate()
         start = max(self._ahead(rate), self._origin)
-        self._stop = route.duration
+        run.end_ramp()
         if not run.takes_replacement:
             run.cancel()
         elif start - self._origin >= route.duration:
@@ -272,10 +312,12 @@ class Dispatcher(PathFollower):
 
     def _end_run(self) -> None:
         assert self._run
-        reached = self._run.time - self._origin + _OVERRUN
+        if self._stop_proof:
+            self._stop_proof[0].cancel()
+        reached = min(self._run.time + _OVERRUN, self._run.held_at) - self._origin
         progress = self._on_last_leg(min(reached, math.inf if self._stop is None else self._stop))
         self.legs = [Leg(self.legs[-1].route, progress)]
-        self._run = self.curve = self.piece = None
+        self._run = self.curve = self.piece = self._stop_proof = None
 
 
 def _hastened(curve: Trajectory, rate: float) -> Trajectory:

@@ -8,7 +8,7 @@ from mink_warp_ros.nodes.config import controllers
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.core.status_publisher import visit_robots
 from mink_warp_ros.nodes.drivers.goals import GoalClient
-from mink_warp_ros.nodes.drivers.reports import Reports, Slider
+from mink_warp_ros.nodes.drivers.reports import FactorTopic, Reports, Slider
 from mink_warp_ros.nodes.drivers.settings import ControllerSettings
 from mink_warp_ros.nodes.parameters import FLAG, Spec
 
@@ -79,6 +79,7 @@ class _Link:
             self._reports = Reports(context, driver, name)
         # With no reports, the stock controller's goal could only be canceled, which stops it dead.
         self._prefers_stream = not self._reports and values["move_output"] == "auto"
+        self._factor = FactorTopic(context, driver, f"{namespace}/speed_scaling_input")
         self._slider = Slider(node, driver, namespace)
         self._settings = ControllerSettings(context, driver, namespace)
 
@@ -94,10 +95,13 @@ class _Link:
             remedy = "send it moves" if self.goals.is_usable else "install control_msgs"
             refusal = f"takes only whole trajectories: {remedy}"
         wants_goals = self.goals.is_usable and not (self._prefers_stream and listens)
+        has_slider = listens and self._slider.look()
+        is_own_factor = reports and self._settings.has_own_factor and not has_slider
         self._driver.describe(
             takes_goals=is_connected and wants_goals,
             reports=reports,
             is_ready=is_checked and not (is_offered and wants_goals and not is_connected),
             refusal=refusal,
-            has_slider=listens and self._slider.look(),
+            has_slider=has_slider,
+            takes_factor=is_own_factor and self._factor.look(),
         )

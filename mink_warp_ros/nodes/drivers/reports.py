@@ -1,11 +1,12 @@
-"""What a trajectory controller says of itself: `controller_state`, and Fanuc's speed slider."""
+"""A trajectory controller's `controller_state` and `speed_scaling_input`, and Fanuc's slider."""
 
 import math
 from typing import Any
 
 import numpy as np
+from rclpy.duration import Duration
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 from std_msgs.msg import Int32
 
@@ -14,6 +15,8 @@ from mink_warp_ros.nodes.context import Context
 
 _QOS = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 _READ_GAP = 0.008  # Seconds. Reading the report of every controller cycle would cost a core.
+_LATCHED = DurabilityPolicy.TRANSIENT_LOCAL  # The controller takes a factor from no other kind.
+_LIFESPAN = Duration(seconds=1)  # A controller that is loaded later must not get our old factor.
 
 
 class Reports:
@@ -32,7 +35,7 @@ class Reports:
 
     def _on_report(self, data: bytes) -> None:
         now, driver = self._context.controller.now(), self._driver
-        if now - driver.heard_at < _READ_GAP:
+        if now - driver.heard_at < _READ_GAP and not driver.scaling.is_awaited:
             return
         ros_time = self._context.ros_time()
         message: Any = deserialize_message(data, self._kind)
@@ -50,6 +53,31 @@ class Reports:
         if self._context.simulated:  # A report may overtake its cycle's /clock.
             age = max(age, 0.0)
         driver.hear(now, stamp, age, np.array(states), factor)
+
+
+class FactorTopic:
+    """Connects a driver's `ScalingInput`. It needs a `control_msgs` with `SpeedScalingFactor`."""
+
+    def __init__(self, context: Context, driver: Driver, topic: str) -> None:
+        self._context, self._driver, self._topic = context, driver, topic
+        self._publisher: Any = None
+
+    def look(self) -> bool:
+        """Returns whether the controller listens there. If it does, so do we."""
+        node, scaling = self._context.node, self._driver.scaling
+        if self._publisher is None and node.count_subscribers(self._topic):
+            from control_msgs import msg
+
+            if kind := getattr(msg, "SpeedScalingFactor", None):
+                qos = QoSProfile(depth=1, durability=_LATCHED, lifespan=_LIFESPAN)
+                self._publisher = node.create_publisher(kind, self._topic, qos)
+                scaling.publish = lambda factor: self._publisher.publish(kind(factor=factor))
+                qos = QoSProfile(depth=100, durability=_LATCHED)
+                node.create_subscription(kind, self._topic, self._on, qos)
+        return bool(self._publisher and self._publisher.get_subscription_count() > 1)
+
+    def _on(self, message: Any) -> None:
+        self._driver.scaling.overhear(self._context.controller.now(), message.factor)
 
 
 class Slider:

@@ -6,6 +6,7 @@ to join the last one under those rules. With it off, the controller behaves as i
 """
 
 import time
+from functools import partial
 from typing import Any
 
 from rcl_interfaces.srv import GetParameters, SetParameters
@@ -16,6 +17,8 @@ from mink_warp_ros.nodes.context import Context
 
 BLENDING = "allow_trajectory_replacement"
 
+# Where a controller names the hardware's factor: the stock one, and UR's scaled one.
+_HARDWARE_FACTORS = ("speed_scaling.state_interface", "speed_scaling_interface_name")
 _ASK_PERIOD = 1.0  # Seconds. A controller that is loaded anew has its defaults again.
 _RESTORE_TIME = 0.1  # Seconds that the last request gets to leave, before the node is gone.
 
@@ -29,12 +32,19 @@ class ControllerSettings:
         self._set: Any = None
         self._asked_at = -_ASK_PERIOD
         self._is_checked = self._has_changed = False
+        self._hardware_factors: dict[str, bool] = {}  # whether each of those parameters is set
+
+    @property
+    def has_own_factor(self) -> bool:
+        """Whether it is known to read no speed scaling factor from its hardware."""
+        return not any(self._hardware_factors.get(name, True) for name in _HARDWARE_FACTORS)
 
     def look(self) -> bool:
         """Returns whether the controller may be sent anything yet."""
         node, service = self._context.node, f"{self._name}/get_parameters"
         if not (self._name and node.count_services(service)):
             self._is_checked, self._asked_at = False, -_ASK_PERIOD
+            self._hardware_factors.clear()
             return True
         if self._get is None:
             self._get = node.create_client(GetParameters, service)
@@ -43,10 +53,16 @@ class ControllerSettings:
         if is_connected and (now := time.monotonic()) > self._asked_at + _ASK_PERIOD:
             self._asked_at = now
             # One at a time: a node that lacks one of several answers with none.
-            for name, listener in (("update_rate", self._on_rate), (BLENDING, self._on_blending)):
+            unknown = [name for name in _HARDWARE_FACTORS if name not in self._hardware_factors]
+            asked: list[tuple[str, Any]] = [(n, partial(self._on_interface, n)) for n in unknown]
+            asked += [("update_rate", self._on_rate), (BLENDING, self._on_blending)]
+            for name, listener in asked:
                 request = GetParameters.Request(names=[name])
                 self._get.call_async(request).add_done_callback(listener)
         return self._is_checked
+
+    def _on_interface(self, name: str, future: Any) -> None:
+        self._hardware_factors[name] = any(value.string_value for value in future.result().values)
 
     def _on_rate(self, future: Any) -> None:
         rate = sum(value.integer_value for value in future.result().values)
