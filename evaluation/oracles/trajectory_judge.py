@@ -184,7 +184,7 @@ class CycleJudge:
         return hermite_spline(times, positions, velocities)
 
     def rates(self, order):
-        """Per cycle, over the measured periods: velocities for 1, accelerations for 2, and so on."""
+        """By the measured periods: velocities for 1, accelerations for 2, jerks for 3."""
         rates, spans = self.commands, self.periods[:, None]
         for _ in range(order):
             rates, spans = np.diff(rates, axis=0) / spans, (spans[1:] + spans[:-1]) / 2

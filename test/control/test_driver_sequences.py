@@ -32,7 +32,11 @@ class Trial:
         rig.rng = rng
         self.jerk = rng.choice([None, None, 100.0])
         judge = {"lag": rng.choice(self.LAGS), "rate": rng.choice([500, 500, 100])}
+        is_on_wall_clock = self.kind is StockController and len(rig.drivers) == 1
+        judge["wander"] = 1e-4 * is_on_wall_clock
         rig.reset(HOME, self.kind, judge, max_jerk=self.jerk)
+        if is_on_wall_clock:
+            rig.delivery, rig.jitter, rig.factor_jitter = 0.002, 0.008, 0.001
         self.factor = rng.choice([1.0, 1.0, 0.5])
         if self.factor < 1.0:
             rig.set_factor(self.factor)

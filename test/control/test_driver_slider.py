@@ -103,9 +103,9 @@ def test_an_obstacle_too_near_for_slowing_down_gets_the_quickest_stop():
 
 def test_a_way_that_is_not_proved_is_followed_no_further_than_at_full_speed():
     ways = []
-    for factor in (1.0, 0.7):
+    for factor in (1.0, 0.8):
         rig = on_wall_clock(factor)
-        rig.factor_jitter = 0.008
+        rig.factor_jitter = 0.012
         at_speed(rig, to_joints(RIGHT, speed_scale=0.5), 0.15)
         rig.workers.delay, began = 5.0, rig.arm.command[0]
         rig.scene.add_sphere("far", [3, 3, 3], 0.1)
@@ -156,6 +156,18 @@ def test_what_the_operator_sets_during_a_stop_counts(settings, when):
     assert rig.arm.factor == settings[-1] and abs(rig.arm.command - BENT).max() > 0.1
     speeds = abs(rig.arm.rates(1)[since + 3 :]) / rig.speed
     assert speeds.max() <= 1.02 * min(*settings, 0.3) + 1e-9
+
+
+def test_a_factor_that_is_set_together_with_a_stop_counts():
+    rig = on_wall_clock(0.5)
+    move = at_speed(rig)
+    rig.set_factor(0.0)
+    rig.read()  # The message is heard, and no report has shown it yet.
+    move.cancel()
+    rig.tick()
+    assert rig.finish(move) == Outcome.CANCELED
+    rig.run(0.3)
+    assert set(rig.arm.factors[1:]) == {0.0}
 
 
 def test_a_publisher_that_repeats_the_factor_is_not_fought():

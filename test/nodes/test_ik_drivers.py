@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import rclpy
 from rcl_interfaces.msg import SetParametersResult
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Int32
 from std_srvs.srv import Trigger
@@ -39,10 +40,10 @@ def rests_at(ros, arm, q):
     arm.until(IKStatus.REACHED)
 
 
-def controller_node(ros):
+def controller_node(ros, rate=500):
     """A node that has the name, the parameters and the topic of the controller /arm."""
     node = ros.add(rclpy.create_node("arm", context=ros.context))
-    node.declare_parameter("update_rate", 500)
+    node.declare_parameter("update_rate", rate)
     sent = []
     node.create_subscription(JointTrajectory, "~/joint_trajectory", lambda m: sent.append(m), 100)
     return node, sent
@@ -157,6 +158,33 @@ def test_a_move_is_a_goal_that_the_slider_slows_and_a_stop_replaces(ros, wiring)
     ros.call(Trigger, "/ik/stop", Trigger.Request())
     assert arm.result(goal).code == Move.Result.STOPPED
     assert -0.5 < arm.qpos()[0] < 0.05 and not streamed and not malformed(sim)
+
+
+@needs_goals
+@pytest.mark.parametrize(
+    "interface", ["", "speed_scaling.state_interface", "speed_scaling_interface_name"]
+)
+def test_a_stop_lowers_the_factor_and_puts_it_back_unless_it_is_the_hardwares(ros, interface):
+    from control_msgs.msg import SpeedScalingFactor
+
+    node, _ = controller_node(ros, rate=100)
+    if interface:
+        node.declare_parameter(interface, "speed_scaling/speed_scaling_factor")
+    ros.start("ik_node", *REMAP, **MOVING)
+    ros.start("sim_node", *REMAP, update_rate=100.0)
+    arm, topic = MoveClient(ros, ARM).watch_states(), "/arm/speed_scaling_input"
+    heard = ros.record(SpeedScalingFactor, topic)
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    slider = ros.node.create_publisher(SpeedScalingFactor, topic, latched)
+    assert arm.move(joints=joints(HOME + 0.1)).code == Move.Result.SUCCEEDED
+    slider.publish(SpeedScalingFactor(factor=0.25))
+    goal = arm.start(joints=joints(HOME - 0.6))
+    ros.wait(lambda: arm.fractions and arm.fractions[-1] > 0.2)
+    ros.call(Trigger, "/ik/stop", Trigger.Request())
+    assert arm.result(goal).code == Move.Result.STOPPED
+    ros.wait(lambda: heard[-1].factor == 0.25)
+    factors = [message.factor for message in heard]
+    assert max(factors) == 0.25 and (min(factors) == 0.25) == bool(interface)
 
 
 @needs_goals

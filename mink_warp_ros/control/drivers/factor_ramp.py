@@ -4,10 +4,9 @@ The goal is left as it is, so the arm stays on the proved path, and no message h
 particular time. At a factor f on the curve P, a step of Δ in a cycle of T seconds makes that
 cycle's acceleration f²P″ − ΔP′/T. Each step is the largest that keeps the limits.
 
-Two steps must never fall into one cycle, so each waits until the last has been used. A controller
-reads its factor once more for its report, at the end of a cycle. The first report that shows a
-factor may therefore be of a cycle that ran without it, and only the second proves its use. The
-arm thus brakes at half its limit at best, and more gently if messages are slow.
+Two steps must never fall into one cycle, so each waits until the reports prove that the last has
+been used. That takes two cycles at least. The arm thus brakes at half its limit at best, and more
+gently if messages are slow.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,7 +16,6 @@ import numpy as np
 from mink_warp_ros.control.drivers.driver import Driver, Ticket
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
-_PROOF_OF_USE = 2  # reports
 _SLOWEST = 6  # cycles that a step may take on average, ...
 _GRACE = 0.15  # ... and the seconds by which the steps may fall behind that
 _LONGEST_TICK = 0.05  # s of a stall of our own that count. It says nothing of the steps to come.
@@ -47,13 +45,13 @@ class FactorRamp:
         self._behind = 0.0  # seconds
         self._speeds = self._gains = np.empty(0)  # |P′| and its rate, where the next step may land
         for driver, tickets in goals.items():
-            driver.scaling.borrow(driver.factor, tickets)
-            driver.scaling.shown = _PROOF_OF_USE  # The operator's factor is in use.
+            driver.scaling.borrow(now, driver.factor, tickets)
+            driver.scaling.listener = self._step
 
     @property
     def is_done(self) -> bool:
         """Whether the reports show that every driver which still has a goal stands."""
-        return all(each.shown and not each.written for each in self._inputs if each.is_lowered)
+        return all(e.is_in_use and not e.written for e in self._inputs if e.is_lowered)
 
     @property
     def is_late(self) -> bool:
@@ -70,19 +68,19 @@ class FactorRamp:
         self._speeds, self._gains = abs(velocity) + 1e-30, np.sign(velocity) * acceleration
         self._step(now)
 
-    def end(self, now: float) -> None:
+    def end(self) -> None:
         """Takes no more steps. The factors stay as they are until the goals have ended."""
         for each in self._inputs:
-            each.lower(now, 0.0, None)
+            each.listener = None
 
     def _step(self, now: float) -> None:
         inputs = [each for each in self._inputs if each.is_lowered]
         factor = max((each.written for each in inputs), default=0.0)
-        if not factor or any(each.shown < _PROOF_OF_USE for each in inputs):
+        if not factor or not all(each.is_in_use for each in inputs):
             return
         room = self._acceleration + factor**2 * self._gains
         room = np.maximum(room, _LEAST_ROOM * self._acceleration)
         step = self._periods[0] * float((room / self._speeds).min())
         self._behind = max(self._behind - _SLOWEST * self._periods[-1], 0.0)
         for each in inputs:
-            each.lower(now, step, self._step)
+            each.lower(now, step)

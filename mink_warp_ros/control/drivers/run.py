@@ -272,7 +272,7 @@ class Run:
     def end_ramp(self) -> None:
         """Lowers the factors no further."""
         if self.ramp:
-            self.ramp.end(self._now)
+            self.ramp.end()
             self.ramp = None
 
     def _moves(self, part: _Part) -> bool:

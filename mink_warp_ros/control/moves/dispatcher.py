@@ -156,12 +156,11 @@ class Dispatcher(PathFollower):
                 self._stop = self._whole.route.duration
                 if not run.slow_down(np.asarray(self.limits.acceleration)):
                     self._stop_soon()
-        elif run.ramp:
-            if run.ramp.is_late or not self._has_room():
-                self._stop_soon()
         elif self.piece and run.is_timed:
             super().brake(start)
             self._send(start)
+        if run.ramp and (run.ramp.is_late or not self._has_room()):
+            self._stop_soon()
 
     def hand_over(self, start: float, lead: float, in_motion: bool) -> HandOver | None:
         """A plan takes over in motion only where a replacement joins exactly."""
@@ -239,7 +238,7 @@ class Dispatcher(PathFollower):
         return None if piece is passing else piece
 
     def _stop_rate(self) -> float:
-        """Returns the factor at which a replacement's stop is to be as quick as the limits allow."""
+        """Returns the factor at which a replacement stops as quickly as the limits allow."""
         assert self._run
         return min(max(SLIDER_RESERVE * self._run.highest_factor, _LEAST_FACTOR), 1.0)
 
@@ -249,7 +248,7 @@ class Dispatcher(PathFollower):
         return rate * float((rate * speeds / ramps + ramps / jerks).max())
 
     def _has_room(self) -> bool:
-        """Has the way proved on which a replacement would stop. Returns False if that is due."""
+        """Whether a replacement can wait. A worker proves the way on which one would stop."""
         run, route, monitor = self._run, self._whole.route, self.monitor
         assert run
         monitor.notice_changes()
