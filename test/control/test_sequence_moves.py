@@ -112,6 +112,16 @@ def test_a_pause_anywhere_holds_the_sequence_and_it_then_goes_on(rig):
     succeeds(rig, move)
 
 
+def test_a_pause_after_an_attach_sends_the_arm_no_goal():
+    rig = shared_rig("action").reset()
+    move = reach(rig, rig.start(cycle(edits_first=True)), CLOSE + 1)
+    rig.controller.pause(True)
+    rig.run(0.1)
+    rig.controller.pause(False)
+    succeeds(rig, move)
+    assert len(rig.goals) == 3
+
+
 def interrupt(rig, move, how):
     if how == "cancel":
         move.cancel()

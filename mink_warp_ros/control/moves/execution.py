@@ -117,8 +117,10 @@ class MoveExecution(Move):
 
     def drive(self, start: float) -> None:
         """Makes the command from the time `start` on, for a robot that may move."""
-        if self.state is WAITING:
-            self._fire("resumed" if self.route and not self._job else "ready")
+        if self.state is WAITING and self.route and not self._job:
+            self._fire("resumed at stop" if self.steps.has_begun else "resumed")
+        elif self.state is WAITING:
+            self._fire("ready")
         if self.state is PLANNING and self._job and (plan := self._job.result()):
             self._take_plan(plan, start)
         if self.state is FOLLOWING:
@@ -151,7 +153,8 @@ class MoveExecution(Move):
             self.end(Outcome.BLOCKED, status()[1], Reason.NO_WAY)
         elif reason == Reason.OFF_GOAL:
             self._corrections += 1
-            if self._is_free_at(math.inf) and self._corrections <= MAX_CORRECTIONS:
+            can_return = self.steps.has_begun or self._is_free_at(math.inf)
+            if can_return and self._corrections <= MAX_CORRECTIONS:
                 self._fire("off goal")
             else:
                 self.end(Outcome.FAULT, status()[1])

@@ -36,13 +36,14 @@ TRANSITIONS = {
     "compiled": ((COMPILING,), WAITING),
     "ready": ((WAITING,), PLANNING),
     "resumed": ((WAITING,), FOLLOWING),
+    "resumed at stop": ((WAITING,), ARRIVING),
     "held": ((PLANNING, FOLLOWING, ARRIVING, ACTING), WAITING),  # by a pause or a fault
     "plan fits": ((PLANNING,), FOLLOWING),
     "plan missed": ((PLANNING,), PLANNING),  # It came late, or the robot cannot join it.
     "path blocked": ((FOLLOWING,), PLANNING),
     "off path": ((FOLLOWING,), PLANNING),
     "path ends": ((FOLLOWING,), ARRIVING),
-    "off goal": ((ARRIVING,), PLANNING),  # The tool's offset, or a base joint, has changed.
+    "off goal": ((ARRIVING,), PLANNING),  # The arm was moved, or its offset or its base was.
     "at stop": ((ARRIVING,), ACTING),
     "steps done": ((ACTING,), PLANNING),  # The next stage is proved in the scene as it now is.
     "succeeded": ((PLANNING, ARRIVING, ACTING), DONE),  # A preview needs only its plan.

@@ -59,13 +59,14 @@ class StepRunner:
 
     Attributes:
         index: That of the step which is under way, or else the one after the last that was done.
-        has_acted: Whether a step other than a wait has begun at the present stop.
+        has_begun: Whether the steps of the present stop are under way.
+        has_acted: Whether one of them that is no wait has begun.
     """
 
     def __init__(self, segments: Sequence[Any], hand: Hand) -> None:
         self._segments, self._hand = segments, hand
         self.index = 0
-        self.has_acted = False
+        self.has_begun = self.has_acted = False
         self._stroke: _Stroke | None = None
         self._gripper: GripperMove | None = None  # the move of `_stroke`, unless that is planned
         self._edits: list[Future[Edit]] = []  # that have yet to be seen to count
@@ -93,11 +94,11 @@ class StepRunner:
         Raises:
             StepFailed: The step `index` cannot be done.
         """
-        self.index = max(self.index, steps.start)
+        self.index, self.has_begun = max(self.index, steps.start), True
         while self.index < steps.stop and self._is_done(self._segments[self.index], now):
             self.index += 1
         if self.index == steps.stop:
-            self.has_acted = False
+            self.has_begun = self.has_acted = False
             if self._stroke and self._stroke.segment < self.index:
                 self._stroke = self._gripper = None
         return self.index
