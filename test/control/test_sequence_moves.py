@@ -207,6 +207,14 @@ def test_an_obstacle_on_the_place_ends_the_sequence_with_the_part_in_the_hand(ri
     assert_safe_and_true(rig)
 
 
+def test_a_gripper_does_not_close_on_an_obstacle_that_has_appeared(streamed):
+    move = reach(streamed, streamed.start(cycle()), 1)
+    streamed.scene.add_sphere("ball", raised(PICK, 0.02)[4:], 0.021)  # It juts out of the part.
+    assert streamed.finish(move) == Outcome.BLOCKED and "way of the gripper" in move.sentence
+    assert move.segment == CLOSE and streamed.others[FINGER] == pytest.approx(OPEN)
+    assert_safe_and_true(streamed)
+
+
 def test_a_scene_that_keeps_changing_does_not_hold_up_the_contacts(streamed):
     move = streamed.start(cycle())
     while not move.is_over:

@@ -5,6 +5,7 @@ The command itself is made by a `PathFollower` or a `Dispatcher`, and a `StepRun
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -329,9 +330,11 @@ class MoveExecution(Move):
             self._succeed(remark)
 
     def _act(self) -> None:
+        assert self.course
         steps = self._stage.steps
         try:
-            index = self.steps.advance(steps, self._time)
+            is_clear = partial(self._planner.is_step_clear, self.course)
+            index = self.steps.advance(steps, self._time, is_clear)
         except StepFailed as failure:
             self._reach(self.steps.index)
             self.end(failure.outcome, str(failure))

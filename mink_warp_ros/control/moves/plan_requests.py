@@ -54,6 +54,7 @@ class MovePlanner:
         scaler: Scales plans in time. It exists once `is_compiled` has returned True.
         bounds: (5, n) limits in force: the two ends of the ranges, and the three rates. A change
             makes a new array.
+        is_step_clear: That of `RoutePlanner`. Call it in a `job`.
         addresses: The entries of q that belong to the commanded `joints`. `others` are the rest.
 
     Raises:
@@ -82,6 +83,7 @@ class MovePlanner:
         )
         self._jerk = robot_model.jerks(settings)
         self._routes = RoutePlanner(robot_model, self._planner)
+        self.is_step_clear = self._routes.is_step_clear
         others = (j for j in robot_model.tree.independent(None) if j not in robot_model.moved)
         self.others = np.array([entry for joint in others for entry in joint.entries], int)
         self.joints, self.addresses = robot_model.joints, np.array(robot_model.addresses)

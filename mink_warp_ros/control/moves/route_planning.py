@@ -100,6 +100,12 @@ class RoutePlanner:
         """Returns `_is_clear` for a route, with the other joints as in q."""
         return self._is_clear(self._in_model(route, q), since, until)
 
+    def is_step_clear(self, course: Course, index: int) -> bool | None:
+        """Returns `_is_clear` for the step of that index, as the course has planned it."""
+        assert course.motion and isinstance(course.motion.trajectory, Planned)
+        begin = course.times[index - 1] if index else 0.0
+        return self._is_clear(course.motion.trajectory, begin + SAME_TIME, course.times[index])
+
     def _is_clear(self, motion: Planned, since: float = 0, until: float = math.inf) -> bool | None:
         """Whether a motion keeps `CLEARANCE_SHARE` between two times, or None if time ran out.
 

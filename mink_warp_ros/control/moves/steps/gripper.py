@@ -1,11 +1,11 @@
 """A move of grippers: each gets its position as a goal, and may stall on a part.
 
 A gripper that closes is meant to touch something, so only one that opens is checked against the
-scene. If the goal names joints of the arm too, the grippers start with the arm, and each ends the
-other if it fails.
+scene, unless a sequence has said what it may touch. If the goal names joints of the arm too, the
+grippers start with the arm, and each ends the other if it fails.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -74,7 +74,12 @@ def _check_range(robot_model: RobotModel, joint: Joint, position: float) -> None
 
 
 class GripperMove(Move):
-    """The move of some grippers, and of `arm` beside them. Call `step` after each tick."""
+    """The move of some grippers, and of `arm` beside them. Call `step` after each tick.
+
+    Attributes:
+        is_clear: A further proof that a worker makes before the goals leave. It may be assigned.
+        obstruction: A clause on what was in the grippers' way, if anything.
+    """
 
     def __init__(
         self,
@@ -90,6 +95,8 @@ class GripperMove(Move):
         self.positions, self._arm, self._tree = positions, arm, tree
         self._check: Job[str] | None = None
         self._tickets: list[Ticket] = []
+        self.is_clear: Callable[[], bool | None] = lambda: True
+        self.obstruction = ""
 
     @property
     def is_unanswered(self) -> bool:
@@ -139,8 +146,9 @@ class GripperMove(Move):
             self._check = self._planner.job(self.robot, partial(self._collision, q.copy()))
             self._fire("ready")
         elif self.state is PLANNING and self._check and self._check.future.done():
-            if collision := self._check.result():
-                self._refuse(collision)
+            self.obstruction = self._check.result() or ""
+            if self.obstruction:
+                self._refuse(self.obstruction)
             elif arm is None or arm.trajectory:
                 self._send(now)
         elif self.state is FOLLOWING:
@@ -188,7 +196,7 @@ class GripperMove(Move):
         return self._tree.named(driver.wiring.joints[0])
 
     def _collision(self, q: np.ndarray) -> str:
-        """Returns a clause on what a gripper would run into as it opens, or else ""."""
+        """Returns a clause on what a gripper would run into, or else ""."""
         scene = self._planner.scene
         for driver, position in self.positions.items() if scene else ():
             joint, way = self._joint(driver), np.tile(q, (_SAMPLES, 1))
@@ -200,7 +208,7 @@ class GripperMove(Move):
                 distance, link, other = min(found)
                 if distance < min(found[0][0], 0.0) - _ROUNDING:
                     return f"'{link}' would hit '{other}' as the gripper opens"
-        return ""
+        return "" if self.is_clear() else "an obstacle is in the way of the gripper"
 
 
 def _spread(scene: CollisionScene, joint: Joint, q: np.ndarray) -> float:

@@ -8,6 +8,7 @@ that has finished, and a `Detach` as soon as it has moved. The edit is then made
 import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.planning.sequence.segments import Attach, Detach, Grip, Wait
 
 Edit = Attach | Detach
+Proof = Callable[[int], bool | None]  # Is the `Grip` of this index still clear? It is for a worker.
 
 
 class StepFailed(Exception):
@@ -88,14 +90,14 @@ class StepRunner:
             start, goal = self._hand.measure()[addresses], np.array([*segment.positions.values()])
             self._stroke, self._gripper = _Stroke(index, addresses, start, goal, []), None
 
-    def advance(self, steps: range, now: float) -> int:
+    def advance(self, steps: range, now: float, is_clear: Proof) -> int:
         """Goes on with the steps of a stop, as far as they are done. Returns `index`.
 
         Raises:
             StepFailed: The step `index` cannot be done.
         """
         self.index, self.has_begun = max(self.index, steps.start), True
-        while self.index < steps.stop and self._is_done(self._segments[self.index], now):
+        while self.index < steps.stop and self._is_done(self._segments[self.index], now, is_clear):
             self.index += 1
         if self.index == steps.stop:
             self.has_begun = self.has_acted = False
@@ -147,12 +149,14 @@ class StepRunner:
         steps = self._segments[max(after, self.index + len(self._edits)) : self._next_motion(after)]
         return [step for step in steps if not isinstance(step, Wait)]
 
-    def _is_done(self, step: Grip | Edit | Wait, now: float) -> bool:
+    def _is_done(self, step: Grip | Edit | Wait, now: float, is_clear: Proof) -> bool:
         """Begins the step, unless it has begun, and returns whether it is done."""
         if isinstance(step, Wait):
             return self._has_waited(step.seconds, now)
         self.has_acted = True
-        return self._has_gripped(step, now) if isinstance(step, Grip) else self._has_edited(step)
+        if isinstance(step, Grip):
+            return self._has_gripped(step, now, is_clear)
+        return self._has_edited(step)
 
     def _has_edited(self, step: Edit) -> bool:
         if not self._edits:
@@ -176,15 +180,18 @@ class StepRunner:
         self._wait_ends = math.inf
         return True
 
-    def _has_gripped(self, step: Grip, now: float) -> bool:
+    def _has_gripped(self, step: Grip, now: float, is_clear: Proof) -> bool:
         self.note_motion(self.index)
         stroke, gripper = self._stroke, self._gripper
         assert stroke
         if gripper is None or gripper.outcome is Outcome.CANCELED:
             self._gripper = gripper = self._hand.grip(step.positions, now)
+            gripper.is_clear = partial(is_clear, self.index)
             self._wait_ends = now + step.seconds
         if gripper.outcome is None:
             return False
+        if gripper.obstruction:
+            raise StepFailed(Outcome.BLOCKED, f"The move cannot go on: {gripper.obstruction}.")
         if gripper.outcome is not Outcome.SUCCEEDED:
             raise StepFailed(gripper.outcome, gripper.sentence)
         q, edits = self._hand.measure(), [edit for edit, _ in stroke.early] + self._pending_edits()
