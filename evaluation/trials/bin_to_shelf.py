@@ -59,6 +59,11 @@ def composed(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.concatenate([turn, a[..., 4:] + first.apply(b[..., 4:])], axis=-1)
 
 
+def inverted(pose: np.ndarray) -> np.ndarray:
+    back = Rotation.from_quat(pose[:4], scalar_first=True).inv()
+    return np.append(back.as_quat(scalar_first=True), back.apply(-pose[4:]))
+
+
 def shift(x: float, y: float, z: float) -> np.ndarray:
     return np.array([1.0, 0.0, 0.0, 0.0, x, y, z])
 
@@ -81,7 +86,7 @@ class Cell:
         self.planner = mw.MotionPlanner(model, TOOL, collisions=scene, **LIMITS)
         scene.add_plane("floor", (0.0, 0.0, 0.0))
         for name, pose in zip(MESHES, (BIN_POSE, SHELF_POSE, PLACE)):
-            self._add(name, pose)
+            self.add(name, pose)
         self.part = PLACE
 
     def put(self, rng: np.random.Generator) -> None:
@@ -140,10 +145,11 @@ class Cell:
             q = along(q, HOME[-1], place, composed(place, back))
             results.append(planner.to_joints(q, HOME))
         scene.remove("part")
-        self._add("part", self.part)
+        self.add("part", self.part)
         return results
 
-    def _add(self, name: str, pose: np.ndarray) -> None:
+    def add(self, name: str, pose: np.ndarray) -> None:
+        """Add one of `MESHES` to the scene."""
         self.scene.add_mesh(name, pose, (MESHES[name].vertices, MESHES[name].faces))
 
 

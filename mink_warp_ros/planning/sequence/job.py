@@ -98,7 +98,7 @@ class Job:
         self.base, self.most = conditions, most
         self.failure: tuple[NotPlanned, Leg] | None = None
         self.suspects, self.was_cut_short = set[str](), False
-        self._began, self._reached, self._furthest = time.monotonic(), 0, (-1, 0.0)
+        self._began, self._reached, self._to_beat = time.monotonic(), 0, (-1, 0.0)
         self._end = self._began + timeout
         self._grasps, self._absent = dict[tuple, np.ndarray](), dict[str, Placed]()
         self._rests = dict[tuple, Assumed]()
@@ -131,11 +131,11 @@ class Job:
         return self.launcher.is_late(self.base.deadline)
 
     def note(self, failure: NotPlanned, leg: Leg, state: State, progress: float = 0.0) -> None:
-        """Keep a failure if none got further. `progress` orders those of one leg."""
+        """Keep a failure if none got further. In one leg, that takes a `progress` of 1 more."""
         is_timeout = failure.status is PlanStatus.NO_WAY_FOUND and self.is_late()
         how_far = leg.index, -math.inf if is_timeout else progress
-        if how_far > self._furthest:
-            self._furthest, self.failure = how_far, (failure, leg)
+        if how_far >= self._to_beat:
+            self._to_beat, self.failure = (leg.index, how_far[1] + 1.0), (failure, leg)
         self.suspects.update(each.name for each in state.parts if repr(each.name) in str(failure))
         self.suspects.update([leg.part] if leg.part else [])
 

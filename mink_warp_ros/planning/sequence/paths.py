@@ -24,6 +24,7 @@ from .legs import Leg
 
 _SHORTEST = 1e-7  # metres; a shorter leg goes nowhere
 _LEAST_SHARE, _LEAST_RADIUS = 0.1, 5e-4  # of its radius, and metres: where a corner becomes a stop
+_FURTHER = 0.01  # metres by which a later failure in the same leg must be further, to be reported
 _LONGEST = 4.0  # metres; a longer path is planned in parts, which are blended like any pieces
 
 
@@ -58,7 +59,7 @@ class Path:
         try:
             pieces = _Run(job, self.legs, state, self._entry).pieces()
         except _Refused as refused:
-            job.note(refused.failure, refused.leg, state, refused.distance)
+            job.note(refused.failure, refused.leg, state, refused.distance / _FURTHER)
             return Change.ANYTHING
         return (yield pieces)
 
