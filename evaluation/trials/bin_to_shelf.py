@@ -101,19 +101,19 @@ class Cell:
         """The (48, 7) poses from which the tool goes straight to each grasp."""
         return composed(composed(self.part, grasps()), shift(0.0, 0.0, -APPROACH))
 
-    def cycle(self, above: np.ndarray | None = None, blend: float = BLEND) -> list:
+    def cycle(self, above: np.ndarray | None = None, place: np.ndarray = PLACE) -> list:
         """The segments of one cycle, from `HOME` and back."""
         return [
-            mw.ToPose(self.above_grasps() if above is None else above, blend=blend),
+            mw.ToPose(self.above_grasps() if above is None else above, blend=BLEND),
             mw.Line(along_tool=(0.0, 0.0, APPROACH), speed=SPEED),
             mw.Grip({FINGER: PART[1]}),
             mw.Attach("part", HAND, touching=FINGERS),
-            mw.Line(shift=(0.0, 0.0, LIFT), speed=SPEED, blend=blend),
-            mw.ToPose(composed(shift(0.0, 0.0, SET_DOWN), PLACE), part="part", blend=blend),
-            mw.Line(PLACE, part="part", speed=SPEED),
+            mw.Line(shift=(0.0, 0.0, LIFT), speed=SPEED, blend=BLEND),
+            mw.ToPose(composed(shift(0.0, 0.0, SET_DOWN), place), part="part", blend=BLEND),
+            mw.Line(place, part="part", speed=SPEED),
             mw.Detach("part"),
             mw.Grip({FINGER: HOME[-1]}),
-            mw.Line(along_tool=(0.0, 0.0, -APPROACH), speed=SPEED, blend=blend),
+            mw.Line(along_tool=(0.0, 0.0, -APPROACH), speed=SPEED, blend=BLEND),
             mw.ToJoints(HOME),
         ]
 

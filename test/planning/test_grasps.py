@@ -71,14 +71,15 @@ def test_the_judge_sees_a_part_that_is_carried_through_the_wall(cell):
 
 @pytest.mark.parametrize("segment", [1, 4, 6, 9])
 def test_the_best_grasp_is_passed_over_if_a_later_line_fails(cell, segment):
-    best = cell.planner.through(HOME, cell.cycle())
+    place = shift(0.45, 0.2, task.PART[2])  # On the floor, where most grasps fit.
+    best = cell.planner.through(HOME, cell.cycle(place=place))
     time = best.times[segment] - (0.0 if segment in (1, 6) else 0.1)
     hand = poses_of(cell.model, HAND, best.trajectory.at(time)[0])[0]
-    sides = [composed(hand, shift(x, 0.0, -0.02))[4:] for x in (-0.035, 0.035)]
-    cell.scene.add_sphere("ball", min(sides, key=lambda side: side[2]), 0.005)
-    assert not cell.planner.through(HOME, cell.cycle(cell.above_grasps()[best.choices[0]])).success
-    motion, placed = check_cycle(cell, cell.cycle())
-    assert motion.choices[0] != best.choices[0] and errors(placed, task.PLACE)[0] <= 2e-4
+    cell.scene.add_sphere("ball", composed(hand, shift(0.0, 0.095, 0.04))[4:], 0.005)
+    alone = cell.planner.through(HOME, cell.cycle(cell.above_grasps()[best.choices[0]], place))
+    assert not alone.success and "'ball'" in alone.message
+    motion, placed = check_cycle(cell, cell.cycle(place=place))
+    assert motion.choices[0] != best.choices[0] and errors(placed, place)[0] <= 2e-4
 
 
 def test_a_free_place_is_chosen_and_none_is_a_failure(cell):

@@ -237,12 +237,11 @@ def test_of_1024_poses_the_one_is_taken_whose_line_works(planner):
 
 
 def test_a_solution_is_taken_from_which_a_later_turn_fits(planner):
-    start = down(0.45, 0.0)
-    for sign in (-1, 1):
-        turns = [mw.Line(spun(start, 0, 0, sign * 1.2 * k), blend=0.01) for k in (1, 2, 3)]
-        assert planner.through(at(planner, start), turns).failed_segment == 2
-        run = Run(planner, HOME, [mw.ToPose(start), *turns])
-        assert run.away(start)[run.times > run.result.times[0]].max() <= 5e-4
+    poses = [spun(down(0.4, 0.06 * k - 0.1, 0.4), 0.0, 0.0, -0.5 - 1.2 * k) for k in range(4)]
+    turns = [mw.Line(pose, blend=0.01) for pose in poses[1:]]
+    check_failure(planner.through(at(planner, poses[0]), turns), "CANNOT_FOLLOW", "its limit")
+    run = Run(planner, HOME, [mw.ToPose(poses[0]), *turns])
+    assert run.off(poses)[run.times > run.result.times[0]].max() <= 5e-4
 
 
 def test_a_failure_names_the_segment_and_the_furthest_cause(planner):
@@ -324,6 +323,11 @@ def test_a_planned_way_keeps_its_own_speed_and_scales(planner):
     shares = (abs(run.result.trajectory.at(run.times)[1]) / planner.max_velocity).max(axis=1)
     assert shares[run.during(1)].max() == pytest.approx(0.5, abs=1e-3)
     assert shares[run.during(2)].max() == pytest.approx(0.8, abs=1e-3)
+
+
+def test_a_start_in_motion_slows_to_the_speed_of_its_way(planner):
+    run = Run(planner, HOME, [mw.ToPose(down(0.5, 0.2), speed=0.1)], velocity=1.5 * np.eye(7)[0])
+    assert run.speeds[0] > 0.4 and 0.08 < run.speeds[300:].max() <= 0.1005
 
 
 def test_single_calls_are_sequences_of_one_segment(planner):

@@ -28,10 +28,11 @@ _SHARES = (1.0, 0.5, 0.25, 0.125)  # of the radius, in the order in which they a
 _FURTHER = np.array([0.0, 0.15, 0.3, 0.5, 0.8])  # by which a bridge reaches into a planned way
 _SAVINGS = np.append(np.linspace(0.95, 0.0, 20), [-0.15, -0.3, -0.5])
 _FINE_SAVINGS = np.append(np.linspace(0.9, 0.0, 46), _SAVINGS[-3:])  # where a speed is to be kept
-_FASTER = 1.003  # times a leg's speed, which allows for rounding
+_FASTER = 1.005  # times a leg's speed, which allows for rounding
 _TRAVEL_SAMPLES = 0.5 - 0.5 * np.cos(np.linspace(0.0, math.pi, 48))  # of a planned way
 _JOINT_TRAVEL = 0.02  # metres that a radian of a joint counts as, if the tools hardly move
 _ROOM = 0.995  # of the radius; the rest is for between the samples
+_STRAYS = 5e-4  # metres
 _FIRST_FEW = 6  # bridges that are looked at before all others, since one of them usually works
 _TRIED = 3  # durations between the same two states, whose limits are checked exactly
 
@@ -182,7 +183,10 @@ class _Corner:
         distances, intervals = lengths(away).max(axis=2), half[..., 0].repeat(2, axis=1)
         nearest = distances.argmin(axis=1)[:, None]
 
-        is_far, is_late = distances > radius, np.arange(points.shape[1]) > nearest
+        # A line's tolerance may have put its own state a little outside.
+        on_lines = distances[:, [0, -1]] * [a.legs[-1].is_dictated, b.legs[0].is_dictated]
+        radii = np.maximum(on_lines.max(axis=1, keepdims=True), radius).clip(max=radius + _STRAYS)
+        is_far, is_late = distances > radii, np.arange(points.shape[1]) > nearest
         may_be_far = np.where(is_late, b.legs[0].is_free, a.legs[-1].is_free)
         caps = np.where(is_far, np.where(is_late, *self._speeds[::-1]), max(self._speeds))
         chords = lengths(away[:, 1:] - away[:, :-1]).max(axis=2)

@@ -6,7 +6,7 @@ A *step* plans one or more legs from a `State`, and gives `Piece`s: motions that
 import enum
 import math
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol
@@ -127,6 +127,11 @@ class Job:
             improve_until=until, deadline=deadline, listen=base.listen + later
         )
 
+    def for_many(self, conditions: Conditions, legs: int) -> Conditions:
+        """Returns conditions with the time for several legs that are planned as one."""
+        deadline = self._began + legs * (conditions.deadline - self._began)
+        return conditions._replace(deadline=min(deadline, self._end))
+
     def is_late(self) -> bool:
         return self.launcher.is_late(self.base.deadline)
 
@@ -206,7 +211,7 @@ class Job:
         hold, pose = self.scenes.placement(state.parts, name)
         return compose(self.link_pose(hold, state.q), pose) if hold else pose
 
-    def assumed(self, leg: Leg, state: State, ends: Sequence[np.ndarray]) -> Assumed | None:
+    def assumed(self, leg: Leg, state: State, ends: Iterable[np.ndarray]) -> Assumed | None:
         """Returns what a leg assumes, if anything.
 
         `ends` are the points at its start and, if that is known yet, at its end.

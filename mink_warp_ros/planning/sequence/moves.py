@@ -215,7 +215,7 @@ def _planned(
         for _ in range(_SLOWINGS):
             motion, remark = plan_move(job.launcher, own, goal, state.rates, job.most)
             whole = job.whole(motion, state.q, assumed)
-            if leg.speed == math.inf or (peak := _top_speed(job, whole, own, leg)) <= leg.speed:
+            if leg.speed == math.inf or (peak := _top_speed(job, whole, own)) <= leg.speed:
                 break
             used = (motion.extremes().rates[0] / own.limits[0]).max()
             slower = 0.98 * min(used, 1.0) * leg.speed / peak
@@ -229,10 +229,15 @@ def _planned(
     return Piece([leg], whole, [whole.duration], conditions, state, after, remark, pose)
 
 
-def _top_speed(job: Job, motion: Trajectory, conditions: Conditions, leg: Leg) -> float:
-    """Returns the fastest tool's highest speed, once a start in motion has slowed to the leg's."""
+def _top_speed(job: Job, motion: Trajectory, conditions: Conditions) -> float:
+    """Returns the fastest tool's highest speed, once a start in motion has had time to brake."""
+    (_, velocity, acceleration), limits = (
+        abs(motion.knots[0][:, job.space.entries]),
+        conditions.limits,
+    )
+    braking = (velocity / limits[1] + (2.0 * limits[1] + acceleration) / limits[2]).max()
+    first = 2.0 * braking if velocity.any() else 0.0
     count = min(int(motion.duration / _SPEED_INTERVAL) + 2, _SPEED_SAMPLES)
-    times, interval = np.linspace(0.0, max(motion.duration, 1e-3), count, retstep=True)
+    times, interval = np.linspace(first, max(motion.duration, first + 1e-3), count, retstep=True)
     positions = job.toolbox.tools(motion.at(times)[0], conditions.offsets)[..., 4:]
-    speeds = 1.002 * lengths(np.diff(positions, axis=0)).max(axis=1) / interval
-    return float(speeds[(speeds <= leg.speed).argmax() :].max())
+    return 1.002 * float(lengths(np.diff(positions, axis=0)).max() / interval)

@@ -25,7 +25,7 @@ from .legs import Leg
 _SHORTEST = 1e-7  # metres; a shorter leg goes nowhere
 _LEAST_SHARE, _LEAST_RADIUS = 0.1, 5e-4  # of its radius, and metres: where a corner becomes a stop
 _FURTHER = 0.01  # metres by which a later failure in the same leg must be further, to be reported
-_LONGEST = 4.0  # metres; a longer path is planned in parts, which are blended like any pieces
+_LONGEST = 25.0  # metres; a longer path is planned in parts, which are blended like any pieces
 
 
 def path_options(leg: Leg) -> tuple:
@@ -137,7 +137,8 @@ class _Run:
     def _attempt(self, first: int, last: int, state: State) -> Piece | None:
         """Returns the piece of some curves, or None once it has shrunk corners that fail."""
         job, legs = self._job, [self._legs[i] for i in self._moving[first:last]]
-        conditions, curves = job.conditions(legs[0], state), self._curves.take(slice(first, last))
+        conditions = job.for_many(job.conditions(legs[0], state), len(legs))
+        curves = self._curves.take(slice(first, last))
         polyline, solver = curves.rounded(self._radii[first + 1 : last]), self._tooling.solver
         if first:
             polyline.poses[0] = job.poses_at(state, conditions.offsets)[0]
@@ -162,23 +163,18 @@ class _Run:
             at, leg = stopped.distance, legs[max(lines.pose_after(stopped.distance) - 1, 0)]
             corners = lines.distances[np.column_stack([polyline.leaves, polyline.joins])[:-1]]
             fails = (corners[:, 0] <= at) & (at <= corners[:, 1])
-            if job.is_late() or not fails.any():
-                raise _Refused(self._failure(stopped, lines), leg, at) from None
+            if job.launcher.is_late(conditions.deadline):
+                late = NotPlanned(PlanStatus.NO_WAY_FOUND, "it was not planned within the timeout")
+                raise _Refused(late, leg) from None
+            if not fails.any():
+                raise _Refused(_failure(stopped, lines), leg, at) from None
             if stopped.track and stopped.track.is_whole:  # All at once, or a long path takes long.
                 later = corners[:, 0] > at
                 fails[later] = search.faults(stopped.track, corners[later])
         radii, wanted = self._radii[first + 1 : last], self._wanted[first + 1 : last]
         radii[fails] *= 0.5
         radii[fails & (radii < np.maximum(_LEAST_SHARE * wanted, _LEAST_RADIUS))] = 0.0
-        job.restart_clock()  # Each corner shrinks only a few times.
         return None
-
-    def _failure(self, stopped: Stopped, lines: Segments) -> NotPlanned:
-        if self._job.is_late():
-            return NotPlanned(PlanStatus.NO_WAY_FOUND, "it was not planned within the timeout")
-        gone = stopped.distance - lines.marks[max(lines.pose_after(stopped.distance) - 1, 0)]
-        message = f"it fails after {max(gone, 0.0):.3f} m: {stopped.cause}"
-        return NotPlanned(PlanStatus.CANNOT_FOLLOW, message)
 
     def _dictated(
         self,
@@ -204,7 +200,10 @@ class _Run:
             x, points = found.q[:, job.space.entries], points.copy()
             points[1:-1] = np.where(found.is_met[:, None], x, points[0])
         pairs = [points[i : i + 2] for i in range(len(marks) - 1)]
-        return [(x, job.assumed(legs[i - 1], state, list(x))) for i, x in zip(marks[1:], pairs)]
+        # None would mean the scene in which the search runs, which is that of the first leg.
+        nothing = job.assumed(legs[0], state, points[:1]) and Assumed()
+        assumptions = (job.assumed(legs[i - 1], state, x) for i, x in zip(marks[1:], pairs))
+        return [(x, assumed or nothing) for x, assumed in zip(pairs, assumptions)]
 
     def _piece(
         self,
@@ -237,6 +236,12 @@ class _Run:
             travel=followed.distances,
             room=(float(self._radii[first]), float(self._radii[last])),
         )
+
+
+def _failure(stopped: Stopped, lines: Segments) -> NotPlanned:
+    gone = stopped.distance - lines.marks[max(lines.pose_after(stopped.distance) - 1, 0)]
+    message = f"it fails after {max(gone, 0.0):.3f} m: {stopped.cause}"
+    return NotPlanned(PlanStatus.CANNOT_FOLLOW, message)
 
 
 class Along:
