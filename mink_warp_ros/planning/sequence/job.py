@@ -6,7 +6,7 @@ A *step* plans one or more legs from a `State`, and gives `Piece`s: motions that
 import enum
 import math
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol
@@ -98,7 +98,7 @@ class Job:
         self.base, self.most = conditions, most
         self.failure: tuple[NotPlanned, Leg] | None = None
         self.suspects, self.was_cut_short = set[str](), False
-        self._began, self._reached, self._furthest = time.monotonic(), 0, (-1, 0.0)
+        self._began, self._reached, self._to_beat = time.monotonic(), 0, (-1, 0.0)
         self._end = self._began + timeout
         self._grasps, self._absent = dict[tuple, np.ndarray](), dict[str, Placed]()
         self._rests = dict[tuple, Assumed]()
@@ -127,15 +127,20 @@ class Job:
             improve_until=until, deadline=deadline, listen=base.listen + later
         )
 
+    def for_many(self, conditions: Conditions, legs: int) -> Conditions:
+        """Returns conditions with the time for several legs that are planned as one."""
+        deadline = self._began + legs * (conditions.deadline - self._began)
+        return conditions._replace(deadline=min(deadline, self._end))
+
     def is_late(self) -> bool:
         return self.launcher.is_late(self.base.deadline)
 
     def note(self, failure: NotPlanned, leg: Leg, state: State, progress: float = 0.0) -> None:
-        """Keep a failure if none got further. `progress` orders those of one leg."""
+        """Keep a failure if none got further. In one leg, that takes a `progress` of 1 more."""
         is_timeout = failure.status is PlanStatus.NO_WAY_FOUND and self.is_late()
         how_far = leg.index, -math.inf if is_timeout else progress
-        if how_far > self._furthest:
-            self._furthest, self.failure = how_far, (failure, leg)
+        if how_far >= self._to_beat:
+            self._to_beat, self.failure = (leg.index, how_far[1] + 1.0), (failure, leg)
         self.suspects.update(each.name for each in state.parts if repr(each.name) in str(failure))
         self.suspects.update([leg.part] if leg.part else [])
 
@@ -206,7 +211,7 @@ class Job:
         hold, pose = self.scenes.placement(state.parts, name)
         return compose(self.link_pose(hold, state.q), pose) if hold else pose
 
-    def assumed(self, leg: Leg, state: State, ends: Sequence[np.ndarray]) -> Assumed | None:
+    def assumed(self, leg: Leg, state: State, ends: Iterable[np.ndarray]) -> Assumed | None:
         """Returns what a leg assumes, if anything.
 
         `ends` are the points at its start and, if that is known yet, at its end.
