@@ -132,9 +132,11 @@ class StepRunner:
             Detach: stroke.is_there(q) or stroke.has_moved(q),
         }
         made = (each for each in reversed(stroke.early) if not each[1].exception())
-        edits = [opposite.result() for edit, opposite in made if not holds[type(edit)]]
-        edits += [edit for edit in self._pending_edits() if holds[type(edit)]]
-        self._stroke, self._edits = None, [self._hand.edit(edit, self._q) for edit in edits]
+        edits = [(opposite.result(), self._q) for edit, opposite in made if not holds[type(edit)]]
+        # A target may have moved the arm since. A part is taken only now, but was let go at once.
+        places = {Attach: q, Detach: self._q}
+        edits += [(edit, places[type(edit)]) for edit in self._pending_edits() if holds[type(edit)]]
+        self._stroke, self._edits = None, [self._hand.edit(*each) for each in edits]
 
     def _next_motion(self, index: int) -> int:
         """Returns the first index from that one on at which the arm or a gripper moves."""
