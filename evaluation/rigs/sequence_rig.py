@@ -55,6 +55,12 @@ def cycle(edits_first=False):
     return Goal(segments)
 
 
+def let_edit(rig):
+    """Lets a rig's sequences edit its scene, as the node does."""
+    editor = SceneEditor(rig.scene, rig.controller, rig.workers)
+    rig.moves.edit_scene = functools.partial(change_hold, Placement(editor, None, None))
+
+
 class SequenceRig(DriverRig):
     """The fingers stall on the part, and then hold it until they open.
 
@@ -69,8 +75,7 @@ class SequenceRig(DriverRig):
         self.model = load("Panda")
         arm, hand = RobotModel(self.model, [TOOL]), Wiring("hand", (FINGER,), True)
         super().__init__((hand,), move_output, arm, HOME)
-        editor = SceneEditor(self.scene, self.controller, self.workers)
-        self.moves.edit_scene = functools.partial(change_hold, Placement(editor, None, None))
+        let_edit(self)
 
     def reset(self, q=HOME, **options):
         self.others, self.grips, self.record = {FINGER: 0.01}, [], []

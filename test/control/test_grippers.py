@@ -9,9 +9,10 @@ from toy_robots import GRIPPING
 import mink_warp_ros as mw
 from evaluation.rigs.driver_rig import DriverRig
 from evaluation.rigs.move_rig import to_joints
+from evaluation.rigs.sequence_rig import let_edit
 from mink_warp_ros.control.drivers.driver import Answer
 from mink_warp_ros.control.drivers.wiring import Wiring, completed, needed
-from mink_warp_ros.control.moves.goal import Outcome
+from mink_warp_ros.control.moves.goal import Goal, Outcome
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.model.joints import Joints
 
@@ -48,6 +49,13 @@ def goal(**positions):
 
 
 shared_rig = functools.cache(GripRig)
+
+
+@functools.cache
+def commanded_rig():
+    arm = RobotModel(MODEL, ["palm"], ["spin", "bend", "finger"])
+    let_edit(rig := DriverRig(arm=arm, start=[0.0, 0.0, 0.04]))
+    return rig
 
 
 @pytest.fixture
@@ -136,6 +144,24 @@ def test_a_gripper_out_of_range_or_in_a_preview_is_refused(rig):
         rig.start(goal(finger=40))
     with pytest.raises(mw.MinkWarpError, match="plan_only"):
         rig.preview(goal(finger=0.01))
+
+
+@pytest.mark.parametrize(("canceled_in", "link"), [(0, None), (2, "palm"), (3, None), (5, None)])
+def test_fingers_that_are_commanded_are_planned_and_the_scene_follows_them(canceled_in, link):
+    rig = commanded_rig().reset([0.0, 0.0, 0.04])
+    rig.scene.add_box("part", [0.55, 0, 0.3], [0.01, 0.01, 0.01])
+    take = mw.Grip({"finger": 0.01}, 0.5), mw.Attach("part", "palm", ["left", "right"])
+    leave = mw.Grip({"finger": 0.04}, 0.5), mw.Detach("part")
+    move = rig.start(Goal([*take, mw.ToJoints({"spin": 0.5}), *leave]))
+    rig.until(lambda: move.is_over or move.segment == canceled_in)
+    rig.run(0.1)
+    assert move.cancel() == (canceled_in < 5), move.sentence
+    rig.finish(move)
+    held_by, pose = rig.scene.placement("part")
+    assert held_by == link and (abs(rig.arm.position[2] - 0.01) < 1e-6) == bool(link)
+    angle = 0.5 * (canceled_in > 2)
+    place = [0.25, 0, 0] if link else [0.55 * np.cos(angle), 0.55 * np.sin(angle), 0.3]
+    np.testing.assert_allclose(pose[4:], place, atol=1e-3)
 
 
 def test_a_gripper_without_its_action_times_out(rig):

@@ -208,4 +208,4 @@ def test_a_move_is_planned_to_its_place_on_a_carrier_that_is_reported_late(monke
     rig.run(0.3, lambda: rig.controller.set_joint_states(0, ["rail"], [0.7]))
     request = moves.planner.submit.call_args.args[0]
     assert request.q[0] == request.first_q[0] == 0.7
-    np.testing.assert_allclose(request.goal.last_poses["tip"], [1, 0, 0, 0, 1.2, 0.1, 0.25])
+    np.testing.assert_allclose(request.goal.end_poses(-1)["tip"], [1, 0, 0, 0, 1.2, 0.1, 0.25])

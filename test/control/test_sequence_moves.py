@@ -300,6 +300,18 @@ def test_a_paused_arc_goes_on_along_its_circle(rig):
     assert cKDTree(circle).query(way)[0].max() < 5e-4
 
 
+def test_a_paused_driver_does_not_go_back_to_an_earlier_pass():
+    rig = shared_rig("action").reset()
+    strokes = [mw.Line(shift={TOOL: (0, 0.03 * (-1) ** i, 0)}) for i in range(4)]
+    move = reach(rig, rig.start(Goal(strokes)), 3)
+    rig.controller.pause(True)
+    rig.run(0.5)
+    rig.controller.pause(False)
+    assert rig.finish(move) == Outcome.SUCCEEDED and len(rig.goals) > 2
+    way = np.array([frame_pose(rig.model, TOOL, q)[5] for q, *_ in rig.record])
+    assert abs(np.diff(way)).sum() == pytest.approx(0.12, abs=2e-3)
+
+
 def test_a_wait_begins_once_the_arm_is_there(streamed):
     streamed.reset(judge={"lag": 0.05})
     turn = [mw.ToJoints({"panda_joint1": angle}) for angle in (0.3, 0.0)]

@@ -297,9 +297,8 @@ class MoveExecution(Move):
             self._fire("path ends" if follower.is_on_path else "off path")
             return
         is_blocked = follower.look_ahead()
-        if is_blocked and not any(
-            map(self.goal.is_free, range(self.segment or 0, stage.moves.stop))
-        ):
+        ahead = range(len(self.times), stage.moves.stop)
+        if is_blocked and not any(map(self.goal.is_free, ahead)):
             sentence = "Stopped: an obstacle is in the way of the path."
             self.end(Outcome.BLOCKED, sentence, Reason.NO_WAY)
             return
@@ -345,11 +344,10 @@ class MoveExecution(Move):
         elif index == steps.stop:
             self._stage, self.route, self._corrections = next(self._stages), None, 0
             self._fire("steps done")
-            self.drive(
-                self.follower.own_time(self._time)
-            )  # It asks for the plan, ahead of the tick.
+            self._request_plan(self.follower.own_time(self._time))  # ahead of the next tick
 
     def _succeed(self, remark: str = "") -> None:
         self._reach(len(self.goal.segments))
+        self.steps.note_motion(len(self.goal.segments))  # No edit is left in doubt.
         self.fraction, self.segment = 1.0, None
         self.end(Outcome.SUCCEEDED, self._success + remark, Reason.MOVED)

@@ -139,9 +139,10 @@ class Moves:
             assert self.edit_scene
             return self.edit_scene(robot, step, q)
 
-        return Hand(
-            tree, lambda: np.array(tree.couple(self._measured.q[robot].tolist())), grip, edit
-        )
+        def measure() -> np.ndarray:
+            return np.array(tree.couple(self._measured.q[robot].tolist()))
+
+        return Hand(tree, measure, grip, edit)
 
     def _is_settled(self, robot: int) -> bool:
         """Whether the scene says what a robot holds, after the moves that have ended."""

@@ -5,11 +5,8 @@ chose, near which it may be inside a margin. They are needed to prove it again b
 """
 
 import math
-import threading
 from collections import deque
-from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,8 +14,9 @@ import numpy as np
 
 from mink_warp_ros.control.drivers.driver import FEW_POINTS
 from mink_warp_ros.control.moves.goal import LEAD_IN, LONGEST_WAIT, GivenTrajectory, Stage
+from mink_warp_ros.control.moves.planner_calls import PlannerCalls
 from mink_warp_ros.control.moves.plans import Course, Plan, PlanRequest, assumptions
-from mink_warp_ros.control.moves.time_scaling import PLANNED_SHARE, Leg, Route
+from mink_warp_ros.control.moves.time_scaling import Leg, Route
 from mink_warp_ros.control.moves.whole import Whole, as_it_is, refitted
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
@@ -27,7 +25,7 @@ from mink_warp_ros.planning.assumptions import Assumed
 from mink_warp_ros.planning.kernel.blend_timing import TICK
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
-from mink_warp_ros.planning.sequence.segments import Moving, Posed, ToJoints
+from mink_warp_ros.planning.sequence.segments import Moving
 from mink_warp_ros.planning.stretches import ANYWHERE, USUAL, Planned, stretches_of
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 from mink_warp_ros.transforms import compose, inverse
@@ -36,14 +34,10 @@ LOOK_AHEAD = 2.0  # seconds of a plan, beyond the stop, that are checked for new
 # After a change to the scene, a route counts as clear if it keeps this share of its planned
 # clearance. Noise in a cloud then causes no replanning. With less, a tick's proof would fail.
 CLEARANCE_SHARE = 0.9
-# Seconds of full effort for a robot in motion, which brakes unless its plan is ready within 40 ms.
-REPLANNING_TIME = 0.01
 SAME_PLACE = 1e-9  # rad or m: rounding
 ROUTES_KEPT = 64  # recent routes, which keep their stretches if they come back in a goal
 FIT_TOLERANCE = 2e-4  # m by which a trajectory that is fitted for a driver may move any link
-PLAN_TOLERANCES = {"position_tolerance": 1e-4, "orientation_tolerance": 1e-3}  # m and rad
 
-_MISSES_TOLERANCE = (PlanStatus.OUT_OF_REACH, PlanStatus.CANNOT_FOLLOW)
 _SLIP = 5e-4, 5e-3  # m and rad by which a grasp may differ from its plan, and not change the place
 _UNDER_WAY = 1e-6  # seconds into a route that begins in motion, from which a robot at rest joins it
 
@@ -67,12 +61,12 @@ class RoutePlanner:
         self._robot_model, self._planner, self._scene = robot_model, planner, planner.collisions
         self._addresses = np.array(robot_model.addresses)
         self._recent = deque[Route](maxlen=ROUTES_KEPT)
-        self._loosened = threading.Lock()
+        self._calls = PlannerCalls(planner)
 
     def configure(self, settings: Settings, bounds: np.ndarray) -> None:
         """Applies settings, and the limits of `MovePlanner.bounds`, to later plans."""
-        self._settings, self._bounds = settings, bounds
-        self._set_tolerances(loose=False)
+        self._calls.configure(settings)
+        self._bounds = bounds
 
     def plan(self, request: PlanRequest) -> Plan:
         """Returns the plan, or why there is none."""
@@ -85,16 +79,15 @@ class RoutePlanner:
                 course = Course(route.plan, (route.duration,), (0,), None)
                 plan = Plan(course, self._rejoined(request, Leg(route)))
             else:
-                plan = self._planned(request, partial(self._through, request))
+                plan = self._planned(request, self._calls.through(request))
             if request.points and plan.legs:
                 return plan._replace(whole=self._as_one(request, plan.legs))
             return plan
         except Exception as error:  # Whatever it is, it must end the move and not the node.
             status = getattr(error, "status", PlanStatus.CANNOT_FOLLOW)
             is_blocked = isinstance(error, _Blocked) or isinstance(error.__context__, _Blocked)
-            return Plan(
-                None, [], str(error), status, None, getattr(error, "segment", None), is_blocked
-            )
+            failed = getattr(error, "segment", None)
+            return Plan(None, [], str(error), status, failed_segment=failed, is_blocked=is_blocked)
 
     def is_clear(self, route: Route, q: np.ndarray, since: float, until: float) -> bool | None:
         """Returns `_is_clear` for a route, with the other joints as in q."""
@@ -149,9 +142,10 @@ class RoutePlanner:
         ends = [each.until for each in stretches]
         first, last = np.searchsorted(ends, [SAME_TIME, end - begin - SAME_TIME]).tolist()
         kept = stretches[min(first, last) : last + 1]
-        return Route(
-            own, tuple(s._replace(assumed=s.assumed and s.assumed.contacts_only()) for s in kept)
+        live = (
+            each._replace(assumed=each.assumed and each.assumed.contacts_only()) for each in kept
         )
+        return Route(own, tuple(live))
 
     def _as_one(self, request: PlanRequest, legs: list[Leg]) -> Whole:
         """Returns legs as one trajectory for the drivers, which is proved clear."""
@@ -228,34 +222,21 @@ class RoutePlanner:
         if not request.is_free:
             leg = self._nearest(request, leg)
         time = course.time_at(request.stage, leg.progress)
-        resume = partial(self._planner.resume, course.motion, time, request.q, **_start(request))
-        plan = self._planned(request, resume)
+        plan = self._planned(request, self._calls.resume(request, course.motion, time))
         if request.is_free:
             return plan
         kept = Leg(plan.legs[0].route, time % TICK)  # It begins on a whole tick of the old plan.
         return plan._replace(legs=self._rejoined(request, kept))
 
-    def _planned(self, request: PlanRequest, call: Callable[[], MotionResult]) -> Plan:
-        """Returns the plan that a call of the planner makes."""
-        segments, result = request.goal.segments, call()
-        is_raised = any(getattr(self._settings, n) > getattr(Settings, n) for n in PLAN_TOLERANCES)
-        has_poses = any(isinstance(segment, Posed) for segment in segments)
-        if result.status in _MISSES_TOLERANCE and is_raised and has_poses:
-            # An arm with few joints may need the looser tolerances. A plan that another robot makes
-            # meanwhile may use them too, and is then still within the settings.
-            with self._loosened:
-                self._set_tolerances(loose=True)
-                try:
-                    result = call()
-                finally:
-                    self._set_tolerances(loose=False)
+    def _planned(self, request: PlanRequest, result: MotionResult) -> Plan:
+        """Returns the plan for a result of the planner."""
+        segments = request.goal.segments
         if (motion := result.trajectory) is None:
             raise _Refused(result.status, result.message, result.failed_segment)
         own = Trajectory(motion.times, motion.knots[..., self._addresses])
         course = Course(own, result.times, result.choices, result)
-        remark = (
-            "" if result.message == FOUND else f" {result.message[0].upper()}{result.message[1:]}."
-        )
+        message = result.message
+        remark = "" if message == FOUND else f" {message[0].upper()}{message[1:]}."
         if request.points and not request.course:
             self._check_later_stages(request, course)
         has_steps = not all(isinstance(each, Moving) for each in segments)
@@ -278,57 +259,6 @@ class RoutePlanner:
         as_one = last._replace(ends=np.array([motion.knots[0, 0], last.ends[1]]))
         if not self._is_clear(Planned(motion.times, motion.knots, (as_one, *rest)), 0, last.until):
             raise NotPlanned(PlanStatus.CANNOT_STOP, "the robot would brake inside a margin")
-
-    def _set_tolerances(self, loose: bool) -> None:
-        """Sets the planner's tolerances, which leave the robot a part of the settings'."""
-        for name, usual in PLAN_TOLERANCES.items():
-            given, default = getattr(self._settings, name), getattr(Settings, name)
-            tolerance = given - default / 2 if loose and given > default else min(given / 2, usual)
-            setattr(self._planner, name, tolerance)
-
-    def _through(self, request: PlanRequest) -> MotionResult:
-        """Plans the whole goal."""
-        goal = request.goal
-        segments: list[Any] = list(goal.segments)
-        for index, each in enumerate(segments):
-            if isinstance(each, Moving) and (each.speed_scale or each.acceleration_scale):
-                scales = self._scales(request, each.speed_scale, each.acceleration_scale)
-                segments[index] = replace(each, **scales)
-        if isinstance(first := segments[0], ToJoints):
-            segments[0] = replace(first, goal=self._joint_goal(request, first.goal))
-        level: dict[str, Any] = {
-            "keep_level": goal.keep_level,
-            "up": goal.up,
-            "upright": request.first_q,
-        }
-        options = self._scales(request) | level | _start(request)
-        return self._planner.through(request.q, segments, **options)
-
-    def _joint_goal(self, request: PlanRequest, named: Mapping[str, float]) -> dict[str, float]:
-        """Returns the named positions, and the rest of their limbs as the move found them."""
-        moved = {name for limb in self._planner.limbs if named.keys() & set(limb) for name in limb}
-        rest = {}
-        for joint, lower, upper, *_ in self._robot_model.group.ranges:
-            if joint.name in moved:
-                first, here = request.first_q.item(joint.qpos), request.q.item(joint.qpos)
-                rest[joint.name] = min(max(first, min(lower, here)), max(upper, here))
-        return rest | dict(named)
-
-    def _scales(
-        self, request: PlanRequest, speed: float | None = None, acceleration: float | None = None
-    ) -> dict[str, Any]:
-        """Returns the planner's arguments for a segment's shares of the limits, or else the goal's.
-
-        The planner's acceleration limits already have the settings' scale. The lower one counts.
-        """
-        goal, settings = request.goal, self._settings
-        speed = speed or goal.speed_scale or settings.move_speed_scale
-        acceleration = acceleration or goal.acceleration_scale or settings.move_acceleration_scale
-        share = PLANNED_SHARE * min(acceleration / settings.acceleration_scale, 1.0)
-        return {
-            "speed_scale": max(min(speed, settings.speed_scale), 1e-3) if request.points else speed,
-            "acceleration_scale": max(share, 1e-3),  # the least that the planner takes
-        }
 
     def _given(self, request: PlanRequest, plan: Trajectory) -> Route:
         """Returns the route of a goal's own trajectory, slowed by its scales.
@@ -355,8 +285,11 @@ class RoutePlanner:
         plan, here = leg.route.plan, request.q[self._addresses]
         earliest = _UNDER_WAY * plan.knots[0, 1].any()
         times = np.maximum(leg.progress - np.arange(0.0, LOOK_AHEAD, 1e-3), earliest)
-        apart = abs(plan.at(times[: 1 + math.ceil(1e3 * leg.progress)])[0] - here).max(axis=1)
-        nearest = int(apart.argmin())
+        points = plan.at(times[: 1 + math.ceil(1e3 * leg.progress)])[0]
+        apart, spacing = abs(points - here).max(axis=1), abs(np.diff(points, axis=0)).max(initial=0)
+        # If the path has passed there twice, the later time counts.
+        is_pass = (np.diff(apart, append=math.inf) >= 0.0) & (apart <= apart.min() + spacing)
+        nearest = int(is_pass.argmax())
         if not apart[nearest] <= LEAD_IN:
             where = "its path" if request.course else "the start of the trajectory"
             message = f"a joint is {apart[nearest]:.3g} rad or m away from {where}"
@@ -374,15 +307,7 @@ class RoutePlanner:
         if abs(point - request.q)[self._addresses].max() < SAME_PLACE:
             return [leg]
         with self._under(*assumptions(leg.route, leg.progress, leg.progress)):
-            lead_in = self._planner.to_joints(request.q, point, **self._scales(request))
+            lead_in = self._calls.lead_in(request, point)
         if lead_in.trajectory is None:
             raise NotPlanned(lead_in.status, lead_in.message)
         return [Leg(self._route(lead_in.trajectory)), leg]
-
-
-def _start(request: PlanRequest) -> dict[str, Any]:
-    """Returns the planner's arguments for a start in motion."""
-    if request.rates is None:
-        return {}
-    velocity, acceleration = request.rates
-    return {"velocity": velocity, "acceleration": acceleration, "hurry_after": REPLANNING_TIME}
