@@ -75,7 +75,7 @@ class Trajectory:
     @property
     def duration(self) -> float:
         """Seconds from the first knot to the last."""
-        return float(self.times[-1] - self.times[0])
+        return float(self.times.item(-1) - self.times.item(0))
 
     def at(self, times: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns positions, velocities and accelerations, a row for each time.

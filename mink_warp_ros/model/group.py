@@ -154,7 +154,11 @@ class JointGroup:
 
     def configurations(self, positions: np.ndarray, q: np.ndarray) -> np.ndarray:
         """Returns the (k, nq) `configuration` of each of k rows of positions. NumPy only."""
-        return self.whole_knots(positions[:, None], q)[:, 0]
+        rows = np.empty((len(positions), len(q)))
+        rows[:], rows[:, self._columns] = q, positions
+        for joint in self.followers:
+            rows[:, joint.qpos] = joint.ratio * rows[:, (joint.leader or joint).qpos] + joint.offset
+        return rows
 
     def whole_knots(self, knots: np.ndarray, q: np.ndarray) -> np.ndarray:
         """Returns (k, orders, nq) from (k, orders, entries) positions and their derivatives.

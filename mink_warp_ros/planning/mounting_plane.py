@@ -7,6 +7,7 @@ other query sees it.
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -49,7 +50,8 @@ class MountingPlanes:
 
     def __init__(self, launcher: Launcher) -> None:
         self._launcher, self.planes = launcher, list[Plane]()
-        self._last: tuple[Snapshot, Snapshot] | None = None  # without the planes, and with them
+        # The last snapshot that was asked about, and the answer.
+        self._last: tuple[Callable[[], Snapshot | None], Snapshot | None] | None = None
         if launcher.scene:
             robot = launcher.scene.snapshot.robot
             chains = [robot.joints.above(tool.body) for tool in launcher.space.tools]
@@ -59,10 +61,12 @@ class MountingPlanes:
     def snapshot(self) -> Snapshot | None:
         """Returns the scene's present snapshot plus the planes, or None if it has obstacles."""
         scene, last = self._launcher.scene, self._last
-        if not (scene and self.planes) or _has_obstacles(snapshot := scene.snapshot):
+        if not (scene and self.planes):
             return None
-        if last is None or last[0] is not snapshot:
-            last = self._last = snapshot, self._with_planes(snapshot, 0.0)
+        if last is None or last[0]() is not scene.snapshot:
+            snapshot = scene.snapshot
+            above = None if _has_obstacles(snapshot) else self._with_planes(snapshot, 0.0)
+            last = self._last = weakref.ref(snapshot), above
         return last[1]
 
     def prefer(

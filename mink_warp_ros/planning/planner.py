@@ -27,7 +27,7 @@ from ..runtime.inputs import numbers
 from ..trajectory import Trajectory
 from . import arguments as args
 from . import batch, point_to_point
-from .assumptions import Assumed, Placed, Scenes
+from .assumptions import Assumed, Scenes
 from .goals import JointGoal
 from .kernel.layout import Mode
 from .launcher import NO_OFFSET, Conditions, Launcher
@@ -179,7 +179,8 @@ class MotionPlanner:
         goal = JointGoal(self._space, x1)
         search = partial(point_to_point.search, self._launcher, mode=Mode.PATH, goal=goal)
         try:
-            point_to_point.check_ranges(self._space.group, q0[self._space.entries], x1)
+            point_to_point.check_start_range(self._space.group, x0 := q0[self._space.entries])
+            point_to_point.check_goal_range(self._space.group, x0, x1)
             with self._frozen():
                 path, remark = self._launcher.mounting.prefer(conditions, search)
         except NotPlanned as failure:
@@ -347,7 +348,8 @@ class MotionPlanner:
         first_timeout = min(timeout, self.timeout)
         conditions = self._begin(q0, self._none_held, *options, hurry_after, first_timeout)
         with self._frozen() as snapshot:
-            job = self._job(conditions, snapshot, timeout=_GIVE_UP * timeout)
+            conditions = conditions._replace(scenes=snapshot and Scenes(snapshot))
+            job = Job(self._toolbox, conditions, self._most, _GIVE_UP * timeout)
             if snapshot:
                 note_contacts(self._space, job.scenes, legs)
             result = outcome(job, steps_of(legs), State(q0, conditions.upright, rates))
@@ -386,7 +388,9 @@ class MotionPlanner:
         steps, start, done = rest_of(motion.timeline, read_number(time, "time", 0.0), q0, rates)
         conditions = self._begin(start.q, self._none_held, *motion._options, hurry_after)
         with self._frozen() as snapshot:
-            result = outcome(self._job(conditions, snapshot, start.parts), steps, start, done)
+            conditions = conditions._replace(scenes=snapshot and Scenes(snapshot, start.parts))
+            job = Job(self._toolbox, conditions, self._most, math.inf)
+            result = outcome(job, steps, start, done)
         result._options = motion._options
         return result
 
@@ -486,22 +490,10 @@ class MotionPlanner:
         return Conditions(q0, upright, up, held, self._offsets, limits, level, *search)
 
     def _plan(self, conditions: Conditions, step: Step, rates: Any = None) -> MotionResult:
-        """Returns the result of a sequence of one step."""
-        with self._frozen() as snapshot:
-            start = State(conditions.q0, conditions.upright, rates)
-            return outcome(self._job(conditions, snapshot), [step], start)
-
-    def _job(
-        self,
-        conditions: Conditions,
-        snapshot: Snapshot | None,
-        past: Iterable[Placed] = (),
-        timeout: float = math.inf,
-    ) -> Job:
-        """Returns the job of a call. `past` is as in `Scenes`, and `timeout` is for all of it."""
-        if snapshot:
-            conditions = Conditions._make((*conditions[:-1], Scenes(snapshot, past)))
-        return Job(self._toolbox, conditions, self._most, timeout)
+        """Returns the result of a sequence of one step, which assumes nothing of the scene."""
+        with self._frozen():
+            job = Job(self._toolbox, conditions, self._most, math.inf)
+            return outcome(job, [step], State(conditions.q0, conditions.upright, rates))
 
     def _compile_for(self, legs: Sequence[Leg]) -> None:
         """Compile what some legs need. A single move needs no more than its own method."""

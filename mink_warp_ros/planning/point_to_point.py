@@ -35,14 +35,19 @@ PROGRESS = [  # If the rounds fail in several ways, the latest in this list is r
 ]
 
 
-def check_ranges(group: JointGroup, x0: np.ndarray, x1: np.ndarray) -> None:
-    """Raises `NotPlanned` if the start is out of range, or the goal is and further so."""
-    for r, start, goal in zip(group.ranges, x0.tolist(), x1.tolist()):
-        if r.lower <= start <= r.upper and r.lower <= goal <= r.upper:
-            continue
+def check_start_range(group: JointGroup, x0: np.ndarray) -> None:
+    """Raises `NotPlanned` if the start is out of range."""
+    for r, start in zip(group.ranges, x0.tolist()):
         if not r.lower - START_TOLERANCE <= start <= r.upper + START_TOLERANCE:
             raise _out_of_range("start", r, start)
-        if not min(r.lower - _SLACK, start) <= goal <= max(r.upper + _SLACK, start):
+
+
+def check_goal_range(group: JointGroup, x0: np.ndarray, x1: np.ndarray) -> None:
+    """Raises `NotPlanned` if the goal is out of range, and further so than the start."""
+    for i, (r, goal) in enumerate(zip(group.ranges, x1.tolist())):
+        if r.lower <= goal <= r.upper:
+            continue
+        if not min(r.lower - _SLACK, x0[i]) <= goal <= max(r.upper + _SLACK, x0[i]):
             raise _out_of_range("goal", r, goal)
 
 

@@ -56,23 +56,32 @@ class MotionResult(_Outcome):
     `trajectory` starts at time 0, and has a column for each entry of q. It is None on failure.
 
     Attributes:
-        choices: For each segment, the index of the pose that it took; 0 where there was one.
-        times: For each segment, the seconds at which it ends: in a blend, nearest its pose.
-        stops: The seconds at which the arm comes to rest between two moving segments.
         failed_segment: On failure, the index of the segment that could not be planned.
     """
 
-    choices: tuple[int, ...] = ()
-    times: tuple[float, ...] = ()
-    stops: tuple[float, ...] = ()
     failed_segment: int | None = None
-    _timeline: "Timeline | None" = None
+    _timeline: "Callable[[], Timeline] | None" = None
     _options: tuple[Any, Any, Any, float, float] | None = None  # those of `through`, for `resume`
     _measure: Callable[[], float] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return public | {"clearance": self.clearance}
+        names = "failed_segment", "choices", "times", "stops", "clearance"
+        return {name: getattr(self, name) for name in names}
+
+    @cached_property
+    def choices(self) -> tuple[int, ...]:
+        """For each segment, the index of the pose that it took; 0 where there was one."""
+        return tuple(self.timeline.choices) if self._timeline else ()
+
+    @cached_property
+    def times(self) -> tuple[float, ...]:
+        """For each segment, the seconds at which it ends: in a blend, nearest to its pose."""
+        return tuple(self.timeline.times) if self._timeline else ()
+
+    @cached_property
+    def stops(self) -> tuple[float, ...]:
+        """The seconds at which the arm comes to rest between two moving segments."""
+        return tuple(self.timeline.stops) if self._timeline else ()
 
     def progress(self, time: float) -> tuple[int, float]:
         """Returns the index of the segment that is under way at a time, and the metres along it.
@@ -87,12 +96,12 @@ class MotionResult(_Outcome):
         slot = self.timeline.slots[self.timeline.slot_at(read_number(time, "time", 0.0))]
         return slot.piece.legs[0].is_free
 
-    @property
+    @cached_property
     def timeline(self) -> "Timeline":
         """The planner's own record of the motion's parts."""
         if self._timeline is None:
             raise InvalidArgument("this needs a successful result as the planner returned it")
-        return self._timeline
+        return self._timeline()
 
     @cached_property
     def clearance(self) -> float | None:

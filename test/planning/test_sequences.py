@@ -236,12 +236,17 @@ def test_of_1024_poses_the_one_is_taken_whose_line_works(planner):
     assert errors(run.poses[-1], down(0.55, 0.3, 0.15))[0] <= 1e-4
 
 
-def test_a_solution_is_taken_from_which_a_later_turn_fits(planner):
-    poses = [spun(down(0.4, 0.06 * k - 0.1, 0.4), 0.0, 0.0, -0.5 - 1.2 * k) for k in range(4)]
-    turns = [mw.Line(pose, blend=0.01) for pose in poses[1:]]
-    check_failure(planner.through(at(planner, poses[0]), turns), "CANNOT_FOLLOW", "its limit")
-    run = Run(planner, HOME, [mw.ToPose(poses[0]), *turns])
-    assert run.off(poses)[run.times > run.result.times[0]].max() <= 5e-4
+def test_a_solution_is_taken_whose_elbow_clears_the_later_line(planner):
+    start, line = down(0.5, 0.0, 0.45), mw.Line(shift=(-0.1, 0.0, 0.0))
+    nearest = at(planner, start)
+    end = planner.through(nearest, [line]).trajectory.knots[-1, 0]
+    before, after = poses_of(ARM, "link4", [nearest, end])[:, 4:]
+    ball = before + 0.16 * (after - before) / np.linalg.norm(after - before)
+    planner.collisions.add_sphere("ball", ball, 0.05)
+    assert abs(at(planner, start) - nearest).max() < 0.01
+    check_failure(planner.through(nearest, [line]), "CANNOT_FOLLOW", "'ball'")
+    run = Run(planner, HOME, [mw.ToPose(start), line])
+    assert gaps(planner.collisions, run.q[::20]).min() >= planner.collisions.margin - 1e-5
 
 
 def test_a_failure_names_the_segment_and_the_furthest_cause(planner):

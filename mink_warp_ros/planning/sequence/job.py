@@ -97,11 +97,13 @@ class Job:
         self.toolbox, self.launcher, self.space = toolbox, toolbox.launcher, toolbox.launcher.space
         self.base, self.most = conditions, most
         self.failure: tuple[NotPlanned, Leg] | None = None
-        self.suspects, self.was_cut_short = set[str](), False
+        self.suspects: set[str] = set()
+        self.was_cut_short = False
         self._began, self._reached, self._to_beat = time.monotonic(), 0, (-1, 0.0)
         self._end = self._began + timeout
-        self._grasps, self._absent = dict[tuple, np.ndarray](), dict[str, Placed]()
-        self._rests = dict[tuple, Assumed]()
+        self._grasps: dict[tuple, np.ndarray] = {}
+        self._absent: dict[str, Placed] = {}
+        self._rests: dict[tuple, Assumed] = {}
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -216,6 +218,8 @@ class Job:
 
         `ends` are the points at its start and, if that is known yet, at its end.
         """
+        if not (state.parts or state.joints or leg.touching or leg.margin or leg.sets_down):
+            return None
         assumed = Assumed(state.parts, leg.touching, (), leg.margin, state.joints)
         contacts = dict[str, list[np.ndarray]]()
         for x, names in zip(ends, (leg.lifts, leg.sets_down)):
@@ -236,11 +240,10 @@ class Job:
     def whole(self, motion: Any, q: np.ndarray, assumed: Assumed | None = None) -> Planned:
         """Returns a motion of the planned joints with all of q. `assumed` replaces its own."""
         group = self.space.group
-        stretches = tuple(
-            Stretch(until, group.configurations(ends, q), reach, assumed or own)
-            for until, ends, reach, own in stretches_of(motion)
-        )
-        return Planned(motion.times, group.whole_knots(motion.knots, q), stretches)
+        knots, stretches = group.whole_knots(motion.knots, q), []
+        for until, ends, reach, own in stretches_of(motion):
+            stretches.append(Stretch(until, group.configurations(ends, q), reach, assumed or own))
+        return Planned(motion.times, knots, tuple(stretches))
 
     def _resting(self, assumed: Assumed, name: str, contacts: list[np.ndarray]) -> Assumed:
         """Returns the assumptions with a held part resting on what it touches at each q."""

@@ -12,7 +12,7 @@ from .. import arguments as args
 from ..cartesian.pose_arrays import lengths
 from ..goals import Candidates, ChosenGoal, Goal, JointGoal, PoseGoal, out_of_reach
 from ..launcher import Conditions
-from ..point_to_point import PROGRESS, check_ranges
+from ..point_to_point import PROGRESS, check_goal_range
 from ..result import NotPlanned, PlanStatus
 from ..timing.timed_move import plan_move
 from .job import Change, Job, Piece, State, Ways
@@ -50,7 +50,7 @@ class Move:
                 goal: Goal = PoseGoal(leg.tooling.solutions, leg.goal[0], leg.given)
             else:
                 x1, held = _joint_goal(job, leg, state)
-                check_ranges(space.group, state.q[space.entries], x1)
+                check_goal_range(space.group, state.q[space.entries], x1)
                 goal = JointGoal(space, x1)
             conditions = job.conditions(leg, state, held)
             if self._has_choice:

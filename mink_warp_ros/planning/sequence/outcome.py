@@ -1,18 +1,18 @@
 """Plans the steps of a job, and turns what comes of that into a `MotionResult`."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from itertools import compress
 
 from ...collision import CollisionScene
+from ...collision.snapshot.snapshot import Snapshot
 from ...exceptions import choices
-from ..assumptions import Scenes
+from ..assumptions import Placed, Scenes
 from ..clearance import least_distance
-from ..point_to_point import check_ranges
 from ..result import FOUND, MotionResult, NotPlanned, PlanStatus
 from ..stretches import Planned, alike
-from .bridges import bridges
-from .job import Job, State, Step
+from .bridges import Bridge, bridges
+from .job import Job, Piece, State, Step
 from .legs import Leg
 from .search import solve
 from .timeline import Timeline
@@ -24,41 +24,45 @@ def outcome(
     job: Job, steps: Sequence[Step], start: State, done: Sequence[int] = ()
 ) -> MotionResult:
     """Returns the result of some steps. `done` is as in `Timeline`."""
-    x0, is_alone = start.q[job.space.entries], steps[-1].legs[-1].index == 0
-    try:
-        check_ranges(job.space.group, x0, x0)
-    except NotPlanned as failure:
-        return _failed(job, failure, steps[0].legs[0], is_alone)
+    is_alone = steps[-1].legs[-1].index == 0
     if (pieces := solve(job, steps, start)) is None:
         timeout = NotPlanned(PlanStatus.NO_WAY_FOUND, "no way was found within the timeout")
         return _failed(job, *job.failure or (timeout, steps[0].legs[0]), is_alone)
-
-    remarks, found = list[str](), []
-    for piece, bridge in zip(pieces, bridges(job, pieces) if len(pieces) > 1 else ()):
-        leg = piece.legs[-1]
-        if not bridge and leg.blend and job.is_late():
-            late = NotPlanned(PlanStatus.NO_WAY_FOUND, "its blend was not found within the timeout")
-            return _failed(job, late, leg, is_alone)
-        found.append(bridge)
-    for piece, bridge in zip(pieces, [*found, None]):
-        if piece.remark:
-            is_named = is_alone or not piece.legs[0].is_free
-            remarks.append(
-                piece.remark if is_named else f"in {piece.legs[0].label}, {piece.remark}"
-            )
-        if piece.legs[-1].blend and not bridge and piece.motion.duration:
-            remarks.append(f"the blend of segment {piece.legs[-1].index} became a stop")
-    if len(remarks) > _REMARKS:
-        remarks[_REMARKS:] = [f"{len(remarks) - _REMARKS} more of the kind"]
-
-    timeline = Timeline(job.toolbox, pieces, found, done)
-    message = f"{FOUND}, but {', and '.join(remarks)}" if remarks else FOUND
-    result = MotionResult(True, message, timeline.motion, PlanStatus.SUCCESS)
-    result.choices, result.times = tuple(timeline.choices), tuple(timeline.times)
-    result.stops, result._timeline = tuple(timeline.stops), timeline
+    found: list[Bridge | None] = []
+    if len(pieces) == 1 and not done:  # It is the whole motion, and its timeline can wait.
+        motion, remark = pieces[0].motion, pieces[0].remark
+        timeline: Callable[[], Timeline] = partial(Timeline, job.toolbox, pieces, found)
+        motion = motion if motion.stretches else timeline().motion
+    else:
+        for piece, bridge in zip(pieces, bridges(job, pieces)):
+            if not bridge and piece.legs[-1].blend and job.is_late():
+                late = "its blend was not found within the timeout"
+                return _failed(
+                    job, NotPlanned(PlanStatus.NO_WAY_FOUND, late), piece.legs[-1], False
+                )
+            found.append(bridge)
+        timeline = cache(partial(Timeline, job.toolbox, pieces, found, done))
+        motion, remark = timeline().motion, _remark(pieces, found)
+    message = f"{FOUND}, but {remark}" if remark else FOUND
+    result = MotionResult(True, message, motion, PlanStatus.SUCCESS)
+    result._timeline = timeline
     if scene := job.launcher.scene:
-        result._measure = partial(_clearance, scene, job.scenes, timeline.motion)
+        result._measure = partial(_clearance, scene, scene.snapshot, start.parts, motion)
     return result
+
+
+def _remark(pieces: Sequence[Piece], found: Sequence[Bridge | None]) -> str:
+    """Returns the first few clauses on what falls short of what was asked."""
+    remarks = []
+    for piece, bridge in zip(pieces, [*found, None]):
+        leg = piece.legs[-1]
+        if piece.remark:
+            remarks.append(f"in {leg.label}, {piece.remark}" if leg.is_free else piece.remark)
+        if leg.blend and not bridge and piece.motion.duration:
+            remarks.append(f"the blend of segment {leg.index} became a stop")
+    if len(remarks) > _REMARKS:
+        remarks[_REMARKS:] = [f"there are {len(remarks) - _REMARKS} more such places"]
+    return ", and ".join(remarks)
 
 
 def _failed(job: Job, failure: NotPlanned, leg: Leg, is_alone: bool) -> MotionResult:
@@ -86,9 +90,11 @@ def _held_joints_hint(job: Job, leg: Leg) -> str:
     )
 
 
-def _clearance(scene: CollisionScene, scenes: Scenes, motion: Planned) -> float:
+def _clearance(
+    scene: CollisionScene, snapshot: Snapshot, past: Sequence[Placed], motion: Planned
+) -> float:
     """Returns the least distance along a motion. A part and what it rests on do not count."""
-    distances = []
+    distances, scenes = [], Scenes(snapshot, past)
     for part, span in alike(motion, motion.stretches, (0.0, motion.duration)):
         if assumed := part.stretches[0].assumed:
             resting = tuple(each._replace(shift=None) for each in assumed.resting)

@@ -8,6 +8,8 @@ The steps between are then passed over.
 from collections.abc import Sequence
 from typing import Any
 
+from ..point_to_point import check_start_range
+from ..result import NotPlanned
 from .job import Job, Piece, State, Step, Ways
 from .legs import Leg
 from .moves import Choice, Move
@@ -40,7 +42,12 @@ def steps_of(legs: Sequence[Leg], entry: float = 0.0) -> list[Step]:
 
 def solve(job: Job, steps: Sequence[Step], start: State) -> list[Piece] | None:
     """Returns the pieces of all steps, or None. `job.failure` then says why."""
-    trail = list[tuple[Ways, list[Piece]]]()
+    try:
+        check_start_range(job.space.group, start.q[job.space.entries])
+    except NotPlanned as failure:
+        job.note(failure, steps[0].legs[0], start)
+        return None
+    trail: list[tuple[Ways, list[Piece]]] = []
     ways = steps[0].ways(job, start)
     change: Any = None  # A generator is begun with None.
     while True:

@@ -8,7 +8,7 @@ from ...trajectory import Trajectory
 from ...transforms import compose, inverse
 from ..assumptions import Assumed, Placed
 from ..kernel.blend_timing import TICK
-from ..point_to_point import check_ranges
+from ..point_to_point import check_goal_range
 from ..result import NotPlanned, PlanStatus
 from ..stretches import ANYWHERE, Planned, Stretch
 from ..timing.limits import INSIDE
@@ -79,7 +79,7 @@ def _gripping(job: Job, leg: Leg, q0: np.ndarray, arm_limits: np.ndarray) -> Tra
     """Returns three cubics in which a gripper's joints go straight to their goals."""
     group, goal = leg.goal
     start, planned = q0[group.entries], job.space.group.joints
-    check_ranges(group, start, goal)
+    check_goal_range(group, start, goal)
     limits = INSIDE * np.array([group.rate_limits(k) for k in ("velocity", "acceleration", "jerk")])
     for i, joint in enumerate(group.joints):
         if joint in planned:

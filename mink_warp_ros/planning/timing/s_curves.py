@@ -24,13 +24,13 @@ def quickened(launcher: Launcher, conditions: Conditions, motion: Trajectory) ->
     if not 1 < len(motion.times) <= _STRAIGHT_KNOTS:
         return motion
     start, goal = motion.knots[0, 0], motion.knots[-1, 0]
-    joints = list(zip(abs(goal - start).tolist(), *conditions.limits.tolist()))
-    slowest = max(joints, key=lambda joint: joint[0] / joint[1])  # It usually settles the matter.
-    most = _WORTHWHILE * motion.duration / TICK
-    if any(sum(_boxes(*joint)) > most for joint in (slowest, *joints)):
+    ways, limits = abs(goal - start), conditions.limits
+    slowest, most = (ways / limits[0]).argmax(), _WORTHWHILE * motion.duration / TICK
+    if sum(_boxes(ways.item(slowest), *limits[:, slowest].tolist())) > most:  # It usually is.
         return motion
-    boxes = [_boxes(*joint) for joint in joints]
-    total = max(map(sum, boxes))
+    boxes = list(map(_boxes, ways.tolist(), *limits.tolist()))
+    if (total := max(map(sum, boxes))) > most:
+        return motion
     _, push, ramp = np.array(boxes).T
     run, rising = total - push - ramp, np.array([0 * ramp, ramp, push, push + ramp])
     kinks, peaks = np.vstack([rising, run + rising]), (goal - start) / (run * push * TICK**2)
