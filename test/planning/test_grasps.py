@@ -147,6 +147,18 @@ def test_an_srdf_state_is_a_goal_for_the_planned_joints(cell):
     np.testing.assert_allclose(end, HOME, atol=1e-3)
 
 
+def test_a_place_is_corrected_for_the_grasp_that_the_scene_shows(cell):
+    place, slip = composed(shift(0.03, 0.0, 0.0), MIDDLE), shift(0.004, 0.0, 0.0)
+    lines = mw.Line(shift=(0.0, 0.0, 0.03), blend=0.01), mw.Line(place, part="part")
+    motion = cell.planner.through(HOME, [*grasped(cell), *lines, mw.Detach("part")])
+    q = motion.trajectory.at(motion.times[3])[0][0]
+    cell.scene.move("part", composed(slip, MIDDLE))
+    cell.scene.attach("part", HAND, q, FINGERS)
+    rest = cell.planner.resume(motion, motion.times[3], q)
+    ends = poses_of(cell.model, HAND, [each.trajectory.knots[-1, 0] for each in (rest, motion)])
+    assert errors(composed(slip, ends[0]), ends[1])[0] <= 1e-4
+
+
 def test_the_rest_of_a_cycle_is_proved_and_planned_again_with_the_part_held(cell):
     planner, scene = cell.planner, cell.scene
     motion, _ = check_cycle(cell, cell.cycle())

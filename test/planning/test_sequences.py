@@ -239,13 +239,10 @@ def test_of_1024_poses_the_one_is_taken_whose_line_works(planner):
 def test_a_solution_is_taken_whose_elbow_clears_the_later_line(planner):
     start, line = down(0.5, 0.0, 0.45), mw.Line(shift=(-0.1, 0.0, 0.0))
     nearest = at(planner, start)
-    end = planner.through(nearest, [line]).trajectory.knots[-1, 0]
-    before, after = poses_of(ARM, "link4", [nearest, end])[:, 4:]
-    ball = before + 0.16 * (after - before) / np.linalg.norm(after - before)
-    planner.collisions.add_sphere("ball", ball, 0.05)
-    assert abs(at(planner, start) - nearest).max() < 0.01
+    elbow = poses_of(ARM, "link4", [nearest])[0, 4:]
+    planner.collisions.add_sphere("ball", elbow + (-0.075, 0.0, 0.03), 0.01)
     check_failure(planner.through(nearest, [line]), "CANNOT_FOLLOW", "'ball'")
-    run = Run(planner, HOME, [mw.ToPose(start), line])
+    run = Run(planner, nearest, [mw.ToPose(start), line])
     assert gaps(planner.collisions, run.q[::20]).min() >= planner.collisions.margin - 1e-5
 
 

@@ -5,8 +5,9 @@ pair's *usual gap* is its median distance over random configurations, in metres.
 obstacle's *anchor* is the first of the bodies that are welded to its link.
 """
 
+import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from .schema import CHECK, LEVER, dof_words
 
 FAR = 1e6  # the usual gap of a pair that was never measured
 MOVING, OBSTACLES, EVERYTHING = 0, -1, -2  # the targets of checks: see `PairTable`
+_GRID, _KEPT = 0.004, 128  # metres to which a held box is rounded; tables that are kept
 
 
 class Held(NamedTuple):
@@ -87,7 +89,30 @@ class _Check(NamedTuple):
 
 
 def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
-    """Returns the checks. The lever arms of shapes that were in the last table are reused.
+    """Returns the checks. Recent tables are kept, since grasps repeat.
+
+    A held obstacle's box is rounded outwards for that, which only lengthens its lever arms.
+    """
+    held, names = [each._replace(box=_rounded(each.box)) for each in held], {x.name for x in held}
+    rules = {
+        pair: rule
+        for pair, rule in rules.items()
+        if FORBIDDEN in rule or all(isinstance(end, int) or end in names for end in pair)
+    }
+    key, tables = (*held, *rules.items()), robot.recent.get("tables", {})
+    if key not in tables:  # Other threads may be reading the old dictionary.
+        kept = dict(islice(tables.items(), len(tables) >= _KEPT, None))
+        tables = robot.recent["tables"] = kept | {key: _pair_table(robot, held, rules)}
+    return tables[key]
+
+
+def _rounded(box: tuple[tuple[float, ...], ...]) -> tuple[tuple[float, ...], ...]:
+    ways = zip((math.floor, math.ceil), box)
+    return tuple(tuple(_GRID * whole(x / _GRID) for x in corner) for whole, corner in ways)
+
+
+def _pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
+    """Returns a new table. The lever arms of shapes that were in the last one are reused.
 
     The closest pairs of links come first, so that a search for the least distance can skip more.
     """

@@ -41,6 +41,13 @@ def rest_of(
         q0, upright = own[0] if q0 is None else q0, piece.conditions.upright
         start = State(q0, upright, rates, piece.before.parts)
         return Rest(steps_of(legs), start, timeline.choices[: legs[0].index])
+    is_near = q0 is None or abs(q0 - own[0])[entries].max() <= START_TOLERANCE
+    if tick == slot.begins and not own[1:].any() and is_near:  # The piece has not begun.
+        for i, leg in enumerate(piece.legs):
+            if piece.curves and leg.is_relative:
+                legs[i] = replace(leg, goal=piece.curves.ends[i : i + 1], is_relative=False)
+        start = piece.before._replace(q=own[0] if q0 is None else q0, joints=())
+        return Rest(steps_of(legs), start, timeline.choices[: legs[0].index])
     kept = _kept(timeline, index, tick)
     later = steps_of(legs[len(piece.legs) :], kept.room[1])
     start = State(own[0] if q0 is None else q0, None, None, piece.before.parts)

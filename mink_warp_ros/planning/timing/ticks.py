@@ -35,8 +35,17 @@ def states_at(motion: Trajectory, times: np.ndarray) -> np.ndarray:
 
 def cut(motion: Trajectory, first: int, last: int) -> Trajectory:
     """Returns the part of a motion between two ticks."""
-    ends = TICK * np.array([first, last] if last > first else [first])
-    inner = slice(*motion.times.searchsorted([(first + 0.5) * TICK, (last - 0.5) * TICK]).tolist())
-    states = states_at(motion, ends)
-    times = np.concatenate([ends[:1], motion.times[inner], ends[1:]])
-    return Trajectory(times, np.concatenate([states[:1], motion.knots[inner], states[1:]]))
+    start, end = motion.times.searchsorted([(first + 0.5) * TICK, (last - 0.5) * TICK]).tolist()
+    kept = slice(start - 1, max(end + 1, start))
+    times, knots = motion.times[kept].copy(), motion.knots[kept].copy()
+    if first == last:
+        times, knots = times[:1], knots[:1]
+    for side, time in ((0, first * TICK), (-1, last * TICK)):
+        if abs(times.item(side) - time) > 0.5 * TICK:
+            i = (start - 1, end - 1)[side]
+            t, span = time - motion.times.item(i), motion.times.item(i + 1) - motion.times.item(i)
+            state, jerk = motion.knots[i], (motion.knots[i + 1, 2] - motion.knots[i, 2]) / span
+            taylor = np.array([[1.0, t, t * t / 2.0], [0.0, 1.0, t], [0.0, 0.0, 1.0]])
+            knots[side] = taylor @ state + np.array([[t**3 / 6.0], [t * t / 2.0], [t]]) * jerk
+        times[side] = time
+    return Trajectory(times, knots)
