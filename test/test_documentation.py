@@ -26,6 +26,7 @@ FOLDERS = (
         "docs/glass-reference.md",
         "docs/planning.md",
         "docs/pose-ik.md",
+        "docs/sequences.md",
         "docs/solvers.md",
     ],
 )

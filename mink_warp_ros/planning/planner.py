@@ -34,7 +34,7 @@ from .launcher import NO_OFFSET, Conditions, Launcher
 from .result import MotionResult, NotPlanned, PathResult, PlanStatus
 from .sequence.contacts import note_contacts
 from .sequence.job import Job, State, Step
-from .sequence.legs import Leg, read_legs
+from .sequence.legs import Leg, check_other_joints, read_legs
 from .sequence.moves import Move
 from .sequence.outcome import outcome
 from .sequence.paths import Along
@@ -340,6 +340,7 @@ class MotionPlanner:
         """
         q0, legs = args.read_q(self._space, q0, "q0"), read_legs(self._toolbox, segments)
         rates = args.read_rates(self._space, velocity, acceleration)
+        check_other_joints(self._space, q0, legs)
         if rates is not None and not legs[0].is_free:
             raise InvalidArgument("a start in motion needs a ToPose or a ToJoints first")
         timeout = math.inf if timeout is None else read_number(timeout, "timeout", 1e-6)
@@ -497,8 +498,9 @@ class MotionPlanner:
 
     def _compile_for(self, legs: Sequence[Leg]) -> None:
         """Compile what some legs need. A single move needs no more than its own method."""
-        (first, *others), scene_only = legs, not legs[0].part and legs[0].speed == math.inf
-        if others or not (first.is_free and scene_only) or len(first.choices) > 1:
+        first = legs[0]
+        is_plain = first.is_free and not first.part and first.speed == math.inf
+        if len(legs) > 1 or len(first.choices) > 1 or not is_plain:
             self.compile()
             for tooling in {leg.tooling for leg in legs if leg.tooling}:
                 tooling.compile()

@@ -185,3 +185,19 @@ def test_the_rest_of_a_cycle_is_proved_and_planned_again_with_the_part_held(cell
     assert planner.is_clear(whole, between=retreat)
     scene.move("part", poses_of(cell.model, HAND, whole.at(whole.duration - 0.4)[0])[0])
     assert planner.is_clear(whole, between=retreat) is False
+
+
+def test_each_world_has_its_own_part(cell):
+    moved = composed(shift(0.02, 0.03, 0.0), MIDDLE)
+    cell.scene.move("part", [MIDDLE, moved])
+    cell.part = moved
+    with cell.scene.frozen(world=1):
+        motion = cell.planner.through(HOME, cell.cycle())
+        assert cell.planner.is_clear(motion.trajectory)
+    touches, placed = judge().touches(motion, moved)
+    assert not touches and errors(placed, task.PLACE)[0] <= 2e-4
+
+
+def test_a_configuration_cannot_move_the_fingers(cell):
+    with pytest.raises(mw.InvalidArgument, match=f"segment 1 .*{FINGER}"):
+        cell.planner.through(HOME, [mw.Wait(0.1), mw.ToJoints(HOME * (np.arange(9) < 7))])

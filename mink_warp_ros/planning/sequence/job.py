@@ -146,6 +146,14 @@ class Job:
         self.suspects.update(each.name for each in state.parts if repr(each.name) in str(failure))
         self.suspects.update([leg.part] if leg.part else [])
 
+    def blames_no_link(self, failure: NotPlanned, state: State) -> bool:
+        """Returns whether a failure names a part, and no link that moves."""
+        if not any(repr(each.name) in str(failure) for each in state.parts):
+            return False
+        robot = self.scenes.base.robot
+        links = enumerate(frame_names(robot.model, "body"))
+        return not any(robot.anchor(body) and repr(name) in str(failure) for body, name in links)
+
     def conditions(
         self,
         leg: Leg,

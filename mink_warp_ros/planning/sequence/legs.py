@@ -18,6 +18,7 @@ from ...pose.inputs import read_number
 from ...runtime.inputs import numbers
 from ...transforms import LARGEST
 from .. import arguments as args
+from ..space import Space
 from . import segments as s
 from .tooling import Toolbox, Tooling
 
@@ -95,6 +96,23 @@ def read_legs(toolbox: Toolbox, segments: Any) -> list[Leg]:
         if after is None or after.is_stop:
             leg.blend = 0.0
     return legs
+
+
+def check_other_joints(space: Space, q0: np.ndarray, legs: Iterable[Leg]) -> None:
+    """Raises for a `ToJoints` whose configuration would move a joint that is not planned.
+
+    The joints that a `Grip` has set before it are left as they are.
+    """
+    gripped: list[int] = []
+    for leg in legs if space.held else ():
+        if leg.kind is s.Grip:
+            gripped = sorted({*gripped, *leg.goal[0].entries} - {*space.entries.tolist()})
+        elif leg.kind is s.ToJoints and not isinstance(leg.goal, Mapping):
+            leg.goal[gripped] = q0[gripped]
+            try:
+                args.read_goal(space, q0, leg.goal)
+            except MinkWarpError as error:
+                raise in_segment(error, leg.index, leg.kind) from None
 
 
 def in_segment(error: MinkWarpError, index: int, kind: type) -> MinkWarpError:

@@ -60,7 +60,13 @@ class Path:
             pieces = _Run(job, self.legs, state, self._entry).pieces()
         except _Refused as refused:
             job.note(refused.failure, refused.leg, state, refused.distance / _FURTHER)
-            return Change.ANYTHING
+            # If a part hits an obstacle, it does so with any solution of the same pose.
+            is_of_part = job.blames_no_link(refused.failure, state)
+            return (
+                Change.POSE
+                if is_of_part and not refused.leg.tooling.has_free_axes
+                else Change.ANYTHING
+            )
         return (yield pieces)
 
 
