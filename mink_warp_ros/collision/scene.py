@@ -16,8 +16,9 @@ from ..configuration import check_size
 from ..exceptions import InvalidArgument
 from ..limits import Limit
 from ..model import units
+from ..model.files.notes import errors_in
 from ..model.files.packages import Packages, PathLike
-from ..model.files.srdf_states import read_semantics
+from ..model.files.srdf_states import semantics_of
 from ..model.kinematics import Kinematics
 from ..runtime.inputs import numbers
 from ..runtime.kernels import traced
@@ -79,10 +80,6 @@ class CollisionScene(Attachments):
         self._selection = PairSelection(
             model, srdf, ignore, xacro_args, package_dirs, max_obstacles > 0
         )
-        self.named_states = (
-            {} if srdf is None else read_semantics(model, srdf, xacro_args, package_dirs).states
-        )
-        """The SRDF's `<group_state>`s: joint positions by name, for each state's name."""
         self._robot = self._selection.robot
         self.protected_joints = self._selection.protected_joints
         """The independent hinges and slides whose position changes a distance that is checked."""
@@ -107,6 +104,12 @@ class CollisionScene(Attachments):
     def geom_pairs(self) -> tuple[GeomPair, ...]:
         """The pairs of geom ids that are kept apart from each other."""
         return tuple(sorted(link_gaps(self._robot, self._current().rules)))
+
+    @cached_property
+    def named_states(self) -> dict[str, dict[str, float]]:
+        """The SRDF's `<group_state>`s: for each name, the positions of joints by name."""
+        with errors_in("cannot read the SRDF's states"):
+            return semantics_of(self.model, self._selection.srdf).states
 
     @property
     def shapes(self) -> list[Capsule]:

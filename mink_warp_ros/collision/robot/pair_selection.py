@@ -40,6 +40,7 @@ class PairSelection:
     Attributes:
         robot: The shapes, with the pairs that are kept apart and their median distances.
         protected_joints: The independent hinges and slides that change a checked distance.
+        srdf: The root element of that file.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class PairSelection:
                 "no moving link has a collision shape, so nothing could be protected"
             )
         rules = read_rules(model, ignore, srdf, xacro_args, package_dirs)
+        self.srdf = rules.srdf
         exposed = [geom for geom in moving if model.geom_bodyid[geom] not in rules.exempt]
         candidates = _self_pairs(chains, geoms, rules)
         wanted = [p for p in candidates if not rules.allows(*model.geom_bodyid[list(p)].tolist())]

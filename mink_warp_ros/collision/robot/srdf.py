@@ -33,6 +33,7 @@ class ContactRules(NamedTuple):
     disabled: set[frozenset[int]]  # pairs that may touch
     enabled: set[frozenset[int]]  # pairs that are checked, even if they are adjacent
     exempt: set[int]  # links that may touch every link and obstacle
+    srdf: Element  # the root of the file, or an empty one
 
     def allows(self, a: int, b: int) -> bool:
         pair = frozenset((a, b))
@@ -55,6 +56,7 @@ def read_rules(
         if np.isscalar(pair) or len(pair) != 2:
             raise InvalidArgument(f"each entry of ignore must be two link names, not {pair!r}")
         found["disable_collisions"].add(frozenset(find_frame(model, n, "body").body for n in pair))
+    root = Element("robot")
     if srdf is not None:
         with errors_in(f"cannot read the SRDF {srdf}"):
             root = read_srdf(srdf, xacro_args, package_dirs)
@@ -73,7 +75,7 @@ def read_rules(
         if notes:
             warnings.warn(f"{srdf}: {'; '.join(notes)}", ModelWarning, stacklevel=4)
     disabled, enabled, exempt = found.values()
-    return ContactRules(disabled, enabled, {body for (body,) in exempt})
+    return ContactRules(disabled, enabled, {body for (body,) in exempt}, root)
 
 
 def _not_applied(model: mujoco.MjModel, root: Element) -> list[str]:

@@ -35,17 +35,21 @@ def read_semantics(
     package_dirs: Iterable[PathLike] = (),
 ) -> Semantics:
     """Reads the passive joints and the named states of an SRDF file, which may be a xacro file."""
+    with errors_in(f"cannot read the SRDF {srdf}"):
+        return semantics_of(model, read_srdf(srdf, xacro_args, package_dirs))
+
+
+def semantics_of(model: mujoco.MjModel, root: Element) -> Semantics:
+    """Returns the same from the file's root element."""
     joints = Joints(model)
     scalars = {joint.name for joint in joints if joint.is_scalar}
     states: dict[str, dict[str, float]] = {}
-    with errors_in(f"cannot read the SRDF {srdf}"):
-        root = read_srdf(srdf, xacro_args, package_dirs)
-        passive = {_name(entry) for entry in root.iter("passive_joint")}
-        for state in root.findall("group_state"):
-            positions = states.setdefault(_name(state), {})
-            for entry in state.findall("joint"):
-                if _name(entry) in scalars:
-                    positions.setdefault(_name(entry), elements.number(entry, "value"))
+    passive = {_name(entry) for entry in root.iter("passive_joint")}
+    for state in root.findall("group_state"):
+        positions = states.setdefault(_name(state), {})
+        for entry in state.findall("joint"):
+            if _name(entry) in scalars:
+                positions.setdefault(_name(entry), elements.number(entry, "value"))
     return Semantics(tuple(joint.name for joint in joints if joint.name in passive), states)
 
 
