@@ -127,6 +127,16 @@ def test_the_goal_is_replaced_if_the_factor_does_not_come_down_in_time(trouble):
     assert move.is_over and rig.arm.factor == 0.5
 
 
+def test_a_node_that_stalls_in_mid_stop_makes_no_jolt():
+    rig = on_wall_clock(0.3)
+    move = at_speed(rig, fraction=0.005)
+    move.cancel()
+    rig.tick()
+    rig.wait(0.9)
+    rig.read()
+    assert rig.finish(move) == Outcome.CANCELED and rig.peaks()[1] <= 1.2
+
+
 def test_lost_messages_are_written_again():
     rig = on_wall_clock(0.5)
     move, scale, losses = at_speed(rig), rig.arm.scale, iter([True, False, False, True])

@@ -18,8 +18,8 @@ from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
 _SLOWEST = 6  # cycles that a step may take on average, ...
 _GRACE = 0.15  # ... and the seconds by which the steps may fall behind that
-_LONGEST_TICK = 0.05  # s of a stall of our own that count. It says nothing of the steps to come.
-_LANDING = 0.1  # s within which a step is taken to reach its controller
+_LONGEST_TICK = 0.05  # s. A longer one is a stall, which says nothing of the steps to come.
+_LANDING = 0.1  # s after a tick, within which a step is taken to reach its controller
 _SHARES = np.linspace(0.0, 1.0, 9)
 _LEAST_ROOM = 0.05  # of the acceleration limit: a plan leaves that, unless the limit was lowered
 
@@ -78,6 +78,8 @@ class FactorRamp:
         factor = max((each.written for each in inputs), default=0.0)
         if not factor or not all(each.is_in_use for each in inputs):
             return
+        if now > self._now + _LONGEST_TICK:
+            return  # The drivers have gone on since the last tick, to speeds that it did not see.
         room = self._acceleration + factor**2 * self._gains
         room = np.maximum(room, _LEAST_ROOM * self._acceleration)
         step = self._periods[0] * float((room / self._speeds).min())
