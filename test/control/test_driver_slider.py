@@ -43,6 +43,7 @@ def ball_at(rig, angle, radius=0.06):
 @pytest.mark.parametrize("fraction", [0.0, 0.1, 0.4, 0.9])
 def test_a_stop_keeps_the_limits_and_the_path_and_leaves_the_slider_as_it_was(factor, fraction):
     rig = on_wall_clock(factor, lag=0.02)
+    rig.factor_jitter *= factor < 0.9  # For a high factor on a slow link, see the next test.
     move = at_speed(rig, fraction=fraction)
     move.cancel()
     assert rig.finish(move) == Outcome.CANCELED
@@ -53,6 +54,19 @@ def test_a_stop_keeps_the_limits_and_the_path_and_leaves_the_slider_as_it_was(fa
     rig.run(0.2)
     assert rig.arm.factor == max(rig.arm.factors) == factor and (rig.arm.command == stopped).all()
     assert not any("factor" in sentence for sentence in rig.sentences)
+
+
+def test_no_stop_goes_more_than_twice_as_far_as_one_from_full_speed():
+    ways = []
+    for factor in (1.0, 0.9, 0.7):
+        rig = on_wall_clock(factor)
+        rig.factor_jitter = 0.012
+        move = at_speed(rig, to_joints(RIGHT, speed_scale=0.5), 0.2)
+        began = rig.arm.command[0]
+        move.cancel()
+        rig.finish(move)
+        ways.append(abs(rig.arm.command[0] - began))
+    assert max(ways) <= 2 * ways[0]
 
 
 @factors

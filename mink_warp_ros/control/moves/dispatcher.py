@@ -5,7 +5,8 @@ they run a plan, the way ahead is watched. A stop, or the way to a hand-over, is
 path, as in `PathFollower`. It goes out as a replacement, and so does the plan that takes over.
 
 Under a slider no replacement joins smoothly, so a stop lowers the drivers' factor instead. That
-takes longer. It therefore goes on only while a replacement would still stop short of any obstacle.
+takes longer. It therefore goes on only while a replacement would still stop short of any obstacle,
+and within twice the way of a stop from full speed.
 """
 
 import math
@@ -63,6 +64,7 @@ class Dispatcher(PathFollower):
         self._sent: Trajectory | None = None  # `curve`, as the run last got it
         self._now = self._proved_at = 0.0
         self._proved_from = 0.0  # the run's time at `_proved_at`
+        self._rest_by = 0.0  # the run's time by which a stop that lowers the factor must be over
         self._stop_proof: tuple[Job[bool | None], Findings, float] | None = None
         self._braking_since = math.inf
         self._bounds = self.planner.bounds  # those that the run was found to keep
@@ -129,7 +131,7 @@ class Dispatcher(PathFollower):
         assert self._run
         route, passed = self._whole.route, self.monitor.passed
         since = max(self._run.time - self._origin, 0.0)
-        until = since + self._stop_length(1.0)
+        until = since + self._stop_length(1.0)  # Any stop takes less of the plan.
         is_blocked = self.monitor.look_ahead(route, since, until)
         if self.monitor.is_proved(route, until) or self.monitor.passed != passed:
             self._proved_at, self._proved_from = self._now, self._run.time
@@ -154,6 +156,7 @@ class Dispatcher(PathFollower):
         if self._is_driving:
             if not run.awaits_report or self._now > self._braking_since + FRESH:
                 self._stop = self._whole.route.duration
+                self._rest_by = self._ahead(1.0) + self._stop_length(1.0)
                 if not run.slow_down(np.asarray(self.limits.acceleration)):
                     self._stop_soon()
         elif self.piece and run.is_timed:
@@ -243,7 +246,7 @@ class Dispatcher(PathFollower):
         return min(max(SLIDER_RESERVE * self._run.highest_factor, _LEAST_FACTOR), 1.0)
 
     def _stop_length(self, rate: float) -> float:
-        """Returns more seconds of the plan than a stop takes, which begins at that rate."""
+        """Returns twice the seconds of the plan that a straight stop from that rate takes."""
         speeds, (_, ramps, jerks) = self._whole.route.peak_rates[0], self._bounds[2:]
         return rate * float((rate * speeds / ramps + ramps / jerks).max())
 
@@ -258,7 +261,10 @@ class Dispatcher(PathFollower):
                 return False
             findings[route], self._proved_from = max(until, findings.get(route, 0.0)), run.time
         rate, since = self._stop_rate(), max(run.time - self._origin, 0.0)
-        until = self._ahead(rate) - self._origin + self._stop_length(rate) + rate * _PROOF_LEAD
+        start, length = self._ahead(rate), self._stop_length(rate)
+        if start + 0.5 * length > self._rest_by:
+            return False
+        until = start - self._origin + length + rate * _PROOF_LEAD
         if monitor.is_proved(route, until):
             self._proved_from = run.time
         elif not self._stop_proof:
