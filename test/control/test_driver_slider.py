@@ -43,6 +43,7 @@ def ball_at(rig, angle, radius=0.06):
 @pytest.mark.parametrize("fraction", [0.0, 0.1, 0.4, 0.9])
 def test_a_stop_keeps_the_limits_and_the_path_and_leaves_the_slider_as_it_was(factor, fraction):
     rig = on_wall_clock(factor, lag=0.02)
+    rig.factor_jitter *= factor < 0.9  # For a high factor on a slow link, see the next test.
     move = at_speed(rig, fraction=fraction)
     move.cancel()
     assert rig.finish(move) == Outcome.CANCELED
@@ -53,6 +54,19 @@ def test_a_stop_keeps_the_limits_and_the_path_and_leaves_the_slider_as_it_was(fa
     rig.run(0.2)
     assert rig.arm.factor == max(rig.arm.factors) == factor and (rig.arm.command == stopped).all()
     assert not any("factor" in sentence for sentence in rig.sentences)
+
+
+def test_no_stop_goes_more_than_twice_as_far_as_one_from_full_speed():
+    ways = []
+    for factor in (1.0, 0.9, 0.7):
+        rig = on_wall_clock(factor)
+        rig.factor_jitter = 0.012
+        move = at_speed(rig, to_joints(RIGHT, speed_scale=0.5), 0.2)
+        began = rig.arm.command[0]
+        move.cancel()
+        rig.finish(move)
+        ways.append(abs(rig.arm.command[0] - began))
+    assert max(ways) <= 2 * ways[0]
 
 
 @factors
@@ -125,6 +139,16 @@ def test_the_goal_is_replaced_if_the_factor_does_not_come_down_in_time(trouble):
     assert len(rig.goals[-1].times) > 1 and not rig.speeds()[-5:].any()
     rig.run(0.3)
     assert move.is_over and rig.arm.factor == 0.5
+
+
+def test_a_node_that_stalls_in_mid_stop_makes_no_jolt():
+    rig = on_wall_clock(0.3)
+    move = at_speed(rig, fraction=0.005)
+    move.cancel()
+    rig.tick()
+    rig.wait(0.9)
+    rig.read()
+    assert rig.finish(move) == Outcome.CANCELED and rig.peaks()[1] <= 1.2
 
 
 def test_lost_messages_are_written_again():
