@@ -224,8 +224,12 @@ def test_a_scene_that_keeps_changing_does_not_hold_up_the_contacts(streamed):
     assert stops(streamed) == 2
 
 
-def test_the_place_is_corrected_for_a_part_that_was_not_where_the_plan_had_it(rig):
-    move = reach(rig, rig.start(cycle()), 2)
+@pytest.mark.parametrize(("rig", "carry"), [("stream", True), ("action", False)], indirect=["rig"])
+def test_the_place_is_corrected_for_a_part_that_was_not_where_the_plan_had_it(rig, carry):
+    segments = list(cycle().segments)
+    if not carry:  # Then only lines lie between the grasp and the place.
+        segments[CARRY] = mw.Line(raised(PLACE, 0.1), part="part", speed=0.5, blend=0.04)
+    move = reach(rig, rig.start(Goal(segments)), 2)
     rig.part = PICK + np.eye(7)[4] * 0.006
     rig.scene.move("part", rig.part)
     succeeds(rig, move)

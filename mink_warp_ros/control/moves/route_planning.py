@@ -225,7 +225,7 @@ class RoutePlanner:
         plan = self._planned(request, self._calls.resume(request, course.motion, time))
         if request.is_free:
             return plan
-        kept = Leg(plan.legs[0].route, time % TICK)  # It begins on a whole tick of the old plan.
+        kept = Leg(plan.legs[0].route, round(time % TICK, 9))  # It begins on a whole tick.
         return plan._replace(legs=self._rejoined(request, kept))
 
     def _planned(self, request: PlanRequest, result: MotionResult) -> Plan:
