@@ -77,7 +77,9 @@ def main():
 
     plate = Marker(ns="plate", type=Marker.CUBE, scale=Vector3(x=0.2, y=0.35, z=0.02))
     plate.pose.position = Point(x=CENTRE[0], y=CENTRE[1], z=TOP - 0.01)
-    edited = wait(node, scene.call_async(EditScene.Request(markers=[plate])))
+    request = EditScene.Request(markers=[plate])
+    while not (edited := wait(node, scene.call_async(request), 5.0)):
+        pass  # ROS may lose the first answer to a client that has only just connected.
     if not edited.success:
         sys.exit(edited.message)
     handle = wait(node, arm.send_goal_async(Sequence.Goal(segments=path()), Dispenser().follow))
@@ -89,8 +91,8 @@ def main():
     rclpy.shutdown()
 
 
-def wait(node, future):
-    rclpy.spin_until_future_complete(node, future)
+def wait(node, future, seconds=None):
+    rclpy.spin_until_future_complete(node, future, timeout_sec=seconds)
     return future.result()
 
 

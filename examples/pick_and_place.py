@@ -63,7 +63,9 @@ def main():
     scene.wait_for_service()
     arm.wait_for_server()
 
-    edited = wait(node, scene.call_async(EditScene.Request(markers=list(markers()))))
+    request = EditScene.Request(markers=list(markers()))
+    while not (edited := wait(node, scene.call_async(request), 5.0)):
+        pass  # ROS may lose the first answer to a client that has only just connected.
     if not edited.success:
         sys.exit(edited.message)
     for number, (pick, place) in enumerate(zip(PICKS, PLACES)):
@@ -75,8 +77,8 @@ def main():
     rclpy.shutdown()
 
 
-def wait(node, future):
-    rclpy.spin_until_future_complete(node, future)
+def wait(node, future, seconds=None):
+    rclpy.spin_until_future_complete(node, future, timeout_sec=seconds)
     return future.result()
 
 
