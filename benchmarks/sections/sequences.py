@@ -47,7 +47,7 @@ def some_grasp_works(cell: task.Cell, solver: mw.PoseSolver) -> bool:
 
 
 def single_moves(cell: task.Cell, motion: mw.MotionResult) -> tuple[float, float]:
-    """The CPU seconds of `to_pose` to the cycle's pose above the bin, and on to that at the shelf."""
+    """The CPU seconds of `to_pose` to the cycle's pose above the bin, and on to the shelf."""
     scene, planner, grasp = cell.scene, cell.planner, motion.choices[0]
     to_bin = timed(planner.to_pose, task.HOME, cell.above_grasps()[grasp])[1]
     held, lifted = motion.trajectory.at([motion.times[3], motion.times[4]])[0]
@@ -60,7 +60,7 @@ def single_moves(cell: task.Cell, motion: mw.MotionResult) -> tuple[float, float
 
 
 def measure(count: int) -> tuple[dict[str, np.ndarray], int]:
-    """Figures of `count` cycles where some grasp works, and how many places were drawn for those."""
+    """Figures of `count` cycles where some grasp works, and how many places were drawn."""
     cell, judge, rng, found = task.Cell(), task.Judge(), np.random.default_rng(0), defaultdict(list)
     solver, drawn = mw.PoseSolver(cell.model, task.TOOL, collisions=cell.scene), 0
     limits = [np.array(limit) for limit in task.LIMITS.values()]
@@ -112,13 +112,13 @@ def main() -> None:
     }
     rows = [{"Panda, bin to shelf": name, "Measured": value} for name, value in figures.items()]
     notes = (
-        f"The bin, the shelf and the part are meshes, and the limits are Franka's. The cycle has 48 "
+        "The bin, the shelf and the part are meshes, and the limits are Franka's. The cycle has 48 "
         f"grasps, four lines at {task.SPEED} m/s, and blends of {task.BLEND} m. Of {drawn} random "
         f"places of the part, {count} count: those for which `through`, or else `along` with any "
-        f"one grasp, makes the cycle. The separate moves work with the chosen grasp in "
-        f"{len(found['share'])} cycles. Times are the CPU time of the first call for each place, on "
-        f"one thread. coal looks every {page.duration(task.JUDGED_EVERY)}. It lets the fingers touch "
-        f"the part, and the part's lowest millimetre touch while it is lifted or set down."
+        "one grasp, makes the cycle. The separate moves work with the chosen grasp in "
+        f"{len(found['share'])} cycles. Times are the CPU time of the first call for each place, "
+        f"on one thread. coal looks every {1e3 * task.JUDGED_EVERY:g} ms. It lets the fingers "
+        "touch the part, and the part's lowest millimetre touch while it is lifted or set down."
     )
     print(json.dumps({"rows": rows, "notes": notes}))
 

@@ -33,14 +33,15 @@ from .kernel.layout import Mode
 from .launcher import NO_OFFSET, Conditions, Launcher
 from .result import MotionResult, NotPlanned, PathResult, PlanStatus
 from .sequence.contacts import note_contacts
-from .sequence.job import Job, State, Step
+from .sequence.job import Job, Step
 from .sequence.legs import Leg, check_other_joints, read_legs
-from .sequence.moves import Move
 from .sequence.outcome import outcome
-from .sequence.paths import Along
+from .sequence.pieces import State
 from .sequence.resuming import rest_of
 from .sequence.search import steps_of
 from .sequence.segments import Line, Segment, ToJoints, ToPose
+from .sequence.steps.moves import Move
+from .sequence.steps.paths import Along
 from .sequence.tooling import Toolbox
 from .space import Space, planned_group, planned_scene
 from .stretches import under_way, with_ends

@@ -189,10 +189,18 @@ def test_a_blend_that_would_collide_shrinks_down_to_a_stop(planner, speed_scale)
         nearest.append(run.away(corner).min())
     assert nearest[0] > 0.02 > nearest[1] > 2e-3 and nearest[2] < 0.012
 
-    scene.add_box("post", (0.45, 0.1, 0.34), (0.0625, 0.0625, 0.002))  # 0.5 mm to spare
-    segments = [mw.Line(corner, blend=0.1), mw.Line(end, speed_scale=speed_scale)]
-    run = Run(planner, q0, segments)
-    assert gaps(scene, run.q[::10]).min() >= scene.margin - 7e-4
+    # A square part that fills the corridor, but for 0.04 mm, cannot cut the corner at all.
+    scene.add_box("part", down(0.4, 0.0, 0.28), (0.015, 0.015, 0.015))
+    scene.attach("part", "link7", q0)
+    scene.add_box("post", (0.52 - 0.01704, 0.03 + 0.01704, 0.275), (0.03, 0.03, 0.005))
+    scene.add_box("side", (0.58 + 0.01704, 0.1, 0.275), (0.03, 0.2, 0.005))
+    scene.add_box("end", (0.5, -0.03 - 0.01704, 0.275), (0.2, 0.03, 0.005))
+    run, held = Run(planner, q0, segments), {"part": scene.placement("part")}
+    assert gaps(scene, run.q[::10], held=held).min() >= scene.margin - 1e-5
+    assert run.away(corner).min() < 1e-4
+    if speed_scale is None:  # A bridge may instead creep round, within those 0.04 mm.
+        assert run.result.stops == run.result.times[:1] and run.stops() == 1
+        assert "the blend of segment 0 became a stop" in run.result.message
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -271,6 +279,19 @@ def test_a_goal_that_no_earlier_choice_can_help_fails_without_trying_them_all(pl
     result = planner.through(HOME, [*ways, mw.ToPose(down(0.5, 0.3))])
     check_failure(result, "GOAL_COLLIDES", "segment 12", "'ball'")
     assert "timeout" not in result.message
+
+
+def test_a_part_is_laid_on_its_side_on_the_same_table_in_one_move(planner):
+    scene = planner.collisions
+    scene.add_box("table", (0.5, 0.0, 0.1), (0.1, 0.3, 0.1))
+    scene.add_box("part", (0.5, -0.1, 0.28), (0.07, 0.07, 0.08))
+    place = spun(np.array([1.0, 0.0, 0.0, 0.0, 0.5, 0.1, 0.27]), np.pi / 2, 0.0, 0.0)
+    segments = [mw.Attach("part", "link7"), mw.ToPose(place, part="part"), mw.Detach("part")]
+    run = Run(planner, at(planner, down(0.5, -0.1, 0.37)), segments)
+    turns = Rotation.from_quat(run.poses[:, :4], scalar_first=True)
+    corners = [(x, y, z) for x in (-0.07, 0.07) for y in (-0.07, 0.07) for z in (0.01, 0.17)]
+    lowest = np.min([(run.places + turns.apply(corner))[:, 2] for corner in corners], axis=0)
+    assert lowest.min() >= 0.199 and lowest[-1] == pytest.approx(0.2, abs=3e-4)
 
 
 def test_keep_level_applies_to_its_own_segments(planner):

@@ -139,7 +139,8 @@ class PathSearch:
                     for track in self._ranking.refined(course):
                         with self._noting_stops():
                             followed = self._finish(course, track)
-                            return followed, *((None, "") if there else self._approach(track))
+                            approach, remark = (None, "") if there else self._approach(track)
+                            return followed, approach, remark
                     self._check_time()
             if self._launcher.is_late(self._conditions.deadline):
                 break

@@ -19,11 +19,12 @@ from ..cartesian.pose_arrays import angles, lengths
 from ..cartesian.segments import METRES_PER_RADIAN
 from ..kernel.blend_timing import TICK
 from ..timing.ticks import cut, states_at, ticks_of
-from .job import Job, Piece
+from .job import Job
 from .kernel.joining import LEAST_TICKS
+from .pieces import Piece
+from .segments import LEAST_BLEND
 from .tooling import Joinings
 
-_SHARES = (1.0, 0.5, 0.25, 0.125)  # of the radius, in the order in which they are tried
 # The next two count in the time that the pieces spend within the radius.
 _FURTHER = np.array([0.0, 0.15, 0.3, 0.5, 0.8])  # by which a bridge reaches into a planned way
 _SAVINGS = np.append(np.linspace(0.95, 0.0, 20), [-0.15, -0.3, -0.5])
@@ -73,10 +74,11 @@ def bridges(job: Job, pieces: Sequence[Piece]) -> Iterator[Bridge | None]:
         latest = min(latest, 0.5 * b.motion.duration / TICK) if travel.room[1] else latest
         limits = bridge.joins if bridge else 0, math.floor(latest)
         corner, radius = _Corner(job, a, b, limits), min(before.room[1], travel.room[0])
-        for share in _SHARES:
-            leaves = math.ceil(before.tick_at(before.metres[-1] - _ROOM * share * radius))
-            joins = math.floor(travel.tick_at(_ROOM * share * radius))
-            if bridge := corner.bridge(max(leaves, limits[0]), joins, share * radius):
+        while True:
+            leaves = math.ceil(before.tick_at(before.metres[-1] - _ROOM * radius))
+            joins = math.floor(travel.tick_at(_ROOM * radius))
+            bridge, radius = corner.bridge(max(leaves, limits[0]), joins, radius), 0.5 * radius
+            if bridge or radius < LEAST_BLEND:
                 break
         yield bridge
 

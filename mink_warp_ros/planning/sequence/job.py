@@ -8,54 +8,24 @@ import math
 import time
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 
-from ...collision.snapshot.placement import Hold
-from ...model.frames import frame_names
-from ...model.kinematics import Pose
-from ...transforms import IDENTITY, compose, inverse
-from ..assumptions import RAISED, STAND_IN, Assumed, Placed, Resting, Scenes
+from ...trajectory import Trajectory
+from ..assumptions import Assumed, Scenes
 from ..cartesian import pose_arrays
-from ..cartesian.curves import Curves
 from ..launcher import Conditions
 from ..result import NotPlanned, PlanStatus
 from ..stretches import Planned, Stretch, stretches_of
 from ..timing.limits import INSIDE
 from .legs import Leg
+from .parts import Parts
+from .pieces import Piece, State
 from .tooling import Toolbox
 
-_RESTS = 5e-4  # metres within which a part rests on something
 _ON_POSE = 1.5e-4, 1.5e-3  # m and rad within which a tool counts as on the pose that it was sent to
-
-
-class State(NamedTuple):
-    """The robot and its parts between two legs."""
-
-    q: np.ndarray
-    upright: np.ndarray | None  # from where a tilt is measured, if not from here
-    rates: np.ndarray | None = None  # (2, n) velocities and accelerations, unless it is at rest
-    parts: tuple[Placed, ...] = ()  # these two as in `Assumed`
-    joints: tuple[tuple[int, float], ...] = ()
-    aimed: np.ndarray | None = None  # the (frames, 7) poses to which the tools were last sent
-
-
-class Piece(NamedTuple):
-    """The motion of one or more legs, from time 0, with a column for each entry of q."""
-
-    legs: Sequence[Leg]
-    motion: Planned
-    ends: Sequence[float]  # the time at which each leg ends
-    conditions: Conditions
-    before: State
-    after: State
-    remark: str = ""
-    choice: int = 0  # the index in the leg's goal of the pose that it took
-    curves: Curves | None = None  # of lines and arcs, one for each leg
-    travel: np.ndarray | None = None  # metres along those, at each knot
-    room: tuple[float, float] = (0.0, 0.0)  # metres of its two ends that a blend may replace
 
 
 class Change(enum.IntEnum):
@@ -101,14 +71,10 @@ class Job:
         self.was_cut_short = False
         self._began, self._reached, self._to_beat = time.monotonic(), 0, (-1, 0.0)
         self._end = self._began + timeout
-        self._grasps: dict[tuple, np.ndarray] = {}
-        self._absent: dict[str, Placed] = {}
-        self._rests: dict[tuple, Assumed] = {}
 
     @cached_property
-    def offsets(self) -> np.ndarray:
-        """The tools' (frames, 7) poses in their frames."""
-        return np.array([_wxyz_xyz(tuple(row)) for row in self.base.offsets.tolist()])
+    def parts(self) -> Parts:
+        return Parts(self.toolbox, self.base)
 
     @property
     def scenes(self) -> Scenes:
@@ -146,14 +112,6 @@ class Job:
         self.suspects.update(each.name for each in state.parts if repr(each.name) in str(failure))
         self.suspects.update([leg.part] if leg.part else [])
 
-    def blames_no_link(self, failure: NotPlanned, state: State) -> bool:
-        """Returns whether a failure names a part, and no link that moves."""
-        if not any(repr(each.name) in str(failure) for each in state.parts):
-            return False
-        robot = self.scenes.base.robot
-        links = enumerate(frame_names(robot.model, "body"))
-        return not any(robot.anchor(body) and repr(name) in str(failure) for body, name in links)
-
     def conditions(
         self,
         leg: Leg,
@@ -171,31 +129,12 @@ class Job:
             for rows, scale in zip((slice(1), slice(1, 3)), leg.scales):
                 limits[rows] = INSIDE * scale * self.most[rows] if scale else limits[rows]
         if offsets is None:
-            offsets = pose_arrays.as_rows(self.offsets_in(leg, state)) if leg.part else base.offsets
+            offsets = (
+                pose_arrays.as_rows(self.parts.offsets_in(leg, state)) if leg.part else base.offsets
+            )
         upright = state.q if state.upright is None else state.upright
         level = base.level if leg.level is None else leg.level
         return Conditions(state.q, upright, base.up, held, offsets, limits, level, *base[7:])
-
-    def offsets_in(self, leg: Leg, state: State) -> np.ndarray:
-        """Returns the (frames, 7) offsets at which a leg's poses apply: the tools' or a part's."""
-        if not leg.part:
-            return self.offsets
-        offsets = self.offsets.copy()
-        offsets[leg.carrier] = pose_arrays.composed(offsets[leg.carrier], self.grasp(leg, state))
-        return offsets
-
-    def grasp(self, leg: Leg, state: State) -> np.ndarray:
-        """Returns the pose of a leg's part in the tool that carries it."""
-        assert leg.part
-        key = self.scenes.placement(state.parts, leg.part), leg.carrier, state.joints
-        if key not in self._grasps:
-            tool = self.toolbox.tools(state.q[None], self.base.offsets)[0, leg.carrier].tolist()
-            self._grasps[key] = np.array(compose(inverse(tool), self.part_pose(state, leg.part)))
-        return self._grasps[key]
-
-    def absent(self, name: str) -> Placed:
-        """Returns the assumption that a part is gone. It is one object, so snapshots are reused."""
-        return self._absent.setdefault(name, Placed(name, None))
 
     def poses_at(self, state: State, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the tools' (frames, 7) poses, and those from which a relative line sets out.
@@ -209,18 +148,6 @@ class Job:
         is_on &= pose_arrays.angles(actual[:, :4], state.aimed[:, :4]) <= _ON_POSE[1]
         return actual, np.where(is_on[:, None], state.aimed, actual)
 
-    def link_pose(self, hold: Hold | None, q: np.ndarray) -> Sequence[float]:
-        """Returns the pose in the world of the link of a hold. None is the world itself."""
-        if not hold:
-            return IDENTITY
-        anchor = self.toolbox.bodies(q)[self.scenes.base.robot.anchor(hold.frame.body)]
-        return compose(anchor.tolist(), _wxyz_xyz(hold.offset))
-
-    def part_pose(self, state: State, name: str) -> Sequence[float]:
-        """Returns a part's pose in the world."""
-        hold, pose = self.scenes.placement(state.parts, name)
-        return compose(self.link_pose(hold, state.q), pose) if hold else pose
-
     def assumed(self, leg: Leg, state: State, ends: Iterable[np.ndarray]) -> Assumed | None:
         """Returns what a leg assumes, if anything.
 
@@ -229,15 +156,9 @@ class Job:
         if not (state.parts or state.joints or leg.touching or leg.margin or leg.sets_down):
             return None
         assumed = Assumed(state.parts, leg.touching, (), leg.margin, state.joints)
-        contacts = dict[str, list[np.ndarray]]()
-        for x, names in zip(ends, (leg.lifts, leg.sets_down)):
-            for name in names:
-                contacts.setdefault(name, []).append(self.space.configuration(x, state.q))
-        for name, rows in contacts.items():
-            key = assumed, name, np.round(rows, 4).tobytes()
-            if key not in self._rests:
-                self._rests[key] = self._resting(assumed, name, rows)
-            assumed = self._rests[key]
+        if leg.lifts or leg.sets_down:
+            rows = (self.space.configuration(x, state.q) for x in ends)
+            assumed = self.parts.resting(assumed, leg, rows)
         return assumed if any(assumed) else None
 
     def seeing(self, assumed: Assumed | None) -> AbstractContextManager[Any]:
@@ -245,45 +166,10 @@ class Job:
         scene = self.launcher.scene
         return scene.as_in(self.scenes.snapshot(assumed)) if scene and assumed else nullcontext()
 
-    def whole(self, motion: Any, q: np.ndarray, assumed: Assumed | None = None) -> Planned:
+    def whole(self, motion: Trajectory, q: np.ndarray, assumed: Assumed | None = None) -> Planned:
         """Returns a motion of the planned joints with all of q. `assumed` replaces its own."""
         group = self.space.group
         knots, stretches = group.whole_knots(motion.knots, q), []
         for until, ends, reach, own in stretches_of(motion):
             stretches.append(Stretch(until, group.configurations(ends, q), reach, assumed or own))
         return Planned(motion.times, knots, tuple(stretches))
-
-    def _resting(self, assumed: Assumed, name: str, contacts: list[np.ndarray]) -> Assumed:
-        """Returns the assumptions with a held part resting on what it touches at each q."""
-        scene, hold = self.launcher.scene, self.scenes.placement(assumed.parts, name)[0]
-        assert scene
-        joints = [joint.id for joint in self.space.group.joints]
-        others, supports, ups = assumed.resting, tuple[str | int, ...](), np.zeros(3)
-        for q in contacts:
-            while True:
-                with self.seeing(assumed):
-                    distance, *pair = scene.nearest(q, joints=joints)
-                support = self._support(name, pair) if distance < _RESTS else None
-                if support is None or support in supports:
-                    break
-                supports += (support,)
-                back = pose_arrays.conjugate(np.array(self.link_pose(hold, q)[:4]))
-                ups += pose_arrays.rotated(back, np.array(self.base.up))
-                shift = tuple((RAISED * ups / max(math.hypot(*ups), 1.0)).tolist())
-                assumed = assumed._replace(resting=(*others, Resting(name, supports, shift)))
-        return assumed
-
-    def _support(self, name: str, pair: list[str]) -> str | int | None:
-        """Returns the other of a pair with the part, as rules name it, if it is no moving link."""
-        if name not in pair or (other := pair[pair[0] == name]).startswith(STAND_IN):
-            return None
-        base = self.scenes.base
-        if other in base.items:
-            return other
-        body = frame_names(base.robot.model, "body").index(other)
-        return None if base.robot.anchor(body) else body
-
-
-@lru_cache(64)
-def _wxyz_xyz(rows: tuple[float, ...]) -> tuple[float, ...]:
-    return tuple(Pose.from_rows(rows).wxyz_xyz())

@@ -12,8 +12,9 @@ from ..clearance import least_distance
 from ..result import FOUND, MotionResult, NotPlanned, PlanStatus
 from ..stretches import Planned, alike
 from .bridges import Bridge, bridges
-from .job import Job, Piece, State, Step
+from .job import Job, Step
 from .legs import Leg
+from .pieces import Piece, State
 from .search import solve
 from .timeline import Timeline
 

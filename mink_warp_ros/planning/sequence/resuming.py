@@ -12,8 +12,9 @@ from ..point_to_point import START_TOLERANCE
 from ..result import NotPlanned, PlanStatus
 from ..stretches import Planned
 from ..timing.ticks import cut, ticks_of
-from .job import Change, Job, Piece, State, Step, Ways
+from .job import Change, Job, Step, Ways
 from .legs import Leg
+from .pieces import Piece, State
 from .search import steps_of
 from .segments import ToJoints, ToPose
 from .timeline import Timeline

@@ -10,12 +10,13 @@ from typing import Any
 
 from ..point_to_point import check_start_range
 from ..result import NotPlanned
-from .job import Job, Piece, State, Step, Ways
+from .job import Job, Step, Ways
 from .legs import Leg
-from .moves import Choice, Move
-from .paths import Path, path_options
+from .pieces import Piece, State
 from .segments import ToPose
-from .stops import Stop
+from .steps.moves import Choice, Move
+from .steps.paths import Path, path_options
+from .steps.stops import Stop
 
 _SEED_STEP = 104_729  # between passes
 

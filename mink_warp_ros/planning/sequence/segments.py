@@ -10,6 +10,7 @@ from typing import Any
 
 MAX_SEGMENTS = 10_000
 MAX_POSES = 1024  # of one `ToPose`
+LEAST_BLEND = 1e-3  # metres; a blend that must shrink below this becomes a stop
 TOOL_SPEED = 0.1  # m/s, on a line or an arc that gives none
 
 

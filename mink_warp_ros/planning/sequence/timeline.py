@@ -12,7 +12,7 @@ from ..kernel.blend_timing import TICK
 from ..stretches import Planned, Stretch
 from ..timing.ticks import cut, ticks_of
 from .bridges import Bridge
-from .job import Piece
+from .pieces import Piece
 from .tooling import Toolbox
 
 _INTERVAL, _MOST_SAMPLES = 4e-3, 20_000  # seconds between the samples of a way's length; their most

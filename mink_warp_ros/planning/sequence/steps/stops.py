@@ -4,18 +4,19 @@ import math
 
 import numpy as np
 
-from ...trajectory import Trajectory
-from ...transforms import compose, inverse
-from ..assumptions import Assumed, Placed
-from ..kernel.blend_timing import TICK
-from ..point_to_point import check_goal_range
-from ..result import NotPlanned, PlanStatus
-from ..stretches import ANYWHERE, Planned, Stretch
-from ..timing.limits import INSIDE
-from ..timing.ticks import standing
-from .job import Change, Job, Piece, State, Ways
-from .legs import Leg
-from .segments import Grip, Wait
+from ....trajectory import Trajectory
+from ....transforms import compose, inverse
+from ...assumptions import Assumed, Placed
+from ...kernel.blend_timing import TICK
+from ...point_to_point import check_goal_range
+from ...result import NotPlanned, PlanStatus
+from ...stretches import ANYWHERE, Planned, Stretch
+from ...timing.limits import INSIDE
+from ...timing.ticks import standing
+from ..job import Change, Job, Ways
+from ..legs import Leg
+from ..pieces import Piece, State
+from ..segments import Grip, Wait
 
 _PEAKS = np.array([[2.25], [9.0], [54.0]])  # velocity, acceleration and jerk of `_GRIP`
 _GRIP = np.array([[0, 0, 0], [1 / 6, 1.5, 9], [5 / 6, 1.5, -9], [1, 0, 0]])  # from 0 to 1 in 1 s
@@ -43,7 +44,7 @@ def _placed(job: Job, leg: Leg, state: State) -> Piece:
     """Returns the piece that hands a part to the leg's link, or to the world."""
     name, still = leg.part, standing(state.q)
     assert name
-    pose = compose(inverse(job.link_pose(leg.hold, state.q)), job.part_pose(state, name))
+    pose = compose(inverse(job.parts.link_pose(leg.hold, state.q)), job.parts.pose(state, name))
     placed = Placed(name, (leg.hold, pose), job.scenes.placement((), name))
     after = state._replace(parts=(*(each for each in state.parts if each.name != name), placed))
     return Piece([leg], Planned(still.times, still.knots, ()), [0.0], job.base, state, after)

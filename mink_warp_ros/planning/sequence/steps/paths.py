@@ -9,21 +9,23 @@ from functools import partial
 
 import numpy as np
 
-from ..assumptions import Assumed
-from ..cartesian import pose_arrays
-from ..cartesian.curves import Curves, fitted_radii
-from ..cartesian.kernel.tolerance import PathTolerance
-from ..cartesian.planner import Followed, Stopped
-from ..cartesian.segments import MAX_LENGTH, Segments
-from ..launcher import Conditions
-from ..point_to_point import check_level, check_start
-from ..result import NotPlanned, PlanStatus
-from ..timing.ticks import standing
-from .job import Change, Job, Piece, State, Ways
-from .legs import Leg
+from ...assumptions import Assumed
+from ...cartesian import pose_arrays
+from ...cartesian.curves import Curves, fitted_radii
+from ...cartesian.kernel.tolerance import PathTolerance
+from ...cartesian.planner import Followed, Stopped
+from ...cartesian.segments import MAX_LENGTH, Segments
+from ...launcher import Conditions
+from ...point_to_point import check_level, check_start
+from ...result import NotPlanned, PlanStatus
+from ...timing.ticks import standing
+from ..job import Change, Job, Ways
+from ..legs import Leg
+from ..pieces import Piece, State
+from ..segments import LEAST_BLEND
 
 _SHORTEST = 1e-7  # metres; a shorter leg goes nowhere
-_LEAST_SHARE, _LEAST_RADIUS = 0.1, 5e-4  # of its radius, and metres: where a corner becomes a stop
+_SMOOTHED = 0.03  # metres beyond a blend, within which the timing's smoothing may be at fault
 _FURTHER = 0.01  # metres by which a later failure in the same leg must be further, to be reported
 _LONGEST = 25.0  # metres; a longer path is planned in parts, which are blended like any pieces
 
@@ -61,7 +63,7 @@ class Path:
         except _Refused as refused:
             job.note(refused.failure, refused.leg, state, refused.distance / _FURTHER)
             # If a part hits an obstacle, it does so with any solution of the same pose.
-            is_of_part = job.blames_no_link(refused.failure, state)
+            is_of_part = job.parts.blames_no_link(refused.failure, state)
             return (
                 Change.POSE
                 if is_of_part and not refused.leg.tooling.has_free_axes
@@ -89,8 +91,7 @@ class _Run:
         # A curve's legs run from its own up to the next one's. The first has all before it too.
         self._firsts = np.concatenate([[0], self._moving[1:], [len(legs)]]).tolist()
         blends = np.minimum.reduceat([leg.blend for leg in legs], self._moving)
-        self._wanted = fitted_radii(np.append(entry, blends), self._curves.lengths)
-        self._radii = self._wanted.copy()
+        self._radii = fitted_radii(np.append(entry, blends), self._curves.lengths)
 
     def pieces(self) -> list[Piece]:
         """Returns the motions from each stop to the next. Raises `_Refused`."""
@@ -168,18 +169,19 @@ class _Run:
         except Stopped as stopped:
             at, leg = stopped.distance, legs[max(lines.pose_after(stopped.distance) - 1, 0)]
             corners = lines.distances[np.column_stack([polyline.leaves, polyline.joins])[:-1]]
-            fails = (corners[:, 0] <= at) & (at <= corners[:, 1])
+            away = np.maximum(corners[:, 0] - at, at - corners[:, 1]).clip(min=0.0)
+            fails = away <= away.min(initial=_SMOOTHED)
             if job.launcher.is_late(conditions.deadline):
                 late = NotPlanned(PlanStatus.NO_WAY_FOUND, "it was not planned within the timeout")
                 raise _Refused(late, leg) from None
             if not fails.any():
                 raise _Refused(_failure(stopped, lines), leg, at) from None
             if stopped.track and stopped.track.is_whole:  # All at once, or a long path takes long.
-                later = corners[:, 0] > at
+                later = (corners[:, 0] > at) & ~fails
                 fails[later] = search.faults(stopped.track, corners[later])
-        radii, wanted = self._radii[first + 1 : last], self._wanted[first + 1 : last]
+        radii = self._radii[first + 1 : last]
         radii[fails] *= 0.5
-        radii[fails & (radii < np.maximum(_LEAST_SHARE * wanted, _LEAST_RADIUS))] = 0.0
+        radii[fails & (radii < LEAST_BLEND)] = 0.0
         return None
 
     def _dictated(
@@ -198,7 +200,7 @@ class _Run:
         """
         job = self._job
         if len(marks) > 2:
-            corners, offsets = curves.ends[marks[1:-1] - 1], job.offsets_in(legs[0], state)
+            corners, offsets = curves.ends[marks[1:-1] - 1], job.parts.offsets_in(legs[0], state)
             q = job.space.group.configurations(points[1:-1], state.q)
             found = self._tooling.attempts(
                 conditions, q, corners, np.resize(offsets, corners.shape)

@@ -12,15 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..assumptions import RAISED, Assumed
-from ..cartesian import pose_arrays as poses
-from ..goals import Candidates
-from ..launcher import Conditions
-from .job import Job, State
-from .kernel.rows import Room
-from .legs import Leg
+from ...assumptions import RAISED, Assumed
+from ...cartesian import pose_arrays as poses
+from ...goals import Candidates
+from ...launcher import Conditions
+from ..job import Job
+from ..kernel.rows import Room
+from ..legs import Leg
+from ..pieces import State
+from ..segments import Attach, Detach, Grip, ToJoints
 from .paths import end_of
-from .segments import Attach, Detach, Grip, ToJoints
 
 _FIRST_ROWS, _MOST_ROWS = 192, 8192  # attempts in the first round, and in any
 _ATTEMPTS = 2, 32  # the least and the most for one pose, in the first round
@@ -239,11 +240,11 @@ class _Look:
             rows.q[:, moved] = group.configurations(goal[None], rows.q[0])[:, moved]
         if not name:
             return rows
-        self._parts[name] = job.absent(name)
+        self._parts[name] = job.parts.absent(name)
         if leg.kind is Detach:
             self._released.add(name)
         elif leg.carrier is not None:
-            part = np.array(job.part_pose(self._state, name))
+            part = np.array(job.parts.pose(self._state, name))
             grasps = poses.composed(poses.inverted(rows.tools[:, leg.carrier]), part)
             self._grasped[name] = rows.grasps.shape[1]
             rows = rows._replace(grasps=np.concatenate([rows.grasps, grasps[:, None]], axis=1))
@@ -260,7 +261,7 @@ class _Look:
     ) -> np.ndarray:
         """Returns the `Room` of the rows of q that are wanted, and `Room.NONE` for the others."""
         job, rooms = self._job, np.zeros(len(q))
-        parts = self._parts | {name: job.absent(name) for name in without}
+        parts = self._parts | {name: job.parts.absent(name) for name in without}
         present = [
             pair for pair in leg.touching if pair[0] not in parts or parts[pair[0]].placement
         ]
@@ -288,12 +289,12 @@ class _Look:
     def _posed(self, rows: _Rows, leg: Leg) -> tuple[np.ndarray, np.ndarray]:
         """Returns the (k, frames, 7) poses of the tools or of a leg's part, and their offsets."""
         job, tools = self._job, rows.tools
-        offsets = job.offsets[None].repeat(len(tools), axis=0)
+        offsets = job.parts.offsets[None].repeat(len(tools), axis=0)
         if leg.part:
             if leg.part in self._grasped:
                 grasps = rows.grasps[:, self._grasped[leg.part]]
             else:
-                grasps = job.grasp(leg, self._state)
+                grasps = job.parts.grasp(leg, self._state)
             tools = tools.copy()
             for column in (tools, offsets):
                 column[:, leg.carrier] = poses.composed(column[:, leg.carrier], grasps)

@@ -7,18 +7,19 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from ...trajectory import Trajectory
-from .. import arguments as args
-from ..cartesian.pose_arrays import lengths
-from ..goals import Candidates, ChosenGoal, Goal, JointGoal, PoseGoal, out_of_reach
-from ..launcher import Conditions
-from ..point_to_point import PROGRESS, check_goal_range
-from ..result import NotPlanned, PlanStatus
-from ..timing.timed_move import plan_move
-from .job import Change, Job, Piece, State, Ways
-from .legs import Leg
+from ....trajectory import Trajectory
+from ... import arguments as args
+from ...cartesian.pose_arrays import lengths
+from ...goals import Candidates, ChosenGoal, Goal, JointGoal, PoseGoal, out_of_reach
+from ...launcher import Conditions
+from ...point_to_point import PROGRESS, check_goal_range
+from ...result import NotPlanned, PlanStatus
+from ...timing.timed_move import plan_move
+from ..job import Change, Job, Ways
+from ..legs import Leg
+from ..pieces import Piece, State
+from ..segments import Attach, Detach, ToPose
 from .lookahead import Ranking, ranked
-from .segments import Attach, Detach, ToPose
 
 _ROUNDS = 6  # of solutions, after which a `Choice` gives up unless a way may still be found
 _DOUBTFUL = 2  # solutions that are tried although the lookahead fails, in the first and last round
