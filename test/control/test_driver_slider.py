@@ -56,6 +56,15 @@ def test_a_stop_keeps_the_limits_and_the_path_and_leaves_the_slider_as_it_was(fa
     assert not any("factor" in sentence for sentence in rig.sentences)
 
 
+@pytest.mark.parametrize("factor", [1.0, 0.1])
+def test_a_stop_keeps_the_limits_on_a_computer_that_delays_every_message(factor):
+    rig = on_wall_clock(factor)
+    rig.delivery, rig.jitter, rig.factor_jitter = 0.05, 0.0, 0.04
+    move = at_speed(rig)
+    move.cancel()
+    assert rig.finish(move) == Outcome.CANCELED and rig.peaks()[1] <= 1.2
+
+
 def test_no_stop_goes_more_than_twice_as_far_as_one_from_full_speed():
     ways = []
     for factor in (1.0, 0.9, 0.7):

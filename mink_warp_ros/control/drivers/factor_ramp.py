@@ -16,8 +16,10 @@ import numpy as np
 from mink_warp_ros.control.drivers.driver import Driver, Ticket
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 
-_SLOWEST = 6  # cycles that a step may take on average, ...
-_GRACE = 0.15  # ... and the seconds by which the steps may fall behind that
+# With c cycles for each step, a ramp from f goes c·f² times as far as a stop from full speed.
+_LONGEST_WAY = 2.0  # So a step may take this many cycles, over f², ...
+_SLOWEST = 25  # ... and never more than these.
+_GRACE = 0.15  # s by which the steps may fall behind that pace
 _LONGEST_TICK = 0.05  # s. A longer one is a stall, which says nothing of the steps to come.
 _LANDING = 0.1  # s after a tick, within which a step is taken to reach its controller
 _SHARES = np.linspace(0.0, 1.0, 9)
@@ -83,6 +85,7 @@ class FactorRamp:
         room = self._acceleration + factor**2 * self._gains
         room = np.maximum(room, _LEAST_ROOM * self._acceleration)
         step = self._periods[0] * float((room / self._speeds).min())
-        self._behind = max(self._behind - _SLOWEST * self._periods[-1], 0.0)
+        allowed = self._periods[-1] * _LONGEST_WAY / max(factor**2, _LONGEST_WAY / _SLOWEST)
+        self._behind = max(self._behind - allowed, 0.0)
         for each in inputs:
             each.lower(now, step)

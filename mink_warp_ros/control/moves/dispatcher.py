@@ -33,6 +33,7 @@ UNPROVED_TIME = 0.25  # s for which the robot goes on while no proof of the way 
 # them if the slider is raised a little meanwhile.
 SLIDER_RESERVE = 1.25
 _LEAST_FACTOR = 0.05
+_LONGEST_DELAY = 0.1  # s of a goal's measured delay by which a stop is put off, at most
 _PROOF_LEAD = 0.1  # s of slowing down that each proof covers, beyond the quickest stop
 _OVERRUN = 0.05  # s of a plan by which a driver that has stopped may be past its last known place
 
@@ -54,7 +55,6 @@ class Dispatcher(PathFollower):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._lead = max(self.splicer.window, DELIVERY_WINDOW) + NOTICE  # for a goal to arrive
         self._run: Run | None = None
         self._whole: Whole  # what the run was last given to drive along
         self._origin = 0.0  # the run's time at which that begins
@@ -215,11 +215,14 @@ class Dispatcher(PathFollower):
     def _ahead(self, rate: float) -> float:
         """Returns the run's time up to which its drivers may get before a replacement arrives.
 
+        A replacement is taken to be as slow as the slowest of their latest goals.
         A controller's command is a whole cycle ahead of its clock, at any rate of that clock.
         """
         assert self._run
         cycle = max(driver.facts.period for driver in self.drivers)
-        return round(self._run.time + rate * self._lead + cycle, 6)
+        delay = min(max(max(each.delays, default=0.0) for each in self.drivers), _LONGEST_DELAY)
+        lead = max(self.splicer.window, DELIVERY_WINDOW, delay) + NOTICE
+        return round(self._run.time + rate * lead + cycle, 6)
 
     def _passes_new_limits(self) -> bool:
         """Whether the limits have been lowered so far that the run must stop, and start anew."""
