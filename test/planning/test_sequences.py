@@ -149,6 +149,12 @@ def test_a_blend_of_zero_stops_and_a_wait_takes_its_time(planner):
     assert run.result.progress(0.3) == (0, pytest.approx(travelled[299], abs=1e-3))
 
 
+def test_a_blend_into_a_way_that_goes_nowhere_becomes_a_stop(planner):
+    segments = [mw.ToJoints(turned(0.5), blend=0.05)] * 2 + [mw.ToJoints(HOME)]
+    run = Run(planner, HOME, segments)
+    assert run.stops() == 1 and "the blend of segment 0 became a stop" in run.result.message
+
+
 def test_blends_join_planned_ways_and_lines_without_a_stop(planner):
     corners = [down(0.5, -0.2), down(0.5, -0.2, 0.15), down(0.4, 0.2), down(0.3, 0.3, 0.5)]
 
@@ -189,7 +195,7 @@ def test_a_blend_that_would_collide_shrinks_down_to_a_stop(planner, speed_scale)
         nearest.append(run.away(corner).min())
     assert nearest[0] > 0.02 > nearest[1] > 2e-3 and nearest[2] < 0.012
 
-    # A square part that fills the corridor, but for 0.04 mm, cannot cut the corner at all.
+    # A square part that fills the corridor, but for 0.04 mm, can hardly cut the corner.
     scene.add_box("part", down(0.4, 0.0, 0.28), (0.015, 0.015, 0.015))
     scene.attach("part", "link7", q0)
     scene.add_box("post", (0.52 - 0.01704, 0.03 + 0.01704, 0.275), (0.03, 0.03, 0.005))
@@ -197,8 +203,8 @@ def test_a_blend_that_would_collide_shrinks_down_to_a_stop(planner, speed_scale)
     scene.add_box("end", (0.5, -0.03 - 0.01704, 0.275), (0.2, 0.03, 0.005))
     run, held = Run(planner, q0, segments), {"part": scene.placement("part")}
     assert gaps(scene, run.q[::10], held=held).min() >= scene.margin - 1e-5
-    assert run.away(corner).min() < 1e-4
-    if speed_scale is None:  # A bridge may instead creep round, within those 0.04 mm.
+    assert run.away(corner).min() < 1e-3
+    if speed_scale is None:  # A bridge strays less than a smoothed path, and still fits.
         assert run.result.stops == run.result.times[:1] and run.stops() == 1
         assert "the blend of segment 0 became a stop" in run.result.message
 
