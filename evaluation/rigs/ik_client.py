@@ -16,8 +16,9 @@ from trajectory_msgs.msg import JointTrajectory
 from evaluation.oracles.trajectory_judge import check_message
 from evaluation.rigs.control_rig import frame_pose, pose_distance
 from evaluation.rigs.ros_graph import pose_message, stated_limits
-from mink_warp_ros.action import Move
+from mink_warp_ros.action import Move, Sequence
 from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.srv import EditScene, GetScene
 
 # Nodes that compile only what a test uses. QUICK ones also outlast a busy machine's late states.
 SOLVING = {"switchable_solvers": False, "moves": False}
@@ -32,6 +33,14 @@ def set_parameter(ros, name, value):
 
 def pause(ros, paused):
     assert ros.call(SetBool, "/ik/pause", SetBool.Request(data=paused)).success
+
+
+def edit_scene(ros, *markers, node="/ik"):
+    return ros.call(EditScene, f"{node}/edit_scene", EditScene.Request(markers=markers))
+
+
+def get_scene(ros, node="/ik", **request):
+    return ros.call(GetScene, f"{node}/get_scene", GetScene.Request(**request))
 
 
 def malformed(sim):
@@ -138,18 +147,24 @@ class Client:
 
 
 class MoveClient(Client):
-    """With the `move` action. It keeps the last `fractions` of feedback, and result `status`."""
+    """With the `move` action. It keeps the last goal's `feedback`, and result `status`."""
+
+    ACTION, NAME = Move, "move"
 
     def __init__(self, ros, model, frame="tool", robot=""):
-        self._action = ActionClient(ros.node, Move, f"{robot}/move".lstrip("/"))
+        self._action = ActionClient(ros.node, self.ACTION, f"{robot}/{self.NAME}".lstrip("/"))
         ros.callback(self._action.destroy)
         super().__init__(ros, model, frame, robot)
         ros.wait(lambda: self._action.server_is_ready() and len(self.statuses) > 10)
 
+    @property
+    def fractions(self):
+        return [each.fraction for each in self.feedback]
+
     def start(self, **fields):
-        self.fractions = fractions = []
+        self.feedback = feedback = []
         goal = self._action.send_goal_async(
-            Move.Goal(**fields), lambda message: fractions.append(message.feedback.fraction)
+            self.ACTION.Goal(**fields), lambda message: feedback.append(message.feedback)
         )
         self.ros.wait(goal.done)
         return goal.result()
@@ -162,3 +177,7 @@ class MoveClient(Client):
 
     def move(self, **fields):
         return self.result(self.start(**fields))
+
+
+class SequenceClient(MoveClient):
+    ACTION, NAME = Sequence, "sequence"

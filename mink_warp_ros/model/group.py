@@ -104,6 +104,13 @@ class JointGroup:
         group.ranges = [r for r in self.ranges if r.joint in joints]
         return group
 
+    def with_joints(self, joints: Iterable[Joint]) -> "JointGroup":
+        """Returns a group of any independent joints, under the same stated limits."""
+        group = copy.copy(self)
+        vars(group).pop("ranges", None)
+        group._set_joints(joints)
+        return group
+
     @cached_property
     def ranges(self) -> list[JointRange]:
         """Returns the range of each hinge and slide of the group, in the group's order."""
@@ -147,7 +154,11 @@ class JointGroup:
 
     def configurations(self, positions: np.ndarray, q: np.ndarray) -> np.ndarray:
         """Returns the (k, nq) `configuration` of each of k rows of positions. NumPy only."""
-        return self.whole_knots(positions[:, None], q)[:, 0]
+        rows = np.empty((len(positions), len(q)))
+        rows[:], rows[:, self._columns] = q, positions
+        for joint in self.followers:
+            rows[:, joint.qpos] = joint.ratio * rows[:, (joint.leader or joint).qpos] + joint.offset
+        return rows
 
     def whole_knots(self, knots: np.ndarray, q: np.ndarray) -> np.ndarray:
         """Returns (k, orders, nq) from (k, orders, entries) positions and their derivatives.

@@ -21,10 +21,12 @@ from mink_warp_ros.nodes.core.robot_description import describe, source_name
 from mink_warp_ros.nodes.drivers.feature import DriverLinks
 from mink_warp_ros.nodes.features.attach import AttachServices
 from mink_warp_ros.nodes.features.diagnostics import Diagnostics
+from mink_warp_ros.nodes.features.get_scene import GetSceneService
 from mink_warp_ros.nodes.features.move_action import MoveAction
 from mink_warp_ros.nodes.features.move_hint import MoveHint
-from mink_warp_ros.nodes.features.obstacle_markers import ObstacleMarkerTopic
+from mink_warp_ros.nodes.features.obstacle_markers import ObstacleMarkers
 from mink_warp_ros.nodes.features.point_cloud import PointCloudTopic
+from mink_warp_ros.nodes.features.sequence_action import SequenceAction
 from mink_warp_ros.nodes.features.setup_warnings import SetupWarnings
 from mink_warp_ros.nodes.features.solve_service import SolveService
 from mink_warp_ros.nodes.features.targets import TargetTopics
@@ -36,12 +38,14 @@ from mink_warp_ros.ros_parameters.typos import refuse_typos
 # Each is built from the `Context` alone, in any order, and creates its own topics and services.
 FEATURES = (
     MoveAction,
+    SequenceAction,
     TargetTopics,
     DriverLinks,
     SetupWarnings,
-    ObstacleMarkerTopic,
+    ObstacleMarkers,
     PointCloudTopic,
     AttachServices,
+    GetSceneService,
     MoveHint,
     SolveService,
     RvizFeature,

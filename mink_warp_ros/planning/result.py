@@ -1,13 +1,19 @@
 """The results of a planner, and the exception that carries a failure to them."""
 
 import enum
+import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..exceptions import InvalidArgument
+from ..pose.inputs import read_number
 from ..trajectory import Trajectory
+
+if TYPE_CHECKING:
+    from .sequence.timeline import Timeline
 
 FOUND = "a motion was found"
 """The message of a success, unless there is more to say."""
@@ -48,12 +54,54 @@ class MotionResult(_Outcome):
     """The result of a request for a timed motion.
 
     `trajectory` starts at time 0, and has a column for each entry of q. It is None on failure.
+
+    Attributes:
+        failed_segment: On failure, the index of the segment that could not be planned.
     """
 
+    failed_segment: int | None = None
+    _timeline: "Callable[[], Timeline] | None" = None
+    _options: tuple[Any, Any, Any, float, float] | None = None  # those of `through`, for `resume`
     _measure: Callable[[], float] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"clearance": self.clearance}
+        names = "failed_segment", "choices", "times", "stops", "clearance"
+        return {name: getattr(self, name) for name in names}
+
+    @cached_property
+    def choices(self) -> tuple[int, ...]:
+        """For each segment, the index of the pose that it took; 0 where there was one."""
+        return tuple(self.timeline.choices) if self._timeline else ()
+
+    @cached_property
+    def times(self) -> tuple[float, ...]:
+        """For each segment, the seconds at which it ends: in a blend, nearest to its pose."""
+        return tuple(self.timeline.times) if self._timeline else ()
+
+    @cached_property
+    def stops(self) -> tuple[float, ...]:
+        """The seconds at which the arm comes to rest between two moving segments."""
+        return tuple(self.timeline.stops) if self._timeline else ()
+
+    def progress(self, time: float) -> tuple[int, float]:
+        """Returns the index of the segment that is under way at a time, and the metres along it.
+
+        On a line or an arc they count from its start, also in a blend. On a planned way they are
+        those that the tool has travelled, and at a stop they are 0.
+        """
+        return self.timeline.progress(read_number(time, "time", -math.inf))
+
+    def is_free_at(self, time: float) -> bool:
+        """Returns whether `MotionPlanner.resume` would plan a new way right from this time."""
+        slot = self.timeline.slots[self.timeline.slot_at(read_number(time, "time", 0.0))]
+        return slot.piece.legs[0].is_free
+
+    @cached_property
+    def timeline(self) -> "Timeline":
+        """The planner's own record of the motion's parts."""
+        if self._timeline is None:
+            raise InvalidArgument("this needs a successful result as the planner returned it")
+        return self._timeline()
 
     @cached_property
     def clearance(self) -> float | None:

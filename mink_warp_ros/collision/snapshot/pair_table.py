@@ -5,8 +5,9 @@ pair's *usual gap* is its median distance over random configurations, in metres.
 obstacle's *anchor* is the first of the bodies that are welded to its link.
 """
 
+import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from .schema import CHECK, LEVER, dof_words
 
 FAR = 1e6  # the usual gap of a pair that was never measured
 MOVING, OBSTACLES, EVERYTHING = 0, -1, -2  # the targets of checks: see `PairTable`
+_GRID, _KEPT = 0.004, 128  # metres to which a held box is rounded; tables that are kept
 
 
 class Held(NamedTuple):
@@ -87,7 +89,30 @@ class _Check(NamedTuple):
 
 
 def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
-    """Returns the checks. The lever arms of shapes that were in the last table are reused.
+    """Returns the checks. Recent tables are kept, since grasps repeat.
+
+    A held obstacle's box is rounded outwards for that, which only lengthens its lever arms.
+    """
+    held, names = [each._replace(box=_rounded(each.box)) for each in held], {x.name for x in held}
+    rules = {
+        pair: rule
+        for pair, rule in rules.items()
+        if FORBIDDEN in rule or all(isinstance(end, int) or end in names for end in pair)
+    }
+    key, tables = (*held, *rules.items()), robot.recent.get("tables", {})
+    if key not in tables:  # Other threads may be reading the old dictionary.
+        kept = dict(islice(tables.items(), len(tables) >= _KEPT, None))
+        tables = robot.recent["tables"] = kept | {key: _pair_table(robot, held, rules)}
+    return tables[key]
+
+
+def _rounded(box: tuple[tuple[float, ...], ...]) -> tuple[tuple[float, ...], ...]:
+    ways = zip((math.floor, math.ceil), box)
+    return tuple(tuple(_GRID * whole(x / _GRID) for x in corner) for whole, corner in ways)
+
+
+def _pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
+    """Returns a new table. The lever arms of shapes that were in the last one are reused.
 
     The closest pairs of links come first, so that a search for the least distance can skip more.
     """
@@ -97,17 +122,20 @@ def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
     keys = [*range(len(robot.parts)), *((each.hold.frame.body, each.box) for each in held)]
     known, used = robot.recent.get("levers", {}), {}
     rows, targets, levers, dofs = [], [], list[tuple[int, float]](), []
-    listed = [x for x in _pairs(robot, held, rules) if is_checked(rules.get(x.key), x.usually)]
+    listed = [*_link_pairs(robot, rules), *_pairs(robot, held, rules)]
+    listed = [x for x in listed if is_checked(rules.get(x.key), x.usually)]
     listed.sort(key=lambda x: x.target != MOVING)
     for a, b, target, gap, *_ in listed:
         key = keys[a], keys[b] if b >= 0 else None
-        own = known.get(key) or robot.chains.levers(shapes[a], shapes[b] if b >= 0 else None)
+        if not (entry := known.get(key)):
+            own = robot.chains.levers(shapes[a], shapes[b] if b >= 0 else None)
+            entry = [*own.items()], dof_words(robot.model.nv, own)
+        own_levers, own_dofs = used[key] = entry
         grid = robot.grids.numbers.get((a, b), 0)
-        rows.append((*robot.ordered(a, b), min(gap, FAR), grid, len(levers), len(own)))
-        used[key] = own
+        rows.append((*robot.ordered(a, b), min(gap, FAR), grid, len(levers), len(own_levers)))
         targets.append(target)
-        levers += own.items()
-        dofs += dof_words(robot.model.nv, own)
+        levers += own_levers
+        dofs += own_dofs
     robot.recent["levers"] = used
     names = "moving", "other", "usual_gap", "grid", "first_lever", "lever_count"
     return PairTable(
@@ -119,17 +147,27 @@ def pair_table(robot: Robot, held: Sequence[Held], rules: Rules) -> PairTable:
     )
 
 
-def _pairs(robot: Robot, held: Sequence[Held], rules: Rules) -> Iterator[_Check]:
-    """Yields the possible checks: of links, of attached obstacles, then against the obstacles."""
-    numbers, planes, first = robot.numbers, list(robot.planes), len(robot.parts)
-    for (a, b), gap in sorted(link_gaps(robot, rules).items(), key=lambda entry: entry[1]):
+def _link_pairs(robot: Robot, rules: Rules) -> list[_Check]:
+    """Returns the possible checks of links. The last are reused while their rules stay."""
+    own = {pair: rule for pair, rule in rules.items() if all(isinstance(end, int) for end in pair)}
+    last_rules, checks = robot.recent.get("link pairs", (None, []))
+    if own == last_rules:
+        return checks
+    numbers, planes, checks = robot.numbers, list(robot.planes), []
+    for (a, b), gap in sorted(link_gaps(robot, own).items(), key=lambda entry: entry[1]):
         ruling = _bodies(robot, (a, b)), (a, b) in robot.gaps
         if a in numbers and b in numbers:
-            yield _Check(numbers[a], numbers[b], MOVING, gap, *ruling)
+            checks.append(_Check(numbers[a], numbers[b], MOVING, gap, *ruling))
         else:
             geom, plane = (a, b) if a in numbers else (b, a)
-            yield _Check(numbers[geom], -1, 1 + planes.index(plane), gap, *ruling)
+            checks.append(_Check(numbers[geom], -1, 1 + planes.index(plane), gap, *ruling))
+    robot.recent["link pairs"] = own, checks
+    return checks
 
+
+def _pairs(robot: Robot, held: Sequence[Held], rules: Rules) -> Iterator[_Check]:
+    """Yields the other possible checks: of attached obstacles, then against the obstacles."""
+    numbers, first = robot.numbers, len(robot.parts)
     anchors = [robot.anchor(each.hold.frame.body) for each in held]
     for (i, each), (j, part) in product(enumerate(held), enumerate(robot.parts)):
         if anchors[i] != robot.anchor(part.body):

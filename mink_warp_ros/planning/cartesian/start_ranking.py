@@ -15,18 +15,18 @@ _MOST_STARTS, _MOST_POINTS = 48, 500_000  # in a round: starts, and coarse point
 _DISTINCT = 0.2  # rad between two starts
 _REPULSIONS, _DRIFTS = (0.0, 4.0, 16.0), (2.0, 2.0, 6.0, 6.0)  # rad/m; see `Course`
 _LAZY = 200.0  # the `Course.damping` with which a path may pass beside a singularity
+_STRIDE_TIME, _LONGEST_STRIDE = 5e-3, 1e-3  # seconds and metres between the points of one line
 _WORTHWHILE = 0.02  # rad of joint motion that each further variant of a course must save
 
 
 @dataclass
 class StartRanking:
-    """Ranks the courses along one path, which the tool is to follow at `speed` m/s."""
+    """Ranks the courses along one path."""
 
     launcher: Launcher
     ik: PathIK
     conditions: Conditions
     lines: Segments
-    speed: float
 
     def ranked(self, solutions: Candidates | None, round_: int) -> Iterator[tuple[Course, Track]]:
         """Yields courses and their tracks, from the first pose's solutions or else from q0.
@@ -50,6 +50,19 @@ class StartRanking:
         furthest = np.lexsort((cost, [-track.distances[-1] for track in tracks]))
         for i in chain(self._roomy_first(tracks, whole), (i for i in furthest if i not in whole)):
             yield Course(*(part[i : i + 1] for part in courses)), tracks[i]
+
+    def plain(self) -> tuple[Course, Track]:
+        """Returns the course from q0 on which the joints move least, and its fine track.
+
+        On a single line, a quick tool needs fewer points: its knots are further apart anyway.
+        """
+        lines, stride = self.lines, FINE
+        if len(lines.distances) == 2:
+            length = _STRIDE_TIME * lines.speeds_at(lines.marks).item(0)
+            stride = FINE._replace(length=min(max(length, FINE.length), _LONGEST_STRIDE))
+        still = np.zeros((1, self.launcher.space.n))
+        course = Course(self.conditions.q0[None], np.zeros(1), still, still, np.ones(1))
+        return course, self.ik.follow(self.conditions, course, lines, stride)[0]
 
     def refined(self, course: Course) -> Iterator[Track]:
         """Yields the fine track of a course. Near a singularity there are several, the best first.
@@ -97,7 +110,7 @@ class StartRanking:
     def _cost(self, track: Track) -> float:
         """Returns a track's cost in seconds. The tool's time counts far more than joint motion."""
         seconds = (abs(np.diff(track.x, axis=0)) / self.conditions.limits[0]).max(axis=1)
-        wanted = np.diff(track.distances) / self.speed
+        wanted = np.diff(track.distances) / self.lines.speeds_at(track.distances[1:])
         return float((4.0 * np.maximum(seconds / 0.8, wanted) + 0.2 * seconds).sum())
 
     def _roomy_first(self, tracks: list[Track], order: list[int]) -> Iterator[int]:
