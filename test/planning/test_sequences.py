@@ -122,6 +122,24 @@ def test_an_arc_may_go_most_of_the_way_round_and_through_an_orientation(planner)
     assert run.result.progress(run.times[-1]) == (0, pytest.approx(0.275, abs=1e-3))
 
 
+@pytest.mark.parametrize("axes", ["xyz", "xy"])
+def test_an_arc_that_nearly_closes_is_not_tilted_by_the_error_of_its_start(planner, axes):
+    points = circle((0.45, 0.0, 0.3), 0.1, np.linspace(0.0, 2 * np.pi - 0.005, 1001))
+    start, end = np.append(DOWN, points[0]), np.append(DOWN, points[-1])
+    q0 = at(planner, start + 8e-5 * np.eye(7)[6])  # It is within the tolerance.
+    segments = [mw.ToPose(start, orientation_axes=axes), mw.Arc(points[500], end, speed=0.3)]
+    run = Run(planner, q0, segments)
+    assert run.away(start)[run.during(1)][0] > 2e-5 and run.off(points).max() <= 5e-4
+
+
+def test_a_line_that_goes_nowhere_keeps_the_corner_within_its_own_blend(planner):
+    corner = down(0.45, 0.2)
+    for blend, least in ((0.05, 0.005), (0.002, 0.0)):
+        lines = mw.Line(corner, blend=blend), mw.Line(shift=(0.1, 0.0, 0.0), speed=0.3)
+        run = Run(planner, HOME, [mw.ToPose(corner, blend=0.05), *lines])
+        assert run.stops() == 0 and least < run.away(corner).min() <= blend
+
+
 @pytest.mark.parametrize("via", [(0.5, 0.05, 0.3), (0.5, 0.3, 0.3), (0.5, 0.1, 0.3)])
 def test_three_points_in_a_line_make_no_arc(planner, via):
     result = planner.through(HOME, [mw.ToPose(down(0.5, 0.0)), mw.Arc(via, down(0.5, 0.1))])
@@ -352,6 +370,18 @@ def test_a_planned_way_keeps_its_own_speed_and_scales(planner):
     shares = (abs(run.result.trajectory.at(run.times)[1]) / planner.max_velocity).max(axis=1)
     assert shares[run.during(1)].max() == pytest.approx(0.5, abs=1e-3)
     assert shares[run.during(2)].max() == pytest.approx(0.8, abs=1e-3)
+
+
+@pytest.mark.parametrize("slow", [0, 1])
+def test_a_slow_way_keeps_its_scales_outside_the_blend(planner, slow):
+    corner, options = down(0.3, 0.3, 0.6), [{}, {}]
+    options[slow] = {"speed_scale": 0.05, "acceleration_scale": 0.2}
+    ways = mw.ToPose(corner, blend=0.02, **options[0]), mw.ToPose(down(0.5, 0.0), **options[1])
+    run = Run(planner, HOME, ways)
+    outside = run.during(slow) & (run.away(corner) > 0.02)
+    _, velocity, acceleration = run.result.trajectory.at(run.times[outside])
+    assert run.stops() == 0 and (abs(velocity) <= 0.05 * planner.max_velocity).all()
+    assert (abs(acceleration) <= 0.2 * planner.max_acceleration).all()
 
 
 def test_a_start_in_motion_slows_to_the_speed_of_its_way(planner):

@@ -30,6 +30,7 @@ _FURTHER = np.array([0.0, 0.15, 0.3, 0.5, 0.8])  # by which a bridge reaches int
 _SAVINGS = np.append(np.linspace(0.95, 0.0, 20), [-0.15, -0.3, -0.5])
 _FINE_SAVINGS = np.append(np.linspace(0.9, 0.0, 46), _SAVINGS[-3:])  # where a speed is to be kept
 _FASTER = 1.005  # times a leg's speed, which allows for rounding
+_ROUNDING = 1.0 + 1e-5  # times a joint's limit, likewise
 _TRAVEL_SAMPLES = 0.5 - 0.5 * np.cos(np.linspace(0.0, math.pi, 48))  # of a planned way
 _JOINT_TRAVEL = 0.02  # metres that a radian of a joint counts as, if the tools hardly move
 _ROOM = 0.995  # of the radius; the rest is for between the samples
@@ -134,8 +135,10 @@ class _Corner:
         lowest, highest = ends[:, :, 0].min(axis=(0, 1)), ends[:, :, 0].max(axis=(0, 1))
         ranges = np.minimum(space.lower, lowest), np.maximum(space.upper, highest)
         tries = [_TRIED] * len(cuts)
-        for i, turns in self._close(found, radius):
+        for i, turns, sides in self._close(found, radius):
             k, motion = which[found.rows[i]], Trajectory(found.times[i], found.knots[i])
+            if not self._keeps_own_limits(motion, sides):
+                continue
             tries[k] -= 1
             if tries[k] < 0 or motion.extremes().broken_limit(space.group.names, *ranges, limits):
                 continue
@@ -158,17 +161,27 @@ class _Corner:
         ]
         return np.array([*dict.fromkeys(cuts)])
 
-    def _close(self, found: Joinings, radius: float) -> Iterator[tuple[int, int]]:
-        """Yields the index of each motion that passes `_keep_close`, and its `Bridge.turns`."""
+    def _keeps_own_limits(self, motion: Trajectory, sides: np.ndarray) -> bool:
+        """Returns whether a bridge keeps each piece's own limits, where it is outside the radius."""
+        own = self._a.conditions.limits, self._b.conditions.limits
+        if np.array_equal(*own):
+            return True
+        peaks = motion.peak_rates()
+        return all((peaks[:, x] <= _ROUNDING * most[:, None]).all() for x, most in zip(sides, own))
+
+    def _close(self, found: Joinings, radius: float) -> Iterator[tuple[int, int, np.ndarray]]:
+        """Yields each motion that passes `_keep_close`: its index, `Bridge.turns` and sides."""
         for first, last in ((0, _FIRST_FEW), (_FIRST_FEW, len(found.rows))):
             if len((part := Joinings(*(column[first:last] for column in found))).rows):
-                is_close, turns = self._keep_close(part, radius)
-                yield from ((first + i, ticks_of(turns[i])) for i in is_close.nonzero()[0].tolist())
+                is_close, turns, sides = self._keep_close(part, radius)
+                for i in is_close.nonzero()[0].tolist():
+                    yield first + i, ticks_of(turns[i]), sides[:, i]
 
-    def _keep_close(self, found: Joinings, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    def _keep_close(self, found: Joinings, radius: float) -> tuple[np.ndarray, ...]:
         """Returns whether each motion keeps to the radius and the speeds, and when it is nearest.
 
         It looks at the knots and half way between them. Within the radius the higher speed counts.
+        Also returns (2, k, cubics) flags for what lies outside the radius, before and after.
         """
         job, a, b = self._job, self._a, self._b
         half = 0.5 * (found.times[:, 1:] - found.times[:, :-1])[..., None]
@@ -194,7 +207,9 @@ class _Corner:
         chords = lengths(away[:, 1:] - away[:, :-1]).max(axis=2)
         is_slow = chords <= _FASTER * intervals * np.minimum(caps[:, 1:], caps[:, :-1])
         is_close = (may_be_far | ~is_far).all(axis=1) & ~is_far.all(axis=1) & is_slow.all(axis=1)
-        return is_close, (intervals * ~is_late[:, 1:]).sum(axis=1)
+        far = np.array([is_far & ~is_late, is_far & is_late])
+        sides = far[..., :-1:2] | far[..., 1::2] | far[..., 2::2]
+        return is_close, (intervals * ~is_late[:, 1:]).sum(axis=1), sides
 
     def _is_clear(self, bridge: Bridge) -> bool:
         """Returns whether each half of a bridge keeps the rules of its piece.

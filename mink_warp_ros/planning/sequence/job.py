@@ -137,16 +137,18 @@ class Job:
         return Conditions(state.q, upright, base.up, held, offsets, limits, level, *base[7:])
 
     def poses_at(self, state: State, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the tools' (frames, 7) poses, and those from which a relative line sets out.
+        """Returns the tools' (frames, 7) poses, and those from which a line or an arc sets out.
 
-        The second are the poses that the tools were sent to, so that small errors do not add up.
+        The second are the poses that the tools were sent to. Small errors then do not add up over
+        relative lines, or tilt the plane of an arc that ends near its start.
         """
         actual = self.toolbox.tools(state.q[None], offsets)[0]
         if state.aimed is None:
             return actual, actual
-        is_on = pose_arrays.lengths(actual[:, 4:] - state.aimed[:, 4:]) <= _ON_POSE[0]
-        is_on &= pose_arrays.angles(actual[:, :4], state.aimed[:, :4]) <= _ON_POSE[1]
-        return actual, np.where(is_on[:, None], state.aimed, actual)
+        is_turned = pose_arrays.angles(actual[:, :4], state.aimed[:, :4]) <= _ON_POSE[1]
+        is_there = pose_arrays.lengths(actual[:, 4:] - state.aimed[:, 4:]) <= _ON_POSE[0]
+        is_on = np.array([is_turned, is_there]).T.repeat((4, 3), axis=1)
+        return actual, np.where(is_on, state.aimed, actual)
 
     def assumed(self, leg: Leg, state: State, ends: Iterable[np.ndarray]) -> Assumed | None:
         """Returns what a leg assumes, if anything.

@@ -78,20 +78,21 @@ class _Run:
     def __init__(self, job: Job, legs: Sequence[Leg], state: State, entry: float) -> None:
         self._job, self._legs, self._state = job, legs, state
         self._conditions, self._tooling = job.conditions(legs[0], state), legs[0].tooling
-        actual, aimed = job.poses_at(state, self._conditions.offsets)
+        self._actual, aimed = job.poses_at(state, self._conditions.offsets)
         self._aimed = [aimed]
         for leg in legs:
             self._aimed.append(end_of(leg, self._aimed[-1]))
         vias = {i: leg.via for i, leg in enumerate(legs) if leg.via is not None}
-        poses = np.array([actual, *self._aimed[1:]])
-        self._all = Curves.through(poses, vias, self._tooling.solver.descent.goals)
+        self._all = Curves.through(np.array(self._aimed), vias, self._tooling.solver.descent.goals)
         self._check_shapes()
         self._moving = np.flatnonzero(self._all.lengths > _SHORTEST)
         self._curves = self._all.take(self._moving)
         # A curve's legs run from its own up to the next one's. The first has all before it too.
         self._firsts = np.concatenate([[0], self._moving[1:], [len(legs)]]).tolist()
-        blends = np.minimum.reduceat([leg.blend for leg in legs], self._moving)
-        self._radii = fitted_radii(np.append(entry, blends), self._curves.lengths)
+        # A leg that goes nowhere shares its corner with the one before, and the least blend counts.
+        blends = [entry, *(leg.blend for leg in legs)]
+        wanted = np.minimum.reduceat(blends, np.append(0, self._moving + 1))
+        self._radii = fitted_radii(wanted, self._curves.lengths)
 
     def pieces(self) -> list[Piece]:
         """Returns the motions from each stop to the next. Raises `_Refused`."""
@@ -147,8 +148,7 @@ class _Run:
         conditions = job.for_many(job.conditions(legs[0], state), len(legs))
         curves = self._curves.take(slice(first, last))
         polyline, solver = curves.rounded(self._radii[first + 1 : last]), self._tooling.solver
-        if first:
-            polyline.poses[0] = job.poses_at(state, conditions.offsets)[0]
+        polyline.poses[0] = job.poses_at(state, conditions.offsets)[0] if first else self._actual
         lines = Segments(
             polyline.poses,
             solver.descent.goals,
