@@ -1,6 +1,7 @@
 """The files of `solve` and `plan`: the poses that they read, and the output that they replace."""
 
 import argparse
+import codecs
 import io
 import os
 import shutil
@@ -73,9 +74,12 @@ def read(arguments: argparse.Namespace, *inputs: str | None) -> Input:
             raise InvalidArgument(f"{target} is an input; choose another --output")
     piped = arguments.poses == "-"
     source = sys.stdin.fileno() if piped else arguments.poses
+    with open(source, "rb", closefd=not piped) as file:
+        data = file.read()
     # Only names and numbers count, so notes in another encoding do no harm.
-    with open(source, encoding="utf-8-sig", errors="replace", closefd=not piped) as file:
-        return Input("standard input" if piped else arguments.poses, file.read())
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell saves
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-16" if is_wide else "utf-8-sig", "replace")
+    return Input("standard input" if piped else arguments.poses, text.read())
 
 
 def poses_in(given: Input, frames: Sequence[str], position_only: bool) -> Poses:

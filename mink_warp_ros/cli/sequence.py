@@ -55,10 +55,8 @@ _POSITION, _ANGLES, _QUATERNION = (
 _POSE_KEYS = {*_POSITION, *_ANGLES, *_QUATERNION}
 _POSE_FORMS = "[x, y, z], [x, y, z, roll, pitch, yaw] or {x: , y: , z: , qw: , qx: , qy: , qz: }"
 _PART = object()  # stands for the frame of a held part's poses
-_COMMENT = re.compile(r"#.*")
-_OPENING = re.compile(
-    r"""[-\s[{"']*(segments|to.?pose|to.?joints|line|arc|grip|..tach|wait)["']?:""", re.I
-)
+_COMMENT = re.compile(r"#.*|^%.*", re.M)  # or a directive
+_OPENING = re.compile(r"""([\s{"']*segments|\s*[-[][-\s[{"']*[a-z][-\w]*)["']?:""", re.I)
 _DEEPEST, _MOST_VALUES = 12, 1_000_000  # YAML's aliases can make a short file endless.
 
 
@@ -158,6 +156,8 @@ class _Reader:
         return not value.keys() <= _POSE_KEYS | {*self._given.frames}
 
     def _field(self, key: str, value: Any, frames: Sequence[Any]) -> Any:
+        if key.endswith("_axes") and value == "none":  # As in the node's goals.
+            return ""
         if key in _PLAIN:
             return _PLAIN[key].read(f"'{key}'", value)
         if key in ("goal", "positions"):
@@ -207,7 +207,7 @@ class _Reader:
         return pose[4:] if len(listed) == 3 else pose
 
     def _vector(self, key: str, value: Any) -> WxyzXyz:
-        is_named = isinstance(value, dict) and value.keys() <= {*_POSITION}
+        is_named = isinstance(value, dict) and value and value.keys() <= {*_POSITION}
         vector = NUMBERS.parse([value.get(axis, 0) for axis in _POSITION] if is_named else value)
         if len(vector or ()) != 3:
             raise InvalidArgument(f"'{key}' must be [x, y, z] in metres, not {value!r:.100}")

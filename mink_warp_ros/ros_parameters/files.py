@@ -80,7 +80,7 @@ def reading(path: str | os.PathLike[str], text: str | None = None) -> Iterator[N
     try:
         yield
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
-        cause = " ".join(str(error).split())
+        cause = " ".join(str(error).split()).replace('in "<unicode string>",', "at")
         if isinstance(error, yaml.MarkedYAMLError) and (
             mark := error.context_mark or error.problem_mark
         ):

@@ -1,5 +1,6 @@
 """`mink-warp-ros plan` on a sequence in YAML. MuJoCo judges the rows that it writes."""
 
+import json
 import re
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from planning_support import ARM, HOME, poses_of
 
 from mink_warp_ros.cli import main
@@ -47,8 +49,8 @@ BOMB = "- wait: &a0 [0]\n" + "".join(f"- wait: &a{i + 1} [*a{i}, *a{i}]\n" for i
 def plan(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
-    def run(text, *options, name="job.yaml"):
-        Path(name).write_bytes(text.encode())
+    def run(text, *options, name="job.yaml", encoding="utf-8"):
+        Path(name).write_bytes(text.encode(encoding))
         code = main(["plan", "builtin", "--frame", "tool", name, *options])
         return code, *capsys.readouterr()
 
@@ -77,6 +79,18 @@ def test_a_sequence_is_written_with_its_segments_and_its_choice(plan):
 @pytest.mark.parametrize("name", ["job.YML", "job.txt"])
 def test_a_file_as_it_is_typed_gives_the_same_motion(plan, name):
     assert plan(AS_TYPED, name=name) == plan(CLEAN)
+
+
+def test_a_file_as_programs_save_it_gives_the_same_motion(plan):
+    expected, segments = plan(CLEAN), yaml.safe_load(CLEAN)
+    assert plan(CLEAN, encoding="utf-16") == expected
+    for text in yaml.dump(segments), yaml.dump(segments, version=(1, 1)), json.dumps(segments):
+        assert plan(text, name="job") == expected  # `blend` is sorted before `to_pose`.
+
+
+def test_no_axes_can_be_written_as_in_a_goal(plan):
+    job = "- to_pose: [0.5, 0, 0.3]\n"
+    assert plan(job + "  orientation_axes: none\n")[:2] == (0, plan(job)[1])
 
 
 def test_the_sequence_in_the_help_runs_from_standard_input(capsys):
@@ -128,6 +142,8 @@ def test_a_segment_that_cannot_be_planned_is_named_and_nothing_is_written(plan):
         ("- line: {shift: [0, 0, 0.1], speed: 100}", "m/s"),
         ("- line: {shift: [0, 0, 0,1]}", "[x, y, z] in metres"),
         ("- line: {shift: [0, 0, 100]}", "100 mm is 0.1"),
+        ("- line: {shift: {}}", "[x, y, z] in metres"),
+        ("- wait: 1\n\tblend: 0", "indentation at line 2"),
         ("- line: {speed: 0.1}", "segment 0"),
         ("- to_pose: [0, 1, 0, 0, 0.5, 0, 0.3]", "qw"),
         ("- to_pose: [0.5, 0, 0.3, 180, 0, 0]", "180 degrees"),
