@@ -1,10 +1,12 @@
 """The least distance along a planned motion, and the proof that a gripper's motion is clear."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from itertools import product
 
 import numpy as np
 
 from ..collision import CollisionScene
+from ..collision.snapshot.rules import ALLOWED
 from ..collision.snapshot.schema import LEVER
 from ..collision.snapshot.snapshot import Snapshot
 from ..model.group import JointGroup
@@ -61,26 +63,38 @@ def first_contact(
 ) -> tuple[str, str] | None:
     """Returns a pair that touches while some entries of q go straight from `starts` to q1, if any.
 
-    A pair counts if both those joints and the arm's others move it, so fingers may meet each other.
-    Either condition alone gives a lower bound on the distances of those pairs.
+    Every pair counts that those joints move, except that the gripper's links may meet each other.
     """
     way = np.zeros(len(q1))
     way[list(starts)] = q1[list(starts)] - list(starts.values())
     fingers = [joint.id for joint in arm.tree if joint.qpos in starts and not joint.leader]
-    others = [joint.id for joint in arm.joints if joint.qpos not in starts] or fingers
+    relaxed = None  # It is built only if it could matter.
     travel, half = abs(way) @ _levers(scene.snapshot), 0.5 / _GRIP_INTERVALS
     left = half * np.arange(1, 2 * _GRIP_INTERVALS, 2)  # shares of the way that remain
     while len(left):
         q = q1 - left[:, None] * way
-        distances = scene.clearance(q, joints=fingers)
-        if distances.min() <= half * travel + _TOUCHING:
-            distances = np.maximum(distances, scene.clearance(q, joints=others))
-        if not distances.min() > 2.0 * _TOUCHING:
-            pairs = [scene.nearest(q[distances.argmin()], joints=j) for j in (others, fingers)]
-            return max(pairs, key=lambda pair: pair[0])[1:]
+        with scene.as_in(relaxed or scene.snapshot):
+            distances = scene.clearance(q, joints=fingers)
+            if relaxed and not distances.min() > 2.0 * _TOUCHING:
+                return scene.nearest(q[distances.argmin()], joints=fingers)[1:]
+        if not (relaxed or distances.min() > half * travel + 2.0 * _TOUCHING):
+            relaxed = _letting_links_meet(scene.snapshot, arm, starts)
+            continue
         left, half = left[distances <= half * travel + _TOUCHING], half / _SPLIT
         left = (left[:, None] + half * np.arange(1 - _SPLIT, _SPLIT, 2)).ravel()
     return None
+
+
+def _letting_links_meet(snapshot: Snapshot, arm: JointGroup, entries: Container[int]) -> Snapshot:
+    """Returns a snapshot in which links may touch that only these entries of q move apart."""
+    planned = {joint for joint in arm.joints + arm.followers if joint.qpos not in entries}
+    above = {part.body: arm.tree.above(part.body) for part in snapshot.robot.parts}
+    moved = [body for body, joints in above.items() if any(j.qpos in entries for j in joints)]
+    draft = snapshot.draft()
+    for a, b in product(moved, above):
+        if planned and a != b and planned.intersection(above[a]) == planned.intersection(above[b]):
+            draft.set_rule(frozenset((a, b)), ALLOWED)
+    return snapshot.after(draft).seen_from(snapshot.view[1] if snapshot.view else 0)
 
 
 def _levers(snapshot: Snapshot) -> np.ndarray:

@@ -23,7 +23,7 @@ from .clearance import first_contact
 from .kernel.layout import Exchange, Mode, Report, Request, Span
 from .kernel.pipeline import Pipeline
 from .mounting_plane import MountingPlanes
-from .result import PlanStatus
+from .result import PlanStatus, named
 from .space import Space
 from .stretches import USUAL, Batch, Planned, Proof, Reach, Stretch, alike, batches, stretches_of
 
@@ -84,17 +84,19 @@ class Launcher:
             self._memory = memory  # Last, so that no other thread starts its clock too early.
         return self._memory
 
-    def nearest_pair(self, q: np.ndarray) -> tuple[float, str]:
+    def nearest_pair(self, q: np.ndarray) -> tuple[float, tuple[str, ...]]:
         """Returns the least distance in metres among the pairs that the group moves, and names."""
         assert self.scene
         joints = [joint.id for joint in self.space.group.joints]
         distance, a, b = self.scene.nearest(q, stretched=True, joints=joints)
-        return distance, _named(a, b)
+        return distance, _pair(a, b)
 
-    def cause_at(self, conditions: Conditions, x: np.ndarray, proof: Proof) -> str:
-        """Returns a clause on why a proof failed at the point x."""
+    def cause_at(
+        self, conditions: Conditions, x: np.ndarray, proof: Proof
+    ) -> tuple[str, tuple[str, ...]]:
+        """Returns a clause on why a proof failed at the point x, and any pair that it blames."""
         if self.is_late(conditions.deadline):
-            return "the timeout passed"
+            return "the timeout passed", ()
         q = self.space.configuration(x, conditions.q0)
         level, upright = conditions.level, conditions.upright
         if (
@@ -102,12 +104,13 @@ class Launcher:
             or level < 2.0
             and self.space.tilt(q, upright, conditions.up) > 0.99 * level
         ):
-            return "the tool tilts by more than keep_level"
+            return "the tool tilts by more than keep_level", ()
         with self.scene.as_in(proof.seen or self.scene.snapshot):
             distance, nearest = self.nearest_pair(q)
         if distance <= 0.0:
-            return f"{nearest} collide"
-        return f"{proof.pair or nearest} collide, or come within the margin"
+            return f"{named(nearest)} collide", nearest
+        pair = proof.pair or nearest
+        return f"{named(pair)} collide, or come within the margin", pair
 
     def is_late(self, limit: float) -> bool:
         """Returns whether a time of `Conditions` has passed. After a stop, all have."""
@@ -163,7 +166,7 @@ class Launcher:
                 if assumed and assumed.gripping:
                     q1 = self.space.configuration(part.knots[-1, 0], q0)
                     pair = first_contact(scene, self.space.group, q1, dict(assumed.gripping))
-                    proof = Proof(False, span[0], _named(*pair)) if pair else Proof(True, span[1])
+                    proof = Proof(False, span[0], _pair(*pair)) if pair else Proof(True, span[1])
                 else:
                     proof = self._prove(conditions._replace(q0=q0), part, part.stretches, span)
             if not proof.clear:
@@ -219,13 +222,13 @@ class Launcher:
         report = self._launch(conditions)
         return report._replace(stopped=first + report.stopped)
 
-    def _name(self, check: int, other: int) -> str:
-        """Returns the names of the pair that a `Report` blames, or no text if it blames none."""
+    def _name(self, check: int, other: int) -> tuple[str, ...]:
+        """Returns the names of the pair that a `Report` blames, if any."""
         if not self.scene or check < 0:
-            return ""
+            return ()
         snapshot = self.scene.snapshot
         a, b = snapshot.names(int(CHECK.read(snapshot.packed.checks, "moving")[check]), other)
-        return _named(a, b)
+        return _pair(a, b)
 
     def _launch(self, conditions: Conditions) -> Report:
         """Run the kernel. A search's length is unknown, but most are too short to need Ctrl-C.
@@ -262,6 +265,6 @@ class Launcher:
         return turns
 
 
-def _named(a: str, b: str) -> str:
-    """Returns the names of a pair, for a message. A part's stand-in goes by the part's name."""
-    return f"{a.removeprefix(STAND_IN)!r} and {b.removeprefix(STAND_IN)!r}"
+def _pair(a: str, b: str) -> tuple[str, ...]:
+    """Returns a pair's names as the user knows them. A part's stand-in goes by the part's name."""
+    return a.removeprefix(STAND_IN), b.removeprefix(STAND_IN)

@@ -16,7 +16,7 @@ from ..trajectory import Trajectory
 from .goals import Goal
 from .kernel.layout import Mode
 from .launcher import Conditions, Launcher
-from .result import NotPlanned, PlanStatus
+from .result import NotPlanned, PlanStatus, named
 from .space import Space
 from .stretches import Planned, stretches_of
 
@@ -150,25 +150,29 @@ def _failure(
     if status is PlanStatus.NO_WAY_FOUND:
         level = ", with the tool level," if conditions.level < 2.0 else ""
         message = f"no way to the goal was found{level} within the timeout"
-        return NotPlanned(status, message + _tight_end(launcher, conditions, goal))
+        hint, pair = _tight_end(launcher, conditions, goal)
+        return NotPlanned(status, message + hint, pair)
     if status is PlanStatus.NOT_LEVEL:
         return NotPlanned(status, "at the goal the tool is tilted by more than keep_level")
     end, q = "start", conditions.q0
     if status is PlanStatus.GOAL_COLLIDES:
         end, q = "goal", launcher.space.configuration(goal, conditions.q0)
-    return NotPlanned(status, f"the {end} collides: {launcher.nearest_pair(q)[1]} touch")
+    pair = launcher.nearest_pair(q)[1]
+    return NotPlanned(status, f"the {end} collides: {named(pair)} touch", pair)
 
 
-def _tight_end(launcher: Launcher, conditions: Conditions, goal: np.ndarray) -> str:
-    """Returns a hint for a failure's message if an end is inside a margin, else no text."""
+def _tight_end(
+    launcher: Launcher, conditions: Conditions, goal: np.ndarray
+) -> tuple[str, tuple[str, ...]]:
+    """Returns a hint for a failure's message and its pair, if an end is inside a margin."""
     if not launcher.scene:
-        return ""
+        return "", ()
     ends = {"start": conditions.q0, "goal": launcher.space.configuration(goal, conditions.q0)}
     for name, q in ends.items():
         distance, pair = launcher.nearest_pair(q)
         if 0.0 < distance < launcher.scene.margin:
             return (
-                f"; at the {name}, {pair} are inside their margin, and other pairs may need a "
-                "smaller one to get there"
-            )
-    return ""
+                f"; at the {name}, {named(pair)} are inside their margin, and other pairs may "
+                "need a smaller one to get there"
+            ), pair
+    return "", ()

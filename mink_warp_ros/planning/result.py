@@ -114,8 +114,17 @@ class MotionResult(_Outcome):
 
 
 class NotPlanned(Exception):
-    """A request is valid but cannot be met. The planner returns this as a failed result."""
+    """A request is valid but cannot be met. The planner returns this as a failed result.
 
-    def __init__(self, status: PlanStatus, message: str) -> None:
+    Attributes:
+        pair: The names of the two links or obstacles that the message blames, if any.
+    """
+
+    def __init__(self, status: PlanStatus, message: str, pair: tuple[str, ...] = ()) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.pair = status, pair
+
+
+def named(pair: tuple[str, ...]) -> str:
+    """Returns a pair's names, for a message."""
+    return " and ".join(map(repr, pair))

@@ -97,7 +97,7 @@ class Proof(NamedTuple):
 
     clear: bool | None  # True if all of it is allowed, False at a fault, None if the time ran out
     until: float  # the time of the fault, or else the time up to which the motion is proved
-    pair: str = ""  # the names of the pair at fault; empty if the fault is a tilt
+    pair: tuple[str, ...] = ()  # the names of the pair at fault; empty if the fault is a tilt
     seen: Snapshot | None = None  # the scene at the fault, if that stretch has assumptions
 
 

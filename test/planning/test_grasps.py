@@ -114,6 +114,41 @@ def test_a_part_cannot_be_pushed_into_its_support(cell):
     assert cell.planner.through(HOME, [*grasped(cell), *on_the_floor]).failed_segment == 5
 
 
+def test_a_lift_cannot_end_with_the_part_pressed_into_its_support(cell):
+    rim = np.append(MIDDLE[:5], (-0.055, 2 * task.BIN[2] + task.PART[2] - 0.0015))
+    for move in (mw.Line(shift=(0.01, 0.0, -0.0015)), mw.ToPose(rim, part="part")):
+        result = cell.planner.through(HOME, [*grasped(cell), move])
+        check_failure(result, "GOAL_COLLIDES", "segment 4", "'part' pressed into 'bin'")
+    assert cell.planner.through(HOME, [*grasped(cell), mw.Line(shift=(0.01, 0.0, 0.0))]).success
+
+
+@pytest.mark.parametrize("depth", [-2e-4, 2e-4])
+def test_two_parts_that_rest_on_something_are_lifted_and_set_down_together(cell, depth):
+    cell.scene.move("part", MIDDLE - 3e-4 * np.eye(7)[6])
+    cell.scene.add_box("tray", (0.53, -0.25, task.WALL + 0.0097 - depth), (0.01, 0.01, 0.01))
+    lines = [mw.Line(shift=(0.0, 0.0, z)) for z in (0.02, -0.02)]
+    segments = [*grasped(cell), mw.Attach("tray", HAND), *lines, *map(mw.Detach, ("part", "tray"))]
+    motion = cell.planner.through(HOME, segments)
+    check_motion(cell.planner, motion, HOME)
+    assert cell.planner.is_clear(motion.trajectory)
+
+
+def test_fingers_that_are_not_named_cannot_close_through_a_held_part(cell):
+    before, close = grasped(cell)[:2], mw.Grip({FINGER: 0.0})
+    result = cell.planner.through(HOME, [*before, mw.Attach("part", HAND), close])
+    check_failure(result, "GOAL_COLLIDES", "segment 3 (Grip)", "'part'")
+    assert cell.planner.through(HOME, [*before, mw.Attach("part", HAND, FINGERS), close]).success
+
+
+def test_fingers_may_meet_each_other(cell):
+    cell.scene.forbid(*FINGERS)
+    try:
+        assert cell.scene.clearance(np.append(HOME[:7], [0.0, 0.0])) < 2e-5
+        assert cell.planner.through(HOME, [mw.Grip({FINGER: 0.0})]).success
+    finally:
+        cell.scene.allow(*FINGERS)
+
+
 def test_links_may_touch_the_part_only_as_named_and_only_near_the_grasp(cell):
     planner, segments = cell.planner, cell.cycle(cell.above_grasps()[15])
     unnamed = [*segments[:3], mw.Attach("part", HAND), segments[4]]

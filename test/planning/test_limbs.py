@@ -105,3 +105,62 @@ def test_a_held_joint_may_be_a_hair_out_of_range(planner):
     result = planner.to_pose(start, {"left": place(planner, "left", goal)})
     np.testing.assert_allclose(result.trajectory.knots[-1, 0], goal, atol=1e-3)
     assert (result.trajectory.knots[:, 0, 1] == 1.408).all()
+
+
+def still_while(result, segment, entries):
+    """Whether some joints stand still throughout a segment."""
+    times = np.linspace(*(0.0, *result.times)[segment : segment + 2], 50)
+    return not result.trajectory.at(times)[1][:, entries].any()
+
+
+def test_a_sequence_moves_the_arms_in_turn_and_together(planner):
+    starts = {hand: place(planner, hand, START) for hand in HANDS}
+    up, out = np.array([0.0, 0.0, 0.05]), np.array([0.04, 0.0, 0.0])
+    segments = [
+        mw.Line(shift={"left": up}, speed=0.2),
+        mw.Line(shift={"right": up}, speed=0.2, blend=0.01),
+        mw.Line(shift=out, speed=0.2, blend=0.01),
+        mw.Arc(
+            {hand: x + 0.5 * up + 1.3 * out for hand, x in starts.items()},
+            {hand: x + out for hand, x in starts.items()},
+            blend=0.01,
+        ),
+        mw.ToJoints(START),
+    ]
+    result = planner.through(START, segments)
+    q = check_motion(planner, result, START)
+    assert gaps(planner.collisions, q[::20], ON_A_RAIL).min() >= 5e-3 - 1e-5
+    assert result.stops == result.times[:1] and planner.is_clear(result.trajectory)
+    assert still_while(result, 0, OTHERS) and not still_while(result, 1, OTHERS)
+    for hand, start in starts.items():
+        ways = place(planner, hand, q[: round(1e3 * result.times[2])]) - start
+        corner = np.linalg.norm(ways - up, axis=1) <= 0.01
+        end = np.linalg.norm(ways - up - out, axis=1) <= 0.01
+        off = np.minimum(abs(ways[:, :2]).max(axis=1), abs(ways - up)[:, 1:].max(axis=1))
+        assert end[-1] and off[~corner & ~end].max() <= 5e-4
+
+
+def test_two_arms_lift_a_part_each_from_the_same_table(planner):
+    scene, q0 = planner.collisions, np.array([0.0, 0.0, 0.0, -0.3, 0.3, 0.0, -0.3, 0.3])
+    segments = []
+    for hand, depth in zip(HANDS, (1e-4, 3e-4)):
+        x, y, z = place(planner, hand, q0)
+        scene.add_sphere(f"{hand} part", (x, y, z - 0.05 - depth), 0.02)
+        segments.append(mw.Attach(f"{hand} part", hand))
+    scene.add_box("table", (x, 0.0, z - 0.08), (0.05, 0.3, 0.01))
+    result = planner.through(q0, [*segments, mw.Line(shift=(0.0, 0.0, 0.05))])
+    check_motion(planner, result, q0)
+    assert planner.is_clear(result.trajectory)
+    sinking = mw.Line(shift={"left": (0.0, 0.0, 0.05), "right": (0.0, 0.0, -0.005)})
+    check_failure(planner.through(q0, [*segments, sinking]), "CANNOT_FOLLOW", "'right part'")
+
+
+def test_a_part_that_is_handed_over_moves_with_the_second_arm(planner):
+    scene, up = planner.collisions, (0.0, 0.0, 0.06)
+    middle = (place(planner, "left", START) + place(planner, "right", START)) / 2
+    scene.add_sphere("part", middle, 0.01)
+    scene.add_sphere("ball", middle + up, 0.02)
+    handover = [mw.Attach("part", "left"), mw.Attach("part", "right")]
+    check_motion(planner, planner.through(START, [*handover, mw.Line(shift={"left": up})]), START)
+    result = planner.through(START, [*handover, mw.Line(shift={"right": up})])
+    check_failure(result, "CANNOT_FOLLOW", "segment 2", "'part' and 'ball'")

@@ -147,6 +147,13 @@ def test_three_points_in_a_line_make_no_arc(planner, via):
     assert result.failed_segment == 1
 
 
+def test_starting_and_stopping_are_not_reported_as_a_missed_speed(planner):
+    q0 = at(planner, down(0.45, 0.0))
+    for length in np.linspace(0.1, 0.101, 12):
+        result = planner.through(q0, [mw.Line(shift=(0.0, length, 0.0))])
+        assert result.message == "a motion was found"
+
+
 def test_a_blend_of_zero_stops_and_a_wait_takes_its_time(planner):
     segments = [
         mw.ToPose(down(0.5, 0.0)),
@@ -316,6 +323,14 @@ def test_a_part_is_laid_on_its_side_on_the_same_table_in_one_move(planner):
     corners = [(x, y, z) for x in (-0.07, 0.07) for y in (-0.07, 0.07) for z in (0.01, 0.17)]
     lowest = np.min([(run.places + turns.apply(corner))[:, 2] for corner in corners], axis=0)
     assert lowest.min() >= 0.199 and lowest[-1] == pytest.approx(0.2, abs=3e-4)
+
+
+def test_a_suction_cup_touches_its_part_only_if_it_is_named(planner):
+    planner.collisions.add_box("part", (0.5, 0.0, 0.17), (0.03, 0.03, 0.03))
+    q0, line = at(planner, down(0.5, 0.0)), mw.Line(along_tool=(0.0, 0.0, 0.101))
+    result = planner.through(q0, [line, mw.Wait(0.1), mw.Attach("part", "link7")])
+    check_failure(result, "CANNOT_FOLLOW", "'part'", "If 'link7' is to grasp it")
+    assert planner.through(q0, [line, mw.Attach("part", "link7", ["link7"])]).success
 
 
 def test_keep_level_applies_to_its_own_segments(planner):

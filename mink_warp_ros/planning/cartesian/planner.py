@@ -39,8 +39,10 @@ them their `ends`, and what they assume."""
 class Stopped(Exception):
     """Ends one attempt at a distance along the path, in metres. A negative one is before it."""
 
-    def __init__(self, distance: float, cause: str, track: Track | None = None) -> None:
-        self.distance, self.cause, self.track = distance, cause, track
+    def __init__(
+        self, distance: float, cause: str, track: Track | None = None, pair: tuple[str, ...] = ()
+    ) -> None:
+        self.distance, self.cause, self.track, self.pair = distance, cause, track, pair
 
 
 class Followed(NamedTuple):
@@ -247,8 +249,10 @@ class PathSearch:
         if not proof.clear:
             self._check_time()
             x = [np.interp(proof.until, motion.times, column) for column in motion.knots[:, 0].T]
-            cause = self._launcher.cause_at(self._conditions, np.array(x), proof)
-            raise Stopped(float(np.interp(proof.until, motion.times, distances)), cause, track)
+            cause, pair = self._launcher.cause_at(self._conditions, np.array(x), proof)
+            raise Stopped(
+                float(np.interp(proof.until, motion.times, distances)), cause, track, pair
+            )
         return planned
 
     def _prove(

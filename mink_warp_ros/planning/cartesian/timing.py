@@ -114,7 +114,9 @@ def timed(
     else:
         motion = _b_spline(control, math.ceil(ticks * max(excess.max(), 1.0)) * TICK)
     caps = np.interp(0.5 * (places[:-1] + places[1:]), s, most[:, 0])
-    return Timed(motion, along, off, np.diff(places) / (ticks * TICK) >= _AT_THE_CAP * caps)
+    # The spline's own speed counts: at the end of a ramp it lags behind its control points'.
+    speeds = np.convolve(np.diff(sampled), [1 / 6, 4 / 6, 1 / 6], "valid") / (ticks * TICK)
+    return Timed(motion, along, off, speeds >= _AT_THE_CAP * caps)
 
 
 class Shortfall(NamedTuple):

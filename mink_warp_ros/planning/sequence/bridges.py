@@ -162,7 +162,7 @@ class _Corner:
         return np.array([*dict.fromkeys(cuts)])
 
     def _keeps_own_limits(self, motion: Trajectory, sides: np.ndarray) -> bool:
-        """Returns whether a bridge keeps each piece's own limits, where it is outside the radius."""
+        """Returns whether a bridge keeps each piece's own limits outside the blend."""
         own = self._a.conditions.limits, self._b.conditions.limits
         if np.array_equal(*own):
             return True
@@ -181,7 +181,7 @@ class _Corner:
         """Returns whether each motion keeps to the radius and the speeds, and when it is nearest.
 
         It looks at the knots and half way between them. Within the radius the higher speed counts.
-        Also returns (2, k, cubics) flags for what lies outside the radius, before and after.
+        Also returns (2, k, cubics) flags for what lies outside the whole blend, before and after.
         """
         job, a, b = self._job, self._a, self._b
         half = 0.5 * (found.times[:, 1:] - found.times[:, :-1])[..., None]
@@ -207,7 +207,7 @@ class _Corner:
         chords = lengths(away[:, 1:] - away[:, :-1]).max(axis=2)
         is_slow = chords <= _FASTER * intervals * np.minimum(caps[:, 1:], caps[:, :-1])
         is_close = (may_be_far | ~is_far).all(axis=1) & ~is_far.all(axis=1) & is_slow.all(axis=1)
-        far = np.array([is_far & ~is_late, is_far & is_late])
+        far = np.array([~is_late, is_late]) & (distances > np.maximum(radii, a.legs[-1].blend))
         sides = far[..., :-1:2] | far[..., 1::2] | far[..., 2::2]
         return is_close, (intervals * ~is_late[:, 1:]).sum(axis=1), sides
 

@@ -109,7 +109,7 @@ class Job:
         how_far = leg.index, -math.inf if is_timeout else progress
         if how_far >= self._to_beat:
             self._to_beat, self.failure = (leg.index, how_far[1] + 1.0), (failure, leg)
-        self.suspects.update(each.name for each in state.parts if repr(each.name) in str(failure))
+        self.suspects.update(each.name for each in state.parts if each.name in failure.pair)
         self.suspects.update([leg.part] if leg.part else [])
 
     def conditions(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import compress
+from itertools import compress, takewhile
 
 from ...collision import CollisionScene
 from ...collision.snapshot.snapshot import Snapshot
@@ -28,7 +28,9 @@ def outcome(
     is_alone = steps[-1].legs[-1].index == 0
     if (pieces := solve(job, steps, start)) is None:
         timeout = NotPlanned(PlanStatus.NO_WAY_FOUND, "no way was found within the timeout")
-        return _failed(job, *job.failure or (timeout, steps[0].legs[0]), is_alone)
+        failure, leg = job.failure or (timeout, steps[0].legs[0])
+        hint = _held_joints_hint(job, leg) + _touching_hint(job, failure, leg, steps)
+        return _failed(job, NotPlanned(failure.status, f"{failure}{hint}"), leg, is_alone)
     found: list[Bridge | None] = []
     if len(pieces) == 1 and not done:  # It is the whole motion, and its timeline can wait.
         motion, remark = pieces[0].motion, pieces[0].remark
@@ -67,7 +69,7 @@ def _remark(pieces: Sequence[Piece], found: Sequence[Bridge | None]) -> str:
 
 
 def _failed(job: Job, failure: NotPlanned, leg: Leg, is_alone: bool) -> MotionResult:
-    message = f"{failure}{_held_joints_hint(job, leg)}"
+    message = str(failure)
     if not is_alone:
         message = f"{leg.label}: {message}"
         if job.is_late() and failure.status is not PlanStatus.NO_WAY_FOUND:
@@ -89,6 +91,17 @@ def _held_joints_hint(job: Job, leg: Leg) -> str:
         f". These joints were held still: {choices(compress(job.space.group.names, shared))}. To "
         f"use them, also give a pose for {choices(compress(frames, ~leg.given))}"
     )
+
+
+def _touching_hint(job: Job, failure: NotPlanned, leg: Leg, steps: Sequence[Step]) -> str:
+    """Returns a hint, if a link meets a part just before an `Attach` that lets no link touch it."""
+    later = (each for step in steps for each in step.legs if each.index > leg.index)
+    for stop in takewhile(lambda each: each.is_stop, later):
+        if stop.hold and not stop.hold.touching and stop.part in failure.pair:
+            link = failure.pair[failure.pair[0] == stop.part]
+            if link not in job.scenes.base.items:
+                return f". If {link!r} is to grasp it, name that link in the Attach's touching"
+    return ""
 
 
 def _clearance(

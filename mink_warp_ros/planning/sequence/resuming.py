@@ -124,7 +124,7 @@ class _Kept:
         conditions = job.base._replace(q0=motion.knots[0, 0], level=math.inf)
         stretches = [each.of_entries(entries) for each in motion.stretches]
         if stretches and not (proof := job.launcher.prove(conditions, own, stretches)).clear:
-            cause = job.launcher.cause_at(conditions, own.at(proof.until)[0][0], proof)
+            cause = job.launcher.cause_at(conditions, own.at(proof.until)[0][0], proof)[0]
             return self._fail(job, state, proof.until, cause)
         conditions = piece.conditions._replace(q0=conditions.q0)
         return (yield [piece._replace(motion=motion, conditions=conditions)])

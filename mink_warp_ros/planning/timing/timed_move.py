@@ -83,7 +83,7 @@ def _brake(
                 return Planned(stop.times, stop.knots, (stretch,))
             if proof.clear is None:  # An unfinished proof says nothing of the stop.
                 raise NotPlanned(PlanStatus.NO_WAY_FOUND, "no way was found within the timeout")
-            cause = launcher.cause_at(conditions, stop.at(proof.until)[0][0], proof)
+            cause = launcher.cause_at(conditions, stop.at(proof.until)[0][0], proof)[0]
     raise NotPlanned(PlanStatus.CANNOT_STOP, f"the robot cannot stop in time: {cause}")
 
 

@@ -224,6 +224,8 @@ def _planned(
         else:
             message = f"no way was found on which the tool stays below {leg.speed:g} m/s"
             raise NotPlanned(PlanStatus.NO_WAY_FOUND, message)
+    if leg.lifts:
+        job.parts.check_lift(assumed, leg, state.q, whole.knots[-1, 0])
     upright = conditions.upright if conditions.level < 2.0 else None
     aimed = leg.goal[pose] if leg.kind is ToPose else None
     after = State(whole.knots[-1, 0], upright, None, state.parts, state.joints, aimed)

@@ -224,6 +224,8 @@ class _Run:
     ) -> Piece:
         own, remark = slice(self._firsts[first], self._firsts[last]), ""
         motion = self._job.whole(followed.motion, state.q)
+        if (leg := self._legs[self._moving[first]]).lifts:
+            self._job.parts.check_lift(motion.stretches[0].assumed, leg, *motion.stretches[0].ends)
         times = np.interp(lines.marks, followed.distances, motion.times)
         times[0], times[-1] = 0.0, motion.duration
         ends = times[self._moving[first:last].searchsorted(np.arange(own.start, own.stop), "right")]
@@ -249,7 +251,7 @@ class _Run:
 def _failure(stopped: Stopped, lines: Segments) -> NotPlanned:
     gone = stopped.distance - lines.marks[max(lines.pose_after(stopped.distance) - 1, 0)]
     message = f"it fails after {max(gone, 0.0):.3f} m: {stopped.cause}"
-    return NotPlanned(PlanStatus.CANNOT_FOLLOW, message)
+    return NotPlanned(PlanStatus.CANNOT_FOLLOW, message, stopped.pair)
 
 
 class Along:

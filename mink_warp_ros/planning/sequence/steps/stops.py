@@ -9,7 +9,7 @@ from ....transforms import compose, inverse
 from ...assumptions import Assumed, Placed
 from ...kernel.blend_timing import TICK
 from ...point_to_point import check_goal_range
-from ...result import NotPlanned, PlanStatus
+from ...result import NotPlanned, PlanStatus, named
 from ...stretches import ANYWHERE, Planned, Stretch
 from ...timing.limits import INSIDE
 from ...timing.ticks import standing
@@ -71,7 +71,7 @@ def _timed(job: Job, leg: Leg, state: State) -> Piece:
         raise NotPlanned(PlanStatus.NO_WAY_FOUND, "it was not proved clear within the timeout")
     if not proof.clear:
         status = PlanStatus.GOAL_COLLIDES if leg.kind is Grip else PlanStatus.START_COLLIDES
-        raise NotPlanned(status, f"{proof.pair} touch")
+        raise NotPlanned(status, f"{named(proof.pair)} touch", proof.pair)
     whole = Planned(motion.times, motion.knots, (stretch,) if motion.duration else ())
     return Piece([leg], whole, [motion.duration], conditions, state, after)
 
