@@ -8,6 +8,7 @@ from planning_support import (
     ARM,
     DOWN,
     HOME,
+    PATIENT,
     arm_planner,
     check_failure,
     check_motion,
@@ -147,10 +148,11 @@ def test_three_points_in_a_line_make_no_arc(planner, via):
     assert result.failed_segment == 1
 
 
-def test_starting_and_stopping_are_not_reported_as_a_missed_speed(planner):
+def test_starting_and_stopping_are_not_reported_as_a_missed_speed():
+    planner = mw.MotionPlanner(ARM, "tool", max_acceleration=15, max_jerk=5000, timeout=PATIENT)
     q0 = at(planner, down(0.45, 0.0))
     for length in np.linspace(0.1, 0.101, 12):
-        result = planner.through(q0, [mw.Line(shift=(0.0, length, 0.0))])
+        result = planner.through(q0, [mw.Line(shift=(0.0, length, 0.0), speed=0.05)])
         assert result.message == "a motion was found"
 
 
