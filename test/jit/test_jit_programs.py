@@ -61,6 +61,19 @@ def test_a_table_with_infinity_compiles_for_cuda(tmp_path):
     assert jit.Kernel(trace).compile_for_cuda(tmp_path).read_bytes().startswith(b"\x7fELF")
 
 
+@pytest.mark.parametrize(("precision", "suffix"), [(jit.FLOAT32, "f32"), (jit.FLOAT64, "f64")])
+def test_the_gpus_assembler_is_left_no_product_to_fuse(tmp_path, precision, suffix):
+    """It may fuse a `mul` that names no rounding, and does so differently in each kernel."""
+
+    def trace():
+        a, b, c, d = jit.rows("in", 4).load()
+        jit.rows("out", 4).store([a * b - c * d, a * b + c, d - a * c, b * d - a])
+
+    ptx = jit.Kernel(trace, precision).compile_for_cuda(tmp_path, ptx=True).read_text()
+    counts = [ptx.count(f"{name}.{suffix}") for name in ("mul", "mul.rn", "fma.rn")]
+    assert counts == [0, 1, 3]
+
+
 def test_float64_inside_a_float32_kernel(device):
     def formula(x):
         wide = jit.cast(x[0], jit.FLOAT64)

@@ -46,6 +46,8 @@ _PRELUDE = """\
 // Left alone, CUDA fuses products into sums as it sees fit, and rounds each kernel differently.
 #define GLASS_FLOAT_TIMES(a, b) __fmul_rn(a, b)
 #define GLASS_DOUBLE_TIMES(a, b) __dmul_rn(a, b)
+#define GLASS_FLOAT_FMA(a, b, c) __fmaf_rn(a, b, c)
+#define GLASS_DOUBLE_FMA(a, b, c) __fma_rn(a, b, c)
 #define GLASS_MATH(name) ::name
 #define GLASS_FLOAT(bits) __int_as_float(bits)
 #define GLASS_DOUBLE(bits) __longlong_as_double(bits)
@@ -56,6 +58,8 @@ _PRELUDE = """\
 #define GLASS_REREAD
 #define GLASS_FLOAT_TIMES(a, b) a * b
 #define GLASS_DOUBLE_TIMES(a, b) a * b
+#define GLASS_FLOAT_FMA(a, b, c) a * b + c
+#define GLASS_DOUBLE_FMA(a, b, c) a * b + c
 #define GLASS_MATH(name) __builtin_##name
 #define GLASS_FLOAT(bits) __builtin_bit_cast(float, (int)(bits))
 #define GLASS_DOUBLE(bits) __builtin_bit_cast(double, (long long)(bits))
@@ -204,6 +208,11 @@ class ThreadEmitter:
         a, ctype = self.operands(node), C_TYPES[node.kind]
         if node.op == "mul" and node.kind >= FLOAT32:
             return f"GLASS_{ctype.upper()}_TIMES({a[0]}, {a[1]})"
+        for side, product in enumerate(node.args):
+            if type(product) is Expr and product.id in self.fused:
+                (x, y), term, minus = self.operands(product), a[1 - side], "-" * (node.op == "sub")
+                x, term = (minus + x, term) if side else (x, minus + term)
+                return f"GLASS_{ctype.upper()}_FMA({x}, {y}, {term})"
         if node.op in INFIX:
             return f"{a[0]} {INFIX[node.op]} {a[1]}"
         if node.op in _LIBM and node.kind >= FLOAT32:
