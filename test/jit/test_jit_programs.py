@@ -70,8 +70,8 @@ def test_the_gpus_assembler_is_left_no_product_to_fuse(tmp_path, precision, suff
         jit.rows("out", 4).store([a * b - c * d, a * b + c, d - a * c, b * d - a])
 
     ptx = jit.Kernel(trace, precision).compile_for_cuda(tmp_path, ptx=True).read_text()
-    counts = [ptx.count(f"{name}.{suffix}") for name in ("mul", "mul.rn", "fma.rn")]
-    assert counts == [0, 1, 3]
+    free, rounded, fused = (ptx.count(f"{name}.{suffix}") for name in ("mul", "mul.rn", "fma.rn"))
+    assert free == 0 and fused == 3 * rounded > 0  # Warp writes the body more than once.
 
 
 def test_float64_inside_a_float32_kernel(device):
