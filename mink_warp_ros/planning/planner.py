@@ -370,6 +370,7 @@ class MotionPlanner:
         velocity: Any = None,
         acceleration: Any = None,
         hurry_after: float | None = None,
+        timeout: float | None = None,
     ) -> MotionResult:
         """Returns the rest of a sequence from a time of its motion, planned anew in the scene.
 
@@ -379,6 +380,7 @@ class MotionPlanner:
         Args:
             motion: A result of this planner's `through` or `resume`.
             q0: Where the robot is. By default, it is in the motion's own state at that time.
+            timeout: As in `through`.
         """
         if not isinstance(motion, MotionResult) or motion._options is None:
             raise InvalidArgument("motion must be a result of through or resume")
@@ -387,10 +389,12 @@ class MotionPlanner:
         q0 = None if q0 is None else args.read_q(self._space, q0, "q0")
         rates = args.read_rates(self._space, velocity, acceleration)
         steps, start, done = rest_of(motion.timeline, read_number(time, "time", 0.0), q0, rates)
-        conditions = self._begin(start.q, self._none_held, *motion._options, hurry_after)
+        timeout = math.inf if timeout is None else read_number(timeout, "timeout", 1e-6)
+        times = hurry_after, min(timeout, self.timeout)
+        conditions = self._begin(start.q, self._none_held, *motion._options, *times)
         with self._frozen() as snapshot:
             conditions = conditions._replace(scenes=snapshot and Scenes(snapshot, start.parts))
-            job = Job(self._toolbox, conditions, self._most, math.inf)
+            job = Job(self._toolbox, conditions, self._most, _GIVE_UP * timeout)
             result = outcome(job, steps, start, done)
         result._options = motion._options
         return result

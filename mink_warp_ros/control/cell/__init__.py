@@ -1,0 +1,1 @@
+"""Arms that share a cell: the space that each owns, and who waits for whom."""

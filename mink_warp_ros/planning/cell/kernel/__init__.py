@@ -1,0 +1,1 @@
+"""Traced: capsules in the cell's world, and the gaps between two arms."""

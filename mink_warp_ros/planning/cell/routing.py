@@ -1,0 +1,132 @@
+"""Finds one arm's way among its neighbours: round their plans or after them, whichever is sooner.
+
+A way is proved clear of where the others will rest. So it is certain to come free, if it only waits
+for plans that were made before it. The estimates of time choose a way, and never make one safe.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from ...collision import CollisionScene
+from ...collision.snapshot.snapshot import Snapshot
+from . import pairs
+from .surroundings import Surroundings
+from .sweep import SPACING, Sweep
+
+WORTH_A_DETOUR = 0.15  # s of waiting
+_SEARCH_SHARE, _LONGEST_SEARCH = 0.1, 0.1  # of that wait, and in seconds, to look for a detour
+_PLACES = 384  # random configurations, among which a place to step aside to is chosen
+_STRIDES = (0.1, 1.2)  # rad or m: the least and the most spread of those about the arm
+
+Plan = TypeVar("Plan")
+
+
+class Attempts(Protocol[Plan]):
+    """One arm's request. Both methods work in the scene that the calling thread sees."""
+
+    def plan(self, timeout: float | None) -> tuple[Plan, Sweep | None]:
+        """Returns a plan with its coarse sweep, or a failure with None."""
+
+    def is_clear(self, plan: Plan) -> bool:
+        """Returns whether one of those plans is proved clear."""
+
+
+class Way(NamedTuple, Generic[Plan]):
+    """The answer to a request. It has no `sweep` if the goal would fail with no neighbour too."""
+
+    plan: Plan
+    sweep: Sweep | None = None
+    delay: float = 0.0  # seconds that it is expected to wait
+    blockers: tuple[int, ...] = ()  # the neighbours that rest in its way. It must then not run.
+
+
+def find_way(
+    scene: CollisionScene,
+    around: Surroundings,
+    attempts: Attempts[Plan],
+    parts: Collection[str] = (),
+    *,
+    waits_at_start: bool = False,
+    may_go_round: bool = True,
+) -> Way[Plan]:
+    """Returns the way that should arrive first, or else the one that the arm would take alone.
+
+    Args:
+        parts: Those that the goal names. A neighbour may be holding one.
+        waits_at_start: The arm cannot wait on its way, so it sets off once all of that is free.
+    """
+    base, everyone = scene.snapshot, range(len(around.neighbours))
+    resting = at_rest(scene, around)
+    with scene.as_in(resting):
+        plan, sweep = attempts.plan(None)
+    if sweep is None:
+        with scene.as_in(around.snapshot(base, (), parts)):
+            plan, sweep = attempts.plan(None)
+        if sweep is None:
+            return Way(plan)
+
+        def blocks(index: int) -> bool:
+            with scene.as_in(around.snapshot(base, [index], parts)):
+                return not attempts.is_clear(plan)
+
+        if blockers := tuple(filter(blocks, everyone)):
+            return Way(plan, sweep, math.inf, blockers)
+
+    delays = around.delays(sweep, scene.margin, waits_at_start)
+    way = Way(plan, sweep, delays.max(initial=0.0))
+    # No detour avoids a neighbour that passes through the start or the goal.
+    is_avoidable = np.isinf(delays[:, [0, -1]]).all(axis=1)
+    gain = way.delay - delays[~is_avoidable].max(initial=0.0)
+    if not may_go_round or gain < WORTH_A_DETOUR:
+        return way
+    avoided = [i for i in everyone if is_avoidable[i] and around.neighbours[i].way]
+    with scene.as_in(around.with_ways(resting, avoided)):
+        plan, sweep = attempts.plan(min(_SEARCH_SHARE * gain, _LONGEST_SEARCH))
+    if sweep is None or sweep.times[-1] >= _arrival(way):
+        return way
+    detour = Way(plan, sweep, around.delays(sweep, scene.margin, waits_at_start).max(initial=0.0))
+    return min(way, detour, key=_arrival)
+
+
+def places_aside(
+    scene: CollisionScene, around: Surroundings, own: Sweep, wanted: Sequence[tuple[int, Sweep]]
+) -> np.ndarray:
+    """Returns configurations that leave others their ways, those of the least detour first.
+
+    Args:
+        own: The way that the arm would take alone.
+        wanted: Neighbours' indices, each with the way that it would take alone.
+    """
+    outline, rng = around.outline, np.random.default_rng(0)
+    group, q = outline.group, own.q[0]
+    start, goal = own.q[[0, -1]][:, group.entries]
+    lower, upper = np.array([each[1:3] for each in group.ranges]).T
+    steps = rng.normal(size=(_PLACES, len(start))) * rng.uniform(*_STRIDES, (_PLACES, 1))
+    # A third move only the first joint, and some only one other: that may keep a tool level.
+    steps[::3, 1:] = 0.0
+    steps[1::6] *= np.eye(len(start))[rng.integers(len(start), size=len(steps[1::6]))]
+    places = np.clip(start + steps, lower + 1e-3, upper - 1e-3)
+    rows = group.configurations(places, q)
+    shapes = Sweep(outline, rows, around.base, capsules=outline.coarse)
+    is_free = np.ones(len(rows), bool)
+    for index, way in wanted:
+        mask = pairs.checked(shapes.capsules, way.capsules, around.neighbours[index].exempt, False)
+        is_free &= shapes.conflicts(way, mask, scene.margin + SPACING) < 0
+    rows, places = rows[is_free], places[is_free]
+    if len(rows):
+        is_clear = scene.clearance(rows, stretched=True, joints=group.names) >= 0.9 * scene.margin
+        rows, places = rows[is_clear], places[is_clear]
+    return rows[np.argsort(2.0 * abs(places - start).max(axis=1) + abs(places - goal).max(axis=1))]
+
+
+def at_rest(scene: CollisionScene, around: Surroundings) -> Snapshot:
+    """Returns the scene with every neighbour where it will come to rest."""
+    return around.snapshot(scene.snapshot, range(len(around.neighbours)))
+
+
+def _arrival(way: Way[Plan]) -> float:
+    assert way.sweep
+    return float(way.sweep.times[-1]) + way.delay
