@@ -1,7 +1,7 @@
 """The controller: inputs at any time, and on each tick a safe command for every robot."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -9,6 +9,9 @@ import numpy as np
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control import records, stages
+from mink_warp_ros.control.cell.cell import Cell
+from mink_warp_ros.control.cell.member import Member
+from mink_warp_ros.control.cell.membership import Membership
 from mink_warp_ros.control.drivers.roster import Roster
 from mink_warp_ros.control.drivers.wiring import Wiring
 from mink_warp_ros.control.ik_step import IkStep
@@ -66,6 +69,7 @@ class Controller:
         set_pose, set_twist, set_joints: Give a robot a target. See `TargetInput`.
         roster: The drivers. After each tick, send the goals in its outbox too.
         moves: Set by `enable_moves`.
+        members: Each robot's place in a cell. Set by `join`.
         clock_offsets: Per robot, the seconds by which the stamps of its arm's states are behind
             our clock. It is 0 where the clocks agree, or the states have no stamps.
         limits: Those that commands keep to now, per coordinate.
@@ -98,6 +102,8 @@ class Controller:
         self.step_duration = round(max(2 * period, step_duration), 6)
         self.settings = Settings()
         self.moves: Moves | None = None
+        self.members: list[Member] = []
+        self._membership: Membership | None = None
         self._builder = builder
         self._fleet = fleet = Fleet(robot_model, robots)
 
@@ -181,8 +187,33 @@ class Controller:
             self.status,
             self.halt_status,
         )
+        self.moves.membership = self._membership
         self._set_limits()
         return self.moves
+
+    def join(
+        self,
+        cell: Cell,
+        names: Sequence[str],
+        base_poses: np.ndarray,
+        bodies: Collection[int] | None = None,
+    ) -> list[Member]:
+        """Has the robots share a cell with each other, and with its other members.
+
+        Args:
+            names: What statuses call each robot.
+            base_poses: (robots, 7), each model's origin in the world. It may be changed in place.
+            bodies: The links that are this controller's, if others move the rest of the model.
+        """
+        if not (self._scene and self._guard):
+            raise InvalidArgument("robots whose collisions are not checked cannot share a cell")
+        self._membership = self._guard.membership = membership = Membership(
+            cell, self.robot_model, self._fleet, self._scene, names, base_poses, bodies
+        )
+        if self.moves:
+            self.moves.membership = membership
+        self.members = membership.members
+        return self.members
 
     def check(self, settings: Settings) -> None:
         """Raises `InvalidArgument` if `configure` could not apply these."""
@@ -284,6 +315,8 @@ class Controller:
         self._prepare.run()
         for event in self._events:
             event.fill(False)
+        if self._membership:
+            self._membership.update()
         self._ik.solve()
         if self._guard:
             self._guard.steer(self._steer, now)
@@ -333,6 +366,8 @@ class Controller:
         elif reason == Reason.NO_STREAM:
             refusal = self.roster.stream_refusal(robot) or "the controller's speed has changed"
             return code, sentence.format(refusal=refusal)
+        elif "{cell}" in sentence and self._membership:
+            return code, self._membership.sentences[robot]
         elif "{move}" in sentence and self.moves:
             return code, sentence.format(move=self.moves.sentences[robot])
         elif "{" in sentence:

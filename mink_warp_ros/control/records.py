@@ -129,6 +129,7 @@ class Guarded(NamedTuple):
     step_scale: Scalar = FULL_STEP  # the share of the wanted step that is to be tried
     hindered: Scalar = False  # An obstacle is close enough to be in the way.
     touching: Scalar = False  # The robot is in collision.
+    yielding: Scalar = Reason.NO_FAULT  # why another arm of the cell has shortened the step
 
 
 # The stages write the records from here on. Each one's return type says which.

@@ -53,10 +53,16 @@ class Reason(IntEnum):
     AT_LIMIT = Code.AT_LIMIT, "A joint limit is in the way: {joints}."
     SINGULAR = Code.NEAR_SINGULARITY, "Near a singularity: the tip moves slowly."
     BLOCKED = Code.BLOCKED, "The way is blocked: '{pair[0]}' is up against '{pair[1]}'."
+    CROWDED = Code.BLOCKED, "{cell}"  # by another arm
+    STANDSTILL = (
+        Code.WAITING,
+        "{cell}",
+    )  # Another arm's state is unknown, or it holds the same part.
     # Moves
     COMPILING = Code.WAITING, "Compiling the planner. The move starts when that is done."
     PLANNING = Code.TRACKING, "Planning a move."
     MOVING = Code.TRACKING, "On a move."
+    GIVING_WAY = Code.WAITING, "{move}"
     OFF_GOAL = Code.TRACKING, "The end of the plan is no longer on the goal."
     AT_STOP = Code.TRACKING, "At a stop of a sequence."
     MOVED = Code.REACHED, "The move is done."

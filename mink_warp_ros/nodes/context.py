@@ -23,6 +23,7 @@ from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config.controllers import wiring
 from mink_warp_ros.nodes.config.robot import check_units, namespaces
 from mink_warp_ros.nodes.config.scene import set_up_scene
+from mink_warp_ros.nodes.core.cell import join_cell
 from mink_warp_ros.nodes.core.command_publisher import CommandPublisher
 from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.core.loop import Loop
@@ -44,6 +45,7 @@ class Context:
         reach: A bound on how far the robot gets from its model's origin, in metres.
         joint_limits: What the file of that parameter states, if one is given.
         scene: None where collisions are not checked. `no_scene` then gives the cause and remedy.
+        cell: Keeps the robots apart. None for one robot, and where that is not checked.
         placement: Puts obstacles into the scene, through its `editor`. None without a scene.
         moves: None where no move can be made.
         workers: One thread for work that would delay a tick. Submit long work in slices.
@@ -104,6 +106,7 @@ class Context:
         self.statuses = StatusPublisher(node, controller, robots, parameters["status_rate"], clock)
         self.loop = Loop(node, controller, self.commands, self.statuses, period, clock)
         self.history = JointHistory(controller, self.ros_time)
+        self.cell = join_cell(controller, self.scene, robots, self.locator.base_poses, parameters)
         self.placement = self._create_placement(self.scene) if self.scene else None
         self.moves = self._enable_moves() if parameters["moves"] and not self._no_moves else None
 
@@ -125,7 +128,8 @@ class Context:
         editor = SceneEditor(scene, self.controller, self._threads(1, "scene"))
         self.parameters.watch(lambda values: partial(editor.set_margin, values["collision_margin"]))
         find = partial(find_places, self.locator, self.history)
-        placement = Placement(editor, find, self.locator.locate)
+        shared = self.locator.base_poses if self.cell else None
+        placement = Placement(editor, find, self.locator.locate, shared)
         self.loop.after_tick += [self.history.record, editor.wake_robots, placement.follow_anchors]
         return placement
 

@@ -80,6 +80,7 @@ LOOP = [
 
 COLLISIONS = [
     Spec("avoid_collisions", True, FLAG, "Avoid the robot itself and obstacles."),
+    Spec("avoid_each_other", True, FLAG, "Robots whose bases differ share one cell."),
     Spec("srdf", "", TEXT, "An SRDF file, for its collision rules and passive joints."),
     Spec("collision_margin", 0.02, number(0.002, 0.5, unit="metres"),
          "The distance to keep.", True),

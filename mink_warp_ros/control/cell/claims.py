@@ -85,9 +85,6 @@ class Booking(Claim):
         if not self.is_open:
             self.end = min(self.end, self.reached + 1)
 
-    def revoke(self) -> None:
-        self.is_open, self.is_revoked = False, True
-
     def keep_pace(self, now: float, elapsed: float) -> bool:
         """Updates `pace`. Returns whether the arm has passed a sample since the last call."""
         times, before, self._paced = self.sweep.times, self._paced, self.first

@@ -23,7 +23,7 @@ from mink_warp_ros.planning.cell.surroundings import Neighbour, Surroundings
 from mink_warp_ros.planning.cell.sweep import Sweep
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz
 
-IN_PLACE = 0.25  # margins by which an arm may be off a shape, and count as there: noise and sag
+_IN_PLACE = 0.25  # margins by which an arm may be off a shape, and count as there: noise and sag
 _TOO_NEAR = 0.5  # margins within which an arm that is off its claims revokes another's
 _OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, at which claims are placed anew
 _BEHIND = 1e-3  # m more than the margin from an earlier booking, so that rounding never blocks that
@@ -48,14 +48,21 @@ class Member:
     Attributes:
         shape: Where it was last measured. None until then, and while it has no neighbour.
         claims: In the order of their commands. The last is `booking`, if that is open.
+        booking: The latest. `running` is the latest that the robot has started on.
         hindrance: The neighbours that its booking, or else its goal, is waiting for.
         wish: While a neighbour's rest blocks its goal, the way that it would take alone.
         has_goal: Whether a move is under way. `can_give_way` is False once that has tried in vain.
         stalled_for: Seconds since it, or an arm that it waits for, has got on with a move.
+        waited: Seconds for which its move has been hindered, since it last went on freely.
     """
 
     def __init__(
-        self, name: str, robot_model: RobotModel, scene: CollisionScene, world: int, outline: Outline
+        self,
+        name: str,
+        robot_model: RobotModel,
+        scene: CollisionScene,
+        world: int,
+        outline: Outline,
     ) -> None:
         self.name, self.robot_model, self.scene, self.world = name, robot_model, scene, world
         self.outline = outline
@@ -64,11 +71,12 @@ class Member:
         self.shape: Sweep | None = None
         self.claims: list[Claim] = []
         self.booking: Booking | None = None
+        self.running: Booking | None = None
         self.hindrance: list[Member] = []
         self.wish: Sweep | None = None
         self.is_known = self.is_commanded = self.has_goal = False
         self.can_give_way = True
-        self.now = self.stalled_for = 0.0
+        self.now = self.waited = self.stalled_for = 0.0
         self._stood: Sweep | None = None  # its shape when it last strayed or moved
         self._mates: dict[Member, tuple[tuple, pairs.Pairs]] = {}
         ranges = robot_model.group.ranges
@@ -88,6 +96,11 @@ class Member:
         """Its shape at the end of its plan. Without one, it is its present shape."""
         assert self.shape
         return booking.sweep.last if (booking := self.open_booking) else self.shape
+
+    @property
+    def tolerance(self) -> float:
+        """The metres by which a neighbour may be off a shape, and count as there."""
+        return float(_IN_PLACE * self.scene.margin)
 
     def is_mate(self, other: "Member") -> bool:
         """Returns whether both are parts of one model, in one scene."""
@@ -121,7 +134,7 @@ class Member:
         """Returns what a plan has to keep clear of. Every neighbour must have a shape."""
         neighbours = []
         for other in self.neighbours:
-            names = self.outline.parts.keys() | other.outline.parts.keys()
+            names = self._borrowed(other) + other._borrowed(self)
             touches = {name: other.touching(name) for name in names}
             each = Neighbour(other.name, other.rest, is_mate=self.is_mate(other), touches=touches)
             each = each._replace(exempt=self.exempt(other))
@@ -129,7 +142,7 @@ class Member:
                 leaves = booking.leaves(other.now)
                 each = each._replace(way=booking.sweep, first=booking.first, leaves=leaves)
             neighbours.append(each)
-        return Surroundings(self.outline, self.base, neighbours)
+        return Surroundings(self.scene, self.outline, self.base, neighbours)
 
     def held(self) -> Iterator[tuple[Sweep, slice]]:
         """Yields all that it holds, its shape first."""
@@ -141,6 +154,10 @@ class Member:
         """Takes in a tick's state, and releases what the arm has passed."""
         self.now, self.is_known, self.is_commanded = reading.now, *reading[3:5]
         self.stalled_for = min(m.stalled_for for m in (self, *self.hindrance)) + reading.elapsed
+        if self.hindrance:
+            self.waited += reading.elapsed
+        elif reading.is_commanded:
+            self.waited = 0.0
         if not reading.is_known:
             return  # It keeps all that it has.
         shape = self.shape
@@ -155,11 +172,11 @@ class Member:
 
     def leave(self) -> None:
         """Forgets all that it holds, since it has no neighbour any more."""
-        self.shape = self.booking = self.wish = self._stood = None
+        self.shape = self.booking = self.running = self.wish = self._stood = None
         self.claims, self.hindrance = [], []
 
     def take(self, commands: approach.Command) -> "Member | None":
-        """Claims the space of a command of tracking, or returns the neighbour that is in its way."""
+        """Claims the space of a command of tracking, or returns the neighbour in its way."""
         for other in self.neighbours:
             booked = [(b.sweep, slice(b.first, None)) for b in [other.open_booking] if b]
             exempt, margin = self.exempt(other) | self._allowed(other), self.scene.margin
@@ -178,6 +195,19 @@ class Member:
         self.claims.append(booking)
         self._follow(self.shape)
         self.extend()
+
+    def lapse(self) -> None:
+        """Closes the booking. It keeps what it was granted only if the robot has started on it."""
+        if booking := self.booking:
+            booking.is_open = False
+            if booking is not self.running and booking in self.claims:
+                self.claims.remove(booking)
+
+    def revoke(self) -> None:
+        """Closes the booking, and has the robot brake if it is on a plan."""
+        self.lapse()
+        if self.running:
+            self.running.is_revoked = True
 
     def extend(self) -> None:
         """Grants the open booking all that has come free, and notes who holds the next sample."""
@@ -219,7 +249,7 @@ class Member:
         for sweep, samples, distance in taken:
             if first >= end or samples.start == len(sweep) or own.is_apart(sweep, distance):
                 continue
-            if sweep is other.shape and cleared and sweep.matches(cleared, self._tolerance):
+            if sweep is other.shape and cleared and sweep.matches(cleared, self.tolerance):
                 continue
             has_moved = not (cleared and cleared.base == sweep.base)
             mask = pairs.checked(own.capsules, sweep.capsules, exempt, has_moved)
@@ -227,38 +257,34 @@ class Member:
             end = first + int(is_near.argmax()) if is_near.any() else end
         return end
 
-    @property
-    def _tolerance(self) -> float:
-        return float(IN_PLACE * self.scene.margin)
-
     def _allowed(self, other: "Member") -> pairs.Pairs:
-        """Returns the contacts that either arm allows with the other's parts, as for a grasp."""
-        theirs = ((body, name) for name in other.outline.parts for body in self.touching(name))
-        own = ((name, body) for name in self.outline.parts for body in other.touching(name))
-        shared = {name for member in (self, other) for name in member._lent()}
-        return frozenset(pair for pair in (*theirs, *own) if shared.intersection(pair))
+        """Returns the contacts that either arm allows with a part in the other's hand."""
+        theirs = ((body, name) for name in self._borrowed(other) for body in self.touching(name))
+        own = ((name, body) for name in other._borrowed(self) for body in other.touching(name))
+        return frozenset((*theirs, *own))
 
-    def _lent(self) -> Iterator[str]:
-        """Yields the parts that its neighbours hold, and its own world therefore has away."""
+    def _borrowed(self, other: "Member") -> list[str]:
+        """Returns the parts that it shares with a neighbour, and which that one holds."""
         items = self.scene.snapshot.items
-        for name in {name for other in self.neighbours for name in other.outline.parts}:
-            if (item := items.find(name)) and pairs.is_away(item.pose_in(self.world)):
-                yield name
+        found = ((name, items.find(name)) for name in other.outline.parts)
+        return [name for name, item in found if item and pairs.is_away(item.pose_in(self.world))]
 
     def _follow(self, shape: Sweep) -> None:
-        """Places the claims anew if the base, a held part or a finger is no longer as they assume."""
+        """Places the claims anew if the base, a held part or a finger is not as they assume."""
         others = shape.outline.others
-        for claim in self.claims:
+        for claim in self.claims.copy():
             sweep = claim.sweep
-            moved = len(others) and abs(sweep.q[0, others] - shape.q[0, others]).max() > _OTHERS_MOVED
+            moved = (
+                len(others) and abs(sweep.q[0, others] - shape.q[0, others]).max() > _OTHERS_MOVED
+            )
             if not (moved or sweep.outline is not shape.outline or sweep.base != shape.base):
                 continue
             claim.sweep = sweep.following(shape)
-            if claim is self.booking and not claim.is_revoked:
-                if not claim.sweep.last.matches(sweep.last, self._tolerance) or moved:
+            if isinstance(claim, Booking):
+                if moved or not claim.sweep.last.matches(sweep.last, self.tolerance):
                     claim.cleared.clear()
                 for other in self.neighbours:
-                    self._review_booking(other, list(other.held()) if other.shape else [])
+                    self._review_bookings(other, list(other.held()) if other.shape else [])
 
     def _release(self, reading: Reading) -> bool:
         """Releases what the arm has passed. Returns whether it is on its way along the rest."""
@@ -271,12 +297,13 @@ class Member:
         begun = [claim for claim in self.claims if claim.end]
         if not begun:
             return False
-        waiting, levers = self.claims[len(begun) :], self.outline.levers[: len(measured)]
+        waiting = [claim for claim in self.claims if not claim.end]
+        levers = self.outline.levers[: len(measured)]
         offsets = [self._wrapped(c.positions[c.first : c.reached + 1] - measured) for c in begun]
         off_the_way = min((abs(rows) @ levers).min() for rows in offsets)
         is_at_end = claims.release(begun, offsets, levers)
         self.claims = begun + waiting
-        is_on_the_way = off_the_way <= 0.5 * begun[-1].sweep.step + self._tolerance
+        is_on_the_way = off_the_way <= 0.5 * begun[-1].sweep.step + self.tolerance
         if not reading.is_commanded:
             lag = abs(self._wrapped(reading.setpoint - measured)).max()
             is_held_back = is_on_the_way and lag > CONTRADICTION  # It may yet catch up.
@@ -294,26 +321,22 @@ class Member:
 
     def _check_shape(self, shape: Sweep) -> None:
         """Revokes the neighbours' grants that an arm has got into, which is off its own claims."""
-        if not (self._stood and shape.matches(self._stood, 0.2 * self._tolerance)):
+        if not (self._stood and shape.matches(self._stood, 0.2 * self.tolerance)):
             self._stood = shape
             for other in self.neighbours:
-                other._review_booking(self, [(shape, slice(None))])
+                other._review_bookings(self, [(shape, slice(None))])
 
-    def _review_booking(self, other: "Member", held: list[tuple[Sweep, slice]]) -> None:
-        """Revokes the booking if what it was granted is too near to these sweeps of a neighbour."""
-        booking = self.booking
-        if booking and booking in self.claims and not booking.is_revoked:
-            taken = [(sweep, samples, _TOO_NEAR * self.scene.margin) for sweep, samples in held]
+    def _review_bookings(self, other: "Member", held: list[tuple[Sweep, slice]]) -> None:
+        """Revokes what it was granted for plans, if that is too near to a neighbour's sweeps."""
+        taken = [(sweep, samples, _TOO_NEAR * self.scene.margin) for sweep, samples in held]
+        for booking in {self.booking, self.running}:
+            if not booking or booking.is_revoked or booking not in self.claims:
+                continue
             if self._first_of(booking, booking.first, booking.end, other, taken) < booking.end:
-                booking.revoke()
+                self.revoke()
 
     def _wrapped(self, offsets: np.ndarray) -> np.ndarray:
         """Returns differences of the commanded joints, without the whole turns of endless ones."""
         if not self._is_endless.any():
             return offsets
         return offsets - self._is_endless * math.tau * np.round(offsets / math.tau)
-
-
-def names(members: list[Member]) -> str:
-    """Returns the members' names for a sentence."""
-    return " and ".join(f"'{member.name}'" for member in members)

@@ -61,7 +61,7 @@ class Membership:
         self._tick, self._setup = fleet.view(records.Tick), fleet.view(records.Setup)
         self._measured, self._report = fleet.view(records.Measured), fleet.view(records.Report)
         self._supervision, self._trust = fleet.view(records.Supervision), fleet.view(records.Trust)
-        self._start, self._path = fleet.view(records.Start), fleet.view(records.OnPath)
+        self._start, self._modes = fleet.view(records.Start), fleet.view(records.Targets).modes
         cell.add(zip(self.members, map(tuple, base_poses.tolist())))
 
     def update(self) -> None:
@@ -85,12 +85,14 @@ class Membership:
     def refusal(self, robot: int, curve: Trajectory) -> Reason:
         """Claims the space of a command of tracking. Returns why it cannot, or else `NO_FAULT`."""
         member = self.members[robot]
-        if not curve.knots[:, 1].any():
+        if self._modes[robot, 0] == records.MOVE or not curve.knots[:, 1].any():
             return Reason.NO_FAULT
         if standstill := member.standstill():
             self.sentences[robot] = f"Stopped: {standstill[1]}."
             return Reason.STANDSTILL
-        command = Command(self._robot_model, member.outline, member.base, curve, self._start.q[robot])
+        command = Command(
+            self._robot_model, member.outline, member.base, curve, self._start.q[robot]
+        )
         if other := member.take(command):
             self.sentences[robot] = f"The way is blocked by '{other.name}'."
             return Reason.CROWDED

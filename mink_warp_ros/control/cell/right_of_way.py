@@ -2,228 +2,218 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from mink_warp_ros.control.cell import ways
 from mink_warp_ros.control.cell.claims import Booking
-from mink_warp_ros.control.cell.member import IN_PLACE, Member, names
-from mink_warp_ros.control.cell.ways import Passage
+from mink_warp_ros.control.cell.member import Member
 from mink_warp_ros.control.moves.goal import LONGEST_WAIT
 from mink_warp_ros.control.moves.plan_requests import Job, MovePlanner
 from mink_warp_ros.control.moves.plans import Plan, PlanRequest
+from mink_warp_ros.control.moves.time_scaling import Route
+from mink_warp_ros.control.moves.turn import Turn
 from mink_warp_ros.planning.cell import pairs
-from mink_warp_ros.planning.cell.routing import Way
+from mink_warp_ros.planning.cell.routing import MOST_ASIDES, in_cycle
 from mink_warp_ros.planning.cell.surroundings import Surroundings
 from mink_warp_ros.planning.cell.sweep import Sweep
 
 IDLE_WAIT = 1.0  # s for an idle arm that is in the way, whose next goal may be about to come
 LONGEST_QUEUE = 60.0  # s for arms that keep moving, and always come to rest in the way
-MOST_ASIDES = 5  # in one move
 _OVERDUE = 1.0  # s after a way should have come free, at which a way round is looked for
-_PASSING = 0.3  # s for an arm that moves with no earlier plan, as in tracking, to get out of the way
+_PASSING = (
+    0.3  # s for an arm that moves with no earlier plan, as in tracking, to get out of the way
+)
 
 
-class RightOfWay:
+class RightOfWay(Turn):
     """The dealings of one move with the neighbours of its member. It may have none."""
 
-    def __init__(self, member: Member, tickets: Iterator[int], planner: MovePlanner) -> None:
-        self.member, self._tickets, self._planner = member, tickets, planner
+    def __init__(self, planner: MovePlanner, member: Member, tickets: Iterator[int]) -> None:
+        super().__init__(planner)
+        self._member, self._tickets = member, tickets
         self._around: Surroundings | None = None  # of the last request
         self._rests: dict[Member, Sweep] = {}  # likewise
-        self._blocked: Way[Plan] | None = None  # the answer to that, if neighbours rest in its way
-        self._booking: Booking | None = None
+        self._blocked: Plan | None = None  # the answer to that, if neighbours rest in its way
+        self._booked: tuple[Plan, Booking] | None = None
         self._cause = ""  # why no motion at all is allowed
         self._asides = 0
-        self._asked_at = self._hindered_at = self._idle_since = self._queued_at = math.inf
-        member.has_goal, member.can_give_way, member.stalled_for = True, True, 0.0
-
-    @property
-    def booking(self) -> Booking | None:
-        """That of the last plan, if the robot has neighbours."""
-        return self._booking if self.member.neighbours else None
-
-    @property
-    def has_lapsed(self) -> bool:
-        """Whether the robot needs a new plan to go on."""
-        return bool(self.member.neighbours) and not (self._booking and self._booking.is_open)
+        self._asked_at = self._hindered_at = self._hopeless_since = self._queued_at = math.inf
+        member.has_goal, member.can_give_way = True, True
+        member.stalled_for = member.waited = 0.0
 
     @property
     def sentence(self) -> str:
-        """What the move is waiting for, or "" if for nothing."""
         if self._cause:
             return f"Waiting: {self._cause}."
-        hindrance = self.member.hindrance
-        return f"Waiting for {names(hindrance)} to make way." if hindrance else ""
+        return f"Waiting for {self._names} to make way." if self._member.hindrance else ""
 
-    def edge(self, route: "ways.Route") -> float:
-        """Returns the time of a route up to which the robot may go."""
-        if not self.member.neighbours:
-            return math.inf
-        return self._booking.edge(route) if self._booking else -math.inf
+    @property
+    def has_lapsed(self) -> bool:
+        return bool(self._member.neighbours) and not self._member.open_booking
 
-    def assumed(self, q: np.ndarray) -> np.ndarray:
-        """Returns a configuration with the other groups of the model where the plan has them."""
-        return self._around.with_mates_at_rest(q) if self._around else q
+    @property
+    def is_revoked(self) -> bool:
+        running = self._member.running
+        return running.is_revoked if running else bool(self._member.neighbours)
 
-    def update(self) -> None:
-        """Gets what has come free, or lets the booking lapse if it will not. Call it on each tick."""
-        member, self._cause = self.member, ""
+    def update(self) -> str:
+        member, self._cause = self._member, ""
         if standstill := member.standstill():
             member.hindrance, self._cause = [standstill[0]], standstill[1]
             self._blocked = member.wish = None
-            if self._booking:
-                self._booking.revoke()
+            member.revoke()
         elif booking := member.open_booking:
             member.extend()
             self._check_turn(booking)
         elif not self._blocked:
             member.hindrance = []
+        return self._failure()
 
     def may_plan(self) -> bool:
-        """Whether a plan could succeed now: for a blocked goal, once a neighbour's rest changes."""
-        member = self.member
+        """For a goal that is blocked, that is once a neighbour will rest elsewhere."""
+        member = self._member
         if member.neighbours and (member.shape is None or member.standstill()):
             return False
-        if not self._blocked or self._must_give_way():
+        if not self._blocked or self._has_new_neighbours() or self._must_give_way():
             return True
-        moved = [other for other in member.neighbours if self._has_moved(other)]
         is_due = member.now > self._asked_at + _PASSING
-        has_left = self._rests.keys() != {*member.neighbours}
-        return has_left or any(is_due or other.open_booking for other in moved)
+        return any(self._has_moved(x) for x in member.neighbours if is_due or x.open_booking)
 
-    def submit(self, request: PlanRequest) -> Job[Passage | None]:
-        """Gives up the booking, and has a worker plan the request, or a way to make room."""
-        member, wish = self.member, self._blocked if self._must_give_way() else None
-        self.lapse()
+    def submit(self, request: PlanRequest) -> Job[Plan]:
+        """If arms wait for each other, the plan may instead be one that makes room."""
+        member, wish = self._member, self._blocked if self._must_give_way() else None
+        member.lapse()
         self._rests = {other: other.rest for other in member.neighbours}
         self._around = around = member.surroundings() if member.neighbours else None
         self._asked_at = member.now
         if not around:
-            self._blocked = None
-            return self._planner.submit(request, lambda routes: Passage(Way(routes.plan(request))))
+            return super().submit(request)
         if not wish:
-            return self._planner.submit(request, lambda r: ways.WayPlanner(r, member.scene, around, request).find())
+            return self.planner.submit(request, partial(ways.find, around))
         self._asides += 1
         member.wish = None  # The others then wait for it, and do not make room as well.
-        wanted = [(i, x.wish) for i, x in enumerate(member.neighbours) if x.wish and member in x.hindrance]
+        others = enumerate(member.neighbours)
+        wanted = [
+            (i, other.wish) for i, other in others if other.wish and member in other.hindrance
+        ]
+        return self.planner.submit(request, partial(ways.give_way, around, wish, wanted))
 
-        def give_way(routes: "ways.RoutePlanner") -> Passage:
-            planner = ways.WayPlanner(routes, member.scene, around, request)
-            return planner.give_way(wish, wanted) or Passage(wish, math.nan)
-
-        return self._planner.submit(request, give_way)
-
-    def accept(self, passage: Passage) -> bool:
-        """Books a worker's way, if need be. Returns False if it cannot be run, or not any more."""
-        member, way = self.member, passage.way
-        if self._rests.keys() != {*member.neighbours} or member.standstill():
-            self._blocked = None
-            return False
-        if way.blockers:
-            others = list(self._rests)
-            member.hindrance, member.wish = [others[i] for i in way.blockers], way.sweep
-            member.can_give_way = passage.left_at is None and self._asides < MOST_ASIDES
-            self._blocked = way
-            return False
+    def book(self, plan: Plan) -> bool:
+        member, passage = self._member, plan.passage
+        if self._booked and self._booked[0] is plan:
+            return self._booked[1].is_open
         self._blocked = member.wish = None
-        if way.sweep is None:
-            return True
-        if any(self._now_rests_in(way.sweep, other) for other in member.neighbours):
+        if self._has_new_neighbours() or member.standstill():
             return False
-        positions = way.sweep.q[:, member.robot_model.addresses]
-        ticket, due = next(self._tickets), member.now + way.delay
-        offsets = ways.offsets(way.plan)
-        self._booking = Booking(way.sweep, positions, offsets, ticket, self._rests, due)
-        self._hindered_at = math.inf
-        member.book(self._booking)
+        if passage is None:
+            return True
+        if passage.blockers:
+            self._blocked, member.wish = plan, passage.sweep
+            member.hindrance = [member.neighbours[index] for index in passage.blockers]
+            member.can_give_way = not passage.is_cornered and self._asides < MOST_ASIDES
+            return False
+        if any(self._now_rests_in(passage.sweep, other) for other in member.neighbours):
+            return False
+        positions = passage.sweep.q[:, member.robot_model.addresses]
+        ticket, due = next(self._tickets), member.now + passage.delay
+        booking = Booking(passage.sweep, positions, ways.offsets(plan), ticket, self._rests, due)
+        self._booked, self._hindered_at = (plan, booking), math.inf
+        member.book(booking)
         return True
 
-    def lapse(self) -> None:
-        """Gives up what the booking has not been granted."""
-        if self._booking:
-            self._booking.is_open = False
+    def edge(self, route: Route) -> float:
+        member = self._member
+        edges = (each.edge(route) for each in (member.open_booking, member.running) if each)
+        return max(edges, default=-math.inf) if member.neighbours else math.inf
 
-    def pause(self) -> None:
-        """Notes that the move is held, so that others need not wait for it."""
-        self.lapse()
-        self._blocked = self.member.wish = None
-        self.member.hindrance, self._cause = [], ""
-        self._idle_since = self._queued_at = math.inf
+    def enter(self) -> None:
+        self._member.running = self._member.open_booking
 
-    def close(self) -> None:
-        """Notes that the move has ended."""
-        self.pause()
-        self.member.has_goal = False
+    def note_command(self, route: Route, time: float) -> None:
+        if running := self._member.running:
+            running.note_command(route, time)
 
     def note_progress(self) -> None:
-        """Notes that the move is getting on, though the arm may stand."""
-        self.member.stalled_for = 0.0
+        self._member.stalled_for = 0.0
 
-    def failure(self) -> str:
+    def assumed(self, q: np.ndarray) -> np.ndarray:
+        return self._around.with_mates_at_rest(q) if self._around else q
+
+    def hold(self) -> None:
+        member = self._member
+        member.lapse()
+        self._blocked = member.wish = None
+        member.hindrance, self._cause = [], ""
+        self._hopeless_since = self._queued_at = math.inf
+
+    def close(self) -> None:
+        self.hold()
+        self._member.has_goal = False
+
+    @property
+    def _names(self) -> str:
+        return " and ".join(f"'{other.name}'" for other in self._member.hindrance)
+
+    def _failure(self) -> str:
         """Returns a clause on why the move must give up waiting, or "" if it need not."""
-        member, now = self.member, self.member.now
-        hindrance = member.hindrance
-        is_idle = self._blocked and all(other.is_idle for other in hindrance)
-        is_hopeless = is_idle or (self._blocked and self._is_deadlocked())
-        self._idle_since = min(self._idle_since, now) if is_hopeless else math.inf
+        member, now = self._member, self._member.now
+        is_hopeless = self._blocked and (
+            all(x.is_idle for x in member.hindrance) or self._is_stuck()
+        )
+        self._hopeless_since = min(self._hopeless_since, now) if is_hopeless else math.inf
         self._queued_at = min(self._queued_at, now) if self._blocked else math.inf
-        if not hindrance:
+        if not member.hindrance:
             return ""
-        if now > self._idle_since + IDLE_WAIT:
-            return f"{names(hindrance)} {'is' if len(hindrance) == 1 else 'are'} in the way"
-        if member.stalled_for > LONGEST_WAIT or now > self._queued_at + LONGEST_QUEUE:
-            return self._cause or f"{names(hindrance)} did not make way"
+        if now > self._hopeless_since + IDLE_WAIT:
+            return f"{self._names} {'are' if member.hindrance[1:] else 'is'} in the way"
+        is_stalled = min(member.stalled_for, member.waited) > LONGEST_WAIT
+        if is_stalled or now > self._queued_at + LONGEST_QUEUE:
+            return self._cause or f"{self._names} did not make way"
         return ""
 
     def _check_turn(self, booking: Booking) -> None:
         """Lets a booking lapse that waits for an arm which is not about to move on."""
-        member, now = self.member, self.member.now
+        member, now = self._member, self._member.now
         if not member.hindrance:
             return
         (other,) = member.hindrance
         if other.precedes(member):
             self._hindered_at = math.inf
-            ahead = other.open_booking
-            if ahead and now > booking.due + _OVERDUE and not (member.is_commanded or other.hindrance):
-                self.lapse()
+            if now > booking.due + _OVERDUE and not (member.is_commanded or other.hindrance):
+                member.lapse()
             return
         self._hindered_at = min(self._hindered_at, now)
-        if now > self._hindered_at + _PASSING * bool(other.claims and not other.open_booking):
-            self.lapse()
-            if later := other.open_booking:
-                later.is_open = False  # It waits for this one, so both must plan again.
+        if now >= self._hindered_at + _PASSING * bool(other.claims and not other.open_booking):
+            member.lapse()
+            other.lapse()  # A later booking may be waiting for this one.
+
+    def _has_new_neighbours(self) -> bool:
+        return [*self._rests] != self._member.neighbours
 
     def _has_moved(self, other: Member) -> bool:
         """Whether a neighbour will rest elsewhere than the last request assumed."""
         assumed = self._rests.get(other)
-        return not (assumed and other.rest.matches(assumed, IN_PLACE * self.member.scene.margin))
+        return not (assumed and other.shape and other.rest.matches(assumed, self._member.tolerance))
 
     def _now_rests_in(self, sweep: Sweep, other: Member) -> bool:
         """Whether a neighbour has booked a plan since the request, which ends in the way."""
         if not (other.open_booking and self._has_moved(other)):
             return False
-        mask = pairs.checked(sweep.capsules, other.rest.capsules, self.member.exempt(other), False)
-        return bool((sweep.conflicts(other.rest, mask, self.member.scene.margin) >= 0).any())
+        mask = pairs.checked(sweep.capsules, other.rest.capsules, self._member.exempt(other), False)
+        return bool((sweep.conflicts(other.rest, mask, self._member.scene.margin) >= 0).any())
 
     def _cycle(self) -> set[Member]:
-        """Returns the arms whose goals wait, through others or not, for this one and it for them."""
-
-        def waited_for(start: Member) -> set[Member]:
-            found, todo = set[Member](), [start]
-            while todo:
-                if (member := todo.pop()).wish:
-                    todo += [other for other in member.hindrance if other not in found]
-                    found.update(member.hindrance)
-            return found
-
-        return {other for other in waited_for(self.member) if self.member in waited_for(other)}
+        return in_cycle(self._member, lambda member: member.hindrance if member.wish else ())
 
     def _must_give_way(self) -> bool:
-        member = self.member
-        is_current = not any(map(self._has_moved, member.neighbours if member.wish else ()))
-        return bool(member.wish and member.can_give_way and is_current and self._cycle())
+        member = self._member
+        if not (member.wish and member.can_give_way and self._cycle()):
+            return False
+        return not any(map(self._has_moved, member.neighbours))
 
-    def _is_deadlocked(self) -> bool:
+    def _is_stuck(self) -> bool:
+        """Whether it is one of some arms that wait for each other, and none can make room."""
         cycle = self._cycle()
         return bool(cycle) and not any(member.can_give_way for member in cycle)

@@ -1,129 +1,84 @@
-"""What a worker does for a move in a cell: it plans among the neighbours, or makes room for them."""
+"""What a worker does for a move in a cell: it plans among the neighbours, or makes room."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
-from mink_warp_ros.collision import CollisionScene
-from mink_warp_ros.control.moves.plans import Plan, PlanRequest
+from mink_warp_ros.control.moves.plans import Aside, Passage, Plan, PlanRequest
 from mink_warp_ros.control.moves.route_planning import RoutePlanner
-from mink_warp_ros.control.moves.time_scaling import Route
-from mink_warp_ros.planning.cell.routing import Way, at_rest, find_way, places_aside
+from mink_warp_ros.control.moves.time_scaling import Leg, Route
+from mink_warp_ros.control.output.splicing import beginning_at
+from mink_warp_ros.planning.cell.routing import ASIDE_TIMEOUT, find_way, places_aside
 from mink_warp_ros.planning.cell.surroundings import Surroundings
-from mink_warp_ros.planning.cell.sweep import Sweep, sample_times
+from mink_warp_ros.planning.cell.sweep import Sweep, swept
 from mink_warp_ros.planning.result import NotPlanned
 from mink_warp_ros.planning.sequence.segments import ToJoints
 from mink_warp_ros.trajectory import Trajectory
 
-_TRIED_PLACES = 8
-_ASIDE_TIMEOUT = 0.1  # s of planning for each
 _INTO_FREE = 1e-3  # s of a plan by which a stop lies inside a free segment
 
 
-class Passage(NamedTuple):
-    """A worker's answer in a cell.
+class _Attempts(NamedTuple):
+    """A request, as `find_way` takes it."""
 
-    Attributes:
-        left_at: If the way only makes room: the time of `stage_route` that the move goes on from.
-    """
-
-    way: Way[Plan]
-    left_at: float | None = None
-    stage_route: Route | None = None
-
-
-class WayPlanner:
-    """Answers one request among these neighbours. It is the `Attempts` of `find_way`."""
-
-    def __init__(
-        self,
-        routes: RoutePlanner,
-        scene: CollisionScene,
-        around: Surroundings,
-        request: PlanRequest,
-    ) -> None:
-        self._routes, self._scene, self._around = routes, scene, around
-        self._request = request._replace(q=around.with_mates_at_rest(request.q))
-
-    def find(self) -> Passage:
-        """Returns the way to the end of the request's stage."""
-        request = self._request
-        goal, stage = request.goal, request.stage
-        assert stage
-        parts = {part for segment in goal.segments if (part := getattr(segment, "part", None))}
-        way = find_way(
-            self._scene,
-            self._around,
-            self,
-            parts,
-            waits_at_start=bool(request.points),
-            # A start in motion has no time for that, and a later stage would keep to its path.
-            may_go_round=request.rates is None and request.is_free and any(map(goal.is_free, stage.moves)),
-        )
-        return Passage(way)
-
-    def preview(self) -> Plan:
-        """Returns a plan that is clear of where the neighbours will rest."""
-        with self._scene.as_in(at_rest(self._scene, self._around)):
-            return self._routes.plan(self._request)
-
-    def give_way(self, wish: Way[Plan], wanted: list[tuple[int, Sweep]]) -> Passage | None:
-        """Returns a motion that makes room for the ways of others, or None if none is found.
-
-        An arm on a line first follows its own way as far as it must.
-        """
-        assert wish.sweep
-        with self._scene.as_in(at_rest(self._scene, self._around)):
-            if not self._request.is_free:
-                return self._to_free_segment(wish.plan)
-            start = replace(self._request.goal, segments=[ToJoints({})])
-            places = places_aside(self._scene, self._around, wish.sweep, wanted)
-            for q in places[:_TRIED_PLACES]:
-                group = self._around.outline.group
-                goal = start.with_segment(ToJoints(dict(zip(group.names, q[group.entries]))))
-                stage, *_ = goal.stages(group.names)
-                request = self._request._replace(
-                    goal=goal, stage=stage, course=None, place=None, timeout=_ASIDE_TIMEOUT
-                )
-                if (plan := self._routes.plan(request)).legs:
-                    return Passage(Way(plan, self._swept(plan)), math.nan)
-        return None
+    routes: RoutePlanner
+    around: Surroundings
+    request: PlanRequest
 
     def plan(self, timeout: float | None) -> tuple[Plan, Sweep | None]:
-        plan = self._routes.plan(self._request._replace(timeout=timeout))
-        return plan, self._swept(plan) if plan.legs else None
+        plan = self.routes.plan(self.request._replace(timeout=timeout))
+        return plan, self.swept(plan) if plan.legs else None
 
     def is_clear(self, plan: Plan) -> bool:
-        q, is_clear = self._request.q, self._routes.is_clear
+        q, is_clear = self.request.q, self.routes.is_clear
         return all(is_clear(route, q, progress, math.inf) for route, progress in plan.legs)
 
-    def _to_free_segment(self, wish: Plan) -> Passage | None:
-        """Returns the start of a way, with a stop where the arm may first leave it."""
-        stage, course, (route, progress), *_ = self._request.stage, wish.course, *wish.legs
-        assert stage and course
-        times = (route.plan.times[:-1] + _INTO_FREE).tolist()
-        until = next((time for time in times if course.is_free_at(stage, time)), None)
-        if until is None or progress or len(wish.legs) > 1:
-            return None
-        try:
-            plan = self._routes.shortened(self._request, wish, until)
-        except NotPlanned:
-            return None
-        return Passage(Way(plan, self._swept(plan)), until, route)
+    def swept(self, plan: Plan) -> Sweep:
+        curves = [_onwards(*leg) for leg in plan.legs]
+        return swept(self.around.outline, curves, self.request.q, self.around.base)
 
-    def _swept(self, plan: Plan) -> Sweep:
-        outline = self._around.outline
-        curves = [_onwards(route.plan, progress) for route, progress in plan.legs]
-        times, step = sample_times(curves, outline.levers)
-        positions, begin = np.empty((len(times), len(outline.levers))), 0.0
-        for curve in curves:
-            first = min(int(times.searchsorted(begin)), len(times) - 1)
-            positions[first:] = curve.at(times[first:] - begin + curve.times[0])[0]
-            begin += curve.duration
-        q = outline.group.configurations(positions, self._request.q)
-        return Sweep(outline, q, self._around.base, step, times, outline.coarse)
+
+def find(around: Surroundings, routes: RoutePlanner, request: PlanRequest) -> Plan:
+    """Returns the plan of the request's stage, with its `Passage`."""
+    goal, stage = request.goal, request.stage
+    assert stage
+    parts = {part for segment in goal.segments if (part := getattr(segment, "part", None))}
+    way = find_way(
+        around,
+        _attempts(around, routes, request),
+        parts,
+        waits_at_start=bool(request.points),
+        may_go_round=request.rates is None and any(map(goal.is_free, stage.moves)),
+    )
+    return way.plan._replace(passage=way.sweep and Passage(way.sweep, way.delay, way.blockers))
+
+
+def preview(around: Surroundings, routes: RoutePlanner, request: PlanRequest) -> Plan:
+    """Returns a plan that is clear of where the neighbours will rest."""
+    with around.at_rest():
+        return routes.plan(_attempts(around, routes, request).request)
+
+
+def give_way(
+    around: Surroundings,
+    wish: Plan,
+    wanted: list[tuple[int, Sweep]],
+    routes: RoutePlanner,
+    request: PlanRequest,
+) -> Plan:
+    """Returns a motion that makes room for the `wanted` ways. Failing that, it returns the `wish`.
+
+    An arm on a line first follows the way that it wishes for, as far as it must.
+    """
+    assert wish.passage
+    attempts = _attempts(around, routes, request)
+    with around.at_rest():
+        if request.is_free:
+            plan = _aside(attempts, wish.passage.sweep, wanted)
+        else:
+            plan = _to_free_segment(attempts, wish)
+    if plan is None:
+        return wish._replace(passage=wish.passage._replace(is_cornered=True))
+    return plan._replace(passage=Passage(attempts.swept(plan)))
 
 
 def offsets(plan: Plan) -> dict[Route, float]:
@@ -135,11 +90,37 @@ def offsets(plan: Plan) -> dict[Route, float]:
     return found
 
 
-def _onwards(plan: Trajectory, time: float) -> Trajectory:
-    """Returns a plan's cubics from that time on, as a controller interpolates them."""
-    curve = Trajectory(plan.times, plan.knots[:, :2])
-    if not time:
-        return curve
-    later = plan.times.searchsorted(time + 1e-6)
-    first = np.stack(curve.at(time)[:2], axis=1)
-    return Trajectory(np.append(time, plan.times[later:]), np.concatenate([first, curve.knots[later:]]))
+def _attempts(around: Surroundings, routes: RoutePlanner, request: PlanRequest) -> _Attempts:
+    return _Attempts(routes, around, request._replace(q=around.with_mates_at_rest(request.q)))
+
+
+def _aside(attempts: _Attempts, own: Sweep, wanted: list[tuple[int, Sweep]]) -> Plan | None:
+    routes, around, request = attempts
+    group = around.outline.group
+    for q in places_aside(around, own, wanted):
+        goal = request.goal.with_segment(ToJoints(dict(zip(group.names, q[group.entries]))))
+        changes = {"goal": goal, "stage": goal.stages(group.names)[0], "timeout": ASIDE_TIMEOUT}
+        if (plan := routes.plan(request._replace(course=None, place=None, **changes))).legs:
+            return plan._replace(aside=Aside(request.course, request.place))
+    return None
+
+
+def _to_free_segment(attempts: _Attempts, wish: Plan) -> Plan | None:
+    """Returns the start of a way, with a stop where the arm may first leave it."""
+    stage, course, (route, progress) = attempts.request.stage, wish.course, wish.legs[-1]
+    assert stage and course
+    times = (route.plan.times[:-1] + _INTO_FREE).tolist()
+    until = next((time for time in times if course.is_free_at(stage, time)), None)
+    if until is None or progress:
+        return None
+    try:
+        plan = attempts.routes.shortened(attempts.request, wish, until)
+    except NotPlanned:
+        return None
+    return plan._replace(aside=Aside(course, Leg(route, until)))
+
+
+def _onwards(route: Route, time: float) -> Trajectory:
+    """Returns a route's cubics from that time on, as a controller interpolates them."""
+    curve = Trajectory(route.plan.times, route.plan.knots[:, :2])
+    return beginning_at(curve, time) if time else curve

@@ -186,6 +186,10 @@ class Dispatcher(PathFollower):
         is_settling = self._run is None and self.splicer.is_settling(self.robot, start)
         return is_settling or super().is_too_early(hand_over, start)
 
+    def awaits_space(self, plan: Plan) -> bool:
+        """Nothing but a replacement stops a goal, so all of it must be free before it leaves."""
+        return self.edge(plan.legs[-1].route) < math.inf
+
     def enter(self, plan: Plan, hand_over: HandOver, start: float) -> bool:
         if plan.whole is None:  # It was asked for before the drivers were known.
             return False
@@ -271,7 +275,7 @@ class Dispatcher(PathFollower):
         if monitor.is_proved(route, until):
             self._proved_from = run.time
         elif not self._stop_proof:
-            job = self.planner.prove(self.robot, self.q.copy(), route, since, until)
+            job = monitor.prove(route, since, until)
             self._stop_proof = job, monitor.findings, until
         return run.time <= self._proved_from + UNPROVED_TIME  # as far as at full speed
 

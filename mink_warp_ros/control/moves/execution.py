@@ -22,9 +22,10 @@ from mink_warp_ros.control.moves.move import (
     WAITING,
     Move,
 )
-from mink_warp_ros.control.moves.plans import Plan, PlanRequest
+from mink_warp_ros.control.moves.plans import Aside, Plan, PlanRequest
 from mink_warp_ros.control.moves.steps.runner import StepFailed, StepRunner
 from mink_warp_ros.control.moves.time_scaling import Leg, Route
+from mink_warp_ros.control.moves.turn import Turn
 from mink_warp_ros.control.status import Code, Reason
 from mink_warp_ros.planning.result import PlanStatus
 from mink_warp_ros.planning.sequence.segments import Grip, ToJoints
@@ -56,6 +57,7 @@ class MoveExecution(Move):
     Attributes:
         route: The present stage's part of the plan. None until the robot has started on it.
         end_poses: Those of the tools at the end of that, as far as they count for arriving.
+        awaited: While the robot stands and waits for other arms, a sentence that names them.
     """
 
     def __init__(
@@ -63,16 +65,21 @@ class MoveExecution(Move):
         goal: Goal,
         follower: PathFollower,
         steps: StepRunner,
+        turn: Turn,
         now: float,
         show: Callable[["MoveExecution"], None],
     ) -> None:
         super().__init__(follower.robot, goal, follower.planner, now)
-        self.follower, self.steps = follower, steps
+        self.steps, self.turn = steps, turn
+        self.use(follower)
         self.route: Route | None = None
         self.end_poses: Mapping[str, WxyzXyz] = {}
         self._stages = iter(goal.stages(follower.planner.joints))
         self._stage = next(self._stages)
         self._show = show
+        self._aside: Aside | None = None  # The last plan only made room for other arms.
+        self.awaited = ""
+        self._has_waited = False  # The plan of `_job` is ready, and has waited for its space.
         self._began = now  # when the robot started on its first plan
         self._measured_time = 0.0  # of `route`, at which the measured state was last found
         self._first_q = follower.q.copy()
@@ -90,6 +97,8 @@ class MoveExecution(Move):
         """The robot's status, unless a fault or a pause overrides it."""
         if self.outcome is not None:
             return self._last_reason
+        if self.awaited:
+            return Reason.GIVING_WAY
         arriving = Reason.AT_STOP if self._stage.steps else Reason.ARRIVING
         by_state = {COMPILING: Reason.COMPILING, ARRIVING: arriving}
         return by_state.get(self.state, Reason.MOVING if self.trajectory else Reason.PLANNING)
@@ -99,9 +108,15 @@ class MoveExecution(Move):
         """Whether the result is due. The scene must first say what the robot holds."""
         return super().is_over and self.steps.is_settled
 
+    def use(self, follower: PathFollower) -> None:
+        """Has that follower make the command, within the space that the move is granted."""
+        self.follower = follower
+        follower.edge, follower.monitor.assume = self.turn.edge, self.turn.assumed
+
     def end(self, outcome: Outcome, sentence: str, reason: Reason = Reason.MOVE_ENDED) -> None:
         if self.outcome is None:
             self.steps.close(self._time)
+            self.turn.close()
         super().end(outcome, sentence, reason)
 
     def progress(self, measured: np.ndarray) -> tuple[int, float]:
@@ -110,7 +125,7 @@ class MoveExecution(Move):
         index = min(len(self.times), len(self.goal.segments) - 1)
         if not (course and course.motion and route and index in stage.moves):
             return index, 0.0
-        since, until = self.follower.span
+        since, until = self._span
         low, high = max(self._measured_time, since - _LONGEST_LAG), until + _SLACK
         if low < (high := min(high, route.duration)):
             self._measured_time = locate(route.plan, measured[None], low, high, low)[0]
@@ -122,16 +137,24 @@ class MoveExecution(Move):
             self._fire("resumed at stop" if self.steps.has_begun else "resumed")
         elif self.state is WAITING:
             self._fire("ready")
+        if self.state in (PLANNING, FOLLOWING) and (failure := self.turn.update()):
+            self.end(Outcome.BLOCKED, f"The move cannot go on: {failure}.", Reason.NO_WAY)
         if self.state is PLANNING and self._job and (plan := self._job.result()):
             self._take_plan(plan, start)
         if self.state is FOLLOWING:
             self._follow(start)
         elif self.state is PLANNING:
             self.follower.keep_clear(start)
+        if self.state is PLANNING and self.turn.is_revoked:
+            self.follower.brake(start)
         if self.state is PLANNING and not self._job:
             self._request_plan(start)
         elif self.state in (COMPILING, BRAKING):
             self.follower.brake(start)
+        is_waiting = self.state in (PLANNING, FOLLOWING) and self.follower.curve is None
+        if (awaited := self.turn.sentence * is_waiting) != self.awaited:
+            self.awaited = awaited
+            self._show(self)
 
     def review(
         self, reason: Reason, status: Callable[[], tuple[Code, str]], errors: np.ndarray | None
@@ -143,6 +166,7 @@ class MoveExecution(Move):
         if self.state is ARRIVING:
             self._check_arrival(reason, status, errors)
         if self.state is ACTING:
+            self.turn.note_progress()
             self._act()
 
     def _check_arrival(
@@ -176,6 +200,7 @@ class MoveExecution(Move):
             self._waited[WAITING], self._is_stale = 0.0, False
         if self.state in (PLANNING, FOLLOWING, ARRIVING, ACTING):
             self.steps.hold()
+            self.turn.hold()
             self._fire("held")
         if self.state is not WAITING or code == Code.PAUSED:
             return
@@ -202,6 +227,14 @@ class MoveExecution(Move):
             self.follower.monitor.drop_proof()
         self._show(self)
 
+    @property
+    def _span(self) -> tuple[float, float]:
+        """`PathFollower.span` on `route`, which the robot may have left in order to make room."""
+        if not self.route:
+            return 0.0, 0.0
+        place = self._aside and self._aside.place
+        return (place.progress, place.progress) if place else self.follower.span
+
     def _segment_at(self, time: float) -> int:
         """Returns the index of the segment at that time of the present stage."""
         return self.course.segment_at(self._stage, time) if self.course else 0
@@ -213,19 +246,20 @@ class MoveExecution(Move):
         return self.course.is_free_at(self._stage, time) and not self.steps.has_acted
 
     def _request_plan(self, start: float) -> None:
-        follower, route = self.follower, self.route
-        since, until = follower.span if route else (0.0, 0.0)
+        if not self.turn.may_plan():
+            return
+        follower, route, since = self.follower, self.route, self._span[0]
         # A plan takes over in motion only if the robot will still be in the same, free segment.
         times = since, since + self._lead + _SLACK
         free = {index for index in map(self._segment_at, times) if self.goal.is_free(index)}
         in_motion = len(free) == 1 and all(map(self._is_free_at, times))
-        in_motion &= bool(route or not self.course)
+        in_motion &= bool(route or not self.course) and not self.turn.sentence
         if (hand_over := follower.hand_over(start, self._lead, in_motion)) is None:
             return
         self._hand_over, q, rates = hand_over, hand_over.q, hand_over.rates
-        if not self.course:
+        if not (self.course or self._aside):
             self._first_q = q
-        time = (since if rates is not None else follower.span[1]) if route else 0.0
+        time = since if rates is not None else self._span[1]
         is_free = self._is_free_at(time)
         starts_over = is_free and self._segment_at(time) == 0 and self.goal.is_free(0)
         request = PlanRequest(
@@ -240,16 +274,27 @@ class MoveExecution(Move):
             is_free=is_free,
             points=follower.most_points,
         )
-        self._job = self._planner.submit(request)
+        self._job = self.turn.submit(request)
 
     def _take_plan(self, plan: Plan, start: float) -> None:
         """Starts on a plan that joins the command. Otherwise it plans again, or ends the move."""
         follower, hand_over = self.follower, self._hand_over
         if plan.legs and follower.is_too_early(hand_over, start):
             return
-        self._job = None
         fits, in_motion = follower.fits(hand_over, start), hand_over.rates is not None
-        if plan.legs and fits and follower.enter(plan, hand_over, start):
+        is_booked = not (plan.legs and fits) or self.turn.book(plan)
+        awaits = bool(plan.legs and fits and is_booked) and follower.awaits_space(plan)
+        if awaits and not in_motion:
+            self._has_waited = True
+            return
+        if self._has_waited:  # A driver would run ahead of the proof of a plan that is old.
+            follower.monitor.notice_changes()
+            is_booked &= hand_over.findings is follower.monitor.findings
+        self._job, self._has_waited = None, False
+        if not is_booked:
+            self._fire("plan missed")
+        elif plan.legs and fits and not awaits and follower.enter(plan, hand_over, start):
+            self.turn.enter()
             self._adopt(plan)
             self._lead = HAND_OVER_TIME
             self._waited.clear()
@@ -267,6 +312,12 @@ class MoveExecution(Move):
 
     def _adopt(self, plan: Plan) -> None:
         """Notes the plan that the follower has started on."""
+        self._aside = plan.aside
+        if plan.aside:
+            course, place = plan.aside
+            if not (course and place):
+                return
+            plan = plan._replace(course=course, legs=[place])
         assert plan.course
         if not self.course:
             self._success += plan.message
@@ -292,9 +343,11 @@ class MoveExecution(Move):
 
     def _follow(self, start: float) -> None:
         follower, course, stage = self.follower, self.course, self._stage
-        assert course
         if not follower.is_on_path or follower.is_through:
-            self._fire("path ends" if follower.is_on_path else "off path")
+            self._fire("path ends" if follower.is_on_path and not self._aside else "off path")
+            return
+        if self.turn.has_lapsed:
+            self._fire("path blocked")
             return
         is_blocked = follower.look_ahead()
         ahead = range(len(self.times), stage.moves.stop)
@@ -302,11 +355,12 @@ class MoveExecution(Move):
             sentence = "Stopped: an obstacle is in the way of the path."
             self.end(Outcome.BLOCKED, sentence, Reason.NO_WAY)
             return
-        if follower.advance(start):
+        if follower.advance(start) or self.turn.sentence:
             self._waited[FOLLOWING] = 0.0
-        time, done = follower.span[0], self._first_fraction
-        self._reach(course.segment_at(stage, time))
-        self.fraction = max(done + (1 - done) * course.share(stage, time), self.fraction)
+        if course and self.route:
+            time, done = self._span[0], self._first_fraction
+            self._reach(course.segment_at(stage, time))
+            self.fraction = max(done + (1 - done) * course.share(stage, time), self.fraction)
         if self._waited[FOLLOWING] > LONGEST_WAIT:
             self.end(Outcome.FAULT, "The move cannot go on: its path was not proved clear in time.")
         elif is_blocked:

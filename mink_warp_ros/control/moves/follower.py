@@ -8,6 +8,7 @@ A plan for a robot in motion starts from the state that its command will have a 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from mink_warp_ros.control.moves.path_monitor import Findings, PathMonitor
 from mink_warp_ros.control.moves.plan_requests import MovePlanner
 from mink_warp_ros.control.moves.plans import Plan
 from mink_warp_ros.control.moves.route_planning import SAME_PLACE
-from mink_warp_ros.control.moves.time_scaling import Leg, ScaledPath
+from mink_warp_ros.control.moves.time_scaling import Leg, Route, ScaledPath
 from mink_warp_ros.control.output.command_proof import CommandProver
 from mink_warp_ros.control.output.jerk_filter import unaveraged
 from mink_warp_ros.control.output.kernel.profile import Limits
@@ -29,6 +30,7 @@ HAND_OVER_TIME = 0.04  # seconds ahead at which a new plan takes over: time to p
 # prove. So a step that is refused lowers the rate, and one that is proved raises it.
 EASING, RECOVERY = 0.6, 1.2
 LEAST_RATE = 0.01
+_LEEWAY = 0.25  # s of a plan that must be free before a robot goes on, which has waited for space
 _INSIDE = 1.0 - 1e-5  # takes rounding off an acceleration that is on its limit
 
 
@@ -54,6 +56,7 @@ class PathFollower:
         piece: The latest piece, on the first of `legs`. None while the robot is on no path.
         legs: What is left of the plan. If the robot has left it, the last is where to rejoin.
         failure: A clause on why the robot's drivers cannot go on. Its reader clears it.
+        edge: `Turn.edge` of the present move.
     """
 
     robot: int
@@ -74,6 +77,8 @@ class PathFollower:
         self._proved_in = self.monitor.findings  # stands for the scene of the piece's last proof
         self._rate = 1.0
         self.failure = ""
+        self.edge: Callable[[Route], float] = lambda _: math.inf
+        self._is_at_edge = False
 
     @property
     def is_on_path(self) -> bool:
@@ -151,7 +156,14 @@ class PathFollower:
         """Goes one step further, and returns True. If that is not proved clear, it brakes."""
         if self.curve is None and self.splicer.is_settling(self.robot, start):
             return True
-        last, further = self.piece, self._scaled(start, self.step_duration)
+        assert self.piece
+        last, edge = self.piece, self.edge(self.piece.route)
+        if not self._is_at_edge or edge > last.progress.item(-1) + _LEEWAY:
+            further = self._scaled(start, self.step_duration)
+            self._is_at_edge = further.progress.item(-1) > edge
+        if self._is_at_edge:
+            self.brake(start)
+            return False
         if not self._adopt_or_brake(further, start):
             if self.monitor.is_proved(further.route, further.progress.item(-1)):
                 self._rate = max(EASING * self._rate, LEAST_RATE)
@@ -207,6 +219,10 @@ class PathFollower:
             return self.curve is not None
         return self.fits(hand_over, start) and hand_over.time - start > HAND_OVER_TIME + SAME_TIME
 
+    def awaits_space(self, plan: Plan) -> bool:
+        """Whether a plan that is booked cannot be entered before more of it has come free."""
+        return False
+
     def enter(self, plan: Plan, hand_over: HandOver, start: float) -> bool:
         """Starts on a new plan. Returns False if the command cannot join it in motion."""
         legs = plan.legs
@@ -224,6 +240,7 @@ class PathFollower:
 
     def _begin(self, legs: list[Leg], piece: ScaledPath | None) -> None:
         self.legs, self.piece, self._rate = legs, piece, 1.0
+        self._is_at_edge = self.curve is None
         self.monitor.drop_proof()
         self.monitor.is_blocked = False
 
@@ -253,6 +270,10 @@ class PathFollower:
         is_present = piece is self.piece
         if is_present and (self.curve is None or self._proved_in is self.monitor.findings):
             return True
+        last, end = self.piece, piece.progress.item(-1)
+        is_further = not (last and last.route is piece.route and end <= last.progress.item(-1))
+        if is_further and end > self.edge(piece.route):
+            return False
         curve = self.curve if is_present and self.curve else self._joined(piece, start)
         if is_proved := self._is_proved(curve, piece, start):
             self.curve, self.piece, self._proved_in = curve, piece, self.monitor.findings

@@ -15,6 +15,9 @@ from functools import partial
 import numpy as np
 
 from mink_warp_ros.control import records
+from mink_warp_ros.control.cell import ways
+from mink_warp_ros.control.cell.membership import Membership
+from mink_warp_ros.control.cell.right_of_way import RightOfWay
 from mink_warp_ros.control.drivers.driver import Driver
 from mink_warp_ros.control.drivers.roster import Roster
 from mink_warp_ros.control.drivers.run import SETTLING
@@ -24,9 +27,11 @@ from mink_warp_ros.control.moves.execution import MoveExecution
 from mink_warp_ros.control.moves.follower import PathFollower
 from mink_warp_ros.control.moves.goal import Goal, Outcome, blaming
 from mink_warp_ros.control.moves.move import DONE, PLANNING, Move, Preview
-from mink_warp_ros.control.moves.plan_requests import MovePlanner
+from mink_warp_ros.control.moves.plan_requests import MovePlanner, Planning
+from mink_warp_ros.control.moves.route_planning import RoutePlanner
 from mink_warp_ros.control.moves.steps.gripper import GripperMove, check_grip, split
 from mink_warp_ros.control.moves.steps.runner import Edit, Hand, StepRunner
+from mink_warp_ros.control.moves.turn import Turn
 from mink_warp_ros.control.output.command_proof import CommandProver
 from mink_warp_ros.control.output.kernel.profile import Limits, Profile, rest_position
 from mink_warp_ros.control.output.splicing import Splicer
@@ -51,9 +56,10 @@ class Moves:
     is refused raises `MinkWarpError`, and the robot goes on as before.
 
     Attributes:
-        sentences: For each robot, how its last move ended.
+        sentences: For each robot, how its last move ended, or what it is waiting for.
         edit_scene: `Hand.edit`, for a given robot. Until the scene's editor assigns it, `Attach`
             and `Detach` are refused.
+        membership: The robots' places in a cell. The controller assigns it.
     """
 
     def __init__(
@@ -71,6 +77,7 @@ class Moves:
         self.planner = planner
         self.sentences = [""] * fleet.robots
         self.edit_scene: Callable[[int, Edit, np.ndarray], Future[Edit]] | None = None
+        self.membership: Membership | None = None
         self._robot_model = robot_model
         self._splicer, self._roster = splicer, roster
         self._prover = prover
@@ -158,11 +165,17 @@ class Moves:
 
         self._targets.start_move(robot, goal.end_poses(-1))
         steps = StepRunner(goal.segments, self._hand(robot))
-        move = self._moves[robot] = MoveExecution(goal, follower, steps, now, self._show)
+        turn = self._turn(robot)
+        move = self._moves[robot] = MoveExecution(goal, follower, steps, turn, now, self._show)
         may_move = self._supervision.fault[robot] == Reason.NO_FAULT and not self._halt_status()
         if may_move and follower.curve is None and self._is_settled(robot):
             move.drive(follower.own_time(now))  # This only asks for the plan, ahead of the tick.
         return move
+
+    def _turn(self, robot: int) -> Turn:
+        if not (membership := self.membership):
+            return Turn(self.planner)
+        return RightOfWay(self.planner, membership.members[robot], membership.cell.tickets)
 
     def preview(
         self, robot: int, goal: Goal, now: float, start: Mapping[str, float] | None = None
@@ -232,7 +245,7 @@ class Moves:
         for robot, move in self._moves.items():
             move.update(start - self._splicer.window)
             if move.trajectory is None and move.outcome is None:
-                move.follower = self._suited(robot, move.follower)
+                move.use(self._suited(robot, move.follower))
             state = move.follower.state(start, for_tracking=move.state is DONE)
             path.active[robot], path.remote[robot] = state is not None, move.follower.is_remote
             if state is not None:
@@ -261,6 +274,8 @@ class Moves:
                 move.drive(time)
             else:
                 follower.brake(time)
+            if follower.legs:
+                move.turn.note_command(follower.legs[-1].route, follower.span[1])
             if follower.curve is not None and not follower.is_remote:
                 curves[robot] = follower.curve
             elif supervision.delegated[robot] and not self._splicer.is_settling(robot, time):
@@ -311,6 +326,7 @@ class Moves:
                 self._unsettled.append(move)
         else:
             self._targets.update_move(move.robot, move.reason)
+            self.sentences[move.robot] = move.awaited or self.sentences[move.robot]
             if move.route:
                 self._targets.aim_move(move.robot, move.end_poses, move.route.plan.knots[-1, 0])
 
@@ -320,9 +336,15 @@ class Moves:
             robot, needs_state = preview.robot, self._robot_model.needed.keys() - preview.start
             has_no_state = needs_state and self._supervision.fault[robot] == Reason.NO_STATE
             missing = self._status(robot) if has_no_state else halt
+            member = self.membership.members[robot] if self.membership else None
+            if not missing and member and (standstill := member.standstill()):
+                missing = Code.WAITING, f"No move was planned: {standstill[1]}."
             is_ready = preview.step(now, missing[1] if missing else "") and self._is_settled(robot)
             if is_ready and sum(p.state is PLANNING for p in self._previews) < PREVIEW_THREADS:
-                preview.plan_from(self._rest_q(robot, preview.start))
+                plan: Planning = RoutePlanner.plan
+                if member and member.neighbours:
+                    plan = partial(ways.preview, member.surroundings())
+                preview.plan_from(self._rest_q(robot, preview.start), plan)
         self._previews = [preview for preview in self._previews if not preview.is_over]
 
     def _rest_q(self, robot: int, instead: Mapping[str, float]) -> np.ndarray:

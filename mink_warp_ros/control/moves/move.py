@@ -10,7 +10,7 @@ from enum import IntEnum
 import numpy as np
 
 from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Goal, Outcome
-from mink_warp_ros.control.moves.plan_requests import Job, MovePlanner
+from mink_warp_ros.control.moves.plan_requests import Job, MovePlanner, Planning
 from mink_warp_ros.control.moves.plans import Course, Plan, PlanRequest
 from mink_warp_ros.control.status import Reason
 from mink_warp_ros.exceptions import ModelError
@@ -166,7 +166,7 @@ class Preview(Move):
                 self._refuse(plan.message)
         return self.state is WAITING and not missing
 
-    def plan_from(self, q: np.ndarray) -> None:
+    def plan_from(self, q: np.ndarray, plan: Planning) -> None:
         """Asks a worker for the plan, from rest at the configuration q."""
-        self._job = self._planner.submit(PlanRequest(self.robot, self.goal, None, q, q))
+        self._job = self._planner.submit(PlanRequest(self.robot, self.goal, None, q, q), plan)
         self._fire("ready")

@@ -10,6 +10,7 @@ sequence lets fingers touch a part, so does the proof; the scene's own rules are
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -34,6 +35,7 @@ class PathMonitor:
 
     Attributes:
         is_blocked: Whether an obstacle has been found on the present route.
+        assume: `Turn.assumed` of the present move.
         passed: How many proofs have found the way clear, in whatever scene.
         findings: Each change of the scene, or of a joint that is not commanded, starts new ones.
             A proof that was asked for before then goes into the old ones, and so has no effect.
@@ -50,11 +52,12 @@ class PathMonitor:
         self.findings = Findings()
         self.is_blocked = False
         self.passed = 0
+        self.assume: Callable[[np.ndarray], np.ndarray] = lambda q: q
 
     def notice_changes(self) -> None:
         """Starts new findings if the scene has changed."""
         if scene := self._planner.scene:
-            snapshot, others = scene.snapshot, self._q[self._planner.others]
+            snapshot, others = scene.snapshot, self.assume(self._q)[self._planner.others]
             moved = len(others) and abs(others - self._others).max() > OTHERS_MOVED
             if snapshot is not self._snapshot or moved:
                 self._snapshot, self._others, self.findings = snapshot, others, Findings()
@@ -79,9 +82,13 @@ class PathMonitor:
                 findings[route] = until
                 self.passed += 1
         if not (self._proof or self.is_blocked or self.is_proved(route, stop + 0.5 * LOOK_AHEAD)):
-            job = self._planner.prove(self._robot, self._q.copy(), route, since, stop + LOOK_AHEAD)
+            job = self.prove(route, since, stop + LOOK_AHEAD)
             self._proof = job, self.findings, stop + LOOK_AHEAD
         return self.is_blocked
+
+    def prove(self, route: Route, since: float, until: float) -> Job[bool | None]:
+        """Has a worker prove a route between two times of its plan."""
+        return self._planner.prove(self._robot, self.assume(self._q.copy()), route, since, until)
 
     def is_proved(self, route: Route, until: float) -> bool:
         """Whether a route is proved up to that time, in the present scene."""

@@ -25,6 +25,7 @@ from mink_warp_ros.runtime.workers import Builder
 from mink_warp_ros.transforms import WxyzXyz
 
 Result = TypeVar("Result")
+Planning = Callable[[RoutePlanner, PlanRequest], Plan]
 
 
 class Job(NamedTuple, Generic[Result]):
@@ -136,9 +137,9 @@ class MovePlanner:
         whole = robot_model.group.configuration(positions.tolist(), q.tolist())
         return dict(zip(robot_model.frames, robot_model.poses(self._offsets, whole)))
 
-    def submit(self, request: PlanRequest) -> Job[Plan]:
+    def submit(self, request: PlanRequest, plan: Planning = RoutePlanner.plan) -> Job[Plan]:
         """Has a worker plan the request."""
-        job = self.job(request.robot, partial(self._routes.plan, request))
+        job = self.job(request.robot, partial(plan, self._routes, request))
         job.future.add_done_callback(lambda _: self._on_planned())
         return job
 

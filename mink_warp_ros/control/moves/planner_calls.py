@@ -110,8 +110,8 @@ class PlannerCalls:
 
 
 def _start(request: PlanRequest) -> dict[str, Any]:
-    """Returns the planner's arguments for a start in motion."""
+    """Returns the planner's arguments for a start in motion, or for a plan that must be quick."""
     if request.rates is None:
-        return {}
+        return {"timeout": request.timeout}
     velocity, acceleration = request.rates
     return {"velocity": velocity, "acceleration": acceleration, "hurry_after": REPLANNING_TIME}

@@ -10,6 +10,7 @@ from mink_warp_ros.control.moves.goal import Goal, Stage
 from mink_warp_ros.control.moves.time_scaling import Leg, Route
 from mink_warp_ros.control.moves.whole import Whole
 from mink_warp_ros.planning.assumptions import Assumed
+from mink_warp_ros.planning.cell.sweep import Sweep
 from mink_warp_ros.planning.result import MotionResult, PlanStatus
 from mink_warp_ros.trajectory import Trajectory
 
@@ -85,6 +86,23 @@ class PlanRequest(NamedTuple):
     place: Leg | None = None  # how far the robot has got with the stage; None at its beginning
     is_free: bool = True  # whether the robot may leave the path there
     points: int = 0  # the most of the one trajectory that drivers are to get; 0 for a stream
+    timeout: float | None = None  # seconds for the whole plan, if it is worth only that long
+
+
+class Passage(NamedTuple):
+    """How a plan stands among the other arms of a cell."""
+
+    sweep: Sweep
+    delay: float = 0.0  # seconds that it is expected to wait for them
+    blockers: tuple[int, ...] = ()  # the neighbours that rest in its way. It must then not run.
+    is_cornered: bool = False  # It was to make room for those, and found no way to.
+
+
+class Aside(NamedTuple):
+    """Where a move goes on from, after a plan that only makes room. See `PlanRequest`."""
+
+    course: Course | None
+    place: Leg | None
 
 
 class Plan(NamedTuple):
@@ -97,3 +115,5 @@ class Plan(NamedTuple):
     whole: Whole | None = None  # the legs as one trajectory, if the request asked for that
     failed_segment: int | None = None
     is_blocked: bool = False  # It failed after an obstacle was found on the path that it had.
+    passage: Passage | None = None
+    aside: Aside | None = None

@@ -23,10 +23,11 @@ from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.model.joints import HINGE
 from mink_warp_ros.planning.assumptions import Assumed
 from mink_warp_ros.planning.kernel.blend_timing import TICK
+from mink_warp_ros.planning.kernel.layout import MAX_KNOTS
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
 from mink_warp_ros.planning.sequence.segments import Moving
-from mink_warp_ros.planning.stretches import ANYWHERE, USUAL, Planned, stretches_of
+from mink_warp_ros.planning.stretches import ANYWHERE, USUAL, Planned, stretches_of, under_way
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 from mink_warp_ros.transforms import compose, inverse
 
@@ -98,6 +99,26 @@ class RoutePlanner:
         assert course.motion and isinstance(course.motion.trajectory, Planned)
         begin = course.times[index - 1] if index else 0.0
         return self._is_clear(course.motion.trajectory, begin + SAME_TIME, course.times[index])
+
+    def shortened(self, request: PlanRequest, plan: Plan, until: float) -> Plan:
+        """Returns a plan that stops at that time of its last leg, which must begin at its start.
+
+        Raises:
+            NotPlanned: It cannot be timed, or is not clear.
+        """
+        route = plan.legs[-1].route
+        points = request.points or MAX_KNOTS
+        backwards = Leg(Route(_reversed(route.plan), ()), route.duration - until)
+        fit = self._refitted([backwards], points)  # It speeds up from rest, where this will stop.
+        forwards, passed = _reversed(fit.route.plan), route.duration - fit.progress[::-1]
+        kept = route.stretches[: under_way(route.stretches, until) + 1]
+        stretches = (s.ending(float(np.interp(s.until, passed, forwards.times))) for s in kept)
+        legs = [*plan.legs[:-1], Leg(Route(forwards, tuple(stretches)))]
+        if not all(self.is_clear(leg.route, request.q, 0.0, math.inf) for leg in legs):
+            raise _Blocked(PlanStatus.NO_WAY_FOUND, "its path is not clear of obstacles")
+        return plan._replace(
+            legs=legs, whole=self._as_one(request, legs) if request.points else None
+        )
 
     def _is_clear(self, motion: Planned, since: float = 0, until: float = math.inf) -> bool | None:
         """Whether a motion keeps `CLEARANCE_SHARE` between two times, or None if time ran out.
@@ -311,3 +332,9 @@ class RoutePlanner:
         if lead_in.trajectory is None:
             raise NotPlanned(lead_in.status, lead_in.message)
         return [Leg(self._route(lead_in.trajectory)), leg]
+
+
+def _reversed(plan: Trajectory) -> Trajectory:
+    """Returns the same motion backwards, from time 0."""
+    signs = np.array([[1.0], [-1.0], [1.0]])
+    return Trajectory(plan.times[-1] - plan.times[::-1], signs * plan.knots[::-1])

@@ -10,11 +10,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from glass_kernels import jit
+from mink_warp_ros.control.cell.membership import Membership
 from mink_warp_ros.control.output.command_proof import CommandProver
 from mink_warp_ros.control.output.kernel.pieces import NOTICE, PIECES, ROBOT, SAMPLES, store_pieces
 from mink_warp_ros.control.output.kernel.profile import BRAKE, COAST, FULL_STEP
 from mink_warp_ros.control.output.splicing import Splicer
 from mink_warp_ros.control.records import Command, Fleet, Guarded, Start
+from mink_warp_ros.control.status import Reason
 from mink_warp_ros.trajectory import Trajectory
 
 SHORT_STEP = 0.4  # tried when the full step is not free, before braking
@@ -27,6 +29,7 @@ class CollisionGuard:
         self._splicer, self._prover = splicer, prover
         self._guarded, self._command = fleet.claim(Guarded), fleet.view(Command)
         self._start = fleet.view(Start)
+        self.membership: Membership | None = None  # Its cell must grant each step's space too.
         # All first pieces, then all second ones: neighbouring lanes then have about as much to do.
         self._rows = np.zeros((PIECES, fleet.robots, prover.width))
         self._verdicts = np.zeros((PIECES, fleet.robots, 2), np.float32)
@@ -40,7 +43,7 @@ class CollisionGuard:
     def steer(self, steer: jit.Program, now: float) -> None:
         """Runs `steer`, with a smaller step for each robot until its command is proved."""
         guarded = self._guarded
-        guarded.step_scale[:] = FULL_STEP
+        guarded.step_scale[:], guarded.yielding[:] = FULL_STEP, Reason.NO_FAULT
         steer.run()
         self._lay_out.run()
         self._prove.run()
@@ -48,10 +51,12 @@ class CollisionGuard:
         guarded.hindered[:], guarded.touching[:] = share < self._rows[0, :, NOTICE], share <= 0
         refused: Sequence[int] = range(len(share))
         for smaller in (SHORT_STEP, BRAKE, COAST):
+            tried = refused
             if self._splicer.smoothing:
                 refused = self._refused_after_averaging(refused, now)
             else:
                 refused = self._refused(refused, is_retry=smaller != SHORT_STEP)
+            refused = [*refused, *self._refused_by_cell({*tried} - {*refused}, now)]
             if not refused:
                 return
             guarded.step_scale[refused] = smaller
@@ -66,6 +71,21 @@ class CollisionGuard:
             self._prove.run()
         proved = self._verdicts[..., 0]
         return [] if proved.all() else list(np.flatnonzero(proved.min(axis=0) == 0).tolist())
+
+    def _refused_by_cell(self, robots: set[int], now: float) -> list[int]:
+        """Claims the space of these robots' commands, in turn. Returns those that get none."""
+        membership, command, refused = self.membership, self._command, []
+        for robot in membership.active if membership else ():
+            if not (membership and robot in robots and command.profile.step_time[robot]):
+                continue
+            curve: Trajectory | None = Trajectory(command.times[robot], command.points[robot])
+            if self._splicer.smoothing:
+                curve = self._splicer.draft(robot, now)
+                curve = curve and self._with_base(robot, curve)
+            if curve and (reason := membership.refusal(robot, curve)) != Reason.NO_FAULT:
+                self._guarded.yielding[robot] = reason
+                refused.append(robot)
+        return refused
 
     def _refused_after_averaging(self, robots: Sequence[int], now: float) -> list[int]:
         """Returns the robots whose averages are not proved. One with no step has nothing new."""

@@ -26,7 +26,7 @@ def change_hold(placement: Placement, robot: int, step: Edit, q: np.ndarray) -> 
         if isinstance(step, Attach):
             placement.grasp(step.part, robot, step.link, q, step.touching)
         else:
-            scene.detach(step.part, q, world=robot)
+            placement.parts.detach(step.part, robot, q)
         editor.announce()
         done.set_result(opposite)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mink_warp_ros.control.scene.editor import SceneEditor
+from mink_warp_ros.control.scene.shared_parts import SharedParts
 from mink_warp_ros.exceptions import InvalidFrame, MinkWarpError
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse
 
@@ -58,6 +59,7 @@ class Placement:
     Args:
         find: Returns each robot's place for a frame, or raises `InvalidFrame`.
         locate: Returns a named frame's present pose in one robot's model, or raises likewise.
+        base_poses: Those of robots that share a cell. See `SharedParts`.
 
     Attributes:
         after_grasp: Listeners that `grasp` calls with the robot and its configuration.
@@ -68,9 +70,11 @@ class Placement:
         editor: SceneEditor,
         find: Callable[[StampedFrame], list[Place]],
         locate: Callable[[int, str], WxyzXyz],
+        base_poses: np.ndarray | None = None,
     ) -> None:
         self.editor = editor
         self.find = find
+        self.parts = SharedParts(editor.scene, base_poses, editor.controller.measured_qpos)
         self.after_grasp: list[Callable[[int, np.ndarray], None]] = []
         self._locate = locate
         self._robots = range(len(editor.controller.q))
@@ -114,6 +118,7 @@ class Placement:
                     places[robot] = place._replace(link=None)
                 elif place.link:
                     scene.attach(name, place.link, qpos0, world=robot)
+            self.parts.keep_away(name)
         self._places[name] = places
         for robot, place in enumerate(places):
             if place.anchor is not None:
@@ -123,13 +128,14 @@ class Placement:
 
     def remove(self, name: str) -> None:
         self.editor.scene.remove(name)
+        self.parts.forget(name)
         del self._places[name]
 
     def grasp(
         self, name: str, robot: int, link: str, q: np.ndarray, touching: Sequence[str]
     ) -> None:
         """Attaches any obstacle to a link, as it lies at `q`. Its frame no longer carries it."""
-        self.editor.scene.attach(name, link, q, touching, world=robot)
+        self.parts.attach(name, robot, link, q, touching)
         if places := self._places.get(name):
             places[robot] = places[robot]._replace(link=None)
         for listener in self.after_grasp:

@@ -14,7 +14,7 @@ from mink_warp_ros.control.status import Reason
 from mink_warp_ros.control.supervision.faults import first, when
 from mink_warp_ros.control.supervision.state_checks import SETTLE_TIME
 from mink_warp_ros.control.supervision.states import State
-from mink_warp_ros.control.tracking.convergence import is_held_back
+from mink_warp_ros.control.tracking.convergence import creeps, is_held_back
 from mink_warp_ros.control.tracking.joint_target import is_in_joints
 from mink_warp_ros.control.tracking.pose_target import is_position_first, tips_at
 from mink_warp_ros.model.goal import pose_error
@@ -56,6 +56,7 @@ def assess(robot: RobotModel, now: Records) -> tuple[Assessment]:
     finished = settled & (mode != JOG) & (mode != JOINT_JOG)
     reason = select(on_target, select(finished, arrived, Reason.TRACKING), reason)
     at_the_end = select(on_target, arrived, Reason.OFF_GOAL)
+    reason = first(when(creeps(now), now.guarded.yielding), reason)
     of_move = select(targets.reason == Reason.ARRIVING, at_the_end, targets.reason)
     at_stop = select(is_there, Reason.AT_STOP, Reason.ARRIVING)  # A grasp is meant to touch.
     at_stop = select(on_target, at_stop, Reason.OFF_GOAL)

@@ -24,6 +24,7 @@ from glass_kernels.vectors import dot, sub
 from mink_warp_ros.control.output.kernel.profile import FULL_STEP, largest
 from mink_warp_ros.control.records import ActiveTargets, Progress, Records, Setup
 from mink_warp_ros.control.settings import STEP_DURATION
+from mink_warp_ros.control.supervision.faults import NO_FAULT
 from mink_warp_ros.control.tracking.joint_target import is_in_joints
 from mink_warp_ros.control.tracking.pose_target import Intermediate
 
@@ -98,10 +99,17 @@ def nudge(progress: Progress, joints: int) -> list[Scalar]:
 
 
 def is_held_back(now: Records) -> Scalar:
-    """Whether even a creeping step was refused for running into something."""
+    """Whether even a creeping step was refused for running into something that will stay.
+
+    Another arm does not count, so a robot goes on at once when that has passed.
+    """
+    return creeps(now) & (now.guarded.step_scale < FULL_STEP) & (now.guarded.yielding == NO_FAULT)
+
+
+def creeps(now: Records) -> Scalar:
+    """Whether the command's step is all but at rest."""
     speeds = zip(now.command.profile.step_velocity, now.setup.limits.velocity)
-    creeps = largest([v / most for v, most in speeds]) < CREEPING
-    return creeps & (now.guarded.step_scale < FULL_STEP)
+    return largest([v / most for v, most in speeds]) < CREEPING
 
 
 def is_settled(progress: Progress, distance: Scalar) -> Scalar:

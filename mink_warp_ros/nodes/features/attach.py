@@ -61,7 +61,7 @@ class AttachServices:
         if link:
             grasp = partial(placement.grasp, name, robot, link, q, touching)
             return grasp, f"'{name}' moves with '{link}'."
-        detach = partial(placement.editor.scene.detach, name, q, world=robot)
+        detach = partial(placement.parts.detach, name, robot, q)
         return detach, f"'{name}' is detached."
 
     def _allow(self, robot: int, placement: Placement, request: AllowContact.Request) -> _Change:

@@ -107,7 +107,9 @@ class Outline:
             self._fine += [self._capsule(body, body, x[:7]) for link in own for x in link.capsules]
             corners = np.vstack([np.tile(link.part.corners, 2) for link in own])
             radii = np.hstack([[link.part.radius] * len(link.part.corners) for link in own])
-            self._coarse.append(self._capsule(body, body, np.array(bounding_capsule(corners, radii))))
+            self._coarse.append(
+                self._capsule(body, body, np.array(bounding_capsule(corners, radii)))
+            )
         if not self._fine:
             raise NoCollisionShapes("an arm of the cell has no link with a collision shape")
         moving = {j.leader or j for body in self.bodies for j in robot.joints.above(body)}

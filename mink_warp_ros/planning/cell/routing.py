@@ -5,23 +5,25 @@ for plans that were made before it. The estimates of time choose a way, and neve
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from ...collision import CollisionScene
-from ...collision.snapshot.snapshot import Snapshot
 from . import pairs
 from .surroundings import Surroundings
 from .sweep import SPACING, Sweep
 
 WORTH_A_DETOUR = 0.15  # s of waiting
 _SEARCH_SHARE, _LONGEST_SEARCH = 0.1, 0.1  # of that wait, and in seconds, to look for a detour
+MOST_ASIDES = 5  # times that an arm makes room, on the way to one goal
+ASIDE_TIMEOUT = 0.1  # s of planning for each place that it tries
+_TRIED_PLACES = 8
 _PLACES = 384  # random configurations, among which a place to step aside to is chosen
 _STRIDES = (0.1, 1.2)  # rad or m: the least and the most spread of those about the arm
 
 Plan = TypeVar("Plan")
+Arm = TypeVar("Arm", bound=Hashable)
 
 
 class Attempts(Protocol[Plan]):
@@ -44,7 +46,6 @@ class Way(NamedTuple, Generic[Plan]):
 
 
 def find_way(
-    scene: CollisionScene,
     around: Surroundings,
     attempts: Attempts[Plan],
     parts: Collection[str] = (),
@@ -58,8 +59,9 @@ def find_way(
         parts: Those that the goal names. A neighbour may be holding one.
         waits_at_start: The arm cannot wait on its way, so it sets off once all of that is free.
     """
-    base, everyone = scene.snapshot, range(len(around.neighbours))
-    resting = at_rest(scene, around)
+    scene, everyone = around.scene, range(len(around.neighbours))
+    base = scene.snapshot
+    resting = around.snapshot(base, everyone)
     with scene.as_in(resting):
         plan, sweep = attempts.plan(None)
     if sweep is None:
@@ -75,7 +77,7 @@ def find_way(
         if blockers := tuple(filter(blocks, everyone)):
             return Way(plan, sweep, math.inf, blockers)
 
-    delays = around.delays(sweep, scene.margin, waits_at_start)
+    delays = around.delays(sweep, waits_at_start)
     way = Way(plan, sweep, delays.max(initial=0.0))
     # No detour avoids a neighbour that passes through the start or the goal.
     is_avoidable = np.isinf(delays[:, [0, -1]]).all(axis=1)
@@ -87,20 +89,20 @@ def find_way(
         plan, sweep = attempts.plan(min(_SEARCH_SHARE * gain, _LONGEST_SEARCH))
     if sweep is None or sweep.times[-1] >= _arrival(way):
         return way
-    detour = Way(plan, sweep, around.delays(sweep, scene.margin, waits_at_start).max(initial=0.0))
+    detour = Way(plan, sweep, around.delays(sweep, waits_at_start).max(initial=0.0))
     return min(way, detour, key=_arrival)
 
 
 def places_aside(
-    scene: CollisionScene, around: Surroundings, own: Sweep, wanted: Sequence[tuple[int, Sweep]]
+    around: Surroundings, own: Sweep, wanted: Sequence[tuple[int, Sweep]]
 ) -> np.ndarray:
-    """Returns configurations that leave others their ways, those of the least detour first.
+    """Returns a few configurations that leave others their ways, those of the least detour first.
 
     Args:
         own: The way that the arm would take alone.
         wanted: Neighbours' indices, each with the way that it would take alone.
     """
-    outline, rng = around.outline, np.random.default_rng(0)
+    scene, outline, rng = around.scene, around.outline, np.random.default_rng(0)
     group, q = outline.group, own.q[0]
     start, goal = own.q[[0, -1]][:, group.entries]
     lower, upper = np.array([each[1:3] for each in group.ranges]).T
@@ -119,12 +121,22 @@ def places_aside(
     if len(rows):
         is_clear = scene.clearance(rows, stretched=True, joints=group.names) >= 0.9 * scene.margin
         rows, places = rows[is_clear], places[is_clear]
-    return rows[np.argsort(2.0 * abs(places - start).max(axis=1) + abs(places - goal).max(axis=1))]
+    detours = 2.0 * abs(places - start).max(axis=1) + abs(places - goal).max(axis=1)
+    return rows[np.argsort(detours)[:_TRIED_PLACES]]
 
 
-def at_rest(scene: CollisionScene, around: Surroundings) -> Snapshot:
-    """Returns the scene with every neighbour where it will come to rest."""
-    return around.snapshot(scene.snapshot, range(len(around.neighbours)))
+def in_cycle(arm: Arm, waits_for: Callable[[Arm], Iterable[Arm]]) -> set[Arm]:
+    """Returns the arms that wait for this one while it waits for them, directly or not."""
+
+    def awaited(start: Arm) -> set[Arm]:
+        found, todo = set[Arm](), [start]
+        while todo:
+            new = set(waits_for(todo.pop())) - found
+            found |= new
+            todo += new
+        return found
+
+    return {other for other in awaited(arm) if arm in awaited(other)}
 
 
 def _arrival(way: Way[Plan]) -> float:

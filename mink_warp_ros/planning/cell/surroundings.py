@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...collision import CollisionScene
 from ...collision.geometry import solid
 from ...collision.snapshot.contents import Contents
 from ...collision.snapshot.items import Item
@@ -39,9 +41,14 @@ class Neighbour(NamedTuple):
 class Surroundings(NamedTuple):
     """An arm and its neighbours. It is immutable, so a worker may read it."""
 
+    scene: CollisionScene
     outline: Outline
     base: WxyzXyz
     neighbours: Sequence[Neighbour]
+
+    def at_rest(self) -> AbstractContextManager[Any]:
+        """Opens a block in which this thread sees every neighbour where it will come to rest."""
+        return self.scene.as_in(self.snapshot(self.scene.snapshot, range(len(self.neighbours))))
 
     def with_mates_at_rest(self, q: np.ndarray) -> np.ndarray:
         """Returns a configuration with the joints of each mate where it will come to rest."""
@@ -78,8 +85,9 @@ class Surroundings(NamedTuple):
                 draft.replace(f"{each.name}/on its way/{number}", None, item)
         return scene.after(draft).seen_from(scene.view[1] if scene.view else 0)
 
-    def delays(self, sweep: Sweep, margin: float, waits_at_start: bool) -> np.ndarray:
+    def delays(self, sweep: Sweep, waits_at_start: bool) -> np.ndarray:
         """Returns (neighbours, samples): the seconds by which each would hold up each sample."""
+        margin = self.scene.margin
         delays = np.full((len(self.neighbours), len(sweep)), -math.inf)
         for row, each in zip(delays, self.neighbours):
             if each.way:

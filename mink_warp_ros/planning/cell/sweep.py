@@ -43,6 +43,18 @@ def sample_times(curves: Sequence[Trajectory], levers: np.ndarray) -> tuple[np.n
     return np.interp(step * np.arange(steps + 1), way, times), step
 
 
+def swept(outline: Outline, curves: Sequence[Trajectory], q: np.ndarray, base: WxyzXyz) -> "Sweep":
+    """Returns the coarse sweep of cubic curves of the outline's group. Other joints are as in q."""
+    times, step = sample_times(curves, outline.levers)
+    positions, begin = np.empty((len(times), len(outline.levers))), 0.0
+    for curve in curves:
+        first = min(int(times.searchsorted(begin)), len(times) - 1)
+        positions[first:] = curve.at(times[first:] - begin + curve.times[0])[0]
+        begin += curve.duration
+    rows = outline.group.configurations(positions, q)
+    return Sweep(outline, rows, base, step, times, outline.coarse)
+
+
 class Sweep:
     """An outline at each of (k, nq) configurations, with the model's origin at `base`.
 
@@ -133,7 +145,9 @@ class Sweep:
         """Returns for each of some samples the last of the other's that is that near, or -1."""
         if self.is_apart(other, within):
             return np.full(len(self.q[own]), -1)
-        return self._search(other, checked, within, own, theirs, False)[..., 1].max(axis=1).astype(int)
+        return (
+            self._search(other, checked, within, own, theirs, False)[..., 1].max(axis=1).astype(int)
+        )
 
     def _search(
         self,

@@ -39,7 +39,9 @@ def trace_placement(joints: Joints) -> None:
         body, *ends, radius, padding = (local[number * LOCAL_WIDTH + i] for i in range(LOCAL_WIDTH))
         pose = Pose.from_rows([poses[12 * jit.cast(body, INT) + i] for i in range(12)])
         start, end, radius = pose.apply(ends[:3]), pose.apply(ends[3:]), radius + padding * step
-        box = [jit.minimum(sign * a, sign * b) - radius for sign in (1, -1) for a, b in zip(start, end)]
+        box = [
+            jit.minimum(sign * a, sign * b) - radius for sign in (1, -1) for a, b in zip(start, end)
+        ]
         out.store([*start, *end, radius, number, *box], first + number)
 
     jit.loop(count, place, None)
@@ -68,7 +70,9 @@ def trace_gaps() -> None:
 
             def at_sample(offset: Scalar, found: Found) -> Found:
                 other = [theirs[((low + offset) * tracks + track) * WIDTH + i] for i in range(7)]
-                squared = glass.segment_segment_closest(own[START], own[END], other[START], other[END])[0]
+                squared = glass.segment_segment_closest(
+                    own[START], own[END], other[START], other[END]
+                )[0]
                 gap = jit.sqrt(squared) - own[RADIUS] - other[RADIUS]
                 latest = jit.select(gap < within, jit.maximum(low + offset, found[1]), found[1])
                 return jit.minimum(gap, found[0]), latest
