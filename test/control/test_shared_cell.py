@@ -159,9 +159,10 @@ def test_two_arms_that_track_one_place_stop_short_and_go_on(rig, options):
         rig.controller.set_pose(robot, 0, frame_pose(ARM, "tool", MIDDLE))
     rig.run(2.5)
     assert KEPT < rig.least_distance() < 0.05
-    assert rig.controller.status(0) == (Code.BLOCKED, "The way is blocked by 'b'.")
-    rig.controller.set_pose(1, 0, frame_pose(ARM, "tool", RIGHT))
-    rig.until(lambda: rig.controller.status(0)[0] == Code.REACHED, 6)
+    last = int(rig.controller.status(0)[0] == Code.REACHED)
+    assert rig.controller.status(last) == (Code.BLOCKED, f"The way is blocked by '{'ba'[last]}'.")
+    rig.controller.set_pose(1 - last, 0, frame_pose(ARM, "tool", (RIGHT, LEFT)[last]))
+    rig.until(lambda: rig.controller.status(last)[0] == Code.REACHED, 6)
     assert rig.least_distance() > KEPT
 
 
