@@ -46,6 +46,7 @@ def sections(
         "vamp": partial(scripts.run, "plan_speed", arguments=[str(problems)]),
         "planning": partial(scripts.run, "planning", arguments=[str(problems)]),
         "sequences": partial(scripts.run, "sequences"),
+        "shared": partial(scripts.run, "shared_cell"),
         "threads": partial(scaling.threads, workers),
         "lanes": partial(simd.lanes, workers),
         "arithmetic": partial(simd.arithmetic, workers),

@@ -63,8 +63,9 @@ class CellRig:
         self.moves.edit_scene = self._edit
         self._drivers = [drivers[0] for drivers in controller.roster.arms]
         self.arms, self._open = [], {}
+        self.judged = [Arm(robot_model.model, base) for base in self.bases]
 
-    def reset(self, starts, goals=False, lag=0.0, **settings):
+    def reset(self, starts, goals=False, lag=0.0, reports=False, **settings):
         """At rest at these joint positions. With `goals`, moves leave by the controllers' action."""
         controller = self.controller
         controller.stop()
@@ -77,12 +78,14 @@ class CellRig:
             self.run(0.45, step=0.05)
         self.others = np.tile(self.robot_model.default_qpos(), (len(starts), 1))
         self.arms = [Scaled(q, self.now, self._rate, lag=lag, from_desired=True) for q in starts]
-        self.judged = [Arm(self.robot_model.model, base) for base in self.bases]
-        self._goals, self._open = goals, {}
+        self._reports, self._open = reports or goals, {}
         for driver, arm in zip(self._drivers, self.arms):
             driver.describe(reports=False, has_slider=False)
             driver.describe(
-                takes_goals=goals, reports=goals, notice=NOTICE, period=arm.period * goals
+                takes_goals=goals,
+                reports=self._reports,
+                notice=NOTICE,
+                period=arm.period * self._reports,
             )
             driver.delays.clear()
         controller.configure(Settings(**(self._settings | settings)))
@@ -157,7 +160,7 @@ class CellRig:
                     robot, [*needed], q[[*needed.values()]].tolist(), self.now
                 )
             stamp = round(1e9 * arm.stamp)
-            if self._goals and not (driver.sample and driver.sample.stamp == stamp):
+            if self._reports and not (driver.sample and driver.sample.stamp == stamp):
                 states = np.array([arm.command, *arm.reference])
                 driver.hear(controller.now() - self.now + arm.stamp, stamp, 0.0, states, arm.factor)
         for ticket, goal in list(self._open.items()):
