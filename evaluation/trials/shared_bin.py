@@ -136,19 +136,25 @@ class SharedBin:
         return done
 
     def _tasks(self, rng: np.random.Generator) -> list[Task]:
-        starts: dict[int, np.ndarray] = {}
-        while len(starts) < len(self._bases):
-            more = starts | {len(starts): self._place(rng, len(starts))[1]}
-            starts = more if self._are_clear(more) else starts
+        """The arms start clear of each other, and so are their last goals. The others need not be."""
+        starts, ends = self._clear_places(rng), self._clear_places(rng)
         tasks = []
-        for arm, start in starts.items():
+        for arm, ((_, start), (end, _)) in enumerate(zip(starts, ends)):
             poses, begin = (
-                [self._place(rng, arm)[0] for _ in range(GOALS)],
+                [*(self._place(rng, arm)[0] for _ in range(GOALS - 1)), end],
                 rng.uniform(*PAUSE_STARTS),
             )
             pause = begin, begin + rng.uniform(*PAUSES) * rng.integers(2)
             tasks.append(Task(start, poses, rng.uniform(*FACTORS), pause))
         return tasks
+
+    def _clear_places(self, rng: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
+        places = {}
+        for arm in rng.permutation(len(self._bases)).tolist():
+            places[arm] = self._place(rng, arm)
+            while not self._are_clear({each: q for each, (_, q) in places.items()}):
+                places[arm] = self._place(rng, arm)
+        return [places[arm] for arm in sorted(places)]
 
     def _place(self, rng: np.random.Generator, arm: int) -> tuple[np.ndarray, np.ndarray]:
         """A pose that points down, and a solution: with even odds in the bin or over the table."""

@@ -112,6 +112,18 @@ def hull(corners: np.ndarray, radius: float = 0.0) -> Geometry:
     return _packed(corners, radius, {"seeds": corners.mean(axis=0, keepdims=True)})
 
 
+@lru_cache(1024)
+def widened(shape: Geometry, by: float) -> Geometry:
+    """Returns everything within `by` metres of a primitive, or of any other shape's hull."""
+    half_extents, radius, disc, count = (
+        FORM.read(shape.row, name)[0].tolist()
+        for name in ("half_extents", "radius", "disc", "corner_count")
+    )
+    if not count:
+        return solid(half_extents, radius + by, disc)
+    return hull(shape.block[: 3 * count].reshape(-1, 3).astype(float), radius + by)
+
+
 def mesh(
     vertices: np.ndarray,
     faces: np.ndarray,

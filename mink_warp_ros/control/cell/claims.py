@@ -41,6 +41,7 @@ class Booking(Claim):
         offsets: For each of the plan's routes, the time of the sweep at which its own is 0.
         ticket: Lower for an earlier booking.
         cleared: For each neighbour, the shape that the planner has proved the plan clear of.
+        tolerance: The metres by which a neighbour may be off that shape, for the proof to hold.
         due: The time at which all of it is expected to be granted.
 
     Attributes:
@@ -56,10 +57,12 @@ class Booking(Claim):
         offsets: Mapping[Route, float],
         ticket: int,
         cleared: Mapping[Hashable, Sweep],
+        tolerance: float,
         due: float,
     ) -> None:
         super().__init__(sweep, positions)
         self.offsets, self.ticket, self.cleared, self.due = offsets, ticket, dict(cleared), due
+        self.tolerance = tolerance
         self.end, self.pace = 0, 1.0
         self.is_open, self.is_revoked = True, False
         self._paced = 0  # `first`, when `pace` was last updated

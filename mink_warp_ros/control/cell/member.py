@@ -19,11 +19,10 @@ from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.supervision.state_checks import CONTRADICTION, SAME_PLACE
 from mink_warp_ros.planning.cell import pairs
 from mink_warp_ros.planning.cell.outline import Outline
-from mink_warp_ros.planning.cell.surroundings import Neighbour, Surroundings
+from mink_warp_ros.planning.cell.surroundings import IN_PLACE, Neighbour, Surroundings
 from mink_warp_ros.planning.cell.sweep import Sweep
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz
 
-_IN_PLACE = 0.25  # margins by which an arm may be off a shape, and count as there: noise and sag
 _TOO_NEAR = 0.5  # margins within which an arm that is off its claims revokes another's
 _OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, at which claims are placed anew
 _BEHIND = 1e-3  # m more than the margin from an earlier booking, so that rounding never blocks that
@@ -78,6 +77,7 @@ class Member:
         self.can_give_way = True
         self.now = self.waited = self.stalled_for = 0.0
         self._stood: Sweep | None = None  # its shape when it last strayed or moved
+        self._snapshots: dict[object, object] = {}
         self._mates: dict[Member, tuple[tuple, pairs.Pairs]] = {}
         ranges = robot_model.group.ranges
         self._is_endless = np.array([each.difference(math.tau, 0.0) < 1.0 for each in ranges])
@@ -100,7 +100,7 @@ class Member:
     @property
     def tolerance(self) -> float:
         """The metres by which a neighbour may be off a shape, and count as there."""
-        return float(_IN_PLACE * self.scene.margin)
+        return float(IN_PLACE * self.scene.margin)
 
     def is_mate(self, other: "Member") -> bool:
         """Returns whether both are parts of one model, in one scene."""
@@ -130,8 +130,8 @@ class Member:
                 return other, f"'{other.name}' holds '{both[0]}' too"
         return None
 
-    def surroundings(self) -> Surroundings:
-        """Returns what a plan has to keep clear of. Every neighbour must have a shape."""
+    def surroundings(self, margin: float) -> Surroundings:
+        """Returns what a plan with that margin keeps clear of. Each neighbour must have a shape."""
         neighbours = []
         for other in self.neighbours:
             names = self._borrowed(other) + other._borrowed(self)
@@ -142,7 +142,8 @@ class Member:
                 leaves = booking.leaves(other.now)
                 each = each._replace(way=booking.sweep, first=booking.first, leaves=leaves)
             neighbours.append(each)
-        return Surroundings(self.scene, self.outline, self.base, neighbours)
+        around = Surroundings(self.scene, self.outline, self.base, neighbours, self._snapshots)
+        return around.for_margin(margin)
 
     def held(self) -> Iterator[tuple[Sweep, slice]]:
         """Yields all that it holds, its shape first."""
@@ -249,7 +250,7 @@ class Member:
         for sweep, samples, distance in taken:
             if first >= end or samples.start == len(sweep) or own.is_apart(sweep, distance):
                 continue
-            if sweep is other.shape and cleared and sweep.matches(cleared, self.tolerance):
+            if sweep is other.shape and cleared and sweep.matches(cleared, booking.tolerance):
                 continue
             has_moved = not (cleared and cleared.base == sweep.base)
             mask = pairs.checked(own.capsules, sweep.capsules, exempt, has_moved)
@@ -281,7 +282,7 @@ class Member:
                 continue
             claim.sweep = sweep.following(shape)
             if isinstance(claim, Booking):
-                if moved or not claim.sweep.last.matches(sweep.last, self.tolerance):
+                if moved or not claim.sweep.last.matches(sweep.last, claim.tolerance):
                     claim.cleared.clear()
                 for other in self.neighbours:
                     self._review_bookings(other, list(other.held()) if other.shape else [])

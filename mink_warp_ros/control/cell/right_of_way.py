@@ -15,8 +15,8 @@ from mink_warp_ros.control.moves.plans import Plan, PlanRequest
 from mink_warp_ros.control.moves.time_scaling import Route
 from mink_warp_ros.control.moves.turn import Turn
 from mink_warp_ros.planning.cell import pairs
-from mink_warp_ros.planning.cell.routing import MOST_ASIDES, in_cycle
-from mink_warp_ros.planning.cell.surroundings import Surroundings
+from mink_warp_ros.planning.cell.routing import MOST_ASIDES, in_cycle, least_margin
+from mink_warp_ros.planning.cell.surroundings import IN_PLACE, Surroundings
 from mink_warp_ros.planning.cell.sweep import Sweep
 
 IDLE_WAIT = 1.0  # s for an idle arm that is in the way, whose next goal may be about to come
@@ -39,6 +39,7 @@ class RightOfWay(Turn):
         self._booked: tuple[Plan, Booking] | None = None
         self._cause = ""  # why no motion at all is allowed
         self._asides = 0
+        self._margin = 0.0  # the least of the goal
         self._asked_at = self._hindered_at = self._hopeless_since = self._queued_at = math.inf
         member.has_goal, member.can_give_way = True, True
         member.stalled_for = member.waited = 0.0
@@ -79,14 +80,16 @@ class RightOfWay(Turn):
         if not self._blocked or self._has_new_neighbours() or self._must_give_way():
             return True
         is_due = member.now > self._asked_at + _PASSING
-        return any(self._has_moved(x) for x in member.neighbours if is_due or x.open_booking)
+        is_leaving = (other for other in member.hindrance if other.open_booking)
+        return any(map(self._has_moved, member.neighbours if is_due else is_leaving))
 
     def submit(self, request: PlanRequest) -> Job[Plan]:
         """If arms wait for each other, the plan may instead be one that makes room."""
         member, wish = self._member, self._blocked if self._must_give_way() else None
         member.lapse()
+        self._margin = least_margin(member.scene, request.goal.segments)
         self._rests = {other: other.rest for other in member.neighbours}
-        self._around = around = member.surroundings() if member.neighbours else None
+        self._around = around = member.surroundings(self._margin) if member.neighbours else None
         self._asked_at = member.now
         if not around:
             return super().submit(request)
@@ -118,7 +121,8 @@ class RightOfWay(Turn):
             return False
         positions = passage.sweep.q[:, member.robot_model.addresses]
         ticket, due = next(self._tickets), member.now + passage.delay
-        booking = Booking(passage.sweep, positions, ways.offsets(plan), ticket, self._rests, due)
+        proof = self._rests, IN_PLACE * self._margin
+        booking = Booking(passage.sweep, positions, ways.offsets(plan), ticket, *proof, due)
         self._booked, self._hindered_at = (plan, booking), math.inf
         member.book(booking)
         return True

@@ -1,19 +1,24 @@
 """What a worker does for a move in a cell: it plans among the neighbours, or makes room."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from mink_warp_ros.control.moves.plans import Aside, Passage, Plan, PlanRequest
 from mink_warp_ros.control.moves.route_planning import RoutePlanner
 from mink_warp_ros.control.moves.time_scaling import Leg, Route
 from mink_warp_ros.control.output.splicing import beginning_at
-from mink_warp_ros.planning.cell.routing import ASIDE_TIMEOUT, find_way, places_aside
+from mink_warp_ros.planning.cell.routing import ASIDE_TIMEOUT, Way, find_way, places_aside
 from mink_warp_ros.planning.cell.surroundings import Surroundings
 from mink_warp_ros.planning.cell.sweep import Sweep, swept
 from mink_warp_ros.planning.result import NotPlanned
 from mink_warp_ros.planning.sequence.segments import ToJoints
 from mink_warp_ros.trajectory import Trajectory
 
+_WORTH_A_STOP = 0.4  # s of a way that a driver must be able to cover, and of the wait after it
+_BEFORE_EDGE = 3  # samples
 _INTO_FREE = 1e-3  # s of a plan by which a stop lies inside a free segment
 
 
@@ -28,9 +33,9 @@ class _Attempts(NamedTuple):
         plan = self.routes.plan(self.request._replace(timeout=timeout))
         return plan, self.swept(plan) if plan.legs else None
 
-    def is_clear(self, plan: Plan) -> bool:
-        q, is_clear = self.request.q, self.routes.is_clear
-        return all(is_clear(route, q, progress, math.inf) for route, progress in plan.legs)
+    def is_clear(self, plan: Plan, seconds: float) -> bool:
+        q, legs = self.request.q, plan.legs if seconds == math.inf else plan.legs[:1]
+        return all(self.routes.is_clear(route, q, at, at + seconds) for route, at in legs)
 
     def swept(self, plan: Plan) -> Sweep:
         curves = [_onwards(*leg) for leg in plan.legs]
@@ -42,19 +47,22 @@ def find(around: Surroundings, routes: RoutePlanner, request: PlanRequest) -> Pl
     goal, stage = request.goal, request.stage
     assert stage
     parts = {part for segment in goal.segments if (part := getattr(segment, "part", None))}
+    attempts = _attempts(around, routes, request)
     way = find_way(
         around,
-        _attempts(around, routes, request),
+        attempts,
         parts,
         waits_at_start=bool(request.points),
         may_go_round=request.rates is None and any(map(goal.is_free, stage.moves)),
     )
+    if request.points and (plan := _to_edge(attempts, way)):
+        return plan._replace(passage=Passage(attempts.swept(plan)))
     return way.plan._replace(passage=way.sweep and Passage(way.sweep, way.delay, way.blockers))
 
 
 def preview(around: Surroundings, routes: RoutePlanner, request: PlanRequest) -> Plan:
     """Returns a plan that is clear of where the neighbours will rest."""
-    with around.at_rest():
+    with around.seeing():
         return routes.plan(_attempts(around, routes, request).request)
 
 
@@ -71,9 +79,9 @@ def give_way(
     """
     assert wish.passage
     attempts = _attempts(around, routes, request)
-    with around.at_rest():
+    with around.seeing():
         if request.is_free:
-            plan = _aside(attempts, wish.passage.sweep, wanted)
+            plan = _aside(attempts, places_aside(around, wish.passage.sweep, wanted))
         else:
             plan = _to_free_segment(attempts, wish)
     if plan is None:
@@ -94,15 +102,43 @@ def _attempts(around: Surroundings, routes: RoutePlanner, request: PlanRequest) 
     return _Attempts(routes, around, request._replace(q=around.with_mates_at_rest(request.q)))
 
 
-def _aside(attempts: _Attempts, own: Sweep, wanted: list[tuple[int, Sweep]]) -> Plan | None:
+def _aside(attempts: _Attempts, places: Iterable[np.ndarray]) -> Plan | None:
+    """Returns a plan to the first of some configurations that has one. The move then goes on."""
     routes, around, request = attempts
     group = around.outline.group
-    for q in places_aside(around, own, wanted):
-        goal = request.goal.with_segment(ToJoints(dict(zip(group.names, q[group.entries]))))
+    for q in places:
+        way = ToJoints(dict(zip(group.names, q[group.entries])), **_options(request))
+        goal = request.goal.with_segment(way)
         changes = {"goal": goal, "stage": goal.stages(group.names)[0], "timeout": ASIDE_TIMEOUT}
         if (plan := routes.plan(request._replace(course=None, place=None, **changes))).legs:
             return plan._replace(aside=Aside(request.course, request.place))
     return None
+
+
+def _options(request: PlanRequest) -> dict[str, Any]:
+    """Returns the limits of the segment that is under way. They hold off its path too."""
+    course, stage, place = request.course, request.stage, request.place
+    index = course.segment_at(stage, place.progress if place else 0.0) if course and stage else 0
+    names = "speed", "speed_scale", "acceleration_scale", "keep_level", "margin"
+    return {name: getattr(request.goal.segments[index], name) for name in names}
+
+
+def _to_edge(attempts: _Attempts, way: Way[Plan]) -> Plan | None:
+    """Returns a plan to where a way has to wait, if that is sooner than to wait at its start.
+
+    A driver's goal must be free as a whole, so it cannot wait on its way as a stream does.
+    """
+    request, sweep, course = attempts.request, way.sweep, way.plan.course
+    sample = way.edge - _BEFORE_EDGE
+    if not (sweep and course and request.stage and sample > 0 and request.rates is None):
+        return None
+    time, (_, start) = sweep.times.item(sample), way.plan.legs[-1]
+    first, last = (course.segment_at(request.stage, start + each) for each in (0.0, time))
+    is_free = request.is_free and first == last and request.goal.is_free(first)
+    if not is_free or min(time, way.delay) < _WORTH_A_STOP:
+        return None
+    with attempts.around.seeing():
+        return _aside(attempts, [sweep.q[sample]])
 
 
 def _to_free_segment(attempts: _Attempts, wish: Plan) -> Plan | None:

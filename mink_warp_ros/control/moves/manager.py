@@ -40,6 +40,7 @@ from mink_warp_ros.control.status import Code, Reason
 from mink_warp_ros.control.supervision.state_checks import resting_since
 from mink_warp_ros.control.supervision.supervisor import SEND_AFTER_REST
 from mink_warp_ros.exceptions import MinkWarpError
+from mink_warp_ros.planning.cell.routing import least_margin
 from mink_warp_ros.planning.sequence.segments import Grip, ToJoints
 from mink_warp_ros.trajectory import Trajectory
 
@@ -343,7 +344,8 @@ class Moves:
             if is_ready and sum(p.state is PLANNING for p in self._previews) < PREVIEW_THREADS:
                 plan: Planning = RoutePlanner.plan
                 if member and member.neighbours:
-                    plan = partial(ways.preview, member.surroundings())
+                    margin = least_margin(member.scene, preview.goal.segments)
+                    plan = partial(ways.preview, member.surroundings(margin))
                 preview.plan_from(self._rest_q(robot, preview.start), plan)
         self._previews = [preview for preview in self._previews if not preview.is_over]
 

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -15,7 +15,6 @@ from ...collision.geometry import Geometry
 from ...collision.robot.capsule_fit import bounding_capsule
 from ...collision.robot.link_shapes import Part
 from ...collision.robot.model import Robot
-from ...collision.snapshot.items import Item
 from ...collision.snapshot.placement import Hold, frame_and_box
 from ...collision.snapshot.snapshot import Snapshot
 from ...exceptions import NoCollisionShapes
@@ -132,22 +131,19 @@ class Outline:
         other._enclose(parts)
         return other
 
-    def solids(self, q: np.ndarray, base: WxyzXyz) -> list[tuple[Owner, Item]]:
-        """Returns its true shapes at q as obstacles, with the model's origin at `base`."""
+    def solids(self, q: np.ndarray, base: WxyzXyz) -> Iterator[tuple[Owner, Geometry, WxyzXyz]]:
+        """Yields its true shapes, each with its pose at q if the model's origin is at `base`."""
         robot, out = self.robot, np.empty((1, 7 * self.robot.model.nbody), np.float32)
         arrays = {"q": np.array([q], np.float32), "base": np.array(base, np.float32), "out": out}
         self.programs.poses.run(arrays, 1)
         poses = out.reshape(-1, 7).tolist()
-        solids: list[tuple[Owner, Item]] = [
-            (part.body, Item("mesh", (), shape, tuple(poses[part.body])))
-            for part, shape in zip(robot.parts, robot.geometries)
-            if part.body in self.bodies
-        ]
+        for link, shape in zip(robot.parts, robot.geometries):
+            if link.body in self.bodies:
+                yield link.body, shape, tuple(poses[link.body])
         for name, (shape, hold, pose) in self.parts.items():
             anchor = Pose.from_wxyz_xyz(poses[robot.anchor(hold.frame.body)])
             placed = anchor.compose(Pose.from_rows(frame_and_box(shape, pose, hold)[0]))
-            solids.append((name, Item("mesh", (), shape, tuple(placed.wxyz_xyz()))))
-        return solids
+            yield name, shape, tuple(placed.wxyz_xyz())
 
     def compile(self) -> None:
         """Compiles the kernels that place it."""

@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from ...collision import CollisionScene
 from . import pairs
 from .surroundings import Surroundings
 from .sweep import SPACING, Sweep
@@ -18,6 +19,7 @@ WORTH_A_DETOUR = 0.15  # s of waiting
 _SEARCH_SHARE, _LONGEST_SEARCH = 0.1, 0.1  # of that wait, and in seconds, to look for a detour
 MOST_ASIDES = 5  # times that an arm makes room, on the way to one goal
 ASIDE_TIMEOUT = 0.1  # s of planning for each place that it tries
+_AT_FIRST = 2e-3  # s of a plan that show whether the arm starts below a neighbour's floor
 _TRIED_PLACES = 8
 _PLACES = 384  # random configurations, among which a place to step aside to is chosen
 _STRIDES = (0.1, 1.2)  # rad or m: the least and the most spread of those about the arm
@@ -32,8 +34,8 @@ class Attempts(Protocol[Plan]):
     def plan(self, timeout: float | None) -> tuple[Plan, Sweep | None]:
         """Returns a plan with its coarse sweep, or a failure with None."""
 
-    def is_clear(self, plan: Plan) -> bool:
-        """Returns whether one of those plans is proved clear."""
+    def is_clear(self, plan: Plan, seconds: float) -> bool:
+        """Returns whether one of those plans is proved clear for so many seconds from its start."""
 
 
 class Way(NamedTuple, Generic[Plan]):
@@ -43,6 +45,7 @@ class Way(NamedTuple, Generic[Plan]):
     sweep: Sweep | None = None
     delay: float = 0.0  # seconds that it is expected to wait
     blockers: tuple[int, ...] = ()  # the neighbours that rest in its way. It must then not run.
+    edge: int = 0  # the first sample that it has to wait for
 
 
 def find_way(
@@ -59,37 +62,39 @@ def find_way(
         parts: Those that the goal names. A neighbour may be holding one.
         waits_at_start: The arm cannot wait on its way, so it sets off once all of that is free.
     """
-    scene, everyone = around.scene, range(len(around.neighbours))
-    base = scene.snapshot
-    resting = around.snapshot(base, everyone)
-    with scene.as_in(resting):
+    with around.seeing((), parts):
         plan, sweep = attempts.plan(None)
     if sweep is None:
-        with scene.as_in(around.snapshot(base, (), parts)):
-            plan, sweep = attempts.plan(None)
-        if sweep is None:
-            return Way(plan)
+        return Way(plan)
+    if near := around.resting_near(sweep):
 
-        def blocks(index: int) -> bool:
-            with scene.as_in(around.snapshot(base, [index], parts)):
-                return not attempts.is_clear(plan)
+        def blocks(index: int, seconds: float) -> bool:
+            with around.seeing([index], parts):
+                return not attempts.is_clear(plan, seconds)
 
-        if blockers := tuple(filter(blocks, everyone)):
+        at_start = [i for i in around.resting_near(sweep, slice(1)) if blocks(i, _AT_FIRST)]
+        around = around.with_floor(0.0, at_start)  # An arm that is too near may leave.
+        with around.seeing():
+            found = attempts.plan(None)
+        if found[1]:
+            plan, sweep = found[0], found[1]
+        # The failure may lie in a later stage, by which the neighbours will have moved.
+        elif blockers := tuple(i for i in near if blocks(i, math.inf)):
             return Way(plan, sweep, math.inf, blockers)
 
     delays = around.delays(sweep, waits_at_start)
-    way = Way(plan, sweep, delays.max(initial=0.0))
+    way = _delayed(plan, sweep, delays)
     # No detour avoids a neighbour that passes through the start or the goal.
     is_avoidable = np.isinf(delays[:, [0, -1]]).all(axis=1)
     gain = way.delay - delays[~is_avoidable].max(initial=0.0)
     if not may_go_round or gain < WORTH_A_DETOUR:
         return way
-    avoided = [i for i in everyone if is_avoidable[i] and around.neighbours[i].way]
-    with scene.as_in(around.with_ways(resting, avoided)):
+    avoided = [i for i, each in enumerate(around.neighbours) if is_avoidable[i] and each.way]
+    with around.seeing(), around.seeing_ways(avoided):
         plan, sweep = attempts.plan(min(_SEARCH_SHARE * gain, _LONGEST_SEARCH))
     if sweep is None or sweep.times[-1] >= _arrival(way):
         return way
-    detour = Way(plan, sweep, around.delays(sweep, waits_at_start).max(initial=0.0))
+    detour = _delayed(plan, sweep, around.delays(sweep, waits_at_start))
     return min(way, detour, key=_arrival)
 
 
@@ -137,6 +142,16 @@ def in_cycle(arm: Arm, waits_for: Callable[[Arm], Iterable[Arm]]) -> set[Arm]:
         return found
 
     return {other for other in awaited(arm) if arm in awaited(other)}
+
+
+def _delayed(plan: Plan, sweep: Sweep, delays: np.ndarray) -> Way[Plan]:
+    edge = int(np.isfinite(delays).any(axis=0).argmax())
+    return Way(plan, sweep, delays.max(initial=0.0), edge=edge)
+
+
+def least_margin(scene: CollisionScene, segments: Iterable[object]) -> float:
+    """Returns the least metres that a segment keeps: its own margin, or else the scene's."""
+    return float(min(getattr(each, "margin", None) or scene.margin for each in segments))
 
 
 def _arrival(way: Way[Plan]) -> float:
