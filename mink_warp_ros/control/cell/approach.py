@@ -3,8 +3,6 @@
 A command must keep the margin. A link that is nearer already may move, but no nearer.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from mink_warp_ros.control.robot import RobotModel
@@ -44,23 +42,17 @@ class Command:
             rows = np.array([robot_model.qpos(*[q.tolist()] * 2, row) for row in x.tolist()])
         else:
             rows = robot_model.group.configurations(x, q)
-        self.sweep = self._coarse = Sweep(outline, rows, base, step, times, outline.coarse)
-
-    @cached_property
-    def _fine(self) -> Sweep:
-        coarse = self._coarse
-        self.sweep = Sweep(coarse.outline, coarse.q, coarse.base, coarse.step, coarse.times)
-        return self.sweep
+        self.sweep = Sweep(outline, rows, base, step, times, outline.coarse)
 
     def keeps_clear(
         self, other: Sweep, samples: slice, exempt: pairs.Pairs, margin: float, is_shape: bool
     ) -> bool:
         """Returns whether it may pass some samples of a neighbour's: its shape, or a claim."""
-        coarse = self._coarse
+        coarse = self.sweep
         mask = pairs.checked(coarse.capsules, other.capsules, exempt, is_shape)
         if (coarse.conflicts(other, mask, margin, theirs=samples) < 0).all():
             return True
-        fine = self._fine
+        fine, other = coarse.fine, other.fine
         mask = pairs.checked(fine.capsules, other.capsules, exempt, is_shape)
         padded = fine.gaps(other, mask, margin, samples)
         gaps = np.minimum(padded + fine.padding, margin)

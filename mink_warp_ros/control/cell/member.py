@@ -7,7 +7,7 @@ every command of tracking, and by every later booking.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +51,7 @@ class Member:
         hindrance: The neighbours that its booking, or else its goal, is waiting for.
         wish: While a neighbour's rest blocks its goal, the way that it would take alone.
         has_goal: Whether a move is under way. `can_give_way` is False once that has tried in vain.
+        is_planning: Whether a worker has its request.
         stalled_for: Seconds since it, or an arm that it waits for, has got on with a move.
         waited: Seconds for which its move has been hindered, since it last went on freely.
     """
@@ -73,7 +74,7 @@ class Member:
         self.running: Booking | None = None
         self.hindrance: list[Member] = []
         self.wish: Sweep | None = None
-        self.is_known = self.is_commanded = self.has_goal = False
+        self.is_known = self.is_commanded = self.has_goal = self.is_planning = False
         self.can_give_way = True
         self.now = self.waited = self.stalled_for = 0.0
         self._stood: Sweep | None = None  # its shape when it last strayed or moved
@@ -130,14 +131,14 @@ class Member:
                 return other, f"'{other.name}' holds '{both[0]}' too"
         return None
 
-    def surroundings(self, margin: float) -> Surroundings:
+    def surroundings(self, margin: float, deciding: Collection["Member"] = ()) -> Surroundings:
         """Returns what a plan with that margin keeps clear of. Each neighbour must have a shape."""
         neighbours = []
         for other in self.neighbours:
             names = self._borrowed(other) + other._borrowed(self)
             touches = {name: other.touching(name) for name in names}
             each = Neighbour(other.name, other.rest, is_mate=self.is_mate(other), touches=touches)
-            each = each._replace(exempt=self.exempt(other))
+            each = each._replace(exempt=self.exempt(other), is_deciding=other in deciding)
             if booking := other.open_booking:
                 leaves = booking.leaves(other.now)
                 each = each._replace(way=booking.sweep, first=booking.first, leaves=leaves)
@@ -253,9 +254,9 @@ class Member:
             if sweep is other.shape and cleared and sweep.matches(cleared, booking.tolerance):
                 continue
             has_moved = not (cleared and cleared.base == sweep.base)
-            mask = pairs.checked(own.capsules, sweep.capsules, exempt, has_moved)
-            is_near = own.conflicts(sweep, mask, distance, slice(first, end), samples) >= 0
-            end = first + int(is_near.argmax()) if is_near.any() else end
+            ranges = slice(first, end), samples
+            found = pairs.first_conflict(own, sweep, exempt, has_moved, distance, *ranges)
+            end = end if found is None else found
         return end
 
     def _allowed(self, other: "Member") -> pairs.Pairs:

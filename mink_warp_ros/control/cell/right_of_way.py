@@ -21,10 +21,8 @@ from mink_warp_ros.planning.cell.sweep import Sweep
 
 IDLE_WAIT = 1.0  # s for an idle arm that is in the way, whose next goal may be about to come
 LONGEST_QUEUE = 60.0  # s for arms that keep moving, and always come to rest in the way
-_OVERDUE = 1.0  # s after a way should have come free, at which a way round is looked for
-_PASSING = (
-    0.3  # s for an arm that moves with no earlier plan, as in tracking, to get out of the way
-)
+_OVERDUE = 1.0  # s for which an arm ahead must have stood, before a way round it is looked for
+_PASSING = 0.5  # s for an arm that moves with no earlier plan to get out of the way
 
 
 class RightOfWay(Turn):
@@ -39,6 +37,7 @@ class RightOfWay(Turn):
         self._booked: tuple[Plan, Booking] | None = None
         self._cause = ""  # why no motion at all is allowed
         self._asides = 0
+        self._deciding: list[Member] = []  # the neighbours that were planning at the last request
         self._margin = 0.0  # the least of the goal
         self._asked_at = self._hindered_at = self._hopeless_since = self._queued_at = math.inf
         member.has_goal, member.can_give_way = True, True
@@ -79,17 +78,26 @@ class RightOfWay(Turn):
             return False
         if not self._blocked or self._has_new_neighbours() or self._must_give_way():
             return True
-        is_due = member.now > self._asked_at + _PASSING
-        is_leaving = (other for other in member.hindrance if other.open_booking)
-        return any(map(self._has_moved, member.neighbours if is_due else is_leaving))
+        waited = member.now - self._asked_at
+        moved = [other for other in member.neighbours if self._has_moved(other)]
+        blockers = [other for other in moved if other in member.hindrance]
+        is_leaving = any(other.open_booking for other in blockers)
+        return is_leaving or (bool(moved) and waited > (_PASSING if blockers else _OVERDUE))
 
     def submit(self, request: PlanRequest) -> Job[Plan]:
         """If arms wait for each other, the plan may instead be one that makes room."""
         member, wish = self._member, self._blocked if self._must_give_way() else None
         member.lapse()
         self._margin = least_margin(member.scene, request.goal.segments)
+        # Goals that come together are planned together, but each is put off for the others only once.
+        may_defer = request.rates is None and self._asked_at == math.inf
+        others = member.neighbours if may_defer else []
+        self._deciding = [other for other in others if other.is_planning]
+        member.is_planning = True
         self._rests = {other: other.rest for other in member.neighbours}
-        self._around = around = member.surroundings(self._margin) if member.neighbours else None
+        self._around = around = (
+            member.surroundings(self._margin, self._deciding) if member.neighbours else None
+        )
         self._asked_at = member.now
         if not around:
             return super().submit(request)
@@ -108,10 +116,13 @@ class RightOfWay(Turn):
         if self._booked and self._booked[0] is plan:
             return self._booked[1].is_open
         self._blocked = member.wish = None
+        member.is_planning = False
         if self._has_new_neighbours() or member.standstill():
             return False
         if passage is None:
             return True
+        if any(member.neighbours[index] in self._deciding for index in passage.blockers):
+            return False
         if passage.blockers:
             self._blocked, member.wish = plan, passage.sweep
             member.hindrance = [member.neighbours[index] for index in passage.blockers]
@@ -149,7 +160,7 @@ class RightOfWay(Turn):
         member = self._member
         member.lapse()
         self._blocked = member.wish = None
-        member.hindrance, self._cause = [], ""
+        member.hindrance, member.is_planning, self._cause = [], False, ""
         self._hopeless_since = self._queued_at = math.inf
 
     def close(self) -> None:
@@ -185,11 +196,15 @@ class RightOfWay(Turn):
         (other,) = member.hindrance
         if other.precedes(member):
             self._hindered_at = math.inf
-            if now > booking.due + _OVERDUE and not (member.is_commanded or other.hindrance):
+            is_stalled = other.stalled_for > _OVERDUE and not (
+                member.is_commanded or other.hindrance
+            )
+            if is_stalled and now > booking.due + _OVERDUE:
                 member.lapse()
             return
         self._hindered_at = min(self._hindered_at, now)
-        if now >= self._hindered_at + _PASSING * bool(other.claims and not other.open_booking):
+        is_passing = any(claim is not other.open_booking for claim in other.claims)
+        if now >= self._hindered_at + _PASSING * is_passing:
             member.lapse()
             other.lapse()  # A later booking may be waiting for this one.
 
@@ -205,8 +220,8 @@ class RightOfWay(Turn):
         """Whether a neighbour has booked a plan since the request, which ends in the way."""
         if not (other.open_booking and self._has_moved(other)):
             return False
-        mask = pairs.checked(sweep.capsules, other.rest.capsules, self._member.exempt(other), False)
-        return bool((sweep.conflicts(other.rest, mask, self._member.scene.margin) >= 0).any())
+        exempt, margin = self._member.exempt(other), self._member.scene.margin
+        return pairs.first_conflict(sweep, other.rest, exempt, False, margin) is not None
 
     def _cycle(self) -> set[Member]:
         return in_cycle(self._member, lambda member: member.hindrance if member.wish else ())
@@ -215,7 +230,7 @@ class RightOfWay(Turn):
         member = self._member
         if not (member.wish and member.can_give_way and self._cycle()):
             return False
-        return not any(map(self._has_moved, member.neighbours))
+        return not any(map(self._has_moved, member.hindrance))
 
     def _is_stuck(self) -> bool:
         """Whether it is one of some arms that wait for each other, and none can make room."""

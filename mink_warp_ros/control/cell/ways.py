@@ -1,6 +1,5 @@
 """What a worker does for a move in a cell: it plans among the neighbours, or makes room."""
 
-import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -33,9 +32,10 @@ class _Attempts(NamedTuple):
         plan = self.routes.plan(self.request._replace(timeout=timeout))
         return plan, self.swept(plan) if plan.legs else None
 
-    def is_clear(self, plan: Plan, seconds: float) -> bool:
-        q, legs = self.request.q, plan.legs if seconds == math.inf else plan.legs[:1]
-        return all(self.routes.is_clear(route, q, at, at + seconds) for route, at in legs)
+    def is_clear(self, plan: Plan, since: float, until: float) -> bool:
+        q, begins = self.request.q, offsets(plan)
+        spans = ((r, max(since - begins[r], at), until - begins[r]) for r, at in plan.legs)
+        return all(self.routes.is_clear(route, q, *span) for route, *span in spans)
 
     def swept(self, plan: Plan) -> Sweep:
         curves = [_onwards(*leg) for leg in plan.legs]

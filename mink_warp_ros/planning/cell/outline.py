@@ -89,7 +89,7 @@ class Outline:
 
     Attributes:
         parts: What the links hold, by name. `holding` gives an outline with other parts.
-        fine: The capsules that the scene has fitted. `coarse` has just one for each link.
+        fine: The capsules that the scene has fitted. `coarse` has one around those of each link.
         levers: For each coordinate of `group`, the most metres that a capsule moves per rad or m.
         others: The entries of q that move a link, and are not the group's.
         centre, radius: A sphere in the model's coordinates that the arm never leaves.
@@ -103,12 +103,12 @@ class Outline:
         links = [robot.links[geom] for geom in robot.numbers]
         for body in sorted(self.bodies & {link.part.body for link in links}):
             own = [link for link in links if link.part.body == body]
-            self._fine += [self._capsule(body, body, x[:7]) for link in own for x in link.capsules]
-            corners = np.vstack([np.tile(link.part.corners, 2) for link in own])
-            radii = np.hstack([[link.part.radius] * len(link.part.corners) for link in own])
-            self._coarse.append(
-                self._capsule(body, body, np.array(bounding_capsule(corners, radii)))
-            )
+            rows = np.vstack([link.capsules[:, :7] for link in own])
+            fine = [self._capsule(body, body, row) for row in rows]
+            bound = self._capsule(body, body, np.array(bounding_capsule(rows[:, :6], rows[:, 6])))
+            self._fine += fine
+            levers = np.max([each.levers for each in (bound, *fine)], axis=0).tolist()
+            self._coarse.append(bound._replace(levers=levers))  # Padded, it still holds them.
         if not self._fine:
             raise NoCollisionShapes("an arm of the cell has no link with a collision shape")
         moving = {j.leader or j for body in self.bodies for j in robot.joints.above(body)}

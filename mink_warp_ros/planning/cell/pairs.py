@@ -18,6 +18,7 @@ from .outline import Capsules, Outline, Owner
 from .sweep import Sweep
 
 AWAY = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1e4)  # in a model's coordinates
+_AT_ONCE = 4  # samples whose fine capsules are measured in one launch
 _SAME_PART = 0.05  # m between two arms' beliefs of where one part is
 _BUILT_CLOSE = 0.1  # m of usual gap, within which two links of mates are left to their scene
 
@@ -39,6 +40,29 @@ def checked(own: Capsules, theirs: Capsules, exempt: Pairs, with_fixed: bool) ->
     if exempt:
         mask &= [[(a, b) not in exempt for b in theirs.owners] for a in own.owners]
     return mask.astype(np.float32)
+
+
+def first_conflict(
+    own: Sweep,
+    other: Sweep,
+    exempt: Pairs,
+    with_fixed: bool,
+    within: float,
+    samples: slice = slice(None),
+    theirs: slice = slice(None),
+) -> int | None:
+    """Returns the first of some samples whose fine capsules are that near to the other's, if any."""
+    first, mask = samples.start or 0, checked(own.capsules, other.capsules, exempt, with_fixed)
+    lasts = own.conflicts(other, mask, within, samples, theirs)
+    suspects = np.flatnonzero(lasts >= 0)
+    while len(suspects):
+        begin, end = suspects[0], min(suspects[0] + _AT_ONCE, suspects[-1] + 1)
+        mask = checked(own.outline.fine, other.outline.fine, exempt, with_fixed)
+        ranges = slice(first + begin, first + end), slice(theirs.start, lasts[begin:end].max() + 1)
+        if (is_near := own.fine.conflicts(other.fine, mask, within, *ranges) >= 0).any():
+            return int(first + begin + is_near.argmax())
+        suspects = suspects[suspects >= end]
+    return None
 
 
 def held_by_both(a: Sweep, b: Sweep) -> list[str]:

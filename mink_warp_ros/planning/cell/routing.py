@@ -13,15 +13,20 @@ import numpy as np
 from ...collision import CollisionScene
 from . import pairs
 from .surroundings import Surroundings
-from .sweep import SPACING, Sweep
+from .sweep import Sweep
 
 WORTH_A_DETOUR = 0.15  # s of waiting
 _SEARCH_SHARE, _LONGEST_SEARCH = 0.1, 0.1  # of that wait, and in seconds, to look for a detour
 MOST_ASIDES = 5  # times that an arm makes room, on the way to one goal
 ASIDE_TIMEOUT = 0.1  # s of planning for each place that it tries
-_AT_FIRST = 2e-3  # s of a plan that show whether the arm starts below a neighbour's floor
+_END = 2e-3  # s of a plan that stand for its start, or for its goal
 _TRIED_PLACES = 8
 _PLACES = 384  # random configurations, among which a place to step aside to is chosen
+_ROOM = 0.01  # m beyond the margin that such a place leaves
+_ALWAYS = 0.9  # the share of those places at which a link is in the way, if it cannot get out of it
+_STILL_IN_THE_WAY = (
+    10.0  # rad of detour that are worth it, to free a whole way and not just its goal
+)
 _STRIDES = (0.1, 1.2)  # rad or m: the least and the most spread of those about the arm
 
 Plan = TypeVar("Plan")
@@ -34,8 +39,8 @@ class Attempts(Protocol[Plan]):
     def plan(self, timeout: float | None) -> tuple[Plan, Sweep | None]:
         """Returns a plan with its coarse sweep, or a failure with None."""
 
-    def is_clear(self, plan: Plan, seconds: float) -> bool:
-        """Returns whether one of those plans is proved clear for so many seconds from its start."""
+    def is_clear(self, plan: Plan, since: float, until: float) -> bool:
+        """Returns whether one of those plans is proved clear, between two times of its sweep."""
 
 
 class Way(NamedTuple, Generic[Plan]):
@@ -67,19 +72,8 @@ def find_way(
     if sweep is None:
         return Way(plan)
     if near := around.resting_near(sweep):
-
-        def blocks(index: int, seconds: float) -> bool:
-            with around.seeing([index], parts):
-                return not attempts.is_clear(plan, seconds)
-
-        at_start = [i for i in around.resting_near(sweep, slice(1)) if blocks(i, _AT_FIRST)]
-        around = around.with_floor(0.0, at_start)  # An arm that is too near may leave.
-        with around.seeing():
-            found = attempts.plan(None)
-        if found[1]:
-            plan, sweep = found[0], found[1]
-        # The failure may lie in a later stage, by which the neighbours will have moved.
-        elif blockers := tuple(i for i in near if blocks(i, math.inf)):
+        around, plan, sweep, blockers = _past_rests(around, attempts, parts, near, plan, sweep)
+        if blockers:
             return Way(plan, sweep, math.inf, blockers)
 
     delays = around.delays(sweep, waits_at_start)
@@ -96,6 +90,45 @@ def find_way(
         return way
     detour = _delayed(plan, sweep, around.delays(sweep, waits_at_start))
     return min(way, detour, key=_arrival)
+
+
+def _past_rests(
+    around: Surroundings,
+    attempts: Attempts[Plan],
+    parts: Collection[str],
+    near: list[int],
+    wish: Plan,
+    sweep: Sweep,
+) -> tuple[Surroundings, Plan, Sweep, tuple[int, ...]]:
+    """Returns a plan that is clear of the neighbours' rests, or else the wish and its blockers.
+
+    Those are the neighbours on its goal or, if there is none, on its way.
+    """
+    duration = sweep.times.item(-1)
+
+    def blockers(suspects: list[int], since: float, until: float) -> tuple[int, ...]:
+        def blocks(index: int) -> bool:
+            with around.seeing([index], parts):
+                return not attempts.is_clear(wish, since, until)
+
+        return tuple(filter(blocks, suspects))
+
+    with around.seeing():
+        if attempts.is_clear(wish, 0.0, duration):
+            return around, wish, sweep, ()
+    if deciding := [index for index in near if around.neighbours[index].is_deciding]:
+        return around, wish, sweep, tuple(deciding)  # A way round them might be a needless one.
+    with around.seeing():
+        starts_clear = attempts.is_clear(wish, 0.0, _END)
+    if not starts_clear:  # An arm that is too near already may leave.
+        around = around.with_floor(0.0, blockers(near, 0.0, _END))
+    with around.seeing():
+        plan, found = attempts.plan(None)
+    if found:
+        return around, plan, found, ()
+    # With no blocker, the failure lies in a later stage. By then the neighbours will have moved.
+    on_goal = blockers(around.resting_near(sweep, slice(-1, None)), duration - _END, duration)
+    return around, wish, sweep, on_goal or blockers(near, 0.0, duration)
 
 
 def places_aside(
@@ -118,15 +151,19 @@ def places_aside(
     places = np.clip(start + steps, lower + 1e-3, upper - 1e-3)
     rows = group.configurations(places, q)
     shapes = Sweep(outline, rows, around.base, capsules=outline.coarse)
-    is_free = np.ones(len(rows), bool)
+    is_free = scene.clearance(rows, stretched=True, joints=group.names) >= 0.9 * scene.margin
+    detours = 2.0 * abs(places - start).max(axis=1) + abs(places - goal).max(axis=1)
     for index, way in wanted:
         mask = pairs.checked(shapes.capsules, way.capsules, around.neighbours[index].exempt, False)
-        is_free &= shapes.conflicts(way, mask, scene.margin + SPACING) < 0
-    rows, places = rows[is_free], places[is_free]
-    if len(rows):
-        is_clear = scene.clearance(rows, stretched=True, joints=group.names) >= 0.9 * scene.margin
-        rows, places = rows[is_clear], places[is_clear]
-    detours = 2.0 * abs(places - start).max(axis=1) + abs(places - goal).max(axis=1)
+        within = scene.margin + _ROOM
+        on_goal, on_way = (
+            shapes.gaps(way, mask, within, samples) < within - 1e-6
+            for samples in (slice(-1, None), slice(None))
+        )
+        can_leave = on_way.mean(axis=0) < _ALWAYS  # A shoulder cannot, so the other must go round.
+        is_free &= ~on_goal[:, can_leave].any(axis=1)
+        detours += _STILL_IN_THE_WAY * on_way[:, can_leave].any(axis=1)
+    rows, detours = rows[is_free], detours[is_free]
     return rows[np.argsort(detours)[:_TRIED_PLACES]]
 
 

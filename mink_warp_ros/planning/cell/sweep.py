@@ -100,6 +100,13 @@ class Sweep:
         """The arm's shape at the last sample, by its fine capsules and with no padding."""
         return Sweep(self.outline, self.q[-1:], self.base)
 
+    @cached_property
+    def fine(self) -> "Sweep":
+        """The same samples, by the outline's fine capsules."""
+        if self.capsules is self.outline.fine:
+            return self
+        return Sweep(self.outline, self.q, self.base, self.step, self.times)
+
     @property
     def padding(self) -> np.ndarray:
         """The metres by which each capsule is padded."""
