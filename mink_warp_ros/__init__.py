@@ -51,7 +51,7 @@ from .model.queries import (
     get_subtree_joint_ids,
     move_mocap_to_frame,
 )
-from .planning import MotionPlanner, MotionResult, PathResult, PlanStatus
+from .planning import CellPlanner, CellResult, MotionPlanner, MotionResult, PathResult, PlanStatus
 from .planning.sequence.segments import Arc, Attach, Detach, Grip, Line, ToJoints, ToPose, Wait
 from .pose import PoseResult, PoseSolver
 from .runtime.inputs import Setting, to_wp
@@ -94,6 +94,8 @@ __all__ = [
     "Arc",
     "Attach",
     "AxisAlignTask",
+    "CellPlanner",
+    "CellResult",
     "CollisionAvoidanceLimit",
     "CollisionScene",
     "ComTask",

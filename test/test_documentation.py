@@ -27,6 +27,7 @@ FOLDERS = (
         "docs/planning.md",
         "docs/pose-ik.md",
         "docs/sequences.md",
+        "docs/shared-cell.md",
         "docs/solvers.md",
     ],
 )

@@ -103,13 +103,16 @@ class CellRig:
         )[0]
 
     def start(self, robot, *segments, **options):
-        """Starts a move. An array stands for a way to those joint positions."""
+        return self.moves.start(robot, self.goal(*segments, **options), self.controller.now())
+
+    def goal(self, *segments, **options):
+        """An array stands for a way to those joint positions."""
         joints = self.robot_model.joints
         segments = [
             mw.ToJoints(dict(zip(joints, each.tolist()))) if isinstance(each, np.ndarray) else each
             for each in segments
         ]
-        return self.moves.start(robot, moves.Goal(segments, **options), self.controller.now())
+        return moves.Goal(segments, **options)
 
     def finish(self, *started, seconds=30.0):
         self.until(lambda: all(move.is_over for move in started), seconds)

@@ -267,9 +267,7 @@ class Member:
 
     def _borrowed(self, other: "Member") -> list[str]:
         """Returns the parts that it shares with a neighbour, and which that one holds."""
-        items = self.scene.snapshot.items
-        found = ((name, items.find(name)) for name in other.outline.parts)
-        return [name for name, item in found if item and pairs.is_away(item.pose_in(self.world))]
+        return pairs.borrowed(self.scene.snapshot, self.world, other.outline)
 
     def _follow(self, shape: Sweep) -> None:
         """Places the claims anew if the base, a held part or a finger is not as they assume."""

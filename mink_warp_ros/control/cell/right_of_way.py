@@ -78,6 +78,8 @@ class RightOfWay(Turn):
             return False
         if not self._blocked or self._has_new_neighbours() or self._must_give_way():
             return True
+        if self._around and self._around.outline is not member.outline:
+            return True
         waited = member.now - self._asked_at
         moved = [other for other in member.neighbours if self._has_moved(other)]
         blockers = [other for other in moved if other in member.hindrance]

@@ -9,7 +9,13 @@ from mink_warp_ros.control.moves.plans import Aside, Passage, Plan, PlanRequest
 from mink_warp_ros.control.moves.route_planning import RoutePlanner
 from mink_warp_ros.control.moves.time_scaling import Leg, Route
 from mink_warp_ros.control.output.splicing import beginning_at
-from mink_warp_ros.planning.cell.routing import ASIDE_TIMEOUT, Way, find_way, places_aside
+from mink_warp_ros.planning.cell.routing import (
+    ASIDE_TIMEOUT,
+    Way,
+    find_way,
+    places_aside,
+    segment_limits,
+)
 from mink_warp_ros.planning.cell.surroundings import Surroundings
 from mink_warp_ros.planning.cell.sweep import Sweep, swept
 from mink_warp_ros.planning.result import NotPlanned
@@ -116,11 +122,10 @@ def _aside(attempts: _Attempts, places: Iterable[np.ndarray]) -> Plan | None:
 
 
 def _options(request: PlanRequest) -> dict[str, Any]:
-    """Returns the limits of the segment that is under way. They hold off its path too."""
+    """Returns the limits of the segment that is under way."""
     course, stage, place = request.course, request.stage, request.place
     index = course.segment_at(stage, place.progress if place else 0.0) if course and stage else 0
-    names = "speed", "speed_scale", "acceleration_scale", "keep_level", "margin"
-    return {name: getattr(request.goal.segments[index], name) for name in names}
+    return segment_limits(request.goal.segments[index])
 
 
 def _to_edge(attempts: _Attempts, way: Way[Plan]) -> Plan | None:

@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 from mink_warp_ros.planning.point_to_point import START_TOLERANCE
+from mink_warp_ros.planning.sequence.relocation import relocated
 from mink_warp_ros.planning.sequence.segments import (
     MAX_SEGMENTS,
     Arc,
@@ -25,7 +25,7 @@ from mink_warp_ros.planning.sequence.segments import (
     Wait,
 )
 from mink_warp_ros.trajectory import Trajectory
-from mink_warp_ros.transforms import LARGEST, WxyzXyz, compose, rotate
+from mink_warp_ros.transforms import LARGEST, WxyzXyz
 
 LEAD_IN = 0.01  # rad or m from a fixed path, within which the robot is led onto it
 LONGEST_WAIT = 10.0  # seconds that a move waits for joint states, the scene, a proof and the like
@@ -123,7 +123,7 @@ class Goal:
 
     def shifted(self, shift: WxyzXyz) -> "Goal":
         """Returns the goal with every pose transformed by `shift`."""
-        return replace(self, segments=[_shifted(segment, shift) for segment in self.segments])
+        return replace(self, segments=[relocated(segment, shift) for segment in self.segments])
 
 
 def straight_lines(poses: Iterable[Mapping[str, WxyzXyz]], speed: float) -> list[Line]:
@@ -145,22 +145,6 @@ def blaming(index: int) -> Iterator[None]:
     except MinkWarpError as error:
         error.args, error.segment = (f"segment {index}: {error}",), index
         raise
-
-
-def _shifted(segment: Any, shift: WxyzXyz) -> Any:
-    def placed(value: Any) -> Any:
-        if np.ndim(value) == 2:
-            return [placed(row) for row in value]
-        return compose(shift, value) if len(value) == 7 else np.add(shift[4:], rotate(shift, value))
-
-    changes: dict[str, Any] = {}
-    for field in ("poses", "pose", "via", "shift"):
-        change = partial(rotate, shift) if field == "shift" else placed
-        if isinstance(values := getattr(segment, field, None), Mapping):
-            changes[field] = {frame: change(value) for frame, value in values.items()}
-        elif values is not None:
-            changes[field] = change(values)
-    return replace(segment, **changes)
 
 
 def check_plan(plan: Trajectory, robot_model: RobotModel) -> None:

@@ -42,12 +42,17 @@ class GetSceneService:
             respond(GetScene.Response(message=f"Refused: {error}."))
 
     def _write(self, robot: int, with_points: bool, respond: _Respond, snapshot: Snapshot) -> None:
-        locator, namespace = self._context.locator, self._context.robots[robot].strip("/")
+        locator, robots = self._context.locator, self._context.robots
         response = GetScene.Response(success=True, margin=snapshot.contents.margin)
         for each in inventory.obstacles(snapshot, robot):
             obstacle = Obstacle(name=each.name, shape=each.shape, size=each.size)
-            obstacle.link, obstacle.touching = each.link, each.touching
-            frame = topic(namespace, each.link) if each.link else locator.world_frame
+            frame = (
+                topic(robots[each.holder].strip("/"), each.link)
+                if each.link
+                else locator.world_frame
+            )
+            obstacle.link = each.link if each.holder == robot else frame
+            obstacle.touching = each.touching
             pose = each.pose if each.link else locator.in_world(robot, each.pose)
             obstacle.pose.header.frame_id, obstacle.pose.pose = frame, pose_to_msg(pose)
             if with_points:

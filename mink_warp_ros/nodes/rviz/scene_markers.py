@@ -18,6 +18,7 @@ from mink_warp_ros.collision.obstacles import Obstacle
 from mink_warp_ros.nodes.config.scene import link_frame
 from mink_warp_ros.nodes.messages.point_cloud import points_to_msg
 from mink_warp_ros.nodes.rviz import shapes
+from mink_warp_ros.planning.cell.pairs import is_away
 from mink_warp_ros.runtime.workers import Workers
 from mink_warp_ros.transforms import WxyzXyz, compose, transform_points
 
@@ -66,6 +67,9 @@ class SceneMarkers:
         if obstacle.shape == "points":
             return []
         link, pose = self._scene.placement(name, self._robot)
+        if is_away(pose):  # Its holder draws it.
+            self._redraw_always.add(name)
+            return []
         uri = self._files.uri(name, obstacle.data) if obstacle.shape == "mesh" else ""
         if link or blocks or uri is None:
             self._redraw_always.add(name)

@@ -13,11 +13,12 @@ import numpy as np
 from ...collision.snapshot.contents import Contents
 from ...collision.snapshot.pair_table import link_gaps
 from ...collision.snapshot.rules import ALLOWED, USUAL
+from ...collision.snapshot.snapshot import Snapshot
 from .kernel.capsules import RADIUS
 from .outline import Capsules, Outline, Owner
 from .sweep import Sweep
 
-AWAY = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1e4)  # in a model's coordinates
+AWAY = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 700.0)  # in a model's coordinates
 _AT_ONCE = 4  # samples whose fine capsules are measured in one launch
 _SAME_PART = 0.05  # m between two arms' beliefs of where one part is
 _BUILT_CLOSE = 0.1  # m of usual gap, within which two links of mates are left to their scene
@@ -77,6 +78,12 @@ def held_by_both(a: Sweep, b: Sweep) -> list[str]:
 
     names = a.outline.parts.keys() & b.outline.parts.keys()
     return sorted(name for name in names if math.dist(place(a, name), place(b, name)) < _SAME_PART)
+
+
+def borrowed(scene: Snapshot, world: int, holder: Outline) -> list[str]:
+    """Returns the parts that another arm holds, and that are therefore away in this world."""
+    found = ((name, scene.items.find(name)) for name in holder.parts)
+    return [name for name, item in found if item and is_away(item.pose_in(world))]
 
 
 def may_touch(name: str, outline: Outline, contents: Contents, world: int) -> set[int]:

@@ -6,7 +6,7 @@ for plans that were made before it. The estimates of time choose a way, and neve
 
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -189,6 +189,12 @@ def _delayed(plan: Plan, sweep: Sweep, delays: np.ndarray) -> Way[Plan]:
 def least_margin(scene: CollisionScene, segments: Iterable[object]) -> float:
     """Returns the least metres that a segment keeps: its own margin, or else the scene's."""
     return float(min(getattr(each, "margin", None) or scene.margin for each in segments))
+
+
+def segment_limits(segment: object) -> dict[str, Any]:
+    """Returns a moving segment's own limits, which also hold for a way that leaves it."""
+    names = "speed", "speed_scale", "acceleration_scale", "keep_level", "margin"
+    return {name: getattr(segment, name) for name in names}
 
 
 def _arrival(way: Way[Plan]) -> float:

@@ -196,13 +196,13 @@ def _enter(draft: Contents, scene: Snapshot, world: int, entry: _Entry) -> None:
     """Puts a neighbour's shapes into a draft of the scene, or moves them there."""
     neighbour, names = entry.neighbour, dict[Owner, list[str]]()
     rest, robot = neighbour.rest, neighbour.rest.outline.robot
+    borrowed = pairs.borrowed(scene, world, rest.outline)
     for owner, shape, pose in rest.outline.solids(
         rest.q[0], compose(inverse(entry.base), rest.base)
     ):
-        if entry.only is not None and owner not in entry.only:
+        if entry.only is not None and not (owner in entry.only and owner in borrowed):
             continue
-        own = scene.items.find(owner) if isinstance(owner, str) else None
-        if own and not own.hold_in(world) and pairs.is_away(own.pose_in(world)):
+        if owner in borrowed:
             name = str(owner)  # Rules and segments know it so, and a grasp comes close to it.
         else:
             label = owner if isinstance(owner, str) else robot.model.body(owner).name or owner
