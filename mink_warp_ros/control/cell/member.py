@@ -122,12 +122,15 @@ class Member:
         """Returns the bodies that may touch a part."""
         return pairs.may_touch(name, self.outline, self.scene.snapshot.contents, self.world)
 
-    def standstill(self) -> tuple["Member", str] | None:
-        """Returns a neighbour that rules out any motion, and a clause that says why."""
+    def standstill(self, moves_arm: bool = True) -> tuple["Member", str] | None:
+        """Returns a neighbour that rules out any motion, and a clause that says why.
+
+        A hand-over rules out only a motion that `moves_arm`, and not one of just the fingers.
+        """
         for other in self.neighbours:
             if not (other.is_known and other.shape):
                 return other, f"it is not known where '{other.name}' is"
-            if self.shape and (both := pairs.held_by_both(self.shape, other.shape)):
+            if moves_arm and self.shape and (both := pairs.held_by_both(self.shape, other.shape)):
                 return other, f"'{other.name}' holds '{both[0]}' too"
         return None
 
@@ -136,6 +139,7 @@ class Member:
         neighbours = []
         for other in self.neighbours:
             names = self._borrowed(other) + other._borrowed(self)
+            names += pairs.held_by_both(self.rest, other.rest)
             touches = {name: other.touching(name) for name in names}
             each = Neighbour(other.name, other.rest, is_mate=self.is_mate(other), touches=touches)
             each = each._replace(exempt=self.exempt(other), is_deciding=other in deciding)

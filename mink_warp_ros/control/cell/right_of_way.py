@@ -36,7 +36,7 @@ class RightOfWay(Turn):
         self._blocked: Plan | None = None  # the answer to that, if neighbours rest in its way
         self._booked: tuple[Plan, Booking] | None = None
         self._cause = ""  # why no motion at all is allowed
-        self._asides = 0
+        self._asides, self._moves_arm = 0, True
         self._deciding: list[Member] = []  # the neighbours that were planning at the last request
         self._margin = 0.0  # the least of the goal
         self._asked_at = self._hindered_at = self._hopeless_since = self._queued_at = math.inf
@@ -58,9 +58,12 @@ class RightOfWay(Turn):
         running = self._member.running
         return running.is_revoked if running else bool(self._member.neighbours)
 
+    def begin_stage(self, moves_arm: bool) -> None:
+        self._moves_arm = moves_arm
+
     def update(self) -> str:
         member, self._cause = self._member, ""
-        if standstill := member.standstill():
+        if standstill := member.standstill(self._moves_arm):
             member.hindrance, self._cause = [standstill[0]], standstill[1]
             self._blocked = member.wish = None
             member.revoke()
@@ -74,7 +77,7 @@ class RightOfWay(Turn):
     def may_plan(self) -> bool:
         """For a goal that is blocked, that is once a neighbour will rest elsewhere."""
         member = self._member
-        if member.neighbours and (member.shape is None or member.standstill()):
+        if member.neighbours and (member.shape is None or member.standstill(self._moves_arm)):
             return False
         if not self._blocked or self._has_new_neighbours() or self._must_give_way():
             return True
@@ -119,7 +122,7 @@ class RightOfWay(Turn):
             return self._booked[1].is_open
         self._blocked = member.wish = None
         member.is_planning = False
-        if self._has_new_neighbours() or member.standstill():
+        if self._has_new_neighbours() or member.standstill(self._moves_arm):
             return False
         if passage is None:
             return True

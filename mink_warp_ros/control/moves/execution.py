@@ -11,7 +11,7 @@ import numpy as np
 
 from mink_warp_ros.control.drivers.projection import locate
 from mink_warp_ros.control.moves.follower import HAND_OVER_TIME, HandOver, PathFollower
-from mink_warp_ros.control.moves.goal import LONGEST_WAIT, GivenTrajectory, Goal, Outcome
+from mink_warp_ros.control.moves.goal import LONGEST_WAIT, GivenTrajectory, Goal, Outcome, Stage
 from mink_warp_ros.control.moves.move import (
     ACTING,
     ARRIVING,
@@ -75,7 +75,7 @@ class MoveExecution(Move):
         self.route: Route | None = None
         self.end_poses: Mapping[str, WxyzXyz] = {}
         self._stages = iter(goal.stages(follower.planner.joints))
-        self._stage = next(self._stages)
+        self._stage = self._next_stage()
         self._show = show
         self._aside: Aside | None = None  # The last plan only made room for other arms.
         self.awaited = ""
@@ -176,7 +176,7 @@ class MoveExecution(Move):
             self._arrive()
         elif reason == Reason.BLOCKED:  # Something touches the robot at its goal.
             self.end(Outcome.BLOCKED, status()[1], Reason.NO_WAY)
-        elif reason == Reason.OFF_GOAL:
+        elif reason == Reason.OFF_GOAL and self._waited[ARRIVING]:  # A tick has seen this plan's end.
             self._corrections += 1
             can_return = self.steps.has_begun or self._is_free_at(math.inf)
             if can_return and self._corrections <= MAX_CORRECTIONS:
@@ -234,6 +234,11 @@ class MoveExecution(Move):
             return 0.0, 0.0
         place = self._aside and self._aside.place
         return (place.progress, place.progress) if place else self.follower.span
+
+    def _next_stage(self) -> Stage:
+        stage = next(self._stages)
+        self.turn.begin_stage(not all(isinstance(self.goal.segments[i], Grip) for i in stage.moves))
+        return stage
 
     def _segment_at(self, time: float) -> int:
         """Returns the index of the segment at that time of the present stage."""
@@ -396,7 +401,7 @@ class MoveExecution(Move):
         if index == len(self.goal.segments):
             self._succeed()
         elif index == steps.stop:
-            self._stage, self.route, self._corrections = next(self._stages), None, 0
+            self._stage, self.route, self._corrections = self._next_stage(), None, 0
             self._fire("steps done")
             self._request_plan(self.follower.own_time(self._time))  # ahead of the next tick
 

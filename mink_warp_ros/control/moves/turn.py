@@ -30,6 +30,9 @@ class Turn:
         """Whether the space ahead of the robot is no longer safe, so that it must brake."""
         return False
 
+    def begin_stage(self, moves_arm: bool) -> None:
+        """Notes whether the next stage moves the arm, and not just a gripper or nothing."""
+
     def update(self) -> str:
         """Takes the space that has come free. Returns a clause if the move must give up waiting."""
         return ""

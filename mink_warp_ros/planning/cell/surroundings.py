@@ -38,7 +38,9 @@ class Neighbour(NamedTuple):
     is_deciding: bool = False  # It is planning too, so it may be about to leave.
     is_mate: bool = False  # It is a part of the same model, in the same scene.
     exempt: pairs.Pairs = pairs.NONE  # the pairs that are not kept apart
-    touches: Mapping[str, Collection[int]] = {}  # for some parts, its bodies that may touch them
+    touches: Mapping[
+        str, Collection[int]
+    ] = {}  # for each shared part, its bodies that may touch them
     floor: float = 0.0  # m from what it moves that even a goal, which may be inside a margin, keeps
 
 
@@ -202,6 +204,8 @@ def _enter(draft: Contents, scene: Snapshot, world: int, entry: _Entry) -> None:
     ):
         if entry.only is not None and not (owner in entry.only and owner in borrowed):
             continue
+        if owner in neighbour.touches and owner not in borrowed:
+            continue  # Both arms hold it.
         if owner in borrowed:
             name = str(owner)  # Rules and segments know it so, and a grasp comes close to it.
         else:
