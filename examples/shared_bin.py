@@ -92,7 +92,7 @@ def main():
     run(left=jobs["left"], right=jobs["right"])
     print("Four parts are on the trays.")
 
-    # The left arm holds the last part out with its top towards itself, and so its bottom to the right.
+    # The left arm holds the last part out, so that its bottom faces the right arm.
     part, sideways = "part/4", Quaternion(y=-math.sqrt(0.5), w=math.sqrt(0.5))
     offer = Segment(type=Segment.TO_POSE, part=part, poses=[pose(MEETING, 0.0, sideways)])
     run(left=[*pick(4), offer], right=[HOME])

@@ -63,11 +63,12 @@ def main() -> None:
         f"The bases are {trial.RADIUS} m from the centre of a 600 × 400 mm bin. The limits are "
         f"Franka's, and the margin is {1e3 * trial.MARGIN:g} mm. Each arm has {trial.GOALS} poses "
         "to go to in turn. Those and its start are, with even odds, in the bin or over the table. "
+        "The starts are clear of each other, and so are the last poses. "
         f"Its speed factor is {trial.FACTORS[0]} to {trial.FACTORS[1]}, and half the arms are "
         f"paused for {trial.PAUSES[0]} to {trial.PAUSES[1]} s by a factor of 0. Even seeds send "
         "goals to a model of the scaled trajectory controller. Odd ones stream to it, with the "
         "factor as the goal's `speed_scale`. Taking turns is the sum of the arms' times in the "
-        "same run with nobody in the way. Times to finish are simulated, and a plan is ready at the "
+        "same run with nobody in the way. Those times are simulated, and a plan is ready at the "
         "next tick. Planning is a worker's CPU time for one request, on one thread. coal measures "
         "the meshes after each tick of 10 ms."
     )

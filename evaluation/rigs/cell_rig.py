@@ -66,7 +66,7 @@ class CellRig:
         self.judged = [Arm(robot_model.model, base) for base in self.bases]
 
     def reset(self, starts, goals=False, lag=0.0, reports=False, **settings):
-        """At rest at these joint positions. With `goals`, moves leave by the controllers' action."""
+        """At rest at these joint positions. With `goals`, moves leave by an action."""
         controller = self.controller
         controller.stop()
         controller.pause(True)

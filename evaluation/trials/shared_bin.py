@@ -136,7 +136,7 @@ class SharedBin:
         return done
 
     def _tasks(self, rng: np.random.Generator) -> list[Task]:
-        """The arms start clear of each other, and so are their last goals. The others need not be."""
+        """The starts are clear of each other, and so are the last goals. Others need not be."""
         starts, ends = self._clear_places(rng), self._clear_places(rng)
         tasks = []
         for arm, ((_, start), (end, _)) in enumerate(zip(starts, ends)):

@@ -63,6 +63,7 @@ def test_a_part_is_taken_where_it_is_and_both_may_hold_it(rig, goals):
     facing = to_pose(rig, 1, (0, HALF, 0, -HALF, 0.15, 0, 0.75))
     taking = rig.start(1, facing, line(0.05), grasp, line(-0.04), LEFT, mw.Detach("rod"))
     rig.until(lambda: rig.scene.placement("rod", 1)[0] or taking.is_over)
+    rig.run(0.05)
     since = len(rig.path)
     rig.run(1.0)
     assert rig.controller.status(1) == (Code.WAITING, "Waiting: 'a' holds 'rod' too.")

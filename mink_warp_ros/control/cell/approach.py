@@ -39,7 +39,7 @@ class Command:
         x = curve.at(curve.times[0] + times)[0]
         self.positions = x[:, : len(robot_model.joints)]
         if robot_model.floating:
-            rows = np.array([robot_model.qpos(*[q.tolist()] * 2, row) for row in x.tolist()])
+            rows = np.array([robot_model.qpos(q.tolist(), q.tolist(), row) for row in x.tolist()])
         else:
             rows = robot_model.group.configurations(x, q)
         self.sweep = Sweep(outline, rows, base, step, times, outline.coarse)

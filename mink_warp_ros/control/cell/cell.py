@@ -50,7 +50,9 @@ class Cell:
         self._bases.update(bases)
         members, poses = self.members, np.array([*self._bases.values()])
         places = poses[:, 4:]
-        centres = places + [rotate(base, m.outline.centre) for m, base in self._bases.items()]
+        centres = places + [
+            rotate(base, m.outline.centre.tolist()) for m, base in self._bases.items()
+        ]
         radii = np.array([member.outline.radius + member.scene.margin for member in members])
         can_meet = np.linalg.norm(centres[:, None] - centres, axis=2) < radii[:, None] + radii
         can_meet &= ~np.eye(len(members), dtype=bool)

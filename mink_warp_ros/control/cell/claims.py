@@ -1,7 +1,8 @@
 """The space that an arm has been granted, and how it is released as the arm is measured to pass."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class Booking(Claim):
         positions: np.ndarray,
         offsets: Mapping[Route, float],
         ticket: int,
-        cleared: Mapping[Hashable, Sweep],
+        cleared: Mapping[Any, Sweep],
         tolerance: float,
         due: float,
     ) -> None:

@@ -23,6 +23,7 @@ from mink_warp_ros.planning.cell.surroundings import IN_PLACE, Neighbour, Surrou
 from mink_warp_ros.planning.cell.sweep import Sweep
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz
 
+_STALLED = 1.0  # s
 _TOO_NEAR = 0.5  # margins within which an arm that is off its claims revokes another's
 _OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, at which claims are placed anew
 _BEHIND = 1e-3  # m more than the margin from an earlier booking, so that rounding never blocks that
@@ -93,6 +94,11 @@ class Member:
         return self.is_known and not (self.has_goal or self.is_commanded)
 
     @property
+    def is_busy(self) -> bool:
+        """Whether it has a move, which it or an arm that it waits for has lately got on with."""
+        return self.has_goal and self.stalled_for < _STALLED
+
+    @property
     def rest(self) -> Sweep:
         """Its shape at the end of its plan. Without one, it is its present shape."""
         assert self.shape
@@ -143,6 +149,7 @@ class Member:
             touches = {name: other.touching(name) for name in names}
             each = Neighbour(other.name, other.rest, is_mate=self.is_mate(other), touches=touches)
             each = each._replace(exempt=self.exempt(other), is_deciding=other in deciding)
+            each = each._replace(is_busy=other.is_busy)
             if booking := other.open_booking:
                 leaves = booking.leaves(other.now)
                 each = each._replace(way=booking.sweep, first=booking.first, leaves=leaves)
@@ -178,6 +185,7 @@ class Member:
 
     def leave(self) -> None:
         """Forgets all that it holds, since it has no neighbour any more."""
+        self.lapse()
         self.shape = self.booking = self.running = self.wish = self._stood = None
         self.claims, self.hindrance = [], []
 

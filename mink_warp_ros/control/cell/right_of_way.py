@@ -21,7 +21,7 @@ from mink_warp_ros.planning.cell.sweep import Sweep
 
 IDLE_WAIT = 1.0  # s for an idle arm that is in the way, whose next goal may be about to come
 LONGEST_QUEUE = 60.0  # s for arms that keep moving, and always come to rest in the way
-_OVERDUE = 1.0  # s for which an arm ahead must have stood, before a way round it is looked for
+_OVERDUE = 1.0  # s between two looks for another way, while none is likely
 _PASSING = 0.5  # s for an arm that moves with no earlier plan to get out of the way
 
 
@@ -38,6 +38,7 @@ class RightOfWay(Turn):
         self._cause = ""  # why no motion at all is allowed
         self._asides, self._moves_arm = 0, True
         self._deciding: list[Member] = []  # the neighbours that were planning at the last request
+        self._busy: list[Member] = []  # and those that were busy
         self._margin = 0.0  # the least of the goal
         self._asked_at = self._hindered_at = self._hopeless_since = self._queued_at = math.inf
         member.has_goal, member.can_give_way = True, True
@@ -83,6 +84,8 @@ class RightOfWay(Turn):
             return True
         if self._around and self._around.outline is not member.outline:
             return True
+        if any(other in self._busy and not other.is_busy for other in member.hindrance):
+            return True
         waited = member.now - self._asked_at
         moved = [other for other in member.neighbours if self._has_moved(other)]
         blockers = [other for other in moved if other in member.hindrance]
@@ -93,27 +96,22 @@ class RightOfWay(Turn):
         """If arms wait for each other, the plan may instead be one that makes room."""
         member, wish = self._member, self._blocked if self._must_give_way() else None
         member.lapse()
+        others, member.is_planning = member.neighbours, True
+        # Of goals that come together, each is put off once for those that are being planned.
+        is_first = request.rates is None and self._asked_at == math.inf
+        self._deciding = [other for other in others if other.is_planning and is_first]
+        self._busy = [other for other in others if other.is_busy]
+        self._rests, self._asked_at = {other: other.rest for other in others}, member.now
         self._margin = least_margin(member.scene, request.goal.segments)
-        # Goals that come together are planned together, but each is put off for the others only once.
-        may_defer = request.rates is None and self._asked_at == math.inf
-        others = member.neighbours if may_defer else []
-        self._deciding = [other for other in others if other.is_planning]
-        member.is_planning = True
-        self._rests = {other: other.rest for other in member.neighbours}
-        self._around = around = (
-            member.surroundings(self._margin, self._deciding) if member.neighbours else None
-        )
-        self._asked_at = member.now
-        if not around:
+        if not others:
+            self._around = None
             return super().submit(request)
+        self._around = around = member.surroundings(self._margin, self._deciding)
         if not wish:
             return self.planner.submit(request, partial(ways.find, around))
         self._asides += 1
         member.wish = None  # The others then wait for it, and do not make room as well.
-        others = enumerate(member.neighbours)
-        wanted = [
-            (i, other.wish) for i, other in others if other.wish and member in other.hindrance
-        ]
+        wanted = [(i, x.wish) for i, x in enumerate(others) if x.wish and member in x.hindrance]
         return self.planner.submit(request, partial(ways.give_way, around, wish, wanted))
 
     def book(self, plan: Plan) -> bool:
@@ -145,7 +143,8 @@ class RightOfWay(Turn):
 
     def edge(self, route: Route) -> float:
         member = self._member
-        edges = (each.edge(route) for each in (member.open_booking, member.running) if each)
+        bookings = member.open_booking, member.running
+        edges = (each.edge(route) for each in bookings if each and each in member.claims)
         return max(edges, default=-math.inf) if member.neighbours else math.inf
 
     def enter(self) -> None:
@@ -201,9 +200,7 @@ class RightOfWay(Turn):
         (other,) = member.hindrance
         if other.precedes(member):
             self._hindered_at = math.inf
-            is_stalled = other.stalled_for > _OVERDUE and not (
-                member.is_commanded or other.hindrance
-            )
+            is_stalled = not (other.is_busy or other.hindrance or member.is_commanded)
             if is_stalled and now > booking.due + _OVERDUE:
                 member.lapse()
             return

@@ -63,7 +63,9 @@ def find(around: Surroundings, routes: RoutePlanner, request: PlanRequest) -> Pl
     )
     if request.points and (plan := _to_edge(attempts, way)):
         return plan._replace(passage=Passage(attempts.swept(plan)))
-    return way.plan._replace(passage=way.sweep and Passage(way.sweep, way.delay, way.blockers))
+    if way.sweep is None:
+        return way.plan
+    return way.plan._replace(passage=Passage(way.sweep, way.delay, way.blockers))
 
 
 def preview(around: Surroundings, routes: RoutePlanner, request: PlanRequest) -> Plan:
@@ -115,8 +117,8 @@ def _aside(attempts: _Attempts, places: Iterable[np.ndarray]) -> Plan | None:
     for q in places:
         way = ToJoints(dict(zip(group.names, q[group.entries])), **_options(request))
         goal = request.goal.with_segment(way)
-        changes = {"goal": goal, "stage": goal.stages(group.names)[0], "timeout": ASIDE_TIMEOUT}
-        if (plan := routes.plan(request._replace(course=None, place=None, **changes))).legs:
+        own = request._replace(goal=goal, stage=goal.stages(group.names)[0], timeout=ASIDE_TIMEOUT)
+        if (plan := routes.plan(own._replace(course=None, place=None))).legs:
             return plan._replace(aside=Aside(request.course, request.place))
     return None
 

@@ -52,7 +52,7 @@ def first_conflict(
     samples: slice = slice(None),
     theirs: slice = slice(None),
 ) -> int | None:
-    """Returns the first of some samples whose fine capsules are that near to the other's, if any."""
+    """Returns the first of some samples at which fine capsules are that near to the other's."""
     first, mask = samples.start or 0, checked(own.capsules, other.capsules, exempt, with_fixed)
     lasts = own.conflicts(other, mask, within, samples, theirs)
     suspects = np.flatnonzero(lasts >= 0)

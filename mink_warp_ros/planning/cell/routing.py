@@ -113,21 +113,21 @@ def _past_rests(
 
         return tuple(filter(blocks, suspects))
 
+    on_goal = blockers(around.resting_near(sweep, slice(-1, None)), duration - _END, duration)
+    if any(around.neighbours[index].is_busy for index in on_goal):
+        return around, wish, sweep, on_goal  # Another solution of a pose seldom gets round an arm.
     with around.seeing():
-        if attempts.is_clear(wish, 0.0, duration):
+        if not on_goal and attempts.is_clear(wish, 0.0, duration):
             return around, wish, sweep, ()
     if deciding := [index for index in near if around.neighbours[index].is_deciding]:
         return around, wish, sweep, tuple(deciding)  # A way round them might be a needless one.
-    with around.seeing():
-        starts_clear = attempts.is_clear(wish, 0.0, _END)
-    if not starts_clear:  # An arm that is too near already may leave.
-        around = around.with_floor(0.0, blockers(near, 0.0, _END))
+    at_start = blockers(around.resting_near(sweep, slice(1)), 0.0, _END)
+    around = around.with_floor(0.0, at_start)  # An arm that is too near already may leave.
     with around.seeing():
         plan, found = attempts.plan(None)
     if found:
         return around, plan, found, ()
     # With no blocker, the failure lies in a later stage. By then the neighbours will have moved.
-    on_goal = blockers(around.resting_near(sweep, slice(-1, None)), duration - _END, duration)
     return around, wish, sweep, on_goal or blockers(near, 0.0, duration)
 
 

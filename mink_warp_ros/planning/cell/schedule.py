@@ -163,7 +163,7 @@ def _surroundings(arm: Arm, arms: Sequence[Arm], deciding: Collection[Arm] = ())
 
 
 def _book(arm: Arm, arms: Sequence[Arm], plan: MotionResult, sweep: Sweep) -> None:
-    """Starts a motion so late that it enters each place only after all earlier ones have left it."""
+    """Starts a motion so late that it enters each place only after the earlier ones have left."""
     assert plan.trajectory and arm.planner.collisions
     start, enters = arm.ends_at, np.append(0.0, sweep.times[:-1])
     for earlier in (motion for other in _others(arm, arms) for motion in other.motions):

@@ -35,6 +35,7 @@ class Neighbour(NamedTuple):
     way: Sweep | None = None  # its plan
     first: int = 0  # the first sample of `way` that it has not passed
     leaves: np.ndarray = np.zeros(0)  # for each sample, the seconds until it should have passed it
+    is_busy: bool = False  # It is getting on with a move, so it may well not rest there for long.
     is_deciding: bool = False  # It is planning too, so it may be about to leave.
     is_mate: bool = False  # It is a part of the same model, in the same scene.
     exempt: pairs.Pairs = pairs.NONE  # the pairs that are not kept apart
