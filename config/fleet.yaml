@@ -1,6 +1,6 @@
 # Four built-in arms that face one another:
 #   ros2 launch mink_warp_ros fleet.launch.py
-# Each has its own topics, such as /north/target_pose. They do not avoid one another.
+# Each has its own topics, such as /north/target_pose. Those within reach avoid each other.
 /**:
   ros__parameters:
     robots: [north, south, east, west]

@@ -83,6 +83,7 @@
 
     # --- Collisions.
     # avoid_collisions: true      # false checks nothing. If set to true, missing meshes are an error
+    # avoid_each_other: true      # robots whose bases differ share one cell
     srdf: ""
     collision_margin: 0.02        # live
     show_collision_shapes: false  # live

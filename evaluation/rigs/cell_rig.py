@@ -78,6 +78,7 @@ class CellRig:
             self.run(0.45, step=0.05)
         self.others = np.tile(self.robot_model.default_qpos(), (len(starts), 1))
         self.arms = [Scaled(q, self.now, self._rate, lag=lag, from_desired=True) for q in starts]
+        self.by_action = goals
         self._reports, self._open = reports or goals, {}
         for driver, arm in zip(self._drivers, self.arms):
             driver.describe(reports=False, has_slider=False)

@@ -183,3 +183,40 @@ def test_jogging_keeps_out_of_a_plan_and_of_an_unknown_arms_reach(rig, goals):
     since = len(rig.path)
     rig.run(0.5, jog(1.0))
     assert travel(rig, 1, since) == 0 and "not known where 'a' is" in said(rig, 1)
+
+
+def upset(rig, rng, started):
+    """Gives one arm a random goal, target or mishap."""
+    robot, controller = int(rng.integers(2)), rig.controller
+    q = MIDDLE + rng.uniform(-1, 1, 7) * [1.2, 0.3, 0.3, 0.3, 1, 0.4, 1]
+    kind = rng.choice(
+        ["move"] * 4 + ["line", "track", "track", "cancel", "slider", "silence", "pause"]
+    )
+    if kind in ("move", "line"):
+        lift = [mw.Line(shift={"tool": (0, 0, 0.05)}, speed=0.3, blend=0.01)] * (kind == "line")
+        started.append(rig.start(robot, *lift, q))
+    elif kind == "track":
+        controller.set_joints(robot, dict(zip(rig.robot_model.joints, q)))
+    elif kind == "cancel" and started:
+        started[-1].cancel()
+    elif kind == "slider" and rig.by_action:
+        rig.arms[robot].factor = rng.choice([0.0, 0.4, 1.0, 1.0])
+    rig.silent = {robot} if kind == "silence" else set()
+    controller.pause(kind == "pause")
+
+
+@both_outputs
+@pytest.mark.parametrize("seed", range(2))
+def test_no_mix_of_goals_targets_and_mishaps_makes_the_arms_meet(rig, goals, seed):
+    rng, started = np.random.default_rng(seed), []
+    rig.reset([LEFT, LEFT], goals, lag=0.04 * (seed % 2))
+    rig.noise, rig.workers.delay = 1e-4, 0.02 * (seed % 3)
+    for _ in range(20):
+        upset(rig, rng, started)
+        rig.run(rng.uniform(0.0, 0.8))
+    rig.silent = set()
+    rig.controller.pause(False)
+    for arm in rig.arms:
+        arm.factor = 1.0
+    assert SUCCEEDED in rig.finish(*started, rig.start(0, LEFT), rig.start(1, LEFT))[-2:]
+    assert rig.least_distance() > 0.01
