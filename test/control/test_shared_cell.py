@@ -66,6 +66,28 @@ def test_a_goal_waits_for_an_arm_that_is_leaving(rig, goals):
 
 
 @both_outputs
+def test_a_goal_goes_round_a_slow_plan_if_that_is_sooner(rig, goals):
+    rig.reset([LEFT, LEFT], goals)
+    slow = rig.start(0, RIGHT, speed_scale=0.1)
+    rig.run(0.1)
+    assert rig.finish(rig.start(1, RIGHT)) == [SUCCEEDED]
+    assert slow.fraction < 0.4 and "Waiting for 'a'" not in said(rig, 1)
+    assert rig.least_distance() > KEPT
+
+
+def test_no_goal_is_sent_to_a_driver_before_all_of_it_is_free(rig):
+    rig.reset([LEFT, LEFT], goals=True)
+    rig.start(0, RIGHT)
+    rig.until(lambda: rig.q(0)[0] < 0.6)
+    rig.arms[0].factor = 0.0
+    rig.start(1, MIDDLE)
+    rig.run(1.5)
+    ahead = [MIDDLE + turn * np.eye(7)[0] for turn in np.linspace(0.5, -1.3, 40)]
+    sent = [q for goal in rig.arms[1].goals for q in goal.positions] + [rig.q(1)]
+    assert least_distance(rig.judged, [(a, b) for b in sent for a in ahead]) > KEPT
+
+
+@both_outputs
 def test_arms_that_want_each_others_places_make_room(rig, goals):
     starts = [MIDDLE + turn * np.eye(7)[0] for turn in (0.45, 0.45)]
     ends = [MIDDLE - turn * np.eye(7)[0] for turn in (0.45, 0.45)]
