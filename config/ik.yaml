@@ -15,6 +15,9 @@
     joint_limits: ""              # MoveIt's joint_limits.yaml
     # frames: [tool0]             # the links or sites that take targets; unset: the only tip
     # joints: [j1, j2, j3]        # unset: the joints between the base and the frames
+    # groups: [left_arm, right_arm]   # in place of those two: parts that move on their own
+    # group:
+    #   left_arm: {frames: [left_tool], max_velocity: 0.5}   # unset: the SRDF's group, and as below
     # frame:
     #   tool0:
     #     offset: [0.0, 0.0, 0.15]            # live; x, y, z, and optionally roll, pitch, yaw

@@ -32,6 +32,7 @@ from mink_warp_ros.model.kinematics import Kinematics
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config import parameter_file, robot
 from mink_warp_ros.nodes.config.controllers import declare_controllers
+from mink_warp_ros.nodes.config.groups import declare_groups, read_groups
 from mink_warp_ros.nodes.config.scene import add_obstacles, declare_obstacles, robot_scene
 from mink_warp_ros.ros_parameters.specs import ParameterValues, number
 from mink_warp_ros.ros_parameters.typos import refuse_typos
@@ -72,6 +73,7 @@ def add_arguments(parser: argparse.ArgumentParser, other_input: str = "") -> Non
     node_file = "a parameter file of ik_node: its obstacles, tools, limits and the rest"
     add("--obstacles", "--params-file", metavar="FILE", help=node_file)
     add("--robot", metavar="NAME", help="the one of that file's robots whose base pose counts")
+    add("--group", metavar="NAME", help="the one of that file's groups that is to move")
     add("--srdf", metavar="FILE", help="an SRDF, for the links that may touch and passive joints")
     add("--margin", type=float, metavar="M", help=f"the distance to keep (default: {_MARGIN})")
     add("--no-collisions", action="store_true", help="check nothing, not even the robot itself")
@@ -89,6 +91,7 @@ def read(arguments: argparse.Namespace) -> Problem:
     if not (arguments.frame or arguments.obstacles):
         raise InvalidArgument("--frame is needed, or a parameter file that has 'frames'")
     model = robot.load_model(model_options.path(arguments), values)
+    _choose_group(model, values, arguments.group)
     frames = robot.read_frames(model, values, arguments.frame or ())
     limits = robot.read_limits(values)
     settings = ik_parameters.settings(values, frames, limits)
@@ -115,6 +118,7 @@ def read_parameters(path: str | os.PathLike[str] | None) -> ParameterValues:
     try:
         values.declare(*ik_parameters.SHARED)
         refuse_typos(values.given, ik_parameters.names())
+        declare_groups(values)
         robot.declare_bases(values)
         declare_controllers(values)
         declare_obstacles(values)
@@ -152,6 +156,18 @@ def make_scene(arguments: argparse.Namespace, given: Problem, moves: bool) -> Co
         return None
     add_obstacles(scene, values)
     return scene
+
+
+def _choose_group(model: mujoco.MjModel, values: ParameterValues, name: str | None) -> None:
+    """Makes the parameters those of one group, if the file has groups."""
+    listed = values["groups"] or ()
+    if name not in (listed or [None]):
+        known = (
+            f"one of {choices(listed)}" if listed else "left out, since the file has no 'groups'"
+        )
+        raise InvalidArgument(f"--group must be {known}")
+    if listed:
+        values.update(read_groups(model, values)[listed.index(name)].values(values))
 
 
 def _world_pose(model: mujoco.MjModel, values: ParameterValues, name: str | None) -> WxyzXyz:

@@ -1,45 +1,29 @@
 """What the features of `ik_node` share."""
 
-import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Sequence
 from functools import partial
 
-from rclpy.clock import Clock, ClockType
-from rclpy.node import Node
-
-from mink_warp_ros.collision import CollisionScene
-from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.moves.manager import PREVIEW_THREADS, Moves
-from mink_warp_ros.control.robot import RobotModel
-from mink_warp_ros.control.scene.editor import SceneEditor
 from mink_warp_ros.control.scene.holding import change_hold
-from mink_warp_ros.control.scene.joint_history import JointHistory
-from mink_warp_ros.control.scene.placement import Placement
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.model import units
-from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
-from mink_warp_ros.nodes import ik_parameters
-from mink_warp_ros.nodes.config.controllers import wiring
-from mink_warp_ros.nodes.config.robot import check_units, namespaces
-from mink_warp_ros.nodes.config.scene import set_up_scene
 from mink_warp_ros.nodes.core.command_publisher import CommandPublisher
-from mink_warp_ros.nodes.core.frames import FrameLocator
+from mink_warp_ros.nodes.core.commons import Commons
 from mink_warp_ros.nodes.core.loop import Loop
-from mink_warp_ros.nodes.core.obstacle_frames import find_places
+from mink_warp_ros.nodes.core.pausing import offer_pause_and_stop
 from mink_warp_ros.nodes.core.status_publisher import StatusPublisher
-from mink_warp_ros.nodes.parameters import Parameters, Values
-from mink_warp_ros.runtime.workers import Builder, Workers
 from mink_warp_ros.trajectory import Trajectory
 
 _MOST_PLANNERS = 16  # Threads. Up to that, one robot's hard plan delays no other's.
 
 
 class Context:
-    """The robot's description, and the parts that are built from it.
+    """One controller, and the parts of the node around it. With `groups`, each group has its own.
 
     Attributes:
-        robots: The namespace of each robot; "" for a lone one.
+        group: The group's name; "" in a node without groups.
+        groups: Every context of the node, this one included.
+        robots: The namespace of each robot; "" for a lone one. A group's is its name.
         frames: The frames that take targets.
         reach: A bound on how far the robot gets from its model's origin, in metres.
         joint_limits: What the file of that parameter states, if one is given.
@@ -52,60 +36,38 @@ class Context:
         counts: Events so far, by name. `/diagnostics` reports their rates.
         previews: Per robot, the plan of the last `plan_only` goal.
         cleanup: What is to be done when the node is destroyed.
+        ros_time: Returns the time that messages are stamped with, in seconds.
     """
 
-    def __init__(
-        self,
-        node: Node,
-        parameters: Parameters,
-        robot_model: RobotModel,
-        joint_limits: JointLimits | None,
-        cleanup: ExitStack,
-    ) -> None:
-        self.node = node
-        self.parameters = parameters
-        self.robot_model = robot_model
-        self.joint_limits = joint_limits
-        self.cleanup = cleanup
-        self.robots = robots = namespaces(parameters)
+    def __init__(self, commons: Commons, index: int, groups: Sequence["Context"]) -> None:
+        self.node = node = commons.node
+        self.parameters = parameters = commons.parameters
+        self.joint_limits = commons.joint_limits
+        self.cleanup = commons.cleanup
+        self.simulated = commons.simulated
+        self.ros_time = commons.ros_time
+        self.steady_clock = clock = commons.steady_clock
+        self.workers, self.builder = commons.workers, commons.builder
+        self.scene, self.no_scene = commons.scene, commons.no_scene
+        self.locator = locator = commons.locator
+        self.history, self.placement = commons.history, commons.placement
+
+        self.group, self.groups = commons.parts[index].group.name, groups
+        self.controller = controller = commons.controllers[index]
+        self.robot_model = robot_model = controller.robot_model
+        self.robots = robots = [self.group] if self.group else locator.robots
         self.frames = robot_model.frames
         self.reach = units.reach(robot_model.tree, range(robot_model.model.nbody))
-        self.simulated = node.get_parameter("use_sim_time").value
-        self.steady_clock = clock = Clock(clock_type=ClockType.STEADY_TIME)
         self.warnings: list[dict[str, str]] = [{} for _ in robots]
         self.counts: dict[str, int] = {}
         self.previews: dict[int, Trajectory] = {}
-        self.workers = self._threads(1, "worker")
-        self.builder = Builder()
-        cleanup.callback(self.builder.close)
-
-        self.scene, self.no_scene, self._no_moves = set_up_scene(robot_model, parameters)
-        period = 1 / parameters["rate"]
-        is_stamped = parameters["trajectory_stamp"] != "zero"
-        self.controller = controller = Controller(
-            robot_model,
-            len(robots),
-            ik_parameters.settings(parameters, self.frames, joint_limits),
-            self.ros_time if self.simulated else time.monotonic,
-            period=period,
-            step_duration=parameters["step_duration"],
-            window=parameters["delivery_window"] if is_stamped else 0.0,
-            follows_tail=parameters["output"] == "trajectory",
-            wiring=wiring(parameters),
-            move_output=parameters["move_output"],
-            device=parameters["device"],
-            backends=ik_parameters.backend_options(parameters),
-            scene=self.scene,
-            builder=self.builder,
-        )
-        parameters.watch(self._prepare_change)
-        self.locator = FrameLocator(node, robot_model.model, parameters, controller.measured_qpos)
-        self.commands = CommandPublisher(node, controller, self.locator, parameters)
+        self.commands = CommandPublisher(node, controller, robots, locator, parameters)
         self.statuses = StatusPublisher(node, controller, robots, parameters["status_rate"], clock)
+        period = 1 / parameters["rate"]
         self.loop = Loop(node, controller, self.commands, self.statuses, period, clock)
-        self.history = JointHistory(controller, self.ros_time)
-        self.placement = self._create_placement(self.scene) if self.scene else None
-        self.moves = self._enable_moves() if parameters["moves"] and not self._no_moves else None
+        self._no_moves = commons.no_moves
+        wants_moves = parameters["moves"] and not self._no_moves
+        self.moves = self._enable_moves(commons) if wants_moves else None
 
     def require_moves(self) -> Moves:
         """Raises `MinkWarpError`, with the cause, where no move can be made."""
@@ -115,23 +77,9 @@ class Context:
             raise MinkWarpError("the node is shutting down")
         return self.moves
 
-    def ros_time(self) -> float:
-        """Returns the time that messages are stamped with, in seconds."""
-        if self.simulated:
-            return float(self.node.get_clock().now().nanoseconds * 1e-9)
-        return time.time()
-
-    def _create_placement(self, scene: CollisionScene) -> Placement:
-        editor = SceneEditor(scene, self.controller, self._threads(1, "scene"))
-        self.parameters.watch(lambda values: partial(editor.set_margin, values["collision_margin"]))
-        find = partial(find_places, self.locator, self.history)
-        placement = Placement(editor, find, self.locator.locate)
-        self.loop.after_tick += [self.history.record, editor.wake_robots, placement.follow_anchors]
-        return placement
-
-    def _enable_moves(self) -> Moves | None:
+    def _enable_moves(self, commons: Commons) -> Moves | None:
         count = min(3 + len(self.robots), _MOST_PLANNERS) + PREVIEW_THREADS
-        planners = self._threads(count, "planner")
+        planners = commons.threads(count, "planner")
         try:
             moves = self.controller.enable_moves(planners, self.loop.wake)
         except MinkWarpError as error:
@@ -141,13 +89,15 @@ class Context:
             moves.edit_scene = partial(change_hold, self.placement)
         return moves
 
-    def _threads(self, count: int, name: str) -> Workers:
-        threads = Workers(count, name)
-        self.cleanup.callback(threads.shutdown, cancel_futures=True)
-        return threads
 
-    def _prepare_change(self, values: Values) -> Callable[[], None]:
-        settings = ik_parameters.settings(values, self.frames, self.joint_limits)
-        check_units(self.robot_model.group, values)
-        self.controller.check(settings)
-        return lambda: self.controller.configure(settings)
+def create_contexts(commons: Commons) -> list[Context]:
+    """Returns the context of each group, or the only one of a node without groups."""
+    contexts: list[Context] = []
+    for index in range(len(commons.parts)):
+        contexts.append(Context(commons, index, contexts))
+    contexts[0].loop.after_tick += commons.after_tick()
+    offer_pause_and_stop(commons.node, "~", [context.loop for context in contexts])
+    for context in contexts:
+        if context.group:
+            offer_pause_and_stop(commons.node, context.group, [context.loop])
+    return contexts

@@ -15,13 +15,15 @@ from glass_kernels import jit
 from mink_warp_ros.exceptions import InvalidArgument, ModelWarning, choices
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config import parameter_file
-from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.context import Context, create_contexts
+from mink_warp_ros.nodes.core.commons import Commons
 from mink_warp_ros.nodes.core.process import run
 from mink_warp_ros.nodes.core.robot_description import describe, source_name
 from mink_warp_ros.nodes.drivers.feature import DriverLinks
 from mink_warp_ros.nodes.features.attach import AttachServices
 from mink_warp_ros.nodes.features.diagnostics import Diagnostics
 from mink_warp_ros.nodes.features.get_scene import GetSceneService
+from mink_warp_ros.nodes.features.joint_states import JointStateTopics
 from mink_warp_ros.nodes.features.move_action import MoveAction
 from mink_warp_ros.nodes.features.move_hint import MoveHint
 from mink_warp_ros.nodes.features.obstacle_markers import ObstacleMarkers
@@ -35,11 +37,13 @@ from mink_warp_ros.nodes.rviz.feature import RvizFeature
 from mink_warp_ros.nodes.rviz.start_view import drawing_robots
 from mink_warp_ros.ros_parameters.typos import refuse_typos
 
-# Each is built from the `Context` alone, in any order, and creates its own topics and services.
+# Each is built from a `Context` alone, in any order, and creates its own topics and services. It is
+# built for each group, unless it sets `ONCE`: it then gets the first of `Context.groups`.
 FEATURES = (
     MoveAction,
     SequenceAction,
     TargetTopics,
+    JointStateTopics,
     DriverLinks,
     SetupWarnings,
     ObstacleMarkers,
@@ -74,10 +78,17 @@ class IKNode(Node):
         refuse_typos(values.given, [*values, *ik_parameters.names(), "use_sim_time"])
         with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
             try:
-                robot_model, limits = describe(self, values)
-                with drawing_robots(self, values, robot_model), jit.compiling_together():
-                    context = Context(self, values, robot_model, limits, self._cleanup)
-                    self._features = [feature(context) for feature in FEATURES]
+                parts, limits = describe(self, values)
+                with drawing_robots(self, values, parts[0].robot_model), jit.compiling_together():
+                    commons = Commons(self, values, parts, limits, self._cleanup)
+                    self._contexts = contexts = create_contexts(commons)
+                    self._features = [
+                        feature(context)
+                        for feature in FEATURES
+                        for context in (
+                            contexts[:1] if getattr(feature, "ONCE", False) else contexts
+                        )
+                    ]
             except NameValidationException as error:
                 raise InvalidArgument(" ".join(str(error).replace("^", "").split())) from None
 
@@ -86,16 +97,21 @@ class IKNode(Node):
             notes.append(f"Unknown parameters are ignored: {choices(unknown)}")
         for note in notes:
             self.get_logger().warning(note)
+        context = contexts[0]
         for note in _scaling_notes(context):
             self.get_logger().info(note)
         self.get_logger().info(
             f"Ready: {len(context.robots)} x {source_name(values)}; "
-            f"frames {choices(context.frames)}; joints {choices(context.robot_model.joints)}; "
+            f"{'; '.join(map(_summary, contexts))}; "
             f"{values['solver']} on {context.controller.device}."
         )
         self.builder = context.builder
-        self.wind_down = context.loop.wind_down
         self._build_timer = self.create_timer(0.01, self._start_builds, clock=context.steady_clock)
+
+    def wind_down(self) -> bool:
+        """Brakes every robot. Call it between spins until it returns true: all are at rest."""
+        at_rest = [context.loop.wind_down() for context in self._contexts]
+        return all(at_rest)
 
     def _start_builds(self) -> None:
         """Runs once, when the node first spins."""
@@ -105,6 +121,11 @@ class IKNode(Node):
     def destroy_node(self) -> None:
         self._cleanup.close()
         super().destroy_node()
+
+
+def _summary(context: Context) -> str:
+    group = f"group {context.group}: " if context.group else ""
+    return f"{group}frames {choices(context.frames)}; joints {choices(context.robot_model.joints)}"
 
 
 def _scaling_notes(context: Context) -> Iterator[str]:

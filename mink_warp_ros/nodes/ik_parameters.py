@@ -53,6 +53,7 @@ MODEL = [
     Spec("joint_limits", "", TEXT, "MoveIt's joint_limits.yaml."),
     Spec("frames", None, NAMES, "The links or sites that take targets. Unset: the only tip."),
     Spec("joints", None, NAMES, "The joints to command. Unset: those that move the frames."),
+    Spec("groups", None, NAMES, "Parts of the model that move on their own, as in the SRDF."),
     Spec("robots", None, NAMES, "A namespace per robot. Unset: one robot, in the node's own."),
     Spec("world_frame", "world", TEXT, "The frame that base poses and markers are in."),
     Spec("base_pose", None, BASE_POSE, "The model's origin in the world frame."),
@@ -157,15 +158,30 @@ BACKENDS = [
 ]
 # fmt: on
 
+# Those that a group may have its own value of.
+GROUP_TUNING = [spec for spec in TUNING if spec.name != "com_cost"]
 SHARED = [*MODEL, *LOOP, *COLLISIONS, *TUNING, *BACKENDS]
 
 
 def of_frame(name: str) -> list[Spec]:
-    """Returns the parameters of one frame. The next three functions do likewise."""
+    """Returns the parameters of one frame. The next four functions do likewise."""
     return [
         Spec(f"frame.{name}.offset", None, TOOL_POSE, "The tool's pose in this frame.", True),
         Spec(f"frame.{name}.position_cost", None, COSTS, "Replaces position_cost.", True),
         Spec(f"frame.{name}.orientation_cost", None, COSTS, "Replaces orientation_cost.", True),
+    ]
+
+
+def of_group(name: str) -> list[Spec]:
+    return [
+        Spec(
+            f"group.{name}.frames", None, NAMES, "Those that take targets. Unset: the SRDF's tip."
+        ),
+        Spec(f"group.{name}.joints", None, NAMES, "Unset: the SRDF's, or those that move them."),
+        *(
+            Spec(f"group.{name}.{spec.name}", None, spec.kind, f"Replaces {spec.name}.", True)
+            for spec in GROUP_TUNING
+        ),
     ]
 
 
@@ -202,7 +218,7 @@ def of_obstacle(name: str) -> list[Spec]:
 
 def names() -> list[str]:
     """Returns the names of all these parameters, with `*` for a part that the user chooses."""
-    families = (of("*") for of in (of_frame, of_robot, of_controller, of_obstacle))
+    families = (of("*") for of in (of_frame, of_group, of_robot, of_controller, of_obstacle))
     return [spec.name for specs in (SHARED, *families) for spec in specs]
 
 

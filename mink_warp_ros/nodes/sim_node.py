@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from mink_warp_ros.control.drivers.wiring import Wiring
 from mink_warp_ros.exceptions import ModelWarning
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config import controllers
+from mink_warp_ros.nodes.config.groups import declare_groups, read_groups
 from mink_warp_ros.nodes.config.robot import namespaces
 from mink_warp_ros.nodes.config.scene import declare_obstacles
 from mink_warp_ros.nodes.core.process import run
@@ -22,13 +24,13 @@ from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.parameters import Parameters
 from mink_warp_ros.nodes.sim.controller import SimulatedArm
 from mink_warp_ros.nodes.sim.driver import SimulatedDriver
-from mink_warp_ros.nodes.sim.start import START, start_state
+from mink_warp_ros.nodes.sim.start import START, load_model, start_state
 from mink_warp_ros.ros_parameters.specs import FLAG, NAMES, NUMBERS, POSITIVE, TEXT, Spec, number
 from mink_warp_ros.ros_parameters.typos import refuse_typos
 
-# These mean what they do to `ik_node`. All but the first three only decide where the robot starts.
+# These mean what they do to `ik_node`. All but the first four only decide where the robot starts.
 _AS_FOR_IK = (
-    *("controllers", "package_dirs", "xacro_args", "frames", "joint_limits"),
+    *("controllers", "groups", "package_dirs", "xacro_args", "frames", "joint_limits"),
     *("srdf", "collision_margin", "obstacles"),
 )
 PARAMETERS = (
@@ -59,27 +61,34 @@ class SimNode(Node):
         given = Parameters(self)
         given.declare(*PARAMETERS)
         refuse_typos(given.given, [*given, *ik_parameters.names(), "use_sim_time"])
+        declare_groups(given)
         declare_obstacles(given)
         controllers.declare_controllers(given)
         # `ik_node` logs the same warnings.
         with warnings.catch_warnings(action="ignore", category=ModelWarning):
-            state = start_state(given)
-        self._names, wiring = list(state), controllers.wiring(given)
-        if all(each.is_gripper for each in wiring):
-            wiring.append(Wiring("", given["joints"] or ()))
-        wiring.sort(key=lambda each: each.is_gripper)  # A gripper has the last word on its joint.
+            model = load_model(given)
+            groups = read_groups(model, given) if given["groups"] else []
+            commanded = dict.fromkeys(joint for each in groups for joint in each.own["joints"])
+            state = start_state(given | {"joints": given["joints"] or tuple(commanded)}, model)
+        self._names, listed = list(state), controllers.wiring(given)
         timing = 1 / given["update_rate"], given["lag"], given["interpolate_from_desired_state"]
 
         self._robots: list[tuple[list[SimulatedDriver], Publisher]] = []
         for robot in namespaces(given):
+            parts = {each.name: each.own["joints"] for each in groups} or {robot: given["joints"]}
+            wiring = [(robot, each) for each in listed]
+            if all(each.is_gripper for each in listed):
+                wiring += [(name, Wiring("", joints or ())) for name, joints in parts.items()]
+            wiring.sort(key=lambda x: x[1].is_gripper)  # A gripper has the last word on its joint.
             drivers, now = [], self._now()
-            for each in wiring:
+            for name, each in wiring:
                 arm = SimulatedArm(np.array(list(state.values())), now, *timing)
                 drivers.append(
-                    SimulatedDriver(self, given, robot, each, self._names, arm, self._now)
+                    SimulatedDriver(self, given, name, each, self._names, arm, self._now)
                 )
             on_commands = partial(_on_commands, drivers)
-            self.create_subscription(JointState, topic(robot, "joint_commands"), on_commands, 10)
+            for name in dict.fromkeys([robot, *parts]):
+                self.create_subscription(JointState, topic(name, "joint_commands"), on_commands, 10)
             publisher = self.create_publisher(JointState, topic(robot, "joint_states"), 10)
             self._robots.append((drivers, publisher))
         self.create_timer(1 / given["rate"], self._publish)
@@ -93,10 +102,11 @@ class SimNode(Node):
         now = self._now()
         for drivers, publisher in self._robots:
             first = drivers[0].arm
-            first.advance(now)
+            for driver in drivers:
+                driver.arm.advance(now)
+            _share_joints(drivers)
             merged = first.state.copy()
             for driver in drivers[1:]:
-                driver.arm.advance(now)
                 merged[:, driver.columns] = driver.arm.state[:, driver.columns]
             state = JointState(name=self._names)
             state.header.stamp = Time(nanoseconds=round(first.time * 1e9)).to_msg()
@@ -111,6 +121,14 @@ class SimNode(Node):
             for driver in drivers:
                 driver.destroy()
         super().destroy_node()
+
+
+def _share_joints(drivers: Sequence[SimulatedDriver]) -> None:
+    """A joint that the controllers of two groups run obeys the one that was commanded last."""
+    arms = sorted((d for d in drivers if not d.wiring.is_gripper), key=lambda d: d.commanded_at)
+    for earlier, later in combinations(arms, 2):
+        if shared := [column for column in later.columns if column in earlier.columns]:
+            earlier.arm.give_way(shared, later.arm.state[0, shared])
 
 
 def _on_commands(drivers: Sequence[SimulatedDriver], message: JointState) -> None:

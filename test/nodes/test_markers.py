@@ -49,7 +49,7 @@ class Viewer:
             np.tile(model.qpos0, (n, 1)),
             np.tile(IDENTITY, (n, 1, 1)),
             np.full((n, 1, 7), np.nan),
-            np.zeros(n, int),
+            np.zeros((n, 1), int),
         )
         self.ros, self.snapshots, self.sizes, self.markers = ros, 0, [], {}
         node = ros.add(rclpy.create_node("ik", context=ros.context))

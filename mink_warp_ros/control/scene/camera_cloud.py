@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 
 from mink_warp_ros.control.scene.camera_timeout import CameraTimeout
+from mink_warp_ros.control.scene.joint_history import measured_qpos
 from mink_warp_ros.control.scene.placement import Place, Placement, StampedFrame
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidFrame, MinkWarpError
@@ -121,21 +122,22 @@ class CameraCloud:
         else:
             has_cloud = self._cloud is not None
             code, sentence = self._timeout.status(controller.time, timeout, has_camera, has_cloud)
-        controller.halt("points", sentence, code)
+        self._editor.halt("points", sentence, code)
 
     def _is_outdated(self) -> bool:
         """Whether a new radius or margin, or a robot's first states, call for another reading."""
         if self._sizes != (self.radius, self._editor.scene.margin):
             return True
-        controller = self._editor.controller
-        robots = len(controller.q)
-        states = map(controller.measured_qpos, range(robots))
+        robots = len(self._editor.controller.q)
+        states = map(self._measured, range(robots))
         return self._known < robots and _count_known(states) > self._known
+
+    def _measured(self, robot: int) -> np.ndarray | None:
+        return measured_qpos(robot, *self._editor.controllers)
 
     def _start(self, cloud: _Cloud) -> None:
         """Gives the cloud to the worker, unless it must wait for its frame or for the filter."""
-        controller = self._editor.controller
-        measured = controller.measured_qpos
+        controller, measured = self._editor.controller, self._measured
         cloud.states = [measured(robot) if q is None else q for robot, q in enumerate(cloud.states)]
         self._sizes = self.radius, self._editor.scene.margin
         self._known = _count_known(cloud.states)

@@ -1,10 +1,11 @@
 """Applies edits of the scene in their order, on a thread beside the control loop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.runtime.workers import Workers
 
@@ -16,11 +17,22 @@ class SceneEditor:
     """A queue of edits for a `worker` of one thread, so that no mesh or cloud delays a tick.
 
     Only the control loop's thread may submit. While `is_idle`, it may also edit the scene itself.
+
+    Args:
+        controller: Says what the time is, and where the robots are.
+        others: The controllers of further groups of the same model. Edits stop and wake them too.
     """
 
-    def __init__(self, scene: CollisionScene, controller: Controller, worker: Workers) -> None:
+    def __init__(
+        self,
+        scene: CollisionScene,
+        controller: Controller,
+        worker: Workers,
+        others: Sequence[Controller] = (),
+    ) -> None:
         self.scene = scene
         self.controller = controller
+        self.controllers = [controller, *others]
         self._worker = worker
         self._submitted = 0  # Written only by the loop's thread.
         self._finished = 0  # Written only by the worker.
@@ -44,6 +56,11 @@ class SceneEditor:
         self._submitted += 1
         self._worker.submit(self._apply, edit, done)
 
+    def halt(self, cause: str, sentence: str, code: Code = Code.REJECTED) -> None:
+        """Stops every robot that uses the scene, as `Controller.halt` does."""
+        for controller in self.controllers:
+            controller.halt(cause, sentence, code)
+
     def set_margin(self, margin: float) -> None:
         """Sets the scene's margin, in metres: now, or after the first tick with an idle worker."""
         self._margin = margin
@@ -62,17 +79,19 @@ class SceneEditor:
 
     def wake_robots(self) -> None:
         """Acts on `announce` and `set_margin`. Call it after each tick, before any `submit`."""
-        controller = self.controller
+        now = self.controller.time
         if self._margin != self._applied_margin and self.is_idle:
             self.scene.margin = self._applied_margin = self._margin
             self._changed = True
         if self._changed:
             self._changed = False
-            controller.wake()
-        elif self._streamed and controller.time > self._retried_at + _RETRY_GAP:
+            for controller in self.controllers:
+                controller.wake()
+        elif self._streamed and now > self._retried_at + _RETRY_GAP:
             self._streamed = False
-            self._retried_at = controller.time
-            controller.wake(only_blocked=True)
+            self._retried_at = now
+            for controller in self.controllers:
+                controller.wake(only_blocked=True)
 
     def _apply(self, edit: Callable[[], None], done: Callable[[Exception | None], None]) -> None:
         try:

@@ -154,7 +154,7 @@ class ObstacleUpdates:
         code, sentence = Code.REJECTED, self._refused.sentence()
         if not sentence and (must_wait or expects_more):
             code, sentence = Code.WAITING, "Waiting for obstacles to be read."
-        self._editor.controller.halt("obstacles", sentence, code)
+        self._editor.halt("obstacles", sentence, code)
 
     def _enqueue(
         self,

@@ -145,7 +145,7 @@ class Placement:
 
     def follow_anchors(self) -> None:
         """Has the obstacles follow the anchors that have moved. Call it after each tick."""
-        self.editor.controller.halt("frames", self._failure)
+        self.editor.halt("frames", self._failure)
         now = self.editor.controller.time
         if self._is_following or now < self._looked_at + _FOLLOW_PERIOD:
             return

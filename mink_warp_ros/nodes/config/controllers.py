@@ -41,16 +41,22 @@ def wiring(values: Values) -> list[Wiring]:
     ]
 
 
-def interface(robot: str, controller: Wiring, name: str) -> str:
+def interface(values: Values, robot: str, controller: Wiring, name: str) -> str:
     """Returns the name of a controller's topic or action, before any remapping."""
-    return _within(robot, _within(controller.name, name))
+    return _within(_namespace(values, robot, controller), _within(controller.name, name))
 
 
 def action(values: Values, robot: str, controller: Wiring) -> str:
     """Returns the name of a controller's action, before any remapping."""
     usual = "gripper_cmd" if controller.is_gripper else "follow_joint_trajectory"
-    own = values.get(f"controller.{controller.name}.action")
-    return _within(robot, own) if own else interface(robot, controller, usual)
+    if own := values.get(f"controller.{controller.name}.action"):
+        return _within(_namespace(values, robot, controller), own)
+    return interface(values, robot, controller, usual)
+
+
+def _namespace(values: Values, robot: str, controller: Wiring) -> str:
+    """Groups are parts of one robot, so its listed controllers lie outside their namespaces."""
+    return "" if controller.name and values.get("groups") else robot
 
 
 def _within(namespace: str, name: str) -> str:

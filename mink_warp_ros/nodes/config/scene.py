@@ -1,5 +1,6 @@
 """The collision scene that the parameters describe. It needs no ROS."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import mujoco
@@ -34,12 +35,13 @@ def declare_obstacles(values: ParameterValues) -> None:
     declare_listed(values, "obstacles", ik_parameters.of_obstacle)
 
 
-def set_up_scene(robot_model: RobotModel, values: ParameterValues) -> SceneSetup:
+def set_up_scene(robot_models: Sequence[RobotModel], values: ParameterValues) -> SceneSetup:
     """Returns the scene of `ik_node`. Raises if the user asked for checking that is impossible."""
+    model, tree = robot_models[0].model, robot_models[0].tree
     if not (values["avoid_collisions"] or values["obstacles"]):
         return SceneSetup(None, "Collisions are not checked: 'avoid_collisions' is off")
     try:
-        scene = robot_scene(robot_model.model, values)
+        scene = robot_scene(model, values)
     except ModelError as error:
         if values["obstacles"] or "avoid_collisions" in values.given:
             raise
@@ -53,8 +55,9 @@ def set_up_scene(robot_model: RobotModel, values: ParameterValues) -> SceneSetup
     add_obstacles(scene, values)
     for name in values["obstacles"] or ():
         if link := values[f"obstacle.{name}.link"]:
-            moving = robot_model.tree.moving([link_frame(robot_model.model, link).body])
-            robot_model.require(joint.name for joint in moving if joint.is_scalar)
+            moving = tree.moving([link_frame(model, link).body])
+            for robot_model in robot_models:
+                robot_model.require(joint.name for joint in moving if joint.is_scalar)
     return SceneSetup(scene)
 
 

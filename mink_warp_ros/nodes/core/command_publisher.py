@@ -64,12 +64,17 @@ class CommandPublisher:
     """
 
     def __init__(
-        self, node: Node, controller: Controller, locator: FrameLocator, values: Values
+        self,
+        node: Node,
+        controller: Controller,
+        robots: Sequence[str],
+        locator: FrameLocator,
+        values: Values,
     ) -> None:
         self._node = node
         self._controller = controller
         self._locator = locator
-        robots, output = locator.robots, values["output"]
+        output = values["output"]
         parts = [(driver.wiring, driver.columns) for driver in controller.roster.arms[0]]
         if output == "joint_state" or not parts[0][0].name:
             parts = [(Wiring("", tuple(controller.robot_model.joints)), _ALL)]
@@ -77,7 +82,9 @@ class CommandPublisher:
         self._parts = [(columns, _encoder(kind, wiring.joints)) for wiring, columns in parts]
         self._publishers = [
             [
-                node.create_publisher(kind, interface(r, w, name if w.name else own_name), _DEPTH)
+                node.create_publisher(
+                    kind, interface(values, r, w, name if w.name else own_name), _DEPTH
+                )
                 for w, _ in parts
             ]
             for r in robots

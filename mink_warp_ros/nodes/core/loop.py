@@ -1,4 +1,4 @@
-"""The control loop of `ik_node`: when it ticks, and the services `~/pause` and `~/stop`."""
+"""The control loop of `ik_node`: when it ticks, and how it pauses and winds down."""
 
 import math
 import time
@@ -7,7 +7,6 @@ from functools import partial
 
 from rclpy.clock import Clock
 from rclpy.node import Node
-from std_srvs.srv import SetBool, Trigger
 
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.nodes.core.command_publisher import CommandPublisher
@@ -26,6 +25,7 @@ class Loop:
         after_tick: Listeners that are called after each tick. A feature may add to it.
         unfinished: Tests that keep the node from exiting while one is true. Likewise.
         is_leaving: Whether the node has been told to exit, and is braking.
+        pauses: The names of the services that hold it paused.
     """
 
     def __init__(
@@ -41,6 +41,7 @@ class Loop:
         self.after_tick: list[Callable[[], object]] = []
         self.unfinished: list[Callable[[], bool]] = []
         self.is_leaving = False
+        self.pauses: set[str] = set()
         self._node = node
         self._controller = controller
         self._commands = commands
@@ -53,8 +54,6 @@ class Loop:
         on_timer = partial(self._tick_if_due, 0.5 * period) if self._scheduled else self._tick
         clock = node.get_clock() if self._simulated else steady_clock
         self._timer = node.create_timer(period, on_timer, clock=clock)
-        node.create_service(SetBool, "~/pause", self._on_pause)
-        node.create_service(Trigger, "~/stop", self._on_stop)
 
     def accepted(self, robot: int, hurry: bool = True) -> None:
         """Notes a robot's new target. With `hurry`, a lone robot gets its next tick at once."""
@@ -71,6 +70,17 @@ class Loop:
         """Gives a lone robot a tick at once, as when its plan is ready. Any thread may call it."""
         if self._alone and (executor := self._node.executor):
             executor.create_task(self._tick)
+
+    def pause(self, service: str, paused: bool) -> None:
+        """Begins or ends one service's pause. The robots go on once no pause is left."""
+        self.pauses = self.pauses | {service} if paused else self.pauses - {service}
+        self._controller.pause(bool(self.pauses))
+        self._tick()
+
+    def stop(self) -> None:
+        """Brakes every robot, and forgets every target and move."""
+        self._controller.stop()
+        self._tick()
 
     def wind_down(self) -> bool:
         """Brakes every robot. Call it between spins until it returns true: all are at rest."""
@@ -106,18 +116,3 @@ class Loop:
         if now + early >= self._due:
             self._due = max(self._due + self.period, now + 0.5 * self.period)
             self._tick()
-
-    def _on_stop(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-        self._controller.stop()
-        self._tick()
-        response.success, response.message = True, "Braking to rest. Every target is forgotten."
-        return response
-
-    def _on_pause(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
-        response.success = request.data or not self.is_leaving
-        if response.success:
-            self._controller.pause(request.data)
-            self._tick()
-        outcome = "Braking to rest." if request.data else "Resuming from the measured state."
-        response.message = outcome if response.success else "The node is shutting down."
-        return response

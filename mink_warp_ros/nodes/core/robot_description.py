@@ -1,7 +1,10 @@
 """The robot that `ik_node` is to move: its model, frames, joints and limits, from parameters."""
 
 import math
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -9,12 +12,14 @@ from rclpy.validate_topic_name import validate_topic_name
 from std_msgs.msg import String
 
 from mink_warp_ros.configuration import check_size
+from mink_warp_ros.control.drivers.wiring import Wiring
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.model import loader
 from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config import controllers, robot
+from mink_warp_ros.nodes.config.groups import Group, carriers, declare_groups, read_groups
 from mink_warp_ros.nodes.config.scene import declare_obstacles
 from mink_warp_ros.nodes.core.rclpy_workarounds import hidden_node
 from mink_warp_ros.nodes.drivers.discovery import find_controllers
@@ -22,36 +27,68 @@ from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.parameters import Parameters
 
 
-def describe(node: Node, values: Parameters) -> tuple[RobotModel, JointLimits | None]:
-    """Returns the robot, and what the file `joint_limits` states."""
-    robots = robot.namespaces(values)
-    topics = [topic(name, "ik_status") for name in robots]
-    for name in topics:
-        validate_topic_name(name)
-    if len(set(map(node.resolve_topic_name, topics))) < len(robots):
-        raise InvalidArgument(f"two of 'robots' are the same namespace: {choices(robots)}")
+class Part(NamedTuple):
+    """What one controller drives: a group, or without `groups` every robot."""
+
+    group: Group
+    robot_model: RobotModel
+
+
+def describe(node: Node, values: Parameters) -> tuple[list[Part], JointLimits | None]:
+    """Returns the parts of the robot, and what the file `joint_limits` states."""
+    declare_groups(values)
+    _check_namespaces(node, values)
     robot.declare_bases(values)
     controllers.declare_controllers(values)
     declare_obstacles(values)
     model = robot.load_model(_source(node, values), values)
     check_size(model)
-    frames = robot.read_frames(model, values)
+    groups = read_groups(model, values) if values["groups"] else [Group()]
+    if len(groups) > 1:
+        raise InvalidArgument("'groups' may list only one: several are not yet kept apart")
+    of_groups = dict.fromkeys(frame for group in groups for frame in group.own.get("frames", ()))
+    frames = robot.read_frames(model, values, list(of_groups))
     stated = robot.read_limits(values)
-    settings = ik_parameters.settings(values, frames)
-    tool_length = max(math.hypot(*pose[4:]) for pose in settings.offsets)
-    options = stated, any(values["com_cost"]), values["floating_base"], tool_length
 
-    def as_described() -> RobotModel:
-        joints = robot.commanded_joints(model, frames, values)
-        return RobotModel(model, frames, joints or (), *options)
+    def as_described(group: Group) -> Part:
+        own, tips = group.values(values), group.own.get("frames", frames)
+        offsets = ik_parameters.settings(own, tips).offsets
+        tool_length = max(math.hypot(*pose[4:]) for pose in offsets)
+        options = stated, any(own["com_cost"]), own["floating_base"], tool_length
+        joints = robot.commanded_joints(model, tips, own)
+        return Part(group, RobotModel(model, tips, joints or (), *options))
 
-    robot_model, manager = as_described(), values["controller_manager"]
+    parts, manager = [*map(as_described, groups)], values["controller_manager"]
     if manager and not values["controllers"] and values["output"] == "trajectory":
-        found = find_controllers(node, robots[0], manager, robot_model.joints, robot_model.tree)
-        controllers.adopt(values, found)
-        robot_model = as_described()
-    robot.check_units(robot_model.group, values)  # Before the wait for a compiler.
-    return robot_model, stated
+        controllers.adopt(values, _active_controllers(node, values, parts))
+        parts = [*map(as_described, read_groups(model, values) if values["groups"] else groups)]
+    for group, robot_model in parts:  # Before the wait for a compiler.
+        robot.check_units(robot_model.group, group.values(values))
+    return parts, stated
+
+
+def _check_namespaces(node: Node, values: Parameters) -> None:
+    key = "groups" if values["groups"] else "robots"
+    names = values[key] or [""]
+    topics = [topic(name, "ik_status") for name in names]
+    for name in topics:
+        validate_topic_name(name)
+    resolved = set(map(node.resolve_topic_name, topics))
+    if len(resolved) < len(names):
+        raise InvalidArgument(f"two of '{key}' are the same namespace: {choices(names)}")
+    if values["groups"] and node.resolve_topic_name("~/ik_status") in resolved:
+        raise InvalidArgument(f"a group cannot have the node's own name, '{node.get_name()}'")
+
+
+def _active_controllers(node: Node, values: Parameters, parts: Sequence[Part]) -> list[Wiring]:
+    """Returns those that the controller manager runs the parts with."""
+    joints = {part.group.name: part.robot_model.joints for part in parts}
+    commanded = list(dict.fromkeys(chain(*joints.values())))
+    first, tree = robot.namespaces(values)[0], parts[0].robot_model.tree
+    found = find_controllers(node, first, values["controller_manager"], commanded, tree)
+    if not values["groups"]:
+        return found
+    return [each for each in found if not each.is_gripper or carriers(each.joints[0], joints, tree)]
 
 
 def source_name(values: Parameters) -> str:

@@ -59,7 +59,7 @@ class _Link:
         self._node = node = context.node
         self._driver, values, wiring = driver, context.parameters, driver.wiring
         resolve = node.resolve_topic_name
-        self._topic = resolve(controllers.interface(robot, wiring, "joint_trajectory"))
+        self._topic = resolve(controllers.interface(values, robot, wiring, "joint_trajectory"))
         namespace = self._topic.rpartition("/")[0]
 
         def beside(name: str) -> str:
@@ -75,7 +75,7 @@ class _Link:
             return
         self._reports = None
         if values["use_controller_state"] and find_spec("control_msgs"):
-            name = beside(controllers.interface(robot, wiring, "controller_state"))
+            name = beside(controllers.interface(values, robot, wiring, "controller_state"))
             self._reports = Reports(context, driver, name)
         # With no reports, the stock controller's goal could only be canceled, which stops it dead.
         self._prefers_stream = not self._reports and values["move_output"] == "auto"

@@ -14,6 +14,8 @@ _OVERRUN = 1.5  # Periods between two ticks, beyond which the second counts as l
 class Diagnostics:
     """Collects figures after each tick, and publishes them once a second."""
 
+    ONCE = True
+
     def __init__(self, context: Context) -> None:
         node = self._node = context.node
         self._context = context
@@ -33,11 +35,14 @@ class Diagnostics:
         controller = self._context.controller
         self._ticks += 1
         self._overruns += controller.elapsed > _OVERRUN * self._context.loop.period
-        self._solving += controller.solve_time
-        self._slowest = max(self._slowest, controller.solve_time)
+        solve_time = sum(each.controller.solve_time for each in self._context.groups)
+        self._solving += solve_time
+        self._slowest = max(self._slowest, solve_time)
 
     def _publish(self) -> None:
-        codes = Counter(self._context.statuses.codes())
+        groups = self._context.groups
+        codes = Counter(code for each in groups for code in each.statuses.codes())
+        warnings = (found for each in groups for found in each.warnings)
         seconds = time.monotonic() - self._since
         counts = {name: n - self._counted.get(name, 0) for name, n in self._context.counts.items()}
         values = {
@@ -52,7 +57,7 @@ class Diagnostics:
             "The clock stands still.": not self._ticks,
             "The loop missed its rate.": self._overruns > self._reported_overruns,
             "A robot is stopped on stale input.": codes[Code.STALE],
-            **{sentence: True for found in self._context.warnings for sentence in found.values()},
+            **{sentence: True for found in warnings for sentence in found.values()},
         }
         troubles = " ".join(sentence for sentence, found in checks.items() if found)
         status = DiagnosticStatus(

@@ -18,13 +18,17 @@ _Respond = Callable[[GetScene.Response], None]
 class GetSceneService:
     """A request takes its turn behind the edits. A worker writes the answer, and delays none."""
 
+    ONCE = True
+
     def __init__(self, context: Context) -> None:
         self._context = context
         create_deferred_service(context.node, GetScene, "~/get_scene", self._on_request)
 
     def _on_request(self, request: GetScene.Request, respond: _Respond) -> None:
         context = self._context
-        names = [name.strip("/") for name in context.robots]
+        # Each robot of a fleet has its own world in the scene, and groups share one.
+        worlds = {n.strip("/"): i for each in context.groups for i, n in enumerate(each.robots)}
+        names = list(worlds)
         try:
             if context.placement is None:
                 raise InvalidArgument(context.no_scene)
@@ -32,7 +36,7 @@ class GetSceneService:
                 known = f"the robots are {choices(names)}" if any(names) else "leave it empty"
                 raise InvalidArgument(f"there is no robot {name!r:.100}; {known}")
             editor = context.placement.editor
-            write = partial(self._write, names.index(name), request.with_points, respond)
+            write = partial(self._write, worlds[name], request.with_points, respond)
 
             def pass_on() -> None:
                 context.workers.submit(write, editor.scene.snapshot)
@@ -42,7 +46,8 @@ class GetSceneService:
             respond(GetScene.Response(message=f"Refused: {error}."))
 
     def _write(self, robot: int, with_points: bool, respond: _Respond, snapshot: Snapshot) -> None:
-        locator, namespace = self._context.locator, self._context.robots[robot].strip("/")
+        locator = self._context.locator
+        namespace = locator.robots[robot].strip("/")
         response = GetScene.Response(success=True, margin=snapshot.contents.margin)
         for each in inventory.obstacles(snapshot, robot):
             obstacle = Obstacle(name=each.name, shape=each.shape, size=each.size)

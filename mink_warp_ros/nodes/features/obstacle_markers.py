@@ -26,6 +26,8 @@ _Respond = Callable[[EditScene.Response], None]
 class ObstacleMarkers:
     """Passes each message to `ObstacleUpdates`. A node with no scene refuses every obstacle."""
 
+    ONCE = True
+
     def __init__(self, context: Context) -> None:
         subscribe = partial(AnyQosSubscription, context.node, MarkerArray, "~/obstacles")
         offer = partial(create_deferred_service, context.node, EditScene, "~/edit_scene")
@@ -69,4 +71,5 @@ def _read(data: bytes) -> list[Update]:
 
 def _refuse(context: Context, refusals: Refusals, data: bytes) -> None:
     refusals.refuse_all(_read(data), context.no_scene)
-    context.controller.halt("obstacles", refusals.sentence())
+    for each in context.groups:
+        each.controller.halt("obstacles", refusals.sentence())

@@ -24,6 +24,7 @@ class PointCloudTopic:
     belongs to a hidden node, which is spun just after a tick, when the loop has time to spare.
     """
 
+    ONCE = True
     PARAMETERS = (
         Spec("points.radius", 0.01, number(1e-4, 0.5), "Of the ball around each point.", True),
         Spec(
@@ -72,7 +73,8 @@ class PointCloudTopic:
             self._camera.receive(frame, partial(points_from_msg, cloud), states)
         else:
             sentence = f"A cloud was refused: {context.no_scene}. The robot waits for an empty one."
-            context.controller.halt("points", sentence if cloud.width * cloud.height else "")
+            for each in context.groups:
+                each.controller.halt("points", sentence if cloud.width * cloud.height else "")
 
     def _report(self) -> None:
         if camera := self._camera:

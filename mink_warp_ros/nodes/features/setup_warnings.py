@@ -21,9 +21,10 @@ class SetupWarnings:
     def __init__(self, context: Context) -> None:
         self._context = context
         # The robots whose first joint states have yet to be checked for self-collision.
-        self._unchecked = set(range(len(context.robots)) if context.scene else ())
+        is_first = context is context.groups[0]  # It speaks for the node, and for the whole model.
+        self._unchecked = set(range(len(context.robots)) if context.scene and is_first else ())
         visit_robots(context.node, context.steady_clock, _PERIOD, len(context.robots), self._look)
-        for sentence in self._parameter_warnings():
+        for sentence in self._parameter_warnings() if is_first else ():
             context.node.get_logger().warning(sentence)
 
     def _parameter_warnings(self) -> Iterator[str]:
@@ -40,7 +41,8 @@ class SetupWarnings:
         links = [values[f"obstacle.{name}.link"] for name in values["obstacles"] or ()]
         # The rigid bodies that carry an obstacle as a tool.
         tooled = {model.body_weldid[link_frame(model, link).body] for link in links if link}
-        for frame in context.frames if context.scene else ():
+        frames = dict.fromkeys(frame for each in context.groups for frame in each.frames)
+        for frame in frames if context.scene else ():
             has_shape = model.body_weldid[find_frame(model, frame).body] in tooled
             if values[f"frame.{frame}.offset"] is not None and not has_shape:
                 yield (
@@ -66,13 +68,14 @@ class SetupWarnings:
         context, node = self._context, self._context.node
         found = {}
         for name in context.commands.topics[robot]:
-            if node.count_publishers(name) > 1:
+            own = sum(name in each.commands.topics[robot] for each in context.groups)
+            if node.count_publishers(name) > own:
                 found[name] = (
                     f"{name} has a second publisher, and their commands replace one another: "
                     f"{self._publishers(name)}."
                 )
         if context.controller.is_disputed(robot):
-            name = node.resolve_topic_name(topic(context.robots[robot], "joint_states"))
+            name = node.resolve_topic_name(topic(context.locator.robots[robot], "joint_states"))
             found["states"] = f"The publishers of {name} disagree: {self._publishers(name)}."
         if offset := context.controller.clock_offsets[robot]:
             effect = " Trajectories go out with stamp 0, which a controller follows less smoothly."

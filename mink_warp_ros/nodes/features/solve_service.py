@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError
 from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from mink_warp_ros.nodes.messages import pose_batch
 from mink_warp_ros.nodes.parameters import FLAG, Spec
 from mink_warp_ros.pose import PoseSolver
 from mink_warp_ros.runtime.cancel import Stop
+from mink_warp_ros.runtime.workers import Build
 from mink_warp_ros.srv import Solve
 
 MAX_PENDING = 16  # Requests in progress. One more is refused, so that memory stays bounded.
@@ -31,29 +32,45 @@ _Reply = Callable[[BatchSolutions], None]
 _Job = Generator[None, None, BatchSolutions]  # It yields wherever another request may go first.
 
 
+class _Arm(NamedTuple):
+    """A robot or a group that a request can name, and its solver."""
+
+    context: Context
+    robot: int
+    solver: PoseSolver
+    build: Build[Any]
+
+
+def _solver(context: Context) -> PoseSolver:
+    robot_model, settings = context.robot_model, context.controller.settings
+    return PoseSolver(
+        robot_model.model,
+        robot_model.frames,
+        offset=settings.offsets,
+        **settings.counted_axes(len(robot_model.frames)),
+        joints=robot_model.group,
+        collisions=context.scene,
+        # A tick that shared a GPU with a batch would wait for its hardest row. Another stream
+        # would not help: Warp frees memory on the null stream, which waits for all the others.
+        device=context.parameters["device"] if context.controller.device == "cpu" else "cpu",
+    )
+
+
 class SolveService:
     """Checks each request on the node's thread. The worker then solves them in slices, by turns."""
 
+    ONCE = True
     PARAMETERS = (Spec("pose_services", True, FLAG, "Offer ~/solve and ~/batch_targets."),)
 
     def __init__(self, context: Context) -> None:
         if not context.parameters["pose_services"]:
             return
-        self._context = context
-        node, robot_model = context.node, context.robot_model
-        settings = context.controller.settings
-        self._solver = PoseSolver(
-            robot_model.model,
-            robot_model.frames,
-            offset=settings.offsets,
-            **settings.counted_axes(len(robot_model.frames)),
-            joints=robot_model.group,
-            collisions=context.scene,
-            # A tick that shared a GPU with a batch would wait for its hardest row. Another stream
-            # would not help: Warp frees memory on the null stream, which waits for all the others.
-            device=context.parameters["device"] if context.controller.device == "cpu" else "cpu",
-        )
-        self._build = context.builder.add("the pose solver", self._solver.compile)
+        self._context, node = context, context.node
+        self._arms: dict[str, _Arm] = {}  # by the name of a robot or a group
+        for each in context.groups:
+            solver = _solver(each)
+            build = context.builder.add("the pose solver", solver.compile)
+            self._arms |= {name: _Arm(each, i, solver, build) for i, name in enumerate(each.robots)}
         self._room = threading.Semaphore(MAX_PENDING)
         self._stop = Stop()  # Ends the slice in hand when the node is destroyed.
         context.cleanup.callback(self._stop.set)
@@ -76,11 +93,11 @@ class SolveService:
     def _start(
         self, request: Any, read: Callable[..., Any], reply: _Reply, nearest: bool = True
     ) -> None:
-        context, name, robots = self._context, request.robot, self._context.robots
+        name, robots = request.robot, list(self._arms)
         try:
             if name and name not in robots:
                 raise InvalidArgument(f"unknown robot {name!r}; choose from {choices(robots)}")
-            robot = robots.index(name) if name else 0
+            context, robot, _, build = arm = self._arms[name or robots[0]]
             locate = partial(context.locator.locate, robot)
             slices = read(request, context.robot_model, locate, context.controller.q[robot].copy())
             if not self._room.acquire(blocking=False):
@@ -88,8 +105,8 @@ class SolveService:
         except MinkWarpError as error:
             reply(BatchSolutions(error=str(error)))
             return
-        self._build.start()
-        job = self._solve(robot, slices, context.controller.settings.offsets, nearest)
+        build.start()
+        job = self._solve(arm, slices, context.controller.settings.offsets, nearest)
         context.workers.submit(self._advance, job, reply)
 
     def _advance(self, job: _Job, reply: _Reply) -> None:
@@ -110,23 +127,24 @@ class SolveService:
                 self._context.workers.submit(self._advance, job, reply)
 
     def _solve(
-        self, robot: int, slices: Iterable[pose_batch.Slice], offsets: Any, nearest: bool
+        self, arm: _Arm, slices: Iterable[pose_batch.Slice], offsets: Any, nearest: bool
     ) -> _Job:
         """Waits for the kernel and the scene, and then solves. `offsets` are those at receipt."""
-        robot_model, scene = self._context.robot_model, self._context.scene
-        while not self._build.done():
+        context, robot = arm.context, arm.robot
+        robot_model, scene = context.robot_model, context.scene
+        while not arm.build.done():
             time.sleep(_COMPILER_LOOK_PERIOD)
             yield
-        self._build.result()
+        arm.build.result()
         # No answer may ignore an obstacle that is still being read, or was refused.
         deadline = time.monotonic() + LONGEST_WAIT
-        while halt := self._context.controller.halt_status():
+        while halt := context.controller.halt_status():
             code, sentence = halt
             if code != Code.WAITING or time.monotonic() > deadline:
                 raise MinkWarpError(sentence)
             time.sleep(_LOOK_PERIOD)
             yield
-        solver = copy.copy(self._solver)
+        solver = copy.copy(arm.solver)
         solver.offset = offsets
         if not nearest:
             solver.candidates = 1

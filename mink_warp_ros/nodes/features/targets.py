@@ -1,4 +1,4 @@
-"""Each robot's targets and joint states, from their topics to the controller."""
+"""Each robot's targets, from their topics to the controller."""
 
 import math
 import re
@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from geometry_msgs.msg import PointStamped, PoseStamped, TwistStamped
-from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
 
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError, choices
@@ -16,8 +15,6 @@ from mink_warp_ros.nodes.messages.geometry import pose_fields, topic
 from mink_warp_ros.transforms import IDENTITY, checked, compose, rotate
 
 _TARGET_QOS = 10  # Reliable, or a pose sent once could be lost while the two sides connect.
-_STATE_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)  # Hears both kinds.
-_CLOCK_STEP = 0.25  # Seconds by which a simulator's stamps may be ahead of its last /clock.
 
 
 class TargetTopics:
@@ -29,7 +26,6 @@ class TargetTopics:
             raise InvalidArgument(f"two frames would share a topic: {choices(context.frames)}")
         for index, robot in enumerate(context.robots):
             inputs = [
-                (JointState, "joint_states", partial(_on_joint_states, context, index)),
                 (TwistStamped, "target_twist", partial(_on_twist, context, index)),
                 (JointState, "target_joints", partial(_on_target_joints, context, index)),
                 (PoseStamped, "target_pose", partial(aim_at_pose, context, index, 0)),
@@ -39,8 +35,7 @@ class TargetTopics:
             if context.robot_model.com:
                 inputs.append((PointStamped, "target_com", partial(_on_com, context, index)))
             for kind, name, callback in inputs:
-                qos = _STATE_QOS if name == "joint_states" else _TARGET_QOS
-                context.node.create_subscription(kind, topic(robot, name), callback, qos)
+                context.node.create_subscription(kind, topic(robot, name), callback, _TARGET_QOS)
 
 
 def aim_at_pose(context: Context, robot: int, frame: int, message: PoseStamped) -> None:
@@ -118,21 +113,6 @@ def by_joint(
     if not given:
         raise InvalidArgument(f"it names none of {choices([*robot_model.joints, *more])}")
     return given
-
-
-def _on_joint_states(context: Context, robot: int, message: JointState) -> None:
-    stamp = message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec
-    age = 0.0
-    if stamp:
-        now = context.ros_time()
-        age = now - stamp
-        stamp = stamp if now else 0.0  # A simulated clock reads 0 until it runs.
-        if context.simulated and -_CLOCK_STEP < age < 0:
-            age = 0.0
-    try:
-        context.controller.set_joint_states(robot, message.name, message.position, stamp, age)
-    except MinkWarpError as error:
-        context.statuses.reject(robot, f"A joint state was refused: {error}.")
 
 
 def _token(name: str) -> str:

@@ -57,6 +57,7 @@ class RobotView(NamedTuple):
         q: (R, nq).
         tips: (R, F, 7), where the frames are.
         targets: (R, F, 7), NaN where there is none.
+        codes: (R, F), the status that goes with each frame.
         blocking_pair: Returns the names of the two things that block a robot.
         paths: For some robots, the planned way of each frame, in the model's coordinates.
     """
@@ -64,7 +65,7 @@ class RobotView(NamedTuple):
     q: np.ndarray
     tips: np.ndarray
     targets: np.ndarray
-    codes: Sequence[Code]
+    codes: Sequence[Sequence[Code]]
     blocking_pair: Callable[[int], Sequence[str]] = lambda _: ()
     paths: Mapping[int, Sequence[list[Point]]] = {}
     shows_capsules: bool = False
@@ -126,7 +127,7 @@ class RobotMarkers:
     def _draw(self, robot: int, snapshot: RobotView) -> list[Marker]:
         """Returns one robot's markers, and a deletion for each that is no longer drawn."""
         bodies, prefix = self._bodies(robot, snapshot), self._robots[robot]
-        blocked = snapshot.codes[robot] == Code.BLOCKED
+        blocked = Code.BLOCKED in snapshot.codes[robot]
         pair = snapshot.blocking_pair(robot) if blocked else ()
         paths = (self._line(robot, each, 0.006, _CYAN) for each in snapshot.paths.get(robot, ()))
         groups = {"targets": self._targets(robot, snapshot), "path": paths}
@@ -173,9 +174,9 @@ class RobotMarkers:
 
     def _targets(self, robot: int, snapshot: RobotView) -> Iterator[Marker]:
         """Yields for each target a ball in the colour of the status, and its three axes."""
-        for target in snapshot.targets[robot].tolist():
+        for target, code in zip(snapshot.targets[robot].tolist(), snapshot.codes[robot]):
             if np.isfinite(target).all():
-                ball = shapes.marker(Marker.SPHERE, 0.08, STATUS_COLOURS[snapshot.codes[robot]])
+                ball = shapes.marker(Marker.SPHERE, 0.08, STATUS_COLOURS[code])
                 axes = shapes.marker(Marker.LINE_LIST, 0.005, (1, 1, 1, 1))
                 axes.points, axes.colors = _AXES, _AXIS_COLOURS
                 ball.pose = axes.pose = pose_to_msg(self._locator.in_world(robot, target))

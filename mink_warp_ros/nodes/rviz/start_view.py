@@ -11,7 +11,6 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 
 from mink_warp_ros.control.robot import RobotModel
-from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.core.rclpy_workarounds import hidden_node
@@ -58,7 +57,7 @@ def _draw(main: Node, values: Values, robot_model: RobotModel, done: threading.E
         locator = FrameLocator(node, robot_model.model, values, lambda *_: None)
         q = np.tile(robot_model.default_qpos(), (len(locator.robots), 1))
         no_frames = np.empty((len(q), 0, 7))
-        view = RobotView(q, no_frames, no_frames, [Code.WAITING] * len(q))
+        view = RobotView(q, no_frames, no_frames, [()] * len(q))
         cleanup.callback(RobotMarkers(node, locator, lambda: view).close)
         for robot, shown in zip(locator.robots, q):
             name = main.resolve_topic_name(topic(robot, "joint_states"))

@@ -112,6 +112,13 @@ class SimulatedArm:
         self._columns = list(columns)
         self._curve = Trajectory(np.array([self._clock]), np.array([[positions]], float))
 
+    def give_way(self, columns: Sequence[int], positions: np.ndarray) -> None:
+        """Leaves these joints to another controller, which has them at these positions."""
+        if not set(columns).isdisjoint(self._columns):
+            self._curve, self._columns = None, []
+        for command in self._commands:
+            command[0, columns], command[1, columns] = positions, 0.0
+
     def advance(self, now: float) -> np.ndarray:
         """Runs the cycles up to `now`, and returns the position that each commanded."""
         if now < self.time:  # The clock jumped back.

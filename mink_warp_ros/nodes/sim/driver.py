@@ -33,6 +33,7 @@ class SimulatedDriver:
 
     Attributes:
         columns: Those of its own joints in that state.
+        commanded_at: The time of its last command.
     """
 
     def __init__(
@@ -45,20 +46,21 @@ class SimulatedDriver:
         arm: SimulatedArm,
         now: Callable[[], float],
     ) -> None:
-        self.arm, self._node, self._now, self._wiring = arm, node, now, wiring
+        self.arm, self._node, self._now, self.wiring = arm, node, now, wiring
         self._names, self._joints = list(names), list(wiring.joints or names)
         if unknown := [name for name in self._joints if name not in names]:
             raise InvalidJoint(f"unknown joint {unknown[0]!r}; choose from {choices(names)}")
         self.columns = [self._names.index(name) for name in self._joints]
+        self.commanded_at = -math.inf
         self._jitter, self._random = values["delivery_jitter"], random.Random(0)
         self._is_parallel = values["parallel_grippers"]
         self._goal: Any = None
         self._server: Any = None
         self._reports: Any = None
-        stream = controllers.interface(robot, wiring, "joint_trajectory")
+        stream = controllers.interface(values, robot, wiring, "joint_trajectory")
         if not wiring.is_gripper:
             commands = "commands" if wiring.name else "joint_command"
-            commands = controllers.interface(robot, wiring, commands)
+            commands = controllers.interface(values, robot, wiring, commands)
             node.create_subscription(JointTrajectory, stream, self._follow, 10)
             node.create_subscription(Float64MultiArray, commands, self._on_command, 10)
         if find_spec("control_msgs"):
@@ -71,7 +73,8 @@ class SimulatedDriver:
         """Commands those of the joints that it runs, from the next cycle on."""
         given = zip(names, positions)
         if own := {self._names.index(name): x for name, x in given if name in self._joints}:
-            self.arm.advance(self._now())
+            self.commanded_at = self._now()
+            self.arm.advance(self.commanded_at)
             self.arm.place(list(own), list(own.values()))
 
     def report(self) -> None:
@@ -89,7 +92,7 @@ class SimulatedDriver:
             self.place(self._names, self.arm.state[0].tolist())
             self._end("canceled")
         elif self._goal and self.arm.is_through:
-            self._end("succeed", **({"reached_goal": True} if self._wiring.is_gripper else {}))
+            self._end("succeed", **({"reached_goal": True} if self.wiring.is_gripper else {}))
 
     def destroy(self) -> None:
         if self._server:
@@ -101,18 +104,18 @@ class SimulatedDriver:
 
         gripper = "ParallelGripperCommand" if self._is_parallel else "GripperCommand"
         self._kind = getattr(
-            actions, gripper if self._wiring.is_gripper else "FollowJointTrajectory"
+            actions, gripper if self.wiring.is_gripper else "FollowJointTrajectory"
         )
         self._server = DeferredActionServer(
             self._node,
             self._kind,
-            action if self._wiring.name else f"{namespace}/follow_joint_trajectory",
+            action if self.wiring.name else f"{namespace}/follow_joint_trajectory",
             lambda _: self._kind.Result(),
             goal_callback=self._judge,
             handle_accepted_callback=self._on_goal,
             cancel_callback=lambda _: CancelResponse.ACCEPT,
         )
-        if not self._wiring.is_gripper:
+        if not self.wiring.is_gripper:
             kind, name = msg.JointTrajectoryControllerState, f"{namespace}/controller_state"
             self._reports = self._node.create_publisher(kind, name, 10)
         if self._reports and hasattr(msg, "SpeedScalingFactor"):  # Early control_msgs lack it.
@@ -125,7 +128,7 @@ class SimulatedDriver:
             self.arm.factor = message.factor
 
     def _trajectory(self, goal: Any) -> JointTrajectory:
-        if not self._wiring.is_gripper:
+        if not self.wiring.is_gripper:
             return goal.trajectory
         positions = np.atleast_1d(goal.command.position).tolist()
         point = JointTrajectoryPoint(positions=positions, time_from_start=_GRIP_TIME)
@@ -152,7 +155,7 @@ class SimulatedDriver:
         self._server.notify_execute(handle, conclude)
 
     def _accepts(self, message: JointTrajectory) -> bool:
-        reason = rejection(message, self._joints, self._now(), partial=not self._wiring.joints)
+        reason = rejection(message, self._joints, self._now(), partial=not self.wiring.joints)
         if reason:
             self._node.get_logger().error(f"Rejected a trajectory: {reason}.")
         return not reason
@@ -163,7 +166,10 @@ class SimulatedDriver:
 
     def _deliver(self, message: JointTrajectory) -> None:
         columns = [self._names.index(name) for name in message.joint_names]
-        self.arm.deliver(message, columns, self._now() + self._random.uniform(0, self._jitter))
+        self.commanded_at = self._now()
+        self.arm.deliver(
+            message, columns, self.commanded_at + self._random.uniform(0, self._jitter)
+        )
 
     def _on_command(self, message: Float64MultiArray) -> None:
         if len(message.data) == len(self._joints):

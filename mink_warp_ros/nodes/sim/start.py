@@ -36,16 +36,19 @@ def _parse_start(value: object) -> str | tuple[float, ...] | None:
 START = ValueType("the name of a state, or a list of finite numbers", _parse_start)
 
 
-def start_state(values: Values) -> State:
+def load_model(values: Values) -> mujoco.MjModel:
+    source = Path(values["model"]) if values["model"] else values["robot_description"]
+    options = values["package_dirs"] or (), values["xacro_args"]
+    return loader.load(source or loader.BUILT_IN_ARM, False, *options)
+
+
+def start_state(values: Values, model: mujoco.MjModel) -> State:
     """Returns the first position of each independent hinge and slide.
 
     Joints that the parameters place are there, even in a collision. The others are at the SRDF's
     home state, the keyframe `home` or zero, or as near to that as is free in the scene.
     Making that compiles kernels, so it is left out where the answer is plain without it.
     """
-    source = Path(values["model"]) if values["model"] else values["robot_description"]
-    options = values["package_dirs"] or (), values["xacro_args"]
-    model = loader.load(source or loader.BUILT_IN_ARM, False, *options)
     tree = Joints(model)
     joints = [joint for joint in tree if joint.is_scalar and not joint.leader]
     group = JointGroup(tree, joints, robot.read_limits(values))
