@@ -9,6 +9,7 @@ from typing import NamedTuple
 import mujoco
 
 from mink_warp_ros.control.drivers.wiring import Wiring
+from mink_warp_ros.control.groups.layout import Layout
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame, InvalidJoint, choices
 from mink_warp_ros.model.files.srdf_groups import SrdfGroup, SrdfGroups
 from mink_warp_ros.model.frames import find_frame
@@ -93,17 +94,6 @@ def read_groups(model: mujoco.MjModel, values: Values) -> list[Group]:
     return groups
 
 
-def carriers(joint: str, joints: Mapping[str, Sequence[str]], tree: Joints) -> list[str]:
-    """Returns the groups that have the nearest commanded joint above this one, as a gripper's arm.
-
-    `joints` are those of each group.
-    """
-    for above in tree.above(tree.named(joint).body):
-        if found := [name for name, own in joints.items() if (above.leader or above).name in own]:
-            return found
-    return []
-
-
 def _described(name: str, srdf: SrdfGroups | None, values: Values) -> tuple[tuple[str, ...], ...]:
     """Returns a group's frames, and its joints if they are stated. Parameters replace the SRDF."""
     is_in_srdf = srdf is not None and name in srdf.names
@@ -129,7 +119,7 @@ def _users(controller: Wiring, joints: Mapping[str, Sequence[str]], tree: Joints
     if not run:
         raise InvalidArgument(f"{parameter} must be set, since there are 'groups'")
     if controller.is_gripper:
-        users = carriers(controller.joints[0], joints, tree)
+        users = Layout(tree, joints).carriers(tree.named(controller.joints[0]).body)
     else:
         users = [name for name, own in joints.items() if not run.isdisjoint(own)]
     if not users:

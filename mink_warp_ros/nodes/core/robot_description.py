@@ -13,13 +13,14 @@ from std_msgs.msg import String
 
 from mink_warp_ros.configuration import check_size
 from mink_warp_ros.control.drivers.wiring import Wiring
+from mink_warp_ros.control.groups.layout import Layout
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.model import loader
 from mink_warp_ros.model.files.joint_limits_yaml import JointLimits
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config import controllers, robot
-from mink_warp_ros.nodes.config.groups import Group, carriers, declare_groups, read_groups
+from mink_warp_ros.nodes.config.groups import Group, declare_groups, read_groups
 from mink_warp_ros.nodes.config.scene import declare_obstacles
 from mink_warp_ros.nodes.core.rclpy_workarounds import hidden_node
 from mink_warp_ros.nodes.drivers.discovery import find_controllers
@@ -88,7 +89,8 @@ def _active_controllers(node: Node, values: Parameters, parts: Sequence[Part]) -
     found = find_controllers(node, first, values["controller_manager"], commanded, tree)
     if not values["groups"]:
         return found
-    return [each for each in found if not each.is_gripper or carriers(each.joints[0], joints, tree)]
+    carriers = Layout(tree, joints).carriers
+    return [x for x in found if not x.is_gripper or carriers(tree.named(x.joints[0]).body)]
 
 
 def source_name(values: Parameters) -> str:

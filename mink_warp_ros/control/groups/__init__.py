@@ -1,0 +1,1 @@
+"""The groups of one model: which links are whose, and turns at the joints that they share."""
