@@ -28,6 +28,7 @@ class Context:
         reach: A bound on how far the robot gets from its model's origin, in metres.
         joint_limits: What the file of that parameter states, if one is given.
         scene: None where collisions are not checked. `no_scene` then gives the cause and remedy.
+        cell: Keeps the robots or the groups apart. None for one robot, and where that is not checked.
         placement: Puts obstacles into the scene, through its `editor`. None without a scene.
         moves: None where no move can be made.
         workers: One thread for work that would delay a tick. Submit long work in slices.
@@ -49,6 +50,7 @@ class Context:
         self.steady_clock = clock = commons.steady_clock
         self.workers, self.builder = commons.workers, commons.builder
         self.scene, self.no_scene = commons.scene, commons.no_scene
+        self.cell = commons.cell
         self.locator = locator = commons.locator
         self.history, self.placement = commons.history, commons.placement
 

@@ -18,6 +18,7 @@ from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config.controllers import wiring
 from mink_warp_ros.nodes.config.robot import check_units, namespaces
 from mink_warp_ros.nodes.config.scene import set_up_scene
+from mink_warp_ros.nodes.core.cell import join_cell
 from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.core.obstacle_frames import find_places
 from mink_warp_ros.nodes.core.robot_description import Part
@@ -56,6 +57,8 @@ class Commons:
         first, *others = self.controllers
         self.locator = FrameLocator(node, first.robot_model.model, parameters, first.measured_qpos)
         self.history = JointHistory(first, self.ros_time, others)
+        locator = self.locator
+        self.cell = join_cell(first, self.scene, locator.robots, locator.base_poses, parameters)
         self.placement = self._create_placement(self.scene) if self.scene else None
 
     def ros_time(self) -> float:
@@ -103,7 +106,8 @@ class Commons:
         editor = SceneEditor(scene, first, self.threads(1, "scene"), others)
         self.parameters.watch(lambda values: partial(editor.set_margin, values["collision_margin"]))
         find = partial(find_places, self.locator, self.history)
-        return Placement(editor, find, self.locator.locate)
+        shared = self.locator.base_poses if self.cell else None
+        return Placement(editor, find, self.locator.locate, shared)
 
     def _prepare_change(
         self, part: Part, controller: Controller, shared: Values
