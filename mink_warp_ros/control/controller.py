@@ -15,6 +15,7 @@ from mink_warp_ros.control.cell.membership import Membership
 from mink_warp_ros.control.drivers.roster import Roster
 from mink_warp_ros.control.drivers.wiring import Wiring
 from mink_warp_ros.control.ik_step import IkStep
+from mink_warp_ros.control.inputs.activity import Activity
 from mink_warp_ros.control.inputs.clock import Clock
 from mink_warp_ros.control.inputs.joint_states import JointStates
 from mink_warp_ros.control.inputs.setup import SetupInput
@@ -66,7 +67,8 @@ class Controller:
         elapsed: Seconds between the last two ticks.
         solve_time: Seconds of wall time that the last tick took.
         now: Reads the clock, and returns `time`.
-        set_pose, set_twist, set_joints: Give a robot a target. See `TargetInput`.
+        set_pose, set_twist, set_joints: Give a robot a target. They are those of `target_input`.
+        activity: Says whether a robot has a target, and whether it is through with it.
         roster: The drivers. After each tick, send the goals in its outbox too.
         moves: Set by `enable_moves`.
         members: Each robot's place in a cell. Set by `join`.
@@ -114,10 +116,11 @@ class Controller:
         self.roster = Roster(robot_model, fleet, wiring, move_output)
         self._setup = SetupInput(robot_model, fleet, scene, self.step_duration, follows_tail)
         self._states = JointStates(robot_model, fleet)
-        self._target_input = TargetInput(robot_model, fleet, self.now, self._preempt)
-        self.set_pose = self._target_input.set_pose
-        self.set_twist = self._target_input.set_twist
-        self.set_joints = self._target_input.set_joints
+        self.target_input = TargetInput(robot_model, fleet, self.now, self._preempt)
+        self.activity = Activity(robot_model, fleet)
+        self.set_pose = self.target_input.set_pose
+        self.set_twist = self.target_input.set_twist
+        self.set_joints = self.target_input.set_joints
 
         self._targets = fleet.view(records.Targets)
         self._active = fleet.view(records.ActiveTargets)
@@ -179,7 +182,7 @@ class Controller:
         self.moves = Moves(
             self.robot_model,
             self._fleet,
-            self._target_input,
+            self.target_input,
             self._splicer,
             self.roster,
             planner,
@@ -236,7 +239,7 @@ class Controller:
             self._events.new_posture[:] = True
         self.settings = settings
         self._set_limits()
-        self._target_input.configure(settings)
+        self.target_input.configure(settings)
         self._ik.configure(settings.solver)
         self.wake()
 
@@ -267,7 +270,7 @@ class Controller:
         self._states.merge(robot, names, positions, now, stamp, age)
         if assumed and assumed != self._states.unknown(robot, base_joints):
             after = self.reported_q[robot].tolist()
-            self._target_input.carry(robot, before, after)
+            self.target_input.carry(robot, before, after)
             if self.moves:
                 self.moves.carry(robot, before, after)
             self._events.relocated[robot] = True
@@ -276,7 +279,7 @@ class Controller:
         """Brakes every robot, and forgets every target and move."""
         if self.moves:
             self.moves.stop()
-        self._target_input.forget_all()
+        self.target_input.forget_all()
 
     def pause(self, paused: bool) -> None:
         """Brakes every robot, or lets them go on. That also clears latched faults."""
@@ -304,7 +307,7 @@ class Controller:
         self._tick.now[0] = self._ticked_at = now
         self._tick.elapsed[0] = self.elapsed
         self._started = True
-        self._target_input.expire(now)
+        self.target_input.expire(now)
         if self._setup.is_outdated():
             self._set_limits()
         if not self._follows_tail:

@@ -46,6 +46,7 @@ class RobotModel:
         stated: Limits that replace the model's rate limits and narrow its ranges.
         floating: Whether a free joint may move. If not, it stays at `default_qpos`.
         tool_length: About how many metres tools reach beyond the frames. It only scales the errors.
+        foreign: Joints of the model's other groups, whose states a cell watches. None is `needed`.
 
     Attributes:
         group: The commanded hinges and slides, with their limits.
@@ -68,8 +69,10 @@ class RobotModel:
         com: bool = False,
         floating: bool = True,
         tool_length: float = 0.0,
+        foreign: Sequence[str] = (),
     ) -> None:
         self.model, self.tree = model, Joints(model)
+        self._foreign = tuple(foreign)
         self.frames, self.com = list(frames), com
         self.target_count = len(frames) + com
         self.tips = [find_frame(model, name) for name in frames]
@@ -106,7 +109,7 @@ class RobotModel:
 
     def require(self, joints: Iterable[str]) -> None:
         """Adds joints to `needed`. Call it before a controller is built."""
-        for name in filter(None, joints):
+        for name in (name for name in joints if name and name not in self._foreign):
             self.needed[name] = self.tree.named(name).qpos
             self.base_joints.pop(name, None)
 

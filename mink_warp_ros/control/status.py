@@ -41,6 +41,7 @@ class Reason(IntEnum):
     NO_TARGET = Code.WAITING, "Waiting for a target."
     OLD_TARGET = Code.STALE, "Stopped: the target went stale."
     STOPPED = Code.WAITING, "Stopped on request. Waiting for a target."
+    TURN_OVER = Code.WAITING, "The target was given up for another group's turn. Waiting for one."
     # Tracking
     TRACKING = Code.TRACKING, "Moving towards the target."
     ARRIVING = Code.TRACKING, "The command is on the target; the robot is not there yet."

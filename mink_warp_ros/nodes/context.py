@@ -30,6 +30,7 @@ class Context:
         scene: None where collisions are not checked. `no_scene` then gives the cause and remedy.
         cell: Keeps the robots or the groups apart. None for one robot, and where that is not checked.
         placement: Puts obstacles into the scene, through its `editor`. None without a scene.
+        hands: What a group takes and leaves parts with. None without groups, or without a scene.
         moves: None where no move can be made.
         workers: One thread for work that would delay a tick. Submit long work in slices.
         builder: Compiles kernels in the background, once the node spins.
@@ -55,6 +56,7 @@ class Context:
         self.history, self.placement = commons.history, commons.placement
 
         self.group, self.groups = commons.parts[index].group.name, groups
+        self.hands = commons.team.hands.get(self.group) if commons.team else None
         self.controller = controller = commons.controllers[index]
         self.robot_model = robot_model = controller.robot_model
         self.robots = robots = [self.group] if self.group else locator.robots
@@ -67,6 +69,7 @@ class Context:
         self.statuses = StatusPublisher(node, controller, robots, parameters["status_rate"], clock)
         period = 1 / parameters["rate"]
         self.loop = Loop(node, controller, self.commands, self.statuses, period, clock)
+        self.loop.after_tick += commons.after_tick(index)
         self._no_moves = commons.no_moves
         wants_moves = parameters["moves"] and not self._no_moves
         self.moves = self._enable_moves(commons) if wants_moves else None
@@ -88,7 +91,7 @@ class Context:
             self._no_moves = str(error)
             return None
         if self.placement:
-            moves.edit_scene = partial(change_hold, self.placement)
+            moves.edit_scene = partial(change_hold, self.placement, hands=self.hands)
         return moves
 
 
@@ -97,7 +100,6 @@ def create_contexts(commons: Commons) -> list[Context]:
     contexts: list[Context] = []
     for index in range(len(commons.parts)):
         contexts.append(Context(commons, index, contexts))
-    contexts[0].loop.after_tick += commons.after_tick()
     offer_pause_and_stop(commons.node, "~", [context.loop for context in contexts])
     for context in contexts:
         if context.group:

@@ -51,6 +51,7 @@ class Member:
         booking: The latest. `running` is the latest that the robot has started on.
         hindrance: The neighbours that its booking, or else its goal, is waiting for.
         wish: While a neighbour's rest blocks its goal, the way that it would take alone.
+        restraint: A mate that holds the same part, and a clause on that. Its team assigns it.
         has_goal: Whether a move is under way. `can_give_way` is False once that has tried in vain.
         stalled_for: Seconds since it, or an arm that it waits for, has got on with a move.
         waited: Seconds for which its move has been hindered, since it last went on freely.
@@ -76,6 +77,7 @@ class Member:
         self.wish: Sweep | None = None
         self.is_known = self.is_commanded = self.has_goal = False
         self.can_give_way = True
+        self.restraint: tuple[Member, str] | None = None
         self.now = self.waited = self.stalled_for = 0.0
         self._stood: Sweep | None = None  # its shape when it last strayed or moved
         self._mates: dict[Member, tuple[tuple, pairs.Pairs]] = {}
@@ -123,6 +125,8 @@ class Member:
 
     def standstill(self) -> tuple["Member", str] | None:
         """Returns a neighbour that rules out any motion, and a clause that says why."""
+        if self.restraint:
+            return self.restraint
         for other in self.neighbours:
             if not (other.is_known and other.shape):
                 return other, f"it is not known where '{other.name}' is"

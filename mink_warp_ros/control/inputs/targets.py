@@ -20,6 +20,9 @@ class TargetInput:
     Args:
         now: Reads the controller's time.
         on_target: Called with a robot that is about to get a target other than a move.
+
+    Attributes:
+        after_target: Called once a robot has a new target or move, before anything is done for it.
     """
 
     def __init__(
@@ -30,6 +33,7 @@ class TargetInput:
         on_target: Callable[[int], None],
     ) -> None:
         self._robot_model, self._now, self._on_target = robot_model, now, on_target
+        self.after_target: Callable[[], None] = lambda: None
         self._targets = fleet.claim(Targets)
         self._streams: dict[tuple[int, int], PoseFilter] = {}  # by robot and target frame
         self.configure(Settings())
@@ -89,6 +93,7 @@ class TargetInput:
         targets.modes[robot] = MOVE
         targets.base_depth[robot] = len(self._robot_model.base_joints)
         self.aim_move(robot, poses, np.nan)
+        self.after_target()
 
     def aim_move(self, robot: int, poses: Mapping[str, Any], joints: np.ndarray | float) -> None:
         """Sets where a move is to come to rest next: the named frames' poses, and the joints."""
@@ -106,10 +111,10 @@ class TargetInput:
         self._targets.modes[robot] = HOLD
         self._targets.reason[robot] = reason
 
-    def forget_all(self) -> None:
-        """Leaves every robot without a target."""
+    def forget_all(self, reason: Reason = Reason.STOPPED) -> None:
+        """Leaves every robot without a target, and with this status."""
         self._targets.modes[:] = HOLD
-        self._targets.reason[:] = Reason.STOPPED
+        self._targets.reason[:] = reason
 
     def expire(self, now: float) -> None:
         """Drops the targets that have timed out. A filtered stream ends on its last good pose."""
@@ -147,3 +152,4 @@ class TargetInput:
         if robot_model.base_joints:
             above = {joint.name for joint in robot_model.tree.above(body)}
             targets.base_depth[robot, frame] = len(above & robot_model.base_joints.keys())
+        self.after_target()

@@ -225,6 +225,11 @@ class Moves:
         if move := self._moves.get(robot):
             move.carry(self._robot_model.base_joint_shift(-1, assumed, measured), base_joints)
 
+    def under_way(self, robot: int) -> Move | None:
+        """Returns the arm's move, unless that has ended."""
+        move = self._moves.get(robot)
+        return move if move and move.outcome is None else None
+
     def plans(self) -> dict[int, Trajectory]:
         """Returns the plans of the moves that are under way, by robot."""
         moves = self._moves.items()

@@ -101,6 +101,10 @@ class Move:
         except ModelError as error:
             self._refuse(error)
 
+    def keep_waiting(self) -> None:
+        """Starts the time-out of `WAITING` anew, for a wait that something else will end."""
+        self._waited[WAITING] = 0.0
+
     def cancel(self) -> bool:
         """Ends the move for its client. Returns False if it has an outcome already."""
         is_open = self.outcome is None

@@ -3,7 +3,7 @@
 Each group is driven as a node without groups would drive it, given `Group.values`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import mujoco
@@ -36,10 +36,12 @@ class Group(NamedTuple):
     Attributes:
         name: Empty for the whole robot, in a node without `groups`.
         own: Its `frames`, `joints` and `controllers`, which replace the node's.
+        foreign: The joints of the groups that may move while it does.
     """
 
     name: str = ""
     own: Values = {}
+    foreign: Sequence[str] = ()
 
     def values(self, shared: Values) -> Values:
         """Returns the parameters as this group sees them, given the node's."""
@@ -57,6 +59,8 @@ def declare_groups(values: ParameterValues) -> None:
         value = values.get(name)
         if any(value or ()) if name == "com_cost" else value:
             raise InvalidArgument(f"'{name}' cannot be used with 'groups': {remedy}")
+    if values["groups"] and not values.get("avoid_each_other", True):
+        raise InvalidArgument("'avoid_each_other' is for a fleet: groups always avoid each other")
 
 
 def read_groups(model: mujoco.MjModel, values: Values) -> list[Group]:
@@ -79,7 +83,8 @@ def read_groups(model: mujoco.MjModel, values: Values) -> list[Group]:
                 f"'group.{name}.joints' lists {choices(both)}, which {values['srdf']} marks as "
                 "passive: remove it from one of the two"
             )
-    users = {each.name: _users(each, joints, tree) for each in listed}
+    layout = Layout(tree, joints)
+    users = {each.name: _users(each, layout) for each in listed}
     for name in joints if run else ():
         if missing := [joint for joint in joints[name] if joint not in run]:
             raise InvalidJoint(
@@ -90,7 +95,7 @@ def read_groups(model: mujoco.MjModel, values: Values) -> list[Group]:
     for name in joints:
         controllers = tuple(each for each in users if name in users[each])
         own = {"frames": frames[name], "joints": joints[name], "controllers": controllers}
-        groups.append(Group(name, own))
+        groups.append(Group(name, own, layout.foreign[name]))
     return groups
 
 
@@ -112,14 +117,15 @@ def _described(name: str, srdf: SrdfGroups | None, values: Values) -> tuple[tupl
     raise InvalidFrame(f"the group '{name}' needs 'group.{name}.frames', since {cause}")
 
 
-def _users(controller: Wiring, joints: Mapping[str, Sequence[str]], tree: Joints) -> list[str]:
+def _users(controller: Wiring, layout: Layout) -> list[str]:
     """Returns the groups that command a controller. Each must have all its joints."""
+    tree, joints = layout.tree, layout.joints
     parameter = f"'controller.{controller.name}.joints'"
     run = {tree.named(name).name for name in controller.joints}
     if not run:
         raise InvalidArgument(f"{parameter} must be set, since there are 'groups'")
     if controller.is_gripper:
-        users = Layout(tree, joints).carriers(tree.named(controller.joints[0]).body)
+        users = layout.carriers(tree.named(controller.joints[0]).body)
     else:
         users = [name for name, own in joints.items() if not run.isdisjoint(own)]
     if not users:

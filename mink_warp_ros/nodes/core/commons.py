@@ -1,7 +1,7 @@
 """What `ik_node` has once, however many groups it drives: the scene, the frames and the threads."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -9,7 +9,10 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.control.cell.cell import Cell
 from mink_warp_ros.control.controller import Controller
+from mink_warp_ros.control.groups.layout import Layout
+from mink_warp_ros.control.groups.team import Team
 from mink_warp_ros.control.scene.editor import SceneEditor
 from mink_warp_ros.control.scene.joint_history import JointHistory
 from mink_warp_ros.control.scene.placement import Placement
@@ -60,6 +63,7 @@ class Commons:
         locator = self.locator
         self.cell = join_cell(first, self.scene, locator.robots, locator.base_poses, parameters)
         self.placement = self._create_placement(self.scene) if self.scene else None
+        self.team = self._create_team() if parameters["groups"] else None
 
     def ros_time(self) -> float:
         """Returns the time that messages are stamped with, in seconds."""
@@ -73,11 +77,12 @@ class Commons:
         self.cleanup.callback(threads.shutdown, cancel_futures=True)
         return threads
 
-    def after_tick(self) -> list[Callable[[], object]]:
-        """Returns what one of the loops must call after each tick."""
-        if not (placement := self.placement):
-            return []
-        return [self.history.record, placement.editor.wake_robots, placement.follow_anchors]
+    def after_tick(self, part: int) -> Iterator[Callable[[], object]]:
+        """Yields what the loop of that part must call after each tick. The first tends the scene."""
+        if self.team:
+            yield self.team.update
+        if (placement := self.placement) and part == 0:
+            yield from (self.history.record, placement.editor.wake_robots, placement.follow_anchors)
 
     def _create_controller(self, part: Part) -> Controller:
         values = part.group.values(self.parameters)
@@ -108,6 +113,13 @@ class Commons:
         find = partial(find_places, self.locator, self.history)
         shared = self.locator.base_poses if self.cell else None
         return Placement(editor, find, self.locator.locate, shared)
+
+    def _create_team(self) -> Team:
+        controllers = {part.group.name: each for part, each in zip(self.parts, self.controllers)}
+        joints = {name: each.robot_model.joints for name, each in controllers.items()}
+        layout = Layout(self.parts[0].robot_model.tree, joints)
+        self.cell = Cell() if self.scene and len(controllers) > 1 else None
+        return Team(layout, controllers, self.placement, self.cell, self.locator.base_poses)
 
     def _prepare_change(
         self, part: Part, controller: Controller, shared: Values

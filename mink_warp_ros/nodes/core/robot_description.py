@@ -45,8 +45,6 @@ def describe(node: Node, values: Parameters) -> tuple[list[Part], JointLimits | 
     model = robot.load_model(_source(node, values), values)
     check_size(model)
     groups = read_groups(model, values) if values["groups"] else [Group()]
-    if len(groups) > 1:
-        raise InvalidArgument("'groups' may list only one: several are not yet kept apart")
     of_groups = dict.fromkeys(frame for group in groups for frame in group.own.get("frames", ()))
     frames = robot.read_frames(model, values, list(of_groups))
     stated = robot.read_limits(values)
@@ -57,7 +55,7 @@ def describe(node: Node, values: Parameters) -> tuple[list[Part], JointLimits | 
         tool_length = max(math.hypot(*pose[4:]) for pose in offsets)
         options = stated, any(own["com_cost"]), own["floating_base"], tool_length
         joints = robot.commanded_joints(model, tips, own)
-        return Part(group, RobotModel(model, tips, joints or (), *options))
+        return Part(group, RobotModel(model, tips, joints or (), *options, group.foreign))
 
     parts, manager = [*map(as_described, groups)], values["controller_manager"]
     if manager and not values["controllers"] and values["output"] == "trajectory":

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from mink_warp_ros.control.scene import camera_cloud
+from mink_warp_ros.control.scene.holding import Hands
 from mink_warp_ros.control.scene.placement import Placement
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 from mink_warp_ros.model import units
@@ -58,10 +59,11 @@ class AttachServices:
         q = controller.measured_qpos(robot)
         if q is None or controller.measured_qpos(robot, locator.body(robot, link)) is None:
             raise InvalidArgument("the joint states that place the link have not arrived")
+        hands = self._context.hands or Hands(placement)
         if link:
-            grasp = partial(placement.grasp, name, robot, link, q, touching)
+            grasp = partial(hands.attach, name, robot, link, q, touching)
             return grasp, f"'{name}' moves with '{link}'."
-        detach = partial(placement.parts.detach, name, robot, q)
+        detach = partial(hands.detach, name, robot, q)
         return detach, f"'{name}' is detached."
 
     def _allow(self, robot: int, placement: Placement, request: AllowContact.Request) -> _Change:
