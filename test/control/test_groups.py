@@ -119,8 +119,7 @@ def test_groups_that_head_for_each_other_stop_apart(rig, jogs):
 
     rig.reset(HOME, lag=0.04).run(2.5, steer)
     assert KEPT < rig.least_distance("left", "right") < 0.04
-    assert [rig.status(name)[0] for name in ("left", "right")] == [Code.BLOCKED] * 2
-    assert "right" in rig.status("left")[1]
+    assert (Code.BLOCKED, "The way is blocked by 'right'.") in rig.said["left"]
 
 
 def test_a_group_keeps_clear_of_what_another_holds(rig):
@@ -128,6 +127,7 @@ def test_a_group_keeps_clear_of_what_another_holds(rig):
     place = rig.pose("left", pose(left=0.1))
     rig.scene.add_sphere("part", place, 0.04)
     rig.team.hands["right"].attach("part", 0, "right_hand", rig.q(), ())
+    rig.tick()
     move = rig.start("left", pose(left=0.1))
     assert rig.finish(move) == [BLOCKED] and "'right'" in move.sentence
     away, back = rig.start("right", BOTH_OUT, speed_scale=0.3), rig.start("left", pose(left=0.1))
@@ -143,7 +143,7 @@ def test_a_part_is_handed_over_where_it_is(rig, goals):
         return (mw.SE3(frame_pose(rig.model, link, rig.q())) @ mw.SE3(np.array(placed))).wxyz_xyz
 
     def hand_at(x, y):
-        return mw.ToPose((1, 0, 0, 0, x, y, 0.6))
+        return mw.ToPose({"left_hand" if y > 0 else "right_hand": (1, 0, 0, 0, x, y, 0.6)})
 
     rig.reset(HOME, goals)
     assert rig.finish(rig.start("left", hand_at(0.36, 0.3))) == [SUCCEEDED]

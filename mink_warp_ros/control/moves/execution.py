@@ -176,7 +176,7 @@ class MoveExecution(Move):
             self._arrive()
         elif reason == Reason.BLOCKED:  # Something touches the robot at its goal.
             self.end(Outcome.BLOCKED, status()[1], Reason.NO_WAY)
-        elif reason == Reason.OFF_GOAL:
+        elif reason == Reason.OFF_GOAL and self._waited[ARRIVING]:  # A tick has seen the goal.
             self._corrections += 1
             can_return = self.steps.has_begun or self._is_free_at(math.inf)
             if can_return and self._corrections <= MAX_CORRECTIONS:
