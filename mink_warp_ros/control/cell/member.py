@@ -7,7 +7,7 @@ every command of tracking, and by every later booking.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +19,10 @@ from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.supervision.state_checks import CONTRADICTION, SAME_PLACE
 from mink_warp_ros.planning.cell import pairs
 from mink_warp_ros.planning.cell.outline import Outline
-from mink_warp_ros.planning.cell.surroundings import Neighbour, Surroundings
+from mink_warp_ros.planning.cell.surroundings import IN_PLACE, Neighbour, Surroundings
 from mink_warp_ros.planning.cell.sweep import Sweep
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz
 
-_IN_PLACE = 0.25  # margins by which an arm may be off a shape, and count as there: noise and sag
 _TOO_NEAR = 0.5  # margins within which an arm that is off its claims revokes another's
 _OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, at which claims are placed anew
 _BEHIND = 1e-3  # m more than the margin from an earlier booking, so that rounding never blocks that
@@ -53,6 +52,7 @@ class Member:
         wish: While a neighbour's rest blocks its goal, the way that it would take alone.
         restraint: A mate that holds the same part, and a clause on that. Its team assigns it.
         has_goal: Whether a move is under way. `can_give_way` is False once that has tried in vain.
+        is_planning: Whether a worker has its request.
         stalled_for: Seconds since it, or an arm that it waits for, has got on with a move.
         waited: Seconds for which its move has been hindered, since it last went on freely.
     """
@@ -75,11 +75,12 @@ class Member:
         self.running: Booking | None = None
         self.hindrance: list[Member] = []
         self.wish: Sweep | None = None
-        self.is_known = self.is_commanded = self.has_goal = False
+        self.is_known = self.is_commanded = self.has_goal = self.is_planning = False
         self.can_give_way = True
         self.restraint: tuple[Member, str] | None = None
         self.now = self.waited = self.stalled_for = 0.0
         self._stood: Sweep | None = None  # its shape when it last strayed or moved
+        self._snapshots: dict[object, object] = {}
         self._mates: dict[Member, tuple[tuple, pairs.Pairs]] = {}
         ranges = robot_model.group.ranges
         self._is_endless = np.array([each.difference(math.tau, 0.0) < 1.0 for each in ranges])
@@ -102,7 +103,7 @@ class Member:
     @property
     def tolerance(self) -> float:
         """The metres by which a neighbour may be off a shape, and count as there."""
-        return float(_IN_PLACE * self.scene.margin)
+        return float(IN_PLACE * self.scene.margin)
 
     def is_mate(self, other: "Member") -> bool:
         """Returns whether both are parts of one model, in one scene."""
@@ -134,19 +135,20 @@ class Member:
                 return other, f"'{other.name}' holds '{both[0]}' too"
         return None
 
-    def surroundings(self) -> Surroundings:
-        """Returns what a plan has to keep clear of. Every neighbour must have a shape."""
+    def surroundings(self, margin: float, deciding: Collection["Member"] = ()) -> Surroundings:
+        """Returns what a plan with that margin keeps clear of. Each neighbour must have a shape."""
         neighbours = []
         for other in self.neighbours:
             names = self._borrowed(other) + other._borrowed(self)
             touches = {name: other.touching(name) for name in names}
             each = Neighbour(other.name, other.rest, is_mate=self.is_mate(other), touches=touches)
-            each = each._replace(exempt=self.exempt(other))
+            each = each._replace(exempt=self.exempt(other), is_deciding=other in deciding)
             if booking := other.open_booking:
                 leaves = booking.leaves(other.now)
                 each = each._replace(way=booking.sweep, first=booking.first, leaves=leaves)
             neighbours.append(each)
-        return Surroundings(self.scene, self.outline, self.base, neighbours)
+        around = Surroundings(self.scene, self.outline, self.base, neighbours, self._snapshots)
+        return around.for_margin(margin)
 
     def held(self) -> Iterator[tuple[Sweep, slice]]:
         """Yields all that it holds, its shape first."""
@@ -253,12 +255,12 @@ class Member:
         for sweep, samples, distance in taken:
             if first >= end or samples.start == len(sweep) or own.is_apart(sweep, distance):
                 continue
-            if sweep is other.shape and cleared and sweep.matches(cleared, self.tolerance):
+            if sweep is other.shape and cleared and sweep.matches(cleared, booking.tolerance):
                 continue
             has_moved = not (cleared and cleared.base == sweep.base)
-            mask = pairs.checked(own.capsules, sweep.capsules, exempt, has_moved)
-            is_near = own.conflicts(sweep, mask, distance, slice(first, end), samples) >= 0
-            end = first + int(is_near.argmax()) if is_near.any() else end
+            ranges = slice(first, end), samples
+            found = pairs.first_conflict(own, sweep, exempt, has_moved, distance, *ranges)
+            end = end if found is None else found
         return end
 
     def _allowed(self, other: "Member") -> pairs.Pairs:
@@ -285,7 +287,7 @@ class Member:
                 continue
             claim.sweep = sweep.following(shape)
             if isinstance(claim, Booking):
-                if moved or not claim.sweep.last.matches(sweep.last, self.tolerance):
+                if moved or not claim.sweep.last.matches(sweep.last, claim.tolerance):
                     claim.cleared.clear()
                 for other in self.neighbours:
                     self._review_bookings(other, list(other.held()) if other.shape else [])
