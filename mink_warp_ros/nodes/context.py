@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
+from rclpy.clock import Clock, ClockType
+
 from mink_warp_ros.control.moves.manager import PREVIEW_THREADS, Moves
 from mink_warp_ros.control.scene.holding import change_hold
 from mink_warp_ros.exceptions import MinkWarpError
@@ -48,7 +50,8 @@ class Context:
         self.cleanup = commons.cleanup
         self.simulated = commons.simulated
         self.ros_time = commons.ros_time
-        self.steady_clock = clock = commons.steady_clock
+        # One for each group: rclpy's `EventsExecutor` falls behind with many timers on one clock.
+        self.steady_clock = clock = Clock(clock_type=ClockType.STEADY_TIME)
         self.workers, self.builder = commons.workers, commons.builder
         self.scene, self.no_scene = commons.scene, commons.no_scene
         self.cell = commons.cell
@@ -67,8 +70,9 @@ class Context:
         self.previews: dict[int, Trajectory] = {}
         self.commands = CommandPublisher(node, controller, robots, locator, parameters)
         self.statuses = StatusPublisher(node, controller, robots, parameters["status_rate"], clock)
+        is_alone = len(commons.parts) == len(robots) == 1
         period = 1 / parameters["rate"]
-        self.loop = Loop(node, controller, self.commands, self.statuses, period, clock)
+        self.loop = Loop(node, controller, self.commands, self.statuses, period, clock, is_alone)
         self.loop.after_tick += commons.after_tick(index)
         self._no_moves = commons.no_moves
         wants_moves = parameters["moves"] and not self._no_moves

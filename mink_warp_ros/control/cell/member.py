@@ -124,16 +124,17 @@ class Member:
         """Returns the bodies that may touch a part."""
         return pairs.may_touch(name, self.outline, self.scene.snapshot.contents, self.world)
 
-    def standstill(self) -> tuple["Member", str] | None:
-        """Returns a neighbour that rules out any motion, and a clause that says why."""
-        if self.restraint:
-            return self.restraint
+    def standstill(self, moves: bool = True) -> tuple["Member", str] | None:
+        """Returns a neighbour that rules out any motion, and a clause that says why.
+
+        Unless the arm `moves`, it may go on with a part that another holds too: it has to let go.
+        """
         for other in self.neighbours:
             if not (other.is_known and other.shape):
                 return other, f"it is not known where '{other.name}' is"
-            if self.shape and (both := pairs.held_by_both(self.shape, other.shape)):
+            if moves and self.shape and (both := pairs.held_by_both(self.shape, other.shape)):
                 return other, f"'{other.name}' holds '{both[0]}' too"
-        return None
+        return self.restraint if moves else None
 
     def surroundings(self, margin: float, deciding: Collection["Member"] = ()) -> Surroundings:
         """Returns what a plan with that margin keeps clear of. Each neighbour must have a shape."""

@@ -60,7 +60,7 @@ class RightOfWay(Turn):
 
     def update(self) -> str:
         member, self._cause = self._member, ""
-        if standstill := member.standstill():
+        if standstill := member.standstill(self.moves):
             member.hindrance, self._cause = [standstill[0]], standstill[1]
             self._blocked = member.wish = None
             member.revoke()
@@ -74,7 +74,7 @@ class RightOfWay(Turn):
     def may_plan(self) -> bool:
         """For a goal that is blocked, that is once a neighbour will rest elsewhere."""
         member = self._member
-        if member.neighbours and (member.shape is None or member.standstill()):
+        if member.neighbours and (member.shape is None or member.standstill(self.moves)):
             return False
         if not self._blocked or self._has_new_neighbours() or self._must_give_way():
             return True
@@ -117,7 +117,7 @@ class RightOfWay(Turn):
             return self._booked[1].is_open
         self._blocked = member.wish = None
         member.is_planning = False
-        if self._has_new_neighbours() or member.standstill():
+        if self._has_new_neighbours() or member.standstill(self.moves):
             return False
         if passage is None:
             return True

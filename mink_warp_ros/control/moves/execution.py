@@ -133,6 +133,7 @@ class MoveExecution(Move):
 
     def drive(self, start: float) -> None:
         """Makes the command from the time `start` on, for a robot that may move."""
+        self.turn.moves = bool(self._stage.moves)
         if self.state is WAITING and self.route and not self._job:
             self._fire("resumed at stop" if self.steps.has_begun else "resumed")
         elif self.state is WAITING:

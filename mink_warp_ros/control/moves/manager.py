@@ -343,7 +343,7 @@ class Moves:
             has_no_state = needs_state and self._supervision.fault[robot] == Reason.NO_STATE
             missing = self._status(robot) if has_no_state else halt
             member = self.membership.members[robot] if self.membership else None
-            if not missing and member and (standstill := member.standstill()):
+            if not missing and member and (standstill := member.standstill(moves=False)):
                 missing = Code.WAITING, f"No move was planned: {standstill[1]}."
             is_ready = preview.step(now, missing[1] if missing else "") and self._is_settled(robot)
             if is_ready and sum(p.state is PLANNING for p in self._previews) < PREVIEW_THREADS:

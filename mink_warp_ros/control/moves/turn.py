@@ -10,10 +10,15 @@ from mink_warp_ros.control.moves.time_scaling import Route
 
 
 class Turn:
-    """The right of way of one move. This class is for a robot that is alone, and never waits."""
+    """The right of way of one move. This class is for a robot that is alone, and never waits.
+
+    Attributes:
+        moves: Whether the arm moves in the present stage, which may be only steps at rest.
+    """
 
     def __init__(self, planner: MovePlanner) -> None:
         self.planner = planner
+        self.moves = True
 
     @property
     def sentence(self) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 
-from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from mink_warp_ros.collision import CollisionScene
@@ -49,7 +48,6 @@ class Commons:
         self.joint_limits = joint_limits
         self.cleanup = cleanup
         self.simulated = node.get_parameter("use_sim_time").value
-        self.steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self.workers = self.threads(1, "worker")
         self.builder = Builder()
         cleanup.callback(self.builder.close)

@@ -20,6 +20,9 @@ _FLUSH_TIME = 0.5  # Seconds that the last commands get to arrive, before the no
 class Loop:
     """Ticks the controller, and sends its commands and statuses.
 
+    Args:
+        alone: Whether the node drives one robot and no other. Only then do ticks come early.
+
     Attributes:
         period: Seconds between two ticks.
         after_tick: Listeners that are called after each tick. A feature may add to it.
@@ -36,6 +39,7 @@ class Loop:
         statuses: StatusPublisher,
         period: float,
         steady_clock: Clock,
+        alone: bool,
     ) -> None:
         self.period = period
         self.after_tick: list[Callable[[], object]] = []
@@ -49,7 +53,7 @@ class Loop:
         self._ticked_at = self._hurried_at = -math.inf
         self._due = time.monotonic() + period
         self._simulated = node.get_parameter("use_sim_time").value
-        self._alone = len(controller.q) == 1
+        self._alone = alone
         self._scheduled = not (self._alone or self._simulated)  # See `_tick_if_due`.
         on_timer = partial(self._tick_if_due, 0.5 * period) if self._scheduled else self._tick
         clock = node.get_clock() if self._simulated else steady_clock
