@@ -225,6 +225,17 @@ def test_the_dual_arm(ros, launch):
         assert arrives(ros, model, hand, position, [0, 0, 0, 1])
 
 
+def test_the_groups(ros, launch):
+    launch("groups.launch.py")
+    ready(ros, "waist/ik_status")
+    hands = {"left": [0.35, 0.3, 0.7], "right": [0.4, -0.15, 0.6]}
+    for side, position in hands.items():
+        publish_once(ros, f"{side}_arm/move_pose", position, {"w": 1.0})
+    model = mw.load_model(ROOT / "config" / "dual_arm.urdf.xacro")
+    for side, position in hands.items():
+        assert arrives(ros, model, f"{side}_hand", position, [0, 0, 0, 1])
+
+
 def test_the_fleet(ros, launch):
     launch("fleet.launch.py")
     ready(ros, "west/ik_status")
