@@ -30,7 +30,7 @@ class Context:
         reach: A bound on how far the robot gets from its model's origin, in metres.
         joint_limits: What the file of that parameter states, if one is given.
         scene: None where collisions are not checked. `no_scene` then gives the cause and remedy.
-        cell: Keeps the robots or the groups apart. None for one robot, and where that is not checked.
+        cell: Keeps robots or groups apart. None for one robot, and where that is not checked.
         placement: Puts obstacles into the scene, through its `editor`. None without a scene.
         hands: What a group takes and leaves parts with. None without groups, or without a scene.
         moves: None where no move can be made.

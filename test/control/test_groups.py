@@ -10,6 +10,7 @@ import mink_warp_ros as mw
 from evaluation.oracles.collisions import Judge
 from evaluation.oracles.judge import frame_pose
 from evaluation.rigs.group_rig import dual_arm_rig
+from evaluation.trials.groups import crossing_goals
 from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Outcome
 from mink_warp_ros.control.status import Code
 
@@ -32,10 +33,6 @@ HOME, BOTH_IN, BOTH_OUT = pose(), pose(0.7, 0.7), pose(-0.8, -0.8)
 @pytest.fixture
 def rig():
     return dual_arm_rig()
-
-
-def said(rig, group):
-    return " ".join(sentence for _, sentence in rig.said[group])
 
 
 def moving_together(rig):
@@ -120,6 +117,12 @@ def test_groups_that_head_for_each_other_stop_apart(rig, jogs):
     rig.reset(HOME, lag=0.04).run(2.5, steer)
     assert KEPT < rig.least_distance("left", "right") < 0.04
     assert (Code.BLOCKED, "The way is blocked by 'right'.") in rig.said["left"]
+
+
+@both_outputs
+def test_random_goals_and_pauses_never_bring_the_arms_together(rig, goals):
+    outcomes, least = crossing_goals(rig, range(3), goals)
+    assert outcomes == [SUCCEEDED] * 6 and least > KEPT
 
 
 def test_a_group_keeps_clear_of_what_another_holds(rig):

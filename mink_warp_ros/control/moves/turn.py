@@ -10,15 +10,10 @@ from mink_warp_ros.control.moves.time_scaling import Route
 
 
 class Turn:
-    """The right of way of one move. This class is for a robot that is alone, and never waits.
-
-    Attributes:
-        moves: Whether the arm moves in the present stage, which may be only steps at rest.
-    """
+    """The right of way of one move. This class is for a robot that is alone, and never waits."""
 
     def __init__(self, planner: MovePlanner) -> None:
         self.planner = planner
-        self.moves = True
 
     @property
     def sentence(self) -> str:
@@ -34,6 +29,9 @@ class Turn:
     def is_revoked(self) -> bool:
         """Whether the space ahead of the robot is no longer safe, so that it must brake."""
         return False
+
+    def begin_stage(self, moves_arm: bool) -> None:
+        """Notes whether the next stage moves the arm, and not just a gripper or nothing."""
 
     def update(self) -> str:
         """Takes the space that has come free. Returns a clause if the move must give up waiting."""

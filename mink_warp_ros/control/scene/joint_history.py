@@ -16,7 +16,7 @@ _SLACK = 0.1  # Seconds by which a stamp may precede the first record.
 
 
 def measured_qpos(robot: int, *controllers: Controller) -> np.ndarray | None:
-    """Returns a robot's q as last reported, once each of its groups has the states that it needs."""
+    """Returns a robot's q as last reported, once each of its groups has the states it needs."""
     found = [controller.measured_qpos(robot) for controller in controllers]
     return None if any(q is None for q in found) else found[0]
 

@@ -76,7 +76,7 @@ class Commons:
         return threads
 
     def after_tick(self, part: int) -> Iterator[Callable[[], object]]:
-        """Yields what the loop of that part must call after each tick. The first tends the scene."""
+        """Yields what that part's loop must call after each tick. The first tends the scene."""
         if self.team:
             yield self.team.update
         if (placement := self.placement) and part == 0:
