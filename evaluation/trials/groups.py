@@ -6,14 +6,15 @@ SIDES = ("left", "right")
 
 
 def _clear_state(rig, rng):
-    """Both arms reach forwards and mostly inwards, and keep twice the margin."""
-    while True:
+    """Both arms reach forwards and mostly inwards, and keep the margin."""
+    for _ in range(1000):
         q = np.zeros(rig.model.nq)
         for first, sign in ((1, -1), (8, 1)):
             low, high = [-1.4, -0.3, -0.3, -1.8, -1, -1, -1], [0.0, 0.3, 1.3, -0.4, 1, 1, 1]
             q[first : first + 7] = rng.uniform(low, high) * [1, sign, sign, 1, 1, 1, 1]
-        if rig.scene.clearance(q, stretched=True) > 2 * rig.scene.margin:
+        if rig.scene.clearance(q, stretched=True) > rig.scene.margin:
             return q
+    raise AssertionError("no state keeps the margin")
 
 
 def crossing_goals(rig, seeds, as_goals):
