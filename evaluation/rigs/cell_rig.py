@@ -66,7 +66,7 @@ class CellRig:
         self.judged = [Arm(robot_model.model, base) for base in self.bases]
 
     def reset(self, starts, goals=False, lag=0.0, reports=False, **settings):
-        """At rest at these joint positions. With `goals`, moves leave by the controllers' action."""
+        """At rest at these joint positions. With `goals`, moves leave by an action."""
         controller = self.controller
         controller.stop()
         controller.pause(True)
@@ -78,6 +78,7 @@ class CellRig:
             self.run(0.45, step=0.05)
         self.others = np.tile(self.robot_model.default_qpos(), (len(starts), 1))
         self.arms = [Scaled(q, self.now, self._rate, lag=lag, from_desired=True) for q in starts]
+        self.by_action = goals
         self._reports, self._open = reports or goals, {}
         for driver, arm in zip(self._drivers, self.arms):
             driver.describe(reports=False, has_slider=False)
