@@ -226,6 +226,11 @@ class Moves:
         if move := self._moves.get(robot):
             move.carry(self._robot_model.base_joint_shift(-1, assumed, measured), base_joints)
 
+    def under_way(self, robot: int) -> Move | None:
+        """Returns the arm's move, unless that has ended."""
+        move = self._moves.get(robot)
+        return move if move and move.outcome is None else None
+
     def plans(self) -> dict[int, Trajectory]:
         """Returns the plans of the moves that are under way, by robot."""
         moves = self._moves.items()
@@ -338,7 +343,7 @@ class Moves:
             has_no_state = needs_state and self._supervision.fault[robot] == Reason.NO_STATE
             missing = self._status(robot) if has_no_state else halt
             member = self.membership.members[robot] if self.membership else None
-            if not missing and member and (standstill := member.standstill()):
+            if not missing and member and (standstill := member.standstill(moves_arm=False)):
                 missing = Code.WAITING, f"No move was planned: {standstill[1]}."
             is_ready = preview.step(now, missing[1] if missing else "") and self._is_settled(robot)
             if is_ready and sum(p.state is PLANNING for p in self._previews) < PREVIEW_THREADS:
