@@ -18,6 +18,7 @@ from mink_warp_ros.control.scene.shared_parts import SharedParts
 from mink_warp_ros.control.settings import Settings
 
 NAMES = "abcd"
+FINGER_SPEED = 0.1  # m/s
 
 
 def round_a_point(count, radius):
@@ -45,17 +46,23 @@ class CellRig:
     Attributes:
         arms: The controllers' models. Setting the `factor` of one moves its speed slider.
         silent: The robots whose joint states do not arrive.
+        stops: For each robot, the position at which a part stalls its closing gripper.
         path: The (robots, nq) true configurations after each tick.
         sentences: For each robot, the different statuses that it has had.
     """
 
-    def __init__(self, robot_model, scene, bases, rate=200, **settings):
+    def __init__(self, robot_model, scene, bases, rate=200, wiring=(), **settings):
         self.robot_model, self.scene, self.bases = robot_model, scene, np.array(bases, float)
         self.now, self.rng, self.workers = 100.0, np.random.default_rng(0), Workers()
         self._rate, self._settings = rate, {"planning_timeout": 60.0} | settings
         self.robots = range(len(bases))
         self.controller = controller = Controller(
-            robot_model, len(bases), Settings(**self._settings), lambda: self.now, scene=scene
+            robot_model,
+            len(bases),
+            Settings(**self._settings),
+            lambda: self.now,
+            wiring=wiring,
+            scene=scene,
         )
         controller.join(Cell(), NAMES[: len(bases)], self.bases)
         self.parts = SharedParts(scene, self.bases, controller.measured_qpos)
@@ -78,7 +85,10 @@ class CellRig:
             self.run(0.45, step=0.05)
         self.others = np.tile(self.robot_model.default_qpos(), (len(starts), 1))
         self.arms = [Scaled(q, self.now, self._rate, lag=lag, from_desired=True) for q in starts]
-        self.by_action = goals
+        self.by_action, self._grips, self.stops = goals, {}, [0.0] * len(starts)
+        for grippers in controller.roster.grippers:
+            for driver in grippers.values():
+                driver.describe(takes_goals=True)
         self._reports, self._open = reports or goals, {}
         for driver, arm in zip(self._drivers, self.arms):
             driver.describe(reports=False, has_slider=False)
@@ -141,6 +151,9 @@ class CellRig:
         self.now = round(self.now + (step or PERIOD * self.rng.uniform(0.8, 1.2)), 6)
         for arm in self.arms:
             arm.run_until(self.now)
+        for robot, ticket in self._grips.items():
+            if ticket.is_open:
+                self._move_fingers(robot, ticket)
         self.path.append([self.q(robot) for robot in self.robots])
         self._read()
         self.workers.run(self.now)
@@ -174,8 +187,23 @@ class CellRig:
                 ticket.answer, ticket.detail = Answer[goal.status.upper()], goal.error
                 del self._open[ticket]
 
+    def _move_fingers(self, robot, ticket):
+        tree, q, goal = self.robot_model.tree, self.others[robot], ticket.trajectory.knots.item()
+        at, step = tree.named(ticket.driver.wiring.joints[0]).qpos, FINGER_SPEED * PERIOD
+        if ticket.is_withdrawn:
+            ticket.answer = Answer.CANCELED
+            return
+        q[at] = np.clip(max(goal, self.stops[robot]), q[at] - step, q[at] + step)
+        q[:] = tree.couple(q.tolist())
+        if q[at] == max(goal, self.stops[robot]):
+            ticket.answer, ticket.has_stalled = Answer.SUCCEEDED, q[at] != goal
+
     def _send(self, ticket):
-        if ticket.is_withdrawn and ticket in self._open:
+        if ticket.driver.wiring.is_gripper:
+            if not ticket.is_withdrawn:
+                owned = [ticket.driver in own.values() for own in self.controller.roster.grippers]
+                ticket.answer, self._grips[owned.index(True)] = Answer.ACCEPTED, ticket
+        elif ticket.is_withdrawn and ticket in self._open:
             self._open[ticket].wants_cancel = True
         elif not ticket.is_withdrawn:
             curve, arrival = (

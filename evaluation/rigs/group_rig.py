@@ -43,6 +43,7 @@ class GroupRig:
     Args:
         runs: The joints of each trajectory controller.
         groups: For each, its frame and the names of its trajectory controllers.
+        grippers: Pairs of a group and its gripper's joint. A gripper is there after one tick.
 
     Attributes:
         drives: The models of those controllers. Setting the `factor` of one moves its slider.
@@ -52,7 +53,7 @@ class GroupRig:
         said: For each group, the different statuses that it has had.
     """
 
-    def __init__(self, model, runs, groups, **scene_options):
+    def __init__(self, model, runs, groups, grippers=(), **scene_options):
         self.model, self._runs, self._tree = model, runs, Joints(model)
         self.now, self.rng, self.workers = 100.0, np.random.default_rng(0), Workers()
         self.scene = mw.CollisionScene(model, margin=0.02, **scene_options)
@@ -64,7 +65,8 @@ class GroupRig:
                 1,
                 Settings(planning_timeout=60.0),
                 lambda: self.now,
-                wiring=[Wiring(each, runs[each]) for each in own],
+                wiring=[Wiring(each, runs[each]) for each in own]
+                + [Wiring(joint, (joint,), True) for group, joint in grippers if group == name],
                 scene=self.scene,
             )
             for name, (frame, own) in groups.items()
@@ -103,6 +105,9 @@ class GroupRig:
             driver.describe(reports=False)
             driver.describe(takes_goals=goals, reports=goals, notice=NOTICE, period=goals / 200)
             driver.delays.clear()
+        for controller in controllers:
+            for driver in controller.roster.grippers[0].values():
+                driver.describe(takes_goals=True)
         self._forget()
         self.run(1.3, step=0.05)
         for controller in controllers:
@@ -213,7 +218,11 @@ class GroupRig:
         while controller.roster.outbox:
             ticket = controller.roster.outbox.popleft()
             name, curve = ticket.driver.wiring.name, ticket.trajectory
-            if ticket.is_withdrawn and ticket in self._open:
+            if ticket.driver.wiring.is_gripper:
+                if not ticket.is_withdrawn:
+                    self._q[self._tree.named(name).qpos] = curve.knots.item()
+                    ticket.answer = Answer.SUCCEEDED
+            elif ticket.is_withdrawn and ticket in self._open:
                 self._open[ticket].wants_cancel = True
             elif not ticket.is_withdrawn:
                 goal = Goal(1e-9 * ticket.stamp, curve.times, *curve.knots.swapaxes(0, 1))

@@ -26,7 +26,6 @@ class Cell:
     def __init__(self) -> None:
         self.tickets = count()
         self._bases: dict[Member, WxyzXyz] = {}
-        self._coupled: set[frozenset[Member]] = set()
 
     @property
     def members(self) -> list[Member]:
@@ -41,8 +40,8 @@ class Cell:
         self.arrange(bases)
 
     def couple(self, a: Member, b: Member) -> None:
-        """Notes that two members never move at once, and that their scene keeps them apart."""
-        self._coupled.add(frozenset((a, b)))
+        """Notes that a never moves while b does, and that their scene keeps it clear of b."""
+        a.coupled.append(b)
         self.arrange(())
 
     def arrange(self, bases: Iterable[tuple[Member, WxyzXyz]]) -> None:
@@ -63,7 +62,7 @@ class Cell:
         places -= _GRID * np.round(places[can_meet.any(axis=1).argmax()] / _GRID)
         for member, pose, row in zip(members, poses.tolist(), can_meet):
             others = map(members.__getitem__, np.flatnonzero(row))
-            member.neighbours = [x for x in others if frozenset((member, x)) not in self._coupled]
+            member.neighbours = [x for x in others if x not in member.coupled]
             member.base = tuple(pose)
             if not member.neighbours:
                 member.leave()

@@ -24,7 +24,7 @@ from mink_warp_ros.planning.cell.sweep import Sweep
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz
 
 _STALLED = 1.0  # s
-_TOO_NEAR = 0.5  # margins within which an arm that is off its claims revokes another's
+TOO_NEAR = 0.5  # margins within which an arm that is off its claims revokes another's
 _OTHERS_MOVED = 1e-3  # rad or m of a joint that is not commanded, at which claims are placed anew
 _BEHIND = 1e-3  # m more than the margin from an earlier booking, so that rounding never blocks that
 _CHUNKS = (8, 32, 128, 512)  # samples that a tick tries to grant, one launch after another
@@ -46,8 +46,10 @@ class Member:
     """An arm of a cell. `Cell` keeps `base`, `outline` and `neighbours` up to date.
 
     Attributes:
+        coupled: The groups that it takes turns with. They are no neighbours.
         shape: Where it was last measured. None until then, and while it has no neighbour.
         claims: In the order of their commands. The last is `booking`, if that is open.
+        strokes: The space of its grippers' goals, each with the time until which it is held.
         booking: The latest. `running` is the latest that the robot has started on.
         hindrance: The neighbours that its booking, or else its goal, is waiting for.
         wish: While a neighbour's rest blocks its goal, the way that it would take alone.
@@ -70,8 +72,10 @@ class Member:
         self.outline = outline
         self.base: WxyzXyz = IDENTITY
         self.neighbours: list[Member] = []
+        self.coupled: list[Member] = []
         self.shape: Sweep | None = None
         self.claims: list[Claim] = []
+        self.strokes: dict[Sweep, float] = {}
         self.booking: Booking | None = None
         self.running: Booking | None = None
         self.hindrance: list[Member] = []
@@ -164,6 +168,7 @@ class Member:
         assert self.shape
         yield self.shape, slice(None)
         yield from ((claim.sweep, claim.held) for claim in self.claims if claim.end)
+        yield from ((sweep, slice(None)) for sweep in self.strokes)
 
     def update(self, reading: Reading) -> None:
         """Takes in a tick's state, and releases what the arm has passed."""
@@ -175,6 +180,7 @@ class Member:
             self.waited = 0.0
         if not reading.is_known:
             return  # It keeps all that it has.
+        self.strokes = {sweep: until for sweep, until in self.strokes.items() if until > self.now}
         shape = self.shape
         is_same = shape and shape.outline is self.outline and shape.base == self.base
         if not (shape and is_same and np.array_equal(shape.q[0], reading.q)):
@@ -189,7 +195,7 @@ class Member:
         """Forgets all that it holds, since it has no neighbour any more."""
         self.lapse()
         self.shape = self.booking = self.running = self.wish = self._stood = None
-        self.claims, self.hindrance = [], []
+        self.claims, self.strokes, self.hindrance = [], {}, []
 
     def take(self, commands: approach.Command) -> "Member | None":
         """Claims the space of a command of tracking, or returns the neighbour in its way."""
@@ -342,7 +348,7 @@ class Member:
 
     def _review_bookings(self, other: "Member", held: list[tuple[Sweep, slice]]) -> None:
         """Revokes what it was granted for plans, if that is too near to a neighbour's sweeps."""
-        taken = [(sweep, samples, _TOO_NEAR * self.scene.margin) for sweep, samples in held]
+        taken = [(sweep, samples, TOO_NEAR * self.scene.margin) for sweep, samples in held]
         for booking in {self.booking, self.running}:
             if not booking or booking.is_revoked or booking not in self.claims:
                 continue

@@ -156,6 +156,8 @@ class RightOfWay(Turn):
 
     def note_progress(self) -> None:
         self._member.stalled_for = 0.0
+        if (running := self._member.running) and running.is_granted:
+            running.reached = running.end - 1  # A stage with no motion has sent no command.
 
     def assumed(self, q: np.ndarray) -> np.ndarray:
         return self._around.with_mates_at_rest(q) if self._around else q
@@ -188,6 +190,7 @@ class RightOfWay(Turn):
         if now > self._hopeless_since + IDLE_WAIT:
             return f"{self._names} {'are' if member.hindrance[1:] else 'is'} in the way"
         is_stalled = min(member.stalled_for, member.waited) > LONGEST_WAIT
+        is_stalled |= member.waited > LONGEST_QUEUE and any(x.strokes for x in member.hindrance)
         if is_stalled or now > self._queued_at + LONGEST_QUEUE:
             return self._cause or f"{self._names} did not make way"
         return ""
@@ -206,6 +209,7 @@ class RightOfWay(Turn):
             return
         self._hindered_at = min(self._hindered_at, now)
         is_passing = any(claim is not other.open_booking for claim in other.claims)
+        is_passing |= bool(other.strokes)
         if now >= self._hindered_at + _PASSING * is_passing:
             member.lapse()
             other.lapse()  # A later booking may be waiting for this one.

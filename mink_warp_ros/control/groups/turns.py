@@ -1,8 +1,8 @@
 """Lets coupled groups move one at a time, in the order in which they were asked.
 
-A group *has the turn* from its goal until its arm is measured at rest. Meanwhile a coupled group
-that is asked to move is halted, so it sends nothing, and its links stand where its joint states put
-them. The scene has those links, so the moving group's own proof covers them as it carries them.
+A group *has the turn* from its goal, or its gripper's, until its arm is measured at rest. Meanwhile
+a coupled group that is asked to move is halted, so it sends nothing, and its links stand where its
+joint states put them. The scene has those links, so the moving group's own proof covers them.
 """
 
 from collections.abc import Mapping
@@ -52,7 +52,7 @@ class Turns:
             is_wanted = name in self._holding and any(self._rivals(name))
             if is_wanted and activity.rests_on_target(0, QUIET):
                 controller.target_input.forget_all(Reason.TURN_OVER)
-            if activity.has_target(0):
+            if activity.has_target(0) or self._grip(name):
                 if name not in self._holding:
                     self._queue.setdefault(name, _Place())
             elif name in self._holding:
@@ -90,7 +90,7 @@ class Turns:
         if ahead:
             clause = f"'{ahead[0]}' to be done with '{self._layout.shared_joint(name, ahead[0])}'"
         controller.halt(_CAUSE, f"Waiting for {clause}.", Code.WAITING)
-        place, move = self._queue[name], self._move(name)
+        place, move = self._queue[name], self._move(name) or self._grip(name)
         if move is not place.move or self._is_paused(name) or self._gets_nearer(name):
             place.move, place.stalled_since = move, controller.time
         if move and controller.time > place.stalled_since + LONGEST_WAIT:
@@ -117,6 +117,10 @@ class Turns:
 
     def _is_paused(self, name: str) -> bool:
         return self._controllers[name].activity.is_paused
+
+    def _grip(self, name: str) -> Move | None:
+        moves = self._controllers[name].moves
+        return moves.gripping(0) if moves else None
 
     def _move(self, name: str) -> Move | None:
         moves = self._controllers[name].moves

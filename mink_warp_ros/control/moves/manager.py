@@ -18,6 +18,7 @@ from mink_warp_ros.control import records
 from mink_warp_ros.control.cell import ways
 from mink_warp_ros.control.cell.membership import Membership
 from mink_warp_ros.control.cell.right_of_way import RightOfWay
+from mink_warp_ros.control.cell.stroke import Stroke
 from mink_warp_ros.control.drivers.driver import Driver
 from mink_warp_ros.control.drivers.roster import Roster
 from mink_warp_ros.control.drivers.run import SETTLING
@@ -133,6 +134,9 @@ class Moves:
         now: float,
     ) -> GripperMove:
         grip = GripperMove(robot, goal, positions, arm, self.planner, self._robot_model.tree, now)
+        if self.membership:
+            named = {driver.wiring.joints[0]: x for driver, x in positions.items()}
+            grip.stroke = Stroke(self.membership.members[robot], named)
         self._grips.append(grip)
         return grip
 
@@ -230,6 +234,10 @@ class Moves:
         """Returns the arm's move, unless that has ended."""
         move = self._moves.get(robot)
         return move if move and move.outcome is None else None
+
+    def gripping(self, robot: int) -> Move | None:
+        """Returns the earliest move of a robot's grippers that has not ended."""
+        return next((x for x in self._grips if x.robot == robot and x.outcome is None), None)
 
     def plans(self) -> dict[int, Trajectory]:
         """Returns the plans of the moves that are under way, by robot."""

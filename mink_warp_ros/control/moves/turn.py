@@ -60,7 +60,7 @@ class Turn:
         """Notes that the robot's command goes as far as that time of a route."""
 
     def note_progress(self) -> None:
-        """Notes that the move is getting on, though the arm stands."""
+        """Notes that the move is getting on, with the steps at the end of a stage."""
 
     def assumed(self, q: np.ndarray) -> np.ndarray:
         """Returns q with the joints of the model's other arms where the last plan has them."""

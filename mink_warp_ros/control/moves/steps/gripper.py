@@ -13,6 +13,7 @@ import mujoco
 import numpy as np
 
 from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.control.cell.stroke import Stroke
 from mink_warp_ros.control.drivers.driver import Answer, Driver, Ticket
 from mink_warp_ros.control.drivers.run import ANSWER_TIME
 from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Goal, Outcome
@@ -79,6 +80,7 @@ class GripperMove(Move):
     Attributes:
         is_clear: A further proof that a worker makes before the goals leave. It may be assigned.
         obstruction: A clause on what was in the grippers' way, if anything.
+        stroke: In a cell, the space that the grippers need. It may be assigned.
     """
 
     def __init__(
@@ -93,10 +95,11 @@ class GripperMove(Move):
     ) -> None:
         super().__init__(robot, goal, planner, now)
         self.positions, self._arm, self._tree = positions, arm, tree
-        self._check: Job[str] | None = None
+        self._check: Job[tuple[str, str]] | None = None
         self._tickets: list[Ticket] = []
         self.is_clear: Callable[[], bool | None] = lambda: True
         self.obstruction = ""
+        self.stroke: Stroke | None = None
 
     @property
     def is_unanswered(self) -> bool:
@@ -142,13 +145,18 @@ class GripperMove(Move):
                 return
         if hindrance:
             self._hold(*hindrance)
+        elif self.stroke and (clause := self._reserve(self.stroke)):
+            self._await_space(clause, self.stroke.patience)
         elif self.state is WAITING:
-            self._check = self._planner.job(self.robot, partial(self._collision, q.copy()))
+            self._check = self._planner.job(self.robot, partial(self._obstructions, q.copy()))
             self._fire("ready")
         elif self.state is PLANNING and self._check and self._check.future.done():
-            self.obstruction = self._check.result() or ""
+            self.obstruction, by_neighbour = self._check.result() or ("", "")
             if self.obstruction:
                 self._refuse(self.obstruction)
+            elif self.stroke and by_neighbour:
+                self.stroke.refuse(by_neighbour)
+                self._fire("held")
             elif arm is None or arm.trajectory:
                 self._send(now)
         elif self.state is FOLLOWING:
@@ -163,7 +171,27 @@ class GripperMove(Move):
         elif self._waited[WAITING] > LONGEST_WAIT:
             self.end(Outcome.FAULT, sentence)
 
+    def _reserve(self, stroke: Stroke) -> str:
+        """Holds the space only while the grippers may move. Returns a clause if it is not free."""
+        has_ended = self.state is FOLLOWING and not self.is_unanswered
+        if has_ended or (self._arm and not self._arm.trajectory):
+            stroke.release()
+            return ""
+        return stroke.reserve(will_check=self.state is WAITING)
+
+    def _await_space(self, clause: str, patience: float) -> None:
+        if self.state in (PLANNING, FOLLOWING):
+            self._withdraw()
+            self._fire("held")
+        if self._arm and not self._arm.is_over:
+            self.keep_waiting()  # The arm's own move has its time-outs.
+        elif self._waited[WAITING] > patience:
+            self.obstruction = clause
+            self.end(Outcome.BLOCKED, f"The move cannot go on: {clause}.")
+
     def _withdraw(self) -> None:
+        if self.stroke:
+            self.stroke.release(self.is_unanswered)
         for ticket in self._tickets:
             ticket.cancel()
 
@@ -195,20 +223,23 @@ class GripperMove(Move):
     def _joint(self, driver: Driver) -> Joint:
         return self._tree.named(driver.wiring.joints[0])
 
-    def _collision(self, q: np.ndarray) -> str:
-        """Returns a clause on what a gripper would run into, or else ""."""
+    def _obstructions(self, q: np.ndarray) -> tuple[str, str]:
+        """Returns clauses on what a gripper would run into: for good, and until it makes way."""
         scene = self._planner.scene
         for driver, position in self.positions.items() if scene else ():
             joint, way = self._joint(driver), np.tile(q, (_SAMPLES, 1))
             way[:, joint.qpos] = np.linspace(q[joint.qpos], position, _SAMPLES)
             way = np.array([self._tree.couple(row) for row in way.tolist()])
             assert scene
-            if _spread(scene, joint, way[-1]) > _spread(scene, joint, way[0]):
+            opens = _spread(scene, joint, way[-1]) > _spread(scene, joint, way[0])
+            if self.stroke and (clause := self.stroke.touched(way, joint.name, not opens)):
+                return ("", clause) if self.stroke.is_beside_neighbour else (clause, "")
+            if opens:
                 found = [scene.nearest(row, joints=[joint.name]) for row in way]
                 distance, link, other = min(found)
                 if distance < min(found[0][0], 0.0) - _ROUNDING:
-                    return f"'{link}' would hit '{other}' as the gripper opens"
-        return "" if self.is_clear() else "an obstacle is in the way of the gripper"
+                    return f"'{link}' would hit '{other}' as the gripper opens", ""
+        return "" if self.is_clear() else "an obstacle is in the way of the gripper", ""
 
 
 def _spread(scene: CollisionScene, joint: Joint, q: np.ndarray) -> float:
