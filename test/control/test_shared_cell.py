@@ -183,7 +183,10 @@ def test_two_arms_that_track_one_place_stop_short_and_go_on(rig, options):
     assert KEPT < rig.least_distance() < 0.05
     last = int(rig.controller.status(0)[0] == Code.REACHED)
     assert rig.controller.status(last) == (Code.BLOCKED, f"The way is blocked by '{'ba'[last]}'.")
-    rig.controller.set_pose(1 - last, 0, frame_pose(ARM, "tool", (RIGHT, LEFT)[last]))
+    # An arm that got there first has the other behind it, so it leaves by the far side.
+    is_there = rig.controller.status(1 - last)[0] == Code.REACHED
+    way_out = (RIGHT, LEFT)[last ^ is_there]
+    rig.controller.set_pose(1 - last, 0, frame_pose(ARM, "tool", way_out))
     rig.until(lambda: rig.controller.status(last)[0] == Code.REACHED, 6)
     assert rig.least_distance() > KEPT
 

@@ -10,6 +10,7 @@ from evaluation.rigs.cell_rig import built_in_pair
 from evaluation.rigs.cycle_rig import ARM
 from evaluation.trials.bin_to_shelf import composed, inverted, shift
 from mink_warp_ros.control.moves.goal import Outcome
+from mink_warp_ros.control.scene import inventory
 from mink_warp_ros.control.status import Code
 
 MIDDLE, TURN = np.array([0, 0.1, 0, -2.0, 0, 2.1, 0.785]), np.eye(7)[0]
@@ -60,6 +61,8 @@ def test_a_part_is_taken_where_it_is_and_both_may_hold_it(rig, goals):
     grasp = mw.Attach("rod", "link7", ["link7"])
     offer = to_pose(rig, 0, (HALF, 0, HALF, 0, -0.1, 0, 0.75))
     assert rig.finish(move := rig.start(0, grasp, offer)) == [SUCCEEDED], move.sentence
+    (seen,) = inventory.obstacles(rig.scene.snapshot, 1)
+    assert (seen.holder, seen.link) == (0, "link7")
     facing = to_pose(rig, 1, (0, HALF, 0, -HALF, 0.15, 0, 0.75))
     taking = rig.start(1, facing, line(0.05), grasp, line(-0.04), LEFT, mw.Detach("rod"))
     rig.until(lambda: rig.scene.placement("rod", 1)[0] or taking.is_over)

@@ -31,6 +31,7 @@ def listed(ros, **request):
 def fleet(ros_module):
     robots = {"robots": ["a", "b"]}
     cell = {"obstacles": ["post"], "obstacle": {"post": POST}, "base_poses": {"b": [0.0, 2.0, 0.0]}}
+    cell["avoid_each_other"] = False  # Otherwise a part would be one for both.
     ros_module.start(
         "ik_node", **QUICK | {"moves": True, "planning_timeout": 30.0}, **robots, **cell
     )
