@@ -51,6 +51,7 @@ class Member:
         booking: The latest. `running` is the latest that the robot has started on.
         hindrance: The neighbours that its booking, or else its goal, is waiting for.
         wish: While a neighbour's rest blocks its goal, the way that it would take alone.
+        restraint: A mate that holds the same part, and a clause on that. Its team assigns it.
         has_goal: Whether a move is under way. `can_give_way` is False once that has tried in vain.
         is_planning: Whether a worker has its request.
         stalled_for: Seconds since it, or an arm that it waits for, has got on with a move.
@@ -77,6 +78,7 @@ class Member:
         self.wish: Sweep | None = None
         self.is_known = self.is_commanded = self.has_goal = self.is_planning = False
         self.can_give_way = True
+        self.restraint: tuple[Member, str] | None = None
         self.now = self.waited = self.stalled_for = 0.0
         self._stood: Sweep | None = None  # its shape when it last strayed or moved
         self._snapshots: dict[object, object] = {}
@@ -138,7 +140,7 @@ class Member:
                 return other, f"it is not known where '{other.name}' is"
             if moves_arm and self.shape and (both := pairs.held_by_both(self.shape, other.shape)):
                 return other, f"'{other.name}' holds '{both[0]}' too"
-        return None
+        return self.restraint if moves_arm else None
 
     def surroundings(self, margin: float, deciding: Collection["Member"] = ()) -> Surroundings:
         """Returns what a plan with that margin keeps clear of. Each neighbour must have a shape."""
