@@ -125,6 +125,17 @@ def test_an_arm_does_not_enter_a_stroke_that_is_under_way():
     assert rig.least_distance() > 0.015
 
 
+def test_no_goal_waits_for_ever_for_a_gripper_that_hangs(monkeypatch):
+    rig = facing(FACING, (0, 0.085, 0.045), [0.0, 0.0])
+    monkeypatch.setattr("evaluation.rigs.cell_rig.FINGER_SPEED", 0.0)
+    monkeypatch.setattr("mink_warp_ros.control.cell.right_of_way.LONGEST_QUEUE", 1.0)
+    opening = rig.start(0, step(OPEN))
+    rig.run(0.2)
+    coming = rig.start(1, mw.Line(along_tool={TOOL: (0, 0, 0.05)}))
+    assert rig.finish(coming, seconds=5.0) == [BLOCKED] and not opening.is_over
+    assert "'a' did not make way" in coming.sentence
+
+
 @functools.cache
 def gantries(are_coupled):
     """Two hands on one beam, which slide along x and whose jaws slide along y."""

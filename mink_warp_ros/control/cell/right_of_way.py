@@ -156,8 +156,7 @@ class RightOfWay(Turn):
 
     def note_progress(self) -> None:
         self._member.stalled_for = 0.0
-        if (running := self._member.running) and running.is_granted:
-            running.reached = running.end - 1  # A stage with no motion has sent no command.
+        self.hold()  # The booking of a stage with no motion is never passed, so it is still open.
 
     def assumed(self, q: np.ndarray) -> np.ndarray:
         return self._around.with_mates_at_rest(q) if self._around else q
