@@ -15,6 +15,8 @@ import warp as wp
 
 from .. import jit
 
+_CUDA_HOST = 3  # DLPack's number for pinned host memory
+
 
 @dataclass
 class _Dropped:
@@ -32,7 +34,9 @@ _dropped: deque[_Dropped] = deque()  # needs no lock, so the garbage collector m
 def imported(value: Any) -> Any:
     """A Warp view of an array that has `__dlpack__`, for work on its device's current stream."""
     jit.devices()  # starts Warp quietly
-    buffer = wp.from_dlpack(value)
+    # For pinned host memory Warp would name a stream, which PyTorch refuses.
+    is_pinned = value.__dlpack_device__()[0] == _CUDA_HOST
+    buffer = wp.from_dlpack(value.__dlpack__() if is_pinned else value)
     if buffer.device.is_cpu:
         return buffer
     _release_finished()

@@ -264,7 +264,7 @@ def test_the_reference_lists_the_topics_and_the_codes(ros_module, nodes):
     }
     names |= {name[1:] for name, _ in get_action_server_names_and_types_by_node(node, "ik", "/")}
     optional = {"joint_command", "base_command", "target_com", "controller_state", "~/used_points"}
-    optional |= {"joint_commands", "follow_joint_trajectory"}
+    optional |= {"joint_commands", "follow_joint_trajectory", "speed_scaling_input"}
     optional.add("~/points")  # A hidden node subscribes to it.
     assert {
         name.removeprefix("/") for name in documented("Topics and services")

@@ -210,7 +210,7 @@ def test_a_loop_written_for_mink_gives_minks_path():
         for call in calls:
             configuration.check_limits()
             configuration.integrate_inplace(call(), DT)
-            rows.append(np.array(configuration.q).ravel())
+            rows.append(np.array(configuration.q.numpy()[0] if lib is mw else configuration.q))
         return rows, configuration, tasks
 
     (ours, configuration, tasks), (theirs, *_) = run(mw), run(mink)
