@@ -36,7 +36,7 @@ def imported(value: Any) -> Any:
     jit.devices()  # starts Warp quietly
     # For pinned host memory Warp would name a stream, which PyTorch refuses.
     is_pinned = value.__dlpack_device__()[0] == _CUDA_HOST
-    buffer = wp.from_dlpack(value.__dlpack__() if is_pinned else value)
+    buffer = wp.from_dlpack(value.__dlpack__(stream=None) if is_pinned else value)
     if buffer.device.is_cpu:
         return buffer
     _release_finished()

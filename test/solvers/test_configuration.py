@@ -93,6 +93,14 @@ def test_q_comes_in_any_form(device, rows, dtype):
         np.testing.assert_allclose(configuration.q.numpy(), np.broadcast_to(q, (3, 7)), rtol=1e-6)
 
 
+def test_a_pinned_array_is_not_asked_for_a_stream():
+    """PyTorch calls its pinned tensors kDLCUDAHost, and refuses a stream for them as NumPy does."""
+    q = np.arange(7.0)
+    pinned = Foreign(q)
+    pinned.__dlpack_device__ = lambda: (3, 0)
+    np.testing.assert_array_equal(mw.Configuration(robot("arm"), pinned).q.numpy(), [q])
+
+
 @pytest.mark.parametrize(
     ("call", "error", "says"),
     [
