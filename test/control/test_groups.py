@@ -187,6 +187,24 @@ def test_a_taker_that_lets_go_first_leaves_the_part_with_the_giver(rig):
         left.attach("part", 0, "right_hand", HOME, ())
 
 
+@pytest.mark.parametrize("tracks", [False, True], ids=["move", "tracking"])
+def test_a_coupled_group_does_not_pull_at_a_part_that_another_holds_too(rig, tracks):
+    rig.reset(HOME).tick()
+    rig.scene.add_sphere("part", (0.6, 0.0, 0.6), 0.02)
+    for group, side in (("reach", "left"), ("right", "right")):
+        rig.team.hands[group].attach("part", 0, f"{side}_hand", rig.q(), FINGERS[side])
+    rig.tick()
+    if tracks:
+        rig.controllers["reach"].set_joints(0, {"waist": 0.3})
+        rig.run(1.0)
+    else:
+        pull = rig.start("reach", pose(left=-0.5))
+        assert rig.finish(pull) == [BLOCKED] and "holds 'part' too" in pull.sentence
+    assert abs(np.array(rig.path) - HOME).max() < 1e-3
+    leaving = rig.start("reach", mw.Detach("part"), mw.ToJoints(pose(left=-0.5)))
+    assert rig.finish(leaving) == [SUCCEEDED], leaving.sentence
+
+
 @both_outputs
 def test_a_shared_joint_belongs_to_one_goal_at_a_time(rig, goals):
     rig.reset(HOME, goals)

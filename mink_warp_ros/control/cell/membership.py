@@ -34,7 +34,7 @@ class Membership:
     """The members of a controller's robots. See `Controller.join` for the arguments.
 
     Attributes:
-        active: The robots that have neighbours. The others cost nothing.
+        active: The robots that have neighbours or a restraint. The others cost nothing.
         sentences: For each robot, why its last command of tracking was refused.
     """
 
@@ -78,7 +78,7 @@ class Membership:
         if is_outdated:
             self._placed_at = self._base_poses.copy()
             self.cell.arrange(zip(self.members, map(tuple, self._placed_at.tolist())))
-        self.active = [row for row, member in enumerate(self.members) if member.neighbours]
+        self.active = [row for row, m in enumerate(self.members) if m.neighbours or m.restraint]
         for row in self.active:
             self.members[row].update(self._reading(row))
 

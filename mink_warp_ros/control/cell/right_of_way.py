@@ -78,7 +78,7 @@ class RightOfWay(Turn):
     def may_plan(self) -> bool:
         """For a goal that is blocked, that is once a neighbour will rest elsewhere."""
         member = self._member
-        if member.neighbours and (member.shape is None or member.standstill(self._moves_arm)):
+        if member.standstill(self._moves_arm) or (member.neighbours and member.shape is None):
             return False
         if not self._blocked or self._has_new_neighbours() or self._must_give_way():
             return True

@@ -36,11 +36,11 @@ class GroupParts:
         """Returns the groups that can let go of a hold. A link that none carries is everybody's."""
         return self.layout.carriers(hold.frame.body) or list(self.layout.moved)
 
-    def shared(self) -> Iterator[tuple[str, list[str]]]:
-        """Yields each part that is in several hands, and the groups of those."""
+    def shared(self) -> Iterator[tuple[str, list[list[str]]]]:
+        """Yields each part that is in several hands, and for each hand its groups."""
         for name in list(self._shared):
             if len(holds := self.holds(name)) > 1:
-                yield name, [group for hold in holds for group in self.holders(hold)]
+                yield name, [self.holders(hold) for hold in holds]
 
     def put(self, name: str, holds: list[Hold], q: np.ndarray) -> None:
         """Makes these the holds of a part, which stays where it is at q."""

@@ -34,7 +34,7 @@ class Team:
         cell: Cell | None,
         base_poses: np.ndarray,
     ) -> None:
-        self._layout, self._turns = layout, Turns(layout, controllers)
+        self._turns = Turns(layout, controllers)
         self._parts = parts = GroupParts(placement, layout) if placement else None
         self.hands = {name: GroupHands(parts, name) for name in controllers} if parts else {}
         self._members: dict[str, Member] = {}
@@ -52,9 +52,10 @@ class Team:
         self._turns.update()
         restraints = {
             a: (self._members[b], f"'{b}' holds '{part}' too")
-            for part, groups in (self._parts.shared() if self._parts and self._members else ())
-            for a, b in permutations(groups, 2)
-            if a != b and b not in self._layout.coupled[a]
+            for part, hands in (self._parts.shared() if self._parts and self._members else ())
+            for own, (b, *_) in permutations(hands, 2)
+            for a in own
+            if a != b
         }
         for name, member in self._members.items():
             member.restraint = restraints.get(name)
