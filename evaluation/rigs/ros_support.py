@@ -166,7 +166,7 @@ class Ros(ExitStack):
         return process
 
     def start(self, executable, *ros_args, **parameters):
-        """Start "ik_node" or "sim_node" with these parameters (nested dicts give dotted names)."""
+        """Start a module of `nodes`, such as "ik_node". Nested dicts give dotted parameters."""
         module, command = f"mink_warp_ros.nodes.{executable}", ["--ros-args", *ros_args]
         if parameters:
             plain = {k: str(v) if isinstance(v, Path) else v for k, v in parameters.items()}

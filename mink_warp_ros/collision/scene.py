@@ -18,7 +18,7 @@ from ..limits import Limit
 from ..model import units
 from ..model.files.notes import errors_in
 from ..model.files.packages import Packages, PathLike
-from ..model.files.srdf_states import semantics_of
+from ..model.files.srdf_states import Srdf, semantics_of
 from ..model.kinematics import Kinematics
 from ..runtime.inputs import numbers
 from ..runtime.kernels import traced
@@ -61,7 +61,7 @@ class CollisionScene(Attachments):
         self,
         model: mujoco.MjModel,
         *,
-        srdf: PathLike | None = None,
+        srdf: Srdf | None = None,
         ignore: Iterable[Sequence[str]] = (),
         margin: float = 0.01,
         max_obstacles: int = MAX_OBSTACLES,

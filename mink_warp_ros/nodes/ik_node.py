@@ -8,6 +8,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+import mujoco
 from rclpy.exceptions import NameValidationException
 from rclpy.node import Node
 
@@ -68,27 +69,23 @@ class IKNode(Node):
         files: The parameter files that ROS was given. They are checked for what ROS drops.
     """
 
+    NAME = "ik"
+
     def __init__(self, files: Sequence[str] = (), **options: Any) -> None:
         self._cleanup = ExitStack()
-        super().__init__("ik", **options)
+        super().__init__(self.NAME, **options)
         for path in files:
             parameter_file.check(path, self.get_fully_qualified_name())
-        values = Parameters(self)
-        values.declare(*PARAMETERS)
-        refuse_typos(values.given, [*values, *ik_parameters.names(), "use_sim_time"])
         with warnings.catch_warnings(record=True, action="always", category=ModelWarning) as caught:
             try:
-                parts, limits = describe(self, values)
+                values, model = self._configure()
+                values.declare(*PARAMETERS)
+                refuse_typos(values.given, [*values, *ik_parameters.names(), "use_sim_time"])
+                parts, limits = describe(self, values, model)
                 with drawing_robots(self, values, parts[0].robot_model), jit.compiling_together():
                     commons = Commons(self, values, parts, limits, self._cleanup)
                     self._contexts = contexts = create_contexts(commons)
-                    self._features = [
-                        feature(context)
-                        for feature in FEATURES
-                        for context in (
-                            contexts[:1] if getattr(feature, "ONCE", False) else contexts
-                        )
-                    ]
+                    self._features = self._create_features(contexts)
             except NameValidationException as error:
                 raise InvalidArgument(" ".join(str(error).replace("^", "").split())) from None
 
@@ -107,6 +104,17 @@ class IKNode(Node):
         )
         self.builder = context.builder
         self._build_timer = self.create_timer(0.01, self._start_builds, clock=context.steady_clock)
+
+    def _configure(self) -> tuple[Parameters, mujoco.MjModel | None]:
+        """Returns the parameters, yet to be declared, and the model if it took that to find them."""
+        return Parameters(self), None
+
+    def _create_features(self, contexts: Sequence[Context]) -> list[object]:
+        return [
+            feature(context)
+            for feature in FEATURES
+            for context in (contexts[:1] if getattr(feature, "ONCE", False) else contexts)
+        ]
 
     def wind_down(self) -> bool:
         """Brakes every robot. Call it between spins until it returns true: all are at rest."""
@@ -140,7 +148,7 @@ def _scaling_notes(context: Context) -> Iterator[str]:
             yield f"'{name}' is {values[name]:g}, in place of the {factor:g} of {source}."
 
 
-def main(args: Sequence[str] | None = None) -> int:
+def main(args: Sequence[str] | None = None, node: type[IKNode] = IKNode) -> int:
     words = sys.argv if args is None else args
     files = [path for flag, path in pairwise(words) if flag == "--params-file"]
-    return run(partial(IKNode, files), args)
+    return run(partial(node, files), args)

@@ -17,6 +17,7 @@ from mink_warp_ros.model.group import DEFAULT_ACCELERATION, DEFAULT_VELOCITY
 from mink_warp_ros.ros_parameters.specs import (
     BASE_POSE,
     COSTS,
+    FILE,
     FLAG,
     NAMES,
     NUMBERS,
@@ -50,7 +51,7 @@ MODEL = [
     Spec("package_dirs", None, NAMES, "Folders in which to look for package:// meshes."),
     Spec("xacro_args", None, XACRO_ARGS, "Arguments of a xacro model or SRDF, as name:=value."),
     Spec("floating_base", False, FLAG, "Let the base move, on a free joint."),
-    Spec("joint_limits", "", TEXT, "MoveIt's joint_limits.yaml."),
+    Spec("joint_limits", "", FILE, "MoveIt's joint_limits.yaml."),
     Spec("frames", None, NAMES, "The links or sites that take targets. Unset: the only tip."),
     Spec("joints", None, NAMES, "The joints to command. Unset: those that move the frames."),
     Spec("groups", None, NAMES, "Parts of the model that move on their own, as in the SRDF."),
@@ -82,7 +83,7 @@ LOOP = [
 COLLISIONS = [
     Spec("avoid_collisions", True, FLAG, "Avoid the robot itself and obstacles."),
     Spec("avoid_each_other", True, FLAG, "Robots whose bases differ share one cell."),
-    Spec("srdf", "", TEXT, "An SRDF file, for its collision rules and passive joints."),
+    Spec("srdf", "", FILE, "An SRDF file, for its collision rules and passive joints."),
     Spec("collision_margin", 0.02, number(0.002, 0.5, unit="metres"),
          "The distance to keep.", True),
     Spec("obstacles", None, NAMES, "Names of fixed obstacles. Any turns avoid_collisions on."),

@@ -8,17 +8,27 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
+from mink_warp_ros.model.files.notes import Inline
 from mink_warp_ros.ros_parameters.specs import FLAG, ParameterValues, Spec, Values, number
 
 # What a feature usually needs to describe its parameters. `specs` has more kinds of value.
 __all__ = ["FLAG", "Parameters", "Spec", "Values", "number"]
 
 
-class Parameters(ParameterValues):
-    """The parsed values of a node's parameters, each of which is also declared to ROS."""
+def overrides(node: Node) -> dict[str, Any]:
+    """Returns what the node was started with, by dotted name."""
+    return {name: each.value for name, each in node._parameter_overrides.items()}
 
-    def __init__(self, node: Node) -> None:
-        super().__init__({name: each.value for name, each in node._parameter_overrides.items()})
+
+class Parameters(ParameterValues):
+    """The parsed values of a node's parameters, each of which is also declared to ROS.
+
+    Args:
+        written: What to take as the user's parameters, in place of the node's `overrides`.
+    """
+
+    def __init__(self, node: Node, written: Values | None = None) -> None:
+        super().__init__(overrides(node) if written is None else written)
         self._node = node
         self._specs: dict[str, Spec] = {}
 
@@ -31,7 +41,9 @@ class Parameters(ParameterValues):
                 read_only=not spec.live,
                 dynamic_typing=True,
             )
-            self._node.declare_parameter(spec.name, spec.default, descriptor)
+            shown = self.given.get(spec.name, spec.default)
+            shown = spec.default if isinstance(shown, Inline) else shown
+            self._node.declare_parameter(spec.name, shown, descriptor)
             self._specs[spec.name] = spec
 
     def unknown(self) -> list[str]:

@@ -17,11 +17,12 @@ from mink_warp_ros.exceptions import ModelWarning
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config import controllers
 from mink_warp_ros.nodes.config.groups import declare_groups, read_groups
+from mink_warp_ros.nodes.config.moveit.configuration import SEMANTIC, MoveItConfig
 from mink_warp_ros.nodes.config.robot import namespaces
 from mink_warp_ros.nodes.config.scene import declare_obstacles
 from mink_warp_ros.nodes.core.process import run
 from mink_warp_ros.nodes.messages.geometry import topic
-from mink_warp_ros.nodes.parameters import Parameters
+from mink_warp_ros.nodes.parameters import Parameters, Values, overrides
 from mink_warp_ros.nodes.sim.controller import SimulatedArm
 from mink_warp_ros.nodes.sim.driver import SimulatedDriver
 from mink_warp_ros.nodes.sim.start import START, load_model, start_state
@@ -58,7 +59,7 @@ class SimNode(Node):
 
     def __init__(self, **options: Any) -> None:
         super().__init__("sim", **options)
-        given = Parameters(self)
+        given = Parameters(self, _written(self))
         given.declare(*PARAMETERS)
         refuse_typos(given.given, [*given, *ik_parameters.names(), "use_sim_time"])
         declare_groups(given)
@@ -121,6 +122,15 @@ class SimNode(Node):
             for driver in drivers:
                 driver.destroy()
         super().destroy_node()
+
+
+def _written(node: Node) -> Values:
+    """Returns the node's parameters. Those of `move_group` become their equivalents."""
+    written = overrides(node)
+    if not written.get(SEMANTIC):
+        return written
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):
+        return MoveItConfig(written).for_simulation()
 
 
 def _share_joints(drivers: Sequence[SimulatedDriver]) -> None:

@@ -9,6 +9,7 @@ from transforms3d.euler import euler2quat
 
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.model import units
+from mink_warp_ros.model.files.notes import Inline
 from mink_warp_ros.model.files.xml_reader import parse_xacro_args
 
 Values = Mapping[str, Any]
@@ -162,6 +163,7 @@ TOOL_POSE = POSE._replace(check_unit=_check_tool_pose)
 BASE_POSE = POSE._replace(check_unit=_check_base_pose)
 NAMES = ValueType("a list of different names", _names)
 TEXT = ValueType("text", lambda value: value if isinstance(value, str) else None)
+FILE = ValueType("text", lambda value: value if isinstance(value, str | Inline) else None)
 XACRO_ARGS = ValueType(
     "a list of name:=value",
     lambda value: parse_xacro_args(value) if isinstance(value, Sequence) else None,

@@ -11,6 +11,7 @@ from glass_kernels import jit
 
 from ...exceptions import MissingMeshes, NoCollisionShapes, choices
 from ...model.files.packages import PathLike
+from ...model.files.srdf_states import Srdf
 from ...model.joints import FREE, Joints
 from ...model.metadata import missing_collision_meshes
 from .gap_sampling import measure, nearly_always_touch, usual_gaps
@@ -46,7 +47,7 @@ class PairSelection:
     def __init__(
         self,
         model: mujoco.MjModel,
-        srdf: PathLike | None,
+        srdf: Srdf | None,
         ignore: Iterable[Sequence[str]],
         xacro_args: Mapping[str, object] | None,
         package_dirs: Iterable[PathLike],

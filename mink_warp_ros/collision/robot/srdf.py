@@ -12,7 +12,7 @@ from ...exceptions import InvalidArgument, ModelWarning, choices
 from ...model.files import elements
 from ...model.files.notes import errors_in
 from ...model.files.packages import PathLike
-from ...model.files.srdf_states import read_srdf
+from ...model.files.srdf_states import Srdf, read_srdf
 from ...model.frames import find_frame, frame_names
 
 _PAIR = ("link1", "link2")
@@ -43,7 +43,7 @@ class ContactRules(NamedTuple):
 def read_rules(
     model: mujoco.MjModel,
     ignore: Iterable[Sequence[str]],
-    srdf: PathLike | None,
+    srdf: Srdf | None,
     xacro_args: Mapping[str, object] | None,
     package_dirs: Iterable[PathLike],
 ) -> ContactRules:

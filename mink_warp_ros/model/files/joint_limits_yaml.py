@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from mink_warp_ros.exceptions import ModelError
-from mink_warp_ros.model.files.notes import Notes, errors_in
+from mink_warp_ros.model.files.notes import Inline, Notes, errors_in
 from mink_warp_ros.model.metadata import RATE_LIMITS
 from mink_warp_ros.spelling import meant
 
@@ -82,7 +82,7 @@ StrictLoader.add_constructor("!degrees", lambda _, node: math.radians(float(node
 StrictLoader.add_constructor("!radians", lambda _, node: float(node.value))
 
 
-def read_joint_limits(path: str | os.PathLike[str]) -> JointLimits:
+def read_joint_limits(path: str | os.PathLike[str] | Inline) -> JointLimits:
     """Reads the `joint_limits` section of a file, also from inside a ROS parameter file.
 
     A limit counts unless its `has_..._limits` is false. A position limit counts even then, as in
@@ -96,7 +96,7 @@ def read_joint_limits(path: str | os.PathLike[str]) -> JointLimits:
     """
     notes = Notes()
     with errors_in(path, yaml.YAMLError, ValueError, TypeError, RecursionError):
-        sections = list(_sections(yaml.load(Path(path).expanduser().read_bytes(), StrictLoader)))
+        sections = list(_sections(_document(path)))
         if len(sections) != 1 or not isinstance(sections[0]["joint_limits"], dict):
             raise ModelError("expected one section 'joint_limits', with an entry for each joint")
         limits = JointLimits(
@@ -110,6 +110,12 @@ def read_joint_limits(path: str | os.PathLike[str]) -> JointLimits:
             _read_joint(limits, str(joint), entry, notes)
     notes.warn(path, stacklevel=2)
     return limits
+
+
+def _document(path: str | os.PathLike[str] | Inline) -> Any:
+    if isinstance(path, Inline):
+        return path.content
+    return yaml.load(Path(path).expanduser().read_bytes(), StrictLoader)
 
 
 def _sections(document: Any, depth: int = 5) -> Iterator[dict[Any, Any]]:

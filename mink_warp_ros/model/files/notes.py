@@ -4,8 +4,21 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 from mink_warp_ros.exceptions import ModelError, ModelWarning, choices
+
+
+@dataclass(frozen=True)
+class Inline:
+    """What a file would hold, given in its place. Messages call it by `name`."""
+
+    name: str
+    content: Any
+
+    def __str__(self) -> str:
+        return self.name
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from ..joints import Joints
 from . import elements
 from .notes import errors_in
 from .packages import PathLike
-from .srdf_states import read_srdf
+from .srdf_states import Srdf, read_srdf
 
 
 class SrdfGroup(NamedTuple):
@@ -21,30 +21,40 @@ class SrdfGroup(NamedTuple):
     Attributes:
         joints: Its hinges and slides that mimic no other and are not passive, in the model's order.
         tips: The links at its ends. It is empty if the file does not show which those are.
+        variables: All its hinges and slides, in the model's order.
+        links: All its links, likewise.
     """
 
     joints: tuple[str, ...]
     tips: tuple[str, ...]
+    variables: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()
 
 
 class SrdfGroups:
     """The groups of an SRDF file, which may be a xacro file. Each is read only when asked for.
 
+    Args:
+        child_links: The link below each joint of the URDF, for groups that list fixed joints.
+
     Attributes:
         names: Those of its groups, in the file's order.
+        root: The file's root element.
     """
 
     def __init__(
         self,
         model: mujoco.MjModel,
-        srdf: PathLike,
+        srdf: Srdf,
         xacro_args: Mapping[str, object] | None = None,
         package_dirs: Iterable[PathLike] = (),
+        child_links: Mapping[str, str] | None = None,
     ) -> None:
+        self._child_links = child_links or {}
         self._model, self._tree, self._srdf = model, Joints(model), srdf
         self._joints = {joint.name: joint for joint in self._tree}
         with errors_in(f"cannot read the SRDF {srdf}"):
-            self._root = root = read_srdf(srdf, xacro_args, package_dirs)
+            self.root = root = read_srdf(srdf, xacro_args, package_dirs)
             self._groups = {_name(group): group for group in root.findall("group")}
             self._passive = {_name(entry) for entry in root.iter("passive_joint")}
             self._virtual = {_name(entry) for entry in root.findall("virtual_joint")}
@@ -56,23 +66,40 @@ class SrdfGroups:
             entries = list(self._entries(name, ()))
             listed = {_name(entry) for entry in entries if entry.tag == "joint"}
             chained = {b for entry in entries if entry.tag != "joint" for b in self._links(entry)}
+            below = (self._child_links[joint] for joint in listed & self._child_links.keys())
+            chained |= {find_frame(self._model, link, "body").body for link in below}
             joints = [j for j in self._tree if j.name in listed or j.body in chained]
             ends = [
                 self._body(entry, "parent_link")
-                for entry in self._root.findall("end_effector")
+                for entry in self.root.findall("end_effector")
                 if entry.get("parent_group", "").strip() == name
             ]
-        links = chained | {joint.body for joint in joints}
+        links = own = chained | {joint.body for joint in joints}
         if ends and not any(entry.tag == "chain" for entry in entries):
             links = set(ends)
-        elif listed - self._joints.keys() - self._virtual:
+        elif listed - self._joints.keys() - self._child_links.keys() - self._virtual:
             links = set()  # The model keeps no fixed joints, and the tip may lie behind one.
         inner = {above for body in links for above in self._path(body)[1:]}
         active = (j for j in joints if j.is_scalar and not j.leader and j.name not in self._passive)
         return SrdfGroup(
             tuple(joint.name for joint in active),
             tuple(self._model.body(body).name for body in sorted(links - inner)),
+            tuple(joint.name for joint in joints if joint.is_scalar),
+            tuple(self._model.body(body).name for body in sorted(own)),
         )
+
+    def states(self, name: str) -> dict[str, dict[str, float]]:
+        """Returns the positions of the model's joints in each named state of a group."""
+        with errors_in(f"cannot read the states of the group '{name}' of {self._srdf}"):
+            return {
+                _name(state): {
+                    _name(entry): elements.number(entry, "value")
+                    for entry in state.findall("joint")
+                    if _name(entry) in self._joints and self._joints[_name(entry)].is_scalar
+                }
+                for state in self.root.findall("group_state")
+                if state.get("group", "").strip() == name
+            }
 
     def _entries(self, name: str, within: tuple[str, ...]) -> Iterator[Element]:
         """Yields the chains, links and joints of a group and of its subgroups."""

@@ -9,9 +9,12 @@ import mujoco
 from ...exceptions import ModelError
 from ..joints import Joints
 from . import elements
-from .notes import errors_in
+from .notes import Inline, errors_in
 from .packages import Packages, PathLike, absolute
 from .xml_reader import XacroArguments, content, parse_xml
+
+Srdf = PathLike | Inline
+"""An SRDF's file, or its text."""
 
 
 class Semantics(NamedTuple):
@@ -30,7 +33,7 @@ class Semantics(NamedTuple):
 
 def read_semantics(
     model: mujoco.MjModel,
-    srdf: PathLike,
+    srdf: Srdf,
     xacro_args: Mapping[str, object] | None = None,
     package_dirs: Iterable[PathLike] = (),
 ) -> Semantics:
@@ -54,11 +57,14 @@ def semantics_of(model: mujoco.MjModel, root: Element) -> Semantics:
 
 
 def read_srdf(
-    srdf: PathLike, xacro_args: Mapping[str, object] | None, package_dirs: Iterable[PathLike]
+    srdf: Srdf, xacro_args: Mapping[str, object] | None, package_dirs: Iterable[PathLike]
 ) -> Element:
     """Returns the root element of an SRDF file, after xacro if its name has `.xacro` in it."""
-    file = absolute(srdf)
-    root = parse_xml(content(file, XacroArguments(xacro_args), Packages(file.parent, package_dirs)))
+    if isinstance(srdf, Inline):
+        root = parse_xml(srdf.content.lstrip("\ufeff").strip())
+    else:
+        file, arguments = absolute(srdf), XacroArguments(xacro_args)
+        root = parse_xml(content(file, arguments, Packages(file.parent, package_dirs)))
     if root.tag != "robot" or root.find("link") is not None:
         raise ModelError("this is not an SRDF, which is a <robot> with no <link> of its own")
     return root

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+import mujoco
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.validate_topic_name import validate_topic_name
@@ -25,7 +26,7 @@ from mink_warp_ros.nodes.config.scene import declare_obstacles
 from mink_warp_ros.nodes.core.rclpy_workarounds import hidden_node
 from mink_warp_ros.nodes.drivers.discovery import find_controllers
 from mink_warp_ros.nodes.messages.geometry import topic
-from mink_warp_ros.nodes.parameters import Parameters
+from mink_warp_ros.nodes.parameters import Parameters, Values
 
 
 class Part(NamedTuple):
@@ -35,14 +36,20 @@ class Part(NamedTuple):
     robot_model: RobotModel
 
 
-def describe(node: Node, values: Parameters) -> tuple[list[Part], JointLimits | None]:
-    """Returns the parts of the robot, and what the file `joint_limits` states."""
+def describe(
+    node: Node, values: Parameters, model: mujoco.MjModel | None = None
+) -> tuple[list[Part], JointLimits | None]:
+    """Returns the parts of the robot, and what the file `joint_limits` states.
+
+    Args:
+        model: The one that the parameters describe, if it is loaded already.
+    """
     declare_groups(values)
     _check_namespaces(node, values)
     robot.declare_bases(values)
     controllers.declare_controllers(values)
     declare_obstacles(values)
-    model = robot.load_model(_source(node, values), values)
+    model = model or robot.load_model(model_source(node, values), values)
     check_size(model)
     groups = read_groups(model, values) if values["groups"] else [Group()]
     of_groups = dict.fromkeys(frame for group in groups for frame in group.own.get("frames", ()))
@@ -97,7 +104,7 @@ def source_name(values: Parameters) -> str:
     return str(values["model"] or text or values["robot_description_topic"] or "the built-in arm")
 
 
-def _source(node: Node, values: Parameters) -> Path | str:
+def model_source(node: Node, values: Values) -> Path | str:
     """Returns the model's file, or its text. Only a file can run xacro, which evaluates Python."""
     path, text = values["model"], values["robot_description"]
     if path and text:
@@ -105,15 +112,15 @@ def _source(node: Node, values: Parameters) -> Path | str:
     if path or text:
         return Path(path) if path else str(text)
     latched = values["robot_description_topic"]
-    return _latched(node, latched) if latched else loader.BUILT_IN_ARM
+    return wait_for_text(node, latched, "the model") if latched else loader.BUILT_IN_ARM
 
 
-def _latched(node: Node, name: str) -> str:
+def wait_for_text(node: Node, name: str, what: str) -> str:
     """Waits for the text on a latched topic, and returns it."""
     received: list[String] = []
     qos = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
     name = node.resolve_topic_name(name)
-    node.get_logger().info(f"Waiting for the model on {name}.")
+    node.get_logger().info(f"Waiting for {what} on {name}.")
     with hidden_node(node, "model") as (hidden, executor):
         hidden.create_subscription(String, name, received.append, qos)
         while not received:

@@ -1,0 +1,1 @@
+"""A MoveIt configuration, as the parameters of this package's nodes. It needs no ROS."""
