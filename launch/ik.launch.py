@@ -101,9 +101,10 @@ def nodes(context):
             parameters.append({name: value})
 
     options = {"package": PACKAGE, "output": "screen"}
-    actions = [Node(executable="ik_node", parameters=parameters, on_exit=Shutdown(), **options)]
+    executable = given.get("executable", "ik_node")  # move_group.launch.py sets it.
+    actions = [Node(executable=executable, parameters=parameters, on_exit=Shutdown(), **options)]
     # By default, a simulator never starts beside what may be a real robot.
-    built_in = not any(source in stated for source in MODEL_SOURCES)
+    built_in = executable == "ik_node" and not any(source in stated for source in MODEL_SOURCES)
     if built_in if given["sim"] == "auto" else is_true(given, "sim"):
         start = [{"start": ParameterValue(given["start"], value_type=str)}] * bool(given["start"])
         own = [*parameters, *start]
@@ -112,10 +113,11 @@ def nodes(context):
         raise ValueError("start is where the simulator starts, so it needs sim:=true")
     if is_true(given, "rviz") and has_rviz(context):
         config = get_package_share_path(PACKAGE) / "config" / "ik.rviz"
+        frame = stated.get("world_frame", given.get("fixed_frame", "world"))
         rviz = Node(
             package="rviz2",
             executable="rviz2",
-            arguments=["-d", str(config), "-f", stated.get("world_frame", "world")],
+            arguments=["-d", str(config), "-f", frame],
             parameters=[{"use_sim_time": stated.get("use_sim_time", False)}],
         )
         actions.append(rviz)

@@ -1,4 +1,4 @@
-"""`move_group` beside a simulated arm, both started from the parameters of a MoveIt configuration."""
+"""`move_group` beside a simulated arm, both started from a MoveIt configuration."""
 
 from importlib.metadata import distribution
 from pathlib import Path
@@ -10,6 +10,7 @@ ARM = [f"panda_joint{i}" for i in range(1, 8)]
 FINGER = "panda_finger_joint1"
 READY = [0.0, -0.785, 0.0, -2.356, 0.0, 1.571, 0.785]
 BENT = [0.6, -0.3, 0.2, -1.9, 0.1, 1.7, 0.4]
+SIMPLE_MANAGER = "moveit_simple_controller_manager/MoveItSimpleControllerManager"
 _MAY_TOUCH = [
     *((f"link{i}", f"link{i + 1}") for i in range(7)),
     *(("link5", "link7"), ("link7", "hand"), ("link6", "hand"), ("link5", "hand")),
@@ -55,7 +56,7 @@ def panda_config():
                 "max_rot_vel": 1.57,
             },
         },
-        "moveit_controller_manager": "moveit_simple_controller_manager/MoveItSimpleControllerManager",
+        "moveit_controller_manager": SIMPLE_MANAGER,
         "moveit_simple_controller_manager": {
             "controller_names": ["panda_arm_controller", "panda_hand_controller"],
             "panda_arm_controller": {

@@ -200,6 +200,8 @@ def of_controller(name: str) -> list[Spec]:
             ("action", "", TEXT, "The name of that action, if it is not the usual one."),
             ("max_points", None, whole(20, 20_000), "The most that it takes in one goal."),
             ("max_effort", 0.0, number(), "Of a gripper, in N or N m. 0: its own default."),
+            ("max_velocity", 0.0, number(), "Of a ParallelGripperCommand. 0: its own default."),
+            ("command_joints", None, NAMES, "Those that a gripper's goal names. Unset: its own."),
         ]
     ]
 

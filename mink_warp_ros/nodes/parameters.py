@@ -41,9 +41,9 @@ class Parameters(ParameterValues):
                 read_only=not spec.live,
                 dynamic_typing=True,
             )
-            shown = self.given.get(spec.name, spec.default)
-            shown = spec.default if isinstance(shown, Inline) else shown
-            self._node.declare_parameter(spec.name, shown, descriptor)
+            shown = self.written.get(spec.name)
+            shown = spec.default if shown is None or isinstance(shown, Inline) else shown
+            self._node.declare_parameter(spec.name, shown, descriptor, ignore_override=True)
             self._specs[spec.name] = spec
 
     def unknown(self) -> list[str]:

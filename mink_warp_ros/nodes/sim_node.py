@@ -6,6 +6,7 @@ from functools import partial
 from itertools import combinations
 from typing import Any
 
+import mujoco
 import numpy as np
 from rclpy.node import Node
 from rclpy.publisher import Publisher
@@ -14,17 +15,21 @@ from sensor_msgs.msg import JointState
 
 from mink_warp_ros.control.drivers.wiring import Wiring
 from mink_warp_ros.exceptions import ModelWarning
+from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config import controllers
 from mink_warp_ros.nodes.config.groups import declare_groups, read_groups
-from mink_warp_ros.nodes.config.moveit.configuration import SEMANTIC, MoveItConfig
+from mink_warp_ros.nodes.config.moveit.configuration import is_moveits
+from mink_warp_ros.nodes.config.moveit.controllers import assumed
 from mink_warp_ros.nodes.config.robot import namespaces
 from mink_warp_ros.nodes.config.scene import declare_obstacles
 from mink_warp_ros.nodes.core.process import run
 from mink_warp_ros.nodes.messages.geometry import topic
+from mink_warp_ros.nodes.move_group.startup import read_config
 from mink_warp_ros.nodes.parameters import Parameters, Values, overrides
 from mink_warp_ros.nodes.sim.controller import SimulatedArm
 from mink_warp_ros.nodes.sim.driver import SimulatedDriver
+from mink_warp_ros.nodes.sim.manager import offer_list
 from mink_warp_ros.nodes.sim.start import START, load_model, start_state
 from mink_warp_ros.ros_parameters.specs import FLAG, NAMES, NUMBERS, POSITIVE, TEXT, Spec, number
 from mink_warp_ros.ros_parameters.typos import refuse_typos
@@ -50,6 +55,7 @@ PARAMETERS = (
         "delivery_jitter", 0.0, number(0, 1), "The most seconds, at random, that a message waits."
     ),
     Spec("parallel_grippers", False, FLAG, "Offer ParallelGripperCommand, not GripperCommand."),
+    Spec("report_mimics", False, FLAG, "List mimic joints in `joint_states` too."),
     Spec("rate", 100.0, POSITIVE, "How often `joint_states` goes out, in Hz."),
 )
 
@@ -59,7 +65,12 @@ class SimNode(Node):
 
     def __init__(self, **options: Any) -> None:
         super().__init__("sim", **options)
-        given = Parameters(self, _written(self))
+        written: Values = overrides(self)
+        model = None
+        if is_moveits(written):
+            with warnings.catch_warnings(action="ignore", category=ModelWarning):
+                written, model = _for_moveit(self)
+        given = Parameters(self, written)
         given.declare(*PARAMETERS)
         refuse_typos(given.given, [*given, *ik_parameters.names(), "use_sim_time"])
         declare_groups(given)
@@ -67,11 +78,14 @@ class SimNode(Node):
         controllers.declare_controllers(given)
         # `ik_node` logs the same warnings.
         with warnings.catch_warnings(action="ignore", category=ModelWarning):
-            model = load_model(given)
+            model = model or load_model(given)
             groups = read_groups(model, given) if given["groups"] else []
             commanded = dict.fromkeys(joint for each in groups for joint in each.own["joints"])
             state = start_state(given | {"joints": given["joints"] or tuple(commanded)}, model)
         self._names, listed = list(state), controllers.wiring(given)
+        tree = Joints(model)
+        mimics = tree.followers if given["report_mimics"] else []
+        self._mimics = [(j, self._names.index(j.leader.name)) for j in mimics if j.leader]
         timing = 1 / given["update_rate"], given["lag"], given["interpolate_from_desired_state"]
 
         self._robots: list[tuple[list[SimulatedDriver], Publisher]] = []
@@ -85,7 +99,7 @@ class SimNode(Node):
             for name, each in wiring:
                 arm = SimulatedArm(np.array(list(state.values())), now, *timing)
                 drivers.append(
-                    SimulatedDriver(self, given, name, each, self._names, arm, self._now)
+                    SimulatedDriver(self, given, name, each, tree, self._names, arm, self._now)
                 )
             on_commands = partial(_on_commands, drivers)
             for name in dict.fromkeys([robot, *parts]):
@@ -109,10 +123,14 @@ class SimNode(Node):
             merged = first.state.copy()
             for driver in drivers[1:]:
                 merged[:, driver.columns] = driver.arm.state[:, driver.columns]
-            state = JointState(name=self._names)
+            state = JointState(name=list(self._names))
             state.header.stamp = Time(nanoseconds=round(first.time * 1e9)).to_msg()
             state.position.frombytes(merged[0].tobytes())
             state.velocity.frombytes(merged[1].tobytes())
+            for joint, leader in self._mimics:
+                state.name.append(joint.name)
+                state.position.append(joint.offset + joint.ratio * merged.item(0, leader))
+                state.velocity.append(joint.ratio * merged.item(1, leader))
             publisher.publish(state)
             for driver in drivers:
                 driver.report()
@@ -124,13 +142,15 @@ class SimNode(Node):
         super().destroy_node()
 
 
-def _written(node: Node) -> Values:
-    """Returns the node's parameters. Those of `move_group` become their equivalents."""
-    written = overrides(node)
-    if not written.get(SEMANTIC):
-        return written
-    with warnings.catch_warnings(action="ignore", category=ModelWarning):
-        return MoveItConfig(written).for_simulation()
+def _for_moveit(node: Node) -> tuple[Values, mujoco.MjModel]:
+    """Returns the parameters that simulate the node's MoveIt configuration, and its model."""
+    config = read_config(node)
+    found = assumed(config.semantics) if config.manager else []
+    if config.manager:
+        offer_list(node, config.manager, found)
+    is_parallel = any(each.type == "ParallelGripperCommand" for each in config.controllers)
+    usual = {"parallel_grippers": is_parallel, "report_mimics": True}
+    return usual | config.parameters(found), config.model
 
 
 def _share_joints(drivers: Sequence[SimulatedDriver]) -> None:

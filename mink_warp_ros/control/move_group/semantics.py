@@ -50,6 +50,7 @@ class RobotSemantics:
         tree: The model's joints.
         groups: Those that can be read, by name, in the file's order.
         faults: Why each other group cannot be read. As in MoveIt, it spoils no other.
+        hands: The names of the groups that are end effectors.
         root_link: The URDF's first link.
         model_frame: MoveIt's planning frame, and the node's `world_frame`: the parent frame of a
             virtual joint that is not fixed, or else the root link.
@@ -76,6 +77,8 @@ class RobotSemantics:
                 self.faults[name] = str(error)
             else:
                 self.groups[name] = PlanningGroup(name, joints, variables, links, tips, states)
+        ends = (entry.get("group", "").strip() for entry in reader.root.findall("end_effector"))
+        self.hands = {name for name in ends if name in self.groups}
 
         # A URDF's link `world` is the model's body 0.
         is_world = len(child_links or ()) + 1 == model.nbody

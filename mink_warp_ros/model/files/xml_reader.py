@@ -81,6 +81,11 @@ def content(file: Path, arguments: XacroArguments, packages: Packages) -> str | 
     """Returns the XML in a file: the stored bytes, or the text that xacro makes of them."""
     if ".xacro" not in file.name.lower():
         return file.read_bytes()
+    return expanded(file, arguments, packages)
+
+
+def expanded(file: Path, arguments: XacroArguments, packages: Packages) -> str:
+    """Returns the text that xacro makes of a file, whatever its name."""
     file.stat()  # A missing file gets the system's message, and not xacro's.
     return _expand(file, arguments, packages).replace(_INERT_DOLLAR, "$")
 

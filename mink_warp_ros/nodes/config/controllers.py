@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from mink_warp_ros.control.drivers.wiring import Wiring
-from mink_warp_ros.exceptions import InvalidArgument
+from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint
+from mink_warp_ros.model.joints import Joint, Joints
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.ros_parameters.specs import ParameterValues, Values
 from mink_warp_ros.ros_parameters.typos import declare_listed
@@ -39,6 +40,15 @@ def wiring(values: Values) -> list[Wiring]:
         )
         for name in values["controllers"] or ()
     ]
+
+
+def command_joints(values: Values, gripper: Wiring, tree: Joints) -> list[Joint]:
+    """Returns the joints that a gripper's goals are for: its own, or some that mimic that."""
+    parameter = f"controller.{gripper.name}.command_joints"
+    joints = list(map(tree.named, values.get(parameter) or gripper.joints))
+    if {(joint.leader or joint).name for joint in joints} != set(gripper.joints):
+        raise InvalidJoint(f"'{parameter}' must be the gripper's joint, or mimic it")
+    return joints
 
 
 def interface(values: Values, robot: str, controller: Wiring, name: str) -> str:

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Collection
+from importlib.util import find_spec
 from typing import Any
 
+from rclpy.executors import Executor
 from rclpy.node import Node
 
 from mink_warp_ros.control.drivers.wiring import Wiring, needed
-from mink_warp_ros.exceptions import choices
+from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.nodes.core.rclpy_workarounds import hidden_node
 from mink_warp_ros.nodes.messages.geometry import topic
@@ -15,6 +17,7 @@ from mink_warp_ros.nodes.messages.geometry import topic
 _PATIENCE = 10.0  # Seconds for which a controller manager is waited for.
 _ASK_PERIOD = 0.25  # Seconds.
 _SPAWNING = 1.0  # Seconds that other controllers get, if the arm's has only just become active.
+_SETTLING = 5.0  # Seconds with no new controller, after which no other is waited for.
 
 
 def find_controllers(
@@ -37,10 +40,7 @@ def find_controllers(
             log.warning(f"No controller can be looked for: {service} is not there.")
             return []
         while True:
-            answer = client.call_async(ListControllers.Request())
-            executor.spin_until_future_complete(answer, _PATIENCE)
-            listed = answer.result().controller if answer.done() else ()
-            found = needed([_wiring(manager, each) for each in listed], joints, tree)
+            found = needed(_ask(client, executor, manager), joints, tree)
             missing = [j for j in joints if not any(j in each.joints for each in found)]
             if said and not missing:
                 time.sleep(_SPAWNING)  # A gripper's controller may be the next to start.
@@ -51,6 +51,44 @@ def find_controllers(
                 log.info(f"Waiting for an active trajectory controller of {choices(missing)}.")
             said = missing
             time.sleep(_ASK_PERIOD)
+
+
+def wait_for_controllers(
+    node: Node, manager: str, joints: Collection[str], tree: Joints
+) -> list[Wiring]:
+    """Returns the active controllers of `joints`, once they run all, or no more are coming.
+
+    It waits without end for the controller manager, and for its first trajectory controller.
+    """
+    if not find_spec("controller_manager_msgs"):
+        raise InvalidArgument(f"install controller_manager_msgs, so that {manager} can be asked")
+    from controller_manager_msgs.srv import ListControllers
+
+    log, service = node.get_logger(), node.resolve_service_name(f"{manager}/list_controllers")
+    log.info(f"Waiting for an active trajectory controller in {service}.")
+    known, found, changed_at = {joint.name for joint in tree}, list[Wiring](), 0.0
+    with hidden_node(node, "controllers") as (hidden, executor):
+        client = hidden.create_client(ListControllers, service)
+        while True:
+            listed = _ask(client, executor, manager) if client.service_is_ready() else []
+            own = [each for each in listed if each.joints and known.issuperset(each.joints)]
+            if own != found:
+                found, changed_at = own, time.monotonic()
+            missing = [j for j in joints if not any(j in each.joints for each in found)]
+            is_settled = not missing or time.monotonic() > changed_at + _SETTLING
+            if is_settled and not all(each.is_gripper for each in found):
+                break
+            time.sleep(_ASK_PERIOD)
+    log.info(f"The active controllers are {choices(each.name for each in found)}.")
+    if missing:
+        log.warning(f"None runs {choices(missing)}. Start this node again once one does.")
+    return found
+
+
+def _ask(client: Any, executor: Executor, manager: str) -> list[Wiring]:
+    answer = client.call_async(client.srv_type.Request())
+    executor.spin_until_future_complete(answer, _PATIENCE)
+    return [_wiring(manager, each) for each in answer.result().controller] if answer.done() else []
 
 
 def _wiring(manager: str, state: Any) -> Wiring:

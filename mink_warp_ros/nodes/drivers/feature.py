@@ -67,10 +67,7 @@ class _Link:
             is_given = is_remapped or bool(wiring.name)
             return resolve(name) if is_given else f"{namespace}/{name.rpartition('/')[2]}"
 
-        effort = values.get(f"controller.{wiring.name}.max_effort", 0.0)
-        self.goals = GoalClient(
-            context, driver, beside(controllers.action(values, robot, wiring)), effort
-        )
+        self.goals = GoalClient(context, driver, beside(controllers.action(values, robot, wiring)))
         if wiring.is_gripper:
             return
         self._reports = None

@@ -9,8 +9,10 @@ from action_msgs.msg import GoalStatus
 from rclpy.action import ActionClient
 
 from mink_warp_ros.control.drivers.driver import NOTICE, Answer, Driver, Ticket
+from mink_warp_ros.nodes.config.controllers import command_joints
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.messages.trajectory import trajectory_points
+from mink_warp_ros.trajectory import Trajectory
 
 _ANSWERS = {
     GoalStatus.STATUS_SUCCEEDED: Answer.SUCCEEDED,
@@ -23,15 +25,16 @@ class GoalClient:
 
     It is made once a server shows in the graph, which also tells its type.
 
-    Args:
-        effort: The most that a gripper may use, in N or N·m. 0 leaves that to its controller.
-
     Attributes:
         is_usable: Whether `control_msgs` is installed.
     """
 
-    def __init__(self, context: Context, driver: Driver, name: str, effort: float) -> None:
-        self._context, self._driver, self._name, self._effort = context, driver, name, effort
+    def __init__(self, context: Context, driver: Driver, name: str) -> None:
+        self._context, self._driver, self._name = context, driver, name
+        values, wiring, tree = context.parameters, driver.wiring, context.robot_model.tree
+        self._effort = values.get(f"controller.{wiring.name}.max_effort", 0.0)
+        self._speed = values.get(f"controller.{wiring.name}.max_velocity", 0.0)
+        self._fingers = command_joints(values, wiring, tree) if wiring.is_gripper else []
         self.is_usable = find_spec("control_msgs") is not None
         driver.describe(notice=0.0 if context.simulated else NOTICE)
         self._client: Any = None
@@ -71,17 +74,23 @@ class GoalClient:
 
     def _goal(self, ticket: Ticket) -> Any:
         goal, joints = self._kind.Goal(), list(self._driver.wiring.joints)
-        position = ticket.trajectory.knots.item(0)
+        trajectory = ticket.trajectory
+        if fingers := self._fingers:
+            joints, knots = [x.name for x in fingers], trajectory.knots * [x.ratio for x in fingers]
+            knots[:, 0] += [x.offset for x in fingers]
+            trajectory = Trajectory(trajectory.times, knots)
         if hasattr(goal, "trajectory"):
             stamp = goal.trajectory.header.stamp
             stamp.sec, stamp.nanosec = divmod(ticket.stamp, 10**9)
             goal.trajectory.joint_names = joints
-            goal.trajectory.points.extend(trajectory_points(ticket.trajectory))
+            goal.trajectory.points.extend(trajectory_points(trajectory))
         elif hasattr(goal.command, "name"):
-            goal.command.name, goal.command.position = joints, [position]
+            goal.command.name, goal.command.position = joints, trajectory.knots[0, 0].tolist()
             goal.command.effort = [self._effort] if self._effort else []
+            goal.command.velocity = [self._speed] if self._speed else []
         else:
-            goal.command.position, goal.command.max_effort = position, self._effort
+            goal.command.position = float(trajectory.knots[0, 0].sum())
+            goal.command.max_effort = self._effort
         return goal
 
     def _on_answer(self, ticket: Ticket, future: Any) -> None:

@@ -1,4 +1,4 @@
-"""The executable `move_group`. It imports no MoveIt message until it has seen that there are any."""
+"""The executable `move_group`. It looks for `moveit_msgs` before it imports the node."""
 
 import sys
 from collections.abc import Sequence

@@ -4,14 +4,20 @@ from collections.abc import Callable, Sequence
 
 import mujoco
 
-from mink_warp_ros.nodes.config.moveit.configuration import MoveItConfig
+from mink_warp_ros.nodes.config.moveit.configuration import PARAMETERS
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.ik_node import IKNode
 from mink_warp_ros.nodes.move_group.context import MoveGroupContext
-from mink_warp_ros.nodes.parameters import Parameters, overrides
+from mink_warp_ros.nodes.move_group.descriptions import Descriptions
+from mink_warp_ros.nodes.move_group.planner_queries import PlannerQueries
+from mink_warp_ros.nodes.move_group.startup import active_controllers, read_config
+from mink_warp_ros.nodes.parameters import Parameters
 
 # Each is built once, from the `MoveGroupContext` alone, and creates its own topics and services.
-FEATURES: list[Callable[[MoveGroupContext], object]] = []
+FEATURES: list[Callable[[MoveGroupContext], object]] = [
+    Descriptions,
+    PlannerQueries,
+]
 
 
 class MoveGroupNode(IKNode):
@@ -20,8 +26,12 @@ class MoveGroupNode(IKNode):
     NAME = "move_group"
 
     def _configure(self) -> tuple[Parameters, mujoco.MjModel]:
-        self._config = config = MoveItConfig(overrides(self))
-        return Parameters(self, config.for_node()), config.model
+        self._config = config = read_config(self)
+        for note in config.notes:
+            self.get_logger().info(note)
+        values = Parameters(self, config.parameters(active_controllers(self, config)))
+        values.declare(*PARAMETERS)
+        return values, config.model
 
     def _create_features(self, contexts: Sequence[Context]) -> list[object]:
         own = super()._create_features(contexts)

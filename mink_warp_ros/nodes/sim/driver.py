@@ -16,6 +16,7 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from mink_warp_ros.control.drivers.wiring import Wiring
 from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, choices
+from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.nodes.config import controllers
 from mink_warp_ros.nodes.core.rclpy_workarounds import DeferredActionServer
 from mink_warp_ros.nodes.sim.controller import SimulatedArm, rejection
@@ -42,6 +43,7 @@ class SimulatedDriver:
         values: Values,
         robot: str,
         wiring: Wiring,
+        tree: Joints,
         names: Sequence[str],
         arm: SimulatedArm,
         now: Callable[[], float],
@@ -54,6 +56,9 @@ class SimulatedDriver:
         self.commanded_at = -math.inf
         self._jitter, self._random = values["delivery_jitter"], random.Random(0)
         self._is_parallel = values["parallel_grippers"]
+        self._fingers = (
+            controllers.command_joints(values, wiring, tree) if wiring.is_gripper else []
+        )
         self._goal: Any = None
         self._server: Any = None
         self._reports: Any = None
@@ -92,7 +97,8 @@ class SimulatedDriver:
             self.place(self._names, self.arm.state[0].tolist())
             self._end("canceled")
         elif self._goal and self.arm.is_through:
-            self._end("succeed", **({"reached_goal": True} if self.wiring.is_gripper else {}))
+            is_grip = hasattr(self._goal.request, "command")
+            self._end("succeed", **({"reached_goal": True} if is_grip else {}))
 
     def destroy(self) -> None:
         if self._server:
@@ -103,9 +109,8 @@ class SimulatedDriver:
         from control_msgs import msg
 
         gripper = "ParallelGripperCommand" if self._is_parallel else "GripperCommand"
-        self._kind = getattr(
-            actions, gripper if self.wiring.is_gripper else "FollowJointTrajectory"
-        )
+        follows = not self.wiring.is_gripper or action.endswith("follow_joint_trajectory")
+        self._kind = getattr(actions, "FollowJointTrajectory" if follows else gripper)
         self._server = DeferredActionServer(
             self._node,
             self._kind,
@@ -130,8 +135,19 @@ class SimulatedDriver:
     def _trajectory(self, goal: Any) -> JointTrajectory:
         if not self.wiring.is_gripper:
             return goal.trajectory
-        positions = np.atleast_1d(goal.command.position).tolist()
-        point = JointTrajectoryPoint(positions=positions, time_from_start=_GRIP_TIME)
+        if hasattr(goal, "command"):
+            point = JointTrajectoryPoint(time_from_start=_GRIP_TIME)
+            given = np.atleast_1d(goal.command.position)
+        elif goal.trajectory.points:  # Only its last point counts.
+            last = goal.trajectory.points[-1]
+            point = JointTrajectoryPoint(time_from_start=last.time_from_start)
+            given = np.array(last.positions)
+        else:
+            return goal.trajectory
+        # It has a position for each finger, or their sum.
+        fingers = self._fingers[:1] if len(given) > 1 else self._fingers
+        offset, ratio = np.sum([(joint.offset, joint.ratio) for joint in fingers], axis=0)
+        point.positions = ((given[:1] - offset) / ratio).tolist()
         return JointTrajectory(joint_names=self._joints, points=[point])
 
     def _judge(self, goal: Any) -> GoalResponse:

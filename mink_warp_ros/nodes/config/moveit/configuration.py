@@ -66,7 +66,9 @@ class MoveItConfig:
         values = _declared(self._own)
         for name in ("robots", "floating_base"):
             if values[name]:
-                raise InvalidArgument(f"'{name}' is for ik_node: MoveIt's clients know one fixed arm")
+                raise InvalidArgument(
+                    f"'{name}' is for ik_node: MoveIt's clients know one fixed arm"
+                )
 
         self.from_topic: set[str] = set()
         if values["model"] and values[URDF]:
@@ -75,7 +77,9 @@ class MoveItConfig:
         self.urdf = self._text(URDF, values["model"], values[URDF], topic, values, wait)
         text = settings.read(self.given, SEMANTIC, TEXT)
         self.srdf = self._text(SEMANTIC, values["srdf"], text, SEMANTIC, values, wait)
-        self.model = robot.load_model(Path(values["model"]) if values["model"] else self.urdf, values)
+        self.model = robot.load_model(
+            Path(values["model"]) if values["model"] else self.urdf, values
+        )
         self._srdf = Inline(values["srdf"] or SEMANTIC, self.srdf)
         self.semantics = RobotSemantics(self.model, self._srdf, _child_links(self.urdf))
 
@@ -102,14 +106,16 @@ class MoveItConfig:
         if any(name in own for name in _LAYOUT):
             derived = {"frames": derived.get("frames")} if "groups" not in own else {}
         fixed = {"srdf": self._fixed_srdf(), "controller_manager": ""}
-        return values | derived | own | fixed | ({} if own.get("model") else {URDF: self.urdf})
+        return values | derived | own | fixed | {"model": "", URDF: self.urdf}
 
     def _text(self, name: str, path: str, text: str, topic: str, values: Values, wait: Wait) -> str:
         """Returns a description: from its file, or else as given, or else from its topic."""
         if path:
             file, arguments = absolute(path), XacroArguments(values["xacro_args"])
             with errors_in(file):
-                return expanded(file, arguments, Packages(file.parent, values["package_dirs"] or ()))
+                return expanded(
+                    file, arguments, Packages(file.parent, values["package_dirs"] or ())
+                )
         if text:
             return text
         self.from_topic.add(name)

@@ -117,13 +117,13 @@ def of_wiring(wiring: Wiring) -> Controller:
     return Controller(wiring.name, kind, f"{wiring.name}/{_ACTIONS[kind]}", wiring.joints)
 
 
-def assumed(semantics: RobotSemantics) -> list[Controller]:
+def assumed(semantics: RobotSemantics) -> list[Wiring]:
     """Returns controllers to simulate where none is listed: one for each smallest group."""
     found, taken = [], set[str]()
     for group in sorted(semantics.groups.values(), key=lambda group: len(group.joints)):
         if joints := tuple(name for name in group.joints if name not in taken):
             taken.update(joints)
-            found.append(of_wiring(Wiring(f"{_topic_name(group.name)}_controller", joints)))
+            found.append(Wiring(f"{_topic_name(group.name)}_controller", joints))
     return found
 
 
@@ -192,7 +192,9 @@ def _parts(
         yield _topic_name(name), joints, _tips(joints, best, semantics)
 
 
-def _tips(names: Sequence[str], group: PlanningGroup | None, semantics: RobotSemantics) -> list[str]:
+def _tips(
+    names: Sequence[str], group: PlanningGroup | None, semantics: RobotSemantics
+) -> list[str]:
     """Returns the group's tips if it has just these joints, and else the last links they move."""
     if group and group.tips and set(group.joints) == set(names):
         return list(group.tips)

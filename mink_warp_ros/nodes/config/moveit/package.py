@@ -118,7 +118,9 @@ class _Package:
         """Returns the usual file's parameters, or another's that only adds a gripper or the like."""
         files = sorted(self.config.glob("**/*controllers.yaml"))
         found = {file: each for file in files if (each := _controllers(file))}
-        usual = (self.config / f"{name}_controllers.yaml" for name in ("moveit", "moveit2", *robots))
+        usual = (
+            self.config / f"{name}_controllers.yaml" for name in ("moveit", "moveit2", *robots)
+        )
         file = next((file for file in usual if file in found), None)
         chosen = found[file or self._only(list(found), "moveit_controllers")] if found else {}
         own = {k: v for k, v in section(chosen, SIMPLE).items() if k != "controller_names"}

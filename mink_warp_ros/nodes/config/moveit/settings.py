@@ -117,6 +117,8 @@ def _refusals(given: Values) -> Iterator[tuple[str, str]]:
     for name in ("capabilities", *(f"{each}.capabilities" for each in pipelines(given))):
         if unknown := sorted(set(read(given, name, TEXT, "").split()) - _SERVED):
             yield name, f"no plugin is loaded, so remove {choices(unknown)}"
-    if served := sorted(_SERVED.intersection(read(given, "disable_capabilities", TEXT, "").split())):
+    if served := sorted(
+        _SERVED.intersection(read(given, "disable_capabilities", TEXT, "").split())
+    ):
         remedy = "'allow_trajectory_execution: false' keeps MoveIt's clients from moving the robot"
         yield "disable_capabilities", f"{choices(served)} is always served. {remedy}"
