@@ -9,7 +9,8 @@ import mink_warp_ros as mw
 from evaluation.rigs.control_rig import Rig, pose_distance, shifted
 from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS, Workers
 from evaluation.rigs.move_rig import LEFT, RIGHT, given, shared_rig, to_joints, to_pose, tool
-from mink_warp_ros.control.moves.goal import Goal, Outcome, check_plan
+from mink_warp_ros.control.moves.given.reading import read_given
+from mink_warp_ros.control.moves.goal import Goal, Outcome
 from mink_warp_ros.control.settings import Costs, Settings
 from mink_warp_ros.control.status import Code
 
@@ -79,8 +80,8 @@ def test_a_plan_out_of_a_narrow_well_can_be_run_later():
 def test_a_plan_from_just_outside_a_range_can_be_run_later():
     rig = shared_rig().reset(np.r_[ARM.jnt_range[0, 1] + 0.004, HOME[1:]])
     preview = rig.preview(to_joints(LEFT))
-    check_plan(plan := preview.trajectory, rig.robot_model)
-    assert rig.finish(rig.start(given(plan))) == Outcome.SUCCEEDED
+    segment = read_given(rig.robot_model, (), rig.arm.position, JOINTS, preview.trajectory)
+    assert rig.finish(rig.start(Goal([segment]))) == Outcome.SUCCEEDED
 
 
 def test_a_tolerance_that_is_lowered_reaches_the_planner():

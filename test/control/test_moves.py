@@ -12,7 +12,7 @@ from evaluation.rigs.cycle_rig import ARM, HOME, JOINTS, Workers
 from evaluation.rigs.move_rig import LEFT, RIGHT, given, shared_rig, to_joints, to_pose, tool
 from evaluation.trials.replanning import run_with_a_sudden_obstacle
 from mink_warp_ros.control.moves.follower import HAND_OVER_TIME
-from mink_warp_ros.control.moves.goal import Outcome, check_plan
+from mink_warp_ros.control.moves.goal import Outcome
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidArgument
 
@@ -224,8 +224,8 @@ def test_a_given_trajectory_is_checked_up_to_an_end_that_has_acceleration(rig):
 
 def test_a_given_trajectory_may_not_jump_in_velocity_between_close_points(rig):
     knots = np.array([[LEFT, np.full(7, speed), 0 * LEFT] for speed in (0.0, 1e-3, 0.0)])
-    with pytest.raises(mw.InvalidArgument, match="not cubics"):
-        check_plan(mw.Trajectory(1e-3 * np.arange(3), knots), rig.controller.robot_model)
+    assert rig.finish(rig.start(given(mw.Trajectory(1e-3 * np.arange(3), knots)))) == 0
+    assert not rig.speeds().any()
 
 
 def test_a_failure_has_the_planners_reason(rig):

@@ -170,7 +170,7 @@ def test_a_plan_waits_for_the_scene_and_leaves_the_workers_to_moves(ros_module, 
 
 def test_a_paused_move_goes_on_and_bad_goals_leave_it_alone(ros_module, arm):
     plan = arm.move(joints=joints(RIGHT), plan_only=True).trajectory
-    kinked = JointTrajectory(joint_names=JOINTS, points=plan.points[::2] + plan.points[-1:])
+    backwards = JointTrajectory(joint_names=JOINTS, points=plan.points[::-1])
     pose = pose_message(tool(HOME))
     arm.start(joints=joints(RIGHT), speed_scale=0.1)
     ros_module.wait(lambda: arm.qpos()[0] < LEFT[0] - 0.02)
@@ -189,9 +189,12 @@ def test_a_paused_move_goes_on_and_bad_goals_leave_it_alone(ros_module, arm):
         ({"joints": joints(HOME[:3])}, "7 names and 3 positions"),
         ({"joints": joints(HOME * np.nan)}, "NaN"),
         ({"joints": joints(HOME), "straight": True}, "needs poses"),
-        ({"trajectory": JointTrajectory(joint_names=["x"], points=plan.points)}, "joint1"),
-        ({"trajectory": JointTrajectory(joint_names=JOINTS, points=plan.points[:3])}, "at rest"),
-        ({"trajectory": kinked}, ""),
+        ({"trajectory": JointTrajectory(joint_names=[*"abcdefg"], points=plan.points)}, "joint1"),
+        (
+            {"trajectory": JointTrajectory(joint_names=JOINTS[1:], points=plan.points)},
+            "7 positions",
+        ),
+        ({"trajectory": backwards}, "earlier time"),
     ]:
         result = arm.move(**bad)
         assert result.code == result.REJECTED and cause in result.message, result.message

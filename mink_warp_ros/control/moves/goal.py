@@ -2,15 +2,13 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
-from mink_warp_ros.planning.point_to_point import START_TOLERANCE
 from mink_warp_ros.planning.sequence.relocation import relocated
 from mink_warp_ros.planning.sequence.segments import (
     MAX_SEGMENTS,
@@ -25,12 +23,11 @@ from mink_warp_ros.planning.sequence.segments import (
     Wait,
 )
 from mink_warp_ros.trajectory import Trajectory
-from mink_warp_ros.transforms import LARGEST, WxyzXyz
+from mink_warp_ros.transforms import WxyzXyz
 
 LEAD_IN = 0.01  # rad or m from a fixed path, within which the robot is led onto it
 LONGEST_WAIT = 10.0  # seconds that a move waits for joint states, the scene, a proof and the like
 _SHARP = 1e-4  # m of a blend that is within the tolerance of a line
-_ROUNDING = 3e-6  # rad or rad/s: the planner's knots have passed through float32
 
 
 class Outcome(IntEnum):
@@ -48,9 +45,21 @@ class Outcome(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class GivenTrajectory:
-    """An earlier plan: cubic pieces of the commanded joints, from rest to rest."""
+    """An earlier plan, or another planner's points. `given/reading.py` checks and makes one.
+
+    Attributes:
+        trajectory: From time 0. Points may share a time.
+        joints: The commanded joints that it is of; the others stay. None stands for all, in order.
+        grips: The last position of each gripper's joint that moves with it.
+        start_tolerance: Radians or metres by which a joint may be away from its first point.
+        is_foreign: Whether it may pass inside the scene's margin even in the form of a plan.
+    """
 
     trajectory: Trajectory
+    joints: tuple[str, ...] | None = None
+    grips: Mapping[str, float] = field(default_factory=dict)
+    start_tolerance: float = LEAD_IN
+    is_foreign: bool = False
 
 
 class Stage(NamedTuple):
@@ -145,24 +154,3 @@ def blaming(index: int) -> Iterator[None]:
     except MinkWarpError as error:
         error.args, error.segment = (f"segment {index}: {error}",), index
         raise
-
-
-def check_plan(plan: Trajectory, robot_model: RobotModel) -> None:
-    """Raises `InvalidArgument` unless a trajectory is such as the planner makes, and in range.
-
-    Its speed is not checked: the robot runs it no faster than the limits allow.
-    """
-    if not (abs(plan.knots) < LARGEST).all():
-        raise InvalidArgument("the trajectory holds NaN, infinity or a number too large")
-    if not (np.diff(plan.times) >= 9e-4).all():
-        raise InvalidArgument("each point's time must be at least 1 ms after the last")
-    if plan.knots[[0, -1], 1].any():
-        raise InvalidArgument("the trajectory must begin and end at rest")
-    if not max(plan.misses_of_cubics()) <= _ROUNDING:
-        raise InvalidArgument("the trajectory's pieces are not cubics, as those of a result are")
-    # As a plan may, it can start a little outside, if it goes no further out.
-    (lower, upper), start = np.array([r[1:3] for r in robot_model.group.ranges]).T, plan.knots[0, 0]
-    lower = start.clip(lower - START_TOLERANCE, lower) - 1e-5
-    upper = start.clip(upper, upper + START_TOLERANCE) + 1e-5
-    if clause := plan.extremes().broken_limit(robot_model.joints, lower, upper):
-        raise InvalidArgument(f"the trajectory leaves a range: {clause}")

@@ -133,7 +133,7 @@ class Moves:
         arm: Move | None,
         now: float,
     ) -> GripperMove:
-        grip = GripperMove(robot, goal, positions, arm, self.planner, self._robot_model.tree, now)
+        grip = GripperMove(robot, goal, positions, arm, self.planner, self._robot_model, now)
         if self.membership:
             named = {driver.wiring.joints[0]: x for driver, x in positions.items()}
             grip.stroke = Stroke(self.membership.members[robot], named)

@@ -124,7 +124,7 @@ class MovePlanner:
         speeds = limits[2] / settings.speed_scale
         self._jerk[:] = self._robot_model.jerks(settings)
         self.bounds = np.vstack([limits[:3], acceleration, self._jerk])
-        # A start in motion may brake with all of these. `_scales` takes the share that plans use.
+        # A start in motion may brake with all of these. `PlannerCalls` takes a share for plans.
         jerk = np.where(self._jerk < math.inf, self._jerk, acceleration / DEFAULT_RAMP)
         planner.set_limits(*np.maximum([speeds, acceleration, jerk], LEAST_LIMIT))
         self._offsets = settings.offsets * (frames // len(settings.offsets))

@@ -40,11 +40,11 @@ class PlannerCalls:
         segments: list[Any] = list(goal.segments)
         for index, each in enumerate(segments):
             if isinstance(each, Moving) and (each.speed_scale or each.acceleration_scale):
-                scales = self._scales(request, each.speed_scale, each.acceleration_scale)
+                scales = self.scales(request, each.speed_scale, each.acceleration_scale)
                 segments[index] = replace(each, **scales)
         if isinstance(first := segments[0], ToJoints):
             segments[0] = replace(first, goal=self._joint_goal(request, first.goal))
-        options = self._scales(request) | _start(request)
+        options = self.scales(request) | _start(request)
         options.update(keep_level=goal.keep_level, up=goal.up, upright=request.first_q)
         return self._tolerant(
             request, partial(self._planner.through, request.q, segments, **options)
@@ -57,7 +57,7 @@ class PlannerCalls:
 
     def lead_in(self, request: PlanRequest, q: np.ndarray) -> MotionResult:
         """Plans the short way onto a path, at the configuration q."""
-        return self._planner.to_joints(request.q, q, **self._scales(request))
+        return self._planner.to_joints(request.q, q, **self.scales(request))
 
     def _tolerant(self, request: PlanRequest, call: Callable[[], MotionResult]) -> MotionResult:
         """Returns the result of a call. If that misses a pose, raised tolerances get their turn."""
@@ -92,7 +92,7 @@ class PlannerCalls:
                 rest[joint.name] = min(max(first, min(lower, here)), max(upper, here))
         return rest | dict(named)
 
-    def _scales(
+    def scales(
         self, request: PlanRequest, speed: float | None = None, acceleration: float | None = None
     ) -> dict[str, Any]:
         """Returns the planner's arguments for a segment's shares of the limits, or else the goal's.

@@ -5,7 +5,6 @@ chose, near which it may be inside a margin. They are needed to prove it again b
 """
 
 import math
-from collections import deque
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -13,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from mink_warp_ros.control.drivers.driver import FEW_POINTS
+from mink_warp_ros.control.moves.given.routes import GivenRoutes
 from mink_warp_ros.control.moves.goal import LEAD_IN, LONGEST_WAIT, GivenTrajectory, Stage
 from mink_warp_ros.control.moves.planner_calls import PlannerCalls
 from mink_warp_ros.control.moves.plans import Course, Plan, PlanRequest, assumptions
 from mink_warp_ros.control.moves.time_scaling import Leg, Route
-from mink_warp_ros.control.moves.whole import Whole, as_it_is, refitted
+from mink_warp_ros.control.moves.whole import FIT_TOLERANCE, Whole, as_it_is, refitted
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.model.joints import HINGE
@@ -27,7 +27,7 @@ from mink_warp_ros.planning.kernel.layout import MAX_KNOTS
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.result import FOUND, MotionResult, NotPlanned, PlanStatus
 from mink_warp_ros.planning.sequence.segments import Moving
-from mink_warp_ros.planning.stretches import ANYWHERE, USUAL, Planned, stretches_of, under_way
+from mink_warp_ros.planning.stretches import USUAL, Planned, stretches_of, under_way
 from mink_warp_ros.trajectory import SAME_TIME, Trajectory
 from mink_warp_ros.transforms import compose, inverse
 
@@ -36,8 +36,6 @@ LOOK_AHEAD = 2.0  # seconds of a plan, beyond the stop, that are checked for new
 # clearance. Noise in a cloud then causes no replanning. With less, a tick's proof would fail.
 CLEARANCE_SHARE = 0.9
 SAME_PLACE = 1e-9  # rad or m: rounding
-ROUTES_KEPT = 64  # recent routes, which keep their stretches if they come back in a goal
-FIT_TOLERANCE = 2e-4  # m by which a trajectory that is fitted for a driver may move any link
 
 _SLIP = 5e-4, 5e-3  # m and rad by which a grasp may differ from its plan, and not change the place
 _UNDER_WAY = 1e-6  # seconds into a route that begins in motion, from which a robot at rest joins it
@@ -61,8 +59,8 @@ class RoutePlanner:
     def __init__(self, robot_model: RobotModel, planner: MotionPlanner) -> None:
         self._robot_model, self._planner, self._scene = robot_model, planner, planner.collisions
         self._addresses = np.array(robot_model.addresses)
-        self._recent = deque[Route](maxlen=ROUTES_KEPT)
         self._calls = PlannerCalls(planner)
+        self._given = GivenRoutes(robot_model, planner, self._calls)
 
     def configure(self, settings: Settings, bounds: np.ndarray) -> None:
         """Applies settings, and the limits of `MovePlanner.bounds`, to later plans."""
@@ -76,9 +74,12 @@ class RoutePlanner:
             if request.course:
                 plan = self._continued(request, request.course)
             elif isinstance(segment, GivenTrajectory):
-                route = self._given(request, segment.trajectory)
+                motion, remark = self._given.motion(request, segment, self._bounds[2:])
+                route = self._route(motion)
                 course = Course(route.plan, (route.duration,), (0,), None)
-                plan = Plan(course, self._rejoined(request, Leg(route)))
+                plan = Plan(
+                    course, self._rejoined(request, Leg(route), segment.start_tolerance), remark
+                )
             else:
                 plan = self._planned(request, self._calls.through(request))
             if request.points and plan.legs:
@@ -265,7 +266,7 @@ class RoutePlanner:
             return Plan(course, [], remark)  # Its trajectory alone could not be run.
         route = self._stage_route(course, request.stage or Stage(range(len(segments)), range(0)))
         if not has_steps and (len(route.stretches) > 1 or route.stretches[0].reach != USUAL):
-            self._recent.append(route)  # Its ends alone would not prove it.
+            self._given.recent.append(route)  # Its ends alone would not prove it.
         if request.rates is not None:
             self._check_braking(self._in_model(route, request.q), next(filter(None, result.times)))
         return Plan(course, [Leg(route)], remark)
@@ -281,27 +282,7 @@ class RoutePlanner:
         if not self._is_clear(Planned(motion.times, motion.knots, (as_one, *rest)), 0, last.until):
             raise NotPlanned(PlanStatus.CANNOT_STOP, "the robot would brake inside a margin")
 
-    def _given(self, request: PlanRequest, plan: Trajectory) -> Route:
-        """Returns the route of a goal's own trajectory, slowed by its scales.
-
-        A pair may be as near as at its ends or, if it is a recent plan, as that allowed.
-        """
-        goal, q = request.goal, request.q
-        knots = self._robot_model.group.whole_knots(plan.knots, q)
-        stretches = Planned.between_own_ends(Trajectory(plan.times, knots), ANYWHERE).stretches
-        for known in self._recent.copy():
-            if np.array_equal(known.plan.knots, plan.knots):
-                stretches = known.stretches
-        rate = min(goal.speed_scale or 1.0, math.sqrt(goal.acceleration_scale or 1.0))
-        way = q[self._addresses] - plan.knots[0, 0]
-        turns = np.zeros(len(q))  # whole ones, which continuous joints need not make
-        turns[self._addresses] = way - self._robot_model.wrapped(way.tolist())
-        knots *= rate ** np.arange(3)[:, None]
-        knots[:, 0] += turns
-        shifted = tuple(s._replace(until=s.until / rate, ends=s.ends + turns) for s in stretches)
-        return self._route(Planned(plan.times / rate, knots, shifted))
-
-    def _nearest(self, request: PlanRequest, leg: Leg) -> Leg:
+    def _nearest(self, request: PlanRequest, leg: Leg, within: float = LEAD_IN) -> Leg:
         """Returns the leg from the nearest point of the part that the robot has just passed."""
         plan, here = leg.route.plan, request.q[self._addresses]
         earliest = _UNDER_WAY * plan.knots[0, 1].any()
@@ -311,15 +292,15 @@ class RoutePlanner:
         # If the path has passed there twice, the later time counts.
         is_pass = (np.diff(apart, append=math.inf) >= 0.0) & (apart <= apart.min() + spacing)
         nearest = int(is_pass.argmax())
-        if not apart[nearest] <= LEAD_IN:
+        if not apart[nearest] <= within + SAME_PLACE:
             where = "its path" if request.course else "the start of the trajectory"
             message = f"a joint is {apart[nearest]:.3g} rad or m away from {where}"
             raise NotPlanned(PlanStatus.CANNOT_FOLLOW, message)
         return Leg(leg.route, times.item(nearest))
 
-    def _rejoined(self, request: PlanRequest, leg: Leg) -> list[Leg]:
+    def _rejoined(self, request: PlanRequest, leg: Leg, within: float = LEAD_IN) -> list[Leg]:
         """Returns the legs that go on along a fixed path, after a short move back onto it."""
-        leg, motion = self._nearest(request, leg), self._in_model(leg.route, request.q)
+        leg, motion = self._nearest(request, leg, within), self._in_model(leg.route, request.q)
         if (is_clear := self._is_clear(motion, leg.progress)) is None:
             raise NotPlanned(PlanStatus.CANNOT_FOLLOW, "its path was not proved clear in time")
         if not is_clear:

@@ -17,6 +17,8 @@ from mink_warp_ros.planning.stretches import Stretch
 from mink_warp_ros.planning.timing.thinning import fitted
 from mink_warp_ros.trajectory import ROUNDING
 
+FIT_TOLERANCE = 2e-4  # m by which a trajectory that is fitted for a driver may move any link
+
 _FIRST_RAMP = 0.2  # s in which a leg that begins in mid-path first tries to get up to speed
 _LONGER_RAMP = 1.6
 _MOST_TRIES = 12

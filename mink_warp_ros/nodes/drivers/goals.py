@@ -12,6 +12,7 @@ from mink_warp_ros.control.drivers.driver import NOTICE, Answer, Driver, Ticket
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.messages.trajectory import trajectory_points
 
+_GOAL_TOLERANCE_VIOLATED = -5
 _ANSWERS = {
     GoalStatus.STATUS_SUCCEEDED: Answer.SUCCEEDED,
     GoalStatus.STATUS_CANCELED: Answer.CANCELED,
@@ -47,7 +48,7 @@ class GoalClient:
 
             for server in node.get_publishers_info_by_topic(feedback):
                 kind = server.topic_type.rpartition("/")[2].removesuffix("_FeedbackMessage")
-                is_right = ("Gripper" in kind) == self._driver.wiring.is_gripper
+                is_right = self._driver.wiring.is_gripper or "Gripper" not in kind
                 self._kind = getattr(action, kind, None) if is_right else None
             if self._kind:
                 self._client = ActionClient(node, self._kind, self._name)
@@ -102,5 +103,7 @@ class GoalClient:
         if ticket.answer is Answer.SUCCEEDED and error_code:
             ticket.answer = Answer.ABORTED
         ticket.detail = getattr(result, "error_string", "")
-        ticket.has_stalled = getattr(result, "stalled", False)
+        # A trajectory controller's hand that closes on a part stops short of its goal.
+        is_short = self._driver.wiring.is_gripper and error_code == _GOAL_TOLERANCE_VIOLATED
+        ticket.has_stalled = getattr(result, "stalled", is_short)
         del self._handles[ticket]

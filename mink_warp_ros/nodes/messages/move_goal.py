@@ -9,26 +9,20 @@ from geometry_msgs.msg import PoseStamped
 from trajectory_msgs.msg import JointTrajectory
 
 from mink_warp_ros.action import Move
-from mink_warp_ros.control.moves.goal import (
-    LEAD_IN,
-    GivenTrajectory,
-    Goal,
-    check_plan,
-    straight_lines,
-)
+from mink_warp_ros.control.moves.given.reading import read_given
+from mink_warp_ros.control.moves.goal import LEAD_IN, GivenTrajectory, Goal, straight_lines
 from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, choices
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.features.targets import by_joint
 from mink_warp_ros.nodes.messages.geometry import pose_fields
+from mink_warp_ros.nodes.messages.trajectory import read_points
 from mink_warp_ros.planning.arguments import read_tilt
 from mink_warp_ros.planning.sequence.segments import TOOL_SPEED, Segment, ToJoints, ToPose
 from mink_warp_ros.pose.inputs import read_number
-from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import WxyzXyz, check_numbers, checked, compose, rotate
 
 MAX_POSES = 1000  # Each is a Python object, and is read between two ticks.
-MAX_POINTS = 20_000  # of a trajectory
 _FASTEST_TOOL = 15.0  # m/s; more can only be meant in mm/s
 
 
@@ -58,7 +52,7 @@ def read_goal(context: Context, robot: int, request: Move.Goal) -> Goal:
     elif request.keep_level:
         raise InvalidArgument("'keep_level' cannot be applied to a given trajectory")
     else:
-        segments = [GivenTrajectory(_read_trajectory(context, trajectory))]
+        segments = [read_trajectory(context, robot, trajectory)]
     return Goal(segments, up=read_up(context, robot), **options)
 
 
@@ -127,16 +121,8 @@ def read_joints(
     return given
 
 
-def _read_trajectory(context: Context, message: JointTrajectory) -> Trajectory:
-    joints, names, points = context.robot_model.joints, list(message.joint_names), message.points
-    if sorted(names) != sorted(joints):
-        raise InvalidJoint(f"the trajectory must be of the joints {choices(joints)}")
-    if len(points) > MAX_POINTS:
-        raise InvalidArgument(f"it has {len(points)} points, and {MAX_POINTS} is the most")
-    rows = [(p.positions, p.velocities, p.accelerations) for p in points]
-    if {len(values) for row in rows for values in row} != {len(joints)}:
-        raise InvalidArgument("each point needs all positions, velocities and accelerations")
-    times = np.array([p.time_from_start.sec + 1e-9 * p.time_from_start.nanosec for p in points])
-    knots = np.array(rows)[..., [names.index(name) for name in joints]]
-    check_plan(plan := Trajectory(times - times[0], knots), context.robot_model)
-    return plan
+def read_trajectory(context: Context, robot: int, message: JointTrajectory) -> GivenTrajectory:
+    """Returns the segment that runs a trajectory."""
+    controller, names = context.controller, list(message.joint_names)
+    grippers, q = controller.roster.grippers[robot], controller.reported_q[robot]
+    return read_given(context.robot_model, grippers, q, names, read_points(message))

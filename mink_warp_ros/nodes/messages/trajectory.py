@@ -1,4 +1,4 @@
-"""Serialised `JointTrajectory` messages, at a fraction of what rclpy's conversion costs.
+"""`JointTrajectory` messages in and out, and serialised at a fraction of rclpy's cost.
 
 rclpy serialises an example of two points, in which every number is different. A message repeats the
 second point, and overwrites those numbers where they were found.
@@ -13,10 +13,29 @@ from builtin_interfaces.msg import Duration, Time
 from rclpy.serialization import serialize_message
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from mink_warp_ros.control.moves.given.reading import MAX_POINTS
+from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.trajectory import Trajectory
 
 _MARK = 0x01FE_FD00  # Its bytes 0xFE and 0xFD occur in no UTF-8 name.
 _FIELDS = ("positions", "velocities", "accelerations")
+
+
+def read_points(message: JointTrajectory) -> Trajectory:
+    """Returns the points, with the rates that all of them have. Raises `InvalidArgument`."""
+    count, points = len(message.joint_names), message.points
+    if not (count and 1 <= len(points) <= MAX_POINTS):
+        cause = f"it has {count} joints and {len(points):,} points"
+        raise InvalidArgument(f"{cause}, and needs a joint and 1 to {MAX_POINTS:,} points")
+    columns = []
+    for field in _FIELDS:
+        rows = [getattr(point, field) for point in points]
+        if wrong := set(map(len, rows)) - ({count, 0} if field != "positions" else {count}):
+            raise InvalidArgument(f"it has {count} joints, and a point with {min(wrong)} {field}")
+        if all(rows) and len(columns) == _FIELDS.index(field):
+            columns.append(np.frombuffer(b"".join(rows)).reshape(-1, count))
+    times = [p.time_from_start.sec + 1e-9 * p.time_from_start.nanosec for p in points]
+    return Trajectory(np.array(times), np.stack(columns, axis=1))
 
 
 def trajectory_points(trajectory: Trajectory) -> Iterator[JointTrajectoryPoint]:

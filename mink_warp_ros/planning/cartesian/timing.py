@@ -12,7 +12,7 @@ tool little, as they do near a singularity.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -48,9 +48,19 @@ class Timed(NamedTuple):
     is_capped: np.ndarray  # for each piece, whether it moves at the cap of step 2
 
 
+class Guide(Protocol):
+    """What `timed` reads of a path, by the distance along it. `Segments` is one."""
+
+    def step(self, most: float) -> float: ...
+
+    def at(self, distances: np.ndarray) -> np.ndarray: ...
+
+    def speeds_at(self, distances: np.ndarray) -> np.ndarray: ...
+
+
 def timed(
     track: Track,
-    lines: Segments,
+    lines: Guide,
     limits: np.ndarray,
     ranges: np.ndarray,
     misses: Callable[[np.ndarray, np.ndarray], Misses],
@@ -101,7 +111,7 @@ def timed(
         sampled = _time_law(s, most[:, 0], rate, ticks * TICK, samples)
         control = _hermite(x, tangents, (sampled - s[0]) / step).clip(*ranges)
         control[:3], control[-3:] = x[0], x[-1]
-        motion = _b_spline(control, ticks * TICK)
+        motion = b_spline(control, ticks * TICK)
         excess = _excess(motion, limits)
         places = sampled[1:-1]  # of the knots
         along = np.interp(places, s, distances)
@@ -112,7 +122,7 @@ def timed(
         slower = _running_maximum(slower, 2 * samples + 5)
         ease /= np.maximum(np.interp(s, places, np.where(slower > 1, 1.03 * slower, 1)), 1)
     else:
-        motion = _b_spline(control, math.ceil(ticks * max(excess.max(), 1.0)) * TICK)
+        motion = b_spline(control, math.ceil(ticks * max(excess.max(), 1.0)) * TICK)
     caps = np.interp(0.5 * (places[:-1] + places[1:]), s, most[:, 0])
     # The spline's own speed counts: at the end of a ramp it lags behind its control points'.
     speeds = np.convolve(np.diff(sampled), [1 / 6, 4 / 6, 1 / 6], "valid") / (ticks * TICK)
@@ -258,7 +268,8 @@ def _time_law(
     return np.convolve(padded, np.full(samples, 1.0 / samples), "valid").clip(0.0, s[-1])
 
 
-def _b_spline(control: np.ndarray, interval: float) -> Trajectory:
+def b_spline(control: np.ndarray, interval: float) -> Trajectory:
+    """Returns the cubic B-spline of (k, n) control points. It has a knot at each inner one."""
     before, here, after = control[:-2], control[1:-1], control[2:]
     bend = (after - here) - (here - before)
     knots = [here + bend / 6.0, (after - before) / (2.0 * interval), bend / interval**2]

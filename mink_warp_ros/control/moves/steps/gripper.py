@@ -5,6 +5,7 @@ scene, unless a sequence has said what it may touch. If the goal names joints of
 grippers start with the arm, and each ends the other if it fails.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,18 +17,19 @@ from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.cell.stroke import Stroke
 from mink_warp_ros.control.drivers.driver import Answer, Driver, Ticket
 from mink_warp_ros.control.drivers.run import ANSWER_TIME
-from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Goal, Outcome
+from mink_warp_ros.control.moves.goal import LONGEST_WAIT, GivenTrajectory, Goal, Outcome
 from mink_warp_ros.control.moves.move import FOLLOWING, PLANNING, WAITING, Move
 from mink_warp_ros.control.moves.plan_requests import Job, MovePlanner
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.status import Code, Reason
 from mink_warp_ros.exceptions import InvalidArgument, choices
-from mink_warp_ros.model.joints import Joint, Joints
+from mink_warp_ros.model.joints import Joint
 from mink_warp_ros.planning.sequence.segments import Grip, ToJoints
 from mink_warp_ros.trajectory import Trajectory
 
 THERE = 1e-3  # rad or m from a position, within which a gripper counts as being there
 _ROUNDING = 1e-4  # rad or m
+_SHORTEST_STROKE = 0.05  # seconds
 _SAMPLES = 33  # of a gripper's way: 3 mm apart on a stroke of 0.1 m
 
 
@@ -42,6 +44,9 @@ def split(
         InvalidArgument: A position is out of its range.
     """
     segment = goal.segments[0]
+    if isinstance(segment, GivenTrajectory):
+        grips = {grippers[name]: x for name, x in segment.grips.items()}
+        return None if segment.joints == () else goal, grips
     is_lone = len(goal.segments) == 1
     if not (is_lone and isinstance(segment, ToJoints) and grippers.keys() & set(segment.goal)):
         return goal, {}
@@ -90,11 +95,12 @@ class GripperMove(Move):
         positions: Mapping[Driver, float],
         arm: Move | None,
         planner: MovePlanner,
-        tree: Joints,
+        robot_model: RobotModel,
         now: float,
     ) -> None:
         super().__init__(robot, goal, planner, now)
-        self.positions, self._arm, self._tree = positions, arm, tree
+        self.positions, self._arm, self._tree = positions, arm, robot_model.tree
+        self._group = robot_model.group
         self._check: Job[tuple[str, str]] | None = None
         self._tickets: list[Ticket] = []
         self.is_clear: Callable[[], bool | None] = lambda: True
@@ -158,7 +164,7 @@ class GripperMove(Move):
                 self.stroke.refuse(by_neighbour)
                 self._fire("held")
             elif arm is None or arm.trajectory:
-                self._send(now)
+                self._send(now, q)
         elif self.state is FOLLOWING:
             self._read_answers(now, q)
 
@@ -195,13 +201,22 @@ class GripperMove(Move):
         for ticket in self._tickets:
             ticket.cancel()
 
-    def _send(self, now: float) -> None:
+    def _send(self, now: float, q: np.ndarray) -> None:
         self._tickets = [
-            driver.send(Trajectory(np.zeros(1), np.full((1, 1, 1), position)), 0, now)
+            driver.send(self._stroke_to(self._joint(driver), position, q), 0, now)
             for driver, position in self.positions.items()
         ]
         self._waited.clear()
         self._fire("plan fits")
+
+    def _stroke_to(self, joint: Joint, position: float, q: np.ndarray) -> Trajectory:
+        """Returns one point, with a time for a trajectory controller: its cubic keeps the limits."""
+        group, way = self._group.with_joints([joint]), abs(position - q[joint.qpos])
+        speed, ramp = (group.rate_limits(kind, None)[0] for kind in ("velocity", "acceleration"))
+        given = self.goal.segments[0]
+        asked = given.trajectory.duration if isinstance(given, GivenTrajectory) else 0.0
+        seconds = max(1.5 * way / speed, math.sqrt(6.0 * way / ramp), asked, _SHORTEST_STROKE)
+        return Trajectory(np.array([seconds]), np.array([[[position], [0.0]]]))
 
     def _read_answers(self, now: float, q: np.ndarray) -> None:
         remarks = [self._arm.sentence if self._arm else "The move is done."]
