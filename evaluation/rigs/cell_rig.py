@@ -188,7 +188,7 @@ class CellRig:
                 del self._open[ticket]
 
     def _move_fingers(self, robot, ticket):
-        tree, q, goal = self.robot_model.tree, self.others[robot], ticket.trajectory.knots.item()
+        tree, q, goal = self.robot_model.tree, self.others[robot], ticket.trajectory.knots.item(0)
         at, step = tree.named(ticket.driver.wiring.joints[0]).qpos, FINGER_SPEED * PERIOD
         if ticket.is_withdrawn:
             ticket.answer = Answer.CANCELED

@@ -220,7 +220,7 @@ class GroupRig:
             name, curve = ticket.driver.wiring.name, ticket.trajectory
             if ticket.driver.wiring.is_gripper:
                 if not ticket.is_withdrawn:
-                    self._q[self._tree.named(name).qpos] = curve.knots.item()
+                    self._q[self._tree.named(name).qpos] = curve.knots.item(0)
                     ticket.answer = Answer.SUCCEEDED
             elif ticket.is_withdrawn and ticket in self._open:
                 self._open[ticket].wants_cancel = True

@@ -117,7 +117,7 @@ class SequenceRig(DriverRig):
         if ticket.is_withdrawn and self.obeys_cancel:
             ticket.answer = Answer.CANCELED
             return
-        here, goal = self.others[FINGER], ticket.trajectory.knots.item()
+        here, goal = self.others[FINGER], ticket.trajectory.knots.item(0)
         step = np.clip(goal - here, -FINGER_SPEED * PERIOD, FINGER_SPEED * PERIOD)
         is_between = np.linalg.norm(self.link(TOOL).wxyz_xyz[4:] - self.true_part()[4:]) < 0.04
         if self.is_jammed or (is_between and here + step < PART[1]):

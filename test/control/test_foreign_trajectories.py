@@ -1,4 +1,4 @@
-"""Other planners' trajectories, run on a model of the stock controller and judged cycle by cycle."""
+"""Other planners' trajectories, on a model of the stock controller, judged cycle by cycle."""
 
 import functools
 
@@ -96,9 +96,9 @@ def test_a_curve_inside_the_limits_is_run_in_its_own_time(rig, points):
 @pytest.mark.parametrize(
     ("factor", "cause", "most"),
     [
-        (3.0, "contradict", 3.6),
-        (1.3, "contradict", 1.7),
-        (0.7, "contradict", 1.0),
+        (3.0, "contradict", 3.1),
+        (1.3, "contradict", 1.35),
+        (0.7, "contradict", 0.75),
         (0, "no time", 1.1),
     ],
 )
@@ -195,7 +195,7 @@ def test_our_own_plan_with_stretched_times_keeps_its_curve_round_a_wall(rig):
     rig.scene.add_box("wall", tool(HOME)[4:] + [0.1, 0, -0.2], [0.15, 0.005, 0.3])
     plan = rig.preview(to_joints(RIGHT)).trajectory
     _, seconds = run(rig, with_times(plan, 2 * plan.times))
-    assert off_path(rig, plan) < OFF_PATH and 2 < seconds / plan.duration < 2.4
+    assert off_path(rig, plan) < OFF_PATH and 2 < seconds / plan.duration < 2.06
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_a_stall_on_a_part_is_a_success(rig, answer, stalled, outcome, words):
     move = rig.grip(0.0)
     rig.run(0.5)
     (ticket,) = rig.grips
-    assert ticket.trajectory.knots.item() == 0.0 and not (move.is_over or rig.goals)
+    assert ticket.trajectory.knots.item(0) == 0.0 and not (move.is_over or rig.goals)
     ticket.answer, ticket.has_stalled = answer, stalled
     assert rig.finish(move) == outcome and words in move.sentence
 

@@ -79,7 +79,7 @@ def test_a_cycle_stops_twice_drives_the_gripper_and_edits_the_scene_at_the_stops
     rig.until(note)
     succeeds(rig, move)
     assert stops(rig) == 2 and abs(rig.arm.position - HOME).max() < 0.01
-    assert [ticket.trajectory.knots.item() for ticket in rig.grips] == [OPEN, 0.0, OPEN]
+    assert [ticket.trajectory.knots.item(0) for ticket in rig.grips] == [OPEN, 0.0, OPEN]
     order = [segment for segment, *_ in seen if segment is not None]
     assert order == sorted(order) and set(order) == set(range(12)) and move.segment is None
     held = {segment for segment, link, _ in seen if link}

@@ -344,6 +344,7 @@ class MoveExecution(Move):
         if self.course and (by_obstacle or plan.status not in _UNDECIDED):
             self.end(Outcome.BLOCKED, f"The move cannot go on: {plan.message}.", reason)
         else:
+            self.is_blocked = plan.is_blocked
             self._refuse(plan.message, reason)
 
     def _follow(self, start: float) -> None:

@@ -63,6 +63,7 @@ class Move:
             until the move has started, and after a success.
         times: For each segment that is done, the seconds from the start until its end.
         outcome: How it has ended, as soon as that is known. `sentence` says the same in words.
+        is_blocked: Whether it was not planned because its given path is not clear.
     """
 
     def __init__(self, robot: int, goal: Goal, planner: MovePlanner, now: float) -> None:
@@ -75,6 +76,7 @@ class Move:
         self.times: list[float] = []
         self.outcome: Outcome | None = None
         self.sentence = ""
+        self.is_blocked = False
         self._last_reason = Reason.MOVE_ENDED  # the status that the robot is left with
         self._planner = planner
         self._job: Job[Plan] | None = None

@@ -1,7 +1,6 @@
 """What the actions `move` and `sequence` share: goals to `Moves`, and feedback and results back."""
 
 import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,12 +15,10 @@ from mink_warp_ros.control.moves.manager import Moves
 from mink_warp_ros.control.moves.move import COMPILING, PLANNING, Move
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.context import Context
-from mink_warp_ros.nodes.core.rclpy_workarounds import DeferredActionServer
+from mink_warp_ros.nodes.core.results import Results
 from mink_warp_ros.nodes.messages.geometry import topic
 from mink_warp_ros.nodes.messages.trajectory import trajectory_points
 
-_SENDING = 0.3  # seconds that rclpy gets to send a result, before the node exits
-_RESULT_KEPT = 60  # seconds for which a client may still ask for a result
 _POINTS_AT_ONCE = 100  # of a result's trajectory. Writing them takes a millisecond or two.
 
 
@@ -36,10 +33,7 @@ class _OpenGoal:
 
 
 class GoalServer(ABC):
-    """Serves an action for each robot.
-
-    A malformed goal is accepted and aborted, since a rejection carries no cause.
-    """
+    """Serves an action for each robot."""
 
     ACTION: Any
     NAME: str
@@ -47,24 +41,15 @@ class GoalServer(ABC):
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._servers: list[DeferredActionServer] = []
         self._open: list[_OpenGoal] = []
-        self._unanswered = 0  # goals, including those whose results are being written
-        self._answered_at = -math.inf
-        for index, robot in enumerate(context.robots):
-            server = DeferredActionServer(
-                context.node,
-                self.ACTION,
-                topic(robot, self.NAME),
-                lambda _: self.ACTION.Result(),
-                handle_accepted_callback=partial(self._on_goal, index),
-                cancel_callback=self._on_cancel,
-                result_timeout=_RESULT_KEPT,
+        self._results = results = Results(context)
+        self._servers = [
+            results.serve(
+                self.ACTION, topic(robot, self.NAME), partial(self._on_goal, index), self._on_cancel
             )
-            context.cleanup.callback(server.destroy)
-            self._servers.append(server)
+            for index, robot in enumerate(context.robots)
+        ]
         context.loop.after_tick.append(self._report)
-        context.loop.unfinished.append(self._is_busy)
 
     @abstractmethod
     def accept(self, moves: Moves, robot: int, request: Any) -> Move:
@@ -78,13 +63,8 @@ class GoalServer(ABC):
         """Returns the result of a move or a refusal, with the fields that only this action has."""
         return self.ACTION.Result()
 
-    def _is_busy(self) -> bool:
-        return self._unanswered > 0 or time.monotonic() < self._answered_at + _SENDING
-
     def _on_goal(self, robot: int, handle: Any) -> None:
         context, request = self._context, handle.request
-        handle.execute()
-        self._unanswered += 1
         try:
             move = self.accept(context.require_moves(), robot, request)
         except MinkWarpError as error:
@@ -148,18 +128,7 @@ class GoalServer(ABC):
         self._send(robot, handle, result)
 
     def _send(self, robot: int, handle: Any, result: Any) -> None:
-        def conclude(_: Any) -> Any:
-            self._unanswered -= 1
-            self._answered_at = time.monotonic()
-            if result.code == Outcome.SUCCEEDED:
-                handle.succeed()
-            elif handle.is_cancel_requested:
-                handle.canceled()
-            else:
-                handle.abort()
-            return result
-
-        self._servers[robot].notify_execute(handle, conclude)
+        self._results.send(self._servers[robot], handle, result, result.code == Outcome.SUCCEEDED)
 
 
 def refuse(context: Context, robot: int, error: MinkWarpError) -> str:

@@ -1,4 +1,4 @@
-"""What a worker does with a goal's own trajectory: it completes it, times it and finds its margins."""
+"""What a worker does with a goal's trajectory: it completes it, times it and finds its margins."""
 
 import math
 from collections import deque

@@ -1,9 +1,10 @@
 """Turns another planner's points into a plan: cubics with continuous acceleration, rest to rest.
 
 The *asked curve* is what a trajectory controller would make of the points: lines, cubics or
-quintics. If its velocities agree with its times, the plan is a B-spline on samples of that curve,
-which is nowhere quicker and never leaves their hull. If they do not, or a limit would be passed,
-only its path is kept. That is timed as a tool path is, with the asked speed as the cap.
+quintics. Velocities that contradict the times by one factor are divided by that. The plan is a
+B-spline on samples of that curve, which is nowhere quicker and never leaves their hull. If it would
+pass a limit, or there is no such curve, only the path is kept. That is timed as a tool path is,
+with the asked speed as the cap.
 """
 
 import math
@@ -61,15 +62,16 @@ def as_plan(points: Trajectory, bounds: Bounds) -> tuple[Trajectory, str]:
     if np.ptp(points.knots[:, 0], axis=0).max() <= _SAME:
         return b_spline(points.knots[[-1] * 3, 0].clip(*bounds.ranges), TICK), ""
     curve, cause = _asked_curve(points)
-    _check_ranges(curve, bounds.ranges)
+    path = curve or Trajectory(np.arange(float(len(points.times))), points.knots[:, :1])
+    _check_ranges(path, bounds.ranges)
     plans = []
-    if not cause and (sampled := _sampled(curve, bounds.ranges)):
+    if curve and (sampled := _sampled(curve, bounds.ranges)):
         excess = (sampled.extremes().rates / bounds.allowed).max(axis=1) ** [1.0, 1 / 2, 1 / 3]
         if excess.max() <= 1.0:
-            return sampled, ""
+            return sampled, cause
         interval = TICK * math.ceil(excess.max() * sampled.times.item(1) / TICK)
         plans.append(_stretched(sampled, interval / sampled.times.item(1)))
-    retimed = _retimed(curve, np.diff(points.times), bounds)
+    retimed = _retimed(path, np.diff(points.times), bounds)
     plans.append(_sampled(retimed, bounds.ranges) or retimed)
     return min(plans, key=lambda plan: plan.duration), cause or "it would pass a limit"
 
@@ -81,12 +83,14 @@ def _without_repeats(points: Trajectory) -> Trajectory:
     return Trajectory(points.times[kept], points.knots[kept])
 
 
-def _asked_curve(points: Trajectory) -> tuple[Trajectory, str]:
-    """Returns the curve through the points, and a clause if only its path can be trusted."""
+def _asked_curve(points: Trajectory) -> tuple[Trajectory | None, str]:
+    """Returns the curve through the points, and a clause on what is wrong with them, if anything.
+
+    With None, nothing is known but the straight lines between them.
+    """
     spans, (x, *rates) = np.diff(points.times)[:, None], points.knots.swapaxes(0, 1)
-    lines = Trajectory(np.arange(float(len(x))), x[:, None])
     if not spans.all():
-        return lines, "some of its points have no time between them"
+        return None, "some of its points have no time between them"
     if not rates:
         return points, ""
     ways, v = np.diff(x, axis=0), rates[0]
@@ -99,7 +103,7 @@ def _asked_curve(points: Trajectory) -> tuple[Trajectory, str]:
     tangents = spans[:, 0] * np.maximum(lengths(v[:-1]), lengths(v[1:]))
     cause = "its velocities contradict its times"
     if (tangents > _OVERSHOOT * nearby + TOLERANCE).any() or not (agrees or is_uniform):
-        return lines, cause
+        return None, cause
     cubics = Trajectory(points.times, np.stack([x, v], axis=1))
     if not agrees:
         return cubics, cause

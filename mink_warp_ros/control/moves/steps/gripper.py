@@ -137,7 +137,7 @@ class GripperMove(Move):
         self.update(now)
         arm = self._arm
         if arm:
-            self.fraction, self.course = arm.fraction, arm.course
+            self.fraction, self.course, self.is_blocked = arm.fraction, arm.course, arm.is_blocked
             if arm.outcome not in (None, Outcome.SUCCEEDED):
                 self.end(Outcome(arm.outcome or 0), arm.sentence)
         if self.outcome is not None:
@@ -210,7 +210,7 @@ class GripperMove(Move):
         self._fire("plan fits")
 
     def _stroke_to(self, joint: Joint, position: float, q: np.ndarray) -> Trajectory:
-        """Returns one point, with a time for a trajectory controller: its cubic keeps the limits."""
+        """Returns one point, timed so that a trajectory controller's cubic keeps the limits."""
         group, way = self._group.with_joints([joint]), abs(position - q[joint.qpos])
         speed, ramp = (group.rate_limits(kind, None)[0] for kind in ("velocity", "acceleration"))
         given = self.goal.segments[0]
