@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mink_warp_ros.nodes.config.moveit.configuration import MoveItConfig
 from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.move_group.runner import Runner
 
 
 class MoveGroupContext:
@@ -23,3 +24,4 @@ class MoveGroupContext:
         self.config = config
         self.given = config.given
         self.semantics = config.semantics
+        self.runner = Runner(self)

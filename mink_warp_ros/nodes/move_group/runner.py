@@ -28,7 +28,9 @@ class Runner:
         self._may_execute = context.given.get("allow_trajectory_execution", True)
         tolerance = read_number(context.given.get(_TOLERANCE, LEAD_IN), _TOLERANCE, 0.0)
         self.errands = Errands([*self._contexts], self._begin, tolerance or math.inf)
-        self._displays = context.node.create_publisher(DisplayTrajectory, "display_planned_path", 10)
+        self._displays = context.node.create_publisher(
+            DisplayTrajectory, "display_planned_path", 10
+        )
 
     def display(self, trajectories: Sequence[RobotTrajectory], start: RobotState) -> None:
         """Shows a plan to whoever listens. Any thread may call it."""

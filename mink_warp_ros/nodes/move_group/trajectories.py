@@ -32,7 +32,9 @@ def read_parts(message: RobotTrajectory, now: float) -> list[Part]:
     base, own = message.multi_dof_joint_trajectory, message.joint_trajectory
     if _moves(base.points):
         cause = f"it moves {choices(base.joint_names)}, and a mobile base cannot be driven"
-        raise Refusal(ErrorCode.CONTROL_FAILED, f"The multi_dof_joint_trajectory was refused: {cause}.")
+        raise Refusal(
+            ErrorCode.CONTROL_FAILED, f"The multi_dof_joint_trajectory was refused: {cause}."
+        )
     if not own.points:
         return []
     try:
@@ -40,7 +42,9 @@ def read_parts(message: RobotTrajectory, now: float) -> list[Part]:
             raise MinkWarpError(f"its stamp asks for a start in {ahead:.3g} s: leave that at 0")
         return [Part(list(own.joint_names), read_points(own))]
     except MinkWarpError as error:
-        raise Refusal(ErrorCode.INVALID_MOTION_PLAN, f"The trajectory was refused: {error}.") from None
+        raise Refusal(
+            ErrorCode.INVALID_MOTION_PLAN, f"The trajectory was refused: {error}."
+        ) from None
 
 
 def _moves(points: Sequence) -> bool:

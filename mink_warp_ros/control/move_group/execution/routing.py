@@ -44,7 +44,9 @@ def _runnable(controller: Controller) -> set[str]:
     return {*controller.robot_model.joints, *controller.roster.grippers[0]}
 
 
-def _fewest(controllers: Sequence[Controller], moved: list[str], named: Sequence[str]) -> Controller:
+def _fewest(
+    controllers: Sequence[Controller], moved: list[str], named: Sequence[str]
+) -> Controller:
     if unrun := [name for name in moved if not any(name in _runnable(c) for c in controllers)]:
         raise InvalidJoint(f"no controller runs {choices(unrun)}")
     able = [each for each in controllers if _runnable(each).issuperset(moved)]
@@ -63,6 +65,8 @@ def _check_allowed(
     }
     wanted = [name.lstrip("/") for name in allowed]
     if unknown := [name for name in wanted if name not in joints]:
-        raise InvalidJoint(f"the node uses the controllers {choices(joints)}, not {choices(unknown)}")
+        raise InvalidJoint(
+            f"the node uses the controllers {choices(joints)}, not {choices(unknown)}"
+        )
     if wanted and (unrun := [j for j in moved if not any(j in joints[name] for name in wanted)]):
         raise InvalidJoint(f"none of its controller_names runs {choices(unrun)}")

@@ -1,6 +1,5 @@
 """The parameters that MoveIt's `move_group` takes, as those of this package's nodes."""
 
-from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
