@@ -32,7 +32,7 @@ class PlanningGroup(NamedTuple):
 
 
 class VirtualJoint(NamedTuple):
-    """The SRDF's joint above the root link: "fixed", "planar" or "floating". TF says where it is."""
+    """The SRDF's "fixed", "planar" or "floating" joint above the root link. TF places it."""
 
     name: str
     type: str

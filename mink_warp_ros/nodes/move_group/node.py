@@ -7,6 +7,7 @@ import mujoco
 from mink_warp_ros.nodes.config.moveit.configuration import PARAMETERS
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.ik_node import IKNode
+from mink_warp_ros.nodes.move_group.actions import Actions
 from mink_warp_ros.nodes.move_group.context import MoveGroupContext
 from mink_warp_ros.nodes.move_group.descriptions import Descriptions
 from mink_warp_ros.nodes.move_group.planner_queries import PlannerQueries
@@ -17,6 +18,7 @@ from mink_warp_ros.nodes.parameters import Parameters
 FEATURES: list[Callable[[MoveGroupContext], object]] = [
     Descriptions,
     PlannerQueries,
+    Actions,
 ]
 
 

@@ -1,4 +1,4 @@
-"""The services by which rviz and `MoveGroupInterface` list planners, and read or set their options."""
+"""The services by which rviz and `MoveGroupInterface` list planners and their options."""
 
 from moveit_msgs.msg import PlannerInterfaceDescription
 from moveit_msgs.srv import GetPlannerParams, QueryPlannerInterfaces, SetPlannerParams

@@ -160,7 +160,7 @@ def _is_hand(name: str, semantics: RobotSemantics) -> bool:
 
 
 def layout(arms: Sequence[Wiring], semantics: RobotSemantics) -> dict[str, Any]:
-    """Returns `frames` and `joints`, or `groups` and `group.*`, for these trajectory controllers."""
+    """Returns `frames` and `joints`, or `groups` and `group.*`, for trajectory controllers."""
     parts = list(_parts(arms, semantics))
     if not arms:  # Nothing is executed. The node's own topics get the first arm.
         groups = sorted(semantics.groups.values(), key=lambda g: g.name in semantics.hands)

@@ -115,7 +115,7 @@ class _Package:
         return usual if usual.exists() else self._only(list(others), "joint_limits")
 
     def controllers(self, robots: Sequence[str]) -> dict[str, Any]:
-        """Returns the usual file's parameters, or another's that only adds a gripper or the like."""
+        """Returns the usual file's parameters, or another's that only adds controllers."""
         files = sorted(self.config.glob("**/*controllers.yaml"))
         found = {file: each for file in files if (each := _controllers(file))}
         usual = (
