@@ -12,6 +12,7 @@ from evaluation.rigs.move_rig import to_joints
 from evaluation.rigs.sequence_rig import let_edit
 from mink_warp_ros.control.drivers.driver import Answer
 from mink_warp_ros.control.drivers.wiring import Wiring, completed, needed
+from mink_warp_ros.control.moves.given.reading import read_given
 from mink_warp_ros.control.moves.goal import Goal, Outcome
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.model.joints import Joints
@@ -191,3 +192,44 @@ def test_only_this_robots_controllers_are_needed():
     arm, other = Wiring("arm", ("bend", "spin")), Wiring("other", ("spin", "elbow"))
     assert needed([HAND, Wiring("inactive"), other, arm], ["spin"], Joints(MODEL)) == [arm, HAND]
     assert needed([HAND, other], ["spin"], Joints(MODEL)) == []
+
+
+def given(rig, seconds=1.0, **columns):
+    knots = np.array([*columns.values()], float).T[:, None]
+    points = mw.Trajectory(np.linspace(0, seconds, len(knots)), knots)
+    return Goal(
+        [read_given(rig.robot_model, ["finger"], rig.controller.reported_q[0], [*columns], points)]
+    )
+
+
+@pytest.mark.parametrize(("asked", "least"), [(2.0, 2.0), (0.0, (6 * 0.02 / 5) ** 0.5)])
+def test_a_hands_trajectory_is_one_stroke_that_keeps_its_time_and_the_limits(rig, asked, least):
+    move = rig.start(given(rig, asked, mirror=[0.02, 0], finger=[0.02, 0]))
+    rig.until(lambda: rig.grips)
+    (ticket,) = rig.grips
+    assert ticket.trajectory.times == pytest.approx([least]) and not ticket.trajectory.knots.any()
+    ticket.answer, ticket.has_stalled = Answer.ABORTED, True
+    assert rig.finish(move) == Outcome.SUCCEEDED and not rig.goals
+
+
+def test_a_hand_in_an_arms_trajectory_gets_a_goal_only_if_it_moves(rig):
+    assert rig.finish(rig.start(given(rig, finger=[0.018] * 2, spin=[0, 0.2]))) == Outcome.SUCCEEDED
+    assert not rig.grips
+    move = rig.start(given(rig, finger=[0.02, 0.05], spin=[0.2, 0]))
+    rig.until(lambda: rig.grips and abs(rig.arm.position[0]) < 1e-9)
+    assert rig.grips[0].trajectory.knots.item(0) == 0.05 and not move.is_over
+    rig.grips[0].answer = Answer.SUCCEEDED
+    assert rig.finish(move) == Outcome.SUCCEEDED
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"finger": [0.02, 0.06, 0.02]}, "turns back"),
+        ({"finger": [0.02, 0.02, 0.0], "spin": [0, 1, 1]}, "waits for the arm"),
+        ({"mirror": [0.02, 0.0], "spin": [0, 1]}, "moves mirror"),
+    ],
+)
+def test_a_hands_trajectory_that_one_stroke_would_falsify_is_refused(rig, columns, words):
+    with pytest.raises(mw.MinkWarpError, match=words):
+        given(rig, **columns)

@@ -9,11 +9,13 @@ from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.ik_node import IKNode
 from mink_warp_ros.nodes.move_group.actions import Actions
 from mink_warp_ros.nodes.move_group.context import MoveGroupContext
+from mink_warp_ros.nodes.move_group.servo import ServoTopics
 from mink_warp_ros.nodes.parameters import Parameters, overrides
 
 # Each is built once, from the `MoveGroupContext` alone, and creates its own topics and services.
 FEATURES: list[Callable[[MoveGroupContext], object]] = [
     Actions,
+    ServoTopics,
 ]
 
 

@@ -128,12 +128,11 @@ class Servo:
         self.command_type = command_type
 
     def status(self) -> tuple[ServoCode, str]:
-        """Returns how the present command is doing."""
+        """Returns how the present command is doing. Call it after a tick."""
         if not self._controller.target_input.is_timed(0):
             return ServoCode.NO_WARNING, "Paused." if self._is_paused else "Waiting for a command."
         code, sentence = self._controller.status(0)
-        is_new = code is Code.WAITING and self._controller.activity.may_move(0)
-        return ServoCode.NO_WARNING if is_new else _CODES.get(code, ServoCode.INVALID), sentence
+        return _CODES.get(code, ServoCode.INVALID), sentence
 
     def jog(self, names: Sequence[str], velocities: Sequence[float]) -> None:
         """Moves joints of the group."""

@@ -51,7 +51,9 @@ def read_settings(given: Mapping[str, Any]) -> ServoSettings:
     def value(name: str, default: Any) -> Any:
         found = given.get(PREFIX + name, default)
         if isinstance(default, str | bool) and type(found) is not type(default):
-            raise InvalidArgument(f"{PREFIX}{name} must be a {type(default).__name__}, not {found!r}")
+            raise InvalidArgument(
+                f"{PREFIX}{name} must be a {type(default).__name__}, not {found!r}"
+            )
         return found
 
     def number(name: str, default: float, *ends: float) -> float:
