@@ -1,6 +1,7 @@
 """The edits of a scene that name links: attachments, allowed contacts and margins of pairs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from threading import RLock
 from typing import Any
 
 import mujoco
@@ -21,6 +22,7 @@ from .snapshot.items import Item
 from .snapshot.pair_table import forbidden_gaps, geom_pairs
 from .snapshot.placement import Hold
 from .snapshot.rules import ALLOWED, FORBIDDEN, USUAL, Pair, changed_margin, changed_rule
+from .snapshot.snapshot import Snapshot, Snapshots
 
 
 class Attachments(Obstacles):
@@ -96,6 +98,19 @@ class Attachments(Obstacles):
         """Returns the margin that `set_margin` gave to a pair, or else the scene's."""
         own, row = self._current().pair_margins.get(self._pair(a, b)), world_number(world)
         return (own and float(own.entries[min(row, len(own.entries) - 1)])) or self.margin
+
+    def edited(self, snapshot: Snapshot, change: Callable[["Attachments"], None]) -> Snapshot:
+        """Returns a snapshot after the edits that `change` makes. This scene stays as it is."""
+        private = object.__new__(Attachments)
+        vars(private).update(self.__getstate__(), _lock=RLock(), _snapshots=Snapshots(snapshot))
+        with private.edit():
+            change(private)
+        return private._snapshots.latest
+
+    def adopt(self, snapshot: Snapshot) -> None:
+        """Makes a snapshot the scene's. Edits since the one that it was made from are lost."""
+        with self._lock:
+            self._snapshots.publish(snapshot)
 
     def _set_rule(self, a: str, b: str, entry: bytes, world: Any) -> None:
         with self.edit():

@@ -68,6 +68,7 @@ class Controller:
         solve_time: Seconds of wall time that the last tick took.
         now: Reads the clock, and returns `time`.
         set_pose, set_twist, set_joints: Give a robot a target. They are those of `target_input`.
+        unknown_joints: Takes a robot and names of joints. Returns those never reported.
         activity: Says whether a robot has a target, and whether it is through with it.
         roster: The drivers. After each tick, send the goals in its outbox too.
         moves: Set by `enable_moves`.
@@ -116,6 +117,7 @@ class Controller:
         self.roster = Roster(robot_model, fleet, wiring, move_output)
         self._setup = SetupInput(robot_model, fleet, scene, self.step_duration, follows_tail)
         self._states = JointStates(robot_model, fleet)
+        self.unknown_joints = self._states.unknown
         self.target_input = TargetInput(robot_model, fleet, self.now, self._preempt)
         self.activity = Activity(robot_model, fleet)
         self.set_pose = self.target_input.set_pose
@@ -295,9 +297,9 @@ class Controller:
             return
         self._tick.halted[0] = bool(self._halts)
 
-    def halt_status(self) -> tuple[Code, str] | None:
-        """Returns what `halt` keeps the robots stopped for, if anything. Any thread may call it."""
-        return max(self._halts.copy().values(), default=None)
+    def halt_status(self, but: str = "") -> tuple[Code, str] | None:
+        """Returns what `halt` stops the robots for, `but` for one cause. Any thread may call it."""
+        return max((why for cause, why in self._halts.copy().items() if cause != but), default=None)
 
     def tick(self) -> None:
         """Works out the commands, given the time that has passed since the last tick."""

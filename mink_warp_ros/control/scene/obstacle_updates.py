@@ -205,7 +205,8 @@ class ObstacleUpdates:
         find = cache(placement.find)  # A message's obstacles mostly share one frame.
         last_added = {u.key: i for i, u in enumerate(updates) if u.add}
         settled: dict[Key, Update | None] = {}  # Added, or with None deleted.
-        before, present = scene.obstacles, self._present.copy()
+        before = scene.obstacles  # A MoveIt client may have removed a marker's.
+        present = {key for key in self._present if _name(key) in before}
         with placement.edit():
             for index, update in enumerate(updates):
                 key, name = update.key, _name(update.key)

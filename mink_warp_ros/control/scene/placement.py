@@ -5,12 +5,13 @@ must be moved when the robot's base moves, and so must one that is locked to a m
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from mink_warp_ros.collision.snapshot.snapshot import Snapshot
 from mink_warp_ros.control.scene.editor import SceneEditor
 from mink_warp_ros.control.scene.shared_parts import SharedParts
 from mink_warp_ros.exceptions import InvalidFrame, MinkWarpError
@@ -119,12 +120,25 @@ class Placement:
                 elif place.link:
                     scene.attach(name, place.link, qpos0, world=robot)
             self.parts.keep_away(name)
-        self._places[name] = places
-        for robot, place in enumerate(places):
-            if place.anchor is not None:
-                key = robot, place.anchor
-                if self._anchors.setdefault(key, place.anchor_pose) != place.anchor_pose:
-                    self._anchors[key] = None
+        self._note(name, places)
+
+    def adopt(self, snapshot: Snapshot, on_base: Container[str], q: np.ndarray) -> None:
+        """Publishes a private edit of a lone robot's present scene, which was made with it at `q`.
+
+        The obstacles that it changed stand still in the world from now on, but for those `on_base`.
+        """
+        before, after = self.editor.scene.snapshot.items.merged(), snapshot.items.merged()
+        changed = [name for name, item in after.items() if before.get(name) is not item]
+        in_world = self.find(StampedFrame("")) if changed else []
+        self.editor.scene.adopt(snapshot)
+        for name in before.keys() - after.keys():
+            self._places.pop(name, None)
+        for name in changed:
+            if name not in on_base:
+                self._note(name, list(in_world))
+        if any(after[name].hold for name in changed):
+            for listener in self.after_grasp:
+                listener(0, q)
 
     def remove(self, name: str) -> None:
         self.editor.scene.remove(name)
@@ -144,6 +158,10 @@ class Placement:
     def is_provisional(self, name: str) -> bool:
         return any(place.is_provisional for place in self._places[name])
 
+    def is_locked_to_link(self, name: str) -> bool:
+        """Whether an obstacle's frame makes a link carry it. Any thread may call it."""
+        return any(place.link for place in self._places.get(name, ()))
+
     def is_grasped(self, name: str) -> bool:
         """Whether a robot holds an obstacle because of `grasp`, and not because of its frame."""
         placement = self.editor.scene.placement
@@ -162,6 +180,14 @@ class Placement:
                 self.editor.submit(self._move_with_anchors, self._finish)
             except MinkWarpError:  # The editor is overrun, for which the robots are stopped.
                 self._is_following = False
+
+    def _note(self, name: str, places: list[Place]) -> None:
+        self._places[name] = places
+        for robot, place in enumerate(places):
+            if place.anchor is not None:
+                key = robot, place.anchor
+                if self._anchors.setdefault(key, place.anchor_pose) != place.anchor_pose:
+                    self._anchors[key] = None
 
     def _finish(self, error: Exception | None) -> None:
         self._failure = f"Stopped: an obstacle cannot follow its frame: {error}." if error else ""

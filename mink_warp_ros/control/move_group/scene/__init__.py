@@ -1,0 +1,1 @@
+"""MoveIt's planning scene, kept in the node's one collision scene."""
