@@ -133,7 +133,7 @@ def _with_joints(view: SceneView, state: State) -> SceneView:
 def _check_base(view: SceneView, frame: str, pose: Sequence[float]) -> None:
     """Refuses a virtual joint that puts the robot's root link where it is not."""
     given = compose(view.frame(frame), unit_pose(pose))
-    error = compose(inverse(view.link_pose(next(iter(view.cell.links)))), given)
+    error = compose(inverse(view.link_pose(view.cell.root_link)), given)
     if math.hypot(*error[1:]) > _SAME_BASE:
         cause = "the state's virtual joint moves the robot's base, which only TF may do"
         raise Refusal(ErrorCode.INVALID_ROBOT_STATE, cause)

@@ -18,9 +18,9 @@ import numpy as np
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
 from mink_warp_ros.control.move_group.scene import editing
-from mink_warp_ros.control.move_group.scene.editing import ATTACHED, OBJECT, Step
-from mink_warp_ros.control.move_group.scene.objects import unknown_touch_links
-from mink_warp_ros.control.move_group.scene.records import Operation, SceneEdit
+from mink_warp_ros.control.move_group.scene.editing import ATTACHED, Step
+from mink_warp_ros.control.move_group.scene.objects import Stays, unknown_touch_links
+from mink_warp_ros.control.move_group.scene.records import SceneEdit
 from mink_warp_ros.control.move_group.scene.refusals import Refusals
 from mink_warp_ros.control.move_group.scene.view import Catalog, SceneView, Workcell
 from mink_warp_ros.control.scene.placement import Placement
@@ -208,8 +208,7 @@ class SceneKeeper:
         except MinkWarpError as error:
             if not refusals.stands(step):
                 self._warn(f"The planning scene refused {step.subject}: {error}.")
-            stays = step.kind == OBJECT and step.edit and step.edit.operation == Operation.REMOVE
-            if not stays:  # An obstacle too many endangers no robot.
+            if not isinstance(error, Stays):
                 refusals.note(step, error)
         else:
             refusals.lift(step, sent_at)

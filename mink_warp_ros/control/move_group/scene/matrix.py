@@ -28,8 +28,6 @@ class Matrix:
         assert view.snapshot
         self._view, self._snapshot, self._robot = view, view.snapshot, view.snapshot.robot
         self._names, self._links = view.cell.body_names, view.cell.links
-        if (view.cell.model.geom_bodyid == 0).any():  # The URDF's link "world" has shapes.
-            self._links = self._links | {self._names[0]: 0}
         self._exempt = {self._names[body]: True for body in self._robot.exempt}
         self._defaults = self._exempt if view.catalog.defaults is None else view.catalog.defaults
 

@@ -19,6 +19,10 @@ from mink_warp_ros.planning.assumptions import RAISED
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse, rotate
 
 
+class Stays(InvalidArgument):
+    """The refusal to take away a part of the cell. The scene then lacks nothing."""
+
+
 def edit_world(view: SceneView, edit: ObjectEdit) -> SceneView:
     """Adds, removes, extends or moves an object of the world."""
     old = _named(view, edit)
@@ -28,7 +32,7 @@ def edit_world(view: SceneView, edit: ObjectEdit) -> SceneView:
         if old and old.link:  # Clients remove an object from the world as they attach it.
             return view
         if edit.name in view.cell.fixed:
-            raise InvalidArgument("it is one of the parameter 'obstacles', which stay")
+            raise Stays("it is listed in the parameter 'obstacles', so it stays")
         return forgetting(view, [edit.name])
     if old and old.link:
         raise InvalidArgument(f"it is attached to '{old.link}': detach it first")
@@ -185,6 +189,8 @@ def _detached(view: SceneView, edit: ObjectEdit, named: SceneObject | None) -> S
     held = [named] if named and named.link else []
     if held and edit.link not in ("", held[0].link):
         raise InvalidArgument(f"it is attached to '{held[0].link}', not to '{edit.link}'")
+    if held and view.cell.is_tool(edit.name):
+        raise Stays(f"it is a tool, so it stays on '{held[0].link}'")
     if not edit.name:
         held = [each for each in view.attached() if edit.link in ("", each.link)]
         held = [each for each in held if not view.cell.is_tool(each.name)]
@@ -263,7 +269,7 @@ def _inside_robot(view: SceneView, new: SceneObject) -> list[float]:
     assert view.snapshot
     robot = view.snapshot.robot
     part = robot.parts[robot.numbers[next(iter(robot.exposed))]]
-    return list(view.kinematics.body_pose(part.body).apply(part.points.mean(axis=0).tolist()))
+    return list(view.kinematics.body_pose(part.body).apply(part.corners.mean(axis=0).tolist()))
 
 
 def _edited(view: SceneView, change: Callable[[Attachments], None]) -> SceneView:

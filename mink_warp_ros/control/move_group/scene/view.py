@@ -43,6 +43,7 @@ class Workcell:
         fixed: The obstacles from the parameters.
         is_tool: Says whether a held obstacle is part of the robot, and not something it grasped.
         groups: The links of each of the SRDF's groups.
+        root_link: By default, the model's first body.
     """
 
     model: mujoco.MjModel
@@ -51,14 +52,17 @@ class Workcell:
     fixed: Collection[str] = ()
     is_tool: Callable[[str], bool] = lambda name: False
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    root_link: str = ""
     no_scene: str = "collisions are not checked"
 
     def __post_init__(self) -> None:
         self.tree = Joints(self.model)
         self.joints = {joint.name: joint for joint in self.tree if joint.is_scalar and joint.name}
         self.body_names = frame_names(self.model, "body")
-        # MuJoCo calls the model's origin "world", which need not be the planning frame.
-        self.links = {name: body for body, name in enumerate(self.body_names) if body and name}
+        self.root_link = self.root_link or self.body_names[1]
+        # MuJoCo calls the model's origin "world", whether or not the URDF has such a link.
+        first = self.body_names.index(self.root_link)
+        self.links = {name: i for i, name in enumerate(self.body_names) if i >= first and name}
 
 
 class Described(NamedTuple):
