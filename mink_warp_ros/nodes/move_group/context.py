@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mink_warp_ros.nodes.config.moveit.configuration import MoveItConfig
 from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.move_group.world import World
 
 
 class MoveGroupContext:
@@ -15,6 +16,7 @@ class MoveGroupContext:
         config: The MoveIt configuration that the node was started with.
         given: MoveIt's own parameters as they were given, by dotted name.
         semantics: The SRDF's groups, named states and planning frame.
+        world: The planning scene.
     """
 
     def __init__(self, contexts: Sequence[Context], config: MoveItConfig) -> None:
@@ -23,3 +25,4 @@ class MoveGroupContext:
         self.config = config
         self.given = config.given
         self.semantics = config.semantics
+        self.world = World(self)

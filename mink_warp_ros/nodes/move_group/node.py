@@ -8,10 +8,15 @@ from mink_warp_ros.nodes.config.moveit.configuration import MoveItConfig
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.ik_node import IKNode
 from mink_warp_ros.nodes.move_group.context import MoveGroupContext
+from mink_warp_ros.nodes.move_group.monitored_scene import MonitoredScene
+from mink_warp_ros.nodes.move_group.scene_endpoints import SceneEndpoints
 from mink_warp_ros.nodes.parameters import Parameters, overrides
 
 # Each is built once, from the `MoveGroupContext` alone, and creates its own topics and services.
-FEATURES: list[Callable[[MoveGroupContext], object]] = []
+FEATURES: list[Callable[[MoveGroupContext], object]] = [
+    SceneEndpoints,
+    MonitoredScene,
+]
 
 
 class MoveGroupNode(IKNode):

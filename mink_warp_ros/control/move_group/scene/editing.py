@@ -98,11 +98,10 @@ def for_request(view: SceneView, state: State, diff: SceneEdit | None = None) ->
     if diff:
         view = applied(_with_joints(view, diff.state), diff)
     view = _with_joints(view, state)
-    if state.is_complete and snapshot and view.snapshot and view.snapshot.contents.held:
-        if state.attached or abs(view.q - measured).max() > _AS_MEASURED:
-            listed = {each.name for each in state.attached}
-            held = (each.name for each in view.attached() if each.name not in listed)
-            view = objects.without(view, [name for name in held if not view.cell.is_tool(name)])
+    if state.is_complete and (state.attached or abs(view.q - measured).max() > _AS_MEASURED):
+        listed = {each.name for each in state.attached}
+        held = (each.name for each in view.attached() if each.name not in listed)
+        view = objects.without(view, [name for name in held if not view.cell.is_tool(name)])
     if state.attached:
         view = applied(view, SceneEdit(state=State(attached=state.attached)))
     if view.snapshot is snapshot or not view.snapshot:
@@ -114,7 +113,9 @@ def _with_joints(view: SceneView, state: State) -> SceneView:
     """Returns the view with the joints that a state names. Mimic joints follow their leaders."""
     cell, invalid = view.cell, partial(Refusal, ErrorCode.INVALID_ROBOT_STATE)
     if len(state.names) != len(state.positions):
-        raise invalid(f"the state has {len(state.names)} names, and {len(state.positions)} positions")
+        raise invalid(
+            f"the state has {len(state.names)} names, and {len(state.positions)} positions"
+        )
     if state.base:
         _check_base(view, *state.base)
     if not state.names:

@@ -164,9 +164,7 @@ class SceneKeeper:
         _, q, unknown = moment or self._now()
         return SceneView(self.cell, snapshot, self._catalog, q, unknown, refused=refused)
 
-    def _apply_whole(
-        self, read: Callable[[], SceneEdit], moment: _Moment
-    ) -> None:
+    def _apply_whole(self, read: Callable[[], SceneEdit], moment: _Moment) -> None:
         before, edit = self._view(moment), read()
         self._publish(before, editing.applied(before, edit))
         if edit.replaces_world:
@@ -175,9 +173,7 @@ class SceneKeeper:
             self._refusals.lift(step, moment.time)
             self._check_touch_links(before, step)
 
-    def _apply_message(
-        self, read: Callable[[], SceneEdit], moment: _Moment
-    ) -> None:
+    def _apply_message(self, read: Callable[[], SceneEdit], moment: _Moment) -> None:
         edit = read()
         self._apply_each(editing.steps(edit), moment, edit.replaces_world)
 

@@ -49,7 +49,7 @@ class Matrix:
         if not is_square or len(table.default_names) != len(table.default_values):
             raise InvalidArgument("it needs a row and a column for each name, and each default")
         defaults = dict(zip(map(_inner, table.default_names), map(bool, table.default_values)))
-        defaults = defaults if names else self._exempt
+        defaults = defaults if names or defaults else self._exempt
         entries = {}
         for (i, a), (j, b) in combinations(enumerate(names), 2):  # MoveIt reads this half too.
             pair, allowed = frozenset((a, b)), bool(table.rows[i][j])

@@ -1,8 +1,8 @@
 """Turns the shapes of an object into one obstacle of the collision scene, and an obstacle back.
 
-A lone box, sphere, cylinder, plane or mesh is that obstacle. A cone, or several shapes, become one
-mesh that encloses them: its round faces stand out by at most 0.5% of their radius. So an object
-has one name, one pose and one attachment wherever the node deals with it.
+A lone box, sphere, cylinder, plane or mesh is that obstacle, and equal spheres are a cloud. A cone,
+or several shapes, become one mesh that encloses them: its round faces stand out by at most 0.5% of
+their radius. So an object has one name, one pose and one attachment wherever the node meets it.
 """
 
 import math
@@ -63,6 +63,10 @@ def add(
     A lone plane is solid on the side that the point `robot` is not on.
     """
     kind, size, offset, mesh = shapes[0]
+    if len(shapes) > 1 and all(shape[:2] == ("sphere", size) for shape in shapes):
+        scene.add_points(name, [shape.pose[4:] for shape in shapes], size[0])
+        scene.move(name, pose)
+        return IDENTITY
     if len(shapes) > 1 or kind == "cone":
         scene.add_mesh(name, pose, _merged(shapes))
         return IDENTITY
