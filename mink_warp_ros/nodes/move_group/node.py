@@ -7,6 +7,7 @@ import mujoco
 from mink_warp_ros.nodes.config.moveit.configuration import MoveItConfig
 from mink_warp_ros.nodes.context import Context
 from mink_warp_ros.nodes.ik_node import IKNode
+from mink_warp_ros.nodes.move_group.actions import Actions
 from mink_warp_ros.nodes.move_group.context import MoveGroupContext
 from mink_warp_ros.nodes.move_group.monitored_scene import MonitoredScene
 from mink_warp_ros.nodes.move_group.scene_endpoints import SceneEndpoints
@@ -16,6 +17,7 @@ from mink_warp_ros.nodes.parameters import Parameters, overrides
 FEATURES: list[Callable[[MoveGroupContext], object]] = [
     SceneEndpoints,
     MonitoredScene,
+    Actions,
 ]
 
 
