@@ -18,7 +18,17 @@ from mink_warp_ros.nodes.parameters import Parameters
 FEATURES: list[Callable[[MoveGroupContext], object]] = [
     Descriptions,
     PlannerQueries,
+from mink_warp_ros.nodes.move_group.monitored_scene import MonitoredScene
+from mink_warp_ros.nodes.move_group.scene_endpoints import SceneEndpoints
+from mink_warp_ros.nodes.move_group.servo import ServoTopics
+from mink_warp_ros.nodes.parameters import Parameters, overrides
+
+# Each is built once, from the `MoveGroupContext` alone, and creates its own topics and services.
+FEATURES: list[Callable[[MoveGroupContext], object]] = [
+    SceneEndpoints,
+    MonitoredScene,
     Actions,
+    ServoTopics,
 ]
 
 
