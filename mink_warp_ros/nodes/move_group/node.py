@@ -10,7 +10,10 @@ from mink_warp_ros.nodes.ik_node import IKNode
 from mink_warp_ros.nodes.move_group.actions import Actions
 from mink_warp_ros.nodes.move_group.context import MoveGroupContext
 from mink_warp_ros.nodes.move_group.descriptions import Descriptions
+from mink_warp_ros.nodes.move_group.monitored_scene import MonitoredScene
 from mink_warp_ros.nodes.move_group.planner_queries import PlannerQueries
+from mink_warp_ros.nodes.move_group.scene_endpoints import SceneEndpoints
+from mink_warp_ros.nodes.move_group.servo import ServoTopics
 from mink_warp_ros.nodes.move_group.startup import active_controllers, read_config
 from mink_warp_ros.nodes.parameters import Parameters
 
@@ -18,13 +21,6 @@ from mink_warp_ros.nodes.parameters import Parameters
 FEATURES: list[Callable[[MoveGroupContext], object]] = [
     Descriptions,
     PlannerQueries,
-from mink_warp_ros.nodes.move_group.monitored_scene import MonitoredScene
-from mink_warp_ros.nodes.move_group.scene_endpoints import SceneEndpoints
-from mink_warp_ros.nodes.move_group.servo import ServoTopics
-from mink_warp_ros.nodes.parameters import Parameters, overrides
-
-# Each is built once, from the `MoveGroupContext` alone, and creates its own topics and services.
-FEATURES: list[Callable[[MoveGroupContext], object]] = [
     SceneEndpoints,
     MonitoredScene,
     Actions,

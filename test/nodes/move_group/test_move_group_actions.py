@@ -145,7 +145,9 @@ def test_another_planners_trajectory_runs(arm):
 
 def test_a_hand_moves_alone_or_beside_the_arm_and_its_mimic_joint_may_be_listed(arm):
     fingers = [FINGER, "panda_finger_joint2"]
-    assert arm.run(execution(lines(arm.q([FINGER] * 2), [0.03] * 2), fingers)) == SUCCESS, arm.sentence
+    assert arm.run(execution(lines(arm.q([FINGER] * 2), [0.03] * 2), fingers)) == SUCCESS, (
+        arm.sentence
+    )
     assert arm.q([FINGER]) == pytest.approx(0.03, abs=1e-3)
     both = execution(lines([0.03, *READY], [0.01, *BENT]), [FINGER, *ARM])
     assert arm.run(both) == SUCCESS, arm.sentence
