@@ -238,7 +238,7 @@ def test_a_path_inside_the_margin_runs_if_it_is_clear(streams, gap):
 @pytest.mark.parametrize("gap", [1e-4, -1e-4, -0.003])
 def test_a_path_that_touches_between_its_points_never_starts(rig, gap):
     move = rig.start(goal(grazing(rig, gap)))
-    assert rig.finish(move) == Outcome.NOT_PLANNED and "not clear" in move.sentence
+    assert rig.finish(move) == Outcome.NOT_PLANNED and "near 'ball' after 1.3" in move.sentence
     assert not rig.speeds().any()
 
 

@@ -74,12 +74,7 @@ class RoutePlanner:
             if request.course:
                 plan = self._continued(request, request.course)
             elif isinstance(segment, GivenTrajectory):
-                motion, remark = self._given.motion(request, segment, self._bounds[2:])
-                route = self._route(motion)
-                course = Course(route.plan, (route.duration,), (0,), None)
-                plan = Plan(
-                    course, self._rejoined(request, Leg(route), segment.start_tolerance), remark
-                )
+                plan = self._of_given(request, segment)
             else:
                 plan = self._planned(request, self._calls.through(request))
             if request.points and plan.legs:
@@ -281,6 +276,15 @@ class RoutePlanner:
         as_one = last._replace(ends=np.array([motion.knots[0, 0], last.ends[1]]))
         if not self._is_clear(Planned(motion.times, motion.knots, (as_one, *rest)), 0, last.until):
             raise NotPlanned(PlanStatus.CANNOT_STOP, "the robot would brake inside a margin")
+
+    def _of_given(self, request: PlanRequest, given: GivenTrajectory) -> Plan:
+        motion, remark = self._given.motion(request, given, self._bounds[2:])
+        route = self._route(motion)
+        try:
+            legs = self._rejoined(request, Leg(route), given.start_tolerance)
+        except _Blocked as error:
+            raise _Blocked(error.status, f"{error}: {self._given.nearest(motion)}") from None
+        return Plan(Course(route.plan, (route.duration,), (0,), None), legs, remark)
 
     def _nearest(self, request: PlanRequest, leg: Leg, within: float = LEAD_IN) -> Leg:
         """Returns the leg from the nearest point of the part that the robot has just passed."""

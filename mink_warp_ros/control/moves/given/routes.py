@@ -19,6 +19,7 @@ from mink_warp_ros.trajectory import Trajectory
 ROUTES_KEPT = 64
 
 _ROUNDING = 1e-5  # rad or m
+_SAMPLES = 512
 _TOO_FAST = 2.0  # times a joint's limit: a step of over half a turn that quick is a wrap-around
 
 
@@ -69,6 +70,15 @@ class GivenRoutes:
                 if least < scene.margin:
                     remark += f" Its path keeps a margin of only {1e3 * least:.2g} mm."
         return motion, remark
+
+    def nearest(self, motion: Planned) -> str:
+        """Returns a clause on the pair that is nearest at any of some samples."""
+        scene, joints = self._planner.collisions, self._robot_model.joints
+        assert scene
+        q = motion.at(times := np.linspace(0.0, motion.duration, _SAMPLES))[0]
+        index = scene.clearance(q, stretched=True, joints=joints).argmin()
+        _, link, other = scene.nearest(q[index], stretched=True, joints=joints)
+        return f"'{link}' is too near '{other}' after {times[index]:.2f} s"
 
     def _of_all_joints(self, given: GivenTrajectory, here: np.ndarray) -> Trajectory:
         """Returns the points of all commanded joints. Those that it leaves out stay `here`."""
