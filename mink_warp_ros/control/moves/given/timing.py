@@ -28,7 +28,8 @@ _AGREEMENT = 0.1  # share by which velocities may miss the distances between the
 _DENSE = 6  # pieces, from which velocities that are all too low cannot be meant
 _OVERSHOOT = 3.0  # times its chord: a cubic with a longer tangent runs back (Fritsch and Carlson)
 _BULGE = 0.25  # of its chord, by which accelerations may move a piece
-_STEP = 1e-3  # rad or m between the samples of a path
+_STEP = TOLERANCE  # between the samples of a path. Longer steps would cut a corner by too much.
+_SHARP, _LEG = 0.9, 0.02  # It stops at a corner of this cosine between lines this long.
 _LONGEST_PATH = 1e3  # rad or m
 _MOST_SAMPLES = 100_000
 _UNTIMED = 100.0  # rad/s, in place of the speed of points that have no time between them
@@ -69,8 +70,7 @@ def as_plan(points: Trajectory, bounds: Bounds) -> tuple[Trajectory, str]:
         excess = (sampled.extremes().rates / bounds.allowed).max(axis=1) ** [1.0, 1 / 2, 1 / 3]
         if excess.max() <= 1.0:
             return sampled, cause
-        interval = TICK * math.ceil(excess.max() * sampled.times.item(1) / TICK)
-        plans.append(_stretched(sampled, interval / sampled.times.item(1)))
+        plans.append(_stretched(sampled, excess.max()))
     retimed = _retimed(path, np.diff(points.times), bounds)
     plans.append(_sampled(retimed, bounds.ranges) or retimed)
     return min(plans, key=lambda plan: plan.duration), cause or "it would pass a limit"
@@ -158,14 +158,21 @@ def _sampled(curve: Trajectory, ranges: np.ndarray) -> Trajectory | None:
     return None
 
 
-def _stretched(plan: Trajectory, factor: float) -> Trajectory:
+def _stretched(plan: Trajectory, least: float) -> Trajectory:
+    """Returns a plan with even pieces, slowed by at least that factor, on whole ticks."""
+    ticks = round(plan.times.item(1) / TICK)
+    factor = math.ceil(max(least, 1.0) * ticks) / ticks
     return Trajectory(plan.times * factor, plan.knots / factor ** np.arange(3)[:, None])
 
 
 def _retimed(curve: Trajectory, spans: np.ndarray, bounds: Bounds) -> Trajectory:
     """Returns a motion along a curve's path, on which each piece takes its `spans` or longer."""
-    stands = lengths(np.diff(curve.knots[:, 0], axis=0)) <= _SAME
-    edges = [0, *(np.flatnonzero(np.diff(stands)) + 1).tolist(), len(spans)]
+    ways = np.diff(curve.knots[:, 0], axis=0)
+    chords = lengths(ways)
+    stands, shorter = chords <= _SAME, np.minimum(chords[:-1], chords[1:])
+    is_sharp = (ways[:-1] * ways[1:]).sum(axis=1) < _SHARP * chords[:-1] * chords[1:]
+    is_corner = is_sharp & (shorter > _LEG) & ~curve.knots[1:-1, 1:2].any(axis=(1, 2))
+    edges = [0, *(np.flatnonzero(np.diff(stands) | is_corner) + 1).tolist(), len(spans)]
     here = curve.knots[0, 0].clip(*bounds.ranges)
     times, knots = [np.zeros(1)], [b_spline(np.array([here] * 3), TICK).knots]
     for first, last in zip(edges, edges[1:]):
@@ -173,6 +180,7 @@ def _retimed(curve: Trajectory, spans: np.ndarray, bounds: Bounds) -> Trajectory
         path = _Path(own, spans[first:last], here, bounds.ranges)
         if path.length > _SAME and not stands[first]:
             part = timed(path.track, path, bounds.planned, bounds.ranges, _misses).motion
+            part = _stretched(part, spans[first:last].sum() / part.duration)
         else:
             wait = TICK * max(math.ceil(spans[first:last].sum() / TICK), 1)
             part = b_spline(np.array([here] * 4), wait)
