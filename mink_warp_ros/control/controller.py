@@ -77,6 +77,7 @@ class Controller:
         limits: Those that commands keep to now, per coordinate.
         q: (robots, nq), the commanded configuration.
         reported_q: (robots, nq), the configuration as the joint states last reported it.
+        heard_at: (robots, nq), when each of those positions was measured, in seconds of `time`.
         tips: (robots, target frames, 7), the pose of each tool at `q`.
         errors: (robots, 2, target frames), the measured distances and angles from the targets.
     """
@@ -132,7 +133,7 @@ class Controller:
         self.q = fleet.view(records.Start).q
         self.tips = self._active.tips
         self.reported_q = fleet.view(records.Measured).q
-        self._heard_at = fleet.view(records.Measured).heard_at
+        self.heard_at = fleet.view(records.Measured).heard_at
         self.clock_offsets = fleet.view(records.Measured).clock_offset
 
         self._was_blocked = np.zeros(robots, bool)
@@ -432,7 +433,7 @@ class Controller:
 
         If they have none, it is their time of arrival, on a clock that now reads `clock_time`.
         """
-        heard_at = self._heard_at[robot, self.robot_model.addresses].max()
+        heard_at = self.heard_at[robot, self.robot_model.addresses].max()
         return self._states.stamps[robot] or max(clock_time - (self.now() - heard_at), 0.0)
 
     def unread_time(self) -> float:

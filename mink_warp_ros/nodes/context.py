@@ -38,6 +38,7 @@ class Context:
         builder: Compiles kernels in the background, once the node spins.
         warnings: Per robot, the sentences that apply now, by their kind.
         counts: Events so far, by name. `/diagnostics` reports their rates.
+        figures: Further values for `/diagnostics`, by name.
         previews: Per robot, the plan of the last `plan_only` goal.
         cleanup: What is to be done when the node is destroyed.
         ros_time: Returns the time that messages are stamped with, in seconds.
@@ -67,6 +68,7 @@ class Context:
         self.reach = units.reach(robot_model.tree, range(robot_model.model.nbody))
         self.warnings: list[dict[str, str]] = [{} for _ in robots]
         self.counts: dict[str, int] = {}
+        self.figures: dict[str, str] = {}
         self.previews: dict[int, Trajectory] = {}
         self.commands = CommandPublisher(node, controller, robots, locator, parameters)
         self.statuses = StatusPublisher(node, controller, robots, parameters["status_rate"], clock)

@@ -21,13 +21,13 @@ from mink_warp_ros.nodes.core.process import run
 from mink_warp_ros.nodes.core.robot_description import describe, source_name
 from mink_warp_ros.nodes.drivers.feature import DriverLinks
 from mink_warp_ros.nodes.features.attach import AttachServices
+from mink_warp_ros.nodes.features.cameras import CameraTopics
 from mink_warp_ros.nodes.features.diagnostics import Diagnostics
 from mink_warp_ros.nodes.features.get_scene import GetSceneService
 from mink_warp_ros.nodes.features.joint_states import JointStateTopics
 from mink_warp_ros.nodes.features.move_action import MoveAction
 from mink_warp_ros.nodes.features.move_hint import MoveHint
 from mink_warp_ros.nodes.features.obstacle_markers import ObstacleMarkers
-from mink_warp_ros.nodes.features.point_cloud import PointCloudTopic
 from mink_warp_ros.nodes.features.sequence_action import SequenceAction
 from mink_warp_ros.nodes.features.setup_warnings import SetupWarnings
 from mink_warp_ros.nodes.features.solve_service import SolveService
@@ -47,7 +47,7 @@ FEATURES = (
     DriverLinks,
     SetupWarnings,
     ObstacleMarkers,
-    PointCloudTopic,
+    CameraTopics,
     AttachServices,
     GetSceneService,
     MoveHint,

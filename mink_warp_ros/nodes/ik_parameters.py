@@ -165,7 +165,7 @@ SHARED = [*MODEL, *LOOP, *COLLISIONS, *TUNING, *BACKENDS]
 
 
 def of_frame(name: str) -> list[Spec]:
-    """Returns the parameters of one frame. The next four functions do likewise."""
+    """Returns the parameters of one frame. The next five functions do likewise."""
     return [
         Spec(f"frame.{name}.offset", None, TOOL_POSE, "The tool's pose in this frame.", True),
         Spec(f"frame.{name}.position_cost", None, COSTS, "Replaces position_cost.", True),
@@ -217,9 +217,17 @@ def of_obstacle(name: str) -> list[Spec]:
     ]
 
 
+def of_camera(name: str) -> list[Spec]:
+    return [
+        Spec(f"camera.{name}.frame", "", TEXT, "Replaces the frame_id of its messages."),
+        Spec(f"camera.{name}.pose", None, POSE, "Of the sensor's axes, in that frame."),
+    ]
+
+
 def names() -> list[str]:
     """Returns the names of all these parameters, with `*` for a part that the user chooses."""
-    families = (of("*") for of in (of_frame, of_group, of_robot, of_controller, of_obstacle))
+    kinds = of_frame, of_group, of_robot, of_controller, of_obstacle, of_camera
+    families = (of("*") for of in kinds)
     return [spec.name for specs in (SHARED, *families) for spec in specs]
 
 

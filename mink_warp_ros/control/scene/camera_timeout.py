@@ -27,6 +27,11 @@ class CameraTimeout:
         self._gaps = deque[float](maxlen=_REMEMBERED_GAPS)
         self._stream_timeout = math.inf  # Stays finite once the camera has streamed.
 
+    @property
+    def is_streaming(self) -> bool:
+        """Whether the camera has sent a steady stream, so that another cloud is due."""
+        return self._stream_timeout < math.inf
+
     def note_cloud(self, received_at: float) -> None:
         """Counts a cloud that is now in use. One that is read again counts once."""
         gaps, gap = self._gaps, received_at - self._last
@@ -39,19 +44,20 @@ class CameraTimeout:
         self._last = received_at
 
     def status(
-        self, now: float, timeout: float | None, has_camera: bool, has_cloud: bool
+        self, now: float, timeout: float | None, is_expected: bool, has_cloud: bool, noun: str
     ) -> tuple[Code, str]:
         """Returns what the robots must stop for. The sentence is empty if they may move.
 
         Args:
             timeout: How long a cloud lasts. 0 is for ever, and None until a steady stream dies.
-            has_camera: Whether something offers clouds now. With no `timeout`, it is then awaited.
+            is_expected: Whether a first cloud is to be awaited. With no `timeout`, that lasts.
             has_cloud: Whether a cloud has arrived, even if it is not in use yet.
+            noun: What the sentence calls a cloud.
         """
-        self._is_expected |= has_camera
+        self._is_expected |= is_expected and timeout is None
         if self._last == -math.inf:
-            if has_cloud or (self._is_expected if timeout is None else timeout):
-                return Code.WAITING, f"Waiting for a cloud on {self._source}."
+            if has_cloud or (self._is_expected if timeout is None else is_expected):
+                return Code.WAITING, f"Waiting for a {noun} on {self._source}."
         elif now - self._last > (self._stream_timeout if timeout is None else timeout or math.inf):
-            return Code.STALE, f"Stopped: the cloud on {self._source} went stale."
+            return Code.STALE, f"Stopped: the {noun} on {self._source} went stale."
         return Code.WAITING, ""

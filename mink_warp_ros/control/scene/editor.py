@@ -21,6 +21,10 @@ class SceneEditor:
     Args:
         controller: Says what the time is, and where the robots are.
         others: The controllers of further groups of the same model. Edits stop and wake them too.
+
+    Attributes:
+        after_edit: Listeners that the worker calls after each edit, before its sender is told. They
+            get whether it is the last one waiting.
     """
 
     def __init__(
@@ -33,6 +37,7 @@ class SceneEditor:
         self.scene = scene
         self.controller = controller
         self.controllers = [controller, *others]
+        self.after_edit: list[Callable[[bool], None]] = []
         self._worker = worker
         self._submitted = 0  # Written only by the loop's thread.
         self._finished = 0  # Written only by the worker.
@@ -96,6 +101,8 @@ class SceneEditor:
     def _apply(self, edit: Callable[[], None], done: Callable[[Exception | None], None]) -> None:
         try:
             edit()
+            for listener in self.after_edit:
+                listener(self._submitted == self._finished + 1)
         except Exception as error:  # Keeping it past this block would keep a cloud in a cycle.
             self._finished += 1
             done(error)

@@ -60,9 +60,6 @@ class Placement:
         find: Returns each robot's place for a frame, or raises `InvalidFrame`.
         locate: Returns a named frame's present pose in one robot's model, or raises likewise.
         base_poses: Those of robots that share a cell. See `SharedParts`.
-
-    Attributes:
-        after_grasp: Listeners that `grasp` calls with the robot and its configuration.
     """
 
     def __init__(
@@ -75,7 +72,6 @@ class Placement:
         self.editor = editor
         self.find = find
         self.parts = SharedParts(editor.scene, base_poses, editor.controller.measured_qpos)
-        self.after_grasp: list[Callable[[int, np.ndarray], None]] = []
         self._locate = locate
         self._robots = range(len(editor.controller.q))
         self._places: dict[str, list[Place]] = {}
@@ -138,8 +134,6 @@ class Placement:
         self.parts.attach(name, robot, link, q, touching)
         if places := self._places.get(name):
             places[robot] = places[robot]._replace(link=None)
-        for listener in self.after_grasp:
-            listener(robot, q)
 
     def is_provisional(self, name: str) -> bool:
         return any(place.is_provisional for place in self._places[name])

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import mujoco
@@ -31,6 +32,7 @@ class FrameLocator:
         base_poses: (robots, 7), each model's origin in the world frame. Unless a parameter gives
             it, it comes from the link that is the world frame, or else from TF, which updates it in
             place, or else it is the identity.
+        found_in_tf: The robots whose base TF has placed by now.
     """
 
     def __init__(
@@ -66,6 +68,7 @@ class FrameLocator:
         is_fixed = self._root and not self.is_moving(self._bodies.get(self._root, 0))
         follows_tf = self._tf and is_fixed and not link
         self._placed_by_tf = {r for r, pose in enumerate(base_poses) if follows_tf and pose is None}
+        self.found_in_tf: set[int] = set()
         if self._placed_by_tf:
             node.create_timer(_BASE_PERIOD, self._follow_tf)
 
@@ -133,6 +136,14 @@ class FrameLocator:
         latest = (self._transform(*chain) for chain in chains)
         return any(found and 0 < _nanoseconds(found) < stamp.nanoseconds for found in latest)
 
+    def base_at(self, robot: int, stamp: Time | None) -> tuple[WxyzXyz, bool]:
+        """Returns a robot's base pose at a stamp, and whether TF has yet to reach that."""
+        if stamp is not None and robot in self.found_in_tf:
+            with suppress(InvalidFrame):  # TF begins after the stamp.
+                if base := self._base_in_tf(robot, stamp):
+                    return base, self.is_behind(robot, self._root, stamp)
+        return tuple(self.base_poses[robot].tolist()), False
+
     def carrier(self, robot: int, frame_id: str) -> tuple[str, WxyzXyz] | None:
         """Returns the moving link or site that a frame is fixed to, if any, and its pose there."""
         if body := self.body(robot, frame_id):
@@ -174,6 +185,7 @@ class FrameLocator:
         for robot in self._placed_by_tf:
             if base := self._base_in_tf(robot):
                 self._place(robot, base)
+                self.found_in_tf.add(robot)
 
     def _base_in_tf(self, robot: int, stamp: Time | None = None) -> WxyzXyz | None:
         for root in self._tf_names(robot, self._root):

@@ -1,7 +1,5 @@
 """Finds where an obstacle's frame was at its stamp, from TF and the robots' past joint states."""
 
-import math
-
 from rclpy.time import Time
 
 from mink_warp_ros.control.scene.joint_history import JointHistory
@@ -24,19 +22,23 @@ def find_places(locator: FrameLocator, history: JointHistory, frame: StampedFram
     return [_at_stamp(locator, history, robot, frame) for robot in robots]
 
 
+def is_recent(history: JointHistory, frame: StampedFrame) -> bool:
+    """Returns whether the frame has a stamp that TF has just reached, or is about to."""
+    return bool(frame.stamp) and abs(history.clock() - 1e-9 * frame.stamp) < _TF_DELAY
+
+
 def _at_stamp(
     locator: FrameLocator, history: JointHistory, robot: int, frame: StampedFrame
 ) -> Place:
     name = frame.name
     stamp = Time(nanoseconds=frame.stamp) if frame.stamp else None
-    age = history.clock() - 1e-9 * frame.stamp if frame.stamp else math.inf
-    is_recent = abs(age) < _TF_DELAY
-    is_provisional = stamp is not None and is_recent and locator.is_behind(robot, name, stamp)
+    is_due = is_recent(history, frame)
+    is_provisional = stamp is not None and is_due and locator.is_behind(robot, name, stamp)
     q = None
     if frame.stamp and locator.is_moving(locator.body(robot, name)):
         locator.locate(robot, name)  # Raises with the cause if no joint states have come.
         if (q := history.at(robot, 1e-9 * frame.stamp)) is None:
-            raise too_old(name, age)
+            raise too_old(name, history.clock() - 1e-9 * frame.stamp)
     pose, anchor = locator.pin(robot, name, q, stamp)
     if anchor is None:
         return Place(pose, is_provisional=is_provisional)

@@ -65,6 +65,12 @@ class DeferredActionServer(ActionServer):
             super().notify_execute(goal_handle, execute_callback)
 
 
+def take_message(subscription: Any) -> Any:
+    """Returns the next message and its info, or None. That costs a small fraction of a spin."""
+    with subscription.handle:
+        return subscription.handle.take_message(subscription.msg_type, subscription.raw)
+
+
 def with_message_info(callback: Callable[[Any, dict[str, Any]], None]) -> Callable[..., None]:
     """Returns a subscription's callback that gets a message and its info, on any executor.
 

@@ -11,8 +11,9 @@ from typing import Any
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.subscription import Subscription
 
-from mink_warp_ros.nodes.core.rclpy_workarounds import with_message_info
+from mink_warp_ros.nodes.core.rclpy_workarounds import take_message, with_message_info
 
 _LOOK_PERIOD = 0.1  # Seconds between two looks for publishers.
 _PATIENCE = 10  # Looks for which a latched message is expected. Its publisher may have none.
@@ -54,6 +55,7 @@ class AnyQosSubscription:
         self._latest: dict[_Kind, int] = {}  # The turn of each subscription's last message.
         self._patience = 0
         self._looked_at = -math.inf
+        self._subscriptions: dict[_Kind, Subscription] = {}
         self._subscribe((qos.reliability, DurabilityPolicy.VOLATILE))
         self.look()
 
@@ -79,11 +81,21 @@ class AnyQosSubscription:
                 self._patience = _PATIENCE if is_latched else self._patience
         return True
 
+    def poll(self) -> bool:
+        """Takes in what has arrived, for a node that is not spun. Returns whether anything had."""
+        has_taken = False
+        for kind, subscription in self._subscriptions.items():
+            if taken := take_message(subscription):
+                self._receive(kind, *taken)
+                has_taken = True
+        return has_taken
+
     def _subscribe(self, kind: _Kind) -> None:
         self._latest[kind] = 0
         qos = QoSProfile(depth=self._depth, reliability=kind[0], durability=kind[1])
         quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # No warnings on QoS.
-        self._create(with_message_info(partial(self._receive, kind)), qos, event_callbacks=quiet)
+        callback = with_message_info(partial(self._receive, kind))
+        self._subscriptions[kind] = self._create(callback, qos, event_callbacks=quiet)
 
     def _receive(self, kind: _Kind, message: Any, info: dict[str, Any]) -> None:
         if kind[1] == DurabilityPolicy.TRANSIENT_LOCAL:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from mink_warp_ros.control.scene import camera_cloud
+from mink_warp_ros.control.scene import cameras
 from mink_warp_ros.control.scene.holding import Hands
 from mink_warp_ros.control.scene.placement import Placement
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
@@ -54,8 +54,8 @@ class AttachServices:
         """A request with no link detaches. Either way, the part lies as at the measured state."""
         locator, controller, name = self._context.locator, self._context.controller, request.name
         link, *touching = (locator.link(robot, each) for each in (request.link, *request.touching))
-        if link and name == camera_cloud.NAME:
-            raise InvalidArgument(f"'{name}' is all that the camera sees, so it cannot be held")
+        if link:
+            cameras.refuse_holding(name)
         q = controller.measured_qpos(robot)
         if q is None or controller.measured_qpos(robot, locator.body(robot, link)) is None:
             raise InvalidArgument("the joint states that place the link have not arrived")
@@ -73,6 +73,7 @@ class AttachServices:
             for name in (request.a, request.b)
         )
         if request.allow and not request.margin:
+            cameras.refuse_touching(a, b)
             return partial(scene.allow, a, b, world=robot), f"'{a}' and '{b}' may touch."
         margin = request.margin or None
         if margin and margin > _WIDEST_MARGIN:

@@ -48,6 +48,7 @@ class Diagnostics:
         values = {
             "loop_rate": f"{self._ticks / seconds:.1f}",
             **{f"{name}_rate": f"{count / seconds:.1f}" for name, count in counts.items()},
+            **self._context.figures,
             "overruns": str(self._overruns),
             "solve_time": f"{self._solving / max(self._ticks, 1):.6f}",
             "solve_time_max": f"{self._slowest:.6f}",

@@ -4,19 +4,28 @@ import numpy as np
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
+from mink_warp_ros.control.scene.depth_images import MAX_PIXELS
+from mink_warp_ros.control.scene.sightings import points_of
 from mink_warp_ros.exceptions import InvalidArgument, choices
 
-MAX_POINTS = 4_000_000  # In one message, valid or not. No depth camera has so many pixels.
 _TYPES = {PointField.FLOAT32: "f4", PointField.FLOAT64: "f8"}
 
 
 def points_from_msg(cloud: PointCloud2) -> np.ndarray:
-    """Returns the (n, 3) valid points. Cameras mark others with NaN, infinity or three zeros."""
+    """Returns the (n, 3) valid points."""
+    return points_of(grid_from_msg(cloud))
+
+
+def grid_from_msg(cloud: PointCloud2) -> np.ndarray:
+    """Returns the points as (h, w, 3) if the cloud is organised, or else as (n, 3).
+
+    Cameras mark an invalid point with NaN, infinity or three zeros. Here it is NaN.
+    """
     shape = cloud.height, cloud.width
     fields = {field.name: field for field in cloud.fields}
     count = cloud.height * cloud.width
-    if count > MAX_POINTS:
-        raise InvalidArgument(f"it has {count:,} points; the limit is {MAX_POINTS:,}")
+    if count > MAX_PIXELS:
+        raise InvalidArgument(f"it has {count:,} points; the limit is {MAX_PIXELS:,}")
     if not count:
         if len(cloud.data):
             raise InvalidArgument("it has data, but its height or width is 0")
@@ -36,8 +45,22 @@ def points_from_msg(cloud: PointCloud2) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):
             strides = row_step, cloud.point_step
             column[:] = np.ndarray(shape, kind, cloud.data, field.offset, strides)
-    columns = columns.reshape(3, count)
-    return columns.compress(np.isfinite(columns).all(0) & columns.any(0), axis=1).T
+    np.copyto(columns, np.nan, where=~(np.isfinite(columns).all(0) & columns.any(0)))
+    return np.moveaxis(columns, 0, -1) if min(shape) > 1 else columns.reshape(3, count).T
+
+
+def check_axes(points: np.ndarray, frame: str) -> np.ndarray:
+    """Returns the points, unless many are behind the optical frame that they claim to be in."""
+    if (
+        "optical" in frame
+        and len(some := points_of(points, 1000))
+        and (some[:, 2] < 0).mean() > 0.1
+    ):
+        raise InvalidArgument(
+            f"its points lie behind '{frame:.100}', so they look along x, as Gazebo's do: "
+            "send the depth image, or set the camera's 'frame' to its link"
+        )
+    return points
 
 
 def points_to_msg(points: np.ndarray, header: Header) -> PointCloud2:

@@ -12,7 +12,7 @@ from geometry_msgs.msg import Pose, Vector3
 
 from mink_warp_ros import action, msg
 from mink_warp_ros.control.moves.goal import Goal, blaming, check_count
-from mink_warp_ros.control.scene import camera_cloud
+from mink_warp_ros.control.scene import cameras
 from mink_warp_ros.exceptions import InvalidArgument, InvalidFrame, InvalidJoint, choices
 from mink_warp_ros.model import units
 from mink_warp_ros.nodes.context import Context
@@ -213,8 +213,7 @@ def _moving(message: msg.Segment) -> dict[str, Any]:
 def _part(message: msg.Segment) -> str:
     if not message.part:
         raise InvalidArgument("'part' must name an obstacle")
-    if message.part == camera_cloud.NAME:
-        raise InvalidArgument(f"'{message.part}' is all that the camera sees, so it cannot be held")
+    cameras.refuse_holding(message.part)
     return str(message.part)
 
 
