@@ -4,7 +4,7 @@ import pkgutil
 
 from glass_kernels.jit import get_num_threads, set_num_threads
 
-from .collision import CollisionAvoidanceLimit, CollisionScene
+from .collision import CollisionAvoidanceLimit, CollisionScene, VoxelMap
 from .configuration import Configuration
 from .exceptions import (
     DeviceError,
@@ -163,6 +163,7 @@ __all__ = [
     "Trajectory",
     "UnsupportedFrame",
     "VelocityLimit",
+    "VoxelMap",
     "Wait",
     "custom_configuration_vector",
     "get_body_body_ids",

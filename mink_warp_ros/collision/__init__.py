@@ -2,5 +2,6 @@
 
 from .limit import CollisionAvoidanceLimit
 from .scene import CollisionScene
+from .voxels.voxel_map import VoxelMap
 
-__all__ = ["CollisionAvoidanceLimit", "CollisionScene"]
+__all__ = ["CollisionAvoidanceLimit", "CollisionScene", "VoxelMap"]

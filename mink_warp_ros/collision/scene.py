@@ -25,15 +25,16 @@ from ..runtime.kernels import traced
 from .arguments import lengths, point_rows, world_number
 from .attachments import Attachments
 from .kernel.query import CollisionQuery
-from .kernel.shape_distance import trace_on_robot
+from .kernel.shape_distance import trace_near_shapes
 from .limit import DistanceLimit
-from .obstacles import MAX_OBSTACLES
+from .obstacles import MAX_OBSTACLES, named_item
 from .robot.link_shapes import Capsule, GeomPair
 from .robot.pair_selection import PairSelection, Touch
 from .snapshot.contents import MOST_HELD
 from .snapshot.pair_table import link_gaps
+from .snapshot.posed_shapes import fixed_shapes, moving_shapes
 from .snapshot.schema import dof_words
-from .snapshot.snapshot import SceneTables, Snapshot, posed_shapes
+from .snapshot.snapshot import SceneTables, Snapshot
 
 
 class CollisionScene(Attachments):
@@ -227,18 +228,49 @@ class CollisionScene(Attachments):
         Attached obstacles count as part of it. Use this to take the robot out of a camera's cloud.
         A point with a NaN is not on the robot.
         """
-        rows = np.ascontiguousarray(point_rows(points, "points"), np.float32)
-        (padding,) = lengths("on_robot", "padding", [padding], 1)
-        out = np.empty(len(rows), bool)
-        at = Kinematics(self._tables.joints, self._finite_row(q).tolist())
         with self.frozen() as snapshot:
-            shapes = posed_shapes(snapshot, at, padding)
-            self._on_robot.run({"points": rows, "shapes": shapes, "out": out}, len(rows))
-        return out
+            return self._near(points, moving_shapes(snapshot, self._posed(q)), padding)
+
+    def on_obstacles(
+        self, points: Any, padding: float, names: Iterable[str] | None = None, q: Any = None
+    ) -> np.ndarray:
+        """Returns whether each of (n, 3) points is inside an obstacle, or within `padding` of one.
+
+        Use this to leave out of a camera's map what the scene already knows more exactly.
+
+        Args:
+            names: The obstacles to consider. By default they are those that are neither clouds nor
+                attached, and the model's own planes.
+            q: The robot's configuration, which places the attached obstacles among `names`.
+        """
+        with self.frozen() as snapshot:
+            if names is None:
+                return self._near(points, fixed_shapes(snapshot), padding)
+            named = {names} if isinstance(names, str) else {*names}
+            for name in named:
+                named_item(snapshot.contents, name)
+            at = self._posed(self.model.qpos0 if q is None else q)
+            if len(held := moving_shapes(snapshot, at, named)) and q is None:
+                name = snapshot.owners[int(held[0, 0])]
+                raise InvalidArgument(f"{name!r} is attached, so q is needed to place it")
+            return self._near(points, np.vstack([fixed_shapes(snapshot, named), held]), padding)
 
     def touching(self, q: Any) -> list[Touch]:
         """Returns the pairs of non-adjacent links that touch at one q, checked or not."""
         return self._selection.touching(self._finite_row(q), self.geom_pairs)
+
+    def _near(self, points: Any, shapes: np.ndarray, padding: float) -> np.ndarray:
+        """Returns whether each point is within `padding` of some rows from `posed_shapes.py`."""
+        rows = np.ascontiguousarray(point_rows(points, "points"), np.float32)
+        (padding,) = lengths("the points", "padding", [padding], 1)
+        out = np.empty(len(rows), bool)
+        shapes[:, -6:] += np.repeat([-padding, padding], 3)
+        table = np.concatenate([[padding, len(shapes)], shapes.ravel()], dtype=np.float32)
+        self._near_shapes.run({"points": rows, "shapes": table, "out": out}, len(rows))
+        return out
+
+    def _posed(self, q: Any) -> Kinematics:
+        return Kinematics(self._tables.joints, self._finite_row(q).tolist())
 
     def _options_for(
         self, joints: Iterable[str | int] | None, stretched: bool, exact: bool
@@ -300,5 +332,6 @@ class CollisionScene(Attachments):
         return jit.Program(traced(trace, "a collision check"))
 
     @cached_property
-    def _on_robot(self) -> jit.Program:
-        return jit.Program(traced(lambda: trace_on_robot(self._snapshots), "the filter of points"))
+    def _near_shapes(self) -> jit.Program:
+        snapshots = self._snapshots
+        return jit.Program(traced(lambda: trace_near_shapes(snapshots), "the filter of points"))

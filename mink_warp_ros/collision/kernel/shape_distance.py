@@ -2,7 +2,7 @@
 
 The first two measure a pair of links while a scene is built. Each reads rows of "poses", with the
 pose of the first link in the frame of the second, and writes a distance in metres to "out". It is
-exact below `cutoff`, and a lower bound from there on. The third is the self-filter of point clouds.
+exact below `cutoff`, and a lower bound from there on. The third finds the points near shapes.
 """
 
 from collections.abc import Sequence
@@ -14,9 +14,11 @@ from glass_kernels.vectors import identity, mat_t_vec, neg, norm, scale, sub
 from ...model.kinematics import ZERO, Pose
 from ..snapshot.schema import FORM, POSED_WIDTH
 from .broad_phase import Placed
+from .containment import is_inside, surface_gap
 from .gjk import Corner, separation
 from .mesh_distance import NUDGE, furthest_corner
-from .narrow_phase import GapRequest, between
+from .narrow_phase import GapRequest, between, point_in
+from .primitives import Solid
 from .rows import Row, counts_of
 
 
@@ -42,12 +44,11 @@ def trace_form_distance(tables: jit.Tables, cutoff: float) -> None:
     jit.rows("out", 1).store([_distance(a, b, GapRequest(cutoff, depths=False))])
 
 
-def trace_on_robot(tables: jit.Tables) -> None:
-    """Traces a kernel that sets "out" for each of "points" that is near a moving shape.
+def trace_near_shapes(tables: jit.Tables) -> None:
+    """Traces a kernel that sets "out" for each of "points" that is in or near one of some shapes.
 
-    The table "shapes" comes from `snapshot.posed_shapes`. It holds the padding in metres and the
-    number of moving shapes. Then each shape has its row in `FORM`, its pose, and the corners of a
-    padded box.
+    The table "shapes" holds the padding in metres and the number of shapes. Then each shape has a
+    row from `snapshot/posed_shapes.py`, whose box includes the padding.
     """
     point, table = jit.rows("points", 3).load(), jit.table("shapes")
     probe = Placed(Row(tables, FORM, counts_of(tables).point), Pose(identity(3), point))
@@ -60,9 +61,27 @@ def trace_on_robot(tables: jit.Tables) -> None:
             is_near &= (value >= lower) & (value <= upper)
 
         def closer() -> Scalar:
-            shape = Placed(Row(tables, FORM, jit.cast(x[0], jit.INT)), Pose.from_rows(x[1:13]))
-            wanted = GapRequest(padding, depths=False, yes_or_no=True)
-            return _distance(shape, probe, wanted) < padding
+            form, pose = Row(tables, FORM, jit.cast(x[0], jit.INT)), Pose.from_rows(x[1:13])
+            local = point_in(pose, point)
+
+            def of_primitive() -> Scalar:
+                return Solid.of(form).distance_outside(local) < padding
+
+            def of_items() -> Scalar:
+                reach = padding + form.radius
+                is_on = surface_gap(form, local, 1.001 * reach).distance < reach
+                is_open = form.is_closed & jit.logical_not(is_on)
+                return jit.branch(is_open, lambda: is_inside(form, local), is_on)
+
+            def of_hull() -> Scalar:
+                wanted = GapRequest(padding, depths=False, yes_or_no=True)
+                return _distance(Placed(form, pose), probe, wanted) < padding
+
+            is_primitive = form.corner_count == 0
+            has_items = form.is_concave & jit.logical_not(form.is_link)
+            found = jit.branch(is_primitive, of_primitive, False)
+            found = jit.branch(has_items, of_items, found)
+            return jit.branch(jit.logical_not(is_primitive | has_items), of_hull, found)
 
         return jit.branch(is_near, closer, False)
 

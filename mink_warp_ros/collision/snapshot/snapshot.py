@@ -12,7 +12,6 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.jit.run.launch import host_address, host_table
 
-from ...model.kinematics import Kinematics, Pose
 from ..robot.fine_bounds import FineBounds
 from ..robot.model import Robot
 from .contents import Contents, Items
@@ -20,7 +19,7 @@ from .items import Item
 from .located import Located, array_of, put
 from .packing import Packed, Packing
 from .rules import Margins, Rules
-from .schema import FORM, POSED_WIDTH, Counts
+from .schema import Counts
 
 _SPARE_SLOTS = 32  # for the checks that edits add
 _ONLY_WORLD = Counts._fields.index("only_world")
@@ -81,12 +80,17 @@ class Snapshot:
     def packed(self) -> Packed:
         return Packed._make(getattr(self, name) for name in Packed._fields)
 
+    @property
+    def owners(self) -> list[str | int]:
+        """For each form, its obstacle's name or its body's id."""
+        return self._packing.forms.owners
+
     def names(self, moving: int, other: int) -> tuple[str, str]:
         """Returns the names of the links or obstacles of two forms, or empty ones for -1."""
         if moving < 0:
             return "", ""
         forms = sorted((moving, other)) if moving < len(self.robot.parts) else (moving, other)
-        owners, model = (self._packing.forms.owners[form] for form in forms), self.robot.model
+        owners, model = (self.owners[form] for form in forms), self.robot.model
         first, second = (x if isinstance(x, str) else model.body(x).name for x in owners)
         return first, second
 
@@ -164,29 +168,3 @@ class SceneTables:
         self.most_held, self.anchors = most_held, robot.anchors if most_held else []
         # Rounded up, so that scenes with slightly different pairs share their compiled kernels.
         self.slots = 64 * math.ceil((len(robot.gaps) + len(robot.exposed) + _SPARE_SLOTS) / 64)
-
-
-def posed_shapes(snapshot: Snapshot, at: Kinematics, padding: float) -> np.ndarray:
-    """Returns the table that the self-filter reads: see `kernel/shape_distance.py`.
-
-    It holds `padding` in metres, the number of moving shapes, and each one's number, pose and
-    padded box at the configuration `at`.
-    """
-    robot, counts = snapshot.robot, Counts(*snapshot.counts.tolist())
-    row, numbers = max(counts.only_world, 0), [padding, 0.0]
-    for number, form in enumerate(snapshot.forms[: counts.moving_shapes, None]):
-        if snapshot.margins[int(FORM.read(form, "rules")[0]), row] < 0.0:
-            continue
-        body, bound = int(FORM.read(form, "body")[0]), FORM.read(form, "bound")[0].tolist()
-        pose = at.body_pose(body)
-        if number >= len(robot.parts):
-            own = int(FORM.read(form, "own_poses")[0])
-            held = FORM.read(form, "pose")[0]
-            if own:
-                held = snapshot.poses[(own - 1) * counts.worlds + row]
-            pose = at.body_pose(robot.anchor(body)).compose(Pose.from_rows(held.tolist()))
-        ends, reach = list(zip(pose.apply(bound[:3]), pose.apply(bound[3:6]))), bound[6] + padding
-        box = [min(x) - reach for x in ends] + [max(x) + reach for x in ends]
-        numbers += [number, *jit.flatten(pose), *box]
-    numbers[1] = (len(numbers) - 2) // POSED_WIDTH
-    return np.array(numbers, np.float32)

@@ -1,0 +1,1 @@
+"""`VoxelMap`, which remembers what depth sensors have seen, and its kernels."""

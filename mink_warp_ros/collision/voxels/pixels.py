@@ -1,0 +1,129 @@
+"""Images of a sensor's readings, and the filter of their stray and flying pixels.
+
+In a prepared image, a positive depth marks its voxel, a negative one only clears the space before
+it, and NaN is a hole. Depths are in metres.
+"""
+
+import math
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+from glass_kernels import jit
+from glass_kernels.jit import Scalar
+
+from .launch import entries, loaded, run
+
+_BORDER = 4  # holes around an image, so that every pixel has neighbours
+_REACH = 3  # pixels that the filter looks along a line
+_LINES = (0, 1), (1, 0), (1, 1), (1, -1)
+_NEIGHBOURS = [(k * r, k * c) for r, c in _LINES for k in range(-_REACH, _REACH + 1) if k]
+_TOO_NEAR = 1e-6  # the depth that stands for -inf
+_SCATTER = 0.015  # Neighbours on one surface differ by up to this fraction of their depth.
+_STEEPEST = 3.0  # Or by this many times their spacing, which is a slope of 72 degrees.
+
+
+class Image:
+    """The working memory for images of one size. Its arrays are flat, and have a border.
+
+    Attributes:
+        raw: The readings, for the caller to fill through `inside`. Likewise `ignored`.
+        filtered: The prepared image, after `prepare`.
+        cells: Room for the numbers of the pixels' cells.
+        start: The index of the first pixel.
+        count: The number of entries from there to the end of the last row.
+    """
+
+    def __init__(self, height: int, width: int) -> None:
+        self.shape = height, width
+        self.stride = width + _BORDER
+        self.start, self.count = _BORDER * self.stride, height * self.stride
+        size = self.count + 2 * self.start
+        self.raw, self.filtered = np.full((2, size), np.nan, np.float32)
+        self.ignored = np.zeros(size, bool)
+        self.cells = np.full(self.start + self.count, -1, np.int32)
+        self._neighbours = {
+            _name(r, c): self.raw[self.start + r * self.stride + c :] for r, c in _NEIGHBOURS
+        }
+
+    def inside(self, flat: np.ndarray) -> np.ndarray:
+        """Returns the (height, width) view of one of its arrays."""
+        return flat[self.start :][: self.count].reshape(-1, self.stride)[:, : self.shape[1]]
+
+    def prepare(self, max_range: float, size: float, pitch: float) -> None:
+        """Fills `filtered`, for voxels of `size` metres and pixels that are `pitch` radians apart.
+
+        Readings past `max_range` count as ignored ones at that depth.
+        """
+        raw, ignored, filtered = (x[self.start :] for x in (self.raw, self.ignored, self.filtered))
+        limits = np.array([max_range, size, _STEEPEST * pitch], np.float32)
+        run(trace_signed, self.count, depth=raw, ignored=ignored, limits=limits)
+        run(trace_filter, self.count, depth=raw, out=filtered, limits=limits, **self._neighbours)
+
+
+def _name(row: int, column: int) -> str:
+    return f"at {row} {column}"
+
+
+def row_and_column(index: Scalar, stride: Scalar) -> tuple[Scalar, Scalar]:
+    """Returns an index below 2**24, divided by a real `stride`, and the remainder, as reals."""
+    index = jit.cast(index, jit.FLOAT32)
+    row = jit.floor((index + 0.5) * (1.0 / stride))
+    column = index - row * stride
+    row += jit.select(column < 0.0, -1.0, jit.select(column >= stride, 1.0, 0.0))
+    return row, index - row * stride
+
+
+def trace_signed() -> None:
+    """Rewrites "depth", as a sensor gives it (REP 117), in the form of a prepared image."""
+    depth, (max_range,) = loaded("depth"), entries("limits", 1)
+    only_clears = loaded("ignored", jit.BOOL) | (depth > max_range)
+    signed = jit.select(only_clears, -jit.minimum(depth, max_range), depth)
+    unread = jit.select(depth == -math.inf, -_TOO_NEAR, math.nan)
+    jit.rows("depth", 1).store([jit.select((depth > 0.0) & (max_range > 0.0), signed, unread)])
+
+
+def trace_filter() -> None:
+    """Copies "depth" to "out", in which stray and flying pixels mark nothing.
+
+    A *stray* pixel has fewer than two neighbours at its depth, and several elsewhere. With none at
+    its depth, it becomes a hole. A *flying* pixel lies between a nearer and a further surface. A
+    thin rod is neither, and nor is a pixel that continues a slope, however steep.
+    """
+    signed, (_, size, steepest) = loaded("depth"), entries("limits", 3)
+    depth = abs(signed)
+    least = jit.maximum(size, steepest * depth)  # A smaller step is no edge.
+    scatter = jit.maximum(least, _SCATTER * depth)
+
+    def step(row: int, column: int) -> Scalar:
+        return abs(loaded(_name(row, column))) - depth
+
+    steps = {at: step(*at) for at in product((-1, 0, 1), repeat=2) if any(at)}
+    largest = reduce(lambda most, x: jit.maximum(abs(x), most), steps.values(), 0.0)
+
+    def at_an_edge() -> Scalar:
+        alike = sum(jit.select(abs(x) <= scatter, 1.0, 0.0) for x in steps.values())
+        unlike = sum(jit.select(abs(x) > scatter, 1.0, 0.0) for x in steps.values())
+        is_flying, is_on_slope = False, False
+        for row, column in _LINES:
+            sides, continues = [], False
+            for r, c in (row, column), (-row, -column):
+                first, second, third = steps[r, c], step(2 * r, 2 * c), step(3 * r, 3 * c)
+                onward = (third - second) * second
+                continues |= (onward > 0.25 * second * second) & (onward < 1.5 * second * second)
+                lowest = jit.minimum(first, jit.minimum(second, 0.0))
+                highest = jit.maximum(first, jit.maximum(second, 0.0))
+                # The outline of what is ignored belongs to it, however little it stands out.
+                is_outline = (loaded(_name(r, c)) < 0.0) & (first < least)
+                sides.append((lowest, highest, (lowest < -least) | is_outline))
+            is_between = False
+            for (lowest, _, is_nearer), (_, highest, _) in (sides, sides[::-1]):
+                is_between |= is_nearer & (highest > least) & (highest - lowest > 2.0 * scatter)
+            is_flying |= is_between & jit.logical_not(continues)
+            is_on_slope |= is_between & continues
+        is_stray = (alike < 2.0) & (unlike > 2.0) & jit.logical_not(is_on_slope)
+        kept = jit.select(is_flying | is_stray, -depth, signed)
+        return jit.select(is_stray & (alike == 0.0), math.nan, kept)
+
+    jit.rows("out", 1).store([jit.branch(largest > scatter, at_an_edge, signed)])

@@ -1,0 +1,240 @@
+"""`VoxelMap`: the places that depth sensors have seen occupied, and have not since seen through."""
+
+import math
+import threading
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from glass_kernels import jit
+
+from . import arguments, clearing, cloud_views, keys, pixels, readings
+from .arguments import Test, read_mask
+from .clearing import View
+from .keys import NEW, Grid
+from .launch import program
+from .pixels import Image
+
+TRACES = (
+    pixels.trace_signed,
+    pixels.trace_filter,
+    readings.trace_pixel_cells,
+    readings.trace_pixel_keys,
+    readings.trace_point_cells,
+    readings.trace_point_keys,
+    cloud_views.trace_ranges,
+    cloud_views.trace_drawn,
+    keys.trace_firsts,
+    keys.trace_distinct,
+    keys.trace_positions,
+    keys.trace_regridded,
+    clearing.trace_blocks,
+    clearing.trace_clear,
+)
+
+_RADIUS = 0.87  # of a voxel's edge: half its diagonal, and a little for rounding
+_BYTES_PER_VOXEL = 20  # its key and its centre
+_KEPT_IMAGES = 4  # sizes of image whose working memory is kept
+
+
+class VoxelMap:
+    """The voxels that depth sensors have seen occupied, for `CollisionScene.add_points`.
+
+    A voxel stays until a sensor sees through all of it. Hidden, out of view, or under a hole in the
+    image, it stays. Lengths are in metres, in the world. Any thread may call the map, and a call
+    that is refused raises `InvalidArgument` and leaves it as it was.
+
+    Args:
+        resolution: The edge of a voxel.
+        bounds: The lower and the upper corner of the box in which readings are kept. It may be
+            16,382 voxels long. By default it is that long, and centred on the origin.
+        max_voxels: The most voxels that it holds. Rather than drop any, it then doubles their size
+            with a `RuntimeWarning`, until `clear` is called.
+    """
+
+    def __init__(
+        self, resolution: float = 0.01, *, bounds: Any = None, max_voxels: int = 1_000_000
+    ) -> None:
+        self._finest = arguments.read_resolution(resolution)
+        self._bounds = arguments.read_bounds(bounds, self._finest)
+        self._capacity = arguments.read_capacity(max_voxels)
+        self._lock = threading.RLock()
+        self._images = dict[tuple[int, ...], Image]()
+        self.clear()
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return vars(self) | {"_lock": None, "_images": {}, "_points": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __bool__(self) -> bool:
+        return True
+
+    @staticmethod
+    def compile() -> None:
+        """Compiles the kernels of all maps now, so that no frame waits for one."""
+        with jit.compiling_together():
+            for trace in TRACES:
+                program(trace)
+
+    @property
+    def points(self) -> np.ndarray:
+        """The read-only (n, 3) centres of the occupied voxels: one object until those change."""
+        with self._lock:
+            if self._points is None:
+                self._points = keys.positions(self._keys, self._grid)
+                self._points.flags.writeable = False
+            return self._points
+
+    @property
+    def radius(self) -> float:
+        """The radius of a ball that covers a voxel."""
+        return _RADIUS * self._grid.size + 2.0**-22 * float(abs(self._bounds).max())
+
+    @property
+    def resolution(self) -> float:
+        """The present edge of a voxel. See `max_voxels`."""
+        return self._grid.size
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """The (2, 3) corners of the map. Assigning others forgets the voxels outside them."""
+        return self._bounds.copy()
+
+    @bounds.setter
+    def bounds(self, bounds: Any) -> None:
+        box = arguments.read_bounds(bounds, self._finest)
+        with self._lock:
+            grid = Grid.around(box, self._grid.size, self._finest)
+            self._set(keys.regridded(self._keys, self._grid, grid), grid)
+            self._bounds = box
+
+    @property
+    def nbytes(self) -> int:
+        """The most memory that its voxels ever take. A frame needs working memory besides."""
+        return _BYTES_PER_VOXEL * self._capacity
+
+    def add_depth(
+        self,
+        depth: Any,
+        intrinsics: Any,
+        pose: Any,
+        ignore: np.ndarray | Test | None = None,
+        *,
+        max_range: float | None = None,
+    ) -> None:
+        """Marks what a depth image shows, but for stray pixels, and clears what it sees through.
+
+        Args:
+            depth: (height, width) floats, along the optical axis of a pinhole camera. 0 and NaN are
+                holes, -inf is too near to measure, and +inf is nothing within range.
+            intrinsics: (fx, fy, cx, cy) in pixels. The first pixel's centre is at (0, 0).
+            pose: The wxyz_xyz of the optical frame: x to the right, y down and z ahead.
+            ignore: The readings that lie on the robot, which clear the space before them and mark
+                nothing. It is a mask of the image, or a function that returns a mask for (n, 3)
+                points. That is far quicker: it gets one reading for each voxel that would be new.
+            max_range: Readings beyond this depth, and +inf, clear up to it and mark nothing. By
+                default it is the image's furthest finite reading.
+        """
+        depth = arguments.read_depth(depth)
+        intrinsics = arguments.read_intrinsics(intrinsics, depth.shape)
+        rotation, position = arguments.read_pose(pose, self._bounds)
+        limit = None if max_range is None else arguments.read_range(max_range)
+        mask, test = _either(ignore, depth.shape)
+        with self._lock:
+            image = self._image(depth.shape, mask)
+            with np.errstate(over="ignore"):
+                image.inside(image.raw)[:] = depth
+            furthest = arguments.furthest_reading(image.raw)
+            image.prepare(limit or furthest, self._grid.size, 1.0 / intrinsics[:2].min())
+            new = readings.image_keys(image, intrinsics, self._grid.into(rotation, position))
+            self._update(new, test, [clearing.image_view(image, rotation, position, intrinsics)])
+
+    def add_points(self, points: Any, origin: Any, ignore: np.ndarray | Test | None = None) -> None:
+        """Marks the voxels of a cloud, and clears those that its rays see through.
+
+        Args:
+            points: (n, 3) points, which all count unless they have a NaN or an infinity. Or an
+                organised cloud of shape (height, width, 3), whose stray points mark nothing.
+            origin: The sensor's position. With None, the cloud clears nothing.
+            ignore: As in `add_depth`.
+        """
+        points = arguments.read_points(points)
+        mask, test = _either(ignore, points.shape[:-1])
+        views: Iterable[View] = ()
+        if origin is not None:
+            origin = arguments.read_origin(origin, self._bounds)
+            arguments.check_distance(points.reshape(-1, 3), origin)
+            views = cloud_views.cloud_views(points.reshape(-1, 3), origin)
+        with self._lock:
+            if origin is not None and points.ndim == 3 and min(points.shape[:2]) > 1:
+                image = self._image(points.shape[:2], mask)
+                mask = cloud_views.doubtful(image, points, origin, self._grid.size)
+            new = readings.cloud_keys(points, mask, self._grid.into(np.eye(3), np.zeros(3)))
+            self._update(new, test, views)
+
+    def erase(self, where: np.ndarray | Test) -> None:
+        """Forgets some voxels: by a mask of `points`, or by a function that returns one."""
+        with self._lock:
+            mask = read_mask(
+                where(self.points) if callable(where) else where, (len(self),), "where"
+            )
+            if mask.any():
+                self._set(self._keys.compress(~mask), self._grid)
+
+    def clear(self) -> None:
+        """Forgets every voxel."""
+        with self._lock:
+            self._set(np.zeros(0, np.uint64), Grid.around(self._bounds, self._finest, self._finest))
+
+    def _set(self, voxels: np.ndarray, grid: Grid) -> None:
+        self._keys, self._grid = voxels, grid
+        self._points: np.ndarray | None = None
+
+    def _image(self, shape: tuple[int, ...], ignored: np.ndarray | None) -> Image:
+        """Returns the working memory for an image, with its mask filled in."""
+        image = self._images[shape] = self._images.pop(shape, None) or Image(*shape)
+        if len(self._images) > _KEPT_IMAGES:
+            del self._images[next(iter(self._images))]
+        image.inside(image.ignored)[:] = False if ignored is None else ignored
+        return image
+
+    def _update(self, marked: np.ndarray, is_ignored: Test | None, views: Iterable[View]) -> None:
+        """Adds the keys of some readings, and then clears what the views see through."""
+        grid = self._grid
+        voxels, new = keys.merged(self._keys, marked)
+        voxels[new] ^= np.uint64(NEW)
+        if is_ignored and len(new):
+            answer = is_ignored(keys.positions(voxels[new], grid, witnesses=True))
+            voxels = np.delete(voxels, new[read_mask(answer, new.shape, "the result of ignore")])
+        most = len(voxels)
+        for view in views:
+            voxels = clearing.clear(voxels, grid, view)
+        if len(self._keys) == most == len(voxels):
+            self._keys = voxels  # Only flags have changed.
+            return
+        while len(voxels) > self._capacity:
+            coarser = Grid.around(self._bounds, 2.0 * grid.size, self._finest)
+            voxels, grid = keys.regridded(voxels, grid, coarser), coarser
+        has_grown = not math.isclose(grid.size, self._grid.size)
+        self._set(voxels, grid)
+        if has_grown:
+            message = (
+                f"the map passed {self._capacity:,} voxels, so they are now {grid.size:g} m wide: "
+                "give it smaller bounds, a max_range or a coarser resolution"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def _either(ignore: Any, shape: tuple[int, ...]) -> tuple[np.ndarray | None, Test | None]:
+    """Returns the argument `ignore` as a mask or as a function, and None for the other."""
+    if ignore is None or callable(ignore):
+        return None, ignore
+    return read_mask(ignore, shape, "ignore"), None
