@@ -11,7 +11,8 @@ def halt(times, now, timeout=None, has_publisher=True):
     watch = CameraTimeout("/points")
     for time in times:
         watch.note_cloud(time)
-    code, sentence = watch.status(now, timeout, has_publisher, bool(len(times)))
+    is_expected = has_publisher if timeout is None else bool(timeout)
+    code, sentence = watch.status(now, timeout, is_expected, bool(len(times)), "cloud")
     return code if sentence else None
 
 
@@ -19,7 +20,7 @@ def test_the_first_cloud_is_awaited_once_there_is_a_publisher_even_if_that_leave
     assert halt([], 5.0, has_publisher=False) is None
     watch = CameraTimeout("/points")
     for has_publisher in (True, False):
-        assert "Waiting" in watch.status(5.0, None, has_publisher, False)[1]
+        assert "Waiting" in watch.status(5.0, None, has_publisher, False, "cloud")[1]
 
 
 @pytest.mark.parametrize(("rate", "lasts"), [(30, 1.0), (4, 1.0), (1, 3.0), (0.6, 5.0), (0.1, 30)])

@@ -3,7 +3,6 @@
 import gc
 import threading
 import weakref
-from functools import partial
 from unittest.mock import Mock
 
 import numpy as np
@@ -11,14 +10,13 @@ import pytest
 
 import mink_warp_ros as mw
 from mink_warp_ros.collision.snapshot.packing import Packing
-from mink_warp_ros.control.scene import camera_cloud, editor, obstacle_updates
-from mink_warp_ros.control.scene.camera_cloud import CameraCloud
+from mink_warp_ros.control.scene import editor, obstacle_updates
 from mink_warp_ros.control.scene.editor import SceneEditor
 from mink_warp_ros.control.scene.obstacle_updates import ObstacleUpdates, Refusals, Update
 from mink_warp_ros.control.scene.placement import Place, Placement, StampedFrame
 from mink_warp_ros.control.status import Code
 from mink_warp_ros.exceptions import InvalidFrame, MinkWarpError
-from mink_warp_ros.runtime.workers import Builder, Workers
+from mink_warp_ros.runtime.workers import Workers
 
 ARM = mw.load_model()
 HOME = ARM.key("home").qpos  # The tool is at (0.307, 0, 0.590).
@@ -231,84 +229,6 @@ def test_a_refused_edit_is_freed_without_the_collector_which_is_off_during_build
         assert kept() is None
     finally:
         gc.enable()
-
-
-class Camera:
-    """A `CameraCloud` whose filter is built only once `compiled` is set."""
-
-    def __init__(self, cell):
-        self.cell, self.compiled, builder = cell, threading.Event(), Builder()
-
-        def add(name, build):
-            self.build = builder.add(name, lambda: self.compiled.wait() and build())
-            return self.build
-
-        self.cloud = CameraCloud(cell.placement, Mock(add=add), "/points", 1.0, 0.01)
-
-    def send(self, *points, frame="world"):
-        self.cloud.receive(StampedFrame(frame), partial(np.array, points, np.float32), [HOME])
-
-    def compile(self):
-        self.compiled.set()
-        self.build.start()
-        self.build.result(600)
-
-    def halt(self):
-        """Lets the worker finish, and ends a tick. Returns what robots stop for."""
-        self.cloud.advance(retry=True)
-        self.cell.catch_up()
-        self.cloud.halt_robots(timeout=0.0, has_camera=True)
-        return self.cell.halts["points"]
-
-    def used(self):
-        return self.cell.scene.obstacles[camera_cloud.NAME].data.tolist()
-
-
-@pytest.fixture
-def camera(cell):
-    yield (made := Camera(cell))
-    made.compiled.set()
-
-
-def test_a_cloud_that_waits_for_its_kernel_holds_the_robots_and_is_then_used(camera):
-    assert camera.halt() == (None, "")
-    camera.send([1.0, 0, 0])
-    assert camera.build.running() and not camera.cloud.is_busy
-    camera.send([2.0, 0, 0], [0.307, 0, 0.6])  # The second point is on the arm.
-    assert camera.halt() == (Code.WAITING, "Waiting for the cloud filter to be compiled.")
-    camera.compile()
-    assert camera.halt() == (None, "") and camera.used() == [[2.0, 0, 0]]
-
-
-def test_a_cloud_is_refused_until_its_frame_is_known_and_waits_briefly_for_its_stamp(camera, cell):
-    camera.compile()
-    camera.send([1.0, 0, 0], frame="lens")
-    assert camera.halt()[0] == Code.REJECTED
-    cell.frames["lens"], cell.provisional = at(1.0), {"lens"}
-    camera.halt()
-    assert camera.cloud.is_busy and not cell.scene.obstacles
-    cell.controller.time = 1.0
-    assert camera.halt() == (None, "") and camera.used() == [[2.0, 0, 0]]
-
-
-def test_a_cloud_is_read_again_with_a_margin_that_had_to_wait_for_the_worker(camera, cell):
-    camera.compile()
-    camera.send([2.0, 0, 0], [0.307, 0, 0.52])  # The second point is 7 cm below the tool.
-    camera.halt()
-    cell.hold_worker()
-    cell.editor.set_margin(0.2)
-    camera.halt()
-    assert len(camera.used()) == 2
-    cell.editor.wake_robots()
-    camera.halt()
-    assert camera.used() == [[2.0, 0, 0]]
-
-
-@pytest.mark.parametrize("error", [MinkWarpError("it is torn"), MemoryError()], ids=repr)
-def test_a_cloud_that_cannot_be_read_stops_the_robots(camera, error):
-    camera.compile()
-    camera.cloud.receive(StampedFrame("world"), Mock(side_effect=error), [HOME])
-    assert camera.halt()[0] == Code.REJECTED
 
 
 def request(cell, *updates):

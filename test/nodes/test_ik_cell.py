@@ -188,8 +188,9 @@ def test_a_wrist_camera_sees_a_wall_and_the_arm_and_its_stream_times_out(arm):
     stream = arm.ros.node.create_timer(0.05, take_picture)
     arm.ros.wait(lambda: used and used[-1].width)
     kept = points_from_msg(used[-1])
-    assert len(kept) == len(GRID) and KDTree(kept).query(GRID + WALL.pose[4:])[0].max() < 1e-3
-    assert is_stopped_by_the_wall(arm, "~/points")
+    assert KDTree(kept).query(GRID + WALL.pose[4:])[0].max() < 0.0087  # Each has its voxel.
+    assert KDTree(GRID + WALL.pose[4:]).query(kept)[0].max() < 0.0087
+    assert is_stopped_by_the_wall(arm, "~/map")
 
     stream.cancel()
     arm.until(IKStatus.STALE, words="cloud")
@@ -211,7 +212,7 @@ def test_a_cloud_in_a_frame_of_tf_blocks_the_arm(arm):
     cloud = points_to_msg((GRID + WALL.pose[4:] - [0, 1, 0]) * [-1, -1, 1], Header(frame_id="lens"))
     used = arm.ros.record(PointCloud2, "/ik/used_points")
     arm.ros.wait(lambda: publisher.publish(cloud) or (used and used[-1].width))
-    assert is_stopped_by_the_wall(arm, "~/points")
+    assert is_stopped_by_the_wall(arm, "~/map")
     publisher.publish(PointCloud2())
     arm.arrives(shifted(arm.pose(HOME), 0, 0.45, 0))
 

@@ -13,7 +13,7 @@ from evaluation.rigs.control_rig import shifted
 from evaluation.rigs.ik_client import QUICK, UNCHECKED, Client, pose_message
 from evaluation.rigs.ros_graph import ARM
 from mink_warp_ros.action import Move
-from mink_warp_ros.control.scene import camera_cloud
+from mink_warp_ros.control.scene import camera_feed
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes import context
 from mink_warp_ros.nodes.core import obstacle_frames
@@ -217,7 +217,7 @@ def test_obstacles_follow_tf_as_rviz_draws_them(ros, start):
 def test_what_overtakes_its_transform_is_placed_by_that(ros, start, monkeypatch):
     tf2_ros = pytest.importorskip("tf2_ros", reason="needs tf2_ros")
     monkeypatch.setattr(obstacle_frames, "_TF_DELAY", 60.0)  # for a busy machine
-    monkeypatch.setattr(camera_cloud, "_FRAME_PATIENCE", 60.0)
+    monkeypatch.setattr(camera_feed, "_PATIENCE", 60.0)
     arm, scene = start()
     tracker, camera = (
         tf2_ros.TransformBroadcaster(ros.node),
@@ -245,4 +245,4 @@ def test_what_overtakes_its_transform_is_placed_by_that(ros, start, monkeypatch)
     tracker.sendTransform(second)
     ros.wait(lambda: centre(ros, scene, "cell/1")[0] == pytest.approx(0.307))
     arm.send(shifted(arm.pose(HOME), 0, 0.2, 0))
-    arm.until(IKStatus.BLOCKED, words="~/points")
+    arm.until(IKStatus.BLOCKED, words="~/map")

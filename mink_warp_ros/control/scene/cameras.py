@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from mink_warp_ros.collision import VoxelMap
+from mink_warp_ros.collision.voxels.voxel_map import VoxelMap
 from mink_warp_ros.control.scene.camera_feed import CameraFeed
 from mink_warp_ros.control.scene.joint_history import JointHistory
 from mink_warp_ros.control.scene.placement import Placement

@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from mink_warp_ros.collision import VoxelMap
+from mink_warp_ros.collision.voxels.voxel_map import VoxelMap
 from mink_warp_ros.control.scene.depth_images import DepthImage
 from mink_warp_ros.control.scene.joint_history import JointHistory
 from mink_warp_ros.control.scene.placement import Place, Placement, StampedFrame
@@ -95,7 +95,8 @@ class SeenSpace:
     def clear(self) -> None:
         """Forgets all that was seen."""
         if self.map is not None:
-            self.map.clear()
+            self.map = None
+            self.cover()
         for cloud in self._clouds.values():
             cloud.points = _NOTHING
         self.show()
@@ -156,7 +157,8 @@ class SeenSpace:
         step = 16 * self.resolution  # So that voxels stay in place, even those that have grown.
         origin = step * np.round(0.5 * (lower + upper) / step)
         half_size = step * np.ceil((np.maximum(upper - origin, origin - lower) + _SLACK) / step)
-        new = VoxelMap(self.resolution if old is None else old.resolution, (-half_size, half_size))
+        resolution = self.resolution if old is None else old.resolution
+        new = VoxelMap(resolution, bounds=(-half_size, half_size))
         if old is not None:
             new.add_points(old.points + (self._origin - origin), None)
         self.map, self._origin, self._half_size = new, origin, half_size
@@ -279,6 +281,7 @@ class SeenSpace:
         A point is left out only if each robot that can reach it knows of an obstacle there.
         """
         scene, (before, was_hidden, old_radius) = self._scene, self._shown.get(name, (None,) * 3)
+        before = before if name in scene.snapshot.items else None
         if points is before and not has_scene_changed:
             return None
         hidden, is_known = np.ones(len(points), bool), np.zeros(len(points), bool)

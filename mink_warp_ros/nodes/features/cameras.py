@@ -155,10 +155,10 @@ class _Sensor:
         return str(self._context.node.resolve_topic_name(self._name))
 
     def look(self) -> bool:
-        return any([subscription.look() for subscription in self._subscriptions])
+        return sum(subscription.look() for subscription in self._subscriptions) > 0
 
     def poll(self) -> bool:
-        """Takes in a message. A cloud that would have to wait is left to be replaced by the next."""
+        """Takes in a message. A cloud that would have to wait is left for the next to replace."""
         return not self._feed.is_busy and self._clouds.poll()
 
     def report(self) -> None:
