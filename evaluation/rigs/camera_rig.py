@@ -27,12 +27,14 @@ class Watched:
 
     Attributes:
         mount: The name of the frame that the camera is, or its fixed pose. None turns it off.
+        before_frame: Is called before each frame, and may move things in `world`.
         on_frame: Is called with the true points of the obstacles that each frame has a reading of.
     """
 
     def __init__(self, rig, camera=None):
         self.rig, self.camera = rig, camera or DepthCamera(160, 120, 70.0)
         self.mount, self.on_frame, self.rng = None, None, np.random.default_rng(0)
+        self.before_frame = lambda: None
         self._model, self._frames, self._due = rig.robot_model.model, deque(), 0.0
         self.editor = SceneEditor(rig.scene, rig.controller, rig.workers)
         self.history = JointHistory(rig.controller, lambda: rig.now)
@@ -74,6 +76,7 @@ class Watched:
         return frame_pose(self._model, mount, q) if isinstance(mount, str) else mount
 
     def _picture(self):
+        self.before_frame()
         model, data = self.world.model, self.world.data
         data.qpos[:] = self.qpos()
         mujoco.mj_kinematics(model, data)

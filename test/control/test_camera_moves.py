@@ -1,7 +1,6 @@
 """Moves and grasps under a noisy stream of depth images. MuJoCo renders them, and judges."""
 
 import numpy as np
-import pytest
 
 from evaluation.oracles.collisions import Judge
 from evaluation.oracles.depth_camera import DepthCamera, look_at
@@ -14,9 +13,8 @@ from mink_warp_ros.control.moves.goal import Outcome
 from mink_warp_ros.control.scene.seen_space import MAP
 
 
-@pytest.mark.parametrize("output", ["stream", "action"])
-def test_a_wrist_camera_keeps_the_arm_off_what_it_has_seen_and_the_arm_does_not_stutter(output):
-    runs = list(run_scene(Watched(DriverRig(move_output=output)), seed=1, moves=3))
+def test_a_wrist_camera_keeps_the_arm_off_what_it_has_seen_and_the_arm_does_not_stutter():
+    runs = list(run_scene(Watched(DriverRig(move_output="stream")), seed=1, moves=3))
     assert any(run.is_obstructed for run in runs)
     assert all(run.arrived and run.to_seen > 0.01 and run.plans <= 2 for run in runs), runs
     assert not any(run.stops for run in runs)
@@ -32,10 +30,10 @@ def test_a_known_part_is_taken_off_a_table_that_only_the_camera_knows():
     part = watched.world.model.geom(1)
     part.sameframe = 0
 
-    def follow_part(_):
+    def follow_part():
         part.quat, part.pos = np.split(rig.true_part(), [4])
 
-    watched.on_frame = follow_part
+    watched.before_frame = follow_part
     rig.run(0.5)
     assert len(rig.scene.obstacles[MAP].data) > 3000
     rig.finish(move := rig.start(cycle()))

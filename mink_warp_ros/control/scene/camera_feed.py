@@ -144,7 +144,7 @@ class CameraFeed:
             code, sentence = self._timeout.status(now, timeout, is_expected, has_come, noun)
             if sentence and self.doubt and self._must_remember:
                 sentence += f" The last cannot go into the map: {self.doubt}."
-            elif not sentence and self._refilled < self._clearings:
+            elif not sentence and self._refilled < self._clearings and timeout != 0:
                 sentence = f"The map was cleared: waiting for a {noun} on {self.topic}."
         self._editor.halt(self.topic, sentence, code)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.validate_topic_name import validate_topic_name
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_srvs.srv import Trigger
 
@@ -195,6 +196,7 @@ class _Camera(_Sensor):
 
     def __init__(self, context: Context, hidden: Node, cameras: Cameras, name: str) -> None:
         node, values = context.node, context.parameters
+        validate_topic_name(f"~/cameras/{name}/depth")
         self.rate_name = f"camera_{name}"
         self._frame, mount = values[f"camera.{name}.frame"], values[f"camera.{name}.pose"]
         self._mount = None if mount is None else tuple(mount.tolist())
