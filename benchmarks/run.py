@@ -54,6 +54,7 @@ def sections(
         "startup": partial(scaling.startup, workers),
         "operators": partial(scripts.run, "operators"),
         "node": partial(scripts.run, "node.avoidance", "node.cloud", "node.fleet"),
+        "cameras": partial(scripts.run, "node.cameras", "node.wrist_camera"),
         "latency": partial(scripts.run, "node.latency"),
         "launch": partial(scripts.run, "node.start"),
         "moves": partial(scripts.run, "node.move_latency", "node.replanning"),

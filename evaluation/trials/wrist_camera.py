@@ -26,7 +26,7 @@ class Run(NamedTuple):
     is_obstructed: bool  # whether the straight way in joint space touches an obstacle
     arrived: bool
     to_seen: float  # the least distance from a point that had been seen by then, in m
-    touched_unseen: bool
+    touched_anything: bool
     plans: int
     stops: int  # on the way
     sentence: str
@@ -105,12 +105,12 @@ def run_scene(watched, seed, moves):
         rows = rig.arm.commands[first:]
         times = np.linspace(began, rig.now, len(rows))[::4]
         is_moving = np.r_[False, rig.speeds()[first:] > STOPPED]
+        error = np.linalg.norm(tool(rig.arm.position)[4:] - tool(goal)[4:])
         yield Run(
-            watched.world.least(np.linspace(rows[0], rig.arm.position, 100)) <= 0.0,
-            move.outcome == Outcome.SUCCEEDED
-            and np.linalg.norm(tool(rig.arm.position)[4:] - tool(goal)[4:]) < 2e-3,
+            bool(watched.world.least(np.linspace(rows[0], rig.arm.position, 100)) <= 0.0),
+            bool(move.outcome == Outcome.SUCCEEDED and error < 2e-3),
             record.least_distance(times, rows[::4]),
-            watched.world.least(rows[::4]) <= 0.0,
+            bool(watched.world.least(rows[::4]) <= 0.0),
             len(courses),
             max(int((is_moving[1:] & ~is_moving[:-1]).sum()) - 1, 0),
             move.sentence,

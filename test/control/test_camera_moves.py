@@ -40,4 +40,10 @@ def test_a_known_part_is_taken_off_a_table_that_only_the_camera_knows():
     assert move.outcome == Outcome.SUCCEEDED, move.sentence
     np.testing.assert_allclose(rig.true_part()[4:], PLACE[4:], atol=2e-3)
     assert Judge(rig.model, {"table": TABLE}).least(q for q, *_ in rig.record[::4]) > 0.005
-    assert rig.scene.obstacles[MAP].data[:, 2].max() < 0.22  # Nothing is left above the table.
+    rig.scene.remove("part")  # It would hide what is left of it.
+    watched.mount = None
+    rig.run(0.1)
+    above = (voxels := rig.scene.obstacles[MAP].data)[voxels[:, 2] > 0.215]
+    assert (np.linalg.norm(above - PLACE[4:], axis=1) < 0.07).sum() > 30
+    assert (np.linalg.norm(above - PLACE[4:], axis=1) > 0.11).sum() < 15  # stray pixels
+    assert not (abs(above - PICK[4:]) < PART + 0.01).all(axis=1).any()

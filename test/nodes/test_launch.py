@@ -144,7 +144,9 @@ def test_a_bad_argument_starts_nothing(launch, name):
     assert "absent.yaml" in process.output and "ik_node" not in process.output
 
 
-@pytest.mark.parametrize("file", ["ik", "fleet", "shared_bin", "camera", "dual_arm", "ros2_control"])
+@pytest.mark.parametrize(
+    "file", ["ik", "fleet", "shared_bin", "camera", "dual_arm", "ros2_control"]
+)
 def test_an_unknown_argument_is_refused_with_the_right_name(launch, file):
     process = launch(f"{file}.launch.py", "joint_limit:=limits.yaml")
     assert process.wait(120) == 1
