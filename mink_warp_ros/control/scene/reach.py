@@ -8,7 +8,7 @@ from mink_warp_ros.collision.snapshot.snapshot import Snapshot
 from mink_warp_ros.model.joints import FREE, SLIDE, Joint, Joints
 from mink_warp_ros.model.kinematics import Kinematics
 
-_ALLOWANCE = 0.5  # Metres beyond the robot, for margins and for parts that it has yet to take.
+_ALLOWANCE = 0.3  # Metres beyond the robot, beside the margin, for parts that it has yet to take.
 
 
 class Reach:
@@ -18,20 +18,26 @@ class Reach:
         self._tree = tree
         model = tree.model
         self._base = max((joint.body for joint in tree if _travel(joint) == math.inf), default=0)
-        self._lengths = lengths = np.zeros(model.nbody)  # From the base to each body, at most.
-        for body in range(1, model.nbody):
-            if body != self._base:
-                way = sum(_travel(joint) for joint in tree if joint.body == body)
-                way += math.hypot(*model.body_pos[body])
-                lengths[body] = lengths[model.body_parentid[body]] + (way if way < math.inf else 0)
-        moves = model.body_weldid[model.geom_bodyid] > 0
+        moves, parents = model.body_weldid > 0, model.body_parentid
+        shoulders = np.flatnonzero(moves & ~moves[parents]).tolist()  # The first links that move.
+        rest = Kinematics(tree, model.qpos0.tolist())
+        places = np.array([rest.body_pose(body).position for body in shoulders or [0]])
+        self._centre: np.ndarray = places.mean(axis=0)
+        steps = np.linalg.norm(model.body_pos, axis=1)
+        steps[shoulders] = np.linalg.norm(places - self._centre, axis=1)[: len(shoulders)]
+        for joint in tree:
+            steps[joint.body] += _travel(joint) + 2.0 * math.hypot(*model.jnt_pos[joint.id])
+        self._lengths = lengths = np.zeros(model.nbody)  # From the centre to each body, at most.
+        for body in np.flatnonzero(moves & (steps < math.inf)):
+            lengths[body] = lengths[parents[body]] + steps[body]
         extents = np.linalg.norm(model.geom_pos, axis=1) + model.geom_rbound
-        self._links = float((lengths[model.geom_bodyid] + extents)[moves].max(initial=0.0))
+        bodies = model.geom_bodyid
+        self._links = float((lengths[bodies] + extents)[moves[bodies]].max(initial=0.0))
 
     def centre(self, q: np.ndarray) -> np.ndarray:
         """Returns the ball's centre in the model's coordinates."""
         if not self._base:
-            return np.zeros(3)
+            return self._centre
         return np.array(Kinematics(self._tree, q.tolist()).body_pose(self._base).position)
 
     def radius(self, snapshot: Snapshot) -> float:
@@ -44,7 +50,7 @@ class Reach:
                     offsets = frame.position, item.pose_in(world)[4:], box[:3], box[3:6]
                     way = sum(math.hypot(*each) for each in offsets) + box[6]
                     furthest = max(furthest, self._lengths[frame.body] + way)
-        return furthest + _ALLOWANCE
+        return furthest + snapshot.contents.margin + _ALLOWANCE
 
 
 def _travel(joint: Joint) -> float:

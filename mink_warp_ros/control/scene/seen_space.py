@@ -66,7 +66,7 @@ class SeenSpace:
         self._robots = range(len(self._controller.q))
         self._reach = Reach(scene.snapshot.robot.joints)
         self._holds = Holds(scene, len(self._robots))
-        self._origin, self._half_size = np.zeros(3), np.zeros(3)  # Of the map, in the world.
+        self._origin = np.zeros(3)  # Of the map, in the world.
         self._clouds: dict[str, _Cloud] = {}
         self._shown: dict[str, tuple[np.ndarray, np.ndarray, float]] = {}  # See `_show`.
         self._shown_in = scene.snapshot, radius
@@ -152,16 +152,19 @@ class SeenSpace:
         radius = self._reach.radius(self._scene.snapshot)
         lower, upper = centres.min(axis=0) - radius, centres.max(axis=0) + radius
         old = self.map
-        if old is not None and (abs([lower, upper] - self._origin) <= self._half_size).all():
-            return old
+        if old is not None:
+            least, most = old.bounds + self._origin
+            if (least <= lower).all() and (upper <= most).all():
+                return old
         step = 16 * self.resolution  # So that voxels stay in place, even those that have grown.
         origin = step * np.round(0.5 * (lower + upper) / step)
-        half_size = step * np.ceil((np.maximum(upper - origin, origin - lower) + _SLACK) / step)
+        slack = self.resolution if old is None else _SLACK
+        box = np.array([lower - slack, upper + slack]) - origin
         resolution = self.resolution if old is None else old.resolution
-        new = VoxelMap(resolution, bounds=(-half_size, half_size))
+        new = VoxelMap(resolution, bounds=box)
         if old is not None:
             new.add_points(old.points + (self._origin - origin), None)
-        self.map, self._origin, self._half_size = new, origin, half_size
+        self.map, self._origin = new, origin
         return new
 
     @property
