@@ -20,7 +20,6 @@ from .snapshot import bvh
 from .snapshot.schema import BLOCK, FORM
 
 CORNERS_AT_ONCE = 4  # a hull's corners are padded to a multiple of this
-NODE_WIDTH = 8  # floats per BVH node: its centre, half extents, `skip` and first item
 TRIANGLE_WIDTH = 10  # floats per triangle: three corners, and 1 if its shell is closed
 POINT_WIDTH = 3
 PLACES = ("corners", "nodes", "items", "seeds")  # the fields of `FORM` that point into the block
@@ -142,33 +141,21 @@ def mesh(
     """
     triangles = np.ascontiguousarray(vertices.T, np.float32)[:, faces.T]  # axis, corner, face
     lower, upper = triangles.min(axis=1), triangles.max(axis=1)
-    tree = bvh.build(lower + upper, _TRIANGLES_PER_LEAF)
+    tree = bvh.build(*map(np.ascontiguousarray, (lower, upper)), _TRIANGLES_PER_LEAF)
     items = np.empty((len(faces), TRIANGLE_WIDTH), np.float32)
     items[:, :9] = triangles.T.reshape(-1, 9).take(tree.order, axis=0)
     items[:, 9] = encloses[tree.order]
-    nodes = _nodes(tree, *tree.boxes(lower.take(tree.order, 1), upper.take(tree.order, 1)))
-    sections = {"seeds": seeds, "nodes": nodes, "items": items}
+    sections = {"seeds": seeds, "nodes": tree.nodes, "items": items}
     fields = {"is_concave": is_concave, "is_closed": is_concave and encloses.any()}
     return _packed(corners, 0.0, sections, vertices, faces, **fields)
 
 
 def cloud(columns: np.ndarray, radius: float) -> Geometry:
     """Returns a ball around each of the (3, n) float32 points. There must be at least one."""
-    tree = bvh.build(columns, _POINTS_PER_LEAF)
-    columns = columns.take(tree.order, axis=1)
-    lower, upper = tree.boxes(columns, columns)
-    corners = np.where(_SIGNS < 0, lower[:, 0], upper[:, 0]).astype(float)
-    sections = {"nodes": _nodes(tree, lower, upper), "items": columns.T}
+    tree = bvh.build(columns, columns, _POINTS_PER_LEAF)
+    corners = np.where(_SIGNS < 0, tree.lower, tree.upper).astype(float)
+    sections = {"nodes": tree.nodes, "items": columns.take(tree.order, axis=1).T}
     return _packed(corners, radius, sections, is_concave=True)
-
-
-def _nodes(tree: bvh.Tree, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """Returns the BVH's rows. Row 0 stands for the hull, and the last only ends the items."""
-    nodes = np.zeros((len(tree.skip) + 2, NODE_WIDTH), np.float32)
-    centres = 0.5 * (lower + upper)
-    nodes[1:-1, :3], nodes[1:-1, 3:6] = centres.T, np.maximum(upper - centres, centres - lower).T
-    nodes[1:-1, 6], nodes[1:, 7] = tree.skip + 1, tree.first
-    return nodes
 
 
 def _packed(

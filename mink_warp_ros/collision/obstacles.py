@@ -28,6 +28,7 @@ from .arguments import (
 )
 from .geometry import Geometry, solid
 from .kernel.rows import margin_in
+from .snapshot import bvh
 from .snapshot.contents import Contents, Stock
 from .snapshot.items import Item, Obstacle
 
@@ -65,6 +66,7 @@ class Obstacles:
         self._meshes = MeshLibrary(packages)
         self._lock = threading.RLock()
         self._drafts = dict[int, Contents]()  # by the id of the editing thread
+        bvh.prepare()
 
     def __getstate__(self) -> dict[str, Any]:
         """Returns the published state. Compiled programs are left out, and load again on use."""
@@ -73,6 +75,7 @@ class Obstacles:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
+        bvh.prepare()
 
     def add_sphere(self, name: str, pose: Any, radius: float) -> None:
         """Adds a sphere centred on `pose`."""

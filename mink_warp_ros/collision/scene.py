@@ -32,7 +32,7 @@ from .robot.link_shapes import Capsule, GeomPair
 from .robot.pair_selection import PairSelection, Touch
 from .snapshot.contents import MOST_HELD
 from .snapshot.pair_table import link_gaps
-from .snapshot.posed_shapes import fixed_shapes, moving_shapes
+from .snapshot.posed_shapes import fixed_shapes, moving_shapes, shapes_table
 from .snapshot.schema import dof_words
 from .snapshot.snapshot import SceneTables, Snapshot
 
@@ -264,13 +264,15 @@ class CollisionScene(Attachments):
         rows = np.ascontiguousarray(point_rows(points, "points"), np.float32)
         (padding,) = lengths("the points", "padding", [padding], 1)
         out = np.empty(len(rows), bool)
-        shapes[:, -6:] += np.repeat([-padding, padding], 3)
-        table = np.concatenate([[padding, len(shapes)], shapes.ravel()], dtype=np.float32)
+        table = shapes_table(shapes, padding)
         self._near_shapes.run({"points": rows, "shapes": table, "out": out}, len(rows))
         return out
 
-    def _posed(self, q: Any) -> Kinematics:
-        return Kinematics(self._tables.joints, self._finite_row(q).tolist())
+    def _posed(self, q: Any) -> np.ndarray:
+        """Returns the (nbody, 12) poses of the bodies at one q."""
+        poses = np.empty((self.model.nbody, 12), np.float32)
+        self._body_poses.run({"q": self._finite_row(q)[None], "poses": poses}, 1)
+        return poses
 
     def _options_for(
         self, joints: Iterable[str | int] | None, stretched: bool, exact: bool
@@ -335,3 +337,14 @@ class CollisionScene(Attachments):
     def _near_shapes(self) -> jit.Program:
         snapshots = self._snapshots
         return jit.Program(traced(lambda: trace_near_shapes(snapshots), "the filter of points"))
+
+    @cached_property
+    def _body_poses(self) -> jit.Program:
+        joints = self._tables.joints
+
+        def trace() -> None:
+            at = Kinematics(joints, jit.rows("q", joints.model.nq).load())
+            for body in range(joints.model.nbody):
+                jit.rows("poses", 12).store(jit.flatten(at.body_pose(body)), body)
+
+        return jit.Program(traced(trace))

@@ -147,7 +147,13 @@ class LaneEmitter(ThreadEmitter):
             table = f"{'-' if node.kind == BOOL else ''}{self.table(node.data)}"
             base, offset = split_index(node.args[0])
             entry = f"{table}[(long long)(signed){self.vector(base, INT)}[@] + {offset}]"
-            return f"{start} = {self._gathered(entry)};"
+            if node.kind == BOOL or (shift := _beside_row(base)) is None:
+                return f"{start} = {self._gathered(entry)};"
+            first = f"&{table}[(long long)(signed)(next + {self.scalar(shift, INT)}) + {offset}]"
+            whole = f"__builtin_memcpy_inline(&{v}, {first}, sizeof {v});"
+            usual = "__builtin_expect(filled == W, 1)"
+            spare = f"{v} = ({_VECTORS[node.kind]}){self._gathered(entry)};"
+            return f"{start}; if ({usual}) {whole} else {spare}"
         if node.op == "read":
             return f"{start} = {self._gathered(self.entry(node.data, f'{a[0]}[@]'))};"
         if node.op == "read_lanes":
@@ -341,6 +347,18 @@ def _is_update(keep: Expr) -> bool:
     array, _, value = keep.args
     choices = value.args[1:] if isinstance(value, Expr) and value.op == "select" else ()
     return any(isinstance(x, Expr) and x.op == "recall" and x.args[0] is array for x in choices)
+
+
+def _beside_row(index: Scalar) -> Scalar:
+    """Returns k if an index is the world's row plus a uniform k, and otherwise None.
+
+    The lanes then look up consecutive entries, which takes one load.
+    """
+    if isinstance(index, Expr) and index.op == "add":
+        for row, shift in (index.args, index.args[::-1]):
+            if isinstance(row, Expr) and row.op == "row" and not _varies(shift):
+                return shift
+    return 0 if isinstance(index, Expr) and index.op == "row" else None
 
 
 def _varies(x: Scalar) -> bool:

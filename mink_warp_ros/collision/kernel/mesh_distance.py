@@ -16,7 +16,8 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import add, dot, norm, scale, sub
 
 from ...model.kinematics import ZERO, Vector
-from ..geometry import CORNERS_AT_ONCE, NODE_WIDTH, POINT_WIDTH
+from ..geometry import CORNERS_AT_ONCE, POINT_WIDTH
+from ..snapshot.bvh import NODE_WIDTH
 from ..snapshot.schema import BLOCK
 from .gjk import Gap
 from .primitives import Solid

@@ -47,20 +47,23 @@ def trace_form_distance(tables: jit.Tables, cutoff: float) -> None:
 def trace_near_shapes(tables: jit.Tables) -> None:
     """Traces a kernel that sets "out" for each of "points" that is in or near one of some shapes.
 
-    The table "shapes" holds the padding in metres and the number of shapes. Then each shape has a
-    row from `snapshot/posed_shapes.py`, whose box includes the padding.
+    The table "shapes" comes from `shapes_table` in `snapshot/posed_shapes.py`.
     """
     point, table = jit.rows("points", 3).load(), jit.table("shapes")
     probe = Placed(Row(tables, FORM, counts_of(tables).point), Pose(identity(3), point))
     padding = jit.maximum(table[0], 1e-6)
 
+    def is_in_box(start: Scalar) -> Scalar:
+        is_in = True
+        for axis, value in enumerate(point):
+            is_in &= (value >= table[start + axis]) & (value <= table[start + axis + 3])
+        return is_in
+
     def one(i: Scalar, _: Scalar) -> Scalar:
-        x = [table[2 + POSED_WIDTH * i + j] for j in range(POSED_WIDTH)]
-        is_near = True
-        for value, lower, upper in zip(point, x[13:16], x[16:]):
-            is_near &= (value >= lower) & (value <= upper)
+        start = 8 + POSED_WIDTH * i
 
         def closer() -> Scalar:
+            x = [table[start + j] for j in range(13)]
             form, pose = Row(tables, FORM, jit.cast(x[0], jit.INT)), Pose.from_rows(x[1:13])
             local = point_in(pose, point)
 
@@ -83,10 +86,12 @@ def trace_near_shapes(tables: jit.Tables) -> None:
             found = jit.branch(has_items, of_items, found)
             return jit.branch(jit.logical_not(is_primitive | has_items), of_hull, found)
 
-        return jit.branch(is_near, closer, False)
+        return jit.branch(is_in_box(start + 13), closer, False)
 
-    found = jit.loop(jit.cast(table[1], jit.INT), one, False, lambda found: found)
-    jit.rows("out", 1, jit.BOOL).store([found])
+    def any_shape() -> Scalar:
+        return jit.loop(jit.cast(table[1], jit.INT), one, False, lambda found: found)
+
+    jit.rows("out", 1, jit.BOOL).store([jit.branch(is_in_box(2), any_shape, False)])
 
 
 def _distance(a: Placed, b: Placed, wanted: GapRequest) -> Scalar:

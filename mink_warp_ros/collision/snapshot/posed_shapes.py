@@ -10,32 +10,34 @@ import numpy as np
 
 from glass_kernels import jit
 
-from ...model.kinematics import Kinematics, Pose
-from .schema import ENTRY, FORM, POSED_WIDTH, Counts
+from ...model.kinematics import Pose
+from .schema import ENTRY, FORM, Counts
 from .snapshot import Snapshot
 
 
 def moving_shapes(
-    snapshot: Snapshot, at: Kinematics, names: Container[str] | None = None
+    snapshot: Snapshot, bodies: np.ndarray, names: Container[str] | None = None
 ) -> np.ndarray:
-    """Returns the robot's geoms and what it holds, or only the held obstacles in `names`."""
+    """Returns the robot's geoms and what it holds, or only the held obstacles in `names`.
+
+    `bodies` has the (nbody, 12) poses of the model's bodies.
+    """
     robot, counts = snapshot.robot, Counts(*snapshot.counts.tolist())
-    world, forms = max(counts.only_world, 0), np.arange(counts.moving_shapes)
+    rules = FORM.read(snapshot.forms[: counts.moving_shapes], "rules")
+    forms = np.flatnonzero(snapshot.margins[rules, max(counts.only_world, 0)] >= 0.0)
+    if names is not None:
+        forms = forms[[snapshot.owners[form] in names for form in forms.tolist()]]
     rows = snapshot.forms[forms]
-    is_present = snapshot.margins[FORM.read(rows, "rules").astype(int), world] >= 0.0
-    bodies, bounds = FORM.read(rows, "body").astype(int).tolist(), FORM.read(rows, "bound").tolist()
-    held, listed = _own_poses(snapshot, forms).tolist(), []
-    for form in forms[is_present].tolist():
-        if names is not None and snapshot.owners[form] not in names:
-            continue
-        body, bound = bodies[form], bounds[form]
-        pose = at.body_pose(body)
-        if form >= len(robot.parts):
-            pose = at.body_pose(robot.anchor(body)).compose(Pose.from_rows(held[form]))
-        ends = list(zip(pose.apply(bound[:3]), pose.apply(bound[3:6])))
-        box = [min(x) - bound[6] for x in ends] + [max(x) + bound[6] for x in ends]
-        listed.append([form, *jit.flatten(pose), *box])
-    return np.array(listed, np.float32).reshape(-1, POSED_WIDTH)
+    carriers, bounds = FORM.read(rows, "body").astype(int), FORM.read(rows, "bound")
+    poses = bodies[carriers]
+    for i in np.flatnonzero(forms >= len(robot.parts)):
+        anchor = Pose.from_rows(bodies[robot.anchor(int(carriers[i]))].tolist())
+        (held,) = _own_poses(snapshot, forms[i : i + 1]).tolist()
+        poses[i] = jit.flatten(anchor.compose(Pose.from_rows(held)))
+    rotations, radii = poses[:, :9].reshape(-1, 3, 3), bounds[:, 6:7]
+    ends = np.einsum("nij,nkj->kni", rotations, bounds[:, :6].reshape(-1, 2, 3)) + poses[:, 9:]
+    box = np.minimum(*ends) - radii, np.maximum(*ends) + radii
+    return np.hstack([forms[:, None], poses, *box], dtype=np.float32)
 
 
 def fixed_shapes(snapshot: Snapshot, names: Container[str] | None = None) -> np.ndarray:
@@ -57,6 +59,17 @@ def fixed_shapes(snapshot: Snapshot, names: Container[str] | None = None) -> np.
     numbers = ENTRY.read(entries, "form")
     box = ENTRY.read(entries, "lower"), ENTRY.read(entries, "upper")
     return np.hstack([numbers[:, None], _own_poses(snapshot, numbers), *box], dtype=np.float32)
+
+
+def shapes_table(shapes: np.ndarray, padding: float) -> np.ndarray:
+    """Returns the kernel's table: the padding, the number of shapes, a box around all, and the rows.
+
+    Each box in it includes the padding.
+    """
+    lower, upper = shapes[:, -6:-3] - padding, shapes[:, -3:] + padding
+    around = lower.min(axis=0, initial=np.inf), upper.max(axis=0, initial=-np.inf)
+    rows = np.hstack([shapes[:, :-6], lower, upper]).ravel()
+    return np.concatenate([[padding, len(shapes)], *around, rows], dtype=np.float32)
 
 
 def _own_poses(snapshot: Snapshot, forms: np.ndarray) -> np.ndarray:

@@ -21,8 +21,9 @@ from glass_kernels.jit import Scalar
 from glass_kernels.vectors import dot
 
 from ...model.kinematics import Vector
-from .keys import CUT, Grid, Key, words
-from .launch import entries, run
+from ..launch import entries, run
+from ..snapshot.morton import words
+from .keys import CUT, Grid, Key
 from .pixels import Image, row_and_column
 
 _BEYOND = 0.005  # A reading must lie this fraction of its depth beyond a voxel, to allow for noise.

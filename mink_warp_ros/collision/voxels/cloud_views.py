@@ -12,8 +12,8 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.vectors import dot, norm, sub
 
+from ..launch import entries, run
 from .clearing import View
-from .launch import entries, run
 from .pixels import Image
 
 _HALF_WIDTH = 1.25  # of a face, as a tangent: more than the cube's 1
@@ -30,8 +30,10 @@ def trace_ranges() -> None:
     jit.rows("ranges", 1).store([jit.select(distance < math.inf, distance, math.nan)])
 
 
-def doubtful(image: Image, points: np.ndarray, origin: np.ndarray, size: float) -> np.ndarray:
-    """Returns which points of a (height, width, 3) cloud are stray, flying, or `image.ignored`."""
+def doubtful(
+    image: Image, points: np.ndarray, ignored: np.ndarray | None, origin: np.ndarray, size: float
+) -> np.ndarray:
+    """Returns which points of a (height, width, 3) cloud are stray, flying, or `ignored`."""
     rows, ranges = points.reshape(-1, 3), np.empty(image.shape, np.float32)
     at = origin.astype(np.float32)
     run(trace_ranges, len(rows), points=rows, origin=at, ranges=ranges.ravel())
@@ -41,7 +43,7 @@ def doubtful(image: Image, points: np.ndarray, origin: np.ndarray, size: float) 
         a, b = (_unit(rows[first + k] - origin) for k in (0, 1))
         angles = np.linalg.norm(a - b, axis=1)
     angles = angles[np.isfinite(angles)]
-    image.prepare(math.inf, size, float(np.median(angles)) if len(angles) else 0.0)
+    image.prepare(ignored, math.inf, size, float(np.median(angles)) if len(angles) else 0.0)
     return ~(image.inside(image.filtered) > 0.0)
 
 

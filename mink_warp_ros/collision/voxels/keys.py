@@ -19,15 +19,16 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ...model.kinematics import Vector
-from .launch import entries, loaded, run
+from ..launch import beside, entries, run
+from ..snapshot import morton
+from ..snapshot.morton import words
 
-SIDE = 2**14
+SIDE = 2**morton.AXIS_BITS
 """The most voxels along an axis."""
 NEW, CUT = 1 << 21, 1 << 20
 NO_CELL = -1
 
 _WITNESS = (0, 7), (7, 7), (14, 6)  # the first bit and the number of bits, for each axis
-_SPREADS = (16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249)
 
 
 class Grid(NamedTuple):
@@ -78,19 +79,19 @@ class Key(NamedTuple):
     high: Scalar
 
     @staticmethod
-    def load(name: str = "keys") -> "Key":
-        return Key(*jit.rows(name, 2, jit.INT).load())
+    def load() -> "Key":
+        return Key(*jit.rows("keys", 2, jit.INT).load())
 
     @staticmethod
     def of_reading(place: Vector) -> "Key":
         """Returns the key of a new reading inside the grid."""
-        coarse, fine, witness = 0, 0, 0
-        for axis, (x, (first, bits)) in enumerate(zip(place, _WITNESS)):
-            steps = jit.cast(x * float(1 << bits), jit.INT)
-            witness |= (steps & (1 << bits) - 1) << first
-            coarse |= _spread(steps >> bits + 4 & 0x3FF) << axis
-            fine |= _spread(steps >> bits & 0xF) << axis
-        return Key(fine << 22 | NEW | CUT | witness, coarse << 2 | fine >> 10 & 3)
+        cell, witness = [], 0
+        for x, (first, bits) in zip(place, _WITNESS):
+            steps = jit.cast(x * 2.0**bits, jit.INT)
+            witness |= (steps & (2**bits - 1)) << first
+            cell.append(steps >> bits)
+        low, high = morton.encode(cell)
+        return Key(low | NEW | CUT | witness, high)
 
     def store(self) -> None:
         jit.rows("keys", 2, jit.INT).store(self)
@@ -102,34 +103,12 @@ class Key(NamedTuple):
     def witness(self) -> Vector:
         """Returns the place of the witness."""
         return [
-            x + (jit.cast(self.low >> first & (1 << bits) - 1, jit.FLOAT32) + 0.5) * 0.5**bits
+            x + (jit.cast((self.low >> first) & (2**bits - 1), jit.FLOAT32) + 0.5) * 0.5**bits
             for x, (first, bits) in zip(self._cell(), _WITNESS)
         ]
 
     def _cell(self) -> Vector:
-        fine = (self.high & 3) << 10 | self.low >> 22 & 0x3FF
-        cell = (_packed(self.high >> 2 + axis) << 4 | _packed(fine >> axis) for axis in range(3))
-        return [jit.cast(x, jit.FLOAT32) for x in cell]
-
-
-def _spread(x: Scalar) -> Scalar:
-    """Returns ten bits with two zeros after each."""
-    for shift, mask in _SPREADS:
-        x = (x | x << shift) & mask
-    return x
-
-
-def _packed(x: Scalar) -> Scalar:
-    """Returns every third bit: the inverse of `_spread`."""
-    for shift, mask in reversed(_SPREADS):
-        x &= mask
-        x |= x >> shift
-    return x & 0x3FF
-
-
-def words(keys: np.ndarray) -> np.ndarray:
-    """Returns uint64 keys as the rows that kernels read."""
-    return keys.view(np.uint32).reshape(-1, 2)
+        return [jit.cast(x, jit.FLOAT32) for x in morton.decode(*self)]
 
 
 def trace_positions() -> None:
@@ -153,7 +132,7 @@ def trace_regridded() -> None:
     place = place_of(old.witness())
     store_cell(place)
     new = Key.of_reading([jit.clip(x, 0.0, SIDE - 0.5**8) for x in place])
-    new._replace(low=new.low ^ NEW ^ CUT | old.low & CUT).store()
+    new._replace(low=(new.low ^ NEW ^ CUT) | (old.low & CUT)).store()
 
 
 def regridded(keys: np.ndarray, old: Grid, new: Grid) -> np.ndarray:
@@ -162,44 +141,30 @@ def regridded(keys: np.ndarray, old: Grid, new: Grid) -> np.ndarray:
     shift = np.rint((old.corner - new.corner) / old.size) * old.size
     into = new.into(old.size * np.eye(3), new.corner + shift)
     run(trace_regridded, len(keys), keys=words(keys), cells=cells, into=into)
-    return merged(keys.compress(cells != NO_CELL))[0]
+    return merged(keys.compress(cells != NO_CELL))
 
 
-def trace_distinct() -> None:
-    """Sets "first" where a key's voxel is not that of the key "before"."""
-    key, before = Key.load(), Key.load("before")
-    is_first = ((key.high ^ before.high) | (key.low ^ before.low) >> 22) != 0
-    jit.rows("first", 1, jit.BOOL).store([is_first])
-
-
-def merged(*parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the least key of each voxel, in order, and the indices of those that are `NEW`."""
+def merged(*parts: np.ndarray) -> np.ndarray:
+    """Returns the least key of each voxel, in order."""
     keys = np.concatenate(parts)
     keys.sort()
-    first, rows = np.ones(len(keys), bool), words(keys)
-    run(trace_distinct, len(keys[1:]), keys=rows[1:], before=rows[:-1], first=first[1:])
-    keys = keys.compress(first)
-    return keys, np.flatnonzero(keys & np.uint64(NEW) != 0)
-
-
-_BEFORE = 6  # earlier readings that `firsts` compares each with
+    is_first = np.ones(len(keys), bool)
+    np.greater_equal(keys[1:] ^ keys[:-1], np.uint64(2 * NEW), out=is_first[1:])
+    return keys.compress(is_first)
 
 
 def trace_firsts() -> None:
-    """Lists in "indices" the rows whose cell is not that of a neighbour. "count" counts them."""
-    cell = loaded("cells", jit.INT)
-    is_first = cell != NO_CELL
-    for k in range(_BEFORE):
-        is_first &= cell != loaded(f"before{k}", jit.INT)
-
-    def append() -> None:
-        jit.rows("indices", 1, jit.INT).store([jit.world_row()], jit.take_ticket("count"))
-
-    jit.branch(is_first, append, None)
+    """Sets "first" for the "cells" that differ from those of some earlier neighbours."""
+    cell = beside("cells", jit.INT)
+    own = cell(0, 0)
+    is_first = own != NO_CELL
+    for at in (0, -1), (0, -2), (-1, -1), (-1, 0), (-1, 1), (-2, 0):
+        is_first &= own != cell(*at)
+    jit.rows("first", 1, jit.BOOL).store([is_first])
 
 
 def firsts(cells: np.ndarray, start: int, stride: int) -> np.ndarray:
-    """Returns indices, counted from `start`, of at least one reading in each cell, in any order.
+    """Returns the indices, counted from `start`, of at least one reading in each cell.
 
     Neighbours mostly share a voxel, so this leaves little to sort.
 
@@ -207,9 +172,6 @@ def firsts(cells: np.ndarray, start: int, stride: int) -> np.ndarray:
         cells: The numbers from `store_cell`, after `start` entries of `NO_CELL`.
         stride: The distance between an image's rows. `start` must be at least twice that.
     """
-    count, steps = len(cells) - start, (1, 2, stride - 1, stride, stride + 1, 2 * stride)
-    before = {f"before{k}": cells[start - step :] for k, step in enumerate(steps)}
-    # A kernel's spare lanes repeat the last row, and may list it again.
-    indices, found = np.empty(count + 16, np.int32), np.zeros(1, np.int32)
-    run(trace_firsts, count, cells=cells[start:], indices=indices, count=found, **before)
-    return indices[: found[0]]
+    first, layout = np.empty(len(cells) - start, bool), np.array([start, stride], np.int32)
+    run(trace_firsts, len(first), cells=cells, layout=layout, first=first)
+    return np.flatnonzero(first).astype(np.int32)

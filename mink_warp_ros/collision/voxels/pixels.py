@@ -13,12 +13,10 @@ import numpy as np
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
-from .launch import entries, loaded, run
+from ..launch import beside, entries, run
 
 _BORDER = 4  # holes around an image, so that every pixel has neighbours
-_REACH = 3  # pixels that the filter looks along a line
 _LINES = (0, 1), (1, 0), (1, 1), (1, -1)
-_NEIGHBOURS = [(k * r, k * c) for r, c in _LINES for k in range(-_REACH, _REACH + 1) if k]
 _TOO_NEAR = 1e-6  # the depth that stands for -inf
 _SCATTER = 0.015  # Neighbours on one surface differ by up to this fraction of their depth.
 _STEEPEST = 3.0  # Or by this many times their spacing, which is a slope of 72 degrees.
@@ -28,7 +26,7 @@ class Image:
     """The working memory for images of one size. Its arrays are flat, and have a border.
 
     Attributes:
-        raw: The readings, for the caller to fill through `inside`. Likewise `ignored`.
+        raw: The readings, for the caller to fill through `inside`.
         filtered: The prepared image, after `prepare`.
         cells: Room for the numbers of the pixels' cells.
         start: The index of the first pixel.
@@ -41,29 +39,28 @@ class Image:
         self.start, self.count = _BORDER * self.stride, height * self.stride
         size = self.count + 2 * self.start
         self.raw, self.filtered = np.full((2, size), np.nan, np.float32)
-        self.ignored = np.zeros(size, bool)
         self.cells = np.full(self.start + self.count, -1, np.int32)
-        self._neighbours = {
-            _name(r, c): self.raw[self.start + r * self.stride + c :] for r, c in _NEIGHBOURS
-        }
 
     def inside(self, flat: np.ndarray) -> np.ndarray:
         """Returns the (height, width) view of one of its arrays."""
         return flat[self.start :][: self.count].reshape(-1, self.stride)[:, : self.shape[1]]
 
-    def prepare(self, max_range: float, size: float, pitch: float) -> None:
+    def prepare(
+        self, ignored: np.ndarray | None, max_range: float, size: float, pitch: float
+    ) -> None:
         """Fills `filtered`, for voxels of `size` metres and pixels that are `pitch` radians apart.
 
-        Readings past `max_range` count as ignored ones at that depth.
+        Readings past `max_range` count as `ignored` ones at that depth.
         """
-        raw, ignored, filtered = (x[self.start :] for x in (self.raw, self.ignored, self.filtered))
+        raw, filtered = self.raw[self.start :], self.filtered[self.start :]
         limits = np.array([max_range, size, _STEEPEST * pitch], np.float32)
-        run(trace_signed, self.count, depth=raw, ignored=ignored, limits=limits)
-        run(trace_filter, self.count, depth=raw, out=filtered, limits=limits, **self._neighbours)
-
-
-def _name(row: int, column: int) -> str:
-    return f"at {row} {column}"
+        run(trace_signed, self.count, depth=raw, limits=limits)
+        if ignored is not None:
+            np.copysign(
+                self.inside(self.raw), np.float32(-1.0), self.inside(self.raw), where=ignored
+            )
+        layout = np.array([self.start, self.stride], np.int32)
+        run(trace_filter, self.count, depth=self.raw, layout=layout, out=filtered, limits=limits)
 
 
 def row_and_column(index: Scalar, stride: Scalar) -> tuple[Scalar, Scalar]:
@@ -77,9 +74,8 @@ def row_and_column(index: Scalar, stride: Scalar) -> tuple[Scalar, Scalar]:
 
 def trace_signed() -> None:
     """Rewrites "depth", as a sensor gives it (REP 117), in the form of a prepared image."""
-    depth, (max_range,) = loaded("depth"), entries("limits", 1)
-    only_clears = loaded("ignored", jit.BOOL) | (depth > max_range)
-    signed = jit.select(only_clears, -jit.minimum(depth, max_range), depth)
+    (depth,), (max_range,) = jit.rows("depth", 1).load(), entries("limits", 1)
+    signed = jit.select(depth > max_range, -max_range, depth)
     unread = jit.select(depth == -math.inf, -_TOO_NEAR, math.nan)
     jit.rows("depth", 1).store([jit.select((depth > 0.0) & (max_range > 0.0), signed, unread)])
 
@@ -91,13 +87,14 @@ def trace_filter() -> None:
     its depth, it becomes a hole. A *flying* pixel lies between a nearer and a further surface. A
     thin rod is neither, and nor is a pixel that continues a slope, however steep.
     """
-    signed, (_, size, steepest) = loaded("depth"), entries("limits", 3)
+    pixel, (_, size, steepest) = beside("depth"), entries("limits", 3)
+    signed = pixel(0, 0)
     depth = abs(signed)
     least = jit.maximum(size, steepest * depth)  # A smaller step is no edge.
     scatter = jit.maximum(least, _SCATTER * depth)
 
     def step(row: int, column: int) -> Scalar:
-        return abs(loaded(_name(row, column))) - depth
+        return abs(pixel(row, column)) - depth
 
     steps = {at: step(*at) for at in product((-1, 0, 1), repeat=2) if any(at)}
     largest = reduce(lambda most, x: jit.maximum(abs(x), most), steps.values(), 0.0)
@@ -115,7 +112,7 @@ def trace_filter() -> None:
                 lowest = jit.minimum(first, jit.minimum(second, 0.0))
                 highest = jit.maximum(first, jit.maximum(second, 0.0))
                 # The outline of what is ignored belongs to it, however little it stands out.
-                is_outline = (loaded(_name(r, c)) < 0.0) & (first < least)
+                is_outline = (pixel(r, c) < 0.0) & (first < least)
                 sides.append((lowest, highest, (lowest < -least) | is_outline))
             is_between = False
             for (lowest, _, is_nearer), (_, highest, _) in (sides, sides[::-1]):

@@ -8,8 +8,9 @@ from glass_kernels import jit
 from glass_kernels.jit import Scalar
 
 from ...model.kinematics import Vector
-from .keys import NO_CELL, Key, firsts, place_of, store_cell, words
-from .launch import entries, loaded, run
+from ..launch import entries, loaded, run
+from ..snapshot.morton import words
+from .keys import NO_CELL, Key, firsts, place_of, store_cell
 from .pixels import Image, row_and_column
 
 _CLOUD_STRIDE = 4  # With this, `firsts` compares a point with some of the eight before it.

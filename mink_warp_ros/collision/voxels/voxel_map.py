@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from glass_kernels import jit
-
+from ..launch import compile_all
 from . import arguments, clearing, cloud_views, keys, pixels, readings
 from .arguments import Test, read_mask
 from .clearing import View
 from .keys import NEW, Grid
-from .launch import program
 from .pixels import Image
 
 TRACES = (
@@ -27,7 +25,6 @@ TRACES = (
     cloud_views.trace_ranges,
     cloud_views.trace_drawn,
     keys.trace_firsts,
-    keys.trace_distinct,
     keys.trace_positions,
     keys.trace_regridded,
     clearing.trace_blocks,
@@ -80,9 +77,7 @@ class VoxelMap:
     @staticmethod
     def compile() -> None:
         """Compiles the kernels of all maps now, so that no frame waits for one."""
-        with jit.compiling_together():
-            for trace in TRACES:
-                program(trace)
+        compile_all(TRACES)
 
     @property
     def points(self) -> np.ndarray:
@@ -149,11 +144,11 @@ class VoxelMap:
         limit = None if max_range is None else arguments.read_range(max_range)
         mask, test = _either(ignore, depth.shape)
         with self._lock:
-            image = self._image(depth.shape, mask)
+            image = self._image(depth.shape)
             with np.errstate(over="ignore"):
                 image.inside(image.raw)[:] = depth
             furthest = arguments.furthest_reading(image.raw)
-            image.prepare(limit or furthest, self._grid.size, 1.0 / intrinsics[:2].min())
+            image.prepare(mask, limit or furthest, self._grid.size, 1.0 / intrinsics[:2].min())
             new = readings.image_keys(image, intrinsics, self._grid.into(rotation, position))
             self._update(new, test, [clearing.image_view(image, rotation, position, intrinsics)])
 
@@ -175,8 +170,8 @@ class VoxelMap:
             views = cloud_views.cloud_views(points.reshape(-1, 3), origin)
         with self._lock:
             if origin is not None and points.ndim == 3 and min(points.shape[:2]) > 1:
-                image = self._image(points.shape[:2], mask)
-                mask = cloud_views.doubtful(image, points, origin, self._grid.size)
+                image = self._image(points.shape[:2])
+                mask = cloud_views.doubtful(image, points, mask, origin, self._grid.size)
             new = readings.cloud_keys(points, mask, self._grid.into(np.eye(3), np.zeros(3)))
             self._update(new, test, views)
 
@@ -198,18 +193,18 @@ class VoxelMap:
         self._keys, self._grid = voxels, grid
         self._points: np.ndarray | None = None
 
-    def _image(self, shape: tuple[int, ...], ignored: np.ndarray | None) -> Image:
-        """Returns the working memory for an image, with its mask filled in."""
+    def _image(self, shape: tuple[int, ...]) -> Image:
+        """Returns the working memory for an image."""
         image = self._images[shape] = self._images.pop(shape, None) or Image(*shape)
         if len(self._images) > _KEPT_IMAGES:
             del self._images[next(iter(self._images))]
-        image.inside(image.ignored)[:] = False if ignored is None else ignored
         return image
 
     def _update(self, marked: np.ndarray, is_ignored: Test | None, views: Iterable[View]) -> None:
         """Adds the keys of some readings, and then clears what the views see through."""
         grid = self._grid
-        voxels, new = keys.merged(self._keys, marked)
+        voxels = keys.merged(self._keys, marked)
+        new = np.flatnonzero(voxels & np.uint64(NEW) != 0)
         voxels[new] ^= np.uint64(NEW)
         if is_ignored and len(new):
             answer = is_ignored(keys.positions(voxels[new], grid, witnesses=True))
