@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import warp as wp
-from jit_support import run_compiled, run_plain
+from jit_support import DTYPES, run_compiled, run_plain
 
 from glass_kernels import jit
 
@@ -68,3 +68,16 @@ def test_a_masked_store_writes_whole_vectors_and_parts_of_them(device, stride):
     expected[: 53 * stride : stride] = start
     expected[20 * stride] = 0.0
     np.testing.assert_array_equal(out.numpy(), expected)
+
+
+@pytest.mark.parametrize("count", [3, 16, 37])
+@pytest.mark.parametrize("precision", [jit.FLOAT32, jit.FLOAT64])
+def test_a_table_is_read_beside_each_worlds_row(count, precision):
+    def trace():
+        table, row, shift = jit.table("x", jit.FLOAT32), jit.world_row(), jit.table("k", jit.INT)[0]
+        jit.rows("out", 4).store([table[i] for i in (row, row + 2, shift + row, row + shift + 1)])
+
+    x, out = np.arange(count + 6, dtype="f4"), np.empty((count, 4), DTYPES[precision])
+    arrays = {"x": x, "k": np.array([5], np.int32), "out": out}
+    jit.Program(jit.Kernel(trace, precision), arrays, count)()
+    np.testing.assert_array_equal(out, np.arange(count)[:, None] + [0, 2, 5, 6])

@@ -8,7 +8,8 @@ pixels around its outline. The voxel is cleared if:
 - and the footprint keeps clear of the border of the view, and of holes that fill a *block*.
 
 Holes of a pixel or two are in most footprints of a real camera, so they count only on the witness.
-The last rule is waived for a `CUT` voxel: whoever leaves the view would else stay at its border.
+The last rule is waived for a `CUT` voxel whose reading lies well beyond it. Whoever walks out of
+the view would otherwise stay at its border.
 """
 
 import math
@@ -23,10 +24,11 @@ from glass_kernels.vectors import dot
 from ...model.kinematics import Vector
 from ..launch import entries, run
 from ..snapshot.morton import words
-from .keys import CUT, Grid, Key
+from .keys import CUT, NEW, Grid, Key
 from .pixels import Image, row_and_column
 
 _BEYOND = 0.005  # A reading must lie this fraction of its depth beyond a voxel, to allow for noise.
+_GRAZING = 10.0  # pixels' widths by which a grazing ray may pass a surface that is out of view
 _MOST_BLOCKS = 2**24
 
 
@@ -151,20 +153,21 @@ def trace_clear() -> None:
         """Scans the footprint, and for holes also the blocks around it."""
         first, last = view.footprint(tangents, nearest)
         left = first[0] - 1.0
+        is_waived = is_cut & (reading > furthest + _GRAZING * depth / jit.minimum(*view.focal))
 
         def look(_: Scalar, state: tuple) -> tuple:
             column, row, _ = state
             found = view.block((column, row))
             is_under = (column >= first[0]) & (column <= last[0])
             is_under &= (row >= first[1]) & (row <= last[1])
-            stops = is_under & (found <= furthest) | jit.logical_not(is_cut | (found > 0.0))
+            stops = is_under & (found <= furthest) | jit.logical_not(is_waived | (found > 0.0))
             return *jit.choose(column > last[0], (left, row + 1.0), (column + 1.0, row)), stops
 
         start = left, first[1] - 1.0, False
         end = jit.loop(_MOST_BLOCKS, look, start, lambda at: at[2] | (at[1] > last[1] + 1.0))
         return jit.logical_not(end[2])
 
-    is_seen = (reading >= nearest) & (reading <= furthest)
+    is_seen = ((key.low & NEW) != 0) | (reading >= nearest) & (reading <= furthest)
     settled = jit.select(jit.branch(is_cut & is_seen, is_whole, False), CUT, 0)
     key._replace(low=key.low ^ settled).store()
     is_gone = jit.branch(reading > furthest, is_through, False)

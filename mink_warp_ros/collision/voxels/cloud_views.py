@@ -18,7 +18,8 @@ from .pixels import Image
 
 _HALF_WIDTH = 1.25  # of a face, as a tangent: more than the cube's 1
 _RAYS_PER_PIXEL = 8.0
-_LEAST_FOCAL, _MOST_FOCAL = 25.0, 300.0  # in pixels; rays sparser than the first clear nothing
+_LEAST_FOCAL, _MOST_FOCAL = 25.0, 300.0  # in pixels
+_FEWEST_RAYS = 3.0  # to the largest pixel. Sparser rays show too little of what lies between them.
 _SAMPLES, _SAMPLES_PER_BIN = 4096, 24
 _FACES = [np.roll(np.diag([1, sign, sign]), turn, axis=0) for turn in range(3) for sign in (1, -1)]
 _GOLDEN = np.arange(_SAMPLES) * (0.5 * (math.sqrt(5.0) - 1.0)) % 1.0  # It has no period.
@@ -78,6 +79,8 @@ def cloud_views(points: np.ndarray, origin: np.ndarray) -> Iterator[View]:
         if not is_own.any():
             continue
         density = _density(np.array([x[is_own], y[is_own]]) / z[is_own]) * len(points) / len(some)
+        if density < _FEWEST_RAYS * _LEAST_FOCAL**2:
+            continue
         focal = min(max(math.sqrt(density / _RAYS_PER_PIXEL), _LEAST_FOCAL), _MOST_FOCAL)
         width = math.ceil(2.0 * _HALF_WIDTH * focal)
         face = np.array([*rotation.T.ravel(), *origin, focal, width], np.float32)
@@ -101,10 +104,14 @@ def _facing(direction: np.ndarray) -> np.ndarray:
 
 
 def _density(tangents: np.ndarray) -> float:
-    """Returns the usual number of (2, n) directions to a unit square, where there are any."""
+    """Returns the number of (2, n) directions to a unit square, in the sparser parts of a view."""
     tangents = tangents - tangents.min(axis=1, keepdims=True)
     area = np.maximum(tangents.max(axis=1), 1.0 / _LEAST_FOCAL).prod()
     side = math.sqrt(area * _SAMPLES_PER_BIN / tangents.shape[1])
     columns, rows = (tangents / side).astype(int)
-    counts = np.bincount(rows * (columns.max() + 1) + columns)
-    return float(np.median(counts[counts > 0])) / (side * side)
+    counts = np.zeros((rows.max() + 3, columns.max() + 3))
+    np.add.at(counts, (rows + 1, columns + 1), 1.0)
+    around = counts[:-2, 1:-1] * counts[2:, 1:-1] * counts[1:-1, :-2] * counts[1:-1, 2:]
+    inner = np.sort(counts[1:-1, 1:-1][around * counts[1:-1, 1:-1] > 0.0])
+    usual = inner[len(inner) // 10] if len(inner) else np.median(counts[counts > 0.0])
+    return float(usual) / (side * side)

@@ -3,7 +3,7 @@
 From its highest bit down, a key has:
 
 - the Morton code of the voxel's cell, with 14 bits for each axis;
-- `NEW`, while a reading has not yet been accepted;
+- `NEW`, during the call that adds the voxel;
 - `CUT`, until the voxel has been seen whole, away from holes and from the border of the view;
 - the *witness*: where in the voxel the first reading lay.
 

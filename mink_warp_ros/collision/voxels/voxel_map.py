@@ -12,7 +12,7 @@ from ..launch import compile_all
 from . import arguments, clearing, cloud_views, keys, pixels, readings
 from .arguments import Test, read_mask
 from .clearing import View
-from .keys import NEW, Grid
+from .keys import CUT, NEW, Grid
 from .pixels import Image
 
 TRACES = (
@@ -173,6 +173,8 @@ class VoxelMap:
                 image = self._image(points.shape[:2])
                 mask = cloud_views.doubtful(image, points, mask, origin, self._grid.size)
             new = readings.cloud_keys(points, mask, self._grid.into(np.eye(3), np.zeros(3)))
+            if origin is None:  # No view has cut them.
+                new ^= np.uint64(CUT)
             self._update(new, test, views)
 
     def erase(self, where: np.ndarray | Test) -> None:
@@ -204,14 +206,13 @@ class VoxelMap:
         """Adds the keys of some readings, and then clears what the views see through."""
         grid = self._grid
         voxels = keys.merged(self._keys, marked)
-        new = np.flatnonzero(voxels & np.uint64(NEW) != 0)
-        voxels[new] ^= np.uint64(NEW)
-        if is_ignored and len(new):
+        if is_ignored and len(new := np.flatnonzero(voxels & np.uint64(NEW) != 0)):
             answer = is_ignored(keys.positions(voxels[new], grid, witnesses=True))
             voxels = np.delete(voxels, new[read_mask(answer, new.shape, "the result of ignore")])
         most = len(voxels)
         for view in views:
             voxels = clearing.clear(voxels, grid, view)
+        voxels &= ~np.uint64(NEW)
         if len(self._keys) == most == len(voxels):
             self._keys = voxels  # Only flags have changed.
             return
