@@ -43,6 +43,7 @@ def sections(
         "cells": partial(scripts.run, "collision.cells"),
         "scenes": partial(scripts.run, "collision.speed"),
         "edits": partial(scripts.run, "collision.edits"),
+        "map": partial(scripts.run, "collision.voxel_map"),
         "vamp": partial(scripts.run, "plan_speed", arguments=[str(problems)]),
         "planning": partial(scripts.run, "planning", arguments=[str(problems)]),
         "sequences": partial(scripts.run, "sequences"),

@@ -109,6 +109,8 @@ def trace_filter() -> None:
                 first, second, third = steps[r, c], step(2 * r, 2 * c), step(3 * r, 3 * c)
                 onward = (third - second) * second
                 continues |= (onward > 0.25 * second * second) & (onward < 1.5 * second * second)
+                is_gentle = abs(first) < 2.0 * scatter
+                continues |= is_gentle & (abs(second - 2.0 * first) < 0.6 * abs(first))
                 lowest = jit.minimum(first, jit.minimum(second, 0.0))
                 highest = jit.maximum(first, jit.maximum(second, 0.0))
                 # The outline of what is ignored belongs to it, however little it stands out.
