@@ -214,14 +214,14 @@ def test_a_frame_that_is_older_than_a_grasp_or_a_release_leaves_no_voxels_of_the
 
 
 def test_the_map_ends_at_the_reach_stays_in_the_world_and_follows_a_base():
-    cell, far = Cell(), {"wall": ("box", at(0.3, 3.0, 0.5), (3.0, 0.01, 1.5))}
+    cell, far = Cell(), {"wall": ("box", at(0.3, 2.6, 0.5), (3.0, 0.01, 1.5))}
     cell.send(picture(far | PART))
     assert cell.near(PART["part"][1]) == len(cell.points()) > 30
-    before, cell.bases[0] = cell.points(), at(-0.7, 1.5)
+    before, cell.bases[0] = cell.points(), at(-0.3, 1.5)
     cell.tick()
     np.testing.assert_allclose(cell.points(), before, atol=1e-5)
     cell.send(DepthImage(picture(far).depth * (picture(far | PART).depth > 3), CAMERA.intrinsics))
-    assert cell.near(PART["part"][1]) == len(before) and cell.near(at(-0.7, 3.0, 0.5), 0.5) > 100
+    assert cell.near(PART["part"][1]) == len(before) and cell.near(at(-0.3, 2.6, 0.5), 0.5) > 100
     cell.bases[0] = at(300.0)
     cell.frames["side"] = compose(at(300.0), SIDE)
     cell.send(picture(WALL))

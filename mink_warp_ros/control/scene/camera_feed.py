@@ -55,6 +55,7 @@ class CameraFeed:
     Attributes:
         count: How many messages have been put to use.
         doubt: Why the last of them, though it is a sensor's, did not go into the map.
+        is_current: Whether it streams, and halts no robot.
         lacks: What a message needs before it can be received. Robots wait while it is not empty.
     """
 
@@ -69,6 +70,7 @@ class CameraFeed:
     ) -> None:
         self.topic, self.count = topic, 0
         self.doubt = self.lacks = ""
+        self.is_current = False
         self._editor, self._history, self._kernels = editor, history, kernels
         self._use, self._must_remember = use, must_remember
         self._robots = range(len(editor.controller.q))
@@ -84,6 +86,10 @@ class CameraFeed:
     def is_busy(self) -> bool:
         """Whether a further message would have to wait."""
         return self._state in (_State.AWAITS_STAMP, _State.READING)
+
+    @property
+    def is_reading(self) -> bool:
+        return self._state is _State.READING
 
     def receive(
         self,
@@ -147,6 +153,7 @@ class CameraFeed:
             elif not sentence and self._refilled < self._clearings and timeout != 0:
                 sentence = f"The map was cleared: waiting for a {noun} on {self.topic}."
         self._editor.halt(self.topic, sentence, code)
+        self.is_current = not sentence and self._timeout.is_streaming
 
     def _knows_more(self) -> bool:
         """Whether a robot's first states have come, so that the last message can be masked."""

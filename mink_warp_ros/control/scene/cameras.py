@@ -125,6 +125,11 @@ class Cameras:
         ):
             self.seen.clear()  # With no other source, an empty cloud says that nothing is there.
         self.seen.add(name, reading, sighting)
+        # Showing costs as much as adding, so frames that queue up share that, if no robot waits.
+        feeds = self.feeds.values()
+        is_followed = sum(feed.is_reading for feed in feeds) > 1 and self.seen.unshown < len(feeds)
+        if not (is_followed and self.feeds[name].is_current):
+            self.seen.show(streamed=True)
 
     def _check_unit(self, some: np.ndarray, reading: Reading, sighting: Sighting) -> None:
         """Refuses readings that are far from every robot. Mostly, `some` of them settle that."""

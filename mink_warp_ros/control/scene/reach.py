@@ -4,18 +4,24 @@ import math
 
 import numpy as np
 
-from mink_warp_ros.collision.snapshot.snapshot import Snapshot
-from mink_warp_ros.model.joints import FREE, SLIDE, Joint, Joints
+from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.model.joints import FREE, SLIDE, Joint
 from mink_warp_ros.model.kinematics import Kinematics
+from mink_warp_ros.transforms import WxyzXyz, rotate
 
 _ALLOWANCE = 0.3  # Metres beyond the robot, beside the margin, for parts that it has yet to take.
 
 
 class Reach:
-    """A ball that one model's robots never leave. It goes along with a base that can travel."""
+    """A ball that each robot never leaves. It goes along with a base that can travel.
 
-    def __init__(self, tree: Joints) -> None:
-        self._tree = tree
+    Args:
+        q: The robots' live (robots, nq) configurations.
+    """
+
+    def __init__(self, scene: CollisionScene, q: np.ndarray) -> None:
+        self._scene, self._q = scene, q
+        self._tree = tree = scene.snapshot.robot.joints
         model = tree.model
         self._base = max((joint.body for joint in tree if _travel(joint) == math.inf), default=0)
         moves, parents = model.body_weldid > 0, model.body_parentid
@@ -34,15 +40,21 @@ class Reach:
         bodies = model.geom_bodyid
         self._links = float((lengths[bodies] + extents)[moves[bodies]].max(initial=0.0))
 
-    def centre(self, q: np.ndarray) -> np.ndarray:
-        """Returns the ball's centre in the model's coordinates."""
-        if not self._base:
-            return self._centre
-        return np.array(Kinematics(self._tree, q.tolist()).body_pose(self._base).position)
+    def contains(self, robot: int, base: WxyzXyz, points: np.ndarray) -> np.ndarray:
+        """Returns which (n, 3) points are in a robot's ball. Its model is at `base` among them."""
+        offsets = (x - at for x, at in zip(points.T, self.centre(robot, base).tolist()))
+        return np.asarray(sum(x * x for x in offsets) < self.radius() ** 2)
 
-    def radius(self, snapshot: Snapshot) -> float:
-        """Returns its radius in metres, with all that any robot holds."""
-        furthest = self._links
+    def centre(self, robot: int, base: WxyzXyz) -> np.ndarray:
+        """Returns the centre of a robot's ball, in a frame that has its model at `base`."""
+        centre = self._centre.tolist()
+        if self._base:
+            centre = Kinematics(self._tree, self._q[robot].tolist()).body_pose(self._base).position
+        return np.add(base[4:], rotate(base, centre))
+
+    def radius(self) -> float:
+        """Returns the radius in metres, with all that any robot holds."""
+        snapshot, furthest = self._scene.snapshot, self._links
         for item in snapshot.contents.held.values():
             for world in range(item.width):
                 if item.geometry and (hold := item.hold_in(world)):

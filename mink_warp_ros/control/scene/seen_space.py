@@ -6,8 +6,7 @@ the robots go into neither. Those on known obstacles are kept but not shown, so 
 once that obstacle is deleted.
 """
 
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,6 +17,7 @@ from mink_warp_ros.control.scene.depth_images import DepthImage
 from mink_warp_ros.control.scene.joint_history import JointHistory
 from mink_warp_ros.control.scene.placement import Place, Placement, StampedFrame
 from mink_warp_ros.control.scene.reach import Reach
+from mink_warp_ros.control.scene.seen_obstacles import Seen, SeenObstacles
 from mink_warp_ros.control.scene.sightings import (
     Grasp,
     Holds,
@@ -31,10 +31,12 @@ from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse, transf
 MAP = "~/map"  # The map's name as an obstacle. A cloud has that of its source.
 
 _NOISE = 0.01  # Metres by which a reading of a known obstacle may be off, beyond its voxel's size.
+_CLOUD_PADDING = 2 * _NOISE  # The same for a cloud, with the default radius of its balls.
+_ORIGIN_STEP = (
+    4096  # Voxels. The map is moved by multiples of this, so that its voxels stay in place.
+)
 _SLACK = 0.25  # Metres that a base may travel before the map's bounds follow it.
 _NOTHING = np.zeros((0, 3), np.float32)
-
-_Mask = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(eq=False)
@@ -52,6 +54,7 @@ class SeenSpace:
         radius: The least radius of the ball around each point, in metres. It may be assigned.
         map: None until it is first needed. Its axes are the world's, moved to near the robots.
         voxels: How many the map holds.
+        unshown: How many messages have been added since the last `show`.
     """
 
     def __init__(
@@ -59,38 +62,41 @@ class SeenSpace:
     ) -> None:
         self.resolution, self.radius = resolution, radius
         self.map: VoxelMap | None = None
-        self.voxels = 0
+        self.voxels = self.unshown = 0
         self._placement, self._history = placement, history
         self._scene = scene = placement.editor.scene
-        self._controller = placement.editor.controller
-        self._robots = range(len(self._controller.q))
-        self._reach = Reach(scene.snapshot.robot.joints)
+        self._robots = range(len(placement.editor.controller.q))
+        self._reach = Reach(scene, placement.editor.controller.q)
         self._holds = Holds(scene, len(self._robots))
         self._origin = np.zeros(3)  # Of the map, in the world.
         self._clouds: dict[str, _Cloud] = {}
-        self._shown: dict[str, tuple[np.ndarray, np.ndarray, float]] = {}  # See `_show`.
-        self._shown_in = scene.snapshot, radius
+        self._obstacles = SeenObstacles(placement, self._reach)
+        self._shown_radius = radius
 
     @property
     def is_outdated(self) -> bool:
-        """Whether the scene or `radius` has changed since `show`. Any thread may ask."""
-        has_points = self.map is not None or bool(self._clouds)
-        return has_points and self._shown_in != (self._scene.snapshot, self.radius)
+        """Whether anything has changed since `show`, the scene too. Any thread may ask."""
+        if self.map is None and not self._clouds:
+            return False
+        is_edited = self._obstacles.shown_in is not self._scene.snapshot
+        return bool(self.unshown) or is_edited or self._shown_radius != self.radius
 
     def add(self, source: str, reading: Reading, sighting: Sighting) -> None:
-        """Takes in one message, and shows the result."""
+        """Takes in one message. It counts from the next `show`."""
         self.notice_grasps()
         view, rest = sighting.view, _NOTHING
-        if sighting.doubt or not view.is_sensor:
+        if not sighting.is_placed:
             rest = points_of(reading)
         else:
             self._remember(reading, sighting)
             if sighting.unsure:
                 rest = points_of(reading)
-                rest = without(rest, ~self._may_be_robots(sighting, view.poses[0], rest))
+                rest = without(
+                    rest, ~self._in_reach(sighting, sighting.unsure, view.poses[0], rest)
+                )
         if len(rest) or source in self._clouds or not view.is_sensor:
             self._replace_cloud(source, rest, sighting)
-        self.show(streamed=True)
+        self.unshown += 1
 
     def clear(self) -> None:
         """Forgets all that was seen."""
@@ -110,53 +116,40 @@ class SeenSpace:
             grasp = Grasp(robot, q, self._bases()[robot], parts, scene.snapshot)
             self._holds.note(grasp)
             if self.map is not None:
-                padding = self._padding(self.map.radius)
+                padding = self.map.radius + _NOISE
                 self.map.erase(partial(grasp.covers, scene, pose=self._pose, padding=padding))
             for cloud in self._clouds.values():
                 pose = cloud.sighting.view.poses[robot]
-                own = grasp.covers(scene, cloud.points, pose, self._padding())
+                own = grasp.covers(scene, cloud.points, pose, _CLOUD_PADDING)
                 cloud.points = without(cloud.points, own)
 
     def show(self, streamed: bool = False) -> None:
         """Brings the scene's obstacles up to date with the map, the clouds and the known ones."""
-        scene, radius = self._scene, self.radius
-        is_news = self.is_outdated
-        with scene.frozen():
-            if self.map is not None:
-                self.voxels = len(self.map)
-                world = self._placement.find(StampedFrame(""))
-                places = [place._replace(pose=compose(place.pose, self._pose)) for place in world]
-                sizes = max(radius, self.map.radius), self._padding(self.map.radius)
-                edits = [self._show(MAP, self.map.points, places, *sizes, is_news)]
-            else:
-                edits = []
-            for name, cloud in self._clouds.items():
-                places = self._as_they_stand(cloud.sighting.view.places)
-                edits.append(
-                    self._show(name, cloud.points, places, radius, self._padding(), is_news)
-                )
-        if any(edits):
-            try:
-                with self._placement.edit():
-                    for edit in filter(None, edits):
-                        edit()
-            except Exception:
-                self._shown.clear()
-                raise
+        radius, everything = self.radius, []
+        if (seen := self.map) is not None:
+            self.voxels = len(seen)
+            world = self._placement.find(StampedFrame(""))
+            places = [place._replace(pose=compose(place.pose, self._pose)) for place in world]
+            sizes = max(radius, seen.radius), seen.radius + _NOISE
+            everything.append(Seen(MAP, seen.points, places, *sizes))
+        for name, cloud in self._clouds.items():
+            places = self._as_they_stand(cloud.sighting.view.places)
+            everything.append(Seen(name, cloud.points, places, radius, _CLOUD_PADDING))
+        if self._obstacles.show(everything):
             self._placement.editor.announce(streamed)
-        self._shown_in = scene.snapshot, radius
+        self._shown_radius, self.unshown = radius, 0
 
     def cover(self, bases: Sequence[WxyzXyz] = ()) -> VoxelMap:
         """Returns the map, with bounds around all that the robots can reach from these bases."""
-        centres = np.array([self._centre(r, b) for r, b in enumerate(bases or self._bases())])
-        radius = self._reach.radius(self._scene.snapshot)
+        centres = np.array([self._reach.centre(r, b) for r, b in enumerate(bases or self._bases())])
+        radius = self._reach.radius()
         lower, upper = centres.min(axis=0) - radius, centres.max(axis=0) + radius
         old = self.map
         if old is not None:
             least, most = old.bounds + self._origin
             if (least <= lower).all() and (upper <= most).all():
                 return old
-        step = 16 * self.resolution  # So that voxels stay in place, even those that have grown.
+        step = _ORIGIN_STEP * self.resolution
         origin = step * np.round(0.5 * (lower + upper) / step)
         slack = self.resolution if old is None else _SLACK
         box = np.array([lower - slack, upper + slack]) - origin
@@ -175,26 +168,20 @@ class SeenSpace:
     def _bases(self) -> list[WxyzXyz]:
         return [inverse(place.pose) for place in self._placement.find(StampedFrame(""))]
 
-    def _centre(self, robot: int, base: WxyzXyz) -> np.ndarray:
-        """Returns the centre of a robot's reach, in the frame that has its base at `base`."""
-        return transform_points(base, self._reach.centre(self._controller.q[robot])[None])[0]
-
-    def _padding(self, voxel_radius: float = _NOISE) -> float:
-        """Returns the metres from a known obstacle within which a point is taken to be of it."""
-        return voxel_radius + _NOISE
-
     def _remember(self, reading: Reading, sighting: Sighting) -> None:
         seen = self.cover(sighting.view.bases)
-        pose, poses = compose(inverse(self._pose), sighting.view.poses[0]), [self._pose]
+        pose = compose(inverse(self._pose), sighting.view.poses[0])
+        poses = [self._pose] * len(self._robots)
         sure = [robot for robot in self._robots if robot not in sighting.unsure]
         # A reading lies anywhere in its voxel, whose ball must not come near the robot either.
         padding = seen.radius + max(self.radius, seen.radius) + 0.5 * self._scene.margin
         of_parts = 2 * seen.radius + _NOISE
 
         def ignore(points: np.ndarray) -> np.ndarray:
-            found = self._on_robots(sighting, sure, poses * len(self._robots), points, padding)
-            found |= self._on_parts(sighting, poses * len(self._robots), points, of_parts)
-            return found | self._may_be_robots(sighting, self._pose, points)
+            found = self._on_robots(sighting, sure, poses, points, padding)
+            found |= self._on_parts(sighting, poses, points, of_parts)
+            found |= self._in_reach(sighting, sighting.unsure, self._pose, points)
+            return np.asarray(found | ~self._in_reach(sighting, sure, self._pose, points))
 
         if isinstance(reading, DepthImage):
             seen.add_depth(reading.depth, reading.intrinsics, pose, ignore=ignore)
@@ -208,7 +195,7 @@ class SeenSpace:
         # A robot keeps half a margin from every ball, so whatever is nearer is the robot itself.
         padding = self.radius + 0.5 * self._scene.margin
         kept = _NOTHING
-        if old and len(points) and not sighting.view.is_sensor:
+        if old and len(points) and not sighting.is_placed:
             masked = [robot for robot in self._robots if old.sighting.states[robot] is not None]
             before = old.sighting.view.poses
             kept = without(
@@ -216,7 +203,7 @@ class SeenSpace:
             )
             kept = transform_points(compose(inverse(poses[0]), before[0]), kept)
         own = self._on_robots(sighting, self._robots, poses, points, padding)
-        points = without(points, own | self._on_parts(sighting, poses, points, self._padding()))
+        points = without(points, own | self._on_parts(sighting, poses, points, _CLOUD_PADDING))
         self._clouds[source] = _Cloud(np.vstack([points, kept]) if len(kept) else points, sighting)
 
     def _on_robots(
@@ -246,19 +233,15 @@ class SeenSpace:
             found |= grasp.covers(self._scene, points, poses[grasp.robot], padding)
         return found
 
-    def _may_be_robots(self, sighting: Sighting, pose: WxyzXyz, points: np.ndarray) -> np.ndarray:
-        """Returns which points, of a frame at `pose`, a robot in an unknown state could reach."""
+    def _in_reach(
+        self, sighting: Sighting, robots: Iterable[int], pose: WxyzXyz, points: np.ndarray
+    ) -> np.ndarray:
+        """Returns which points, of a frame at `pose`, any of these robots could have reached."""
         found = np.zeros(len(points), bool)
-        for robot in sighting.unsure:
-            found |= self._reaches(
-                robot, compose(inverse(pose), sighting.view.bases[robot]), points
-            )
+        for robot in robots:
+            base = compose(inverse(pose), sighting.view.bases[robot])
+            found |= self._reach.contains(robot, base, points)
         return found
-
-    def _reaches(self, robot: int, base: WxyzXyz, points: np.ndarray) -> np.ndarray:
-        offsets = points - self._centre(robot, base).astype(np.float32)
-        squared = np.einsum("ij,ij->i", offsets, offsets)
-        return np.asarray(squared < math.pow(self._reach.radius(self._scene.snapshot), 2))
 
     def _as_they_stand(self, places: Sequence[Place]) -> list[Place]:
         """Returns places that were found earlier, moved as the world has since for each robot."""
@@ -269,45 +252,3 @@ class SeenSpace:
             else place
             for place, now in zip(places, world)
         ]
-
-    def _show(
-        self,
-        name: str,
-        points: np.ndarray,
-        places: list[Place],
-        radius: float,
-        padding: float,
-        has_scene_changed: bool,
-    ) -> Callable[[], None] | None:
-        """Returns the edit that makes an obstacle of the points that no known one explains, if any.
-
-        A point is left out only if each robot that can reach it knows of an obstacle there.
-        """
-        scene, (before, was_hidden, old_radius) = self._scene, self._shown.get(name, (None,) * 3)
-        before = before if name in scene.snapshot.items else None
-        if points is before and not has_scene_changed:
-            return None
-        hidden, is_known = np.ones(len(points), bool), np.zeros(len(points), bool)
-        for robot, place in enumerate(places):
-            if hidden.any():
-                with scene.frozen(world=robot):
-                    own = scene.on_obstacles(transform_points(place.pose, points), padding)
-                is_known |= own
-                is_alone = len(places) == 1
-                hidden &= (
-                    own if is_alone else own | ~self._reaches(robot, inverse(place.pose), points)
-                )
-        hidden &= is_known
-        self._shown[name] = points, hidden, radius
-        if points is before and radius == old_radius and np.array_equal(hidden, was_hidden):
-            return None
-        shown = without(points, hidden)
-        if len({place.pose for place in places}) == 1:  # Then the scene needs no pose for them.
-            shown = transform_points(places[0].pose, shown)
-            places = [place._replace(pose=IDENTITY) for place in places]
-
-        def add(pose: WxyzXyz) -> None:
-            scene.add_points(name, shown, radius)
-            scene.move(name, pose)
-
-        return partial(self._placement.put, name, places, IDENTITY, add)

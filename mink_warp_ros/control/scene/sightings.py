@@ -54,6 +54,11 @@ class Sighting(NamedTuple):
     unsure: frozenset[int] = frozenset()
     doubt: str = ""
 
+    @property
+    def is_placed(self) -> bool:
+        """Whether it is known where the sensor was, so that its readings can go into the map."""
+        return self.view.is_sensor and not self.doubt
+
 
 class Grasp(NamedTuple):
     """A robot, with its q and its base in the world, has just taken these parts."""
