@@ -99,9 +99,14 @@
     #     mesh: package://my_cell/table.stl   # for a mesh; `size` is then its scale, if given
     #     link: tool0             # fixes it to that link, as a tool
     #     touching: [wrist_3]     # more links that may touch it there
-    points:                       # the cloud on ~/points (live)
+    # cameras: [wrist]            # ~/cameras/wrist/depth with camera_info, or .../points
+    # camera:
+    #   wrist: {frame: tool0, pose: [0.0, 0.05, 0.0]}   # unset: where its messages say
+    map:
+      resolution: 0.01            # of what the cameras remember
+    points:                       # for the cameras and ~/points (live)
       radius: 0.01
-      # timeout: 0.5              # unset: found from the stream; 0: a cloud lasts for ever
+      # timeout: 0.5              # unset: found from the stream; 0: a message lasts for ever
 
     # --- Backends. See docs/solvers.md.
     solver: constrained           # live; or dls, lm, lbfgs

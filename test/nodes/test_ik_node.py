@@ -243,7 +243,7 @@ def test_the_reference_lists_the_parameters_and_each_is_described(ros_module, no
     assert all(descriptor.description for descriptor in descriptors.descriptors)
 
     others = [*ik_parameters.of_robot("<robot>"), *ik_parameters.of_obstacle("<name>")]
-    others += ik_parameters.of_controller("<name>")
+    others += [*ik_parameters.of_controller("<name>"), *ik_parameters.of_camera("<name>")]
     names = {name.replace(".tool.", ".<frame>.") for name in names}
     assert documented("Parameters") == names | {spec.name for spec in others}
 
@@ -266,6 +266,7 @@ def test_the_reference_lists_the_topics_and_the_codes(ros_module, nodes):
     optional = {"joint_command", "base_command", "target_com", "controller_state", "~/used_points"}
     optional |= {"joint_commands", "follow_joint_trajectory", "speed_scaling_input"}
     optional.add("~/points")  # A hidden node subscribes to it.
+    optional |= {f"~/cameras/<name>/{name}" for name in ("depth", "camera_info", "points")}
     assert {
         name.removeprefix("/") for name in documented("Topics and services")
     } == names | optional
