@@ -6,7 +6,7 @@ move may end. If none works, the search asks for another *round*, which offers o
 
 import math
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -172,4 +172,12 @@ class ChosenGoal:
         return self._space.limbs.held_for_joints(moves & ~conditions.held)
 
 
-Goal = PoseGoal | JointGoal | ChosenGoal
+class Goal(Protocol):
+    """What a search needs of a goal. `PoseGoal` describes the members."""
+
+    rounds: int
+    brief_rounds: int
+
+    def candidates(self, conditions: Conditions, round_: int) -> Candidates: ...
+
+    def idle_joints(self, conditions: Conditions) -> np.ndarray: ...

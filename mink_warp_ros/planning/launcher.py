@@ -20,6 +20,7 @@ from ..runtime.kernels import traced
 from ..trajectory import Trajectory
 from .assumptions import STAND_IN, Scenes
 from .clearance import first_contact
+from .corridor import Corridor
 from .kernel.layout import Exchange, Mode, Report, Request, Span
 from .kernel.pipeline import Pipeline
 from .mounting_plane import MountingPlanes
@@ -50,6 +51,7 @@ class Conditions(NamedTuple):
     share: float = 1.0  # the fraction of each margin that a proof asks for
     searches: float = math.inf  # how many may find no way before the move is given up
     scenes: Scenes | None = None  # for stretches that have assumptions
+    corridor: Corridor | None = None  # which the motion must keep, in place of `level`
 
     def within(self, share: float) -> "Conditions":
         """Returns the conditions for a first try, in that fraction of the time that is left."""
@@ -66,23 +68,26 @@ class Launcher:
     def __init__(self, space: Space, scene: CollisionScene | None) -> None:
         self.space, self.scene = space, scene
         self.mounting = MountingPlanes(self)
-        self._memory: jit.Workspace | None = None
+        self._memories: dict[bool, jit.Workspace] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Launcher, (self.space, self.scene)
 
-    def compile(self) -> jit.Workspace:
-        """Compile the kernel, and that of `nearest_pair`, once. Returns the kernel's workspace."""
-        if self._memory is None:
+    def compile(self, corridor: Corridor | None = None) -> jit.Workspace:
+        """Compile the kernel, and that of `nearest_pair`, once. Returns the kernel's workspace.
+
+        Corridors have a kernel of their own, which serves them all.
+        """
+        if (is_bounded := corridor is not None) not in self._memories:
             space, scene = self.space, self.scene
-            exchange = Exchange(space.nq, space.n)
+            exchange = Exchange(space.nq, space.n, is_bounded * len(space.tools))
             kernel = traced(lambda: Pipeline(space, scene, exchange).run(), "the planner")
             memory = jit.Workspace(kernel, exchange)
             memory.program.run()  # An empty request. It loads the tables, which are fitted once.
             if scene:
                 self.nearest_pair(space.group.model.qpos0)
-            self._memory = memory  # Last, so that no other thread starts its clock too early.
-        return self._memory
+            self._memories[is_bounded] = memory  # Last, so that no thread starts its clock early.
+        return self._memories[is_bounded]
 
     def nearest_pair(self, q: np.ndarray) -> tuple[float, tuple[str, ...]]:
         """Returns the least distance in metres among the pairs that the group moves, and names."""
@@ -97,6 +102,8 @@ class Launcher:
         """Returns a clause on why a proof failed at the point x, and any pair that it blames."""
         if self.is_late(conditions.deadline):
             return "the timeout passed", ()
+        if conditions.corridor and not proof.pair:
+            return "it would leave its path constraints", ()
         q = self.space.configuration(x, conditions.q0)
         level, upright = conditions.level, conditions.upright
         if (
@@ -129,7 +136,8 @@ class Launcher:
         Motions are compared by their durations, each times the weight of its candidate. The result
         of `Mode.PATH` has a knot at each corner, and its times and rates mean nothing.
         """
-        memory, turns = self.compile(), self._write(conditions, mode, len(candidates), iterations)
+        memory = self.compile(conditions.corridor)
+        turns = self._write(conditions, mode, len(candidates), iterations)
         memory.candidates[: len(candidates)] = candidates if turns is None else candidates - turns
         memory.weights[: len(candidates), 0] = weights
         report = self._launch(conditions)
@@ -212,7 +220,8 @@ class Launcher:
         spans, ends = zip(*batch)
         first, count = math.floor(spans[0].start), len(batch)
         rows = rows[first : math.ceil(spans[-1].end) + 1]
-        memory, turns = self.compile(), self._write(conditions, Mode.CERTIFY, len(rows), 0, count)
+        memory = self.compile(conditions.corridor)
+        turns = self._write(conditions, Mode.CERTIFY, len(rows), 0, count)
         memory.candidates[: 2 * count] = np.concatenate(ends)
         memory.spans[:count], memory.knots[: len(rows)] = spans, rows
         memory.spans[:count, :4] -= first
@@ -236,7 +245,7 @@ class Launcher:
         So a launch that begins before `listen` runs directly, with that as its deadline. If that is
         not enough, it is repeated stoppably.
         """
-        memory = self.compile()
+        memory = self.compile(conditions.corridor)
         if time.monotonic() < conditions.listen:
             memory.request[0, _DEADLINE] = min(conditions.deadline, conditions.listen)
             memory.program.run()
@@ -249,10 +258,13 @@ class Launcher:
         self, conditions: Conditions, mode: Mode, count: int, iterations: int, stretches: int = 0
     ) -> np.ndarray | None:
         """Write a request. Returns any whole turns that are to be subtracted from all points."""
-        memory = self.compile()
+        memory = self.compile(conditions.corridor)
         seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31  # folded into 31 bits
         times = conditions.improve_until, conditions.deadline
-        wishes = conditions.level, *times, conditions.share, conditions.effort, conditions.hurry
+        level = conditions.level
+        if conditions.corridor:
+            memory.bounds[:], memory.windows[:], level = conditions.corridor
+        wishes = level, *times, conditions.share, conditions.effort, conditions.hurry
         memory.request[0] = Request(mode, seed, count, iterations, *wishes, stretches)
         memory.q0[0], memory.q0[1] = conditions.q0, conditions.upright
         memory.limits[:] = conditions.limits

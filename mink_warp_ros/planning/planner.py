@@ -28,6 +28,7 @@ from ..trajectory import Trajectory
 from . import arguments as args
 from . import batch, point_to_point
 from .assumptions import Assumed, Scenes
+from .corridor import Corridor
 from .goals import JointGoal
 from .kernel.layout import Mode
 from .launcher import NO_OFFSET, Conditions, Launcher
@@ -81,11 +82,14 @@ class MotionPlanner:
         joints: The names of the independent joints that move. `group` has them with their ranges.
         limbs: Those names, in a tuple for each arm, torso or other chain that has no fork.
         max_velocity: The limit in force for each of them; also `max_acceleration` and `max_jerk`.
+        corridor: None, or bounds that all later motions keep, in place of `keep_level`.
+        toolbox: The kernels, for a goal that makes its own candidates.
     """
 
     max_velocity = property(lambda self: self._limit(0))
     max_acceleration = property(lambda self: self._limit(1))
     max_jerk = property(lambda self: self._limit(2))
+    corridor: Corridor | None = None
 
     def __init__(
         self,
@@ -127,7 +131,7 @@ class MotionPlanner:
         self._space = Space(group, tools)
         self.collisions = planned_scene(model, collisions)
         self._launcher = Launcher(self._space, self.collisions)
-        self._toolbox = Toolbox(self._launcher, self._solver)
+        self.toolbox = Toolbox(self._launcher, self._solver)
         self._none_held = np.zeros(self._space.n, bool)
         self.group, self.joints = group, list(group.names)
         self.limbs = tuple(tuple(compress(self.joints, mask)) for mask in self._space.limbs.masks)
@@ -164,11 +168,11 @@ class MotionPlanner:
         `lines=False` leaves out what only `along` and `through` need, and `poses=False` then also
         what `to_pose` needs. What is left serves `to_joints`, `find_path` and `is_clear`.
         """
-        self._launcher.compile()
+        self._launcher.compile(self.corridor)
         if poses or lines:
-            self._toolbox.usual.solutions.compile(self._solver.options.precision)
+            self.toolbox.usual.solutions.compile(self._solver.options.precision)
         if lines:
-            self._toolbox.compile()
+            self.toolbox.compile()
 
     def find_path(
         self, q0: Any, q1: Any, *, keep_level: float | None = None, up: Any = _UP
@@ -258,7 +262,7 @@ class MotionPlanner:
         self.compile(lines=False)
         scales = speed_scale, acceleration_scale
         conditions = self._begin(q0, self._none_held, keep_level, up, upright, *scales, hurry_after)
-        leg = Leg(ToPose, poses, given, tooling=self._toolbox.usual)
+        leg = Leg(ToPose, poses, given, tooling=self.toolbox.usual)
         return self._plan(conditions, Move(leg), rates)
 
     def to_joints_batch(self, q0: Any, q1: Any, **options: Any) -> list[MotionResult]:
@@ -310,10 +314,10 @@ class MotionPlanner:
         speed = read_number(speed, "speed", 1e-5)
         poses, given = args.read_poses(poses, self._solver)
         self.compile(lines=False)
-        self._toolbox.usual.paths.compile()
+        self.toolbox.usual.paths.compile()
         scales = speed_scale, acceleration_scale
         conditions = self._begin(q0, self._none_held, keep_level, up, upright, *scales)
-        leg = Leg(Line, poses, given, speed=speed, tooling=self._toolbox.usual)
+        leg = Leg(Line, poses, given, speed=speed, tooling=self.toolbox.usual)
         return self._plan(conditions, Along(leg))
 
     def through(
@@ -339,7 +343,7 @@ class MotionPlanner:
         Args:
             timeout: Seconds for the whole call. The planner's own starts anew at each segment.
         """
-        q0, legs = args.read_q(self._space, q0, "q0"), read_legs(self._toolbox, segments)
+        q0, legs = args.read_q(self._space, q0, "q0"), read_legs(self.toolbox, segments)
         rates = args.read_rates(self._space, velocity, acceleration)
         check_other_joints(self._space, q0, legs)
         if rates is not None and not legs[0].is_free:
@@ -351,7 +355,7 @@ class MotionPlanner:
         conditions = self._begin(q0, self._none_held, *options, hurry_after, first_timeout)
         with self._frozen() as snapshot:
             conditions = conditions._replace(scenes=snapshot and Scenes(snapshot))
-            job = Job(self._toolbox, conditions, self._most, _GIVE_UP * timeout)
+            job = Job(self.toolbox, conditions, self._most, _GIVE_UP * timeout)
             if snapshot:
                 note_contacts(self._space, job.scenes, legs)
             result = outcome(job, steps_of(legs), State(q0, conditions.upright, rates))
@@ -360,7 +364,7 @@ class MotionPlanner:
 
     def check(self, segments: Iterable[Segment]) -> None:
         """Raises what `through` would for the segments' own values. It does not read the scene."""
-        read_legs(self._toolbox, segments)
+        read_legs(self.toolbox, segments)
 
     def resume(
         self,
@@ -385,7 +389,7 @@ class MotionPlanner:
         """
         if not isinstance(motion, MotionResult) or motion._options is None:
             raise InvalidArgument("motion must be a result of through or resume")
-        if motion.timeline.toolbox is not self._toolbox:
+        if motion.timeline.toolbox is not self.toolbox:
             raise InvalidArgument("motion must be a result of this same planner")
         q0 = None if q0 is None else args.read_q(self._space, q0, "q0")
         rates = args.read_rates(self._space, velocity, acceleration)
@@ -395,7 +399,7 @@ class MotionPlanner:
         conditions = self._begin(start.q, self._none_held, *motion._options, *times)
         with self._frozen() as snapshot:
             conditions = conditions._replace(scenes=snapshot and Scenes(snapshot, start.parts))
-            job = Job(self._toolbox, conditions, self._most, _GIVE_UP * timeout)
+            job = Job(self.toolbox, conditions, self._most, _GIVE_UP * timeout)
             result = outcome(job, steps, start, done)
         result._options = motion._options
         return result
@@ -486,19 +490,20 @@ class MotionPlanner:
         hurry = math.inf if hurry_after is None else read_number(hurry_after, "hurry_after", 0.0)
         up = up if up is _UP else args.read_direction(up, "up")
         upright = q0 if upright is None else args.read_q(self._space, upright, "upright")
-        self._launcher.compile()
+        self._launcher.compile(self.corridor)
         timeout = timeout or self.timeout
         now = time.monotonic()
         listens = timeout > 2.0 * DEAF_SECONDS and hears_signals()  # A short call is waited for.
         times = now + _IMPROVE_UNTIL * timeout, now + _GIVE_UP * timeout
         listen = now + 0.5 * DEAF_SECONDS if listens else math.inf
         search = self.seed, self.effort, now + hurry, *times, listen
-        return Conditions(q0, upright, up, held, self._offsets, limits, level, *search)
+        tool = self._offsets, limits, level
+        return Conditions(q0, upright, up, held, *tool, *search, corridor=self.corridor)
 
     def _plan(self, conditions: Conditions, step: Step, rates: Any = None) -> MotionResult:
         """Returns the result of a sequence of one step, which assumes nothing of the scene."""
         with self._frozen():
-            job = Job(self._toolbox, conditions, self._most, math.inf)
+            job = Job(self.toolbox, conditions, self._most, math.inf)
             return outcome(job, [step], State(conditions.q0, conditions.upright, rates))
 
     def _compile_for(self, legs: Sequence[Leg]) -> None:

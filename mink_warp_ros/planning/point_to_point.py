@@ -71,7 +71,7 @@ def check_start(launcher: Launcher, conditions: Conditions) -> None:
     """Raises `NotPlanned` if the start collides."""
     x0 = conditions.q0[launcher.space.entries]
     if launcher.plan(conditions, Mode.PATH, x0[None], 0) is PlanStatus.START_COLLIDES:
-        raise _failure(launcher, conditions, PlanStatus.START_COLLIDES, x0)
+        raise failure_of(launcher, conditions, PlanStatus.START_COLLIDES, x0)
 
 
 def search(launcher: Launcher, conditions: Conditions, mode: Mode, goal: Goal) -> Planned:
@@ -111,7 +111,7 @@ def _rounds(
                 return found
             searches -= found is PlanStatus.NO_WAY_FOUND
             if failure is None or PROGRESS.index(found) > PROGRESS.index(failure.status):
-                failure = _failure(launcher, conditions, found, points[0])
+                failure = failure_of(launcher, conditions, found, points[0])
         hopeless = failure.status is not PlanStatus.NO_WAY_FOUND and round_ + 1 >= goal.rounds
         is_spent = searches <= 0 or launcher.is_late(conditions.deadline)
         if hopeless or is_spent or failure.status is PROGRESS[-1]:
@@ -143,15 +143,18 @@ def joined(motions: Sequence[Trajectory]) -> Planned:
     return Planned(np.concatenate([[0.0], *times]), np.concatenate(knots), stretches)
 
 
-def _failure(
+def failure_of(
     launcher: Launcher, conditions: Conditions, status: PlanStatus, goal: np.ndarray
 ) -> NotPlanned:
     """Returns the exception for a search's status. `goal` is the point that it names."""
     if status is PlanStatus.NO_WAY_FOUND:
         level = ", with the tool level," if conditions.level < 2.0 else ""
+        level = ", within the path constraints," if conditions.corridor else level
         message = f"no way to the goal was found{level} within the timeout"
         hint, pair = _tight_end(launcher, conditions, goal)
         return NotPlanned(status, message + hint, pair)
+    if status is PlanStatus.NOT_LEVEL and conditions.corridor:
+        return NotPlanned(status, "the goal is not inside the path constraints that hold the start")
     if status is PlanStatus.NOT_LEVEL:
         return NotPlanned(status, "at the goal the tool is tilted by more than keep_level")
     end, q = "start", conditions.q0

@@ -57,9 +57,11 @@ class MotionResult(_Outcome):
 
     Attributes:
         failed_segment: On failure, the index of the segment that could not be planned.
+        failure: On failure, its cause as the planner raised it. It is not pickled.
     """
 
     failed_segment: int | None = None
+    failure: "NotPlanned | None" = None
     _timeline: "Callable[[], Timeline] | None" = None
     _options: tuple[Any, Any, Any, float, float] | None = None  # those of `through`, for `resume`
     _measure: Callable[[], float] | None = None
@@ -118,7 +120,10 @@ class NotPlanned(Exception):
 
     Attributes:
         pair: The names of the two links or obstacles that the message blames, if any.
+        reached: How many lines of a tool path could be followed, with a share of the next.
     """
+
+    reached = 0.0
 
     def __init__(self, status: PlanStatus, message: str, pair: tuple[str, ...] = ()) -> None:
         super().__init__(message)

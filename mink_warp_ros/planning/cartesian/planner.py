@@ -117,7 +117,10 @@ def _failure(
         message = "no way along the tool path was found within the timeout"
         message += f"; at pose {pose}, {cause}" if cause else ""
         return NotPlanned(PlanStatus.NO_WAY_FOUND, message)
-    return NotPlanned(PlanStatus.CANNOT_FOLLOW, f"the tool path fails at pose {pose}: {cause}")
+    message = f"the tool path fails at pose {pose}: {cause}"
+    failure = NotPlanned(PlanStatus.CANNOT_FOLLOW, message, stopped.pair)
+    failure.reached = float(np.interp(stopped.distance, lines.marks, np.arange(len(lines.marks))))
+    return failure
 
 
 class PathSearch:

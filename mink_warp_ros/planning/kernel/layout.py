@@ -13,6 +13,7 @@ from glass_kernels.jit import FLOAT32, FLOAT64, Points, Scalar
 from ...model.group import JointGroup
 from ...model.kinematics import Matrix, Vector
 from ...runtime.cancel import is_stopped
+from ..corridor import WIDTH
 
 MAX_NODES = 16_384  # in each of the search's two trees
 MAX_CORNERS = 512  # of a path
@@ -73,9 +74,12 @@ class Span(NamedTuple):
 
 
 class Exchange:
-    """The arrays that the host and the kernel both use, for a group of n joints."""
+    """The arrays that the host and the kernel both use, for a group of n joints.
 
-    def __init__(self, nq: int, n: int) -> None:
+    With `bounded` tools, it also holds the arrays of a `Corridor`.
+    """
+
+    def __init__(self, nq: int, n: int, bounded: int = 0) -> None:
         self.request = Points(1, len(Request._fields))
         self.report = Points(1, len(Report._fields))
         self.q0 = Points(2, nq)  # the start, and where the tools count as level
@@ -85,6 +89,8 @@ class Exchange:
         self.weights = Points(MAX_CANDIDATES, 1)  # the factor on the cost of each candidate
         self.spans = Points(MAX_STRETCHES, len(Span._fields))
         self.knots = Points(MAX_KNOTS, 1 + 3 * n)  # time, positions, velocities, accelerations
+        if bounded:
+            self.bounds, self.windows = Points(bounded, WIDTH), Points(2, n)
 
 
 class Movable:

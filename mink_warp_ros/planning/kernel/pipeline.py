@@ -16,6 +16,7 @@ from ..result import PlanStatus
 from ..space import Space
 from .blend_timing import Blends
 from .certify import Curve
+from .corridor import CorridorLimit
 from .end_survey import TOUCHING, EndSurvey
 from .layout import (
     MAX_GOALS,
@@ -47,7 +48,12 @@ class Pipeline:
         rng = Rng(request.seed)
         movable = Movable(space.group, exchange.held[0], space.group.positions(exchange.q0[0]))
         q0, upright, up = single(exchange.q0[0]), single(exchange.q0[1]), single(exchange.up[0])
-        level = TiltLimit(space, movable, q0, upright, up, jit.cast(request.level, FLOAT32))
+        limit = jit.cast(request.level, FLOAT32)
+        level = (
+            CorridorLimit(space, movable, q0, (exchange.bounds, exchange.windows), limit)
+            if hasattr(exchange, "bounds")
+            else TiltLimit(space, movable, q0, upright, up, limit)
+        )
         self._validity = validity = Validity(space, scene, q0, level, request)
         self._curve = curve = Curve(validity, PlannerSettings.SPACING * space.size)
         self._survey = EndSurvey(validity, curve)

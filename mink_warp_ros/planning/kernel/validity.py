@@ -20,6 +20,7 @@ from ...collision.kernel.sphere_pass import SpherePass
 from ...collision.kernel.travel import Travel
 from ...model.kinematics import Vector
 from ..space import Space
+from .corridor import CorridorLimit
 from .layout import MAX_GOALS, WIDEST, Request, is_past, single
 from .settings import PlannerSettings
 from .tight_pairs import ANY_END, Demand, RelaxedClearances, TightPairs
@@ -56,7 +57,7 @@ class Validity:
         space: Space,
         scene: CollisionScene | None,
         q0: Vector,
-        level: TiltLimit,
+        level: TiltLimit | CorridorLimit,
         request: Request,
     ) -> None:
         self.space, self.scene, self.q0, self._request = space, scene, q0, request

@@ -154,8 +154,8 @@ class _Corner:
         (earliest, latest), first, second = self._limits, self._a.legs[-1], self._b.legs[0]
         cuts = [
             (
-                max(leaves - ticks * first.is_free, earliest),
-                min(joins + ticks * second.is_free, max(latest, joins)),
+                max(leaves - ticks * first.may_stray, earliest),
+                min(joins + ticks * second.may_stray, max(latest, joins)),
             )
             for ticks in further
         ]
@@ -202,7 +202,7 @@ class _Corner:
         on_lines = distances[:, [0, -1]] * [a.legs[-1].is_dictated, b.legs[0].is_dictated]
         radii = np.maximum(on_lines.max(axis=1, keepdims=True), radius).clip(max=radius + _STRAYS)
         is_far, is_late = distances > radii, np.arange(points.shape[1]) > nearest
-        may_be_far = np.where(is_late, b.legs[0].is_free, a.legs[-1].is_free)
+        may_be_far = np.where(is_late, b.legs[0].may_stray, a.legs[-1].may_stray)
         caps = np.where(is_far, np.where(is_late, *self._speeds[::-1]), max(self._speeds))
         chords = lengths(away[:, 1:] - away[:, :-1]).max(axis=2)
         is_slow = chords <= _FASTER * intervals * np.minimum(caps[:, 1:], caps[:, :-1])

@@ -32,7 +32,7 @@ class Leg:
     Attributes:
         kind: The segment's class.
         goal: By kind: (k, frames, 7) poses; a dict of the joints' positions, or all of q; a line's
-            (frames, 3) shift; or a `Grip`'s joints, with their positions.
+            (frames, 3) shift; a `Goal`; or a `Grip`'s joints, with their positions.
         given: (frames,) flags for the tools that the segment moves.
         choices: The index of each of the poses among those that the user gave.
     """
@@ -54,6 +54,7 @@ class Leg:
     part: str | None = None
     hold: Hold | None = None
     seconds: float = 0.0
+    is_straight: bool = False  # as in `ToGoal`
     # `contacts.py` fills in the rest.
     carrier: int | None = None  # the frame with which `part` moves
     touching: tuple[tuple[str, int], ...] = ()  # as in `Assumed`
@@ -63,7 +64,12 @@ class Leg:
     @property
     def is_free(self) -> bool:
         """Whether its way is planned."""
-        return self.kind in (s.ToPose, s.ToJoints)
+        return self.kind in (s.ToPose, s.ToJoints, s.ToGoal)
+
+    @property
+    def may_stray(self) -> bool:
+        """Whether a blend may change its course beyond the radius."""
+        return self.is_free and not self.is_straight
 
     @property
     def is_dictated(self) -> bool:
@@ -126,6 +132,8 @@ def _read(toolbox: Toolbox, segment: Any) -> Leg:
     match segment:
         case s.ToJoints():
             return _with_options(toolbox, segment, Leg(s.ToJoints, _joints(toolbox, segment.goal)))
+        case s.ToGoal(goal, straight):
+            return _with_options(toolbox, segment, Leg(s.ToGoal, goal, is_straight=straight))
         case s.ToPose() | s.Line() | s.Arc():
             return _with_options(toolbox, segment, _posed(toolbox, segment))
         case s.Attach(part, link, touching):

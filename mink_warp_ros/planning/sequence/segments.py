@@ -70,6 +70,18 @@ class ToJoints(Moving):
 
 
 @dataclass(frozen=True, eq=False)
+class ToGoal(Moving):
+    """A way to one of the candidates of a `goals.Goal`. It is not part of the public API.
+
+    Attributes:
+        straight: Whether the way must be a straight line in joint space.
+    """
+
+    goal: Any
+    straight: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Line(Posed):
     """A straight line, on which the tool turns at a constant rate. Give one of the three ends.
 

@@ -29,8 +29,21 @@ def quickened(launcher: Launcher, conditions: Conditions, motion: Trajectory) ->
     if sum(_boxes(ways.item(slowest), *limits[:, slowest].tolist())) > most:  # It usually is.
         return motion
     boxes = list(map(_boxes, ways.tolist(), *limits.tolist()))
-    if (total := max(map(sum, boxes))) > most:
+    if max(map(sum, boxes)) > most:
         return motion
+    curves = _curves(start, goal, boxes)
+    return curves if launcher.prove(conditions, curves).clear else motion
+
+
+def shared_curve(start: np.ndarray, goal: np.ndarray, limits: np.ndarray) -> Trajectory:
+    """Returns the quickest straight move between two different points, within (3, n) limits."""
+    boxes = _boxes(1.0, *(1.0 / (abs(goal - start) / limits).max(axis=1)).tolist())
+    return _curves(start, goal, [boxes] * len(start))
+
+
+def _curves(start: np.ndarray, goal: np.ndarray, boxes: list[tuple[int, int, int]]) -> Trajectory:
+    """Returns the motion in which each joint has its `_boxes`, with a run that ends with all."""
+    total = max(map(sum, boxes))
     _, push, ramp = np.array(boxes).T
     run, rising = total - push - ramp, np.array([0 * ramp, ramp, push, push + ramp])
     kinks, peaks = np.vstack([rising, run + rising]), (goal - start) / (run * push * TICK**2)
@@ -38,7 +51,7 @@ def quickened(launcher: Launcher, conditions: Conditions, motion: Trajectory) ->
     shapes = np.column_stack([np.interp(ticks, own, [0, 1, 1, 0, 0, -1, -1, 0]) for own in kinks.T])
     curves = Trajectory.integrated(TICK * ticks, start, 0.0 * start, shapes * peaks)
     curves.knots[-1, 0] = goal
-    return curves if launcher.prove(conditions, curves).clear else motion
+    return curves
 
 
 def _boxes(way: float, velocity: float, acceleration: float, jerk: float) -> tuple[int, int, int]:

@@ -14,11 +14,12 @@ from ...goals import Candidates, ChosenGoal, Goal, JointGoal, PoseGoal, out_of_r
 from ...launcher import Conditions
 from ...point_to_point import PROGRESS, check_goal_range
 from ...result import NotPlanned, PlanStatus
+from ...timing.straight import straight_move
 from ...timing.timed_move import plan_move
 from ..job import Change, Job, Ways
 from ..legs import Leg
 from ..pieces import Piece, State
-from ..segments import Attach, Detach, ToPose
+from ..segments import Attach, Detach, ToGoal, ToPose
 from .lookahead import Ranking, ranked
 
 _ROUNDS = 6  # of solutions, after which a `Choice` gives up unless a way may still be found
@@ -49,6 +50,8 @@ class Move:
             if leg.kind is ToPose:
                 x1 = state.q[space.entries]
                 goal: Goal = PoseGoal(leg.tooling.solutions, leg.goal[0], leg.given)
+            elif leg.kind is ToGoal:
+                x1, goal = state.q[space.entries], leg.goal
             else:
                 x1, held = _joint_goal(job, leg, state)
                 check_goal_range(space.group, state.q[space.entries], x1)
@@ -214,7 +217,11 @@ def _planned(
     assumed, own = job.assumed(leg, state, (state.q[job.space.entries], x1)), conditions
     with job.seeing(assumed):
         for _ in range(_SLOWINGS):
-            motion, remark = plan_move(job.launcher, own, goal, state.rates, job.most)
+            motion, remark = (
+                (straight_move(job.launcher, own, goal), "")
+                if leg.is_straight
+                else plan_move(job.launcher, own, goal, state.rates, job.most)
+            )
             whole = job.whole(motion, state.q, assumed)
             if leg.speed == math.inf or (peak := _top_speed(job, whole, own)) <= leg.speed:
                 break

@@ -1,0 +1,1 @@
+"""MoveIt's requests for plans, inverse kinematics and validity, on plain records."""

@@ -1,0 +1,71 @@
+"""The frames on the robot that requests name, and their poses in float64."""
+
+import threading
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
+from mink_warp_ros.control.move_group.scene.view import SceneView
+from mink_warp_ros.model.joints import Joints
+from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse
+
+
+class Link(NamedTuple):
+    """A link, an attached object or one of its subframes, as a pose in one of the model's bodies."""
+
+    name: str
+    body: int
+    offset: WxyzXyz = IDENTITY
+
+
+class Poses(NamedTuple):
+    """The robot at one configuration."""
+
+    q: np.ndarray
+    wxyz: np.ndarray  # (bodies, 4)
+    xyz: np.ndarray
+
+    def of(self, link: Link) -> WxyzXyz:
+        """Returns a link's pose in the model's world."""
+        body = (*self.wxyz[link.body].tolist(), *self.xyz[link.body].tolist())
+        return body if link.offset == IDENTITY else compose(body, link.offset)
+
+    def between(self, parent: Link, link: Link) -> WxyzXyz:
+        """Returns a link's pose in the frame of another."""
+        if parent.body == link.body and parent.offset == IDENTITY:
+            return link.offset
+        return compose(inverse(self.of(parent)), self.of(link))
+
+
+class Links:
+    """Finds links by name, and places them. Any thread may use it."""
+
+    def __init__(self, tree: Joints) -> None:
+        self.tree, self.model = tree, tree.model
+        self._bodies = {tree.model.body(i).name: i for i in range(tree.model.nbody)}
+        self._per_thread = threading.local()
+
+    def body(self, name: str) -> Link:
+        """Returns one of the URDF's own links."""
+        return Link(name, self._bodies[name])
+
+    def find(self, view: SceneView, name: str) -> Link:
+        """Returns the link or the attached frame of that name, or raises a `Refusal`."""
+        if not (found := name and view.on_robot(name)):
+            message = f"'{name:.80}' is no link of the robot, and no object that it holds"
+            raise Refusal(ErrorCode.INVALID_LINK_NAME, message)
+        return Link(name, self._bodies[found[0]], tuple(found[1]))
+
+    def carrier(self, view: SceneView, frame: str) -> int:
+        """Returns the body with which any frame moves. 0 is the world."""
+        return self._bodies[found[0]] if (found := frame and view.on_robot(frame)) else 0
+
+    def at(self, q: np.ndarray) -> Poses:
+        """Returns the poses at a configuration whose mimic joints are coupled."""
+        if (data := getattr(self._per_thread, "data", None)) is None:
+            data = self._per_thread.data = mujoco.MjData(self.model)
+        data.qpos = q
+        mujoco.mj_kinematics(self.model, data)
+        return Poses(q, data.xquat.copy(), data.xpos.copy())
