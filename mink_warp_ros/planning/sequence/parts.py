@@ -61,7 +61,7 @@ class Parts:
         """Returns the pose in the world of the link of a hold. None is the world itself."""
         if not hold:
             return IDENTITY
-        anchor = self._toolbox.bodies(q)[self._scenes.base.robot.anchor(hold.frame.body)]
+        anchor = self._toolbox.bodies(q[None])[0, self._scenes.base.robot.anchor(hold.frame.body)]
         return compose(anchor.tolist(), _wxyz_xyz(hold.offset))
 
     def pose(self, state: State, name: str) -> Sequence[float]:

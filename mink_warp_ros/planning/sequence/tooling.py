@@ -164,8 +164,8 @@ class Toolbox:
         return self._tools(q, offsets.ravel()).reshape(len(q), -1, 7)
 
     def bodies(self, q: np.ndarray) -> np.ndarray:
-        """Returns the (bodies, 7) poses at one configuration."""
-        return self._bodies(q[None]).reshape(-1, 7)
+        """Returns the (k, bodies, 7) poses at (k, nq)."""
+        return self._bodies(q).reshape(len(q), -1, 7)
 
     def rooms(self, q: np.ndarray) -> np.ndarray:
         """Returns the `Room` at each of (k, nq) rows."""

@@ -164,6 +164,18 @@ class Arms:
             self._groups[name] = Group(name, joints, [self.links.body(x) for x in known.tips])
         return self._groups[name]
 
+    def usual_groups(self) -> list[str]:
+        """Returns the groups that are worth compiling ahead: those that hold no other, arms first."""
+        joints = {name: {*x.joints} for name, x in self.semantics.groups.items() if x.joints}
+        least = [name for name, own in joints.items() if not any(x < own for x in joints.values())]
+        usual = {*least, *filter(self.is_arm, joints)}
+        return sorted(usual, key=lambda name: (not self.is_arm(name), name))
+
+    def is_arm(self, name: str) -> bool:
+        """Returns whether a group has one tip, on which a frame of the node is mounted too."""
+        group = self.group(name)
+        return len(group.usual) == 1 and group.usual == group.mounts(self._frames)
+
     def tools(self, group: Group, mounts: Sequence[Joint]) -> list[Link]:
         """Returns the link that is the tool on each mount."""
         if len(mounts) > MAX_TOOLS:

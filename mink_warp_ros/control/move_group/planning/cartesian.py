@@ -88,7 +88,7 @@ def plan_cartesian(arms: Arms, request: CartesianRequest, view: SceneView) -> tu
     check_path(arms, request.path, motion)
     positions = pacing.poses_along(arm, link, motion.knots[:, 0])[:, 4:]
     steps = pose_arrays.lengths(np.diff(positions, axis=0)) / request.max_step
-    motion = pacing.with_points(motion, steps)
+    motion = pacing.split(motion, steps)
     if scaling.speed < math.inf and len(motion.times) > 1:
         pace = pacing.pace_of(arm, limited, motion)
         motion = pacing.slowed(motion, pace.slowing(pacing.Pace(scaling.speed)))

@@ -1,14 +1,14 @@
 """MoveIt's constraints, with their frames looked up, and the exact test of each in float64."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import glass_kernels as glass
 from mink_warp_ros.control.move_group.planning.links import Link, Poses
 from mink_warp_ros.control.move_group.planning.regions import LEAST_TOLERANCE, Region
 from mink_warp_ros.exceptions import InvalidArgument, choices
-from mink_warp_ros.model.joints import HINGE, Joint, Joints
+from mink_warp_ros.model.joints import HINGE, Joint
 from mink_warp_ros.transforms import LARGEST, WXYZ, WxyzXyz, inverse, rotate
 
 _ROUNDING = 1e-12  # rad or m
@@ -31,18 +31,19 @@ class JointWindow(NamedTuple):
     weight: float = 1.0
 
     @staticmethod
-    def of(tree: Joints, name: str, position: float, below: float, above: float) -> "JointWindow":
+    def of(
+        joints: Mapping[str, Joint], name: str, position: float, below: float, above: float, weight: float = 1.0
+    ) -> "JointWindow":
         """Returns the window of a named joint, or raises `InvalidArgument`."""
-        joint = next((j for j in tree if j.name == name and j.is_scalar), None)
-        if joint is None:
-            valid = choices(j.name for j in tree if j.is_scalar)
+        if name not in joints:
+            valid = choices(joints)
             raise InvalidArgument(f"the robot has no joint '{name:.80}'; its joints are {valid}")
         if not (abs(position) < LARGEST and below >= 0.0 and above >= 0.0):
             raise InvalidArgument(
                 f"joint '{name}' needs a finite position and tolerances of 0 or more, not "
                 f"{position:g}, {below:g} and {above:g}"
             )
-        return JointWindow(joint, position, below, above)
+        return JointWindow(joints[name], position, below, above, weight)
 
     @property
     def label(self) -> str:

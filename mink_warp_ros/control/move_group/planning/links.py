@@ -43,8 +43,9 @@ class Links:
     """Finds links by name, and places them. Any thread may use it."""
 
     def __init__(self, tree: Joints) -> None:
-        self.tree, self.model = tree, tree.model
+        self.model = tree.model
         self._bodies = {tree.model.body(i).name: i for i in range(tree.model.nbody)}
+        self.joints = {joint.name: joint for joint in tree if joint.is_scalar}
         self._per_thread = threading.local()
 
     def body(self, name: str) -> Link:

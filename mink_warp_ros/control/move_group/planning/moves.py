@@ -95,9 +95,9 @@ class Moves:
         return result.trajectory, remark
 
     def finished(self, steps: Sequence[Step], motion: Trajectory) -> Trajectory:
-        """Returns the motion of `through`, checked, with enough points and no faster than asked."""
+        """Returns the motion of `through`, checked, and no faster than asked."""
         last, links = steps[-1], self.arms.links
-        motion, end = pacing.with_points(motion), links.at(motion.knots[-1, 0])
+        end = links.at(motion.knots[-1, 0])
         if all(broken := [goal.broken(end) for goal in last.goals]):
             assert broken[0]
             message = f"the plan ends outside {broken[0].label} of the goal"

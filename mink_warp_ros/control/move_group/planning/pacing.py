@@ -12,9 +12,6 @@ from mink_warp_ros.planning.kernel.blend_timing import TICK
 from mink_warp_ros.planning.timing.ticks import states_at
 from mink_warp_ros.trajectory import Trajectory
 
-JOINT_STEP = 0.1
-"""The most radians that a joint moves between two points of an answer. rviz draws only those."""
-
 MAX_POINTS = 10_000  # beyond which a plan is given no more
 _SAMPLES = 400  # at even times, beside the knots
 _INSTANT = 1e-4  # seconds, of a finite difference
@@ -59,20 +56,9 @@ def slowed(motion: Trajectory, factor: float) -> Trajectory:
     return Trajectory(motion.times * factor, motion.knots / factor ** np.arange(3)[:, None])
 
 
-def with_points(motion: Trajectory, parts: np.ndarray | float = 0.0) -> Trajectory:
-    """Returns the same motion with knots at most about `JOINT_STEP` apart.
-
-    Each piece is also split into at least its entry of `parts`, but not below a tick.
-    """
-    times, x = motion.times, motion.knots[:, 0]
-    if len(times) == 1:
-        return motion
-    parts = np.maximum(abs(x[1:] - x[:-1]).max(axis=1) / JOINT_STEP, parts)
+def split(motion: Trajectory, parts: np.ndarray) -> Trajectory:
+    """Returns the same motion, with each piece in at least so many parts. None is under a tick."""
     parts = np.ceil(parts * min(MAX_POINTS / max(parts.sum(), 1.0), 1.0)).clip(min=1.0)
-    if (total := int(parts.sum())) == len(parts):
-        return motion
-    even = np.interp(np.arange(total + 1), np.append(0.0, parts.cumsum()), times)
+    even = np.interp(np.arange(parts.sum() + 1), np.append(0.0, parts.cumsum()), motion.times)
     times = TICK * np.unique(np.rint(even / TICK))
     return Trajectory(times, states_at(motion, times))
-
-

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
+from mink_warp_ros.control.move_group.planning.arms import Group
 from mink_warp_ros.control.move_group.planning.moves import Moves, Step, joined, motion_of
 from mink_warp_ros.control.move_group.planning.requests import Motion, Request
 from mink_warp_ros.control.move_group.scene.view import SceneView
@@ -49,6 +50,7 @@ def plan_sequence(moves: Moves, items: Sequence[Item], view: SceneView) -> list[
         if not 0.0 <= item.blend < LARGEST or item.blend and index + 1 == len(items):
             message = f"item {index}: a blend_radius must be 0 or more, and the last must be 0"
             raise Refusal(ErrorCode.INVALID_MOTION_PLAN, message)
+        moves.arms.group(item.group).require_known(view)
     motions = []
     for name, run in groupby(range(len(items)), lambda index: items[index].group):
         indices, parts, remarks, first = list(run), [], [], 0
@@ -61,6 +63,14 @@ def plan_sequence(moves: Moves, items: Sequence[Item], view: SceneView) -> list[
         whole = point_to_point.joined(parts)
         motions.append(motion_of(moves.arms.group(name), whole, joined(*remarks)))
     return motions
+
+
+def check_start(group: Group, stated: SceneView, reached: SceneView) -> None:
+    """Raises a `Refusal` if a later item states a start other than the end of the one before."""
+    for joint in group.joints.joints:
+        if abs(stated.q[joint.qpos] - reached.q[joint.qpos]) > point_to_point.START_TOLERANCE:
+            message = f"its start_state has joint '{joint.name}' elsewhere than the items before it"
+            raise Refusal(ErrorCode.INVALID_ROBOT_STATE, f"{message} leave it: leave that empty")
 
 
 def _blended(
