@@ -150,7 +150,7 @@ class Arms:
     ) -> None:
         self.semantics, self.scene, self.links = semantics, scene, Links(limits.tree)
         self._limits, self._rates = limits, rates
-        self._frames = [self.links.body(name) for name in frames]
+        self._frames = [self.links.named(name) for name in frames]
         self._groups: dict[str, Group] = {}
         self._arms, self._lock = Recent(), threading.Lock()
 
@@ -161,7 +161,7 @@ class Arms:
             if not known.joints:
                 raise Refusal(ErrorCode.INVALID_GROUP_NAME, f"group '{name}' has no joint to move")
             joints = self._limits.with_joints(map(self._limits.tree.named, known.joints))
-            self._groups[name] = Group(name, joints, [self.links.body(x) for x in known.tips])
+            self._groups[name] = Group(name, joints, [self.links.named(x) for x in known.tips])
         return self._groups[name]
 
     def usual_groups(self) -> list[str]:

@@ -134,7 +134,7 @@ class Kinematics:
             if len(found) == most:
                 break
             draft = snapshot.draft()
-            owners = (x if x in draft.items else self._arms.links.body(x).body for x in pair)
+            owners = (x if x in draft.items else scene.model.body(x).id for x in pair)
             draft.set_rule(frozenset(owners), ALLOWED)
             snapshot = snapshot.after(draft).seen_from(0)
         return found

@@ -8,6 +8,7 @@ import numpy as np
 
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
 from mink_warp_ros.control.move_group.scene.view import SceneView
+from mink_warp_ros.model.frames import find_frame
 from mink_warp_ros.model.joints import Joints
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse
 
@@ -44,24 +45,28 @@ class Links:
 
     def __init__(self, tree: Joints) -> None:
         self.model = tree.model
-        self._bodies = {tree.model.body(i).name: i for i in range(tree.model.nbody)}
+        self._named: dict[str, Link] = {}
         self.joints = {joint.name: joint for joint in tree if joint.is_scalar}
         self._per_thread = threading.local()
 
-    def body(self, name: str) -> Link:
-        """Returns one of the URDF's own links."""
-        return Link(name, self._bodies[name])
+    def named(self, name: str) -> Link:
+        """Returns one of the model's own links or sites."""
+        if name not in self._named:
+            body, position, wxyz = find_frame(self.model, name)
+            self._named[name] = Link(name, body, (*wxyz, *position))
+        return self._named[name]
 
     def find(self, view: SceneView, name: str) -> Link:
         """Returns the link or the attached frame of that name, or raises a `Refusal`."""
         if not (found := name and view.on_robot(name)):
             message = f"'{name:.80}' is no link of the robot, and no object that it holds"
             raise Refusal(ErrorCode.INVALID_LINK_NAME, message)
-        return Link(name, self._bodies[found[0]], tuple(found[1]))
+        link = self.named(found[0])
+        return link if found[0] == name else Link(name, link.body, compose(link.offset, found[1]))
 
     def carrier(self, view: SceneView, frame: str) -> int:
         """Returns the body with which any frame moves. 0 is the world."""
-        return self._bodies[found[0]] if (found := frame and view.on_robot(frame)) else 0
+        return self.named(found[0]).body if (found := frame and view.on_robot(frame)) else 0
 
     def at(self, q: np.ndarray) -> Poses:
         """Returns the poses at a configuration whose mimic joints are coupled."""
