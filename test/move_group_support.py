@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from planning_support import ARM, HOME, PATIENT, arm_planner, poses_of
+from planning_support import ARM, HOME, PATIENT, arm_planner, gaps, poses_of
 from scipy.spatial.transform import Rotation
 
 import mink_warp_ros as mw
@@ -44,6 +44,12 @@ def empty_scene(margin=0.02):
     scene = arm_planner().collisions
     scene.margin = margin
     return scene
+
+
+def raise_until(scene, name, q, gap):
+    """Moves an obstacle up until it is that near to the arm."""
+    while (left := gaps(scene, np.array([q, q])).min() - gap) > 1e-4:
+        scene.move(name, np.add(scene.obstacles[name][1][4:], (0.0, 0.0, left)))
 
 
 def view(q=HOME):

@@ -52,6 +52,7 @@ class Conditions(NamedTuple):
     searches: float = math.inf  # how many may find no way before the move is given up
     scenes: Scenes | None = None  # for stretches that have assumptions
     corridor: Corridor | None = None  # which the motion must keep, in place of `level`
+    tool_acceleration: float = math.inf  # m/s², along lines and arcs
 
     def within(self, share: float) -> "Conditions":
         """Returns the conditions for a first try, in that fraction of the time that is left."""

@@ -83,6 +83,7 @@ class MotionPlanner:
         limbs: Those names, in a tuple for each arm, torso or other chain that has no fork.
         max_velocity: The limit in force for each of them; also `max_acceleration` and `max_jerk`.
         corridor: None, or bounds that all later motions keep, in place of `keep_level`.
+        tool_acceleration: The most m/s² by which the tool's speed changes on later lines and arcs.
         toolbox: The kernels, for a goal that makes its own candidates.
     """
 
@@ -90,6 +91,7 @@ class MotionPlanner:
     max_acceleration = property(lambda self: self._limit(1))
     max_jerk = property(lambda self: self._limit(2))
     corridor: Corridor | None = None
+    tool_acceleration = math.inf
 
     def __init__(
         self,
@@ -497,8 +499,8 @@ class MotionPlanner:
         times = now + _IMPROVE_UNTIL * timeout, now + _GIVE_UP * timeout
         listen = now + 0.5 * DEAF_SECONDS if listens else math.inf
         search = self.seed, self.effort, now + hurry, *times, listen
-        tool = self._offsets, limits, level
-        return Conditions(q0, upright, up, held, *tool, *search, corridor=self.corridor)
+        own: dict[str, Any] = {"corridor": self.corridor, "tool_acceleration": self.tool_acceleration}
+        return Conditions(q0, upright, up, held, self._offsets, limits, level, *search, **own)
 
     def _plan(self, conditions: Conditions, step: Step, rates: Any = None) -> MotionResult:
         """Returns the result of a sequence of one step, which assumes nothing of the scene."""

@@ -64,6 +64,7 @@ def timed(
     limits: np.ndarray,
     ranges: np.ndarray,
     misses: Callable[[np.ndarray, np.ndarray], Misses],
+    tool_acceleration: float = math.inf,
 ) -> Timed:
     """Returns the motion along a fine track, with the tool at up to the speeds of `lines`.
 
@@ -71,6 +72,7 @@ def timed(
         limits: (3, n), of velocity, acceleration and jerk.
         ranges: (2, n): the lowest and highest positions. They must hold the track's ends.
         misses: Measures (k, n) joint positions against (k, frames, 7) poses.
+        tool_acceleration: The most m/s² by which the tool's speed may change.
     """
     x, s, distances = _evenly_spaced(track, lines.step(FINE.length))
     poses, speed, step = lines.at(distances), lines.speeds_at(distances), s[1] - s[0]
@@ -108,6 +110,7 @@ def timed(
         most = _eroded(ease * cap, step, window)[:, None]
         rate = np.minimum((0.98 * acceleration - d2 * most**2), _RAMPING * jerk * window) / d1
         rate = np.minimum(rate, _MIXED * jerk / (3.0 * d2 * most)).min(axis=1) * ease**2
+        rate = np.minimum(rate, 0.98 * tool_acceleration / (stretch + 1e-12))
         sampled = _time_law(s, most[:, 0], rate, ticks * TICK, samples)
         control = _hermite(x, tangents, (sampled - s[0]) / step).clip(*ranges)
         control[:3], control[-3:] = x[0], x[-1]

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import glass_kernels as glass
 from glass_kernels import jit
 from glass_kernels.jit import FLOAT32, Points, Scalar
+from glass_kernels.lie.so3 import rodrigues
 from glass_kernels.vectors import add, dot, mat_mul, mat_t_vec, norm, scale, sub, transpose
 
 from ...model.frames import Frame
@@ -242,5 +243,10 @@ def _euler(r: Matrix) -> tuple[list[Scalar], list[list[Scalar]], Scalar]:
 
 def _rotation_vector(r: Matrix) -> tuple[list[Scalar], list[list[Scalar]], Scalar]:
     """Returns the same for the rotation vector, which has no β."""
-    vector = glass.quat_log(glass.rot_to_quat(r, layout=WXYZ), layout=WXYZ)
-    return list(vector), [list(row) for row in glass.so3_left_jacobian_inv(vector)], 1.0
+    w, *v = quaternion = glass.rot_to_quat(r, layout=WXYZ)
+    vector = glass.quat_log(quaternion, layout=WXYZ)
+    # The inverse of the left Jacobian. That of glass_kernels branches, which a uniform value cannot.
+    square = dot(vector, vector)
+    closed = (1.0 - 0.5 * w * jit.sqrt(square) / (norm(v) + 1e-12)) / (square + 1e-12)
+    rates = rodrigues(vector, -0.5, jit.select(square < 0.1, 1.0 / 12.0 + square / 720.0, closed))
+    return list(vector), [list(row) for row in rates], 1.0

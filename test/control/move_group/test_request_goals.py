@@ -15,6 +15,7 @@ from move_group_support import (
     orientation,
     plan,
     position,
+    raise_until,
     refused,
     rotations,
     shifted,
@@ -153,7 +154,7 @@ def test_a_pose_and_a_joint_are_met_together():
 def test_ends_inside_the_margin_are_planned_and_ends_that_touch_are_named(scene):
     scene.add_box("table", (0.4, 0.0, 0.1), (0.2, 0.3, 0.1))
     low = plan(at_pose((*AT_HOME[:4], 0.4, 0.0, 0.3))).trajectory.knots[-1, 0]
-    scene.move("table", (0.4, 0.0, 0.1 + scene.nearest(low)[0] - 0.003))
+    raise_until(scene, "table", low, 0.003)
     assert 0.0 < gaps(scene, checked(plan(joints(low)))[::5]).min() < 0.02
     checked(plan(joints(HOME), start=low), low)
     scene.move("table", (0.4, 0.0, 0.25))

@@ -45,9 +45,9 @@ def test_ik_keeps_its_constraints_and_may_leave_the_orientation_free(kinematics)
 
 def test_ik_avoids_collisions_only_if_asked(kinematics, scene):
     scene.add_sphere("ball", tool(BENT, "link4")[4:], 0.03)
-    assert gaps(scene, [kinematics.solve(ik(tool(BENT)), view(BENT))] * 2).min() < 0.0
+    assert gaps(scene, np.array([kinematics.solve(ik(tool(BENT)), view(BENT))] * 2)).min() < 0.0
     q = kinematics.solve(ik(tool(BENT), avoid_collisions=True), view(BENT))
-    assert gaps(scene, [q] * 2).min() > 0.0 and errors(tool(q), tool(BENT))[0] < 1e-4
+    assert gaps(scene, np.array([q, q])).min() > 0.0 and errors(tool(q), tool(BENT))[0] < 1e-4
     scene.move("ball", tool(BENT)[4:])
     refused("NO_IK_SOLUTION", "ball", kinematics.solve, ik(tool(BENT), avoid_collisions=True), view())
 
@@ -62,4 +62,4 @@ def test_every_pair_that_touches_is_a_contact_and_a_near_one_is_not(kinematics, 
     assert len({each[:2] for each in found}) == len(found)
     scene.remove("other")
     deepest = kinematics.contacts(view(), None)[0].depth
-    assert gaps(scene, [HOME] * 2).min() == pytest.approx(-deepest, abs=1e-4)
+    assert gaps(scene, np.array([HOME, HOME])).min() == pytest.approx(-deepest, abs=1e-4)

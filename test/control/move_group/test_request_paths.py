@@ -14,6 +14,7 @@ from move_group_support import (
     link,
     plan,
     position,
+    raise_until,
     refused,
     request,
     rotations,
@@ -96,17 +97,14 @@ def test_a_blocked_path_ends_a_margin_short_unless_collisions_are_not_avoided(sc
 def test_a_line_may_pass_inside_the_margin_and_says_so(scene):
     scene.add_sphere("ball", shifted(START, 0.0, 0.15, -0.2)[4:], 0.01)
     passing = cartesian((0, 0.15, 0))[0].trajectory.knots[-1, 0]
-    scene.move("ball", shifted(START, 0.0, 0.15, -0.2)[4:])
-    for _ in range(20):
-        x, y, z = scene.obstacles["ball"][1][4:]
-        scene.move("ball", (x, y, z + min(scene.nearest(passing)[0], 0.02) - 0.005))
+    raise_until(scene, "ball", passing, 0.005)
     motion, fraction = cartesian((0, 0.3, 0))
     assert fraction == 1.0 and "inside the collision margin" in motion.remark
     assert 0.0 < gaps(scene, checked(motion)[::5]).min() < 0.01
 
 
 def test_a_cartesian_path_ends_where_its_constraints_do():
-    box = Constraints(positions=[position(START, "box", (0.2, 0.2, 0.2))])
+    box = Constraints(positions=[position((1, 0, 0, 0, *START[4:]), "box", (0.2, 0.2, 0.2))])
     motion, fraction = cartesian((0.2, 0, 0), path=box)
     assert 0.48 < fraction <= 0.5 and "path constraints" in motion.remark
     motion, fraction = cartesian((0, 0.3, 0), path=joints({"joint1": 0.0}, 0.1))
@@ -189,7 +187,7 @@ def test_a_sequence_passes_its_goals_within_their_radii(blend):
     items = [(at_pose(goal), way, blend) for goal, way in zip(goals, ways)]
     (motion,) = sequence(*items, (joints(HOME), Way.PTP, 0.0))
     q, speeds = checked(motion), pace(motion)[0]
-    assert np.allclose(q[-1], HOME) and (speeds[100:-100].min() > 0.02) == bool(blend)
+    assert np.allclose(q[-1], HOME) and (speeds[100:-100].min() > 0.005) == bool(blend)
     for goal in goals:
         assert np.linalg.norm(tool(q)[:, 4:] - goal[4:], axis=1).min() <= blend + 1e-3
 

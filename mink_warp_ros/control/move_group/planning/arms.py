@@ -108,12 +108,14 @@ class Arm:
         timeout: float,
         corridor: Corridor | None = None,
         offsets: Sequence[WxyzXyz] | None = None,
+        tool_acceleration: float = math.inf,
     ) -> Iterator[MotionPlanner]:
         """Yields the planner, set for one request. Other requests for this arm wait meanwhile."""
         planner = self.planner
         planner.toolbox.launcher.compile(corridor)
         with self._lock, self._scene.as_in(snapshot) if self._scene and snapshot else nullcontext():
             planner.timeout, planner.corridor = timeout, corridor
+            planner.tool_acceleration = tool_acceleration
             if offsets != self._offsets:
                 planner.offset = self._offsets = offsets
             in_force = self._rates()

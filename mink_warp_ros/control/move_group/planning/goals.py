@@ -30,6 +30,7 @@ _WIDE = 0.01  # rad or m; a joint's window that is wider is sampled if its middl
 _SAMPLES = 64  # of such windows, in each round
 _FREE_TURN = 1.5  # rad; with a wider tolerance, an orientation's middle is not preferred
 _LOOSE = 2.0  # times the solver's tolerances, above which a pose has more than its middle
+_INSIDE = 0.999  # of a window, so that rounding leaves no point outside
 _KEPT = 32  # candidates of one alternative, where each has to be tested
 
 
@@ -95,6 +96,7 @@ class Alternative:
         arm, q0, size = self._arm, self._start.q, self._arm.space.size
         windows = Windows.of(arm.group, [*self.constraints.joints, *self._path.joints], q0)
         rows, found = windows.rows(arm.group), []
+        rows[1] *= _INSIDE
         way = [tool.bounds(round_, round_) for tool in on_tools(arm, self._path, self._start)[0]]
         has_way = bool(self._path.on_links)
         start = arm.space.configuration(self._completed(q0[arm.space.entries], held), q0)

@@ -75,7 +75,7 @@ class Moves:
         motion, remark = self.through([step], view)
         for _ in range(_PACINGS - 1 if is_curve else 0):
             assert step.limit
-            if not (gentler := pilz.gentler(step.arm, step.segment, motion, *step.limit)):
+            if not (gentler := pilz.turning_slower(step.arm, step.segment, motion, *step.limit)):
                 break
             motion, remark = self.through([step := step._replace(segment=gentler)], view)
         return step._replace(remark=joined(step.remark, remark)), motion
@@ -85,8 +85,10 @@ class Moves:
         first, timeout = steps[0], max(step.request.timeout for step in steps)
         offsets = next((step.offsets for step in steps if step.offsets), None)
 
+        ramp = min((step.limit[1].acceleration for step in steps if step.limit), default=math.inf)
+
         def plan(snapshot: Snapshot | None) -> MotionResult:
-            with first.arm.planning(snapshot, timeout, first.corridor, offsets) as planner:
+            with first.arm.planning(snapshot, timeout, first.corridor, offsets, ramp) as planner:
                 return planner.through(view.q, [step.segment for step in steps])  # type: ignore[misc]
 
         result, remark = with_any_margin(plan, view.snapshot)
@@ -103,11 +105,11 @@ class Moves:
             message = f"the plan ends outside {broken[0].label} of the goal"
             raise Refusal(ErrorCode.GOAL_CONSTRAINTS_VIOLATED, message)
         check_path(self.arms, last.request.path, motion)
-        limits = [step.limit for step in steps if step.limit]
-        if not limits or len(motion.times) == 1:
-            return motion
-        most = Pace(*map(max, zip(*(pace for _, pace in limits))))
-        return pacing.slowed(motion, pacing.pace_of(last.arm, limits[0][0], motion).slowing(most))
+        # A line or an arc that blends keeps its own limits, which are not those of the others.
+        whole = (step for step in steps if len(steps) == 1 or isinstance(step.segment, ToGoal))
+        limits = {step.limit for step in whole if step.limit and motion.duration}
+        factors = (pacing.pace_of(last.arm, link, motion).slowing(most) for link, most in limits)
+        return pacing.slowed(motion, max(factors, default=1.0))
 
     def _move(self, request: Request, group: Group, start: Poses) -> Step:
         """Returns the step of a free move, or of a PTP."""

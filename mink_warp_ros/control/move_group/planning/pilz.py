@@ -123,21 +123,14 @@ def _half_way(start: np.ndarray, end: np.ndarray, centre: np.ndarray) -> np.ndar
     return centre + radii.mean() * middle / math.hypot(*middle)
 
 
-def gentler(arm: Arm, segment: Moving, motion: Trajectory, link: Link, most: Pace) -> Moving | None:
-    """Returns the segment with lower limits, if its motion turns or accelerates too fast.
-
-    Slowing the whole motion would do, but a line would then miss its speed.
-    """
-    if len(motion.times) == 1:
+def turning_slower(
+    arm: Arm, segment: Moving, motion: Trajectory, link: Link, most: Pace
+) -> Moving | None:
+    """Returns the segment with a lower speed, if the link turns too fast on its motion."""
+    pace = pace_of(arm, link, motion) if motion.duration else Pace(0.0, 0.0, 0.0)
+    if (excess := pace.turning / most.turning) <= _CLOSE_ENOUGH:
         return None
-    pace = pace_of(arm, link, motion)
-    turning, speeding = pace.turning / most.turning, pace.acceleration / most.acceleration
-    if max(turning, speeding) <= _CLOSE_ENOUGH:
-        return None
-    rates = motion.extremes().rates[:2, arm.space.entries]
-    used = (rates / [arm.planner.max_velocity, arm.planner.max_acceleration]).max(axis=1).tolist()
-    if turning > _CLOSE_ENOUGH:
-        if pace.speed > _ONLY_TURNS * pace.turning:
-            return replace(segment, speed=max(_UNDER * pace.speed / turning, 1e-5))
-        return replace(segment, speed_scale=max(_UNDER * used[0] / turning, LEAST_FACTOR))
-    return replace(segment, acceleration_scale=max(_UNDER * used[1] / speeding, LEAST_FACTOR))
+    if pace.speed > _ONLY_TURNS * pace.turning:
+        return replace(segment, speed=max(_UNDER * pace.speed / excess, 1e-5))
+    used = (motion.extremes().rates[0, arm.space.entries] / arm.planner.max_velocity).max()
+    return replace(segment, speed_scale=max(_UNDER * float(used) / excess, LEAST_FACTOR))

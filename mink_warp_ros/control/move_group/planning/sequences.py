@@ -89,8 +89,7 @@ def _blended(
         start, segment = start.at(motion.knots[-1, 0]), step.segment
         if isinstance(segment, ToGoal):  # What follows was planned from this very end.
             goal = JointGoal(step.arm.space, start.q[step.arm.space.entries])
-            speed = step.limit[1].speed if step.limit else None
-            segment = replace(segment, goal=goal, speed=speed)
+            segment = replace(segment, goal=goal)
         steps.append(step._replace(segment=replace(segment, blend=items[index].blend)))
     with _naming(f"items {indices[0]} to {indices[-1]}"):
         motion, remark = moves.through(steps, view)
