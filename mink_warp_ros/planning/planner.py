@@ -499,7 +499,10 @@ class MotionPlanner:
         times = now + _IMPROVE_UNTIL * timeout, now + _GIVE_UP * timeout
         listen = now + 0.5 * DEAF_SECONDS if listens else math.inf
         search = self.seed, self.effort, now + hurry, *times, listen
-        own: dict[str, Any] = {"corridor": self.corridor, "tool_acceleration": self.tool_acceleration}
+        own: dict[str, Any] = {
+            "corridor": self.corridor,
+            "tool_acceleration": self.tool_acceleration,
+        }
         return Conditions(q0, upright, up, held, self._offsets, limits, level, *search, **own)
 
     def _plan(self, conditions: Conditions, step: Step, rates: Any = None) -> MotionResult:

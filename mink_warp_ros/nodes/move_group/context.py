@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mink_warp_ros.nodes.config.moveit.configuration import MoveItConfig
 from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.move_group.planner import Planner
 from mink_warp_ros.nodes.move_group.runner import Runner
 from mink_warp_ros.nodes.move_group.world import World
 
@@ -27,4 +28,5 @@ class MoveGroupContext:
         self.given = config.given
         self.semantics = config.semantics
         self.world = World(self)
+        self.planner = Planner(self)
         self.runner = Runner(self)

@@ -10,6 +10,7 @@ from mink_warp_ros.nodes.ik_node import IKNode
 from mink_warp_ros.nodes.move_group.actions import Actions
 from mink_warp_ros.nodes.move_group.context import MoveGroupContext
 from mink_warp_ros.nodes.move_group.monitored_scene import MonitoredScene
+from mink_warp_ros.nodes.move_group.planning_services import PlanningServices
 from mink_warp_ros.nodes.move_group.scene_endpoints import SceneEndpoints
 from mink_warp_ros.nodes.parameters import Parameters, overrides
 
@@ -18,6 +19,7 @@ FEATURES: list[Callable[[MoveGroupContext], object]] = [
     SceneEndpoints,
     MonitoredScene,
     Actions,
+    PlanningServices,
 ]
 
 

@@ -60,7 +60,9 @@ class Planner:
     def __init__(self, context: "MoveGroupContext") -> None:
         first, self._world, self._contexts = context.first, context.world, context.contexts
         frames = [name for each in self._contexts for name in each.frames]
-        self.arms = Arms(context.semantics, first.robot_model.group, first.scene, self._rates, frames)
+        self.arms = Arms(
+            context.semantics, first.robot_model.group, first.scene, self._rates, frames
+        )
         self.kinematics = Kinematics(self.arms)
         self._moves = Moves(self.arms, pilz.read_limits(context.given))
         self._pipeline = str(context.given.get("default_planning_pipeline", ""))
@@ -70,7 +72,10 @@ class Planner:
             first.builder.add(f"the planner of '{name}'", partial(self._compile, name))
 
     def plan(
-        self, request: MotionPlanRequest, diff: PlanningScene | None = None, from_current: bool = False
+        self,
+        request: MotionPlanRequest,
+        diff: PlanningScene | None = None,
+        from_current: bool = False,
     ) -> Job[Answer]:
         """Plans one motion. `diff` changes the scene for it; `from_current` ignores its start."""
 
@@ -94,7 +99,9 @@ class Planner:
             return self._read(message, view)
 
         def plan(view: SceneView) -> list[Motion]:
-            items = [Item(x.req.group_name, partial(read, x.req), x.blend_radius) for x in request.items]
+            items = [
+                Item(x.req.group_name, partial(read, x.req), x.blend_radius) for x in request.items
+            ]
             return plan_sequence(self._moves, items, view)
 
         first = request.items[0].req if request.items and not from_current else None
@@ -139,7 +146,10 @@ class Planner:
         diff: PlanningScene | None,
         view: SceneView,
     ) -> Answer:
-        view, began = self._world.for_request(view, first and first.start_state, diff), time.monotonic()
+        view, began = (
+            self._world.for_request(view, first and first.start_state, diff),
+            time.monotonic(),
+        )
         motions, seconds = plan(view), time.monotonic() - began
         return Answer(motions, self._world.state_to_msg(view), seconds)
 
@@ -148,7 +158,9 @@ class Planner:
 
     def _rates(self) -> dict[str, Sequence[float]]:
         planners = (each.moves.planner for each in self._contexts if each.moves)
-        return {name: x for each in planners for name, x in zip(each.joints, each.bounds[2:].T.tolist())}
+        return {
+            name: x for each in planners for name, x in zip(each.joints, each.bounds[2:].T.tolist())
+        }
 
     def _compile(self, name: str) -> None:
         group = self.arms.group(name)

@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from geometry_msgs.msg import PoseStamped
 from moveit_msgs import srv
-from moveit_msgs.msg import ConstraintEvalResult, ContactInformation, MoveItErrorCodes, RobotTrajectory
+from moveit_msgs.msg import (
+    ConstraintEvalResult,
+    ContactInformation,
+    MoveItErrorCodes,
+    RobotTrajectory,
+)
 
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
 from mink_warp_ros.control.move_group.planning.cartesian import plan_cartesian
@@ -87,7 +92,7 @@ class PlanningServices:
             motion, response.fraction = plan_cartesian(self._arms, read, view)
             response.start_state = self._world.state_to_msg(view)
             (response.solution,) = self._shown([motion], response.start_state)
-            if 0 < len(read.waypoints) and response.fraction < 1.0:
+            if len(read.waypoints) > 0 and response.fraction < 1.0:
                 self._warn(f"A Cartesian path ends at {response.fraction:.0%}: {motion.remark}.")
             return motion.remark
 
@@ -204,7 +209,9 @@ class PlanningServices:
 def _is_small(message: Any) -> bool:
     """Returns whether a request for IK is sure to be read in microseconds."""
     state, constraints = message.robot_state, message.constraints
-    is_long = len(state.joint_state.name) > _FEW_NAMES or len(constraints.joint_constraints) > _FEW_NAMES
+    is_long = (
+        len(state.joint_state.name) > _FEW_NAMES or len(constraints.joint_constraints) > _FEW_NAMES
+    )
     on_links = constraints.position_constraints or constraints.orientation_constraints
     has_many = len(message.pose_stamped_vector) > 2
     return not (is_long or on_links or has_many or state.attached_collision_objects)

@@ -56,7 +56,9 @@ class Reader:
         if any(map(_holds_any, message.trajectory_constraints.constraints)):
             raise Refusal(ErrorCode.INVALID_MOTION_PLAN, "trajectory_constraints cannot be kept")
         if len(message.goal_constraints) > MAX_GOALS:
-            raise Refusal(ErrorCode.INVALID_GOAL_CONSTRAINTS, f"a request may have {MAX_GOALS} goals")
+            raise Refusal(
+                ErrorCode.INVALID_GOAL_CONSTRAINTS, f"a request may have {MAX_GOALS} goals"
+            )
         is_pilz, path, third = way is not Way.FREE, message.path_constraints, None
         goals = [self.constraints(each, "a goal", is_pilz) for each in message.goal_constraints]
         if way is Way.CIRC and path.name in ("center", "interim"):
@@ -69,14 +71,19 @@ class Reader:
         name, frame = message.group_name, message.header.frame_id
         link = self._link_or_tip(name, message.link_name)
         if len(message.waypoints) > cartesian.MAX_WAYPOINTS:
-            raise Refusal(ErrorCode.FAILURE, f"a path may have {cartesian.MAX_WAYPOINTS:,} waypoints")
+            raise Refusal(
+                ErrorCode.FAILURE, f"a path may have {cartesian.MAX_WAYPOINTS:,} waypoints"
+            )
         waypoints, origin = list[WxyzXyz](), self._frame(frame)
         for i, pose in enumerate(message.waypoints):
             with _reading(f"waypoint {i}", ErrorCode.FAILURE):
                 waypoints.append(_placed(origin, _pose(pose)))
             if frame.lstrip("/") == link.name:  # As in MoveIt, each is then relative to the last.
                 origin = waypoints[-1]
-        path, scaling = self.constraints(message.path_constraints, "the path"), self._scaling(message)
+        path, scaling = (
+            self.constraints(message.path_constraints, "the path"),
+            self._scaling(message),
+        )
         step, avoids = message.max_step, message.avoid_collisions
         return cartesian.CartesianRequest(name, link, waypoints, step, avoids, path, scaling)
 
@@ -94,11 +101,18 @@ class Reader:
             with _reading(f"the pose of '{link.name}'", ErrorCode.NO_IK_SOLUTION):
                 targets.append((link, _placed(origin, _pose(pose.pose))))
         constraints = self.constraints(message.constraints, "the request")
-        seconds, avoids = message.timeout.sec + 1e-9 * message.timeout.nanosec, message.avoid_collisions
+        seconds, avoids = (
+            message.timeout.sec + 1e-9 * message.timeout.nanosec,
+            message.avoid_collisions,
+        )
         return IkRequest(group, targets, avoids, constraints, seconds, position_only)
 
     def constraints(
-        self, message: msg.Constraints, whose: str, is_pilz: bool = False, has_positions: bool = True
+        self,
+        message: msg.Constraints,
+        whose: str,
+        is_pilz: bool = False,
+        has_positions: bool = True,
     ) -> Constraints:
         """Returns the constraints. For Pilz, which reads no shapes, a region may be a bare pose."""
         if not _holds_any(message):
@@ -147,7 +161,9 @@ class Reader:
             raise InvalidArgument(f"there is no parameterization {message.parameterization}")
         origin = self._frame(frame := message.header.frame_id)
         target = _placed(origin, _unit((turn.w, turn.x, turn.y, turn.z, 0.0, 0.0, 0.0)))
-        tolerances = read_tolerances([getattr(message, f"absolute_{a}_axis_tolerance") for a in "xyz"])
+        tolerances = read_tolerances(
+            [getattr(message, f"absolute_{a}_axis_tolerance") for a in "xyz"]
+        )
         is_euler = message.parameterization == message.XYZ_EULER_ANGLES
         return Orientation(
             link, target, tolerances, is_euler, origin, self._carrier(frame), _weight(message)

@@ -234,7 +234,9 @@ class PathSearch:
             return self._ranking.ik.misses(conditions, x, poses, lines.tolerance)
 
         ranges = widened_ranges(space, conditions, track.x[0])
-        timed = timing.timed(track, lines, conditions.limits, ranges, misses, conditions.tool_acceleration)
+        timed = timing.timed(
+            track, lines, conditions.limits, ranges, misses, conditions.tool_acceleration
+        )
         if timed.misses.share.max() > timing.KNOT_SHARE:
             where = timed.distances[timed.misses.share.argmax()]
             raise Stopped(where, "the tool cannot be kept on its line")

@@ -79,7 +79,9 @@ def _attempt(space: Space, layout: _Layout, number: Scalar) -> Vector:
     """Returns the use and the point at which an attempt ends. In round 0, number 0 starts at q0."""
     group, q0, count = space.group, layout.q0[0], len(space.tools)
     x0, round_ = group.positions(q0), jit.cast(layout.round[0][0], INT)
-    windows = Windows(space, Movable(group, layout.held[0], x0), layout.windows[0], layout.windows[1])
+    windows = Windows(
+        space, Movable(group, layout.held[0], x0), layout.windows[0], layout.windows[1]
+    )
     bits = jit.random_bits(jit.random_bits(round_), number)
     drawn = group.positions(group.sample(q0, bits, space.size))
     spread = jit.minimum(jit.cast(number + round_, FLOAT64) * (1.0 / _NEAR_STARTS), 1.0)
@@ -93,7 +95,9 @@ def _attempt(space: Space, layout: _Layout, number: Scalar) -> Vector:
         x, at = state[0], space.kinematics(state[0], q0)
         bounds = [ToolBounds.of(layout.bounds[k]) for k in range(2 * count)]
         tools = [BoundedTool(space, at, *both) for both in zip(space.tools * 2, bounds)]
-        rows = [row for k, tool in enumerate(tools) for row in tool.rows(share if k < count else 1.0)]
+        rows = [
+            row for k, tool in enumerate(tools) for row in tool.rows(share if k < count else 1.0)
+        ]
         use = reduce(jit.maximum, [tool.exact_use() for tool in tools])
         is_aimed = reduce(jit.maximum, [abs(row.error) / row.band for row in rows]) < _AIMED
         ended = is_aimed | (i >= _STEPS - 1)

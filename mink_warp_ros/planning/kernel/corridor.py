@@ -133,7 +133,7 @@ class BoundedTool:
 
 
 class Windows:
-    """The joints' windows, from the two rows of `Corridor.windows`, inside what `movable` allows."""
+    """The joints' windows, as in `Corridor.windows`, inside what `movable` allows."""
 
     def __init__(self, space: Space, movable: Movable, middles: Vector, halves: Vector) -> None:
         self._ranges, self.movable = space.group.ranges, movable
@@ -232,11 +232,15 @@ def _aim(bound: Scalar, band: float) -> Scalar:
 
 
 def _euler(r: Matrix) -> tuple[list[Scalar], list[list[Scalar]], Scalar]:
-    """Returns the intrinsic xyz angles, the map from an angular velocity to their rates, and cos β."""
+    """Returns the xyz angles, the map from angular velocity to their rates, and cos β."""
     cosine = norm([r[1][2], r[2][2]])
     secant = 1.0 / jit.maximum(cosine, 1e-6)
     sin, cos = -r[1][2] * secant, r[2][2] * secant  # of α
-    angles = [jit.atan2(-r[1][2], r[2][2]), jit.atan2(r[0][2], cosine), jit.atan2(-r[0][1], r[0][0])]
+    angles = [
+        jit.atan2(-r[1][2], r[2][2]),
+        jit.atan2(r[0][2], cosine),
+        jit.atan2(-r[0][1], r[0][0]),
+    ]
     spin = [0.0, -sin * secant, cos * secant]
     return angles, [list(sub((1.0, 0.0, 0.0), scale(r[0][2], spin))), [0.0, cos, sin], spin], cosine
 
@@ -245,7 +249,7 @@ def _rotation_vector(r: Matrix) -> tuple[list[Scalar], list[list[Scalar]], Scala
     """Returns the same for the rotation vector, which has no β."""
     w, *v = quaternion = glass.rot_to_quat(r, layout=WXYZ)
     vector = glass.quat_log(quaternion, layout=WXYZ)
-    # The inverse of the left Jacobian. That of glass_kernels branches, which a uniform value cannot.
+    # The inverse of the left Jacobian. GLASS's branches, and so could not be uniform.
     square = dot(vector, vector)
     closed = (1.0 - 0.5 * w * jit.sqrt(square) / (norm(v) + 1e-12)) / (square + 1e-12)
     rates = rodrigues(vector, -0.5, jit.select(square < 0.1, 1.0 / 12.0 + square / 720.0, closed))

@@ -1,4 +1,4 @@
-"""A move that is a straight line in joint space, to the first of a goal's points that allows one."""
+"""A move on a straight line in joint space, to the first of a goal's points that allows one."""
 
 import numpy as np
 

@@ -40,7 +40,9 @@ def test_ik_keeps_its_constraints_and_may_leave_the_orientation_free(kinematics)
     assert abs(q[2] + 0.5) <= 0.01 and errors(tool(q), tool(BENT))[0] < 1e-4
     far = (0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.15)
     refused("NO_IK_SOLUTION", "reach the pose", kinematics.solve, ik(far), view())
-    assert math.dist(tool(kinematics.solve(ik(far, position_only=True), view()))[4:], far[4:]) < 1e-4
+    assert (
+        math.dist(tool(kinematics.solve(ik(far, position_only=True), view()))[4:], far[4:]) < 1e-4
+    )
 
 
 def test_ik_avoids_collisions_only_if_asked(kinematics, scene):
@@ -49,7 +51,9 @@ def test_ik_avoids_collisions_only_if_asked(kinematics, scene):
     q = kinematics.solve(ik(tool(BENT), avoid_collisions=True), view(BENT))
     assert gaps(scene, np.array([q, q])).min() > 0.0 and errors(tool(q), tool(BENT))[0] < 1e-4
     scene.move("ball", tool(BENT)[4:])
-    refused("NO_IK_SOLUTION", "ball", kinematics.solve, ik(tool(BENT), avoid_collisions=True), view())
+    refused(
+        "NO_IK_SOLUTION", "ball", kinematics.solve, ik(tool(BENT), avoid_collisions=True), view()
+    )
 
 
 def test_every_pair_that_touches_is_a_contact_and_a_near_one_is_not(kinematics, scene):

@@ -42,7 +42,9 @@ def scene():
 
 def cartesian(*shifts, step=0.01, **options):
     waypoints = [shifted(START, *shift) for shift in shifts]
-    return plan_cartesian(arms(), CartesianRequest("arm", link(), waypoints, step, **options), view())
+    return plan_cartesian(
+        arms(), CartesianRequest("arm", link(), waypoints, step, **options), view()
+    )
 
 
 def off_lines(q, *shifts):
@@ -81,7 +83,7 @@ def test_a_cartesian_path_keeps_to_max_cartesian_speed():
 def test_the_fraction_counts_lines_and_not_their_lengths():
     motion, fraction = cartesian((0.01, 0, 0), (2.01, 0, 0))
     gone = tool(checked(motion)[-1])[4] - START[4]
-    assert 0.3 < gone and fraction == pytest.approx((1 + (gone - 0.01) / 2) / 2, abs=1e-3)
+    assert gone > 0.3 and fraction == pytest.approx((1 + (gone - 0.01) / 2) / 2, abs=1e-3)
     assert "pose 2" in motion.remark
 
 
@@ -89,7 +91,7 @@ def test_a_blocked_path_ends_a_margin_short_unless_collisions_are_not_avoided(sc
     scene.add_box("table", (0.4, 0.0, 0.3), (0.2, 0.3, 0.05))
     motion, fraction = cartesian((0, 0, -0.3))
     assert 0.3 < fraction < 0.9 and "table" in motion.remark
-    assert 0.018 < gaps(scene, checked(motion)[::10]).min()
+    assert gaps(scene, checked(motion)[::10]).min() > 0.018
     motion, fraction = cartesian((0, 0, -0.3), avoid_collisions=False)
     assert fraction == 1.0 and "collides" in motion.remark
 
@@ -136,7 +138,9 @@ def test_ptp_is_straight_in_joint_space_and_never_goes_round(scene):
 
 @pytest.mark.parametrize("factor", [0.1, 0.4])
 def test_lin_keeps_the_cartesian_limits_and_reaches_its_speed(factor):
-    motion = plan(at_pose(shifted(START, 0.2, 0.3, -0.2)), way=Way.LIN, scaling=Scaling(factor, factor))
+    motion = plan(
+        at_pose(shifted(START, 0.2, 0.3, -0.2)), way=Way.LIN, scaling=Scaling(factor, factor)
+    )
     assert off_lines(checked(motion), (0.2, 0.3, -0.2)).max() < 5e-4
     speeds, _, accelerations = pace(motion)
     assert 0.95 * factor < speeds.max() <= factor and accelerations.max() <= 2.25 * factor
@@ -145,7 +149,9 @@ def test_lin_keeps_the_cartesian_limits_and_reaches_its_speed(factor):
 @pytest.mark.parametrize("shift", [0.0, 0.05])
 def test_lin_turns_no_faster_than_max_rot_vel(shift):
     goal = turned(shifted(START, shift, 0, 0), Rotation.from_rotvec([0, 0, 1.0]))
-    assert 0.25 < pace(plan(at_pose(goal), way=Way.LIN, scaling=Scaling(0.2, 1.0)))[1].max() <= 0.314
+    assert (
+        0.25 < pace(plan(at_pose(goal), way=Way.LIN, scaling=Scaling(0.2, 1.0)))[1].max() <= 0.314
+    )
 
 
 def test_lin_to_joints_goes_to_their_pose_and_other_goals_are_refused():

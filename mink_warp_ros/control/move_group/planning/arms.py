@@ -167,7 +167,7 @@ class Arms:
         return self._groups[name]
 
     def usual_groups(self) -> list[str]:
-        """Returns the groups that are worth compiling ahead: those that hold no other, arms first."""
+        """Returns the groups to compile ahead: the arms, then those that hold no other group."""
         joints = {name: {*x.joints} for name, x in self.semantics.groups.items() if x.joints}
         least = [name for name, own in joints.items() if not any(x < own for x in joints.values())]
         usual = {*least, *filter(self.is_arm, joints)}

@@ -32,7 +32,12 @@ class JointWindow(NamedTuple):
 
     @staticmethod
     def of(
-        joints: Mapping[str, Joint], name: str, position: float, below: float, above: float, weight: float = 1.0
+        joints: Mapping[str, Joint],
+        name: str,
+        position: float,
+        below: float,
+        above: float,
+        weight: float = 1.0,
     ) -> "JointWindow":
         """Returns the window of a named joint, or raises `InvalidArgument`."""
         if name not in joints:

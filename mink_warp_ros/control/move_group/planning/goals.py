@@ -82,9 +82,9 @@ class Alternative:
                 parts.append(found if self._is_plain else self._tested(found))
             except NotPlanned as missed:
                 failure = failure or missed
-        if self.needs_projections and (round_ or not parts):
-            if len(x := self.inside(conditions.held, round_)):
-                parts.append(Candidates(x))
+        looks_further = self.needs_projections and (round_ or not parts)
+        if looks_further and len(x := self.inside(conditions.held, round_)):
+            parts.append(Candidates(x))
         if parts:
             return merged(parts, self._start.q[self._arm.space.entries], conditions.limits[0])
         what = "the goal and the path constraints" if self._path else "the goal constraints"
@@ -92,7 +92,7 @@ class Alternative:
         raise failure or NotPlanned(PlanStatus.OUT_OF_REACH, message)
 
     def inside(self, held: np.ndarray, round_: int) -> np.ndarray:
-        """Returns (k, n) points anywhere within the goal and the path constraints, nearest first."""
+        """Returns (k, n) points within the goal and the path constraints, nearest first."""
         arm, q0, size = self._arm, self._start.q, self._arm.space.size
         windows = Windows.of(arm.group, [*self.constraints.joints, *self._path.joints], q0)
         rows, found = windows.rows(arm.group), []
@@ -135,13 +135,18 @@ class Alternative:
             here = self._start.q.item(joint.qpos)
             lower, upper = min(lower, here), max(upper, here)
             windows.wanted[i] = inside = min(max(wanted, lower), upper)
-            windows.lower[i], windows.upper[i] = min(max(low, lower), inside), max(min(high, upper), inside)
+            windows.lower[i], windows.upper[i] = (
+                min(max(low, lower), inside),
+                max(min(high, upper), inside),
+            )
             if not low - 1e-12 <= inside <= high + 1e-12:
                 past = f"{wanted:.6g} is outside the limits [{lower:.6g}, {upper:.6g}] of joint "
                 past += f"'{joint.name}'"
                 if abs(inside - wanted) > (_BEYOND_SLIDE if joint.type == SLIDE else _BEYOND_HINGE):
                     raise Refusal(ErrorCode.GOAL_STATE_INVALID, f"the goal is out of range: {past}")
-                others = [x for x in self.constraints.joints if (x.joint.leader or x.joint) != joint]
+                others = [
+                    x for x in self.constraints.joints if (x.joint.leader or x.joint) != joint
+                ]
                 on_limit = JointWindow(joint, inside, 0.0, 0.0)
                 self.constraints = self.constraints._replace(joints=[*others, on_limit])
                 self.remark = f"{past}, which goes to its limit"

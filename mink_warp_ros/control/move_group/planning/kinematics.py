@@ -111,7 +111,8 @@ class Kinematics:
         search = Alternative(arm, arms.links, goal, others, arms.links.at(view.q))
         arm.projections.compile()
         deadline, round_ = time.monotonic() + min(request.timeout, _LONGEST), 0
-        cause = f"no joints were found that reach the pose{' and meet the constraints' * bool(request.constraints)}"
+        cause = "no joints were found that reach the pose"
+        cause += " and meet the constraints" if request.constraints else ""
         while (round_ < _ROUNDS or time.monotonic() < deadline) and not is_stopped():
             points = search.inside(np.zeros(arm.space.n, bool), round_)
             for q in group.joints.configurations(points, view.q):
@@ -121,8 +122,10 @@ class Kinematics:
             round_ += 1
         raise Refusal(ErrorCode.NO_IK_SOLUTION, cause)
 
-    def contacts(self, view: SceneView, group: Group | None, most: int = MAX_CONTACTS) -> list[Contact]:
-        """Returns the pairs that touch, the deepest first. With a group, only those that it moves."""
+    def contacts(
+        self, view: SceneView, group: Group | None, most: int = MAX_CONTACTS
+    ) -> list[Contact]:
+        """Returns the pairs that touch, the deepest first. With a group, those that it moves."""
         scene, snapshot, found = self._arms.scene, view.snapshot, list[Contact]()
         view.require_complete()
         while scene and snapshot:

@@ -14,7 +14,7 @@ from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse
 
 
 class Link(NamedTuple):
-    """A link, an attached object or one of its subframes, as a pose in one of the model's bodies."""
+    """A link, an attached object or one of its subframes, as a pose in a body of the model."""
 
     name: str
     body: int

@@ -87,10 +87,14 @@ def target_of(request: Request, group: Group, links: Links, start: Poses) -> tup
     return link, target
 
 
-def pose_goal(link: Link, pose: WxyzXyz, tolerances: tuple[float, float] = POSE_TOLERANCES) -> Constraints:
+def pose_goal(
+    link: Link, pose: WxyzXyz, tolerances: tuple[float, float] = POSE_TOLERANCES
+) -> Constraints:
     """Returns the constraints that put a link at a pose."""
     position = Position(link, [Region(pose, radius=tolerances[0])])
-    return Constraints((), [position], [Orientation(link, pose, (tolerances[1],) * 3, False, IDENTITY)])
+    return Constraints(
+        (), [position], [Orientation(link, pose, (tolerances[1],) * 3, False, IDENTITY)]
+    )
 
 
 def segment_of(request: Request, start: WxyzXyz, target: WxyzXyz, most: Pace) -> Line | Arc:

@@ -37,7 +37,7 @@ class Region(NamedTuple):
 
     @staticmethod
     def primitive(shape: str, dimensions: Sequence[float], pose: WxyzXyz) -> "Region":
-        """Returns a sphere of a radius, a box of three sides, or a cylinder of height and radius."""
+        """Returns a sphere (radius), a box (three sides) or a cylinder (height and radius)."""
         if shape not in _DIMENSIONS:
             raise InvalidArgument(f"a region must be a sphere, a box or a cylinder, not a {shape}")
         sizes = list(dimensions[: _DIMENSIONS[shape]])
