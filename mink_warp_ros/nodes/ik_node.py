@@ -106,7 +106,7 @@ class IKNode(Node):
         self._build_timer = self.create_timer(0.01, self._start_builds, clock=context.steady_clock)
 
     def _configure(self) -> tuple[Parameters, mujoco.MjModel | None]:
-        """Returns the parameters, yet to be declared, and the model if it took that to find them."""
+        """Returns the parameters, yet to be declared, and the model if that is loaded."""
         return Parameters(self), None
 
     def _create_features(self, contexts: Sequence[Context]) -> list[object]:
