@@ -12,6 +12,7 @@ from mink_warp_ros.nodes.move_group.context import MoveGroupContext
 from mink_warp_ros.nodes.move_group.descriptions import Descriptions
 from mink_warp_ros.nodes.move_group.monitored_scene import MonitoredScene
 from mink_warp_ros.nodes.move_group.planner_queries import PlannerQueries
+from mink_warp_ros.nodes.move_group.planning_services import PlanningServices
 from mink_warp_ros.nodes.move_group.scene_endpoints import SceneEndpoints
 from mink_warp_ros.nodes.move_group.servo import ServoTopics
 from mink_warp_ros.nodes.move_group.startup import active_controllers, read_config
@@ -24,6 +25,7 @@ FEATURES: list[Callable[[MoveGroupContext], object]] = [
     SceneEndpoints,
     MonitoredScene,
     Actions,
+    PlanningServices,
     ServoTopics,
 ]
 
