@@ -224,6 +224,9 @@ def of_camera(name: str) -> list[Spec]:
     return [
         Spec(f"camera.{name}.frame", "", TEXT, "Replaces the frame_id of its messages."),
         Spec(f"camera.{name}.pose", None, POSE, "Of the sensor's axes, in that frame."),
+        Spec(f"camera.{name}.depth_topic", "", TEXT, "Replaces ~/cameras/<name>/depth."),
+        Spec(f"camera.{name}.points_topic", "", TEXT, "Replaces ~/cameras/<name>/points."),
+        Spec(f"camera.{name}.required", True, FLAG, "Wait for it even while it has no publisher."),
     ]
 
 

@@ -13,6 +13,7 @@ from mink_warp_ros.model.files.joint_limits_yaml import read_joint_limits
 from mink_warp_ros.nodes.config.moveit.configuration import MoveItConfig
 from mink_warp_ros.nodes.move_group import main
 
+CLOUDS = "occupancy_map_monitor/PointCloudOctomapUpdater"
 SIMPLE = "moveit_simple_controller_manager"
 
 
@@ -163,6 +164,16 @@ def test_limits_are_read_and_our_own_parameters_win():
     assert config.given["mine.anything"] == 1
 
 
+def test_sensors_become_cameras_beside_our_own():
+    written = {"sensors": ["eye", "off"], "octomap_resolution": 0.05, "cameras": ["wrist"]}
+    written |= {"eye.sensor_plugin": CLOUDS, "eye.point_cloud_topic": "/seen", "eye.max_range": 2.0}
+    config = configured(written | {"off.sensor_plugin": ""})
+    values = config.parameters()
+    assert (values["cameras"], values["map.resolution"]) == (["eye", "wrist"], 0.05)
+    assert (values["camera.eye.points_topic"], values["camera.eye.required"]) == ("/seen", False)
+    assert "without max_range" in config.notes[0] and "switched off" in config.notes[1]
+
+
 @pytest.mark.parametrize(
     ("written", "words"),
     [
@@ -172,6 +183,9 @@ def test_limits_are_read_and_our_own_parameters_win():
         ({"trajectory_execution.control_multi_dof_joint_variables": True}, "multi_dof"),
         ({"planning_scene_monitor_options.joint_state_topic": "/other"}, "remap joint_states"),
         ({"moveit_controller_manager": "my/Manager"}, "my/Manager"),
+        ({"sensors": ["eye"], "eye.sensor_plugin": "my/Updater"}, "eye.sensor_plugin"),
+        ({"sensors": ["eye"], "eye.sensor_plugin": CLOUDS}, "eye.point_cloud_topic"),
+        ({"sensors": [{"sensor_plugin": CLOUDS}]}, "'sensors' must be a list"),
         ({"robots": ["a", "b"]}, "'robots'"),
         (controllers(l={"joints": ["l1"], "type": "MultiDof"}), "l.type"),
         (controllers(l={"joints": ["l1"], "max_efort": 1.0}), "did you mean 'max_effort'"),

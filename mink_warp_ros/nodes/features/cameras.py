@@ -1,5 +1,6 @@
 """`~/points`, the topics of `cameras`, and `~/clear_map`."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -34,6 +35,7 @@ from mink_warp_ros.ros_parameters.typos import declare_listed
 _IMAGES = QoSProfile(depth=8)
 _NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)  # Hears any reliability.
 _TIME_SHARE = 0.1  # Of a period, after which no further message is taken in.
+_DISCOVERY = 5.0  # Seconds in which a publisher that runs has been found.
 
 
 class CameraTopics:
@@ -203,9 +205,15 @@ class _Camera(_Sensor):
         self._optical = ""  # The last frame that was found to be fit for a depth image.
         self._info: CameraInfo | None = None
         self._image: Image | None = None  # One that waits for the first info.
+        self._topics = {
+            kind: values[f"camera.{name}.{kind}_topic"] or f"~/cameras/{name}/{kind}"
+            for kind in ("depth", "points")
+        }
+        self._is_required = values[f"camera.{name}.required"]
+        self._missed_at = time.monotonic() + _DISCOVERY
         super().__init__(context, hidden, cameras, f"~/cameras/{name}")
 
-        depth, info = (f"{self._name}/{each}" for each in ("depth", "camera_info"))
+        depth, info = self._topics["depth"], f"{self._name}/camera_info"
         folder, _, leaf = node.resolve_topic_name(depth).rpartition("/")
         if node.resolve_topic_name(info) == node.resolve_topic_name(info, only_expand=True):
             info = f"{folder}/camera_info"  # It lies beside the image, wherever that is remapped.
@@ -216,14 +224,14 @@ class _Camera(_Sensor):
 
     @property
     def _clouds_topic(self) -> str:
-        return f"{self._name}/points"
+        return str(self._topics["points"])
 
     @property
     def _source(self) -> str:
         resolve = self._context.node.resolve_topic_name
-        topics = [f"{self._name}/{each}" for each in ("depth", "points")]
-        remapped = [resolve(x) for x in topics if resolve(x) != resolve(x, only_expand=True)]
-        return " or ".join(remapped or map(resolve, topics))
+        topics = {f"{self._name}/{kind}": resolve(x) for kind, x in self._topics.items()}
+        chosen = [x for usual, x in topics.items() if x != resolve(usual, only_expand=True)]
+        return " or ".join(chosen or topics.values())
 
     def poll(self) -> bool:
         self._infos.poll()
@@ -231,10 +239,17 @@ class _Camera(_Sensor):
 
     def report(self) -> None:
         self._feed.lacks = f"camera_info on {self._info_topic}" if self._image else ""
+        self._is_required |= self._clouds.has_publisher or self._images.has_publisher
         super().report()
+        if not self._is_required:
+            sentence = f"Nothing publishes {self._feed.topic}, so robots move without that camera."
+            self._context.warnings[0][self._name] = sentence
+            if time.monotonic() > self._missed_at:
+                self._missed_at = math.inf
+                self._context.node.get_logger().warning(sentence)
 
     def _expectation(self, timeout: float | None) -> tuple[float | None, bool]:
-        return timeout, timeout != 0
+        return timeout, timeout != 0 and self._is_required
 
     def _view(self, frame: StampedFrame) -> View:
         context, frame = self._context, frame._replace(name=self._frame or frame.name)

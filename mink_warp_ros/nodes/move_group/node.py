@@ -6,8 +6,10 @@ import mujoco
 
 from mink_warp_ros.nodes.config.moveit.configuration import PARAMETERS
 from mink_warp_ros.nodes.context import Context
+from mink_warp_ros.nodes.features.cameras import CameraTopics
 from mink_warp_ros.nodes.ik_node import IKNode
 from mink_warp_ros.nodes.move_group.actions import Actions
+from mink_warp_ros.nodes.move_group.clear_octomap import ClearOctomap
 from mink_warp_ros.nodes.move_group.context import MoveGroupContext
 from mink_warp_ros.nodes.move_group.descriptions import Descriptions
 from mink_warp_ros.nodes.move_group.monitored_scene import MonitoredScene
@@ -22,6 +24,7 @@ from mink_warp_ros.nodes.parameters import Parameters
 FEATURES: list[Callable[[MoveGroupContext], object]] = [
     Descriptions,
     PlannerQueries,
+    ClearOctomap,
     SceneEndpoints,
     MonitoredScene,
     Actions,
@@ -45,5 +48,6 @@ class MoveGroupNode(IKNode):
 
     def _create_features(self, contexts: Sequence[Context]) -> list[object]:
         own = super()._create_features(contexts)
-        context = MoveGroupContext(contexts, self._config)
+        cameras = next(each.cameras for each in own if isinstance(each, CameraTopics))
+        context = MoveGroupContext(contexts, self._config, cameras)
         return [*own, *(feature(context) for feature in FEATURES)]

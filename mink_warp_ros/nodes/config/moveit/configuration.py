@@ -15,11 +15,11 @@ from mink_warp_ros.model.files.xml_reader import XacroArguments, expanded, parse
 from mink_warp_ros.nodes import ik_parameters
 from mink_warp_ros.nodes.config import robot
 from mink_warp_ros.nodes.config.controllers import declare_controllers, wiring
-from mink_warp_ros.nodes.config.moveit import controllers, settings
+from mink_warp_ros.nodes.config.moveit import controllers, sensors, settings
 from mink_warp_ros.nodes.config.moveit.controllers import Controller
 from mink_warp_ros.nodes.config.moveit.package import read_package
 from mink_warp_ros.nodes.config.moveit.settings import PLANNING, SEMANTIC, URDF
-from mink_warp_ros.ros_parameters.specs import TEXT, ParameterValues, Spec, Values
+from mink_warp_ros.ros_parameters.specs import NAMES, TEXT, ParameterValues, Spec, Values
 
 PARAMETERS = (
     Spec("moveit_config", "", TEXT, "A MoveIt configuration to read: a package, or its folder."),
@@ -88,6 +88,8 @@ class MoveItConfig:
             self.manager = values["controller_manager"] or controllers.manager_to_ask(self.given)
         if not (values["controllers"] or self.manager):
             self.controllers, self.notes = controllers.listed(self.given, self.semantics.tree)
+        self._cameras, notes = sensors.cameras(self.given)
+        self.notes += notes
 
     def parameters(self, found: Sequence[Wiring] = ()) -> dict[str, Any]:
         """Returns the parameters of `ik_node` or `sim_node` that do what the configuration says.
@@ -105,8 +107,11 @@ class MoveItConfig:
         derived = controllers.layout([each for each in arms if each.joints], self.semantics)
         if any(name in own for name in _LAYOUT):
             derived = {"frames": derived.get("frames")} if "groups" not in own else {}
-        fixed = {"srdf": self._fixed_srdf(), "controller_manager": ""}
-        return values | derived | own | fixed | {"model": "", URDF: self.urdf}
+        fixed: dict[str, Any] = {"srdf": self._fixed_srdf(), "controller_manager": ""}
+        listed_cameras = settings.read(own, "cameras", NAMES, ())
+        if both := [*self._cameras.get("cameras", ()), *listed_cameras]:
+            fixed["cameras"] = list(dict.fromkeys(both))
+        return values | derived | self._cameras | own | fixed | {"model": "", URDF: self.urdf}
 
     def _text(self, name: str, path: str, text: str, topic: str, values: Values, wait: Wait) -> str:
         """Returns a description: from its file, or else as given, or else from its topic."""

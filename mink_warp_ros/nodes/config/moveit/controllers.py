@@ -3,7 +3,6 @@
 The node gets a group for each set of trajectory controllers that a group of the SRDF needs.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from mink_warp_ros.control.drivers.wiring import Wiring
 from mink_warp_ros.control.move_group.semantics import PlanningGroup, RobotSemantics
 from mink_warp_ros.exceptions import InvalidArgument, InvalidJoint, ModelError, choices
 from mink_warp_ros.model.joints import Joint, Joints
-from mink_warp_ros.nodes.config.moveit.settings import read, section
+from mink_warp_ros.nodes.config.moveit.settings import read, section, topic_name
 from mink_warp_ros.ros_parameters.specs import FLAG, NAMES, TEXT, Values, ValueType, number
 from mink_warp_ros.spelling import meant
 
@@ -123,7 +122,7 @@ def assumed(semantics: RobotSemantics) -> list[Wiring]:
     for group in sorted(semantics.groups.values(), key=lambda group: len(group.joints)):
         if joints := tuple(name for name in group.joints if name not in taken):
             taken.update(joints)
-            found.append(Wiring(f"{_topic_name(group.name)}_controller", joints))
+            found.append(Wiring(f"{topic_name(group.name)}_controller", joints))
     return found
 
 
@@ -189,7 +188,7 @@ def _parts(
         joints = tuple(name for arm in used for name in arm.joints)
         best = min(groups, key=lambda group: len({*joints} ^ {*group.joints}), default=None)
         name = best.name if best else f"{used[0].name}_group"
-        yield _topic_name(name), joints, _tips(joints, best, semantics)
+        yield topic_name(name), joints, _tips(joints, best, semantics)
 
 
 def _tips(
@@ -201,7 +200,3 @@ def _tips(
     joints: list[Joint] = list(map(semantics.tree.named, names))
     inner = {above for joint in joints for above in semantics.tree.above(joint.body)[1:]}
     return [semantics.model.body(joint.body).name for joint in joints if joint not in inner]
-
-
-def _topic_name(name: str) -> str:
-    return re.sub(r"^(?=\d)|[^A-Za-z0-9]+", "_", name)

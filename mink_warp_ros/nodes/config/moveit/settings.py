@@ -1,5 +1,6 @@
 """Which parameters are MoveIt's own, and which of those ask for what this node cannot do."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -59,7 +60,7 @@ _FIXED: dict[str, tuple[Any, str]] = {
 
 def split(written: Values) -> tuple[dict[str, Any], dict[str, Any]]:
     """Returns MoveIt's parameters, and all others."""
-    named = {*_NAMES, *pipelines(written), *read(written, "sensors", NAMES, ())}
+    named = {*_NAMES, *pipelines(written), *sensors(written)}
 
     def is_moveits(name: str) -> bool:
         head = name.partition(".")[0]
@@ -85,6 +86,16 @@ def pipelines(given: Values) -> tuple[str, ...]:
     """Returns the names of the planning pipelines."""
     listed = (f"planning_pipelines{tail}" for tail in ("", ".pipeline_names"))
     return tuple(name for key in listed for name in read(given, key, NAMES, ()))
+
+
+def sensors(given: Values) -> tuple[str, ...]:
+    """Returns the names of the sensors. Older packages have a list of one empty entry for none."""
+    return () if given.get("sensors") in ([{}], [None]) else read(given, "sensors", NAMES, ())
+
+
+def topic_name(name: str) -> str:
+    """Returns the name of a group or a sensor, made fit to be a part of a topic's."""
+    return re.sub(r"^(?=\d)|[^A-Za-z0-9]+", "_", name)
 
 
 def executes(given: Values) -> bool:
