@@ -5,6 +5,7 @@ import pytest
 pytest.importorskip("moveit_msgs", reason="move_group needs the installed moveit_msgs")
 
 from geometry_msgs.msg import Point, Pose, TransformStamped, Vector3
+from moveit_msgs.action import ExecuteTrajectory
 from moveit_msgs.msg import (
     AllowedCollisionEntry,
     AttachedCollisionObject,
@@ -21,12 +22,15 @@ from moveit_msgs.srv import (
     LoadGeometryFromFile,
     SaveGeometryToFile,
 )
+from rclpy.action import ActionClient
 from shape_msgs.msg import Mesh, MeshTriangle, Plane, SolidPrimitive
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker
 
+from evaluation.oracles.other_planners import time_optimal
 from evaluation.rigs.moveit_rig import ARM, READY, start_move_group
 from mink_warp_ros.msg import IKStatus
+from mink_warp_ros.nodes.messages.trajectory import trajectory_points
 from mink_warp_ros.srv import Attach, EditScene, GetScene
 
 POST = {"shape": "capsule", "size": [0.03, 0.4], "pose": [-0.6, 0.0, 0.2]}
@@ -205,6 +209,32 @@ def test_markers_and_objects_are_one_scene(ros):
     assert {"post": ""} | {each.object.id: each.link_name for each in held} == expected
     marker.action = Marker.DELETE
     assert ros.call(EditScene, "move_group/edit_scene", EditScene.Request(markers=[marker])).success
+
+
+def test_a_part_is_lifted_off_its_table_and_put_back(ros):
+    client = ActionClient(ros.node, ExecuteTrajectory, "execute_trajectory")
+    ros.wait(client.server_is_ready)
+
+    def run(start, end):
+        goal = ExecuteTrajectory.Goal()
+        goal.trajectory.joint_trajectory.joint_names = ARM
+        goal.trajectory.joint_trajectory.points = trajectory_points(time_optimal([start, end], 1, 2))
+        ros.wait((sent := client.send_goal_async(goal)).done)
+        ros.wait((done := sent.result().get_result_async()).done)
+        return done.result().result.error_code
+
+    table = box("table", (0.5, 0.0, 0.35), (0.6, 0.6, 0.1))
+    part = box("part", (0.307, 0.0, 0.45), (0.02, 0.02, 0.1))  # between the fingers
+    grasp = AttachedCollisionObject(link_name="panda_hand", touch_links=["hand"])
+    grasp.object.id = "part"
+    assert apply(ros, diff(table, part)) and apply(ros, diff(attached=[grasp]))
+    above, below = ([*READY[:3], READY[3] + turn, *READY[4:]] for turn in (0.2, -0.02))
+    assert "'part'" in run(READY, below).message
+    for ends in ((READY, above), (above, READY)):
+        assert (code := run(*ends)).val == code.SUCCESS, code.message
+    assert apply(ros, diff(attached=[AttachedCollisionObject(object=REMOVE_ALL)]))
+    assert objects(get(ros))["part"].pose.position.z == pytest.approx(0.45, abs=5e-4)
+    client.destroy()
 
 
 def test_rviz_gets_the_whole_scene_and_then_what_changes(ros):
