@@ -11,6 +11,7 @@ from mink_warp_ros.nodes.move_group.actions import Actions
 from mink_warp_ros.nodes.move_group.context import MoveGroupContext
 from mink_warp_ros.nodes.move_group.monitored_scene import MonitoredScene
 from mink_warp_ros.nodes.move_group.scene_endpoints import SceneEndpoints
+from mink_warp_ros.nodes.move_group.servo import ServoTopics
 from mink_warp_ros.nodes.parameters import Parameters, overrides
 
 # Each is built once, from the `MoveGroupContext` alone, and creates its own topics and services.
@@ -18,6 +19,7 @@ FEATURES: list[Callable[[MoveGroupContext], object]] = [
     SceneEndpoints,
     MonitoredScene,
     Actions,
+    ServoTopics,
 ]
 
 
