@@ -1,14 +1,20 @@
 """Workarounds for rclpy, mostly for `EventsExecutor`, which is quick but cannot await."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any
 
 import rclpy
 from rclpy.action import ActionServer
-from rclpy.executors import Executor, SingleThreadedExecutor
+from rclpy.executors import (
+    Executor,
+    ExternalShutdownException,
+    ShutdownException,
+    SingleThreadedExecutor,
+)
 from rclpy.node import Node
 
 
@@ -51,6 +57,38 @@ def create_deferred_service(node: Node, kind: type, name: str, handle: Callable[
     service = node.create_service(kind, name, lambda request, _: request)
     send = service.send_response
     service.send_response = lambda request, header: handle(request, lambda r: send(r, header))
+
+
+@contextmanager
+def service_read_aside(
+    node: Node, kind: type, name: str, handle: Callable[..., None]
+) -> Iterator[None]:
+    """Offers a deferred service whose requests may be large. `handle` runs on `node`'s executor.
+
+    rclpy converts a request on the thread that spins its service, which for a mesh takes tenths of
+    a second. So this one belongs to a hidden node, with a thread of its own.
+    """
+
+    def pass_on(request: Any, reply: Callable[[Any], None]) -> None:
+        node.executor.create_task(handle, request, reply)
+
+    def spin() -> None:
+        while not (node.executor or is_over.wait(0.01)):
+            pass
+        with suppress(ExternalShutdownException, ShutdownException):
+            while not is_over.is_set() and node.context.ok():
+                executor.spin_once()
+
+    with hidden_node(node, name) as (hidden, executor):
+        create_deferred_service(hidden, kind, node.resolve_service_name(name), pass_on)
+        is_over, thread = threading.Event(), threading.Thread(target=spin, name=name, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            executor.create_task(is_over.set)  # `wake` would not end its wait.
+            thread.join()
 
 
 class DeferredActionServer(ActionServer):

@@ -25,7 +25,7 @@ from mink_warp_ros.control.move_group.scene.records import SceneEdit, State
 from mink_warp_ros.control.move_group.scene.view import SceneView
 from mink_warp_ros.control.scene.editor import MOST_WAITING
 from mink_warp_ros.exceptions import MinkWarpError
-from mink_warp_ros.nodes.core.rclpy_workarounds import create_deferred_service
+from mink_warp_ros.nodes.core.rclpy_workarounds import create_deferred_service, service_read_aside
 from mink_warp_ros.nodes.core.subscription import AnyQosSubscription
 from mink_warp_ros.nodes.move_group.context import MoveGroupContext
 from mink_warp_ros.nodes.move_group.scene_messages import (
@@ -60,7 +60,11 @@ class SceneEndpoints:
         self._node, self._world, self._workers = context.node, context.world, context.first.workers
         offer = partial(create_deferred_service, context.node)
         offer(GetPlanningScene, "get_planning_scene", self._on_get)
-        offer(ApplyPlanningScene, "apply_planning_scene", self._on_apply)
+        context.first.cleanup.enter_context(
+            service_read_aside(
+                self._node, ApplyPlanningScene, "apply_planning_scene", self._on_apply
+            )
+        )
         offer(SaveGeometryToFile, "save_geometry_to_file", self._on_save)
         offer(LoadGeometryFromFile, "load_geometry_from_file", self._on_load)
         for name, (kind, read) in _TOPICS.items():

@@ -101,7 +101,8 @@ def cell(ros_module):
     ros_module.wait(
         lambda: ros_module.statuses and "for a target" in ros_module.statuses[-1].message
     )
-    return ros_module
+    yield ros_module
+    assert ros_module.server.stop() == 0  # `apply_planning_scene` has a thread to end.
 
 
 @pytest.fixture
@@ -218,7 +219,8 @@ def test_a_part_is_lifted_off_its_table_and_put_back(ros):
     def run(start, end):
         goal = ExecuteTrajectory.Goal()
         goal.trajectory.joint_trajectory.joint_names = ARM
-        goal.trajectory.joint_trajectory.points = trajectory_points(time_optimal([start, end], 1, 2))
+        points = trajectory_points(time_optimal([start, end], 1, 2))
+        goal.trajectory.joint_trajectory.points.extend(points)
         ros.wait((sent := client.send_goal_async(goal)).done)
         ros.wait((done := sent.result().get_result_async()).done)
         return done.result().result.error_code
@@ -229,7 +231,7 @@ def test_a_part_is_lifted_off_its_table_and_put_back(ros):
     grasp.object.id = "part"
     assert apply(ros, diff(table, part)) and apply(ros, diff(attached=[grasp]))
     above, below = ([*READY[:3], READY[3] + turn, *READY[4:]] for turn in (0.2, -0.02))
-    assert "'part'" in run(READY, below).message
+    assert "not clear" in run(READY, below).message
     for ends in ((READY, above), (above, READY)):
         assert (code := run(*ends)).val == code.SUCCESS, code.message
     assert apply(ros, diff(attached=[AttachedCollisionObject(object=REMOVE_ALL)]))
