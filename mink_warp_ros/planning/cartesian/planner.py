@@ -117,7 +117,10 @@ def _failure(
         message = "no way along the tool path was found within the timeout"
         message += f"; at pose {pose}, {cause}" if cause else ""
         return NotPlanned(PlanStatus.NO_WAY_FOUND, message)
-    return NotPlanned(PlanStatus.CANNOT_FOLLOW, f"the tool path fails at pose {pose}: {cause}")
+    message = f"the tool path fails at pose {pose}: {cause}"
+    failure = NotPlanned(PlanStatus.CANNOT_FOLLOW, message, stopped.pair)
+    failure.reached = float(np.interp(stopped.distance, lines.marks, np.arange(len(lines.marks))))
+    return failure
 
 
 class PathSearch:
@@ -231,7 +234,9 @@ class PathSearch:
             return self._ranking.ik.misses(conditions, x, poses, lines.tolerance)
 
         ranges = widened_ranges(space, conditions, track.x[0])
-        timed = timing.timed(track, lines, conditions.limits, ranges, misses)
+        timed = timing.timed(
+            track, lines, conditions.limits, ranges, misses, conditions.tool_acceleration
+        )
         if timed.misses.share.max() > timing.KNOT_SHARE:
             where = timed.distances[timed.misses.share.argmax()]
             raise Stopped(where, "the tool cannot be kept on its line")
