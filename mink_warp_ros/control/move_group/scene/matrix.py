@@ -13,7 +13,9 @@ from itertools import combinations, product
 from mink_warp_ros.collision.snapshot.pair_table import forbidden_gaps, geom_pairs
 from mink_warp_ros.collision.snapshot.rules import ALLOWED, FORBIDDEN, USUAL, Pair
 from mink_warp_ros.control.move_group.scene.records import Table
-from mink_warp_ros.control.move_group.scene.view import CLOUD, SceneView
+from mink_warp_ros.control.move_group.scene.view import SceneView
+from mink_warp_ros.control.scene.cameras import refuse_touching
+from mink_warp_ros.control.scene.seen_space import MAP
 from mink_warp_ros.exceptions import InvalidArgument
 
 OCTOMAP = "<octomap>"  # MoveIt's name for what the cameras see.
@@ -55,6 +57,8 @@ class Matrix:
             pair, allowed = frozenset((a, b)), bool(table.rows[i][j])
             if a != b and (pair <= links or allowed != _by_default(defaults, pair)):
                 entries[pair] = allowed
+        refuse_touching(*(name for name, allowed in defaults.items() if allowed))
+        refuse_touching(*(name for pair, allowed in entries.items() if allowed for name in pair))
         pairs = {*self._ruled_pairs(), *self._defaulted(defaults, self._snapshot.items)}
         pairs.update(frozenset(pair) for pair in product(defaults, links) if pair[0] != pair[1])
         return self._settled(entries, defaults, pairs | entries.keys())
@@ -142,8 +146,8 @@ def _by_default(defaults: Mapping[str, bool], pair: Names) -> bool:
 
 
 def _inner(name: str) -> str:
-    return CLOUD if name == OCTOMAP else name
+    return MAP if name == OCTOMAP else name
 
 
 def _outer(name: str) -> str:
-    return OCTOMAP if name == CLOUD else name
+    return OCTOMAP if name == MAP else name

@@ -13,7 +13,8 @@ from mink_warp_ros.control.move_group.scene import shapes
 from mink_warp_ros.control.move_group.scene.matrix import OCTOMAP
 from mink_warp_ros.control.move_group.scene.records import ObjectEdit, Operation, SceneObject
 from mink_warp_ros.control.move_group.scene.resting import RESTS, support_gap
-from mink_warp_ros.control.move_group.scene.view import CLOUD, Described, SceneView
+from mink_warp_ros.control.move_group.scene.view import Described, SceneView
+from mink_warp_ros.control.scene.cameras import is_seen
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.planning.assumptions import RAISED
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse, rotate
@@ -110,7 +111,7 @@ def _named(view: SceneView, edit: ObjectEdit) -> SceneObject | None:
     if edit.operation != Operation.REMOVE:
         if edit.fault:
             raise InvalidArgument(edit.fault)
-        if not edit.name or edit.name in (OCTOMAP, CLOUD):
+        if not edit.name or edit.name == OCTOMAP or is_seen(edit.name):
             raise InvalidArgument("its id is empty or reserved")
         if edit.name in view.cell.links and not view.item(edit.name):
             raise InvalidArgument("a link has the same name: give it another id")

@@ -19,7 +19,7 @@ from mink_warp_ros.collision.snapshot.snapshot import Snapshot
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
 from mink_warp_ros.control.move_group.scene import shapes
 from mink_warp_ros.control.move_group.scene.records import Colour, SceneObject, Shape
-from mink_warp_ros.control.scene.camera_cloud import NAME as CLOUD
+from mink_warp_ros.control.scene.cameras import is_seen
 from mink_warp_ros.exceptions import InvalidFrame, choices
 from mink_warp_ros.model.frames import Frame, frame_names
 from mink_warp_ros.model.joints import Joints
@@ -143,7 +143,7 @@ class SceneView:
 
     def item(self, name: str) -> Item | None:
         """Returns the obstacle of an object. A camera's cloud is no object."""
-        return self.snapshot.items.find(name) if self.snapshot and name != CLOUD else None
+        return self.snapshot.items.find(name) if self.snapshot and not is_seen(name) else None
 
     def described(self, name: str) -> Described | None:
         """Returns the description of an object, whoever made it."""
