@@ -171,13 +171,13 @@ def test_a_moving_camera_erodes_no_table_rod_or_edge(way):
 @WAYS
 def test_a_person_who_walks_out_of_the_view_is_gone_in_seven_noisy_frames(way):
     seen, rng = mw.VoxelMap(), np.random.default_rng(2)
-    strays = 1e-3 * (way != "cloud")
+    faults = {"flying": 0.0} if way == "cloud" else {"strays": 1e-3}  # Each point of that counts.
     for y in np.arange(0.0, 0.9, 0.1):
         person = (0.3, y, 0.6), (0.1, 0.15, 0.5)
-        add(seen, spoil(CAMERA.render_solids(POSE, [*ROOM, person]), rng, strays=strays), way=way)
+        add(seen, spoil(CAMERA.render_solids(POSE, [*ROOM, person]), rng, **faults), way=way)
         assert y or (away_from(seen.points, ROOM) > 0.08).sum() > 1000
     for _ in range(7):
-        add(seen, spoil(EMPTY, rng, strays=strays), way=way)
+        add(seen, spoil(EMPTY, rng, **faults), way=way)
     assert (away_from(seen.points, ROOM) > 0.08).sum() == 0
 
 
@@ -231,3 +231,32 @@ def test_a_scanner_clears_all_round_it():
         rays = rng.normal(size=(200_000, 3))
         seen.add_points(distance * rays / np.linalg.norm(rays, axis=1)[:, None] + 1.0, (1, 1, 1))
     assert np.linalg.norm(seen.points - 1.0, axis=1).min() > 0.95
+
+
+@pytest.mark.parametrize("count", [1, 30, 720])
+def test_a_sparse_ray_clears_what_it_marked_and_nothing_beside_it(count):
+    angles = np.linspace(0.1, 6.2, count)
+    rays, seen = np.column_stack([np.cos(angles), np.sin(angles), 0 * angles]), mw.VoxelMap()
+    seen.add_points(0.7 * rays, (0, 0, 0))
+    seen.add_points(2.0 * rays + (0, 0, 0.1), (0, 0, 0))
+    assert uncovered(seen, 0.7 * rays) == 0
+    seen.add_points(2.0 * rays, (0, 0, 0))
+    assert np.linalg.norm(seen.points, axis=1).min() > 1.9
+
+
+@pytest.mark.parametrize("way", ["depth", "organised"])
+def test_lasting_noise_neither_thickens_a_surface_nor_opens_it(way):
+    seen, rng, pose = mw.VoxelMap(), np.random.default_rng(0), look_at((1.6, 0, 1.5), (0, 0, 1.5))
+    wall = CAMERA.render_solids(pose, ROOM)  # 2 m away, so the noise is 12 mm
+    for _ in range(15):
+        add(seen, spoil(wall, rng, noise=0.003), pose, way)
+    assert np.percentile(away_from(seen.points, [((-0.4, 0, 1), (0, 3, 3))]), 95) < 0.025
+    assert uncovered(seen, CAMERA.points(wall, pose)[40:-40:3, 40:-40:3]) == 0
+
+
+@pytest.mark.parametrize("shape", [(-1, 3), (240, 320, 3)])
+def test_points_at_the_sensor_are_holes(shape):
+    points, seen = CAMERA.points(EMPTY, POSE), mw.VoxelMap()
+    points[ON_BOX] = POSE[4:]
+    seen.add_points(points.reshape(shape), POSE[4:])
+    assert len(seen) > 1000 and away_from(seen.points, ROOM).max() < 0.01

@@ -138,11 +138,12 @@ def main() -> None:
     scene = mw.CollisionScene(MODEL)
     rows = [*frame_costs(scene, mw.VoxelMap(0.01)), *plan_costs(scene)]
     notes = (
-        "The built-in arm, a table, a wall and four objects, up to 2.5 m away. Each frame has new "
-        "noise (2 mm at 1 m, growing with the square of the depth), 5% holes and flying pixels. Our "
-        "time is the median, and includes masking the arm, clearing, `scene.add_points` and a first "
-        "query. OctoMap is Debian's C++ library. It is given the points, masks nothing, and its "
-        "time is that of `insertPointCloud` in the quicker of its two modes."
+        "The built-in arm, a table, a wall and four objects. Each frame has new noise (2 mm at "
+        "1 m, growing with the square of the depth), 5% holes and flying pixels. The cloud is the "
+        "image's points, unordered. Our time is the median, and includes masking the arm, "
+        "clearing, `scene.add_points` and a first query. OctoMap is Debian's C++ library. It is "
+        "given the points and masks nothing, and its time is that of `insertPointCloud` in the "
+        "quicker of its two modes."
     )
     print(json.dumps({"rows": rows, "notes": notes}))
 

@@ -62,7 +62,7 @@ def fixed_shapes(snapshot: Snapshot, names: Container[str] | None = None) -> np.
 
 
 def shapes_table(shapes: np.ndarray, padding: float) -> np.ndarray:
-    """Returns the kernel's table: the padding, the number of shapes, a box around all, and the rows.
+    """Returns the kernel's table: the padding, the count, a box around all, and the rows.
 
     Each box in it includes the padding.
     """

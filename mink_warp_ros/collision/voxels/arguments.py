@@ -8,11 +8,11 @@ import numpy as np
 
 from ...exceptions import InvalidArgument
 from ...lie import SO3
-from ...lie.se3 import pose_values
 from ...model import units
 from ...runtime.inputs import numbers
-from ..arguments import MAX_LENGTH, MAX_POINTS
+from ..arguments import MAX_LENGTH, MAX_POINTS, unit_poses
 from .keys import SIDE
+from .pixels import NEAREST
 
 Test = Callable[[np.ndarray], Any]
 """A function of (n, 3) points in the world that returns a truth value for each."""
@@ -111,13 +111,8 @@ def read_intrinsics(intrinsics: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def read_pose(pose: Any, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns the rotation matrix and the position of a camera's wxyz_xyz."""
-    values = numbers(pose_values(pose), "the camera's pose", InvalidArgument)
-    if values.shape != (7,) or not abs((length := math.hypot(*values[:4])) - 1.0) < 0.1:
-        raise InvalidArgument(
-            "the camera's pose must be (qw, qx, qy, qz, x, y, z) with a unit quaternion, "
-            f"not {values.tolist()}"
-        )
-    return SO3(values[:4] / length).as_matrix(), read_origin(values[4:], bounds)
+    (values,) = unit_poses("the camera", pose)
+    return SO3(values[:4]).as_matrix(), read_origin(values[4:], bounds)
 
 
 def read_origin(origin: Any, bounds: np.ndarray) -> np.ndarray:
@@ -151,7 +146,7 @@ def check_distance(points: np.ndarray, origin: np.ndarray) -> None:
     """Refuses (n, 3) points that are all so far from their sensor that they are in millimetres."""
     for some in (points[:: len(points) // 64 + 1], points):  # A few mostly settle it.
         squares = np.square(some - origin).sum(axis=1)
-        nearest = math.sqrt(squares.min(where=squares > 0.0, initial=math.inf))
+        nearest = math.sqrt(squares.min(where=squares >= NEAREST**2, initial=math.inf))
         if not units.is_far(nearest, 0.0):
             return
     if nearest < math.inf:
@@ -159,13 +154,17 @@ def check_distance(points: np.ndarray, origin: np.ndarray) -> None:
 
 
 def read_mask(mask: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
-    """Returns truth values of this shape. Numbers are refused: they may be meant as indices."""
+    """Returns truth values of this shape, from those or from bytes, which may come flat.
+
+    Other numbers are refused, since they may be meant as indices.
+    """
     array = np.asarray(mask)
-    if array.shape != shape or (array.dtype != bool and array.size):
+    is_mask = array.dtype in (bool, np.uint8) or not array.size
+    if not is_mask or array.shape not in (shape, (math.prod(shape),)):
         raise InvalidArgument(
             f"{what} must be truth values of shape {shape}, not {array.dtype} of {array.shape}"
         )
-    return array.astype(bool, copy=False)
+    return array.astype(bool, copy=False).reshape(shape)
 
 
 def _floats(values: Any, what: str) -> np.ndarray:

@@ -15,11 +15,16 @@ from glass_kernels.jit import Scalar
 
 from ..launch import beside, entries, run
 
+NEAREST = 1e-3
+"""A point that is nearer to its sensor is a hole: drivers write those as zeros."""
+
 _BORDER = 4  # holes around an image, so that every pixel has neighbours
 _LINES = (0, 1), (1, 0), (1, 1), (1, -1)
 _TOO_NEAR = 1e-6  # the depth that stands for -inf
 _SCATTER = 0.015  # Neighbours on one surface differ by up to this fraction of their depth.
 _STEEPEST = 3.0  # Or by this many times their spacing, which is a slope of 72 degrees.
+_SAMPLES = 512  # pixels from which an image's noise is estimated
+_MEDIAN_BEND = 0.6745 * math.sqrt(6.0)  # of a second difference, in standard deviations
 
 
 class Image:
@@ -40,6 +45,7 @@ class Image:
         size = self.count + 2 * self.start
         self.raw, self.filtered = np.full((2, size), np.nan, np.float32)
         self.cells = np.full(self.start + self.count, -1, np.int32)
+        self._samples = self.start + scattered(_SAMPLES, self.count) + np.array([[-1], [0], [1]])
 
     def inside(self, flat: np.ndarray) -> np.ndarray:
         """Returns the (height, width) view of one of its arrays."""
@@ -53,7 +59,7 @@ class Image:
         Readings past `max_range` count as `ignored` ones at that depth.
         """
         raw, filtered = self.raw[self.start :], self.filtered[self.start :]
-        limits = np.array([max_range, size, _STEEPEST * pitch], np.float32)
+        limits = np.array([max_range, size, _STEEPEST * pitch, self._noise()], np.float32)
         run(trace_signed, self.count, depth=raw, limits=limits)
         if ignored is not None:
             np.copysign(
@@ -61,6 +67,22 @@ class Image:
             )
         layout = np.array([self.start, self.stride], np.int32)
         run(trace_filter, self.count, depth=self.raw, layout=layout, out=filtered, limits=limits)
+
+    def _noise(self) -> float:
+        """Returns the standard deviation of the readings at 1 m, from second differences.
+
+        It is taken to grow with the square of the depth, as a stereo camera's does.
+        """
+        left, middle, right = self.raw[self._samples]
+        with np.errstate(all="ignore"):
+            bends = abs(left + right - 2.0 * middle) / (middle * middle)
+        bends = np.sort(bends[(bends < math.inf) & (left > 0.0) & (right > 0.0)])
+        return float(bends[len(bends) // 2]) / _MEDIAN_BEND if len(bends) > _SAMPLES // 16 else 0.0
+
+
+def scattered(count: int, end: int) -> np.ndarray:
+    """Returns `count` indices below `end`, evenly spread but with no period."""
+    return (np.arange(count) * (0.5 * (math.sqrt(5.0) - 1.0)) % 1.0 * end).astype(int)
 
 
 def row_and_column(index: Scalar, stride: Scalar) -> tuple[Scalar, Scalar]:
@@ -86,8 +108,11 @@ def trace_filter() -> None:
     A *stray* pixel has fewer than two neighbours at its depth, and several elsewhere. With none at
     its depth, it becomes a hole. A *flying* pixel lies between a nearer and a further surface. A
     thin rod is neither, and nor is a pixel that continues a slope, however steep.
+
+    Noise of more than a quarter of a voxel would thicken surfaces frame by frame. There a pixel
+    moves towards the mean of its neighbours, but by no more than the noise explains.
     """
-    pixel, (_, size, steepest) = beside("depth"), entries("limits", 3)
+    pixel, (_, size, steepest, noise) = beside("depth"), entries("limits", 4)
     signed = pixel(0, 0)
     depth = abs(signed)
     least = jit.maximum(size, steepest * depth)  # A smaller step is no edge.
@@ -98,6 +123,19 @@ def trace_filter() -> None:
 
     steps = {at: step(*at) for at in product((-1, 0, 1), repeat=2) if any(at)}
     largest = reduce(lambda most, x: jit.maximum(abs(x), most), steps.values(), 0.0)
+
+    most = jit.maximum(4.0 * noise * depth * depth - size, 0.0)
+
+    def averaged() -> Scalar:
+        total, count = 0.0, 1.0
+        for row, column in _LINES:  # Opposite neighbours count together, so a slope adds nothing.
+            a, b = steps[row, column], steps[-row, -column]
+            are_alike = (abs(a) <= scatter + most) & (abs(b) <= scatter + most)
+            total += jit.select(are_alike, a + b, 0.0)
+            count += jit.select(are_alike, 2.0, 0.0)
+        return jit.copysign(depth + jit.clip(total / count, -most, most), signed)
+
+    smooth = jit.branch(most > 0.0, averaged, signed)
 
     def at_an_edge() -> Scalar:
         alike = sum(jit.select(abs(x) <= scatter, 1.0, 0.0) for x in steps.values())
@@ -122,7 +160,7 @@ def trace_filter() -> None:
             is_flying |= is_between & jit.logical_not(continues)
             is_on_slope |= is_between & continues
         is_stray = (alike < 2.0) & (unlike > 2.0) & jit.logical_not(is_on_slope)
-        kept = jit.select(is_flying | is_stray, -depth, signed)
+        kept = jit.select(is_flying | is_stray, -depth, smooth)
         return jit.select(is_stray & (alike == 0.0), math.nan, kept)
 
-    jit.rows("out", 1).store([jit.branch(largest > scatter, at_an_edge, signed)])
+    jit.rows("out", 1).store([jit.branch(largest > scatter, at_an_edge, smooth)])

@@ -6,12 +6,13 @@ import numpy as np
 
 from glass_kernels import jit
 from glass_kernels.jit import Scalar
+from glass_kernels.vectors import norm, sub
 
 from ...model.kinematics import Vector
 from ..launch import entries, loaded, run
 from ..snapshot.morton import words
 from .keys import NO_CELL, Key, firsts, place_of, store_cell
-from .pixels import Image, row_and_column
+from .pixels import NEAREST, Image, row_and_column
 
 _CLOUD_STRIDE = 4  # With this, `firsts` compares a point with some of the eight before it.
 
@@ -36,8 +37,10 @@ def trace_pixel_keys() -> None:
 
 
 def trace_point_cells() -> None:
-    """Sets "cells" for "points"."""
-    store_cell(place_of(jit.rows("points", 3).load()))
+    """Sets "cells" for "points". One that lies at "origin" is a hole."""
+    point = jit.rows("points", 3).load()
+    is_hole = norm(sub(point, entries("origin", 3))) < NEAREST
+    store_cell(place_of([jit.select(is_hole, np.nan, point[0]), *point[1:]]))
 
 
 def trace_point_keys() -> None:
@@ -54,7 +57,9 @@ def image_keys(image: Image, intrinsics: np.ndarray, into: np.ndarray) -> np.nda
     return _keys(trace_pixel_keys, firsts(image.cells, image.start, image.stride), arrays)
 
 
-def cloud_keys(points: np.ndarray, skipped: np.ndarray | None, into: np.ndarray) -> np.ndarray:
+def cloud_keys(
+    points: np.ndarray, origin: np.ndarray | None, skipped: np.ndarray | None, into: np.ndarray
+) -> np.ndarray:
     """Returns at least one key for each voxel with a point that is not `skipped`.
 
     `points` is float32, of shape (n, 3) or (height, width, 3).
@@ -62,7 +67,8 @@ def cloud_keys(points: np.ndarray, skipped: np.ndarray | None, into: np.ndarray)
     stride = max(points.shape[1], 2) if points.ndim == 3 else _CLOUD_STRIDE
     arrays, start = {"points": points.reshape(-1, 3), "into": into}, 2 * stride
     cells = np.full(start + len(arrays["points"]), NO_CELL, np.int32)
-    run(trace_point_cells, len(cells) - start, cells=cells[start:], **arrays)
+    sensor = np.full(3, np.nan if origin is None else origin, np.float32)
+    run(trace_point_cells, len(cells) - start, cells=cells[start:], origin=sensor, **arrays)
     if skipped is not None:
         np.putmask(cells[start:], skipped, NO_CELL)
     return _keys(trace_point_keys, firsts(cells, start, stride), arrays)

@@ -23,6 +23,7 @@ TRACES = (
     readings.trace_point_cells,
     readings.trace_point_keys,
     cloud_views.trace_ranges,
+    cloud_views.trace_filtered,
     cloud_views.trace_drawn,
     keys.trace_firsts,
     keys.trace_positions,
@@ -70,9 +71,6 @@ class VoxelMap:
 
     def __len__(self) -> int:
         return len(self._keys)
-
-    def __bool__(self) -> bool:
-        return True
 
     @staticmethod
     def compile() -> None:
@@ -156,8 +154,9 @@ class VoxelMap:
         """Marks the voxels of a cloud, and clears those that its rays see through.
 
         Args:
-            points: (n, 3) points, which all count unless they have a NaN or an infinity. Or an
-                organised cloud of shape (height, width, 3), whose stray points mark nothing.
+            points: (n, 3) points, which all count unless they have a NaN or an infinity, or lie at
+                `origin`. Or an organised cloud of shape (height, width, 3), whose stray points
+                mark nothing.
             origin: The sensor's position. With None, the cloud clears nothing.
             ignore: As in `add_depth`.
         """
@@ -171,8 +170,8 @@ class VoxelMap:
         with self._lock:
             if origin is not None and points.ndim == 3 and min(points.shape[:2]) > 1:
                 image = self._image(points.shape[:2])
-                mask = cloud_views.doubtful(image, points, mask, origin, self._grid.size)
-            new = readings.cloud_keys(points, mask, self._grid.into(np.eye(3), np.zeros(3)))
+                points = cloud_views.filtered(image, points, mask, origin, self._grid.size)
+            new = readings.cloud_keys(points, origin, mask, self._grid.into(np.eye(3), np.zeros(3)))
             if origin is None:  # No view has cut them.
                 new ^= np.uint64(CUT)
             self._update(new, test, views)
