@@ -4,39 +4,57 @@ import math
 
 import numpy as np
 
-from mink_warp_ros.collision.snapshot.snapshot import Snapshot
-from mink_warp_ros.model.joints import FREE, SLIDE, Joint, Joints
+from mink_warp_ros.collision import CollisionScene
+from mink_warp_ros.model.joints import FREE, SLIDE, Joint
 from mink_warp_ros.model.kinematics import Kinematics
+from mink_warp_ros.transforms import WxyzXyz, rotate
 
-_ALLOWANCE = 0.5  # Metres beyond the robot, for margins and for parts that it has yet to take.
+_ALLOWANCE = 0.3  # Metres beyond the robot, beside the margin, for parts that it has yet to take.
 
 
 class Reach:
-    """A ball that one model's robots never leave. It goes along with a base that can travel."""
+    """A ball that each robot never leaves. It goes along with a base that can travel.
 
-    def __init__(self, tree: Joints) -> None:
-        self._tree = tree
+    Args:
+        q: The robots' live (robots, nq) configurations.
+    """
+
+    def __init__(self, scene: CollisionScene, q: np.ndarray) -> None:
+        self._scene, self._q = scene, q
+        self._tree = tree = scene.snapshot.robot.joints
         model = tree.model
         self._base = max((joint.body for joint in tree if _travel(joint) == math.inf), default=0)
-        self._lengths = lengths = np.zeros(model.nbody)  # From the base to each body, at most.
-        for body in range(1, model.nbody):
-            if body != self._base:
-                way = sum(_travel(joint) for joint in tree if joint.body == body)
-                way += math.hypot(*model.body_pos[body])
-                lengths[body] = lengths[model.body_parentid[body]] + (way if way < math.inf else 0)
-        moves = model.body_weldid[model.geom_bodyid] > 0
+        moves, parents = model.body_weldid > 0, model.body_parentid
+        shoulders = np.flatnonzero(moves & ~moves[parents]).tolist()  # The first links that move.
+        rest = Kinematics(tree, model.qpos0.tolist())
+        places = np.array([rest.body_pose(body).position for body in shoulders or [0]])
+        self._centre: np.ndarray = places.mean(axis=0)
+        steps = np.linalg.norm(model.body_pos, axis=1)
+        steps[shoulders] = np.linalg.norm(places - self._centre, axis=1)[: len(shoulders)]
+        for joint in tree:
+            steps[joint.body] += _travel(joint) + 2.0 * math.hypot(*model.jnt_pos[joint.id])
+        self._lengths = lengths = np.zeros(model.nbody)  # From the centre to each body, at most.
+        for body in np.flatnonzero(moves & (steps < math.inf)):
+            lengths[body] = lengths[parents[body]] + steps[body]
         extents = np.linalg.norm(model.geom_pos, axis=1) + model.geom_rbound
-        self._links = float((lengths[model.geom_bodyid] + extents)[moves].max(initial=0.0))
+        bodies = model.geom_bodyid
+        self._links = float((lengths[bodies] + extents)[moves[bodies]].max(initial=0.0))
 
-    def centre(self, q: np.ndarray) -> np.ndarray:
-        """Returns the ball's centre in the model's coordinates."""
-        if not self._base:
-            return np.zeros(3)
-        return np.array(Kinematics(self._tree, q.tolist()).body_pose(self._base).position)
+    def contains(self, robot: int, base: WxyzXyz, points: np.ndarray) -> np.ndarray:
+        """Returns which (n, 3) points are in a robot's ball. Its model is at `base` among them."""
+        offsets = (x - at for x, at in zip(points.T, self.centre(robot, base).tolist()))
+        return np.asarray(sum(x * x for x in offsets) < self.radius() ** 2)
 
-    def radius(self, snapshot: Snapshot) -> float:
-        """Returns its radius in metres, with all that any robot holds."""
-        furthest = self._links
+    def centre(self, robot: int, base: WxyzXyz) -> np.ndarray:
+        """Returns the centre of a robot's ball, in a frame that has its model at `base`."""
+        centre = self._centre.tolist()
+        if self._base:
+            centre = Kinematics(self._tree, self._q[robot].tolist()).body_pose(self._base).position
+        return np.add(base[4:], rotate(base, centre))
+
+    def radius(self) -> float:
+        """Returns the radius in metres, with all that any robot holds."""
+        snapshot, furthest = self._scene.snapshot, self._links
         for item in snapshot.contents.held.values():
             for world in range(item.width):
                 if item.geometry and (hold := item.hold_in(world)):
@@ -44,7 +62,7 @@ class Reach:
                     offsets = frame.position, item.pose_in(world)[4:], box[:3], box[3:6]
                     way = sum(math.hypot(*each) for each in offsets) + box[6]
                     furthest = max(furthest, self._lengths[frame.body] + way)
-        return furthest + _ALLOWANCE
+        return furthest + snapshot.contents.margin + _ALLOWANCE
 
 
 def _travel(joint: Joint) -> float:
