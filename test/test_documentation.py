@@ -22,6 +22,7 @@ FOLDERS = (
     "page",
     [
         "README.md",
+        "docs/camera.md",
         "docs/extending.md",
         "docs/glass-reference.md",
         "docs/planning.md",
