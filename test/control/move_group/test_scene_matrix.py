@@ -126,12 +126,13 @@ def test_a_default_holds_for_objects_that_come_later(name):
     assert not is_free(applied(added, SceneEdit(matrix=Matrix(SceneView.of(SCENE, HOME)).table())))
 
 
-def test_the_octomaps_entries_are_those_of_the_cameras_cloud():
-    view = with_entry(SceneView.of(SCENE, HOME), "<octomap>", "link7", True)
-    cloud = SCENE.edited(view.snapshot, lambda s: s.add_points("~/points", [AT_FLANGE[4:]]))
-    view = replace(view, snapshot=cloud)
-    assert not is_free(view) and is_free(settled(view)) and not view.objects()
-    assert "<octomap>" in Matrix(settled(view)).table().names
+def test_the_cameras_map_is_no_object_and_nothing_may_touch_it():
+    view = SceneView.of(SCENE, HOME)
+    seen = SCENE.edited(view.snapshot, lambda s: s.add_points("~/map", [AT_FLANGE[4:]]))
+    view = replace(view, snapshot=seen)
+    assert not is_free(with_entry(view, "<octomap>", "link7", False)) and not view.objects()
+    with pytest.raises(Refusal, match="all that a camera sees"):
+        with_entry(view, "<octomap>", "link7", True)
 
 
 def test_a_ragged_matrix_is_refused(view):
