@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 MAX_PENDING = 64  # Requests in progress. One more is refused, so that memory stays bounded.
-_THREADS = 4
 
 
 class Answer(NamedTuple):
@@ -66,7 +65,8 @@ class Planner:
         self.kinematics = Kinematics(self.arms)
         self._moves = Moves(self.arms, pilz.read_limits(context.given))
         self._pipeline = str(context.given.get("default_planning_pipeline", ""))
-        self._workers, self._pending = Workers(_THREADS, "move_group"), set[Stop]()
+        self._workers = Workers(2, "kinematics"), Workers(4, "move_group")
+        self._pending = set[Stop]()
         first.cleanup.callback(self._close)
         for name in self.arms.usual_groups():
             first.builder.add(f"the planner of '{name}'", partial(self._compile, name))
@@ -107,8 +107,11 @@ class Planner:
         first = request.items[0].req if request.items and not from_current else None
         return self.submit(partial(self._answer, plan, first, diff))
 
-    def submit(self, work: Callable[[SceneView], Result]) -> Job[Result]:
-        """Has a worker call `work` with the scene, once the edits that came before are in it."""
+    def submit(self, work: Callable[[SceneView], Result], is_plan: bool = True) -> Job[Result]:
+        """Has a worker call `work` with the scene, once the edits that came before are in it.
+
+        Plans have workers of their own, so that a short question waits for none.
+        """
         job = Job(Future[Result](), Stop())
         if len(self._pending) >= MAX_PENDING:
             busy = f"busy: {MAX_PENDING} requests are in progress"
@@ -117,7 +120,7 @@ class Planner:
 
         def begin(view: Future[SceneView]) -> None:
             with suppress(RuntimeError):  # The node is being destroyed.
-                self._workers.submit(self._run, job, work, view)
+                self._workers[is_plan].submit(self._run, job, work, view)
 
         self._pending.add(job.stop)
         self._world.view().add_done_callback(begin)
@@ -174,4 +177,5 @@ class Planner:
     def _close(self) -> None:
         for stop in self._pending.copy():
             stop.set()
-        self._workers.shutdown(cancel_futures=True)
+        for workers in self._workers:
+            workers.shutdown(cancel_futures=True)

@@ -96,7 +96,7 @@ class PlanningServices:
                 self._warn(f"A Cartesian path ends at {response.fraction:.0%}: {motion.remark}.")
             return motion.remark
 
-        self._submit(work, reply, response, response.error_code)
+        self._submit(work, reply, response, response.error_code, is_plan=True)
 
     def _on_ik(self, request: srv.GetPositionIK.Request, reply: Reply) -> None:
         response, message = srv.GetPositionIK.Response(), request.ik_request
@@ -107,7 +107,7 @@ class PlanningServices:
             read = Reader(self._arms, view).ik(message, self._context.given.get(name) is True)
             if (q := solver(read, view)) is None:
                 return None
-            response.solution = self._world.state_to_msg(view, q, attached=False)
+            self._world.state_to_msg(view, q, attached=False, into=response.solution)
             return ""
 
         # A worker's turn would take longer than the solver does. It explains any failure.
@@ -178,10 +178,11 @@ class PlanningServices:
         reply: Reply,
         response: Any,
         code: MoveItErrorCodes | None,
+        is_plan: bool = False,
     ) -> None:
         """Has a worker fill a response. `work` may return a sentence for its code."""
         finish = partial(self._reply, reply, response, code, lambda sentence: sentence or "")
-        self._planner.submit(work).future.add_done_callback(finish)
+        self._planner.submit(work, is_plan).future.add_done_callback(finish)
 
     def _reply(
         self,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +18,7 @@ from mink_warp_ros.control.move_group.scene.records import State
 from mink_warp_ros.control.move_group.scene.view import SceneView, Workcell
 from mink_warp_ros.nodes.messages.geometry import pose_to_msg
 from mink_warp_ros.nodes.move_group import scene_messages
-from mink_warp_ros.transforms import IDENTITY, compose, inverse
+from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse
 
 if TYPE_CHECKING:
     from mink_warp_ros.nodes.move_group.context import MoveGroupContext
@@ -69,20 +69,27 @@ class World:
         return editing.for_request(view, start, edit)
 
     def state_to_msg(
-        self, view: SceneView, q: Sequence[float] | np.ndarray | None = None, attached: bool = True
+        self,
+        view: SceneView,
+        q: Sequence[float] | np.ndarray | None = None,
+        attached: bool = True,
+        into: RobotState | None = None,
     ) -> RobotState:
-        """Returns the whole state, at the view's q or another, with what the robot holds or not."""
-        cell, message = view.cell, RobotState()
+        """Returns the whole state, at the view's q or another, with what the robot holds or not.
+
+        `into` is an empty message to fill, which is quicker than making another.
+        """
+        cell, message = view.cell, into or RobotState()
         joints, values = message.joint_state, view.q if q is None else np.asarray(q, float)
         positions = cell.tree.couple(values.tolist())
         joints.header.frame_id, joints.header.stamp = self.frame, self._now()
         joints.name = [*cell.joints]
-        joints.position = [positions[joint.qpos] for joint in cell.joints.values()]
+        joints.position.extend(positions[joint.qpos] for joint in cell.joints.values())
         if (virtual := self._semantics.virtual_joint) and virtual.type in ("planar", "floating"):
-            base = compose(inverse(view.frame("")), view.link_pose(cell.root_link))
+            base = _base(view.frame(""), view.link_pose(cell.root_link))
             message.multi_dof_joint_state.header = joints.header
             message.multi_dof_joint_state.joint_names = [virtual.name]
-            message.multi_dof_joint_state.transforms = [_transform(base)]
+            message.multi_dof_joint_state.transforms = [base]
         if attached:
             held = map(scene_messages.attached_to_msg, view.attached())
             message.attached_collision_objects = [*held]
@@ -124,6 +131,12 @@ class World:
 
     def _warn(self, sentence: str) -> None:
         self._node.get_logger().warning(sentence)
+
+
+@lru_cache(1)
+def _base(planning_frame: WxyzXyz, root: WxyzXyz) -> Transform:
+    """Returns the virtual joint's transform. Messages share it, so none may change it."""
+    return _transform(compose(inverse(planning_frame), root))
 
 
 def _transform(wxyz_xyz: Sequence[float]) -> Transform:

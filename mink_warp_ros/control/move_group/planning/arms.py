@@ -79,9 +79,15 @@ class Arm:
     """A group with a *tool* on each of some mounts, and the kernels for those."""
 
     def __init__(
-        self, group: Group, tools: Sequence[Link], scene: CollisionScene | None, rates: Rates
+        self,
+        group: Group,
+        tools: Sequence[Link],
+        links: Links,
+        scene: CollisionScene | None,
+        rates: Rates,
     ) -> None:
-        self.group, self.tools, self._scene, self._rates = group, tools, scene, rates
+        self.group, self.tools, self.links = group, tools, links
+        self._scene, self._rates = scene, rates
         self._indices = {group.mount(tool.body): i for i, tool in enumerate(tools)}
         self.planner = MotionPlanner(
             group.joints.model,
@@ -196,5 +202,5 @@ class Arms:
         with self._lock:
             return self._arms.find(
                 (group.name, mounts),
-                lambda: Arm(group, self.tools(group, mounts), self.scene, self._rates),
+                lambda: Arm(group, self.tools(group, mounts), self.links, self.scene, self._rates),
             )

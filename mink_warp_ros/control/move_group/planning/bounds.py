@@ -92,7 +92,7 @@ def on_tools(
     for each in constraints.on_links:
         if (i := arm.index(each.link)) is None:
             continue
-        offset = start.between(arm.tools[i], each.link)
+        offset = arm.links.between(arm.tools[i], each.link, start.q)
         if isinstance(each, Position) and not tools[i].position:
             tools[i] = tools[i]._replace(position=(each, offset))
         elif isinstance(each, Orientation) and not tools[i].orientation:

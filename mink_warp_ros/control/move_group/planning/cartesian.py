@@ -14,7 +14,11 @@ from mink_warp_ros.control.move_group.planning.arms import Arms
 from mink_warp_ros.control.move_group.planning.bounds import path_corridor
 from mink_warp_ros.control.move_group.planning.constraints import Constraints
 from mink_warp_ros.control.move_group.planning.links import Link
-from mink_warp_ros.control.move_group.planning.margins import emptied, with_any_margin
+from mink_warp_ros.control.move_group.planning.margins import (
+    INSIDE_MARGIN,
+    emptied,
+    with_any_margin,
+)
 from mink_warp_ros.control.move_group.planning.moves import check_path, curve_arm, motion_of
 from mink_warp_ros.control.move_group.planning.requests import Motion, Scaling, refusal
 from mink_warp_ros.control.move_group.scene.view import SceneView
@@ -54,7 +58,8 @@ def plan_cartesian(arms: Arms, request: CartesianRequest, view: SceneView) -> tu
     view.require_complete()
     group.require_known(view)
     arm, start = curve_arm(arms, group, link, request.path), arms.links.at(view.q)
-    corridor, offsets = path_corridor(arm, request.path, start), [start.between(arm.tools[0], link)]
+    corridor = path_corridor(arm, request.path, start)
+    offsets = [arms.links.between(arm.tools[0], link, view.q)]
     if not request.waypoints:
         return motion_of(group, standing(view.q), ""), 0.0
     limited = scaling.link or link
@@ -70,6 +75,8 @@ def plan_cartesian(arms: Arms, request: CartesianRequest, view: SceneView) -> tu
         is_blocked = result.failure is not None and result.failure.pair
         if is_blocked and view.snapshot and not request.avoid_collisions:
             return along(poses, emptied(view.snapshot.robot)), _NOT_CLEAR
+        if speed == _TOP_SPEED:  # Nobody asked for that, so missing it is worth no remark.
+            remark = INSIDE_MARGIN if remark.startswith(INSIDE_MARGIN) else ""
         return result, remark
 
     lines = _Lines(np.array([start.of(link), *request.waypoints]))

@@ -15,7 +15,7 @@ from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
 from mink_warp_ros.control.move_group.planning.arms import TOLERANCES, Arm
 from mink_warp_ros.control.move_group.planning.bounds import OnTool, Windows, on_tools
 from mink_warp_ros.control.move_group.planning.constraints import Constraints, JointWindow
-from mink_warp_ros.control.move_group.planning.links import Links, Poses
+from mink_warp_ros.control.move_group.planning.links import Poses
 from mink_warp_ros.model.joints import SLIDE
 from mink_warp_ros.model.kinematics import Pose
 from mink_warp_ros.planning.corridor import Corridor
@@ -46,10 +46,8 @@ class Alternative:
         Refusal: No motion of the group could meet them.
     """
 
-    def __init__(
-        self, arm: Arm, links: Links, goal: Constraints, path: Constraints, start: Poses
-    ) -> None:
-        self._arm, self._links, self._start, self._path = arm, links, start, path
+    def __init__(self, arm: Arm, goal: Constraints, path: Constraints, start: Poses) -> None:
+        self._arm, self._links, self._start, self._path = arm, arm.links, start, path
         self.constraints, self.remark = goal, ""
         self._check_unmoved()
         self._windows = self._within_limits(Windows.of(arm.group, goal.joints, start.q))

@@ -1,8 +1,10 @@
 """`compute_ik` and `check_state_validity`."""
 
+import copy
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +21,10 @@ from mink_warp_ros.model.joints import Joint
 from mink_warp_ros.planning.result import named
 from mink_warp_ros.pose import PoseSolver
 from mink_warp_ros.runtime.cancel import is_stopped
-from mink_warp_ros.transforms import WxyzXyz, compose
+from mink_warp_ros.transforms import IDENTITY, WxyzXyz
 
 IK_TOLERANCES = 2e-5, 1e-4
-"""Metres and radians. So a link 0.8 m from its tool is within MoveGroupInterface's 0.1 mm."""
+"""Metres and radians to which a pose is met: well within MoveGroupInterface's tolerances."""
 
 MAX_CONTACTS = 64
 _QUICK_ATTEMPTS = 32  # of the solver; so few take no time from the control loop
@@ -62,6 +64,7 @@ class Kinematics:
             solver = PoseSolver(
                 group.joints.model,
                 [tool.name for tool in tools],
+                offset=[IDENTITY] * len(tools),
                 position_tolerance=IK_TOLERANCES[0],
                 orientation_tolerance=IK_TOLERANCES[1],
                 joints=group.joints,
@@ -78,15 +81,14 @@ class Kinematics:
         known = self._solvers.get((group.name, mounts, request.avoid_collisions))
         if not known or request.position_only or len(mounts) != len(request.targets):
             return None
-        (solver, tools), targets = known, {}
-        for link, pose in request.targets:
-            index = mounts.index(group.mount(link.body))
-            if link != tools[index]:
-                offset = self._arms.links.at(view.q).between(link, tools[index])
-                pose = compose(pose, offset)
-            targets[index] = pose
+        order = {group.mount(link.body): (link, pose) for link, pose in request.targets}
+        links, poses = zip(*map(order.__getitem__, mounts))
+        offsets = (self._arms.links.between(*pair, view.q) for pair in zip(known[1], links))
+        solver = _with_offsets(known[0], *offsets)
+        if solver.options.precision is not known[0].options.precision:  # It would have to compile.
+            return None
         with self._seeing(view, request.avoid_collisions):
-            found = solver.solve(np.array([targets[i] for i in range(len(tools))]), view.q)
+            found = solver.solve(np.array(poses), view.q)
         q = found.q[0]
         is_broken = request.constraints and request.constraints.broken(self._arms.links.at(q))
         return q if found.success[0] and not is_broken else None
@@ -108,7 +110,7 @@ class Kinematics:
         turns = [] if request.position_only else [each.orientations[0] for each in poses]
         goal = Constraints(request.constraints.joints, [x.positions[0] for x in poses], turns)
         others = request.constraints._replace(joints=())
-        search = Alternative(arm, arms.links, goal, others, arms.links.at(view.q))
+        search = Alternative(arm, goal, others, arms.links.at(view.q))
         arm.projections.compile()
         deadline, round_ = time.monotonic() + min(request.timeout, _LONGEST), 0
         cause = "no joints were found that reach the pose"
@@ -147,3 +149,11 @@ class Kinematics:
             return nullcontext()
         view.require_complete()
         return self._arms.scene.as_in(view.snapshot)
+
+
+@lru_cache(64)
+def _with_offsets(solver: PoseSolver, *offsets: WxyzXyz) -> PoseSolver:
+    """Returns a solver that shares the kernels of another, for links at these offsets."""
+    solver = copy.copy(solver)
+    solver.offset = offsets
+    return solver

@@ -1,6 +1,7 @@
 """The frames on the robot that requests name, and their poses in float64."""
 
 import threading
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import mujoco
@@ -33,12 +34,6 @@ class Poses(NamedTuple):
         body = (*self.wxyz[link.body].tolist(), *self.xyz[link.body].tolist())
         return body if link.offset == IDENTITY else compose(body, link.offset)
 
-    def between(self, parent: Link, link: Link) -> WxyzXyz:
-        """Returns a link's pose in the frame of another."""
-        if parent.body == link.body and parent.offset == IDENTITY:
-            return link.offset
-        return compose(inverse(self.of(parent)), self.of(link))
-
 
 class Links:
     """Finds links by name, and places them. Any thread may use it."""
@@ -47,6 +42,8 @@ class Links:
         self.model = tree.model
         self._named: dict[str, Link] = {}
         self.joints = {joint.name: joint for joint in tree if joint.is_scalar}
+        self._welds = tree.model.body_weldid.tolist()
+        self._rigidly_between = lru_cache(256)(partial(self._between, tree.model.qpos0))
         self._per_thread = threading.local()
 
     def named(self, name: str) -> Link:
@@ -67,6 +64,15 @@ class Links:
     def carrier(self, view: SceneView, frame: str) -> int:
         """Returns the body with which any frame moves. 0 is the world."""
         return self.named(found[0]).body if (found := frame and view.on_robot(frame)) else 0
+
+    def between(self, parent: Link, link: Link, q: np.ndarray) -> WxyzXyz:
+        """Returns a link's pose in the frame of another, at a configuration."""
+        is_rigid = self._welds[parent.body] == self._welds[link.body]
+        return self._rigidly_between(parent, link) if is_rigid else self._between(q, parent, link)
+
+    def _between(self, q: np.ndarray, parent: Link, link: Link) -> WxyzXyz:
+        at = self.at(q)
+        return IDENTITY if parent == link else compose(inverse(at.of(parent)), at.of(link))
 
     def at(self, q: np.ndarray) -> Poses:
         """Returns the poses at a configuration whose mimic joints are coupled."""

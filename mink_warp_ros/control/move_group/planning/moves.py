@@ -119,7 +119,7 @@ class Moves:
         alternatives, refusals = [], []
         for each in request.goals:
             try:
-                alternatives.append(Alternative(arm, self.arms.links, each, request.path, start))
+                alternatives.append(Alternative(arm, each, request.path, start))
             except Refusal as unmet:
                 refusals.append(unmet)
         if not alternatives:
@@ -145,7 +145,7 @@ class Moves:
         arm = curve_arm(self.arms, group, link, request.path)
         most = pilz.scaled(self._cartesian, request.scaling)
         segment = pilz.segment_of(request, start.of(link), target, most)
-        offsets = [start.between(arm.tools[0], link)]
+        offsets = [arm.links.between(arm.tools[0], link, start.q)]
         corridor, goal = path_corridor(arm, request.path, start), pilz.pose_goal(link, target)
         return Step(request, arm, segment, corridor, [goal], offsets, (link, most))
 

@@ -63,6 +63,10 @@ class Workcell:
         # MuJoCo calls the model's origin "world", whether or not the URDF has such a link.
         first = self.body_names.index(self.root_link)
         self.links = {name: i for i, name in enumerate(self.body_names) if i >= first and name}
+        at = Kinematics(self.tree, self.model.qpos0.tolist())
+        welded = (x for x in self.links.items() if not self.model.body_weldid[x[1]])
+        self.still = {"": IDENTITY} | {x: tuple(at.body_pose(i).wxyz_xyz()) for x, i in welded}
+        """The poses of the links that no joint moves."""
 
 
 class Described(NamedTuple):
@@ -195,7 +199,8 @@ class SceneView:
         """
         name = name.lstrip("/")
         if found := self._own_frame(name):
-            return compose(self.link_pose(found[0]), found[1]) if found[0] else found[1]
+            link, pose = self.link_pose(found[0]), found[1]
+            return link if pose is IDENTITY else compose(link, pose) if found[0] else pose
         try:
             return self.cell.locate(name)
         except InvalidFrame as error:
@@ -206,9 +211,9 @@ class SceneView:
 
     def link_pose(self, link: str) -> WxyzXyz:
         """Returns a link's pose. "" is the model's origin."""
-        if not link:
-            return IDENTITY
         cell = self.cell
+        if pose := cell.still.get(link):
+            return pose
         if link in cell.links:
             frame = Frame(cell.links[link])
         else:  # A site, to which our own interfaces may attach.
