@@ -27,7 +27,7 @@ def read_points(message: JointTrajectory) -> Trajectory:
     if not (count and 1 <= len(points) <= MAX_POINTS):
         cause = f"it has {count} joints and {len(points):,} points"
         raise InvalidArgument(f"{cause}, and needs a joint and 1 to {MAX_POINTS:,} points")
-    columns = []
+    columns: list[np.ndarray] = []
     for field in _FIELDS:
         rows = [getattr(point, field) for point in points]
         if wrong := set(map(len, rows)) - ({count, 0} if field != "positions" else {count}):

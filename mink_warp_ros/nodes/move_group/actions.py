@@ -18,6 +18,7 @@ from mink_warp_ros.control.moves.goal import Outcome
 from mink_warp_ros.control.moves.plan_requests import Job
 from mink_warp_ros.nodes.core.results import Results
 from mink_warp_ros.nodes.move_group.context import MoveGroupContext
+from mink_warp_ros.nodes.move_group.planner import Answer
 from mink_warp_ros.nodes.move_group.trajectories import read_parts, robot_trajectory
 
 _REPLANS = 5  # MoveIt's number of attempts, for a goal that leaves it at 0
@@ -95,12 +96,12 @@ class Actions:
             delay=options.replan_delay,
         )
 
-    def _plan(self, ask: Callable[[], Job[Any]]) -> Job[Prepared]:
+    def _plan(self, ask: Callable[[], Job[Answer]]) -> Job[Prepared]:
         """Asks for a plan. Its worker also writes the messages, and then wakes the node."""
         job, prepared = ask(), Future[Prepared]()
         prepared.set_running_or_notify_cancel()
 
-        def finish(future: Future[Any]) -> None:
+        def finish(future: Future[Answer]) -> None:
             try:
                 prepared.set_result(self._prepared(future.result()))
             except Exception as error:  # Whatever it is, the client is waiting to hear.
@@ -111,12 +112,13 @@ class Actions:
         job.future.add_done_callback(finish)
         return Job(prepared, job.stop)
 
-    def _prepared(self, answer: Any) -> Prepared:
+    def _prepared(self, answer: Answer) -> Prepared:
         context = self._context
         parts = [Part(motion.names, motion.trajectory) for motion in answer.motions]
         messages = [robot_trajectory(*part, context.semantics.model_frame) for part in parts]
         context.runner.display(messages, answer.start)
-        return Prepared(parts, _Reply(answer.start, messages, answer.seconds))
+        remark = answer.remark and f"{answer.remark[0].upper()}{answer.remark[1:]}."
+        return Prepared(parts, _Reply(answer.start, messages, answer.seconds), remark)
 
     def _report(self) -> None:
         """Goes on with the errands, and sends the feedback and the results that are due."""

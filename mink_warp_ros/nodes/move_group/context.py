@@ -19,6 +19,7 @@ class MoveGroupContext:
         given: MoveIt's own parameters as they were given, by dotted name.
         semantics: The SRDF's groups, named states and planning frame.
         world: The planning scene.
+        runner: Runs trajectories, and shows plans.
     """
 
     def __init__(self, contexts: Sequence[Context], config: MoveItConfig) -> None:

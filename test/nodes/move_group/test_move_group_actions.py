@@ -17,7 +17,7 @@ from std_msgs.msg import String
 from trajectory_msgs.msg import MultiDOFJointTrajectoryPoint
 
 from evaluation.oracles import other_planners as other
-from evaluation.rigs.moveit_rig import ARM, BENT, FINGER, READY
+from evaluation.rigs.moveit_rig import ARM, BENT, FINGER, READY, panda_config, start_move_group
 from mink_warp_ros import Trajectory
 from mink_warp_ros.nodes.messages.trajectory import trajectory_points
 
@@ -76,8 +76,13 @@ class Client:
 
 
 @pytest.fixture(scope="module")
-def client(panda):
-    return Client(panda)
+def client(ros_module):
+    """Its hand is under a trajectory controller."""
+    config = panda_config()
+    hand = config["moveit_simple_controller_manager"]["panda_hand_controller"]
+    hand.update(type="FollowJointTrajectory", action_ns="follow_joint_trajectory")
+    start_move_group(ros_module, config)
+    return Client(ros_module)
 
 
 @pytest.fixture

@@ -50,6 +50,7 @@ class Prepared(NamedTuple):
 
     parts: Sequence[Part]
     reply: Any = None
+    remark: str = ""  # a sentence that is added to that of a success
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,8 @@ class Errand:
     def _conclude(self, code: ErrorCode, sentence: str) -> None:
         """The result is due at once, or when the robot has braked."""
         if self.code is None:
-            self.code, self.sentence = code, sentence
+            remark = self.prepared.remark if self.prepared and code is ErrorCode.SUCCESS else ""
+            self.code, self.sentence = code, f"{sentence} {remark}".rstrip()
         if self._job:
             self._job.cancel()
         if not self._move:
