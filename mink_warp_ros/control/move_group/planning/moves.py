@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from mink_warp_ros.collision.snapshot.snapshot import Snapshot
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
@@ -88,8 +90,13 @@ class Moves:
         ramp = min((step.limit[1].acceleration for step in steps if step.limit), default=math.inf)
 
         def plan(snapshot: Snapshot | None) -> MotionResult:
+            segments: list[Any] = [step.segment for step in steps]
+            if view.snapshot and snapshot is not view.snapshot:  # Free ways keep the whole margin.
+                whole = partial(replace, margin=view.snapshot.contents.margin)
+                are_free = (step.request.way is Way.FREE for step in steps)
+                segments = [whole(x) if is_free else x for x, is_free in zip(segments, are_free)]
             with first.arm.planning(snapshot, timeout, first.corridor, offsets, ramp) as planner:
-                return planner.through(view.q, [step.segment for step in steps])  # type: ignore[misc]
+                return planner.through(view.q, segments)
 
         result, remark = with_any_margin(plan, view.snapshot)
         if result.trajectory is None:
