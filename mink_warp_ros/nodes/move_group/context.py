@@ -21,6 +21,7 @@ class MoveGroupContext:
         semantics: The SRDF's groups, named states and planning frame.
         cameras: What feeds the map. None without a scene.
         world: The planning scene.
+        runner: Runs trajectories, and shows plans.
     """
 
     def __init__(
