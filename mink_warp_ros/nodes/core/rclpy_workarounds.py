@@ -9,6 +9,7 @@ from typing import Any
 
 import rclpy
 from rclpy.action import ActionServer
+from rclpy.clock import ROSClock
 from rclpy.executors import (
     Executor,
     ExternalShutdownException,
@@ -97,6 +98,15 @@ class DeferredActionServer(ActionServer):
     No callback may wait for a goal to end. So call `goal_handle.execute()` at its start, and
     `notify_execute` with a callback that returns the result, once that is known.
     """
+
+    def __init__(self, node: Node, *arguments: Any, **options: Any) -> None:
+        # Its timer gets a ROS clock of its own: `EventsExecutor` complains of many on one clock.
+        shared, node._clock = node._clock, ROSClock()
+        node._time_source.attach_clock(node._clock)
+        try:
+            super().__init__(node, *arguments, **options)
+        finally:
+            node._clock = shared
 
     def notify_execute(self, goal_handle: Any, execute_callback: Any) -> None:
         if execute_callback:

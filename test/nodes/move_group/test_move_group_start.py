@@ -46,7 +46,8 @@ def move(ros, names, positions):
 
 def test_it_starts_with_no_warning(panda):
     assert "frames panda_link8" in panda.server.output
-    assert "WARN" not in panda.server.output
+    assert parameters(panda, ["rate"])  # It has spun.
+    assert "warn" not in panda.server.output.lower()
 
 
 def test_clients_get_the_descriptions_and_moveits_parameters(panda):
