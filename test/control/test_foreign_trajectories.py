@@ -226,13 +226,19 @@ def grazing(rig, gap):
 
 
 @pytest.mark.parametrize("streams", [False, True])
-@pytest.mark.parametrize("gap", [0.005, 0.0012])
+@pytest.mark.parametrize("gap", [0.005, 0.0005])
 def test_a_path_inside_the_margin_runs_if_it_is_clear(streams, gap):
     rig = (move_rig if streams else driver_rig).shared_rig().reset(LEFT + 0.003)
     move = rig.start(goal(grazing(rig, gap)))
     rig.run(1.5, each=lambda: rig.scene.add_sphere("far", [3, 0, rig.now % 1], 0.1))
     assert rig.finish(move) == Outcome.SUCCEEDED and "margin of only" in move.sentence
-    assert rig.least_distance() == pytest.approx(gap, abs=3e-4)
+    assert rig.least_distance() == pytest.approx(gap, abs=2e-4)
+
+
+def test_a_pairs_own_margin_is_not_narrowed(rig):
+    points = grazing(rig, 0.005)
+    rig.scene.set_margin("link7", "ball", 0.01)
+    assert rig.finish(rig.start(goal(points))) == Outcome.NOT_PLANNED
 
 
 @pytest.mark.parametrize("gap", [1e-4, -1e-4, -0.003])
