@@ -11,6 +11,7 @@ from moveit_msgs import msg
 from moveit_msgs.action import ExecuteTrajectory, MoveGroup, MoveGroupSequence
 from moveit_msgs.srv import ApplyPlanningScene
 from rclpy.action import ActionClient
+from rclpy.time import Time
 from sensor_msgs.msg import JointState
 from shape_msgs.msg import SolidPrimitive
 from std_msgs.msg import String
@@ -56,7 +57,9 @@ class Client:
     def finish(self, handle):
         """Returns the status and the code. The whole result is then `result`."""
         self.ros.wait((done := handle.get_result_async()).done)
-        self.ros.spin(0.05)
+        ended = self.ros.node.get_clock().now().nanoseconds
+        self.ros.wait(lambda: Time.from_msg(self._states[-1].header.stamp).nanoseconds > ended)
+        self.ros.spin(0.05)  # for the last feedback
         self.result = result = getattr(done.result().result, "response", done.result().result)
         self.sentence = result.error_code.message
         return done.result().status, result.error_code.val
