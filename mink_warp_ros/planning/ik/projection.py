@@ -25,6 +25,10 @@ _STEPS = 80  # the most in one attempt
 _AIMED = 0.1  # of its band, within which a coordinate is where it was aimed
 _INSIDE = 0.98  # the most use that a result may have
 
+_State = tuple[
+    Vector, Scalar, Scalar
+]  # of an attempt: its point, its use, and whether it has ended
+
 
 class _Layout:
     """The arrays that the host and the kernel share."""
@@ -91,7 +95,7 @@ def _attempt(space: Space, layout: _Layout, number: Scalar) -> Vector:
     ]
     share = jit.select(round_ == 0, 0.0, jit.cast(number & 3, FLOAT64) * (1.0 / 3.0))
 
-    def advance(i: Scalar, state: tuple[Vector, Scalar, Scalar]) -> tuple[Vector, Scalar, Scalar]:
+    def advance(i: Scalar, state: _State) -> _State:
         x, at = state[0], space.kinematics(state[0], q0)
         bounds = [ToolBounds.of(layout.bounds[k]) for k in range(2 * count)]
         tools = [BoundedTool(space, at, *both) for both in zip(space.tools * 2, bounds)]
@@ -103,7 +107,7 @@ def _attempt(space: Space, layout: _Layout, number: Scalar) -> Vector:
         ended = is_aimed | (i >= _STEPS - 1)
         return jit.choose(ended, list(x), step_into(rows, windows, x)), use, ended
 
-    first = windows.clip(start), math.inf, False
+    first: _State = windows.clip(start), math.inf, False
     x, use, _ = jit.loop(_STEPS, advance, first, lambda state: state[2])
     nearest = [
         jit.select(r.continuous | (half >= FREE), r.nearest(value, near), value)

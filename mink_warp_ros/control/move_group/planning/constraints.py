@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import glass_kernels as glass
+import mujoco
+import numpy as np
+
 from mink_warp_ros.control.move_group.planning.links import Link, Poses
 from mink_warp_ros.control.move_group.planning.regions import LEAST_TOLERANCE, Region
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.model.joints import HINGE, Joint
-from mink_warp_ros.transforms import LARGEST, WXYZ, WxyzXyz, inverse, rotate
+from mink_warp_ros.transforms import IDENTITY, LARGEST, WxyzXyz, rotate
 
 _ROUNDING = 1e-12  # rad or m
 
@@ -119,13 +121,18 @@ class Orientation(NamedTuple):
         return f"the orientation constraint on '{self.link.name}'"
 
     def test(self, poses: Poses) -> Verdict:
-        w, x, y, z = self.target[:4]
-        turn = glass.quat_mul((w, -x, -y, -z), poses.of(self.link)[:4], layout=WXYZ)
+        vector, turn = np.empty(3), np.empty(4)
+        mujoco.mju_subQuat(vector, poses.of(self.link)[:4], self.target[:4])  # in the target's axes
         if self.is_euler:
-            errors = _euler_angles(glass.quat_to_rot(turn, layout=WXYZ), self.tolerances[2])
+            turn[:], matrix = IDENTITY[:4], np.empty(9)
+            mujoco.mju_quatIntegrate(turn, vector, 1.0)
+            mujoco.mju_quat2Mat(matrix, turn)
+            errors = _euler_angles(matrix.reshape(3, 3).tolist(), self.tolerances[2])
         else:
-            vector = rotate(self.target, glass.quat_log(turn, layout=WXYZ))
-            errors = rotate(inverse(self.frame), vector)
+            w, x, y, z = self.frame[:4]
+            mujoco.mju_mulQuat(turn, (w, -x, -y, -z), self.target[:4])
+            mujoco.mju_rotVecQuat(vector, vector.copy(), turn)
+            errors = vector.tolist()
         is_met = all(abs(e) <= most + _ROUNDING for e, most in zip(errors, self.tolerances))
         return Verdict(is_met, self.weight * sum(map(abs, errors)))
 

@@ -6,6 +6,7 @@ arm's posture. Any other goal, and a pose whose middle will not do, is sought an
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -23,7 +24,7 @@ from mink_warp_ros.planning.goals import Candidates, JointGoal, PoseGoal
 from mink_warp_ros.planning.kernel.layout import MAX_CANDIDATES
 from mink_warp_ros.planning.launcher import NO_OFFSET, Conditions
 from mink_warp_ros.planning.result import NotPlanned, PlanStatus
-from mink_warp_ros.transforms import IDENTITY
+from mink_warp_ros.transforms import IDENTITY, WxyzXyz
 
 _BEYOND_HINGE, _BEYOND_SLIDE = 0.1, 0.01  # rad and m past a limit, up to which a goal is put on it
 _WIDE = 0.01  # rad or m; a joint's window that is wider is sampled if its middle will not do
@@ -165,12 +166,12 @@ class Alternative:
     def _at_middle(self, conditions: Conditions, round_: int, region: int) -> Candidates:
         poses, offsets = [], []
         for tool in self._tools:
-            pose, offset = IDENTITY, list(NO_OFFSET)
+            pose, offset = IDENTITY, NO_OFFSET
             if tool.position and tool.orientation:
                 (position, shifted), (orientation, turned) = tool.position, tool.orientation
                 middle = position.regions[region % len(position.regions)].pose[4:]
                 pose = (*orientation.target[:4], *middle)
-                offset = flatten(Pose.from_wxyz_xyz((*turned[:4], *position.where(shifted))))
+                offset = _as_rows((*turned[:4], *position.where(shifted)))
             poses.append(pose)
             offsets.append(offset)
         own = conditions._replace(offsets=np.array(offsets), held=conditions.held | ~self._driving)
@@ -205,6 +206,12 @@ class Alternative:
             message = f"the goal does not meet {broken.label} of the path"
             raise NotPlanned(PlanStatus.NOT_LEVEL, message)
         raise NotPlanned(PlanStatus.OUT_OF_REACH, "no joints were found that meet all of the goal")
+
+
+@lru_cache(64)
+def _as_rows(offset: WxyzXyz) -> tuple[float, ...]:
+    """Returns a row of `Conditions.offsets`."""
+    return tuple(flatten(Pose.from_wxyz_xyz(offset)))
 
 
 def _is_tight(tool: OnTool) -> bool:

@@ -130,9 +130,10 @@ class Kinematics:
         """Returns the pairs that touch, the deepest first. With a group, those that it moves."""
         scene, snapshot, found = self._arms.scene, view.snapshot, list[Contact]()
         view.require_complete()
+        moved = group.joints.names if group else None
         while scene and snapshot:
             with scene.as_in(snapshot):
-                distance, *pair = scene.nearest(view.q, joints=group and group.joints.names)
+                distance, *pair = scene.nearest(view.q, joints=moved)
             if distance > 0.0:
                 break
             found.append(Contact(pair[0], pair[1], -distance))

@@ -75,8 +75,9 @@ class Region(NamedTuple):
 
     def holds(self, point: Sequence[float]) -> bool:
         """Returns whether a point of the world lies inside it."""
-        if math.dist(point, self.pose[4:]) <= self.room:
-            return True
+        distance = math.dist(point, self.pose[4:])
+        if distance <= self.room or self.planes is None and all(self.round):
+            return distance <= self.room
         own = rotate(inverse(self.pose), [a - b for a, b in zip(point, self.pose[4:])])
         if self.planes is not None:
             return bool((self.planes * (*own, 1.0)).sum(axis=1).max() <= 0.0)
