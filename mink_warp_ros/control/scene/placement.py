@@ -118,8 +118,8 @@ class Placement:
             self.parts.keep_away(name)
         self._note(name, places)
 
-    def adopt(self, snapshot: Snapshot, on_base: Container[str], q: np.ndarray) -> None:
-        """Publishes a private edit of a lone robot's present scene, which was made with it at `q`.
+    def adopt(self, snapshot: Snapshot, on_base: Container[str]) -> None:
+        """Publishes a private edit of a lone robot's present scene.
 
         The obstacles that it changed stand still in the world from now on, but for those `on_base`.
         """
@@ -132,9 +132,6 @@ class Placement:
         for name in changed:
             if name not in on_base:
                 self._note(name, list(in_world))
-        if any(after[name].hold for name in changed):
-            for listener in self.after_grasp:
-                listener(0, q)
 
     def remove(self, name: str) -> None:
         self.editor.scene.remove(name)

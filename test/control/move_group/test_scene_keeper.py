@@ -106,6 +106,19 @@ def test_a_view_waits_for_earlier_edits_and_so_do_robots_once_those_are_late(nod
     assert not node.halt() and [*node.scene.obstacles] == ["post", "a", "b"]
 
 
+def test_a_view_has_the_cameras_obstacles_as_they_are_after_earlier_edits(node):
+    def show(is_last):
+        if is_last:
+            node.scene.add_points("~/map", [[0.0, -2.0, 0.0]])
+
+    node.editor.after_edit.append(show)
+    node.hold_worker()
+    view = node.keeper.view()
+    node.send(ball("later"))
+    node.go.set()
+    assert [*view.result().snapshot.items] == ["post", "~/map"]
+
+
 def test_a_request_counts_whole_or_not_at_all_and_stops_no_robot(node):
     answers = []
     for last in (ball("b", -1.0), ball("b")):

@@ -8,7 +8,7 @@ import pytest
 
 import mink_warp_ros as mw
 from mink_warp_ros.control.move_group.codes import Refusal
-from mink_warp_ros.control.move_group.scene.editing import applied, settled
+from mink_warp_ros.control.move_group.scene.editing import applied
 from mink_warp_ros.control.move_group.scene.matrix import Matrix
 from mink_warp_ros.control.move_group.scene.records import (
     ObjectEdit,
@@ -131,6 +131,7 @@ def test_the_cameras_map_is_no_object_and_nothing_may_touch_it():
     seen = SCENE.edited(view.snapshot, lambda s: s.add_points("~/map", [AT_FLANGE[4:]]))
     view = replace(view, snapshot=seen)
     assert not is_free(with_entry(view, "<octomap>", "link7", False)) and not view.objects()
+    assert not is_free(with_default(view, "link7", True))
     with pytest.raises(Refusal, match="all that a camera sees"):
         with_entry(view, "<octomap>", "link7", True)
 

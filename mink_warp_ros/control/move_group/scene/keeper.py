@@ -81,14 +81,20 @@ class SceneKeeper:
         found.set_running_or_notify_cancel()
 
         def finish(error: Exception | None) -> None:
-            if error:
+            if error and not found.done():
                 found.set_exception(Refusal(ErrorCode.FAILURE, str(error)))
+
+        def look() -> None:
+            if self._placement:  # Cameras' obstacles follow an edit only once no other waits.
+                for listener in self._placement.editor.after_edit:
+                    listener(True)
+            found.set_result(self._view())
 
         if self.is_idle:
             self._halt()
             found.set_result(self._view())
         else:
-            self._in_turn(lambda: found.set_result(self._view()), finish)
+            self._in_turn(look, finish)
         return found
 
     def request(self, read: Callable[[], SceneEdit], answer: Answer) -> None:
@@ -218,6 +224,6 @@ class SceneKeeper:
     def _publish(self, before: SceneView, after: SceneView) -> None:
         self._catalog = after.catalog
         if self._placement and after.snapshot and after.snapshot is not before.snapshot:
-            self._placement.adopt(after.snapshot, self.cell.fixed, after.q)
+            self._placement.adopt(after.snapshot, self.cell.fixed)
             self._placement.editor.announce()
         self._tended = self.cell.scene and self.cell.scene.snapshot

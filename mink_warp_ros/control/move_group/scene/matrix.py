@@ -14,7 +14,7 @@ from mink_warp_ros.collision.snapshot.pair_table import forbidden_gaps, geom_pai
 from mink_warp_ros.collision.snapshot.rules import ALLOWED, FORBIDDEN, USUAL, Pair
 from mink_warp_ros.control.move_group.scene.records import Table
 from mink_warp_ros.control.move_group.scene.view import SceneView
-from mink_warp_ros.control.scene.cameras import refuse_touching
+from mink_warp_ros.control.scene.cameras import is_seen, refuse_touching
 from mink_warp_ros.control.scene.seen_space import MAP
 from mink_warp_ros.exceptions import InvalidArgument
 
@@ -82,6 +82,8 @@ class Matrix:
         for pair in filter(self._key, pairs):
             unlisted = pair <= self._links.keys() and self._usually_allows(pair)
             wanted = entries.get(pair, unlisted or _by_default(defaults, pair))
+            if any(map(is_seen, pair)):  # No default lets anything touch what the cameras see.
+                wanted = wanted and self._usually_allows(pair)
             if wanted != self._allows(pair):
                 draft.set_rule(self._key(pair), self._rule_for(pair, wanted))
         waiting = {pair: allowed for pair, allowed in entries.items() if not self._key(pair)}
