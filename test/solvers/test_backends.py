@@ -203,7 +203,10 @@ def test_ticks_allocate_nothing_that_stays(device):
     solver.compile(case.tasks)
     tracemalloc.start()
     try:
-        assert -memory_after(100) + memory_after(3000) < 3000
+        # A leak grows in both runs. Python may rebuild a table of its own in one, such as that of
+        # ctypes' array types, and the new table counts while the old one was never traced.
+        start, middle, end = memory_after(100), memory_after(3000), memory_after(3000)
+        assert min(middle - start, end - middle) < 3000
     finally:
         tracemalloc.stop()
 
