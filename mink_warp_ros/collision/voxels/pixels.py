@@ -110,7 +110,8 @@ def trace_filter() -> None:
     thin rod is neither, and nor is a pixel that continues a slope, however steep.
 
     Noise of more than a quarter of a voxel would thicken surfaces frame by frame. There a pixel
-    moves towards the mean of its neighbours, but by no more than the noise explains.
+    moves towards the mean of its neighbours, but by no more than the noise explains, and
+    `_SCATTER` allows.
     """
     pixel, (_, size, steepest, noise) = beside("depth"), entries("limits", 4)
     signed = pixel(0, 0)
@@ -123,8 +124,7 @@ def trace_filter() -> None:
 
     steps = {at: step(*at) for at in product((-1, 0, 1), repeat=2) if any(at)}
     largest = reduce(lambda most, x: jit.maximum(abs(x), most), steps.values(), 0.0)
-
-    most = jit.maximum(4.0 * noise * depth * depth - size, 0.0)
+    most = jit.clip(4.0 * noise * depth * depth - size, 0.0, _SCATTER * depth)
 
     def averaged() -> Scalar:
         total, count = 0.0, 1.0
@@ -145,10 +145,9 @@ def trace_filter() -> None:
             sides, continues = [], False
             for r, c in (row, column), (-row, -column):
                 first, second, third = steps[r, c], step(2 * r, 2 * c), step(3 * r, 3 * c)
-                onward = (third - second) * second
-                continues |= (onward > 0.25 * second * second) & (onward < 1.5 * second * second)
-                is_gentle = abs(first) < 2.0 * scatter
-                continues |= is_gentle & (abs(second - 2.0 * first) < 0.6 * abs(first))
+                is_even = abs(second - 2.0 * first) < 0.6 * abs(first)
+                goes_on = abs(third - second - first) < 0.6 * abs(first)
+                continues |= is_even & (goes_on | (abs(first) < 2.0 * scatter))
                 lowest = jit.minimum(first, jit.minimum(second, 0.0))
                 highest = jit.maximum(first, jit.maximum(second, 0.0))
                 # The outline of what is ignored belongs to it, however little it stands out.
