@@ -141,7 +141,7 @@ def mesh(
     """
     triangles = np.ascontiguousarray(vertices.T, np.float32)[:, faces.T]  # axis, corner, face
     lower, upper = triangles.min(axis=1), triangles.max(axis=1)
-    tree = bvh.build(*map(np.ascontiguousarray, (lower, upper)), _TRIANGLES_PER_LEAF)
+    tree = bvh.build(np.ascontiguousarray(lower), np.ascontiguousarray(upper), _TRIANGLES_PER_LEAF)
     items = np.empty((len(faces), TRIANGLE_WIDTH), np.float32)
     items[:, :9] = triangles.T.reshape(-1, 9).take(tree.order, axis=0)
     items[:, 9] = encloses[tree.order]

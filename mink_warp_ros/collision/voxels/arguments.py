@@ -169,7 +169,7 @@ def read_mask(mask: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
 
 def _floats(values: Any, what: str) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float).filled(np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
     if type(values) is np.ndarray and values.dtype.kind == "f":
         return values
     return numbers(values, what, InvalidArgument)

@@ -1,6 +1,5 @@
 """`VoxelMap`: the places that depth sensors have seen occupied, and have not since seen through."""
 
-import math
 import threading
 import warnings
 from collections.abc import Iterable
@@ -51,6 +50,8 @@ class VoxelMap:
         max_voxels: The most voxels that it holds. Rather than drop any, it then doubles their size
             with a `RuntimeWarning`, until `clear` is called.
     """
+
+    _points: np.ndarray | None  # None until `points` is read again
 
     def __init__(
         self, resolution: float = 0.01, *, bounds: Any = None, max_voxels: int = 1_000_000
@@ -192,11 +193,12 @@ class VoxelMap:
 
     def _set(self, voxels: np.ndarray, grid: Grid) -> None:
         self._keys, self._grid = voxels, grid
-        self._points: np.ndarray | None = None
+        self._points = None
 
     def _image(self, shape: tuple[int, ...]) -> Image:
         """Returns the working memory for an image."""
-        image = self._images[shape] = self._images.pop(shape, None) or Image(*shape)
+        image = self._images.pop(shape) if shape in self._images else Image(*shape)
+        self._images[shape] = image  # The least recently used comes first.
         if len(self._images) > _KEPT_IMAGES:
             del self._images[next(iter(self._images))]
         return image
@@ -218,7 +220,7 @@ class VoxelMap:
         while len(voxels) > self._capacity:
             coarser = Grid.around(self._bounds, 2.0 * grid.size, self._finest)
             voxels, grid = keys.regridded(voxels, grid, coarser), coarser
-        has_grown = not math.isclose(grid.size, self._grid.size)
+        has_grown = grid.size > self._grid.size
         self._set(voxels, grid)
         if has_grown:
             message = (
