@@ -13,7 +13,7 @@ _ALLOWANCE = 0.3  # Metres beyond the robot, beside the margin, for parts that i
 
 
 class Reach:
-    """A ball that each robot never leaves. It goes along with a base that can travel.
+    """Balls that each robot never leaves: one at its shoulders, and one at each base that travels.
 
     Args:
         q: The robots' live (robots, nq) configurations.
@@ -23,37 +23,43 @@ class Reach:
         self._scene, self._q = scene, q
         self._tree = tree = scene.snapshot.robot.joints
         model = tree.model
-        self._base = max((joint.body for joint in tree if _travel(joint) == math.inf), default=0)
-        moves, parents = model.body_weldid > 0, model.body_parentid
-        shoulders = np.flatnonzero(moves & ~moves[parents]).tolist()  # The first links that move.
-        rest = Kinematics(tree, model.qpos0.tolist())
-        places = np.array([rest.body_pose(body).position for body in shoulders or [0]])
-        self._centre: np.ndarray = places.mean(axis=0)
-        steps = np.linalg.norm(model.body_pos, axis=1)
-        steps[shoulders] = np.linalg.norm(places - self._centre, axis=1)[: len(shoulders)]
+        steps = np.zeros(model.nbody)  # The most metres that its joints shift each body.
         for joint in tree:
-            steps[joint.body] += _travel(joint) + 2.0 * math.hypot(*model.jnt_pos[joint.id])
-        self._lengths = lengths = np.zeros(model.nbody)  # From the centre to each body, at most.
+            pivot = math.hypot(*model.jnt_pos[joint.id])
+            steps[joint.body] += _travel(joint, model.qpos0[joint.qpos]) + 2.0 * pivot
+        travelling = np.flatnonzero(steps == math.inf).tolist()
+        carriers = {j.body for body in travelling for j in tree.above(body) if j.body != body}
+        self._bases = [body for body in travelling if body not in carriers]
+
+        moves, parents = model.body_weldid > 0, model.body_parentid
+        shoulders = np.flatnonzero(moves & ~moves[parents] & (steps < math.inf)).tolist()
+        rest = Kinematics(tree, model.qpos0.tolist())
+        places = np.reshape([rest.body_pose(body).position for body in shoulders], (-1, 3))
+        self._fixed = [places.mean(axis=0).tolist()] if shoulders else []
+        offsets = np.linalg.norm(model.body_pos, axis=1)
+        offsets[shoulders] = np.linalg.norm(places - (self._fixed or 0.0), axis=1)
+        self._lengths = lengths = np.zeros(model.nbody)  # From its centre to each body, at most.
         for body in np.flatnonzero(moves & (steps < math.inf)):
-            lengths[body] = lengths[parents[body]] + steps[body]
+            lengths[body] = lengths[parents[body]] + offsets[body] + steps[body]
         extents = np.linalg.norm(model.geom_pos, axis=1) + model.geom_rbound
         bodies = model.geom_bodyid
         self._links = float((lengths[bodies] + extents)[moves[bodies]].max(initial=0.0))
 
     def contains(self, robot: int, base: WxyzXyz, points: np.ndarray) -> np.ndarray:
-        """Returns which (n, 3) points are in a robot's ball. Its model is at `base` among them."""
-        offsets = (x - at for x, at in zip(points.T, self.centre(robot, base).tolist()))
-        return np.asarray(sum(x * x for x in offsets) < self.radius() ** 2)
+        """Returns which (n, 3) points are in a robot's reach. Its model is at `base` among them."""
+        found, radius = np.zeros(len(points), bool), self.radius()
+        for centre in self.centres(robot, base).tolist():
+            found |= sum((x - at) ** 2 for x, at in zip(points.T, centre)) < radius**2
+        return found
 
-    def centre(self, robot: int, base: WxyzXyz) -> np.ndarray:
-        """Returns the centre of a robot's ball, in a frame that has its model at `base`."""
-        centre = self._centre.tolist()
-        if self._base:
-            centre = Kinematics(self._tree, self._q[robot].tolist()).body_pose(self._base).position
-        return np.add(base[4:], rotate(base, centre))
+    def centres(self, robot: int, base: WxyzXyz) -> np.ndarray:
+        """Returns the (k, 3) centres of a robot's balls, in a frame with its model at `base`."""
+        now = Kinematics(self._tree, self._q[robot].tolist())
+        own = [*self._fixed, *(now.body_pose(body).position for body in self._bases)]
+        return np.add(base[4:], [rotate(base, centre) for centre in own])
 
     def radius(self) -> float:
-        """Returns the radius in metres, with all that any robot holds."""
+        """Returns the balls' radius in metres, with all that any robot holds."""
         snapshot, furthest = self._scene.snapshot, self._links
         for item in snapshot.contents.held.values():
             for world in range(item.width):
@@ -65,8 +71,8 @@ class Reach:
         return furthest + snapshot.contents.margin + _ALLOWANCE
 
 
-def _travel(joint: Joint) -> float:
-    """Returns how many metres a joint can shift its body."""
+def _travel(joint: Joint, rest: float) -> float:
+    """Returns how many metres a joint can shift its body, from its position at rest."""
     if joint.type == SLIDE:
-        return max(abs(joint.lower), abs(joint.upper))
+        return float(max(rest - joint.lower, joint.upper - rest))
     return math.inf if joint.type == FREE else 0.0

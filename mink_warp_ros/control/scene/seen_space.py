@@ -141,7 +141,9 @@ class SeenSpace:
 
     def cover(self, bases: Sequence[WxyzXyz] = ()) -> VoxelMap:
         """Returns the map, with bounds around all that the robots can reach from these bases."""
-        centres = np.array([self._reach.centre(r, b) for r, b in enumerate(bases or self._bases())])
+        centres = np.vstack(
+            [self._reach.centres(r, b) for r, b in enumerate(bases or self._bases())]
+        )
         radius = self._reach.radius()
         lower, upper = centres.min(axis=0) - radius, centres.max(axis=0) + radius
         old = self.map
