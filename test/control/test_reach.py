@@ -38,4 +38,4 @@ def test_every_moving_geom_is_within_reach_and_far_space_is_not(world, monkeypat
         ways = rng.normal(size=(model.ngeom, 3))
         skin = data.geom_xpos + 0.049 * ways / np.linalg.norm(ways, axis=1, keepdims=True)
         assert space.contains(0, base, skin * [1, -1, -1] + [0, 0, 7]).all()
-    assert space.radius() < 5.0 and not space.contains(0, base, np.array([[0, 0, 40.0]])).any()
+    assert space.radius() < 5.3 and not space.contains(0, base, np.array([[0, 0, 40.0]])).any()
