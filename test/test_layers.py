@@ -17,7 +17,7 @@ LAYERS = [
         f"mink_warp_ros.{name}"
         for name in ("configuration", "tasks", "limits", "solvers", "pose", "collision")
     ],
-    ["mink_warp_ros.planning"],
+    ["mink_warp_ros.planning", "mink_warp_ros.drawing"],
     ["mink_warp_ros.control"],
     ["mink_warp_ros.nodes", "mink_warp_ros.msg", "mink_warp_ros.srv", "mink_warp_ros.action"],
     ["mink_warp_ros.cli"],

@@ -57,15 +57,17 @@ class MotionResult(_Outcome):
 
     Attributes:
         failed_segment: On failure, the index of the segment that could not be planned.
+        pair: On failure, the names of the two links or obstacles that the message blames, if any.
     """
 
     failed_segment: int | None = None
+    pair: tuple[str, ...] = ()
     _timeline: "Callable[[], Timeline] | None" = None
     _options: tuple[Any, Any, Any, float, float] | None = None  # those of `through`, for `resume`
     _measure: Callable[[], float] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        names = "failed_segment", "choices", "times", "stops", "clearance"
+        names = "failed_segment", "pair", "choices", "times", "stops", "clearance"
         return {name: getattr(self, name) for name in names}
 
     @cached_property

@@ -15,6 +15,7 @@ from visualization_msgs.msg import Marker
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.collision.obstacles import Obstacle
+from mink_warp_ros.drawing import obstacle_shape, write_stl
 from mink_warp_ros.nodes.config.scene import link_frame
 from mink_warp_ros.nodes.messages.point_cloud import points_to_msg
 from mink_warp_ros.nodes.rviz import shapes
@@ -77,7 +78,7 @@ class SceneMarkers:
             return []
         colour = shapes.BLOCKING if blocks else shapes.HELD if link else shapes.OBSTACLE
         origin = _origin(self._scene, link, bodies)
-        parts = shapes.parts([shapes.obstacle_shape(obstacle, pose, colour, uri)])
+        parts = shapes.parts([obstacle_shape(obstacle, pose, colour, uri)])
         return [shapes.placed(part.marker, compose(origin, part.pose)) for part in parts]
 
 
@@ -110,7 +111,7 @@ class MeshFiles:
         digest = hashlib.sha256(name.encode() + triangles.tobytes()).hexdigest()
         path = self._folder / f"{digest}.stl"  # rviz never loads one URI twice.
         if self._paths.get(name) != path:
-            shapes.write_stl(triangles, path)
+            write_stl(triangles, path)
             old, self._paths[name] = self._paths.get(name), path
             if old:
                 old.unlink(missing_ok=True)

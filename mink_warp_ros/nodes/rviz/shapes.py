@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker
 
-from mink_warp_ros.collision.obstacles import Obstacle
 from mink_warp_ros.collision.robot.link_shapes import Capsule
-from mink_warp_ros.model.metadata import GREY, Visual, visuals
+from mink_warp_ros.drawing import between, sticks, write_stl
+from mink_warp_ros.model.metadata import Visual, visuals
 from mink_warp_ros.nodes.messages.geometry import pose_to_msg
-from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose
+from mink_warp_ros.transforms import WxyzXyz, compose
 
 _TYPES = {
     "box": Marker.CUBE,
@@ -30,7 +30,6 @@ OBSTACLE = np.array([0.85, 0.45, 0.2, 0.6])
 HELD = np.array([0.2, 0.7, 0.5, 0.9])
 BLOCKING = np.array([1.0, 0.1, 0.1, 0.7])
 _FITTED = np.array([0.2, 0.8, 0.9, 0.3])
-_STICK = 0.03  # Metres: the thickness of a link that has no shape.
 
 
 class BodyMarker(NamedTuple):
@@ -56,16 +55,6 @@ def placed(shape: Marker, pose: WxyzXyz) -> Marker:
     moved = copy.copy(shape)
     moved.pose = pose_to_msg(pose)
     return moved
-
-
-def between(
-    body: int, shape: str, start: np.ndarray, end: np.ndarray, radius: float, rgba: ArrayLike
-) -> Visual:
-    """Returns a cylinder or capsule whose axis runs from `start` to `end`."""
-    pose = np.concatenate([IDENTITY[:4], (start + end) / 2])
-    mujoco.mju_quatZ2Vec(pose[:4], np.asarray(end - start, dtype=float))
-    size = np.array([2 * radius, 2 * radius, np.linalg.norm(end - start)])
-    return Visual(body, pose, shape, size, np.asarray(rgba))
 
 
 def parts(shapes: Iterable[Visual]) -> list[BodyMarker]:
@@ -103,40 +92,10 @@ def robot_shapes(model: mujoco.MjModel, folder: Path) -> list[Visual]:
         if shape.triangles is not None:
             write_stl(shape.triangles, path := folder / f"{index}.stl")
             shapes[index] = replace(shape, uri=path.as_uri())
-    drawn = {0} | {shape.body for shape in shapes}
-    for body in range(1, model.nbody):
-        parent = int(model.body_parentid[body])
-        if parent not in drawn:
-            origin, end = np.zeros(3), model.body_pos[body]
-            shapes.append(between(parent, "cylinder", origin, end, _STICK / 2, GREY))
-        if body not in drawn and model.body_jntnum[body]:
-            size, dark = np.full(3, 1.6 * _STICK), np.array([0.3, 0.3, 0.35, 1.0])
-            shapes.append(Visual(body, np.array(IDENTITY), "sphere", size, dark))
-    return shapes
-
-
-def obstacle_shape(obstacle: Obstacle, pose: WxyzXyz, rgba: np.ndarray, uri: str) -> Visual:
-    """Returns an obstacle's shape. A plane is a thin square, and a mesh is the file at `uri`."""
-    shape, half = obstacle.shape, obstacle.size
-    if shape == "mesh":
-        half = (0.5,) * 3
-    elif shape == "plane":
-        shape, half = "box", (2.0, 2.0, 0.001)
-    elif shape != "box":
-        half = (half[0], half[0], half[-1])
-    return Visual(0, np.array(pose, float), shape, 2 * np.array(half), rgba, uri)
+    return [*shapes, *sticks(model, shapes)]
 
 
 def fitted_shape(capsule: Capsule, rgba: np.ndarray = _FITTED) -> Visual:
     """Returns the shape of one of the capsules that enclose the robot in a `CollisionScene`."""
     start, end = np.array(capsule.start), np.array(capsule.end)
     return between(capsule.body, "capsule", start, end, capsule.radius, rgba)
-
-
-def write_stl(triangles: np.ndarray, path: Path) -> None:
-    """Writes (n, 3, 3) corners as a binary STL. Importing trimesh for it would hold up ticks."""
-    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
-    records = np.zeros(len(triangles), "3<f4, (3,3)<f4, <u2")
-    records["f0"] = normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30)
-    records["f1"] = triangles
-    path.write_bytes(bytes(80) + len(records).to_bytes(4, "little") + records.tobytes())

@@ -30,7 +30,8 @@ def outcome(
         timeout = NotPlanned(PlanStatus.NO_WAY_FOUND, "no way was found within the timeout")
         failure, leg = job.failure or (timeout, steps[0].legs[0])
         hint = _held_joints_hint(job, leg) + _touching_hint(job, failure, leg, steps)
-        return _failed(job, NotPlanned(failure.status, f"{failure}{hint}"), leg, is_alone)
+        hinted = NotPlanned(failure.status, f"{failure}{hint}", failure.pair)
+        return _failed(job, hinted, leg, is_alone)
     found: list[Bridge | None] = []
     if len(pieces) == 1 and not done:  # It is the whole motion, and its timeline can wait.
         motion, remark = pieces[0].motion, pieces[0].remark
@@ -75,7 +76,7 @@ def _failed(job: Job, failure: NotPlanned, leg: Leg, is_alone: bool) -> MotionRe
         if job.is_late() and failure.status is not PlanStatus.NO_WAY_FOUND:
             message += ". The timeout passed before all other choices were tried"
     result = MotionResult(False, message, None, failure.status)
-    result.failed_segment = leg.index
+    result.failed_segment, result.pair = leg.index, failure.pair
     return result
 
 
