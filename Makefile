@@ -30,7 +30,7 @@ test: install
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 demo: .venv/runnable
-	@$(BIN)/mink-warp-ros demo
+	@$(BIN)/mink-warp-ros demo $(if $(filter-out 0,$(VIEW)),--view)
 
 lint: install
 	$(BIN)/ruff check .

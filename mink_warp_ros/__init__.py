@@ -1,6 +1,8 @@
 """Batched inverse kinematics for ROS 2 and Python. Importing this never imports rclpy."""
 
+import importlib
 import pkgutil
+from typing import TYPE_CHECKING, Any
 
 from glass_kernels.jit import get_num_threads, set_num_threads
 
@@ -83,6 +85,17 @@ from .tasks import (
     Task,
 )
 from .trajectory import Trajectory
+
+if TYPE_CHECKING:
+    from .viewer import show
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Imports the viewer only when `show` is asked for."""
+        if name == "show":
+            return importlib.import_module(".viewer", __name__).show
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __version__ = "0.1.0"
 
@@ -177,6 +190,7 @@ __all__ = [
     "make_solver",
     "move_mocap_to_frame",
     "set_num_threads",
+    "show",
     "solve_ik",
     "solve_ik_iterations",
     "to_wp",

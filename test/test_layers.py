@@ -20,9 +20,11 @@ LAYERS = [
     ["mink_warp_ros.planning", "mink_warp_ros.drawing"],
     ["mink_warp_ros.control"],
     ["mink_warp_ros.nodes", "mink_warp_ros.msg", "mink_warp_ros.srv", "mink_warp_ros.action"],
+    ["mink_warp_ros.viewer"],
     ["mink_warp_ros.cli"],
 ]
-NODES = len(LAYERS) - 2
+NODES = len(LAYERS) - 3
+ON_DEMAND = {(Path("mink_warp_ros/__init__.py"), "mink_warp_ros.viewer.show")}
 ROS = {"rclpy", "rmw", "tf2_ros", "interactive_markers", "launch", "launch_ros"}
 SOURCES = [
     path.relative_to(ROOT)
@@ -58,7 +60,8 @@ def module_of(path):
 def test_a_layer_imports_only_those_below_it(layer):
     files = [path for path in SOURCES if layer_of(module_of(path)) == layer]
     assert files
-    assert not [(path, name) for path in files for name in imports(path) if layer_of(name) > layer]
+    upward = {(path, name) for path in files for name in imports(path) if layer_of(name) > layer}
+    assert upward <= ON_DEMAND
 
 
 def test_every_module_has_a_layer():

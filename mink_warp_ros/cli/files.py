@@ -30,6 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser, other_input: str = "") -> Non
     add = parser.add_argument
     csv = "CSV of x,y,z and qw,qx,qy,qz or roll,pitch,yaw"
     add("poses", metavar="POSES", help=f"{csv}{other_input}; - is stdin")
+    add_tool_arguments(parser)
+    add("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
+
+
+def add_tool_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--frame", action="append", help="a link, site or geom (repeatable)")
     add(
         "--offset",
@@ -38,7 +44,6 @@ def add_arguments(parser: argparse.ArgumentParser, other_input: str = "") -> Non
         metavar="X,Y,Z[,ROLL,PITCH,YAW]",
         help="the tool's pose in the frame, in metres and radians (once, or for each --frame)",
     )
-    add("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
     add("--position-only", action="store_true", help="leave the orientation free")
 
 

@@ -1,4 +1,4 @@
-"""The input of `solve` and `plan`: the node's parameter file, overridden by the options."""
+"""The input of `solve`, `plan` and `view`: the node's parameter file, overridden by the options."""
 
 import argparse
 import dataclasses
@@ -66,9 +66,13 @@ class Problem(NamedTuple):
         return tools if is_oriented else tools | {"orientation_axes": ""}
 
 
-def add_arguments(parser: argparse.ArgumentParser, other_input: str = "") -> None:
+def add_arguments(parser: argparse.ArgumentParser, other_input: str | None = "") -> None:
+    """Adds the arguments. With None for `other_input`, there is no POSES and no output."""
     model_options.add_arguments(parser)
-    files.add_arguments(parser, other_input)
+    if other_input is None:
+        files.add_tool_arguments(parser)
+    else:
+        files.add_arguments(parser, other_input)
     add = parser.add_argument
     node_file = "a parameter file of ik_node: its obstacles, tools, limits and the rest"
     add("--obstacles", "--params-file", metavar="FILE", help=node_file)
@@ -98,7 +102,8 @@ def read(arguments: argparse.Namespace) -> Problem:
     offsets = files.offsets(arguments, len(frames)) or settings.offsets
     world = _world_pose(model, values, arguments.robot)
 
-    text = files.read(arguments, arguments.obstacles, values["joint_limits"], values["srdf"])
+    inputs = arguments.obstacles, values["joint_limits"], values["srdf"]
+    text = files.read(arguments, *inputs) if "poses" in arguments else files.Input("", "")
     return Problem(values, settings, model, frames, limits, text, world, offsets)
 
 

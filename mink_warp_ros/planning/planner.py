@@ -86,6 +86,7 @@ class MotionPlanner:
     max_velocity = property(lambda self: self._limit(0))
     max_acceleration = property(lambda self: self._limit(1))
     max_jerk = property(lambda self: self._limit(2))
+    solver = property(lambda self: self._solver, doc="Its `PoseSolver`, which ignores the scene.")
 
     def __init__(
         self,

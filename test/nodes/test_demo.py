@@ -12,7 +12,7 @@ def test_every_pose_is_reached(ros):
     gap = re.search(r"round a wall: done, never nearer than (\d+) mm", demo.output)
     assert gap and 19 <= int(gap[1]) < 150
     rows = [line.split() for line in demo.output.splitlines() if line.endswith("reached")]
-    assert len(rows) == 5
+    assert len(rows) == 5 and "make demo VIEW=1" in demo.output.strip().splitlines()[-1]
     for *_, millimetres, milliradians, microseconds, _ in rows:
         assert float(millimetres) <= 1 and float(milliradians) <= 10 and float(microseconds) > 0
 

@@ -5,7 +5,8 @@ imports only the standard library.
 
 The arguments are the library and the file. With ``-`` and a format in place of the file, it reads
 standard input. It writes a marshalled list with an entry for each instance of a mesh: the row-major
-4×4 transforms from the root node down, the float32 vertices and the uint32 triangles, all as bytes.
+4×4 transforms from the root node down, the float32 vertices, the uint32 triangles, and the float32
+diffuse RGBA of its material, all as bytes. The last is empty if the file gives no plain colour.
 """
 
 import ctypes
@@ -16,6 +17,7 @@ from collections.abc import Iterator
 from ctypes import POINTER, Structure, c_char, c_char_p, c_float, c_int, c_uint, c_void_p
 
 _TRIANGULATE = 0x8  # a flag of aiPostProcessSteps
+_DIFFUSE = 1  # of aiTextureType
 _SETTINGS = (
     b"IMPORT_COLLADA_IGNORE_UP_DIRECTION",  # as in rviz
     b"IMPORT_NO_SKELETON_MESHES",  # Otherwise Assimp invents a mesh for a file that has none.
@@ -36,6 +38,9 @@ class _Mesh(Structure):
         ("normals_colours_and_textures", c_void_p * 19),
         ("texture_dimensions", c_uint * 8),
         ("faces", POINTER(_Face)),
+        ("bone_count", c_uint),
+        ("bones", c_void_p),
+        ("material", c_uint),
     ]
 
 
@@ -58,12 +63,13 @@ class _Scene(Structure):
         ("root", c_void_p),
         ("mesh_count", c_uint),
         ("meshes", POINTER(POINTER(_Mesh))),
+        ("material_count", c_uint),
+        ("materials", POINTER(c_void_p)),
     ]
 
 
-def _import(library: str, file: str, kind: str = "") -> _Scene:
+def _import(assimp: ctypes.CDLL, file: str, kind: str = "") -> _Scene:
     """Returns Assimp's scene for a file, or exits with Assimp's message."""
-    assimp = ctypes.CDLL(library)
     assimp.aiCreatePropertyStore.restype = c_void_p
     assimp.aiGetErrorString.restype = c_char_p
     settings = c_void_p(assimp.aiCreatePropertyStore())
@@ -83,16 +89,17 @@ def _import(library: str, file: str, kind: str = "") -> _Scene:
     return scene.contents
 
 
-def _instances(scene: _Scene) -> Iterator[tuple[bytes, bytes, bytes]]:
-    """Yields the transforms, vertices and triangles of each instance of a mesh in the scene."""
-    meshes = [_arrays(scene.meshes[i].contents) for i in range(scene.mesh_count)]
+def _instances(assimp: ctypes.CDLL, scene: _Scene) -> Iterator[tuple[bytes, ...]]:
+    """Yields the transforms, vertices, triangles and colour of each instance of a mesh."""
+    colours = {i: _colour(assimp, scene.materials[i]) for i in range(scene.material_count)}
+    each = (scene.meshes[i].contents for i in range(scene.mesh_count))
+    meshes = [(*_arrays(mesh), colours.get(mesh.material, b"")) for mesh in each]
     pending = [(scene.root, b"")]
     for address, above in pending:
         node = _Node.from_address(address)
         transforms = above + bytes(node.transform)
         for index in node.meshes[: node.mesh_count]:
-            vertices, triangles = meshes[index]
-            yield transforms, vertices, triangles
+            yield transforms, *meshes[index]
         pending += [(child, transforms) for child in node.children[: node.child_count]]
 
 
@@ -104,5 +111,15 @@ def _arrays(mesh: _Mesh) -> tuple[bytes, bytes]:
     return ctypes.string_at(mesh.vertices, 12 * mesh.vertex_count), triangles
 
 
+def _colour(assimp: ctypes.CDLL, address: int) -> bytes:
+    """Returns a material's diffuse colour, or nothing if it has none or a texture stands for it."""
+    material, rgba = c_void_p(address), (c_float * 4)()
+    is_missing = assimp.aiGetMaterialColor(material, b"$clr.diffuse", 0, 0, rgba)
+    return (
+        b"" if is_missing or assimp.aiGetMaterialTextureCount(material, _DIFFUSE) else bytes(rgba)
+    )
+
+
 if __name__ == "__main__":
-    marshal.dump(list(_instances(_import(*sys.argv[1:]))), sys.stdout.buffer)
+    library = ctypes.CDLL(sys.argv[1])
+    marshal.dump(list(_instances(library, _import(library, *sys.argv[2:]))), sys.stdout.buffer)

@@ -8,6 +8,7 @@ import sys
 from functools import cache, reduce
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,13 @@ _STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("fl
 _SECONDS, _SECONDS_PER_BYTE = 20.0, 1e-6  # how long Assimp may take
 
 
+class Part(NamedTuple):
+    """The (3m, 3) corners of m triangles of a file, and their RGBA if the file gives one."""
+
+    corners: np.ndarray
+    rgba: tuple[float, ...] = ()
+
+
 def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
     """Returns the (n, 3) vertices, with z up, and the (m, 3) faces of everything in a file.
 
@@ -26,7 +34,7 @@ def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
         ModelError: The file is damaged, or holds no triangles.
         OSError: It cannot be opened.
     """
-    corners = _corners(file)
+    corners = np.concatenate([np.empty((0, 3)), *(part.corners for part in read_parts(file))])
     if not len(corners):
         raise ModelError("it holds no triangles")
     if not np.isfinite(corners).all():
@@ -53,24 +61,24 @@ def has_several_parts(file: Path) -> bool:
     return bool(face and re.search(rb"^[ \t]*[og]\s", data[face.end() :], re.MULTILINE))
 
 
-def _corners(file: Path) -> np.ndarray:
-    """Returns the (3m, 3) corners of a file's m triangles.
+def read_parts(file: Path) -> list[Part]:
+    """Returns a file's triangles as they stand, with z up. Raises as `read_mesh` does.
 
     STL is a plain list of them, and is read here: that is quicker, and Assimp refuses or truncates
     some STL files that are in use.
     """
     suffix, data = file.suffix.lower(), file.read_bytes()
     if suffix == ".stl":
-        return _binary_stl(data) if b"\0" in data[:1000] else _text_stl(data)
+        return [Part(_binary_stl(data) if b"\0" in data[:1000] else _text_stl(data))]
     if suffix == ".obj":
         plain = _plain_obj(data)
-        return _assimp(len(plain), "-", "obj", data=plain) if plain else np.empty((0, 3))
+        return _assimp(len(plain), "-", "obj", data=plain) if plain else []
     if suffix == ".ply":
         _require_whole_ply(data)
-    corners = _assimp(len(data), str(file.absolute()))
+    parts = _assimp(len(data), str(file.absolute()))
     if suffix in (".gltf", ".glb"):  # glTF has y up.
-        corners = corners[:, [0, 2, 1]] * [1, -1, 1]
-    return corners
+        return [Part(corners[:, [0, 2, 1]] * [1, -1, 1], rgba) for corners, rgba in parts]
+    return parts
 
 
 def _binary_stl(data: bytes) -> np.ndarray:
@@ -119,8 +127,8 @@ def _require_whole_ply(data: bytes) -> None:
         raise ModelError("it is cut off: it holds fewer elements than it states")
 
 
-def _assimp(size: int, *source: str, data: bytes = b"") -> np.ndarray:
-    """Returns the corners that Assimp reads. `source` is the arguments of `assimp.py`.
+def _assimp(size: int, *source: str, data: bytes = b"") -> list[Part]:
+    """Returns the parts that Assimp reads. `source` is the arguments of `assimp.py`.
 
     `size` is the number of bytes to read, which sets the time-out.
     """
@@ -137,8 +145,8 @@ def _assimp(size: int, *source: str, data: bytes = b"") -> np.ndarray:
     if done.returncode:
         cause = " ".join(done.stderr.decode(errors="replace").split())
         raise ModelError(cause or "it is damaged: Assimp crashed on it")
-    parts = [np.empty((0, 3))]
-    for transforms, vertices, triangles in marshal.loads(done.stdout):
+    parts = []
+    for transforms, vertices, triangles, rgba in marshal.loads(done.stdout):
         chain = np.frombuffer(transforms, np.float32).reshape(-1, 4, 4).astype(float)
         transform = reduce(np.matmul, chain)
         points = np.frombuffer(vertices, np.float32).reshape(-1, 3)
@@ -146,8 +154,9 @@ def _assimp(size: int, *source: str, data: bytes = b"") -> np.ndarray:
         if faces.size and faces.max() >= len(points):
             raise ModelError("it is damaged: a face refers to a vertex that it does not have")
         faces = faces[:, ::-1] if np.linalg.det(transform) < 0 else faces  # It is mirrored.
-        parts.append(points[faces.ravel()] @ transform[:3, :3].T + transform[:3, 3])
-    return np.concatenate(parts)
+        corners = points[faces.ravel()] @ transform[:3, :3].T + transform[:3, 3]
+        parts.append(Part(corners, tuple(np.frombuffer(rgba, np.float32).tolist())))
+    return parts
 
 
 @cache

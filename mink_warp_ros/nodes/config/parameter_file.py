@@ -36,10 +36,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     The node's name is not known here. Sections for `/**` and for `ik` combine as in ROS, where the
     later value counts. Two values for nodes of other names are refused: either could be meant.
     """
-    entries = read_entries(path)
-    nodes = {entry.node for entry in entries if entry.node_name in _NAMES}
-    nodes = nodes or {entry.node for entry in entries if _ONLY_OURS.fullmatch(entry.name)}
-    entries = [entry for entry in entries if entry.node in nodes or entry.node_name in _WILD]
+    entries = own_entries(read_entries(path))
     _refuse_repeats(entries)
     values: dict[str, Any] = {}
     owners: dict[str, Entry] = {}  # The first entry of each name.
@@ -53,6 +50,13 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
             )
         values[entry.name] = value
     return values
+
+
+def own_entries(entries: list[Entry]) -> list[Entry]:
+    """Returns those of a file's entries that are the node's, or that are for all nodes."""
+    nodes = {entry.node for entry in entries if entry.node_name in _NAMES}
+    nodes = nodes or {entry.node for entry in entries if _ONLY_OURS.fullmatch(entry.name)}
+    return [entry for entry in entries if entry.node in nodes or entry.node_name in _WILD]
 
 
 def _refuse_repeats(entries: list[Entry]) -> None:

@@ -51,7 +51,7 @@ def outcome(
     result = MotionResult(True, message, motion, PlanStatus.SUCCESS)
     result._timeline = timeline
     if scene := job.launcher.scene:
-        result._measure = partial(_clearance, scene, scene.snapshot, start.parts, motion)
+        result._measure = partial(clearance_of, scene, scene.snapshot, start.parts, motion)
     return result
 
 
@@ -105,7 +105,7 @@ def _touching_hint(job: Job, failure: NotPlanned, leg: Leg, steps: Sequence[Step
     return ""
 
 
-def _clearance(
+def clearance_of(
     scene: CollisionScene, snapshot: Snapshot, past: Sequence[Placed], motion: Planned
 ) -> float:
     """Returns the least distance along a motion. A part and what it rests on do not count."""
