@@ -1,6 +1,9 @@
 """`ik_node`, with rviz2 and, for the built-in arm, the simulator."""
 
+import atexit
+import math
 import sys
+import tempfile
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -15,6 +18,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import ExecutableInPackage
 
 PACKAGE = "mink_warp_ros"
+HALF_VIEW = math.pi / 8  # Radians from the middle of rviz's picture to its top.
 MODEL_SOURCES = ("model", "robot_description", "robot_description_topic")
 
 # Those before params_file are parameters of the nodes. An empty one leaves that file's value alone.
@@ -56,6 +60,35 @@ def has_rviz(context):
         get_logger("launch.user").warning("rviz2 is not installed; going on without it.")
         return False
     return True
+
+
+def rviz_config(stated):
+    """Returns config/ik.rviz or, if the parameters give base poses, a copy that shows them all."""
+    path = get_package_share_path(PACKAGE) / "config" / "ik.rviz"
+    default = stated.get("base_pose", [0, 0, 0])
+    try:
+        own = (
+            stated.get(f"base_poses.{r}", stated.get(r, default))
+            for r in stated.get("robots", [""])
+        )
+        bases = [(float(x), float(y), float(z)) for x, y, z, *_ in own]
+    except (TypeError, ValueError):
+        return path  # ik_node says what is wrong with them.
+    if not any(map(any, bases)):
+        return path
+    centre = [(min(axis) + max(axis)) / 2 for axis in zip(*bases)]
+    config = yaml.safe_load(path.read_bytes())
+    view = config["Visualization Manager"]["Views"]["Current"]
+    view["Focal Point"] = {
+        "X": centre[0],
+        "Y": centre[1],
+        "Z": centre[2] + view["Focal Point"]["Z"],
+    }
+    view["Distance"] += max(math.dist(base, centre) for base in bases) / math.sin(HALF_VIEW)
+    folder = tempfile.TemporaryDirectory(prefix=f"{PACKAGE}-")
+    atexit.register(folder.cleanup)
+    (copy := Path(folder.name) / path.name).write_text(yaml.safe_dump(config))
+    return copy
 
 
 def refuse_unknown_arguments(context):
@@ -111,7 +144,7 @@ def nodes(context):
     elif given["start"]:
         raise ValueError("start is where the simulator starts, so it needs sim:=true")
     if is_true(given, "rviz") and has_rviz(context):
-        config = get_package_share_path(PACKAGE) / "config" / "ik.rviz"
+        config = rviz_config(stated)
         rviz = Node(
             package="rviz2",
             executable="rviz2",

@@ -34,7 +34,8 @@
                 <body name="link6" quat="1 1 0 0">
                   <joint name="joint6" range="-0.0175 3.7525"/>
                   <geom name="wrist" class="motor" fromto="0 0 -0.02 0 0 0.02" size="0.045"/>
-                  <geom name="wrist_out" fromto="0 0 0 0.088 0 0" size="0.035"/>
+                  <!-- It ends in the flange's own sphere, which would flicker in two colours. -->
+                  <geom name="wrist_out" class="motor" fromto="0 0 0 0.088 0 0" size="0.035"/>
                   <body name="link7" pos="0.088 0 0" quat="1 1 0 0">
                     <joint name="joint7" range="-2.8973 2.8973"/>
                     <geom name="flange" class="motor" fromto="0 0 0 0 0 0.072" size="0.035"/>

@@ -6,6 +6,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from geometry_msgs.msg import TransformStamped
 from rclpy.node import Node
 from rclpy.time import Time
 
@@ -54,6 +55,8 @@ class FrameLocator:
             names.pop("", None)
         self._root = model.body(min(1, model.nbody - 1)).name
         self._tf: Any = _listen(node) if values["use_tf"] else None
+        self._node = node
+        self._broadcaster: Any = None
         # For each robot, the poses of the frames that no joint moves.
         self._fixed: list[dict[str, WxyzXyz]] = [{} for _ in robots]
         self.base_poses = np.zeros((len(robots), 7))
@@ -150,6 +153,19 @@ class FrameLocator:
     def in_world(self, robot: int, pose: Sequence[float]) -> WxyzXyz:
         """Returns a pose of the model's coordinates in the world frame."""
         return compose(self.base_poses[robot].tolist(), pose)
+
+    def announce_world(self) -> None:
+        """Makes the world frame known to TF, where that is in use. rviz warns until it is.
+
+        The frame gets a child of our own. No other frame gets a parent, so no user's tree changes.
+        """
+        if self._tf and self.world_frame and not self._broadcaster:
+            from tf2_ros import StaticTransformBroadcaster
+
+            child = TransformStamped(child_frame_id=f"{self.world_frame}_mink_warp_ros")
+            child.header.frame_id = self.world_frame
+            self._broadcaster = StaticTransformBroadcaster(self._node)
+            self._broadcaster.sendTransform(child)
 
     def _place(self, robot: int, base: WxyzXyz) -> None:
         self.base_poses[robot] = base

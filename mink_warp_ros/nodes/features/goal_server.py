@@ -94,6 +94,7 @@ class GoalServer(ABC):
             return
         self._open.append(_OpenGoal(handle, move))
         if not request.plan_only:
+            context.previews.pop(robot, None)
             context.loop.accepted(robot, hurry=False)
         elif move.state is not PLANNING:  # `ik_status` shows no preview.
             cause = (

@@ -1,21 +1,21 @@
 """What `ik_node` shows in rviz: markers, and handles to drag."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import Point, PoseStamped
+from rclpy.clock import Clock, ClockType
 
-from mink_warp_ros.control.status import Code
+from mink_warp_ros.control.status import Code, Reason
+from mink_warp_ros.nodes.config.robot import named_states
 from mink_warp_ros.nodes.context import Context
-from mink_warp_ros.nodes.features.move_action import move_to_pose
-from mink_warp_ros.nodes.features.targets import aim_at_pose
 from mink_warp_ros.nodes.parameters import FLAG, Spec
+from mink_warp_ros.nodes.rviz.captions import Troubles
 from mink_warp_ros.nodes.rviz.handles import Handles, make_server
-from mink_warp_ros.nodes.rviz.robot_markers import RobotMarkers, RobotView
-from mink_warp_ros.trajectory import Trajectory
+from mink_warp_ros.nodes.rviz.plans import Plans
+from mink_warp_ros.nodes.rviz.robot_markers import Remarks, RobotMarkers, RobotView
 
-_PATH_POINTS = 60
+_HANDLE_PERIOD = 0.1  # Seconds between two updates of the handles.
 
 
 class RvizFeature:
@@ -33,23 +33,36 @@ class RvizFeature:
     def __init__(self, context: Context) -> None:
         self._context = context
         node, locator = context.node, context.locator
-        self._frames = [(each, f) for each in context.groups for f in range(len(each.frames))]
-        self._paths = [_Paths(each) for each in context.groups]
+        self._plans = {each: Plans(each) for each in context.groups}
+        self._troubles = {each: Troubles() for each in context.groups}
         markers = RobotMarkers(node, locator, self._snapshot, context.scene, context.workers)
         context.cleanup.callback(markers.close)
         if context.parameters["interactive_markers"] and (server := make_server(node)):
-            on_drag = partial(self._send, aim_at_pose)
-            on_move = partial(self._send, move_to_pose) if context.moves else None
-            names = {
-                (r, index): f"{robot}/{each.frames[f]}".lstrip("/")
-                for index, (each, f) in enumerate(self._frames)
-                for r, robot in enumerate(each.robots)
-            }
-            Handles(node, server, names, locator, self._snapshot, on_drag, on_move)
+            self._offer_handles(server)
 
-    def _send(self, take: Callable[..., None], robot: int, index: int, pose: PoseStamped) -> None:
-        context, frame = self._frames[index]
-        take(context, robot, frame, pose)
+    def _offer_handles(self, server: Any) -> None:
+        context = self._context
+        states = named_states(context.robot_model.model, context.parameters)
+        handles = {
+            each: [
+                Handles(server, each, robot, plans.proposals.get(robot), states)
+                for robot in range(len(each.robots))
+            ]
+            for each, plans in self._plans.items()
+        }
+
+        def follow() -> None:
+            if server.update_pub.get_subscription_count():
+                for each, robots in handles.items():
+                    targets = each.controller.targets()
+                    poses = np.where(np.isnan(targets), each.controller.tips, targets)
+                    for own, rows in zip(robots, poses.tolist()):
+                        own.follow(rows)
+                server.applyChanges()
+
+        context.node.create_timer(
+            _HANDLE_PERIOD, follow, clock=Clock(clock_type=ClockType.STEADY_TIME)
+        )
 
     def _snapshot(self) -> RobotView:
         groups = self._context.groups
@@ -58,45 +71,43 @@ class RvizFeature:
             q[:, each.robot_model.addresses] = each.controller.q[:, each.robot_model.addresses]
         tips = np.hstack([each.controller.tips[:, : len(each.frames)] for each in groups])
         targets = np.hstack([each.controller.targets()[:, : len(each.frames)] for each in groups])
-        by_group = {each: each.statuses.codes() for each in groups}
-        codes = list(zip(*(by_group[each] for each, _ in self._frames)))
+        statuses = {each: [*map(each.statuses.current, range(len(q)))] for each in groups}
+        by_frame = [statuses[each] for each in groups for _ in each.frames]
+        codes = [[code for code, _ in row] for row in zip(*by_frame)]
+        for plans in self._plans.values():
+            plans.update()
 
-        def pair(robot: int) -> tuple[str, ...]:
-            blocked = next(each for each in groups if by_group[each][robot] == Code.BLOCKED)
-            return blocked.controller.blocking_pair(robot)
+        def remarks(robot: int) -> Remarks:
+            own = {each: statuses[each][robot] for each in groups}
+            paths = [line for plans in self._plans.values() for line in plans.lines(robot)]
+            sentences = list(self._sentences(robot, own))
+            return Remarks(sentences, self._pair(robot, own), paths, self._ghosts(robot, q[robot]))
 
-        lines: dict[int, list[list[Point]]] = {}
-        for paths in self._paths:
-            for robot, own in paths.lines().items():
-                lines.setdefault(robot, []).extend(own)
         shows_capsules = self._context.parameters["show_collision_shapes"]
-        return RobotView(q, tips, targets, codes, pair, lines, shows_capsules)
+        return RobotView(q, tips, targets, codes, remarks, shows_capsules)
 
+    def _sentences(self, robot: int, statuses: dict[Context, tuple[Code, str]]) -> Iterator[str]:
+        """Yields each sentence once, after the groups that say it, unless they all do."""
+        speakers: dict[str, dict[str, None]] = {}
+        for each, status in statuses.items():
+            troubles = self._troubles[each].sentences(robot, *status)
+            for sentence in (*troubles, *self._plans[each].sentences(robot)):
+                speakers.setdefault(sentence, {})[each.group] = None
+        for sentence, names in speakers.items():
+            yield sentence if len(names) == len(statuses) else f"{', '.join(names)}: {sentence}"
 
-class _Paths:
-    """The planned paths of one controller's tools."""
+    def _pair(self, robot: int, statuses: dict[Context, tuple[Code, str]]) -> tuple[str, ...]:
+        """Returns the two things that block tracking. A move may be blocked far from the robot."""
+        for each, (code, _) in statuses.items():
+            if code == Code.BLOCKED and each.controller.reasons()[robot] == Reason.BLOCKED:
+                return each.controller.blocking_pair(robot)
+        return ()
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._paths: dict[int, tuple[Trajectory, list[list[Point]]]] = {}  # A plan, and its lines.
-
-    def lines(self) -> dict[int, list[list[Point]]]:
-        """Returns each tool's path by robot: of the move under way, or else of the last preview."""
-        context = self._context
-        running = context.moves.plans() if context.moves else {}
-        for robot in running:
-            context.previews.pop(robot, None)
-        plans = context.previews | running
-        for robot, plan in plans.items():
-            if robot not in self._paths or self._paths[robot][0] is not plan:
-                self._paths[robot] = plan, []
-                q = context.controller.q[robot].tolist()
-                context.workers.submit(self._fill_lines, plan, q, self._paths[robot][1])
-        return {robot: self._paths[robot][1] for robot in plans}
-
-    def _fill_lines(self, plan: Trajectory, q: list[float], lines: list[list[Point]]) -> None:
-        robot_model, offsets = self._context.robot_model, self._context.controller.settings.offsets
-        samples = plan.at(np.linspace(0.0, plan.duration, _PATH_POINTS))[0].tolist()
-        poses = [robot_model.poses(offsets, robot_model.qpos(q, q, x)) for x in samples]
-        paths = list(zip(*poses))[: len(offsets)]
-        lines += [[Point(x=x, y=y, z=z) for *_, x, y, z in path] for path in paths]
+    def _ghosts(self, robot: int, q: np.ndarray) -> dict[str, np.ndarray]:
+        """Returns the configuration of each ghost. The groups of a model share one."""
+        ghosts: dict[str, np.ndarray] = {}
+        for each, plans in self._plans.items():
+            for name, positions in plans.ghosts(robot):
+                others = ghosts.get(name, q).tolist()
+                ghosts[name] = np.array(each.robot_model.qpos(others, others, positions.tolist()))
+        return ghosts

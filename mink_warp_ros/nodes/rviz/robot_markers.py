@@ -1,17 +1,18 @@
-"""`~/markers`: each robot, its targets, its tips' trails and planned paths, and the obstacles."""
+"""`~/markers`: each robot with its targets, trails, plans and status, and the obstacles."""
 
-import itertools
 import math
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
+from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import Point
+from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
@@ -21,6 +22,8 @@ from mink_warp_ros.control.status import Code
 from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.messages.geometry import pose_to_msg
 from mink_warp_ros.nodes.rviz import shapes
+from mink_warp_ros.nodes.rviz.captions import caption
+from mink_warp_ros.nodes.rviz.refresh import LIFETIME, Deletions, Turns, deletion
 from mink_warp_ros.nodes.rviz.scene_markers import MeshFiles, SceneMarkers, UsedPoints
 from mink_warp_ros.runtime.workers import Workers
 from mink_warp_ros.transforms import WxyzXyz, compose
@@ -36,6 +39,9 @@ MESSAGE_MARKERS = 80
 
 _GREY, _ORANGE, _RED = (0.6, 0.6, 0.6, 0.8), (1.0, 0.55, 0.0, 0.8), (0.9, 0.1, 0.1, 0.8)
 _CYAN, _YELLOW = (0.2, 0.9, 0.9, 1.0), (1.0, 0.85, 0.2, 1.0)
+GHOST_COLOURS = {"goal": (0.2, 0.9, 0.9, 0.35), "preview": (1.0, 1.0, 1.0, 0.2)}
+_SAME_POSE = 1e-3  # Metres or quaternion units. A ghost leaves out a link that is where it is.
+_LETTERS = 0.045  # Metres: the height of a caption's letters. A fleet is seen from further away.
 STATUS_COLOURS = {
     Code.WAITING: _GREY,
     Code.TRACKING: (0.15, 0.5, 1.0, 0.8),
@@ -50,6 +56,22 @@ STATUS_COLOURS = {
 }
 
 
+class Remarks(NamedTuple):
+    """What is drawn around one robot.
+
+    Attributes:
+        sentences: Those to show above it.
+        pair: The names of the two things that block it, if any do.
+        paths: The planned way of each frame, in the model's coordinates.
+        ghosts: Its (nq,) configuration, by names of `GHOST_COLOURS`.
+    """
+
+    sentences: Sequence[str] = ()
+    pair: Sequence[str] = ()
+    paths: Sequence[list[Point]] = ()
+    ghosts: Mapping[str, np.ndarray] = {}
+
+
 class RobotView(NamedTuple):
     """The state to draw, of R robots with F frames each. Poses are in the model's coordinates.
 
@@ -58,16 +80,14 @@ class RobotView(NamedTuple):
         tips: (R, F, 7), where the frames are.
         targets: (R, F, 7), NaN where there is none.
         codes: (R, F), the status that goes with each frame.
-        blocking_pair: Returns the names of the two things that block a robot.
-        paths: For some robots, the planned way of each frame, in the model's coordinates.
+        remarks: Returns those of a robot. It is called only for the robots that are drawn.
     """
 
     q: np.ndarray
     tips: np.ndarray
     targets: np.ndarray
     codes: Sequence[Sequence[Code]]
-    blocking_pair: Callable[[int], Sequence[str]] = lambda _: ()
-    paths: Mapping[int, Sequence[list[Point]]] = {}
+    remarks: Callable[[int], Remarks] = lambda _: Remarks()
     shows_capsules: bool = False
 
 
@@ -98,79 +118,118 @@ class RobotMarkers:
         folder = tempfile.TemporaryDirectory(prefix="mink_warp_ros-", ignore_cleanup_errors=True)
         self.close = folder.cleanup  # It deletes the mesh files.
         self._parts = shapes.parts(shapes.robot_shapes(model, Path(folder.name)))
+        self._ghosts = {name: shapes.ghostly(self._parts, c) for name, c in GHOST_COLOURS.items()}
         self._obstacles = []
         if scene and worker:
             files = MeshFiles(Path(folder.name), worker)
             self._obstacles = [SceneMarkers(scene, r, files) for r in range(len(self._robots))]
-            UsedPoints(node, scene, worker, self._header, lambda: self._bodies(0, snapshot()))
-        self._turns = itertools.cycle(range(len(self._robots)))
+            UsedPoints(node, scene, worker, self._header, lambda: self._bodies(0, snapshot().q[0]))
+        self._turns = Turns[int]()
+        self._deletions = [Deletions() for _ in self._robots]
+        self._is_watched = False
         self._shown: list[set[tuple[str, int]]] = [set() for _ in self._robots]
         self._trails: dict[tuple[int, int], deque[Point]] = {}
         self._publisher = node.create_publisher(MarkerArray, TOPIC, 10)
-        node.create_timer(1 / RATE, self._publish)
+        # A paused simulator stops the node's clock, and the picture must stay true even then.
+        node.create_timer(1 / RATE, self._publish, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     @cached_property
     def _fitted(self) -> list[shapes.BodyMarker]:
         return shapes.parts(map(shapes.fitted_shape, self._scene.shapes if self._scene else ()))
 
     def _publish(self) -> None:
-        if not self._publisher.get_subscription_count():
+        was_watched = self._is_watched
+        self._is_watched = self._publisher.get_subscription_count() > 0
+        if not self._is_watched:
             self._trails.clear()
             return
         snapshot, message = self._snapshot(), MarkerArray()
-        for robot in itertools.islice(self._turns, len(self._robots)):
+        if not was_watched:  # What an earlier node drew need not wait for its lifetime to end.
+            message.markers.append(Marker(header=self._header, action=Marker.DELETEALL))
+            self._locator.announce_world()
+        for robot in self._turns.of(range(len(self._robots))):
             message.markers.extend(self._draw(robot, snapshot))
             if len(message.markers) >= MESSAGE_MARKERS:
                 break
         self._publisher.publish(message)
 
     def _draw(self, robot: int, snapshot: RobotView) -> list[Marker]:
-        """Returns one robot's markers, and a deletion for each that is no longer drawn."""
-        bodies, prefix = self._bodies(robot, snapshot), self._robots[robot]
-        blocked = Code.BLOCKED in snapshot.codes[robot]
-        pair = snapshot.blocking_pair(robot) if blocked else ()
-        paths = (self._line(robot, each, 0.006, _CYAN) for each in snapshot.paths.get(robot, ()))
-        groups = {"targets": self._targets(robot, snapshot), "path": paths}
+        """Returns one robot's markers, and deletions of those that are no longer drawn."""
+        bodies, prefix = self._bodies(robot, snapshot.q[robot]), self._robots[robot]
+        remarks, markers = snapshot.remarks(robot), []
+        for group, members in self._groups(robot, snapshot, remarks, bodies).items():
+            namespace = f"{prefix}/{group}".lstrip("/")
+            for number, marker in enumerate(members):
+                if marker is not None:
+                    marker.ns, marker.id = namespace, number
+                    markers.append(marker)
+        shown = {(marker.ns, marker.id) for marker in markers}
+        gone, self._shown[robot] = self._shown[robot] - shown, shown
+        markers += [deletion(*key) for key in gone]
+        scene = self._obstacles[robot] if self._obstacles else None
+        obstacles = list(scene.draw(bodies, remarks.pair)) if scene else []
+        for marker in obstacles:
+            marker.ns = f"{prefix}/obstacles".lstrip("/")
+
+        # About this many messages pass until the robot is drawn again.
+        count, robots = len(markers) + len(obstacles), len(self._robots)
+        turn = min(math.ceil(robots * count / MESSAGE_MARKERS), robots)
+        for own, rounds in (markers, turn), (obstacles, turn * (scene.rounds if scene else 1)):
+            lifetime = Duration(sec=LIFETIME * rounds)
+            for marker in own:
+                marker.lifetime = lifetime
+        markers += obstacles
+        markers += self._deletions[robot].repeat(markers)
+        for marker in markers:
+            marker.header = self._header
+        return markers
+
+    def _groups(
+        self, robot: int, snapshot: RobotView, remarks: Remarks, bodies: list[WxyzXyz]
+    ) -> dict[str, Iterable[Marker | None]]:
+        """Returns a robot's markers by namespace, in the order of their ids. None skips an id."""
+        groups: dict[str, Iterable[Marker | None]] = {
+            "targets": self._targets(robot, snapshot),
+            "path": [self._line(robot, each, 0.006, _CYAN) for each in remarks.paths],
+        }
+        text = [self._caption(robot, remarks.sentences, bodies)] if remarks.sentences else []
+        groups["blocked" if remarks.pair else "status"] = text
         if np.isfinite(snapshot.q[robot]).all():
             groups["robot"] = _placed(self._parts, bodies)
             groups["trails"] = self._trail(robot, snapshot)
             if snapshot.shows_capsules:
                 groups["collision_shapes"] = _placed(self._fitted, bodies)
-            if pair:
-                groups["blocked"] = self._blocked(pair, bodies)
+            if remarks.pair:
+                groups["blocked"] = [*text, *self._blocked(remarks.pair, bodies)]
+            for name, q in remarks.ghosts.items():
+                groups[name] = _ghost(self._ghosts[name], self._bodies(robot, q), bodies)
+        return groups
 
-        markers = []
-        for group, members in groups.items():
-            for number, marker in enumerate(members):
-                marker.ns, marker.id = f"{prefix}/{group}".lstrip("/"), number
-                markers.append(marker)
-        shown = {(marker.ns, marker.id) for marker in markers}
-        gone, self._shown[robot] = self._shown[robot] - shown, shown
-        markers += [Marker(ns=ns, id=number, action=Marker.DELETE) for ns, number in gone]
-        for marker in self._obstacles[robot].draw(bodies, pair) if self._obstacles else ():
-            marker.ns = f"{prefix}/obstacles".lstrip("/")
-            markers.append(marker)
-        for marker in markers:
-            marker.header = self._header
-        return markers
-
-    def _bodies(self, robot: int, snapshot: RobotView) -> list[WxyzXyz]:
+    def _bodies(self, robot: int, q: np.ndarray) -> list[WxyzXyz]:
         """Returns the pose of each body in the world frame."""
-        if np.isfinite(snapshot.q[robot]).all():
-            self._data.qpos[:] = snapshot.q[robot]
+        if np.isfinite(q).all():
+            self._data.qpos[:] = q
             mujoco.mj_kinematics(self._model, self._data)
         poses = np.hstack([self._data.xquat, self._data.xpos])
         return list(zip(*(x.tolist() for x in self._locator.in_world(robot, list(poses.T)))))
 
     def _blocked(self, pair: Sequence[str], bodies: list[WxyzXyz]) -> Iterator[Marker]:
-        """Yields the links of the pair in red, and a label with both names."""
+        """Yields the links of the pair in red."""
         assert self._scene is not None
         capsules = [c for c in self._scene.shapes if self._model.body(c.body).name in pair]
         red = shapes.parts(shapes.fitted_shape(capsule, shapes.BLOCKING) for capsule in capsules)
         yield from _placed(red, bodies)
-        label = shapes.marker(Marker.TEXT_VIEW_FACING, 0.04, (1, 1, 1, 1))
-        label.text = " | ".join(pair)
-        yield shapes.placed(label, bodies[capsules[0].body if capsules else 0])
+
+    def _caption(self, robot: int, sentences: Sequence[str], bodies: list[WxyzXyz]) -> Marker:
+        """Returns a text over the robot's base, and higher than any link, which would hide it."""
+        tops = (
+            compose(bodies[part.body], part.pose)[6] + shapes.radius(part.marker)
+            for part in self._parts
+            if part.body
+        )
+        base = bodies[min(1, len(bodies) - 1)]
+        size = _LETTERS * (1.0 if len(self._robots) == 1 else 1.6)
+        return caption(sentences, (base[4], base[5], max(tops, default=base[6])), size)
 
     def _targets(self, robot: int, snapshot: RobotView) -> Iterator[Marker]:
         """Yields for each target a ball in the colour of the status, and its three axes."""
@@ -199,6 +258,15 @@ class RobotMarkers:
 
 def _placed(parts: list[shapes.BodyMarker], bodies: list[WxyzXyz]) -> Iterator[Marker]:
     return (shapes.placed(part.marker, compose(bodies[part.body], part.pose)) for part in parts)
+
+
+def _ghost(
+    parts: list[shapes.BodyMarker], bodies: list[WxyzXyz], real: list[WxyzXyz]
+) -> Iterator[Marker | None]:
+    """Yields each part, or None where it would only flicker on the real robot's surface."""
+    is_apart = [math.dist(a, b) > _SAME_POSE for a, b in zip(bodies, real)]
+    for body, pose, marker in parts:
+        yield shapes.placed(marker, compose(bodies[body], pose)) if is_apart[body] else None
 
 
 _AXES = [p for axis in "xyz" for p in (Point(), Point(**{axis: 0.12}))]

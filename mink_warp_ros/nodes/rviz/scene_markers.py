@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from pathlib import Path
@@ -18,11 +19,13 @@ from mink_warp_ros.collision.obstacles import Obstacle
 from mink_warp_ros.nodes.config.scene import link_frame
 from mink_warp_ros.nodes.messages.point_cloud import points_to_msg
 from mink_warp_ros.nodes.rviz import shapes
+from mink_warp_ros.nodes.rviz.refresh import Turns
 from mink_warp_ros.planning.cell.pairs import is_away
 from mink_warp_ros.runtime.workers import Workers
 from mink_warp_ros.transforms import WxyzXyz, compose, transform_points
 
 MESSAGE_OBSTACLES = 30  # Redrawn for one robot in one message. The rest wait for their turn.
+_MESSAGE_CHANGES = 20  # Of those, out of turn. The others keep the rest from expiring.
 MAX_DRAWN_POINTS = 100_000  # In one obstacle. A larger cloud is thinned evenly.
 _POINTS_PERIOD = 0.2  # Seconds.
 _IDS = 3  # Marker ids for each obstacle, since a capsule is three markers.
@@ -36,17 +39,22 @@ class SceneMarkers:
         self._robot = robot
         self._files = files
         self._unused_ids = (number % 2**31 for number in itertools.count(0, _IDS))
-        # Each obstacle as it was drawn, its first id, and its number of markers. Oldest first.
+        # Each obstacle as it was drawn, its first id, and its number of markers.
         self._drawn: dict[str, tuple[Obstacle, int, int]] = {}
         self._redraw_always: set[str] = set()
+        self._turns = Turns[str]()
+        self.rounds = 1  # The number of messages that it takes to draw every obstacle.
 
     def draw(self, bodies: list[WxyzXyz], blocking: Collection[str]) -> Iterator[Marker]:
         """Yields one message's markers. `bodies` holds each body's pose in the world frame."""
         with self._scene.frozen():
             present, drawn = self._scene.obstacles, self._drawn
+            self.rounds = max(math.ceil(len(present) / MESSAGE_OBSTACLES), 1)
             urgent = [*self._redraw_always, *(name for name in blocking if name in present)]
             changed = (n for n, it in present.items() if n not in drawn or drawn[n][0] is not it)
-            turns = itertools.chain((n for n in drawn if n not in present), changed, drawn)
+            news = itertools.chain((n for n in drawn if n not in present), changed)
+            first_served = list(itertools.islice(news, _MESSAGE_CHANGES))
+            turns = itertools.chain(first_served, self._turns.of(present))
             for name in dict.fromkeys([*urgent, *itertools.islice(turns, MESSAGE_OBSTACLES)]):
                 self._redraw_always.discard(name)
                 _, first, before = drawn.pop(name, None) or (None, next(self._unused_ids), 0)

@@ -1,6 +1,7 @@
 """Shapes as rviz markers. Poses are `(qw, qx, qy, qz, x, y, z)`."""
 
 import copy
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +30,7 @@ _COLOURED_FORMATS = (".dae", ".glb", ".gltf")
 OBSTACLE = np.array([0.85, 0.45, 0.2, 0.6])
 HELD = np.array([0.2, 0.7, 0.5, 0.9])
 BLOCKING = np.array([1.0, 0.1, 0.1, 0.7])
+_MESH_RADIUS = 0.2
 _FITTED = np.array([0.2, 0.8, 0.9, 0.3])
 _STICK = 0.03  # Metres: the thickness of a link that has no shape.
 
@@ -49,6 +51,23 @@ def colour(rgba: ArrayLike) -> ColorRGBA:
 def marker(kind: int, scale: ArrayLike, rgba: ArrayLike) -> Marker:
     x, y, z = np.broadcast_to(np.asarray(scale, dtype=float), 3).tolist()
     return Marker(type=kind, scale=Vector3(x=x, y=y, z=z), color=colour(rgba))
+
+
+def radius(shape: Marker) -> float:
+    """Returns about how far a marker reaches from its pose. A mesh's size is not known."""
+    if shape.type == Marker.MESH_RESOURCE:
+        return _MESH_RADIUS
+    return 0.5 * math.hypot(shape.scale.x, shape.scale.y, shape.scale.z)
+
+
+def ghostly(originals: Iterable[BodyMarker], rgba: ArrayLike) -> list[BodyMarker]:
+    """Returns copies in one colour. They are slimmer, or a joint that only turns would flicker."""
+    copies = [part._replace(marker=copy.copy(part.marker)) for part in originals]
+    for _, _, shape in copies:
+        shape.color, shape.mesh_use_embedded_materials = colour(rgba), False
+        share, size = 0.99 if shape.type == Marker.MESH_RESOURCE else 0.92, shape.scale
+        shape.scale = Vector3(x=share * size.x, y=share * size.y, z=share * size.z)
+    return copies
 
 
 def placed(shape: Marker, pose: WxyzXyz) -> Marker:
@@ -76,6 +95,8 @@ def parts(shapes: Iterable[Visual]) -> list[BodyMarker]:
             drawn = marker(_TYPES[shape.shape], shape.size, shape.rgba)
             drawn.mesh_resource = shape.uri
             drawn.mesh_use_embedded_materials = shape.uri.lower().endswith(_COLOURED_FORMATS)
+            if drawn.mesh_use_embedded_materials and shape.rgba[3] == 1:
+                drawn.color = ColorRGBA()  # Any colour but all zeros tints the file's own.
             result.append(BodyMarker(shape.body, tuple(shape.pose.tolist()), drawn))
     return result
 
