@@ -18,7 +18,6 @@ from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import ExecutableInPackage
 
 PACKAGE = "mink_warp_ros"
-HALF_VIEW = math.pi / 8  # Radians from the middle of rviz's picture to its top.
 MODEL_SOURCES = ("model", "robot_description", "robot_description_topic")
 
 # Those before params_file are parameters of the nodes. An empty one leaves that file's value alone.
@@ -84,7 +83,7 @@ def rviz_config(stated):
         "Y": centre[1],
         "Z": centre[2] + view["Focal Point"]["Z"],
     }
-    view["Distance"] += max(math.dist(base, centre) for base in bases) / math.sin(HALF_VIEW)
+    view["Distance"] += 2.3 * max(math.dist(base, centre) for base in bases)  # It sees 45 degrees.
     folder = tempfile.TemporaryDirectory(prefix=f"{PACKAGE}-")
     atexit.register(folder.cleanup)
     (copy := Path(folder.name) / path.name).write_text(yaml.safe_dump(config))

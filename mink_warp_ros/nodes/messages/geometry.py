@@ -3,6 +3,8 @@
 Quaternions are read and written by field name, here and nowhere else.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from geometry_msgs.msg import Point, Pose, Quaternion, Transform, Vector3
 from numpy.typing import ArrayLike
@@ -33,6 +35,12 @@ def pose_fields(pose: Pose) -> tuple[float, ...]:
 
 def transform_fields(transform: Transform) -> tuple[float, ...]:
     return _fields(transform.rotation, transform.translation)
+
+
+def write_pose(message: Pose, wxyz_xyz: Sequence[float]) -> None:
+    """Sets a message in place, which is far quicker than building one."""
+    q, p = message.orientation, message.position
+    q.w, q.x, q.y, q.z, p.x, p.y, p.z = wxyz_xyz
 
 
 def pose_to_msg(wxyz_xyz: ArrayLike) -> Pose:

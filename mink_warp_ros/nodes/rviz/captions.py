@@ -11,6 +11,7 @@ from mink_warp_ros.nodes.rviz import shapes
 
 READING_TIME = 4.0  # Seconds for which a refusal is still shown. It is the status for only one.
 _COLUMNS, _LINES = 44, 6  # Of one sentence, at most.
+_AMBER = (1.0, 0.75, 0.1, 1.0)  # It stands out from the background, and from a white arm.
 _ROUTINE = (Code.TRACKING, Code.REACHED)
 
 
@@ -38,7 +39,7 @@ def caption(sentences: Sequence[str], foot: Sequence[float], size: float) -> Mar
     plain = (each.encode("ascii", "replace").decode() for each in sentences)
     options = {"max_lines": _LINES, "placeholder": " ...", "break_on_hyphens": False}
     lines = [line for each in plain for line in textwrap.wrap(each, _COLUMNS, **options)]
-    text = shapes.marker(Marker.TEXT_VIEW_FACING, (0.5 * size, size, size), (1, 1, 1, 1))
+    text = shapes.marker(Marker.TEXT_VIEW_FACING, (0.5 * size, size, size), _AMBER)
     text.text = "\n".join(lines)  # `scale.x` is the width of a space.
     x, y, z = foot
     return shapes.placed(text, (1.0, 0, 0, 0, x, y, z + size * (0.5 * len(lines) + 1)))

@@ -26,7 +26,7 @@ from mink_warp_ros.nodes.rviz.captions import caption
 from mink_warp_ros.nodes.rviz.refresh import LIFETIME, Deletions, Turns, deletion
 from mink_warp_ros.nodes.rviz.scene_markers import MeshFiles, SceneMarkers, UsedPoints
 from mink_warp_ros.runtime.workers import Workers
-from mink_warp_ros.transforms import WxyzXyz, compose
+from mink_warp_ros.transforms import WxyzXyz
 
 TOPIC = "~/markers"
 RATE = 20.0  # Hz.
@@ -117,8 +117,13 @@ class RobotMarkers:
         self._scene = scene
         folder = tempfile.TemporaryDirectory(prefix="mink_warp_ros-", ignore_cleanup_errors=True)
         self.close = folder.cleanup  # It deletes the mesh files.
-        self._parts = shapes.parts(shapes.robot_shapes(model, Path(folder.name)))
-        self._ghosts = {name: shapes.ghostly(self._parts, c) for name, c in GHOST_COLOURS.items()}
+        parts = shapes.parts(shapes.robot_shapes(model, Path(folder.name)))
+        self._links = shapes.Figure(parts)
+        self._ghosts = {
+            n: shapes.Figure(shapes.ghostly(parts, c)) for n, c in GHOST_COLOURS.items()
+        }
+        self._radii = [shapes.radius(p.marker) if p.body else -math.inf for p in parts]
+        self._tops: dict[int, float] = {}  # How high each robot reaches.
         self._obstacles = []
         if scene and worker:
             files = MeshFiles(Path(folder.name), worker)
@@ -134,8 +139,9 @@ class RobotMarkers:
         node.create_timer(1 / RATE, self._publish, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     @cached_property
-    def _fitted(self) -> list[shapes.BodyMarker]:
-        return shapes.parts(map(shapes.fitted_shape, self._scene.shapes if self._scene else ()))
+    def _fitted(self) -> shapes.Figure:
+        capsules = self._scene.shapes if self._scene else ()
+        return shapes.Figure(shapes.parts(map(shapes.fitted_shape, capsules)))
 
     def _publish(self) -> None:
         was_watched = self._is_watched
@@ -147,17 +153,17 @@ class RobotMarkers:
         if not was_watched:  # What an earlier node drew need not wait for its lifetime to end.
             message.markers.append(Marker(header=self._header, action=Marker.DELETEALL))
             self._locator.announce_world()
-        for robot in self._turns.of(range(len(self._robots))):
-            message.markers.extend(self._draw(robot, snapshot))
+        for slot, robot in enumerate(self._turns.of(range(len(self._robots)))):
+            message.markers.extend(self._draw(robot, slot, snapshot))
             if len(message.markers) >= MESSAGE_MARKERS:
                 break
         self._publisher.publish(message)
 
-    def _draw(self, robot: int, snapshot: RobotView) -> list[Marker]:
-        """Returns one robot's markers, and deletions of those that are no longer drawn."""
+    def _draw(self, robot: int, slot: int, snapshot: RobotView) -> list[Marker]:
+        """Returns the markers and deletions of the robot that is number `slot` in a message."""
         bodies, prefix = self._bodies(robot, snapshot.q[robot]), self._robots[robot]
         remarks, markers = snapshot.remarks(robot), []
-        for group, members in self._groups(robot, snapshot, remarks, bodies).items():
+        for group, members in self._groups(robot, slot, snapshot, remarks, bodies).items():
             namespace = f"{prefix}/{group}".lstrip("/")
             for number, marker in enumerate(members):
                 if marker is not None:
@@ -185,24 +191,27 @@ class RobotMarkers:
         return markers
 
     def _groups(
-        self, robot: int, snapshot: RobotView, remarks: Remarks, bodies: list[WxyzXyz]
+        self, robot: int, slot: int, snapshot: RobotView, remarks: Remarks, bodies: list[WxyzXyz]
     ) -> dict[str, Iterable[Marker | None]]:
         """Returns a robot's markers by namespace, in the order of their ids. None skips an id."""
         groups: dict[str, Iterable[Marker | None]] = {
             "targets": self._targets(robot, snapshot),
             "path": [self._line(robot, each, 0.006, _CYAN) for each in remarks.paths],
         }
-        text = [self._caption(robot, remarks.sentences, bodies)] if remarks.sentences else []
-        groups["blocked" if remarks.pair else "status"] = text
         if np.isfinite(snapshot.q[robot]).all():
-            groups["robot"] = _placed(self._parts, bodies)
+            groups["robot"] = links = self._links.place(bodies, slot)
+            tops = (m.pose.position.z + radius for m, radius in zip(links, self._radii))
+            self._tops[robot] = max([bodies[0][6], *tops])
             groups["trails"] = self._trail(robot, snapshot)
             if snapshot.shows_capsules:
-                groups["collision_shapes"] = _placed(self._fitted, bodies)
+                groups["collision_shapes"] = self._fitted.place(bodies, slot)
             if remarks.pair:
-                groups["blocked"] = [*text, *self._blocked(remarks.pair, bodies)]
+                groups["blocked"] = self._blocked(remarks.pair, bodies)
             for name, q in remarks.ghosts.items():
-                groups[name] = _ghost(self._ghosts[name], self._bodies(robot, q), bodies)
+                groups[name] = _ghost(self._ghosts[name], slot, self._bodies(robot, q), bodies)
+        if remarks.sentences:
+            name = "blocked" if remarks.pair else "status"
+            groups[name] = [self._caption(robot, remarks.sentences, bodies), *groups.get(name, ())]
         return groups
 
     def _bodies(self, robot: int, q: np.ndarray) -> list[WxyzXyz]:
@@ -213,23 +222,20 @@ class RobotMarkers:
         poses = np.hstack([self._data.xquat, self._data.xpos])
         return list(zip(*(x.tolist() for x in self._locator.in_world(robot, list(poses.T)))))
 
-    def _blocked(self, pair: Sequence[str], bodies: list[WxyzXyz]) -> Iterator[Marker]:
-        """Yields the links of the pair in red."""
+    def _blocked(self, pair: Sequence[str], bodies: list[WxyzXyz]) -> list[Marker]:
+        """Returns the links of the pair in red."""
         assert self._scene is not None
         capsules = [c for c in self._scene.shapes if self._model.body(c.body).name in pair]
         red = shapes.parts(shapes.fitted_shape(capsule, shapes.BLOCKING) for capsule in capsules)
-        yield from _placed(red, bodies)
+        return shapes.Figure(red).place(bodies, 0)
 
     def _caption(self, robot: int, sentences: Sequence[str], bodies: list[WxyzXyz]) -> Marker:
-        """Returns a text over the robot's base, and higher than any link, which would hide it."""
-        tops = (
-            compose(bodies[part.body], part.pose)[6] + shapes.radius(part.marker)
-            for part in self._parts
-            if part.body
-        )
-        base = bodies[min(1, len(bodies) - 1)]
-        size = _LETTERS * (1.0 if len(self._robots) == 1 else 1.6)
-        return caption(sentences, (base[4], base[5], max(tops, default=base[6])), size)
+        """Returns a text over the robot's base, above every robot's links, which would hide it."""
+        x, y = bodies[min(1, len(bodies) - 1)][4:6]
+        foot = x, y, max(self._tops.values(), default=0.0)
+        if len(self._robots) == 1:
+            return caption(sentences, foot, _LETTERS)
+        return caption([f"{self._robots[robot]}:", *sentences], foot, 1.5 * _LETTERS)
 
     def _targets(self, robot: int, snapshot: RobotView) -> Iterator[Marker]:
         """Yields for each target a ball in the colour of the status, and its three axes."""
@@ -256,17 +262,13 @@ class RobotMarkers:
         return line
 
 
-def _placed(parts: list[shapes.BodyMarker], bodies: list[WxyzXyz]) -> Iterator[Marker]:
-    return (shapes.placed(part.marker, compose(bodies[part.body], part.pose)) for part in parts)
-
-
 def _ghost(
-    parts: list[shapes.BodyMarker], bodies: list[WxyzXyz], real: list[WxyzXyz]
+    figure: shapes.Figure, slot: int, bodies: list[WxyzXyz], real: list[WxyzXyz]
 ) -> Iterator[Marker | None]:
     """Yields each part, or None where it would only flicker on the real robot's surface."""
     is_apart = [math.dist(a, b) > _SAME_POSE for a, b in zip(bodies, real)]
-    for body, pose, marker in parts:
-        yield shapes.placed(marker, compose(bodies[body], pose)) if is_apart[body] else None
+    for part, marker in zip(figure.parts, figure.place(bodies, slot)):
+        yield marker if is_apart[part.body] else None
 
 
 _AXES = [p for axis in "xyz" for p in (Point(), Point(**{axis: 0.12}))]

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,8 +17,8 @@ from visualization_msgs.msg import Marker
 from mink_warp_ros.collision.robot.link_shapes import Capsule
 from mink_warp_ros.drawing import between, sticks, write_stl
 from mink_warp_ros.model.metadata import Visual, visuals
-from mink_warp_ros.nodes.messages.geometry import pose_to_msg
-from mink_warp_ros.transforms import WxyzXyz, compose
+from mink_warp_ros.nodes.messages.geometry import pose_to_msg, write_pose
+from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose
 
 _TYPES = {
     "box": Marker.CUBE,
@@ -40,6 +40,25 @@ class BodyMarker(NamedTuple):
     body: int
     pose: WxyzXyz
     marker: Marker
+
+
+class Figure:
+    """Markers that are fixed to a robot's bodies, and are placed all at once."""
+
+    def __init__(self, parts: Sequence[BodyMarker]) -> None:
+        self.parts = parts
+        self._bodies = np.array([part.body for part in parts], int)
+        self._poses = np.reshape([part.pose for part in parts], (-1, 7))
+        self._markers: dict[int, list[Marker]] = {}
+
+    def place(self, bodies: Sequence[WxyzXyz], slot: int) -> list[Marker]:
+        """Returns the markers on these bodies. The next call for that `slot` writes over them."""
+        if slot not in self._markers:
+            self._markers[slot] = [placed(part.marker, IDENTITY) for part in self.parts]
+        poses = compose(list(np.array(bodies)[self._bodies].T), list(self._poses.T))
+        for shape, pose in zip(self._markers[slot], np.transpose(poses).tolist()):
+            write_pose(shape.pose, pose)
+        return self._markers[slot]
 
 
 def colour(rgba: ArrayLike) -> ColorRGBA:
