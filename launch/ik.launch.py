@@ -18,6 +18,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import ExecutableInPackage
 
 PACKAGE = "mink_warp_ros"
+HALF_VIEW = math.pi / 8  # Radians from the middle of rviz's picture to its top.
 MODEL_SOURCES = ("model", "robot_description", "robot_description_topic")
 
 # Those before params_file are parameters of the nodes. An empty one leaves that file's value alone.
@@ -66,10 +67,8 @@ def rviz_config(stated):
     path = get_package_share_path(PACKAGE) / "config" / "ik.rviz"
     default = stated.get("base_pose", [0, 0, 0])
     try:
-        own = (
-            stated.get(f"base_poses.{r}", stated.get(r, default))
-            for r in stated.get("robots", [""])
-        )
+        robots = stated.get("robots", [""])
+        own = (stated.get(f"base_poses.{name}", stated.get(name, default)) for name in robots)
         bases = [(float(x), float(y), float(z)) for x, y, z, *_ in own]
     except (TypeError, ValueError):
         return path  # ik_node says what is wrong with them.
@@ -78,12 +77,9 @@ def rviz_config(stated):
     centre = [(min(axis) + max(axis)) / 2 for axis in zip(*bases)]
     config = yaml.safe_load(path.read_bytes())
     view = config["Visualization Manager"]["Views"]["Current"]
-    view["Focal Point"] = {
-        "X": centre[0],
-        "Y": centre[1],
-        "Z": centre[2] + view["Focal Point"]["Z"],
-    }
-    view["Distance"] += 2.3 * max(math.dist(base, centre) for base in bases)  # It sees 45 degrees.
+    height = view["Focal Point"]["Z"]
+    view["Focal Point"] = {"X": centre[0], "Y": centre[1], "Z": centre[2] + height}
+    view["Distance"] += max(math.dist(base, centre) for base in bases) / math.sin(HALF_VIEW)
     folder = tempfile.TemporaryDirectory(prefix=f"{PACKAGE}-")
     atexit.register(folder.cleanup)
     (copy := Path(folder.name) / path.name).write_text(yaml.safe_dump(config))

@@ -82,7 +82,19 @@ def test_two_robots_move_at_once_with_progress_and_a_drawn_path(ros_module, flee
     line = next(m for array in markers for m in array.markers if m.ns == "b/path")
     drawn = [[p.x, p.y, p.z] for p in (line.points[0], line.points[-1])]
     np.testing.assert_allclose(drawn, np.array(ends)[:, 4:], atol=1e-6)
+    assert any(m.ns == "b/goal" for array in markers for m in array.markers)
     ros_module.node.destroy_subscription(list(ros_module.node.subscriptions)[-1])
+
+
+def test_a_move_that_fails_shows_its_sentence_and_blames_no_other_pair(ros_module, arm):
+    result = arm.move(poses=[pose_message([0, 1, 0, 0, 0.41, 0, 0.3])])
+    assert result.code == Move.Result.NOT_PLANNED and "'wall'" in result.message
+    arm.until(IKStatus.BLOCKED)
+    markers = ros_module.record(MarkerArray, "/ik/markers")
+    drawn = {m.ns: m.text for m in ros_module.wait(lambda: markers)[0].markers if not m.action}
+    ros_module.node.destroy_subscription(list(ros_module.node.subscriptions)[-1])
+    assert drawn["a/status"].split() == ["a:", *result.message.split()]
+    assert not {"a/blocked", "a/path", "a/goal"} & drawn.keys()
 
 
 @pytest.mark.parametrize("how", ["cancel", "stop", "goal", "target", "move_pose"])

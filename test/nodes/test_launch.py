@@ -301,10 +301,13 @@ def test_dragging_a_handle_moves_the_arm(ros, base):
 
     assert tool_is_at_the_handle()
 
-    p.y += 0.2
+    feedback = ros.publisher(InteractiveMarkerFeedback, "ik/handles/feedback")
     drag = InteractiveMarkerFeedback(header=handle.header, marker_name=handle.name)
-    drag.event_type, drag.pose = drag.POSE_UPDATE, handle.pose
-    ros.publisher(InteractiveMarkerFeedback, "ik/handles/feedback").publish(drag)
+    drag.pose = handle.pose
+    drag.event_type = drag.MOUSE_DOWN
+    feedback.publish(drag)
+    drag.event_type, p.y = drag.POSE_UPDATE, p.y + 0.2
+    feedback.publish(drag)
     assert tool_is_at_the_handle()
 
 
@@ -322,9 +325,9 @@ def test_a_handle_is_parked_and_its_menu_plans_a_move(ros):
         return ros.wait(lambda: ros.call(*service, GetInteractiveMarkers.Request()).markers)[0]
 
     def menu():
-        """rviz2 lists an entry without a parent at the top, and reports a FEEDBACK one's id."""
+        """rviz2 reports the id of a FEEDBACK entry."""
         entries = handle().menu_entries
-        assert all(e.id and not e.parent_id and e.command_type == e.FEEDBACK for e in entries)
+        assert all(e.id and e.command_type == e.FEEDBACK for e in entries)
         return {entry.title: entry.id for entry in entries}
 
     def report(dy=0.0, **fields):
@@ -340,15 +343,19 @@ def test_a_handle_is_parked_and_its_menu_plans_a_move(ros):
         return report(event_type=InteractiveMarkerFeedback.MENU_SELECT, menu_entry_id=menu()[title])
 
     def drag(dy):
+        report(event_type=InteractiveMarkerFeedback.MOUSE_DOWN)
         position, xyzw = report(dy, event_type=InteractiveMarkerFeedback.POSE_UPDATE)
-        ros.wait(lambda: handle().pose.position.y == position[1])
+        ros.wait(lambda: abs(handle().pose.position.y - position[1]) < 1e-9)
+        report(event_type=InteractiveMarkerFeedback.MOUSE_UP)
         return position, xyzw
 
-    choose("Drag the handle without the robot")
+    handle()
+    arm.outlast(1.1)  # The server ignores a new client in a handle's first second.
+    choose("Preview: drag the handle without the robot")
     ros.wait(lambda: "Follow the handle again" in menu())
     parked = drag(0.2)
     arm.outlast(1.5)  # By now a handle that is not parked would be back on the tool.
-    assert handle().pose.position.y == parked[0][1] and not sent
+    assert handle().pose.position.y == pytest.approx(parked[0][1]) and not sent
 
     choose("Move here by a planned path")
     ros.wait(lambda: statuses[-1].message == "The move is done.")

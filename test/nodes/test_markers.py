@@ -1,6 +1,8 @@
 """The marker stream, over real rclpy, held to MuJoCo's geometry and to what rviz demands."""
 
+import itertools
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import unquote, urlparse
 
 import mujoco
@@ -12,12 +14,16 @@ from scipy.spatial.transform import Rotation
 from visualization_msgs.msg import Marker, MarkerArray
 
 import mink_warp_ros as mw
+from evaluation.oracles.rviz_display import MarkerDisplay, is_untinted
+from mink_warp_ros.control.status import Code, Reason
 from mink_warp_ros.msg import IKStatus
 from mink_warp_ros.nodes.core.frames import FrameLocator
+from mink_warp_ros.nodes.rviz import captions
 from mink_warp_ros.nodes.rviz.robot_markers import (
     MESSAGE_MARKERS,
     RATE,
     STATUS_COLOURS,
+    Remarks,
     RobotMarkers,
     RobotView,
 )
@@ -41,7 +47,7 @@ def apply(pose, points):
 
 
 class Viewer:
-    """Keeps markers as rviz does, and refuses what rviz refuses."""
+    """The markers of a state, in a model of rviz that is quick, and whose clock stands."""
 
     def __init__(self, ros, model, robots=("",), base=IDENTITY, scene=None, subscribe=True):
         n = len(robots)
@@ -51,7 +57,9 @@ class Viewer:
             np.full((n, 1, 7), np.nan),
             np.zeros((n, 1), int),
         )
-        self.ros, self.snapshots, self.sizes, self.markers = ros, 0, [], {}
+        self.ros, self.snapshots, self.sizes = ros, 0, []
+        self.display = MarkerDisplay("map")
+        self.group = self.display.group
         node = ros.add(rclpy.create_node("ik", context=ros.context))
         values = {"robots": robots, "base_pose": np.array(base), "world_frame": "map"}
         locator = FrameLocator(node, model, values | {"use_tf": False}, None)
@@ -67,17 +75,8 @@ class Viewer:
 
     def _receive(self, message):
         self.sizes.append(len(message.markers))
-        assert len({(m.ns, m.id) for m in message.markers}) == len(message.markers)
-        for m in message.markers:
-            if m.action == Marker.DELETE:
-                self.markers.pop((m.ns, m.id), None)
-                continue
-            assert m.header.frame_id == "map" and m.color.a > 0 and xyz(m.scale).min() > 0
-            assert np.isfinite(apply(m.pose, [xyz(m.scale), *map(xyz, m.points)])).all()
-            self.markers[m.ns, m.id] = m
-
-    def group(self, namespace):
-        return [m for (ns, _), m in self.markers.items() if ns == namespace]
+        self.display.receive(message)
+        self.display.frame(0.0)
 
     def fresh(self, namespace):
         """The group, from a message that was made after this call."""
@@ -147,6 +146,57 @@ def test_the_trail_holds_the_places_that_the_tip_moved_through(ros):
     np.testing.assert_allclose(points, turned([[0, 0, 0], [0.1, 0, 0], [0.2, 0, 0]]), atol=1e-12)
 
 
+def test_a_ghost_is_the_links_that_would_move_where_mujoco_puts_them(ros):
+    model = mw.load_model()
+    viewer, data = Viewer(ros, model, base=TURNED), mujoco.MjData(model)
+    data.qpos[3] = -1.0
+    mujoco.mj_kinematics(model, data)
+    viewer.state = viewer.state._replace(remarks=lambda _: Remarks(ghosts={"goal": data.qpos}))
+    cylinders = [m for m in viewer.fresh("goal") if m.type == Marker.CYLINDER]
+    moved = data.geom_xpos[model.geom_bodyid >= model.body("link4").id]
+    np.testing.assert_allclose([xyz(m.pose.position) for m in cylinders], turned(moved), atol=1e-9)
+    assert all(m.color.a < 0.5 for m in cylinders)
+    assert all(m.color.a == 1 for m in viewer.group("robot"))
+
+
+def test_a_sentence_stands_above_the_links_of_every_robot(ros):
+    model = mw.load_model()
+    viewer, data = Viewer(ros, model, ["low", "high"]), mujoco.MjData(model)
+    viewer.state.q[0, 1], viewer.bases[1, 6] = 1.5, 0.3
+    words = "No move was planned: the goal collides: 'link7' and 'T\u00fcr' touch."
+    viewer.state = viewer.state._replace(remarks=lambda robot: Remarks([words] * (robot == 0)))
+    viewer.fresh("low/status")
+    (text,) = viewer.fresh("low/status")
+    assert text.text.split() == ["low:", *words.replace("\u00fc", "?").split()]
+    mujoco.mj_kinematics(model, data)
+    top = 0.3 + (data.geom_xpos[:, 2] + model.geom_rbound).max()
+    lower_edge = text.pose.position.z - 0.5 * text.scale.z * len(text.text.splitlines())
+    assert top < lower_edge < top + 0.2 and not viewer.group("high/status")
+
+
+def test_only_trouble_is_spelled_out_and_a_refusal_for_long_enough_to_read(monkeypatch):
+    monkeypatch.setattr(captions, "time", clock := SimpleNamespace(monotonic=lambda: 0.0))
+    troubles = captions.Troubles()
+
+    def shown(reason):
+        return list(troubles.sentences(0, reason.code, reason.sentence))
+
+    assert not any(map(shown, (Reason.NO_TARGET, Reason.MOVING, Reason.REACHED)))
+    assert all(map(shown, (Reason.NO_WAY, Reason.NO_SOLUTION, Reason.MOVE_ENDED, Reason.PAUSED)))
+    assert list(troubles.sentences(0, Code.REJECTED, "Refused.")) == ["Refused."]
+    clock.monotonic = lambda: 3.0
+    assert shown(Reason.MOVING) == ["Refused."]
+    clock.monotonic = lambda: 5.0
+    assert not shown(Reason.MOVING)
+
+
+def test_no_surface_of_the_built_in_arm_is_drawn_twice_in_two_colours(ros):
+    balls = [m for m in Viewer(ros, mw.load_model()).fresh("robot") if m.type == Marker.SPHERE]
+    for a, b in itertools.combinations(balls, 2):
+        gap = np.linalg.norm(xyz(a.pose.position) - xyz(b.pose.position))
+        assert a.color == b.color or gap + abs(a.scale.x - b.scale.x) / 2 > 1e-3
+
+
 def test_a_large_fleet_is_drawn_in_turns(ros):
     robots = [f"arm{i}" for i in range(12)]
     viewer = Viewer(ros, mw.load_model(), robots)
@@ -154,14 +204,14 @@ def test_a_large_fleet_is_drawn_in_turns(ros):
     assert max(viewer.sizes) < MESSAGE_MARKERS + len(viewer.group("arm0/robot"))
 
 
-def test_meshes_are_files_that_exist(ros, example_robots):
+def test_meshes_are_files_that_exist_in_their_own_colours(ros, example_robots):
     urdf = example_robots / "ur_description/urdf/ur5_robot.urdf"
     viewer = Viewer(ros, mw.load_model(urdf, package_dirs=[example_robots.parents[1]]))
     meshes = [m for m in viewer.fresh("robot") if m.type == Marker.MESH_RESOURCE]
     assert len(meshes) == 7
     for mesh in meshes:
         assert Path(unquote(urlparse(mesh.mesh_resource).path)).is_file()
-        assert mesh.mesh_use_embedded_materials
+        assert is_untinted(mesh)
 
 
 def test_an_inline_mesh_gets_a_file_and_a_bare_link_a_stick(ros):

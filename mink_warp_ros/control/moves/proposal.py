@@ -18,8 +18,6 @@ _PATIENCE = 0.5  # Seconds for which a plan to an earlier goal may delay that to
 _REST = 5  # After a slow answer, the planner rests for this many times as long.
 _THERE = 2e-3  # rad or m. A plan that moves no joint further than this is not shown.
 
-COMPILING_SENTENCE = "Compiling the planner."
-
 
 class Proposal:
     """One robot's proposed move, whose preview is kept up to date. Only `run` moves the robot.
@@ -60,7 +58,14 @@ class Proposal:
     def withdraw(self) -> None:
         """Forgets the goal. A move that has started goes on."""
         self.poses, self._goal = {}, None
-        self._clear()
+        self.drop_plan()
+
+    def drop_plan(self) -> None:
+        """Forgets the preview, and frees its worker. The next `update` plans anew."""
+        if self._preview:
+            self._preview.cancel()
+        self.plan = self._preview = self._answered = None
+        self.failure = ""
 
     def run(self, now: float) -> Move:
         """Starts the plan that is shown or, if the goal has none yet, a move that plans its own.
@@ -71,13 +76,13 @@ class Proposal:
         assert self._goal
         plan = self.plan if self._answered is self._goal else None
         move = self._moves.start(self._robot, _along(plan) if plan else self._goal, now)
-        self._clear()
+        self.drop_plan()
         return move
 
     def update(self, now: float) -> None:
         """Takes an answer that is ready, and asks the next question. Call it at about 10 Hz."""
         if not self._goal or self._moves.under_way(self._robot):
-            self._clear()
+            self.drop_plan()
             return
         if preview := self._preview:
             if preview.is_over:
@@ -85,7 +90,8 @@ class Proposal:
             elif self._asked is not self._goal and now > self._asked_at + _PATIENCE:
                 preview.cancel()
             else:
-                self.failure = COMPILING_SENTENCE if preview.state is COMPILING else self.failure
+                if preview.state is COMPILING:
+                    self.failure = "Compiling the planner."
                 return
             self._preview = None
         if self._answered is not self._goal:
@@ -116,12 +122,6 @@ class Proposal:
     def _answer(self, plan: Trajectory | None, failure: str, now: float) -> None:
         self.plan, self.failure, self._answered = plan, failure, self._asked
         self._due = now + max(RECHECK, _REST * min(now - self._asked_at, RECHECK))
-
-    def _clear(self) -> None:
-        if self._preview:
-            self._preview.cancel()
-        self.plan = self._preview = self._answered = None
-        self.failure = ""
 
 
 def _along(plan: Trajectory) -> Goal:

@@ -51,18 +51,8 @@ class RvizFeature:
             for each, plans in self._plans.items()
         }
 
-        def follow() -> None:
-            if server.update_pub.get_subscription_count():
-                for each, robots in handles.items():
-                    targets = each.controller.targets()
-                    poses = np.where(np.isnan(targets), each.controller.tips, targets)
-                    for own, rows in zip(robots, poses.tolist()):
-                        own.follow(rows)
-                server.applyChanges()
-
-        context.node.create_timer(
-            _HANDLE_PERIOD, follow, clock=Clock(clock_type=ClockType.STEADY_TIME)
-        )
+        clock = Clock(clock_type=ClockType.STEADY_TIME)
+        context.node.create_timer(_HANDLE_PERIOD, lambda: _follow(server, handles), clock=clock)
 
     def _snapshot(self) -> RobotView:
         groups = self._context.groups
@@ -111,3 +101,17 @@ class RvizFeature:
                 others = ghosts.get(name, q).tolist()
                 ghosts[name] = np.array(each.robot_model.qpos(others, others, positions.tolist()))
         return ghosts
+
+
+def _follow(server: Any, handles: dict[Context, list[Handles]]) -> None:
+    is_shown = server.update_pub.get_subscription_count()
+    for context, robots in handles.items():
+        if is_shown:
+            targets = context.controller.targets()
+            poses = np.where(np.isnan(targets), context.controller.tips, targets)
+            for own, rows in zip(robots, poses.tolist()):
+                own.follow(rows)
+        else:
+            for own in robots:
+                own.leave()
+    server.applyChanges()

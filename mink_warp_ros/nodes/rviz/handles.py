@@ -81,6 +81,9 @@ class _Grip:
         """Whether the handle is the user's to move, and not the node's."""
         return self._rest is not None or time.monotonic() < self._heard_at + _SETTLING
 
+    def release(self) -> None:
+        self._rest, self._is_dragged = None, False
+
     def is_drag(self, feedback: InteractiveMarkerFeedback) -> bool:
         """Takes note of any feedback. Returns whether it is a pose to which the user dragged."""
         pose, event = pose_fields(feedback.pose), feedback.event_type
@@ -89,8 +92,9 @@ class _Grip:
         now, before = time.monotonic(), self._heard_at
         self._heard_at = now
         if event != InteractiveMarkerFeedback.POSE_UPDATE:
-            self._rest = pose if event == InteractiveMarkerFeedback.MOUSE_DOWN else None
-            self._is_dragged = False
+            self.release()
+            if event == InteractiveMarkerFeedback.MOUSE_DOWN:
+                self._rest = pose
         elif self._rest is not None:
             goes_on = self._is_dragged and now < before + _PAUSE
             self._is_dragged = goes_on or not _is_near(pose, self._rest)
@@ -148,6 +152,13 @@ class Handles:
             elif pose != self._sent[index]:
                 self._server.setPose(name, pose_to_msg(pose))
             self._sent[index] = pose
+
+    def leave(self) -> None:
+        """Notes that no rviz shows the handles. None is held, and no preview is kept true."""
+        for grip in self._grips:
+            grip.release()
+        if self._proposal:
+            self._proposal.drop_plan()
 
     def _insert(self, index: int, name: str, pose: WxyzXyz) -> None:
         proposal = self._proposal

@@ -41,10 +41,11 @@ class Turns(Generic[Member]):
             if (member := self._waiting.pop()) in members:
                 taken.add(member)
                 yield member
-        others = [member for member in members if member not in taken]
-        self._waiting = [*taken, *(others[i] for i in self._rng.permutation(len(others)).tolist())]
-        for _ in others:
-            yield self._waiting.pop()
+        listed = list(members)
+        self._waiting = [listed[index] for index in self._rng.permutation(len(listed)).tolist()]
+        for index in reversed(range(len(listed))):
+            if self._waiting[index] not in taken:
+                yield self._waiting.pop(index)
 
 
 class Deletions:
