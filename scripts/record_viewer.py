@@ -22,12 +22,12 @@ from evaluation.rigs.browser import open_page
 OUTPUT = Path(__file__).parents[1] / "docs" / "images" / "viewer.gif"
 UR5 = "cmeel.prefix/share/example-robot-data/robots/ur_description/urdf/ur5_robot.urdf"
 MOST_BYTES = 2_000_000
-SIZE = 960, 560
+SIZE = 960, 600
 EYE, LOOK_AT = (1.72, 0.38, 0.78), (0.35, 0.0, 0.32)
 START = np.array([0.5, -0.33, 0.12])  # of the tool, which points down, with its x axis along y
 BALL = np.array([0.52, 0.0, 0.56])
 STEP = 0.08  # s between two frames of a motion
-WAIT = 1.0  # s in which the server answers an input
+WAIT = 2.0  # s in which the server answers an input
 POINTER = np.array([(0, 0), (0, 17), (4, 13), (7, 20), (10, 19), (7, 12), (12, 12)])
 
 
@@ -73,11 +73,12 @@ class Film:
 def record():
     model = mw.load_model(distribution("example-robot-data").locate_file(UR5))
     scene = mw.CollisionScene(model, margin=0.02)
+    scene.add_plane("floor", (0.0, 0.0, -0.01))
     scene.add_box("wall", (0.56, 0.0, 0.12), (0.16, 0.015, 0.12))
     pose = [0, 0.5**0.5, 0.5**0.5, 0, *START]
     q = mw.PoseSolver(model, "tool0").solve(pose, [-0.8, -1.4, 1.8, -2.0, -1.57, -0.8]).q[0]
     with (
-        mw.show(model, scene, q=q, port=0, block=False, browser=False) as viewer,
+        mw.show(model, scene, q=q, timeout=30, port=0, block=False, browser=False) as viewer,
         open_page(viewer.url, EYE, LOOK_AT, SIZE, own_clock=True) as page,
     ):
         page.wait_for("Drag the tool's handle")

@@ -71,6 +71,12 @@ def test_every_module_has_a_layer():
     assert ours - named == {"mink_warp_ros.__init__"}
 
 
+def test_only_the_viewers_drawing_imports_viser():
+    importers = {p for p in SOURCES if any(n.partition(".")[0] == "viser" for n in imports(p))}
+    drawing = "robot", "stage", "widgets", "panel", "server"
+    assert importers == {Path(f"mink_warp_ros/viewer/{name}.py") for name in drawing}
+
+
 def test_only_the_nodes_import_ros():
     def is_ros(name):
         package = name.partition(".")[0]

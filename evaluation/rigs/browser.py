@@ -2,10 +2,14 @@
 
 import io
 import math
+import os
 import re
+import shlex
 import shutil
+import tempfile
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -28,6 +32,19 @@ def find_chromium():
     return next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
 
 
+def _launcher(folder):
+    """Returns a script that starts Chromium at a low priority.
+
+    As root it would raise its own, and then starve whatever runs beside it while it draws.
+    """
+    is_root = os.geteuid() == 0 and shutil.which("setpriv")
+    drop = "setpriv --bounding-set -sys_nice --inh-caps -sys_nice" if is_root else ""
+    script = Path(folder, "chromium")
+    script.write_text(f'#!/bin/sh\nexec nice -n 2 {drop} {shlex.quote(find_chromium())} "$@"\n')
+    script.chmod(0o700)
+    return script
+
+
 @contextmanager
 def open_page(url, eye, look_at, size=(1000, 700), sharpness=1.0, own_clock=False):
     """Yields a `Page` whose camera is at `eye`.
@@ -36,8 +53,8 @@ def open_page(url, eye, look_at, size=(1000, 700), sharpness=1.0, own_clock=Fals
         sharpness: Below 1, the scene has fewer pixels, and is quicker to draw.
         own_clock: Whether the page gets Playwright's clock, which can be paused.
     """
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium(), args=_FLAGS)
+    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
+        browser = playwright.chromium.launch(executable_path=_launcher(folder), args=_FLAGS)
         try:
             tab = browser.new_page(viewport=dict(zip(("width", "height"), size)))
             if own_clock:

@@ -97,7 +97,8 @@ class CellFile:
     def _obstacles(self, snapshot: Snapshot, folder: Path) -> tuple[dict[str, Any], dict]:
         """Returns the obstacles' parameters, and the triangles of each mesh file that they need."""
         loaded = {entry.name: entry for entry in self._own}
-        items, model, meshes = snapshot.items.merged(), snapshot.robot.model, {}
+        items, model = snapshot.items.merged(), snapshot.robot.model
+        meshes = dict[Path, Any]()
         values: dict[str, Any] = {"obstacles": list(items)}
         for name, item in items.items():
             obstacle, prefix = item.obstacle, f"obstacle.{name}."

@@ -13,7 +13,7 @@ from .motion import Motion
 from .robot import Rgba
 from .session import Session
 from .stage import GHOSTS
-from .widgets import PoseControl, Post, Text, posting
+from .widgets import Field, PoseControl, Post, Text, posting
 
 _FAULT: Rgba = (0.8, 0.05, 0.05)
 _PLAIN: Rgba = (0.1, 0.1, 0.1)
@@ -41,7 +41,8 @@ class Panel:
         self._figures = Text(gui, 4)
         self._button("Plan", session.plan, viser.Icon.ROUTE)
         self._play = self._button("Play", session.toggle_playing, viser.Icon.PLAYER_PLAY)
-        self._time = gui.add_slider("Time, s", 0.0, 1.0, 0.01, 0.0)
+        self._time_shown = 0.0
+        self._time: Field = gui.add_slider("Time, s", 0.0, 1.0, 0.01, 0.0)
         self._time.on_update(posting(post, self._scrub))
         live = gui.add_checkbox("Replan live", session.is_live)
         live.on_update(posting(post, partial(setattr, session, "is_live")))
@@ -75,9 +76,9 @@ class Panel:
         self._play.disabled = self._time.disabled = not duration
         if duration:
             self._time.max = np.ceil(100 * duration).item() / 100
-        self._time.value = (
-            self._time.max if session.time >= duration > 0 else round(session.time, 2)
-        )
+        if self._time_shown != session.time:  # The slider is not sent what the user gave it.
+            self._time_shown, is_over = session.time, session.time >= duration > 0
+            self._time.value = self._time.max if is_over else round(session.time, 2)
         for control, pose in zip(self._tools, session.targets):
             control.show(pose)
         if session.cell:
@@ -91,6 +92,7 @@ class Panel:
         return button
 
     def _scrub(self, time: float) -> None:
+        self._time_shown = time
         self._session.scrub(max(time, 0.0))
 
     def _draw_texts(self) -> None:
@@ -100,25 +102,26 @@ class Panel:
             self._verdict.show(f"The goal is {ghost.verdict.value}.", darker)
         else:
             self._verdict.show("")
-        if motion and (motion.has_failed or motion.duration):
-            self._sentence.show(motion.sentence, _FAULT if motion.has_failed else _PLAIN)
+        told = motion if motion and (motion.has_failed or motion.duration) else None
+        if told:
+            self._sentence.show(told.sentence, _FAULT if told.has_failed else _PLAIN)
         elif motion:
             self._sentence.show("Drag the tool's handle to choose a goal.")
         elif ghost and ghost.pair:
             self._sentence.show(f"{named(ghost.pair)} touch.", _FAULT)
         else:
             self._sentence.show("Planning…" if session.is_planning else "Press Plan.")
-        self._figures.show(_figures(motion or Motion(""), bool(session.scene)))
+        self._figures.show(_figures(told or Motion(""), bool(session.scene)))
 
     def _add_obstacle_controls(self, server: viser.ViserServer, cell: Cell, scale: float) -> None:
         gui, post = server.gui, self._post
         add = gui.add_button_group("Add", list(NEW_SIZES))
         add.on_click(posting(post, partial(self._add, cell)))
-        self._names = gui.add_dropdown("Selected", [_NONE], hint="Or click an obstacle")
+        self._names: Field = gui.add_dropdown("Selected", [_NONE], hint="Or click an obstacle")
         self._names.on_update(posting(post, self.select))
         move = partial(self._edit, cell.move)
         self._pose = PoseControl(server, "/obstacle_handle", scale, post, move)
-        self._sizes: dict[int, viser.GuiInputHandle] = {  # by the number of lengths
+        self._sizes: dict[int, Field] = {  # by the number of lengths
             1: gui.add_number("Radius, m", 0.1, step=0.001),
             2: gui.add_vector2("Radius, length", (0.1, 0.1), step=0.001),
             3: gui.add_vector3("Size, m", (0.1, 0.1, 0.1), step=0.001),
@@ -159,7 +162,9 @@ class Panel:
             change(self.selected, value)
 
     def _resize(self, cell: Cell, size: float | Sequence[float]) -> None:
-        self._edit(cell.resize, np.atleast_1d(size).tolist())
+        lengths = tuple(np.atleast_1d(size).tolist())
+        self._edit(cell.resize, lengths)
+        self._size_shown = self.selected, lengths
 
     def _save(self) -> None:
         assert self._session.scene

@@ -21,7 +21,7 @@ from .cell import Cell
 from .ghost import Ghost, Ghosts, Verdict
 from .motion import Job, Motion, Step
 
-_PATIENCE = 0.05  # s that `update` waits for a plan, so that a quick one shows with its edit
+_PATIENCE = 0.15  # s that `update` waits for a plan, so that a quick one shows with its edit
 
 
 class Session:

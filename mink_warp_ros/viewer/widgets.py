@@ -13,6 +13,9 @@ from transforms3d.euler import euler2quat
 from .cell_file import xyz_rpy
 from .robot import Rgba, place, rgb
 
+Field = Any
+"""One of viser's inputs. mypy takes their `value` to be read-only."""
+
 Post = Callable[[Callable[[], object]], None]
 """Has the viewer's thread make a call. Calls are made in the order in which they were posted."""
 
@@ -64,8 +67,8 @@ class PoseControl:
     ) -> None:
         self._on_change = on_change
         self._handle = server.scene.add_transform_controls(path, scale, depth_test=False)
-        self._position = server.gui.add_vector3("Position, m", (0.0, 0.0, 0.0), step=0.001)
-        self._angles = server.gui.add_vector3(
+        self._position: Field = server.gui.add_vector3("Position, m", (0.0, 0.0, 0.0), step=0.001)
+        self._angles: Field = server.gui.add_vector3(
             "Rotation, °", (0.0, 0.0, 0.0), step=0.1, hint="Roll, pitch and yaw, as in URDF"
         )
         # The poses that the handle and the fields show. Neither is sent what the user gave it.
@@ -89,8 +92,9 @@ class PoseControl:
             self._angles.value = np.degrees(numbers[3:]).round(1) + 0.0
 
     def _dragged(self, pose: Sequence[float]) -> None:
-        self._in_handle = np.array(pose)
-        self._on_change(pose)
+        if not np.array_equal(pose, self._in_handle):  # Taking hold and letting go are no edits.
+            self._in_handle = np.array(pose)
+            self._on_change(pose)
 
     def _typed(self, numbers: Sequence[float], is_position: bool) -> None:
         now = self._in_fields.tolist()
