@@ -46,12 +46,12 @@ class Film:
             outline = (POINTER + self.page.pixel(mouse)).ravel().tolist()
             ImageDraw.Draw(frame).polygon(outline, "black", "white")
         self.frames.append(frame)
-        self.seconds.append(seconds)
+        self.seconds.append(1.2 if "collides" in self.page.text else seconds)  # to be read
 
     def drag(self, start, shift, steps):
         points = start + np.linspace(0, 1, steps + 1)[:, None] * shift
         self.take(0.5, start, draws=3)
-        self.page.drag(points, lambda point: self.take(0.16, point))
+        self.page.drag(points, lambda point: self.take(0.24, point))
         self.seconds[-1] = 0.7
 
     def play(self):

@@ -61,10 +61,9 @@ def _demo(arguments: argparse.Namespace) -> int:
         raise MinkWarpError(f"the demo needs rclpy and the built messages: {error}") from None
     if arguments.view:
         page.check(arguments)
-    if code := demo.main():
-        return code
+    code = demo.main()
     if arguments.view:
         view.show_demo(arguments, demo.WALL, demo.BESIDE_WALL)
     else:
         print("To see the arm in a browser: make demo VIEW=1, or mink-warp-ros demo --view")
-    return 0
+    return code
