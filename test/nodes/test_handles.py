@@ -179,6 +179,13 @@ def test_a_preview_goes_round_a_new_obstacle_or_says_why_it_cannot(handle):
     assert handle.proposal.plan and handle.has_not_moved()
 
 
+def test_a_preview_still_ends_at_the_handle_after_the_tool_has_changed(handle):
+    handle.preview(tool(RIGHT))
+    handle.rig.configure(offsets=((1.0, 0, 0, 0, 0, 0, 0.1),))
+    handle.run(0.5)
+    assert is_at(tool(handle.proposal.plan.knots[-1, 0]), shifted(tool(RIGHT), 0, 0, 0.1))
+
+
 def test_a_plan_to_an_earlier_place_of_the_handle_is_never_run(handle):
     handle.preview(tool(RIGHT))
     handle.gesture(handle.pose, near := shifted(tool(LEFT), 0, 0, 0.05))

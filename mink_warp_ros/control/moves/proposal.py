@@ -16,15 +16,18 @@ from mink_warp_ros.transforms import WxyzXyz
 RECHECK = 1.0  # Seconds between two proofs of a plan that is shown, or two tries for one.
 _PATIENCE = 0.5  # Seconds for which a plan to an earlier goal may delay that to the latest.
 _REST = 5  # After a slow answer, the planner rests for this many times as long.
-_THERE = 2e-3  # rad or m. A plan that moves no joint further than this is not shown.
+_THERE = 2e-3  # rad, m or quaternion units. A smaller difference is no motion.
 
 
 class Proposal:
     """One robot's proposed move, whose preview is kept up to date. Only `run` moves the robot.
 
     The planner's workers do the work, one plan at a time. A plan is kept for as long as it stays
-    clear and starts where the robot is, so the motion that runs is the one that was looked at.
-    `now` is the controller's time, in seconds.
+    clear, starts where the robot is and ends on the goal, so the motion that runs is the one that
+    was looked at. `now` is the controller's time, in seconds.
+
+    Args:
+        q: A live view of the robot's configuration.
 
     Attributes:
         poses: The goal's tool poses by frame, in the model's coordinates. Empty without a goal.
@@ -33,8 +36,8 @@ class Proposal:
         failure: Why there is no plan, if that is known.
     """
 
-    def __init__(self, moves: Moves, robot: int) -> None:
-        self._moves, self._robot = moves, robot
+    def __init__(self, moves: Moves, robot: int, q: np.ndarray) -> None:
+        self._moves, self._robot, self._q = moves, robot, q
         self.poses: dict[str, WxyzXyz] = {}
         self.speed: float | None = None
         self.plan: Trajectory | None = None
@@ -44,6 +47,8 @@ class Proposal:
         self._asked: Goal | None = None  # The one that `_preview` is about.
         self._preview: Move | None = None
         self._asked_at = self._due = -math.inf
+        self._asked_q = q.copy()  # The configuration at the last question.
+        self._ends: dict[str, WxyzXyz] = {}  # Where `plan` left the tools, when it was made.
 
     def aim(self, poses: Mapping[str, WxyzXyz], joints: Mapping[str, float] | None = None) -> None:
         """Makes these poses the goal. With `joints`, which put the tools there, those are."""
@@ -74,6 +79,7 @@ class Proposal:
             MinkWarpError: The move is refused.
         """
         assert self._goal
+        self._check_ends()
         plan = self.plan if self._answered is self._goal else None
         move = self._moves.start(self._robot, _along(plan) if plan else self._goal, now)
         self.drop_plan()
@@ -94,13 +100,21 @@ class Proposal:
                     self.failure = "Compiling the planner."
                 return
             self._preview = None
+        self._check_ends()
         if self._answered is not self._goal:
             self._ask(self._goal, now)
         elif now >= self._due:
             self._ask(_along(self.plan) if self.plan else self._goal, now)
 
+    def _check_ends(self) -> None:
+        """Drops a plan that now ends elsewhere, as when a waist has turned or a tool has changed."""
+        if self.plan:
+            ends = self._moves.planner.tool_poses(self._q, self.plan.knots[-1, 0])
+            if any(math.dist(pose, self._ends[frame]) > _THERE for frame, pose in ends.items()):
+                self.drop_plan()
+
     def _ask(self, question: Goal, now: float) -> None:
-        self._asked, self._asked_at = self._goal, now
+        self._asked, self._asked_at, self._asked_q = self._goal, now, self._q.copy()
         try:
             self._preview = self._moves.preview(self._robot, question, now)
         except MinkWarpError as error:
@@ -114,6 +128,9 @@ class Proposal:
             else:
                 self.plan = self._answered = None
         elif plan:
+            self._ends = self._moves.planner.tool_poses(self._asked_q, plan.knots[-1, 0])
+            if self._asked is self._goal and isinstance(preview.goal.segments[0], ToJoints):
+                self.poses = self._ends
             is_there = np.ptp(plan.knots[:, 0], axis=0).max() < _THERE
             self._answer(None if is_there else plan, "", now)
         else:

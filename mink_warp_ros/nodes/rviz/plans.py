@@ -33,8 +33,8 @@ class Plans:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        moves, robots = context.moves, range(len(context.robots))
-        self.proposals = {robot: Proposal(moves, robot) for robot in robots} if moves else {}
+        moves, rows = context.moves, enumerate(context.controller.q)
+        self.proposals = {robot: Proposal(moves, robot, q) for robot, q in rows} if moves else {}
         self._running: dict[int, Trajectory] = {}
         self._shown: dict[int, _Shown] = {}
 
