@@ -12,6 +12,7 @@ from evaluation.oracles.judge import frame_pose
 from evaluation.rigs.group_rig import dual_arm_rig
 from evaluation.trials.groups import crossing_goals
 from mink_warp_ros.control.moves.goal import LONGEST_WAIT, Outcome
+from mink_warp_ros.control.moves.proposal import Proposal
 from mink_warp_ros.control.status import Code
 
 KEPT = 0.015  # of the margin of 0.02 m
@@ -276,3 +277,20 @@ def test_tracking_keeps_the_joint_while_it_streams_and_gives_it_up_once_it_rests
     rig.run(1.0)
     assert rig.q()[0] == pytest.approx(-0.2, abs=1e-3)
     assert_one_sender_at_a_time(rig)
+
+
+@both_outputs
+def test_a_proposed_move_runs_to_its_pose_after_the_waist_has_turned(rig, goals):
+    rig.reset(HOME, goals)
+    left, goal = rig.controllers["left"], rig.pose("left", pose(left=-0.3))
+    proposal = Proposal(left.moves, 0, left.q[0])
+    proposal.aim({"left_hand": tuple(goal)})
+    rig.run(0.1, lambda: proposal.update(left.time))
+    before = proposal.plan
+    assert rig.finish(rig.start("waist", pose(waist=0.15))) == [SUCCEEDED]
+    rig.run(0.1, lambda: proposal.update(left.time))
+    shown = proposal.plan
+    assert before and shown and rig.travel("left") == 0
+    assert rig.finish(proposal.run(left.now())) == [SUCCEEDED]
+    np.testing.assert_allclose(rig.q()[1:8], shown.knots[-1, 0], atol=1e-3)
+    np.testing.assert_allclose(rig.pose("left")[4:], goal[4:], atol=1e-3)

@@ -107,7 +107,7 @@ class Proposal:
             self._ask(_along(self.plan) if self.plan else self._goal, now)
 
     def _check_ends(self) -> None:
-        """Drops a plan that now ends elsewhere, as when a waist has turned or a tool has changed."""
+        """Drops a plan that now ends elsewhere, as when a waist has turned or the tool is new."""
         if self.plan:
             ends = self._moves.planner.tool_poses(self._q, self.plan.knots[-1, 0])
             if any(math.dist(pose, self._ends[frame]) > _THERE for frame, pose in ends.items()):

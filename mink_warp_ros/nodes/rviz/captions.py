@@ -10,7 +10,7 @@ from mink_warp_ros.control.status import Code, Reason
 from mink_warp_ros.nodes.rviz import shapes
 
 READING_TIME = 4.0  # Seconds for which a refusal is still shown. It is the status for only one.
-_COLUMNS, _LINES = 44, 6  # Of one sentence, at most.
+_WRAPPER = textwrap.TextWrapper(44, max_lines=6, placeholder=" ...", break_on_hyphens=False)
 _AMBER = (1.0, 0.75, 0.1, 1.0)  # It stands out from the background, and from a white arm.
 _ROUTINE = (Code.TRACKING, Code.REACHED)
 
@@ -37,8 +37,7 @@ def caption(sentences: Sequence[str], foot: Sequence[float], size: float) -> Mar
     """Returns a text that stands on the point `foot`, in letters that are `size` metres high."""
     # rviz's font has only ASCII.
     plain = (each.encode("ascii", "replace").decode() for each in sentences)
-    options = {"max_lines": _LINES, "placeholder": " ...", "break_on_hyphens": False}
-    lines = [line for each in plain for line in textwrap.wrap(each, _COLUMNS, **options)]
+    lines = [line for each in plain for line in _WRAPPER.wrap(each)]
     text = shapes.marker(Marker.TEXT_VIEW_FACING, (0.5 * size, size, size), _AMBER)
     text.text = "\n".join(lines)  # `scale.x` is the width of a space.
     x, y, z = foot
