@@ -1,7 +1,8 @@
 """Shapes as rviz markers. Poses are `(qw, qx, qy, qz, x, y, z)`."""
 
 import copy
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,10 +14,10 @@ from numpy.typing import ArrayLike
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker
 
-from mink_warp_ros.collision.obstacles import Obstacle
 from mink_warp_ros.collision.robot.link_shapes import Capsule
-from mink_warp_ros.model.metadata import GREY, Visual, visuals
-from mink_warp_ros.nodes.messages.geometry import pose_to_msg
+from mink_warp_ros.drawing import between, sticks, write_stl
+from mink_warp_ros.model.metadata import Visual, visuals
+from mink_warp_ros.nodes.messages.geometry import pose_to_msg, write_pose
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose
 
 _TYPES = {
@@ -29,8 +30,8 @@ _COLOURED_FORMATS = (".dae", ".glb", ".gltf")
 OBSTACLE = np.array([0.85, 0.45, 0.2, 0.6])
 HELD = np.array([0.2, 0.7, 0.5, 0.9])
 BLOCKING = np.array([1.0, 0.1, 0.1, 0.7])
+_MESH_RADIUS = 0.2
 _FITTED = np.array([0.2, 0.8, 0.9, 0.3])
-_STICK = 0.03  # Metres: the thickness of a link that has no shape.
 
 
 class BodyMarker(NamedTuple):
@@ -39,6 +40,25 @@ class BodyMarker(NamedTuple):
     body: int
     pose: WxyzXyz
     marker: Marker
+
+
+class Figure:
+    """Markers that are fixed to a robot's bodies, and are placed all at once."""
+
+    def __init__(self, parts: Sequence[BodyMarker]) -> None:
+        self.parts = parts
+        self._bodies = np.array([part.body for part in parts], int)
+        self._poses = np.reshape([part.pose for part in parts], (-1, 7))
+        self._markers: dict[int, list[Marker]] = {}
+
+    def place(self, bodies: Sequence[WxyzXyz], slot: int) -> list[Marker]:
+        """Returns the markers on these bodies. The next call for that `slot` writes over them."""
+        if slot not in self._markers:
+            self._markers[slot] = [placed(part.marker, IDENTITY) for part in self.parts]
+        poses = compose(list(np.array(bodies)[self._bodies].T), list(self._poses.T))
+        for shape, pose in zip(self._markers[slot], np.transpose(poses).tolist()):
+            write_pose(shape.pose, pose)
+        return self._markers[slot]
 
 
 def colour(rgba: ArrayLike) -> ColorRGBA:
@@ -51,21 +71,28 @@ def marker(kind: int, scale: ArrayLike, rgba: ArrayLike) -> Marker:
     return Marker(type=kind, scale=Vector3(x=x, y=y, z=z), color=colour(rgba))
 
 
+def radius(shape: Marker) -> float:
+    """Returns about how far a marker reaches from its pose. A mesh's size is not known."""
+    if shape.type == Marker.MESH_RESOURCE:
+        return _MESH_RADIUS
+    return 0.5 * math.hypot(shape.scale.x, shape.scale.y, shape.scale.z)
+
+
+def ghostly(originals: Iterable[BodyMarker], rgba: ArrayLike) -> list[BodyMarker]:
+    """Returns copies in one colour. They are slimmer, or a joint that only turns would flicker."""
+    copies = [part._replace(marker=copy.copy(part.marker)) for part in originals]
+    for _, _, shape in copies:
+        shape.color, shape.mesh_use_embedded_materials = colour(rgba), False
+        share, size = 0.99 if shape.type == Marker.MESH_RESOURCE else 0.92, shape.scale
+        shape.scale = Vector3(x=share * size.x, y=share * size.y, z=share * size.z)
+    return copies
+
+
 def placed(shape: Marker, pose: WxyzXyz) -> Marker:
     """Returns a shallow copy of the marker at `pose`. Building a new message is far slower."""
     moved = copy.copy(shape)
     moved.pose = pose_to_msg(pose)
     return moved
-
-
-def between(
-    body: int, shape: str, start: np.ndarray, end: np.ndarray, radius: float, rgba: ArrayLike
-) -> Visual:
-    """Returns a cylinder or capsule whose axis runs from `start` to `end`."""
-    pose = np.concatenate([IDENTITY[:4], (start + end) / 2])
-    mujoco.mju_quatZ2Vec(pose[:4], np.asarray(end - start, dtype=float))
-    size = np.array([2 * radius, 2 * radius, np.linalg.norm(end - start)])
-    return Visual(body, pose, shape, size, np.asarray(rgba))
 
 
 def parts(shapes: Iterable[Visual]) -> list[BodyMarker]:
@@ -76,6 +103,8 @@ def parts(shapes: Iterable[Visual]) -> list[BodyMarker]:
             drawn = marker(_TYPES[shape.shape], shape.size, shape.rgba)
             drawn.mesh_resource = shape.uri
             drawn.mesh_use_embedded_materials = shape.uri.lower().endswith(_COLOURED_FORMATS)
+            if drawn.mesh_use_embedded_materials and shape.rgba[3] == 1:
+                drawn.color = ColorRGBA()  # Any colour but all zeros tints the file's own.
             result.append(BodyMarker(shape.body, tuple(shape.pose.tolist()), drawn))
     return result
 
@@ -103,40 +132,10 @@ def robot_shapes(model: mujoco.MjModel, folder: Path) -> list[Visual]:
         if shape.triangles is not None:
             write_stl(shape.triangles, path := folder / f"{index}.stl")
             shapes[index] = replace(shape, uri=path.as_uri())
-    drawn = {0} | {shape.body for shape in shapes}
-    for body in range(1, model.nbody):
-        parent = int(model.body_parentid[body])
-        if parent not in drawn:
-            origin, end = np.zeros(3), model.body_pos[body]
-            shapes.append(between(parent, "cylinder", origin, end, _STICK / 2, GREY))
-        if body not in drawn and model.body_jntnum[body]:
-            size, dark = np.full(3, 1.6 * _STICK), np.array([0.3, 0.3, 0.35, 1.0])
-            shapes.append(Visual(body, np.array(IDENTITY), "sphere", size, dark))
-    return shapes
-
-
-def obstacle_shape(obstacle: Obstacle, pose: WxyzXyz, rgba: np.ndarray, uri: str) -> Visual:
-    """Returns an obstacle's shape. A plane is a thin square, and a mesh is the file at `uri`."""
-    shape, half = obstacle.shape, obstacle.size
-    if shape == "mesh":
-        half = (0.5,) * 3
-    elif shape == "plane":
-        shape, half = "box", (2.0, 2.0, 0.001)
-    elif shape != "box":
-        half = (half[0], half[0], half[-1])
-    return Visual(0, np.array(pose, float), shape, 2 * np.array(half), rgba, uri)
+    return [*shapes, *sticks(model, shapes)]
 
 
 def fitted_shape(capsule: Capsule, rgba: np.ndarray = _FITTED) -> Visual:
     """Returns the shape of one of the capsules that enclose the robot in a `CollisionScene`."""
     start, end = np.array(capsule.start), np.array(capsule.end)
     return between(capsule.body, "capsule", start, end, capsule.radius, rgba)
-
-
-def write_stl(triangles: np.ndarray, path: Path) -> None:
-    """Writes (n, 3, 3) corners as a binary STL. Importing trimesh for it would hold up ticks."""
-    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
-    records = np.zeros(len(triangles), "3<f4, (3,3)<f4, <u2")
-    records["f0"] = normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30)
-    records["f1"] = triangles
-    path.write_bytes(bytes(80) + len(records).to_bytes(4, "little") + records.tobytes())

@@ -51,7 +51,7 @@ def outcome(
     result = MotionResult(True, message, motion, PlanStatus.SUCCESS)
     result._timeline = timeline
     if scene := job.launcher.scene:
-        result._measure = partial(_clearance, scene, scene.snapshot, start.parts, motion)
+        result._measure = partial(clearance_of, scene, scene.snapshot, start.parts, motion)
     return result
 
 
@@ -76,7 +76,8 @@ def _failed(job: Job, failure: NotPlanned, leg: Leg, is_alone: bool) -> MotionRe
         if job.is_late() and failure.status is not PlanStatus.NO_WAY_FOUND:
             message += ". The timeout passed before all other choices were tried"
     result = MotionResult(False, message, None, failure.status)
-    result.failed_segment, result.failure = leg.index, failure.with_traceback(None)
+    result.failed_segment, result.pair = leg.index, failure.pair
+    result.failure = failure.with_traceback(None)
     return result
 
 
@@ -105,7 +106,7 @@ def _touching_hint(job: Job, failure: NotPlanned, leg: Leg, steps: Sequence[Step
     return ""
 
 
-def _clearance(
+def clearance_of(
     scene: CollisionScene, snapshot: Snapshot, past: Sequence[Placed], motion: Planned
 ) -> float:
     """Returns the least distance along a motion. A part and what it rests on do not count."""
