@@ -5,8 +5,10 @@ second point, and overwrites those numbers where they were found.
 """
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import chain, count
 
 import numpy as np
 from builtin_interfaces.msg import Duration, Time
@@ -38,12 +40,20 @@ def read_points(message: JointTrajectory) -> Trajectory:
     return Trajectory(np.array(times), np.stack(columns, axis=1))
 
 
-def trajectory_points(trajectory: Trajectory) -> Iterator[JointTrajectoryPoint]:
-    """Yields a point for each knot. An action's messages cannot be sent serialised."""
-    for time, knot in zip(trajectory.times.tolist(), trajectory.knots):
-        point = JointTrajectoryPoint()
-        for field, values in zip(_FIELDS, knot):
-            getattr(point, field).frombytes(values.tobytes())
+def trajectory_points(
+    trajectory: Trajectory, spare: Iterable[JointTrajectoryPoint] = ()
+) -> Iterator[JointTrajectoryPoint]:
+    """Yields a point for each knot. An action's messages cannot be sent serialised.
+
+    It first overwrites the `spare` points of a message that has been sent, which is much quicker.
+    """
+    blanks = chain(spare, (JointTrajectoryPoint() for _ in count()))
+    _, order, size = trajectory.knots.shape
+    values = array("d", np.ascontiguousarray(trajectory.knots, float).tobytes())
+    rows = (values[i : i + size] for i in count(0, size))
+    for time, point in zip(trajectory.times.tolist(), blanks):
+        for field, row in zip(_FIELDS[:order], rows):
+            getattr(point, field)[:] = row
         after = point.time_from_start
         after.sec, after.nanosec = divmod(round(time * 1e9), 10**9)
         yield point

@@ -1,5 +1,6 @@
 """The services that plan, solve kinematics and check a state. None of them moves the robot."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 Reply = Callable[[Any], None]
 
 MAX_FK_LINKS = 4096
+_SPARE_POINTS = 512  # that each thread keeps for its next answer
 _FEW_NAMES = 256  # joints in the state of a request that is answered on the node's own thread
 _BODY_TYPES = {
     "link": ContactInformation.ROBOT_LINK,
@@ -48,6 +50,7 @@ class PlanningServices:
     def __init__(self, context: "MoveGroupContext") -> None:
         self._context, self._planner, self._world = context, context.planner, context.world
         self._arms, self._kinematics = self._planner.arms, self._planner.kinematics
+        self._per_thread = threading.local()
         for kind, name, handle in (
             (srv.GetMotionPlan, "plan_kinematic_path", self._on_plan),
             (srv.GetMotionSequence, "plan_sequence_path", self._on_sequence),
@@ -86,17 +89,21 @@ class PlanningServices:
     def _on_cartesian(self, request: srv.GetCartesianPath.Request, reply: Reply) -> None:
         response = srv.GetCartesianPath.Response()
 
-        def work(view: SceneView) -> str:
+        def work(view: SceneView) -> Motion:
             view = self._world.for_request(view, request.start_state)
             read = Reader(self._arms, view).cartesian(request)
             motion, response.fraction = plan_cartesian(self._arms, read, view)
-            response.start_state = self._world.state_to_msg(view)
+            self._world.state_to_msg(view, into=response.start_state)
+            return motion
+
+        def fill(motion: Motion) -> str:
             (response.solution,) = self._shown([motion], response.start_state)
-            if len(read.waypoints) > 0 and response.fraction < 1.0:
+            if request.waypoints and response.fraction < 1.0:
                 self._warn(f"A Cartesian path ends at {response.fraction:.0%}: {motion.remark}.")
             return motion.remark
 
-        self._submit(work, reply, response, response.error_code, is_plan=True)
+        finish = partial(self._reply, reply, response, response.error_code, fill)
+        self._planner.submit(work).future.add_done_callback(finish)
 
     def _on_ik(self, request: srv.GetPositionIK.Request, reply: Reply) -> None:
         response, message = srv.GetPositionIK.Response(), request.ik_request
@@ -166,9 +173,17 @@ class PlanningServices:
         return message
 
     def _shown(self, motions: list[Motion], start: Any) -> list[RobotTrajectory]:
-        """Returns the motions as messages, which rviz is shown too."""
-        frame = self._world.frame
-        messages = [robot_trajectory(each.names, each.trajectory, frame) for each in motions]
+        """Returns the motions as messages, which rviz is shown too.
+
+        Send them before this thread's next call, which takes their points for its own.
+        """
+        frame, spare = (
+            self._world.frame,
+            iter(pool := vars(self._per_thread).setdefault("points", [])),
+        )
+        messages = [robot_trajectory(x.names, x.trajectory, frame, spare) for x in motions]
+        for message in messages[:1]:
+            pool += message.joint_trajectory.points[len(pool) : _SPARE_POINTS]
         self._context.runner.display(messages, start)
         return messages
 
@@ -178,11 +193,10 @@ class PlanningServices:
         reply: Reply,
         response: Any,
         code: MoveItErrorCodes | None,
-        is_plan: bool = False,
     ) -> None:
         """Has a worker fill a response. `work` may return a sentence for its code."""
         finish = partial(self._reply, reply, response, code, lambda sentence: sentence or "")
-        self._planner.submit(work, is_plan).future.add_done_callback(finish)
+        self._planner.submit(work, is_plan=False).future.add_done_callback(finish)
 
     def _reply(
         self,

@@ -1,9 +1,10 @@
 """Converts between `RobotTrajectory` and the named joints' points."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from moveit_msgs.msg import RobotTrajectory
+from trajectory_msgs.msg import JointTrajectoryPoint
 
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
 from mink_warp_ros.control.move_group.execution.errands import Part
@@ -17,13 +18,19 @@ _SOON = 0.1  # s by which a stamp may be ahead of our clock, and still mean "now
 
 
 def robot_trajectory(
-    names: Sequence[str], trajectory: Trajectory, frame: str = ""
+    names: Sequence[str],
+    trajectory: Trajectory,
+    frame: str = "",
+    spare: Iterable[JointTrajectoryPoint] = (),
 ) -> RobotTrajectory:
-    """Returns the message of a plan of the named joints. Any thread may call it."""
+    """Returns the message of a plan of the named joints. Any thread may call it.
+
+    `spare` is as in `trajectory_points`.
+    """
     message = RobotTrajectory()
     own = message.joint_trajectory
     own.header.frame_id, own.joint_names = frame, list(names)
-    own.points.extend(trajectory_points(with_more_points(trajectory)))
+    own.points.extend(trajectory_points(with_more_points(trajectory), spare))
     return message
 
 
