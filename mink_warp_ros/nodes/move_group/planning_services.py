@@ -177,10 +177,8 @@ class PlanningServices:
 
         Send them before this thread's next call, which takes their points for its own.
         """
-        frame, spare = (
-            self._world.frame,
-            iter(pool := vars(self._per_thread).setdefault("points", [])),
-        )
+        pool = vars(self._per_thread).setdefault("points", [])
+        frame, spare = self._world.frame, iter(pool)
         messages = [robot_trajectory(x.names, x.trajectory, frame, spare) for x in motions]
         for message in messages[:1]:
             pool += message.joint_trajectory.points[len(pool) : _SPARE_POINTS]
