@@ -80,6 +80,10 @@ def test_a_cartesian_path_keeps_to_max_cartesian_speed():
     assert 0.049 < pace(cartesian((0.1, 0, 0), scaling=Scaling(speed=0.05))[0])[0].max() <= 0.05
 
 
+def test_waypoints_that_go_nowhere_count_as_followed():
+    assert cartesian((0, 0, 0), (0.1, 0, 0), (0.1, 0, 0))[1] == cartesian((0, 0, 0))[1] == 1.0
+
+
 def test_the_fraction_counts_lines_and_not_their_lengths():
     motion, fraction = cartesian((0.01, 0, 0), (2.01, 0, 0))
     gone = tool(checked(motion)[-1])[4] - START[4]

@@ -138,13 +138,16 @@ def test_plans_of_every_kind_are_executed_as_they_are(ros):
                 ),
             ).trajectory
         ),
+        lambda: (
+            plan(ros, asking(joint_goal(BENT), start_state=now, max_cartesian_speed=0.4)).trajectory
+        ),
         lambda: plan(ros, asking(joint_goal([0.04], [FINGER]), "hand", start_state=now)).trajectory,
         lambda: plan(ros, asking(joint_goal(READY), start_state=now, planner_id="PTP")).trajectory,
     ):
         ros.wait((sent := action.send_goal_async(ExecuteTrajectory.Goal(trajectory=make()))).done)
         ros.wait((done := sent.result().get_result_async()).done)
         code = done.result().result.error_code
-        assert code.val == Codes.SUCCESS and "retimed" not in code.message, code
+        assert code.val == Codes.SUCCESS and "timed anew" not in code.message, code
     assert shown[-1].trajectory[0].joint_trajectory.joint_names == ARM
     action.destroy()
 
