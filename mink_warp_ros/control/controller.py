@@ -69,6 +69,7 @@ class Controller:
         now: Reads the clock, and returns `time`.
         set_pose, set_twist, set_joints: Give a robot a target. They are those of `target_input`.
         unknown_joints: Takes a robot and names of joints. Returns those never reported.
+        keep_off: That of `SetupInput`.
         activity: Says whether a robot has a target, and whether it is through with it.
         roster: The drivers. After each tick, send the goals in its outbox too.
         moves: Set by `enable_moves`.
@@ -117,6 +118,7 @@ class Controller:
         self._events = fleet.claim(records.Events)
         self.roster = Roster(robot_model, fleet, wiring, move_output)
         self._setup = SetupInput(robot_model, fleet, scene, self.step_duration, follows_tail)
+        self.keep_off = self._setup.keep_off
         self._states = JointStates(robot_model, fleet)
         self.unknown_joints = self._states.unknown
         self.target_input = TargetInput(robot_model, fleet, self.now, self._preempt)

@@ -72,7 +72,7 @@ class RobotModel:
         foreign: Sequence[str] = (),
     ) -> None:
         self.model, self.tree = model, Joints(model)
-        self._foreign = tuple(foreign)
+        self.foreign = tuple(foreign)
         self.frames, self.com = list(frames), com
         self.target_count = len(frames) + com
         self.tips = [find_frame(model, name) for name in frames]
@@ -109,7 +109,7 @@ class RobotModel:
 
     def require(self, joints: Iterable[str]) -> None:
         """Adds joints to `needed`. Call it before a controller is built."""
-        for name in (name for name in joints if name and name not in self._foreign):
+        for name in (name for name in joints if name and name not in self.foreign):
             self.needed[name] = self.tree.named(name).qpos
             self.base_joints.pop(name, None)
 

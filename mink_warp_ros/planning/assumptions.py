@@ -17,6 +17,7 @@ from ..collision.snapshot.placement import Hold
 from ..collision.snapshot.rules import ALLOWED, FORBIDDEN, USUAL, Pair, changed_margin
 from ..collision.snapshot.snapshot import Snapshot
 from ..exceptions import InvalidArgument
+from .overlay import Overlay
 
 RAISED = 2e-3  # metres by which a stand-in is held above its part
 STAND_IN = "\0"  # is put before a part's name
@@ -57,10 +58,11 @@ class Assumed(NamedTuple):
     margin: float | None = None  # metres, in place of the scene's
     joints: tuple[tuple[int, float], ...] = ()  # the entries of q that a `Grip` has set
     gripping: tuple[tuple[int, float], ...] = ()  # those that move meanwhile, with their starts
+    overlay: Overlay | None = None
 
     def contacts_only(self) -> "Assumed":
         """Returns it without the parts' places and the fingers', for once those have come true."""
-        return Assumed((), self.touching, self.resting, self.margin)
+        return Assumed((), self.touching, self.resting, self.margin, overlay=self.overlay)
 
 
 class Scenes:
@@ -86,7 +88,7 @@ class Scenes:
 
     def snapshot(self, assumed: Assumed | None) -> Snapshot:
         """Returns the scene under these assumptions."""
-        if not (assumed and any(key := assumed[:4])):
+        if not (assumed and any(key := (*assumed[:4], assumed.overlay))):
             return self.base
         if key not in self._built:
             if len(self._built) == _KEPT:
@@ -109,6 +111,8 @@ class Scenes:
         draft = settled.draft()
         for each in held:
             self._put(draft, each.name, each)
+        if assumed.overlay:
+            assumed.overlay.apply(draft)
         if assumed.margin:
             draft.set_margin(assumed.margin)
         for name, body in assumed.touching:

@@ -45,7 +45,7 @@ from .sequence.steps.moves import Move
 from .sequence.steps.paths import Along
 from .sequence.tooling import Toolbox
 from .space import Space, planned_group, planned_scene
-from .stretches import under_way, with_ends
+from .stretches import Proof, under_way, with_ends
 from .timing.limits import INSIDE, rate_limits
 
 _IMPROVE_UNTIL = 0.6  # of the timeout; after that, a result is no longer improved
@@ -430,6 +430,20 @@ class MotionPlanner:
             margin_scale: Up to 1: the fraction of each margin to ask for.
             timeout: Seconds, in place of the planner's.
         """
+        options: Any = {"between": between, "margin_scale": margin_scale, "timeout": timeout}
+        return self.prove(trajectory, q0, q1, **options).clear
+
+    def prove(
+        self,
+        trajectory: Trajectory,
+        q0: Any = None,
+        q1: Any = None,
+        *,
+        between: Sequence[float] = (-math.inf, math.inf),
+        margin_scale: float = 1.0,
+        timeout: float | None = None,
+    ) -> Proof:
+        """Returns the answer of `is_clear`, with the time and the pair of a fault."""
         space = self._space
         motion = args.read_trajectory(space, trajectory)
         q0 = args.read_q(space, trajectory.knots[0, 0] if q0 is None else q0, "q0")
@@ -443,7 +457,7 @@ class MotionPlanner:
         with self._frozen() as snapshot:
             scenes = snapshot and Scenes(snapshot, assumed.parts if assumed else ())
             conditions = conditions._replace(scenes=scenes)
-            return self._launcher.prove(conditions, motion, stretches, between).clear
+            return self._launcher.prove(conditions, motion, stretches, between)
 
     def scene_under(self, assumed: Assumed | None) -> Snapshot:
         """Returns the scene as it is now, with what a stretch of a sequence assumes of it."""

@@ -1,6 +1,7 @@
 """Other planners' trajectories, on a model of the stock controller, judged cycle by cycle."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,10 +18,12 @@ from evaluation.rigs.move_rig import LEFT, RIGHT, to_joints, tool
 from mink_warp_ros import Trajectory
 from mink_warp_ros.control.moves.given.reading import read_given
 from mink_warp_ros.control.moves.given.routes import GivenRoutes
-from mink_warp_ros.control.moves.goal import Goal, Outcome
+from mink_warp_ros.control.moves.goal import Backdrop, Goal, Outcome
 from mink_warp_ros.control.moves.planner_calls import PlannerCalls
 from mink_warp_ros.control.moves.plans import PlanRequest
 from mink_warp_ros.control.robot import RobotModel
+from mink_warp_ros.control.scene.seen_names import MAP
+from mink_warp_ros.planning.overlay import Overlay
 
 CORNERS = [LEFT, LEFT + [-0.5, 0.3, 0, 0.3, 0, 0.2, 0], LEFT + [-0.7, 0, 0.4, 0.2, 0.3, 0, 0.5]]
 END = CORNERS[-1]
@@ -253,6 +256,60 @@ def test_the_margin_is_narrow_only_where_the_path_needs_that(rig):
     rig.run(0.5)
     rig.scene.add_sphere("late", tool(LEFT + 0.8 * (RIGHT - LEFT))[4:] - [0, 0, 0.018], 0.01)
     assert rig.finish(move) == Outcome.BLOCKED and rig.arm.command[0] > 0
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_an_obstacle_that_appears_beside_a_narrow_place_has_the_whole_margin(streams):
+    rig = (move_rig if streams else driver_rig).shared_rig().reset()
+    move = rig.start(goal(grazing(rig, 0.002)))
+    rig.run(0.3)
+    rig.scene.add_sphere("late", np.add(rig.scene.obstacles["ball"].pose[4:], [0, 0, -0.011]), 0.01)
+    assert rig.finish(move) == Outcome.BLOCKED and rig.arm.command[0] > 0
+
+
+@pytest.mark.parametrize(("gap", "outcome"), [(0.005, "NOT_PLANNED"), (0.017, "SUCCEEDED")])
+def test_what_a_camera_sees_is_not_passed_closely(rig, gap, outcome):
+    points, centre = grazing(rig, 0.005), rig.scene.obstacles["ball"].pose[4:]
+    rig.scene.remove("ball")
+    rig.scene.add_sphere(MAP, np.add(centre, [0, 0, 0.005 - gap]), 0.01)
+    assert rig.finish(move := rig.start(goal(points))).name == outcome and "15 mm" in move.sentence
+
+
+def behind(points, **backdrop):
+    return Goal([replace(goal(points).segments[0], backdrop=Backdrop(**backdrop))])
+
+
+def test_our_own_plan_passes_closely_only_what_it_was_planned_among(rig):
+    points = grazing(rig, 0.008)
+    wish = behind(points, obstacles=rig.scene.snapshot.items.merged())
+    assert rig.preview(wish).outcome == Outcome.SUCCEEDED
+    grazing(rig, 0.002)
+    assert rig.finish(move := rig.start(wish)) == Outcome.NOT_PLANNED
+    assert "changed there since it was planned" in move.sentence
+
+
+def overlay_of(rig, change):
+    now = rig.scene.snapshot
+    return Overlay.between(now.contents, rig.scene.edited(now, change).contents)
+
+
+def test_an_obstacle_of_the_request_alone_counts(rig):
+    overlay = overlay_of(rig, lambda scene: scene.add_sphere("own", tool(HOME)[4:], 0.02))
+    move = rig.start(behind(lines(LEFT, RIGHT), overlay=overlay))
+    assert rig.finish(move) == Outcome.NOT_PLANNED and "'own'" in move.sentence
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_a_contact_that_the_request_allows_is_made_and_left(streams):
+    rig = (move_rig if streams else driver_rig).shared_rig().reset()
+    rig.scene.add_sphere("part", tool(HOME)[4:] - [0, 0, 0.008], 0.01)
+    overlay = overlay_of(rig, lambda scene: scene.allow("link7", "part"))
+    assert rig.finish(rig.start(goal(lines(LEFT, HOME)))) == Outcome.NOT_PLANNED
+    for ends in ((LEFT, HOME), (HOME + 0.003, LEFT)):
+        move = rig.start(behind(lines(*ends), overlay=overlay))
+        rig.run(0.8, each=lambda: rig.scene.add_sphere("far", [3, 0, rig.now % 1], 0.1))
+        assert rig.finish(move) == Outcome.SUCCEEDED, move.sentence
+    assert not rig.scene.snapshot.rules
 
 
 def test_an_earlier_plan_must_still_keep_the_whole_margin(rig):

@@ -84,6 +84,15 @@ def test_a_stall_on_a_part_is_a_success(rig, answer, stalled, outcome, words):
     assert rig.finish(move) == outcome and words in move.sentence
 
 
+def test_a_gripper_that_stands_and_never_ends_its_goal_is_given_up(rig, monkeypatch):
+    monkeypatch.setattr("mink_warp_ros.control.moves.steps.gripper.LONGEST_WAIT", 0.5)
+    move = rig.grip(0.0)
+    rig.run(1.5, each=lambda: rig.others.update(finger=rig.others["finger"] - 1e-4))
+    assert not move.is_over
+    assert rig.finish(move) == Outcome.FAULT and "does not end the goal" in move.sentence
+    assert rig.grips[0].is_withdrawn
+
+
 def test_a_gripper_does_not_open_into_an_obstacle(rig):
     rig.scene.add_box("wall", [0.55, 0.045, 0.3], [0.02, 0.004, 0.02])
     move = rig.grip(0.06)
@@ -220,6 +229,14 @@ def test_a_hand_in_an_arms_trajectory_gets_a_goal_only_if_it_moves(rig):
     assert rig.grips[0].trajectory.knots.item(0) == 0.05 and not move.is_over
     rig.grips[0].answer = Answer.SUCCEEDED
     assert rig.finish(move) == Outcome.SUCCEEDED
+
+
+def test_an_arms_path_must_be_clear_at_every_opening_of_the_hand_that_moves_with_it(rig):
+    rig.scene.add_sphere("pin", [0.55 * np.cos(0.3) - 0.06 * np.sin(0.3), 0.22, 0.3], 0.005)
+    move = rig.start(given(rig, finger=[0.02, 0.06], spin=[0, 0.3]))
+    assert rig.finish(move) == Outcome.NOT_PLANNED and "'left' is too near 'pin'" in move.sentence
+    assert not (rig.grips or rig.goals)
+    assert rig.finish(rig.start(given(rig, spin=[0, 0.3]))) == Outcome.SUCCEEDED
 
 
 @pytest.mark.parametrize(

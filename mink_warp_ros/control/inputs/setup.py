@@ -6,7 +6,8 @@ import numpy as np
 
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.control.output.jerk_filter import LONGEST_SMOOTHING, averaging_time
-from mink_warp_ros.control.records import Fleet, OnPath, Setup, Supervision
+from mink_warp_ros.control.output.kernel.rate_limiter import GOAL_MARGIN
+from mink_warp_ros.control.records import Command, Fleet, OnPath, Setup, Start, Supervision
 from mink_warp_ros.control.robot import RobotModel
 from mink_warp_ros.control.settings import Settings
 from mink_warp_ros.control.supervision.supervisor import SEND_AFTER_REST
@@ -38,6 +39,8 @@ class SetupInput:
         self._setup.follows_tail[0] = follows_tail
         self._supervision = fleet.view(Supervision)
         self._on_path = fleet.view(OnPath).active
+        self._start, self._command = fleet.view(Start).profile, fleet.view(Command).profile
+        self._ranges = np.zeros((2, 0))  # those of the joints, without `keep_off`
         self._corner = math.nan  # rad that the averaging time was chosen for
 
     def apply(self, settings: Settings) -> None:
@@ -61,8 +64,28 @@ class SetupInput:
             np.minimum(acceleration, 0.5 * time * jerk, out=acceleration)
         for rows, values in zip(setup.limits, limits):
             rows[0] = values
+        self._ranges = limits[:2]
         setup.jerk[0] = jerk
         setup.joint_weights[0] = np.maximum(np.median(limits[2]) / limits[2], 1)
+
+    def keep_off(self, margins: np.ndarray | None) -> None:
+        """Keeps commands that far from the ends of the ranges. None gives them the ranges back.
+
+        A joint that is nearer, or could not stop in time, goes no further than it must. Call it
+        after each tick for as long as it is to hold, since the bounds follow such a joint out.
+        """
+        lower, upper, _, ramps = (rows[0] for rows in self._setup.limits)
+        if margins is None:
+            lower[:], upper[:] = self._ranges
+            return
+        here, command = self._start.position, self._command
+        speeds = abs(np.array([self._start.velocity, command.velocity, command.step_velocity])).max(
+            0
+        )
+        lead = 2.0 * self._setup.step_duration[0] + self._setup.smoothing[0]
+        way = speeds * (lead + speeds / ramps) + GOAL_MARGIN
+        np.maximum(lower, np.minimum(self._ranges[0] + margins, (here - way).min(0)), out=lower)
+        np.minimum(upper, np.maximum(self._ranges[1] - margins, (here + way).max(0)), out=upper)
 
     def is_calm(self) -> bool:
         """Whether every command has stood still for longer than it is ever averaged."""

@@ -99,7 +99,8 @@ class MoveExecution(Move):
             return self._last_reason
         if self.awaited:
             return Reason.GIVING_WAY
-        arriving = Reason.AT_STOP if self._stage.steps else Reason.ARRIVING
+        may_touch = self._stage.steps or self.goal.has_own_scene
+        arriving = Reason.AT_STOP if may_touch else Reason.ARRIVING
         by_state = {COMPILING: Reason.COMPILING, ARRIVING: arriving}
         return by_state.get(self.state, Reason.MOVING if self.trajectory else Reason.PLANNING)
 

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mink_warp_ros.collision.snapshot.items import Item
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
+from mink_warp_ros.planning.overlay import Overlay
 from mink_warp_ros.planning.sequence.relocation import relocated
 from mink_warp_ros.planning.sequence.segments import (
     MAX_SEGMENTS,
@@ -43,6 +45,13 @@ class Outcome(IntEnum):
     FAULT = 7
 
 
+class Backdrop(NamedTuple):
+    """The scene in which a trajectory was planned, as far as that is known."""
+
+    obstacles: Mapping[str, Item] | None = None  # It may pass inside the margin only of these.
+    overlay: Overlay = Overlay()  # The request's own edits, which hold while it runs.
+
+
 @dataclass(frozen=True, eq=False)
 class GivenTrajectory:
     """An earlier plan, or another planner's points. `given/reading.py` checks and makes one.
@@ -60,6 +69,7 @@ class GivenTrajectory:
     grips: Mapping[str, float] = field(default_factory=dict)
     start_tolerance: float = LEAD_IN
     is_foreign: bool = False
+    backdrop: Backdrop = field(default_factory=Backdrop)
 
 
 class Stage(NamedTuple):
@@ -101,6 +111,12 @@ class Goal:
     def is_free(self, index: int) -> bool:
         """Whether any way to the end of that segment will do, so that it can be planned anew."""
         return isinstance(self.segments[index], ToPose | ToJoints)
+
+    @property
+    def has_own_scene(self) -> bool:
+        """Whether it edits the scene for itself, so that it may end on what the scene forbids."""
+        first = self.segments[0]
+        return isinstance(first, GivenTrajectory) and bool(first.backdrop.overlay)
 
     def end_poses(self, index: int, choice: int = 0) -> Mapping[str, WxyzXyz]:
         """Returns the tools' poses at the end of a segment, if it states them."""

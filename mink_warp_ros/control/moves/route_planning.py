@@ -6,12 +6,14 @@ chose, near which it may be inside a margin. They are needed to prove it again b
 
 import math
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mink_warp_ros.control.drivers.driver import FEW_POINTS
+from mink_warp_ros.control.moves.given.margins import Blocked
 from mink_warp_ros.control.moves.given.routes import GivenRoutes
 from mink_warp_ros.control.moves.goal import LEAD_IN, LONGEST_WAIT, GivenTrajectory, Stage
 from mink_warp_ros.control.moves.planner_calls import PlannerCalls
@@ -39,10 +41,6 @@ SAME_PLACE = 1e-9  # rad or m: rounding
 
 _SLIP = 5e-4, 5e-3  # m and rad by which a grasp may differ from its plan, and not change the place
 _UNDER_WAY = 1e-6  # seconds into a route that begins in motion, from which a robot at rest joins it
-
-
-class _Blocked(NotPlanned):
-    """A path that was planned before is no longer clear."""
 
 
 class _Refused(NotPlanned):
@@ -82,7 +80,7 @@ class RoutePlanner:
             return plan
         except Exception as error:  # Whatever it is, it must end the move and not the node.
             status = getattr(error, "status", PlanStatus.CANNOT_FOLLOW)
-            is_blocked = isinstance(error, _Blocked) or isinstance(error.__context__, _Blocked)
+            is_blocked = isinstance(error, Blocked) or isinstance(error.__context__, Blocked)
             failed = getattr(error, "segment", None)
             return Plan(None, [], str(error), status, failed_segment=failed, is_blocked=is_blocked)
 
@@ -111,7 +109,7 @@ class RoutePlanner:
         stretches = (s.ending(float(np.interp(s.until, passed, forwards.times))) for s in kept)
         legs = [*plan.legs[:-1], Leg(Route(forwards, tuple(stretches)))]
         if not all(self.is_clear(leg.route, request.q, 0.0, math.inf) for leg in legs):
-            raise _Blocked(PlanStatus.NO_WAY_FOUND, "its path is not clear of obstacles")
+            raise Blocked(PlanStatus.NO_WAY_FOUND, "its path is not clear of obstacles")
         return plan._replace(
             legs=legs, whole=self._as_one(request, legs) if request.points else None
         )
@@ -210,7 +208,7 @@ class RoutePlanner:
             if not self._has_slipped(request, course, stage):
                 return Plan(course, self._rejoined(request, leg))
         except NotPlanned as failure:
-            goes_round = isinstance(failure, _Blocked) and any(map(request.goal.is_free, ahead))
+            goes_round = isinstance(failure, Blocked) and any(map(request.goal.is_free, ahead))
             if not (request.is_free or goes_round):
                 raise
             return self._resumed(request, course, leg)
@@ -282,8 +280,8 @@ class RoutePlanner:
         route = self._route(motion)
         try:
             legs = self._rejoined(request, Leg(route), given.start_tolerance)
-        except _Blocked as error:
-            raise _Blocked(error.status, f"{error}: {self._given.nearest(motion)}") from None
+        except Blocked as error:
+            raise Blocked(error.status, f"{error}: {self._given.nearest(motion)}") from None
         return Plan(Course(route.plan, (route.duration,), (0,), None), legs, remark)
 
     def _nearest(self, request: PlanRequest, leg: Leg, within: float = LEAD_IN) -> Leg:
@@ -308,15 +306,20 @@ class RoutePlanner:
         if (is_clear := self._is_clear(motion, leg.progress)) is None:
             raise NotPlanned(PlanStatus.CANNOT_FOLLOW, "its path was not proved clear in time")
         if not is_clear:
-            raise _Blocked(PlanStatus.NO_WAY_FOUND, "its path is not clear of obstacles")
+            raise Blocked(PlanStatus.NO_WAY_FOUND, "its path is not clear of obstacles")
         point = motion.at(leg.progress)[0][0]
         if abs(point - request.q)[self._addresses].max() < SAME_PLACE:
             return [leg]
-        with self._under(*assumptions(leg.route, leg.progress, leg.progress)):
+        (assumed,) = assumptions(leg.route, leg.progress, leg.progress)
+        if assumed and assumed.overlay:  # Only the path itself has narrowed margins.
+            assumed = assumed._replace(overlay=replace(assumed.overlay, margins={}))
+        with self._under(assumed):
             lead_in = self._calls.lead_in(request, point)
         if lead_in.trajectory is None:
             raise NotPlanned(lead_in.status, lead_in.message)
-        return [Leg(self._route(lead_in.trajectory)), leg]
+        route = self._route(lead_in.trajectory)
+        stretches = (each._replace(assumed=assumed) for each in route.stretches)
+        return [Leg(Route(route.plan, tuple(stretches))), leg]
 
 
 def _reversed(plan: Trajectory) -> Trajectory:

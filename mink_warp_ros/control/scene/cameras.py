@@ -10,21 +10,15 @@ from mink_warp_ros.collision.voxels.voxel_map import VoxelMap
 from mink_warp_ros.control.scene.camera_feed import CameraFeed
 from mink_warp_ros.control.scene.joint_history import JointHistory
 from mink_warp_ros.control.scene.placement import Placement
-from mink_warp_ros.control.scene.seen_space import MAP, SeenSpace
+from mink_warp_ros.control.scene.seen_names import POINTS, is_seen
+from mink_warp_ros.control.scene.seen_space import SeenSpace
 from mink_warp_ros.control.scene.sightings import Reading, Sighting, points_of
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 from mink_warp_ros.model import units
 from mink_warp_ros.runtime.workers import Builder
 from mink_warp_ros.transforms import transform_points
 
-POINTS = "~/points"  # The source that every node has, and its cloud's name as an obstacle.
-
 _MANY = 100  # Points. From so many, a message that is wholly out of range must be in millimetres.
-
-
-def is_seen(name: str) -> bool:
-    """Returns whether an obstacle of this name holds what sensors have seen."""
-    return name in (POINTS, MAP) or name.startswith("~/cameras/")
 
 
 def refuse_holding(name: str) -> None:

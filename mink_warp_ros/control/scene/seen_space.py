@@ -17,6 +17,7 @@ from mink_warp_ros.control.scene.depth_images import DepthImage
 from mink_warp_ros.control.scene.joint_history import JointHistory
 from mink_warp_ros.control.scene.placement import Place, Placement, StampedFrame
 from mink_warp_ros.control.scene.reach import Reach
+from mink_warp_ros.control.scene.seen_names import MAP
 from mink_warp_ros.control.scene.seen_obstacles import Seen, SeenObstacles
 from mink_warp_ros.control.scene.sightings import (
     Grasp,
@@ -27,8 +28,6 @@ from mink_warp_ros.control.scene.sightings import (
     without,
 )
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse, transform_points
-
-MAP = "~/map"  # The map's name as an obstacle. A cloud has that of its source.
 
 _NOISE = 0.01  # Metres by which a reading of a known obstacle may be off, beyond its voxel's size.
 _CLOUD_PADDING = 2 * _NOISE  # The same for a cloud, with the default radius of its balls.

@@ -14,9 +14,10 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_srvs.srv import Trigger
 
 from mink_warp_ros.control.scene.camera_feed import CameraFeed
-from mink_warp_ros.control.scene.cameras import POINTS, Cameras
+from mink_warp_ros.control.scene.cameras import Cameras
 from mink_warp_ros.control.scene.depth_images import read_depth
 from mink_warp_ros.control.scene.placement import StampedFrame
+from mink_warp_ros.control.scene.seen_names import POINTS
 from mink_warp_ros.control.scene.sightings import View
 from mink_warp_ros.exceptions import InvalidArgument
 from mink_warp_ros.nodes import ik_parameters

@@ -16,6 +16,7 @@ from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
 from mink_warp_ros.control.move_group.execution.errands import Errand, Order, Part, Phase, Prepared
 from mink_warp_ros.control.moves.goal import Outcome
 from mink_warp_ros.control.moves.plan_requests import Job
+from mink_warp_ros.nodes.config.moveit.settings import executes
 from mink_warp_ros.nodes.core.results import Results
 from mink_warp_ros.nodes.move_group.context import MoveGroupContext
 from mink_warp_ros.nodes.move_group.planner import Answer
@@ -45,6 +46,7 @@ class Actions:
 
     def __init__(self, context: MoveGroupContext) -> None:
         self._context, self._errands = context, context.runner.errands
+        self._may_execute = executes(context.given)
         self._open: list[_OpenGoal] = []
         self._results = Results(context.first)
         names = "execute_trajectory", "move_action", "sequence_move_group"
@@ -80,8 +82,19 @@ class Actions:
 
     def _order(self, kind: Any, goal: Any) -> Order:
         context = self._context
+        if not (
+            self._may_execute or (kind is not ExecuteTrajectory and goal.planning_options.plan_only)
+        ):
+            cause = "The goal was refused: 'allow_trajectory_execution' is false."
+            raise Refusal(ErrorCode.CONTROL_FAILED, cause)
         if kind is ExecuteTrajectory:
-            parts = read_parts(goal.trajectory, context.first.ros_time())
+            read, issued = (
+                read_parts(goal.trajectory, context.first.ros_time()),
+                context.planner.issued,
+            )
+            parts = [
+                Part(names, points, issued.backdrop(names, points)) for names, points, _ in read
+            ]
             return Order(parts, allowed=list(goal.controller_names))
         options: PlanningOptions = goal.planning_options
         if options.replan and not 0.0 <= options.replan_delay < math.inf:
@@ -114,8 +127,8 @@ class Actions:
 
     def _prepared(self, answer: Answer) -> Prepared:
         context = self._context
-        parts = [Part(motion.names, motion.trajectory) for motion in answer.motions]
-        messages = [robot_trajectory(*part, context.semantics.model_frame) for part in parts]
+        parts = [Part(each.names, each.trajectory, answer.backdrop) for each in answer.motions]
+        messages = [robot_trajectory(*part[:2], context.semantics.model_frame) for part in parts]
         context.runner.display(messages, answer.start)
         remark = answer.remark and f"{answer.remark[0].upper()}{answer.remark[1:]}."
         return Prepared(parts, _Reply(answer.start, messages, answer.seconds), remark)

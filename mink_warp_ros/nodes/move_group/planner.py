@@ -15,6 +15,7 @@ from moveit_msgs.msg import (
 )
 
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
+from mink_warp_ros.control.move_group.execution.issued import IssuedPlans, backdrop_of
 from mink_warp_ros.control.move_group.planning import pilz
 from mink_warp_ros.control.move_group.planning.arms import Arms
 from mink_warp_ros.control.move_group.planning.kinematics import Kinematics
@@ -22,6 +23,7 @@ from mink_warp_ros.control.move_group.planning.moves import Moves
 from mink_warp_ros.control.move_group.planning.requests import Motion, Request
 from mink_warp_ros.control.move_group.planning.sequences import Item, check_start, plan_sequence
 from mink_warp_ros.control.move_group.scene.view import SceneView
+from mink_warp_ros.control.moves.goal import Backdrop
 from mink_warp_ros.control.moves.plan_requests import Job
 from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.nodes.move_group.request_messages import Reader
@@ -42,6 +44,7 @@ class Answer(NamedTuple):
     motions: list[Motion]
     start: RobotState
     seconds: float
+    backdrop: Backdrop
 
     @property
     def remark(self) -> str:
@@ -67,6 +70,7 @@ class Planner:
         self._pipeline = str(context.given.get("default_planning_pipeline", ""))
         self._workers = Workers(2, "kinematics"), Workers(4, "move_group")
         self._pending = set[Stop]()
+        self.issued = IssuedPlans()
         first.cleanup.callback(self._close)
         for name in self.arms.usual_groups():
             first.builder.add(f"the planner of '{name}'", partial(self._compile, name))
@@ -82,7 +86,7 @@ class Planner:
         def plan(view: SceneView) -> list[Motion]:
             return [self._moves.plan(self._read(request, view), view)]
 
-        return self.submit(partial(self._answer, plan, None if from_current else request, diff))
+        return self.submit(partial(self._answer, plan, request, diff, from_current))
 
     def plan_sequence(
         self,
@@ -104,8 +108,8 @@ class Planner:
             ]
             return plan_sequence(self._moves, items, view)
 
-        first = request.items[0].req if request.items and not from_current else None
-        return self.submit(partial(self._answer, plan, first, diff))
+        first = request.items[0].req if request.items else None
+        return self.submit(partial(self._answer, plan, first, diff, from_current))
 
     def submit(self, work: Callable[[SceneView], Result], is_plan: bool = True) -> Job[Result]:
         """Has a worker call `work` with the scene, once the edits that came before are in it.
@@ -147,14 +151,14 @@ class Planner:
         plan: Callable[[SceneView], list[Motion]],
         first: MotionPlanRequest | None,
         diff: PlanningScene | None,
-        view: SceneView,
+        from_current: bool,
+        scene: SceneView,
     ) -> Answer:
-        view, began = (
-            self._world.for_request(view, first and first.start_state, diff),
-            time.monotonic(),
-        )
+        state = first.start_state if first and not from_current else None
+        view, began = self._world.for_request(scene, state, diff, from_current), time.monotonic()
         motions, seconds = plan(view), time.monotonic() - began
-        return Answer(motions, self._world.state_to_msg(view), seconds)
+        self.issued.note(motions, backdrop := backdrop_of(scene, view))
+        return Answer(motions, self._world.state_to_msg(view), seconds, backdrop)
 
     def _read(self, message: MotionPlanRequest, view: SceneView) -> Request:
         return Reader(self.arms, view).request(message, self._pipeline)

@@ -17,6 +17,7 @@ from moveit_msgs.msg import (
 )
 
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
+from mink_warp_ros.control.move_group.execution.issued import backdrop_of
 from mink_warp_ros.control.move_group.planning.cartesian import plan_cartesian
 from mink_warp_ros.control.move_group.planning.kinematics import Contact, IkRequest
 from mink_warp_ros.control.move_group.planning.requests import Motion
@@ -89,10 +90,11 @@ class PlanningServices:
     def _on_cartesian(self, request: srv.GetCartesianPath.Request, reply: Reply) -> None:
         response = srv.GetCartesianPath.Response()
 
-        def work(view: SceneView) -> Motion:
-            view = self._world.for_request(view, request.start_state)
+        def work(scene: SceneView) -> Motion:
+            view = self._world.for_request(scene, request.start_state)
             read = Reader(self._arms, view).cartesian(request)
             motion, response.fraction = plan_cartesian(self._arms, read, view)
+            self._planner.issued.note([motion], backdrop_of(scene, view))
             self._world.state_to_msg(view, into=response.start_state)
             return motion
 

@@ -10,7 +10,6 @@ from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.move_group.execution.errands import Errands
 from mink_warp_ros.control.moves.goal import LEAD_IN, Goal
 from mink_warp_ros.control.moves.move import Move
-from mink_warp_ros.exceptions import MinkWarpError
 from mink_warp_ros.pose.inputs import read_number
 
 if TYPE_CHECKING:
@@ -25,7 +24,6 @@ class Runner:
     def __init__(self, context: "MoveGroupContext") -> None:
         self._contexts = {each.controller: each for each in context.contexts}
         self._model_id = context.semantics.name
-        self._may_execute = context.given.get("allow_trajectory_execution", True)
         tolerance = read_number(context.given.get(_TOLERANCE, LEAD_IN), _TOLERANCE, 0.0)
         self.errands = Errands([*self._contexts], self._begin, tolerance or math.inf)
         self._displays = context.node.create_publisher(
@@ -40,8 +38,6 @@ class Runner:
             self._displays.publish(message)
 
     def _begin(self, controller: Controller, goal: Goal) -> Move:
-        if not self._may_execute:
-            raise MinkWarpError("'allow_trajectory_execution' is false")
         context = self._contexts[controller]
         move = context.require_moves().start(0, goal, controller.now())
         context.statuses.accept(0)

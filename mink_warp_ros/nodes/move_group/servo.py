@@ -43,6 +43,7 @@ class ServoTopics:
             arm = ServoArm(settings, shared.semantics.groups, controllers)
             self._context = shared.contexts[controllers.index(arm.controller)]
             self._servo = Servo(settings, arm)
+            self._context.loop.after_tick.append(self._servo.mind_margins)
         except MinkWarpError as error:
             if settings.group:
                 raise

@@ -57,15 +57,22 @@ class World:
         return self.keeper.view()
 
     def for_request(
-        self, view: SceneView, state: RobotState | None = None, diff: PlanningScene | None = None
+        self,
+        view: SceneView,
+        state: RobotState | None = None,
+        diff: PlanningScene | None = None,
+        is_to_run: bool = False,
     ) -> SceneView:
         """Returns one request's scene: after its diff, with the robot in its start state.
+
+        If the plan `is_to_run`, the diff's joints and what it detaches do not count, as in MoveIt.
 
         Raises:
             Refusal: One of the two cannot be honoured.
         """
         start = State() if state is None else scene_messages.read_state(state)
         edit = None if diff is None else scene_messages.read_scene(diff, is_diff=True)
+        edit = editing.from_present(edit) if edit and is_to_run else edit
         return editing.for_request(view, start, edit)
 
     def state_to_msg(

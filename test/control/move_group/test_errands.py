@@ -1,6 +1,7 @@
 """MoveIt's goals on a robot with two arms. The test stands in for the planner."""
 
 from concurrent.futures import Future
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,11 @@ from evaluation.rigs.group_rig import dual_arm_rig
 from mink_warp_ros import Trajectory
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
 from mink_warp_ros.control.move_group.execution.errands import Errands, Order, Part, Phase, Prepared
+from mink_warp_ros.control.move_group.execution.issued import IssuedPlans, backdrop_of
 from mink_warp_ros.control.move_group.execution.routing import route
 from mink_warp_ros.control.move_group.execution.sampling import with_more_points
+from mink_warp_ros.control.move_group.planning.requests import Motion
+from mink_warp_ros.control.move_group.scene.view import SceneView
 from mink_warp_ros.control.moves.given.timing import is_plan
 from mink_warp_ros.control.moves.goal import Outcome
 from mink_warp_ros.control.moves.plan_requests import Job
@@ -69,14 +73,14 @@ def desk():
 def test_a_trajectory_goes_to_the_controller_with_the_fewest_joints(desk):
     whole = dict(enumerate(HOME))
     for ends, group in [({LEFT: 0.2}, "left"), (whole | {RIGHT: -0.2}, "right")]:
-        assert route(desk.controllers, *desk.part(ends))[0] is desk.rig.controllers[group]
+        assert route(desk.controllers, *desk.part(ends)[:2])[0] is desk.rig.controllers[group]
     for ends, allowed, words in [
         ({LEFT: 0.2, RIGHT: -0.2}, (), "no group"),
         ({LEFT: 0.2}, ["/right"], "none of its controller_names runs left"),
         ({LEFT: 0.2}, ["left", "tail"], "not tail"),
     ]:
         with pytest.raises(Refusal, match=words) as refusal:
-            route(desk.controllers, *desk.part(ends), allowed)
+            route(desk.controllers, *desk.part(ends)[:2], allowed)
         assert refusal.value.code is ErrorCode.CONTROL_FAILED
 
 
@@ -90,6 +94,35 @@ def test_two_groups_execute_at_once_and_the_parts_of_one_goal_in_turn(desk):
     steps = abs(np.diff(desk.rig.path[since:], axis=0))[:, [LEFT, RIGHT]] > 1e-5
     assert not steps.all(axis=1).any()
     assert desk.rig.q()[[LEFT, RIGHT]] == pytest.approx([0.2, -0.2])
+
+
+def test_trajectories_for_one_arm_queue_and_fail_together(desk):
+    def there_and_back():
+        there = desk.part({LEFT: 0.5})
+        back = there._replace(points=Trajectory(there.points.times, there.points.knots[::-1]))
+        return desk.run(there), desk.run(back)
+
+    assert desk.finish(*there_and_back()) == [ErrorCode.SUCCESS] * 2
+    assert desk.rig.travel("left") == pytest.approx(0.5) and abs(desk.rig.q()[LEFT]) < 1e-9
+    first, second = there_and_back()
+    desk.until(lambda: desk.rig.q()[LEFT] > 0.1)
+    first.end(Outcome.CANCELED, "")
+    after_cancel = desk.run(desk.part({LEFT: 0.0}))
+    assert desk.finish(first, second, after_cancel)[:2] == [ErrorCode.PREEMPTED] * 2
+    assert after_cancel.has_run and not second.has_run
+
+
+def test_another_group_is_not_passed_closely(desk):
+    """The left hand swings in past the right one, which may rest a little off its plan."""
+    rig, q = desk.rig, HOME.copy()
+    q[[1, 8, RIGHT]] = -0.6, -0.6, 0.5
+    rig.reset(q, goals=True)
+    way = q - np.linspace(0.0, 1.0, 1000)[:, None] * np.eye(15)[LEFT]
+    part = desk.part({LEFT: way[(rig.scene.clearance(way) < 0.008).argmax(), LEFT]})
+    knots = part.points.knots[[0, 1, 0]]
+    errand = desk.run(part._replace(points=Trajectory(np.arange(3.0), knots)))
+    assert desk.finish(errand) == [ErrorCode.INVALID_MOTION_PLAN]
+    assert "'right_" in errand.sentence and "15 mm" in errand.sentence
 
 
 def test_stop_ends_a_plan_at_once_and_a_move_once_it_rests(desk):
@@ -139,6 +172,19 @@ def test_the_start_may_be_off_by_the_tolerance(tolerance, code):
     part.points.knots[0] += 0.05
     assert desk.finish(desk.run(part)) == [code]
     assert desk.rig.q()[LEFT] == pytest.approx(0.3 * (code == 1))
+
+
+def test_a_plan_that_comes_back_is_known_and_its_request_removes_nothing(desk):
+    desk.put_ball(0.9)
+    scene, issued = SceneView.of(desk.rig.scene, HOME), IssuedPlans()
+    edit = lambda each: (each.remove("ball"), each.add_sphere("own", [2, 0, 0], 0.1))  # noqa: E731
+    request = replace(scene, snapshot=desk.rig.scene.edited(scene.snapshot, edit))
+    plan = Trajectory.integrated(np.arange(4.0), np.zeros(1), np.zeros(1), np.c_[[0, 1, -1, 0.0]])
+    issued.note([Motion("arm", ["a"], plan)], backdrop_of(scene, request))
+    sent = with_more_points(plan)
+    found = issued.backdrop(["a"], Trajectory(2 * sent.times, sent.knots))
+    assert [*found.obstacles] == [*found.overlay.items] == ["own"]
+    assert issued.backdrop(["a"], Trajectory(sent.times[:2], sent.knots[[0, -1]])).obstacles is None
 
 
 def test_more_points_leave_a_plan_as_it_is():

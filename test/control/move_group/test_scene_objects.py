@@ -13,7 +13,7 @@ from evaluation.oracles.judge import frame_pose
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
 from mink_warp_ros.control.move_group.scene import scene_file
 from mink_warp_ros.control.move_group.scene.changes import Change, changes
-from mink_warp_ros.control.move_group.scene.editing import applied, for_request
+from mink_warp_ros.control.move_group.scene.editing import applied, for_request, from_present
 from mink_warp_ros.control.move_group.scene.records import (
     FixedFrame,
     Mesh,
@@ -278,7 +278,8 @@ def test_a_part_that_rests_on_a_table_is_lifted_and_put_back(empty, depth):
         assert plan.success, plan.message
         path = plan.trajectory.at(np.linspace(0.0, plan.trajectory.duration, 200))[0]
         heights = [(matrix(frame_pose(ARM, "link7", q)) @ grasp @ corners.T)[2].min() for q in path]
-        assert min(heights) > 0.5 - 1.1e-3
+        assert min(heights) > 0.5 - 3e-4
+    assert clearance(view) == pytest.approx(3e-4, abs=2e-5)  # No more of it goes unchecked.
     assert clearance(view, HOME + [0, 0, 0, -0.02, 0, 0, 0]) < 0.0  # It cannot be pressed in.
     view = held(view, ObjectEdit("part", REMOVE))
     assert view.snapshot.items["part"].pose[4:] == pytest.approx((0.307, 0.0, 0.53), abs=1e-9)
@@ -296,6 +297,25 @@ def test_a_whole_scene_replaces_only_what_clients_made(cell):
     assert names(held(view, ObjectEdit("", REMOVE)).attached()) == ["tool"]
     with pytest.raises(Refusal, match="it is a tool"):
         held(view, ObjectEdit("tool", REMOVE))
+
+
+def test_removing_every_object_by_name_spares_the_parts_of_the_cell(cell):
+    """That is pymoveit2's `clear_all_collision_objects`."""
+    view = world(cell, box("a"))
+    every = [[ObjectEdit(x.name, REMOVE) for x in own] for own in (view.objects(), view.attached())]
+    view = world(view, *every[0], state=State(attached=every[1]))
+    assert (names(view.objects()), names(view.attached())) == (["post"], ["tool"])
+
+
+def test_a_plan_that_is_to_run_takes_no_joints_from_its_diff_and_lets_nothing_go(cell):
+    view = held(cell, box("part", at(0.0, 0.0, 0.2), frame="link7", link="link7"))
+    edits = [
+        ObjectEdit("part", REMOVE),
+        box("more", at(0.0, 0.0, 0.4), frame="link7", link="link7"),
+    ]
+    diff = from_present(SceneEdit(state=State(JOINTS, HOME + 0.1, edits, is_diff=False)))
+    found = for_request(view, State(), diff)
+    assert found.q is view.q and names(found.attached()) == ["tool", "part", "more"]
 
 
 def test_a_start_state_overlays_the_measured_one_and_a_diff_is_private(cell):

@@ -111,6 +111,30 @@ def test_the_status_names_an_obstacle_and_a_limit(rig):
     assert servo.status()[0] is ServoCode.NO_WARNING
 
 
+@pytest.mark.parametrize("spins", [False, True])
+def test_joints_keep_the_margins_from_their_limits_and_only_under_servo(rig, spins):
+    servo = servo_of(rig, joint_limit_margins=[0.3] * 6 + [1.5], **UNITS)
+    upper, at_tip = ARM.jnt_range[6, 1], Origin("link7", IDENTITY, 7)
+
+    def turn(speed, seconds):
+        def command():
+            servo.twist([0] * 5 + [speed], at_tip) if spins else servo.jog(["joint7"], [speed])
+
+        rig.run(seconds, each=command)
+        rig.run(0.5, each=servo.mind_margins)
+
+    turn(0.8, 1.5)
+    assert rig.arm.commands[:, 6].max() == pytest.approx(upper - 1.5, abs=2e-3)
+    inside = np.append(HOME[:6], upper - 0.5)
+    assert rig.finish(rig.start(to_joints(inside))) == Outcome.SUCCEEDED
+    rig.run(0.3)
+    turn(0.8, 0.3)
+    assert rig.arm.position[6] < inside[6] + 1e-3
+    turn(-0.8, 0.5)
+    assert inside[6] - 0.6 < rig.arm.position[6] < inside[6] - 0.1
+    assert max(rig.arm.peaks(rig.speed, rig.acceleration)) <= 1.001
+
+
 def test_a_pause_ends_the_command_and_neither_it_nor_an_idle_stick_touches_a_move(rig):
     servo = servo_of(rig, incoming_command_timeout=5.0)
     servo.jog(["joint1"], [1.0])
@@ -138,6 +162,8 @@ def test_a_pause_ends_the_command_and_neither_it_nor_an_idle_stick_touches_a_mov
         ({"move_group_name": "shoulder"}, lambda s: s.pose(IDENTITY, WORLD), "steers 'tool'"),
         ({"move_group_name": "leg"}, None, "one of shoulder, arm"),
         ({"command_in_type": "metres"}, None, "unitless or speed_units"),
+        ({"joint_limit_margins": [0.1, 0.1]}, None, "one for each of joint1"),
+        ({"joint_limit_margin": -1}, None, "joint_limit_margins"),
         ({"scale.linear": "fast"}, None, "scale.linear"),
     ],
 )

@@ -9,7 +9,7 @@ from action_msgs.msg import GoalStatus
 from geometry_msgs.msg import Pose, Transform
 from moveit_msgs import msg
 from moveit_msgs.action import ExecuteTrajectory, MoveGroup, MoveGroupSequence
-from moveit_msgs.srv import ApplyPlanningScene
+from moveit_msgs.srv import ApplyPlanningScene, GetPlanningScene
 from rclpy.action import ActionClient
 from rclpy.time import Time
 from sensor_msgs.msg import JointState
@@ -221,6 +221,39 @@ def test_a_diff_holds_for_one_request_and_a_failure_keeps_its_code(arm):
     assert arm.run(blocked) == (ABORTED, Codes.GOAL_IN_COLLISION)
     assert arm.run(move(request(SWUNG, group="leg"))) == (ABORTED, Codes.INVALID_GROUP_NAME)
     assert arm.run(move(request(SWUNG), plan_only=True)) == SUCCESS
+
+
+def test_a_contact_that_a_diff_allows_is_made_and_its_joints_do_not_count(arm):
+    arm.edit(ball(SWUNG[0]))
+    whole = arm.ros.call(GetPlanningScene, "get_planning_scene", GetPlanningScene.Request()).scene
+    grasp = diff()
+    grasp.robot_state.joint_state = JointState(name=ARM, position=BENT)
+    matrix = grasp.allowed_collision_matrix = whole.allowed_collision_matrix
+    matrix.default_entry_names, matrix.default_entry_values = ["ball"], [True]
+    outcomes = [arm.run(move(request(SWUNG), planning_scene_diff=grasp)), arm.sentence]
+    there, grasp.robot_state.joint_state = arm.q(), JointState()
+    arm.run(move(request(READY), planning_scene_diff=grasp, plan_only=True))
+    outcomes += [arm.run(ExecuteTrajectory.Goal(trajectory=arm.result.planned_trajectory))]
+    arm.edit(ball(0.0, msg.CollisionObject.REMOVE))
+    assert outcomes[::2] == [SUCCESS] * 2, (outcomes, arm.sentence)
+    assert there == pytest.approx(SWUNG, abs=1e-3)
+
+
+def test_a_plan_that_comes_back_keeps_its_margin_from_what_is_new(arm):
+    assert arm.run(move(request(SWUNG), plan_only=True)) == SUCCESS
+    plan, near = arm.result.planned_trajectory, ball(0.8)
+    near.pose.position.z = 0.44  # It is about 8 mm under the fingers.
+    arm.edit(near)
+    own = arm.run(ExecuteTrajectory.Goal(trajectory=plan)), arm.sentence
+    foreign = arm.run(arm.to(SWUNG)), arm.sentence
+    arm.edit(ball(0.0, msg.CollisionObject.REMOVE))
+    assert own[0] == (ABORTED, Codes.INVALID_MOTION_PLAN) and "since it was planned" in own[1]
+    assert foreign[0] == SUCCESS and "margin of only" in foreign[1]
+
+
+def test_trajectories_queue(arm):
+    there, back = (execution(lines(*ends)) for ends in ((READY, BENT), (BENT, READY)))
+    assert [*map(arm.finish, [arm.start(there), arm.start(back)])] == [SUCCESS] * 2
 
 
 def test_a_newer_goal_takes_over_from_rest(arm):

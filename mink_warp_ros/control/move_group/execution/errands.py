@@ -13,8 +13,8 @@ from weakref import WeakKeyDictionary
 
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
-from mink_warp_ros.control.move_group.execution.routing import route
-from mink_warp_ros.control.moves.goal import LEAD_IN, Goal, Outcome
+from mink_warp_ros.control.move_group.execution.routing import driver_joints, route
+from mink_warp_ros.control.moves.goal import LEAD_IN, Backdrop, Goal, Outcome
 from mink_warp_ros.control.moves.move import Move
 from mink_warp_ros.control.moves.plan_requests import Job
 from mink_warp_ros.exceptions import MinkWarpError
@@ -43,6 +43,7 @@ class Part(NamedTuple):
 
     names: Sequence[str]
     points: Trajectory
+    backdrop: Backdrop = Backdrop()
 
 
 class Prepared(NamedTuple):
@@ -90,8 +91,14 @@ class Errands:
         self._claims = WeakKeyDictionary[Errand, Controller]()
 
     def start(self, order: Order) -> "Errand":
-        """Returns a new errand. One that is refused is over at once."""
-        self._open.append(errand := Errand(self, order))
+        """Returns a new errand. One that is refused is over at once.
+
+        As in MoveIt, given trajectories queue: one waits for the errands that run its drivers.
+        """
+        self.step()  # Those that waited for one that has just been ended end first.
+        drivers = self.drivers_of(order.parts)
+        ahead = [each for each in self._open if each.drivers & drivers]
+        self._open.append(errand := Errand(self, order, ahead))
         errand.step()
         return errand
 
@@ -105,6 +112,11 @@ class Errands:
         """Ends every errand, also those that only plan."""
         for errand in self._open:
             errand.end(Outcome.STOPPED, sentence)
+
+    def drivers_of(self, parts: Sequence[Part]) -> set[str]:
+        """Returns the names of the robot's controllers that have a joint of these parts."""
+        named = {name for part in parts for name in part.names}
+        return {name for name, own in driver_joints(self.controllers).items() if named & {*own}}
 
     def claim(self, errand: "Errand", controller: Controller) -> bool:
         """Takes an arm from older errands. Returns False if a newer one has taken it."""
@@ -126,15 +138,19 @@ class Errand:
         prepared: Its latest plan, if it has one.
         code: How it has ended, as soon as that is known. `sentence` says the same in words.
         has_run: Whether it has started a move.
+        drivers: The names of the robot's controllers that it runs, once that is known.
     """
 
-    def __init__(self, errands: Errands, order: Order) -> None:
+    def __init__(self, errands: Errands, order: Order, ahead: Sequence["Errand"]) -> None:
         self.phase = Phase.PLANNING if order.plan else Phase.MONITOR
         self.prepared: Prepared | None = None
         self.code: ErrorCode | None = None
         self.sentence = "There was nothing to run."
         self.has_run = False
+        self.drivers = errands.drivers_of(order.parts)
         self._errands, self._order = errands, order
+        # Those that it waits for, and whether each must succeed. One that is braking need not.
+        self._ahead = {each: each.code is None for each in ahead}
         self._parts = list(order.parts)
         self._job: Job[Prepared] | None = None
         self._move: Move | None = None
@@ -159,7 +175,7 @@ class Errand:
                 self._take_outcome(self._move)
             if self.phase is Phase.PLANNING:
                 self._plan()
-            if self.phase is Phase.MONITOR and not self._move:
+            if self.phase is Phase.MONITOR and not self._move and self._has_its_turn():
                 self._run_next()
         except Refusal as refusal:
             self._conclude(refusal.code, str(refusal))
@@ -174,7 +190,14 @@ class Errand:
         if self._job:
             self._job.cancel()
         if not self._move:
-            self.phase = Phase.IDLE
+            self.phase, self._ahead = Phase.IDLE, {}
+
+    def _has_its_turn(self) -> bool:
+        for each, counts in self._ahead.items():
+            if counts and each.code not in (None, ErrorCode.SUCCESS):
+                raise Refusal(ErrorCode.PREEMPTED, "The goal before it was not carried out.")
+        self._ahead = {x: counts for x, counts in self._ahead.items() if x.phase is not Phase.IDLE}
+        return not self._ahead
 
     def _now(self) -> float:
         return self._errands.controllers[0].now()
@@ -195,6 +218,7 @@ class Errand:
             self._conclude(ErrorCode.SUCCESS, "The motion is planned.")
         elif not self._stops_first(prepared.parts):
             self._parts = [part for part in prepared.parts if len(part.points.times) > 1]
+            self.drivers = self._errands.drivers_of(self._parts)
             self.phase, self.sentence = Phase.MONITOR, "The robot is already there."
 
     def _stops_first(self, parts: Sequence[Part]) -> bool:
@@ -234,10 +258,11 @@ class Errand:
             self._conclude(ErrorCode.SUCCESS, self.sentence)
             return
         errands, allowed = self._errands, self._order.allowed
-        controller, given = route(errands.controllers, *self._parts.pop(0), allowed)
+        names, points, backdrop = self._parts.pop(0)
+        controller, given = route(errands.controllers, names, points, allowed)
         if given.joints:
             self._claim(controller)
-        goal = Goal([replace(given, start_tolerance=errands.start_tolerance)])
+        goal = Goal([replace(given, start_tolerance=errands.start_tolerance, backdrop=backdrop)])
         self._move, self.has_run = errands.begin(controller, goal), True
 
     def _take_outcome(self, move: Move) -> None:

@@ -40,6 +40,15 @@ def route(
     return controller, replace(given, is_foreign=True)
 
 
+def driver_joints(controllers: Sequence[Controller]) -> dict[str, Sequence[str]]:
+    """Returns the joints of each of the robot's controllers, by its name."""
+    return {
+        driver.wiring.name.lstrip("/"): driver.wiring.joints
+        for each in controllers
+        for driver in (*each.roster.arms[0], *each.roster.grippers[0].values())
+    }
+
+
 def _runnable(controller: Controller) -> set[str]:
     return {*controller.robot_model.joints, *controller.roster.grippers[0]}
 
@@ -58,11 +67,7 @@ def _fewest(
 def _check_allowed(
     controllers: Sequence[Controller], moved: list[str], allowed: Collection[str]
 ) -> None:
-    joints = {
-        driver.wiring.name.lstrip("/"): driver.wiring.joints
-        for each in controllers
-        for driver in (*each.roster.arms[0], *each.roster.grippers[0].values())
-    }
+    joints = driver_joints(controllers)
     wanted = [name.lstrip("/") for name in allowed]
     if unknown := [name for name in wanted if name not in joints]:
         raise InvalidJoint(

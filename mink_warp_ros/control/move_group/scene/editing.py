@@ -78,14 +78,32 @@ def settled(view: SceneView) -> SceneView:
 
 
 def applied(view: SceneView, edit: SceneEdit) -> SceneView:
-    """Returns the view after a whole message, or raises a `Refusal` that names the fault."""
+    """Returns the view after a whole message, or raises a `Refusal` that names the fault.
+
+    One that removes every object by name clears the scene, and so spares the parts of the cell.
+    """
+    before = view
     for step in steps(edit):
         try:
             view = step.apply(view)
         except MinkWarpError as error:
+            if isinstance(error, objects.Stays) and _clears(before, edit):
+                continue
             code = error.code if isinstance(error, Refusal) else ErrorCode.FAILURE
             raise Refusal(code, f"{step.subject}: {error}") from None
     return settled(view)
+
+
+def _clears(view: SceneView, edit: SceneEdit) -> bool:
+    edits = (*edit.objects, *edit.state.attached)
+    removed = {each.name for each in edits if each.operation == Operation.REMOVE}
+    return all(each.name in removed for each in (*view.objects(), *view.attached()))
+
+
+def from_present(diff: SceneEdit) -> SceneEdit:
+    """Returns the diff of a plan that is to run: it may add to what the robot holds, no more."""
+    held = [each for each in diff.state.attached if each.operation != Operation.REMOVE]
+    return diff._replace(state=State(attached=held))
 
 
 def for_request(view: SceneView, state: State, diff: SceneEdit | None = None) -> SceneView:

@@ -14,8 +14,8 @@ from mink_warp_ros.collision.snapshot.pair_table import forbidden_gaps, geom_pai
 from mink_warp_ros.collision.snapshot.rules import ALLOWED, FORBIDDEN, USUAL, Pair
 from mink_warp_ros.control.move_group.scene.records import Table
 from mink_warp_ros.control.move_group.scene.view import SceneView
-from mink_warp_ros.control.scene.cameras import is_seen, refuse_touching
-from mink_warp_ros.control.scene.seen_space import MAP
+from mink_warp_ros.control.scene.cameras import refuse_touching
+from mink_warp_ros.control.scene.seen_names import MAP, is_seen
 from mink_warp_ros.exceptions import InvalidArgument
 
 OCTOMAP = "<octomap>"  # MoveIt's name for what the cameras see.

@@ -12,11 +12,10 @@ from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
 from mink_warp_ros.control.move_group.scene import shapes
 from mink_warp_ros.control.move_group.scene.matrix import OCTOMAP
 from mink_warp_ros.control.move_group.scene.records import ObjectEdit, Operation, SceneObject
-from mink_warp_ros.control.move_group.scene.resting import RESTS, support_gap
+from mink_warp_ros.control.move_group.scene.resting import DEEPEST, RESTS, support_gap
 from mink_warp_ros.control.move_group.scene.view import Described, SceneView
-from mink_warp_ros.control.scene.cameras import is_seen
+from mink_warp_ros.control.scene.seen_names import is_seen
 from mink_warp_ros.exceptions import InvalidArgument, choices
-from mink_warp_ros.planning.assumptions import RAISED
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse, rotate
 
 
@@ -233,10 +232,16 @@ def _lifted(view: SceneView, new: SceneObject, made_here: bool) -> SceneView:
         return view
     if (gap := support_gap(cell.scene, view.snapshot, name, view.q)) >= RESTS:
         return view
-    up = rotate(compose(inverse(view.frame(name)), view.frame("")), (0.0, 0.0, RAISED))
-    raised = _placed(view, new, view.described(name), made_here, (*IDENTITY[:4], *up))
-    assert raised.snapshot
-    return raised if support_gap(cell.scene, raised.snapshot, name, view.q) > max(gap, 0) else view
+    height, turn = 0.0, compose(inverse(view.frame(name)), view.frame(""))
+    while (
+        height := height + RESTS - gap
+    ) <= RESTS + DEEPEST:  # A mesh does not say how deep it is.
+        lift = (*IDENTITY[:4], *rotate(turn, (0.0, 0.0, height)))
+        raised = _placed(view, new, view.described(name), made_here, lift)
+        assert raised.snapshot
+        if (gap := support_gap(cell.scene, raised.snapshot, name, view.q)) > RESTS / 2:
+            return raised
+    return view
 
 
 def _placed(

@@ -1,9 +1,9 @@
 """Lets an object that is attached where it rests be lifted, and be put down again.
 
-No motion can be proved clear at a distance of zero. So the obstacle of such an object is held
-`RAISED` above it, like a sequence's stand-in (`planning/assumptions.py`). It then makes an ordinary
-tight pair with its support: it may be as near as it is at a motion's end, and otherwise keeps the
-margin. Clients are always told the object's true pose.
+No motion can be proved clear at a distance of zero. So the obstacle of such an object is raised
+until it is `RESTS` above its support. The two then make an ordinary tight pair: it may be as near
+as it is at a motion's end, and otherwise keeps the margin. The object's underside goes unchecked
+by that height, so it is no more than the least margin of any path. Clients are told the true pose.
 """
 
 import math
@@ -13,9 +13,11 @@ import numpy as np
 from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.collision.snapshot.rules import ALLOWED
 from mink_warp_ros.collision.snapshot.snapshot import Snapshot
+from mink_warp_ros.control.moves.given.margins import LEAST_MARGIN
 from mink_warp_ros.model.frames import frame_names
 
-RESTS = 5e-4  # metres within which an object rests on something
+RESTS = LEAST_MARGIN  # metres within which an object rests on something
+DEEPEST = 2e-3  # metres by which it may be drawn inside that, and still be freed
 _MOST_CONTACTS = 64  # of other pairs, that are looked past
 
 

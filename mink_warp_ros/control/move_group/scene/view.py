@@ -19,7 +19,7 @@ from mink_warp_ros.collision.snapshot.snapshot import Snapshot
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
 from mink_warp_ros.control.move_group.scene import shapes
 from mink_warp_ros.control.move_group.scene.records import Colour, SceneObject, Shape
-from mink_warp_ros.control.scene.cameras import is_seen
+from mink_warp_ros.control.scene.seen_names import is_seen
 from mink_warp_ros.exceptions import InvalidFrame, choices
 from mink_warp_ros.model.frames import Frame, frame_names
 from mink_warp_ros.model.joints import Joints

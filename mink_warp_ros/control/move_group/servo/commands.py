@@ -86,6 +86,12 @@ class ServoArm:
         )
         self.tip = settings.tip or next(iter(self.group.tips), "")
         self._on_frame: WxyzXyz | None = None
+        own, margins = self.group.joints, settings.margins
+        if len(margins) not in (1, len(own)):
+            cause = f"must have one value, or one for each of {choices(own)}"
+            raise InvalidArgument(f"'{PREFIX}joint_limit_margins' {cause}")
+        named = dict(zip(own, np.broadcast_to(margins, len(own))))
+        self.margins = np.array([named.get(x, 0.0) for x in self.controller.robot_model.joints])
 
     def tip_in_tool(self) -> WxyzXyz:
         """Raises `MinkWarpError` unless tracking moves that tip, with the group's joints alone."""
@@ -112,7 +118,7 @@ class Servo:
     def __init__(self, settings: ServoSettings, arm: ServoArm) -> None:
         self.command_type: CommandType | None = None
         self._settings, self._arm, self._controller = settings, arm, arm.controller
-        self._is_paused = False
+        self._is_paused = self._has_margins = False
         self._setpoint: tuple[WxyzXyz, float] | None = None  # of the tip, and when it was set
 
     def pause(self, is_paused: bool) -> None:
@@ -126,6 +132,13 @@ class Servo:
         if command_type != self.command_type:
             self._controller.target_input.end_timed(0)
         self.command_type = command_type
+
+    def mind_margins(self) -> None:
+        """Keeps the joints off their limits while a command lasts. Call it after each tick."""
+        is_due = self._arm.margins.any() and self._controller.target_input.is_timed(0)
+        if is_due or self._has_margins:
+            self._controller.keep_off(self._arm.margins if is_due else None)
+        self._has_margins = bool(is_due)
 
     def status(self) -> tuple[ServoCode, str]:
         """Returns how the present command is doing. Call it after a tick."""
@@ -145,6 +158,7 @@ class Servo:
         scale = settings.share * (settings.joint if settings.is_unitless else 1.0)
         values = {name: scale * velocity for name, velocity in zip(names, velocities)}
         self._controller.set_joints(0, values, jog=True, timeout=settings.timeout)
+        self.mind_margins()
 
     def twist(self, twist: Sequence[float], origin: Origin) -> None:
         """Moves the tip: the velocity of its origin, then its spin, in a frame's axes."""
@@ -159,6 +173,7 @@ class Servo:
         angular = np.array(rotate(axes, self._scaled(twist[3:], settings.rotational)))
         of_tool = np.append(linear - np.cross(angular, lever), angular).tolist()
         controller.set_twist(0, of_tool, in_tool, origin.body, settings.timeout)
+        self.mind_margins()
 
     def pose(self, pose: WxyzXyz, origin: Origin) -> None:
         """Leads the tip towards a pose in a frame, at up to the speeds of the scales."""
@@ -173,6 +188,7 @@ class Servo:
         setpoint = self._towards(here, setpoint, max(_LEAD, settings.timeout))
         controller.set_pose(0, 0, compose(setpoint, inverse(tip)), origin.body, settings.timeout)
         self._setpoint = setpoint, now
+        self.mind_margins()
 
     def _admit(self, kind: CommandType, values: Sequence[float]) -> None:
         if self._is_paused:

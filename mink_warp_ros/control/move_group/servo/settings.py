@@ -1,6 +1,6 @@
 """The parameters of `moveit_servo` that say what a command means."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from mink_warp_ros.exceptions import InvalidArgument
@@ -29,6 +29,7 @@ class ServoSettings(NamedTuple):
         share: The factor by which every command is slowed.
         timeout: Seconds for which a command lasts.
         is_about_tip: Whether a twist in another frame is only turned into that frame's axes.
+        margins: Radians or metres that joints keep from their limits: one for all, or one each.
         topics: Of twists, jogs, poses and the status.
     """
 
@@ -42,6 +43,7 @@ class ServoSettings(NamedTuple):
     share: float
     timeout: float
     is_about_tip: bool
+    margins: tuple[float, ...]
     topics: tuple[str, ...]
 
 
@@ -61,6 +63,12 @@ def read_settings(given: Mapping[str, Any]) -> ServoSettings:
 
     if (kind := value("command_in_type", "unitless")) not in ("unitless", "speed_units"):
         raise InvalidArgument(f"{PREFIX}command_in_type is unitless or speed_units, not {kind!r}")
+    margins = value(
+        "joint_limit_margins", value("joint_limit_margin", 0.0)
+    )  # The latter is Humble's.
+    margins = (
+        margins if isinstance(margins, Iterable) and not isinstance(margins, str) else [margins]
+    )
     return ServoSettings(
         group=value("active_subgroup", "") or value("move_group_name", ""),
         tip=value("ee_frame_name", "") or value("ee_frame", ""),
@@ -72,5 +80,6 @@ def read_settings(given: Mapping[str, Any]) -> ServoSettings:
         share=number("override_velocity_scaling_factor", 0.0, 0.0, 1.0) or 1.0,
         timeout=number("incoming_command_timeout", 0.1, 1e-3),
         is_about_tip=value("apply_twist_commands_about_ee_frame", True),
+        margins=tuple(read_number(x, f"{PREFIX}joint_limit_margins", 0.0) for x in margins),
         topics=tuple(value(*each).replace("~/", "servo_node/", 1) for each in _TOPICS.items()),
     )

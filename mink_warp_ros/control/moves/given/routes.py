@@ -5,9 +5,9 @@ from collections import deque
 
 import numpy as np
 
-from mink_warp_ros.control.moves.given.margins import narrowed
+from mink_warp_ros.control.moves.given.margins import Narrowing
 from mink_warp_ros.control.moves.given.timing import Bounds, as_plan, is_plan
-from mink_warp_ros.control.moves.goal import LONGEST_WAIT, GivenTrajectory
+from mink_warp_ros.control.moves.goal import GivenTrajectory
 from mink_warp_ros.control.moves.planner_calls import PlannerCalls
 from mink_warp_ros.control.moves.plans import PlanRequest
 from mink_warp_ros.control.moves.time_scaling import PLANNED_SHARE, Route
@@ -20,6 +20,7 @@ ROUTES_KEPT = 64
 
 _ROUNDING = 1e-5  # rad or m
 _SAMPLES = 512
+_OPENINGS = 17  # of a gripper that moves with the arm: 3 mm apart on a stroke of 0.05 m
 _TOO_FAST = 2.0  # times a joint's limit: a step of over half a turn that quick is a wrap-around
 
 
@@ -62,14 +63,21 @@ class GivenRoutes:
                     f" It was timed anew, to {plan.duration:.2f} s from {asked:.2f} s: {cause}."
                 )
         motion = self._placed(plan, q, rate)
-        scene = self._planner.collisions
-        if scene and (given.is_foreign or not is_own):
-            is_clear = self._planner.is_clear(motion, timeout=LONGEST_WAIT)
-            if not is_clear and (found := narrowed(self._planner, motion)):
-                motion, least = found
-                if least < scene.margin:
-                    remark += f" Its path keeps a margin of only {1e3 * least:.2g} mm."
+        if self._planner.collisions and (given.is_foreign or given.grips or not is_own):
+            obstacles, overlay = given.backdrop
+            search = Narrowing(self._robot_model, self._planner, overlay, obstacles)
+            motion = search.narrowed(motion, self._openings(motion.knots[0, 0], given))
+            if search.margins:
+                least = min(search.margins.values())
+                remark += f" Its path keeps a margin of only {1e3 * least:.2g} mm."
         return motion, remark
+
+    def _openings(self, q: np.ndarray, given: GivenTrajectory) -> list[np.ndarray]:
+        """Returns q with the grippers along their strokes, which may be at any time of the path."""
+        tree, end = self._robot_model.tree, q.copy()
+        end[[tree.named(name).qpos for name in given.grips]] = [*given.grips.values()]
+        rows = np.linspace(q, end, _OPENINGS if given.grips else 1)
+        return [np.array(tree.couple(row)) for row in rows.tolist()]
 
     def nearest(self, motion: Planned) -> str:
         """Returns a clause on the pair that is nearest at any of some samples."""

@@ -103,6 +103,7 @@ class GripperMove(Move):
         self._group = robot_model.group
         self._check: Job[tuple[str, str]] | None = None
         self._tickets: list[Ticket] = []
+        self._seen_at = math.inf, np.zeros(0)  # when the grippers were last seen to move, and where
         self.is_clear: Callable[[], bool | None] = lambda: True
         self.obstruction = ""
         self.stroke: Stroke | None = None
@@ -206,6 +207,7 @@ class GripperMove(Move):
             driver.send(self._stroke_to(self._joint(driver), position, q), 0, now)
             for driver, position in self.positions.items()
         ]
+        self._seen_at = now + max(x.trajectory.times[-1] for x in self._tickets), self._places(q)
         self._waited.clear()
         self._fire("plan fits")
 
@@ -220,10 +222,15 @@ class GripperMove(Move):
 
     def _read_answers(self, now: float, q: np.ndarray) -> None:
         remarks = [self._arm.sentence if self._arm else "The move is done."]
+        if abs((places := self._places(q)) - self._seen_at[1]).max() > THERE:
+            self._seen_at = max(now, self._seen_at[0]), places
         for ticket in self._tickets:
             joint, failure = self._joint(ticket.driver), ticket.failure()
             if ticket.answer is Answer.PENDING and now > ticket.leaves_at + ANSWER_TIME:
                 failure = f"{ticket.driver.name} has not answered the goal"
+            elif ticket.is_open and now > self._seen_at[0] + LONGEST_WAIT:
+                stands = f"'{joint.name}' has stood at {q[joint.qpos]:.3g} for {LONGEST_WAIT:g} s"
+                failure = failure or f"{stands}, and {ticket.driver.name} does not end the goal"
             if ticket.has_stalled:  # The stock controllers abort then, by default.
                 remarks.append(f"'{joint.name}' has stalled at {q[joint.qpos]:.3g}, as on a part.")
             elif failure:
@@ -234,6 +241,9 @@ class GripperMove(Move):
             self.fraction = 1.0
             self._fire("path ends")
             self.end(Outcome.SUCCEEDED, " ".join(remarks))
+
+    def _places(self, q: np.ndarray) -> np.ndarray:
+        return q[[self._joint(driver).qpos for driver in self.positions]]
 
     def _joint(self, driver: Driver) -> Joint:
         return self._tree.named(driver.wiring.joints[0])
