@@ -121,8 +121,8 @@ def test_another_group_is_not_passed_closely(desk):
     part = desk.part({LEFT: way[(rig.scene.clearance(way) < 0.008).argmax(), LEFT]})
     knots = part.points.knots[[0, 1, 0]]
     errand = desk.run(part._replace(points=Trajectory(np.arange(3.0), knots)))
-    assert desk.finish(errand) == [ErrorCode.INVALID_MOTION_PLAN]
-    assert "'right_" in errand.sentence and "15 mm" in errand.sentence
+    assert desk.finish(errand) == [CHANGED] and "'right'" in errand.sentence
+    assert not rig.travel("left")
 
 
 def test_stop_ends_a_plan_at_once_and_a_move_once_it_rests(desk):
