@@ -59,6 +59,7 @@ def sections(
         "latency": partial(scripts.run, "node.latency"),
         "launch": partial(scripts.run, "node.start"),
         "moves": partial(scripts.run, "node.move_latency", "node.replanning"),
+        "moveit": partial(scripts.run, "node.move_group"),
         "teleoperation": partial(scripts.run, "node.teleoperation"),
         "soak": partial(scripts.run, "node.soak"),
         "registers": registers.registers,
@@ -126,6 +127,9 @@ def main() -> int:
             start = time.monotonic()
             try:
                 text = sections(workers, options.page.resolve().parent, options.problems)[name]()
+            except scripts.Skipped as reason:
+                print(f"Skipped, and it keeps its figures: {reason}.\n", flush=True)
+                continue
             except Exception:  # One broken peer must not cost the rest of a long run.
                 traceback.print_exc()
                 failed.append(name)

@@ -8,9 +8,15 @@ from collections.abc import Sequence
 from .. import environments, page
 
 
+class Skipped(Exception):
+    """A script printed ``{"skipped": "the reason"}``, since something optional is not installed."""
+
+
 def render(output: str) -> str:
     """The tables and the notes of a script's standard output."""
     result = json.loads(output.splitlines()[-1])
+    if "skipped" in result:
+        raise Skipped(result["skipped"])
     return "\n\n".join(filter(None, [page.tables(result["rows"]), result.get("notes")]))
 
 

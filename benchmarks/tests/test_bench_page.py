@@ -31,6 +31,11 @@ def test_a_scripts_last_line_becomes_tables():
     ]
 
 
+def test_a_script_may_skip_with_a_reason():
+    with pytest.raises(scripts.Skipped, match="it needs moveit_msgs"):
+        scripts.render(json.dumps({"skipped": "it needs moveit_msgs"}))
+
+
 def test_writing_replaces_one_block(tmp_path):
     file, text = tmp_path / "page.md", "a\n<!-- x -->\n{}\n<!-- /x -->\n<!-- y -->\nµ\n<!-- /y -->"
     file.write_text(text.format("old\nold"), "utf-8")
