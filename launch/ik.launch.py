@@ -16,6 +16,7 @@ from launch_ros.substitutions import ExecutableInPackage
 
 PACKAGE = "mink_warp_ros"
 MODEL_SOURCES = ("model", "robot_description", "robot_description_topic")
+OF_MOVEIT = ("moveit_config", "moveit_controllers")  # move_group.launch.py sets these.
 
 # Those before params_file are parameters of the nodes. An empty one leaves that file's value alone.
 ARGUMENTS = {
@@ -86,8 +87,8 @@ def nodes(context):
             raise ValueError(f"{path} is not a ROS parameter file")
         stated = {key: value for key, value in leaves(tree) if value}
         parameters.append(path)
-    for name in ("model", "xacro_args", "srdf", "joint_limits", "solver", "device"):
-        if given[name]:
+    for name in ("model", "xacro_args", "srdf", "joint_limits", "solver", "device", *OF_MOVEIT):
+        if given.get(name):
             stated[name] = given[name]
             parameters.append({name: ParameterValue(given[name], value_type=str)})
     for name in ("avoid_collisions", "use_sim_time"):

@@ -15,17 +15,12 @@ from launch.actions import (
     OpaqueFunction,
 )
 from launch.substitutions import LaunchConfiguration
-from launch_ros.actions import SetParameter, SetRemap
-from launch_ros.parameter_descriptions import ParameterValue
+from launch_ros.actions import SetRemap
 
 # What ik.rviz listens to.
 HANDLES = ("update", "feedback", "get_interactive_markers")
 SHOWN = ("markers", "used_points", *(f"handles/{name}" for name in HANDLES))
 FILES = ("model", "srdf", "joint_limits", "xacro_args")
-
-
-def text(name):
-    return ParameterValue(LaunchConfiguration(name), value_type=str)
 
 
 def choose_fixed_frame(context):
@@ -45,7 +40,12 @@ def choose_fixed_frame(context):
 
 def generate_launch_description():
     share = get_package_share_path("mink_warp_ros")
-    arguments = {"more_arguments": "config controllers", "executable": "move_group"}
+    arguments = {
+        "more_arguments": "config controllers",
+        "executable": "move_group",
+        "moveit_config": LaunchConfiguration("config"),
+        "moveit_controllers": LaunchConfiguration("controllers"),
+    }
     return LaunchDescription(
         [
             DeclareLaunchArgument(
@@ -59,8 +59,6 @@ def generate_launch_description():
             DeclareLaunchArgument("sim", default_value="false", description="Start sim_node."),
             GroupAction(
                 [
-                    SetParameter("moveit_config", text("config")),
-                    SetParameter("moveit_controllers", text("controllers")),
                     *(SetRemap(f"ik/{name}", f"move_group/{name}") for name in SHOWN),
                     OpaqueFunction(function=choose_fixed_frame),
                     IncludeLaunchDescription(
