@@ -148,6 +148,8 @@ def _for_moveit(node: Node) -> tuple[Values, mujoco.MjModel]:
     found = assumed(config.semantics) if config.manager else []
     if config.manager:
         offer_list(node, config.manager, found)
+        namespace, slash, _ = config.manager.rpartition("/")  # They lie beside their manager.
+        found = [each._replace(name=namespace + slash + each.name) for each in found]
     is_parallel = any(each.type == "ParallelGripperCommand" for each in config.controllers)
     usual = {"parallel_grippers": is_parallel, "report_mimics": True}
     return usual | config.parameters(found), config.model

@@ -21,6 +21,7 @@ from visualization_msgs.srv import GetInteractiveMarkers
 
 import mink_warp_ros as mw
 from evaluation.rigs.ik_client import QUICK, Client
+from evaluation.rigs.moveit_rig import panda_config
 from evaluation.rigs.ros_support import PATIENCE
 from mink_warp_ros.msg import IKStatus
 
@@ -63,6 +64,25 @@ def arrives(ros, model, frame, position, xyzw, topic="joint_states"):
 def ready(ros, topic="ik_status"):
     statuses = ros.record(IKStatus, topic)
     return ros.wait(lambda: statuses)
+
+
+def test_move_group_starts_from_a_folder_and_is_simulated(ros, launch, tmp_path):
+    pytest.importorskip("moveit_msgs", reason="needs moveit_msgs")
+    config, folder = panda_config(), tmp_path / "my panda" / "config"
+    folder.mkdir(parents=True)
+    (folder / "panda.urdf").write_text(config.pop("robot_description"))
+    (folder / "panda.srdf").write_text(config.pop("robot_description_semantic"))
+    limits, meshes = config.pop("robot_description_planning"), config.pop("package_dirs")[0]
+    (folder / "joint_limits.yaml").write_text(json.dumps(limits))
+    (folder / "moveit_controllers.yaml").write_text(json.dumps(config))
+    process = launch(
+        "move_group.launch.py", f"config:={folder.parent}", f"package_dirs:={meshes}", "sim:=true"
+    )
+    ready(ros)
+    assert "[move_group]: Ready" in process.output
+    publish_once(ros, "move_pose", [0.4, 0.2, 0.4], DOWN)
+    model = mw.load_model(folder / "panda.urdf", package_dirs=[meshes])
+    assert arrives(ros, model, "panda_link8", [0.4, 0.2, 0.4], [1, 0, 0, 0])
 
 
 def test_the_built_in_arm_is_simulated_and_obeys_the_ros2_command(ros, launch):

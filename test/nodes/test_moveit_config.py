@@ -268,6 +268,10 @@ def test_a_packages_files_can_be_chosen(package):
     config = configured(written | {"moveit_controllers": "right_controllers.yaml"})
     assert 'name="mine"' in config.urdf and config.parameters()["controllers"] == ["r"]
 
+    limit = {"robot_description_planning.joint_limits.l1.max_jerk": 7.0}
+    limits = read_joint_limits(configured(written | limit).parameters()["joint_limits"])
+    assert limits.jerk == {"l1": 7.0}
+
     with_hand = nested(controllers(l=["l1", "l2"], hand=["jaw"]))
     (package / "config/gripper_moveit_controllers.yaml").write_text(with_hand)
     assert configured(written).parameters()["controllers"] == ["l", "hand"]

@@ -92,7 +92,7 @@ def test_the_model_may_come_on_its_topic_and_the_controllers_from_their_manager(
     config["moveit_controller_manager"] = "moveit_ros_control_interface/Ros2ControlManager"
     ros.node.create_publisher(String, "robot_description", LATCHED).publish(String(data=urdf))
     node, _ = start_move_group(ros, config, publish_robot_description=True)
-    assert "The active controllers are hand_controller, panda_arm_controller" in node.output
+    assert "The active controllers are /hand_controller, /panda_arm_controller" in node.output
     assert parameters(ros, ["robot_description"])[0].string_value == urdf
     reported = move(ros, [*ARM, FINGER], [*BENT, 0.03])
     np.testing.assert_allclose([reported[x] for x in ARM + FINGERS], [*BENT, 0.03, 0.03], atol=1e-3)

@@ -55,7 +55,7 @@ def manager_to_ask(given: Values) -> str:
     plugin = read(given, PLUGIN, TEXT, "")
     if plugin in _ASKING_PLUGINS:
         namespace = read(given, "ros_control_namespace", TEXT, "").strip("/")
-        return f"/{namespace}/controller_manager" if namespace else "controller_manager"
+        return f"/{namespace}/controller_manager" if namespace else "/controller_manager"
     if plugin not in ("", _SIMPLE_PLUGIN):
         served = f"{_SIMPLE_PLUGIN} or {_ASKING_PLUGINS[0]}"
         raise InvalidArgument(f"'{PLUGIN}' cannot be honoured: choose {served}, not {plugin}")

@@ -11,12 +11,12 @@ from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.model.files.packages import Packages, absolute
 from mink_warp_ros.model.files.xml_reader import parse_xacro_args
 from mink_warp_ros.nodes.config.moveit.controllers import PLUGIN, SIMPLE
-from mink_warp_ros.nodes.config.moveit.settings import PLANNING, read, section
+from mink_warp_ros.nodes.config.moveit.settings import PLANNING, SEMANTIC, read, section
 from mink_warp_ros.ros_parameters.files import read_entries
-from mink_warp_ros.ros_parameters.specs import TEXT, Values
+from mink_warp_ros.ros_parameters.specs import TEXT, ParameterValues
 
 
-def read_package(values: Values) -> dict[str, Any]:
+def read_package(values: ParameterValues) -> dict[str, Any]:
     """Returns the parameters of the package `moveit_config`, with its files as this package's.
 
     Args:
@@ -28,10 +28,14 @@ def read_package(values: Values) -> dict[str, Any]:
         name: package.file(values[name]) if values[name] else None
         for name in ("model", "srdf", "joint_limits", "moveit_controllers")
     }
-    srdf = chosen["srdf"] or package.srdf()
-    robots = [package.folder.name.removesuffix("_moveit_config"), srdf.name.partition(".")[0]]
+    found: dict[str, Any] = {}
+    robots = [package.folder.name.removesuffix("_moveit_config")]
+    if srdf := chosen["srdf"] or (None if SEMANTIC in values.given else package.srdf()):
+        found["srdf"] = str(srdf)
+        robots.append(srdf.name.partition(".")[0])
     limits = chosen["joint_limits"] or package.joint_limits()
-    found: dict[str, Any] = {"srdf": str(srdf), "joint_limits": str(limits)}
+    # Limits among the parameters are merged with the file's, whose own name then cannot stand.
+    found["joint_limits"] = "" if section(values.given, PLANNING) else str(limits)
     is_described = values["robot_description"] or values["robot_description_topic"]
     if model := chosen["model"] or (None if is_described else package.urdf(robots)):
         arguments = {} if chosen["model"] else package.xacro_args()
