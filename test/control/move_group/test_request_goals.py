@@ -175,6 +175,14 @@ def test_an_orientation_is_kept_all_the_way_round_an_obstacle(scene, tolerances,
     assert not (turn_errors(level, tool(free)) <= tolerances).all()
 
 
+def test_a_joint_goal_on_the_edge_of_a_path_constraint_uses_its_tolerance():
+    """pymoveit2's example turns by 0.5 rad, under a constraint of 0.5 rad."""
+    level = orientation(AT_HOME, (3.14159, 0.5, 0.5), False)
+    goal = joints({f"joint{i}": x for i, x in enumerate(HOME + np.eye(7)[0] * 0.5, 1)}, 1e-3)
+    q = checked(plan(goal, path=Constraints(orientations=[level])))
+    assert turn_errors(level, tool(q)).max() <= 0.5 and abs(q[-1, 0] - 0.5) <= 1e-3
+
+
 def test_a_box_and_a_joint_window_are_kept_all_the_way(scene):
     scene.add_box("post", (0.35, 0.0, 0.6), (0.03, 0.03, 0.05))
     slab = position((*IDENTITY[:4], 0.0, 0.0, AT_HOME[6]), "box", (2.0, 2.0, 0.01))

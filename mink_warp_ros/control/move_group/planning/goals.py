@@ -59,7 +59,8 @@ class Alternative:
         x0 = start.q[arm.space.entries]
         self.involved = self._driving | (x0 < lower) | (x0 > upper)
         self._is_named = upper < math.inf
-        self._is_wide = self._is_named & (upper - lower > _WIDE)
+        # A goal on the edge of a path constraint needs what room it has, however little.
+        self._is_wide = self._is_named & (upper - lower > (0.0 if path.on_links else _WIDE))
         self.has_links = bool(self._is_posed.any())
         self.has_choices = self.has_links or bool(self._is_wide.any())
         self._regions = max((len(each.regions) for each in goal.positions), default=1)

@@ -88,6 +88,10 @@ class MoveItConfig:
             self.manager = values["controller_manager"] or controllers.manager_to_ask(self.given)
         if not (values["controllers"] or self.manager):
             self.controllers, self.notes = controllers.listed(self.given, self.semantics.tree)
+            if not self.controllers:
+                self.notes.append(
+                    "No controller is configured, so commands go to joint_trajectory."
+                )
         self._cameras, notes = sensors.cameras(self.given)
         self.notes += notes
 
