@@ -31,7 +31,7 @@ def pr2(example_robots):
     ],
 )
 def test_the_groups_of_the_pr2(pr2, name, joints, tips):
-    assert tuple(map(set, pr2.read(name))) == (joints, tips)
+    assert tuple(map(set, pr2.read(name)[:2])) == (joints, tips)
 
 
 def read(folder, text):
@@ -42,7 +42,7 @@ def read(folder, text):
 def test_a_fixed_joint_may_hide_the_tip_and_an_end_effector_names_it(tmp_path):
     joints = "".join(f'<joint name="{name}"/>' for name in ("joint1", "joint2", "flange_joint"))
     arm = f'<group name="arm">{joints}</group><passive_joint name="joint2"/>'
-    assert read(tmp_path, arm) == (("joint1",), ())
+    assert read(tmp_path, arm)[:2] == (("joint1",), ())
     hand = '<end_effector name="hand" group="hand" parent_link="link7" parent_group="arm"/>'
     assert read(tmp_path, arm + hand).tips == ("link7",)
 

@@ -171,7 +171,7 @@ def test_sensors_become_cameras_beside_our_own():
     values = config.parameters()
     assert (values["cameras"], values["map.resolution"]) == (["eye", "wrist"], 0.05)
     assert (values["camera.eye.points_topic"], values["camera.eye.required"]) == ("/seen", False)
-    assert "without max_range" in config.notes[0] and "switched off" in config.notes[1]
+    assert "without max_range" in config.notes[-2] and "switched off" in config.notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -57,9 +57,9 @@ def read_package(values: ParameterValues) -> dict[str, Any]:
         ("", config / "sensors_3d.yaml"),
     ]:
         found |= _parameters(file, head) if file.exists() else {}
-    if file := chosen["moveit_controllers"]:
-        if not (controllers := _controllers(file)):
-            raise InvalidArgument(f"{file} has neither '{PLUGIN}' nor 'controller_names'")
+    if stated := chosen["moveit_controllers"]:
+        if not (controllers := _controllers(stated)):
+            raise InvalidArgument(f"{stated} has neither '{PLUGIN}' nor 'controller_names'")
         return found | controllers
     return found | package.controllers(robots)
 
