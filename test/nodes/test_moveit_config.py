@@ -171,7 +171,7 @@ def test_sensors_become_cameras_beside_our_own():
     values = config.parameters()
     assert (values["cameras"], values["map.resolution"]) == (["eye", "wrist"], 0.05)
     assert (values["camera.eye.points_topic"], values["camera.eye.required"]) == ("/seen", False)
-    assert "without max_range" in config.notes[0] and "switched off" in config.notes[1]
+    assert "without max_range" in config.notes[-2] and "switched off" in config.notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -267,6 +267,10 @@ def test_a_packages_files_can_be_chosen(package):
     written = {"moveit_config": str(package), "xacro_args": "name:=mine"}
     config = configured(written | {"moveit_controllers": "right_controllers.yaml"})
     assert 'name="mine"' in config.urdf and config.parameters()["controllers"] == ["r"]
+
+    limit = {"robot_description_planning.joint_limits.l1.max_jerk": 7.0}
+    limits = read_joint_limits(configured(written | limit).parameters()["joint_limits"])
+    assert limits.jerk == {"l1": 7.0}
 
     with_hand = nested(controllers(l=["l1", "l2"], hand=["jaw"]))
     (package / "config/gripper_moveit_controllers.yaml").write_text(with_hand)
