@@ -77,9 +77,10 @@ class MoveItConfig:
         self.urdf = self._text(URDF, values["model"], values[URDF], topic, values, wait)
         text = settings.read(self.given, SEMANTIC, TEXT)
         self.srdf = self._text(SEMANTIC, values["srdf"], text, SEMANTIC, values, wait)
-        self.model = robot.load_model(
-            Path(values["model"]) if values["model"] else self.urdf, values
-        )
+        if values["model"]:
+            self.model = robot.load_model(Path(values["model"]), values)
+        else:  # Any arguments of xacro were the SRDF's.
+            self.model = robot.load_model(self.urdf, values | {"xacro_args": None})
         self._srdf = Inline(values["srdf"] or SEMANTIC, self.srdf)
         self.semantics = RobotSemantics(self.model, self._srdf, _child_links(self.urdf))
 
