@@ -8,10 +8,20 @@ import numpy as np
 
 from mink_warp_ros import viewer
 from mink_warp_ros.cli.problem import Problem
+from mink_warp_ros.model.metadata import RATE_LIMITS
 from mink_warp_ros.planning import MotionPlanner
 from mink_warp_ros.viewer.cell_file import CellFile, xyz_rpy
 from mink_warp_ros.viewer.motion import Job
 from mink_warp_ros.viewer.session import Session
+
+# These belong to a move, and not to the cell.
+_UNSAVED = (
+    "position_only",
+    "keep_level",
+    "speed_scale",
+    "acceleration_scale",
+    *(f"max_{kind}" for kind in RATE_LIMITS),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser, view: str = "") -> None:
@@ -41,7 +51,12 @@ def show(
     options: dict[str, Any],
 ) -> None:
     """Serves a problem until Ctrl-C."""
-    file = CellFile(arguments.save_as, arguments.obstacles, _overrides(arguments, given))
+    file = CellFile(
+        arguments.save_as,
+        arguments.obstacles,
+        _overrides(arguments, given),
+        _unsaved(arguments, given),
+    )
     serve(arguments, Session(planner, start, job, options), file)
 
 
@@ -55,6 +70,12 @@ def serve(arguments: argparse.Namespace, session: Session, file: CellFile) -> No
 def _overrides(arguments: argparse.Namespace, given: Problem) -> dict[str, Any]:
     """Returns the options that describe the robot, as parameters. A file's own frames stay."""
     values, overrides = given.values, dict[str, Any]()
+    # A driver's description stays, since it may hold the robot's calibration.
+    is_described = values["robot_description"] or values["robot_description_topic"]
+    if values["model"] or not (is_described or arguments.model == "builtin"):
+        overrides["model"] = "" if arguments.model == "builtin" else _absolute(arguments.model)
+    if arguments.margin is not None:
+        overrides["collision_margin"] = arguments.margin
     for name in ("srdf", "joint_limits"):
         if path := getattr(arguments, name):
             overrides[name] = _absolute(path)
@@ -70,6 +91,15 @@ def _overrides(arguments: argparse.Namespace, given: Problem) -> dict[str, Any]:
         if frame in (values["frames"] or given.frames):
             overrides[f"frame.{frame}.offset"] = xyz_rpy(offset)
     return overrides
+
+
+def _unsaved(arguments: argparse.Namespace, given: Problem) -> list[str]:
+    """Returns the options that count on the page, and that `_overrides` leaves out."""
+    options = vars(arguments)
+    names = [name for name in _UNSAVED if options[name] is not None and options[name] is not False]
+    if not {*given.frames} <= {*(given.values["frames"] or given.frames)}:
+        names += [name for name in ("frame", "offset") if options[name]]
+    return [f"--{name.replace('_', '-')}" for name in names]
 
 
 def _absolute(path: str) -> str:

@@ -105,11 +105,11 @@ def start(planner: MotionPlanner, given: Problem, text: str | None) -> np.ndarra
 
 
 def move_options(given: Problem, arguments: argparse.Namespace) -> dict[str, Any]:
-    """Returns the keywords of every move. joint_limits.yaml's scales need a parameter file."""
+    """Returns the keywords of every move. joint_limits.yaml's scales are defaults of the node."""
     up = rotate(given.world, (0.0, 0.0, 1.0))
     options: dict[str, Any] = {"keep_level": arguments.keep_level, "up": up}
     for name in ("speed_scale", "acceleration_scale"):
-        default = getattr(given.settings, f"move_{name}") if arguments.obstacles else 1.0
+        default = getattr(given.settings, f"move_{name}") if given.is_as_node else 1.0
         options[name] = getattr(arguments, name) or given.values[name] or default
         if options[name] < 1:
             print(f"{name} is {options[name]:g}", file=sys.stderr)

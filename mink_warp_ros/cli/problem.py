@@ -38,7 +38,7 @@ from mink_warp_ros.ros_parameters.specs import ParameterValues, number
 from mink_warp_ros.ros_parameters.typos import refuse_typos
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse
 
-_MARGIN = 0.01  # m, without a parameter file
+_MARGIN = 0.01  # m, unless the node's defaults hold
 
 
 class Problem(NamedTuple):
@@ -52,6 +52,7 @@ class Problem(NamedTuple):
     input: files.Input
     world: WxyzXyz  # the pose of the frame that the input is in, in the model's coordinates
     offsets: Sequence[Sequence[float]]
+    is_as_node: bool  # whether the node's own margin and speed are the defaults
 
     @property
     def reach(self) -> float:
@@ -79,7 +80,8 @@ def add_arguments(parser: argparse.ArgumentParser, other_input: str | None = "")
     add("--robot", metavar="NAME", help="the one of that file's robots whose base pose counts")
     add("--group", metavar="NAME", help="the one of that file's groups that is to move")
     add("--srdf", metavar="FILE", help="an SRDF, for the links that may touch and passive joints")
-    add("--margin", type=float, metavar="M", help=f"the distance to keep (default: {_MARGIN})")
+    usual = "the node's" if other_input is None else f"{_MARGIN}; with a file, the node's"
+    add("--margin", type=float, metavar="M", help=f"the distance to keep (default: {usual})")
     add("--no-collisions", action="store_true", help="check nothing, not even the robot itself")
     add("--joint-limits", metavar="FILE", help="MoveIt's joint_limits.yaml")
     add("--seed", type=int, default=0, help="of the random search (default: 0)")
@@ -103,8 +105,10 @@ def read(arguments: argparse.Namespace) -> Problem:
     world = _world_pose(model, values, arguments.robot)
 
     inputs = arguments.obstacles, values["joint_limits"], values["srdf"]
-    text = files.read(arguments, *inputs) if "poses" in arguments else files.Input("", "")
-    return Problem(values, settings, model, frames, limits, text, world, offsets)
+    is_view = "poses" not in arguments
+    text = files.Input("", "") if is_view else files.read(arguments, *inputs)
+    is_as_node = is_view or bool(arguments.obstacles)
+    return Problem(values, settings, model, frames, limits, text, world, offsets, is_as_node)
 
 
 def read_poses(arguments: argparse.Namespace, given: Problem) -> Poses:
@@ -146,7 +150,7 @@ def make_scene(arguments: argparse.Namespace, given: Problem, moves: bool) -> Co
         return None
     if margin is not None:
         values["collision_margin"] = number(0, 0.99, unit="metres").read("--margin", margin)
-    elif not arguments.obstacles:
+    elif not given.is_as_node:
         values["collision_margin"] = _MARGIN
     try:
         scene = robot_scene(given.model, values)

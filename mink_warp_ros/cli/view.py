@@ -9,7 +9,7 @@ from mink_warp_ros.collision import CollisionScene
 from mink_warp_ros.collision.from_parameters import add_shape
 from mink_warp_ros.model.loader import load_model
 from mink_warp_ros.planning import MotionPlanner
-from mink_warp_ros.viewer.cell_file import CellFile
+from mink_warp_ros.viewer.cell_file import NODE_MARGIN, CellFile
 from mink_warp_ros.viewer.session import Session
 from mink_warp_ros.viewer.start import default_start
 
@@ -41,7 +41,7 @@ def show_demo(
 ) -> None:
     """Serves the demo's move. `wall` has its centre and lengths, and `ends` two tool positions."""
     model = load_model()
-    scene = CollisionScene(model, margin=problem.read_parameters(None)["collision_margin"])
+    scene = CollisionScene(model, margin=NODE_MARGIN)
     add_shape(scene, "wall", "box", *wall)
     planner = MotionPlanner(model, "tool", collisions=scene)
     first, second = ((0, 1, 0, 0, *position) for position in ends)

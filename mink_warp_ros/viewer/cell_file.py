@@ -22,6 +22,11 @@ from ..ros_parameters.specs import ParameterValues
 from ..transforms import IDENTITY
 from .cell import full_size
 
+NODE_MARGIN: float = next(
+    spec.default for spec in ik_parameters.COLLISIONS if spec.name == "collision_margin"
+)
+
+_MODELS = "model", "robot_description", "robot_description_topic"
 _DIGITS = 9  # of metres and radians
 _INT, _FLOAT, _TEXT = (f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "str"))
 
@@ -46,7 +51,9 @@ class CellFile:
     Args:
         loaded: The parameter file that the scene came from. All its parameters are kept, other
             nodes' too, but for the obstacles and those in `overrides`.
-        overrides: More parameters of the node, by dotted name.
+        overrides: More parameters of the node, by dotted name. Only these can lower the margin
+            that the node would keep otherwise.
+        unsaved: The names of settings that count on the page, and are not in the file.
     """
 
     def __init__(
@@ -54,16 +61,17 @@ class CellFile:
         path: str | os.PathLike[str],
         loaded: str | os.PathLike[str] | None = None,
         overrides: Mapping[str, Any] = {},
+        unsaved: Sequence[str] = (),
     ) -> None:
         self._path = Path(os.path.abspath(os.path.expanduser(path)))
         if self._path.is_dir() or not self._path.parent.is_dir():
             raise InvalidArgument(f"the cell cannot be saved as {path}: name a file in a folder")
         self._entries = read_entries(loaded) if loaded else []
         self._own = own_entries(self._entries)
-        self._overrides = overrides
+        self._overrides, self._unsaved = overrides, unsaved
 
     def save(self, scene: CollisionScene) -> tuple[Path, list[str]]:
-        """Returns the new file, and the pairs that `allow` lets touch, which the node will not.
+        """Returns the new file, and a sentence for each way in which the node will differ.
 
         Raises:
             InvalidArgument: The file could not hold something that the robot is kept clear of.
@@ -71,7 +79,10 @@ class CellFile:
         snapshot = scene.snapshot
         allowed = _check(snapshot)
         path = next(p for p in self._names() if not any(map(os.path.lexists, (p, _meshes(p)))))
-        values = {**self._overrides, "collision_margin": snapshot.contents.margin}
+        stated = {entry.name: entry.value for entry in self._own} | {**self._overrides}
+        shown = snapshot.contents.margin
+        margin = max(shown, stated.get("collision_margin", NODE_MARGIN))
+        values = {**self._overrides, "collision_margin": margin}
         described, meshes = self._obstacles(snapshot, _meshes(path))
         checked = ParameterValues(values | described)
         checked.declare(*ik_parameters.SHARED)
@@ -87,7 +98,14 @@ class CellFile:
         except OSError:  # A part of the file could read as a cell with fewer obstacles.
             path.unlink()
             raise
-        return path, allowed
+        remarks = [f"The node will keep apart {pair}." for pair in allowed]
+        if margin > shown:
+            remarks.append(f"The node will keep {1e3 * margin:g} mm clear, not {1e3 * shown:g}.")
+        if self._unsaved:
+            remarks.append(f"It leaves out {', '.join(self._unsaved)}.")
+        if not any(map(stated.get, _MODELS)):
+            remarks.append("It names no model: unless given one, the node has the built-in arm.")
+        return path, remarks
 
     def _names(self) -> Iterator[Path]:
         yield self._path

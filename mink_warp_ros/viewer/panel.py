@@ -168,9 +168,8 @@ class Panel:
 
     def _save(self) -> None:
         assert self._session.scene
-        path, allowed = self._file.save(self._session.scene)
-        kept_apart = f" The node will keep apart {', '.join(allowed)}." if allowed else ""
-        self.say(f"Saved as {path}. Give it to ik_node with --params-file.{kept_apart}")
+        path, remarks = self._file.save(self._session.scene)
+        self.say(" ".join([f"Saved as {path}. Give it to ik_node with --params-file.", *remarks]))
 
 
 def _figures(motion: Motion, is_checked: bool) -> str:

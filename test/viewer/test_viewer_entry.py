@@ -14,6 +14,7 @@ from viewer_support import serving
 import mink_warp_ros as mw
 from mink_warp_ros.cli import main, page
 from mink_warp_ros.model.files.meshes import read_parts
+from mink_warp_ros.model.loader import BUILT_IN_ARM
 from mink_warp_ros.nodes.config import parameter_file
 from mink_warp_ros.viewer.ghost import Verdict
 from mink_warp_ros.viewer.meshes import robot_meshes
@@ -118,12 +119,35 @@ def test_plan_shows_the_pose_that_failed(served, tmp_path):
 
 def test_the_options_are_saved_with_the_cell(served, tmp_path):
     (tmp_path / "arm.srdf").write_text('<robot name="arm"/>')
-    options = "--obstacles cell.yaml --srdf arm.srdf --offset 0,0,0.1 --margin 0.03"
+    options = "--obstacles cell.yaml --srdf arm.srdf --offset 0,0,0.1 --margin 0.005 --keep-level 0"
     code, session, file = served("view", "builtin", "--frame", "tool", *options.split())
     assert code == 0 and session.targets[0, 6] == pytest.approx(0.49, abs=1e-3)
-    saved = parameter_file.read(file.save(session.scene)[0])
-    assert (saved["srdf"], saved["collision_margin"]) == (str(tmp_path / "arm.srdf"), 0.03)
+    path, remarks = file.save(session.scene)
+    saved = parameter_file.read(path)
+    assert remarks[0] == "It leaves out --keep-level." and "model" not in saved
+    assert (saved["srdf"], saved["collision_margin"]) == (str(tmp_path / "arm.srdf"), 0.005)
     assert saved["frame.tool.offset"] == [0, 0, 0.1, 0, 0, 0] and saved["obstacles"] == ["wall"]
+
+
+def test_with_no_file_the_page_has_the_nodes_margin_and_speed_and_saves_the_model(served, tmp_path):
+    (tmp_path / "arm.xml").write_text(BUILT_IN_ARM.read_text())
+    limits = "default_velocity_scaling_factor: 0.1\njoint_limits: {}"
+    (tmp_path / "limits.yaml").write_text(limits)
+    _, session, file = served("view", "arm.xml", "--frame", "tool", "--joint-limits", "limits.yaml")
+    assert (session.scene.margin, session._options["speed_scale"]) == (0.02, 0.1)
+    path, remarks = file.save(session.scene)
+    saved = parameter_file.read(path)
+    assert (saved["model"], saved["collision_margin"]) == (str(tmp_path / "arm.xml"), 0.02)
+    assert remarks == []
+
+
+@pytest.mark.parametrize(
+    ("line", "model"), [("robot_description_topic: d", None), ("model: a.urdf", str(BUILT_IN_ARM))]
+)
+def test_the_model_replaces_a_files_but_not_a_drivers(served, tmp_path, line, model):
+    (tmp_path / "cell.yaml").write_text(f"{CELL}\n{line}")
+    _, session, file = served("view", str(BUILT_IN_ARM), "--obstacles", "cell.yaml")
+    assert parameter_file.read(file.save(session.scene)[0]).get("model") == model
 
 
 def test_the_demo_shows_its_move_round_the_wall(served, monkeypatch):

@@ -120,7 +120,7 @@ def test_an_empty_cell_and_a_file_without_headings(tmp_path):
         (lambda scene: scene.set_margin("ball", "link7", 0.1), "margin of 'ball' and 'link7'"),
         (lambda scene: scene.forbid("ball", "link7"), "rule for 'ball' and 'link7'"),
         (lambda scene: scene.move("ball", (2, 2, 2), world=1), "several worlds"),
-        (lambda scene: setattr(scene, "margin", 0.001), "collision_margin"),
+        (lambda scene: setattr(scene, "margin", 0.6), "collision_margin"),
     ],
 )
 def test_what_the_file_cannot_hold_is_refused(tmp_path, edit, cause):
@@ -133,12 +133,18 @@ def test_what_the_file_cannot_hold_is_refused(tmp_path, edit, cause):
 
 
 def test_an_allowed_contact_is_named_and_a_link_is_not_followed(tmp_path):
-    scene = mw.CollisionScene(ARM)
+    scene = mw.CollisionScene(ARM, margin=0.03)
     scene.add_sphere("ball", (1, 1, 1), 0.1)
     scene.allow("ball", "link7")
     (tmp_path / "cell.yaml").symlink_to(tmp_path / "elsewhere")
-    saved = CellFile(tmp_path / "cell.yaml").save(scene)
-    assert saved == (tmp_path / "cell-2.yaml", ["'ball' and 'link7'"])
+    saved = CellFile(tmp_path / "cell.yaml", overrides={"model": "arm.xml"}).save(scene)
+    assert saved == (tmp_path / "cell-2.yaml", ["The node will keep apart 'ball' and 'link7'."])
+
+
+def test_a_scene_from_python_never_lowers_the_nodes_margin(tmp_path):
+    path, (margin, model) = CellFile(tmp_path / "cell.yaml").save(mw.CollisionScene(ARM))
+    assert load(path).margin == read_parameters(None)["collision_margin"]
+    assert margin == "The node will keep 20 mm clear, not 10." and "names no model" in model
 
 
 def test_angles_are_scipys_also_in_gimbal_lock():
