@@ -147,6 +147,14 @@ def test_a_click_after_a_drag_whose_end_was_lost_moves_nothing(handle):
     assert np.isnan(handle.target()).all()
 
 
+def test_a_handle_whose_rviz_died_in_a_drag_follows_the_tool_again(handle):
+    handle.press(handle.pose)
+    handle.report(Feedback.POSE_UPDATE, shifted(handle.pose, 0, 0.1, 0))
+    handle.rig.controller.stop()
+    handle.run(5.5)
+    assert is_at(handle.pose, tool(handle.rig.arm.position))
+
+
 def test_a_preview_shows_ghosts_and_a_path_and_is_the_motion_that_runs(handle):
     handle.rig.scene.add_box("wall", [1, 0, 0, 0, 0.41, 0, 0.3], [0.15, 0.005, 0.3])
     plan = handle.preview(tool(RIGHT))

@@ -1,5 +1,6 @@
 """What a slow rviz shows converges to the truth. Time is simulated, and rviz is a model."""
 
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
@@ -10,11 +11,20 @@ from visualization_msgs.msg import Marker
 import mink_warp_ros as mw
 from evaluation.oracles.rviz_display import MarkerDisplay
 from mink_warp_ros.nodes.core.frames import FrameLocator
+from mink_warp_ros.nodes.rviz import refresh
 from mink_warp_ros.nodes.rviz.refresh import LIFETIME, Turns
 from mink_warp_ros.nodes.rviz.robot_markers import RATE, Remarks, RobotMarkers, RobotView
 
 ARM = mw.load_model()
 POSE = [1.0, 0, 0, 0, 0.4, 0, 0.3]
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """The node's steady clock. It stands, so drawing takes no time."""
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(refresh, "time", clock)
+    return clock
 
 
 class Screen:
@@ -33,7 +43,8 @@ class Screen:
         publisher = node.create_publisher.return_value
         publisher.get_subscription_count.return_value = 1
         publisher.publish = self._receive
-        RobotMarkers(node, FrameLocator(node, ARM, values, None), lambda: view, self.scene, Mock())
+        locator = FrameLocator(node, ARM, values, None)
+        self.markers = RobotMarkers(node, locator, lambda: view, self.scene, Mock())
         self.publish = dict(call.args for call in node.create_timer.call_args_list)[1 / RATE]
         return self
 
@@ -97,6 +108,32 @@ def test_a_restart_leaves_nothing_of_the_earlier_node(is_frozen):
     screen.publish = lambda: None
     screen.run(LIFETIME + 3)
     assert not screen.namespaces()
+
+
+def test_a_node_that_ends_takes_a_large_scene_off_a_slow_screen():
+    screen = Screen(5).start_node()
+    screen.add_balls(300)
+    screen.run(2)
+    assert screen.balls()
+    screen.markers.wipe()
+    screen.publish = lambda: None
+    screen.run(2.5)  # rviz empties its queue. The balls would last 30 s.
+    assert not screen.namespaces()
+
+
+@pytest.mark.parametrize(("cost", "count"), [(0.005, 200), (0.06, 25), (0.3, 13)])
+def test_a_starved_node_draws_less_often(clock, cost, count):
+    times = []
+
+    def draw():
+        times.append(clock.now)
+        clock.now += cost
+
+    on_timer = refresh.sparingly(draw)
+    for turn in range(round(10 * RATE)):
+        clock.now = max(clock.now, turn / RATE)
+        on_timer()
+    assert len(times) == pytest.approx(count, abs=2) and np.diff(times).max() < LIFETIME / 3
 
 
 def test_a_scene_that_takes_five_messages_shows_whole_and_steady_on_every_fifth():

@@ -37,6 +37,7 @@ class RvizFeature:
         self._troubles = {each: Troubles() for each in context.groups}
         markers = RobotMarkers(node, locator, self._snapshot, context.scene, context.workers)
         context.cleanup.callback(markers.close)
+        context.cleanup.callback(markers.wipe)
         if context.parameters["interactive_markers"] and (server := make_server(node)):
             self._offer_handles(server)
 

@@ -34,6 +34,7 @@ _LIVE, _PARKED = (1.0, 1.0, 1.0, 0.2), (0.2, 0.9, 0.9, 0.6)  # The colours of a 
 _CLICK = (0.01, 0.08)  # Metres and radians: about three pixels. Less is a click, and no drag.
 _SETTLING = 0.3  # Seconds after the last feedback, in which its target has yet to show.
 _PAUSE = 1.0  # Seconds with no feedback, after which a drag must begin anew. Its end may be lost.
+_LOST = 5.0  # Seconds with no feedback, after which a handle that was held follows again.
 _FEEDBACK_DEPTH = 100  # By default the server keeps one message, and would lose a press or a Stop.
 
 # A control acts along its own x axis. These quaternions (wxyz) turn that onto x, y and z.
@@ -79,7 +80,7 @@ class _Grip:
     @property
     def is_held(self) -> bool:
         """Whether the handle is the user's to move, and not the node's."""
-        return self._rest is not None or time.monotonic() < self._heard_at + _SETTLING
+        return time.monotonic() < self._heard_at + (_SETTLING if self._rest is None else _LOST)
 
     def release(self) -> None:
         self._rest, self._is_dragged = None, False

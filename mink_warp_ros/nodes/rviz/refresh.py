@@ -6,7 +6,8 @@ it seldom has to wait for the lifetime.
 """
 
 import copy
-from collections.abc import Collection, Hashable, Iterator
+import time
+from collections.abc import Callable, Collection, Hashable, Iterator
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -19,8 +20,24 @@ LIFETIME = 3
 DELETE_REPEATS = 40
 MESSAGE_DELETIONS = 30  # Repeated for one robot in one message.
 _MOST_DELETIONS = 10_000  # That are remembered. Older ones are left to their markers' lifetime.
+_REST = 5  # After a message, drawing rests for this many times as long as that took.
+_LONGEST_REST = 0.4  # Seconds. Markers would expire after much more.
 
 Member = TypeVar("Member", bound=Hashable)
+
+
+def sparingly(draw: Callable[[], None]) -> Callable[[], None]:
+    """Returns a timer's callback that skips turns, so that a starved node's ticks get the time."""
+    due = 0.0
+
+    def draw_if_due() -> None:
+        nonlocal due
+        if (began := time.monotonic()) >= due:
+            draw()
+            now = time.monotonic()
+            due = now + min(_REST * (now - began), _LONGEST_REST)
+
+    return draw_if_due
 
 
 class Turns(Generic[Member]):

@@ -23,7 +23,7 @@ from mink_warp_ros.nodes.core.frames import FrameLocator
 from mink_warp_ros.nodes.messages.geometry import pose_to_msg
 from mink_warp_ros.nodes.rviz import shapes
 from mink_warp_ros.nodes.rviz.captions import caption
-from mink_warp_ros.nodes.rviz.refresh import LIFETIME, Deletions, Turns, deletion
+from mink_warp_ros.nodes.rviz.refresh import LIFETIME, Deletions, Turns, deletion, sparingly
 from mink_warp_ros.nodes.rviz.scene_markers import MeshFiles, SceneMarkers, UsedPoints
 from mink_warp_ros.runtime.workers import Workers
 from mink_warp_ros.transforms import WxyzXyz
@@ -112,6 +112,7 @@ class RobotMarkers:
         mujoco.mj_kinematics(model, self._data)
         self._robots = locator.robots
         self._locator = locator
+        self._context = node.context
         self._header = Header(frame_id=locator.world_frame)
         self._snapshot = snapshot
         self._scene = scene
@@ -136,7 +137,16 @@ class RobotMarkers:
         self._trails: dict[tuple[int, int], deque[Point]] = {}
         self._publisher = node.create_publisher(MarkerArray, TOPIC, 10)
         # A paused simulator stops the node's clock, and the picture must stay true even then.
-        node.create_timer(1 / RATE, self._publish, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        clock = Clock(clock_type=ClockType.STEADY_TIME)
+        node.create_timer(1 / RATE, sparingly(self._publish), clock=clock)
+
+    def wipe(self) -> None:
+        """Deletes every marker. A slow rviz drops its oldest messages, so it gets a last one."""
+        if self._is_watched and self._context.ok():
+            self._publisher.publish(self._deleting_all())
+
+    def _deleting_all(self) -> MarkerArray:
+        return MarkerArray(markers=[Marker(header=self._header, action=Marker.DELETEALL)])
 
     @cached_property
     def _fitted(self) -> shapes.Figure:
@@ -151,7 +161,7 @@ class RobotMarkers:
             return
         snapshot, message = self._snapshot(), MarkerArray()
         if not was_watched:  # What an earlier node drew need not wait for its lifetime to end.
-            message.markers.append(Marker(header=self._header, action=Marker.DELETEALL))
+            message = self._deleting_all()
             self._locator.announce_world()
         for slot, robot in enumerate(self._turns.of(range(len(self._robots)))):
             message.markers.extend(self._draw(robot, slot, snapshot))
