@@ -38,6 +38,7 @@ class Screen:
         count, node = len(robots), Mock()
         self.remarks, self.targets = Remarks(), np.full((count, 1, 7), np.nan)
         q, tips = np.tile(ARM.qpos0, (count, 1)), np.tile(POSE, (count, 1, 1))
+        self.tips = tips
         view = RobotView(q, tips, self.targets, [[0]] * count, lambda _: self.remarks)
         values = {"robots": robots, "base_pose": None, "world_frame": "world", "use_tf": False}
         publisher = node.create_publisher.return_value
@@ -129,11 +130,19 @@ def test_a_starved_node_draws_less_often(clock, cost, count):
         times.append(clock.now)
         clock.now += cost
 
-    on_timer = refresh.sparingly(draw)
+    on_timer = refresh.sparingly(draw, lambda: None)
     for turn in range(round(10 * RATE)):
         clock.now = max(clock.now, turn / RATE)
         on_timer()
     assert len(times) == pytest.approx(count, abs=2) and np.diff(times).max() < LIFETIME / 3
+
+
+def test_a_trail_keeps_the_corners_that_were_passed_between_two_messages(clock):
+    screen = Screen(1).start_node()
+    clock.monotonic = iter([0.0, 0.1, 0.2, 0.3, 1.0, 1.1]).__next__  # The first message is slow.
+    for screen.tips[0, 0, 5] in (corners := [0.0, 0.3, -0.3, 0.1]):
+        screen.run(1 / RATE)
+    assert [point.y for point in screen.display.group("trails")[0].points] == corners
 
 
 def test_a_scene_that_takes_five_messages_shows_whole_and_steady_on_every_fifth():

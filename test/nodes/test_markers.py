@@ -46,6 +46,12 @@ def apply(pose, points):
     return Rotation.from_quat([q.x, q.y, q.z, q.w]).apply(points) + xyz(pose.position)
 
 
+@pytest.fixture(autouse=True)
+def every_turn_is_drawn(monkeypatch):
+    """However busy the machine is."""
+    monkeypatch.setattr("mink_warp_ros.nodes.rviz.refresh._REST", 0)
+
+
 class Viewer:
     """The markers of a state, in a model of rviz that is quick, and whose clock stands."""
 

@@ -60,7 +60,7 @@ class RvizFeature:
         q = self._context.controller.q.copy()
         for each in sorted(groups, key=lambda each: each.controller.is_moving()):
             q[:, each.robot_model.addresses] = each.controller.q[:, each.robot_model.addresses]
-        tips = np.hstack([each.controller.tips[:, : len(each.frames)] for each in groups])
+        tips = np.hstack([*map(_known_tips, groups)])
         targets = np.hstack([each.controller.targets()[:, : len(each.frames)] for each in groups])
         statuses = {each: [*map(each.statuses.current, range(len(q)))] for each in groups}
         by_frame = [statuses[each] for each in groups for _ in each.frames]
@@ -102,6 +102,13 @@ class RvizFeature:
                 others = ghosts.get(name, q).tolist()
                 ghosts[name] = np.array(each.robot_model.qpos(others, others, positions.tolist()))
         return ghosts
+
+
+def _known_tips(context: Context) -> np.ndarray:
+    """Returns the frames' poses. They are NaN before joint states, so no trail begins there."""
+    controller = context.controller
+    is_unknown = np.array(controller.reasons())[:, None, None] == Reason.NO_STATE
+    return np.where(is_unknown, np.nan, controller.tips[:, : len(context.frames)])
 
 
 def _follow(server: Any, handles: dict[Context, list[Handles]]) -> None:

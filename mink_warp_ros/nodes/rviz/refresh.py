@@ -26,8 +26,11 @@ _LONGEST_REST = 0.4  # Seconds. Markers would expire after much more.
 Member = TypeVar("Member", bound=Hashable)
 
 
-def sparingly(draw: Callable[[], None]) -> Callable[[], None]:
-    """Returns a timer's callback that skips turns, so that a starved node's ticks get the time."""
+def sparingly(draw: Callable[[], None], instead: Callable[[], None]) -> Callable[[], None]:
+    """Returns a timer's callback that leaves a starved node time to tick.
+
+    On a turn for which `draw` rests, it calls `instead`.
+    """
     due = 0.0
 
     def draw_if_due() -> None:
@@ -36,6 +39,8 @@ def sparingly(draw: Callable[[], None]) -> Callable[[], None]:
             draw()
             now = time.monotonic()
             due = now + min(_REST * (now - began), _LONGEST_REST)
+        else:
+            instead()
 
     return draw_if_due
 

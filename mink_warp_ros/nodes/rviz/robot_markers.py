@@ -77,7 +77,7 @@ class RobotView(NamedTuple):
 
     Attributes:
         q: (R, nq).
-        tips: (R, F, 7), where the frames are.
+        tips: (R, F, 7), where the frames are. NaN where that is not known.
         targets: (R, F, 7), NaN where there is none.
         codes: (R, F), the status that goes with each frame.
         remarks: Returns those of a robot. It is called only for the robots that are drawn.
@@ -135,10 +135,11 @@ class RobotMarkers:
         self._is_watched = False
         self._shown: list[set[tuple[str, int]]] = [set() for _ in self._robots]
         self._trails: dict[tuple[int, int], deque[Point]] = {}
+        self._last_drawn: list[int] = []  # The robots of the last message.
         self._publisher = node.create_publisher(MarkerArray, TOPIC, 10)
         # A paused simulator stops the node's clock, and the picture must stay true even then.
         clock = Clock(clock_type=ClockType.STEADY_TIME)
-        node.create_timer(1 / RATE, sparingly(self._publish), clock=clock)
+        node.create_timer(1 / RATE, sparingly(self._publish, self._keep_trails), clock=clock)
 
     def wipe(self) -> None:
         """Deletes every marker. A slow rviz drops its oldest messages, so it gets a last one."""
@@ -156,6 +157,7 @@ class RobotMarkers:
     def _publish(self) -> None:
         was_watched = self._is_watched
         self._is_watched = self._publisher.get_subscription_count() > 0
+        self._last_drawn.clear()
         if not self._is_watched:
             self._trails.clear()
             return
@@ -165,6 +167,7 @@ class RobotMarkers:
             self._locator.announce_world()
         for slot, robot in enumerate(self._turns.of(range(len(self._robots)))):
             message.markers.extend(self._draw(robot, slot, snapshot))
+            self._last_drawn.append(robot)
             if len(message.markers) >= MESSAGE_MARKERS:
                 break
         self._publisher.publish(message)
@@ -212,7 +215,10 @@ class RobotMarkers:
             groups["robot"] = links = self._links.place(bodies, slot)
             tops = (m.pose.position.z + radius for m, radius in zip(links, self._radii))
             self._tops[robot] = max([bodies[0][6], *tops])
-            groups["trails"] = self._trail(robot, snapshot)
+            trails = self._extend_trails(robot, snapshot)
+            groups["trails"] = [
+                self._line(robot, [*t], 0.004, _YELLOW) for t in trails if len(t) > 1
+            ]
             if snapshot.shows_capsules:
                 groups["collision_shapes"] = self._fitted.place(bodies, slot)
             if remarks.pair:
@@ -257,14 +263,23 @@ class RobotMarkers:
                 ball.pose = axes.pose = pose_to_msg(self._locator.in_world(robot, target))
                 yield from (ball, axes)
 
-    def _trail(self, robot: int, snapshot: RobotView) -> Iterator[Marker]:
+    def _keep_trails(self) -> None:
+        """Follows the frames while no message is due, or their trails would cut corners."""
+        if self._last_drawn:
+            snapshot = self._snapshot()
+            for robot in self._last_drawn:
+                self._extend_trails(robot, snapshot)
+
+    def _extend_trails(self, robot: int, snapshot: RobotView) -> list[deque[Point]]:
+        """Returns the trail of each of a robot's frames, up to where that is now."""
+        trails = []
         for frame, (x, y, z) in enumerate(snapshot.tips[robot, :, 4:].tolist()):
             trail = self._trails.setdefault((robot, frame), deque(maxlen=TRAIL_POINTS))
             last = (trail[-1].x, trail[-1].y, trail[-1].z) if trail else (math.inf,) * 3
             if math.dist(last, (x, y, z)) > TRAIL_SPACING and math.isfinite(x + y + z):
                 trail.append(Point(x=x, y=y, z=z))
-            if len(trail) > 1:
-                yield self._line(robot, list(trail), 0.004, _YELLOW)
+            trails.append(trail)
+        return trails
 
     def _line(self, robot: int, points: list[Point], width: float, rgba: Sequence[float]) -> Marker:
         line = shapes.marker(Marker.LINE_STRIP, width, rgba)
