@@ -14,7 +14,8 @@ from launch.actions import (
     IncludeLaunchDescription,
     OpaqueFunction,
 )
-from launch.substitutions import LaunchConfiguration
+from launch.conditions import IfCondition
+from launch.substitutions import LaunchConfiguration, NotEqualsSubstitution
 from launch_ros.actions import SetParameter, SetRemap
 from launch_ros.parameter_descriptions import ParameterValue
 
@@ -46,6 +47,8 @@ def choose_fixed_frame(context):
 def generate_launch_description():
     share = get_package_share_path("mink_warp_ros")
     arguments = {"more_arguments": "config controllers", "executable": "move_group"}
+    # ROS refuses a parameter with an empty value on its command line.
+    is_named = IfCondition(NotEqualsSubstitution(LaunchConfiguration("controllers"), ""))
     return LaunchDescription(
         [
             DeclareLaunchArgument(
@@ -60,7 +63,7 @@ def generate_launch_description():
             GroupAction(
                 [
                     SetParameter("moveit_config", text("config")),
-                    SetParameter("moveit_controllers", text("controllers")),
+                    SetParameter("moveit_controllers", text("controllers"), condition=is_named),
                     *(SetRemap(f"ik/{name}", f"move_group/{name}") for name in SHOWN),
                     OpaqueFunction(function=choose_fixed_frame),
                     IncludeLaunchDescription(

@@ -89,6 +89,19 @@ def test_a_start_that_is_stuck_in_a_compiler_draws_the_robot_and_ends_on_a_signa
     assert node.stop(signum) == 0 and "Traceback" not in node.output
 
 
+def test_no_trail_leads_from_where_the_robot_was_drawn_before_its_joint_states(ros):
+    drawn, data = ros.record(MarkerArray, "/ik/markers", 1), mujoco.MjData(ARM)
+    ros.start("ik_node", moves=False, pose_services=False, switchable_solvers=False)
+    ros.wait(lambda: drawn and any("joint states" in m.text for m in drawn[-1].markers))
+    data.qpos = HOME + 0.3
+    mujoco.mj_kinematics(ARM, data)
+    report(ros, dict(zip(JOINTS, data.qpos)))
+    ros.wait(lambda: draws(drawn, data.geom_xpos[-1]))
+    count = len(drawn)
+    ros.wait(lambda: len(drawn) > count + 2)
+    assert "trails" not in {m.ns for m in drawn[-1].markers}
+
+
 def test_the_collector_rests_until_all_is_compiled(ros):
     feature = "context.builder.add('it', lambda: show() or context.node.create_timer(0.1, show))"
     off = ("-p", "moves:=false", "-p", "pose_services:=false", "-p", "avoid_collisions:=false")
