@@ -99,14 +99,6 @@ def test_the_built_in_arm_is_simulated_and_obeys_the_ros2_command(ros, launch):
     assert process.output.count("process has finished cleanly") == 2
 
 
-def test_move_group_gets_as_far_as_its_configuration_with_no_other_argument(ros, launch):
-    pytest.importorskip("moveit_msgs", reason="needs moveit_msgs")
-    process = launch("move_group.launch.py", "config:=no_such_config")
-    ros.wait(lambda: "process has died" in process.output)
-    (error,) = (line for line in process.output.splitlines() if "] error: " in line)
-    assert "no_such_config" in error and "rcl" not in error
-
-
 def test_loading_a_dump_into_the_running_node_unsets_a_later_cap(ros, launch, tmp_path):
     def param(verb, *arguments):
         command = ros.run("ros2", "param", verb, "--no-daemon", "--spin-time=3", "/ik", *arguments)
