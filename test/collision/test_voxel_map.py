@@ -17,14 +17,23 @@ ROOM = [((0, 0, -0.05), (3, 3, 0.05)), ((-0.45, 0, 1), (0.05, 3, 1))]  # a table
 BOX = (0.5, 0.0, 0.3), (0.05, 0.08, 0.1)  # in mid-air
 EMPTY, WITH_BOX = (CAMERA.render_solids(POSE, ROOM + more) for more in ([], [BOX]))
 ON_BOX = WITH_BOX != EMPTY
-WAYS = pytest.mark.parametrize("way", ["depth", "organised", "cloud"])
+# A "listed" cloud is an image's readings in order. The other clouds fit no pinhole camera.
+WAYS = pytest.mark.parametrize("way", ["depth", "listed", "organised", "cloud"])
+FILTERED_WAYS = pytest.mark.parametrize("way", ["depth", "listed", "organised"])
+
+
+def cloud_of(depth, pose, way, camera=CAMERA):
+    points = camera.points(depth, pose)
+    if way in ("organised", "cloud"):  # The first point leaves its pixel.
+        points[0, 0] = 0.5 * (points[0, 0] + points[0, 1]) if depth[0, :2].all() else (0, 0, -500)
+    return points
 
 
 def add(seen, depth, pose=POSE, way="depth", ignore=None, camera=CAMERA):
     if way == "depth":
         return seen.add_depth(depth, camera.intrinsics, pose, ignore=ignore)
-    points = camera.points(depth, pose)
-    if way == "cloud":
+    points = cloud_of(depth, pose, way, camera)
+    if way != "organised":
         is_read = np.isfinite(points[..., 0])
         points, ignore = points[is_read], ignore[is_read] if np.ndim(ignore) else ignore
     seen.add_points(points, pose[4:], ignore=ignore)
@@ -39,6 +48,11 @@ def after(*frames, way="depth", **options):
 
 def cells(points):
     return {*map(tuple, np.rint(np.asarray(points, float) / 0.01).astype(int).tolist())}
+
+
+def are_same(a, b, way):
+    """A listed cloud's camera is estimated, which can round a point across a voxel's face."""
+    return len(a ^ b) <= (way == "listed")
 
 
 def uncovered(seen, points, slack=0.0):
@@ -57,7 +71,7 @@ def away_from(points, boxes):
 def test_one_frame_marks_the_voxels_of_its_readings_and_no_others(way):
     pose, seen = look_at((1.2, 0.4, 0.6), (0.3, 0.0, 0.2)), mw.VoxelMap()
     add(seen, depth := CAMERA.render_solids(pose, [*ROOM, BOX]), pose, way)
-    points = CAMERA.points(depth, pose).reshape(-1, 3)
+    points = cloud_of(depth, pose, way).reshape(-1, 3)
     assert len(cells(seen.points) ^ cells(points)) < 0.002 * len(seen)
     # The last pixel at a corner looks like a flying one, which an unordered cloud cannot show.
     assert uncovered(seen, points) <= 4 * (way != "cloud") and not uncovered(seen, points, 0.005)
@@ -109,7 +123,7 @@ def test_it_clears_no_more_and_hardly_less_than_a_plain_projection(seed):
     seen = mw.VoxelMap()
     seen.add_points(rng.uniform((-0.5, -0.5, -0.1), (0.8, 0.5, 0.6), (4000, 3)), None)
     before = seen.points.astype(float)
-    add(seen, depth, pose, ignore=np.ones(CAMERA.shape, bool))
+    add(seen, depth, pose)
     is_gone = cKDTree(seen.points).query(before)[0] > 1e-4
     assert is_gone[surely := seen_through(before, depth, pose, 4.0)].all() and surely.sum() > 500
     in_view = seen_through(before, np.full(CAMERA.shape, math.inf), pose, 0.0)
@@ -135,7 +149,8 @@ def test_what_is_not_seen_through_stays(way, why):
 
 @WAYS
 def test_what_is_seen_through_goes_in_one_frame(way):
-    assert cells(after(WITH_BOX, EMPTY, way=way).points) == cells(after(EMPTY, way=way).points)
+    maps = after(WITH_BOX, EMPTY, way=way), after(EMPTY, way=way)
+    assert are_same(*(cells(each.points) for each in maps), way)
 
 
 def test_a_wire_of_one_pixel_is_marked_and_stays_when_it_gives_no_return():
@@ -163,9 +178,8 @@ def test_a_moving_camera_erodes_no_table_rod_or_edge(way):
         eye = rng.uniform((0.7, -0.8, 0.03), (1.2, 0.8, 0.35))
         pose = look_at(eye, rng.uniform((0.2, -0.4, -0.1), (0.5, 0.4, 0.5)), rng.normal(size=3))
         depth = spoil(CAMERA.render_solids(pose, solids), rng, flying=0.0)
-        # Nothing is marked again, which would hide an erosion.
-        add(seen, depth, pose, way, ignore=lambda points: np.ones(len(points), bool))
-    assert cells(seen.points) == before
+        add(seen, depth, pose, way)
+        assert before <= cells(seen.points)
 
 
 @WAYS
@@ -181,7 +195,7 @@ def test_a_person_who_walks_out_of_the_view_is_gone_in_seven_noisy_frames(way):
     assert (away_from(seen.points, ROOM) > 0.08).sum() == 0
 
 
-@pytest.mark.parametrize("way", ["depth", "organised"])
+@FILTERED_WAYS
 def test_stray_and_flying_pixels_mark_nothing(way):
     seen, rng = mw.VoxelMap(), np.random.default_rng(3)
     ring = ~ON_BOX & (
@@ -201,7 +215,45 @@ def test_ignored_readings_clear_before_them_and_mark_nothing(way, as_function):
     seen.add_points([before_box, in_box], None)
     ignore = (lambda points: away_from(points, [BOX]) < 0.001) if as_function else ON_BOX
     add(seen, WITH_BOX, way=way, ignore=ignore)
-    assert cells(seen.points) == room | cells([in_box])
+    assert cells(seen.points) & cells([in_box, before_box]) == cells([in_box])
+    assert are_same(cells(seen.points), room | cells([in_box]), way)
+
+
+@WAYS
+@pytest.mark.parametrize("as_function", [False, True])
+def test_an_error_of_pose_erases_nothing_that_the_robot_keeps_from_being_marked(way, as_function):
+    rod, plate = ((0.5, 0.1, 0.3), (0.003, 0.003, 0.08)), ((0.5, -0.1, 0.3), (0.002, 0.05, 0.05))
+    left, seen = ((0.54, -0.1, 0.32), (0.002, 0.01, 0.01)), mw.VoxelMap()
+    add(seen, depth := CAMERA.render_solids(POSE, [*ROOM, rod, plate]), way=way)
+    before = seen.points[away_from(seen.points, [rod, plate]) < 0.01]
+    seen.add_points([left[0]], None)  # This is really gone.
+    is_near = away_from(CAMERA.points(depth, POSE).reshape(-1, 3), [rod, plate]) < 0.03
+    ignore = is_near.reshape(depth.shape)
+    if as_function:
+        ignore = lambda points: away_from(points, [rod, plate]) < 0.03  # noqa: E731
+    add(seen, depth, POSE + (0, 0, 0, 0, -0.012, 0.01, 0), way, ignore)
+    assert len(before) > 100 and cells(before) <= cells(seen.points)
+    assert not cells([left[0]]) & cells(seen.points)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_listed_cloud_gives_the_map_of_its_image_for_any_camera(seed):
+    rng = np.random.default_rng(seed)
+    camera = DepthCamera(*rng.integers(150, 300, 2), rng.uniform(40, 90))
+    pose = look_at(rng.uniform((0.9, -0.6, 0.2), (1.3, 0.6, 0.9)), BOX[0], rng.normal(size=3))
+    depth = spoil(camera.render_solids(pose, [*ROOM, BOX]), rng, 0.0, 0.15, strays=0.01)
+    depth[:20], depth[:, -30:], pose[4:] = 0.0, 0.0, pose[4:] + 3.0 * seed
+    maps = [mw.VoxelMap() for _ in range(2)]
+    for seen, way in zip(maps, ["depth", "listed"]):
+        add(seen, depth, pose, way, camera=camera)
+    assert len(cells(maps[0].points) ^ cells(maps[1].points)) < 0.01 * len(maps[0])
+
+
+def test_points_that_share_a_ray_all_count():
+    points, seen = CAMERA.points(EMPTY, POSE).reshape(-1, 3), mw.VoxelMap()
+    nearer = 0.5 * (points[30_000] + POSE[4:])
+    seen.add_points(np.vstack([points, nearer]), POSE[4:])
+    assert uncovered(seen, nearer) == 0
 
 
 def test_the_outline_of_what_is_ignored_marks_nothing():
@@ -244,7 +296,7 @@ def test_a_sparse_ray_clears_what_it_marked_and_nothing_beside_it(count):
     assert np.linalg.norm(seen.points, axis=1).min() > 1.9
 
 
-@pytest.mark.parametrize("way", ["depth", "organised"])
+@FILTERED_WAYS
 def test_lasting_noise_neither_thickens_a_surface_nor_opens_it(way):
     seen, rng, pose = mw.VoxelMap(), np.random.default_rng(0), look_at((1.6, 0, 1.5), (0, 0, 1.5))
     wall = CAMERA.render_solids(pose, ROOM)  # 2 m away, so the noise is 12 mm

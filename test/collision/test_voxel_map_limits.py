@@ -125,7 +125,8 @@ def every_use():
     seen.add_points(POINTS, None)
     seen.add_depth(spoil(FLOOR, rng), CAMERA.intrinsics, POSE, ignore=lambda p: p[:, 1] > 0.5)
     seen.add_points(POINTS + 0.02, None)
-    seen.add_points(CAMERA.points(spoil(FLOOR, rng), POSE), POSE[4:])
+    seen.add_points(cloud := CAMERA.points(spoil(FLOOR, rng), POSE), POSE[4:])
+    seen.add_points(cloud + (0, 0, 0.02), POSE[4:])  # This fits no pinhole camera.
     seen.bounds = [(-0.9, -2, -2), (2, 2, 2)]
     return {*map(tuple, np.rint(seen.points / 0.02).tolist())}
 
@@ -155,7 +156,8 @@ def test_its_kernels_give_the_same_map_on_a_gpu(cuda, monkeypatch):
                 if getattr(self.kernel.arrays[key], "written", False):
                     array[...] = copies[key].numpy()
 
-    monkeypatch.setattr(launch, "program", OnGpu)
+    on_cpu = launch.program
+    monkeypatch.setattr(launch, "program", lambda x: (OnGpu if x in TRACES else on_cpu)(x))
     assert len(every_use() ^ expected) < 0.002 * len(expected) and used == {*TRACES}
 
 

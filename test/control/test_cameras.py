@@ -193,6 +193,23 @@ def test_a_known_obstacle_hides_its_voxels_until_it_is_deleted_and_a_grasp_erase
     assert is_only_the_wall(cell.points())
 
 
+@pytest.mark.parametrize("name", [MAP, POINTS])
+def test_a_grasp_leaves_no_hole_in_the_table_beneath_the_part(name):
+    cell, (_, pose, size) = Cell(), PART["part"]
+    x, y = np.mgrid[0.2:0.42:0.005, -0.1:0.1:0.005].reshape(2, -1)
+    table = np.column_stack([x, y, np.full_like(x, top := 0.42)]).astype(np.float32)
+    if name == MAP:
+        cell.send(transform_points(inverse(SIDE), np.random.default_rng(0).permutation(table)))
+    else:
+        cell.cloud(*table)
+    cell.edit(cell.scene.add_box, "part", pose, size)
+    cell.edit(cell.placement.grasp, "part", 0, "link7", HOME, [])
+    if name == POINTS:  # The part hides what it stands on.
+        cell.cloud(*table[abs(table[:, :2] - pose[4:6]).max(axis=1) > 0.03])
+    assert cell.near(at(*pose[4:6], top), 0.025, name) and cell.points(name)[:, 2].max() < 0.425
+    assert 0.002 < cell.scene.clearance(HOME) < 0.012
+
+
 def test_an_obstacle_that_only_one_robot_knows_hides_nothing_from_the_other():
     cell, (_, pose, size) = Cell(IDENTITY, at(0.0, 0.4)), PART["part"]
     cell.edit(cell.scene.add_box, "own", pose, size)  # Each has it relative to its base.
@@ -258,6 +275,8 @@ def test_a_cloud_with_no_sensor_replaces_the_last_but_keeps_what_the_robot_has_n
     for points in ([below, on_arm, [3.0, 0, 0]], [[3.0, 0, 0]]):
         cell.cloud(*points)
         np.testing.assert_allclose(sorted(cell.points(POINTS).tolist()), [below, [3, 0, 0]], 1e-6)
+    cell.cloud([np.nan] * 3)  # as from a camera that the arm covers
+    np.testing.assert_allclose(cell.points(POINTS), [below], 1e-6)
     cell.cloud()
     assert not len(cell.points(POINTS))
 

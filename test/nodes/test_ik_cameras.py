@@ -192,3 +192,20 @@ def test_a_frame_that_looks_along_x_is_refused_and_a_base_from_tf_carries_the_ro
     everything = len(voxels(ros))
     broadcaster.sendTransform(transform("link0", 0.0, 0.4, -0.2))
     ros.wait(lambda: 300 < len(voxels(ros)) < everything - 50)
+
+
+def test_a_base_that_tf_places_where_it_was_assumed_costs_the_map_nothing(ros):
+    tf2_ros = pytest.importorskip("tf2_ros", reason="needs tf2_ros")
+    cameras = {"cameras": ["top"], "camera": {"top": {"frame": "world", "pose": ABOVE}}}
+    ros.start("ik_node", **QUICK, **cameras, points={"timeout": 600.0})
+    ros.start("sim_node")
+    arm = Client(ros, ARM).watch_states()
+    camera = ros.publisher(PointCloud2, "/ik/cameras/top/points")
+    for count, x in enumerate((0.0, 0.2), 1):  # Only the second would be read again.
+        cloud = points_to_msg([[x, 0.0, 0.6]], Header())
+        ros.wait(lambda c=cloud, n=count: camera.publish(c) or len(voxels(ros)) == n)
+    base = tf2_ros.TransformStamped(header=Header(frame_id="world"), child_frame_id="link0")
+    broadcaster = tf2_ros.StaticTransformBroadcaster(ros.node)
+    broadcaster.sendTransform(base)
+    arm.outlast(1.5)
+    assert len(voxels(ros)) == 2

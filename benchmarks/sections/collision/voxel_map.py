@@ -69,14 +69,15 @@ def frame_costs(scene: mw.CollisionScene, seen: mw.VoxelMap) -> Iterator[Row]:
     rng, truth = np.random.default_rng(0), picture()
     frames = [spoil(truth, rng) for _ in range(FRAMES)]
     clouds = [*map(cloud, frames)]
+    shuffled = [rng.permutation(points) for points in clouds]
     on_robot = partial(scene.on_robot, q=HOME, padding=PADDING)
     inserted = octomap(clouds[:PEER_FRAMES])
 
     def from_depth(i: int) -> None:
         seen.add_depth(frames[i], CAMERA.intrinsics, POSE, ignore=on_robot)
 
-    def from_points(i: int) -> None:
-        seen.add_points(clouds[i], POSE[4:], ignore=on_robot)
+    def from_points(i: int, given: list[np.ndarray] = clouds) -> None:
+        seen.add_points(given[i], POSE[4:], ignore=on_robot)
 
     def row(name: str, add: Callable[[int], None], is_first: bool) -> Row:
         def usable(i: int) -> None:
@@ -103,7 +104,12 @@ def frame_costs(scene: mw.CollisionScene, seen: mw.VoxelMap) -> Iterator[Row]:
             "Share of that": f"{ours / tree:.3f}",
         }
 
-    for name, add in (("cloud", from_points), ("depth image", from_depth)):
+    ways: dict[str, Callable[[int], None]] = {
+        "shuffled cloud": partial(from_points, given=shuffled),
+        "cloud": from_points,
+        "depth image": from_depth,
+    }
+    for name, add in ways.items():
         yield row(f"A first {name}", add, True)
         yield row(f"Each of {FRAMES} {name}s", add, False)
 
@@ -140,7 +146,8 @@ def main() -> None:
     notes = (
         "The built-in arm, a table, a wall and four objects. Each frame has new noise (2 mm at "
         "1 m, growing with the square of the depth), 5% holes and flying pixels. The cloud is the "
-        "image's points, unordered. Our time is the median, and includes masking the arm, "
+        "image's points without its holes, as a driver lists them. A shuffled one has them in a "
+        "random order. Our time is the median, and includes masking the arm, "
         "clearing, `scene.add_points` and a first query. OctoMap is Debian's C++ library. It is "
         "given the points and masks nothing, and its time is that of `insertPointCloud` in the "
         "quicker of its two modes."

@@ -73,8 +73,8 @@ def image_view(
     return View(rotation, position, intrinsics, pixels, image.stride, blocks, 2)
 
 
-def clear(keys: np.ndarray, grid: Grid, view: View) -> np.ndarray:
-    """Returns the keys that the view does not see through. It updates the flags of those given."""
+def staying(keys: np.ndarray, grid: Grid, view: View) -> np.ndarray:
+    """Returns which keys the view does not see through. It updates their flags."""
     to_camera = view.rotation.T
     fx, fy, cx, cy = view.intrinsics
     placing = *(grid.size * to_camera).ravel(), *to_camera @ (grid.corner - view.position)
@@ -83,7 +83,7 @@ def clear(keys: np.ndarray, grid: Grid, view: View) -> np.ndarray:
     stays = np.empty(len(keys), bool)
     images = {"pixels": view.pixels, "blocks": view.blocks}
     run(trace_clear, len(keys), keys=words(keys), view=table, stays=stays, **images)
-    return keys if stays.all() else keys.compress(stays)
+    return stays
 
 
 class _Projection:

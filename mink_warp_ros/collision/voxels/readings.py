@@ -57,6 +57,15 @@ def image_keys(image: Image, intrinsics: np.ndarray, into: np.ndarray) -> np.nda
     return _keys(trace_pixel_keys, firsts(image.cells, image.start, image.stride), arrays)
 
 
+def masked_keys(
+    image: Image, mask: np.ndarray, intrinsics: np.ndarray, into: np.ndarray
+) -> np.ndarray:
+    """Returns the same for the pixels that `mask` kept from marking. It overwrites the image."""
+    filtered = image.inside(image.filtered)
+    filtered[:] = np.where(mask, -filtered, np.float32(np.nan))
+    return image_keys(image, intrinsics, into)
+
+
 def cloud_keys(
     points: np.ndarray, origin: np.ndarray | None, skipped: np.ndarray | None, into: np.ndarray
 ) -> np.ndarray:

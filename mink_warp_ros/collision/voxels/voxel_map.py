@@ -2,13 +2,15 @@
 
 import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..launch import compile_all
-from . import arguments, clearing, cloud_views, keys, pixels, readings
+from ..snapshot import bvh
+from . import arguments, clearing, cloud_views, keys, nearness, pinhole, pixels, readings
 from .arguments import Test, read_mask
 from .clearing import View
 from .keys import CUT, NEW, Grid
@@ -29,9 +31,12 @@ TRACES = (
     keys.trace_regridded,
     clearing.trace_blocks,
     clearing.trace_clear,
+    nearness.trace_near,
+    pinhole.trace_projected,
 )
 
 _RADIUS = 0.87  # of a voxel's edge: half its diagonal, and a little for rounding
+_SHIFT = 0.01  # metres, beyond a voxel's edge, by which two views of one surface may disagree
 _BYTES_PER_VOXEL = 20  # its key and its centre
 _KEPT_IMAGES = 4  # sizes of image whose working memory is kept
 
@@ -77,6 +82,7 @@ class VoxelMap:
     def compile() -> None:
         """Compiles the kernels of all maps now, so that no frame waits for one."""
         compile_all(TRACES)
+        bvh.prepare()
 
     @property
     def points(self) -> np.ndarray:
@@ -142,40 +148,28 @@ class VoxelMap:
         rotation, position = arguments.read_pose(pose, self._bounds)
         limit = None if max_range is None else arguments.read_range(max_range)
         mask, test = _either(ignore, depth.shape)
-        with self._lock:
-            image = self._image(depth.shape)
-            with np.errstate(over="ignore"):
-                image.inside(image.raw)[:] = depth
-            furthest = arguments.furthest_reading(image.raw)
-            image.prepare(mask, limit or furthest, self._grid.size, 1.0 / intrinsics[:2].min())
-            new = readings.image_keys(image, intrinsics, self._grid.into(rotation, position))
-            self._update(new, test, [clearing.image_view(image, rotation, position, intrinsics)])
+        self._add_image(depth, intrinsics, rotation, position, mask, test, limit)
 
     def add_points(self, points: Any, origin: Any, ignore: np.ndarray | Test | None = None) -> None:
         """Marks the voxels of a cloud, and clears those that its rays see through.
 
         Args:
-            points: (n, 3) points, which all count unless they have a NaN or an infinity, or lie at
-                `origin`. Or an organised cloud of shape (height, width, 3), whose stray points
-                mark nothing.
+            points: (n, 3) or (height, width, 3) points. One with a NaN or an infinity, or at
+                `origin`, is a hole. Stray points mark nothing if the cloud has the second shape, or
+                lists a pinhole camera's pixels row by row. Otherwise every point counts.
             origin: The sensor's position. With None, the cloud clears nothing.
             ignore: As in `add_depth`.
         """
         points = arguments.read_points(points)
         mask, test = _either(ignore, points.shape[:-1])
-        views: Iterable[View] = ()
         if origin is not None:
             origin = arguments.read_origin(origin, self._bounds)
             arguments.check_distance(points.reshape(-1, 3), origin)
-            views = cloud_views.cloud_views(points.reshape(-1, 3), origin)
-        with self._lock:
-            if origin is not None and points.ndim == 3 and min(points.shape[:2]) > 1:
-                image = self._image(points.shape[:2])
-                points = cloud_views.filtered(image, points, mask, origin, self._grid.size)
-            new = readings.cloud_keys(points, origin, mask, self._grid.into(np.eye(3), np.zeros(3)))
-            if origin is None:  # No view has cut them.
-                new ^= np.uint64(CUT)
-            self._update(new, test, views)
+            if found := pinhole.picture(points.reshape(-1, 3), origin):
+                mask = None if mask is None else found.mask(mask)
+                self._add_image(found.depth, found.intrinsics, found.rotation, origin, mask, test)
+                return
+        self._add_cloud(points, origin, mask, test)
 
     def erase(self, where: np.ndarray | Test) -> None:
         """Forgets some voxels: by a mask of `points`, or by a function that returns one."""
@@ -203,16 +197,78 @@ class VoxelMap:
             del self._images[next(iter(self._images))]
         return image
 
-    def _update(self, marked: np.ndarray, is_ignored: Test | None, views: Iterable[View]) -> None:
-        """Adds the keys of some readings, and then clears what the views see through."""
+    def _add_image(
+        self,
+        depth: np.ndarray,
+        intrinsics: np.ndarray,
+        rotation: np.ndarray,
+        position: np.ndarray,
+        mask: np.ndarray | None,
+        test: Test | None,
+        max_range: float | None = None,
+    ) -> None:
+        with self._lock:
+            image, into = self._image(depth.shape), self._grid.into(rotation, position)
+            with np.errstate(over="ignore"):
+                image.inside(image.raw)[:] = depth
+            furthest = arguments.furthest_reading(image.raw)
+            image.prepare(mask, max_range or furthest, self._grid.size, 1.0 / intrinsics[:2].min())
+            marked = readings.image_keys(image, intrinsics, into)
+            view, masked = clearing.image_view(image, rotation, position, intrinsics), None
+            if mask is not None:
+                masked = partial(readings.masked_keys, image, mask, intrinsics, into)
+            self._update(marked, [view], test, masked)
+
+    def _add_cloud(
+        self,
+        points: np.ndarray,
+        origin: np.ndarray | None,
+        mask: np.ndarray | None,
+        test: Test | None,
+    ) -> None:
+        views = () if origin is None else cloud_views.cloud_views(points.reshape(-1, 3), origin)
+        with self._lock:
+            into, masked = self._grid.into(np.eye(3), np.zeros(3)), None
+            if mask is not None:
+                masked = partial(readings.cloud_keys, points, origin, ~mask, into)
+            if origin is not None and points.ndim == 3 and min(points.shape[:2]) > 1:
+                image = self._image(points.shape[:2])
+                points = cloud_views.filtered(image, points, mask, origin, self._grid.size)
+            marked = readings.cloud_keys(points, origin, mask, into)
+            if origin is None:  # No view has cut them.
+                marked ^= np.uint64(CUT)
+            self._update(marked, views, test, masked)
+
+    def _update(
+        self,
+        marked: np.ndarray,
+        views: Iterable[View],
+        is_ignored: Test | None,
+        masked: Callable[[], np.ndarray] | None,
+    ) -> None:
+        """Adds the keys of some readings, and then clears what the views see through.
+
+        A voxel beside an ignored reading stays. A small error of depth or pose may have shifted its
+        surface there, where it is not marked again, and the robot would dig a hole ahead of itself.
+
+        Args:
+            masked: Returns the keys of the readings that a mask has kept out of `marked`.
+        """
         grid = self._grid
-        voxels = keys.merged(self._keys, marked)
+        voxels, ignored = keys.merged(self._keys, marked), np.zeros((0, 3), np.float32)
         if is_ignored and len(new := np.flatnonzero(voxels & np.uint64(NEW) != 0)):
-            answer = is_ignored(keys.positions(voxels[new], grid, witnesses=True))
-            voxels = np.delete(voxels, new[read_mask(answer, new.shape, "the result of ignore")])
-        most = len(voxels)
+            witnesses = keys.positions(voxels[new], grid, witnesses=True)
+            answer = read_mask(is_ignored(witnesses), new.shape, "the result of ignore")
+            voxels, ignored = np.delete(voxels, new[answer]), witnesses.compress(answer, axis=0)
+        most, stays = len(voxels), np.ones(len(voxels), bool)
         for view in views:
-            voxels = clearing.clear(voxels, grid, view)
+            stays &= clearing.staying(voxels, grid, view)
+        if len(gone := np.flatnonzero(~stays)):
+            if masked:
+                ignored = keys.positions(keys.merged(masked()), grid, witnesses=True)
+            witnesses = keys.positions(voxels[gone], grid, witnesses=True)
+            stays[gone] = nearness.near(witnesses, ignored, grid.size + _SHIFT)
+            voxels = voxels.compress(stays)
         voxels &= ~np.uint64(NEW)
         if len(self._keys) == most == len(voxels):
             self._keys = voxels  # Only flags have changed.

@@ -12,7 +12,7 @@ from mink_warp_ros.control.scene.joint_history import JointHistory
 from mink_warp_ros.control.scene.placement import Placement
 from mink_warp_ros.control.scene.seen_names import POINTS, is_seen
 from mink_warp_ros.control.scene.seen_space import SeenSpace
-from mink_warp_ros.control.scene.sightings import Reading, Sighting, points_of
+from mink_warp_ros.control.scene.sightings import Reading, Sighting, is_empty, points_of
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
 from mink_warp_ros.model import units
 from mink_warp_ros.runtime.workers import Builder
@@ -112,11 +112,8 @@ class Cameras:
             self._failure = f"Stopped: what the cameras see cannot be put into the scene: {error}."
 
     def _use(self, name: str, reading: Reading, sighting: Sighting) -> None:
-        some = points_of(reading, 10 * _MANY)
-        self._check_unit(some, reading, sighting)
-        if len(self.feeds) == 1 and not (
-            sighting.view.is_sensor or len(some) or len(points_of(reading))
-        ):
+        self._check_unit(reading, sighting)
+        if len(self.feeds) == 1 and is_empty(reading) and not sighting.view.is_sensor:
             self.seen.clear()  # With no other source, an empty cloud says that nothing is there.
         self.seen.add(name, reading, sighting)
         # Showing costs as much as adding, so frames that queue up share that, if no robot waits.
@@ -125,8 +122,9 @@ class Cameras:
         if not (is_followed and self.feeds[name].is_current):
             self.seen.show(streamed=True)
 
-    def _check_unit(self, some: np.ndarray, reading: Reading, sighting: Sighting) -> None:
-        """Refuses readings that are far from every robot. Mostly, `some` of them settle that."""
+    def _check_unit(self, reading: Reading, sighting: Sighting) -> None:
+        """Refuses readings that are far from every robot. Mostly, a few of them settle that."""
+        some = points_of(reading, 10 * _MANY)
         for is_whole, place in product((False, True), sighting.view.places):
             if len(points := points_of(reading) if is_whole else some) < _MANY and is_whole:
                 return

@@ -8,7 +8,6 @@ once that obstacle is deleted.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from mink_warp_ros.control.scene.sightings import (
     Holds,
     Reading,
     Sighting,
+    is_empty,
     points_of,
     without,
 )
@@ -31,9 +31,7 @@ from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose, inverse, transf
 
 _NOISE = 0.01  # Metres by which a reading of a known obstacle may be off, beyond its voxel's size.
 _CLOUD_PADDING = 2 * _NOISE  # The same for a cloud, with the default radius of its balls.
-_ORIGIN_STEP = (
-    4096  # Voxels. The map is moved by multiples of this, so that its voxels stay in place.
-)
+_ORIGIN_STEP = 4096  # Voxels. The map moves by multiples of this, so its voxels stay in place.
 _SLACK = 0.25  # Metres that a base may travel before the map's bounds follow it.
 _NOTHING = np.zeros((0, 3), np.float32)
 
@@ -84,6 +82,8 @@ class SeenSpace:
         """Takes in one message. It counts from the next `show`."""
         self.notice_grasps()
         view, rest = sighting.view, _NOTHING
+        if is_empty(reading) and source in self._clouds:
+            self._clouds[source].points = _NOTHING
         if not sighting.is_placed:
             rest = points_of(reading)
         else:
@@ -114,13 +114,15 @@ class SeenSpace:
                 continue
             grasp = Grasp(robot, q, self._bases()[robot], parts, scene.snapshot)
             self._holds.note(grasp)
-            if self.map is not None:
-                padding = self.map.radius + _NOISE
-                self.map.erase(partial(grasp.covers, scene, pose=self._pose, padding=padding))
+            if (seen := self.map) is not None:
+                where = scene, seen.points, self._pose, seen.radius + _NOISE
+                seen.erase(grasp.covers(*where))
+                radius = max(self.radius, seen.radius)
+                seen.add_points(grasp.support(*where, radius, seen.resolution), None)
             for cloud in self._clouds.values():
-                pose = cloud.sighting.view.poses[robot]
-                own = grasp.covers(scene, cloud.points, pose, _CLOUD_PADDING)
-                cloud.points = without(cloud.points, own)
+                where = scene, cloud.points, cloud.sighting.view.poses[robot], _CLOUD_PADDING
+                support = grasp.support(*where, self.radius, 0.5 * _NOISE)
+                cloud.points = np.vstack([without(cloud.points, grasp.covers(*where)), support])
 
     def show(self, streamed: bool = False) -> None:
         """Brings the scene's obstacles up to date with the map, the clouds and the known ones."""
@@ -154,6 +156,9 @@ class SeenSpace:
         origin = step * np.round(0.5 * (lower + upper) / step)
         slack = self.resolution if old is None else _SLACK
         box = np.array([lower - slack, upper + slack]) - origin
+        if old is not None and (origin == self._origin).all():
+            old.bounds = box
+            return old
         resolution = self.resolution if old is None else old.resolution
         new = VoxelMap(resolution, bounds=box)
         if old is not None:
@@ -196,7 +201,7 @@ class SeenSpace:
         # A robot keeps half a margin from every ball, so whatever is nearer is the robot itself.
         padding = self.radius + 0.5 * self._scene.margin
         kept = _NOTHING
-        if old and len(points) and not sighting.is_placed:
+        if old and not sighting.is_placed:
             masked = [robot for robot in self._robots if old.sighting.states[robot] is not None]
             before = old.sighting.view.poses
             kept = without(

@@ -18,6 +18,9 @@ Reading = DepthImage | np.ndarray
 """A depth image, or (n, 3) or (h, w, 3) points with NaN for none, in the frame of its message."""
 
 _REMEMBERED = 8  # Changes of what the robots hold.
+_LAYER = 0.01  # Metres: the least thickness of the level slices in which a support is looked for.
+_FEWEST_BESIDE = 8  # Points of one slice, just beside a part, that show a support.
+_GAP = 0.003  # Metres between a part and the balls of its lowered support.
 
 
 class View(NamedTuple):
@@ -77,6 +80,38 @@ class Grasp(NamedTuple):
         with scene.as_in(self.snapshot.seen_from(self.robot)):
             return scene.on_obstacles(in_model, padding, self.parts, self.q)
 
+    def support(
+        self,
+        scene: CollisionScene,
+        points: np.ndarray,
+        pose: WxyzXyz,
+        padding: float,
+        radius: float,
+        step: float,
+    ) -> np.ndarray:
+        """Returns points that stand in for the surface that the parts lay on, in the same frame.
+
+        Forgetting all that `covers` finds would leave a hole in a table, through which the part
+        could be driven. So the covered points that are level with a surface beside the part are
+        lowered, by multiples of `step`, until their balls of `radius` no longer touch the robot.
+        """
+        layer = max(step, _LAYER)
+        around = points[self.covers(scene, points, pose, padding + 2.0 * layer)]
+        is_own = self.covers(scene, around, pose, padding)
+        around = transform_points(pose, around)
+        slices = np.rint(around[:, 2] / layer)
+        levels, counts = np.unique(slices[~is_own], return_counts=True)
+        left = around[is_own & np.isin(slices, levels[counts >= _FEWEST_BESIDE])]
+        lowered = []
+        with scene.as_in(self.snapshot.seen_from(self.robot)):
+            for _ in range(math.ceil((radius + 2.0 * layer) / step)):
+                left = left - np.array([0.0, 0.0, step], left.dtype)
+                in_model = transform_points(inverse(self.base), left)
+                touches = scene.on_robot(in_model, self.q, radius + _GAP)
+                lowered.append(left[~touches])
+                left = left[touches]
+        return transform_points(inverse(pose), np.vstack(lowered))
+
 
 class Holds:
     """What the robots have lately held, so that a late frame is masked as at its stamp."""
@@ -118,6 +153,11 @@ class Holds:
             for robot in range(self._robots)
             if (hold := item.hold_in(robot))
         }
+
+
+def is_empty(reading: Reading) -> bool:
+    """Returns whether it is a cloud of no points. One whose points are all invalid is not."""
+    return not (isinstance(reading, DepthImage) or reading.size)
 
 
 def points_of(reading: Reading, most: float = math.inf) -> np.ndarray:

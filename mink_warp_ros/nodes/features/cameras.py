@@ -36,6 +36,7 @@ from mink_warp_ros.ros_parameters.typos import declare_listed
 _IMAGES = QoSProfile(depth=8)
 _NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)  # Hears any reliability.
 _TIME_SHARE = 0.1  # Of a period, after which no further message is taken in.
+_UNMOVED = 1e-4  # Metres, and half radians, by which a base may differ from where it was assumed.
 _DISCOVERY = 5.0  # Seconds in which a publisher that runs has been found.
 
 
@@ -81,7 +82,7 @@ class CameraTopics:
         else:
             topic = node.resolve_topic_name(POINTS)
             self._unchecked = AnyQosSubscription(hidden, PointCloud2, topic, self._refuse, _NEWEST)
-        self._placed_by_tf = len(context.locator.found_in_tf)
+        self._placed_by_tf = set(context.locator.found_in_tf)
         create_deferred_service(node, Trigger, "~/clear_map", self._clear)
         context.loop.after_tick.append(self._after_tick)
         for sensor in self._sensors:
@@ -108,9 +109,10 @@ class CameraTopics:
             if not idle and time.perf_counter() > until:
                 break
         has_looked = [sensor.look() for sensor in sensors]
-        if self._placed_by_tf != (count := len(context.locator.found_in_tf)):
-            self._placed_by_tf = count  # Until now a base was taken to be at the world's origin.
-            cameras.clear(lambda _: None, reads_again=True)
+        if placed := context.locator.found_in_tf - self._placed_by_tf:
+            self._placed_by_tf |= placed  # Until now those were taken to be at the world's origin.
+            if abs(context.locator.base_poses[list(placed), 1:]).max() > _UNMOVED:
+                cameras.clear(lambda _: None, reads_again=True)
         cameras.seen.radius = context.parameters["points.radius"]
         cameras.advance(retry=any(has_looked))
         for sensor in sensors:
