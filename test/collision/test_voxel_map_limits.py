@@ -50,6 +50,15 @@ def test_bounds_keep_what_is_inside_them_and_can_move():
         assert 0 < len(seen) < len(before) and cKDTree(before).query(seen.points)[0].max() < 1e-4
 
 
+def test_default_bounds_follow_a_far_sensor_and_lose_nothing():
+    seen, places = mw.VoxelMap(), np.array([(100.0, -200.0, 3.0), (190.0, -200.0, 3.0)])
+    for place in places:
+        seen.add_points(POINTS + place, place)
+    with pytest.raises(mw.InvalidArgument, match="would span"):
+        seen.add_depth(FLOOR, CAMERA.intrinsics, POSE)
+    assert covers(seen, (POINTS + places[:, None]).reshape(-1, 3))
+
+
 def test_a_full_map_coarsens_and_drops_nothing():
     seen = mw.VoxelMap(max_voxels=1000)
     seen.add_points(POINTS[:900], None)

@@ -8,7 +8,7 @@ import pytest
 
 import mink_warp_ros as mw
 from evaluation.oracles.collisions import Judge
-from evaluation.oracles.depth_camera import DepthCamera, look_at
+from evaluation.oracles.depth_camera import DepthCamera, look_at, spoil
 from evaluation.rigs.cycle_rig import ARM, HOME, CycleRig, Workers
 from mink_warp_ros.control.scene.cameras import POINTS, Cameras
 from mink_warp_ros.control.scene.depth_images import DepthImage
@@ -136,6 +136,14 @@ def test_the_map_keeps_what_is_out_of_view_and_drops_what_has_left():
     for _ in range(7):  # half a second at 15 Hz
         cell.send(picture(WALL))
     assert is_only_the_wall(cell.points())
+
+
+def test_flying_pixels_of_a_cloud_without_its_holes_leave_no_veil_behind_the_arm():
+    cell, rng, depth = Cell(), np.random.default_rng(0), picture(WALL).depth
+    for _ in range(10):
+        points = DepthImage(spoil(depth, rng, noise=0.0005), CAMERA.intrinsics).points()
+        assert cell.send(points, source=POINTS) == GO
+    assert len(cell.points()) > 1000 and (abs(cell.points()[:, 1] - 0.4) < 0.3).sum() < 10
 
 
 def test_the_robot_is_masked_as_it_was_at_the_stamp():

@@ -18,6 +18,8 @@ Test = Callable[[np.ndarray], Any]
 """A function of (n, 3) points in the world that returns a truth value for each."""
 
 MOST_READINGS = 2**23
+WORLD = np.outer((-0.5, 0.5), [MAX_LENGTH] * 3)
+"""The corners of the box in which all bounds lie."""
 _LEAST_RESOLUTION, _MOST_RESOLUTION = 1e-3, 0.5
 _FEWEST_VOXELS = 64
 _WIDEST = math.tan(math.radians(85.0))  # No pinhole camera sees further off its axis.

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...exceptions import InvalidArgument
 from ..launch import compile_all
 from ..snapshot import bvh
 from . import arguments, clearing, cloud_views, keys, nearness, pinhole, pixels, readings
@@ -51,7 +52,7 @@ class VoxelMap:
     Args:
         resolution: The edge of a voxel.
         bounds: The lower and the upper corner of the box in which readings are kept. It may be
-            16,382 voxels long. By default it is that long, and centred on the origin.
+            16,382 voxels long. By default it is that long, and moves to keep the sensors inside.
         max_voxels: The most voxels that it holds. Rather than drop any, it then doubles their size
             with a `RuntimeWarning`, until `clear` is called.
     """
@@ -63,6 +64,7 @@ class VoxelMap:
     ) -> None:
         self._finest = arguments.read_resolution(resolution)
         self._bounds = arguments.read_bounds(bounds, self._finest)
+        self._follows_sensors = bounds is None
         self._capacity = arguments.read_capacity(max_voxels)
         self._lock = threading.RLock()
         self._images = dict[tuple[int, ...], Image]()
@@ -114,7 +116,7 @@ class VoxelMap:
         with self._lock:
             grid = Grid.around(box, self._grid.size, self._finest)
             self._set(keys.regridded(self._keys, self._grid, grid), grid)
-            self._bounds = box
+            self._bounds, self._follows_sensors = box, False
 
     @property
     def nbytes(self) -> int:
@@ -145,7 +147,7 @@ class VoxelMap:
         """
         depth = arguments.read_depth(depth)
         intrinsics = arguments.read_intrinsics(intrinsics, depth.shape)
-        rotation, position = arguments.read_pose(pose, self._bounds)
+        rotation, position = arguments.read_pose(pose, self._widest)
         limit = None if max_range is None else arguments.read_range(max_range)
         mask, test = _either(ignore, depth.shape)
         self._add_image(depth, intrinsics, rotation, position, mask, test, limit)
@@ -163,7 +165,7 @@ class VoxelMap:
         points = arguments.read_points(points)
         mask, test = _either(ignore, points.shape[:-1])
         if origin is not None:
-            origin = arguments.read_origin(origin, self._bounds)
+            origin = arguments.read_origin(origin, self._widest)
             arguments.check_distance(points.reshape(-1, 3), origin)
             if found := pinhole.picture(points.reshape(-1, 3), origin):
                 mask = None if mask is None else found.mask(mask)
@@ -189,6 +191,26 @@ class VoxelMap:
         self._keys, self._grid = voxels, grid
         self._points = None
 
+    @property
+    def _widest(self) -> np.ndarray:
+        """The box that the bounds never leave."""
+        return arguments.WORLD if self._follows_sensors else self._bounds
+
+    def _follow(self, sensor: np.ndarray) -> None:
+        """Moves default bounds away from a sensor that nears their edge, and keeps every voxel."""
+        side = self._bounds[1, 0] - self._bounds[0, 0]
+        if not self._follows_sensors or abs(sensor - self._bounds.mean(axis=0)).max() < 0.4 * side:
+            return
+        held = np.vstack([sensor - 0.1 * side, sensor + 0.1 * side, self.points])
+        lower, upper = held.min(axis=0), held.max(axis=0)
+        if (span := (upper - lower).max()) > side - 4.0 * self._grid.size:
+            raise InvalidArgument(
+                f"the sensor and the map's voxels would span {span:.4g} m, and a map of this "
+                f"resolution spans {side:.4g} m: clear it, or assign its bounds"
+            )
+        corner = (0.5 * (lower + upper - side)).clip(arguments.WORLD[0], arguments.WORLD[1] - side)
+        self.bounds, self._follows_sensors = (corner, corner + side), True
+
     def _image(self, shape: tuple[int, ...]) -> Image:
         """Returns the working memory for an image."""
         image = self._images.pop(shape) if shape in self._images else Image(*shape)
@@ -208,10 +230,12 @@ class VoxelMap:
         max_range: float | None = None,
     ) -> None:
         with self._lock:
-            image, into = self._image(depth.shape), self._grid.into(rotation, position)
+            image = self._image(depth.shape)
             with np.errstate(over="ignore"):
                 image.inside(image.raw)[:] = depth
             furthest = arguments.furthest_reading(image.raw)
+            self._follow(position)
+            into = self._grid.into(rotation, position)
             image.prepare(mask, max_range or furthest, self._grid.size, 1.0 / intrinsics[:2].min())
             marked = readings.image_keys(image, intrinsics, into)
             view, masked = clearing.image_view(image, rotation, position, intrinsics), None
@@ -228,6 +252,8 @@ class VoxelMap:
     ) -> None:
         views = () if origin is None else cloud_views.cloud_views(points.reshape(-1, 3), origin)
         with self._lock:
+            if origin is not None:
+                self._follow(origin)
             into, masked = self._grid.into(np.eye(3), np.zeros(3)), None
             if mask is not None:
                 masked = partial(readings.cloud_keys, points, origin, ~mask, into)
