@@ -14,19 +14,13 @@ from launch.actions import (
     IncludeLaunchDescription,
     OpaqueFunction,
 )
-from launch.conditions import IfCondition
-from launch.substitutions import LaunchConfiguration, NotEqualsSubstitution
-from launch_ros.actions import SetParameter, SetRemap
-from launch_ros.parameter_descriptions import ParameterValue
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import SetRemap
 
 # What ik.rviz listens to.
 HANDLES = ("update", "feedback", "get_interactive_markers")
 SHOWN = ("markers", "used_points", *(f"handles/{name}" for name in HANDLES))
 FILES = ("model", "srdf", "joint_limits", "xacro_args")
-
-
-def text(name):
-    return ParameterValue(LaunchConfiguration(name), value_type=str)
 
 
 def choose_fixed_frame(context):
@@ -46,9 +40,12 @@ def choose_fixed_frame(context):
 
 def generate_launch_description():
     share = get_package_share_path("mink_warp_ros")
-    arguments = {"more_arguments": "config controllers", "executable": "move_group"}
-    # ROS refuses a parameter with an empty value on its command line.
-    is_named = IfCondition(NotEqualsSubstitution(LaunchConfiguration("controllers"), ""))
+    arguments = {
+        "more_arguments": "config controllers",
+        "executable": "move_group",
+        "moveit_config": LaunchConfiguration("config"),
+        "moveit_controllers": LaunchConfiguration("controllers"),
+    }
     return LaunchDescription(
         [
             DeclareLaunchArgument(
@@ -62,8 +59,6 @@ def generate_launch_description():
             DeclareLaunchArgument("sim", default_value="false", description="Start sim_node."),
             GroupAction(
                 [
-                    SetParameter("moveit_config", text("config")),
-                    SetParameter("moveit_controllers", text("controllers"), condition=is_named),
                     *(SetRemap(f"ik/{name}", f"move_group/{name}") for name in SHOWN),
                     OpaqueFunction(function=choose_fixed_frame),
                     IncludeLaunchDescription(
