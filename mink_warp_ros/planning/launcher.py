@@ -30,6 +30,7 @@ from .stretches import USUAL, Batch, Planned, Proof, Reach, Stretch, alike, batc
 
 NO_OFFSET = (*np.eye(3).flat, 0.0, 0.0, 0.0)  # a row of `Conditions.offsets`
 _DEADLINE = Request._fields.index("deadline")
+UNLIMITED = math.inf, math.inf  # as `Conditions.tool_acceleration`
 
 
 class Conditions(NamedTuple):
@@ -52,7 +53,7 @@ class Conditions(NamedTuple):
     searches: float = math.inf  # how many may find no way before the move is given up
     scenes: Scenes | None = None  # for stretches that have assumptions
     corridor: Corridor | None = None  # which the motion must keep, in place of `level`
-    tool_acceleration: float = math.inf  # m/s², along lines and arcs
+    tool_acceleration: tuple[float, float] = UNLIMITED  # m/s² and rad/s², along lines and arcs
 
     def within(self, share: float) -> "Conditions":
         """Returns the conditions for a first try, in that fraction of the time that is left."""
@@ -74,12 +75,12 @@ class Launcher:
     def __reduce__(self) -> tuple[Any, ...]:
         return Launcher, (self.space, self.scene)
 
-    def compile(self, corridor: Corridor | None = None) -> jit.Workspace:
+    def compile(self, is_bounded: bool = False) -> jit.Workspace:
         """Compile the kernel, and that of `nearest_pair`, once. Returns the kernel's workspace.
 
-        Corridors have a kernel of their own, which serves them all.
+        With `is_bounded` it is the kernel that serves all corridors.
         """
-        if (is_bounded := corridor is not None) not in self._memories:
+        if is_bounded not in self._memories:
             space, scene = self.space, self.scene
             exchange = Exchange(space.nq, space.n, is_bounded * len(space.tools))
             kernel = traced(lambda: Pipeline(space, scene, exchange).run(), "the planner")
@@ -87,7 +88,8 @@ class Launcher:
             memory.program.run()  # An empty request. It loads the tables, which are fitted once.
             if scene:
                 self.nearest_pair(space.group.model.qpos0)
-            self._memories[is_bounded] = memory  # Last, so that no thread starts its clock early.
+            # Last, so that no thread starts its clock early. Another may be using its own already.
+            self._memories.setdefault(is_bounded, memory)
         return self._memories[is_bounded]
 
     def nearest_pair(self, q: np.ndarray) -> tuple[float, tuple[str, ...]]:
@@ -137,7 +139,7 @@ class Launcher:
         Motions are compared by their durations, each times the weight of its candidate. The result
         of `Mode.PATH` has a knot at each corner, and its times and rates mean nothing.
         """
-        memory = self.compile(conditions.corridor)
+        memory = self.compile(bool(conditions.corridor))
         turns = self._write(conditions, mode, len(candidates), iterations)
         memory.candidates[: len(candidates)] = candidates if turns is None else candidates - turns
         memory.weights[: len(candidates), 0] = weights
@@ -221,7 +223,7 @@ class Launcher:
         spans, ends = zip(*batch)
         first, count = math.floor(spans[0].start), len(batch)
         rows = rows[first : math.ceil(spans[-1].end) + 1]
-        memory = self.compile(conditions.corridor)
+        memory = self.compile(bool(conditions.corridor))
         turns = self._write(conditions, Mode.CERTIFY, len(rows), 0, count)
         memory.candidates[: 2 * count] = np.concatenate(ends)
         memory.spans[:count], memory.knots[: len(rows)] = spans, rows
@@ -246,7 +248,7 @@ class Launcher:
         So a launch that begins before `listen` runs directly, with that as its deadline. If that is
         not enough, it is repeated stoppably.
         """
-        memory = self.compile(conditions.corridor)
+        memory = self.compile(bool(conditions.corridor))
         if time.monotonic() < conditions.listen:
             memory.request[0, _DEADLINE] = min(conditions.deadline, conditions.listen)
             memory.program.run()
@@ -259,7 +261,7 @@ class Launcher:
         self, conditions: Conditions, mode: Mode, count: int, iterations: int, stretches: int = 0
     ) -> np.ndarray | None:
         """Write a request. Returns any whole turns that are to be subtracted from all points."""
-        memory = self.compile(conditions.corridor)
+        memory = self.compile(bool(conditions.corridor))
         seed = conditions.seed & 0x7FFFFFFF ^ conditions.seed >> 31  # folded into 31 bits
         times = conditions.improve_until, conditions.deadline
         level = conditions.level

@@ -31,7 +31,7 @@ from .assumptions import Assumed, Scenes
 from .corridor import Corridor
 from .goals import JointGoal
 from .kernel.layout import Mode
-from .launcher import NO_OFFSET, Conditions, Launcher
+from .launcher import NO_OFFSET, UNLIMITED, Conditions, Launcher
 from .result import MotionResult, NotPlanned, PathResult, PlanStatus
 from .sequence.contacts import note_contacts
 from .sequence.job import Job, Step
@@ -83,7 +83,7 @@ class MotionPlanner:
         limbs: Those names, in a tuple for each arm, torso or other chain that has no fork.
         max_velocity: The limit in force for each of them; also `max_acceleration` and `max_jerk`.
         corridor: None, or bounds that all later motions keep, in place of `keep_level`.
-        tool_acceleration: The most m/s² by which the tool's speed changes on later lines and arcs.
+        tool_acceleration: The most m/s² and rad/s² of the tool along later lines and arcs.
         toolbox: The kernels, for a goal that makes its own candidates.
     """
 
@@ -92,7 +92,7 @@ class MotionPlanner:
     max_jerk = property(lambda self: self._limit(2))
     solver = property(lambda self: self._solver, doc="Its `PoseSolver`, which ignores the scene.")
     corridor: Corridor | None = None
-    tool_acceleration = math.inf
+    tool_acceleration = UNLIMITED
 
     def __init__(
         self,
@@ -171,7 +171,7 @@ class MotionPlanner:
         `lines=False` leaves out what only `along` and `through` need, and `poses=False` then also
         what `to_pose` needs. What is left serves `to_joints`, `find_path` and `is_clear`.
         """
-        self._launcher.compile(self.corridor)
+        self._launcher.compile(bool(self.corridor))
         if poses or lines:
             self.toolbox.usual.solutions.compile(self._solver.options.precision)
         if lines:
@@ -507,7 +507,7 @@ class MotionPlanner:
         hurry = math.inf if hurry_after is None else read_number(hurry_after, "hurry_after", 0.0)
         up = up if up is _UP else args.read_direction(up, "up")
         upright = q0 if upright is None else args.read_q(self._space, upright, "upright")
-        self._launcher.compile(self.corridor)
+        self._launcher.compile(bool(self.corridor))
         timeout = timeout or self.timeout
         now = time.monotonic()
         listens = timeout > 2.0 * DEAF_SECONDS and hears_signals()  # A short call is waited for.

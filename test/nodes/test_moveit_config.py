@@ -178,6 +178,8 @@ def test_sensors_become_cameras_beside_our_own():
     ("written", "words"),
     [
         ({"robot_description_planning.default_robot_padding": 0.01}, "default_robot_padding"),
+        ({"robot_description_planning.joint_limit.l1.max_velocity": 0.1}, "joint_limit.l1"),
+        ({"robot_description_planning.max_trans_vel": 0.1}, "below joint_limits, cartesian_limits"),
         ({"capabilities": "move_group/ExecuteTaskSolutionCapability"}, "ExecuteTaskSolution"),
         ({"disable_capabilities": "move_group/MoveGroupMoveAction"}, "MoveGroupMoveAction"),
         ({"trajectory_execution.control_multi_dof_joint_variables": True}, "multi_dof"),
@@ -261,6 +263,15 @@ def test_a_package_is_found_by_its_folder_or_its_name(package):
         assert read_joint_limits(values["joint_limits"]).jerk == {"l1": 100.0}
         assert config.given["robot_description_planning.cartesian_limits.max_trans_vel"] == 0.5
         assert config.given["planning_pipelines"] == ["ompl"]
+
+
+def test_pilzs_limits_are_found_elsewhere_and_under_their_parameters_name(package):
+    name = "robot_description_planning.cartesian_limits.max_trans_vel"
+    (package / "config/pilz_cartesian_limits.yaml").unlink()
+    (package / "config/cartesian_limits.yaml").write_text(
+        nested({f"/**.ros__parameters.{name}": 0.2})
+    )
+    assert configured({"moveit_config": str(package)}).given[name] == 0.2
 
 
 def test_a_packages_files_can_be_chosen(package):

@@ -72,8 +72,10 @@ class Planner:
         self._pending = set[Stop]()
         self.issued = IssuedPlans()
         first.cleanup.callback(self._close)
-        for name in self.arms.usual_groups():
+        for name in (usual := self.arms.usual_groups()):
             first.builder.add(f"the planner of '{name}'", partial(self._compile, name))
+        for name in filter(self.arms.is_arm, usual):
+            first.builder.add(f"the path constraints of '{name}'", partial(self._bound, name))
 
     def plan(
         self,
@@ -177,6 +179,9 @@ class Planner:
             arm.projections.compile()
             for avoids in (True, False):
                 self.kinematics.compile(group, group.usual, avoids)
+
+    def _bound(self, name: str) -> None:
+        self.arms.arm(self.arms.group(name)).planner.toolbox.launcher.compile(is_bounded=True)
 
     def _close(self) -> None:
         for stop in self._pending.copy():

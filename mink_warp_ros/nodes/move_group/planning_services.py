@@ -92,7 +92,7 @@ class PlanningServices:
 
         def work(scene: SceneView) -> Motion:
             view = self._world.for_request(scene, request.start_state)
-            read = Reader(self._arms, view).cartesian(request)
+            read = Reader(self._arms, view, scene).cartesian(request)
             motion, response.fraction = plan_cartesian(self._arms, read, view)
             self._planner.issued.note([motion], backdrop_of(scene, view))
             self._world.state_to_msg(view, into=response.start_state)
@@ -101,8 +101,8 @@ class PlanningServices:
         def fill(motion: Motion) -> str:
             (response.solution,) = self._shown([motion], response.start_state)
             if request.waypoints and response.fraction < 1.0:
-                self._warn(f"A Cartesian path ends at {response.fraction:.0%}: {motion.remark}.")
-            return motion.remark
+                return f"the path ends at {response.fraction:.0%}: {motion.remark}"
+            return motion.remark and f"a path was found, but {motion.remark}"
 
         finish = partial(self._reply, reply, response, response.error_code, fill)
         self._planner.submit(work).future.add_done_callback(finish)
@@ -110,10 +110,12 @@ class PlanningServices:
     def _on_ik(self, request: srv.GetPositionIK.Request, reply: Reply) -> None:
         response, message = srv.GetPositionIK.Response(), request.ik_request
 
-        def solve(solver: Callable[[IkRequest, SceneView], Any], view: SceneView) -> str | None:
-            view = self._world.for_request(view, message.robot_state)
+        def solve(solver: Callable[[IkRequest, SceneView], Any], scene: SceneView) -> str | None:
+            view = self._world.for_request(scene, message.robot_state)
             name = f"robot_description_kinematics.{message.group_name}.position_only_ik"
-            read = Reader(self._arms, view).ik(message, self._context.given.get(name) is True)
+            read = Reader(self._arms, view, scene).ik(
+                message, self._context.given.get(name) is True
+            )
             if (q := solver(read, view)) is None:
                 return None
             self._world.state_to_msg(view, q, attached=False, into=response.solution)
@@ -131,13 +133,14 @@ class PlanningServices:
     def _on_fk(self, request: srv.GetPositionFK.Request, reply: Reply) -> None:
         response, names = srv.GetPositionFK.Response(), request.fk_link_names
 
-        def work(view: SceneView) -> None:
-            view = self._world.for_request(view, request.robot_state)
+        def work(scene: SceneView) -> None:
+            view = self._world.for_request(scene, request.robot_state)
             if not 0 < len(names) <= MAX_FK_LINKS:
                 cause = f"fk_link_names must name 1 to {MAX_FK_LINKS:,} links"
                 raise Refusal(ErrorCode.INVALID_LINK_NAME, cause)
             frame = request.header.frame_id or self._world.frame
-            origin, now = inverse(view.frame(frame)), self._context.node.get_clock().now().to_msg()
+            origin = inverse(Reader(self._arms, view, scene).stamped(frame))
+            now = self._context.node.get_clock().now().to_msg()
             known = [name for name in names if name == self._world.frame or view.on_robot(name)]
             poses = [PoseStamped(pose=pose_to_msg(compose(origin, view.frame(x)))) for x in known]
             for pose in poses:
@@ -209,6 +212,8 @@ class PlanningServices:
         """Replies once a job has ended. Where the response has no code, the log gives the cause."""
         try:
             value, sentence = ErrorCode.SUCCESS, fill(future.result())
+            if sentence:  # Most clients show only the code.
+                self._warn(f"A request succeeded: {sentence}.")
         except Refusal as refusal:
             value, sentence = refusal.code, str(refusal)
             if not isinstance(response, srv.GetPositionIK.Response):  # Programs probe with that.

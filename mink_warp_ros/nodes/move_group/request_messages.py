@@ -43,10 +43,14 @@ _UNIT = 0.01  # by which a quaternion's norm may differ from 1
 
 
 class Reader:
-    """Reads the messages of one request, in its scene and at its start. Raises `Refusal`."""
+    """Reads the messages of one request, in its scene and at its start. Raises `Refusal`.
 
-    def __init__(self, arms: Arms, view: SceneView) -> None:
-        self._arms, self._links, self._view = arms, arms.links, view
+    Args:
+        now: The scene with the robot where it is, if the request has stamped poses.
+    """
+
+    def __init__(self, arms: Arms, view: SceneView, now: SceneView | None = None) -> None:
+        self._arms, self._links, self._view, self._now = arms, arms.links, view, now or view
         self._frames: dict[str, WxyzXyz] = {}
         self._count = 0
 
@@ -74,11 +78,13 @@ class Reader:
             raise Refusal(
                 ErrorCode.FAILURE, f"a path may have {cartesian.MAX_WAYPOINTS:,} waypoints"
             )
-        waypoints, origin = list[WxyzXyz](), self._frame(frame)
+        is_relative = frame.lstrip("/") == link.name  # As in MoveIt: each, to the one before.
+        waypoints = list[WxyzXyz]()
+        origin = self._frame(frame) if is_relative else self.stamped(frame)
         for i, pose in enumerate(message.waypoints):
             with _reading(f"waypoint {i}", ErrorCode.FAILURE):
                 waypoints.append(_placed(origin, _pose(pose)))
-            if frame.lstrip("/") == link.name:  # As in MoveIt, each is then relative to the last.
+            if is_relative:
                 origin = waypoints[-1]
         path, scaling = (
             self.constraints(message.path_constraints, "the path"),
@@ -97,7 +103,7 @@ class Reader:
             raise Refusal(ErrorCode.INVALID_LINK_NAME, cause)
         targets = []
         for name, pose in zip(names, poses):
-            link, origin = self._link_or_tip(group, name), self._frame(pose.header.frame_id)
+            link, origin = self._link_or_tip(group, name), self.stamped(pose.header.frame_id)
             with _reading(f"the pose of '{link.name}'", ErrorCode.NO_IK_SOLUTION):
                 targets.append((link, _placed(origin, _pose(pose.pose))))
         constraints = self.constraints(message.constraints, "the request")
@@ -127,6 +133,17 @@ class Reader:
                 [self._position(each, is_pilz) for each in positions],
                 [self._orientation(each) for each in message.orientation_constraints],
             )
+
+    def stamped(self, frame: str) -> WxyzXyz:
+        """Returns the frame of a stamped pose. As in TF, a link is where it is now.
+
+        So a seed or a start state does not move what a camera on the wrist has seen. They place
+        only the frames that are not known otherwise.
+        """
+        try:
+            return self._now.frame(frame)
+        except Refusal:
+            return self._frame(frame)
 
     def _joint(self, message: msg.JointConstraint) -> JointWindow:
         values = message.position, message.tolerance_below, message.tolerance_above

@@ -20,8 +20,9 @@ from glass_kernels.banded import solve_banded
 
 from ...trajectory import Trajectory
 from ..kernel.blend_timing import TICK
+from ..launcher import UNLIMITED
 from .path_ik import FINE, Misses, Track
-from .pose_arrays import lengths
+from .pose_arrays import angles, lengths
 from .segments import Segments
 
 KNOT_SHARE = 0.8  # of the path's tolerance that a knot may use. The rest is for between the knots.
@@ -64,7 +65,7 @@ def timed(
     limits: np.ndarray,
     ranges: np.ndarray,
     misses: Callable[[np.ndarray, np.ndarray], Misses],
-    tool_acceleration: float = math.inf,
+    tool_acceleration: tuple[float, float] = UNLIMITED,
 ) -> Timed:
     """Returns the motion along a fine track, with the tool at up to the speeds of `lines`.
 
@@ -72,7 +73,7 @@ def timed(
         limits: (3, n), of velocity, acceleration and jerk.
         ranges: (2, n): the lowest and highest positions. They must hold the track's ends.
         misses: Measures (k, n) joint positions against (k, frames, 7) poses.
-        tool_acceleration: The most m/s² by which the tool's speed may change.
+        tool_acceleration: The most m/s² and rad/s² by which the tool's speeds may change.
     """
     x, s, distances = _evenly_spaced(track, lines.step(FINE.length))
     poses, speed, step = lines.at(distances), lines.speeds_at(distances), s[1] - s[0]
@@ -88,6 +89,11 @@ def timed(
     # The longer chord beside each point: a central difference vanishes where the tool turns back.
     chords = _chords(measured.positions)
     stretch = np.maximum(np.append(chords, 0.0), np.append(0.0, chords)) / step
+    ramping = 0.98 * tool_acceleration[0] / (stretch + 1e-12)
+    if tool_acceleration[1] < math.inf:
+        turns = angles(poses[:-1, :, :4], poses[1:, :, :4]).max(axis=1) / step
+        turns = np.maximum(np.append(turns, 0.0), np.append(0.0, turns))
+        ramping = np.minimum(ramping, 0.98 * tool_acceleration[1] / (turns + 1e-12))
     cap = np.minimum.reduce(
         [
             speed / (stretch + speed / _FASTEST * 1e-3),
@@ -110,7 +116,7 @@ def timed(
         most = _eroded(ease * cap, step, window)[:, None]
         rate = np.minimum((0.98 * acceleration - d2 * most**2), _RAMPING * jerk * window) / d1
         rate = np.minimum(rate, _MIXED * jerk / (3.0 * d2 * most)).min(axis=1) * ease**2
-        rate = np.minimum(rate, 0.98 * tool_acceleration / (stretch + 1e-12))
+        rate = np.minimum(rate, ramping)
         sampled = _time_law(s, most[:, 0], rate, ticks * TICK, samples)
         control = _hermite(x, tangents, (sampled - s[0]) / step).clip(*ranges)
         control[:3], control[-3:] = x[0], x[-1]

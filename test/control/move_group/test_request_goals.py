@@ -252,3 +252,7 @@ def test_a_link_keeps_to_max_cartesian_speed():
     times = np.linspace(0.0, motion.duration, 2000)
     steps = np.linalg.norm(np.diff(tool(motion.at(times)[0], "link5")[:, 4:], axis=0), axis=1)
     assert 0.049 < steps.max() / times[1] <= 0.05
+
+
+def test_an_alternative_that_is_not_taken_leaves_no_remark():
+    assert plan(joints({"joint1": 2.95}), joints({"joint1": 0.2})).remark == ""

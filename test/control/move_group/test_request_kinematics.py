@@ -4,9 +4,21 @@ import math
 
 import numpy as np
 import pytest
-from move_group_support import BENT, arms, empty_scene, joints, link, refused, shifted, tool, view
+from move_group_support import (
+    BENT,
+    arms,
+    empty_scene,
+    joints,
+    link,
+    position,
+    refused,
+    shifted,
+    tool,
+    view,
+)
 from planning_support import HOME, errors, gaps
 
+from mink_warp_ros.control.move_group.planning.constraints import Constraints
 from mink_warp_ros.control.move_group.planning.kinematics import IkRequest, Kinematics
 
 
@@ -67,3 +79,9 @@ def test_every_pair_that_touches_is_a_contact_and_a_near_one_is_not(kinematics, 
     scene.remove("other")
     deepest = kinematics.contacts(view(), None)[0].depth
     assert gaps(scene, np.array([HOME, HOME])).min() == pytest.approx(-deepest, abs=1e-4)
+
+
+def test_ik_refuses_a_constraint_in_a_frame_that_the_group_moves(kinematics):
+    near = Constraints(positions=[position(tool(BENT), size=(1.0,), carrier=link("link3").body)])
+    request = ik(tool(BENT), constraints=near)
+    refused("INVALID_GOAL_CONSTRAINTS", "moves with the group", kinematics.solve, request, view())

@@ -29,8 +29,11 @@ from scipy.spatial.transform import Rotation
 from mink_warp_ros.control.move_group.planning.cartesian import CartesianRequest, plan_cartesian
 from mink_warp_ros.control.move_group.planning.constraints import Constraints
 from mink_warp_ros.control.move_group.planning.moves import Moves
+from mink_warp_ros.control.move_group.planning.pilz import read_limits
 from mink_warp_ros.control.move_group.planning.requests import Scaling, ThirdPoint, Way
 from mink_warp_ros.control.move_group.planning.sequences import Item, plan_sequence
+from mink_warp_ros.control.scene.seen_names import POINTS
+from mink_warp_ros.exceptions import InvalidArgument
 
 START = tuple(tool(HOME).tolist())
 
@@ -207,3 +210,50 @@ def test_a_sequence_names_the_item_that_fails():
     refused("NO_IK_SOLUTION", "item 1: ", sequence, (near, Way.LIN, 0.0), (far, Way.PTP, 0.0))
     refused("INVALID_MOTION_PLAN", "item 0: .*last must be 0", sequence, (near, Way.LIN, 0.1))
     assert sequence() == []
+
+
+def test_only_the_pairs_that_a_line_brings_too_near_lose_their_margin(scene):
+    scene.add_sphere("ball", shifted(START, 0.0, 0.15, -0.2)[4:], 0.01)
+    raise_until(scene, "ball", cartesian((0, 0.15, 0))[0].trajectory.knots[-1, 0], 0.005)
+    scene.add_sphere("far", (2.0, 0.0, 0.0), 0.01)
+    motion = plan(at_pose(shifted(START, 0, 0.3, 0)), way=Way.LIN)
+    assert "margin of" in motion.remark and "'ball'" in motion.remark and "far" not in motion.remark
+
+
+def test_a_line_keeps_the_whole_margin_from_what_a_camera_has_seen(scene):
+    """The node would not execute one that did not."""
+    scene.add_sphere(POINTS, shifted(START, 0.0, 0.15, -0.2)[4:], 0.01)
+    raise_until(scene, POINTS, cartesian((0, 0.15, 0))[0].trajectory.knots[-1, 0], 0.005)
+    motion, fraction = cartesian((0, 0.3, 0))
+    assert 0.0 < fraction < 0.5 and gaps(scene, checked(motion)[::5]).min() > 0.0199
+    refused("PLANNING_FAILED", POINTS, plan, at_pose(shifted(START, 0, 0.3, 0)), way=Way.LIN)
+
+
+@pytest.mark.parametrize("way", [Way.PTP, Way.LIN])
+def test_pilz_refuses_a_goal_just_past_a_limit(way):
+    goal = joints({"joint7": 2.95})
+    refused("INVALID_GOAL_CONSTRAINTS", "2.95 is outside .* 'joint7'", plan, goal, way=way)
+
+
+def test_lin_says_so_if_it_ends_on_other_joints_than_its_goal():
+    assert "outside the goal's tolerances" in plan(joints(BENT), way=Way.LIN).remark
+    assert "tolerances" not in plan(joints(BENT, 1.5), way=Way.LIN).remark
+
+
+def test_the_velocity_factor_scales_lins_own_speed_limit():
+    scaling = Scaling(0.2, 1.0, 0.25, link())
+    speeds = pace(plan(at_pose(shifted(START, 0.1, 0, 0)), way=Way.LIN, scaling=scaling))[0]
+    assert 0.0475 < speeds.max() <= 0.05
+
+
+@pytest.mark.parametrize("shift", [0.0, 0.05])
+def test_a_lin_that_turns_keeps_its_acceleration_factor(shift):
+    goal = turned(shifted(START, shift, 0, 0), Rotation.from_rotvec([0, 0, 1.0]))
+    motion = plan(at_pose(goal), way=Way.LIN, scaling=Scaling(0.3, 0.1))
+    rates = abs(np.diff(pace(motion)[1])) * 1499 / motion.trajectory.duration
+    assert 0.8 < rates.max() / (0.1 * 2.25 * 1.57) <= 1.0
+
+
+def test_a_misspelt_cartesian_limit_is_refused():
+    with pytest.raises(InvalidArgument, match="max_trans_speed.*max_trans_vel"):
+        read_limits({"robot_description_planning.cartesian_limits.max_trans_speed": 0.1})

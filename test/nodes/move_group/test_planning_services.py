@@ -263,6 +263,18 @@ def test_ik_gives_every_joint_near_the_seed(ros, link):
     assert code.val == Codes.NO_IK_SOLUTION and "'ball'" in code.message
 
 
+def test_a_pose_in_a_links_frame_is_where_that_link_is_now_and_not_at_the_seed(ros):
+    asked = srv.GetPositionFK.Request(fk_link_names=["panda_hand"])
+    here = pose_fields(ros.call(srv.GetPositionFK, "compute_fk", asked).pose_stamped[0].pose)
+    request = msg.PositionIKRequest(
+        group_name="panda_arm", ik_link_name="panda_hand", robot_state=state(np.add(BENT, 0.2))
+    )
+    request.pose_stamped.header.frame_id = "panda_hand"
+    wrapped = srv.GetPositionIK.Request(ik_request=request)
+    solution = ros.call(srv.GetPositionIK, "compute_ik", wrapped).solution
+    assert np.less(errors(fk(solution.joint_state.position[:7]), np.array(here)), 2e-4).all()
+
+
 def test_fk_answers_in_the_frame_that_is_asked_for(ros):
     request = srv.GetPositionFK.Request(
         fk_link_names=["panda_hand", "panda_link4"], robot_state=state(BENT)
@@ -272,6 +284,7 @@ def test_fk_answers_in_the_frame_that_is_asked_for(ros):
         assert np.less(errors(np.array(pose_fields(pose.pose)), fk(BENT, name)), 1e-7).all()
         assert pose.header.frame_id == "world"
     request.header.frame_id, request.fk_link_names = "panda_link7", ["paw", "panda_link8"]
+    request.robot_state = msg.RobotState(is_diff=True)
     response = ros.call(srv.GetPositionFK, "compute_fk", request)
     assert response.error_code.val == Codes.INVALID_LINK_NAME
     assert pose_fields(response.pose_stamped[0].pose) == pytest.approx((*UPRIGHT, 0, 0, 0.107))

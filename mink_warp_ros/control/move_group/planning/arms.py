@@ -25,6 +25,7 @@ from mink_warp_ros.model.joints import Joint
 from mink_warp_ros.model.metadata import RATE_LIMITS
 from mink_warp_ros.planning.corridor import Corridor
 from mink_warp_ros.planning.ik.projection import Projections
+from mink_warp_ros.planning.launcher import UNLIMITED
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.space import Space
 from mink_warp_ros.planning.timing.limits import DEFAULT_RAMP, LEAST_LIMIT
@@ -114,11 +115,11 @@ class Arm:
         timeout: float,
         corridor: Corridor | None = None,
         offsets: Sequence[WxyzXyz] | None = None,
-        tool_acceleration: float = math.inf,
+        tool_acceleration: tuple[float, float] = UNLIMITED,
     ) -> Iterator[MotionPlanner]:
         """Yields the planner, set for one request. Other requests for this arm wait meanwhile."""
         planner = self.planner
-        planner.toolbox.launcher.compile(corridor)
+        planner.toolbox.launcher.compile(bool(corridor))
         with self._lock, self._scene.as_in(snapshot) if self._scene and snapshot else nullcontext():
             planner.timeout, planner.corridor = timeout, corridor
             planner.tool_acceleration = tool_acceleration

@@ -14,13 +14,9 @@ from mink_warp_ros.control.move_group.planning.arms import Arms
 from mink_warp_ros.control.move_group.planning.bounds import path_corridor
 from mink_warp_ros.control.move_group.planning.constraints import Constraints
 from mink_warp_ros.control.move_group.planning.links import Link
-from mink_warp_ros.control.move_group.planning.margins import (
-    INSIDE_MARGIN,
-    emptied,
-    with_any_margin,
-)
-from mink_warp_ros.control.move_group.planning.moves import check_path, curve_arm, motion_of
-from mink_warp_ros.control.move_group.planning.requests import Motion, Scaling, refusal
+from mink_warp_ros.control.move_group.planning.margins import emptied, with_any_margin
+from mink_warp_ros.control.move_group.planning.moves import check_path, curve_arm, joined, motion_of
+from mink_warp_ros.control.move_group.planning.requests import Motion, Scaling, refusal, remark_of
 from mink_warp_ros.control.move_group.scene.view import SceneView
 from mink_warp_ros.planning.cartesian import pose_arrays
 from mink_warp_ros.planning.cartesian.segments import METRES_PER_RADIAN
@@ -75,9 +71,8 @@ def plan_cartesian(arms: Arms, request: CartesianRequest, view: SceneView) -> tu
         is_blocked = result.failure is not None and result.failure.pair
         if is_blocked and view.snapshot and not request.avoid_collisions:
             return along(poses, emptied(view.snapshot.robot)), _NOT_CLEAR
-        if speed == _TOP_SPEED:  # Nobody asked for that, so missing it is worth no remark.
-            remark = INSIDE_MARGIN if remark.startswith(INSIDE_MARGIN) else ""
-        return result, remark
+        # Nobody asked for the top speed, so missing it is worth no remark.
+        return result, remark if speed == _TOP_SPEED else joined(remark, remark_of(result))
 
     lines = _Lines(np.array([start.of(link), *request.waypoints]))
     (result, remark), reached, short_of = follow(lines.poses), float(len(request.waypoints)), 0.0

@@ -1,6 +1,7 @@
 """`compute_ik` and `check_state_validity`."""
 
 import copy
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -21,6 +22,7 @@ from mink_warp_ros.model.joints import Joint
 from mink_warp_ros.planning.result import named
 from mink_warp_ros.pose import PoseSolver
 from mink_warp_ros.runtime.cancel import is_stopped
+from mink_warp_ros.runtime.kernels import Recent
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz
 
 IK_TOLERANCES = 2e-5, 1e-4
@@ -55,7 +57,7 @@ class Kinematics:
 
     def __init__(self, arms: Arms) -> None:
         self._arms = arms
-        self._solvers: dict[tuple[str, tuple[Joint, ...], bool], tuple[PoseSolver, list[Link]]] = {}
+        self._solvers, self._lock = Recent(), threading.Lock()  # each with its tools
 
     def compile(self, group: Group, mounts: tuple[Joint, ...], avoids: bool) -> None:
         """Make the solver with which `solve_quickly` serves links on those mounts."""
@@ -72,11 +74,16 @@ class Kinematics:
                 attempts=_QUICK_ATTEMPTS,
             )
             solver.solve(np.full((len(tools), 7), np.nan))
-            self._solvers[key] = solver, tools
+            with self._lock:
+                self._solvers.find(key, lambda: (solver, tools))
 
     def solve_quickly(self, request: IkRequest, view: SceneView) -> np.ndarray | None:
         """Returns q if a few attempts of a compiled solver find it, or else None."""
         group = self._arms.group(request.group)
+        for each in request.constraints.on_links:
+            if group.mount(each.carrier):
+                message = f"{each.label} is given in a frame that moves with the group"
+                raise Refusal(ErrorCode.INVALID_GOAL_CONSTRAINTS, message)
         mounts = group.mounts(link for link, _ in request.targets)
         known = self._solvers.get((group.name, mounts, request.avoid_collisions))
         if not known or request.position_only or len(mounts) != len(request.targets):

@@ -14,9 +14,15 @@ from mink_warp_ros.control.move_group.planning.bounds import path_corridor
 from mink_warp_ros.control.move_group.planning.constraints import Constraints
 from mink_warp_ros.control.move_group.planning.goals import Alternative, AnyOf
 from mink_warp_ros.control.move_group.planning.links import Link, Poses
-from mink_warp_ros.control.move_group.planning.margins import with_any_margin
+from mink_warp_ros.control.move_group.planning.margins import MOST_PAIRS, with_any_margin
 from mink_warp_ros.control.move_group.planning.pacing import Pace
-from mink_warp_ros.control.move_group.planning.requests import Motion, Request, Way, refusal
+from mink_warp_ros.control.move_group.planning.requests import (
+    Motion,
+    Request,
+    Way,
+    refusal,
+    remark_of,
+)
 from mink_warp_ros.control.move_group.scene.view import SceneView
 from mink_warp_ros.planning.corridor import Corridor
 from mink_warp_ros.planning.goals import Goal, JointGoal
@@ -36,6 +42,8 @@ class Step(NamedTuple):
         goals: The end must meet one of these.
         offsets: The pose in each tool of the link that the segment is about, if there is one.
         limit: A link and the most that its pace may be, if the request limits that.
+        excuse: A clause on why the end may miss the request's own goals.
+        remark: One on all that differs from the request, once the step is planned.
     """
 
     request: Request
@@ -45,6 +53,7 @@ class Step(NamedTuple):
     goals: Sequence[Constraints]
     offsets: list[WxyzXyz] | None = None
     limit: tuple[Link, Pace] | None = None
+    excuse: str = ""
     remark: str = ""
 
 
@@ -72,6 +81,8 @@ class Moves:
             message = "the request has no goal, or a goal with no constraints"
             raise Refusal(ErrorCode.INVALID_GOAL_CONSTRAINTS, message)
         start = self.arms.links.at(view.q)
+        if request.way is not Way.FREE:
+            pilz.check_ranges(request, group, start)
         is_curve = request.way in (Way.LIN, Way.CIRC)
         step = (self._curve if is_curve else self._move)(request, group, start)
         motion, remark = self.through([step], view)
@@ -80,28 +91,33 @@ class Moves:
             if not (gentler := pilz.turning_slower(step.arm, step.segment, motion, *step.limit)):
                 break
             motion, remark = self.through([step := step._replace(segment=gentler)], view)
-        return step._replace(remark=joined(step.remark, remark)), motion
+        if step.excuse:
+            end = self.arms.links.at(motion.knots[-1, 0])
+            if all(goal.broken(end) for goal in request.goals):
+                remark = joined(step.excuse, remark)
+        return step._replace(remark=remark), motion
 
     def through(self, steps: Sequence[Step], view: SceneView) -> tuple[Trajectory, str]:
         """Returns the motion through steps that share their arm and corridor, and a remark."""
         first, timeout = steps[0], max(step.request.timeout for step in steps)
         offsets = next((step.offsets for step in steps if step.offsets), None)
-
         ramp = min((step.limit[1].acceleration for step in steps if step.limit), default=math.inf)
+        ramps = ramp, ramp * self._cartesian.turning / self._cartesian.speed  # as Pilz relates them
+        are_free = [step.request.way is Way.FREE for step in steps]
 
         def plan(snapshot: Snapshot | None) -> MotionResult:
             segments: list[Any] = [step.segment for step in steps]
             if view.snapshot and snapshot is not view.snapshot:  # Free ways keep the whole margin.
                 whole = partial(replace, margin=view.snapshot.contents.margin)
-                are_free = (step.request.way is Way.FREE for step in steps)
                 segments = [whole(x) if is_free else x for x, is_free in zip(segments, are_free)]
-            with first.arm.planning(snapshot, timeout, first.corridor, offsets, ramp) as planner:
+            with first.arm.planning(snapshot, timeout, first.corridor, offsets, ramps) as planner:
                 return planner.through(view.q, segments)
 
-        result, remark = with_any_margin(plan, view.snapshot)
+        # A pair's own margin would hold on the free ways too.
+        result, remark = with_any_margin(plan, view.snapshot, 0 if any(are_free) else MOST_PAIRS)
         if result.trajectory is None:
             raise refusal(result)
-        return result.trajectory, remark
+        return result.trajectory, joined(remark, remark_of(result))
 
     def finished(self, steps: Sequence[Step], motion: Trajectory) -> Trajectory:
         """Returns the motion of `through`, checked, and no faster than asked."""
@@ -143,8 +159,8 @@ class Moves:
         )
         link = scaling.link or [*(each.link for each in on_links), *group.tips, *arm.tools][0]
         limit = (link, Pace(scaling.speed)) if scaling.speed < math.inf else None
-        remark = joined(*(each.remark for each in alternatives))
-        return Step(request, arm, segment, corridor, goals, limit=limit, remark=remark)
+        excuse = joined(*(each.remark for each in alternatives))
+        return Step(request, arm, segment, corridor, goals, limit=limit, excuse=excuse)
 
     def _curve(self, request: Request, group: Group, start: Poses) -> Step:
         """Returns the step of a LIN or a CIRC."""
@@ -154,7 +170,8 @@ class Moves:
         segment = pilz.segment_of(request, start.of(link), target, most)
         offsets = [arm.links.between(arm.tools[0], link, start.q)]
         corridor, goal = path_corridor(arm, request.path, start), pilz.pose_goal(link, target)
-        return Step(request, arm, segment, corridor, [goal], offsets, (link, most))
+        excuse = f"{request.way.name} aims for a pose, and ends outside the goal's tolerances"
+        return Step(request, arm, segment, corridor, [goal], offsets, (link, most), excuse)
 
 
 def curve_arm(arms: Arms, group: Group, link: Link, path: Constraints) -> Arm:

@@ -19,7 +19,7 @@ from mink_warp_ros.control.move_group.planning.links import Link, Links, Poses
 from mink_warp_ros.control.move_group.planning.pacing import Pace, pace_of
 from mink_warp_ros.control.move_group.planning.regions import Region
 from mink_warp_ros.control.move_group.planning.requests import LEAST_FACTOR, Request, Scaling, Way
-from mink_warp_ros.exceptions import InvalidArgument
+from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.planning.sequence.segments import Arc, Line, Moving
 from mink_warp_ros.trajectory import Trajectory
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose
@@ -29,6 +29,7 @@ DEFAULT_LIMITS = Pace(1.0, 1.57, 2.25)
 
 POSE_TOLERANCES = 1e-4, 1e-3  # metres and radians, to which a line or an arc meets its end
 _PREFIX = "robot_description_planning.cartesian_limits."
+_KEYS = "max_trans_vel", "max_rot_vel", "max_trans_acc", "max_trans_dec"
 _RADII_DIFFER = 1e-2  # metres by which start and goal may differ in their distances from a centre
 _CLOSE_ENOUGH = 1.02  # times its limit, below which a pace is mended by slowing the whole motion
 _UNDER = 0.97  # of a limit, which a new plan aims for
@@ -37,22 +38,42 @@ _ONLY_TURNS = 2e-3  # metres for each radian, below which the joints alone set a
 
 def read_limits(given: Mapping[str, Any]) -> Pace:
     """Returns the Cartesian limits among MoveIt's parameters. A lower deceleration counts too."""
+    for name in given:
+        if name.startswith(_PREFIX) and name.removeprefix(_PREFIX) not in _KEYS:
+            raise InvalidArgument(f"there is no '{name}'; the limits are {choices(_KEYS)}")
 
     def read(name: str, default: float) -> float:
         value = given.get(_PREFIX + name, default)
-        if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) > 0.0:
-            raise InvalidArgument(f"{_PREFIX}{name} must be a number other than 0, not {value!r}")
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, int | float)
+            or not 0.0 < abs(value) < math.inf
+        ):
+            raise InvalidArgument(
+                f"{_PREFIX}{name} must be a finite number other than 0, not {value!r}"
+            )
         return abs(value)
 
-    own = map(read, ("max_trans_vel", "max_rot_vel", "max_trans_acc"), DEFAULT_LIMITS)
-    speed, turning, acceleration = own
+    speed, turning, acceleration = map(read, _KEYS, DEFAULT_LIMITS)
     return Pace(speed, turning, min(acceleration, read("max_trans_dec", acceleration)))
 
 
 def scaled(limits: Pace, scaling: Scaling) -> Pace:
-    """Returns the limits of one request."""
-    speed, turning = scaling.velocity * limits.speed, scaling.velocity * limits.turning
-    return Pace(min(speed, scaling.speed), turning, scaling.acceleration * limits.acceleration)
+    """Returns the limits of one request. As in Pilz, its factor scales its own speed limit too."""
+    speed, turning = min(limits.speed, scaling.speed), limits.turning
+    factor, acceleration = scaling.velocity, scaling.acceleration * limits.acceleration
+    return Pace(factor * speed, factor * turning, acceleration)
+
+
+def check_ranges(request: Request, group: Group, start: Poses) -> None:
+    """Raises a `Refusal` for a goal past a joint's limit, which Pilz does not put on the limit."""
+    for goal in request.goals:
+        windows = Windows.of(group, goal.joints, start.q)
+        for (joint, lower, upper, _), low, high, wanted in zip(group.joints.ranges, *windows):
+            here = start.q.item(joint.qpos)
+            if low > max(upper, here) or high < min(lower, here):
+                message = f"{wanted:.6g} is outside the limits [{lower:.6g}, {upper:.6g}] of joint"
+                raise Refusal(ErrorCode.INVALID_GOAL_CONSTRAINTS, f"{message} '{joint.name}'")
 
 
 def target_of(request: Request, group: Group, links: Links, start: Poses) -> tuple[Link, WxyzXyz]:

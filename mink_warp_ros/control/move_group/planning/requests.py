@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mink_warp_ros.control.move_group.codes import ErrorCode, Refusal
 from mink_warp_ros.control.move_group.planning.constraints import Constraints
 from mink_warp_ros.control.move_group.planning.links import Link
-from mink_warp_ros.planning.result import MotionResult, PlanStatus
+from mink_warp_ros.planning.result import FOUND, MotionResult, PlanStatus
 from mink_warp_ros.trajectory import Trajectory
 
 DEFAULT_TIME, LONGEST_TIME = 1.0, 600.0  # seconds of planning
@@ -103,6 +103,11 @@ class Motion(NamedTuple):
 def read_time(seconds: float) -> float:
     """Returns the seconds of `allowed_planning_time`. As in MoveIt, 0 stands for a default."""
     return min(max(seconds, 1e-3), LONGEST_TIME) if seconds > 0.0 else DEFAULT_TIME
+
+
+def remark_of(result: MotionResult) -> str:
+    """Returns the planner's own clause on a success, such as a speed that it missed, or ""."""
+    return result.message.removeprefix(FOUND).removeprefix(", but ") if result.success else ""
 
 
 def refusal(result: MotionResult) -> Refusal:

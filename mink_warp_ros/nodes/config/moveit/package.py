@@ -15,6 +15,8 @@ from mink_warp_ros.nodes.config.moveit.settings import PLANNING, SEMANTIC, read,
 from mink_warp_ros.ros_parameters.files import read_entries
 from mink_warp_ros.ros_parameters.specs import TEXT, ParameterValues
 
+_CARTESIAN = f"{PLANNING}.cartesian_limits"
+
 
 def read_package(values: ParameterValues) -> dict[str, Any]:
     """Returns the parameters of the package `moveit_config`, with its files as this package's.
@@ -52,7 +54,7 @@ def read_package(values: ParameterValues) -> dict[str, Any]:
     for head, file in [
         *pipelines.items(),
         (PLANNING, limits),
-        (PLANNING, config / "pilz_cartesian_limits.yaml"),
+        (PLANNING, package.cartesian_limits(bool(section(values.given, _CARTESIAN)))),
         ("robot_description_kinematics", config / "kinematics.yaml"),
         ("", config / "sensors_3d.yaml"),
     ]:
@@ -118,6 +120,12 @@ class _Package:
         others = self.config.glob("**/*joint_limits.yaml")
         return usual if usual.exists() else self._only(list(others), "joint_limits")
 
+    def cartesian_limits(self, are_given: bool) -> Path:
+        """Returns Pilz's file, which need not exist."""
+        usual = self.config / "pilz_cartesian_limits.yaml"
+        others = [] if are_given else [*self.config.glob("**/*cartesian_limits.yaml")]
+        return usual if usual.exists() or not others else self._only(others, _CARTESIAN)
+
     def controllers(self, robots: Sequence[str]) -> dict[str, Any]:
         """Returns the usual file's parameters, or another's that only adds controllers."""
         files = sorted(self.config.glob("**/*controllers.yaml"))
@@ -152,6 +160,6 @@ def _controllers(file: Path) -> dict[str, Any]:
 
 
 def _parameters(file: Path, head: str = "") -> dict[str, Any]:
-    """Returns the values in a YAML file by dotted name, each below `head`."""
-    entries = (entry for entry in read_entries(file) if entry.name)
-    return {f"{head}.{entry.name}".lstrip("."): entry.value for entry in entries}
+    """Returns the values in a YAML file by dotted name, each below `head`, which it may have too."""
+    named = ((entry.name.removeprefix(f"{head}."), entry) for entry in read_entries(file))
+    return {f"{head}.{name}".lstrip("."): entry.value for name, entry in named if name}

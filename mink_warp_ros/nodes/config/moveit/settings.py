@@ -35,6 +35,7 @@ _SERVED = {
         )
     ),
 }
+_LIMITS = "joint_limits", "cartesian_limits"
 _MARGIN = "links and objects keep their own size. Delete it, and set 'collision_margin'"
 _OPTIONS = "planning_scene_monitor_options"
 # Parameters that must have MoveIt's default: that value, and why.
@@ -125,6 +126,9 @@ def _refusals(given: Values) -> Iterator[tuple[str, str]]:
         value = given.get(name, usual)
         if (value.lstrip("/") if isinstance(value, str) else value) != usual:
             yield name, cause
+    for key in section(given, PLANNING):
+        if "max_" in key and key.partition(".")[0] not in _LIMITS:
+            yield f"{PLANNING}.{key}", f"limits are read only directly below {choices(_LIMITS)}"
     for name in ("capabilities", *(f"{each}.capabilities" for each in pipelines(given))):
         if unknown := sorted(set(read(given, name, TEXT, "").split()) - _SERVED):
             yield name, f"no plugin is loaded, so remove {choices(unknown)}"
