@@ -180,6 +180,7 @@ def test_sensors_become_cameras_beside_our_own():
         ({"robot_description_planning.default_robot_padding": 0.01}, "default_robot_padding"),
         ({"robot_description_planning.joint_limit.l1.max_velocity": 0.1}, "joint_limit.l1"),
         ({"robot_description_planning.max_trans_vel": 0.1}, "below joint_limits, cartesian_limits"),
+        ({"robot_description_planing.joint_limits.l1.max_velocity": 0.1}, "did you mean"),
         ({"capabilities": "move_group/ExecuteTaskSolutionCapability"}, "ExecuteTaskSolution"),
         ({"disable_capabilities": "move_group/MoveGroupMoveAction"}, "MoveGroupMoveAction"),
         ({"trajectory_execution.control_multi_dof_joint_variables": True}, "multi_dof"),
@@ -292,7 +293,6 @@ def test_a_packages_files_can_be_chosen(package):
     ("removed", "added", "words"),
     [
         ("config/joint_limits.yaml", None, "set 'joint_limits'"),
-        (".setup_assistant", "config/other.srdf", "set 'srdf'.*config/other.srdf, config/two.srdf"),
         ("config/moveit_controllers.yaml", "config/a_controllers.yaml", "set 'moveit_controllers'"),
     ],
 )
@@ -302,6 +302,18 @@ def test_a_file_that_is_missing_or_in_doubt_is_asked_for(package, removed, added
         (package / added).write_text(nested(controllers(l=["l1", "l2"])))
     with pytest.raises(MinkWarpError, match=words):
         configured({"moveit_config": str(package)})
+
+
+def test_of_several_srdfs_the_robots_own_is_taken_and_else_one_is_asked_for(package):
+    (package / ".setup_assistant").unlink()
+    (package / "config/two.urdf").write_text(URDF)
+    (package / "config/other.srdf").write_text("<robot/>")
+    assert configured(written := {"moveit_config": str(package)}).semantics.name == "two"
+    with pytest.raises(MinkWarpError, match="no file .*nope.yaml"):
+        configured(written | {"moveit_controllers": "nope.yaml"})
+    (package / "config/two.srdf").rename(package / "config/third.srdf")
+    with pytest.raises(MinkWarpError, match="set 'srdf'.*config/other.srdf, config/third.srdf"):
+        configured(written)
 
 
 def test_without_moveit_msgs_it_says_what_to_install(monkeypatch, capsys):

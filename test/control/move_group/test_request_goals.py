@@ -219,10 +219,10 @@ def test_the_proof_of_a_corridor_agrees_with_dense_samples():
                 path = Constraints(positions=[position((*TILTED[:4], *poses[200, 4:]), *shape)])
             options = {"start": BENT, "path": path, "way": Way.PTP}
             if share > 1.0:
-                checked(plan(joints(q1), **options), BENT)
+                checked(plan(joints(q1, 0.0), **options), BENT)
             else:
                 with pytest.raises(Exception, match="path"):
-                    plan(joints(q1), **options)
+                    plan(joints(q1, 0.0), **options)
 
 
 def test_path_constraints_that_cannot_be_kept_are_refused_by_name():

@@ -237,7 +237,7 @@ def test_pilz_refuses_a_goal_just_past_a_limit(way):
 
 def test_lin_says_so_if_it_ends_on_other_joints_than_its_goal():
     assert "outside the goal's tolerances" in plan(joints(BENT), way=Way.LIN).remark
-    assert "tolerances" not in plan(joints(BENT, 1.5), way=Way.LIN).remark
+    assert plan(joints(BENT, 1.5), way=Way.LIN).remark == ""
 
 
 def test_the_velocity_factor_scales_lins_own_speed_limit():
@@ -254,6 +254,14 @@ def test_a_lin_that_turns_keeps_its_acceleration_factor(shift):
     assert 0.8 < rates.max() / (0.1 * 2.25 * 1.57) <= 1.0
 
 
-def test_a_misspelt_cartesian_limit_is_refused():
-    with pytest.raises(InvalidArgument, match="max_trans_speed.*max_trans_vel"):
-        read_limits({"robot_description_planning.cartesian_limits.max_trans_speed": 0.1})
+def test_cartesian_limits_are_never_made_up_for_a_file_that_states_some():
+    head = "robot_description_planning.cartesian_limits"
+    good = {f"{head}.max_trans_vel": 0.1, f"{head}.max_rot_vel": 1, f"{head}.max_trans_acc": 2.0}
+    assert read_limits(good | {f"{head}.max_trans_dec": -0.5}) == (0.1, 1.0, 0.5)
+    for words, given in (
+        ("max_trans_speed.*max_trans_vel", good | {f"{head}.max_trans_speed": 0.1}),
+        ("max_rot_vel' must be a number", {f"{head}.max_trans_vel": 0.1}),
+        ("cartesian_limits' is none", {head: "max_trans_vel:0.1"}),
+    ):
+        with pytest.raises(InvalidArgument, match=words):
+            read_limits(given)

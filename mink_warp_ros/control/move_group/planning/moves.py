@@ -117,7 +117,8 @@ class Moves:
         result, remark = with_any_margin(plan, view.snapshot, 0 if any(are_free) else MOST_PAIRS)
         if result.trajectory is None:
             raise refusal(result)
-        return result.trajectory, joined(remark, remark_of(result))
+        # Pilz's speeds are limits, so falling short of one is worth no remark.
+        return result.trajectory, remark_of(result) if all(are_free) else remark
 
     def finished(self, steps: Sequence[Step], motion: Trajectory) -> Trajectory:
         """Returns the motion of `through`, checked, and no faster than asked."""

@@ -28,7 +28,7 @@ DEFAULT_LIMITS = Pace(1.0, 1.57, 2.25)
 """The limits of a configuration that states none: those that the Setup Assistant writes."""
 
 POSE_TOLERANCES = 1e-4, 1e-3  # metres and radians, to which a line or an arc meets its end
-_PREFIX = "robot_description_planning.cartesian_limits."
+_SECTION = "robot_description_planning.cartesian_limits"
 _KEYS = "max_trans_vel", "max_rot_vel", "max_trans_acc", "max_trans_dec"
 _RADII_DIFFER = 1e-2  # metres by which start and goal may differ in their distances from a centre
 _CLOSE_ENOUGH = 1.02  # times its limit, below which a pace is mended by slowing the whole motion
@@ -37,25 +37,24 @@ _ONLY_TURNS = 2e-3  # metres for each radian, below which the joints alone set a
 
 
 def read_limits(given: Mapping[str, Any]) -> Pace:
-    """Returns the Cartesian limits among MoveIt's parameters. A lower deceleration counts too."""
-    for name in given:
-        if name.startswith(_PREFIX) and name.removeprefix(_PREFIX) not in _KEYS:
-            raise InvalidArgument(f"there is no '{name}'; the limits are {choices(_KEYS)}")
+    """Returns the Cartesian limits among MoveIt's parameters. A lower deceleration counts too.
 
-    def read(name: str, default: float) -> float:
-        value = given.get(_PREFIX + name, default)
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, int | float)
-            or not 0.0 < abs(value) < math.inf
-        ):
-            raise InvalidArgument(
-                f"{_PREFIX}{name} must be a finite number other than 0, not {value!r}"
-            )
-        return abs(value)
-
-    speed, turning, acceleration = map(read, _KEYS, DEFAULT_LIMITS)
-    return Pace(speed, turning, min(acceleration, read("max_trans_dec", acceleration)))
+    Raises:
+        InvalidArgument: Some are stated, and one is missing, unknown or no number.
+    """
+    stated = {name: value for name, value in given.items() if name.startswith(_SECTION)}
+    if not stated:
+        return DEFAULT_LIMITS
+    names = [f"{_SECTION}.{key}" for key in _KEYS]
+    for name in stated.keys() - names:
+        raise InvalidArgument(f"'{name}' is none of the limits {choices(_KEYS)}")
+    stated.setdefault(names[3], stated.get(names[2]))
+    for name in names:
+        value: Any = stated.get(name)
+        if type(value) not in (int, float) or not 0.0 < abs(value) < math.inf:
+            raise InvalidArgument(f"'{name}' must be a number other than 0, not {value!r}")
+    speed, turning, *ramps = (abs(stated[name]) for name in names)
+    return Pace(speed, turning, min(ramps))
 
 
 def scaled(limits: Pace, scaling: Scaling) -> Pace:

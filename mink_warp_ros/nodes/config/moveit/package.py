@@ -31,7 +31,7 @@ def read_package(values: ParameterValues) -> dict[str, Any]:
         for name in ("model", "srdf", "joint_limits", "moveit_controllers")
     }
     found: dict[str, Any] = {}
-    robots = [package.folder.name.removesuffix("_moveit_config")]
+    robots = [package.robot]
     if srdf := chosen["srdf"] or (None if SEMANTIC in values.given else package.srdf()):
         found["srdf"] = str(srdf)
         robots.append(srdf.name.partition(".")[0])
@@ -60,6 +60,8 @@ def read_package(values: ParameterValues) -> dict[str, Any]:
     ]:
         found |= _parameters(file, head) if file.exists() else {}
     if stated := chosen["moveit_controllers"]:
+        if not stated.is_file():
+            raise InvalidArgument(f"there is no file {stated}, nor {stated.name} in {config}")
         if not (controllers := _controllers(stated)):
             raise InvalidArgument(f"{stated} has neither '{PLUGIN}' nor 'controller_names'")
         return found | controllers
@@ -79,7 +81,7 @@ class _Package:
                 "in it. Source its workspace, or give its path"
             )
         self.folder, self.config, self._package_dirs = folder, folder / "config", package_dirs
-        file = folder / ".setup_assistant"
+        self.robot, file = folder.name.removesuffix("_moveit_config"), folder / ".setup_assistant"
         stated = _parameters(file) if file.exists() else {}
         self._stated = {key.partition(".")[2].lower(): value for key, value in stated.items()}
 
@@ -111,6 +113,8 @@ class _Package:
     def srdf(self) -> Path:
         if path := read(self._stated, "srdf.relative_path", TEXT):
             return self.folder / path
+        if (usual := self.config / f"{self.robot}.srdf").exists():
+            return usual
         ends = (f"*/*.{end}" for end in ("srdf", "srdf.xacro"))
         files = (file for end in ends for file in self.folder.glob(end))
         return self._only([file for file in files if "macro" not in file.name], "srdf")
@@ -160,6 +164,6 @@ def _controllers(file: Path) -> dict[str, Any]:
 
 
 def _parameters(file: Path, head: str = "") -> dict[str, Any]:
-    """Returns the values in a YAML file by dotted name, each below `head`, which it may have too."""
+    """Returns the values in a YAML file by dotted name, below `head` unless they are already."""
     named = ((entry.name.removeprefix(f"{head}."), entry) for entry in read_entries(file))
     return {f"{head}.{name}".lstrip("."): entry.value for name, entry in named if name}

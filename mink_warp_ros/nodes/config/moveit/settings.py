@@ -6,6 +6,7 @@ from typing import Any
 
 from mink_warp_ros.exceptions import InvalidArgument, choices
 from mink_warp_ros.ros_parameters.specs import FLAG, NAMES, TEXT, Values, ValueType
+from mink_warp_ros.spelling import meant
 
 URDF = "robot_description"
 SEMANTIC = "robot_description_semantic"
@@ -126,6 +127,9 @@ def _refusals(given: Values) -> Iterator[tuple[str, str]]:
         value = given.get(name, usual)
         if (value.lstrip("/") if isinstance(value, str) else value) != usual:
             yield name, cause
+    for head in {name.partition(".")[0] for name in given} - {PLANNING}:
+        if meant(head, [PLANNING]):
+            yield head, f"did you mean '{PLANNING}'?"
     for key in section(given, PLANNING):
         if "max_" in key and key.partition(".")[0] not in _LIMITS:
             yield f"{PLANNING}.{key}", f"limits are read only directly below {choices(_LIMITS)}"
