@@ -251,6 +251,18 @@ def test_a_plan_that_comes_back_keeps_its_margin_from_what_is_new(arm):
     assert foreign[0] == SUCCESS and "margin of only" in foreign[1]
 
 
+def test_stop_ends_a_goal_that_is_being_planned(arm):
+    wish = request(SWUNG, scale=0.15)
+    handle = arm.start(move(wish, replan=True, replan_delay=600.0))
+    arm.ros.wait(lambda: arm.q()[0] > 0.01)
+    arm.edit(ball(1.0))
+    arm.ros.wait(lambda: arm.feedback[-2:] == ["MONITOR", "PLANNING"])
+    arm.stop()
+    outcome = arm.finish(handle)
+    arm.edit(ball(0.0, msg.CollisionObject.REMOVE))
+    assert outcome == (ABORTED, Codes.PREEMPTED) and "stopped" in arm.sentence
+
+
 def test_trajectories_queue(arm):
     there, back = (execution(lines(*ends)) for ends in ((READY, BENT), (BENT, READY)))
     assert [*map(arm.finish, [arm.start(there), arm.start(back)])] == [SUCCESS] * 2
