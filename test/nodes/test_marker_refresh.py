@@ -1,5 +1,6 @@
 """What a slow rviz shows converges to the truth. Time is simulated, and rviz is a model."""
 
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
@@ -10,11 +11,20 @@ from visualization_msgs.msg import Marker
 import mink_warp_ros as mw
 from evaluation.oracles.rviz_display import MarkerDisplay
 from mink_warp_ros.nodes.core.frames import FrameLocator
+from mink_warp_ros.nodes.rviz import refresh
 from mink_warp_ros.nodes.rviz.refresh import LIFETIME, Turns
 from mink_warp_ros.nodes.rviz.robot_markers import RATE, Remarks, RobotMarkers, RobotView
 
 ARM = mw.load_model()
 POSE = [1.0, 0, 0, 0, 0.4, 0, 0.3]
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """The node's steady clock. It stands, so drawing takes no time."""
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(refresh, "time", clock)
+    return clock
 
 
 class Screen:
@@ -28,12 +38,14 @@ class Screen:
         count, node = len(robots), Mock()
         self.remarks, self.targets = Remarks(), np.full((count, 1, 7), np.nan)
         q, tips = np.tile(ARM.qpos0, (count, 1)), np.tile(POSE, (count, 1, 1))
+        self.tips = tips
         view = RobotView(q, tips, self.targets, [[0]] * count, lambda _: self.remarks)
         values = {"robots": robots, "base_pose": None, "world_frame": "world", "use_tf": False}
         publisher = node.create_publisher.return_value
         publisher.get_subscription_count.return_value = 1
         publisher.publish = self._receive
-        RobotMarkers(node, FrameLocator(node, ARM, values, None), lambda: view, self.scene, Mock())
+        locator = FrameLocator(node, ARM, values, None)
+        self.markers = RobotMarkers(node, locator, lambda: view, self.scene, Mock())
         self.publish = dict(call.args for call in node.create_timer.call_args_list)[1 / RATE]
         return self
 
@@ -97,6 +109,40 @@ def test_a_restart_leaves_nothing_of_the_earlier_node(is_frozen):
     screen.publish = lambda: None
     screen.run(LIFETIME + 3)
     assert not screen.namespaces()
+
+
+def test_a_node_that_ends_takes_a_large_scene_off_a_slow_screen():
+    screen = Screen(5).start_node()
+    screen.add_balls(300)
+    screen.run(2)
+    assert screen.balls()
+    screen.markers.wipe()
+    screen.publish = lambda: None
+    screen.run(2.5)  # rviz empties its queue. The balls would last 30 s.
+    assert not screen.namespaces()
+
+
+@pytest.mark.parametrize(("cost", "count"), [(0.005, 200), (0.06, 25), (0.3, 13)])
+def test_a_starved_node_draws_less_often(clock, cost, count):
+    times = []
+
+    def draw():
+        times.append(clock.now)
+        clock.now += cost
+
+    on_timer = refresh.sparingly(draw, lambda: None)
+    for turn in range(round(10 * RATE)):
+        clock.now = max(clock.now, turn / RATE)
+        on_timer()
+    assert len(times) == pytest.approx(count, abs=2) and np.diff(times).max() < LIFETIME / 3
+
+
+def test_a_trail_keeps_the_corners_that_were_passed_between_two_messages(clock):
+    screen = Screen(1).start_node()
+    clock.monotonic = iter([0.0, 0.1, 0.2, 0.3, 1.0, 1.1]).__next__  # The first message is slow.
+    for screen.tips[0, 0, 5] in (corners := [0.0, 0.3, -0.3, 0.1]):
+        screen.run(1 / RATE)
+    assert [point.y for point in screen.display.group("trails")[0].points] == corners
 
 
 def test_a_scene_that_takes_five_messages_shows_whole_and_steady_on_every_fifth():
