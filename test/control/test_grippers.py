@@ -84,13 +84,13 @@ def test_a_stall_on_a_part_is_a_success(rig, answer, stalled, outcome, words):
     assert rig.finish(move) == outcome and words in move.sentence
 
 
-def test_a_gripper_that_stands_and_never_ends_its_goal_is_given_up(rig, monkeypatch):
+def test_a_hand_that_never_ends_its_trajectory_is_given_up_and_keeps_its_grip(rig, monkeypatch):
     monkeypatch.setattr("mink_warp_ros.control.moves.steps.gripper.LONGEST_WAIT", 0.5)
-    move = rig.grip(0.0)
+    move = rig.start(given(rig, 0.1, finger=[0.02, 0.0]))
     rig.run(1.5, each=lambda: rig.others.update(finger=rig.others["finger"] - 1e-4))
     assert not move.is_over
     assert rig.finish(move) == Outcome.FAULT and "does not end the goal" in move.sentence
-    assert rig.grips[0].is_withdrawn
+    assert not rig.grips[0].is_withdrawn
 
 
 def test_a_gripper_does_not_open_into_an_obstacle(rig):

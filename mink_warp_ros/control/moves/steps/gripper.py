@@ -222,13 +222,15 @@ class GripperMove(Move):
 
     def _read_answers(self, now: float, q: np.ndarray) -> None:
         remarks = [self._arm.sentence if self._arm else "The move is done."]
+        is_given = isinstance(self.goal.segments[0], GivenTrajectory)  # It says how long it takes.
         if abs((places := self._places(q)) - self._seen_at[1]).max() > THERE:
             self._seen_at = max(now, self._seen_at[0]), places
         for ticket in self._tickets:
             joint, failure = self._joint(ticket.driver), ticket.failure()
             if ticket.answer is Answer.PENDING and now > ticket.leaves_at + ANSWER_TIME:
                 failure = f"{ticket.driver.name} has not answered the goal"
-            elif ticket.is_open and now > self._seen_at[0] + LONGEST_WAIT:
+            elif ticket.is_open and is_given and now > self._seen_at[0] + LONGEST_WAIT:
+                self._tickets = []  # The goal is left to run, since a cancel could loosen its grip.
                 stands = f"'{joint.name}' has stood at {q[joint.qpos]:.3g} for {LONGEST_WAIT:g} s"
                 failure = failure or f"{stands}, and {ticket.driver.name} does not end the goal"
             if ticket.has_stalled:  # The stock controllers abort then, by default.
