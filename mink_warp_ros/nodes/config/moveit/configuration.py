@@ -77,9 +77,10 @@ class MoveItConfig:
         self.urdf = self._text(URDF, values["model"], values[URDF], topic, values, wait)
         text = settings.read(self.given, SEMANTIC, TEXT)
         self.srdf = self._text(SEMANTIC, values["srdf"], text, SEMANTIC, values, wait)
-        self.model = robot.load_model(
-            Path(values["model"]) if values["model"] else self.urdf, values
-        )
+        if values["model"]:
+            self.model = robot.load_model(Path(values["model"]), values)
+        else:  # Any arguments of xacro were the SRDF's.
+            self.model = robot.load_model(self.urdf, values | {"xacro_args": None})
         self._srdf = Inline(values["srdf"] or SEMANTIC, self.srdf)
         self.semantics = RobotSemantics(self.model, self._srdf, _child_links(self.urdf))
 
@@ -88,6 +89,10 @@ class MoveItConfig:
             self.manager = values["controller_manager"] or controllers.manager_to_ask(self.given)
         if not (values["controllers"] or self.manager):
             self.controllers, self.notes = controllers.listed(self.given, self.semantics.tree)
+            if not self.controllers:
+                self.notes.append(
+                    "No controller is configured, so commands go to joint_trajectory."
+                )
         self._cameras, notes = sensors.cameras(self.given)
         self.notes += notes
 
