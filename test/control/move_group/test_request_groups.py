@@ -14,7 +14,7 @@ import mink_warp_ros as mw
 from mink_warp_ros.control.move_group.planning.arms import Arms
 from mink_warp_ros.control.move_group.planning.constraints import Constraints
 from mink_warp_ros.control.move_group.planning.moves import Moves
-from mink_warp_ros.control.move_group.planning.requests import Request
+from mink_warp_ros.control.move_group.planning.requests import Request, Way
 from mink_warp_ros.control.move_group.scene.view import SceneView
 from mink_warp_ros.control.move_group.semantics import RobotSemantics
 from mink_warp_ros.model.files.notes import Inline
@@ -22,14 +22,14 @@ from mink_warp_ros.model.group import JointGroup
 
 
 class Robot:
-    """A model whose one group is planned with no collision checks, which compiles quickly."""
+    """A model with one group. With no scene, it compiles quickly."""
 
-    def __init__(self, model, entries, frames):
+    def __init__(self, model, entries, frames, scene=None):
         srdf = Inline("the SRDF", f'<robot name="toy"><group name="all">{entries}</group></robot>')
         semantics = RobotSemantics(model, srdf)
         self.model, self.arms = (
             model,
-            Arms(semantics, JointGroup(semantics.tree, []), None, dict, frames),
+            Arms(semantics, JointGroup(semantics.tree, []), scene, dict, frames),
         )
 
     def joints(self, tolerance=1e-4, **positions):
@@ -76,11 +76,15 @@ def test_an_arm_with_few_joints_uses_the_tolerance_that_it_is_given(turret):
     refused("NO_IK_SOLUTION", "out of reach", turret.plan, np.zeros(4), tight)
 
 
-def test_two_arms_meet_a_goal_for_each_and_one_that_has_none_stays_still():
+def two_arms():
     spec = mujoco.MjSpec.from_string(TWO_ARMS)
     for i, body in enumerate(spec.bodies):
         body.name = body.name or f"body{i}"
-    model, sides = spec.compile(), ("left", "right")
+    return spec
+
+
+def test_two_arms_meet_a_goal_for_each_and_one_that_has_none_stays_still():
+    model, sides = (spec := two_arms()).compile(), ("left", "right")
     robot = Robot(model, "".join(f'<joint name="{x.name}"/>' for x in spec.joints), sides)
     q0, q1 = np.zeros(7), np.array([0.3, 0.4, -0.5, 0.2, -0.3, -0.6, 0.4])
     poses = [poses_of(model, side, [q1])[0] for side in sides]
@@ -93,3 +97,18 @@ def test_two_arms_meet_a_goal_for_each_and_one_that_has_none_stays_still():
     assert robot.plan(q0, goal)[-1, 0] == pytest.approx(0.3, abs=1e-4)
     relative = Constraints(positions=[goals[0]._replace(carrier=goals[1].link.body)])
     refused("INVALID_GOAL_CONSTRAINTS", "moves apart", robot.plan, q0, relative)
+
+
+def test_a_dictated_path_keeps_the_whole_margin_from_another_arm():
+    """The node would not execute one that did not."""
+    model, goal = (
+        two_arms().compile(),
+        {"left_swing": -0.47, "left_lift": -0.31, "left_elbow": -0.56},
+    )
+    scene, q0 = mw.CollisionScene(model), np.array([1.1, 0.74, 0.22, 1.1, 0.91, -0.7, 1.17])
+    line = np.linspace(q0, [q0[0], *goal.values(), *q0[4:]], 200)
+    assert 0.005 < scene.clearance(line, exact=True).min() < 0.01 < scene.margin
+    robot = Robot(model, "".join(f'<joint name="{x}"/>' for x in goal), ["left"], scene)
+    request = Request("all", [robot.joints(**goal)], timeout=PATIENT, way=Way.PTP)
+    plan = Moves(robot.arms).plan
+    refused("PLANNING_FAILED", "within the margin", plan, request, SceneView.of(scene, q0))

@@ -47,6 +47,7 @@ class Group:
     Attributes:
         tips: The links that a pose is for, if a request names none.
         usual: The mounts for which a planner is made, unless a request constrains others.
+        apart: The bodies of other limbs, which are neither below nor above its own.
     """
 
     def __init__(self, name: str, joints: JointGroup, tips: Sequence[Link]) -> None:
@@ -59,6 +60,12 @@ class Group:
         inner = {joint for each in joints.joints for joint in tree.above(each.body)[1:]}
         leaves = [joint for joint in joints.joints if joint not in inner]
         self.usual = self.mounts(tips) or tuple(leaves[:MAX_TOOLS])
+        own = moved | inner
+        self.apart = {
+            body
+            for body in range(joints.model.nbody)
+            if not own.issuperset(above := tree.above(body)) and {*leaves}.isdisjoint(above)
+        }
 
     def mount(self, body: int) -> Joint | None:
         """Returns a body's mount, or None if the group does not move it."""

@@ -67,7 +67,7 @@ def plan_cartesian(arms: Arms, request: CartesianRequest, view: SceneView) -> tu
             return planner.along(view.q, poses, speed, **scales)  # type: ignore[arg-type]
 
     def follow(poses: np.ndarray) -> tuple[MotionResult, str]:
-        result, remark = with_any_margin(partial(along, poses), view.snapshot)
+        result, remark = with_any_margin(partial(along, poses), view.snapshot, group.apart)
         is_blocked = result.failure is not None and result.failure.pair
         if is_blocked and view.snapshot and not request.avoid_collisions:
             return along(poses, emptied(view.snapshot.robot)), _NOT_CLEAR

@@ -1,10 +1,11 @@
 """The scenes in which a path is tried whose course the request dictates.
 
 MoveIt keeps no margin. A line that passes nearer than ours is still what was asked for, so the
-pairs that it brings too near get hardly any. What a camera has seen keeps the whole margin.
+pairs that it brings too near get hardly any. What a camera has seen, and another limb, keep the
+whole margin: their places are only roughly known, and the node executes no path that comes nearer.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import combinations, product
 
@@ -25,15 +26,17 @@ _INSIDE = "it passes inside the collision margin"
 def with_any_margin(
     plan: Callable[[Snapshot | None], MotionResult],
     snapshot: Snapshot | None,
+    apart: Collection[int],
     most_pairs: int = MOST_PAIRS,
 ) -> tuple[MotionResult, str]:
     """Returns a plan with the scene's margin, or else with a thin one and a remark that says so.
 
-    If more than `most_pairs` need the thin one, all get it.
+    `apart` are the bodies of other limbs. If over `most_pairs` need the thin margin, all get it.
     """
     result = plan(snapshot)
     if not (snapshot and result.status is PlanStatus.CANNOT_FOLLOW):
         return result, ""
+    snapshot = _keeping(snapshot, apart)
     if not (thin := plan(_thin_for_all(snapshot))).success:
         return thin, ""
     near: list[tuple[str, ...]] = []
@@ -44,12 +47,20 @@ def with_any_margin(
     return thin, _INSIDE
 
 
+def _keeping(snapshot: Snapshot, apart: Collection[int]) -> Snapshot:
+    """Returns the same scene, with its margin as the own one of each pair that must keep it."""
+    draft = snapshot.draft()
+    bodies: dict[str | int, int] = {part.body: part.body for part in snapshot.robot.parts}
+    bodies |= {name: hold.frame.body for name in draft.held if (hold := draft.items[name].hold)}
+    unsure = [*filter(is_seen, draft.items), *(end for end in bodies if bodies[end] in apart)]
+    pairs = map(frozenset, product(unsure, bodies.keys() - unsure))
+    Overlay(margins=dict.fromkeys(pairs, draft.margin)).apply(draft)
+    return snapshot.after(draft).seen_from(0) if unsure else snapshot
+
+
 def _thin_for_all(snapshot: Snapshot) -> Snapshot:
     """Returns a scene with `THIN_MARGIN`. Pairs that have margins of their own keep those."""
     draft = snapshot.draft()
-    moving = [*{part.body for part in snapshot.robot.parts}, *draft.held]
-    seen = map(frozenset, product(filter(is_seen, draft.items), moving))
-    Overlay(margins=dict.fromkeys(seen, draft.margin)).apply(draft)
     draft.set_margin(min(THIN_MARGIN, draft.margin))
     return snapshot.after(draft).seen_from(0)
 
@@ -58,11 +69,7 @@ def _thin_for(snapshot: Snapshot, pairs: Iterable[Sequence[str]]) -> Snapshot:
     """Returns the same for only some pairs of links and obstacles, by their names."""
     draft = snapshot.draft()
     links = {name: body for body, name in enumerate(frame_names(snapshot.robot.model, "body"))}
-    ends = (
-        frozenset(x if x in draft.items else links.get(x, x) for x in pair)
-        for pair in pairs
-        if not any(map(is_seen, pair))
-    )
+    ends = (frozenset(x if x in draft.items else links.get(x, x) for x in pair) for pair in pairs)
     Overlay(margins=dict.fromkeys(ends, min(THIN_MARGIN, draft.margin))).apply(draft)
     return snapshot.after(draft).seen_from(0)
 

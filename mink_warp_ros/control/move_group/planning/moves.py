@@ -114,7 +114,8 @@ class Moves:
                 return planner.through(view.q, segments)
 
         # A pair's own margin would hold on the free ways too.
-        result, remark = with_any_margin(plan, view.snapshot, 0 if any(are_free) else MOST_PAIRS)
+        most_pairs = 0 if any(are_free) else MOST_PAIRS
+        result, remark = with_any_margin(plan, view.snapshot, first.arm.group.apart, most_pairs)
         if result.trajectory is None:
             raise refusal(result)
         # Pilz's speeds are limits, so falling short of one is worth no remark.
