@@ -107,7 +107,7 @@ def test_a_dictated_path_keeps_the_whole_margin_from_another_arm():
     )
     scene, q0 = mw.CollisionScene(model), np.array([1.1, 0.74, 0.22, 1.1, 0.91, -0.7, 1.17])
     line = np.linspace(q0, [q0[0], *goal.values(), *q0[4:]], 200)
-    assert 0.005 < scene.clearance(line, exact=True).min() < 0.01 < scene.margin
+    assert 0.005 < scene.clearance(line, exact=True).min() < 0.009 < scene.margin
     robot = Robot(model, "".join(f'<joint name="{x}"/>' for x in goal), ["left"], scene)
     request = Request("all", [robot.joints(**goal)], timeout=PATIENT, way=Way.PTP)
     plan = Moves(robot.arms).plan
