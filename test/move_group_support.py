@@ -41,6 +41,7 @@ def arms():
 
 
 def empty_scene(margin=0.02):
+    arms()  # Its first call empties the scene too, so that must not come after a test's edits.
     scene = arm_planner().collisions
     scene.margin = margin
     return scene
