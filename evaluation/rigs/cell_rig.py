@@ -10,6 +10,7 @@ import mink_warp_ros as mw
 from evaluation.oracles.arms import Arm, least_distance
 from evaluation.oracles.drivers import Goal, Scaled
 from evaluation.rigs.cycle_rig import PERIOD, Workers
+from evaluation.rigs.ticking import Ticking
 from mink_warp_ros.control.cell.cell import Cell
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.drivers.driver import NOTICE, Answer
@@ -40,7 +41,7 @@ def round_a_point(count, radius):
     )
 
 
-class CellRig:
+class CellRig(Ticking):
     """The rig stands in for the node. Call `reset` first.
 
     Attributes:
@@ -133,18 +134,8 @@ class CellRig:
         """Of any two arms, from that tick on."""
         return least_distance(self.judged, self.path[since:])
 
-    def until(self, condition, seconds=30.0):
-        end = self.now + seconds
-        while not condition():
-            self.tick()
-            assert self.now < end, [self.controller.status(robot) for robot in self.robots]
-
-    def run(self, seconds, each=None, step=None):
-        end = self.now + seconds
-        while self.now < end:
-            if each:
-                each()
-            self.tick(step)
+    def statuses(self):
+        return [self.controller.status(robot) for robot in self.robots]
 
     def tick(self, step=None):
         controller = self.controller

@@ -11,6 +11,7 @@ from evaluation.oracles.arms import Arm, least_distance
 from evaluation.oracles.drivers import Goal, Scaled
 from evaluation.oracles.judge import frame_pose
 from evaluation.rigs.cycle_rig import PERIOD, Workers
+from evaluation.rigs.ticking import Ticking
 from mink_warp_ros.control.cell.cell import Cell
 from mink_warp_ros.control.controller import Controller
 from mink_warp_ros.control.drivers.driver import NOTICE, Answer
@@ -37,7 +38,7 @@ def judged_arm(model, bodies):
     return Arm(only, IDENTITY)
 
 
-class GroupRig:
+class GroupRig(Ticking):
     """The rig stands in for the node. Call `reset` first.
 
     Args:
@@ -154,18 +155,8 @@ class GroupRig:
         arms = [judged_arm(self.model, self.layout.moved[name]) for name in (a, b)]
         return least_distance(arms, [(q, q) for q in self.path])
 
-    def until(self, condition, seconds=40.0):
-        end = self.now + seconds
-        while not condition():
-            self.tick()
-            assert self.now < end, [*map(self.status, self.controllers)]
-
-    def run(self, seconds, each=None, step=None):
-        end = self.now + seconds
-        while self.now < end:
-            if each:
-                each()
-            self.tick(step)
+    def statuses(self):
+        return [*map(self.status, self.controllers)]
 
     def tick(self, step=None):
         self.now = round(self.now + (step or PERIOD * self.rng.uniform(0.8, 1.2)), 6)

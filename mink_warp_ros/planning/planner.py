@@ -4,8 +4,8 @@ import inspect
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -27,7 +27,7 @@ from ..runtime.inputs import numbers
 from ..trajectory import Trajectory
 from . import arguments as args
 from . import batch, point_to_point
-from .assumptions import Assumed, Scenes
+from .assumptions import Assumed, Placed, Scenes
 from .corridor import Corridor
 from .goals import JointGoal
 from .kernel.layout import Mode
@@ -351,17 +351,12 @@ class MotionPlanner:
         check_other_joints(self._space, q0, legs)
         if rates is not None and not legs[0].is_free:
             raise InvalidArgument("a start in motion needs a ToPose or a ToJoints first")
-        timeout = math.inf if timeout is None else read_number(timeout, "timeout", 1e-6)
         self._compile_for(legs)
         options = keep_level, up, upright, speed_scale, acceleration_scale
-        first_timeout = min(timeout, self.timeout)
-        conditions = self._begin(q0, self._none_held, *options, hurry_after, first_timeout)
-        with self._frozen() as snapshot:
-            conditions = conditions._replace(scenes=snapshot and Scenes(snapshot))
-            job = Job(self.toolbox, conditions, self._most, _GIVE_UP * timeout)
-            if snapshot:
+        with self._job(q0, (), options, hurry_after, timeout) as job:
+            if self.collisions:
                 note_contacts(self._space, job.scenes, legs)
-            result = outcome(job, steps_of(legs), State(q0, conditions.upright, rates))
+            result = outcome(job, steps_of(legs), State(q0, job.base.upright, rates))
         result._options = options
         return result
 
@@ -397,12 +392,7 @@ class MotionPlanner:
         q0 = None if q0 is None else args.read_q(self._space, q0, "q0")
         rates = args.read_rates(self._space, velocity, acceleration)
         steps, start, done = rest_of(motion.timeline, read_number(time, "time", 0.0), q0, rates)
-        timeout = math.inf if timeout is None else read_number(timeout, "timeout", 1e-6)
-        times = hurry_after, min(timeout, self.timeout)
-        conditions = self._begin(start.q, self._none_held, *motion._options, *times)
-        with self._frozen() as snapshot:
-            conditions = conditions._replace(scenes=snapshot and Scenes(snapshot, start.parts))
-            job = Job(self.toolbox, conditions, self._most, _GIVE_UP * timeout)
+        with self._job(start.q, start.parts, motion._options, hurry_after, timeout) as job:
             result = outcome(job, steps, start, done)
         result._options = motion._options
         return result
@@ -519,6 +509,23 @@ class MotionPlanner:
             "tool_acceleration": self.tool_acceleration,
         }
         return Conditions(q0, upright, up, held, self._offsets, limits, level, *search, **own)
+
+    @contextmanager
+    def _job(
+        self,
+        q0: np.ndarray,
+        past: Iterable[Placed],
+        options: tuple[Any, ...],
+        hurry_after: Any,
+        timeout: Any,
+    ) -> Iterator[Job]:
+        """Opens a sequence's job, in the scene as it is now. `past` is as in `Scenes`."""
+        timeout = math.inf if timeout is None else read_number(timeout, "timeout", 1e-6)
+        times = hurry_after, min(timeout, self.timeout)
+        conditions = self._begin(q0, self._none_held, *options, *times)
+        with self._frozen() as snapshot:
+            conditions = conditions._replace(scenes=snapshot and Scenes(snapshot, past))
+            yield Job(self.toolbox, conditions, self._most, _GIVE_UP * timeout)
 
     def _plan(self, conditions: Conditions, step: Step, rates: Any = None) -> MotionResult:
         """Returns the result of a sequence of one step, which assumes nothing of the scene."""
