@@ -4,8 +4,8 @@ import inspect
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -27,11 +27,11 @@ from ..runtime.inputs import numbers
 from ..trajectory import Trajectory
 from . import arguments as args
 from . import batch, point_to_point
-from .assumptions import Assumed, Scenes
+from .assumptions import Assumed, Placed, Scenes
 from .corridor import Corridor
 from .goals import JointGoal
 from .kernel.layout import Mode
-from .launcher import NO_OFFSET, Conditions, Launcher
+from .launcher import NO_OFFSET, UNLIMITED, Conditions, Launcher
 from .result import MotionResult, NotPlanned, PathResult, PlanStatus
 from .sequence.contacts import note_contacts
 from .sequence.job import Job, Step
@@ -83,7 +83,7 @@ class MotionPlanner:
         limbs: Those names, in a tuple for each arm, torso or other chain that has no fork.
         max_velocity: The limit in force for each of them; also `max_acceleration` and `max_jerk`.
         corridor: None, or bounds that all later motions keep, in place of `keep_level`.
-        tool_acceleration: The most m/s² by which the tool's speed changes on later lines and arcs.
+        tool_acceleration: The most m/s² and rad/s² of the tool along later lines and arcs.
         toolbox: The kernels, for a goal that makes its own candidates.
     """
 
@@ -92,7 +92,7 @@ class MotionPlanner:
     max_jerk = property(lambda self: self._limit(2))
     solver = property(lambda self: self._solver, doc="Its `PoseSolver`, which ignores the scene.")
     corridor: Corridor | None = None
-    tool_acceleration = math.inf
+    tool_acceleration = UNLIMITED
 
     def __init__(
         self,
@@ -171,7 +171,7 @@ class MotionPlanner:
         `lines=False` leaves out what only `along` and `through` need, and `poses=False` then also
         what `to_pose` needs. What is left serves `to_joints`, `find_path` and `is_clear`.
         """
-        self._launcher.compile(self.corridor)
+        self._launcher.compile(bool(self.corridor))
         if poses or lines:
             self.toolbox.usual.solutions.compile(self._solver.options.precision)
         if lines:
@@ -351,17 +351,12 @@ class MotionPlanner:
         check_other_joints(self._space, q0, legs)
         if rates is not None and not legs[0].is_free:
             raise InvalidArgument("a start in motion needs a ToPose or a ToJoints first")
-        timeout = math.inf if timeout is None else read_number(timeout, "timeout", 1e-6)
         self._compile_for(legs)
         options = keep_level, up, upright, speed_scale, acceleration_scale
-        first_timeout = min(timeout, self.timeout)
-        conditions = self._begin(q0, self._none_held, *options, hurry_after, first_timeout)
-        with self._frozen() as snapshot:
-            conditions = conditions._replace(scenes=snapshot and Scenes(snapshot))
-            job = Job(self.toolbox, conditions, self._most, _GIVE_UP * timeout)
-            if snapshot:
+        with self._job(q0, (), options, hurry_after, timeout) as job:
+            if self.collisions:
                 note_contacts(self._space, job.scenes, legs)
-            result = outcome(job, steps_of(legs), State(q0, conditions.upright, rates))
+            result = outcome(job, steps_of(legs), State(q0, job.base.upright, rates))
         result._options = options
         return result
 
@@ -397,12 +392,7 @@ class MotionPlanner:
         q0 = None if q0 is None else args.read_q(self._space, q0, "q0")
         rates = args.read_rates(self._space, velocity, acceleration)
         steps, start, done = rest_of(motion.timeline, read_number(time, "time", 0.0), q0, rates)
-        timeout = math.inf if timeout is None else read_number(timeout, "timeout", 1e-6)
-        times = hurry_after, min(timeout, self.timeout)
-        conditions = self._begin(start.q, self._none_held, *motion._options, *times)
-        with self._frozen() as snapshot:
-            conditions = conditions._replace(scenes=snapshot and Scenes(snapshot, start.parts))
-            job = Job(self.toolbox, conditions, self._most, _GIVE_UP * timeout)
+        with self._job(start.q, start.parts, motion._options, hurry_after, timeout) as job:
             result = outcome(job, steps, start, done)
         result._options = motion._options
         return result
@@ -507,7 +497,7 @@ class MotionPlanner:
         hurry = math.inf if hurry_after is None else read_number(hurry_after, "hurry_after", 0.0)
         up = up if up is _UP else args.read_direction(up, "up")
         upright = q0 if upright is None else args.read_q(self._space, upright, "upright")
-        self._launcher.compile(self.corridor)
+        self._launcher.compile(bool(self.corridor))
         timeout = timeout or self.timeout
         now = time.monotonic()
         listens = timeout > 2.0 * DEAF_SECONDS and hears_signals()  # A short call is waited for.
@@ -519,6 +509,23 @@ class MotionPlanner:
             "tool_acceleration": self.tool_acceleration,
         }
         return Conditions(q0, upright, up, held, self._offsets, limits, level, *search, **own)
+
+    @contextmanager
+    def _job(
+        self,
+        q0: np.ndarray,
+        past: Iterable[Placed],
+        options: tuple[Any, ...],
+        hurry_after: Any,
+        timeout: Any,
+    ) -> Iterator[Job]:
+        """Opens a sequence's job, in the scene as it is now. `past` is as in `Scenes`."""
+        timeout = math.inf if timeout is None else read_number(timeout, "timeout", 1e-6)
+        times = hurry_after, min(timeout, self.timeout)
+        conditions = self._begin(q0, self._none_held, *options, *times)
+        with self._frozen() as snapshot:
+            conditions = conditions._replace(scenes=snapshot and Scenes(snapshot, past))
+            yield Job(self.toolbox, conditions, self._most, _GIVE_UP * timeout)
 
     def _plan(self, conditions: Conditions, step: Step, rates: Any = None) -> MotionResult:
         """Returns the result of a sequence of one step, which assumes nothing of the scene."""

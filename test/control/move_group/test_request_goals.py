@@ -219,10 +219,10 @@ def test_the_proof_of_a_corridor_agrees_with_dense_samples():
                 path = Constraints(positions=[position((*TILTED[:4], *poses[200, 4:]), *shape)])
             options = {"start": BENT, "path": path, "way": Way.PTP}
             if share > 1.0:
-                checked(plan(joints(q1), **options), BENT)
+                checked(plan(joints(q1, 0.0), **options), BENT)
             else:
                 with pytest.raises(Exception, match="path"):
-                    plan(joints(q1), **options)
+                    plan(joints(q1, 0.0), **options)
 
 
 def test_path_constraints_that_cannot_be_kept_are_refused_by_name():
@@ -252,3 +252,7 @@ def test_a_link_keeps_to_max_cartesian_speed():
     times = np.linspace(0.0, motion.duration, 2000)
     steps = np.linalg.norm(np.diff(tool(motion.at(times)[0], "link5")[:, 4:], axis=0), axis=1)
     assert 0.049 < steps.max() / times[1] <= 0.05
+
+
+def test_an_alternative_that_is_not_taken_leaves_no_remark():
+    assert plan(joints({"joint1": 2.95}), joints({"joint1": 0.2})).remark == ""

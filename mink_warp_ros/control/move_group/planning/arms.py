@@ -25,6 +25,7 @@ from mink_warp_ros.model.joints import Joint
 from mink_warp_ros.model.metadata import RATE_LIMITS
 from mink_warp_ros.planning.corridor import Corridor
 from mink_warp_ros.planning.ik.projection import Projections
+from mink_warp_ros.planning.launcher import UNLIMITED
 from mink_warp_ros.planning.planner import MotionPlanner
 from mink_warp_ros.planning.space import Space
 from mink_warp_ros.planning.timing.limits import DEFAULT_RAMP, LEAST_LIMIT
@@ -46,6 +47,7 @@ class Group:
     Attributes:
         tips: The links that a pose is for, if a request names none.
         usual: The mounts for which a planner is made, unless a request constrains others.
+        apart: The bodies of other limbs, which are neither below nor above its own.
     """
 
     def __init__(self, name: str, joints: JointGroup, tips: Sequence[Link]) -> None:
@@ -58,6 +60,12 @@ class Group:
         inner = {joint for each in joints.joints for joint in tree.above(each.body)[1:]}
         leaves = [joint for joint in joints.joints if joint not in inner]
         self.usual = self.mounts(tips) or tuple(leaves[:MAX_TOOLS])
+        own = moved | inner
+        self.apart = {
+            body
+            for body in range(joints.model.nbody)
+            if not own.issuperset(above := tree.above(body)) and {*leaves}.isdisjoint(above)
+        }
 
     def mount(self, body: int) -> Joint | None:
         """Returns a body's mount, or None if the group does not move it."""
@@ -114,11 +122,11 @@ class Arm:
         timeout: float,
         corridor: Corridor | None = None,
         offsets: Sequence[WxyzXyz] | None = None,
-        tool_acceleration: float = math.inf,
+        tool_acceleration: tuple[float, float] = UNLIMITED,
     ) -> Iterator[MotionPlanner]:
         """Yields the planner, set for one request. Other requests for this arm wait meanwhile."""
         planner = self.planner
-        planner.toolbox.launcher.compile(corridor)
+        planner.toolbox.launcher.compile(bool(corridor))
         with self._lock, self._scene.as_in(snapshot) if self._scene and snapshot else nullcontext():
             planner.timeout, planner.corridor = timeout, corridor
             planner.tool_acceleration = tool_acceleration

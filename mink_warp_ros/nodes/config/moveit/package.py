@@ -15,6 +15,8 @@ from mink_warp_ros.nodes.config.moveit.settings import PLANNING, SEMANTIC, read,
 from mink_warp_ros.ros_parameters.files import read_entries
 from mink_warp_ros.ros_parameters.specs import TEXT, ParameterValues
 
+_CARTESIAN = f"{PLANNING}.cartesian_limits"
+
 
 def read_package(values: ParameterValues) -> dict[str, Any]:
     """Returns the parameters of the package `moveit_config`, with its files as this package's.
@@ -29,7 +31,7 @@ def read_package(values: ParameterValues) -> dict[str, Any]:
         for name in ("model", "srdf", "joint_limits", "moveit_controllers")
     }
     found: dict[str, Any] = {}
-    robots = [package.folder.name.removesuffix("_moveit_config")]
+    robots = [package.robot]
     if srdf := chosen["srdf"] or (None if SEMANTIC in values.given else package.srdf()):
         found["srdf"] = str(srdf)
         robots.append(srdf.name.partition(".")[0])
@@ -52,12 +54,14 @@ def read_package(values: ParameterValues) -> dict[str, Any]:
     for head, file in [
         *pipelines.items(),
         (PLANNING, limits),
-        (PLANNING, config / "pilz_cartesian_limits.yaml"),
+        (PLANNING, package.cartesian_limits(bool(section(values.given, _CARTESIAN)))),
         ("robot_description_kinematics", config / "kinematics.yaml"),
         ("", config / "sensors_3d.yaml"),
     ]:
         found |= _parameters(file, head) if file.exists() else {}
     if stated := chosen["moveit_controllers"]:
+        if not stated.is_file():
+            raise InvalidArgument(f"there is no file {stated}, nor {stated.name} in {config}")
         if not (controllers := _controllers(stated)):
             raise InvalidArgument(f"{stated} has neither '{PLUGIN}' nor 'controller_names'")
         return found | controllers
@@ -77,7 +81,7 @@ class _Package:
                 "in it. Source its workspace, or give its path"
             )
         self.folder, self.config, self._package_dirs = folder, folder / "config", package_dirs
-        file = folder / ".setup_assistant"
+        self.robot, file = folder.name.removesuffix("_moveit_config"), folder / ".setup_assistant"
         stated = _parameters(file) if file.exists() else {}
         self._stated = {key.partition(".")[2].lower(): value for key, value in stated.items()}
 
@@ -109,6 +113,8 @@ class _Package:
     def srdf(self) -> Path:
         if path := read(self._stated, "srdf.relative_path", TEXT):
             return self.folder / path
+        if (usual := self.config / f"{self.robot}.srdf").exists():
+            return usual
         ends = (f"*/*.{end}" for end in ("srdf", "srdf.xacro"))
         files = (file for end in ends for file in self.folder.glob(end))
         return self._only([file for file in files if "macro" not in file.name], "srdf")
@@ -117,6 +123,12 @@ class _Package:
         usual = self.config / "joint_limits.yaml"
         others = self.config.glob("**/*joint_limits.yaml")
         return usual if usual.exists() else self._only(list(others), "joint_limits")
+
+    def cartesian_limits(self, are_given: bool) -> Path:
+        """Returns Pilz's file, which need not exist."""
+        usual = self.config / "pilz_cartesian_limits.yaml"
+        others = [] if are_given else [*self.config.glob("**/*cartesian_limits.yaml")]
+        return usual if usual.exists() or not others else self._only(others, _CARTESIAN)
 
     def controllers(self, robots: Sequence[str]) -> dict[str, Any]:
         """Returns the usual file's parameters, or another's that only adds controllers."""
@@ -152,6 +164,6 @@ def _controllers(file: Path) -> dict[str, Any]:
 
 
 def _parameters(file: Path, head: str = "") -> dict[str, Any]:
-    """Returns the values in a YAML file by dotted name, each below `head`."""
-    entries = (entry for entry in read_entries(file) if entry.name)
-    return {f"{head}.{entry.name}".lstrip("."): entry.value for entry in entries}
+    """Returns the values in a YAML file by dotted name, below `head` unless they are already."""
+    named = ((entry.name.removeprefix(f"{head}."), entry) for entry in read_entries(file))
+    return {f"{head}.{name}".lstrip("."): entry.value for name, entry in named if name}
