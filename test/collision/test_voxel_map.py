@@ -153,6 +153,15 @@ def test_what_is_seen_through_goes_in_one_frame(way):
     assert are_same(*(cells(each.points) for each in maps), way)
 
 
+def test_a_speck_among_holes_marks_nothing_but_a_surface_with_few_returns_does():
+    depth, rng = np.where(np.arange(240)[:, None] > 150, EMPTY, 0.0), np.random.default_rng(0)
+    specks, dark = depth.copy(), depth.copy()
+    specks[5:145:9, 5::9] = rng.uniform(0.3, 1.0, specks[5:145:9, 5::9].shape)
+    assert cells(after(specks).points) == cells(after(depth).points)
+    dark[20:80, 100:160] = 0.6 * (rng.random((60, 60)) < 0.1)
+    assert uncovered(after(dark), CAMERA.points(dark, POSE)[20:80, 100:160], 0.01) == 0
+
+
 def test_a_wire_of_one_pixel_is_marked_and_stays_when_it_gives_no_return():
     wire, lost = EMPTY.copy(), EMPTY.copy()
     rows = np.arange(40, 150)

@@ -59,7 +59,8 @@ class Image:
         Readings past `max_range` count as `ignored` ones at that depth.
         """
         raw, filtered = self.raw[self.start :], self.filtered[self.start :]
-        limits = np.array([max_range, size, _STEEPEST * pitch, self._noise()], np.float32)
+        noise = self._noise()
+        limits = np.array([max_range, size, _STEEPEST * pitch, noise or 0.0, noise is None], "f4")
         run(trace_signed, self.count, depth=raw, limits=limits)
         if ignored is not None:
             np.copysign(
@@ -68,16 +69,17 @@ class Image:
         layout = np.array([self.start, self.stride], np.int32)
         run(trace_filter, self.count, depth=self.raw, layout=layout, out=filtered, limits=limits)
 
-    def _noise(self) -> float:
+    def _noise(self) -> float | None:
         """Returns the standard deviation of the readings at 1 m, from second differences.
 
-        It is taken to grow with the square of the depth, as a stereo camera's does.
+        It is taken to grow with the square of the depth, as a stereo camera's does. An image that
+        is too sparse to tell gives None.
         """
         left, middle, right = self.raw[self._samples]
         with np.errstate(all="ignore"):
             bends = abs(left + right - 2.0 * middle) / (middle * middle)
         bends = np.sort(bends[(bends < math.inf) & (left > 0.0) & (right > 0.0)])
-        return float(bends[len(bends) // 2]) / _MEDIAN_BEND if len(bends) > _SAMPLES // 16 else 0.0
+        return float(bends[len(bends) // 2]) / _MEDIAN_BEND if len(bends) > _SAMPLES // 16 else None
 
 
 def scattered(count: int, end: int) -> np.ndarray:
@@ -109,11 +111,14 @@ def trace_filter() -> None:
     its depth, it becomes a hole. A *flying* pixel lies between a nearer and a further surface. A
     thin rod is neither, and nor is a pixel that continues a slope, however steep.
 
+    Among holes, where no later frame would clear it, a pixel is also stray if none within three
+    steps is at its depth. That does not apply to a sparse image, which has little else.
+
     Noise of more than a quarter of a voxel would thicken surfaces frame by frame. There a pixel
     moves towards the mean of its neighbours, but by no more than the noise explains, and
     `_SCATTER` allows.
     """
-    pixel, (_, size, steepest, noise) = beside("depth"), entries("limits", 4)
+    pixel, (_, size, steepest, noise, is_sparse) = beside("depth"), entries("limits", 5)
     signed = pixel(0, 0)
     depth = abs(signed)
     least = jit.maximum(size, steepest * depth)  # A smaller step is no edge.
@@ -124,6 +129,8 @@ def trace_filter() -> None:
 
     steps = {at: step(*at) for at in product((-1, 0, 1), repeat=2) if any(at)}
     largest = reduce(lambda most, x: jit.maximum(abs(x), most), steps.values(), 0.0)
+    smallest = reduce(lambda least, x: jit.minimum(abs(x), least), steps.values(), math.inf)
+    is_alone = (smallest > scatter) & (is_sparse == 0.0)
     most = jit.clip(4.0 * noise * depth * depth - size, 0.0, _SCATTER * depth)
 
     def averaged() -> Scalar:
@@ -140,11 +147,12 @@ def trace_filter() -> None:
     def at_an_edge() -> Scalar:
         alike = sum(jit.select(abs(x) <= scatter, 1.0, 0.0) for x in steps.values())
         unlike = sum(jit.select(abs(x) > scatter, 1.0, 0.0) for x in steps.values())
-        is_flying, is_on_slope = False, False
+        is_flying, is_on_slope, has_company = False, False, False
         for row, column in _LINES:
             sides, continues = [], False
             for r, c in (row, column), (-row, -column):
                 first, second, third = steps[r, c], step(2 * r, 2 * c), step(3 * r, 3 * c)
+                has_company |= (abs(second) <= scatter) | (abs(third) <= scatter)
                 is_even = abs(second - 2.0 * first) < 0.6 * abs(first)
                 goes_on = abs(third - second - first) < 0.6 * abs(first)
                 continues |= is_even & (goes_on | (abs(first) < 2.0 * scatter))
@@ -158,8 +166,9 @@ def trace_filter() -> None:
                 is_between |= is_nearer & (highest > least) & (highest - lowest > 2.0 * scatter)
             is_flying |= is_between & jit.logical_not(continues)
             is_on_slope |= is_between & continues
-        is_stray = (alike < 2.0) & (unlike > 2.0) & jit.logical_not(is_on_slope)
+        is_stray = (alike < 2.0) & (unlike > 2.0) | is_alone & jit.logical_not(has_company)
+        is_stray &= jit.logical_not(is_on_slope)
         kept = jit.select(is_flying | is_stray, -depth, smooth)
         return jit.select(is_stray & (alike == 0.0), math.nan, kept)
 
-    jit.rows("out", 1).store([jit.branch(largest > scatter, at_an_edge, smooth)])
+    jit.rows("out", 1).store([jit.branch((largest > scatter) | is_alone, at_an_edge, smooth)])
