@@ -515,7 +515,7 @@ class MotionPlanner:
         self,
         q0: np.ndarray,
         past: Iterable[Placed],
-        options: tuple[Any, ...],
+        options: tuple[Any, Any, Any, float, float],
         hurry_after: Any,
         timeout: Any,
     ) -> Iterator[Job]:

@@ -66,11 +66,11 @@ def test_a_sensor_counts_from_when_it_has_a_publisher(ros):
     assert statuses[-1].code == IKStatus.WAITING
     fx, fy, cx, cy = camera.intrinsics
     info = CameraInfo(width=80, height=60, k=[fx, 0, cx, 0, fy, cy, 0, 0, 1])
-    ros.publisher(CameraInfo, "/top/camera_info").publish(info)
+    infos = ros.publisher(CameraInfo, "/top/camera_info")  # Heard best effort, so it is repeated.
     depth = camera.render_solids([0, 1, 0, 0, 0.0, 0.4, 1.2], [SHELF])
     fields = {"width": 80, "height": 60, "step": 320, "encoding": "32FC1"}
     images.publish(Image(header=Header(frame_id="top"), data=depth.tobytes(), **fields))
-    ros.wait(lambda: not is_valid(ros, TURNED))
+    ros.wait(lambda: infos.publish(info) or not is_valid(ros, TURNED))
     assert move(ros, TURNED).val == MoveItErrorCodes.GOAL_IN_COLLISION
 
     # The map is no collision object, so clients that remove or replace all of those keep it.
