@@ -93,6 +93,17 @@ def test_a_group_waits_for_one_that_is_leaving_whatever_happens_to_that(rig, goa
     assert rig.least_distance("left", "right") > KEPT
 
 
+def test_a_group_whose_driver_fails_on_the_way_is_not_run_into(rig):
+    rig.reset(pose(left=-0.8, right=0.7), goals=True)
+    leaving, coming = rig.start("right", BOTH_OUT, speed_scale=0.2), rig.start("left", BOTH_IN)
+    rig.run(0.25)
+    assert rig.travel("right") > 0
+    rig.drives["right"].active = False
+    assert rig.finish(leaving, coming) == [Outcome.FAULT, BLOCKED]
+    assert "aborted" in leaving.sentence and "'right'" in coming.sentence
+    assert rig.least_distance("left", "right") > KEPT
+
+
 def test_a_group_whose_state_is_unknown_stops_one_that_can_reach_it(rig):
     rig.reset(HOME).silent = {"right"}
     rig.run(0.6)
