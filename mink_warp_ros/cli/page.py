@@ -1,13 +1,13 @@
 """The viewer's own options, which `view`, `plan --view` and `demo --view` share."""
 
 import argparse
-import os
 from typing import Any
 
 import numpy as np
 
 from mink_warp_ros import viewer
 from mink_warp_ros.cli.problem import Problem
+from mink_warp_ros.model.files.packages import absolute
 from mink_warp_ros.model.metadata import RATE_LIMITS
 from mink_warp_ros.planning import MotionPlanner
 from mink_warp_ros.viewer.cell_file import CellFile, xyz_rpy
@@ -73,14 +73,15 @@ def _overrides(arguments: argparse.Namespace, given: Problem) -> dict[str, Any]:
     # A driver's description stays, since it may hold the robot's calibration.
     is_described = values["robot_description"] or values["robot_description_topic"]
     if values["model"] or not (is_described or arguments.model == "builtin"):
-        overrides["model"] = "" if arguments.model == "builtin" else _absolute(arguments.model)
+        overrides["model"] = "" if arguments.model == "builtin" else str(absolute(arguments.model))
     if arguments.margin is not None:
         overrides["collision_margin"] = arguments.margin
     for name in ("srdf", "joint_limits"):
         if path := getattr(arguments, name):
-            overrides[name] = _absolute(path)
+            overrides[name] = str(absolute(path))
     if arguments.package_dir:
-        overrides["package_dirs"] = list(dict.fromkeys(map(_absolute, values["package_dirs"])))
+        folders = (str(absolute(folder)) for folder in values["package_dirs"])
+        overrides["package_dirs"] = list(dict.fromkeys(folders))
     if arguments.xacro_arg:
         overrides["xacro_args"] = [f"{k}:={v}" for k, v in values["xacro_args"].items()]
     if arguments.floating_base:
@@ -100,7 +101,3 @@ def _unsaved(arguments: argparse.Namespace, given: Problem) -> list[str]:
     if not {*given.frames} <= {*(given.values["frames"] or given.frames)}:
         names += [name for name in ("frame", "offset") if options[name]]
     return [f"--{name.replace('_', '-')}" for name in names]
-
-
-def _absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path))

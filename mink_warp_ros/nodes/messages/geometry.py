@@ -33,6 +33,11 @@ def pose_fields(pose: Pose) -> tuple[float, ...]:
     return _fields(pose.orientation, pose.position)
 
 
+def rotation_fields(rotation: Quaternion) -> tuple[float, ...]:
+    """Returns the seven numbers of a pose that only turns."""
+    return _fields(rotation, Point())
+
+
 def transform_fields(transform: Transform) -> tuple[float, ...]:
     return _fields(transform.rotation, transform.translation)
 

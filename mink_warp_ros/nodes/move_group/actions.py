@@ -88,10 +88,8 @@ class Actions:
             cause = "The goal was refused: 'allow_trajectory_execution' is false."
             raise Refusal(ErrorCode.CONTROL_FAILED, cause)
         if kind is ExecuteTrajectory:
-            read, issued = (
-                read_parts(goal.trajectory, context.first.ros_time()),
-                context.planner.issued,
-            )
+            issued = context.planner.issued
+            read = read_parts(goal.trajectory, context.first.ros_time())
             parts = [
                 Part(names, points, issued.backdrop(names, points)) for names, points, _ in read
             ]

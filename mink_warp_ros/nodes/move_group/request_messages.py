@@ -32,13 +32,13 @@ from mink_warp_ros.control.move_group.planning.requests import (
 )
 from mink_warp_ros.control.move_group.scene.view import SceneView
 from mink_warp_ros.exceptions import InvalidArgument, MinkWarpError
-from mink_warp_ros.nodes.messages.geometry import pose_fields
+from mink_warp_ros.nodes.messages.geometry import pose_fields, rotation_fields
+from mink_warp_ros.nodes.move_group.scene_messages import PRIMITIVES
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, check_numbers, checked, compose
 
 MAX_CONSTRAINTS = 4096  # in one request, with each region counted as one
 MAX_GOALS = 256
 
-_SHAPES = {1: "box", 2: "sphere", 3: "cylinder", 4: "cone", 5: "prism"}
 _UNIT = 0.01  # by which a quaternion's norm may differ from 1
 
 
@@ -160,7 +160,7 @@ class Reader:
         if len(poses) < len(volume.primitives) or len(mesh_poses) < len(volume.meshes):
             raise InvalidArgument(f"a region of '{link.name}' has no pose")
         regions = [
-            Region.primitive(_SHAPES.get(each.type, f"type {each.type}"), each.dimensions, pose)
+            Region.primitive(PRIMITIVES.get(each.type, f"type {each.type}"), each.dimensions, pose)
             for each, pose in zip(volume.primitives, poses)
         ]
         for mesh, pose in zip(volume.meshes, mesh_poses):
@@ -173,11 +173,11 @@ class Reader:
         return Position(link, regions, point, self._carrier(frame), _weight(message))
 
     def _orientation(self, message: msg.OrientationConstraint) -> Orientation:
-        link, turn = self._links.find(self._view, message.link_name), message.orientation
+        link = self._links.find(self._view, message.link_name)
         if message.parameterization not in (message.XYZ_EULER_ANGLES, message.ROTATION_VECTOR):
             raise InvalidArgument(f"there is no parameterization {message.parameterization}")
         origin = self._frame(frame := message.header.frame_id)
-        target = _placed(origin, _unit((turn.w, turn.x, turn.y, turn.z, 0.0, 0.0, 0.0)))
+        target = _placed(origin, _unit(rotation_fields(message.orientation)))
         tolerances = read_tolerances(
             [getattr(message, f"absolute_{a}_axis_tolerance") for a in "xyz"]
         )

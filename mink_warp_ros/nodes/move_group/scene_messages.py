@@ -30,8 +30,8 @@ from mink_warp_ros.control.move_group.scene.records import (
 from mink_warp_ros.nodes.messages.geometry import pose_fields, pose_to_msg, transform_fields
 from mink_warp_ros.transforms import IDENTITY, WxyzXyz, compose
 
-_PRIMITIVES = {1: "box", 2: "sphere", 3: "cylinder", 4: "cone", 5: "prism"}
-_TYPES = {kind: number for number, kind in _PRIMITIVES.items()}
+PRIMITIVES = {1: "box", 2: "sphere", 3: "cylinder", 4: "cone", 5: "prism"}
+_TYPES = {kind: number for number, kind in PRIMITIVES.items()}
 
 _meshes = WeakKeyDictionary[Mesh, Any]()  # Their messages, which take long to build.
 
@@ -80,7 +80,7 @@ def read_attached(message: AttachedCollisionObject) -> ObjectEdit:
 
 def read_object(message: CollisionObject) -> ObjectEdit:
     primitives = [
-        Shape(_PRIMITIVES.get(each.type, f"primitive of type {each.type}"), tuple(each.dimensions))
+        Shape(PRIMITIVES.get(each.type, f"primitive of type {each.type}"), tuple(each.dimensions))
         for each in message.primitives
     ]
     planes = [Shape("plane", tuple(each.coef.tolist())) for each in message.planes]
